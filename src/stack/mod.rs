@@ -1,0 +1,1 @@
+//! Stacks: templates, their convergence, and listings from stored records.
