@@ -10,6 +10,26 @@
     clippy::unwrap_used
 )]
 
-mod stack;
+pub mod manual;
 
+mod error;
+mod stack;
+mod state;
+mod store;
+mod sync;
+mod watch;
+
+/// The version of the crate whose `select!` takes a [`Watcher::channel`].
+pub use crossbeam_channel;
+
+pub use error::Error;
 pub use stack::*;
+pub use state::{State, StateBuilder, Stats};
+pub use store::{
+    ChangeSet, Digest, EncodingError, Index, Indexes, Key, Position, Record, Revision, Row,
+    Snapshot, StoreError, Timestamp, Transaction, View, Writable,
+};
+pub use watch::{
+    AnyChange, AnyKey, AnyRow, Baseline, Change, ChangeKind, Changes, Event, Events, NetChanges,
+    Stopper, WatchError, Watcher,
+};

@@ -1,0 +1,29 @@
+//! The one error type that every narrower one converts into.
+
+use crate::store::{EncodingError, StoreError};
+use crate::watch::WatchError;
+
+/// Why an operation failed. Each variant holds the error of one part of the crate.
+///
+/// An operation that fails leaves none of its writes behind, and no error holds a secret.
+///
+/// ```
+/// use orchstate::{Error, State, StoreError};
+///
+/// let state = State::new();
+/// let nested = state.transact(|_| state.transact(|_| Ok(())));
+/// assert_eq!(nested, Err(Error::Store(StoreError::Nested)));
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A table, an index or a commit refused.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// A change set or an image could not be encoded or decoded.
+    #[error(transparent)]
+    Encoding(#[from] EncodingError),
+    /// A watcher has ended.
+    #[error(transparent)]
+    Watch(#[from] WatchError),
+}

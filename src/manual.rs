@@ -1,0 +1,4 @@
+//! The manual, one topic a page. Every example in it runs as a test.
+
+#[doc = include_str!("../docs/watchers.md")]
+pub mod watchers {}

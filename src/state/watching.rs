@@ -1,0 +1,122 @@
+//! Making watchers, and waiting for a revision.
+
+use std::time::Duration;
+
+use super::State;
+use crate::Error;
+use crate::store::{Deadline, Index, Key, Record, Revision, Snapshot, StoreError, View};
+use crate::watch::{Subscription, Timeout, Watcher};
+
+impl State {
+    /// Watches every table that is not [private](Record::PRIVATE).
+    pub fn watch_all(&self) -> Watcher {
+        let subscription = Subscription::public_tables(&self.snapshot());
+        self.0.hub.subscribe(subscription)
+    }
+
+    /// Watches one table.
+    ///
+    /// # Errors
+    ///
+    /// [`StoreError::UnknownTable`] if it was not registered.
+    pub fn watch_table<R: Record>(&self) -> Result<Watcher, Error> {
+        self.watch(Subscription::table::<R>)
+    }
+
+    /// Watches the row with one key, whether or not it exists yet.
+    ///
+    /// # Errors
+    ///
+    /// [`StoreError::UnknownTable`] if the table was not registered.
+    pub fn watch_key<R: Record>(&self, key: &R::Key) -> Result<Watcher, Error> {
+        self.watch(|view| Subscription::key::<R>(view, key.clone()))
+    }
+
+    /// Watches the rows that an index lists under one value, as they come, change and go.
+    ///
+    /// # Errors
+    ///
+    /// [`StoreError::UnknownTable`] or [`StoreError::UnknownIndex`] if either was not declared.
+    pub fn watch_value<R: Record, V: Key>(
+        &self,
+        index: Index<R, V>,
+        value: &V,
+    ) -> Result<Watcher, Error> {
+        self.watch(|view| Subscription::value(view, index, value.clone()))
+    }
+
+    /// Watches all the rows of an index, but hears only when one enters it, leaves it or gets
+    /// another value in it. A mirror of this watcher is up to date in those values alone.
+    ///
+    /// # Errors
+    ///
+    /// [`StoreError::UnknownTable`] or [`StoreError::UnknownIndex`] if either was not declared.
+    pub fn watch_index<R: Record, V: Key>(&self, index: Index<R, V>) -> Result<Watcher, Error> {
+        self.watch(|view| Subscription::index(view, index))
+    }
+
+    /// Wakes whenever a deadline is set, moved or cleared. Read
+    /// [`next_deadline`](View::next_deadline) then, and wait on this watcher until that time.
+    pub fn watch_deadlines(&self) -> Watcher {
+        self.watch_built_in(Subscription::table::<Deadline>)
+    }
+
+    /// Blocks until the state has reached `revision`, and returns a snapshot at least that new.
+    #[must_use]
+    pub fn wait_for(&self, revision: Revision) -> Snapshot {
+        loop {
+            if let Some(snapshot) = self.wait_for_timeout(revision, Duration::MAX) {
+                return snapshot;
+            }
+        }
+    }
+
+    /// [`wait_for`](Self::wait_for), but gives `None` once `timeout` has passed.
+    #[must_use]
+    pub fn wait_for_timeout(&self, revision: Revision, timeout: Duration) -> Option<Snapshot> {
+        let timeout = Timeout::after(timeout);
+        let mut commits = self.0.hub.subscribe(Subscription::commits());
+        loop {
+            commits.recv_until(timeout).ok()??;
+            let reached = self.snapshot_from(revision);
+            // A steady run of commits must not keep the wait going past its time.
+            if reached.is_some() || timeout.remaining() == Some(Duration::ZERO) {
+                return reached;
+            }
+        }
+    }
+
+    /// [`wait_for`](Self::wait_for) on any async runtime. It is cancel-safe.
+    pub async fn wait_for_async(&self, revision: Revision) -> Snapshot {
+        let mut commits = self.0.hub.subscribe(Subscription::commits());
+        loop {
+            // This borrows the state and has made no stopper, so the watcher cannot end.
+            let _ = commits.recv_async().await;
+            if let Some(snapshot) = self.snapshot_from(revision) {
+                return snapshot;
+            }
+        }
+    }
+
+    fn snapshot_from(&self, revision: Revision) -> Option<Snapshot> {
+        Some(self.snapshot()).filter(|snapshot| snapshot.revision() >= revision)
+    }
+
+    /// For the ready-made watchers, whose tables and indexes are always declared.
+    pub(super) fn watch_built_in<T: Key>(
+        &self,
+        select: impl FnOnce(&View) -> Result<Subscription<T>, StoreError>,
+    ) -> Watcher {
+        let watcher = self.watch(select);
+        debug_assert!(watcher.is_ok(), "{watcher:?}");
+        watcher.unwrap_or_else(|_| self.watch_all())
+    }
+
+    fn watch<T: Key>(
+        &self,
+        select: impl FnOnce(&View) -> Result<Subscription<T>, StoreError>,
+    ) -> Result<Watcher, Error> {
+        let subscription = select(&self.snapshot())?;
+        Ok(self.0.hub.subscribe(subscription))
+    }
+}

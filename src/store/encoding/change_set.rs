@@ -1,0 +1,200 @@
+//! One commit as bytes.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::io::Read;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::frame::{Frame, Kind};
+use super::rows::Section;
+use super::{EncodingError, RowWriter};
+use crate::Error;
+use crate::store::position::Stamp;
+use crate::store::view::Tables;
+use crate::store::{Draft, Position, Revision, StoreError};
+
+const KIND: Kind = Kind::ChangeSet;
+
+/// One commit, encoded: what a [journal](crate::StateBuilder::journal) stores, what
+/// [`prepare`](crate::State::prepare) makes, and what [`apply`](crate::State::apply) takes.
+///
+/// Its bytes know their own length, so a journal is just one after another. It serializes as
+/// those bytes, so it can be a Raft entry as it is. **The bytes hold secrets**; `Debug` does not.
+///
+/// ```
+/// use orchstate::{ChangeSet, MachineSpec, State};
+///
+/// let leader = State::new();
+/// let (id, changes) = leader.prepare(|tx| tx.add_machine(MachineSpec::new("ubuntu@24.04")))?;
+/// let bytes = changes.expect("a machine was added").as_bytes().to_vec();
+///
+/// let follower = State::builder().replica().build()?;
+/// follower.apply(&ChangeSet::from_bytes(&bytes)?)?;
+/// assert!(follower.snapshot().machine(&id).is_ok());
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+pub struct ChangeSet {
+    parent: Position,
+    position: Position,
+    frame: Frame,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Payload<'a> {
+    revision: Revision,
+    stamp: Stamp,
+    parent_stamp: Stamp,
+    #[serde(borrow)]
+    sections: Vec<Section<'a>>,
+}
+
+impl ChangeSet {
+    /// Decodes the bytes of exactly one change set.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`read_from`](Self::read_from); no bytes at all count as truncated, and bytes
+    /// left over as corrupt.
+    pub fn from_bytes(mut bytes: &[u8]) -> Result<Self, EncodingError> {
+        let changes = Self::read_from(&mut bytes)?.ok_or_else(|| KIND.truncated())?;
+        if !bytes.is_empty() {
+            return Err(KIND.corrupt("other bytes follow it"));
+        }
+        Ok(changes)
+    }
+
+    /// Reads the next change set of a journal, and no byte more. It gives `None` at a clean end.
+    /// Its rows are decoded only when it is applied.
+    ///
+    /// # Errors
+    ///
+    /// [`Truncated`](EncodingError::Truncated) if the data ends inside a change set,
+    /// [`Corrupt`](EncodingError::Corrupt), [`Foreign`](EncodingError::Foreign) or
+    /// [`NewerFormat`](EncodingError::NewerFormat) if it cannot be one, and
+    /// [`Io`](EncodingError::Io) if the reader fails.
+    pub fn read_from(reader: &mut impl Read) -> Result<Option<Self>, EncodingError> {
+        Frame::read(KIND, reader)?.map(Self::from_frame).transpose()
+    }
+
+    fn from_frame(frame: Frame) -> Result<Self, EncodingError> {
+        let payload: Payload<'_> = frame.payload(KIND)?;
+        let Some(before) = payload.revision.get().checked_sub(1) else {
+            return Err(KIND.corrupt("no commit has revision 0"));
+        };
+        Ok(Self {
+            parent: Position {
+                revision: Revision::new(before),
+                stamp: payload.parent_stamp,
+            },
+            position: Position {
+                revision: payload.revision,
+                stamp: payload.stamp,
+            },
+            frame,
+        })
+    }
+
+    pub(in crate::store) fn encode(
+        draft: &Draft,
+        parent: Position,
+        position: Position,
+    ) -> Result<Self, EncodingError> {
+        let mut sections = Vec::new();
+        draft.encode(&mut RowWriter(&mut |section| {
+            sections.push(section);
+            Ok(())
+        }))?;
+        let size = 64 + sections.iter().map(Section::size).sum::<usize>();
+        let payload = Payload {
+            revision: position.revision,
+            stamp: position.stamp,
+            parent_stamp: parent.stamp,
+            sections,
+        };
+        Ok(Self {
+            parent,
+            position,
+            frame: Frame::new(KIND, &payload, size)?,
+        })
+    }
+
+    /// The encoded form, with its format version and checksums.
+    #[must_use]
+    pub fn as_bytes(&self) -> &[u8] {
+        self.frame.bytes()
+    }
+
+    /// The revision that it makes.
+    #[must_use]
+    pub fn revision(&self) -> Revision {
+        self.position.revision
+    }
+
+    /// The position that it leads to.
+    #[must_use]
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    /// The only position at which it can be applied.
+    #[must_use]
+    pub fn parent(&self) -> Position {
+        self.parent
+    }
+
+    pub(in crate::store) fn check_follows(&self, at: Position) -> Result<(), StoreError> {
+        let (revision, current) = (self.revision(), at.revision);
+        Err(match self.parent.revision.cmp(&current) {
+            _ if self.parent == at => return Ok(()),
+            _ if self.position == at => StoreError::AlreadyApplied { revision },
+            Ordering::Less => StoreError::Stale { revision, current },
+            Ordering::Equal => StoreError::Diverged { revision },
+            Ordering::Greater => StoreError::Gap { revision, current },
+        })
+    }
+
+    /// Leaves `draft` settled and ready to publish on top of `base`.
+    pub(in crate::store) fn decode_into(
+        &self,
+        draft: &mut Draft,
+        base: &Tables,
+    ) -> Result<(), Error> {
+        let payload: Payload<'_> = self.frame.payload(KIND)?;
+        for section in &payload.sections {
+            draft.decode(base, section.reader(KIND, self.revision()))?;
+        }
+        draft.settle();
+        Ok(draft.check_settled(base)?)
+    }
+}
+
+impl fmt::Debug for ChangeSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ChangeSet")
+            .field("parent", &self.parent)
+            .field("position", &self.position)
+            .field("bytes", &self.as_bytes().len())
+            .finish()
+    }
+}
+
+impl fmt::Display for ChangeSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the change set for revision {}", self.revision())
+    }
+}
+
+impl Serialize for ChangeSet {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.as_bytes())
+    }
+}
+
+impl<'de> Deserialize<'de> for ChangeSet {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = serde_bytes::ByteBuf::deserialize(deserializer)?;
+        Self::from_bytes(&bytes).map_err(serde::de::Error::custom)
+    }
+}

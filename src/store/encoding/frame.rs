@@ -1,0 +1,136 @@
+//! The versioned, checksummed envelope around a change set or a part of an image.
+
+use std::io::{self, Read};
+
+use serde::{Deserialize, Serialize};
+
+use super::EncodingError;
+
+const MAGIC: &[u8; 4] = b"ORCH";
+const FORMAT: u16 = 1;
+/// Magic (4), format (2), kind (2), payload length (8), payload checksum (4), and a checksum of
+/// all those (4). The last is what tells a damaged length from a missing tail.
+const HEADER: usize = 24;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    ChangeSet = 1,
+    Image = 2,
+}
+
+impl Kind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::ChangeSet => "a change set",
+            Self::Image => "an image",
+        }
+    }
+
+    pub(super) fn truncated(self) -> EncodingError {
+        EncodingError::Truncated { what: self.name() }
+    }
+
+    pub(super) fn corrupt(self, reason: &'static str) -> EncodingError {
+        let what = self.name();
+        EncodingError::Corrupt { what, reason }
+    }
+
+    fn foreign(self, found: &'static str) -> EncodingError {
+        let what = self.name();
+        EncodingError::Foreign { what, found }
+    }
+}
+
+/// A whole frame whose checksums hold.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Frame(Vec<u8>);
+
+impl Frame {
+    pub(super) fn new(
+        kind: Kind,
+        payload: &impl Serialize,
+        size_hint: usize,
+    ) -> Result<Self, EncodingError> {
+        let mut bytes = Vec::with_capacity(HEADER + size_hint);
+        bytes.resize(HEADER, 0);
+        rmp_serde::encode::write(&mut bytes, payload)
+            .map_err(|error| EncodingError::io(io::Error::other(error)))?;
+        let (header, payload) = bytes.split_at_mut(HEADER);
+        header[..4].copy_from_slice(MAGIC);
+        header[4..6].copy_from_slice(&FORMAT.to_le_bytes());
+        header[6..8].copy_from_slice(&(kind as u16).to_le_bytes());
+        header[8..16].copy_from_slice(&(payload.len() as u64).to_le_bytes());
+        header[16..20].copy_from_slice(&crc32fast::hash(payload).to_le_bytes());
+        let checksum = crc32fast::hash(&header[..20]);
+        header[20..].copy_from_slice(&checksum.to_le_bytes());
+        Ok(Self(bytes))
+    }
+
+    /// Reads exactly one frame, or `None` if the reader is at its end.
+    pub(super) fn read(kind: Kind, reader: &mut dyn Read) -> Result<Option<Self>, EncodingError> {
+        let mut bytes = Vec::with_capacity(HEADER);
+        append(reader, HEADER as u64, &mut bytes)?;
+        if bytes.is_empty() {
+            return Ok(None);
+        }
+        if bytes.iter().zip(MAGIC).any(|(found, magic)| found != magic) {
+            return Err(kind.foreign("not in this crate's format"));
+        }
+        let header: [u8; HEADER] = bytes.as_slice().try_into().map_err(|_| kind.truncated())?;
+        if u64::from(crc32fast::hash(&header[..20])) != number(&header[20..]) {
+            return Err(kind.corrupt("a header does not match its checksum"));
+        }
+        match number(&header[4..6]) as u16 {
+            FORMAT => {}
+            0 => return Err(kind.corrupt("there is no format 0")),
+            version => {
+                let supported = FORMAT;
+                return Err(EncodingError::NewerFormat { version, supported });
+            }
+        }
+        let found = [Kind::ChangeSet, Kind::Image]
+            .into_iter()
+            .find(|known| *known as u64 == number(&header[6..8]));
+        if found != Some(kind) {
+            return Err(kind.foreign(found.map_or("of an unknown kind", Kind::name)));
+        }
+        let length = number(&header[8..16]);
+        if append(reader, length, &mut bytes)? < length {
+            return Err(kind.truncated());
+        }
+        let frame = Self(bytes);
+        if u64::from(crc32fast::hash(frame.payload_bytes())) != number(&header[16..20]) {
+            return Err(kind.corrupt("its contents do not match their checksum"));
+        }
+        Ok(Some(frame))
+    }
+
+    pub(super) fn payload<'a, T: Deserialize<'a>>(
+        &'a self,
+        kind: Kind,
+    ) -> Result<T, EncodingError> {
+        let mut decoder = rmp_serde::Deserializer::from_read_ref(self.payload_bytes());
+        // Payloads are shallow; the rows inside them are opaque bytes at this stage.
+        decoder.set_max_depth(8);
+        T::deserialize(&mut decoder).map_err(|_| kind.corrupt("its contents are malformed"))
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    fn payload_bytes(&self) -> &[u8] {
+        self.0.get(HEADER..).unwrap_or_default()
+    }
+}
+
+/// Grows `bytes` only as data arrives, so a false length allocates little.
+fn append(reader: &mut dyn Read, length: u64, bytes: &mut Vec<u8>) -> Result<u64, EncodingError> {
+    bytes.reserve(length.min(4096) as usize);
+    let read = reader.take(length).read_to_end(bytes);
+    Ok(read.map_err(EncodingError::io)? as u64)
+}
+
+fn number(little_endian: &[u8]) -> u64 {
+    (little_endian.iter().rev()).fold(0, |high, byte| high << 8 | u64::from(*byte))
+}

@@ -1,0 +1,135 @@
+//! A whole snapshot as bytes.
+
+use std::fmt;
+use std::io::{Read, Write};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+use super::frame::{Frame, Kind};
+use super::rows::Section;
+use super::{EncodingError, RowWriter};
+use crate::Error;
+use crate::store::position::Stamp;
+use crate::store::view::Tables;
+use crate::store::{Draft, Position, Revision, Schema, Snapshot};
+
+const KIND: Kind = Kind::Image;
+
+/// An image is a run of parts, numbered from 0. The last, and only the last, has no section.
+#[derive(Serialize, Deserialize)]
+struct Part<'a> {
+    revision: Revision,
+    stamp: Stamp,
+    number: u64,
+    #[serde(borrow)]
+    section: Option<Section<'a>>,
+}
+
+impl Snapshot {
+    /// Writes everything in the snapshot, for [`State::restore`](crate::State::restore).
+    ///
+    /// It streams in parts of about 256 KB and takes no lock, so commits go on meanwhile.
+    /// **The bytes hold secrets.**
+    ///
+    /// # Errors
+    ///
+    /// [`EncodingError::Io`] if the writer fails, and [`EncodingError::UnencodableRow`].
+    pub fn write_image(&self, mut writer: impl Write) -> Result<(), EncodingError> {
+        let Position { revision, stamp } = self.position();
+        let mut number = 0;
+        let mut write_part = |section: Option<Section<'_>>| {
+            let size = 64 + section.as_ref().map_or(0, Section::size);
+            let part = Part {
+                revision,
+                stamp,
+                number,
+                section,
+            };
+            number += 1;
+            let frame = Frame::new(KIND, &part, size)?;
+            writer.write_all(frame.bytes()).map_err(EncodingError::io)
+        };
+        self.encode_rows(|section| write_part(Some(section)))?;
+        write_part(None)?;
+        writer.flush().map_err(EncodingError::io)
+    }
+
+    /// A hash of the revision and every row, to check that two states agree. It takes as long as
+    /// writing an image. Records must serialize the same way each time, which a `HashMap` does not.
+    ///
+    /// # Errors
+    ///
+    /// [`EncodingError::UnencodableRow`].
+    pub fn digest(&self) -> Result<Digest, EncodingError> {
+        let mut hash = Sha256::new_with_prefix(self.revision().get().to_le_bytes());
+        self.encode_rows(|section| {
+            for field in [section.table().as_bytes(), section.bytes()] {
+                hash.update((field.len() as u64).to_le_bytes());
+                hash.update(field);
+            }
+            Ok(())
+        })?;
+        Ok(Digest(hash.finalize().into()))
+    }
+
+    fn encode_rows(
+        &self,
+        mut sink: impl FnMut(Section<'static>) -> Result<(), EncodingError>,
+    ) -> Result<(), EncodingError> {
+        let mut writer = RowWriter(&mut sink);
+        (self.base.tables.iter()).try_for_each(|table| table.encode(&mut writer))
+    }
+}
+
+/// Builds new tables from an image, reading no byte past its end.
+pub(in crate::store) fn read_image(
+    reader: &mut dyn Read,
+    schema: Arc<Schema>,
+) -> Result<Tables, Error> {
+    let mut tables = Tables::empty(schema);
+    let mut draft = Draft::default();
+    for expected in 0.. {
+        let frame = Frame::read(KIND, reader)?.ok_or_else(|| KIND.truncated())?;
+        let Part {
+            revision,
+            stamp,
+            number,
+            section,
+        } = frame.payload(KIND)?;
+        let position = Position { revision, stamp };
+        if expected > 0 && position != tables.position {
+            return Err(KIND.corrupt("it mixes parts of different images").into());
+        }
+        if number != expected {
+            return Err(KIND
+                .corrupt("its parts are missing, repeated or out of order")
+                .into());
+        }
+        tables.position = position;
+        let Some(section) = section else { break };
+        draft.decode(&tables, section.reader(KIND, revision))?;
+        draft.settle();
+        draft.check_settled(&tables)?;
+        draft.apply(&mut tables);
+        draft.take(position, position);
+    }
+    Ok(tables)
+}
+
+/// The SHA-256 hash that [`Snapshot::digest`] gives. It prints as hex.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Digest([u8; 32]);
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Digest({self})")
+    }
+}

@@ -1,0 +1,14 @@
+//! Change sets and images as bytes. `docs/hosting.md` describes the format.
+
+mod change_set;
+mod error;
+mod frame;
+mod image;
+mod rows;
+
+pub use change_set::ChangeSet;
+pub use error::EncodingError;
+pub use image::Digest;
+
+pub(super) use image::read_image;
+pub(super) use rows::{RowReader, RowWriter};

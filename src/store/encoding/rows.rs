@@ -1,0 +1,219 @@
+//! Rows as MessagePack, by field name, in sections of one table each.
+
+use std::borrow::Cow;
+use std::mem;
+
+use rmp_serde::decode::{self, ReadRefReader};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use super::EncodingError;
+use super::frame::Kind;
+use crate::store::{Record, Revision, Row};
+
+/// How deeply a key or a record may nest. Decoding recurses, so this bounds its use of the stack.
+const MAX_DEPTH: usize = 256;
+/// A section ends with the row that takes it past this size, so an image streams in small parts.
+const SECTION_BYTES: usize = 256 * 1024;
+
+/// Some rows of one table. Each is its key; its two revisions, or nil if it was removed; and,
+/// unless it was removed, its record.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Section<'a> {
+    table: &'a str,
+    rows: u64,
+    #[serde(with = "serde_bytes", borrow)]
+    bytes: Cow<'a, [u8]>,
+}
+
+impl<'a> Section<'a> {
+    /// Roughly its encoded size.
+    pub(super) fn size(&self) -> usize {
+        self.table.len() + self.bytes.len() + 16
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub(super) fn table(&self) -> &'a str {
+        self.table
+    }
+
+    /// Reads it as part of a change set for `revision`, or of an image at it.
+    pub(super) fn reader(&'a self, kind: Kind, revision: Revision) -> RowReader<'a> {
+        RowReader {
+            section: self,
+            kind,
+            revision,
+        }
+    }
+}
+
+type Sink<'a> = dyn FnMut(Section<'static>) -> Result<(), EncodingError> + 'a;
+
+/// Encodes rows, and hands each finished section on.
+pub(in crate::store) struct RowWriter<'a>(pub(super) &'a mut Sink<'a>);
+
+impl RowWriter<'_> {
+    pub(in crate::store) fn table<'r, R: Record>(
+        &mut self,
+        rows: impl Iterator<Item = (&'r R::Key, Option<&'r Row<R>>)>,
+    ) -> Result<(), EncodingError> {
+        let (mut bytes, mut count) = (Vec::new(), 0);
+        let mut rows = rows.peekable();
+        while let Some((key, row)) = rows.next() {
+            bytes.reserve(256);
+            write_row(&mut bytes, key, row).map_err(|reason| EncodingError::UnencodableRow {
+                table: R::TABLE,
+                key: format!("{key:?}"),
+                reason,
+            })?;
+            count += 1;
+            if bytes.len() >= SECTION_BYTES || rows.peek().is_none() {
+                (self.0)(Section {
+                    table: R::TABLE,
+                    rows: mem::take(&mut count),
+                    bytes: mem::take(&mut bytes).into(),
+                })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn write_row<R: Record>(
+    bytes: &mut Vec<u8>,
+    key: &R::Key,
+    row: Option<&Row<R>>,
+) -> Result<(), String> {
+    let revisions = row.map(|row| (row.created_revision(), row.modified_revision()));
+    write_value(bytes, key)?;
+    write_value(bytes, &revisions)?;
+    row.map_or(Ok(()), |row| write_value::<R>(bytes, row))
+}
+
+/// Refuses what decoding would refuse: a journal that cannot be replayed is lost data.
+fn write_value<T: Serialize>(bytes: &mut Vec<u8>, value: &T) -> Result<(), String> {
+    let start = bytes.len();
+    rmp_serde::encode::write_named(bytes, value).map_err(|error| error.to_string())?;
+    let written = bytes.get(start..).unwrap_or_default();
+    if written.len() > (u32::MAX as usize) - SECTION_BYTES * 2 {
+        return Err("it is larger than 4 GB".into());
+    }
+    // Each level takes a byte at least, so a short value cannot be too deep.
+    if written.len() > MAX_DEPTH {
+        IgnoredAny::deserialize(&mut decoder(written)).map_err(|error| describe(&error))?;
+    }
+    Ok(())
+}
+
+type Decoder<'a> = rmp_serde::Deserializer<ReadRefReader<'a, [u8]>>;
+
+fn decoder(bytes: &[u8]) -> Decoder<'_> {
+    let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes);
+    decoder.set_max_depth(MAX_DEPTH + 1);
+    decoder
+}
+
+fn describe(error: &decode::Error) -> String {
+    match error {
+        decode::Error::DepthLimitExceeded => format!("it is nested more than {MAX_DEPTH} deep"),
+        other => other.to_string(),
+    }
+}
+
+/// Decodes one section.
+pub(in crate::store) struct RowReader<'a> {
+    section: &'a Section<'a>,
+    kind: Kind,
+    revision: Revision,
+}
+
+impl RowReader<'_> {
+    pub(in crate::store) fn table(&self) -> &str {
+        self.section.table
+    }
+
+    pub(in crate::store) fn for_each<R: Record>(
+        self,
+        mut visit: impl FnMut(R::Key, Option<Row<R>>),
+    ) -> Result<(), EncodingError> {
+        let mut values = Values {
+            scout: decoder(&self.section.bytes),
+            typed: decoder(&self.section.bytes),
+        };
+        for _ in 0..self.section.rows {
+            let key: R::Key = values.next().map_err(|e| undecodable::<R>(None, &e))?;
+            let failed = |error| undecodable::<R>(Some(&key), &error);
+            let revisions: Option<(Revision, Revision)> = values.next().map_err(failed)?;
+            self.check(revisions)?;
+            let row = match revisions {
+                Some((created, modified)) => Some(Row::<R>::new(
+                    created,
+                    modified,
+                    values.next().map_err(failed)?,
+                )),
+                None => None,
+            };
+            if row.as_ref().is_some_and(|row| row.key() != key) {
+                return Err(EncodingError::UndecodableRow {
+                    table: R::TABLE,
+                    key: format!("{key:?}"),
+                    reason: "the record has another key".into(),
+                });
+            }
+            visit(key, row);
+        }
+        Ok(())
+    }
+
+    fn check(&self, revisions: Option<(Revision, Revision)>) -> Result<(), EncodingError> {
+        let possible = match (self.kind, revisions) {
+            (Kind::ChangeSet, None) => true,
+            (Kind::ChangeSet, Some((created, modified))) => {
+                created <= modified && modified == self.revision
+            }
+            (Kind::Image, None) => false,
+            (Kind::Image, Some((created, modified))) => {
+                created <= modified && modified <= self.revision
+            }
+        };
+        let corrupt = || self.kind.corrupt("a row has impossible revisions");
+        possible.then_some(()).ok_or_else(corrupt)
+    }
+}
+
+/// A run of values, each walked by a scout before it is decoded. rmp-serde does not count enums
+/// towards its depth limit, and serde allocates on the word of a length; the scout has neither
+/// weakness.
+struct Values<'a> {
+    scout: Decoder<'a>,
+    typed: Decoder<'a>,
+}
+
+impl Values<'_> {
+    fn next<T: DeserializeOwned>(&mut self) -> Result<T, decode::Error> {
+        IgnoredAny::deserialize(&mut self.scout)?;
+        T::deserialize(&mut self.typed)
+    }
+}
+
+fn undecodable<R: Record>(key: Option<&R::Key>, error: &decode::Error) -> EncodingError {
+    let reason = match error {
+        // Serde's own messages quote the offending value, unless they are about a field's name.
+        decode::Error::Syntax(message) if !message.starts_with("missing field") => {
+            let expected = message.rsplit_once(", expected ").map(|(_, wanted)| wanted);
+            format!(
+                "a value is not {}",
+                expected.unwrap_or("valid for its type")
+            )
+        }
+        other => describe(other),
+    };
+    EncodingError::UndecodableRow {
+        table: R::TABLE,
+        key: key.map_or_else(|| "?".into(), |key| format!("{key:?}")),
+        reason,
+    }
+}

@@ -1,0 +1,152 @@
+//! What tables, transactions and commits refuse.
+
+use super::Revision;
+
+/// Why a table, an index or a commit refused. Keys are given as their `Debug` text.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// Two record types give the same table name.
+    #[error("cannot build the state: two record types name the table {table:?}")]
+    DuplicateTable {
+        /// The name.
+        table: &'static str,
+    },
+    /// A record type declares two indexes of the same name.
+    #[error("cannot build the state: table {table:?} declares the index {index:?} twice")]
+    DuplicateIndex {
+        /// The table.
+        table: &'static str,
+        /// The name.
+        index: &'static str,
+    },
+    /// The record type was not registered on the builder.
+    #[error("cannot use table {table:?}: it was not registered with `StateBuilder::table`")]
+    UnknownTable {
+        /// The table.
+        table: &'static str,
+    },
+    /// The record type does not declare the index.
+    #[error("cannot use index {index:?} of table {table:?}: `Record::indexes` does not declare it")]
+    UnknownIndex {
+        /// The table.
+        table: &'static str,
+        /// The index.
+        index: &'static str,
+    },
+    /// An insert found its key taken.
+    #[error("cannot insert row {key} into table {table:?}: it already exists")]
+    RowExists {
+        /// The table.
+        table: &'static str,
+        /// The row's key.
+        key: String,
+    },
+    /// The row to be changed does not exist.
+    #[error("cannot change row {key} of table {table:?}: it does not exist")]
+    RowNotFound {
+        /// The table.
+        table: &'static str,
+        /// The row's key.
+        key: String,
+    },
+    /// A compare-and-swap lost.
+    #[error(
+        "cannot replace row {key} of table {table:?} as of revision {seen}: it was last changed at revision {modified}"
+    )]
+    RowChanged {
+        /// The table.
+        table: &'static str,
+        /// The row's key.
+        key: String,
+        /// The revision that the caller expected.
+        seen: Revision,
+        /// The revision that last changed the row.
+        modified: Revision,
+    },
+    /// An update altered the row's key.
+    #[error("cannot update row {key} of table {table:?}: the update changes its key")]
+    KeyChanged {
+        /// The table.
+        table: &'static str,
+        /// The row's key before the update.
+        key: String,
+    },
+    /// A write would give two rows the same value in a unique index.
+    #[error(
+        "cannot write row {key} of table {table:?}: row {holder} has the same value in the unique index {index:?}"
+    )]
+    NotUnique {
+        /// The table.
+        table: &'static str,
+        /// The index.
+        index: &'static str,
+        /// The key of the row being written.
+        key: String,
+        /// The key of the row that has the value.
+        holder: String,
+    },
+    /// A counter has given out every 64-bit number.
+    #[error("cannot issue an id: the counter {counter:?} has run out")]
+    CounterExhausted {
+        /// The counter.
+        counter: String,
+    },
+    /// Text is not a [`Position`](crate::Position).
+    #[error("cannot read {text:?} as a position: expected a revision, a dash and 32 hex digits")]
+    InvalidPosition {
+        /// The text.
+        text: String,
+    },
+    /// This thread already has a transaction open on the state.
+    #[error("cannot write: this thread already has a transaction open on the same state")]
+    Nested,
+    /// The state is a replica.
+    #[error(
+        "cannot commit: a replica takes only change sets, made with `prepare`, through `apply`"
+    )]
+    Replica,
+    /// The journal failed or panicked, so the commit may or may not be stored.
+    #[error("cannot commit revision {revision}: the journal failed: {reason}")]
+    Journal {
+        /// The revision that the commit would have made.
+        revision: Revision,
+        /// What the journal said.
+        reason: String,
+    },
+    /// The outcome of an earlier commit is unknown. Recover a new state from what was stored.
+    #[error("cannot write: the outcome of an earlier commit is unknown, so the state has halted")]
+    Halted,
+    /// The change set is the one that was applied last.
+    #[error("cannot apply the change set for revision {revision}: it is already applied")]
+    AlreadyApplied {
+        /// The change set's revision.
+        revision: Revision,
+    },
+    /// The state has reached the change set's revision, with it or with another.
+    #[error(
+        "cannot apply the change set for revision {revision}: it is stale, as the state is at revision {current}"
+    )]
+    Stale {
+        /// The change set's revision.
+        revision: Revision,
+        /// The state's revision.
+        current: Revision,
+    },
+    /// Change sets before this one are missing.
+    #[error(
+        "cannot apply the change set for revision {revision}: there is a gap after revision {current}"
+    )]
+    Gap {
+        /// The change set's revision.
+        revision: Revision,
+        /// The state's revision.
+        current: Revision,
+    },
+    /// The change set has the next revision, but in another history.
+    #[error("cannot apply the change set for revision {revision}: it is from another history")]
+    Diverged {
+        /// The change set's revision.
+        revision: Revision,
+    },
+}

@@ -1,0 +1,134 @@
+//! Where a state stands in its history.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::StoreError;
+
+/// The number of commits in a state's history. An empty state is at revision 0.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(transparent)]
+pub struct Revision(u64);
+
+impl Revision {
+    /// The revision that `commits` commits lead to.
+    #[must_use]
+    pub const fn new(commits: u64) -> Self {
+        Self(commits)
+    }
+
+    /// The revision as a number.
+    #[must_use]
+    pub const fn get(self) -> u64 {
+        self.0
+    }
+
+    pub(crate) fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}
+
+impl fmt::Display for Revision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl FromStr for Revision {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().map(Self)
+    }
+}
+
+/// Tells one commit from every other, in any history. All empty states share the default one.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Stamp(u64, u64);
+
+impl Stamp {
+    /// The start of a run of stamps, so that a commit need not ask the system for randomness.
+    #[expect(clippy::disallowed_methods, reason = "stamps need not be repeatable")]
+    pub(super) fn random() -> Self {
+        let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+        Self(high, low)
+    }
+
+    pub(super) fn advance(&mut self) -> Self {
+        self.1 = self.1.wrapping_add(1);
+        *self
+    }
+}
+
+/// One point in one history: a revision, and a stamp unique to the commit that made it.
+///
+/// A watcher [resumes](crate::Watcher::resume) from a position. It prints, parses and
+/// serializes as a short string, so a client can keep it as an opaque token.
+///
+/// ```
+/// use orchstate::{Position, State};
+///
+/// let position = State::new().snapshot().position();
+/// assert_eq!(position.revision().get(), 0);
+/// assert_eq!(position.to_string().parse::<Position>()?, position);
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Position {
+    pub(super) revision: Revision,
+    pub(super) stamp: Stamp,
+}
+
+impl Position {
+    /// The revision at this position.
+    #[must_use]
+    pub fn revision(self) -> Revision {
+        self.revision
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Stamp(high, low) = self.stamp;
+        write!(f, "{}-{high:016x}{low:016x}", self.revision)
+    }
+}
+
+impl fmt::Debug for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Position({self})")
+    }
+}
+
+impl FromStr for Position {
+    type Err = StoreError;
+
+    fn from_str(text: &str) -> Result<Self, StoreError> {
+        let parse = || {
+            let (revision, stamp) = text.split_once('-').filter(|(_, s)| s.len() == 32)?;
+            let stamp = u128::from_str_radix(stamp, 16).ok()?;
+            Some(Self {
+                revision: revision.parse().ok()?,
+                stamp: Stamp((stamp >> 64) as u64, stamp as u64),
+            })
+        };
+        parse().ok_or_else(|| StoreError::InvalidPosition { text: text.into() })
+    }
+}
+
+impl Serialize for Position {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Position {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        text.parse().map_err(serde::de::Error::custom)
+    }
+}

@@ -1,0 +1,84 @@
+//! Which tables a state has, and the settings of the layers above.
+
+use std::any::{Any, TypeId};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::counter::Counter;
+use super::table::{AnyTable, Table};
+use super::{Deadline, Record, StoreError};
+
+/// A table's place in its state. Tables are numbered in the order of their names, so the order
+/// of registration shows nowhere.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct TableId(pub(super) usize);
+
+pub(crate) struct Schema {
+    /// An empty table of each record type, sorted by name.
+    pub(super) empty: Vec<Arc<dyn AnyTable>>,
+    ids: FxHashMap<TypeId, TableId>,
+    settings: FxHashMap<TypeId, Box<dyn Any + Send + Sync>>,
+}
+
+impl Schema {
+    pub(crate) fn new() -> Self {
+        let mut schema = Self {
+            empty: Vec::new(),
+            ids: FxHashMap::default(),
+            settings: FxHashMap::default(),
+        };
+        schema.register::<Counter>().register::<Deadline>();
+        schema
+    }
+
+    /// Adds the table of `R`, unless it is there already.
+    pub(crate) fn register<R: Record>(&mut self) -> &mut Self {
+        if self.id::<R>().is_none() {
+            let at = self.empty.partition_point(|table| table.name() < R::TABLE);
+            self.empty.insert(at, Arc::new(Table::<R>::new()));
+            for later in self.ids.values_mut().filter(|id| id.0 >= at) {
+                later.0 += 1;
+            }
+            self.ids.insert(TypeId::of::<R>(), TableId(at));
+        }
+        self
+    }
+
+    /// Stores the one setting of type `T`, for [`View::setting`](super::View::setting).
+    pub(crate) fn set<T: Any + Send + Sync>(&mut self, setting: T) {
+        self.settings.insert(TypeId::of::<T>(), Box::new(setting));
+    }
+
+    pub(crate) fn check_names(&self) -> Result<(), StoreError> {
+        if let Some(table) = repeated(self.empty.iter().map(|table| table.name()).collect()) {
+            return Err(StoreError::DuplicateTable { table });
+        }
+        self.empty.iter().try_for_each(|table| {
+            repeated(table.index_names()).map_or(Ok(()), |index| {
+                let table = table.name();
+                Err(StoreError::DuplicateIndex { table, index })
+            })
+        })
+    }
+
+    #[inline]
+    pub(super) fn id<R: Record>(&self) -> Option<TableId> {
+        self.ids.get(&TypeId::of::<R>()).copied()
+    }
+
+    pub(super) fn id_named(&self, name: &str) -> Option<TableId> {
+        let found = self.empty.binary_search_by(|table| table.name().cmp(name));
+        found.ok().map(TableId)
+    }
+
+    pub(super) fn setting<T: Any>(&self) -> Option<&T> {
+        self.settings.get(&TypeId::of::<T>())?.downcast_ref()
+    }
+}
+
+fn repeated(mut names: Vec<&'static str>) -> Option<&'static str> {
+    names.sort_unstable();
+    let mut neighbours = names.iter().zip(names.iter().skip(1));
+    neighbours.find(|(a, b)| a == b).map(|(name, _)| *name)
+}

@@ -1,0 +1,244 @@
+//! The stored form of one table, and a transaction's edits to it.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use super::commit::{AnyBatch, Batch};
+use super::encoding::{EncodingError, RowReader, RowWriter};
+use super::index_tree::{AnyIndex, AnyIndexDraft};
+use super::tree::{Edit, Edits, Tree};
+use super::{DynRows, Indexes, Record, Revision, Row, StoreError};
+
+pub(super) struct Table<R: Record> {
+    pub(super) rows: Tree<R::Key, R>,
+    pub(super) indexes: Vec<Box<dyn AnyIndex<R>>>,
+}
+
+impl<R: Record> Table<R> {
+    pub(super) fn new() -> Self {
+        let mut indexes = Indexes(Vec::new());
+        R::indexes(&mut indexes);
+        Self {
+            rows: Tree::new(),
+            indexes: indexes.0,
+        }
+    }
+}
+
+/// A [`Table`] of any record type.
+pub(super) trait AnyTable: Any + Send + Sync {
+    fn name(&self) -> &'static str;
+    fn is_private(&self) -> bool;
+    fn index_names(&self) -> Vec<&'static str>;
+    fn len(&self) -> usize;
+    fn rows(&self) -> DynRows<'_>;
+    /// A copy that shares all its tree nodes with this one.
+    fn share(&self) -> Arc<dyn AnyTable>;
+    fn draft(&self) -> Box<dyn AnyTableDraft>;
+    fn encode(&self, writer: &mut RowWriter<'_>) -> Result<(), EncodingError>;
+}
+
+impl dyn AnyTable {
+    #[inline]
+    pub(super) fn typed<R: Record>(&self) -> Option<&Table<R>> {
+        (self as &dyn Any).downcast_ref()
+    }
+}
+
+impl<R: Record> AnyTable for Table<R> {
+    fn name(&self) -> &'static str {
+        R::TABLE
+    }
+
+    fn is_private(&self) -> bool {
+        R::PRIVATE
+    }
+
+    fn index_names(&self) -> Vec<&'static str> {
+        self.indexes.iter().map(|index| index.name()).collect()
+    }
+
+    fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn rows(&self) -> DynRows<'_> {
+        Box::new(self.rows.iter().map(|(key, row)| (key as _, row as _)))
+    }
+
+    fn share(&self) -> Arc<dyn AnyTable> {
+        Arc::new(Self {
+            rows: self.rows.clone(),
+            indexes: self.indexes.iter().map(|index| index.share()).collect(),
+        })
+    }
+
+    fn draft(&self) -> Box<dyn AnyTableDraft> {
+        Box::new(TableDraft::<R> {
+            rows: Edits::new(),
+            indexes: self.indexes.iter().map(|index| index.draft()).collect(),
+            undo: Vec::new(),
+        })
+    }
+
+    fn encode(&self, writer: &mut RowWriter<'_>) -> Result<(), EncodingError> {
+        writer.table(self.rows.iter().map(|(key, row)| (key, Some(row))))
+    }
+}
+
+pub(super) struct TableDraft<R: Record> {
+    pub(super) rows: Edits<R::Key, R>,
+    pub(super) indexes: Vec<Box<dyn AnyIndexDraft<R>>>,
+    /// The edits that would take back each write of the operations now running.
+    undo: Vec<Edit<R::Key, R>>,
+}
+
+impl<R: Record> TableDraft<R> {
+    /// The edit that stores `record` at `revision`, unless it is stored already.
+    pub(super) fn plan_put(
+        &self,
+        base: &Table<R>,
+        record: R,
+        revision: Revision,
+    ) -> Option<Edit<R::Key, R>> {
+        let key = record.key();
+        let old = self.rows.over(&base.rows).get(&key);
+        let new = match old {
+            None => Row::new(revision, revision, record),
+            Some(old) if **old == record => return None,
+            Some(old) => {
+                // A row that is changed and changed back has not changed.
+                let rewritten = old.modified_revision() == revision;
+                let committed = rewritten.then(|| base.rows.get(&key)).flatten();
+                let created = old.created_revision();
+                match committed {
+                    Some(row) if row.created_revision() == created && **row == record => {
+                        row.clone()
+                    }
+                    _ => Row::new(created, revision, record),
+                }
+            }
+        };
+        let (old, new) = (old.cloned(), Some(new));
+        Some(Edit { key, old, new })
+    }
+
+    /// Makes `edit`, or refuses it whole. If it is `undoable`, `undo_one` can take it back.
+    pub(super) fn write(
+        &mut self,
+        base: &Table<R>,
+        edit: Edit<R::Key, R>,
+        undoable: bool,
+    ) -> Result<(), StoreError> {
+        for (draft, index) in self.indexes.iter_mut().zip(&base.indexes) {
+            draft.prepare(&edit);
+            draft.check_prepared(&**index, &edit.key)?;
+        }
+        if undoable {
+            let (key, old, new) = (edit.key.clone(), edit.new.clone(), edit.old.clone());
+            self.undo.push(Edit { key, old, new });
+        }
+        self.stage_prepared(base, edit);
+        Ok(())
+    }
+
+    fn write_unchecked(&mut self, base: &Table<R>, edit: Edit<R::Key, R>) {
+        for draft in &mut self.indexes {
+            draft.prepare(&edit);
+        }
+        self.stage_prepared(base, edit);
+    }
+
+    fn stage_prepared(&mut self, base: &Table<R>, edit: Edit<R::Key, R>) {
+        for (draft, index) in self.indexes.iter_mut().zip(&base.indexes) {
+            draft.stage(&**index, &edit);
+        }
+        self.rows.push(&base.rows, edit);
+    }
+}
+
+/// A [`TableDraft`] of any record type. Each `base` is the table that it was made from.
+pub(super) trait AnyTableDraft: Any + Send + Sync {
+    fn undo_one(&mut self, base: &dyn AnyTable);
+    fn forget_undo(&mut self);
+    /// Writes decoded rows as they are. `check_settled` must follow.
+    fn decode(&mut self, base: &dyn AnyTable, reader: RowReader<'_>) -> Result<(), EncodingError>;
+    /// Reduces the edits to their net effect, and tells whether there is any.
+    fn settle(&mut self) -> bool;
+    fn check_settled(&self, base: &dyn AnyTable) -> Result<(), StoreError>;
+    fn encode(&self, writer: &mut RowWriter<'_>) -> Result<(), EncodingError>;
+    fn apply(&mut self, base: &mut dyn AnyTable);
+    /// Moves the row edits out, leaving the draft empty.
+    fn take(&mut self) -> Box<dyn AnyBatch>;
+}
+
+impl dyn AnyTableDraft {
+    pub(super) fn typed<R: Record>(&self) -> Option<&TableDraft<R>> {
+        (self as &dyn Any).downcast_ref()
+    }
+
+    pub(super) fn typed_mut<R: Record>(&mut self) -> Option<&mut TableDraft<R>> {
+        (self as &mut dyn Any).downcast_mut()
+    }
+}
+
+impl<R: Record> AnyTableDraft for TableDraft<R> {
+    fn undo_one(&mut self, base: &dyn AnyTable) {
+        if let Some((base, edit)) = base.typed().zip(self.undo.pop()) {
+            self.write_unchecked(base, edit);
+        }
+    }
+
+    fn forget_undo(&mut self) {
+        self.undo.clear();
+        self.undo.shrink_to(KEPT_UNDO_CAPACITY);
+    }
+
+    fn decode(&mut self, base: &dyn AnyTable, reader: RowReader<'_>) -> Result<(), EncodingError> {
+        let Some(base) = base.typed::<R>() else {
+            return Ok(());
+        };
+        reader.for_each(|key, new| {
+            let old = self.rows.over(&base.rows).get(&key).cloned();
+            self.write_unchecked(base, Edit { key, old, new });
+        })
+    }
+
+    fn settle(&mut self) -> bool {
+        self.rows.settle();
+        self.indexes.iter_mut().for_each(|index| index.settle());
+        let changed = !self.rows.list().is_empty();
+        if !changed {
+            self.rows.clear();
+            self.indexes.iter_mut().for_each(|index| index.clear());
+        }
+        changed
+    }
+
+    fn check_settled(&self, base: &dyn AnyTable) -> Result<(), StoreError> {
+        let indexes = base.typed::<R>().into_iter().flat_map(|base| &base.indexes);
+        (self.indexes.iter().zip(indexes))
+            .try_for_each(|(draft, base)| draft.check_settled(&**base))
+    }
+
+    fn encode(&self, writer: &mut RowWriter<'_>) -> Result<(), EncodingError> {
+        writer.table((self.rows.list().iter()).map(|edit| (&edit.key, edit.new.as_ref())))
+    }
+
+    fn apply(&mut self, base: &mut dyn AnyTable) {
+        if let Some(base) = (base as &mut dyn Any).downcast_mut::<Table<R>>() {
+            self.rows.apply(&mut base.rows);
+            for (draft, index) in self.indexes.iter_mut().zip(&mut base.indexes) {
+                draft.apply(&mut **index);
+            }
+        }
+    }
+
+    fn take(&mut self) -> Box<dyn AnyBatch> {
+        self.indexes.iter_mut().for_each(|index| index.clear());
+        Box::new(Batch::<R>(self.rows.take()))
+    }
+}
+
+/// Drafts are reused, so one huge operation must not leave a huge buffer behind.
+pub(super) const KEPT_UNDO_CAPACITY: usize = 256;

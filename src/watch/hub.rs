@@ -1,0 +1,116 @@
+//! What a state's watchers share, and how commits reach them.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::task::Waker;
+
+use smallvec::SmallVec;
+
+use super::log::{Log, Window};
+use super::routes::Routes;
+use super::{Subscription, Watcher};
+use crate::store::{Draft, FollowUp, Key, Listener, Position, Published};
+use crate::sync::Mutex;
+use crate::sync::atomic::{AtomicBool, Ordering};
+
+/// It outlives the state for as long as a watcher does, so that what was committed is delivered.
+pub(crate) struct Hub {
+    pub(super) published: Arc<Published>,
+    /// A publication holds this from before it appends to the log until it has touched its
+    /// topics. So a topic either is touched by a commit or joined after the log had it.
+    pub(super) routes: Mutex<Routes>,
+    pub(super) log: Mutex<Log>,
+    closed: AtomicBool,
+    pub(super) watchers: AtomicUsize,
+    pub(super) lagged_watchers: AtomicUsize,
+    pub(super) lags: AtomicU64,
+}
+
+impl Hub {
+    pub(crate) fn new(published: Arc<Published>, log_capacity: usize) -> Self {
+        Self {
+            published,
+            routes: Mutex::default(),
+            log: Mutex::new(Log::new(log_capacity)),
+            closed: AtomicBool::new(false),
+            watchers: AtomicUsize::new(0),
+            lagged_watchers: AtomicUsize::new(0),
+            lags: AtomicU64::new(0),
+        }
+    }
+
+    pub(crate) fn subscribe<T: Key>(self: &Arc<Self>, subscription: Subscription<T>) -> Watcher {
+        let topic = self.routes.lock().join(subscription);
+        Watcher::new(Arc::clone(self), topic)
+    }
+
+    /// Tells every watcher that there will be no more commits.
+    pub(crate) fn close(&self) {
+        self.closed.store(true, Ordering::Release);
+        let mut woken = Vec::new();
+        self.routes
+            .lock()
+            .for_each(&mut |topic| topic.close(&mut woken));
+        wake(woken);
+    }
+
+    #[inline]
+    pub(super) fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Acquire)
+    }
+
+    /// How many commits, and how many row changes, the log holds.
+    pub(crate) fn log_size(&self) -> (usize, usize) {
+        self.log.lock().size()
+    }
+
+    /// How many watchers there are, how many of them have lagged, and how often any ever has.
+    pub(crate) fn watcher_counts(&self) -> (usize, usize, u64) {
+        (
+            self.watchers.load(Ordering::Relaxed),
+            self.lagged_watchers.load(Ordering::Relaxed),
+            self.lags.load(Ordering::Relaxed),
+        )
+    }
+}
+
+impl Listener for Hub {
+    fn committed(&self, draft: &mut Draft, parent: Position, position: Position) -> FollowUp {
+        let routes = self.routes.lock();
+        let mut touched = SmallVec::<[_; 8]>::new();
+        routes.route(draft, &mut |topic| touched.push(topic));
+        let commit = draft.take(parent, position);
+        let (landing, replaced) = self.log.lock().append(commit);
+        let mut woken = Vec::new();
+        for topic in &touched {
+            topic.touch(landing, &mut woken);
+        }
+        follow_up(woken, replaced)
+    }
+
+    fn restored(&self, position: Position) -> FollowUp {
+        let routes = self.routes.lock();
+        let (landing, replaced) = self.log.lock().reset(position);
+        let mut woken = Vec::new();
+        routes.for_each(&mut |topic| topic.touch(landing, &mut woken));
+        follow_up(woken, Some(replaced))
+    }
+}
+
+fn follow_up(woken: Vec<Waker>, replaced: Option<Arc<Window>>) -> FollowUp {
+    let needed = !woken.is_empty() || replaced.is_some();
+    needed.then(|| {
+        Box::new(move || {
+            wake(woken);
+            drop(replaced);
+        }) as _
+    })
+}
+
+/// One waker's panic must neither leave the rest asleep nor make a commit look failed.
+pub(super) fn wake(wakers: impl IntoIterator<Item = Waker>) {
+    for waker in wakers {
+        let _reported_by_the_panic_hook = panic::catch_unwind(AssertUnwindSafe(|| waker.wake()));
+    }
+}

@@ -1,0 +1,35 @@
+//! Watchers: cursors into one shared, bounded log of commits.
+//!
+//! Watchers with the same selection share a [`topic`], which says when that selection was last
+//! touched. A commit appends to the [`log`] and touches the topics that its [`routes`] lead to,
+//! so its cost does not depend on how many watchers there are, only on how many are waiting.
+//!
+//! Cursors count *versions*, not revisions: a restore may take the revision back, but it is one
+//! more version, and one that the log never holds.
+
+mod baseline;
+mod change;
+mod changes;
+mod event;
+mod hub;
+mod log;
+mod net;
+mod routes;
+mod selection;
+mod signals;
+mod topic;
+mod waiting;
+mod watcher;
+
+pub use baseline::Baseline;
+pub use change::{AnyChange, AnyKey, AnyRow, Change, ChangeKind};
+pub use changes::Changes;
+pub use event::Event;
+pub use net::NetChanges;
+pub use signals::Stopper;
+pub use waiting::Events;
+pub use watcher::{WatchError, Watcher};
+
+pub(crate) use hub::Hub;
+pub(crate) use selection::Subscription;
+pub(crate) use waiting::Timeout;

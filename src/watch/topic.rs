@@ -1,0 +1,150 @@
+//! What all the watchers of one selection share: when it was touched, and who waits for it.
+
+use std::task::Waker;
+
+use slab::Slab;
+use smallvec::SmallVec;
+
+use super::log::Landing;
+use super::routes::Source;
+use super::selection::Selection;
+use crate::sync::Mutex;
+use crate::sync::atomic::{AtomicU64, Ordering};
+
+pub(super) struct Topic {
+    /// The newest version that touched the selection. It is stored only under the lock, and
+    /// only once that version is in the log, so a reader needs no lock to follow it.
+    last: AtomicU64,
+    pub(super) selection: Selection,
+    pub(super) source: Source,
+    inner: Mutex<Inner>,
+}
+
+#[derive(Default)]
+struct Inner {
+    /// The touch before `last`.
+    previous: u64,
+    /// The newest touch known to have left the log.
+    lost: u64,
+    /// The later touches, as one span for each segment of the log. That is as exact as it need
+    /// be to tell whether a watcher has missed one, in space that does not grow with their number.
+    spans: SmallVec<[Span; 2]>,
+    /// Boxed, since most topics of single keys never have a waiter.
+    waiting: Option<Box<Slab<Waker>>>,
+    closed: bool,
+}
+
+struct Span {
+    first: u64,
+    last: u64,
+}
+
+/// A waker's place among the waiting. It is void once the topic is touched again.
+#[derive(Clone, Copy)]
+pub(super) struct Ticket {
+    last: u64,
+    slot: usize,
+}
+
+impl Topic {
+    pub(super) fn new(source: Source, selection: Selection) -> Self {
+        Self {
+            last: AtomicU64::new(0),
+            selection,
+            source,
+            inner: Mutex::default(),
+        }
+    }
+
+    /// Records a touch, and moves every waiting waker to `woken`: wake-ups are one-shot.
+    pub(super) fn touch(&self, at: Landing, woken: &mut Vec<Waker>) {
+        let previous = self.last.load(Ordering::Relaxed);
+        if previous == at.version {
+            return;
+        }
+        let mut inner = self.inner.lock();
+        inner.previous = previous;
+        match inner.spans.last_mut() {
+            Some(span) if span.last >= at.segment => span.last = at.version,
+            _ => {
+                while inner
+                    .spans
+                    .first()
+                    .is_some_and(|span| span.last < at.oldest)
+                {
+                    inner.lost = inner.spans.remove(0).last;
+                }
+                inner.spans.push(Span {
+                    first: at.version,
+                    last: at.version,
+                });
+            }
+        }
+        self.last.store(at.version, Ordering::Release);
+        inner.release_waiting(woken);
+    }
+
+    /// Releases the waiting for the last time.
+    pub(super) fn close(&self, woken: &mut Vec<Waker>) {
+        let mut inner = self.inner.lock();
+        inner.closed = true;
+        inner.release_waiting(woken);
+    }
+
+    #[inline]
+    pub(super) fn last(&self) -> u64 {
+        self.last.load(Ordering::Acquire)
+    }
+
+    /// The versions that a watcher at `cursor` must read, given that the last touch is after it.
+    /// The first of them is still in the log exactly when the first missed touch is.
+    pub(super) fn unread(&self, cursor: u64) -> (u64, u64) {
+        let inner = self.inner.lock();
+        let last = self.last.load(Ordering::Relaxed);
+        let first = match inner.spans.iter().find(|span| span.last > cursor) {
+            _ if inner.previous <= cursor => last,
+            Some(span) if inner.lost <= cursor => span.first.max(cursor + 1),
+            _ => cursor + 1,
+        };
+        (first, last)
+    }
+
+    /// Has `waker` woken by the next touch, in place of the one that `ticket` stands for. Returns
+    /// false instead if there has been a touch since `cursor`, or can be no more.
+    pub(super) fn arm(&self, cursor: u64, waker: &Waker, ticket: &mut Option<Ticket>) -> bool {
+        // Cloning and dropping a waker run a host's code, so both happen outside the lock.
+        let waker = waker.clone();
+        let mut inner = self.inner.lock();
+        let last = self.last.load(Ordering::Relaxed);
+        let replaced = inner.withdraw(ticket.take(), last);
+        if last <= cursor && !inner.closed {
+            let slot = inner.waiting.get_or_insert_default().insert(waker);
+            *ticket = Some(Ticket { last, slot });
+        }
+        drop(inner);
+        drop(replaced);
+        ticket.is_some()
+    }
+
+    pub(super) fn disarm(&self, ticket: &mut Option<Ticket>) {
+        if ticket.is_some() {
+            let mut inner = self.inner.lock();
+            let waker = inner.withdraw(ticket.take(), self.last.load(Ordering::Relaxed));
+            drop(inner);
+            drop(waker);
+        }
+    }
+}
+
+impl Inner {
+    fn release_waiting(&mut self, woken: &mut Vec<Waker>) {
+        if let Some(waiting) = self.waiting.as_mut().filter(|waiting| !waiting.is_empty()) {
+            woken.extend(waiting.drain());
+        }
+    }
+
+    fn withdraw(&mut self, ticket: Option<Ticket>, last: u64) -> Option<Waker> {
+        let ticket = ticket.filter(|ticket| ticket.last == last)?;
+        self.waiting.as_mut()?.try_remove(ticket.slot)
+    }
+}
