@@ -1,5 +1,6 @@
 //! The one error type that every narrower one converts into.
 
+use crate::fleet::FleetError;
 use crate::store::{EncodingError, StoreError};
 use crate::watch::WatchError;
 
@@ -26,4 +27,7 @@ pub enum Error {
     /// A watcher has ended.
     #[error(transparent)]
     Watch(#[from] WatchError),
+    /// A machine, an application, a unit, a relation or a hook refused.
+    #[error(transparent)]
+    Fleet(#[from] FleetError),
 }

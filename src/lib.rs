@@ -13,6 +13,7 @@
 pub mod manual;
 
 mod error;
+mod fleet;
 mod stack;
 mod state;
 mod store;
@@ -23,6 +24,10 @@ mod watch;
 pub use crossbeam_channel;
 
 pub use error::Error;
+pub use fleet::{
+    Entity, FleetError, InstanceId, InstanceStatus, Job, Life, Machine, MachineId, MachineSpec,
+    MachineStatus, Nonce, ProvisionerPlan, Status,
+};
 pub use stack::*;
 pub use state::{State, StateBuilder, Stats};
 pub use store::{

@@ -1,6 +1,7 @@
 //! The handle that puts the store, its watchers, the fleet and the stacks together.
 
 mod builder;
+mod fleet_watchers;
 mod stats;
 mod watching;
 

@@ -26,7 +26,8 @@ pub struct StateBuilder {
 
 impl StateBuilder {
     pub(super) fn new() -> Self {
-        let schema = Schema::new();
+        let mut schema = Schema::new();
+        crate::fleet::register(&mut schema);
         Self {
             schema,
             options: Options {

@@ -1,0 +1,72 @@
+//! The things that live and die.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{FleetError, MachineId};
+
+/// How far something is on its way out. Life only advances, and ends in removal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Life {
+    /// In service.
+    Alive,
+    /// Asked to go, and waiting for what depends on it.
+    Dying,
+    /// Kept only until its instance has stopped. Only machines are ever seen Dead.
+    Dead,
+}
+
+impl Life {
+    /// Whether it is [`Life::Alive`].
+    #[must_use]
+    pub fn is_alive(self) -> bool {
+        self == Self::Alive
+    }
+
+    pub(super) fn require_alive(
+        self,
+        action: &'static str,
+        entity: impl Into<Entity>,
+    ) -> Result<(), FleetError> {
+        if self.is_alive() {
+            return Ok(());
+        }
+        let entity = entity.into();
+        Err(FleetError::NotAlive { action, entity })
+    }
+}
+
+impl fmt::Display for Life {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Alive => "alive",
+            Self::Dying => "dying",
+            Self::Dead => "dead",
+        })
+    }
+}
+
+/// Anything that has a [`Life`]. A reference to an id converts into it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Entity {
+    /// A machine or a container.
+    Machine(MachineId),
+}
+
+impl From<&MachineId> for Entity {
+    fn from(id: &MachineId) -> Self {
+        Self::Machine(id.clone())
+    }
+}
+
+impl fmt::Display for Entity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Machine(id) => write!(f, "machine {id}"),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! The ids of machines and of their instances.
+
+use std::fmt::{self, Write};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use smol_str::{SmolStr, SmolStrBuilder, format_smolstr};
+
+use crate::fleet::FleetError;
+use crate::fleet::text::{Syntax, as_text, number};
+
+/// How deeply containers may nest. An id holds all its ancestors, so this keeps it small.
+const MAX_DEPTH: usize = 16;
+
+/// A machine's id: `3`, or `3/lxd/0` for a container. No id is issued twice.
+///
+/// Ids sort by number, with each machine's containers straight after it.
+///
+/// ```
+/// use orchstate::MachineId;
+///
+/// let container: MachineId = "2/lxd/0".parse()?;
+/// assert_eq!(container.parent(), Some("2".parse()?));
+/// assert!(container < "10".parse()?);
+/// # Ok::<(), orchstate::FleetError>(())
+/// ```
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct MachineId {
+    root: u64,
+    /// The type and number of each container on the way down; never empty.
+    nesting: Option<Arc<[(SmolStr, u64)]>>,
+}
+
+impl MachineId {
+    /// The counter that numbers top-level machines.
+    pub(super) const COUNTER: &str = "machines";
+
+    pub(super) fn top_level(root: u64) -> Self {
+        Self::new(root, &[])
+    }
+
+    fn new(root: u64, nesting: &[(SmolStr, u64)]) -> Self {
+        let nesting = (!nesting.is_empty()).then(|| nesting.into());
+        Self { root, nesting }
+    }
+
+    pub(super) fn container(&self, kind: SmolStr, number: u64) -> Result<Self, FleetError> {
+        if self.nesting().len() >= MAX_DEPTH {
+            return Err(FleetError::NestedTooDeep {
+                parent: self.clone(),
+                limit: MAX_DEPTH,
+            });
+        }
+        let nesting = [self.nesting(), &[(kind, number)]].concat();
+        Ok(Self::new(self.root, &nesting))
+    }
+
+    /// The machine that this one is a container in.
+    #[must_use]
+    pub fn parent(&self) -> Option<Self> {
+        let (_, outer) = self.nesting().split_last()?;
+        Some(Self::new(self.root, outer))
+    }
+
+    /// The type of a container, such as `lxd`.
+    #[must_use]
+    pub fn container_type(&self) -> Option<&str> {
+        self.nesting().last().map(|(kind, _)| kind.as_str())
+    }
+
+    /// Whether this is `other`, or a container in it at any depth.
+    pub(in crate::fleet) fn is_within(&self, other: &Self) -> bool {
+        self.root == other.root && self.nesting().starts_with(other.nesting())
+    }
+
+    /// The counter that numbers this machine's containers of one type.
+    pub(super) fn container_counter(&self, kind: &str) -> SmolStr {
+        format_smolstr!("{}/{self}/{kind}", Self::COUNTER)
+    }
+
+    /// The counter that this id comes from, and its number there.
+    pub(super) fn origin(&self) -> (SmolStr, u64) {
+        match self.parent().zip(self.nesting().last()) {
+            Some((parent, (kind, number))) => (parent.container_counter(kind), *number),
+            None => (Self::COUNTER.into(), self.root),
+        }
+    }
+
+    fn nesting(&self) -> &[(SmolStr, u64)] {
+        self.nesting.as_deref().unwrap_or_default()
+    }
+
+    fn read(text: &str) -> Option<Self> {
+        let mut parts = text.split('/');
+        let mut id = Self::top_level(number(parts.next()?)?);
+        while let Some(kind) = parts.next() {
+            let (kind, number) = (container_type(kind).ok()?, number(parts.next()?)?);
+            id = id.container(kind, number).ok()?;
+        }
+        Some(id)
+    }
+}
+
+impl FromStr for MachineId {
+    type Err = FleetError;
+
+    fn from_str(text: &str) -> Result<Self, FleetError> {
+        const SYNTAX: Syntax = Syntax {
+            what: "machine id",
+            expected: "a number without leading zeros, then /TYPE/NUMBER for each of at most 16 containers",
+        };
+        Self::read(text).ok_or_else(|| SYNTAX.refuse(text))
+    }
+}
+
+impl fmt::Display for MachineId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = SmolStrBuilder::new();
+        write!(text, "{}", self.root)?;
+        for (kind, number) in self.nesting() {
+            write!(text, "/{kind}/{number}")?;
+        }
+        f.pad(&text.finish())
+    }
+}
+
+as_text!(MachineId);
+
+pub(super) fn container_type(text: &str) -> Result<SmolStr, FleetError> {
+    const SYNTAX: Syntax = Syntax {
+        what: "container type",
+        expected: "lower-case letters",
+    };
+    SYNTAX.name(text, |text| text.bytes().all(|b| b.is_ascii_lowercase()))
+}
+
+/// The name that a cloud gives an instance: any text that is not empty.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct InstanceId(SmolStr);
+
+impl InstanceId {
+    /// The id as text.
+    #[must_use]
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for InstanceId {
+    type Err = FleetError;
+
+    fn from_str(text: &str) -> Result<Self, FleetError> {
+        if text.is_empty() {
+            let what = "instance id";
+            return Err(FleetError::Empty { what });
+        }
+        Ok(Self(text.into()))
+    }
+}
+
+impl AsRef<str> for InstanceId {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl PartialEq<&str> for InstanceId {
+    fn eq(&self, other: &&str) -> bool {
+        self.0 == *other
+    }
+}
+
+impl fmt::Display for InstanceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+as_text!(InstanceId);

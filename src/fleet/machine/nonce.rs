@@ -1,0 +1,78 @@
+//! The secret by which an instance proves that it is the one that was started.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::fleet::FleetError;
+
+/// A secret that a provisioner hands to one instance, which later shows it to prove who it is.
+///
+/// The state keeps only its SHA-256 digest. `Debug` hides it, and it has no `Display`, so it
+/// reaches a log only through [`as_str`](Self::as_str).
+///
+/// ```
+/// use orchstate::Nonce;
+///
+/// let nonce = Nonce::random();
+/// assert_eq!(nonce.as_str().parse::<Nonce>()?, nonce);
+/// assert_eq!(format!("{nonce:?}"), "Nonce(..)");
+/// # Ok::<(), orchstate::FleetError>(())
+/// ```
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Nonce(Box<str>);
+
+impl Nonce {
+    /// A fresh nonce, with 122 bits from the system's random source. Make one for every attempt
+    /// to start an instance.
+    #[must_use]
+    #[expect(clippy::disallowed_methods, reason = "the host asks for randomness")]
+    pub fn random() -> Self {
+        Self(uuid::Uuid::new_v4().to_string().into())
+    }
+
+    /// The fixed, public nonce of a first controller, which no provisioner started.
+    #[must_use]
+    pub fn bootstrap() -> Self {
+        Self("user-admin:bootstrap".into())
+    }
+
+    /// The secret itself, to hand to the instance.
+    #[must_use]
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub(super) fn digest(&self) -> NonceDigest {
+        NonceDigest(Sha256::digest(self.0.as_bytes()).into())
+    }
+}
+
+impl FromStr for Nonce {
+    type Err = FleetError;
+
+    fn from_str(text: &str) -> Result<Self, FleetError> {
+        if text.is_empty() {
+            return Err(FleetError::Empty { what: "nonce" });
+        }
+        Ok(Self(text.into()))
+    }
+}
+
+impl fmt::Debug for Nonce {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Nonce(..)")
+    }
+}
+
+/// Hidden like the nonce, since a weak nonce could be guessed from it.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct NonceDigest(#[serde(with = "serde_bytes")] [u8; 32]);
+
+impl fmt::Debug for NonceDigest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}

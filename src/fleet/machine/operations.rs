@@ -1,0 +1,177 @@
+//! Adding and provisioning machines, and setting their statuses.
+
+use super::id::container_type;
+use super::{InstanceId, Machine, MachineId, MachineSpec, Nonce};
+use crate::Error;
+use crate::fleet::{FleetError, InstanceStatus, Life, MachineStatus, Status};
+use crate::store::Transaction;
+
+impl Transaction<'_> {
+    /// Adds a machine or a container, Alive and not yet provisioned.
+    ///
+    /// # Errors
+    ///
+    /// A [`FleetError`] for an empty base, no job or a repeated one. For a container, also for a
+    /// malformed or unsupported type, and a parent that is missing, not Alive or itself 16 deep.
+    pub fn add_machine(&mut self, spec: MachineSpec) -> Result<MachineId, Error> {
+        spec.check()?;
+        self.atomically(|tx| {
+            let id = match &spec.container {
+                Some((parent, kind)) => tx.admit_container(parent, kind)?,
+                None => MachineId::top_level(tx.issue(MachineId::COUNTER)?),
+            };
+            let now = tx.now();
+            tx.write(Machine {
+                id: id.clone(),
+                base: spec.base.into(),
+                jobs: spec.jobs,
+                life: Life::Alive,
+                instance: None,
+                nonce_digest: None,
+                status: Status::new(MachineStatus::Pending, "", now),
+                instance_status: Status::new(InstanceStatus::Pending, "", now),
+                supported_containers: None,
+                units: 0,
+                containers: 0,
+            })?;
+            Ok(id)
+        })
+    }
+
+    /// Adds a machine whose instance already runs, such as the first controller.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`add_machine`](Self::add_machine) and [`set_provisioned`](Self::set_provisioned),
+    /// and [`FleetError::InjectedContainer`] for a container.
+    pub fn inject_machine(
+        &mut self,
+        spec: MachineSpec,
+        instance: impl AsRef<str>,
+        nonce: &Nonce,
+    ) -> Result<MachineId, Error> {
+        if let Some((parent, _)) = spec.container {
+            return Err(FleetError::InjectedContainer { parent }.into());
+        }
+        self.atomically(|tx| {
+            let id = tx.add_machine(spec)?;
+            tx.set_provisioned(&id, instance, nonce)?;
+            Ok(id)
+        })
+    }
+
+    /// Records the instance that was started for a machine, and the nonce that it was given.
+    /// This succeeds once, so of two racing provisioners exactly one wins.
+    ///
+    /// # Errors
+    ///
+    /// The first that applies: [`FleetError::Empty`] for an empty instance id,
+    /// [`NotFound`](FleetError::NotFound) for an id that was never issued,
+    /// [`NotAlive`](FleetError::NotAlive) if the machine is Dying, Dead or removed,
+    /// [`AlreadyProvisioned`](FleetError::AlreadyProvisioned) even with the same values, and
+    /// [`InstanceInUse`](FleetError::InstanceInUse) if another machine records the instance.
+    pub fn set_provisioned(
+        &mut self,
+        id: &MachineId,
+        instance: impl AsRef<str>,
+        nonce: &Nonce,
+    ) -> Result<(), Error> {
+        let instance: InstanceId = instance.as_ref().parse()?;
+        let machine = self.machine_unless_removed(id)?;
+        let life = machine.as_ref().map_or(Life::Dead, |machine| machine.life);
+        life.require_alive("provision", id)?;
+        if let Some(instance) = machine.and_then(|machine| machine.instance.clone()) {
+            let machine = id.clone();
+            return Err(FleetError::AlreadyProvisioned { machine, instance }.into());
+        }
+        if let Some(holder) = self.lookup(Machine::BY_INSTANCE, &instance).next() {
+            let holder = holder.id.clone();
+            return Err(FleetError::InstanceInUse { instance, holder }.into());
+        }
+        self.modify(id, |machine: &mut Machine| {
+            machine.instance = Some(instance);
+            machine.nonce_digest = Some(nonce.digest());
+        })
+    }
+
+    /// Sets the status of a machine's agent, whatever the machine's life.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`], and [`FleetError::InvalidStatus`] for `Error` without a message
+    /// or `Pending` on a provisioned machine.
+    pub fn set_machine_status(
+        &mut self,
+        id: &MachineId,
+        status: MachineStatus,
+        message: &str,
+    ) -> Result<(), Error> {
+        let provisioned = self.machine(id)?.instance.is_some();
+        let refuse = |reason| Err(FleetError::invalid_status(id, status.word(), reason).into());
+        match status {
+            MachineStatus::Error if message.is_empty() => refuse("it needs a message"),
+            MachineStatus::Pending if provisioned => refuse("the machine is provisioned"),
+            _ => {
+                let now = self.now();
+                self.modify(id, |machine: &mut Machine| {
+                    machine.status.set(status, message, now);
+                })
+            }
+        }
+    }
+
+    /// Sets the status of a machine's instance, whatever the machine's life.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`] if there is no such machine.
+    pub fn set_instance_status(
+        &mut self,
+        id: &MachineId,
+        status: InstanceStatus,
+        message: &str,
+    ) -> Result<(), Error> {
+        self.machine(id)?;
+        let now = self.now();
+        self.modify(id, |machine: &mut Machine| {
+            machine.instance_status.set(status, message, now);
+        })
+    }
+
+    /// Declares the only container types that a machine takes from now on, which may be none.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`], and [`FleetError::Malformed`] unless each type is in lower-case
+    /// letters.
+    pub fn set_supported_containers(
+        &mut self,
+        id: &MachineId,
+        kinds: &[&str],
+    ) -> Result<(), Error> {
+        self.machine(id)?;
+        let kinds = kinds.iter().map(|kind| container_type(kind));
+        let mut kinds = kinds.collect::<Result<Vec<_>, _>>()?;
+        kinds.sort_unstable();
+        kinds.dedup();
+        self.modify(id, |machine: &mut Machine| {
+            machine.supported_containers = Some(kinds);
+        })
+    }
+
+    /// Counts one more container in `parent`, and issues its id.
+    fn admit_container(&mut self, parent: &MachineId, kind: &str) -> Result<MachineId, Error> {
+        let kind = container_type(kind)?;
+        let host = self.machine(parent)?;
+        host.life.require_alive("add a container to", parent)?;
+        if !host.supports_container(&kind) {
+            let (parent, kind) = (parent.clone(), kind.into());
+            return Err(FleetError::UnsupportedContainer { parent, kind }.into());
+        }
+        self.modify(parent, |host: &mut Machine| {
+            host.containers = host.containers.saturating_add(1);
+        })?;
+        let number = self.issue(&parent.container_counter(&kind))?;
+        Ok(parent.container(kind, number)?)
+    }
+}

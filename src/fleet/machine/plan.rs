@@ -1,0 +1,136 @@
+//! What a provisioner should do next, as a pure function of the state and the cloud.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::{InstanceId, Machine, MachineId};
+use crate::fleet::Life;
+use crate::store::View;
+
+/// What brings the cloud and the machines into line, from [`View::provisioner_plan`].
+///
+/// A host that stops only what a plan lists harms no instance in use, and leaks none if it
+/// crashes between starting an instance and recording it.
+///
+/// ```
+/// use orchstate::{MachineSpec, Nonce, State};
+///
+/// let state = State::new();
+/// let id = state.transact(|tx| tx.add_machine(MachineSpec::new("ubuntu@24.04")))?;
+/// assert_eq!(state.snapshot().provisioner_plan([]).start(), [id.clone()]);
+///
+/// // The first start seemed to time out, so there was a second.
+/// let running = [("i-1".parse()?, id.clone()), ("i-2".parse()?, id.clone())];
+/// state.transact(|tx| tx.set_provisioned(&id, "i-2", &Nonce::random()))?;
+/// assert_eq!(state.snapshot().provisioner_plan(running).stop(), ["i-1"]);
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[must_use]
+pub struct ProvisionerPlan {
+    start: Vec<MachineId>,
+    mark_dead: Vec<MachineId>,
+    stop: Vec<InstanceId>,
+    remove: Vec<MachineId>,
+}
+
+impl ProvisionerPlan {
+    /// The Alive machines without an instance. Start one for each, labelled with the machine's
+    /// id, and record it with [`set_provisioned`](crate::Transaction::set_provisioned).
+    #[must_use]
+    pub fn start(&self) -> &[MachineId] {
+        &self.start
+    }
+
+    /// The Dying machines that are empty, for
+    /// [`mark_machine_dead`](crate::Transaction::mark_machine_dead).
+    #[must_use]
+    pub fn mark_dead(&self) -> &[MachineId] {
+        &self.mark_dead
+    }
+
+    /// The instances that no machine will use again. Stopping them changes no row and so wakes
+    /// no watcher: make another plan afterwards.
+    #[must_use]
+    pub fn stop(&self) -> &[InstanceId] {
+        &self.stop
+    }
+
+    /// The Dead machines whose instances no longer run, for
+    /// [`remove_machine`](crate::Transaction::remove_machine).
+    #[must_use]
+    pub fn remove(&self) -> &[MachineId] {
+        &self.remove
+    }
+
+    /// Whether there is nothing to do.
+    #[must_use]
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// All that the plan needs to know of a machine, besides which instance it records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    Unprovisioned,
+    Provisioned,
+    Draining,
+    Drained,
+    Dead,
+}
+
+impl Stage {
+    pub(super) fn of(machine: &Machine) -> Self {
+        let provisioned = machine.instance.is_some();
+        match machine.life {
+            Life::Alive if provisioned => Self::Provisioned,
+            Life::Alive => Self::Unprovisioned,
+            Life::Dying if machine.units == 0 && machine.containers == 0 => Self::Drained,
+            Life::Dying => Self::Draining,
+            Life::Dead => Self::Dead,
+        }
+    }
+}
+
+impl View {
+    /// Plans a provisioner's next steps, given every instance that it sees running, each with
+    /// the machine that it was started for.
+    ///
+    /// An instance that no machine records is left alone while its machine is unprovisioned, as
+    /// it may be about to be recorded, and if its machine's id was never issued.
+    pub fn provisioner_plan(
+        &self,
+        running: impl IntoIterator<Item = (InstanceId, MachineId)>,
+    ) -> ProvisionerPlan {
+        let (mut seen, mut stop) = (BTreeSet::new(), BTreeSet::new());
+        for (instance, label) in running {
+            if self.is_abandoned(&instance, &label) {
+                stop.insert(instance.clone());
+            }
+            seen.insert(instance);
+        }
+        let at = |stage| self.lookup(Machine::BY_STAGE, &stage);
+        let runs = |machine: &Machine| machine.instance().is_some_and(|i| seen.contains(i));
+        ProvisionerPlan {
+            start: at(Stage::Unprovisioned).map(|m| m.id.clone()).collect(),
+            mark_dead: at(Stage::Drained).map(|m| m.id.clone()).collect(),
+            stop: stop.into_iter().collect(),
+            remove: (at(Stage::Dead).filter(|m| !runs(m)))
+                .map(|m| m.id.clone())
+                .collect(),
+        }
+    }
+
+    fn is_abandoned(&self, instance: &InstanceId, label: &MachineId) -> bool {
+        if let Some(holder) = self.lookup(Machine::BY_INSTANCE, instance).next() {
+            return holder.life == Life::Dead;
+        }
+        match self.machine_unless_removed(label) {
+            Ok(Some(machine)) => machine.life == Life::Dead || machine.instance.is_some(),
+            Ok(None) => true,
+            Err(_never_issued) => false,
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! What a new machine is to be.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::MachineId;
+use crate::fleet::FleetError;
+
+/// Describes a machine for [`add_machine`](crate::Transaction::add_machine).
+///
+/// ```
+/// use orchstate::{MachineSpec, State};
+///
+/// let container = State::new().transact(|tx| {
+///     let host = tx.add_machine(MachineSpec::new("ubuntu@24.04"))?;
+///     tx.add_machine(MachineSpec::new("ubuntu@24.04").inside(&host, "lxd"))
+/// })?;
+/// assert_eq!(container.to_string(), "0/lxd/0");
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct MachineSpec {
+    pub(super) base: String,
+    pub(super) jobs: Vec<Job>,
+    pub(super) container: Option<(MachineId, String)>,
+}
+
+impl MachineSpec {
+    /// A top-level machine that hosts units. The base names its operating system.
+    pub fn new(base: impl Into<String>) -> Self {
+        Self {
+            base: base.into(),
+            jobs: vec![Job::HostUnits],
+            container: None,
+        }
+    }
+
+    /// Replaces its jobs.
+    pub fn jobs(mut self, jobs: impl IntoIterator<Item = Job>) -> Self {
+        self.jobs = jobs.into_iter().collect();
+        self
+    }
+
+    /// Makes it a container in `parent`, of a type such as `lxd` or `kvm`.
+    pub fn inside(mut self, parent: &MachineId, kind: impl Into<String>) -> Self {
+        self.container = Some((parent.clone(), kind.into()));
+        self
+    }
+
+    pub(super) fn check(&self) -> Result<(), FleetError> {
+        if self.base.is_empty() {
+            return Err(FleetError::Empty { what: "base" });
+        }
+        if self.jobs.is_empty() {
+            return Err(FleetError::NoJobs);
+        }
+        let mut seen = std::collections::BTreeSet::new();
+        let repeated = self.jobs.iter().find(|job| !seen.insert(**job));
+        repeated.map_or(Ok(()), |&job| Err(FleetError::RepeatedJob { job }))
+    }
+}
+
+/// What a machine is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Job {
+    /// Units can be assigned to it.
+    HostUnits,
+    /// It is a controller. The last one that is Alive cannot be destroyed.
+    ManageModel,
+}
+
+impl fmt::Display for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::HostUnits => "host-units",
+            Self::ManageModel => "manage-model",
+        })
+    }
+}

@@ -1,0 +1,113 @@
+//! How everything ends: destroying, forcing and removing.
+
+use super::{FleetError, Life, Machine, MachineId};
+use crate::Error;
+use crate::store::{Record, Transaction, View};
+
+impl Transaction<'_> {
+    /// Makes a machine Dying. Once its units are gone, the provisioner's plan takes it from
+    /// there. It changes nothing on a machine that is already Dying, Dead or removed.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::MachineOccupied`] while it has a container or an Alive unit,
+    /// [`FleetError::LastController`], and [`FleetError::NotFound`] for an id never issued.
+    pub fn destroy_machine(&mut self, id: &MachineId) -> Result<(), Error> {
+        const ACTION: &str = "destroy";
+        if self.machine_is_before(id, Life::Dying)? {
+            self.require_no_container(ACTION, id)?;
+            self.require_another_controller(ACTION, id)?;
+            self.modify(id, |machine: &mut Machine| machine.life = Life::Dying)?;
+        }
+        Ok(())
+    }
+
+    /// Removes a machine's containers and units at once, without running a hook, and leaves it
+    /// Dead, so that the provisioner's plan stops its instance. Repeating it changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::LastController`], and [`FleetError::NotFound`] for an id never issued.
+    pub fn force_machine(&mut self, id: &MachineId) -> Result<(), Error> {
+        if !self.machine_is_before(id, Life::Dead)? {
+            return Ok(());
+        }
+        self.require_another_controller("force", id)?;
+        let containers: Vec<_> = self.containers(id).map(|row| row.key()).collect();
+        self.atomically(|tx| {
+            for container in containers.iter().rev() {
+                tx.erase_machine(container)?;
+            }
+            tx.modify(id, |machine: &mut Machine| machine.life = Life::Dead)
+        })
+    }
+
+    /// Makes an empty machine Dead. It changes nothing on one that is already Dead or removed.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::LastController`], [`FleetError::MachineOccupied`] while it has any unit or
+    /// container, and [`FleetError::NotFound`] for an id never issued.
+    pub fn mark_machine_dead(&mut self, id: &MachineId) -> Result<(), Error> {
+        const ACTION: &str = "mark as dead";
+        if self.machine_is_before(id, Life::Dead)? {
+            self.require_another_controller(ACTION, id)?;
+            self.require_no_container(ACTION, id)?;
+            self.modify(id, |machine: &mut Machine| machine.life = Life::Dead)?;
+        }
+        Ok(())
+    }
+
+    /// Removes a Dead machine. Repeating it changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotDead`], and [`FleetError::NotFound`] for an id never issued.
+    pub fn remove_machine(&mut self, id: &MachineId) -> Result<(), Error> {
+        if self.machine_is_before(id, Life::Dead)? {
+            let machine = id.clone();
+            return Err(FleetError::NotDead { machine }.into());
+        }
+        self.atomically(|tx| tx.erase_machine(id))
+    }
+
+    fn erase_machine(&mut self, id: &MachineId) -> Result<(), Error> {
+        match self.erase::<Machine>(id)?.and_then(|_| id.parent()) {
+            Some(parent) => self.modify(&parent, |parent: &mut Machine| {
+                parent.containers = parent.containers.saturating_sub(1);
+            }),
+            None => Ok(()),
+        }
+    }
+}
+
+impl View {
+    fn machine_is_before(&self, id: &MachineId, life: Life) -> Result<bool, FleetError> {
+        let machine = self.machine_unless_removed(id)?;
+        Ok(machine.is_some_and(|machine| machine.life < life))
+    }
+
+    fn require_no_container(&self, action: &'static str, id: &MachineId) -> Result<(), FleetError> {
+        self.containers(id).next().map_or(Ok(()), |container| {
+            Err(FleetError::MachineOccupied {
+                action,
+                machine: id.clone(),
+                occupant: container.id().into(),
+            })
+        })
+    }
+
+    /// Refuses if there are Alive controllers, and all are this machine or containers in it.
+    fn require_another_controller(
+        &self,
+        action: &'static str,
+        id: &MachineId,
+    ) -> Result<(), FleetError> {
+        let mut controllers = self.lookup(Machine::ALIVE_CONTROLLERS, &()).peekable();
+        if controllers.peek().is_some() && controllers.all(|other| other.id().is_within(id)) {
+            let machine = id.clone();
+            return Err(FleetError::LastController { action, machine });
+        }
+        Ok(())
+    }
+}
