@@ -1,0 +1,82 @@
+//! How large a stack may grow, and how much history is kept.
+
+use super::template::MAX_DEPTH;
+
+/// The limits of every stack in a state, set with
+/// [`StateBuilder::stack_limits`](crate::StateBuilder::stack_limits).
+///
+/// ```
+/// use orchstate::{ResourceSpec, StackLimits, StackSpec, State, Template};
+///
+/// let state = State::builder().stack_limits(StackLimits::new().resources(1)).build()?;
+/// let template = Template::new()
+///     .resource("a", ResourceSpec::new("Server"))
+///     .resource("b", ResourceSpec::new("Server"));
+/// let refused = state.transact(|tx| tx.create_stack("web", StackSpec::new(template)));
+/// assert_eq!(
+///     refused.unwrap_err().to_string(),
+///     "invalid template: it has 2 resources, and the limit is 1",
+/// );
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct StackLimits {
+    pub(super) resources: usize,
+    pub(super) depth: usize,
+    pub(super) filled_bytes: usize,
+    pub(super) events: u64,
+    pub(super) deleted_stacks: u64,
+}
+
+impl StackLimits {
+    /// The default limits.
+    pub const fn new() -> Self {
+        Self {
+            resources: 100_000,
+            depth: 128,
+            filled_bytes: 256 << 20,
+            events: 1000,
+            deleted_stacks: 1000,
+        }
+    }
+
+    /// How many resources a template may declare. The default is 100,000.
+    pub const fn resources(mut self, resources: usize) -> Self {
+        self.resources = resources;
+        self
+    }
+
+    /// How deep lists and maps may nest in a property, parameter, attribute or output. The
+    /// default is 128. Anything above 200 counts as 200, so that every row can be encoded.
+    pub const fn depth(mut self, depth: usize) -> Self {
+        self.depth = if depth < MAX_DEPTH { depth } else { MAX_DEPTH };
+        self
+    }
+
+    /// Roughly how much memory references may fill in: parameters across one template, and
+    /// attributes in one resource or output. It keeps a small template that repeats a large
+    /// value from exhausting memory. The default is 256 MiB.
+    pub const fn filled_bytes(mut self, bytes: usize) -> Self {
+        self.filled_bytes = bytes;
+        self
+    }
+
+    /// How many of a stack's newest events are kept. The default is 1,000.
+    pub const fn events(mut self, events: u64) -> Self {
+        self.events = events;
+        self
+    }
+
+    /// How many of the most recently deleted stacks stay readable. The default is 1,000.
+    pub const fn deleted_stacks(mut self, stacks: u64) -> Self {
+        self.deleted_stacks = stacks;
+        self
+    }
+}
+
+impl Default for StackLimits {
+    fn default() -> Self {
+        Self::new()
+    }
+}

@@ -1,0 +1,92 @@
+//! A template's resources and their dependencies.
+
+use smol_str::SmolStr;
+
+use super::{AttributesRead, Bound};
+
+/// The resources of a valid template whose conditions hold, and their direct dependencies.
+///
+/// ```
+/// use orchstate::{Expr, ResourceSpec, Template};
+///
+/// let web = ResourceSpec::new("Server").property("database", Expr::attribute("db", "address"));
+/// let graph = Template::new()
+///     .resource("db", ResourceSpec::new("Server"))
+///     .resource("web", web)
+///     .graph()?;
+/// let db = graph.resource("db").unwrap();
+/// assert!(db.required_by().eq(["web"]));
+/// assert!(db.attributes_read().names().eq(["address"]));
+/// # Ok::<(), orchstate::TemplateError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Graph {
+    resources: Vec<GraphResource>,
+}
+
+impl Graph {
+    pub(in crate::stack) fn new(bound: Bound) -> Self {
+        let resources = bound.definitions.into_iter().map(|defined| GraphResource {
+            name: defined.name,
+            resource_type: defined.resource_type,
+            requires: defined.requires,
+            required_by: defined.required_by,
+            attributes_read: defined.attributes_read,
+        });
+        let mut resources: Vec<_> = resources.collect();
+        resources.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        Self { resources }
+    }
+
+    /// Every resource, by name.
+    pub fn resources(&self) -> impl ExactSizeIterator<Item = &GraphResource> {
+        self.resources.iter()
+    }
+
+    /// The resource of this name.
+    #[must_use]
+    pub fn resource(&self, name: &str) -> Option<&GraphResource> {
+        let found = self.resources.binary_search_by(|r| r.name().cmp(name));
+        self.resources.get(found.ok()?)
+    }
+}
+
+/// One resource of a [`Graph`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GraphResource {
+    name: SmolStr,
+    resource_type: SmolStr,
+    requires: Vec<SmolStr>,
+    required_by: Vec<SmolStr>,
+    attributes_read: AttributesRead,
+}
+
+impl GraphResource {
+    /// Its name in the template.
+    #[must_use]
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its type.
+    #[must_use]
+    pub fn resource_type(&self) -> &str {
+        &self.resource_type
+    }
+
+    /// The resources that it depends on directly, by name.
+    pub fn requires(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.requires.iter().map(SmolStr::as_str)
+    }
+
+    /// The resources that depend on it directly, by name.
+    pub fn required_by(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.required_by.iter().map(SmolStr::as_str)
+    }
+
+    /// Which of its attributes the template reads.
+    #[must_use]
+    pub fn attributes_read(&self) -> &AttributesRead {
+        &self.attributes_read
+    }
+}

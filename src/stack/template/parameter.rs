@@ -1,0 +1,208 @@
+//! Parameters, and converting a value to its declared type.
+
+use std::fmt;
+
+use serde_json::{Number, Value};
+
+use super::value::{MAX_DEPTH, Shallow, text, within};
+use super::{ParameterConstraint, TemplateFault};
+
+/// One parameter of a [`Template`](crate::Template). Its `Debug` output shows no value.
+///
+/// ```
+/// use orchstate::{ParameterConstraint, ParameterSpec, ParameterType, StackSpec, Template};
+///
+/// let port = ParameterSpec::new(ParameterType::Number)
+///     .default(8080)
+///     .constraint(ParameterConstraint::Range { min: Some(1.0), max: Some(65535.0) });
+/// let spec = StackSpec::new(Template::new().parameter("port", port)).parameter("port", "70000");
+/// assert_eq!(
+///     spec.graph().unwrap_err().to_string(),
+///     r#"invalid parameter "port": its value must be from 1 to 65535"#,
+/// );
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct ParameterSpec {
+    parameter_type: ParameterType,
+    description: String,
+    pub(super) default: Option<Shallow>,
+    hidden: bool,
+    immutable: bool,
+    constraints: Vec<ParameterConstraint>,
+}
+
+impl ParameterSpec {
+    /// A parameter of a type, with no default.
+    pub fn new(parameter_type: ParameterType) -> Self {
+        Self {
+            parameter_type,
+            description: String::new(),
+            default: None,
+            hidden: false,
+            immutable: false,
+            constraints: Vec::new(),
+        }
+    }
+
+    /// Sets the description.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.description = description.into();
+        self
+    }
+
+    /// Sets the value to use when none is given. Null means that there is no default.
+    pub fn default(mut self, value: impl Into<Value>) -> Self {
+        let value = value.into();
+        self.default = (!value.is_null()).then(|| Shallow::new(value));
+        self
+    }
+
+    /// Marks the value as a secret, to be masked even where the host repeats it in a failure's
+    /// reason or a physical id.
+    pub fn hidden(mut self, hidden: bool) -> Self {
+        self.hidden = hidden;
+        self
+    }
+
+    /// Refuses any update that changes the value.
+    pub fn immutable(mut self, immutable: bool) -> Self {
+        self.immutable = immutable;
+        self
+    }
+
+    /// Adds a constraint.
+    pub fn constraint(mut self, mut constraint: ParameterConstraint) -> Self {
+        if let ParameterConstraint::AllowedValues(allowed) = &mut constraint {
+            // No value that is too deep gets as far as being compared with these.
+            let shallow = allowed.drain(..).filter_map(|v| within(v, MAX_DEPTH));
+            *allowed = shallow.collect();
+        }
+        self.constraints.push(constraint);
+        self
+    }
+
+    /// The declared type.
+    #[must_use]
+    pub fn parameter_type(&self) -> ParameterType {
+        self.parameter_type
+    }
+
+    /// The description, to show when asking for a value.
+    #[must_use]
+    pub fn help(&self) -> &str {
+        &self.description
+    }
+
+    /// The default as the template gives it, before it is converted to the declared type.
+    #[must_use]
+    pub fn default_value(&self) -> Option<&Value> {
+        self.default.as_ref()?.within(MAX_DEPTH)
+    }
+
+    /// Whether the value is a secret.
+    #[must_use]
+    pub fn is_hidden(&self) -> bool {
+        self.hidden
+    }
+
+    /// Whether an update must keep the value.
+    #[must_use]
+    pub fn is_immutable(&self) -> bool {
+        self.immutable
+    }
+
+    /// Every constraint, those that are left to the host included.
+    #[must_use]
+    pub fn constraints(&self) -> &[ParameterConstraint] {
+        &self.constraints
+    }
+
+    /// Converts a value to the declared type and checks it.
+    pub(super) fn accept(&self, value: &Shallow, limit: usize) -> Result<Value, TemplateFault> {
+        let expected = self.parameter_type;
+        let value = (value.within(limit)).ok_or(TemplateFault::TooDeep { limit })?;
+        let value = (expected.convert(value)).ok_or(TemplateFault::WrongType { expected })?;
+        let value = within(value, limit).ok_or(TemplateFault::TooDeep { limit })?;
+        (self.constraints.iter()).try_for_each(|constraint| constraint.check(expected, &value))?;
+        Ok(value)
+    }
+}
+
+/// The type of a parameter. It prints as HOT spells it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ParameterType {
+    /// Text. A number or a boolean becomes its text.
+    String,
+    /// An integer or a finite float, or text that spells one.
+    Number,
+    /// A boolean, or one of `t`, `true`, `on`, `y`, `yes` and `1` or their opposites, in any case.
+    Boolean,
+    /// A list of strings. Text is split at every comma, and not trimmed.
+    CommaDelimitedList,
+    /// Any value. Text, unless empty, is parsed as JSON.
+    Json,
+}
+
+impl ParameterType {
+    pub(super) const ALL: [Self; 5] = [
+        Self::String,
+        Self::Number,
+        Self::Boolean,
+        Self::CommaDelimitedList,
+        Self::Json,
+    ];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::String => "string",
+            Self::Number => "number",
+            Self::Boolean => "boolean",
+            Self::CommaDelimitedList => "comma_delimited_list",
+            Self::Json => "json",
+        }
+    }
+
+    pub(super) fn convert(self, value: &Value) -> Option<Value> {
+        match (self, value) {
+            (Self::String, _) => text(value).map(Value::from),
+            (Self::Number, _) => number(value).map(Value::Number),
+            (Self::Boolean, _) => boolean(value).map(Value::Bool),
+            (Self::CommaDelimitedList, Value::Array(items)) => items.iter().map(text).collect(),
+            (Self::CommaDelimitedList, _) => match &*text(value)? {
+                "" => Some(Value::Array(Vec::new())),
+                items => Some(items.split(',').collect()),
+            },
+            (Self::Json, Value::String(json)) if !json.is_empty() => {
+                serde_json::from_str(json).ok()
+            }
+            (Self::Json, _) => Some(value.clone()),
+        }
+    }
+}
+
+impl fmt::Display for ParameterType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+pub(super) fn number(value: &Value) -> Option<Number> {
+    match value {
+        Value::Number(number) => Some(number.clone()),
+        Value::String(text) => match text.trim().parse() {
+            Ok(integer) => Number::from_i128(integer),
+            Err(_) => Number::from_f64(text.trim().parse().ok()?),
+        },
+        _ => None,
+    }
+}
+
+pub(super) fn boolean(value: &Value) -> Option<bool> {
+    match &*text(value)?.trim().to_ascii_lowercase() {
+        "t" | "true" | "on" | "y" | "yes" | "1" => Some(true),
+        "f" | "false" | "off" | "n" | "no" | "0" => Some(false),
+        _ => None,
+    }
+}
