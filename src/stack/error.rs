@@ -1,0 +1,88 @@
+//! What stacks refuse.
+
+use super::{ActionId, ActionKind, Phase, ResolveError, ResourceId, StackId};
+
+/// Why an operation on a stack, a resource or an action was refused. A template is refused with
+/// a [`TemplateError`](crate::TemplateError) instead.
+///
+/// ```
+/// use orchstate::{Error, StackError, StackSpec, State, Template};
+///
+/// let state = State::new();
+/// let create = || state.transact(|tx| tx.create_stack("web", StackSpec::new(Template::new())));
+/// let holder = create()?;
+/// assert_eq!(create(), Err(Error::Stack(StackError::NameTaken { name: "web".into(), holder })));
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message shows what its fields are")]
+pub enum StackError {
+    /// A name, an id or a state breaks its syntax. Of a long text, only the start is kept.
+    #[error("cannot read the {what} {text:?}: expected {expected}")]
+    Malformed {
+        what: &'static str,
+        text: String,
+        expected: &'static str,
+    },
+    /// A stack that is not yet deleted has the name.
+    #[error("cannot create stack {name:?}: stack {holder} has that name")]
+    NameTaken { name: String, holder: StackId },
+    /// No stack has the id, or it was deleted too long ago.
+    #[error("cannot find stack {stack}")]
+    StackNotFound { stack: StackId },
+    /// No stack has the name, or it has been deleted.
+    #[error("cannot find a stack named {name:?}")]
+    NameNotFound { name: String },
+    /// The stack has no resource, output or parameter of the name.
+    #[error("cannot find {what} {name:?} in stack {stack}")]
+    NotInStack {
+        stack: StackId,
+        what: &'static str,
+        name: String,
+    },
+    /// The record is gone, or no action on it has been reported yet.
+    #[error("cannot find the values of resource {resource}: it is gone or not yet created")]
+    NoValues { resource: ResourceId },
+    /// The stack's state does not allow the request.
+    #[error("cannot {request} stack {name:?}: it is {state}")]
+    WrongState {
+        request: &'static str,
+        name: String,
+        state: Phase,
+    },
+    /// No such action was ever handed out.
+    #[error("cannot report action {action}: it has not been claimed")]
+    NotClaimed { action: ActionId },
+    /// The action is over.
+    #[error("cannot report action {action}: it was already reported, or withdrawn unclaimed")]
+    NotInFlight { action: ActionId },
+    /// The outcome is none that this kind of action can have.
+    #[error("cannot report {outcome} for action {action}: it is a request to {kind}")]
+    OutcomeMismatch {
+        action: ActionId,
+        kind: ActionKind,
+        outcome: &'static str,
+    },
+    /// See [`StackLimits::depth`](crate::StackLimits::depth).
+    #[error("cannot store attribute {attribute:?}: it is nested more than {limit} deep")]
+    AttributeTooDeep { attribute: String, limit: usize },
+    /// An output reads something that is not there, or not yet.
+    #[error("cannot resolve output {output:?}: {cause}")]
+    Unresolved { output: String, cause: ResolveError },
+}
+
+impl StackError {
+    pub(super) fn malformed(what: &'static str, text: &str, expected: &'static str) -> Self {
+        Self::Malformed {
+            what,
+            text: text.chars().take(64).collect(),
+            expected,
+        }
+    }
+
+    pub(super) fn not_in(stack: &StackId, what: &'static str, name: &str) -> Self {
+        let (stack, name) = (*stack, name.into());
+        Self::NotInStack { stack, what, name }
+    }
+}

@@ -1,0 +1,49 @@
+//! Ready-made watchers for those who serve and follow stacks, and the stacks' limits.
+
+use super::{State, StateBuilder};
+use crate::stack::{Action, Resource, Stack, StackId, StackLimits};
+use crate::watch::{Subscription, Watcher};
+
+impl State {
+    /// Watches one [`Stack`] row, which changes when a request begins or ends.
+    pub fn watch_stack(&self, id: &StackId) -> Watcher {
+        self.watch_built_in(|view| Subscription::key::<Stack>(view, *id))
+    }
+
+    /// Watches the [`Resource`] records of one stack, as they come, change and go.
+    pub fn watch_resources(&self, stack: &StackId) -> Watcher {
+        self.watch_built_in(|view| Subscription::value(view, Resource::BY_STACK, *stack))
+    }
+
+    /// Wakes a worker whenever an [`Action`] is queued, claimed or withdrawn. Its rows are the
+    /// actions that wait to be claimed, and they print and serialize without their values.
+    ///
+    /// A worker that [claims](crate::Transaction::claim_actions) after each event misses none:
+    /// the first event comes at once, and a claim that leaves some behind causes another.
+    ///
+    /// ```
+    /// use orchstate::{ResourceSpec, StackSpec, State, Template};
+    ///
+    /// let state = State::new();
+    /// let mut work = state.watch_actions();
+    /// work.recv()?;
+    /// assert!(work.try_recv()?.is_none());
+    ///
+    /// let template = Template::new().resource("web", ResourceSpec::new("Server"));
+    /// state.transact(|tx| tx.create_stack("web", StackSpec::new(template)))?;
+    /// work.recv()?;
+    /// assert_eq!(state.transact(|tx| tx.claim_actions(10))?.len(), 1);
+    /// # Ok::<(), orchstate::Error>(())
+    /// ```
+    pub fn watch_actions(&self) -> Watcher {
+        self.watch_built_in(|view| Subscription::index(view, Action::QUEUED))
+    }
+}
+
+impl StateBuilder {
+    /// Sets how large stacks may be, and how much of their history is kept.
+    pub fn stack_limits(mut self, limits: StackLimits) -> Self {
+        self.schema.set(limits);
+        self
+    }
+}
