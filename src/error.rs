@@ -1,6 +1,7 @@
 //! The one error type that every narrower one converts into.
 
 use crate::fleet::FleetError;
+use crate::stack::{StackError, TemplateError};
 use crate::store::{EncodingError, StoreError};
 use crate::watch::WatchError;
 
@@ -30,4 +31,10 @@ pub enum Error {
     /// A machine, an application, a unit, a relation or a hook refused.
     #[error(transparent)]
     Fleet(#[from] FleetError),
+    /// A stack, a resource or an action refused.
+    #[error(transparent)]
+    Stack(#[from] StackError),
+    /// A template, or a value for one of its parameters, is invalid.
+    #[error(transparent)]
+    Template(#[from] TemplateError),
 }

@@ -28,7 +28,13 @@ pub use fleet::{
     Entity, FleetError, InstanceId, InstanceStatus, Job, Life, Machine, MachineId, MachineSpec,
     MachineStatus, Nonce, ProvisionerPlan, Status,
 };
-pub use stack::*;
+pub use stack::{
+    Action, ActionId, ActionKind, AttributesRead, Condition, DeletionPolicy, Effect, Expr, Graph,
+    GraphResource, ListedResource, Operation, Outcome, OutputSpec, ParameterConstraint,
+    ParameterSpec, ParameterType, Phase, Preview, PreviewEntry, Progress, ResolveError, Resource,
+    ResourceFilter, ResourceId, ResourceSpec, ResourceValues, Stack, StackError, StackEvent,
+    StackId, StackLimits, StackSpec, Template, TemplateError, TemplateFault, TemplateSite,
+};
 pub use state::{State, StateBuilder, Stats};
 pub use store::{
     ChangeSet, Digest, EncodingError, Index, Indexes, Key, Position, Record, Revision, Row,

@@ -2,6 +2,7 @@
 
 mod builder;
 mod fleet_watchers;
+mod stack_watchers;
 mod stats;
 mod watching;
 
@@ -168,7 +169,10 @@ impl Transaction<'_> {
     pub fn expire(&mut self) -> Result<usize, Error> {
         self.atomically(|tx| {
             let mut expired = 0;
-            while let Some((_kind, _subject)) = tx.take_due_deadline()? {
+            while let Some((kind, subject)) = tx.take_due_deadline()? {
+                if kind == crate::stack::TIMEOUT {
+                    crate::stack::time_out(tx, &subject)?;
+                }
                 expired += 1;
             }
             Ok(expired)

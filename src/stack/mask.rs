@@ -66,7 +66,10 @@ fn longest_prefix(secrets: &BTreeSet<String>, mut text: &str) -> usize {
             return nearest.len();
         }
         // Any secret that `text` starts with sorts before `nearest`, and so starts that too.
-        let shared = text.chars().zip(nearest.chars()).take_while(|(a, b)| a == b);
+        let shared = text
+            .chars()
+            .zip(nearest.chars())
+            .take_while(|(a, b)| a == b);
         let shared: usize = shared.map(|(character, _)| character.len_utf8()).sum();
         text = text.get(..shared).unwrap_or_default();
     }

@@ -157,7 +157,10 @@ impl FromStr for Phase {
 
     fn from_str(text: &str) -> Result<Self, StackError> {
         let phase = text.split_once('_').and_then(|(operation, progress)| {
-            Some(Operation::at(operation.parse().ok()?, progress.parse().ok()?))
+            Some(Operation::at(
+                operation.parse().ok()?,
+                progress.parse().ok()?,
+            ))
         });
         phase.ok_or_else(|| StackError::malformed("state", text, "one such as CREATE_COMPLETE"))
     }

@@ -186,7 +186,9 @@ fn choose(
         };
         Choice::set(tx, &record)?;
         if record.replaced_by.is_some() {
-            tx.modify(&record.id, |record: &mut Resource| record.replaced_by = None)?;
+            tx.modify(&record.id, |record: &mut Resource| {
+                record.replaced_by = None
+            })?;
         }
     }
     Ok(())

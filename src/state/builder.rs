@@ -28,6 +28,7 @@ impl StateBuilder {
     pub(super) fn new() -> Self {
         let mut schema = Schema::new();
         crate::fleet::register(&mut schema);
+        crate::stack::register(&mut schema);
         Self {
             schema,
             options: Options {

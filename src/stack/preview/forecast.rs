@@ -79,7 +79,11 @@ struct Forecast<'a> {
 }
 
 impl<'a> Forecast<'a> {
-    fn of(&mut self, record: Option<&Resource>, to: &Definition) -> Result<(Effect, String), Error> {
+    fn of(
+        &mut self,
+        record: Option<&Resource>,
+        to: &Definition,
+    ) -> Result<(Effect, String), Error> {
         let make = match to.external_id {
             Some(_) => Effect::Adopt,
             None => Effect::Create,
@@ -94,14 +98,22 @@ impl<'a> Forecast<'a> {
         let (effect, reason) = match Route::of(self.view, record, to)? {
             Route::Create => (make, String::new()),
             Route::Replace if record.is_spoiled() => (Effect::Replace, format!("it is {state}")),
-            Route::Replace => (Effect::Replace, format!("it was a {}", record.resource_type)),
+            Route::Replace => (
+                Effect::Replace,
+                format!("it was a {}", record.resource_type),
+            ),
             Route::Refuse => return Ok((Effect::Fail, EXTERNAL_ID_CHANGED.into())),
             Route::InPlace => return self.in_place(record, to),
         };
         Ok(self.unless_unresolvable(to, effect, reason))
     }
 
-    fn unless_unresolvable(&self, to: &Definition, effect: Effect, why: String) -> (Effect, String) {
+    fn unless_unresolvable(
+        &self,
+        to: &Definition,
+        effect: Effect,
+        why: String,
+    ) -> (Effect, String) {
         match self.compare(to, None) {
             Ok(_) => (effect, why),
             Err(error) => (Effect::Fail, error.to_string()),
@@ -130,7 +142,10 @@ impl<'a> Forecast<'a> {
         } else if record.state == Phase::UPDATE_FAILED {
             (Effect::Update, "its last update failed".into())
         } else if let Some(name) = found.awaited {
-            (Effect::Unknown, format!("depends on the result for {name:?}"))
+            (
+                Effect::Unknown,
+                format!("depends on the result for {name:?}"),
+            )
         } else {
             self.kept.insert(to.name.clone(), values.target());
             (Effect::Keep, String::new())
@@ -159,10 +174,16 @@ impl<'a> Forecast<'a> {
         }
         let (old, new) = (&values.inputs.traits, &to.traits);
         let others = [
-            ("metadata", !differing(metadata, values.metadata()).is_empty()),
+            (
+                "metadata",
+                !differing(metadata, values.metadata()).is_empty(),
+            ),
             ("depends_on", old.depends_on != new.depends_on),
             ("condition", old.condition != new.condition),
-            ("deletion_policy", old.deletion_policy != new.deletion_policy),
+            (
+                "deletion_policy",
+                old.deletion_policy != new.deletion_policy,
+            ),
             ("update_policy", old.update_policy != new.update_policy),
         ];
         let others = others.into_iter().filter(|(_, differs)| *differs);
@@ -216,5 +237,9 @@ fn differing(new: Partial, old: &Map<String, Value>) -> BTreeSet<String> {
         (Some(new), Some(old)) => new.as_ref().is_some_and(|new| new != old),
         _ => true,
     };
-    new.keys().chain(old.keys()).filter(differs).cloned().collect()
+    new.keys()
+        .chain(old.keys())
+        .filter(differs)
+        .cloned()
+        .collect()
 }

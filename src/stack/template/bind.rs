@@ -66,7 +66,7 @@ impl Template {
         for (name, value) in values {
             let (spec, value) = (self.parameters.get(&name), value.unwrap_or_default());
             if spec.is_some_and(ParameterSpec::is_hidden) {
-                leaves(&value, |secret| drop(bound.secrets.insert(secret.into())));
+                leaves(&value, |secret| bound.secrets.extend([secret.into()]));
             }
             if spec.is_some_and(ParameterSpec::is_immutable) {
                 bound.immutable.push(name.clone());
@@ -90,7 +90,10 @@ impl Template {
         }
         let project = ParameterSpec::new(ParameterType::String).default("");
         let mut values = BTreeMap::from([
-            ("OS::stack_id".into(), stack.map(|s| s.id.to_string().into())),
+            (
+                "OS::stack_id".into(),
+                stack.map(|s| s.id.to_string().into()),
+            ),
             ("OS::stack_name".into(), stack.map(|s| s.name.into())),
         ]);
         for (name, spec) in std::iter::once((PROJECT_ID, &project)).chain(self.parameters()) {
@@ -118,7 +121,10 @@ impl Template {
             let (first, fault) = cycle(&members, &names);
             fault.at(site(&first))
         })?;
-        for (name, condition) in order.iter().filter_map(|at| names.get(*at).zip(conditions.get(*at))) {
+        for (name, condition) in order
+            .iter()
+            .filter_map(|at| names.get(*at).zip(conditions.get(*at)))
+        {
             // A parameter without a value matters only if the condition is used.
             match scope.holds(&condition.0.node) {
                 Err(Stop::Fault(fault)) => return Err(fault.at(site(name))),
@@ -333,7 +339,11 @@ fn link(
     }
     let linked = definitions.into_iter().zip(requires).zip(reads);
     let linked = linked.map(|((mut definition, places), read)| {
-        definition.requires = places.iter().filter_map(|at| names.get(*at)).cloned().collect();
+        definition.requires = places
+            .iter()
+            .filter_map(|at| names.get(*at))
+            .cloned()
+            .collect();
         definition.required_by.shrink_to_fit();
         definition.attributes_read = read;
         Some(definition)

@@ -56,8 +56,10 @@ impl Section {
     }
 }
 
-/// Which attributes of one resource a template reads, in other resources or in outputs. A host
-/// for which attributes are dear to fetch needs to report no more than these.
+/// Which attributes of one resource a template reads, in other resources or in outputs.
+///
+/// A host that reports no more than these must [add](crate::Transaction::set_resource_attribute)
+/// any that a later template reads of a resource which it leaves unchanged.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AttributesRead {
     names: BTreeSet<SmolStr>,
@@ -76,9 +78,14 @@ impl AttributesRead {
         self.all
     }
 
+    /// Whether `reported` is enough, as far as that can be told.
+    pub(in crate::stack) fn are_among(&self, reported: &Map<String, Value>) -> bool {
+        self.names().all(|name| reported.contains_key(name)) && !(self.all && reported.is_empty())
+    }
+
     pub(super) fn add(&mut self, name: Option<SmolStr>) {
         match name {
-            Some(name) => drop(self.names.insert(name)),
+            Some(name) => self.names.extend([name]),
             None => self.all = true,
         }
     }

@@ -35,7 +35,7 @@ pub use resource::{DeletionPolicy, OutputSpec, ResourceSpec};
 pub(super) use bind::{Bound, Identity};
 pub(super) use definition::{Definition, Section, Traits};
 pub(super) use program::{Program, Resolver, Target};
-pub(super) use value::{MAX_DEPTH, Shallow, leaves};
+pub(super) use value::{MAX_DEPTH, Shallow};
 
 use super::StackLimits;
 

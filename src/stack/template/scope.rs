@@ -57,7 +57,10 @@ pub(super) struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub(super) fn new(parameters: &'a BTreeMap<String, Option<Value>>, limits: StackLimits) -> Self {
+    pub(super) fn new(
+        parameters: &'a BTreeMap<String, Option<Value>>,
+        limits: StackLimits,
+    ) -> Self {
         Self {
             parameters,
             conditions: BTreeMap::new(),
@@ -171,7 +174,12 @@ impl<'a> Scope<'a> {
         Ok(true)
     }
 
-    fn parameter(&mut self, arguments: &[Node], room: usize, out: &mut Program) -> Result<(), Stop> {
+    fn parameter(
+        &mut self,
+        arguments: &[Node],
+        room: usize,
+        out: &mut Program,
+    ) -> Result<(), Stop> {
         let empty = malformed("`get_param`", "given a parameter's name");
         let (node, path) = arguments.split_first().ok_or(empty)?;
         let name = self.name(node, "a parameter's name")?;

@@ -19,9 +19,16 @@ impl Shallow {
         Self(within(value, MAX_DEPTH))
     }
 
+    /// [`Shallow::within`], by value.
+    pub(in crate::stack) fn into_within(self, depth: usize) -> Option<Value> {
+        within(self.0?, depth)
+    }
+
     /// The value, unless it nests deeper than `depth`.
     pub(in crate::stack) fn within(&self, depth: usize) -> Option<&Value> {
-        self.0.as_ref().filter(|value| Size::of(value).depth <= depth)
+        self.0
+            .as_ref()
+            .filter(|value| Size::of(value).depth <= depth)
     }
 }
 
@@ -72,7 +79,7 @@ impl Size {
 }
 
 /// Shows `visit` the text of every string and number in a value.
-pub(in crate::stack) fn leaves(value: &Value, mut visit: impl FnMut(&str)) {
+pub(super) fn leaves(value: &Value, mut visit: impl FnMut(&str)) {
     walk(value, |value, _| {
         if let Some(text) = text(value).filter(|_| !value.is_boolean()) {
             visit(&text);
