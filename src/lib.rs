@@ -25,8 +25,10 @@ pub use crossbeam_channel;
 
 pub use error::Error;
 pub use fleet::{
-    Entity, FleetError, InstanceId, InstanceStatus, Job, Life, Machine, MachineId, MachineSpec,
-    MachineStatus, Nonce, ProvisionerPlan, Status,
+    AgentStatus, Application, ApplicationName, ApplicationSpec, Blocker, Endpoint, EndpointId,
+    Entity, FleetError, Hook, HookId, HookKind, HookOutcome, InstanceId, InstanceStatus, Job,
+    Lease, Life, Machine, MachineId, MachineSpec, MachineStatus, Nonce, ProvisionerPlan, Relation,
+    RelationId, Role, Scope, Settings, Status, Unit, UnitId, WorkloadStatus,
 };
 pub use stack::{
     Action, ActionId, ActionKind, AttributesRead, Condition, DeletionPolicy, Effect, Expr, Graph,

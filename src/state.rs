@@ -170,8 +170,10 @@ impl Transaction<'_> {
         self.atomically(|tx| {
             let mut expired = 0;
             while let Some((kind, subject)) = tx.take_due_deadline()? {
-                if kind == crate::stack::TIMEOUT {
-                    crate::stack::time_out(tx, &subject)?;
+                match kind.as_str() {
+                    crate::fleet::Lease::DEADLINE => tx.expire_lease(&subject)?,
+                    crate::stack::TIMEOUT => crate::stack::time_out(tx, &subject)?,
+                    _ => {}
                 }
                 expired += 1;
             }

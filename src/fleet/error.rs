@@ -1,6 +1,10 @@
 //! What machines, applications, relations and hooks refuse.
 
-use super::{Entity, InstanceId, Job, MachineId};
+use super::{
+    ApplicationName, EndpointId, Entity, HookId, InstanceId, Job, Life, MachineId, RelationId,
+    UnitId,
+};
+use crate::store::Timestamp;
 
 /// Why an operation on machines, applications, units, relations or hooks was refused.
 ///
@@ -149,9 +153,183 @@ pub enum FleetError {
         /// The rule that it breaks.
         reason: &'static str,
     },
+    /// The name is taken until that application is removed.
+    #[error("cannot add application {application}: {}", taken(*life))]
+    ApplicationExists {
+        /// The application.
+        application: ApplicationName,
+        /// The life of the one that has the name.
+        life: Life,
+    },
+    /// An application declares too many endpoints.
+    #[error("cannot add application {application}: it has more than {limit} endpoints")]
+    TooManyEndpoints {
+        /// The application.
+        application: ApplicationName,
+        /// The most that it may have.
+        limit: usize,
+    },
+    /// Two endpoints of one application share a name.
+    #[error("cannot declare endpoint {endpoint}: it is listed twice")]
+    RepeatedEndpoint {
+        /// The endpoint.
+        endpoint: EndpointId,
+    },
+    /// Peer relations are always global.
+    #[error("cannot declare endpoint {endpoint}: a peer endpoint cannot be container-scoped")]
+    ContainerScopedPeer {
+        /// The endpoint.
+        endpoint: EndpointId,
+    },
+    /// Subordinate units come and go with their principals and relations.
+    #[error("cannot {action} {entity}: it is subordinate, so its relations decide that")]
+    Subordinate {
+        /// What was tried.
+        action: &'static str,
+        /// The subordinate application or unit.
+        entity: Entity,
+    },
+    /// A unit never moves.
+    #[error("cannot assign unit {unit}: it is already on machine {machine}")]
+    AlreadyAssigned {
+        /// The unit.
+        unit: UnitId,
+        /// The machine that it is on.
+        machine: MachineId,
+    },
+    /// The machine lacks [`Job::HostUnits`].
+    #[error("cannot assign a unit to machine {machine}: it lacks the job host-units")]
+    NotAUnitHost {
+        /// The machine.
+        machine: MachineId,
+    },
+    /// A lease must last some time.
+    #[error("cannot make unit {unit} the leader: the lease would last no time")]
+    ZeroLease {
+        /// The unit.
+        unit: UnitId,
+    },
+    /// Another unit's lease holds.
+    #[error("cannot make unit {unit} the leader: {holder} leads until {expires}")]
+    LeadershipHeld {
+        /// The claimant.
+        unit: UnitId,
+        /// The leader.
+        holder: UnitId,
+        /// When its lease ends, unless it is renewed.
+        expires: Timestamp,
+    },
+    /// Only the leader may do this.
+    #[error("cannot {action}: unit {unit} is not the leader")]
+    NotLeader {
+        /// What was tried.
+        action: &'static str,
+        /// The unit.
+        unit: UnitId,
+    },
+    /// The application does not declare the endpoint.
+    #[error("cannot relate endpoint {endpoint}: it is not declared")]
+    UnknownEndpoint {
+        /// The endpoint.
+        endpoint: EndpointId,
+    },
+    /// No provider on one side has the interface of a requirer on the other.
+    #[error(
+        "cannot relate {one} to {other}: a relation needs two applications, one providing an interface that the other requires"
+    )]
+    NoMatchingEndpoints {
+        /// One side, as it was given.
+        one: String,
+        /// The other.
+        other: String,
+    },
+    /// Several pairs of endpoints match, so the caller must name them.
+    #[error(
+        "cannot tell which relation to add: it could be {}",
+        either(candidates)
+    )]
+    AmbiguousRelation {
+        /// Each pair, with its requirer first.
+        candidates: Vec<(EndpointId, EndpointId)>,
+    },
+    /// The endpoints are related until that relation is removed.
+    #[error("cannot add the relation {endpoints:?}: {}, as relation {relation}", taken(*life))]
+    RelationExists {
+        /// The relation that links them.
+        relation: RelationId,
+        /// Its endpoints.
+        endpoints: String,
+        /// Its life.
+        life: Life,
+    },
+    /// The endpoint has as many relations as it takes, counting Dying ones.
+    #[error("cannot relate endpoint {endpoint}: it is at its limit of {limit}")]
+    EndpointFull {
+        /// The endpoint.
+        endpoint: EndpointId,
+        /// Its limit.
+        limit: u32,
+    },
+    /// A container-scoped relation needs a subordinate application.
+    #[error("cannot relate {requirer} to {provider} in container scope: neither is subordinate")]
+    NoSubordinate {
+        /// The requirer.
+        requirer: EndpointId,
+        /// The provider.
+        provider: EndpointId,
+    },
+    /// A peer relation ends only with its application.
+    #[error("cannot destroy relation {relation}: a peer relation ends with its application")]
+    PeerRelation {
+        /// The relation.
+        relation: RelationId,
+    },
+    /// The relation is between other applications.
+    #[error("cannot use relation {relation}: application {application} takes no part in it")]
+    NotRelated {
+        /// The application.
+        application: ApplicationName,
+        /// The relation.
+        relation: RelationId,
+    },
+    /// The unit has not entered the relation, or has left it.
+    #[error("cannot use relation {relation}: unit {unit} is not in its scope")]
+    NotInScope {
+        /// The unit.
+        unit: UnitId,
+        /// The relation.
+        relation: RelationId,
+    },
+    /// The owner never entered the reader's scope.
+    #[error("cannot find the settings of {owner} in relation {relation}, in the scope of {reader}")]
+    SettingsNotFound {
+        /// The unit that asked.
+        reader: UnitId,
+        /// The relation.
+        relation: RelationId,
+        /// The unit whose settings it asked for.
+        owner: UnitId,
+    },
+    /// The hook was reported already, was never claimed, or went with its unit.
+    #[error("cannot report hook {hook}: it is not in flight")]
+    HookNotInFlight {
+        /// The hook.
+        hook: HookId,
+    },
+    /// The hook has not failed, or was resolved already.
+    #[error("cannot resolve hook {hook}: it is not waiting as failed")]
+    HookNotFailed {
+        /// The hook.
+        hook: HookId,
+    },
 }
 
 impl FleetError {
+    pub(super) fn subordinate(action: &'static str, entity: impl Into<Entity>) -> Self {
+        let entity = entity.into();
+        Self::Subordinate { action, entity }
+    }
+
     pub(super) fn not_found(entity: impl Into<Entity>) -> Self {
         let entity = entity.into();
         Self::NotFound { entity }
@@ -168,4 +346,20 @@ impl FleetError {
             reason,
         }
     }
+}
+
+fn taken(life: Life) -> &'static str {
+    match life {
+        Life::Alive => "it exists already",
+        Life::Dying | Life::Dead => "the old one is still dying",
+    }
+}
+
+fn either(candidates: &[(EndpointId, EndpointId)]) -> String {
+    let quoted = |(requirer, provider): &(_, _)| format!("\"{requirer} {provider}\"");
+    candidates
+        .iter()
+        .map(quoted)
+        .collect::<Vec<_>>()
+        .join(" or ")
 }

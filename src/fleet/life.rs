@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FleetError, MachineId};
+use super::{ApplicationName, FleetError, MachineId, RelationId, UnitId};
 
 /// How far something is on its way out. Life only advances, and ends in removal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -48,13 +48,19 @@ impl fmt::Display for Life {
     }
 }
 
-/// Anything that has a [`Life`]. A reference to an id converts into it.
+/// Anything that has a [`Life`]. An id converts into it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Entity {
     /// A machine or a container.
     Machine(MachineId),
+    /// A unit.
+    Unit(UnitId),
+    /// A relation.
+    Relation(RelationId),
+    /// An application.
+    Application(ApplicationName),
 }
 
 impl From<&MachineId> for Entity {
@@ -63,10 +69,31 @@ impl From<&MachineId> for Entity {
     }
 }
 
+impl From<&UnitId> for Entity {
+    fn from(id: &UnitId) -> Self {
+        Self::Unit(id.clone())
+    }
+}
+
+impl From<RelationId> for Entity {
+    fn from(id: RelationId) -> Self {
+        Self::Relation(id)
+    }
+}
+
+impl From<&ApplicationName> for Entity {
+    fn from(name: &ApplicationName) -> Self {
+        Self::Application(name.clone())
+    }
+}
+
 impl fmt::Display for Entity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Machine(id) => write!(f, "machine {id}"),
+            Self::Unit(id) => write!(f, "unit {id}"),
+            Self::Relation(id) => write!(f, "relation {id}"),
+            Self::Application(name) => write!(f, "application {name}"),
         }
     }
 }

@@ -1,10 +1,10 @@
 //! What agents say about themselves. The engine stores statuses, and never acts on one.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use super::text::worded_enum;
+use super::{Entity, FleetError};
 use crate::store::Timestamp;
 
 /// A status value with its message, and the time since which both have held.
@@ -50,33 +50,7 @@ impl<S: Copy + PartialEq> Status<S> {
     }
 }
 
-/// Declares an enum of status values, each with the word that it prints and serializes as.
-macro_rules! status_values {
-    ($(#[$doc:meta])* $name:ident { $($(#[$value_doc:meta])* $value:ident = $word:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        #[non_exhaustive]
-        pub enum $name {
-            $($(#[$value_doc])* #[serde(rename = $word)] $value,)*
-        }
-
-        impl $name {
-            pub(super) fn word(self) -> &'static str {
-                match self {
-                    $(Self::$value => $word,)*
-                }
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(self.word())
-            }
-        }
-    };
-}
-
-status_values! {
+worded_enum! {
     /// The status of a machine's agent.
     MachineStatus {
         /// Not yet running. It can be set only while the machine is unprovisioned.
@@ -90,7 +64,7 @@ status_values! {
     }
 }
 
-status_values! {
+worded_enum! {
     /// The status of a machine's instance, as its cloud gives it.
     InstanceStatus {
         /// Not yet asked for.
@@ -105,5 +79,53 @@ status_values! {
         Error = "error",
         /// The cloud does not say.
         Unknown = "unknown",
+    }
+}
+
+worded_enum! {
+    /// The status of a unit's agent.
+    AgentStatus {
+        /// Waiting for a machine. It can be set only while the unit is unassigned.
+        Allocating = "allocating",
+        /// With nothing to do.
+        Idle = "idle",
+        /// Running a hook.
+        Executing = "executing",
+        /// Restarting its machine.
+        Rebooting = "rebooting",
+        /// The agent itself has broken down.
+        Failed = "failed",
+        /// In need of an operator. It needs a message, and shows as the workload's status.
+        Error = "error",
+    }
+}
+
+worded_enum! {
+    /// The status of the software that a unit or an application runs. A greater one is worse.
+    WorkloadStatus {
+        /// It has not said.
+        Unknown = "unknown",
+        /// It has been shut down for good.
+        Terminated = "terminated",
+        /// It is in service.
+        Active = "active",
+        /// It is waiting for something that will come by itself.
+        Waiting = "waiting",
+        /// It is busy setting itself up.
+        Maintenance = "maintenance",
+        /// It needs an operator.
+        Blocked = "blocked",
+        /// The unit's agent is in error. This cannot be set directly.
+        Error = "error",
+    }
+}
+
+impl WorkloadStatus {
+    pub(super) fn require_settable(self, entity: impl Into<Entity>) -> Result<(), FleetError> {
+        if self != Self::Error {
+            return Ok(());
+        }
+        let reason = "only an agent's status can be set to that";
+        Err(FleetError::invalid_status(entity, self.word(), reason))
     }
 }

@@ -1,7 +1,7 @@
 //! Ready-made watchers for those who serve machines and units.
 
 use super::State;
-use crate::fleet::{Machine, MachineId};
+use crate::fleet::{Agent, Machine, MachineId, UnitId};
 use crate::watch::{Subscription, Watcher};
 
 impl State {
@@ -15,5 +15,20 @@ impl State {
     /// just become empty. Statuses do not wake it. Its rows are [`Machine`]s.
     pub fn watch_provisioning(&self) -> Watcher {
         self.watch_built_in(|view| Subscription::index(view, Machine::BY_STAGE))
+    }
+
+    /// Wakes a unit's agent whenever the unit may have a hook to claim, and when it is removed.
+    /// After each event, [claim](crate::Transaction::claim_hook) and report until there is none.
+    /// Its rows are the engine's own, and are not meant to be read.
+    pub fn watch_hooks(&self, unit: &UnitId) -> Watcher {
+        self.watch_built_in(|view| Subscription::key::<Agent>(view, unit.clone()))
+    }
+
+    /// Wakes a worker whenever a unit joins or leaves
+    /// [`units_with_hook_due`](crate::View::units_with_hook_due). After each event,
+    /// [claim](crate::Transaction::claim_hooks) until there is none. Its rows are the engine's
+    /// own, and are not meant to be read.
+    pub fn watch_due_hooks(&self) -> Watcher {
+        self.watch_built_in(|view| Subscription::index(view, Agent::DUE))
     }
 }

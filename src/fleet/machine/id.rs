@@ -7,7 +7,7 @@ use std::sync::Arc;
 use smol_str::{SmolStr, SmolStrBuilder, format_smolstr};
 
 use crate::fleet::FleetError;
-use crate::fleet::text::{Syntax, as_text, number};
+use crate::fleet::text::{Syntax, as_str, as_text, number};
 
 /// How deeply containers may nest. An id holds all its ancestors, so this keeps it small.
 const MAX_DEPTH: usize = 16;
@@ -138,14 +138,6 @@ pub(super) fn container_type(text: &str) -> Result<SmolStr, FleetError> {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct InstanceId(SmolStr);
 
-impl InstanceId {
-    /// The id as text.
-    #[must_use]
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
 impl FromStr for InstanceId {
     type Err = FleetError;
 
@@ -158,22 +150,5 @@ impl FromStr for InstanceId {
     }
 }
 
-impl AsRef<str> for InstanceId {
-    fn as_ref(&self) -> &str {
-        &self.0
-    }
-}
-
-impl PartialEq<&str> for InstanceId {
-    fn eq(&self, other: &&str) -> bool {
-        self.0 == *other
-    }
-}
-
-impl fmt::Display for InstanceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
-    }
-}
-
+as_str!(InstanceId);
 as_text!(InstanceId);

@@ -50,7 +50,6 @@ pub struct Machine {
     supported_containers: Option<Vec<SmolStr>>,
     /// Counted here so that the row changes, and wakes the provisioner, when the last one goes.
     pub(super) units: u64,
-    pub(super) containers: u64,
 }
 
 impl Machine {

@@ -3,6 +3,7 @@
 use super::id::container_type;
 use super::{InstanceId, Machine, MachineId, MachineSpec, Nonce};
 use crate::Error;
+use crate::fleet::cascade::held;
 use crate::fleet::{FleetError, InstanceStatus, Life, MachineStatus, Status};
 use crate::store::Transaction;
 
@@ -32,7 +33,6 @@ impl Transaction<'_> {
                 instance_status: Status::new(InstanceStatus::Pending, "", now),
                 supported_containers: None,
                 units: 0,
-                containers: 0,
             })?;
             Ok(id)
         })
@@ -88,9 +88,14 @@ impl Transaction<'_> {
             let holder = holder.id.clone();
             return Err(FleetError::InstanceInUse { instance, holder }.into());
         }
-        self.modify(id, |machine: &mut Machine| {
-            machine.instance = Some(instance);
-            machine.nonce_digest = Some(nonce.digest());
+        self.cascade(|tx| {
+            for unit in held(tx.units_on(id)) {
+                tx.touch(unit.id());
+            }
+            tx.modify(id, |machine: &mut Machine| {
+                machine.instance = Some(instance);
+                machine.nonce_digest = Some(nonce.digest());
+            })
         })
     }
 
@@ -159,7 +164,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// Counts one more container in `parent`, and issues its id.
+    /// Issues the id of a new container in `parent`, if it takes one.
     fn admit_container(&mut self, parent: &MachineId, kind: &str) -> Result<MachineId, Error> {
         let kind = container_type(kind)?;
         let host = self.machine(parent)?;
@@ -168,9 +173,6 @@ impl Transaction<'_> {
             let (parent, kind) = (parent.clone(), kind.into());
             return Err(FleetError::UnsupportedContainer { parent, kind }.into());
         }
-        self.modify(parent, |host: &mut Machine| {
-            host.containers = host.containers.saturating_add(1);
-        })?;
         let number = self.issue(&parent.container_counter(&kind))?;
         Ok(parent.container(kind, number)?)
     }

@@ -87,7 +87,7 @@ impl Stage {
         match machine.life {
             Life::Alive if provisioned => Self::Provisioned,
             Life::Alive => Self::Unprovisioned,
-            Life::Dying if machine.units == 0 && machine.containers == 0 => Self::Drained,
+            Life::Dying if machine.units == 0 => Self::Drained,
             Life::Dying => Self::Draining,
             Life::Dead => Self::Dead,
         }

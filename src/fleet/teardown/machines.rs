@@ -1,8 +1,9 @@
-//! How everything ends: destroying, forcing and removing.
+//! How machines end. Unlike everything else they are seen Dead, while their instances stop.
 
-use super::{FleetError, Life, Machine, MachineId};
 use crate::Error;
-use crate::store::{Record, Transaction, View};
+use crate::fleet::cascade::{Cascade, held};
+use crate::fleet::{Entity, FleetError, Life, Machine, MachineId};
+use crate::store::{Transaction, View};
 
 impl Transaction<'_> {
     /// Makes a machine Dying. Once its units are gone, the provisioner's plan takes it from
@@ -17,6 +18,8 @@ impl Transaction<'_> {
         if self.machine_is_before(id, Life::Dying)? {
             self.require_no_container(ACTION, id)?;
             self.require_another_controller(ACTION, id)?;
+            let alive = self.units_on(id).find(|unit| unit.life.is_alive());
+            require_vacant(ACTION, id, alive.map(|unit| unit.id()))?;
             self.modify(id, |machine: &mut Machine| machine.life = Life::Dying)?;
         }
         Ok(())
@@ -33,11 +36,12 @@ impl Transaction<'_> {
             return Ok(());
         }
         self.require_another_controller("force", id)?;
-        let containers: Vec<_> = self.containers(id).map(|row| row.key()).collect();
-        self.atomically(|tx| {
-            for container in containers.iter().rev() {
-                tx.erase_machine(container)?;
+        self.cascade(|tx| {
+            for container in held(tx.containers(id)) {
+                tx.evict_units_on(container.id())?;
+                tx.erase::<Machine>(container.id())?;
             }
+            tx.evict_units_on(id)?;
             tx.modify(id, |machine: &mut Machine| machine.life = Life::Dead)
         })
     }
@@ -52,6 +56,7 @@ impl Transaction<'_> {
         const ACTION: &str = "mark as dead";
         if self.machine_is_before(id, Life::Dead)? {
             self.require_another_controller(ACTION, id)?;
+            require_vacant(ACTION, id, self.units_on(id).next().map(|unit| unit.id()))?;
             self.require_no_container(ACTION, id)?;
             self.modify(id, |machine: &mut Machine| machine.life = Life::Dead)?;
         }
@@ -68,16 +73,13 @@ impl Transaction<'_> {
             let machine = id.clone();
             return Err(FleetError::NotDead { machine }.into());
         }
-        self.atomically(|tx| tx.erase_machine(id))
+        self.erase::<Machine>(id).map(drop)
     }
+}
 
-    fn erase_machine(&mut self, id: &MachineId) -> Result<(), Error> {
-        match self.erase::<Machine>(id)?.and_then(|_| id.parent()) {
-            Some(parent) => self.modify(&parent, |parent: &mut Machine| {
-                parent.containers = parent.containers.saturating_sub(1);
-            }),
-            None => Ok(()),
-        }
+impl Cascade<'_, '_> {
+    fn evict_units_on(&mut self, id: &MachineId) -> Result<(), Error> {
+        (held(self.units_on(id)).iter()).try_for_each(|unit| self.evict_unit(unit.id()))
     }
 }
 
@@ -88,13 +90,7 @@ impl View {
     }
 
     fn require_no_container(&self, action: &'static str, id: &MachineId) -> Result<(), FleetError> {
-        self.containers(id).next().map_or(Ok(()), |container| {
-            Err(FleetError::MachineOccupied {
-                action,
-                machine: id.clone(),
-                occupant: container.id().into(),
-            })
-        })
+        require_vacant(action, id, self.containers(id).next().map(|row| row.id()))
     }
 
     /// Refuses if there are Alive controllers, and all are this machine or containers in it.
@@ -110,4 +106,18 @@ impl View {
         }
         Ok(())
     }
+}
+
+fn require_vacant(
+    action: &'static str,
+    id: &MachineId,
+    occupant: Option<impl Into<Entity>>,
+) -> Result<(), FleetError> {
+    occupant.map_or(Ok(()), |occupant| {
+        Err(FleetError::MachineOccupied {
+            action,
+            machine: id.clone(),
+            occupant: occupant.into(),
+        })
+    })
 }

@@ -1,0 +1,104 @@
+//! How far a unit has got with its hooks, and whether it has one to claim.
+
+use serde::{Deserialize, Serialize};
+
+use super::choice::next_hook;
+use super::{Hook, HookKind};
+use crate::Error;
+use crate::fleet::cascade::Cascade;
+use crate::fleet::{RelationId, UnitId};
+use crate::store::{Index, Indexes, Record, View};
+
+/// A unit's own record of its hooks. It changes whenever the unit gains a hook to claim, so
+/// watching this row misses none.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Agent {
+    unit: UnitId,
+    pub(super) progress: Progress,
+    /// How many hooks it has claimed, which numbers the next.
+    pub(super) claims: u64,
+    /// The counterpart that it has just joined.
+    pub(super) owed_change: Option<(RelationId, UnitId)>,
+    /// The last term of leadership that it was told of.
+    pub(super) told_term: Option<u64>,
+    /// While it has a hook to claim, the revision since which it has had one.
+    pub(super) due_since: Option<u64>,
+}
+
+/// The last of its own hooks that a unit has finished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Progress {
+    New,
+    Installed,
+    Started,
+    Stopped,
+    Removed,
+}
+
+impl Agent {
+    /// Longest waiting first, so that busy units cannot starve the others.
+    pub(crate) const DUE: Index<Self, u64> = Index::optional("due", |agent| agent.due_since);
+
+    pub(in crate::fleet) fn new(unit: &UnitId) -> Self {
+        Self {
+            unit: unit.clone(),
+            progress: Progress::New,
+            claims: 0,
+            owed_change: None,
+            told_term: None,
+            due_since: None,
+        }
+    }
+
+    /// Whether the unit has a hook that is due, in flight or failed.
+    pub(in crate::fleet) fn is_busy(view: &View, unit: &UnitId) -> bool {
+        view.peek::<Hook>(unit).is_some()
+            || (view.peek::<Self>(unit)).is_some_and(|agent| agent.due_since.is_some())
+    }
+}
+
+impl Record for Agent {
+    const TABLE: &'static str = "unit_agents";
+    const PRIVATE: bool = true;
+    type Key = UnitId;
+
+    fn key(&self) -> UnitId {
+        self.unit.clone()
+    }
+
+    fn indexes(indexes: &mut Indexes<Self>) {
+        indexes.add(Self::DUE);
+    }
+}
+
+impl Cascade<'_, '_> {
+    /// Brings the list of units with work up to date for one unit.
+    pub(in crate::fleet) fn update_due(&mut self, unit: &UnitId) -> Result<(), Error> {
+        let due_since = next_hook(self, unit).map(|_| self.revision().get());
+        match self.peek::<Agent>(unit) {
+            Some(agent) if agent.due_since.is_some() != due_since.is_some() => {
+                self.modify(unit, |agent: &mut Agent| agent.due_since = due_since)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl View {
+    /// The hook that a unit would get if it claimed one now. There is none while one is in flight
+    /// or has failed. A view has no clock, so it takes an overdue [lease](Self::lease) as held.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`](crate::FleetError::NotFound) if there is no such unit.
+    pub fn next_hook(&self, unit: &UnitId) -> Result<Option<HookKind>, Error> {
+        self.unit(unit)?;
+        Ok(next_hook(self, unit))
+    }
+
+    /// The units that have a hook to claim, the longest waiting first. It passes over no others.
+    pub fn units_with_hook_due(&self) -> impl Iterator<Item = &UnitId> {
+        self.lookup_range(Agent::DUE, ..).map(|agent| &agent.unit)
+    }
+}

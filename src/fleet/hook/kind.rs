@@ -1,0 +1,135 @@
+//! The hooks that there are.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::fleet::{ApplicationName, RelationId, UnitId};
+
+/// What a hook tells its unit. It prints as its [name](Self::name) and what it is about, as in
+/// `start`, `created db` or `joined db/1`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum HookKind {
+    /// The unit's machine is provisioned. This comes first.
+    Install,
+    /// The unit has entered a relation, and can read and write settings in it.
+    Created {
+        /// The relation.
+        relation: RelationId,
+        /// The remote application.
+        application: ApplicationName,
+    },
+    /// The unit has begun a term as its application's leader.
+    LeaderElected,
+    /// The unit is to start. Others see it only after this.
+    Start,
+    /// A remote unit has appeared. The unit's very next hook is `Changed` for it.
+    Joined {
+        /// The relation.
+        relation: RelationId,
+        /// The remote unit.
+        unit: UnitId,
+    },
+    /// A remote unit's settings are new to this unit.
+    Changed {
+        /// The relation.
+        relation: RelationId,
+        /// The remote unit.
+        unit: UnitId,
+    },
+    /// The remote application's settings are new to this unit. Its name is also `changed`.
+    ApplicationChanged {
+        /// The relation.
+        relation: RelationId,
+        /// The remote application.
+        application: ApplicationName,
+    },
+    /// The unit and a remote unit that it had joined have parted.
+    Departed {
+        /// The relation.
+        relation: RelationId,
+        /// The remote unit.
+        unit: UnitId,
+        /// Which of the two is going: the local unit if it is Dying, and otherwise the remote one.
+        departing: UnitId,
+    },
+    /// The unit is leaving a relation. Peer relations have no such hook.
+    Broken {
+        /// The relation.
+        relation: RelationId,
+        /// The remote application.
+        application: ApplicationName,
+    },
+    /// The unit had started, and is to stop.
+    Stop,
+    /// The unit had installed, and is to clean up. This comes last.
+    Remove,
+}
+
+impl HookKind {
+    /// The hook's name, such as `leader-elected` or `joined`.
+    #[must_use]
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Install => "install",
+            Self::Created { .. } => "created",
+            Self::LeaderElected => "leader-elected",
+            Self::Start => "start",
+            Self::Joined { .. } => "joined",
+            Self::Changed { .. } | Self::ApplicationChanged { .. } => "changed",
+            Self::Departed { .. } => "departed",
+            Self::Broken { .. } => "broken",
+            Self::Stop => "stop",
+            Self::Remove => "remove",
+        }
+    }
+
+    /// The relation, for a relation hook.
+    #[must_use]
+    pub fn relation(&self) -> Option<RelationId> {
+        match self {
+            Self::Created { relation, .. }
+            | Self::Joined { relation, .. }
+            | Self::Changed { relation, .. }
+            | Self::ApplicationChanged { relation, .. }
+            | Self::Departed { relation, .. }
+            | Self::Broken { relation, .. } => Some(*relation),
+            Self::Install | Self::LeaderElected | Self::Start | Self::Stop | Self::Remove => None,
+        }
+    }
+
+    /// The remote application, for a relation hook. Among peers it is the unit's own.
+    #[must_use]
+    pub fn remote_application(&self) -> Option<&ApplicationName> {
+        match self {
+            Self::Created { application, .. }
+            | Self::ApplicationChanged { application, .. }
+            | Self::Broken { application, .. } => Some(application),
+            _ => self.remote_unit().map(UnitId::application),
+        }
+    }
+
+    /// The remote unit, for a hook that is about one.
+    #[must_use]
+    pub fn remote_unit(&self) -> Option<&UnitId> {
+        match self {
+            Self::Joined { unit, .. }
+            | Self::Changed { unit, .. }
+            | Self::Departed { unit, .. } => Some(unit),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for HookKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.name();
+        match (self.remote_unit(), self.remote_application()) {
+            (Some(unit), _) => f.pad(&format!("{name} {unit}")),
+            (_, Some(application)) => f.pad(&format!("{name} {application}")),
+            _ => f.pad(name),
+        }
+    }
+}

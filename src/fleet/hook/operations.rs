@@ -1,0 +1,207 @@
+//! Claiming, reporting and resolving hooks.
+
+use super::agent::Progress;
+use super::choice::next_hook;
+use super::{Agent, Hook, HookId, HookKind, HookOutcome};
+use crate::Error;
+use crate::fleet::cascade::{Cascade, held};
+use crate::fleet::relation::{Bag, Member, Owner, Phase};
+use crate::fleet::{FleetError, RelationId, UnitId};
+use crate::store::{Row, Transaction};
+
+impl Transaction<'_> {
+    /// Claims a unit's next hook, which is then in flight until it is
+    /// [reported](Self::report_hook). There is none if nothing is due, and while another is in
+    /// flight or has failed.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`] if there is no such unit, which tells its agent that it is done.
+    pub fn claim_hook(&mut self, unit: &UnitId) -> Result<Option<Hook>, Error> {
+        self.unit(unit)?;
+        self.cascade(|tx| tx.claim_next_hook(unit))
+    }
+
+    /// Claims the next hook of up to `limit` units, the longest waiting first. Fewer than `limit`
+    /// means that no other is due.
+    ///
+    /// # Errors
+    ///
+    /// None are expected in a state that only this crate's operations have written.
+    pub fn claim_hooks(&mut self, limit: usize) -> Result<Vec<Hook>, Error> {
+        self.atomically(|tx| {
+            let mut hooks = Vec::new();
+            // A claim can give a new subordinate work, or find that a lease has lapsed. Either
+            // way it takes its own unit off the list.
+            loop {
+                let due = tx.units_with_hook_due().take(limit - hooks.len());
+                let due: Vec<_> = due.cloned().collect();
+                if due.is_empty() {
+                    return Ok(hooks);
+                }
+                for unit in &due {
+                    hooks.extend(tx.cascade(|tx| tx.claim_next_hook(unit))?);
+                }
+            }
+        })
+    }
+
+    /// Ends a hook in flight. Its writes commit with it, or not at all.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::HookNotInFlight`] for a second report, or one for a unit that was forced.
+    /// Those of [`set_unit_settings`](Self::set_unit_settings) and
+    /// [`set_application_settings`](Self::set_application_settings) refuse the whole report, and
+    /// the hook stays in flight.
+    pub fn report_hook(&mut self, id: &HookId, outcome: HookOutcome) -> Result<(), Error> {
+        let hook = self.hook_in_flight(&id.unit).filter(|hook| hook.id == *id);
+        let hook = hook.ok_or_else(|| FleetError::HookNotInFlight { hook: id.clone() })?;
+        if outcome.failure.is_some() {
+            return self.modify(&id.unit, |hook: &mut Hook| hook.failure = outcome.failure);
+        }
+        self.cascade(|tx| {
+            for (relation, writes) in outcome.application_writes {
+                tx.write_application_settings(&id.unit, relation, writes)?;
+            }
+            for (relation, writes) in outcome.unit_writes {
+                tx.write_unit_settings(&id.unit, relation, writes)?;
+            }
+            tx.finish_hook(&hook)
+        })
+    }
+
+    /// Forgets a failed hook, so that its unit's next one is chosen afresh. That is the same hook
+    /// again unless something has changed.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::HookNotFailed`] unless this hook is blocking its unit.
+    pub fn retry_hook(&mut self, id: &HookId) -> Result<(), Error> {
+        self.require_failed_hook(id)?;
+        self.cascade(|tx| tx.release_hook(&id.unit))
+    }
+
+    /// Counts a failed hook as having succeeded without writes.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::HookNotFailed`] unless this hook is blocking its unit.
+    pub fn skip_hook(&mut self, id: &HookId) -> Result<(), Error> {
+        let hook = self.require_failed_hook(id)?;
+        self.cascade(|tx| tx.finish_hook(&hook))
+    }
+
+    fn require_failed_hook(&self, id: &HookId) -> Result<Row<Hook>, FleetError> {
+        let hook = self.failed_hook(&id.unit).filter(|hook| hook.id == *id);
+        hook.ok_or_else(|| FleetError::HookNotFailed { hook: id.clone() })
+    }
+}
+
+impl Cascade<'_, '_> {
+    fn claim_next_hook(&mut self, unit: &UnitId) -> Result<Option<Hook>, Error> {
+        self.touch(unit);
+        if self.lease_held_by(unit).is_some() {
+            self.end_lease_if_overdue(unit.application())?;
+        }
+        let Some(kind) = next_hook(self, unit) else {
+            return Ok(None);
+        };
+        if let HookKind::Created { relation, .. } = kind {
+            let member = self.member(unit, relation)?;
+            self.enter(&member)?;
+        }
+        let mut id = HookId {
+            unit: unit.clone(),
+            number: 0,
+        };
+        self.modify(unit, |agent: &mut Agent| {
+            id.number = agent.claims;
+            agent.claims = agent.claims.wrapping_add(1);
+            agent.due_since = None;
+        })?;
+        let hook = Hook {
+            id,
+            delivers: self.latest_for(unit, &kind),
+            kind,
+            failure: None,
+        };
+        self.write(hook.clone())?;
+        Ok(Some(hook))
+    }
+
+    /// The version or the term that a hook tells of if it is claimed now.
+    fn latest_for(&self, unit: &UnitId, kind: &HookKind) -> u64 {
+        match kind.clone() {
+            HookKind::Changed { relation, unit } => Bag::version(self, relation, Owner::Unit(unit)),
+            HookKind::ApplicationChanged {
+                relation,
+                application,
+            } => Bag::version(self, relation, Owner::Application(application)),
+            HookKind::LeaderElected => self.lease_held_by(unit).map_or(0, |lease| lease.term()),
+            _ => 0,
+        }
+    }
+
+    /// Records that a hook has succeeded.
+    fn finish_hook(&mut self, hook: &Hook) -> Result<(), Error> {
+        let unit = hook.unit();
+        self.release_hook(unit)?;
+        self.modify(unit, |agent: &mut Agent| match &hook.kind {
+            HookKind::Install => agent.progress = Progress::Installed,
+            HookKind::Start => agent.progress = Progress::Started,
+            HookKind::Stop => agent.progress = Progress::Stopped,
+            HookKind::Remove => agent.progress = Progress::Removed,
+            HookKind::LeaderElected => agent.told_term = Some(hook.delivers),
+            HookKind::Joined { relation, unit } => {
+                agent.owed_change = Some((*relation, unit.clone()));
+            }
+            _ => agent.owed_change = None,
+        })?;
+        match hook.kind.relation() {
+            Some(relation) => self.finish_relation_hook(hook, &*self.member(unit, relation)?),
+            None if hook.kind == HookKind::Start => {
+                let waiting = Member::of_unit(self, unit).filter(|m| m.phase == Phase::Created);
+                (held(waiting).iter()).try_for_each(|member| self.reveal(member))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn finish_relation_hook(&mut self, hook: &Hook, member: &Member) -> Result<(), Error> {
+        match &hook.kind {
+            HookKind::Created { .. } => self.finish_created(member),
+            HookKind::Joined { unit, .. } => self.record_joined(member, unit),
+            HookKind::Changed { unit, .. } => self.record_changed(member, unit, hook.delivers),
+            HookKind::ApplicationChanged { .. } => {
+                self.record_news_delivered(member, hook.delivers)
+            }
+            HookKind::Departed { unit, .. } => self.record_departed(member, unit),
+            HookKind::Broken { .. } => self.leave(member),
+            _ => Ok(()),
+        }
+    }
+
+    fn finish_created(&mut self, member: &Member) -> Result<(), Error> {
+        let is_ending = !self.unit(&member.unit)?.life.is_alive()
+            || !self.relation(member.relation)?.life.is_alive();
+        let progress = self.peek::<Agent>(&member.unit).map(|agent| agent.progress);
+        match progress {
+            _ if is_ending => self.set_phase(member, Phase::Ending),
+            Some(Progress::Started) => self.reveal(member),
+            _ => self.set_phase(member, Phase::Created),
+        }
+    }
+
+    fn release_hook(&mut self, unit: &UnitId) -> Result<(), Error> {
+        self.touch(unit);
+        self.erase::<Hook>(unit).map(drop)
+    }
+
+    fn member(&self, unit: &UnitId, relation: RelationId) -> Result<Row<Member>, FleetError> {
+        self.get(&(unit.clone(), relation)).ok_or_else(|| {
+            let unit = unit.clone();
+            FleetError::NotInScope { unit, relation }
+        })
+    }
+}

@@ -1,0 +1,214 @@
+//! Adding relations: which endpoints match, and which pair a caller means.
+
+use super::{Ends, Relation, RelationId};
+use crate::Error;
+use crate::fleet::cascade::Cascade;
+use crate::fleet::{
+    Application, ApplicationName, Endpoint, EndpointId, FleetError, Life, Role, Scope,
+};
+use crate::store::{Row, Transaction, View};
+
+impl Transaction<'_> {
+    /// Relates two applications, each given as `application` or `application:endpoint`, in either
+    /// order. Endpoints that are left out are inferred.
+    ///
+    /// # Errors
+    ///
+    /// A [`FleetError`] for a malformed name or an application that is missing or not Alive, and
+    /// [`UnknownEndpoint`](FleetError::UnknownEndpoint),
+    /// [`NoMatchingEndpoints`](FleetError::NoMatchingEndpoints),
+    /// [`AmbiguousRelation`](FleetError::AmbiguousRelation) with the candidates,
+    /// [`RelationExists`](FleetError::RelationExists) even if it is Dying,
+    /// [`EndpointFull`](FleetError::EndpointFull) or
+    /// [`NoSubordinate`](FleetError::NoSubordinate).
+    pub fn add_relation(
+        &mut self,
+        one: impl AsRef<str>,
+        other: impl AsRef<str>,
+    ) -> Result<RelationId, Error> {
+        let one = Side::read(self, one.as_ref())?;
+        let other = Side::read(self, other.as_ref())?;
+        let pair = Pair::infer(&one, &other)?;
+        pair.check(self)?;
+        let (requirer, provider) = pair.ids();
+        self.cascade(|tx| {
+            let id = RelationId(tx.issue(RelationId::COUNTER)?);
+            tx.create_relation(Relation {
+                id,
+                life: Life::Alive,
+                endpoints: Ends::Pair { requirer, provider },
+                interface: pair.provider.endpoint.interface().into(),
+                scope: pair.scope(),
+                principal: pair.principal().cloned(),
+            })?;
+            Ok(id)
+        })
+    }
+}
+
+impl Cascade<'_, '_> {
+    pub(in crate::fleet) fn add_peer_relation(
+        &mut self,
+        application: &ApplicationName,
+        peer: &Endpoint,
+    ) -> Result<(), Error> {
+        let id = RelationId(self.issue(RelationId::COUNTER)?);
+        self.create_relation(Relation {
+            id,
+            life: Life::Alive,
+            endpoints: Ends::Peer(EndpointId::new(application, peer.name())),
+            interface: peer.interface().into(),
+            scope: Scope::Global,
+            principal: None,
+        })
+    }
+
+    fn create_relation(&mut self, relation: Relation) -> Result<(), Error> {
+        self.invite_its_units(&relation)?;
+        self.write(relation)
+    }
+}
+
+/// One side of a relation, as a caller names it.
+struct Side<'a> {
+    text: &'a str,
+    application: Row<Application>,
+    named: Option<EndpointId>,
+}
+
+impl<'a> Side<'a> {
+    fn read(view: &View, text: &'a str) -> Result<Self, Error> {
+        let named: Option<EndpointId> = text.contains(':').then(|| text.parse()).transpose()?;
+        let application = match &named {
+            Some(endpoint) => view.application(endpoint.application())?,
+            None => view.application(&text.parse()?)?,
+        };
+        let side = Self {
+            text,
+            application,
+            named,
+        };
+        if let Some(endpoint) = (side.named.clone()).filter(|_| side.ends().next().is_none()) {
+            return Err(FleetError::UnknownEndpoint { endpoint }.into());
+        }
+        Ok(side)
+    }
+
+    /// The endpoints that the caller may mean.
+    fn ends(&self) -> impl Iterator<Item = End<'_>> {
+        let application = &*self.application;
+        (application.endpoints().iter())
+            .filter(|endpoint| (self.named.as_ref()).is_none_or(|id| id.name() == endpoint.name()))
+            .map(move |endpoint| End {
+                application,
+                endpoint,
+            })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct End<'a> {
+    application: &'a Application,
+    endpoint: &'a Endpoint,
+}
+
+impl End<'_> {
+    fn id(self) -> EndpointId {
+        EndpointId::new(self.application.name(), self.endpoint.name())
+    }
+
+    fn require_room(self, view: &View) -> Result<(), FleetError> {
+        let Some(limit) = self.endpoint.limit() else {
+            return Ok(());
+        };
+        let endpoint = self.id();
+        if view.lookup(Relation::BY_ENDPOINT, &endpoint).count() < limit as usize {
+            return Ok(());
+        }
+        Err(FleetError::EndpointFull { endpoint, limit })
+    }
+}
+
+/// Two endpoints that match.
+#[derive(Clone, Copy)]
+struct Pair<'a> {
+    requirer: End<'a>,
+    provider: End<'a>,
+}
+
+impl<'a> Pair<'a> {
+    fn of(one: End<'a>, other: End<'a>) -> Option<Self> {
+        let (requirer, provider) = match (one.endpoint.role(), other.endpoint.role()) {
+            (Role::Requirer, Role::Provider) => (one, other),
+            (Role::Provider, Role::Requirer) => (other, one),
+            _ => return None,
+        };
+        let matches = one.application.name() != other.application.name()
+            && one.endpoint.interface() == other.endpoint.interface();
+        matches.then_some(Self { requirer, provider })
+    }
+
+    fn infer(one: &'a Side<'_>, other: &'a Side<'_>) -> Result<Self, FleetError> {
+        let (impossible, possible): (Vec<_>, Vec<_>) = (one.ends())
+            .flat_map(|end| other.ends().filter_map(move |facing| Self::of(end, facing)))
+            .partition(|pair| pair.lacks_subordinate());
+        match (possible.as_slice(), impossible.as_slice()) {
+            // An impossible pair goes on to be refused for its own, clearer reason.
+            ([pair], _) | ([], [pair, ..]) => Ok(*pair),
+            ([], []) => Err(FleetError::NoMatchingEndpoints {
+                one: one.text.into(),
+                other: other.text.into(),
+            }),
+            (several, _) => Err(FleetError::AmbiguousRelation {
+                candidates: several.iter().map(|pair| pair.ids()).collect(),
+            }),
+        }
+    }
+
+    fn check(self, view: &View) -> Result<(), FleetError> {
+        for End { application, .. } in self.ends() {
+            (application.life).require_alive("relate", application.name())?;
+        }
+        let (requirer, provider) = self.ids();
+        let ends = Ends::Pair { requirer, provider };
+        if let Some(existing) = view.lookup(Relation::BY_ENDS, &ends).next() {
+            return Err(FleetError::RelationExists {
+                relation: existing.id,
+                endpoints: existing.to_string(),
+                life: existing.life,
+            });
+        }
+        (self.ends().into_iter()).try_for_each(|end| end.require_room(view))?;
+        if self.lacks_subordinate() {
+            let (requirer, provider) = self.ids();
+            return Err(FleetError::NoSubordinate { requirer, provider });
+        }
+        Ok(())
+    }
+
+    fn ends(self) -> [End<'a>; 2] {
+        [self.requirer, self.provider]
+    }
+
+    fn ids(self) -> (EndpointId, EndpointId) {
+        (self.requirer.id(), self.provider.id())
+    }
+
+    fn scope(self) -> Scope {
+        match self.ends().map(|end| end.endpoint.scope()) {
+            [Scope::Global, Scope::Global] => Scope::Global,
+            _ => Scope::Container,
+        }
+    }
+
+    fn lacks_subordinate(self) -> bool {
+        self.scope() == Scope::Container
+            && !(self.ends().iter()).any(|end| end.application.is_subordinate())
+    }
+
+    fn principal(self) -> Option<&'a ApplicationName> {
+        let mut applications = self.ends().into_iter().map(|end| end.application);
+        let principal = applications.find(|application| !application.is_subordinate());
+        (principal.filter(|_| self.scope() == Scope::Container)).map(Application::name)
+    }
+}
