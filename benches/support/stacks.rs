@@ -1,0 +1,78 @@
+//! Stacks of any size in three shapes, and a host that answers at once.
+
+use orchstate::{
+    ActionKind, Expr, Outcome, Phase, ResourceSpec, StackId, StackSpec, State, Template,
+};
+
+#[derive(Clone, Copy)]
+pub enum Shape {
+    /// Each resource refers to the one before it.
+    Chain,
+    /// The last resource refers to all the others.
+    Wide,
+    /// Each resource refers to its parent in a binary tree.
+    Tree,
+}
+
+impl Shape {
+    pub const ALL: [(Self, &str); 3] = [
+        (Self::Chain, "chain"),
+        (Self::Wide, "wide"),
+        (Self::Tree, "tree"),
+    ];
+
+    /// Every resource has `version` as a property, so another version updates them all.
+    pub fn spec(self, size: usize, version: usize) -> StackSpec {
+        let add = |template: Template, at: usize| {
+            let required = match self {
+                Self::Chain if at > 0 => at - 1..at,
+                Self::Wide if at == size - 1 => 0..at,
+                Self::Tree if at > 0 => (at - 1) / 2..(at - 1) / 2 + 1,
+                _ => 0..0,
+            };
+            let uses = Expr::list(required.map(|at| Expr::resource(format!("r{at}"))));
+            let resource = ResourceSpec::new("Thing").property("version", version);
+            template.resource(format!("r{at}"), resource.property("uses", uses))
+        };
+        StackSpec::new((0..size).fold(Template::new(), add))
+    }
+}
+
+pub fn create(state: &State, spec: StackSpec, size: usize) -> StackId {
+    let stack = state.transact(|tx| tx.create_stack("big", spec)).unwrap();
+    converge(state, &stack, size, Phase::CREATE_COMPLETE);
+    stack
+}
+
+pub fn update(state: &State, stack: &StackId, spec: StackSpec, size: usize) {
+    state.transact(|tx| tx.update_stack(stack, spec)).unwrap();
+    converge(state, stack, size, Phase::UPDATE_COMPLETE);
+}
+
+pub fn delete(state: &State, stack: &StackId, size: usize) {
+    state.transact(|tx| tx.delete_stack(stack)).unwrap();
+    converge(state, stack, size, Phase::DELETE_COMPLETE);
+}
+
+/// Claims up to 100 actions at a time, and reports each in a transaction of its own.
+fn converge(state: &State, stack: &StackId, expected: usize, end: Phase) {
+    let mut reported = 0;
+    loop {
+        let actions = state.transact(|tx| tx.claim_actions(100)).unwrap();
+        if actions.is_empty() {
+            break;
+        }
+        for action in actions {
+            let outcome = match action.kind() {
+                ActionKind::Create => Outcome::created(action.name()),
+                ActionKind::Update => Outcome::updated(),
+                ActionKind::Delete => Outcome::deleted(),
+                ActionKind::Check => Outcome::checked(),
+            };
+            (state.transact(|tx| tx.report(action.id(), outcome))).unwrap();
+            reported += 1;
+        }
+    }
+    let state = state.snapshot().stack(stack).unwrap().state();
+    assert_eq!((reported, state), (expected, end));
+}

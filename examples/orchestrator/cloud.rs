@@ -1,0 +1,50 @@
+//! A cloud that exists only in memory, and never fails.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use orchstate::{Action, ActionId, InstanceId, MachineId};
+
+#[derive(Default)]
+pub struct Cloud {
+    objects: BTreeSet<String>,
+    /// Each running instance, with the machine that it was started for.
+    instances: BTreeMap<InstanceId, MachineId>,
+    started: u64,
+}
+
+impl Cloud {
+    /// Makes an object. Asked again with the same key, it gives the same one.
+    pub fn create(&mut self, idempotency_key: &ActionId) -> String {
+        let id = format!("obj-{idempotency_key}");
+        self.objects.insert(id.clone());
+        id
+    }
+
+    pub fn delete(&mut self, id: &str) {
+        self.objects.remove(id);
+    }
+
+    pub fn attribute(&self, of: &Action, name: &str) -> String {
+        format!("{name} of {}", of.name())
+    }
+
+    pub fn object_count(&self) -> usize {
+        self.objects.len()
+    }
+
+    pub fn start(&mut self, machine: &MachineId) -> InstanceId {
+        self.started += 1;
+        let id = format!("i-{:04x}", self.started);
+        let id: InstanceId = id.parse().expect("it is not empty");
+        self.instances.insert(id.clone(), machine.clone());
+        id
+    }
+
+    pub fn stop(&mut self, instance: &InstanceId) {
+        self.instances.remove(instance);
+    }
+
+    pub fn instances(&self) -> impl Iterator<Item = (InstanceId, MachineId)> {
+        (self.instances.iter()).map(|(instance, machine)| (instance.clone(), machine.clone()))
+    }
+}

@@ -1,0 +1,49 @@
+//! Prints what a watcher of everything hears.
+
+use orchstate::{AnyChange, Error, Event, Machine, Record, Resource, Stack, State, Watcher};
+
+pub struct Narrator(Watcher);
+
+impl Narrator {
+    pub fn new(state: &State) -> Self {
+        Self(state.watch_all())
+    }
+
+    /// Prints each change since the last call, after its revision.
+    pub fn catch_up(&mut self) -> Result<(), Error> {
+        while let Some(event) = self.0.try_recv()? {
+            // The first event is a snapshot, and so is the next one after falling far behind.
+            if let Event::Snapshot(snapshot) = &event {
+                let (revision, rows) = (snapshot.revision(), snapshot.iter().count());
+                println!("{:>5}  snapshot of {rows} rows", revision.get());
+                continue;
+            }
+            for change in event.iter() {
+                tell(&change, |stack: &Stack| {
+                    (format!("stack {}", stack.name()), stack.state().to_string())
+                });
+                tell(&change, |resource: &Resource| {
+                    let name = format!("resource {}", resource.name().escape_debug());
+                    (name, resource.state().to_string())
+                });
+                tell(&change, |machine: &Machine| {
+                    let instance = machine.instance().map_or("no instance", |id| id.as_ref());
+                    let (life, status) = (machine.life(), machine.status().value());
+                    let state = format!("{life}, {status}, {instance}");
+                    (format!("machine {}", machine.id()), state)
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Prints a change to a row of `R`, given how to name one and put its state.
+fn tell<R: Record>(change: &AnyChange<'_>, describe: impl Fn(&R) -> (String, String)) {
+    let (name, state) = match change.typed::<R>().map(|change| (change.old, change.new)) {
+        Some((_, Some(new))) => describe(new),
+        Some((Some(old), None)) => (describe(old).0, "removed".into()),
+        _ => return,
+    };
+    println!("{:>5}  {name:<24} {state}", change.revision.get());
+}
