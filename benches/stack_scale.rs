@@ -25,7 +25,11 @@ fn timed<T>(work: impl FnOnce() -> T) -> (f64, T) {
 fn main() {
     // `cargo test --benches` only checks that this runs.
     let measuring = std::env::args().any(|argument| argument == "--bench");
-    let (size, updates) = if measuring { (100_000, 10_000) } else { (100, 10) };
+    let (size, updates) = if measuring {
+        (100_000, 10_000)
+    } else {
+        (100, 10)
+    };
 
     println!("{size} resources; the peak includes the host's template");
     println!("shape  create s  update s  delete s  created MB  peak MB");

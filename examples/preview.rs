@@ -19,7 +19,10 @@ fn shop(engine: &str, flavor: &str, extra: &str) -> StackSpec {
         .property("database", Expr::resource("db"));
     let dns = ResourceSpec::new("Record").property("target", Expr::resource("web"));
     let template = Template::new()
-        .resource("db", ResourceSpec::new("Database").property("engine", engine))
+        .resource(
+            "db",
+            ResourceSpec::new("Database").property("engine", engine),
+        )
         .resource("web", web)
         .resource("dns", dns)
         .resource("logs", ResourceSpec::new("Bucket"))
@@ -69,7 +72,9 @@ fn converge(state: &State, hold: impl Fn(&Action) -> bool) -> Result<Vec<Action>
 
 /// Plays a cloud in which everything but a database's engine can be changed in place.
 fn perform(state: &State, action: &Action) -> Result<(), Error> {
-    let old_engine = action.previous_properties().and_then(|old| old.get("engine"));
+    let old_engine = action
+        .previous_properties()
+        .and_then(|old| old.get("engine"));
     let (outcome, result) = match action.kind() {
         ActionKind::Create => {
             let id = format!("{}-{}", action.name(), action.resource());

@@ -84,7 +84,9 @@ impl Host {
             // The provisioner has stopped a server's instance already.
             (ActionKind::Delete, Some(_)) => Outcome::deleted(),
             (ActionKind::Delete, None) => {
-                if let Some(id) = action.physical_id() { self.cloud.delete(id); }
+                if let Some(id) = action.physical_id() {
+                    self.cloud.delete(id);
+                }
                 Outcome::deleted()
             }
         };

@@ -4,7 +4,15 @@ use orchstate::{Error, StackId, View};
 
 /// Prints the stack's state, and a line for each of its records.
 pub fn print(view: &View, id: &StackId) -> Result<(), Error> {
-    let header = ["NAME", "RECORD", "TYPE", "STATE", "PHYSICAL ID", "CURRENT", "REQUIRED BY"];
+    let header = [
+        "NAME",
+        "RECORD",
+        "TYPE",
+        "STATE",
+        "PHYSICAL ID",
+        "CURRENT",
+        "REQUIRED BY",
+    ];
     let mut lines = vec![header.map(String::from)];
     for resource in view.resources(id)? {
         let cells = [
