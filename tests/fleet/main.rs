@@ -1,7 +1,17 @@
 //! Machines, applications, relations and hooks, through the public API.
 
+#[path = "../support/mod.rs"]
+mod support;
+
 mod applications;
+mod damage;
 mod faults;
+mod histories;
 mod hooks;
 mod machines;
+mod provisioners;
+mod relations;
+mod settings;
+mod teardown;
+mod watchers;
 mod world;

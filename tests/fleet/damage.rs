@@ -1,0 +1,101 @@
+//! A restored image runs no rules, so the tables may disagree. Operations must still end, with an
+//! answer or an error.
+
+use std::sync::LazyLock;
+
+use orchstate::{HookOutcome, State};
+use proptest::prelude::*;
+use proptest::sample::Index;
+
+use crate::support;
+use crate::world::*;
+
+/// The length of a frame's header, whose last 16 bytes are a length and two checksums.
+const HEADER: usize = 24;
+
+/// The frames of an image with rows of every kind, caught in the middle of things.
+static FRAMES: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
+    let (world, relation) = World::with_logged_db(3);
+    world.deploy(with_peers(requirer("web")), 2);
+    world.relate("db", "web");
+    world.settle();
+    world.lead("log/0");
+    world.announce("log/0", relation, "news");
+    world.ok(|tx| tx.destroy_unit(&id("db/1")));
+    world.add_unit("db");
+    world.fail("db/3", "install");
+    world.ok(|tx| tx.claim_hooks(3));
+
+    let mut image = Vec::new();
+    world.view().write_image(&mut image).unwrap();
+    let mut frames = Vec::new();
+    while !image.is_empty() {
+        let length = u64::from_le_bytes(image[8..16].try_into().unwrap()) as usize;
+        frames.push(image.drain(..HEADER + length).collect());
+    }
+    frames
+});
+
+/// Changes digits and small numbers, which mostly leaves rows that decode but point elsewhere.
+fn damaged_image(changes: &[(Index, Index, u8)]) -> Vec<u8> {
+    let mut frames = FRAMES.clone();
+    for (frame, place, value) in changes {
+        let (header, payload) = frame.get_mut(&mut frames).split_at_mut(HEADER);
+        let is_number = |at: &usize| matches!(payload[*at], 0..=3 | b'0'..=b'3');
+        let numbers: Vec<_> = (0..payload.len()).filter(is_number).collect();
+        if !numbers.is_empty() {
+            payload[*place.get(&numbers)] ^= value;
+        }
+        header[16..20].copy_from_slice(&crc32fast::hash(payload).to_le_bytes());
+        let checksum = crc32fast::hash(&header[..20]);
+        header[20..].copy_from_slice(&checksum.to_le_bytes());
+    }
+    frames.concat()
+}
+
+fn run_hooks(state: &State) {
+    for _ in 0..10 {
+        let view = state.snapshot();
+        for hook in view.hooks_in_flight() {
+            let _ = state.transact(|tx| tx.report_hook(hook.id(), HookOutcome::succeeded()));
+        }
+        for hook in view.failed_hooks() {
+            let _ = state.transact(|tx| tx.skip_hook(hook.id()));
+        }
+        let _ = state.transact(|tx| tx.claim_hooks(usize::MAX));
+    }
+}
+
+#[test]
+fn the_undamaged_image_restores() {
+    assert!(State::new().restore(damaged_image(&[]).as_slice()).is_ok());
+}
+
+proptest! {
+    #![proptest_config(support::config(64))]
+
+    #[test]
+    fn no_operation_panics_or_hangs_on_tables_that_disagree(
+        changes in prop::collection::vec((any::<Index>(), any::<Index>(), 1..4u8), 1..4),
+    ) {
+        let state = State::new();
+        prop_assume!(state.restore(damaged_image(&changes).as_slice()).is_ok());
+        let view = state.snapshot();
+        let _ = state.transact(|tx| tx.expire());
+        let _ = state.transact(|tx| tx.add_unit(&id("db")));
+        run_hooks(&state);
+        for unit in view.units().step_by(3) {
+            let _ = view.blockers(unit.id());
+            let _ = state.transact(|tx| tx.force_unit(unit.id()));
+        }
+        for application in view.applications() {
+            let _ = state.transact(|tx| tx.destroy_application(application.name()));
+        }
+        run_hooks(&state);
+        for machine in view.machines() {
+            let _ = state.transact(|tx| tx.force_machine(machine.id()));
+        }
+        let _ = state.snapshot().provisioner_plan([]);
+        prop_assert!(state.snapshot().digest().is_ok());
+    }
+}

@@ -1,0 +1,116 @@
+//! What must hold after every step, and what must hold at rest.
+
+use std::collections::BTreeSet;
+
+use orchstate::{ApplicationName, Scope, Unit, UnitId, View};
+
+use super::model::{Model, belongs, gate_is_open, remote};
+
+pub fn always(view: &View, model: &Model) {
+    let due: BTreeSet<_> = view.units_with_hook_due().collect();
+    for unit in view.units() {
+        let (id, record) = (unit.id(), &model.units[unit.id()]);
+        let next = model.next_hook(view, unit);
+        assert_eq!(view.next_hook(id).unwrap(), next, "the next hook of {id}");
+        assert_eq!(due.contains(id), next.is_some(), "whether {id} has work");
+        assert!(view.entered_relations(id).eq(record.scopes.keys().copied()));
+        for (relation, scope) in &record.scopes {
+            assert!(view.joined_units(id, *relation).eq(scope.joined.keys()));
+        }
+        assert_eq!(
+            view.blockers(id).unwrap().is_empty(),
+            unit.life().is_alive()
+        );
+        assert!(
+            !unit.life().is_alive() || has_reason_to_live(view, unit),
+            "{id} lives on"
+        );
+    }
+    assert!(due.iter().all(|id| view.unit(id).is_ok()));
+
+    for relation in view.relations() {
+        let in_scope =
+            (model.units.values()).filter(|unit| unit.scopes.contains_key(&relation.id()));
+        let alive = relation.life().is_alive();
+        let held_by = if alive { 0 } else { in_scope.count() };
+        assert_eq!(view.blockers(relation.id()).unwrap().len(), held_by);
+        assert!(alive || held_by > 0, "relation {relation:?} lingers");
+    }
+    for application in view.applications() {
+        let name = application.name();
+        let alive = view.units_of(name).filter(|unit| unit.life().is_alive());
+        assert_eq!(application.alive_units(), alive.count() as u64);
+        assert_eq!(
+            view.blockers(name).unwrap().is_empty(),
+            application.life().is_alive()
+        );
+        assert!(
+            view.lease(name)
+                .is_none_or(|lease| view.unit(lease.holder()).is_ok())
+        );
+    }
+    for machine in view.machines() {
+        assert_eq!(
+            machine.unit_count(),
+            view.units_on(machine.id()).count() as u64
+        );
+    }
+}
+
+/// Whether all that a unit depends on is Alive.
+pub fn has_reason_to_live(view: &View, unit: &Unit) -> bool {
+    let application = unit.id().application();
+    let is_wanted_by = |principal: &UnitId| {
+        view.unit(principal).is_ok_and(|row| row.life().is_alive())
+            && related_subordinates(view, principal).contains(application)
+    };
+    view.application(application)
+        .is_ok_and(|row| row.life().is_alive())
+        && (unit.machine()).is_none_or(|id| view.machine(id).is_ok_and(|row| row.life().is_alive()))
+        && unit.principal().is_none_or(is_wanted_by)
+}
+
+fn related_subordinates(view: &View, principal: &UnitId) -> BTreeSet<ApplicationName> {
+    (view.relations_of(principal.application()))
+        .filter(|relation| relation.life().is_alive() && relation.scope() == Scope::Container)
+        .flat_map(|relation| relation.endpoints().map(|end| end.application().clone()))
+        .filter(|application| application != principal.application())
+        .collect()
+}
+
+pub fn at_rest(view: &View, model: &Model) {
+    assert!(view.units().all(|row| row.life().is_alive()));
+    assert!(view.relations().all(|row| row.life().is_alive()));
+    assert!(view.applications().all(|row| row.life().is_alive()));
+    for unit in view.units() {
+        let id = unit.id();
+        if unit.principal().is_none() {
+            let subordinates = view.subordinates(id).map(|row| row.id().application());
+            assert!(
+                subordinates.eq(&related_subordinates(view, id)),
+                "subordinates of {id}"
+            );
+        }
+        for relation in view.relations().filter(|row| belongs(view, unit, row)) {
+            let scope = &model.units[id].scopes[&relation.id()];
+            assert!(
+                scope
+                    .joined
+                    .keys()
+                    .eq(&model.visible_to(view, unit, relation))
+            );
+            for (other, delivered) in &scope.joined {
+                let settings = view.unit_settings(id, relation.id(), other).unwrap();
+                assert_eq!(*delivered, Some(settings.version()));
+                let written = model.bags.get(&(relation.id(), other.to_string()));
+                assert_eq!(
+                    settings.get("key").unwrap_or(""),
+                    written.map_or("", |bag| bag.1)
+                );
+            }
+            let settings = view.application_settings(id, relation.id(), remote(unit, relation));
+            let is_told = scope.application_version == settings.unwrap().version();
+            assert!(is_told || !gate_is_open(view, unit, relation, scope));
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Random histories in which hooks are claimed and reported late, fail, and race with
+//! destruction and lost leases. The engine is held against a naive model after every step.
+
+mod checks;
+mod model;
+mod order;
+mod run;
+
+use proptest::prelude::*;
+
+use crate::support;
+use run::Run;
+
+/// Each number picks from whatever exists when the step is taken.
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Deploy(usize),
+    AddUnit {
+        application: usize,
+        placed: bool,
+    },
+    /// Places a unit that was left without a machine, or provisions that machine.
+    Place(usize),
+    Relate(usize),
+    Lead(usize),
+    Wait {
+        seconds: u64,
+        expire: bool,
+    },
+    Write {
+        unit: usize,
+        write: Write,
+    },
+    Claim(usize),
+    Report {
+        hook: usize,
+        fails: bool,
+        write: Option<Write>,
+    },
+    Resolve {
+        hook: usize,
+        skip: bool,
+    },
+    /// Claims and reports several hooks in a row, so that histories get somewhere.
+    Work {
+        first: usize,
+        hooks: usize,
+    },
+    DestroyUnit {
+        unit: usize,
+        force: bool,
+    },
+    DestroyApplication {
+        application: usize,
+        force: bool,
+    },
+    DestroyMachine {
+        machine: usize,
+        force: bool,
+    },
+    DestroyRelation(usize),
+    /// Replaces the state with its own image.
+    Restart,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Write {
+    relation: usize,
+    as_leader: bool,
+    value: &'static str,
+}
+
+fn write() -> impl Strategy<Value = Write> {
+    let value = prop::sample::select(&["", "a", "b", "c"][..]);
+    (0..12usize, any::<bool>(), value).prop_map(|(relation, as_leader, value)| Write {
+        relation,
+        as_leader,
+        value,
+    })
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let pick = || 0..60usize;
+    let flagged = |chance| (pick(), prop::bool::weighted(chance));
+    let report = (flagged(0.25), prop::option::of(write()));
+    prop_oneof![
+        2 => pick().prop_map(Step::Deploy),
+        8 => flagged(0.8).prop_map(|(application, placed)| Step::AddUnit { application, placed }),
+        4 => pick().prop_map(Step::Place),
+        8 => pick().prop_map(Step::Relate),
+        8 => pick().prop_map(Step::Lead),
+        2 => (1..90u64, any::<bool>()).prop_map(|(seconds, expire)| Step::Wait { seconds, expire }),
+        16 => (pick(), write()).prop_map(|(unit, write)| Step::Write { unit, write }),
+        16 => pick().prop_map(Step::Claim),
+        14 => report.prop_map(|((hook, fails), write)| Step::Report { hook, fails, write }),
+        4 => flagged(0.5).prop_map(|(hook, skip)| Step::Resolve { hook, skip }),
+        16 => (pick(), 1..16usize).prop_map(|(first, hooks)| Step::Work { first, hooks }),
+        3 => flagged(0.3).prop_map(|(unit, force)| Step::DestroyUnit { unit, force }),
+        1 => flagged(0.3).prop_map(|(application, force)| Step::DestroyApplication { application, force }),
+        1 => flagged(0.5).prop_map(|(machine, force)| Step::DestroyMachine { machine, force }),
+        3 => pick().prop_map(Step::DestroyRelation),
+        1 => Just(Step::Restart),
+    ]
+}
+
+fn play(steps: &[Step]) -> Run {
+    let mut run = Run::new();
+    steps.iter().for_each(|step| run.take(*step));
+    run
+}
+
+proptest! {
+    #![proptest_config(support::config(32))]
+
+    #[test]
+    fn a_history_comes_to_rest_with_everything_delivered(
+        steps in prop::collection::vec(step(), 0..160),
+    ) {
+        let mut run = play(&steps);
+        run.settle();
+        checks::at_rest(&run.world.view(), &run.model);
+        run.check_follower();
+    }
+
+    #[test]
+    fn destroying_everything_at_any_moment_leaves_nothing(
+        steps in prop::collection::vec(step(), 0..160),
+    ) {
+        let mut run = play(&steps);
+        run.destroy_everything();
+        run.settle();
+        run.remove_machines();
+
+        // Private tables too: only the counters outlive what they numbered.
+        let mut left = run.world.state.stats().rows;
+        left.retain(|table, rows| *rows > 0 && *table != "counters");
+        prop_assert!(left.is_empty(), "{left:?}");
+    }
+}
