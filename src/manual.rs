@@ -1,4 +1,7 @@
 //! The manual, one topic a page. Every example in it runs as a test.
 
+#[doc = include_str!("../docs/fleet.md")]
+pub mod fleet {}
+
 #[doc = include_str!("../docs/watchers.md")]
 pub mod watchers {}

@@ -1,0 +1,66 @@
+//! A principal never hears of its subordinate's application settings before it has met its own
+//! subordinate, however late that starts.
+//!
+//! Run it with `cargo run --example subordinate`. It prints one line for each hook.
+
+use std::time::Duration;
+
+use orchstate::{
+    ApplicationName, ApplicationSpec, Endpoint, Error, HookKind, HookOutcome, MachineSpec, Nonce,
+    RelationId, State, UnitId,
+};
+
+fn main() -> Result<(), Error> {
+    let state = State::new();
+    let (apache, relation) = state.transact(|tx| {
+        let sites = Endpoint::provider("sites", "apache-site");
+        let apache = tx.add_application(ApplicationSpec::new("apache").endpoint(sites))?;
+        let server = Endpoint::requirer("server", "apache-site").container_scoped();
+        let vhost = ApplicationSpec::new("vhost").subordinate().endpoint(server);
+        let vhost = tx.add_application(vhost)?;
+        Ok((apache.clone(), tx.add_relation(apache, vhost)?))
+    })?;
+
+    // The first pair settles, and vhost's leader writes the application's settings.
+    add_unit(&state, &apache, "i-first")?;
+    settle(&state, relation)?;
+    let leader = "vhost/0".parse()?;
+    state.transact(|tx| tx.claim_leadership(&leader, Duration::from_secs(3600)))?;
+    settle(&state, relation)?;
+
+    // A second principal finds those settings waiting. Its own subordinate gets a turn only when
+    // nobody else has anything to do.
+    add_unit(&state, &apache, "i-second")?;
+    settle(&state, relation)
+}
+
+fn add_unit(state: &State, application: &ApplicationName, instance: &str) -> Result<(), Error> {
+    state.transact(|tx| {
+        let spec = MachineSpec::new("ubuntu@24.04");
+        let machine = tx.inject_machine(spec, instance, &Nonce::random())?;
+        let unit = tx.add_unit(application)?;
+        tx.assign_unit(&unit, &machine)
+    })
+}
+
+/// Runs hooks until none is due, always for apache before vhost.
+fn settle(state: &State, relation: RelationId) -> Result<(), Error> {
+    let first_due = || state.snapshot().units_with_hook_due().min().cloned();
+    while let Some(unit) = first_due() {
+        run_hook(state, &unit, relation)?;
+    }
+    Ok(())
+}
+
+/// One turn of a unit's agent: claim a hook, run it outside any transaction, and report.
+fn run_hook(state: &State, unit: &UnitId, relation: RelationId) -> Result<(), Error> {
+    let Some(hook) = state.transact(|tx| tx.claim_hook(unit))? else {
+        return Ok(());
+    };
+    println!("{hook}");
+    let mut outcome = HookOutcome::succeeded();
+    if *hook.kind() == HookKind::LeaderElected {
+        outcome = outcome.application_settings(relation, [("domain", "example.com")]);
+    }
+    state.transact(|tx| tx.report_hook(hook.id(), outcome))
+}
