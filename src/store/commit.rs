@@ -1,16 +1,18 @@
 //! A commit as it is remembered: its old and new rows, table by table.
 
 use std::any::Any;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::{DynKey, DynRow, Edit, Position, Record, TableId};
 
+#[derive(Clone)]
 pub(crate) struct Commit {
     pub(crate) parent: Position,
     pub(crate) position: Position,
     /// In table order.
-    pub(crate) batches: SmallVec<[(TableId, Box<dyn AnyBatch>); 1]>,
+    pub(crate) batches: SmallVec<[(TableId, Arc<dyn AnyBatch>); 1]>,
 }
 
 impl Commit {

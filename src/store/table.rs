@@ -169,7 +169,7 @@ pub(super) trait AnyTableDraft: Any + Send + Sync {
     fn encode(&self, writer: &mut RowWriter<'_>) -> Result<(), EncodingError>;
     fn apply(&mut self, base: &mut dyn AnyTable);
     /// Moves the row edits out, leaving the draft empty.
-    fn take(&mut self) -> Box<dyn AnyBatch>;
+    fn take(&mut self) -> Arc<dyn AnyBatch>;
 }
 
 impl dyn AnyTableDraft {
@@ -234,9 +234,9 @@ impl<R: Record> AnyTableDraft for TableDraft<R> {
         }
     }
 
-    fn take(&mut self) -> Box<dyn AnyBatch> {
+    fn take(&mut self) -> Arc<dyn AnyBatch> {
         self.indexes.iter_mut().for_each(|index| index.clear());
-        Box::new(Batch::<R>(self.rows.take()))
+        Arc::new(Batch::<R>(self.rows.take()))
     }
 }
 

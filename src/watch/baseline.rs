@@ -23,35 +23,36 @@ use crate::store::{DynRows, Position, Record, Revision, Row, Snapshot, TableView
 /// # Ok::<(), orchstate::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Baseline {
+pub struct Baseline(Box<Selected>);
+
+/// Boxed, because an [`Event`](super::Event) of two words is much cheaper to hand over.
+#[derive(Clone)]
+struct Selected {
     snapshot: Snapshot,
     selection: Selection,
 }
 
 impl Baseline {
     pub(super) fn new(snapshot: Snapshot, selection: Selection) -> Self {
-        Self {
-            snapshot,
-            selection,
-        }
+        Self(Box::new(Selected { snapshot, selection }))
     }
 
     /// The revision that it shows.
     #[must_use]
     pub fn revision(&self) -> Revision {
-        self.snapshot.revision()
+        self.0.snapshot.revision()
     }
 
     /// Where to [resume](crate::Watcher::resume) in order to hear what follows.
     #[must_use]
     pub fn position(&self) -> Position {
-        self.snapshot.position()
+        self.0.snapshot.position()
     }
 
     /// The whole state at that revision, selected or not.
     #[must_use]
     pub fn snapshot(&self) -> &Snapshot {
-        &self.snapshot
+        &self.0.snapshot
     }
 
     /// The selected rows of the table of `R`.
@@ -61,13 +62,13 @@ impl Baseline {
 
     /// The selected rows of every table, each as added by the revision that last changed it.
     pub fn iter(&self) -> impl Iterator<Item = AnyChange<'_>> {
-        self.snapshot
+        self.0.snapshot
             .tables()
             .flat_map(|table| self.selected(table))
     }
 
     pub(super) fn added<R: Record>(&self) -> impl Iterator<Item = Change<'_, R>> {
-        let table = self
+        let table = self.0
             .snapshot
             .tables()
             .find(|table| table.name() == R::TABLE);
@@ -79,11 +80,11 @@ impl Baseline {
     }
 
     fn selected<'a>(&'a self, table: TableView<'a>) -> impl Iterator<Item = AnyChange<'a>> {
-        let rows: DynRows<'a> = match self.selection.filter() {
-            _ if !self.selection.includes(table.id, table.is_private()) => {
+        let rows: DynRows<'a> = match self.0.selection.filter() {
+            _ if !self.0.selection.includes(table.id, table.is_private()) => {
                 Box::new(std::iter::empty())
             }
-            Some(filter) => filter.rows(&self.snapshot),
+            Some(filter) => filter.rows(&self.0.snapshot),
             None => table.rows(),
         };
         rows.map(move |(key, row)| AnyChange {

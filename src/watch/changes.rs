@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::{fmt, slice};
 
-use super::log::{Commits, Window};
+use super::delivery::Delivery;
+use super::log::Commits;
 use super::selection::{Filter, Selection};
 use super::{AnyChange, AnyKey, AnyRow, Change, NetChanges};
 use crate::store::{AnyBatch, Commit, DynRow, Edit, Position, Record, Revision, TableId};
@@ -29,25 +30,9 @@ use crate::store::{AnyBatch, Commit, DynRow, Edit, Position, Record, Revision, T
 /// # Ok::<(), orchstate::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Changes {
-    window: Arc<Window>,
-    /// Versions; `window` holds both, and the last one matches the selection.
-    first: u64,
-    last: u64,
-    selection: Selection,
-}
+pub struct Changes(pub(super) Delivery);
 
 impl Changes {
-    #[inline]
-    pub(super) fn new(window: Arc<Window>, first: u64, last: u64, selection: Selection) -> Self {
-        Self {
-            window,
-            first,
-            last,
-            selection,
-        }
-    }
-
     /// The revision of the last commit.
     #[must_use]
     pub fn revision(&self) -> Revision {
@@ -57,25 +42,30 @@ impl Changes {
     /// Where to [resume](crate::Watcher::resume) in order to hear what follows.
     #[must_use]
     pub fn position(&self) -> Position {
-        let last = self.window.get(self.last);
+        let last = self.0.last_commit();
         last.map(|commit| commit.position).unwrap_or_default()
     }
 
     /// The changes to the table of `R`.
     #[inline]
     pub fn rows<R: Record>(&self) -> impl Iterator<Item = Change<'_, R>> {
-        Rows {
-            commits: self.window.commits(self.first, self.last),
-            selection: &self.selection,
+        let (selection, first, later) = self.0.parts();
+        let mut rows = Rows {
+            later,
+            selection,
             edits: [].iter(),
             revision: Revision::default(),
+        };
+        if let Some(commit) = first {
+            rows.open(commit);
         }
+        rows
     }
 
     /// The changes to every table.
     pub fn iter(&self) -> impl Iterator<Item = AnyChange<'_>> {
-        let commits = self.window.commits(self.first, self.last);
-        commits.flat_map(|commit| shown(commit, &self.selection))
+        let (selection, first, later) = self.0.parts();
+        (first.into_iter().chain(later)).flat_map(|commit| shown(commit, selection))
     }
 
     /// What the commits add up to, as one change for each row.
@@ -104,7 +94,7 @@ pub(super) fn shown<'a>(
 ) -> impl Iterator<Item = AnyChange<'a>> {
     let filter = selection.filter();
     let revision = commit.position.revision();
-    let included = |(table, batch): &&(TableId, Box<dyn AnyBatch>)| {
+    let included = |(table, batch): &&(TableId, Arc<dyn AnyBatch>)| {
         selection.includes(*table, batch.is_private())
     };
     commit
@@ -145,7 +135,7 @@ fn sides<'a, T: ?Sized>(
 
 /// The typed twin of [`shown`], written out because it is the inner loop of every watcher.
 struct Rows<'a, R: Record> {
-    commits: Commits<'a>,
+    later: Commits<'a>,
     selection: &'a Selection,
     /// What is left of the current commit.
     edits: slice::Iter<'a, Edit<R::Key, R>>,
@@ -153,14 +143,19 @@ struct Rows<'a, R: Record> {
 }
 
 impl<'a, R: Record> Rows<'a, R> {
-    #[inline]
-    fn candidates(&self, commit: &'a Commit) -> Option<&'a [Edit<R::Key, R>]> {
-        let mut included = (commit.batches.iter())
-            .filter(|(table, _)| self.selection.includes(*table, R::PRIVATE));
-        let (edits, batch) = included.find_map(|(_, batch)| Some((batch.typed::<R>()?, batch)))?;
-        match self.selection.filter() {
-            Some(filter) => edits.get(filter.candidates(&**batch)),
-            None => Some(edits),
+    #[inline(always)]
+    fn open(&mut self, commit: &'a Commit) {
+        self.revision = commit.position.revision();
+        for (table, batch) in &commit.batches {
+            if self.selection.includes(*table, R::PRIVATE)
+                && let Some(mut edits) = batch.typed::<R>()
+            {
+                if let Some(filter) = self.selection.filter() {
+                    edits = edits.get(filter.candidates(&**batch)).unwrap_or_default();
+                }
+                self.edits = edits.iter();
+                return;
+            }
         }
     }
 }
@@ -172,9 +167,8 @@ impl<'a, R: Record> Iterator for Rows<'a, R> {
     fn next(&mut self) -> Option<Change<'a, R>> {
         loop {
             let Some(Edit { key, old, new }) = self.edits.next() else {
-                let commit = self.commits.next()?;
-                self.revision = commit.position.revision();
-                self.edits = self.candidates(commit).unwrap_or_default().iter();
+                let commit = self.later.next()?;
+                self.open(commit);
                 continue;
             };
             let filter = self.selection.filter();

@@ -7,9 +7,9 @@ use std::task::Waker;
 
 use smallvec::SmallVec;
 
-use super::log::{Log, Window};
+use super::log::{Garbage, Log};
 use super::routes::Routes;
-use super::{Subscription, Watcher};
+use super::{Subscription, Watcher, delivery};
 use crate::store::{Draft, FollowUp, Key, Listener, Position, Published};
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, Ordering};
@@ -53,6 +53,7 @@ impl Hub {
             .lock()
             .for_each(&mut |topic| topic.close(&mut woken));
         wake(woken);
+        delivery::forget_spare();
     }
 
     #[inline]
@@ -81,29 +82,29 @@ impl Listener for Hub {
         let mut touched = SmallVec::<[_; 8]>::new();
         routes.route(draft, &mut |topic| touched.push(topic));
         let commit = draft.take(parent, position);
-        let (landing, replaced) = self.log.lock().append(commit);
+        let (landing, garbage) = self.log.lock().append(commit);
         let mut woken = Vec::new();
         for topic in &touched {
             topic.touch(landing, &mut woken);
         }
-        follow_up(woken, replaced)
+        follow_up(woken, garbage)
     }
 
     fn restored(&self, position: Position) -> FollowUp {
         let routes = self.routes.lock();
-        let (landing, replaced) = self.log.lock().reset(position);
+        let (landing, garbage) = self.log.lock().reset(position);
         let mut woken = Vec::new();
         routes.for_each(&mut |topic| topic.touch(landing, &mut woken));
-        follow_up(woken, Some(replaced))
+        follow_up(woken, garbage)
     }
 }
 
-fn follow_up(woken: Vec<Waker>, replaced: Option<Arc<Window>>) -> FollowUp {
-    let needed = !woken.is_empty() || replaced.is_some();
+fn follow_up(woken: Vec<Waker>, garbage: Garbage) -> FollowUp {
+    let needed = !woken.is_empty() || !garbage.is_empty();
     needed.then(|| {
         Box::new(move || {
             wake(woken);
-            drop(replaced);
+            drop(garbage);
         }) as _
     })
 }

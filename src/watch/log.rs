@@ -1,7 +1,10 @@
 //! The shared log of recent commits.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 use std::{mem, slice};
+
+use smallvec::SmallVec;
 
 use crate::store::{Commit, Position};
 
@@ -9,9 +12,11 @@ use crate::store::{Commit, Position};
 pub(super) struct Log {
     window: Arc<Window>,
     capacity: usize,
-    /// Row changes in the whole window, and in its last segment.
+    /// Row changes in each segment, and in all.
+    weights: VecDeque<usize>,
     held: usize,
-    held_by_last: usize,
+    /// An evicted segment, and the next of its commits to free.
+    retiring: Option<(Slots, usize)>,
     /// The version and position that the log has reached.
     version: u64,
     position: Position,
@@ -32,18 +37,16 @@ pub(super) struct Window {
 #[derive(Clone)]
 struct Segment {
     first_version: u64,
-    slots: Arc<[OnceLock<Commit>]>,
+    slots: Slots,
 }
+
+type Slots = Arc<[OnceLock<Commit>]>;
 
 impl Segment {
     #[inline]
     fn slots_from(&self, version: u64) -> Option<&[OnceLock<Commit>]> {
         let at = usize::try_from(version.checked_sub(self.first_version)?).ok()?;
         self.slots.get(at..)
-    }
-
-    fn commits(&self) -> impl Iterator<Item = &Commit> {
-        self.slots.iter().map_while(OnceLock::get)
     }
 }
 
@@ -57,52 +60,42 @@ pub(super) struct Landing {
     pub(super) oldest: u64,
 }
 
+/// What an append pushed out. Dropping rows runs a host's code, so it waits until after the locks.
+#[derive(Default)]
+pub(super) struct Garbage {
+    commits: SmallVec<[Commit; 1]>,
+    window: Option<Arc<Window>>,
+    slots: Option<Slots>,
+}
+
+impl Garbage {
+    pub(super) fn is_empty(&self) -> bool {
+        self.commits.is_empty() && self.window.is_none() && self.slots.is_none()
+    }
+}
+
 impl Log {
     pub(super) fn new(capacity: usize) -> Self {
         Self {
             window: Arc::default(),
             capacity,
+            weights: VecDeque::new(),
             held: 0,
-            held_by_last: 0,
+            retiring: None,
             version: 0,
             position: Position::default(),
             restored_at: 0,
         }
     }
 
-    /// Also returns the window that this replaced, if any, to be dropped outside every lock.
-    pub(super) fn append(&mut self, commit: Commit) -> (Landing, Option<Arc<Window>>) {
-        let segment_capacity = (self.capacity / 16).clamp(1, 4096);
-        let weight = weight(&commit);
+    pub(super) fn append(&mut self, commit: Commit) -> (Landing, Garbage) {
+        // An empty commit still takes a slot.
+        let weight = commit.len().max(1);
+        let mut garbage = Garbage::default();
+        self.retire(weight, &mut garbage);
         self.version += 1;
         self.position = commit.position;
-        self.held += weight;
-        self.held_by_last += weight;
-
-        let opens = self.window.segments.is_empty() || self.held_by_last > segment_capacity;
-        let mut replaced = None;
-        if opens || self.held > self.capacity {
-            let mut segments = self.window.segments.clone();
-            if opens {
-                let slots = segment_capacity.saturating_sub(weight) + 1;
-                self.held_by_last = weight;
-                segments.push(Segment {
-                    first_version: self.version,
-                    slots: (0..slots).map(|_| OnceLock::new()).collect(),
-                });
-            }
-            while self.held > self.capacity && segments.len() > 1 {
-                self.held -= segments
-                    .remove(0)
-                    .commits()
-                    .map(self::weight)
-                    .sum::<usize>();
-            }
-            replaced = Some(mem::replace(
-                &mut self.window,
-                Arc::new(Window { segments }),
-            ));
-        }
+        self.make_room(weight, &mut garbage);
 
         let last = self.window.segments.last();
         if let Some(slot) = last.and_then(|last| last.slots_from(self.version)?.first()) {
@@ -113,11 +106,56 @@ impl Log {
             segment: last.map_or(self.version, |last| last.first_version),
             oldest: self.window.oldest().unwrap_or(self.version),
         };
-        (landing, replaced)
+        (landing, garbage)
     }
 
-    /// Starts again after a restore. Returns the old window, like `append`.
-    pub(super) fn reset(&mut self, position: Position) -> (Landing, Arc<Window>) {
+    /// Leaves a slot for the newest version, and evicts old segments until its commit fits.
+    fn make_room(&mut self, weight: usize, garbage: &mut Garbage) {
+        let limit = (self.capacity / 16).clamp(1, 4096);
+        self.held += weight;
+        let open = self.weights.back_mut().filter(|held| **held + weight <= limit);
+        let fits = open.map(|held| *held += weight).is_some();
+        if fits && self.held <= self.capacity {
+            return;
+        }
+        let mut segments = self.window.segments.clone();
+        if !fits {
+            let slots = limit.saturating_sub(weight) + 1;
+            self.weights.push_back(weight);
+            segments.push(Segment {
+                first_version: self.version,
+                slots: (0..slots).map(|_| OnceLock::new()).collect(),
+            });
+        }
+        let unretired = self.retiring.is_none();
+        while self.held > self.capacity && segments.len() > 1 {
+            let (evicted, weight) = (segments.remove(0), self.weights.pop_front().unwrap_or(0));
+            self.held -= weight;
+            if unretired && weight <= limit {
+                self.retiring = Some((evicted.slots, 0));
+            }
+        }
+        garbage.window = Some(mem::replace(&mut self.window, Arc::new(Window { segments })));
+    }
+
+    /// Frees an evicted segment at the pace at which commits arrive. Their allocations then reuse
+    /// memory that was just freed, and no one commit pays for hundreds.
+    fn retire(&mut self, count: usize, garbage: &mut Garbage) {
+        let Some((slots, next)) = &mut self.retiring else {
+            return;
+        };
+        // An event may still be reading it, and then frees it.
+        let rest = Arc::get_mut(slots).and_then(|slots| slots.get_mut(*next..));
+        let rest = rest.unwrap_or_default();
+        (garbage.commits).extend(rest.iter_mut().take(count).map_while(OnceLock::take));
+        *next += count;
+        if rest.get(count).is_none_or(|slot| slot.get().is_none()) {
+            garbage.slots = self.retiring.take().map(|(slots, _)| slots);
+        }
+    }
+
+    /// Starts again after a restore.
+    pub(super) fn reset(&mut self, position: Position) -> (Landing, Garbage) {
         let version = self.version + 1;
         let fresh = Self {
             version,
@@ -130,7 +168,13 @@ impl Log {
             segment: version,
             oldest: version + 1,
         };
-        (landing, mem::replace(self, fresh).window)
+        let old = mem::replace(self, fresh);
+        let garbage = Garbage {
+            commits: SmallVec::new(),
+            window: Some(old.window),
+            slots: old.retiring.map(|(slots, _)| slots),
+        };
+        (landing, garbage)
     }
 
     pub(super) fn window(&self) -> Arc<Window> {
@@ -164,11 +208,6 @@ impl Log {
             .map_or(0, |oldest| self.version - oldest + 1);
         (commits as usize, self.held)
     }
-}
-
-/// An empty commit still takes a slot.
-fn weight(commit: &Commit) -> usize {
-    commit.len().max(1)
 }
 
 impl Window {
@@ -210,6 +249,7 @@ impl Window {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Commits<'a> {
     remaining: u64,
     slots: slice::Iter<'a, OnceLock<Commit>>,

@@ -10,6 +10,7 @@
 mod baseline;
 mod change;
 mod changes;
+mod delivery;
 mod event;
 mod hub;
 mod log;

@@ -15,6 +15,8 @@ pub(super) struct Topic {
     /// The newest version that touched the selection. It is stored only under the lock, and
     /// only once that version is in the log, so a reader needs no lock to follow it.
     last: AtomicU64,
+    /// Unique in the process, unlike its address.
+    pub(super) id: u64,
     pub(super) selection: Selection,
     pub(super) source: Source,
     inner: Mutex<Inner>,
@@ -48,8 +50,10 @@ pub(super) struct Ticket {
 
 impl Topic {
     pub(super) fn new(source: Source, selection: Selection) -> Self {
+        static NEXT_ID: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
         Self {
             last: AtomicU64::new(0),
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             selection,
             source,
             inner: Mutex::default(),

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 
+use super::delivery::{self, Delivery};
 use super::log::Window;
 use super::signals::Signals;
 use super::topic::{Ticket, Topic};
@@ -123,17 +124,22 @@ impl Watcher {
     /// A [`WatchError`] once the watcher has ended.
     #[inline]
     pub fn try_recv(&mut self) -> Result<Option<Event>, WatchError> {
-        // The everyday case, kept small enough to inline: one new commit, in a known window.
-        if self.signals.is_none() && self.owed.is_none() {
-            let last = self.topic.last();
-            if last == self.cursor + 1
-                && let Some(window) = self.window.upgrade()
-                && window.covers(last, last)
-            {
-                return Ok(Some(self.deliver(window, last, last)));
-            }
+        // The case that makes fan-out fast: this thread has just read the same one commit for
+        // another watcher of the topic.
+        if self.signals.is_none()
+            && self.owed.is_none()
+            && let Some(changes) = self.reuse_delivery(self.topic.last())
+        {
+            return Ok(Some(Event::Changes(changes)));
         }
         self.try_recv_in_full()
+    }
+
+    #[inline]
+    fn reuse_delivery(&mut self, last: u64) -> Option<Changes> {
+        let delivery = Delivery::reuse(self.topic.id, self.cursor, last)?;
+        self.cursor = last;
+        Some(Changes(delivery))
     }
 
     fn try_recv_in_full(&mut self) -> Result<Option<Event>, WatchError> {
@@ -170,7 +176,11 @@ impl Watcher {
         let (first, last) = match self.owed.take() {
             Some(Owed::Snapshot) => return Ok(Some(self.start_afresh())),
             Some(Owed::Backlog(range)) => (range.0, if touched { last } else { range.1 }),
-            None if touched => self.topic.unread(self.cursor),
+            None if touched => match self.reuse_delivery(last) {
+                Some(changes) => return Ok(Some(Event::Changes(changes))),
+                None if last == self.cursor + 1 => (last, last),
+                None => self.topic.unread(self.cursor),
+            },
             None if closed => return Err(WatchError::Closed),
             None => return Ok(None),
         };
@@ -190,15 +200,10 @@ impl Watcher {
         Ok(Some(self.start_afresh()))
     }
 
-    #[inline]
     fn deliver(&mut self, window: Arc<Window>, first: u64, last: u64) -> Event {
+        let delivery = Delivery::new(&self.topic, window, self.cursor, first, last);
         self.cursor = self.cursor.max(last);
-        Event::Changes(Changes::new(
-            window,
-            first,
-            last,
-            self.topic.selection.clone(),
-        ))
+        Event::Changes(Changes(delivery))
     }
 
     fn start_afresh(&mut self) -> Event {
@@ -230,6 +235,7 @@ impl Drop for Watcher {
             signals.release(&self.topic);
         }
         self.hub.routes.lock().leave(&self.topic);
+        delivery::forget_spare();
         self.hub.watchers.fetch_sub(1, Ordering::Relaxed);
         (self.hub.lagged_watchers).fetch_sub(self.lagged.into(), Ordering::Relaxed);
     }

@@ -1,0 +1,228 @@
+//! Commits reaching watchers, beside a channel per watcher and tokio's broadcast. Every figure
+//! includes the commits, every watcher reads a field of every change, and deliveries are counted.
+
+mod support;
+
+use std::hint::black_box;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+
+use criterion::{Bencher, Criterion, criterion_group, criterion_main};
+use orchstate::{Event, State, Watcher};
+use support::peers::{Broadcast, Change, Channels, KeyedChannels, Store, TaskChannels};
+use support::{ROWS, Server, commit, random_ids, started};
+use tokio::runtime::{Builder, Runtime};
+use tokio::sync::Notify;
+
+const WATCHERS: usize = 10_000;
+const TASKS: usize = 1_000;
+
+/// Reads a field of each change, and counts them.
+#[inline]
+fn consume(event: &Event) -> usize {
+    let Event::Changes(changes) = event else {
+        panic!("a watcher lagged");
+    };
+    let statuses = changes.rows::<Server>().filter_map(|change| change.new);
+    statuses.map(|server| black_box(server.status)).fold(0, |count, _| count + 1)
+}
+
+#[inline]
+fn consume_peer(change: Arc<Change>) -> usize {
+    black_box(change.new.status);
+    1
+}
+
+fn read(watcher: &mut Watcher) -> usize {
+    watcher.try_recv().unwrap().map_or(0, |event| consume(&event))
+}
+
+fn table_watchers(state: &State, count: usize) -> Vec<Watcher> {
+    many(count, || started(state.watch_table::<Server>()))
+}
+
+fn many<T>(count: usize, make: impl FnMut() -> T) -> Vec<T> {
+    std::iter::repeat_with(make).take(count).collect()
+}
+
+/// One iteration makes `commits` commits, then has each reader `read` until it has them all.
+fn polled<R>(
+    commits: usize,
+    commit: impl Fn(u64),
+    mut readers: Vec<R>,
+    read: impl Fn(&mut R) -> usize,
+) -> impl FnMut(&mut Bencher<'_>) {
+    let mut next_id = random_ids(ROWS);
+    move |bencher| {
+        bencher.iter(|| {
+            (0..commits).for_each(|_| commit(next_id()));
+            for reader in &mut readers {
+                let mut delivered = 0;
+                while delivered < commits {
+                    let more = read(reader);
+                    assert!(more > 0);
+                    delivered += more;
+                }
+                assert_eq!(delivered, commits);
+            }
+        });
+    }
+}
+
+fn polling(criterion: &mut Criterion) {
+    for (name, commits) in [("fanout_each_10000", 1), ("fanout_batch_10000", 100)] {
+        let mut group = criterion.benchmark_group(name);
+        group.sample_size(if commits == 1 { 100 } else { 20 });
+
+        let state = support::state();
+        let watchers = table_watchers(&state, WATCHERS);
+        group.bench_function("orchstate", polled(commits, |id| commit(&state, id), watchers, read));
+
+        let store = Store::filled();
+        let receivers = many(WATCHERS, || store.subscribe(Channels::watch));
+        let run = polled(commits, |id| store.commit(id), receivers, |receiver| {
+            receiver.try_recv().map_or(0, consume_peer)
+        });
+        group.bench_function("channels", run);
+
+        let store = Store::filled();
+        let receivers = many(WATCHERS, || store.subscribe(Broadcast::watch));
+        let run = polled(commits, |id| store.commit(id), receivers, |receiver| {
+            receiver.try_recv().map_or(0, consume_peer)
+        });
+        group.bench_function("tokio", run);
+
+        if commits == 1 {
+            let watchers = table_watchers(&state, WATCHERS).into_iter();
+            let selecting = watchers.map(|mut watcher| (watcher.channel(), watcher)).collect();
+            let run = polled(commits, |id| commit(&state, id), selecting, |(ready, watcher)| {
+                ready.try_recv().map_or(0, |()| read(watcher))
+            });
+            group.bench_function("orchstate_select", run);
+        }
+    }
+}
+
+fn keyed(criterion: &mut Criterion) {
+    // The watched keys are spread evenly over the table.
+    const STRIDE: u64 = ROWS / WATCHERS as u64;
+    let watched = || (0..WATCHERS as u64).map(|n| n * STRIDE);
+    let mut group = criterion.benchmark_group("fanout_keyed_10000");
+
+    let state = support::state();
+    let mut watchers: Vec<_> = watched().map(|id| started(state.watch_key::<Server>(&id))).collect();
+    let mut next = random_ids(WATCHERS as u64);
+    group.bench_function("orchstate", |bencher| {
+        bencher.iter(|| {
+            let n = next();
+            commit(&state, n * STRIDE);
+            assert_eq!(read(&mut watchers[n as usize]), 1);
+        });
+    });
+
+    let store = Store::<KeyedChannels>::filled();
+    let receivers: Vec<_> = watched().map(|id| store.subscribe(|feed| feed.watch(id))).collect();
+    let mut next = random_ids(WATCHERS as u64);
+    group.bench_function("channels", |bencher| {
+        bencher.iter(|| {
+            let n = next();
+            store.commit(n * STRIDE);
+            assert_eq!(receivers[n as usize].try_recv().map(consume_peer), Ok(1));
+        });
+    });
+}
+
+/// Counts deliveries, and tells the committer when every task has had one.
+#[derive(Default)]
+struct Tally {
+    delivered: AtomicUsize,
+    complete: Notify,
+}
+
+impl Tally {
+    fn add(&self, changes: usize) {
+        if self.delivered.fetch_add(changes, Ordering::AcqRel) + changes == TASKS {
+            self.complete.notify_one();
+        }
+    }
+}
+
+/// One iteration commits from a task, then waits until all the spawned readers have reported.
+fn parked<F: Future<Output = ()> + Send + 'static>(
+    runtime: Runtime,
+    commit: impl Fn(u64) + Send + Sync + 'static,
+    mut reader: impl FnMut(Arc<Tally>) -> F,
+) -> impl FnMut(&mut Bencher<'_>) {
+    let (tally, commit) = (Arc::<Tally>::default(), Arc::new(commit));
+    for _ in 0..TASKS {
+        runtime.spawn(reader(Arc::clone(&tally)));
+    }
+    move |bencher| {
+        bencher.iter_custom(|iterations| {
+            let (tally, commit) = (Arc::clone(&tally), Arc::clone(&commit));
+            let committer = runtime.spawn(async move {
+                let mut next_id = random_ids(ROWS);
+                let start = Instant::now();
+                for _ in 0..iterations {
+                    commit(next_id());
+                    tally.complete.notified().await;
+                    assert_eq!(tally.delivered.swap(0, Ordering::AcqRel), TASKS);
+                }
+                start.elapsed()
+            });
+            runtime.block_on(committer).unwrap()
+        });
+    }
+}
+
+fn tasks(criterion: &mut Criterion) {
+    let one_thread = || Builder::new_current_thread().build().unwrap();
+    let two_threads = || Builder::new_multi_thread().worker_threads(2).build().unwrap();
+    let runtimes: [(_, &dyn Fn() -> Runtime); 2] = [
+        ("fanout_tasks_1000", &one_thread),
+        ("fanout_tasks_1000_two_threads", &two_threads),
+    ];
+    for (name, runtime) in runtimes {
+        let mut group = criterion.benchmark_group(name);
+
+        let state = support::state();
+        let writer = state.clone();
+        let run = parked(runtime(), move |id| commit(&writer, id), |tally| {
+            let mut watcher = started(state.watch_table::<Server>());
+            async move {
+                while let Ok(event) = watcher.recv_async().await {
+                    tally.add(consume(&event));
+                }
+            }
+        });
+        group.bench_function("orchstate", run);
+
+        let store = Arc::new(Store::filled());
+        let writer = Arc::clone(&store);
+        let run = parked(runtime(), move |id| writer.commit(id), |tally| {
+            let mut receiver = store.subscribe(TaskChannels::watch);
+            async move {
+                while let Some(change) = receiver.recv().await {
+                    tally.add(consume_peer(change));
+                }
+            }
+        });
+        group.bench_function("channels", run);
+
+        let store = Arc::new(Store::filled());
+        let writer = Arc::clone(&store);
+        let run = parked(runtime(), move |id| writer.commit(id), |tally| {
+            let mut receiver = store.subscribe(Broadcast::watch);
+            async move {
+                while let Ok(change) = receiver.recv().await {
+                    tally.add(consume_peer(change));
+                }
+            }
+        });
+        group.bench_function("tokio", run);
+    }
+}
+
+criterion_group!(benches, polling, keyed, tasks);
+criterion_main!(benches);

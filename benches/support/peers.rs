@@ -1,0 +1,139 @@
+//! What a Rust programmer would wire up instead: a locked map, and channels.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, Sender};
+use parking_lot::RwLock;
+use rustc_hash::FxHashMap;
+use tokio::sync::{broadcast, mpsc};
+
+use super::{ROWS, Server, Status};
+
+/// One change, shared by every watcher that hears of it.
+pub struct Change {
+    pub revision: u64,
+    pub old: Arc<Server>,
+    pub new: Arc<Server>,
+}
+
+/// A way to get a change to the watchers. It runs under the store's lock, to keep their order.
+pub trait Feed: Default {
+    fn send(&mut self, change: Arc<Change>);
+}
+
+#[derive(Default)]
+struct Inner<F> {
+    revision: u64,
+    rows: BTreeMap<u64, Arc<Server>>,
+    by_status: BTreeSet<(Status, u64)>,
+    feed: F,
+}
+
+pub struct Store<F>(RwLock<Inner<F>>);
+
+impl<F: Feed> Store<F> {
+    pub fn filled() -> Self {
+        let mut inner = Inner::default();
+        for server in (0..ROWS).map(Server::new) {
+            inner.by_status.insert((server.status, server.id));
+            inner.rows.insert(server.id, Arc::new(server));
+        }
+        Self(RwLock::new(inner))
+    }
+
+    pub fn get(&self, id: u64) -> Option<Arc<Server>> {
+        self.0.read().rows.get(&id).cloned()
+    }
+
+    pub fn commit(&self, id: u64) {
+        let inner = &mut *self.0.write();
+        let row = inner.rows.get_mut(&id).unwrap();
+        let new = Arc::new(row.advanced());
+        let old = std::mem::replace(row, Arc::clone(&new));
+        inner.by_status.remove(&(old.status, id));
+        inner.by_status.insert((new.status, id));
+        inner.revision += 1;
+        let revision = inner.revision;
+        inner.feed.send(Arc::new(Change { revision, old, new }));
+    }
+
+    pub fn subscribe<R>(&self, subscribe: impl FnOnce(&mut F) -> R) -> R {
+        subscribe(&mut self.0.write().feed)
+    }
+}
+
+/// An unbounded crossbeam channel for each watcher.
+#[derive(Default)]
+pub struct Channels(Vec<Sender<Arc<Change>>>);
+
+impl Channels {
+    pub fn watch(&mut self) -> Receiver<Arc<Change>> {
+        let (sender, receiver) = crossbeam_channel::unbounded();
+        self.0.push(sender);
+        receiver
+    }
+}
+
+impl Feed for Channels {
+    fn send(&mut self, change: Arc<Change>) {
+        self.0.retain(|sender| sender.send(Arc::clone(&change)).is_ok());
+    }
+}
+
+/// The same, with a hash map from each key to its watchers.
+#[derive(Default)]
+pub struct KeyedChannels(FxHashMap<u64, Channels>);
+
+impl KeyedChannels {
+    pub fn watch(&mut self, id: u64) -> Receiver<Arc<Change>> {
+        self.0.entry(id).or_default().watch()
+    }
+}
+
+impl Feed for KeyedChannels {
+    fn send(&mut self, change: Arc<Change>) {
+        if let Some(channels) = self.0.get_mut(&change.new.id) {
+            channels.send(change);
+        }
+    }
+}
+
+/// An unbounded tokio channel for each task.
+#[derive(Default)]
+pub struct TaskChannels(Vec<mpsc::UnboundedSender<Arc<Change>>>);
+
+impl TaskChannels {
+    pub fn watch(&mut self) -> mpsc::UnboundedReceiver<Arc<Change>> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.0.push(sender);
+        receiver
+    }
+}
+
+impl Feed for TaskChannels {
+    fn send(&mut self, change: Arc<Change>) {
+        self.0.retain(|sender| sender.send(Arc::clone(&change)).is_ok());
+    }
+}
+
+/// One tokio broadcast channel, long enough that no benchmark's reader lags.
+pub struct Broadcast(broadcast::Sender<Arc<Change>>);
+
+impl Broadcast {
+    pub fn watch(&mut self) -> broadcast::Receiver<Arc<Change>> {
+        self.0.subscribe()
+    }
+}
+
+impl Default for Broadcast {
+    fn default() -> Self {
+        Self(broadcast::Sender::new(1024))
+    }
+}
+
+impl Feed for Broadcast {
+    fn send(&mut self, change: Arc<Change>) {
+        let _nobody_listens = self.0.send(change);
+    }
+}
