@@ -19,7 +19,7 @@ const WATCHERS: usize = 10_000;
 const TASKS: usize = 1_000;
 
 /// Reads a field of each change, and counts them.
-#[inline]
+#[inline(always)]
 fn consume(event: &Event) -> usize {
     let Event::Changes(changes) = event else {
         panic!("a watcher lagged");
@@ -28,14 +28,18 @@ fn consume(event: &Event) -> usize {
     statuses.map(|server| black_box(server.status)).fold(0, |count, _| count + 1)
 }
 
-#[inline]
+#[inline(always)]
 fn consume_peer(change: Arc<Change>) -> usize {
     black_box(change.new.status);
     1
 }
 
+#[inline(always)]
 fn read(watcher: &mut Watcher) -> usize {
-    watcher.try_recv().unwrap().map_or(0, |event| consume(&event))
+    match watcher.try_recv().unwrap() {
+        Some(event) => consume(&event),
+        None => 0,
+    }
 }
 
 fn table_watchers(state: &State, count: usize) -> Vec<Watcher> {

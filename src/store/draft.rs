@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::commit::Commit;
+use super::commit::{Commit, Space};
 use super::encoding::{EncodingError, RowReader, RowWriter};
 use super::table::{AnyTable, AnyTableDraft, KEPT_UNDO_CAPACITY, Table, TableDraft};
 use super::view::Tables;
@@ -136,15 +136,20 @@ impl Draft {
     }
 
     /// Moves the applied edits out as the commit from `parent` to `position`.
-    pub(crate) fn take(&mut self, parent: Position, position: Position) -> Commit {
-        let batches = (self.written.drain(..))
-            .filter_map(|id| Some((id, slot(&mut self.tables, id)?.take())))
-            .collect();
+    pub(crate) fn take(&mut self, parent: Position, position: Position, space: Space) -> Commit {
+        let take = |id| Some(slot(&mut self.tables, id)?.take(id, position.revision, space));
+        let batches = self.written.drain(..).filter_map(take).collect();
         Commit {
             parent,
             position,
             batches,
         }
+    }
+
+    /// How many rows a settled draft changes.
+    pub(crate) fn len(&self) -> usize {
+        let drafts = self.written.iter().filter_map(|id| self.any(*id));
+        drafts.map(AnyTableDraft::len).sum()
     }
 
     /// The tables that a settled draft changes.

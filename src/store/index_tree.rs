@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use super::tree::{Edit, Edits, Entries, Layered, Tree};
+use super::edits::{Edit, Edits, Entries, Layered, Tree};
 use super::{Index, Key, Record, Row, StoreError};
 
 /// An index entry sorts by its value, then by the row's key. It holds the row itself, so a scan

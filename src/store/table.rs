@@ -3,11 +3,11 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::commit::{AnyBatch, Batch};
+use super::commit::{Batch, Pen, Space};
 use super::encoding::{EncodingError, RowReader, RowWriter};
 use super::index_tree::{AnyIndex, AnyIndexDraft};
-use super::tree::{Edit, Edits, Tree};
-use super::{DynRows, Indexes, Record, Revision, Row, StoreError};
+use super::edits::{Edit, Edits, Tree};
+use super::{DynRows, Indexes, Record, Revision, Row, StoreError, TableId};
 
 pub(super) struct Table<R: Record> {
     pub(super) rows: Tree<R::Key, R>,
@@ -78,6 +78,7 @@ impl<R: Record> AnyTable for Table<R> {
             rows: Edits::new(),
             indexes: self.indexes.iter().map(|index| index.draft()).collect(),
             undo: Vec::new(),
+            pen: Pen::new(),
         })
     }
 
@@ -91,6 +92,7 @@ pub(super) struct TableDraft<R: Record> {
     pub(super) indexes: Vec<Box<dyn AnyIndexDraft<R>>>,
     /// The edits that would take back each write of the operations now running.
     undo: Vec<Edit<R::Key, R>>,
+    pen: Pen<R>,
 }
 
 impl<R: Record> TableDraft<R> {
@@ -155,6 +157,11 @@ impl<R: Record> TableDraft<R> {
         }
         self.rows.push(&base.rows, edit);
     }
+
+    fn clear(&mut self) {
+        self.rows.clear();
+        self.indexes.iter_mut().for_each(|index| index.clear());
+    }
 }
 
 /// A [`TableDraft`] of any record type. Each `base` is the table that it was made from.
@@ -165,11 +172,12 @@ pub(super) trait AnyTableDraft: Any + Send + Sync {
     fn decode(&mut self, base: &dyn AnyTable, reader: RowReader<'_>) -> Result<(), EncodingError>;
     /// Reduces the edits to their net effect, and tells whether there is any.
     fn settle(&mut self) -> bool;
+    fn len(&self) -> usize;
     fn check_settled(&self, base: &dyn AnyTable) -> Result<(), StoreError>;
     fn encode(&self, writer: &mut RowWriter<'_>) -> Result<(), EncodingError>;
     fn apply(&mut self, base: &mut dyn AnyTable);
     /// Moves the row edits out, leaving the draft empty.
-    fn take(&mut self) -> Arc<dyn AnyBatch>;
+    fn take(&mut self, table: TableId, revision: Revision, space: Space) -> Batch;
 }
 
 impl dyn AnyTableDraft {
@@ -209,10 +217,13 @@ impl<R: Record> AnyTableDraft for TableDraft<R> {
         self.indexes.iter_mut().for_each(|index| index.settle());
         let changed = !self.rows.list().is_empty();
         if !changed {
-            self.rows.clear();
-            self.indexes.iter_mut().for_each(|index| index.clear());
+            self.clear();
         }
         changed
+    }
+
+    fn len(&self) -> usize {
+        self.rows.list().len()
     }
 
     fn check_settled(&self, base: &dyn AnyTable) -> Result<(), StoreError> {
@@ -234,9 +245,10 @@ impl<R: Record> AnyTableDraft for TableDraft<R> {
         }
     }
 
-    fn take(&mut self) -> Arc<dyn AnyBatch> {
-        self.indexes.iter_mut().for_each(|index| index.clear());
-        Arc::new(Batch::<R>(self.rows.take()))
+    fn take(&mut self, table: TableId, revision: Revision, space: Space) -> Batch {
+        let batch = (self.pen).write(table, revision, self.rows.drain(), space);
+        self.clear();
+        batch
     }
 }
 

@@ -1,289 +1,312 @@
-//! The persistent map behind every table and index, and a transaction's edits to one.
+//! The persistent map behind every table and index: a B+tree that changes a node in place unless
+//! a snapshot shares it, and copies it otherwise.
+//!
+//! It is written here because a commit is mostly cache misses in this tree. Keys lie apart from
+//! values, ascending inserts leave nodes nearly full, and a removal seldom looks at a sibling.
 
-use std::cmp::Ordering;
-use std::mem;
-use std::ops::{Bound, RangeBounds};
+use std::iter::Zip;
+use std::slice;
+use std::sync::Arc;
 
-use equivalent::{Comparable, Equivalent};
-use imbl::shared_ptr::DefaultSharedPtr;
+use arrayvec::ArrayVec;
+use smallvec::SmallVec;
 
-use super::{Key, Row};
+/// A node that reaches this many entries is split. Wider ones are dearer to copy.
+const FULL: usize = 24;
+/// A node that a removal leaves with fewer is merged with a sibling, or evened out with it.
+const SPARSE: usize = FULL / 4;
 
-pub(super) type Tree<K, R> = imbl::OrdMap<K, Row<R>>;
-
-/// One entry before and after a transaction.
-pub(crate) struct Edit<K, R> {
-    pub(crate) key: K,
-    pub(crate) old: Option<Row<R>>,
-    pub(crate) new: Option<Row<R>>,
+#[derive(Clone)]
+pub(super) struct Tree<K, V> {
+    root: Option<Child<K, V>>,
+    len: usize,
 }
 
-impl<K, R> Edit<K, R> {
-    /// Whether the same row, perhaps changed, is there before and after.
-    pub(crate) fn is_update(&self) -> bool {
-        matches!((&self.old, &self.new), (Some(old), Some(new))
-            if old.created_revision() == new.created_revision())
-    }
-
-    fn changes_nothing(&self) -> bool {
-        match (&self.old, &self.new) {
-            (Some(old), Some(new)) => old.is(new),
-            (old, new) => old.is_none() && new.is_none(),
-        }
-    }
+#[derive(Clone)]
+enum Child<K, V> {
+    Leaf(Arc<Node<K, V>>),
+    Branch(Arc<Node<K, Self>>),
 }
 
-/// A transaction's edits to one tree.
-///
-/// A few edits stay in a sorted list, which reads merge with the tree and the commit replays in
-/// place. Past [`Edits::FEW`] they go into a private copy of the tree instead, so that reads
-/// never wade through removed entries and readers wait only for a pointer swap.
-pub(super) struct Edits<K, R> {
-    /// Sorted, with one edit per key, unless there is a copy and the list is not yet settled.
-    list: Vec<Edit<K, R>>,
-    copy: Option<Tree<K, R>>,
+/// In a branch, each key is a lower bound of its child. The first key is not consulted, but is
+/// kept right for when the node is appended to its left sibling.
+#[derive(Clone)]
+struct Node<K, T> {
+    keys: ArrayVec<K, FULL>,
+    items: ArrayVec<T, FULL>,
 }
 
-impl<K: Key, R> Edits<K, R> {
-    const FEW: usize = 128;
-
+impl<K: Ord + Clone, V: Clone> Tree<K, V> {
     pub(super) fn new() -> Self {
-        Self {
-            list: Vec::new(),
-            copy: None,
+        Self { root: None, len: 0 }
+    }
+
+    pub(super) fn insert(&mut self, key: K, value: V) {
+        let root = (self.root).get_or_insert_with(|| Child::Leaf(Arc::new(Node::new())));
+        if let Some((bound, right)) = root.insert(key, value, &mut self.len) {
+            let mut branch = Node::new();
+            branch.keys.extend([bound.clone(), bound]);
+            branch.items.extend(self.root.take().into_iter().chain([right]));
+            self.root = Some(Child::Branch(Arc::new(branch)));
         }
     }
 
-    /// Records an edit whose `old` is what a read would give now.
-    pub(super) fn push(&mut self, base: &Tree<K, R>, edit: Edit<K, R>) {
-        if let Some(copy) = &mut self.copy {
-            replay(copy, &edit);
-            if self.list.len() == self.list.capacity() {
-                // Rewriting a few rows again and again must not pile up their versions.
-                self.settle();
-                self.list.reserve(self.list.len());
-            }
-            self.list.push(edit);
-            return;
-        }
-        let at = self.list.partition_point(|known| known.key < edit.key);
-        match self.list.get_mut(at) {
-            Some(known) if known.key == edit.key => known.new = edit.new,
-            _ => self.list.insert(at, edit),
-        }
-        if self.list.len() > Self::FEW {
-            let mut copy = base.clone();
-            self.list.iter().for_each(|edit| replay(&mut copy, edit));
-            self.copy = Some(copy);
-        }
-    }
-
-    /// Leaves one edit for each key that ends up different, in key order.
-    pub(super) fn settle(&mut self) {
-        if self.copy.is_some() {
-            self.list.sort_by(|a, b| a.key.cmp(&b.key));
-            self.list.dedup_by(|later, earlier| {
-                let same = later.key == earlier.key;
-                if same {
-                    earlier.new = later.new.take();
-                }
-                same
-            });
-        }
-        self.list.retain(|edit| !edit.changes_nothing());
-    }
-
-    /// Runs under the readers' lock, and so drops no row: the edits still hold the old ones.
-    pub(super) fn apply(&mut self, tree: &mut Tree<K, R>) {
-        match &mut self.copy {
-            Some(copy) => mem::swap(tree, copy),
-            None => self.list.iter().for_each(|edit| replay(tree, edit)),
-        }
-    }
-
-    /// Empties the list, keeping its allocation for the next transaction only if that is small.
-    pub(super) fn take<C: FromIterator<Edit<K, R>>>(&mut self) -> C {
-        match self.copy.take() {
-            Some(_) => mem::take(&mut self.list).into_iter().collect(),
-            None => self.list.drain(..).collect(),
-        }
-    }
-
-    pub(super) fn clear(&mut self) {
-        match self.copy {
-            Some(_) => *self = Self::new(),
-            None => self.list.clear(),
-        }
-    }
-
-    pub(super) fn list(&self) -> &[Edit<K, R>] {
-        &self.list
-    }
-
-    pub(super) fn over<'a>(&'a self, base: &'a Tree<K, R>) -> Layered<'a, K, R> {
-        match &self.copy {
-            Some(copy) => Layered::plain(copy),
-            None => Layered {
-                tree: base,
-                edits: &self.list,
-            },
-        }
-    }
-}
-
-fn replay<K: Key, R>(tree: &mut Tree<K, R>, edit: &Edit<K, R>) {
-    match &edit.new {
-        Some(row) => tree.insert(edit.key.clone(), row.clone()),
-        None => tree.remove(&edit.key),
-    };
-}
-
-/// A tree as it reads with some sorted edits laid over it.
-pub(super) struct Layered<'a, K, R> {
-    tree: &'a Tree<K, R>,
-    edits: &'a [Edit<K, R>],
-}
-
-impl<'a, K: Key, R> Layered<'a, K, R> {
-    pub(super) fn plain(tree: &'a Tree<K, R>) -> Self {
-        Self { tree, edits: &[] }
-    }
-
-    #[inline]
-    pub(super) fn get(&self, key: &K) -> Option<&'a Row<R>> {
-        match self.edits.binary_search_by(|edit| edit.key.cmp(key)) {
-            Ok(at) => self.edits.get(at)?.new.as_ref(),
-            Err(_) => self.tree.get(key),
+    pub(super) fn remove(&mut self, key: &K) {
+        let Some(root) = &mut self.root else { return };
+        root.remove(key, &mut self.len);
+        if let Child::Branch(branch) = root
+            && let [only] = branch.items.as_slice()
+        {
+            *root = only.clone();
         }
     }
 
     pub(super) fn len(&self) -> usize {
-        let added = self.edits.iter().filter(|edit| edit.new.is_some());
-        let removed = self.edits.iter().filter(|edit| edit.old.is_some());
-        self.tree.len() + added.count() - removed.count()
+        self.len
     }
 
-    /// The entries for which `part` of the key lies in `bounds`. Keys must sort by that part first.
-    pub(super) fn range<T: Ord>(
+    #[inline]
+    pub(super) fn get(&self, key: &K) -> Option<&V> {
+        let mut child = self.root.as_ref()?;
+        loop {
+            match child {
+                Child::Branch(branch) => child = branch.items.get(branch.route(|k| k <= key))?,
+                Child::Leaf(leaf) => return leaf.items.get(leaf.keys.binary_search(key).ok()?),
+            }
+        }
+    }
+
+    pub(super) fn iter(&self) -> Range<'_, K, V> {
+        self.range(|_| false, |_| true)
+    }
+
+    /// The entries that are not `before_start` but are `before_end`. Each of the two must hold
+    /// for the keys up to some point, and for none after it.
+    pub(super) fn range(
         &self,
-        bounds: &impl RangeBounds<T>,
-        part: impl Fn(&K) -> &T + Copy,
-    ) -> Entries<'a, K, R> {
-        let gap = |value, after| Bound::Included(Gap { value, after, part });
-        let start = match bounds.start_bound() {
-            Bound::Included(value) => gap(value, false),
-            Bound::Excluded(value) => gap(value, true),
-            Bound::Unbounded => Bound::Unbounded,
+        before_start: impl Fn(&K) -> bool,
+        before_end: impl Fn(&K) -> bool,
+    ) -> Range<'_, K, V> {
+        let mut range = Range::default();
+        if let Some(root) = &self.root {
+            range.cover(root, Some(&before_start), Some(&before_end));
+        }
+        range
+    }
+}
+
+impl<K: Ord + Clone, V: Clone> Child<K, V> {
+    /// Returns the new right sibling, with its lower bound, if this node had to split.
+    fn insert(&mut self, key: K, value: V, len: &mut usize) -> Option<(K, Self)> {
+        match self {
+            Self::Leaf(leaf) => {
+                let leaf = Arc::make_mut(leaf);
+                match leaf.keys.binary_search(&key) {
+                    Ok(at) => {
+                        *leaf.items.get_mut(at)? = value;
+                        None
+                    }
+                    Err(at) => {
+                        *len += 1;
+                        leaf.insert(at, key, value, Self::Leaf)
+                    }
+                }
+            }
+            Self::Branch(branch) => {
+                let branch = Arc::make_mut(branch);
+                let at = branch.route(|k| *k <= key);
+                let (bound, right) = branch.items.get_mut(at)?.insert(key, value, len)?;
+                branch.insert(at + 1, bound, right, Self::Branch)
+            }
+        }
+    }
+
+    /// Returns whether this node is left sparse.
+    fn remove(&mut self, key: &K, len: &mut usize) -> bool {
+        match self {
+            Self::Leaf(leaf) => {
+                let leaf = Arc::make_mut(leaf);
+                if let Ok(at) = leaf.keys.binary_search(key) {
+                    leaf.remove(at);
+                    *len -= 1;
+                }
+                leaf.keys.len() < SPARSE
+            }
+            Self::Branch(branch) => {
+                let branch = Arc::make_mut(branch);
+                let at = branch.route(|k| k <= key);
+                if (branch.items.get_mut(at)).is_some_and(|child| child.remove(key, len)) {
+                    Self::even_out(branch, at.max(1));
+                }
+                branch.keys.len() < SPARSE
+            }
+        }
+    }
+
+    /// Merges or evens out the child at `right` and the one before it.
+    fn even_out(branch: &mut Node<K, Self>, right: usize) {
+        let bound = match branch.items.get_mut(right - 1..=right) {
+            Some([Self::Leaf(a), Self::Leaf(b)]) => Arc::make_mut(a).share_with(Arc::make_mut(b)),
+            Some([Self::Branch(a), Self::Branch(b)]) => {
+                Arc::make_mut(a).share_with(Arc::make_mut(b))
+            }
+            _ => return,
         };
-        let end = match bounds.end_bound() {
-            Bound::Included(value) => gap(value, true),
-            Bound::Excluded(value) => gap(value, false),
-            Bound::Unbounded => Bound::Unbounded,
-        };
-        let edits_before = |bound: &Bound<Gap<'_, T, _>>, unbounded| match bound {
-            Bound::Included(gap) => self.edits.partition_point(|edit| gap.follows(&edit.key)),
-            _ => unbounded,
-        };
-        let edits = edits_before(&start, 0)..edits_before(&end, self.edits.len());
-        Entries {
-            edits: self.edits.get(edits).unwrap_or_default(),
-            tree: Some(self.tree.range((start, end))),
-            front: None,
-            back: None,
+        match bound.zip(branch.keys.get_mut(right)) {
+            Some((bound, key)) => *key = bound,
+            None => branch.remove(right),
         }
     }
 }
 
-/// The place just before, or just after, all the keys that start with `value`.
-struct Gap<'a, T, F> {
-    value: &'a T,
-    after: bool,
-    part: F,
-}
-
-impl<T: Ord, F> Gap<'_, T, F> {
-    fn follows<K>(&self, key: &K) -> bool
-    where
-        F: Fn(&K) -> &T,
-    {
-        let order = self.value.cmp((self.part)(key));
-        order.is_gt() || (order.is_eq() && self.after)
-    }
-}
-
-impl<K, T: Ord, F: Fn(&K) -> &T> Comparable<K> for Gap<'_, T, F> {
-    fn compare(&self, key: &K) -> Ordering {
-        if self.follows(key) {
-            Ordering::Greater
-        } else {
-            Ordering::Less
+impl<K: Clone, T> Node<K, T> {
+    fn new() -> Self {
+        Self {
+            keys: ArrayVec::new(),
+            items: ArrayVec::new(),
         }
     }
-}
 
-impl<K, T, F: Fn(&K) -> &T> Equivalent<K> for Gap<'_, T, F> {
-    fn equivalent(&self, _: &K) -> bool {
-        false
+    /// The child of a branch in which `before` stops holding.
+    #[inline]
+    fn route(&self, before: impl Fn(&K) -> bool) -> usize {
+        (self.keys.get(1..).unwrap_or_default()).partition_point(before)
+    }
+
+    /// Splits the node if that fills it, so there is always room for one more.
+    fn insert<C>(&mut self, at: usize, key: K, item: T, wrap: fn(Arc<Self>) -> C) -> Option<(K, C)> {
+        self.keys.insert(at, key);
+        self.items.insert(at, item);
+        if !self.keys.is_full() {
+            return None;
+        }
+        // Ids mostly ascend, and then the left part would never get another entry. Two go right,
+        // so that every child has a sibling.
+        let kept = if at == FULL - 1 { FULL - 2 } else { FULL / 2 };
+        let right = self.split_off(kept);
+        Some((right.keys.first()?.clone(), wrap(Arc::new(right))))
+    }
+
+    fn remove(&mut self, at: usize) {
+        self.keys.pop_at(at);
+        self.items.pop_at(at);
+    }
+
+    /// Takes all the entries of `right` if they fit with room to spare, and otherwise leaves each
+    /// node half. Returns the new lower bound of `right`, unless it is empty.
+    fn share_with(&mut self, right: &mut Self) -> Option<K> {
+        let total = self.keys.len() + right.keys.len();
+        let kept = if total <= FULL - SPARSE { total } else { total / 2 };
+        match kept.checked_sub(self.keys.len()) {
+            Some(wanted) => self.take_from(right, wanted),
+            None => {
+                let mut moved = self.split_off(kept);
+                moved.take_from(right, right.keys.len());
+                *right = moved;
+            }
+        }
+        right.keys.first().cloned()
+    }
+
+    fn split_off(&mut self, at: usize) -> Self {
+        Self {
+            keys: self.keys.drain(at..).collect(),
+            items: self.items.drain(at..).collect(),
+        }
+    }
+
+    fn take_from(&mut self, right: &mut Self, count: usize) {
+        self.keys.extend(right.keys.drain(..count));
+        self.items.extend(right.items.drain(..count));
     }
 }
 
-type Entry<'a, K, R> = (&'a K, &'a Row<R>);
+type Pairs<'a, K, V> = Zip<slice::Iter<'a, K>, slice::Iter<'a, V>>;
 
-/// A range of a [`Layered`] tree, in key order from either end.
-pub(crate) struct Entries<'a, K, R> {
-    edits: &'a [Edit<K, R>],
-    tree: Option<imbl::ordmap::RangedIter<'a, K, Row<R>, DefaultSharedPtr>>,
-    /// Entries taken from the two ends of `tree` and not yet given out.
-    front: Option<Entry<'a, K, R>>,
-    back: Option<Entry<'a, K, R>>,
+/// Some entries of a tree, in key order from either end.
+pub(super) struct Range<'a, K, V> {
+    front: Pairs<'a, K, V>,
+    /// The whole subtrees between the two, in order.
+    middle: SmallVec<[&'a [Child<K, V>]; 4]>,
+    back: Pairs<'a, K, V>,
 }
 
-impl<K, R> Default for Entries<'_, K, R> {
+impl<'a, K: Clone, V> Range<'a, K, V> {
+    /// Adds the part of `child` within the bounds. `None` is a bound that lies outside it.
+    fn cover(
+        &mut self,
+        child: &'a Child<K, V>,
+        start: Option<&impl Fn(&K) -> bool>,
+        end: Option<&impl Fn(&K) -> bool>,
+    ) -> Option<()> {
+        let branch = match child {
+            Child::Branch(branch) => branch,
+            Child::Leaf(leaf) => {
+                let from = start.map_or(0, |before| leaf.keys.partition_point(before));
+                let to = end.map_or(leaf.keys.len(), |before| leaf.keys.partition_point(before));
+                let side = if start.is_some() { &mut self.front } else { &mut self.back };
+                *side = leaf.keys.get(from..to)?.iter().zip(leaf.items.get(from..to)?);
+                return Some(());
+            }
+        };
+        let first = start.map(|before| branch.route(before));
+        let last = end.map(|before| branch.route(before));
+        if first == last {
+            return self.cover(branch.items.get(first?)?, start, end);
+        }
+        let between = first.map_or(0, |at| at + 1)..last.unwrap_or(branch.items.len());
+        let between = branch.items.get(between)?;
+        if let Some(at) = first {
+            self.cover(branch.items.get(at)?, start, end.filter(|_| false));
+        }
+        self.middle.extend((!between.is_empty()).then_some(between));
+        self.cover(branch.items.get(last?)?, start.filter(|_| false), end)
+    }
+}
+
+impl<K, V> Default for Range<'_, K, V> {
     fn default() -> Self {
         Self {
-            edits: &[],
-            tree: None,
-            front: None,
-            back: None,
+            front: [].iter().zip(&[]),
+            middle: SmallVec::new(),
+            back: [].iter().zip(&[]),
         }
     }
 }
 
-impl<'a, K: Key, R> Iterator for Entries<'a, K, R> {
-    type Item = Entry<'a, K, R>;
+impl<'a, K, V> Iterator for Range<'a, K, V> {
+    type Item = (&'a K, &'a V);
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            let stored = (self.front.take())
-                .or_else(|| self.tree.as_mut()?.next())
-                .or_else(|| self.back.take());
-            let due = |edit: &&Edit<K, R>| stored.is_none_or(|(key, _)| edit.key <= *key);
-            let Some(edit) = self.edits.first().filter(due) else {
-                return stored;
+            if let Some(entry) = self.front.next() {
+                return Some(entry);
+            }
+            let Some(siblings) = self.middle.first_mut() else {
+                return self.back.next();
             };
-            self.edits.split_off_first();
-            self.front = stored.filter(|(key, _)| **key != edit.key);
-            if let Some(row) = &edit.new {
-                return Some((&edit.key, row));
+            match siblings.split_off_first() {
+                Some(Child::Leaf(leaf)) => self.front = leaf.keys.iter().zip(&leaf.items),
+                Some(Child::Branch(branch)) => self.middle.insert(0, &branch.items),
+                None => _ = self.middle.remove(0),
             }
         }
     }
 }
 
-impl<K: Key, R> DoubleEndedIterator for Entries<'_, K, R> {
+impl<K, V> DoubleEndedIterator for Range<'_, K, V> {
     fn next_back(&mut self) -> Option<Self::Item> {
         loop {
-            let stored = (self.back.take())
-                .or_else(|| self.tree.as_mut()?.next_back())
-                .or_else(|| self.front.take());
-            let due = |edit: &&Edit<K, R>| stored.is_none_or(|(key, _)| edit.key >= *key);
-            let Some(edit) = self.edits.last().filter(due) else {
-                return stored;
+            if let Some(entry) = self.back.next_back() {
+                return Some(entry);
+            }
+            let Some(siblings) = self.middle.last_mut() else {
+                return self.front.next_back();
             };
-            self.edits.split_off_last();
-            self.back = stored.filter(|(key, _)| **key != edit.key);
-            if let Some(row) = &edit.new {
-                return Some((&edit.key, row));
+            match siblings.split_off_last() {
+                Some(Child::Leaf(leaf)) => self.back = leaf.keys.iter().zip(&leaf.items),
+                Some(Child::Branch(branch)) => self.middle.push(&branch.items),
+                None => _ = self.middle.pop(),
             }
         }
     }

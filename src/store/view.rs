@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::index_tree::IndexTree;
 use super::table::{AnyTable, Table};
-use super::tree::{Entries, Layered};
+use super::edits::{Entries, Layered};
 use super::{
     Draft, DynRows, Index, Key, Position, Record, Revision, Row, Schema, StoreError, TableId,
 };

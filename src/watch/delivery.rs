@@ -4,106 +4,127 @@
 //! threads would fight over it. So a dropped event leaves its contents with the thread, and the
 //! next watcher that is owed the same commit takes them over without any atomic operation.
 //!
-//! A thread thus keeps at most one small commit alive, until it next reads or drops a watcher,
-//! drops a state, or ends.
+//! A thread thus keeps the rows of at most one segment of the log alive, until it next reads or drops
+//! a watcher, drops a state, or ends.
 
 use std::cell::Cell;
-use std::sync::Arc;
+use std::mem::ManuallyDrop;
+use std::sync::{Arc, LazyLock};
 
-use super::log::{Commits, Window};
+use smallvec::SmallVec;
+
+use super::log::{Commits, SEGMENT_SIZE, Window};
 use super::selection::Selection;
 use super::topic::Topic;
-use crate::store::Commit;
-
-/// The most row changes that a thread keeps alive.
-const SMALL_COMMIT: usize = 32;
+use crate::store::{Batch, Position};
 
 thread_local! {
     static SPARE: Cell<Option<Box<Contents>>> = const { Cell::new(None) };
 }
 
-/// Empty only while it is being dropped.
+/// Empty only once it is dropped. With no drop glue for the field, that is small enough to inline.
 #[derive(Clone)]
-pub(super) struct Delivery(Option<Box<Contents>>);
+pub(super) struct Delivery(ManuallyDrop<Option<Box<Contents>>>);
 
-#[derive(Clone)]
-struct Contents {
+#[derive(Clone, Default)]
+pub(super) struct Contents {
     /// The id of the topic that it was made for.
     topic: u64,
-    /// It is right for any cursor from `after` to just before `last`.
+    /// It is right for any cursor from `after` to just before the version `last`.
     after: u64,
     last: u64,
-    selection: Selection,
-    span: Span,
+    pub(super) position: Position,
+    pub(super) selection: Selection,
+    /// How many commits it spans.
+    pub(super) commits: u64,
+    /// They are in a window, or else there is one small commit and these are its batches.
+    window: Option<Arc<Window>>,
+    /// A batch that is shown whole.
+    pub(super) first_batch: Option<Batch>,
+    other_batches: SmallVec<[Batch; 1]>,
 }
 
-#[derive(Clone)]
-enum Span {
-    Small(Commit),
-    /// The window holds every version from `first` to the last.
-    Window { window: Arc<Window>, first: u64 },
+impl Contents {
+    /// The batches of the last `commits` commits.
+    pub(super) fn batches(&self, commits: u64) -> impl Iterator<Item = &Batch> {
+        let first = (self.last + 1).saturating_sub(commits);
+        let logged = (self.window.as_ref()).map_or_else(Commits::default, |w| w.commits(first, self.last));
+        let held = self.first_batch.iter().chain(&self.other_batches);
+        held.chain(logged.flat_map(|commit| &commit.batches))
+    }
 }
 
 impl Delivery {
     /// The versions `first` to `last` of `window`, for a watcher that has read up to `cursor`.
-    pub(super) fn new(topic: &Topic, window: Arc<Window>, cursor: u64, first: u64, last: u64) -> Self {
-        let only = (first == last).then(|| window.get(last)).flatten();
-        let span = match only.filter(|commit| commit.len() <= SMALL_COMMIT) {
-            Some(commit) => Span::Small(commit.clone()),
-            None => Span::Window { window, first },
-        };
-        Self(Some(Box::new(Contents {
+    /// It gives `None` if the window does not hold them all.
+    pub(super) fn new(
+        topic: &Topic,
+        window: Arc<Window>,
+        cursor: u64,
+        (first, last): (u64, u64),
+    ) -> Option<Self> {
+        let commit = window.get(last).filter(|_| window.reaches_back_to(first))?;
+        let mut contents = Box::new(Contents {
             topic: topic.id,
             after: cursor,
             last,
+            position: commit.position,
             selection: topic.selection.clone(),
-            span,
-        })))
+            commits: last - first + 1,
+            ..Contents::default()
+        });
+        if first == last && commit.len() <= SEGMENT_SIZE {
+            let selection = &topic.selection;
+            let mut shown = (commit.batches.iter())
+                .filter(|batch| selection.includes(batch.table, batch.page.is_private()))
+                .cloned();
+            if selection.filter().is_none() {
+                contents.first_batch = shown.next();
+            }
+            contents.other_batches.extend(shown);
+        } else {
+            contents.window = Some(window);
+        }
+        Some(Self(ManuallyDrop::new(Some(contents))))
     }
 
     /// The thread's spare, if it is just what a watcher at `cursor` is owed.
     #[inline]
     pub(super) fn reuse(topic: u64, cursor: u64, last: u64) -> Option<Self> {
-        if last <= cursor {
-            return None;
-        }
         let spare = SPARE.try_with(Cell::take).ok()??;
         let fits = spare.topic == topic && spare.last == last && spare.after <= cursor;
-        fits.then(|| Self(Some(spare)))
+        if fits {
+            return Some(Self(ManuallyDrop::new(Some(spare))));
+        }
+        discard(spare);
+        None
     }
 
-    /// The selection, and the commits as either one or many.
     #[inline]
-    pub(super) fn parts(&self) -> (&Selection, Option<&Commit>, Commits<'_>) {
-        let Some(contents) = &self.0 else {
-            return (&Selection::Nothing, None, Commits::default());
-        };
-        match &contents.span {
-            Span::Small(commit) => (&contents.selection, Some(commit), Commits::default()),
-            Span::Window { window, first } => {
-                let commits = window.commits(*first, contents.last);
-                (&contents.selection, None, commits)
-            }
-        }
-    }
-
-    pub(super) fn last_commit(&self) -> Option<&Commit> {
-        let contents = self.0.as_ref()?;
-        match &contents.span {
-            Span::Small(commit) => Some(commit),
-            Span::Window { window, .. } => window.get(contents.last),
-        }
+    pub(super) fn contents(&self) -> &Contents {
+        static NOTHING: LazyLock<Contents> = LazyLock::new(Contents::default);
+        self.0.as_deref().unwrap_or_else(|| &NOTHING)
     }
 }
 
 impl Drop for Delivery {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        let contents = self.0.take();
-        if contents.as_ref().is_some_and(|c| matches!(c.span, Span::Small(_))) {
-            let _replaced = SPARE.try_with(|spare| spare.replace(contents));
+        let mut unwanted = self.0.take();
+        if unwanted.as_ref().is_some_and(|contents| contents.window.is_none()) {
+            let _thread_is_ending = SPARE.try_with(|spare| unwanted = spare.replace(unwanted.take()));
+        }
+        if let Some(contents) = unwanted {
+            discard(contents);
         }
     }
+}
+
+/// Out of line, to keep its callers small enough to inline.
+#[cold]
+#[inline(never)]
+fn discard(contents: Box<Contents>) {
+    drop(contents);
 }
 
 pub(super) fn forget_spare() {

@@ -81,7 +81,8 @@ impl Listener for Hub {
         let routes = self.routes.lock();
         let mut touched = SmallVec::<[_; 8]>::new();
         routes.route(draft, &mut |topic| touched.push(topic));
-        let commit = draft.take(parent, position);
+        let space = self.log.lock().space_for(draft.len());
+        let commit = draft.take(parent, position, space);
         let (landing, garbage) = self.log.lock().append(commit);
         let mut woken = Vec::new();
         for topic in &touched {
@@ -100,7 +101,7 @@ impl Listener for Hub {
 }
 
 fn follow_up(woken: Vec<Waker>, garbage: Garbage) -> FollowUp {
-    let needed = !woken.is_empty() || !garbage.is_empty();
+    let needed = !woken.is_empty() || garbage.is_some();
     needed.then(|| {
         Box::new(move || {
             wake(woken);

@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 use std::{mem, slice};
 
-use smallvec::SmallVec;
+use crate::store::{Commit, Position, Space};
 
-use crate::store::{Commit, Position};
+/// The most row changes that share a segment, and so leave the log together.
+pub(super) const SEGMENT_SIZE: usize = 512;
 
 /// The newest commits, holding at most `capacity` row changes unless the newest alone has more.
 pub(super) struct Log {
@@ -15,8 +16,6 @@ pub(super) struct Log {
     /// Row changes in each segment, and in all.
     weights: VecDeque<usize>,
     held: usize,
-    /// An evicted segment, and the next of its commits to free.
-    retiring: Option<(Slots, usize)>,
     /// The version and position that the log has reached.
     version: u64,
     position: Position,
@@ -37,10 +36,8 @@ pub(super) struct Window {
 #[derive(Clone)]
 struct Segment {
     first_version: u64,
-    slots: Slots,
+    slots: Arc<[OnceLock<Commit>]>,
 }
-
-type Slots = Arc<[OnceLock<Commit>]>;
 
 impl Segment {
     #[inline]
@@ -60,19 +57,9 @@ pub(super) struct Landing {
     pub(super) oldest: u64,
 }
 
-/// What an append pushed out. Dropping rows runs a host's code, so it waits until after the locks.
-#[derive(Default)]
-pub(super) struct Garbage {
-    commits: SmallVec<[Commit; 1]>,
-    window: Option<Arc<Window>>,
-    slots: Option<Slots>,
-}
-
-impl Garbage {
-    pub(super) fn is_empty(&self) -> bool {
-        self.commits.is_empty() && self.window.is_none() && self.slots.is_none()
-    }
-}
+/// What a publication pushed out. Dropping rows runs a host's code, so it waits until after the
+/// locks.
+pub(super) type Garbage = Option<Arc<Window>>;
 
 impl Log {
     pub(super) fn new(capacity: usize) -> Self {
@@ -81,7 +68,6 @@ impl Log {
             capacity,
             weights: VecDeque::new(),
             held: 0,
-            retiring: None,
             version: 0,
             position: Position::default(),
             restored_at: 0,
@@ -89,13 +75,10 @@ impl Log {
     }
 
     pub(super) fn append(&mut self, commit: Commit) -> (Landing, Garbage) {
-        // An empty commit still takes a slot.
-        let weight = commit.len().max(1);
-        let mut garbage = Garbage::default();
-        self.retire(weight, &mut garbage);
         self.version += 1;
         self.position = commit.position;
-        self.make_room(weight, &mut garbage);
+        // An empty commit still takes a slot.
+        let garbage = self.make_room(commit.len().max(1));
 
         let last = self.window.segments.last();
         if let Some(slot) = last.and_then(|last| last.slots_from(self.version)?.first()) {
@@ -109,49 +92,47 @@ impl Log {
         (landing, garbage)
     }
 
+    /// Where the next commit will go, if it changes so many rows.
+    pub(super) fn space_for(&self, changes: usize) -> Space {
+        let open = self.window.segments.last().zip(self.room_for(changes));
+        let (group, room) = open.map_or((self.version + 1, self.segment_size()), |(last, room)| {
+            (last.first_version, room)
+        });
+        Space { group, room }
+    }
+
+    /// The room left in the last segment, if that is enough.
+    fn room_for(&self, changes: usize) -> Option<usize> {
+        let room = self.segment_size().checked_sub(*self.weights.back()?)?;
+        (changes <= room).then_some(room)
+    }
+
+    fn segment_size(&self) -> usize {
+        (self.capacity / 16).clamp(1, SEGMENT_SIZE)
+    }
+
     /// Leaves a slot for the newest version, and evicts old segments until its commit fits.
-    fn make_room(&mut self, weight: usize, garbage: &mut Garbage) {
-        let limit = (self.capacity / 16).clamp(1, 4096);
+    fn make_room(&mut self, weight: usize) -> Garbage {
         self.held += weight;
-        let open = self.weights.back_mut().filter(|held| **held + weight <= limit);
+        let open = self.room_for(weight).and(self.weights.back_mut());
         let fits = open.map(|held| *held += weight).is_some();
         if fits && self.held <= self.capacity {
-            return;
+            return None;
         }
         let mut segments = self.window.segments.clone();
         if !fits {
-            let slots = limit.saturating_sub(weight) + 1;
+            let slots = self.segment_size().saturating_sub(weight) + 1;
             self.weights.push_back(weight);
             segments.push(Segment {
                 first_version: self.version,
                 slots: (0..slots).map(|_| OnceLock::new()).collect(),
             });
         }
-        let unretired = self.retiring.is_none();
         while self.held > self.capacity && segments.len() > 1 {
-            let (evicted, weight) = (segments.remove(0), self.weights.pop_front().unwrap_or(0));
-            self.held -= weight;
-            if unretired && weight <= limit {
-                self.retiring = Some((evicted.slots, 0));
-            }
+            segments.remove(0);
+            self.held -= self.weights.pop_front().unwrap_or(0);
         }
-        garbage.window = Some(mem::replace(&mut self.window, Arc::new(Window { segments })));
-    }
-
-    /// Frees an evicted segment at the pace at which commits arrive. Their allocations then reuse
-    /// memory that was just freed, and no one commit pays for hundreds.
-    fn retire(&mut self, count: usize, garbage: &mut Garbage) {
-        let Some((slots, next)) = &mut self.retiring else {
-            return;
-        };
-        // An event may still be reading it, and then frees it.
-        let rest = Arc::get_mut(slots).and_then(|slots| slots.get_mut(*next..));
-        let rest = rest.unwrap_or_default();
-        (garbage.commits).extend(rest.iter_mut().take(count).map_while(OnceLock::take));
-        *next += count;
-        if rest.get(count).is_none_or(|slot| slot.get().is_none()) {
-            garbage.slots = self.retiring.take().map(|(slots, _)| slots);
-        }
+        Some(mem::replace(&mut self.window, Arc::new(Window { segments })))
     }
 
     /// Starts again after a restore.
@@ -168,13 +149,7 @@ impl Log {
             segment: version,
             oldest: version + 1,
         };
-        let old = mem::replace(self, fresh);
-        let garbage = Garbage {
-            commits: SmallVec::new(),
-            window: Some(old.window),
-            slots: old.retiring.map(|(slots, _)| slots),
-        };
-        (landing, garbage)
+        (landing, Some(mem::replace(self, fresh).window))
     }
 
     pub(super) fn window(&self) -> Arc<Window> {
@@ -211,10 +186,8 @@ impl Log {
 }
 
 impl Window {
-    /// Whether it holds every commit from `first` to `last`.
-    #[inline]
-    pub(super) fn covers(&self, first: u64, last: u64) -> bool {
-        self.oldest().is_some_and(|oldest| oldest <= first) && self.get(last).is_some()
+    pub(super) fn reaches_back_to(&self, version: u64) -> bool {
+        self.oldest().is_some_and(|oldest| oldest <= version)
     }
 
     #[inline]

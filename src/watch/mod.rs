@@ -16,6 +16,7 @@ mod hub;
 mod log;
 mod net;
 mod routes;
+mod rows;
 mod selection;
 mod signals;
 mod topic;

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use super::routes::{Source, Touched};
 use crate::store::{
-    AnyBatch, Draft, DynRow, DynRows, Index, Key, Record, Row, Snapshot, StoreError, TableId, View,
+    Batch, Draft, DynRow, DynRows, Index, Key, Record, Row, Snapshot, StoreError, TableId, View,
 };
 
-/// The rows that a watcher is shown. The broad kinds hold no pointer, so that making an event for
-/// them costs one reference count, the log's.
-#[derive(Clone)]
+/// The rows that a watcher is shown.
+#[derive(Clone, Default)]
 pub(super) enum Selection {
+    #[default]
     Nothing,
     PublicTables,
     Table(TableId),
@@ -28,6 +28,28 @@ impl Selection {
             Self::PublicTables => !private,
             Self::Table(selected) | Self::Filtered(selected, _) => *selected == table,
         }
+    }
+
+    /// The slots of a batch that it may show, unless it shows nothing of that table.
+    pub(super) fn candidates(&self, batch: &Batch) -> Option<Range<usize>> {
+        let all = || batch.slots.clone();
+        (self.includes(batch.table, batch.page.is_private()))
+            .then(|| self.filter().map_or_else(all, |filter| filter.candidates(batch)))
+    }
+
+    /// A candidate's old and new row as far as they are shown, unless neither is.
+    pub(super) fn sides<'a, T: ?Sized>(
+        &self,
+        old: Option<&'a T>,
+        new: Option<&'a T>,
+        erase: impl Fn(&'a T) -> &'a dyn DynRow,
+    ) -> Option<(Option<&'a T>, Option<&'a T>)> {
+        let Some(filter) = self.filter() else {
+            return Some((old, new));
+        };
+        let (shows_old, shows_new) = filter.shows(old.map(&erase), new.map(&erase));
+        let (old, new) = (old.filter(|_| shows_old), new.filter(|_| shows_new));
+        (old.is_some() || new.is_some()).then_some((old, new))
     }
 
     #[inline]
@@ -50,9 +72,9 @@ pub(super) trait Filter: Send + Sync {
 
     fn rows<'a>(&self, view: &'a View) -> DynRows<'a>;
 
-    /// The edits of a batch that are worth asking about.
-    fn candidates(&self, batch: &dyn AnyBatch) -> Range<usize> {
-        0..batch.len()
+    /// The slots of a batch that are worth asking about.
+    fn candidates(&self, batch: &Batch) -> Range<usize> {
+        batch.slots.clone()
     }
 
     /// Whether an edit's old row is shown, and whether its new one is.
@@ -173,10 +195,11 @@ impl<R: Record> Filter for OneKey<R> {
         Box::new(entries.map(|(key, row)| (key as _, row as _)))
     }
 
-    fn candidates(&self, batch: &dyn AnyBatch) -> Range<usize> {
-        let edits = batch.typed::<R>().unwrap_or_default();
-        let found = edits.binary_search_by(|edit| edit.key.cmp(&self.0));
-        found.map_or(0..0, |at| at..at + 1)
+    fn candidates(&self, batch: &Batch) -> Range<usize> {
+        let page = batch.page.typed::<R>().unwrap_or_default();
+        let slots = page.get(batch.slots.clone()).unwrap_or_default();
+        let found = slots.binary_search_by_key(&Some(&self.0), |slot| Some(&slot.get()?.1.key));
+        found.map_or(0..0, |at| batch.slots.start + at..batch.slots.start + at + 1)
     }
 
     fn shows(&self, _: Option<&dyn DynRow>, _: Option<&dyn DynRow>) -> (bool, bool) {

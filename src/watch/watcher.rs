@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use super::delivery::{self, Delivery};
 use super::log::Window;
@@ -104,12 +104,9 @@ impl Watcher {
             return (0, Some(Owed::Snapshot));
         };
         drop(log);
+        let shows_some = |batch| changes::shown(batch, &self.topic.selection).next().is_some();
         let mut matching = (window.commits(seen + 1, newest).zip(seen + 1..))
-            .filter(|(commit, _)| {
-                changes::shown(commit, &self.topic.selection)
-                    .next()
-                    .is_some()
-            })
+            .filter(|(commit, _)| commit.batches.iter().any(shows_some))
             .map(|(_, version)| version);
         let backlog = matching
             .next()
@@ -124,22 +121,26 @@ impl Watcher {
     /// A [`WatchError`] once the watcher has ended.
     #[inline]
     pub fn try_recv(&mut self) -> Result<Option<Event>, WatchError> {
-        // The case that makes fan-out fast: this thread has just read the same one commit for
-        // another watcher of the topic.
-        if self.signals.is_none()
-            && self.owed.is_none()
-            && let Some(changes) = self.reuse_delivery(self.topic.last())
-        {
-            return Ok(Some(Event::Changes(changes)));
+        // The two cases that make fan-out fast: there is nothing new, or this thread has just
+        // read the same one commit for another watcher of the topic.
+        if self.signals.is_none() && self.owed.is_none() {
+            let last = self.topic.last();
+            if last > self.cursor {
+                if let Some(event) = self.reuse_delivery(last) {
+                    return Ok(Some(event));
+                }
+            } else if !self.hub.is_closed() {
+                return Ok(None);
+            }
         }
         self.try_recv_in_full()
     }
 
     #[inline]
-    fn reuse_delivery(&mut self, last: u64) -> Option<Changes> {
+    fn reuse_delivery(&mut self, last: u64) -> Option<Event> {
         let delivery = Delivery::reuse(self.topic.id, self.cursor, last)?;
         self.cursor = last;
-        Some(Changes(delivery))
+        Some(Event::Changes(Changes(delivery)))
     }
 
     fn try_recv_in_full(&mut self) -> Result<Option<Event>, WatchError> {
@@ -149,20 +150,22 @@ impl Watcher {
     }
 
     /// Polls for the next event, for those who write their own futures.
+    #[inline]
     pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Result<Event, WatchError>> {
         loop {
             if let Some(ready) = self.try_recv().transpose() {
                 return Poll::Ready(ready);
             }
-            let signals = self.signals.as_deref();
-            if signals.is_none_or(|signals| signals.wake_read_on_stop(context.waker()))
-                && self
-                    .topic
-                    .arm(self.cursor, context.waker(), &mut self.ticket)
-            {
+            if self.arm(context.waker()) {
                 return Poll::Pending;
             }
         }
+    }
+
+    /// Returns false if there is something to read after all.
+    fn arm(&mut self, waker: &Waker) -> bool {
+        (self.signals.as_deref()).is_none_or(|signals| signals.wake_read_on_stop(waker))
+            && self.topic.arm(self.cursor, waker, &mut self.ticket)
     }
 
     fn read(&mut self) -> Result<Option<Event>, WatchError> {
@@ -173,37 +176,37 @@ impl Watcher {
         let closed = self.hub.is_closed();
         let last = self.topic.last();
         let touched = last > self.cursor;
-        let (first, last) = match self.owed.take() {
+        let versions = match self.owed.take() {
             Some(Owed::Snapshot) => return Ok(Some(self.start_afresh())),
             Some(Owed::Backlog(range)) => (range.0, if touched { last } else { range.1 }),
             None if touched => match self.reuse_delivery(last) {
-                Some(changes) => return Ok(Some(Event::Changes(changes))),
+                Some(event) => return Ok(Some(event)),
                 None if last == self.cursor + 1 => (last, last),
                 None => self.topic.unread(self.cursor),
             },
             None if closed => return Err(WatchError::Closed),
             None => return Ok(None),
         };
-        if let Some(window) = self.window.upgrade().filter(|w| w.covers(first, last)) {
-            return Ok(Some(self.deliver(window, first, last)));
+        let known = self.window.upgrade();
+        if let Some(event) = known.and_then(|window| self.deliver(window, versions)) {
+            return Ok(Some(event));
         }
         let log = self.hub.log.lock();
         let (window, restored_at) = (log.window(), log.restored_at());
         drop(log);
-        if window.covers(first, last) {
-            self.window = Arc::downgrade(&window);
-            return Ok(Some(self.deliver(window, first, last)));
-        }
-        if first > restored_at {
-            self.count_lag();
-        }
-        Ok(Some(self.start_afresh()))
+        self.window = Arc::downgrade(&window);
+        Ok(Some(self.deliver(window, versions).unwrap_or_else(|| {
+            if versions.0 > restored_at {
+                self.count_lag();
+            }
+            self.start_afresh()
+        })))
     }
 
-    fn deliver(&mut self, window: Arc<Window>, first: u64, last: u64) -> Event {
-        let delivery = Delivery::new(&self.topic, window, self.cursor, first, last);
-        self.cursor = self.cursor.max(last);
-        Event::Changes(Changes(delivery))
+    fn deliver(&mut self, window: Arc<Window>, versions: (u64, u64)) -> Option<Event> {
+        let delivery = Delivery::new(&self.topic, window, self.cursor, versions)?;
+        self.cursor = self.cursor.max(versions.1);
+        Some(Event::Changes(Changes(delivery)))
     }
 
     fn start_afresh(&mut self) -> Event {

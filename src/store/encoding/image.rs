@@ -89,7 +89,6 @@ pub(in crate::store) fn read_image(
     schema: Arc<Schema>,
 ) -> Result<Tables, Error> {
     let mut tables = Tables::empty(schema);
-    let mut draft = Draft::default();
     for expected in 0.. {
         let frame = Frame::read(KIND, reader)?.ok_or_else(|| KIND.truncated())?;
         let Part {
@@ -109,11 +108,11 @@ pub(in crate::store) fn read_image(
         }
         tables.position = position;
         let Some(section) = section else { break };
+        let mut draft = Draft::default();
         draft.decode(&tables, section.reader(KIND, revision))?;
         draft.settle();
         draft.check_settled(&tables)?;
         draft.apply(&mut tables);
-        draft.take(position, position);
     }
     Ok(tables)
 }
