@@ -25,7 +25,9 @@ fn consume(event: &Event) -> usize {
         panic!("a watcher lagged");
     };
     let statuses = changes.rows::<Server>().filter_map(|change| change.new);
-    statuses.map(|server| black_box(server.status)).fold(0, |count, _| count + 1)
+    statuses
+        .map(|server| black_box(server.status))
+        .fold(0, |count, _| count + 1)
 }
 
 #[inline(always)]
@@ -81,28 +83,42 @@ fn polling(criterion: &mut Criterion) {
 
         let state = support::state();
         let watchers = table_watchers(&state, WATCHERS);
-        group.bench_function("orchstate", polled(commits, |id| commit(&state, id), watchers, read));
+        group.bench_function(
+            "orchstate",
+            polled(commits, |id| commit(&state, id), watchers, read),
+        );
 
         let store = Store::filled();
         let receivers = many(WATCHERS, || store.subscribe(Channels::watch));
-        let run = polled(commits, |id| store.commit(id), receivers, |receiver| {
-            receiver.try_recv().map_or(0, consume_peer)
-        });
+        let run = polled(
+            commits,
+            |id| store.commit(id),
+            receivers,
+            |receiver| receiver.try_recv().map_or(0, consume_peer),
+        );
         group.bench_function("channels", run);
 
         let store = Store::filled();
         let receivers = many(WATCHERS, || store.subscribe(Broadcast::watch));
-        let run = polled(commits, |id| store.commit(id), receivers, |receiver| {
-            receiver.try_recv().map_or(0, consume_peer)
-        });
+        let run = polled(
+            commits,
+            |id| store.commit(id),
+            receivers,
+            |receiver| receiver.try_recv().map_or(0, consume_peer),
+        );
         group.bench_function("tokio", run);
 
         if commits == 1 {
             let watchers = table_watchers(&state, WATCHERS).into_iter();
-            let selecting = watchers.map(|mut watcher| (watcher.channel(), watcher)).collect();
-            let run = polled(commits, |id| commit(&state, id), selecting, |(ready, watcher)| {
-                ready.try_recv().map_or(0, |()| read(watcher))
-            });
+            let selecting = watchers
+                .map(|mut watcher| (watcher.channel(), watcher))
+                .collect();
+            let run = polled(
+                commits,
+                |id| commit(&state, id),
+                selecting,
+                |(ready, watcher)| ready.try_recv().map_or(0, |()| read(watcher)),
+            );
             group.bench_function("orchstate_select", run);
         }
     }
@@ -115,7 +131,9 @@ fn keyed(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("fanout_keyed_10000");
 
     let state = support::state();
-    let mut watchers: Vec<_> = watched().map(|id| started(state.watch_key::<Server>(&id))).collect();
+    let mut watchers: Vec<_> = watched()
+        .map(|id| started(state.watch_key::<Server>(&id)))
+        .collect();
     let mut next = random_ids(WATCHERS as u64);
     group.bench_function("orchstate", |bencher| {
         bencher.iter(|| {
@@ -126,7 +144,9 @@ fn keyed(criterion: &mut Criterion) {
     });
 
     let store = Store::<KeyedChannels>::filled();
-    let receivers: Vec<_> = watched().map(|id| store.subscribe(|feed| feed.watch(id))).collect();
+    let receivers: Vec<_> = watched()
+        .map(|id| store.subscribe(|feed| feed.watch(id)))
+        .collect();
     let mut next = random_ids(WATCHERS as u64);
     group.bench_function("channels", |bencher| {
         bencher.iter(|| {
@@ -182,7 +202,12 @@ fn parked<F: Future<Output = ()> + Send + 'static>(
 
 fn tasks(criterion: &mut Criterion) {
     let one_thread = || Builder::new_current_thread().build().unwrap();
-    let two_threads = || Builder::new_multi_thread().worker_threads(2).build().unwrap();
+    let two_threads = || {
+        Builder::new_multi_thread()
+            .worker_threads(2)
+            .build()
+            .unwrap()
+    };
     let runtimes: [(_, &dyn Fn() -> Runtime); 2] = [
         ("fanout_tasks_1000", &one_thread),
         ("fanout_tasks_1000_two_threads", &two_threads),
@@ -192,38 +217,50 @@ fn tasks(criterion: &mut Criterion) {
 
         let state = support::state();
         let writer = state.clone();
-        let run = parked(runtime(), move |id| commit(&writer, id), |tally| {
-            let mut watcher = started(state.watch_table::<Server>());
-            async move {
-                while let Ok(event) = watcher.recv_async().await {
-                    tally.add(consume(&event));
+        let run = parked(
+            runtime(),
+            move |id| commit(&writer, id),
+            |tally| {
+                let mut watcher = started(state.watch_table::<Server>());
+                async move {
+                    while let Ok(event) = watcher.recv_async().await {
+                        tally.add(consume(&event));
+                    }
                 }
-            }
-        });
+            },
+        );
         group.bench_function("orchstate", run);
 
         let store = Arc::new(Store::filled());
         let writer = Arc::clone(&store);
-        let run = parked(runtime(), move |id| writer.commit(id), |tally| {
-            let mut receiver = store.subscribe(TaskChannels::watch);
-            async move {
-                while let Some(change) = receiver.recv().await {
-                    tally.add(consume_peer(change));
+        let run = parked(
+            runtime(),
+            move |id| writer.commit(id),
+            |tally| {
+                let mut receiver = store.subscribe(TaskChannels::watch);
+                async move {
+                    while let Some(change) = receiver.recv().await {
+                        tally.add(consume_peer(change));
+                    }
                 }
-            }
-        });
+            },
+        );
         group.bench_function("channels", run);
 
         let store = Arc::new(Store::filled());
         let writer = Arc::clone(&store);
-        let run = parked(runtime(), move |id| writer.commit(id), |tally| {
-            let mut receiver = store.subscribe(Broadcast::watch);
-            async move {
-                while let Ok(change) = receiver.recv().await {
-                    tally.add(consume_peer(change));
+        let run = parked(
+            runtime(),
+            move |id| writer.commit(id),
+            |tally| {
+                let mut receiver = store.subscribe(Broadcast::watch);
+                async move {
+                    while let Ok(change) = receiver.recv().await {
+                        tally.add(consume_peer(change));
+                    }
                 }
-            }
-        });
+            },
+        );
         group.bench_function("tokio", run);
     }
 }

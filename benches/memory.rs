@@ -19,7 +19,10 @@ fn retained<T>(work: impl FnOnce() -> T) -> (f64, T) {
     let region = Region::new(HEAP);
     let kept = work();
     let change = region.change();
-    (change.bytes_allocated as f64 - change.bytes_deallocated as f64, kept)
+    (
+        change.bytes_allocated as f64 - change.bytes_deallocated as f64,
+        kept,
+    )
 }
 
 fn bytes_each<T>(make: impl FnMut(u64) -> T) -> f64 {
@@ -27,18 +30,28 @@ fn bytes_each<T>(make: impl FnMut(u64) -> T) -> f64 {
 }
 
 fn report(what: &str, ours: f64, channels: f64) {
-    println!("{what:<48} {ours:>9.1} {channels:>9.1} {:>7.3}", ours / channels);
+    println!(
+        "{what:<48} {ours:>9.1} {channels:>9.1} {:>7.3}",
+        ours / channels
+    );
 }
 
 fn main() {
     // `cargo test --benches` only checks that this runs.
     let measuring = std::env::args().any(|argument| argument == "--bench");
     let commits = if measuring { 1_000_000 } else { 1_000 };
-    println!("{:<48} {:>9} {:>9} {:>7}", "", "orchstate", "channels", "ratio");
+    println!(
+        "{:<48} {:>9} {:>9} {:>7}",
+        "", "orchstate", "channels", "ratio"
+    );
 
     let (ours, state) = retained(support::state);
     let (theirs, store) = retained(Store::<Channels>::filled);
-    report("bytes per row, the full log included", ours / ROWS as f64, theirs / ROWS as f64);
+    report(
+        "bytes per row, the full log included",
+        ours / ROWS as f64,
+        theirs / ROWS as f64,
+    );
 
     let ours = bytes_each(|_| started(state.watch_table::<Server>()));
     let theirs = bytes_each(|_| store.subscribe(Channels::watch));
@@ -69,5 +82,9 @@ fn main() {
         };
         (0..STALLED).map(stall).collect::<Vec<_>>()
     });
-    report(&format!("MB grown, {STALLED} stalled watchers, {commits} commits"), ours / 1e6, theirs / 1e6);
+    report(
+        &format!("MB grown, {STALLED} stalled watchers, {commits} commits"),
+        ours / 1e6,
+        theirs / 1e6,
+    );
 }

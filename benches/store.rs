@@ -31,7 +31,11 @@ fn idle_watchers(criterion: &mut Criterion) {
         let mut watchers: Vec<_> = (0..idle).map(watch).collect();
         let id = BenchmarkId::from_parameter(idle);
         group.bench_function(id, |b| b.iter(|| commit(&state, next() * 2)));
-        assert!(watchers.iter_mut().all(|idle| idle.try_recv().unwrap().is_none()));
+        assert!(
+            watchers
+                .iter_mut()
+                .all(|idle| idle.try_recv().unwrap().is_none())
+        );
     }
 }
 
@@ -42,7 +46,9 @@ fn reads(criterion: &mut Criterion) {
         bencher.iter(|| snapshot.get::<Server>(&next_id()).unwrap().status);
     });
     let (store, mut next_id) = (Store::<Channels>::filled(), random_ids(ROWS));
-    group.bench_function("channels", |b| b.iter(|| store.get(next_id()).unwrap().status));
+    group.bench_function("channels", |b| {
+        b.iter(|| store.get(next_id()).unwrap().status)
+    });
 }
 
 fn snapshots(criterion: &mut Criterion) {

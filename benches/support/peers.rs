@@ -77,7 +77,8 @@ impl Channels {
 
 impl Feed for Channels {
     fn send(&mut self, change: Arc<Change>) {
-        self.0.retain(|sender| sender.send(Arc::clone(&change)).is_ok());
+        self.0
+            .retain(|sender| sender.send(Arc::clone(&change)).is_ok());
     }
 }
 
@@ -113,7 +114,8 @@ impl TaskChannels {
 
 impl Feed for TaskChannels {
     fn send(&mut self, change: Arc<Change>) {
-        self.0.retain(|sender| sender.send(Arc::clone(&change)).is_ok());
+        self.0
+            .retain(|sender| sender.send(Arc::clone(&change)).is_ok());
     }
 }
 

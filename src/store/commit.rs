@@ -4,13 +4,15 @@
 //! many commits then learns the page's type once, and runs through it as through an array.
 
 use std::any::Any;
-use std::iter;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock, Weak};
+use std::{hint, iter};
 
 use smallvec::SmallVec;
 
 use super::{DynKey, DynRow, Edit, Position, Record, Revision, TableId};
+
+const READ_AHEAD: usize = 16;
 
 pub(crate) struct Commit {
     pub(crate) parent: Position,
@@ -38,7 +40,7 @@ pub(crate) struct Batch {
 /// Empty until its edit is made. A page fills from the front, in the order of revisions.
 pub(crate) type Slot<R> = OnceLock<(Revision, Edit<<R as Record>::Key, R>)>;
 
-struct Page<R: Record>(Box<[Slot<R>]>);
+struct Page<R: Record>(Vec<Slot<R>>);
 
 pub(crate) type DynEdit<'a> = (
     Revision,
@@ -53,6 +55,8 @@ pub(crate) trait AnyPage: Any + Send + Sync {
     fn is_private(&self) -> bool;
     /// The revision, key, old row and new row of one edit.
     fn edit(&self, slot: usize) -> Option<DynEdit<'_>>;
+    /// Drops as many slots as `budget` pays for, and tells how many are left.
+    fn shed(&mut self, budget: &mut usize) -> usize;
 }
 
 impl dyn AnyPage {
@@ -75,7 +79,30 @@ impl<R: Record> AnyPage for Page<R> {
     fn edit(&self, slot: usize) -> Option<DynEdit<'_>> {
         let (revision, Edit { key, old, new }) = self.0.get(slot)?.get()?;
         let (old, new) = (old.as_ref(), new.as_ref());
-        Some((*revision, key, old.map(|row| row as _), new.map(|row| row as _)))
+        Some((
+            *revision,
+            key,
+            old.map(|row| row as _),
+            new.map(|row| row as _),
+        ))
+    }
+
+    fn shed(&mut self, budget: &mut usize) -> usize {
+        let count = self.0.len().min(*budget);
+        *budget -= count;
+        self.0.truncate(self.0.len() - count);
+        // These rows are long out of the cache. Read together, their misses overlap.
+        if self.0.len().is_multiple_of(READ_AHEAD) {
+            let next = self
+                .0
+                .iter()
+                .rev()
+                .take(READ_AHEAD)
+                .filter_map(OnceLock::get);
+            let rows = next.flat_map(|(_, edit)| edit.old.iter().chain(&edit.new));
+            rows.for_each(|row| _ = hint::black_box(row.created_revision()));
+        }
+        self.0.len()
     }
 }
 
@@ -117,7 +144,10 @@ impl<R: Record> Pen<R> {
     ) -> Batch {
         let (count, expected) = (edits.len(), self.written.min(space.room));
         if self.group != space.group {
-            *self = Self { group: space.group, ..Self::new() };
+            *self = Self {
+                group: space.group,
+                ..Self::new()
+            };
         }
         let current = self.page.upgrade();
         let roomy = current.filter(|page| self.used + count <= page.0.len());

@@ -19,13 +19,13 @@ use crate::sync::{Mutex, MutexGuard, RwLock, thread_local};
 pub(crate) type Journal = Box<dyn FnMut(&ChangeSet) -> Result<(), String> + Send>;
 
 /// Work that may run a host's code, and so waits until every lock is released.
-pub(crate) type FollowUp = Option<Box<dyn FnOnce()>>;
+pub(crate) type FollowUp<'a> = Box<dyn FnOnce() + 'a>;
 
 /// Hears of each publication, in order, once readers can see it.
 pub(crate) trait Listener: Send + Sync {
     /// Must empty `draft` with [`Draft::take`].
-    fn committed(&self, draft: &mut Draft, parent: Position, position: Position) -> FollowUp;
-    fn restored(&self, position: Position) -> FollowUp;
+    fn committed(&self, draft: &mut Draft, parent: Position, position: Position) -> FollowUp<'_>;
+    fn restored(&self, position: Position) -> FollowUp<'_>;
 }
 
 pub(crate) struct Options {
@@ -124,7 +124,8 @@ impl Store {
         restored.version = self.published.tables().version + 1;
         let replaced = mem::replace(&mut *self.published.0.write(), Arc::new(restored));
         let follow_up = self.listener.restored(position);
-        guard.finish(follow_up);
+        drop(guard);
+        follow_up();
         drop(replaced);
         Ok(position.revision)
     }
@@ -222,15 +223,9 @@ impl WriterGuard<'_> {
         let follow_up = self.store.listener.committed(&mut draft, parent, position);
         self.writer.halted = false;
         self.writer.spare = Some(draft);
-        self.finish(follow_up);
-        position.revision
-    }
-
-    fn finish(self, follow_up: FollowUp) {
         drop(self);
-        if let Some(run) = follow_up {
-            run();
-        }
+        follow_up();
+        position.revision
     }
 }
 

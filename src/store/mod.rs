@@ -33,11 +33,11 @@ pub use transaction::Transaction;
 pub use view::{Snapshot, View};
 
 pub(crate) use clock::Clock;
-pub(crate) use commit::{Batch, Commit, Slot, Space};
+pub(crate) use commit::{AnyPage, Batch, Commit, Slot, Space};
 pub(crate) use deadline::Deadline;
 pub(crate) use draft::Draft;
+pub(crate) use edits::Edit;
 pub(crate) use engine::{FollowUp, Listener, Options, Published, Store};
 pub(crate) use record::{DynKey, DynRow, DynRows};
 pub(crate) use schema::{Schema, TableId};
-pub(crate) use edits::Edit;
 pub(crate) use view::TableView;

@@ -4,9 +4,9 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::commit::{Batch, Pen, Space};
+use super::edits::{Edit, Edits, Tree};
 use super::encoding::{EncodingError, RowReader, RowWriter};
 use super::index_tree::{AnyIndex, AnyIndexDraft};
-use super::edits::{Edit, Edits, Tree};
 use super::{DynRows, Indexes, Record, Revision, Row, StoreError, TableId};
 
 pub(super) struct Table<R: Record> {

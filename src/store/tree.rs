@@ -12,7 +12,7 @@ use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 /// A node that reaches this many entries is split. Wider ones are dearer to copy.
-const FULL: usize = 24;
+const FULL: usize = 16;
 /// A node that a removal leaves with fewer is merged with a sibling, or evened out with it.
 const SPARSE: usize = FULL / 4;
 
@@ -31,6 +31,7 @@ enum Child<K, V> {
 /// In a branch, each key is a lower bound of its child. The first key is not consulted, but is
 /// kept right for when the node is appended to its left sibling.
 #[derive(Clone)]
+#[repr(C)] // The keys share a cache line with the reference count.
 struct Node<K, T> {
     keys: ArrayVec<K, FULL>,
     items: ArrayVec<T, FULL>,
@@ -46,7 +47,9 @@ impl<K: Ord + Clone, V: Clone> Tree<K, V> {
         if let Some((bound, right)) = root.insert(key, value, &mut self.len) {
             let mut branch = Node::new();
             branch.keys.extend([bound.clone(), bound]);
-            branch.items.extend(self.root.take().into_iter().chain([right]));
+            branch
+                .items
+                .extend(self.root.take().into_iter().chain([right]));
             self.root = Some(Child::Branch(Arc::new(branch)));
         }
     }
@@ -71,7 +74,7 @@ impl<K: Ord + Clone, V: Clone> Tree<K, V> {
         loop {
             match child {
                 Child::Branch(branch) => child = branch.items.get(branch.route(|k| k <= key))?,
-                Child::Leaf(leaf) => return leaf.items.get(leaf.keys.binary_search(key).ok()?),
+                Child::Leaf(leaf) => return leaf.items.get(leaf.search(key).ok()?),
             }
         }
     }
@@ -99,22 +102,20 @@ impl<K: Ord + Clone, V: Clone> Child<K, V> {
     /// Returns the new right sibling, with its lower bound, if this node had to split.
     fn insert(&mut self, key: K, value: V, len: &mut usize) -> Option<(K, Self)> {
         match self {
-            Self::Leaf(leaf) => {
-                let leaf = Arc::make_mut(leaf);
-                match leaf.keys.binary_search(&key) {
-                    Ok(at) => {
-                        *leaf.items.get_mut(at)? = value;
-                        None
-                    }
-                    Err(at) => {
-                        *len += 1;
-                        leaf.insert(at, key, value, Self::Leaf)
-                    }
+            // Searching before `make_mut` lets the node's cache misses overlap.
+            Self::Leaf(leaf) => match leaf.search(&key) {
+                Ok(at) => {
+                    *Arc::make_mut(leaf).items.get_mut(at)? = value;
+                    None
                 }
-            }
+                Err(at) => {
+                    *len += 1;
+                    Arc::make_mut(leaf).insert(at, key, value, Self::Leaf)
+                }
+            },
             Self::Branch(branch) => {
-                let branch = Arc::make_mut(branch);
                 let at = branch.route(|k| *k <= key);
+                let branch = Arc::make_mut(branch);
                 let (bound, right) = branch.items.get_mut(at)?.insert(key, value, len)?;
                 branch.insert(at + 1, bound, right, Self::Branch)
             }
@@ -125,16 +126,15 @@ impl<K: Ord + Clone, V: Clone> Child<K, V> {
     fn remove(&mut self, key: &K, len: &mut usize) -> bool {
         match self {
             Self::Leaf(leaf) => {
-                let leaf = Arc::make_mut(leaf);
-                if let Ok(at) = leaf.keys.binary_search(key) {
-                    leaf.remove(at);
+                if let Ok(at) = leaf.search(key) {
+                    Arc::make_mut(leaf).remove(at);
                     *len -= 1;
                 }
                 leaf.keys.len() < SPARSE
             }
             Self::Branch(branch) => {
-                let branch = Arc::make_mut(branch);
                 let at = branch.route(|k| k <= key);
+                let branch = Arc::make_mut(branch);
                 if (branch.items.get_mut(at)).is_some_and(|child| child.remove(key, len)) {
                     Self::even_out(branch, at.max(1));
                 }
@@ -159,7 +159,7 @@ impl<K: Ord + Clone, V: Clone> Child<K, V> {
     }
 }
 
-impl<K: Clone, T> Node<K, T> {
+impl<K: Ord + Clone, T> Node<K, T> {
     fn new() -> Self {
         Self {
             keys: ArrayVec::new(),
@@ -170,11 +170,28 @@ impl<K: Clone, T> Node<K, T> {
     /// The child of a branch in which `before` stops holding.
     #[inline]
     fn route(&self, before: impl Fn(&K) -> bool) -> usize {
-        (self.keys.get(1..).unwrap_or_default()).partition_point(before)
+        count_while(self.keys.get(1..).unwrap_or_default(), before)
+    }
+
+    /// Where a leaf has the key, or would have it.
+    #[inline]
+    fn search(&self, key: &K) -> Result<usize, usize> {
+        let at = count_while(&self.keys, |k| k < key);
+        if self.keys.get(at) == Some(key) {
+            Ok(at)
+        } else {
+            Err(at)
+        }
     }
 
     /// Splits the node if that fills it, so there is always room for one more.
-    fn insert<C>(&mut self, at: usize, key: K, item: T, wrap: fn(Arc<Self>) -> C) -> Option<(K, C)> {
+    fn insert<C>(
+        &mut self,
+        at: usize,
+        key: K,
+        item: T,
+        wrap: fn(Arc<Self>) -> C,
+    ) -> Option<(K, C)> {
         self.keys.insert(at, key);
         self.items.insert(at, item);
         if !self.keys.is_full() {
@@ -196,7 +213,11 @@ impl<K: Clone, T> Node<K, T> {
     /// node half. Returns the new lower bound of `right`, unless it is empty.
     fn share_with(&mut self, right: &mut Self) -> Option<K> {
         let total = self.keys.len() + right.keys.len();
-        let kept = if total <= FULL - SPARSE { total } else { total / 2 };
+        let kept = if total <= FULL - SPARSE {
+            total
+        } else {
+            total / 2
+        };
         match kept.checked_sub(self.keys.len()) {
             Some(wanted) => self.take_from(right, wanted),
             None => {
@@ -221,6 +242,20 @@ impl<K: Clone, T> Node<K, T> {
     }
 }
 
+/// `partition_point`, by strides and then by steps. Unlike those of a binary search, its loads do
+/// not wait for each other, so their cache misses overlap.
+#[inline]
+fn count_while<K>(keys: &[K], before: impl Fn(&K) -> bool) -> usize {
+    let mut at = 0;
+    while keys.get(at + 3).is_some_and(&before) {
+        at += 4;
+    }
+    while keys.get(at).is_some_and(&before) {
+        at += 1;
+    }
+    at
+}
+
 type Pairs<'a, K, V> = Zip<slice::Iter<'a, K>, slice::Iter<'a, V>>;
 
 /// Some entries of a tree, in key order from either end.
@@ -231,7 +266,7 @@ pub(super) struct Range<'a, K, V> {
     back: Pairs<'a, K, V>,
 }
 
-impl<'a, K: Clone, V> Range<'a, K, V> {
+impl<'a, K: Ord + Clone, V> Range<'a, K, V> {
     /// Adds the part of `child` within the bounds. `None` is a bound that lies outside it.
     fn cover(
         &mut self,
@@ -242,10 +277,18 @@ impl<'a, K: Clone, V> Range<'a, K, V> {
         let branch = match child {
             Child::Branch(branch) => branch,
             Child::Leaf(leaf) => {
-                let from = start.map_or(0, |before| leaf.keys.partition_point(before));
-                let to = end.map_or(leaf.keys.len(), |before| leaf.keys.partition_point(before));
-                let side = if start.is_some() { &mut self.front } else { &mut self.back };
-                *side = leaf.keys.get(from..to)?.iter().zip(leaf.items.get(from..to)?);
+                let from = start.map_or(0, |before| count_while(&leaf.keys, before));
+                let to = end.map_or(leaf.keys.len(), |before| count_while(&leaf.keys, before));
+                let side = if start.is_some() {
+                    &mut self.front
+                } else {
+                    &mut self.back
+                };
+                *side = leaf
+                    .keys
+                    .get(from..to)?
+                    .iter()
+                    .zip(leaf.items.get(from..to)?);
                 return Some(());
             }
         };

@@ -4,9 +4,9 @@ use std::fmt;
 use std::ops::{Deref, RangeBounds};
 use std::sync::Arc;
 
+use super::edits::{Entries, Layered};
 use super::index_tree::IndexTree;
 use super::table::{AnyTable, Table};
-use super::edits::{Entries, Layered};
 use super::{
     Draft, DynRows, Index, Key, Position, Record, Revision, Row, Schema, StoreError, TableId,
 };

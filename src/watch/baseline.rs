@@ -32,9 +32,19 @@ struct Selected {
     selection: Selection,
 }
 
+/// Keeps the rest of an event's drop small enough to inline.
+impl Drop for Selected {
+    #[cold]
+    #[inline(never)]
+    fn drop(&mut self) {}
+}
+
 impl Baseline {
     pub(super) fn new(snapshot: Snapshot, selection: Selection) -> Self {
-        Self(Box::new(Selected { snapshot, selection }))
+        Self(Box::new(Selected {
+            snapshot,
+            selection,
+        }))
     }
 
     /// The revision that it shows.
@@ -62,13 +72,15 @@ impl Baseline {
 
     /// The selected rows of every table, each as added by the revision that last changed it.
     pub fn iter(&self) -> impl Iterator<Item = AnyChange<'_>> {
-        self.0.snapshot
+        self.0
+            .snapshot
             .tables()
             .flat_map(|table| self.selected(table))
     }
 
     pub(super) fn added<R: Record>(&self) -> impl Iterator<Item = Change<'_, R>> {
-        let table = self.0
+        let table = self
+            .0
             .snapshot
             .tables()
             .find(|table| table.name() == R::TABLE);

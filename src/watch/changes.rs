@@ -11,7 +11,7 @@ use crate::store::{Batch, Position, Record, Revision};
 /// The matching commits since a watcher's last event, whole and in order. There is at least one.
 ///
 /// Changes are listed by revision, then by table name, then by key. This is a view of the shared
-/// log, so making it copies nothing, and holding it keeps at most one log's worth of rows alive.
+/// log, so making it copies nothing, and holding it keeps little more than its own rows alive.
 ///
 /// ```
 /// use orchstate::{ChangeKind, Event, Machine, MachineSpec, Nonce, State};
@@ -53,7 +53,8 @@ impl Changes {
     /// The changes to every table.
     pub fn iter(&self) -> impl Iterator<Item = AnyChange<'_>> {
         let contents = self.0.contents();
-        (contents.batches(contents.commits)).flat_map(|batch| shown(batch, &contents.selection))
+        let batches = contents.window.commits().flat_map(|commit| &commit.batches);
+        batches.flat_map(|batch| shown(batch, &contents.selection))
     }
 
     /// What the commits add up to, as one change for each row.
@@ -93,4 +94,3 @@ pub(super) fn shown<'a>(
         })
     })
 }
-

@@ -1,22 +1,21 @@
 //! The contents of a `Changes` event, and their reuse from one watcher to the next.
 //!
-//! Taking and releasing even one reference count costs more than all the rest of a read, and
+//! Taking and releasing even one reference count costs as much as all the rest of a read, and
 //! threads would fight over it. So a dropped event leaves its contents with the thread, and the
-//! next watcher that is owed the same commit takes them over without any atomic operation.
+//! next watcher that is owed the same commits takes them over without any atomic operation.
 //!
-//! A thread thus keeps the rows of at most one segment of the log alive, until it next reads or drops
+//! A thread thus keeps at most two small segments of the log alive, until it next reads or drops
 //! a watcher, drops a state, or ends.
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use smallvec::SmallVec;
-
-use super::log::{Commits, SEGMENT_SIZE, Window};
 use super::selection::Selection;
 use super::topic::Topic;
-use crate::store::{Batch, Position};
+use super::window::Window;
+use crate::store::{Batch, Commit, Position};
 
 thread_local! {
     static SPARE: Cell<Option<Box<Contents>>> = const { Cell::new(None) };
@@ -28,72 +27,37 @@ pub(super) struct Delivery(ManuallyDrop<Option<Box<Contents>>>);
 
 #[derive(Clone, Default)]
 pub(super) struct Contents {
-    /// The id of the topic that it was made for.
+    /// The id of the topic that it was made for, and the cursors that it is right for.
     topic: u64,
-    /// It is right for any cursor from `after` to just before the version `last`.
-    after: u64,
-    last: u64,
+    cursors: Range<u64>,
+    small: bool,
+    pub(super) window: Window,
     pub(super) position: Position,
     pub(super) selection: Selection,
-    /// How many commits it spans.
-    pub(super) commits: u64,
-    /// They are in a window, or else there is one small commit and these are its batches.
-    window: Option<Arc<Window>>,
-    /// A batch that is shown whole.
-    pub(super) first_batch: Option<Batch>,
-    other_batches: SmallVec<[Batch; 1]>,
-}
-
-impl Contents {
-    /// The batches of the last `commits` commits.
-    pub(super) fn batches(&self, commits: u64) -> impl Iterator<Item = &Batch> {
-        let first = (self.last + 1).saturating_sub(commits);
-        let logged = (self.window.as_ref()).map_or_else(Commits::default, |w| w.commits(first, self.last));
-        let held = self.first_batch.iter().chain(&self.other_batches);
-        held.chain(logged.flat_map(|commit| &commit.batches))
-    }
+    /// All that it shows of one table, if that lies side by side on a page.
+    pub(super) run: Option<Batch>,
 }
 
 impl Delivery {
-    /// The versions `first` to `last` of `window`, for a watcher that has read up to `cursor`.
-    /// It gives `None` if the window does not hold them all.
-    pub(super) fn new(
-        topic: &Topic,
-        window: Arc<Window>,
-        cursor: u64,
-        (first, last): (u64, u64),
-    ) -> Option<Self> {
-        let commit = window.get(last).filter(|_| window.reaches_back_to(first))?;
-        let mut contents = Box::new(Contents {
+    /// The commits of `window`, for a watcher that has read up to `cursor`.
+    pub(super) fn new(topic: &Topic, window: Window, cursor: u64) -> Self {
+        let ends = window.commits().next().zip(window.newest(1).next());
+        Self(ManuallyDrop::new(Some(Box::new(Contents {
             topic: topic.id,
-            after: cursor,
-            last,
-            position: commit.position,
+            cursors: cursor..window.first,
+            small: window.is_small(),
+            position: ends.map(|(_, newest)| newest.position).unwrap_or_default(),
             selection: topic.selection.clone(),
-            commits: last - first + 1,
-            ..Contents::default()
-        });
-        if first == last && commit.len() <= SEGMENT_SIZE {
-            let selection = &topic.selection;
-            let mut shown = (commit.batches.iter())
-                .filter(|batch| selection.includes(batch.table, batch.page.is_private()))
-                .cloned();
-            if selection.filter().is_none() {
-                contents.first_batch = shown.next();
-            }
-            contents.other_batches.extend(shown);
-        } else {
-            contents.window = Some(window);
-        }
-        Some(Self(ManuallyDrop::new(Some(contents))))
+            run: ends.and_then(|(oldest, newest)| one_run(&topic.selection, oldest, newest)),
+            window,
+        }))))
     }
 
     /// The thread's spare, if it is just what a watcher at `cursor` is owed.
     #[inline]
     pub(super) fn reuse(topic: u64, cursor: u64, last: u64) -> Option<Self> {
         let spare = SPARE.try_with(Cell::take).ok()??;
-        let fits = spare.topic == topic && spare.last == last && spare.after <= cursor;
-        if fits {
+        if spare.topic == topic && spare.window.last == last && spare.cursors.contains(&cursor) {
             return Some(Self(ManuallyDrop::new(Some(spare))));
         }
         discard(spare);
@@ -111,13 +75,28 @@ impl Drop for Delivery {
     #[inline(always)]
     fn drop(&mut self) {
         let mut unwanted = self.0.take();
-        if unwanted.as_ref().is_some_and(|contents| contents.window.is_none()) {
-            let _thread_is_ending = SPARE.try_with(|spare| unwanted = spare.replace(unwanted.take()));
+        if unwanted.as_ref().is_some_and(|contents| contents.small) {
+            let _thread_is_ending =
+                SPARE.try_with(|spare| unwanted = spare.replace(unwanted.take()));
         }
         if let Some(contents) = unwanted {
             discard(contents);
         }
     }
+}
+
+fn one_run(selection: &Selection, oldest: &Commit, newest: &Commit) -> Option<Batch> {
+    if selection.filter().is_some() {
+        return None;
+    }
+    let shown = |batch: &&Batch| selection.includes(batch.table, batch.page.is_private());
+    let start = oldest.batches.iter().find(shown)?;
+    let end = (newest.batches.iter()).find(|end| Arc::ptr_eq(&end.page, &start.page))?;
+    let slots = start.slots.start..end.slots.end;
+    Some(Batch {
+        slots,
+        ..start.clone()
+    })
 }
 
 /// Out of line, to keep its callers small enough to inline.

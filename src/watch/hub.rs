@@ -7,7 +7,8 @@ use std::task::Waker;
 
 use smallvec::SmallVec;
 
-use super::log::{Garbage, Log};
+use super::log::Log;
+use super::reaper::Reaper;
 use super::routes::Routes;
 use super::{Subscription, Watcher, delivery};
 use crate::store::{Draft, FollowUp, Key, Listener, Position, Published};
@@ -21,6 +22,7 @@ pub(crate) struct Hub {
     /// topics. So a topic either is touched by a commit or joined after the log had it.
     pub(super) routes: Mutex<Routes>,
     pub(super) log: Mutex<Log>,
+    reaper: Reaper,
     closed: AtomicBool,
     pub(super) watchers: AtomicUsize,
     pub(super) lagged_watchers: AtomicUsize,
@@ -33,6 +35,7 @@ impl Hub {
             published,
             routes: Mutex::default(),
             log: Mutex::new(Log::new(log_capacity)),
+            reaper: Reaper::default(),
             closed: AtomicBool::new(false),
             watchers: AtomicUsize::new(0),
             lagged_watchers: AtomicUsize::new(0),
@@ -77,37 +80,35 @@ impl Hub {
 }
 
 impl Listener for Hub {
-    fn committed(&self, draft: &mut Draft, parent: Position, position: Position) -> FollowUp {
+    fn committed(&self, draft: &mut Draft, parent: Position, position: Position) -> FollowUp<'_> {
         let routes = self.routes.lock();
         let mut touched = SmallVec::<[_; 8]>::new();
         routes.route(draft, &mut |topic| touched.push(topic));
-        let space = self.log.lock().space_for(draft.len());
+        // Readers take the log's lock, so the edits are moved without it.
+        let changes = draft.len();
+        let space = self.log.lock().space_for(changes);
         let commit = draft.take(parent, position, space);
-        let (landing, garbage) = self.log.lock().append(commit);
+        let (landing, evicted) = self.log.lock().append(commit);
         let mut woken = Vec::new();
         for topic in &touched {
             topic.touch(landing, &mut woken);
         }
-        follow_up(woken, garbage)
-    }
-
-    fn restored(&self, position: Position) -> FollowUp {
-        let routes = self.routes.lock();
-        let (landing, garbage) = self.log.lock().reset(position);
-        let mut woken = Vec::new();
-        routes.for_each(&mut |topic| topic.touch(landing, &mut woken));
-        follow_up(woken, garbage)
-    }
-}
-
-fn follow_up(woken: Vec<Waker>, garbage: Garbage) -> FollowUp {
-    let needed = !woken.is_empty() || garbage.is_some();
-    needed.then(|| {
         Box::new(move || {
             wake(woken);
-            drop(garbage);
-        }) as _
-    })
+            self.reaper.reap(evicted, changes);
+        })
+    }
+
+    fn restored(&self, position: Position) -> FollowUp<'_> {
+        let routes = self.routes.lock();
+        let (landing, old_log) = self.log.lock().reset(position);
+        let mut woken = Vec::new();
+        routes.for_each(&mut |topic| topic.touch(landing, &mut woken));
+        Box::new(move || {
+            wake(woken);
+            drop(old_log);
+        })
+    }
 }
 
 /// One waker's panic must neither leave the rest asleep nor make a commit look failed.

@@ -15,6 +15,7 @@ mod event;
 mod hub;
 mod log;
 mod net;
+mod reaper;
 mod routes;
 mod rows;
 mod selection;
@@ -22,6 +23,7 @@ mod signals;
 mod topic;
 mod waiting;
 mod watcher;
+mod window;
 
 pub use baseline::Baseline;
 pub use change::{AnyChange, AnyKey, AnyRow, Change, ChangeKind};

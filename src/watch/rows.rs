@@ -15,14 +15,14 @@ pub(super) struct Rows<'a, R: Record> {
 impl<'a, R: Record> Rows<'a, R> {
     #[inline]
     pub(super) fn new(contents: &'a Contents) -> Self {
-        let first = contents.first_batch.as_ref();
-        let run = first.and_then(|batch| batch.page.typed::<R>()?.get(batch.slots.clone()));
+        let run = (contents.run.as_ref())
+            .and_then(|batch| batch.page.typed::<R>()?.get(batch.slots.clone()));
         Self {
             run: run.unwrap_or_default().iter(),
             rest: run.is_none().then_some(Rest {
                 contents,
                 candidates: &[],
-                commits: contents.commits,
+                commits: contents.window.len(),
             }),
         }
     }
@@ -100,12 +100,17 @@ impl<'a, R: Record> Rest<'a, R> {
     /// of the later commits on its page.
     fn open(&mut self) -> Option<&'a [Slot<R>]> {
         let (selection, last) = (&self.contents.selection, self.contents.position.revision());
-        if self.commits == 0 {
-            return None;
-        }
-        let (batch, page) = (self.contents.batches(self.commits))
-            .filter(|batch| selection.includes(batch.table, R::PRIVATE))
-            .find_map(|batch| Some((batch, batch.page.typed::<R>()?)))?;
+        let (batch, page) = self
+            .contents
+            .window
+            .newest(self.commits)
+            .find_map(|commit| {
+                (commit
+                    .batches
+                    .iter()
+                    .filter(|batch| selection.includes(batch.table, R::PRIVATE)))
+                .find_map(|batch| Some((batch, batch.page.typed::<R>()?)))
+            })?;
         let later = page.get(batch.slots.start..)?;
         let (candidates, newest) = match selection.filter() {
             Some(filter) => (page.get(filter.candidates(batch))?, later.first()?),

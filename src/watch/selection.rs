@@ -33,8 +33,10 @@ impl Selection {
     /// The slots of a batch that it may show, unless it shows nothing of that table.
     pub(super) fn candidates(&self, batch: &Batch) -> Option<Range<usize>> {
         let all = || batch.slots.clone();
-        (self.includes(batch.table, batch.page.is_private()))
-            .then(|| self.filter().map_or_else(all, |filter| filter.candidates(batch)))
+        (self.includes(batch.table, batch.page.is_private())).then(|| {
+            self.filter()
+                .map_or_else(all, |filter| filter.candidates(batch))
+        })
     }
 
     /// A candidate's old and new row as far as they are shown, unless neither is.
@@ -199,7 +201,9 @@ impl<R: Record> Filter for OneKey<R> {
         let page = batch.page.typed::<R>().unwrap_or_default();
         let slots = page.get(batch.slots.clone()).unwrap_or_default();
         let found = slots.binary_search_by_key(&Some(&self.0), |slot| Some(&slot.get()?.1.key));
-        found.map_or(0..0, |at| batch.slots.start + at..batch.slots.start + at + 1)
+        found.map_or(0..0, |at| {
+            batch.slots.start + at..batch.slots.start + at + 1
+        })
     }
 
     fn shows(&self, _: Option<&dyn DynRow>, _: Option<&dyn DynRow>) -> (bool, bool) {

@@ -143,6 +143,7 @@ impl Topic {
 impl Inner {
     fn release_waiting(&mut self, woken: &mut Vec<Waker>) {
         if let Some(waiting) = self.waiting.as_mut().filter(|waiting| !waiting.is_empty()) {
+            woken.reserve(waiting.len());
             woken.extend(waiting.drain());
         }
     }

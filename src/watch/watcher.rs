@@ -1,12 +1,11 @@
 //! The watcher: a cursor, and how it turns into events.
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 
 use super::delivery::{self, Delivery};
-use super::log::Window;
 use super::signals::Signals;
 use super::topic::{Ticket, Topic};
 use super::{Baseline, Changes, Event, Hub, changes};
@@ -37,8 +36,6 @@ pub struct Watcher {
     pub(super) topic: Arc<Topic>,
     /// The topic's touches up to this version are delivered, or covered by `owed`.
     cursor: u64,
-    /// The window of the last read, which usually serves the next without a lock.
-    window: Weak<Window>,
     owed: Option<Owed>,
     lagged: bool,
     /// The place of a blocked or pending read among the topic's waiting.
@@ -72,7 +69,6 @@ impl Watcher {
             hub,
             topic,
             cursor: 0,
-            window: Weak::new(),
             owed: Some(Owed::Snapshot),
             lagged: false,
             ticket: None,
@@ -99,19 +95,28 @@ impl Watcher {
 
     fn backlog_since(&self, position: Position) -> (u64, Option<Owed>) {
         let log = self.hub.log.lock();
-        let (Some(seen), window, newest) = (log.version_at(position), log.window(), log.version())
-        else {
+        if let Some(version) = log.version_if_at(position) {
+            return (version, None);
+        }
+        let Some(window) = log.window_after(position) else {
             return (0, Some(Owed::Snapshot));
         };
         drop(log);
-        let shows_some = |batch| changes::shown(batch, &self.topic.selection).next().is_some();
-        let mut matching = (window.commits(seen + 1, newest).zip(seen + 1..))
+        let shows_some = |batch| {
+            changes::shown(batch, &self.topic.selection)
+                .next()
+                .is_some()
+        };
+        let mut matching = (window.commits().zip(window.first..))
             .filter(|(commit, _)| commit.batches.iter().any(shows_some))
             .map(|(_, version)| version);
         let backlog = matching
             .next()
             .map(|first| (first, matching.last().unwrap_or(first)));
-        (newest, backlog.map(|range| Owed::Backlog(Box::new(range))))
+        (
+            window.last,
+            backlog.map(|range| Owed::Backlog(Box::new(range))),
+        )
     }
 
     /// The next event, if one is ready.
@@ -122,7 +127,7 @@ impl Watcher {
     #[inline]
     pub fn try_recv(&mut self) -> Result<Option<Event>, WatchError> {
         // The two cases that make fan-out fast: there is nothing new, or this thread has just
-        // read the same one commit for another watcher of the topic.
+        // read the same commits for another watcher of the topic.
         if self.signals.is_none() && self.owed.is_none() {
             let last = self.topic.last();
             if last > self.cursor {
@@ -176,7 +181,7 @@ impl Watcher {
         let closed = self.hub.is_closed();
         let last = self.topic.last();
         let touched = last > self.cursor;
-        let versions = match self.owed.take() {
+        let (first, last) = match self.owed.take() {
             Some(Owed::Snapshot) => return Ok(Some(self.start_afresh())),
             Some(Owed::Backlog(range)) => (range.0, if touched { last } else { range.1 }),
             None if touched => match self.reuse_delivery(last) {
@@ -187,26 +192,18 @@ impl Watcher {
             None if closed => return Err(WatchError::Closed),
             None => return Ok(None),
         };
-        let known = self.window.upgrade();
-        if let Some(event) = known.and_then(|window| self.deliver(window, versions)) {
-            return Ok(Some(event));
-        }
         let log = self.hub.log.lock();
-        let (window, restored_at) = (log.window(), log.restored_at());
+        let (window, restored_at) = (log.window(first, last), log.restored_at());
         drop(log);
-        self.window = Arc::downgrade(&window);
-        Ok(Some(self.deliver(window, versions).unwrap_or_else(|| {
-            if versions.0 > restored_at {
+        let Some(window) = window else {
+            if first > restored_at {
                 self.count_lag();
             }
-            self.start_afresh()
-        })))
-    }
-
-    fn deliver(&mut self, window: Arc<Window>, versions: (u64, u64)) -> Option<Event> {
-        let delivery = Delivery::new(&self.topic, window, self.cursor, versions)?;
-        self.cursor = self.cursor.max(versions.1);
-        Some(Event::Changes(Changes(delivery)))
+            return Ok(Some(self.start_afresh()));
+        };
+        let delivery = Delivery::new(&self.topic, window, self.cursor);
+        self.cursor = self.cursor.max(last);
+        Ok(Some(Event::Changes(Changes(delivery))))
     }
 
     fn start_afresh(&mut self) -> Event {
