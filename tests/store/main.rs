@@ -1,0 +1,13 @@
+//! Tables, indexes, snapshots and transactions.
+
+#[path = "../support/model.rs"]
+mod model;
+#[path = "../support/mod.rs"]
+mod support;
+#[path = "../support/tables.rs"]
+mod tables;
+
+mod against_model;
+mod host_code;
+mod rows;
+mod transactions;

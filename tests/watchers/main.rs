@@ -1,0 +1,16 @@
+//! The watcher contract.
+
+#[path = "../support/model.rs"]
+mod model;
+#[path = "../support/mod.rs"]
+mod support;
+#[path = "../support/tables.rs"]
+mod tables;
+
+mod contract;
+mod events;
+mod positions;
+mod script;
+mod selection;
+mod stress;
+mod waiting;

@@ -1,0 +1,275 @@
+//! Plays random commits, subscriptions and reads on a state with a tiny log, and writes down what
+//! happened for the checkers.
+
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
+
+use orchstate::{Event, Position, State, Stats, WatchError, Watcher};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::Index;
+
+use crate::model::{self, Model, Write};
+use crate::selection::{Delta, Selection, deltas, selection};
+use crate::tables::builder;
+
+#[derive(Clone, Debug)]
+pub struct Script {
+    pub capacity: usize,
+    steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Commit(Vec<Write>),
+    /// Several alike, so that they share a topic.
+    Subscribe(Selection, usize),
+    /// From the position of some revision so far.
+    Resume(Selection, Index),
+    Read(Index, Way),
+    ReadAll,
+    Stop(Index),
+    Drop(Index),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Way {
+    Try,
+    Timeout,
+    Channel,
+    /// Polls a future once and drops it.
+    Async,
+}
+
+pub fn script() -> impl Strategy<Value = Script> {
+    let way = prop_oneof![3 => Just(Way::Try), 1 => Just(Way::Timeout), 1 => Just(Way::Channel), 3 => Just(Way::Async)];
+    let step = prop_oneof![
+        24 => vec(model::write(10), 1..3).prop_map(Step::Commit),
+        3 => (selection(), 1..4usize).prop_map(|(selection, count)| Step::Subscribe(selection, count)),
+        2 => (selection(), any::<Index>()).prop_map(|(selection, at)| Step::Resume(selection, at)),
+        20 => (any::<Index>(), way).prop_map(|(who, way)| Step::Read(who, way)),
+        2 => Just(Step::ReadAll),
+        1 => any::<Index>().prop_map(Step::Stop),
+        1 => any::<Index>().prop_map(Step::Drop),
+    ];
+    // From 32 on, commits share segments.
+    let capacity = prop_oneof![0..8usize, 32..100usize, Just(8192)];
+    (capacity, vec(step, 1..160)).prop_map(|(capacity, steps)| Script { capacity, steps })
+}
+
+#[derive(Default)]
+pub struct History {
+    /// The model at each revision.
+    pub models: Vec<Model>,
+    /// The figures after each commit.
+    pub stats: Vec<Stats>,
+    pub readers: Vec<Reader>,
+}
+
+/// All that happened to one watcher.
+pub struct Reader {
+    pub selection: Selection,
+    /// The revision that it resumed from, and the oldest commit in the log at that time.
+    pub resumed: Option<(u64, u64)>,
+    pub reads: Vec<Read>,
+    /// The revision at which it was stopped or dropped.
+    pub left_at: Option<u64>,
+}
+
+pub struct Read {
+    /// The state's revision, and the oldest commit in its log.
+    pub at: u64,
+    pub oldest: u64,
+    pub stopped: bool,
+    pub closed: bool,
+    pub result: Result<Option<Heard>, WatchError>,
+    /// Whether its channel was ready beforehand.
+    pub ready: Option<bool>,
+    /// If it left a waker behind, the state's revision at each wake-up.
+    pub woken_at: Option<Arc<Mutex<Vec<u64>>>>,
+}
+
+pub struct Heard {
+    pub deltas: Vec<Delta>,
+    pub revision: u64,
+    pub is_snapshot: bool,
+    /// Some events are held to the end. The rest are dropped, for the next watcher to reuse.
+    pub held: Option<Event>,
+}
+
+impl History {
+    pub fn deltas(&self, selection: Selection, after: u64, until: u64) -> Vec<Delta> {
+        let commits = self.models[after as usize..=until as usize].windows(2);
+        commits
+            .flat_map(|pair| selection.deltas(&pair[0], &pair[1]))
+            .collect()
+    }
+
+    /// Each read, with the revision that its reader had got to before.
+    pub fn reads(&self) -> impl Iterator<Item = (&Reader, Option<u64>, &Read)> {
+        self.readers.iter().flat_map(|reader| {
+            let mut reached = reader.resumed.map(|(revision, _)| revision);
+            reader.reads.iter().map(move |read| {
+                let before = reached;
+                if let Ok(Some(heard)) = &read.result {
+                    reached = Some(heard.revision);
+                }
+                (reader, before, read)
+            })
+        })
+    }
+}
+
+struct Witness {
+    state: std::sync::Weak<State>,
+    woken_at: Arc<Mutex<Vec<u64>>>,
+}
+
+impl Wake for Witness {
+    fn wake(self: Arc<Self>) {
+        if let Some(state) = self.state.upgrade() {
+            self.woken_at
+                .lock()
+                .unwrap()
+                .push(state.snapshot().revision().get());
+        }
+    }
+}
+
+struct Player {
+    state: std::sync::Weak<State>,
+    history: History,
+    /// Each with its place among the history's readers.
+    watchers: Vec<(Watcher, usize)>,
+}
+
+impl Script {
+    /// At the end it drops the state, and reads each watcher until it ends.
+    pub fn play(&self) -> History {
+        let state = Arc::new(builder().log_capacity(self.capacity).build().unwrap());
+        let mut positions = vec![Position::default()];
+        let mut player = Player {
+            state: Arc::downgrade(&state),
+            history: History {
+                models: vec![Model::default()],
+                stats: vec![state.stats()],
+                readers: Vec::new(),
+            },
+            watchers: Vec::new(),
+        };
+        for step in &self.steps {
+            let (at, oldest) = player.now();
+            let count = player.watchers.len();
+            match step {
+                Step::Commit(writes) => {
+                    state
+                        .transact(|tx| Ok(writes.iter().filter(|write| write.run(tx)).count()))
+                        .unwrap();
+                    let next = player.history.models[at as usize].after(writes);
+                    if next.revision > at {
+                        player.history.models.push(next);
+                        player.history.stats.push(state.stats());
+                        positions.push(state.snapshot().position());
+                    }
+                }
+                Step::Subscribe(selection, alike) => {
+                    (0..*alike).for_each(|_| player.add(selection.watch(&state), *selection, None));
+                }
+                Step::Resume(selection, from) => {
+                    let position = *from.get(&positions);
+                    let resumed = Some((position.revision().get(), oldest));
+                    player.add(
+                        selection.watch(&state).resume(position),
+                        *selection,
+                        resumed,
+                    );
+                }
+                _ if count == 0 => {}
+                Step::Read(who, way) => player.read(who.index(count), *way),
+                Step::ReadAll => (0..count).for_each(|who| player.read(who, Way::Try)),
+                Step::Stop(who) | Step::Drop(who) => {
+                    let (watcher, reader) = &mut player.watchers[who.index(count)];
+                    player.history.readers[*reader].left_at.get_or_insert(at);
+                    match step {
+                        Step::Stop(_) => watcher.stopper().stop(),
+                        _ => drop(player.watchers.remove(who.index(count))),
+                    }
+                }
+            }
+        }
+        drop(state);
+        for who in 0..player.watchers.len() {
+            [Way::Channel, Way::Async, Way::Timeout]
+                .into_iter()
+                .for_each(|way| player.read(who, way));
+        }
+        player.history
+    }
+}
+
+impl Player {
+    fn now(&self) -> (u64, u64) {
+        let stats = self.history.stats.last().unwrap();
+        (
+            stats.revision.get(),
+            stats.revision.get() + 1 - stats.log_commits as u64,
+        )
+    }
+
+    fn add(&mut self, watcher: Watcher, selection: Selection, resumed: Option<(u64, u64)>) {
+        self.watchers.push((watcher, self.history.readers.len()));
+        self.history.readers.push(Reader {
+            selection,
+            resumed,
+            reads: Vec::new(),
+            left_at: None,
+        });
+    }
+
+    fn read(&mut self, who: usize, way: Way) {
+        let (at, oldest) = self.now();
+        let (watcher, reader) = &mut self.watchers[who];
+        let (mut ready, mut woken_at) = (None, None);
+        let result = match way {
+            Way::Try => watcher.try_recv(),
+            Way::Timeout => watcher.recv_timeout(Duration::ZERO),
+            Way::Channel => {
+                ready = Some(watcher.channel().try_recv().is_ok());
+                watcher.try_recv()
+            }
+            Way::Async => {
+                let witness = Witness {
+                    state: self.state.clone(),
+                    woken_at: Arc::default(),
+                };
+                let record = Arc::clone(&witness.woken_at);
+                let waker = Waker::from(Arc::new(witness));
+                match pin!(watcher.recv_async()).poll(&mut Context::from_waker(&waker)) {
+                    Poll::Ready(result) => result.map(Some),
+                    Poll::Pending => {
+                        woken_at = Some(record);
+                        Ok(None)
+                    }
+                }
+            }
+        };
+        let hear = |event: Event| Heard {
+            deltas: deltas(&event),
+            revision: event.revision().get(),
+            is_snapshot: event.is_snapshot(),
+            held: (at % 4 == 0).then_some(event),
+        };
+        let reader = &mut self.history.readers[*reader];
+        reader.reads.push(Read {
+            at,
+            oldest,
+            stopped: reader.left_at.is_some(),
+            closed: self.state.strong_count() == 0,
+            result: result.map(|event| event.map(hear)),
+            ready,
+            woken_at,
+        });
+    }
+}
