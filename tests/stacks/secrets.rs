@@ -1,0 +1,157 @@
+//! The value of a hidden parameter reaches only those who ask for it by name.
+
+use orchstate::{Outcome, StackSpec, Watcher};
+use serde_json::{Value, json};
+
+use crate::world::{World, out_of, spec_with};
+
+fn with(password: &str) -> StackSpec {
+    let secret = json!({"get_param": "password"});
+    let sections = json!({
+        "parameters": {
+            "password": {"type": "string", "hidden": true, "default": "hunter-default"},
+            "all": {"type": "json", "hidden": true},
+            "theirs": {"type": "string", "hidden": true, "default": "hunter-id"},
+        },
+        "outputs": {"o": {"value": secret}, "bad": {"value": {"get_attr": ["A", secret]}}},
+    });
+    let resources = json!({
+        "A": {"v": secret, "metadata": {"m": secret}, "update_policy": {"p": secret}},
+        "B": {"v": out_of("A")},
+        "C": {"properties": {"get_param": "all"}},
+        "D": {"external_id": {"get_param": "theirs"}},
+    });
+    (spec_with(sections, resources).parameter("password", password))
+        .parameter("all", json!({ password: password }))
+}
+
+/// Checks all that can be read without naming a value.
+fn check(world: &World, watchers: &mut [Watcher]) {
+    let (snapshot, id, next) = (world.state.snapshot(), &world.stack, with("hunter-next"));
+    let listed = snapshot.resources(id).unwrap();
+    let events = Vec::from_iter(snapshot.stack_events(id).unwrap());
+    let (stack, preview) = (
+        snapshot.stack(id).unwrap(),
+        snapshot.preview_update(id, &next).ok(),
+    );
+    let values = Vec::from_iter(listed.iter().map(|r| snapshot.resource_values(r.id())));
+    let mut seen = vec![
+        json!([listed, events, stack, preview]).to_string(),
+        format!("{listed:?} {events:?} {stack:?} {preview:?} {values:?} {snapshot:?}"),
+        format!("{next:?} {:?} {:?}", next.graph(), world.in_flight),
+        format!(
+            "{:?} {:?}",
+            snapshot.output(id, "bad"),
+            snapshot.outputs(id).map(Vec::from_iter)
+        ),
+    ];
+    for watcher in watchers {
+        while let Some(event) = watcher.try_recv().unwrap() {
+            let changes = Vec::from_iter(event.iter());
+            seen.push(format!("{event:?} {changes:?} {}", json!(event)));
+        }
+    }
+    for text in seen {
+        assert!(!text.contains("hunter"), "{text}");
+    }
+}
+
+#[test]
+fn a_hidden_value_shows_nowhere_through_a_whole_life() {
+    let mut world = World::creating(with("hunter-one"));
+    let state = world.state.clone();
+    let watchers = &mut [state.watch_all(), state.watch_actions()];
+    check(&world, watchers);
+    assert_eq!(world.claim(9)[0].properties()["v"], "hunter-one");
+    check(&world, watchers);
+    world.run();
+    check(&world, watchers);
+    assert_eq!(
+        state.snapshot().output(&world.stack, "o").unwrap(),
+        "hunter-one"
+    );
+
+    world.update(with("hunter-two").rollback(true)).claim(9);
+    let action = world.in_flight.remove(0);
+    let outcome = Outcome::failed("cannot change hunter-one to hunter-two");
+    assert!(!format!("{outcome:?}").contains("hunter"));
+    world.report(&action, outcome);
+    assert!(world.reason().ends_with("cannot change ****** to ******"));
+    check(&world, watchers);
+    world.run();
+    world.delete().claim(9);
+    check(&world, watchers);
+    world.run();
+    check(&world, watchers);
+}
+
+#[test]
+fn a_refusal_names_the_parameter_and_not_its_value() {
+    let world = World::created(spec_with(json!({}), json!({})));
+    let secret = json!({"get_param": "p"});
+    let cases = [
+        (json!({"type": "number"}), json!({})),
+        (json!({"type": "json"}), json!({})),
+        (
+            json!({"constraints": [{"allowed_values": ["hunter3"]}]}),
+            json!({}),
+        ),
+        (json!({"constraints": [{"length": {"max": 2}}]}), json!({})),
+        (json!({}), json!({"v": {"get_resource": secret}})),
+        (json!({}), json!({"v": {"get_param": secret}})),
+        (json!({}), json!({"deletion_policy": secret})),
+        (json!({}), json!({"condition": secret})),
+        (json!({}), json!({"properties": secret})),
+    ];
+    for (declared, resource) in cases {
+        let mut parameter = json!({"type": "string", "hidden": true});
+        (parameter.as_object_mut().unwrap()).extend(declared.as_object().unwrap().clone());
+        let spec = spec_with(
+            json!({"parameters": {"p": parameter}}),
+            json!({"A": resource}),
+        );
+        let error = world.request(|tx, id| tx.update_stack(id, spec.parameter("p", "hunter2")));
+        let error = error.unwrap_err();
+        assert!(!format!("{error} {error:?}").contains("hunter"), "{error}");
+    }
+}
+
+/// The physical id and the reason that are shown when a host reports `text` as both.
+fn shown(secrets: Value, text: &str) -> (String, String) {
+    let sections = json!({"parameters": {"p": {"type": "json", "hidden": true}}});
+    let mut world = World::creating(spec_with(sections, json!({"A": {}})).parameter("p", secrets));
+    let action = world.claim(1).remove(0);
+    world.report(&action, Outcome::failed(text).physical_id(text));
+    let record = world.state.snapshot().resource(&world.stack, "A").unwrap();
+    assert_eq!(world.delete().claim(1)[0].physical_id(), Some(text));
+    (record.physical_id().unwrap().into(), record.reason().into())
+}
+
+#[test]
+fn secrets_that_a_host_repeats_are_masked_whole() {
+    let both = |text: &str| (text.to_owned(), text.to_owned());
+    assert_eq!(shown(json!(["abcd", "cdef"]), "<abcdef>"), both("<******>"));
+    assert_eq!(
+        shown(json!(["pass", "passé", "passéz"]), "passée!"),
+        both("******e!")
+    );
+    assert_eq!(
+        shown(json!(["pass", "passage"]), "passive"),
+        both("******ive")
+    );
+    assert_eq!(
+        shown(json!({"pin": 1234, "none": ""}), "pin 1234"),
+        both("pin ******")
+    );
+    assert_eq!(shown(json!([1]), "1"), both("******"));
+    assert_eq!(
+        shown(json!([1]), "vm-1"),
+        ("vm-1".into(), "vm-******".into())
+    );
+}
+
+#[test]
+fn a_secret_that_straddles_the_end_of_a_long_reason_is_masked() {
+    let (_, reason) = shown(json!(["hunter2"]), &(".".repeat(4090) + "hunter2 and more"));
+    assert!(reason.ends_with(".******…"), "{reason}");
+}
