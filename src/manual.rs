@@ -5,3 +5,9 @@ pub mod fleet {}
 
 #[doc = include_str!("../docs/watchers.md")]
 pub mod watchers {}
+
+#[doc = include_str!("../docs/templates.md")]
+pub mod templates {}
+
+#[doc = include_str!("../docs/stacks.md")]
+pub mod stacks {}

@@ -240,7 +240,9 @@ impl History {
     fn converge_on(&mut self, resources: &Value) {
         let (stack, next) = (self.world.stack, spec(resources.clone()));
         let preview = self.world.state.snapshot().preview_update(&stack, &next);
-        self.claimed.clear();
+        self.claimed.clone_from(&self.world.in_flight);
+        self.claimed
+            .retain(|action| action.kind() == ActionKind::Delete);
         self.world.update(next);
         self.work(200);
         assert_eq!(self.world.phase(), Phase::UPDATE_COMPLETE);

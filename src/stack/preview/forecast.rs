@@ -12,8 +12,8 @@ use crate::stack::request::admit;
 use crate::stack::step::{EXTERNAL_ID_CHANGED, Route};
 use crate::stack::stored::StoredDefinition;
 use crate::stack::template::{Definition, Resolver, Section, Target};
-use crate::stack::{DeletionPolicy, Phase, ResolveError, Resource, ResourceValues};
-use crate::stack::{StackId, StackSpec};
+use crate::stack::{Action, DeletionPolicy, Phase, ResolveError, Resource, ResourceValues};
+use crate::stack::{StackError, StackId, StackSpec};
 use crate::store::View;
 
 impl View {
@@ -43,10 +43,18 @@ impl View {
             });
         }
         let defined: BTreeSet<_> = bound.definitions.iter().map(|d| &d.name).collect();
+        let in_flight = self.lookup(Action::IN_FLIGHT, &stack.id);
+        let in_flight: BTreeMap<_, _> = in_flight.map(|row| (row.resource, &**row)).collect();
         for record in self.lookup(Resource::BY_STACK, &stack.id) {
             let has_object = record.is_live() && record.state != Phase::INIT_COMPLETE;
             if has_object && !picked.contains(&record.id) {
-                entries.push(leaving(self, record, defined.contains(&record.name))?);
+                let action = in_flight.get(&record.id).copied();
+                entries.push(leaving(
+                    self,
+                    record,
+                    action,
+                    defined.contains(&record.name),
+                )?);
             }
         }
         entries.sort_by(|a, b| a.name.cmp(&b.name));
@@ -54,20 +62,36 @@ impl View {
     }
 }
 
-fn leaving(view: &View, record: &Resource, is_defined: bool) -> Result<PreviewEntry, Error> {
-    let defined = StoredDefinition::of(view, record)?;
+/// What becomes of a record that would serve no name, given the action in flight on it, if any.
+fn leaving(
+    view: &View,
+    record: &Resource,
+    action: Option<&Action>,
+    is_defined: bool,
+) -> Result<PreviewEntry, Error> {
+    let retains = |policy| policy == DeletionPolicy::Retain;
+    let retained = retains(
+        StoredDefinition::of(view, record)?
+            .definition
+            .traits
+            .deletion_policy,
+    );
     let reason = match is_defined {
         true => "another record serves the name",
         false => "it is not in the template",
+    };
+    let (effect, reason) = match action {
+        Some(action) if retains(action.deletion_policy()) != retained => {
+            (Effect::Unknown, "its deletion_policy is being updated")
+        }
+        _ if retained => (Effect::Retain, reason),
+        _ => (Effect::Delete, reason),
     };
     Ok(PreviewEntry {
         name: record.name.clone(),
         resource_type: record.resource_type.clone(),
         resource: Some(record.id),
-        effect: match defined.definition.traits.deletion_policy {
-            DeletionPolicy::Retain => Effect::Retain,
-            DeletionPolicy::Delete | DeletionPolicy::Snapshot => Effect::Delete,
-        },
+        effect,
         reason: reason.into(),
     })
 }
@@ -121,7 +145,7 @@ impl<'a> Forecast<'a> {
     }
 
     fn in_place(&mut self, record: &Resource, to: &Definition) -> Result<(Effect, String), Error> {
-        let missing = crate::StackError::NoValues {
+        let missing = StackError::NoValues {
             resource: record.id,
         };
         let values: &'a ResourceValues = self.view.peek(&record.id).ok_or(missing)?;

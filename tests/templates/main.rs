@@ -1,0 +1,64 @@
+//! Templates, through the public API.
+
+mod builder;
+mod conditions;
+mod files;
+mod limits;
+mod parameters;
+mod references;
+mod refusals;
+
+use orchstate::{Outcome, StackSpec, State, Template};
+use serde_json::{Value, json};
+
+/// A template of the newest version, from the rest of its YAML.
+fn hot(sections: &str) -> Template {
+    serde_yaml_ng::from_str(&format!("heat_template_version: wallaby\n{sections}")).unwrap()
+}
+
+/// Why a whole document is refused, when it is read or when its graph is made.
+fn refusal_of(yaml: &str) -> String {
+    match serde_yaml_ng::from_str::<Template>(yaml) {
+        Ok(template) => template.graph().expect_err(yaml).to_string(),
+        Err(error) => error.to_string(),
+    }
+}
+
+fn refusal(sections: &str) -> String {
+    refusal_of(&format!("heat_template_version: wallaby\n{sections}"))
+}
+
+/// Each resource and what it requires, as in "a b:a c:a,b".
+fn edges(spec: &StackSpec) -> String {
+    let graph = spec.graph().unwrap();
+    let resources = graph.resources().map(|resource| {
+        let requires = Vec::from_iter(resource.requires()).join(",");
+        format!("{}:{requires}", resource.name())
+            .trim_end_matches(':')
+            .to_owned()
+    });
+    Vec::from_iter(resources).join(" ")
+}
+
+/// Creates a stack called "demo", and gives the properties that each resource got, or why it was
+/// refused or failed. Resource `x` gets the id "x-1" and the attribute `net`.
+fn properties(spec: StackSpec) -> Result<Value, String> {
+    let state = State::new();
+    let stack = state.transact(|tx| tx.create_stack("demo", spec));
+    let stack = stack.map_err(|error| error.to_string())?;
+    let mut seen = json!({});
+    while let Some(action) = state.transact(|tx| tx.claim_actions(1)).unwrap().pop() {
+        seen[action.name()] = action.properties().clone().into();
+        let outcome = Outcome::created(format!("{}-1", action.name())).attribute(
+            "net",
+            json!({"ips": ["10.0.0.1", "10.0.0.2"], "key": "ips"}),
+        );
+        state
+            .transact(|tx| tx.report(action.id(), outcome))
+            .unwrap();
+    }
+    match state.snapshot().stack(&stack).unwrap().reason() {
+        "" => Ok(seen),
+        reason => Err(reason.into()),
+    }
+}
