@@ -1,0 +1,158 @@
+//! Memory stays bounded, as an allocator counts it.
+
+#[path = "support/tables.rs"]
+mod tables;
+
+use std::alloc::System;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Context, Wake, Waker};
+
+use orchstate::{State, Watcher};
+use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
+use tables::{Item, Note, builder, item, next, note, put, remove, started};
+
+#[global_allocator]
+static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+
+/// More than the log and the test harness vary by, and far less than a leak in any of these loops.
+const SLACK: isize = 64 * 1024;
+
+/// The bytes that `work` leaves allocated.
+fn growth(work: impl FnOnce()) -> isize {
+    let region = Region::new(HEAP);
+    work();
+    let change = region.change();
+    change.bytes_allocated as isize - change.bytes_deallocated as isize
+}
+
+/// Runs `test` while no other does, on a state whose log is already full.
+fn alone(test: impl FnOnce(State)) {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    let state = builder().log_capacity(256).build().unwrap();
+    churn(&state, 1000);
+    test(state);
+}
+
+fn churn(state: &State, rounds: u32) {
+    for round in 0..rounds {
+        put(state, item(round as u16, round));
+        remove(state, round as u16);
+    }
+}
+
+fn every_kind(state: &State) -> [Watcher; 4] {
+    [
+        state.watch_all(),
+        state.watch_table::<Item>().unwrap(),
+        state.watch_key::<Item>(&0).unwrap(),
+        state.watch_value(Item::BY_GROUP, &0).unwrap(),
+    ]
+}
+
+#[test]
+fn watchers_that_are_never_read_stall_or_leak_pin_nothing() {
+    alone(|state| {
+        let _unread = every_kind(&state);
+        std::mem::forget(every_kind(&state).map(started));
+        let mut stalling: Vec<_> = (0..10)
+            .flat_map(|_| every_kind(&state).map(started))
+            .collect();
+        let _armed: Vec<_> = stalling
+            .iter_mut()
+            .step_by(3)
+            .map(Watcher::channel)
+            .collect();
+        let grown = growth(|| {
+            for watcher in &mut stalling {
+                churn(&state, 1);
+                next(watcher);
+                churn(&state, 500);
+            }
+        });
+        assert!(grown < SLACK, "{grown} bytes");
+    });
+}
+
+#[test]
+fn a_million_subscriptions_to_different_keys_leave_nothing_behind() {
+    #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    struct Wide {
+        id: u32,
+    }
+    record!(Wide, "wide", id: u32);
+
+    alone(|_| {
+        let state = State::builder().table::<Wide>().build().unwrap();
+        let _steady = state.watch_key::<Wide>(&u32::MAX).unwrap();
+        let grown = growth(|| (0..1_000_000).for_each(|id| drop(state.watch_key::<Wide>(&id))));
+        assert!(grown < SLACK, "{grown} bytes");
+    });
+}
+
+#[test]
+fn a_dropped_watcher_leaves_no_waker_or_channel_behind() {
+    struct Heavy(#[expect(dead_code, reason = "only its size matters")] [u8; 100]);
+
+    impl Wake for Heavy {
+        fn wake(self: Arc<Self>) {}
+    }
+
+    alone(|state| {
+        let _keeps_the_topic = state.watch_all();
+        let grown = growth(|| {
+            for _ in 0..5_000 {
+                let mut watcher = started(state.watch_all());
+                let _signals = (watcher.channel(), watcher.stopper());
+                for _ in 0..3 {
+                    let waker = Waker::from(Arc::new(Heavy([0; 100])));
+                    assert!(
+                        watcher
+                            .poll_recv(&mut Context::from_waker(&waker))
+                            .is_pending()
+                    );
+                }
+            }
+        });
+        assert!(grown < SLACK, "{grown} bytes");
+    });
+}
+
+#[test]
+fn a_large_commit_is_freed_once_the_log_moves_on_though_it_was_read() {
+    alone(|state| {
+        let mut watcher = started(state.watch_all());
+        let grown = growth(|| {
+            state
+                .transact(|tx| (0..20_000).try_for_each(|id| tx.put(note(id, "text"))))
+                .unwrap();
+            state
+                .transact(|tx| (0..20_000).try_for_each(|id| tx.remove::<Note>(&id).map(drop)))
+                .unwrap();
+            next(&mut watcher);
+            state
+                .transact(|tx| (0..5_000).try_for_each(|id| tx.put(note(id, "text"))))
+                .unwrap();
+            assert_eq!(next(&mut watcher).iter().count(), 5_000);
+            state
+                .transact(|tx| (0..5_000).try_for_each(|id| tx.remove::<Note>(&id).map(drop)))
+                .unwrap();
+            churn(&state, 1000);
+        });
+        assert!(grown < SLACK, "{grown} bytes");
+    });
+}
+
+#[test]
+fn everything_is_freed_with_the_last_handle_and_watcher() {
+    alone(|_| {
+        let grown = growth(|| {
+            let state = tables::state();
+            let mut watchers = every_kind(&state).map(started);
+            (0..400).for_each(|id| put(&state, note(id, &"x".repeat(1000))));
+            drop(state);
+            next(&mut watchers[0]);
+        });
+        assert!(grown < SLACK, "{grown} bytes");
+    });
+}

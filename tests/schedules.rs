@@ -1,0 +1,205 @@
+//! Thread schedules of the real code, explored with shuttle, which reports a lost wake-up as a
+//! deadlock. Run with `RUSTFLAGS="--cfg orchstate_shuttle" cargo test --test schedules`.
+#![cfg(orchstate_shuttle)]
+
+#[path = "support/tables.rs"]
+mod tables;
+
+use orchstate::{Event, Revision, State, WatchError, Watcher};
+use shuttle::scheduler::{PctScheduler, RandomScheduler};
+use shuttle::thread::{self, JoinHandle};
+use shuttle::{Config, Runner, future};
+use tables::{Item, builder, image, item, put, started, state};
+
+const SCHEDULES: usize = 2_000;
+
+fn explore(scenario: fn()) {
+    let mut config = Config::new();
+    config.stack_size = 1 << 18;
+    // Shuttle's atomics are sequentially consistent, which it would warn of in every run.
+    config.silence_warnings = true;
+    Runner::new(RandomScheduler::new_from_seed(1, SCHEDULES), config.clone()).run(scenario);
+    Runner::new(PctScheduler::new_from_seed(1, 4, SCHEDULES), config).run(scenario);
+}
+
+/// Commits the value 1 to item 0 at revision 1, and so on up to `last`, on another thread.
+fn count_to(last: u32, state: &State) -> JoinHandle<()> {
+    let state = state.clone();
+    thread::spawn(move || (1..=last).for_each(|value| put(&state, item(0, value))))
+}
+
+/// Reads until the value `last`, checking that every change follows on from the one before.
+fn follow(watcher: &mut Watcher, mut value: u32, last: u32) {
+    while value < last {
+        let event = watcher.recv().unwrap();
+        for change in event.rows::<Item>() {
+            if !event.is_snapshot() {
+                assert_eq!(change.old.map_or(0, |old| old.value), value);
+            }
+            value = change.new.unwrap().value;
+        }
+        assert_eq!(event.revision().get(), u64::from(value));
+    }
+}
+
+#[test]
+fn subscribing_during_commits_misses_none_and_repeats_none() {
+    explore(|| {
+        let state = state();
+        let writer = count_to(2, &state);
+        let mut watcher = state.watch_key::<Item>(&0).unwrap();
+        follow(&mut watcher, 0, 2);
+        writer.join().unwrap();
+        assert!(watcher.try_recv().unwrap().is_none());
+    });
+}
+
+#[test]
+fn resuming_during_commits_misses_none_and_needs_no_snapshot() {
+    explore(|| {
+        let state = state();
+        let writer = count_to(3, &state);
+        let position = state.snapshot().position();
+        let mut watcher = state.watch_all().resume(position);
+        let mut next = position.revision().get() + 1;
+        while next <= 3 {
+            let Event::Changes(changes) = watcher.recv().unwrap() else {
+                panic!("a snapshot")
+            };
+            assert!(
+                changes
+                    .iter()
+                    .map(|change| change.revision.get())
+                    .eq(next..=changes.revision().get())
+            );
+            next = changes.revision().get() + 1;
+        }
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn falling_off_the_log_during_commits_leaves_no_gap() {
+    explore(|| {
+        let state = builder().log_capacity(2).build().unwrap();
+        let mut watcher = started(state.watch_all());
+        let writer = count_to(4, &state);
+        follow(&mut watcher, 0, 4);
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_read_that_starts_to_wait_during_a_commit_is_woken() {
+    explore(|| {
+        let state = state();
+        let [mut blocking, mut polling] = [(); 2].map(|()| started(state.watch_all()));
+        let writer = count_to(1, &state);
+        let task = future::spawn(async move { polling.recv_async().await.unwrap().revision() });
+        assert_eq!(
+            blocking.recv().unwrap().revision(),
+            future::block_on(task).unwrap()
+        );
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_channel_armed_during_a_commit_is_ready_for_what_is_unread() {
+    explore(|| {
+        let state = state();
+        let mut watcher = started(state.watch_all());
+        let writer = count_to(2, &state);
+        let ready = watcher.channel();
+        let mut read = || {
+            ready
+                .try_recv()
+                .ok()
+                .and_then(|()| watcher.try_recv().unwrap())
+        };
+        let early = read();
+        writer.join().unwrap();
+        assert_eq!(read().or(early).unwrap().revision().get(), 2);
+    });
+}
+
+#[test]
+fn whoever_is_woken_reads_the_commit() {
+    explore(|| {
+        let state = state();
+        let mut watcher = started(state.watch_all());
+        let writer = count_to(1, &state);
+        let event = watcher.recv().unwrap();
+        assert!(
+            !event.is_snapshot(),
+            "the log must hold the commit before anyone is told of it"
+        );
+        assert_eq!(state.snapshot().revision(), event.revision());
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn waiting_for_a_revision_ends_when_it_is_committed() {
+    explore(|| {
+        let state = state();
+        let writer = count_to(2, &state);
+        assert_eq!(state.wait_for(Revision::new(2)).revision().get(), 2);
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_stop_during_a_commit_ends_a_blocked_reader() {
+    explore(|| {
+        let state = state();
+        let mut watcher = started(state.watch_all());
+        let stopper = watcher.stopper();
+        let threads = [count_to(1, &state), thread::spawn(move || stopper.stop())];
+        let ended = watcher.recv().and_then(|_| watcher.recv());
+        assert_eq!(ended.unwrap_err(), WatchError::Stopped);
+        threads
+            .into_iter()
+            .for_each(|thread| thread.join().unwrap());
+    });
+}
+
+#[test]
+fn dropping_a_waiting_watcher_during_a_commit_disturbs_no_other() {
+    explore(|| {
+        let state = state();
+        let mut leaving = started(state.watch_all());
+        let _armed = leaving.channel();
+        let threads = [count_to(2, &state), thread::spawn(move || drop(leaving))];
+        follow(&mut state.watch_all(), 0, 2);
+        threads
+            .into_iter()
+            .for_each(|thread| thread.join().unwrap());
+    });
+}
+
+#[test]
+fn the_last_commit_is_delivered_before_the_end_of_the_state() {
+    explore(|| {
+        let state = state();
+        let mut watcher = started(state.watch_all());
+        let writer = count_to(1, &state);
+        drop(state);
+        follow(&mut watcher, 0, 1);
+        assert_eq!(watcher.recv().unwrap_err(), WatchError::Closed);
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_restore_during_a_read_ends_in_a_snapshot_of_it() {
+    explore(|| {
+        let state = state();
+        let empty = image(&state);
+        let mut watcher = started(state.watch_all());
+        put(&state, item(0, 1));
+        let restorer = thread::spawn(move || state.restore(&empty[..]).unwrap());
+        let last = std::iter::from_fn(|| watcher.recv().ok()).last().unwrap();
+        assert!(last.is_snapshot() && last.revision() == restorer.join().unwrap());
+    });
+}
