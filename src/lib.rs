@@ -1,4 +1,36 @@
-//! The state core of an orchestrator.
+//! The state core of an orchestrator: an in-memory, transactional store with watchers, and the
+//! machines, stacks and relation hooks that are built on it. It decides and remembers; the host
+//! does the I/O.
+//!
+//! ```
+//! use orchstate::{Machine, MachineSpec, Nonce, State};
+//!
+//! let state = State::new();
+//! let mut watcher = state.watch_all();
+//! assert!(watcher.recv()?.is_snapshot());
+//!
+//! let id = state.transact(|tx| tx.add_machine(MachineSpec::new("ubuntu@24.04")))?;
+//! let nonce = Nonce::random(); // The host starts an instance and hands it this.
+//! state.transact(|tx| tx.set_provisioned(&id, "i-0a1b", &nonce))?;
+//!
+//! assert!(state.snapshot().machine(&id)?.check_provisioned(&nonce));
+//! assert_eq!(watcher.recv()?.rows::<Machine>().count(), 2);
+//! # Ok::<(), orchstate::Error>(())
+//! ```
+//!
+//! Everything starts from a [`State`]. Every write is a method of [`Transaction`], every read is a
+//! method of [`View`], and a [`Watcher`] follows changes.
+//!
+//! | To | Read |
+//! |---|---|
+//! | add tables of your own | [`manual::store`] |
+//! | follow changes | [`manual::watchers`] |
+//! | provision machines and run hooks | [`manual::fleet`] |
+//! | converge stacks | [`manual::templates`], [`manual::stacks`] |
+//! | survive a crash, or replicate | [`manual::hosting`] |
+//! | know how it works, and how fast | [`manual::architecture`], [`manual::performance`] |
+//!
+//! The one feature, `stream`, makes a [`Watcher`] a `futures_core::Stream`.
 #![warn(
     clippy::disallowed_methods,
     clippy::disallowed_types,

@@ -1,13 +1,22 @@
 //! The manual, one topic a page. Every example in it runs as a test.
 
-#[doc = include_str!("../docs/fleet.md")]
-pub mod fleet {}
+/// The pages link to each other as files. The first definition of a link wins, so these take over.
+macro_rules! pages {
+    ($($page:ident)*) => {$(
+        #[doc = concat!(
+            "[fleet]: crate::manual::fleet\n",
+            "[stacks]: crate::manual::stacks\n",
+            "[store]: crate::manual::store\n",
+            "[templates]: crate::manual::templates\n",
+            "[watchers]: crate::manual::watchers\n\n",
+            include_str!(concat!("../docs/", stringify!($page), ".md")),
+        )]
+        pub mod $page {}
+    )*};
+}
 
-#[doc = include_str!("../docs/watchers.md")]
-pub mod watchers {}
+pages!(architecture fleet performance stacks store templates watchers);
 
-#[doc = include_str!("../docs/templates.md")]
-pub mod templates {}
-
-#[doc = include_str!("../docs/stacks.md")]
-pub mod stacks {}
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+mod readme {}
