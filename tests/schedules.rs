@@ -180,15 +180,18 @@ fn dropping_a_waiting_watcher_during_a_commit_disturbs_no_other() {
 
 #[test]
 fn the_last_commit_is_delivered_before_the_end_of_the_state() {
-    explore(|| {
+    fn scenario(prepare: fn(&mut Watcher)) {
         let state = state();
         let mut watcher = started(state.watch_all());
-        let writer = count_to(1, &state);
-        drop(state);
+        prepare(&mut watcher);
+        let writer = thread::spawn(move || put(&state, item(0, 1)));
         follow(&mut watcher, 0, 1);
         assert_eq!(watcher.recv().unwrap_err(), WatchError::Closed);
         writer.join().unwrap();
-    });
+    }
+    explore(|| scenario(|_| ()));
+    // A watcher with a stopper is read by another path.
+    explore(|| scenario(|watcher| drop(watcher.stopper())));
 }
 
 #[test]

@@ -1,15 +1,14 @@
 //! What a state's watchers share, and how commits reach them.
 
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::task::Waker;
 
 use smallvec::SmallVec;
 
 use super::log::Log;
 use super::reaper::Reaper;
 use super::routes::Routes;
+use super::waiters::Woken;
 use super::{Subscription, Watcher, delivery};
 use crate::store::{Draft, FollowUp, Key, Listener, Position, Published};
 use crate::sync::Mutex;
@@ -51,11 +50,11 @@ impl Hub {
     /// Tells every watcher that there will be no more commits.
     pub(crate) fn close(&self) {
         self.closed.store(true, Ordering::Release);
-        let mut woken = Vec::new();
+        let mut woken = Woken::default();
         self.routes
             .lock()
             .for_each(&mut |topic| topic.close(&mut woken));
-        wake(woken);
+        woken.wake();
         delivery::forget_spare();
     }
 
@@ -89,12 +88,12 @@ impl Listener for Hub {
         let space = self.log.lock().space_for(changes);
         let commit = draft.take(parent, position, space);
         let (landing, evicted) = self.log.lock().append(commit);
-        let mut woken = Vec::new();
+        let mut woken = Woken::default();
         for topic in &touched {
             topic.touch(landing, &mut woken);
         }
         Box::new(move || {
-            wake(woken);
+            woken.wake();
             self.reaper.reap(evicted, changes);
         })
     }
@@ -102,18 +101,11 @@ impl Listener for Hub {
     fn restored(&self, position: Position) -> FollowUp<'_> {
         let routes = self.routes.lock();
         let (landing, old_log) = self.log.lock().reset(position);
-        let mut woken = Vec::new();
+        let mut woken = Woken::default();
         routes.for_each(&mut |topic| topic.touch(landing, &mut woken));
         Box::new(move || {
-            wake(woken);
+            woken.wake();
             drop(old_log);
         })
-    }
-}
-
-/// One waker's panic must neither leave the rest asleep nor make a commit look failed.
-pub(super) fn wake(wakers: impl IntoIterator<Item = Waker>) {
-    for waker in wakers {
-        let _reported_by_the_panic_hook = panic::catch_unwind(AssertUnwindSafe(|| waker.wake()));
     }
 }

@@ -21,6 +21,7 @@ mod rows;
 mod selection;
 mod signals;
 mod topic;
+mod waiters;
 mod waiting;
 mod watcher;
 mod window;

@@ -6,8 +6,9 @@ use std::task::{Wake, Waker};
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::topic::{Ticket, Topic};
-use super::{Watcher, hub};
+use super::Watcher;
+use super::topic::Topic;
+use super::waiters::{self, Ticket};
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, Ordering};
 
@@ -70,7 +71,7 @@ impl Stopper {
     pub fn stop(&self) {
         self.0.stopped.store(true, Ordering::Release);
         let Wakers { read, channel } = self.0.take_wakers();
-        hub::wake(read.into_iter().chain(channel));
+        read.into_iter().chain(channel).for_each(waiters::wake);
     }
 }
 

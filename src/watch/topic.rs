@@ -1,15 +1,16 @@
 //! What all the watchers of one selection share: when it was touched, and who waits for it.
 
+use std::sync::OnceLock;
 use std::task::Waker;
 
-use slab::Slab;
 use smallvec::SmallVec;
 
 use super::log::Landing;
 use super::routes::Source;
 use super::selection::Selection;
+use super::waiters::{Ticket, Waiters, Woken};
 use crate::sync::Mutex;
-use crate::sync::atomic::{AtomicU64, Ordering};
+use crate::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 pub(super) struct Topic {
     /// The newest version that touched the selection. It is stored only under the lock, and
@@ -20,6 +21,9 @@ pub(super) struct Topic {
     pub(super) selection: Selection,
     pub(super) source: Source,
     inner: Mutex<Inner>,
+    /// Made when first needed, since most topics of single keys never have a waiter.
+    waiters: OnceLock<Waiters>,
+    closed: AtomicBool,
 }
 
 #[derive(Default)]
@@ -31,21 +35,11 @@ struct Inner {
     /// The later touches, as one span for each segment of the log. That is as exact as it need
     /// be to tell whether a watcher has missed one, in space that does not grow with their number.
     spans: SmallVec<[Span; 2]>,
-    /// Boxed, since most topics of single keys never have a waiter.
-    waiting: Option<Box<Slab<Waker>>>,
-    closed: bool,
 }
 
 struct Span {
     first: u64,
     last: u64,
-}
-
-/// A waker's place among the waiting. It is void once the topic is touched again.
-#[derive(Clone, Copy)]
-pub(super) struct Ticket {
-    last: u64,
-    slot: usize,
 }
 
 impl Topic {
@@ -57,11 +51,13 @@ impl Topic {
             selection,
             source,
             inner: Mutex::default(),
+            waiters: OnceLock::new(),
+            closed: AtomicBool::new(false),
         }
     }
 
-    /// Records a touch, and moves every waiting waker to `woken`: wake-ups are one-shot.
-    pub(super) fn touch(&self, at: Landing, woken: &mut Vec<Waker>) {
+    /// Records a touch, and moves every waiting waker to `woken`.
+    pub(super) fn touch(&self, at: Landing, woken: &mut Woken) {
         let previous = self.last.load(Ordering::Relaxed);
         if previous == at.version {
             return;
@@ -85,14 +81,14 @@ impl Topic {
             }
         }
         self.last.store(at.version, Ordering::Release);
-        inner.release_waiting(woken);
+        self.release_waiters(woken);
     }
 
     /// Releases the waiting for the last time.
-    pub(super) fn close(&self, woken: &mut Vec<Waker>) {
-        let mut inner = self.inner.lock();
-        inner.closed = true;
-        inner.release_waiting(woken);
+    pub(super) fn close(&self, woken: &mut Woken) {
+        let _touches = self.inner.lock();
+        self.closed.store(true, Ordering::Release);
+        self.release_waiters(woken);
     }
 
     #[inline]
@@ -116,40 +112,30 @@ impl Topic {
     /// Has `waker` woken by the next touch, in place of the one that `ticket` stands for. Returns
     /// false instead if there has been a touch since `cursor`, or can be no more.
     pub(super) fn arm(&self, cursor: u64, waker: &Waker, ticket: &mut Option<Ticket>) -> bool {
-        // Cloning and dropping a waker run a host's code, so both happen outside the lock.
-        let waker = waker.clone();
-        let mut inner = self.inner.lock();
-        let last = self.last.load(Ordering::Relaxed);
-        let replaced = inner.withdraw(ticket.take(), last);
-        if last <= cursor && !inner.closed {
-            let slot = inner.waiting.get_or_insert_default().insert(waker);
-            *ticket = Some(Ticket { last, slot });
-        }
-        drop(inner);
-        drop(replaced);
+        let waiters = self.waiters.get().unwrap_or_else(|| {
+            let shards = match self.source {
+                Source::Keys(_) | Source::Values(..) => 1,
+                _ => 8,
+            };
+            // Under this lock, a touch either finds the waiters or is seen by the first of them.
+            let _touches = self.inner.lock();
+            self.waiters.get_or_init(|| Waiters::new(shards))
+        });
+        waiters.join(waker, ticket, || {
+            self.last() <= cursor && !self.closed.load(Ordering::Acquire)
+        });
         ticket.is_some()
     }
 
     pub(super) fn disarm(&self, ticket: &mut Option<Ticket>) {
-        if ticket.is_some() {
-            let mut inner = self.inner.lock();
-            let waker = inner.withdraw(ticket.take(), self.last.load(Ordering::Relaxed));
-            drop(inner);
-            drop(waker);
-        }
-    }
-}
-
-impl Inner {
-    fn release_waiting(&mut self, woken: &mut Vec<Waker>) {
-        if let Some(waiting) = self.waiting.as_mut().filter(|waiting| !waiting.is_empty()) {
-            woken.reserve(waiting.len());
-            woken.extend(waiting.drain());
+        if let Some(waiters) = self.waiters.get() {
+            waiters.leave(ticket);
         }
     }
 
-    fn withdraw(&mut self, ticket: Option<Ticket>, last: u64) -> Option<Waker> {
-        let ticket = ticket.filter(|ticket| ticket.last == last)?;
-        self.waiting.as_mut()?.try_remove(ticket.slot)
+    fn release_waiters(&self, woken: &mut Woken) {
+        if let Some(waiters) = self.waiters.get() {
+            waiters.release(woken);
+        }
     }
 }

@@ -7,7 +7,8 @@ use std::task::{Context, Poll, Waker};
 
 use super::delivery::{self, Delivery};
 use super::signals::Signals;
-use super::topic::{Ticket, Topic};
+use super::topic::Topic;
+use super::waiters::Ticket;
 use super::{Baseline, Changes, Event, Hub, changes};
 use crate::store::Position;
 
