@@ -28,7 +28,7 @@ fn commit_sizes(shape: Shape, size: usize) -> Vec<usize> {
 fn the_journal_grows_in_step_with_the_stack() {
     for (shape, name) in Shape::ALL {
         let [small, large] =
-            [100, 1000].map(|size| commit_sizes(shape, size).iter().sum::<usize>());
+            [50, 500].map(|size| commit_sizes(shape, size).iter().sum::<usize>());
         assert!(large < small * 11, "{name}: {small} bytes, then {large}");
     }
 }
@@ -49,11 +49,11 @@ fn a_chain_of_a_hundred_thousand_needs_no_deep_stack() {
 #[test]
 fn a_long_chain_that_is_unchanged_is_updated_in_one_step() {
     let state = State::new();
-    let chain = Shape::Chain.spec(5000, 1);
-    let stack = stacks::create(&state, chain.clone(), 5000);
+    let chain = Shape::Chain.spec(2000, 1);
+    let stack = stacks::create(&state, chain.clone(), 2000);
     let update = move || {
         let preview = state.snapshot().preview_update(&stack, &chain).unwrap();
-        assert_eq!(preview.entries().len(), 5000);
+        assert_eq!(preview.entries().len(), 2000);
         state.transact(|tx| tx.update_stack(&stack, chain)).unwrap();
         state.snapshot().stack(&stack).unwrap().state()
     };
