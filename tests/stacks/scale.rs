@@ -27,8 +27,7 @@ fn commit_sizes(shape: Shape, size: usize) -> Vec<usize> {
 #[test]
 fn the_journal_grows_in_step_with_the_stack() {
     for (shape, name) in Shape::ALL {
-        let [small, large] =
-            [50, 500].map(|size| commit_sizes(shape, size).iter().sum::<usize>());
+        let [small, large] = [50, 500].map(|size| commit_sizes(shape, size).iter().sum::<usize>());
         assert!(large < small * 11, "{name}: {small} bytes, then {large}");
     }
 }

@@ -13,6 +13,8 @@ pub(super) const MAX_DOCUMENT_DEPTH: usize = MAX_DEPTH + 6;
 
 /// Reads HOT. To get a [`TemplateError`](crate::TemplateError) instead of the format's own
 /// error, convert a [`serde_json::Value`] with `try_from`.
+///
+/// Take any byte-order mark off the text first. The JSON and YAML parsers both stumble on one.
 impl<'de> de::Deserialize<'de> for Template {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let room = MAX_DOCUMENT_DEPTH;
