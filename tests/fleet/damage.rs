@@ -72,14 +72,17 @@ fn the_undamaged_image_restores() {
 }
 
 proptest! {
-    #![proptest_config(support::config(64))]
+    #![proptest_config(support::config(256))]
 
     #[test]
     fn no_operation_panics_or_hangs_on_tables_that_disagree(
         changes in prop::collection::vec((any::<Index>(), any::<Index>(), 1..4u8), 1..4),
     ) {
         let state = State::new();
-        prop_assume!(state.restore(damaged_image(&changes).as_slice()).is_ok());
+        // Most are refused, too many for proptest to take as rejections in a long run.
+        if state.restore(damaged_image(&changes).as_slice()).is_err() {
+            return Ok(());
+        }
         let view = state.snapshot();
         let _ = state.transact(|tx| tx.expire());
         let _ = state.transact(|tx| tx.add_unit(&id("db")));

@@ -32,6 +32,8 @@ enum Step {
         write: Write,
     },
     Claim(usize),
+    /// Claims a `changed`, and has its remote unit write again while it is in flight.
+    Interrupt(usize),
     Report {
         hook: usize,
         fails: bool,
@@ -92,6 +94,7 @@ fn step() -> impl Strategy<Value = Step> {
         2 => (1..90u64, any::<bool>()).prop_map(|(seconds, expire)| Step::Wait { seconds, expire }),
         16 => (pick(), write()).prop_map(|(unit, write)| Step::Write { unit, write }),
         16 => pick().prop_map(Step::Claim),
+        4 => pick().prop_map(Step::Interrupt),
         14 => report.prop_map(|((hook, fails), write)| Step::Report { hook, fails, write }),
         4 => flagged(0.5).prop_map(|(hook, skip)| Step::Resolve { hook, skip }),
         16 => (pick(), 1..16usize).prop_map(|(first, hooks)| Step::Work { first, hooks }),

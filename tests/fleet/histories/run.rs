@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use orchstate::{
-    ApplicationSpec, Endpoint, Error, Hook, HookOutcome, RelationId, Row, Snapshot, State,
-    Transaction, UnitId, Watcher,
+    ApplicationSpec, Endpoint, Error, Hook, HookKind, HookOutcome, RelationId, Row, Snapshot,
+    State, Transaction, UnitId, Watcher,
 };
 
 use super::model::Model;
@@ -125,6 +125,7 @@ impl Run {
             }
             Step::Write { unit, write } => self.write_outside_a_hook(unit, write),
             Step::Claim(n) => self.claim(pick(view.units_with_hook_due(), n)?).map(drop),
+            Step::Interrupt(n) => self.interrupt(n),
             Step::Report { hook, fails, write } => {
                 let hook = pick(view.hooks_in_flight(), hook)?;
                 match fails {
@@ -254,13 +255,29 @@ impl Run {
         let hook = self.world.ok(|tx| tx.claim_hook(unit));
         let kind = hook.as_ref().map(Hook::kind);
         match expected {
-            Some(orchstate::HookKind::LeaderElected) if lapsed => {
+            Some(HookKind::LeaderElected) if lapsed => {
                 assert_ne!(kind, expected.as_ref())
             }
             _ => assert_eq!(kind, expected.as_ref()),
         }
         self.model.claim(&self.before, unit, kind?);
         hook
+    }
+
+    fn interrupt(&mut self, n: usize) -> Option<()> {
+        let view = self.world.view();
+        let changes = view
+            .units()
+            .filter_map(|row| match view.next_hook(row.id()) {
+                Ok(Some(HookKind::Changed { relation, unit })) => Some((row.id(), relation, unit)),
+                _ => None,
+            });
+        let (reader, relation, writer) = pick(changes, n)?;
+        self.claim(reader);
+        let value = ["x", "y"][n % 2];
+        self.attempt(|tx| tx.set_unit_settings(&writer, relation, [("key", value)]))?;
+        self.model.write(relation, &writer, value);
+        Some(())
     }
 
     fn report(&mut self, hook: &Hook, write: Option<Write>) -> Option<()> {
