@@ -14,6 +14,14 @@ pub fn exit_code(result: Result<(), Box<dyn Error>>) -> ExitCode {
     let Err(error) = result else {
         return ExitCode::SUCCESS;
     };
-    eprintln!("error: {error}");
+    // A parser's message repeats the template's keys, which must not drive the terminal.
+    let shown = |character: char| match character.is_control() {
+        true => character.escape_debug().to_string(),
+        false => character.to_string(),
+    };
+    eprintln!(
+        "error: {}",
+        String::from_iter(error.to_string().chars().map(shown))
+    );
     ExitCode::FAILURE
 }

@@ -142,3 +142,12 @@ resources: {a: {type: T}, b: {type: T, properties: {p: [&x {get_attr: [a, x]}, *
             .ends_with("more than 50000 bytes")
     );
 }
+
+#[test]
+fn aliases_cannot_blow_a_small_file_up() {
+    let (text, aliases) = ("x".repeat(100_000), "*a,".repeat(3000));
+    let yaml =
+        format!("heat_template_version: wallaby\nparameter_groups: [&a '{text}', {aliases}]");
+    let error = serde_yaml_ng::from_str::<Template>(&yaml).unwrap_err();
+    assert!(error.to_string().contains("more than 256 MiB"), "{error}");
+}

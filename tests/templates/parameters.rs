@@ -157,3 +157,31 @@ resources:
     let spec = spec.parameter("OS::project_id", "acme");
     assert_eq!(properties(spec).unwrap()["a"]["p"][2], "acme");
 }
+
+#[test]
+fn the_graph_needs_no_value_for_a_parameter_that_holds_all_the_properties() {
+    let template = hot("
+parameters: {unset: {type: json}, key: {type: string}, set: {type: json, default: {k: {}}}}
+resources:
+  a: {type: T, properties: {get_param: [unset, a]}}
+  b: {type: T, properties: {get_param: [set, {get_param: key}]}}");
+    assert_eq!(crate::edges(&StackSpec::new(template)), "a b");
+}
+
+#[test]
+fn the_graph_needs_the_parameter_that_decides_whether_a_resource_is_external() {
+    let spec = StackSpec::new(hot("
+parameters: {adopt: {type: boolean}, id: {type: string}}
+resources:
+  a: {type: T}
+  b:
+    type: T
+    external_id: {if: [{get_param: adopt}, {get_param: id}]}
+    properties: {p: {get_resource: a}}"));
+    assert_eq!(
+        spec.graph().unwrap_err().to_string(),
+        r#"invalid parameter "adopt": it has no default, and no value was given"#
+    );
+    assert_eq!(crate::edges(&spec.clone().parameter("adopt", true)), "a b");
+    assert_eq!(crate::edges(&spec.parameter("adopt", false)), "a b:a");
+}

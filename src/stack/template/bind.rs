@@ -291,8 +291,12 @@ fn setting(
     what: &'static str,
     scope: &mut Scope<'_>,
 ) -> Result<Option<Value>, Stop> {
-    match expr.map_or(Ok(Value::Null), |expr| scope.constant(&expr.node, what)) {
-        Err(Stop::Unset(_)) => Ok(None),
+    let Some(Expr { node, .. }) = expr else {
+        return Ok(Some(Value::Null));
+    };
+    match scope.constant(node, what) {
+        // This stops again if the parameter decides a condition, which the graph does need.
+        Err(Stop::Unset(_)) => scope.compile(node, scope.limits.depth + 1).map(|_| None),
         value => value.map(Some),
     }
 }

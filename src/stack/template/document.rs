@@ -1,5 +1,6 @@
 //! From any serde format to one JSON value, as strictly as a template needs.
 
+use std::cell::Cell;
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, Visitor};
@@ -11,41 +12,62 @@ use super::{Template, TemplateFault};
 /// The deepest value, plus the sections around it.
 pub(super) const MAX_DOCUMENT_DEPTH: usize = MAX_DEPTH + 6;
 
+/// Roughly how much memory a document may take. A YAML parser expands each alias in full, so a
+/// small file can stand for gigabytes.
+const MAX_DOCUMENT_MIB: usize = 256;
+
 /// Reads HOT. To get a [`TemplateError`](crate::TemplateError) instead of the format's own
 /// error, convert a [`serde_json::Value`] with `try_from`.
+///
+/// A document that comes to more than about 256 MiB, with YAML's aliases expanded, is refused.
 ///
 /// Take any byte-order mark off the text first. The JSON and YAML parsers both stumble on one.
 impl<'de> de::Deserialize<'de> for Template {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let room = MAX_DOCUMENT_DEPTH;
-        Self::try_from(Reader { room }.deserialize(deserializer)?).map_err(de::Error::custom)
+        let reader = Reader {
+            room: MAX_DOCUMENT_DEPTH,
+            bytes_left: &Cell::new(MAX_DOCUMENT_MIB << 20),
+        };
+        Self::try_from(reader.deserialize(deserializer)?).map_err(de::Error::custom)
     }
 }
 
-/// Unlike `Value`'s own visitor, it bounds the depth, applies YAML's merge keys, takes any
+/// Unlike `Value`'s own visitor, it bounds depth and size, applies YAML's merge keys, takes any
 /// scalar as a key, and refuses what would be lost: a repeated key, a tag, NaN.
 #[derive(Clone, Copy)]
-struct Reader {
+struct Reader<'a> {
     room: usize,
+    bytes_left: &'a Cell<usize>,
 }
 
-impl Reader {
+impl Reader<'_> {
     fn inside<E: de::Error>(self) -> Result<Self, E> {
         let too_deep = || E::custom(TemplateFault::TooDeep { limit: MAX_DEPTH });
         let room = self.room.checked_sub(1).ok_or_else(too_deep)?;
-        Ok(Self { room })
+        Ok(Self { room, ..self })
+    }
+
+    fn spend<E: de::Error>(self, bytes: usize) -> Result<(), E> {
+        let Some(left) = self.bytes_left.get().checked_sub(bytes) else {
+            return Err(E::custom(format_args!(
+                "the template comes to more than {MAX_DOCUMENT_MIB} MiB with any aliases expanded"
+            )));
+        };
+        self.bytes_left.set(left);
+        Ok(())
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Reader {
+impl<'de> DeserializeSeed<'de> for Reader<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        self.spend(size_of::<Value>())?;
         deserializer.deserialize_any(self)
     }
 }
 
-impl<'de> Visitor<'de> for Reader {
+impl<'de> Visitor<'de> for Reader<'_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -90,7 +112,8 @@ impl<'de> Visitor<'de> for Reader {
         finite.ok_or_else(|| E::custom("a number must be finite; quote it if it is text"))
     }
 
-    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Value, E> {
+        self.spend(text.len())?;
         Ok(text.into())
     }
 

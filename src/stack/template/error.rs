@@ -94,7 +94,7 @@ pub enum TemplateFault {
     #[error("`Ref` exists only in version 2013-05-23; use `get_resource` or `get_param`")]
     RemovedRef,
     /// A condition uses `yaql`, a resource, or a function that only the host evaluates.
-    #[error("`{function}` is not supported in a condition")]
+    #[error("`{}` is not supported in a condition", .function.escape_debug())]
     FunctionInCondition { function: String },
     /// A resource's name is empty or has a `/`.
     #[error("a resource's name must not be empty or contain \"/\"")]

@@ -54,6 +54,8 @@ pub(super) struct Scope<'a> {
     filled: usize,
     /// Whether a parameter without a value stops the evaluation, or else reads as null.
     strict: bool,
+    /// How often one has read as null.
+    unset_reads: usize,
 }
 
 impl<'a> Scope<'a> {
@@ -69,6 +71,7 @@ impl<'a> Scope<'a> {
             limits,
             filled: 0,
             strict: false,
+            unset_reads: 0,
         }
     }
 
@@ -187,12 +190,16 @@ impl<'a> Scope<'a> {
             let unknown = TemplateFault::UnknownParameter { name };
             return Err(without_value(unknown, node, "a parameter").into());
         };
-        let mut steps = Program::default();
+        let (mut steps, unset_before) = (Program::default(), self.unset_reads);
         let length = self.path(path, &mut steps)?;
         let value = match value {
-            Some(value) => value,
+            Some(value) if self.unset_reads == unset_before => value,
             None if self.strict => return Err(Stop::Unset(name)),
-            None => &Value::Null,
+            // Nobody can tell yet where the path leads, so it must not be taken to lead nowhere.
+            _ => {
+                self.unset_reads += 1;
+                return self.fill(&Value::Null, room, out);
+            }
         };
         if let Some(path) = steps.take_data(length) {
             return self.fill(select(value, &path).unwrap_or(&"".into()), room, out);
