@@ -10,7 +10,7 @@ use super::outcome::Verdict;
 use super::plan::NodeId;
 use super::resource::Requirements;
 use super::step::{self, Step};
-use super::stored::StoredDefinition;
+use super::stored::{StoredDefinition, StoredTemplate};
 use super::traversal::Traversal;
 use super::values::accept_attributes;
 use super::{Action, ActionId, ActionKind, Outcome, Phase, Progress, Resource, ResourceValues};
@@ -99,6 +99,7 @@ fn store(
         }
         Verdict::Failed(reason) => {
             // Nobody knows how far it got, so it may use what it did before or what it was to.
+            StoredTemplate::pass_on_secrets(tx, &record.template, &action.template)?;
             record.template = action.template;
             Requirements::change(tx, id, |row| {
                 (row.settled, row.pending) = (row.all(), Vec::new());

@@ -4,15 +4,31 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::id::TemplateId;
-use super::{Operation, Phase, Progress, ResourceId, Stack, StackEvent, StackId};
+use super::{Operation, Phase, Progress, ResourceId, ResourceValues, Stack, StackEvent, StackId};
 use crate::Error;
-use crate::store::{Index, Indexes, Record, Timestamp, Transaction};
+use crate::store::{Index, Indexes, Record, Timestamp, Transaction, View};
 
 /// The record of one object that a stack has, had or is about to have. While a resource is being
 /// replaced, several records share its name.
 ///
 /// It holds no properties or attributes: those are its [`ResourceValues`](crate::ResourceValues).
 /// [`View::resources`](crate::View::resources) lists records.
+///
+/// ```
+/// use orchstate::{Outcome, Phase, ResourceSpec, StackSpec, State, Template};
+///
+/// let state = State::new();
+/// let template = Template::new().resource("disk", ResourceSpec::new("Volume").property("size", 20));
+/// let stack = state.transact(|tx| tx.create_stack("web", StackSpec::new(template)))?;
+/// let action = state.transact(|tx| tx.claim_actions(1))?.remove(0);
+/// state.transact(|tx| tx.report(action.id(), Outcome::created("vol-7")))?;
+///
+/// let snapshot = state.snapshot();
+/// let disk = snapshot.resource(&stack, "disk")?;
+/// assert_eq!((disk.state(), disk.physical_id()), (Phase::CREATE_COMPLETE, Some("vol-7")));
+/// assert_eq!(snapshot.resource_values(disk.id())?.properties()["size"], 20);
+/// # Ok::<(), orchstate::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Resource {
     pub(super) id: ResourceId,
@@ -66,7 +82,7 @@ impl Resource {
         self.state
     }
 
-    /// Why it failed, is replaced or was retained; otherwise empty.
+    /// Why it failed, is replaced or went without a delete; otherwise empty.
     #[must_use]
     pub fn reason(&self) -> &str {
         &self.reason
@@ -110,6 +126,17 @@ impl Resource {
     pub(super) fn is_spoiled(&self) -> bool {
         self.state.operation == Operation::Delete
             || (self.state.progress == Progress::Failed && self.state != Phase::UPDATE_FAILED)
+    }
+
+    /// The host's id for the object, never masked.
+    pub(super) fn object<'a>(&self, view: &'a View) -> Option<&'a str> {
+        view.peek::<ResourceValues>(&self.id)?.physical_id()
+    }
+
+    pub(super) fn shares_object_with(&self, view: &View, other: &Self) -> bool {
+        let object = self.object(view);
+        object.is_some()
+            && (object, &self.resource_type) == (other.object(view), &other.resource_type)
     }
 
     pub(super) fn is_on_template_of(&self, stack: &Stack) -> bool {

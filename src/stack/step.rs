@@ -18,6 +18,7 @@ use crate::Error;
 use crate::store::{Row, Transaction, View};
 
 pub(super) const EXTERNAL_ID_CHANGED: &str = "its external_id cannot be added, removed or changed";
+pub(super) const TAKEN_OVER: &str = "another record has its object";
 
 /// What became of a node.
 pub(super) enum Step {
@@ -177,6 +178,10 @@ fn clean_up(tx: &mut Transaction<'_>, stack: &Stack, id: &ResourceId) -> Result<
             return Ok(Step::Done);
         }
     };
+    if is_taken_over(tx, stack, &record, &values) {
+        Resource::clone(&record).enter(tx, Phase::DELETE_COMPLETE, TAKEN_OVER)?;
+        return Ok(Step::Done);
+    }
     let mut inputs = Arc::clone(&values.inputs);
     if inputs.traits.deletion_policy != deletion_policy {
         Arc::make_mut(&mut inputs).traits.deletion_policy = deletion_policy;
@@ -185,6 +190,17 @@ fn clean_up(tx: &mut Transaction<'_>, stack: &Stack, id: &ResourceId) -> Result<
     action.physical_id = values.physical_id.clone();
     action.attributes_read = AttributesRead::default();
     queue::push(tx, action)
+}
+
+/// Whether the stack goes on using `record`'s object, which a delete would take from under it.
+fn is_taken_over(view: &View, stack: &Stack, record: &Resource, values: &ResourceValues) -> bool {
+    let adoption = stack.template.zip(values.physical_id.clone());
+    let is_adopted = adoption.is_some_and(|key| {
+        (view.lookup(StoredDefinition::BY_EXTERNAL_ID, &key))
+            .any(|row| row.definition.resource_type == record.resource_type)
+    });
+    let heir = Choice::of(view, stack.id, &record.name).and_then(|id| view.peek::<Resource>(&id));
+    is_adopted || heir.is_some_and(|heir| heir.shares_object_with(view, record))
 }
 
 /// The records that serve a definition's dependencies.

@@ -14,7 +14,7 @@ use super::{erase_owned, referred};
 use crate::Error;
 use crate::store::{Index, Indexes, Record, Row, Transaction, View};
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct StoredTemplate {
     pub(super) id: TemplateId,
     stack: StackId,
@@ -64,6 +64,23 @@ impl StoredTemplate {
         tx.erase::<Self>(id).map(drop)
     }
 
+    /// Has `to` mask what `from` does. A record whose update fails moves to the new template but
+    /// keeps its old values, which can so outlive the template that they came from.
+    pub(super) fn pass_on_secrets(
+        tx: &mut Transaction<'_>,
+        from: &TemplateId,
+        to: &TemplateId,
+    ) -> Result<(), Error> {
+        let (old, new) = (referred::<Self>(tx, from)?, referred::<Self>(tx, to)?);
+        if from == to || old.secrets.is_subset(&new.secrets) {
+            return Ok(());
+        }
+        tx.modify(to, |new: &mut Self| {
+            new.secrets.extend(old.secrets.iter().cloned());
+        })?;
+        Ok(())
+    }
+
     /// Refuses a successor that changes a parameter which either calls immutable.
     pub(super) fn check_successor(&self, next: &Bound) -> Result<(), TemplateError> {
         let changed = self.immutable.iter().chain(&next.immutable).find(|name| {
@@ -97,6 +114,11 @@ pub(super) struct StoredDefinition {
 }
 
 impl StoredDefinition {
+    pub(super) const BY_EXTERNAL_ID: Index<Self, (TemplateId, SmolStr)> =
+        Index::optional("external_id", |row| {
+            Some((row.template, row.definition.external_id.clone()?))
+        });
+
     /// What a record's own template says of it.
     pub(super) fn of(view: &View, record: &Resource) -> Result<Row<Self>, Error> {
         referred(view, &(record.template, record.name.clone()))
@@ -110,6 +132,10 @@ impl Record for StoredDefinition {
 
     fn key(&self) -> Self::Key {
         (self.template, self.definition.name.clone())
+    }
+
+    fn indexes(indexes: &mut Indexes<Self>) {
+        indexes.add(Self::BY_EXTERNAL_ID);
     }
 }
 

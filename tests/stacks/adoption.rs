@@ -1,6 +1,6 @@
 //! Resources with an `external_id`.
 
-use orchstate::{Phase, StackSpec};
+use orchstate::{Effect, Phase, StackSpec};
 use serde_json::json;
 
 use crate::world::{NOTHING, World, id_of, out_of, spec};
@@ -60,5 +60,33 @@ fn adding_removing_or_changing_the_id_fails_the_stack_and_touches_nothing() {
         );
         assert!(world.reason().contains(r#""A": its external_id cannot be"#));
         assert_eq!(world.update(with(old)).phase(), Phase::UPDATE_COMPLETE);
+    }
+}
+
+#[test]
+fn adopting_what_a_failed_create_left_behind_does_not_delete_it() {
+    let mut world = World::creating(spec(json!({"A": {}})));
+    world.claim(1);
+    world.fail(0, true);
+    let adopting = || spec(json!({"A": {"external_id": "A-1"}}));
+    assert_eq!(world.update(adopting()).run(), NOTHING);
+    assert_eq!(world.listing(), ["A CHECK_COMPLETE"]);
+    assert_eq!(world.delete().run(), NOTHING);
+    assert_eq!(world.alive(), ["A-1"]);
+}
+
+#[test]
+fn an_object_that_is_adopted_under_another_name_is_not_deleted() {
+    let adopting = |kind| spec(json!({"B": {"type": kind, "external_id": "A-1"}}));
+    for (kind, effect, done) in [
+        ("Thing", Effect::Retain, &[][..]),
+        ("Other", Effect::Delete, &["delete A-1"]),
+    ] {
+        let mut world = World::created(spec(json!({"A": {}})));
+        let snapshot = world.state.snapshot();
+        let preview = snapshot.preview_update(&world.stack, &adopting(kind));
+        assert_eq!(preview.unwrap().entries()[0].effect(), effect);
+        assert_eq!(world.update(adopting(kind)).run(), done);
+        assert_eq!(world.listing(), ["B CHECK_COMPLETE"]);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use orchstate::{Outcome, Phase, Timestamp};
+use orchstate::{Effect, Outcome, Phase, Timestamp};
 use serde_json::json;
 
 use crate::world::{NOTHING, World, id_of, spec};
@@ -57,6 +57,35 @@ fn a_failed_create_is_replaced_and_what_it_left_is_deleted() {
     assert_eq!(world.in_flight[0].physical_id(), Some("A-1"));
     world.run();
     assert_eq!(world.alive(), ["A-2"]);
+}
+
+/// As happens where an object's id is its name, and a create finishes what an earlier one began.
+#[test]
+fn an_object_that_its_replacement_took_over_is_not_deleted() {
+    let mut world = World::creating(a(1, 1));
+    world.claim(1);
+    world.fail(0, true);
+    world.update(a(1, 1)).claim(1);
+    let create = world.in_flight.remove(0);
+    world.report(&create, Outcome::created("A-1"));
+    assert_eq!(world.run(), NOTHING);
+    assert_eq!(world.phase(), Phase::UPDATE_COMPLETE);
+    assert_eq!(world.listing(), ["A-2 CREATE_COMPLETE"]);
+    assert_eq!(world.delete().claim(9)[0].physical_id(), Some("A-1"));
+}
+
+#[test]
+fn a_replacement_that_failed_on_its_original_does_not_take_that_with_it() {
+    let mut world = World::created(a(1, 1));
+    world.update(a(1, 2)).run_holding("create A-2");
+    let create = world.in_flight.remove(0);
+    world.report(&create, Outcome::failed("it exists").physical_id("A-1"));
+    let snapshot = world.state.snapshot();
+    let preview = snapshot.preview_update(&world.stack, &a(1, 1)).unwrap();
+    let effects = preview.entries().iter().map(|entry| entry.effect());
+    assert!(effects.eq([Effect::Keep, Effect::Retain]));
+    assert_eq!(world.update(a(1, 1)).run(), NOTHING);
+    assert_eq!(world.listing(), ["A-1 UPDATE_COMPLETE"]);
 }
 
 #[test]

@@ -155,3 +155,21 @@ fn a_secret_that_straddles_the_end_of_a_long_reason_is_masked() {
     let (_, reason) = shown(json!(["hunter2"]), &(".".repeat(4090) + "hunter2 and more"));
     assert!(reason.ends_with(".******…"), "{reason}");
 }
+
+#[test]
+fn a_secret_that_failed_updates_left_in_place_is_still_masked() {
+    let with = |password: &str| {
+        let sections = json!({"parameters": {"p": {"type": "string", "hidden": true}}});
+        spec_with(sections, json!({"A": {"v": {"get_param": "p"}}})).parameter("p", password)
+    };
+    let mut world = World::created(with("hunter-one"));
+    world.update(with("hunter-two")).run_failing("update A-1");
+    world.update(with("hunter-three")).run_failing("update A-1");
+    let action = world.delete().claim(1).remove(0);
+    assert_eq!(action.properties()["v"], "hunter-one");
+    world.report(&action, Outcome::failed("tried hunter-one and hunter-two"));
+    assert_eq!(
+        world.reason(),
+        r#"cannot delete resource "A": tried ****** and ******"#
+    );
+}

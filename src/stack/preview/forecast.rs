@@ -9,7 +9,7 @@ use super::{Effect, Preview, PreviewEntry};
 use crate::Error;
 use crate::stack::plan::pick;
 use crate::stack::request::admit;
-use crate::stack::step::{EXTERNAL_ID_CHANGED, Route};
+use crate::stack::step::{EXTERNAL_ID_CHANGED, Route, TAKEN_OVER};
 use crate::stack::stored::StoredDefinition;
 use crate::stack::template::{Definition, Resolver, Section, Target};
 use crate::stack::{Action, DeletionPolicy, Phase, ResolveError, Resource, ResourceValues};
@@ -30,10 +30,15 @@ impl View {
             kept: BTreeMap::new(),
         };
         let (mut entries, mut picked) = (Vec::new(), BTreeSet::new());
+        let mut heirs = BTreeMap::new();
         for definition in &bound.definitions {
             let record = pick(self, stack.id, &definition.name, stack.template, None);
             let (effect, reason) = forecast.of(record.map(|row| &**row), definition)?;
             picked.extend(record.map(|record| record.id));
+            heirs.insert(
+                &definition.name,
+                record.filter(|_| effect != Effect::Replace),
+            );
             entries.push(PreviewEntry {
                 name: definition.name.clone(),
                 resource_type: definition.resource_type.clone(),
@@ -42,19 +47,24 @@ impl View {
                 reason,
             });
         }
-        let defined: BTreeSet<_> = bound.definitions.iter().map(|d| &d.name).collect();
+        let adopted: BTreeSet<_> = (bound.definitions.iter())
+            .filter_map(|d| Some((&d.resource_type, d.external_id.as_deref()?)))
+            .collect();
         let in_flight = self.lookup(Action::IN_FLIGHT, &stack.id);
         let in_flight: BTreeMap<_, _> = in_flight.map(|row| (row.resource, &**row)).collect();
         for record in self.lookup(Resource::BY_STACK, &stack.id) {
             let has_object = record.is_live() && record.state != Phase::INIT_COMPLETE;
             if has_object && !picked.contains(&record.id) {
                 let action = in_flight.get(&record.id).copied();
-                entries.push(leaving(
-                    self,
-                    record,
-                    action,
-                    defined.contains(&record.name),
-                )?);
+                let heir = heirs.get(&record.name);
+                let mut entry = leaving(self, record, action, heir.is_some())?;
+                let is_adopted = |id| adopted.contains(&(&record.resource_type, id));
+                let is_taken_over = record.object(self).is_some_and(is_adopted)
+                    || matches!(heir, Some(Some(heir)) if heir.shares_object_with(self, record));
+                if is_taken_over && entry.effect == Effect::Delete && action.is_none() {
+                    (entry.effect, entry.reason) = (Effect::Retain, TAKEN_OVER.into());
+                }
+                entries.push(entry);
             }
         }
         entries.sort_by(|a, b| a.name.cmp(&b.name));
