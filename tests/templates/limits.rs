@@ -145,9 +145,19 @@ resources: {a: {type: T}, b: {type: T, properties: {p: [&x {get_attr: [a, x]}, *
 
 #[test]
 fn aliases_cannot_blow_a_small_file_up() {
-    let (text, aliases) = ("x".repeat(100_000), "*a,".repeat(3000));
-    let yaml =
-        format!("heat_template_version: wallaby\nparameter_groups: [&a '{text}', {aliases}]");
-    let error = serde_yaml_ng::from_str::<Template>(&yaml).unwrap_err();
-    assert!(error.to_string().contains("more than 256 MiB"), "{error}");
+    // Under one key, so that each copy is counted and the test need not hold them all.
+    let (text, aliases) = ("x".repeat(100_000), "k: *a, ".repeat(11_000));
+    let error = crate::refusal(&format!("parameter_groups: {{k: &a '{text}', {aliases}}}"));
+    assert!(error.contains("more than 1024 MiB"), "{error}");
+}
+
+#[test]
+fn small_maps_count_for_the_memory_that_they_take() {
+    let maps = ParameterSpec::new(ParameterType::Json).default(vec![json!({"k": 1}); 100]);
+    let spec = StackSpec::new(holding(Expr::parameter("p")).parameter("p", maps));
+    let within = |bytes| spec.graph_within(StackLimits::new().filled_bytes(bytes));
+    assert_eq!(
+        (within(50_000).is_ok(), within(100_000).is_ok()),
+        (false, true)
+    );
 }

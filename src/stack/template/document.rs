@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Number, Value};
 
-use super::value::{MAX_DEPTH, text};
+use super::value::{MAP_BYTES, MAX_DEPTH, text};
 use super::{Template, TemplateFault};
 
 /// The deepest value, plus the sections around it.
@@ -14,12 +14,12 @@ pub(super) const MAX_DOCUMENT_DEPTH: usize = MAX_DEPTH + 6;
 
 /// Roughly how much memory a document may take. A YAML parser expands each alias in full, so a
 /// small file can stand for gigabytes.
-const MAX_DOCUMENT_MIB: usize = 256;
+const MAX_DOCUMENT_MIB: usize = 1024;
 
 /// Reads HOT. To get a [`TemplateError`](crate::TemplateError) instead of the format's own
 /// error, convert a [`serde_json::Value`] with `try_from`.
 ///
-/// A document that comes to more than about 256 MiB, with YAML's aliases expanded, is refused.
+/// A document that takes more than about 1 GiB of memory, with YAML's aliases expanded, is refused.
 ///
 /// Take any byte-order mark off the text first. The JSON and YAML parsers both stumble on one.
 impl<'de> de::Deserialize<'de> for Template {
@@ -128,6 +128,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         let inside = self.inside()?;
+        self.spend(MAP_BYTES)?;
         let (mut entries, mut merged) = (Map::new(), Vec::new());
         while let Some(key) = access.next_key_seed(inside)? {
             let not_text = || de::Error::custom("a key must be a string, number or boolean");

@@ -9,6 +9,9 @@ use serde_json::Value;
 /// leaves room for the row around one within the 256 levels that an encoded row may have.
 pub(in crate::stack) const MAX_DEPTH: usize = 200;
 
+/// What the smallest map with an entry takes, since a B-tree's node has room for eleven.
+pub(super) const MAP_BYTES: usize = 11 * size_of::<(String, Value)>();
+
 /// A value from outside. One that is too deep to clone, compare or drop safely is taken apart
 /// at once, and refused when it is used.
 #[derive(Clone, PartialEq, Eq)]
@@ -67,7 +70,7 @@ impl Size {
         walk(value, |value, level| {
             let (nests, bytes) = match value {
                 Value::Array(_) => (1, 0),
-                Value::Object(entries) => (1, entries.keys().map(String::len).sum()),
+                Value::Object(map) => (1, MAP_BYTES + map.keys().map(String::len).sum::<usize>()),
                 Value::String(text) => (0, text.len()),
                 _ => (0, 0),
             };
