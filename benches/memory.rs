@@ -2,27 +2,21 @@
 
 mod support;
 
-use std::alloc::System;
-
-use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
+use peak_alloc::PeakAlloc;
 use support::peers::{Channels, KeyedChannels, Store};
 use support::{ROWS, Server, commit, random_ids, started};
 
 #[global_allocator]
-static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+static HEAP: PeakAlloc = PeakAlloc;
 
 const IDLE: u64 = 10_000;
 const STALLED: usize = 100;
 
 /// The bytes that `work` leaves allocated, and its result.
 fn retained<T>(work: impl FnOnce() -> T) -> (f64, T) {
-    let region = Region::new(HEAP);
+    let before = HEAP.current_usage();
     let kept = work();
-    let change = region.change();
-    (
-        change.bytes_allocated as f64 - change.bytes_deallocated as f64,
-        kept,
-    )
+    (HEAP.current_usage() as f64 - before as f64, kept)
 }
 
 fn bytes_each<T>(make: impl FnMut(u64) -> T) -> f64 {

@@ -3,26 +3,24 @@
 #[path = "support/tables.rs"]
 mod tables;
 
-use std::alloc::System;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Wake, Waker};
 
 use orchstate::{State, Watcher};
-use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
+use peak_alloc::PeakAlloc;
 use tables::{Item, Note, builder, item, next, note, put, remove, started};
 
 #[global_allocator]
-static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+static HEAP: PeakAlloc = PeakAlloc;
 
 /// More than the log and the test harness vary by, and far less than a leak in any of these loops.
 const SLACK: isize = 64 * 1024;
 
 /// The bytes that `work` leaves allocated.
 fn growth(work: impl FnOnce()) -> isize {
-    let region = Region::new(HEAP);
+    let before = HEAP.current_usage();
     work();
-    let change = region.change();
-    change.bytes_allocated as isize - change.bytes_deallocated as isize
+    HEAP.current_usage() as isize - before as isize
 }
 
 /// Runs `test` while no other does, on a state whose log is already full.
