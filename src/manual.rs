@@ -15,7 +15,7 @@ macro_rules! pages {
     )*};
 }
 
-pages!(architecture fleet performance stacks store templates watchers);
+pages!(architecture fleet hosting performance stacks store templates watchers);
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

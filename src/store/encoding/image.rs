@@ -16,6 +16,8 @@ use crate::store::view::Tables;
 use crate::store::{Draft, Position, Revision, Schema, Snapshot};
 
 const KIND: Kind = Kind::Image;
+/// Leaves a restored state more revisions than it can ever use.
+const MAX_REVISION: Revision = Revision::new(u64::MAX / 2);
 
 /// An image is a run of parts, numbered from 0. The last, and only the last, has no section.
 #[derive(Serialize, Deserialize)]
@@ -98,6 +100,9 @@ pub(in crate::store) fn read_image(
             section,
         } = frame.payload(KIND)?;
         let position = Position { revision, stamp };
+        if revision > MAX_REVISION {
+            return Err(KIND.corrupt("no history is that long").into());
+        }
         if expected > 0 && position != tables.position {
             return Err(KIND.corrupt("it mixes parts of different images").into());
         }

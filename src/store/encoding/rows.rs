@@ -15,6 +15,8 @@ use crate::store::{Record, Revision, Row};
 const MAX_DEPTH: usize = 256;
 /// A section ends with the row that takes it past this size, so an image streams in small parts.
 const SECTION_BYTES: usize = 256 * 1024;
+/// MessagePack's longest byte string, less room for a row's revisions.
+const MAX_SECTION_BYTES: usize = u32::MAX as usize - 32;
 
 /// Some rows of one table. Each is its key; its two revisions, or nil if it was removed; and,
 /// unless it was removed, its record.
@@ -87,25 +89,35 @@ fn write_row<R: Record>(
     key: &R::Key,
     row: Option<&Row<R>>,
 ) -> Result<(), String> {
-    let revisions = row.map(|row| (row.created_revision(), row.modified_revision()));
     write_value(bytes, key)?;
-    write_value(bytes, &revisions)?;
-    row.map_or(Ok(()), |row| write_value::<R>(bytes, row))
+    let revisions = row.map(|row| (row.created_revision(), row.modified_revision()));
+    rmp_serde::encode::write(bytes, &revisions).map_err(|error| error.to_string())?;
+    if let Some(row) = row
+        && write_value::<R>(bytes, row)?.key() != *key
+    {
+        return Err("it would decode with another key".into());
+    }
+    Ok(())
 }
 
-/// Refuses what decoding would refuse: a journal that cannot be replayed is lost data.
-fn write_value<T: Serialize>(bytes: &mut Vec<u8>, value: &T) -> Result<(), String> {
+/// Writes a value and reads it back, since a journal that cannot be replayed is lost data. Serde
+/// lets a type write what it cannot read, such as an `IpAddr` in an internally tagged enum.
+fn write_value<T: Serialize + DeserializeOwned>(
+    bytes: &mut Vec<u8>,
+    value: &T,
+) -> Result<T, String> {
     let start = bytes.len();
     rmp_serde::encode::write_named(bytes, value).map_err(|error| error.to_string())?;
     let written = bytes.get(start..).unwrap_or_default();
-    if written.len() > (u32::MAX as usize) - SECTION_BYTES * 2 {
+    if bytes.len() > MAX_SECTION_BYTES {
         return Err("it is larger than 4 GB".into());
     }
     // Each level takes a byte at least, so a short value cannot be too deep.
     if written.len() > MAX_DEPTH {
         IgnoredAny::deserialize(&mut decoder(written)).map_err(|error| describe(&error))?;
     }
-    Ok(())
+    T::deserialize(&mut decoder(written))
+        .map_err(|error| format!("it would not decode again: {}", describe(&error)))
 }
 
 type Decoder<'a> = rmp_serde::Deserializer<ReadRefReader<'a, [u8]>>;
@@ -119,6 +131,14 @@ fn decoder(bytes: &[u8]) -> Decoder<'_> {
 fn describe(error: &decode::Error) -> String {
     match error {
         decode::Error::DepthLimitExceeded => format!("it is nested more than {MAX_DEPTH} deep"),
+        // Serde's own messages quote the offending value, unless they are about a field's name.
+        decode::Error::Syntax(message) if !message.starts_with("missing field") => {
+            let expected = message.rsplit_once(", expected ").map(|(_, wanted)| wanted);
+            let expected = expected.unwrap_or("valid for its type");
+            format!("a value is not {expected}")
+        }
+        // A marker can be a small number itself.
+        decode::Error::TypeMismatch(_) => "a value is not valid for its type".into(),
         other => other.to_string(),
     }
 }
@@ -165,6 +185,9 @@ impl RowReader<'_> {
             }
             visit(key, row);
         }
+        if !values.is_finished() {
+            return Err(self.kind.corrupt("a table has more rows than it declares"));
+        }
         Ok(())
     }
 
@@ -197,23 +220,18 @@ impl Values<'_> {
         IgnoredAny::deserialize(&mut self.scout)?;
         T::deserialize(&mut self.typed)
     }
+
+    fn is_finished(&mut self) -> bool {
+        // No value but a container reads a second marker, and `bool` enters none.
+        let next = bool::deserialize(&mut self.scout);
+        matches!(next, Err(decode::Error::InvalidMarkerRead(_)))
+    }
 }
 
 fn undecodable<R: Record>(key: Option<&R::Key>, error: &decode::Error) -> EncodingError {
-    let reason = match error {
-        // Serde's own messages quote the offending value, unless they are about a field's name.
-        decode::Error::Syntax(message) if !message.starts_with("missing field") => {
-            let expected = message.rsplit_once(", expected ").map(|(_, wanted)| wanted);
-            format!(
-                "a value is not {}",
-                expected.unwrap_or("valid for its type")
-            )
-        }
-        other => describe(other),
-    };
     EncodingError::UndecodableRow {
         table: R::TABLE,
         key: key.map_or_else(|| "?".into(), |key| format!("{key:?}")),
-        reason,
+        reason: describe(error),
     }
 }

@@ -1,0 +1,17 @@
+//! Three replicas on openraft, in one process: `cargo run --example raft`.
+//!
+//! `replica.rs` and `Node::transact` in `cluster.rs` are the parts to copy. The log and the
+//! network are in memory, and a real host brings its own.
+
+mod cluster;
+mod host;
+mod log;
+mod network;
+mod replica;
+mod scenario;
+
+// The clock is simulated, so elections take no real time.
+#[tokio::main(flavor = "current_thread", start_paused = true)]
+async fn main() -> cluster::Result<()> {
+    scenario::run(&mut std::io::stdout()).await.map(drop)
+}

@@ -1,0 +1,238 @@
+//! Every kind of operation, with arguments drawn from whatever the state holds.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use fastrand::Rng;
+use orchstate::*;
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use crate::model::{self, Write};
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    Host(Write),
+    BuiltIn(&'static str, u64),
+}
+
+/// Each operation, and how often it is drawn.
+#[rustfmt::skip]
+pub const OPERATIONS: &[(&str, usize)] = &[
+    ("add_machine", 2), ("add_container", 1), ("inject_machine", 2), ("set_provisioned", 2),
+    ("set_machine_status", 1), ("set_instance_status", 1), ("set_supported_containers", 1),
+    ("destroy_machine", 1), ("force_machine", 1), ("mark_machine_dead", 1), ("remove_machine", 1),
+    ("add_application", 3), ("add_unit", 3), ("assign_unit", 4), ("add_relation", 3),
+    ("claim_leadership", 2), ("set_agent_status", 1), ("set_workload_status", 1),
+    ("set_application_status", 1), ("set_unit_settings", 2), ("set_application_settings", 2),
+    ("destroy_unit", 1), ("force_unit", 1), ("destroy_relation", 1), ("destroy_application", 1),
+    ("force_application", 1), ("claim_hook", 2), ("claim_hooks", 8), ("report_hook", 16),
+    ("retry_hook", 1), ("skip_hook", 1), ("create_stack", 2), ("update_stack", 3),
+    ("cancel_stack", 1), ("roll_back_stack", 1), ("delete_stack", 1), ("delete_stack_within", 1),
+    ("claim_actions", 8), ("report", 12), ("set_resource_attribute", 1), ("expire", 2),
+];
+
+pub fn step() -> impl Strategy<Value = Step> {
+    let names = (OPERATIONS.iter()).flat_map(|(name, weight)| vec![*name; *weight]);
+    let name = prop::sample::select(names.collect::<Vec<_>>());
+    prop_oneof![
+        1 => model::write(200).prop_map(Step::Host),
+        8 => (name, any::<u64>()).prop_map(|(name, seed)| Step::BuiltIn(name, seed)),
+    ]
+}
+
+/// Runs `steps` as one transaction that goes on past refusals, and tells what each answered.
+pub fn transact(state: &State, steps: &[Step]) -> Result<Vec<Option<String>>, Error> {
+    let run = |tx: &mut Transaction<'_>, step: &Step| match step {
+        Step::Host(write) => said(write.run(tx)),
+        Step::BuiltIn(name, seed) => {
+            let rng = &mut Rng::with_seed(*seed);
+            let runners = [on_machines, on_applications, on_hooks, on_stacks];
+            runners.iter().find_map(|runner| runner(tx, name, rng))
+        }
+    };
+    state.transact(|tx| Ok(steps.iter().map(|step| run(tx, step)).collect()))
+}
+
+fn said(answer: impl Debug) -> Option<String> {
+    Some(format!("{answer:?}"))
+}
+
+fn pick<T>(rng: &mut Rng, items: impl IntoIterator<Item = T>) -> Option<T> {
+    rng.choice(items.into_iter().collect::<Vec<_>>())
+}
+
+fn on_machines(tx: &mut Transaction<'_>, name: &str, rng: &mut Rng) -> Option<String> {
+    let (spec, nonce) = (MachineSpec::new("ubuntu@24.04"), Nonce::bootstrap());
+    let instance = format!("i-{}", rng.u8(..));
+    let id = pick(rng, tx.machines().map(|machine| machine.id().clone()));
+    match name {
+        "add_machine" => said(tx.add_machine(spec)),
+        "add_container" => said(tx.add_machine(spec.inside(&id?, "lxd"))),
+        "inject_machine" => said(tx.inject_machine(spec, instance, &nonce)),
+        "set_provisioned" => said(tx.set_provisioned(&id?, instance, &nonce)),
+        "set_machine_status" => said(tx.set_machine_status(&id?, MachineStatus::Error, "hot")),
+        "set_instance_status" => said(tx.set_instance_status(&id?, InstanceStatus::Running, "")),
+        "set_supported_containers" => {
+            said(tx.set_supported_containers(&id?, &["lxd", "kvm"][..rng.usize(..3)]))
+        }
+        "destroy_machine" => said(tx.destroy_machine(&id?)),
+        "force_machine" => said(tx.force_machine(&id?)),
+        "mark_machine_dead" => {
+            let id = pick(rng, tx.provisioner_plan([]).mark_dead().to_vec()).or(id)?;
+            said(tx.mark_machine_dead(&id))
+        }
+        "remove_machine" => {
+            let id = pick(rng, tx.provisioner_plan([]).remove().to_vec()).or(id)?;
+            said(tx.remove_machine(&id))
+        }
+        _ => None,
+    }
+}
+
+pub fn applications() -> [ApplicationSpec; 3] {
+    let logs = Endpoint::requirer("source", "logs").container_scoped();
+    [
+        ApplicationSpec::new("db")
+            .endpoint(Endpoint::provider("server", "sql").with_limit(2))
+            .endpoint(Endpoint::provider("logs", "logs"))
+            .endpoint(Endpoint::peer("ring", "gossip")),
+        ApplicationSpec::new("web").endpoint(Endpoint::requirer("data", "sql")),
+        ApplicationSpec::new("log").subordinate().endpoint(logs),
+    ]
+}
+
+fn on_applications(tx: &mut Transaction<'_>, name: &str, rng: &mut Rng) -> Option<String> {
+    let application = pick(rng, tx.applications().map(|app| app.name().clone()));
+    let unit = pick(rng, tx.units().map(|unit| unit.id().clone()));
+    let leader = (application.as_ref()).and_then(|name| Some(tx.lease(name)?.holder().clone()));
+    let relation = pick(rng, tx.relations().map(|relation| relation.id()));
+    let settings = [("key", pick(rng, ["", "a", "b"])?)];
+    match name {
+        "add_application" => said(tx.add_application(pick(rng, applications())?)),
+        "add_unit" => said(tx.add_unit(&application?)),
+        "assign_unit" => {
+            let unplaced = tx.units().filter(|unit| unit.machine().is_none());
+            let unit = pick(rng, unplaced.map(|unit| unit.id().clone()))?;
+            let machine = pick(rng, tx.machines().map(|machine| machine.id().clone()))?;
+            said(tx.assign_unit(&unit, &machine))
+        }
+        "add_relation" => said(tx.add_relation(pick(rng, ["web", "log"])?, "db")),
+        "claim_leadership" => said(tx.claim_leadership(&unit?, seconds(rng))),
+        "set_agent_status" => said(tx.set_agent_status(&unit?, AgentStatus::Error, "stuck")),
+        "set_workload_status" => said(tx.set_workload_status(&unit?, WorkloadStatus::Active, "")),
+        "set_application_status" => {
+            said(tx.set_application_status(&leader?, WorkloadStatus::Blocked, "no licence"))
+        }
+        "set_unit_settings" => said(tx.set_unit_settings(&unit?, relation?, settings)),
+        "set_application_settings" => {
+            said(tx.set_application_settings(&leader?, relation?, settings))
+        }
+        "destroy_unit" => said(tx.destroy_unit(&unit?)),
+        "force_unit" => said(tx.force_unit(&unit?)),
+        "destroy_relation" => said(tx.destroy_relation(relation?)),
+        "destroy_application" => said(tx.destroy_application(&application?)),
+        "force_application" => said(tx.force_application(&application?)),
+        _ => None,
+    }
+}
+
+fn on_hooks(tx: &mut Transaction<'_>, name: &str, rng: &mut Rng) -> Option<String> {
+    let failed = pick(rng, tx.failed_hooks().cloned());
+    match name {
+        "claim_hook" => {
+            let unit = pick(rng, tx.units().map(|unit| unit.id().clone()))?;
+            said(tx.claim_hook(&unit))
+        }
+        "claim_hooks" => said(tx.claim_hooks(rng.usize(1..5))),
+        "report_hook" => {
+            let hook = pick(rng, tx.hooks_in_flight().cloned())?;
+            let outcome = match (rng.u8(..8), hook.kind().relation()) {
+                (0, _) => HookOutcome::failed("exit 1"),
+                (1..3, Some(id)) => HookOutcome::succeeded().unit_settings(id, [("key", "c")]),
+                _ => HookOutcome::succeeded(),
+            };
+            said(tx.report_hook(hook.id(), outcome))
+        }
+        "retry_hook" => said(tx.retry_hook(failed?.id())),
+        "skip_hook" => said(tx.skip_hook(failed?.id())),
+        "expire" => said(tx.expire()),
+        _ => None,
+    }
+}
+
+fn on_stacks(tx: &mut Transaction<'_>, name: &str, rng: &mut Rng) -> Option<String> {
+    let id = pick(rng, tx.stacks().map(|stack| *stack.id()));
+    match name {
+        "create_stack" => said(tx.create_stack(pick(rng, ["one", "two"])?, stack_spec(rng))),
+        "update_stack" => said(tx.update_stack(&id?, stack_spec(rng))),
+        "cancel_stack" => said(tx.cancel_stack(&id?)),
+        "roll_back_stack" => said(tx.roll_back_stack(&id?)),
+        "delete_stack" => said(tx.delete_stack(&id?)),
+        "delete_stack_within" => said(tx.delete_stack_within(&id?, seconds(rng))),
+        "claim_actions" => said(tx.claim_actions(rng.usize(1..4))),
+        "report" => {
+            let action = pick(rng, tx.actions_in_flight().cloned())?;
+            let outcome = match (rng.u8(..10), action.kind()) {
+                (0, _) => Outcome::failed("no quota"),
+                (1..5, ActionKind::Update) => Outcome::needs_replacement(),
+                _ => success(&action).attribute("address", awkward_value(rng)),
+            };
+            said(tx.report(action.id(), outcome))
+        }
+        "set_resource_attribute" => {
+            let resource = pick(rng, tx.resources(&id?).ok()?)?;
+            said(tx.set_resource_attribute(resource.id(), "address", awkward_value(rng)))
+        }
+        _ => None,
+    }
+}
+
+pub fn success(action: &Action) -> Outcome {
+    let outcome = match action.kind() {
+        ActionKind::Create => Outcome::created(format!("obj-{}", action.id())),
+        ActionKind::Update => Outcome::updated(),
+        ActionKind::Check => Outcome::checked(),
+        ActionKind::Delete => return Outcome::deleted(),
+    };
+    outcome.attribute("address", "10.0.0.1")
+}
+
+fn seconds(rng: &mut Rng) -> Duration {
+    Duration::from_secs(rng.u64(1..60))
+}
+
+/// Values that a careless encoding would merge or round.
+fn awkward_value(rng: &mut Rng) -> Value {
+    let values = json!([
+        null,
+        1,
+        1.0,
+        -0.0,
+        0.1,
+        u64::MAX,
+        i64::MIN,
+        "",
+        "é\0",
+        [],
+        {},
+        [null]
+    ]);
+    values[rng.usize(..12)].clone()
+}
+
+fn stack_spec(rng: &mut Rng) -> StackSpec {
+    let mut spec = StackSpec::new(template())
+        .parameter("password", "hunter2")
+        .parameter("backups", rng.bool())
+        .parameter("extra", json!({"value": awkward_value(rng)}))
+        .rollback(rng.bool());
+    if rng.bool() {
+        spec = spec.timeout(seconds(rng));
+    }
+    spec
+}
+
+pub fn template() -> Template {
+    serde_yaml_ng::from_str(include_str!("shop.yaml")).unwrap()
+}

@@ -1,0 +1,200 @@
+//! Bytes in format 1, which every later release must still open.
+//!
+//! `populate` made them, through `cargo test --test durability write_the_samples -- --ignored`.
+//! Once the format is released they must stay as they are.
+
+use std::path::Path;
+use std::time::Duration;
+
+use orchstate::*;
+use serde_json::json;
+
+use crate::operations::{applications, success, template};
+use crate::reading::{everything, tear_down};
+use crate::recorder::{Recorder, replay, to_bytes};
+use crate::tables::{self, Item, Password, builder, note};
+
+fn file(name: &str) -> std::path::PathBuf {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    root.join("tests/durability/format1").join(name)
+}
+
+/// Leaves rows in every table, and work of every kind in flight.
+pub fn populate(state: &State) -> Result<(), Error> {
+    state.transact(|tx| {
+        tx.put(Item {
+            id: 1,
+            group: 2,
+            tags: vec![0, 1],
+            name: Some(3),
+            value: 4,
+        })?;
+        tx.put(note(1, "hello"))?;
+        let text = "swordfish".into();
+        tx.put(Password { id: 1, text })
+    })?;
+    populate_fleet(state)?;
+    populate_stacks(state)
+}
+
+fn populate_fleet(state: &State) -> Result<(), Error> {
+    let (spec, nonce) = (|| MachineSpec::new("ubuntu@24.04"), Nonce::bootstrap());
+    let (units, sql) = state.transact(|tx| {
+        let machine = tx.inject_machine(spec(), "i-host", &nonce)?;
+        tx.set_machine_status(&machine, MachineStatus::Started, "up")?;
+        tx.set_supported_containers(&machine, &["lxd"])?;
+        tx.add_machine(spec().inside(&machine, "lxd"))?;
+        let [db, web, log] = applications().map(|spec| tx.add_application(spec));
+        let (db, web, _) = (db?, web?, log?);
+        let units = [tx.add_unit(&db)?, tx.add_unit(&db)?, tx.add_unit(&web)?];
+        (units.iter()).try_for_each(|unit| tx.assign_unit(unit, &machine))?;
+        tx.add_relation("log", "db")?;
+        Ok((units, tx.add_relation("web", "db")?))
+    })?;
+    while state.transact(|tx| {
+        let hooks = tx.claim_hooks(10)?;
+        (hooks.iter()).try_for_each(|hook| tx.report_hook(hook.id(), HookOutcome::succeeded()))?;
+        Ok(!hooks.is_empty())
+    })? {}
+    let [leader, dying, _] = &units;
+    state.transact(|tx| {
+        tx.claim_leadership(leader, Duration::from_secs(30))?;
+        tx.set_unit_settings(leader, sql, [("port", "5432")])?;
+        tx.set_application_settings(leader, sql, [("user", "shop")])?;
+        tx.set_application_status(leader, WorkloadStatus::Active, "serving")?;
+        tx.destroy_unit(dying)
+    })?;
+    let hooks = state.transact(|tx| tx.claim_hooks(3))?;
+    state.transact(|tx| tx.report_hook(hooks[0].id(), HookOutcome::failed("disk full")))
+}
+
+fn populate_stacks(state: &State) -> Result<(), Error> {
+    let spec = || StackSpec::new(template()).parameter("password", "hunter2");
+    let converge = || {
+        while state.transact(|tx| {
+            let actions = tx.claim_actions(10)?;
+            (actions.iter()).try_for_each(|action| tx.report(action.id(), success(action)))?;
+            Ok(!actions.is_empty())
+        })? {}
+        Ok::<(), Error>(())
+    };
+    let gone = state.transact(|tx| tx.create_stack("gone", spec()))?;
+    state.transact(|tx| tx.delete_stack(&gone))?;
+    let shop = state.transact(|tx| tx.create_stack("shop", spec()))?;
+    converge()?;
+
+    // An update in the middle of replacing a resource, and a stack whose work is unclaimed.
+    let update = spec()
+        .parameter("backups", true)
+        .parameter("extra", json!({"value": 1.5}));
+    let update = update.rollback(true).timeout(Duration::from_secs(50));
+    state.transact(|tx| tx.update_stack(&shop, update))?;
+    let actions = state.transact(|tx| tx.claim_actions(1))?;
+    state.transact(|tx| tx.report(actions[0].id(), Outcome::needs_replacement()))?;
+    state.transact(|tx| tx.claim_actions(1))?;
+    state.transact(|tx| tx.create_stack("queued", spec()).map(drop))
+}
+
+/// An image and a journal of what `populate` makes in this build.
+pub fn fresh() -> (Vec<u8>, Vec<u8>) {
+    let host = Recorder::new(builder());
+    populate(&host.state).unwrap();
+    (tables::image(&host.state), to_bytes(&host.journal()))
+}
+
+#[test]
+#[ignore = "it overwrites the committed samples"]
+fn write_the_samples() {
+    let (image, journal) = fresh();
+    std::fs::write(file("image.bin"), image).unwrap();
+    std::fs::write(file("journal.bin"), journal).unwrap();
+}
+
+/// The state from the committed image, and the one from the committed journal.
+fn opened() -> [State; 2] {
+    let read = |name| std::fs::read(file(name)).unwrap();
+    let [restored, replayed] = [(); 2].map(|()| Recorder::new(builder()).state);
+    restored.restore(&*read("image.bin")).unwrap();
+    replay(&replayed, &read("journal.bin")).unwrap();
+    [restored, replayed]
+}
+
+#[test]
+fn the_samples_have_rows_in_every_table() {
+    for state in opened() {
+        let mut empty = state.stats().rows;
+        empty.retain(|_, rows| *rows == 0);
+        assert!(empty.is_empty(), "no sample covers {empty:?}");
+    }
+}
+
+#[test]
+fn the_sample_image_and_journal_agree() {
+    let [restored, replayed] = opened().map(|state| state.snapshot());
+    assert_eq!(restored.position(), replayed.position());
+    assert_eq!(restored.digest(), replayed.digest());
+    assert_eq!(everything(&restored), everything(&replayed));
+}
+
+#[test]
+fn the_samples_hold_what_was_written() -> Result<(), Box<dyn std::error::Error>> {
+    let view = opened()[0].snapshot();
+    assert_eq!(view.get::<Password>(&1).unwrap().text, "swordfish");
+
+    let machine = view.machine(&"0".parse()?)?;
+    assert!(machine.check_provisioned(&Nonce::bootstrap()));
+    assert!(machine.supports_container("lxd") && !machine.supports_container("kvm"));
+    assert_eq!(machine.status().message(), "up");
+    assert_eq!(view.provisioner_plan([]).start(), ["0/lxd/0".parse()?]);
+
+    let (db, web): (UnitId, UnitId) = ("db/0".parse()?, "web/0".parse()?);
+    let sql = view.entered_relations(&web).next().unwrap();
+    assert_eq!(
+        view.unit_settings(&web, sql, &db)?.get("port"),
+        Some("5432")
+    );
+    let shared = view.application_settings(&web, sql, db.application())?;
+    assert_eq!(shared.get("user"), Some("shop"));
+    assert_eq!(view.lease(db.application()).unwrap().holder(), &db);
+    assert_eq!(
+        view.next_deadline().unwrap().to_string(),
+        "1970-01-01T00:00:30Z"
+    );
+    assert_eq!(view.unit(&"db/1".parse()?)?.life(), Life::Dying);
+    assert_eq!(view.subordinates(&db).count(), 1);
+    assert_eq!(view.hooks_in_flight().count(), 2);
+    assert_eq!(
+        view.failed_hooks().next().unwrap().failure(),
+        Some("disk full")
+    );
+
+    let shop = view.stack_named("shop")?;
+    assert_eq!(shop.state(), Phase::UPDATE_IN_PROGRESS);
+    assert_eq!(view.stack_parameter(shop.id(), "password")?, "hunter2");
+    assert_eq!(view.output(shop.id(), "address")?, "10.0.0.1");
+    assert!(view.resource(shop.id(), "db")?.replaces().is_some());
+    let action = view.actions_in_flight().next().unwrap();
+    assert_eq!((action.kind(), action.name()), (ActionKind::Create, "db"));
+    assert_eq!(action.properties()["extra"], 1.5);
+    assert_eq!(view.deleted_stacks().next().unwrap().name(), "gone");
+    assert!(view.has_actions_to_claim());
+    Ok(())
+}
+
+#[test]
+fn the_work_in_the_samples_can_be_finished() {
+    for state in opened() {
+        tear_down(&state);
+        let rows = state.stats().rows;
+        for table in [
+            "machines",
+            "applications",
+            "units",
+            "hooks",
+            "resources",
+            "actions",
+        ] {
+            assert_eq!(rows[table], 0, "{table}");
+        }
+    }
+}
