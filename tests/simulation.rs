@@ -1,0 +1,57 @@
+//! A whole orchestrator on a virtual clock, through the public API.
+//!
+//! A [`History`] is plain data: what users ask for, who gets to work, what the cloud gets wrong
+//! and when the host crashes. Workers act only when a watcher has woken them, so a missed wake-up
+//! shows as work that is left undone. A failure shrinks to a short history, which is printed.
+//!
+//! For a long run, and a count of the situations that it reached:
+//!
+//! ```text
+//! PROPTEST_CASES=100000 PROPTEST_RNG_SEED=7 \
+//!     cargo test --release --test simulation any_history -- --nocapture
+//! ```
+
+#[path = "simulation/mod.rs"]
+mod simulation;
+mod support;
+
+use std::cell::RefCell;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, TestRunner};
+
+use simulation::{History, Tally, history, play};
+
+/// Enough to reach every situation.
+const CASES: u32 = 200;
+
+#[test]
+fn any_history_keeps_the_invariants_settles_and_leaves_nothing_behind() {
+    let config = Config {
+        max_shrink_iters: 10_000,
+        ..support::config(CASES)
+    };
+    let cases = config.cases;
+    let tally = RefCell::new(Tally::default());
+    let result = TestRunner::new(config).run(&history(), |history: History| {
+        let ending = play(&history);
+        tally.borrow_mut().add(&ending.seen);
+        Ok(())
+    });
+    if let Err(failure) = result {
+        panic!("{failure}");
+    }
+    let tally = tally.into_inner();
+    println!("{tally}");
+    let missed = tally.never_reached();
+    assert!(cases < CASES || missed.is_empty(), "not reached: {missed:?}");
+}
+
+proptest! {
+    #![proptest_config(support::config(8))]
+
+    #[test]
+    fn a_history_plays_the_same_way_twice(history in history()) {
+        prop_assert_eq!(play(&history), play(&history));
+    }
+}

@@ -1,0 +1,289 @@
+//! Plays a history: its steps, then rest, then the destruction of everything.
+
+use orchstate::{Digest, Progress, Revision, StackEvent};
+
+use super::history::{Actor, EVERYBODY, FleetRequest, History, Selection, Setup, Step};
+use super::host::Host;
+use super::machines::Machines;
+use super::mirrors::Mirror;
+use super::stacks::Stacks;
+use super::tally::{Seen, Situation::*};
+use super::timer::Timer;
+use super::units::Units;
+use super::users;
+
+/// Far more rounds than any history needs to come to rest.
+const PATIENCE: usize = 2000;
+
+#[derive(Debug, PartialEq)]
+pub struct Ending {
+    pub seen: Seen,
+    /// Of the state after the last step.
+    digest: Digest,
+}
+
+/// Panics at the first thing that is wrong.
+pub fn play(history: &History) -> Ending {
+    let mut world = World::new(history.setup);
+    for step in &history.steps {
+        world.take(step);
+        world.check_everything();
+    }
+    let digest = world.host.view().digest().unwrap();
+    world.stop_faults();
+    if history.settles_before_teardown {
+        world.settle();
+    }
+    world.destroy_everything();
+    world.check_nothing_is_left();
+
+    let mut seen = world.host.seen;
+    seen.steps = history.steps.len() as u64;
+    seen.commits = world.host.view().revision().get();
+    Ending { seen, digest }
+}
+
+struct World {
+    host: Host,
+    machines: Machines,
+    stacks: Stacks,
+    units: Units,
+    timer: Timer,
+    mirrors: Vec<Mirror>,
+    /// The revision at which the fleet's model was last compared, unless there was a restore since.
+    modelled: Option<Revision>,
+}
+
+impl World {
+    fn new(setup: Setup) -> Self {
+        let host = Host::new(setup);
+        let mut world = Self {
+            machines: Machines::new(&host),
+            stacks: Stacks::default(),
+            units: Units::new(&host),
+            timer: Timer::new(&host),
+            mirrors: Vec::from_iter(Mirror::new(&host, Selection::All, 0, false)),
+            modelled: None,
+            host,
+        };
+        world.stacks.restart(&mut world.host);
+        world.units.restart(&mut world.host);
+        (0..users::APPLICATIONS.len() as u8).for_each(|n| world.ask(FleetRequest::Deploy(n)));
+        world
+    }
+
+    fn take(&mut self, step: &Step) {
+        match *step {
+            Step::Fleet(request) => self.ask(request),
+            Step::Stack(ref request) => drop(self.stacks.request(&mut self.host, request)),
+            Step::Run(rounds) => self.work(&EVERYBODY, rounds, 0),
+            Step::Work {
+                ref actors,
+                rounds,
+                pick,
+            } => self.work(actors, rounds, pick),
+            Step::Wait(seconds) => self.host.wait(seconds.into()),
+            Step::InstanceFate(fate) => self.machines.line.fates.push_back(fate),
+            Step::ObjectFate(fate) => self.stacks.cloud.line.fates.push_back(fate),
+            Step::Script(script) => self.units.scripts.push_back(script),
+            Step::RepeatReports => {
+                self.stacks.repeat_report(&mut self.host);
+                self.units.repeat_report(&mut self.host);
+            }
+            Step::Crash => self.host.crash(),
+            Step::CrashInCommit { after, tear } => self.host.doom(Some((after, tear))),
+            Step::Checkpoint => self.host.checkpoint(),
+            Step::Reload => {
+                self.host.reload();
+                self.modelled = None;
+            }
+            Step::Follow {
+                selection,
+                pick,
+                lazy,
+            } => (self.mirrors).extend(Mirror::new(&self.host, selection, pick, lazy)),
+            Step::CatchUp => self.check_mirrors(true),
+        }
+        self.replace_crashed_workers();
+    }
+
+    fn ask(&mut self, request: FleetRequest) {
+        users::request(&mut self.host, &mut self.units, request);
+        self.check_units();
+    }
+
+    fn work(&mut self, actors: &[Actor], rounds: u8, pick: u8) {
+        for round in 0..rounds {
+            if !self.round(actors, pick + round) {
+                break;
+            }
+        }
+    }
+
+    /// Whether anybody had anything to do.
+    fn round(&mut self, actors: &[Actor], pick: u8) -> bool {
+        let turns = (actors.iter().zip(pick..)).filter_map(|(actor, n)| self.turn(*actor, n));
+        turns.count() > 0
+    }
+
+    /// A turn makes at most one commit, and is followed by the checks of its own part.
+    fn turn(&mut self, actor: Actor, pick: u8) -> Option<()> {
+        let host = &mut self.host;
+        match actor {
+            Actor::Provisioner(which) => self.machines.provisioner_turn(host, which),
+            Actor::InstanceCloud => self.machines.cloud_turn(host, pick),
+            Actor::StackWorker(which) => self.stacks.worker_turn(host, which, pick),
+            Actor::ObjectCloud => self.stacks.cloud.turn(host, pick),
+            Actor::UnitAgent => self.units.turn(host, pick),
+            Actor::Timer => self.timer.turn(host, &self.stacks),
+        }?;
+        host.seen.turns += 1;
+        self.replace_crashed_workers();
+        match actor {
+            Actor::Provisioner(_) | Actor::InstanceCloud => self.machines.check(&self.host.view()),
+            Actor::StackWorker(_) | Actor::ObjectCloud | Actor::Timer => self.check_stacks(),
+            Actor::UnitAgent => self.check_units(),
+        }
+        Some(())
+    }
+
+    fn replace_crashed_workers(&mut self) {
+        let host = &mut self.host;
+        if std::mem::take(&mut host.has_restarted) {
+            self.machines.restart(host);
+            self.stacks.restart(host);
+            self.units.restart(host);
+            self.timer = Timer::new(host);
+            (self.mirrors.iter_mut()).for_each(|mirror| mirror.reconnect(host));
+            self.modelled = None;
+        }
+    }
+
+    fn check_everything(&mut self) {
+        let view = self.host.view();
+        self.machines.check(&view);
+        self.machines.check_nonces(&view);
+        self.check_units();
+        self.check_stacks();
+        self.stacks.check_listings(&view);
+        self.check_mirrors(false);
+        let is_held = self.units.is_gate_holding_back(&view);
+        (self.host.seen).note_if(is_held, ApplicationSettingsHeldAtTheGate);
+    }
+
+    fn check_units(&mut self) {
+        let view = self.host.view();
+        if self.modelled.replace(view.revision()) != Some(view.revision()) {
+            self.units.check(&view, &mut self.host.seen);
+        }
+        self.units.is_forced = false;
+    }
+
+    fn check_stacks(&mut self) {
+        self.stacks.check(&self.host.view(), &mut self.host.seen);
+    }
+
+    fn check_mirrors(&mut self, lazy_too: bool) {
+        let view = self.host.view();
+        for mirror in self.mirrors.iter_mut().filter(|m| lazy_too || !m.is_lazy) {
+            mirror.catch_up(&mut self.host, &view);
+        }
+    }
+
+    fn stop_faults(&mut self) {
+        self.host.doom(None);
+        self.machines.line.fates.clear();
+        self.stacks.cloud.line.fates.clear();
+        self.units.scripts.clear();
+    }
+
+    /// Lets everybody work, and time pass, until nobody is awake or waiting for the clock.
+    fn run_until_idle(&mut self) {
+        for round in 0..PATIENCE {
+            if self.round(&EVERYBODY, (round % 60) as u8) {
+                continue;
+            }
+            let alarms = [
+                self.timer.alarm,
+                self.machines.line.next_timeout(),
+                self.stacks.cloud.line.next_timeout(),
+            ];
+            let Some(next) = alarms.into_iter().flatten().min() else {
+                return self.check_everything();
+            };
+            (self.host).wait(next.duration_since(self.host.now()).as_secs());
+        }
+        panic!("it does not settle");
+    }
+
+    /// Does the little that only users can: places units, and retries what has failed.
+    fn settle(&mut self) {
+        let view = self.host.view();
+        for _ in view.units().filter(|unit| unit.machine().is_none()) {
+            let (unit, machine) = (0, None);
+            self.ask(FleetRequest::Place { unit, machine });
+        }
+        for _ in view.failed_hooks() {
+            let (hook, skip) = (0, false);
+            self.ask(FleetRequest::Resolve { hook, skip });
+        }
+        self.run_until_idle();
+        for stack in self.host.view().stacks() {
+            if stack.state().progress == Progress::Failed {
+                self.stacks.insist(&mut self.host, stack);
+                self.run_until_idle();
+            }
+        }
+        self.check_at_rest();
+    }
+
+    fn check_at_rest(&mut self) {
+        let view = self.host.view();
+        self.machines.check_at_rest(&view);
+        self.units.check_at_rest(&view);
+        self.stacks.check_at_rest(&view);
+        assert_eq!(view.next_deadline(), None);
+        self.check_mirrors(true);
+    }
+
+    fn destroy_everything(&mut self) {
+        let view = self.host.view();
+        for name in view.applications().map(|row| row.name()) {
+            self.host.must(|tx| tx.destroy_application(name));
+            self.check_units();
+        }
+        for stack in view.stacks() {
+            self.stacks.delete(&mut self.host, stack.id(), None);
+        }
+        // A machine cannot be destroyed until its containers have gone, so each pass takes a layer.
+        for _ in 0..=view.machines().count() {
+            let view = self.host.view();
+            let machines = view.machines().map(|row| row.id());
+            for id in machines.filter(|id| view.containers(id).next().is_none()) {
+                self.host.must(|tx| tx.destroy_machine(id));
+            }
+            self.settle();
+            if self.host.view().machines().next().is_none() {
+                break;
+            }
+        }
+    }
+
+    /// Only counters, retained objects and the allowed history of deleted stacks may remain.
+    fn check_nothing_is_left(&mut self) {
+        let view = self.host.view();
+        let mut left = self.host.state.stats().rows;
+        left.remove("counters");
+        let kept = view.deleted_stacks().count();
+        assert!(kept as u64 <= self.host.setup.stack_history);
+        assert_eq!(left.remove("stacks"), Some(kept));
+        assert!((view.rows::<StackEvent>()).all(|event| view.stack(event.stack()).is_ok()));
+        left.remove("stack_events");
+        left.retain(|_, rows| *rows > 0);
+        assert!(left.is_empty(), "rows are left: {left:?}");
+
+        let objects = &self.stacks.cloud.objects;
+        assert!(objects.values().all(|object| object.retained));
+        (self.host.seen).note_if(!objects.is_empty(), RetainedObjectOutlivedItsStack);
+    }
+}
