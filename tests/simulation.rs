@@ -18,7 +18,7 @@ mod support;
 use std::cell::RefCell;
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, TestRunner};
+use proptest::test_runner::{Config, RngAlgorithm, TestRunner};
 
 use simulation::{History, Tally, history, play};
 
@@ -29,6 +29,8 @@ const CASES: u32 = 200;
 fn any_history_keeps_the_invariants_settles_and_leaves_nothing_behind() {
     let config = Config {
         max_shrink_iters: 10_000,
+        // Each choice in a history forks the generator, which is dear with the default one.
+        rng_algorithm: RngAlgorithm::XorShift,
         ..support::config(CASES)
     };
     let cases = config.cases;

@@ -226,7 +226,8 @@ impl Stacks {
 
     pub fn check(&mut self, view: &View, seen: &mut Seen) {
         self.cloud.check(view);
-        assert!(view.actions_in_flight().eq(self.in_flight.values()));
+        assert_eq!(view.actions_in_flight().count(), self.in_flight.len());
+        assert!((view.actions_in_flight()).all(|a| self.in_flight.get(a.id()) == Some(a)));
         for record in view.rows::<Resource>() {
             let actions = (self.in_flight.values()).filter(|a| a.resource() == record.id());
             let is_busy = record.state().is_in_progress();
