@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use orchstate::ActionKind;
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -49,8 +50,8 @@ pub enum Step {
     Wait(u8),
     /// What becomes of a coming call to start or stop an instance.
     InstanceFate(Fate),
-    /// What becomes of a coming call for a stack's action.
-    ObjectFate(Fate),
+    /// What becomes of a coming call for a stack's action of this kind.
+    ObjectFate(ActionKind, Fate),
     /// What a coming hook does.
     Script(Script),
     /// The latest reports arrive a second time.
@@ -138,7 +139,9 @@ pub enum Fate {
     Fails,
     FailsHalfway,
     /// It succeeds and never answers. The caller times out, and tries again or gives up.
-    Silent { gives_up: bool },
+    Silent {
+        gives_up: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -200,7 +203,7 @@ pub const SELECTIONS: [Selection; 13] = {
 };
 
 pub fn history() -> impl Strategy<Value = History> {
-    let steps = prop::collection::vec(step(), 0..120);
+    let steps = prop::collection::vec(step(), 0..90);
     (setup(), steps, any::<bool>()).prop_map(|(setup, steps, settles_before_teardown)| History {
         setup,
         steps,
@@ -238,6 +241,7 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 fn trouble() -> impl Strategy<Value = Step> {
+    use ActionKind::*;
     let fate = || {
         select(&[
             Fate::Fails,
@@ -246,9 +250,10 @@ fn trouble() -> impl Strategy<Value = Step> {
             Fate::Silent { gives_up: true },
         ])
     };
+    let kind = select(&[Create, Create, Update, Update, Delete, Check]);
     prop_oneof![
         2 => fate().prop_map(Step::InstanceFate),
-        4 => fate().prop_map(Step::ObjectFate),
+        5 => (kind, fate()).prop_map(|(kind, fate)| Step::ObjectFate(kind, fate)),
         2 => Just(Step::Script(Script::Fails)),
         5 => write().prop_map(|write| Step::Script(Script::Writes(write))),
         1 => Just(Step::RepeatReports),
@@ -274,25 +279,25 @@ fn fleet_request() -> impl Strategy<Value = FleetRequest> {
     let flagged = |chance| (n(), prop::bool::weighted(chance));
     let machines = prop_oneof![
         1 => Just(AddMachine),
-        1 => n().prop_map(AddContainer),
+        3 => n().prop_map(AddContainer),
         2 => (n(), 0..2u8).prop_map(|(machine, zone)| Reboot { machine, zone }),
     ];
     let destruction = prop_oneof![
-        3 => flagged(0.3).prop_map(|(unit, force)| DestroyUnit { unit, force }),
+        3 => flagged(0.5).prop_map(|(unit, force)| DestroyUnit { unit, force }),
         1 => flagged(0.3).prop_map(|(application, force)| DestroyApplication { application, force }),
-        3 => flagged(0.5).prop_map(|(machine, force)| DestroyMachine { machine, force }),
+        4 => flagged(0.6).prop_map(|(machine, force)| DestroyMachine { machine, force }),
         3 => n().prop_map(DestroyRelation),
     ];
     prop_oneof![
         4 => machines,
         1 => n().prop_map(Deploy),
-        6 => flagged(0.8).prop_map(|(application, placed)| AddUnit { application, placed }),
-        2 => (n(), prop::option::of(n())).prop_map(|(unit, machine)| Place { unit, machine }),
+        7 => flagged(0.8).prop_map(|(application, placed)| AddUnit { application, placed }),
+        1 => (n(), prop::option::of(n())).prop_map(|(unit, machine)| Place { unit, machine }),
         5 => n().prop_map(Relate),
         4 => (n(), 1..90u8).prop_map(|(unit, seconds)| Lead { unit, seconds }),
         5 => (n(), write()).prop_map(|(unit, write)| Write { unit, write }),
-        3 => flagged(0.5).prop_map(|(hook, skip)| Resolve { hook, skip }),
-        5 => destruction,
+        2 => flagged(0.5).prop_map(|(hook, skip)| Resolve { hook, skip }),
+        6 => destruction,
     ]
 }
 

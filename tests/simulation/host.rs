@@ -83,13 +83,20 @@ impl Host {
             (Ok(value), Ok(_)) => Ok(value),
             (Err(error), revision) => {
                 assert_eq!(revision, Ok(before), "{error:?} left writes");
-                assert!(matches!(error, Error::Fleet(_) | Error::Stack(_)), "{error}");
+                assert!(
+                    matches!(error, Error::Fleet(_) | Error::Stack(_)),
+                    "{error}"
+                );
                 Err(Failure::Refused(error))
             }
             (Ok(value), Err(error)) => {
                 let doom = self.disk.lock().unwrap().doom.take();
                 let (_, tear) = doom.unwrap_or_else(|| panic!("{error}"));
-                assert_eq!(self.view().revision(), before, "readers saw a failed commit");
+                assert_eq!(
+                    self.view().revision(),
+                    before,
+                    "readers saw a failed commit"
+                );
                 let next = self.state.begin().map(drop);
                 assert!(matches!(next, Err(Error::Store(StoreError::Halted { .. }))));
                 self.crash();

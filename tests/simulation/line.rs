@@ -1,7 +1,7 @@
 //! The line to a cloud. Calls wait for as long as the cloud gets no turn, take effect in any
 //! order, and still take effect after their caller has crashed.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use orchstate::Timestamp;
@@ -11,7 +11,6 @@ use super::history::Fate;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Line<Request, Answer> {
-    pub fates: VecDeque<Fate>,
     calls: Vec<Call<Request>>,
     /// Each with the time at which its caller has it.
     replies: BTreeMap<Ticket, (Timestamp, Reply<Answer>)>,
@@ -43,11 +42,10 @@ impl<Request, Answer> Line<Request, Answer> {
         ticket
     }
 
-    /// The call that the cloud deals with next, and how that goes.
-    pub fn accept(&mut self, pick: u8) -> Option<(Call<Request>, Fate)> {
+    /// The call that the cloud deals with next.
+    pub fn accept(&mut self, pick: u8) -> Option<Call<Request>> {
         let at = usize::from(pick).checked_rem(self.calls.len())?;
-        let fate = self.fates.pop_front().unwrap_or(Fate::Succeeds);
-        Some((self.calls.remove(at), fate))
+        Some(self.calls.remove(at))
     }
 
     pub fn answer(&mut self, ticket: Option<Ticket>, fate: Fate, now: Timestamp, answer: Answer) {
@@ -76,7 +74,6 @@ impl<Request, Answer> Line<Request, Answer> {
 impl<Request, Answer> Default for Line<Request, Answer> {
     fn default() -> Self {
         Self {
-            fates: VecDeque::new(),
             calls: Vec::new(),
             replies: BTreeMap::new(),
             sent: 0,

@@ -44,6 +44,7 @@ impl Writable for Address {}
 pub struct Machines {
     /// A start answers with its instance, and a failure or a stop with none.
     pub line: Line<Request, Option<InstanceId>>,
+    pub fates: VecDeque<Fate>,
     running: BTreeMap<InstanceId, (MachineId, Nonce)>,
     provisioners: [Provisioner; 2],
     nonces: u32,
@@ -83,6 +84,7 @@ impl Machines {
     pub fn new(host: &Host) -> Self {
         Self {
             line: Line::default(),
+            fates: VecDeque::new(),
             running: BTreeMap::new(),
             provisioners: provisioners(host),
             nonces: 0,
@@ -144,7 +146,8 @@ impl Machines {
     }
 
     pub fn cloud_turn(&mut self, host: &mut Host, pick: u8) -> Option<()> {
-        let (call, fate) = self.line.accept(pick)?;
+        let call = self.line.accept(pick)?;
+        let fate = self.fates.pop_front().unwrap_or(Fate::Succeeds);
         let mut answer = None;
         match (call.request, fate) {
             (_, Fate::Fails) | (Request::Stop(_), Fate::FailsHalfway) => {}

@@ -14,6 +14,7 @@ use super::tally::Situation::*;
 #[derive(Default)]
 pub struct Cloud {
     pub line: Line<Action, Answer>,
+    pub fates: Vec<(ActionKind, Fate)>,
     pub objects: BTreeMap<String, Object>,
     /// What was asked and answered, by idempotency key.
     done: BTreeMap<ActionId, (Action, Answer)>,
@@ -28,8 +29,13 @@ pub enum Answer {
 
 impl Cloud {
     pub fn turn(&mut self, host: &mut Host, pick: u8) -> Option<()> {
-        let (call, fate) = self.line.accept(pick)?;
+        let call = self.line.accept(pick)?;
         let action = call.request;
+        let fated = self
+            .fates
+            .iter()
+            .position(|(kind, _)| *kind == action.kind());
+        let fate = fated.map_or(Fate::Succeeds, |at| self.fates.remove(at).1);
         let answer = match self.done.get(action.id()) {
             Some((first, answer)) => {
                 assert_eq!(*first, action, "one key for two actions");
@@ -71,10 +77,11 @@ impl Cloud {
             (ActionKind::Delete, _) => {
                 // After a create that never answered, only the record's id finds the object.
                 let count = self.objects.len();
-                self.objects.retain(|id, object| match action.physical_id() {
-                    Some(physical_id) => id != physical_id,
-                    None => object.record != *action.resource(),
-                });
+                self.objects
+                    .retain(|id, object| match action.physical_id() {
+                        Some(physical_id) => id != physical_id,
+                        None => object.record != *action.resource(),
+                    });
                 let was_unnamed = action.physical_id().is_none() && self.objects.len() < count;
                 host.seen.note_if(was_unnamed, UnreportedObjectDeleted);
                 Outcome::deleted()

@@ -95,7 +95,10 @@ impl Stacks {
                     || old.state().operation == Operation::Delete;
                 let is_retyped = old.resource_type() != action.resource_type();
                 let was_asked = self.given_up.contains(old.id());
-                assert!(is_past_use || is_retyped || was_asked, "{old:?} is replaced");
+                assert!(
+                    is_past_use || is_retyped || was_asked,
+                    "{old:?} is replaced"
+                );
                 host.seen.note_if(was_asked, ResourceReplaced);
             }
             (host.seen).note_if(action.follows_failure(), UpdateFollowsFailure);

@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use orchstate::{
-    Hook, HookId, HookKind, HookOutcome, RelationId, Snapshot, Unit, UnitId, View,
-};
+use orchstate::{Hook, HookId, HookKind, HookOutcome, RelationId, Snapshot, Unit, UnitId, View};
 
 use super::bell::Bell;
 use super::history::{Script, Write};

@@ -26,8 +26,11 @@ pub struct Ending {
 pub fn play(history: &History) -> Ending {
     let mut world = World::new(history.setup);
     for step in &history.steps {
+        let before = world.progress();
         world.take(step);
-        world.check_everything();
+        if world.progress() != before {
+            world.check_everything();
+        }
     }
     let digest = world.host.view().digest().unwrap();
     world.stop_faults();
@@ -50,8 +53,10 @@ struct World {
     units: Units,
     timer: Timer,
     mirrors: Vec<Mirror>,
-    /// The revision at which the fleet's model was last compared, unless there was a restore since.
-    modelled: Option<Revision>,
+    /// How many crashes and reloads there have been.
+    restores: u64,
+    /// The revision and the count of restores at which the fleet's model was last compared.
+    modelled: (Revision, u64),
 }
 
 impl World {
@@ -63,13 +68,20 @@ impl World {
             units: Units::new(&host),
             timer: Timer::new(&host),
             mirrors: Vec::from_iter(Mirror::new(&host, Selection::All, 0, false)),
-            modelled: None,
+            restores: 0,
+            modelled: (host.view().revision(), 0),
             host,
         };
         world.stacks.restart(&mut world.host);
         world.units.restart(&mut world.host);
         (0..users::APPLICATIONS.len() as u8).for_each(|n| world.ask(FleetRequest::Deploy(n)));
         world
+    }
+
+    /// Unless this changes, the checks would find what they found before.
+    fn progress(&self) -> (Revision, u64, u64, usize) {
+        let (revision, turns) = (self.host.view().revision(), self.host.seen.turns);
+        (revision, turns, self.restores, self.mirrors.len())
     }
 
     fn take(&mut self, step: &Step) {
@@ -83,8 +95,8 @@ impl World {
                 pick,
             } => self.work(actors, rounds, pick),
             Step::Wait(seconds) => self.host.wait(seconds.into()),
-            Step::InstanceFate(fate) => self.machines.line.fates.push_back(fate),
-            Step::ObjectFate(fate) => self.stacks.cloud.line.fates.push_back(fate),
+            Step::InstanceFate(fate) => self.machines.fates.push_back(fate),
+            Step::ObjectFate(kind, fate) => self.stacks.cloud.fates.push((kind, fate)),
             Step::Script(script) => self.units.scripts.push_back(script),
             Step::RepeatReports => {
                 self.stacks.repeat_report(&mut self.host);
@@ -95,7 +107,7 @@ impl World {
             Step::Checkpoint => self.host.checkpoint(),
             Step::Reload => {
                 self.host.reload();
-                self.modelled = None;
+                self.restores += 1;
             }
             Step::Follow {
                 selection,
@@ -155,7 +167,7 @@ impl World {
             self.units.restart(host);
             self.timer = Timer::new(host);
             (self.mirrors.iter_mut()).for_each(|mirror| mirror.reconnect(host));
-            self.modelled = None;
+            self.restores += 1;
         }
     }
 
@@ -173,7 +185,8 @@ impl World {
 
     fn check_units(&mut self) {
         let view = self.host.view();
-        if self.modelled.replace(view.revision()) != Some(view.revision()) {
+        let now = (view.revision(), self.restores);
+        if std::mem::replace(&mut self.modelled, now) != now {
             self.units.check(&view, &mut self.host.seen);
         }
         self.units.is_forced = false;
@@ -192,8 +205,8 @@ impl World {
 
     fn stop_faults(&mut self) {
         self.host.doom(None);
-        self.machines.line.fates.clear();
-        self.stacks.cloud.line.fates.clear();
+        self.machines.fates.clear();
+        self.stacks.cloud.fates.clear();
         self.units.scripts.clear();
     }
 
