@@ -10,6 +10,7 @@ use std::{hint, iter};
 
 use smallvec::SmallVec;
 
+use super::memo::Memo;
 use super::{DynKey, DynRow, Edit, Position, Record, Revision, TableId};
 
 const READ_AHEAD: usize = 16;
@@ -40,7 +41,7 @@ pub(crate) struct Batch {
 /// Empty until its edit is made. A page fills from the front, in the order of revisions.
 pub(crate) type Slot<R> = OnceLock<(Revision, Edit<<R as Record>::Key, R>)>;
 
-struct Page<R: Record>(Vec<Slot<R>>);
+struct Page<R: Record>(Vec<Slot<R>>, Memo);
 
 pub(crate) type DynEdit<'a> = (
     Revision,
@@ -53,6 +54,7 @@ pub(crate) type DynEdit<'a> = (
 pub(crate) trait AnyPage: Any + Send + Sync {
     fn table(&self) -> &'static str;
     fn is_private(&self) -> bool;
+    fn memo(&self) -> &Memo;
     /// The revision, key, old row and new row of one edit.
     fn edit(&self, slot: usize) -> Option<DynEdit<'_>>;
     /// Drops as many slots as `budget` pays for, and tells how many are left.
@@ -74,6 +76,10 @@ impl<R: Record> AnyPage for Page<R> {
 
     fn is_private(&self) -> bool {
         R::PRIVATE
+    }
+
+    fn memo(&self) -> &Memo {
+        &self.1
     }
 
     fn edit(&self, slot: usize) -> Option<DynEdit<'_>> {
@@ -153,7 +159,7 @@ impl<R: Record> Pen<R> {
         let roomy = current.filter(|page| self.used + count <= page.0.len());
         let page = roomy.unwrap_or_else(|| {
             let slots = iter::repeat_with(OnceLock::new).take(count.max(expected));
-            let page = Arc::new(Page(slots.collect()));
+            let page = Arc::new(Page(slots.collect(), Memo::default()));
             (self.page, self.used) = (Arc::downgrade(&page), 0);
             page
         });

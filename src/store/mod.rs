@@ -15,6 +15,7 @@ mod engine;
 mod error;
 mod index;
 mod index_tree;
+mod memo;
 mod position;
 mod record;
 mod schema;

@@ -81,8 +81,8 @@ pub(super) fn shown<'a>(
     batch: &'a Batch,
     selection: &'a Selection,
 ) -> impl Iterator<Item = AnyChange<'a>> {
-    let slots = selection.candidates(batch).unwrap_or_default();
-    slots.filter_map(|slot| {
+    let (run, picked) = selection.candidates(batch).unwrap_or_default();
+    run.chain(picked.iter().copied()).filter_map(|slot| {
         let (revision, key, old, new) = batch.page.edit(slot)?;
         let (old, new) = selection.sides(old, new, |row| row)?;
         Some(AnyChange {

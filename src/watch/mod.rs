@@ -11,6 +11,7 @@ mod baseline;
 mod change;
 mod changes;
 mod delivery;
+mod directory;
 mod event;
 mod hub;
 mod log;

@@ -22,6 +22,7 @@ impl<'a, R: Record> Rows<'a, R> {
             rest: run.is_none().then_some(Rest {
                 contents,
                 candidates: &[],
+                picked: None,
                 commits: contents.window.len(),
             }),
         }
@@ -71,6 +72,8 @@ struct Rest<'a, R: Record> {
     contents: &'a Contents,
     /// Slots of the current commit that a filter has yet to be asked about.
     candidates: &'a [Slot<R>],
+    /// Or the places of those slots on their page, if they do not lie side by side.
+    picked: Option<(&'a [usize], &'a [Slot<R>])>,
     /// How many commits are not yet opened.
     commits: u64,
 }
@@ -81,7 +84,8 @@ impl<'a, R: Record> Rest<'a, R> {
     fn advance(&mut self) -> Option<(Change<'a, R>, &'a [Slot<R>])> {
         let selection = &self.contents.selection;
         loop {
-            let Some(slot) = self.candidates.split_off_first() else {
+            let Some(slot) = (self.candidates.split_off_first()).or_else(|| self.next_picked())
+            else {
                 self.candidates = self.open()?;
                 continue;
             };
@@ -94,6 +98,11 @@ impl<'a, R: Record> Rest<'a, R> {
                 return Some((change, &[]));
             }
         }
+    }
+
+    fn next_picked(&mut self) -> Option<&'a Slot<R>> {
+        let (places, page) = self.picked.as_mut()?;
+        page.get(*places.split_off_first()?)
     }
 
     /// The candidates of the next commit to the table and, with no filter to narrow them, those
@@ -113,7 +122,11 @@ impl<'a, R: Record> Rest<'a, R> {
             })?;
         let later = page.get(batch.slots.start..)?;
         let (candidates, newest) = match selection.filter() {
-            Some(filter) => (page.get(filter.candidates(batch))?, later.first()?),
+            Some(filter) => {
+                let (run, picked) = filter.candidates(batch);
+                self.picked = Some((picked, page));
+                (page.get(run)?, later.first()?)
+            }
             None => {
                 let is_due = |slot: &Slot<R>| slot.get().is_some_and(|(at, _)| *at <= last);
                 let due = match later.last() {

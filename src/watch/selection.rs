@@ -5,10 +5,14 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::directory;
 use super::routes::{Source, Touched};
 use crate::store::{
     Batch, Draft, DynRow, DynRows, Index, Key, Record, Row, Snapshot, StoreError, TableId, View,
 };
+
+/// Slots of a page, as a run or picked one by one. One of the two is empty.
+pub(super) type Candidates<'a> = (Range<usize>, &'a [usize]);
 
 /// The rows that a watcher is shown.
 #[derive(Clone, Default)]
@@ -31,8 +35,8 @@ impl Selection {
     }
 
     /// The slots of a batch that it may show, unless it shows nothing of that table.
-    pub(super) fn candidates(&self, batch: &Batch) -> Option<Range<usize>> {
-        let all = || batch.slots.clone();
+    pub(super) fn candidates<'a>(&self, batch: &'a Batch) -> Option<Candidates<'a>> {
+        let all = || (batch.slots.clone(), &[][..]);
         (self.includes(batch.table, batch.page.is_private())).then(|| {
             self.filter()
                 .map_or_else(all, |filter| filter.candidates(batch))
@@ -75,8 +79,8 @@ pub(super) trait Filter: Send + Sync {
     fn rows<'a>(&self, view: &'a View) -> DynRows<'a>;
 
     /// The slots of a batch that are worth asking about.
-    fn candidates(&self, batch: &Batch) -> Range<usize> {
-        batch.slots.clone()
+    fn candidates<'a>(&self, batch: &'a Batch) -> Candidates<'a> {
+        (batch.slots.clone(), &[])
     }
 
     /// Whether an edit's old row is shown, and whether its new one is.
@@ -197,13 +201,12 @@ impl<R: Record> Filter for OneKey<R> {
         Box::new(entries.map(|(key, row)| (key as _, row as _)))
     }
 
-    fn candidates(&self, batch: &Batch) -> Range<usize> {
+    fn candidates<'a>(&self, batch: &'a Batch) -> Candidates<'a> {
         let page = batch.page.typed::<R>().unwrap_or_default();
         let slots = page.get(batch.slots.clone()).unwrap_or_default();
         let found = slots.binary_search_by_key(&Some(&self.0), |slot| Some(&slot.get()?.1.key));
-        found.map_or(0..0, |at| {
-            batch.slots.start + at..batch.slots.start + at + 1
-        })
+        let slot = found.map(|at| batch.slots.start + at);
+        (slot.map_or(0..0, |slot| slot..slot + 1), &[])
     }
 
     fn shows(&self, _: Option<&dyn DynRow>, _: Option<&dyn DynRow>) -> (bool, bool) {
@@ -221,6 +224,13 @@ impl<R: Record, V: Key> Filter for OneValue<R, V> {
     fn rows<'a>(&self, view: &'a View) -> DynRows<'a> {
         let entries = view.declared_entries(self.0, &(&self.1..=&self.1));
         Box::new(entries.map(|((_, key), row)| (key as _, row as _)))
+    }
+
+    fn candidates<'a>(&self, batch: &'a Batch) -> Candidates<'a> {
+        match directory::slots_under(batch, self.0, &self.1) {
+            Some(picked) => (0..0, picked),
+            None => (batch.slots.clone(), &[]),
+        }
     }
 
     fn shows(&self, old: Option<&dyn DynRow>, new: Option<&dyn DynRow>) -> (bool, bool) {

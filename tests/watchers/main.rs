@@ -9,6 +9,7 @@ mod tables;
 
 mod contract;
 mod events;
+mod large_commits;
 mod positions;
 mod script;
 mod selection;
