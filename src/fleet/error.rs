@@ -357,9 +357,9 @@ fn taken(life: Life) -> &'static str {
 
 fn either(candidates: &[(EndpointId, EndpointId)]) -> String {
     let quoted = |(requirer, provider): &(_, _)| format!("\"{requirer} {provider}\"");
-    candidates
-        .iter()
-        .map(quoted)
-        .collect::<Vec<_>>()
-        .join(" or ")
+    let mut shown: Vec<_> = candidates.iter().take(10).map(quoted).collect();
+    if candidates.len() > shown.len() {
+        shown.push(format!("{} more", candidates.len() - shown.len()));
+    }
+    shown.join(" or ")
 }

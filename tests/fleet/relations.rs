@@ -74,6 +74,22 @@ fn an_ambiguous_relation_lists_its_candidates() {
 }
 
 #[test]
+fn a_very_ambiguous_relation_names_only_its_first_candidates() {
+    let world = World::new();
+    let endpoints = (1..100).map(|n| Endpoint::provider(&format!("e{n}"), "sql"));
+    world.deploy(
+        endpoints.fold(provider("db"), |spec, e| spec.endpoint(e)),
+        0,
+    );
+    world.deploy(requirer("web"), 0);
+    let message = world.refused(|tx| tx.add_relation("db", "web")).to_string();
+    assert!(
+        message.ends_with(r#""web:client db:e9" or 90 more"#),
+        "{message}"
+    );
+}
+
+#[test]
 fn container_scope_needs_a_subordinate_and_inference_knows_it() {
     let world = World::new();
     let socket = Endpoint::provider("socket", "sql").container_scoped();
