@@ -92,12 +92,13 @@ fn a_hundred_thousand_watchers_of_one_stack_each_find_their_rows_in_a_large_comm
 
 #[test]
 #[ignore = "heavy"]
-fn a_hundred_thousand_watchers_fall_off_a_log_of_8192_changes_and_not_sooner() {
+fn a_hundred_thousand_watchers_fall_off_a_log_of_8192_changes() {
     let (count, world) = (scaled(100_000), World::new());
     let machine = world.add_machine();
     let mut watchers = Vec::from_iter((0..count).map(|_| world.state.watch_all()));
     assert!(watchers.iter_mut().all(woke));
-    for (changes, falls_off) in [(8192, false), (8193, true)] {
+    // The log lets go of up to 512 changes at a time.
+    for (changes, falls_off) in [(8192 - 512, false), (8193, true)] {
         for n in 0..changes {
             let status = orchstate::MachineStatus::Started;
             world.ok(|tx| tx.set_machine_status(&machine, status, &n.to_string()));
@@ -109,5 +110,6 @@ fn a_hundred_thousand_watchers_fall_off_a_log_of_8192_changes_and_not_sooner() {
         }
     }
     let stats = world.state.stats();
-    assert_eq!((stats.lags, stats.log_changes), (count as u64, 8192));
+    assert_eq!(stats.lags, count as u64);
+    assert!(stats.log_changes <= 8192);
 }

@@ -250,7 +250,7 @@ fn trouble() -> impl Strategy<Value = Step> {
             Fate::Silent { gives_up: true },
         ])
     };
-    let kind = select(&[Create, Create, Update, Update, Delete, Check]);
+    let kind = select(&[Create, Create, Update, Update, Delete, Delete, Check]);
     prop_oneof![
         2 => fate().prop_map(Step::InstanceFate),
         5 => (kind, fate()).prop_map(|(kind, fate)| Step::ObjectFate(kind, fate)),
@@ -305,12 +305,12 @@ fn stack_request() -> impl Strategy<Value = StackRequest> {
     let timeout = || prop::option::weighted(0.4, 1..40u8);
     let name = select(&["shop", "shop", "blog"]);
     prop_oneof![
-        9 => (name, blueprint(), any::<bool>(), timeout()).prop_map(|(name, blueprint, rollback, timeout)| {
+        12 => (name, blueprint(), any::<bool>(), timeout()).prop_map(|(name, blueprint, rollback, timeout)| {
             StackRequest::Submit { name, blueprint, rollback, timeout }
         }),
         1 => n().prop_map(StackRequest::Cancel),
-        1 => n().prop_map(StackRequest::RollBack),
-        1 => (n(), timeout()).prop_map(|(stack, timeout)| StackRequest::Delete { stack, timeout }),
+        2 => n().prop_map(StackRequest::RollBack),
+        2 => (n(), timeout()).prop_map(|(stack, timeout)| StackRequest::Delete { stack, timeout }),
     ]
 }
 
