@@ -22,7 +22,7 @@ use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestRunner};
 
 use simulation::{History, Tally, history, play};
 
-const CASES: u32 = 80;
+const CASES: u32 = 100;
 
 #[test]
 fn any_history_keeps_the_invariants_settles_and_leaves_nothing_behind() {

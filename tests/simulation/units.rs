@@ -12,6 +12,13 @@ use super::order::Order;
 use super::tally::{Seen, Situation::*};
 use super::{checks, pick};
 
+/// It is for the newest relation of an application that has up to five.
+const ANNOUNCEMENT: Write = Write {
+    relation: 59,
+    as_leader: true,
+    value: "elected",
+};
+
 pub struct Units {
     pub scripts: VecDeque<Script>,
     /// Tells of new units, which need an agent each. With pooled hooks there is none.
@@ -135,6 +142,9 @@ impl Units {
     /// Runs a hook and reports it. It is false if the hook must be reported again.
     fn run(&mut self, host: &mut Host, hook: &Hook) -> bool {
         let (unit, script) = (hook.unit(), self.scripts.pop_front());
+        // A new leader announces itself, which is what puts the gate to work.
+        let is_elected = *hook.kind() == HookKind::LeaderElected && leads(host, &host.view(), unit);
+        let script = script.or(is_elected.then_some(Script::Writes(ANNOUNCEMENT)));
         let fails = matches!(script, Some(Script::Fails));
         let write = match script {
             Some(Script::Writes(write)) => self.target(host, unit, write),
