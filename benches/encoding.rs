@@ -35,6 +35,8 @@ fn history(rows: u64) -> (State, Vec<u8>) {
     )
 }
 
+type Recover = fn(&[u8]) -> State;
+
 fn replay(mut journal: &[u8]) -> State {
     let state = builder().build().unwrap();
     while let Some(changes) = ChangeSet::read_from(&mut journal).unwrap() {
@@ -65,7 +67,7 @@ fn recovery(criterion: &mut Criterion) {
                 snapshot.write_image(&mut image).unwrap();
             });
         });
-        let recoveries: [(_, fn(&[u8]) -> State, _); 2] =
+        let recoveries: [(_, Recover, _); 2] =
             [("restore", restore, &image), ("replay", replay, &journal)];
         for (name, recover, bytes) in recoveries {
             group.bench_function(BenchmarkId::new(name, rows), |bencher| {

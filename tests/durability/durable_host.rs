@@ -18,6 +18,7 @@ use crate::frames;
 
 const DIR: &str = "ORCHSTATE_DURABLE_DIR";
 
+type File<'a> = (&'a str, &'a [u8]);
 type Files = BTreeMap<String, Vec<u8>>;
 
 /// A child holds every open file of its parent until it has started, locks included. So a
@@ -101,7 +102,7 @@ fn files(dir: &Path) -> Files {
     entries.map(read).collect()
 }
 
-fn dir_with(files: &[(&str, &[u8])]) -> TempDir {
+fn dir_with(files: &[File<'_>]) -> TempDir {
     let dir = tempdir().unwrap();
     for (name, bytes) in files {
         fs::write(dir.path().join(name), bytes).unwrap();
@@ -205,7 +206,7 @@ fn a_crash_at_any_step_of_starting_or_taking_an_image_recovers() {
         revision: image,
     } = around_an_image();
     let (empty, journal, new) = (&*before["image"], &*before["journal"], &*after["image"]);
-    let crashes: [(&[(&str, &[u8])], u64); 7] = [
+    let crashes: [(&[File<'_>], u64); 7] = [
         (&[("journal.new", b"")], 0),
         (&[("journal.new", b""), ("image.new", &empty[..9])], 0),
         (&[("journal.new", b""), ("image", empty)], 0),
@@ -239,7 +240,7 @@ fn a_crash_at_any_step_of_starting_or_taking_an_image_recovers() {
 fn any_other_damage_stops_the_host_and_changes_no_file() {
     let (AroundAnImage { before, after, .. }, other) = (around_an_image(), around_an_image());
     let (image, journal) = (&*after["image"], &*after["journal"]);
-    let refused = |left: &[(&str, &[u8])], file: &str, cause: &str| {
+    let refused = |left: &[File<'_>], file: &str, cause: &str| {
         let dir = dir_with(left);
         let untouched = files(dir.path());
         let error = Disk::open(dir.path(), work::builder())
