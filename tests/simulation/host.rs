@@ -98,7 +98,7 @@ impl Host {
                     "readers saw a failed commit"
                 );
                 let next = self.state.begin().map(drop);
-                assert!(matches!(next, Err(Error::Store(StoreError::Halted { .. }))));
+                assert!(matches!(next, Err(Error::Store(StoreError::Halted))));
                 self.crash();
                 let is_stored = tear == Tear::Whole;
                 let after = self.view().revision().get();
