@@ -275,11 +275,18 @@ impl Stacks {
         assert_eq!(listed, view.count::<Resource>());
     }
 
+    /// When each request in progress must end. A rollback's time is of the engine's choosing.
+    pub fn deadlines(&self, view: &View) -> impl Iterator<Item = Timestamp> {
+        (view.stacks())
+            .filter(|row| row.state().is_in_progress())
+            .filter(|row| row.state().operation != Operation::Rollback)
+            .filter_map(|row| self.wishes[row.id()].deadline)
+    }
+
     /// After `expire`, a request has been ended if and only if it was overdue.
     pub fn check_expiry(&self, before: &View, host: &mut Host) {
         let after = host.view();
         for old in before.stacks().filter(|row| row.state().is_in_progress()) {
-            // A rollback has a deadline of the engine's choosing.
             if old.state().operation != Operation::Rollback {
                 let is_overdue = (self.wishes[old.id()].deadline).is_some_and(|t| t <= host.now());
                 let goes_on = (after.stack(old.id())).is_ok_and(|new| new.state() == old.state());

@@ -1,6 +1,6 @@
 //! The worker that calls `expire`. It reads the next deadline only when its watcher says so.
 
-use orchstate::{Lease, Timestamp};
+use orchstate::{Lease, Timestamp, View};
 
 use super::bell::Bell;
 use super::host::Host;
@@ -37,5 +37,17 @@ impl Timer {
             stacks.check_expiry(&before, host);
         }
         Some(())
+    }
+}
+
+/// The next deadline comes no later than any lease's end or any request's timeout.
+pub fn check_deadlines(view: &View, stacks: &Stacks) {
+    let leases = view.rows::<Lease>().map(|lease| lease.expires());
+    for due in leases.chain(stacks.deadlines(view)) {
+        let next = view.next_deadline();
+        assert!(
+            next.is_some_and(|next| next <= due),
+            "{next:?} misses {due}"
+        );
     }
 }

@@ -8,7 +8,7 @@ use super::machines::Machines;
 use super::mirrors::Mirror;
 use super::stacks::Stacks;
 use super::tally::{Seen, Situation::*};
-use super::timer::Timer;
+use super::timer::{Timer, check_deadlines};
 use super::units::Units;
 use super::users;
 
@@ -178,6 +178,7 @@ impl World {
         self.check_units();
         self.check_stacks();
         self.stacks.check_listings(&view);
+        check_deadlines(&view, &self.stacks);
         self.check_mirrors(false);
         let is_held = self.units.is_gate_holding_back(&view);
         (self.host.seen).note_if(is_held, ApplicationSettingsHeldAtTheGate);
