@@ -323,3 +323,14 @@ fn units_that_keep_each_other_busy_do_not_starve_a_later_one() {
     assert_eq!(served, ["zoo/0", "web/0", "zoo/0", "db/0"]);
     assert_eq!(world.ok(|tx| tx.claim_hooks(0)), []);
 }
+
+#[test]
+fn an_error_serves_as_the_reason_for_a_failure() {
+    let world = World::new();
+    world.deploy(provider("db"), 1);
+    let hook = world.claim("db/0", "install");
+    let outcome = HookOutcome::failed(std::io::Error::other("disk full"));
+    world.ok(|tx| tx.report_hook(hook.id(), outcome));
+    let failed = world.view().failed_hook(hook.unit()).unwrap();
+    assert_eq!(failed.failure(), Some("disk full"));
+}

@@ -1,8 +1,8 @@
 //! Machines: ids, provisioning, life, statuses and the provisioner's plan.
 
 use orchstate::{
-    InstanceId, InstanceStatus, Job, Life, MachineId, MachineSpec, MachineStatus, Nonce,
-    ProvisionerPlan,
+    FleetError, InstanceId, InstanceStatus, Job, Life, MachineId, MachineSpec, MachineStatus,
+    Nonce, ProvisionerPlan,
 };
 
 use crate::world::*;
@@ -314,4 +314,20 @@ fn the_instances_of_forced_containers_are_stopped_after_their_parent_is_gone() {
         plan(&world, &[("i-0/lxd/0", "0/lxd/0")]).stop(),
         ["i-0/lxd/0"]
     );
+}
+
+#[test]
+fn injecting_checks_the_base_then_the_instance_then_the_jobs_then_the_parent() {
+    let world = World::new();
+    let parent = world.add_machine();
+    let inject = |base, instance, jobs: &[Job]| {
+        let spec = MachineSpec::new(base).jobs(jobs.iter().copied());
+        let spec = spec.inside(&parent, "lxd");
+        world.refused(|tx| tx.inject_machine(spec, instance, &Nonce::random()))
+    };
+    let empty = |what| FleetError::Empty { what };
+    assert_eq!(inject("", "", &[]), empty("base"));
+    assert_eq!(inject("ubuntu", "", &[]), empty("instance id"));
+    assert_error!(inject("ubuntu", "i", &[]), NoJobs);
+    assert_error!(inject("ubuntu", "i", &[Job::HostUnits]), InjectedContainer);
 }

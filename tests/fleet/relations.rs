@@ -252,3 +252,14 @@ fn a_global_relation_applies_to_every_subordinate_and_makes_none() {
     assert_eq!(joined(&world, "store/0", "0"), ["log/0", "log/1"]);
     assert_eq!(world.view().subordinates(&id("store/0")).count(), 0);
 }
+
+#[test]
+fn a_missing_or_dying_application_is_reported_before_an_unknown_endpoint() {
+    let (world, _) = World::with_web_and_db();
+    let add = |one, other| world.refused(|tx| tx.add_relation(one, other));
+    assert_error!(add("db:typo", "nothing"), NotFound);
+    assert_error!(add("db:typo", "web"), UnknownEndpoint);
+    world.ok(|tx| tx.destroy_application(&id("web")));
+    assert_error!(add("db:typo", "web"), NotAlive);
+    assert_error!(add("db", "web:typo"), NotAlive);
+}

@@ -37,9 +37,9 @@ impl HookOutcome {
     }
 
     /// The hook failed, which blocks its unit. Watchers see the reason.
-    pub fn failed(reason: impl Into<String>) -> Self {
+    pub fn failed(reason: impl fmt::Display) -> Self {
         Self {
-            failure: Some(reason.into().into()),
+            failure: Some(reason.to_string().into()),
             ..Self::succeeded()
         }
     }

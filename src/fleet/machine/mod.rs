@@ -94,7 +94,8 @@ impl Machine {
         self.instance.as_ref()
     }
 
-    /// Whether it was provisioned with this nonce, whatever its life.
+    /// Whether it was provisioned with this nonce, whatever its life. The rows of
+    /// [`watch_all`](crate::State::watch_all) lack the digest, so they match no nonce.
     #[must_use]
     pub fn check_provisioned(&self, nonce: &Nonce) -> bool {
         self.nonce_digest == Some(nonce.digest())

@@ -15,7 +15,7 @@ impl Transaction<'_> {
     /// A [`FleetError`] for an empty base, no job or a repeated one. For a container, also for a
     /// malformed or unsupported type, and a parent that is missing, not Alive or itself 16 deep.
     pub fn add_machine(&mut self, spec: MachineSpec) -> Result<MachineId, Error> {
-        spec.check()?;
+        spec.check(None)?;
         self.atomically(|tx| {
             let id = match &spec.container {
                 Some((parent, kind)) => tx.admit_container(parent, kind)?,
@@ -38,7 +38,9 @@ impl Transaction<'_> {
         })
     }
 
-    /// Adds a machine whose instance already runs, such as the first controller.
+    /// Adds a machine whose instance already runs, such as the first controller. Pass the instance
+    /// to each [plan](crate::View::provisioner_plan) with the id that this returns, or it will
+    /// never be listed for stopping.
     ///
     /// # Errors
     ///
@@ -50,6 +52,7 @@ impl Transaction<'_> {
         instance: impl AsRef<str>,
         nonce: &Nonce,
     ) -> Result<MachineId, Error> {
+        spec.check(Some(instance.as_ref()))?;
         if let Some((parent, _)) = spec.container {
             return Err(FleetError::InjectedContainer { parent }.into());
         }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::MachineId;
+use super::{InstanceId, MachineId};
 use crate::fleet::FleetError;
 
 /// Describes a machine for [`add_machine`](crate::Transaction::add_machine).
@@ -49,10 +49,12 @@ impl MachineSpec {
         self
     }
 
-    pub(super) fn check(&self) -> Result<(), FleetError> {
+    /// Checks it, along with the instance that it is injected with, if any.
+    pub(super) fn check(&self, instance: Option<&str>) -> Result<(), FleetError> {
         if self.base.is_empty() {
             return Err(FleetError::Empty { what: "base" });
         }
+        instance.map(str::parse::<InstanceId>).transpose()?;
         if self.jobs.is_empty() {
             return Err(FleetError::NoJobs);
         }

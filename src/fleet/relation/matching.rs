@@ -28,6 +28,10 @@ impl Transaction<'_> {
     ) -> Result<RelationId, Error> {
         let one = Side::read(self, one.as_ref())?;
         let other = Side::read(self, other.as_ref())?;
+        if let Some(endpoint) = one.unknown_endpoint().or_else(|| other.unknown_endpoint()) {
+            require_alive([&one.application, &other.application])?;
+            return Err(FleetError::UnknownEndpoint { endpoint }.into());
+        }
         let pair = Pair::infer(&one, &other)?;
         pair.check(self)?;
         let (requirer, provider) = pair.ids();
@@ -69,6 +73,10 @@ impl Cascade<'_, '_> {
     }
 }
 
+fn require_alive(applications: [&Application; 2]) -> Result<(), FleetError> {
+    (applications.iter()).try_for_each(|row| row.life.require_alive("relate", row.name()))
+}
+
 /// One side of a relation, as a caller names it.
 struct Side<'a> {
     text: &'a str,
@@ -83,15 +91,16 @@ impl<'a> Side<'a> {
             Some(endpoint) => view.application(endpoint.application())?,
             None => view.application(&text.parse()?)?,
         };
-        let side = Self {
+        Ok(Self {
             text,
             application,
             named,
-        };
-        if let Some(endpoint) = (side.named.clone()).filter(|_| side.ends().next().is_none()) {
-            return Err(FleetError::UnknownEndpoint { endpoint }.into());
-        }
-        Ok(side)
+        })
+    }
+
+    /// The endpoint that the caller names, if the application does not declare it.
+    fn unknown_endpoint(&self) -> Option<EndpointId> {
+        self.named.clone().filter(|_| self.ends().next().is_none())
     }
 
     /// The endpoints that the caller may mean.
@@ -166,9 +175,7 @@ impl<'a> Pair<'a> {
     }
 
     fn check(self, view: &View) -> Result<(), FleetError> {
-        for End { application, .. } in self.ends() {
-            (application.life).require_alive("relate", application.name())?;
-        }
+        require_alive(self.ends().map(|end| end.application))?;
         let (requirer, provider) = self.ids();
         let ends = Ends::Pair { requirer, provider };
         if let Some(existing) = view.lookup(Relation::BY_ENDS, &ends).next() {
