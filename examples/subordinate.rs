@@ -23,15 +23,15 @@ fn main() -> Result<(), Error> {
 
     // The first pair settles, and vhost's leader writes the application's settings.
     add_unit(&state, &apache, "i-first")?;
-    settle(&state, relation)?;
+    settle(&state, &relation)?;
     let leader = "vhost/0".parse()?;
     state.transact(|tx| tx.claim_leadership(&leader, Duration::from_secs(3600)))?;
-    settle(&state, relation)?;
+    settle(&state, &relation)?;
 
     // A second principal finds those settings waiting. Its own subordinate gets a turn only when
     // nobody else has anything to do.
     add_unit(&state, &apache, "i-second")?;
-    settle(&state, relation)
+    settle(&state, &relation)
 }
 
 fn add_unit(state: &State, application: &ApplicationName, instance: &str) -> Result<(), Error> {
@@ -44,7 +44,7 @@ fn add_unit(state: &State, application: &ApplicationName, instance: &str) -> Res
 }
 
 /// Runs hooks until none is due, always for apache before vhost.
-fn settle(state: &State, relation: RelationId) -> Result<(), Error> {
+fn settle(state: &State, relation: &RelationId) -> Result<(), Error> {
     let first_due = || state.snapshot().units_with_hook_due().min().cloned();
     while let Some(unit) = first_due() {
         run_hook(state, &unit, relation)?;
@@ -53,7 +53,7 @@ fn settle(state: &State, relation: RelationId) -> Result<(), Error> {
 }
 
 /// One turn of a unit's agent: claim a hook, run it outside any transaction, and report.
-fn run_hook(state: &State, unit: &UnitId, relation: RelationId) -> Result<(), Error> {
+fn run_hook(state: &State, unit: &UnitId, relation: &RelationId) -> Result<(), Error> {
     let Some(hook) = state.transact(|tx| tx.claim_hook(unit))? else {
         return Ok(());
     };

@@ -67,7 +67,7 @@ fn perform(action: &Action) -> Outcome {
 fn run_hook(hook: &Hook) -> HookOutcome {
     match hook.kind() {
         HookKind::Created { relation, .. } => {
-            HookOutcome::succeeded().unit_settings(*relation, [("name", hook.unit().to_string())])
+            HookOutcome::succeeded().unit_settings(relation, [("name", hook.unit().to_string())])
         }
         _ => HookOutcome::succeeded(),
     }

@@ -75,9 +75,9 @@ impl From<&UnitId> for Entity {
     }
 }
 
-impl From<RelationId> for Entity {
-    fn from(id: RelationId) -> Self {
-        Self::Relation(id)
+impl From<&RelationId> for Entity {
+    fn from(id: &RelationId) -> Self {
+        Self::Relation(*id)
     }
 }
 

@@ -106,7 +106,7 @@ fn on_applications(tx: &mut Transaction<'_>, name: &str, rng: &mut Rng) -> Optio
     let application = pick(rng, tx.applications().map(|app| app.name().clone()));
     let unit = pick(rng, tx.units().map(|unit| unit.id().clone()));
     let leader = (application.as_ref()).and_then(|name| Some(tx.lease(name)?.holder().clone()));
-    let relation = pick(rng, tx.relations().map(|relation| relation.id()));
+    let relation = pick(rng, tx.relations().map(|relation| *relation.id()));
     let settings = [("key", pick(rng, ["", "a", "b"])?)];
     match name {
         "add_application" => said(tx.add_application(pick(rng, applications())?)),
@@ -124,13 +124,13 @@ fn on_applications(tx: &mut Transaction<'_>, name: &str, rng: &mut Rng) -> Optio
         "set_application_status" => {
             said(tx.set_application_status(&leader?, WorkloadStatus::Blocked, "no licence"))
         }
-        "set_unit_settings" => said(tx.set_unit_settings(&unit?, relation?, settings)),
+        "set_unit_settings" => said(tx.set_unit_settings(&unit?, &relation?, settings)),
         "set_application_settings" => {
-            said(tx.set_application_settings(&leader?, relation?, settings))
+            said(tx.set_application_settings(&leader?, &relation?, settings))
         }
         "destroy_unit" => said(tx.destroy_unit(&unit?)),
         "force_unit" => said(tx.force_unit(&unit?)),
-        "destroy_relation" => said(tx.destroy_relation(relation?)),
+        "destroy_relation" => said(tx.destroy_relation(&relation?)),
         "destroy_application" => said(tx.destroy_application(&application?)),
         "force_application" => said(tx.force_application(&application?)),
         _ => None,

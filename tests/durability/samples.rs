@@ -59,8 +59,8 @@ fn populate_fleet(state: &State) -> Result<(), Error> {
     let [leader, dying, _] = &units;
     state.transact(|tx| {
         tx.claim_leadership(leader, Duration::from_secs(30))?;
-        tx.set_unit_settings(leader, sql, [("port", "5432")])?;
-        tx.set_application_settings(leader, sql, [("user", "shop")])?;
+        tx.set_unit_settings(leader, &sql, [("port", "5432")])?;
+        tx.set_application_settings(leader, &sql, [("user", "shop")])?;
         tx.set_application_status(leader, WorkloadStatus::Active, "serving")?;
         tx.destroy_unit(dying)
     })?;

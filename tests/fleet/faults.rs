@@ -146,13 +146,13 @@ fn a_relation_to_another_principal_does_not_keep_a_subordinate_alive() {
     let mut ran = world.settle();
     assert_eq!(world.units(), ["db/0", "log/0", "log/1", "web/0"]);
 
-    world.ok(|tx| tx.destroy_relation(with_web));
+    world.ok(|tx| tx.destroy_relation(&with_web));
     ran.extend(world.settle());
     assert_eq!(world.units(), ["db/0", "log/0", "web/0"]);
     let view = world.view();
-    assert!(view.relation(with_web).is_err());
+    assert!(view.relation(&with_web).is_err());
     assert_eq!(view.unit(&id("log/0")).unwrap().life(), Life::Alive);
-    assert!(view.entered_relations(&id("log/0")).eq([with_db]));
+    assert!(view.entered_relations(&id("log/0")).eq([&with_db]));
     assert!(!ran.iter().any(|hook| hook.starts_with("log/0")), "{ran:?}");
 }
 
@@ -163,7 +163,7 @@ fn adding_a_relation_again_says_that_the_old_one_is_still_dying() {
     world.lead("db/0");
     world.publish("db/0", old, "stale");
     world.announce("db/0", old, "stale");
-    world.ok(|tx| tx.destroy_relation(old));
+    world.ok(|tx| tx.destroy_relation(&old));
     let failed = world.fail("web/0", "departed db/0");
     world.settle();
     assert_error!(
@@ -179,12 +179,12 @@ fn adding_a_relation_again_says_that_the_old_one_is_still_dying() {
     assert_ne!(new, old);
     let (view, web) = (world.view(), id("web/0"));
     assert!(
-        view.unit_settings(&web, new, &id("db/0"))
+        view.unit_settings(&web, &new, &id("db/0"))
             .unwrap()
             .is_empty()
     );
     assert!(
-        view.application_settings(&web, new, &id("db"))
+        view.application_settings(&web, &new, &id("db"))
             .unwrap()
             .is_empty()
     );
@@ -205,7 +205,7 @@ fn a_dying_unit_leaves_its_peers_last() {
     let teardown = |peer| ["departed app/0", "broken app", peer, "stop", "remove"];
     assert_eq!(world.run("db/0"), teardown("departed db/1"));
     for hook in teardown("departed db/0") {
-        let settings = world.view().unit_settings(&id("db/1"), ring, &id("db/0"));
+        let settings = world.view().unit_settings(&id("db/1"), &ring, &id("db/0"));
         assert_eq!(settings.unwrap().get("key"), Some("address"));
         world.step("db/1", hook);
     }
@@ -240,7 +240,7 @@ fn a_unit_that_lost_its_lease_is_not_told_that_it_leads() {
     assert_eq!(world.settle(), ["db/1 leader-elected"]);
     world.publish("web/0", relation, "hello");
     let hook = world.claim("db/0", "changed web/0");
-    let outcome = HookOutcome::succeeded().application_settings(relation, [("key", "late")]);
+    let outcome = HookOutcome::succeeded().application_settings(&relation, [("key", "late")]);
     assert_error!(
         world.refused(|tx| tx.report_hook(hook.id(), outcome)),
         NotLeader,

@@ -102,7 +102,7 @@ fn a_global_gate_opens_with_a_counterpart_or_with_no_alive_remote_unit() {
     }
     let settings = world
         .view()
-        .application_settings(&id("web/0"), relation, &id("db"));
+        .application_settings(&id("web/0"), &relation, &id("db"));
     assert_eq!(settings.unwrap().get("key"), Some("early"));
 
     world.ok(|tx| tx.destroy_unit(&id("db/0")));
@@ -146,13 +146,13 @@ fn every_relation_hook_names_its_relation_and_remote_application() {
     let mut named = Vec::new();
     for _ in 0..8 {
         if world.view().next_hook(&web).unwrap().is_none() {
-            world.ok(|tx| tx.destroy_relation(relation));
+            world.ok(|tx| tx.destroy_relation(&relation));
         }
         let hook = world.ok(|tx| tx.claim_hook(&web)).unwrap();
         if let Some(remote) = hook.kind().remote_application() {
             assert_eq!(
                 (hook.kind().relation(), remote.as_str()),
-                (Some(relation), "db")
+                (Some(&relation), "db")
             );
             named.push(hook.kind().name());
         }
@@ -173,7 +173,7 @@ fn departed_says_which_unit_is_going() {
         other => panic!("{other:?}"),
     };
     let (world, relation) = World::with_web_and_db();
-    world.ok(|tx| tx.destroy_relation(relation));
+    world.ok(|tx| tx.destroy_relation(&relation));
     assert_eq!(
         ["db/0", "web/0"].map(|unit| departing(&world, unit)),
         ["web/0", "db/0"]
@@ -261,10 +261,10 @@ fn broken_runs_exactly_when_created_was_claimed() {
     world.settle();
     let relation = world.relate("db", "web");
     let failed = world.fail("db/0", "created web");
-    world.ok(|tx| tx.destroy_relation(relation));
+    world.ok(|tx| tx.destroy_relation(&relation));
     world.ok(|tx| tx.retry_hook(failed.id()));
     assert_eq!(world.settle(), ["db/0 created web", "db/0 broken web"]);
-    assert!(world.view().relation(relation).is_err());
+    assert!(world.view().relation(&relation).is_err());
 }
 
 #[test]
@@ -272,14 +272,15 @@ fn a_hooks_writes_commit_with_its_report_or_not_at_all() {
     let (world, relation) = World::with_web_and_db();
     let read = || {
         let (view, web) = (world.view(), id("web/0"));
-        let unit = view.unit_settings(&web, relation, &id("db/0")).unwrap();
+        let unit = view.unit_settings(&web, &relation, &id("db/0")).unwrap();
         let application = view
-            .application_settings(&web, relation, &id("db"))
+            .application_settings(&web, &relation, &id("db"))
             .unwrap();
         (unit.version(), application.version())
     };
     let writing = |outcome: HookOutcome| {
-        (outcome.unit_settings(relation, [("a", "1")])).application_settings(relation, [("b", "2")])
+        (outcome.unit_settings(&relation, [("a", "1")]))
+            .application_settings(&relation, [("b", "2")])
     };
     world.lead("db/0");
     let hook = world.claim("db/0", "leader-elected");
@@ -289,7 +290,7 @@ fn a_hooks_writes_commit_with_its_report_or_not_at_all() {
 
     let hook = world.claim("db/0", "leader-elected");
     let good = writing(HookOutcome::succeeded());
-    let stray = good.clone().unit_settings(id("9"), [("c", "3")]);
+    let stray = good.clone().unit_settings(&id("9"), [("c", "3")]);
     assert_error!(
         world.refused(|tx| tx.report_hook(hook.id(), stray)),
         NotFound
@@ -315,7 +316,7 @@ fn units_that_keep_each_other_busy_do_not_starve_a_later_one() {
         let hook = world.ok(|tx| tx.claim_hooks(1)).remove(0);
         let mut outcome = HookOutcome::succeeded();
         if hook.kind().relation().is_some() {
-            outcome = outcome.unit_settings(relation, [("round", round.to_string())]);
+            outcome = outcome.unit_settings(&relation, [("round", round.to_string())]);
         }
         world.ok(|tx| tx.report_hook(hook.id(), outcome));
         served.push(hook.unit().to_string());

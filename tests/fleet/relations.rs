@@ -5,13 +5,13 @@ use orchstate::{ApplicationSpec, Endpoint, Life, Scope};
 use crate::world::*;
 
 fn joined(world: &World, unit: &str, relation: &str) -> Vec<String> {
-    texts(world.view().joined_units(&id(unit), id(relation)))
+    texts(world.view().joined_units(&id(unit), &id(relation)))
 }
 
 #[test]
 fn a_relation_is_the_same_whichever_way_it_is_named() {
     let (world, relation) = World::with_web_and_db();
-    let row = world.view().relation(relation).unwrap();
+    let row = world.view().relation(&relation).unwrap();
     assert_eq!(texts(row.endpoints()), ["web:client", "db:server"]);
     assert_eq!((row.interface(), row.scope()), ("sql", Scope::Global));
     assert_eq!(row.endpoint_of(&id("db")).unwrap().name(), "server");
@@ -101,14 +101,14 @@ fn container_scope_needs_a_subordinate_and_inference_knows_it() {
     );
     let relation = world.relate("db", "web");
     assert_eq!(
-        world.view().relation(relation).unwrap().to_string(),
+        world.view().relation(&relation).unwrap().to_string(),
         "web:client db:server"
     );
 
     world.deploy(requirer("agent").subordinate(), 0);
     let relation = world.relate("db:socket", "agent");
     assert_eq!(
-        world.view().relation(relation).unwrap().scope(),
+        world.view().relation(&relation).unwrap().scope(),
         Scope::Container
     );
 }
@@ -124,7 +124,7 @@ fn a_limit_counts_dying_relations() {
     let first = world.relate("db", "a");
     world.relate("db", "b");
     world.settle();
-    world.ok(|tx| tx.destroy_relation(first));
+    world.ok(|tx| tx.destroy_relation(&first));
     assert_error!(
         world.refused(|tx| tx.add_relation("db", "c")),
         EndpointFull,
@@ -155,7 +155,7 @@ fn peers_see_each_other_and_their_relation_cannot_be_destroyed() {
     );
     assert_eq!(joined(&world, "db/1", "0"), ["db/0", "db/2"]);
     assert_error!(
-        world.refused(|tx| tx.destroy_relation(id("0"))),
+        world.refused(|tx| tx.destroy_relation(&id("0"))),
         PeerRelation
     );
 }
@@ -198,10 +198,10 @@ fn two_relations_share_one_subordinate_which_lives_while_either_does() {
     let first = world.relate("db:server", "log");
     world.settle();
     let second = world.relate("db:admin", "log");
-    world.ok(|tx| tx.destroy_relation(first));
+    world.ok(|tx| tx.destroy_relation(&first));
     world.settle();
     assert_eq!(world.units(), ["db/0", "log/0"]);
-    world.ok(|tx| tx.destroy_relation(second));
+    world.ok(|tx| tx.destroy_relation(&second));
     world.settle();
     assert_eq!(world.units(), ["db/0"]);
 }
@@ -209,7 +209,7 @@ fn two_relations_share_one_subordinate_which_lives_while_either_does() {
 #[test]
 fn a_principal_waits_for_its_dying_subordinate_and_then_gets_a_new_one() {
     let (world, old) = World::with_logged_db(1);
-    world.ok(|tx| tx.destroy_relation(old));
+    world.ok(|tx| tx.destroy_relation(&old));
     world.run("db/0");
     world.step("log/0", "departed db/0");
     world.step("log/0", "broken db");
@@ -231,7 +231,7 @@ fn subordinates_meet_in_their_container_and_do_not_keep_each_other_alive() {
     world.settle();
     assert_eq!(joined(&world, "log/1", "2"), ["audit/1"]);
 
-    world.ok(|tx| tx.destroy_relation(with_log));
+    world.ok(|tx| tx.destroy_relation(&with_log));
     assert_eq!(world.view().unit(&id("log/1")).unwrap().life(), Life::Dying);
     world.settle();
     assert_eq!(world.units(), ["audit/0", "audit/1", "db/0", "db/1"]);

@@ -8,15 +8,15 @@ use crate::world::*;
 fn writes_merge_and_only_real_changes_count() {
     let (world, relation) = World::with_web_and_db();
     let (db, web) = (id("db/0"), id("web/0"));
-    let read = || world.view().unit_settings(&web, relation, &db).unwrap();
+    let read = || world.view().unit_settings(&web, &relation, &db).unwrap();
     assert_eq!((read().version(), read().is_empty()), (0, true));
 
-    world.ok(|tx| tx.set_unit_settings(&db, relation, [("a", "1"), ("b", "2")]));
-    world.ok(|tx| tx.set_unit_settings(&db, relation, [("a", ""), ("c", "3")]));
-    world.no_op(|tx| tx.set_unit_settings(&db, relation, [("a", ""), ("b", "x"), ("b", "2")]));
+    world.ok(|tx| tx.set_unit_settings(&db, &relation, [("a", "1"), ("b", "2")]));
+    world.ok(|tx| tx.set_unit_settings(&db, &relation, [("a", ""), ("c", "3")]));
+    world.no_op(|tx| tx.set_unit_settings(&db, &relation, [("a", ""), ("b", "x"), ("b", "2")]));
     assert_eq!(read().iter().collect::<Vec<_>>(), [("b", "2"), ("c", "3")]);
     assert_eq!(read().version(), 2);
-    let unnamed = world.refused(|tx| tx.set_unit_settings(&db, relation, [("d", "4"), ("", "5")]));
+    let unnamed = world.refused(|tx| tx.set_unit_settings(&db, &relation, [("d", "4"), ("", "5")]));
     assert_error!(unnamed, Empty, "cannot use an empty settings key");
 }
 
@@ -24,7 +24,7 @@ fn writes_merge_and_only_real_changes_count() {
 fn a_unit_writes_from_its_claim_of_created_to_its_report_of_broken() {
     let (world, relation) = World::with_web_and_db();
     let unit = world.add_unit("db");
-    let refused = || world.refused(|tx| tx.set_unit_settings(&unit, relation, [("key", "no")]));
+    let refused = || world.refused(|tx| tx.set_unit_settings(&unit, &relation, [("key", "no")]));
     world.step("db/1", "install");
     assert_error!(
         refused(),
@@ -37,12 +37,12 @@ fn a_unit_writes_from_its_claim_of_created_to_its_report_of_broken() {
     world.ok(|tx| tx.destroy_unit(&unit));
     world.succeed(&created);
     let broken = world.claim("db/1", "broken web");
-    let farewell = HookOutcome::succeeded().unit_settings(relation, [("key", "goodbye")]);
+    let farewell = HookOutcome::succeeded().unit_settings(&relation, [("key", "goodbye")]);
     world.ok(|tx| tx.report_hook(broken.id(), farewell));
     assert_error!(refused(), NotInScope);
 
     assert_eq!(world.run("db/1"), ["remove"]);
-    let left = world.view().unit_settings(&id("web/0"), relation, &unit);
+    let left = world.view().unit_settings(&id("web/0"), &relation, &unit);
     assert_eq!(left.unwrap().get("key"), Some("goodbye"));
 }
 
@@ -52,7 +52,7 @@ fn any_unit_of_the_scope_reads_a_units_settings_entered_or_not() {
     world.publish("db/0", relation, "address");
     world.deploy(requirer("stranger"), 1);
     let newcomers = [world.add_unit("web"), world.add_unit("db")];
-    let read = |reader, owner| world.view().unit_settings(reader, relation, &id(owner));
+    let read = |reader, owner| world.view().unit_settings(reader, &relation, &id(owner));
     for reader in &newcomers {
         assert_eq!(read(reader, "db/0").unwrap().get("key"), Some("address"));
     }
@@ -69,7 +69,7 @@ fn another_containers_settings_are_not_found() {
     let read = |reader, owner| {
         world
             .view()
-            .unit_settings(&id(reader), relation, &id(owner))
+            .unit_settings(&id(reader), &relation, &id(owner))
     };
     assert!(read("db/0", "log/0").is_ok() && read("log/0", "db/0").is_ok());
     assert_error!(
@@ -97,7 +97,7 @@ fn only_the_leader_writes_application_settings_or_reads_its_own_sides() {
     world.announce("db/0", ring, "for peers");
 
     let write =
-        |unit| world.refused(|tx| tx.set_application_settings(&id(unit), relation, [("k", "v")]));
+        |unit| world.refused(|tx| tx.set_application_settings(&id(unit), &relation, [("k", "v")]));
     assert_error!(write("db/1"), NotLeader);
     assert_error!(write("stranger/0"), NotRelated);
 
@@ -106,12 +106,15 @@ fn only_the_leader_writes_application_settings_or_reads_its_own_sides() {
             .view()
             .application_settings(&id(reader), relation, &id("db"))
     };
-    assert_eq!(read("web/0", relation).unwrap().get("key"), Some("for web"));
-    assert_eq!(read("db/0", relation).unwrap().get("key"), Some("for web"));
-    assert_eq!(read("db/1", ring).unwrap().get("key"), Some("for peers"));
-    assert_error!(refusal(read("db/1", relation)), NotLeader);
-    assert_error!(refusal(read("web/0", ring)), NotRelated);
-    assert_error!(refusal(read("stranger/0", relation)), NotRelated);
+    assert_eq!(
+        read("web/0", &relation).unwrap().get("key"),
+        Some("for web")
+    );
+    assert_eq!(read("db/0", &relation).unwrap().get("key"), Some("for web"));
+    assert_eq!(read("db/1", &ring).unwrap().get("key"), Some("for peers"));
+    assert_error!(refusal(read("db/1", &relation)), NotLeader);
+    assert_error!(refusal(read("web/0", &ring)), NotRelated);
+    assert_error!(refusal(read("stranger/0", &relation)), NotRelated);
 }
 
 #[test]
@@ -133,20 +136,20 @@ fn no_event_error_or_debug_output_shows_settings_or_a_nonce() {
     world.ok(|tx| tx.set_provisioned(&machine, "i", &nonce));
     world.lead("db/0");
     let hook = world.claim("db/0", "leader-elected");
-    let outcome = (HookOutcome::succeeded().unit_settings(relation, SECRET))
-        .application_settings(relation, SECRET);
+    let outcome = (HookOutcome::succeeded().unit_settings(&relation, SECRET))
+        .application_settings(&relation, SECRET);
     let (_, change_set) = state
         .prepare(|tx| tx.report_hook(hook.id(), outcome.clone()))
         .unwrap();
     world.ok(|tx| tx.report_hook(hook.id(), outcome.clone()));
     let errors = [
         world.refused(|tx| tx.report_hook(hook.id(), outcome.clone())),
-        world.refused(|tx| tx.set_application_settings(&web, relation, SECRET)),
-        world.refused(|tx| tx.set_unit_settings(&web, relation, [SECRET[0], ("", "hush")])),
+        world.refused(|tx| tx.set_application_settings(&web, &relation, SECRET)),
+        world.refused(|tx| tx.set_unit_settings(&web, &relation, [SECRET[0], ("", "hush")])),
         world.refused(|tx| tx.authenticate_machine(&id("0"), &nonce)),
     ];
     let view = world.view();
-    let settings = view.unit_settings(&web, relation, &db).unwrap();
+    let settings = view.unit_settings(&web, &relation, &db).unwrap();
     assert_eq!(settings.get("hush-key"), Some("hush-value"));
 
     let mut shown = format!("{outcome:?} {settings:?} {nonce:?} {view:?} {change_set:?}");

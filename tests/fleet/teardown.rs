@@ -74,7 +74,7 @@ fn a_subordinate_is_never_destroyed_directly_and_forced_only_while_dying() {
     let log = id("log/0");
     assert_error!(world.refused(|tx| tx.destroy_unit(&log)), Subordinate);
     assert_error!(world.refused(|tx| tx.force_unit(&log)), Subordinate);
-    world.ok(|tx| tx.destroy_relation(relation));
+    world.ok(|tx| tx.destroy_relation(&relation));
     world.ok(|tx| tx.force_unit(&log));
     assert_eq!(world.settle(), ["db/0 departed log/0", "db/0 broken log"]);
 }
@@ -102,8 +102,8 @@ fn what_nobody_has_entered_goes_at_once() {
     world.deploy(with_peers(provider("db")), 2);
     world.deploy(requirer("web"), 1);
     let relation = world.relate("db", "web");
-    world.ok(|tx| tx.destroy_relation(relation));
-    assert!(world.view().relation(relation).is_err());
+    world.ok(|tx| tx.destroy_relation(&relation));
+    assert!(world.view().relation(&relation).is_err());
 
     world.relate("db", "web");
     world.ok(|tx| tx.destroy_application(&id("db")));
@@ -125,7 +125,10 @@ fn a_remote_unit_in_scope_holds_even_a_forced_application() {
 
     world.ok(|tx| tx.force_application(&db));
     assert_eq!(blockers(&world, &db), waiting[1..]);
-    assert_eq!(blockers(&world, relation), ["unit web/0 is still in scope"]);
+    assert_eq!(
+        blockers(&world, &relation),
+        ["unit web/0 is still in scope"]
+    );
     assert_eq!(world.settle(), ["web/0 departed db/0", "web/0 broken db"]);
     assert!(world.view().application(&db).is_err());
 }
@@ -185,7 +188,7 @@ fn repeating_changes_nothing_but_what_never_existed_is_not_found() {
         world.no_op(|tx| {
             tx.destroy_application(&db)?;
             tx.destroy_unit(&unit)?;
-            tx.destroy_relation(relation)
+            tx.destroy_relation(&relation)
         });
         world.settle();
     }
@@ -200,7 +203,7 @@ fn repeating_changes_nothing_but_what_never_existed_is_not_found() {
     );
     assert_error!(world.refused(|tx| tx.destroy_unit(&id("db/1"))), NotFound);
     assert_error!(
-        world.refused(|tx| tx.destroy_relation(id::<RelationId>("1"))),
+        world.refused(|tx| tx.destroy_relation(&id::<RelationId>("1"))),
         NotFound
     );
 }

@@ -125,12 +125,12 @@ impl World {
 
     #[track_caller]
     pub fn publish(&self, unit: &str, relation: RelationId, value: &str) {
-        self.ok(|tx| tx.set_unit_settings(&id(unit), relation, [("key", value)]));
+        self.ok(|tx| tx.set_unit_settings(&id(unit), &relation, [("key", value)]));
     }
 
     #[track_caller]
     pub fn announce(&self, leader: &str, relation: RelationId, value: &str) {
-        self.ok(|tx| tx.set_application_settings(&id(leader), relation, [("key", value)]));
+        self.ok(|tx| tx.set_application_settings(&id(leader), &relation, [("key", value)]));
     }
 
     /// Claims a unit's next hook, which must be `expected`.

@@ -153,8 +153,8 @@ impl Units {
         let mut outcome = HookOutcome::succeeded();
         if let Some((relation, write, _)) = write {
             outcome = match write.as_leader {
-                true => outcome.application_settings(relation, [("key", write.value)]),
-                false => outcome.unit_settings(relation, [("key", write.value)]),
+                true => outcome.application_settings(&relation, [("key", write.value)]),
+                false => outcome.unit_settings(&relation, [("key", write.value)]),
             };
         } else if fails {
             outcome = HookOutcome::failed("exit status 1");
@@ -191,8 +191,8 @@ impl Units {
         let (relation, _, is_allowed) = self.target(host, unit, write)?;
         let values = [("key", write.value)];
         let result = host.commit(|tx| match write.as_leader {
-            true => tx.set_application_settings(unit, relation, values),
-            false => tx.set_unit_settings(unit, relation, values),
+            true => tx.set_application_settings(unit, &relation, values),
+            false => tx.set_unit_settings(unit, &relation, values),
         });
         assert_eq!(matches!(result, Err(Failure::Refused(_))), !is_allowed);
         result.ok().map(|()| self.note_write(unit, relation, write))
@@ -203,8 +203,8 @@ impl Units {
         let (view, record) = (host.view(), self.model.units.get(unit)?);
         let relation = pick(view.relations_of(unit.application()), w.relation)?.id();
         match w.as_leader {
-            true => Some((relation, w, leads(host, &view, unit))),
-            false => Some((relation, w, record.scopes.contains_key(&relation))),
+            true => Some((*relation, w, leads(host, &view, unit))),
+            false => Some((*relation, w, record.scopes.contains_key(relation))),
         }
     }
 
@@ -228,7 +228,7 @@ impl Units {
     }
 
     fn note_finished(&mut self, hook: &Hook, seen: &mut Seen) {
-        let is_peer = |relation| self.before.relation(relation).unwrap().is_peer();
+        let is_peer = |relation| self.before.relation(&relation).unwrap().is_peer();
         (self.orders.get_mut(hook.unit()).unwrap()).observe(hook.kind(), is_peer);
         self.model.finish(hook.unit());
         match hook.kind() {
@@ -265,7 +265,7 @@ impl Units {
     pub fn is_gate_holding_back(&self, view: &View) -> bool {
         view.units().any(|unit| {
             (self.model.units[unit.id()].scopes.iter()).any(|(id, scope)| {
-                let relation = view.relation(*id).unwrap();
+                let relation = view.relation(id).unwrap();
                 !gate_is_open(view, unit, &relation, scope)
                     && self.model.version(*id, remote(unit, &relation)) > scope.application_version
             })

@@ -88,14 +88,14 @@ impl HookKind {
 
     /// The relation, for a relation hook.
     #[must_use]
-    pub fn relation(&self) -> Option<RelationId> {
+    pub fn relation(&self) -> Option<&RelationId> {
         match self {
             Self::Created { relation, .. }
             | Self::Joined { relation, .. }
             | Self::Changed { relation, .. }
             | Self::ApplicationChanged { relation, .. }
             | Self::Departed { relation, .. }
-            | Self::Broken { relation, .. } => Some(*relation),
+            | Self::Broken { relation, .. } => Some(relation),
             Self::Install | Self::LeaderElected | Self::Start | Self::Stop | Self::Remove => None,
         }
     }

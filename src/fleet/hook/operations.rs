@@ -159,7 +159,7 @@ impl Cascade<'_, '_> {
             _ => agent.owed_change = None,
         })?;
         match hook.kind.relation() {
-            Some(relation) => self.finish_relation_hook(hook, &*self.member(unit, relation)?),
+            Some(relation) => self.finish_relation_hook(hook, &*self.member(unit, *relation)?),
             None if hook.kind == HookKind::Start => {
                 let waiting = Member::of_unit(self, unit).filter(|m| m.phase == Phase::Created);
                 (held(waiting).iter()).try_for_each(|member| self.reveal(member))
@@ -184,7 +184,7 @@ impl Cascade<'_, '_> {
 
     fn finish_created(&mut self, member: &Member) -> Result<(), Error> {
         let is_ending = !self.unit(&member.unit)?.life.is_alive()
-            || !self.relation(member.relation)?.life.is_alive();
+            || !self.relation(&member.relation)?.life.is_alive();
         let progress = self.peek::<Agent>(&member.unit).map(|agent| agent.progress);
         match progress {
             _ if is_ending => self.set_phase(member, Phase::Ending),

@@ -14,7 +14,8 @@ use crate::fleet::relation::Writes;
 /// ```
 /// use orchstate::HookOutcome;
 ///
-/// let outcome = HookOutcome::succeeded().unit_settings("0".parse()?, [("password", "swordfish")]);
+/// let relation = "0".parse()?;
+/// let outcome = HookOutcome::succeeded().unit_settings(&relation, [("password", "swordfish")]);
 /// assert!(!format!("{outcome:?}").contains("swordfish"));
 /// # Ok::<(), orchstate::FleetError>(())
 /// ```
@@ -48,20 +49,20 @@ impl HookOutcome {
     /// empty value deletes its key.
     pub fn unit_settings(
         mut self,
-        relation: RelationId,
+        relation: &RelationId,
         values: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) -> Self {
-        self.unit_writes.entry(relation).or_default().add(values);
+        self.unit_writes.entry(*relation).or_default().add(values);
         self
     }
 
     /// Also merges values into its application's settings, which only the leader may do.
     pub fn application_settings(
         mut self,
-        relation: RelationId,
+        relation: &RelationId,
         values: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) -> Self {
-        (self.application_writes.entry(relation).or_default()).add(values);
+        (self.application_writes.entry(*relation).or_default()).add(values);
         self
     }
 }

@@ -188,9 +188,9 @@ impl View {
     pub fn joined_units<'a>(
         &'a self,
         unit: &UnitId,
-        relation: RelationId,
+        relation: &RelationId,
     ) -> impl Iterator<Item = &'a UnitId> + use<'a> {
-        Counterpart::seen_by(self, &(unit.clone(), relation))
+        Counterpart::seen_by(self, &(unit.clone(), *relation))
             .filter(|counterpart| counterpart.standing != Standing::New)
             .map(|counterpart| &counterpart.remote)
     }

@@ -252,7 +252,7 @@ impl Cascade<'_, '_> {
     pub(in crate::fleet) fn leave(&mut self, member: &Member) -> Result<(), Error> {
         self.forget_counterparts(member)?;
         self.touch(&member.unit);
-        self.touch(member.relation);
+        self.touch(&member.relation);
         self.erase::<Member>(&member.key()).map(drop)
     }
 
@@ -319,8 +319,8 @@ impl View {
     pub fn entered_relations<'a>(
         &'a self,
         unit: &UnitId,
-    ) -> impl Iterator<Item = RelationId> + use<'a> {
+    ) -> impl Iterator<Item = &'a RelationId> + use<'a> {
         let entered = Member::of_unit(self, unit).filter(|member| member.phase != Phase::Invited);
-        entered.map(|member| member.relation)
+        entered.map(|member| &member.relation)
     }
 }

@@ -64,7 +64,7 @@ impl fmt::Display for RelationId {
 ///     tx.add_application(ApplicationSpec::new("wiki").endpoint(Endpoint::requirer("data", "sql")))?;
 ///     tx.add_relation("db", "wiki")
 /// })?;
-/// assert_eq!(state.snapshot().relation(id)?.to_string(), "wiki:data db:server");
+/// assert_eq!(state.snapshot().relation(&id)?.to_string(), "wiki:data db:server");
 /// # Ok::<(), orchstate::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,8 +110,8 @@ impl Relation {
 
     /// The relation's id.
     #[must_use]
-    pub fn id(&self) -> RelationId {
-        self.id
+    pub fn id(&self) -> &RelationId {
+        &self.id
     }
 
     /// Whether it is Alive or Dying.
@@ -214,8 +214,8 @@ impl View {
     /// # Errors
     ///
     /// [`FleetError::NotFound`] if there is none.
-    pub fn relation(&self, id: RelationId) -> Result<Row<Relation>, Error> {
-        Ok(self.get(&id).ok_or_else(|| FleetError::not_found(id))?)
+    pub fn relation(&self, id: &RelationId) -> Result<Row<Relation>, Error> {
+        Ok(self.get(id).ok_or_else(|| FleetError::not_found(id))?)
     }
 
     /// All relations, in the order of their ids.

@@ -26,8 +26,8 @@ use crate::store::{Record, Row, Transaction, View};
 ///     let db = tx.add_application(spec)?;
 ///     let (unit, ring) = (tx.add_unit(&db)?, "0".parse()?);
 ///     tx.claim_leadership(&unit, Duration::from_secs(60))?;
-///     tx.set_application_settings(&unit, ring, [("password", "swordfish")])?;
-///     tx.application_settings(&unit, ring, &db)
+///     tx.set_application_settings(&unit, &ring, [("password", "swordfish")])?;
+///     tx.application_settings(&unit, &ring, &db)
 /// })?;
 /// assert_eq!(settings.get("password"), Some("swordfish"));
 /// assert_eq!(format!("{settings:?}"), "Settings { version: 1, .. }");
@@ -169,10 +169,10 @@ impl Transaction<'_> {
     pub fn set_unit_settings(
         &mut self,
         unit: &UnitId,
-        relation: RelationId,
+        relation: &RelationId,
         values: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) -> Result<(), Error> {
-        self.cascade(|tx| tx.write_unit_settings(unit, relation, Writes::of(values)))
+        self.cascade(|tx| tx.write_unit_settings(unit, *relation, Writes::of(values)))
     }
 
     /// Merges values into the settings of a leader's application, as
@@ -186,10 +186,10 @@ impl Transaction<'_> {
     pub fn set_application_settings(
         &mut self,
         leader: &UnitId,
-        relation: RelationId,
+        relation: &RelationId,
         values: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) -> Result<(), Error> {
-        self.cascade(|tx| tx.write_application_settings(leader, relation, Writes::of(values)))
+        self.cascade(|tx| tx.write_application_settings(leader, *relation, Writes::of(values)))
     }
 }
 
@@ -201,7 +201,7 @@ impl Cascade<'_, '_> {
         writes: Writes,
     ) -> Result<(), Error> {
         self.unit(unit)?;
-        self.relation(relation)?;
+        self.relation(&relation)?;
         let member = self.peek::<Member>(&(unit.clone(), relation));
         let Some(member) = member.filter(|member| member.phase != Phase::Invited) else {
             let unit = unit.clone();
@@ -273,10 +273,10 @@ impl View {
     pub fn unit_settings(
         &self,
         reader: &UnitId,
-        relation: RelationId,
+        relation: &RelationId,
         owner: &UnitId,
     ) -> Result<Settings, Error> {
-        let unit = self.unit(reader)?;
+        let (unit, relation) = (self.unit(reader)?, *relation);
         let reach = (self.relation_with(relation, reader.application())?).reach_of(&unit);
         match self.peek::<Bag>(&(relation, Owner::Unit(owner.clone()))) {
             Some(bag) if reach.is_some() && bag.reach == reach => Ok(bag.settings()),
@@ -299,17 +299,17 @@ impl View {
     pub fn application_settings(
         &self,
         reader: &UnitId,
-        relation: RelationId,
+        relation: &RelationId,
         owner: &ApplicationName,
     ) -> Result<Settings, Error> {
         self.unit(reader)?;
-        self.relation_with(relation, owner)?;
-        let row = self.relation_with(relation, reader.application())?;
+        self.relation_with(*relation, owner)?;
+        let row = self.relation_with(*relation, reader.application())?;
         if row.remote_of(reader.application()) != owner && self.lease_held_by(reader).is_none() {
             let (action, unit) = ("read the application's settings", reader.clone());
             return Err(FleetError::NotLeader { action, unit }.into());
         }
-        let bag = self.peek::<Bag>(&(relation, Owner::Application(owner.clone())));
+        let bag = self.peek::<Bag>(&(*relation, Owner::Application(owner.clone())));
         Ok(bag.map(|bag| bag.settings()).unwrap_or_default())
     }
 
@@ -318,7 +318,7 @@ impl View {
         relation: RelationId,
         application: &ApplicationName,
     ) -> Result<Row<Relation>, Error> {
-        let row = self.relation(relation)?;
+        let row = self.relation(&relation)?;
         if row.endpoint_of(application).is_some() {
             return Ok(row);
         }

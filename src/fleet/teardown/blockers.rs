@@ -88,7 +88,7 @@ impl View {
         Ok(match entity {
             Entity::Machine(id) => self.machine(id)?.life,
             Entity::Unit(id) => self.unit(id)?.life,
-            Entity::Relation(id) => self.relation(*id)?.life,
+            Entity::Relation(id) => self.relation(id)?.life,
             Entity::Application(name) => self.application(name)?.life,
         })
     }

@@ -53,9 +53,9 @@ impl Transaction<'_> {
     /// # Errors
     ///
     /// [`FleetError::PeerRelation`], and [`FleetError::NotFound`] for an id never issued.
-    pub fn destroy_relation(&mut self, id: RelationId) -> Result<(), Error> {
-        match self.get::<Relation>(&id) {
-            Some(row) if row.is_peer() => Err(FleetError::PeerRelation { relation: id }.into()),
+    pub fn destroy_relation(&mut self, id: &RelationId) -> Result<(), Error> {
+        match self.get::<Relation>(id) {
+            Some(row) if row.is_peer() => Err(FleetError::PeerRelation { relation: *id }.into()),
             Some(relation) => self.cascade(|tx| tx.doom_relation(&relation)),
             None if id.was_issued(self) => Ok(()),
             None => Err(FleetError::not_found(id).into()),
@@ -109,8 +109,8 @@ impl Cascade<'_, '_> {
         }
         let id = relation.id();
         self.touch(id);
-        self.modify(&id, |row: &mut Relation| row.life = Life::Dying)?;
-        let members = held(Member::of_relation(self, id));
+        self.modify(id, |row: &mut Relation| row.life = Life::Dying)?;
+        let members = held(Member::of_relation(self, *id));
         (members.iter()).try_for_each(|member| self.wind_down(member))?;
 
         // Subordinates live while some Alive relation ties them to their principal's application.

@@ -13,9 +13,9 @@ pub fn always(view: &View, model: &Model) {
         let next = model.next_hook(view, unit);
         assert_eq!(view.next_hook(id).unwrap(), next, "the next hook of {id}");
         assert_eq!(due.contains(id), next.is_some(), "whether {id} has work");
-        assert!(view.entered_relations(id).eq(record.scopes.keys().copied()));
+        assert!(view.entered_relations(id).eq(record.scopes.keys()));
         for (relation, scope) in &record.scopes {
-            assert!(view.joined_units(id, *relation).eq(scope.joined.keys()));
+            assert!(view.joined_units(id, relation).eq(scope.joined.keys()));
         }
         assert_eq!(
             view.blockers(id).unwrap().is_empty(),
@@ -30,7 +30,7 @@ pub fn always(view: &View, model: &Model) {
 
     for relation in view.relations() {
         let in_scope =
-            (model.units.values()).filter(|unit| unit.scopes.contains_key(&relation.id()));
+            (model.units.values()).filter(|unit| unit.scopes.contains_key(relation.id()));
         let alive = relation.life().is_alive();
         let held_by = if alive { 0 } else { in_scope.count() };
         assert_eq!(view.blockers(relation.id()).unwrap().len(), held_by);
@@ -92,7 +92,7 @@ pub fn at_rest(view: &View, model: &Model) {
             );
         }
         for relation in view.relations().filter(|row| belongs(view, unit, row)) {
-            let scope = &model.units[id].scopes[&relation.id()];
+            let scope = &model.units[id].scopes[relation.id()];
             assert!(
                 scope
                     .joined
@@ -102,7 +102,7 @@ pub fn at_rest(view: &View, model: &Model) {
             for (other, delivered) in &scope.joined {
                 let settings = view.unit_settings(id, relation.id(), other).unwrap();
                 assert_eq!(*delivered, Some(settings.version()));
-                let written = model.bags.get(&(relation.id(), other.to_string()));
+                let written = model.bags.get(&(*relation.id(), other.to_string()));
                 assert_eq!(
                     settings.get("key").unwrap_or(""),
                     written.map_or("", |bag| bag.1)

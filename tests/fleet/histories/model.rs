@@ -66,7 +66,7 @@ impl Model {
         let (kind, delivers) = record.claimed.take().unwrap();
         record.finished.insert(kind.name());
         record.owed = None;
-        let Some(relation) = kind.relation() else {
+        let Some(relation) = kind.relation().copied() else {
             if kind == HookKind::LeaderElected {
                 record.told_term = Some(delivers);
             }
@@ -133,7 +133,7 @@ impl Model {
         let (relation, application) = (row.id(), remote(me, row).clone());
         let (record, alive) = (&self.units[me.id()], me.life().is_alive());
         let ending = !alive || !row.life().is_alive();
-        let scope = record.scopes.get(&relation);
+        let scope = record.scopes.get(relation);
         let Some(scope) = scope.filter(|scope| scope.created) else {
             let waits = row.scope() == Scope::Container
                 && (view.subordinates(me.id()))
@@ -142,7 +142,7 @@ impl Model {
             return Vec::from_iter(due.then_some((
                 3,
                 HookKind::Created {
-                    relation,
+                    relation: *relation,
                     application,
                 },
             )));
@@ -150,7 +150,7 @@ impl Model {
 
         let mut hooks = Vec::new();
         let visible = self.visible_to(view, me, row);
-        let is_peer = |id: &RelationId| view.relation(*id).unwrap().is_peer();
+        let is_peer = |id: &RelationId| view.relation(id).unwrap().is_peer();
         let lingers = row.is_peer() && !alive && !record.scopes.keys().all(is_peer);
         for unit in scope.joined.keys().cloned() {
             if (ending || !visible.contains(&unit)) && !lingers {
@@ -158,7 +158,7 @@ impl Model {
                 hooks.push((
                     6,
                     HookKind::Departed {
-                        relation,
+                        relation: *relation,
                         unit,
                         departing,
                     },
@@ -170,7 +170,7 @@ impl Model {
             hooks.push((
                 7,
                 HookKind::Broken {
-                    relation,
+                    relation: *relation,
                     application,
                 },
             ));
@@ -180,18 +180,30 @@ impl Model {
         }
         for unit in visible {
             match scope.joined.get(&unit) {
-                None => hooks.push((8, HookKind::Joined { relation, unit })),
-                Some(seen) if *seen == Some(self.version(relation, &unit)) => {}
-                Some(_) => hooks.push((10, HookKind::Changed { relation, unit })),
+                None => hooks.push((
+                    8,
+                    HookKind::Joined {
+                        relation: *relation,
+                        unit,
+                    },
+                )),
+                Some(seen) if *seen == Some(self.version(*relation, &unit)) => {}
+                Some(_) => hooks.push((
+                    10,
+                    HookKind::Changed {
+                        relation: *relation,
+                        unit,
+                    },
+                )),
             }
         }
-        if scope.application_version != self.version(relation, &application)
+        if scope.application_version != self.version(*relation, &application)
             && gate_is_open(view, me, row, scope)
         {
             hooks.push((
                 9,
                 HookKind::ApplicationChanged {
-                    relation,
+                    relation: *relation,
                     application,
                 },
             ));
@@ -205,7 +217,7 @@ impl Model {
             other.id() != me.id()
                 && other.life().is_alive()
                 && record.finished.contains("start")
-                && (record.scopes.get(&relation.id())).is_some_and(|scope| scope.created)
+                && (record.scopes.get(relation.id())).is_some_and(|scope| scope.created)
                 && (relation.scope() == Scope::Global || container(other) == container(me))
         };
         let others = view.units_of(remote(me, relation));

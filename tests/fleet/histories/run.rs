@@ -222,8 +222,8 @@ impl Run {
         let (relation, allowed) = self.target(unit, write)?;
         let values = [("key", write.value)];
         let result = self.attempt(|tx| match write.as_leader {
-            true => tx.set_application_settings(unit, relation, values),
-            false => tx.set_unit_settings(unit, relation, values),
+            true => tx.set_application_settings(unit, &relation, values),
+            false => tx.set_unit_settings(unit, &relation, values),
         });
         assert_eq!(result.is_some(), allowed);
         result.map(|()| self.note_write(unit, relation, write))
@@ -236,9 +236,9 @@ impl Run {
         let allowed = match write.as_leader {
             true => (view.lease(unit.application()))
                 .is_some_and(|lease| lease.holder() == unit && self.world.now() < lease.expires()),
-            false => self.model.units[unit].scopes.contains_key(&relation),
+            false => self.model.units[unit].scopes.contains_key(relation),
         };
-        Some((relation, allowed))
+        Some((*relation, allowed))
     }
 
     fn note_write(&mut self, unit: &UnitId, relation: RelationId, write: Write) {
@@ -275,7 +275,7 @@ impl Run {
         let (reader, relation, writer) = pick(changes, n)?;
         self.claim(reader);
         let value = ["x", "y"][n % 2];
-        self.attempt(|tx| tx.set_unit_settings(&writer, relation, [("key", value)]))?;
+        self.attempt(|tx| tx.set_unit_settings(&writer, &relation, [("key", value)]))?;
         self.model.write(relation, &writer, value);
         Some(())
     }
@@ -285,8 +285,8 @@ impl Run {
         let mut outcome = HookOutcome::succeeded();
         if let Some((write, (relation, _))) = write {
             outcome = match write.as_leader {
-                true => outcome.application_settings(relation, [("key", write.value)]),
-                false => outcome.unit_settings(relation, [("key", write.value)]),
+                true => outcome.application_settings(&relation, [("key", write.value)]),
+                false => outcome.unit_settings(&relation, [("key", write.value)]),
             };
         }
         let result = self.attempt(|tx| tx.report_hook(hook.id(), outcome));
@@ -314,7 +314,7 @@ impl Run {
     }
 
     fn note_finished(&mut self, hook: &Hook) {
-        let is_peer = |relation| self.before.relation(relation).unwrap().is_peer();
+        let is_peer = |relation| self.before.relation(&relation).unwrap().is_peer();
         (self.orders.get_mut(hook.unit()).unwrap()).observe(hook.kind(), is_peer);
         self.model.finish(hook.unit());
     }
