@@ -1,10 +1,16 @@
 //! A host's own record types: how they evolve, and what cannot be stored.
 
 use std::cell::Cell;
+use std::collections::HashMap;
+use std::fmt::Debug;
 use std::net::IpAddr;
 
-use orchstate::{EncodingError, State, Writable};
-use serde::{Deserialize, Serialize, Serializer};
+use orchstate::{
+    EncodingError, Error, Index, Indexes, Record, Row, State, StoreError, Timestamp, Writable,
+};
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_bytes::ByteBuf;
 use serde_json::{Value, json};
 
 use crate::record;
@@ -40,6 +46,21 @@ fn a_record_can_gain_lose_and_reorder_fields() {
 }
 
 #[test]
+fn a_field_that_the_record_denies_is_not_mistaken_for_a_bad_value() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Strict {
+        id: u16,
+    }
+    record!(Strict, "notes", id: u16);
+
+    for error in refusals_of_a_note(&State::builder().table::<Strict>().build().unwrap()) {
+        let expected = "it has a field that its type does not know";
+        assert!(error.to_string().ends_with(expected), "{error}");
+    }
+}
+
+#[test]
 fn an_unknown_table_is_named() {
     for error in refusals_of_a_note(&State::new()) {
         let table = "notes".into();
@@ -59,6 +80,28 @@ fn an_undecodable_row_is_named_but_not_quoted() {
     for error in refusals_of_a_note(&State::builder().table::<Retyped>().build().unwrap()) {
         let expected = r#"cannot decode row 7 of table "notes": a value is not valid for its type"#;
         assert_eq!(error.to_string(), expected);
+    }
+}
+
+#[test]
+fn a_records_own_complaint_is_not_repeated_since_it_may_quote_a_secret() {
+    fn hex<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        Err(de::Error::custom(format!(
+            "bad token, expected hex but got {text}"
+        )))
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Token {
+        id: u16,
+        #[serde(deserialize_with = "hex")]
+        text: String,
+    }
+    record!(Token, "notes", id: u16);
+
+    for error in refusals_of_a_note(&State::builder().table::<Token>().build().unwrap()) {
+        let message = error.to_string();
+        assert!(message.ends_with("not valid for its type"), "{message}");
     }
 }
 
@@ -99,6 +142,7 @@ fn a_row_that_would_not_decode_again_is_refused_when_it_is_written() {
     struct Keyless {
         #[serde(skip)]
         id: u16,
+        weight: f32,
     }
     record!(Keyless, "keyless", id: u16);
 
@@ -109,7 +153,162 @@ fn a_row_that_would_not_decode_again_is_refused_when_it_is_written() {
     });
     let expected = r#"cannot encode row 1 of table "routes": it would not decode again"#;
     assert!(message.starts_with(expected), "{message}");
-    assert!(unstorable(Keyless { id: 1 }).ends_with("it would decode with another key"));
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Flat {
+        #[serde(flatten)]
+        inner: Holder<u128>,
+    }
+    let inner = holding(1);
+    assert!(unstorable(holding(Flat { inner })).contains("it would not decode again"));
+
+    // With a NaN in it, only its key can be compared.
+    let (id, weight) = (1, f32::NAN);
+    assert!(unstorable(Keyless { id, weight }).ends_with("it would decode with another key"));
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Holder<T> {
+    id: u16,
+    value: T,
+}
+
+impl<T: Debug + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static> Record
+    for Holder<T>
+{
+    const TABLE: &'static str = "holders";
+    type Key = u16;
+
+    fn key(&self) -> u16 {
+        self.id
+    }
+}
+
+impl<T> Writable for Holder<T> where Self: Record {}
+
+fn holding<T>(value: T) -> Holder<T> {
+    Holder { id: 1, value }
+}
+
+/// What comes back for `record` from a journal, and from an image.
+fn recovered<R: Writable<Key = u16>>(record: R) -> [Row<R>; 2] {
+    let [host, replayed, restored] = [(); 3].map(|()| Recorder::new(builder().table::<R>()));
+    put(&host.state, record);
+    replay(&replayed.state, &to_bytes(&host.journal())).unwrap();
+    restored.state.restore(&*image(&host.state)).unwrap();
+    [replayed, restored].map(|copy| copy.state.snapshot().get::<R>(&1).unwrap().clone())
+}
+
+#[test]
+fn awkward_values_come_back_as_they_were() {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    enum Shape {
+        Unit,
+        Wrapper(Option<u8>),
+        Pair(i8, char),
+        Named { bytes: ByteBuf },
+    }
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Flat {
+        #[serde(flatten)]
+        inner: Holder<Timestamp>,
+        #[serde(flatten)]
+        rest: HashMap<String, f32>,
+    }
+
+    let bytes = ByteBuf::from([0, 0xff]);
+    let record = holding((
+        (u128::MAX, i128::MIN, f64::INFINITY, f32::MIN_POSITIVE),
+        [None, Some(Some(0))],
+        [Shape::Unit, Shape::Wrapper(None), Shape::Pair(-1, 'é')],
+        Some(Shape::Named { bytes }),
+        HashMap::from([((1, false), IpAddr::from([10, 0, 0, 1]))]),
+        Flat {
+            inner: holding(Timestamp::UNIX_EPOCH),
+            rest: (0..9).map(|n| (n.to_string(), 0.1)).collect(),
+        },
+        json!([null, u64::MAX, -1, 1.0]),
+    ));
+    for row in recovered(record.clone()) {
+        assert_eq!(*row, record);
+    }
+    for row in recovered(holding(f64::NAN)) {
+        assert!(row.value.is_nan());
+    }
+}
+
+#[test]
+fn a_row_that_would_come_back_different_is_refused_when_it_is_written() {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Amount {
+        Percent(u8),
+        Bytes(u64),
+    }
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Forgetful {
+        #[serde(skip)]
+        uses: u8,
+    }
+
+    for message in [
+        unstorable(holding(Some(None::<u8>))),
+        unstorable(holding(Some(Value::Null))),
+        unstorable(holding(Amount::Bytes(50))),
+        unstorable(holding(Forgetful { uses: 1 })),
+    ] {
+        assert!(message.contains("as a different value"), "{message}");
+    }
+    for row in recovered(holding(Forgetful { uses: 0 })) {
+        assert_eq!(row.value.uses, 0);
+    }
+}
+
+/// The record comes back whole here, but under the wrong key, which no replay would accept.
+#[test]
+fn a_key_that_would_come_back_different_is_refused_when_it_is_written() {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Quota {
+        zones: Vec<Option<u8>>,
+    }
+    impl Record for Quota {
+        const TABLE: &'static str = "quotas";
+        type Key = Option<Option<u8>>;
+
+        fn key(&self) -> Self::Key {
+            self.zones.first().copied()
+        }
+    }
+    impl Writable for Quota {}
+
+    let message = unstorable(Quota { zones: vec![None] });
+    assert!(message.contains("as a different value"), "{message}");
+}
+
+#[test]
+fn a_new_unique_index_is_held_against_the_whole_journal_but_only_the_rows_of_an_image() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Distinct {
+        id: u16,
+        text: String,
+    }
+    record!(Distinct, "notes", id: u16, fn indexes(indexes: &mut Indexes<Self>) {
+        indexes.add(Index::new("text", |note: &Self| note.text.clone()).unique());
+    });
+
+    let old = Recorder::new(builder());
+    put(&old.state, note(1, "same"));
+    put(&old.state, note(2, "same"));
+    let clashing = image(&old.state);
+    put(&old.state, note(2, "other"));
+
+    let new = State::builder().table::<Distinct>().build().unwrap();
+    for error in [
+        refusal(&new, |new| new.restore(&*clashing)),
+        replay(&new, &to_bytes(&old.journal())).unwrap_err(),
+    ] {
+        assert!(matches!(error, Error::Store(StoreError::NotUnique { .. })));
+    }
+    new.restore(&*image(&old.state)).unwrap();
 }
 
 #[test]

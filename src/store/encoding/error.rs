@@ -52,7 +52,7 @@ pub enum EncodingError {
         /// What serde said, unless it may quote a secret.
         reason: String,
     },
-    /// A row's `Serialize` failed, or what it wrote could not be decoded again.
+    /// A row's `Serialize` failed, or what it wrote would not decode to the same value.
     #[error("cannot encode row {key} of table {table:?}: {reason}")]
     UnencodableRow {
         /// The table.

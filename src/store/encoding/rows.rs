@@ -101,8 +101,9 @@ fn write_row<R: Record>(
 }
 
 /// Writes a value and reads it back, since a journal that cannot be replayed is lost data. Serde
-/// lets a type write what it cannot read, such as an `IpAddr` in an internally tagged enum.
-fn write_value<T: Serialize + DeserializeOwned>(
+/// lets a type write what it cannot read, such as an `IpAddr` in an internally tagged enum, or
+/// what it reads as something else, such as `Some(None)`.
+fn write_value<T: PartialEq + Serialize + DeserializeOwned>(
     bytes: &mut Vec<u8>,
     value: &T,
 ) -> Result<T, String> {
@@ -116,8 +117,15 @@ fn write_value<T: Serialize + DeserializeOwned>(
     if written.len() > MAX_DEPTH {
         IgnoredAny::deserialize(&mut decoder(written)).map_err(|error| describe(&error))?;
     }
-    T::deserialize(&mut decoder(written))
-        .map_err(|error| format!("it would not decode again: {}", describe(&error)))
+    let decoded = T::deserialize(&mut decoder(written))
+        .map_err(|error| format!("it would not decode again: {}", describe(&error)))?;
+    // A value that holds a NaN equals nothing, not even a faithful copy.
+    if decoded != *value && value.eq(value) {
+        return Err("it would decode as a different value; \
+            look for `Some(None)`, a skipped field or an untagged enum"
+            .into());
+    }
+    Ok(decoded)
 }
 
 type Decoder<'a> = rmp_serde::Deserializer<ReadRefReader<'a, [u8]>>;
@@ -131,16 +139,32 @@ fn decoder(bytes: &[u8]) -> Decoder<'_> {
 fn describe(error: &decode::Error) -> String {
     match error {
         decode::Error::DepthLimitExceeded => format!("it is nested more than {MAX_DEPTH} deep"),
-        // Serde's own messages quote the offending value, unless they are about a field's name.
-        decode::Error::Syntax(message) if !message.starts_with("missing field") => {
-            let expected = message.rsplit_once(", expected ").map(|(_, wanted)| wanted);
-            let expected = expected.unwrap_or("valid for its type");
-            format!("a value is not {expected}")
-        }
+        decode::Error::Syntax(message) => without_values(message),
         // A marker can be a small number itself.
         decode::Error::TypeMismatch(_) => "a value is not valid for its type".into(),
         other => other.to_string(),
     }
+}
+
+/// What is safe to repeat of a `Deserialize`'s complaint. Serde's own quote the offending value
+/// before they say what was expected, and a host's may quote it anywhere.
+fn without_values(message: &str) -> String {
+    const SERDES_OWN: [&str; 4] = [
+        "invalid type: ",
+        "invalid value: ",
+        "invalid length ",
+        "unknown variant `",
+    ];
+    if message.starts_with("missing field `") {
+        return message.into();
+    }
+    if message.starts_with("unknown field `") {
+        return "it has a field that its type does not know".into();
+    }
+    let expected = (message.rsplit_once(", expected "))
+        .filter(|(found, _)| SERDES_OWN.iter().any(|start| found.starts_with(start)))
+        .map_or("valid for its type", |(_, expected)| expected);
+    format!("a value is not {expected}")
 }
 
 /// Decodes one section.
