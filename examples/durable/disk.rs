@@ -113,7 +113,7 @@ fn replay(state: &State, journal: &File) -> Result<u64> {
             past_image = false;
         }
         if past_image {
-            state.apply(&changes)?;
+            (state.apply(&changes)).map_err(|error| format!("at byte {length}: {error}"))?;
         } else if previous.is_some_and(|previous| previous != changes.parent()) {
             return Err(format!("at byte {length}: {changes} is out of order").into());
         }
@@ -130,7 +130,8 @@ fn replay(state: &State, journal: &File) -> Result<u64> {
 /// Makes the first image and journal, in an order that tells a crash from a lost file.
 fn start_files(dir: &Path) -> Result<()> {
     let exists = |name| dir.join(name).try_exists();
-    if !exists(JOURNAL)? && (exists(NEW_JOURNAL)? || !exists(IMAGE)?) {
+    let has_image = exists(IMAGE)? || exists(NEW_IMAGE)?;
+    if !exists(JOURNAL)? && (exists(NEW_JOURNAL)? || !has_image) {
         create_private(&dir.join(NEW_JOURNAL))?.sync_all()?;
         sync_dir(dir)?;
         if !exists(IMAGE)? {

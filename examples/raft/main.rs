@@ -10,8 +10,14 @@ mod network;
 mod replica;
 mod scenario;
 
+use std::process::ExitCode;
+
 // The clock is simulated, so elections take no real time.
 #[tokio::main(flavor = "current_thread", start_paused = true)]
-async fn main() -> cluster::Result<()> {
-    scenario::run(&mut std::io::stdout()).await.map(drop)
+async fn main() -> ExitCode {
+    let Err(error) = scenario::run(&mut std::io::stdout()).await else {
+        return ExitCode::SUCCESS;
+    };
+    eprintln!("error: {error}");
+    ExitCode::FAILURE
 }

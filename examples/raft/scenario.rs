@@ -53,7 +53,7 @@ pub async fn run(out: &mut impl Write) -> Result<(Cluster, Cloud)> {
     let (running, started) = (cloud.instances.len(), cloud.instances_started);
     writeln!(out, "It runs {running} of the {started} instances started.")?;
 
-    // Even if the old proposal reaches the new leader and Raft commits it, it has no effect.
+    // The state has moved on, so the old proposal has no effect even if Raft commits it.
     let refusal = new.propose(delayed).await.err().ok_or("it took effect")?;
     writeln!(out, "The delayed proposal arrives: {refusal}.")?;
 

@@ -261,6 +261,7 @@ fn any_other_damage_stops_the_host_and_changes_no_file() {
     refused(&[("image", &before["image"])], "journal", "No such file");
     refused(&[("journal", journal)], "image", "No such file");
     refused(&[("journal", b"")], "image", "No such file");
+    refused(&[("image.new", image)], "journal", "No such file");
     for (damaged, cause) in [
         (flipped(image, image.len() / 2), "corrupt"),
         (image[..image.len() - 1].to_vec(), "truncated"),

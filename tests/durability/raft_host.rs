@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use orchstate::{Error, Event, Machine, MachineSpec, Phase, Transaction};
+use orchstate::{Error, Event, Machine, MachineSpec, Nonce, Phase, Transaction};
 use tokio::time::timeout;
 
 use crate::raft::cluster::{Cluster, Result};
@@ -102,6 +102,38 @@ async fn of_two_proposals_on_one_revision_only_the_first_takes_effect() -> Resul
     assert!(leader.propose(second).await.is_err());
     cluster.settle().await?;
     assert!((cluster.nodes.iter()).all(|node| node.state.snapshot().machines().count() == 1));
+    Ok(())
+}
+
+/// Until the new leader commits something, the old proposal still fits and can win the race.
+#[tokio::test(start_paused = true)]
+async fn a_delayed_proposal_that_races_the_new_leader_leaks_and_loses_nothing() -> Result<()> {
+    let mut verdicts = BTreeSet::new();
+    for delay in [0, 2, 8, 200] {
+        let (cluster, mut cloud) = (Cluster::start().await?, Cloud::default());
+        let old = cluster.leader().await?;
+        old.transact(scenario::deploy).await?;
+        let (machine, nonce) = ("0".parse()?, Nonce::random());
+        let instance = cloud.start(&machine, &nonce)?;
+        let ((), delayed) =
+            (old.state).prepare(|tx| tx.set_provisioned(&machine, instance, &nonce))?;
+        cluster.network.cut(old.id);
+
+        let new = cluster.leader().await?;
+        let arrival = async {
+            for _ in 0..delay {
+                tokio::task::yield_now().await;
+            }
+            new.propose(delayed.unwrap()).await
+        };
+        let (_, verdict) = tokio::join!(step(new, &mut cloud), arrival);
+        verdicts.insert(verdict.is_ok());
+        while step(new, &mut cloud).await? {}
+        cluster.network.heal();
+        cluster.settle().await?;
+        assert_deployed(&cluster, &cloud);
+    }
+    assert_eq!(verdicts.len(), 2, "it must both win and lose");
     Ok(())
 }
 

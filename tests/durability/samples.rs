@@ -9,6 +9,7 @@ use std::time::Duration;
 use orchstate::*;
 use serde_json::json;
 
+use crate::frames;
 use crate::operations::{applications, success, template};
 use crate::reading::{everything, tear_down};
 use crate::recorder::{Recorder, replay, to_bytes};
@@ -134,6 +135,18 @@ fn the_sample_image_and_journal_agree() {
     assert_eq!(restored.position(), replayed.position());
     assert_eq!(restored.digest(), replayed.digest());
     assert_eq!(everything(&restored), everything(&replayed));
+}
+
+/// Opening is not enough: a renamed `Option` field would load as `None` without a word. A field
+/// that is added later passes if it is left out while it has its default.
+#[test]
+fn every_field_of_the_samples_is_written_back_as_it_was() {
+    let committed = frames::split(&std::fs::read(file("image.bin")).unwrap());
+    let written = frames::split(&tables::image(&opened()[0]));
+    for (written, committed) in written.iter().zip(&committed) {
+        assert!(written == committed, "{}", committed.escape_ascii());
+    }
+    assert_eq!(written.len(), committed.len());
 }
 
 #[test]
