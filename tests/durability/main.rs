@@ -1,5 +1,7 @@
 //! Change sets, images, journals and replicas, and the two example hosts that are built on them.
 
+#[path = "../support/frames.rs"]
+mod frames;
 #[path = "../support/model.rs"]
 mod model;
 #[path = "../support/mod.rs"]
@@ -24,7 +26,6 @@ mod raft {
     pub mod scenario;
 }
 
-mod frames;
 mod operations;
 mod reading;
 mod recorder;

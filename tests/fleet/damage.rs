@@ -7,11 +7,9 @@ use orchstate::{HookOutcome, State};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
+use crate::frames::{self, HEADER};
 use crate::support;
 use crate::world::*;
-
-/// The length of a frame's header, whose last 16 bytes are a length and two checksums.
-const HEADER: usize = 24;
 
 /// The frames of an image with rows of every kind, caught in the middle of things.
 static FRAMES: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
@@ -28,27 +26,21 @@ static FRAMES: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
 
     let mut image = Vec::new();
     world.view().write_image(&mut image).unwrap();
-    let mut frames = Vec::new();
-    while !image.is_empty() {
-        let length = u64::from_le_bytes(image[8..16].try_into().unwrap()) as usize;
-        frames.push(image.drain(..HEADER + length).collect());
-    }
-    frames
+    frames::split(&image)
 });
 
 /// Changes digits and small numbers, which mostly leaves rows that decode but point elsewhere.
 fn damaged_image(changes: &[(Index, Index, u8)]) -> Vec<u8> {
     let mut frames = FRAMES.clone();
     for (frame, place, value) in changes {
-        let (header, payload) = frame.get_mut(&mut frames).split_at_mut(HEADER);
+        let frame = frame.get_mut(&mut frames);
+        let payload = &mut frame[HEADER..];
         let is_number = |at: &usize| matches!(payload[*at], 0..=3 | b'0'..=b'3');
         let numbers: Vec<_> = (0..payload.len()).filter(is_number).collect();
         if !numbers.is_empty() {
             payload[*place.get(&numbers)] ^= value;
         }
-        header[16..20].copy_from_slice(&crc32fast::hash(payload).to_le_bytes());
-        let checksum = crc32fast::hash(&header[..20]);
-        header[20..].copy_from_slice(&checksum.to_le_bytes());
+        frames::seal(frame);
     }
     frames.concat()
 }

@@ -1,5 +1,7 @@
 //! Machines, applications, relations and hooks, through the public API.
 
+#[path = "../support/frames.rs"]
+mod frames;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -1,4 +1,5 @@
 //! The stored format, written again from `docs/hosting.md`, to make bytes that the crate would not.
+#![allow(dead_code, reason = "each test binary uses a part")]
 
 use serde::Serialize;
 use serde_bytes::Bytes;
