@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use smol_str::SmolStr;
 
@@ -10,6 +11,9 @@ use super::ActionKind;
 use super::template::Shallow;
 
 /// What came of an [`Action`](crate::Action), to [`report`](crate::Transaction::report).
+///
+/// Like its action it serializes whole, secrets included, so that a worker can send it back in any
+/// self-describing format. `Debug` shows none of its values.
 ///
 /// ```
 /// use orchstate::Outcome;
@@ -19,19 +23,30 @@ use super::template::Shallow;
 ///
 /// // The instance exists, so its delete must know of it.
 /// let half_made = Outcome::failed("it never booted").physical_id("vm-2");
-/// assert_ne!(made, half_made);
+/// let sent = r#"{"result": {"failed": "it never booted"}, "physical_id": "vm-2"}"#;
+/// assert_eq!(serde_json::from_str::<Outcome>(sent)?, half_made);
+/// # Ok::<(), serde_json::Error>(())
 /// ```
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+// A misspelt `physical_id` that was passed over would leak its object.
+#[serde(deny_unknown_fields)]
 #[must_use]
 pub struct Outcome {
+    #[serde(rename = "result")]
     pub(super) verdict: Verdict,
+    #[serde(default, deserialize_with = "none_if_empty")]
     pub(super) physical_id: Option<SmolStr>,
+    #[serde(default)]
     pub(super) attributes: BTreeMap<String, Shallow>,
 }
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(super) enum Verdict {
-    Done(ActionKind),
+    Created,
+    Updated,
+    Deleted,
+    Checked,
     NeedsReplacement,
     Failed(String),
 }
@@ -40,12 +55,12 @@ impl Outcome {
     /// The object now exists. If `physical_id` is empty it has none, and a reference to it gives
     /// the resource's name.
     pub fn created(physical_id: impl AsRef<str>) -> Self {
-        Self::new(Verdict::Done(ActionKind::Create)).physical_id(physical_id)
+        Self::new(Verdict::Created).physical_id(physical_id)
     }
 
     /// The object now has the action's properties.
     pub fn updated() -> Self {
-        Self::new(Verdict::Done(ActionKind::Update))
+        Self::new(Verdict::Updated)
     }
 
     /// The update cannot be made in place, and the object was left untouched. A new one will be
@@ -56,12 +71,12 @@ impl Outcome {
 
     /// The object does not exist any more.
     pub fn deleted() -> Self {
-        Self::new(Verdict::Done(ActionKind::Delete))
+        Self::new(Verdict::Deleted)
     }
 
     /// The external object exists.
     pub fn checked() -> Self {
-        Self::new(Verdict::Done(ActionKind::Check))
+        Self::new(Verdict::Checked)
     }
 
     /// The action failed. Anyone can read the first 4,096 bytes of `reason`, in which the values
@@ -104,18 +119,20 @@ impl Outcome {
 impl Verdict {
     pub(super) fn fits(&self, kind: ActionKind) -> bool {
         match self {
-            Self::Done(done) => *done == kind,
-            Self::NeedsReplacement => kind == ActionKind::Update,
+            Self::Created => kind == ActionKind::Create,
+            Self::Updated | Self::NeedsReplacement => kind == ActionKind::Update,
+            Self::Deleted => kind == ActionKind::Delete,
+            Self::Checked => kind == ActionKind::Check,
             Self::Failed(_) => true,
         }
     }
 
     pub(super) fn quoted(&self) -> &'static str {
         match self {
-            Self::Done(ActionKind::Create) => r#""created""#,
-            Self::Done(ActionKind::Update) => r#""updated""#,
-            Self::Done(ActionKind::Delete) => r#""deleted""#,
-            Self::Done(ActionKind::Check) => r#""checked""#,
+            Self::Created => r#""created""#,
+            Self::Updated => r#""updated""#,
+            Self::Deleted => r#""deleted""#,
+            Self::Checked => r#""checked""#,
             Self::NeedsReplacement => r#""needs replacement""#,
             Self::Failed(_) => r#""failed""#,
         }
@@ -127,4 +144,8 @@ impl fmt::Debug for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Outcome({}, ..)", self.verdict.quoted())
     }
+}
+
+fn none_if_empty<'de, D: Deserializer<'de>>(from: D) -> Result<Option<SmolStr>, D::Error> {
+    Ok(Option::<SmolStr>::deserialize(from)?.filter(|id| !id.is_empty()))
 }

@@ -92,7 +92,7 @@ fn store(
 
     let ended = |progress| action.kind.operation().at(progress);
     let (state, reason) = match verdict {
-        Verdict::Done(_) => {
+        Verdict::Created | Verdict::Updated | Verdict::Deleted | Verdict::Checked => {
             (record.template, values.inputs) = (action.template, Arc::clone(&action.inputs));
             Requirements::change(tx, id, |row| row.settled = mem::take(&mut row.pending))?;
             (ended(Progress::Complete), SmolStr::default())
@@ -139,7 +139,7 @@ fn carry_on(
         return traversal.advance();
     }
     let step = match verdict {
-        Verdict::Done(_) => Step::Done,
+        Verdict::Created | Verdict::Updated | Verdict::Deleted | Verdict::Checked => Step::Done,
         Verdict::Failed(_) => Step::failed(action.kind, &record.name, &record.reason),
         Verdict::NeedsReplacement => {
             let key = (action.template, action.name.clone());

@@ -11,6 +11,7 @@ mod histories;
 mod interruptions;
 mod listing;
 mod preview;
+mod remote;
 mod requests;
 mod scale;
 mod secrets;

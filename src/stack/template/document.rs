@@ -1,4 +1,4 @@
-//! From any serde format to one JSON value, as strictly as a template needs.
+//! From any serde format to one JSON value, as strictly as a template or an attribute needs.
 
 use std::cell::Cell;
 use std::fmt;
@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Number, Value};
 
-use super::value::{MAP_BYTES, MAX_DEPTH, text};
+use super::value::{MAP_BYTES, MAX_DEPTH, Shallow, text};
 use super::{Template, TemplateFault};
 
 /// The deepest value, plus the sections around it.
@@ -25,6 +25,7 @@ const MAX_DOCUMENT_MIB: usize = 1024;
 impl<'de> de::Deserialize<'de> for Template {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let reader = Reader {
+            merges: true,
             room: MAX_DOCUMENT_DEPTH,
             bytes_left: &Cell::new(MAX_DOCUMENT_MIB << 20),
         };
@@ -32,10 +33,23 @@ impl<'de> de::Deserialize<'de> for Template {
     }
 }
 
-/// Unlike `Value`'s own visitor, it bounds depth and size, applies YAML's merge keys, takes any
-/// scalar as a key, and refuses what would be lost: a repeated key, a tag, NaN.
+impl<'de> de::Deserialize<'de> for Shallow {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let reader = Reader {
+            merges: false,
+            room: MAX_DEPTH,
+            bytes_left: &Cell::new(MAX_DOCUMENT_MIB << 20),
+        };
+        reader.deserialize(deserializer).map(Self::new)
+    }
+}
+
+/// Unlike `Value`'s own visitor, it bounds depth and size, takes any scalar as a key, and refuses
+/// what would be lost: a repeated key, a tag, NaN.
 #[derive(Clone, Copy)]
 struct Reader<'a> {
+    /// Whether `<<` is YAML's merge key, or a key like any other.
+    merges: bool,
     room: usize,
     bytes_left: &'a Cell<usize>,
 }
@@ -50,7 +64,7 @@ impl Reader<'_> {
     fn spend<E: de::Error>(self, bytes: usize) -> Result<(), E> {
         let Some(left) = self.bytes_left.get().checked_sub(bytes) else {
             return Err(E::custom(format_args!(
-                "the template comes to more than {MAX_DOCUMENT_MIB} MiB with any aliases expanded"
+                "the document comes to more than {MAX_DOCUMENT_MIB} MiB with any aliases expanded"
             )));
         };
         self.bytes_left.set(left);
@@ -133,9 +147,10 @@ impl<'de> Visitor<'de> for Reader<'_> {
         while let Some(key) = access.next_key_seed(inside)? {
             let not_text = || de::Error::custom("a key must be a string, number or boolean");
             let key = text(&key).ok_or_else(not_text)?.into_owned();
+            let is_merge = self.merges && key == "<<";
             match access.next_value_seed(inside)? {
-                Value::Object(defaults) if key == "<<" => merged.extend(defaults),
-                Value::Array(maps) if key == "<<" && maps.iter().all(Value::is_object) => {
+                Value::Object(defaults) if is_merge => merged.extend(defaults),
+                Value::Array(maps) if is_merge && maps.iter().all(Value::is_object) => {
                     merged.extend(maps.into_iter().flat_map(entries_of));
                 }
                 value if entries.get(&key).is_some_and(|earlier| *earlier != value) => {

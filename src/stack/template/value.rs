@@ -3,7 +3,10 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use serde::{Serialize, Serializer, ser};
 use serde_json::Value;
+
+use super::TemplateFault;
 
 /// No value nests deeper, whatever the limits say. That bounds every recursion over values, and
 /// leaves room for the row around one within the 256 levels that an encoded row may have.
@@ -32,6 +35,13 @@ impl Shallow {
         self.0
             .as_ref()
             .filter(|value| Size::of(value).depth <= depth)
+    }
+}
+
+impl Serialize for Shallow {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let too_deep = || ser::Error::custom(TemplateFault::TooDeep { limit: MAX_DEPTH });
+        self.0.as_ref().ok_or_else(too_deep)?.serialize(serializer)
     }
 }
 
