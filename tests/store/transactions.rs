@@ -14,7 +14,8 @@ fn a_transaction_that_changes_nothing_makes_no_revision_and_wakes_nobody() {
     let state = state();
     put(&state, item(1, 0));
     let mut watcher = started(state.watch_all());
-    let idle: [fn(&mut Transaction<'_>) -> Result<(), Error>; 5] = [
+    type Work = fn(&mut Transaction<'_>) -> Result<(), Error>;
+    let idle: [Work; 5] = [
         |_| Ok(()),
         |tx| tx.put(item(1, 0)),
         |tx| tx.remove::<Item>(&2).map(drop),

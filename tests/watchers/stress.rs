@@ -79,7 +79,7 @@ impl Follower {
         assert!(revision > self.reached || self.samples.is_empty());
         fold(&mut self.mirror, event);
         self.reached = revision;
-        if self.samples.is_empty() || revision % 8 == 0 {
+        if self.samples.is_empty() || revision.is_multiple_of(8) {
             self.samples.push((revision, self.mirror.clone()));
         }
     }
