@@ -57,28 +57,28 @@ pub enum FleetError {
         entity: Entity,
     },
     /// The operation needs an entity that is Alive.
-    #[error("cannot {action} {entity}: it is not alive")]
+    #[error("cannot {request} {entity}: it is not alive")]
     NotAlive {
         /// What was tried.
-        action: &'static str,
+        request: &'static str,
         /// What it was tried on.
         entity: Entity,
     },
     /// Something still depends on the machine.
-    #[error("cannot {action} machine {machine}: it still hosts {occupant}")]
+    #[error("cannot {request} machine {machine}: it still hosts {occupant}")]
     MachineOccupied {
         /// What was tried.
-        action: &'static str,
+        request: &'static str,
         /// The machine.
         machine: MachineId,
         /// The first container or unit in the way.
         occupant: Entity,
     },
     /// The operation would leave no Alive controller.
-    #[error("cannot {action} machine {machine}: no controller would be left alive")]
+    #[error("cannot {request} machine {machine}: no controller would be left alive")]
     LastController {
         /// What was tried.
-        action: &'static str,
+        request: &'static str,
         /// The machine, which is or contains the last controller.
         machine: MachineId,
     },
@@ -182,10 +182,10 @@ pub enum FleetError {
         endpoint: EndpointId,
     },
     /// Subordinate units come and go with their principals and relations.
-    #[error("cannot {action} {entity}: it is subordinate, so its relations decide that")]
+    #[error("cannot {request} {entity}: it is subordinate, so its relations decide that")]
     Subordinate {
         /// What was tried.
-        action: &'static str,
+        request: &'static str,
         /// The subordinate application or unit.
         entity: Entity,
     },
@@ -220,10 +220,10 @@ pub enum FleetError {
         expires: Timestamp,
     },
     /// Only the leader may do this.
-    #[error("cannot {action}: unit {unit} is not the leader")]
+    #[error("cannot {request}: unit {unit} is not the leader")]
     NotLeader {
         /// What was tried.
-        action: &'static str,
+        request: &'static str,
         /// The unit.
         unit: UnitId,
     },
@@ -325,9 +325,9 @@ pub enum FleetError {
 }
 
 impl FleetError {
-    pub(super) fn subordinate(action: &'static str, entity: impl Into<Entity>) -> Self {
+    pub(super) fn subordinate(request: &'static str, entity: impl Into<Entity>) -> Self {
         let entity = entity.into();
-        Self::Subordinate { action, entity }
+        Self::Subordinate { request, entity }
     }
 
     pub(super) fn not_found(entity: impl Into<Entity>) -> Self {

@@ -27,14 +27,14 @@ impl Life {
 
     pub(super) fn require_alive(
         self,
-        action: &'static str,
+        request: &'static str,
         entity: impl Into<Entity>,
     ) -> Result<(), FleetError> {
         if self.is_alive() {
             return Ok(());
         }
         let entity = entity.into();
-        Err(FleetError::NotAlive { action, entity })
+        Err(FleetError::NotAlive { request, entity })
     }
 }
 

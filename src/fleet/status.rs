@@ -52,7 +52,7 @@ impl<S: Copy + PartialEq> Status<S> {
 
 worded_enum! {
     /// The status of a machine's agent.
-    MachineStatus {
+    MachineStatus, "machine status" {
         /// Not yet running. It can be set only while the machine is unprovisioned.
         Pending = "pending",
         /// Running.
@@ -66,7 +66,7 @@ worded_enum! {
 
 worded_enum! {
     /// The status of a machine's instance, as its cloud gives it.
-    InstanceStatus {
+    InstanceStatus, "instance status" {
         /// Not yet asked for.
         Pending = "pending",
         /// Being started.
@@ -84,7 +84,7 @@ worded_enum! {
 
 worded_enum! {
     /// The status of a unit's agent.
-    AgentStatus {
+    AgentStatus, "agent status" {
         /// Waiting for a machine. It can be set only while the unit is unassigned.
         Allocating = "allocating",
         /// With nothing to do.
@@ -102,7 +102,7 @@ worded_enum! {
 
 worded_enum! {
     /// The status of the software that a unit or an application runs. A greater one is worse.
-    WorkloadStatus {
+    WorkloadStatus, "workload status" {
         /// It has not said.
         Unknown = "unknown",
         /// It has been shut down for good.

@@ -103,9 +103,12 @@ macro_rules! as_str {
     };
 }
 
-/// Declares an enum whose values each have the word that it prints and serializes as.
+/// Declares an enum whose values each have the word that it prints, parses and serializes as.
 macro_rules! worded_enum {
-    ($(#[$doc:meta])* $name:ident { $($(#[$value_doc:meta])* $value:ident = $word:literal,)* }) => {
+    (
+        $(#[$doc:meta])*
+        $name:ident, $what:literal { $($(#[$value_doc:meta])* $value:ident = $word:literal,)* }
+    ) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize)]
@@ -125,6 +128,18 @@ macro_rules! worded_enum {
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.pad(self.word())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::FleetError;
+
+            fn from_str(text: &str) -> Result<Self, $crate::FleetError> {
+                let (what, expected) = ($what, concat!("one of", $(" \"", $word, "\""),*));
+                match text {
+                    $($word => Ok(Self::$value),)*
+                    _ => Err($crate::fleet::text::Syntax { what, expected }.refuse(text)),
+                }
             }
         }
     };

@@ -20,7 +20,7 @@ impl State {
     /// Wakes a unit's agent whenever the unit may have a hook to claim, and when it is removed.
     /// After each event, [claim](crate::Transaction::claim_hook) and report until there is none.
     /// Its rows are the engine's own, and are not meant to be read.
-    pub fn watch_hooks(&self, unit: &UnitId) -> Watcher {
+    pub fn watch_hooks_of(&self, unit: &UnitId) -> Watcher {
         self.watch_built_in(|view| Subscription::key::<Agent>(view, unit.clone()))
     }
 
@@ -28,7 +28,7 @@ impl State {
     /// [`units_with_hook_due`](crate::View::units_with_hook_due). After each event,
     /// [claim](crate::Transaction::claim_hooks) until there is none. Its rows are the engine's
     /// own, and are not meant to be read.
-    pub fn watch_due_hooks(&self) -> Watcher {
+    pub fn watch_hooks(&self) -> Watcher {
         self.watch_built_in(|view| Subscription::index(view, Agent::DUE))
     }
 }

@@ -219,7 +219,7 @@ fn a_restarted_host_finds_its_hooks_in_flight() {
     let restarted = State::new();
     restarted.restore(image.as_slice()).unwrap();
     let view = restarted.snapshot();
-    assert!(view.hooks_in_flight().map(|hook| &**hook).eq(&claimed));
+    assert!(view.hooks_in_flight().eq(&claimed));
     assert_eq!(texts(view.failed_hooks().map(|hook| hook.id())), ["db/2#0"]);
     let report = restarted.transact(|tx| tx.report_hook(claimed[1].id(), HookOutcome::succeeded()));
     assert_eq!(report, Ok(()));

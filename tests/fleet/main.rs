@@ -13,6 +13,7 @@ mod hooks;
 mod machines;
 mod provisioners;
 mod relations;
+mod remote;
 mod settings;
 mod teardown;
 mod watchers;

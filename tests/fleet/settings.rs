@@ -125,8 +125,8 @@ fn no_event_error_or_debug_output_shows_settings_or_a_nonce() {
     let state = &world.state;
     let mut watchers = vec![
         state.watch_all(),
-        state.watch_hooks(&web),
-        state.watch_due_hooks(),
+        state.watch_hooks_of(&web),
+        state.watch_hooks(),
     ];
     watchers
         .iter_mut()

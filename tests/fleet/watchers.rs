@@ -51,7 +51,7 @@ fn a_provisioner_wakes_for_life_but_not_for_statuses_or_units() {
 fn an_agent_wakes_for_its_own_hooks_and_its_removal() {
     let (world, relation) = World::with_web_and_db();
     let web = id("web/0");
-    let mut watcher = world.state.watch_hooks(&web);
+    let mut watcher = world.state.watch_hooks_of(&web);
     assert!(woke(&mut watcher));
     world.publish("web/0", relation, "for db");
     world.ok(|tx| tx.set_workload_status(&web, WorkloadStatus::Active, ""));
@@ -74,7 +74,7 @@ fn an_agent_wakes_for_its_own_hooks_and_its_removal() {
 #[test]
 fn one_worker_hears_when_any_unit_has_work() {
     let (world, relation) = World::with_web_and_db();
-    let mut watcher = world.state.watch_due_hooks();
+    let mut watcher = world.state.watch_hooks();
     assert!(woke(&mut watcher));
     world.add_machine();
     assert!(!woke(&mut watcher));

@@ -67,12 +67,12 @@ impl Mirror {
                 let key = unit.clone();
                 of(
                     keys(move |_, view, keys| *keys == texts(view.unit(&key).map(|_| &key))),
-                    Box::new(move |state| state.watch_hooks(&unit)),
+                    Box::new(move |state| state.watch_hooks_of(&unit)),
                 )
             }
             Selection::DueHooks => of(
                 keys(|_, view, keys| *keys == texts(view.units_with_hook_due())),
-                Box::new(State::watch_due_hooks),
+                Box::new(State::watch_hooks),
             ),
             Selection::Stack => {
                 let stack = stack?;

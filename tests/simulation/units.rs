@@ -45,13 +45,13 @@ struct Agent {
 
 impl Agent {
     fn new(host: &Host, unit: Option<&UnitId>) -> Self {
-        let in_flight = Vec::from_iter(host.view().hooks_in_flight().map(|row| Hook::clone(row)));
+        let in_flight = Vec::from_iter(host.view().hooks_in_flight().cloned());
         let is_mine = |hook: &Hook| unit.is_none_or(|unit| hook.unit() == unit);
         Self {
             unit: unit.cloned(),
             bell: host.bell(match unit {
-                Some(unit) => host.state.watch_hooks(unit),
-                None => host.state.watch_due_hooks(),
+                Some(unit) => host.state.watch_hooks_of(unit),
+                None => host.state.watch_hooks(),
             }),
             is_awake: false,
             running: in_flight.into_iter().filter(is_mine).collect(),
@@ -256,7 +256,7 @@ impl Units {
             self.model.units.entry(unit.id().clone()).or_default();
             seen.note_if(unit.principal().is_some(), SubordinateCreated);
         }
-        let in_flight = view.hooks_in_flight().map(|row| &**row);
+        let in_flight = view.hooks_in_flight();
         assert!(in_flight.eq(self.in_flight.values()));
         checks::always(view, &self.model);
         self.before = view.clone();

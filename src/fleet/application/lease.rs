@@ -115,7 +115,7 @@ impl Transaction<'_> {
 
     pub(in crate::fleet) fn require_leader(
         &mut self,
-        action: &'static str,
+        request: &'static str,
         unit: &UnitId,
     ) -> Result<(), Error> {
         self.unit(unit)?;
@@ -124,7 +124,7 @@ impl Transaction<'_> {
             return Ok(());
         }
         let unit = unit.clone();
-        Err(FleetError::NotLeader { action, unit }.into())
+        Err(FleetError::NotLeader { request, unit }.into())
     }
 }
 

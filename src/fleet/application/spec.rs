@@ -170,7 +170,7 @@ impl Endpoint {
 
 worded_enum! {
     /// The part that an endpoint plays in a relation.
-    Role {
+    Role, "role" {
         /// It offers its interface to requirers.
         Provider = "provider",
         /// It uses a provider's interface.
@@ -182,7 +182,7 @@ worded_enum! {
 
 worded_enum! {
     /// Which units of a relation see each other.
-    Scope {
+    Scope, "scope" {
         /// Each unit sees all those on the other side.
         Global = "global",
         /// Each principal unit and its subordinates see only each other.

@@ -111,11 +111,11 @@ impl Transaction<'_> {
     /// [`FleetError::NotFound`], [`FleetError::NotAlive`], and [`FleetError::Subordinate`] for a
     /// subordinate application.
     pub fn add_unit(&mut self, application: &ApplicationName) -> Result<UnitId, Error> {
-        const ACTION: &str = "add a unit to";
+        const REQUEST: &str = "add a unit to";
         let row = self.application(application)?;
-        row.life.require_alive(ACTION, application)?;
+        row.life.require_alive(REQUEST, application)?;
         if row.subordinate {
-            return Err(FleetError::subordinate(ACTION, application).into());
+            return Err(FleetError::subordinate(REQUEST, application).into());
         }
         self.cascade(|tx| tx.create_unit(application, None))
     }

@@ -141,8 +141,10 @@ impl View {
     }
 
     /// Every hook in flight, by unit. A restarted host runs these again, or reports them failed.
-    pub fn hooks_in_flight(&self) -> impl DoubleEndedIterator<Item = &Row<Hook>> {
-        self.rows::<Hook>().filter(|hook| hook.failure.is_none())
+    pub fn hooks_in_flight(&self) -> impl DoubleEndedIterator<Item = &Hook> {
+        self.rows::<Hook>()
+            .map(Row::as_ref)
+            .filter(|hook| hook.failure.is_none())
     }
 
     /// The hook that blocks a unit until it is [retried](crate::Transaction::retry_hook) or
@@ -153,7 +155,9 @@ impl View {
     }
 
     /// Every failed hook, by unit.
-    pub fn failed_hooks(&self) -> impl DoubleEndedIterator<Item = &Row<Hook>> {
-        self.rows::<Hook>().filter(|hook| hook.failure.is_some())
+    pub fn failed_hooks(&self) -> impl DoubleEndedIterator<Item = &Hook> {
+        self.rows::<Hook>()
+            .map(Row::as_ref)
+            .filter(|hook| hook.failure.is_some())
     }
 }

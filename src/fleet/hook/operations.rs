@@ -2,6 +2,7 @@
 
 use super::agent::Progress;
 use super::choice::next_hook;
+use super::outcome::Verdict;
 use super::{Agent, Hook, HookId, HookKind, HookOutcome};
 use crate::Error;
 use crate::fleet::cascade::{Cascade, held};
@@ -57,14 +58,14 @@ impl Transaction<'_> {
     pub fn report_hook(&mut self, id: &HookId, outcome: HookOutcome) -> Result<(), Error> {
         let hook = self.hook_in_flight(&id.unit).filter(|hook| hook.id == *id);
         let hook = hook.ok_or_else(|| FleetError::HookNotInFlight { hook: id.clone() })?;
-        if outcome.failure.is_some() {
-            return self.modify(&id.unit, |hook: &mut Hook| hook.failure = outcome.failure);
+        if let Verdict::Failed(reason) = outcome.verdict {
+            return self.modify(&id.unit, |hook: &mut Hook| hook.failure = Some(reason));
         }
         self.cascade(|tx| {
-            for (relation, writes) in outcome.application_writes {
+            for (relation, writes) in outcome.application_settings.0 {
                 tx.write_application_settings(&id.unit, relation, writes)?;
             }
-            for (relation, writes) in outcome.unit_writes {
+            for (relation, writes) in outcome.unit_settings.0 {
                 tx.write_unit_settings(&id.unit, relation, writes)?;
             }
             tx.finish_hook(&hook)

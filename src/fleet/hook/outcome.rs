@@ -3,44 +3,66 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use smol_str::SmolStr;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use smol_str::{SmolStr, ToSmolStr};
 
 use crate::fleet::RelationId;
 use crate::fleet::relation::Writes;
 
 /// How a hook ended, for [`report_hook`](crate::Transaction::report_hook). Its writes commit with
-/// the report if it succeeded, and are discarded if it failed. `Debug` does not show them.
+/// the report if it succeeded, and are discarded if it failed.
+///
+/// It serializes whole, settings included, so that a unit's agent can send it back. `Debug` does
+/// not show them.
 ///
 /// ```
 /// use orchstate::HookOutcome;
 ///
-/// let relation = "0".parse()?;
-/// let outcome = HookOutcome::succeeded().unit_settings(&relation, [("password", "swordfish")]);
+/// let outcome = HookOutcome::succeeded().unit_settings(&"0".parse()?, [("key", "swordfish")]);
 /// assert!(!format!("{outcome:?}").contains("swordfish"));
-/// # Ok::<(), orchstate::FleetError>(())
+///
+/// let sent = r#"{"result": "succeeded", "unit_settings": {"0": {"key": "swordfish"}}}"#;
+/// assert_eq!(serde_json::from_str::<HookOutcome>(sent)?, outcome);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[must_use]
 pub struct HookOutcome {
-    pub(super) failure: Option<SmolStr>,
-    pub(super) unit_writes: BTreeMap<RelationId, Writes>,
-    pub(super) application_writes: BTreeMap<RelationId, Writes>,
+    #[serde(rename = "result")]
+    pub(super) verdict: Verdict,
+    #[serde(default)]
+    pub(super) unit_settings: ByRelation,
+    #[serde(default)]
+    pub(super) application_settings: ByRelation,
 }
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Verdict {
+    Succeeded,
+    Failed(SmolStr),
+}
+
+/// Its keys serialize as text, since serde cannot read a number from a JSON key inside a host's
+/// tagged or flattened message.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(super) struct ByRelation(pub(super) BTreeMap<RelationId, Writes>);
 
 impl HookOutcome {
     /// The hook ran to its end.
     pub fn succeeded() -> Self {
         Self {
-            failure: None,
-            unit_writes: BTreeMap::new(),
-            application_writes: BTreeMap::new(),
+            verdict: Verdict::Succeeded,
+            unit_settings: ByRelation::default(),
+            application_settings: ByRelation::default(),
         }
     }
 
     /// The hook failed, which blocks its unit. Watchers see the reason.
     pub fn failed(reason: impl fmt::Display) -> Self {
         Self {
-            failure: Some(reason.to_string().into()),
+            verdict: Verdict::Failed(reason.to_smolstr()),
             ..Self::succeeded()
         }
     }
@@ -52,7 +74,7 @@ impl HookOutcome {
         relation: &RelationId,
         values: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) -> Self {
-        self.unit_writes.entry(*relation).or_default().add(values);
+        self.unit_settings.of(relation).add(values);
         self
     }
 
@@ -62,15 +84,34 @@ impl HookOutcome {
         relation: &RelationId,
         values: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) -> Self {
-        (self.application_writes.entry(*relation).or_default()).add(values);
+        self.application_settings.of(relation).add(values);
         self
     }
 }
 
 impl fmt::Debug for HookOutcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("HookOutcome")
-            .field("failure", &self.failure))
-        .finish_non_exhaustive()
+        write!(f, "HookOutcome({:?}, ..)", self.verdict)
+    }
+}
+
+impl ByRelation {
+    fn of(&mut self, relation: &RelationId) -> &mut Writes {
+        self.0.entry(*relation).or_default()
+    }
+}
+
+impl Serialize for ByRelation {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(id, writes)| (id.to_smolstr(), writes)))
+    }
+}
+
+impl<'de> Deserialize<'de> for ByRelation {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let by_text = BTreeMap::<SmolStr, Writes>::deserialize(deserializer)?.into_iter();
+        let by_id =
+            by_text.map(|(id, writes)| Ok((id.parse().map_err(de::Error::custom)?, writes)));
+        by_id.collect::<Result<_, _>>().map(Self)
     }
 }

@@ -1,11 +1,8 @@
 //! What a new machine is to be.
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
-
 use super::{InstanceId, MachineId};
 use crate::fleet::FleetError;
+use crate::fleet::text::worded_enum;
 
 /// Describes a machine for [`add_machine`](crate::Transaction::add_machine).
 ///
@@ -64,22 +61,12 @@ impl MachineSpec {
     }
 }
 
-/// What a machine is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Job {
-    /// Units can be assigned to it.
-    HostUnits,
-    /// It is a controller. The last one that is Alive cannot be destroyed.
-    ManageModel,
-}
-
-impl fmt::Display for Job {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::HostUnits => "host-units",
-            Self::ManageModel => "manage-model",
-        })
+worded_enum! {
+    /// What a machine is for.
+    Job, "job" {
+        /// Units can be assigned to it.
+        HostUnits = "host-units",
+        /// It is a controller. The last one that is Alive cannot be destroyed.
+        ManageModel = "manage-model",
     }
 }

@@ -139,7 +139,8 @@ impl fmt::Debug for Bag {
 }
 
 /// Changes to one bag, in which an empty value deletes its key. It has no `Debug` on purpose.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
 pub(in crate::fleet) struct Writes(BTreeMap<SmolStr, SmolStr>);
 
 impl Writes {
@@ -306,8 +307,8 @@ impl View {
         self.relation_with(*relation, owner)?;
         let row = self.relation_with(*relation, reader.application())?;
         if row.remote_of(reader.application()) != owner && self.lease_held_by(reader).is_none() {
-            let (action, unit) = ("read the application's settings", reader.clone());
-            return Err(FleetError::NotLeader { action, unit }.into());
+            let (request, unit) = ("read the application's settings", reader.clone());
+            return Err(FleetError::NotLeader { request, unit }.into());
         }
         let bag = self.peek::<Bag>(&(*relation, Owner::Application(owner.clone())));
         Ok(bag.map(|bag| bag.settings()).unwrap_or_default())

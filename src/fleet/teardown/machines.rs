@@ -14,12 +14,12 @@ impl Transaction<'_> {
     /// [`FleetError::MachineOccupied`] while it has a container or an Alive unit,
     /// [`FleetError::LastController`], and [`FleetError::NotFound`] for an id never issued.
     pub fn destroy_machine(&mut self, id: &MachineId) -> Result<(), Error> {
-        const ACTION: &str = "destroy";
+        const REQUEST: &str = "destroy";
         if self.machine_is_before(id, Life::Dying)? {
-            self.require_no_container(ACTION, id)?;
-            self.require_another_controller(ACTION, id)?;
+            self.require_no_container(REQUEST, id)?;
+            self.require_another_controller(REQUEST, id)?;
             let alive = self.units_on(id).find(|unit| unit.life.is_alive());
-            require_vacant(ACTION, id, alive.map(|unit| unit.id()))?;
+            require_vacant(REQUEST, id, alive.map(|unit| unit.id()))?;
             self.modify(id, |machine: &mut Machine| machine.life = Life::Dying)?;
         }
         Ok(())
@@ -53,11 +53,11 @@ impl Transaction<'_> {
     /// [`FleetError::LastController`], [`FleetError::MachineOccupied`] while it has any unit or
     /// container, and [`FleetError::NotFound`] for an id never issued.
     pub fn mark_machine_dead(&mut self, id: &MachineId) -> Result<(), Error> {
-        const ACTION: &str = "mark as dead";
+        const REQUEST: &str = "mark as dead";
         if self.machine_is_before(id, Life::Dead)? {
-            self.require_another_controller(ACTION, id)?;
-            require_vacant(ACTION, id, self.units_on(id).next().map(|unit| unit.id()))?;
-            self.require_no_container(ACTION, id)?;
+            self.require_another_controller(REQUEST, id)?;
+            require_vacant(REQUEST, id, self.units_on(id).next().map(|unit| unit.id()))?;
+            self.require_no_container(REQUEST, id)?;
             self.modify(id, |machine: &mut Machine| machine.life = Life::Dead)?;
         }
         Ok(())
@@ -89,33 +89,37 @@ impl View {
         Ok(machine.is_some_and(|machine| machine.life < life))
     }
 
-    fn require_no_container(&self, action: &'static str, id: &MachineId) -> Result<(), FleetError> {
-        require_vacant(action, id, self.containers(id).next().map(|row| row.id()))
+    fn require_no_container(
+        &self,
+        request: &'static str,
+        id: &MachineId,
+    ) -> Result<(), FleetError> {
+        require_vacant(request, id, self.containers(id).next().map(|row| row.id()))
     }
 
     /// Refuses if there are Alive controllers, and all are this machine or containers in it.
     fn require_another_controller(
         &self,
-        action: &'static str,
+        request: &'static str,
         id: &MachineId,
     ) -> Result<(), FleetError> {
         let mut controllers = self.lookup(Machine::ALIVE_CONTROLLERS, &()).peekable();
         if controllers.peek().is_some() && controllers.all(|other| other.id().is_within(id)) {
             let machine = id.clone();
-            return Err(FleetError::LastController { action, machine });
+            return Err(FleetError::LastController { request, machine });
         }
         Ok(())
     }
 }
 
 fn require_vacant(
-    action: &'static str,
+    request: &'static str,
     id: &MachineId,
     occupant: Option<impl Into<Entity>>,
 ) -> Result<(), FleetError> {
     occupant.map_or(Ok(()), |occupant| {
         Err(FleetError::MachineOccupied {
-            action,
+            request,
             machine: id.clone(),
             occupant: occupant.into(),
         })

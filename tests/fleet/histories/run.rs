@@ -71,7 +71,7 @@ impl Run {
             follower,
             orders: BTreeMap::new(),
             agents: BTreeMap::new(),
-            worker: world.state.watch_due_hooks(),
+            worker: world.state.watch_hooks(),
             before: world.view(),
             world,
         }
@@ -397,7 +397,7 @@ impl Run {
             if self.before.unit(id).is_err() {
                 assert!(self.orders.insert(id.clone(), Order::default()).is_none());
                 self.model.units.entry(id.clone()).or_default();
-                let mut watcher = self.world.state.watch_hooks(id);
+                let mut watcher = self.world.state.watch_hooks_of(id);
                 assert!(woke(&mut watcher));
                 self.agents.insert(id.clone(), watcher);
             }
