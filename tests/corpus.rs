@@ -73,7 +73,8 @@ fn create_list_and_delete(template: Template, graph: &Graph) {
     let spec = values.fold(StackSpec::new(template), |spec, (name, value)| {
         spec.parameter(name, value)
     });
-    let state = State::new();
+    // With a journal, every row must also survive its encoding.
+    let state = (State::builder().journal(|_| Ok::<_, String>(())).build()).unwrap();
     let stack = state.transact(|tx| tx.create_stack("web", spec)).unwrap();
     let converge = || {
         let mut order = Vec::new();

@@ -56,6 +56,7 @@ pub struct Action {
 /// What an [`Action`] asks for. Any of them can also be answered with
 /// [`Outcome::failed`](crate::Outcome::failed).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum ActionKind {
     /// Make the object, and report [`created`](crate::Outcome::created).
     Create,

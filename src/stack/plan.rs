@@ -17,6 +17,7 @@ use crate::Error;
 use crate::store::{Record, Row, Transaction, View};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(super) enum NodeId {
     Update(SmolStr),
     Cleanup(ResourceId),

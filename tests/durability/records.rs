@@ -362,3 +362,34 @@ fn a_state_with_no_journal_encodes_nothing() {
     );
     assert_eq!(ENCODED.get(), 1);
 }
+
+#[test]
+fn nulls_and_extreme_numbers_in_a_stack_are_stored_exactly() {
+    let odd = json!([null, {"a": null}, 1.0, -0.0, 1e300, u64::MAX, i64::MIN, "", [], {}]);
+    let template = json!({
+        "heat_template_version": "2021-04-16",
+        "parameters": {"odd": {"type": "json", "default": odd}},
+        "resources": {"A": {"type": "Thing", "properties": {"none": null, "odd": {"get_param": "odd"}}}},
+        "outputs": {"none": {"value": null}, "odd": {"value": {"get_attr": ["A", "odd"]}}},
+    });
+    let spec = orchstate::StackSpec::new(serde_json::from_value(template).unwrap());
+    let host = Recorder::new(builder());
+    let stack = host
+        .state
+        .transact(|tx| tx.create_stack("odd", spec))
+        .unwrap();
+    let action = host
+        .state
+        .transact(|tx| tx.claim_actions(1))
+        .unwrap()
+        .remove(0);
+    let outcome = orchstate::Outcome::created("a").attributes(action.properties().clone());
+    host.state
+        .transact(|tx| tx.report(action.id(), outcome))
+        .unwrap();
+
+    let replayed = tables::state();
+    replay(&replayed, &to_bytes(&host.journal())).unwrap();
+    let outputs = ["none", "odd"].map(|name| replayed.snapshot().output(&stack, name).unwrap());
+    assert_eq!(outputs, [Value::Null, odd]);
+}

@@ -334,3 +334,11 @@ fn a_timeout_ends_with_its_request() {
     (world.request(|tx, id| tx.delete_stack_within(id, MINUTE))).unwrap();
     assert_eq!((world.wait(60), world.phase()), (1, Phase::DELETE_FAILED));
 }
+
+#[test]
+fn the_update_after_a_failure_goes_on_with_the_replacement_that_exists() {
+    let with = |fixed| spec(json!({"A": {"fixed": fixed}, "B": {"link": id_of("A")}}));
+    let mut world = World::created(with(1));
+    world.update(with(2)).run_failing("update B-1");
+    assert_eq!(world.update(with(2)).run(), ["update B-1", "delete A-1"]);
+}

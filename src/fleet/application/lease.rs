@@ -36,7 +36,7 @@ impl Lease {
     /// The kind of a lease's deadline, whose subject is the application's name.
     pub(crate) const DEADLINE: &str = "lease";
 
-    const TERM_COUNTER: &str = "leadership terms";
+    const TERM_COUNTER: &str = "leadership_terms";
 
     /// The leader.
     #[must_use]

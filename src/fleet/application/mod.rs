@@ -39,7 +39,7 @@ pub struct Application {
     subordinate: bool,
     endpoints: Arc<[Endpoint]>,
     alive_units: u64,
-    added: Timestamp,
+    added_at: Timestamp,
     /// Unset until a leader sets it.
     status: Option<Status<WorkloadStatus>>,
 }
@@ -100,14 +100,14 @@ impl Transaction<'_> {
         }
         self.cascade(|tx| {
             tx.issue(&name.deployment_counter())?;
-            let added = tx.now();
+            let added_at = tx.now();
             tx.write(Application {
                 name: name.clone(),
                 life: Life::Alive,
                 subordinate: spec.subordinate,
                 endpoints: spec.endpoints.as_slice().into(),
                 alive_units: 0,
-                added,
+                added_at,
                 status: None,
             })?;
             for peer in spec.endpoints.iter().filter(|e| e.role() == Role::Peer) {
@@ -184,7 +184,7 @@ impl View {
         let application = self.application(name)?;
         let units = self.units_of(name).map(|unit| unit.workload_status());
         let worst = || units.min_by_key(|status| Reverse(status.value()));
-        let unknown = || Status::new(WorkloadStatus::Unknown, "", application.added);
+        let unknown = || Status::new(WorkloadStatus::Unknown, "", application.added_at);
         Ok((application.status.clone().or_else(worst)).unwrap_or_else(unknown))
     }
 }

@@ -36,6 +36,7 @@ pub(in crate::stack) struct Traits {
 
 /// Properties or metadata.
 #[derive(PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(in crate::stack) enum Section {
     Entries(Vec<(SmolStr, Program)>),
     /// One function stands for the whole map.

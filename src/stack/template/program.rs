@@ -14,6 +14,7 @@ use crate::stack::StackLimits;
 pub(in crate::stack) struct Program(Vec<Step>);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(super) enum Step {
     Data(Value),
     /// Makes a list of this many values.
