@@ -15,9 +15,7 @@ use crate::sync::atomic::{AtomicBool, Ordering};
 impl Watcher {
     /// A handle with which any thread can end this watcher, even while it is being read.
     pub fn stopper(&mut self) -> Stopper {
-        // A read that was left pending has not told the stopper of its waker. It cannot still be
-        // waiting, as this call borrows the watcher, and the next poll will tell.
-        Stopper(Arc::clone(&self.signals.get_or_insert_default().stop))
+        Stopper(Arc::clone(&self.signals().stop))
     }
 
     /// A channel for [`crossbeam_channel::select!`] that is ready when
@@ -41,12 +39,25 @@ impl Watcher {
     /// ```
     #[must_use]
     pub fn channel(&mut self) -> Receiver<()> {
-        let signals = self.signals.get_or_insert_default();
+        let signals = self.signals();
         let channel = signals.channel.get_or_insert_with(Channel::new);
         signals.stop.wakers.lock().channel = Some(channel.waker.clone());
         let receiver = channel.receiver.clone();
         self.refresh_channel();
         receiver
+    }
+
+    fn signals(&mut self) -> &mut Signals {
+        if self.signals.is_none() {
+            self.signals = Some(Box::default());
+            // A poll that is still pending has told only the topic of its waker, not the stopper.
+            if let Some(pending) = self.topic.disarm(&mut self.ticket)
+                && !self.arm(&pending)
+            {
+                waiters::wake(pending);
+            }
+        }
+        self.signals.get_or_insert_default()
     }
 }
 

@@ -101,7 +101,8 @@ impl Topic {
     pub(super) fn unread(&self, cursor: u64) -> (u64, u64) {
         let inner = self.inner.lock();
         let last = self.last.load(Ordering::Relaxed);
-        let first = match inner.spans.iter().find(|span| span.last > cursor) {
+        let read = inner.spans.partition_point(|span| span.last <= cursor);
+        let first = match inner.spans.get(read) {
             _ if inner.previous <= cursor => last,
             Some(span) if inner.lost <= cursor => span.first.max(cursor + 1),
             _ => cursor + 1,
@@ -127,10 +128,9 @@ impl Topic {
         ticket.is_some()
     }
 
-    pub(super) fn disarm(&self, ticket: &mut Option<Ticket>) {
-        if let Some(waiters) = self.waiters.get() {
-            waiters.leave(ticket);
-        }
+    /// Takes back the waker that `ticket` stands for, unless a touch has released it.
+    pub(super) fn disarm(&self, ticket: &mut Option<Ticket>) -> Option<Waker> {
+        self.waiters.get()?.leave(ticket)
     }
 
     fn release_waiters(&self, woken: &mut Woken) {

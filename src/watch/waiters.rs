@@ -67,13 +67,10 @@ impl Waiters {
         drop(replaced);
     }
 
-    pub(super) fn leave(&self, ticket: &mut Option<Ticket>) {
-        if let Some(ticket) = ticket.take()
-            && let Some(Shard(round)) = self.0.get(usize::from(ticket.shard))
-        {
-            let withdrawn = round.lock().withdraw(ticket);
-            drop(withdrawn);
-        }
+    pub(super) fn leave(&self, ticket: &mut Option<Ticket>) -> Option<Waker> {
+        let ticket = ticket.take()?;
+        let Shard(round) = self.0.get(usize::from(ticket.shard))?;
+        round.lock().withdraw(ticket)
     }
 
     /// Moves every waker to `woken`: wake-ups are one-shot.

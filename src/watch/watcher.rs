@@ -169,7 +169,7 @@ impl Watcher {
     }
 
     /// Returns false if there is something to read after all.
-    fn arm(&mut self, waker: &Waker) -> bool {
+    pub(super) fn arm(&mut self, waker: &Waker) -> bool {
         (self.signals.as_deref()).is_none_or(|signals| signals.wake_read_on_stop(waker))
             && self.topic.arm(self.cursor, waker, &mut self.ticket)
     }

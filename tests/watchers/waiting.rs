@@ -1,7 +1,8 @@
 //! Blocking, selecting, awaiting, and being woken.
 
 use std::pin::pin;
-use std::task::{Context, Waker};
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
 use std::time::Duration;
 
@@ -175,4 +176,29 @@ fn waiting_for_a_revision_gives_a_snapshot_at_least_that_new() {
         );
     });
     assert_eq!(state.stats().watchers, 0);
+}
+
+#[test]
+fn a_stopper_made_while_a_poll_is_pending_ends_that_wait() {
+    struct Bell(orchstate::crossbeam_channel::Sender<()>);
+    impl Wake for Bell {
+        fn wake(self: Arc<Self>) {
+            self.0.send(()).unwrap();
+        }
+    }
+
+    for channel_first in [false, true] {
+        let state = state();
+        let mut watcher = started(state.watch_all());
+        let (bell, rung) = bounded(2);
+        let waker = Waker::from(Arc::new(Bell(bell)));
+        let context = &mut Context::from_waker(&waker);
+        assert!(watcher.poll_recv(context).is_pending());
+
+        let _ready = channel_first.then(|| watcher.channel());
+        watcher.stopper().stop();
+        assert!(!rung.is_empty());
+        let read = watcher.poll_recv(context).map(Result::err);
+        assert_eq!(read, Poll::Ready(Some(WatchError::Stopped)));
+    }
 }
