@@ -201,12 +201,14 @@ impl View {
         id.ok_or(StoreError::UnknownTable { table: R::TABLE })
     }
 
-    /// The index's table, and its place among that table's indexes.
-    pub(crate) fn index_id<R: Record, V: Key>(
+    /// The table of the index with this name, its place among that table's indexes, and the index
+    /// as it was declared: the caller's may have another function.
+    pub(crate) fn declared_index<R: Record, V: Key>(
         &self,
         index: Index<R, V>,
-    ) -> Result<(TableId, usize), StoreError> {
-        self.index_tree(index).map(|(id, slot, _)| (id, slot))
+    ) -> Result<(TableId, usize, Index<R, V>), StoreError> {
+        let (id, slot, tree) = self.index_tree(index)?;
+        Ok((id, slot, tree.index))
     }
 
     fn index_tree<R: Record, V: Key>(

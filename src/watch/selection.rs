@@ -125,7 +125,7 @@ impl Subscription<()> {
         view: &View,
         index: Index<R, V>,
     ) -> Result<Self, StoreError> {
-        let (table, slot) = view.index_id(index)?;
+        let (table, slot, index) = view.declared_index(index)?;
         let selection = Selection::Filtered(table, Arc::new(WholeIndex(index)));
         Ok(Self::when(
             Source::Index(table, slot),
@@ -174,7 +174,7 @@ impl<T: Key> Subscription<T> {
         index: Index<R, T>,
         value: T,
     ) -> Result<Self, StoreError> {
-        let (table, slot) = view.index_id(index)?;
+        let (table, slot, index) = view.declared_index(index)?;
         Ok(Self {
             source: Source::Values(table, slot),
             selection: Selection::Filtered(table, Arc::new(OneValue(index, value.clone()))),

@@ -208,3 +208,20 @@ fn stats_count_rows_the_log_and_watchers() {
         (1, 0, 2)
     );
 }
+
+#[test]
+fn watchers_follow_the_declared_index_and_not_another_with_its_name() {
+    let state = state();
+    let namesake = orchstate::Index::new("group", |_: &Item| 7_u8);
+    let watchers = [namesake, Item::BY_GROUP].map(|index| {
+        [state.watch_value(index, &1), state.watch_index(index)].map(|made| started(made.unwrap()))
+    });
+    put(&state, item(1, 0));
+    state
+        .transact(|tx| tx.update(&1, |item: &mut Item| item.group = 1))
+        .unwrap();
+    for mut pair in watchers {
+        let heard = pair.each_mut().map(|watcher| next(watcher).iter().count());
+        assert_eq!(heard, [1, 2]);
+    }
+}
