@@ -10,7 +10,7 @@ use super::{Index, Key, Record, Row, StoreError};
 type EntryKey<R, V> = (V, <R as Record>::Key);
 
 pub(super) struct IndexTree<R: Record, V> {
-    index: Index<R, V>,
+    pub(super) index: Index<R, V>,
     tree: Tree<EntryKey<R, V>, R>,
 }
 
@@ -124,6 +124,11 @@ impl<R: Record, V: Key> AnyIndexDraft<R> for IndexDraft<R, V> {
             .extract(edit.old.as_deref(), &mut self.old_values);
         self.index
             .extract(edit.new.as_deref(), &mut self.new_values);
+        // An `Ord` that panics on some values, such as NaN, must do so here. Its first comparison
+        // might otherwise come halfway through the commit.
+        for value in &self.new_values {
+            let _ = value.cmp(value);
+        }
     }
 
     fn check_prepared(&self, base: &dyn AnyIndex<R>, key: &R::Key) -> Result<(), StoreError> {

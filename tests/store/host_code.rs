@@ -136,3 +136,38 @@ fn a_waker_may_write_and_one_that_panics_harms_neither_the_commit_nor_other_watc
     put(&state, item(1, 0));
     assert_eq!(state.snapshot().count::<Item>(), 2);
 }
+
+#[test]
+fn an_index_value_that_cannot_be_compared_fails_the_write_and_not_the_commit() {
+    #[derive(Clone, Debug, PartialEq)]
+    struct Ordered(f64);
+    impl Eq for Ordered {}
+    impl PartialOrd for Ordered {
+        fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+            Some(self.cmp(other))
+        }
+    }
+    impl Ord for Ordered {
+        fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+            (self.0.partial_cmp(&other.0)).unwrap_or_else(|| quiet_panic())
+        }
+    }
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Host {
+        id: u16,
+        load: f64,
+    }
+    const BY_LOAD: Index<Host, Ordered> = Index::new("load", |host| Ordered(host.load));
+    crate::record!(Host, "hosts", id: u16, fn indexes(indexes: &mut Indexes<Self>) {
+        indexes.add(BY_LOAD);
+    });
+
+    let state = State::builder().table::<Host>().build().unwrap();
+    let write = |id, load| put(&state, Host { id, load });
+    write(1, 0.5);
+    assert!(catch_unwind(AssertUnwindSafe(|| write(2, f64::NAN))).is_err());
+    assert!(state.snapshot().get::<Host>(&2).is_none());
+    write(3, 0.25);
+    assert_eq!(state.snapshot().find_range(BY_LOAD, ..).unwrap().count(), 2);
+}
