@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use super::edits::{Edit, Edits, Entries, Layered, Tree};
-use super::{Index, Key, Record, Row, StoreError};
+use super::{Index, Key, Record, Row, StoreError, try_out_order};
 
 /// An index entry sorts by its value, then by the row's key. It holds the row itself, so a scan
 /// needs no lookups.
@@ -124,11 +124,7 @@ impl<R: Record, V: Key> AnyIndexDraft<R> for IndexDraft<R, V> {
             .extract(edit.old.as_deref(), &mut self.old_values);
         self.index
             .extract(edit.new.as_deref(), &mut self.new_values);
-        // An `Ord` that panics on some values, such as NaN, must do so here. Its first comparison
-        // might otherwise come halfway through the commit.
-        for value in &self.new_values {
-            let _ = value.cmp(value);
-        }
+        self.new_values.iter().for_each(try_out_order);
     }
 
     fn check_prepared(&self, base: &dyn AnyIndex<R>, key: &R::Key) -> Result<(), StoreError> {

@@ -39,6 +39,6 @@ pub(crate) use deadline::Deadline;
 pub(crate) use draft::Draft;
 pub(crate) use edits::Edit;
 pub(crate) use engine::{FollowUp, Listener, Options, Published, Store};
-pub(crate) use record::{DynKey, DynRow, DynRows};
+pub(crate) use record::{DynKey, DynRow, DynRows, try_out_order};
 pub(crate) use schema::{Schema, TableId};
 pub(crate) use view::TableView;

@@ -88,6 +88,13 @@ pub trait Key: Ord + Clone + Debug + Send + Sync + 'static {}
 
 impl<T: Ord + Clone + Debug + Send + Sync + 'static> Key for T {}
 
+/// An `Ord` that panics on some values, such as NaN, must do so in the call that brings one. Its
+/// first comparison might otherwise come halfway through a commit.
+#[inline]
+pub(crate) fn try_out_order<K: Key>(key: &K) {
+    let _ = key.cmp(key);
+}
+
 /// An owned, cheaply cloned handle to one version of a stored record. It derefs to the record.
 pub struct Row<R>(Arc<Stored<R>>);
 

@@ -7,7 +7,7 @@ use super::commit::{Batch, Pen, Space};
 use super::edits::{Edit, Edits, Tree};
 use super::encoding::{EncodingError, RowReader, RowWriter};
 use super::index_tree::{AnyIndex, AnyIndexDraft};
-use super::{DynRows, Indexes, Record, Revision, Row, StoreError, TableId};
+use super::{DynRows, Indexes, Record, Revision, Row, StoreError, TableId, try_out_order};
 
 pub(super) struct Table<R: Record> {
     pub(super) rows: Tree<R::Key, R>,
@@ -104,6 +104,7 @@ impl<R: Record> TableDraft<R> {
         revision: Revision,
     ) -> Option<Edit<R::Key, R>> {
         let key = record.key();
+        try_out_order(&key);
         let old = self.rows.over(&base.rows).get(&key);
         let new = match old {
             None => Row::new(revision, revision, record),

@@ -10,7 +10,7 @@ use super::reaper::Reaper;
 use super::routes::Routes;
 use super::waiters::Woken;
 use super::{Subscription, Watcher, delivery};
-use crate::store::{Draft, FollowUp, Key, Listener, Position, Published};
+use crate::store::{Draft, FollowUp, Key, Listener, Position, Published, try_out_order};
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, Ordering};
 
@@ -43,6 +43,7 @@ impl Hub {
     }
 
     pub(crate) fn subscribe<T: Key>(self: &Arc<Self>, subscription: Subscription<T>) -> Watcher {
+        try_out_order(&subscription.value);
         let topic = self.routes.lock().join(subscription);
         Watcher::new(Arc::clone(self), topic)
     }

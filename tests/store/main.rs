@@ -9,5 +9,6 @@ mod tables;
 
 mod against_model;
 mod host_code;
+mod odd_keys;
 mod rows;
 mod transactions;
