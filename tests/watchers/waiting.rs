@@ -202,3 +202,39 @@ fn a_stopper_made_while_a_poll_is_pending_ends_that_wait() {
         assert_eq!(read, Poll::Ready(Some(WatchError::Stopped)));
     }
 }
+
+#[test]
+fn a_task_that_moves_between_threads_leaves_only_its_last_waker_and_displaces_no_other() {
+    let state = state();
+    let woken = Arc::new(Mutex::new(Vec::new()));
+    let wait = |watcher: &mut Watcher, name: usize| {
+        let waker = Waker::from(Arc::new(Named(name, Arc::clone(&woken))));
+        assert!(
+            watcher
+                .poll_recv(&mut Context::from_waker(&waker))
+                .is_pending()
+        );
+    };
+    let mut moving = started(state.watch_all());
+    let mut staying: Vec<_> = (0..20).map(|_| started(state.watch_all())).collect();
+    for (name, watcher) in staying.iter_mut().enumerate() {
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                wait(watcher, name);
+                wait(&mut moving, 100 + name);
+            });
+        });
+    }
+    put(&state, item(1, 0));
+    let mut woken = woken.lock().unwrap();
+    woken.sort();
+    assert_eq!(*woken, Vec::from_iter((0..20).chain([119])));
+}
+
+struct Named(usize, Arc<Mutex<Vec<usize>>>);
+
+impl Wake for Named {
+    fn wake(self: Arc<Self>) {
+        self.1.lock().unwrap().push(self.0);
+    }
+}
