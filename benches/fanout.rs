@@ -108,6 +108,17 @@ fn polling(criterion: &mut Criterion) {
         );
         group.bench_function("tokio", run);
 
+        // No watcher is owed what the one before it was, so no event is reused.
+        let pair = || {
+            [
+                started(Ok(state.watch_all())),
+                started(state.watch_table::<Server>()),
+            ]
+        };
+        let watchers = many(WATCHERS / 2, pair).into_flattened();
+        let run = polled(commits, |id| commit(&state, id), watchers, read);
+        group.bench_function("orchstate_interleaved", run);
+
         if commits == 1 {
             let watchers = table_watchers(&state, WATCHERS).into_iter();
             let selecting = watchers

@@ -154,3 +154,12 @@ fn everything_is_freed_with_the_last_handle_and_watcher() {
         assert!(grown < SLACK, "{grown} bytes");
     });
 }
+
+#[test]
+fn operations_that_succeed_keep_nothing_with_which_to_undo_them() {
+    alone(|state| {
+        let write = |value| state.transact(|tx| tx.atomically(|tx| tx.put(item(0, value))));
+        let grown = growth(|| (0..5_000).for_each(|value| write(value).unwrap()));
+        assert!(grown < SLACK, "{grown} bytes");
+    });
+}

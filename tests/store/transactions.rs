@@ -142,3 +142,13 @@ fn handles_snapshots_and_events_can_go_to_any_thread() {
     });
     threads_agree(state, |state| format!("{state:?}"));
 }
+
+#[test]
+fn the_default_clock_is_the_systems_and_its_readings_survive_json() {
+    let now = state().transact(|tx| Ok(tx.now())).unwrap();
+    assert_ne!(now, Timestamp::UNIX_EPOCH);
+    let json = serde_json::to_string(&now).unwrap();
+    assert_eq!(serde_json::from_str::<Timestamp>(&json).unwrap(), now);
+    let refusal = serde_json::from_str::<Timestamp>("true").unwrap_err();
+    assert!(refusal.to_string().contains("expected an RFC 3339 time"));
+}

@@ -1,7 +1,7 @@
 //! Blocking, selecting, awaiting, and being woken.
 
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
 use std::time::Duration;
