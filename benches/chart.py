@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Draws the README's chart from what `cargo bench --bench fanout` left in target/criterion.
+"""Draws the README's chart from the runs that docs/performance.md saves in target/criterion.
 
     python3 benches/chart.py > docs/fanout.svg
 """
 
 import json
 from pathlib import Path
+from statistics import median
 
 RESULTS = Path(__file__).parent.parent / "target" / "criterion"
 PANELS = {
@@ -16,10 +17,14 @@ BARS = {"orchstate": "orchstate", "tokio": "tokio broadcast", "channels": "a cha
 LEFT, LONGEST, ROW = 125, 330, 22
 
 
-def nanoseconds(group, name):
+def printed(estimates):
     """The figure that criterion prints: the slope where it has one, and otherwise the mean."""
-    estimates = json.loads((RESULTS / group / name / "new" / "estimates.json").read_text())
     return (estimates["slope"] or estimates["mean"])["point_estimate"]
+
+
+def nanoseconds(group, name):
+    runs = (RESULTS / group / name).glob("run*/estimates.json")
+    return median(printed(json.loads(run.read_text())) for run in runs)
 
 
 def duration(time):

@@ -116,7 +116,16 @@ fn polling(criterion: &mut Criterion) {
             ]
         };
         let watchers = many(WATCHERS / 2, pair).into_flattened();
-        let run = polled(commits, |id| commit(&state, id), watchers, read);
+        #[allow(
+            clippy::redundant_closure,
+            reason = "each contestant inlines a reader of its own"
+        )]
+        let run = polled(
+            commits,
+            |id| commit(&state, id),
+            watchers,
+            |watcher| read(watcher),
+        );
         group.bench_function("orchstate_interleaved", run);
 
         if commits == 1 {
