@@ -3,7 +3,7 @@
 use orchstate::{Outcome, StackSpec, Watcher};
 use serde_json::{Value, json};
 
-use crate::world::{World, out_of, spec_with};
+use crate::world::{World, out_of, spec, spec_with};
 
 fn with(password: &str) -> StackSpec {
     let secret = json!({"get_param": "password"});
@@ -172,4 +172,14 @@ fn a_secret_that_failed_updates_left_in_place_is_still_masked() {
         world.reason(),
         r#"cannot delete resource "A": tried ****** and ******"#
     );
+}
+
+/// An id can quote a hidden value, so only whoever claims the action gets it.
+#[test]
+fn a_watcher_of_actions_is_not_shown_their_physical_ids() {
+    let mut world = World::created(spec(json!({"A": {}})));
+    let event = world.delete().state.watch_actions().recv().unwrap();
+    let text = format!("{event:?} {}", serde_json::to_string(&event).unwrap());
+    assert!(event.iter().count() == 1 && !text.contains("A-1"), "{text}");
+    assert_eq!(world.claim(1)[0].physical_id(), Some("A-1"));
 }
