@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::selection::Selection;
-use super::{AnyChange, AnyKey, AnyRow, Change};
+use super::{AnyChange, AnyKey, AnyRow};
 use crate::store::{DynRows, Position, Record, Revision, Row, Snapshot, TableView};
 
 /// All the rows that a watcher selects, at one revision: replace what you hold with these.
@@ -24,6 +24,9 @@ use crate::store::{DynRows, Position, Record, Revision, Row, Snapshot, TableView
 /// ```
 #[derive(Clone)]
 pub struct Baseline(Box<Selected>);
+
+pub(super) type Added<'a, R> =
+    Box<dyn Iterator<Item = (&'a <R as Record>::Key, &'a Row<R>)> + Send + 'a>;
 
 /// Boxed, because an [`Event`](super::Event) of two words is much cheaper to hand over.
 #[derive(Clone)]
@@ -67,7 +70,7 @@ impl Baseline {
 
     /// The selected rows of the table of `R`.
     pub fn rows<R: Record>(&self) -> impl Iterator<Item = &Row<R>> {
-        self.added::<R>().filter_map(|change| change.new)
+        self.added::<R>().map(|(_, row)| row)
     }
 
     /// The selected rows of every table, each as added by the revision that last changed it.
@@ -78,17 +81,21 @@ impl Baseline {
             .flat_map(|table| self.selected(table))
     }
 
-    pub(super) fn added<R: Record>(&self) -> impl Iterator<Item = Change<'_, R>> {
+    #[cold]
+    #[inline(never)]
+    pub(super) fn added<R: Record>(&self) -> Added<'_, R> {
         let table = self
             .0
             .snapshot
             .tables()
             .find(|table| table.name() == R::TABLE);
         let changes = table.map(|table| self.selected(table));
-        changes
-            .into_iter()
-            .flatten()
-            .filter_map(|change| change.typed())
+        Box::new(
+            changes
+                .into_iter()
+                .flatten()
+                .filter_map(|change| change.key.0.typed().zip(change.new?.0.typed())),
+        )
     }
 
     fn selected<'a>(&'a self, table: TableView<'a>) -> impl Iterator<Item = AnyChange<'a>> {

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::store::{DynKey, DynRow, Record, Revision, Row};
+use crate::store::{DynKey, DynRow, Edit, Record, Revision, Row};
 
 /// What happened to one row of the table of `R`, as far as the watcher's selection goes: a row
 /// that enters the selection has no `old`, and one that leaves it has no `new`.
@@ -22,7 +22,27 @@ pub struct Change<'a, R: Record> {
     pub new: Option<&'a Row<R>>,
 }
 
-impl<R: Record> Change<'_, R> {
+impl<'a, R: Record> Change<'a, R> {
+    #[inline(always)]
+    pub(super) fn of(revision: Revision, edit: &'a Edit<R::Key, R>) -> Self {
+        Self {
+            revision,
+            key: &edit.key,
+            old: edit.old.as_ref(),
+            new: edit.new.as_ref(),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn added((key, row): (&'a R::Key, &'a Row<R>)) -> Self {
+        Self {
+            revision: row.modified_revision(),
+            key,
+            old: None,
+            new: Some(row),
+        }
+    }
+
     /// What sort of change it is.
     #[must_use]
     pub fn kind(&self) -> ChangeKind {

@@ -46,7 +46,7 @@ impl Changes {
     }
 
     /// The changes to the table of `R`.
-    #[inline]
+    #[inline(always)]
     pub fn rows<R: Record>(&self) -> impl Iterator<Item = Change<'_, R>> {
         Rows::new(self.0.contents())
     }

@@ -1,87 +1,125 @@
-//! The contents of a `Changes` event, and their reuse from one watcher to the next.
-//!
-//! Taking and releasing even one reference count costs as much as all the rest of a read, and
-//! threads would fight over it. So a dropped event leaves its contents with the thread, and the
-//! next watcher that is owed the same commits takes them over without any atomic operation.
-//!
-//! A thread thus keeps at most two small segments of the log alive, until it next reads or drops
-//! a watcher, drops a state, or ends.
+//! The contents of a `Changes` event.
 
-use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
+use super::lone::LoneCell;
 use super::selection::Selection;
-use super::topic::Topic;
+use super::spare::{self, Tag};
+use super::topic::{Topic, TopicId};
 use super::window::Window;
 use crate::store::{Batch, Commit, Position};
 
-thread_local! {
-    static SPARE: Cell<Option<Box<Contents>>> = const { Cell::new(None) };
+/// What a watcher is owed: the touches of a topic after `cursor`, up to `last`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Due {
+    pub(super) topic: TopicId,
+    pub(super) cursor: u64,
+    pub(super) last: u64,
+}
+
+impl Due {
+    /// No watcher is ever owed this.
+    pub(super) const NOTHING: Self = Self {
+        topic: TopicId::NONE,
+        cursor: u64::MAX,
+        last: 0,
+    };
 }
 
 /// Empty only once it is dropped. With no drop glue for the field, that is small enough to inline.
-#[derive(Clone)]
 pub(super) struct Delivery(ManuallyDrop<Option<Box<Contents>>>);
 
-#[derive(Clone, Default)]
 pub(super) struct Contents {
-    /// The id of the topic that it was made for, and the cursors that it is right for.
-    topic: u64,
+    pub(super) tag: Tag,
+    /// The topic that it was made for, and the cursors that it is right for.
+    topic: TopicId,
     cursors: Range<u64>,
-    small: bool,
     pub(super) window: Window,
     pub(super) position: Position,
     pub(super) selection: Selection,
     /// All that it shows of one table, if that lies side by side on a page.
     pub(super) run: Option<Batch>,
+    pub(super) lone: LoneCell,
 }
 
 impl Delivery {
-    /// The commits of `window`, for a watcher that has read up to `cursor`.
-    pub(super) fn new(topic: &Topic, window: Window, cursor: u64) -> Self {
-        let ends = window.commits().next().zip(window.newest(1).next());
-        Self(ManuallyDrop::new(Some(Box::new(Contents {
-            topic: topic.id,
-            cursors: cursor..window.first,
-            small: window.is_small(),
-            position: ends.map(|(_, newest)| newest.position).unwrap_or_default(),
-            selection: topic.selection.clone(),
-            run: ends.and_then(|(oldest, newest)| one_run(&topic.selection, oldest, newest)),
-            window,
-        }))))
-    }
-
-    /// The thread's spare, if it is just what a watcher at `cursor` is owed.
-    #[inline]
-    pub(super) fn reuse(topic: u64, cursor: u64, last: u64) -> Option<Self> {
-        let spare = SPARE.try_with(Cell::take).ok()??;
-        if spare.topic == topic && spare.window.last == last && spare.cursors.contains(&cursor) {
-            return Some(Self(ManuallyDrop::new(Some(spare))));
-        }
-        discard(spare);
-        None
-    }
-
     #[inline]
     pub(super) fn contents(&self) -> &Contents {
-        static NOTHING: LazyLock<Contents> = LazyLock::new(Contents::default);
-        self.0.as_deref().unwrap_or_else(|| &NOTHING)
+        self.0.as_deref().unwrap_or_else(|| Contents::empty())
+    }
+}
+
+impl From<Box<Contents>> for Delivery {
+    #[inline(always)]
+    fn from(contents: Box<Contents>) -> Self {
+        Self(ManuallyDrop::new(Some(contents)))
+    }
+}
+
+impl Clone for Delivery {
+    fn clone(&self) -> Self {
+        let contents = self.contents();
+        Contents::new(contents.selection.clone(), contents.window.clone()).into()
     }
 }
 
 impl Drop for Delivery {
     #[inline(always)]
     fn drop(&mut self) {
-        let mut unwanted = self.0.take();
-        if unwanted.as_ref().is_some_and(|contents| contents.small) {
-            let _thread_is_ending =
-                SPARE.try_with(|spare| unwanted = spare.replace(unwanted.take()));
+        if let Some(contents) = self.0.take() {
+            spare::give_back(contents);
         }
-        if let Some(contents) = unwanted {
-            discard(contents);
+    }
+}
+
+impl Contents {
+    /// The commits of `window`, which are what is `due`.
+    pub(super) fn for_topic(topic: &Topic, window: Window, due: Due) -> Box<Self> {
+        let mut contents = Self::new(topic.selection.clone(), window);
+        // A resumed watcher's backlog is no other's.
+        let is_common = due.cursor < contents.window.first() && topic.is_shared();
+        if is_common && contents.window.is_small() {
+            contents.tag = Tag::unique();
+            (contents.topic, contents.cursors) = (topic.id, due.cursor..contents.window.first());
+            spare::expect(&contents, due);
         }
+        contents
+    }
+
+    fn new(selection: Selection, window: Window) -> Box<Self> {
+        let ends = (window.commit(window.first())).zip(window.commit(window.last()));
+        Box::new(Self {
+            tag: Tag::SINGLE_USE,
+            topic: TopicId::NONE,
+            cursors: 0..0,
+            position: ends.map(|(_, newest)| newest.position).unwrap_or_default(),
+            run: ends.and_then(|(oldest, newest)| one_run(&selection, oldest, newest)),
+            lone: LoneCell::new(),
+            selection,
+            window,
+        })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn empty() -> &'static Self {
+        static EMPTY: LazyLock<Box<Contents>> =
+            LazyLock::new(|| Contents::new(Selection::Nothing, Window::default()));
+        &EMPTY
+    }
+
+    pub(super) fn holds(&self, due: Due) -> bool {
+        self.topic == due.topic
+            && self.window.last() == due.last
+            && self.cursors.contains(&due.cursor)
+    }
+
+    /// Whether it may still be of use, and keeps no more of a log alive than `newer` does.
+    pub(super) fn keeps_well_beside(&self, newer: &Self) -> bool {
+        (self.topic != newer.topic || self.window.last() == newer.window.last())
+            && self.window.lies_in_segments_of(&newer.window)
     }
 }
 
@@ -97,15 +135,4 @@ fn one_run(selection: &Selection, oldest: &Commit, newest: &Commit) -> Option<Ba
         slots,
         ..start.clone()
     })
-}
-
-/// Out of line, to keep its callers small enough to inline.
-#[cold]
-#[inline(never)]
-fn discard(contents: Box<Contents>) {
-    drop(contents);
-}
-
-pub(super) fn forget_spare() {
-    let _forgotten = SPARE.try_with(Cell::take);
 }

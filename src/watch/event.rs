@@ -3,6 +3,8 @@
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
+use super::baseline::Added;
+use super::rows::Rows;
 use super::{AnyChange, Baseline, Change, Changes};
 use crate::store::{Position, Record, Revision};
 
@@ -69,35 +71,55 @@ impl Event {
     }
 
     /// The changes to the table of `R`. A snapshot's rows all come as added.
+    #[inline(always)]
     pub fn rows<R: Record>(&self) -> impl Iterator<Item = Change<'_, R>> {
         match self {
-            Self::Snapshot(baseline) => Either::Snapshot(baseline.added()),
-            Self::Changes(changes) => Either::Changes(changes.rows()),
+            Self::Snapshot(baseline) => EventRows {
+                changed: Rows::none(),
+                added: Some(baseline.added()),
+            },
+            Self::Changes(changes) => EventRows {
+                changed: Rows::new(changes.0.contents()),
+                added: None,
+            },
         }
     }
 
     /// The changes to every table. A snapshot's rows all come as added.
     pub fn iter(&self) -> impl Iterator<Item = AnyChange<'_>> {
-        match self {
-            Self::Snapshot(baseline) => Either::Snapshot(baseline.iter()),
-            Self::Changes(changes) => Either::Changes(changes.iter()),
-        }
+        let (added, changed) = match self {
+            Self::Snapshot(baseline) => (Some(baseline.iter()), None),
+            Self::Changes(changes) => (None, Some(changes.iter())),
+        };
+        added
+            .into_iter()
+            .flatten()
+            .chain(changed.into_iter().flatten())
     }
 }
 
-enum Either<S, C> {
-    Snapshot(S),
-    Changes(C),
+/// One of the two is empty. An enum, or a chain, would not stay in registers.
+struct EventRows<'a, R: Record> {
+    changed: Rows<'a, R>,
+    added: Option<Added<'a, R>>,
 }
 
-impl<S: Iterator, C: Iterator<Item = S::Item>> Iterator for Either<S, C> {
-    type Item = S::Item;
+impl<'a, R: Record> Iterator for EventRows<'a, R> {
+    type Item = Change<'a, R>;
 
-    #[inline]
-    fn next(&mut self) -> Option<S::Item> {
-        match self {
-            Self::Snapshot(rows) => rows.next(),
-            Self::Changes(rows) => rows.next(),
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        match self.changed.next() {
+            None => self.added.as_mut()?.next().map(Change::added),
+            change => change,
+        }
+    }
+
+    #[inline(always)]
+    fn fold<B, F: FnMut(B, Self::Item) -> B>(self, start: B, step: F) -> B {
+        match self.added {
+            Some(added) => added.map(Change::added).fold(start, step),
+            None => self.changed.fold(start, step),
         }
     }
 }

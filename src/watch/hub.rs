@@ -1,18 +1,18 @@
 //! What a state's watchers share, and how commits reach them.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use smallvec::SmallVec;
 
 use super::log::Log;
 use super::reaper::Reaper;
 use super::routes::Routes;
+use super::segment::Entry;
 use super::waiters::Woken;
-use super::{Subscription, Watcher, delivery};
+use super::{Subscription, Watcher, spare};
 use crate::store::{Draft, FollowUp, Key, Listener, Position, Published, try_out_order};
 use crate::sync::Mutex;
-use crate::sync::atomic::{AtomicBool, Ordering};
 
 /// It outlives the state for as long as a watcher does, so that what was committed is delivered.
 pub(crate) struct Hub {
@@ -22,7 +22,6 @@ pub(crate) struct Hub {
     pub(super) routes: Mutex<Routes>,
     pub(super) log: Mutex<Log>,
     reaper: Reaper,
-    closed: AtomicBool,
     pub(super) watchers: AtomicUsize,
     pub(super) lagged_watchers: AtomicUsize,
     pub(super) lags: AtomicU64,
@@ -35,7 +34,6 @@ impl Hub {
             routes: Mutex::default(),
             log: Mutex::new(Log::new(log_capacity)),
             reaper: Reaper::default(),
-            closed: AtomicBool::new(false),
             watchers: AtomicUsize::new(0),
             lagged_watchers: AtomicUsize::new(0),
             lags: AtomicU64::new(0),
@@ -50,18 +48,12 @@ impl Hub {
 
     /// Tells every watcher that there will be no more commits.
     pub(crate) fn close(&self) {
-        self.closed.store(true, Ordering::Release);
         let mut woken = Woken::default();
         self.routes
             .lock()
             .for_each(&mut |topic| topic.close(&mut woken));
         woken.wake();
-        delivery::forget_spare();
-    }
-
-    #[inline]
-    pub(super) fn is_closed(&self) -> bool {
-        self.closed.load(Ordering::Acquire)
+        spare::forget();
     }
 
     /// How many commits, and how many row changes, the log holds.
@@ -84,28 +76,40 @@ impl Listener for Hub {
         let routes = self.routes.lock();
         let mut touched = SmallVec::<[_; 8]>::new();
         routes.route(draft, &mut |topic| touched.push(topic));
+        touched.sort_unstable_by_key(|topic| topic.id);
+        touched.dedup_by_key(|topic| topic.id);
         // Readers take the log's lock, so the edits are moved without it.
         let changes = draft.len();
-        let space = self.log.lock().space_for(changes);
-        let commit = draft.take(parent, position, space);
-        let (landing, evicted) = self.log.lock().append(commit);
+        let (version, space) = {
+            let log = self.log.lock();
+            (log.next_version(), log.space_for(changes))
+        };
+        let entry = Entry {
+            commit: draft.take(parent, position, space),
+            links: touched.iter().map(|topic| topic.link(version)).collect(),
+        };
+        let evicted = self.log.lock().append(entry);
         let mut woken = Woken::default();
         for topic in &touched {
-            topic.touch(landing, &mut woken);
+            topic.touch(version, &mut woken);
         }
         Box::new(move || {
             woken.wake();
+            if !evicted.is_empty() {
+                spare::forget();
+            }
             self.reaper.reap(evicted, changes);
         })
     }
 
     fn restored(&self, position: Position) -> FollowUp<'_> {
         let routes = self.routes.lock();
-        let (landing, old_log) = self.log.lock().reset(position);
+        let old_log = self.log.lock().reset(position);
         let mut woken = Woken::default();
-        routes.for_each(&mut |topic| topic.touch(landing, &mut woken));
+        routes.for_each(&mut |topic| topic.touch(old_log.next_version(), &mut woken));
         Box::new(move || {
             woken.wake();
+            spare::forget();
             drop(old_log);
         })
     }

@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::ops::Range;
 
-use super::window::{Segment, Window};
-use crate::store::{Commit, Position, Space};
+use super::segment::{Entry, Segment};
+use crate::store::{Position, Space};
 
 /// The most row changes that share a segment, and so leave the log together.
 const SEGMENT_SIZE: usize = 512;
@@ -21,16 +22,6 @@ pub(super) struct Log {
     position: Position,
     /// The version of the latest restore, or zero.
     restored_at: u64,
-}
-
-/// Where a publication landed.
-#[derive(Clone, Copy)]
-pub(super) struct Landing {
-    pub(super) version: u64,
-    /// The first version of its segment, which all leaves the log together.
-    pub(super) segment: u64,
-    /// The first version that the log still holds.
-    pub(super) oldest: u64,
 }
 
 impl Log {
@@ -57,18 +48,18 @@ impl Log {
 
     /// Also returns the segments that it pushed out. Dropping rows runs a host's code, so that
     /// must wait until after the locks.
-    pub(super) fn append(&mut self, commit: Commit) -> (Landing, Vec<Segment>) {
-        let weight = weight(commit.len());
+    pub(super) fn append(&mut self, entry: Entry) -> Vec<Segment> {
+        let weight = weight(entry.commit.len());
         let space = self.space_for(weight);
         self.version += 1;
-        self.position = commit.position;
+        self.position = entry.commit.position;
         if space.group == self.version {
             let commits = space.room.saturating_sub(weight) + 1;
             let segment = Segment::new(self.version, commits, weight > SEGMENT_SIZE);
             self.segments.push_back((segment, 0));
         }
         if let Some((last, held)) = self.segments.back_mut() {
-            last.set(self.version, commit);
+            last.set(self.version, entry);
             *held += weight;
             self.held += weight;
         }
@@ -80,54 +71,41 @@ impl Log {
             self.held -= held;
             evicted.push(segment);
         }
-        let landing = Landing {
-            version: self.version,
-            segment: space.group,
-            oldest: self.oldest(),
-        };
-        (landing, evicted)
+        evicted
     }
 
     /// Starts again after a restore, and returns what it was.
-    pub(super) fn reset(&mut self, position: Position) -> (Landing, Self) {
-        let version = self.version + 1;
+    pub(super) fn reset(&mut self, position: Position) -> Self {
+        let version = self.next_version();
         let fresh = Self {
             version,
             position,
             restored_at: version,
             ..Self::new(self.capacity)
         };
-        let landing = Landing {
-            version,
-            segment: version,
-            oldest: fresh.oldest(),
-        };
-        (landing, mem::replace(self, fresh))
+        mem::replace(self, fresh)
     }
 
-    /// The versions `first` to `last`, unless some have left the log.
-    pub(super) fn window(&self, first: u64, last: u64) -> Option<Window> {
-        let from = match self.segments.back() {
+    pub(super) fn next_version(&self) -> u64 {
+        self.version + 1
+    }
+
+    /// The segment of a version that the log has reached, unless it has left.
+    pub(super) fn segment_of(&self, version: u64) -> Option<&Segment> {
+        let later = match self.segments.back() {
             // Most readers are close behind the writer.
-            Some((newest, _)) if newest.first <= first => self.segments.len(),
-            _ => (self.segments).partition_point(|(segment, _)| segment.first <= first),
+            Some((newest, _)) if newest.first <= version => return Some(newest),
+            _ => (self.segments).partition_point(|(segment, _)| segment.first <= version),
         };
-        let segments = self
-            .segments
-            .range(from.checked_sub(1)?..)
-            .map(|(segment, _)| segment);
-        Some(Window::new(
-            segments.take_while(|segment| segment.first <= last),
-            first,
-            last,
-        ))
+        Some(&self.segments.get(later.checked_sub(1)?)?.0)
     }
 
-    /// All that followed `position`, if the log holds it and there is any.
-    pub(super) fn window_after(&self, position: Position) -> Option<Window> {
+    /// The versions that followed `position`, if the log holds them and there are any.
+    pub(super) fn versions_after(&self, position: Position) -> Option<Range<u64>> {
         let behind = (self.position.revision().get()).checked_sub(position.revision().get())?;
-        let window = self.window(self.version.checked_sub(behind)? + 1, self.version)?;
-        (window.commits().next()?.parent == position).then_some(window)
+        let first = self.version.checked_sub(behind)? + 1;
+        let parent = self.segment_of(first)?.entry(first)?.commit.parent;
+        (parent == position).then_some(first..self.next_version())
     }
 
     /// The version that the log has reached, if it stands at `position`.

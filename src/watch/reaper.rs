@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::window::Segment;
+use super::segment::Segment;
 use crate::store::AnyPage;
 
 /// Dropping a row runs a host's code, so nobody ever waits for this lock.

@@ -39,21 +39,21 @@ impl Routes {
         let topics = BTreeMap::new();
         let router = (self.0.entry(source)).or_insert_with(|| Box::new(Router { touched, topics }));
         let topic = || Arc::new(Topic::new(source, selection));
-        match (&mut **router as &mut dyn Any).downcast_mut::<Router<T>>() {
-            Some(router) => {
-                let (topic, watchers) = router.topics.entry(value).or_insert_with(|| (topic(), 0));
-                *watchers += 1;
-                Arc::clone(topic)
-            }
+        let topic = match (&mut **router as &mut dyn Any).downcast_mut::<Router<T>>() {
+            Some(router) => Arc::clone(router.topics.entry(value).or_insert_with(topic)),
             // A source fixes the type of its values, so this cannot happen.
             None => topic(),
-        }
+        };
+        topic.add_watcher();
+        topic
     }
 
     /// Forgets the topic when its last watcher leaves.
     pub(super) fn leave(&mut self, topic: &Topic) {
-        let router = self.0.get_mut(&topic.source);
-        if router.is_some_and(|router| router.leave(topic.selection.routed_by())) {
+        if topic.remove_watcher()
+            && let Some(router) = self.0.get_mut(&topic.source)
+            && router.remove(topic.selection.routed_by())
+        {
             self.0.remove(&topic.source);
         }
     }
@@ -72,39 +72,33 @@ impl Routes {
 
 struct Router<T> {
     touched: Touched<T>,
-    /// Each topic with the number of its watchers.
-    topics: BTreeMap<T, (Arc<Topic>, usize)>,
+    topics: BTreeMap<T, Arc<Topic>>,
 }
 
 trait AnyRouter: Any + Send + Sync {
     /// Returns whether no topic is left.
-    fn leave(&mut self, value: &dyn Any) -> bool;
+    fn remove(&mut self, value: &dyn Any) -> bool;
     fn route<'a>(&'a self, draft: &Draft, visit: &mut dyn FnMut(&'a Topic));
     fn for_each(&self, visit: &mut dyn FnMut(&Topic));
 }
 
 impl<T: Key> AnyRouter for Router<T> {
-    fn leave(&mut self, value: &dyn Any) -> bool {
-        if let Some(value) = value.downcast_ref::<T>()
-            && let Some((_, watchers)) = self.topics.get_mut(value)
-        {
-            *watchers -= 1;
-            if *watchers == 0 {
-                self.topics.remove(value);
-            }
+    fn remove(&mut self, value: &dyn Any) -> bool {
+        if let Some(value) = value.downcast_ref::<T>() {
+            self.topics.remove(value);
         }
         self.topics.is_empty()
     }
 
     fn route<'a>(&'a self, draft: &Draft, visit: &mut dyn FnMut(&'a Topic)) {
         (self.touched)(draft, &mut |value| {
-            if let Some((topic, _)) = self.topics.get(value) {
+            if let Some(topic) = self.topics.get(value) {
                 visit(topic);
             }
         });
     }
 
     fn for_each(&self, visit: &mut dyn FnMut(&Topic)) {
-        self.topics.values().for_each(|(topic, _)| visit(topic));
+        self.topics.values().for_each(|topic| visit(topic));
     }
 }

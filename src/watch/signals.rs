@@ -8,14 +8,17 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::Watcher;
 use super::topic::Topic;
-use super::waiters::{self, Ticket};
+use super::waiters::{self, Seat};
+use super::watcher::Details;
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, Ordering};
 
 impl Watcher {
     /// A handle with which any thread can end this watcher, even while it is being read.
     pub fn stopper(&mut self) -> Stopper {
-        Stopper(Arc::clone(&self.signals().stop))
+        let stop = Arc::clone(&self.details.signals().stop);
+        self.refresh();
+        Stopper(stop)
     }
 
     /// A channel for [`crossbeam_channel::select!`] that is ready when
@@ -39,25 +42,25 @@ impl Watcher {
     /// ```
     #[must_use]
     pub fn channel(&mut self) -> Receiver<()> {
-        let signals = self.signals();
-        let channel = signals.channel.get_or_insert_with(Channel::new);
-        signals.stop.wakers.lock().channel = Some(channel.waker.clone());
+        let signals = self.details.signals();
+        let channel = (signals.channel).get_or_insert_with(|| Channel::new(&self.topic));
+        signals.stop.wakers.lock().channel = Some(channel.seat.waker().clone());
         let receiver = channel.receiver.clone();
-        self.refresh_channel();
+        self.refresh();
         receiver
     }
+}
 
+impl Details {
     fn signals(&mut self) -> &mut Signals {
-        if self.signals.is_none() {
-            self.signals = Some(Box::default());
-            // A poll that is still pending has told only the topic of its waker, not the stopper.
-            if let Some(pending) = self.topic.disarm(&mut self.ticket)
-                && !self.arm(&pending)
-            {
-                waiters::wake(pending);
+        self.signals.get_or_insert_with(|| {
+            let signals = Box::<Signals>::default();
+            // A poll may be pending already.
+            if let Some(seat) = &self.seat {
+                signals.wake_read_on_stop(seat.waker());
             }
-        }
-        self.signals.get_or_insert_default()
+            signals
+        })
     }
 }
 
@@ -82,7 +85,7 @@ impl Stopper {
     pub fn stop(&self) {
         self.0.stopped.store(true, Ordering::Release);
         let Wakers { read, channel } = self.0.take_wakers();
-        read.into_iter().chain(channel).for_each(waiters::wake);
+        read.iter().chain(&channel).for_each(waiters::wake);
     }
 }
 
@@ -117,56 +120,51 @@ pub(super) struct Signals {
 }
 
 impl Signals {
+    #[inline]
     pub(super) fn is_stopped(&self) -> bool {
         self.stop.stopped.load(Ordering::Acquire)
     }
 
-    /// Returns false if it is too late.
-    pub(super) fn wake_read_on_stop(&self, waker: &Waker) -> bool {
+    /// It may be too late for that, so check [`is_stopped`](Self::is_stopped) afterwards.
+    pub(super) fn wake_read_on_stop(&self, waker: &Waker) {
         let waker = waker.clone();
         let replaced = self.stop.wakers.lock().read.replace(waker);
         drop(replaced);
-        !self.is_stopped()
     }
 
+    /// Makes the channel, if there is one, ready now or as soon as a read would give something.
     /// `idle_at` is the watcher's cursor, unless it already has an event to give.
-    pub(super) fn refresh_channel(&mut self, topic: &Topic, idle_at: Option<u64>) {
-        let Some(channel) = &mut self.channel else {
+    pub(super) fn refresh_channel(&self, topic: &Topic, idle_at: Option<u64>) {
+        let Some(Channel { receiver, seat }) = &self.channel else {
             return;
         };
         // Drain first: whatever the signal was for is noticed again below.
-        if !channel.receiver.is_empty() {
-            let _stale = channel.receiver.try_recv();
+        if !receiver.is_empty() {
+            let _stale = receiver.try_recv();
         }
-        let armed = idle_at.is_some_and(|at| topic.arm(at, &channel.waker, &mut channel.ticket));
-        if !armed || self.stop.stopped.load(Ordering::Acquire) {
-            channel.waker.wake_by_ref();
+        if !idle_at.is_some_and(|cursor| topic.arm(seat, cursor)) || self.is_stopped() {
+            seat.waker().wake_by_ref();
         }
     }
 
     /// Takes back every waker, so that a stopper that outlives the watcher holds nothing of it.
-    pub(super) fn release(&mut self, topic: &Topic) {
-        if let Some(channel) = &mut self.channel {
-            topic.disarm(&mut channel.ticket);
-        }
+    /// Returns the channel's seat.
+    pub(super) fn release(self) -> Option<Seat> {
         self.stop.take_wakers();
+        self.channel.map(|channel| channel.seat)
     }
 }
 
 struct Channel {
     receiver: Receiver<()>,
-    waker: Waker,
-    ticket: Option<Ticket>,
+    seat: Seat,
 }
 
 impl Channel {
-    fn new() -> Self {
+    fn new(topic: &Topic) -> Self {
         let (sender, receiver) = crossbeam_channel::bounded(1);
-        Self {
-            receiver,
-            waker: Arc::new(ChannelWaker(sender)).into(),
-            ticket: None,
-        }
+        let seat = topic.waiters.seat(&Arc::new(ChannelWaker(sender)).into());
+        Self { receiver, seat }
     }
 }
 

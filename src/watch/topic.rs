@@ -1,141 +1,121 @@
 //! What all the watchers of one selection share: when it was touched, and who waits for it.
 
-use std::sync::OnceLock;
-use std::task::Waker;
+use std::sync::atomic as unexplored;
 
-use smallvec::SmallVec;
-
-use super::log::Landing;
 use super::routes::Source;
 use super::selection::Selection;
-use super::waiters::{Ticket, Waiters, Woken};
-use crate::sync::Mutex;
+use super::waiters::{Seat, Waiters, Woken};
 use crate::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 pub(super) struct Topic {
-    /// The newest version that touched the selection. It is stored only under the lock, and
-    /// only once that version is in the log, so a reader needs no lock to follow it.
+    /// The newest version that touched the selection. It is stored only once that version is in
+    /// the log, so a reader needs no lock to follow it.
     last: AtomicU64,
-    /// Unique in the process, unlike its address.
-    pub(super) id: u64,
+    closed: AtomicBool,
+    pub(super) id: TopicId,
     pub(super) selection: Selection,
     pub(super) source: Source,
-    inner: Mutex<Inner>,
-    /// Made when first needed, since most topics of single keys never have a waiter.
-    waiters: OnceLock<Waiters>,
-    closed: AtomicBool,
+    pub(super) waiters: Waiters,
+    /// These three change only under the routes' lock.
+    watchers: unexplored::AtomicUsize,
+    run_start: unexplored::AtomicU64,
+    before_run: unexplored::AtomicU64,
 }
 
-#[derive(Default)]
-struct Inner {
-    /// The touch before `last`.
-    previous: u64,
-    /// The newest touch known to have left the log.
-    lost: u64,
-    /// The later touches, as one span for each segment of the log. That is as exact as it need
-    /// be to tell whether a watcher has missed one, in space that does not grow with their number.
-    spans: SmallVec<[Span; 2]>,
+/// Unique in the process, unlike a topic's address.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct TopicId(u64);
+
+impl TopicId {
+    pub(super) const NONE: Self = Self(0);
 }
 
-struct Span {
-    first: u64,
-    last: u64,
+/// Leads from a commit in the log back to the earlier ones that touched a topic, so that a reader
+/// visits no others. It lies in the log, and so leaves with it.
+#[derive(Clone, Copy)]
+pub(super) struct Link {
+    pub(super) topic: TopicId,
+    /// Every version from this one up to the commit's touched the topic.
+    pub(super) run_start: u64,
+    /// The touch before those, or zero.
+    pub(super) before_run: u64,
 }
 
 impl Topic {
     pub(super) fn new(source: Source, selection: Selection) -> Self {
-        static NEXT_ID: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
+        static NEXT_ID: unexplored::AtomicU64 = unexplored::AtomicU64::new(1);
         Self {
             last: AtomicU64::new(0),
-            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            closed: AtomicBool::new(false),
+            id: TopicId(NEXT_ID.fetch_add(1, Ordering::Relaxed)),
             selection,
             source,
-            inner: Mutex::default(),
-            waiters: OnceLock::new(),
-            closed: AtomicBool::new(false),
+            waiters: Waiters::default(),
+            watchers: 0.into(),
+            run_start: 0.into(),
+            before_run: 0.into(),
         }
     }
 
-    /// Records a touch, and moves every waiting waker to `woken`.
-    pub(super) fn touch(&self, at: Landing, woken: &mut Woken) {
-        let previous = self.last.load(Ordering::Relaxed);
-        if previous == at.version {
-            return;
+    pub(super) fn add_watcher(&self) {
+        self.watchers.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Returns whether that was the last.
+    pub(super) fn remove_watcher(&self) -> bool {
+        self.watchers.fetch_sub(1, Ordering::Relaxed) == 1
+    }
+
+    /// Whether another watcher might want an event of this topic.
+    pub(super) fn is_shared(&self) -> bool {
+        self.watchers.load(Ordering::Relaxed) > 1
+    }
+
+    /// The link for `version`, which is about to [`touch`](Self::touch) it.
+    pub(super) fn link(&self, version: u64) -> Link {
+        let last = self.last.load(Ordering::Relaxed);
+        if last + 1 < version {
+            self.run_start.store(version, Ordering::Relaxed);
+            self.before_run.store(last, Ordering::Relaxed);
         }
-        let mut inner = self.inner.lock();
-        inner.previous = previous;
-        match inner.spans.last_mut() {
-            Some(span) if span.last >= at.segment => span.last = at.version,
-            _ => {
-                while inner
-                    .spans
-                    .first()
-                    .is_some_and(|span| span.last < at.oldest)
-                {
-                    inner.lost = inner.spans.remove(0).last;
-                }
-                inner.spans.push(Span {
-                    first: at.version,
-                    last: at.version,
-                });
-            }
+        Link {
+            topic: self.id,
+            run_start: self.run_start.load(Ordering::Relaxed),
+            before_run: self.before_run.load(Ordering::Relaxed),
         }
-        self.last.store(at.version, Ordering::Release);
-        self.release_waiters(woken);
+    }
+
+    /// Tells its watchers of a version, and leaves those who wait to `woken`.
+    pub(super) fn touch(&self, version: u64, woken: &mut Woken) {
+        self.last.store(version, Ordering::Release);
+        self.waiters.release(woken);
     }
 
     /// Releases the waiting for the last time.
     pub(super) fn close(&self, woken: &mut Woken) {
-        let _touches = self.inner.lock();
         self.closed.store(true, Ordering::Release);
-        self.release_waiters(woken);
+        self.waiters.release(woken);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn last(&self) -> u64 {
         self.last.load(Ordering::Acquire)
     }
 
-    /// The versions that a watcher at `cursor` must read, given that the last touch is after it.
-    /// The first of them is still in the log exactly when the first missed touch is.
-    pub(super) fn unread(&self, cursor: u64) -> (u64, u64) {
-        let inner = self.inner.lock();
-        let last = self.last.load(Ordering::Relaxed);
-        let read = inner.spans.partition_point(|span| span.last <= cursor);
-        let first = match inner.spans.get(read) {
-            _ if inner.previous <= cursor => last,
-            Some(span) if inner.lost <= cursor => span.first.max(cursor + 1),
-            _ => cursor + 1,
-        };
-        (first, last)
+    #[inline]
+    pub(super) fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Acquire)
     }
 
-    /// Has `waker` woken by the next touch, in place of the one that `ticket` stands for. Returns
-    /// false instead if there has been a touch since `cursor`, or can be no more.
-    pub(super) fn arm(&self, cursor: u64, waker: &Waker, ticket: &mut Option<Ticket>) -> bool {
-        let waiters = self.waiters.get().unwrap_or_else(|| {
-            let shards = match self.source {
-                Source::Keys(_) | Source::Values(..) => 1,
-                _ => 8,
-            };
-            // Under this lock, a touch either finds the waiters or is seen by the first of them.
-            let _touches = self.inner.lock();
-            self.waiters.get_or_init(|| Waiters::new(shards))
-        });
-        waiters.join(waker, ticket, || {
-            self.last() <= cursor && !self.closed.load(Ordering::Acquire)
-        });
-        ticket.is_some()
-    }
-
-    /// Takes back the waker that `ticket` stands for, unless a touch has released it.
-    pub(super) fn disarm(&self, ticket: &mut Option<Ticket>) -> Option<Waker> {
-        self.waiters.get()?.leave(ticket)
-    }
-
-    fn release_waiters(&self, woken: &mut Woken) {
-        if let Some(waiters) = self.waiters.get() {
-            waiters.release(woken);
+    /// Has the seat's waker woken by the next touch. Returns false instead if there has been a
+    /// touch since `cursor`, or can be no more.
+    #[inline]
+    pub(super) fn arm(&self, seat: &Seat, cursor: u64) -> bool {
+        self.waiters.wait(seat);
+        let idle = self.last() <= cursor && !self.is_closed();
+        if !idle {
+            seat.stop_waiting();
         }
+        idle
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
+use super::waiters::Seat;
 use super::{Event, WatchError, Watcher};
 use crate::sync::{Condvar, Mutex};
 
@@ -40,8 +41,24 @@ impl Watcher {
     /// # Errors
     ///
     /// A [`WatchError`] once the watcher has ended.
-    pub async fn recv_async(&mut self) -> Result<Event, WatchError> {
-        future::poll_fn(|context| self.poll_recv(context)).await
+    #[inline]
+    pub fn recv_async(&mut self) -> impl Future<Output = Result<Event, WatchError>> + Send + Unpin {
+        future::poll_fn(|context| self.poll_recv(context))
+    }
+
+    /// Polls for the next event, for those who write their own futures.
+    #[inline]
+    pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Result<Event, WatchError>> {
+        loop {
+            if !self.is_idle()
+                && let Some(ready) = self.try_recv().transpose()
+            {
+                return Poll::Ready(ready);
+            }
+            if self.arm(context.waker()) {
+                return Poll::Pending;
+            }
+        }
     }
 
     pub(crate) fn recv_until(&mut self, timeout: Timeout) -> Result<Option<Event>, WatchError> {
@@ -55,9 +72,30 @@ impl Watcher {
                 return read.map(Some);
             }
             if !sleeper.sleep(timeout) {
-                self.topic.disarm(&mut self.ticket);
+                self.details.seat.iter().for_each(Seat::stop_waiting);
                 return Ok(None);
             }
+        }
+    }
+
+    /// Returns false if there is something to read after all.
+    #[inline]
+    fn arm(&mut self, waker: &Waker) -> bool {
+        if !(self.details.seat.as_ref()).is_some_and(|seat| seat.waker().will_wake(waker)) {
+            self.seat(waker);
+        }
+        (self.details.seat.as_ref()).is_some_and(|seat| self.topic.arm(seat, self.cursor))
+            && !self.is_stopped()
+    }
+
+    #[cold]
+    fn seat(&mut self, waker: &Waker) {
+        match &mut self.details.seat {
+            Some(seat) => seat.set_waker(waker),
+            None => self.details.seat = Some(self.topic.waiters.seat(waker)),
+        }
+        if let Some(signals) = &self.details.signals {
+            signals.wake_read_on_stop(waker);
         }
     }
 }

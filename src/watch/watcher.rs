@@ -1,15 +1,16 @@
 //! The watcher: a cursor, and how it turns into events.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::task::{Context, Poll, Waker};
 
-use super::delivery::{self, Delivery};
+use super::delivery::{Contents, Due};
 use super::signals::Signals;
-use super::topic::Topic;
-use super::waiters::Ticket;
-use super::{Baseline, Changes, Event, Hub, changes};
+use super::topic::{Topic, TopicId};
+use super::waiters::Seat;
+use super::window::Window;
+use super::{Baseline, Changes, Event, Hub, changes, spare};
 use crate::store::Position;
 
 /// Follows some of a state's rows, as [`Event`]s.
@@ -33,14 +34,21 @@ use crate::store::Position;
 /// ```
 #[must_use = "a watcher does nothing unless it is read"]
 pub struct Watcher {
-    hub: Arc<Hub>,
     pub(super) topic: Arc<Topic>,
-    /// The topic's touches up to this version are delivered, or covered by `owed`.
-    cursor: u64,
+    /// The topic's touches up to this version are delivered, or covered by what is [`Owed`].
+    pub(super) cursor: u64,
+    /// The topic's id while a read has only the topic to look at, and otherwise none.
+    shortcut: TopicId,
+    /// Kept apart, so that thousands of watchers fit in a processor's cache.
+    pub(super) details: Box<Details>,
+}
+
+pub(super) struct Details {
+    hub: Arc<Hub>,
     owed: Option<Owed>,
     lagged: bool,
-    /// The place of a blocked or pending read among the topic's waiting.
-    pub(super) ticket: Option<Ticket>,
+    /// The place of a blocked or pending read among the topic's waiters.
+    pub(super) seat: Option<Seat>,
     pub(super) signals: Option<Box<Signals>>,
 }
 
@@ -48,7 +56,24 @@ pub struct Watcher {
 enum Owed {
     Snapshot,
     /// The matching commits between a resumed position and the cursor.
-    Backlog(Box<(u64, u64)>),
+    Backlog(Box<Range<u64>>),
+}
+
+/// An [`Event`] whose contents are sure to be there. Made into one inline, it lets the optimizer
+/// drop every check for that from the caller's loop.
+enum Read {
+    Snapshot(Baseline),
+    Changes(Box<Contents>),
+}
+
+impl From<Read> for Event {
+    #[inline(always)]
+    fn from(read: Read) -> Self {
+        match read {
+            Read::Snapshot(baseline) => Self::Snapshot(baseline),
+            Read::Changes(contents) => Self::Changes(Changes(contents.into())),
+        }
+    }
 }
 
 /// Why a watcher gives no more events.
@@ -67,13 +92,16 @@ impl Watcher {
     pub(super) fn new(hub: Arc<Hub>, topic: Arc<Topic>) -> Self {
         hub.watchers.fetch_add(1, Ordering::Relaxed);
         Self {
-            hub,
             topic,
             cursor: 0,
-            owed: Some(Owed::Snapshot),
-            lagged: false,
-            ticket: None,
-            signals: None,
+            shortcut: TopicId::NONE,
+            details: Box::new(Details {
+                hub,
+                owed: Some(Owed::Snapshot),
+                lagged: false,
+                seat: None,
+                signals: None,
+            }),
         }
     }
 
@@ -84,40 +112,37 @@ impl Watcher {
     /// is a snapshot after all.
     pub fn resume(mut self, position: Position) -> Self {
         // The tables are ahead of the log while a commit is under way, so either may match.
-        let snapshot = self.hub.published.snapshot();
-        (self.cursor, self.owed) = if snapshot.position() == position {
+        let snapshot = self.details.hub.published.snapshot();
+        (self.cursor, self.details.owed) = if snapshot.position() == position {
             (snapshot.version(), None)
         } else {
-            self.backlog_since(position)
+            (self.backlog_since(position)).unwrap_or((0, Some(Owed::Snapshot)))
         };
-        self.refresh_channel();
+        self.refresh();
         self
     }
 
-    fn backlog_since(&self, position: Position) -> (u64, Option<Owed>) {
-        let log = self.hub.log.lock();
-        if let Some(version) = log.version_if_at(position) {
-            return (version, None);
-        }
-        let Some(window) = log.window_after(position) else {
-            return (0, Some(Owed::Snapshot));
+    fn backlog_since(&self, position: Position) -> Option<(u64, Option<Owed>)> {
+        let log = &self.details.hub.log;
+        let versions = {
+            let log = log.lock();
+            if let Some(version) = log.version_if_at(position) {
+                return Some((version, None));
+            }
+            log.versions_after(position)?
         };
-        drop(log);
+        let mut window = Window::default();
+        window.add_earlier(log, versions.clone())?;
         let shows_some = |batch| {
             changes::shown(batch, &self.topic.selection)
                 .next()
                 .is_some()
         };
-        let mut matching = (window.commits().zip(window.first..))
+        let mut matching = (window.commits().zip(versions))
             .filter(|(commit, _)| commit.batches.iter().any(shows_some))
             .map(|(_, version)| version);
-        let backlog = matching
-            .next()
-            .map(|first| (first, matching.last().unwrap_or(first)));
-        (
-            window.last,
-            backlog.map(|range| Owed::Backlog(Box::new(range))),
-        )
+        let backlog = (matching.next()).map(|first| first..matching.last().unwrap_or(first) + 1);
+        Some((window.last(), backlog.map(Box::new).map(Owed::Backlog)))
     }
 
     /// The next event, if one is ready.
@@ -125,120 +150,133 @@ impl Watcher {
     /// # Errors
     ///
     /// A [`WatchError`] once the watcher has ended.
-    #[inline]
+    #[inline(always)]
     pub fn try_recv(&mut self) -> Result<Option<Event>, WatchError> {
-        // The two cases that make fan-out fast: there is nothing new, or this thread has just
-        // read the same commits for another watcher of the topic.
-        if self.signals.is_none() && self.owed.is_none() {
-            let last = self.topic.last();
-            if last > self.cursor {
-                if let Some(event) = self.reuse_delivery(last) {
-                    return Ok(Some(event));
-                }
-            } else if !self.hub.is_closed() {
-                return Ok(None);
-            }
+        // What makes fan-out fast: this thread has just read the same for another watcher.
+        let due = Due {
+            topic: self.shortcut,
+            cursor: self.cursor,
+            last: self.topic.last(),
+        };
+        if let Some(contents) = spare::take_latest(due) {
+            self.cursor = due.last;
+            return Ok(Some(Read::Changes(contents).into()));
         }
-        self.try_recv_in_full()
+        Ok(self.read_unless_idle()?.map(Event::from))
     }
 
+    /// Not rare, but marked so to keep the shortcut a straight line.
+    #[cold]
+    #[inline(never)]
+    fn read_unless_idle(&mut self) -> Result<Option<Read>, WatchError> {
+        if self.is_idle() {
+            return Ok(None);
+        }
+        self.read_and_refresh()
+    }
+
+    /// Whether a read is sure to have found nothing a moment ago.
     #[inline]
-    fn reuse_delivery(&mut self, last: u64) -> Option<Event> {
-        let delivery = Delivery::reuse(self.topic.id, self.cursor, last)?;
-        self.cursor = last;
-        Some(Event::Changes(Changes(delivery)))
+    pub(super) fn is_idle(&self) -> bool {
+        self.shortcut != TopicId::NONE
+            && self.topic.last() <= self.cursor
+            && !self.topic.is_closed()
     }
 
-    fn try_recv_in_full(&mut self) -> Result<Option<Event>, WatchError> {
+    #[inline(never)]
+    fn read_and_refresh(&mut self) -> Result<Option<Read>, WatchError> {
         let read = self.read();
-        self.refresh_channel();
+        self.refresh();
         read
     }
 
-    /// Polls for the next event, for those who write their own futures.
-    #[inline]
-    pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Result<Event, WatchError>> {
-        loop {
-            if let Some(ready) = self.try_recv().transpose() {
-                return Poll::Ready(ready);
-            }
-            if self.arm(context.waker()) {
-                return Poll::Pending;
-            }
-        }
-    }
-
-    /// Returns false if there is something to read after all.
-    pub(super) fn arm(&mut self, waker: &Waker) -> bool {
-        (self.signals.as_deref()).is_none_or(|signals| signals.wake_read_on_stop(waker))
-            && self.topic.arm(self.cursor, waker, &mut self.ticket)
-    }
-
-    fn read(&mut self) -> Result<Option<Event>, WatchError> {
-        if self.signals.as_deref().is_some_and(Signals::is_stopped) {
+    fn read(&mut self) -> Result<Option<Read>, WatchError> {
+        if self.is_stopped() {
             return Err(WatchError::Stopped);
         }
-        // Read in this order, a closed hub means that `last` is final.
-        let closed = self.hub.is_closed();
-        let last = self.topic.last();
-        let touched = last > self.cursor;
-        let (first, last) = match self.owed.take() {
+        // Read in this order, a closed topic means that `last` is final.
+        let closed = self.topic.is_closed();
+        let due = Due {
+            topic: self.topic.id,
+            cursor: self.cursor,
+            last: self.topic.last(),
+        };
+        let contents = match self.details.owed.take() {
             Some(Owed::Snapshot) => return Ok(Some(self.start_afresh())),
-            Some(Owed::Backlog(range)) => (range.0, if touched { last } else { range.1 }),
-            None if touched => match self.reuse_delivery(last) {
-                Some(event) => return Ok(Some(event)),
-                None if last == self.cursor + 1 => (last, last),
-                None => self.topic.unread(self.cursor),
-            },
+            Some(Owed::Backlog(backlog)) => self.deliver(due, Some(*backlog)),
+            None if due.last > due.cursor => self.reuse(due).or_else(|| self.deliver(due, None)),
             None if closed => return Err(WatchError::Closed),
             None => return Ok(None),
         };
-        let log = self.hub.log.lock();
-        let (window, restored_at) = (log.window(first, last), log.restored_at());
-        drop(log);
-        let Some(window) = window else {
-            if first > restored_at {
-                self.count_lag();
-            }
+        let Some(contents) = contents else {
+            self.count_lag();
             return Ok(Some(self.start_afresh()));
         };
-        let delivery = Delivery::new(&self.topic, window, self.cursor);
-        self.cursor = self.cursor.max(last);
-        Ok(Some(Event::Changes(Changes(delivery))))
+        self.cursor = self.cursor.max(due.last);
+        Ok(Some(Read::Changes(contents)))
     }
 
-    fn start_afresh(&mut self) -> Event {
-        let snapshot = self.hub.published.snapshot();
+    fn reuse(&self, due: Due) -> Option<Box<Contents>> {
+        self.topic.is_shared().then(|| spare::take(due))?
+    }
+
+    /// The backlog and what is due, unless some of that has left the log.
+    #[inline(never)]
+    fn deliver(&self, due: Due, backlog: Option<Range<u64>>) -> Option<Box<Contents>> {
+        let log = &self.details.hub.log;
+        let mut window = Window::of_touches(log, due)?;
+        if let Some(backlog) = backlog {
+            window.add_earlier(log, backlog)?;
+        }
+        Some(Contents::for_topic(&self.topic, window, due))
+    }
+
+    fn start_afresh(&mut self) -> Read {
+        let snapshot = self.details.hub.published.snapshot();
         self.cursor = snapshot.version();
-        Event::Snapshot(Baseline::new(snapshot, self.topic.selection.clone()))
+        Read::Snapshot(Baseline::new(snapshot, self.topic.selection.clone()))
     }
 
+    /// Counts that it fell off the log, unless a restore took the log away.
     fn count_lag(&mut self) {
-        self.hub.lags.fetch_add(1, Ordering::Relaxed);
-        if !std::mem::replace(&mut self.lagged, true) {
-            self.hub.lagged_watchers.fetch_add(1, Ordering::Relaxed);
+        let Details { hub, lagged, .. } = &mut *self.details;
+        if self.cursor < hub.log.lock().restored_at() {
+            return;
+        }
+        hub.lags.fetch_add(1, Ordering::Relaxed);
+        if !std::mem::replace(lagged, true) {
+            hub.lagged_watchers.fetch_add(1, Ordering::Relaxed);
         }
     }
 
-    /// Makes the channel, if there is one, ready now or as soon as a read would give something.
-    pub(super) fn refresh_channel(&mut self) {
-        if let Some(signals) = &mut self.signals {
-            let idle_at = self.owed.is_none().then_some(self.cursor);
-            signals.refresh_channel(&self.topic, idle_at);
+    #[inline]
+    pub(super) fn is_stopped(&self) -> bool {
+        (self.details.signals.as_deref()).is_some_and(Signals::is_stopped)
+    }
+
+    /// Brings the shortcut and the channel up to date with what is owed and what signals there are.
+    pub(super) fn refresh(&mut self) {
+        let idle_at = self.details.owed.is_none().then_some(self.cursor);
+        self.shortcut = TopicId::NONE;
+        match &self.details.signals {
+            Some(signals) => signals.refresh_channel(&self.topic, idle_at),
+            None if idle_at.is_some() => self.shortcut = self.topic.id,
+            None => {}
         }
     }
 }
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        self.topic.disarm(&mut self.ticket);
-        if let Some(signals) = &mut self.signals {
-            signals.release(&self.topic);
+        let details = &mut *self.details;
+        let channel_seat = (details.signals.take()).and_then(|signals| signals.release());
+        for seat in details.seat.take().into_iter().chain(channel_seat) {
+            self.topic.waiters.vacate(seat);
         }
-        self.hub.routes.lock().leave(&self.topic);
-        delivery::forget_spare();
-        self.hub.watchers.fetch_sub(1, Ordering::Relaxed);
-        (self.hub.lagged_watchers).fetch_sub(self.lagged.into(), Ordering::Relaxed);
+        details.hub.routes.lock().leave(&self.topic);
+        spare::forget();
+        details.hub.watchers.fetch_sub(1, Ordering::Relaxed);
+        (details.hub.lagged_watchers).fetch_sub(details.lagged.into(), Ordering::Relaxed);
     }
 }
 

@@ -1,121 +1,88 @@
-//! The segments that the log is made of, and the runs of them that events hold.
+//! The commits of one event, and how they are gathered from the log.
 
-use std::slice;
-use std::sync::{Arc, OnceLock};
+use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::delivery::Due;
+use super::log::Log;
+use super::segment::Segment;
 use crate::store::Commit;
+use crate::sync::Mutex;
 
-/// Consecutive commits. The writer adds to one while readers share it, and neither takes a lock.
-#[derive(Clone)]
-pub(super) struct Segment {
-    /// The version of its first commit.
-    pub(super) first: u64,
-    /// Whether it is one commit, too large to be kept around for the sake of speed.
-    pub(super) oversized: bool,
-    slots: Arc<[OnceLock<Commit>]>,
-}
-
-impl Segment {
-    pub(super) fn new(first: u64, commits: usize, oversized: bool) -> Self {
-        Self {
-            first,
-            oversized,
-            slots: (0..commits).map(|_| OnceLock::new()).collect(),
-        }
-    }
-
-    pub(super) fn set(&self, version: u64, commit: Commit) {
-        if let Some(slot) = self.slots_from(version).first() {
-            slot.get_or_init(|| commit);
-        }
-    }
-
-    pub(super) fn commits(&self) -> impl Iterator<Item = &Commit> {
-        self.slots.iter().map_while(OnceLock::get)
-    }
-
-    #[inline]
-    fn slots_from(&self, version: u64) -> &[OnceLock<Commit>] {
-        let at = version.saturating_sub(self.first) as usize;
-        self.slots.get(at..).unwrap_or_default()
-    }
-}
-
-/// The commits with the versions `first` to `last`, and the segments that they lie in.
+/// Runs of consecutive versions, and the segments that they lie in. Both lists start with the
+/// newest, since that is where the links start.
 #[derive(Clone, Default)]
 pub(super) struct Window {
+    runs: SmallVec<[Range<u64>; 1]>,
     segments: SmallVec<[Segment; 1]>,
-    pub(super) first: u64,
-    pub(super) last: u64,
 }
 
 impl Window {
-    pub(super) fn new<'a>(
-        segments: impl Iterator<Item = &'a Segment>,
-        first: u64,
-        last: u64,
-    ) -> Self {
-        let segments = segments.cloned().collect();
-        Self {
-            segments,
-            first,
-            last,
+    /// The touches that are due, unless some have left the log.
+    pub(super) fn of_touches(log: &Mutex<Log>, due: Due) -> Option<Self> {
+        let mut window = Self::default();
+        let mut touch = due.last;
+        while touch > due.cursor {
+            let link = window.reach(log, touch)?.entry(touch)?.link(due.topic)?;
+            window.add_earlier(log, link.run_start.max(due.cursor + 1)..touch + 1)?;
+            touch = link.before_run;
         }
+        Some(window)
+    }
+
+    /// Adds versions from before all that it has. It fails if some have left the log.
+    pub(super) fn add_earlier(&mut self, log: &Mutex<Log>, run: Range<u64>) -> Option<()> {
+        let mut end = run.end;
+        while end > run.start {
+            end = self.reach(log, end - 1)?.first;
+        }
+        self.runs.push(run);
+        Some(())
+    }
+
+    /// The segment of a version that is no later than any asked for before. The log is locked
+    /// only to fetch a segment, so a long walk holds up no commit.
+    fn reach(&mut self, log: &Mutex<Log>, version: u64) -> Option<&Segment> {
+        if (self.segments.last()).is_none_or(|oldest| oldest.first > version) {
+            let segment = log.lock().segment_of(version)?.clone();
+            self.segments.push(segment);
+        }
+        self.segments.last()
+    }
+
+    pub(super) fn first(&self) -> u64 {
+        self.runs.last().map_or(0, |run| run.start)
     }
 
     #[inline]
-    pub(super) fn len(&self) -> u64 {
-        (self.last + 1).saturating_sub(self.first)
+    pub(super) fn last(&self) -> u64 {
+        self.runs.first().map_or(0, |run| run.end.saturating_sub(1))
     }
 
     pub(super) fn is_small(&self) -> bool {
         self.segments.len() <= 2 && !self.segments.iter().any(|segment| segment.oversized)
     }
 
-    #[inline]
-    pub(super) fn commits(&self) -> Commits<'_> {
-        self.newest(self.len())
+    pub(super) fn lies_in_segments_of(&self, other: &Self) -> bool {
+        (self.segments.iter()).all(|own| other.segments.iter().any(|theirs| theirs.is(own)))
     }
 
-    /// The last `count` of its commits.
-    #[inline]
-    pub(super) fn newest(&self, count: u64) -> Commits<'_> {
-        let first = (self.last + 1).saturating_sub(count);
-        let later = self
-            .segments
-            .partition_point(|segment| segment.first <= first);
-        let mut segments = (self.segments.get(later.saturating_sub(1)..))
-            .unwrap_or_default()
-            .iter();
-        let slots = segments.next().map(|segment| segment.slots_from(first));
-        Commits {
-            remaining: count,
-            slots: slots.unwrap_or_default().iter(),
-            segments,
-        }
+    pub(super) fn commits(&self) -> impl Iterator<Item = &Commit> {
+        self.commits_after(0)
     }
-}
-
-pub(super) struct Commits<'a> {
-    remaining: u64,
-    slots: slice::Iter<'a, OnceLock<Commit>>,
-    segments: slice::Iter<'a, Segment>,
-}
-
-impl<'a> Iterator for Commits<'a> {
-    type Item = &'a Commit;
 
     #[inline]
-    fn next(&mut self) -> Option<&'a Commit> {
-        self.remaining = self.remaining.checked_sub(1)?;
-        loop {
-            // A segment can be closed before its slots are all used.
-            match self.slots.next().and_then(OnceLock::get) {
-                Some(commit) => return Some(commit),
-                None => self.slots = self.segments.next()?.slots.iter(),
-            }
-        }
+    pub(super) fn commits_after(&self, version: u64) -> impl Iterator<Item = &Commit> {
+        let later = self.runs.partition_point(|run| run.end > version + 1);
+        (self.runs.iter().take(later).rev())
+            .flat_map(move |run| run.start.max(version + 1)..run.end)
+            .filter_map(|version| self.commit(version))
+    }
+
+    #[inline]
+    pub(super) fn commit(&self, version: u64) -> Option<&Commit> {
+        let at = (self.segments).partition_point(|segment| segment.first > version);
+        Some(&self.segments.get(at)?.entry(version)?.commit)
     }
 }
