@@ -4,14 +4,14 @@
 //! many commits then learns the page's type once, and runs through it as through an array.
 
 use std::any::Any;
+use std::iter;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock, Weak};
-use std::{hint, iter};
 
 use smallvec::SmallVec;
 
 use super::memo::Memo;
-use super::{DynKey, DynRow, Edit, Position, Record, Revision, TableId};
+use super::{DynKey, DynRow, Edit, Position, Record, Revision, Row, TableId};
 
 const READ_AHEAD: usize = 16;
 
@@ -106,7 +106,7 @@ impl<R: Record> AnyPage for Page<R> {
                 .take(READ_AHEAD)
                 .filter_map(OnceLock::get);
             let rows = next.flat_map(|(_, edit)| edit.old.iter().chain(&edit.new));
-            rows.for_each(|row| _ = hint::black_box(row.created_revision()));
+            rows.for_each(Row::read_ahead);
         }
         self.0.len()
     }

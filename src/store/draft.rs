@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::commit::{Commit, Space};
 use super::encoding::{EncodingError, RowReader, RowWriter};
 use super::table::{AnyTable, AnyTableDraft, KEPT_UNDO_CAPACITY, Table, TableDraft};
@@ -137,8 +139,12 @@ impl Draft {
 
     /// Moves the applied edits out as the commit from `parent` to `position`.
     pub(crate) fn take(&mut self, parent: Position, position: Position, space: Space) -> Commit {
-        let take = |id| Some(slot(&mut self.tables, id)?.take(id, position.revision, space));
-        let batches = self.written.drain(..).filter_map(take).collect();
+        let mut batches = SmallVec::with_capacity(self.written.len());
+        for id in self.written.drain(..) {
+            if let Some(draft) = slot(&mut self.tables, id) {
+                batches.push(draft.take(id, position.revision, space));
+            }
+        }
         Commit {
             parent,
             position,

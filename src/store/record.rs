@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::cmp::Ordering;
 use std::fmt::{self, Debug};
+use std::hint;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -124,6 +125,11 @@ impl<R> Row<R> {
     #[must_use]
     pub fn modified_revision(&self) -> Revision {
         self.0.modified
+    }
+
+    /// Brings its reference count and the start of its record into the cache.
+    pub(super) fn read_ahead(&self) {
+        hint::black_box((Arc::strong_count(&self.0), self.0.modified));
     }
 
     pub(super) fn is(&self, other: &Self) -> bool {

@@ -23,6 +23,35 @@ impl<R: Record> Table<R> {
             indexes: indexes.0,
         }
     }
+
+    /// The edit that stores `record` at `revision` in place of `old`, which is what the
+    /// transaction reads under `key`, unless the two are equal.
+    pub(super) fn plan_replace(
+        &self,
+        key: R::Key,
+        old: Option<Row<R>>,
+        record: R,
+        revision: Revision,
+    ) -> Option<Edit<R::Key, R>> {
+        let new = match &old {
+            None => Row::new(revision, revision, record),
+            Some(old) if **old == record => return None,
+            Some(old) => {
+                // A row that is changed and changed back has not changed.
+                let rewritten = old.modified_revision() == revision;
+                let committed = rewritten.then(|| self.rows.get(&key)).flatten();
+                let created = old.created_revision();
+                match committed {
+                    Some(row) if row.created_revision() == created && **row == record => {
+                        row.clone()
+                    }
+                    _ => Row::new(created, revision, record),
+                }
+            }
+        };
+        let new = Some(new);
+        Some(Edit { key, old, new })
+    }
 }
 
 /// A [`Table`] of any record type.
@@ -105,25 +134,8 @@ impl<R: Record> TableDraft<R> {
     ) -> Option<Edit<R::Key, R>> {
         let key = record.key();
         try_out_order(&key);
-        let old = self.rows.over(&base.rows).get(&key);
-        let new = match old {
-            None => Row::new(revision, revision, record),
-            Some(old) if **old == record => return None,
-            Some(old) => {
-                // A row that is changed and changed back has not changed.
-                let rewritten = old.modified_revision() == revision;
-                let committed = rewritten.then(|| base.rows.get(&key)).flatten();
-                let created = old.created_revision();
-                match committed {
-                    Some(row) if row.created_revision() == created && **row == record => {
-                        row.clone()
-                    }
-                    _ => Row::new(created, revision, record),
-                }
-            }
-        };
-        let (old, new) = (old.cloned(), Some(new));
-        Some(Edit { key, old, new })
+        let old = self.rows.over(&base.rows).get(&key).cloned();
+        base.plan_replace(key, old, record, revision)
     }
 
     /// Makes `edit`, or refuses it whole. If it is `undoable`, `undo_one` can take it back.

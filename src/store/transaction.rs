@@ -163,13 +163,19 @@ impl<'a> Transaction<'a> {
         key: &R::Key,
         change: impl FnOnce(&mut R),
     ) -> Result<(), Error> {
-        let mut record = R::clone(self.existing(key)?);
+        let old = self.existing::<R>(key)?.clone();
+        let mut record = R::clone(&old);
         change(&mut record);
-        if record.key() != *key {
+        let new_key = record.key();
+        if new_key != *key {
             let (table, key) = (R::TABLE, format!("{key:?}"));
             return Err(StoreError::KeyChanged { table, key }.into());
         }
-        self.write(record)
+        let revision = self.revision().next();
+        let (draft, base) = self.parts();
+        Ok(draft.write(base, |table, _| {
+            table.plan_replace(new_key, Some(old), record, revision)
+        })?)
     }
 
     /// [`Transaction::remove`] for any record.
