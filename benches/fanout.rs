@@ -44,6 +44,21 @@ fn read(watcher: &mut Watcher) -> usize {
     }
 }
 
+/// The same, written as a `for` loop over either kind of event.
+#[inline(always)]
+fn read_in_a_loop(watcher: &mut Watcher) -> usize {
+    let mut count = 0;
+    if let Some(event) = watcher.try_recv().unwrap() {
+        for change in event.rows::<Server>() {
+            if let Some(server) = change.new {
+                black_box(server.status);
+                count += 1;
+            }
+        }
+    }
+    count
+}
+
 fn table_watchers(state: &State, count: usize) -> Vec<Watcher> {
     many(count, || started(state.watch_table::<Server>()))
 }
@@ -108,7 +123,17 @@ fn polling(criterion: &mut Criterion) {
         );
         group.bench_function("tokio", run);
 
-        // No watcher is owed what the one before it was, so no event is reused.
+        group.bench_function(
+            "orchstate_for_loop",
+            polled(
+                commits,
+                |id| commit(&state, id),
+                table_watchers(&state, WATCHERS),
+                read_in_a_loop,
+            ),
+        );
+
+        // No watcher is owed what the one before it was.
         let pair = || {
             [
                 started(Ok(state.watch_all())),
@@ -127,6 +152,29 @@ fn polling(criterion: &mut Criterion) {
             |watcher| read(watcher),
         );
         group.bench_function("orchstate_interleaved", run);
+
+        let watchers = table_watchers(&state, WATCHERS).into_iter();
+        let stoppable = watchers.map(|mut watcher| (watcher.stopper(), watcher));
+        let run = polled(
+            commits,
+            |id| commit(&state, id),
+            stoppable.collect(),
+            |(_, watcher)| read(watcher),
+        );
+        group.bench_function("orchstate_stoppable", run);
+
+        // Each event is kept until the next round, so none is reused.
+        let watchers = table_watchers(&state, WATCHERS).into_iter();
+        let run = polled(
+            commits,
+            |id| commit(&state, id),
+            watchers.map(|watcher| (None, watcher)).collect(),
+            |(kept, watcher)| {
+                *kept = watcher.try_recv().unwrap();
+                kept.as_ref().map_or(0, consume)
+            },
+        );
+        group.bench_function("orchstate_events_kept", run);
 
         if commits == 1 {
             let watchers = table_watchers(&state, WATCHERS).into_iter();

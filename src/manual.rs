@@ -5,6 +5,7 @@ macro_rules! pages {
     ($($page:ident)*) => {$(
         #[doc = concat!(
             "[fleet]: crate::manual::fleet\n",
+            "[performance]: crate::manual::performance\n",
             "[stacks]: crate::manual::stacks\n",
             "[store]: crate::manual::store\n",
             "[templates]: crate::manual::templates\n",

@@ -5,6 +5,7 @@ mod tables;
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Wake, Waker};
+use std::thread;
 
 use orchstate::{State, Watcher};
 use peak_alloc::PeakAlloc;
@@ -150,6 +151,77 @@ fn everything_is_freed_with_the_last_handle_and_watcher() {
             (0..400).for_each(|id| put(&state, note(id, &"x".repeat(1000))));
             drop(state);
             next(&mut watchers[0]);
+        });
+        assert!(grown < SLACK, "{grown} bytes");
+    });
+}
+
+/// Commits a megabyte, which all of the watchers then read.
+fn read_a_heavy_row(state: &State, watchers: &mut [Watcher]) {
+    put(state, note(0, &"x".repeat(1 << 20)));
+    for watcher in watchers {
+        assert!(next(watcher).rows::<Note>().count() > 0);
+    }
+}
+
+fn two_selections_in_turn(state: &State) -> Vec<Watcher> {
+    let pair = || [state.watch_all(), state.watch_table::<Note>().unwrap()];
+    (0..4).flat_map(|_| pair().map(started)).collect()
+}
+
+#[test]
+fn a_thread_that_ends_frees_the_events_that_it_kept_for_reuse() {
+    alone(|state| {
+        let mut watchers = two_selections_in_turn(&state);
+        let grown = growth(|| {
+            thread::scope(|scope| {
+                let reader = scope.spawn(|| read_a_heavy_row(&state, &mut watchers));
+                reader.join().unwrap();
+            });
+            put(&state, note(0, "light"));
+            churn(&state, 1000);
+        });
+        assert!(grown < SLACK, "{grown} bytes");
+    });
+}
+
+#[test]
+fn events_kept_for_reuse_are_freed_as_their_thread_commits_or_reads_on() {
+    alone(|state| {
+        let mut watchers = two_selections_in_turn(&state);
+        let move_on = || {
+            put(&state, note(0, "light"));
+            churn(&state, 1000);
+        };
+        let grown = growth(|| {
+            read_a_heavy_row(&state, &mut watchers);
+            move_on();
+        });
+        assert!(grown < SLACK, "{grown} bytes after commits");
+
+        let mut later = [(); 2].map(|()| started(state.watch_key::<Note>(&1).unwrap()));
+        let grown = growth(|| {
+            read_a_heavy_row(&state, two_selections_in_turn(&state).leak());
+            thread::scope(|scope| {
+                scope.spawn(|| (move_on(), put(&state, note(1, "later"))));
+            });
+            next(&mut later[0]);
+            thread::scope(|scope| _ = scope.spawn(|| churn(&state, 1000)));
+        });
+        assert!(grown < SLACK, "{grown} bytes after a read");
+    });
+}
+
+#[test]
+fn a_crowd_that_waited_and_left_leaves_next_to_nothing() {
+    alone(|state| {
+        let _keeps_the_topic = state.watch_all();
+        let grown = growth(|| {
+            let mut crowd = Vec::from_iter((0..20_000).map(|_| started(state.watch_all())));
+            let context = &mut Context::from_waker(Waker::noop());
+            assert!((crowd.iter_mut()).all(|watcher| watcher.poll_recv(context).is_pending()));
+            drop(crowd);
+            churn(&state, 1);
         });
         assert!(grown < SLACK, "{grown} bytes");
     });

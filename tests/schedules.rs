@@ -105,6 +105,23 @@ fn a_read_that_starts_to_wait_during_a_commit_is_woken() {
 }
 
 #[test]
+fn tasks_that_wait_again_with_the_same_waker_are_woken_for_every_commit() {
+    explore(|| {
+        let state = state();
+        let tasks = [(); 3].map(|()| {
+            let mut watcher = started(state.watch_all());
+            future::spawn(async move {
+                while watcher.recv_async().await.unwrap().revision().get() < 2 {}
+            })
+        });
+        count_to(2, &state).join().unwrap();
+        for task in tasks {
+            future::block_on(task).unwrap();
+        }
+    });
+}
+
+#[test]
 fn a_channel_armed_during_a_commit_is_ready_for_what_is_unread() {
     explore(|| {
         let state = state();

@@ -12,7 +12,7 @@ use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 /// A node that reaches this many entries is split. Wider ones are dearer to copy.
-const FULL: usize = 16;
+const FULL: usize = 24;
 /// A node that a removal leaves with fewer is merged with a sibling, or evened out with it.
 const SPARSE: usize = FULL / 4;
 

@@ -11,8 +11,8 @@ use crate::store::{Batch, Position, Record, Revision};
 /// The matching commits since a watcher's last event, whole and in order. There is at least one.
 ///
 /// Changes are listed by revision, then by table name, then by key. This is a view of the shared
-/// log, so making it copies nothing. Holding it keeps the log from its first commit to its last
-/// alive, with the rows that it does not show.
+/// log, so making it copies nothing. Holding it keeps the segments of the log that its commits
+/// lie in alive, with the rows that it does not show.
 ///
 /// ```
 /// use orchstate::{ChangeKind, Event, Machine, MachineSpec, Nonce, State};

@@ -83,7 +83,7 @@ impl Contents {
         if is_common && contents.window.is_small() {
             contents.tag = Tag::unique();
             (contents.topic, contents.cursors) = (topic.id, due.cursor..contents.window.first());
-            spare::expect(&contents, due);
+            spare::expect(&contents);
         }
         contents
     }

@@ -10,7 +10,7 @@ use std::{hint, ptr};
 use super::Change;
 use super::delivery::Contents;
 use super::rows::Rows;
-use super::spare::{self, Tag};
+use super::spare;
 use crate::store::{Edit, Record, Revision};
 
 pub(super) struct Lone<R: Record>(Revision, Edit<R::Key, R>);
@@ -23,6 +23,8 @@ pub(super) struct LoneCell {
     /// A reader only borrows the event, so it leaves the copy here. Reading this takes an atomic
     /// load, which would stop the optimizer from keeping the event in registers.
     offered: OnceLock<Box<Erased>>,
+    /// A copy does not pay for an event that only one watcher reads.
+    is_reused: bool,
 }
 
 impl LoneCell {
@@ -30,11 +32,13 @@ impl LoneCell {
         Self {
             adopted: Box::new(()),
             offered: OnceLock::new(),
+            is_reused: false,
         }
     }
 
-    /// Shows later readers the copy that an earlier one offered.
-    pub(super) fn adopt(&mut self) {
+    /// Asks the next reader for a copy, or shows it the one that an earlier reader offered.
+    pub(super) fn note_reuse(&mut self) {
+        self.is_reused = true;
         if self.adopted.is::<()>()
             && let Some(offered) = self.offered.get_mut()
         {
@@ -64,7 +68,7 @@ impl<R: Record> Lone<R> {
             return adopted.downcast_ref();
         }
         hint::cold_path();
-        if contents.tag != Tag::SINGLE_USE
+        if contents.lone.is_reused
             && let Some(copy) = Self::copy(contents)
         {
             contents.lone.offer(copy);

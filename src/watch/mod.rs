@@ -4,6 +4,9 @@
 //! touched. A commit appends to the [`log`] and touches the topics that its [`routes`] lead to,
 //! so its cost does not depend on how many watchers there are, only on how many are waiting.
 //!
+//! A read gathers a [`window`] of commits by following links from one touch to the one before, or
+//! takes over a [`spare`] event that holds them already.
+//!
 //! Cursors count *versions*, not revisions: a restore may take the revision back, but it is one
 //! more version, and one that the log never holds.
 

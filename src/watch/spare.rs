@@ -62,7 +62,7 @@ fn take_earlier(due: Due) -> Option<Box<Contents>> {
         }
         let at = spares.iter().position(|spare| spare.holds(due))?;
         let mut found = spares.swap_remove(at);
-        found.lone.adopt();
+        found.lone.note_reuse();
         await_instead(found.tag, due);
         Some(found)
     };
@@ -75,10 +75,11 @@ pub(super) fn search_next_time() {
 }
 
 /// Asks for new contents to come back to this thread, and lets go of the spares that they outdate.
-pub(super) fn expect(new: &Contents, due: Due) {
+/// Their first reuse is by a search, which tells them that they are in demand.
+pub(super) fn expect(new: &Contents) {
     let _thread_is_ending = SHELF.try_with(|shelf| {
         let mut spares = shelf.0.take();
-        spares.extend(await_instead(new.tag, due));
+        spares.extend(await_instead(new.tag, Due::NOTHING));
         spares.retain(|spare| spare.keeps_well_beside(new));
         spares.drain(..spares.len().saturating_sub(SHELVED));
         shelf.0.replace(spares);
@@ -132,8 +133,8 @@ impl Front {
     }
 }
 
-/// Earlier events. Dropping one runs a host's code, which may read a watcher, so
-/// the list is never borrowed for that.
+/// Earlier events. Dropping one runs a host's code, which may read a watcher, so the list is never
+/// borrowed for that.
 #[expect(clippy::vec_box, reason = "events are handed out as these boxes")]
 struct Shelf(RefCell<Vec<Box<Contents>>>);
 

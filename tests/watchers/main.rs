@@ -13,5 +13,7 @@ mod large_commits;
 mod positions;
 mod script;
 mod selection;
+mod sharing;
 mod stress;
 mod waiting;
+mod wakers;
