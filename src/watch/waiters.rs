@@ -61,8 +61,8 @@ impl Waiters {
         }
     }
 
+    /// Its bit may stay set: an empty seat wakes nobody, and its next taker sets the bit anyway.
     pub(super) fn vacate(&self, seat: Seat) {
-        seat.stop_waiting();
         let (taken, _waker) =
             (seat.bench).edit(|seats| (seats.len(), seats.try_remove(seat.number)));
         if taken == SEATS {

@@ -155,6 +155,19 @@ fn events_that_are_kept_cloned_or_sent_away_stay_as_they_were() {
 }
 
 #[test]
+fn an_old_event_that_is_dropped_halfway_through_a_round_goes_to_nobody() {
+    let state = state();
+    let mut watchers = crowd(|| state.watch_all());
+    put(&state, item(1, 0));
+    let old = Vec::from_iter(watchers.iter_mut().map(next));
+    put(&state, item(2, 0));
+    for (watcher, old) in watchers.iter_mut().zip(old) {
+        assert_eq!(items(&next(watcher)), [(2, 2, None, Some(0))]);
+        drop(old);
+    }
+}
+
+#[test]
 fn a_row_whose_destructor_reads_a_watcher_disturbs_no_read() {
     thread_local! {
         static INNER: RefCell<Vec<Watcher>> = const { RefCell::new(Vec::new()) };
