@@ -5,11 +5,10 @@ mod tables;
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Wake, Waker};
-use std::thread;
 
 use orchstate::{State, Watcher};
 use peak_alloc::PeakAlloc;
-use tables::{Item, Note, builder, item, next, note, put, remove, started};
+use tables::{CROWD, Item, Note, builder, item, next, note, put, remove, started};
 
 #[global_allocator]
 static HEAP: PeakAlloc = PeakAlloc;
@@ -156,62 +155,6 @@ fn everything_is_freed_with_the_last_handle_and_watcher() {
     });
 }
 
-/// Commits a megabyte, which all of the watchers then read.
-fn read_a_heavy_row(state: &State, watchers: &mut [Watcher]) {
-    put(state, note(0, &"x".repeat(1 << 20)));
-    for watcher in watchers {
-        assert!(next(watcher).rows::<Note>().count() > 0);
-    }
-}
-
-fn two_selections_in_turn(state: &State) -> Vec<Watcher> {
-    let pair = || [state.watch_all(), state.watch_table::<Note>().unwrap()];
-    (0..4).flat_map(|_| pair().map(started)).collect()
-}
-
-#[test]
-fn a_thread_that_ends_frees_the_events_that_it_kept_for_reuse() {
-    alone(|state| {
-        let mut watchers = two_selections_in_turn(&state);
-        let grown = growth(|| {
-            thread::scope(|scope| {
-                let reader = scope.spawn(|| read_a_heavy_row(&state, &mut watchers));
-                reader.join().unwrap();
-            });
-            put(&state, note(0, "light"));
-            churn(&state, 1000);
-        });
-        assert!(grown < SLACK, "{grown} bytes");
-    });
-}
-
-#[test]
-fn events_kept_for_reuse_are_freed_as_their_thread_commits_or_reads_on() {
-    alone(|state| {
-        let mut watchers = two_selections_in_turn(&state);
-        let move_on = || {
-            put(&state, note(0, "light"));
-            churn(&state, 1000);
-        };
-        let grown = growth(|| {
-            read_a_heavy_row(&state, &mut watchers);
-            move_on();
-        });
-        assert!(grown < SLACK, "{grown} bytes after commits");
-
-        let mut later = [(); 2].map(|()| started(state.watch_key::<Note>(&1).unwrap()));
-        let grown = growth(|| {
-            read_a_heavy_row(&state, two_selections_in_turn(&state).leak());
-            thread::scope(|scope| {
-                scope.spawn(|| (move_on(), put(&state, note(1, "later"))));
-            });
-            next(&mut later[0]);
-            thread::scope(|scope| _ = scope.spawn(|| churn(&state, 1000)));
-        });
-        assert!(grown < SLACK, "{grown} bytes after a read");
-    });
-}
-
 #[test]
 fn a_crowd_that_waited_and_left_leaves_next_to_nothing() {
     alone(|state| {
@@ -223,6 +166,57 @@ fn a_crowd_that_waited_and_left_leaves_next_to_nothing() {
             drop(crowd);
             churn(&state, 1);
         });
+        assert!(grown < SLACK, "{grown} bytes");
+    });
+}
+
+#[test]
+fn the_places_of_watchers_that_waited_and_left_are_taken_again() {
+    alone(|state| {
+        let waiting = || {
+            let mut watcher = started(state.watch_all());
+            let context = &mut Context::from_waker(Waker::noop());
+            assert!(watcher.poll_recv(context).is_pending());
+            watcher
+        };
+        let mut staying = Vec::with_capacity(100);
+        let grown = growth(|| {
+            for _ in 0..100 {
+                let mut wave = Vec::from_iter((0..100).map(|_| waiting()));
+                staying.push(wave.swap_remove(0));
+            }
+        });
+        assert!(grown < SLACK, "{grown} bytes");
+    });
+}
+
+#[test]
+fn a_crowd_reads_a_commit_without_allocating() {
+    alone(|state| {
+        let mut crowd = Vec::from_iter((0..1000).map(|_| started(state.watch_all())));
+        let read = |watcher: &mut Watcher| assert_eq!(next(watcher).rows::<Item>().count(), 1);
+        // The best of several, since the test harness allocates too.
+        let peaks = (0..20).map(|value| {
+            put(&state, item(0, value));
+            let (first, rest) = crowd.split_at_mut(3);
+            first.iter_mut().for_each(read);
+            let before = HEAP.current_usage();
+            HEAP.reset_peak_usage();
+            rest.iter_mut().for_each(read);
+            HEAP.peak_usage().abs_diff(before)
+        });
+        assert_eq!(peaks.min(), Some(0));
+    });
+}
+
+#[test]
+fn a_thread_keeps_few_events_for_reuse_however_many_crowds_it_reads() {
+    alone(|_| {
+        let state = tables::state();
+        let watch = |id| [(); CROWD].map(|()| started(state.watch_key::<Item>(&id).unwrap()));
+        let mut crowds = Vec::from_iter((0..500).map(watch));
+        (state.transact(|tx| (0..500).try_for_each(|id| tx.put(item(id, 0))))).unwrap();
+        let grown = growth(|| crowds.iter_mut().flatten().for_each(|w| drop(next(w))));
         assert!(grown < SLACK, "{grown} bytes");
     });
 }

@@ -182,6 +182,36 @@ fn a_stop_during_a_commit_ends_a_blocked_reader() {
 }
 
 #[test]
+fn a_stop_during_a_read_leaves_the_channel_ready() {
+    explore(|| {
+        let state = state();
+        let mut watcher = started(state.watch_all());
+        let stopper = watcher.stopper();
+        let threads = [count_to(1, &state), thread::spawn(move || stopper.stop())];
+        let ready = watcher.channel();
+        for thread in threads {
+            let _ = (ready.try_recv(), watcher.try_recv());
+            thread.join().unwrap();
+        }
+        assert!(ready.try_recv().is_ok());
+    });
+}
+
+#[test]
+fn a_watcher_that_takes_the_place_of_a_dropped_one_during_a_commit_is_woken() {
+    explore(|| {
+        let state = state();
+        let [mut staying, mut leaving, mut coming] = [(); 3].map(|()| started(state.watch_all()));
+        let _armed = [staying.channel(), leaving.channel()];
+        let threads = [count_to(2, &state), thread::spawn(move || drop(leaving))];
+        follow(&mut coming, 0, 2);
+        threads
+            .into_iter()
+            .for_each(|thread| thread.join().unwrap());
+    });
+}
+
+#[test]
 fn dropping_a_waiting_watcher_during_a_commit_disturbs_no_other() {
     explore(|| {
         let state = state();

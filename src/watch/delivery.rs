@@ -79,7 +79,7 @@ impl Contents {
     pub(super) fn for_topic(topic: &Topic, window: Window, due: Due) -> Box<Self> {
         let mut contents = Self::new(topic.selection.clone(), window);
         // A resumed watcher's backlog is no other's.
-        let is_common = due.cursor < contents.window.first() && topic.is_shared();
+        let is_common = due.cursor < contents.window.first() && topic.is_crowded();
         if is_common && contents.window.is_small() {
             contents.tag = Tag::unique();
             (contents.topic, contents.cursors) = (topic.id, due.cursor..contents.window.first());

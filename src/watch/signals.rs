@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::Watcher;
 use super::topic::Topic;
-use super::waiters::{self, Seat};
+use super::waiters::{Place, Seat};
 use super::watcher::Details;
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, Ordering};
@@ -43,9 +43,12 @@ impl Watcher {
     #[must_use]
     pub fn channel(&mut self) -> Receiver<()> {
         let signals = self.details.signals();
-        let channel = (signals.channel).get_or_insert_with(|| Channel::new(&self.topic));
-        signals.stop.wakers.lock().channel = Some(channel.seat.waker().clone());
-        let receiver = channel.receiver.clone();
+        let channel = signals.channel.take().unwrap_or_else(|| {
+            let channel = Channel::new(&self.topic);
+            signals.wake_on_stop(&channel.seat);
+            channel
+        });
+        let receiver = signals.channel.insert(channel).receiver.clone();
         self.refresh();
         receiver
     }
@@ -57,7 +60,7 @@ impl Details {
             let signals = Box::<Signals>::default();
             // A poll may be pending already.
             if let Some(seat) = &self.seat {
-                signals.wake_read_on_stop(seat.waker());
+                signals.wake_on_stop(seat);
             }
             signals
         })
@@ -83,9 +86,8 @@ pub struct Stopper(Arc<Stop>);
 impl Stopper {
     /// Stops the watcher and wakes whoever waits on it. Doing so again does nothing.
     pub fn stop(&self) {
-        self.0.stopped.store(true, Ordering::Release);
-        let Wakers { read, channel } = self.0.take_wakers();
-        read.iter().chain(&channel).for_each(waiters::wake);
+        self.0.stopped.store(true, Ordering::SeqCst);
+        self.0.take_places().iter().for_each(Place::wake);
     }
 }
 
@@ -97,19 +99,16 @@ impl fmt::Debug for Stopper {
 
 #[derive(Default)]
 struct Stop {
+    /// Sequentially consistent: a stop that finds the channel full relies on the reader, who may
+    /// just have drained it, to see this.
     stopped: AtomicBool,
-    wakers: Mutex<Wakers>,
-}
-
-#[derive(Default)]
-struct Wakers {
-    read: Option<Waker>,
-    channel: Option<Waker>,
+    /// Those of a waiting read and of the channel.
+    places: Mutex<Vec<Place>>,
 }
 
 impl Stop {
-    fn take_wakers(&self) -> Wakers {
-        std::mem::take(&mut self.wakers.lock())
+    fn take_places(&self) -> Vec<Place> {
+        std::mem::take(&mut self.places.lock())
     }
 }
 
@@ -122,49 +121,53 @@ pub(super) struct Signals {
 impl Signals {
     #[inline]
     pub(super) fn is_stopped(&self) -> bool {
-        self.stop.stopped.load(Ordering::Acquire)
+        self.stop.stopped.load(Ordering::SeqCst)
     }
 
     /// It may be too late for that, so check [`is_stopped`](Self::is_stopped) afterwards.
-    pub(super) fn wake_read_on_stop(&self, waker: &Waker) {
-        let waker = waker.clone();
-        let replaced = self.stop.wakers.lock().read.replace(waker);
-        drop(replaced);
+    pub(super) fn wake_on_stop(&self, seat: &Seat) {
+        self.stop.places.lock().push(seat.place.clone());
     }
 
     /// Makes the channel, if there is one, ready now or as soon as a read would give something.
     /// `idle_at` is the watcher's cursor, unless it already has an event to give.
     pub(super) fn refresh_channel(&self, topic: &Topic, idle_at: Option<u64>) {
-        let Some(Channel { receiver, seat }) = &self.channel else {
+        let Some(channel) = &self.channel else {
             return;
         };
         // Drain first: whatever the signal was for is noticed again below.
-        if !receiver.is_empty() {
-            let _stale = receiver.try_recv();
+        if !channel.receiver.is_empty() {
+            let _stale = channel.receiver.try_recv();
         }
-        if !idle_at.is_some_and(|cursor| topic.arm(seat, cursor)) || self.is_stopped() {
-            seat.waker().wake_by_ref();
+        if !idle_at.is_some_and(|cursor| topic.arm(&channel.seat, cursor)) || self.is_stopped() {
+            channel.ringer.wake_by_ref();
         }
     }
 
-    /// Takes back every waker, so that a stopper that outlives the watcher holds nothing of it.
+    /// Makes sure that a stopper that outlives the watcher wakes none who take over its seats.
     /// Returns the channel's seat.
     pub(super) fn release(self) -> Option<Seat> {
-        self.stop.take_wakers();
+        self.stop.take_places();
         self.channel.map(|channel| channel.seat)
     }
 }
 
 struct Channel {
     receiver: Receiver<()>,
+    ringer: Waker,
     seat: Seat,
 }
 
 impl Channel {
     fn new(topic: &Topic) -> Self {
         let (sender, receiver) = crossbeam_channel::bounded(1);
-        let seat = topic.waiters.seat(&Arc::new(ChannelWaker(sender)).into());
-        Self { receiver, seat }
+        let ringer = Arc::new(ChannelWaker(sender)).into();
+        let seat = topic.waiters.seat(&ringer);
+        Self {
+            receiver,
+            ringer,
+            seat,
+        }
     }
 }
 

@@ -4,7 +4,8 @@
 //! threads would fight over it. So a dropped event goes back to the thread that read it, and the
 //! next watcher takes it over with no atomic operation.
 //!
-//! All the spares of a thread lie in the same two small segments of a log.
+//! All the spares of a thread lie in the same two small segments of a log. No other thread can
+//! free them, since taking one would then need an atomic operation after all.
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;

@@ -7,6 +7,10 @@ use super::selection::Selection;
 use super::waiters::{Seat, Waiters, Woken};
 use crate::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+/// Only its own thread can free a spare event, and an idle thread never does. For fewer watchers
+/// than this, that is not worth the microsecond or two that spares would save a commit's readers.
+const CROWD: usize = 32;
+
 pub(super) struct Topic {
     /// The newest version that touched the selection. It is stored only once that version is in
     /// the log, so a reader needs no lock to follow it.
@@ -66,9 +70,9 @@ impl Topic {
         self.watchers.fetch_sub(1, Ordering::Relaxed) == 1
     }
 
-    /// Whether another watcher might want an event of this topic.
-    pub(super) fn is_shared(&self) -> bool {
-        self.watchers.load(Ordering::Relaxed) > 1
+    /// Whether its events are worth keeping for the next watcher.
+    pub(super) fn is_crowded(&self) -> bool {
+        self.watchers.load(Ordering::Relaxed) >= CROWD
     }
 
     /// The link for `version`, which is about to [`touch`](Self::touch) it.
@@ -94,7 +98,7 @@ impl Topic {
     /// Releases the waiting for the last time.
     pub(super) fn close(&self, woken: &mut Woken) {
         self.closed.store(true, Ordering::Release);
-        self.waiters.release(woken);
+        self.waiters.close(woken);
     }
 
     #[inline(always)]

@@ -81,7 +81,7 @@ impl Watcher {
     /// Returns false if there is something to read after all.
     #[inline]
     fn arm(&mut self, waker: &Waker) -> bool {
-        if !(self.details.seat.as_ref()).is_some_and(|seat| seat.waker().will_wake(waker)) {
+        if !(self.details.seat.as_ref()).is_some_and(|seat| seat.holds(waker)) {
             self.seat(waker);
         }
         (self.details.seat.as_ref()).is_some_and(|seat| self.topic.arm(seat, self.cursor))
@@ -90,13 +90,14 @@ impl Watcher {
 
     #[cold]
     fn seat(&mut self, waker: &Waker) {
-        match &mut self.details.seat {
-            Some(seat) => seat.set_waker(waker),
-            None => self.details.seat = Some(self.topic.waiters.seat(waker)),
+        if let Some(seat) = &mut self.details.seat {
+            return seat.set_waker(waker);
         }
+        let seat = self.topic.waiters.seat(waker);
         if let Some(signals) = &self.details.signals {
-            signals.wake_read_on_stop(waker);
+            signals.wake_on_stop(&seat);
         }
+        self.details.seat = Some(seat);
     }
 }
 

@@ -16,7 +16,7 @@ use crate::store::Position;
 /// Follows some of a state's rows, as [`Event`]s.
 ///
 /// The first event is a snapshot, ready at once. Each later one holds every matching commit since
-/// the last, or is a fresh snapshot if the watcher fell too far behind. A watcher never slows a
+/// the last, or is a fresh snapshot if the watcher fell too far behind. A watcher never blocks a
 /// commit and queues nothing, so it may be read as seldom as you like. See
 /// [the watcher contract](crate::manual::watchers).
 ///
@@ -55,8 +55,8 @@ pub(super) struct Details {
 /// An event that is due whether or not the topic is touched.
 enum Owed {
     Snapshot,
-    /// The matching commits between a resumed position and the cursor.
-    Backlog(Box<Range<u64>>),
+    /// The runs of matching commits between a resumed position and the cursor.
+    Backlog(Box<[Range<u64>]>),
 }
 
 /// An [`Event`] whose contents are sure to be there. Made into one inline, it lets the optimizer
@@ -138,11 +138,14 @@ impl Watcher {
                 .next()
                 .is_some()
         };
-        let mut matching = (window.commits().zip(versions))
+        let matching: Vec<_> = (window.commits().zip(versions))
             .filter(|(commit, _)| commit.batches.iter().any(shows_some))
-            .map(|(_, version)| version);
-        let backlog = (matching.next()).map(|first| first..matching.last().unwrap_or(first) + 1);
-        Some((window.last(), backlog.map(Box::new).map(Owed::Backlog)))
+            .map(|(_, version)| version)
+            .collect();
+        let runs = (matching.chunk_by(|earlier, later| earlier + 1 == *later))
+            .filter_map(|run| Some(*run.first()?..run.last()? + 1));
+        let backlog = (!matching.is_empty()).then(|| Owed::Backlog(runs.collect()));
+        Some((window.last(), backlog))
     }
 
     /// The next event, if one is ready.
@@ -203,13 +206,14 @@ impl Watcher {
         };
         let contents = match self.details.owed.take() {
             Some(Owed::Snapshot) => return Ok(Some(self.start_afresh())),
-            Some(Owed::Backlog(backlog)) => self.deliver(due, Some(*backlog)),
-            None if due.last > due.cursor => self.reuse(due).or_else(|| self.deliver(due, None)),
+            Some(Owed::Backlog(backlog)) => self.deliver(due, &backlog),
+            None if due.last > due.cursor => self.reuse(due).or_else(|| self.deliver(due, &[])),
             None if closed => return Err(WatchError::Closed),
             None => return Ok(None),
         };
         let Some(contents) = contents else {
             self.count_lag();
+            spare::forget();
             return Ok(Some(self.start_afresh()));
         };
         self.cursor = self.cursor.max(due.last);
@@ -217,16 +221,16 @@ impl Watcher {
     }
 
     fn reuse(&self, due: Due) -> Option<Box<Contents>> {
-        self.topic.is_shared().then(|| spare::take(due))?
+        self.topic.is_crowded().then(|| spare::take(due))?
     }
 
     /// The backlog and what is due, unless some of that has left the log.
     #[inline(never)]
-    fn deliver(&self, due: Due, backlog: Option<Range<u64>>) -> Option<Box<Contents>> {
+    fn deliver(&self, due: Due, backlog: &[Range<u64>]) -> Option<Box<Contents>> {
         let log = &self.details.hub.log;
         let mut window = Window::of_touches(log, due)?;
-        if let Some(backlog) = backlog {
-            window.add_earlier(log, backlog)?;
+        for run in backlog.iter().rev() {
+            window.add_earlier(log, run.clone())?;
         }
         Some(Contents::for_topic(&self.topic, window, due))
     }

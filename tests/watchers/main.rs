@@ -11,6 +11,7 @@ mod contract;
 mod events;
 mod large_commits;
 mod positions;
+mod release;
 mod script;
 mod selection;
 mod sharing;

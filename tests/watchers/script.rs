@@ -13,7 +13,7 @@ use proptest::sample::Index;
 
 use crate::model::{self, Model, Write};
 use crate::selection::{Delta, Selection, deltas, selection};
-use crate::tables::builder;
+use crate::tables::{CROWD, builder};
 
 #[derive(Clone, Debug)]
 pub struct Script {
@@ -26,6 +26,8 @@ enum Step {
     Commit(Vec<Write>),
     /// Several alike, so that they share a topic.
     Subscribe(Selection, usize),
+    /// A few alike, among so many that are never read that events are reused.
+    Crowd(Selection),
     /// From the position of some revision so far.
     Resume(Selection, Index),
     Read(Index, Way),
@@ -48,6 +50,7 @@ pub fn script() -> impl Strategy<Value = Script> {
     let step = prop_oneof![
         24 => vec(model::write(10), 1..3).prop_map(Step::Commit),
         3 => (selection(), 1..4usize).prop_map(|(selection, count)| Step::Subscribe(selection, count)),
+        2 => selection().prop_map(Step::Crowd),
         2 => (selection(), any::<Index>()).prop_map(|(selection, at)| Step::Resume(selection, at)),
         20 => (any::<Index>(), way).prop_map(|(who, way)| Step::Read(who, way)),
         2 => Just(Step::ReadAll),
@@ -149,6 +152,7 @@ impl Script {
     /// At the end it drops the state, and reads each watcher until it ends.
     pub fn play(&self) -> History {
         let state = Arc::new(builder().log_capacity(self.capacity).build().unwrap());
+        let mut unread = Vec::new();
         let mut positions = vec![Position::default()];
         let mut player = Player {
             state: Arc::downgrade(&state),
@@ -176,6 +180,10 @@ impl Script {
                 }
                 Step::Subscribe(selection, alike) => {
                     (0..*alike).for_each(|_| player.add(selection.watch(&state), *selection, None));
+                }
+                Step::Crowd(selection) => {
+                    unread.extend((0..CROWD).map(|_| selection.watch(&state)));
+                    (0..4).for_each(|_| player.add(selection.watch(&state), *selection, None));
                 }
                 Step::Resume(selection, from) => {
                     let position = *from.get(&positions);

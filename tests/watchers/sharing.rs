@@ -8,10 +8,9 @@ use orchstate::{Event, Index, Indexes, State, Watcher};
 use serde::{Deserialize, Serialize};
 
 use crate::record;
-use crate::tables::{Item, Note, Password, builder, item, next, note, put, remove, started, state};
-
-/// Enough for an event to be read afresh, reused, and reused with its lone change copied.
-const CROWD: usize = 6;
+use crate::tables::{
+    CROWD, Item, Note, Password, builder, item, next, note, put, remove, started, state,
+};
 
 fn crowd(watch: impl Fn() -> Watcher) -> Vec<Watcher> {
     (0..CROWD).map(|_| started(watch())).collect()
@@ -108,8 +107,8 @@ fn a_commit_halfway_through_a_round_reaches_the_rest_in_the_same_event() {
     }
     put(&state, item(2, 0));
     let heard = Vec::from_iter(watchers.iter_mut().rev().map(|w| items(&next(w))));
-    assert_eq!(heard[..2], [[first, second]; 2]);
-    assert_eq!(heard[2..], [[second]; 4]);
+    assert_eq!(heard[..CROWD - 4], [[first, second]; CROWD - 4]);
+    assert_eq!(heard[CROWD - 4..], [[second]; 4]);
 }
 
 #[test]
@@ -134,7 +133,7 @@ fn events_that_are_kept_cloned_or_sent_away_stay_as_they_were() {
     let state = state();
     let mut watchers = crowd(|| state.watch_all());
     let mut kept = Vec::new();
-    for turn in 0..CROWD {
+    for turn in 0..6 {
         put(&state, item(turn as u16, 0));
         let expected = vec![(turn as u64 + 1, turn as u16, None, Some(0))];
         for (place, watcher) in watchers.iter_mut().enumerate() {
@@ -159,11 +158,13 @@ fn an_old_event_that_is_dropped_halfway_through_a_round_goes_to_nobody() {
     let state = state();
     let mut watchers = crowd(|| state.watch_all());
     put(&state, item(1, 0));
-    let old = Vec::from_iter(watchers.iter_mut().map(next));
+    let mut old = Vec::from_iter(watchers.iter_mut().map(next));
     put(&state, item(2, 0));
-    for (watcher, old) in watchers.iter_mut().zip(old) {
+    for (place, watcher) in watchers.iter_mut().enumerate() {
         assert_eq!(items(&next(watcher)), [(2, 2, None, Some(0))]);
-        drop(old);
+        if place % 5 == 4 {
+            old.pop();
+        }
     }
 }
 
@@ -189,7 +190,8 @@ fn a_row_whose_destructor_reads_a_watcher_disturbs_no_read() {
     }
 
     let other = state();
-    INNER.set((0..4).flat_map(|_| crowd(|| other.watch_all())).collect());
+    INNER.set(crowd(|| other.watch_all()));
+    let _stays_a_crowd = crowd(|| other.watch_all());
     put(&other, item(1, 0));
     let state = builder().table::<Nosy>().log_capacity(1).build().unwrap();
     let mut watchers = crowd(|| state.watch_all());
@@ -224,6 +226,7 @@ fn a_watcher_that_is_seldom_read_looks_only_at_the_commits_that_touch_it() {
     let state = State::builder().table::<Task>().build().unwrap();
     let watch = |owner| started(state.watch_value(BY_OWNER, &owner).unwrap());
     let watchers = Vec::from_iter((0..1000).map(watch));
+    let start = state.snapshot().position();
     (0..3000).for_each(|id| put(&state, Task { id }));
     LOOKS.store(0, Ordering::Relaxed);
     for (owner, mut watcher) in watchers.into_iter().enumerate() {
@@ -232,5 +235,10 @@ fn a_watcher_that_is_seldom_read_looks_only_at_the_commits_that_touch_it() {
         assert!(event.rows::<Task>().map(|change| *change.key).eq(owned));
         assert_eq!(event.iter().count(), 3);
     }
-    assert_eq!(LOOKS.load(Ordering::Relaxed), 2 * 3000);
+    assert_eq!(LOOKS.swap(0, Ordering::Relaxed), 2 * 3000);
+
+    // Resuming looks at each commit once, and its event then at the matches alone.
+    let event = next(&mut state.watch_value(BY_OWNER, &5).unwrap().resume(start));
+    assert_eq!(event.rows::<Task>().count(), 3);
+    assert_eq!(LOOKS.load(Ordering::Relaxed), 3000 + 3);
 }

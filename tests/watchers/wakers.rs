@@ -113,3 +113,59 @@ fn a_waker_may_read_wait_again_drop_its_watcher_and_commit() {
         assert_eq!(next(&mut task.watcher).revision().get(), 2);
     }
 }
+
+#[test]
+fn a_waker_whose_destructor_panics_does_not_fail_the_commit() {
+    struct Bomb;
+
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            quiet_panic()
+        }
+    }
+
+    let state = state();
+    let held = Arc::new(Mutex::new(Some(started(state.watch_all()))));
+    let (inner, bomb) = (Arc::clone(&held), Bomb);
+    let leaver = waker(move || drop((&bomb, inner.lock().unwrap().take())));
+    wait(held.lock().unwrap().as_mut().unwrap(), &leaver);
+    drop(leaver);
+    let mut others = Vec::from_iter((0..200).map(|_| Task::new(&state)));
+    others.iter_mut().for_each(Task::wait);
+
+    put(&state, item(0, 0));
+    assert!(others.iter().all(|task| task.take_wakes() == 1));
+}
+
+#[test]
+fn a_task_that_only_its_own_watcher_would_wake_is_freed_when_the_state_ends() {
+    let state = state();
+    let tasks = [(); 200].map(|()| {
+        let mut watcher = started(state.watch_all());
+        let _unused = watcher.stopper();
+        let task = Arc::new(Mutex::new(watcher));
+        let owned = Arc::clone(&task);
+        wait(
+            &mut task.lock().unwrap(),
+            &waker(move || drop(owned.lock())),
+        );
+        Arc::downgrade(&task)
+    });
+    put(&state, item(0, 0));
+    drop(state);
+    assert!(tasks.iter().all(|task| task.strong_count() == 0));
+}
+
+#[test]
+fn a_stopper_that_outlives_its_watcher_wakes_no_other() {
+    let state = state();
+    let mut tasks = [(); 2].map(|()| Task::new(&state));
+    let mut gone = Task::new(&state);
+    let stopper = gone.watcher.stopper();
+    tasks[0].wait();
+    gone.wait();
+    drop(gone);
+    tasks[1].wait();
+    stopper.stop();
+    assert_eq!(tasks.each_ref().map(Task::take_wakes), [0, 0]);
+}
