@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use super::lone::LoneCell;
 use super::selection::Selection;
 use super::spare::{self, Tag};
-use super::topic::{Topic, TopicId};
+use super::topic::TopicId;
 use super::window::Window;
 use crate::store::{Batch, Commit, Position};
 
@@ -47,7 +47,7 @@ pub(super) struct Contents {
 impl Delivery {
     #[inline]
     pub(super) fn contents(&self) -> &Contents {
-        self.0.as_deref().unwrap_or_else(|| Contents::empty())
+        self.0.as_deref().unwrap_or_else(|| Contents::nothing())
     }
 }
 
@@ -61,7 +61,10 @@ impl From<Box<Contents>> for Delivery {
 impl Clone for Delivery {
     fn clone(&self) -> Self {
         let contents = self.contents();
-        Contents::new(contents.selection.clone(), contents.window.clone()).into()
+        let mut copy = Contents::empty(contents.selection.clone());
+        copy.window.clone_from(&contents.window);
+        copy.complete();
+        copy.into()
     }
 }
 
@@ -75,39 +78,46 @@ impl Drop for Delivery {
 }
 
 impl Contents {
-    /// The commits of `window`, which are what is `due`.
-    pub(super) fn for_topic(topic: &Topic, window: Window, due: Due) -> Box<Self> {
-        let mut contents = Self::new(topic.selection.clone(), window);
-        // A resumed watcher's backlog is no other's.
-        let is_common = due.cursor < contents.window.first() && topic.is_crowded();
-        if is_common && contents.window.is_small() {
-            contents.tag = Tag::unique();
-            (contents.topic, contents.cursors) = (topic.id, due.cursor..contents.window.first());
-            spare::expect(&contents);
-        }
-        contents
-    }
-
-    fn new(selection: Selection, window: Window) -> Box<Self> {
-        let ends = (window.commit(window.first())).zip(window.commit(window.last()));
+    /// The window is filled in place, as moving it would be a fifth of a read. Then call
+    /// [`complete`](Self::complete).
+    #[inline]
+    pub(super) fn empty(selection: Selection) -> Box<Self> {
         Box::new(Self {
             tag: Tag::SINGLE_USE,
             topic: TopicId::NONE,
             cursors: 0..0,
-            position: ends.map(|(_, newest)| newest.position).unwrap_or_default(),
-            run: ends.and_then(|(oldest, newest)| one_run(&selection, oldest, newest)),
-            lone: LoneCell::new(),
+            window: Window::default(),
+            position: Position::default(),
             selection,
-            window,
+            run: None,
+            lone: LoneCell::new(),
         })
+    }
+
+    /// Works out what follows from the window.
+    pub(super) fn complete(&mut self) {
+        let ends = [self.window.first(), self.window.last()].map(|end| self.window.commit(end));
+        if let [Some(oldest), Some(newest)] = ends {
+            self.position = newest.position;
+            self.run = one_run(&self.selection, oldest, newest);
+        }
+    }
+
+    /// Has it kept, once it is dropped, for the next watcher that is owed what was `due`.
+    pub(super) fn share(&mut self, due: Due) {
+        if self.window.is_small() {
+            self.tag = Tag::unique();
+            (self.topic, self.cursors) = (due.topic, due.cursor..self.window.first());
+            spare::expect(self);
+        }
     }
 
     #[cold]
     #[inline(never)]
-    fn empty() -> &'static Self {
-        static EMPTY: LazyLock<Box<Contents>> =
-            LazyLock::new(|| Contents::new(Selection::Nothing, Window::default()));
-        &EMPTY
+    fn nothing() -> &'static Self {
+        static NOTHING: LazyLock<Box<Contents>> =
+            LazyLock::new(|| Contents::empty(Selection::Nothing));
+        &NOTHING
     }
 
     pub(super) fn holds(&self, due: Due) -> bool {

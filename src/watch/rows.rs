@@ -119,6 +119,10 @@ impl<'a, R: Record> Rest<'a, R> {
     #[inline(never)]
     fn advance(&mut self) -> Option<(Change<'a, R>, &'a [Slot<R>])> {
         let selection = &self.contents.selection;
+        if selection.filter().is_none() {
+            let (slot, run) = self.open()?.split_first()?;
+            return Some((whole(slot)?, run));
+        }
         loop {
             let Some(slot) = (self.candidates.split_off_first()).or_else(|| self.next_picked())
             else {
@@ -126,9 +130,6 @@ impl<'a, R: Record> Rest<'a, R> {
                 continue;
             };
             let mut change = whole(slot)?;
-            if selection.filter().is_none() {
-                return Some((change, std::mem::take(&mut self.candidates)));
-            }
             if let Some(shown) = selection.sides(change.old, change.new, |row| row) {
                 (change.old, change.new) = shown;
                 return Some((change, &[]));

@@ -8,7 +8,7 @@ use super::waiters::{Seat, Waiters, Woken};
 use crate::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 /// Only its own thread can free a spare event, and an idle thread never does. For fewer watchers
-/// than this, that is not worth the microsecond or two that spares would save a commit's readers.
+/// than this, that is not worth the few microseconds that spares would save a commit's readers.
 const CROWD: usize = 32;
 
 pub(super) struct Topic {

@@ -228,11 +228,17 @@ impl Watcher {
     #[inline(never)]
     fn deliver(&self, due: Due, backlog: &[Range<u64>]) -> Option<Box<Contents>> {
         let log = &self.details.hub.log;
-        let mut window = Window::of_touches(log, due)?;
+        let mut contents = Contents::empty(self.topic.selection.clone());
+        contents.window.add_touches(log, due)?;
         for run in backlog.iter().rev() {
-            window.add_earlier(log, run.clone())?;
+            contents.window.add_earlier(log, run.clone())?;
         }
-        Some(Contents::for_topic(&self.topic, window, due))
+        contents.complete();
+        // A backlog is no other watcher's.
+        if backlog.is_empty() && self.topic.is_crowded() {
+            contents.share(due);
+        }
+        Some(contents)
     }
 
     fn start_afresh(&mut self) -> Read {

@@ -19,16 +19,15 @@ pub(super) struct Window {
 }
 
 impl Window {
-    /// The touches that are due, unless some have left the log.
-    pub(super) fn of_touches(log: &Mutex<Log>, due: Due) -> Option<Self> {
-        let mut window = Self::default();
+    /// Adds the touches that are due. It fails if some have left the log.
+    pub(super) fn add_touches(&mut self, log: &Mutex<Log>, due: Due) -> Option<()> {
         let mut touch = due.last;
         while touch > due.cursor {
-            let link = window.reach(log, touch)?.entry(touch)?.link(due.topic)?;
-            window.add_earlier(log, link.run_start.max(due.cursor + 1)..touch + 1)?;
+            let link = self.reach(log, touch)?.entry(touch)?.link(due.topic)?;
+            self.add_earlier(log, link.run_start.max(due.cursor + 1)..touch + 1)?;
             touch = link.before_run;
         }
-        Some(window)
+        Some(())
     }
 
     /// Adds versions from before all that it has. It fails if some have left the log.
