@@ -1,5 +1,9 @@
 //! Commits reaching watchers, beside a channel per watcher and tokio's broadcast. Every figure
 //! includes the commits, every watcher reads a field of every change, and deliveries are counted.
+#![allow(
+    clippy::redundant_closure,
+    reason = "each contestant inlines a reader of its own"
+)]
 
 mod support;
 
@@ -8,7 +12,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-use criterion::{Bencher, Criterion, criterion_group, criterion_main};
+use criterion::measurement::WallTime;
+use criterion::{Bencher, BenchmarkGroup, Criterion, criterion_group, criterion_main};
 use orchstate::{Event, State, Watcher};
 use support::peers::{Broadcast, Change, Channels, KeyedChannels, Store, TaskChannels};
 use support::{ROWS, Server, commit, random_ids, started};
@@ -59,17 +64,17 @@ fn read_in_a_loop(watcher: &mut Watcher) -> usize {
     count
 }
 
-fn table_watchers(state: &State, count: usize) -> Vec<Watcher> {
-    many(count, || started(state.watch_table::<Server>()))
+fn table_watchers(state: &State) -> Vec<Watcher> {
+    many(WATCHERS, || started(state.watch_table::<Server>()))
 }
 
 fn many<T>(count: usize, make: impl FnMut() -> T) -> Vec<T> {
     std::iter::repeat_with(make).take(count).collect()
 }
 
-/// One iteration makes `commits` commits, then has each reader `read` until it has them all.
-fn polled<R>(
-    commits: usize,
+/// One iteration makes `COMMITS` commits, then has each reader `read` until it has them all. The
+/// number is a constant, so that this loop adds as little as it can to every contestant.
+fn polled<const COMMITS: usize, R>(
     commit: impl Fn(u64),
     mut readers: Vec<R>,
     read: impl Fn(&mut R) -> usize,
@@ -77,118 +82,102 @@ fn polled<R>(
     let mut next_id = random_ids(ROWS);
     move |bencher| {
         bencher.iter(|| {
-            (0..commits).for_each(|_| commit(next_id()));
+            (0..COMMITS).for_each(|_| commit(next_id()));
             for reader in &mut readers {
                 let mut delivered = 0;
-                while delivered < commits {
+                loop {
                     let more = read(reader);
                     assert!(more > 0);
                     delivered += more;
+                    if delivered >= COMMITS {
+                        break;
+                    }
                 }
-                assert_eq!(delivered, commits);
+                assert!(delivered == COMMITS);
             }
         });
     }
 }
 
 fn polling(criterion: &mut Criterion) {
-    for (name, commits) in [("fanout_each_10000", 1), ("fanout_batch_10000", 100)] {
-        let mut group = criterion.benchmark_group(name);
-        group.sample_size(if commits == 1 { 100 } else { 20 });
+    contest::<1>(
+        criterion
+            .benchmark_group("fanout_each_10000")
+            .sample_size(100),
+    );
+    contest::<100>(
+        criterion
+            .benchmark_group("fanout_batch_10000")
+            .sample_size(20),
+    );
+}
 
-        let state = support::state();
-        let watchers = table_watchers(&state, WATCHERS);
-        group.bench_function(
-            "orchstate",
-            polled(commits, |id| commit(&state, id), watchers, read),
-        );
+fn contest<const COMMITS: usize>(group: &mut BenchmarkGroup<'_, WallTime>) {
+    let state = support::state();
+    let run = polled::<COMMITS, _>(
+        |id| commit(&state, id),
+        table_watchers(&state),
+        |watcher| read(watcher),
+    );
+    group.bench_function("orchstate", run);
 
-        let store = Store::filled();
-        let receivers = many(WATCHERS, || store.subscribe(Channels::watch));
-        let run = polled(
-            commits,
-            |id| store.commit(id),
-            receivers,
-            |receiver| receiver.try_recv().map_or(0, consume_peer),
-        );
-        group.bench_function("channels", run);
+    let store = Store::filled();
+    let run = polled::<COMMITS, _>(
+        |id| store.commit(id),
+        many(WATCHERS, || store.subscribe(Channels::watch)),
+        |receiver| receiver.try_recv().map_or(0, consume_peer),
+    );
+    group.bench_function("channels", run);
 
-        let store = Store::filled();
-        let receivers = many(WATCHERS, || store.subscribe(Broadcast::watch));
-        let run = polled(
-            commits,
-            |id| store.commit(id),
-            receivers,
-            |receiver| receiver.try_recv().map_or(0, consume_peer),
-        );
-        group.bench_function("tokio", run);
+    let store = Store::filled();
+    let run = polled::<COMMITS, _>(
+        |id| store.commit(id),
+        many(WATCHERS, || store.subscribe(Broadcast::watch)),
+        |receiver| receiver.try_recv().map_or(0, consume_peer),
+    );
+    group.bench_function("tokio", run);
 
-        group.bench_function(
-            "orchstate_for_loop",
-            polled(
-                commits,
-                |id| commit(&state, id),
-                table_watchers(&state, WATCHERS),
-                read_in_a_loop,
-            ),
-        );
+    other_ways_to_read::<COMMITS>(group, &state);
+}
 
-        // No watcher is owed what the one before it was.
-        let pair = || {
-            [
-                started(Ok(state.watch_all())),
-                started(state.watch_table::<Server>()),
-            ]
-        };
-        let watchers = many(WATCHERS / 2, pair).into_flattened();
-        #[allow(
-            clippy::redundant_closure,
-            reason = "each contestant inlines a reader of its own"
-        )]
-        let run = polled(
-            commits,
-            |id| commit(&state, id),
-            watchers,
-            |watcher| read(watcher),
-        );
-        group.bench_function("orchstate_interleaved", run);
+fn other_ways_to_read<const COMMITS: usize>(
+    group: &mut BenchmarkGroup<'_, WallTime>,
+    state: &State,
+) {
+    let commit = |id| commit(state, id);
+    let run = polled::<COMMITS, _>(commit, table_watchers(state), |watcher| {
+        read_in_a_loop(watcher)
+    });
+    group.bench_function("orchstate_for_loop", run);
 
-        let watchers = table_watchers(&state, WATCHERS).into_iter();
-        let stoppable = watchers.map(|mut watcher| (watcher.stopper(), watcher));
-        let run = polled(
-            commits,
-            |id| commit(&state, id),
-            stoppable.collect(),
-            |(_, watcher)| read(watcher),
-        );
-        group.bench_function("orchstate_stoppable", run);
+    // No watcher is owed what the one before it was.
+    let pair = || [Ok(state.watch_all()), state.watch_table::<Server>()].map(started);
+    let watchers = many(WATCHERS / 2, pair).into_flattened();
+    let run = polled::<COMMITS, _>(commit, watchers, |watcher| read(watcher));
+    group.bench_function("orchstate_interleaved", run);
 
-        // Each event is kept until the next round, so none is reused.
-        let watchers = table_watchers(&state, WATCHERS).into_iter();
-        let run = polled(
-            commits,
-            |id| commit(&state, id),
-            watchers.map(|watcher| (None, watcher)).collect(),
-            |(kept, watcher)| {
-                *kept = watcher.try_recv().unwrap();
-                kept.as_ref().map_or(0, consume)
-            },
-        );
-        group.bench_function("orchstate_events_kept", run);
+    let watchers = table_watchers(state).into_iter();
+    let stoppable = watchers.map(|mut watcher| (watcher.stopper(), watcher));
+    let run = polled::<COMMITS, _>(commit, stoppable.collect(), |(_, watcher)| read(watcher));
+    group.bench_function("orchstate_stoppable", run);
 
-        if commits == 1 {
-            let watchers = table_watchers(&state, WATCHERS).into_iter();
-            let selecting = watchers
-                .map(|mut watcher| (watcher.channel(), watcher))
-                .collect();
-            let run = polled(
-                commits,
-                |id| commit(&state, id),
-                selecting,
-                |(ready, watcher)| ready.try_recv().map_or(0, |()| read(watcher)),
-            );
-            group.bench_function("orchstate_select", run);
-        }
+    // Each event is kept until the next round, so none is reused.
+    let keeping = table_watchers(state)
+        .into_iter()
+        .map(|watcher| (None, watcher));
+    let run = polled::<COMMITS, _>(commit, keeping.collect(), |(kept, watcher)| {
+        *kept = watcher.try_recv().unwrap();
+        kept.as_ref().map_or(0, consume)
+    });
+    group.bench_function("orchstate_events_kept", run);
+
+    if COMMITS == 1 {
+        let watchers = table_watchers(state).into_iter();
+        let selecting = watchers.map(|mut watcher| (watcher.channel(), watcher));
+        let run = polled::<COMMITS, _>(commit, selecting.collect(), |(ready, watcher)| {
+            ready.try_recv().map_or(0, |()| read(watcher))
+        });
+        group.bench_function("orchstate_select", run);
     }
 }
 
