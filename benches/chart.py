@@ -23,8 +23,8 @@ def printed(estimates):
 
 
 def nanoseconds(group, name):
-    runs = (RESULTS / group / name).glob("run*/estimates.json")
-    return median(printed(json.loads(run.read_text())) for run in runs)
+    runs = sorted((RESULTS / group / name).glob("run*/estimates.json"))
+    return [printed(json.loads(run.read_text())) for run in runs]
 
 
 def duration(time):
@@ -32,12 +32,14 @@ def duration(time):
 
 
 def panel(group, title, top):
-    times = {name: nanoseconds(group, name) for name in BARS}
+    runs = {name: nanoseconds(group, name) for name in BARS}
+    times = {name: median(runs[name]) for name in BARS}
     yield f'<text x="12" y="{top}" font-weight="bold">{title}</text>'
     for row, (name, label) in enumerate(BARS.items(), 1):
         y, width = top + row * ROW, LONGEST * times[name] / max(times.values())
         ours = name == "orchstate"
-        ratio = "" if ours else f" ({times[name] / times['orchstate']:.1f}×)"
+        within_runs = median(a / b for a, b in zip(runs[name], runs["orchstate"], strict=True))
+        ratio = "" if ours else f" ({within_runs:.1f}×)"
         colour = "#1f6feb" if ours else "#afb8c1"
         yield f'<text x="{LEFT - 8}" y="{y}" text-anchor="end">{label}</text>'
         yield f'<rect x="{LEFT}" y="{y - 12}" width="{width:.0f}" height="15" fill="{colour}"/>'
