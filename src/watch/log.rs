@@ -41,7 +41,7 @@ impl Log {
         let size = (self.capacity / 16).clamp(1, SEGMENT_SIZE);
         let (group, room) = match self.segments.back() {
             Some((last, held)) if held + weight(changes) <= size => (last.first, size - held),
-            _ => (self.version + 1, size),
+            _ => (self.next_version(), size),
         };
         Space { group, room }
     }
@@ -119,11 +119,11 @@ impl Log {
 
     /// How many commits, and how many row changes, it holds.
     pub(super) fn size(&self) -> (usize, usize) {
-        ((self.version + 1 - self.oldest()) as usize, self.held)
+        ((self.next_version() - self.oldest()) as usize, self.held)
     }
 
     fn oldest(&self) -> u64 {
-        (self.segments.front()).map_or(self.version + 1, |(segment, _)| segment.first)
+        (self.segments.front()).map_or(self.next_version(), |(segment, _)| segment.first)
     }
 }
 

@@ -50,6 +50,7 @@ impl Watcher {
     #[inline]
     pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Result<Event, WatchError>> {
         loop {
+            // `try_recv` would find that out too, but only by a call.
             if !self.is_idle()
                 && let Some(ready) = self.try_recv().transpose()
             {

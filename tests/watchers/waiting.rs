@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use orchstate::crossbeam_channel::{bounded, select};
 use orchstate::{Event, Revision, State, WatchError, Watcher};
 
 use crate::tables::{Item, item, put, started, state};
+use crate::wakers::{wait, waker};
 
 type Read = fn(&mut Watcher) -> Result<Event, WatchError>;
 
@@ -180,18 +181,11 @@ fn waiting_for_a_revision_gives_a_snapshot_at_least_that_new() {
 
 #[test]
 fn a_stopper_made_while_a_poll_is_pending_ends_that_wait() {
-    struct Bell(orchstate::crossbeam_channel::Sender<()>);
-    impl Wake for Bell {
-        fn wake(self: Arc<Self>) {
-            self.0.send(()).unwrap();
-        }
-    }
-
     for channel_first in [false, true] {
         let state = state();
         let mut watcher = started(state.watch_all());
         let (bell, rung) = bounded(2);
-        let waker = Waker::from(Arc::new(Bell(bell)));
+        let waker = waker(move || bell.send(()).unwrap());
         let context = &mut Context::from_waker(&waker);
         assert!(watcher.poll_recv(context).is_pending());
 
@@ -207,21 +201,17 @@ fn a_stopper_made_while_a_poll_is_pending_ends_that_wait() {
 fn a_task_that_moves_between_threads_leaves_only_its_last_waker_and_displaces_no_other() {
     let state = state();
     let woken = Arc::new(Mutex::new(Vec::new()));
-    let wait = |watcher: &mut Watcher, name: usize| {
-        let waker = Waker::from(Arc::new(Named(name, Arc::clone(&woken))));
-        assert!(
-            watcher
-                .poll_recv(&mut Context::from_waker(&waker))
-                .is_pending()
-        );
+    let named = |name: usize| {
+        let woken = Arc::clone(&woken);
+        waker(move || woken.lock().unwrap().push(name))
     };
     let mut moving = started(state.watch_all());
     let mut staying: Vec<_> = (0..20).map(|_| started(state.watch_all())).collect();
     for (name, watcher) in staying.iter_mut().enumerate() {
         thread::scope(|scope| {
             scope.spawn(|| {
-                wait(watcher, name);
-                wait(&mut moving, 100 + name);
+                wait(watcher, &named(name));
+                wait(&mut moving, &named(100 + name));
             });
         });
     }
@@ -229,12 +219,4 @@ fn a_task_that_moves_between_threads_leaves_only_its_last_waker_and_displaces_no
     let mut woken = woken.lock().unwrap();
     woken.sort();
     assert_eq!(*woken, Vec::from_iter((0..20).chain([119])));
-}
-
-struct Named(usize, Arc<Mutex<Vec<usize>>>);
-
-impl Wake for Named {
-    fn wake(self: Arc<Self>) {
-        self.1.lock().unwrap().push(self.0);
-    }
 }

@@ -16,12 +16,12 @@ impl<F: Fn() + Send + Sync + 'static> Wake for Call<F> {
     }
 }
 
-fn waker(on_wake: impl Fn() + Send + Sync + 'static) -> Waker {
+pub fn waker(on_wake: impl Fn() + Send + Sync + 'static) -> Waker {
     Arc::new(Call(on_wake)).into()
 }
 
 #[track_caller]
-fn wait(watcher: &mut Watcher, waker: &Waker) {
+pub fn wait(watcher: &mut Watcher, waker: &Waker) {
     let context = &mut Context::from_waker(waker);
     assert!(watcher.poll_recv(context).is_pending());
 }
