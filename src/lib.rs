@@ -43,10 +43,11 @@
 )]
 
 pub mod manual;
+pub mod stack;
 
 mod error;
 mod fleet;
-mod stack;
+
 mod state;
 mod store;
 mod sync;

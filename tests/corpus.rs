@@ -68,6 +68,11 @@ fn templates() {
     println!("{} real templates, {converged} converged", real.len());
 }
 
+/// No template has it among its values, where it would add a dependency.
+fn id_for(name: &str) -> String {
+    format!("id of {name}")
+}
+
 fn create_list_and_delete(template: Template, graph: &Graph) {
     let values = placeholders::for_template(&template).into_iter();
     let spec = values.fold(StackSpec::new(template), |spec, (name, value)| {
@@ -81,7 +86,9 @@ fn create_list_and_delete(template: Template, graph: &Graph) {
         while let Some(action) = state.transact(|tx| tx.claim_actions(1)).unwrap().pop() {
             let attributes = action.attributes_read().names().map(|name| (name, "x"));
             let outcome = match action.kind() {
-                ActionKind::Create => Outcome::created(action.name()).attributes(attributes),
+                ActionKind::Create => {
+                    Outcome::created(id_for(action.name())).attributes(attributes)
+                }
                 ActionKind::Check => Outcome::checked().attributes(attributes),
                 ActionKind::Delete => Outcome::deleted(),
                 ActionKind::Update => panic!("nothing was updated"),
@@ -98,7 +105,7 @@ fn create_list_and_delete(template: Template, graph: &Graph) {
             assert_eq!(row.name(), expected.name());
             assert_eq!(row.resource_type(), expected.resource_type());
             // An external resource is adopted, and at the end let go, without being touched.
-            let is_external = row.physical_id() != Some(row.name());
+            let is_external = row.physical_id() != Some(&id_for(row.name()));
             let state = match is_external {
                 true if !row.is_current() && row.required_by().len() == 0 => Phase::DELETE_COMPLETE,
                 true => Phase::CHECK_COMPLETE,

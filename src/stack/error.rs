@@ -73,7 +73,7 @@ pub enum StackError {
 }
 
 impl StackError {
-    pub(super) fn malformed(what: &'static str, text: &str, expected: &'static str) -> Self {
+    pub(crate) fn malformed(what: &'static str, text: &str, expected: &'static str) -> Self {
         Self::Malformed {
             what,
             text: text.chars().take(64).collect(),
@@ -81,7 +81,7 @@ impl StackError {
         }
     }
 
-    pub(super) fn not_in(stack: &StackId, what: &'static str, name: &str) -> Self {
+    pub(crate) fn not_in(stack: &StackId, what: &'static str, name: &str) -> Self {
         let (stack, name) = (*stack, name.into());
         Self::NotInStack { stack, what, name }
     }

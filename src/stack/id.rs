@@ -19,7 +19,7 @@ macro_rules! id {
         impl $name {
             const COUNTER: &str = $counter;
 
-            pub(super) fn issue(tx: &mut Transaction<'_>) -> Result<Self, Error> {
+            pub(crate) fn issue(tx: &mut Transaction<'_>) -> Result<Self, Error> {
                 tx.issue(Self::COUNTER).map(Self)
             }
         }
@@ -60,11 +60,16 @@ id! {
 
 id! {
     /// Identifies one submission of a template, even of the same one.
-    pub(super) TemplateId, "template id", "templates"
+    pub(crate) TemplateId, "template id", "templates"
 }
 
 impl ActionId {
-    pub(super) fn was_issued(self, view: &crate::View) -> bool {
-        self.0 < view.issued(Self::COUNTER)
+    /// The id that the next action will get.
+    pub(crate) fn next(view: &crate::View) -> Self {
+        Self(view.issued(Self::COUNTER))
+    }
+
+    pub(crate) fn was_issued(self, view: &crate::View) -> bool {
+        self < Self::next(view)
     }
 }

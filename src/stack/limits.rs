@@ -1,6 +1,6 @@
 //! How large a stack may grow, and how much history is kept.
 
-use super::template::MAX_DEPTH;
+use super::data::MAX_DEPTH;
 
 /// The limits of every stack in a state, set with
 /// [`StateBuilder::stack_limits`](crate::StateBuilder::stack_limits).
@@ -22,11 +22,12 @@ use super::template::MAX_DEPTH;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct StackLimits {
-    pub(super) resources: usize,
-    pub(super) depth: usize,
-    pub(super) filled_bytes: usize,
-    pub(super) events: u64,
-    pub(super) deleted_stacks: u64,
+    pub(crate) resources: usize,
+    pub(crate) depth: usize,
+    pub(crate) template_bytes: usize,
+    pub(crate) filled_bytes: usize,
+    pub(crate) events: u64,
+    pub(crate) deleted_stacks: u64,
 }
 
 impl StackLimits {
@@ -35,6 +36,7 @@ impl StackLimits {
         Self {
             resources: 100_000,
             depth: 128,
+            template_bytes: 1 << 30,
             filled_bytes: 256 << 20,
             events: 1000,
             deleted_stacks: 1000,
@@ -51,6 +53,15 @@ impl StackLimits {
     /// default is 128. Anything above 200 counts as 200, so that every row can be encoded.
     pub const fn depth(mut self, depth: usize) -> Self {
         self.depth = if depth < MAX_DEPTH { depth } else { MAX_DEPTH };
+        self
+    }
+
+    /// Roughly how much memory a template's contents may take with its aliases expanded, counting
+    /// every copy that is made on the way to the journal. The default is 1 GiB, which is about
+    /// 200 MB of text. To read a larger one, use
+    /// [`Template::deserialize_within`](crate::Template::deserialize_within).
+    pub const fn template_bytes(mut self, bytes: usize) -> Self {
+        self.template_bytes = bytes;
         self
     }
 

@@ -29,8 +29,8 @@ use super::{Graph, StackLimits, Template, TemplateError};
 pub struct StackSpec {
     template: Template,
     parameters: BTreeMap<String, Shallow>,
-    pub(super) rollback: bool,
-    pub(super) timeout: Option<Duration>,
+    pub(crate) rollback: bool,
+    pub(crate) timeout: Option<Duration>,
 }
 
 impl StackSpec {
@@ -51,8 +51,8 @@ impl StackSpec {
         self
     }
 
-    /// Whether a failure takes the stack back to the template submitted before this one or, for
-    /// a create, deletes what was made.
+    /// Whether a failure takes the stack back to the last template that it reached, or to an
+    /// empty one. Once this template is reached and only deletes are left, no failure does.
     pub fn rollback(mut self, rollback: bool) -> Self {
         self.rollback = rollback;
         self
@@ -84,7 +84,7 @@ impl StackSpec {
         Ok(Graph::new(bound))
     }
 
-    pub(super) fn bind(
+    pub(crate) fn bind(
         &self,
         stack: Identity<'_>,
         limits: StackLimits,

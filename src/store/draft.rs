@@ -5,10 +5,10 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::commit::{Commit, Space};
-use super::encoding::{EncodingError, RowReader, RowWriter};
+use super::encoding::{EncodingError, RowWriter};
 use super::table::{AnyTable, AnyTableDraft, KEPT_UNDO_CAPACITY, Table, TableDraft};
 use super::view::Tables;
-use super::{Edit, Key, Position, Record, StoreError, TableId};
+use super::{Edit, Key, Position, Record, Row, Schema, StoreError, TableId};
 
 /// Buffered writes. A committed draft is left empty and reused, which saves its allocations.
 #[derive(Default)]
@@ -46,22 +46,27 @@ impl Draft {
         Ok(())
     }
 
-    /// Writes the rows of one encoded section. [`Draft::check_settled`] must follow.
-    pub(super) fn decode(
+    /// Stores or removes a decoded row. [`Draft::check_settled`] must follow.
+    pub(super) fn write_as_is<R: Record>(
         &mut self,
         base: &Tables,
-        rows: RowReader<'_>,
-    ) -> Result<(), EncodingError> {
-        let id = base.schema.id_named(rows.table());
-        let found = id.and_then(|id| {
-            let table = base.any(id)?;
-            Some((table, self.open(id, table)?))
-        });
-        match found {
-            Some((table, draft)) => draft.decode(table, rows),
-            None => Err(EncodingError::UnknownTable {
-                table: rows.table().into(),
-            }),
+        key: R::Key,
+        row: Option<Row<R>>,
+    ) {
+        if let Some((id, table)) = base.typed::<R>()
+            && let Some(draft) = self.open(id, table).and_then(|draft| draft.typed_mut())
+        {
+            draft.write_as_is(table, key, row);
+        }
+    }
+
+    /// Another draft with the same writes, none of which it can take back.
+    pub(super) fn copy(&self, base: &Tables) -> Self {
+        let copy = |id| Some(self.any(id)?.copy(base.any(id)?));
+        Self {
+            tables: (0..self.tables.len()).map(TableId).map(copy).collect(),
+            written: self.written.clone(),
+            ..Self::default()
         }
     }
 
@@ -115,9 +120,13 @@ impl Draft {
             .try_for_each(|(draft, table)| draft.check_settled(table))
     }
 
-    pub(super) fn encode(&self, writer: &mut RowWriter<'_>) -> Result<(), EncodingError> {
-        (self.written.iter())
-            .filter_map(|id| self.any(*id))
+    pub(super) fn encode(
+        &self,
+        schema: &Schema,
+        writer: &mut RowWriter<'_>,
+    ) -> Result<(), EncodingError> {
+        (schema.sources_first(self.written.iter().copied()))
+            .filter_map(|id| self.any(id))
             .try_for_each(|draft| draft.encode(writer))
     }
 

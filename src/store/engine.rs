@@ -55,6 +55,7 @@ impl Published {
 
 pub(crate) struct Store {
     published: Arc<Published>,
+    schema: Arc<Schema>,
     listener: Arc<dyn Listener>,
     clock: Clock,
     replica: bool,
@@ -78,6 +79,7 @@ impl Store {
         options: Options,
     ) -> Self {
         Self {
+            schema: Arc::clone(&published.tables().schema),
             published,
             listener,
             clock: options.clock,
@@ -110,15 +112,13 @@ impl Store {
         let mut guard = self.lock()?;
         let base = self.published.tables();
         changes.check_follows(base.position)?;
-        let mut draft = guard.writer.spare.take().unwrap_or_default();
-        changes.decode_into(&mut draft, &base)?;
-        drop(base);
+        let draft = guard.writer.spare.take();
+        let draft = changes.decode(View { base, draft })?;
         Ok(guard.publish(draft, changes.position()))
     }
 
     pub(crate) fn restore(&self, image: &mut dyn Read) -> Result<Revision, Error> {
-        let schema = Arc::clone(&self.published.tables().schema);
-        let mut restored = encoding::read_image(image, schema)?;
+        let mut restored = encoding::read_image(image, Arc::clone(&self.schema))?;
         let position = restored.position;
         let guard = self.lock()?;
         restored.version = self.published.tables().version + 1;
@@ -179,7 +179,7 @@ impl WriterGuard<'_> {
             return Err(StoreError::Replica.into());
         }
         if let Some(journal) = &mut self.writer.journal {
-            let changes = ChangeSet::encode(&draft, parent, position)?;
+            let changes = ChangeSet::encode(&self.store.schema, &draft, parent, position)?;
             let written = panic::catch_unwind(AssertUnwindSafe(|| journal(&changes)));
             if let Err(reason) = written.unwrap_or_else(|_| Err("it panicked".into())) {
                 self.writer.halted = true;
@@ -192,7 +192,9 @@ impl WriterGuard<'_> {
 
     pub(super) fn prepare(mut self, view: View) -> Result<Option<ChangeSet>, Error> {
         let parent = view.base.position;
-        let encode = |(draft, position): (Box<_>, _)| ChangeSet::encode(&draft, parent, position);
+        let schema = &self.store.schema;
+        let encode =
+            |(draft, position): (Box<_>, _)| ChangeSet::encode(schema, &draft, parent, position);
         Ok(self.settle(view).map(encode).transpose()?)
     }
 

@@ -38,6 +38,7 @@ pub(crate) use commit::{AnyPage, Batch, Commit, Slot, Space};
 pub(crate) use deadline::Deadline;
 pub(crate) use draft::Draft;
 pub(crate) use edits::Edit;
+pub(crate) use encoding::Packing;
 pub(crate) use engine::{FollowUp, Listener, Options, Published, Store};
 pub(crate) use record::{DynKey, DynRow, DynRows, try_out_order};
 pub(crate) use schema::{Schema, TableId};

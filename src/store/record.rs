@@ -127,6 +127,11 @@ impl<R> Row<R> {
         self.0.modified
     }
 
+    /// A row with the same revisions, for another form of the same record.
+    pub(crate) fn with_record(&self, record: R) -> Self {
+        Self::new(self.0.created, self.0.modified, record)
+    }
+
     /// Brings its reference count and the start of its record into the cache.
     pub(super) fn read_ahead(&self) {
         hint::black_box((Arc::strong_count(&self.0), self.0.modified));

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::counter::Counter;
 use super::table::{AnyTable, Table};
-use super::{Deadline, Record, StoreError};
+use super::{Deadline, Packing, Record, StoreError};
 
 /// A table's place in its state. Tables are numbered in the order of their names, so the order
 /// of registration shows nowhere.
@@ -34,9 +34,18 @@ impl Schema {
 
     /// Adds the table of `R`, unless it is there already.
     pub(crate) fn register<R: Record>(&mut self) -> &mut Self {
+        self.add::<R>(None)
+    }
+
+    /// Adds a table whose rows share parts.
+    pub(crate) fn register_packed<R: Record>(&mut self, packing: Packing<R>) -> &mut Self {
+        self.add(Some(packing))
+    }
+
+    fn add<R: Record>(&mut self, packing: Option<Packing<R>>) -> &mut Self {
         if self.id::<R>().is_none() {
             let at = self.empty.partition_point(|table| table.name() < R::TABLE);
-            self.empty.insert(at, Arc::new(Table::<R>::new()));
+            self.empty.insert(at, Arc::new(Table::new(packing)));
             for later in self.ids.values_mut().filter(|id| id.0 >= at) {
                 later.0 += 1;
             }
@@ -70,6 +79,16 @@ impl Schema {
     pub(super) fn id_named(&self, name: &str) -> Option<TableId> {
         let found = self.empty.binary_search_by(|table| table.name().cmp(name));
         found.ok().map(TableId)
+    }
+
+    /// Some tables in the order in which they are encoded.
+    pub(super) fn sources_first(
+        &self,
+        ids: impl Iterator<Item = TableId> + Clone,
+    ) -> impl Iterator<Item = TableId> {
+        let is_source = |id: &TableId| self.empty.get(id.0).is_some_and(|t| t.is_source());
+        let others = ids.clone().filter(move |id| !is_source(id));
+        ids.filter(is_source).chain(others)
     }
 
     pub(super) fn setting<T: Any>(&self) -> Option<&T> {

@@ -5,22 +5,24 @@ use std::sync::Arc;
 
 use super::commit::{Batch, Pen, Space};
 use super::edits::{Edit, Edits, Tree};
-use super::encoding::{EncodingError, RowReader, RowWriter};
+use super::encoding::{EncodingError, Packing, RowReader, RowWriter};
 use super::index_tree::{AnyIndex, AnyIndexDraft};
-use super::{DynRows, Indexes, Record, Revision, Row, StoreError, TableId, try_out_order};
+use super::{DynRows, Indexes, Record, Revision, Row, StoreError, TableId, View, try_out_order};
 
 pub(super) struct Table<R: Record> {
     pub(super) rows: Tree<R::Key, R>,
     pub(super) indexes: Vec<Box<dyn AnyIndex<R>>>,
+    packing: Option<Packing<R>>,
 }
 
 impl<R: Record> Table<R> {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(packing: Option<Packing<R>>) -> Self {
         let mut indexes = Indexes(Vec::new());
         R::indexes(&mut indexes);
         Self {
             rows: Tree::new(),
             indexes: indexes.0,
+            packing,
         }
     }
 
@@ -64,7 +66,11 @@ pub(super) trait AnyTable: Any + Send + Sync {
     /// A copy that shares all its tree nodes with this one.
     fn share(&self) -> Arc<dyn AnyTable>;
     fn draft(&self) -> Box<dyn AnyTableDraft>;
+    /// Whether other tables' encoded rows refer to this one's.
+    fn is_source(&self) -> bool;
     fn encode(&self, writer: &mut RowWriter<'_>) -> Result<(), EncodingError>;
+    /// Writes decoded rows to the draft of `view` as they are. `check_settled` must follow.
+    fn decode(&self, view: &mut View, reader: RowReader<'_>) -> Result<(), EncodingError>;
 }
 
 impl dyn AnyTable {
@@ -99,6 +105,7 @@ impl<R: Record> AnyTable for Table<R> {
         Arc::new(Self {
             rows: self.rows.clone(),
             indexes: self.indexes.iter().map(|index| index.share()).collect(),
+            packing: self.packing,
         })
     }
 
@@ -108,11 +115,35 @@ impl<R: Record> AnyTable for Table<R> {
             indexes: self.indexes.iter().map(|index| index.draft()).collect(),
             undo: Vec::new(),
             pen: Pen::new(),
+            packing: self.packing,
         })
     }
 
+    fn is_source(&self) -> bool {
+        self.packing.is_some_and(|packing| packing.is_source)
+    }
+
     fn encode(&self, writer: &mut RowWriter<'_>) -> Result<(), EncodingError> {
-        writer.table(self.rows.iter().map(|(key, row)| (key, Some(row))))
+        let rows = self.rows.iter().map(|(key, row)| (key, Some(row)));
+        writer.table(rows, self.packing)
+    }
+
+    fn decode(&self, view: &mut View, reader: RowReader<'_>) -> Result<(), EncodingError> {
+        reader.for_each::<R>(|key, mut row| {
+            if let Some((packing, row)) = self.packing.zip(row.as_mut()) {
+                let undecodable = |reason: &str| EncodingError::UndecodableRow {
+                    table: R::TABLE,
+                    key: format!("{key:?}"),
+                    reason: reason.into(),
+                };
+                if let Some(whole) = (packing.unpack)(row, view).map_err(undecodable)? {
+                    *row = row.with_record(whole);
+                }
+            }
+            let draft = view.draft.get_or_insert_default();
+            draft.write_as_is(&view.base, key, row);
+            Ok(())
+        })
     }
 }
 
@@ -122,6 +153,7 @@ pub(super) struct TableDraft<R: Record> {
     /// The edits that would take back each write of the operations now running.
     undo: Vec<Edit<R::Key, R>>,
     pen: Pen<R>,
+    packing: Option<Packing<R>>,
 }
 
 impl<R: Record> TableDraft<R> {
@@ -157,6 +189,12 @@ impl<R: Record> TableDraft<R> {
         Ok(())
     }
 
+    /// Stores or removes a row that was checked when it was first written.
+    pub(super) fn write_as_is(&mut self, base: &Table<R>, key: R::Key, new: Option<Row<R>>) {
+        let old = self.rows.over(&base.rows).get(&key).cloned();
+        self.write_unchecked(base, Edit { key, old, new });
+    }
+
     fn write_unchecked(&mut self, base: &Table<R>, edit: Edit<R::Key, R>) {
         for draft in &mut self.indexes {
             draft.prepare(&edit);
@@ -181,8 +219,8 @@ impl<R: Record> TableDraft<R> {
 pub(super) trait AnyTableDraft: Any + Send + Sync {
     fn undo_one(&mut self, base: &dyn AnyTable);
     fn forget_undo(&mut self);
-    /// Writes decoded rows as they are. `check_settled` must follow.
-    fn decode(&mut self, base: &dyn AnyTable, reader: RowReader<'_>) -> Result<(), EncodingError>;
+    /// Another draft with the same edits.
+    fn copy(&self, base: &dyn AnyTable) -> Box<dyn AnyTableDraft>;
     /// Reduces the edits to their net effect, and tells whether there is any.
     fn settle(&mut self) -> bool;
     fn len(&self) -> usize;
@@ -215,14 +253,14 @@ impl<R: Record> AnyTableDraft for TableDraft<R> {
         self.undo.shrink_to(KEPT_UNDO_CAPACITY);
     }
 
-    fn decode(&mut self, base: &dyn AnyTable, reader: RowReader<'_>) -> Result<(), EncodingError> {
-        let Some(base) = base.typed::<R>() else {
-            return Ok(());
-        };
-        reader.for_each(|key, new| {
-            let old = self.rows.over(&base.rows).get(&key).cloned();
-            self.write_unchecked(base, Edit { key, old, new });
-        })
+    fn copy(&self, base: &dyn AnyTable) -> Box<dyn AnyTableDraft> {
+        let mut copy = base.draft();
+        if let Some((copy, base)) = copy.typed_mut::<R>().zip(base.typed()) {
+            for edit in self.rows.list() {
+                copy.write_as_is(base, edit.key.clone(), edit.new.clone());
+            }
+        }
+        copy
     }
 
     fn settle(&mut self) -> bool {
@@ -246,7 +284,8 @@ impl<R: Record> AnyTableDraft for TableDraft<R> {
     }
 
     fn encode(&self, writer: &mut RowWriter<'_>) -> Result<(), EncodingError> {
-        writer.table((self.rows.list().iter()).map(|edit| (&edit.key, edit.new.as_ref())))
+        let rows = (self.rows.list().iter()).map(|edit| (&edit.key, edit.new.as_ref()));
+        writer.table(rows, self.packing)
     }
 
     fn apply(&mut self, base: &mut dyn AnyTable) {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Deref;
+use std::sync::Arc;
 
 use super::draft::Savepoint;
 use super::engine::WriterGuard;
@@ -30,12 +31,13 @@ use crate::Error;
 pub struct Transaction<'a> {
     view: View,
     now: Option<Timestamp>,
-    writer: WriterGuard<'a>,
+    /// A [trial](View::trial) has none, and is never committed.
+    writer: Option<WriterGuard<'a>>,
 }
 
 impl<'a> Transaction<'a> {
     pub(super) fn new(view: View, writer: WriterGuard<'a>) -> Self {
-        let now = None;
+        let (now, writer) = (None, Some(writer));
         Self { view, now, writer }
     }
 
@@ -130,7 +132,8 @@ impl<'a> Transaction<'a> {
 
     /// The time of this transaction. The state's clock is read at the first call only.
     pub fn now(&mut self) -> Timestamp {
-        *self.now.get_or_insert_with(|| self.writer.now())
+        let read = || (self.writer.as_ref()).map_or(Timestamp::UNIX_EPOCH, WriterGuard::now);
+        *self.now.get_or_insert_with(read)
     }
 
     /// Makes the writes visible, and returns the revision that the state is now at. If they
@@ -142,12 +145,15 @@ impl<'a> Transaction<'a> {
     /// [`EncodingError`](crate::EncodingError) if a row cannot be encoded, and
     /// [`StoreError::Journal`] if the journal fails.
     pub fn commit(self) -> Result<Revision, Error> {
-        self.writer.commit(self.view)
+        match self.writer {
+            Some(writer) => writer.commit(self.view),
+            None => Ok(self.view.revision()),
+        }
     }
 
     /// Encodes the writes, if they change anything, instead of committing them.
     pub(crate) fn prepare(self) -> Result<Option<ChangeSet>, Error> {
-        self.writer.prepare(self.view)
+        (self.writer).map_or(Ok(None), |writer| writer.prepare(self.view))
     }
 
     /// [`Transaction::put`] for any record.
@@ -204,6 +210,19 @@ impl<'a> Transaction<'a> {
 
     fn parts(&mut self) -> (&mut Draft, &super::view::Tables) {
         (self.view.draft.get_or_insert_default(), &self.view.base)
+    }
+}
+
+impl View {
+    /// Runs `work` on a private copy of this view, and throws its writes away. It takes no lock.
+    pub(crate) fn trial<T>(&self, work: impl FnOnce(&mut Transaction<'_>) -> T) -> T {
+        let draft = self.draft.as_ref().map(|draft| draft.copy(&self.base));
+        let view = Self {
+            base: Arc::clone(&self.base),
+            draft: draft.map(Box::new),
+        };
+        let (now, writer) = (None, None);
+        work(&mut Transaction { view, now, writer })
     }
 }
 

@@ -5,6 +5,7 @@ use std::ops::{Deref, RangeBounds};
 use std::sync::Arc;
 
 use super::edits::{Entries, Layered};
+use super::encoding::{EncodingError, RowReader};
 use super::index_tree::IndexTree;
 use super::table::{AnyTable, Table};
 use super::{
@@ -194,6 +195,28 @@ impl View {
         let (id, slot, tree) = self.index_tree(index)?;
         let draft = || self.draft.as_ref()?.typed(id)?.indexes.get(slot)?.typed();
         Ok(tree.range(draft(), values))
+    }
+
+    /// Adds the rows of one encoded section to the draft.
+    pub(super) fn decode(&mut self, rows: RowReader<'_>) -> Result<(), EncodingError> {
+        let schema = &self.base.schema;
+        let table = schema
+            .id_named(rows.table())
+            .and_then(|id| schema.empty.get(id.0));
+        match table.cloned() {
+            Some(table) => table.decode(self, rows),
+            None => Err(EncodingError::UnknownTable {
+                table: rows.table().into(),
+            }),
+        }
+    }
+
+    /// The decoded rows as a draft that is ready to be applied.
+    pub(super) fn into_checked_draft(self) -> Result<Box<Draft>, StoreError> {
+        let mut draft = self.draft.unwrap_or_default();
+        draft.settle();
+        draft.check_settled(&self.base)?;
+        Ok(draft)
     }
 
     pub(crate) fn table_id<R: Record>(&self) -> Result<TableId, StoreError> {

@@ -46,7 +46,7 @@ pub enum ParameterConstraint {
 }
 
 impl ParameterConstraint {
-    pub(super) fn check(&self, kind: ParameterType, value: &Value) -> Result<(), TemplateFault> {
+    pub(crate) fn check(&self, kind: ParameterType, value: &Value) -> Result<(), TemplateFault> {
         let met = match self {
             Self::AllowedValues(allowed) => is_allowed(allowed, kind, value),
             Self::Length { min, max } => {

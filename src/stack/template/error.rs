@@ -150,15 +150,18 @@ pub enum TemplateFault {
     /// See [`StackLimits::filled_bytes`](crate::StackLimits::filled_bytes).
     #[error("the parameters filled into the template come to more than {limit} bytes")]
     TooLarge { limit: usize },
+    /// See [`StackLimits::template_bytes`](crate::StackLimits::template_bytes).
+    #[error("the template would take more than {limit} bytes of memory, with any aliases expanded")]
+    TooMuchMemory { limit: usize },
 }
 
 impl TemplateFault {
-    pub(in crate::stack) fn at(self, site: TemplateSite) -> TemplateError {
+    pub(crate) fn at(self, site: TemplateSite) -> TemplateError {
         TemplateError(Box::new((site, self)))
     }
 }
 
-pub(super) fn malformed(what: &'static str, expected: &'static str) -> TemplateFault {
+pub(crate) fn malformed(what: &'static str, expected: &'static str) -> TemplateFault {
     TemplateFault::Malformed { what, expected }
 }
 

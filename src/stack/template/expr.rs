@@ -7,7 +7,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::TemplateFault;
-use super::value::{MAX_DEPTH, Size, within};
+use super::value::{depth_of, within};
+use crate::stack::data::MAX_DEPTH;
 
 /// A value in a template: plain data, a reference, or a list or map of either.
 ///
@@ -29,7 +30,7 @@ use super::value::{MAX_DEPTH, Size, within};
 #[derive(Clone, PartialEq)]
 #[must_use]
 pub struct Expr {
-    pub(super) node: Node,
+    pub(crate) node: Node,
     depth: usize,
 }
 
@@ -50,11 +51,11 @@ pub struct Expr {
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
-pub struct Condition(pub(super) Expr);
+pub struct Condition(pub(crate) Expr);
 
 /// It nests at most a little over [`MAX_DEPTH`] deep, so it can be walked by recursion.
 #[derive(Clone, PartialEq, Serialize)]
-pub(super) enum Node {
+pub(crate) enum Node {
     Data(Value),
     List(Vec<Node>),
     Map(BTreeMap<String, Node>),
@@ -134,7 +135,7 @@ impl Expr {
     }
 
     /// Wraps a node that the builder will not nest any further.
-    pub(super) fn new(node: Node) -> Self {
+    pub(crate) fn new(node: Node) -> Self {
         Self { node, depth: 0 }
     }
 
@@ -163,7 +164,7 @@ impl Expr {
 impl<T: Into<Value>> From<T> for Expr {
     fn from(value: T) -> Self {
         within(value.into(), MAX_DEPTH).map_or_else(Self::too_deep, |value| Self {
-            depth: Size::of(&value).depth,
+            depth: depth_of(&value),
             node: Node::Data(value),
         })
     }
@@ -224,7 +225,7 @@ impl std::ops::Not for Condition {
 
 impl Node {
     /// Shows `visit` this node and every node inside it.
-    pub(super) fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
+    pub(crate) fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
         visit(self);
         match self {
             Self::Data(_) | Self::Named(_) | Self::Fault(_) => {}
@@ -242,7 +243,7 @@ impl Node {
     }
 
     /// The name of the first parameter that the node reads.
-    pub(super) fn first_parameter(&self) -> Option<&str> {
+    pub(crate) fn first_parameter(&self) -> Option<&str> {
         let mut first = None;
         self.walk(&mut |node| {
             if let Self::Parameter(arguments) = node

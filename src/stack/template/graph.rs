@@ -25,16 +25,25 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub(in crate::stack) fn new(bound: Bound) -> Self {
+    pub(crate) fn new(bound: Bound) -> Self {
         let resources = bound.definitions.into_iter().map(|defined| GraphResource {
             name: defined.name,
             resource_type: defined.resource_type,
             requires: defined.requires,
-            required_by: defined.required_by,
+            required_by: Vec::new(),
             attributes_read: defined.attributes_read,
         });
         let mut resources: Vec<_> = resources.collect();
-        resources.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        let edges = resources.iter().flat_map(|user| {
+            let places = (user.requires.iter())
+                .filter_map(|name| resources.binary_search_by(|r| r.name.cmp(name)).ok());
+            places.map(|place| (place, user.name.clone()))
+        });
+        for (place, user) in edges.collect::<Vec<_>>() {
+            if let Some(required) = resources.get_mut(place) {
+                required.required_by.push(user);
+            }
+        }
         Self { resources }
     }
 

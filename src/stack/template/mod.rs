@@ -1,41 +1,35 @@
 //! Templates, from HOT or the builder to the definitions that a stack stores.
 //!
-//! `document` and `hot` read a [`Template`], whose values are trees of `expr` nodes. `bind` fills
-//! in its parameters and decides its conditions. That leaves a flat [`Program`] for each value,
-//! in which only references to resources are still open.
+//! `read` makes a [`Template`], whose values are trees of `expr` nodes. `eval` fills in its
+//! parameters and decides its conditions. That leaves a flat [`Program`] for each value, in which
+//! only references to resources are still open.
 
-mod bind;
 mod constraint;
-mod definition;
-mod document;
 mod error;
+mod eval;
 mod expr;
+mod footprint;
 mod graph;
-mod hot;
-mod hot_functions;
-mod hot_parameters;
-mod order;
 mod parameter;
-mod program;
+mod read;
 mod resource;
-mod scope;
 mod value;
 
 use std::collections::BTreeMap;
 
 pub use constraint::ParameterConstraint;
-pub use definition::AttributesRead;
 pub use error::{TemplateError, TemplateFault, TemplateSite};
+pub use eval::{AttributesRead, ResolveError};
 pub use expr::{Condition, Expr};
 pub use graph::{Graph, GraphResource};
 pub use parameter::{ParameterSpec, ParameterType};
-pub use program::ResolveError;
 pub use resource::{DeletionPolicy, OutputSpec, ResourceSpec};
 
-pub(super) use bind::{Bound, Identity};
-pub(super) use definition::{Definition, Section, Traits};
-pub(super) use program::{Program, Resolver, Target};
-pub(super) use value::{MAX_DEPTH, Shallow};
+pub(crate) use eval::{
+    Bound, Definition, Identity, Inputs, Program, Resolver, Secrecy, Section, Target, Traits,
+    post_order,
+};
+pub(crate) use value::Shallow;
 
 use super::StackLimits;
 

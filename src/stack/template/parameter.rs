@@ -4,8 +4,9 @@ use std::fmt;
 
 use serde_json::{Number, Value};
 
-use super::value::{MAX_DEPTH, Shallow, text, within};
+use super::value::{Shallow, text, within};
 use super::{ParameterConstraint, TemplateFault};
+use crate::stack::data::MAX_DEPTH;
 
 /// One parameter of a [`Template`](crate::Template). Its `Debug` output shows no value.
 ///
@@ -26,7 +27,7 @@ use super::{ParameterConstraint, TemplateFault};
 pub struct ParameterSpec {
     parameter_type: ParameterType,
     description: String,
-    pub(super) default: Option<Shallow>,
+    pub(crate) default: Option<Shallow>,
     hidden: bool,
     immutable: bool,
     constraints: Vec<ParameterConstraint>,
@@ -58,8 +59,8 @@ impl ParameterSpec {
         self
     }
 
-    /// Marks the value as a secret, to be masked even where the host repeats it in a failure's
-    /// reason or a physical id.
+    /// Marks the value as a secret. The host's reason for the failure of any resource that it
+    /// reaches is [withheld](crate::View::withheld_reason), and a copy in a physical id is masked.
     pub fn hidden(mut self, hidden: bool) -> Self {
         self.hidden = hidden;
         self
@@ -119,7 +120,7 @@ impl ParameterSpec {
     }
 
     /// Converts a value to the declared type and checks it.
-    pub(super) fn accept(&self, value: &Shallow, limit: usize) -> Result<Value, TemplateFault> {
+    pub(crate) fn accept(&self, value: &Shallow, limit: usize) -> Result<Value, TemplateFault> {
         let expected = self.parameter_type;
         let value = (value.within(limit)).ok_or(TemplateFault::TooDeep { limit })?;
         let value = (expected.convert(value)).ok_or(TemplateFault::WrongType { expected })?;
@@ -146,7 +147,7 @@ pub enum ParameterType {
 }
 
 impl ParameterType {
-    pub(super) const ALL: [Self; 5] = [
+    pub(crate) const ALL: [Self; 5] = [
         Self::String,
         Self::Number,
         Self::Boolean,
@@ -154,7 +155,7 @@ impl ParameterType {
         Self::Json,
     ];
 
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::String => "string",
             Self::Number => "number",
@@ -164,7 +165,7 @@ impl ParameterType {
         }
     }
 
-    pub(super) fn convert(self, value: &Value) -> Option<Value> {
+    pub(crate) fn convert(self, value: &Value) -> Option<Value> {
         match (self, value) {
             (Self::String, _) => text(value).map(Value::from),
             (Self::Number, _) => number(value).map(Value::Number),
@@ -188,7 +189,7 @@ impl fmt::Display for ParameterType {
     }
 }
 
-pub(super) fn number(value: &Value) -> Option<Number> {
+pub(crate) fn number(value: &Value) -> Option<Number> {
     match value {
         Value::Number(number) => Some(number.clone()),
         Value::String(text) => match text.trim().parse() {
@@ -199,7 +200,7 @@ pub(super) fn number(value: &Value) -> Option<Number> {
     }
 }
 
-pub(super) fn boolean(value: &Value) -> Option<bool> {
+pub(crate) fn boolean(value: &Value) -> Option<bool> {
     match &*text(value)?.trim().to_ascii_lowercase() {
         "t" | "true" | "on" | "y" | "yes" | "1" => Some(true),
         "f" | "false" | "off" | "n" | "no" | "0" => Some(false),

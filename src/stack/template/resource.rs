@@ -22,27 +22,26 @@ use super::{Condition, Expr};
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct ResourceSpec {
-    pub(super) resource_type: String,
-    pub(super) description: String,
-    pub(super) properties: Expr,
-    pub(super) metadata: Expr,
-    pub(super) update_policy: Expr,
-    pub(super) depends_on: Vec<String>,
-    pub(super) deletion_policy: Option<Expr>,
-    pub(super) external_id: Option<Expr>,
-    pub(super) condition: Option<Condition>,
+    pub(crate) resource_type: String,
+    pub(crate) description: String,
+    pub(crate) properties: Expr,
+    pub(crate) metadata: Expr,
+    pub(crate) update_policy: Option<Expr>,
+    pub(crate) depends_on: Vec<String>,
+    pub(crate) deletion_policy: Option<Expr>,
+    pub(crate) external_id: Option<Expr>,
+    pub(crate) condition: Option<Condition>,
 }
 
 impl ResourceSpec {
     /// A resource of a type, which is a name that only the host understands.
     pub fn new(resource_type: impl Into<String>) -> Self {
-        let empty = || Expr::new(Node::Map(BTreeMap::new()));
         Self {
             resource_type: resource_type.into(),
             description: String::new(),
             properties: empty(),
             metadata: empty(),
-            update_policy: empty(),
+            update_policy: None,
             depends_on: Vec::new(),
             deletion_policy: None,
             external_id: None,
@@ -70,7 +69,11 @@ impl ResourceSpec {
 
     /// Sets one entry of the update policy, which is for the host. It cannot refer to a resource.
     pub fn update_policy(mut self, name: impl Into<String>, value: impl Into<Expr>) -> Self {
-        set(&mut self.update_policy, name.into(), value.into());
+        set(
+            self.update_policy.get_or_insert_with(empty),
+            name.into(),
+            value.into(),
+        );
         self
     }
 
@@ -103,6 +106,10 @@ impl ResourceSpec {
     }
 }
 
+fn empty() -> Expr {
+    Expr::new(Node::Map(BTreeMap::new()))
+}
+
 fn set(section: &mut Expr, name: String, value: Expr) {
     if let Node::Map(entries) = &mut section.node {
         entries.insert(name, value.node);
@@ -110,6 +117,9 @@ fn set(section: &mut Expr, name: String, value: Expr) {
 }
 
 /// What happens to an object when its resource is removed or replaced, or its stack is deleted.
+///
+/// `Retain` and `Snapshot` hold for every object of the resource's name from the moment that a
+/// request with them is accepted. An object loses one only on being brought to a template without it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum DeletionPolicy {
@@ -122,14 +132,24 @@ pub enum DeletionPolicy {
     Snapshot,
 }
 
+impl DeletionPolicy {
+    /// Whichever of the two loses less.
+    pub(crate) fn or_safer(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Delete, _) | (_, Self::Retain) => other,
+            _ => self,
+        }
+    }
+}
+
 /// One output of a [`Template`](crate::Template), which [`View::output`](crate::View::output)
 /// resolves on request.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct OutputSpec {
-    pub(super) value: Expr,
-    pub(super) description: String,
-    pub(super) condition: Option<Condition>,
+    pub(crate) value: Expr,
+    pub(crate) description: String,
+    pub(crate) condition: Option<Condition>,
 }
 
 impl OutputSpec {

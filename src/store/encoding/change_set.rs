@@ -11,8 +11,7 @@ use super::rows::Section;
 use super::{EncodingError, RowWriter};
 use crate::Error;
 use crate::store::position::Stamp;
-use crate::store::view::Tables;
-use crate::store::{Draft, Position, Revision, StoreError};
+use crate::store::{Draft, Position, Revision, Schema, StoreError, View};
 
 const KIND: Kind = Kind::ChangeSet;
 
@@ -97,15 +96,19 @@ impl ChangeSet {
     }
 
     pub(in crate::store) fn encode(
+        schema: &Schema,
         draft: &Draft,
         parent: Position,
         position: Position,
     ) -> Result<Self, EncodingError> {
         let mut sections = Vec::new();
-        draft.encode(&mut RowWriter(&mut |section| {
-            sections.push(section);
-            Ok(())
-        }))?;
+        draft.encode(
+            schema,
+            &mut RowWriter(&mut |section| {
+                sections.push(section);
+                Ok(())
+            }),
+        )?;
         let size = 64 + sections.iter().map(Section::size).sum::<usize>();
         let payload = Payload {
             revision: position.revision,
@@ -155,18 +158,13 @@ impl ChangeSet {
         })
     }
 
-    /// Leaves `draft` settled and ready to publish on top of `base`.
-    pub(in crate::store) fn decode_into(
-        &self,
-        draft: &mut Draft,
-        base: &Tables,
-    ) -> Result<(), Error> {
+    /// A draft that is ready to publish on top of `view`, which has no writes yet.
+    pub(in crate::store) fn decode(&self, mut view: View) -> Result<Box<Draft>, Error> {
         let payload: Payload<'_> = self.frame.payload(KIND)?;
         for section in &payload.sections {
-            draft.decode(base, section.reader(KIND, self.revision()))?;
+            view.decode(section.reader(KIND, self.revision()))?;
         }
-        draft.settle();
-        Ok(draft.check_settled(base)?)
+        Ok(view.into_checked_draft()?)
     }
 }
 

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::EncodingError;
 
 const MAGIC: &[u8; 4] = b"ORCH";
-const FORMAT: u16 = 1;
+/// The format that is written. Its frames are laid out as those of format 1, which is read too.
+const FORMAT: u16 = 2;
 /// Magic (4), format (2), kind (2), payload length (8), payload checksum (4), and a checksum of
 /// all those (4). The last is what tells a damaged length from a missing tail.
 const HEADER: usize = 24;
@@ -81,7 +82,7 @@ impl Frame {
             return Err(kind.corrupt("a header does not match its checksum"));
         }
         match number(&header[4..6]) as u16 {
-            FORMAT => {}
+            1..=FORMAT => {}
             0 => return Err(kind.corrupt("there is no format 0")),
             version => {
                 let supported = FORMAT;

@@ -13,7 +13,7 @@ use super::{EncodingError, RowWriter};
 use crate::Error;
 use crate::store::position::Stamp;
 use crate::store::view::Tables;
-use crate::store::{Draft, Position, Revision, Schema, Snapshot};
+use crate::store::{Position, Revision, Schema, Snapshot, TableId, View};
 
 const KIND: Kind = Kind::Image;
 /// Leaves a restored state more revisions than it can ever use.
@@ -81,7 +81,10 @@ impl Snapshot {
         mut sink: impl FnMut(Section<'static>) -> Result<(), EncodingError>,
     ) -> Result<(), EncodingError> {
         let mut writer = RowWriter(&mut sink);
-        (self.base.tables.iter()).try_for_each(|table| table.encode(&mut writer))
+        let ids = (0..self.base.tables.len()).map(TableId);
+        (self.base.schema.sources_first(ids))
+            .filter_map(|id| self.base.any(id))
+            .try_for_each(|table| table.encode(&mut writer))
     }
 }
 
@@ -90,7 +93,7 @@ pub(in crate::store) fn read_image(
     reader: &mut dyn Read,
     schema: Arc<Schema>,
 ) -> Result<Tables, Error> {
-    let mut tables = Tables::empty(schema);
+    let mut tables = Arc::new(Tables::empty(schema));
     for expected in 0.. {
         let frame = Frame::read(KIND, reader)?.ok_or_else(|| KIND.truncated())?;
         let Part {
@@ -111,15 +114,17 @@ pub(in crate::store) fn read_image(
                 .corrupt("its parts are missing, repeated or out of order")
                 .into());
         }
-        tables.position = position;
+        Arc::make_mut(&mut tables).position = position;
         let Some(section) = section else { break };
-        let mut draft = Draft::default();
-        draft.decode(&tables, section.reader(KIND, revision))?;
-        draft.settle();
-        draft.check_settled(&tables)?;
-        draft.apply(&mut tables);
+        let mut view = View {
+            base: Arc::clone(&tables),
+            draft: None,
+        };
+        view.decode(section.reader(KIND, revision))?;
+        let mut draft = view.into_checked_draft()?;
+        draft.apply(Arc::make_mut(&mut tables));
     }
-    Ok(tables)
+    Ok(Arc::unwrap_or_clone(tables))
 }
 
 /// The SHA-256 hash that [`Snapshot::digest`] gives. It prints as hex.

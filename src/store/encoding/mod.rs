@@ -4,11 +4,14 @@ mod change_set;
 mod error;
 mod frame;
 mod image;
+mod packing;
 mod rows;
 
 pub use change_set::ChangeSet;
 pub use error::EncodingError;
 pub use image::Digest;
+
+pub(crate) use packing::Packing;
 
 pub(super) use image::read_image;
 pub(super) use rows::{RowReader, RowWriter};

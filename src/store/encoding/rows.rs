@@ -7,8 +7,8 @@ use rmp_serde::decode::{self, ReadRefReader};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use super::EncodingError;
 use super::frame::Kind;
+use super::{EncodingError, Packing};
 use crate::store::{Record, Revision, Row};
 
 /// How deeply a key or a record may nest. Decoding recurses, so this bounds its use of the stack.
@@ -61,12 +61,14 @@ impl RowWriter<'_> {
     pub(in crate::store) fn table<'r, R: Record>(
         &mut self,
         rows: impl Iterator<Item = (&'r R::Key, Option<&'r Row<R>>)>,
+        packing: Option<Packing<R>>,
     ) -> Result<(), EncodingError> {
         let (mut bytes, mut count) = (Vec::new(), 0);
         let mut rows = rows.peekable();
         while let Some((key, row)) = rows.next() {
             bytes.reserve(256);
-            write_row(&mut bytes, key, row).map_err(|reason| EncodingError::UnencodableRow {
+            let written = write_row(&mut bytes, key, row, packing);
+            written.map_err(|reason| EncodingError::UnencodableRow {
                 table: R::TABLE,
                 key: format!("{key:?}"),
                 reason,
@@ -88,13 +90,14 @@ fn write_row<R: Record>(
     bytes: &mut Vec<u8>,
     key: &R::Key,
     row: Option<&Row<R>>,
+    packing: Option<Packing<R>>,
 ) -> Result<(), String> {
     write_value(bytes, key)?;
     let revisions = row.map(|row| (row.created_revision(), row.modified_revision()));
     rmp_serde::encode::write(bytes, &revisions).map_err(|error| error.to_string())?;
-    if let Some(row) = row
-        && write_value::<R>(bytes, row)?.key() != *key
-    {
+    let Some(row) = row else { return Ok(()) };
+    let packed = packing.and_then(|packing| (packing.pack)(row));
+    if write_value::<R>(bytes, packed.as_ref().unwrap_or(row))?.key() != *key {
         return Err("it would decode with another key".into());
     }
     Ok(())
@@ -181,7 +184,7 @@ impl RowReader<'_> {
 
     pub(in crate::store) fn for_each<R: Record>(
         self,
-        mut visit: impl FnMut(R::Key, Option<Row<R>>),
+        mut visit: impl FnMut(R::Key, Option<Row<R>>) -> Result<(), EncodingError>,
     ) -> Result<(), EncodingError> {
         let mut values = Values {
             scout: decoder(&self.section.bytes),
@@ -207,7 +210,7 @@ impl RowReader<'_> {
                     reason: "the record has another key".into(),
                 });
             }
-            visit(key, row);
+            visit(key, row)?;
         }
         if !values.is_finished() {
             return Err(self.kind.corrupt("a table has more rows than it declares"));

@@ -1,0 +1,180 @@
+//! What came of an action.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use super::{Action, ActionKind};
+use crate::stack::template::Shallow;
+
+/// What came of an [`Action`](crate::Action), to [`report`](crate::Transaction::report).
+///
+/// Like its action it serializes whole, secrets included, so that a worker can send it back in any
+/// self-describing format. `Debug` shows none of its values.
+///
+/// ```
+/// use orchstate::Outcome;
+///
+/// let made = Outcome::created("vm-1").attribute("password", "hunter2");
+/// assert_eq!(format!("{made:?}"), "Outcome(\"created\", ..)");
+///
+/// // The instance exists, so its delete must know of it.
+/// let half_made = Outcome::failed("it never booted").physical_id("vm-2");
+/// let sent = r#"{"result": {"failed": "it never booted"}, "physical_id": "vm-2"}"#;
+/// assert_eq!(serde_json::from_str::<Outcome>(sent)?, half_made);
+/// # Ok::<(), serde_json::Error>(())
+/// ```
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+// A misspelt `physical_id` that was passed over would leak its object.
+#[serde(deny_unknown_fields)]
+#[must_use]
+pub struct Outcome {
+    #[serde(rename = "result")]
+    pub(crate) verdict: Verdict,
+    #[serde(default, deserialize_with = "none_if_empty")]
+    pub(crate) physical_id: Option<SmolStr>,
+    #[serde(default)]
+    pub(crate) attributes: BTreeMap<String, Shallow>,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Verdict {
+    Created,
+    Updated,
+    Deleted,
+    Checked,
+    NeedsReplacement,
+    DeleteFirst,
+    Missing,
+    Failed(String),
+}
+
+impl Outcome {
+    /// The object now exists. If `physical_id` is empty it has none, and a reference to it gives
+    /// the resource's name.
+    pub fn created(physical_id: impl AsRef<str>) -> Self {
+        Self::new(Verdict::Created).physical_id(physical_id)
+    }
+
+    /// The object now has the action's properties.
+    pub fn updated() -> Self {
+        Self::new(Verdict::Updated)
+    }
+
+    /// The update cannot be made in place, and the object was left untouched. Unless another
+    /// object of that name will do, a new one is created, and the old one is deleted last.
+    pub fn needs_replacement() -> Self {
+        Self::new(Verdict::NeedsReplacement)
+    }
+
+    /// Nothing was done, because an old object must go before the new one can be made, as when both
+    /// need the same unique name. **That object is then deleted while others may still use it**,
+    /// and no rollback brings its data back.
+    ///
+    /// - To an update it means "needs replacement", with this object deleted first.
+    /// - To a create that [replaces](crate::Action::replaces) something, it asks to delete what
+    ///   failed creates and deletes have left under the resource's name. If there is none of that,
+    ///   it asks to delete the replaced object, unless you answered an update of that with
+    ///   [`needs_replacement`](Self::needs_replacement). Another create follows.
+    ///
+    /// The stack fails instead if the object is retained or serves another name, or if a rollback
+    /// would delete one that is older than its request.
+    pub fn delete_first() -> Self {
+        Self::new(Verdict::DeleteFirst)
+    }
+
+    /// The object of a check or an update is not there. It is made again by the request that is
+    /// running or else by the next, and its record is dropped without a delete.
+    pub fn missing() -> Self {
+        Self::new(Verdict::Missing)
+    }
+
+    /// The object does not exist any more.
+    pub fn deleted() -> Self {
+        Self::new(Verdict::Deleted)
+    }
+
+    /// The object exists.
+    pub fn checked() -> Self {
+        Self::new(Verdict::Checked)
+    }
+
+    /// The action failed. The first 4,096 bytes of `reason` are kept. Anyone can read them, unless
+    /// they are [withheld](crate::View::withheld_reason).
+    pub fn failed(reason: impl fmt::Display) -> Self {
+        Self::new(Verdict::Failed(reason.to_string()))
+    }
+
+    /// Names the object that a failed create left behind, so that it is deleted later. No other
+    /// action can change a physical id.
+    pub fn physical_id(mut self, physical_id: impl AsRef<str>) -> Self {
+        self.physical_id = Some(SmolStr::new(physical_id)).filter(|id| !id.is_empty());
+        self
+    }
+
+    /// Adds an attribute for references to read. One that is left out keeps its earlier value.
+    pub fn attribute(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        (self.attributes).insert(name.into(), Shallow::new(value.into()));
+        self
+    }
+
+    /// Adds several [attributes](Self::attribute).
+    pub fn attributes(
+        self,
+        attributes: impl IntoIterator<Item = (impl Into<String>, impl Into<Value>)>,
+    ) -> Self {
+        let add = |outcome: Self, (name, value)| outcome.attribute(name, value);
+        attributes.into_iter().fold(self, add)
+    }
+
+    fn new(verdict: Verdict) -> Self {
+        Self {
+            verdict,
+            physical_id: None,
+            attributes: BTreeMap::new(),
+        }
+    }
+}
+
+impl Verdict {
+    pub(crate) fn fits(&self, action: &Action) -> bool {
+        let kind = action.kind;
+        match self {
+            Self::Created => kind == ActionKind::Create,
+            Self::Updated | Self::NeedsReplacement => kind == ActionKind::Update,
+            Self::Deleted => kind == ActionKind::Delete,
+            Self::Checked => kind == ActionKind::Check,
+            Self::DeleteFirst => kind == ActionKind::Update || action.replaces.is_some(),
+            Self::Missing => matches!(kind, ActionKind::Check | ActionKind::Update),
+            Self::Failed(_) => true,
+        }
+    }
+
+    pub(crate) fn quoted(&self) -> &'static str {
+        match self {
+            Self::Created => r#""created""#,
+            Self::Updated => r#""updated""#,
+            Self::Deleted => r#""deleted""#,
+            Self::Checked => r#""checked""#,
+            Self::NeedsReplacement => r#""needs replacement""#,
+            Self::DeleteFirst => r#""delete first""#,
+            Self::Missing => r#""missing""#,
+            Self::Failed(_) => r#""failed""#,
+        }
+    }
+}
+
+/// Shows nothing that the host put in, since any of it may be a secret.
+impl fmt::Debug for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Outcome({}, ..)", self.verdict.quoted())
+    }
+}
+
+fn none_if_empty<'de, D: Deserializer<'de>>(from: D) -> Result<Option<SmolStr>, D::Error> {
+    Ok(Option::<SmolStr>::deserialize(from)?.filter(|id| !id.is_empty()))
+}

@@ -1,0 +1,188 @@
+//! A type and a physical id name one object, however many records have them.
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::Error;
+use crate::stack::model::requirements::{IdSearch, Requirements};
+use crate::stack::rows::{debug_as_key, erase_owned, referred};
+use crate::stack::{Action, ActionId, Phase, Resource, ResourceId, ResourceValues, StackId};
+use crate::store::{Index, Indexes, Record, Row, Transaction, View};
+
+pub(crate) const TAKEN_OVER: &str = "another record has its object";
+
+/// A host that gives every object the same id must not make each report cost them all.
+const MOST_ALIASES: usize = 16;
+
+/// An object that was deleted while creates were in flight. One of those may have been answered
+/// with it just before.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(super) struct Tombstone {
+    stack: StackId,
+    /// The delete, which is all that tells tombstones apart in `Debug`.
+    action: ActionId,
+    resource_type: SmolStr,
+    physical_id: SmolStr,
+    /// No action from this one on overlapped the delete.
+    next_action: ActionId,
+}
+
+impl Tombstone {
+    const BY_OBJECT: Index<Self, (StackId, SmolStr)> =
+        Index::new("object", |row| (row.stack, row.physical_id.clone()));
+
+    /// Called when a delete is reported.
+    pub(super) fn leave(tx: &mut Transaction<'_>, delete: &Action) -> Result<(), Error> {
+        match &delete.physical_id {
+            Some(id) if any_create_in_flight(tx, &delete.stack) => tx.write(Self {
+                stack: delete.stack,
+                action: delete.id,
+                resource_type: delete.resource_type.clone(),
+                physical_id: id.clone(),
+                next_action: ActionId::next(tx),
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    /// Called when a create is reported.
+    pub(super) fn purge(tx: &mut Transaction<'_>, stack: &StackId) -> Result<(), Error> {
+        if tx.count::<Self>() == 0 || any_create_in_flight(tx, stack) {
+            return Ok(());
+        }
+        erase_owned::<Self, _, _>(tx, stack)
+    }
+}
+
+impl Record for Tombstone {
+    const TABLE: &'static str = "orchstate.tombstones";
+    const PRIVATE: bool = true;
+    type Key = (StackId, ActionId);
+
+    fn key(&self) -> Self::Key {
+        (self.stack, self.action)
+    }
+
+    fn indexes(indexes: &mut Indexes<Self>) {
+        indexes.add(Self::BY_OBJECT);
+    }
+}
+
+debug_as_key!(Tombstone);
+
+fn any_create_in_flight(view: &View, stack: &StackId) -> bool {
+    view.lookup(Action::CREATING, stack).next().is_some()
+}
+
+/// The record under which an object is being deleted, or is about to be.
+pub(super) fn being_deleted(
+    view: &View,
+    record: &Resource,
+    values: &ResourceValues,
+) -> Option<ResourceId> {
+    let mut deletes = view.lookup(
+        Action::DELETING,
+        &(record.stack, values.physical_id.clone()?),
+    );
+    let delete = deletes.find(|delete| delete.resource_type == record.resource_type);
+    delete.map(|delete| delete.resource)
+}
+
+/// Whether a delete of the object that a create gave may have come after it.
+pub(super) fn is_in_doubt(
+    view: &View,
+    create: &Action,
+    record: &Resource,
+    values: &ResourceValues,
+) -> bool {
+    let overlaps = |id: &SmolStr| {
+        (view.lookup(Tombstone::BY_OBJECT, &(record.stack, id.clone())))
+            .any(|row| row.resource_type == record.resource_type && create.id < row.next_action)
+    };
+    being_deleted(view, record, values).is_some() || values.physical_id.iter().any(overlaps)
+}
+
+/// Tells the other records of an object what it has just been given, so that none of them is
+/// taken for unchanged. Two names that share an object each keep their own values.
+pub(super) fn share_values(
+    tx: &mut Transaction<'_>,
+    record: &Resource,
+    values: &ResourceValues,
+    is_serving: bool,
+) -> Result<(), Error> {
+    let aliases = record.aliases(tx).rev().take(MOST_ALIASES);
+    let aliases = aliases.filter(|alias| !(is_serving && alias.is_serving(tx)));
+    for alias in aliases.map(|alias| alias.id).collect::<Vec<_>>() {
+        ResourceValues::change(tx, &alias, |theirs| {
+            theirs.inputs.properties = values.inputs.properties.clone();
+            theirs.inputs.metadata = values.inputs.metadata.clone();
+            theirs.secrecy = theirs.secrecy.max(values.secrecy);
+        })?;
+        let held = IdSearch::default().held_in(tx, record.stack, &values.inputs, &[record.id]);
+        Requirements::change(tx, alias, |row| row.held.extend(held))?;
+    }
+    Ok(())
+}
+
+/// Notes that a record's object is gone, under its other records and in those that hold its id.
+pub(super) fn lose(tx: &mut Transaction<'_>, record: &Resource) -> Result<(), Error> {
+    let aliases = record.aliases(tx).rev().take(MOST_ALIASES);
+    for alias in aliases.map(|alias| alias.id).collect::<Vec<_>>() {
+        tx.modify(&alias, |alias: &mut Resource| alias.missing = true)?;
+        outdate_holders(tx, record.stack, &alias)?;
+    }
+    outdate_holders(tx, record.stack, &record.id)
+}
+
+/// An object that is made again may get the same id, which would leave its users unchanged.
+pub(super) fn outdate_holders(
+    tx: &mut Transaction<'_>,
+    stack: StackId,
+    lost: &ResourceId,
+) -> Result<(), Error> {
+    let mut search = IdSearch::default();
+    let holders = Requirements::users(tx, lost).filter(|user| {
+        let values = tx.peek::<ResourceValues>(user);
+        values.is_some_and(|v| search.held_in(tx, stack, &v.inputs, &[]).contains(lost))
+    });
+    (holders.collect::<Vec<_>>().iter())
+        .try_for_each(|id| ResourceValues::change(tx, id, |values| values.is_outdated = true))
+}
+
+/// Forgets idle records without a delete, since `heir` has their object. It takes over their
+/// users and their age and, unless a template decides those, their policy and what they use.
+pub(super) fn merge(
+    tx: &mut Transaction<'_>,
+    records: &[Row<Resource>],
+    heir: &Resource,
+) -> Result<(), Error> {
+    let is_serving = heir.is_serving(tx);
+    let (mut users, mut required) = (Vec::new(), Vec::new());
+    for record in records {
+        let values = referred::<ResourceValues>(tx, &record.id)?;
+        ResourceValues::change(tx, &heir.id, |heir| {
+            heir.created_in = heir.created_in.min(values.created_in);
+            heir.secrecy = heir.secrecy.max(values.secrecy);
+        })?;
+        if !is_serving {
+            required.extend(Requirements::of(tx, &record.id));
+            tx.modify(&heir.id, |heir: &mut Resource| {
+                heir.deletion_policy = heir.deletion_policy.or_safer(record.deletion_policy);
+            })?;
+        }
+        Resource::clone(record).enter(tx, Phase::DELETE_COMPLETE, TAKEN_OVER)?;
+    }
+    Requirements::change(tx, heir.id, |row| row.held.extend(required))?;
+    let mut merged: Vec<_> = records.iter().map(|record| record.id).collect();
+    merged.sort_unstable();
+    users.extend(merged.iter().flat_map(|id| Requirements::users(tx, id)));
+    users.sort_unstable();
+    users.dedup();
+    users.into_iter().try_for_each(|user| {
+        Requirements::change(tx, user, |row| {
+            let ids = row.lists().into_iter().flatten();
+            ids.filter(|id| merged.binary_search(id).is_ok())
+                .for_each(|id| *id = heir.id);
+        })
+    })
+}

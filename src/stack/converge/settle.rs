@@ -1,0 +1,179 @@
+//! Bringing a record, its values and its requirements up to date with an outcome.
+
+use std::mem;
+
+use smol_str::SmolStr;
+
+use super::identity::{self, Tombstone};
+use crate::Error;
+use crate::stack::action::Verdict;
+use crate::stack::data::{self, Data};
+use crate::stack::model::member::Member;
+use crate::stack::model::requirements::Requirements;
+use crate::stack::model::secrets::{Secrets, bounded};
+use crate::stack::model::withheld::WithheldReason;
+use crate::stack::rows::referred;
+use crate::stack::template::Secrecy;
+use crate::stack::{Action, ActionKind, Phase, Progress, Resource, ResourceValues};
+use crate::store::Transaction;
+
+pub(super) const MISSING: &str = "its object is missing";
+
+/// An outcome that fits its action.
+pub(super) struct Answer {
+    pub(super) verdict: Verdict,
+    pub(super) physical_id: Option<SmolStr>,
+    pub(super) attributes: Vec<(SmolStr, Data)>,
+}
+
+/// `is_own` tells whether the action's traversal is still running.
+pub(super) fn settle(
+    tx: &mut Transaction<'_>,
+    action: &Action,
+    answer: &mut Answer,
+    is_own: bool,
+) -> Result<(), Error> {
+    let mut record = Resource::clone(&*referred(tx, &action.resource)?);
+    let policy_is_newer = mem::take(&mut record.policy_is_newer);
+    let verdict = &answer.verdict;
+    settle_requirements(tx, action, verdict)?;
+    if (action.kind, verdict) == (ActionKind::Create, &Verdict::DeleteFirst) {
+        Tombstone::purge(tx, &action.stack)?;
+        let reason = "an old object must be deleted first";
+        return record.enter(tx, Phase::INIT_COMPLETE, reason).map(drop);
+    }
+
+    let mut values = values_of(tx, action, &mut record, answer.physical_id.take());
+    values.attributes.extend(mem::take(&mut answer.attributes));
+    if matches!(
+        verdict,
+        Verdict::Created | Verdict::Updated | Verdict::Checked
+    ) {
+        values.has_all_attributes |= action.attributes_read.includes_all();
+    }
+    let is_applied = matches!(verdict, Verdict::Created | Verdict::Updated);
+    if is_applied {
+        values.inputs = action.inputs.clone();
+        // Only an update of this traversal is sure to come after what the object was waiting for.
+        values.is_outdated &= !is_own;
+        if !policy_is_newer {
+            record.deletion_policy = action.deletion_policy();
+        }
+    }
+    let changes_it = matches!(action.kind, ActionKind::Create | ActionKind::Update);
+    if is_applied || (changes_it && matches!(verdict, Verdict::Failed(_))) {
+        (record.template, record.description) = (action.template, action.description.clone());
+    }
+    data::put(tx, values.clone())?;
+    match verdict {
+        Verdict::Created | Verdict::Updated => {
+            let is_serving = is_own || record.is_serving(tx);
+            identity::share_values(tx, &record, &values, is_serving)?;
+        }
+        Verdict::Deleted => identity::outdate_holders(tx, record.stack, &record.id)?,
+        Verdict::Missing => {
+            identity::lose(tx, &record)?;
+            record.missing = true;
+        }
+        Verdict::Checked => record.missing = false,
+        Verdict::NeedsReplacement | Verdict::DeleteFirst | Verdict::Failed(_) => {}
+    }
+    match action.kind {
+        ActionKind::Create => Tombstone::purge(tx, &action.stack)?,
+        ActionKind::Delete => Tombstone::leave(tx, action)?,
+        ActionKind::Update | ActionKind::Check => {}
+    }
+    enter(tx, action, verdict, record, values.secrecy)
+}
+
+/// The record's values, which its first report makes.
+fn values_of(
+    tx: &Transaction<'_>,
+    action: &Action,
+    record: &mut Resource,
+    physical_id: Option<SmolStr>,
+) -> ResourceValues {
+    let stored = tx.peek(&record.id).map(|row| ResourceValues::clone(row));
+    let mut values = stored.unwrap_or_else(|| {
+        let inputs = action.inputs.clone();
+        let mut values = ResourceValues::new(record.id, record.stack, action.traversal, inputs);
+        record.identify(tx, &mut values, action.physical_id.clone().or(physical_id));
+        values.is_external = action.kind == ActionKind::Check;
+        values.is_in_doubt = identity::is_in_doubt(tx, action, record, &values);
+        values
+    });
+    // A parameter may have been declared hidden while the action was in flight.
+    let member = Member::of(tx, record.stack, &record.name);
+    let declared = member.map_or(Secrecy::None, |member| member.definition.secrecy);
+    values.secrecy = values.secrecy.max(action.secrecy).max(declared);
+    values
+}
+
+fn settle_requirements(
+    tx: &mut Transaction<'_>,
+    action: &Action,
+    verdict: &Verdict,
+) -> Result<(), Error> {
+    if !matches!(action.kind, ActionKind::Create | ActionKind::Update) {
+        return Ok(());
+    }
+    Requirements::change(tx, action.resource, |row| {
+        let (pending, held) = (
+            mem::take(&mut row.pending),
+            mem::take(&mut row.pending_held),
+        );
+        match verdict {
+            Verdict::Created | Verdict::Updated => (row.settled, row.held) = (pending, held),
+            // Nobody knows how far it got, so it may use what it did before or what it was to.
+            Verdict::Failed(_) => {
+                row.settled.extend(pending);
+                row.held.extend(held);
+            }
+            _ => {}
+        }
+    })
+}
+
+fn enter(
+    tx: &mut Transaction<'_>,
+    action: &Action,
+    verdict: &Verdict,
+    record: Resource,
+    secrecy: Secrecy,
+) -> Result<(), Error> {
+    let (stack, resource) = (record.stack, record.id);
+    let mut withheld = None;
+    let (progress, reason) = match verdict {
+        Verdict::Checked if action.follows_failure => {
+            (Progress::Failed, "its last update failed".into())
+        }
+        Verdict::Created | Verdict::Updated | Verdict::Deleted | Verdict::Checked => {
+            (Progress::Complete, SmolStr::default())
+        }
+        Verdict::NeedsReplacement | Verdict::DeleteFirst => {
+            (Progress::Complete, "needs replacement".into())
+        }
+        Verdict::Missing => (Progress::Failed, MISSING.into()),
+        Verdict::Failed(text) if secrecy == Secrecy::None => {
+            (Progress::Failed, Secrets::mask_reason(tx, &stack, text))
+        }
+        Verdict::Failed(text) => {
+            withheld = Some(bounded(text));
+            (Progress::Failed, WithheldReason::pointer(resource))
+        }
+    };
+    // Only an update that succeeds makes up for one that failed.
+    let state = match action.follows_failure && *verdict != Verdict::Updated {
+        true => Phase::UPDATE_FAILED,
+        false => action.kind.operation().at(progress),
+    };
+    let sequence = record.enter(tx, state, &reason)?;
+    withheld.map_or(Ok(()), |text| {
+        tx.write(WithheldReason {
+            stack,
+            resource,
+            sequence,
+            text,
+        })
+    })
+}

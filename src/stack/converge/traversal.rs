@@ -1,0 +1,249 @@
+//! Starting, advancing and ending a traversal.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use smol_str::{SmolStr, ToSmolStr};
+
+use super::node::{Node, Step};
+use super::precedence::Precedence;
+use super::purge;
+use crate::Error;
+use crate::stack::action::queue;
+use crate::stack::format1;
+use crate::stack::model::member::Member;
+use crate::stack::model::request::Request;
+use crate::stack::model::secrets::Secrets;
+use crate::stack::model::slots::{Set, Slots};
+use crate::stack::rows::{erase_owned, owned_by, referred};
+use crate::stack::{Action, ActionKind, Operation, Phase, Progress};
+use crate::stack::{ResourceId, Stack, StackEvent, StackId};
+use crate::store::{Row, Transaction};
+
+/// The kind of a stack's deadline, whose subject is the stack's id.
+pub(crate) const TIMEOUT: &str = "stack";
+
+/// A node with more dependencies than this counts them down, since looking at all of them as each
+/// is done would be quadratic.
+const FEW_DEPENDENCIES: usize = 16;
+
+/// A stack, for as long as one operation works on it. That must end with [`advance`](Self::advance).
+pub(crate) struct Traversal<'t, 'a> {
+    pub(crate) tx: &'t mut Transaction<'a>,
+    pub(crate) stack: Stack,
+    pub(crate) request: Request,
+    pub(super) pending: Slots,
+    pub(super) moved: Slots,
+    /// The update nodes that can run. A queue, as a chain can be too long for recursion.
+    ready: VecDeque<Row<Member>>,
+    /// The counts that have changed, of nodes with many dependencies.
+    waiting: BTreeMap<SmolStr, usize>,
+    /// The leftovers that may have become free to go.
+    pub(super) released: VecDeque<ResourceId>,
+}
+
+impl<'t, 'a> Traversal<'t, 'a> {
+    pub(super) fn new(tx: &'t mut Transaction<'a>, stack: Stack, request: Request) -> Self {
+        Self {
+            tx,
+            pending: Slots::of(stack.id, Set::Pending),
+            moved: Slots::of(stack.id, Set::Moved),
+            stack,
+            request,
+            ready: VecDeque::new(),
+            waiting: BTreeMap::new(),
+            released: VecDeque::new(),
+        }
+    }
+
+    /// Opens a stack. `what` names the request, to refuse it if the stack is deleted.
+    pub(crate) fn open(
+        tx: &'t mut Transaction<'a>,
+        id: &StackId,
+        what: &'static str,
+    ) -> Result<Self, Error> {
+        Self::upgrade(tx, id)?;
+        let stack = Stack::clone(&*tx.stack(id)?);
+        let request = tx.get::<Request>(id).ok_or_else(|| stack.refuse(what))?;
+        Ok(Self::new(tx, stack, Request::clone(&request)))
+    }
+
+    /// If a stack is still in format 1, converts it and queues its unclaimed work anew.
+    pub(super) fn upgrade(tx: &mut Transaction<'_>, id: &StackId) -> Result<(), Error> {
+        let stack = tx.stack(id)?;
+        if !format1::has(tx, &stack) {
+            return Ok(());
+        }
+        let request = format1::convert(tx, &stack)?;
+        let mut traversal = Traversal::new(tx, Stack::clone(&*referred(tx, id)?), request);
+        let (view, own) = (&*traversal.tx, stack.traversal);
+        let running = view.lookup(Action::IN_FLIGHT, id);
+        let running = running.filter(|a| a.traversal == own && a.kind != ActionKind::Delete);
+        let running: BTreeSet<_> = running.map(|action| &action.name).collect();
+        let is_pending = |member: &Row<Member>| traversal.pending.contains(view, member.slot);
+        let ready = owned_by::<Member, _, _>(view, id).filter(|member| {
+            is_pending(member)
+                && !running.contains(member.name())
+                && !member.dependencies(view).any(is_pending)
+        });
+        traversal.ready = ready.cloned().collect();
+        traversal.advance()
+    }
+
+    /// Supersedes whatever is running with a traversal to the current template, for `request`.
+    pub(super) fn start(&mut self, request: Request) -> Result<(), Error> {
+        self.supersede(request.state, request.reason.clone())?;
+        self.request = request;
+        let stack = &self.stack;
+        let deadline = stack.timeout.map(|timeout| self.tx.now() + timeout);
+        (self.tx).set_deadline(TIMEOUT, &stack.id.to_smolstr(), deadline)?;
+        self.pending.clear(self.tx)?;
+        for member in owned_by::<Member, _, _>(self.tx, &stack.id) {
+            self.pending.insert(self.tx, member.slot);
+            if member.definition.requires.is_empty() {
+                self.ready.push_back(member.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the next traversal number, so that the actions in flight are of an earlier one.
+    pub(super) fn supersede(&mut self, state: Phase, reason: SmolStr) -> Result<(), Error> {
+        self.stack.traversal = self.next_number();
+        self.enter(state, reason)
+    }
+
+    pub(super) fn next_number(&self) -> u64 {
+        self.stack.traversal.saturating_add(1)
+    }
+
+    /// Runs everything that can run, and completes the stack if nothing is left.
+    pub(crate) fn advance(mut self) -> Result<(), Error> {
+        while self.stack.state.is_in_progress()
+            && let Some(member) = self.ready.pop_front()
+        {
+            let step = self.run(&member)?;
+            self.follow(&member, step)?;
+        }
+        let any_pending = self.pending.save(self.tx)?;
+        if self.stack.state == Phase::CHECK_IN_PROGRESS {
+            self.end_check_if_idle()?;
+        } else if self.stack.state.is_in_progress() && !any_pending {
+            let is_just_reached = !std::mem::replace(&mut self.request.is_reached, true);
+            if let Some(note) = self.clean_up(is_just_reached)? {
+                self.complete(note)?;
+            }
+        }
+        self.save()
+    }
+
+    /// Acts on what became of an update node.
+    pub(super) fn follow(&mut self, member: &Member, step: Step) -> Result<(), Error> {
+        match step {
+            Step::Waiting => {}
+            Step::Failed(reason) => self.fail(reason)?,
+            Step::Done => self.finish(member),
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, member: &Member) {
+        let view = &*self.tx;
+        self.pending.remove(view, member.slot);
+        if self.request.is_rollback() {
+            self.moved.remove(view, member.slot);
+        }
+        let is_pending = |member: &&Row<Member>| self.pending.contains(view, member.slot);
+        for dependent in member.dependents(view) {
+            let mut awaited = dependent.dependencies(view).filter(is_pending);
+            let is_ready = match dependent.definition.requires.len() {
+                0 | 1 => true,
+                2..=FEW_DEPENDENCIES => awaited.next().is_none(),
+                _ => {
+                    let name = dependent.name();
+                    let before = self.waiting.get(name).copied();
+                    let before = before.or_else(|| Node::notes(view, dependent).waiting);
+                    let left = before.map_or_else(|| awaited.count(), |n| n.saturating_sub(1));
+                    self.waiting.insert(name.clone(), left);
+                    left == 0
+                }
+            };
+            self.ready.extend(is_ready.then(|| dependent.clone()));
+        }
+    }
+
+    /// Has an update node run again once an action on `record` is reported.
+    pub(super) fn block(&mut self, member: &Member, record: ResourceId) -> Result<Step, Error> {
+        Node::note(self.tx, member, |notes| notes.blocked_on = Some(record))?;
+        Ok(Step::Waiting)
+    }
+
+    pub(super) fn unblock(&mut self, record: &ResourceId) -> Result<(), Error> {
+        let blocked = self.tx.lookup(Node::BY_BLOCKER, record);
+        let blocked = blocked.filter_map(|node| Member::of(self.tx, self.stack.id, &node.name));
+        for member in blocked.cloned().collect::<Vec<_>>() {
+            Node::note(self.tx, &member, |notes| notes.blocked_on = None)?;
+            self.ready.push_back(member);
+        }
+        Ok(())
+    }
+
+    /// Fails the request, and rolls it back if it asked for that and has deleted nothing.
+    pub(super) fn fail(&mut self, reason: SmolStr) -> Result<(), Error> {
+        self.end(Progress::Failed, reason.clone())?;
+        if self.stack.rollback && !self.request.is_reached && !self.request.is_rollback() {
+            return self.roll_back(reason);
+        }
+        purge::records(self.tx, &self.stack.id)
+    }
+
+    /// Ends the request, and no more.
+    pub(super) fn end(&mut self, progress: Progress, reason: SmolStr) -> Result<(), Error> {
+        (self.request.state.progress, self.request.reason) = (progress, reason);
+        self.enter(self.request.state, self.request.reason.clone())
+    }
+
+    /// `note` tells of any leftovers that stay.
+    fn complete(&mut self, note: SmolStr) -> Result<(), Error> {
+        let reason = match self.request.is_rollback() {
+            true => self.request.reason.clone(),
+            false => self.forget_previous().map(|()| note)?,
+        };
+        if self.request.state.operation == Operation::Delete {
+            self.stack.deletion = Some(self.tx.issue(purge::DELETIONS)?);
+        }
+        self.end(Progress::Complete, reason)?;
+        purge::records(self.tx, &self.stack.id)?;
+        Secrets::purge(self.tx, &self.stack)?;
+        purge::deleted_stack(self.tx, &self.stack)
+    }
+
+    /// Stores the stack in a new state. Of what was running, only the actions in flight are left.
+    pub(super) fn enter(&mut self, state: Phase, reason: SmolStr) -> Result<(), Error> {
+        self.ready.clear();
+        self.waiting.clear();
+        self.released.clear();
+        let stack = &mut self.stack;
+        erase_owned::<Node, _, _>(self.tx, &stack.id)?;
+        Precedence::clear(self.tx, &stack.id)?;
+        queue::withdraw(self.tx, &stack.id)?;
+        (self.tx).set_deadline(TIMEOUT, &stack.id.to_smolstr(), None)?;
+        (stack.state, stack.reason, stack.updated_at) = (state, reason, self.tx.now());
+        StackEvent::of_stack(stack).append(self.tx)?;
+        self.tx.write(stack.clone())
+    }
+
+    fn save(mut self) -> Result<(), Error> {
+        if self.request.is_rollback() {
+            self.moved.save(self.tx)?;
+        }
+        for (name, left) in &self.waiting {
+            let member = referred::<Member>(self.tx, &(self.stack.id, name.clone()))?;
+            let left = Some(*left).filter(|left| *left > 0);
+            Node::note(self.tx, &member, |notes| notes.waiting = left)?;
+        }
+        match self.stack.deletion {
+            Some(_) => self.tx.erase::<Request>(&self.stack.id).map(drop),
+            None => self.tx.write(self.request),
+        }
+    }
+}

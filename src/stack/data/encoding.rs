@@ -1,0 +1,129 @@
+//! Values in serde. They look like JSON, except that a reference is a byte string.
+
+use std::fmt;
+
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::size::MAX_DEPTH;
+use super::tree::{Data, DataMap, Form, Large, LargeId};
+
+impl Serialize for Data {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Null => serializer.serialize_unit(),
+            Self::Bool(flag) => serializer.serialize_bool(*flag),
+            Self::Unsigned(number) => serializer.serialize_u64(*number),
+            Self::Negative(number) => serializer.serialize_i64(*number),
+            Self::Float(number) => serializer.serialize_f64(*number),
+            Self::Text(text) => serializer.serialize_str(text),
+            Self::List(items) => serializer.collect_seq(items.iter()),
+            Self::Map(entries) => serializer.collect_map(entries.iter().map(|(k, v)| (k, v))),
+            Self::Large(large) if large.form == Form::Reference => large.id.serialize(serializer),
+            Self::Large(large) => large.value.serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Data {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // A map of properties is one level around its values.
+        Reader {
+            room: MAX_DEPTH + 1,
+        }
+        .deserialize(deserializer)
+    }
+}
+
+impl Serialize for DataMap {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.data.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for DataMap {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Data::deserialize(deserializer).map(Self::new)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Reader {
+    /// How many more levels there may be.
+    room: usize,
+}
+
+impl Reader {
+    fn down<E: de::Error>(self, levels: usize) -> Result<Self, E> {
+        let room = self.room.checked_sub(levels);
+        let too_deep = || E::custom(format_args!("a value is nested more than {MAX_DEPTH} deep"));
+        room.map(|room| Self { room }).ok_or_else(too_deep)
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Reader {
+    type Value = Data;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Data, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Reader {
+    type Value = Data;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Data, E> {
+        Ok(Data::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Data, E> {
+        Ok(Data::Null)
+    }
+
+    fn visit_bool<E>(self, flag: bool) -> Result<Data, E> {
+        Ok(Data::Bool(flag))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Data, E> {
+        Ok(Data::Unsigned(number))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Data, E> {
+        Ok(u64::try_from(number).map_or(Data::Negative(number), Data::Unsigned))
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Data, E> {
+        Ok(Data::from_json(&number.into()))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Data, E> {
+        Ok(Data::text(text))
+    }
+
+    fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Data, E> {
+        let malformed = |_| E::invalid_length(bytes.len(), &self);
+        let id = LargeId(bytes.try_into().map_err(malformed)?);
+        let reference = Data::Large(Large::new(id, Form::Reference, Data::Null));
+        self.down(reference.size().depth).map(|_| reference)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Data, A::Error> {
+        let (inside, mut items) = (self.down(1)?, Vec::new());
+        while let Some(item) = access.next_element_seed(inside)? {
+            items.push(item);
+        }
+        Ok(Data::list(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Data, A::Error> {
+        let (inside, mut entries) = (self.down(1)?, Vec::new());
+        while let Some(key) = access.next_key()? {
+            entries.push((key, access.next_value_seed(inside)?));
+        }
+        Ok(Data::unsorted_map(entries))
+    }
+}

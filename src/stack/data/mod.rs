@@ -1,0 +1,12 @@
+//! JSON values as stacks keep them: cheap to clone, with their large parts shared.
+
+mod encoding;
+mod holder;
+mod size;
+mod table;
+mod tree;
+
+pub(crate) use holder::{Holder, holder};
+pub(crate) use size::{MAP_BYTES, MAX_DEPTH, TEXT_BYTES};
+pub(crate) use table::{packing, put, register, release, remove};
+pub(crate) use tree::{Data, DataMap, LargeId};

@@ -1,0 +1,186 @@
+//! The table of large values. Each is stored once, and removed with the last row that holds it.
+//!
+//! Rows that hold values must be written with [`put`] and [`remove`], which count the uses.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::holder::Holder;
+use super::tree::{Data, Form, Large, LargeId};
+use crate::Error;
+use crate::store::{Packing, Record, Row, Schema, Transaction, View};
+
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+struct LargeValue(Data);
+
+/// Kept apart from the value, so that counting does not encode that again.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Uses {
+    id: LargeId,
+    uses: u64,
+}
+
+pub(crate) fn register(schema: &mut Schema) {
+    schema.register::<Uses>().register_packed(Packing {
+        pack: |row: &LargeValue| row.with_parts(|value| Some(value.pack()), Form::Inline),
+        unpack: |row, view| {
+            let whole = row.with_parts(|value| unpack(value, view).ok(), Form::Stored);
+            whole.map(Some).ok_or(DANGLING)
+        },
+        is_source: true,
+    });
+}
+
+/// How the rows of a table that holds values are encoded.
+pub(crate) fn packing<R: Holder + Clone>() -> Packing<R> {
+    Packing {
+        pack: |row| {
+            let mut row = has_large(row).then(|| row.clone())?;
+            row.visit_mut(&mut Data::pack);
+            Some(row)
+        },
+        unpack: |row, view| {
+            let Some(mut row) = has_large(row).then(|| row.clone()) else {
+                return Ok(None);
+            };
+            try_each(&mut row, |value| unpack(value, view))?;
+            Ok(Some(row))
+        },
+        is_source: false,
+    }
+}
+
+/// Stores a row that holds values.
+pub(crate) fn put<R: Record + Holder>(tx: &mut Transaction<'_>, mut row: R) -> Result<(), Error> {
+    let old = tx.get::<R>(&row.key());
+    if has_large(&row) {
+        try_each(&mut row, |value| {
+            value.replace_large(&mut |l| acquire(tx, l))
+        })?;
+    }
+    tx.write(row)?;
+    old.map_or(Ok(()), |old| release(tx, &*old))
+}
+
+/// Removes a row that holds values.
+pub(crate) fn remove<R: Record + Holder>(
+    tx: &mut Transaction<'_>,
+    key: &R::Key,
+) -> Result<Option<Row<R>>, Error> {
+    let old = tx.erase::<R>(key)?;
+    old.iter().try_for_each(|old| release(tx, &**old))?;
+    Ok(old)
+}
+
+/// Counts one more use of a large value, and gives the state's own copy of it.
+fn acquire(tx: &mut Transaction<'_>, large: &Arc<Large>) -> Result<Arc<Large>, Error> {
+    let id = large.id;
+    let uses = tx.peek::<Uses>(&id).map_or(0, |row| row.uses);
+    let uses = uses.saturating_add(1);
+    tx.write(Uses { id, uses })?;
+    if let Some(stored) = stored(tx, id) {
+        return Ok(stored);
+    }
+    let mut value = large.value.clone();
+    value.replace_large(&mut |part| acquire(tx, part))?;
+    let stored = Large::new(id, Form::Stored, value);
+    tx.write(LargeValue(Data::Large(Arc::clone(&stored))))?;
+    Ok(stored)
+}
+
+/// Gives up the large values of a row that has been erased.
+pub(crate) fn release(tx: &mut Transaction<'_>, holder: &impl Holder) -> Result<(), Error> {
+    let mut ids = stored_ids(holder);
+    while let Some(id) = ids.pop() {
+        match tx.peek::<Uses>(&id).map(|row| row.uses) {
+            Some(uses @ 2..) => tx.write(Uses { id, uses: uses - 1 })?,
+            _ => {
+                tx.erase::<Uses>(&id)?;
+                let gone = tx.erase::<LargeValue>(&id)?;
+                ids.extend(gone.iter().flat_map(|row| stored_ids(row.0.plain())));
+            }
+        }
+    }
+    Ok(())
+}
+
+const DANGLING: &str = "it refers to a large value that is not stored";
+
+fn unpack(value: &mut Data, view: &View) -> Result<(), &'static str> {
+    value.replace_large(&mut |large| match large.form {
+        Form::Reference => stored(view, large.id).ok_or(DANGLING),
+        Form::Inline | Form::Stored => Ok(Arc::clone(large)),
+    })
+}
+
+fn stored(view: &View, id: LargeId) -> Option<Arc<Large>> {
+    match &view.peek::<LargeValue>(&id)?.0 {
+        Data::Large(large) => Some(Arc::clone(large)),
+        _ => None,
+    }
+}
+
+fn stored_ids(holder: &impl Holder) -> Vec<LargeId> {
+    let mut ids = Vec::new();
+    holder.visit(&mut |value| {
+        value.for_each_large(&mut |l| ids.extend((l.form == Form::Stored).then_some(l.id)));
+    });
+    ids
+}
+
+fn has_large(holder: &impl Holder) -> bool {
+    let mut found = false;
+    holder.visit(&mut |value| value.for_each_large(&mut |_| found = true));
+    found
+}
+
+fn try_each<E>(
+    holder: &mut impl Holder,
+    mut change: impl FnMut(&mut Data) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut result = Ok(());
+    holder.visit_mut(&mut |value| {
+        if result.is_ok() {
+            result = change(value);
+        }
+    });
+    result
+}
+
+impl LargeValue {
+    /// The same value in `form`, after `change` has had its parts.
+    fn with_parts(&self, change: impl FnOnce(&mut Data) -> Option<()>, form: Form) -> Option<Self> {
+        let (id, mut value) = (self.0.large_id()?, self.0.plain().clone());
+        change(&mut value)?;
+        Some(Self(Data::Large(Large::new(id, form, value))))
+    }
+}
+
+impl Record for LargeValue {
+    const TABLE: &'static str = "orchstate.large_values";
+    const PRIVATE: bool = true;
+    type Key = LargeId;
+
+    fn key(&self) -> LargeId {
+        self.0.large_id().unwrap_or(LargeId([0; 33]))
+    }
+}
+
+impl fmt::Debug for LargeValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("LargeValue(..)")
+    }
+}
+
+impl Record for Uses {
+    const TABLE: &'static str = "orchstate.large_value_uses";
+    const PRIVATE: bool = true;
+    type Key = LargeId;
+
+    fn key(&self) -> LargeId {
+        self.id
+    }
+}

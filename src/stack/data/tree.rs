@@ -1,0 +1,375 @@
+//! The value type.
+
+use std::borrow::Cow;
+use std::convert::Infallible;
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+use smol_str::SmolStr;
+
+use super::size::Size;
+
+/// A string, list or map that encodes to about this many bytes is [`Large`].
+const LARGE_BYTES: usize = 512;
+
+/// An immutable JSON value. It may be a secret, so it has no `Debug`.
+///
+/// Whether a part is [`Large`] depends on that part alone. So equal values have equal trees, and
+/// a part that is put into another value stays shared.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) enum Data {
+    #[default]
+    Null,
+    Bool(bool),
+    Unsigned(u64),
+    Negative(i64),
+    Float(f64),
+    Text(SmolStr),
+    List(Arc<[Data]>),
+    /// Sorted by key.
+    Map(Arc<[(SmolStr, Data)]>),
+    Large(Arc<Large>),
+}
+
+/// A part that is compared by its digest, and that a state stores once however many rows hold it.
+pub(crate) struct Large {
+    pub(super) id: LargeId,
+    pub(super) form: Form,
+    /// Never itself `Large`.
+    pub(super) value: Data,
+    bytes: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Form {
+    /// It has no row of its own, and is encoded in place.
+    Inline,
+    /// It has a row, and counts as a use of that.
+    Stored,
+    /// It stands for a stored one in an encoded row, and has no value.
+    Reference,
+}
+
+/// The depth comes first, so that a value sorts after its parts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct LargeId(#[serde(with = "serde_bytes")] pub(super) [u8; 33]);
+
+/// Shows no digest, against which a guess at a secret could be checked.
+impl std::fmt::Debug for LargeId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("LargeId(..)")
+    }
+}
+
+impl PartialEq for Large {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Large {
+    pub(super) fn new(id: LargeId, form: Form, value: Data) -> Arc<Self> {
+        let bytes = value.size().bytes;
+        Arc::new(Self {
+            id,
+            form,
+            value,
+            bytes,
+        })
+    }
+}
+
+impl Data {
+    pub(crate) fn text(text: impl Into<SmolStr>) -> Self {
+        Self::Text(text.into()).sealed()
+    }
+
+    pub(crate) fn list(items: impl IntoIterator<Item = Self>) -> Self {
+        Self::List(items.into_iter().collect()).sealed()
+    }
+
+    /// The entries must be sorted, with no key repeated.
+    pub(crate) fn map(entries: impl IntoIterator<Item = (SmolStr, Self)>) -> Self {
+        Self::Map(entries.into_iter().collect()).sealed()
+    }
+
+    /// Of entries with the same key, the last wins.
+    pub(crate) fn unsorted_map(mut entries: Vec<(SmolStr, Self)>) -> Self {
+        if !entries.is_sorted_by(|a, b| a.0 < b.0) {
+            entries.reverse();
+            entries.sort_by(|a, b| a.0.cmp(&b.0));
+            entries.dedup_by(|a, b| a.0 == b.0);
+        }
+        Self::map(entries)
+    }
+
+    /// The value must nest no deeper than [`MAX_DEPTH`](super::MAX_DEPTH).
+    pub(crate) fn from_json(value: &Value) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Bool(flag) => Self::Bool(*flag),
+            Value::Number(number) => (number.as_u64().map(Self::Unsigned))
+                .or_else(|| number.as_i64().map(Self::Negative))
+                .or_else(|| number.as_f64().map(Self::Float))
+                .unwrap_or_default(),
+            Value::String(text) => Self::text(text),
+            Value::Array(items) => Self::list(items.iter().map(Self::from_json)),
+            Value::Object(entries) => {
+                let entries = entries.iter().map(|(k, v)| (k.into(), Self::from_json(v)));
+                Self::unsorted_map(entries.collect())
+            }
+        }
+    }
+
+    pub(crate) fn to_json(&self) -> Value {
+        match self {
+            Self::Null => Value::Null,
+            Self::Bool(flag) => (*flag).into(),
+            Self::Unsigned(number) => (*number).into(),
+            Self::Negative(number) => (*number).into(),
+            Self::Float(number) => (*number).into(),
+            Self::Text(text) => text.as_str().into(),
+            Self::List(items) => items.iter().map(Self::to_json).collect(),
+            Self::Map(entries) => Value::Object(json_map(entries)),
+            Self::Large(large) => large.value.to_json(),
+        }
+    }
+
+    /// The value as anything but `Large`.
+    pub(crate) fn plain(&self) -> &Self {
+        match self {
+            Self::Large(large) => &large.value,
+            plain => plain,
+        }
+    }
+
+    pub(crate) fn large_id(&self) -> Option<LargeId> {
+        match self {
+            Self::Large(large) => Some(large.id),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn entries(&self) -> Option<&[(SmolStr, Self)]> {
+        match self.plain() {
+            Self::Map(entries) => Some(entries),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&Self> {
+        let entries = self.entries()?;
+        let at = entries
+            .binary_search_by(|(k, _)| k.as_str().cmp(key))
+            .ok()?;
+        entries.get(at).map(|(_, value)| value)
+    }
+
+    /// A string, number or boolean as text.
+    pub(crate) fn as_text(&self) -> Option<Cow<'_, str>> {
+        match self.plain() {
+            Self::Text(text) => Some(text.as_str().into()),
+            Self::Null | Self::List(_) | Self::Map(_) => None,
+            scalar => Some(scalar.to_json().to_string().into()),
+        }
+    }
+
+    /// Follows map keys and list indexes. A negative index counts from the end, as in Heat.
+    pub(crate) fn select(&self, path: &[Self]) -> Option<&Self> {
+        path.iter().try_fold(self, |value, step| {
+            let step = step.as_text()?;
+            let Self::List(items) = value.plain() else {
+                return value.get(&step);
+            };
+            match step.parse::<isize>().ok()? {
+                back @ ..0 => items.get(items.len().checked_add_signed(back)?),
+                index => items.get(index.unsigned_abs()),
+            }
+        })
+    }
+
+    /// Shows `visit` every scalar.
+    pub(crate) fn for_each_leaf(&self, visit: &mut impl FnMut(&Self)) {
+        match self.plain() {
+            Self::List(items) => items.iter().for_each(|item| item.for_each_leaf(visit)),
+            Self::Map(entries) => entries.iter().for_each(|(_, v)| v.for_each_leaf(visit)),
+            scalar => visit(scalar),
+        }
+    }
+
+    pub(crate) fn size(&self) -> Size {
+        match self {
+            Self::Text(text) => Size::of_text(text),
+            Self::List(items) => (items.iter().map(Self::size)).fold(Size::EMPTY_LIST, Size::with),
+            Self::Map(entries) => entries.iter().fold(Size::EMPTY_MAP, |size, (key, value)| {
+                size.with(Size::of_text(key)).with(value.size())
+            }),
+            Self::Large(large) => Size {
+                depth: large.id.0[0].into(),
+                bytes: large.bytes,
+            },
+            _ => Size::SCALAR,
+        }
+    }
+
+    /// Roughly how many bytes it adds to an encoded row. The stored format depends on these
+    /// numbers, since they decide what is large.
+    pub(crate) fn weight(&self) -> usize {
+        match self {
+            Self::Text(text) => 2 + text.len(),
+            Self::List(items) => 2 + items.iter().map(Self::weight).sum::<usize>(),
+            Self::Map(entries) => {
+                let entries = entries.iter().map(|(k, v)| 2 + k.len() + v.weight());
+                2 + entries.sum::<usize>()
+            }
+            Self::Large(_) => 36,
+            _ => 4,
+        }
+    }
+
+    /// Shows `visit` each large part that is not inside another.
+    pub(super) fn for_each_large(&self, visit: &mut impl FnMut(&Arc<Large>)) {
+        match self {
+            Self::List(items) => items.iter().for_each(|item| item.for_each_large(visit)),
+            Self::Map(entries) => entries.iter().for_each(|(_, v)| v.for_each_large(visit)),
+            Self::Large(large) => visit(large),
+            _ => {}
+        }
+    }
+
+    /// Puts another form of the same part in place of each that `for_each_large` shows.
+    pub(super) fn replace_large<E>(
+        &mut self,
+        replace: &mut impl FnMut(&Arc<Large>) -> Result<Arc<Large>, E>,
+    ) -> Result<(), E> {
+        let mut has_large = false;
+        self.for_each_large(&mut |_| has_large = true);
+        match self {
+            _ if !has_large => Ok(()),
+            Self::List(items) => {
+                (Arc::make_mut(items).iter_mut()).try_for_each(|item| item.replace_large(replace))
+            }
+            Self::Map(entries) => {
+                (Arc::make_mut(entries).iter_mut()).try_for_each(|(_, v)| v.replace_large(replace))
+            }
+            Self::Large(large) => replace(large).map(|other| *large = other),
+            _ => Ok(()),
+        }
+    }
+
+    /// Puts a reference in place of each stored part.
+    pub(super) fn pack(&mut self) {
+        let Ok(()) = self.replace_large::<Infallible>(&mut |large| {
+            Ok(match large.form {
+                Form::Stored => Large::new(large.id, Form::Reference, Self::Null),
+                Form::Inline | Form::Reference => Arc::clone(large),
+            })
+        });
+    }
+
+    /// Wraps a new string, list or map if it is large.
+    fn sealed(self) -> Self {
+        if self.weight() < LARGE_BYTES {
+            return self;
+        }
+        let mut hash = Sha256::new();
+        self.feed(&mut hash);
+        let mut id = [u8::try_from(self.size().depth).unwrap_or(u8::MAX); 33];
+        id[1..].copy_from_slice(&hash.finalize());
+        Self::Large(Large::new(LargeId(id), Form::Inline, self))
+    }
+
+    fn feed(&self, hash: &mut Sha256) {
+        fn head(hash: &mut Sha256, tag: u8, number: u64) {
+            hash.update([tag]);
+            hash.update(number.to_le_bytes());
+        }
+        fn text(hash: &mut Sha256, text: &str) {
+            head(hash, b's', text.len() as u64);
+            hash.update(text);
+        }
+        match self {
+            Self::Null => head(hash, b'n', 0),
+            Self::Bool(flag) => head(hash, b'b', (*flag).into()),
+            Self::Unsigned(number) => head(hash, b'u', *number),
+            Self::Negative(number) => head(hash, b'i', number.unsigned_abs()),
+            Self::Float(number) => head(hash, b'f', number.to_bits()),
+            Self::Text(string) => text(hash, string),
+            Self::List(items) => {
+                head(hash, b'l', items.len() as u64);
+                items.iter().for_each(|item| item.feed(hash));
+            }
+            Self::Map(entries) => {
+                head(hash, b'm', entries.len() as u64);
+                for (key, value) in entries.iter() {
+                    text(hash, key);
+                    value.feed(hash);
+                }
+            }
+            Self::Large(large) => {
+                head(hash, b'r', 0);
+                hash.update(large.id.0);
+            }
+        }
+    }
+}
+
+fn json_map(entries: &[(SmolStr, Data)]) -> Map<String, Value> {
+    let entries = entries.iter();
+    entries.map(|(k, v)| (k.to_string(), v.to_json())).collect()
+}
+
+/// A map that the public API lends as a [`Map`], which is made when it is first asked for. A
+/// clone starts without it, so what a host reads never ends up in a stored row.
+pub(crate) struct DataMap {
+    pub(super) data: Data,
+    json: OnceLock<Box<Map<String, Value>>>,
+}
+
+impl DataMap {
+    pub(crate) fn new(data: Data) -> Self {
+        let json = OnceLock::new();
+        Self { data, json }
+    }
+
+    pub(crate) fn data(&self) -> &Data {
+        &self.data
+    }
+
+    pub(crate) fn entries(&self) -> &[(SmolStr, Data)] {
+        self.data.entries().unwrap_or_default()
+    }
+
+    pub(crate) fn json(&self) -> &Map<String, Value> {
+        self.json.get_or_init(|| json_map(self.entries()).into())
+    }
+
+    /// Adds entries, in place of any with their keys.
+    pub(crate) fn extend(&mut self, entries: Vec<(SmolStr, Data)>) {
+        if !entries.is_empty() {
+            let all = self.entries().iter().cloned().chain(entries);
+            *self = Self::new(Data::unsorted_map(all.collect()));
+        }
+    }
+}
+
+impl Default for DataMap {
+    fn default() -> Self {
+        Self::new(Data::Map(Arc::default()))
+    }
+}
+
+impl Clone for DataMap {
+    fn clone(&self) -> Self {
+        Self::new(self.data.clone())
+    }
+}
+
+impl PartialEq for DataMap {
+    fn eq(&self, other: &Self) -> bool {
+        self.data == other.data
+    }
+}

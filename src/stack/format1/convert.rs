@@ -1,0 +1,338 @@
+//! Converting one stack, at any moment of any request. Where format 1 did not record something,
+//! this assumes whatever deletes and shows less.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use smol_str::SmolStr;
+
+use super::rows::{self, Choice, Node, NodeId, Successors};
+use super::rows::{StoredDefinition, StoredOutput, StoredTemplate};
+use crate::Error;
+use crate::stack::action::queue;
+use crate::stack::data::{self, Data, Holder};
+use crate::stack::id::TemplateId;
+use crate::stack::model::member::Member;
+use crate::stack::model::request::Request;
+use crate::stack::model::requirements::{IdSearch, Requirements};
+use crate::stack::model::secrets::Secrets;
+use crate::stack::model::slots::{Set, Slot, Slots};
+use crate::stack::model::template::{Output, Part, Previous, Submission};
+use crate::stack::rows::{erase_owned, owned_by, referred};
+use crate::stack::template::{Definition, Secrecy};
+use crate::stack::{Action, ActionKind, DeletionPolicy, Operation, Progress};
+use crate::stack::{Resource, ResourceValues, Stack};
+use crate::store::{Row, Transaction, View};
+
+/// Leaves the actions in flight as they are, and withdraws those that are queued. It gives the
+/// stack's request, which is not yet stored.
+pub(crate) fn convert(tx: &mut Transaction<'_>, stack: &Stack) -> Result<Request, Error> {
+    let templates: Vec<_> = tx
+        .lookup(StoredTemplate::BY_STACK, &stack.id)
+        .cloned()
+        .collect();
+    let secrets = templates
+        .iter()
+        .flat_map(|template| template.secrets.iter().cloned());
+    let mut stack = stack.clone();
+    if stack.state.operation == Operation::Delete {
+        stack.previous_template = None;
+    }
+    let is_rollback = stack.state.operation == Operation::Rollback;
+    let first_traversal = stack.traversal.saturating_sub(is_rollback.into());
+    let conversion = Conversion {
+        request: Request {
+            reason: stack.reason.clone(),
+            is_going_back: is_rollback,
+            ..Request::new(stack.id, stack.state, first_traversal)
+        },
+        secrets: secrets.collect(),
+        stack,
+    };
+    queue::withdraw(tx, &conversion.stack.id)?;
+    conversion.templates(tx)?;
+    let any_pending = conversion.pending(tx)?;
+    conversion.records(tx)?;
+    conversion.actions(tx)?;
+
+    let Conversion {
+        stack,
+        mut request,
+        secrets,
+    } = conversion;
+    // One that is in progress finds out for itself, and then plans its deletes.
+    request.is_reached = !any_pending && !stack.state.is_in_progress();
+    Secrets::add(tx, stack.id, secrets)?;
+    for template in templates {
+        erase_owned::<StoredDefinition, _, _>(tx, &template.id)?;
+        erase_owned::<StoredOutput, _, _>(tx, &template.id)?;
+        tx.erase::<StoredTemplate>(&template.id)?;
+    }
+    erase_owned::<Choice, _, _>(tx, &stack.id)?;
+    erase_owned::<Node, _, _>(tx, &stack.id)?;
+    erase_owned::<Successors, _, _>(tx, &stack.id)?;
+    tx.write(stack).map(|()| request)
+}
+
+struct Conversion {
+    stack: Stack,
+    request: Request,
+    secrets: BTreeSet<SmolStr>,
+}
+
+impl Conversion {
+    fn templates(&self, tx: &mut Transaction<'_>) -> Result<(), Error> {
+        let (current, previous) = (self.stack.template, self.stack.previous_template);
+        for id in current.iter().chain(&previous) {
+            let stored = referred::<StoredTemplate>(tx, id)?;
+            let hidden = stored.parameters.entries().iter();
+            let hidden = hidden.filter(|(_, value)| self.secrecy_in(value) != Secrecy::None);
+            let submission = Submission {
+                id: *id,
+                description: stored.description.clone(),
+                parameters: stored.parameters.clone(),
+                immutable: stored.immutable.clone(),
+                hidden: hidden.map(|(name, _)| name.clone()).collect(),
+            };
+            data::put(tx, submission)?;
+        }
+        let mut slots = BTreeMap::new();
+        let members = [current, previous].map(|id| self.members(tx, id, &mut slots));
+        self.store(tx, members)?;
+        let outputs = [current, previous].map(|id| self.outputs(tx, id));
+        self.store(tx, outputs)
+    }
+
+    fn store<P: Part>(
+        &self,
+        tx: &mut Transaction<'_>,
+        [current, previous]: [BTreeMap<SmolStr, P>; 2],
+    ) -> Result<(), Error> {
+        let names: BTreeSet<_> = current.keys().chain(previous.keys()).collect();
+        for name in names
+            .into_iter()
+            .filter(|_| self.stack.previous_template.is_some())
+        {
+            if previous.get(name) != current.get(name) {
+                let (stack, part) = (self.stack.id, previous.get(name).cloned());
+                let name = name.clone();
+                data::put(tx, Previous { stack, name, part })?;
+            }
+        }
+        current
+            .into_values()
+            .try_for_each(|part| data::put(tx, part))
+    }
+
+    fn members(
+        &self,
+        view: &View,
+        template: Option<TemplateId>,
+        slots: &mut BTreeMap<SmolStr, Slot>,
+    ) -> BTreeMap<SmolStr, Member> {
+        let stored = template
+            .iter()
+            .flat_map(|id| owned_by::<StoredDefinition, _, _>(view, id));
+        let members = stored.map(|row| {
+            let name = &row.definition.name;
+            let next = Slot(u32::try_from(slots.len()).unwrap_or(u32::MAX));
+            let chosen = super::serving(view, &self.stack, name);
+            // The record that served the previous template is on it still, or was changed in place.
+            let records = Resource::named(view, self.stack.id, name);
+            let likeliest = records.max_by_key(|record| {
+                let is_on_it = Some(record.template) == template;
+                (record.is_created(), is_on_it, Some(record.id) == chosen)
+            });
+            let member = Member {
+                stack: self.stack.id,
+                slot: *slots.entry(name.clone()).or_insert(next),
+                serving: match template == self.stack.template {
+                    true => chosen,
+                    false => likeliest.map(|record| record.id),
+                },
+                definition: Arc::new(self.definition(&row.definition)),
+            };
+            (name.clone(), member)
+        });
+        members.collect()
+    }
+
+    fn outputs(&self, view: &View, template: Option<TemplateId>) -> BTreeMap<SmolStr, Output> {
+        let stored = template
+            .iter()
+            .flat_map(|id| owned_by::<StoredOutput, _, _>(view, id));
+        let outputs = stored.map(|row| Output {
+            stack: self.stack.id,
+            name: row.name.clone(),
+            description: row.description.clone(),
+            value: row.value.clone(),
+        });
+        outputs
+            .map(|output| (output.name.clone(), output))
+            .collect()
+    }
+
+    fn definition(&self, old: &rows::Definition) -> Definition {
+        let mut definition = Definition {
+            name: old.name.clone(),
+            resource_type: old.resource_type.clone(),
+            description: old.description.clone(),
+            properties: old.properties.clone(),
+            metadata: old.metadata.clone(),
+            traits: old.traits.clone(),
+            external_id: old.external_id.clone(),
+            requires: old.requires.clone(),
+            attributes_read: old.attributes_read.clone(),
+            secrecy: Secrecy::None,
+        };
+        let external_id = old.external_id.clone().map(Data::text);
+        definition.secrecy = self
+            .secrecy_in(&definition)
+            .max(self.secrecy_in(&external_id));
+        definition
+    }
+
+    /// Notes which update nodes are not done, and tells whether there are any.
+    fn pending(&self, tx: &mut Transaction<'_>) -> Result<bool, Error> {
+        let stack = &self.stack;
+        let mut pending = Slots::of(stack.id, Set::Pending);
+        for member in owned_by::<Member, _, _>(tx, &stack.id) {
+            let record = member.serving.and_then(|id| tx.peek::<Resource>(&id));
+            let is_done = match stack.state.progress {
+                Progress::InProgress => {
+                    let node = NodeId::Update(member.name().clone());
+                    tx.peek::<Node>(&(stack.id, node)).is_none()
+                }
+                // A traversal that stopped has left no nodes.
+                Progress::Failed | Progress::Complete => record.is_some_and(|record| {
+                    Some(record.template) == stack.template
+                        && record.is_created()
+                        && record.state.progress == Progress::Complete
+                }),
+            };
+            if !is_done {
+                pending.insert(tx, member.slot);
+            }
+        }
+        pending.save(tx)
+    }
+
+    fn records(&self, tx: &mut Transaction<'_>) -> Result<(), Error> {
+        let stack = &self.stack;
+        let submitted = stack.template.max(stack.previous_template);
+        let submitted = submitted.and_then(|id| tx.peek::<StoredTemplate>(&id));
+        let requested_at = submitted.map(Row::created_revision);
+        let records: Vec<_> = tx.lookup(Resource::BY_STACK, &stack.id).cloned().collect();
+        for stored in records {
+            let mut record = Resource::clone(&stored);
+            let values = tx
+                .peek::<ResourceValues>(&record.id)
+                .map(|row| ResourceValues::clone(row));
+            let own = StoredDefinition::of(tx, &record);
+            let current = Member::of(tx, stack.id, &record.name);
+            let previous = Member::previous(tx, stack.id, &record.name);
+            let members = current.map(|row| &**row).into_iter().chain(previous);
+            // Only a record that the current template has been applied to may have lost a Retain.
+            let members = members.filter(|_| Some(record.template) != stack.template);
+            let traits = (own.map(|own| &own.traits).into_iter())
+                .chain(values.as_ref().map(|values| &values.inputs.traits))
+                .chain(members.map(|member| &member.definition.traits));
+            record.deletion_policy = traits.fold(record.deletion_policy, |policy, t| {
+                policy.or_safer(t.deletion_policy)
+            });
+            record.description = own.map(|own| own.description.clone()).unwrap_or_default();
+            if let Some(mut values) = values {
+                values.stack = Some(stack.id);
+                if requested_at.is_some_and(|at| at <= stored.created_revision()) {
+                    values.created_in = self.request.first_traversal;
+                }
+                values.is_external = own.is_some_and(|own| own.external_id.is_some());
+                values.has_all_attributes = own
+                    .is_some_and(|own| own.attributes_read.includes_all())
+                    && !values.attributes.entries().is_empty();
+                values.secrecy = match values.physical_id == record.physical_id {
+                    true => self.secrecy_of(own, &values),
+                    false => Secrecy::PhysicalId,
+                };
+                data::put(tx, values)?;
+            }
+            tx.write(record)?;
+        }
+        self.retain_adopted(tx)
+    }
+
+    fn retain_adopted(&self, tx: &mut Transaction<'_>) -> Result<(), Error> {
+        let stack = self.stack.id;
+        let adopted = owned_by::<Member, _, _>(tx, &stack).filter_map(|member| {
+            let Definition {
+                resource_type,
+                external_id,
+                ..
+            } = &*member.definition;
+            Some(Resource::of_object(
+                tx,
+                stack,
+                resource_type,
+                external_id.as_ref()?,
+            ))
+        });
+        for record in adopted.flatten().cloned().collect::<Vec<_>>() {
+            record.protect(tx, DeletionPolicy::Retain)?;
+        }
+        Ok(())
+    }
+
+    fn actions(&self, tx: &mut Transaction<'_>) -> Result<(), Error> {
+        let in_flight = tx.lookup(Action::IN_FLIGHT, &self.stack.id);
+        for mut action in in_flight.map(|row| Action::clone(row)).collect::<Vec<_>>() {
+            let defined = tx.peek::<StoredDefinition>(&(action.template, action.name.clone()));
+            let defined = defined.map(|row| &row.definition);
+            action.description = defined.map(|d| d.description.clone()).unwrap_or_default();
+            action.secrecy = self.secrecy_of(defined, &action);
+            let (policy, is_old) = (
+                action.deletion_policy(),
+                Some(action.template) != self.stack.template,
+            );
+            tx.modify(&action.resource, |record: &mut Resource| {
+                record.deletion_policy = record.deletion_policy.or_safer(policy);
+                record.policy_is_newer |= is_old;
+            })?;
+            if matches!(action.kind, ActionKind::Create | ActionKind::Update) {
+                let held = IdSearch::default().held_in(tx, action.stack, &action.inputs, &[]);
+                Requirements::change(tx, action.resource, |row| row.pending_held = held)?;
+            }
+            data::put(tx, action)?;
+        }
+        Ok(())
+    }
+
+    /// Any attribute may have been made from a secret, if the stack has one.
+    fn secrecy_of(&self, defined: Option<&rows::Definition>, values: &impl Holder) -> Secrecy {
+        let Some(defined) = defined.filter(|_| !self.secrets.is_empty()) else {
+            return self.secrecy_in(values);
+        };
+        match defined.properties.reads_attributes() || defined.metadata.reads_attributes() {
+            true => Secrecy::Values,
+            false => self
+                .secrecy_in(values)
+                .max(self.definition(defined).secrecy),
+        }
+    }
+
+    fn secrecy_in(&self, holder: &impl Holder) -> Secrecy {
+        let mut secrecy = Secrecy::None;
+        if !self.secrets.is_empty() {
+            holder.visit(&mut |value| {
+                value.for_each_leaf(&mut |leaf| {
+                    if leaf
+                        .as_text()
+                        .is_some_and(|text| self.secrets.contains(&*text))
+                    {
+                        secrecy = Secrecy::Values;
+                    }
+                });
+            });
+        }
+        secrecy
+    }
+}

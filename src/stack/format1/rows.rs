@@ -1,0 +1,141 @@
+//! The tables that only format 1 has. Nothing is written to them, but a stack that has not been
+//! converted must encode as it did.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::stack::data::DataMap;
+use crate::stack::id::TemplateId;
+use crate::stack::rows::debug_as_key;
+use crate::stack::template::{AttributesRead, Program, Section, Traits};
+use crate::stack::{Resource, ResourceId, StackId};
+use crate::store::{Index, Indexes, Record, View};
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(super) struct StoredTemplate {
+    pub(super) id: TemplateId,
+    stack: StackId,
+    pub(super) description: SmolStr,
+    pub(super) parameters: DataMap,
+    pub(super) immutable: Vec<SmolStr>,
+    /// Every string and number in its hidden parameters, and in some of earlier templates.
+    pub(super) secrets: BTreeSet<SmolStr>,
+}
+
+impl StoredTemplate {
+    pub(super) const BY_STACK: Index<Self, StackId> = Index::new("stack", |stored| stored.stack);
+}
+
+impl Record for StoredTemplate {
+    const TABLE: &'static str = "templates";
+    const PRIVATE: bool = true;
+    type Key = TemplateId;
+
+    fn key(&self) -> TemplateId {
+        self.id
+    }
+
+    fn indexes(indexes: &mut Indexes<Self>) {
+        indexes.add(Self::BY_STACK);
+    }
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(super) struct StoredDefinition {
+    template: TemplateId,
+    pub(super) definition: Definition,
+}
+
+impl StoredDefinition {
+    /// What a record's own template says of it.
+    pub(super) fn of<'a>(view: &'a View, record: &Resource) -> Option<&'a Definition> {
+        Some(
+            &view
+                .peek::<Self>(&(record.template, record.name.clone()))?
+                .definition,
+        )
+    }
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(super) struct Definition {
+    pub(super) name: SmolStr,
+    pub(super) resource_type: SmolStr,
+    pub(super) description: SmolStr,
+    pub(super) properties: Section,
+    pub(super) metadata: Section,
+    pub(super) traits: Traits,
+    pub(super) external_id: Option<SmolStr>,
+    pub(super) requires: Vec<SmolStr>,
+    pub(super) required_by: Vec<SmolStr>,
+    pub(super) attributes_read: AttributesRead,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(super) struct StoredOutput {
+    template: TemplateId,
+    pub(super) name: SmolStr,
+    pub(super) description: SmolStr,
+    pub(super) value: Program,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum NodeId {
+    Update(SmolStr),
+    Cleanup(ResourceId),
+}
+
+/// A node of the running traversal that is not yet done.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(super) struct Node {
+    stack: StackId,
+    id: NodeId,
+    waiting: u64,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(super) struct Successors {
+    stack: StackId,
+    id: NodeId,
+    successors: Vec<NodeId>,
+}
+
+/// The record that serves a name of the current template.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(super) struct Choice {
+    stack: StackId,
+    name: SmolStr,
+    pub(super) resource: ResourceId,
+}
+
+macro_rules! tables {
+    ($($row:ident in $table:literal by $key:ty = |$it:ident| $of:expr;)*) => {$(
+        impl Record for $row {
+            const TABLE: &'static str = $table;
+            const PRIVATE: bool = true;
+            type Key = $key;
+
+            fn key(&self) -> $key {
+                let $it = self;
+                $of
+            }
+        }
+
+        debug_as_key!($row);
+    )*};
+}
+
+tables! {
+    StoredDefinition in "template_resources" by (TemplateId, SmolStr) =
+        |row| (row.template, row.definition.name.clone());
+    StoredOutput in "template_outputs" by (TemplateId, SmolStr) =
+        |row| (row.template, row.name.clone());
+    Node in "stack_nodes" by (StackId, NodeId) = |row| (row.stack, row.id.clone());
+    Successors in "stack_successors" by (StackId, NodeId) = |row| (row.stack, row.id.clone());
+    Choice in "stack_choices" by (StackId, SmolStr) = |row| (row.stack, row.name.clone());
+}
+
+debug_as_key!(StoredTemplate);

@@ -1,0 +1,105 @@
+//! The resources of a stack's current template.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use smol_str::SmolStr;
+
+use super::slots::Slot;
+use super::stack::Stack;
+use super::template::Part;
+use crate::Error;
+use crate::stack::data::holder;
+use crate::stack::id::{ResourceId, StackId};
+use crate::stack::rows::debug_as_key;
+use crate::stack::template::Definition;
+use crate::store::{Index, Indexes, Record, Row, Transaction, View};
+
+/// One name of the template: its definition, and the record that serves it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Member {
+    pub(crate) stack: StackId,
+    pub(crate) slot: Slot,
+    /// Until the name's update node is done this is only the likeliest, and may be gone.
+    pub(crate) serving: Option<ResourceId>,
+    pub(crate) definition: Arc<Definition>,
+}
+
+impl Member {
+    const BY_REQUIRED: Index<Self, (StackId, SmolStr)> = Index::multi("required", |member| {
+        let requires = member.definition.requires.iter();
+        requires.map(|name| (member.stack, name.clone())).collect()
+    });
+
+    pub(crate) fn of<'a>(view: &'a View, stack: StackId, name: &SmolStr) -> Option<&'a Row<Self>> {
+        view.peek(&(stack, name.clone()))
+    }
+
+    pub(crate) fn name(&self) -> &SmolStr {
+        &self.definition.name
+    }
+
+    /// The members that depend on it directly, by name.
+    pub(crate) fn dependents<'a>(
+        &self,
+        view: &'a View,
+    ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
+        view.lookup(Self::BY_REQUIRED, &self.key())
+    }
+
+    /// The members that it depends on directly, by name.
+    pub(crate) fn dependencies<'a>(&self, view: &'a View) -> impl Iterator<Item = &'a Row<Self>> {
+        (self.definition.requires.iter()).filter_map(|name| Self::of(view, self.stack, name))
+    }
+
+    /// The records that serve its dependencies, sorted.
+    pub(crate) fn required(&self, view: &View) -> SmallVec<[ResourceId; 4]> {
+        let mut required: SmallVec<_> = self.dependencies(view).filter_map(|m| m.serving).collect();
+        required.sort_unstable();
+        required
+    }
+
+    /// Has a record serve the name.
+    pub(crate) fn choose(
+        &self,
+        tx: &mut Transaction<'_>,
+        stack: &Stack,
+        record: ResourceId,
+    ) -> Result<(), Error> {
+        let serving = Some(record);
+        if self.serving == serving {
+            return Ok(());
+        }
+        let member = Self {
+            serving,
+            ..self.clone()
+        };
+        Self::set(tx, stack, self.name(), Some(member))
+    }
+}
+
+impl Record for Member {
+    const TABLE: &'static str = "orchstate.members";
+    const PRIVATE: bool = true;
+    type Key = (StackId, SmolStr);
+
+    fn key(&self) -> Self::Key {
+        (self.stack, self.name().clone())
+    }
+
+    fn indexes(indexes: &mut Indexes<Self>) {
+        indexes.add(Self::BY_REQUIRED);
+    }
+}
+
+impl Part for Member {
+    const PREVIOUS_TABLE: &'static str = "orchstate.previous_members";
+
+    fn name(&self) -> &SmolStr {
+        &self.definition.name
+    }
+}
+
+holder!(Member: definition);
+debug_as_key!(Member);

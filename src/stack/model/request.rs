@@ -1,0 +1,74 @@
+//! A stack's newest request, and how far it has got.
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::phase::{Operation, Phase};
+use crate::stack::id::StackId;
+use crate::stack::rows::is_default;
+use crate::store::Record;
+
+/// Every stack that is not deleted has one, unless it is still in format 1.
+///
+/// It is apart from the stack's row because it changes in the middle of a request, and because a
+/// drift check takes over the stack's state without being a request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub(crate) stack: StackId,
+    pub(crate) state: Phase,
+    pub(crate) reason: SmolStr,
+    /// The traversal that it began with. A rollback keeps that of the request which it undoes.
+    pub(crate) first_traversal: u64,
+    /// Whether every update node is done, so that deletes may run.
+    pub(crate) is_reached: bool,
+    /// Whether its template says just what the previous one does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) is_going_back: bool,
+    /// The types of which no object is deleted yet, since a create in flight may turn out to
+    /// name the same object, and to protect it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) deferred_types: Vec<SmolStr>,
+    /// What the running drift check has found.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) findings: Findings,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Findings {
+    pub(crate) first: SmolStr,
+    pub(crate) count: u64,
+}
+
+impl Request {
+    pub(crate) fn new(stack: StackId, state: Phase, first_traversal: u64) -> Self {
+        Self {
+            stack,
+            state,
+            reason: SmolStr::default(),
+            first_traversal,
+            is_reached: false,
+            is_going_back: false,
+            deferred_types: Vec::new(),
+            findings: Findings::default(),
+        }
+    }
+
+    pub(crate) fn is_rollback(&self) -> bool {
+        self.state.operation == Operation::Rollback
+    }
+
+    /// Whether it must leave alone an object that was made in this traversal.
+    pub(crate) fn spares(&self, created_in: u64) -> bool {
+        self.is_rollback() && created_in < self.first_traversal
+    }
+}
+
+impl Record for Request {
+    const TABLE: &'static str = "orchstate.stack_requests";
+    const PRIVATE: bool = true;
+    type Key = StackId;
+
+    fn key(&self) -> StackId {
+        self.stack
+    }
+}

@@ -1,0 +1,116 @@
+//! Sets of a stack's members, as bits.
+//!
+//! A traversal visits every member, changed or not. With a row for each it would cost as much to
+//! change one resource as to change them all.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::stack::id::StackId;
+use crate::stack::rows::{erase_owned, owned_by};
+use crate::store::{Record, Transaction, View};
+
+const WORDS: usize = 8;
+const SLOTS_PER_ROW: u32 = WORDS as u32 * u64::BITS;
+
+/// A member's number, which no other member of its stack's two templates has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Slot(pub(crate) u32);
+
+impl Slot {
+    /// Its row, its word in that, and its bit in that.
+    fn place(self) -> (u32, usize, u64) {
+        let (row, at) = (self.0 / SLOTS_PER_ROW, self.0 % SLOTS_PER_ROW);
+        (row, (at / u64::BITS) as usize, 1 << (at % u64::BITS))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Set {
+    /// The members whose update nodes are not done. The template is reached when none is left.
+    Pending,
+    /// During a rollback, the members whose records the failed request took to its own template
+    /// without changing them, and which are not back yet.
+    Moved,
+}
+
+/// A run of one set's bits, of which at least one is 1.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SlotRow {
+    owner: (StackId, Set),
+    row: u32,
+    words: [u64; WORDS],
+}
+
+impl Record for SlotRow {
+    const TABLE: &'static str = "orchstate.member_sets";
+    const PRIVATE: bool = true;
+    type Key = ((StackId, Set), u32);
+
+    fn key(&self) -> Self::Key {
+        (self.owner, self.row)
+    }
+}
+
+/// One set of one stack, with the changes that have not been [saved](Self::save) yet.
+pub(crate) struct Slots {
+    owner: (StackId, Set),
+    changed: BTreeMap<u32, [u64; WORDS]>,
+}
+
+impl Slots {
+    pub(crate) fn of(stack: StackId, set: Set) -> Self {
+        let (owner, changed) = ((stack, set), BTreeMap::new());
+        Self { owner, changed }
+    }
+
+    pub(crate) fn contains(&self, view: &View, slot: Slot) -> bool {
+        let (row, word, bit) = slot.place();
+        let words = self
+            .changed
+            .get(&row)
+            .or_else(|| stored(view, self.owner, row));
+        words.is_some_and(|words| words[word] & bit != 0)
+    }
+
+    pub(crate) fn insert(&mut self, view: &View, slot: Slot) {
+        let (word, bit) = self.word(view, slot);
+        *word |= bit;
+    }
+
+    pub(crate) fn remove(&mut self, view: &View, slot: Slot) {
+        let (word, bit) = self.word(view, slot);
+        *word &= !bit;
+    }
+
+    pub(crate) fn clear(&mut self, tx: &mut Transaction<'_>) -> Result<(), Error> {
+        self.changed.clear();
+        erase_owned::<SlotRow, _, _>(tx, &self.owner)
+    }
+
+    /// Stores the changes, and tells whether any slot is in the set.
+    pub(crate) fn save(&mut self, tx: &mut Transaction<'_>) -> Result<bool, Error> {
+        let owner = self.owner;
+        while let Some((row, words)) = self.changed.pop_first() {
+            match words == [0; WORDS] {
+                true => drop(tx.erase::<SlotRow>(&(owner, row))?),
+                false => tx.write(SlotRow { owner, row, words })?,
+            }
+        }
+        Ok(owned_by::<SlotRow, _, _>(tx, &owner).next().is_some())
+    }
+
+    fn word(&mut self, view: &View, slot: Slot) -> (&mut u64, u64) {
+        let (row, word, bit) = slot.place();
+        let load = || stored(view, self.owner, row).copied().unwrap_or_default();
+        (&mut self.changed.entry(row).or_insert_with(load)[word], bit)
+    }
+}
+
+fn stored(view: &View, owner: (StackId, Set), row: u32) -> Option<&[u64; WORDS]> {
+    view.peek::<SlotRow>(&(owner, row)).map(|row| &row.words)
+}

@@ -1,0 +1,237 @@
+//! What a resource was given, and what the host said of it. Any of it may be a secret.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use smol_str::SmolStr;
+
+use crate::Error;
+use crate::stack::data::{self, Data, DataMap, holder};
+use crate::stack::id::{ResourceId, StackId};
+use crate::stack::rows::is_default;
+use crate::stack::template::{AttributesRead, Inputs, Secrecy, Shallow, Target};
+use crate::stack::{StackError, StackLimits};
+use crate::store::{Index, Indexes, Record, Row, Transaction, View};
+
+/// The properties, metadata and attributes of one [`Resource`](crate::Resource) record.
+///
+/// They may hold secrets, so they must be asked for by name, as with [`View::resource_values`].
+/// `Debug` shows none, and nor does a serialized [`Row`] or event. To serialize them, deref the row.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ResourceValues {
+    pub(crate) resource: ResourceId,
+    pub(crate) physical_id: Option<SmolStr>,
+    pub(crate) inputs: Inputs,
+    pub(crate) attributes: DataMap,
+    /// Only format 1 lacks it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) stack: Option<StackId>,
+    /// The traversal whose create made the object.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) created_in: u64,
+    /// It never falls, since the object may remember what it was once given.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) secrecy: Secrecy,
+    /// Whether the physical id is an `external_id`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) is_external: bool,
+    /// Whether the host has answered an action that asked for all attributes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_all_attributes: bool,
+    /// Whether a delete of the same object overlapped its create, so that only a check can tell
+    /// whether it exists.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) is_in_doubt: bool,
+    /// Whether an object that it holds the id of was lost. It then gets an update even if that
+    /// is made again under the same id.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) is_outdated: bool,
+}
+
+impl ResourceValues {
+    const BY_PHYSICAL_ID: Index<Self, (StackId, SmolStr)> =
+        Index::optional("physical_id", |row| row.stack.zip(row.physical_id.clone()));
+
+    /// The host's id for the object, never masked.
+    #[must_use]
+    pub fn physical_id(&self) -> Option<&str> {
+        self.physical_id.as_deref()
+    }
+
+    /// The properties of its create, or of the last update that succeeded.
+    #[must_use]
+    pub fn properties(&self) -> &Map<String, Value> {
+        self.inputs.properties.json()
+    }
+
+    /// The metadata that went with those properties.
+    #[must_use]
+    pub fn metadata(&self) -> &Map<String, Value> {
+        self.inputs.metadata.json()
+    }
+
+    /// Each attribute as the host last reported it.
+    #[must_use]
+    pub fn attributes(&self) -> &Map<String, Value> {
+        self.attributes.json()
+    }
+
+    pub(crate) fn new(
+        resource: ResourceId,
+        stack: StackId,
+        created_in: u64,
+        inputs: Inputs,
+    ) -> Self {
+        Self {
+            resource,
+            physical_id: None,
+            inputs,
+            attributes: DataMap::default(),
+            stack: Some(stack),
+            created_in,
+            secrecy: Secrecy::None,
+            is_external: false,
+            has_all_attributes: false,
+            is_in_doubt: false,
+            is_outdated: false,
+        }
+    }
+
+    /// Those of a stack that have this id, of any type, oldest first.
+    pub(crate) fn with_physical_id<'a>(
+        view: &'a View,
+        stack: StackId,
+        id: &SmolStr,
+    ) -> impl DoubleEndedIterator<Item = &'a Row<Self>> + use<'a> {
+        view.lookup(Self::BY_PHYSICAL_ID, &(stack, id.clone()))
+    }
+
+    /// Applies `change` to a record's values, if it has any.
+    pub(crate) fn change(
+        tx: &mut Transaction<'_>,
+        resource: &ResourceId,
+        change: impl FnOnce(&mut Self),
+    ) -> Result<(), Error> {
+        let Some(mut values) = tx.peek(resource).map(|row| Self::clone(row)) else {
+            return Ok(());
+        };
+        change(&mut values);
+        data::put(tx, values)
+    }
+
+    pub(crate) fn raise_secrecy(
+        tx: &mut Transaction<'_>,
+        resource: &ResourceId,
+        secrecy: Secrecy,
+    ) -> Result<(), Error> {
+        if secrecy == Secrecy::None {
+            return Ok(());
+        }
+        Self::change(tx, resource, |values| {
+            values.secrecy = values.secrecy.max(secrecy)
+        })
+    }
+
+    pub(crate) fn external_id(&self) -> Option<&SmolStr> {
+        self.physical_id.as_ref().filter(|_| self.is_external)
+    }
+
+    /// Whether the host has yet to give some of these attributes.
+    pub(crate) fn lacks(&self, read: &AttributesRead) -> bool {
+        (read.includes_all() && !self.has_all_attributes)
+            || read
+                .names()
+                .any(|name| self.attributes.data().get(name).is_none())
+    }
+
+    pub(crate) fn target(&self) -> Target<'_> {
+        Target {
+            physical_id: self.physical_id.as_ref(),
+            attributes: Some(self.attributes.data()),
+            secrecy: self.secrecy,
+        }
+    }
+}
+
+holder!(ResourceValues: inputs, attributes);
+
+impl Record for ResourceValues {
+    const TABLE: &'static str = "resource_values";
+    const PRIVATE: bool = true;
+    type Key = ResourceId;
+
+    fn key(&self) -> ResourceId {
+        self.resource
+    }
+
+    fn indexes(indexes: &mut Indexes<Self>) {
+        indexes.add(Self::BY_PHYSICAL_ID);
+    }
+
+    fn redacted(&self) -> Option<Self> {
+        Some(Self {
+            physical_id: None,
+            inputs: Inputs::default(),
+            attributes: DataMap::default(),
+            ..*self
+        })
+    }
+}
+
+impl fmt::Debug for ResourceValues {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResourceValues")
+            .field("resource", &self.resource)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Attributes from the host, if none is too deep to store.
+pub(crate) fn accept_attributes(
+    view: &View,
+    attributes: BTreeMap<String, Shallow>,
+) -> Result<Vec<(SmolStr, Data)>, StackError> {
+    let limit = view.setting::<StackLimits>().depth;
+    let accept = |(attribute, value): (String, Shallow)| match value.to_data(limit) {
+        Some(value) => Ok((attribute.into(), value)),
+        None => Err(StackError::AttributeTooDeep { attribute, limit }),
+    };
+    attributes.into_iter().map(accept).collect()
+}
+
+impl View {
+    /// The properties, metadata and attributes of a record.
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::NoValues`] until its create is reported, and once the record is gone.
+    pub fn resource_values(&self, id: &ResourceId) -> Result<Row<ResourceValues>, Error> {
+        let stored = self.peek::<ResourceValues>(id);
+        let stored = stored.ok_or(StackError::NoValues { resource: *id })?;
+        // Reading a copy leaves no expanded JSON in the stored row.
+        Ok(stored.with_record(ResourceValues::clone(stored)))
+    }
+}
+
+impl Transaction<'_> {
+    /// Records an attribute outside any action, such as one that has drifted. Outputs see it at
+    /// once, and resources at their next update.
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::NoValues`] and [`StackError::AttributeTooDeep`].
+    pub fn set_resource_attribute(
+        &mut self,
+        id: &ResourceId,
+        name: impl Into<String>,
+        value: impl Into<Value>,
+    ) -> Result<(), Error> {
+        let given = BTreeMap::from([(name.into(), Shallow::new(value.into()))]);
+        let attributes = accept_attributes(self, given)?;
+        let mut values = ResourceValues::clone(&*self.resource_values(id)?);
+        values.attributes.extend(attributes);
+        self.atomically(|tx| data::put(tx, values))
+    }
+}

@@ -1,0 +1,97 @@
+//! The outputs and parameters of a stack's current template. Values are given only by name.
+
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use crate::Error;
+use crate::stack::model::member::Member;
+use crate::stack::model::template::{Output, Submission};
+use crate::stack::rows::owned_by;
+use crate::stack::template::Resolver;
+use crate::stack::{Resource, ResourceValues, Stack, StackError, StackId, format1};
+use crate::store::View;
+
+impl View {
+    /// The name and description of each output of a stack's current template, by name.
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::StackNotFound`].
+    pub fn outputs<'a>(
+        &'a self,
+        stack: &StackId,
+    ) -> Result<impl Iterator<Item = (&'a str, &'a str)> + use<'a>, Error> {
+        let stack = self.stack(stack)?;
+        let outputs = owned_by::<Output, _, _>(self, &stack.id);
+        let outputs = outputs.map(|output| (output.name.as_str(), output.description.as_str()));
+        Ok(outputs.chain(format1::outputs(self, &stack)))
+    }
+
+    /// Resolves one output against the attributes last reported. It may be a secret. While a
+    /// replacement is not yet created, it reads the object that is being replaced.
+    ///
+    /// ```
+    /// use orchstate::{Expr, Outcome, OutputSpec, ResourceSpec, StackSpec, State, Template};
+    ///
+    /// let state = State::new();
+    /// let template = Template::new()
+    ///     .resource("web", ResourceSpec::new("Server"))
+    ///     .output("address", OutputSpec::new(Expr::attribute("web", "ip")));
+    /// let stack = state.transact(|tx| tx.create_stack("web", StackSpec::new(template)))?;
+    /// assert!(state.snapshot().output(&stack, "address").is_err());
+    ///
+    /// let action = state.transact(|tx| tx.claim_actions(1))?.remove(0);
+    /// let outcome = Outcome::created("vm-1").attribute("ip", "10.0.0.5");
+    /// state.transact(|tx| tx.report(action.id(), outcome))?;
+    /// assert_eq!(state.snapshot().output(&stack, "address")?, "10.0.0.5");
+    /// # Ok::<(), orchstate::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::StackNotFound`], [`StackError::NotInStack`] and [`StackError::Unresolved`].
+    pub fn output(&self, stack: &StackId, name: &str) -> Result<Value, Error> {
+        let stack = self.stack(stack)?;
+        let output = self
+            .peek::<Output>(&(stack.id, name.into()))
+            .map(|output| &output.value);
+        let output = output.or_else(|| format1::output(self, &stack, name));
+        let output = output.ok_or_else(|| StackError::not_in(&stack.id, "output", name))?;
+        let mut resolver = Resolver::new(self.setting(), |name: &SmolStr| {
+            Some(in_service(self, &stack, name)?.target())
+        });
+        let value = resolver.value(output).map(|value| value.to_json());
+        Ok(value.map_err(|cause| StackError::Unresolved {
+            output: name.into(),
+            cause,
+        })?)
+    }
+
+    /// The value that one parameter of a stack's current template has, hidden or not.
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::StackNotFound`] and [`StackError::NotInStack`].
+    pub fn stack_parameter(&self, stack: &StackId, name: &str) -> Result<Value, Error> {
+        let stack = self.stack(stack)?;
+        let template = stack.template.and_then(|id| self.peek::<Submission>(&id));
+        let parameters = template.map(|template| &template.parameters);
+        let parameters = parameters.or_else(|| format1::parameters(self, &stack));
+        let value = parameters.and_then(|parameters| parameters.data().get(name));
+        Ok(value
+            .ok_or_else(|| StackError::not_in(&stack.id, "parameter", name))?
+            .to_json())
+    }
+}
+
+/// The values of the record that serves a name or, if that has no usable object, of the newest
+/// one that has.
+fn in_service<'a>(view: &'a View, stack: &Stack, name: &SmolStr) -> Option<&'a ResourceValues> {
+    let serving = Member::of(view, stack.id, name).and_then(|member| member.serving);
+    let serving = serving.or_else(|| format1::serving(view, stack, name));
+    let usable = Resource::named(view, stack.id, name)
+        .filter(|record| record.is_created() && !record.missing)
+        .filter_map(|record| view.peek::<ResourceValues>(&record.id));
+    let values = usable.max_by_key(|values| (Some(values.resource) == serving, values.resource))?;
+    Some(values)
+}

@@ -1,0 +1,158 @@
+//! A preview, as data and as a table.
+
+use std::fmt;
+
+use serde::Serialize;
+use smol_str::SmolStr;
+
+use crate::stack::ResourceId;
+
+/// What a request would do to each resource, as from [`preview_update`](crate::View::preview_update).
+/// It prints as a table, and holds names but no values.
+///
+/// ```
+/// use orchstate::{Effect, Expr, Outcome, ResourceSpec, StackSpec, State, Template};
+///
+/// let spec = |size: u32| {
+///     let web = ResourceSpec::new("Server").property("volume", Expr::resource("disk"));
+///     let disk = ResourceSpec::new("Volume").property("size", size);
+///     StackSpec::new(Template::new().resource("disk", disk).resource("web", web))
+/// };
+/// let state = State::new();
+/// let stack = state.transact(|tx| tx.create_stack("shop", spec(10)))?;
+/// while let Some(action) = state.transact(|tx| tx.claim_actions(1))?.pop() {
+///     state.transact(|tx| tx.report(action.id(), Outcome::created(action.name())))?;
+/// }
+///
+/// let preview = state.snapshot().preview_update(&stack, &spec(20))?;
+/// assert_eq!(preview.entries()[0].effect(), Effect::Update);
+/// assert_eq!(
+///     preview.to_string(),
+///     "RESOURCE  TYPE    EFFECT   WHY\n\
+///      disk      Volume  update   changes size\n\
+///      web       Server  unknown  depends on the result for \"disk\"\n",
+/// );
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(transparent)]
+pub struct Preview(pub(super) Vec<PreviewEntry>);
+
+impl Preview {
+    /// One entry for each resource of the new template and each other record, by name.
+    /// Of one name, the template's entry comes first.
+    #[must_use]
+    pub fn entries(&self) -> &[PreviewEntry] {
+        &self.0
+    }
+}
+
+/// One line of a [`Preview`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct PreviewEntry {
+    pub(super) name: SmolStr,
+    pub(super) resource_type: SmolStr,
+    pub(super) resource: Option<ResourceId>,
+    pub(super) effect: Effect,
+    pub(super) reason: String,
+}
+
+impl PreviewEntry {
+    /// The resource's name.
+    #[must_use]
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its type in the new template or, if it would go, the one that it has.
+    #[must_use]
+    pub fn resource_type(&self) -> &str {
+        &self.resource_type
+    }
+
+    /// The record that would be affected, if there is one yet.
+    #[must_use]
+    pub fn resource(&self) -> Option<&ResourceId> {
+        self.resource.as_ref()
+    }
+
+    /// What would happen.
+    #[must_use]
+    pub fn effect(&self) -> Effect {
+        self.effect
+    }
+
+    /// Why, in words for people. It may be empty.
+    #[must_use]
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+}
+
+/// What a request would do to one resource, provided that nothing fails before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Effect {
+    /// Nothing. If it is not in the template, it would stay listed until a later request.
+    Keep,
+    /// An object would be created.
+    Create,
+    /// An object with an `external_id` would be adopted.
+    Adopt,
+    /// The host would be asked to update it, and may answer that it needs replacement.
+    Update,
+    /// A new object would take its place, because its type changes or it is past use.
+    Replace,
+    /// The object would be deleted, unless the host answers a create of this request with its id.
+    Delete,
+    /// The object would be left in place and forgotten.
+    Retain,
+    /// It depends on a result that is not known yet.
+    Unknown,
+    /// The request would fail here.
+    Fail,
+    /// The record has no object, and would be dropped.
+    Forget,
+}
+
+impl fmt::Display for Effect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl fmt::Display for Preview {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        /// One very long name must not widen every line.
+        const WIDEST: usize = 60;
+
+        let header = ["RESOURCE", "TYPE", "EFFECT", "WHY"].map(String::from);
+        let entries = self.0.iter().map(|entry| {
+            let effect = entry.effect.to_string();
+            [&*entry.name, &entry.resource_type, &effect, &entry.reason].map(on_one_line)
+        });
+        let lines: Vec<_> = std::iter::once(header).chain(entries).collect();
+        let mut widths = [0; 3];
+        for (width, cell) in lines.iter().flat_map(|line| (0..3).zip(line)) {
+            if let Some(width) = widths.get_mut(width) {
+                *width = cell.chars().count().clamp(*width, WIDEST);
+            }
+        }
+        let [a, b, c] = widths;
+        for [name, kind, effect, reason] in lines {
+            let line = format!("{name:a$}  {kind:b$}  {effect:c$}  {reason}");
+            writeln!(f, "{}", line.trim_end())?;
+        }
+        Ok(())
+    }
+}
+
+/// Escapes what would break a line or drive a terminal.
+fn on_one_line(text: &str) -> String {
+    let escaped = |character: char| match character {
+        '"' | '\'' | '\\' => character.to_string(),
+        _ => character.escape_debug().to_string(),
+    };
+    text.chars().map(escaped).collect()
+}

@@ -1,0 +1,82 @@
+//! What a request would do. It is accepted in a copy of the state that is thrown away, and the
+//! rules of a traversal are applied to that.
+
+mod diff;
+mod entry;
+mod leftovers;
+mod members;
+
+use std::borrow::Cow;
+
+pub use entry::{Effect, Preview, PreviewEntry};
+
+use crate::Error;
+use crate::stack::converge::{Ask, Traversal};
+use crate::stack::{Resource, StackId, StackSpec};
+use crate::store::View;
+
+impl View {
+    /// What [`update_stack`](crate::Transaction::update_stack) would do, without doing it.
+    ///
+    /// # Errors
+    ///
+    /// Those of `update_stack`.
+    pub fn preview_update(&self, stack: &StackId, spec: &StackSpec) -> Result<Preview, Error> {
+        preview(self, stack, Ask::Update(Cow::Borrowed(spec)))
+    }
+
+    /// What [`roll_back_stack`](crate::Transaction::roll_back_stack) would do.
+    ///
+    /// # Errors
+    ///
+    /// Those of `roll_back_stack`.
+    pub fn preview_rollback(&self, stack: &StackId) -> Result<Preview, Error> {
+        preview(self, stack, Ask::RollBack)
+    }
+
+    /// What [`retry_stack`](crate::Transaction::retry_stack) would do.
+    ///
+    /// # Errors
+    ///
+    /// Those of `retry_stack`.
+    pub fn preview_retry(&self, stack: &StackId) -> Result<Preview, Error> {
+        preview(self, stack, Ask::Retry)
+    }
+
+    /// What [`repair_stack`](crate::Transaction::repair_stack) would do.
+    ///
+    /// # Errors
+    ///
+    /// Those of `repair_stack`.
+    pub fn preview_repair(&self, stack: &StackId) -> Result<Preview, Error> {
+        preview(self, stack, Ask::Repair)
+    }
+
+    /// What [`delete_stack`](crate::Transaction::delete_stack) would delete, and what retain.
+    ///
+    /// # Errors
+    ///
+    /// Those of `delete_stack`.
+    pub fn preview_delete(&self, stack: &StackId) -> Result<Preview, Error> {
+        match self.stack(stack)?.deletion {
+            Some(_) => Ok(Preview(Vec::new())),
+            None => preview(self, stack, Ask::Delete(None)),
+        }
+    }
+}
+
+fn preview(view: &View, stack: &StackId, ask: Ask<'_>) -> Result<Preview, Error> {
+    let mut entries = view.trial(|tx| {
+        let mut traversal = Traversal::open(tx, stack, ask.verb())?;
+        traversal.accept(ask)?;
+        let (view, request) = (&*traversal.tx, &traversal.request);
+        let forecast = members::Forecast::of(view, request);
+        Ok::<_, Error>(leftovers::add_leftovers(view, request, forecast))
+    })?;
+    for entry in &mut entries {
+        entry
+            .resource
+            .take_if(|id| view.peek::<Resource>(id).is_none());
+    }
+    Ok(Preview(entries))
+}

@@ -1,0 +1,48 @@
+//! Reading and removing rows by the stack that they belong to.
+
+use crate::Error;
+use crate::store::{Record, Row, StoreError, Transaction, View};
+
+/// A row that another one refers to. Only a damaged image can lack it.
+pub(crate) fn referred<R: Record>(view: &View, key: &R::Key) -> Result<Row<R>, Error> {
+    view.get(key).ok_or_else(|| {
+        let (table, key) = (R::TABLE, format!("{key:?}"));
+        StoreError::RowNotFound { table, key }.into()
+    })
+}
+
+/// The rows whose keys start with `owner`.
+pub(crate) fn owned_by<'a, R: Record<Key = (O, K)>, O: Ord, K>(
+    view: &'a View,
+    owner: &O,
+) -> impl DoubleEndedIterator<Item = &'a Row<R>> + use<'a, R, O, K> {
+    view.prefixed::<R, O>(|key| &key.0, owner)
+}
+
+/// Removes the rows whose keys start with `owner`.
+pub(crate) fn erase_owned<R: Record<Key = (O, K)>, O: Ord, K>(
+    tx: &mut Transaction<'_>,
+    owner: &O,
+) -> Result<(), Error> {
+    let keys: Vec<_> = owned_by::<R, O, K>(tx, owner).map(|r| r.key()).collect();
+    keys.iter().try_for_each(|key| tx.erase::<R>(key).map(drop))
+}
+
+/// For a field that is left out of an encoded row while it has its default.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Implements `Debug` for rows that hold secrets, as their keys alone.
+macro_rules! debug_as_key {
+    ($($row:ident),*) => {$(
+        impl std::fmt::Debug for $row {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let key = $crate::store::Record::key(self);
+                f.debug_tuple(stringify!($row)).field(&key).finish_non_exhaustive()
+            }
+        }
+    )*};
+}
+
+pub(crate) use debug_as_key;

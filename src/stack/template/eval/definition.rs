@@ -1,0 +1,143 @@
+//! One resource with its parameters filled in, and then with its references too.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::program::Program;
+use super::resolve::Secrecy;
+use crate::stack::data::{Data, DataMap, Holder, holder};
+use crate::stack::rows::is_default;
+use crate::stack::template::DeletionPolicy;
+
+/// It holds parameter values, so it has no `Debug`.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Definition {
+    pub(crate) name: SmolStr,
+    pub(crate) resource_type: SmolStr,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) description: SmolStr,
+    pub(crate) properties: Section,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) metadata: Section,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) traits: Traits,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) external_id: Option<SmolStr>,
+    /// Sorted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) requires: Vec<SmolStr>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) attributes_read: AttributesRead,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) secrecy: Secrecy,
+}
+
+/// A definition with every reference filled in. When any of it changes, an update is due.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Inputs {
+    pub(crate) properties: DataMap,
+    pub(crate) metadata: DataMap,
+    pub(crate) traits: Traits,
+}
+
+/// What causes an update when it changes, besides properties and metadata.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Traits {
+    pub(crate) depends_on: Vec<SmolStr>,
+    /// The condition as written, in a form that serves only to be compared.
+    pub(crate) condition: Option<SmolStr>,
+    pub(crate) deletion_policy: DeletionPolicy,
+    pub(crate) update_policy: DataMap,
+}
+
+/// Properties or metadata.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Section {
+    /// Sorted by name.
+    Entries(Vec<(SmolStr, Program)>),
+    /// One function stands for the whole map.
+    Whole(Program),
+}
+
+impl Section {
+    pub(crate) fn reads_attributes(&self) -> bool {
+        match self {
+            Self::Entries(entries) => entries.iter().any(|(_, value)| value.reads_attributes()),
+            Self::Whole(program) => program.reads_attributes(),
+        }
+    }
+}
+
+impl Default for Section {
+    fn default() -> Self {
+        Self::Entries(Vec::new())
+    }
+}
+
+holder!(Definition: properties, metadata, traits);
+holder!(Inputs: properties, metadata, traits);
+holder!(Traits: update_policy);
+
+impl Holder for Section {
+    fn visit(&self, visit: &mut dyn FnMut(&Data)) {
+        match self {
+            Self::Entries(entries) => entries.visit(visit),
+            Self::Whole(program) => program.visit(visit),
+        }
+    }
+
+    fn visit_mut(&mut self, visit: &mut dyn FnMut(&mut Data)) {
+        match self {
+            Self::Entries(entries) => entries.visit_mut(visit),
+            Self::Whole(program) => program.visit_mut(visit),
+        }
+    }
+}
+
+/// Which attributes of one resource a template reads, in other resources or in outputs.
+///
+/// A host need report no others. If a later template reads more, a
+/// [`Check`](crate::ActionKind::Check) asks for them.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AttributesRead {
+    names: BTreeSet<SmolStr>,
+    all: bool,
+}
+
+impl AttributesRead {
+    /// The attributes that are read by name, sorted.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.names.iter().map(SmolStr::as_str)
+    }
+
+    /// Whether others may be read too: all at once, or one whose name is not known yet.
+    #[must_use]
+    pub fn includes_all(&self) -> bool {
+        self.all
+    }
+
+    pub(crate) fn contains(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+
+    /// Adds one attribute or, with `None`, all.
+    pub(crate) fn add(&mut self, name: Option<SmolStr>) {
+        match name {
+            Some(name) => self.names.extend([name]),
+            None => self.all = true,
+        }
+    }
+}
+
+/// Shows no names, since one may be a parameter's value.
+impl std::fmt::Debug for AttributesRead {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("AttributesRead")
+            .field("count", &self.names.len())
+            .field("all", &self.all)
+            .finish()
+    }
+}

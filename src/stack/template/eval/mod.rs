@@ -1,0 +1,17 @@
+//! From a template and its parameters to definitions, and from those to values.
+
+mod bind;
+mod definition;
+mod order;
+mod program;
+mod resolve;
+mod scope;
+
+pub use definition::AttributesRead;
+pub use resolve::ResolveError;
+
+pub(crate) use bind::{Bound, Identity};
+pub(crate) use definition::{Definition, Inputs, Section, Traits};
+pub(crate) use order::post_order;
+pub(crate) use program::Program;
+pub(crate) use resolve::{Resolver, Secrecy, Target};

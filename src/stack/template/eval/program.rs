@@ -1,0 +1,95 @@
+//! A value whose references to resources are still open.
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::stack::data::{Data, Holder, holder};
+
+/// The steps of a stack machine. Being flat, it encodes no deeper than the data in it, and runs
+/// without recursion.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Program(pub(super) Vec<Instruction>);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Instruction {
+    Data(Data),
+    /// Makes a list of this many values.
+    List(usize),
+    /// Makes a map of as many values as it has keys, which are sorted.
+    Map(Vec<SmolStr>),
+    /// Takes a parameter's value and a path of this many steps into it.
+    Select(usize),
+    PhysicalId(SmolStr),
+    /// Takes an attribute's name and a path into it, or nothing for all attributes.
+    Attribute {
+        resource: SmolStr,
+        operands: usize,
+        /// Whether the name is written in the template, and so can be shown.
+        spelled_out: bool,
+    },
+}
+
+impl Program {
+    /// Adds an instruction. One that only gathers plain data is done at once.
+    pub(super) fn push(&mut self, instruction: Instruction) {
+        let folded = match instruction {
+            Instruction::List(length) => match self.take_data(length) {
+                Some(items) => Instruction::Data(Data::list(items)),
+                None => instruction,
+            },
+            Instruction::Map(keys) => match self.take_data(keys.len()) {
+                Some(values) => Instruction::Data(Data::map(keys.into_iter().zip(values))),
+                None => Instruction::Map(keys),
+            },
+            instruction => instruction,
+        };
+        self.0.push(folded);
+    }
+
+    pub(super) fn append(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    /// Removes the last `count` values, if they are all plain data.
+    pub(super) fn take_data(&mut self, count: usize) -> Option<Vec<Data>> {
+        let start = self.0.len().checked_sub(count)?;
+        let is_data = |instruction| matches!(instruction, &Instruction::Data(_));
+        self.0.get(start..)?.iter().all(is_data).then(|| {
+            let values = self.0.drain(start..).filter_map(|last| match last {
+                Instruction::Data(value) => Some(value),
+                _ => None,
+            });
+            values.collect()
+        })
+    }
+
+    /// The last value, if it is plain data.
+    pub(super) fn last_data(&self) -> Option<&Data> {
+        match self.0.last()? {
+            Instruction::Data(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn reads_attributes(&self) -> bool {
+        (self.0.iter()).any(|instruction| matches!(instruction, Instruction::Attribute { .. }))
+    }
+}
+
+holder!(Program: 0);
+
+impl Holder for Instruction {
+    fn visit(&self, visit: &mut dyn FnMut(&Data)) {
+        if let Self::Data(value) = self {
+            visit(value);
+        }
+    }
+
+    fn visit_mut(&mut self, visit: &mut dyn FnMut(&mut Data)) {
+        if let Self::Data(value) = self {
+            visit(value);
+        }
+    }
+}
