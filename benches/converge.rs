@@ -3,6 +3,8 @@
 #[path = "support/stacks.rs"]
 mod stacks;
 
+use std::sync::atomic::Ordering;
+
 use criterion::{
     BatchSize, BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group, criterion_main,
 };
@@ -32,5 +34,38 @@ fn converge(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, converge);
+/// Changing one property of a large stack beside creating that, both with a journal.
+fn update_one(criterion: &mut Criterion) {
+    const SIZE: usize = 10_000;
+    let spec = |version| Shape::Tree.spec_by(SIZE, |at| if at == SIZE / 4 { version } else { 0 });
+    let mut group = criterion.benchmark_group("update_one");
+    group.sampling_mode(SamplingMode::Flat).sample_size(10);
+    group.bench_function("create", |bencher| {
+        bencher.iter_batched(
+            || (stacks::journaled().0, spec(0)),
+            |(state, spec)| (stacks::create(&state, spec, SIZE), state),
+            BatchSize::PerIteration,
+        );
+    });
+
+    let (state, written) = stacks::journaled();
+    let (stack, mut version) = (stacks::create(&state, spec(0), SIZE), 0);
+    written.store(0, Ordering::Relaxed);
+    group.bench_function(BenchmarkId::from_parameter(SIZE), |bencher| {
+        bencher.iter_batched(
+            || {
+                version += 1;
+                spec(version)
+            },
+            |spec| stacks::update(&state, &stack, spec, 1),
+            BatchSize::PerIteration,
+        );
+    });
+    group.finish();
+    if let Some(bytes) = written.load(Ordering::Relaxed).checked_div(version) {
+        println!("update_one/{SIZE}: {bytes} bytes of journal");
+    }
+}
+
+criterion_group!(benches, converge, update_one);
 criterion_main!(benches);

@@ -1,5 +1,8 @@
 //! Stacks of any size in three shapes, and a host that answers at once.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use orchstate::{
     ActionKind, Expr, Outcome, Phase, ResourceSpec, StackId, StackSpec, State, Template,
 };
@@ -23,6 +26,11 @@ impl Shape {
 
     /// Every resource has `version` as a property, so another version updates them all.
     pub fn spec(self, size: usize, version: usize) -> StackSpec {
+        self.spec_by(size, |_| version)
+    }
+
+    /// `version` gives that property of the resource at each place.
+    pub fn spec_by(self, size: usize, version: impl Fn(usize) -> usize) -> StackSpec {
         let add = |template: Template, at: usize| {
             let required = match self {
                 Self::Chain if at > 0 => at - 1..at,
@@ -31,11 +39,22 @@ impl Shape {
                 _ => 0..0,
             };
             let uses = Expr::list(required.map(|at| Expr::resource(format!("r{at}"))));
-            let resource = ResourceSpec::new("Thing").property("version", version);
+            let resource = ResourceSpec::new("Thing").property("version", version(at));
             template.resource(format!("r{at}"), resource.property("uses", uses))
         };
         StackSpec::new((0..size).fold(Template::new(), add))
     }
+}
+
+/// A state with a journal, and how many bytes have been written to that.
+pub fn journaled() -> (State, Arc<AtomicUsize>) {
+    let written = Arc::new(AtomicUsize::new(0));
+    let total = Arc::clone(&written);
+    let builder = State::builder().journal(move |changes| {
+        total.fetch_add(changes.as_bytes().len(), Ordering::Relaxed);
+        Ok::<(), String>(())
+    });
+    (builder.build().unwrap(), written)
 }
 
 pub fn create(state: &State, spec: StackSpec, size: usize) -> StackId {
@@ -44,9 +63,9 @@ pub fn create(state: &State, spec: StackSpec, size: usize) -> StackId {
     stack
 }
 
-pub fn update(state: &State, stack: &StackId, spec: StackSpec, size: usize) {
+pub fn update(state: &State, stack: &StackId, spec: StackSpec, changed: usize) {
     state.transact(|tx| tx.update_stack(stack, spec)).unwrap();
-    converge(state, stack, size, Phase::UPDATE_COMPLETE);
+    converge(state, stack, changed, Phase::UPDATE_COMPLETE);
 }
 
 pub fn delete(state: &State, stack: &StackId, size: usize) {

@@ -147,9 +147,9 @@ fn other_data_and_newer_formats_are_named() {
     let error = refusal(&tables::state(), |state| state.restore(&*bytes));
     assert!(error.to_string().ends_with("the data is a change set"));
 
-    bytes[4] = 2;
+    bytes[4] = 3;
     frames::seal(&mut bytes);
-    let (version, supported) = (2, 1);
+    let (version, supported) = (3, 2);
     let newer = EncodingError::NewerFormat { version, supported };
     assert_eq!(ChangeSet::from_bytes(&bytes), Err(newer.clone()));
     assert_eq!(

@@ -92,7 +92,16 @@ impl Blueprint {
         }
     }
 
-    pub fn adopts(&self) -> bool {
+    /// How many resources its template has.
+    pub fn len(&self) -> usize {
+        self.0.len() + usize::from(self.adopts())
+    }
+
+    pub fn retains(&self, name: &str) -> bool {
+        self.0.iter().any(|part| part.name == name && part.retained)
+    }
+
+    fn adopts(&self) -> bool {
         (self.0.iter()).any(|part| part.properties.contains(&Source::OutOf(EXTERNAL)))
     }
 

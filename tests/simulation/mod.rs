@@ -25,9 +25,6 @@ mod fleet_world;
 mod model;
 #[path = "../fleet/histories/order.rs"]
 mod order;
-#[allow(unused)]
-#[path = "../stacks/world.rs"]
-mod stack_world;
 
 pub use history::{History, history};
 pub use tally::Tally;

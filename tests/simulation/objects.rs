@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orchstate::{Action, ActionId, ActionKind, Outcome, Phase, Resource, ResourceId, View};
+use serde_json::{Map, Value};
 
 use super::blueprint::EXTERNAL;
 use super::history::Fate;
 use super::host::Host;
 use super::line::Line;
-use super::stack_world::Object;
 use super::tally::Situation::*;
 
 #[derive(Default)]
@@ -19,6 +19,15 @@ pub struct Cloud {
     /// What was asked and answered, by idempotency key.
     done: BTreeMap<ActionId, (Action, Answer)>,
     created: BTreeSet<ResourceId>,
+    /// The records that a template has asked to retain.
+    pub retained: BTreeSet<ResourceId>,
+}
+
+pub struct Object {
+    pub record: ResourceId,
+    pub properties: Map<String, Value>,
+    /// The objects whose ids it has been given as `link` or `fixed`, and may be using.
+    uses: BTreeSet<String>,
 }
 
 #[derive(Clone)]
@@ -86,6 +95,10 @@ impl Cloud {
                 host.seen.note_if(was_unnamed, UnreportedObjectDeleted);
                 Outcome::deleted()
             }
+            (ActionKind::Check, _) if action.physical_id() != Some(EXTERNAL) => {
+                let out = self.object_of(action).properties.get("v").cloned();
+                Outcome::checked().attribute("out", out)
+            }
             (ActionKind::Check, _) => {
                 host.seen.note(ExternalObjectChecked);
                 Outcome::checked().attribute("out", EXTERNAL)
@@ -100,7 +113,6 @@ impl Cloud {
             record: *action.resource(),
             properties: action.properties().clone(),
             uses: uses(action).collect(),
-            retained: false,
         };
         self.objects.insert(id.clone(), object);
         id
@@ -117,7 +129,7 @@ impl Cloud {
         for (id, object) in &self.objects {
             let record = view.get::<Resource>(&object.record);
             let Some(record) = record.filter(|row| row.state() != Phase::DELETE_COMPLETE) else {
-                assert!(object.retained, "{id} has leaked");
+                assert!(self.retained.contains(&object.record), "{id} has leaked");
                 continue;
             };
             assert!(record.physical_id().is_none_or(|listed| listed == id));

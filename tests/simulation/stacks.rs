@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use orchstate::{
-    Action, ActionId, ActionKind, DeletionPolicy, Error, Operation, Outcome, Phase, Progress,
-    Resource, ResourceId, Stack, StackError, StackId, StackSpec, Timestamp, View,
+    Action, ActionId, ActionKind, DeletionPolicy, Error, ListedResource, Operation, Outcome, Phase,
+    Progress, Resource, ResourceId, Stack, StackError, StackId, StackSpec, Timestamp, View,
 };
 
 use super::bell::Bell;
@@ -38,8 +38,9 @@ struct Worker {
 #[derive(Default)]
 struct Wish {
     blueprint: Blueprint,
-    /// What a rollback goes back to, until one begins.
+    /// The last one that was reached before it, until a rollback to that begins.
     previous: Option<Blueprint>,
+    is_reached: bool,
     deadline: Option<Timestamp>,
     is_verified: bool,
 }
@@ -101,6 +102,9 @@ impl Stacks {
                 );
                 host.seen.note_if(was_asked, ResourceReplaced);
             }
+            if action.deletion_policy() == DeletionPolicy::Retain {
+                self.cloud.retained.insert(*action.resource());
+            }
             (host.seen).note_if(action.follows_failure(), UpdateFollowsFailure);
             let earlier = self.in_flight.insert(*action.id(), action.clone());
             assert_eq!(earlier, None, "claimed twice");
@@ -123,11 +127,6 @@ impl Stacks {
         self.last_reported = Some(*action.id());
         if let Answer::NeedsReplacement = answer {
             self.given_up.insert(*action.resource());
-        } else if action.kind() != ActionKind::Delete {
-            let mut objects = self.cloud.objects.values_mut();
-            if let Some(object) = objects.find(|object| object.record == *action.resource()) {
-                object.retained = action.deletion_policy() == DeletionPolicy::Retain;
-            }
         }
     }
 
@@ -179,6 +178,13 @@ impl Stacks {
         let spec = timeout.into_iter().fold(spec, StackSpec::timeout);
         let id = match host.view().stack_named(name) {
             Ok(stack) => {
+                let records = host.view().resources(stack.id()).unwrap();
+                let retained = records
+                    .iter()
+                    .filter(|record| blueprint.retains(record.name()));
+                self.cloud
+                    .retained
+                    .extend(retained.map(|record| *record.id()));
                 let result = host.commit(|tx| tx.update_stack(stack.id(), spec));
                 let is_refused = matches!(result, Err(Failure::Refused(_)));
                 assert_eq!(is_refused, stack.state().operation == Operation::Delete);
@@ -188,9 +194,14 @@ impl Stacks {
             }
             Err(_) => host.must(|tx| tx.create_stack(name, spec))?,
         };
+        let last = self.wishes.remove(&id).unwrap_or_default();
         let wish = Wish {
             blueprint: blueprint.clone(),
-            previous: Some(self.wishes.remove(&id).unwrap_or_default().blueprint),
+            previous: last
+                .previous
+                .filter(|_| !last.is_reached)
+                .or(Some(last.blueprint)),
+            is_reached: false,
             deadline: timeout.map(|timeout| host.now() + timeout),
             is_verified: false,
         };
@@ -248,6 +259,28 @@ impl Stacks {
             {
                 (wish.blueprint, wish.deadline) = (previous, None);
             }
+            // No delete of an earlier request is ever queued, and a stack that is reached has no other.
+            let is_deleting = queued().any(|a| a.stack() == id && a.kind() == ActionKind::Delete);
+            let is_updating = queued().any(|action| action.stack() == id) && !is_deleting;
+            let is_settled = |record: &ListedResource| {
+                record.is_current()
+                    && record.state().progress != Progress::InProgress
+                    && ![
+                        Phase::INIT_COMPLETE,
+                        Phase::CREATE_FAILED,
+                        Phase::UPDATE_FAILED,
+                    ]
+                    .contains(&record.state())
+            };
+            wish.is_reached |= state.progress != Progress::Failed
+                && !is_updating
+                && view
+                    .resources(id)
+                    .unwrap()
+                    .iter()
+                    .filter(|r| is_settled(r))
+                    .count()
+                    == wish.blueprint.len();
             match state.progress {
                 Progress::InProgress => assert!(has_work, "{stack:?} hangs"),
                 Progress::Failed => assert!(!is_queued, "{stack:?} goes on"),
@@ -307,12 +340,14 @@ impl Stacks {
 
 /// A complete stack is exactly its template, in the listing and in the cloud.
 fn check_complete(view: &View, stack: &Stack, blueprint: &Blueprint, cloud: &Cloud) {
-    let listed = view.resources(stack.id()).unwrap();
+    let mut listed = view.resources(stack.id()).unwrap();
+    // A rollback leaves what is older than its request.
+    listed.retain(|record| record.is_current() || stack.state() != Phase::ROLLBACK_COMPLETE);
     assert!(listed.iter().all(|record| record.is_current()));
     let ids = listed.iter().map(|r| (r.name(), r.physical_id().unwrap()));
     let ids = BTreeMap::from_iter(ids);
     let resolved = blueprint.resolved(&ids);
-    let expected = resolved.len() + usize::from(blueprint.adopts());
+    let expected = blueprint.len();
     assert_eq!(listed.len(), expected, "{listed:?}");
     for (name, properties) in resolved {
         assert_eq!(cloud.objects[ids[name]].properties, properties, "{name}");

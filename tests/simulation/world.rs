@@ -297,7 +297,11 @@ impl World {
         assert!(left.is_empty(), "rows are left: {left:?}");
 
         let objects = &self.stacks.cloud.objects;
-        assert!(objects.values().all(|object| object.retained));
+        assert!(
+            objects
+                .values()
+                .all(|object| self.stacks.cloud.retained.contains(&object.record))
+        );
         (self.host.seen).note_if(!objects.is_empty(), RetainedObjectOutlivedItsStack);
     }
 }

@@ -90,17 +90,20 @@ fn a_repeated_unknown_unclaimed_or_withdrawn_report_is_refused() {
 #[test]
 fn an_outcome_that_does_not_fit_is_refused_and_the_action_stays_in_flight() {
     let mut world = World::created(spec(json!({"A": {"v": 1}, "B": {}})));
-    let actions = world.update(spec(json!({"A": {"v": 2}, "C": {}}))).claim(9);
-    let [update, create, delete] = &actions[..] else {
-        panic!("{actions:?}");
+    world.update(spec(json!({"A": {"v": 1}}))).claim(9);
+    world.update(spec(json!({"A": {"v": 2}, "C": {}}))).claim(9);
+    let [delete, update, create] = &world.in_flight[..] else {
+        panic!("{:?}", world.in_flight);
     };
     let refusal = |action: &Action, outcome| world.refusal(|tx, _| tx.report(action.id(), outcome));
     assert_eq!(
         refusal(delete, Outcome::needs_replacement()),
-        r#"cannot report "needs replacement" for action 4: it is a request to delete"#,
+        r#"cannot report "needs replacement" for action 2: it is a request to delete"#,
     );
     assert!(refusal(create, Outcome::needs_replacement()).ends_with("request to create"));
     assert!(refusal(create, Outcome::updated()).ends_with("request to create"));
+    assert!(refusal(create, Outcome::missing()).ends_with("request to create"));
+    assert!(refusal(create, Outcome::delete_first()).ends_with("request to create"));
     assert!(refusal(update, Outcome::created("A-1")).ends_with("request to update"));
     assert!(refusal(update, Outcome::deleted()).ends_with("request to update"));
     assert!(refusal(update, Outcome::updated().physical_id("x")).contains("another physical id"));

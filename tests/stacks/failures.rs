@@ -191,51 +191,6 @@ fn a_resource_whose_update_failed_is_deleted_before_its_old_and_its_new_dependen
 }
 
 #[test]
-fn a_rolled_back_create_leaves_an_empty_stack_that_can_be_updated() {
-    let resources = json!({"A": {}, "B": {"depends_on": "A"}, "C": {"depends_on": "B"}});
-    let mut world = World::creating(spec(resources).rollback(true));
-    assert_eq!(
-        world.run_failing("create B-1").run(),
-        ["delete B-1", "delete A-1"]
-    );
-    assert_eq!(world.phase(), Phase::ROLLBACK_COMPLETE);
-    assert_eq!(
-        world.tables_in_use(),
-        ["counters", "stack_events", "stacks"]
-    );
-    assert_eq!(world.update(a(1, 1)).run(), ["create A-2"]);
-}
-
-/// Heat lists a B that does not exist.
-#[test]
-fn a_rollback_creates_again_what_the_update_had_deleted() {
-    let mut world = World::created(spec(json!({"A": {"v": 1}, "B": {}})));
-    world.update(spec(json!({"A": {"v": 2}})).rollback(true));
-    assert_eq!(
-        world.run_failing("update A-1").run(),
-        ["update A-1", "create B-2"]
-    );
-    assert_eq!(
-        world.listing(),
-        ["A-1 UPDATE_COMPLETE", "B-2 CREATE_COMPLETE"]
-    );
-}
-
-/// Heat keeps the first A too, because it is on the template that is rolled back to.
-#[test]
-fn a_rollback_deletes_what_it_replaces() {
-    let mut world = World::created(a(1, 1));
-    world.update(a(1, 2)).run_failing("update A-1");
-    world
-        .update(a(1, 3).rollback(true))
-        .run_failing("create A-2")
-        .run();
-    assert_eq!(world.phase(), Phase::ROLLBACK_COMPLETE);
-    assert_eq!(world.alive(), ["A-3"]);
-    assert_eq!(world.listing(), ["A-3 CREATE_COMPLETE"]);
-}
-
-#[test]
 fn a_failed_rollback_or_delete_is_not_rolled_back_and_a_delete_can_be_repeated() {
     let mut world = World::created(a(1, 1));
     world
@@ -247,32 +202,6 @@ fn a_failed_rollback_or_delete_is_not_rolled_back_and_a_delete_can_be_repeated()
     assert_eq!(world.phase(), Phase::DELETE_FAILED);
     assert_eq!(world.delete().run(), ["delete A-1"]);
     assert_eq!(world.phase(), Phase::DELETE_COMPLETE);
-}
-
-#[test]
-fn reading_an_unreported_attribute_fails_the_reader_without_an_action() {
-    let mut world = World::creating(spec(
-        json!({"A": {}, "B": {"v": {"get_attr": ["A", "ip"]}}}),
-    ));
-    assert_eq!(world.run(), ["create A-1"]);
-    assert_eq!(
-        world.reason(),
-        r#"cannot create resource "B": it reads attribute "ip" of "A", which the host has not reported"#,
-    );
-    assert_eq!(world.listing(), ["A-1 CREATE_COMPLETE", "B CREATE_FAILED"]);
-    assert_eq!(world.delete().run(), ["delete A-1"]);
-}
-
-#[test]
-fn an_attribute_can_be_supplied_later_and_its_reader_is_not_replaced() {
-    let reading = || spec(json!({"A": {}, "B": {"v": {"get_attr": ["A", "ip"]}}}));
-    let mut world = World::created(spec(json!({"A": {}, "B": {}})));
-    assert_eq!(world.update(reading()).run(), NOTHING);
-    assert_eq!(world.phase(), Phase::UPDATE_FAILED);
-    let record = world.objects["A-1"].record;
-    (world.request(|tx, _| tx.set_resource_attribute(&record, "ip", "10.0.0.1"))).unwrap();
-    assert_eq!(world.update(reading()).run(), ["update B-1"]);
-    assert_eq!(world.objects["B-1"].properties["v"], "10.0.0.1");
 }
 
 #[test]

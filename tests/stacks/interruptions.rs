@@ -115,28 +115,19 @@ fn a_cancelled_request_starts_nothing_more_and_is_not_rolled_back() {
 }
 
 #[test]
-fn a_rollback_goes_to_the_template_last_submitted() {
-    let with = |v| spec(json!({"A": {"v": v}}));
-    let mut world = World::created(with(1));
-    world.update(with(2)).update(with(3)).roll_back().run();
-    assert_eq!(world.objects["A-1"].properties["v"], 2);
-}
-
-#[test]
-fn a_template_lives_only_while_something_names_it() {
+fn a_stack_keeps_only_its_current_template_and_the_last_that_it_reached() {
     let with = |v| spec(json!({"A": {"v": v}}));
     let mut world = World::created(with(0));
     world.update(with(1)).claim(1);
     for v in 2..20 {
         world.update(with(v));
     }
-    // The record's, the action's, the previous one and the current one.
-    assert_eq!(world.rows("templates"), 4);
+    let kept = |world: &World| {
+        ["templates", "members", "previous_members"].map(|t| world.rows(&format!("orchstate.{t}")))
+    };
+    assert_eq!(kept(&world), [2, 1, 1]);
     world.succeed(0);
     assert_eq!(world.listing(), ["A-1 UPDATE_COMPLETE"]);
     world.run();
-    assert_eq!(
-        (world.rows("templates"), world.rows("template_resources")),
-        (1, 1)
-    );
+    assert_eq!(kept(&world), [1, 1, 0]);
 }

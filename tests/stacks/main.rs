@@ -4,15 +4,21 @@
 mod support;
 
 mod adoption;
+mod attributes;
 mod claims;
+mod delete_first;
+mod drift;
 mod failures;
 mod front_door;
 mod histories;
+mod identity;
 mod interruptions;
 mod listing;
 mod preview;
 mod remote;
 mod requests;
+mod retain;
+mod rollback;
 mod scale;
 mod secrets;
 mod updates;

@@ -32,6 +32,7 @@ fn each_resource_gets_its_effect_and_the_reason() {
         "retained": {"deletion_policy": "Retain"},
         "retyped": {},
         "steady": {"v": out_of("kept")},
+        "unasked": {},
     })));
     let next = spec(json!({
         "adopted": {"external_id": "y"},
@@ -44,7 +45,8 @@ fn each_resource_gets_its_effect_and_the_reason() {
         "reader": {"v": out_of("changed")},
         "retyped": {"type": "Other"},
         "steady": {"v": out_of("kept")},
-        "wrong": {"v": {"get_attr": ["kept", "ip"]}},
+        "unread": {"v": {"get_attr": ["unasked", "ip"]}},
+        "unasked": {},
     }));
     assert_eq!(
         table(&world, &next),
@@ -62,7 +64,8 @@ fn each_resource_gets_its_effect_and_the_reason() {
             "retained  Thing  retain   it is not in the template",
             "retyped   Other  replace  it was a Thing",
             "steady    Thing  keep",
-            r#"wrong     Thing  fail     it reads attribute "ip" of "kept", which the host has not reported"#,
+            "unasked   Thing  keep",
+            "unread    Thing  create",
         ],
     );
 }

@@ -121,13 +121,8 @@ fn nothing_but_a_delete_is_accepted_once_a_delete_has_begun() {
 }
 
 #[test]
-fn a_create_can_be_cancelled_but_only_an_update_rolled_back() {
+fn a_create_can_be_cancelled_once() {
     let world = World::creating(spec(json!({"A": {}})));
-    assert!(
-        world
-            .refusal(|tx, id| tx.roll_back_stack(id))
-            .ends_with("CREATE_IN_PROGRESS")
-    );
     world.request(|tx, id| tx.cancel_stack(id)).unwrap();
     assert!(
         world
@@ -144,6 +139,10 @@ fn an_unknown_stack_is_an_error_everywhere() {
         world.refusal(|tx, _| tx.update_stack(id, spec(json!({})))),
         world.refusal(|tx, _| tx.cancel_stack(id)),
         world.refusal(|tx, _| tx.roll_back_stack(id)),
+        world.refusal(|tx, _| tx.retry_stack(id)),
+        world.refusal(|tx, _| tx.repair_stack(id)),
+        world.refusal(|tx, _| tx.check_stack(id)),
+        world.refusal(|tx, _| tx.preview_delete(id)),
         world.refusal(|tx, _| tx.delete_stack(id)),
         world.refusal(|tx, _| tx.resources(id)),
         world.refusal(|tx, _| tx.resource(id, "A")),
@@ -152,7 +151,7 @@ fn an_unknown_stack_is_an_error_everywhere() {
         world.refusal(|tx, _| tx.stack_events(id).map(Iterator::count)),
         world.refusal(|tx, _| tx.preview_update(id, &spec(json!({})))),
     ];
-    assert_eq!(refusals, ["cannot find stack 7"; 10]);
+    assert_eq!(refusals, ["cannot find stack 7"; 14]);
 }
 
 #[test]

@@ -1,35 +1,119 @@
 //! Large and long-lived stacks. Times are the benchmarks' business; here we count.
 
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use orchstate::{Phase, State};
+use orchstate::{Outcome, Phase, StackLimits, State};
+use serde_json::{Value, json};
+
+use crate::world::{World, out_of, spec};
 
 #[path = "../../benches/support/stacks.rs"]
 mod stacks;
 
 use stacks::Shape;
 
-/// The size in bytes of each commit that creates, updates and deletes a stack.
-fn commit_sizes(shape: Shape, size: usize) -> Vec<usize> {
-    let sizes = Arc::new(Mutex::new(Vec::new()));
-    let seen = Arc::clone(&sizes);
-    let builder = State::builder().journal(move |changes| {
-        seen.lock().unwrap().push(changes.as_bytes().len());
-        Ok::<(), String>(())
-    });
-    let state = builder.build().unwrap();
-    let stack = stacks::create(&state, shape.spec(size, 1), size);
-    stacks::update(&state, &stack, shape.spec(size, 2), size);
-    stacks::delete(&state, &stack, size);
-    sizes.lock().unwrap().clone()
+/// How many bytes `work` adds to a journal.
+fn journal_of(written: &AtomicUsize, work: impl FnOnce()) -> usize {
+    written.store(0, Ordering::Relaxed);
+    work();
+    written.load(Ordering::Relaxed)
+}
+
+fn image_size(state: &State) -> usize {
+    let mut image = Vec::new();
+    state.snapshot().write_image(&mut image).unwrap();
+    image.len()
 }
 
 #[test]
 fn the_journal_grows_in_step_with_the_stack() {
     for (shape, name) in Shape::ALL {
-        let [small, large] = [50, 500].map(|size| commit_sizes(shape, size).iter().sum::<usize>());
+        let [small, large] = [50, 500].map(|size| {
+            let (state, written) = stacks::journaled();
+            journal_of(&written, || {
+                let stack = stacks::create(&state, shape.spec(size, 1), size);
+                stacks::update(&state, &stack, shape.spec(size, 2), size);
+                stacks::delete(&state, &stack, size);
+            })
+        });
         assert!(large < small * 11, "{name}: {small} bytes, then {large}");
     }
+}
+
+#[test]
+fn changing_one_property_or_nothing_in_ten_thousand_resources_writes_a_few_kilobytes() {
+    let spec = |version| Shape::Chain.spec_by(10_000, |at| if at == 9 { version } else { 0 });
+    let (state, written) = stacks::journaled();
+    let stack = stacks::create(&state, spec(0), 10_000);
+    let nothing = journal_of(&written, || stacks::update(&state, &stack, spec(0), 0));
+    let one = journal_of(&written, || stacks::update(&state, &stack, spec(1), 1));
+    assert!(nothing < 2000 && one < 12_000, "{nothing} and {one} bytes");
+}
+
+#[test]
+fn a_record_whose_delete_fails_keeps_only_itself() {
+    let with = |round: usize| {
+        let kept = (0..200).map(|n| (format!("r{n}"), json!({"v": n})));
+        spec(Value::from_iter(
+            kept.chain([(format!("x{round}"), json!({}))]),
+        ))
+    };
+    let mut world = World::limited(StackLimits::new().events(10), with(0));
+    world.run();
+    let before = image_size(&world.state);
+    for round in 1..=20 {
+        world.update(with(round)).claim(1);
+        world.succeed(0);
+        world.claim(1);
+        world.fail(0, false);
+    }
+    assert_eq!(world.listing().len(), 221);
+    let growth = image_size(&world.state) - before;
+    assert!(growth < 20 * 1000, "{growth} bytes");
+}
+
+#[test]
+fn setting_a_small_attribute_does_not_write_the_large_one_beside_it() {
+    let (state, written) = stacks::journaled();
+    let stack = stacks::create(&state, Shape::Chain.spec(1, 0), 1);
+    let id = *state.snapshot().resource(&stack, "r0").unwrap().id();
+    let set = |name, value: Value| {
+        state
+            .transact(|tx| tx.set_resource_attribute(&id, name, value))
+            .unwrap()
+    };
+    set("large", "x".repeat(100_000).into());
+    let bytes = journal_of(&written, || (0..100).for_each(|n| set("small", n.into())));
+    assert!(bytes < 100 * 600, "{bytes} bytes");
+}
+
+#[test]
+fn a_large_attribute_is_stored_once_for_all_its_readers_and_goes_with_the_last() {
+    let readers = (0..100).map(|n| (format!("r{n}"), json!({"v": [out_of("A")]})));
+    let mut world = World::creating(spec(Value::from_iter(
+        readers.chain([("A".into(), json!({}))]),
+    )));
+    let large = json!({"text": "x".repeat(200_000), "list": Vec::from_iter(0..1000)});
+    world.answer(
+        "create A-1",
+        Outcome::created("A-1").attribute("out", large.clone()),
+    );
+    assert_eq!(world.claim(50).len(), 50);
+    assert!(image_size(&world.state) < 400_000);
+    world.restart();
+    assert!(
+        world
+            .in_flight
+            .iter()
+            .all(|action| action.properties()["v"][0] == large)
+    );
+    world.run();
+    assert!(image_size(&world.state) < 400_000);
+    world.delete().run();
+    assert_eq!(
+        world.tables_in_use(),
+        ["counters", "stack_events", "stacks"]
+    );
 }
 
 #[test]

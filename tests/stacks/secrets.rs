@@ -1,9 +1,9 @@
 //! The value of a hidden parameter reaches only those who ask for it by name.
 
-use orchstate::{Outcome, StackSpec, Watcher};
+use orchstate::{Outcome, ResourceValues, StackLimits, StackSpec, Watcher};
 use serde_json::{Value, json};
 
-use crate::world::{World, out_of, spec, spec_with};
+use crate::world::{World, id_of, out_of, spec, spec_with};
 
 fn with(password: &str) -> StackSpec {
     let secret = json!({"get_param": "password"});
@@ -76,7 +76,11 @@ fn a_hidden_value_shows_nowhere_through_a_whole_life() {
     let outcome = Outcome::failed("cannot change hunter-one to hunter-two");
     assert!(!format!("{outcome:?}").contains("hunter"));
     world.report(&action, outcome);
-    assert!(world.reason().ends_with("cannot change ****** to ******"));
+    assert!(
+        world
+            .reason()
+            .ends_with("see withheld_reason of resource 0")
+    );
     check(&world, watchers);
     world.run();
     world.delete().claim(9);
@@ -116,15 +120,21 @@ fn a_refusal_names_the_parameter_and_not_its_value() {
     }
 }
 
-/// The physical id and the reason that are shown when a host reports `text` as both.
+/// The physical id and the reason that are shown when a host reports `text` for resources that
+/// were given no secret.
 fn shown(secrets: Value, text: &str) -> (String, String) {
     let sections = json!({"parameters": {"p": {"type": "json", "hidden": true}}});
-    let mut world = World::creating(spec_with(sections, json!({"A": {}})).parameter("p", secrets));
-    let action = world.claim(1).remove(0);
-    world.report(&action, Outcome::failed(text).physical_id(text));
-    let record = world.state.snapshot().resource(&world.stack, "A").unwrap();
+    let spec = spec_with(sections, json!({"A": {}, "B": {}})).parameter("p", secrets);
+    let mut world = World::creating(spec);
+    let actions = world.claim(2);
+    world.report(&actions[0], Outcome::created(text));
+    world.report(&actions[1], Outcome::failed(text));
+    let records = world.state.snapshot().resources(&world.stack).unwrap();
     assert_eq!(world.delete().claim(1)[0].physical_id(), Some(text));
-    (record.physical_id().unwrap().into(), record.reason().into())
+    (
+        records[0].physical_id().unwrap().into(),
+        records[1].reason().into(),
+    )
 }
 
 #[test]
@@ -156,22 +166,128 @@ fn a_secret_that_straddles_the_end_of_a_long_reason_is_masked() {
     assert!(reason.ends_with(".******…"), "{reason}");
 }
 
+fn hiding(resources: Value, password: &str) -> StackSpec {
+    let sections = json!({"parameters": {"p": {"type": "string", "hidden": true}}});
+    spec_with(sections, resources).parameter("p", password)
+}
+
 #[test]
-fn a_secret_that_failed_updates_left_in_place_is_still_masked() {
-    let with = |password: &str| {
-        let sections = json!({"parameters": {"p": {"type": "string", "hidden": true}}});
-        spec_with(sections, json!({"A": {"v": {"get_param": "p"}}})).parameter("p", password)
-    };
-    let mut world = World::created(with("hunter-one"));
-    world.update(with("hunter-two")).run_failing("update A-1");
-    world.update(with("hunter-three")).run_failing("update A-1");
-    let action = world.delete().claim(1).remove(0);
-    assert_eq!(action.properties()["v"], "hunter-one");
-    world.report(&action, Outcome::failed("tried hunter-one and hunter-two"));
+fn a_reason_that_quotes_the_request_as_json_shows_nowhere_and_is_read_by_name() {
+    let spec = hiding(json!({"A": {"v": {"get_param": "p"}}}), "hunter\n\"2\\");
+    let mut world = World::creating(spec.rollback(true));
+    let watchers = &mut [world.state.watch_all()];
+    let action = world.claim(1).remove(0);
+    let reason = format!("400 for {}", json!(action.properties()));
+    world.in_flight.clear();
+    world.report(&action, Outcome::failed(&reason));
+    check(&world, watchers);
+    world.run();
+    check(&world, watchers);
+
+    // The rollback has removed the record, but the stack still points to its reason.
+    let snapshot = world.state.snapshot();
     assert_eq!(
         world.reason(),
-        r#"cannot delete resource "A": tried ****** and ******"#
+        "cannot create resource \"A\": the reason may quote a hidden parameter; \
+         see withheld_reason of resource 0",
     );
+    assert_eq!(snapshot.withheld_reason(action.resource()), Some(&*reason));
+    let events = snapshot.stack_events(&world.stack).unwrap();
+    let withheld = events.filter_map(|event| snapshot.withheld_event_reason(event));
+    assert!(withheld.eq([&reason]));
+    assert_eq!(
+        world
+            .delete()
+            .state
+            .snapshot()
+            .withheld_reason(action.resource()),
+        None
+    );
+}
+
+#[test]
+fn a_reason_is_withheld_wherever_a_secret_has_got_to_and_nowhere_else() {
+    let resources = json!({
+        "A": {"metadata": {"m": [{"get_param": "p"}]}},
+        "B": {"v": out_of("A")},
+        "C": {"v": out_of("B")},
+        "D": {"v": id_of("A"), "depends_on": "C"},
+    });
+    for (name, is_withheld) in [("A", true), ("B", true), ("C", true), ("D", false)] {
+        let mut world = World::creating(hiding(resources.clone(), "hunter2"));
+        world.run_failing(&format!("create {name}-1"));
+        assert_eq!(
+            !world.reason().ends_with("the cloud said no"),
+            is_withheld,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn an_object_that_once_had_a_secret_has_its_reasons_withheld_for_good() {
+    let mut world = World::created(hiding(json!({"A": {"v": {"get_param": "p"}}}), "hunter2"));
+    world.update(spec(json!({"A": {"v": 1}}))).run();
+    world.delete().run_failing("delete A-1");
+    assert!(
+        world
+            .reason()
+            .ends_with("see withheld_reason of resource 0")
+    );
+}
+
+#[test]
+fn a_parameter_that_becomes_hidden_counts_for_the_action_in_flight() {
+    let resources = json!({"A": {"v": {"get_param": "p"}}});
+    let open = spec_with(
+        json!({"parameters": {"p": {"type": "string"}}}),
+        resources.clone(),
+    );
+    let mut world = World::creating(open.parameter("p", "hunter2"));
+    world.claim(1);
+    world.update(hiding(resources, "hunter2")).fail(0, false);
+    let listed = world.state.snapshot().resources(&world.stack).unwrap();
+    assert!(listed[0].reason().contains("withheld_reason"));
+}
+
+#[test]
+fn withheld_reasons_are_bounded_and_go_with_their_events() {
+    let spec = hiding(json!({"A": {"v": {"get_param": "p"}}}), "hunter2");
+    let mut world = World::limited(StackLimits::new().events(10), spec);
+    for generation in 1..50 {
+        world.answer(
+            &format!("create A-{generation}"),
+            Outcome::failed("x".repeat(9000)),
+        );
+        let record = world.state.snapshot().resource(&world.stack, "A").unwrap();
+        assert!(
+            world
+                .state
+                .snapshot()
+                .withheld_reason(record.id())
+                .unwrap()
+                .len()
+                < 4100
+        );
+        world.retry();
+    }
+    world.run();
+    world.repair();
+    assert_eq!(world.rows("orchstate.withheld_reasons"), 0);
+}
+
+#[test]
+fn a_watcher_of_values_serializes_none_of_them() {
+    let world = World::created(with("hunter-one"));
+    let event = world
+        .state
+        .watch_table::<ResourceValues>()
+        .unwrap()
+        .recv()
+        .unwrap();
+    assert_eq!(event.iter().count(), 4);
+    let text = format!("{event:?} {}", json!(event));
+    assert!(!text.contains("hunter"), "{text}");
 }
 
 /// An id can quote a hidden value, so only whoever claims the action gets it.

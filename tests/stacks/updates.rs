@@ -34,7 +34,7 @@ fn an_unchanged_resource_moves_to_the_new_template_without_an_action_or_event() 
         (Phase::CREATE_COMPLETE, "new")
     );
     assert!(a.is_current());
-    assert_eq!(world.rows("templates"), 1);
+    assert_eq!(world.rows("orchstate.templates"), 1);
 }
 
 #[test]
@@ -106,13 +106,13 @@ fn a_changed_type_is_replaced_without_asking() {
 }
 
 #[test]
-fn a_removed_resource_is_deleted_at_once_unless_something_still_uses_it() {
+fn a_removed_resource_is_deleted_once_every_update_is_done() {
     let mut world = World::created(spec(json!({"A": {}, "B": {"link": id_of("A")}, "C": {}})));
     let log = world
         .update(spec(json!({"B": {}})))
         .run_holding("update B-1");
-    assert_eq!(log, ["delete C-1"]);
-    assert_eq!(world.run(), ["update B-1", "delete A-1"]);
+    assert_eq!(log, NOTHING);
+    assert_eq!(world.run(), ["update B-1", "delete A-1", "delete C-1"]);
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn a_replaced_record_is_deleted_under_the_policy_of_its_own_template() {
         json!({"A": {"fixed": 1, "deletion_policy": "snapshot"}}),
     ));
     world.update(spec(
-        json!({"A": {"fixed": 2, "deletion_policy": "Retain"}}),
+        json!({"A": {"fixed": 2, "deletion_policy": "Delete"}}),
     ));
     world.run_holding("delete A-1");
     assert_eq!(
@@ -173,4 +173,44 @@ fn a_stack_can_be_deleted_after_a_dependency_was_turned_around() {
     assert_eq!(world.run_holding("delete A-1"), ["delete B-1"]);
     assert_eq!(world.run(), ["delete A-1", "delete B-2"]);
     assert_eq!(world.phase(), Phase::DELETE_COMPLETE);
+}
+
+/// The old C never required the old A, but may have been given something of it through B.
+#[test]
+fn old_objects_go_in_order_also_where_one_that_stays_is_between_them() {
+    for sides in [1, 9] {
+        let with = |fixed| {
+            let below = Vec::from_iter((0..sides).map(|n| format!("A{n}")));
+            let mut resources = json!({
+                "B": {"depends_on": below},
+                "C": {"fixed": fixed, "depends_on": "B"},
+            });
+            below
+                .iter()
+                .for_each(|name| resources[name] = json!({"fixed": fixed}));
+            spec(resources)
+        };
+        let mut world = World::created(with(1));
+        let log = world.update(with(2)).run_holding("delete C-1");
+        assert!(
+            !log.iter().any(|line| line.starts_with("delete")),
+            "{log:?}"
+        );
+        world.succeed(0);
+        assert_eq!(world.claim(99).len(), sides);
+    }
+}
+
+#[test]
+fn a_resource_with_many_dependencies_waits_for_the_last_of_them_across_a_restart() {
+    let with = |v| {
+        let names = Vec::from_iter((0..40).map(|n| format!("A{n}")));
+        let mut resources = json!({"Z": {"v": v, "depends_on": names}});
+        (names.iter().zip(0..)).for_each(|(name, n)| resources[name] = json!({"v": v * (n % 2)}));
+        spec(resources)
+    };
+    let mut world = World::created(with(1));
+    assert_eq!(world.update(with(2)).run_holding("update A7-1").len(), 19);
+    world.restart();
+    assert_eq!(world.run(), ["update A7-1", "update Z-1"]);
 }

@@ -3,14 +3,14 @@
 //! An object is called `NAME-GENERATION`. A change to its property `fixed` needs replacement, and
 //! its attribute `out` is its property `v`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use orchstate::{
-    Action, ActionKind, DeletionPolicy, Error, Outcome, Phase, ResourceId, StackId, StackLimits,
-    StackSpec, State, Template, Timestamp, Transaction,
+    Action, ActionKind, Error, Outcome, Phase, Preview, ResourceId, StackId, StackLimits,
+    StackSpec, State, Template, Timestamp, Transaction, View,
 };
 use serde_json::{Map, Value, json};
 
@@ -53,9 +53,6 @@ pub fn spec_with(mut document: Value, mut resources: Value) -> StackSpec {
 pub struct Object {
     pub record: ResourceId,
     pub properties: Map<String, Value>,
-    /// The objects whose ids it has been given as `link` or `fixed`, and may be using.
-    pub uses: BTreeSet<String>,
-    pub retained: bool,
 }
 
 pub struct World {
@@ -126,6 +123,26 @@ impl World {
         self
     }
 
+    pub fn cancel(&mut self) -> &mut Self {
+        self.request(|tx, id| tx.cancel_stack(id)).unwrap();
+        self
+    }
+
+    pub fn retry(&mut self) -> &mut Self {
+        self.request(|tx, id| tx.retry_stack(id)).unwrap();
+        self
+    }
+
+    pub fn repair(&mut self) -> &mut Self {
+        self.request(|tx, id| tx.repair_stack(id)).unwrap();
+        self
+    }
+
+    pub fn check(&mut self) -> &mut Self {
+        self.request(|tx, id| tx.check_stack(id)).unwrap();
+        self
+    }
+
     /// Lets time pass, and gives the number of deadlines that came.
     pub fn wait(&mut self, seconds: u64) -> usize {
         self.seconds.fetch_add(seconds, Ordering::SeqCst);
@@ -184,6 +201,14 @@ impl World {
         self
     }
 
+    /// Does all that can be done before the action with this label, and then gives that `outcome`.
+    pub fn answer(&mut self, label: &str, outcome: Outcome) -> &mut Self {
+        self.run_holding(label);
+        let action = self.in_flight.remove(0);
+        self.report(&action, outcome);
+        self
+    }
+
     /// Such as "update A-1".
     pub fn label(&self, action: &Action) -> String {
         let name = self.names.get(action.resource());
@@ -197,7 +222,12 @@ impl World {
         let object = action.physical_id().and_then(|id| self.objects.get(id));
         let fixed = object.and_then(|object| object.properties.get("fixed"));
         let out = action.properties().get("v").cloned();
+        let found = object.map_or(Some("found".into()), |object| {
+            object.properties.get("v").cloned()
+        });
+        let is_lost = object.is_none() && self.names.contains_key(action.resource());
         let outcome = match action.kind() {
+            ActionKind::Update if is_lost => Outcome::missing(),
             ActionKind::Update if fixed != action.properties().get("fixed") => {
                 label += ": needs replacement";
                 Outcome::needs_replacement()
@@ -211,7 +241,8 @@ impl World {
                 (self.objects).retain(|id, _| Some(id.as_str()) != action.physical_id());
                 Outcome::deleted()
             }
-            ActionKind::Check => Outcome::checked().attribute("out", "found"),
+            ActionKind::Check if is_lost => Outcome::missing(),
+            ActionKind::Check => Outcome::checked().attribute("out", found),
         };
         self.report(&action, outcome);
         label
@@ -223,13 +254,9 @@ impl World {
         let mut outcome = Outcome::failed("the cloud said no");
         match action.kind() {
             ActionKind::Create if half => outcome = outcome.physical_id(self.apply(&action)),
-            ActionKind::Update => {
+            ActionKind::Update if half => {
                 let object = self.objects.get_mut(action.physical_id().unwrap()).unwrap();
-                object.retained = action.deletion_policy() == DeletionPolicy::Retain;
-                if half {
-                    object.uses.extend(uses(&action));
-                    object.properties.insert("v".into(), "half done".into());
-                }
+                object.properties.insert("v".into(), "half done".into());
             }
             _ => {}
         }
@@ -240,8 +267,6 @@ impl World {
         let object = Object {
             record: *action.resource(),
             properties: action.properties().clone(),
-            uses: uses(action).collect(),
-            retained: action.deletion_policy() == DeletionPolicy::Retain,
         };
         let id = self.names[action.resource()].clone();
         self.objects.insert(id.clone(), object);
@@ -280,6 +305,19 @@ impl World {
         joined.collect()
     }
 
+    /// The lines of a preview, without the header, the types and the padding.
+    pub fn foresee(
+        &self,
+        preview: impl FnOnce(&View, &StackId) -> Result<Preview, Error>,
+    ) -> Vec<String> {
+        let preview = preview(&self.state.snapshot(), &self.stack).unwrap();
+        let lines = preview.entries().iter().map(|entry| match entry.reason() {
+            "" => format!("{} {}", entry.effect(), entry.name()),
+            reason => format!("{} {}: {reason}", entry.effect(), entry.name()),
+        });
+        lines.collect()
+    }
+
     pub fn alive(&self) -> Vec<&str> {
         self.objects.keys().map(String::as_str).collect()
     }
@@ -307,9 +345,4 @@ impl World {
         assert_eq!(tx.commit().unwrap(), before);
         error.to_string()
     }
-}
-
-fn uses(action: &Action) -> impl Iterator<Item = String> {
-    let id = |key| Some(action.properties().get(key)?.as_str()?.to_owned());
-    ["link", "fixed"].into_iter().filter_map(id)
 }

@@ -148,7 +148,10 @@ fn aliases_cannot_blow_a_small_file_up() {
     // Under one key, so that each copy is counted and the test need not hold them all.
     let (text, aliases) = ("x".repeat(100_000), "k: *a, ".repeat(11_000));
     let error = crate::refusal(&format!("parameter_groups: {{k: &a '{text}', {aliases}}}"));
-    assert!(error.contains("more than 1024 MiB"), "{error}");
+    assert!(
+        error.contains("more than 1073741824 bytes of memory"),
+        "{error}"
+    );
 }
 
 #[test]

@@ -49,7 +49,11 @@ fn properties(spec: StackSpec) -> Result<Value, String> {
     let mut seen = json!({});
     while let Some(action) = state.transact(|tx| tx.claim_actions(1)).unwrap().pop() {
         seen[action.name()] = action.properties().clone().into();
-        let outcome = Outcome::created(format!("{}-1", action.name())).attribute(
+        let outcome = match action.kind() {
+            orchstate::ActionKind::Check => Outcome::checked(),
+            _ => Outcome::created(format!("{}-1", action.name())),
+        };
+        let outcome = outcome.attribute(
             "net",
             json!({"ips": ["10.0.0.1", "10.0.0.2"], "key": "ips"}),
         );

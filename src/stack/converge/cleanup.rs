@@ -1,6 +1,6 @@
 //! Removing the leftovers of a template that has been reached, each after all that use it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use smol_str::{SmolStr, format_smolstr};
 
@@ -11,6 +11,7 @@ use super::precedence::Precedence;
 use super::traversal::Traversal;
 use crate::Error;
 use crate::stack::action::queue;
+use crate::stack::model::request::Creating;
 use crate::stack::model::requirements::{IdSearch, Requirements};
 use crate::stack::model::secrets::short;
 use crate::stack::rows::referred;
@@ -21,26 +22,28 @@ impl Traversal<'_, '_> {
     /// Removes what can go. Once nothing more can, it gives a note on whatever stays.
     pub(super) fn clean_up(&mut self, is_just_reached: bool) -> Result<Option<SmolStr>, Error> {
         let stack = self.stack.id;
-        if !is_just_reached {
-            self.remove_released()?;
-            if Action::any_of(self.tx, &stack) {
-                return Ok(None);
-            }
-            // Whatever still waits its turn waits for something that stays, or for itself.
-            Precedence::clear(self.tx, &stack)?;
+        if is_just_reached && self.plan()?.is_empty() && !Action::any_of(self.tx, &stack) {
+            return Ok(Some(SmolStr::default()));
         }
-        let found = leftovers(self.tx, stack, serving(self.tx, stack));
-        if !found.is_empty() {
-            self.plan(&found)?;
-            self.remove_released()?;
+        self.remove_released()?;
+        if Action::any_of(self.tx, &stack) {
+            return Ok(None);
         }
+        // Whatever still waits its turn waits for something that stays, or for itself.
+        Precedence::clear(self.tx, &stack)?;
+        let found = self.plan()?;
+        self.remove_released()?;
         Ok((!Action::any_of(self.tx, &stack)).then(|| note_on_kept(self.tx, &found)))
     }
 
     /// Makes the requirements of leftovers whole and free of cycles, and releases them all.
-    fn plan(&mut self, found: &[Row<Resource>]) -> Result<(), Error> {
+    fn plan(&mut self) -> Result<Vec<Row<Resource>>, Error> {
+        let found = leftovers(self.tx, self.stack.id, serving(self.tx, self.stack.id));
+        if found.is_empty() {
+            return Ok(found);
+        }
         let ids: Vec<_> = found.iter().map(|record| record.id).collect();
-        self.find_holders(found, &ids)?;
+        self.find_holders(&found, &ids)?;
         for id in &ids {
             self.merge_aliases(id)?;
         }
@@ -57,9 +60,9 @@ impl Traversal<'_, '_> {
             }
         }
         Precedence::lay_out(self.tx, self.stack.id, &ids)?;
-        self.request.deferred_types = self.types_to_defer();
+        self.request.creating = self.types_being_created();
         self.released = ids.into();
-        Ok(())
+        Ok(found)
     }
 
     /// An id may have been among a record's values since before its object was made.
@@ -97,22 +100,21 @@ impl Traversal<'_, '_> {
         })
     }
 
-    /// The types of the creates in flight whose objects are not to be deleted. Each may be
-    /// answered with the id of a leftover.
-    fn types_to_defer(&self) -> Vec<SmolStr> {
-        let creates = self
-            .tx
-            .lookup(Action::CREATING, &self.stack.id)
-            .filter(|create| {
-                self.tx
-                    .peek::<Resource>(&create.resource)
-                    .is_some_and(|record| {
-                        let policy = record.deletion_policy;
-                        Fate::of_object(&self.request, create.traversal, policy) != Fate::Delete
-                    })
-            });
-        let types: BTreeSet<_> = creates.map(|create| create.resource_type.clone()).collect();
-        types.into_iter().collect()
+    fn types_being_created(&self) -> BTreeMap<SmolStr, Creating> {
+        let mut types = BTreeMap::new();
+        for create in self.tx.lookup(Action::CREATING, &self.stack.id) {
+            let record = self.tx.peek::<Resource>(&create.resource);
+            let policy = record.map_or(create.deletion_policy(), |record| record.deletion_policy);
+            let creating = match Fate::of_object(&self.request, create.traversal, policy) {
+                Fate::Delete => Creating::ToDelete,
+                _ => Creating::ToKeep,
+            };
+            let most = types
+                .entry(create.resource_type.clone())
+                .or_insert(creating);
+            *most = creating.max(*most);
+        }
+        types
     }
 
     /// Leaves one record for a leftover's object. Tells whether it could, which it cannot while
@@ -184,12 +186,14 @@ impl Traversal<'_, '_> {
         if record.state == Phase::INIT_COMPLETE {
             return self.tx.erase::<Resource>(id).map(|_| false);
         }
-        let reason = match Fate::of(self.tx, &self.request, &record) {
-            Fate::Spare => return Ok(false),
-            Fate::Forget(reason) => reason,
-            _ if self.request.deferred_types.contains(&record.resource_type) => return Ok(false),
-            Fate::Delete => return self.queue_delete(id).map(|()| true),
-            Fate::Retain => "retained",
+        let creating = self.request.creating.get(&record.resource_type);
+        let reason = match (Fate::of(self.tx, &self.request, &record), creating) {
+            (Fate::Forget(reason), _) => reason,
+            (Fate::Retain, None) => "retained",
+            (Fate::Delete, None | Some(Creating::ToDelete)) => {
+                return self.queue_delete(id).map(|()| true);
+            }
+            (Fate::Spare, _) | (Fate::Retain | Fate::Delete, Some(_)) => return Ok(false),
         };
         self.released.extend(Requirements::of(self.tx, id));
         Resource::clone(&record).enter(self.tx, Phase::DELETE_COMPLETE, reason)?;

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
+use crate::stack::model::member::Member;
 use crate::stack::model::requirements::{IdSearch, Requirements};
+use crate::stack::model::slots::{Set, Slots};
 use crate::stack::rows::{debug_as_key, erase_owned, referred};
 use crate::stack::{Action, ActionId, Phase, Resource, ResourceId, ResourceValues, StackId};
 use crate::store::{Index, Indexes, Record, Row, Transaction, View};
@@ -103,15 +105,21 @@ pub(super) fn is_in_doubt(
 }
 
 /// Tells the other records of an object what it has just been given, so that none of them is
-/// taken for unchanged. Two names that share an object each keep their own values.
+/// taken for unchanged. If one template gives two names the same object, the first keeps its own
+/// values, or the two would take turns to update it for ever.
 pub(super) fn share_values(
     tx: &mut Transaction<'_>,
     record: &Resource,
     values: &ResourceValues,
-    is_serving: bool,
+    is_own: bool,
 ) -> Result<(), Error> {
     let aliases = record.aliases(tx).rev().take(MOST_ALIASES);
-    let aliases = aliases.filter(|alias| !(is_serving && alias.is_serving(tx)));
+    let is_done = |alias: &Resource| {
+        let pending = Slots::of(alias.stack, Set::Pending);
+        Member::of(tx, alias.stack, &alias.name)
+            .is_some_and(|m| m.serving == Some(alias.id) && !pending.contains(tx, m.slot))
+    };
+    let aliases = aliases.filter(|alias| !(is_own && is_done(alias)));
     for alias in aliases.map(|alias| alias.id).collect::<Vec<_>>() {
         ResourceValues::change(tx, &alias, |theirs| {
             theirs.inputs.properties = values.inputs.properties.clone();

@@ -67,8 +67,7 @@ pub(super) fn settle(
     data::put(tx, values.clone())?;
     match verdict {
         Verdict::Created | Verdict::Updated => {
-            let is_serving = is_own || record.is_serving(tx);
-            identity::share_values(tx, &record, &values, is_serving)?;
+            identity::share_values(tx, &record, &values, is_own)?;
         }
         Verdict::Deleted => identity::outdate_holders(tx, record.stack, &record.id)?,
         Verdict::Missing => {

@@ -1,5 +1,7 @@
 //! A stack's newest request, and how far it has got.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
@@ -24,13 +26,23 @@ pub(crate) struct Request {
     /// Whether its template says just what the previous one does.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_going_back: bool,
-    /// The types of which no object is deleted yet, since a create in flight may turn out to
-    /// name the same object, and to protect it.
+    /// The types of the creates that were in flight when its deletes were last planned. Any of
+    /// those may be answered with the id of a leftover.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) deferred_types: Vec<SmolStr>,
+    pub(crate) creating: BTreeMap<SmolStr, Creating>,
     /// What the running drift check has found.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) findings: Findings,
+}
+
+/// What is to become of the objects of superseded creates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Creating {
+    /// So no retained leftover of their type is forgotten yet.
+    ToDelete,
+    /// So no leftover of their type is deleted yet, either.
+    ToKeep,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -48,7 +60,7 @@ impl Request {
             first_traversal,
             is_reached: false,
             is_going_back: false,
-            deferred_types: Vec::new(),
+            creating: BTreeMap::new(),
             findings: Findings::default(),
         }
     }

@@ -1,7 +1,7 @@
 //! What each part of a template costs in memory, from the document through to the journal.
 //!
 //! These count every copy that can be alive at once: the template's own, the stored rows', and
-//! the two that a change set takes while it is encoded. `tests/limits` holds them against an
+//! the two that a change set takes while it is encoded. `tests/footprint.rs` holds them against an
 //! allocator.
 
 use super::TemplateFault;

@@ -1,6 +1,6 @@
 //! What a request would do with the objects that its template leaves over.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::entry::{Effect, PreviewEntry};
 use super::members::Forecast;
@@ -40,10 +40,17 @@ pub(super) fn add_leftovers(
             .map(|action| (action.resource, &**action))
             .collect(),
         staying,
+        reserves: forecast.reserves.iter().copied().collect(),
     };
     let mut verdicts: BTreeMap<_, _> = found.iter().map(|r| (r.id, judge.alone(r))).collect();
     judge.share_objects(&found, &mut verdicts);
     judge.keep_used(&forecast, &mut verdicts);
+    for id in &forecast.reserves {
+        let why = "it may serve the name instead".into();
+        verdicts
+            .entry(*id)
+            .and_modify(|verdict| *verdict = (Effect::Unknown, why));
+    }
 
     let mut entries = forecast.entries;
     for entry in &mut entries {
@@ -72,6 +79,7 @@ struct Judge<'a> {
     in_flight: BTreeMap<ResourceId, &'a Action>,
     /// The records that the template's entries keep or try to.
     staying: BTreeMap<ResourceId, Effect>,
+    reserves: BTreeSet<ResourceId>,
 }
 
 impl Judge<'_> {
@@ -139,7 +147,10 @@ impl Judge<'_> {
                 continue;
             }
             let all = Resource::of_object(view, self.request.stack, resource_type, id);
-            let kept = all.filter_map(|record| self.staying.get(&record.id));
+            let kept = all.filter_map(|record| match self.reserves.contains(&record.id) {
+                true => Some(&Effect::Unknown),
+                false => self.staying.get(&record.id),
+            });
             let kept = kept.max_by_key(|effect| **effect == Effect::Keep);
             let safest = records.iter().filter_map(|record| verdicts.get(&record.id));
             let order = [
@@ -170,22 +181,16 @@ impl Judge<'_> {
                 .filter(|_| verdicts.contains_key(id));
             leftover.is_some_and(|leftover| !is_vague_id(view, leftover, is_serving))
         });
-        let mut kept: Vec<_> = held
-            .map(|(id, by)| (*id, format!("{by:?} holds its id")))
-            .collect();
+        let held = held.map(|(id, by)| (*id, (Effect::Keep, format!("{by:?} holds its id"))));
+        let mut kept: VecDeque<_> = held.collect();
         let spared = verdicts
             .iter()
             .filter(|(_, (effect, _))| *effect == Effect::Keep);
-        kept.extend(spared.map(|(id, (_, why))| (*id, why.clone())));
-        for id in &forecast.reserves {
-            let why = "it may serve the name instead".into();
-            verdicts
-                .entry(*id)
-                .and_modify(|verdict| *verdict = (Effect::Unknown, why));
-        }
+        kept.extend(spared.map(|(id, verdict)| (*id, verdict.clone())));
 
+        // What is certain is at the front, and so is seen first.
         let (mut seen, mut search) = (BTreeSet::new(), IdSearch::default());
-        while let Some((id, why)) = kept.pop() {
+        while let Some((id, (effect, why))) = kept.pop_front() {
             let stored = view.peek::<Resource>(&id).zip(verdicts.get_mut(&id));
             let Some((record, verdict)) = stored.filter(|_| seen.insert(id)) else {
                 continue;
@@ -194,14 +199,22 @@ impl Judge<'_> {
                 continue;
             }
             if verdict.1 != TAKEN_OVER && verdict.0 != Effect::Keep {
-                *verdict = (Effect::Keep, why);
+                *verdict = (effect, why);
             }
             let mut used = Requirements::of(view, &id);
             if let Some(values) = view.peek::<ResourceValues>(&id) {
                 used.extend(search.held_in(view, record.stack, &values.inputs, &[]));
             }
-            let why = || format!("an object of {:?} that stays may use it", record.name);
-            kept.extend(used.into_iter().map(|id| (id, why())));
+            let why = format!("an object of {:?} that stays may use it", record.name);
+            for id in used {
+                match effect == Effect::Keep
+                    && !record.is_busy()
+                    && !self.reserves.contains(&record.id)
+                {
+                    true => kept.push_front((id, (Effect::Keep, why.clone()))),
+                    false => kept.push_back((id, (Effect::Unknown, why.clone()))),
+                }
+            }
         }
     }
 }

@@ -1,0 +1,311 @@
+//! Playing a history, with every step checked.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use orchstate::{Action, ActionId, ActionKind, Error, Operation, Outcome, Phase, Progress};
+use orchstate::{StackError, StackId, Transaction};
+use serde_json::{Value, json};
+
+use super::cloud::{Cloud, is_keyed, object_of};
+use super::harm::{Judge, Scene};
+use super::steps::{Resources, Step, edited, numbered};
+use crate::world::World;
+
+pub struct History {
+    pub world: World,
+    pub cloud: Cloud,
+    judge: Judge,
+    /// The resources of each template, by its number. The first is the empty one.
+    pub templates: Vec<Value>,
+    in_flight: Vec<Action>,
+    /// The answers that are on their way.
+    performed: BTreeMap<ActionId, Outcome>,
+    /// The objects that were deleted behind the stack's back.
+    pub lost: BTreeSet<String>,
+    /// What was claimed since this was last emptied.
+    pub claimed: Vec<Action>,
+    log: Vec<String>,
+}
+
+impl Drop for History {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!("What happened:\n{}", self.log.join("\n"));
+        }
+    }
+}
+
+/// A scene that leaves the judge free to be borrowed.
+macro_rules! scene {
+    ($history:ident) => {
+        Scene {
+            cloud: &$history.cloud,
+            state: $history.world.phase(),
+            resources: &$history.templates[$history.template()],
+            live: $history.live(),
+            in_flight: &$history.in_flight,
+        }
+    };
+}
+
+impl History {
+    pub fn play(first: &Value, steps: &[Step], restarts: bool) -> Self {
+        let spec = numbered(1, first).rollback(steps.len().is_multiple_of(2));
+        let mut history = Self {
+            world: World::creating(spec),
+            cloud: Cloud::default(),
+            judge: Judge::default(),
+            templates: vec![json!({}), first.clone()],
+            in_flight: Vec::new(),
+            performed: BTreeMap::new(),
+            lost: BTreeSet::new(),
+            claimed: Vec::new(),
+            log: Vec::new(),
+        };
+        history.judge.begin(&scene!(history), first, false);
+        history.check();
+        for step in steps
+            .iter()
+            .filter(|step| restarts || !matches!(step, Step::Restart))
+        {
+            history.take(step);
+        }
+        history
+    }
+
+    pub fn take(&mut self, step: &Step) {
+        let in_flight = self.in_flight.len();
+        match step {
+            Step::Submit {
+                resources,
+                rollback,
+                timeout,
+            } => {
+                let earlier = &self.templates[1..];
+                let resources = match resources {
+                    Resources::New(resources) => resources.clone(),
+                    Resources::Again(which) => which.get(earlier).clone(),
+                    Resources::Edited(which, part) => edited(earlier.last().unwrap(), which, *part),
+                };
+                let seconds = Duration::from_secs(if *timeout { 1 } else { 1000 });
+                let spec = numbered(self.templates.len(), &resources);
+                self.templates.push(resources);
+                self.request(|tx, id| {
+                    tx.update_stack(id, spec.rollback(*rollback).timeout(seconds))
+                });
+            }
+            Step::Cancel => self.request(|tx, id| tx.cancel_stack(id)),
+            Step::RollBack => self.request(|tx, id| tx.roll_back_stack(id)),
+            Step::Retry => self.request(|tx, id| tx.retry_stack(id)),
+            Step::Repair => self.request(|tx, id| tx.repair_stack(id)),
+            Step::Check => self.request(|tx, id| tx.check_stack(id)),
+            Step::Delete => self.request(|tx, id| tx.delete_stack(id)),
+            Step::Wait => self.watch(|history| assert!(history.world.wait(1) <= 1)),
+            Step::Perform(_) | Step::Report(_) | Step::Fail { .. } if in_flight == 0 => {
+                self.claim(1)
+            }
+            Step::Perform(which) => self.perform(which.index(in_flight), None),
+            Step::Report(which) => self.report(which.index(in_flight), None),
+            Step::Fail { which, half } => self.report(which.index(in_flight), Some(*half)),
+            Step::Claim(limit) => self.claim(*limit),
+            Step::Work(times) => self.work(*times),
+            Step::Restart => self.world.restart(),
+            Step::Mark(which) | Step::Lose(which) => {
+                let mut records = self.live();
+                records.retain(|r| r.physical_id().is_some() && !r.state().is_in_progress());
+                let Some(record) = records.get(which.index(records.len().max(1))) else {
+                    return;
+                };
+                let id = record.physical_id().unwrap();
+                self.judge.give_up(id);
+                if matches!(step, Step::Mark(_)) {
+                    return self.request(|tx, _| tx.mark_for_replacement(record.id(), true));
+                }
+                self.cloud.objects.remove(id);
+                self.lost.insert(id.into());
+            }
+        }
+    }
+
+    /// Reports the newest action first, so that old ones linger.
+    pub fn work(&mut self, times: usize) {
+        for _ in 0..times {
+            self.claim(2);
+            let Some(newest) = self.in_flight.len().checked_sub(1) else {
+                return;
+            };
+            self.report(newest, None);
+        }
+    }
+
+    pub fn request(
+        &mut self,
+        make: impl FnOnce(&mut Transaction<'_>, &StackId) -> Result<(), Error>,
+    ) {
+        self.watch(|history| match history.world.request(make) {
+            Ok(()) | Err(Error::Stack(StackError::WrongState { .. })) => {}
+            Err(error) => panic!("{error}"),
+        });
+    }
+
+    /// Does something that may start a traversal, and tells the judge if it did.
+    fn watch(&mut self, act: impl FnOnce(&mut Self)) {
+        let events = |world: &World| {
+            let snapshot = world.state.snapshot();
+            Vec::from_iter(snapshot.stack_events(&world.stack).unwrap().cloned())
+        };
+        let (seen, live) = (events(&self.world).last().unwrap().sequence(), self.live());
+        act(self);
+        let begun = events(&self.world).into_iter().filter(|event| {
+            event.sequence() > seen && event.resource().is_none() && event.state().is_in_progress()
+        });
+        for operation in begun.map(|event| event.state().operation) {
+            self.log.push(format!(
+                "{operation} to {}",
+                self.templates[self.template()]
+            ));
+            let mut scene = scene!(self);
+            scene.live.extend(live.iter().cloned());
+            if operation != Operation::Check {
+                (self.judge).begin(&scene, scene.resources, operation == Operation::Rollback);
+            }
+        }
+        self.check();
+    }
+
+    fn claim(&mut self, limit: usize) {
+        let was_running = self.world.phase().is_in_progress();
+        let actions = self
+            .world
+            .state
+            .transact(|tx| tx.claim_actions(limit))
+            .unwrap();
+        assert!(was_running || actions.is_empty());
+        self.in_flight.extend(actions.clone());
+        self.in_flight.sort_by_key(|action| *action.id());
+        for action in &actions {
+            self.log.push(format!("  claim {}", label(action)));
+            self.judge.claim(&scene!(self), action);
+        }
+        self.claimed.extend(actions);
+        self.check();
+    }
+
+    /// `failure` tells whether half of it is done.
+    fn perform(&mut self, at: usize, failure: Option<bool>) {
+        let action = self.in_flight[at].clone();
+        if self.performed.contains_key(action.id()) {
+            return;
+        }
+        // What is said of one object is heard in order, though a delete may overtake it.
+        let is_earlier = |other: &Action| {
+            let either_deletes = [other, &action]
+                .iter()
+                .any(|a| a.kind() == ActionKind::Delete);
+            self.performed.contains_key(other.id())
+                && object_of(other) == object_of(&action)
+                && !either_deletes
+        };
+        if let Some(earlier) = self.in_flight.iter().position(is_earlier) {
+            self.report(earlier, None);
+        }
+        if failure != Some(false) {
+            self.judge.perform(&scene!(self), &action);
+        }
+        let outcome = match failure {
+            Some(half) => self.cloud.fail(&action, half),
+            None => self.cloud.perform(&action),
+        };
+        self.log.push(format!("  do {}", label(&action)));
+        self.performed.insert(*action.id(), outcome);
+    }
+
+    fn report(&mut self, at: usize, failure: Option<bool>) {
+        let action = self.in_flight[at].clone();
+        self.perform(at, failure);
+        let outcome = self.performed.remove(action.id()).unwrap();
+        self.in_flight.retain(|other| other.id() != action.id());
+        self.log
+            .push(format!("  report {}: {outcome:?}", label(&action)));
+        self.judge.report(&action, &outcome);
+        self.watch(|history| history.world.report(&action, outcome));
+    }
+
+    pub fn template(&self) -> usize {
+        let number = self
+            .world
+            .state
+            .snapshot()
+            .stack_parameter(&self.world.stack, "number");
+        number.map_or(0, |number| number.as_u64().unwrap() as usize)
+    }
+
+    pub fn live(&self) -> Vec<orchstate::ListedResource> {
+        let mut listed = self
+            .world
+            .state
+            .snapshot()
+            .resources(&self.world.stack)
+            .unwrap();
+        listed.retain(|record| record.state() != Phase::DELETE_COMPLETE);
+        listed
+    }
+
+    pub fn in_flight(&self) -> &[Action] {
+        &self.in_flight
+    }
+
+    fn check(&mut self) {
+        let scene = scene!(self);
+        self.judge.observe(&scene);
+        let snapshot = self.world.state.snapshot();
+        assert!(snapshot.actions_in_flight().eq(&self.in_flight));
+        let acted_on = BTreeSet::from_iter(self.in_flight.iter().map(Action::resource));
+        let busy = scene
+            .live
+            .iter()
+            .filter(|record| record.state().is_in_progress());
+        assert_eq!(
+            BTreeSet::from_iter(busy.map(|record| record.id())),
+            acted_on
+        );
+        assert_eq!(acted_on.len(), self.in_flight.len());
+        assert!(self.world.rows("orchstate.templates") <= 2);
+
+        let has_work = snapshot.has_actions_to_claim() || !self.in_flight.is_empty();
+        match scene.state.progress {
+            Progress::InProgress => return assert!(has_work, "it hangs"),
+            Progress::Failed => return assert!(!snapshot.has_actions_to_claim()),
+            Progress::Complete => assert!(!has_work),
+        }
+        if scene.state.operation == Operation::Check {
+            return;
+        }
+        let serving = scene.serving();
+        assert!(
+            serving
+                .keys()
+                .eq(scene.resources.as_object().unwrap().keys())
+        );
+        for id in serving.values() {
+            assert!(
+                self.cloud.objects.contains_key(*id) || self.lost.contains(*id),
+                "{id} is gone"
+            );
+        }
+        // An object with a key may have been given anything by a late create under another name.
+        let is_shared = serving.values().any(|id| is_keyed(id));
+        let may_keep_more = scene.state.operation == Operation::Rollback || is_shared;
+        assert!(
+            may_keep_more || scene.live.len() == serving.len(),
+            "{:?}",
+            scene.live
+        );
+    }
+}
+
+fn label(action: &Action) -> String {
+    let (kind, object) = (action.kind(), object_of(action).unwrap_or_default());
+    format!("{kind} {object} as {} {}", action.name(), action.resource())
+}
