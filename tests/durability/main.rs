@@ -40,3 +40,4 @@ mod raft_host;
 mod records;
 mod replay;
 mod samples;
+mod upgrade;

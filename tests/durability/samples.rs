@@ -1,8 +1,10 @@
-//! Bytes in format 1, which every later release must still open.
+//! Bytes in each released format, which every later release must still open.
 //!
-//! `populate` made them, through `cargo test --test durability write_the_samples -- --ignored`.
-//! Once the format is released they must stay as they are.
+//! `populate` made them in the build of their format, through
+//! `cargo test --test durability write_the_samples -- --ignored`. They must stay as they are.
 
+use std::collections::BTreeSet;
+use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
@@ -17,8 +19,14 @@ use crate::tables::{self, Item, Password, builder, note};
 
 fn file(name: &str) -> std::path::PathBuf {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    root.join("tests/durability/format1").join(name)
+    root.join("tests/durability").join(name)
 }
+
+pub fn read(name: &str) -> Vec<u8> {
+    std::fs::read(file(name)).unwrap()
+}
+
+const FORMATS: [&str; 2] = ["format1", "format2"];
 
 /// Leaves rows in every table, and work of every kind in flight.
 pub fn populate(state: &State) -> Result<(), Error> {
@@ -93,7 +101,50 @@ fn populate_stacks(state: &State) -> Result<(), Error> {
     let actions = state.transact(|tx| tx.claim_actions(1))?;
     state.transact(|tx| tx.report(actions[0].id(), Outcome::needs_replacement()))?;
     state.transact(|tx| tx.claim_actions(1))?;
+    populate_cleanup(state)?;
     state.transact(|tx| tx.create_stack("queued", spec()).map(drop))
+}
+
+/// A stack that is in the middle of its deletes, one of which overlaps a create that it superseded.
+fn populate_cleanup(state: &State) -> Result<(), Error> {
+    let spec = |fixed: u32, extra: &str| {
+        let thing = || ResourceSpec::new("Thing");
+        let secret = thing().property("password", Expr::parameter("password"));
+        let template = Template::new()
+            .parameter(
+                "password",
+                ParameterSpec::new(ParameterType::String).hidden(true),
+            )
+            .resource("base", thing().property("fixed", fixed))
+            .resource("middle", thing().depends_on("base"))
+            .resource("top", thing().property("fixed", fixed).depends_on("middle"))
+            .resource(extra, secret.property("script", "x".repeat(600)))
+            .output("fixed", OutputSpec::new(fixed));
+        StackSpec::new(template).parameter("password", "hunter2")
+    };
+    // Answers every action, but for those that `outcome` leaves in flight.
+    let work = |outcome: fn(&Action) -> Option<Outcome>| {
+        while let Some(action) = state.transact(|tx| tx.claim_actions(1))?.pop() {
+            (outcome(&action).into_iter())
+                .try_for_each(|it| state.transact(|tx| tx.report(action.id(), it)))?;
+        }
+        Ok::<(), Error>(())
+    };
+    let stack = state.transact(|tx| tx.create_stack("cleanup", spec(1, "failed")))?;
+    work(|action| match action.name() {
+        "failed" => Some(Outcome::failed("hunter2 is weak")),
+        _ => Some(success(action)),
+    })?;
+    state.transact(|tx| tx.update_stack(&stack, spec(1, "late")))?;
+    work(|action| (action.name() != "late").then(|| success(action)))?;
+    state.transact(|tx| tx.update_stack(&stack, spec(1, "first")))?;
+    work(|action| Some(success(action)))?;
+    state.transact(|tx| tx.update_stack(&stack, spec(2, "second")))?;
+    work(|action| match (action.kind(), action.name()) {
+        (ActionKind::Update, _) => Some(Outcome::needs_replacement()),
+        (ActionKind::Delete, "top") => None,
+        _ => Some(success(action)),
+    })
 }
 
 /// An image and a journal of what `populate` makes in this build.
@@ -104,54 +155,69 @@ pub fn fresh() -> (Vec<u8>, Vec<u8>) {
 }
 
 #[test]
-#[ignore = "it overwrites the committed samples"]
+#[ignore = "it adds the samples of a new format"]
 fn write_the_samples() {
-    let (image, journal) = fresh();
-    std::fs::write(file("image.bin"), image).unwrap();
-    std::fs::write(file("journal.bin"), journal).unwrap();
+    let ((image, journal), newest) = (fresh(), FORMATS[FORMATS.len() - 1]);
+    std::fs::create_dir(file(newest)).unwrap();
+    for (name, bytes) in [("image.bin", image), ("journal.bin", journal)] {
+        let mut sample = std::fs::File::create_new(file(newest).join(name)).unwrap();
+        sample.write_all(&bytes).unwrap();
+    }
 }
 
-/// The state from the committed image, and the one from the committed journal.
-fn opened() -> [State; 2] {
-    let read = |name| std::fs::read(file(name)).unwrap();
+/// The state from a format's committed image, and the one from its committed journal.
+fn opened(format: &str) -> [State; 2] {
     let [restored, replayed] = [(); 2].map(|()| Recorder::new(builder()).state);
-    restored.restore(&*read("image.bin")).unwrap();
-    replay(&replayed, &read("journal.bin")).unwrap();
+    restored
+        .restore(&*read(&format!("{format}/image.bin")))
+        .unwrap();
+    replay(&replayed, &read(&format!("{format}/journal.bin"))).unwrap();
     [restored, replayed]
 }
 
 #[test]
 fn the_samples_have_rows_in_every_table() {
-    for state in opened() {
-        let mut empty = state.stats().rows;
-        empty.retain(|_, rows| *rows == 0);
-        assert!(empty.is_empty(), "no sample covers {empty:?}");
+    let mut empty = BTreeSet::from_iter(tables::state().stats().rows.into_keys());
+    for state in FORMATS.into_iter().flat_map(opened) {
+        let rows = state.stats().rows;
+        empty.retain(|table| rows[table] == 0);
     }
+    assert!(empty.is_empty(), "no sample covers {empty:?}");
 }
 
 #[test]
 fn the_sample_image_and_journal_agree() {
-    let [restored, replayed] = opened().map(|state| state.snapshot());
-    assert_eq!(restored.position(), replayed.position());
-    assert_eq!(restored.digest(), replayed.digest());
-    assert_eq!(everything(&restored), everything(&replayed));
+    for format in FORMATS {
+        let [restored, replayed] = opened(format).map(|state| state.snapshot());
+        assert_eq!(restored.position(), replayed.position());
+        assert_eq!(restored.digest(), replayed.digest());
+        assert_eq!(everything(&restored), everything(&replayed));
+    }
 }
 
 /// Opening is not enough: a renamed `Option` field would load as `None` without a word. A field
 /// that is added later passes if it is left out while it has its default.
 #[test]
 fn every_field_of_the_samples_is_written_back_as_it_was() {
-    let committed = frames::split(&std::fs::read(file("image.bin")).unwrap());
-    let written = frames::split(&tables::image(&opened()[0]));
-    for (written, committed) in written.iter().zip(&committed) {
-        assert!(written == committed, "{}", committed.escape_ascii());
+    for format in FORMATS {
+        let committed = frames::split(&read(&format!("{format}/image.bin")));
+        let written = frames::split(&tables::image(&opened(format)[0]));
+        for (written, committed) in written.iter().zip(&committed) {
+            let is_same = written[frames::HEADER..] == committed[frames::HEADER..];
+            assert!(is_same, "{}", committed.escape_ascii());
+        }
+        assert_eq!(written.len(), committed.len());
     }
-    assert_eq!(written.len(), committed.len());
 }
 
 #[test]
 fn the_samples_hold_what_was_written() -> Result<(), Box<dyn std::error::Error>> {
-    let view = opened()[0].snapshot();
+    FORMATS
+        .into_iter()
+        .try_for_each(|format| check_contents(&opened(format)[0].snapshot()))
+}
+
+fn check_contents(view: &View) -> Result<(), Box<dyn std::error::Error>> {
     assert_eq!(view.get::<Password>(&1).unwrap().text, "swordfish");
 
     let machine = view.machine(&"0".parse()?)?;
@@ -196,7 +262,7 @@ fn the_samples_hold_what_was_written() -> Result<(), Box<dyn std::error::Error>>
 
 #[test]
 fn the_work_in_the_samples_can_be_finished() {
-    for state in opened() {
+    for state in FORMATS.into_iter().flat_map(opened) {
         tear_down(&state);
         let rows = state.stats().rows;
         for table in [

@@ -57,6 +57,10 @@ pub(crate) fn packing<R: Holder + Clone>() -> Packing<R> {
 pub(crate) fn put<R: Record + Holder>(tx: &mut Transaction<'_>, mut row: R) -> Result<(), Error> {
     let old = tx.get::<R>(&row.key());
     if has_large(&row) {
+        // An equal row would not be written, and the old one may hold its values inline.
+        if old.as_deref() == Some(&row) {
+            return Ok(());
+        }
         try_each(&mut row, |value| {
             value.replace_large(&mut |l| acquire(tx, l))
         })?;

@@ -52,7 +52,9 @@ pub(crate) fn convert(tx: &mut Transaction<'_>, stack: &Stack) -> Result<Request
     queue::withdraw(tx, &conversion.stack.id)?;
     conversion.templates(tx)?;
     let any_pending = conversion.pending(tx)?;
+    let written = by_last_write(tx, &conversion.stack);
     conversion.records(tx)?;
+    share_objects(tx, written)?;
     conversion.actions(tx)?;
 
     let Conversion {
@@ -72,6 +74,37 @@ pub(crate) fn convert(tx: &mut Transaction<'_>, stack: &Stack) -> Result<Request
     erase_owned::<Node, _, _>(tx, &stack.id)?;
     erase_owned::<Successors, _, _>(tx, &stack.id)?;
     tx.write(stack).map(|()| request)
+}
+
+/// The records that have values, those whose values were written last first.
+fn by_last_write(view: &View, stack: &Stack) -> Vec<Row<Resource>> {
+    let written =
+        |record: &Row<Resource>| Some(view.peek::<ResourceValues>(&record.id)?.modified_revision());
+    let records = view.lookup(Resource::BY_STACK, &stack.id);
+    let mut records: Vec<_> = records.filter(|r| written(r).is_some()).cloned().collect();
+    records.sort_by_key(|record| std::cmp::Reverse(written(record)));
+    records
+}
+
+/// Of the records of one object, only the one that acted last knew what that may be using.
+fn share_objects(tx: &mut Transaction<'_>, records: Vec<Row<Resource>>) -> Result<(), Error> {
+    let mut seen = BTreeSet::new();
+    for record in records.iter().filter(|record| record.is_created()) {
+        if seen.contains(&record.id) {
+            continue;
+        }
+        let aliases: Vec<_> = record.aliases(tx).map(|alias| alias.id).collect();
+        if aliases.is_empty() {
+            continue;
+        }
+        let values = referred::<ResourceValues>(tx, &record.id)?;
+        let held = IdSearch::default().held_in(tx, record.stack, &values.inputs, &[record.id]);
+        for alias in aliases {
+            seen.insert(alias);
+            Requirements::change(tx, alias, |row| row.held.extend(&held))?;
+        }
+    }
+    Ok(())
 }
 
 struct Conversion {
