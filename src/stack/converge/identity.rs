@@ -121,7 +121,7 @@ pub(super) fn share_values(
     };
     let aliases = aliases.filter(|alias| !(is_own && is_done(alias)));
     for alias in aliases.map(|alias| alias.id).collect::<Vec<_>>() {
-        ResourceValues::change(tx, &alias, |theirs| {
+        change_values(tx, &alias, |theirs| {
             theirs.inputs.properties = values.inputs.properties.clone();
             theirs.inputs.metadata = values.inputs.metadata.clone();
             theirs.secrecy = theirs.secrecy.max(values.secrecy);
@@ -137,6 +137,7 @@ pub(super) fn lose(tx: &mut Transaction<'_>, record: &Resource) -> Result<(), Er
     let aliases = record.aliases(tx).rev().take(MOST_ALIASES);
     for alias in aliases.map(|alias| alias.id).collect::<Vec<_>>() {
         tx.modify(&alias, |alias: &mut Resource| alias.missing = true)?;
+        unsettle(tx, &alias)?;
         outdate_holders(tx, record.stack, &alias)?;
     }
     outdate_holders(tx, record.stack, &record.id)
@@ -154,7 +155,7 @@ pub(super) fn outdate_holders(
         values.is_some_and(|v| search.held_in(tx, stack, &v.inputs, &[]).contains(lost))
     });
     (holders.collect::<Vec<_>>().iter())
-        .try_for_each(|id| ResourceValues::change(tx, id, |values| values.is_outdated = true))
+        .try_for_each(|id| change_values(tx, id, |values| values.is_outdated = true))
 }
 
 /// Forgets idle records without a delete, since `heir` has their object. It takes over their
@@ -168,7 +169,7 @@ pub(super) fn merge(
     let (mut users, mut required) = (Vec::new(), Vec::new());
     for record in records {
         let values = referred::<ResourceValues>(tx, &record.id)?;
-        ResourceValues::change(tx, &heir.id, |heir| {
+        change_values(tx, &heir.id, |heir| {
             heir.created_in = heir.created_in.min(values.created_in);
             heir.secrecy = heir.secrecy.max(values.secrecy);
         })?;
@@ -193,4 +194,18 @@ pub(super) fn merge(
                 .for_each(|id| *id = heir.id);
         })
     })
+}
+
+fn change_values(
+    tx: &mut Transaction<'_>,
+    id: &ResourceId,
+    change: impl FnOnce(&mut ResourceValues),
+) -> Result<(), Error> {
+    ResourceValues::change(tx, id, change)?;
+    unsettle(tx, id)
+}
+
+fn unsettle(tx: &mut Transaction<'_>, id: &ResourceId) -> Result<(), Error> {
+    let record = referred::<Resource>(tx, id)?;
+    Member::unsettle(tx, record.stack, &record.name)
 }

@@ -3,14 +3,16 @@
 //! A `request` is accepted (`accept`), which stores what its template changes (`submit`) and
 //! starts a `traversal`. That has two halves:
 //!
-//! 1. Each member has an `update` node, which runs after those of its dependencies and finds it
-//!    a record by a `route`. When all are done the template is *reached*.
+//! 1. Each member that may have to change has an `update` node, which runs after those of its
+//!    dependencies and finds it a record by a `route`. When all are done the template is *reached*.
 //! 2. Only then does `cleanup` remove each `leftover`, after all that use it.
 //!
 //! Either may queue an action. The host takes it (`claim`) and answers (`report`). The answer is
-//! stored (`settle`), and lets the traversal go on.
+//! stored (`answer`), and lets the traversal go on.
 
 mod accept;
+mod amend;
+mod answer;
 mod claim;
 mod cleanup;
 mod cycles;
@@ -24,7 +26,7 @@ mod purge;
 mod report;
 mod request;
 mod route;
-mod settle;
+
 mod submit;
 mod traversal;
 mod update;

@@ -1,8 +1,8 @@
 //! Taking the host's answer to an action, and letting the stack go on.
 
+use super::answer::{self, Answer, MISSING};
 use super::node::{Node, Step, failure};
 use super::precedence::Precedence;
-use super::settle::{Answer, MISSING, settle};
 use super::traversal::Traversal;
 use crate::Error;
 use crate::stack::action::Verdict;
@@ -74,7 +74,7 @@ impl Traversal<'_, '_> {
         let alias = before.aliases(self.tx).next().map(|alias| alias.id);
         // The action goes last, since the values that it shares with the record must stay stored.
         self.tx.erase::<Action>(id)?;
-        settle(self.tx, &action, &mut answer, is_own)?;
+        answer::store(self.tx, &action, &mut answer, is_own)?;
         data::release(self.tx, &*action)?;
 
         let record = referred::<Resource>(self.tx, &action.resource)?;

@@ -9,7 +9,7 @@ use super::accept::{Ask, CANCELLED};
 use super::traversal::Traversal;
 use crate::Error;
 use crate::stack::model::request::Request;
-use crate::stack::{Phase, Progress, Resource, ResourceId, ResourceValues, Stack, StackError};
+use crate::stack::{Phase, Progress, Stack, StackError};
 use crate::stack::{StackId, StackSpec};
 use crate::store::Transaction;
 
@@ -136,7 +136,7 @@ impl Transaction<'_> {
     }
 
     /// Starts a drift check: each object gets a [`Check`](crate::ActionKind::Check), which
-    /// refreshes its attributes or finds it [missing](Resource::is_missing). No object is changed.
+    /// refreshes its attributes or finds it [missing](crate::Resource::is_missing). No object is changed.
     ///
     /// If any is missing or cannot be looked up, the stack ends as `CHECK_FAILED`. Otherwise it
     /// ends as `CHECK_COMPLETE` or, if its last request failed, as that left it.
@@ -172,25 +172,6 @@ impl Transaction<'_> {
             let mut traversal = Traversal::open(tx, id, "check")?;
             traversal.start_check()?;
             traversal.advance()
-        })
-    }
-
-    /// Sets whether the next request is to make a new object in the place of this record's, as for
-    /// one that is broken. Nothing happens until then, and the old object goes last as ever.
-    ///
-    /// # Errors
-    ///
-    /// [`StackError::NoValues`] until its create is reported, and once the record is gone.
-    pub fn mark_for_replacement(&mut self, id: &ResourceId, marked: bool) -> Result<(), Error> {
-        let record = self
-            .peek::<ResourceValues>(id)
-            .and(self.get::<Resource>(id));
-        let record = record.ok_or(StackError::NoValues { resource: *id })?;
-        self.atomically(|tx| {
-            Traversal::upgrade(tx, &record.stack)?;
-            tx.modify(id, |record: &mut Resource| {
-                record.marked_for_replacement = marked
-            })
         })
     }
 

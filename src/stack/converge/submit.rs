@@ -59,6 +59,7 @@ impl Traversal<'_, '_> {
             {
                 member.choose(self.tx, &self.stack, record)?;
             }
+            Member::unsettle(self.tx, self.stack.id, &name)?;
         }
         Ok(())
     }
@@ -130,6 +131,7 @@ impl Traversal<'_, '_> {
                 definition: Arc::new(definition),
             };
             Member::set(self.tx, &self.stack, &name, Some(member))?;
+            Member::unsettle(self.tx, stack, &name)?;
         }
         Ok(())
     }
@@ -146,6 +148,7 @@ impl Traversal<'_, '_> {
             let adopted = Resource::of_object(self.tx, stack, &definition.resource_type, id);
             for record in adopted.cloned().collect::<Vec<_>>() {
                 record.protect(self.tx, DeletionPolicy::Retain)?;
+                Member::unsettle(self.tx, stack, &record.name)?;
             }
         }
         let records: Vec<_> = Resource::named(self.tx, stack, &definition.name)

@@ -79,12 +79,9 @@ impl<'t, 'a> Traversal<'t, 'a> {
         let running = view.lookup(Action::IN_FLIGHT, id);
         let running = running.filter(|a| a.traversal == own && a.kind != ActionKind::Delete);
         let running: BTreeSet<_> = running.map(|action| &action.name).collect();
-        let is_pending = |member: &Row<Member>| traversal.pending.contains(view, member.slot);
-        let ready = owned_by::<Member, _, _>(view, id).filter(|member| {
-            is_pending(member)
-                && !running.contains(member.name())
-                && !member.dependencies(view).any(is_pending)
-        });
+        let ready = traversal
+            .unblocked()
+            .filter(|member| !running.contains(member.name()));
         traversal.ready = ready.cloned().collect();
         traversal.advance()
     }
@@ -96,14 +93,46 @@ impl<'t, 'a> Traversal<'t, 'a> {
         let stack = &self.stack;
         let deadline = stack.timeout.map(|timeout| self.tx.now() + timeout);
         (self.tx).set_deadline(TIMEOUT, &stack.id.to_smolstr(), deadline)?;
+        self.find_pending()
+    }
+
+    /// Gives a node to each member that is unsettled, and to all that depend on one.
+    fn find_pending(&mut self) -> Result<(), Error> {
+        let id = self.stack.id;
+        let busy = self
+            .tx
+            .lookup(Action::IN_FLIGHT, &id)
+            .map(|action| action.name.clone());
+        for name in busy.collect::<Vec<_>>() {
+            Member::unsettle(self.tx, id, &name)?;
+        }
         self.pending.clear(self.tx)?;
-        for member in owned_by::<Member, _, _>(self.tx, &stack.id) {
-            self.pending.insert(self.tx, member.slot);
-            if member.definition.requires.is_empty() {
-                self.ready.push_back(member.clone());
+        let (view, unsettled) = (&*self.tx, Slots::of(id, Set::Unsettled));
+        let members = || owned_by::<Member, _, _>(view, &id);
+        let mut found: Vec<_> = members()
+            .filter(|m| unsettled.contains(view, m.slot))
+            .collect();
+        found
+            .iter()
+            .for_each(|member| self.pending.insert(view, member.slot));
+        while let Some(member) = found.pop() {
+            for dependent in member.dependents(view) {
+                if !self.pending.contains(view, dependent.slot) {
+                    self.pending.insert(view, dependent.slot);
+                    found.push(dependent);
+                }
             }
         }
+        self.ready = self.unblocked().cloned().collect();
         Ok(())
+    }
+
+    /// The members that are pending, and whose dependencies are not.
+    fn unblocked(&self) -> impl Iterator<Item = &Row<Member>> {
+        let is_pending = |member: &Row<Member>| self.pending.contains(self.tx, member.slot);
+        owned_by::<Member, _, _>(self.tx, &self.stack.id).filter(move |member| {
+            is_pending(member) && !member.dependencies(self.tx).any(is_pending)
+        })
     }
 
     /// Takes the next traversal number, so that the actions in flight are of an earlier one.
@@ -121,13 +150,17 @@ impl<'t, 'a> Traversal<'t, 'a> {
         while self.stack.state.is_in_progress()
             && let Some(member) = self.ready.pop_front()
         {
-            let step = self.run(&member)?;
+            let unsettled = Slots::of(member.stack, Set::Unsettled);
+            let step = match unsettled.contains(self.tx, member.slot) {
+                true => self.run(&member)?,
+                false => Step::Done,
+            };
             self.follow(&member, step)?;
         }
-        let any_pending = self.pending.save(self.tx)?;
+        self.pending.save(self.tx)?;
         if self.stack.state == Phase::CHECK_IN_PROGRESS {
             self.end_check_if_idle()?;
-        } else if self.stack.state.is_in_progress() && !any_pending {
+        } else if self.stack.state.is_in_progress() && self.pending.is_empty(self.tx) {
             let is_just_reached = !std::mem::replace(&mut self.request.is_reached, true);
             if let Some(note) = self.clean_up(is_just_reached)? {
                 self.complete(note)?;
@@ -141,7 +174,10 @@ impl<'t, 'a> Traversal<'t, 'a> {
         match step {
             Step::Waiting => {}
             Step::Failed(reason) => self.fail(reason)?,
-            Step::Done => self.finish(member),
+            Step::Done => {
+                member.pass_on_change(self.tx)?;
+                self.finish(member);
+            }
         }
         Ok(())
     }
@@ -209,6 +245,9 @@ impl<'t, 'a> Traversal<'t, 'a> {
             false => self.forget_previous().map(|()| note)?,
         };
         if self.request.state.operation == Operation::Delete {
+            for set in [Set::Unsettled, Set::Changed] {
+                Slots::of(self.stack.id, set).clear(self.tx)?;
+            }
             self.stack.deletion = Some(self.tx.issue(purge::DELETIONS)?);
         }
         self.end(Progress::Complete, reason)?;

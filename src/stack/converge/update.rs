@@ -97,9 +97,11 @@ impl Traversal<'_, '_> {
             return self.block(member, deleted);
         }
         let read = &member.definition.attributes_read;
-        if !(values.is_in_doubt || values.lacks(read))
-            || Node::notes(self.tx, member).checked == Some(record.id)
-        {
+        if !values.is_in_doubt && !values.lacks(read) {
+            return member.settle(self.tx).map(|()| Step::Done);
+        }
+        // It stays unsettled, so that the next request asks again.
+        if Node::notes(self.tx, member).checked == Some(record.id) {
             return Ok(Step::Done);
         }
         Node::note(self.tx, member, |notes| notes.checked = Some(record.id))?;
@@ -131,6 +133,7 @@ impl Traversal<'_, '_> {
         }
         if secrecy > values.secrecy {
             ResourceValues::raise_secrecy(self.tx, &record.id, secrecy)?;
+            Member::unsettle(self.tx, member.stack, member.name())?;
         }
         // A dependency may have been replaced without changing any value here.
         let required = member.required(self.tx);
@@ -206,7 +209,7 @@ impl Traversal<'_, '_> {
         record.identify(self.tx, &mut values, Some(id.clone()));
         data::put(self.tx, values)?;
         record.enter(self.tx, Phase::CHECK_COMPLETE, "")?;
-        Ok(Step::Done)
+        member.settle(self.tx).map(|()| Step::Done)
     }
 
     /// Asks for an attribute whose name was not known while its resource's node ran. For anything

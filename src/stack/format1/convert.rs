@@ -229,6 +229,7 @@ impl Conversion {
     fn pending(&self, tx: &mut Transaction<'_>) -> Result<bool, Error> {
         let stack = &self.stack;
         let mut pending = Slots::of(stack.id, Set::Pending);
+        let mut unsettled = Slots::of(stack.id, Set::Unsettled);
         for member in owned_by::<Member, _, _>(tx, &stack.id) {
             let record = member.serving.and_then(|id| tx.peek::<Resource>(&id));
             let is_done = match stack.state.progress {
@@ -243,11 +244,14 @@ impl Conversion {
                         && record.state.progress == Progress::Complete
                 }),
             };
+            unsettled.insert(tx, member.slot);
             if !is_done {
                 pending.insert(tx, member.slot);
             }
         }
-        pending.save(tx)
+        pending.save(tx)?;
+        unsettled.save(tx)?;
+        Ok(!pending.is_empty(tx))
     }
 
     fn records(&self, tx: &mut Transaction<'_>) -> Result<(), Error> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-use super::slots::Slot;
+use super::slots::{Set, Slot, Slots};
 use super::stack::Stack;
 use super::template::Part;
 use crate::Error;
@@ -75,7 +75,47 @@ impl Member {
             serving,
             ..self.clone()
         };
-        Self::set(tx, stack, self.name(), Some(member))
+        Self::set(tx, stack, self.name(), Some(member))?;
+        Self::unsettle(tx, self.stack, self.name())
+    }
+
+    /// Has the next update nodes of a name and of its dependents look at their records. Whatever
+    /// changes a definition, a record or its values must call this.
+    pub(crate) fn unsettle(
+        tx: &mut Transaction<'_>,
+        stack: StackId,
+        name: &SmolStr,
+    ) -> Result<(), Error> {
+        let Some(slot) = Self::of(tx, stack, name).map(|member| member.slot) else {
+            return Ok(());
+        };
+        [Set::Unsettled, Set::Changed]
+            .into_iter()
+            .try_for_each(|set| {
+                let mut slots = Slots::of(stack, set);
+                slots.insert(tx, slot);
+                slots.save(tx)
+            })
+    }
+
+    /// Called when its update node is done.
+    pub(crate) fn pass_on_change(&self, tx: &mut Transaction<'_>) -> Result<(), Error> {
+        let [mut changed, mut unsettled] =
+            [Set::Changed, Set::Unsettled].map(|set| Slots::of(self.stack, set));
+        if changed.contains(tx, self.slot) {
+            changed.remove(tx, self.slot);
+            self.dependents(tx)
+                .for_each(|dependent| unsettled.insert(tx, dependent.slot));
+        }
+        changed.save(tx)?;
+        unsettled.save(tx)
+    }
+
+    /// Notes that its record matches it.
+    pub(crate) fn settle(&self, tx: &mut Transaction<'_>) -> Result<(), Error> {
+        let mut unsettled = Slots::of(self.stack, Set::Unsettled);
+        unsettled.remove(tx, self.slot);
+        unsettled.save(tx)
     }
 }
 

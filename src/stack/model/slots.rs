@@ -1,7 +1,7 @@
 //! Sets of a stack's members, as bits.
 //!
-//! A traversal visits every member, changed or not. With a row for each it would cost as much to
-//! change one resource as to change them all.
+//! A request waits at everything that depends on what it changes. With a row for each of those, it
+//! could cost as much to change one resource as to change them all.
 
 use std::collections::BTreeMap;
 
@@ -33,6 +33,11 @@ impl Slot {
 pub(crate) enum Set {
     /// The members whose update nodes are not done. The template is reached when none is left.
     Pending,
+    /// The members that may not match their records. The update node of any other does nothing.
+    Unsettled,
+    /// The members that have changed since their nodes were last done, and so will unsettle their
+    /// dependents.
+    Changed,
     /// During a rollback, the members whose records the failed request took to its own template
     /// without changing them, and which are not back yet.
     Moved,
@@ -92,8 +97,14 @@ impl Slots {
         erase_owned::<SlotRow, _, _>(tx, &self.owner)
     }
 
-    /// Stores the changes, and tells whether any slot is in the set.
-    pub(crate) fn save(&mut self, tx: &mut Transaction<'_>) -> Result<bool, Error> {
+    /// Whether the set was empty when it was last saved.
+    pub(crate) fn is_empty(&self, view: &View) -> bool {
+        owned_by::<SlotRow, _, _>(view, &self.owner)
+            .next()
+            .is_none()
+    }
+
+    pub(crate) fn save(&mut self, tx: &mut Transaction<'_>) -> Result<(), Error> {
         let owner = self.owner;
         while let Some((row, words)) = self.changed.pop_first() {
             match words == [0; WORDS] {
@@ -101,7 +112,7 @@ impl Slots {
                 false => tx.write(SlotRow { owner, row, words })?,
             }
         }
-        Ok(owned_by::<SlotRow, _, _>(tx, &owner).next().is_some())
+        Ok(())
     }
 
     fn word(&mut self, view: &View, slot: Slot) -> (&mut u64, u64) {

@@ -214,24 +214,3 @@ impl View {
         Ok(stored.with_record(ResourceValues::clone(stored)))
     }
 }
-
-impl Transaction<'_> {
-    /// Records an attribute outside any action, such as one that has drifted. Outputs see it at
-    /// once, and resources at their next update.
-    ///
-    /// # Errors
-    ///
-    /// [`StackError::NoValues`] and [`StackError::AttributeTooDeep`].
-    pub fn set_resource_attribute(
-        &mut self,
-        id: &ResourceId,
-        name: impl Into<String>,
-        value: impl Into<Value>,
-    ) -> Result<(), Error> {
-        let given = BTreeMap::from([(name.into(), Shallow::new(value.into()))]);
-        let attributes = accept_attributes(self, given)?;
-        let mut values = ResourceValues::clone(&*self.resource_values(id)?);
-        values.attributes.extend(attributes);
-        self.atomically(|tx| data::put(tx, values))
-    }
-}

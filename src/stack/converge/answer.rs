@@ -27,7 +27,7 @@ pub(super) struct Answer {
 }
 
 /// `is_own` tells whether the action's traversal is still running.
-pub(super) fn settle(
+pub(super) fn store(
     tx: &mut Transaction<'_>,
     action: &Action,
     answer: &mut Answer,
@@ -36,7 +36,8 @@ pub(super) fn settle(
     let mut record = Resource::clone(&*referred(tx, &action.resource)?);
     let policy_is_newer = mem::take(&mut record.policy_is_newer);
     let verdict = &answer.verdict;
-    settle_requirements(tx, action, verdict)?;
+    Member::unsettle(tx, record.stack, &record.name)?;
+    store_requirements(tx, action, verdict)?;
     if (action.kind, verdict) == (ActionKind::Create, &Verdict::DeleteFirst) {
         Tombstone::purge(tx, &action.stack)?;
         let reason = "an old object must be deleted first";
@@ -108,7 +109,7 @@ fn values_of(
     values
 }
 
-fn settle_requirements(
+fn store_requirements(
     tx: &mut Transaction<'_>,
     action: &Action,
     verdict: &Verdict,
