@@ -1,5 +1,6 @@
 //! The time and heap of a stack at the default limit, and the heap of one that is updated for ever.
 
+#[allow(dead_code, reason = "each benchmark uses a part")]
 #[path = "support/stacks.rs"]
 mod stacks;
 

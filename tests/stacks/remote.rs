@@ -10,7 +10,7 @@ use crate::world::{World, out_of, spec};
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type")]
 enum Message {
-    Do { action: Action },
+    Do { action: Box<Action> },
     Done { id: ActionId, outcome: Outcome },
 }
 
@@ -29,7 +29,9 @@ fn a_stack_converges_through_messages() {
     let mut world = World::creating(spec(json!({"A": {}, "B": {"link": out_of("A")}})));
     for link in [None, Some(&json!("secret"))] {
         let action = world.claim(1).remove(0);
-        let Message::Do { action } = sent(&Message::Do { action }) else {
+        let Message::Do { action } = sent(&Message::Do {
+            action: action.into(),
+        }) else {
             panic!("another message came");
         };
         assert_eq!(action.properties().get("link"), link);

@@ -104,6 +104,21 @@ pub(super) fn is_in_doubt(
     being_deleted(view, record, values).is_some() || values.physical_id.iter().any(overlaps)
 }
 
+/// Whether an earlier object with a record's id went missing.
+pub(super) fn was_lost(view: &View, record: &Resource) -> bool {
+    let values = view.peek::<ResourceValues>(&record.id);
+    values
+        .and_then(|values| values.physical_id.as_ref())
+        .is_some_and(|id| {
+            let named = ResourceValues::with_physical_id(view, record.stack, id)
+                .rev()
+                .take(MOST_ALIASES);
+            named
+                .filter_map(|values| view.peek::<Resource>(&values.resource))
+                .any(|other| other.missing)
+        })
+}
+
 /// Tells the other records of an object what it has just been given, so that none of them is
 /// taken for unchanged. If one template gives two names the same object, the first keeps its own
 /// values, or the two would take turns to update it for ever.

@@ -1,6 +1,7 @@
 //! Taking the host's answer to an action, and letting the stack go on.
 
 use super::answer::{self, Answer, MISSING};
+use super::identity;
 use super::node::{Node, Step, failure};
 use super::precedence::Precedence;
 use super::traversal::Traversal;
@@ -101,7 +102,11 @@ impl Traversal<'_, '_> {
         }
         self.unblock(&record.id)?;
         if self.request.is_reached {
-            (self.released).extend([record.id].into_iter().chain(required).chain(alias));
+            // Others may still hold the id of a lost object, and only planning finds those.
+            let is_free =
+                action.kind != ActionKind::Create || !identity::was_lost(self.tx, &record);
+            let own = is_free.then_some(record.id);
+            (self.released).extend(own.into_iter().chain(required).chain(alias));
         } else if answer.verdict == Verdict::Updated {
             Precedence::remember(self.tx, record.stack, record.id, required)?;
         }

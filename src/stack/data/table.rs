@@ -25,7 +25,15 @@ struct Uses {
 
 pub(crate) fn register(schema: &mut Schema) {
     schema.register::<Uses>().register_packed(Packing {
-        pack: |row: &LargeValue| row.with_parts(|value| Some(value.pack()), Form::Inline),
+        pack: |row: &LargeValue| {
+            row.with_parts(
+                |value| {
+                    value.pack();
+                    Some(())
+                },
+                Form::Inline,
+            )
+        },
         unpack: |row, view| {
             let whole = row.with_parts(|value| unpack(value, view).ok(), Form::Stored);
             whole.map(Some).ok_or(DANGLING)

@@ -51,7 +51,10 @@ impl Scene<'_> {
     }
 
     fn objects_named(&self, name: &str) -> impl Iterator<Item = String> {
-        let records = self.live.iter().filter(move |record| record.name() == name);
+        let records = self
+            .live
+            .iter()
+            .filter(move |record| record.name() == name && !record.is_missing());
         let actions = self
             .in_flight
             .iter()
