@@ -1,47 +1,46 @@
 //! Commits reaching watchers, beside a channel per watcher and tokio's broadcast. Every figure
 //! includes the commits, every watcher reads a field of every change, and deliveries are counted.
-#![allow(
-    clippy::redundant_closure,
-    reason = "each contestant inlines a reader of its own"
-)]
 
 mod support;
 
 use std::hint::black_box;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::Instant;
 
 use criterion::measurement::WallTime;
-use criterion::{Bencher, BenchmarkGroup, Criterion, criterion_group, criterion_main};
+use criterion::{Bencher, BenchmarkGroup, BenchmarkId, Criterion, criterion_group, criterion_main};
+use orchstate::watch::WatchSet;
 use orchstate::{Event, State, Watcher};
-use support::peers::{Broadcast, Change, Channels, KeyedChannels, Store, TaskChannels};
+use support::peers::{Broadcast, Change, Channels, Routed, Store, TaskChannels};
 use support::{ROWS, Server, commit, random_ids, started};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Notify;
 
 const WATCHERS: usize = 10_000;
+/// The watched keys are spread evenly over the table.
+const STRIDE: u64 = ROWS / WATCHERS as u64;
 const TASKS: usize = 1_000;
 
 /// Reads a field of each change, and counts them.
-#[inline(always)]
 fn consume(event: &Event) -> usize {
-    let Event::Changes(changes) = event else {
-        panic!("a watcher lagged");
-    };
-    let statuses = changes.rows::<Server>().filter_map(|change| change.new);
-    statuses
-        .map(|server| black_box(server.status))
-        .fold(0, |count, _| count + 1)
+    assert!(!event.is_snapshot(), "a watcher lagged");
+    let mut count = 0;
+    for change in event.rows::<Server>() {
+        if let Some(server) = change.new {
+            black_box(server.status);
+            count += 1;
+        }
+    }
+    count
 }
 
-#[inline(always)]
 fn consume_peer(change: Arc<Change>) -> usize {
     black_box(change.new.status);
     1
 }
 
-#[inline(always)]
 fn read(watcher: &mut Watcher) -> usize {
     match watcher.try_recv().unwrap() {
         Some(event) => consume(&event),
@@ -49,23 +48,8 @@ fn read(watcher: &mut Watcher) -> usize {
     }
 }
 
-/// The same, written as a `for` loop over either kind of event.
-#[inline(always)]
-fn read_in_a_loop(watcher: &mut Watcher) -> usize {
-    let mut count = 0;
-    if let Some(event) = watcher.try_recv().unwrap() {
-        for change in event.rows::<Server>() {
-            if let Some(server) = change.new {
-                black_box(server.status);
-                count += 1;
-            }
-        }
-    }
-    count
-}
-
-fn table_watchers(state: &State) -> Vec<Watcher> {
-    many(WATCHERS, || started(state.watch_table::<Server>()))
+fn table_watchers(state: &State, count: usize) -> Vec<Watcher> {
+    many(count, || started(state.watch_table::<Server>()))
 }
 
 fn many<T>(count: usize, make: impl FnMut() -> T) -> Vec<T> {
@@ -100,31 +84,43 @@ fn polled<const COMMITS: usize, R>(
 }
 
 fn polling(criterion: &mut Criterion) {
-    contest::<1>(
-        criterion
-            .benchmark_group("fanout_each_10000")
-            .sample_size(100),
+    let state = support::state();
+    let mut group = criterion.benchmark_group("fanout_each_10000");
+    contest::<1>(&mut group, &state, WATCHERS);
+    other_ways_to_read::<1>(&mut group, &state);
+    let watchers = table_watchers(&state, WATCHERS).into_iter();
+    let selecting = watchers.map(|mut watcher| (watcher.channel(), watcher));
+    let run = polled::<1, _>(
+        |id| commit(&state, id),
+        selecting.collect(),
+        |(ready, watcher)| ready.try_recv().map_or(0, |()| read(watcher)),
     );
-    contest::<100>(
-        criterion
-            .benchmark_group("fanout_batch_10000")
-            .sample_size(20),
-    );
+    group.bench_function("orchstate_select", run);
+    group.finish();
+
+    contest::<1>(&mut criterion.benchmark_group("fanout_each_10"), &state, 10);
+
+    let mut group = criterion.benchmark_group("fanout_batch_10000");
+    contest::<100>(group.sample_size(20), &state, WATCHERS);
+    other_ways_to_read::<100>(&mut group, &state);
 }
 
-fn contest<const COMMITS: usize>(group: &mut BenchmarkGroup<'_, WallTime>) {
-    let state = support::state();
+fn contest<const COMMITS: usize>(
+    group: &mut BenchmarkGroup<'_, WallTime>,
+    state: &State,
+    watchers: usize,
+) {
     let run = polled::<COMMITS, _>(
-        |id| commit(&state, id),
-        table_watchers(&state),
-        |watcher| read(watcher),
+        |id| commit(state, id),
+        table_watchers(state, watchers),
+        read,
     );
     group.bench_function("orchstate", run);
 
     let store = Store::filled();
     let run = polled::<COMMITS, _>(
         |id| store.commit(id),
-        many(WATCHERS, || store.subscribe(Channels::watch)),
+        many(watchers, || store.subscribe(Channels::watch)),
         |receiver| receiver.try_recv().map_or(0, consume_peer),
     );
     group.bench_function("channels", run);
@@ -132,12 +128,10 @@ fn contest<const COMMITS: usize>(group: &mut BenchmarkGroup<'_, WallTime>) {
     let store = Store::filled();
     let run = polled::<COMMITS, _>(
         |id| store.commit(id),
-        many(WATCHERS, || store.subscribe(Broadcast::watch)),
+        many(watchers, || store.subscribe(Broadcast::watch)),
         |receiver| receiver.try_recv().map_or(0, consume_peer),
     );
     group.bench_function("tokio", run);
-
-    other_ways_to_read::<COMMITS>(group, &state);
 }
 
 fn other_ways_to_read<const COMMITS: usize>(
@@ -145,24 +139,22 @@ fn other_ways_to_read<const COMMITS: usize>(
     state: &State,
 ) {
     let commit = |id| commit(state, id);
-    let run = polled::<COMMITS, _>(commit, table_watchers(state), |watcher| {
-        read_in_a_loop(watcher)
-    });
-    group.bench_function("orchstate_for_loop", run);
 
-    // No watcher is owed what the one before it was.
+    // Two selections take turns.
     let pair = || [Ok(state.watch_all()), state.watch_table::<Server>()].map(started);
     let watchers = many(WATCHERS / 2, pair).into_flattened();
-    let run = polled::<COMMITS, _>(commit, watchers, |watcher| read(watcher));
-    group.bench_function("orchstate_interleaved", run);
+    group.bench_function(
+        "orchstate_interleaved",
+        polled::<COMMITS, _>(commit, watchers, read),
+    );
 
-    let watchers = table_watchers(state).into_iter();
+    let watchers = table_watchers(state, WATCHERS).into_iter();
     let stoppable = watchers.map(|mut watcher| (watcher.stopper(), watcher));
     let run = polled::<COMMITS, _>(commit, stoppable.collect(), |(_, watcher)| read(watcher));
     group.bench_function("orchstate_stoppable", run);
 
-    // Each event is kept until the next round, so none is reused.
-    let keeping = table_watchers(state)
+    // Each event is kept until the next round.
+    let keeping = table_watchers(state, WATCHERS)
         .into_iter()
         .map(|watcher| (None, watcher));
     let run = polled::<COMMITS, _>(commit, keeping.collect(), |(kept, watcher)| {
@@ -170,48 +162,98 @@ fn other_ways_to_read<const COMMITS: usize>(
         kept.as_ref().map_or(0, consume)
     });
     group.bench_function("orchstate_events_kept", run);
+}
 
-    if COMMITS == 1 {
-        let watchers = table_watchers(state).into_iter();
-        let selecting = watchers.map(|mut watcher| (watcher.channel(), watcher));
-        let run = polled::<COMMITS, _>(commit, selecting.collect(), |(ready, watcher)| {
-            ready.try_recv().map_or(0, |()| read(watcher))
+/// Counts how often any reader is woken.
+#[derive(Default)]
+struct WakeUps(AtomicUsize);
+
+impl Wake for WakeUps {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+/// One iteration commits to a random watched key. That must wake its reader, which then reads the
+/// change and waits again.
+fn woken<R>(
+    commit: impl Fn(u64),
+    mut readers: Vec<R>,
+    poll: impl Fn(&mut R, &mut Context<'_>) -> Poll<usize>,
+) -> impl FnMut(&mut Bencher<'_>) {
+    let (wake_ups, mut next) = (Arc::<WakeUps>::default(), random_ids(WATCHERS as u64));
+    let waker = Waker::from(Arc::clone(&wake_ups));
+    for reader in &mut readers {
+        assert!(poll(reader, &mut Context::from_waker(&waker)).is_pending());
+    }
+    move |bencher| {
+        let context = &mut Context::from_waker(&waker);
+        bencher.iter(|| {
+            let n = next();
+            commit(n * STRIDE);
+            assert_eq!(wake_ups.0.swap(0, Ordering::Relaxed), 1);
+            assert_eq!(poll(&mut readers[n as usize], context), Poll::Ready(1));
+            assert!(poll(&mut readers[n as usize], context).is_pending());
         });
-        group.bench_function("orchstate_select", run);
     }
 }
 
 fn keyed(criterion: &mut Criterion) {
-    // The watched keys are spread evenly over the table.
-    const STRIDE: u64 = ROWS / WATCHERS as u64;
     let watched = || (0..WATCHERS as u64).map(|n| n * STRIDE);
     let mut group = criterion.benchmark_group("fanout_keyed_10000");
 
     let state = support::state();
-    let mut watchers: Vec<_> = watched()
-        .map(|id| started(state.watch_key::<Server>(&id)))
-        .collect();
-    let mut next = random_ids(WATCHERS as u64);
-    group.bench_function("orchstate", |bencher| {
-        bencher.iter(|| {
-            let n = next();
-            commit(&state, n * STRIDE);
-            assert_eq!(read(&mut watchers[n as usize]), 1);
-        });
-    });
+    let run = woken(
+        |id| commit(&state, id),
+        watched()
+            .map(|id| started(state.watch_key::<Server>(&id)))
+            .collect(),
+        |watcher, context| {
+            watcher
+                .poll_recv(context)
+                .map(|event| consume(&event.unwrap()))
+        },
+    );
+    group.bench_function("orchstate", run);
 
-    let store = Store::<KeyedChannels>::filled();
-    let receivers: Vec<_> = watched()
-        .map(|id| store.subscribe(|feed| feed.watch(id)))
-        .collect();
-    let mut next = random_ids(WATCHERS as u64);
-    group.bench_function("channels", |bencher| {
-        bencher.iter(|| {
-            let n = next();
-            store.commit(n * STRIDE);
-            assert_eq!(receivers[n as usize].try_recv().map(consume_peer), Ok(1));
+    let store = Store::<Routed<TaskChannels>>::filled();
+    let run = woken(
+        |id| store.commit(id),
+        watched()
+            .map(|id| store.subscribe(|feed| feed.key(id).watch()))
+            .collect(),
+        |receiver, context| {
+            receiver
+                .poll_recv(context)
+                .map(|change| consume_peer(change.unwrap()))
+        },
+    );
+    group.bench_function("channels", run);
+}
+
+fn sets(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("watch_set");
+    let state = support::state();
+    for members in [100, ROWS] {
+        let stride = ROWS / members;
+        let member = |n| (n, started(state.watch_key::<Server>(&(n * stride))));
+        let (mut set, mut next) = (
+            WatchSet::from_iter((0..members).map(member)),
+            random_ids(members),
+        );
+        group.bench_function(BenchmarkId::from_parameter(members), |bencher| {
+            bencher.iter(|| {
+                let n = next();
+                commit(&state, n * stride);
+                let (heard, event) = set.try_recv().unwrap();
+                assert_eq!((heard, consume(&event.unwrap())), (n, 1));
+            });
         });
-    });
+    }
 }
 
 /// Counts deliveries, and tells the committer when every task has had one.
@@ -322,5 +364,5 @@ fn tasks(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, polling, keyed, tasks);
+criterion_group!(benches, polling, keyed, sets, tasks);
 criterion_main!(benches);

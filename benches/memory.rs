@@ -3,7 +3,7 @@
 mod support;
 
 use peak_alloc::PeakAlloc;
-use support::peers::{Channels, KeyedChannels, Store};
+use support::peers::{Channels, Routed, Store};
 use support::{ROWS, Server, commit, random_ids, started};
 
 #[global_allocator]
@@ -51,9 +51,9 @@ fn main() {
     let theirs = bytes_each(|_| store.subscribe(Channels::watch));
     report("bytes per idle table watcher", ours, theirs);
 
-    let keyed = Store::<KeyedChannels>::filled();
+    let keyed = Store::<Routed<Channels>>::filled();
     let ours = bytes_each(|id| started(state.watch_key::<Server>(&id)));
-    let theirs = bytes_each(|id| keyed.subscribe(|feed| feed.watch(id)));
+    let theirs = bytes_each(|id| keyed.subscribe(|feed| feed.key(id).watch()));
     report("bytes per idle key watcher", ours, theirs);
 
     // They stall one by one, so that no two are at the same place in the log.

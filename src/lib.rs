@@ -44,6 +44,7 @@
 
 pub mod manual;
 pub mod stack;
+pub mod watch;
 
 mod error;
 mod fleet;
@@ -51,7 +52,6 @@ mod fleet;
 mod state;
 mod store;
 mod sync;
-mod watch;
 
 /// The version of the crate whose `select!` takes a [`Watcher::channel`].
 pub use crossbeam_channel;

@@ -15,7 +15,7 @@ pub use stats::Stats;
 
 use crate::Error;
 use crate::store::{ChangeSet, Revision, Snapshot, Store, Transaction};
-use crate::watch::Hub;
+use crate::watch::{Hub, WatchError};
 
 /// One model: its tables, its one writer at a time, and its watchers.
 ///
@@ -43,7 +43,7 @@ struct Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.hub.close();
+        self.hub.close(WatchError::Closed);
     }
 }
 

@@ -5,10 +5,12 @@ mod tables;
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Wake, Waker};
+use std::time::Duration;
 
+use orchstate::watch::WatchSet;
 use orchstate::{State, Watcher};
 use peak_alloc::PeakAlloc;
-use tables::{CROWD, Item, Note, builder, item, next, note, put, remove, started};
+use tables::{Item, Note, builder, item, next, note, put, remove, started};
 
 #[global_allocator]
 static HEAP: PeakAlloc = PeakAlloc;
@@ -135,7 +137,7 @@ fn a_large_commit_is_freed_once_the_log_moves_on_though_it_was_read() {
             state
                 .transact(|tx| (0..5_000).try_for_each(|id| tx.remove::<Note>(&id).map(drop)))
                 .unwrap();
-            churn(&state, 1000);
+            put(&state, note(0, "text"));
         });
         assert!(grown < SLACK, "{grown} bytes");
     });
@@ -156,7 +158,7 @@ fn everything_is_freed_with_the_last_handle_and_watcher() {
 }
 
 #[test]
-fn a_crowd_that_waited_and_left_leaves_next_to_nothing() {
+fn many_watchers_that_waited_and_left_leave_next_to_nothing() {
     alone(|state| {
         let _keeps_the_topic = state.watch_all();
         let grown = growth(|| {
@@ -191,41 +193,146 @@ fn the_places_of_watchers_that_waited_and_left_are_taken_again() {
 }
 
 #[test]
-fn a_crowd_reads_a_commit_without_allocating() {
-    alone(|state| {
-        let mut crowd = Vec::from_iter((0..1000).map(|_| started(state.watch_all())));
-        let read = |watcher: &mut Watcher| assert_eq!(next(watcher).rows::<Item>().count(), 1);
-        // The best of several, since the test harness allocates too.
-        let peaks = (0..20).map(|value| {
-            put(&state, item(0, value));
-            let (first, rest) = crowd.split_at_mut(3);
-            first.iter_mut().for_each(read);
-            let before = HEAP.current_usage();
-            HEAP.reset_peak_usage();
-            rest.iter_mut().for_each(read);
-            HEAP.peak_usage().abs_diff(before)
-        });
-        assert_eq!(peaks.min(), Some(0));
-    });
-}
-
-#[test]
-fn a_thread_keeps_few_events_for_reuse_however_many_crowds_it_reads() {
-    alone(|_| {
-        let state = tables::state();
-        let watch = |id| [(); CROWD].map(|()| started(state.watch_key::<Item>(&id).unwrap()));
-        let mut crowds = Vec::from_iter((0..500).map(watch));
-        (state.transact(|tx| (0..500).try_for_each(|id| tx.put(item(id, 0))))).unwrap();
-        let grown = growth(|| crowds.iter_mut().flatten().for_each(|w| drop(next(w))));
-        assert!(grown < SLACK, "{grown} bytes");
-    });
-}
-
-#[test]
 fn operations_that_succeed_keep_nothing_with_which_to_undo_them() {
     alone(|state| {
         let write = |value| state.transact(|tx| tx.atomically(|tx| tx.put(item(0, value))));
         let grown = growth(|| (0..5_000).for_each(|value| write(value).unwrap()));
         assert!(grown < SLACK, "{grown} bytes");
+    });
+}
+
+/// The least that `read` allocates after a commit, since the test harness allocates too.
+fn least_allocated(state: &State, mut read: impl FnMut()) -> Option<usize> {
+    let peaks = (0..20).map(|value| {
+        state
+            .transact(|tx| {
+                tx.put(item(0, value))
+                    .and(tx.put(note(0, &value.to_string())))
+            })
+            .unwrap();
+        let before = HEAP.current_usage();
+        HEAP.reset_peak_usage();
+        read();
+        HEAP.peak_usage().abs_diff(before)
+    });
+    peaks.min()
+}
+
+#[test]
+fn a_watcher_that_keeps_up_allocates_nothing_however_it_is_read() {
+    alone(|state| {
+        let mut watchers = every_kind(&state).map(started);
+        let _signals = (watchers[0].stopper(), watchers[1].channel());
+        let read = || {
+            for watcher in &mut watchers {
+                assert_eq!(next(watcher).rows::<Item>().count(), 1);
+                assert!(
+                    watcher
+                        .recv_timeout(Duration::from_nanos(1))
+                        .unwrap()
+                        .is_none()
+                );
+            }
+        };
+        assert_eq!(least_allocated(&state, read), Some(0));
+
+        let mut set = WatchSet::from_iter((0..).zip(watchers));
+        let read = || {
+            assert_eq!(
+                std::iter::from_fn(|| set.recv_timeout(Duration::ZERO)).count(),
+                4
+            )
+        };
+        assert_eq!(least_allocated(&state, read), Some(0));
+    });
+}
+
+#[test]
+fn a_large_row_that_is_written_again_and_again_stays_within_the_bytes_of_the_log() {
+    #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    struct Series {
+        id: u8,
+        points: Vec<u64>,
+    }
+    record!(Series, "series", id: u8);
+
+    alone(|_| {
+        let state = builder().table::<Series>().build().unwrap();
+        let text = growth(|| {
+            (0..400).for_each(|n| put(&state, note(0, &format!("{n:03}").repeat(70_000))))
+        });
+        assert!(text < 33 << 20, "{text} bytes");
+        assert!((30 << 20..=32 << 20).contains(&state.stats().log_bytes));
+        let numbers = growth(|| {
+            (0..250).for_each(|n| {
+                put(
+                    &state,
+                    Series {
+                        id: 0,
+                        points: vec![n; 25_000],
+                    },
+                )
+            })
+        });
+        assert!(numbers < 33 << 20, "{numbers} bytes");
+    });
+}
+
+#[test]
+fn a_large_commit_that_nothing_watches_is_freed_by_the_next_commit_to_any_table() {
+    alone(|state| {
+        let grown = growth(|| {
+            (state.transact(|tx| (0..5_000).try_for_each(|id| tx.put(note(id, "text"))))).unwrap();
+            (state.transact(|tx| (0..5_000).try_for_each(|id| tx.remove::<Note>(&id).map(drop))))
+                .unwrap();
+            churn(&state, 1);
+        });
+        assert!(grown < SLACK, "{grown} bytes");
+    });
+}
+
+#[test]
+fn a_thread_that_has_read_watchers_keeps_nothing_once_they_and_their_state_are_gone() {
+    alone(|_| {
+        let (to_pool, jobs) = std::sync::mpsc::channel::<Vec<Watcher>>();
+        let (done, results) = std::sync::mpsc::channel();
+        let pool = std::thread::spawn(move || {
+            for mut watchers in jobs {
+                watchers.iter_mut().for_each(|watcher| drop(next(watcher)));
+                done.send(watchers).unwrap();
+            }
+        });
+        let grown = growth(|| {
+            let state = tables::state();
+            let watchers = Vec::from_iter((0..64).map(|_| started(state.watch_all())));
+            put(&state, note(0, &"x".repeat(1 << 20)));
+            to_pool.send(watchers).unwrap();
+            drop(results.recv().unwrap());
+        });
+        assert!(grown < SLACK, "{grown} bytes");
+        drop(to_pool);
+        pool.join().unwrap();
+    });
+}
+
+#[test]
+fn idle_watchers_of_keys_that_ask_for_net_changes_keep_only_their_rows() {
+    alone(|state| {
+        let write = |value| {
+            state
+                .transact(|tx| (0..2000).try_for_each(|id| tx.put(item(id, value))))
+                .unwrap()
+        };
+        (0..2).for_each(write);
+        let mut idle = Vec::with_capacity(20);
+        let grown = growth(|| {
+            for value in 2..22 {
+                idle.push(started(
+                    state.watch_key::<Item>(&9999).unwrap().net_on_lag(),
+                ));
+                write(value);
+            }
+        });
+        assert!(grown < 2 * SLACK, "{grown} bytes");
     });
 }

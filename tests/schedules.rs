@@ -5,11 +5,12 @@
 #[path = "support/tables.rs"]
 mod tables;
 
-use orchstate::{Event, Revision, State, WatchError, Watcher};
+use orchstate::watch::WatchSet;
+use orchstate::{Event, Revision, State, Transaction, WatchError, Watcher};
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::thread::{self, JoinHandle};
 use shuttle::{Config, Runner, future};
-use tables::{Item, builder, image, item, put, started, state};
+use tables::{Item, Note, builder, image, item, note, put, started, state};
 
 const SCHEDULES: usize = 2_000;
 
@@ -237,7 +238,6 @@ fn the_last_commit_is_delivered_before_the_end_of_the_state() {
         writer.join().unwrap();
     }
     explore(|| scenario(|_| ()));
-    // A watcher with a stopper is read by another path.
     explore(|| scenario(|watcher| drop(watcher.stopper())));
 }
 
@@ -251,5 +251,92 @@ fn a_restore_during_a_read_ends_in_a_snapshot_of_it() {
         let restorer = thread::spawn(move || state.restore(&empty[..]).unwrap());
         let last = std::iter::from_fn(|| watcher.recv().ok()).last().unwrap();
         assert!(last.is_snapshot() && last.revision() == restorer.join().unwrap());
+    });
+}
+
+#[test]
+fn a_commit_to_two_tables_is_never_split_between_events() {
+    explore(|| {
+        let state = builder().log_capacity(32).build().unwrap();
+        let mut watcher = started(state.watch_all());
+        let writer = thread::spawn(move || {
+            for value in 1..=3 {
+                let both = |tx: &mut Transaction<'_>| {
+                    tx.put(item(0, value)).and(tx.put(note(value as u16, "a")))
+                };
+                state.transact(both).unwrap();
+            }
+        });
+        let mut heard = 0;
+        while let Ok(event) = watcher.recv() {
+            assert_eq!(event.rows::<Item>().count(), event.rows::<Note>().count());
+            heard += event.iter().count();
+        }
+        writer.join().unwrap();
+        assert_eq!(heard, 6);
+    });
+}
+
+#[test]
+fn a_position_that_is_taken_during_commits_misses_none_and_repeats_none() {
+    explore(|| {
+        let state = state();
+        let mut watcher = started(state.watch_key::<Item>(&0).unwrap());
+        let writer = count_to(3, &state);
+        let heard = watcher
+            .try_recv()
+            .unwrap()
+            .map_or(0, |event| event.revision().get());
+        let mut resumed = state
+            .watch_key::<Item>(&0)
+            .unwrap()
+            .resume(watcher.position());
+        follow(&mut resumed, heard as u32, 3);
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn net_changes_during_commits_follow_on_from_what_was_heard() {
+    explore(|| {
+        let state = builder().log_capacity(1).build().unwrap();
+        let mut watcher = started(state.watch_all().net_on_lag());
+        let (writer, mut value) = (count_to(4, &state), 0);
+        while value < 4 {
+            let event = watcher.recv().unwrap();
+            assert!(!event.is_snapshot());
+            for change in event.rows::<Item>() {
+                assert_eq!(change.old.map_or(0, |old| old.value), value);
+                value = change.new.unwrap().value;
+            }
+        }
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_set_that_starts_to_wait_during_commits_hears_each_member() {
+    explore(|| {
+        let state = state();
+        let watchers = [state.watch_all(), state.watch_key::<Item>(&0).unwrap()];
+        let mut set = WatchSet::from_iter((0..).zip(watchers.map(started)));
+        let (writer, mut reached) = (count_to(2, &state), [0; 2]);
+        while reached != [2; 2] {
+            let (member, event): (usize, _) = set.recv().unwrap();
+            reached[member] = event.unwrap().revision().get();
+        }
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_halt_ends_a_watcher_that_joins_or_starts_to_wait_meanwhile() {
+    explore(|| {
+        let state = builder().journal(|_| Err("full")).build().unwrap();
+        let failing = state.clone();
+        let writer = thread::spawn(move || failing.transact(|tx| tx.put(item(0, 1))).unwrap_err());
+        let ended = started(state.watch_all()).recv();
+        assert!(matches!(ended, Err(WatchError::Halted(_))));
+        writer.join().unwrap();
     });
 }

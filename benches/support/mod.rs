@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub const ROWS: u64 = 100_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Status {
     Pending,
     Starting,
@@ -17,7 +17,7 @@ pub enum Status {
 }
 
 impl Status {
-    const ALL: [Self; 4] = [Self::Pending, Self::Starting, Self::Running, Self::Stopped];
+    pub const ALL: [Self; 4] = [Self::Pending, Self::Starting, Self::Running, Self::Stopped];
 
     fn next(self) -> Self {
         Self::ALL[(self as usize + 1) % 4]

@@ -82,21 +82,35 @@ impl Feed for Channels {
     }
 }
 
-/// The same, with a hash map from each key to its watchers.
+/// A feed for the table, and hash maps that lead to one for each key and each status.
 #[derive(Default)]
-pub struct KeyedChannels(FxHashMap<u64, Channels>);
+pub struct Routed<F> {
+    pub table: F,
+    keys: FxHashMap<u64, F>,
+    statuses: FxHashMap<Status, F>,
+}
 
-impl KeyedChannels {
-    pub fn watch(&mut self, id: u64) -> Receiver<Arc<Change>> {
-        self.0.entry(id).or_default().watch()
+impl<F: Feed> Routed<F> {
+    pub fn key(&mut self, id: u64) -> &mut F {
+        self.keys.entry(id).or_default()
+    }
+
+    pub fn status(&mut self, status: Status) -> &mut F {
+        self.statuses.entry(status).or_default()
     }
 }
 
-impl Feed for KeyedChannels {
+impl<F: Feed> Feed for Routed<F> {
     fn send(&mut self, change: Arc<Change>) {
-        if let Some(channels) = self.0.get_mut(&change.new.id) {
-            channels.send(change);
+        for status in [change.old.status, change.new.status] {
+            if let Some(feed) = self.statuses.get_mut(&status) {
+                feed.send(Arc::clone(&change));
+            }
         }
+        if let Some(feed) = self.keys.get_mut(&change.new.id) {
+            feed.send(Arc::clone(&change));
+        }
+        self.table.send(change);
     }
 }
 
@@ -125,6 +139,14 @@ pub struct Broadcast(broadcast::Sender<Arc<Change>>);
 impl Broadcast {
     pub fn watch(&mut self) -> broadcast::Receiver<Arc<Change>> {
         self.0.subscribe()
+    }
+
+    /// The first watcher decides how far behind they may all fall.
+    pub fn watch_up_to(&mut self, capacity: usize) -> broadcast::Receiver<Arc<Change>> {
+        if self.0.receiver_count() == 0 {
+            self.0 = broadcast::Sender::new(capacity);
+        }
+        self.watch()
     }
 }
 

@@ -29,9 +29,9 @@ pub use teardown::Blocker;
 
 pub(crate) use hook::Agent;
 
-use crate::store::Schema;
+use crate::store::Registry;
 
-pub(crate) fn register(schema: &mut Schema) {
+pub(crate) fn register(schema: &mut impl Registry) {
     schema
         .register::<Machine>()
         .register::<Application>()

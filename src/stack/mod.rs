@@ -36,7 +36,7 @@ pub use template::{
 
 pub(crate) use converge::{TIMEOUT, time_out};
 
-pub(crate) fn register(schema: &mut crate::store::Schema) {
+pub(crate) fn register(schema: &mut impl crate::store::Registry) {
     data::register(schema);
     model::register(schema);
     action::register(schema);

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use super::{Shared, State};
 use crate::Error;
-use crate::store::{ChangeSet, Options, Published, Record, Schema, Store, Timestamp};
-use crate::watch::Hub;
+use crate::store::{
+    ChangeSet, Options, Packing, Published, Record, Registry, Schema, Store, Timestamp,
+};
+use crate::watch::{Catalog, Hub, LogLimits};
 
 /// Builds a [`State`]. Start with [`State::builder`].
 ///
@@ -20,29 +22,45 @@ use crate::watch::Hub;
 #[must_use = "a builder does nothing until `build` is called"]
 pub struct StateBuilder {
     pub(super) schema: Schema,
+    catalog: Catalog,
     options: Options,
-    log_capacity: usize,
+    log: LogLimits,
+}
+
+/// Registers the crate's own tables. Few of its private ones are ever watched.
+struct BuiltIn<'a>(&'a mut StateBuilder);
+
+impl Registry for BuiltIn<'_> {
+    fn add<R: Record>(&mut self, packing: Option<Packing<R>>) -> &mut Self {
+        self.0.schema.add(packing);
+        self.0.catalog.add(packing, R::PRIVATE);
+        self
+    }
 }
 
 impl StateBuilder {
     pub(super) fn new() -> Self {
-        let mut schema = Schema::new();
-        crate::fleet::register(&mut schema);
-        crate::stack::register(&mut schema);
-        Self {
-            schema,
+        let mut builder = Self {
+            schema: Schema::default(),
+            catalog: Catalog::default(),
             options: Options {
                 clock: Box::new(Timestamp::now),
                 journal: None,
                 replica: false,
             },
-            log_capacity: 8192,
-        }
+            log: LogLimits::default(),
+        };
+        let tables = &mut BuiltIn(&mut builder);
+        crate::store::register(tables);
+        crate::fleet::register(tables);
+        crate::stack::register(tables);
+        builder
     }
 
     /// Registers a table of your own.
     pub fn table<R: Record>(mut self) -> Self {
-        self.schema.register::<R>();
+        self.schema.add::<R>(None);
+        self.catalog.add::<R>(None, false);
         self
     }
 
@@ -52,10 +70,17 @@ impl StateBuilder {
         self
     }
 
-    /// Sets how many row changes the log keeps for watchers that are behind; 8,192 by default.
-    /// The newest commit is kept whatever its size.
+    /// Sets how many row changes each table's log keeps for watchers that are behind; 8,192 by
+    /// default. While a table is watched, its newest commit is kept whatever its size.
     pub fn log_capacity(mut self, changes: usize) -> Self {
-        self.log_capacity = changes;
+        self.log.changes = changes;
+        self
+    }
+
+    /// Sets roughly how much memory each table's log may keep alive; 32 MiB by default. Rows are
+    /// measured by what they serialize. While a table is watched, its newest commit is kept whatever its size.
+    pub fn log_bytes(mut self, bytes: usize) -> Self {
+        self.log.bytes = bytes;
         self
     }
 
@@ -94,7 +119,7 @@ impl StateBuilder {
 
     pub(super) fn assemble(self) -> State {
         let published = Arc::new(Published::new(self.schema));
-        let hub = Arc::new(Hub::new(Arc::clone(&published), self.log_capacity));
+        let hub = Arc::new(Hub::new(Arc::clone(&published), self.catalog, self.log));
         let store = Store::new(published, hub.clone(), self.options);
         State(Arc::new(Shared { store, hub }))
     }
@@ -103,7 +128,8 @@ impl StateBuilder {
 impl fmt::Debug for StateBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("StateBuilder")
-            .field("log_capacity", &self.log_capacity)
+            .field("log_capacity", &self.log.changes)
+            .field("log_bytes", &self.log.bytes)
             .field("journal", &self.options.journal.is_some())
             .field("replica", &self.options.replica)
             .finish_non_exhaustive()

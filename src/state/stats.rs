@@ -24,16 +24,20 @@ pub struct Stats {
     pub revision: Revision,
     /// The number of rows in each table, private ones included.
     pub rows: BTreeMap<&'static str, usize>,
-    /// The number of commits in the log.
+    /// How many of the newest commits the logs hold whole.
     pub log_commits: usize,
-    /// The number of row changes in those commits.
+    /// The number of row changes in the logs of all tables.
     pub log_changes: usize,
+    /// Roughly how much memory those keep alive.
+    pub log_bytes: usize,
     /// The number of watchers that exist.
     pub watchers: usize,
-    /// How many of them have fallen off the log. One counts from the read that finds this out.
+    /// How many of them have fallen off a log. One counts from the read that finds this out.
     pub lagged_watchers: usize,
-    /// How often any watcher, dropped ones included, has fallen off the log.
+    /// How often any watcher, dropped ones included, has fallen off a log or failed to resume.
     pub lags: u64,
+    /// Why the state takes no more writes, if it does not.
+    pub halted: Option<String>,
 }
 
 impl State {
@@ -41,19 +45,20 @@ impl State {
     #[must_use]
     pub fn stats(&self) -> Stats {
         let snapshot = self.snapshot();
-        let (log_commits, log_changes) = self.0.hub.log_size();
-        let (watchers, lagged_watchers, lags) = self.0.hub.watcher_counts();
+        let figures = self.0.hub.figures();
         Stats {
             revision: snapshot.revision(),
             rows: snapshot
                 .tables()
                 .map(|table| (table.name(), table.len()))
                 .collect(),
-            log_commits,
-            log_changes,
-            watchers,
-            lagged_watchers,
-            lags,
+            log_commits: figures.commits,
+            log_changes: figures.changes,
+            log_bytes: figures.bytes,
+            watchers: figures.watchers,
+            lagged_watchers: figures.lagged_watchers,
+            lags: figures.lags,
+            halted: self.0.store.halted().map(String::from),
         }
     }
 }

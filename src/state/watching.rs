@@ -10,8 +10,32 @@ use crate::watch::{Subscription, Timeout, Watcher};
 impl State {
     /// Watches every table that is not [private](Record::PRIVATE).
     pub fn watch_all(&self) -> Watcher {
-        let subscription = Subscription::public_tables(&self.snapshot());
-        self.0.hub.subscribe(subscription)
+        Watcher::new(&self.0.hub, self.0.hub.public_tables())
+    }
+
+    /// Watches some tables by [name](Record::TABLE), as a client of a gateway might choose them. A
+    /// commit to several of them comes whole.
+    ///
+    /// ```
+    /// use orchstate::{Machine, Record, State};
+    ///
+    /// let state = State::new();
+    /// assert!(state.watch_tables([Machine::TABLE, "units"]).is_ok());
+    /// assert!(state.watch_tables(["resource_values"]).is_err());
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`StoreError::NoPublicTable`] for a name that no table has, and for a
+    /// [private](Record::PRIVATE) one.
+    pub fn watch_tables(
+        &self,
+        names: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Result<Watcher, Error> {
+        Ok(Watcher::new(
+            &self.0.hub,
+            self.0.hub.named_tables(names.into_iter())?,
+        ))
     }
 
     /// Watches one table.
@@ -75,7 +99,7 @@ impl State {
     #[must_use]
     pub fn wait_for_timeout(&self, revision: Revision, timeout: Duration) -> Option<Snapshot> {
         let timeout = Timeout::after(timeout);
-        let mut commits = self.0.hub.subscribe(Subscription::commits());
+        let mut commits = Watcher::new(&self.0.hub, Subscription::commits());
         loop {
             commits.recv_until(timeout).ok()??;
             let reached = self.snapshot_from(revision);
@@ -88,7 +112,7 @@ impl State {
 
     /// [`wait_for`](Self::wait_for) on any async runtime. It is cancel-safe.
     pub async fn wait_for_async(&self, revision: Revision) -> Snapshot {
-        let mut commits = self.0.hub.subscribe(Subscription::commits());
+        let mut commits = Watcher::new(&self.0.hub, Subscription::commits());
         loop {
             // This borrows the state and has made no stopper, so the watcher cannot end.
             let _ = commits.recv_async().await;
@@ -117,6 +141,6 @@ impl State {
         select: impl FnOnce(&View) -> Result<Subscription<T>, StoreError>,
     ) -> Result<Watcher, Error> {
         let subscription = select(&self.snapshot())?;
-        Ok(self.0.hub.subscribe(subscription))
+        Ok(Watcher::new(&self.0.hub, subscription))
     }
 }

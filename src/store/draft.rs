@@ -2,13 +2,10 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
-use super::commit::{Commit, Space};
 use super::encoding::{EncodingError, RowWriter};
 use super::table::{AnyTable, AnyTableDraft, KEPT_UNDO_CAPACITY, Table, TableDraft};
 use super::view::Tables;
-use super::{Edit, Key, Position, Record, Row, Schema, StoreError, TableId};
+use super::{Edit, Key, Record, Row, Schema, StoreError, TableId};
 
 /// Buffered writes. A committed draft is left empty and reused, which saves its allocations.
 #[derive(Default)]
@@ -146,25 +143,22 @@ impl Draft {
         }
     }
 
-    /// Moves the applied edits out as the commit from `parent` to `position`.
-    pub(crate) fn take(&mut self, parent: Position, position: Position, space: Space) -> Commit {
-        let mut batches = SmallVec::with_capacity(self.written.len());
-        for id in self.written.drain(..) {
-            if let Some(draft) = slot(&mut self.tables, id) {
-                batches.push(draft.take(id, position.revision, space));
-            }
-        }
-        Commit {
-            parent,
-            position,
-            batches,
-        }
+    /// Moves a table's applied edits out, in key order.
+    pub(crate) fn take_edits<R: Record>(
+        &mut self,
+        id: TableId,
+    ) -> impl Iterator<Item = Edit<R::Key, R>> {
+        let draft = slot(&mut self.tables, id).and_then(|draft| draft.typed_mut::<R>());
+        draft.into_iter().flat_map(|draft| draft.rows.drain())
     }
 
-    /// How many rows a settled draft changes.
-    pub(crate) fn len(&self) -> usize {
-        let drafts = self.written.iter().filter_map(|id| self.any(*id));
-        drafts.map(AnyTableDraft::len).sum()
+    /// Makes an applied draft ready for the next transaction.
+    pub(super) fn clear(&mut self) {
+        for id in self.written.drain(..) {
+            if let Some(draft) = slot(&mut self.tables, id) {
+                draft.clear();
+            }
+        }
     }
 
     /// The tables that a settled draft changes.

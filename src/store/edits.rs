@@ -172,6 +172,15 @@ impl<'a, K: Key, R> Layered<'a, K, R> {
             Bound::Excluded(value) => part(key) < value,
             Bound::Unbounded => true,
         };
+        self.between(before_start, before_end)
+    }
+
+    /// The entries that are not `before_start` but are `before_end`.
+    pub(super) fn between(
+        &self,
+        before_start: impl Fn(&K) -> bool,
+        before_end: impl Fn(&K) -> bool,
+    ) -> Entries<'a, K, R> {
         let from = self.edits.partition_point(|edit| before_start(&edit.key));
         let to = self.edits.partition_point(|edit| before_end(&edit.key));
         Entries {

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::marker::PhantomData;
 use std::mem;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::position::Stamp;
 use super::view::Tables;
@@ -18,14 +18,15 @@ use crate::sync::{Mutex, MutexGuard, RwLock, thread_local};
 
 pub(crate) type Journal = Box<dyn FnMut(&ChangeSet) -> Result<(), String> + Send>;
 
-/// Work that may run a host's code, and so waits until every lock is released.
-pub(crate) type FollowUp<'a> = Box<dyn FnOnce() + 'a>;
-
-/// Hears of each publication, in order, once readers can see it.
+/// Carries out each change to the published tables, in order. A host's code that the change itself
+/// does not need must wait until the writer's lock is released.
 pub(crate) trait Listener: Send + Sync {
-    /// Must empty `draft` with [`Draft::take`].
-    fn committed(&self, draft: &mut Draft, parent: Position, position: Position) -> FollowUp<'_>;
-    fn restored(&self, position: Position) -> FollowUp<'_>;
+    /// Must call [`Publication::apply`] and then [`Publication::finish`].
+    fn commit(&self, commit: Publication<'_>);
+    /// Must call `replace` and then `unlock`.
+    fn restore(&self, position: Position, replace: &mut dyn FnMut(), unlock: &mut dyn FnMut());
+    /// There will be no more.
+    fn halt(&self, cause: &str);
 }
 
 pub(crate) struct Options {
@@ -62,14 +63,14 @@ pub(crate) struct Store {
     writer: Mutex<Writer>,
     /// The token of the thread that holds `writer`, or zero.
     holder: AtomicU64,
+    /// Why the outcome of a commit is in doubt, if it is.
+    halted: OnceLock<String>,
 }
 
 struct Writer {
     journal: Option<Journal>,
     stamp: Stamp,
     spare: Option<Box<Draft>>,
-    /// Set while the outcome of a commit is in doubt, and left set if it stays so.
-    halted: bool,
 }
 
 impl Store {
@@ -88,9 +89,9 @@ impl Store {
                 journal: options.journal,
                 stamp: Stamp::random(),
                 spare: None,
-                halted: false,
             }),
             holder: AtomicU64::new(0),
+            halted: OnceLock::new(),
         }
     }
 
@@ -118,16 +119,16 @@ impl Store {
     }
 
     pub(crate) fn restore(&self, image: &mut dyn Read) -> Result<Revision, Error> {
-        let mut restored = encoding::read_image(image, Arc::clone(&self.schema))?;
+        let restored = encoding::read_image(image, Arc::clone(&self.schema))?;
         let position = restored.position;
-        let guard = self.lock()?;
-        restored.version = self.published.tables().version + 1;
-        let replaced = mem::replace(&mut *self.published.0.write(), Arc::new(restored));
-        let follow_up = self.listener.restored(position);
-        drop(guard);
-        follow_up();
-        drop(replaced);
+        let (mut guard, mut tables) = (Some(self.lock()?), Arc::new(restored));
+        let replace = &mut || mem::swap(&mut *self.published.0.write(), &mut tables);
+        (self.listener).restore(position, replace, &mut || guard = None);
         Ok(position.revision)
+    }
+
+    pub(crate) fn halted(&self) -> Option<&str> {
+        self.halted.get().map(String::as_str)
     }
 
     fn lock(&self) -> Result<WriterGuard<'_>, StoreError> {
@@ -137,13 +138,14 @@ impl Store {
             return Err(StoreError::Nested);
         }
         let writer = self.writer.lock();
-        if writer.halted {
+        if self.halted.get().is_some() {
             return Err(StoreError::Halted);
         }
         self.holder.store(token, Ordering::Relaxed);
         Ok(WriterGuard {
             store: self,
             writer,
+            publishing: None,
             not_send: PhantomData,
         })
     }
@@ -161,6 +163,8 @@ fn thread_token() -> u64 {
 pub(super) struct WriterGuard<'a> {
     store: &'a Store,
     writer: MutexGuard<'a, Writer>,
+    /// The revision that is half published.
+    publishing: Option<Revision>,
     /// parking_lot's guards become `Send` if any crate in a build turns that feature on.
     not_send: PhantomData<std::sync::MutexGuard<'a, ()>>,
 }
@@ -171,7 +175,7 @@ impl WriterGuard<'_> {
     }
 
     pub(super) fn commit(mut self, view: View) -> Result<Revision, Error> {
-        let parent = view.base.position;
+        let (store, parent) = (self.store, view.base.position);
         let Some((draft, position)) = self.settle(view) else {
             return Ok(parent.revision);
         };
@@ -182,8 +186,11 @@ impl WriterGuard<'_> {
             let changes = ChangeSet::encode(&self.store.schema, &draft, parent, position)?;
             let written = panic::catch_unwind(AssertUnwindSafe(|| journal(&changes)));
             if let Err(reason) = written.unwrap_or_else(|_| Err("it panicked".into())) {
-                self.writer.halted = true;
                 let revision = position.revision;
+                let cause = format!("the journal failed at revision {revision}: {reason}");
+                store.halted.get_or_init(|| cause.clone());
+                drop(self);
+                store.listener.halt(&cause);
                 return Err(StoreError::Journal { revision, reason }.into());
             }
         }
@@ -212,27 +219,63 @@ impl WriterGuard<'_> {
     }
 
     /// Where local commits, journal replays and replicated change sets all end.
-    fn publish(mut self, mut draft: Box<Draft>, position: Position) -> Revision {
-        // Only a key's `Ord` or `Clone` can panic from here on, but that would leave half a commit.
-        self.writer.halted = true;
-        let parent = {
-            let mut published = self.store.published.0.write();
-            let tables = Arc::make_mut(&mut published);
-            draft.apply(tables);
-            tables.version += 1;
-            mem::replace(&mut tables.position, position)
+    fn publish(mut self, draft: Box<Draft>, position: Position) -> Revision {
+        let store = self.store;
+        self.publishing = Some(position.revision);
+        let commit = Publication {
+            guard: self,
+            draft,
+            position,
         };
-        let follow_up = self.store.listener.committed(&mut draft, parent, position);
-        self.writer.halted = false;
-        self.writer.spare = Some(draft);
-        drop(self);
-        follow_up();
+        if let Err(panic) = panic::catch_unwind(AssertUnwindSafe(|| store.listener.commit(commit)))
+        {
+            store
+                .halted
+                .get()
+                .into_iter()
+                .for_each(|cause| store.listener.halt(cause));
+            panic::resume_unwind(panic);
+        }
         position.revision
+    }
+}
+
+/// A commit that nothing can refuse any more.
+pub(crate) struct Publication<'a> {
+    guard: WriterGuard<'a>,
+    draft: Box<Draft>,
+    position: Position,
+}
+
+impl Publication<'_> {
+    pub(crate) fn draft(&self) -> &Draft {
+        &self.draft
+    }
+
+    /// Shows it to readers. The edits can then be taken out of its draft.
+    pub(crate) fn apply(&mut self) -> (&mut Draft, Position) {
+        let mut published = self.guard.store.published.0.write();
+        let tables = Arc::make_mut(&mut published);
+        self.draft.apply(tables);
+        tables.position = self.position;
+        (&mut self.draft, self.position)
+    }
+
+    /// Lets the next writer in.
+    pub(crate) fn finish(mut self) {
+        self.draft.clear();
+        self.guard.writer.spare = Some(self.draft);
+        self.guard.publishing = None;
     }
 }
 
 impl Drop for WriterGuard<'_> {
     fn drop(&mut self) {
+        // Only a key's `Ord` or `Clone` can panic there, but that leaves half a commit.
+        if let Some(revision) = self.publishing {
+            let cause = || format!("a key panicked in the commit of revision {revision}");
+            self.store.halted.get_or_init(cause);
+        }
         self.store.holder.store(0, Ordering::Relaxed);
     }
 }

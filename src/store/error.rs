@@ -26,6 +26,13 @@ pub enum StoreError {
         /// The table.
         table: &'static str,
     },
+    /// No table has the name, or it is [private](crate::Record::PRIVATE). Of a long name, only the
+    /// start is kept.
+    #[error("cannot watch table {name:?} by name: there is none, or it is private")]
+    NoPublicTable {
+        /// The name.
+        name: String,
+    },
     /// The record type does not declare the index.
     #[error("cannot use index {index:?} of table {table:?}: `Record::indexes` does not declare it")]
     UnknownIndex {
@@ -149,4 +156,11 @@ pub enum StoreError {
         /// The change set's revision.
         revision: Revision,
     },
+}
+
+impl StoreError {
+    pub(crate) fn no_public_table(name: &str) -> Self {
+        let name = name.chars().take(64).collect();
+        Self::NoPublicTable { name }
+    }
 }

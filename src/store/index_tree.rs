@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use super::edits::{Edit, Edits, Entries, Layered, Tree};
+use super::edits::{Edit, Edits, Layered, Tree};
 use super::{Index, Key, Record, Row, StoreError, try_out_order};
 
 /// An index entry sorts by its value, then by the row's key. It holds the row itself, so a scan
@@ -20,16 +20,14 @@ impl<R: Record, V: Key> IndexTree<R, V> {
         Self { index, tree }
     }
 
-    pub(super) fn range<'a>(
+    pub(super) fn under<'a>(
         &'a self,
         draft: Option<&'a IndexDraft<R, V>>,
-        bounds: &impl std::ops::RangeBounds<V>,
-    ) -> Entries<'a, EntryKey<R, V>, R> {
-        let layered = match draft {
+    ) -> Layered<'a, EntryKey<R, V>, R> {
+        match draft {
             Some(draft) => draft.edits.over(&self.tree),
             None => Layered::plain(&self.tree),
-        };
-        layered.range(bounds, |(value, _)| value)
+        }
     }
 }
 
@@ -82,7 +80,9 @@ impl<R: Record, V: Key> IndexDraft<R, V> {
         key: &R::Key,
     ) -> Result<(), StoreError> {
         let rival = base.typed().and_then(|base| {
-            let mut holders = base.range(Some(self), &(value..=value));
+            let mut holders = base
+                .under(Some(self))
+                .range(&(value..=value), |(value, _)| value);
             holders.find(|((_, holder), _)| holder != key)
         });
         // The value itself stays out of the error, since it may be a secret.

@@ -5,7 +5,6 @@
 //! still shares them.
 
 mod clock;
-mod commit;
 mod counter;
 mod deadline;
 mod draft;
@@ -15,13 +14,15 @@ mod engine;
 mod error;
 mod index;
 mod index_tree;
-mod memo;
+mod measure;
 mod position;
 mod record;
+mod rows;
 mod schema;
 mod table;
 mod transaction;
 mod tree;
+mod tree_diff;
 mod view;
 
 pub use clock::Timestamp;
@@ -34,12 +35,16 @@ pub use transaction::Transaction;
 pub use view::{Snapshot, View};
 
 pub(crate) use clock::Clock;
-pub(crate) use commit::{AnyPage, Batch, Commit, Slot, Space};
 pub(crate) use deadline::Deadline;
 pub(crate) use draft::Draft;
 pub(crate) use edits::Edit;
 pub(crate) use encoding::Packing;
-pub(crate) use engine::{FollowUp, Listener, Options, Published, Store};
-pub(crate) use record::{DynKey, DynRow, DynRows, try_out_order};
-pub(crate) use schema::{Schema, TableId};
-pub(crate) use view::TableView;
+pub(crate) use engine::{Listener, Options, Publication, Published, Store};
+pub(crate) use measure::{Measure, measure};
+pub(crate) use record::{DynDifference, DynKey, DynRow, DynRows, try_out_order};
+pub(crate) use rows::{Difference, TableRows};
+pub(crate) use schema::{Registry, Schema, TableId};
+
+pub(crate) fn register(tables: &mut impl Registry) {
+    tables.register::<counter::Counter>().register::<Deadline>();
+}

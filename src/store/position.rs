@@ -84,6 +84,25 @@ pub struct Position {
 }
 
 impl Position {
+    /// A position of no history, from which a watcher starts with a snapshot.
+    pub(crate) const NOWHERE: Self = Self::unknown(Revision(0));
+
+    /// No commit has this stamp, since the first half of a random one is never 0.
+    pub(crate) const fn unknown(revision: Revision) -> Self {
+        let stamp = Stamp(0, u64::MAX);
+        Self { revision, stamp }
+    }
+
+    /// Where the same writer gets to by committing every change set that it makes from here on.
+    pub(crate) fn advanced_to(self, revision: Revision) -> Self {
+        let Stamp(high, low) = self.stamp;
+        let stamp = Stamp(
+            high,
+            low.wrapping_add(revision.0.wrapping_sub(self.revision.0)),
+        );
+        Self { revision, stamp }
+    }
+
     /// The revision at this position.
     #[must_use]
     pub fn revision(self) -> Revision {

@@ -3,14 +3,13 @@
 use std::any::Any;
 use std::cmp::Ordering;
 use std::fmt::{self, Debug};
-use std::hint;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 
-use super::{Indexes, Revision};
+use super::{Indexes, Measure, Revision, measure};
 
 /// A type that is stored as the rows of one table.
 ///
@@ -132,11 +131,6 @@ impl<R> Row<R> {
         Self::new(self.0.created, self.0.modified, record)
     }
 
-    /// Brings its reference count and the start of its record into the cache.
-    pub(super) fn read_ahead(&self) {
-        hint::black_box((Arc::strong_count(&self.0), self.0.modified));
-    }
-
     pub(super) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
@@ -192,6 +186,7 @@ impl<R: Record> Serialize for Row<R> {
 pub(crate) trait DynRow: Any + Debug + erased_serde::Serialize + Send + Sync {
     fn created(&self) -> Revision;
     fn modified(&self) -> Revision;
+    fn measure(&self) -> Measure;
 }
 
 impl<R: Record> DynRow for Row<R> {
@@ -201,6 +196,10 @@ impl<R: Record> DynRow for Row<R> {
 
     fn modified(&self) -> Revision {
         self.0.modified
+    }
+
+    fn measure(&self) -> Measure {
+        measure(&self.0.record)
     }
 }
 
@@ -214,11 +213,16 @@ impl dyn DynRow {
 pub(crate) trait DynKey: Any + Debug + erased_serde::Serialize + Send + Sync {
     /// Orders two keys of one table.
     fn compare(&self, other: &dyn DynKey) -> Ordering;
+    fn measure(&self) -> Measure;
 }
 
 impl<K: Key + Serialize> DynKey for K {
     fn compare(&self, other: &dyn DynKey) -> Ordering {
         other.typed().map_or(Ordering::Equal, |key| self.cmp(key))
+    }
+
+    fn measure(&self) -> Measure {
+        measure(self)
     }
 }
 
@@ -230,3 +234,10 @@ impl dyn DynKey {
 
 pub(crate) type DynRows<'a> =
     Box<dyn Iterator<Item = (&'a dyn DynKey, &'a dyn DynRow)> + Send + 'a>;
+
+/// A key with its earlier row and its later one.
+pub(crate) type DynDifference<'a> = (
+    &'a dyn DynKey,
+    Option<&'a dyn DynRow>,
+    Option<&'a dyn DynRow>,
+);

@@ -5,15 +5,37 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::counter::Counter;
 use super::table::{AnyTable, Table};
-use super::{Deadline, Packing, Record, StoreError};
+use super::{Packing, Record, StoreError};
 
 /// A table's place in its state. Tables are numbered in the order of their names, so the order
 /// of registration shows nowhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct TableId(pub(super) usize);
 
+impl TableId {
+    /// Tables are numbered from 0, with no gaps.
+    #[inline]
+    pub(crate) fn index(self) -> usize {
+        self.0
+    }
+}
+
+/// Takes the tables of a state that is being built. Layers above the store hear of them this way.
+pub(crate) trait Registry {
+    fn add<R: Record>(&mut self, packing: Option<Packing<R>>) -> &mut Self;
+
+    fn register<R: Record>(&mut self) -> &mut Self {
+        self.add::<R>(None)
+    }
+
+    /// Adds a table whose rows share parts.
+    fn register_packed<R: Record>(&mut self, packing: Packing<R>) -> &mut Self {
+        self.add(Some(packing))
+    }
+}
+
+#[derive(Default)]
 pub(crate) struct Schema {
     /// An empty table of each record type, sorted by name.
     pub(super) empty: Vec<Arc<dyn AnyTable>>,
@@ -22,27 +44,8 @@ pub(crate) struct Schema {
 }
 
 impl Schema {
-    pub(crate) fn new() -> Self {
-        let mut schema = Self {
-            empty: Vec::new(),
-            ids: FxHashMap::default(),
-            settings: FxHashMap::default(),
-        };
-        schema.register::<Counter>().register::<Deadline>();
-        schema
-    }
-
-    /// Adds the table of `R`, unless it is there already.
-    pub(crate) fn register<R: Record>(&mut self) -> &mut Self {
-        self.add::<R>(None)
-    }
-
-    /// Adds a table whose rows share parts.
-    pub(crate) fn register_packed<R: Record>(&mut self, packing: Packing<R>) -> &mut Self {
-        self.add(Some(packing))
-    }
-
-    fn add<R: Record>(&mut self, packing: Option<Packing<R>>) -> &mut Self {
+    /// Adds a table, unless it has it already.
+    pub(crate) fn add<R: Record>(&mut self, packing: Option<Packing<R>>) -> &mut Self {
         if self.id::<R>().is_none() {
             let at = self.empty.partition_point(|table| table.name() < R::TABLE);
             self.empty.insert(at, Arc::new(Table::new(packing)));

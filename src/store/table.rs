@@ -3,11 +3,11 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::commit::{Batch, Pen, Space};
 use super::edits::{Edit, Edits, Tree};
 use super::encoding::{EncodingError, Packing, RowReader, RowWriter};
 use super::index_tree::{AnyIndex, AnyIndexDraft};
-use super::{DynRows, Indexes, Record, Revision, Row, StoreError, TableId, View, try_out_order};
+use super::rows::differences;
+use super::{DynDifference, Indexes, Record, Revision, Row, StoreError, View, try_out_order};
 
 pub(super) struct Table<R: Record> {
     pub(super) rows: Tree<R::Key, R>,
@@ -62,7 +62,11 @@ pub(super) trait AnyTable: Any + Send + Sync {
     fn is_private(&self) -> bool;
     fn index_names(&self) -> Vec<&'static str>;
     fn len(&self) -> usize;
-    fn rows(&self) -> DynRows<'_>;
+    /// What leads here from the table with the same record type in `earlier`.
+    fn differences<'a>(
+        &'a self,
+        earlier: &'a View,
+    ) -> Box<dyn Iterator<Item = DynDifference<'a>> + Send + 'a>;
     /// A copy that shares all its tree nodes with this one.
     fn share(&self) -> Arc<dyn AnyTable>;
     fn draft(&self) -> Box<dyn AnyTableDraft>;
@@ -97,8 +101,14 @@ impl<R: Record> AnyTable for Table<R> {
         self.rows.len()
     }
 
-    fn rows(&self) -> DynRows<'_> {
-        Box::new(self.rows.iter().map(|(key, row)| (key as _, row as _)))
+    fn differences<'a>(
+        &'a self,
+        earlier: &'a View,
+    ) -> Box<dyn Iterator<Item = DynDifference<'a>> + Send + 'a> {
+        let earlier = earlier.base.typed::<R>().map(|(_, table)| &table.rows);
+        let erase = |row: Option<&'a Row<R>>| row.map(|row| row as _);
+        let differences = differences::<R>(earlier, Some(&self.rows));
+        Box::new(differences.map(move |(key, old, new)| (key as _, erase(old), erase(new))))
     }
 
     fn share(&self) -> Arc<dyn AnyTable> {
@@ -114,7 +124,6 @@ impl<R: Record> AnyTable for Table<R> {
             rows: Edits::new(),
             indexes: self.indexes.iter().map(|index| index.draft()).collect(),
             undo: Vec::new(),
-            pen: Pen::new(),
             packing: self.packing,
         })
     }
@@ -152,7 +161,6 @@ pub(super) struct TableDraft<R: Record> {
     pub(super) indexes: Vec<Box<dyn AnyIndexDraft<R>>>,
     /// The edits that would take back each write of the operations now running.
     undo: Vec<Edit<R::Key, R>>,
-    pen: Pen<R>,
     packing: Option<Packing<R>>,
 }
 
@@ -208,11 +216,6 @@ impl<R: Record> TableDraft<R> {
         }
         self.rows.push(&base.rows, edit);
     }
-
-    fn clear(&mut self) {
-        self.rows.clear();
-        self.indexes.iter_mut().for_each(|index| index.clear());
-    }
 }
 
 /// A [`TableDraft`] of any record type. Each `base` is the table that it was made from.
@@ -223,12 +226,10 @@ pub(super) trait AnyTableDraft: Any + Send + Sync {
     fn copy(&self, base: &dyn AnyTable) -> Box<dyn AnyTableDraft>;
     /// Reduces the edits to their net effect, and tells whether there is any.
     fn settle(&mut self) -> bool;
-    fn len(&self) -> usize;
     fn check_settled(&self, base: &dyn AnyTable) -> Result<(), StoreError>;
     fn encode(&self, writer: &mut RowWriter<'_>) -> Result<(), EncodingError>;
     fn apply(&mut self, base: &mut dyn AnyTable);
-    /// Moves the row edits out, leaving the draft empty.
-    fn take(&mut self, table: TableId, revision: Revision, space: Space) -> Batch;
+    fn clear(&mut self);
 }
 
 impl dyn AnyTableDraft {
@@ -273,10 +274,6 @@ impl<R: Record> AnyTableDraft for TableDraft<R> {
         changed
     }
 
-    fn len(&self) -> usize {
-        self.rows.list().len()
-    }
-
     fn check_settled(&self, base: &dyn AnyTable) -> Result<(), StoreError> {
         let indexes = base.typed::<R>().into_iter().flat_map(|base| &base.indexes);
         (self.indexes.iter().zip(indexes))
@@ -297,10 +294,9 @@ impl<R: Record> AnyTableDraft for TableDraft<R> {
         }
     }
 
-    fn take(&mut self, table: TableId, revision: Revision, space: Space) -> Batch {
-        let batch = (self.pen).write(table, revision, self.rows.drain(), space);
-        self.clear();
-        batch
+    fn clear(&mut self) {
+        self.rows.clear();
+        self.indexes.iter_mut().for_each(|index| index.clear());
     }
 }
 

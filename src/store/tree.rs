@@ -18,12 +18,12 @@ const SPARSE: usize = FULL / 4;
 
 #[derive(Clone)]
 pub(super) struct Tree<K, V> {
-    root: Option<Child<K, V>>,
+    pub(super) root: Option<Child<K, V>>,
     len: usize,
 }
 
 #[derive(Clone)]
-enum Child<K, V> {
+pub(super) enum Child<K, V> {
     Leaf(Arc<Node<K, V>>),
     Branch(Arc<Node<K, Self>>),
 }
@@ -32,9 +32,9 @@ enum Child<K, V> {
 /// kept right for when the node is appended to its left sibling.
 #[derive(Clone)]
 #[repr(C)] // The keys share a cache line with the reference count.
-struct Node<K, T> {
-    keys: ArrayVec<K, FULL>,
-    items: ArrayVec<T, FULL>,
+pub(super) struct Node<K, T> {
+    pub(super) keys: ArrayVec<K, FULL>,
+    pub(super) items: ArrayVec<T, FULL>,
 }
 
 impl<K: Ord + Clone, V: Clone> Tree<K, V> {

@@ -1,15 +1,17 @@
 //! Reading: the view that snapshots and transactions share.
 
 use std::fmt;
-use std::ops::{Deref, RangeBounds};
+use std::ops::{Bound, Deref, RangeBounds};
 use std::sync::Arc;
 
-use super::edits::{Entries, Layered};
+use super::edits::{Entries, Layered, Tree};
 use super::encoding::{EncodingError, RowReader};
 use super::index_tree::IndexTree;
+use super::rows::differences;
 use super::table::{AnyTable, Table};
 use super::{
-    Draft, DynRows, Index, Key, Position, Record, Revision, Row, Schema, StoreError, TableId,
+    Difference, Draft, DynDifference, Index, Key, Position, Record, Revision, Row, Schema,
+    StoreError, TableId, TableRows,
 };
 use crate::Error;
 
@@ -18,8 +20,6 @@ use crate::Error;
 pub(super) struct Tables {
     pub(super) schema: Arc<Schema>,
     pub(super) position: Position,
-    /// Counts what this store has published. Unlike the revision, it never goes back.
-    pub(super) version: u64,
     pub(super) tables: Vec<Arc<dyn AnyTable>>,
 }
 
@@ -28,7 +28,6 @@ impl Tables {
         Self {
             tables: schema.empty.clone(),
             position: Position::default(),
-            version: 0,
             schema,
         }
     }
@@ -187,14 +186,36 @@ impl View {
         entries.unwrap_or_default()
     }
 
+    /// The entries of an index under one value, from a row's key on.
+    pub(crate) fn value_entries<R: Record, V: Key>(
+        &self,
+        index: Index<R, V>,
+        value: &V,
+        start: Bound<&R::Key>,
+    ) -> Result<Entries<'_, (V, R::Key), R>, StoreError> {
+        let before_start = |(listed, key): &(V, R::Key)| {
+            listed < value || (listed == value && !(start, Bound::Unbounded).contains(key))
+        };
+        Ok(self
+            .layered_index(index)?
+            .between(before_start, |(listed, _)| listed <= value))
+    }
+
     fn index_entries<R: Record, V: Key>(
         &self,
         index: Index<R, V>,
         values: &impl RangeBounds<V>,
     ) -> Result<Entries<'_, (V, R::Key), R>, StoreError> {
+        Ok(self.layered_index(index)?.range(values, |(value, _)| value))
+    }
+
+    fn layered_index<R: Record, V: Key>(
+        &self,
+        index: Index<R, V>,
+    ) -> Result<Layered<'_, (V, R::Key), R>, StoreError> {
         let (id, slot, tree) = self.index_tree(index)?;
         let draft = || self.draft.as_ref()?.typed(id)?.indexes.get(slot)?.typed();
-        Ok(tree.range(draft(), values))
+        Ok(tree.under(draft()))
     }
 
     /// Adds the rows of one encoded section to the draft.
@@ -290,16 +311,24 @@ impl Snapshot {
         self.base.position
     }
 
-    pub(crate) fn version(&self) -> u64 {
-        self.base.version
+    pub(crate) fn table_rows<R: Record>(&self) -> TableRows<R> {
+        TableRows(self.tree::<R>().map_or_else(Tree::new, Tree::clone))
+    }
+
+    pub(crate) fn differences<'a, R: Record>(
+        &'a self,
+        earlier: &'a Self,
+    ) -> impl Iterator<Item = Difference<'a, R>> {
+        differences(earlier.tree::<R>(), self.tree::<R>())
+    }
+
+    fn tree<R: Record>(&self) -> Option<&Tree<R::Key, R>> {
+        self.base.typed::<R>().map(|(_, table)| &table.rows)
     }
 
     /// Every table, in the order of their names.
     pub(crate) fn tables(&self) -> impl Iterator<Item = TableView<'_>> {
-        (self.base.tables.iter().enumerate()).map(|(at, table)| TableView {
-            id: TableId(at),
-            table: &**table,
-        })
+        (self.base.tables.iter()).map(|table| TableView { table: &**table })
     }
 }
 
@@ -320,7 +349,6 @@ impl Deref for Snapshot {
 /// One table of a snapshot, whatever its record type.
 #[derive(Clone, Copy)]
 pub(crate) struct TableView<'a> {
-    pub(crate) id: TableId,
     table: &'a dyn AnyTable,
 }
 
@@ -337,7 +365,7 @@ impl<'a> TableView<'a> {
         self.table.len()
     }
 
-    pub(crate) fn rows(self) -> DynRows<'a> {
-        self.table.rows()
+    pub(crate) fn differences(self, earlier: &'a View) -> impl Iterator<Item = DynDifference<'a>> {
+        self.table.differences(earlier)
     }
 }

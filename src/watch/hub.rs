@@ -1,116 +1,308 @@
 //! What a state's watchers share, and how commits reach them.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
-use super::log::Log;
-use super::reaper::Reaper;
-use super::routes::Routes;
-use super::segment::Entry;
-use super::waiters::Woken;
-use super::{Subscription, Watcher, spare};
-use crate::store::{Draft, FollowUp, Key, Listener, Position, Published, try_out_order};
+use super::error::{HaltCause, WatchError};
+use super::log::{Evicted, History, LogLimits, Place, Retained, SegmentId, Shown, TableLog};
+use super::route::{AnyTable, Appended, Catalog, Routes, Source, Subscription, Topic};
+use super::wait::Woken;
+use crate::store::{Key, Listener, Position, Publication, Published, Revision};
+use crate::store::{Snapshot, StoreError, TableId, try_out_order};
 use crate::sync::Mutex;
 
 /// It outlives the state for as long as a watcher does, so that what was committed is delivered.
 pub(crate) struct Hub {
-    pub(super) published: Arc<Published>,
-    /// A publication holds this from before it appends to the log until it has touched its
-    /// topics. So a topic either is touched by a commit or joined after the log had it.
-    pub(super) routes: Mutex<Routes>,
-    pub(super) log: Mutex<Log>,
-    reaper: Reaper,
+    published: Arc<Published>,
+    /// By table, as are `is_logged` and `retained`.
+    tables: Box<[Box<dyn AnyTable>]>,
+    is_logged: Box<[AtomicBool]>,
+    pub(super) retained: Box<[Arc<Retained>]>,
+    /// A commit holds this from before it changes the tables until it has touched its topics. So
+    /// whoever else holds it finds the tables, the logs and the topics in step.
+    inner: Mutex<Inner>,
+    pub(super) end: OnceLock<WatchError>,
     pub(super) watchers: AtomicUsize,
     pub(super) lagged_watchers: AtomicUsize,
     pub(super) lags: AtomicU64,
 }
 
+struct Inner {
+    routes: Routes,
+    logs: Box<[TableLog]>,
+    /// The tables whose newest commit is more than their log may hold.
+    oversized: Vec<TableId>,
+    history: History,
+    marks: u64,
+}
+
+/// The matching changes since a position, and the cursor that follows them.
+pub(super) type Backlog = (Vec<(SegmentId, Shown)>, Place);
+
+/// The figures of [`Stats`](crate::Stats) that are about watchers.
+pub(crate) struct Figures {
+    pub(crate) commits: usize,
+    pub(crate) changes: usize,
+    pub(crate) bytes: usize,
+    pub(crate) watchers: usize,
+    pub(crate) lagged_watchers: usize,
+    pub(crate) lags: u64,
+}
+
 impl Hub {
-    pub(crate) fn new(published: Arc<Published>, log_capacity: usize) -> Self {
+    pub(crate) fn new(published: Arc<Published>, catalog: Catalog, limits: LogLimits) -> Self {
+        let tables = catalog.open(&published.snapshot());
+        let retained: Box<[Arc<Retained>]> = tables.iter().map(|_| Arc::default()).collect();
+        let logs = tables.iter().zip(&retained);
+        let logs =
+            logs.map(|(table, retained)| TableLog::new(table.id(), limits, Arc::clone(retained)));
         Self {
             published,
-            routes: Mutex::default(),
-            log: Mutex::new(Log::new(log_capacity)),
-            reaper: Reaper::default(),
+            inner: Mutex::new(Inner {
+                routes: Routes::new(tables.len()),
+                logs: logs.collect(),
+                history: History::new(limits.changes),
+                oversized: Vec::new(),
+                marks: 0,
+            }),
+            is_logged: tables
+                .iter()
+                .map(|table| (!table.is_bookkeeping()).into())
+                .collect(),
+            tables,
+            retained,
+            end: OnceLock::new(),
             watchers: AtomicUsize::new(0),
             lagged_watchers: AtomicUsize::new(0),
             lags: AtomicU64::new(0),
         }
     }
 
-    pub(crate) fn subscribe<T: Key>(self: &Arc<Self>, subscription: Subscription<T>) -> Watcher {
-        try_out_order(&subscription.value);
-        let topic = self.routes.lock().join(subscription);
-        Watcher::new(Arc::clone(self), topic)
+    pub(crate) fn public_tables(&self) -> Subscription<()> {
+        Subscription::tables(
+            self.tables
+                .iter()
+                .filter_map(|table| table.public())
+                .collect(),
+        )
+    }
+
+    pub(crate) fn named_tables(
+        &self,
+        names: impl Iterator<Item: AsRef<str>>,
+    ) -> Result<Subscription<()>, StoreError> {
+        let public: Vec<_> = self
+            .tables
+            .iter()
+            .filter_map(|table| table.public())
+            .collect();
+        let mut chosen = std::collections::BTreeMap::new();
+        for name in names {
+            let name = name.as_ref();
+            let found = public.iter().find(|selector| selector.name() == name);
+            let selector = found.ok_or_else(|| StoreError::no_public_table(name))?;
+            chosen.insert(selector.table(), Arc::clone(selector));
+        }
+        Ok(Subscription::tables(chosen.into_values().collect()))
+    }
+
+    pub(super) fn join<T: Key>(&self, subscription: Subscription<T>) -> Arc<Topic> {
+        try_out_order(subscription.value_to_route());
+        let (mut inner, mut woken) = (self.inner.lock(), Woken::default());
+        let topic = inner.routes.join(subscription);
+        let tables = topic
+            .selection
+            .iter()
+            .map(|selector| selector.table().index());
+        (tables.filter_map(|table| self.is_logged.get(table)))
+            .for_each(|is_logged| is_logged.store(true, Ordering::Relaxed));
+        if self.end.get().is_some() && topic.source != Source::Commits {
+            topic.close(&mut woken);
+        }
+        drop(inner);
+        woken.wake();
+        self.watchers.fetch_add(1, Ordering::Relaxed);
+        topic
+    }
+
+    pub(super) fn leave(&self, topic: &Topic) {
+        self.inner.lock().routes.leave(topic);
+        self.watchers.fetch_sub(1, Ordering::Relaxed);
+    }
+
+    /// A snapshot, and the cursor of a watcher that has read it.
+    pub(super) fn snapshot(&self, topic: &Topic) -> (Snapshot, Place) {
+        let _in_step = self.inner.lock();
+        (self.published.snapshot(), topic.last())
+    }
+
+    /// The newest position, and the topic's last touch up to that.
+    pub(super) fn newest(&self, topic: &Topic) -> (Position, Place) {
+        let inner = self.inner.lock();
+        (inner.history.newest(), topic.last())
+    }
+
+    pub(super) fn position_at(&self, revision: Revision) -> Option<Position> {
+        self.inner.lock().history.at(revision)
+    }
+
+    /// `None` if the position is of another history, or some of what followed has left the logs.
+    pub(super) fn backlog(&self, topic: &Topic, position: Position) -> Option<Backlog> {
+        let (since, inner) = (position.revision(), self.inner.lock());
+        inner.history.at(since).filter(|known| *known == position)?;
+        let (snapshot, cursor) = (self.published.snapshot(), topic.last());
+        let mut logs = SmallVec::<[_; 1]>::new();
+        for selector in &topic.selection {
+            if !selector.is_unchanged_since(&snapshot, since) {
+                logs.push((
+                    selector,
+                    inner.logs.get(selector.table().index())?.since(since)?,
+                ));
+            }
+        }
+        // Scanning runs a host's index functions.
+        drop(inner);
+        let mut backlog = Vec::new();
+        for (selector, segments) in logs {
+            for (at, segment) in segments.iter().enumerate() {
+                let mut shown = selector.scan(segment);
+                if at == 0 {
+                    shown = shown.among(!segment.slots_until(since));
+                }
+                if shown.slots() != 0 {
+                    shown = shown.among(segment.slots_until(snapshot.revision()));
+                }
+                backlog.extend((shown.slots() != 0).then_some((segment.id, shown)));
+            }
+        }
+        Some((backlog, cursor))
     }
 
     /// Tells every watcher that there will be no more commits.
-    pub(crate) fn close(&self) {
-        let mut woken = Woken::default();
-        self.routes
-            .lock()
-            .for_each(&mut |topic| topic.close(&mut woken));
+    pub(crate) fn close(&self, why: WatchError) {
+        let (inner, mut woken) = (self.inner.lock(), Woken::default());
+        self.end.get_or_init(|| why);
+        inner.routes.for_each(&mut |topic| topic.close(&mut woken));
+        drop(inner);
         woken.wake();
-        spare::forget();
     }
 
-    /// How many commits, and how many row changes, the log holds.
-    pub(crate) fn log_size(&self) -> (usize, usize) {
-        self.log.lock().size()
+    pub(crate) fn figures(&self) -> Figures {
+        let inner = self.inner.lock();
+        let logs = inner.logs.iter().zip(&self.is_logged);
+        let logs = logs.filter(|(_, is_logged)| is_logged.load(Ordering::Relaxed));
+        let (mut changes, mut bytes, mut complete_after) = (0, 0, Revision::default());
+        for (log, _) in logs {
+            (changes, bytes) = (changes + log.size().0, bytes + log.size().1);
+            complete_after = complete_after.max(log.complete_after());
+        }
+        let commits =
+            (inner.history.newest().revision().get()).saturating_sub(complete_after.get());
+        Figures {
+            commits: usize::try_from(commits).unwrap_or(usize::MAX),
+            changes,
+            bytes,
+            watchers: self.watchers.load(Ordering::Relaxed),
+            lagged_watchers: self.lagged_watchers.load(Ordering::Relaxed),
+            lags: self.lags.load(Ordering::Relaxed),
+        }
     }
 
-    /// How many watchers there are, how many of them have lagged, and how often any ever has.
-    pub(crate) fn watcher_counts(&self) -> (usize, usize, u64) {
-        (
-            self.watchers.load(Ordering::Relaxed),
-            self.lagged_watchers.load(Ordering::Relaxed),
-            self.lags.load(Ordering::Relaxed),
-        )
+    fn logged(&self, table: usize) -> Option<&dyn AnyTable> {
+        let is_logged = self.is_logged.get(table)?.load(Ordering::Relaxed);
+        self.tables
+            .get(table)
+            .filter(|_| is_logged)
+            .map(|table| &**table)
+    }
+
+    /// Applies a commit, and adds it to the logs.
+    fn append(&self, commit: &mut Publication<'_>, evicted: &mut Evicted, woken: &mut Woken) {
+        // Weighing runs a host's code, so it comes before the lock that readers take.
+        let (mut sizes, mut changed) = (SmallVec::new(), SmallVec::<[_; 8]>::new());
+        for &id in commit.draft().changed() {
+            let start = sizes.len();
+            if let Some(table) = self.logged(id.index()) {
+                table.weigh(commit.draft(), &mut sizes);
+            }
+            changed.push((id, start..sizes.len()));
+        }
+
+        let inner = &mut *self.inner.lock();
+        let (draft, position) = commit.apply();
+        inner.history.push(position);
+        let mut touched = SmallVec::<[&Topic; 8]>::new();
+        for (id, own_sizes) in changed {
+            let Some(log) = inner.logs.get_mut(id.index()) else {
+                continue;
+            };
+            let Some(table) = self.logged(id.index()) else {
+                log.restart_at(position.revision(), evicted);
+                continue;
+            };
+            let hits = inner.routes.hits(id, draft);
+            let sizes = sizes.get(own_sizes).unwrap_or_default();
+            table.append(
+                draft,
+                Appended {
+                    position,
+                    sizes,
+                    hits: &hits,
+                },
+                log,
+            );
+            log.trim(position.revision(), evicted);
+            if log.is_over() && !inner.oversized.contains(&id) {
+                inner.oversized.push(id);
+            }
+            touched.extend(hits.whole.iter().map(|topic| &**topic));
+            touched.extend(hits.filtered.iter().map(|(_, topic, _)| *topic));
+        }
+        touched.iter().for_each(|topic| topic.publish(woken));
+        // A table may not change again for a long time, and only a watcher can be owed its commit.
+        inner.oversized.retain(|id| {
+            inner.logs.get_mut(id.index()).is_some_and(|log| {
+                if !inner.routes.is_watched(*id) {
+                    log.trim(position.revision(), evicted);
+                }
+                log.is_over()
+            })
+        });
+        if let Some(commits) = inner.routes.commits() {
+            inner.marks += 1;
+            commits.mark(Place::mark(inner.marks), woken);
+        }
     }
 }
 
 impl Listener for Hub {
-    fn committed(&self, draft: &mut Draft, parent: Position, position: Position) -> FollowUp<'_> {
-        let routes = self.routes.lock();
-        let mut touched = SmallVec::<[_; 8]>::new();
-        routes.route(draft, &mut |topic| touched.push(topic));
-        touched.sort_unstable_by_key(|topic| topic.id);
-        touched.dedup_by_key(|topic| topic.id);
-        // Readers take the log's lock, so the edits are moved without it.
-        let changes = draft.len();
-        let (version, space) = {
-            let log = self.log.lock();
-            (log.next_version(), log.space_for(changes))
-        };
-        let entry = Entry {
-            commit: draft.take(parent, position, space),
-            links: touched.iter().map(|topic| topic.link(version)).collect(),
-        };
-        let evicted = self.log.lock().append(entry);
-        let mut woken = Woken::default();
-        for topic in &touched {
-            topic.touch(version, &mut woken);
-        }
-        Box::new(move || {
-            woken.wake();
-            if !evicted.is_empty() {
-                spare::forget();
-            }
-            self.reaper.reap(evicted, changes);
-        })
+    fn commit(&self, mut commit: Publication<'_>) {
+        let (mut evicted, mut woken) = (Evicted::new(), Woken::default());
+        self.append(&mut commit, &mut evicted, &mut woken);
+        commit.finish();
+        woken.wake();
     }
 
-    fn restored(&self, position: Position) -> FollowUp<'_> {
-        let routes = self.routes.lock();
-        let old_log = self.log.lock().reset(position);
-        let mut woken = Woken::default();
-        routes.for_each(&mut |topic| topic.touch(old_log.next_version(), &mut woken));
-        Box::new(move || {
-            woken.wake();
-            spare::forget();
-            drop(old_log);
-        })
+    fn restore(&self, position: Position, replace: &mut dyn FnMut(), unlock: &mut dyn FnMut()) {
+        let (mut evicted, mut woken) = (Evicted::new(), Woken::default());
+        let mut inner = self.inner.lock();
+        replace();
+        inner.history.restart_at(position);
+        for log in &mut inner.logs {
+            log.restart_at(position.revision(), &mut evicted);
+        }
+        inner.marks += 1;
+        let mut mark = |topic: &Topic| topic.mark(Place::mark(inner.marks), &mut woken);
+        inner.routes.for_each(&mut mark);
+        inner.routes.commits().into_iter().for_each(mark);
+        drop(inner);
+        unlock();
+        woken.wake();
+    }
+
+    fn halt(&self, cause: &str) {
+        self.close(WatchError::Halted(HaltCause::new(cause)));
     }
 }

@@ -1,17 +1,16 @@
 //! The watcher: a cursor, and how it turns into events.
 
 use std::fmt;
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::delivery::{Contents, Due};
-use super::signals::Signals;
-use super::topic::{Topic, TopicId};
-use super::waiters::Seat;
-use super::window::Window;
-use super::{Baseline, Changes, Event, Hub, changes, spare};
-use crate::store::Position;
+use super::error::WatchError;
+use super::event::{Baseline, Changes, Event};
+use super::hub::Hub;
+use super::log::{Gap, Part, Parts, Place, Reader, SegmentId, Shown};
+use super::route::{Kept, Subscription, Topic};
+use super::wait::Signals;
+use crate::store::{Key, Position, Revision, Snapshot};
 
 /// Follows some of a state's rows, as [`Event`]s.
 ///
@@ -35,117 +34,120 @@ use crate::store::Position;
 #[must_use = "a watcher does nothing unless it is read"]
 pub struct Watcher {
     pub(super) topic: Arc<Topic>,
-    /// The topic's touches up to this version are delivered, or covered by what is [`Owed`].
-    pub(super) cursor: u64,
-    /// The topic's id while a read has only the topic to look at, and otherwise none.
-    shortcut: TopicId,
-    /// Kept apart, so that thousands of watchers fit in a processor's cache.
-    pub(super) details: Box<Details>,
-}
-
-pub(super) struct Details {
+    /// The topic's last touch that is delivered, or covered by what is `owed`.
+    pub(super) cursor: Place,
+    reader: Reader,
     hub: Arc<Hub>,
-    owed: Option<Owed>,
-    lagged: bool,
-    /// The place of a blocked or pending read among the topic's waiters.
-    pub(super) seat: Option<Seat>,
-    pub(super) signals: Option<Box<Signals>>,
+    owed: Option<Box<Owed>>,
+    net: Option<Box<Net>>,
+    has_lagged: bool,
+    pub(super) signals: Signals,
 }
 
 /// An event that is due whether or not the topic is touched.
 enum Owed {
     Snapshot,
-    /// The runs of matching commits between a resumed position and the cursor.
-    Backlog(Box<[Range<u64>]>),
+    /// The matching changes between a resumed position and the cursor.
+    Backlog(Vec<(SegmentId, Shown)>),
 }
 
-/// An [`Event`] whose contents are sure to be there. Made into one inline, it lets the optimizer
-/// drop every check for that from the caller's loop.
-enum Read {
-    Snapshot(Baseline),
-    Changes(Box<Contents>),
-}
-
-impl From<Read> for Event {
-    #[inline(always)]
-    fn from(read: Read) -> Self {
-        match read {
-            Read::Snapshot(baseline) => Self::Snapshot(baseline),
-            Read::Changes(contents) => Self::Changes(Changes(contents.into())),
-        }
-    }
-}
-
-/// Why a watcher gives no more events.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum WatchError {
-    /// Its [`Stopper`](crate::Stopper) was used.
-    #[error("cannot read the watcher: it was stopped")]
-    Stopped,
-    /// The last [`State`](crate::State) handle was dropped, and every commit has been delivered.
-    #[error("cannot read the watcher: its state was dropped")]
-    Closed,
-}
+/// What a watcher that asked for net changes has delivered, once it has delivered anything.
+struct Net(Option<(Position, Vec<Kept>)>);
 
 impl Watcher {
-    pub(super) fn new(hub: Arc<Hub>, topic: Arc<Topic>) -> Self {
-        hub.watchers.fetch_add(1, Ordering::Relaxed);
+    pub(crate) fn new<T: Key>(hub: &Arc<Hub>, subscription: Subscription<T>) -> Self {
         Self {
-            topic,
-            cursor: 0,
-            shortcut: TopicId::NONE,
-            details: Box::new(Details {
-                hub,
-                owed: Some(Owed::Snapshot),
-                lagged: false,
-                seat: None,
-                signals: None,
-            }),
+            topic: hub.join(subscription),
+            cursor: Place::mark(0),
+            reader: Reader::default(),
+            hub: Arc::clone(hub),
+            owed: Some(Box::new(Owed::Snapshot)),
+            net: None,
+            has_lagged: false,
+            signals: Signals::default(),
         }
     }
 
-    /// Continues from the [position](Event::position) of an earlier event with the same
-    /// selection, or of a [`Snapshot`](crate::Snapshot), instead of starting with a snapshot.
+    /// Continues from a position instead of starting with a snapshot. That is the
+    /// [position](Self::position) of a watcher with the same selection, of one of its
+    /// [events](Event::position), or of a [`Snapshot`].
     ///
-    /// If the log no longer reaches back to it, or it is from another history, the first event
-    /// is a snapshot after all.
+    /// If the log of one of its tables no longer reaches back to it, or it is from another history,
+    /// the first event is a snapshot after all.
     pub fn resume(mut self, position: Position) -> Self {
-        // The tables are ahead of the log while a commit is under way, so either may match.
-        let snapshot = self.details.hub.published.snapshot();
-        (self.cursor, self.details.owed) = if snapshot.position() == position {
-            (snapshot.version(), None)
-        } else {
-            (self.backlog_since(position)).unwrap_or((0, Some(Owed::Snapshot)))
-        };
-        self.refresh();
+        match self.hub.backlog(&self.topic, position) {
+            Some((backlog, cursor)) => {
+                self.owed = (!backlog.is_empty()).then(|| Box::new(Owed::Backlog(backlog)));
+                self.cursor = cursor;
+            }
+            None => {
+                self.owed = Some(Box::new(Owed::Snapshot));
+                if position != Position::NOWHERE {
+                    self.count_lag();
+                }
+            }
+        }
+        self.refresh_channel();
+        match self.net {
+            Some(_) => self.net_on_lag(),
+            None => self,
+        }
+    }
+
+    /// Asks for net changes in place of a fresh snapshot, however far it falls behind. They come
+    /// as one [`Event::Changes`], with one change for each row that differs, all at the revision
+    /// that they lead to. Their cost is that of what has changed in its tables, not of their size.
+    ///
+    /// To work those out it keeps its tables as they were at its last event, so rows that have been
+    /// replaced since then stay in memory. A watcher of one key keeps only that row. A restore
+    /// still brings a snapshot, as does falling behind between a resume and its first event.
+    ///
+    /// ```
+    /// use orchstate::{MachineSpec, State};
+    ///
+    /// let state = State::builder().log_capacity(2).build()?;
+    /// let mut watcher = state.watch_all().net_on_lag();
+    /// assert!(watcher.recv()?.is_snapshot());
+    /// for _ in 0..10 {
+    ///     state.transact(|tx| tx.add_machine(MachineSpec::new("ubuntu@24.04")))?;
+    /// }
+    /// let event = watcher.recv()?;
+    /// assert!(!event.is_snapshot() && event.iter().count() == 10);
+    /// # Ok::<(), orchstate::Error>(())
+    /// ```
+    pub fn net_on_lag(mut self) -> Self {
+        let (snapshot, last) = self.hub.snapshot(&self.topic);
+        let is_current = self.owed.is_none() && last == self.cursor;
+        self.net = Some(Box::new(Net(is_current.then(|| self.keep(&snapshot)))));
         self
     }
 
-    fn backlog_since(&self, position: Position) -> Option<(u64, Option<Owed>)> {
-        let log = &self.details.hub.log;
-        let versions = {
-            let log = log.lock();
-            if let Some(version) = log.version_if_at(position) {
-                return Some((version, None));
+    /// Where to [resume](Self::resume) in order to hear all that it has not delivered yet.
+    ///
+    /// While nothing is due, that is the state's newest position, so a client that has heard
+    /// nothing for a long time can still be given a fresh one. While a snapshot is due, it is a
+    /// position that leads to one.
+    #[must_use]
+    pub fn position(&self) -> Position {
+        let (newest, last) = self.hub.newest(&self.topic);
+        let mut parts = Parts::new();
+        match self.gather(&mut Reader::default(), last, &mut parts) {
+            Ok(()) if parts.is_empty() => Some(newest),
+            Ok(()) => {
+                let first = parts.iter().filter_map(Part::first_position);
+                let first = first.min_by_key(|position| position.revision());
+                first.and_then(|first| {
+                    let before = self
+                        .hub
+                        .position_at(Revision::new(first.revision().get().checked_sub(1)?));
+                    // A restore may have come in between.
+                    before.filter(|_| self.hub.position_at(first.revision()) == Some(first))
+                })
             }
-            log.versions_after(position)?
-        };
-        let mut window = Window::default();
-        window.add_earlier(log, versions.clone())?;
-        let shows_some = |batch| {
-            changes::shown(batch, &self.topic.selection)
-                .next()
-                .is_some()
-        };
-        let matching: Vec<_> = (window.commits().zip(versions))
-            .filter(|(commit, _)| commit.batches.iter().any(shows_some))
-            .map(|(_, version)| version)
-            .collect();
-        let runs = (matching.chunk_by(|earlier, later| earlier + 1 == *later))
-            .filter_map(|run| Some(*run.first()?..run.last()? + 1));
-        let backlog = (!matching.is_empty()).then(|| Owed::Backlog(runs.collect()));
-        Some((window.last(), backlog))
+            Err(Gap::Lag) => self.net.as_ref().and_then(|net| Some(net.0.as_ref()?.0)),
+            Err(Gap::Mark) => None,
+        }
+        .unwrap_or(Position::NOWHERE)
     }
 
     /// The next event, if one is ready.
@@ -153,140 +155,125 @@ impl Watcher {
     /// # Errors
     ///
     /// A [`WatchError`] once the watcher has ended.
-    #[inline(always)]
-    pub fn try_recv(&mut self) -> Result<Option<Event>, WatchError> {
-        // What makes fan-out fast: this thread has just read the same for another watcher.
-        let due = Due {
-            topic: self.shortcut,
-            cursor: self.cursor,
-            last: self.topic.last(),
-        };
-        if let Some(contents) = spare::take_latest(due) {
-            self.cursor = due.last;
-            return Ok(Some(Read::Changes(contents).into()));
-        }
-        Ok(self.read_unless_idle()?.map(Event::from))
-    }
-
-    /// Not rare, but marked so to keep the shortcut a straight line.
-    #[cold]
-    #[inline(never)]
-    fn read_unless_idle(&mut self) -> Result<Option<Read>, WatchError> {
-        if self.is_idle() {
-            return Ok(None);
-        }
-        self.read_and_refresh()
-    }
-
-    /// Whether a read is sure to have found nothing a moment ago.
     #[inline]
-    pub(super) fn is_idle(&self) -> bool {
-        self.shortcut != TopicId::NONE
-            && self.topic.last() <= self.cursor
-            && !self.topic.is_closed()
-    }
-
-    #[inline(never)]
-    fn read_and_refresh(&mut self) -> Result<Option<Read>, WatchError> {
+    pub fn try_recv(&mut self) -> Result<Option<Event>, WatchError> {
         let read = self.read();
-        self.refresh();
+        self.refresh_channel();
         read
     }
 
-    fn read(&mut self) -> Result<Option<Read>, WatchError> {
-        if self.is_stopped() {
+    #[inline]
+    fn read(&mut self) -> Result<Option<Event>, WatchError> {
+        if self.signals.is_stopped() {
             return Err(WatchError::Stopped);
         }
         // Read in this order, a closed topic means that `last` is final.
-        let closed = self.topic.is_closed();
-        let due = Due {
-            topic: self.topic.id,
-            cursor: self.cursor,
-            last: self.topic.last(),
+        let (is_closed, last) = (self.topic.is_closed(), self.topic.last());
+        if self.owed.is_none() && last == self.cursor {
+            return match is_closed {
+                true => Err(self.hub.end.get().copied().unwrap_or(WatchError::Closed)),
+                false => Ok(None),
+            };
+        }
+        if self.owed.is_some() || self.net.is_some() {
+            return self.read_in_step();
+        }
+        let (mut parts, due) = (Parts::new(), (self.cursor, last));
+        match (self.reader).gather(&self.hub.retained, self.topic.id, due, &mut parts) {
+            Ok(()) => {
+                self.cursor = last;
+                Ok(Some(Event::Changes(Changes(parts))))
+            }
+            Err(_) => self.read_in_step(),
+        }
+    }
+
+    /// A read that may need a snapshot of the moment that it reaches.
+    fn read_in_step(&mut self) -> Result<Option<Event>, WatchError> {
+        let (snapshot, last) = self.hub.snapshot(&self.topic);
+        let (mut reader, mut parts) = (std::mem::take(&mut self.reader), Parts::new());
+        let gathered = self.gather(&mut reader, last, &mut parts);
+        (self.reader, self.cursor, self.owed) = (reader, last, None);
+        let now = self.net.as_ref().map(|_| self.keep(&snapshot));
+        let before = self
+            .net
+            .as_mut()
+            .and_then(|net| std::mem::replace(&mut net.0, now));
+        let Err(gap) = gathered else {
+            return Ok(Some(Event::Changes(Changes(parts))));
         };
-        let contents = match self.details.owed.take() {
-            Some(Owed::Snapshot) => return Ok(Some(self.start_afresh())),
-            Some(Owed::Backlog(backlog)) => self.deliver(due, &backlog),
-            None if due.last > due.cursor => self.reuse(due).or_else(|| self.deliver(due, &[])),
-            None if closed => return Err(WatchError::Closed),
-            None => return Ok(None),
-        };
-        let Some(contents) = contents else {
+        if gap == Gap::Lag {
             self.count_lag();
-            spare::forget();
-            return Ok(Some(self.start_afresh()));
+        }
+        let before = before.filter(|_| gap == Gap::Lag);
+        let Some(((_, before), (position, now))) =
+            before.zip(self.net.as_ref().and_then(|net| net.0.as_ref()))
+        else {
+            return Ok(Some(Event::Snapshot(Baseline::new(
+                snapshot,
+                self.topic.selection.clone(),
+            ))));
         };
-        self.cursor = self.cursor.max(due.last);
-        Ok(Some(Read::Changes(contents)))
-    }
-
-    fn reuse(&self, due: Due) -> Option<Box<Contents>> {
-        self.topic.is_crowded().then(|| spare::take(due))?
-    }
-
-    /// The backlog and what is due, unless some of that has left the log.
-    #[inline(never)]
-    fn deliver(&self, due: Due, backlog: &[Range<u64>]) -> Option<Box<Contents>> {
-        let log = &self.details.hub.log;
-        let mut contents = Contents::empty(self.topic.selection.clone());
-        contents.window.add_touches(log, due)?;
-        for run in backlog.iter().rev() {
-            contents.window.add_earlier(log, run.clone())?;
+        parts.clear();
+        for ((selector, before), now) in self.topic.selection.iter().zip(&before).zip(now) {
+            selector.net(before, now, *position, &mut parts);
         }
-        contents.complete();
-        // A backlog is no other watcher's.
-        if backlog.is_empty() && self.topic.is_crowded() {
-            contents.share(due);
+        match parts.is_empty() {
+            // It all cancelled out.
+            true => self.read(),
+            false => Ok(Some(Event::Changes(Changes(parts)))),
         }
-        Some(contents)
     }
 
-    fn start_afresh(&mut self) -> Read {
-        let snapshot = self.details.hub.published.snapshot();
-        self.cursor = snapshot.version();
-        Read::Snapshot(Baseline::new(snapshot, self.topic.selection.clone()))
+    /// What is owed, and the touches up to `last`.
+    fn gather(&self, reader: &mut Reader, last: Place, parts: &mut Parts) -> Result<(), Gap> {
+        let logs = &self.hub.retained;
+        match self.owed.as_deref() {
+            Some(Owed::Snapshot) => return Err(Gap::Mark),
+            Some(Owed::Backlog(backlog)) => {
+                for &(id, shown) in backlog {
+                    let segment = reader.segment(logs, id).ok_or(Gap::Lag)?;
+                    parts.push(Part { segment, shown });
+                }
+            }
+            None => {}
+        }
+        reader.gather(logs, self.topic.id, (self.cursor, last), parts)
     }
 
-    /// Counts that it fell off the log, unless a restore took the log away.
+    fn keep(&self, snapshot: &Snapshot) -> (Position, Vec<Kept>) {
+        let kept = self
+            .topic
+            .selection
+            .iter()
+            .map(|selector| selector.keep(snapshot));
+        (snapshot.position(), kept.collect())
+    }
+
     fn count_lag(&mut self) {
-        let Details { hub, lagged, .. } = &mut *self.details;
-        if self.cursor < hub.log.lock().restored_at() {
-            return;
+        self.hub.lags.fetch_add(1, Ordering::Relaxed);
+        if !std::mem::replace(&mut self.has_lagged, true) {
+            self.hub.lagged_watchers.fetch_add(1, Ordering::Relaxed);
         }
-        hub.lags.fetch_add(1, Ordering::Relaxed);
-        if !std::mem::replace(lagged, true) {
-            hub.lagged_watchers.fetch_add(1, Ordering::Relaxed);
-        }
+    }
+
+    /// Its cursor, unless it has an event to give whether or not its topic is touched.
+    #[inline]
+    pub(super) fn idle_at(&self) -> Option<Place> {
+        self.owed.is_none().then_some(self.cursor)
     }
 
     #[inline]
-    pub(super) fn is_stopped(&self) -> bool {
-        (self.details.signals.as_deref()).is_some_and(Signals::is_stopped)
-    }
-
-    /// Brings the shortcut and the channel up to date with what is owed and what signals there are.
-    pub(super) fn refresh(&mut self) {
-        let idle_at = self.details.owed.is_none().then_some(self.cursor);
-        self.shortcut = TopicId::NONE;
-        match &self.details.signals {
-            Some(signals) => signals.refresh_channel(&self.topic, idle_at),
-            None if idle_at.is_some() => self.shortcut = self.topic.id,
-            None => {}
-        }
+    pub(super) fn refresh_channel(&self) {
+        self.signals.refresh_channel(&self.topic, self.idle_at());
     }
 }
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        let details = &mut *self.details;
-        let channel_seat = (details.signals.take()).and_then(|signals| signals.release());
-        for seat in details.seat.take().into_iter().chain(channel_seat) {
-            self.topic.waiters.vacate(seat);
-        }
-        details.hub.routes.lock().leave(&self.topic);
-        spare::forget();
-        details.hub.watchers.fetch_sub(1, Ordering::Relaxed);
-        (details.hub.lagged_watchers).fetch_sub(details.lagged.into(), Ordering::Relaxed);
+        self.signals.release(&self.topic.waiters);
+        self.hub.leave(&self.topic);
+        (self.hub.lagged_watchers).fetch_sub(self.has_lagged.into(), Ordering::Relaxed);
     }
 }
 

@@ -52,14 +52,18 @@ pub fn replay(state: &State, mut journal: &[u8]) -> Result<(), Error> {
     Ok(())
 }
 
-/// The error with which `attempt` fails, having changed nothing and woken nobody.
+/// The error with which `attempt` fails, having changed nothing and told no watcher of a commit.
 #[track_caller]
 pub fn refusal<T>(state: &State, attempt: impl FnOnce(&State) -> Result<T, Error>) -> Error {
     let before = crate::tables::image(state);
     let mut watcher = crate::tables::started(state.watch_all());
     let error = attempt(state).err().expect("a refusal");
     assert!(crate::tables::image(state) == before, "{error}");
-    assert!(watcher.try_recv().unwrap().is_none(), "{error}");
+    let heard = watcher.try_recv();
+    assert!(
+        matches!(heard, Ok(None) | Err(orchstate::WatchError::Halted(_))),
+        "{error}"
+    );
     error
 }
 

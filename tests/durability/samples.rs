@@ -101,7 +101,6 @@ fn populate_stacks(state: &State) -> Result<(), Error> {
     let actions = state.transact(|tx| tx.claim_actions(1))?;
     state.transact(|tx| tx.report(actions[0].id(), Outcome::needs_replacement()))?;
     state.transact(|tx| tx.claim_actions(1))?;
-    populate_cleanup(state)?;
     state.transact(|tx| tx.create_stack("queued", spec()).map(drop))
 }
 
@@ -120,6 +119,10 @@ fn populate_cleanup(state: &State) -> Result<(), Error> {
             .resource("top", thing().property("fixed", fixed).depends_on("middle"))
             .resource(extra, secret.property("script", "x".repeat(600)))
             .output("fixed", OutputSpec::new(fixed));
+        let peers = || (0..20).map(|n| format!("peer{n}"));
+        let ids = peers().map(Expr::resource).chain(["x".repeat(400).into()]);
+        let template = template.resource("list", thing().property("ids", Expr::list(ids)));
+        let template = peers().fold(template, |template, peer| template.resource(peer, thing()));
         StackSpec::new(template).parameter("password", "hunter2")
     };
     // Answers every action, but for those that `outcome` leaves in flight.
@@ -159,7 +162,13 @@ pub fn fresh() -> (Vec<u8>, Vec<u8>) {
 fn write_the_samples() {
     let ((image, journal), newest) = (fresh(), FORMATS[FORMATS.len() - 1]);
     std::fs::create_dir(file(newest)).unwrap();
-    for (name, bytes) in [("image.bin", image), ("journal.bin", journal)] {
+    let state = Recorder::new(builder()).state;
+    populate_cleanup(&state).unwrap();
+    for (name, bytes) in [
+        ("image.bin", image),
+        ("journal.bin", journal),
+        ("cleanup.bin", tables::image(&state)),
+    ] {
         let mut sample = std::fs::File::create_new(file(newest).join(name)).unwrap();
         sample.write_all(&bytes).unwrap();
     }
@@ -167,18 +176,27 @@ fn write_the_samples() {
 
 /// The state from a format's committed image, and the one from its committed journal.
 fn opened(format: &str) -> [State; 2] {
-    let [restored, replayed] = [(); 2].map(|()| Recorder::new(builder()).state);
-    restored
-        .restore(&*read(&format!("{format}/image.bin")))
-        .unwrap();
+    let replayed = Recorder::new(builder()).state;
     replay(&replayed, &read(&format!("{format}/journal.bin"))).unwrap();
-    [restored, replayed]
+    [restored(&format!("{format}/image.bin")), replayed]
+}
+
+const IMAGES: [&str; 3] = [
+    "format1/image.bin",
+    "format2/image.bin",
+    "format2/cleanup.bin",
+];
+
+fn restored(image: &str) -> State {
+    let state = Recorder::new(builder()).state;
+    state.restore(&*read(image)).unwrap();
+    state
 }
 
 #[test]
 fn the_samples_have_rows_in_every_table() {
     let mut empty = BTreeSet::from_iter(tables::state().stats().rows.into_keys());
-    for state in FORMATS.into_iter().flat_map(opened) {
+    for state in IMAGES.map(restored) {
         let rows = state.stats().rows;
         empty.retain(|table| rows[table] == 0);
     }
@@ -199,9 +217,9 @@ fn the_sample_image_and_journal_agree() {
 /// that is added later passes if it is left out while it has its default.
 #[test]
 fn every_field_of_the_samples_is_written_back_as_it_was() {
-    for format in FORMATS {
-        let committed = frames::split(&read(&format!("{format}/image.bin")));
-        let written = frames::split(&tables::image(&opened(format)[0]));
+    for image in IMAGES {
+        let committed = frames::split(&read(image));
+        let written = frames::split(&tables::image(&restored(image)));
         for (written, committed) in written.iter().zip(&committed) {
             let is_same = written[frames::HEADER..] == committed[frames::HEADER..];
             assert!(is_same, "{}", committed.escape_ascii());
@@ -262,7 +280,7 @@ fn check_contents(view: &View) -> Result<(), Box<dyn std::error::Error>> {
 
 #[test]
 fn the_work_in_the_samples_can_be_finished() {
-    for state in FORMATS.into_iter().flat_map(opened) {
+    for state in IMAGES.map(restored) {
         tear_down(&state);
         let rows = state.stats().rows;
         for table in [

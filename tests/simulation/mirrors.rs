@@ -118,7 +118,11 @@ impl Mirror {
     /// An eager client first hears the old state out. A lazy one resumes from further back.
     pub fn reconnect(&mut self, host: &mut Host) {
         if !self.is_lazy {
-            assert_eq!(self.read(&mut host.seen), Err(WatchError::Closed));
+            let ended = self.read(&mut host.seen);
+            assert!(matches!(
+                ended,
+                Err(WatchError::Closed | WatchError::Halted(_))
+            ));
         }
         let watcher = (self.open)(&host.state);
         self.watcher = self.position.into_iter().fold(watcher, Watcher::resume);

@@ -149,3 +149,24 @@ fn a_marked_object_is_replaced_by_the_next_request_unless_the_mark_is_taken_back
     );
     assert!(mark(&world, true).is_err());
 }
+
+#[test]
+fn a_mark_waits_for_the_next_request_whatever_is_running() {
+    let with = |v| spec(json!({"A": {"v": v}, "B": {"v": v, "depends_on": "A"}}));
+    for rolls_back in [false, true] {
+        let mut world = World::created(with(1));
+        world.update(with(2)).claim(1);
+        for id in world.objects.values().map(|object| object.record) {
+            world
+                .request(|tx, _| tx.mark_for_replacement(&id, true))
+                .unwrap();
+        }
+        if rolls_back {
+            world.roll_back();
+        }
+        assert_eq!(world.run().len(), 2);
+        assert_eq!(world.alive(), ["A-1", "B-1"]);
+        world.repair().run();
+        assert_eq!(world.alive(), ["A-2", "B-2"]);
+    }
+}

@@ -173,3 +173,85 @@ fn the_ids_of_an_action_in_flight_count() {
     world.fail(0, true);
     assert_eq!(world.run(), ["delete web-1", "delete disk-1"]);
 }
+
+#[test]
+fn a_late_answer_that_an_object_is_missing_does_not_lose_the_one_made_since() {
+    let mut world = World::created(spec(json!({"old": {}})));
+    let check = world.check().claim(1).remove(0);
+    world.in_flight.clear();
+    world
+        .update(spec(json!({"new": {}})))
+        .answer("create new-1", Outcome::created("old-1"));
+    world.report(&check, Outcome::missing());
+    assert_eq!(world.repair().run(), ["check new-1"]);
+    assert_eq!(world.delete().run(), ["delete new-1"]);
+}
+
+#[test]
+fn an_object_that_is_adopted_while_it_is_being_deleted_is_checked() {
+    let mut world = World::created(spec(json!({"A": {}})));
+    world.update(spec(json!({}))).claim(1);
+    world.update(spec(
+        json!({"theirs": {"external_id": "A-1"}, "web": {"link": id_of("theirs")}}),
+    ));
+    assert_eq!(world.run_holding("delete A-1"), NOTHING);
+    world.answer("check theirs", Outcome::missing());
+    assert_eq!(
+        (world.phase(), world.alive()),
+        (Phase::UPDATE_FAILED, vec![])
+    );
+}
+
+#[test]
+fn an_object_that_two_creates_wrote_at_once_gets_an_update() {
+    for late_one_is_heard_first in [true, false] {
+        let mut world = World::creating(spec(json!({"old": {"v": 1}})));
+        world.claim(1);
+        world.update(spec(json!({"new": {"v": 2}}))).claim(1);
+        let mut creates = std::mem::take(&mut world.in_flight);
+        creates.rotate_left((!late_one_is_heard_first).into());
+        creates
+            .iter()
+            .for_each(|create| world.report(create, Outcome::created("shared")));
+        for v in [1, 2] {
+            let foreseen =
+                world.foresee(|view, id| view.preview_update(id, &spec(json!({"new": {"v": v}}))));
+            assert!(foreseen[0].starts_with("update new"), "{foreseen:?}");
+        }
+        assert_eq!(world.repair().claim(1)[0].kind(), ActionKind::Update);
+    }
+}
+
+#[test]
+fn a_long_list_of_ids_holds_each_back_and_is_stored_once_for_all_its_readers() {
+    const COUNT: usize = 100;
+    let with = |fixed| {
+        let peers = (0..COUNT).map(|n| {
+            (
+                format!("peer{n}"),
+                json!({"fixed": fixed * usize::from(n == 7)}),
+            )
+        });
+        let readers = (0..COUNT).map(|n| (format!("reader{n}"), json!({"link": out_of("list")})));
+        let list = json!({"v": Vec::from_iter((0..COUNT).map(|n| id_of(&format!("peer{n}"))))});
+        spec(
+            peers
+                .chain(readers)
+                .chain([("list".into(), list)])
+                .collect(),
+        )
+    };
+    let mut world = World::created(with(0));
+    assert_eq!(world.rows("orchstate.id_lists"), 1);
+    world.update(with(1)).run_failing("update reader9-1");
+    assert_eq!(world.required_by("peer7")[0], "reader9");
+    assert_eq!(
+        world.delete().run_holding("delete reader9-1").len(),
+        COUNT - 1
+    );
+    assert_eq!(world.run().len(), COUNT + 3);
+    assert_eq!(
+        world.tables_in_use(),
+        ["counters", "stack_events", "stacks"]
+    );
+}

@@ -299,3 +299,40 @@ fn a_watcher_of_actions_is_not_shown_their_physical_ids() {
     assert!(event.iter().count() == 1 && !text.contains("A-1"), "{text}");
     assert_eq!(world.claim(1)[0].physical_id(), Some("A-1"));
 }
+
+#[test]
+fn a_secret_that_an_action_carries_outside_its_properties_counts_too() {
+    let mut world = World::creating(hiding(json!({"A": {}}), "hunter2"));
+    world.answer("create A-1", Outcome::created("user/hunter2"));
+    world
+        .update(hiding(json!({"A": {"type": "Other"}}), "hunter2"))
+        .run_failing("create A-2");
+    assert!(
+        world.reason().contains("withheld_reason"),
+        "in the id that it replaces"
+    );
+
+    let reader = json!({"v": {"get_attr": ["A", {"get_param": "p"}]}});
+    let mut world = World::creating(hiding(json!({"A": {}, "B": reader}), "hunter2"));
+    assert!(
+        world
+            .run_failing("check A-1")
+            .reason()
+            .contains("withheld_reason"),
+        "as an attribute's name"
+    );
+}
+
+#[test]
+fn a_parameter_that_becomes_hidden_counts_for_the_readers_of_what_has_it() {
+    let resources = json!({"A": {"v": {"get_param": "p"}}, "B": {"v": out_of("A")}});
+    let open = spec_with(
+        json!({"parameters": {"p": {"type": "string"}}}),
+        resources.clone(),
+    );
+    let mut world = World::creating(open.parameter("p", "hunter2"));
+    world.run_holding("create B-1");
+    world.update(hiding(resources, "hunter2")).fail(0, false);
+    let listed = world.state.snapshot().resources(&world.stack).unwrap();
+    assert!(listed[1].reason().contains("withheld_reason"));
+}

@@ -69,9 +69,6 @@ pub struct Password {
 
 record!(Password, "passwords", id: u16, const PRIVATE: bool = true;);
 
-/// How many watchers a selection needs for its events to be reused, as the manual states.
-pub const CROWD: usize = 32;
-
 pub fn builder() -> StateBuilder {
     (State::builder().table::<Item>().table::<Note>()).table::<Password>()
 }

@@ -16,13 +16,25 @@ fn owed(history: &History, reader: &Reader, reached: u64, read: &Read) -> Vec<De
     history.deltas(reader.selection, reached, read.at)
 }
 
-fn commit_size(history: &History, revision: u64) -> usize {
-    let size = |selection| {
-        history
-            .deltas(selection, revision.saturating_sub(1), revision)
-            .len()
-    };
-    size(Selection::All) + size(Selection::Passwords)
+/// Whether one of a selection's own tables has changed so much since `from` that its log may have
+/// dropped some of that. It drops a segment at a time.
+fn may_be_lost(
+    history: &History,
+    capacity: usize,
+    selection: Selection,
+    from: u64,
+    at: u64,
+) -> bool {
+    let held = capacity.saturating_sub((capacity / 16).max(1));
+    (selection.tables().iter()).any(|table| history.deltas(*table, from, at).len() > held)
+}
+
+/// The same for what a reader is owed at a read, which starts at the first commit that touched it.
+fn may_lag(history: &History, capacity: usize, reader: &Reader, reached: u64, read: &Read) -> bool {
+    let first = owed(history, reader, reached, read)
+        .first()
+        .map(|delta| delta.revision - 1);
+    first.is_some_and(|from| may_be_lost(history, capacity, reader.selection, from, read.at))
 }
 
 proptest! {
@@ -38,6 +50,8 @@ proptest! {
                     prop_assert!(rows.eq(reader.selection.rows(&history.models[read.at as usize])));
                     prop_assert_eq!(heard.revision, read.at);
                 }
+                // Its net changes must fold to the state, which is checked below.
+                (_, Some(reached)) if reader.is_net && may_lag(&history, script.capacity, reader, reached, read) => {}
                 (Some(heard), Some(reached)) => {
                     prop_assert_eq!(&heard.deltas, &owed(&history, reader, reached, read));
                     prop_assert_eq!(heard.deltas.last().map(|delta| delta.revision), Some(heard.revision));
@@ -81,36 +95,52 @@ proptest! {
     }
 
     #[test]
-    fn the_log_is_bounded_and_only_a_watcher_that_missed_something_starts_afresh(script in script()) {
+    fn each_log_is_bounded_and_a_watcher_starts_afresh_only_through_its_own_tables(script in script()) {
         let history = script.play();
-        let mut total = 0;
         for stats in &history.stats[1..] {
-            let revision = stats.revision.get();
-            let held = (0..stats.log_commits as u64).map(|back| commit_size(&history, revision - back));
-            prop_assert_eq!(stats.log_changes, held.sum::<usize>());
-            prop_assert!(stats.log_commits == 1 || stats.log_changes <= script.capacity);
-            total += commit_size(&history, revision);
-            prop_assert!(stats.log_commits >= 1 && (total > script.capacity || stats.log_changes == total));
+            let at = stats.revision.get();
+            let (mut least, mut most) = (0, 0);
+            for table in [Selection::Items, Selection::Notes, Selection::Passwords] {
+                let deltas = history.deltas(table, 0, at);
+                let newest = deltas.chunk_by(|a, b| a.revision == b.revision).next_back().map_or(0, <[_]>::len);
+                let all = deltas.len();
+                least += if all <= script.capacity { all } else { 0 };
+                // The newest commit is kept whatever its size, with the segment that it starts in.
+                most += all.min(script.capacity.max(newest + script.capacity / 16));
+            }
+            prop_assert!((least..=most).contains(&stats.log_changes));
         }
         for (reader, reached, read) in history.reads().filter(|(reader, ..)| reader.resumed.is_none()) {
-            if let Some((heard, reached)) = heard(read).zip(reached) {
-                let missed = owed(&history, reader, reached, read).first().map(|delta| delta.revision);
-                prop_assert_eq!(heard.is_snapshot, missed.is_some_and(|missed| missed < read.oldest));
+            if let Some(reached) = reached.filter(|_| heard(read).is_some_and(|heard| heard.is_snapshot)) {
+                prop_assert!(!reader.is_net && may_lag(&history, script.capacity, reader, reached, read));
             }
         }
     }
 
     #[test]
-    fn a_watcher_resumes_exactly_when_the_log_can_serve_it(script in script()) {
+    fn a_watcher_resumes_whenever_its_own_tables_logs_can_serve_it(script in script()) {
         let history = script.play();
         for reader in &history.readers {
             let first = reader.reads.first().filter(|read| !read.stopped);
-            let Some(((from, oldest), read)) = reader.resumed.zip(first) else { continue };
-            let owed = owed(&history, reader, from, read);
-            let lost = from + 1 < oldest || owed.first().is_some_and(|delta| delta.revision < read.oldest);
-            prop_assert_eq!(heard(read).is_some_and(|heard| heard.is_snapshot), lost);
-            if !lost {
-                prop_assert_eq!(heard(read).map_or(Vec::new(), |heard| heard.deltas.clone()), owed);
+            let Some((from, read)) = reader.resumed.zip(first) else { continue };
+            if heard(read).is_some_and(|heard| heard.is_snapshot) {
+                prop_assert!(may_be_lost(&history, script.capacity, reader.selection, from, read.at));
+            } else {
+                let heard = heard(read).map_or(Vec::new(), |heard| heard.deltas.clone());
+                prop_assert_eq!(heard, owed(&history, reader, from, read));
+            }
+        }
+    }
+
+    #[test]
+    fn a_position_is_the_newest_that_misses_nothing(script in script()) {
+        let history = script.play();
+        for (reader, reached, read) in history.reads().filter(|(_, _, read)| !read.stopped) {
+            if heard(read).is_some_and(|heard| heard.is_snapshot) {
+                prop_assert_eq!(read.position, None);
+            } else if let Some(reached) = reached.filter(|_| !reader.is_net) {
+                let first = owed(&history, reader, reached, read).first().map(|delta| delta.revision);
+                prop_assert_eq!(read.position, Some(first.map_or(read.at, |first| first - 1)));
             }
         }
     }
@@ -120,7 +150,7 @@ proptest! {
         let history = script.play();
         for reader in &history.readers {
             let rows = |revision: u64| reader.selection.rows(&history.models[revision as usize]);
-            let mut mirror = reader.resumed.map_or(Rows::new(), |(from, _)| rows(from));
+            let mut mirror = reader.resumed.map_or(Rows::new(), rows);
             for read in reader.reads.iter().filter(|read| !read.stopped) {
                 let mut by_net = mirror.clone();
                 if let Some(heard) = heard(read) {
@@ -133,7 +163,8 @@ proptest! {
                 }
                 reader.selection.assert_mirrors(&mirror, &rows(read.at));
             }
-            for read in &reader.reads {
+            // Net changes may cancel out.
+            for read in reader.reads.iter().filter(|_| !reader.is_net) {
                 prop_assert!(read.ready.is_none_or(|ready| ready != matches!(read.result, Ok(None))));
             }
         }
@@ -147,7 +178,7 @@ proptest! {
                 _ if read.stopped => prop_assert_eq!(read.result.as_ref().err(), Some(&WatchError::Stopped)),
                 Err(error) => {
                     prop_assert!(error == WatchError::Closed && read.closed);
-                    prop_assert_eq!(owed(&history, reader, reached.unwrap(), read), []);
+                    prop_assert!(reader.is_net || owed(&history, reader, reached.unwrap(), read).is_empty());
                 }
                 Ok(None) => prop_assert!(!read.closed),
                 Ok(Some(_)) => {}

@@ -9,11 +9,13 @@ mod tables;
 
 mod contract;
 mod events;
+mod gateway;
 mod large_commits;
+mod net;
 mod positions;
-mod release;
 mod script;
 mod selection;
+mod sets;
 mod sharing;
 mod stress;
 mod waiting;

@@ -113,7 +113,8 @@ fn a_restore_sends_every_watcher_a_snapshot_and_leaves_held_events_alone() {
         revisions(&next(&mut state.watch_all().resume(restored_position))),
         [2, 3]
     );
-    assert_eq!(state.stats().lags, 0);
+    // Only the resume from the history that was given up.
+    assert_eq!(state.stats().lags, 1);
 }
 
 #[test]
@@ -129,4 +130,87 @@ fn watchers_of_two_states_never_hear_each_other() {
                 .eq([at as u16])
         );
     }
+}
+
+#[test]
+fn a_large_stack_neither_pushes_a_machine_watcher_off_the_log_nor_spoils_its_position() {
+    use orchstate::{Machine, MachineSpec, ResourceSpec, StackSpec, Template};
+
+    let state = with_log_of(100);
+    let mut watcher = started(state.watch_table::<Machine>().unwrap());
+    let position = watcher.position();
+    for _ in 0..2 {
+        state
+            .transact(|tx| tx.add_machine(MachineSpec::new("ubuntu@24.04")))
+            .unwrap();
+    }
+    let add = |template: Template, n| template.resource(format!("r{n}"), ResourceSpec::new("T"));
+    let spec = StackSpec::new((0..3000).fold(Template::new(), add));
+    state.transact(|tx| tx.create_stack("large", spec)).unwrap();
+    (0..1000).for_each(|value| put(&state, item(0, value)));
+
+    let mut resumed = state.watch_table::<Machine>().unwrap().resume(position);
+    assert_eq!(
+        [&mut watcher, &mut resumed].map(|it| revisions(&next(it))),
+        [[1, 2]; 2]
+    );
+    assert_eq!(watcher.position(), state.snapshot().position());
+}
+
+#[test]
+fn a_position_survives_change_sets_that_were_prepared_and_dropped() {
+    let state = state();
+    let positions = Vec::from_iter((0..10).map(|value| {
+        state.prepare(|tx| tx.put(note(0, "dropped"))).unwrap();
+        put(&state, item(0, value));
+        state.snapshot().position()
+    }));
+    for (position, later) in positions[..9].iter().zip(2..) {
+        assert!(
+            revisions(&next(&mut state.watch_all().resume(*position)))
+                .into_iter()
+                .eq(later..=10)
+        );
+    }
+}
+
+#[test]
+fn a_watcher_of_a_row_that_has_not_changed_resumes_from_beyond_the_log() {
+    let state = with_log_of(4);
+    put(&state, item(1, 0));
+    let position = state.snapshot().position();
+    (0..100).for_each(|value| put(&state, item(2, value)));
+    let resumed = |id| {
+        state
+            .watch_key::<Item>(&id)
+            .unwrap()
+            .resume(position)
+            .try_recv()
+            .unwrap()
+    };
+    assert!(resumed(1).is_none());
+    assert_eq!(state.stats().lags, 0);
+    assert!(resumed(2).unwrap().is_snapshot());
+    assert_eq!(state.stats().lags, 1);
+}
+
+#[test]
+fn a_watcher_that_has_had_no_snapshot_tells_a_position_that_leads_to_one() {
+    let state = state();
+    let position = state.watch_all().position().to_string();
+    assert!(next(&mut state.watch_all().resume(position.parse().unwrap())).is_snapshot());
+    assert_eq!(state.stats().lags, 0);
+}
+
+#[test]
+fn a_watcher_of_several_tables_lags_when_one_of_them_drops_a_commit() {
+    let state = builder().log_bytes(100_000).build().unwrap();
+    let mut watchers = [["items", "notes"], ["items", "machines"]]
+        .map(|names| started(state.watch_tables(names).unwrap()));
+    put(&state, item(0, 0));
+    (0..20).for_each(|n| put(&state, note(0, &n.to_string().repeat(10_000))));
+    assert_eq!(
+        watchers.each_mut().map(|it| next(it).is_snapshot()),
+        [true, false]
+    );
 }

@@ -13,7 +13,7 @@ use proptest::sample::Index;
 
 use crate::model::{self, Model, Write};
 use crate::selection::{Delta, Selection, deltas, selection};
-use crate::tables::{CROWD, builder};
+use crate::tables::builder;
 
 #[derive(Clone, Debug)]
 pub struct Script {
@@ -26,10 +26,12 @@ enum Step {
     Commit(Vec<Write>),
     /// Several alike, so that they share a topic.
     Subscribe(Selection, usize),
-    /// A few alike, among so many that are never read that events are reused.
-    Crowd(Selection),
+    /// One that asks for net changes.
+    Net(Selection),
     /// From the position of some revision so far.
     Resume(Selection, Index),
+    /// A watcher is dropped, and another resumes from its position.
+    Reconnect(Index),
     Read(Index, Way),
     ReadAll,
     Stop(Index),
@@ -50,9 +52,10 @@ pub fn script() -> impl Strategy<Value = Script> {
     let step = prop_oneof![
         24 => vec(model::write(10), 1..3).prop_map(Step::Commit),
         3 => (selection(), 1..4usize).prop_map(|(selection, count)| Step::Subscribe(selection, count)),
-        2 => selection().prop_map(Step::Crowd),
+        2 => selection().prop_map(Step::Net),
         2 => (selection(), any::<Index>()).prop_map(|(selection, at)| Step::Resume(selection, at)),
         20 => (any::<Index>(), way).prop_map(|(who, way)| Step::Read(who, way)),
+        3 => any::<Index>().prop_map(Step::Reconnect),
         2 => Just(Step::ReadAll),
         1 => any::<Index>().prop_map(Step::Stop),
         1 => any::<Index>().prop_map(Step::Drop),
@@ -74,17 +77,19 @@ pub struct History {
 /// All that happened to one watcher.
 pub struct Reader {
     pub selection: Selection,
-    /// The revision that it resumed from, and the oldest commit in the log at that time.
-    pub resumed: Option<(u64, u64)>,
+    pub is_net: bool,
+    /// The revision that it resumed from.
+    pub resumed: Option<u64>,
     pub reads: Vec<Read>,
     /// The revision at which it was stopped or dropped.
     pub left_at: Option<u64>,
 }
 
 pub struct Read {
-    /// The state's revision, and the oldest commit in its log.
+    /// The state's revision.
     pub at: u64,
-    pub oldest: u64,
+    /// The revision of the watcher's position beforehand, unless that leads to a snapshot.
+    pub position: Option<u64>,
     pub stopped: bool,
     pub closed: bool,
     pub result: Result<Option<Heard>, WatchError>,
@@ -98,7 +103,7 @@ pub struct Heard {
     pub deltas: Vec<Delta>,
     pub revision: u64,
     pub is_snapshot: bool,
-    /// Some events are held to the end. The rest are dropped, for the next watcher to reuse.
+    /// Some events are held to the end.
     pub held: Option<Event>,
 }
 
@@ -113,11 +118,14 @@ impl History {
     /// Each read, with the revision that its reader had got to before.
     pub fn reads(&self) -> impl Iterator<Item = (&Reader, Option<u64>, &Read)> {
         self.readers.iter().flat_map(|reader| {
-            let mut reached = reader.resumed.map(|(revision, _)| revision);
+            let mut reached = reader.resumed;
             reader.reads.iter().map(move |read| {
                 let before = reached;
-                if let Ok(Some(heard)) = &read.result {
-                    reached = Some(heard.revision);
+                match &read.result {
+                    Ok(Some(heard)) => reached = Some(heard.revision),
+                    // What it was owed may have cancelled out.
+                    Ok(None) | Err(WatchError::Closed) if reader.is_net => reached = Some(read.at),
+                    _ => {}
                 }
                 (reader, before, read)
             })
@@ -144,6 +152,8 @@ impl Wake for Witness {
 struct Player {
     state: std::sync::Weak<State>,
     history: History,
+    /// That of each revision.
+    positions: Vec<Position>,
     /// Each with its place among the history's readers.
     watchers: Vec<(Watcher, usize)>,
 }
@@ -152,8 +162,6 @@ impl Script {
     /// At the end it drops the state, and reads each watcher until it ends.
     pub fn play(&self) -> History {
         let state = Arc::new(builder().log_capacity(self.capacity).build().unwrap());
-        let mut unread = Vec::new();
-        let mut positions = vec![Position::default()];
         let mut player = Player {
             state: Arc::downgrade(&state),
             history: History {
@@ -162,9 +170,10 @@ impl Script {
                 readers: Vec::new(),
             },
             watchers: Vec::new(),
+            positions: vec![Position::default()],
         };
         for step in &self.steps {
-            let (at, oldest) = player.now();
+            let at = player.now();
             let count = player.watchers.len();
             match step {
                 Step::Commit(writes) => {
@@ -175,19 +184,19 @@ impl Script {
                     if next.revision > at {
                         player.history.models.push(next);
                         player.history.stats.push(state.stats());
-                        positions.push(state.snapshot().position());
+                        player.positions.push(state.snapshot().position());
                     }
                 }
                 Step::Subscribe(selection, alike) => {
                     (0..*alike).for_each(|_| player.add(selection.watch(&state), *selection, None));
                 }
-                Step::Crowd(selection) => {
-                    unread.extend((0..CROWD).map(|_| selection.watch(&state)));
-                    (0..4).for_each(|_| player.add(selection.watch(&state), *selection, None));
+                Step::Net(selection) => {
+                    player.add(selection.watch(&state).net_on_lag(), *selection, None);
+                    player.history.readers.last_mut().unwrap().is_net = true;
                 }
                 Step::Resume(selection, from) => {
-                    let position = *from.get(&positions);
-                    let resumed = Some((position.revision().get(), oldest));
+                    let position = *from.get(&player.positions);
+                    let resumed = Some(position.revision().get());
                     player.add(
                         selection.watch(&state).resume(position),
                         *selection,
@@ -195,6 +204,19 @@ impl Script {
                     );
                 }
                 _ if count == 0 => {}
+                Step::Reconnect(who) => {
+                    let (watcher, reader) = player.watchers.remove(who.index(count));
+                    let (position, reader) =
+                        (watcher.position(), &mut player.history.readers[reader]);
+                    reader.left_at.get_or_insert(at);
+                    let selection = reader.selection;
+                    drop(watcher);
+                    let resumed = player
+                        .positions
+                        .contains(&position)
+                        .then(|| position.revision().get());
+                    player.add(selection.watch(&state).resume(position), selection, resumed);
+                }
                 Step::Read(who, way) => player.read(who.index(count), *way),
                 Step::ReadAll => (0..count).for_each(|who| player.read(who, Way::Try)),
                 Step::Stop(who) | Step::Drop(who) => {
@@ -218,18 +240,15 @@ impl Script {
 }
 
 impl Player {
-    fn now(&self) -> (u64, u64) {
-        let stats = self.history.stats.last().unwrap();
-        (
-            stats.revision.get(),
-            stats.revision.get() + 1 - stats.log_commits as u64,
-        )
+    fn now(&self) -> u64 {
+        self.history.stats.last().unwrap().revision.get()
     }
 
-    fn add(&mut self, watcher: Watcher, selection: Selection, resumed: Option<(u64, u64)>) {
+    fn add(&mut self, watcher: Watcher, selection: Selection, resumed: Option<u64>) {
         self.watchers.push((watcher, self.history.readers.len()));
         self.history.readers.push(Reader {
             selection,
+            is_net: false,
             resumed,
             reads: Vec::new(),
             left_at: None,
@@ -237,8 +256,12 @@ impl Player {
     }
 
     fn read(&mut self, who: usize, way: Way) {
-        let (at, oldest) = self.now();
+        let at = self.now();
         let (watcher, reader) = &mut self.watchers[who];
+        let position = self
+            .positions
+            .iter()
+            .position(|known| *known == watcher.position());
         let (mut ready, mut woken_at) = (None, None);
         let result = match way {
             Way::Try => watcher.try_recv(),
@@ -267,12 +290,12 @@ impl Player {
             deltas: deltas(&event),
             revision: event.revision().get(),
             is_snapshot: event.is_snapshot(),
-            held: (at % 4 == 0).then_some(event),
+            held: (at.is_multiple_of(4)).then_some(event),
         };
         let reader = &mut self.history.readers[*reader];
         reader.reads.push(Read {
             at,
-            oldest,
+            position: position.map(|revision| revision as u64),
             stopped: reader.left_at.is_some(),
             closed: self.state.strong_count() == 0,
             result: result.map(|event| event.map(hear)),

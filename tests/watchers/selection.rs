@@ -12,6 +12,7 @@ use crate::tables::{Item, Note, Password};
 pub enum Selection {
     All,
     Items,
+    Notes,
     Passwords,
     Key(u16),
     Group(u8),
@@ -35,6 +36,7 @@ pub fn selection() -> impl Strategy<Value = Selection> {
     prop_oneof![
         3 => Just(Selection::All),
         3 => Just(Selection::Items),
+        1 => Just(Selection::Notes),
         1 => Just(Selection::Passwords),
         3 => (0..3u16).prop_map(Selection::Key),
         2 => (0..3u8).prop_map(Selection::Group),
@@ -48,6 +50,7 @@ impl Selection {
         match self {
             Self::All => Ok(state.watch_all()),
             Self::Items => state.watch_table::<Item>(),
+            Self::Notes => state.watch_tables([Note::TABLE]),
             Self::Passwords => state.watch_table::<Password>(),
             Self::Key(id) => state.watch_key::<Item>(&id),
             Self::Group(group) => state.watch_value(Item::BY_GROUP, &group),
@@ -57,16 +60,29 @@ impl Selection {
         .unwrap()
     }
 
+    /// The whole tables that it selects from.
+    pub fn tables(self) -> &'static [Self] {
+        match self {
+            Self::All => &[Self::Items, Self::Notes],
+            Self::Notes => &[Self::Notes],
+            Self::Passwords => &[Self::Passwords],
+            _ => &[Self::Items],
+        }
+    }
+
     pub fn rows(self, model: &Model) -> Rows {
         let items = model.items.values().filter(|row| match self {
             Self::All | Self::Items => true,
-            Self::Passwords => false,
+            Self::Notes | Self::Passwords => false,
             Self::Key(id) => row.record.id == id,
             Self::Group(group) => row.record.group == group,
             Self::Tag(tag) => row.record.tags.contains(&tag),
             Self::Names => row.record.name.is_some(),
         });
-        let notes = model.notes.values().filter(|_| matches!(self, Self::All));
+        let notes = model
+            .notes
+            .values()
+            .filter(|_| matches!(self, Self::All | Self::Notes));
         let passwords = (model.passwords.values()).filter(|_| matches!(self, Self::Passwords));
         (items
             .map(entry)

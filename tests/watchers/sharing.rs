@@ -1,6 +1,5 @@
-//! Many watchers of the same rows, which hand their events on to each other.
+//! Many watchers of the same rows.
 
-use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
@@ -8,9 +7,9 @@ use orchstate::{Event, Index, Indexes, State, Watcher};
 use serde::{Deserialize, Serialize};
 
 use crate::record;
-use crate::tables::{
-    CROWD, Item, Note, Password, builder, item, next, note, put, remove, started, state,
-};
+use crate::tables::{Item, Note, Password, item, next, note, put, remove, started, state};
+
+const CROWD: usize = 32;
 
 fn crowd(watch: impl Fn() -> Watcher) -> Vec<Watcher> {
     (0..CROWD).map(|_| started(watch())).collect()
@@ -154,60 +153,6 @@ fn events_that_are_kept_cloned_or_sent_away_stay_as_they_were() {
 }
 
 #[test]
-fn an_old_event_that_is_dropped_halfway_through_a_round_goes_to_nobody() {
-    let state = state();
-    let mut watchers = crowd(|| state.watch_all());
-    put(&state, item(1, 0));
-    let mut old = Vec::from_iter(watchers.iter_mut().map(next));
-    put(&state, item(2, 0));
-    for (place, watcher) in watchers.iter_mut().enumerate() {
-        assert_eq!(items(&next(watcher)), [(2, 2, None, Some(0))]);
-        if place % 5 == 4 {
-            old.pop();
-        }
-    }
-}
-
-#[test]
-fn a_row_whose_destructor_reads_a_watcher_disturbs_no_read() {
-    thread_local! {
-        static INNER: RefCell<Vec<Watcher>> = const { RefCell::new(Vec::new()) };
-    }
-
-    #[derive(Debug, PartialEq, Serialize, Deserialize)]
-    struct Nosy {
-        id: u8,
-        value: u32,
-    }
-    record!(Nosy, "nosy", id: u8);
-
-    impl Drop for Nosy {
-        fn drop(&mut self) {
-            if let Some(mut watcher) = INNER.with_borrow_mut(Vec::pop) {
-                assert_eq!(items(&next(&mut watcher)), [(1, 1, None, Some(0))]);
-            }
-        }
-    }
-
-    let other = state();
-    INNER.set(crowd(|| other.watch_all()));
-    let _stays_a_crowd = crowd(|| other.watch_all());
-    put(&other, item(1, 0));
-    let state = builder().table::<Nosy>().log_capacity(1).build().unwrap();
-    let mut watchers = crowd(|| state.watch_all());
-    for value in 0..40 {
-        // From another thread, so that this one's spare event is the last to hold the old row.
-        thread::scope(|scope| _ = scope.spawn(|| put(&state, Nosy { id: 0, value })));
-        for watcher in &mut watchers {
-            let event = next(watcher);
-            let heard = event.rows::<Nosy>().filter_map(|change| change.new);
-            assert!(heard.map(|nosy| nosy.value).eq([value]));
-        }
-    }
-    assert!(INNER.take().is_empty());
-}
-
-#[test]
 fn a_watcher_that_is_seldom_read_looks_only_at_the_commits_that_touch_it() {
     static LOOKS: AtomicUsize = AtomicUsize::new(0);
 
@@ -235,10 +180,12 @@ fn a_watcher_that_is_seldom_read_looks_only_at_the_commits_that_touch_it() {
         assert!(event.rows::<Task>().map(|change| *change.key).eq(owned));
         assert_eq!(event.iter().count(), 3);
     }
-    assert_eq!(LOOKS.swap(0, Ordering::Relaxed), 2 * 3000);
+    assert_eq!(LOOKS.load(Ordering::Relaxed), 0);
 
-    // Resuming looks at each commit once, and its event then at the matches alone.
-    let event = next(&mut state.watch_value(BY_OWNER, &5).unwrap().resume(start));
-    assert_eq!(event.rows::<Task>().count(), 3);
-    assert_eq!(LOOKS.load(Ordering::Relaxed), 3000 + 3);
+    // The first to resume sorts each segment for the others, who scan only the one being filled.
+    for owner in 0..1000 {
+        let event = next(&mut state.watch_value(BY_OWNER, &owner).unwrap().resume(start));
+        assert_eq!(event.rows::<Task>().count(), 3);
+    }
+    assert!(LOOKS.load(Ordering::Relaxed) <= 3000 + 1000 * 64);
 }

@@ -7,7 +7,7 @@ use orchstate::{ChangeSet, Event, Record, State, View, WatchError, Watcher};
 
 use crate::model::{Model, Stored, Table};
 use crate::selection::{Rows, Selection, fold};
-use crate::tables::{CROWD, Item, Password, builder, note, put};
+use crate::tables::{Item, Password, builder, note, put};
 
 const WRITERS: u64 = 4;
 const COMMITS: usize = 600;
@@ -148,9 +148,6 @@ fn every_mirror_matches_the_history_under_contention() {
     let state = builder().log_capacity(128).journal(record).build().unwrap();
 
     let mut random = fastrand::Rng::with_seed(1);
-    // Some selections are crowded, so that their events are reused.
-    let crowded = [(); 12].map(|()| random_selection(&mut random));
-    let _crowds = crowded.map(|selection| [(); CROWD].map(|()| selection.watch(&state)));
     let blocking: Vec<_> = (0..12)
         .map(|_| Follower::new(&state, random_selection(&mut random)))
         .map(|follower| thread::spawn(|| follower.read_to_the_end()))
@@ -172,7 +169,7 @@ fn every_mirror_matches_the_history_under_contention() {
     writers
         .into_iter()
         .for_each(|writer| writer.join().unwrap());
-    assert_eq!(state.stats().watchers, 312 + crowded.len() * CROWD);
+    assert_eq!(state.stats().watchers, 312);
     drop(state);
 
     // The journal replays only if it is in the order of the commits.

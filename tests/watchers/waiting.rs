@@ -220,3 +220,36 @@ fn a_task_that_moves_between_threads_leaves_only_its_last_waker_and_displaces_no
     woken.sort();
     assert_eq!(*woken, Vec::from_iter((0..20).chain([119])));
 }
+
+#[test]
+fn a_halt_ends_every_watcher_with_its_cause_once_what_was_committed_is_delivered() {
+    let full = |changes: &orchstate::ChangeSet| match changes.revision().get() {
+        1 => Ok(()),
+        _ => Err("the disk is full"),
+    };
+    let state = crate::tables::builder().journal(full).build().unwrap();
+    let (mut behind, mut waiting) = (
+        started(state.watch_all()),
+        started(state.watch_key::<crate::tables::Note>(&0).unwrap()),
+    );
+    let waiter = std::thread::spawn(move || waiting.recv().unwrap_err());
+    put(&state, item(0, 0));
+    state.transact(|tx| tx.put(item(0, 1))).unwrap_err();
+
+    let cause = "the journal failed at revision 2: the disk is full";
+    assert_eq!(state.stats().halted.as_deref(), Some(cause));
+    assert_eq!(behind.recv().unwrap().revision().get(), 1);
+    let late = started(state.watch_all()).recv().unwrap_err();
+    assert!(
+        state
+            .wait_for_timeout(orchstate::Revision::new(2), Duration::ZERO)
+            .is_none()
+    );
+    drop(state);
+    for error in [behind.recv().unwrap_err(), waiter.join().unwrap(), late] {
+        assert_eq!(
+            error.to_string(),
+            format!("cannot read the watcher: its state has halted: {cause}")
+        );
+    }
+}

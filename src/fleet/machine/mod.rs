@@ -94,8 +94,9 @@ impl Machine {
         self.instance.as_ref()
     }
 
-    /// Whether it was provisioned with this nonce, whatever its life. The rows of
-    /// [`watch_all`](crate::State::watch_all) lack the digest, so they match no nonce.
+    /// Whether it was provisioned with this nonce, whatever its life. A row of an event answers as
+    /// any other does. One that was read back from a serialized event lacks the digest, and so matches
+    /// no nonce.
     #[must_use]
     pub fn check_provisioned(&self, nonce: &Nonce) -> bool {
         self.nonce_digest == Some(nonce.digest())

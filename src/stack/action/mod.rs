@@ -22,9 +22,9 @@ use super::model::values::ResourceValues;
 use super::rows::is_default;
 use super::template::{AttributesRead, DeletionPolicy, Inputs, Secrecy};
 use crate::Error;
-use crate::store::{Index, Indexes, Record, Schema, Timestamp, Transaction, View};
+use crate::store::{Index, Indexes, Record, Registry, Timestamp, Transaction, View};
 
-pub(super) fn register(schema: &mut Schema) {
+pub(super) fn register(schema: &mut impl Registry) {
     schema
         .register::<queue::Turn>()
         .register_packed(packing::<Action>());
@@ -34,7 +34,8 @@ pub(super) fn register(schema: &mut Schema) {
 ///
 /// Take actions with [`claim_actions`](crate::Transaction::claim_actions), and answer each with
 /// one [`report`](crate::Transaction::report). An action serializes whole, secrets included, so
-/// that it can be sent to a worker. `Debug` and watchers show none of its values.
+/// that it can be sent to a worker. `Debug` shows none of its values, and nor does a serialized
+/// event. A typed row of [`watch_actions`](crate::State::watch_actions) has them all.
 ///
 /// ```
 /// use orchstate::{ActionKind, Expr, Outcome, ResourceSpec, StackSpec, State, Template};

@@ -8,6 +8,7 @@ use super::traversal::Traversal;
 use crate::Error;
 use crate::stack::model::member::Member;
 use crate::stack::model::values::accept_attributes;
+use crate::stack::rows::referred;
 use crate::stack::template::Shallow;
 use crate::stack::{Resource, ResourceId, ResourceValues, StackError};
 use crate::store::Transaction;
@@ -33,15 +34,20 @@ impl Transaction<'_> {
     }
 
     /// Sets whether the next request is to make a new object in the place of this record's, as for
-    /// one that is broken. Nothing happens until then, and the old object goes last as ever.
+    /// one that is broken. Nothing happens until then, not even in a rollback, and the old object goes
+    /// last as ever.
     ///
     /// # Errors
     ///
     /// [`StackError::NoValues`] until its create is reported, and once the record is gone.
     pub fn mark_for_replacement(&mut self, id: &ResourceId, marked: bool) -> Result<(), Error> {
         amend(self, id, |tx| {
+            let stack = tx.stack(&referred::<Resource>(tx, id)?.stack)?;
             tx.modify(id, |record: &mut Resource| {
-                record.marked_for_replacement = marked
+                if record.marked_for_replacement != marked {
+                    record.marked_for_replacement = marked;
+                    record.marked_in = if marked { stack.traversal } else { 0 };
+                }
             })
         })
     }

@@ -13,9 +13,9 @@ use crate::stack::model::requirements::Requirements;
 use crate::stack::model::secrets::{Secrets, bounded};
 use crate::stack::model::withheld::WithheldReason;
 use crate::stack::rows::referred;
-use crate::stack::template::Secrecy;
-use crate::stack::{Action, ActionKind, Phase, Progress, Resource, ResourceValues};
-use crate::store::Transaction;
+use crate::stack::template::{Definition, Secrecy};
+use crate::stack::{Action, ActionKind, Phase, Progress, Resource, ResourceId, ResourceValues};
+use crate::store::{Transaction, View};
 
 pub(super) const MISSING: &str = "its object is missing";
 
@@ -33,10 +33,12 @@ pub(super) fn store(
     answer: &mut Answer,
     is_own: bool,
 ) -> Result<(), Error> {
-    let mut record = Resource::clone(&*referred(tx, &action.resource)?);
+    let claimed = referred::<Resource>(tx, &action.resource)?;
+    let mut record = Resource::clone(&claimed);
     let policy_is_newer = mem::take(&mut record.policy_is_newer);
     let verdict = &answer.verdict;
     Member::unsettle(tx, record.stack, &record.name)?;
+    let secrecy = secrecy_of(tx, action, is_own);
     store_requirements(tx, action, verdict)?;
     if (action.kind, verdict) == (ActionKind::Create, &Verdict::DeleteFirst) {
         Tombstone::purge(tx, &action.stack)?;
@@ -45,6 +47,7 @@ pub(super) fn store(
     }
 
     let mut values = values_of(tx, action, &mut record, answer.physical_id.take());
+    values.secrecy = values.secrecy.max(secrecy);
     values.attributes.extend(mem::take(&mut answer.attributes));
     if matches!(
         verdict,
@@ -68,7 +71,7 @@ pub(super) fn store(
     data::put(tx, values.clone())?;
     match verdict {
         Verdict::Created | Verdict::Updated => {
-            identity::share_values(tx, &record, &values, is_own)?;
+            identity::share_values(tx, &record, &values, claimed.modified_revision(), is_own)?;
         }
         Verdict::Deleted => identity::outdate_holders(tx, record.stack, &record.id)?,
         Verdict::Missing => {
@@ -94,19 +97,42 @@ fn values_of(
     physical_id: Option<SmolStr>,
 ) -> ResourceValues {
     let stored = tx.peek(&record.id).map(|row| ResourceValues::clone(row));
-    let mut values = stored.unwrap_or_else(|| {
+    stored.unwrap_or_else(|| {
         let inputs = action.inputs.clone();
         let mut values = ResourceValues::new(record.id, record.stack, action.traversal, inputs);
         record.identify(tx, &mut values, action.physical_id.clone().or(physical_id));
         values.is_external = action.kind == ActionKind::Check;
         values.is_in_doubt = identity::is_in_doubt(tx, action, record, &values);
         values
-    });
+    })
+}
+
+/// Whether a secret was anywhere in an action, as far as is known now.
+fn secrecy_of(view: &View, action: &Action, is_own: bool) -> Secrecy {
+    let is_secret = |id: &ResourceId| {
+        view.peek::<ResourceValues>(id)
+            .is_some_and(|values| values.secrecy != Secrecy::None)
+    };
     // A parameter may have been declared hidden while the action was in flight.
-    let member = Member::of(tx, record.stack, &record.name);
-    let declared = member.map_or(Secrecy::None, |member| member.definition.secrecy);
-    values.secrecy = values.secrecy.max(action.secrecy).max(declared);
-    values
+    let member = Member::of(view, action.stack, &action.name).filter(|_| !is_own);
+    let is_hidden_since = member.is_some_and(|member| {
+        let Definition {
+            properties,
+            metadata,
+            secrecy,
+            ..
+        } = &*member.definition;
+        *secrecy != Secrecy::None
+            || ((properties.reads_attributes() || metadata.reads_attributes())
+                && Requirements::of(view, &action.resource)
+                    .iter()
+                    .any(is_secret))
+    });
+    let mut names = action.attributes_read.names();
+    match is_hidden_since || names.any(|name| Secrets::has(view, &action.stack, name)) {
+        true => action.secrecy.max(Secrecy::Values),
+        false => action.secrecy,
+    }
 }
 
 fn store_requirements(

@@ -4,8 +4,9 @@ use super::traversal::Traversal;
 use crate::Error;
 use crate::stack::action::queue;
 use crate::stack::data;
+use crate::stack::model::held::IdSearch;
 use crate::stack::model::member::Member;
-use crate::stack::model::requirements::{IdSearch, Requirements};
+use crate::stack::model::requirements::Requirements;
 use crate::stack::rows::referred;
 use crate::stack::{Action, ActionKind, Progress, Resource};
 use crate::store::Transaction;
@@ -44,7 +45,7 @@ fn claim(
     if matches!(action.kind, ActionKind::Create | ActionKind::Update) {
         let member = referred::<Member>(tx, &(action.stack, action.name.clone()))?;
         let required = member.required(tx).into_vec();
-        let held = search.held_in(tx, action.stack, &action.inputs, &required);
+        let held = search.hold(tx, action.stack, &action.inputs, &required)?;
         Requirements::change(tx, action.resource, |row| {
             (row.pending, row.pending_held) = (required, held);
         })?;

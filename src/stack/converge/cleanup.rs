@@ -11,8 +11,9 @@ use super::precedence::Precedence;
 use super::traversal::Traversal;
 use crate::Error;
 use crate::stack::action::queue;
+use crate::stack::model::held::{IdList, IdSearch};
 use crate::stack::model::request::Creating;
-use crate::stack::model::requirements::{IdSearch, Requirements};
+use crate::stack::model::requirements::Requirements;
 use crate::stack::model::secrets::short;
 use crate::stack::rows::referred;
 use crate::stack::{Action, ActionKind, Phase, Resource, ResourceId, ResourceValues};
@@ -39,11 +40,17 @@ impl Traversal<'_, '_> {
     /// Makes the requirements of leftovers whole and free of cycles, and releases them all.
     fn plan(&mut self) -> Result<Vec<Row<Resource>>, Error> {
         let found = leftovers(self.tx, self.stack.id, serving(self.tx, self.stack.id));
+        let stack = self.stack.id;
+        let lists =
+            |view: &View| Vec::from_iter(view.lookup(IdList::BY_STACK, &stack).map(|l| l.id));
         if found.is_empty() {
-            return Ok(found);
+            self.released = lists(self.tx).into();
+            return self.remove_released().map(|()| found);
         }
-        let ids: Vec<_> = found.iter().map(|record| record.id).collect();
+        let mut ids: Vec<_> = found.iter().map(|record| record.id).collect();
         self.find_holders(&found, &ids)?;
+        ids.extend(lists(self.tx));
+        ids.sort_unstable();
         for id in &ids {
             self.merge_aliases(id)?;
         }
@@ -75,29 +82,37 @@ impl Traversal<'_, '_> {
             .iter()
             .filter(|r| any_serving && is_vague_id(view, r, is_serving));
         let vague: BTreeSet<_> = vague.map(|record| record.id).collect();
-        let mut search = IdSearch::default();
-        let mut changes = Vec::new();
-        for record in view
+        let mut search = IdSearch::thorough();
+        let records = view
             .lookup(Resource::BY_STACK, &stack)
-            .filter(|r| r.is_live())
-        {
-            let Some(values) = view.peek::<ResourceValues>(&record.id) else {
-                continue;
-            };
-            let known = Requirements::of(view, &record.id);
-            let counts = |id: &ResourceId| !(is_serving(record) && vague.contains(id));
-            let mut held = search.held_in(view, stack, &values.inputs, &known);
-            held.retain(|id| is_leftover(id) && counts(id));
+            .filter(|r| r.is_live());
+        let records =
+            records.filter_map(|r| Some((is_serving(r), view.get::<ResourceValues>(&r.id)?)));
+        for (is_serving, values) in records.collect::<Vec<_>>() {
+            let known = Requirements::of(self.tx, &values.resource);
+            let counts = |id: &ResourceId| !(is_serving && vague.contains(id));
+            let mut held = search.hold(self.tx, stack, &values.inputs, &known)?;
+            held.retain(|id| is_leftover(id) || self.tx.peek::<IdList>(id).is_some());
             if !held.is_empty() || !known.iter().all(counts) {
-                changes.push((record.id, is_serving(record), held));
+                Requirements::change(self.tx, values.resource, |row| {
+                    row.held.extend(held);
+                    row.held.retain(counts);
+                })?;
             }
         }
-        changes.into_iter().try_for_each(|(id, is_serving, held)| {
-            Requirements::change(self.tx, id, |row| {
-                row.held.retain(|id| !(is_serving && vague.contains(id)));
-                row.held.extend(held);
+        let lists = self
+            .tx
+            .lookup(IdList::BY_STACK, &stack)
+            .filter(|_| !vague.is_empty());
+        lists
+            .map(|list| list.id)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .try_for_each(|list| {
+                Requirements::change(self.tx, list, |row| {
+                    row.held.retain(|id| !vague.contains(id))
+                })
             })
-        })
     }
 
     fn types_being_created(&self) -> BTreeMap<SmolStr, Creating> {
@@ -127,14 +142,17 @@ impl Traversal<'_, '_> {
         if record.aliases(view).next().is_none() {
             return Ok(true);
         }
-        if identity::being_deleted(view, record, values).is_some() {
+        // From both ends, since reports that come in either order leave the busy ones at one.
+        let ends = || record.aliases(view).zip(record.aliases(view).rev());
+        let is_busy = |alias: &Row<Resource>| alias.is_busy() && !alias.is_serving(view);
+        if identity::being_deleted(view, record, values).is_some()
+            || record.is_busy()
+            || ends().any(|(first, last)| is_busy(first) || is_busy(last))
+        {
             return Ok(false);
         }
         let all = record.aliases(view).chain([record]).cloned();
         let (kept, mut rest): (Vec<_>, Vec<_>) = all.partition(|record| record.is_serving(view));
-        if rest.iter().any(|record| record.is_busy()) {
-            return Ok(false);
-        }
         rest.sort_by_key(|record| (record.is_healthy(), std::cmp::Reverse(record.id)));
         let Some(heir) = kept.into_iter().next().or_else(|| rest.pop()) else {
             return Ok(true);
@@ -170,6 +188,12 @@ impl Traversal<'_, '_> {
     /// Removes a record if it is a leftover that is free to go, and tells whether that takes a
     /// delete.
     fn remove(&mut self, id: &ResourceId) -> Result<bool, Error> {
+        if self.tx.peek::<IdList>(id).is_some() && Requirements::users(self.tx, id).next().is_none()
+        {
+            self.released.extend(Requirements::of(self.tx, id));
+            self.tx.erase::<Requirements>(id)?;
+            return self.tx.erase::<IdList>(id).map(|_| false);
+        }
         let idle_leftover = |view: &View| {
             let record = view.get::<Resource>(id);
             record.filter(|r| r.is_live() && !r.is_busy() && !r.is_serving(view))
@@ -223,7 +247,10 @@ fn edges_among(view: &View, id: &ResourceId, ids: &[ResourceId]) -> Vec<Edge> {
         let has = |list: &[ResourceId]| list.binary_search(&required).is_ok();
         Some(Edge {
             to: ids.binary_search(&required).ok()?,
-            is_declared: has(&row.settled) || has(&row.pending),
+            // A list may have holders that stay, so a cycle is cut where it is held.
+            is_declared: has(&row.settled)
+                || has(&row.pending)
+                || view.peek::<IdList>(id).is_some(),
         })
     });
     edges.collect()
@@ -235,7 +262,8 @@ fn note_on_kept(view: &View, found: &[Row<Resource>]) -> SmolStr {
         .iter()
         .filter_map(|record| view.peek::<Resource>(&record.id));
     let mut notes = kept.filter(|record| record.is_live()).filter_map(|record| {
-        let mut users = Requirements::users(view, &record.id).filter_map(|id| view.peek(&id));
+        let users = Requirements::users(view, &record.id).flat_map(|id| IdList::expand(view, id));
+        let mut users = users.filter_map(|id| view.peek(&id));
         let user: &Row<Resource> = users.find(|user: &&Row<Resource>| user.is_serving(view))?;
         let (name, user) = (short(&record.name), short(&user.name));
         Some(format_smolstr!(

@@ -4,12 +4,13 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
+use crate::stack::model::held::{IdList, IdSearch};
 use crate::stack::model::member::Member;
-use crate::stack::model::requirements::{IdSearch, Requirements};
+use crate::stack::model::requirements::Requirements;
 use crate::stack::model::slots::{Set, Slots};
 use crate::stack::rows::{debug_as_key, erase_owned, referred};
 use crate::stack::{Action, ActionId, Phase, Resource, ResourceId, ResourceValues, StackId};
-use crate::store::{Index, Indexes, Record, Row, Transaction, View};
+use crate::store::{Index, Indexes, Record, Revision, Row, Transaction, View};
 
 pub(crate) const TAKEN_OVER: &str = "another record has its object";
 
@@ -126,6 +127,7 @@ pub(super) fn share_values(
     tx: &mut Transaction<'_>,
     record: &Resource,
     values: &ResourceValues,
+    claimed: Revision,
     is_own: bool,
 ) -> Result<(), Error> {
     let aliases = record.aliases(tx).rev().take(MOST_ALIASES);
@@ -136,24 +138,30 @@ pub(super) fn share_values(
     };
     let aliases = aliases.filter(|alias| !(is_own && is_done(alias)));
     for alias in aliases.map(|alias| alias.id).collect::<Vec<_>>() {
+        let theirs = referred::<ResourceValues>(tx, &alias)?;
+        // Of two actions that overlapped, nobody knows which the object has seen last.
+        let may_differ = theirs.modified_revision() > claimed && theirs.inputs != values.inputs;
+        if may_differ {
+            change_values(tx, &record.id, |own| own.is_outdated = true)?;
+        }
         change_values(tx, &alias, |theirs| {
+            theirs.is_outdated |= may_differ;
             theirs.inputs.properties = values.inputs.properties.clone();
             theirs.inputs.metadata = values.inputs.metadata.clone();
             theirs.secrecy = theirs.secrecy.max(values.secrecy);
         })?;
-        let held = IdSearch::default().held_in(tx, record.stack, &values.inputs, &[record.id]);
+        let held = IdSearch::default().hold(tx, record.stack, &values.inputs, &[record.id])?;
         Requirements::change(tx, alias, |row| row.held.extend(held))?;
     }
     Ok(())
 }
 
-/// Notes that a record's object is gone, under its other records and in those that hold its id.
+/// Notes that a record's object is gone. One of its other records may have made it again since the
+/// host looked, so those are only put in doubt.
 pub(super) fn lose(tx: &mut Transaction<'_>, record: &Resource) -> Result<(), Error> {
     let aliases = record.aliases(tx).rev().take(MOST_ALIASES);
     for alias in aliases.map(|alias| alias.id).collect::<Vec<_>>() {
-        tx.modify(&alias, |alias: &mut Resource| alias.missing = true)?;
-        unsettle(tx, &alias)?;
-        outdate_holders(tx, record.stack, &alias)?;
+        change_values(tx, &alias, |values| values.is_in_doubt = true)?;
     }
     outdate_holders(tx, record.stack, &record.id)
 }
@@ -165,9 +173,12 @@ pub(super) fn outdate_holders(
     lost: &ResourceId,
 ) -> Result<(), Error> {
     let mut search = IdSearch::default();
-    let holders = Requirements::users(tx, lost).filter(|user| {
-        let values = tx.peek::<ResourceValues>(user);
-        values.is_some_and(|v| search.held_in(tx, stack, &v.inputs, &[]).contains(lost))
+    let holders = Requirements::users(tx, lost).flat_map(|user| IdList::expand(tx, user));
+    let holders = holders.filter(|user| {
+        let values = tx
+            .peek::<ResourceValues>(user)
+            .filter(|values| !values.is_outdated);
+        values.is_some_and(|v| search.held_in(tx, stack, &v.inputs).contains(lost))
     });
     (holders.collect::<Vec<_>>().iter())
         .try_for_each(|id| change_values(tx, id, |values| values.is_outdated = true))

@@ -1,6 +1,7 @@
 //! The records that serve no name, and what is to become of each. Traversals and previews both
 //! decide that here.
 
+use crate::stack::model::held::MOST_NAMED;
 use crate::stack::model::member::Member;
 use crate::stack::model::request::Request;
 use crate::stack::rows::owned_by;
@@ -69,7 +70,9 @@ pub(crate) fn is_vague_id(
     values
         .and_then(|values| values.physical_id.as_ref())
         .is_some_and(|id| {
-            let others = ResourceValues::with_physical_id(view, leftover.stack, id);
+            let others = ResourceValues::with_physical_id(view, leftover.stack, id)
+                .rev()
+                .take(MOST_NAMED);
             let mut others = others.filter_map(|values| view.peek::<Resource>(&values.resource));
             id.parse::<u32>().is_ok_and(|number| number < 100_000) || others.any(|r| is_serving(r))
         })

@@ -38,7 +38,7 @@ pub(crate) use request::time_out;
 pub(crate) use route::{EXTERNAL_ID_CHANGED, Route, Standing};
 pub(crate) use traversal::{TIMEOUT, Traversal};
 
-pub(super) fn register(schema: &mut crate::store::Schema) {
+pub(super) fn register(schema: &mut impl crate::store::Registry) {
     schema
         .register::<node::Node>()
         .register::<precedence::Precedence>()

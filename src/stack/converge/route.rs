@@ -33,6 +33,7 @@ pub(crate) struct Standing<'a> {
     /// The record that served the template which the stack is going back to.
     original: Option<ResourceId>,
     is_rollback: bool,
+    first_traversal: u64,
 }
 
 impl<'a> Standing<'a> {
@@ -60,6 +61,7 @@ impl<'a> Standing<'a> {
             records,
             original,
             is_rollback,
+            first_traversal: request.first_traversal,
         }
     }
 
@@ -76,7 +78,7 @@ impl<'a> Standing<'a> {
     /// The records that may come to serve the name, once their actions are done.
     pub(crate) fn reserves(&self) -> impl Iterator<Item = ResourceId> {
         let may_serve = |record: &&&Row<Resource>| {
-            (record.is_healthy() || record.state == Phase::CREATE_IN_PROGRESS)
+            (self.is_usable(record) || record.state == Phase::CREATE_IN_PROGRESS)
                 && record.resource_type == self.definition.resource_type
         };
         self.records
@@ -139,8 +141,14 @@ impl<'a> Standing<'a> {
         }
     }
 
+    /// A mark is for the next request, and no rollback is that.
+    fn is_usable(&self, record: &Resource) -> bool {
+        let is_due = !self.is_rollback && record.marked_in < self.first_traversal;
+        record.is_created() && !record.missing && !(record.marked_for_replacement && is_due)
+    }
+
     fn healthy(&self) -> impl Iterator<Item = (&'a Row<Resource>, &'a Row<ResourceValues>)> {
-        let healthy = self.records.iter().filter(|record| record.is_healthy());
+        let healthy = self.records.iter().filter(|record| self.is_usable(record));
         healthy.filter_map(|record| Some((*record, self.view.peek(&record.id)?)))
     }
 

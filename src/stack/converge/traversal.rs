@@ -32,6 +32,7 @@ pub(crate) struct Traversal<'t, 'a> {
     pub(crate) stack: Stack,
     pub(crate) request: Request,
     pub(super) pending: Slots,
+    /// Only listings read it, during a rollback.
     pub(super) moved: Slots,
     /// The update nodes that can run. A queue, as a chain can be too long for recursion.
     ready: VecDeque<Row<Member>>,

@@ -10,8 +10,9 @@ use super::traversal::Traversal;
 use crate::Error;
 use crate::stack::action::{Replaced, queue};
 use crate::stack::data;
+use crate::stack::model::held::IdSearch;
 use crate::stack::model::member::Member;
-use crate::stack::model::requirements::{IdSearch, Requirements};
+use crate::stack::model::requirements::Requirements;
 use crate::stack::model::secrets::bounded;
 use crate::stack::rows::referred;
 use crate::stack::template::{Inputs, Resolver, Secrecy};
@@ -36,7 +37,9 @@ impl Traversal<'_, '_> {
         let (inputs, secrecy) = (resolver.inputs(&member.definition), resolver.secrecy);
         let resolved = match (inputs, resolver.unreported) {
             (Ok(inputs), _) => Resolved { inputs, secrecy },
-            (Err(error), unreported) => return self.unresolved(member, &error, unreported),
+            (Err(error), unreported) => {
+                return self.unresolved(member, &error, unreported, secrecy);
+            }
         };
         let declined = Node::notes(view, member).declined;
         let standing = Standing::of(view, &self.request, member);
@@ -98,7 +101,11 @@ impl Traversal<'_, '_> {
         }
         let read = &member.definition.attributes_read;
         if !values.is_in_doubt && !values.lacks(read) {
-            return member.settle(self.tx).map(|()| Step::Done);
+            // Either is left for the next request.
+            if !record.marked_for_replacement && !values.is_outdated {
+                member.settle(self.tx)?;
+            }
+            return Ok(Step::Done);
         }
         // It stays unsettled, so that the next request asks again.
         if Node::notes(self.tx, member).checked == Some(record.id) {
@@ -141,7 +148,7 @@ impl Traversal<'_, '_> {
         if stored.map_or(&[][..], |row| &row.settled) == &required[..] {
             return Ok(());
         }
-        let held = IdSearch::default().held_in(self.tx, member.stack, &values.inputs, &required);
+        let held = IdSearch::default().hold(self.tx, member.stack, &values.inputs, &required)?;
         let before = Requirements::of(self.tx, &record.id);
         Requirements::change(self.tx, record.id, |row| {
             (row.settled, row.held) = (required.into_vec(), held);
@@ -180,6 +187,9 @@ impl Traversal<'_, '_> {
         let mut action = Action::new(self.tx, &self.stack, ActionKind::Create, &record, None)?;
         action.replaces = replaced.map(|old| {
             let values = self.tx.peek::<ResourceValues>(&old.id);
+            if values.is_some_and(|values| values.secrecy == Secrecy::PhysicalId) {
+                action.secrecy = Secrecy::Values;
+            }
             Box::new(Replaced {
                 resource: old.id,
                 resource_type: old.resource_type.clone(),
@@ -199,7 +209,10 @@ impl Traversal<'_, '_> {
     ) -> Result<Step, Error> {
         let (inputs, traversal) = (resolved.inputs.clone(), self.stack.traversal);
         let mut values = ResourceValues::new(record.id, member.stack, traversal, inputs);
-        if was_missing || values.lacks(&member.definition.attributes_read) {
+        values.physical_id = Some(id.clone());
+        values.is_in_doubt = identity::being_deleted(self.tx, &record, &values).is_some();
+        if !values.is_in_doubt && (was_missing || values.lacks(&member.definition.attributes_read))
+        {
             Node::note(self.tx, member, |notes| notes.checked = Some(record.id))?;
             let mut action = Action::new(self.tx, &self.stack, ActionKind::Check, &record, None)?;
             action.physical_id = Some(id.clone());
@@ -207,9 +220,9 @@ impl Traversal<'_, '_> {
         }
         (values.is_external, values.secrecy) = (true, resolved.secrecy);
         record.identify(self.tx, &mut values, Some(id.clone()));
-        data::put(self.tx, values)?;
-        record.enter(self.tx, Phase::CHECK_COMPLETE, "")?;
-        member.settle(self.tx).map(|()| Step::Done)
+        data::put(self.tx, values.clone())?;
+        record.clone().enter(self.tx, Phase::CHECK_COMPLETE, "")?;
+        self.serve(member, &record, &values)
     }
 
     /// Asks for an attribute whose name was not known while its resource's node ran. For anything
@@ -219,9 +232,10 @@ impl Traversal<'_, '_> {
         member: &Member,
         error: &ResolveError,
         unreported: Option<(SmolStr, SmolStr)>,
+        secrecy: Secrecy,
     ) -> Result<Step, Error> {
         if let Some((provider, attribute)) = unreported
-            && let Some(asked) = self.ask_for(provider, attribute)?
+            && let Some(asked) = self.ask_for(provider, attribute, secrecy)?
         {
             return self.block(member, asked);
         }
@@ -239,7 +253,12 @@ impl Traversal<'_, '_> {
     }
 
     /// Gives the record whose check to wait for, unless the host has been asked already.
-    fn ask_for(&mut self, name: SmolStr, attribute: SmolStr) -> Result<Option<ResourceId>, Error> {
+    fn ask_for(
+        &mut self,
+        name: SmolStr,
+        attribute: SmolStr,
+        secrecy: Secrecy,
+    ) -> Result<Option<ResourceId>, Error> {
         let provider = referred::<Member>(self.tx, &(self.stack.id, name))?;
         let notes = Node::notes(self.tx, &provider);
         let mut read = provider.definition.attributes_read.clone();
@@ -262,7 +281,7 @@ impl Traversal<'_, '_> {
             &record,
             Some(&values),
         )?;
-        action.attributes_read = read;
+        (action.attributes_read, action.secrecy) = (read, action.secrecy.max(secrecy));
         queue::push(self.tx, action).map(|()| Some(id))
     }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::holder::Holder;
 use super::tree::{Data, Form, Large, LargeId};
 use crate::Error;
-use crate::store::{Packing, Record, Row, Schema, Transaction, View};
+use crate::store::{Packing, Record, Registry, Row, Transaction, View};
 
 #[derive(PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -23,7 +23,7 @@ struct Uses {
     uses: u64,
 }
 
-pub(crate) fn register(schema: &mut Schema) {
+pub(crate) fn register(schema: &mut impl Registry) {
     schema.register::<Uses>().register_packed(Packing {
         pack: |row: &LargeValue| {
             row.with_parts(
@@ -38,6 +38,7 @@ pub(crate) fn register(schema: &mut Schema) {
             let whole = row.with_parts(|value| unpack(value, view).ok(), Form::Stored);
             whole.map(Some).ok_or(DANGLING)
         },
+        shared_bytes: |_| 0,
         is_source: true,
     });
 }
@@ -56,6 +57,13 @@ pub(crate) fn packing<R: Holder + Clone>() -> Packing<R> {
             };
             try_each(&mut row, |value| unpack(value, view))?;
             Ok(Some(row))
+        },
+        shared_bytes: |row| {
+            let mut bytes = 0_usize;
+            row.visit(&mut |value| {
+                value.for_each_large(&mut |large| bytes = bytes.saturating_add(large.bytes));
+            });
+            bytes
         },
         is_source: false,
     }

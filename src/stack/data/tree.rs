@@ -39,7 +39,7 @@ pub(crate) struct Large {
     pub(super) form: Form,
     /// Never itself `Large`.
     pub(super) value: Data,
-    bytes: usize,
+    pub(super) bytes: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]

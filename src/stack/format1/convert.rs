@@ -12,9 +12,10 @@ use crate::Error;
 use crate::stack::action::queue;
 use crate::stack::data::{self, Data, Holder};
 use crate::stack::id::TemplateId;
+use crate::stack::model::held::IdSearch;
 use crate::stack::model::member::Member;
 use crate::stack::model::request::Request;
-use crate::stack::model::requirements::{IdSearch, Requirements};
+use crate::stack::model::requirements::Requirements;
 use crate::stack::model::secrets::Secrets;
 use crate::stack::model::slots::{Set, Slot, Slots};
 use crate::stack::model::template::{Output, Part, Previous, Submission};
@@ -98,7 +99,7 @@ fn share_objects(tx: &mut Transaction<'_>, records: Vec<Row<Resource>>) -> Resul
             continue;
         }
         let values = referred::<ResourceValues>(tx, &record.id)?;
-        let held = IdSearch::default().held_in(tx, record.stack, &values.inputs, &[record.id]);
+        let held = IdSearch::default().hold(tx, record.stack, &values.inputs, &[record.id])?;
         for alias in aliases {
             seen.insert(alias);
             Requirements::change(tx, alias, |row| row.held.extend(&held))?;
@@ -335,7 +336,7 @@ impl Conversion {
                 record.policy_is_newer |= is_old;
             })?;
             if matches!(action.kind, ActionKind::Create | ActionKind::Update) {
-                let held = IdSearch::default().held_in(tx, action.stack, &action.inputs, &[]);
+                let held = IdSearch::default().hold(tx, action.stack, &action.inputs, &[])?;
                 Requirements::change(tx, action.resource, |row| row.pending_held = held)?;
             }
             data::put(tx, action)?;

@@ -16,10 +16,10 @@ use super::model::request::Request;
 use super::rows::owned_by;
 use super::template::Program;
 use super::{Resource, ResourceId, Stack};
-use crate::store::{Schema, View};
+use crate::store::{Registry, View};
 use rows::{Choice, Node, StoredDefinition, StoredOutput, StoredTemplate, Successors};
 
-pub(super) fn register(schema: &mut Schema) {
+pub(super) fn register(schema: &mut impl Registry) {
     schema
         .register::<StoredTemplate>()
         .register::<StoredDefinition>()

@@ -1,6 +1,7 @@
 //! The rows that a stack is made of.
 
 pub(crate) mod event;
+pub(crate) mod held;
 pub(crate) mod member;
 pub(crate) mod phase;
 pub(crate) mod request;
@@ -15,13 +16,14 @@ pub(crate) mod withheld;
 
 use super::data::packing;
 
-pub(super) fn register(schema: &mut crate::store::Schema) {
+pub(super) fn register(schema: &mut impl crate::store::Registry) {
     schema
         .register::<stack::Stack>()
         .register::<event::StackEvent>()
         .register::<request::Request>()
         .register::<resource::Resource>()
         .register::<requirements::Requirements>()
+        .register::<held::IdList>()
         .register::<slots::SlotRow>()
         .register::<secrets::Secrets>()
         .register::<withheld::WithheldReason>()

@@ -69,7 +69,7 @@ impl Request {
         self.state.operation == Operation::Rollback
     }
 
-    /// Whether it must leave alone an object that was made in this traversal.
+    /// Whether it must leave alone an object, given the traversal that made that.
     pub(crate) fn spares(&self, created_in: u64) -> bool {
         self.is_rollback() && created_in < self.first_traversal
     }

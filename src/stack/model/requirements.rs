@@ -1,16 +1,10 @@
 //! Which records a record's object may be using, and which must therefore outlive it.
 
-use std::collections::HashMap;
-
 use serde::{Deserialize, Serialize};
-use smol_str::{SmolStr, ToSmolStr};
 
-use super::values::ResourceValues;
 use crate::Error;
-use crate::stack::data::{Data, LargeId};
-use crate::stack::id::{ResourceId, StackId};
+use crate::stack::id::ResourceId;
 use crate::stack::rows::is_default;
-use crate::stack::template::Inputs;
 use crate::store::{Index, Indexes, Record, Transaction, View};
 
 /// A record that requires nothing has no row, and nor has a deleted one.
@@ -99,68 +93,4 @@ impl Record for Requirements {
     fn indexes(indexes: &mut Indexes<Self>) {
         indexes.add(Self::BY_REQUIRED);
     }
-}
-
-/// Finds the records whose physical ids are among values, as strings, whole numbers or keys.
-#[derive(Default)]
-pub(crate) struct IdSearch {
-    /// What each large value holds, since many resources may share it.
-    searched: HashMap<(StackId, LargeId), Vec<ResourceId>>,
-}
-
-impl IdSearch {
-    /// The records that `inputs` name, sorted, but for those in `known`, which is sorted too.
-    pub(crate) fn held_in(
-        &mut self,
-        view: &View,
-        stack: StackId,
-        inputs: &Inputs,
-        known: &[ResourceId],
-    ) -> Vec<ResourceId> {
-        let mut found = Vec::new();
-        // A property's name is the type's own word, and never an id.
-        let sections = [&inputs.properties, &inputs.metadata];
-        for (_, value) in sections.into_iter().flat_map(|section| section.entries()) {
-            self.search(view, stack, value, &mut found);
-        }
-        found.retain(|id| known.binary_search(id).is_err());
-        found.sort_unstable();
-        found.dedup();
-        found
-    }
-
-    fn search(&mut self, view: &View, stack: StackId, value: &Data, found: &mut Vec<ResourceId>) {
-        if let Some(key) = value.large_id().map(|id| (stack, id)) {
-            if !self.searched.contains_key(&key) {
-                let mut inside = Vec::new();
-                self.search(view, stack, value.plain(), &mut inside);
-                inside.sort_unstable();
-                inside.dedup();
-                self.searched.insert(key, inside);
-            }
-            return found.extend(self.searched.get(&key).into_iter().flatten());
-        }
-        match value {
-            Data::Text(text) => found.extend(named(view, stack, text)),
-            Data::Unsigned(number) => found.extend(named(view, stack, &number.to_smolstr())),
-            Data::List(items) => items
-                .iter()
-                .for_each(|v| self.search(view, stack, v, found)),
-            Data::Map(entries) => {
-                for (key, value) in entries.iter() {
-                    found.extend(named(view, stack, key));
-                    self.search(view, stack, value, found);
-                }
-            }
-            _ => {}
-        }
-    }
-}
-
-fn named(view: &View, stack: StackId, id: &SmolStr) -> impl Iterator<Item = ResourceId> {
-    /// An id that more records than this have tells none of them apart, and an edge to each from
-    /// each would be quadratic.
-    const MOST: usize = 16;
-    let named = ResourceValues::with_physical_id(view, stack, id);
-    named.rev().take(MOST).map(|values| values.resource)
 }

@@ -64,6 +64,9 @@ pub struct Resource {
     pub(crate) missing: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) marked_for_replacement: bool,
+    /// The traversal in which it was marked, whose request does not act on that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) marked_in: u64,
 }
 
 impl Resource {
@@ -181,6 +184,7 @@ impl Resource {
             policy_is_newer: false,
             missing: false,
             marked_for_replacement: false,
+            marked_in: 0,
         })
     }
 

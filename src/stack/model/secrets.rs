@@ -95,6 +95,11 @@ impl Secrets {
         }
     }
 
+    pub(crate) fn has(view: &View, stack: &StackId, text: &str) -> bool {
+        view.peek::<Self>(stack)
+            .is_some_and(|row| row.secrets.contains(text))
+    }
+
     /// A reason that is not withheld, as it may be shown.
     pub(crate) fn mask_reason(view: &View, stack: &StackId, text: &str) -> SmolStr {
         Self::mask(view, stack, text, 1, REASON_BYTES)

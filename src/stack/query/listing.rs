@@ -7,6 +7,7 @@ use smol_str::SmolStr;
 
 use super::filter::ResourceFilter;
 use crate::Error;
+use crate::stack::model::held::IdList;
 use crate::stack::model::member::Member;
 use crate::stack::model::request::Request;
 use crate::stack::model::requirements::Requirements;
@@ -119,6 +120,7 @@ fn is_current(
 
 fn users(view: &View, record: &Resource) -> Vec<SmolStr> {
     let mut names: Vec<_> = Requirements::users(view, &record.id)
+        .flat_map(|user| IdList::expand(view, user))
         .filter_map(|user| Some(view.peek::<Resource>(&user)?.name.clone()))
         .collect();
     names.sort_unstable();

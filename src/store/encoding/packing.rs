@@ -9,6 +9,8 @@ pub(crate) struct Packing<R> {
     pub(crate) pack: fn(&R) -> Option<R>,
     /// The reverse, given the rows decoded so far. It fails on a reference that leads nowhere.
     pub(crate) unpack: fn(&R, &View) -> Result<Option<R>, &'static str>,
+    /// Roughly how much memory the parts take that `pack` leaves out.
+    pub(crate) shared_bytes: fn(&R) -> usize,
     /// Whether references lead to this table, which is then encoded before the others. Its own
     /// rows may refer only to those with lower keys.
     pub(crate) is_source: bool,

@@ -5,14 +5,15 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use super::entry::{Effect, PreviewEntry};
 use super::members::Forecast;
 use crate::stack::converge::{Fate, TAKEN_OVER, is_vague_id, leftovers};
+use crate::stack::model::held::IdSearch;
 use crate::stack::model::member::Member;
 use crate::stack::model::request::Request;
-use crate::stack::model::requirements::{IdSearch, Requirements};
+use crate::stack::model::requirements::Requirements;
 use crate::stack::rows::owned_by;
 use crate::stack::{Action, ActionKind, Phase, Resource, ResourceId, ResourceValues};
 use crate::store::{Row, View};
 
-type Verdict = (Effect, String);
+type End = (Effect, String);
 
 /// The entries of a forecast, and one for each other record.
 pub(super) fn add_leftovers(
@@ -42,25 +43,24 @@ pub(super) fn add_leftovers(
         staying,
         reserves: forecast.reserves.iter().copied().collect(),
     };
-    let mut verdicts: BTreeMap<_, _> = found.iter().map(|r| (r.id, judge.alone(r))).collect();
-    judge.share_objects(&found, &mut verdicts);
-    judge.keep_used(&forecast, &mut verdicts);
+    let mut ends: BTreeMap<_, _> = found.iter().map(|r| (r.id, judge.alone(r))).collect();
+    judge.share_objects(&found, &mut ends);
+    judge.keep_used(&forecast, &mut ends);
     for id in &forecast.reserves {
         let why = "it may serve the name instead".into();
-        verdicts
-            .entry(*id)
-            .and_modify(|verdict| *verdict = (Effect::Unknown, why));
+        ends.entry(*id)
+            .and_modify(|end| *end = (Effect::Unknown, why));
     }
 
     let mut entries = forecast.entries;
     for entry in &mut entries {
-        let verdict = entry.resource.and_then(|id| verdicts.remove(&id));
-        if let Some((Effect::Keep | Effect::Retain, _)) = verdict {
+        let end = entry.resource.and_then(|id| ends.remove(&id));
+        if let Some((Effect::Keep | Effect::Retain, _)) = end {
             entry.reason += "; the old object is not deleted";
         }
     }
     entries.extend(found.iter().filter_map(|record| {
-        let (effect, reason) = verdicts.remove(&record.id)?;
+        let (effect, reason) = ends.remove(&record.id)?;
         Some(PreviewEntry {
             name: record.name.clone(),
             resource_type: record.resource_type.clone(),
@@ -84,7 +84,7 @@ struct Judge<'a> {
 
 impl Judge<'_> {
     /// What would become of a leftover that no other record had anything to do with.
-    fn alone(&self, record: &Resource) -> Verdict {
+    fn alone(&self, record: &Resource) -> End {
         let (action, policy) = (self.in_flight.get(&record.id), record.deletion_policy);
         let fate = match action.filter(|_| self.view.peek::<ResourceValues>(&record.id).is_none()) {
             Some(create) => Fate::of_object(self.request, create.traversal, policy),
@@ -118,7 +118,7 @@ impl Judge<'_> {
     }
 
     /// An object is deleted once at most, and not if any of its records would keep it.
-    fn share_objects(&self, found: &[Row<Resource>], verdicts: &mut BTreeMap<ResourceId, Verdict>) {
+    fn share_objects(&self, found: &[Row<Resource>], ends: &mut BTreeMap<ResourceId, End>) {
         let view = self.view;
         let members = owned_by::<Member, _, _>(view, &self.request.stack);
         let adopted: BTreeSet<_> = members
@@ -152,7 +152,7 @@ impl Judge<'_> {
                 false => self.staying.get(&record.id),
             });
             let kept = kept.max_by_key(|effect| **effect == Effect::Keep);
-            let safest = records.iter().filter_map(|record| verdicts.get(&record.id));
+            let safest = records.iter().filter_map(|record| ends.get(&record.id));
             let order = [
                 Effect::Delete,
                 Effect::Unknown,
@@ -160,50 +160,48 @@ impl Judge<'_> {
                 Effect::Keep,
             ];
             let safest = safest.max_by_key(|(effect, _)| order.iter().position(|e| e == effect));
-            let verdict = match (kept, safest) {
+            let end = match (kept, safest) {
                 _ if adopted.contains(&(resource_type, id)) => (Effect::Retain, TAKEN_OVER.into()),
                 (Some(Effect::Keep), _) => (Effect::Retain, TAKEN_OVER.into()),
                 (Some(_), _) => (Effect::Unknown, TAKEN_OVER.into()),
                 (None, Some(safest)) => safest.clone(),
                 (None, None) => continue,
             };
-            verdicts.extend(records.iter().map(|record| (record.id, verdict.clone())));
+            ends.extend(records.iter().map(|record| (record.id, end.clone())));
         }
     }
 
     /// Whatever is used by something that stays, stays too.
-    fn keep_used(&self, forecast: &Forecast, verdicts: &mut BTreeMap<ResourceId, Verdict>) {
+    fn keep_used(&self, forecast: &Forecast, ends: &mut BTreeMap<ResourceId, End>) {
         let view = self.view;
         let is_serving = |record: &Resource| self.staying.contains_key(&record.id);
         let held = forecast.held.iter().filter(|(id, _)| {
-            let leftover = view
-                .peek::<Resource>(id)
-                .filter(|_| verdicts.contains_key(id));
+            let leftover = view.peek::<Resource>(id).filter(|_| ends.contains_key(id));
             leftover.is_some_and(|leftover| !is_vague_id(view, leftover, is_serving))
         });
         let held = held.map(|(id, by)| (*id, (Effect::Keep, format!("{by:?} holds its id"))));
         let mut kept: VecDeque<_> = held.collect();
-        let spared = verdicts
+        let spared = ends
             .iter()
             .filter(|(_, (effect, _))| *effect == Effect::Keep);
-        kept.extend(spared.map(|(id, verdict)| (*id, verdict.clone())));
+        kept.extend(spared.map(|(id, end)| (*id, end.clone())));
 
         // What is certain is at the front, and so is seen first.
         let (mut seen, mut search) = (BTreeSet::new(), IdSearch::default());
         while let Some((id, (effect, why))) = kept.pop_front() {
-            let stored = view.peek::<Resource>(&id).zip(verdicts.get_mut(&id));
-            let Some((record, verdict)) = stored.filter(|_| seen.insert(id)) else {
+            let stored = view.peek::<Resource>(&id).zip(ends.get_mut(&id));
+            let Some((record, end)) = stored.filter(|_| seen.insert(id)) else {
                 continue;
             };
-            if record.state == Phase::DELETE_IN_PROGRESS || verdict.0 == Effect::Forget {
+            if record.state == Phase::DELETE_IN_PROGRESS || end.0 == Effect::Forget {
                 continue;
             }
-            if verdict.1 != TAKEN_OVER && verdict.0 != Effect::Keep {
-                *verdict = (effect, why);
+            if end.1 != TAKEN_OVER && end.0 != Effect::Keep {
+                *end = (effect, why);
             }
             let mut used = Requirements::of(view, &id);
             if let Some(values) = view.peek::<ResourceValues>(&id) {
-                used.extend(search.held_in(view, record.stack, &values.inputs, &[]));
+                used.extend(search.newly_held_in(view, record.stack, &values.inputs));
             }
             let why = format!("an object of {:?} that stays may use it", record.name);
             for id in used {

@@ -7,9 +7,9 @@ use smol_str::SmolStr;
 use super::diff::Foreseen;
 use super::entry::{Effect, PreviewEntry};
 use crate::stack::converge::{EXTERNAL_ID_CHANGED, Route, Standing};
+use crate::stack::model::held::IdSearch;
 use crate::stack::model::member::Member;
 use crate::stack::model::request::Request;
-use crate::stack::model::requirements::IdSearch;
 use crate::stack::rows::owned_by;
 use crate::stack::template::{Definition, Target, post_order};
 use crate::stack::{Phase, Resource, ResourceId, ResourceValues};
@@ -25,7 +25,7 @@ pub(super) struct Forecast {
     pub(super) held: Vec<(ResourceId, SmolStr)>,
 }
 
-struct Verdict<'a> {
+struct Outlook<'a> {
     effect: Effect,
     record: Option<&'a Row<Resource>>,
     reason: String,
@@ -49,25 +49,25 @@ impl Forecast {
             .filter_map(|at| members.get(at))
         {
             let (definition, standing) = (&member.definition, Standing::of(view, request, member));
-            let verdict = match Foreseen::new(definition, &known, view.setting()) {
+            let outlook = match Foreseen::new(definition, &known, view.setting()) {
                 Ok(foreseen) => {
-                    let held = search.held_in(view, member.stack, &foreseen.inputs, &[]);
+                    let held = search.newly_held_in(view, member.stack, &foreseen.inputs);
                     (forecast.held).extend(held.into_iter().map(|id| (id, member.name().clone())));
                     foresee(definition, &standing, &foreseen)
                 }
                 Err(error) => {
                     let record = member.serving.and_then(|id| view.peek(&id));
-                    Verdict::new(Effect::Fail, record, error)
+                    Outlook::new(Effect::Fail, record, error)
                 }
             };
             known.extend(
-                verdict
+                outlook
                     .target(view, definition)
                     .map(|t| (member.name().clone(), t)),
             );
-            let resource = verdict.record.map(|record| record.id);
+            let resource = outlook.record.map(|record| record.id);
             if matches!(
-                verdict.effect,
+                outlook.effect,
                 Effect::Update | Effect::Unknown | Effect::Fail
             ) {
                 forecast
@@ -78,35 +78,35 @@ impl Forecast {
                 name: definition.name.clone(),
                 resource_type: definition.resource_type.clone(),
                 resource,
-                effect: verdict.effect,
-                reason: verdict.reason,
+                effect: outlook.effect,
+                reason: outlook.reason,
             });
         }
         forecast
     }
 }
 
-fn foresee<'a>(to: &Definition, standing: &Standing<'a>, foreseen: &Foreseen) -> Verdict<'a> {
+fn foresee<'a>(to: &Definition, standing: &Standing<'a>, foreseen: &Foreseen) -> Outlook<'a> {
     let make = to
         .external_id
         .as_ref()
         .map_or(Effect::Create, |_| Effect::Adopt);
     match standing.route(&[], |values| foreseen.equals(values)) {
-        Route::Wait(record) => Verdict::new(
+        Route::Wait(record) => Outlook::new(
             Effect::Unknown,
             Some(record),
             format_args!("it is {}", record.state),
         ),
-        Route::Refuse(record) => Verdict::new(Effect::Fail, Some(record), EXTERNAL_ID_CHANGED),
-        Route::Keep(record, values) if values.is_in_doubt => Verdict::new(
+        Route::Refuse(record) => Outlook::new(Effect::Fail, Some(record), EXTERNAL_ID_CHANGED),
+        Route::Keep(record, values) if values.is_in_doubt => Outlook::new(
             Effect::Unknown,
             Some(record),
             "its object may have been deleted",
         ),
-        Route::Keep(record, _) => Verdict::new(Effect::Keep, Some(record), ""),
+        Route::Keep(record, _) => Outlook::new(Effect::Keep, Some(record), ""),
         Route::Create(Some(old)) if old.is_live() => {
             let why = match () {
-                () if old.missing => return Verdict::new(make, Some(old), "its object is missing"),
+                () if old.missing => return Outlook::new(make, Some(old), "its object is missing"),
                 () if !old.is_created() => format!("it is {}", old.state),
                 () if old.marked_for_replacement => "it is marked for replacement".into(),
                 () if old.resource_type != to.resource_type => {
@@ -114,9 +114,9 @@ fn foresee<'a>(to: &Definition, standing: &Standing<'a>, foreseen: &Foreseen) ->
                 }
                 () => "it had another external_id".into(),
             };
-            Verdict::new(Effect::Replace, Some(old), why)
+            Outlook::new(Effect::Replace, Some(old), why)
         }
-        Route::Create(_) => Verdict::new(make, standing.unstarted(), ""),
+        Route::Create(_) => Outlook::new(make, standing.unstarted(), ""),
         Route::Update(record, values) => {
             let changed = Vec::from_iter(foreseen.changes(values)).join(", ");
             // Any record may turn out to be equal, and would then serve without an update.
@@ -136,12 +136,12 @@ fn foresee<'a>(to: &Definition, standing: &Standing<'a>, foreseen: &Foreseen) ->
                 }
                 None => (Effect::Update, "its last update failed".into()),
             };
-            Verdict::new(effect, Some(record), why)
+            Outlook::new(effect, Some(record), why)
         }
     }
 }
 
-impl<'a> Verdict<'a> {
+impl<'a> Outlook<'a> {
     fn new(effect: Effect, record: Option<&'a Row<Resource>>, reason: impl ToString) -> Self {
         let reason = reason.to_string();
         Self {

@@ -1,0 +1,40 @@
+//! Why a watcher ends.
+
+use std::fmt;
+
+use arrayvec::ArrayString;
+
+/// Why a watcher gives no more events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum WatchError {
+    /// Its [`Stopper`](crate::Stopper) was used.
+    #[error("cannot read the watcher: it was stopped")]
+    Stopped,
+    /// The last [`State`](crate::State) handle was dropped, and every commit has been delivered.
+    #[error("cannot read the watcher: its state was dropped")]
+    Closed,
+    /// The state takes no more writes, and every commit has been delivered.
+    #[error("cannot read the watcher: its state has halted: {0}")]
+    Halted(HaltCause),
+}
+
+/// Why a state halted, in at most 100 bytes. [`Stats::halted`](crate::Stats::halted) has it whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HaltCause(ArrayString<100>);
+
+impl HaltCause {
+    pub(super) fn new(cause: &str) -> Self {
+        let mut text = ArrayString::new();
+        cause
+            .chars()
+            .find(|character| text.try_push(*character).is_err());
+        Self(text)
+    }
+}
+
+impl fmt::Display for HaltCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}

@@ -1,0 +1,150 @@
+//! The event that carries commits.
+
+use std::sync::OnceLock;
+use std::{fmt, iter, slice};
+
+use smallvec::SmallVec;
+
+use super::change::{AnyChange, Change};
+use super::net::NetChanges;
+use crate::store::{Position, Record, Revision};
+use crate::watch::log::{Part, Parts, Shown, Slot};
+
+/// The matching commits since a watcher's last event, whole and in order. There is at least one.
+///
+/// Changes are listed by revision, then by table name, then by key. This is a view of the shared
+/// log, so making it copies nothing. Holding it keeps the segments of the log that its changes
+/// lie in alive, with the rows that it does not show.
+///
+/// ```
+/// use orchstate::{ChangeKind, Event, Machine, MachineSpec, Nonce, State};
+///
+/// let state = State::new();
+/// let mut watcher = state.watch_all();
+/// watcher.recv()?;
+/// let id = state.transact(|tx| tx.add_machine(MachineSpec::new("ubuntu@24.04")))?;
+/// state.transact(|tx| tx.set_provisioned(&id, "i-0a1b", &Nonce::random()))?;
+///
+/// let Event::Changes(changes) = watcher.recv()? else { unreachable!() };
+/// let kinds: Vec<_> = changes.rows::<Machine>().map(|change| change.kind()).collect();
+/// assert_eq!(kinds, [ChangeKind::Added, ChangeKind::Updated]);
+/// assert_eq!(changes.net().rows::<Machine>().count(), 1);
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Changes(pub(in crate::watch) Parts);
+
+impl Changes {
+    /// The revision of the last commit.
+    #[must_use]
+    pub fn revision(&self) -> Revision {
+        self.position().revision()
+    }
+
+    /// Where to [resume](crate::Watcher::resume) in order to hear what follows.
+    #[must_use]
+    pub fn position(&self) -> Position {
+        let ends = self.0.iter().filter_map(Part::last_position);
+        ends.max_by_key(|end| end.revision())
+            .unwrap_or(Position::NOWHERE)
+    }
+
+    /// The changes to the table of `R`.
+    #[inline]
+    pub fn rows<R: Record>(&self) -> impl Iterator<Item = Change<'_, R>> {
+        Rows::new(&self.0)
+    }
+
+    /// The changes to every table.
+    pub fn iter(&self) -> impl Iterator<Item = AnyChange<'_>> {
+        let table = |part: &Part| part.segment.id.table();
+        let mut tables: SmallVec<[_; 2]> = (self.0.chunk_by(|a, b| table(a) == table(b)))
+            .map(|parts| any_changes(parts).peekable())
+            .collect();
+        iter::from_fn(move || {
+            let next = tables
+                .iter_mut()
+                .filter_map(|table| Some((table.peek()?.revision, table)));
+            next.min_by_key(|(revision, _)| *revision)?.1.next()
+        })
+    }
+
+    /// What the commits add up to, as one change for each row.
+    #[must_use]
+    pub fn net(&self) -> NetChanges<'_> {
+        NetChanges::new(self.iter().collect())
+    }
+}
+
+impl fmt::Debug for Changes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Changes")
+            .field("revision", &self.revision().get())
+            .field(
+                "rows",
+                &fmt::from_fn(|f| f.debug_list().entries(self.iter()).finish()),
+            )
+            .finish()
+    }
+}
+
+pub(super) fn any_changes(parts: &[Part]) -> impl Iterator<Item = AnyChange<'_>> {
+    parts.iter().flat_map(|part| {
+        part.slots().filter_map(|slot| {
+            let (segment, sides) = (&*part.segment, part.shown.sides(slot));
+            let (key, old, new) = segment.difference(slot)?;
+            let shown = (key, old.filter(|_| sides.old), new.filter(|_| sides.new));
+            Some(AnyChange::of(
+                segment.position(slot)?.revision(),
+                segment.table(),
+                shown,
+            ))
+        })
+    })
+}
+
+/// The changes to one table: the inner loop of every watcher.
+pub(super) struct Rows<'a, R: Record> {
+    parts: slice::Iter<'a, Part>,
+    /// Of the part that is being read.
+    slots: &'a [OnceLock<Slot<R>>],
+    shown: Shown,
+    left: u64,
+}
+
+impl<'a, R: Record> Rows<'a, R> {
+    #[inline]
+    pub(super) fn new(parts: &'a [Part]) -> Self {
+        Self {
+            parts: parts.iter(),
+            slots: &[],
+            shown: Shown::default(),
+            left: 0,
+        }
+    }
+}
+
+impl<'a, R: Record> Iterator for Rows<'a, R> {
+    type Item = Change<'a, R>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Change<'a, R>> {
+        while self.left == 0 {
+            let part = self.parts.next()?;
+            if let Some(slots) = part.segment.typed() {
+                (self.slots, self.shown, self.left) = (slots, part.shown, part.shown.slots());
+            }
+        }
+        let at = self.left.trailing_zeros() as usize;
+        self.left &= self.left - 1;
+        let (Slot { position, edit, .. }, sides) =
+            (self.slots.get(at)?.get()?, self.shown.sides(at));
+        let (old, new) = (edit.old.as_ref(), edit.new.as_ref());
+        let shown = (
+            &edit.key,
+            old.filter(|_| sides.old),
+            new.filter(|_| sides.new),
+        );
+        Some(Change::of(position.revision(), shown))
+    }
+}

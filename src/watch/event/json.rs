@@ -1,0 +1,113 @@
+//! Events as a client reads them back from JSON.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::change::ChangeKind;
+use super::pairs;
+use crate::store::{Position, Record, Revision};
+
+/// A serialized [`Event`](crate::Event) or [`Page`](crate::watch::Page), read back by a client that
+/// has no state of its own.
+///
+/// ```
+/// use orchstate::watch::JsonEvent;
+/// use orchstate::{Machine, MachineSpec, State};
+///
+/// let state = State::new();
+/// let id = state.transact(|tx| tx.add_machine(MachineSpec::new("ubuntu@24.04")))?;
+/// let line = serde_json::to_string(&state.watch_all().recv()?)?;
+///
+/// let event: JsonEvent = serde_json::from_str(&line)?;
+/// assert!(event.is_snapshot() && event.position() == state.snapshot().position());
+/// let change = event.rows::<Machine>().next().unwrap()?;
+/// assert_eq!((change.key, change.new.unwrap().base()), (id, "ubuntu@24.04"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct JsonEvent {
+    kind: Kind,
+    position: Position,
+    #[serde(default)]
+    more: bool,
+    rows: Vec<JsonChange>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Kind {
+    Snapshot,
+    Changes,
+}
+
+/// One change of a [`JsonEvent`], as plain JSON or with the types of its table. Its rows are
+/// [redacted](Record::redacted).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JsonChange<K = Value, R = Value> {
+    /// The revision that made the change.
+    pub revision: Revision,
+    /// What sort of change it is.
+    pub kind: ChangeKind,
+    /// The table's name.
+    pub table: String,
+    /// The row's key.
+    pub key: K,
+    /// The record before.
+    pub old: Option<R>,
+    /// The record after.
+    pub new: Option<R>,
+}
+
+impl JsonEvent {
+    /// Whether this replaces all earlier events.
+    #[must_use]
+    pub fn is_snapshot(&self) -> bool {
+        self.kind == Kind::Snapshot
+    }
+
+    /// Whether it is a page that leaves its snapshot incomplete.
+    #[must_use]
+    pub fn has_more(&self) -> bool {
+        self.more
+    }
+
+    /// Where to [resume](crate::Watcher::resume) in order to hear what follows.
+    #[must_use]
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    /// The changes to every table.
+    pub fn iter(&self) -> impl Iterator<Item = &JsonChange> {
+        self.rows.iter()
+    }
+
+    /// The changes to the table of `R`. One is an error if it does not fit that type.
+    pub fn rows<R: Record>(
+        &self,
+    ) -> impl Iterator<Item = Result<JsonChange<R::Key, R>, serde_json::Error>> {
+        let own = self.iter().filter(|change| change.table == R::TABLE);
+        own.map(|change| {
+            // A record may itself be null, so only the kind tells which sides there are.
+            let side = |json: &Option<Value>, absent_in| {
+                (change.kind != absent_in)
+                    .then(|| read(json.as_ref().unwrap_or(&Value::Null)))
+                    .transpose()
+            };
+            Ok(JsonChange {
+                revision: change.revision,
+                kind: change.kind,
+                table: change.table.clone(),
+                key: read(&change.key)?,
+                old: side(&change.old, ChangeKind::Added)?,
+                new: side(&change.new, ChangeKind::Removed)?,
+            })
+        })
+    }
+}
+
+fn read<T: DeserializeOwned>(json: &Value) -> Result<T, serde_json::Error> {
+    T::deserialize(json).or_else(|error| pairs::deserialize(json).ok_or(error))
+}

@@ -1,0 +1,16 @@
+//! The recent changes to each table.
+
+mod history;
+mod memo;
+mod place;
+mod reader;
+mod segment;
+mod table;
+
+pub(crate) use table::LogLimits;
+
+pub(super) use history::History;
+pub(super) use place::{Link, Place, SegmentId, Shown, Sides, TopicId};
+pub(super) use reader::{Gap, Reader};
+pub(super) use segment::{Part, Parts, Segment, Slot};
+pub(super) use table::{Evicted, Retained, TableLog};

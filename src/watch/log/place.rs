@@ -1,0 +1,133 @@
+//! Places in the logs, and the links that lead a topic from one to another.
+
+use crate::store::TableId;
+
+/// The most changes in a segment, so that a word has a bit for each.
+pub(super) const SLOTS: usize = 64;
+
+const NUMBER_BITS: u32 = 42;
+
+/// A table, and the number of one of its segments.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SegmentId(u64);
+
+impl SegmentId {
+    pub(crate) fn first(table: TableId) -> Self {
+        Self((table.index() as u64) << NUMBER_BITS)
+    }
+
+    pub(super) fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+
+    #[inline]
+    pub(crate) fn table(self) -> usize {
+        (self.0 >> NUMBER_BITS) as usize
+    }
+
+    /// How many segments of its table it comes after `other`.
+    pub(super) fn since(self, other: Self) -> Option<usize> {
+        usize::try_from(self.0.checked_sub(other.0)?).ok()
+    }
+}
+
+/// One change in one table's log, or a mark that lies in none.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Place(pub(crate) u64);
+
+impl Place {
+    const MARK: u64 = u64::MAX << (NUMBER_BITS + SLOTS.ilog2());
+
+    pub(super) fn new(segment: SegmentId, slot: usize) -> Self {
+        Self(segment.0 * SLOTS as u64 + slot as u64)
+    }
+
+    /// A topic starts at mark 0. A watcher that comes to any other needs a snapshot.
+    pub(crate) fn mark(number: u64) -> Self {
+        Self(Self::MARK | number)
+    }
+
+    pub(super) fn is_mark(self) -> bool {
+        self.0 >= Self::MARK
+    }
+
+    #[inline]
+    pub(crate) fn segment(self) -> SegmentId {
+        SegmentId(self.0 / SLOTS as u64)
+    }
+
+    #[inline]
+    pub(crate) fn slot(self) -> usize {
+        (self.0 % SLOTS as u64) as usize
+    }
+}
+
+/// Whether a change's old row is shown, and whether its new one is.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Sides {
+    pub(crate) old: bool,
+    pub(crate) new: bool,
+}
+
+impl Sides {
+    pub(crate) const BOTH: Self = Self {
+        old: true,
+        new: true,
+    };
+}
+
+/// The [`Sides`] of each slot of a segment, as bits.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Shown {
+    pub(crate) old: u64,
+    pub(crate) new: u64,
+}
+
+impl Shown {
+    pub(crate) const ALL: Self = Self {
+        old: u64::MAX,
+        new: u64::MAX,
+    };
+
+    pub(crate) fn add(&mut self, slot: usize, sides: Sides) {
+        self.old |= u64::from(sides.old) << slot;
+        self.new |= u64::from(sides.new) << slot;
+    }
+
+    /// The slots of which anything is shown.
+    #[inline]
+    pub(crate) fn slots(self) -> u64 {
+        self.old | self.new
+    }
+
+    #[inline]
+    pub(crate) fn sides(self, slot: usize) -> Sides {
+        Sides {
+            old: self.old >> slot & 1 == 1,
+            new: self.new >> slot & 1 == 1,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn among(self, slots: u64) -> Self {
+        Self {
+            old: self.old & slots,
+            new: self.new & slots,
+        }
+    }
+}
+
+/// Unique among the topics of a state.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct TopicId(pub(crate) u64);
+
+/// Leads from a change that touched a topic to the earlier ones, so that a reader visits no
+/// others. It lies in the log, and so leaves with it.
+#[derive(Clone, Copy)]
+pub(crate) struct Link {
+    pub(crate) topic: TopicId,
+    /// The topic's touches since it was last touched in another segment, this one included.
+    pub(crate) shown: Shown,
+    /// The touch before those.
+    pub(crate) before: Place,
+}

@@ -1,0 +1,173 @@
+//! The pieces that a log is made of, and that events hold on to.
+
+use std::any::Any;
+use std::iter;
+use std::sync::{Arc, OnceLock, Weak};
+
+use smallvec::SmallVec;
+
+use super::memo::Memo;
+use super::place::{Link, SLOTS, SegmentId, Shown, TopicId};
+use crate::store::{DynDifference, Edit, Position, Record, Revision, TableId};
+
+/// Consecutive changes to one table. The writer fills its slots from the front while readers share
+/// it, and neither takes a lock.
+pub(crate) struct Segment {
+    pub(crate) id: SegmentId,
+    pub(super) next: OnceLock<Weak<Self>>,
+    pub(crate) memo: Memo,
+    slots: Box<dyn AnySlots>,
+}
+
+pub(crate) struct Slot<R: Record> {
+    /// That of the commit which made the change.
+    pub(crate) position: Position,
+    pub(crate) edit: Edit<R::Key, R>,
+    pub(crate) links: Box<[Link]>,
+}
+
+struct Slots<R: Record>(Box<[OnceLock<Slot<R>>]>);
+
+trait AnySlots: Any + Send + Sync {
+    fn table(&self) -> &'static str;
+    fn link(&self, slot: usize, topic: TopicId) -> Option<&Link>;
+    fn position(&self, slot: usize) -> Option<&Position>;
+    fn difference(&self, slot: usize) -> Option<DynDifference<'_>>;
+    fn count_until(&self, revision: Revision) -> usize;
+}
+
+impl Segment {
+    pub(super) fn new<R: Record>(id: SegmentId, slots: usize) -> Self {
+        Self::of::<R>(id, iter::repeat_with(OnceLock::new).take(slots).collect())
+    }
+
+    fn of<R: Record>(id: SegmentId, slots: Box<[OnceLock<Slot<R>>]>) -> Self {
+        Self {
+            id,
+            next: OnceLock::new(),
+            memo: Memo::default(),
+            slots: Box::new(Slots(slots)),
+        }
+    }
+
+    /// Its slots, if it is of the table of `R`.
+    #[inline]
+    pub(crate) fn typed<R: Record>(&self) -> Option<&[OnceLock<Slot<R>>]> {
+        Some(&(&*self.slots as &dyn Any).downcast_ref::<Slots<R>>()?.0)
+    }
+
+    pub(crate) fn table(&self) -> &'static str {
+        self.slots.table()
+    }
+
+    #[inline]
+    pub(super) fn link(&self, slot: usize, topic: TopicId) -> Option<&Link> {
+        self.slots.link(slot, topic)
+    }
+
+    pub(crate) fn position(&self, slot: usize) -> Option<Position> {
+        self.slots.position(slot).copied()
+    }
+
+    pub(crate) fn difference(&self, slot: usize) -> Option<DynDifference<'_>> {
+        self.slots.difference(slot)
+    }
+
+    /// The slots that the commits up to `revision` have filled, as bits.
+    pub(crate) fn slots_until(&self, revision: Revision) -> u64 {
+        let count = self.slots.count_until(revision);
+        u64::MAX.checked_shr((SLOTS - count) as u32).unwrap_or(0)
+    }
+
+    /// Whether it will get no more changes.
+    pub(crate) fn is_closed(&self) -> bool {
+        self.next.get().is_some()
+    }
+}
+
+impl<R: Record> AnySlots for Slots<R> {
+    fn table(&self) -> &'static str {
+        R::TABLE
+    }
+
+    fn link(&self, slot: usize, topic: TopicId) -> Option<&Link> {
+        (self.0.get(slot)?.get()?.links.iter()).find(|link| link.topic == topic)
+    }
+
+    fn position(&self, slot: usize) -> Option<&Position> {
+        Some(&self.0.get(slot)?.get()?.position)
+    }
+
+    fn count_until(&self, revision: Revision) -> usize {
+        (self.0).partition_point(|slot| {
+            slot.get()
+                .is_some_and(|s| s.position.revision() <= revision)
+        })
+    }
+
+    fn difference(&self, slot: usize) -> Option<DynDifference<'_>> {
+        let Edit { key, old, new } = &self.0.get(slot)?.get()?.edit;
+        Some((
+            key,
+            old.as_ref().map(|row| row as _),
+            new.as_ref().map(|row| row as _),
+        ))
+    }
+}
+
+/// Some of the changes in a segment. Every slot that it shows is filled.
+#[derive(Clone)]
+pub(crate) struct Part {
+    pub(crate) segment: Arc<Segment>,
+    pub(crate) shown: Shown,
+}
+
+/// By table, and then in the order of the log. Those of one commit seldom need an allocation.
+pub(crate) type Parts = SmallVec<[Part; 4]>;
+
+impl Part {
+    /// Parts for changes that are in no log.
+    pub(crate) fn outside_the_log<R: Record>(
+        table: TableId,
+        changes: impl Iterator<Item = (Position, Edit<R::Key, R>)>,
+    ) -> impl Iterator<Item = Self> {
+        let mut slots = changes.fuse().map(|(position, edit)| {
+            let links = Box::default();
+            OnceLock::from(Slot {
+                position,
+                edit,
+                links,
+            })
+        });
+        iter::from_fn(move || {
+            let slots: Box<[_]> = slots.by_ref().take(SLOTS).collect();
+            let filled = u64::MAX.checked_shr((SLOTS - slots.len()) as u32)?;
+            Some(Self {
+                segment: Arc::new(Segment::of::<R>(SegmentId::first(table), slots)),
+                shown: Shown::ALL.among(filled),
+            })
+        })
+    }
+
+    pub(crate) fn slots(&self) -> impl Iterator<Item = usize> + use<> {
+        let mut left = self.shown.slots();
+        iter::from_fn(move || {
+            let slot = left.trailing_zeros() as usize;
+            left &= left.checked_sub(1)?;
+            Some(slot)
+        })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.shown.slots().count_ones() as usize
+    }
+
+    pub(crate) fn first_position(&self) -> Option<Position> {
+        self.segment.position(self.slots().next()?)
+    }
+
+    pub(crate) fn last_position(&self) -> Option<Position> {
+        self.segment
+            .position(self.shown.slots().checked_ilog2()? as usize)
+    }
+}

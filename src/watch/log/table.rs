@@ -1,0 +1,170 @@
+//! One table's log, as the writer keeps it within its bounds.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::place::{Place, SLOTS, SegmentId};
+use super::segment::{Segment, Slot};
+use crate::store::{Record, Revision, TableId};
+use crate::sync::Mutex;
+
+/// An event keeps its segments alive, so a segment with more than one change stays below this.
+const SEGMENT_BYTES: usize = 256 << 10;
+
+/// What each table's log may hold, unless its newest commit alone has more.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LogLimits {
+    pub(crate) changes: usize,
+    pub(crate) bytes: usize,
+}
+
+impl Default for LogLimits {
+    fn default() -> Self {
+        Self {
+            changes: 8192,
+            bytes: 32 << 20,
+        }
+    }
+}
+
+/// Segments that have left a log. Dropping rows runs a host's code, so it waits until after the
+/// locks.
+pub(crate) type Evicted = SmallVec<[Arc<Segment>; 2]>;
+
+/// The segments of a log, oldest first. The writer takes the lock only to add or remove one.
+#[derive(Default)]
+pub(crate) struct Retained(Mutex<VecDeque<Arc<Segment>>>);
+
+impl Retained {
+    pub(super) fn get(&self, id: SegmentId) -> Option<Arc<Segment>> {
+        let segments = self.0.lock();
+        segments.get(id.since(segments.front()?.id)?).cloned()
+    }
+
+    /// The newest `count` segments.
+    fn newest(&self, count: usize) -> Vec<Arc<Segment>> {
+        let segments = self.0.lock();
+        (segments
+            .range(segments.len().saturating_sub(count)..)
+            .cloned())
+        .collect()
+    }
+}
+
+pub(crate) struct TableLog {
+    limits: LogLimits,
+    retained: Arc<Retained>,
+    /// One for each retained segment.
+    loads: VecDeque<Load>,
+    total: Load,
+    newest: Option<Arc<Segment>>,
+    next: SegmentId,
+    /// It holds every change that is later than this.
+    complete_after: Revision,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Load {
+    changes: usize,
+    bytes: usize,
+    /// That of the last change.
+    revision: Revision,
+}
+
+impl Load {
+    fn add(&mut self, bytes: usize, revision: Revision) {
+        (self.changes, self.bytes) = (self.changes + 1, self.bytes.saturating_add(bytes));
+        self.revision = revision;
+    }
+}
+
+impl TableLog {
+    pub(crate) fn new(table: TableId, limits: LogLimits, retained: Arc<Retained>) -> Self {
+        Self {
+            limits,
+            retained,
+            loads: VecDeque::new(),
+            total: Load::default(),
+            newest: None,
+            next: SegmentId::first(table),
+            complete_after: Revision::default(),
+        }
+    }
+
+    /// Adds the slot that `make` gives for its place. It keeps `bytes` alive besides itself.
+    pub(crate) fn push<R: Record>(&mut self, bytes: usize, make: impl FnOnce(Place) -> Slot<R>) {
+        // Whole segments leave, so each is a small share of the log.
+        let slots = (self.limits.changes / 16).clamp(1, SLOTS);
+        let room = (self.limits.bytes / 16).min(SEGMENT_BYTES);
+        let bytes = bytes.saturating_add(size_of::<Slot<R>>());
+        let fits = |load: &Load| load.changes < slots && load.bytes.saturating_add(bytes) <= room;
+        if !self.loads.back().is_some_and(fits) {
+            self.add_segment(Arc::new(Segment::new::<R>(self.next, slots)));
+        }
+        if let Some((segment, load)) = self.newest.as_ref().zip(self.loads.back_mut())
+            && let Some(empty) = segment.typed().and_then(|slots| slots.get(load.changes))
+        {
+            let slot = empty.get_or_init(|| make(Place::new(segment.id, load.changes)));
+            load.add(bytes, slot.position.revision());
+            self.total.add(bytes, slot.position.revision());
+        }
+    }
+
+    fn add_segment(&mut self, segment: Arc<Segment>) {
+        self.retained.0.lock().push_back(Arc::clone(&segment));
+        if let Some(previous) = &self.newest {
+            previous.next.get_or_init(|| Arc::downgrade(&segment));
+        }
+        self.loads.push_back(Load::default());
+        (self.newest, self.next) = (Some(segment), self.next.next());
+    }
+
+    /// Gets back within its limits, as far as it can while keeping the commit of `newest` whole.
+    pub(crate) fn trim(&mut self, newest: Revision, evicted: &mut Evicted) {
+        while self.is_over()
+            && let Some(load) = self.loads.pop_front_if(|load| load.revision < newest)
+        {
+            self.total.changes -= load.changes;
+            self.total.bytes = self.total.bytes.saturating_sub(load.bytes);
+            self.complete_after = load.revision;
+            evicted.extend(self.retained.0.lock().pop_front());
+        }
+        // One huge commit must not leave huge lists behind.
+        if self.loads.capacity() > 4 * self.loads.len() + SLOTS {
+            self.loads.shrink_to_fit();
+            self.retained.0.lock().shrink_to_fit();
+        }
+        self.newest.take_if(|_| self.loads.is_empty());
+    }
+
+    pub(crate) fn is_over(&self) -> bool {
+        self.total.changes > self.limits.changes || self.total.bytes > self.limits.bytes
+    }
+
+    /// Forgets everything, and knows nothing of what happened up to `revision`.
+    pub(crate) fn restart_at(&mut self, revision: Revision, evicted: &mut Evicted) {
+        self.complete_after = revision;
+        if self.newest.take().is_some() {
+            evicted.extend(self.retained.0.lock().drain(..));
+            self.loads.clear();
+            self.total = Load::default();
+        }
+    }
+
+    /// The segments with changes after `revision`, unless some of those have left.
+    pub(crate) fn since(&self, revision: Revision) -> Option<Vec<Arc<Segment>>> {
+        let earlier = self.loads.partition_point(|load| load.revision <= revision);
+        (revision >= self.complete_after).then(|| self.retained.newest(self.loads.len() - earlier))
+    }
+
+    pub(crate) fn complete_after(&self) -> Revision {
+        self.complete_after
+    }
+
+    /// How many changes it holds, and how many bytes.
+    pub(crate) fn size(&self) -> (usize, usize) {
+        (self.total.changes, self.total.bytes)
+    }
+}

@@ -1,0 +1,216 @@
+//! The four ways to select from a table.
+
+use std::any::Any;
+use std::ops::Bound;
+use std::sync::OnceLock;
+
+use crate::store::{Difference, Index, Key, Record, Revision, Row, TableRows, View};
+use crate::watch::log::{Segment, Shown, Sides, Slot};
+
+pub(super) type Entries<'a, R> =
+    Box<dyn Iterator<Item = (&'a <R as Record>::Key, &'a Row<R>)> + Send + 'a>;
+
+/// Picks some of one table's rows and changes.
+pub(super) trait Filter<R: Record>: Send + Sync + 'static {
+    /// Whether [`rows`](Self::rows) must find them all before it gives the first.
+    const SORTS: bool = false;
+
+    /// The value that tells its topic from the others of its source.
+    fn routed_by(&self) -> &dyn Any {
+        &()
+    }
+
+    /// The selected rows whose keys come after `start`, in key order.
+    fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> Entries<'a, R>;
+
+    fn sides(&self, difference: Difference<'_, R>) -> Sides;
+
+    /// What it shows of a segment.
+    fn scan(&self, segment: &Segment) -> Shown {
+        scan_each(self, segment)
+    }
+
+    /// Whether it can tell, without a log, that nothing has changed.
+    fn is_unchanged_since(&self, _: &View, _: Revision) -> bool {
+        false
+    }
+
+    /// Leaves out rows that it can never show, if that is cheap.
+    fn narrow(&self, rows: TableRows<R>) -> TableRows<R> {
+        rows
+    }
+}
+
+pub(super) struct WholeTable;
+
+impl<R: Record> Filter<R> for WholeTable {
+    fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> Entries<'a, R> {
+        Box::new(view.key_entries::<R>(&(start, Bound::Unbounded)))
+    }
+
+    fn sides(&self, _: Difference<'_, R>) -> Sides {
+        Sides::BOTH
+    }
+
+    fn scan(&self, _: &Segment) -> Shown {
+        Shown::ALL
+    }
+}
+
+pub(super) struct OneKey<K>(pub(super) K);
+
+impl<R: Record> Filter<R> for OneKey<R::Key> {
+    fn routed_by(&self) -> &dyn Any {
+        &self.0
+    }
+
+    fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> Entries<'a, R> {
+        let start = if start == Bound::Unbounded {
+            Bound::Included(&self.0)
+        } else {
+            start
+        };
+        Box::new(view.key_entries::<R>(&(start, Bound::Included(&self.0))))
+    }
+
+    fn sides(&self, (key, ..): Difference<'_, R>) -> Sides {
+        let (old, new) = (*key == self.0, *key == self.0);
+        Sides { old, new }
+    }
+
+    fn scan(&self, segment: &Segment) -> Shown {
+        let list = |slot: &Slot<R>| vec![(slot.edit.key.clone(), Sides::BOTH)];
+        look_up(segment, "", &self.0, list).unwrap_or_else(|| scan_each::<R>(self, segment))
+    }
+
+    fn is_unchanged_since(&self, view: &View, revision: Revision) -> bool {
+        view.peek::<R>(&self.0)
+            .is_some_and(|row| row.modified_revision() <= revision)
+    }
+
+    fn narrow(&self, rows: TableRows<R>) -> TableRows<R> {
+        rows.only(&self.0)
+    }
+}
+
+pub(super) struct OneValue<R, V>(pub(super) Index<R, V>, pub(super) V);
+
+impl<R: Record, V: Key> Filter<R> for OneValue<R, V> {
+    fn routed_by(&self) -> &dyn Any {
+        &self.1
+    }
+
+    fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> Entries<'a, R> {
+        let entries = view
+            .value_entries(self.0, &self.1, start)
+            .unwrap_or_default();
+        Box::new(entries.map(|((_, key), row)| (key, row)))
+    }
+
+    fn sides(&self, (_, old, new): Difference<'_, R>) -> Sides {
+        let [old, new] = [old, new].map(|row| row.is_some_and(|row| self.0.lists(row, &self.1)));
+        Sides { old, new }
+    }
+
+    fn scan(&self, segment: &Segment) -> Shown {
+        let list = |Slot { edit, .. }: &Slot<R>| {
+            let listed = |row: &Option<Row<R>>, old| {
+                let sides = Sides { old, new: !old };
+                values(self.0, row.as_ref())
+                    .into_iter()
+                    .map(move |value| (value, sides))
+            };
+            listed(&edit.old, true)
+                .chain(listed(&edit.new, false))
+                .collect()
+        };
+        look_up(segment, self.0.name(), &self.1, list).unwrap_or_else(|| scan_each(self, segment))
+    }
+}
+
+/// The rows of an index, and only the changes to what it lists them under.
+pub(super) struct WholeIndex<R, V>(pub(super) Index<R, V>);
+
+impl<R: Record, V: Key> Filter<R> for WholeIndex<R, V> {
+    const SORTS: bool = true;
+
+    fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> Entries<'a, R> {
+        use std::ops::RangeBounds;
+
+        // The index may leave out most of the table, so start from it and restore key order.
+        let entries = view.declared_entries(self.0, &..);
+        let mut rows: Vec<_> = entries.map(|((_, key), row)| (key, row)).collect();
+        rows.retain(|(key, _)| (start, Bound::Unbounded).contains(*key));
+        rows.sort_by_key(|(key, _)| *key);
+        rows.dedup_by_key(|(key, _)| *key);
+        Box::new(rows.into_iter())
+    }
+
+    fn sides(&self, (_, old, new): Difference<'_, R>) -> Sides {
+        let (before, after) = (values(self.0, old), values(self.0, new));
+        let differs =
+            before != after || old.map(Row::created_revision) != new.map(Row::created_revision);
+        Sides {
+            old: differs && !before.is_empty(),
+            new: differs && !after.is_empty(),
+        }
+    }
+
+    fn scan(&self, segment: &Segment) -> Shown {
+        let list = |Slot { edit, .. }: &Slot<R>| {
+            vec![(
+                Listed,
+                self.sides((&edit.key, edit.old.as_ref(), edit.new.as_ref())),
+            )]
+        };
+        look_up(segment, self.0.name(), &Listed, list).unwrap_or_else(|| scan_each(self, segment))
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Listed;
+
+fn values<R: Record, V: Key>(index: Index<R, V>, row: Option<&Row<R>>) -> Vec<V> {
+    let mut values = Vec::new();
+    index.extract(row.map(|row| &**row), &mut values);
+    values
+}
+
+fn filled<R: Record>(segment: &Segment) -> impl Iterator<Item = (usize, &Slot<R>)> {
+    let slots = segment.typed().unwrap_or_default();
+    slots.iter().map_while(OnceLock::get).enumerate()
+}
+
+fn scan_each<R: Record>(filter: &(impl Filter<R> + ?Sized), segment: &Segment) -> Shown {
+    let mut shown = Shown::default();
+    for (at, Slot { edit, .. }) in filled::<R>(segment) {
+        shown.add(
+            at,
+            filter.sides((&edit.key, edit.old.as_ref(), edit.new.as_ref())),
+        );
+    }
+    shown
+}
+
+/// What a segment has under `value`, unless it is still being filled. The first watcher to ask
+/// sorts it by what `list` gives, for all the others that resume after it.
+fn look_up<R: Record, T: Ord + Send + Sync + 'static>(
+    segment: &Segment,
+    name: &'static str,
+    value: &T,
+    list: impl Fn(&Slot<R>) -> Vec<(T, Sides)>,
+) -> Option<Shown> {
+    let sort = || {
+        let mut sorted = std::collections::BTreeMap::<T, Shown>::new();
+        for (at, slot) in filled(segment) {
+            for (value, sides) in list(slot) {
+                sorted.entry(value).or_default().add(at, sides);
+            }
+        }
+        sorted
+    };
+    let sorted = segment
+        .is_closed()
+        .then(|| segment.memo.recall(name, sort))??;
+    Some(sorted.get(value).copied().unwrap_or_default())
+}

@@ -1,0 +1,16 @@
+//! What watchers select, and how a commit finds the selections that it touches.
+
+mod catalog;
+mod filter;
+mod routes;
+mod selector;
+mod subscription;
+mod topic;
+
+pub(crate) use catalog::Catalog;
+pub(crate) use subscription::Subscription;
+
+pub(super) use catalog::{AnyTable, Appended};
+pub(super) use routes::Routes;
+pub(super) use selector::{Kept, Pager, Selection};
+pub(super) use topic::{Source, Topic};

@@ -1,0 +1,206 @@
+//! From a commit's writes to the topics that they touch.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::selector::Selection;
+use super::subscription::{Subscription, Touched};
+use super::topic::{Source, Topic};
+use crate::store::{Draft, Key, TableId};
+use crate::watch::log::{Sides, TopicId};
+
+/// Every topic that has a watcher.
+pub(crate) struct Routes {
+    /// By table.
+    tables: Box<[TableRoutes]>,
+    /// Those that select whole tables, or nothing.
+    unfiltered: BTreeMap<(Source, Vec<TableId>), Arc<Topic>>,
+    commits: Option<Arc<Topic>>,
+    made: u64,
+}
+
+#[derive(Default)]
+struct TableRoutes {
+    whole: Vec<Arc<Topic>>,
+    filtered: Vec<(Source, Box<dyn AnyRouter>)>,
+}
+
+/// The topics that a commit's edits to one table touch.
+pub(crate) struct Hits<'a> {
+    /// Each of these selects every edit.
+    pub(crate) whole: &'a [Arc<Topic>],
+    /// With the number of an edit, and in the order of those.
+    pub(crate) filtered: SmallVec<[(usize, &'a Topic, Sides); 4]>,
+}
+
+impl Routes {
+    pub(crate) fn new(tables: usize) -> Self {
+        Self {
+            tables: (0..tables).map(|_| TableRoutes::default()).collect(),
+            unfiltered: BTreeMap::new(),
+            commits: None,
+            made: 0,
+        }
+    }
+
+    /// The topic for one more watcher.
+    pub(crate) fn join<T: Key>(&mut self, subscription: Subscription<T>) -> Arc<Topic> {
+        let Subscription {
+            source,
+            selection,
+            value,
+            touched,
+        } = subscription;
+        self.made += 1;
+        let (id, first) = (
+            TopicId(self.made),
+            selection.first().map(|s| s.table().index()),
+        );
+        let make = |selection| Arc::new(Topic::new(id, source, selection));
+        let topic = match touched.zip(first.and_then(|table| self.tables.get_mut(table))) {
+            Some((touched, table)) => match table.router(source, touched) {
+                Some(router) => Arc::clone(
+                    router
+                        .topics
+                        .entry(value)
+                        .or_insert_with(|| make(selection)),
+                ),
+                // A source fixes the type of its values, so this cannot happen.
+                None => make(selection),
+            },
+            None => {
+                let key = (source, tables_of(&selection));
+                let topic = Arc::clone(
+                    self.unfiltered
+                        .entry(key)
+                        .or_insert_with(|| make(selection)),
+                );
+                if topic.id == id {
+                    self.each_list(&topic, |whole| whole.push(Arc::clone(&topic)));
+                }
+                if source == Source::Commits {
+                    self.commits = Some(Arc::clone(&topic));
+                }
+                topic
+            }
+        };
+        topic.add_watcher();
+        topic
+    }
+
+    /// Forgets the topic when its last watcher leaves.
+    pub(crate) fn leave(&mut self, topic: &Topic) {
+        if !topic.remove_watcher() {
+            return;
+        }
+        if let Source::Commits | Source::Tables = topic.source {
+            self.unfiltered
+                .remove(&(topic.source, tables_of(&topic.selection)));
+            self.commits.take_if(|commits| commits.id == topic.id);
+            return self.each_list(topic, |whole| whole.retain(|other| other.id != topic.id));
+        }
+        for selector in &topic.selection {
+            if let Some(table) = self.tables.get_mut(selector.table().index()) {
+                (table.filtered).retain_mut(|(source, router)| {
+                    *source != topic.source || router.remove(selector.routed_by())
+                });
+            }
+        }
+    }
+
+    pub(crate) fn hits(&self, table: TableId, draft: &Draft) -> Hits<'_> {
+        let routes = self.tables.get(table.index());
+        let mut hits = Hits {
+            whole: routes.map_or(&[], |routes| &routes.whole),
+            filtered: SmallVec::new(),
+        };
+        for (_, router) in routes.into_iter().flat_map(|routes| &routes.filtered) {
+            router.route(draft, &mut hits);
+        }
+        hits.filtered.sort_unstable_by_key(|(number, ..)| *number);
+        hits
+    }
+
+    pub(crate) fn is_watched(&self, table: TableId) -> bool {
+        (self.tables.get(table.index()))
+            .is_some_and(|t| !(t.whole.is_empty() && t.filtered.is_empty()))
+    }
+
+    /// The topic of those who wait for a revision.
+    pub(crate) fn commits(&self) -> Option<&Topic> {
+        self.commits.as_deref()
+    }
+
+    /// Visits every topic but [that](Self::commits).
+    pub(crate) fn for_each(&self, visit: &mut dyn FnMut(&Topic)) {
+        let unfiltered = self.unfiltered.values();
+        (unfiltered.filter(|topic| topic.source == Source::Tables)).for_each(|topic| visit(topic));
+        let filtered = self.tables.iter().flat_map(|table| &table.filtered);
+        filtered.for_each(|(_, router)| router.for_each(visit));
+    }
+
+    fn each_list(&mut self, topic: &Topic, mut change: impl FnMut(&mut Vec<Arc<Topic>>)) {
+        for selector in &topic.selection {
+            if let Some(table) = self.tables.get_mut(selector.table().index()) {
+                change(&mut table.whole);
+            }
+        }
+    }
+}
+
+fn tables_of(selection: &Selection) -> Vec<TableId> {
+    selection.iter().map(|selector| selector.table()).collect()
+}
+
+impl TableRoutes {
+    fn router<T: Key>(&mut self, source: Source, touched: Touched<T>) -> Option<&mut Router<T>> {
+        if self.filtered.iter().all(|(known, _)| *known != source) {
+            let topics = BTreeMap::new();
+            self.filtered
+                .push((source, Box::new(Router { touched, topics })));
+        }
+        let (_, router) = self
+            .filtered
+            .iter_mut()
+            .find(|(known, _)| *known == source)?;
+        (&mut **router as &mut dyn Any).downcast_mut()
+    }
+}
+
+struct Router<T> {
+    touched: Touched<T>,
+    topics: BTreeMap<T, Arc<Topic>>,
+}
+
+trait AnyRouter: Any + Send + Sync {
+    /// Returns whether any topic is left.
+    fn remove(&mut self, value: &dyn Any) -> bool;
+    fn route<'a>(&'a self, draft: &Draft, hits: &mut Hits<'a>);
+    fn for_each(&self, visit: &mut dyn FnMut(&Topic));
+}
+
+impl<T: Key> AnyRouter for Router<T> {
+    fn remove(&mut self, value: &dyn Any) -> bool {
+        if let Some(value) = value.downcast_ref::<T>() {
+            self.topics.remove(value);
+        }
+        !self.topics.is_empty()
+    }
+
+    fn route<'a>(&'a self, draft: &Draft, hits: &mut Hits<'a>) {
+        (self.touched)(draft, &mut |value, number, sides| {
+            (hits.filtered).extend(
+                self.topics
+                    .get(value)
+                    .map(|topic| (number, &**topic, sides)),
+            );
+        });
+    }
+
+    fn for_each(&self, visit: &mut dyn FnMut(&Topic)) {
+        self.topics.values().for_each(|topic| visit(topic));
+    }
+}

@@ -1,0 +1,128 @@
+//! What all the watchers of one selection share: where it was last touched, and who waits for it.
+
+use std::sync::atomic as unexplored;
+
+use super::selector::Selection;
+use crate::store::TableId;
+use crate::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use crate::watch::log::{Link, Place, Shown, Sides, TopicId};
+use crate::watch::wait::{Waiters, WakerSlot, Woken};
+
+/// A family of topics, told apart by a key, an index value, a set of tables or nothing.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Source {
+    /// Every commit, but none of their rows.
+    Commits,
+    Tables,
+    Keys(TableId),
+    /// The second field is the index's place in its table.
+    Index(TableId, usize),
+    Values(TableId, usize),
+}
+
+pub(crate) struct Topic {
+    /// Its newest touch. That is stored only once the whole commit is in the logs, so a reader
+    /// needs no lock to follow it.
+    last: AtomicU64,
+    closed: AtomicBool,
+    pub(crate) id: TopicId,
+    pub(crate) waiters: Waiters,
+    /// The writer's own copy of the newest link, and its place. With `watchers`, these change only
+    /// under the hub's lock.
+    linked: [unexplored::AtomicU64; 4],
+    watchers: unexplored::AtomicUsize,
+    pub(crate) source: Source,
+    pub(crate) selection: Selection,
+}
+
+impl Topic {
+    pub(super) fn new(id: TopicId, source: Source, selection: Selection) -> Self {
+        let Place(start) = Place::mark(0);
+        Self {
+            last: AtomicU64::new(start),
+            closed: AtomicBool::new(false),
+            id,
+            waiters: Waiters::default(),
+            linked: [start, start, 0, 0].map(Into::into),
+            watchers: 0.into(),
+            source,
+            selection,
+        }
+    }
+
+    pub(super) fn add_watcher(&self) {
+        self.watchers.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Returns whether that was the last.
+    pub(super) fn remove_watcher(&self) -> bool {
+        self.watchers.fetch_sub(1, Ordering::Relaxed) == 1
+    }
+
+    /// The link for a change that touches it. Readers see it after [`publish`](Self::publish).
+    pub(crate) fn link(&self, place: Place, sides: Sides) -> Link {
+        let [previous, before, old, new] =
+            self.linked.each_ref().map(|w| w.load(Ordering::Relaxed));
+        let (before, mut shown) = match Place(previous).segment() == place.segment() {
+            true => (Place(before), Shown { old, new }),
+            false => (Place(previous), Shown::default()),
+        };
+        shown.add(place.slot(), sides);
+        for (word, value) in self
+            .linked
+            .iter()
+            .zip([place.0, before.0, shown.old, shown.new])
+        {
+            word.store(value, Ordering::Relaxed);
+        }
+        let topic = self.id;
+        Link {
+            topic,
+            shown,
+            before,
+        }
+    }
+
+    /// Tells its watchers of any new links, and leaves those who wait to `woken`.
+    pub(crate) fn publish(&self, woken: &mut Woken) {
+        let newest = self.linked[0].load(Ordering::Relaxed);
+        if self.last.load(Ordering::Relaxed) != newest {
+            self.last.store(newest, Ordering::Release);
+            self.waiters.release(woken);
+        }
+    }
+
+    /// Has each of its watchers start again with a snapshot.
+    pub(crate) fn mark(&self, mark: Place, woken: &mut Woken) {
+        self.linked[0].store(mark.0, Ordering::Relaxed);
+        self.publish(woken);
+    }
+
+    /// Releases the waiting for the last time.
+    pub(crate) fn close(&self, woken: &mut Woken) {
+        self.closed.store(true, Ordering::Release);
+        self.waiters.close(woken);
+    }
+
+    #[inline]
+    pub(crate) fn last(&self) -> Place {
+        Place(self.last.load(Ordering::Acquire))
+    }
+
+    #[inline]
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Acquire)
+    }
+
+    /// Has the slot's waker woken by the next touch. Returns false instead if there has been a
+    /// touch since `cursor`, or can be no more.
+    #[inline]
+    pub(crate) fn arm(&self, slot: &WakerSlot, cursor: Place) -> bool {
+        self.waiters.wait(slot);
+        let is_idle = self.last() == cursor && !self.is_closed();
+        if !is_idle {
+            slot.stop_waiting();
+        }
+        is_idle
+    }
+}

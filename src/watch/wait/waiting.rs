@@ -1,0 +1,162 @@
+//! The ways to wait for an event, all built on [`Watcher::poll_recv`].
+
+use std::future;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use crossbeam_channel::Receiver;
+
+use super::blocking::{Parker, Timeout};
+use super::signals::Stopper;
+use crate::watch::error::WatchError;
+use crate::watch::event::Event;
+use crate::watch::watcher::Watcher;
+
+impl Watcher {
+    /// Blocks until there is an event. Never call it with a transaction open on this thread, as
+    /// nothing could commit.
+    ///
+    /// # Errors
+    ///
+    /// A [`WatchError`] once the watcher has ended.
+    pub fn recv(&mut self) -> Result<Event, WatchError> {
+        loop {
+            if let Some(event) = self.recv_until(Timeout::NEVER)? {
+                return Ok(event);
+            }
+        }
+    }
+
+    /// Blocks until there is an event, or gives `None` once `timeout` has passed.
+    ///
+    /// # Errors
+    ///
+    /// A [`WatchError`] once the watcher has ended.
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<Event>, WatchError> {
+        self.recv_until(Timeout::after(timeout))
+    }
+
+    /// Waits for an event on any async runtime.
+    ///
+    /// It is cancel-safe: an event is taken only in the poll that returns it, so dropping the
+    /// future loses nothing.
+    ///
+    /// # Errors
+    ///
+    /// A [`WatchError`] once the watcher has ended.
+    #[inline]
+    pub fn recv_async(&mut self) -> impl Future<Output = Result<Event, WatchError>> + Send + Unpin {
+        future::poll_fn(|context| self.poll_recv(context))
+    }
+
+    /// Polls for the next event, for those who write their own futures.
+    #[inline]
+    pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Result<Event, WatchError>> {
+        loop {
+            if let Some(ready) = self.try_recv().transpose() {
+                return Poll::Ready(ready);
+            }
+            if self.arm(context.waker()) {
+                return Poll::Pending;
+            }
+        }
+    }
+
+    /// A handle with which any thread can end this watcher, even while it is being read.
+    pub fn stopper(&mut self) -> Stopper {
+        self.signals.stopper()
+    }
+
+    /// A channel for [`crossbeam_channel::select!`] that is ready when
+    /// [`try_recv`](Self::try_recv) has an event or an error to give.
+    ///
+    /// Each time that you receive from it, call `try_recv` at least once: that is what makes it
+    /// ready again. Now and then there may be nothing to read after all.
+    ///
+    /// ```
+    /// use orchstate::State;
+    /// use orchstate::crossbeam_channel::{never, select};
+    ///
+    /// let state = State::new();
+    /// let mut watcher = state.watch_all();
+    /// let (ready, shutdown) = (watcher.channel(), never::<()>());
+    /// select! {
+    ///     recv(ready) -> _ => assert!(watcher.try_recv()?.is_some()),
+    ///     recv(shutdown) -> _ => unreachable!(),
+    /// }
+    /// # Ok::<(), orchstate::Error>(())
+    /// ```
+    #[must_use]
+    pub fn channel(&mut self) -> Receiver<()> {
+        let receiver = self.signals.channel(&self.topic.waiters);
+        self.refresh_channel();
+        receiver
+    }
+
+    pub(crate) fn recv_until(&mut self, timeout: Timeout) -> Result<Option<Event>, WatchError> {
+        if let Some(event) = self.try_recv()? {
+            return Ok(Some(event));
+        }
+        let parker = Parker::reusing(self.signals.parker.take());
+        let read = parker.block_on(timeout, |context| self.poll_recv(context));
+        self.signals.parker = Some(parker);
+        if read.is_none() {
+            self.signals.stop_waiting();
+        }
+        read.transpose()
+    }
+
+    /// Has a waker woken once there is something to read. Returns false instead if there is now.
+    #[inline]
+    pub(super) fn arm(&mut self, waker: &Waker) -> bool {
+        let Some(cursor) = self.idle_at() else {
+            return false;
+        };
+        let slot = self.signals.slot_of(waker, &self.topic.waiters);
+        self.topic.arm(slot, cursor) && !self.signals.is_stopped()
+    }
+}
+
+/// Blocks for each event, and ends when the watcher does.
+impl IntoIterator for Watcher {
+    type Item = Event;
+    type IntoIter = Events;
+
+    fn into_iter(self) -> Events {
+        Events(self)
+    }
+}
+
+/// A [`Watcher`] as a blocking iterator, which ends when the watcher does.
+///
+/// ```
+/// use orchstate::State;
+///
+/// let state = State::new();
+/// let watcher = state.watch_all();
+/// drop(state);
+/// assert_eq!(watcher.into_iter().count(), 1); // the first snapshot
+/// ```
+#[derive(Debug)]
+#[must_use = "a watcher does nothing unless it is read"]
+pub struct Events(Watcher);
+
+impl Iterator for Events {
+    type Item = Event;
+
+    fn next(&mut self) -> Option<Event> {
+        self.0.recv().ok()
+    }
+}
+
+impl std::iter::FusedIterator for Events {}
+
+/// Ends when the watcher does.
+#[cfg(feature = "stream")]
+impl futures_core::Stream for Watcher {
+    type Item = Event;
+
+    fn poll_next(self: std::pin::Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Event>> {
+        self.get_mut().poll_recv(context).map(Result::ok)
+    }
+}
