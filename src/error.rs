@@ -1,6 +1,8 @@
 //! The one error type that every narrower one converts into.
 
+#[cfg(feature = "fleet")]
 use crate::fleet::FleetError;
+#[cfg(feature = "stack")]
 use crate::stack::{StackError, TemplateError};
 use crate::store::{EncodingError, StoreError};
 use crate::watch::WatchError;
@@ -29,12 +31,15 @@ pub enum Error {
     #[error(transparent)]
     Watch(#[from] WatchError),
     /// A machine, an application, a unit, a relation or a hook refused.
+    #[cfg(feature = "fleet")]
     #[error(transparent)]
     Fleet(#[from] FleetError),
     /// A stack, a resource or an action refused.
+    #[cfg(feature = "stack")]
     #[error(transparent)]
     Stack(#[from] StackError),
     /// A template, or a value for one of its parameters, is invalid.
+    #[cfg(feature = "stack")]
     #[error(transparent)]
     Template(#[from] TemplateError),
 }

@@ -43,10 +43,12 @@
 )]
 
 pub mod manual;
+#[cfg(feature = "stack")]
 pub mod stack;
 pub mod watch;
 
 mod error;
+#[cfg(feature = "fleet")]
 mod fleet;
 
 mod state;
@@ -57,12 +59,14 @@ mod sync;
 pub use crossbeam_channel;
 
 pub use error::Error;
+#[cfg(feature = "fleet")]
 pub use fleet::{
     AgentStatus, Application, ApplicationName, ApplicationSpec, Blocker, Endpoint, EndpointId,
     Entity, FleetError, Hook, HookId, HookKind, HookOutcome, InstanceId, InstanceStatus, Job,
     Lease, Life, Machine, MachineId, MachineSpec, MachineStatus, Nonce, ProvisionerPlan, Relation,
     RelationId, Role, Scope, Settings, Status, Unit, UnitId, WorkloadStatus,
 };
+#[cfg(feature = "stack")]
 pub use stack::{
     Action, ActionId, ActionKind, AttributesRead, Condition, DeletionPolicy, Effect, Expr, Graph,
     GraphResource, ListedResource, Operation, Outcome, OutputSpec, ParameterConstraint,

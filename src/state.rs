@@ -1,7 +1,9 @@
 //! The handle that puts the store, its watchers, the fleet and the stacks together.
 
 mod builder;
+#[cfg(feature = "fleet")]
 mod fleet_watchers;
+#[cfg(feature = "stack")]
 mod stack_watchers;
 mod stats;
 mod watching;
@@ -171,7 +173,9 @@ impl Transaction<'_> {
             let mut expired = 0;
             while let Some((kind, subject)) = tx.take_due_deadline()? {
                 match kind.as_str() {
+                    #[cfg(feature = "fleet")]
                     crate::fleet::Lease::DEADLINE => tx.expire_lease(&subject)?,
+                    #[cfg(feature = "stack")]
                     crate::stack::TIMEOUT => crate::stack::time_out(tx, &subject)?,
                     _ => {}
                 }

@@ -52,7 +52,9 @@ impl StateBuilder {
         };
         let tables = &mut BuiltIn(&mut builder);
         crate::store::register(tables);
+        #[cfg(feature = "fleet")]
         crate::fleet::register(tables);
+        #[cfg(feature = "stack")]
         crate::stack::register(tables);
         builder
     }
@@ -78,7 +80,8 @@ impl StateBuilder {
     }
 
     /// Sets roughly how much memory each table's log may keep alive; 32 MiB by default. Rows are
-    /// measured by what they serialize. While a table is watched, its newest commit is kept whatever its size.
+    /// measured by what they serialize. While a table is watched, its newest commit is kept
+    /// whatever its size.
     pub fn log_bytes(mut self, bytes: usize) -> Self {
         self.log.bytes = bytes;
         self

@@ -131,6 +131,11 @@ impl<R> Row<R> {
         Self::new(self.0.created, self.0.modified, record)
     }
 
+    /// Brings its reference count and the start of its record into the cache.
+    pub(crate) fn read_ahead(&self) {
+        std::hint::black_box((Arc::strong_count(&self.0), self.0.modified));
+    }
+
     pub(super) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }

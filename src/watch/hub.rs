@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use smallvec::SmallVec;
 
 use super::error::{HaltCause, WatchError};
-use super::log::{Evicted, History, LogLimits, Place, Retained, SegmentId, Shown, TableLog};
-use super::route::{AnyTable, Appended, Catalog, Routes, Source, Subscription, Topic};
+use super::log::{Evicted, History, LogLimits, Place, Reaper, Retained, TableLog};
+use super::route::{AnyTable, Appended, Backlog, Catalog, Routes, Source, Subscription, Topic};
 use super::wait::Woken;
 use crate::store::{Key, Listener, Position, Publication, Published, Revision};
 use crate::store::{Snapshot, StoreError, TableId, try_out_order};
@@ -23,6 +23,7 @@ pub(crate) struct Hub {
     /// A commit holds this from before it changes the tables until it has touched its topics. So
     /// whoever else holds it finds the tables, the logs and the topics in step.
     inner: Mutex<Inner>,
+    reaper: Reaper,
     pub(super) end: OnceLock<WatchError>,
     pub(super) watchers: AtomicUsize,
     pub(super) lagged_watchers: AtomicUsize,
@@ -37,9 +38,6 @@ struct Inner {
     history: History,
     marks: u64,
 }
-
-/// The matching changes since a position, and the cursor that follows them.
-pub(super) type Backlog = (Vec<(SegmentId, Shown)>, Place);
 
 /// The figures of [`Stats`](crate::Stats) that are about watchers.
 pub(crate) struct Figures {
@@ -73,6 +71,7 @@ impl Hub {
                 .collect(),
             tables,
             retained,
+            reaper: Reaper::default(),
             end: OnceLock::new(),
             watchers: AtomicUsize::new(0),
             lagged_watchers: AtomicUsize::new(0),
@@ -148,34 +147,24 @@ impl Hub {
         self.inner.lock().history.at(revision)
     }
 
-    /// `None` if the position is of another history, or some of what followed has left the logs.
-    pub(super) fn backlog(&self, topic: &Topic, position: Position) -> Option<Backlog> {
+    /// The matching changes since a position, and the cursor that follows them. It fails if the
+    /// position is of another history, or some of those have left the logs.
+    pub(super) fn backlog(&self, topic: &Topic, position: Position) -> Option<(Backlog, Place)> {
         let (since, inner) = (position.revision(), self.inner.lock());
         inner.history.at(since).filter(|known| *known == position)?;
         let (snapshot, cursor) = (self.published.snapshot(), topic.last());
-        let mut logs = SmallVec::<[_; 1]>::new();
-        for selector in &topic.selection {
-            if !selector.is_unchanged_since(&snapshot, since) {
-                logs.push((
-                    selector,
-                    inner.logs.get(selector.table().index())?.since(since)?,
-                ));
-            }
-        }
+        let tables = topic
+            .selection
+            .iter()
+            .map(|selector| selector.table().index());
+        let recent: SmallVec<[_; 1]> = tables
+            .map(|table| inner.logs.get(table)?.since(since))
+            .collect();
         // Scanning runs a host's index functions.
         drop(inner);
         let mut backlog = Vec::new();
-        for (selector, segments) in logs {
-            for (at, segment) in segments.iter().enumerate() {
-                let mut shown = selector.scan(segment);
-                if at == 0 {
-                    shown = shown.among(!segment.slots_until(since));
-                }
-                if shown.slots() != 0 {
-                    shown = shown.among(segment.slots_until(snapshot.revision()));
-                }
-                backlog.extend((shown.slots() != 0).then_some((segment.id, shown)));
-            }
+        for (selector, recent) in topic.selection.iter().zip(recent) {
+            selector.backlog(since, &snapshot, recent, &mut backlog)?;
         }
         Some((backlog, cursor))
     }
@@ -218,8 +207,13 @@ impl Hub {
             .map(|table| &**table)
     }
 
-    /// Applies a commit, and adds it to the logs.
-    fn append(&self, commit: &mut Publication<'_>, evicted: &mut Evicted, woken: &mut Woken) {
+    /// Applies a commit, and adds it to the logs. It tells how many changes they took.
+    fn append(
+        &self,
+        commit: &mut Publication<'_>,
+        evicted: &mut Evicted,
+        woken: &mut Woken,
+    ) -> usize {
         // Weighing runs a host's code, so it comes before the lock that readers take.
         let (mut sizes, mut changed) = (SmallVec::new(), SmallVec::<[_; 8]>::new());
         for &id in commit.draft().changed() {
@@ -274,15 +268,17 @@ impl Hub {
             inner.marks += 1;
             commits.mark(Place::mark(inner.marks), woken);
         }
+        sizes.len()
     }
 }
 
 impl Listener for Hub {
     fn commit(&self, mut commit: Publication<'_>) {
         let (mut evicted, mut woken) = (Evicted::new(), Woken::default());
-        self.append(&mut commit, &mut evicted, &mut woken);
+        let changes = self.append(&mut commit, &mut evicted, &mut woken);
         commit.finish();
         woken.wake();
+        self.reaper.reap(evicted, changes);
     }
 
     fn restore(&self, position: Position, replace: &mut dyn FnMut(), unlock: &mut dyn FnMut()) {

@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering;
 use super::error::WatchError;
 use super::event::{Baseline, Changes, Event};
 use super::hub::Hub;
-use super::log::{Gap, Part, Parts, Place, Reader, SegmentId, Shown};
-use super::route::{Kept, Subscription, Topic};
+use super::log::{Gap, Part, Parts, Place, Reader};
+use super::route::{Backlog, Kept, Subscription, Topic};
 use super::wait::Signals;
 use crate::store::{Key, Position, Revision, Snapshot};
 
@@ -48,7 +48,7 @@ pub struct Watcher {
 enum Owed {
     Snapshot,
     /// The matching changes between a resumed position and the cursor.
-    Backlog(Vec<(SegmentId, Shown)>),
+    Backlog(Backlog),
 }
 
 /// What a watcher that asked for net changes has delivered, once it has delivered anything.
@@ -157,35 +157,58 @@ impl Watcher {
     /// A [`WatchError`] once the watcher has ended.
     #[inline]
     pub fn try_recv(&mut self) -> Result<Option<Event>, WatchError> {
+        Ok(match self.read_one_part() {
+            Some(part) => Some(Event::Changes(Changes::one(part))),
+            None => self.read_and_refresh()?,
+        })
+    }
+
+    fn read_and_refresh(&mut self) -> Result<Option<Event>, WatchError> {
         let read = self.read();
         self.refresh_channel();
         read
     }
 
-    #[inline]
+    /// Delivers what is due, if one link leads to all of it.
+    fn read_one_part(&mut self) -> Option<Part> {
+        let (cursor, last) = (self.idle_at()?, self.topic.last());
+        if last == cursor || self.net.is_some() || self.signals.is_stopped() {
+            return None;
+        }
+        let (part, before) =
+            (self.reader).follow(&self.hub.retained, self.topic.id, (cursor, last))?;
+        if before != cursor {
+            return None;
+        }
+        self.cursor = last;
+        self.refresh_channel();
+        Some(part)
+    }
+
     fn read(&mut self) -> Result<Option<Event>, WatchError> {
         if self.signals.is_stopped() {
             return Err(WatchError::Stopped);
         }
         // Read in this order, a closed topic means that `last` is final.
         let (is_closed, last) = (self.topic.is_closed(), self.topic.last());
-        if self.owed.is_none() && last == self.cursor {
+        if self.idle_at() == Some(last) {
             return match is_closed {
                 true => Err(self.hub.end.get().copied().unwrap_or(WatchError::Closed)),
                 false => Ok(None),
             };
         }
-        if self.owed.is_some() || self.net.is_some() {
+        let (mut parts, due) = (Parts::new(), (self.cursor, last));
+        if self.owed.is_some()
+            || self.net.is_some()
+            || (self
+                .reader
+                .gather(&self.hub.retained, self.topic.id, due, &mut parts))
+            .is_err()
+        {
             return self.read_in_step();
         }
-        let (mut parts, due) = (Parts::new(), (self.cursor, last));
-        match (self.reader).gather(&self.hub.retained, self.topic.id, due, &mut parts) {
-            Ok(()) => {
-                self.cursor = last;
-                Ok(Some(Event::Changes(Changes(parts))))
-            }
-            Err(_) => self.read_in_step(),
-        }
+        self.cursor = last;
+        Ok(Some(Event::Changes(Changes::several(parts))))
     }
 
     /// A read that may need a snapshot of the moment that it reaches.
@@ -200,7 +223,7 @@ impl Watcher {
             .as_mut()
             .and_then(|net| std::mem::replace(&mut net.0, now));
         let Err(gap) = gathered else {
-            return Ok(Some(Event::Changes(Changes(parts))));
+            return Ok(Some(Event::Changes(Changes::several(parts))));
         };
         if gap == Gap::Lag {
             self.count_lag();
@@ -221,7 +244,7 @@ impl Watcher {
         match parts.is_empty() {
             // It all cancelled out.
             true => self.read(),
-            false => Ok(Some(Event::Changes(Changes(parts)))),
+            false => Ok(Some(Event::Changes(Changes::several(parts)))),
         }
     }
 

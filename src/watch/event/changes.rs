@@ -32,9 +32,33 @@ use crate::watch::log::{Part, Parts, Shown, Slot};
 /// # Ok::<(), orchstate::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Changes(pub(in crate::watch) Parts);
+pub struct Changes(Held);
+
+#[derive(Clone)]
+enum Held {
+    /// What a watcher that keeps up is mostly owed. It is much cheaper to make than a list.
+    One(Part),
+    Several(Parts),
+}
 
 impl Changes {
+    #[inline]
+    pub(in crate::watch) fn one(part: Part) -> Self {
+        Self(Held::One(part))
+    }
+
+    pub(in crate::watch) fn several(parts: Parts) -> Self {
+        Self(Held::Several(parts))
+    }
+
+    #[inline]
+    pub(super) fn parts(&self) -> &[Part] {
+        match &self.0 {
+            Held::One(part) => slice::from_ref(part),
+            Held::Several(parts) => parts,
+        }
+    }
+
     /// The revision of the last commit.
     #[must_use]
     pub fn revision(&self) -> Revision {
@@ -44,7 +68,7 @@ impl Changes {
     /// Where to [resume](crate::Watcher::resume) in order to hear what follows.
     #[must_use]
     pub fn position(&self) -> Position {
-        let ends = self.0.iter().filter_map(Part::last_position);
+        let ends = self.parts().iter().filter_map(Part::last_position);
         ends.max_by_key(|end| end.revision())
             .unwrap_or(Position::NOWHERE)
     }
@@ -52,13 +76,13 @@ impl Changes {
     /// The changes to the table of `R`.
     #[inline]
     pub fn rows<R: Record>(&self) -> impl Iterator<Item = Change<'_, R>> {
-        Rows::new(&self.0)
+        Rows::new(self.parts())
     }
 
     /// The changes to every table.
     pub fn iter(&self) -> impl Iterator<Item = AnyChange<'_>> {
         let table = |part: &Part| part.segment.id.table();
-        let mut tables: SmallVec<[_; 2]> = (self.0.chunk_by(|a, b| table(a) == table(b)))
+        let mut tables: SmallVec<[_; 2]> = (self.parts().chunk_by(|a, b| table(a) == table(b)))
             .map(|parts| any_changes(parts).peekable())
             .collect();
         iter::from_fn(move || {
@@ -109,7 +133,7 @@ pub(super) struct Rows<'a, R: Record> {
     /// Of the part that is being read.
     slots: &'a [OnceLock<Slot<R>>],
     shown: Shown,
-    left: u64,
+    left: u32,
 }
 
 impl<'a, R: Record> Rows<'a, R> {

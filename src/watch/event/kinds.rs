@@ -75,7 +75,7 @@ impl Event {
     pub fn rows<R: Record>(&self) -> impl Iterator<Item = Change<'_, R>> {
         let (parts, added) = match self {
             Self::Snapshot(baseline) => (&[][..], baseline.selected::<R>()),
-            Self::Changes(changes) => (&changes.0[..], None),
+            Self::Changes(changes) => (changes.parts(), None),
         };
         let changed = Rows::new(parts);
         EventRows { changed, added }

@@ -4,6 +4,7 @@ mod history;
 mod memo;
 mod place;
 mod reader;
+mod reaper;
 mod segment;
 mod table;
 
@@ -12,5 +13,6 @@ pub(crate) use table::LogLimits;
 pub(super) use history::History;
 pub(super) use place::{Link, Place, SegmentId, Shown, Sides, TopicId};
 pub(super) use reader::{Gap, Reader};
+pub(super) use reaper::Reaper;
 pub(super) use segment::{Part, Parts, Segment, Slot};
-pub(super) use table::{Evicted, Retained, TableLog};
+pub(super) use table::{Evicted, Recent, Retained, TableLog};

@@ -2,10 +2,10 @@
 
 use crate::store::TableId;
 
-/// The most changes in a segment, so that a word has a bit for each.
-pub(super) const SLOTS: usize = 64;
+/// The most changes in a segment, so that one word has two bits for each.
+pub(super) const SLOTS: usize = 32;
 
-const NUMBER_BITS: u32 = 42;
+const NUMBER_BITS: u32 = 43;
 
 /// A table, and the number of one of its segments.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,8 +16,12 @@ impl SegmentId {
         Self((table.index() as u64) << NUMBER_BITS)
     }
 
-    pub(super) fn next(self) -> Self {
-        Self(self.0 + 1)
+    pub(super) fn plus(self, segments: usize) -> Self {
+        Self(self.0 + segments as u64)
+    }
+
+    pub(super) fn minus(self, segments: usize) -> Self {
+        Self(self.0 - segments as u64)
     }
 
     #[inline]
@@ -76,44 +80,34 @@ impl Sides {
     };
 }
 
-/// The [`Sides`] of each slot of a segment, as bits.
+/// The [`Sides`] of each slot of a segment: the old ones in the lower half, the new in the upper.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Shown {
-    pub(crate) old: u64,
-    pub(crate) new: u64,
-}
+pub(crate) struct Shown(pub(crate) u64);
 
 impl Shown {
-    pub(crate) const ALL: Self = Self {
-        old: u64::MAX,
-        new: u64::MAX,
-    };
+    pub(crate) const ALL: Self = Self(u64::MAX);
 
     pub(crate) fn add(&mut self, slot: usize, sides: Sides) {
-        self.old |= u64::from(sides.old) << slot;
-        self.new |= u64::from(sides.new) << slot;
+        self.0 |= (u64::from(sides.old) | u64::from(sides.new) << SLOTS) << slot;
     }
 
     /// The slots of which anything is shown.
     #[inline]
-    pub(crate) fn slots(self) -> u64 {
-        self.old | self.new
+    pub(crate) fn slots(self) -> u32 {
+        (self.0 | self.0 >> SLOTS) as u32
     }
 
     #[inline]
     pub(crate) fn sides(self, slot: usize) -> Sides {
         Sides {
-            old: self.old >> slot & 1 == 1,
-            new: self.new >> slot & 1 == 1,
+            old: self.0 >> slot & 1 == 1,
+            new: self.0 >> slot >> SLOTS & 1 == 1,
         }
     }
 
     #[inline]
-    pub(crate) fn among(self, slots: u64) -> Self {
-        Self {
-            old: self.old & slots,
-            new: self.new & slots,
-        }
+    pub(crate) fn among(self, slots: u32) -> Self {
+        Self(self.0 & (u64::from(slots) << SLOTS | u64::from(slots)))
     }
 }
 

@@ -24,31 +24,41 @@ pub(crate) struct Reader(SmallVec<[(SegmentId, Weak<Segment>); 1]>);
 
 impl Reader {
     /// Adds a topic's touches after `cursor` and up to `last` to `parts`, and puts those in order.
-    #[inline]
     pub(crate) fn gather(
         &mut self,
         logs: &[Arc<Retained>],
         topic: TopicId,
-        (cursor, last): (Place, Place),
+        (cursor, mut last): (Place, Place),
         parts: &mut Parts,
     ) -> Result<(), Gap> {
-        let mut touch = last;
-        while touch != cursor {
-            let gap = || if touch.is_mark() { Gap::Mark } else { Gap::Lag };
-            let segment = self.segment(logs, touch.segment()).ok_or_else(gap)?;
-            let link = segment.link(touch.slot(), topic).ok_or(Gap::Lag)?;
-            let (mut shown, read) = (link.shown, 1 << cursor.slot());
-            if cursor.segment() == touch.segment() && shown.slots() & read != 0 {
-                (shown, touch) = (shown.among(!(read | (read - 1))), cursor);
-            } else {
-                touch = link.before;
-            }
-            parts.push(Part { segment, shown });
+        while last != cursor {
+            let gap = if last.is_mark() { Gap::Mark } else { Gap::Lag };
+            let (part, before) = self.follow(logs, topic, (cursor, last)).ok_or(gap)?;
+            parts.push(part);
+            last = before;
         }
         if parts.len() > 1 {
             put_in_order(parts);
         }
         Ok(())
+    }
+
+    /// The touches after `cursor` that the link at `last` leads to, and the touch before those.
+    #[inline]
+    pub(crate) fn follow(
+        &mut self,
+        logs: &[Arc<Retained>],
+        topic: TopicId,
+        (cursor, last): (Place, Place),
+    ) -> Option<(Part, Place)> {
+        let segment = self.segment(logs, last.segment())?;
+        let (link, read) = (segment.link(last.slot(), topic)?, 1 << cursor.slot());
+        let (shown, before) =
+            match cursor.segment() == last.segment() && link.shown.slots() & read != 0 {
+                true => (link.shown.among(!(read | (read - 1))), cursor),
+                false => (link.shown, link.before),
+            };
+        Some((Part { segment, shown }, before))
     }
 
     /// A segment, unless it has left its log.
@@ -69,7 +79,7 @@ impl Reader {
             .0
             .iter_mut()
             .find(|(known, _)| known.table() == id.table());
-        let before = known.as_ref().filter(|(known, _)| known.next() == id);
+        let before = known.as_ref().filter(|(known, _)| known.plus(1) == id);
         let segment = before.and_then(|(_, before)| before.upgrade()?.next.get()?.upgrade());
         let segment = segment.or_else(|| logs.get(id.table())?.get(id))?;
         match known {
@@ -87,8 +97,7 @@ fn put_in_order(parts: &mut Parts) {
     parts.dedup_by(|later, earlier| {
         let is_same = later.segment.id == earlier.segment.id;
         if is_same {
-            earlier.shown.old |= later.shown.old;
-            earlier.shown.new |= later.shown.new;
+            earlier.shown.0 |= later.shown.0;
         }
         is_same
     });

@@ -2,13 +2,14 @@
 
 use std::any::Any;
 use std::iter;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock, Weak};
 
 use smallvec::SmallVec;
 
 use super::memo::Memo;
-use super::place::{Link, SLOTS, SegmentId, Shown, TopicId};
-use crate::store::{DynDifference, Edit, Position, Record, Revision, TableId};
+use super::place::{Link, SLOTS, SegmentId, Shown, Sides, TopicId};
+use crate::store::{DynDifference, Edit, Position, Record, Revision, Row, TableId};
 
 /// Consecutive changes to one table. The writer fills its slots from the front while readers share
 /// it, and neither takes a lock.
@@ -26,7 +27,7 @@ pub(crate) struct Slot<R: Record> {
     pub(crate) links: Box<[Link]>,
 }
 
-struct Slots<R: Record>(Box<[OnceLock<Slot<R>>]>);
+struct Slots<R: Record>([OnceLock<Slot<R>>; SLOTS]);
 
 trait AnySlots: Any + Send + Sync {
     fn table(&self) -> &'static str;
@@ -34,25 +35,22 @@ trait AnySlots: Any + Send + Sync {
     fn position(&self, slot: usize) -> Option<&Position>;
     fn difference(&self, slot: usize) -> Option<DynDifference<'_>>;
     fn count_until(&self, revision: Revision) -> usize;
+    fn free(&mut self, slots: Range<usize>);
 }
 
 impl Segment {
-    pub(super) fn new<R: Record>(id: SegmentId, slots: usize) -> Self {
-        Self::of::<R>(id, iter::repeat_with(OnceLock::new).take(slots).collect())
-    }
-
-    fn of<R: Record>(id: SegmentId, slots: Box<[OnceLock<Slot<R>>]>) -> Self {
+    pub(super) fn new<R: Record>(id: SegmentId) -> Self {
         Self {
             id,
             next: OnceLock::new(),
             memo: Memo::default(),
-            slots: Box::new(Slots(slots)),
+            slots: Box::new(Slots::<R>([const { OnceLock::new() }; SLOTS])),
         }
     }
 
     /// Its slots, if it is of the table of `R`.
     #[inline]
-    pub(crate) fn typed<R: Record>(&self) -> Option<&[OnceLock<Slot<R>>]> {
+    pub(crate) fn typed<R: Record>(&self) -> Option<&[OnceLock<Slot<R>>; SLOTS]> {
         Some(&(&*self.slots as &dyn Any).downcast_ref::<Slots<R>>()?.0)
     }
 
@@ -74,9 +72,13 @@ impl Segment {
     }
 
     /// The slots that the commits up to `revision` have filled, as bits.
-    pub(crate) fn slots_until(&self, revision: Revision) -> u64 {
+    pub(crate) fn slots_until(&self, revision: Revision) -> u32 {
         let count = self.slots.count_until(revision);
-        u64::MAX.checked_shr((SLOTS - count) as u32).unwrap_or(0)
+        u32::MAX.checked_shr((SLOTS - count) as u32).unwrap_or(0)
+    }
+
+    pub(super) fn free(&mut self, slots: Range<usize>) {
+        self.slots.free(slots);
     }
 
     /// Whether it will get no more changes.
@@ -96,6 +98,19 @@ impl<R: Record> AnySlots for Slots<R> {
 
     fn position(&self, slot: usize) -> Option<&Position> {
         Some(&self.0.get(slot)?.get()?.position)
+    }
+
+    fn free(&mut self, slots: Range<usize>) {
+        // These rows are long out of the cache. Read together, their misses overlap.
+        if slots.start == 0 {
+            let edits = self
+                .0
+                .iter()
+                .filter_map(OnceLock::get)
+                .map(|slot| &slot.edit);
+            (edits.flat_map(|edit| edit.old.iter().chain(&edit.new))).for_each(Row::read_ahead);
+        }
+        (self.0.iter_mut().take(slots.end).skip(slots.start)).for_each(|slot| drop(slot.take()));
     }
 
     fn count_until(&self, revision: Revision) -> usize {
@@ -131,21 +146,24 @@ impl Part {
         table: TableId,
         changes: impl Iterator<Item = (Position, Edit<R::Key, R>)>,
     ) -> impl Iterator<Item = Self> {
-        let mut slots = changes.fuse().map(|(position, edit)| {
-            let links = Box::default();
-            OnceLock::from(Slot {
-                position,
-                edit,
-                links,
-            })
-        });
+        let mut changes = changes.peekable();
         iter::from_fn(move || {
-            let slots: Box<[_]> = slots.by_ref().take(SLOTS).collect();
-            let filled = u64::MAX.checked_shr((SLOTS - slots.len()) as u32)?;
-            Some(Self {
-                segment: Arc::new(Segment::of::<R>(SegmentId::first(table), slots)),
-                shown: Shown::ALL.among(filled),
-            })
+            changes.peek()?;
+            let (segment, mut shown) =
+                (Segment::new::<R>(SegmentId::first(table)), Shown::default());
+            for ((at, slot), (position, edit)) in
+                segment.typed::<R>()?.iter().enumerate().zip(&mut changes)
+            {
+                let links = Box::default();
+                slot.get_or_init(|| Slot {
+                    position,
+                    edit,
+                    links,
+                });
+                shown.add(at, Sides::BOTH);
+            }
+            let segment = Arc::new(segment);
+            Some(Self { segment, shown })
         })
     }
 

@@ -42,14 +42,31 @@ impl Retained {
         let segments = self.0.lock();
         segments.get(id.since(segments.front()?.id)?).cloned()
     }
+}
 
-    /// The newest `count` segments.
-    fn newest(&self, count: usize) -> Vec<Arc<Segment>> {
-        let segments = self.0.lock();
-        (segments
-            .range(segments.len().saturating_sub(count)..)
-            .cloned())
-        .collect()
+/// Consecutive segments of a log. Any of them may leave it before it is asked for.
+pub(crate) struct Recent {
+    retained: Arc<Retained>,
+    first: SegmentId,
+    pub(crate) count: usize,
+}
+
+impl Recent {
+    pub(crate) fn get(&self, at: usize) -> Option<Arc<Segment>> {
+        self.retained.get(self.first.plus(at))
+    }
+
+    /// Leaves out those that start after `revision`.
+    pub(crate) fn end_at(&mut self, revision: Revision) -> Option<()> {
+        let mut kept = 0;
+        while kept < self.count {
+            let middle = kept.midpoint(self.count);
+            match self.get(middle)?.position(0)?.revision() <= revision {
+                true => kept = middle + 1,
+                false => self.count = middle,
+            }
+        }
+        Some(())
     }
 }
 
@@ -101,7 +118,7 @@ impl TableLog {
         let bytes = bytes.saturating_add(size_of::<Slot<R>>());
         let fits = |load: &Load| load.changes < slots && load.bytes.saturating_add(bytes) <= room;
         if !self.loads.back().is_some_and(fits) {
-            self.add_segment(Arc::new(Segment::new::<R>(self.next, slots)));
+            self.add_segment(Arc::new(Segment::new::<R>(self.next)));
         }
         if let Some((segment, load)) = self.newest.as_ref().zip(self.loads.back_mut())
             && let Some(empty) = segment.typed().and_then(|slots| slots.get(load.changes))
@@ -118,7 +135,7 @@ impl TableLog {
             previous.next.get_or_init(|| Arc::downgrade(&segment));
         }
         self.loads.push_back(Load::default());
-        (self.newest, self.next) = (Some(segment), self.next.next());
+        (self.newest, self.next) = (Some(segment), self.next.plus(1));
     }
 
     /// Gets back within its limits, as far as it can while keeping the commit of `newest` whole.
@@ -154,9 +171,14 @@ impl TableLog {
     }
 
     /// The segments with changes after `revision`, unless some of those have left.
-    pub(crate) fn since(&self, revision: Revision) -> Option<Vec<Arc<Segment>>> {
+    pub(crate) fn since(&self, revision: Revision) -> Option<Recent> {
         let earlier = self.loads.partition_point(|load| load.revision <= revision);
-        (revision >= self.complete_after).then(|| self.retained.newest(self.loads.len() - earlier))
+        let count = self.loads.len() - earlier;
+        (revision >= self.complete_after).then(|| Recent {
+            retained: Arc::clone(&self.retained),
+            first: self.next.minus(count),
+            count,
+        })
     }
 
     pub(crate) fn complete_after(&self) -> Revision {

@@ -30,9 +30,14 @@ pub(super) trait Filter<R: Record>: Send + Sync + 'static {
         scan_each(self, segment)
     }
 
-    /// Whether it can tell, without a log, that nothing has changed.
-    fn is_unchanged_since(&self, _: &View, _: Revision) -> bool {
-        false
+    /// The revision of its last change, if it can tell from the selected row that this left.
+    fn changed_at(&self, _: Option<&Row<R>>) -> Option<Revision> {
+        None
+    }
+
+    /// Its one row, if it selects just one.
+    fn row<'a>(&self, _: &'a View) -> Option<&'a Row<R>> {
+        None
     }
 
     /// Leaves out rows that it can never show, if that is cheap.
@@ -83,9 +88,12 @@ impl<R: Record> Filter<R> for OneKey<R::Key> {
         look_up(segment, "", &self.0, list).unwrap_or_else(|| scan_each::<R>(self, segment))
     }
 
-    fn is_unchanged_since(&self, view: &View, revision: Revision) -> bool {
-        view.peek::<R>(&self.0)
-            .is_some_and(|row| row.modified_revision() <= revision)
+    fn changed_at(&self, row: Option<&Row<R>>) -> Option<Revision> {
+        row.map(Row::modified_revision)
+    }
+
+    fn row<'a>(&self, view: &'a View) -> Option<&'a Row<R>> {
+        view.peek(&self.0)
     }
 
     fn narrow(&self, rows: TableRows<R>) -> TableRows<R> {
@@ -177,8 +185,8 @@ fn values<R: Record, V: Key>(index: Index<R, V>, row: Option<&Row<R>>) -> Vec<V>
 }
 
 fn filled<R: Record>(segment: &Segment) -> impl Iterator<Item = (usize, &Slot<R>)> {
-    let slots = segment.typed().unwrap_or_default();
-    slots.iter().map_while(OnceLock::get).enumerate()
+    let slots = segment.typed().into_iter().flatten();
+    slots.map_while(OnceLock::get).enumerate()
 }
 
 fn scan_each<R: Record>(filter: &(impl Filter<R> + ?Sized), segment: &Segment) -> Shown {

@@ -12,5 +12,5 @@ pub(crate) use subscription::Subscription;
 
 pub(super) use catalog::{AnyTable, Appended};
 pub(super) use routes::Routes;
-pub(super) use selector::{Kept, Pager, Selection};
+pub(super) use selector::{Backlog, Kept, Pager, Selection};
 pub(super) use topic::{Source, Topic};

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::iter;
 use std::marker::PhantomData;
 use std::ops::Bound;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
@@ -12,13 +12,16 @@ use super::filter::Filter;
 use crate::store::{
     DynRows, Edit, Position, Record, Revision, Row, Snapshot, TableId, TableRows, View,
 };
-use crate::watch::log::{Part, Parts, Segment, Shown};
+use crate::watch::log::{Part, Parts, Recent, SegmentId, Shown};
 
 /// One selector for each table, in the order of the tables.
 pub(crate) type Selection = SmallVec<[Arc<dyn Selector>; 1]>;
 
 /// The selected rows at one moment, in a form that only their selector knows.
 pub(crate) type Kept = Box<dyn Any + Send + Sync>;
+
+/// Changes in the logs, which it does not keep alive.
+pub(crate) type Backlog = Vec<(SegmentId, Shown)>;
 
 /// Gives the parts that hold so many more of the selected rows, or as many as are left.
 pub(crate) type Pager = Box<dyn FnMut(usize) -> Parts + Send + Sync>;
@@ -30,8 +33,15 @@ pub(crate) trait Selector: Send + Sync {
     fn routed_by(&self) -> &dyn Any;
     fn rows<'a>(&self, view: &'a View) -> DynRows<'a>;
     fn pager(self: Arc<Self>, snapshot: Snapshot) -> Pager;
-    fn scan(&self, segment: &Segment) -> Shown;
-    fn is_unchanged_since(&self, view: &View, revision: Revision) -> bool;
+    /// Adds what it shows of the changes that lead from `since` to `view`, which are in `recent`
+    /// if the log has them all. It fails if one that it needs has left.
+    fn backlog(
+        &self,
+        since: Revision,
+        view: &View,
+        recent: Option<Recent>,
+        found: &mut Backlog,
+    ) -> Option<()>;
     fn keep(&self, snapshot: &Snapshot) -> Kept;
     /// Adds what leads from `earlier` to `later`, as if one commit had reached `position` by it.
     fn net(&self, earlier: &Kept, later: &Kept, position: Position, parts: &mut Parts);
@@ -98,12 +108,38 @@ impl<R: Record, F: Filter<R>> Selector for Typed<R, F> {
         })
     }
 
-    fn scan(&self, segment: &Segment) -> Shown {
-        self.filter.scan(segment)
-    }
-
-    fn is_unchanged_since(&self, view: &View, revision: Revision) -> bool {
-        self.filter.is_unchanged_since(view, revision)
+    fn backlog(
+        &self,
+        since: Revision,
+        view: &View,
+        mut recent: Option<Recent>,
+        found: &mut Backlog,
+    ) -> Option<()> {
+        let mut changed_at = self.filter.changed_at(self.filter.row(view));
+        while changed_at.is_none_or(|revision| revision > since) {
+            let recent = recent.as_mut()?;
+            if let Some(revision) = changed_at {
+                recent.end_at(revision)?;
+            }
+            let Some(at) = recent.count.checked_sub(1) else {
+                break;
+            };
+            let segment = recent.get(at)?;
+            recent.count = at;
+            let mut shown = self.filter.scan(&segment);
+            if shown.slots() != 0 {
+                shown =
+                    shown.among(segment.slots_until(view.revision()) & !segment.slots_until(since));
+            }
+            let first = segment
+                .typed::<R>()?
+                .get(shown.slots().trailing_zeros() as usize);
+            if let Some(first) = first.and_then(OnceLock::get) {
+                changed_at = self.filter.changed_at(first.edit.old.as_ref());
+                found.push((segment.id, shown));
+            }
+        }
+        Some(())
     }
 
     fn keep(&self, snapshot: &Snapshot) -> Kept {

@@ -29,7 +29,7 @@ pub(crate) struct Topic {
     pub(crate) waiters: Waiters,
     /// The writer's own copy of the newest link, and its place. With `watchers`, these change only
     /// under the hub's lock.
-    linked: [unexplored::AtomicU64; 4],
+    linked: [unexplored::AtomicU64; 3],
     watchers: unexplored::AtomicUsize,
     pub(crate) source: Source,
     pub(crate) selection: Selection,
@@ -43,7 +43,7 @@ impl Topic {
             closed: AtomicBool::new(false),
             id,
             waiters: Waiters::default(),
-            linked: [start, start, 0, 0].map(Into::into),
+            linked: [start, start, 0].map(Into::into),
             watchers: 0.into(),
             source,
             selection,
@@ -61,18 +61,13 @@ impl Topic {
 
     /// The link for a change that touches it. Readers see it after [`publish`](Self::publish).
     pub(crate) fn link(&self, place: Place, sides: Sides) -> Link {
-        let [previous, before, old, new] =
-            self.linked.each_ref().map(|w| w.load(Ordering::Relaxed));
+        let [previous, before, shown] = self.linked.each_ref().map(|w| w.load(Ordering::Relaxed));
         let (before, mut shown) = match Place(previous).segment() == place.segment() {
-            true => (Place(before), Shown { old, new }),
+            true => (Place(before), Shown(shown)),
             false => (Place(previous), Shown::default()),
         };
         shown.add(place.slot(), sides);
-        for (word, value) in self
-            .linked
-            .iter()
-            .zip([place.0, before.0, shown.old, shown.new])
-        {
+        for (word, value) in self.linked.iter().zip([place.0, before.0, shown.0]) {
             word.store(value, Ordering::Relaxed);
         }
         let topic = self.id;

@@ -53,11 +53,11 @@ impl Watcher {
     #[inline]
     pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Result<Event, WatchError>> {
         loop {
+            if self.idle_at() == Some(self.topic.last()) && self.arm(context.waker()) {
+                return Poll::Pending;
+            }
             if let Some(ready) = self.try_recv().transpose() {
                 return Poll::Ready(ready);
-            }
-            if self.arm(context.waker()) {
-                return Poll::Pending;
             }
         }
     }
