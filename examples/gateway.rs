@@ -4,8 +4,11 @@
 use std::collections::BTreeMap;
 use std::error::Error;
 
+use futures::stream::{FuturesUnordered, StreamExt};
 use orchstate::watch::{JsonEvent, WatchSet};
-use orchstate::{Event, Machine, MachineId, MachineSpec, MachineStatus, Position, Record, State};
+use orchstate::{
+    Event, Machine, MachineId, MachineSpec, MachineStatus, Position, Record, State, Watcher,
+};
 use tokio::sync::mpsc;
 
 type Failure = Box<dyn Error + Send + Sync>;
@@ -58,51 +61,68 @@ async fn main() -> Result<(), Failure> {
         let tally = client.await??;
         (connections, snapshots) = (connections + tally.connections, snapshots + tally.snapshots);
     }
-    gateway.await??;
+    gateway.await?;
     println!("{CLIENTS} clients saw their machines become ready");
     println!("they connected {connections} times, and needed {snapshots} snapshots");
     Ok(())
 }
 
 /// The gateway. It runs until no client can connect any more.
-async fn serve(state: State, mut hellos: mpsc::Receiver<Hello>) -> Result<(), Failure> {
+async fn serve(state: State, mut hellos: mpsc::Receiver<Hello>) {
     let (mut watchers, mut sockets) = (WatchSet::new(), BTreeMap::new());
+    // A watcher is out of the set while its event is sent, so a slow client holds up only itself.
+    let mut sending = FuturesUnordered::new();
     let mut connections = 0_u64..;
     loop {
         tokio::select! {
             hello = hellos.recv() => {
-                let Some((Hello { selection, position, lines }, id)) = hello.zip(connections.next()) else {
-                    return Ok(());
-                };
-                let watcher = match selection {
-                    Selection::Everything => state.watch_all(),
-                    Selection::Tables(names) => state.watch_tables(names)?,
-                    Selection::Machine(id) => state.watch_machine(&id),
-                };
-                let watcher = position.into_iter().fold(watcher, |it, at| it.resume(at));
-                watchers.insert(id, watcher);
-                sockets.insert(id, lines);
+                let Some((hello, id)) = hello.zip(connections.next()) else { return };
+                // A client that asks for what it may not have is hung up on.
+                if let Ok(watcher) = watcher_for(&state, &hello) {
+                    watchers.insert(id, watcher);
+                    sockets.insert(id, hello.lines);
+                }
             }
             Some((id, event)) = watchers.recv_async() => {
-                // A client that has gone, or cannot keep up, is dropped. It will resume.
-                let lines = lines_of(&event?)?;
-                if lines.into_iter().any(|line| sockets[&id].try_send(line).is_err()) {
-                    watchers.remove(&id);
-                    sockets.remove(&id);
+                let client = watchers.remove(&id).zip(sockets.remove(&id));
+                if let Some(((watcher, socket), event)) = client.zip(event.ok()) {
+                    sending.push(async move {
+                        send(event, &socket).await.map(|()| (id, watcher, socket))
+                    });
+                }
+            }
+            Some(sent) = sending.next() => {
+                if let Ok((id, watcher, socket)) = sent {
+                    watchers.insert(id, watcher);
+                    sockets.insert(id, socket);
                 }
             }
         }
     }
 }
 
-fn lines_of(event: &Event) -> serde_json::Result<Vec<String>> {
+fn watcher_for(state: &State, hello: &Hello) -> Result<Watcher, orchstate::Error> {
+    let watcher = match &hello.selection {
+        Selection::Everything => state.watch_all(),
+        Selection::Tables(names) => state.watch_tables(names)?,
+        Selection::Machine(id) => state.watch_machine(id),
+    };
+    Ok(match hello.position {
+        Some(position) => watcher.resume(position),
+        None => watcher,
+    })
+}
+
+async fn send(event: Event, socket: &mpsc::Sender<String>) -> Result<(), Failure> {
     match event {
-        Event::Snapshot(baseline) => (baseline
-            .pages(PAGE_ROWS)
-            .map(|page| serde_json::to_string(&page)))
-        .collect(),
-        Event::Changes(changes) => Ok(vec![serde_json::to_string(changes)?]),
+        Event::Snapshot(baseline) => {
+            for page in baseline.pages(PAGE_ROWS) {
+                socket.send(serde_json::to_string(&page)?).await?;
+            }
+        }
+        Event::Changes(changes) => socket.send(serde_json::to_string(&changes)?).await?,
     }
+    Ok(())
 }
 
 #[derive(Default)]
@@ -115,7 +135,7 @@ struct Tally {
 async fn follow(selection: Selection, dial: mpsc::Sender<Hello>) -> Result<Tally, Failure> {
     let (mut mirror, mut position, mut tally) = (BTreeMap::new(), None, Tally::default());
     loop {
-        let (lines, mut socket) = mpsc::channel(16);
+        let (lines, mut socket) = mpsc::channel(2);
         let selection = selection.clone();
         dial.send(Hello {
             selection,

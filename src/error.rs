@@ -4,7 +4,7 @@
 use crate::fleet::FleetError;
 #[cfg(feature = "stack")]
 use crate::stack::{StackError, TemplateError};
-use crate::store::{EncodingError, StoreError};
+use crate::store::{EncodingError, Refusal, StoreError};
 use crate::watch::WatchError;
 
 /// Why an operation failed. Each variant holds the error of one part of the crate.
@@ -42,4 +42,13 @@ pub enum Error {
     #[cfg(feature = "stack")]
     #[error(transparent)]
     Template(#[from] TemplateError),
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Store(error) => error.into(),
+            Refusal::Encoding(error) => error.into(),
+        }
+    }
 }

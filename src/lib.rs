@@ -3,6 +3,7 @@
 //! does the I/O.
 //!
 //! ```
+//! # #[cfg(feature = "fleet")] {
 //! use orchstate::{Machine, MachineSpec, Nonce, State};
 //!
 //! let state = State::new();
@@ -15,6 +16,7 @@
 //!
 //! assert!(state.snapshot().machine(&id)?.check_provisioned(&nonce));
 //! assert_eq!(watcher.recv()?.rows::<Machine>().count(), 2);
+//! # }
 //! # Ok::<(), orchstate::Error>(())
 //! ```
 //!
@@ -23,14 +25,22 @@
 //!
 //! | To | Read |
 //! |---|---|
-//! | add tables of your own | [`manual::store`] |
-//! | follow changes | [`manual::watchers`] |
-//! | provision machines and run hooks | [`manual::fleet`] |
-//! | converge stacks | [`manual::templates`], [`manual::stacks`] |
+//! | start | [`manual::tutorial`] |
+//! | add tables of your own | [`store`] |
+//! | follow changes | [`watch`] |
+//! | provision machines and run hooks | [`fleet`] |
+//! | converge stacks | [`manual::templates`], [`stack`] |
 //! | survive a crash, or replicate | [`manual::hosting`] |
 //! | know how it works, and how fast | [`manual::architecture`], [`manual::performance`] |
 //!
-//! The one feature, `stream`, makes a [`Watcher`] a `futures_core::Stream`.
+//! Each module has all the names of its subject, and the common ones are at the root too.
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `fleet` | on | machines, applications, relations and hooks |
+//! | `stack` | on | templates and stacks |
+//! | `json` | on | [`watch::JsonEvent`], for clients that read events back |
+//! | `stream` | off | `futures_core::Stream` for [`Watcher`] |
 #![warn(
     clippy::disallowed_methods,
     clippy::disallowed_types,
@@ -41,19 +51,29 @@
     clippy::unreachable,
     clippy::unwrap_used
 )]
+// The store and the plumbing have parts that only the fleet or the stacks use.
+#![cfg_attr(
+    not(all(feature = "fleet", feature = "stack")),
+    allow(dead_code, unused_imports, unused_macros)
+)]
 
+#[macro_use]
 pub mod manual;
+
+#[cfg(feature = "fleet")]
+pub mod fleet;
 #[cfg(feature = "stack")]
 pub mod stack;
+pub mod store;
 pub mod watch;
 
 mod error;
-#[cfg(feature = "fleet")]
-mod fleet;
-
+mod rows;
 mod state;
-mod store;
 mod sync;
+#[cfg(any(feature = "fleet", feature = "stack"))]
+mod text;
+mod work;
 
 /// The version of the crate whose `select!` takes a [`Watcher::channel`].
 pub use crossbeam_channel;

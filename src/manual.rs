@@ -1,23 +1,40 @@
-//! The manual, one topic a page. Every example in it runs as a test.
+//! The pages of the manual that have no module of their own. Every example in it runs as a test.
 
-/// The pages link to each other as files. The first definition of a link wins, so these take over.
-macro_rules! pages {
-    ($($page:ident)*) => {$(
-        #[doc = concat!(
-            "[fleet]: crate::manual::fleet\n",
+/// A page of the manual, as a module's documentation. Pages link to each other as files, and the
+/// first definition of a link wins, so these take over.
+macro_rules! page {
+    ($name:literal) => {
+        concat!(
+            "[fleet]: crate::fleet\n",
+            "[hosting]: crate::manual::hosting\n",
             "[performance]: crate::manual::performance\n",
-            "[stacks]: crate::manual::stacks\n",
-            "[store]: crate::manual::store\n",
+            "[stacks]: crate::stack\n",
+            "[store]: crate::store\n",
             "[templates]: crate::manual::templates\n",
-            "[watchers]: crate::manual::watchers\n\n",
-            include_str!(concat!("../docs/", stringify!($page), ".md")),
-        )]
-        pub mod $page {}
-    )*};
+            "[watchers]: crate::watch\n\n",
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/", $name, ".md")),
+        )
+    };
 }
 
-pages!(architecture fleet hosting performance stacks store templates watchers);
+#[doc = page!("architecture")]
+pub mod architecture {}
 
-#[cfg(doctest)]
+#[cfg(any(not(doctest), feature = "fleet"))]
+#[doc = page!("hosting")]
+pub mod hosting {}
+
+#[doc = page!("performance")]
+pub mod performance {}
+
+#[cfg(feature = "stack")]
+#[doc = page!("templates")]
+pub mod templates {}
+
+#[cfg(all(feature = "fleet", feature = "stack"))]
+#[doc = page!("tutorial")]
+pub mod tutorial {}
+
+#[cfg(all(doctest, feature = "fleet", feature = "stack"))]
 #[doc = include_str!("../README.md")]
 mod readme {}

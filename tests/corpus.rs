@@ -45,9 +45,51 @@ fn agreed(path: &Path) -> Option<(Template, Graph)> {
     });
     match &found {
         Ok((_, graph)) => assert_eq!(graph_json::of(graph), expected, "{}", path.display()),
-        Err(error) => assert!(expected["error"].is_string(), "{}: {error}", path.display()),
+        Err(error) => {
+            let heats = expected["error"].as_str();
+            let heats = heats.unwrap_or_else(|| panic!("{}: {error}", path.display()));
+            assert!(is_same_cause(heats, error), "{heats}, but {error}");
+        }
+    }
+    if let Ok((template, _)) = &found {
+        let written = serde_json::to_string(template).unwrap();
+        assert_eq!(
+            &serde_json::from_str::<Template>(&written).unwrap(),
+            template
+        );
     }
     found.ok()
+}
+
+/// Whether both refusals are of one kind, and ours has the name that Heat's quotes.
+fn is_same_cause(heats: &str, ours: &str) -> bool {
+    let causes: [(&str, &[&str]); _] = [
+        ("was not provided", &["no value was given"]),
+        (
+            "Invalid dependency with external",
+            &["cannot have `depends_on`"],
+        ),
+        (
+            "The specified reference",
+            &["not a resource", "condition is false"],
+        ),
+        ("must contain a type key", &["has no `type`"]),
+        ("Duplicate names", &["a parameter has the same name"]),
+        (
+            "name may not contain",
+            &["name must not be empty or contain"],
+        ),
+        ("Invalid condition", &["not a condition"]),
+        ("not a valid keyword", &["not a known key"]),
+        ("Circular", &["depends on itself"]),
+    ];
+    let cause = causes.iter().find(|(theirs, _)| heats.contains(theirs));
+    let name = heats
+        .split('"')
+        .nth(1)
+        .filter(|_| !heats.contains("Circular"));
+    cause.is_some_and(|(_, words)| words.iter().any(|words| ours.contains(words)))
+        && name.is_none_or(|name| ours.contains(&format!("{name:?}")))
 }
 
 #[test]
@@ -94,7 +136,7 @@ fn create_list_and_delete(template: Template, graph: &Graph) {
                 ActionKind::Update => panic!("nothing was updated"),
             };
             (state.transact(|tx| tx.report(action.id(), outcome))).unwrap();
-            order.push(action.name().to_owned());
+            order.extend((action.kind() != ActionKind::Check).then(|| action.name().to_owned()));
         }
         order
     };
@@ -124,6 +166,13 @@ fn create_list_and_delete(template: Template, graph: &Graph) {
         snapshot.output(&stack, name).unwrap();
     }
     check_listing();
+    let is_adopted =
+        |name| snapshot.resource(&stack, name).unwrap().state() == Phase::CHECK_COMPLETE;
+    let made = graph
+        .resources()
+        .map(|it| it.name())
+        .filter(|name| !is_adopted(name));
+    let made = Vec::from_iter(made);
     state.transact(|tx| tx.delete_stack(&stack)).unwrap();
     // With nothing for the host to delete, the stack is gone at once.
     if state.snapshot().has_actions_to_claim() {
@@ -137,13 +186,17 @@ fn create_list_and_delete(template: Template, graph: &Graph) {
     );
     assert_eq!(snapshot.resources(&stack).unwrap(), []);
 
-    let place = |order: &[String], name| order.iter().position(|n| n == name);
-    for resource in graph.resources() {
-        for required in resource.requires() {
-            // What is adopted has no delete, and may have no action at all.
-            let (first, last) = (place(&deleted, resource.name()), place(&deleted, required));
+    // Each object that is not adopted is made once, and deleted once.
+    for order in [&created, &deleted] {
+        let mut names = order.clone();
+        names.sort();
+        assert_eq!(names, made);
+    }
+    let place = |order: &[String], name| order.iter().position(|n| n == name).unwrap();
+    for resource in graph.resources().filter(|it| made.contains(&it.name())) {
+        for required in resource.requires().filter(|name| made.contains(name)) {
             assert!(place(&created, required) < place(&created, resource.name()));
-            assert!(first.is_some() && last.is_none_or(|last| first < Some(last)));
+            assert!(place(&deleted, resource.name()) < place(&deleted, required));
         }
     }
 }

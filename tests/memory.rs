@@ -336,3 +336,34 @@ fn idle_watchers_of_keys_that_ask_for_net_changes_keep_only_their_rows() {
         assert!(grown < 2 * SLACK, "{grown} bytes");
     });
 }
+
+#[test]
+fn an_event_keeps_little_of_the_rows_that_were_added_beside_its_own() {
+    alone(|state| {
+        let mut watcher = started(state.watch_key::<Note>(&0).unwrap());
+        let mut held = None;
+        let kept = growth(|| {
+            put(&state, note(0, "small"));
+            held = Some(next(&mut watcher));
+            (1..10).for_each(|id| put(&state, note(id, &"x".repeat(1 << 20))));
+            (1..10).for_each(|id| drop(state.transact(|tx| tx.remove::<Note>(&id))));
+            (0..1000).for_each(|round| put(&state, note(1, &round.to_string())));
+        });
+        assert!(kept < 256 * 1024 + SLACK, "{kept}");
+    });
+}
+
+#[test]
+fn the_bytes_of_a_log_include_its_links_to_many_selections() {
+    alone(|_| {
+        let state = builder().log_bytes(256 << 10).build().unwrap();
+        let _watchers = Vec::from_iter((0..=255).map(|tag| state.watch_value(Item::BY_TAG, &tag)));
+        let tagged = |value| Item {
+            tags: (0..=255).collect(),
+            ..item(0, value)
+        };
+        put(&state, tagged(0));
+        let grown = growth(|| (1..500).for_each(|value| put(&state, tagged(value))));
+        assert!(grown < 512 << 10, "{grown}");
+    });
+}

@@ -340,3 +340,25 @@ fn a_halt_ends_a_watcher_that_joins_or_starts_to_wait_meanwhile() {
         writer.join().unwrap();
     });
 }
+
+#[test]
+fn a_halt_just_after_a_commit_or_beside_a_join_wakes_a_blocked_reader() {
+    explore(|| {
+        let journal = |changes: &orchstate::ChangeSet| match changes.revision().get() {
+            1 => Ok(()),
+            _ => Err("full"),
+        };
+        let state = builder().journal(journal).build().unwrap();
+        let mut watcher = started(state.watch_all());
+        let others = [1, 2].map(|value| {
+            let state = state.clone();
+            thread::spawn(move || {
+                let _one_fails = state.transact(|tx| tx.put(item(0, value)));
+                drop(state.watch_all());
+            })
+        });
+        assert_eq!(watcher.recv().unwrap().revision().get(), 1);
+        assert!(matches!(watcher.recv(), Err(WatchError::Halted(_))));
+        others.into_iter().for_each(|other| other.join().unwrap());
+    });
+}

@@ -68,6 +68,6 @@ impl DerefMut for Cascade<'_, '_> {
 }
 
 /// Takes handles to rows, so that their table can be written while they are gone through.
-pub(super) fn held<'a, R: Record>(rows: impl Iterator<Item = &'a Row<R>>) -> Vec<Row<R>> {
+pub(super) fn cloned_rows<'a, R: Record>(rows: impl Iterator<Item = &'a Row<R>>) -> Vec<Row<R>> {
     rows.cloned().collect()
 }

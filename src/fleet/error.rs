@@ -5,6 +5,7 @@ use super::{
     UnitId,
 };
 use crate::store::Timestamp;
+use crate::text::{TextError, from_str};
 
 /// Why an operation on machines, applications, units, relations or hooks was refused.
 ///
@@ -347,6 +348,49 @@ impl FleetError {
         }
     }
 }
+
+impl Life {
+    pub(super) fn require_alive(
+        self,
+        request: &'static str,
+        entity: impl Into<Entity>,
+    ) -> Result<(), FleetError> {
+        if self.is_alive() {
+            return Ok(());
+        }
+        let entity = entity.into();
+        Err(FleetError::NotAlive { request, entity })
+    }
+}
+
+impl From<TextError> for FleetError {
+    fn from(error: TextError) -> Self {
+        match error {
+            TextError::Empty { what } => Self::Empty { what },
+            TextError::TooLong {
+                what,
+                length,
+                limit,
+            } => Self::TooLong {
+                what,
+                length,
+                limit,
+            },
+            TextError::Malformed {
+                what,
+                text,
+                expected,
+            } => Self::Malformed {
+                what,
+                text,
+                expected,
+            },
+        }
+    }
+}
+
+from_str!(FleetError: ApplicationName, EndpointId, HookId, InstanceId, MachineId, RelationId, UnitId);
+from_str!(FleetError: Job, Life);
 
 fn taken(life: Life) -> &'static str {
     match life {

@@ -4,18 +4,19 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ApplicationName, FleetError, MachineId, RelationId, UnitId};
+use super::{ApplicationName, MachineId, RelationId, UnitId};
+use crate::text::worded_enum;
 
-/// How far something is on its way out. Life only advances, and ends in removal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Life {
-    /// In service.
-    Alive,
-    /// Asked to go, and waiting for what depends on it.
-    Dying,
-    /// Kept only until its instance has stopped. Only machines are ever seen Dead.
-    Dead,
+worded_enum! {
+    /// How far something is on its way out. Life only advances, and ends in removal.
+    Life, "life" {
+        /// In service.
+        Alive = "alive",
+        /// Asked to go, and waiting for what depends on it.
+        Dying = "dying",
+        /// Kept only until its instance has stopped. Only machines are ever seen Dead.
+        Dead = "dead",
+    }
 }
 
 impl Life {
@@ -23,28 +24,6 @@ impl Life {
     #[must_use]
     pub fn is_alive(self) -> bool {
         self == Self::Alive
-    }
-
-    pub(super) fn require_alive(
-        self,
-        request: &'static str,
-        entity: impl Into<Entity>,
-    ) -> Result<(), FleetError> {
-        if self.is_alive() {
-            return Ok(());
-        }
-        let entity = entity.into();
-        Err(FleetError::NotAlive { request, entity })
-    }
-}
-
-impl fmt::Display for Life {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Alive => "alive",
-            Self::Dying => "dying",
-            Self::Dead => "dead",
-        })
     }
 }
 

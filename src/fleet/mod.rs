@@ -1,8 +1,4 @@
-//! Machines, and the applications, units, relations and hooks that run on them.
-//!
-//! There is no queue of hooks. Each unit has a row for itself, one for each of its relations and
-//! one for each counterpart, and indexes on those rows answer each line of the table in
-//! `hook::choice` with one look-up. Operations keep the rows current through a `Cascade`.
+#![doc = page!("fleet")]
 
 mod application;
 mod cascade;
@@ -13,7 +9,6 @@ mod machine;
 mod relation;
 mod status;
 mod teardown;
-mod text;
 
 pub use application::{
     Application, ApplicationName, ApplicationSpec, Endpoint, EndpointId, Lease, Role, Scope, Unit,
@@ -38,9 +33,9 @@ pub(crate) fn register(schema: &mut impl Registry) {
         .register::<Unit>()
         .register::<Lease>()
         .register::<Relation>()
-        .register::<relation::Member>()
+        .register::<relation::Membership>()
         .register::<relation::Counterpart>()
-        .register::<relation::Bag>()
+        .register::<relation::StoredSettings>()
         .register::<Agent>()
         .register::<Hook>();
 }

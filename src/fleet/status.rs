@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::text::worded_enum;
 use super::{Entity, FleetError};
 use crate::store::Timestamp;
+use crate::text::{from_str, worded_enum};
 
 /// A status value with its message, and the time since which both have held.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +52,7 @@ impl<S: Copy + PartialEq> Status<S> {
 
 worded_enum! {
     /// The status of a machine's agent.
+    #[non_exhaustive]
     MachineStatus, "machine status" {
         /// Not yet running. It can be set only while the machine is unprovisioned.
         Pending = "pending",
@@ -66,6 +67,7 @@ worded_enum! {
 
 worded_enum! {
     /// The status of a machine's instance, as its cloud gives it.
+    #[non_exhaustive]
     InstanceStatus, "instance status" {
         /// Not yet asked for.
         Pending = "pending",
@@ -84,6 +86,7 @@ worded_enum! {
 
 worded_enum! {
     /// The status of a unit's agent.
+    #[non_exhaustive]
     AgentStatus, "agent status" {
         /// Waiting for a machine. It can be set only while the unit is unassigned.
         Allocating = "allocating",
@@ -102,6 +105,7 @@ worded_enum! {
 
 worded_enum! {
     /// The status of the software that a unit or an application runs. A greater one is worse.
+    #[non_exhaustive]
     WorkloadStatus, "workload status" {
         /// It has not said.
         Unknown = "unknown",
@@ -129,3 +133,5 @@ impl WorkloadStatus {
         Err(FleetError::invalid_status(entity, self.word(), reason))
     }
 }
+
+from_str!(FleetError: AgentStatus, InstanceStatus, MachineStatus, WorkloadStatus);

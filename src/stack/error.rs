@@ -1,6 +1,7 @@
 //! What stacks refuse.
 
-use super::{ActionId, ActionKind, Phase, ResolveError, ResourceId, StackId};
+use super::{ActionId, ActionKind, Operation, Phase, Progress, ResolveError, ResourceId, StackId};
+use crate::text::{TextError, from_str};
 
 /// Why an operation on a stack, a resource or an action was refused. A template is refused with
 /// a [`TemplateError`](crate::TemplateError) instead.
@@ -86,3 +87,19 @@ impl StackError {
         Self::NotInStack { stack, what, name }
     }
 }
+
+impl From<TextError> for StackError {
+    fn from(error: TextError) -> Self {
+        match error {
+            TextError::Empty { what } => Self::malformed(what, "", "some text"),
+            TextError::TooLong { what, .. } => Self::malformed(what, "", "less text"),
+            TextError::Malformed {
+                what,
+                text,
+                expected,
+            } => Self::malformed(what, &text, expected),
+        }
+    }
+}
+
+from_str!(StackError: ActionId, ResourceId, StackId, ActionKind, Operation, Phase, Progress);

@@ -1,8 +1,4 @@
-//! Stacks: templates, their convergence, and listings from stored records.
-//!
-//! A `template` is read and its parameters are filled in. `converge` stores it as rows of the
-//! `model`, and takes the stack to it by queueing each `action` for the host. `query` reads the
-//! result. All of it is rows, so a restored or replicated state carries on exactly.
+#![doc = page!("stacks")]
 
 mod action;
 mod converge;
@@ -13,7 +9,6 @@ mod id;
 mod limits;
 mod model;
 mod query;
-mod rows;
 mod spec;
 mod template;
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::template::{Bound, Identity, Shallow};
@@ -12,6 +13,8 @@ use super::{Graph, StackLimits, Template, TemplateError};
 /// A template with the values of its parameters, and how to treat a failure.
 ///
 /// Nothing carries over from one request to the next: an update gives every parameter again.
+///
+/// It serializes whole, secrets included, so that a client can send it. `Debug` shows no value.
 ///
 /// ```
 /// use std::time::Duration;
@@ -24,12 +27,17 @@ use super::{Graph, StackLimits, Template, TemplateError};
 ///     .timeout(Duration::from_secs(600));
 /// assert!(!format!("{spec:?}").contains("hunter2"));
 /// ```
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+// A misspelt `rollback` must not pass for none.
+#[serde(deny_unknown_fields)]
 #[must_use]
 pub struct StackSpec {
     template: Template,
+    #[serde(default)]
     parameters: BTreeMap<String, Shallow>,
+    #[serde(default)]
     pub(crate) rollback: bool,
+    #[serde(default)]
     pub(crate) timeout: Option<Duration>,
 }
 

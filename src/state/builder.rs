@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Shared, State};
+use super::handle::{Shared, State};
 use crate::Error;
 use crate::store::{
     ChangeSet, Options, Packing, Published, Record, Registry, Schema, Store, Timestamp,
@@ -27,6 +27,25 @@ pub struct StateBuilder {
     log: LogLimits,
 }
 
+impl State {
+    /// An empty state with the built-in tables, the system clock and no journal.
+    #[must_use]
+    pub fn new() -> Self {
+        Self::builder().assemble()
+    }
+
+    /// Starts a state with tables of your own, another clock, a journal or other limits.
+    pub fn builder() -> StateBuilder {
+        StateBuilder::new()
+    }
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 /// Registers the crate's own tables. Few of its private ones are ever watched.
 struct BuiltIn<'a>(&'a mut StateBuilder);
 
@@ -39,7 +58,7 @@ impl Registry for BuiltIn<'_> {
 }
 
 impl StateBuilder {
-    pub(super) fn new() -> Self {
+    fn new() -> Self {
         let mut builder = Self {
             schema: Schema::default(),
             catalog: Catalog::default(),
@@ -51,7 +70,7 @@ impl StateBuilder {
             log: LogLimits::default(),
         };
         let tables = &mut BuiltIn(&mut builder);
-        crate::store::register(tables);
+        crate::work::register(tables);
         #[cfg(feature = "fleet")]
         crate::fleet::register(tables);
         #[cfg(feature = "stack")]
@@ -120,7 +139,7 @@ impl StateBuilder {
         Ok(self.assemble())
     }
 
-    pub(super) fn assemble(self) -> State {
+    fn assemble(self) -> State {
         let published = Arc::new(Published::new(self.schema));
         let hub = Arc::new(Hub::new(Arc::clone(&published), self.catalog, self.log));
         let store = Store::new(published, hub.clone(), self.options);

@@ -10,12 +10,14 @@ use crate::store::Revision;
 /// The size of a state and the health of its watchers, from [`State::stats`].
 ///
 /// ```
+/// # #[cfg(feature = "fleet")] {
 /// use orchstate::State;
 ///
 /// let state = State::new();
 /// let _watcher = state.watch_all();
 /// let stats = state.stats();
 /// assert_eq!((stats.rows["machines"], stats.watchers), (0, 1));
+/// # }
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::State;
 use crate::Error;
-use crate::store::{Deadline, Index, Key, Record, Revision, Snapshot, StoreError, View};
+use crate::store::{Index, Key, Record, Revision, Snapshot, StoreError, View};
 use crate::watch::{Subscription, Timeout, Watcher};
+use crate::work::Deadline;
 
 impl State {
     /// Watches every table that is not [private](Record::PRIVATE).
@@ -17,11 +18,13 @@ impl State {
     /// commit to several of them comes whole.
     ///
     /// ```
+    /// # #[cfg(feature = "fleet")] {
     /// use orchstate::{Machine, Record, State};
     ///
     /// let state = State::new();
     /// assert!(state.watch_tables([Machine::TABLE, "units"]).is_ok());
     /// assert!(state.watch_tables(["resource_values"]).is_err());
+    /// # }
     /// ```
     ///
     /// # Errors

@@ -1,6 +1,6 @@
 //! What tables, transactions and commits refuse.
 
-use super::Revision;
+use super::{EncodingError, Revision};
 
 /// Why a table, an index or a commit refused. Keys are given as their `Debug` text.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -105,6 +105,14 @@ pub enum StoreError {
         /// The text.
         text: String,
     },
+    /// Text is not a [`Timestamp`](crate::Timestamp). Of a long text, only the start is kept.
+    #[error(
+        "cannot read {text:?} as a time: expected one such as 2030-01-31T12:00:00Z, from 1970 to 2554"
+    )]
+    InvalidTimestamp {
+        /// The text.
+        text: String,
+    },
     /// This thread already has a transaction open on the state.
     #[error("cannot write: this thread already has a transaction open on the same state")]
     Nested,
@@ -163,4 +171,13 @@ impl StoreError {
         let name = name.chars().take(64).collect();
         Self::NoPublicTable { name }
     }
+}
+
+/// Why a commit, a change set or an image was refused.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Encoding(#[from] EncodingError),
 }

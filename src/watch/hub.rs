@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::error::{HaltCause, WatchError};
 use super::log::{Evicted, History, LogLimits, Place, Reaper, Retained, TableLog};
-use super::route::{AnyTable, Appended, Backlog, Catalog, Routes, Source, Subscription, Topic};
+use super::route::{Appended, Backlog, Catalog, LoggedTable, Routes, Source, Subscription, Topic};
 use super::wait::Woken;
 use crate::store::{Key, Listener, Position, Publication, Published, Revision};
 use crate::store::{Snapshot, StoreError, TableId, try_out_order};
@@ -17,7 +17,7 @@ use crate::sync::Mutex;
 pub(crate) struct Hub {
     published: Arc<Published>,
     /// By table, as are `is_logged` and `retained`.
-    tables: Box<[Box<dyn AnyTable>]>,
+    tables: Box<[Box<dyn LoggedTable>]>,
     is_logged: Box<[AtomicBool]>,
     pub(super) retained: Box<[Arc<Retained>]>,
     /// A commit holds this from before it changes the tables until it has touched its topics. So
@@ -37,6 +37,15 @@ struct Inner {
     oversized: Vec<TableId>,
     history: History,
     marks: u64,
+    restores: u64,
+}
+
+/// A snapshot, with where a topic and the state stood when it was taken.
+pub(super) struct Moment {
+    pub(super) snapshot: Snapshot,
+    /// The cursor of a watcher that has read it.
+    pub(super) last: Place,
+    pub(super) restores: u64,
 }
 
 /// The figures of [`Stats`](crate::Stats) that are about watchers.
@@ -64,6 +73,7 @@ impl Hub {
                 history: History::new(limits.changes),
                 oversized: Vec::new(),
                 marks: 0,
+                restores: 0,
             }),
             is_logged: tables
                 .iter()
@@ -131,10 +141,13 @@ impl Hub {
         self.watchers.fetch_sub(1, Ordering::Relaxed);
     }
 
-    /// A snapshot, and the cursor of a watcher that has read it.
-    pub(super) fn snapshot(&self, topic: &Topic) -> (Snapshot, Place) {
-        let _in_step = self.inner.lock();
-        (self.published.snapshot(), topic.last())
+    pub(super) fn moment(&self, topic: &Topic) -> Moment {
+        let inner = self.inner.lock();
+        Moment {
+            snapshot: self.published.snapshot(),
+            last: topic.last(),
+            restores: inner.restores,
+        }
     }
 
     /// The newest position, and the topic's last touch up to that.
@@ -199,7 +212,7 @@ impl Hub {
         }
     }
 
-    fn logged(&self, table: usize) -> Option<&dyn AnyTable> {
+    fn logged(&self, table: usize) -> Option<&dyn LoggedTable> {
         let is_logged = self.is_logged.get(table)?.load(Ordering::Relaxed);
         self.tables
             .get(table)
@@ -285,6 +298,7 @@ impl Listener for Hub {
         let (mut evicted, mut woken) = (Evicted::new(), Woken::default());
         let mut inner = self.inner.lock();
         replace();
+        inner.restores += 1;
         inner.history.restart_at(position);
         for log in &mut inner.logs {
             log.restart_at(position.revision(), &mut evicted);

@@ -1,10 +1,4 @@
-//! Watchers: cursors into bounded logs that they share.
-//!
-//! Each table has a `log` of its recent changes. Watchers with the same selection share a topic,
-//! and a commit finds the topics that it touches by their `route`. It links each to the changes
-//! that it selects, so its cost does not depend on how many watchers there are, only on how many
-//! `wait`. A read follows those links back to its cursor, and its `event` holds the parts of the
-//! log that they lead to.
+#![cfg_attr(any(not(doctest), feature = "fleet"), doc = page!("watchers"))]
 
 mod error;
 mod event;
@@ -16,9 +10,11 @@ mod watcher;
 
 pub use error::{HaltCause, WatchError};
 pub use event::{
-    AnyChange, AnyKey, AnyRow, Baseline, Change, ChangeKind, Changes, Event, JsonChange, JsonEvent,
-    NetChanges, Page, Pages,
+    AnyChange, AnyKey, AnyRow, Baseline, Change, ChangeKind, Changes, Event, NetChanges, Page,
+    Pages,
 };
+#[cfg(feature = "json")]
+pub use event::{JsonChange, JsonEvent};
 pub use wait::{Events, Stopper, WatchSet};
 pub use watcher::Watcher;
 

@@ -6,20 +6,21 @@ use std::sync::atomic::Ordering;
 
 use super::error::WatchError;
 use super::event::{Baseline, Changes, Event};
-use super::hub::Hub;
-use super::log::{Gap, Part, Parts, Place, Reader};
+use super::hub::{Hub, Moment};
+use super::log::{Gap, LogReader, Part, Parts, Place};
 use super::route::{Backlog, Kept, Subscription, Topic};
 use super::wait::Signals;
-use crate::store::{Key, Position, Revision, Snapshot};
+use crate::store::{Key, Position, Revision};
 
 /// Follows some of a state's rows, as [`Event`]s.
 ///
 /// The first event is a snapshot, ready at once. Each later one holds every matching commit since
 /// the last, or is a fresh snapshot if the watcher fell too far behind. A watcher never blocks a
 /// commit and queues nothing, so it may be read as seldom as you like. See
-/// [the watcher contract](crate::manual::watchers).
+/// [the watcher contract](crate::watch).
 ///
 /// ```
+/// # #[cfg(feature = "fleet")] {
 /// use orchstate::{Event, Machine, MachineSpec, State};
 ///
 /// let state = State::new();
@@ -29,6 +30,7 @@ use crate::store::{Key, Position, Revision, Snapshot};
 ///
 /// state.transact(|tx| tx.add_machine(MachineSpec::new("ubuntu@24.04")))?;
 /// assert_eq!(watcher.recv()?.rows::<Machine>().count(), 1);
+/// # }
 /// # Ok::<(), orchstate::Error>(())
 /// ```
 #[must_use = "a watcher does nothing unless it is read"]
@@ -36,7 +38,7 @@ pub struct Watcher {
     pub(super) topic: Arc<Topic>,
     /// The topic's last touch that is delivered, or covered by what is `owed`.
     pub(super) cursor: Place,
-    reader: Reader,
+    reader: LogReader,
     hub: Arc<Hub>,
     owed: Option<Box<Owed>>,
     net: Option<Box<Net>>,
@@ -52,14 +54,20 @@ enum Owed {
 }
 
 /// What a watcher that asked for net changes has delivered, once it has delivered anything.
-struct Net(Option<(Position, Vec<Kept>)>);
+struct Net(Option<Delivered>);
+
+struct Delivered {
+    position: Position,
+    restores: u64,
+    tables: Vec<Kept>,
+}
 
 impl Watcher {
     pub(crate) fn new<T: Key>(hub: &Arc<Hub>, subscription: Subscription<T>) -> Self {
         Self {
             topic: hub.join(subscription),
             cursor: Place::mark(0),
-            reader: Reader::default(),
+            reader: LogReader::default(),
             hub: Arc::clone(hub),
             owed: Some(Box::new(Owed::Snapshot)),
             net: None,
@@ -70,7 +78,7 @@ impl Watcher {
 
     /// Continues from a position instead of starting with a snapshot. That is the
     /// [position](Self::position) of a watcher with the same selection, of one of its
-    /// [events](Event::position), or of a [`Snapshot`].
+    /// [events](Event::position), or of a [`Snapshot`](crate::Snapshot).
     ///
     /// If the log of one of its tables no longer reaches back to it, or it is from another history,
     /// the first event is a snapshot after all.
@@ -82,7 +90,7 @@ impl Watcher {
             }
             None => {
                 self.owed = Some(Box::new(Owed::Snapshot));
-                if position != Position::NOWHERE {
+                if position != Position::unknown(position.revision()) {
                     self.count_lag();
                 }
             }
@@ -103,6 +111,7 @@ impl Watcher {
     /// still brings a snapshot, as does falling behind between a resume and its first event.
     ///
     /// ```
+    /// # #[cfg(feature = "fleet")] {
     /// use orchstate::{MachineSpec, State};
     ///
     /// let state = State::builder().log_capacity(2).build()?;
@@ -113,12 +122,13 @@ impl Watcher {
     /// }
     /// let event = watcher.recv()?;
     /// assert!(!event.is_snapshot() && event.iter().count() == 10);
+    /// # }
     /// # Ok::<(), orchstate::Error>(())
     /// ```
     pub fn net_on_lag(mut self) -> Self {
-        let (snapshot, last) = self.hub.snapshot(&self.topic);
-        let is_current = self.owed.is_none() && last == self.cursor;
-        self.net = Some(Box::new(Net(is_current.then(|| self.keep(&snapshot)))));
+        let moment = self.hub.moment(&self.topic);
+        let is_current = self.owed.is_none() && moment.last == self.cursor;
+        self.net = Some(Box::new(Net(is_current.then(|| self.keep(&moment)))));
         self
     }
 
@@ -131,7 +141,7 @@ impl Watcher {
     pub fn position(&self) -> Position {
         let (newest, last) = self.hub.newest(&self.topic);
         let mut parts = Parts::new();
-        match self.gather(&mut Reader::default(), last, &mut parts) {
+        match self.gather(&mut LogReader::default(), last, &mut parts) {
             Ok(()) if parts.is_empty() => Some(newest),
             Ok(()) => {
                 let first = parts.iter().filter_map(Part::first_position);
@@ -144,7 +154,10 @@ impl Watcher {
                     before.filter(|_| self.hub.position_at(first.revision()) == Some(first))
                 })
             }
-            Err(Gap::Lag) => self.net.as_ref().and_then(|net| Some(net.0.as_ref()?.0)),
+            Err(Gap::Lag) => self
+                .net
+                .as_ref()
+                .and_then(|net| Some(net.0.as_ref()?.position)),
             Err(Gap::Mark) => None,
         }
         .unwrap_or(Position::NOWHERE)
@@ -213,33 +226,29 @@ impl Watcher {
 
     /// A read that may need a snapshot of the moment that it reaches.
     fn read_in_step(&mut self) -> Result<Option<Event>, WatchError> {
-        let (snapshot, last) = self.hub.snapshot(&self.topic);
+        let moment = self.hub.moment(&self.topic);
         let (mut reader, mut parts) = (std::mem::take(&mut self.reader), Parts::new());
-        let gathered = self.gather(&mut reader, last, &mut parts);
-        (self.reader, self.cursor, self.owed) = (reader, last, None);
-        let now = self.net.as_ref().map(|_| self.keep(&snapshot));
-        let before = self
-            .net
-            .as_mut()
-            .and_then(|net| std::mem::replace(&mut net.0, now));
+        let gathered = self.gather(&mut reader, moment.last, &mut parts);
+        (self.reader, self.cursor, self.owed) = (reader, moment.last, None);
+        let now = self.net.as_ref().map(|_| self.keep(&moment));
+        let before = (self.net.as_mut()).and_then(|net| std::mem::replace(&mut net.0, now));
         let Err(gap) = gathered else {
             return Ok(Some(Event::Changes(Changes::several(parts))));
         };
         if gap == Gap::Lag {
             self.count_lag();
         }
-        let before = before.filter(|_| gap == Gap::Lag);
-        let Some(((_, before), (position, now))) =
-            before.zip(self.net.as_ref().and_then(|net| net.0.as_ref()))
-        else {
-            return Ok(Some(Event::Snapshot(Baseline::new(
-                snapshot,
-                self.topic.selection.clone(),
-            ))));
+        // The mark of a restore may lie behind what has left the log.
+        let before = before.filter(|before| before.restores == moment.restores);
+        let now = self.net.as_ref().and_then(|net| net.0.as_ref());
+        let Some((before, now)) = before.zip(now).filter(|_| gap == Gap::Lag) else {
+            let baseline = Baseline::new(moment.snapshot, self.topic.selection.clone());
+            return Ok(Some(Event::Snapshot(baseline)));
         };
         parts.clear();
-        for ((selector, before), now) in self.topic.selection.iter().zip(&before).zip(now) {
-            selector.net(before, now, *position, &mut parts);
+        let tables = before.tables.iter().zip(&now.tables);
+        for (selector, (earlier, later)) in self.topic.selection.iter().zip(tables) {
+            selector.net(earlier, later, now.position, &mut parts);
         }
         match parts.is_empty() {
             // It all cancelled out.
@@ -249,7 +258,7 @@ impl Watcher {
     }
 
     /// What is owed, and the touches up to `last`.
-    fn gather(&self, reader: &mut Reader, last: Place, parts: &mut Parts) -> Result<(), Gap> {
+    fn gather(&self, reader: &mut LogReader, last: Place, parts: &mut Parts) -> Result<(), Gap> {
         let logs = &self.hub.retained;
         match self.owed.as_deref() {
             Some(Owed::Snapshot) => return Err(Gap::Mark),
@@ -264,13 +273,13 @@ impl Watcher {
         reader.gather(logs, self.topic.id, (self.cursor, last), parts)
     }
 
-    fn keep(&self, snapshot: &Snapshot) -> (Position, Vec<Kept>) {
-        let kept = self
-            .topic
-            .selection
-            .iter()
-            .map(|selector| selector.keep(snapshot));
-        (snapshot.position(), kept.collect())
+    fn keep(&self, moment: &Moment) -> Delivered {
+        let selectors = self.topic.selection.iter();
+        Delivered {
+            position: moment.snapshot.position(),
+            restores: moment.restores,
+            tables: selectors.map(|it| it.keep(&moment.snapshot)).collect(),
+        }
     }
 
     fn count_lag(&mut self) {

@@ -1,4 +1,5 @@
 //! Change sets, images, journals and replicas, and the two example hosts that are built on them.
+#![cfg_attr(not(all(feature = "fleet", feature = "stack")), allow(dead_code))]
 
 #[path = "../support/frames.rs"]
 mod frames;
@@ -9,13 +10,14 @@ mod support;
 #[path = "../support/tables.rs"]
 mod tables;
 
-#[cfg(unix)]
+#[cfg(all(unix, feature = "fleet", feature = "stack"))]
 #[path = "../../examples/durable"]
 mod durable {
     pub mod disk;
     pub mod work;
 }
 
+#[cfg(all(feature = "fleet", feature = "stack"))]
 #[path = "../../examples/raft"]
 mod raft {
     pub mod cluster;
@@ -26,18 +28,25 @@ mod raft {
     pub mod scenario;
 }
 
+#[cfg(all(feature = "fleet", feature = "stack"))]
 mod operations;
+#[cfg(all(feature = "fleet", feature = "stack"))]
 mod reading;
 mod recorder;
 
 mod change_sets;
+#[cfg(all(feature = "fleet", feature = "stack"))]
 mod damage;
-#[cfg(unix)]
+#[cfg(all(unix, feature = "fleet", feature = "stack"))]
 mod durable_host;
 mod images;
 mod journal;
+#[cfg(all(feature = "fleet", feature = "stack"))]
 mod raft_host;
 mod records;
+#[cfg(all(feature = "fleet", feature = "stack"))]
 mod replay;
+#[cfg(all(feature = "fleet", feature = "stack"))]
 mod samples;
+#[cfg(all(feature = "fleet", feature = "stack"))]
 mod upgrade;

@@ -82,3 +82,36 @@ fn statuses_and_roles_parse_as_they_print() {
         r#"cannot read the machine status "up": expected one of "pending" "started" "stopped" "error""#
     );
 }
+
+#[test]
+fn specs_plans_and_blockers_cross_a_process_boundary() {
+    use orchstate::{ApplicationSpec, Endpoint, Job, MachineSpec, State};
+
+    fn sent<T: Serialize + serde::de::DeserializeOwned>(value: &T) -> T {
+        serde_json::from_str(&serde_json::to_string(value).unwrap()).unwrap()
+    }
+
+    let plain = MachineSpec::deserialize(json!({"base": "ubuntu"})).unwrap();
+    assert_eq!(plain, MachineSpec::new("ubuntu"));
+    let container = plain
+        .clone()
+        .jobs([Job::ManageModel])
+        .inside(&id("0"), "lxd");
+    assert_eq!(sent(&container), container);
+
+    let endpoint = json!({"name": "db", "role": "provider", "interface": "sql"});
+    let read = ApplicationSpec::deserialize(json!({"name": "pg", "endpoints": [endpoint]}));
+    let spec = ApplicationSpec::new("pg").endpoint(Endpoint::provider("db", "sql"));
+    assert_eq!(read.unwrap(), spec);
+    let spec = spec
+        .subordinate()
+        .endpoint(Endpoint::requirer("a", "b").with_limit(1));
+    assert_eq!(sent(&spec), spec);
+
+    let state = State::new();
+    let mut tx = state.begin().unwrap();
+    let machine = tx.add_machine(plain).unwrap();
+    tx.destroy_machine(&machine).unwrap();
+    let (plan, blockers) = (tx.provisioner_plan([]), tx.blockers(&machine).unwrap());
+    assert!(!plan.is_empty() && sent(&plan) == plan && sent(&blockers) == blockers);
+}

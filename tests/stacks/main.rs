@@ -9,6 +9,7 @@ mod claims;
 mod delete_first;
 mod drift;
 mod failures;
+#[cfg(feature = "fleet")]
 mod front_door;
 mod histories;
 mod identity;

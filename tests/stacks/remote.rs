@@ -1,6 +1,8 @@
 //! Actions that go to a worker in another process, and outcomes that come back.
 
-use orchstate::{Action, ActionId, Outcome, Phase};
+use std::time::Duration;
+
+use orchstate::{Action, ActionId, Outcome, Phase, Progress, ResourceFilter, StackSpec};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -90,4 +92,36 @@ fn an_attribute_that_is_too_deep_is_refused_in_both_directions() {
         let error = serde_json::to_string(&outcome(depth)).unwrap_err();
         assert_eq!(error.to_string(), refusal);
     }
+}
+
+#[test]
+fn a_request_and_all_that_is_read_of_its_stack_cross_a_process_boundary() {
+    let resources = json!({"A": {}, "B": {"link": out_of("A")}});
+    let request = spec(resources)
+        .rollback(true)
+        .timeout(Duration::from_secs(9));
+    let with_value = request.clone().parameter("p", json!({"<<": [1.5]}));
+    assert_eq!(sent(&with_value), with_value);
+    let graph = request.graph().unwrap();
+    assert_eq!(sent(&graph), graph);
+
+    let world = World::created(sent(&request));
+    let filter = ResourceFilter::new()
+        .name("A")
+        .progress(Progress::Complete)
+        .newest();
+    let snapshot = world.state.snapshot();
+    let listing = snapshot
+        .find_resources(&world.stack, &sent(&filter))
+        .unwrap();
+    assert!(sent(&listing) == listing && listing[0].required_by().eq(["B"]));
+    let preview = snapshot.preview_delete(&world.stack).unwrap();
+    assert_eq!(sent(&preview), preview);
+}
+
+#[test]
+fn a_request_with_a_misspelt_field_is_refused() {
+    let template = json!({"heat_template_version": "wallaby"});
+    assert!(StackSpec::deserialize(json!({"template": template})).is_ok());
+    assert!(StackSpec::deserialize(json!({"template": template, "roll_back": true})).is_err());
 }

@@ -10,5 +10,7 @@ mod tables;
 mod against_model;
 mod host_code;
 mod odd_keys;
+mod queries;
 mod rows;
+mod time;
 mod transactions;

@@ -7,6 +7,7 @@ mod limits;
 mod parameters;
 mod references;
 mod refusals;
+mod writing;
 
 use orchstate::{Outcome, StackSpec, State, Template};
 use serde_json::{Value, json};

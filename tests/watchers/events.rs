@@ -1,6 +1,6 @@
 //! What events hold, in what order, and how they serialize.
 
-use orchstate::{ChangeKind, Changes, Event, Machine, MachineSpec, Nonce, Watcher};
+use orchstate::{ChangeKind, Changes, Event, Watcher};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -136,7 +136,10 @@ fn events_serialize_to_json() {
 }
 
 #[test]
+#[cfg(feature = "fleet")]
 fn no_secret_reaches_the_json_or_the_debug_text_of_watch_all() {
+    use orchstate::{Machine, MachineSpec, Nonce};
+
     #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
     struct User {
         name: String,

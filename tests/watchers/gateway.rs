@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use orchstate::watch::JsonEvent;
-use orchstate::{Event, Machine, MachineSpec, Nonce, State};
+use orchstate::{Event, State};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,10 @@ fn sent(event: &impl Serialize) -> JsonEvent {
 }
 
 #[test]
+#[cfg(feature = "fleet")]
 fn a_watcher_of_chosen_tables_hears_each_commit_to_them_whole_and_no_other() {
+    use orchstate::MachineSpec;
+
     let state = state();
     let mut watcher = started(state.watch_tables(["notes", "items", "notes"]).unwrap());
     state
@@ -74,7 +77,10 @@ fn a_client_that_is_cut_off_between_pages_starts_again() {
 }
 
 #[test]
+#[cfg(feature = "fleet")]
 fn a_client_reads_typed_rows_back_without_their_secrets() {
+    use orchstate::{Machine, MachineSpec, Nonce};
+
     let (state, nonce) = (state(), Nonce::random());
     let mut watcher = started(state.watch_all());
     state
@@ -174,4 +180,36 @@ proptest! {
         prop_assert_eq!(Vec::from_iter(pages.iter().flat_map(|page| page.iter().map(typed))), whole);
         prop_assert_eq!(pages.last().unwrap().position(), event.position());
     }
+}
+
+#[test]
+fn pairs_are_never_taken_for_a_map_of_that_name_or_the_reverse() {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Loose {
+        id: u8,
+        map: BTreeMap<Option<String>, serde_json::Value>,
+        value: serde_json::Value,
+    }
+    record!(Loose, "loose", id: u8);
+
+    let state = State::builder().table::<Loose>().build().unwrap();
+    for map in [BTreeMap::new(), [(None, 1.into())].into()] {
+        let value = serde_json::json!({"$pairs": [["a", 1]]});
+        let row = Loose { id: 0, map, value };
+        put(&state, row.clone());
+        let event = sent(&next(&mut state.watch_all()));
+        let read = event.rows::<Loose>().next().unwrap().unwrap();
+        assert_eq!(read.new, Some(row));
+    }
+}
+
+#[test]
+fn every_page_tells_the_revision_of_its_snapshot() {
+    let state = state();
+    (0..3).for_each(|id| put(&state, item(id, 0)));
+    let Event::Snapshot(baseline) = next(&mut state.watch_all()) else {
+        panic!("the first event is a snapshot")
+    };
+    let revision = |page| serde_json::to_value(page).unwrap()["revision"].take();
+    assert_eq!(Vec::from_iter(baseline.pages(1).map(revision)), [3, 3, 3]);
 }

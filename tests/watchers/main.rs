@@ -9,6 +9,7 @@ mod tables;
 
 mod contract;
 mod events;
+#[cfg(feature = "json")]
 mod gateway;
 mod large_commits;
 mod net;

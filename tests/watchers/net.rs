@@ -168,3 +168,17 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_restore_brings_a_snapshot_even_after_the_log_has_moved_on() {
+    let state = builder().log_capacity(2).build().unwrap();
+    let empty = image(&state);
+    (0..50).for_each(|value| put(&state, item(0, value)));
+    let watchers = [state.watch_all(), state.watch_key::<Item>(&1).unwrap()];
+    let mut watchers = watchers.map(|watcher| started(watcher.net_on_lag()));
+    state.restore(&empty[..]).unwrap();
+    put(&state, item(1, 0));
+    remove(&state, 1);
+    (0..10).for_each(|value| put(&state, item(0, value)));
+    assert!(watchers.iter_mut().all(|it| next(it).is_snapshot()));
+}

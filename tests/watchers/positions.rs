@@ -133,6 +133,7 @@ fn watchers_of_two_states_never_hear_each_other() {
 }
 
 #[test]
+#[cfg(all(feature = "fleet", feature = "stack"))]
 fn a_large_stack_neither_pushes_a_machine_watcher_off_the_log_nor_spoils_its_position() {
     use orchstate::{Machine, MachineSpec, ResourceSpec, StackSpec, Template};
 

@@ -1,12 +1,10 @@
 //! The names of applications, and the ids of their units and endpoints.
 
 use std::fmt;
-use std::str::FromStr;
 
 use smol_str::{SmolStr, format_smolstr};
 
-use crate::fleet::FleetError;
-use crate::fleet::text::{Syntax, as_str, as_text, number};
+use crate::text::{Parse, Syntax, TextError, as_str, as_text, number};
 
 /// An application's name, such as `db` or `db-2a`: words of lower-case letters and digits, joined
 /// by hyphens. It starts with a letter, and no word is a number.
@@ -25,10 +23,8 @@ impl ApplicationName {
     }
 }
 
-impl FromStr for ApplicationName {
-    type Err = FleetError;
-
-    fn from_str(text: &str) -> Result<Self, FleetError> {
+impl Parse for ApplicationName {
+    fn parse(text: &str) -> Result<Self, TextError> {
         const SYNTAX: Syntax = Syntax {
             what: "application name",
             expected: "words of lower-case letters and digits joined by hyphens, with a letter first and a letter in each word",
@@ -80,16 +76,14 @@ impl UnitId {
     }
 }
 
-impl FromStr for UnitId {
-    type Err = FleetError;
-
-    fn from_str(text: &str) -> Result<Self, FleetError> {
+impl Parse for UnitId {
+    fn parse(text: &str) -> Result<Self, TextError> {
         const SYNTAX: Syntax = Syntax {
             what: "unit id",
             expected: "an application name, a slash, and a number without leading zeros",
         };
         let read =
-            |(name, digits): (&str, _)| Some(Self::new(&name.parse().ok()?, number(digits)?));
+            |(name, digits): (&str, _)| Some(Self::new(&Parse::parse(name).ok()?, number(digits)?));
         (text.split_once('/').and_then(read)).ok_or_else(|| SYNTAX.refuse(text))
     }
 }
@@ -130,17 +124,15 @@ impl EndpointId {
     }
 }
 
-impl FromStr for EndpointId {
-    type Err = FleetError;
-
-    fn from_str(text: &str) -> Result<Self, FleetError> {
+impl Parse for EndpointId {
+    fn parse(text: &str) -> Result<Self, TextError> {
         const SYNTAX: Syntax = Syntax {
             what: "endpoint",
             expected: "an application name, a colon, and an endpoint name",
         };
         let (application, name) = text.split_once(':').ok_or_else(|| SYNTAX.refuse(text))?;
         Ok(Self {
-            application: application.parse()?,
+            application: Parse::parse(application)?,
             name: endpoint_name(name)?,
         })
     }
@@ -154,7 +146,7 @@ impl fmt::Display for EndpointId {
 
 as_text!(EndpointId);
 
-pub(super) fn endpoint_name(text: &str) -> Result<SmolStr, FleetError> {
+pub(super) fn endpoint_name(text: &str) -> Result<SmolStr, TextError> {
     const SYNTAX: Syntax = Syntax {
         what: "endpoint name",
         expected: "words of lower-case letters and digits joined by hyphens or underscores, with a letter first",

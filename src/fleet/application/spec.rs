@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 use super::id::endpoint_name;
 use super::{ApplicationName, EndpointId};
 use crate::fleet::FleetError;
-use crate::fleet::text::{Syntax, worded_enum};
+use crate::text::{Syntax, from_str, worded_enum};
 
 /// Inferring a relation compares every endpoint of one application with every one of the other.
 const MAX_ENDPOINTS: usize = 256;
@@ -26,11 +26,14 @@ const MAX_ENDPOINTS: usize = 256;
 /// assert_eq!(state.snapshot().application(&db)?.endpoints().len(), 2);
 /// # Ok::<(), orchstate::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[must_use]
 pub struct ApplicationSpec {
     name: String,
+    #[serde(default)]
     pub(super) subordinate: bool,
+    #[serde(default)]
     pub(super) endpoints: Vec<Endpoint>,
 }
 
@@ -62,7 +65,7 @@ impl ApplicationSpec {
             what: "interface",
             expected: "any text",
         };
-        let application = self.name.parse()?;
+        let application: ApplicationName = self.name.parse()?;
         if self.endpoints.len() > MAX_ENDPOINTS {
             let limit = MAX_ENDPOINTS;
             return Err(FleetError::TooManyEndpoints { application, limit });
@@ -89,7 +92,9 @@ pub struct Endpoint {
     name: SmolStr,
     role: Role,
     interface: SmolStr,
+    #[serde(default)]
     scope: Scope,
+    #[serde(default)]
     limit: u32,
 }
 
@@ -170,6 +175,7 @@ impl Endpoint {
 
 worded_enum! {
     /// The part that an endpoint plays in a relation.
+    #[non_exhaustive]
     Role, "role" {
         /// It offers its interface to requirers.
         Provider = "provider",
@@ -182,10 +188,15 @@ worded_enum! {
 
 worded_enum! {
     /// Which units of a relation see each other.
+    #[non_exhaustive]
+    #[derive(Default)]
     Scope, "scope" {
         /// Each unit sees all those on the other side.
+        #[default]
         Global = "global",
         /// Each principal unit and its subordinates see only each other.
         Container = "container",
     }
 }
+
+from_str!(FleetError: Role, Scope);

@@ -164,12 +164,12 @@ impl Transaction<'_> {
         message: &str,
     ) -> Result<(), Error> {
         let assigned = self.unit(id)?.machine.is_some();
-        let objection = match status {
+        let refusal = match status {
             AgentStatus::Error => message.is_empty().then_some("it needs a message"),
             AgentStatus::Allocating => assigned.then_some("the unit is assigned"),
             _ => (!assigned).then_some("the unit is not assigned"),
         };
-        if let Some(reason) = objection {
+        if let Some(reason) = refusal {
             return Err(FleetError::invalid_status(id, status.word(), reason).into());
         }
         let now = self.now();
@@ -216,7 +216,7 @@ impl Cascade<'_, '_> {
         };
         self.count_hosted_units(unit.machine(), 1)?;
         self.count_alive_units(application, 1)?;
-        self.invite_to_its_relations(&unit)?;
+        self.add_memberships(&unit)?;
         self.write(unit)?;
         self.write(Agent::new(&id))?;
         self.touch(&id);

@@ -2,10 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::choice::next_hook;
-use super::{Hook, HookKind};
-use crate::Error;
-use crate::fleet::cascade::Cascade;
+use super::Hook;
 use crate::fleet::{RelationId, UnitId};
 use crate::store::{Index, Indexes, Record, View};
 
@@ -13,8 +10,9 @@ use crate::store::{Index, Indexes, Record, View};
 /// watching this row misses none.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Agent {
-    unit: UnitId,
-    pub(super) progress: Progress,
+    pub(super) unit: UnitId,
+    #[serde(rename = "progress")]
+    pub(super) stage: UnitStage,
     /// How many hooks it has claimed, which numbers the next.
     pub(super) claims: u64,
     /// The counterpart that it has just joined.
@@ -28,7 +26,7 @@ pub(crate) struct Agent {
 /// The last of its own hooks that a unit has finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Progress {
+pub(super) enum UnitStage {
     New,
     Installed,
     Started,
@@ -43,7 +41,7 @@ impl Agent {
     pub(in crate::fleet) fn new(unit: &UnitId) -> Self {
         Self {
             unit: unit.clone(),
-            progress: Progress::New,
+            stage: UnitStage::New,
             claims: 0,
             owed_change: None,
             told_term: None,
@@ -69,36 +67,5 @@ impl Record for Agent {
 
     fn indexes(indexes: &mut Indexes<Self>) {
         indexes.add(Self::DUE);
-    }
-}
-
-impl Cascade<'_, '_> {
-    /// Brings the list of units with work up to date for one unit.
-    pub(in crate::fleet) fn update_due(&mut self, unit: &UnitId) -> Result<(), Error> {
-        let due_since = next_hook(self, unit).map(|_| self.revision().get());
-        match self.peek::<Agent>(unit) {
-            Some(agent) if agent.due_since.is_some() != due_since.is_some() => {
-                self.modify(unit, |agent: &mut Agent| agent.due_since = due_since)
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-impl View {
-    /// The hook that a unit would get if it claimed one now. There is none while one is in flight
-    /// or has failed. A view has no clock, so it takes an overdue [lease](Self::lease) as held.
-    ///
-    /// # Errors
-    ///
-    /// [`FleetError::NotFound`](crate::FleetError::NotFound) if there is no such unit.
-    pub fn next_hook(&self, unit: &UnitId) -> Result<Option<HookKind>, Error> {
-        self.unit(unit)?;
-        Ok(next_hook(self, unit))
-    }
-
-    /// The units that have a hook to claim, the longest waiting first. It passes over no others.
-    pub fn units_with_hook_due(&self) -> impl Iterator<Item = &UnitId> {
-        self.lookup_range(Agent::DUE, ..).map(|agent| &agent.unit)
     }
 }

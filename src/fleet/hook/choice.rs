@@ -1,10 +1,43 @@
 //! Which hook a unit runs next.
 
-use super::agent::Progress;
+use super::agent::UnitStage;
 use super::{Agent, Hook, HookKind};
-use crate::fleet::relation::{Counterpart, Errand, Member, Phase, Standing};
+use crate::Error;
+use crate::fleet::cascade::Cascade;
+use crate::fleet::relation::{Counterpart, CounterpartState, MemberState, Membership, PendingHook};
 use crate::fleet::{Machine, Unit, UnitId};
 use crate::store::View;
+
+impl Cascade<'_, '_> {
+    /// Brings the list of units with work up to date for one unit.
+    pub(in crate::fleet) fn update_due(&mut self, unit: &UnitId) -> Result<(), Error> {
+        let due_since = next_hook(self, unit).map(|_| self.revision().get());
+        match self.peek::<Agent>(unit) {
+            Some(agent) if agent.due_since.is_some() != due_since.is_some() => {
+                self.modify(unit, |agent: &mut Agent| agent.due_since = due_since)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl View {
+    /// The hook that a unit would get if it claimed one now. There is none while one is in flight
+    /// or has failed. A view has no clock, so it takes an overdue [lease](Self::lease) as held.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`](crate::FleetError::NotFound) if there is no such unit.
+    pub fn next_hook(&self, unit: &UnitId) -> Result<Option<HookKind>, Error> {
+        self.unit(unit)?;
+        Ok(next_hook(self, unit))
+    }
+
+    /// The units that have a hook to claim, the longest waiting first. It passes over no others.
+    pub fn units_with_hook_due(&self) -> impl Iterator<Item = &UnitId> {
+        self.lookup_range(Agent::DUE, ..).map(|agent| &agent.unit)
+    }
+}
 
 /// The first hook that applies, in the order of the manual's table. Each line is one look-up, and
 /// yields non-peer relations before peer ones, then lower relation ids, then lower unit numbers.
@@ -14,7 +47,7 @@ pub(super) fn next_hook(view: &View, id: &UnitId) -> Option<HookKind> {
     }
     let (unit, agent) = (view.peek::<Unit>(id)?, view.peek::<Agent>(id)?);
     let it = Chooser { view, unit, agent };
-    if agent.progress == Progress::New {
+    if agent.stage == UnitStage::New {
         return it.install();
     }
     it.changed_after_joined()
@@ -49,7 +82,8 @@ impl Chooser<'_> {
     }
 
     fn created(&self) -> Option<HookKind> {
-        let member = (self.members(Errand::Created)).find(|m| !self.awaits_old_subordinate(m))?;
+        let member =
+            (self.members(PendingHook::Created)).find(|m| !self.awaits_old_subordinate(m))?;
         Some(HookKind::Created {
             relation: member.relation,
             application: member.remote.clone(),
@@ -62,11 +96,11 @@ impl Chooser<'_> {
     }
 
     fn start(&self) -> Option<HookKind> {
-        (self.is_alive() && self.agent.progress == Progress::Installed).then_some(HookKind::Start)
+        (self.is_alive() && self.agent.stage == UnitStage::Installed).then_some(HookKind::Start)
     }
 
     fn departed(&self) -> Option<HookKind> {
-        let gone = self.counterpart(Standing::Gone)?;
+        let gone = self.counterpart(CounterpartState::Gone)?;
         // A Dying unit's other teardown hooks may still need its peers.
         if gone.peer && !self.is_alive() && self.broken().is_some() {
             return None;
@@ -84,7 +118,7 @@ impl Chooser<'_> {
 
     /// Nobody joined is left by now, or `departed` would have applied.
     fn broken(&self) -> Option<HookKind> {
-        let member = self.members(Errand::Broken).next()?;
+        let member = self.members(PendingHook::Broken).next()?;
         Some(HookKind::Broken {
             relation: member.relation,
             application: member.remote.clone(),
@@ -92,15 +126,16 @@ impl Chooser<'_> {
     }
 
     fn joined(&self) -> Option<HookKind> {
-        self.counterpart(Standing::New).map(|new| HookKind::Joined {
-            relation: new.relation,
-            unit: new.remote.clone(),
-        })
+        self.counterpart(CounterpartState::New)
+            .map(|new| HookKind::Joined {
+                relation: new.relation,
+                unit: new.remote.clone(),
+            })
     }
 
-    /// A member has this errand only while its gate is open.
+    /// This is pending only once it need not be held back.
     fn application_changed(&self) -> Option<HookKind> {
-        let member = self.members(Errand::ApplicationChanged).next()?;
+        let member = self.members(PendingHook::ApplicationChanged).next()?;
         Some(HookKind::ApplicationChanged {
             relation: member.relation,
             application: member.remote.clone(),
@@ -108,7 +143,7 @@ impl Chooser<'_> {
     }
 
     fn changed(&self) -> Option<HookKind> {
-        let changed = self.counterpart(Standing::Changed)?;
+        let changed = self.counterpart(CounterpartState::Changed)?;
         Some(HookKind::Changed {
             relation: changed.relation,
             unit: changed.remote.clone(),
@@ -116,18 +151,18 @@ impl Chooser<'_> {
     }
 
     fn stop_then_remove(&self) -> Option<HookKind> {
-        match self.agent.progress {
+        match self.agent.stage {
             _ if self.is_alive() => None,
-            Progress::Started => Some(HookKind::Stop),
-            Progress::Installed | Progress::Stopped => Some(HookKind::Remove),
-            Progress::New | Progress::Removed => None,
+            UnitStage::Started => Some(HookKind::Stop),
+            UnitStage::Installed | UnitStage::Stopped => Some(HookKind::Remove),
+            UnitStage::New | UnitStage::Removed => None,
         }
     }
 
     /// A principal cannot enter while the subordinate of an earlier relation is still Dying.
-    fn awaits_old_subordinate(&self, member: &Member) -> bool {
+    fn awaits_old_subordinate(&self, member: &Membership) -> bool {
         let subordinate = || self.view.subordinate_from(&member.unit, &member.remote);
-        member.phase == Phase::Invited
+        member.state == MemberState::Outside
             && member.hosts_remote()
             && subordinate().is_some_and(|unit| !unit.life.is_alive())
     }
@@ -136,11 +171,11 @@ impl Chooser<'_> {
         self.unit.life.is_alive()
     }
 
-    fn members(&self, errand: Errand) -> impl Iterator<Item = &Member> {
-        Member::needing(self.view, self.unit.id(), errand).map(|row| &**row)
+    fn members(&self, pending: PendingHook) -> impl Iterator<Item = &Membership> {
+        Membership::needing(self.view, self.unit.id(), pending).map(|row| &**row)
     }
 
-    fn counterpart(&self, standing: Standing) -> Option<&Counterpart> {
-        Counterpart::first(self.view, self.unit.id(), standing).map(|row| &**row)
+    fn counterpart(&self, state: CounterpartState) -> Option<&Counterpart> {
+        Counterpart::first(self.view, self.unit.id(), state).map(|row| &**row)
     }
 }

@@ -1,12 +1,12 @@
 //! Claiming, reporting and resolving hooks.
 
-use super::agent::Progress;
+use super::agent::UnitStage;
 use super::choice::next_hook;
-use super::outcome::Verdict;
+use super::outcome::HookResult;
 use super::{Agent, Hook, HookId, HookKind, HookOutcome};
 use crate::Error;
-use crate::fleet::cascade::{Cascade, held};
-use crate::fleet::relation::{Bag, Member, Owner, Phase};
+use crate::fleet::cascade::{Cascade, cloned_rows};
+use crate::fleet::relation::{MemberState, Membership, Owner, StoredSettings};
 use crate::fleet::{FleetError, RelationId, UnitId};
 use crate::store::{Row, Transaction};
 
@@ -47,7 +47,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// Ends a hook in flight. Its writes commit with it, or not at all.
+    /// Endpoints a hook in flight. Its writes commit with it, or not at all.
     ///
     /// # Errors
     ///
@@ -58,7 +58,7 @@ impl Transaction<'_> {
     pub fn report_hook(&mut self, id: &HookId, outcome: HookOutcome) -> Result<(), Error> {
         let hook = self.hook_in_flight(&id.unit).filter(|hook| hook.id == *id);
         let hook = hook.ok_or_else(|| FleetError::HookNotInFlight { hook: id.clone() })?;
-        if let Verdict::Failed(reason) = outcome.verdict {
+        if let HookResult::Failed(reason) = outcome.result {
             return self.modify(&id.unit, |hook: &mut Hook| hook.failure = Some(reason));
         }
         self.cascade(|tx| {
@@ -134,11 +134,13 @@ impl Cascade<'_, '_> {
     /// The version or the term that a hook tells of if it is claimed now.
     fn latest_for(&self, unit: &UnitId, kind: &HookKind) -> u64 {
         match kind.clone() {
-            HookKind::Changed { relation, unit } => Bag::version(self, relation, Owner::Unit(unit)),
+            HookKind::Changed { relation, unit } => {
+                StoredSettings::version(self, relation, Owner::Unit(unit))
+            }
             HookKind::ApplicationChanged {
                 relation,
                 application,
-            } => Bag::version(self, relation, Owner::Application(application)),
+            } => StoredSettings::version(self, relation, Owner::Application(application)),
             HookKind::LeaderElected => self.lease_held_by(unit).map_or(0, |lease| lease.term()),
             _ => 0,
         }
@@ -149,10 +151,10 @@ impl Cascade<'_, '_> {
         let unit = hook.unit();
         self.release_hook(unit)?;
         self.modify(unit, |agent: &mut Agent| match &hook.kind {
-            HookKind::Install => agent.progress = Progress::Installed,
-            HookKind::Start => agent.progress = Progress::Started,
-            HookKind::Stop => agent.progress = Progress::Stopped,
-            HookKind::Remove => agent.progress = Progress::Removed,
+            HookKind::Install => agent.stage = UnitStage::Installed,
+            HookKind::Start => agent.stage = UnitStage::Started,
+            HookKind::Stop => agent.stage = UnitStage::Stopped,
+            HookKind::Remove => agent.stage = UnitStage::Removed,
             HookKind::LeaderElected => agent.told_term = Some(hook.delivers),
             HookKind::Joined { relation, unit } => {
                 agent.owed_change = Some((*relation, unit.clone()));
@@ -162,20 +164,21 @@ impl Cascade<'_, '_> {
         match hook.kind.relation() {
             Some(relation) => self.finish_relation_hook(hook, &*self.member(unit, *relation)?),
             None if hook.kind == HookKind::Start => {
-                let waiting = Member::of_unit(self, unit).filter(|m| m.phase == Phase::Created);
-                (held(waiting).iter()).try_for_each(|member| self.reveal(member))
+                let waiting =
+                    Membership::of_unit(self, unit).filter(|m| m.state == MemberState::Created);
+                (cloned_rows(waiting).iter()).try_for_each(|member| self.make_visible(member))
             }
             None => Ok(()),
         }
     }
 
-    fn finish_relation_hook(&mut self, hook: &Hook, member: &Member) -> Result<(), Error> {
+    fn finish_relation_hook(&mut self, hook: &Hook, member: &Membership) -> Result<(), Error> {
         match &hook.kind {
             HookKind::Created { .. } => self.finish_created(member),
             HookKind::Joined { unit, .. } => self.record_joined(member, unit),
             HookKind::Changed { unit, .. } => self.record_changed(member, unit, hook.delivers),
             HookKind::ApplicationChanged { .. } => {
-                self.record_news_delivered(member, hook.delivers)
+                self.record_application_changed(member, hook.delivers)
             }
             HookKind::Departed { unit, .. } => self.record_departed(member, unit),
             HookKind::Broken { .. } => self.leave(member),
@@ -183,14 +186,14 @@ impl Cascade<'_, '_> {
         }
     }
 
-    fn finish_created(&mut self, member: &Member) -> Result<(), Error> {
+    fn finish_created(&mut self, member: &Membership) -> Result<(), Error> {
         let is_ending = !self.unit(&member.unit)?.life.is_alive()
             || !self.relation(&member.relation)?.life.is_alive();
-        let progress = self.peek::<Agent>(&member.unit).map(|agent| agent.progress);
-        match progress {
-            _ if is_ending => self.set_phase(member, Phase::Ending),
-            Some(Progress::Started) => self.reveal(member),
-            _ => self.set_phase(member, Phase::Created),
+        let stage = self.peek::<Agent>(&member.unit).map(|agent| agent.stage);
+        match stage {
+            _ if is_ending => self.set_member_state(member, MemberState::Ending),
+            Some(UnitStage::Started) => self.make_visible(member),
+            _ => self.set_member_state(member, MemberState::Created),
         }
     }
 
@@ -199,7 +202,7 @@ impl Cascade<'_, '_> {
         self.erase::<Hook>(unit).map(drop)
     }
 
-    fn member(&self, unit: &UnitId, relation: RelationId) -> Result<Row<Member>, FleetError> {
+    fn member(&self, unit: &UnitId, relation: RelationId) -> Result<Row<Membership>, FleetError> {
         self.get(&(unit.clone(), relation)).ok_or_else(|| {
             let unit = unit.clone();
             FleetError::NotInScope { unit, relation }

@@ -30,7 +30,7 @@ use crate::fleet::relation::Writes;
 #[must_use]
 pub struct HookOutcome {
     #[serde(rename = "result")]
-    pub(super) verdict: Verdict,
+    pub(super) result: HookResult,
     #[serde(default)]
     pub(super) unit_settings: ByRelation,
     #[serde(default)]
@@ -39,7 +39,7 @@ pub struct HookOutcome {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Verdict {
+pub(super) enum HookResult {
     Succeeded,
     Failed(SmolStr),
 }
@@ -53,7 +53,7 @@ impl HookOutcome {
     /// The hook ran to its end.
     pub fn succeeded() -> Self {
         Self {
-            verdict: Verdict::Succeeded,
+            result: HookResult::Succeeded,
             unit_settings: ByRelation::default(),
             application_settings: ByRelation::default(),
         }
@@ -62,7 +62,7 @@ impl HookOutcome {
     /// The hook failed, which blocks its unit. Watchers see the reason.
     pub fn failed(reason: impl fmt::Display) -> Self {
         Self {
-            verdict: Verdict::Failed(reason.to_smolstr()),
+            result: HookResult::Failed(reason.to_smolstr()),
             ..Self::succeeded()
         }
     }
@@ -91,7 +91,7 @@ impl HookOutcome {
 
 impl fmt::Debug for HookOutcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "HookOutcome({:?}, ..)", self.verdict)
+        write!(f, "HookOutcome({:?}, ..)", self.result)
     }
 }
 

@@ -1,16 +1,14 @@
 //! The ids of machines and of their instances.
 
 use std::fmt::{self, Write};
-use std::str::FromStr;
 use std::sync::Arc;
 
 use smol_str::{SmolStr, SmolStrBuilder, format_smolstr};
 
-use crate::fleet::FleetError;
-use crate::fleet::text::{Syntax, as_str, as_text, number};
+use crate::text::{Parse, Syntax, TextError, as_str, as_text, number};
 
 /// How deeply containers may nest. An id holds all its ancestors, so this keeps it small.
-const MAX_DEPTH: usize = 16;
+pub(super) const MAX_DEPTH: usize = 16;
 
 /// A machine's id: `3`, or `3/lxd/0` for a container. No id is issued twice.
 ///
@@ -44,15 +42,10 @@ impl MachineId {
         Self { root, nesting }
     }
 
-    pub(super) fn container(&self, kind: SmolStr, number: u64) -> Result<Self, FleetError> {
-        if self.nesting().len() >= MAX_DEPTH {
-            return Err(FleetError::NestedTooDeep {
-                parent: self.clone(),
-                limit: MAX_DEPTH,
-            });
-        }
+    /// The id of a container in this machine, unless that would be nested too deep.
+    pub(super) fn container(&self, kind: SmolStr, number: u64) -> Option<Self> {
         let nesting = [self.nesting(), &[(kind, number)]].concat();
-        Ok(Self::new(self.root, &nesting))
+        (nesting.len() <= MAX_DEPTH).then(|| Self::new(self.root, &nesting))
     }
 
     /// The machine that this one is a container in.
@@ -95,16 +88,14 @@ impl MachineId {
         let mut id = Self::top_level(number(parts.next()?)?);
         while let Some(kind) = parts.next() {
             let (kind, number) = (container_type(kind).ok()?, number(parts.next()?)?);
-            id = id.container(kind, number).ok()?;
+            id = id.container(kind, number)?;
         }
         Some(id)
     }
 }
 
-impl FromStr for MachineId {
-    type Err = FleetError;
-
-    fn from_str(text: &str) -> Result<Self, FleetError> {
+impl Parse for MachineId {
+    fn parse(text: &str) -> Result<Self, TextError> {
         const SYNTAX: Syntax = Syntax {
             what: "machine id",
             expected: "a number without leading zeros, then /TYPE/NUMBER for each of at most 16 containers",
@@ -126,7 +117,7 @@ impl fmt::Display for MachineId {
 
 as_text!(MachineId);
 
-pub(super) fn container_type(text: &str) -> Result<SmolStr, FleetError> {
+pub(super) fn container_type(text: &str) -> Result<SmolStr, TextError> {
     const SYNTAX: Syntax = Syntax {
         what: "container type",
         expected: "lower-case letters",
@@ -138,13 +129,11 @@ pub(super) fn container_type(text: &str) -> Result<SmolStr, FleetError> {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct InstanceId(SmolStr);
 
-impl FromStr for InstanceId {
-    type Err = FleetError;
-
-    fn from_str(text: &str) -> Result<Self, FleetError> {
+impl Parse for InstanceId {
+    fn parse(text: &str) -> Result<Self, TextError> {
         if text.is_empty() {
             let what = "instance id";
-            return Err(FleetError::Empty { what });
+            return Err(TextError::Empty { what });
         }
         Ok(Self(text.into()))
     }

@@ -1,9 +1,9 @@
 //! Adding and provisioning machines, and setting their statuses.
 
-use super::id::container_type;
+use super::id::{MAX_DEPTH, container_type};
 use super::{InstanceId, Machine, MachineId, MachineSpec, Nonce};
 use crate::Error;
-use crate::fleet::cascade::held;
+use crate::fleet::cascade::cloned_rows;
 use crate::fleet::{FleetError, InstanceStatus, Life, MachineStatus, Status};
 use crate::store::Transaction;
 
@@ -92,7 +92,7 @@ impl Transaction<'_> {
             return Err(FleetError::InstanceInUse { instance, holder }.into());
         }
         self.cascade(|tx| {
-            for unit in held(tx.units_on(id)) {
+            for unit in cloned_rows(tx.units_on(id)) {
                 tx.touch(unit.id());
             }
             tx.modify(id, |machine: &mut Machine| {
@@ -159,7 +159,9 @@ impl Transaction<'_> {
     ) -> Result<(), Error> {
         self.machine(id)?;
         let kinds = kinds.iter().map(|kind| container_type(kind));
-        let mut kinds = kinds.collect::<Result<Vec<_>, _>>()?;
+        let mut kinds = kinds
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(FleetError::from)?;
         kinds.sort_unstable();
         kinds.dedup();
         self.modify(id, |machine: &mut Machine| {
@@ -169,7 +171,7 @@ impl Transaction<'_> {
 
     /// Issues the id of a new container in `parent`, if it takes one.
     fn admit_container(&mut self, parent: &MachineId, kind: &str) -> Result<MachineId, Error> {
-        let kind = container_type(kind)?;
+        let kind = container_type(kind).map_err(FleetError::from)?;
         let host = self.machine(parent)?;
         host.life.require_alive("add a container to", parent)?;
         if !host.supports_container(&kind) {
@@ -177,6 +179,9 @@ impl Transaction<'_> {
             return Err(FleetError::UnsupportedContainer { parent, kind }.into());
         }
         let number = self.issue(&parent.container_counter(&kind))?;
-        Ok(parent.container(kind, number)?)
+        parent.container(kind, number).ok_or_else(|| {
+            let (parent, limit) = (parent.clone(), MAX_DEPTH);
+            FleetError::NestedTooDeep { parent, limit }.into()
+        })
     }
 }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::record::MachineStage;
 use super::{InstanceId, Machine, MachineId};
 use crate::fleet::Life;
 use crate::store::View;
@@ -26,7 +27,7 @@ use crate::store::View;
 /// assert_eq!(state.snapshot().provisioner_plan(running).stop(), ["i-1"]);
 /// # Ok::<(), orchstate::Error>(())
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use]
 pub struct ProvisionerPlan {
     start: Vec<MachineId>,
@@ -71,29 +72,6 @@ impl ProvisionerPlan {
     }
 }
 
-/// All that the plan needs to know of a machine, besides which instance it records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Stage {
-    Unprovisioned,
-    Provisioned,
-    Draining,
-    Drained,
-    Dead,
-}
-
-impl Stage {
-    pub(super) fn of(machine: &Machine) -> Self {
-        let provisioned = machine.instance.is_some();
-        match machine.life {
-            Life::Alive if provisioned => Self::Provisioned,
-            Life::Alive => Self::Unprovisioned,
-            Life::Dying if machine.units == 0 => Self::Drained,
-            Life::Dying => Self::Draining,
-            Life::Dead => Self::Dead,
-        }
-    }
-}
-
 impl View {
     /// Plans a provisioner's next steps, given every instance that it sees running, each with
     /// the machine that it was started for.
@@ -114,10 +92,12 @@ impl View {
         let at = |stage| self.lookup(Machine::BY_STAGE, &stage);
         let runs = |machine: &Machine| machine.instance().is_some_and(|i| seen.contains(i));
         ProvisionerPlan {
-            start: at(Stage::Unprovisioned).map(|m| m.id.clone()).collect(),
-            mark_dead: at(Stage::Drained).map(|m| m.id.clone()).collect(),
+            start: at(MachineStage::Unprovisioned)
+                .map(|m| m.id.clone())
+                .collect(),
+            mark_dead: at(MachineStage::Drained).map(|m| m.id.clone()).collect(),
             stop: stop.into_iter().collect(),
-            remove: (at(Stage::Dead).filter(|m| !runs(m)))
+            remove: (at(MachineStage::Dead).filter(|m| !runs(m)))
                 .map(|m| m.id.clone())
                 .collect(),
         }

@@ -1,8 +1,9 @@
 //! What a new machine is to be.
 
-use super::{InstanceId, MachineId};
+use serde::{Deserialize, Serialize};
+
+use super::{InstanceId, Job, MachineId};
 use crate::fleet::FleetError;
-use crate::fleet::text::worded_enum;
 
 /// Describes a machine for [`add_machine`](crate::Transaction::add_machine).
 ///
@@ -16,10 +17,12 @@ use crate::fleet::text::worded_enum;
 /// assert_eq!(container.to_string(), "0/lxd/0");
 /// # Ok::<(), orchstate::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[must_use]
 pub struct MachineSpec {
     pub(super) base: String,
+    #[serde(default = "default_jobs")]
     pub(super) jobs: Vec<Job>,
     pub(super) container: Option<(MachineId, String)>,
 }
@@ -29,7 +32,7 @@ impl MachineSpec {
     pub fn new(base: impl Into<String>) -> Self {
         Self {
             base: base.into(),
-            jobs: vec![Job::HostUnits],
+            jobs: default_jobs(),
             container: None,
         }
     }
@@ -61,12 +64,6 @@ impl MachineSpec {
     }
 }
 
-worded_enum! {
-    /// What a machine is for.
-    Job, "job" {
-        /// Units can be assigned to it.
-        HostUnits = "host-units",
-        /// It is a controller. The last one that is Alive cannot be destroyed.
-        ManageModel = "manage-model",
-    }
+fn default_jobs() -> Vec<Job> {
+    vec![Job::HostUnits]
 }

@@ -1,6 +1,7 @@
 //! Adding relations: which endpoints match, and which pair a caller means.
 
-use super::{Ends, Relation, RelationId};
+use super::record::Endpoints;
+use super::{Relation, RelationId};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
 use crate::fleet::{
@@ -32,15 +33,15 @@ impl Transaction<'_> {
             require_alive([&one.application, &other.application])?;
             return Err(FleetError::UnknownEndpoint { endpoint }.into());
         }
-        let pair = Pair::infer(&one, &other)?;
+        let pair = EndpointPair::infer(&one, &other)?;
         pair.check(self)?;
         let (requirer, provider) = pair.ids();
         self.cascade(|tx| {
-            let id = RelationId(tx.issue(RelationId::COUNTER)?);
+            let id = RelationId::issue(tx)?;
             tx.create_relation(Relation {
                 id,
                 life: Life::Alive,
-                endpoints: Ends::Pair { requirer, provider },
+                endpoints: Endpoints::Pair { requirer, provider },
                 interface: pair.provider.endpoint.interface().into(),
                 scope: pair.scope(),
                 principal: pair.principal().cloned(),
@@ -56,11 +57,11 @@ impl Cascade<'_, '_> {
         application: &ApplicationName,
         peer: &Endpoint,
     ) -> Result<(), Error> {
-        let id = RelationId(self.issue(RelationId::COUNTER)?);
+        let id = RelationId::issue(self)?;
         self.create_relation(Relation {
             id,
             life: Life::Alive,
-            endpoints: Ends::Peer(EndpointId::new(application, peer.name())),
+            endpoints: Endpoints::Peer(EndpointId::new(application, peer.name())),
             interface: peer.interface().into(),
             scope: Scope::Global,
             principal: None,
@@ -68,7 +69,7 @@ impl Cascade<'_, '_> {
     }
 
     fn create_relation(&mut self, relation: Relation) -> Result<(), Error> {
-        self.invite_its_units(&relation)?;
+        self.add_members(&relation)?;
         self.write(relation)
     }
 }
@@ -104,11 +105,11 @@ impl<'a> Side<'a> {
     }
 
     /// The endpoints that the caller may mean.
-    fn ends(&self) -> impl Iterator<Item = End<'_>> {
+    fn ends(&self) -> impl Iterator<Item = Candidate<'_>> {
         let application = &*self.application;
         (application.endpoints().iter())
             .filter(|endpoint| (self.named.as_ref()).is_none_or(|id| id.name() == endpoint.name()))
-            .map(move |endpoint| End {
+            .map(move |endpoint| Candidate {
                 application,
                 endpoint,
             })
@@ -116,12 +117,12 @@ impl<'a> Side<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct End<'a> {
+struct Candidate<'a> {
     application: &'a Application,
     endpoint: &'a Endpoint,
 }
 
-impl End<'_> {
+impl Candidate<'_> {
     fn id(self) -> EndpointId {
         EndpointId::new(self.application.name(), self.endpoint.name())
     }
@@ -140,13 +141,13 @@ impl End<'_> {
 
 /// Two endpoints that match.
 #[derive(Clone, Copy)]
-struct Pair<'a> {
-    requirer: End<'a>,
-    provider: End<'a>,
+struct EndpointPair<'a> {
+    requirer: Candidate<'a>,
+    provider: Candidate<'a>,
 }
 
-impl<'a> Pair<'a> {
-    fn of(one: End<'a>, other: End<'a>) -> Option<Self> {
+impl<'a> EndpointPair<'a> {
+    fn of(one: Candidate<'a>, other: Candidate<'a>) -> Option<Self> {
         let (requirer, provider) = match (one.endpoint.role(), other.endpoint.role()) {
             (Role::Requirer, Role::Provider) => (one, other),
             (Role::Provider, Role::Requirer) => (other, one),
@@ -177,8 +178,8 @@ impl<'a> Pair<'a> {
     fn check(self, view: &View) -> Result<(), FleetError> {
         require_alive(self.ends().map(|end| end.application))?;
         let (requirer, provider) = self.ids();
-        let ends = Ends::Pair { requirer, provider };
-        if let Some(existing) = view.lookup(Relation::BY_ENDS, &ends).next() {
+        let ends = Endpoints::Pair { requirer, provider };
+        if let Some(existing) = view.lookup(Relation::BY_ENDPOINTS, &ends).next() {
             return Err(FleetError::RelationExists {
                 relation: existing.id,
                 endpoints: existing.to_string(),
@@ -193,7 +194,7 @@ impl<'a> Pair<'a> {
         Ok(())
     }
 
-    fn ends(self) -> [End<'a>; 2] {
+    fn ends(self) -> [Candidate<'a>; 2] {
         [self.requirer, self.provider]
     }
 

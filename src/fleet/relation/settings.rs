@@ -1,4 +1,4 @@
-//! The settings that units and applications publish in a relation, and who may see them.
+//! The settings that units and applications publish in a relation.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,11 +7,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Member, Phase, Reach, Relation, RelationId};
-use crate::Error;
-use crate::fleet::cascade::{Cascade, held};
-use crate::fleet::{ApplicationName, FleetError, UnitId};
-use crate::store::{Record, Row, Transaction, View};
+use super::{MemberScope, RelationId};
+use crate::fleet::{ApplicationName, UnitId};
+use crate::store::{Record, View};
 
 /// What one unit or application has published in a relation: text by key.
 ///
@@ -36,10 +34,10 @@ use crate::store::{Record, Row, Transaction, View};
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Settings {
     version: u64,
-    values: Values,
+    values: SettingsMap,
 }
 
-type Values = Arc<BTreeMap<SmolStr, SmolStr>>;
+type SettingsMap = Arc<BTreeMap<SmolStr, SmolStr>>;
 
 impl Settings {
     /// The value of a key. No value is empty.
@@ -83,36 +81,36 @@ pub(in crate::fleet) enum Owner {
 /// Stored settings. A unit's are made when it enters, an application's when they are first
 /// written, and both stay until the relation is removed.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(in crate::fleet) struct Bag {
+pub(in crate::fleet) struct StoredSettings {
     relation: RelationId,
     owner: Owner,
     /// A unit's scope, which decides who may read it even after the unit has gone.
-    reach: Option<Reach>,
-    version: u64,
-    values: Values,
+    #[serde(rename = "reach")]
+    pub(super) scope: Option<MemberScope>,
+    pub(super) version: u64,
+    pub(super) values: SettingsMap,
 }
 
-impl Bag {
-    fn empty(relation: RelationId, owner: Owner, reach: Option<Reach>) -> Self {
+impl StoredSettings {
+    pub(super) fn empty(relation: RelationId, owner: Owner, scope: Option<MemberScope>) -> Self {
         Self {
             relation,
             owner,
-            reach,
+            scope,
             version: 0,
-            values: Values::default(),
+            values: SettingsMap::default(),
         }
     }
 
-    pub(super) fn of_member(member: &Member) -> Self {
-        let owner = Owner::Unit(member.unit.clone());
-        Self::empty(member.relation, owner, Some(member.reach.clone()))
+    pub(super) fn of_unit(relation: RelationId, unit: &UnitId, scope: &MemberScope) -> Self {
+        Self::empty(relation, Owner::Unit(unit.clone()), Some(scope.clone()))
     }
 
     pub(in crate::fleet) fn version(view: &View, relation: RelationId, owner: Owner) -> u64 {
-        (view.peek::<Self>(&(relation, owner))).map_or(0, |bag| bag.version)
+        (view.peek::<Self>(&(relation, owner))).map_or(0, |stored| stored.version)
     }
 
-    fn settings(&self) -> Settings {
+    pub(super) fn settings(&self) -> Settings {
         Settings {
             version: self.version,
             values: Arc::clone(&self.values),
@@ -120,7 +118,7 @@ impl Bag {
     }
 }
 
-impl Record for Bag {
+impl Record for StoredSettings {
     const TABLE: &'static str = "relation_settings";
     const PRIVATE: bool = true;
     type Key = (RelationId, Owner);
@@ -130,21 +128,21 @@ impl Record for Bag {
     }
 }
 
-impl fmt::Debug for Bag {
+impl fmt::Debug for StoredSettings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Bag")
+        f.debug_tuple("StoredSettings")
             .field(&self.key())
             .finish_non_exhaustive()
     }
 }
 
-/// Changes to one bag, in which an empty value deletes its key. It has no `Debug` on purpose.
+/// Changes to one owner's settings, in which an empty value deletes its key. It has no `Debug` on purpose.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(in crate::fleet) struct Writes(BTreeMap<SmolStr, SmolStr>);
+pub(in crate::fleet) struct Writes(pub(super) BTreeMap<SmolStr, SmolStr>);
 
 impl Writes {
-    fn of(values: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Self {
+    pub(super) fn of(values: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Self {
         let mut writes = Self::default();
         writes.add(values);
         writes
@@ -156,176 +154,5 @@ impl Writes {
     ) {
         let values = values.into_iter();
         (self.0).extend(values.map(|(key, value)| (SmolStr::new(key), SmolStr::new(value))));
-    }
-}
-
-impl Transaction<'_> {
-    /// Merges values into a unit's own settings, outside any hook. An empty value deletes its
-    /// key, and a write that changes nothing causes no hook.
-    ///
-    /// # Errors
-    ///
-    /// [`FleetError::NotFound`], [`FleetError::Empty`] for an empty key, and
-    /// [`FleetError::NotInScope`] unless the unit has [entered](View::entered_relations).
-    pub fn set_unit_settings(
-        &mut self,
-        unit: &UnitId,
-        relation: &RelationId,
-        values: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
-    ) -> Result<(), Error> {
-        self.cascade(|tx| tx.write_unit_settings(unit, *relation, Writes::of(values)))
-    }
-
-    /// Merges values into the settings of a leader's application, as
-    /// [`set_unit_settings`](Self::set_unit_settings) does for a unit.
-    ///
-    /// # Errors
-    ///
-    /// [`FleetError::NotFound`], [`FleetError::Empty`] for an empty key,
-    /// [`FleetError::NotLeader`] unless the unit holds an unexpired lease, and
-    /// [`FleetError::NotRelated`] if the relation is not its application's.
-    pub fn set_application_settings(
-        &mut self,
-        leader: &UnitId,
-        relation: &RelationId,
-        values: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
-    ) -> Result<(), Error> {
-        self.cascade(|tx| tx.write_application_settings(leader, *relation, Writes::of(values)))
-    }
-}
-
-impl Cascade<'_, '_> {
-    pub(in crate::fleet) fn write_unit_settings(
-        &mut self,
-        unit: &UnitId,
-        relation: RelationId,
-        writes: Writes,
-    ) -> Result<(), Error> {
-        self.unit(unit)?;
-        self.relation(&relation)?;
-        let member = self.peek::<Member>(&(unit.clone(), relation));
-        let Some(member) = member.filter(|member| member.phase != Phase::Invited) else {
-            let unit = unit.clone();
-            return Err(FleetError::NotInScope { unit, relation }.into());
-        };
-        if self.merge(Bag::of_member(member), writes)? {
-            self.spread_change(relation, unit)?;
-        }
-        Ok(())
-    }
-
-    pub(in crate::fleet) fn write_application_settings(
-        &mut self,
-        leader: &UnitId,
-        relation: RelationId,
-        writes: Writes,
-    ) -> Result<(), Error> {
-        self.require_leader("write the application's settings", leader)?;
-        let application = leader.application();
-        self.relation_with(relation, application)?;
-        let owner = Owner::Application(application.clone());
-        if self.merge(Bag::empty(relation, owner, None), writes)? {
-            self.spread_news(relation, application)?;
-        }
-        Ok(())
-    }
-
-    /// Writes to the bag that has the key of `empty`, and tells whether it changed.
-    fn merge(&mut self, empty: Bag, Writes(writes): Writes) -> Result<bool, Error> {
-        if writes.contains_key("") {
-            let what = "settings key";
-            return Err(FleetError::Empty { what }.into());
-        }
-        let stored = self.peek::<Bag>(&empty.key());
-        let mut bag = stored.map_or(empty, |bag| Bag::clone(bag));
-        let mut changed = false;
-        for (key, value) in writes {
-            if bag.values.get(&key).map_or("", SmolStr::as_str) != value {
-                changed = true;
-                let values = Arc::make_mut(&mut bag.values);
-                match value.is_empty() {
-                    true => values.remove(&key),
-                    false => values.insert(key, value),
-                };
-            }
-        }
-        if changed {
-            bag.version = bag.version.wrapping_add(1);
-            self.write(bag)?;
-        }
-        Ok(changed)
-    }
-
-    pub(in crate::fleet) fn erase_settings(&mut self, relation: RelationId) -> Result<(), Error> {
-        let bags = held(self.prefixed::<Bag, _>(|(relation, _)| relation, &relation));
-        (bags.iter()).try_for_each(|bag| self.erase::<Bag>(&bag.key()).map(drop))
-    }
-}
-
-impl View {
-    /// The settings of `owner`, as `reader` may see them: any unit that belongs in the same scope
-    /// may, on either side. They outlast their owner, until the relation is removed.
-    ///
-    /// # Errors
-    ///
-    /// [`FleetError::NotFound`] for the reader or the relation, [`FleetError::NotRelated`] if the
-    /// relation is not the reader's application's, and [`FleetError::SettingsNotFound`] if the
-    /// owner never entered the reader's scope, as with a unit in another container.
-    pub fn unit_settings(
-        &self,
-        reader: &UnitId,
-        relation: &RelationId,
-        owner: &UnitId,
-    ) -> Result<Settings, Error> {
-        let (unit, relation) = (self.unit(reader)?, *relation);
-        let reach = (self.relation_with(relation, reader.application())?).reach_of(&unit);
-        match self.peek::<Bag>(&(relation, Owner::Unit(owner.clone()))) {
-            Some(bag) if reach.is_some() && bag.reach == reach => Ok(bag.settings()),
-            _ => Err(Error::Fleet(FleetError::SettingsNotFound {
-                reader: reader.clone(),
-                relation,
-                owner: owner.clone(),
-            })),
-        }
-    }
-
-    /// The settings of an application, as `reader` may see them. Every unit may read the remote
-    /// application's, and its own among peers. Otherwise only the holder of the
-    /// [lease](Self::lease) may read its own side's.
-    ///
-    /// # Errors
-    ///
-    /// [`FleetError::NotFound`] for the reader or the relation, [`FleetError::NotRelated`] if
-    /// either application takes no part in it, and [`FleetError::NotLeader`].
-    pub fn application_settings(
-        &self,
-        reader: &UnitId,
-        relation: &RelationId,
-        owner: &ApplicationName,
-    ) -> Result<Settings, Error> {
-        self.unit(reader)?;
-        self.relation_with(*relation, owner)?;
-        let row = self.relation_with(*relation, reader.application())?;
-        if row.remote_of(reader.application()) != owner && self.lease_held_by(reader).is_none() {
-            let (request, unit) = ("read the application's settings", reader.clone());
-            return Err(FleetError::NotLeader { request, unit }.into());
-        }
-        let bag = self.peek::<Bag>(&(*relation, Owner::Application(owner.clone())));
-        Ok(bag.map(|bag| bag.settings()).unwrap_or_default())
-    }
-
-    fn relation_with(
-        &self,
-        relation: RelationId,
-        application: &ApplicationName,
-    ) -> Result<Row<Relation>, Error> {
-        let row = self.relation(&relation)?;
-        if row.endpoint_of(application).is_some() {
-            return Ok(row);
-        }
-        Err(Error::Fleet(FleetError::NotRelated {
-            application: application.clone(),
-            relation,
-        }))
     }
 }

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::fleet::relation::Member;
+use crate::fleet::relation::Membership;
 use crate::fleet::{Entity, Hook, HookKind, Life, UnitId};
 use crate::store::View;
 
@@ -20,7 +20,7 @@ use crate::store::View;
 /// assert_eq!(state.snapshot().blockers(&id)?, [Blocker::Provisioner]);
 /// # Ok::<(), orchstate::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Blocker {
@@ -73,7 +73,7 @@ impl View {
                 let subordinates = self.subordinates(id).map(|unit| removal(unit.id()));
                 (self.hook_blocker(id)?.into_iter().chain(subordinates)).collect()
             }
-            Entity::Relation(id) => Member::of_relation(self, *id)
+            Entity::Relation(id) => Membership::of_relation(self, *id)
                 .map(|member| Blocker::InScope(member.unit.clone()))
                 .collect(),
             Entity::Application(name) => {

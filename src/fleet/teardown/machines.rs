@@ -1,7 +1,7 @@
 //! How machines end. Unlike everything else they are seen Dead, while their instances stop.
 
 use crate::Error;
-use crate::fleet::cascade::{Cascade, held};
+use crate::fleet::cascade::{Cascade, cloned_rows};
 use crate::fleet::{Entity, FleetError, Life, Machine, MachineId};
 use crate::store::{Transaction, View};
 
@@ -37,11 +37,11 @@ impl Transaction<'_> {
         }
         self.require_another_controller("force", id)?;
         self.cascade(|tx| {
-            for container in held(tx.containers(id)) {
-                tx.evict_units_on(container.id())?;
+            for container in cloned_rows(tx.containers(id)) {
+                tx.force_remove_units_on(container.id())?;
                 tx.erase::<Machine>(container.id())?;
             }
-            tx.evict_units_on(id)?;
+            tx.force_remove_units_on(id)?;
             tx.modify(id, |machine: &mut Machine| machine.life = Life::Dead)
         })
     }
@@ -78,8 +78,9 @@ impl Transaction<'_> {
 }
 
 impl Cascade<'_, '_> {
-    fn evict_units_on(&mut self, id: &MachineId) -> Result<(), Error> {
-        (held(self.units_on(id)).iter()).try_for_each(|unit| self.evict_unit(unit.id()))
+    fn force_remove_units_on(&mut self, id: &MachineId) -> Result<(), Error> {
+        (cloned_rows(self.units_on(id)).iter())
+            .try_for_each(|unit| self.force_remove_unit(unit.id()))
     }
 }
 

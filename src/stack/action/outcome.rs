@@ -33,7 +33,7 @@ use crate::stack::template::Shallow;
 #[must_use]
 pub struct Outcome {
     #[serde(rename = "result")]
-    pub(crate) verdict: Verdict,
+    pub(crate) result: ActionResult,
     #[serde(default, deserialize_with = "none_if_empty")]
     pub(crate) physical_id: Option<SmolStr>,
     #[serde(default)]
@@ -42,7 +42,7 @@ pub struct Outcome {
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Verdict {
+pub(crate) enum ActionResult {
     Created,
     Updated,
     Deleted,
@@ -57,18 +57,18 @@ impl Outcome {
     /// The object now exists. If `physical_id` is empty it has none, and a reference to it gives
     /// the resource's name.
     pub fn created(physical_id: impl AsRef<str>) -> Self {
-        Self::new(Verdict::Created).physical_id(physical_id)
+        Self::new(ActionResult::Created).physical_id(physical_id)
     }
 
     /// The object now has the action's properties.
     pub fn updated() -> Self {
-        Self::new(Verdict::Updated)
+        Self::new(ActionResult::Updated)
     }
 
     /// The update cannot be made in place, and the object was left untouched. Unless another
     /// object of that name will do, a new one is created, and the old one is deleted last.
     pub fn needs_replacement() -> Self {
-        Self::new(Verdict::NeedsReplacement)
+        Self::new(ActionResult::NeedsReplacement)
     }
 
     /// Nothing was done, because an old object must go before the new one can be made, as when both
@@ -84,29 +84,29 @@ impl Outcome {
     /// The stack fails instead if the object is retained or serves another name, or if a rollback
     /// would delete one that is older than its request.
     pub fn delete_first() -> Self {
-        Self::new(Verdict::DeleteFirst)
+        Self::new(ActionResult::DeleteFirst)
     }
 
     /// The object of a check or an update is not there. It is made again by the request that is
     /// running or else by the next, and its record is dropped without a delete.
     pub fn missing() -> Self {
-        Self::new(Verdict::Missing)
+        Self::new(ActionResult::Missing)
     }
 
     /// The object does not exist any more.
     pub fn deleted() -> Self {
-        Self::new(Verdict::Deleted)
+        Self::new(ActionResult::Deleted)
     }
 
     /// The object exists.
     pub fn checked() -> Self {
-        Self::new(Verdict::Checked)
+        Self::new(ActionResult::Checked)
     }
 
     /// The action failed. The first 4,096 bytes of `reason` are kept. Anyone can read them, unless
     /// they are [withheld](crate::View::withheld_reason).
     pub fn failed(reason: impl fmt::Display) -> Self {
-        Self::new(Verdict::Failed(reason.to_string()))
+        Self::new(ActionResult::Failed(reason.to_string()))
     }
 
     /// Names the object that a failed create left behind, so that it is deleted later. No other
@@ -131,16 +131,16 @@ impl Outcome {
         attributes.into_iter().fold(self, add)
     }
 
-    fn new(verdict: Verdict) -> Self {
+    fn new(result: ActionResult) -> Self {
         Self {
-            verdict,
+            result,
             physical_id: None,
             attributes: BTreeMap::new(),
         }
     }
 }
 
-impl Verdict {
+impl ActionResult {
     pub(crate) fn fits(&self, action: &Action) -> bool {
         let kind = action.kind;
         match self {
@@ -171,7 +171,7 @@ impl Verdict {
 /// Shows nothing that the host put in, since any of it may be a secret.
 impl fmt::Debug for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Outcome({}, ..)", self.verdict.quoted())
+        write!(f, "Outcome({}, ..)", self.result.quoted())
     }
 }
 

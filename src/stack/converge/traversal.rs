@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use smol_str::{SmolStr, ToSmolStr};
 
-use super::node::{Node, Step};
-use super::precedence::Precedence;
-use super::purge;
 use crate::Error;
 use crate::stack::action::queue;
+use crate::stack::converge::cleanup::precedence::Precedence;
+use crate::stack::converge::cleanup::purge;
+use crate::stack::converge::update::node::{Step, UpdateNode};
 use crate::stack::format1;
-use crate::stack::model::member::Member;
 use crate::stack::model::request::Request;
-use crate::stack::model::secrets::Secrets;
-use crate::stack::model::slots::{Set, Slots};
-use crate::stack::rows::{erase_owned, owned_by, referred};
+use crate::stack::model::rows::{erase_owned, owned_by, referred};
+use crate::stack::model::secrecy::secrets::Secrets;
+use crate::stack::model::template::member::Member;
+use crate::stack::model::template::slots::{SetKind, SlotSet};
 use crate::stack::{Action, ActionKind, Operation, Phase, Progress};
 use crate::stack::{ResourceId, Stack, StackEvent, StackId};
 use crate::store::{Row, Transaction};
@@ -31,23 +31,27 @@ pub(crate) struct Traversal<'t, 'a> {
     pub(crate) tx: &'t mut Transaction<'a>,
     pub(crate) stack: Stack,
     pub(crate) request: Request,
-    pub(super) pending: Slots,
+    pub(in crate::stack::converge) pending: SlotSet,
     /// Only listings read it, during a rollback.
-    pub(super) moved: Slots,
+    pub(in crate::stack::converge) moved: SlotSet,
     /// The update nodes that can run. A queue, as a chain can be too long for recursion.
     ready: VecDeque<Row<Member>>,
     /// The counts that have changed, of nodes with many dependencies.
     waiting: BTreeMap<SmolStr, usize>,
     /// The leftovers that may have become free to go.
-    pub(super) released: VecDeque<ResourceId>,
+    pub(in crate::stack::converge) released: VecDeque<ResourceId>,
 }
 
 impl<'t, 'a> Traversal<'t, 'a> {
-    pub(super) fn new(tx: &'t mut Transaction<'a>, stack: Stack, request: Request) -> Self {
+    pub(in crate::stack::converge) fn new(
+        tx: &'t mut Transaction<'a>,
+        stack: Stack,
+        request: Request,
+    ) -> Self {
         Self {
             tx,
-            pending: Slots::of(stack.id, Set::Pending),
-            moved: Slots::of(stack.id, Set::Moved),
+            pending: SlotSet::of(stack.id, SetKind::Pending),
+            moved: SlotSet::of(stack.id, SetKind::Moved),
             stack,
             request,
             ready: VecDeque::new(),
@@ -69,7 +73,10 @@ impl<'t, 'a> Traversal<'t, 'a> {
     }
 
     /// If a stack is still in format 1, converts it and queues its unclaimed work anew.
-    pub(super) fn upgrade(tx: &mut Transaction<'_>, id: &StackId) -> Result<(), Error> {
+    pub(in crate::stack::converge) fn upgrade(
+        tx: &mut Transaction<'_>,
+        id: &StackId,
+    ) -> Result<(), Error> {
         let stack = tx.stack(id)?;
         if !format1::has(tx, &stack) {
             return Ok(());
@@ -88,7 +95,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
     }
 
     /// Supersedes whatever is running with a traversal to the current template, for `request`.
-    pub(super) fn start(&mut self, request: Request) -> Result<(), Error> {
+    pub(in crate::stack::converge) fn start(&mut self, request: Request) -> Result<(), Error> {
         self.supersede(request.state, request.reason.clone())?;
         self.request = request;
         let stack = &self.stack;
@@ -108,7 +115,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
             Member::unsettle(self.tx, id, &name)?;
         }
         self.pending.clear(self.tx)?;
-        let (view, unsettled) = (&*self.tx, Slots::of(id, Set::Unsettled));
+        let (view, unsettled) = (&*self.tx, SlotSet::of(id, SetKind::Unsettled));
         let members = || owned_by::<Member, _, _>(view, &id);
         let mut found: Vec<_> = members()
             .filter(|m| unsettled.contains(view, m.slot))
@@ -137,12 +144,16 @@ impl<'t, 'a> Traversal<'t, 'a> {
     }
 
     /// Takes the next traversal number, so that the actions in flight are of an earlier one.
-    pub(super) fn supersede(&mut self, state: Phase, reason: SmolStr) -> Result<(), Error> {
+    pub(in crate::stack::converge) fn supersede(
+        &mut self,
+        state: Phase,
+        reason: SmolStr,
+    ) -> Result<(), Error> {
         self.stack.traversal = self.next_number();
         self.enter(state, reason)
     }
 
-    pub(super) fn next_number(&self) -> u64 {
+    pub(in crate::stack::converge) fn next_number(&self) -> u64 {
         self.stack.traversal.saturating_add(1)
     }
 
@@ -151,7 +162,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
         while self.stack.state.is_in_progress()
             && let Some(member) = self.ready.pop_front()
         {
-            let unsettled = Slots::of(member.stack, Set::Unsettled);
+            let unsettled = SlotSet::of(member.stack, SetKind::Unsettled);
             let step = match unsettled.contains(self.tx, member.slot) {
                 true => self.run(&member)?,
                 false => Step::Done,
@@ -171,7 +182,11 @@ impl<'t, 'a> Traversal<'t, 'a> {
     }
 
     /// Acts on what became of an update node.
-    pub(super) fn follow(&mut self, member: &Member, step: Step) -> Result<(), Error> {
+    pub(in crate::stack::converge) fn follow(
+        &mut self,
+        member: &Member,
+        step: Step,
+    ) -> Result<(), Error> {
         match step {
             Step::Waiting => {}
             Step::Failed(reason) => self.fail(reason)?,
@@ -198,7 +213,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
                 _ => {
                     let name = dependent.name();
                     let before = self.waiting.get(name).copied();
-                    let before = before.or_else(|| Node::notes(view, dependent).waiting);
+                    let before = before.or_else(|| UpdateNode::notes(view, dependent).waiting);
                     let left = before.map_or_else(|| awaited.count(), |n| n.saturating_sub(1));
                     self.waiting.insert(name.clone(), left);
                     left == 0
@@ -209,23 +224,27 @@ impl<'t, 'a> Traversal<'t, 'a> {
     }
 
     /// Has an update node run again once an action on `record` is reported.
-    pub(super) fn block(&mut self, member: &Member, record: ResourceId) -> Result<Step, Error> {
-        Node::note(self.tx, member, |notes| notes.blocked_on = Some(record))?;
+    pub(in crate::stack::converge) fn block(
+        &mut self,
+        member: &Member,
+        record: ResourceId,
+    ) -> Result<Step, Error> {
+        UpdateNode::note(self.tx, member, |notes| notes.blocked_on = Some(record))?;
         Ok(Step::Waiting)
     }
 
-    pub(super) fn unblock(&mut self, record: &ResourceId) -> Result<(), Error> {
-        let blocked = self.tx.lookup(Node::BY_BLOCKER, record);
+    pub(in crate::stack::converge) fn unblock(&mut self, record: &ResourceId) -> Result<(), Error> {
+        let blocked = self.tx.lookup(UpdateNode::BY_BLOCKER, record);
         let blocked = blocked.filter_map(|node| Member::of(self.tx, self.stack.id, &node.name));
         for member in blocked.cloned().collect::<Vec<_>>() {
-            Node::note(self.tx, &member, |notes| notes.blocked_on = None)?;
+            UpdateNode::note(self.tx, &member, |notes| notes.blocked_on = None)?;
             self.ready.push_back(member);
         }
         Ok(())
     }
 
     /// Fails the request, and rolls it back if it asked for that and has deleted nothing.
-    pub(super) fn fail(&mut self, reason: SmolStr) -> Result<(), Error> {
+    pub(in crate::stack::converge) fn fail(&mut self, reason: SmolStr) -> Result<(), Error> {
         self.end(Progress::Failed, reason.clone())?;
         if self.stack.rollback && !self.request.is_reached && !self.request.is_rollback() {
             return self.roll_back(reason);
@@ -234,7 +253,11 @@ impl<'t, 'a> Traversal<'t, 'a> {
     }
 
     /// Ends the request, and no more.
-    pub(super) fn end(&mut self, progress: Progress, reason: SmolStr) -> Result<(), Error> {
+    pub(in crate::stack::converge) fn end(
+        &mut self,
+        progress: Progress,
+        reason: SmolStr,
+    ) -> Result<(), Error> {
         (self.request.state.progress, self.request.reason) = (progress, reason);
         self.enter(self.request.state, self.request.reason.clone())
     }
@@ -246,8 +269,8 @@ impl<'t, 'a> Traversal<'t, 'a> {
             false => self.forget_previous().map(|()| note)?,
         };
         if self.request.state.operation == Operation::Delete {
-            for set in [Set::Unsettled, Set::Changed] {
-                Slots::of(self.stack.id, set).clear(self.tx)?;
+            for set in [SetKind::Unsettled, SetKind::Changed] {
+                SlotSet::of(self.stack.id, set).clear(self.tx)?;
             }
             self.stack.deletion = Some(self.tx.issue(purge::DELETIONS)?);
         }
@@ -258,12 +281,16 @@ impl<'t, 'a> Traversal<'t, 'a> {
     }
 
     /// Stores the stack in a new state. Of what was running, only the actions in flight are left.
-    pub(super) fn enter(&mut self, state: Phase, reason: SmolStr) -> Result<(), Error> {
+    pub(in crate::stack::converge) fn enter(
+        &mut self,
+        state: Phase,
+        reason: SmolStr,
+    ) -> Result<(), Error> {
         self.ready.clear();
         self.waiting.clear();
         self.released.clear();
         let stack = &mut self.stack;
-        erase_owned::<Node, _, _>(self.tx, &stack.id)?;
+        erase_owned::<UpdateNode, _, _>(self.tx, &stack.id)?;
         Precedence::clear(self.tx, &stack.id)?;
         queue::withdraw(self.tx, &stack.id)?;
         (self.tx).set_deadline(TIMEOUT, &stack.id.to_smolstr(), None)?;
@@ -279,7 +306,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
         for (name, left) in &self.waiting {
             let member = referred::<Member>(self.tx, &(self.stack.id, name.clone()))?;
             let left = Some(*left).filter(|left| *left > 0);
-            Node::note(self.tx, &member, |notes| notes.waiting = left)?;
+            UpdateNode::note(self.tx, &member, |notes| notes.waiting = left)?;
         }
         match self.stack.deletion {
             Some(_) => self.tx.erase::<Request>(&self.stack.id).map(drop),

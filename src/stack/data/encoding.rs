@@ -28,7 +28,7 @@ impl Serialize for Data {
 impl<'de> Deserialize<'de> for Data {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         // A map of properties is one level around its values.
-        Reader {
+        DataReader {
             room: MAX_DEPTH + 1,
         }
         .deserialize(deserializer)
@@ -48,12 +48,12 @@ impl<'de> Deserialize<'de> for DataMap {
 }
 
 #[derive(Clone, Copy)]
-struct Reader {
+struct DataReader {
     /// How many more levels there may be.
     room: usize,
 }
 
-impl Reader {
+impl DataReader {
     fn down<E: de::Error>(self, levels: usize) -> Result<Self, E> {
         let room = self.room.checked_sub(levels);
         let too_deep = || E::custom(format_args!("a value is nested more than {MAX_DEPTH} deep"));
@@ -61,7 +61,7 @@ impl Reader {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Reader {
+impl<'de> DeserializeSeed<'de> for DataReader {
     type Value = Data;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Data, D::Error> {
@@ -69,7 +69,7 @@ impl<'de> DeserializeSeed<'de> for Reader {
     }
 }
 
-impl<'de> Visitor<'de> for Reader {
+impl<'de> Visitor<'de> for DataReader {
     type Value = Data;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

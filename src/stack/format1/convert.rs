@@ -6,20 +6,20 @@ use std::sync::Arc;
 
 use smol_str::SmolStr;
 
-use super::rows::{self, Choice, Node, NodeId, Successors};
+use super::rows::{self, Choice, NodeId, StoredNode, Successors};
 use super::rows::{StoredDefinition, StoredOutput, StoredTemplate};
 use crate::Error;
 use crate::stack::action::queue;
 use crate::stack::data::{self, Data, Holder};
 use crate::stack::id::TemplateId;
 use crate::stack::model::held::IdSearch;
-use crate::stack::model::member::Member;
 use crate::stack::model::request::Request;
 use crate::stack::model::requirements::Requirements;
-use crate::stack::model::secrets::Secrets;
-use crate::stack::model::slots::{Set, Slot, Slots};
-use crate::stack::model::template::{Output, Part, Previous, Submission};
-use crate::stack::rows::{erase_owned, owned_by, referred};
+use crate::stack::model::rows::{erase_owned, owned_by, referred};
+use crate::stack::model::secrecy::secrets::Secrets;
+use crate::stack::model::template::items::{Output, Previous, Submission, TemplateItem};
+use crate::stack::model::template::member::Member;
+use crate::stack::model::template::slots::{MemberSlot, SetKind, SlotSet};
 use crate::stack::template::{Definition, Secrecy};
 use crate::stack::{Action, ActionKind, DeletionPolicy, Operation, Progress};
 use crate::stack::{Resource, ResourceValues, Stack};
@@ -72,7 +72,7 @@ pub(crate) fn convert(tx: &mut Transaction<'_>, stack: &Stack) -> Result<Request
         tx.erase::<StoredTemplate>(&template.id)?;
     }
     erase_owned::<Choice, _, _>(tx, &stack.id)?;
-    erase_owned::<Node, _, _>(tx, &stack.id)?;
+    erase_owned::<StoredNode, _, _>(tx, &stack.id)?;
     erase_owned::<Successors, _, _>(tx, &stack.id)?;
     tx.write(stack).map(|()| request)
 }
@@ -137,7 +137,7 @@ impl Conversion {
         self.store(tx, outputs)
     }
 
-    fn store<P: Part>(
+    fn store<P: TemplateItem>(
         &self,
         tx: &mut Transaction<'_>,
         [current, previous]: [BTreeMap<SmolStr, P>; 2],
@@ -162,15 +162,15 @@ impl Conversion {
         &self,
         view: &View,
         template: Option<TemplateId>,
-        slots: &mut BTreeMap<SmolStr, Slot>,
+        slots: &mut BTreeMap<SmolStr, MemberSlot>,
     ) -> BTreeMap<SmolStr, Member> {
         let stored = template
             .iter()
             .flat_map(|id| owned_by::<StoredDefinition, _, _>(view, id));
         let members = stored.map(|row| {
             let name = &row.definition.name;
-            let next = Slot(u32::try_from(slots.len()).unwrap_or(u32::MAX));
-            let chosen = super::serving(view, &self.stack, name);
+            let next = MemberSlot(u32::try_from(slots.len()).unwrap_or(u32::MAX));
+            let chosen = Choice::of(view, &self.stack, name);
             // The record that served the previous template is on it still, or was changed in place.
             let records = Resource::named(view, self.stack.id, name);
             let likeliest = records.max_by_key(|record| {
@@ -206,7 +206,7 @@ impl Conversion {
             .collect()
     }
 
-    fn definition(&self, old: &rows::Definition) -> Definition {
+    fn definition(&self, old: &rows::OldDefinition) -> Definition {
         let mut definition = Definition {
             name: old.name.clone(),
             resource_type: old.resource_type.clone(),
@@ -229,14 +229,14 @@ impl Conversion {
     /// Notes which update nodes are not done, and tells whether there are any.
     fn pending(&self, tx: &mut Transaction<'_>) -> Result<bool, Error> {
         let stack = &self.stack;
-        let mut pending = Slots::of(stack.id, Set::Pending);
-        let mut unsettled = Slots::of(stack.id, Set::Unsettled);
+        let mut pending = SlotSet::of(stack.id, SetKind::Pending);
+        let mut unsettled = SlotSet::of(stack.id, SetKind::Unsettled);
         for member in owned_by::<Member, _, _>(tx, &stack.id) {
             let record = member.serving.and_then(|id| tx.peek::<Resource>(&id));
             let is_done = match stack.state.progress {
                 Progress::InProgress => {
                     let node = NodeId::Update(member.name().clone());
-                    tx.peek::<Node>(&(stack.id, node)).is_none()
+                    tx.peek::<StoredNode>(&(stack.id, node)).is_none()
                 }
                 // A traversal that stopped has left no nodes.
                 Progress::Failed | Progress::Complete => record.is_some_and(|record| {
@@ -345,7 +345,7 @@ impl Conversion {
     }
 
     /// Any attribute may have been made from a secret, if the stack has one.
-    fn secrecy_of(&self, defined: Option<&rows::Definition>, values: &impl Holder) -> Secrecy {
+    fn secrecy_of(&self, defined: Option<&rows::OldDefinition>, values: &impl Holder) -> Secrecy {
         let Some(defined) = defined.filter(|_| !self.secrets.is_empty()) else {
             return self.secrecy_in(values);
         };

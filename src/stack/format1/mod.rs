@@ -13,11 +13,11 @@ pub(crate) use convert::convert;
 
 use super::data::DataMap;
 use super::model::request::Request;
-use super::rows::owned_by;
+use super::model::rows::owned_by;
 use super::template::Program;
 use super::{Resource, ResourceId, Stack};
 use crate::store::{Registry, View};
-use rows::{Choice, Node, StoredDefinition, StoredOutput, StoredTemplate, Successors};
+use rows::{Choice, StoredDefinition, StoredNode, StoredOutput, StoredTemplate, Successors};
 
 pub(super) fn register(schema: &mut impl Registry) {
     schema
@@ -25,7 +25,7 @@ pub(super) fn register(schema: &mut impl Registry) {
         .register::<StoredDefinition>()
         .register::<StoredOutput>()
         .register::<Choice>()
-        .register::<Node>()
+        .register::<StoredNode>()
         .register::<Successors>();
 }
 
@@ -43,7 +43,7 @@ pub(crate) fn described<'a>(view: &'a View, record: &Resource) -> (SmolStr, &'a 
 }
 
 pub(crate) fn serving(view: &View, stack: &Stack, name: &SmolStr) -> Option<ResourceId> {
-    Some(view.peek::<Choice>(&(stack.id, name.clone()))?.resource)
+    Choice::of(view, stack, name)
 }
 
 pub(crate) fn parameters<'a>(view: &'a View, stack: &Stack) -> Option<&'a DataMap> {

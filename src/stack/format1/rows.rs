@@ -6,10 +6,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use crate::stack::Stack;
 use crate::stack::data::DataMap;
 use crate::stack::id::TemplateId;
-use crate::stack::rows::debug_as_key;
-use crate::stack::template::{AttributesRead, Program, Section, Traits};
+use crate::stack::model::rows::debug_as_key;
+use crate::stack::template::{AttributesRead, Program, PropertyMap, Traits};
 use crate::stack::{Resource, ResourceId, StackId};
 use crate::store::{Index, Indexes, Record, View};
 
@@ -45,12 +46,12 @@ impl Record for StoredTemplate {
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(super) struct StoredDefinition {
     template: TemplateId,
-    pub(super) definition: Definition,
+    pub(super) definition: OldDefinition,
 }
 
 impl StoredDefinition {
     /// What a record's own template says of it.
-    pub(super) fn of<'a>(view: &'a View, record: &Resource) -> Option<&'a Definition> {
+    pub(super) fn of<'a>(view: &'a View, record: &Resource) -> Option<&'a OldDefinition> {
         Some(
             &view
                 .peek::<Self>(&(record.template, record.name.clone()))?
@@ -60,12 +61,12 @@ impl StoredDefinition {
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
-pub(super) struct Definition {
+pub(super) struct OldDefinition {
     pub(super) name: SmolStr,
     pub(super) resource_type: SmolStr,
     pub(super) description: SmolStr,
-    pub(super) properties: Section,
-    pub(super) metadata: Section,
+    pub(super) properties: PropertyMap,
+    pub(super) metadata: PropertyMap,
     pub(super) traits: Traits,
     pub(super) external_id: Option<SmolStr>,
     pub(super) requires: Vec<SmolStr>,
@@ -90,7 +91,7 @@ pub(super) enum NodeId {
 
 /// A node of the running traversal that is not yet done.
 #[derive(PartialEq, Serialize, Deserialize)]
-pub(super) struct Node {
+pub(super) struct StoredNode {
     stack: StackId,
     id: NodeId,
     waiting: u64,
@@ -109,6 +110,12 @@ pub(super) struct Choice {
     stack: StackId,
     name: SmolStr,
     pub(super) resource: ResourceId,
+}
+
+impl Choice {
+    pub(super) fn of(view: &View, stack: &Stack, name: &SmolStr) -> Option<ResourceId> {
+        Some(view.peek::<Self>(&(stack.id, name.clone()))?.resource)
+    }
 }
 
 macro_rules! tables {
@@ -133,7 +140,7 @@ tables! {
         |row| (row.template, row.definition.name.clone());
     StoredOutput in "template_outputs" by (TemplateId, SmolStr) =
         |row| (row.template, row.name.clone());
-    Node in "stack_nodes" by (StackId, NodeId) = |row| (row.stack, row.id.clone());
+    StoredNode in "stack_nodes" by (StackId, NodeId) = |row| (row.stack, row.id.clone());
     Successors in "stack_successors" by (StackId, NodeId) = |row| (row.stack, row.id.clone());
     Choice in "stack_choices" by (StackId, SmolStr) = |row| (row.stack, row.name.clone());
 }

@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::phase::Phase;
-use super::stack::Stack;
 use crate::Error;
 use crate::stack::StackLimits;
 use crate::stack::id::{ResourceId, StackId};
-use crate::stack::rows::owned_by;
+use crate::stack::model::phase::Phase;
+use crate::stack::model::rows::owned_by;
+use crate::stack::model::stack::Stack;
 use crate::store::{Record, Row, Timestamp, Transaction, View};
 
 /// A stack, or one of its resources, entered a state.
@@ -34,15 +34,15 @@ use crate::store::{Record, Row, Timestamp, Transaction, View};
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StackEvent {
-    pub(super) stack: StackId,
-    pub(super) sequence: u64,
-    pub(super) time: Timestamp,
-    pub(super) name: SmolStr,
-    pub(super) resource: Option<ResourceId>,
-    pub(super) resource_type: Option<SmolStr>,
-    pub(super) physical_id: Option<SmolStr>,
-    pub(super) state: Phase,
-    pub(super) reason: SmolStr,
+    pub(in crate::stack::model) stack: StackId,
+    pub(in crate::stack::model) sequence: u64,
+    pub(in crate::stack::model) time: Timestamp,
+    pub(in crate::stack::model) name: SmolStr,
+    pub(in crate::stack::model) resource: Option<ResourceId>,
+    pub(in crate::stack::model) resource_type: Option<SmolStr>,
+    pub(in crate::stack::model) physical_id: Option<SmolStr>,
+    pub(in crate::stack::model) state: Phase,
+    pub(in crate::stack::model) reason: SmolStr,
 }
 
 impl StackEvent {

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use smol_str::{SmolStr, ToSmolStr};
 
-use super::requirements::Requirements;
-use super::values::ResourceValues;
 use crate::Error;
 use crate::stack::data::{Data, LargeId};
 use crate::stack::id::{ResourceId, StackId};
+use crate::stack::model::requirements::Requirements;
+use crate::stack::model::values::ResourceValues;
 use crate::stack::template::Inputs;
 use crate::store::{Index, Indexes, Record, Transaction, View};
 

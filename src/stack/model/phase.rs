@@ -1,12 +1,8 @@
 //! The state of a stack or a resource, such as `CREATE_COMPLETE`.
 
 use std::fmt;
-use std::str::FromStr;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use smol_str::SmolStr;
-
-use crate::stack::StackError;
+use crate::text::{Parse, Syntax, TextError, serde_as_text, worded_enum};
 
 /// What was last done to a stack or a resource, and how far it got. It prints, parses and
 /// serializes as Heat spells it.
@@ -27,33 +23,35 @@ pub struct Phase {
     pub progress: Progress,
 }
 
-/// The first half of a [`Phase`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Operation {
-    /// A resource has a record, and nothing more yet.
-    Init,
-    /// It is made.
-    Create,
-    /// Its objects are looked up, for drift or for attributes, or an `external_id` is adopted.
-    Check,
-    /// It is brought in line with a new template.
-    Update,
-    /// A stack goes back to the last template that it reached.
-    Rollback,
-    /// It is removed.
-    Delete,
+worded_enum! {
+    /// The first half of a [`Phase`].
+    #[non_exhaustive]
+    Operation, "operation" {
+        /// A resource has a record, and nothing more yet.
+        Init = "INIT",
+        /// It is made.
+        Create = "CREATE",
+        /// Its objects are looked up, for drift or for attributes, or an `external_id` is adopted.
+        Check = "CHECK",
+        /// It is brought in line with a new template.
+        Update = "UPDATE",
+        /// A stack goes back to the last template that it reached.
+        Rollback = "ROLLBACK",
+        /// It is removed.
+        Delete = "DELETE",
+    }
 }
 
-/// The second half of a [`Phase`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Progress {
-    /// It has begun. For a resource, an action is in flight.
-    InProgress,
-    /// It succeeded.
-    Complete,
-    /// It failed, timed out or was cancelled.
-    Failed,
+worded_enum! {
+    /// The second half of a [`Phase`].
+    Progress, "progress" {
+        /// It has begun. For a resource, an action is in flight.
+        InProgress = "IN_PROGRESS",
+        /// It succeeded.
+        Complete = "COMPLETE",
+        /// It failed, timed out or was cancelled.
+        Failed = "FAILED",
+    }
 }
 
 macro_rules! phases {
@@ -105,40 +103,6 @@ impl Operation {
     }
 }
 
-macro_rules! words {
-    ($type:ident, $what:literal, $example:literal, $($variant:ident = $word:literal),*) => {
-        impl fmt::Display for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(match self {
-                    $(Self::$variant => $word,)*
-                })
-            }
-        }
-
-        impl FromStr for $type {
-            type Err = StackError;
-
-            fn from_str(text: &str) -> Result<Self, StackError> {
-                match text {
-                    $($word => Ok(Self::$variant),)*
-                    _ => Err(StackError::malformed($what, text, $example)),
-                }
-            }
-        }
-    };
-}
-
-words! {
-    Operation, "operation", "a word such as CREATE",
-    Init = "INIT", Create = "CREATE", Check = "CHECK",
-    Update = "UPDATE", Rollback = "ROLLBACK", Delete = "DELETE"
-}
-
-words! {
-    Progress, "progress", "IN_PROGRESS, COMPLETE or FAILED",
-    InProgress = "IN_PROGRESS", Complete = "COMPLETE", Failed = "FAILED"
-}
-
 impl fmt::Display for Phase {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (operation, progress) = (self.operation, self.progress);
@@ -152,29 +116,18 @@ impl fmt::Debug for Phase {
     }
 }
 
-impl FromStr for Phase {
-    type Err = StackError;
-
-    fn from_str(text: &str) -> Result<Self, StackError> {
+impl Parse for Phase {
+    fn parse(text: &str) -> Result<Self, TextError> {
+        let (what, expected) = ("state", "one such as CREATE_COMPLETE");
         let phase = text.split_once('_').and_then(|(operation, progress)| {
-            Some(Operation::at(
-                operation.parse().ok()?,
-                progress.parse().ok()?,
-            ))
+            Some(
+                Operation::parse(operation)
+                    .ok()?
+                    .at(Progress::parse(progress).ok()?),
+            )
         });
-        phase.ok_or_else(|| StackError::malformed("state", text, "one such as CREATE_COMPLETE"))
+        phase.ok_or_else(|| Syntax { what, expected }.refuse(text))
     }
 }
 
-impl Serialize for Phase {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&smol_str::format_smolstr!("{self}"))
-    }
-}
-
-impl<'de> Deserialize<'de> for Phase {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = SmolStr::deserialize(deserializer)?;
-        text.parse().map_err(de::Error::custom)
-    }
-}
+serde_as_text!(Phase);

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::phase::{Operation, Phase};
 use crate::stack::id::StackId;
-use crate::stack::rows::is_default;
+use crate::stack::model::phase::{Operation, Phase};
+use crate::stack::model::rows::is_default;
 use crate::store::Record;
 
 /// Every stack that is not deleted has one, unless it is still in format 1.

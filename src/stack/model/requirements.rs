@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::stack::id::ResourceId;
-use crate::stack::rows::is_default;
+use crate::stack::model::rows::is_default;
 use crate::store::{Index, Indexes, Record, Transaction, View};
 
 /// A record that requires nothing has no row, and nor has a deleted one.

@@ -3,15 +3,15 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::event::StackEvent;
-use super::member::Member;
-use super::phase::{Operation, Phase};
-use super::requirements::Requirements;
-use super::secrets::Secrets;
-use super::values::ResourceValues;
 use crate::Error;
 use crate::stack::id::{ResourceId, StackId, TemplateId};
-use crate::stack::rows::is_default;
+use crate::stack::model::event::StackEvent;
+use crate::stack::model::phase::{Operation, Phase};
+use crate::stack::model::requirements::Requirements;
+use crate::stack::model::rows::is_default;
+use crate::stack::model::secrecy::secrets::Secrets;
+use crate::stack::model::template::member::Member;
+use crate::stack::model::values::ResourceValues;
 use crate::stack::template::{Definition, DeletionPolicy, Secrecy};
 use crate::store::{Index, Indexes, Record, Row, Timestamp, Transaction, View};
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::phase::Phase;
 use crate::Error;
 use crate::stack::StackError;
 use crate::stack::id::{StackId, TemplateId};
+use crate::stack::model::phase::Phase;
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
 /// A named set of resources that converges on a template. The row changes only when a request

@@ -10,7 +10,7 @@ use smol_str::SmolStr;
 use crate::Error;
 use crate::stack::data::{self, Data, DataMap, holder};
 use crate::stack::id::{ResourceId, StackId};
-use crate::stack::rows::is_default;
+use crate::stack::model::rows::is_default;
 use crate::stack::template::{AttributesRead, Inputs, Secrecy, Shallow, Target};
 use crate::stack::{StackError, StackLimits};
 use crate::store::{Index, Indexes, Record, Row, Transaction, View};

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 use crate::stack::{Operation, Phase, Progress, Resource, ResourceId};
 
 /// Selects records for [`find_resources`](crate::View::find_resources).
@@ -23,7 +25,8 @@ use crate::stack::{Operation, Phase, Progress, Resource, ResourceId};
 /// assert!(found.iter().map(|resource| resource.name()).eq(["web"]));
 /// # Ok::<(), orchstate::Error>(())
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct ResourceFilter {
     pub(crate) names: BTreeSet<String>,

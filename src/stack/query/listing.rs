@@ -2,16 +2,16 @@
 
 use std::ops::Deref;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::filter::ResourceFilter;
 use crate::Error;
 use crate::stack::model::held::IdList;
-use crate::stack::model::member::Member;
 use crate::stack::model::request::Request;
 use crate::stack::model::requirements::Requirements;
-use crate::stack::model::slots::{Set, Slots};
+use crate::stack::model::template::member::Member;
+use crate::stack::model::template::slots::{SetKind, SlotSet};
 use crate::stack::{Resource, Stack, StackError, StackId, format1};
 use crate::store::{Row, View};
 
@@ -36,14 +36,13 @@ use crate::store::{Row, View};
 /// assert!(db.required_by().eq(["web"]));
 /// # Ok::<(), orchstate::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ListedResource {
+    description: SmolStr,
+    /// Without its description.
     #[serde(flatten)]
-    record: Row<Resource>,
+    record: Resource,
     stack_name: SmolStr,
-    /// A record that has one serializes it itself.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    description: Option<SmolStr>,
     current: bool,
     required_by: Vec<SmolStr>,
 }
@@ -58,9 +57,7 @@ impl ListedResource {
     /// The description in the record's own template.
     #[must_use]
     pub fn description(&self) -> &str {
-        self.description
-            .as_ref()
-            .unwrap_or(&self.record.description)
+        &self.description
     }
 
     /// Whether the record is on the stack's current template. If not, the request in progress
@@ -91,12 +88,14 @@ impl ListedResource {
                 (description, is_current.then(|| dependents.to_vec()))
             }
         };
+        let mut record = Resource::clone(record);
+        let own = Some(std::mem::take(&mut record.description)).filter(|own| !own.is_empty());
         Self {
-            record: record.clone(),
             stack_name: stack.name.clone(),
-            description: record.description.is_empty().then_some(description),
+            description: own.unwrap_or(description),
             current: dependents.is_some(),
-            required_by: dependents.unwrap_or_else(|| users(view, record)),
+            required_by: dependents.unwrap_or_else(|| users(view, &record)),
+            record,
         }
     }
 }
@@ -109,11 +108,11 @@ fn is_current(
     member: &Member,
     record: &Resource,
 ) -> bool {
-    let is_in = |set| Slots::of(stack.id, set).contains(view, member.slot);
+    let is_in = |set| SlotSet::of(stack.id, set).contains(view, member.slot);
     let template = Some(record.template);
     match member.serving == Some(record.id) {
-        is_serving if !is_in(Set::Pending) => is_serving,
-        true if request.is_rollback() => template <= stack.template && !is_in(Set::Moved),
+        is_serving if !is_in(SetKind::Pending) => is_serving,
+        true if request.is_rollback() => template <= stack.template && !is_in(SetKind::Moved),
         _ => template == stack.template,
     }
 }

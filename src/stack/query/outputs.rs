@@ -4,9 +4,9 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::model::member::Member;
-use crate::stack::model::template::{Output, Submission};
-use crate::stack::rows::owned_by;
+use crate::stack::model::rows::owned_by;
+use crate::stack::model::template::items::{Output, Submission};
+use crate::stack::model::template::member::Member;
 use crate::stack::template::Resolver;
 use crate::stack::{Resource, ResourceValues, Stack, StackError, StackId, format1};
 use crate::store::View;

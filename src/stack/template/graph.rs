@@ -1,8 +1,12 @@
 //! A template's resources and their dependencies.
 
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{AttributesRead, Bound};
+use super::{AttributesRead, Bound, Template, TemplateError};
+use crate::stack::StackLimits;
 
 /// The resources of a valid template whose conditions hold, and their direct dependencies.
 ///
@@ -19,9 +23,25 @@ use super::{AttributesRead, Bound};
 /// assert!(db.attributes_read().names().eq(["address"]));
 /// # Ok::<(), orchstate::TemplateError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Graph {
     resources: Vec<GraphResource>,
+}
+
+impl Template {
+    /// Checks the template under the default [`StackLimits`], and gives the resources that exist
+    /// with the parameters' defaults, and what each depends on.
+    ///
+    /// Only parameters that decide a condition or name a reference's target need a value. Give
+    /// those with [`StackSpec::graph`](crate::StackSpec::graph).
+    ///
+    /// # Errors
+    ///
+    /// A [`TemplateError`] that names the resource, parameter, condition or output at fault.
+    pub fn graph(&self) -> Result<Graph, TemplateError> {
+        let bound = self.bind(&BTreeMap::new(), None, StackLimits::new())?;
+        Ok(Graph::new(bound))
+    }
 }
 
 impl Graph {
@@ -61,7 +81,7 @@ impl Graph {
 }
 
 /// One resource of a [`Graph`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GraphResource {
     name: SmolStr,
     resource_type: SmolStr,

@@ -1,6 +1,5 @@
 //! Work on JSON values that is safe at any depth.
 
-use std::borrow::Cow;
 use std::fmt;
 
 use serde::{Serialize, Serializer, ser};
@@ -28,12 +27,15 @@ impl Shallow {
     pub(crate) fn within(&self, depth: usize) -> Option<&Value> {
         self.0.as_ref().filter(|value| depth_of(value) <= depth)
     }
+
+    pub(crate) fn whole(&self) -> Result<&Value, TemplateFault> {
+        (self.0.as_ref()).ok_or(TemplateFault::TooDeep { limit: MAX_DEPTH })
+    }
 }
 
 impl Serialize for Shallow {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let too_deep = || ser::Error::custom(TemplateFault::TooDeep { limit: MAX_DEPTH });
-        self.0.as_ref().ok_or_else(too_deep)?.serialize(serializer)
+        (self.whole().map_err(ser::Error::custom)?).serialize(serializer)
     }
 }
 
@@ -73,16 +75,6 @@ pub(crate) fn depth_of(root: &Value) -> usize {
         next = pending.pop();
     }
     deepest
-}
-
-/// A string, number or boolean as text.
-pub(crate) fn text(value: &Value) -> Option<Cow<'_, str>> {
-    match value {
-        Value::String(text) => Some(text.into()),
-        Value::Number(number) => Some(number.to_string().into()),
-        Value::Bool(flag) => Some(flag.to_string().into()),
-        _ => None,
-    }
 }
 
 /// Equality as conditions and constraints see it: 3 is 3.0, but not "3".

@@ -6,14 +6,13 @@ use std::io::Read;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::frame::{Frame, Kind};
+use super::frame::{Frame, FrameKind};
 use super::rows::Section;
 use super::{EncodingError, RowWriter};
-use crate::Error;
-use crate::store::position::Stamp;
-use crate::store::{Draft, Position, Revision, Schema, StoreError, View};
+use crate::store::txn::Stamp;
+use crate::store::{Draft, Position, Refusal, Revision, Schema, StoreError, View};
 
-const KIND: Kind = Kind::ChangeSet;
+const KIND: FrameKind = FrameKind::ChangeSet;
 
 /// One commit, encoded: what a [journal](crate::StateBuilder::journal) stores, what
 /// [`prepare`](crate::State::prepare) makes, and what [`apply`](crate::State::apply) takes.
@@ -22,6 +21,7 @@ const KIND: Kind = Kind::ChangeSet;
 /// those bytes, so it can be a Raft entry as it is. **The bytes hold secrets**; `Debug` does not.
 ///
 /// ```
+/// # #[cfg(feature = "fleet")] {
 /// use orchstate::{ChangeSet, MachineSpec, State};
 ///
 /// let leader = State::new();
@@ -31,6 +31,7 @@ const KIND: Kind = Kind::ChangeSet;
 /// let follower = State::builder().replica().build()?;
 /// follower.apply(&ChangeSet::from_bytes(&bytes)?)?;
 /// assert!(follower.snapshot().machine(&id).is_ok());
+/// # }
 /// # Ok::<(), orchstate::Error>(())
 /// ```
 #[derive(Clone, PartialEq, Eq)]
@@ -102,13 +103,12 @@ impl ChangeSet {
         position: Position,
     ) -> Result<Self, EncodingError> {
         let mut sections = Vec::new();
-        draft.encode(
-            schema,
-            &mut RowWriter(&mut |section| {
-                sections.push(section);
-                Ok(())
-            }),
-        )?;
+        let mut writer = RowWriter(&mut |section| {
+            sections.push(section);
+            Ok(())
+        });
+        (schema.codecs(draft.changed().iter().copied()))
+            .try_for_each(|(id, codec)| codec.encode_edits(draft, id, &mut writer))?;
         let size = 64 + sections.iter().map(Section::size).sum::<usize>();
         let payload = Payload {
             revision: position.revision,
@@ -159,7 +159,7 @@ impl ChangeSet {
     }
 
     /// A draft that is ready to publish on top of `view`, which has no writes yet.
-    pub(in crate::store) fn decode(&self, mut view: View) -> Result<Box<Draft>, Error> {
+    pub(in crate::store) fn decode(&self, mut view: View) -> Result<Box<Draft>, Refusal> {
         let payload: Payload<'_> = self.frame.payload(KIND)?;
         for section in &payload.sections {
             view.decode(section.reader(KIND, self.revision()))?;

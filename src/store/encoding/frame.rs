@@ -14,12 +14,12 @@ const FORMAT: u16 = 2;
 const HEADER: usize = 24;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum FrameKind {
     ChangeSet = 1,
     Image = 2,
 }
 
-impl Kind {
+impl FrameKind {
     fn name(self) -> &'static str {
         match self {
             Self::ChangeSet => "a change set",
@@ -48,7 +48,7 @@ pub(super) struct Frame(Vec<u8>);
 
 impl Frame {
     pub(super) fn new(
-        kind: Kind,
+        kind: FrameKind,
         payload: &impl Serialize,
         size_hint: usize,
     ) -> Result<Self, EncodingError> {
@@ -68,7 +68,10 @@ impl Frame {
     }
 
     /// Reads exactly one frame, or `None` if the reader is at its end.
-    pub(super) fn read(kind: Kind, reader: &mut dyn Read) -> Result<Option<Self>, EncodingError> {
+    pub(super) fn read(
+        kind: FrameKind,
+        reader: &mut dyn Read,
+    ) -> Result<Option<Self>, EncodingError> {
         let mut bytes = Vec::with_capacity(HEADER);
         append(reader, HEADER as u64, &mut bytes)?;
         if bytes.is_empty() {
@@ -89,11 +92,11 @@ impl Frame {
                 return Err(EncodingError::NewerFormat { version, supported });
             }
         }
-        let found = [Kind::ChangeSet, Kind::Image]
+        let found = [FrameKind::ChangeSet, FrameKind::Image]
             .into_iter()
             .find(|known| *known as u64 == number(&header[6..8]));
         if found != Some(kind) {
-            return Err(kind.foreign(found.map_or("of an unknown kind", Kind::name)));
+            return Err(kind.foreign(found.map_or("of an unknown kind", FrameKind::name)));
         }
         let length = number(&header[8..16]);
         if append(reader, length, &mut bytes)? < length {
@@ -108,7 +111,7 @@ impl Frame {
 
     pub(super) fn payload<'a, T: Deserialize<'a>>(
         &'a self,
-        kind: Kind,
+        kind: FrameKind,
     ) -> Result<T, EncodingError> {
         let mut decoder = rmp_serde::Deserializer::from_read_ref(self.payload_bytes());
         // Payloads are shallow; the rows inside them are opaque bytes at this stage.

@@ -7,21 +7,19 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-use super::frame::{Frame, Kind};
+use super::frame::{Frame, FrameKind};
 use super::rows::Section;
 use super::{EncodingError, RowWriter};
-use crate::Error;
-use crate::store::position::Stamp;
-use crate::store::view::Tables;
-use crate::store::{Position, Revision, Schema, Snapshot, TableId, View};
+use crate::store::txn::{Stamp, Tables};
+use crate::store::{Position, Refusal, Revision, Schema, Snapshot, TableId, View};
 
-const KIND: Kind = Kind::Image;
+const KIND: FrameKind = FrameKind::Image;
 /// Leaves a restored state more revisions than it can ever use.
 const MAX_REVISION: Revision = Revision::new(u64::MAX / 2);
 
 /// An image is a run of parts, numbered from 0. The last, and only the last, has no section.
 #[derive(Serialize, Deserialize)]
-struct Part<'a> {
+struct ImagePart<'a> {
     revision: Revision,
     stamp: Stamp,
     number: u64,
@@ -43,7 +41,7 @@ impl Snapshot {
         let mut number = 0;
         let mut write_part = |section: Option<Section<'_>>| {
             let size = 64 + section.as_ref().map_or(0, Section::size);
-            let part = Part {
+            let part = ImagePart {
                 revision,
                 stamp,
                 number,
@@ -82,9 +80,8 @@ impl Snapshot {
     ) -> Result<(), EncodingError> {
         let mut writer = RowWriter(&mut sink);
         let ids = (0..self.base.tables.len()).map(TableId);
-        (self.base.schema.sources_first(ids))
-            .filter_map(|id| self.base.any(id))
-            .try_for_each(|table| table.encode(&mut writer))
+        (self.base.schema.codecs(ids))
+            .try_for_each(|(_, codec)| codec.encode_rows(&self.base, &mut writer))
     }
 }
 
@@ -92,11 +89,11 @@ impl Snapshot {
 pub(in crate::store) fn read_image(
     reader: &mut dyn Read,
     schema: Arc<Schema>,
-) -> Result<Tables, Error> {
+) -> Result<Tables, Refusal> {
     let mut tables = Arc::new(Tables::empty(schema));
     for expected in 0.. {
         let frame = Frame::read(KIND, reader)?.ok_or_else(|| KIND.truncated())?;
-        let Part {
+        let ImagePart {
             revision,
             stamp,
             number,

@@ -7,7 +7,7 @@ use rmp_serde::decode::{self, ReadRefReader};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use super::frame::Kind;
+use super::frame::FrameKind;
 use super::{EncodingError, Packing};
 use crate::store::{Record, Revision, Row};
 
@@ -43,7 +43,7 @@ impl<'a> Section<'a> {
     }
 
     /// Reads it as part of a change set for `revision`, or of an image at it.
-    pub(super) fn reader(&'a self, kind: Kind, revision: Revision) -> RowReader<'a> {
+    pub(super) fn reader(&'a self, kind: FrameKind, revision: Revision) -> RowReader<'a> {
         RowReader {
             section: self,
             kind,
@@ -173,7 +173,7 @@ fn without_values(message: &str) -> String {
 /// Decodes one section.
 pub(in crate::store) struct RowReader<'a> {
     section: &'a Section<'a>,
-    kind: Kind,
+    kind: FrameKind,
     revision: Revision,
 }
 
@@ -186,8 +186,8 @@ impl RowReader<'_> {
         self,
         mut visit: impl FnMut(R::Key, Option<Row<R>>) -> Result<(), EncodingError>,
     ) -> Result<(), EncodingError> {
-        let mut values = Values {
-            scout: decoder(&self.section.bytes),
+        let mut values = ValueReader {
+            skimmer: decoder(&self.section.bytes),
             typed: decoder(&self.section.bytes),
         };
         for _ in 0..self.section.rows {
@@ -220,12 +220,12 @@ impl RowReader<'_> {
 
     fn check(&self, revisions: Option<(Revision, Revision)>) -> Result<(), EncodingError> {
         let possible = match (self.kind, revisions) {
-            (Kind::ChangeSet, None) => true,
-            (Kind::ChangeSet, Some((created, modified))) => {
+            (FrameKind::ChangeSet, None) => true,
+            (FrameKind::ChangeSet, Some((created, modified))) => {
                 created <= modified && modified == self.revision
             }
-            (Kind::Image, None) => false,
-            (Kind::Image, Some((created, modified))) => {
+            (FrameKind::Image, None) => false,
+            (FrameKind::Image, Some((created, modified))) => {
                 created <= modified && modified <= self.revision
             }
         };
@@ -234,23 +234,23 @@ impl RowReader<'_> {
     }
 }
 
-/// A run of values, each walked by a scout before it is decoded. rmp-serde does not count enums
-/// towards its depth limit, and serde allocates on the word of a length; the scout has neither
+/// A run of values, each skimmed before it is decoded. rmp-serde does not count enums
+/// towards its depth limit, and serde allocates on the word of a length; skimming has neither
 /// weakness.
-struct Values<'a> {
-    scout: Decoder<'a>,
+struct ValueReader<'a> {
+    skimmer: Decoder<'a>,
     typed: Decoder<'a>,
 }
 
-impl Values<'_> {
+impl ValueReader<'_> {
     fn next<T: DeserializeOwned>(&mut self) -> Result<T, decode::Error> {
-        IgnoredAny::deserialize(&mut self.scout)?;
+        IgnoredAny::deserialize(&mut self.skimmer)?;
         T::deserialize(&mut self.typed)
     }
 
     fn is_finished(&mut self) -> bool {
         // No value but a container reads a second marker, and `bool` enters none.
-        let next = bool::deserialize(&mut self.scout);
+        let next = bool::deserialize(&mut self.skimmer);
         matches!(next, Err(decode::Error::InvalidMarkerRead(_)))
     }
 }

@@ -11,6 +11,7 @@ use crate::watch::route::Selection;
 /// Rows are listed by table name, then by key. It holds a [`Snapshot`], so drop it once it is read.
 ///
 /// ```
+/// # #[cfg(feature = "fleet")] {
 /// use orchstate::{Event, Machine, MachineSpec, State};
 ///
 /// let state = State::new();
@@ -20,6 +21,7 @@ use crate::watch::route::Selection;
 /// // It is taken when it is read, not when the watcher is made.
 /// let Event::Snapshot(baseline) = watcher.recv()? else { unreachable!() };
 /// assert_eq!(baseline.rows::<Machine>().count(), 1);
+/// # }
 /// # Ok::<(), orchstate::Error>(())
 /// ```
 #[derive(Clone)]

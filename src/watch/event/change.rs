@@ -5,7 +5,7 @@ use std::fmt;
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::pairs;
+use super::pairs::Pairs;
 use crate::store::{Difference, DynDifference, DynKey, DynRow, Record, Revision, Row};
 
 /// What happened to one row of the table of `R`, as far as the watcher's selection goes: a row
@@ -139,13 +139,22 @@ impl<'a> AnyChange<'a> {
 
 impl Serialize for AnyChange<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("Change", 6)?;
+        let rows = [self.old, self.new].map(|row| row.map(|row| row.0));
+        let has_pairs = serializer.is_human_readable()
+            && (self.key.0.measure().has_compound_keys
+                || (rows.iter().flatten()).any(|row| row.measure().has_compound_keys));
+        let [old, new] = rows.map(|row| row.map(|value| Pairs { value, has_pairs }));
+        let value = self.key.0;
+        let mut fields = serializer.serialize_struct("Change", 6 + usize::from(has_pairs))?;
         fields.serialize_field("revision", &self.revision)?;
         fields.serialize_field("kind", &self.kind())?;
         fields.serialize_field("table", self.table)?;
-        fields.serialize_field("key", &self.key)?;
-        fields.serialize_field("old", &self.old)?;
-        fields.serialize_field("new", &self.new)?;
+        fields.serialize_field("key", &Pairs { value, has_pairs })?;
+        fields.serialize_field("old", &old)?;
+        fields.serialize_field("new", &new)?;
+        if has_pairs {
+            fields.serialize_field("pairs", &true)?;
+        }
         fields.end()
     }
 }
@@ -162,7 +171,9 @@ impl fmt::Debug for AnyKey<'_> {
 
 impl Serialize for AnyKey<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        pairs::serialize(self.0, || self.0.measure(), serializer)
+        let has_pairs = serializer.is_human_readable() && self.0.measure().has_compound_keys;
+        let value = self.0;
+        Pairs { value, has_pairs }.serialize(serializer)
     }
 }
 
@@ -192,6 +203,8 @@ impl fmt::Debug for AnyRow<'_> {
 
 impl Serialize for AnyRow<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        pairs::serialize(self.0, || self.0.measure(), serializer)
+        let has_pairs = serializer.is_human_readable() && self.0.measure().has_compound_keys;
+        let value = self.0;
+        Pairs { value, has_pairs }.serialize(serializer)
     }
 }

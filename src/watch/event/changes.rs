@@ -17,6 +17,7 @@ use crate::watch::log::{Part, Parts, Shown, Slot};
 /// lie in alive, with the rows that it does not show.
 ///
 /// ```
+/// # #[cfg(feature = "fleet")] {
 /// use orchstate::{ChangeKind, Event, Machine, MachineSpec, Nonce, State};
 ///
 /// let state = State::new();
@@ -29,6 +30,7 @@ use crate::watch::log::{Part, Parts, Shown, Slot};
 /// let kinds: Vec<_> = changes.rows::<Machine>().map(|change| change.kind()).collect();
 /// assert_eq!(kinds, [ChangeKind::Added, ChangeKind::Updated]);
 /// assert_eq!(changes.net().rows::<Machine>().count(), 1);
+/// # }
 /// # Ok::<(), orchstate::Error>(())
 /// ```
 #[derive(Clone)]

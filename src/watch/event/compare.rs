@@ -11,6 +11,7 @@ impl Snapshot {
     /// what differs, not what the table holds.
     ///
     /// ```
+    /// # #[cfg(feature = "fleet")] {
     /// use orchstate::{ChangeKind, Machine, MachineSpec, State};
     ///
     /// let state = State::new();
@@ -22,6 +23,7 @@ impl Snapshot {
     /// let after = state.snapshot();
     /// let changes = after.changes_since::<Machine>(&before);
     /// assert!(changes.map(|change| (change.key, change.kind())).eq([(&id, ChangeKind::Added)]));
+    /// # }
     /// # Ok::<(), orchstate::Error>(())
     /// ```
     pub fn changes_since<'a, R: Record>(

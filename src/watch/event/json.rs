@@ -1,17 +1,18 @@
 //! Events as a client reads them back from JSON.
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use super::change::ChangeKind;
-use super::pairs;
+use super::pairs::{PAIRS, transcode};
 use crate::store::{Position, Record, Revision};
 
 /// A serialized [`Event`](crate::Event) or [`Page`](crate::watch::Page), read back by a client that
 /// has no state of its own.
 ///
 /// ```
+/// # #[cfg(feature = "fleet")] {
 /// use orchstate::watch::JsonEvent;
 /// use orchstate::{Machine, MachineSpec, State};
 ///
@@ -23,11 +24,12 @@ use crate::store::{Position, Record, Revision};
 /// assert!(event.is_snapshot() && event.position() == state.snapshot().position());
 /// let change = event.rows::<Machine>().next().unwrap()?;
 /// assert_eq!((change.key, change.new.unwrap().base()), (id, "ubuntu@24.04"));
+/// # }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct JsonEvent {
-    kind: Kind,
+    kind: EventKind,
     position: Position,
     #[serde(default)]
     more: bool,
@@ -36,7 +38,7 @@ pub struct JsonEvent {
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Kind {
+enum EventKind {
     Snapshot,
     Changes,
 }
@@ -58,13 +60,16 @@ pub struct JsonChange<K = Value, R = Value> {
     pub old: Option<R>,
     /// The record after.
     pub new: Option<R>,
+    /// Whether its maps were written as `$pairs`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pairs: bool,
 }
 
 impl JsonEvent {
     /// Whether this replaces all earlier events.
     #[must_use]
     pub fn is_snapshot(&self) -> bool {
-        self.kind == Kind::Snapshot
+        self.kind == EventKind::Snapshot
     }
 
     /// Whether it is a page that leaves its snapshot incomplete.
@@ -93,21 +98,45 @@ impl JsonEvent {
             // A record may itself be null, so only the kind tells which sides there are.
             let side = |json: &Option<Value>, absent_in| {
                 (change.kind != absent_in)
-                    .then(|| read(json.as_ref().unwrap_or(&Value::Null)))
+                    .then(|| change.read(json.as_ref().unwrap_or(&Value::Null)))
                     .transpose()
             };
             Ok(JsonChange {
                 revision: change.revision,
                 kind: change.kind,
                 table: change.table.clone(),
-                key: read(&change.key)?,
+                key: change.read(&change.key)?,
                 old: side(&change.old, ChangeKind::Added)?,
                 new: side(&change.new, ChangeKind::Removed)?,
+                pairs: false,
             })
         })
     }
 }
 
-fn read<T: DeserializeOwned>(json: &Value) -> Result<T, serde_json::Error> {
-    T::deserialize(json).or_else(|error| pairs::deserialize(json).ok_or(error))
+impl JsonChange {
+    fn read<T: DeserializeOwned>(&self, json: &Value) -> Result<T, serde_json::Error> {
+        match self.pairs {
+            true => transcode(&WithMaps(json)).map_err(de::Error::custom),
+            false => T::deserialize(json),
+        }
+    }
+}
+
+/// Serializes `$pairs` as the maps that they stand for.
+struct WithMaps<'a>(&'a Value);
+
+impl Serialize for WithMaps<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match (self.0, self.0.get(PAIRS).and_then(Value::as_array)) {
+            (Value::Object(map), Some(pairs)) if map.len() == 1 => {
+                serializer.collect_map(pairs.iter().map(|pair| (Self(&pair[0]), Self(&pair[1]))))
+            }
+            (Value::Object(map), _) => {
+                serializer.collect_map(map.iter().map(|(k, v)| (k, Self(v))))
+            }
+            (Value::Array(items), _) => serializer.collect_seq(items.iter().map(Self)),
+            (scalar, _) => scalar.serialize(serializer),
+        }
+    }
 }

@@ -14,6 +14,7 @@ use crate::store::{DynRows, Position, Record, Revision};
 /// change's `new` row or remove its key.
 ///
 /// ```
+/// # #[cfg(feature = "fleet")] {
 /// use std::collections::BTreeMap;
 /// use orchstate::{Machine, MachineSpec, State};
 ///
@@ -34,6 +35,7 @@ use crate::store::{DynRows, Position, Record, Revision};
 ///     }
 /// }
 /// assert!(mirror.contains_key(&id));
+/// # }
 /// # Ok::<(), orchstate::Error>(())
 /// ```
 ///

@@ -18,6 +18,7 @@ impl Baseline {
     /// always a first page. A size of 0 counts as 1.
     ///
     /// ```
+    /// # #[cfg(feature = "fleet")] {
     /// use orchstate::{Event, MachineSpec, State};
     ///
     /// let state = State::new();
@@ -28,6 +29,7 @@ impl Baseline {
     /// let pages: Vec<_> = baseline.pages(2).collect();
     /// assert!(pages.iter().map(|page| page.iter().count()).eq([2, 2, 1]));
     /// assert!(pages[2].is_last() && pages[2].position() == baseline.position());
+    /// # }
     /// # Ok::<(), orchstate::Error>(())
     /// ```
     pub fn pages(&self, rows: usize) -> Pages {
@@ -85,7 +87,8 @@ impl Iterator for Pages {
         Some(Page {
             parts,
             is_first: std::mem::take(&mut self.is_first),
-            end: self.next.is_none().then_some(self.position),
+            is_last: self.next.is_none(),
+            snapshot: self.position,
         })
     }
 }
@@ -107,7 +110,8 @@ impl fmt::Debug for Pages {
 pub struct Page {
     parts: Parts,
     is_first: bool,
-    end: Option<Position>,
+    is_last: bool,
+    snapshot: Position,
 }
 
 impl Page {
@@ -120,14 +124,17 @@ impl Page {
     /// Whether it completes the snapshot.
     #[must_use]
     pub fn is_last(&self) -> bool {
-        self.end.is_some()
+        self.is_last
     }
 
     /// Where to [resume](crate::Watcher::resume). From any page but the last, that starts the
     /// snapshot again, so a client that is cut off halfway misses no row.
     #[must_use]
     pub fn position(&self) -> Position {
-        self.end.unwrap_or(Position::NOWHERE)
+        match self.is_last {
+            true => self.snapshot,
+            false => Position::unknown(self.snapshot.revision()),
+        }
     }
 
     /// Its rows of the table of `R`.

@@ -5,9 +5,9 @@ use std::sync::OnceLock;
 
 /// A short list that only grows, so its values live as long as it does and reads take no lock.
 #[derive(Default)]
-pub(crate) struct Memo(OnceLock<Box<Entry>>);
+pub(crate) struct Memo(OnceLock<Box<MemoEntry>>);
 
-struct Entry {
+struct MemoEntry {
     key: &'static str,
     value: Box<dyn Any + Send + Sync>,
     rest: Memo,
@@ -30,7 +30,7 @@ impl Memo {
                 Some(entry) => memo = &entry.rest,
                 None => {
                     let (value, rest) = (Box::new(make()), Self::default());
-                    let _lost_the_race = memo.0.set(Box::new(Entry { key, value, rest }));
+                    let _lost_the_race = memo.0.set(Box::new(MemoEntry { key, value, rest }));
                 }
             }
         }

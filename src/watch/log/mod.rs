@@ -12,7 +12,7 @@ pub(crate) use table::LogLimits;
 
 pub(super) use history::History;
 pub(super) use place::{Link, Place, SegmentId, Shown, Sides, TopicId};
-pub(super) use reader::{Gap, Reader};
+pub(super) use reader::{Gap, LogReader};
 pub(super) use reaper::Reaper;
 pub(super) use segment::{Part, Parts, Segment, Slot};
-pub(super) use table::{Evicted, Recent, Retained, TableLog};
+pub(super) use table::{Evicted, Recent, Retained, TableLog, Weight};

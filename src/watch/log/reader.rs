@@ -20,9 +20,9 @@ pub(crate) enum Gap {
 /// The segment that a watcher last read of each table. It reaches those, and the ones after them,
 /// without a lock. They are not kept alive, so a watcher that stalls holds no row.
 #[derive(Default)]
-pub(crate) struct Reader(SmallVec<[(SegmentId, Weak<Segment>); 1]>);
+pub(crate) struct LogReader(SmallVec<[(SegmentId, Weak<Segment>); 1]>);
 
-impl Reader {
+impl LogReader {
     /// Adds a topic's touches after `cursor` and up to `last` to `parts`, and puts those in order.
     pub(crate) fn gather(
         &mut self,

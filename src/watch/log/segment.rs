@@ -24,6 +24,7 @@ pub(crate) struct Slot<R: Record> {
     /// That of the commit which made the change.
     pub(crate) position: Position,
     pub(crate) edit: Edit<R::Key, R>,
+    /// Sorted by topic.
     pub(crate) links: Box<[Link]>,
 }
 
@@ -93,7 +94,12 @@ impl<R: Record> AnySlots for Slots<R> {
     }
 
     fn link(&self, slot: usize, topic: TopicId) -> Option<&Link> {
-        (self.0.get(slot)?.get()?.links.iter()).find(|link| link.topic == topic)
+        let links = &self.0.get(slot)?.get()?.links;
+        links.get(
+            links
+                .binary_search_by_key(&topic.0, |link| link.topic.0)
+                .ok()?,
+        )
     }
 
     fn position(&self, slot: usize) -> Option<&Position> {

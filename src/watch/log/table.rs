@@ -70,6 +70,15 @@ impl Recent {
     }
 }
 
+/// Roughly how many bytes a change keeps alive.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Weight {
+    pub(crate) own: usize,
+    /// The new row. It is in its table or is the old row of a later change, so it costs the log
+    /// nothing, but an event that holds the segment keeps it.
+    pub(crate) shared: usize,
+}
+
 pub(crate) struct TableLog {
     limits: LogLimits,
     retained: Arc<Retained>,
@@ -77,6 +86,8 @@ pub(crate) struct TableLog {
     loads: VecDeque<Load>,
     total: Load,
     newest: Option<Arc<Segment>>,
+    /// All that the newest segment keeps alive.
+    newest_bytes: usize,
     next: SegmentId,
     /// It holds every change that is later than this.
     complete_after: Revision,
@@ -105,20 +116,23 @@ impl TableLog {
             loads: VecDeque::new(),
             total: Load::default(),
             newest: None,
+            newest_bytes: 0,
             next: SegmentId::first(table),
             complete_after: Revision::default(),
         }
     }
 
-    /// Adds the slot that `make` gives for its place. It keeps `bytes` alive besides itself.
-    pub(crate) fn push<R: Record>(&mut self, bytes: usize, make: impl FnOnce(Place) -> Slot<R>) {
+    /// Adds the slot that `make` gives for its place.
+    pub(crate) fn push<R: Record>(&mut self, weight: Weight, make: impl FnOnce(Place) -> Slot<R>) {
         // Whole segments leave, so each is a small share of the log.
         let slots = (self.limits.changes / 16).clamp(1, SLOTS);
         let room = (self.limits.bytes / 16).min(SEGMENT_BYTES);
-        let bytes = bytes.saturating_add(size_of::<Slot<R>>());
-        let fits = |load: &Load| load.changes < slots && load.bytes.saturating_add(bytes) <= room;
-        if !self.loads.back().is_some_and(fits) {
+        let bytes = weight.own.saturating_add(size_of::<Slot<R>>());
+        let held = bytes.saturating_add(weight.shared);
+        self.newest_bytes = self.newest_bytes.saturating_add(held);
+        if self.newest_bytes > room || self.loads.back().is_none_or(|load| load.changes >= slots) {
             self.add_segment(Arc::new(Segment::new::<R>(self.next)));
+            self.newest_bytes = held;
         }
         if let Some((segment, load)) = self.newest.as_ref().zip(self.loads.back_mut())
             && let Some(empty) = segment.typed().and_then(|slots| slots.get(load.changes))

@@ -8,21 +8,21 @@ use smallvec::SmallVec;
 use super::filter::WholeTable;
 use super::routes::Hits;
 use super::selector::{Selector, selector};
-use crate::store::{Draft, Edit, Packing, Position, Record, TableId, View, measure};
-use crate::watch::log::{Sides, Slot, TableLog};
+use crate::store::{Draft, Edit, Packing, Position, Record, Row, TableId, View, measure};
+use crate::watch::log::{Link, Sides, Slot, TableLog, Weight};
 
 /// The tables of a state that is being built.
 #[derive(Default)]
 pub(crate) struct Catalog(Vec<Opener>);
 
 /// A table's id is known only once they are all registered.
-type Opener = Box<dyn FnOnce(&View) -> Option<Box<dyn AnyTable>> + Send>;
+type Opener = Box<dyn FnOnce(&View) -> Option<Box<dyn LoggedTable>> + Send>;
 
 impl Catalog {
     /// A table that `is_bookkeeping` has no log until something watches it.
     pub(crate) fn add<R: Record>(&mut self, packing: Option<Packing<R>>, is_bookkeeping: bool) {
         self.0.push(Box::new(move |view| {
-            Some(Box::new(Table {
+            Some(Box::new(TypedTable {
                 id: view.table_id::<R>().ok()?,
                 packing,
                 is_bookkeeping,
@@ -31,7 +31,7 @@ impl Catalog {
     }
 
     /// In the order of their ids.
-    pub(in crate::watch) fn open(self, view: &View) -> Box<[Box<dyn AnyTable>]> {
+    pub(in crate::watch) fn open(self, view: &View) -> Box<[Box<dyn LoggedTable>]> {
         let mut tables: Vec<_> = self.0.into_iter().filter_map(|open| open(view)).collect();
         tables.sort_by_key(|table| table.id());
         tables.dedup_by_key(|table| table.id());
@@ -39,46 +39,46 @@ impl Catalog {
     }
 }
 
-pub(crate) trait AnyTable: Send + Sync {
+pub(crate) trait LoggedTable: Send + Sync {
     fn id(&self) -> TableId;
     fn is_bookkeeping(&self) -> bool;
     /// The selector of all its rows, unless it is private.
     fn public(&self) -> Option<Arc<dyn Selector>>;
     /// Adds roughly how many bytes a log would keep alive for each of a draft's edits.
-    fn weigh(&self, draft: &Draft, sizes: &mut SmallVec<[usize; 8]>);
+    fn weigh(&self, draft: &Draft, sizes: &mut SmallVec<[Weight; 8]>);
     /// Moves a draft's edits to the log, linked to the topics that they touch.
     fn append(&self, draft: &mut Draft, commit: Appended<'_, '_>, log: &mut TableLog);
 }
 
 pub(crate) struct Appended<'a, 'r> {
     pub(crate) position: Position,
-    pub(crate) sizes: &'a [usize],
+    pub(crate) sizes: &'a [Weight],
     pub(crate) hits: &'a Hits<'r>,
 }
 
-struct Table<R> {
+struct TypedTable<R> {
     id: TableId,
     packing: Option<Packing<R>>,
     is_bookkeeping: bool,
 }
 
-impl<R: Record> Table<R> {
-    /// A new row is in its table, or else is the old row of a later edit, so only the old counts.
-    fn bytes(&self, Edit { key, old, .. }: &Edit<R::Key, R>) -> usize {
-        let row = old.as_deref().map_or(0, |row: &R| {
-            let packed = self
-                .packing
-                .and_then(|p| Some(((p.pack)(row)?, (p.shared_bytes)(row))));
-            let (row, shared) = packed
-                .as_ref()
-                .map_or((row, 0), |(row, shared)| (row, *shared));
-            (size_of::<R>() + measure(row).bytes).saturating_add(shared)
-        });
-        row.saturating_add(measure(key).bytes)
+impl<R: Record> TypedTable<R> {
+    fn weight(&self, Edit { key, old, new }: &Edit<R::Key, R>) -> Weight {
+        let bytes = |row: &Option<Row<R>>| row.as_deref().map_or(0, |row| self.bytes(row));
+        Weight {
+            own: bytes(old).saturating_add(measure(key).bytes),
+            shared: bytes(new),
+        }
+    }
+
+    fn bytes(&self, row: &R) -> usize {
+        let packed = (self.packing).and_then(|p| Some(((p.pack)(row)?, (p.shared_bytes)(row))));
+        let (row, shared) = (packed.as_ref()).map_or((row, 0), |(row, shared)| (row, *shared));
+        (size_of::<R>() + measure(row).bytes).saturating_add(shared)
     }
 }
 
-impl<R: Record> AnyTable for Table<R> {
+impl<R: Record> LoggedTable for TypedTable<R> {
     fn id(&self) -> TableId {
         self.id
     }
@@ -91,14 +91,14 @@ impl<R: Record> AnyTable for Table<R> {
         (!R::PRIVATE).then(|| selector::<R>(self.id, WholeTable))
     }
 
-    fn weigh(&self, draft: &Draft, sizes: &mut SmallVec<[usize; 8]>) {
+    fn weigh(&self, draft: &Draft, sizes: &mut SmallVec<[Weight; 8]>) {
         // The commit may be in the journal already, so a host's `Serialize` cannot stop it.
-        let bytes = |edit| panic::catch_unwind(AssertUnwindSafe(|| self.bytes(edit)));
+        let weight = |edit| panic::catch_unwind(AssertUnwindSafe(|| self.weight(edit)));
         sizes.extend(
             draft
                 .row_edits::<R>(self.id)
                 .iter()
-                .map(|edit| bytes(edit).unwrap_or(0)),
+                .map(|edit| weight(edit).unwrap_or_default()),
         );
     }
 
@@ -108,18 +108,18 @@ impl<R: Record> AnyTable for Table<R> {
         for (number, edit) in draft.take_edits::<R>(self.id).enumerate() {
             let count = filtered.iter().take_while(|hit| hit.0 == number).count();
             let own = filtered.split_off(..count).unwrap_or_default();
-            log.push(commit.sizes.get(number).copied().unwrap_or(0), |place| {
-                let whole = hits
-                    .whole
-                    .iter()
-                    .map(|topic| topic.link(place, Sides::BOTH));
-                let own = own
-                    .iter()
-                    .map(|(_, topic, sides)| topic.link(place, *sides));
+            let mut weight = commit.sizes.get(number).copied().unwrap_or_default();
+            let links = (hits.whole.len() + own.len()) * size_of::<Link>();
+            weight.own = weight.own.saturating_add(links);
+            log.push(weight, |place| {
+                let whole = hits.whole.iter().map(|topic| (&**topic, Sides::BOTH));
+                let topics = whole.chain(own.iter().map(|(_, topic, sides)| (*topic, *sides)));
+                let mut links: Box<[_]> = topics.map(|(it, sides)| it.link(place, sides)).collect();
+                links.sort_unstable_by_key(|link| link.topic.0);
                 Slot::<R> {
                     position,
                     edit,
-                    links: whole.chain(own).collect(),
+                    links,
                 }
             });
         }

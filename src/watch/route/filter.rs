@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use crate::store::{Difference, Index, Key, Record, Revision, Row, TableRows, View};
 use crate::watch::log::{Segment, Shown, Sides, Slot};
 
-pub(super) type Entries<'a, R> =
+pub(super) type SelectedRows<'a, R> =
     Box<dyn Iterator<Item = (&'a <R as Record>::Key, &'a Row<R>)> + Send + 'a>;
 
 /// Picks some of one table's rows and changes.
@@ -21,7 +21,7 @@ pub(super) trait Filter<R: Record>: Send + Sync + 'static {
     }
 
     /// The selected rows whose keys come after `start`, in key order.
-    fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> Entries<'a, R>;
+    fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> SelectedRows<'a, R>;
 
     fn sides(&self, difference: Difference<'_, R>) -> Sides;
 
@@ -49,7 +49,7 @@ pub(super) trait Filter<R: Record>: Send + Sync + 'static {
 pub(super) struct WholeTable;
 
 impl<R: Record> Filter<R> for WholeTable {
-    fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> Entries<'a, R> {
+    fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> SelectedRows<'a, R> {
         Box::new(view.key_entries::<R>(&(start, Bound::Unbounded)))
     }
 
@@ -69,7 +69,7 @@ impl<R: Record> Filter<R> for OneKey<R::Key> {
         &self.0
     }
 
-    fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> Entries<'a, R> {
+    fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> SelectedRows<'a, R> {
         let start = if start == Bound::Unbounded {
             Bound::Included(&self.0)
         } else {
@@ -108,7 +108,7 @@ impl<R: Record, V: Key> Filter<R> for OneValue<R, V> {
         &self.1
     }
 
-    fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> Entries<'a, R> {
+    fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> SelectedRows<'a, R> {
         let entries = view
             .value_entries(self.0, &self.1, start)
             .unwrap_or_default();
@@ -142,7 +142,7 @@ pub(super) struct WholeIndex<R, V>(pub(super) Index<R, V>);
 impl<R: Record, V: Key> Filter<R> for WholeIndex<R, V> {
     const SORTS: bool = true;
 
-    fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> Entries<'a, R> {
+    fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> SelectedRows<'a, R> {
         use std::ops::RangeBounds;
 
         // The index may leave out most of the table, so start from it and restore key order.

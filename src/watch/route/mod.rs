@@ -10,7 +10,7 @@ mod topic;
 pub(crate) use catalog::Catalog;
 pub(crate) use subscription::Subscription;
 
-pub(super) use catalog::{AnyTable, Appended};
+pub(super) use catalog::{Appended, LoggedTable};
 pub(super) use routes::Routes;
 pub(super) use selector::{Backlog, Kept, Pager, Selection};
 pub(super) use topic::{Source, Topic};

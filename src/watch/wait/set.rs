@@ -21,6 +21,7 @@ use crate::watch::watcher::Watcher;
 /// it leaves the set. The watchers may be of different states.
 ///
 /// ```
+/// # #[cfg(feature = "fleet")] {
 /// use orchstate::watch::WatchSet;
 /// use orchstate::{MachineSpec, State};
 ///
@@ -36,19 +37,20 @@ use crate::watch::watcher::Watcher;
 /// let (client, event) = clients.recv().unwrap();
 /// assert_eq!((client, event?.iter().count()), ("first", 1));
 /// assert!(clients.try_recv().is_none());
+/// # }
 /// # Ok::<(), orchstate::Error>(())
 /// ```
 #[must_use = "a set does nothing unless it is read"]
 pub struct WatchSet<K> {
-    members: Slab<Member<K>>,
+    members: Slab<SetMember<K>>,
     numbers: BTreeMap<K, usize>,
     /// The members to look at, in turn. Each is here once at most, as its `is_ready` tells.
     ready: VecDeque<usize>,
-    woken: Arc<Mutex<Woken>>,
+    woken: Arc<Mutex<WokenMembers>>,
     parker: Option<Box<Parker>>,
 }
 
-struct Member<K> {
+struct SetMember<K> {
     key: K,
     watcher: Watcher,
     waker: Waker,
@@ -57,7 +59,7 @@ struct Member<K> {
 
 /// The members that have been woken since the set last looked, and who waits for one.
 #[derive(Default)]
-struct Woken {
+struct WokenMembers {
     numbers: Vec<usize>,
     reader: Option<Waker>,
 }
@@ -84,7 +86,7 @@ impl<K: Ord + Clone> WatchSet<K> {
         let waker = Waker::from(Arc::new(MemberWaker { number, woken }));
         // As a wake-up, so that a read which is pending hears of it.
         waker.wake_by_ref();
-        self.members.insert(Member {
+        self.members.insert(SetMember {
             key,
             watcher,
             waker,
@@ -231,7 +233,7 @@ impl<K> fmt::Debug for WatchSet<K> {
 struct MemberWaker {
     number: usize,
     /// A watcher that was taken out keeps this waker, and must not keep the set's reader alive.
-    woken: std::sync::Weak<Mutex<Woken>>,
+    woken: std::sync::Weak<Mutex<WokenMembers>>,
 }
 
 impl Wake for MemberWaker {

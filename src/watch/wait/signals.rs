@@ -27,7 +27,7 @@ use crate::watch::route::Topic;
 /// assert!(reader.join().unwrap() <= 1);
 /// ```
 #[derive(Clone)]
-pub struct Stopper(Arc<Stop>);
+pub struct Stopper(Arc<StopFlag>);
 
 impl Stopper {
     /// Stops the watcher and wakes whoever waits on it. Doing so again does nothing.
@@ -44,7 +44,7 @@ impl fmt::Debug for Stopper {
 }
 
 #[derive(Default)]
-struct Stop {
+struct StopFlag {
     /// Sequentially consistent: a stop that finds the channel full relies on the reader, who may
     /// just have drained it, to see this.
     stopped: AtomicBool,
@@ -52,7 +52,7 @@ struct Stop {
     slots: Mutex<Vec<SlotRef>>,
 }
 
-impl Stop {
+impl StopFlag {
     fn take_slots(&self) -> Vec<SlotRef> {
         std::mem::take(&mut self.slots.lock())
     }
@@ -60,7 +60,7 @@ impl Stop {
 
 #[derive(Default)]
 pub(crate) struct Signals {
-    stop: Option<Arc<Stop>>,
+    stop: Option<Arc<StopFlag>>,
     channel: Option<Box<Channel>>,
     /// That of a blocked or pending read.
     slot: Option<WakerSlot>,
@@ -82,7 +82,7 @@ impl Signals {
     pub(super) fn stopper(&mut self) -> Stopper {
         let slots = (self.slot.iter()).chain(self.channel.iter().map(|channel| &channel.slot));
         let stop = self.stop.get_or_insert_with(|| {
-            Arc::new(Stop {
+            Arc::new(StopFlag {
                 stopped: AtomicBool::new(false),
                 slots: Mutex::new(slots.map(|slot| slot.place.clone()).collect()),
             })
@@ -144,7 +144,7 @@ impl Signals {
 }
 
 /// A stop may have come already, so check [`Signals::is_stopped`] before relying on it to wake this.
-fn add_slot(waker: &Waker, waiters: &Waiters, stop: Option<&Stop>) -> WakerSlot {
+fn add_slot(waker: &Waker, waiters: &Waiters, stop: Option<&StopFlag>) -> WakerSlot {
     let slot = waiters.add(waker);
     if let Some(stop) = stop {
         stop.slots.lock().push(slot.place.clone());

@@ -110,10 +110,13 @@ impl Waiters {
         }
     }
 
-    /// Releases for the last time, and has `woken` drop every waker afterwards.
+    /// Has `woken` wake every waker for the last time, and drop it.
     pub(crate) fn close(&self, woken: &mut Woken) {
-        self.release(woken);
-        (woken.closed).extend(self.0.lock().all.iter().filter_map(Weak::upgrade));
+        let mut groups = self.0.lock();
+        for group in groups.listed.drain(..) {
+            group.waiting.swap(0, Ordering::AcqRel);
+        }
+        (woken.closed).extend(groups.all.iter().filter_map(Weak::upgrade));
     }
 }
 
@@ -189,6 +192,8 @@ impl Woken {
         }
         for group in self.closed {
             let wakers = mem::take(&mut *group.wakers.lock());
+            // Another thread may have released some of them, and will find them gone.
+            (wakers.iter()).for_each(|(_, waker)| contain_panic(|| waker.wake_by_ref()));
             contain_panic(|| drop(wakers));
         }
     }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use smol_str::SmolStr;
 
 use crate::stack::data::{Data, DataMap};
-use crate::stack::template::{Definition, Inputs, Resolver, Secrecy, Section, Target};
+use crate::stack::template::{Definition, Inputs, PropertyMap, Resolver, Secrecy, Target};
 use crate::stack::{ResolveError, ResourceValues, StackLimits};
 
 pub(super) struct Foreseen {
@@ -33,9 +33,9 @@ impl Foreseen {
         limits: StackLimits,
     ) -> Result<Self, ResolveError> {
         let mut resolver = Resolver::new(limits, |name| known.get(name).copied()).lenient();
-        let mut resolve = |section: &Section| {
+        let mut resolve = |section: &PropertyMap| {
             let before = resolver.awaited.len();
-            let Section::Entries(entries) = section else {
+            let PropertyMap::Entries(entries) = section else {
                 let map = resolver.section(section)?;
                 let is_known = resolver.awaited.len() == before;
                 return Ok((
@@ -65,7 +65,7 @@ impl Foreseen {
             },
             awaited: resolver.awaited.into_iter().next(),
             open: [open_properties, open_metadata],
-            is_whole: matches!(definition.properties, Section::Whole(_)),
+            is_whole: matches!(definition.properties, PropertyMap::Whole(_)),
         })
     }
 

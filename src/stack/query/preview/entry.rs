@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::stack::ResourceId;
@@ -34,7 +34,7 @@ use crate::stack::ResourceId;
 /// );
 /// # Ok::<(), orchstate::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Preview(pub(super) Vec<PreviewEntry>);
 
@@ -48,7 +48,7 @@ impl Preview {
 }
 
 /// One line of a [`Preview`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PreviewEntry {
     pub(super) name: SmolStr,
     pub(super) resource_type: SmolStr,
@@ -90,7 +90,7 @@ impl PreviewEntry {
 }
 
 /// What a request would do to one resource, provided that nothing fails before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Effect {

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::entry::{Effect, PreviewEntry};
 use super::members::Forecast;
-use crate::stack::converge::{Fate, TAKEN_OVER, is_vague_id, leftovers};
+use crate::stack::converge::{Disposal, TAKEN_OVER, is_vague_id, leftovers};
 use crate::stack::model::held::IdSearch;
-use crate::stack::model::member::Member;
 use crate::stack::model::request::Request;
 use crate::stack::model::requirements::Requirements;
-use crate::stack::rows::owned_by;
+use crate::stack::model::rows::owned_by;
+use crate::stack::model::template::member::Member;
 use crate::stack::{Action, ActionKind, Phase, Resource, ResourceId, ResourceValues};
 use crate::store::{Row, View};
 
-type End = (Effect, String);
+type Prediction = (Effect, String);
 
 /// The entries of a forecast, and one for each other record.
 pub(super) fn add_leftovers(
@@ -84,12 +84,13 @@ struct Judge<'a> {
 
 impl Judge<'_> {
     /// What would become of a leftover that no other record had anything to do with.
-    fn alone(&self, record: &Resource) -> End {
+    fn alone(&self, record: &Resource) -> Prediction {
         let (action, policy) = (self.in_flight.get(&record.id), record.deletion_policy);
-        let fate = match action.filter(|_| self.view.peek::<ResourceValues>(&record.id).is_none()) {
-            Some(create) => Fate::of_object(self.request, create.traversal, policy),
-            None => Fate::of(self.view, self.request, record),
-        };
+        let disposal =
+            match action.filter(|_| self.view.peek::<ResourceValues>(&record.id).is_none()) {
+                Some(create) => Disposal::of_object(self.request, create.traversal, policy),
+                None => Disposal::of(self.view, self.request, record),
+            };
         let why = match Member::of(self.view, record.stack, &record.name) {
             Some(_) => "another record serves the name",
             None => "it is not in the template",
@@ -99,17 +100,17 @@ impl Judge<'_> {
                 && !record.policy_is_newer
                 && action.deletion_policy() != policy
         };
-        let (effect, why) = match (fate, action) {
+        let (effect, why) = match (disposal, action) {
             (_, Some(action)) if action.kind == ActionKind::Delete => {
                 (Effect::Delete, "it is DELETE_IN_PROGRESS")
             }
-            (Fate::Retain, Some(action)) if drops_policy(action) => {
+            (Disposal::Retain, Some(action)) if drops_policy(action) => {
                 (Effect::Unknown, "its deletion_policy is being updated")
             }
-            (Fate::Delete, _) => (Effect::Delete, why),
-            (Fate::Retain, _) => (Effect::Retain, why),
-            (Fate::Forget(_), _) => (Effect::Forget, "it has no object"),
-            (Fate::Spare, _) => (
+            (Disposal::Delete, _) => (Effect::Delete, why),
+            (Disposal::Retain, _) => (Effect::Retain, why),
+            (Disposal::Forget(_), _) => (Effect::Forget, "it has no object"),
+            (Disposal::Spare, _) => (
                 Effect::Keep,
                 "it is older than the request that is rolled back",
             ),
@@ -118,7 +119,7 @@ impl Judge<'_> {
     }
 
     /// An object is deleted once at most, and not if any of its records would keep it.
-    fn share_objects(&self, found: &[Row<Resource>], ends: &mut BTreeMap<ResourceId, End>) {
+    fn share_objects(&self, found: &[Row<Resource>], ends: &mut BTreeMap<ResourceId, Prediction>) {
         let view = self.view;
         let members = owned_by::<Member, _, _>(view, &self.request.stack);
         let adopted: BTreeSet<_> = members
@@ -172,7 +173,7 @@ impl Judge<'_> {
     }
 
     /// Whatever is used by something that stays, stays too.
-    fn keep_used(&self, forecast: &Forecast, ends: &mut BTreeMap<ResourceId, End>) {
+    fn keep_used(&self, forecast: &Forecast, ends: &mut BTreeMap<ResourceId, Prediction>) {
         let view = self.view;
         let is_serving = |record: &Resource| self.staying.contains_key(&record.id);
         let held = forecast.held.iter().filter(|(id, _)| {

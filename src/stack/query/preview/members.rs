@@ -6,11 +6,11 @@ use smol_str::SmolStr;
 
 use super::diff::Foreseen;
 use super::entry::{Effect, PreviewEntry};
-use crate::stack::converge::{EXTERNAL_ID_CHANGED, Route, Standing};
+use crate::stack::converge::{Candidates, EXTERNAL_ID_CHANGED, Route};
 use crate::stack::model::held::IdSearch;
-use crate::stack::model::member::Member;
 use crate::stack::model::request::Request;
-use crate::stack::rows::owned_by;
+use crate::stack::model::rows::owned_by;
+use crate::stack::model::template::member::Member;
 use crate::stack::template::{Definition, Target, post_order};
 use crate::stack::{Phase, Resource, ResourceId, ResourceValues};
 use crate::store::{Row, View};
@@ -48,12 +48,13 @@ impl Forecast {
             .into_iter()
             .filter_map(|at| members.get(at))
         {
-            let (definition, standing) = (&member.definition, Standing::of(view, request, member));
+            let (definition, candidates) =
+                (&member.definition, Candidates::of(view, request, member));
             let outlook = match Foreseen::new(definition, &known, view.setting()) {
                 Ok(foreseen) => {
                     let held = search.newly_held_in(view, member.stack, &foreseen.inputs);
                     (forecast.held).extend(held.into_iter().map(|id| (id, member.name().clone())));
-                    foresee(definition, &standing, &foreseen)
+                    foresee(definition, &candidates, &foreseen)
                 }
                 Err(error) => {
                     let record = member.serving.and_then(|id| view.peek(&id));
@@ -72,7 +73,7 @@ impl Forecast {
             ) {
                 forecast
                     .reserves
-                    .extend(standing.reserves().filter(|id| Some(*id) != resource));
+                    .extend(candidates.reserves().filter(|id| Some(*id) != resource));
             }
             forecast.entries.push(PreviewEntry {
                 name: definition.name.clone(),
@@ -86,12 +87,12 @@ impl Forecast {
     }
 }
 
-fn foresee<'a>(to: &Definition, standing: &Standing<'a>, foreseen: &Foreseen) -> Outlook<'a> {
+fn foresee<'a>(to: &Definition, candidates: &Candidates<'a>, foreseen: &Foreseen) -> Outlook<'a> {
     let make = to
         .external_id
         .as_ref()
         .map_or(Effect::Create, |_| Effect::Adopt);
-    match standing.route(&[], |values| foreseen.equals(values)) {
+    match candidates.route(&[], |values| foreseen.equals(values)) {
         Route::Wait(record) => Outlook::new(
             Effect::Unknown,
             Some(record),
@@ -116,7 +117,7 @@ fn foresee<'a>(to: &Definition, standing: &Standing<'a>, foreseen: &Foreseen) ->
             };
             Outlook::new(Effect::Replace, Some(old), why)
         }
-        Route::Create(_) => Outlook::new(make, standing.unstarted(), ""),
+        Route::Create(_) => Outlook::new(make, candidates.unstarted(), ""),
         Route::Update(record, values) => {
             let changed = Vec::from_iter(foreseen.changes(values)).join(", ");
             // Any record may turn out to be equal, and would then serve without an update.
@@ -125,7 +126,8 @@ fn foresee<'a>(to: &Definition, standing: &Standing<'a>, foreseen: &Foreseen) ->
                 foreseen.changes(values).is_empty() && !(other.id == record.id && is_stale)
             };
             let awaited = foreseen.awaited.as_ref();
-            let (effect, why) = match awaited.filter(|_| standing.candidates().any(may_be_equal)) {
+            let (effect, why) = match awaited.filter(|_| candidates.candidates().any(may_be_equal))
+            {
                 Some(name) => (
                     Effect::Unknown,
                     format!("depends on the result for {name:?}"),

@@ -11,7 +11,7 @@ use std::borrow::Cow;
 pub use entry::{Effect, Preview, PreviewEntry};
 
 use crate::Error;
-use crate::stack::converge::{Ask, Traversal};
+use crate::stack::converge::{RequestKind, Traversal};
 use crate::stack::{Resource, StackId, StackSpec};
 use crate::store::View;
 
@@ -22,7 +22,7 @@ impl View {
     ///
     /// Those of `update_stack`.
     pub fn preview_update(&self, stack: &StackId, spec: &StackSpec) -> Result<Preview, Error> {
-        preview(self, stack, Ask::Update(Cow::Borrowed(spec)))
+        preview(self, stack, RequestKind::Update(Cow::Borrowed(spec)))
     }
 
     /// What [`roll_back_stack`](crate::Transaction::roll_back_stack) would do.
@@ -31,7 +31,7 @@ impl View {
     ///
     /// Those of `roll_back_stack`.
     pub fn preview_rollback(&self, stack: &StackId) -> Result<Preview, Error> {
-        preview(self, stack, Ask::RollBack)
+        preview(self, stack, RequestKind::RollBack)
     }
 
     /// What [`retry_stack`](crate::Transaction::retry_stack) would do.
@@ -40,7 +40,7 @@ impl View {
     ///
     /// Those of `retry_stack`.
     pub fn preview_retry(&self, stack: &StackId) -> Result<Preview, Error> {
-        preview(self, stack, Ask::Retry)
+        preview(self, stack, RequestKind::Retry)
     }
 
     /// What [`repair_stack`](crate::Transaction::repair_stack) would do.
@@ -49,7 +49,7 @@ impl View {
     ///
     /// Those of `repair_stack`.
     pub fn preview_repair(&self, stack: &StackId) -> Result<Preview, Error> {
-        preview(self, stack, Ask::Repair)
+        preview(self, stack, RequestKind::Repair)
     }
 
     /// What [`delete_stack`](crate::Transaction::delete_stack) would delete, and what retain.
@@ -60,12 +60,12 @@ impl View {
     pub fn preview_delete(&self, stack: &StackId) -> Result<Preview, Error> {
         match self.stack(stack)?.deletion {
             Some(_) => Ok(Preview(Vec::new())),
-            None => preview(self, stack, Ask::Delete(None)),
+            None => preview(self, stack, RequestKind::Delete(None)),
         }
     }
 }
 
-fn preview(view: &View, stack: &StackId, ask: Ask<'_>) -> Result<Preview, Error> {
+fn preview(view: &View, stack: &StackId, ask: RequestKind<'_>) -> Result<Preview, Error> {
     let mut entries = view.trial(|tx| {
         let mut traversal = Traversal::open(tx, stack, ask.verb())?;
         traversal.accept(ask)?;

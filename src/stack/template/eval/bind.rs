@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::definition::{AttributesRead, Definition, Section, Traits};
+use super::Secrecy;
+use super::definition::{AttributesRead, Definition, PropertyMap, Traits};
+use super::evaluator::{Evaluator, Parameter, Reference, Stopped};
 use super::order::{cycle, dependencies_first};
 use super::program::Program;
-use super::resolve::Secrecy;
-use super::scope::{Parameter, Reference, Scope, Stop};
 use crate::stack::data::{Data, DataMap};
+use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
-use crate::stack::template::expr::Node;
 use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::{
     Condition, DeletionPolicy, Expr, OutputSpec, ParameterSpec, ParameterType, ResourceSpec,
@@ -57,9 +57,9 @@ impl Template {
         let described = budget.spend(footprint::label(&self.description));
         described.map_err(|fault| fault.at(TemplateSite::Template))?;
         let values = self.parameter_values(given, stack, limits.depth, &mut budget)?;
-        let mut scope = Scope::new(&values, limits, budget);
-        self.decide_conditions(&mut scope)?;
-        let (definitions, outputs) = self.define(&mut scope)?;
+        let mut evaluator = Evaluator::new(&values, limits, budget);
+        self.decide_conditions(&mut evaluator)?;
+        let (definitions, outputs) = self.define(&mut evaluator)?;
 
         let those = |has: fn(&ParameterSpec) -> bool| {
             let chosen = self.parameters().filter(|(_, spec)| has(spec));
@@ -122,7 +122,7 @@ impl Template {
     }
 
     /// Decides each named condition once, after those that it names.
-    fn decide_conditions<'a>(&'a self, scope: &mut Scope<'a>) -> Result<(), TemplateError> {
+    fn decide_conditions<'a>(&'a self, evaluator: &mut Evaluator<'a>) -> Result<(), TemplateError> {
         let site = |name: &str| TemplateSite::Condition(name.into());
         let (names, conditions): (Vec<&str>, Vec<&Condition>) = (self.conditions.iter())
             .map(|(name, condition)| (name.as_str(), condition))
@@ -139,31 +139,31 @@ impl Template {
             .filter_map(|at| names.get(*at).zip(conditions.get(*at)))
         {
             // A parameter without a value matters only if the condition is used.
-            match scope.holds(&condition.0.node) {
-                Err(Stop::Fault(fault)) => return Err(fault.at(site(name))),
-                decided => scope.conditions.insert(name, decided),
+            match evaluator.holds(&condition.0.node) {
+                Err(Stopped::Fault(fault)) => return Err(fault.at(site(name))),
+                decided => evaluator.conditions.insert(name, decided),
             };
         }
         Ok(())
     }
 
-    /// Lists in `scope` which resources exist, and gives those.
+    /// Lists in `evaluator` which resources exist, and gives those.
     fn enabled<'a>(
         &'a self,
-        scope: &mut Scope<'a>,
+        evaluator: &mut Evaluator<'a>,
     ) -> Result<Vec<(&'a str, &'a ResourceSpec)>, TemplateError> {
         let mut enabled = Vec::with_capacity(self.resources.len());
-        scope.resources.reserve(self.resources.len());
+        evaluator.resources.reserve(self.resources.len());
         for (name, spec) in &self.resources {
             let exists = if name.is_empty() || name.contains('/') {
                 Err(TemplateFault::InvalidName.into())
             } else if self.parameters.contains_key(name) {
                 Err(TemplateFault::NameShared.into())
             } else {
-                exists(spec.condition.as_ref(), scope)
+                exists(spec.condition.as_ref(), evaluator)
             };
             let exists = exists.map_err(|stop| stop.at(TemplateSite::Resource(name.clone())))?;
-            (scope.resources).insert(name, exists.then_some(enabled.len()));
+            (evaluator.resources).insert(name, exists.then_some(enabled.len()));
             enabled.extend(exists.then_some((name.as_str(), spec)));
         }
         Ok(enabled)
@@ -172,17 +172,17 @@ impl Template {
     #[expect(clippy::type_complexity, reason = "two fields of `Bound`")]
     fn define<'a>(
         &'a self,
-        scope: &mut Scope<'a>,
+        evaluator: &mut Evaluator<'a>,
     ) -> Result<(Vec<Definition>, Vec<(SmolStr, SmolStr, Program)>), TemplateError> {
-        let enabled = self.enabled(scope)?;
+        let enabled = self.enabled(evaluator)?;
         let names: Vec<&str> = enabled.iter().map(|(name, _)| *name).collect();
         let mut reads = vec![AttributesRead::default(); names.len()];
         let mut definitions = Vec::with_capacity(names.len());
         let mut requires = Vec::with_capacity(names.len());
         for (name, spec) in enabled {
             let site = || TemplateSite::Resource(name.into());
-            let mut defined = definition(name, spec, scope).map_err(|stop| stop.at(site()))?;
-            let places = take_references(scope, &mut reads);
+            let mut defined = definition(name, spec, evaluator).map_err(|stop| stop.at(site()))?;
+            let places = take_references(evaluator, &mut reads);
             let name_at = |place: &usize| names.get(*place).copied().unwrap_or_default().into();
             defined.requires = places.iter().map(name_at).collect();
             definitions.push(defined);
@@ -191,9 +191,9 @@ impl Template {
         let mut outputs = Vec::new();
         for (name, spec) in &self.outputs {
             let site = || TemplateSite::Output(name.clone());
-            let program = output(spec, scope).map_err(|stop| stop.at(site()))?;
+            let program = output(spec, evaluator).map_err(|stop| stop.at(site()))?;
             outputs.push((name.into(), spec.description.as_str().into(), program));
-            take_references(scope, &mut reads);
+            take_references(evaluator, &mut reads);
         }
         dependencies_first(&requires).map_err(|members| {
             let (first, fault) = cycle(&members, &names);
@@ -210,56 +210,62 @@ impl Template {
 fn named_in(condition: &Condition, names: &[&str]) -> Result<Vec<usize>, TemplateFault> {
     let mut found = Vec::new();
     condition.0.node.walk(&mut |node| match node {
-        Node::Named(name) => {
+        ExprNode::Named(name) => {
             let unknown = |_| TemplateFault::UnknownCondition { name: name.clone() };
             found.push(names.binary_search(&name.as_str()).map_err(unknown));
         }
-        Node::Resource(_) | Node::Attribute(_) => {
-            let is_id = matches!(node, Node::Resource(_));
+        ExprNode::Resource(_) | ExprNode::Attribute(_) => {
+            let is_id = matches!(node, ExprNode::Resource(_));
             let function = if is_id { "get_resource" } else { "get_attr" }.into();
             found.push(Err(TemplateFault::FunctionInCondition { function }));
         }
-        Node::Fault(fault) => found.push(Err(TemplateFault::clone(fault))),
+        ExprNode::Fault(fault) => found.push(Err(TemplateFault::clone(fault))),
         _ => {}
     });
     found.into_iter().collect()
 }
 
-fn exists(condition: Option<&Condition>, scope: &mut Scope<'_>) -> Result<bool, Stop> {
-    condition.map_or(Ok(true), |condition| scope.holds(&condition.0.node))
+fn exists(condition: Option<&Condition>, evaluator: &mut Evaluator<'_>) -> Result<bool, Stopped> {
+    condition.map_or(Ok(true), |condition| evaluator.holds(&condition.0.node))
 }
 
-/// Leaves all that the resource depends on in the scope's references.
-fn definition(name: &str, spec: &ResourceSpec, scope: &mut Scope<'_>) -> Result<Definition, Stop> {
+/// Leaves all that the resource depends on in the evaluator's references.
+fn definition(
+    name: &str,
+    spec: &ResourceSpec,
+    evaluator: &mut Evaluator<'_>,
+) -> Result<Definition, Stopped> {
     if spec.resource_type.is_empty() {
         return Err(TemplateFault::MissingKey { key: "type" }.into());
     }
     for label in [name, &spec.resource_type, &spec.description] {
-        scope.budget.spend(footprint::label(label))?;
+        evaluator.budget.spend(footprint::label(label))?;
     }
-    scope.secrecy = Secrecy::None;
+    evaluator.secrecy = Secrecy::None;
     let mut definition = Definition {
         name: name.into(),
         resource_type: spec.resource_type.as_str().into(),
         description: spec.description.as_str().into(),
-        properties: section(&spec.properties, "properties", scope)?,
-        metadata: section(&spec.metadata, "metadata", scope)?,
-        traits: traits(spec, scope)?,
+        properties: section(&spec.properties, "properties", evaluator)?,
+        metadata: section(&spec.metadata, "metadata", evaluator)?,
+        traits: traits(spec, evaluator)?,
         external_id: None,
         requires: Vec::new(),
         attributes_read: AttributesRead::default(),
         secrecy: Secrecy::None,
     };
     for name in &spec.depends_on {
-        scope
+        evaluator
             .budget
             .spend(footprint::DEPENDENCY + footprint::label(name))?;
         let unknown = || TemplateFault::UnknownResource { name: name.clone() };
-        let place = scope.resources.get(name.as_str()).ok_or_else(unknown)?;
-        scope.references.extend(place.map(Reference::PhysicalId));
+        let place = evaluator.resources.get(name.as_str()).ok_or_else(unknown)?;
+        evaluator
+            .references
+            .extend(place.map(Reference::PhysicalId));
     }
-    let external_id = setting(spec.external_id.as_ref(), "external_id", scope)?;
-    definition.secrecy = scope.secrecy;
+    let external_id = setting(spec.external_id.as_ref(), "external_id", evaluator)?;
+    definition.secrecy = evaluator.secrecy;
     let external_id = match external_id {
         Some(Data::Null) => return Ok(definition),
         Some(id) => (id.as_text().filter(|id| !id.is_empty()).map(SmolStr::from))
@@ -269,38 +275,43 @@ fn definition(name: &str, spec: &ResourceSpec, scope: &mut Scope<'_>) -> Result<
     if !spec.depends_on.is_empty() {
         return Err(TemplateFault::ExternalWithDependencies.into());
     }
-    scope.budget.spend(footprint::label(&external_id))?;
-    scope.references.clear();
-    definition.properties = Section::default();
-    definition.metadata = Section::default();
+    evaluator.budget.spend(footprint::label(&external_id))?;
+    evaluator.references.clear();
+    definition.properties = PropertyMap::default();
+    definition.metadata = PropertyMap::default();
     definition.traits.deletion_policy = DeletionPolicy::Retain;
     definition.external_id = Some(external_id);
     Ok(definition)
 }
 
-fn section(expr: &Expr, what: &'static str, scope: &mut Scope<'_>) -> Result<Section, Stop> {
-    let depth = scope.limits.depth;
+fn section(
+    expr: &Expr,
+    what: &'static str,
+    evaluator: &mut Evaluator<'_>,
+) -> Result<PropertyMap, Stopped> {
+    let depth = evaluator.limits.depth;
     let mut programs = Vec::new();
-    if let Node::Map(entries) = &expr.node {
+    if let ExprNode::Map(entries) = &expr.node {
         programs.reserve_exact(entries.len());
         for (name, node) in entries {
-            scope
+            evaluator
                 .budget
                 .spend(footprint::VALUE + footprint::label(name))?;
-            programs.extend((scope.compile(node, depth)?).map(|program| (name.into(), program)));
+            programs
+                .extend((evaluator.compile(node, depth)?).map(|program| (name.into(), program)));
         }
-    } else if let Some(program) = scope.compile(&expr.node, depth + 1)? {
+    } else if let Some(program) = evaluator.compile(&expr.node, depth + 1)? {
         match program.last_data().map(Data::plain) {
             Some(Data::Null) => {}
-            Some(Data::Map(_)) | None => return Ok(Section::Whole(program)),
+            Some(Data::Map(_)) | None => return Ok(PropertyMap::Whole(program)),
             Some(_) => return Err(malformed(what, "a map").into()),
         }
     }
-    Ok(Section::Entries(programs))
+    Ok(PropertyMap::Entries(programs))
 }
 
-fn traits(spec: &ResourceSpec, scope: &mut Scope<'_>) -> Result<Traits, Stop> {
-    let policy = setting(spec.deletion_policy.as_ref(), "deletion_policy", scope)?;
+fn traits(spec: &ResourceSpec, evaluator: &mut Evaluator<'_>) -> Result<Traits, Stopped> {
+    let policy = setting(spec.deletion_policy.as_ref(), "deletion_policy", evaluator)?;
     let policy = policy.as_ref().filter(|policy| **policy != Data::Null);
     let deletion_policy = match policy.map(Data::as_text).as_ref().map(Option::as_deref) {
         None | Some(Some("Delete" | "delete")) => DeletionPolicy::Delete,
@@ -308,13 +319,13 @@ fn traits(spec: &ResourceSpec, scope: &mut Scope<'_>) -> Result<Traits, Stop> {
         Some(Some("Snapshot" | "snapshot")) => DeletionPolicy::Snapshot,
         Some(_) => return Err(malformed("deletion_policy", "Delete, Retain or Snapshot").into()),
     };
-    let update_policy = match setting(spec.update_policy.as_ref(), "update_policy", scope)? {
+    let update_policy = match setting(spec.update_policy.as_ref(), "update_policy", evaluator)? {
         None | Some(Data::Null) => DataMap::default(),
         Some(map) if map.entries().is_some() => DataMap::new(map),
         Some(_) => return Err(malformed("update_policy", "a map").into()),
     };
     let condition = (spec.condition.as_ref()).and_then(|c| serde_json::to_string(&c.0.node).ok());
-    scope
+    evaluator
         .budget
         .spend(condition.as_deref().map_or(0, footprint::label))?;
     Ok(Traits {
@@ -329,38 +340,45 @@ fn traits(spec: &ResourceSpec, scope: &mut Scope<'_>) -> Result<Traits, Stop> {
 fn setting(
     expr: Option<&Expr>,
     what: &'static str,
-    scope: &mut Scope<'_>,
-) -> Result<Option<Data>, Stop> {
+    evaluator: &mut Evaluator<'_>,
+) -> Result<Option<Data>, Stopped> {
     let Some(Expr { node, .. }) = expr else {
         return Ok(Some(Data::Null));
     };
-    match scope.constant(node, what) {
+    match evaluator.constant(node, what) {
         // This stops again if the parameter decides a condition, which the graph does need.
-        Err(Stop::Unset(_)) => scope.compile(node, scope.limits.depth + 1).map(|_| None),
+        Err(Stopped::Unset(_)) => evaluator
+            .compile(node, evaluator.limits.depth + 1)
+            .map(|_| None),
         value => value.map(Some),
     }
 }
 
-fn output(spec: &OutputSpec, scope: &mut Scope<'_>) -> Result<Program, Stop> {
-    scope.budget.spend(footprint::label(&spec.description))?;
-    if !exists(spec.condition.as_ref(), scope)? {
+fn output(spec: &OutputSpec, evaluator: &mut Evaluator<'_>) -> Result<Program, Stopped> {
+    evaluator
+        .budget
+        .spend(footprint::label(&spec.description))?;
+    if !exists(spec.condition.as_ref(), evaluator)? {
         return Ok(Program::default());
     }
-    let program = scope.compile(&spec.value.node, scope.limits.depth)?;
+    let program = evaluator.compile(&spec.value.node, evaluator.limits.depth)?;
     Ok(program.unwrap_or_default())
 }
 
 /// Notes which attributes were read, and gives the places referred to, in order and once each.
-fn take_references(scope: &mut Scope<'_>, reads: &mut [AttributesRead]) -> Vec<usize> {
-    let places = scope.references.drain(..).map(|reference| match reference {
-        Reference::PhysicalId(place) => place,
-        Reference::Attribute(place, name) => {
-            if let Some(read) = reads.get_mut(place) {
-                read.add(name);
+fn take_references(evaluator: &mut Evaluator<'_>, reads: &mut [AttributesRead]) -> Vec<usize> {
+    let places = evaluator
+        .references
+        .drain(..)
+        .map(|reference| match reference {
+            Reference::PhysicalId(place) => place,
+            Reference::Attribute(place, name) => {
+                if let Some(read) = reads.get_mut(place) {
+                    read.add(name);
+                }
+                place
             }
-            place
-        }
-    });
+        });
     let mut places: Vec<usize> = places.collect();
     places.sort_unstable();
     places.dedup();

@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::program::Program;
-use super::resolve::Secrecy;
 use crate::stack::data::{Data, DataMap, Holder, holder};
-use crate::stack::rows::is_default;
+use crate::stack::model::rows::is_default;
 use crate::stack::template::DeletionPolicy;
 
 /// It holds parameter values, so it has no `Debug`.
@@ -18,9 +17,9 @@ pub(crate) struct Definition {
     pub(crate) resource_type: SmolStr,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) description: SmolStr,
-    pub(crate) properties: Section,
+    pub(crate) properties: PropertyMap,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) metadata: Section,
+    pub(crate) metadata: PropertyMap,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) traits: Traits,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -52,17 +51,29 @@ pub(crate) struct Traits {
     pub(crate) update_policy: DataMap,
 }
 
+/// How far the value of a hidden parameter has got into a resource.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Secrecy {
+    #[default]
+    None,
+    /// It went into its values, so it may be in any attribute or reason, in any encoding.
+    Values,
+    /// It is in its physical id too.
+    PhysicalId,
+}
+
 /// Properties or metadata.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Section {
+pub(crate) enum PropertyMap {
     /// Sorted by name.
     Entries(Vec<(SmolStr, Program)>),
     /// One function stands for the whole map.
     Whole(Program),
 }
 
-impl Section {
+impl PropertyMap {
     pub(crate) fn reads_attributes(&self) -> bool {
         match self {
             Self::Entries(entries) => entries.iter().any(|(_, value)| value.reads_attributes()),
@@ -71,7 +82,7 @@ impl Section {
     }
 }
 
-impl Default for Section {
+impl Default for PropertyMap {
     fn default() -> Self {
         Self::Entries(Vec::new())
     }
@@ -81,7 +92,7 @@ holder!(Definition: properties, metadata, traits);
 holder!(Inputs: properties, metadata, traits);
 holder!(Traits: update_policy);
 
-impl Holder for Section {
+impl Holder for PropertyMap {
     fn visit(&self, visit: &mut dyn FnMut(&Data)) {
         match self {
             Self::Entries(entries) => entries.visit(visit),

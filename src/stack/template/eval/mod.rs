@@ -2,16 +2,16 @@
 
 mod bind;
 mod definition;
+mod evaluator;
 mod order;
 mod program;
 mod resolve;
-mod scope;
 
 pub use definition::AttributesRead;
 pub use resolve::ResolveError;
 
 pub(crate) use bind::{Bound, Identity};
-pub(crate) use definition::{Definition, Inputs, Section, Traits};
+pub(crate) use definition::{Definition, Inputs, PropertyMap, Secrecy, Traits};
 pub(crate) use order::post_order;
 pub(crate) use program::Program;
-pub(crate) use resolve::{Resolver, Secrecy, Target};
+pub(crate) use resolve::{Resolver, Target};

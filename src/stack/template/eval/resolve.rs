@@ -1,25 +1,12 @@
 //! Filling in the references to resources.
 
-use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-use super::definition::{Definition, Inputs, Section};
+use super::definition::{Definition, Inputs, PropertyMap, Secrecy};
 use super::program::{Instruction, Program};
 use crate::stack::StackLimits;
 use crate::stack::data::{Data, DataMap};
-
-/// How far the value of a hidden parameter has got into a resource.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Secrecy {
-    #[default]
-    None,
-    /// It went into its values, so it may be in any attribute or reason, in any encoding.
-    Values,
-    /// It is in its physical id too.
-    PhysicalId,
-}
 
 /// What a reference can read of a resource.
 #[derive(Clone, Copy)]
@@ -73,11 +60,11 @@ impl<'a, F: Fn(&SmolStr) -> Option<Target<'a>>> Resolver<F> {
         })
     }
 
-    pub(crate) fn section(&mut self, section: &Section) -> Result<DataMap, ResolveError> {
+    pub(crate) fn section(&mut self, section: &PropertyMap) -> Result<DataMap, ResolveError> {
         let awaited = self.awaited.len();
         let map = match section {
-            Section::Entries(entries) if entries.is_empty() => return Ok(DataMap::default()),
-            Section::Entries(entries) => {
+            PropertyMap::Entries(entries) if entries.is_empty() => return Ok(DataMap::default()),
+            PropertyMap::Entries(entries) => {
                 let mut resolved = SmallVec::<[_; 8]>::new();
                 for (name, program) in entries {
                     resolved.push((name.clone(), self.value(program)?));
@@ -85,7 +72,7 @@ impl<'a, F: Fn(&SmolStr) -> Option<Target<'a>>> Resolver<F> {
                 Data::map(resolved)
             }
             // The map of properties does not count as a level of its own.
-            Section::Whole(program) => self.run(program, self.limits.depth + 1)?,
+            PropertyMap::Whole(program) => self.run(program, self.limits.depth + 1)?,
         };
         match map.entries() {
             Some(_) => Ok(DataMap::new(map)),

@@ -8,8 +8,9 @@ use serde_json::{Map, Number, Value};
 
 use crate::stack::StackLimits;
 use crate::stack::data::MAX_DEPTH;
+use crate::stack::template::declare::text;
 use crate::stack::template::footprint::{self, Budget};
-use crate::stack::template::value::{Shallow, text};
+use crate::stack::template::value::Shallow;
 use crate::stack::template::{Template, TemplateFault};
 
 /// The deepest value, plus the sections around it.
@@ -38,7 +39,7 @@ impl Template {
         deserializer: D,
         limits: StackLimits,
     ) -> Result<Self, D::Error> {
-        let reader = Reader {
+        let reader = DocumentReader {
             merges: true,
             room: MAX_DOCUMENT_DEPTH,
             budget: &RefCell::new(Budget::new(limits.template_bytes)),
@@ -49,7 +50,7 @@ impl Template {
 
 impl<'de> de::Deserialize<'de> for Shallow {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let reader = Reader {
+        let reader = DocumentReader {
             merges: false,
             room: MAX_DEPTH,
             budget: &RefCell::new(Budget::new(StackLimits::new().template_bytes)),
@@ -61,14 +62,14 @@ impl<'de> de::Deserialize<'de> for Shallow {
 /// Unlike `Value`'s own visitor, it bounds depth and size, takes any scalar as a key, and refuses
 /// what would be lost: a repeated key, a tag, NaN.
 #[derive(Clone, Copy)]
-struct Reader<'a> {
+struct DocumentReader<'a> {
     /// Whether `<<` is YAML's merge key, or a key like any other.
     merges: bool,
     room: usize,
     budget: &'a RefCell<Budget>,
 }
 
-impl Reader<'_> {
+impl DocumentReader<'_> {
     fn inside<E: de::Error>(self) -> Result<Self, E> {
         let too_deep = || E::custom(TemplateFault::TooDeep { limit: MAX_DEPTH });
         let room = self.room.checked_sub(1).ok_or_else(too_deep)?;
@@ -80,7 +81,7 @@ impl Reader<'_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Reader<'_> {
+impl<'de> DeserializeSeed<'de> for DocumentReader<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
@@ -89,7 +90,7 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Reader<'_> {
+impl<'de> Visitor<'de> for DocumentReader<'_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -5,8 +5,8 @@ use std::ops::RangeBounds;
 
 use serde_json::Value;
 
+use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
-use crate::stack::template::expr::Node;
 use crate::stack::template::{Condition, Expr, TemplateFault};
 
 /// Functions that a condition cannot use. Taken for data, they would silently compare unequal.
@@ -33,6 +33,22 @@ const NOT_IN_CONDITIONS: &[&str] = &[
     "yaql",
 ];
 
+/// Stands for a map that is no call, whatever its keys. Its argument is a list of `[key, value]`.
+pub(crate) const PLAIN_MAP: &str = "orchstate::map";
+
+/// Whether a map with this one key is read as a call, in the newest version.
+pub(crate) fn is_function(name: &str, in_condition: bool) -> bool {
+    let dialect = Dialect {
+        has_if: true,
+        ref_targets: None,
+    };
+    match in_condition {
+        _ if name == PLAIN_MAP => true,
+        true => condition_call(name, Value::Null).is_ok(),
+        false => dialect.call(name, Value::Null).is_ok(),
+    }
+}
+
 /// What differs between versions.
 pub(crate) struct Dialect {
     pub(crate) has_if: bool,
@@ -49,34 +65,34 @@ impl Dialect {
         Condition(Expr::new(test(value)))
     }
 
-    fn value(&self, value: Value) -> Node {
+    fn value(&self, value: Value) -> ExprNode {
         read(value, &|value| self.value(value), &|name, argument| {
             self.call(name, argument)
         })
     }
 
-    fn call(&self, name: &str, argument: Value) -> Result<Node, Value> {
+    fn call(&self, name: &str, argument: Value) -> Result<ExprNode, Value> {
         let value = |value| self.value(value);
         Ok(match name {
             "get_param" => parameter(argument, value),
-            "get_resource" => Node::Resource(Box::new(value(argument))),
+            "get_resource" => ExprNode::Resource(Box::new(value(argument))),
             "get_attr" => match list(argument, 1..) {
-                Some(items) => Node::Attribute(items.map(value).collect()),
+                Some(items) => ExprNode::Attribute(items.map(value).collect()),
                 None => malformed("`get_attr`", "given [resource, attribute, path...]").into(),
             },
             "if" if self.has_if => match list(argument, 2..=3) {
                 Some(mut items) => {
                     let condition = items.next().map(test);
-                    Node::If(condition.into_iter().chain(items.map(value)).collect())
+                    ExprNode::If(condition.into_iter().chain(items.map(value)).collect())
                 }
                 None => malformed("`if`", "given [condition, if true, if false]").into(),
             },
             "Ref" => match (&self.ref_targets, argument.as_str()) {
                 (None, _) => TemplateFault::RemovedRef.into(),
                 (Some(resources), Some(name)) if resources.contains(name) => {
-                    Node::Resource(Box::new(Node::Data(argument)))
+                    ExprNode::Resource(Box::new(ExprNode::Data(argument)))
                 }
-                (Some(_), _) => Node::Parameter(vec![value(argument)]),
+                (Some(_), _) => ExprNode::Parameter(vec![value(argument)]),
             },
             _ => return Err(argument),
         })
@@ -84,49 +100,54 @@ impl Dialect {
 }
 
 /// Reads a place where a condition is expected, so that a string is a condition's name.
-fn test(value: Value) -> Node {
+fn test(value: Value) -> ExprNode {
     match value {
-        Value::String(name) => Node::Named(name),
+        Value::String(name) => ExprNode::Named(name),
         value => operand(value),
     }
 }
 
-fn operand(value: Value) -> Node {
+fn operand(value: Value) -> ExprNode {
     read(value, &operand, &condition_call)
 }
 
-fn condition_call(name: &str, argument: Value) -> Result<Node, Value> {
+fn condition_call(name: &str, argument: Value) -> Result<ExprNode, Value> {
     let two = |argument| Some(list(argument, 2..=2)?.map(operand).collect());
     let several = |argument| Some(list(argument, 2..)?.map(test).collect());
     let (values, conditions) = ("given two values", "given two or more conditions");
     let node = match name {
         "get_param" => Ok(parameter(argument, operand)),
-        "not" => Ok(Node::Not(Box::new(test(argument)))),
-        "equals" => (two(argument).map(Node::Equals)).ok_or(malformed("`equals`", values)),
-        "contains" => (two(argument).map(Node::Contains)).ok_or(malformed("`contains`", values)),
-        "and" => (several(argument).map(Node::All)).ok_or(malformed("`and`", conditions)),
-        "or" => (several(argument).map(Node::Any)).ok_or(malformed("`or`", conditions)),
+        "not" => Ok(ExprNode::Not(Box::new(test(argument)))),
+        "equals" => (two(argument).map(ExprNode::Equals)).ok_or(malformed("`equals`", values)),
+        "contains" => {
+            (two(argument).map(ExprNode::Contains)).ok_or(malformed("`contains`", values))
+        }
+        "and" => (several(argument).map(ExprNode::All)).ok_or(malformed("`and`", conditions)),
+        "or" => (several(argument).map(ExprNode::Any)).ok_or(malformed("`or`", conditions)),
         _ if NOT_IN_CONDITIONS.contains(&name) || name.starts_with("Fn::") => {
             let function = name.into();
             Err(TemplateFault::FunctionInCondition { function })
         }
         _ => return Err(argument),
     };
-    Ok(node.unwrap_or_else(Node::from))
+    Ok(node.unwrap_or_else(ExprNode::from))
 }
 
 /// Reads one level of a value. `call` hands the argument back if it knows no such function.
 fn read(
     value: Value,
-    inner: &dyn Fn(Value) -> Node,
-    call: &dyn Fn(&str, Value) -> Result<Node, Value>,
-) -> Node {
+    inner: &dyn Fn(Value) -> ExprNode,
+    call: &dyn Fn(&str, Value) -> Result<ExprNode, Value>,
+) -> ExprNode {
     match value {
-        Value::Array(items) => Node::List(items.into_iter().map(inner).collect()),
+        Value::Array(items) => ExprNode::List(items.into_iter().map(inner).collect()),
         Value::Object(entries) => {
             let may_be_call = entries.len() == 1;
             let mut nodes = Vec::with_capacity(entries.len());
             for (key, mut value) in entries {
+                if may_be_call && key == PLAIN_MAP {
+                    return plain_map(value, inner);
+                }
                 if may_be_call {
                     match call(&key, value) {
                         Ok(node) => return node,
@@ -135,14 +156,24 @@ fn read(
                 }
                 nodes.push((key, inner(value)));
             }
-            Node::Map(nodes.into_iter().collect())
+            ExprNode::Map(nodes.into_iter().collect())
         }
-        scalar => Node::Data(scalar),
+        scalar => ExprNode::Data(scalar),
     }
 }
 
-fn parameter(argument: Value, inner: impl Fn(Value) -> Node) -> Node {
-    Node::Parameter(match argument {
+fn plain_map(pairs: Value, inner: &dyn Fn(Value) -> ExprNode) -> ExprNode {
+    let entry = |pair| {
+        let mut pair = list(pair, 2..=2)?;
+        Some((pair.next()?.as_str()?.to_owned(), inner(pair.next()?)))
+    };
+    let entries = list(pairs, ..).and_then(|pairs| pairs.map(entry).collect());
+    let refused = || malformed("`orchstate::map`", "given a list of [key, value]").into();
+    entries.map_or_else(refused, ExprNode::Map)
+}
+
+fn parameter(argument: Value, inner: impl Fn(Value) -> ExprNode) -> ExprNode {
+    ExprNode::Parameter(match argument {
         Value::Array(items) => items.into_iter().map(inner).collect(),
         name => vec![inner(name)],
     })

@@ -2,10 +2,11 @@
 
 use serde_json::{Number, Value};
 
-use super::hot::Fields;
+use super::fields::Fields;
+use crate::stack::template::declare::{boolean, number};
 use crate::stack::template::error::malformed;
-use crate::stack::template::parameter::{boolean, number};
 use crate::stack::template::{ParameterConstraint, ParameterSpec, ParameterType, TemplateFault};
+use crate::text::Parse;
 
 const PARAMETER_KEYS: &[&str] = &[
     "type",
@@ -32,7 +33,7 @@ const CONSTRAINT_KEYS: &[&str] = &[
 pub(crate) fn parameter(value: Value) -> Result<ParameterSpec, TemplateFault> {
     let mut fields = Fields::new(value, "its definition", PARAMETER_KEYS)?;
     let name = fields.required_text("type")?;
-    let kind = ParameterType::ALL.into_iter().find(|t| t.name() == name);
+    let kind = ParameterType::parse(&name).ok();
     let expected = "string, number, boolean, comma_delimited_list or json";
     let mut flag = |key| fields.read(key, "a boolean", |value| boolean(&value));
     let mut spec = ParameterSpec::new(kind.ok_or(malformed("type", expected))?)

@@ -1,0 +1,112 @@
+//! A hook that has been claimed.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::{HookId, HookKind};
+use crate::fleet::UnitId;
+use crate::store::{Record, Row, View};
+
+/// A hook that has been claimed, and is in flight or has failed. A unit has at most one. It
+/// prints as its unit and its kind: `wiki/0 joined db/1`.
+///
+/// ```
+/// use orchstate::{ApplicationSpec, HookOutcome, MachineSpec, Nonce, State};
+///
+/// let state = State::new();
+/// let unit = state.transact(|tx| {
+///     let machine = tx.inject_machine(MachineSpec::new("ubuntu"), "i-1", &Nonce::random())?;
+///     let db = tx.add_application(ApplicationSpec::new("db"))?;
+///     let unit = tx.add_unit(&db)?;
+///     tx.assign_unit(&unit, &machine)?;
+///     Ok(unit)
+/// })?;
+///
+/// let mut ran = Vec::new();
+/// while let Some(hook) = state.transact(|tx| tx.claim_hook(&unit))? {
+///     ran.push(hook.to_string());
+///     state.transact(|tx| tx.report_hook(hook.id(), HookOutcome::succeeded()))?;
+/// }
+/// assert_eq!(ran, ["db/0 install", "db/0 start"]);
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hook {
+    pub(super) id: HookId,
+    pub(super) kind: HookKind,
+    /// What it tells its unit of, as of its claim: a version of some settings, or a lease's term.
+    pub(super) delivers: u64,
+    pub(super) failure: Option<SmolStr>,
+}
+
+impl Hook {
+    /// What its report must name.
+    #[must_use]
+    pub fn id(&self) -> &HookId {
+        &self.id
+    }
+
+    /// The unit that runs it.
+    #[must_use]
+    pub fn unit(&self) -> &UnitId {
+        &self.id.unit
+    }
+
+    /// Which hook it is.
+    #[must_use]
+    pub fn kind(&self) -> &HookKind {
+        &self.kind
+    }
+
+    /// The reason that was reported, if it has failed.
+    #[must_use]
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.as_deref()
+    }
+}
+
+impl fmt::Display for Hook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{} {}", self.unit(), self.kind))
+    }
+}
+
+impl Record for Hook {
+    const TABLE: &'static str = "hooks";
+    type Key = UnitId;
+
+    fn key(&self) -> UnitId {
+        self.unit().clone()
+    }
+}
+
+impl View {
+    /// A unit's hook that was claimed and has not been reported.
+    #[must_use]
+    pub fn hook_in_flight(&self, unit: &UnitId) -> Option<Row<Hook>> {
+        self.get::<Hook>(unit).filter(|hook| hook.failure.is_none())
+    }
+
+    /// Every hook in flight, by unit. A restarted host runs these again, or reports them failed.
+    pub fn hooks_in_flight(&self) -> impl DoubleEndedIterator<Item = &Hook> {
+        self.rows::<Hook>()
+            .map(Row::as_ref)
+            .filter(|hook| hook.failure.is_none())
+    }
+
+    /// The hook that blocks a unit until it is [retried](crate::Transaction::retry_hook) or
+    /// [skipped](crate::Transaction::skip_hook).
+    #[must_use]
+    pub fn failed_hook(&self, unit: &UnitId) -> Option<Row<Hook>> {
+        self.get::<Hook>(unit).filter(|hook| hook.failure.is_some())
+    }
+
+    /// Every failed hook, by unit.
+    pub fn failed_hooks(&self) -> impl DoubleEndedIterator<Item = &Hook> {
+        self.rows::<Hook>()
+            .map(Row::as_ref)
+            .filter(|hook| hook.failure.is_some())
+    }
+}

@@ -1,0 +1,222 @@
+//! A machine's own row, and finding machines.
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::nonce::NonceDigest;
+use super::{InstanceId, Job, MachineId, Nonce};
+use crate::Error;
+use crate::fleet::{FleetError, InstanceStatus, Life, MachineStatus, Status};
+use crate::store::{Index, Indexes, Record, Row, View};
+
+/// A machine or a container, which a provisioner backs with one instance.
+///
+/// ```
+/// use orchstate::{Life, MachineSpec, Nonce, State};
+///
+/// let state = State::new();
+/// let id = state.transact(|tx| tx.add_machine(MachineSpec::new("ubuntu@24.04")))?;
+/// let nonce = Nonce::random();
+/// state.transact(|tx| tx.set_provisioned(&id, "i-0a1b", &nonce))?;
+///
+/// let machine = state.snapshot().machine(&id)?;
+/// assert_eq!(machine.life(), Life::Alive);
+/// assert!(machine.check_provisioned(&nonce));
+/// assert!(!machine.check_provisioned(&Nonce::random()));
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Machine {
+    pub(super) id: MachineId,
+    pub(super) base: SmolStr,
+    pub(super) jobs: Vec<Job>,
+    pub(in crate::fleet) life: Life,
+    pub(super) instance: Option<InstanceId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) nonce_digest: Option<NonceDigest>,
+    pub(super) status: Status<MachineStatus>,
+    pub(super) instance_status: Status<InstanceStatus>,
+    pub(super) supported_containers: Option<Vec<SmolStr>>,
+    /// Counted here so that the row changes, and wakes the provisioner, when the last one goes.
+    pub(in crate::fleet) units: u64,
+}
+
+impl Machine {
+    pub(super) const BY_INSTANCE: Index<Self, InstanceId> =
+        Index::optional("instance", |machine: &Self| machine.instance.clone()).unique();
+
+    /// Changes exactly when the provisioner's plan may.
+    pub(crate) const BY_STAGE: Index<Self, MachineStage> = Index::new("stage", MachineStage::of);
+
+    pub(in crate::fleet) const ALIVE_CONTROLLERS: Index<Self, ()> =
+        Index::optional("alive controllers", |machine| {
+            (machine.life.is_alive() && machine.has_job(Job::ManageModel)).then_some(())
+        });
+
+    /// The machine's id.
+    #[must_use]
+    pub fn id(&self) -> &MachineId {
+        &self.id
+    }
+
+    /// The operating system that it was asked for with. It is only a label.
+    #[must_use]
+    pub fn base(&self) -> &str {
+        &self.base
+    }
+
+    /// What it is for.
+    #[must_use]
+    pub fn jobs(&self) -> &[Job] {
+        &self.jobs
+    }
+
+    /// How far it is on its way out.
+    #[must_use]
+    pub fn life(&self) -> Life {
+        self.life
+    }
+
+    /// Its instance, once it is provisioned.
+    #[must_use]
+    pub fn instance(&self) -> Option<&InstanceId> {
+        self.instance.as_ref()
+    }
+
+    /// Whether it was provisioned with this nonce, whatever its life. A row of an event answers as
+    /// any other does. One that was read back from a serialized event lacks the digest, and so matches
+    /// no nonce.
+    #[must_use]
+    pub fn check_provisioned(&self, nonce: &Nonce) -> bool {
+        self.nonce_digest == Some(nonce.digest())
+    }
+
+    /// The status of its agent.
+    #[must_use]
+    pub fn status(&self) -> &Status<MachineStatus> {
+        &self.status
+    }
+
+    /// The status of its instance.
+    #[must_use]
+    pub fn instance_status(&self) -> &Status<InstanceStatus> {
+        &self.instance_status
+    }
+
+    /// Whether it takes containers of a type. It takes any until it
+    /// [declares](crate::Transaction::set_supported_containers) some.
+    #[must_use]
+    pub fn supports_container(&self, kind: &str) -> bool {
+        (self.supported_containers.as_ref()).is_none_or(|kinds| kinds.iter().any(|k| k == kind))
+    }
+
+    /// How many units it hosts, subordinates included.
+    #[must_use]
+    pub fn unit_count(&self) -> u64 {
+        self.units
+    }
+
+    pub(in crate::fleet) fn has_job(&self, job: Job) -> bool {
+        self.jobs.contains(&job)
+    }
+}
+
+impl Record for Machine {
+    const TABLE: &'static str = "machines";
+    type Key = MachineId;
+
+    fn key(&self) -> MachineId {
+        self.id.clone()
+    }
+
+    fn indexes(indexes: &mut Indexes<Self>) {
+        indexes
+            .add(Self::BY_INSTANCE)
+            .add(Self::BY_STAGE)
+            .add(Self::ALIVE_CONTROLLERS);
+    }
+
+    fn redacted(&self) -> Option<Self> {
+        self.nonce_digest.map(|_| Self {
+            nonce_digest: None,
+            ..self.clone()
+        })
+    }
+}
+
+/// All that the plan needs to know of a machine, besides which instance it records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum MachineStage {
+    Unprovisioned,
+    Provisioned,
+    Draining,
+    Drained,
+    Dead,
+}
+
+impl MachineStage {
+    pub(super) fn of(machine: &Machine) -> Self {
+        let provisioned = machine.instance.is_some();
+        match machine.life {
+            Life::Alive if provisioned => Self::Provisioned,
+            Life::Alive => Self::Unprovisioned,
+            Life::Dying if machine.units == 0 => Self::Drained,
+            Life::Dying => Self::Draining,
+            Life::Dead => Self::Dead,
+        }
+    }
+}
+
+impl View {
+    /// The machine with this id.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`] if there is none.
+    pub fn machine(&self, id: &MachineId) -> Result<Row<Machine>, Error> {
+        Ok(self.get(id).ok_or_else(|| FleetError::not_found(id))?)
+    }
+
+    /// All machines, containers included, in the order of their ids.
+    pub fn machines(&self) -> impl DoubleEndedIterator<Item = &Row<Machine>> {
+        self.rows()
+    }
+
+    /// The containers in a machine, at any depth, each before those that it holds.
+    pub fn containers<'a>(
+        &'a self,
+        id: &MachineId,
+    ) -> impl Iterator<Item = &'a Row<Machine>> + use<'a> {
+        use std::ops::Bound::{Excluded, Unbounded};
+        let later = self.key_entries::<Machine>(&(Excluded(id), Unbounded));
+        let id = id.clone();
+        later.map_while(move |(key, row)| key.is_within(&id).then_some(row))
+    }
+
+    /// Admits a machine's agent that shows the nonce which the machine was provisioned with.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotProvisioned`] for any other nonce, and before one is recorded. An agent
+    /// may boot before its provisioner has recorded it, so it should retry on that error.
+    /// [`FleetError::NotFound`] if there is no such machine.
+    pub fn authenticate_machine(&self, id: &MachineId, nonce: &Nonce) -> Result<(), Error> {
+        if self.machine(id)?.check_provisioned(nonce) {
+            return Ok(());
+        }
+        let machine = id.clone();
+        Err(FleetError::NotProvisioned { machine }.into())
+    }
+
+    /// The machine, or `None` if it has been removed. An id that was never issued is an error.
+    pub(in crate::fleet) fn machine_unless_removed(
+        &self,
+        id: &MachineId,
+    ) -> Result<Option<Row<Machine>>, FleetError> {
+        let issued = |(counter, number): (SmolStr, u64)| number < self.issued(&counter);
+        match self.get(id) {
+            None if !issued(id.origin()) => Err(FleetError::not_found(id)),
+            machine => Ok(machine),
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Writing and reading settings, and who may.
+
+use std::sync::Arc;
+
+use smol_str::SmolStr;
+
+use super::{
+    MemberState, Membership, Owner, Relation, RelationId, Settings, StoredSettings, Writes,
+};
+use crate::Error;
+use crate::fleet::cascade::{Cascade, cloned_rows};
+use crate::fleet::{ApplicationName, FleetError, UnitId};
+use crate::store::{Record, Row, Transaction, View};
+
+impl Transaction<'_> {
+    /// Merges values into a unit's own settings, outside any hook. An empty value deletes its
+    /// key, and a write that changes nothing causes no hook.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`], [`FleetError::Empty`] for an empty key, and
+    /// [`FleetError::NotInScope`] unless the unit has [entered](View::entered_relations).
+    pub fn set_unit_settings(
+        &mut self,
+        unit: &UnitId,
+        relation: &RelationId,
+        values: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Result<(), Error> {
+        self.cascade(|tx| tx.write_unit_settings(unit, *relation, Writes::of(values)))
+    }
+
+    /// Merges values into the settings of a leader's application, as
+    /// [`set_unit_settings`](Self::set_unit_settings) does for a unit.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`], [`FleetError::Empty`] for an empty key,
+    /// [`FleetError::NotLeader`] unless the unit holds an unexpired lease, and
+    /// [`FleetError::NotRelated`] if the relation is not its application's.
+    pub fn set_application_settings(
+        &mut self,
+        leader: &UnitId,
+        relation: &RelationId,
+        values: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Result<(), Error> {
+        self.cascade(|tx| tx.write_application_settings(leader, *relation, Writes::of(values)))
+    }
+}
+
+impl Cascade<'_, '_> {
+    pub(in crate::fleet) fn write_unit_settings(
+        &mut self,
+        unit: &UnitId,
+        relation: RelationId,
+        writes: Writes,
+    ) -> Result<(), Error> {
+        self.unit(unit)?;
+        self.relation(&relation)?;
+        let member = self.peek::<Membership>(&(unit.clone(), relation));
+        let Some(member) = member.filter(|member| member.state != MemberState::Outside) else {
+            let unit = unit.clone();
+            return Err(FleetError::NotInScope { unit, relation }.into());
+        };
+        if self.merge(
+            StoredSettings::of_unit(relation, unit, &member.scope),
+            writes,
+        )? {
+            self.mark_unit_changed(relation, unit)?;
+        }
+        Ok(())
+    }
+
+    pub(in crate::fleet) fn write_application_settings(
+        &mut self,
+        leader: &UnitId,
+        relation: RelationId,
+        writes: Writes,
+    ) -> Result<(), Error> {
+        self.require_leader("write the application's settings", leader)?;
+        let application = leader.application();
+        self.relation_with(relation, application)?;
+        let owner = Owner::Application(application.clone());
+        if self.merge(StoredSettings::empty(relation, owner, None), writes)? {
+            self.mark_application_changed(relation, application)?;
+        }
+        Ok(())
+    }
+
+    /// Writes to the settings that have the key of `empty`, and tells whether it changed.
+    fn merge(&mut self, empty: StoredSettings, Writes(writes): Writes) -> Result<bool, Error> {
+        if writes.contains_key("") {
+            let what = "settings key";
+            return Err(FleetError::Empty { what }.into());
+        }
+        let found = self.peek::<StoredSettings>(&empty.key());
+        let mut stored = found.map_or(empty, |stored| StoredSettings::clone(stored));
+        let mut changed = false;
+        for (key, value) in writes {
+            if stored.values.get(&key).map_or("", SmolStr::as_str) != value {
+                changed = true;
+                let values = Arc::make_mut(&mut stored.values);
+                match value.is_empty() {
+                    true => values.remove(&key),
+                    false => values.insert(key, value),
+                };
+            }
+        }
+        if changed {
+            stored.version = stored.version.wrapping_add(1);
+            self.write(stored)?;
+        }
+        Ok(changed)
+    }
+
+    pub(in crate::fleet) fn erase_settings(&mut self, relation: RelationId) -> Result<(), Error> {
+        let stored =
+            cloned_rows(self.prefixed::<StoredSettings, _>(|(relation, _)| relation, &relation));
+        (stored.iter()).try_for_each(|stored| self.erase::<StoredSettings>(&stored.key()).map(drop))
+    }
+}
+
+impl View {
+    /// The settings of `owner`, as `reader` may see them: any unit that belongs in the same scope
+    /// may, on either side. They outlast their owner, until the relation is removed.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`] for the reader or the relation, [`FleetError::NotRelated`] if the
+    /// relation is not the reader's application's, and [`FleetError::SettingsNotFound`] if the
+    /// owner never entered the reader's scope, as with a unit in another container.
+    pub fn unit_settings(
+        &self,
+        reader: &UnitId,
+        relation: &RelationId,
+        owner: &UnitId,
+    ) -> Result<Settings, Error> {
+        let (unit, relation) = (self.unit(reader)?, *relation);
+        let scope = (self.relation_with(relation, reader.application())?).scope_of(&unit);
+        match self.peek::<StoredSettings>(&(relation, Owner::Unit(owner.clone()))) {
+            Some(stored) if scope.is_some() && stored.scope == scope => Ok(stored.settings()),
+            _ => Err(Error::Fleet(FleetError::SettingsNotFound {
+                reader: reader.clone(),
+                relation,
+                owner: owner.clone(),
+            })),
+        }
+    }
+
+    /// The settings of an application, as `reader` may see them. Every unit may read the remote
+    /// application's, and its own among peers. Otherwise only the holder of the
+    /// [lease](Self::lease) may read its own side's.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`] for the reader or the relation, [`FleetError::NotRelated`] if
+    /// either application takes no part in it, and [`FleetError::NotLeader`].
+    pub fn application_settings(
+        &self,
+        reader: &UnitId,
+        relation: &RelationId,
+        owner: &ApplicationName,
+    ) -> Result<Settings, Error> {
+        self.unit(reader)?;
+        self.relation_with(*relation, owner)?;
+        let row = self.relation_with(*relation, reader.application())?;
+        if row.remote_of(reader.application()) != owner && self.lease_held_by(reader).is_none() {
+            let (request, unit) = ("read the application's settings", reader.clone());
+            return Err(FleetError::NotLeader { request, unit }.into());
+        }
+        let stored = self.peek::<StoredSettings>(&(*relation, Owner::Application(owner.clone())));
+        Ok(stored.map(|stored| stored.settings()).unwrap_or_default())
+    }
+
+    fn relation_with(
+        &self,
+        relation: RelationId,
+        application: &ApplicationName,
+    ) -> Result<Row<Relation>, Error> {
+        let row = self.relation(&relation)?;
+        if row.endpoint_of(application).is_some() {
+            return Ok(row);
+        }
+        Err(Error::Fleet(FleetError::NotRelated {
+            application: application.clone(),
+            relation,
+        }))
+    }
+}

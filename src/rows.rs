@@ -1,0 +1,182 @@
+//! The store's operations on rows, with the error type that the whole crate shares. That type knows
+//! every layer, so the store itself cannot use it.
+
+use std::ops::{Bound, RangeBounds};
+
+use crate::Error;
+use crate::store::{
+    AsKey, Composite, Found, Index, Key, Record, Revision, Row, StoreError, Transaction, View,
+    Writable,
+};
+
+impl View {
+    /// The rows that an index lists under `value`, in key order.
+    ///
+    /// # Errors
+    ///
+    /// [`StoreError::UnknownTable`] or [`StoreError::UnknownIndex`] if either was not declared.
+    pub fn find<'a, R: Record, V: Key>(
+        &'a self,
+        index: Index<R, V>,
+        value: &V,
+    ) -> Result<Found<'a, R, V>, Error> {
+        self.find_after(index, value, None)
+    }
+
+    /// [`find`](Self::find), from the first key that is greater than `after`. That row need not
+    /// exist any more, and those before it cost nothing, so this serves for paging.
+    ///
+    /// # Errors
+    ///
+    /// As for `find`.
+    pub fn find_after<'a, R: Record, V: Key>(
+        &'a self,
+        index: Index<R, V>,
+        value: impl AsKey<V>,
+        after: Option<&R::Key>,
+    ) -> Result<Found<'a, R, V>, Error> {
+        let start = after.map_or(Bound::Unbounded, Bound::Excluded);
+        Ok(Found(self.value_entries(index, &value.as_key(), start)?))
+    }
+
+    /// The rows that an index lists under a range of values, by value and then by key. A row
+    /// comes once for each of its values in the range.
+    ///
+    /// # Errors
+    ///
+    /// As for [`find`](Self::find).
+    pub fn find_range<R: Record, V: Key>(
+        &self,
+        index: Index<R, V>,
+        values: impl RangeBounds<V>,
+    ) -> Result<Found<'_, R, V>, Error> {
+        Ok(Found(self.index_entries(index, |value| value, &values)?))
+    }
+
+    /// The rows that an index of tuples lists under the values that start with `first`, in the
+    /// order of [`find_range`](Self::find_range).
+    ///
+    /// # Errors
+    ///
+    /// As for [`find`](Self::find).
+    pub fn find_prefix<R: Record, V: Key + Composite>(
+        &self,
+        index: Index<R, V>,
+        first: impl AsKey<V::First>,
+    ) -> Result<Found<'_, R, V>, Error> {
+        let first = &*first.as_key();
+        Ok(Found(self.index_entries(
+            index,
+            V::first,
+            &(first..=first),
+        )?))
+    }
+}
+
+impl Transaction<'_> {
+    /// Stores a new row.
+    ///
+    /// # Errors
+    ///
+    /// [`StoreError::RowExists`] if the key is taken, and those of [`put`](Self::put).
+    pub fn insert<R: Writable>(&mut self, record: R) -> Result<(), Error> {
+        let key = record.key();
+        if self.peek::<R>(&key).is_some() {
+            let (table, key) = (R::TABLE, format!("{key:?}"));
+            return Err(StoreError::RowExists { table, key }.into());
+        }
+        self.write(record)
+    }
+
+    /// Stores a row, in place of any that has its key. Storing an equal record changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`StoreError::NotUnique`] if another row has one of its values in a unique index, and
+    /// [`StoreError::UnknownTable`] if the table was not registered.
+    pub fn put<R: Writable>(&mut self, record: R) -> Result<(), Error> {
+        self.write(record)
+    }
+
+    /// Replaces a row only if it was last [modified](Row::modified_revision) at `seen`: a
+    /// compare-and-swap against a read made before this transaction.
+    ///
+    /// # Errors
+    ///
+    /// [`StoreError::RowChanged`] if it has changed since, [`StoreError::RowNotFound`] if it is
+    /// gone, and those of [`put`](Self::put).
+    pub fn put_if_unchanged<R: Writable>(
+        &mut self,
+        record: R,
+        seen: Revision,
+    ) -> Result<(), Error> {
+        let key = record.key();
+        let modified = self.existing::<R>(&key)?.modified_revision();
+        if modified != seen {
+            return Err(Error::Store(StoreError::RowChanged {
+                table: R::TABLE,
+                key: format!("{key:?}"),
+                seen,
+                modified,
+            }));
+        }
+        self.write(record)
+    }
+
+    /// Stores a copy of a row, as `change` leaves it.
+    ///
+    /// # Errors
+    ///
+    /// [`StoreError::RowNotFound`] if there is no such row, [`StoreError::KeyChanged`] if
+    /// `change` alters its key, and those of [`put`](Self::put).
+    pub fn update<R: Writable + Clone>(
+        &mut self,
+        key: impl AsKey<R::Key>,
+        change: impl FnOnce(&mut R),
+    ) -> Result<(), Error> {
+        self.modify(&*key.as_key(), change)
+    }
+
+    /// Removes a row and returns it. Removing one that is not there changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`StoreError::UnknownTable`] if the table was not registered.
+    pub fn remove<R: Writable>(
+        &mut self,
+        key: impl AsKey<R::Key>,
+    ) -> Result<Option<Row<R>>, Error> {
+        self.erase(&*key.as_key())
+    }
+
+    /// Makes the writes visible, and returns the revision that the state is now at. If they
+    /// add up to no change, there is no new revision and nobody is woken.
+    ///
+    /// # Errors
+    ///
+    /// [`StoreError::Replica`] on a replica. With a journal, an
+    /// [`EncodingError`](crate::EncodingError) if a row cannot be encoded, and
+    /// [`StoreError::Journal`] if the journal fails.
+    pub fn commit(self) -> Result<Revision, Error> {
+        Ok(self.commit_writes()?)
+    }
+
+    /// [`Transaction::put`] for any record.
+    pub(crate) fn write<R: Record>(&mut self, record: R) -> Result<(), Error> {
+        Ok(self.put_row(record)?)
+    }
+
+    /// [`Transaction::update`] for any record.
+    pub(crate) fn modify<R: Record + Clone>(
+        &mut self,
+        key: &R::Key,
+        change: impl FnOnce(&mut R),
+    ) -> Result<(), Error> {
+        Ok(self.update_row(key, change)?)
+    }
+
+    /// [`Transaction::remove`] for any record.
+    pub(crate) fn erase<R: Record>(&mut self, key: &R::Key) -> Result<Option<Row<R>>, Error> {
+        Ok(self.remove_row(key)?)
+    }
+}

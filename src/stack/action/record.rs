@@ -1,0 +1,314 @@
+//! One piece of work on one resource, for the host to do.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use smol_str::SmolStr;
+
+use super::ActionKind;
+use crate::Error;
+use crate::stack::data::holder;
+use crate::stack::id::{ActionId, ResourceId, StackId, TemplateId};
+use crate::stack::model::phase::Phase;
+use crate::stack::model::resource::Resource;
+use crate::stack::model::rows::is_default;
+use crate::stack::model::stack::Stack;
+use crate::stack::model::values::ResourceValues;
+use crate::stack::template::{AttributesRead, DeletionPolicy, Inputs, Secrecy};
+use crate::store::{Index, Indexes, Record, Timestamp, Transaction, View};
+
+/// Something for the host to do to one object, with all that it needs to do it.
+///
+/// Take actions with [`claim_actions`](crate::Transaction::claim_actions), and answer each with
+/// one [`report`](crate::Transaction::report). An action serializes whole, secrets included, so
+/// that it can be sent to a worker. `Debug` shows none of its values, and nor does a serialized
+/// event. A typed row of [`watch_actions`](crate::State::watch_actions) has them all.
+///
+/// ```
+/// use orchstate::{ActionKind, Expr, Outcome, ResourceSpec, StackSpec, State, Template};
+///
+/// let state = State::new();
+/// let template = Template::new()
+///     .resource("disk", ResourceSpec::new("Volume"))
+///     .resource("web", ResourceSpec::new("Server").property("volume", Expr::resource("disk")));
+/// state.transact(|tx| tx.create_stack("web", StackSpec::new(template)))?;
+///
+/// let disk = state.transact(|tx| tx.claim_actions(10))?.remove(0);
+/// assert_eq!((disk.kind(), disk.name()), (ActionKind::Create, "disk"));
+/// state.transact(|tx| tx.report(disk.id(), Outcome::created("vol-7")))?;
+///
+/// let web = state.transact(|tx| tx.claim_actions(10))?.remove(0);
+/// assert_eq!(web.properties()["volume"], "vol-7");
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Action {
+    pub(crate) id: ActionId,
+    pub(crate) kind: ActionKind,
+    pub(crate) stack: StackId,
+    pub(crate) traversal: u64,
+    pub(crate) template: TemplateId,
+    pub(crate) resource: ResourceId,
+    pub(crate) name: SmolStr,
+    pub(crate) resource_type: SmolStr,
+    pub(crate) physical_id: Option<SmolStr>,
+    pub(crate) inputs: Inputs,
+    pub(crate) previous: Option<Box<Inputs>>,
+    /// A check has it too, to leave its record `UPDATE_FAILED`.
+    pub(crate) follows_failure: bool,
+    pub(crate) attributes_read: AttributesRead,
+    pub(crate) claimed_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) replaces: Option<Box<Replaced>>,
+    /// What the record takes with the template.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) description: SmolStr,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) secrecy: Secrecy,
+}
+
+/// The object whose place a create's object takes, from [`Action::replaces`].
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Replaced {
+    pub(crate) resource: ResourceId,
+    pub(crate) resource_type: SmolStr,
+    pub(crate) physical_id: Option<SmolStr>,
+}
+
+impl Replaced {
+    /// Its record.
+    #[must_use]
+    pub fn resource(&self) -> &ResourceId {
+        &self.resource
+    }
+
+    /// Its type, which may not be the new object's.
+    #[must_use]
+    pub fn resource_type(&self) -> &str {
+        &self.resource_type
+    }
+
+    /// Its id, unless its create reported none.
+    #[must_use]
+    pub fn physical_id(&self) -> Option<&str> {
+        self.physical_id.as_deref()
+    }
+}
+
+/// Shows no physical id, which may quote a secret.
+impl fmt::Debug for Replaced {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Replaced")
+            .field("resource", &self.resource)
+            .field("resource_type", &self.resource_type)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Action {
+    pub(crate) const QUEUED: Index<Self, StackId> = Index::optional("queued", |action| {
+        action.claimed_at.is_none().then_some(action.stack)
+    });
+
+    pub(crate) const IN_FLIGHT: Index<Self, StackId> = Index::optional("in_flight", |action| {
+        action.claimed_at.map(|_| action.stack)
+    });
+
+    /// The creates in flight, any of which may turn out to name an object that the stack has.
+    pub(crate) const CREATING: Index<Self, StackId> = Index::optional("creating", |action| {
+        (action.claimed_at.is_some() && action.kind == ActionKind::Create).then_some(action.stack)
+    });
+
+    /// The deletes that are queued or in flight, by physical id.
+    pub(crate) const DELETING: Index<Self, (StackId, SmolStr)> = Index::optional("deleting", |a| {
+        let id = a
+            .physical_id
+            .as_ref()
+            .filter(|_| a.kind == ActionKind::Delete);
+        id.map(|id| (a.stack, id.clone()))
+    });
+
+    /// Its id, to report with and to use as an idempotency key.
+    #[must_use]
+    pub fn id(&self) -> &ActionId {
+        &self.id
+    }
+
+    /// What to do.
+    #[must_use]
+    pub fn kind(&self) -> ActionKind {
+        self.kind
+    }
+
+    /// The stack that it is for.
+    #[must_use]
+    pub fn stack(&self) -> &StackId {
+        &self.stack
+    }
+
+    /// The record that it is for. Tag an object with this, and its delete can find it even if
+    /// its create failed without a physical id.
+    #[must_use]
+    pub fn resource(&self) -> &ResourceId {
+        &self.resource
+    }
+
+    /// The resource's name in the template.
+    #[must_use]
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The resource's type.
+    #[must_use]
+    pub fn resource_type(&self) -> &str {
+        &self.resource_type
+    }
+
+    /// The object to act on. A create has none, nor has a record whose create reported none.
+    #[must_use]
+    pub fn physical_id(&self) -> Option<&str> {
+        self.physical_id.as_deref()
+    }
+
+    /// The properties to apply, with their references filled in. For a delete, those last applied.
+    #[must_use]
+    pub fn properties(&self) -> &Map<String, Value> {
+        self.inputs.properties.json()
+    }
+
+    /// For an update, the properties last applied with success.
+    #[must_use]
+    pub fn previous_properties(&self) -> Option<&Map<String, Value>> {
+        self.previous
+            .as_ref()
+            .map(|inputs| inputs.properties.json())
+    }
+
+    /// The metadata that goes with the properties.
+    #[must_use]
+    pub fn metadata(&self) -> &Map<String, Value> {
+        self.inputs.metadata.json()
+    }
+
+    /// The template's `update_policy`, which only the host interprets.
+    #[must_use]
+    pub fn update_policy(&self) -> &Map<String, Value> {
+        self.inputs.traits.update_policy.json()
+    }
+
+    /// For a delete, whether to take a [snapshot](DeletionPolicy::Snapshot) first.
+    #[must_use]
+    pub fn deletion_policy(&self) -> DeletionPolicy {
+        self.inputs.traits.deletion_policy
+    }
+
+    /// Whether this is an update of an object whose last update failed. It may then be anywhere
+    /// between its previous properties and those that failed, so apply them all.
+    #[must_use]
+    pub fn follows_failure(&self) -> bool {
+        self.follows_failure && self.kind == ActionKind::Update
+    }
+
+    /// For a create, the object that it replaces. That is deleted only later, unless it is missing
+    /// or was [deleted first](crate::Outcome::delete_first).
+    #[must_use]
+    pub fn replaces(&self) -> Option<&Replaced> {
+        self.replaces.as_deref()
+    }
+
+    /// The attributes that the template reads, which a successful outcome should include.
+    #[must_use]
+    pub fn attributes_read(&self) -> &AttributesRead {
+        &self.attributes_read
+    }
+
+    /// When it was claimed. Only the rows of [`watch_actions`](crate::State::watch_actions) are not.
+    #[must_use]
+    pub fn claimed_at(&self) -> Option<Timestamp> {
+        self.claimed_at
+    }
+
+    /// An action of a stack's running traversal, on an object as it is.
+    pub(crate) fn new(
+        tx: &mut Transaction<'_>,
+        stack: &Stack,
+        kind: ActionKind,
+        record: &Resource,
+        values: Option<&ResourceValues>,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            id: ActionId::issue(tx)?,
+            kind,
+            stack: stack.id,
+            traversal: stack.traversal,
+            template: stack.template.unwrap_or(record.template),
+            resource: record.id,
+            name: record.name.clone(),
+            resource_type: record.resource_type.clone(),
+            physical_id: values.and_then(|values| values.physical_id.clone()),
+            inputs: values
+                .map(|values| values.inputs.clone())
+                .unwrap_or_default(),
+            previous: None,
+            follows_failure: record.state == Phase::UPDATE_FAILED && kind != ActionKind::Delete,
+            attributes_read: AttributesRead::default(),
+            claimed_at: None,
+            replaces: None,
+            description: SmolStr::default(),
+            secrecy: values.map_or(Secrecy::None, |values| values.secrecy),
+        })
+    }
+
+    /// Whether a stack has an action that is queued or in flight.
+    pub(crate) fn any_of(view: &View, stack: &StackId) -> bool {
+        let any = |index| view.lookup(index, stack).next().is_some();
+        any(Self::QUEUED) || any(Self::IN_FLIGHT)
+    }
+}
+
+holder!(Action: inputs, previous);
+
+impl Record for Action {
+    const TABLE: &'static str = "actions";
+    const PRIVATE: bool = true;
+    type Key = ActionId;
+
+    fn key(&self) -> ActionId {
+        self.id
+    }
+
+    fn indexes(indexes: &mut Indexes<Self>) {
+        indexes
+            .add(Self::QUEUED)
+            .add(Self::IN_FLIGHT)
+            .add(Self::CREATING)
+            .add(Self::DELETING);
+    }
+
+    fn redacted(&self) -> Option<Self> {
+        Some(Self {
+            physical_id: None,
+            inputs: Inputs::default(),
+            replaces: None,
+            previous: None,
+            attributes_read: AttributesRead::default(),
+            ..self.clone()
+        })
+    }
+}
+
+impl fmt::Debug for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Action")
+            .field("id", &self.id)
+            .field("kind", &self.kind)
+            .field("stack", &self.stack)
+            .field("resource", &self.resource)
+            .field("name", &self.name)
+            .field("resource_type", &self.resource_type)
+            .field("follows_failure", &self.follows_failure())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,246 @@
+//! A type and a physical id name one object, however many records have them.
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::Error;
+use crate::stack::model::held::{IdList, IdSearch};
+use crate::stack::model::requirements::Requirements;
+use crate::stack::model::rows::{debug_as_key, erase_owned, referred};
+use crate::stack::model::template::member::Member;
+use crate::stack::model::template::slots::{SetKind, SlotSet};
+use crate::stack::{Action, ActionId, Phase, Resource, ResourceId, ResourceValues, StackId};
+use crate::store::{Index, Indexes, Record, Revision, Row, Transaction, View};
+
+pub(crate) const TAKEN_OVER: &str = "another record has its object";
+
+/// A host that gives every object the same id must not make each report cost them all.
+const MOST_ALIASES: usize = 16;
+
+/// An object that was deleted while creates were in flight. One of those may have been answered
+/// with it just before.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(in crate::stack::converge) struct Tombstone {
+    stack: StackId,
+    /// The delete, which is all that tells tombstones apart in `Debug`.
+    action: ActionId,
+    resource_type: SmolStr,
+    physical_id: SmolStr,
+    /// No action from this one on overlapped the delete.
+    next_action: ActionId,
+}
+
+impl Tombstone {
+    const BY_OBJECT: Index<Self, (StackId, SmolStr)> =
+        Index::new("object", |row| (row.stack, row.physical_id.clone()));
+
+    /// Called when a delete is reported.
+    pub(in crate::stack::converge) fn leave(
+        tx: &mut Transaction<'_>,
+        delete: &Action,
+    ) -> Result<(), Error> {
+        match &delete.physical_id {
+            Some(id) if any_create_in_flight(tx, &delete.stack) => tx.write(Self {
+                stack: delete.stack,
+                action: delete.id,
+                resource_type: delete.resource_type.clone(),
+                physical_id: id.clone(),
+                next_action: ActionId::next(tx),
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    /// Called when a create is reported.
+    pub(in crate::stack::converge) fn purge(
+        tx: &mut Transaction<'_>,
+        stack: &StackId,
+    ) -> Result<(), Error> {
+        if tx.count::<Self>() == 0 || any_create_in_flight(tx, stack) {
+            return Ok(());
+        }
+        erase_owned::<Self, _, _>(tx, stack)
+    }
+}
+
+impl Record for Tombstone {
+    const TABLE: &'static str = "orchstate.tombstones";
+    const PRIVATE: bool = true;
+    type Key = (StackId, ActionId);
+
+    fn key(&self) -> Self::Key {
+        (self.stack, self.action)
+    }
+
+    fn indexes(indexes: &mut Indexes<Self>) {
+        indexes.add(Self::BY_OBJECT);
+    }
+}
+
+debug_as_key!(Tombstone);
+
+fn any_create_in_flight(view: &View, stack: &StackId) -> bool {
+    view.lookup(Action::CREATING, stack).next().is_some()
+}
+
+/// The record under which an object is being deleted, or is about to be.
+pub(in crate::stack::converge) fn being_deleted(
+    view: &View,
+    record: &Resource,
+    values: &ResourceValues,
+) -> Option<ResourceId> {
+    let mut deletes = view.lookup(
+        Action::DELETING,
+        &(record.stack, values.physical_id.clone()?),
+    );
+    let delete = deletes.find(|delete| delete.resource_type == record.resource_type);
+    delete.map(|delete| delete.resource)
+}
+
+/// Whether a delete of the object that a create gave may have come after it.
+pub(in crate::stack::converge) fn is_in_doubt(
+    view: &View,
+    create: &Action,
+    record: &Resource,
+    values: &ResourceValues,
+) -> bool {
+    let overlaps = |id: &SmolStr| {
+        (view.lookup(Tombstone::BY_OBJECT, &(record.stack, id.clone())))
+            .any(|row| row.resource_type == record.resource_type && create.id < row.next_action)
+    };
+    being_deleted(view, record, values).is_some() || values.physical_id.iter().any(overlaps)
+}
+
+/// Whether an earlier object with a record's id went missing.
+pub(in crate::stack::converge) fn was_lost(view: &View, record: &Resource) -> bool {
+    let values = view.peek::<ResourceValues>(&record.id);
+    values
+        .and_then(|values| values.physical_id.as_ref())
+        .is_some_and(|id| {
+            let named = ResourceValues::with_physical_id(view, record.stack, id)
+                .rev()
+                .take(MOST_ALIASES);
+            named
+                .filter_map(|values| view.peek::<Resource>(&values.resource))
+                .any(|other| other.missing)
+        })
+}
+
+/// Tells the other records of an object what it has just been given, so that none of them is
+/// taken for unchanged. If one template gives two names the same object, the first keeps its own
+/// values, or the two would take turns to update it for ever.
+pub(in crate::stack::converge) fn share_values(
+    tx: &mut Transaction<'_>,
+    record: &Resource,
+    values: &ResourceValues,
+    claimed: Revision,
+    is_own: bool,
+) -> Result<(), Error> {
+    let aliases = record.aliases(tx).rev().take(MOST_ALIASES);
+    let is_done = |alias: &Resource| {
+        let pending = SlotSet::of(alias.stack, SetKind::Pending);
+        Member::of(tx, alias.stack, &alias.name)
+            .is_some_and(|m| m.serving == Some(alias.id) && !pending.contains(tx, m.slot))
+    };
+    let aliases = aliases.filter(|alias| !(is_own && is_done(alias)));
+    for alias in aliases.map(|alias| alias.id).collect::<Vec<_>>() {
+        let theirs = referred::<ResourceValues>(tx, &alias)?;
+        // Of two actions that overlapped, nobody knows which the object has seen last.
+        let may_differ = theirs.modified_revision() > claimed && theirs.inputs != values.inputs;
+        if may_differ {
+            change_values(tx, &record.id, |own| own.is_outdated = true)?;
+        }
+        change_values(tx, &alias, |theirs| {
+            theirs.is_outdated |= may_differ;
+            theirs.inputs.properties = values.inputs.properties.clone();
+            theirs.inputs.metadata = values.inputs.metadata.clone();
+            theirs.secrecy = theirs.secrecy.max(values.secrecy);
+        })?;
+        let held = IdSearch::default().hold(tx, record.stack, &values.inputs, &[record.id])?;
+        Requirements::change(tx, alias, |row| row.held.extend(held))?;
+    }
+    Ok(())
+}
+
+/// Notes that a record's object is gone. One of its other records may have made it again since the
+/// host looked, so those are only put in doubt.
+pub(in crate::stack::converge) fn lose(
+    tx: &mut Transaction<'_>,
+    record: &Resource,
+) -> Result<(), Error> {
+    let aliases = record.aliases(tx).rev().take(MOST_ALIASES);
+    for alias in aliases.map(|alias| alias.id).collect::<Vec<_>>() {
+        change_values(tx, &alias, |values| values.is_in_doubt = true)?;
+    }
+    outdate_holders(tx, record.stack, &record.id)
+}
+
+/// An object that is made again may get the same id, which would leave its users unchanged.
+pub(in crate::stack::converge) fn outdate_holders(
+    tx: &mut Transaction<'_>,
+    stack: StackId,
+    lost: &ResourceId,
+) -> Result<(), Error> {
+    let mut search = IdSearch::default();
+    let holders = Requirements::users(tx, lost).flat_map(|user| IdList::expand(tx, user));
+    let holders = holders.filter(|user| {
+        let values = tx
+            .peek::<ResourceValues>(user)
+            .filter(|values| !values.is_outdated);
+        values.is_some_and(|v| search.held_in(tx, stack, &v.inputs).contains(lost))
+    });
+    (holders.collect::<Vec<_>>().iter())
+        .try_for_each(|id| change_values(tx, id, |values| values.is_outdated = true))
+}
+
+/// Forgets idle records without a delete, since `heir` has their object. It takes over their
+/// users and their age and, unless a template decides those, their policy and what they use.
+pub(in crate::stack::converge) fn merge(
+    tx: &mut Transaction<'_>,
+    records: &[Row<Resource>],
+    heir: &Resource,
+) -> Result<(), Error> {
+    let is_serving = heir.is_serving(tx);
+    let (mut users, mut required) = (Vec::new(), Vec::new());
+    for record in records {
+        let values = referred::<ResourceValues>(tx, &record.id)?;
+        change_values(tx, &heir.id, |heir| {
+            heir.created_in = heir.created_in.min(values.created_in);
+            heir.secrecy = heir.secrecy.max(values.secrecy);
+        })?;
+        if !is_serving {
+            required.extend(Requirements::of(tx, &record.id));
+            tx.modify(&heir.id, |heir: &mut Resource| {
+                heir.deletion_policy = heir.deletion_policy.or_safer(record.deletion_policy);
+            })?;
+        }
+        Resource::clone(record).enter(tx, Phase::DELETE_COMPLETE, TAKEN_OVER)?;
+    }
+    Requirements::change(tx, heir.id, |row| row.held.extend(required))?;
+    let mut merged: Vec<_> = records.iter().map(|record| record.id).collect();
+    merged.sort_unstable();
+    users.extend(merged.iter().flat_map(|id| Requirements::users(tx, id)));
+    users.sort_unstable();
+    users.dedup();
+    users.into_iter().try_for_each(|user| {
+        Requirements::change(tx, user, |row| {
+            let ids = row.lists().into_iter().flatten();
+            ids.filter(|id| merged.binary_search(id).is_ok())
+                .for_each(|id| *id = heir.id);
+        })
+    })
+}
+
+fn change_values(
+    tx: &mut Transaction<'_>,
+    id: &ResourceId,
+    change: impl FnOnce(&mut ResourceValues),
+) -> Result<(), Error> {
+    ResourceValues::change(tx, id, change)?;
+    unsettle(tx, id)
+}
+
+fn unsettle(tx: &mut Transaction<'_>, id: &ResourceId) -> Result<(), Error> {
+    let record = referred::<Resource>(tx, id)?;
+    Member::unsettle(tx, record.stack, &record.name)
+}

@@ -1,0 +1,241 @@
+//! What users ask of a stack.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use smol_str::{SmolStr, format_smolstr};
+
+use crate::Error;
+use crate::stack::converge::request::accept::{CANCELLED, RequestKind};
+use crate::stack::converge::traversal::Traversal;
+use crate::stack::model::request::Request;
+use crate::stack::{Phase, Progress, Stack, StackError};
+use crate::stack::{StackId, StackSpec};
+use crate::store::Transaction;
+
+impl Transaction<'_> {
+    /// Checks a template and starts to create its resources, as [actions](Self::claim_actions).
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::Malformed`] unless the name is a letter followed by at most 254 letters,
+    /// digits, `_`, `.` or `-`; [`StackError::NameTaken`]; and a
+    /// [`TemplateError`](crate::TemplateError).
+    pub fn create_stack(&mut self, name: &str, spec: StackSpec) -> Result<StackId, Error> {
+        check_name(name)?;
+        if let Ok(holder) = self.stack_named(name) {
+            let (name, holder) = (name.into(), holder.id);
+            return Err(StackError::NameTaken { name, holder }.into());
+        }
+        self.atomically(|tx| {
+            let now = tx.now();
+            let stack = Stack {
+                id: StackId::issue(tx)?,
+                name: name.into(),
+                description: SmolStr::default(),
+                state: Phase::INIT_COMPLETE,
+                reason: SmolStr::default(),
+                created_at: now,
+                updated_at: now,
+                template: None,
+                previous_template: None,
+                traversal: 0,
+                rollback: false,
+                timeout: None,
+                deletion: None,
+            };
+            let (id, request) = (stack.id, Request::new(stack.id, stack.state, 0));
+            let mut traversal = Traversal::new(tx, stack, request);
+            traversal.accept(RequestKind::Create(Cow::Owned(spec)))?;
+            traversal.advance().map(|()| id)
+        })
+    }
+
+    /// Starts to take a stack to another template, or to try the same one again.
+    ///
+    /// It supersedes any request in progress, whose unclaimed actions are withdrawn. Those in
+    /// flight are left to finish, and only what depends on them waits.
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::StackNotFound`], [`StackError::WrongState`] once a delete has begun, and a
+    /// [`TemplateError`](crate::TemplateError).
+    pub fn update_stack(&mut self, id: &StackId, spec: StackSpec) -> Result<(), Error> {
+        make(self, id, RequestKind::Update(Cow::Owned(spec)))
+    }
+
+    /// Fails a create, an update or a drift check that is in progress, and leaves its resources as
+    /// they are. Actions in flight must still be reported.
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::StackNotFound`], and [`StackError::WrongState`] in any other state.
+    pub fn cancel_stack(&mut self, id: &StackId) -> Result<(), Error> {
+        self.atomically(|tx| {
+            let mut traversal = Traversal::open(tx, id, "cancel")?;
+            match traversal.stack.state {
+                Phase::CREATE_IN_PROGRESS | Phase::UPDATE_IN_PROGRESS => {
+                    traversal.end(Progress::Failed, CANCELLED)?;
+                }
+                Phase::CHECK_IN_PROGRESS => traversal.enter(Phase::CHECK_FAILED, CANCELLED)?,
+                _ => return Err(traversal.stack.refuse("cancel")),
+            }
+            traversal.advance()
+        })
+    }
+
+    /// Undoes a create or an update that is in progress or has failed. The stack goes back to the
+    /// last template that it reached before that request, or to an empty one.
+    ///
+    /// Only objects that the request made are deleted. Any others that the template does not name
+    /// stay listed until a later request. After `ROLLBACK_FAILED` it goes on with that rollback.
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::StackNotFound`], and [`StackError::WrongState`] in any other state.
+    pub fn roll_back_stack(&mut self, id: &StackId) -> Result<(), Error> {
+        make(self, id, RequestKind::RollBack)
+    }
+
+    /// Makes the last request again, if it failed or was rolled back, with the template,
+    /// parameters, rollback and timeout that it had. After `ROLLBACK_FAILED` that is the rollback.
+    ///
+    /// ```
+    /// use orchstate::{Outcome, Phase, ResourceSpec, StackSpec, State, Template};
+    ///
+    /// let state = State::new();
+    /// let template = Template::new().resource("db", ResourceSpec::new("Server"));
+    /// let stack = state.transact(|tx| tx.create_stack("shop", StackSpec::new(template)))?;
+    /// let action = state.transact(|tx| tx.claim_actions(1))?.remove(0);
+    /// state.transact(|tx| tx.report(action.id(), Outcome::failed("no quota")))?;
+    ///
+    /// state.transact(|tx| tx.retry_stack(&stack))?;
+    /// assert_eq!(state.snapshot().stack(&stack)?.state(), Phase::CREATE_IN_PROGRESS);
+    /// assert_eq!(state.transact(|tx| tx.claim_actions(1))?[0].name(), "db");
+    /// # Ok::<(), orchstate::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::StackNotFound`], and [`StackError::WrongState`] if the last request is in
+    /// progress or has succeeded.
+    pub fn retry_stack(&mut self, id: &StackId) -> Result<(), Error> {
+        make(self, id, RequestKind::Retry)
+    }
+
+    /// Starts an update to the template and parameters that the stack already has. It makes
+    /// missing objects again, replaces marked ones, and updates the readers of attributes that
+    /// have drifted.
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::StackNotFound`], and [`StackError::WrongState`] unless the last request is
+    /// complete. After one that failed, [`retry_stack`](Self::retry_stack) does all this too.
+    pub fn repair_stack(&mut self, id: &StackId) -> Result<(), Error> {
+        make(self, id, RequestKind::Repair)
+    }
+
+    /// Starts a drift check: each object gets a [`Check`](crate::ActionKind::Check), which
+    /// refreshes its attributes or finds it [missing](crate::Resource::is_missing). No object is changed.
+    ///
+    /// If any is missing or cannot be looked up, the stack ends as `CHECK_FAILED`. Otherwise it
+    /// ends as `CHECK_COMPLETE` or, if its last request failed, as that left it.
+    ///
+    /// ```
+    /// use orchstate::{ActionKind, Outcome, Phase, ResourceSpec, StackSpec, State, Template};
+    ///
+    /// let state = State::new();
+    /// let answer = |outcome| {
+    ///     let action = state.transact(|tx| tx.claim_actions(1))?.remove(0);
+    ///     state.transact(|tx| tx.report(action.id(), outcome)).map(|()| action.kind())
+    /// };
+    /// let template = Template::new().resource("web", ResourceSpec::new("Server"));
+    /// let stack = state.transact(|tx| tx.create_stack("shop", StackSpec::new(template)))?;
+    /// answer(Outcome::created("vm-1"))?;
+    ///
+    /// state.transact(|tx| tx.check_stack(&stack))?;
+    /// assert_eq!(answer(Outcome::missing())?, ActionKind::Check);
+    /// assert_eq!(state.snapshot().stack(&stack)?.state(), Phase::CHECK_FAILED);
+    ///
+    /// state.transact(|tx| tx.repair_stack(&stack))?;
+    /// assert_eq!(answer(Outcome::created("vm-2"))?, ActionKind::Create);
+    /// assert_eq!(state.snapshot().stack(&stack)?.state(), Phase::UPDATE_COMPLETE);
+    /// # Ok::<(), orchstate::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::StackNotFound`], and [`StackError::WrongState`] while anything is in progress
+    /// or once a delete has begun.
+    pub fn check_stack(&mut self, id: &StackId) -> Result<(), Error> {
+        self.atomically(|tx| {
+            let mut traversal = Traversal::open(tx, id, "check")?;
+            traversal.start_check()?;
+            traversal.advance()
+        })
+    }
+
+    /// Starts to delete a stack's resources, each after all that use it. It is accepted in any
+    /// state, also to go on after `DELETE_FAILED`.
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::StackNotFound`].
+    pub fn delete_stack(&mut self, id: &StackId) -> Result<(), Error> {
+        delete(self, id, None)
+    }
+
+    /// [`delete_stack`](Self::delete_stack), which [`expire`](Self::expire) fails if it is still
+    /// in progress after `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::StackNotFound`].
+    pub fn delete_stack_within(&mut self, id: &StackId, timeout: Duration) -> Result<(), Error> {
+        delete(self, id, Some(timeout))
+    }
+}
+
+/// Fails the stack whose deadline has come.
+pub(crate) fn time_out(tx: &mut Transaction<'_>, subject: &str) -> Result<(), Error> {
+    let Some(id) = subject
+        .parse()
+        .ok()
+        .filter(|id| tx.peek::<Stack>(id).is_some())
+    else {
+        return Ok(());
+    };
+    Traversal::upgrade(tx, &id)?;
+    if !tx.stack(&id)?.state.is_in_progress() {
+        return Ok(());
+    }
+    let mut traversal = Traversal::open(tx, &id, "time out")?;
+    let timeout = humantime::format_duration(traversal.stack.timeout.unwrap_or_default());
+    traversal.fail(format_smolstr!("it timed out after {timeout}"))?;
+    traversal.advance()
+}
+
+fn make(tx: &mut Transaction<'_>, id: &StackId, ask: RequestKind<'_>) -> Result<(), Error> {
+    tx.atomically(|tx| {
+        let mut traversal = Traversal::open(tx, id, ask.verb())?;
+        traversal.accept(ask)?;
+        traversal.advance()
+    })
+}
+
+fn delete(tx: &mut Transaction<'_>, id: &StackId, timeout: Option<Duration>) -> Result<(), Error> {
+    match tx.stack(id)?.state {
+        Phase::DELETE_COMPLETE => Ok(()),
+        _ => make(tx, id, RequestKind::Delete(timeout)),
+    }
+}
+
+fn check_name(name: &str) -> Result<(), StackError> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic());
+    if starts_well && name.len() <= 255 && name.chars().all(is_allowed) {
+        return Ok(());
+    }
+    let expected = r#"a letter, then at most 254 letters, digits, "_", "." or "-""#;
+    Err(StackError::malformed("stack name", name, expected))
+}

@@ -1,0 +1,107 @@
+//! Reasons that are withheld, since they may quote a hidden parameter.
+//!
+//! A host may quote a request in any encoding, so no search can find every copy of a secret. Its
+//! reason for a resource that a secret went into is therefore withheld whole.
+
+use serde::{Deserialize, Serialize};
+use smol_str::{SmolStr, format_smolstr};
+
+use crate::Error;
+use crate::stack::id::{ResourceId, StackId};
+use crate::stack::model::event::StackEvent;
+use crate::stack::model::resource::Resource;
+use crate::stack::model::rows::{debug_as_key, owned_by};
+use crate::stack::model::stack::Stack;
+use crate::store::{Index, Indexes, Record, Transaction, View};
+
+/// A host's reason that the event with this sequence number does not show.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(crate) struct WithheldReason {
+    pub(crate) stack: StackId,
+    pub(crate) resource: ResourceId,
+    pub(crate) sequence: u64,
+    pub(crate) text: SmolStr,
+}
+
+impl WithheldReason {
+    const BY_STACK: Index<Self, StackId> = Index::new("stack", |row| row.stack);
+
+    /// What is shown in its place.
+    pub(crate) fn pointer(resource: ResourceId) -> SmolStr {
+        format_smolstr!(
+            "the reason may quote a hidden parameter; see withheld_reason of resource {resource}"
+        )
+    }
+
+    /// Drops the reasons that no event or record points to, or all those of a deleted stack.
+    pub(crate) fn purge(tx: &mut Transaction<'_>, stack: &Stack) -> Result<(), Error> {
+        let is_needed = |row: &Self| {
+            let newest = owned_by::<Self, _, _>(tx, &row.resource).next_back();
+            tx.peek::<StackEvent>(&(stack.id, row.sequence)).is_some()
+                || (tx.peek::<Resource>(&row.resource).is_some()
+                    && newest.is_some_and(|newest| newest.sequence == row.sequence))
+        };
+        let rows = tx.lookup(Self::BY_STACK, &stack.id);
+        let stale = rows.filter(|row| stack.deletion.is_some() || !is_needed(row));
+        let keys: Vec<_> = stale.map(|row| row.key()).collect();
+        keys.iter()
+            .try_for_each(|key| tx.erase::<Self>(key).map(drop))
+    }
+}
+
+impl Record for WithheldReason {
+    const TABLE: &'static str = "orchstate.withheld_reasons";
+    const PRIVATE: bool = true;
+    type Key = (ResourceId, u64);
+
+    fn key(&self) -> Self::Key {
+        (self.resource, self.sequence)
+    }
+
+    fn indexes(indexes: &mut Indexes<Self>) {
+        indexes.add(Self::BY_STACK);
+    }
+}
+
+impl View {
+    /// The newest reason that the host gave for a failure of this record, of those that were
+    /// withheld because a [hidden](crate::ParameterSpec::hidden) parameter went into its values.
+    /// **It may hold that secret.**
+    ///
+    /// It can be read for as long as the stack, the record or an event points to it, so also after
+    /// a rollback has removed the record.
+    ///
+    /// ```
+    /// use orchstate::{Expr, Outcome, ParameterSpec, ParameterType, ResourceSpec, StackSpec};
+    /// use orchstate::{State, Template};
+    ///
+    /// let template = Template::new()
+    ///     .parameter("password", ParameterSpec::new(ParameterType::String).hidden(true))
+    ///     .resource("db", ResourceSpec::new("Db").property("login", Expr::parameter("password")));
+    /// let spec = StackSpec::new(template).parameter("password", "hunter2");
+    /// let state = State::new();
+    /// let stack = state.transact(|tx| tx.create_stack("shop", spec))?;
+    /// let action = state.transact(|tx| tx.claim_actions(1))?.remove(0);
+    /// state.transact(|tx| tx.report(action.id(), Outcome::failed("aHVudGVyMg== is weak")))?;
+    ///
+    /// let snapshot = state.snapshot();
+    /// assert!(snapshot.stack(&stack)?.reason().ends_with("see withheld_reason of resource 0"));
+    /// assert_eq!(snapshot.withheld_reason(action.resource()), Some("aHVudGVyMg== is weak"));
+    /// # Ok::<(), orchstate::Error>(())
+    /// ```
+    #[must_use]
+    pub fn withheld_reason(&self, resource: &ResourceId) -> Option<&str> {
+        let newest = owned_by::<WithheldReason, _, _>(self, resource).next_back();
+        newest.map(|row| row.text.as_str())
+    }
+
+    /// The reason that was withheld from one event, as [`withheld_reason`](Self::withheld_reason)
+    /// gives the newest. **It may hold a secret.**
+    #[must_use]
+    pub fn withheld_event_reason(&self, event: &StackEvent) -> Option<&str> {
+        let row = self.peek::<WithheldReason>(&(*event.resource()?, event.sequence()))?;
+        Some(&row.text)
+    }
+}
+
+debug_as_key!(WithheldReason);

@@ -1,0 +1,182 @@
+//! A stack's templates as rows.
+//!
+//! A stack keeps at most two: its current one, and the one that a rollback or a retry would go
+//! to, called the previous. The current one has a row for each [`TemplateItem`]. The previous one has a
+//! row only for each part in which it differs, so that a request writes what it changes.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::Error;
+use crate::stack::data::{self, DataMap, Holder, holder};
+use crate::stack::id::{StackId, TemplateId};
+use crate::stack::model::rows::{debug_as_key, owned_by};
+use crate::stack::model::stack::Stack;
+use crate::stack::template::{Bound, Program, TemplateError, TemplateFault, TemplateSite};
+use crate::store::{Record, Row, Transaction, View};
+
+/// What one submission has besides its parts.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Submission {
+    pub(crate) id: TemplateId,
+    pub(crate) description: SmolStr,
+    pub(crate) parameters: DataMap,
+    pub(crate) immutable: Vec<SmolStr>,
+    pub(crate) hidden: Vec<SmolStr>,
+}
+
+impl Submission {
+    /// Refuses a successor that changes a parameter which either calls immutable.
+    pub(crate) fn check_successor(&self, next: &Bound) -> Result<(), TemplateError> {
+        let (old, new) = (self.parameters.data(), next.parameters.data());
+        let changed = self.immutable.iter().chain(&next.immutable).find(|name| {
+            let values = old.get(name).zip(new.get(name));
+            values.is_some_and(|(old, new)| old != new)
+        });
+        changed.map_or(Ok(()), |name| {
+            Err(TemplateFault::Immutable.at(TemplateSite::Parameter(name.to_string())))
+        })
+    }
+}
+
+impl Record for Submission {
+    const TABLE: &'static str = "orchstate.templates";
+    const PRIVATE: bool = true;
+    type Key = TemplateId;
+
+    fn key(&self) -> TemplateId {
+        self.id
+    }
+}
+
+/// A resource or an output of a stack's current template.
+pub(crate) trait TemplateItem: Record<Key = (StackId, SmolStr)> + Holder + Clone {
+    const PREVIOUS_TABLE: &'static str;
+
+    fn name(&self) -> &SmolStr;
+
+    /// Stores or removes a part, and keeps what the previous template has in its place.
+    fn set(
+        tx: &mut Transaction<'_>,
+        stack: &Stack,
+        name: &SmolStr,
+        part: Option<Self>,
+    ) -> Result<(), Error> {
+        let key = (stack.id, name.clone());
+        if stack.previous_template.is_some() && tx.peek::<Previous<Self>>(&key).is_none() {
+            Previous::keep(tx, &key, tx.get::<Self>(&key))?;
+        }
+        store(tx, &key, part)
+    }
+
+    /// Exchanges the parts of the two templates, whose ids `stack` has exchanged already. It
+    /// gives the names of those that differ.
+    fn swap(tx: &mut Transaction<'_>, stack: &Stack) -> Result<Vec<SmolStr>, Error> {
+        let incoming: Vec<_> = match stack.template {
+            Some(_) => (owned_by::<Previous<Self>, _, _>(tx, &stack.id))
+                .map(|row| (row.key(), row.part.clone()))
+                .collect(),
+            None => (owned_by::<Self, _, _>(tx, &stack.id).map(|row| (row.key(), None))).collect(),
+        };
+        let mut names = Vec::with_capacity(incoming.len());
+        for (key, part) in incoming {
+            let outgoing = tx.get::<Self>(&key);
+            store(tx, &key, part)?;
+            match stack.previous_template {
+                Some(_) => Previous::keep(tx, &key, outgoing)?,
+                None => drop(data::remove::<Previous<Self>>(tx, &key)?),
+            }
+            names.push(key.1);
+        }
+        Ok(names)
+    }
+
+    /// Drops what is kept of the previous template.
+    fn forget_previous(tx: &mut Transaction<'_>, stack: &StackId) -> Result<(), Error> {
+        let keys = owned_by::<Previous<Self>, _, _>(tx, stack).map(|row| row.key());
+        let keys: Vec<_> = keys.collect();
+        (keys.iter()).try_for_each(|key| data::remove::<Previous<Self>>(tx, key).map(drop))
+    }
+
+    /// What the previous template has under a name, if that may differ from the current one's.
+    fn previous<'a>(view: &'a View, stack: StackId, name: &SmolStr) -> Option<&'a Self> {
+        view.peek::<Previous<Self>>(&(stack, name.clone()))?
+            .part
+            .as_ref()
+    }
+}
+
+fn store<P: TemplateItem>(
+    tx: &mut Transaction<'_>,
+    key: &P::Key,
+    part: Option<P>,
+) -> Result<(), Error> {
+    match part {
+        Some(part) => data::put(tx, part),
+        None => data::remove::<P>(tx, key).map(drop),
+    }
+}
+
+/// What the previous template has under a name, where it differs from the current one.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Previous<P> {
+    pub(crate) stack: StackId,
+    pub(crate) name: SmolStr,
+    pub(crate) part: Option<P>,
+}
+
+impl<P: TemplateItem> Previous<P> {
+    fn keep(tx: &mut Transaction<'_>, key: &P::Key, part: Option<Row<P>>) -> Result<(), Error> {
+        let ((stack, name), part) = (key.clone(), part.as_deref().cloned());
+        data::put(tx, Self { stack, name, part })
+    }
+}
+
+impl<P: TemplateItem> Record for Previous<P> {
+    const TABLE: &'static str = P::PREVIOUS_TABLE;
+    const PRIVATE: bool = true;
+    type Key = (StackId, SmolStr);
+
+    fn key(&self) -> Self::Key {
+        (self.stack, self.name.clone())
+    }
+}
+
+impl<P: TemplateItem> fmt::Debug for Previous<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Previous").field(&self.part).finish()
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Output {
+    pub(crate) stack: StackId,
+    pub(crate) name: SmolStr,
+    pub(crate) description: SmolStr,
+    pub(crate) value: Program,
+}
+
+impl Record for Output {
+    const TABLE: &'static str = "orchstate.outputs";
+    const PRIVATE: bool = true;
+    type Key = (StackId, SmolStr);
+
+    fn key(&self) -> Self::Key {
+        (self.stack, self.name.clone())
+    }
+}
+
+impl TemplateItem for Output {
+    const PREVIOUS_TABLE: &'static str = "orchstate.previous_outputs";
+
+    fn name(&self) -> &SmolStr {
+        &self.name
+    }
+}
+
+holder!(Submission: parameters);
+holder!(Previous<P> where P: part);
+holder!(Output: value);
+debug_as_key!(Submission, Output);

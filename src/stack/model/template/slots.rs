@@ -1,0 +1,127 @@
+//! Sets of a stack's members, as bits.
+//!
+//! A request waits at everything that depends on what it changes. With a row for each of those, it
+//! could cost as much to change one resource as to change them all.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::stack::id::StackId;
+use crate::stack::model::rows::{erase_owned, owned_by};
+use crate::store::{Record, Transaction, View};
+
+const WORDS: usize = 8;
+const SLOTS_PER_ROW: u32 = WORDS as u32 * u64::BITS;
+
+/// A member's number, which no other member of its stack's two templates has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct MemberSlot(pub(crate) u32);
+
+impl MemberSlot {
+    /// Its row, its word in that, and its bit in that.
+    fn place(self) -> (u32, usize, u64) {
+        let (row, at) = (self.0 / SLOTS_PER_ROW, self.0 % SLOTS_PER_ROW);
+        (row, (at / u64::BITS) as usize, 1 << (at % u64::BITS))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum SetKind {
+    /// The members whose update nodes are not done. The template is reached when none is left.
+    Pending,
+    /// The members that may not match their records. The update node of any other does nothing.
+    Unsettled,
+    /// The members that have changed since their nodes were last done, and so will unsettle their
+    /// dependents.
+    Changed,
+    /// During a rollback, the members whose records the failed request took to its own template
+    /// without changing them, and which are not back yet.
+    Moved,
+}
+
+/// A run of one set's bits, of which at least one is 1.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SlotRow {
+    owner: (StackId, SetKind),
+    row: u32,
+    words: [u64; WORDS],
+}
+
+impl Record for SlotRow {
+    const TABLE: &'static str = "orchstate.member_sets";
+    const PRIVATE: bool = true;
+    type Key = ((StackId, SetKind), u32);
+
+    fn key(&self) -> Self::Key {
+        (self.owner, self.row)
+    }
+}
+
+/// One set of one stack, with the changes that have not been [saved](Self::save) yet.
+pub(crate) struct SlotSet {
+    owner: (StackId, SetKind),
+    changed: BTreeMap<u32, [u64; WORDS]>,
+}
+
+impl SlotSet {
+    pub(crate) fn of(stack: StackId, set: SetKind) -> Self {
+        let (owner, changed) = ((stack, set), BTreeMap::new());
+        Self { owner, changed }
+    }
+
+    pub(crate) fn contains(&self, view: &View, slot: MemberSlot) -> bool {
+        let (row, word, bit) = slot.place();
+        let words = self
+            .changed
+            .get(&row)
+            .or_else(|| stored(view, self.owner, row));
+        words.is_some_and(|words| words[word] & bit != 0)
+    }
+
+    pub(crate) fn insert(&mut self, view: &View, slot: MemberSlot) {
+        let (word, bit) = self.word(view, slot);
+        *word |= bit;
+    }
+
+    pub(crate) fn remove(&mut self, view: &View, slot: MemberSlot) {
+        let (word, bit) = self.word(view, slot);
+        *word &= !bit;
+    }
+
+    pub(crate) fn clear(&mut self, tx: &mut Transaction<'_>) -> Result<(), Error> {
+        self.changed.clear();
+        erase_owned::<SlotRow, _, _>(tx, &self.owner)
+    }
+
+    /// Whether the set was empty when it was last saved.
+    pub(crate) fn is_empty(&self, view: &View) -> bool {
+        owned_by::<SlotRow, _, _>(view, &self.owner)
+            .next()
+            .is_none()
+    }
+
+    pub(crate) fn save(&mut self, tx: &mut Transaction<'_>) -> Result<(), Error> {
+        let owner = self.owner;
+        while let Some((row, words)) = self.changed.pop_first() {
+            match words == [0; WORDS] {
+                true => drop(tx.erase::<SlotRow>(&(owner, row))?),
+                false => tx.write(SlotRow { owner, row, words })?,
+            }
+        }
+        Ok(())
+    }
+
+    fn word(&mut self, view: &View, slot: MemberSlot) -> (&mut u64, u64) {
+        let (row, word, bit) = slot.place();
+        let load = || stored(view, self.owner, row).copied().unwrap_or_default();
+        (&mut self.changed.entry(row).or_insert_with(load)[word], bit)
+    }
+}
+
+fn stored(view: &View, owner: (StackId, SetKind), row: u32) -> Option<&[u64; WORDS]> {
+    view.peek::<SlotRow>(&(owner, row)).map(|row| &row.words)
+}

@@ -1,0 +1,277 @@
+//! Values and conditions as a template holds them, before parameters are known.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::stack::data::MAX_DEPTH;
+use crate::stack::template::TemplateFault;
+use crate::stack::template::value::{depth_of, within};
+
+/// A value in a template: plain data, a reference, or a list or map of either.
+///
+/// Whatever converts to a [`serde_json::Value`] converts to an `Expr`. It stays data, even if it
+/// looks like a HOT function.
+///
+/// ```
+/// use orchstate::{Expr, ResourceSpec, Template};
+///
+/// let address = Expr::attribute("db", "addresses").at(0);
+/// let settings = Expr::map([("host", address), ("port", Expr::from(5432))]);
+/// let graph = Template::new()
+///     .resource("db", ResourceSpec::new("Server"))
+///     .resource("web", ResourceSpec::new("Server").property("database", settings))
+///     .graph()?;
+/// assert!(graph.resource("web").unwrap().requires().eq(["db"]));
+/// # Ok::<(), orchstate::TemplateError>(())
+/// ```
+#[derive(Clone, PartialEq)]
+#[must_use]
+pub struct Expr {
+    pub(crate) node: ExprNode,
+    depth: usize,
+}
+
+/// Decides, from parameters alone, whether a resource or an output exists, or which of two
+/// values is used.
+///
+/// ```
+/// use orchstate::{Condition, Expr, ParameterSpec, ParameterType, ResourceSpec, Template};
+///
+/// let graph = Template::new()
+///     .parameter("env", ParameterSpec::new(ParameterType::String).default("test"))
+///     .condition("live", Condition::equals(Expr::parameter("env"), "production"))
+///     .resource("alarm", ResourceSpec::new("Alarm").condition(Condition::named("live")))
+///     .resource("mock", ResourceSpec::new("Server").condition(!Condition::named("live")))
+///     .graph()?;
+/// assert!(graph.resources().map(|resource| resource.name()).eq(["mock"]));
+/// # Ok::<(), orchstate::TemplateError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Condition(pub(crate) Expr);
+
+/// It nests at most a little over [`MAX_DEPTH`] deep, so it can be walked by recursion.
+#[derive(Clone, PartialEq, Serialize)]
+pub(crate) enum ExprNode {
+    Data(Value),
+    List(Vec<ExprNode>),
+    Map(BTreeMap<String, ExprNode>),
+    /// A parameter's name, then a path into its value.
+    Parameter(Vec<ExprNode>),
+    Resource(Box<ExprNode>),
+    /// A resource's name, then an attribute's name and a path into its value.
+    Attribute(Vec<ExprNode>),
+    /// A condition, then a value for true and maybe one for false.
+    If(Vec<ExprNode>),
+    Named(String),
+    Equals(Vec<ExprNode>),
+    /// An item, then the list or text to look in.
+    Contains(Vec<ExprNode>),
+    Not(Box<ExprNode>),
+    All(Vec<ExprNode>),
+    Any(Vec<ExprNode>),
+    /// Refused only if it is read: an unchosen branch or a disabled resource may hold anything.
+    Fault(#[serde(skip)] Box<TemplateFault>),
+}
+
+impl Expr {
+    /// A parameter's value: HOT's `get_param`.
+    pub fn parameter(name: impl Into<String>) -> Self {
+        Self::over([name.into().into()], ExprNode::Parameter)
+    }
+
+    /// A resource's physical id, or its name if it has none: HOT's `get_resource`.
+    pub fn resource(name: impl Into<Self>) -> Self {
+        let Self { node, depth } = name.into();
+        Self::above(ExprNode::Resource(Box::new(node)), depth)
+    }
+
+    /// An attribute that the host reported for a resource: HOT's `get_attr`.
+    pub fn attribute(resource: impl Into<Self>, attribute: impl Into<Self>) -> Self {
+        Self::over([resource.into(), attribute.into()], ExprNode::Attribute)
+    }
+
+    /// Steps into a [parameter](Self::parameter) or an [attribute](Self::attribute) by a map key
+    /// or a list index. On anything else, it makes the template invalid.
+    pub fn at(mut self, step: impl Into<Self>) -> Self {
+        let step = step.into();
+        match &mut self.node {
+            ExprNode::Parameter(path) | ExprNode::Attribute(path) => path.push(step.node),
+            ExprNode::Fault(_) => return self,
+            _ => {
+                let expected = "used on a parameter or an attribute";
+                return Self::new(
+                    crate::stack::template::error::malformed("`at`", expected).into(),
+                );
+            }
+        }
+        Self::above(self.node, step.depth.max(self.depth.saturating_sub(1)))
+    }
+
+    /// One of two values: HOT's `if`. The other is not read, and adds no dependency.
+    pub fn either(condition: Condition, then: impl Into<Self>, otherwise: impl Into<Self>) -> Self {
+        Self::over([condition.0, then.into(), otherwise.into()], ExprNode::If)
+    }
+
+    /// A value that is left out of its list or map unless the condition holds.
+    pub fn only_if(condition: Condition, then: impl Into<Self>) -> Self {
+        Self::over([condition.0, then.into()], ExprNode::If)
+    }
+
+    /// A list whose items may be references.
+    pub fn list(items: impl IntoIterator<Item = impl Into<Self>>) -> Self {
+        Self::over(items.into_iter().map(Into::into), ExprNode::List)
+    }
+
+    /// A map whose values may be references.
+    pub fn map(entries: impl IntoIterator<Item = (impl Into<String>, impl Into<Self>)>) -> Self {
+        let (keys, values): (Vec<String>, Vec<Self>) = (entries.into_iter())
+            .map(|(key, value)| (key.into(), value.into()))
+            .unzip();
+        Self::over(values, |nodes| {
+            ExprNode::Map(keys.into_iter().zip(nodes).collect())
+        })
+    }
+
+    /// Wraps a node that the builder will not nest any further.
+    pub(crate) fn new(node: ExprNode) -> Self {
+        Self { node, depth: 0 }
+    }
+
+    fn over(
+        parts: impl IntoIterator<Item = Self>,
+        node: impl FnOnce(Vec<ExprNode>) -> ExprNode,
+    ) -> Self {
+        let mut depth = 0;
+        let parts = parts.into_iter().map(|part| {
+            depth = depth.max(part.depth);
+            part.node
+        });
+        Self::above(node(parts.collect()), depth)
+    }
+
+    /// Gives up on a tree as soon as it is too deep, while it can still be dropped.
+    fn above(node: ExprNode, below: usize) -> Self {
+        match below + 1 {
+            depth @ ..=MAX_DEPTH => Self { node, depth },
+            _ => Self::too_deep(),
+        }
+    }
+
+    fn too_deep() -> Self {
+        Self::new(TemplateFault::TooDeep { limit: MAX_DEPTH }.into())
+    }
+}
+
+impl<T: Into<Value>> From<T> for Expr {
+    fn from(value: T) -> Self {
+        within(value.into(), MAX_DEPTH).map_or_else(Self::too_deep, |value| Self {
+            depth: depth_of(&value),
+            node: ExprNode::Data(value),
+        })
+    }
+}
+
+/// Shows nothing of the value, which may be a secret.
+impl fmt::Debug for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Expr").finish_non_exhaustive()
+    }
+}
+
+impl Condition {
+    /// The condition that the template [names](crate::Template::condition) so.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self(Expr::new(ExprNode::Named(name.into())))
+    }
+
+    /// The value of a boolean parameter.
+    pub fn parameter(name: impl Into<String>) -> Self {
+        Self(Expr::parameter(name))
+    }
+
+    /// Whether two values are equal. Parameters have their declared type, so 3 is not `"3"`.
+    pub fn equals(a: impl Into<Expr>, b: impl Into<Expr>) -> Self {
+        Self(Expr::over([a.into(), b.into()], ExprNode::Equals))
+    }
+
+    /// Whether `item` is in a list, or part of a string.
+    pub fn contains(item: impl Into<Expr>, within: impl Into<Expr>) -> Self {
+        Self(Expr::over([item.into(), within.into()], ExprNode::Contains))
+    }
+
+    /// Whether all of the conditions hold.
+    pub fn all(conditions: impl IntoIterator<Item = Self>) -> Self {
+        Self(Expr::over(
+            conditions.into_iter().map(|c| c.0),
+            ExprNode::All,
+        ))
+    }
+
+    /// Whether any of the conditions holds.
+    pub fn any(conditions: impl IntoIterator<Item = Self>) -> Self {
+        Self(Expr::over(
+            conditions.into_iter().map(|c| c.0),
+            ExprNode::Any,
+        ))
+    }
+}
+
+impl From<bool> for Condition {
+    fn from(holds: bool) -> Self {
+        Self(holds.into())
+    }
+}
+
+impl std::ops::Not for Condition {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        Self(Expr::above(
+            ExprNode::Not(Box::new(self.0.node)),
+            self.0.depth,
+        ))
+    }
+}
+
+impl ExprNode {
+    /// Shows `visit` this node and every node inside it.
+    pub(crate) fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
+        visit(self);
+        match self {
+            Self::Data(_) | Self::Named(_) | Self::Fault(_) => {}
+            Self::Resource(node) | Self::Not(node) => node.walk(visit),
+            Self::Map(entries) => entries.values().for_each(|node| node.walk(visit)),
+            Self::List(nodes)
+            | Self::Parameter(nodes)
+            | Self::Attribute(nodes)
+            | Self::If(nodes)
+            | Self::Equals(nodes)
+            | Self::Contains(nodes)
+            | Self::All(nodes)
+            | Self::Any(nodes) => nodes.iter().for_each(|node| node.walk(visit)),
+        }
+    }
+
+    /// The name of the first parameter that the node reads.
+    pub(crate) fn first_parameter(&self) -> Option<&str> {
+        let mut first = None;
+        self.walk(&mut |node| {
+            if let Self::Parameter(arguments) = node
+                && let Some(Self::Data(Value::String(name))) = arguments.first()
+            {
+                first.get_or_insert(name.as_str());
+            }
+        });
+        first
+    }
+}
+
+impl From<TemplateFault> for ExprNode {
+    fn from(fault: TemplateFault) -> Self {
+        Self::Fault(Box::new(fault))
+    }
+}

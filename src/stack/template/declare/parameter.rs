@@ -1,0 +1,129 @@
+//! Parameters as a template declares them.
+
+use serde_json::Value;
+
+use crate::stack::data::MAX_DEPTH;
+use crate::stack::template::value::{Shallow, within};
+use crate::stack::template::{ParameterConstraint, ParameterType, TemplateFault};
+
+/// One parameter of a [`Template`](crate::Template). Its `Debug` output shows no value.
+///
+/// ```
+/// use orchstate::{ParameterConstraint, ParameterSpec, ParameterType, StackSpec, Template};
+///
+/// let port = ParameterSpec::new(ParameterType::Number)
+///     .default(8080)
+///     .constraint(ParameterConstraint::Range { min: Some(1.0), max: Some(65535.0) });
+/// let spec = StackSpec::new(Template::new().parameter("port", port)).parameter("port", "70000");
+/// assert_eq!(
+///     spec.graph().unwrap_err().to_string(),
+///     r#"invalid parameter "port": its value must be from 1 to 65535"#,
+/// );
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct ParameterSpec {
+    parameter_type: ParameterType,
+    description: String,
+    pub(crate) default: Option<Shallow>,
+    hidden: bool,
+    immutable: bool,
+    constraints: Vec<ParameterConstraint>,
+}
+
+impl ParameterSpec {
+    /// A parameter of a type, with no default.
+    pub fn new(parameter_type: ParameterType) -> Self {
+        Self {
+            parameter_type,
+            description: String::new(),
+            default: None,
+            hidden: false,
+            immutable: false,
+            constraints: Vec::new(),
+        }
+    }
+
+    /// Sets the description.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.description = description.into();
+        self
+    }
+
+    /// Sets the value to use when none is given. Null means that there is no default.
+    pub fn default(mut self, value: impl Into<Value>) -> Self {
+        let value = value.into();
+        self.default = (!value.is_null()).then(|| Shallow::new(value));
+        self
+    }
+
+    /// Marks the value as a secret. The host's reason for the failure of any resource that it
+    /// reaches is [withheld](crate::View::withheld_reason), and a copy in a physical id is masked.
+    pub fn hidden(mut self, hidden: bool) -> Self {
+        self.hidden = hidden;
+        self
+    }
+
+    /// Refuses any update that changes the value.
+    pub fn immutable(mut self, immutable: bool) -> Self {
+        self.immutable = immutable;
+        self
+    }
+
+    /// Adds a constraint.
+    pub fn constraint(mut self, mut constraint: ParameterConstraint) -> Self {
+        if let ParameterConstraint::AllowedValues(allowed) = &mut constraint {
+            // No value that is too deep gets as far as being compared with these.
+            let shallow = allowed.drain(..).filter_map(|v| within(v, MAX_DEPTH));
+            *allowed = shallow.collect();
+        }
+        self.constraints.push(constraint);
+        self
+    }
+
+    /// The declared type.
+    #[must_use]
+    pub fn parameter_type(&self) -> ParameterType {
+        self.parameter_type
+    }
+
+    /// The description, to show when asking for a value.
+    #[must_use]
+    pub fn help(&self) -> &str {
+        &self.description
+    }
+
+    /// The default as the template gives it, before it is converted to the declared type.
+    #[must_use]
+    pub fn default_value(&self) -> Option<&Value> {
+        self.default.as_ref()?.within(MAX_DEPTH)
+    }
+
+    /// Whether the value is a secret.
+    #[must_use]
+    pub fn is_hidden(&self) -> bool {
+        self.hidden
+    }
+
+    /// Whether an update must keep the value.
+    #[must_use]
+    pub fn is_immutable(&self) -> bool {
+        self.immutable
+    }
+
+    /// Every constraint, those that are left to the host included.
+    #[must_use]
+    pub fn constraints(&self) -> &[ParameterConstraint] {
+        &self.constraints
+    }
+
+    /// Converts a value to the declared type and checks it.
+    pub(crate) fn accept(&self, value: &Shallow, limit: usize) -> Result<Value, TemplateFault> {
+        let expected = self.parameter_type;
+        let value = (value.within(limit)).ok_or(TemplateFault::TooDeep { limit })?;
+        let value = (expected.convert(value)).ok_or(TemplateFault::WrongType { expected })?;
+        let value = within(value, limit).ok_or(TemplateFault::TooDeep { limit })?;
+        (self.constraints.iter()).try_for_each(|constraint| constraint.check(expected, &value))?;
+        Ok(value)
+    }
+}

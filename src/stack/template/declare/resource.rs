@@ -1,0 +1,176 @@
+//! Resources and outputs as a template declares them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::expr::ExprNode;
+use crate::stack::template::{Condition, Expr};
+
+/// One resource of a [`Template`](crate::Template).
+///
+/// ```
+/// use orchstate::{DeletionPolicy, ResourceSpec, Template};
+///
+/// let disk = ResourceSpec::new("Volume")
+///     .property("size", 20)
+///     .deletion_policy(DeletionPolicy::Retain);
+/// let graph = Template::new().resource("disk", disk).graph()?;
+/// assert_eq!(graph.resource("disk").unwrap().resource_type(), "Volume");
+/// # Ok::<(), orchstate::TemplateError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct ResourceSpec {
+    pub(crate) resource_type: String,
+    pub(crate) description: String,
+    pub(crate) properties: Expr,
+    pub(crate) metadata: Expr,
+    pub(crate) update_policy: Option<Expr>,
+    pub(crate) depends_on: Vec<String>,
+    pub(crate) deletion_policy: Option<Expr>,
+    pub(crate) external_id: Option<Expr>,
+    pub(crate) condition: Option<Condition>,
+}
+
+impl ResourceSpec {
+    /// A resource of a type, which is a name that only the host understands.
+    pub fn new(resource_type: impl Into<String>) -> Self {
+        Self {
+            resource_type: resource_type.into(),
+            description: String::new(),
+            properties: empty(),
+            metadata: empty(),
+            update_policy: None,
+            depends_on: Vec::new(),
+            deletion_policy: None,
+            external_id: None,
+            condition: None,
+        }
+    }
+
+    /// Sets the description. Changing it alone causes no update.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.description = description.into();
+        self
+    }
+
+    /// Sets one property. The resource depends on every resource that the value refers to.
+    pub fn property(mut self, name: impl Into<String>, value: impl Into<Expr>) -> Self {
+        set(&mut self.properties, name.into(), value.into());
+        self
+    }
+
+    /// Sets one entry of the metadata, which is resolved as properties are.
+    pub fn metadata(mut self, name: impl Into<String>, value: impl Into<Expr>) -> Self {
+        set(&mut self.metadata, name.into(), value.into());
+        self
+    }
+
+    /// Sets one entry of the update policy, which is for the host. It cannot refer to a resource.
+    pub fn update_policy(mut self, name: impl Into<String>, value: impl Into<Expr>) -> Self {
+        set(
+            self.update_policy.get_or_insert_with(empty),
+            name.into(),
+            value.into(),
+        );
+        self
+    }
+
+    /// Adds a dependency on a resource that no property refers to.
+    pub fn depends_on(mut self, resource: impl Into<String>) -> Self {
+        self.depends_on.push(resource.into());
+        self
+    }
+
+    /// Sets what happens to the object once the stack no longer wants it.
+    pub fn deletion_policy(mut self, policy: DeletionPolicy) -> Self {
+        self.deletion_policy = Some(Expr::from(match policy {
+            DeletionPolicy::Delete => "Delete",
+            DeletionPolicy::Retain => "Retain",
+            DeletionPolicy::Snapshot => "Snapshot",
+        }));
+        self
+    }
+
+    /// Adopts an object that exists already. It is never created, updated or deleted.
+    pub fn external_id(mut self, physical_id: impl Into<Expr>) -> Self {
+        self.external_id = Some(physical_id.into());
+        self
+    }
+
+    /// Makes the resource exist only if the condition holds.
+    pub fn condition(mut self, condition: Condition) -> Self {
+        self.condition = Some(condition);
+        self
+    }
+}
+
+fn empty() -> Expr {
+    Expr::new(ExprNode::Map(BTreeMap::new()))
+}
+
+fn set(section: &mut Expr, name: String, value: Expr) {
+    if let ExprNode::Map(entries) = &mut section.node {
+        entries.insert(name, value.node);
+    }
+}
+
+/// What happens to an object when its resource is removed or replaced, or its stack is deleted.
+///
+/// `Retain` and `Snapshot` hold for every object of the resource's name from the moment that a
+/// request with them is accepted. An object loses one only on being brought to a template without it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum DeletionPolicy {
+    /// The host is asked to delete it.
+    #[default]
+    Delete,
+    /// It is left in place and forgotten.
+    Retain,
+    /// The host is asked to delete it, and should take a snapshot first.
+    Snapshot,
+}
+
+impl DeletionPolicy {
+    /// Whichever of the two loses less.
+    pub(crate) fn or_safer(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Delete, _) | (_, Self::Retain) => other,
+            _ => self,
+        }
+    }
+}
+
+/// One output of a [`Template`](crate::Template), which [`View::output`](crate::View::output)
+/// resolves on request.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct OutputSpec {
+    pub(crate) value: Expr,
+    pub(crate) description: String,
+    pub(crate) condition: Option<Condition>,
+}
+
+impl OutputSpec {
+    /// An output with this value.
+    pub fn new(value: impl Into<Expr>) -> Self {
+        Self {
+            value: value.into(),
+            description: String::new(),
+            condition: None,
+        }
+    }
+
+    /// Sets the description.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.description = description.into();
+        self
+    }
+
+    /// Makes the output null, and its value unread, unless the condition holds.
+    pub fn condition(mut self, condition: Condition) -> Self {
+        self.condition = Some(condition);
+        self
+    }
+}

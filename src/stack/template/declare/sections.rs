@@ -1,0 +1,81 @@
+//! A template as it is declared.
+
+use std::collections::BTreeMap;
+
+use crate::stack::template::{Condition, OutputSpec, ParameterSpec, ResourceSpec};
+
+/// The resources that a stack should have, with parameters, conditions and outputs.
+///
+/// Read one from HOT in any self-describing serde format, or build it in Rust. Reading checks its
+/// form. What depends on parameters, such as references and cycles, is checked by
+/// [`Template::graph`] and when a stack is created or updated.
+///
+/// ```
+/// use orchstate::{Expr, ResourceSpec, Template};
+///
+/// let read: Template = serde_json::from_str(
+///     r#"{
+///         "heat_template_version": "2021-04-16",
+///         "resources": {
+///             "disk": {"type": "Volume"},
+///             "web": {"type": "Server", "properties": {"volume": {"get_resource": "disk"}}}
+///         }
+///     }"#,
+/// )?;
+/// let built = Template::new()
+///     .resource("disk", ResourceSpec::new("Volume"))
+///     .resource("web", ResourceSpec::new("Server").property("volume", Expr::resource("disk")));
+/// assert_eq!(read.graph()?, built.graph()?);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq)]
+#[must_use]
+pub struct Template {
+    pub(in crate::stack::template) description: String,
+    pub(in crate::stack::template) parameters: BTreeMap<String, ParameterSpec>,
+    pub(in crate::stack::template) conditions: BTreeMap<String, Condition>,
+    pub(in crate::stack::template) resources: BTreeMap<String, ResourceSpec>,
+    pub(in crate::stack::template) outputs: BTreeMap<String, OutputSpec>,
+}
+
+impl Template {
+    /// A template with nothing in it.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the description, which the stack shows.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.description = description.into();
+        self
+    }
+
+    /// Declares a parameter, in place of any of that name.
+    pub fn parameter(mut self, name: impl Into<String>, spec: ParameterSpec) -> Self {
+        self.parameters.insert(name.into(), spec);
+        self
+    }
+
+    /// Names a condition, in place of any of that name.
+    pub fn condition(mut self, name: impl Into<String>, condition: Condition) -> Self {
+        self.conditions.insert(name.into(), condition);
+        self
+    }
+
+    /// Declares a resource, in place of any of that name.
+    pub fn resource(mut self, name: impl Into<String>, spec: ResourceSpec) -> Self {
+        self.resources.insert(name.into(), spec);
+        self
+    }
+
+    /// Declares an output, in place of any of that name.
+    pub fn output(mut self, name: impl Into<String>, spec: OutputSpec) -> Self {
+        self.outputs.insert(name.into(), spec);
+        self
+    }
+
+    /// The declared parameters, by name.
+    pub fn parameters(&self) -> impl ExactSizeIterator<Item = (&str, &ParameterSpec)> {
+        (self.parameters.iter()).map(|(name, spec)| (name.as_str(), spec))
+    }
+}

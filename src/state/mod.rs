@@ -1,0 +1,15 @@
+//! The handle that puts the store, its watchers, the fleet and the stacks together.
+
+mod builder;
+mod expiry;
+#[cfg(feature = "fleet")]
+mod fleet_watchers;
+mod handle;
+#[cfg(feature = "stack")]
+mod stack_watchers;
+mod stats;
+mod watching;
+
+pub use builder::StateBuilder;
+pub use handle::State;
+pub use stats::Stats;

@@ -1,0 +1,21 @@
+//! What a host declares: records, their keys and their indexes.
+
+mod erased;
+mod index;
+mod key;
+mod measure;
+mod record;
+mod registry;
+mod row;
+mod table_id;
+
+pub use index::Index;
+pub use key::{AsKey, Composite, Key};
+pub use record::{Indexes, Record, Writable};
+pub use row::{Row, Versioned};
+
+pub(crate) use erased::{DynDifference, DynKey, DynRow, DynRows};
+pub(crate) use key::try_out_order;
+pub(crate) use measure::{Measure, measure};
+pub(crate) use registry::{Registry, Schema};
+pub(crate) use table_id::TableId;

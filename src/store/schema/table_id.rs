@@ -1,0 +1,14 @@
+//! How tables are numbered.
+
+/// A table's place in its state. Tables are numbered in the order of their names, so the order
+/// of registration shows nowhere.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct TableId(pub(in crate::store) usize);
+
+impl TableId {
+    /// Tables are numbered from 0, with no gaps.
+    #[inline]
+    pub(crate) fn index(self) -> usize {
+        self.0
+    }
+}

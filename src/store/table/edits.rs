@@ -1,0 +1,256 @@
+//! A transaction's edits to one tree, and how the tree reads with them laid over it.
+
+use std::mem;
+use std::ops::{Bound, RangeBounds};
+
+use super::tree;
+use crate::store::{Key, Row};
+
+pub(crate) type RowTree<K, R> = tree::Tree<K, Row<R>>;
+
+/// One entry before and after a transaction.
+pub(crate) struct Edit<K, R> {
+    pub(crate) key: K,
+    pub(crate) old: Option<Row<R>>,
+    pub(crate) new: Option<Row<R>>,
+}
+
+impl<K, R> Edit<K, R> {
+    /// Whether the same row, perhaps changed, is there before and after.
+    pub(crate) fn is_update(&self) -> bool {
+        matches!((&self.old, &self.new), (Some(old), Some(new))
+            if old.created_revision() == new.created_revision())
+    }
+
+    fn changes_nothing(&self) -> bool {
+        match (&self.old, &self.new) {
+            (Some(old), Some(new)) => old.is(new),
+            (old, new) => old.is_none() && new.is_none(),
+        }
+    }
+}
+
+/// A transaction's edits to one tree.
+///
+/// A few edits stay in a sorted list, which reads merge with the tree and the commit replays in
+/// place. Past [`Edits::FEW`] they go into a private copy of the tree instead, so that reads
+/// never wade through removed entries and readers wait only for a pointer swap.
+pub(crate) struct Edits<K, R> {
+    /// Sorted, with one edit per key, unless there is a copy and the list is not yet settled.
+    list: Vec<Edit<K, R>>,
+    copy: Option<RowTree<K, R>>,
+}
+
+impl<K: Key, R> Edits<K, R> {
+    const FEW: usize = 128;
+
+    pub(crate) fn new() -> Self {
+        Self {
+            list: Vec::new(),
+            copy: None,
+        }
+    }
+
+    /// Records an edit whose `old` is what a read would give now.
+    pub(crate) fn push(&mut self, base: &RowTree<K, R>, edit: Edit<K, R>) {
+        if let Some(copy) = &mut self.copy {
+            replay(copy, &edit);
+            if self.list.len() == self.list.capacity() {
+                // Rewriting a few rows again and again must not pile up their versions.
+                self.settle();
+                self.list.reserve(self.list.len());
+            }
+            self.list.push(edit);
+            return;
+        }
+        let at = self.list.partition_point(|known| known.key < edit.key);
+        match self.list.get_mut(at) {
+            Some(known) if known.key == edit.key => known.new = edit.new,
+            _ => self.list.insert(at, edit),
+        }
+        if self.list.len() > Self::FEW {
+            let mut copy = base.clone();
+            self.list.iter().for_each(|edit| replay(&mut copy, edit));
+            self.copy = Some(copy);
+        }
+    }
+
+    /// Leaves one edit for each key that ends up different, in key order.
+    pub(crate) fn settle(&mut self) {
+        if self.copy.is_some() {
+            self.list.sort_by(|a, b| a.key.cmp(&b.key));
+            self.list.dedup_by(|later, earlier| {
+                let same = later.key == earlier.key;
+                if same {
+                    earlier.new = later.new.take();
+                }
+                same
+            });
+        }
+        self.list.retain(|edit| !edit.changes_nothing());
+    }
+
+    /// Runs under the readers' lock, and so drops no row: the edits still hold the old ones.
+    pub(crate) fn apply(&mut self, tree: &mut RowTree<K, R>) {
+        match &mut self.copy {
+            Some(copy) => mem::swap(tree, copy),
+            None => self.list.iter().for_each(|edit| replay(tree, edit)),
+        }
+    }
+
+    pub(crate) fn drain(&mut self) -> impl ExactSizeIterator<Item = Edit<K, R>> {
+        self.list.drain(..)
+    }
+
+    /// Keeps the list's allocation for the next transaction only if that is small.
+    pub(crate) fn clear(&mut self) {
+        match self.copy {
+            Some(_) => *self = Self::new(),
+            None => self.list.clear(),
+        }
+    }
+
+    pub(crate) fn list(&self) -> &[Edit<K, R>] {
+        &self.list
+    }
+
+    pub(crate) fn over<'a>(&'a self, base: &'a RowTree<K, R>) -> Layered<'a, K, R> {
+        match &self.copy {
+            Some(copy) => Layered::plain(copy),
+            None => Layered {
+                tree: base,
+                edits: &self.list,
+            },
+        }
+    }
+}
+
+fn replay<K: Key, R>(tree: &mut RowTree<K, R>, edit: &Edit<K, R>) {
+    match &edit.new {
+        Some(row) => tree.insert(edit.key.clone(), row.clone()),
+        None => tree.remove(&edit.key),
+    }
+}
+
+/// A tree as it reads with some sorted edits laid over it.
+pub(crate) struct Layered<'a, K, R> {
+    tree: &'a RowTree<K, R>,
+    edits: &'a [Edit<K, R>],
+}
+
+impl<'a, K: Key, R> Layered<'a, K, R> {
+    pub(crate) fn plain(tree: &'a RowTree<K, R>) -> Self {
+        Self { tree, edits: &[] }
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, key: &K) -> Option<&'a Row<R>> {
+        match self.edits.binary_search_by(|edit| edit.key.cmp(key)) {
+            Ok(at) => self.edits.get(at)?.new.as_ref(),
+            Err(_) => self.tree.get(key),
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        let added = self.edits.iter().filter(|edit| edit.new.is_some());
+        let removed = self.edits.iter().filter(|edit| edit.old.is_some());
+        self.tree.len() + added.count() - removed.count()
+    }
+
+    /// The entries for which `part` of the key lies in `bounds`. Keys must sort by that part first.
+    pub(crate) fn range<T: Ord>(
+        &self,
+        bounds: &impl RangeBounds<T>,
+        part: impl Fn(&K) -> &T,
+    ) -> Entries<'a, K, R> {
+        let before_start = |key: &K| match bounds.start_bound() {
+            Bound::Included(value) => part(key) < value,
+            Bound::Excluded(value) => part(key) <= value,
+            Bound::Unbounded => false,
+        };
+        let before_end = |key: &K| match bounds.end_bound() {
+            Bound::Included(value) => part(key) <= value,
+            Bound::Excluded(value) => part(key) < value,
+            Bound::Unbounded => true,
+        };
+        self.between(before_start, before_end)
+    }
+
+    /// The entries that are not `before_start` but are `before_end`.
+    pub(crate) fn between(
+        &self,
+        before_start: impl Fn(&K) -> bool,
+        before_end: impl Fn(&K) -> bool,
+    ) -> Entries<'a, K, R> {
+        let from = self.edits.partition_point(|edit| before_start(&edit.key));
+        let to = self.edits.partition_point(|edit| before_end(&edit.key));
+        Entries {
+            edits: self.edits.get(from..to).unwrap_or_default(),
+            tree: self.tree.range(before_start, before_end),
+            front: None,
+            back: None,
+        }
+    }
+}
+
+type Entry<'a, K, R> = (&'a K, &'a Row<R>);
+
+/// A range of a [`Layered`] tree, in key order from either end.
+pub(crate) struct Entries<'a, K, R> {
+    edits: &'a [Edit<K, R>],
+    tree: tree::Range<'a, K, Row<R>>,
+    /// Entries taken from the two ends of `tree` and not yet given out.
+    front: Option<Entry<'a, K, R>>,
+    back: Option<Entry<'a, K, R>>,
+}
+
+impl<K, R> Default for Entries<'_, K, R> {
+    fn default() -> Self {
+        Self {
+            edits: &[],
+            tree: tree::Range::default(),
+            front: None,
+            back: None,
+        }
+    }
+}
+
+impl<'a, K: Key, R> Iterator for Entries<'a, K, R> {
+    type Item = Entry<'a, K, R>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let stored = (self.front.take())
+                .or_else(|| self.tree.next())
+                .or_else(|| self.back.take());
+            let due = |edit: &&Edit<K, R>| stored.is_none_or(|(key, _)| edit.key <= *key);
+            let Some(edit) = self.edits.first().filter(due) else {
+                return stored;
+            };
+            self.edits.split_off_first();
+            self.front = stored.filter(|(key, _)| **key != edit.key);
+            if let Some(row) = &edit.new {
+                return Some((&edit.key, row));
+            }
+        }
+    }
+}
+
+impl<K: Key, R> DoubleEndedIterator for Entries<'_, K, R> {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        loop {
+            let stored = (self.back.take())
+                .or_else(|| self.tree.next_back())
+                .or_else(|| self.front.take());
+            let due = |edit: &&Edit<K, R>| stored.is_none_or(|(key, _)| edit.key >= *key);
+            let Some(edit) = self.edits.last().filter(due) else {
+                return stored;
+            };
+            self.edits.split_off_last();
+            self.back = stored.filter(|(key, _)| **key != edit.key);
+            if let Some(row) = &edit.new {
+                return Some((&edit.key, row));
+            }
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! The stored form of one index, and a transaction's edits to it.
+
+use std::any::Any;
+
+use super::edits::{Edit, Edits, Layered, RowTree};
+use crate::store::{Index, Key, Row, try_out_order};
+
+/// An index entry sorts by its value, then by the row's key. It holds the row itself, so a scan
+/// needs no lookups.
+type EntryKey<K, V> = (V, K);
+
+/// Two rows that have the same value in a unique index. The value itself may be a secret.
+pub(crate) struct Clash<K> {
+    pub(crate) index: &'static str,
+    pub(crate) key: K,
+    pub(crate) holder: K,
+}
+
+pub(crate) struct IndexTree<K, R, V> {
+    pub(crate) index: Index<R, V>,
+    tree: RowTree<EntryKey<K, V>, R>,
+}
+
+impl<K: Key, R: Send + Sync + 'static, V: Key> IndexTree<K, R, V> {
+    pub(crate) fn new(index: Index<R, V>) -> Self {
+        let tree = RowTree::new();
+        Self { index, tree }
+    }
+
+    pub(crate) fn under<'a>(
+        &'a self,
+        draft: Option<&'a IndexDraft<K, R, V>>,
+    ) -> Layered<'a, EntryKey<K, V>, R> {
+        match draft {
+            Some(draft) => draft.edits.over(&self.tree),
+            None => Layered::plain(&self.tree),
+        }
+    }
+}
+
+/// An [`IndexTree`] with any type of value.
+pub(crate) trait AnyIndex<K, R>: Any + Send + Sync {
+    fn name(&self) -> &'static str;
+    fn share(&self) -> Box<dyn AnyIndex<K, R>>;
+    fn draft(&self) -> Box<dyn AnyIndexDraft<K, R>>;
+}
+
+impl<K: Key, R: Send + Sync + 'static> dyn AnyIndex<K, R> {
+    pub(crate) fn typed<V: Key>(&self) -> Option<&IndexTree<K, R, V>> {
+        (self as &dyn Any).downcast_ref()
+    }
+}
+
+impl<K: Key, R: Send + Sync + 'static, V: Key> AnyIndex<K, R> for IndexTree<K, R, V> {
+    fn name(&self) -> &'static str {
+        self.index.name()
+    }
+
+    fn share(&self) -> Box<dyn AnyIndex<K, R>> {
+        let (index, tree) = (self.index, self.tree.clone());
+        Box::new(Self { index, tree })
+    }
+
+    fn draft(&self) -> Box<dyn AnyIndexDraft<K, R>> {
+        Box::new(IndexDraft {
+            index: self.index,
+            edits: Edits::new(),
+            old_values: Vec::new(),
+            new_values: Vec::new(),
+        })
+    }
+}
+
+pub(crate) struct IndexDraft<K, R, V> {
+    index: Index<R, V>,
+    pub(crate) edits: Edits<EntryKey<K, V>, R>,
+    /// The values of the row being written, kept from `prepare` to `stage`.
+    old_values: Vec<V>,
+    new_values: Vec<V>,
+}
+
+impl<K: Key, R: Send + Sync + 'static, V: Key> IndexDraft<K, R, V> {
+    fn check_alone(&self, base: &dyn AnyIndex<K, R>, value: &V, key: &K) -> Result<(), Clash<K>> {
+        let rival = base.typed().and_then(|base| {
+            let mut holders = base
+                .under(Some(self))
+                .range(&(value..=value), |(value, _)| value);
+            holders.find(|((_, holder), _)| holder != key)
+        });
+        rival.map_or(Ok(()), |((_, holder), _)| {
+            Err(Clash {
+                index: self.index.name(),
+                key: key.clone(),
+                holder: holder.clone(),
+            })
+        })
+    }
+}
+
+/// An [`IndexDraft`] with any type of value.
+///
+/// A write prepares and checks every index before it stages any, so that neither a refusal nor
+/// a panic in an index function leaves them out of step.
+pub(crate) trait AnyIndexDraft<K, R>: Any + Send + Sync {
+    fn prepare(&mut self, edit: &Edit<K, R>);
+    fn check_prepared(&self, base: &dyn AnyIndex<K, R>, key: &K) -> Result<(), Clash<K>>;
+    fn stage(&mut self, base: &dyn AnyIndex<K, R>, edit: &Edit<K, R>);
+    fn settle(&mut self);
+    /// Checks uniqueness after the fact, for writes whose order is unknown.
+    fn check_settled(&self, base: &dyn AnyIndex<K, R>) -> Result<(), Clash<K>>;
+    fn apply(&mut self, base: &mut dyn AnyIndex<K, R>);
+    fn clear(&mut self);
+}
+
+impl<K: Key, R: Send + Sync + 'static> dyn AnyIndexDraft<K, R> {
+    pub(crate) fn typed<V: Key>(&self) -> Option<&IndexDraft<K, R, V>> {
+        (self as &dyn Any).downcast_ref()
+    }
+}
+
+impl<K: Key, R: Send + Sync + 'static, V: Key> AnyIndexDraft<K, R> for IndexDraft<K, R, V> {
+    fn prepare(&mut self, edit: &Edit<K, R>) {
+        self.index
+            .extract(edit.old.as_deref(), &mut self.old_values);
+        self.index
+            .extract(edit.new.as_deref(), &mut self.new_values);
+        self.new_values.iter().for_each(try_out_order);
+    }
+
+    fn check_prepared(&self, base: &dyn AnyIndex<K, R>, key: &K) -> Result<(), Clash<K>> {
+        if !self.index.is_unique() {
+            return Ok(());
+        }
+        (self.new_values.iter())
+            .filter(|value| self.old_values.binary_search(value).is_err())
+            .try_for_each(|value| self.check_alone(base, value, key))
+    }
+
+    fn stage(&mut self, base: &dyn AnyIndex<K, R>, edit: &Edit<K, R>) {
+        let Some(base) = base.typed() else { return };
+        let mut push = |value, old: Option<&Row<R>>, new: Option<&Row<R>>| {
+            let (key, old, new) = ((value, edit.key.clone()), old.cloned(), new.cloned());
+            self.edits.push(&base.tree, Edit { key, old, new });
+        };
+        let mut old_values = self.old_values.drain(..).peekable();
+        for value in self.new_values.drain(..) {
+            while let Some(left) = old_values.next_if(|old| *old < value) {
+                push(left, edit.old.as_ref(), None);
+            }
+            let kept = old_values.next_if_eq(&value).and(edit.old.as_ref());
+            push(value, kept, edit.new.as_ref());
+        }
+        old_values.for_each(|left| push(left, edit.old.as_ref(), None));
+    }
+
+    fn settle(&mut self) {
+        self.edits.settle();
+    }
+
+    fn check_settled(&self, base: &dyn AnyIndex<K, R>) -> Result<(), Clash<K>> {
+        if !self.index.is_unique() {
+            return Ok(());
+        }
+        (self.edits.list().iter())
+            .filter(|edit| edit.old.is_none())
+            .try_for_each(|edit| self.check_alone(base, &edit.key.0, &edit.key.1))
+    }
+
+    fn apply(&mut self, base: &mut dyn AnyIndex<K, R>) {
+        if let Some(base) = (base as &mut dyn Any).downcast_mut::<IndexTree<K, R, V>>() {
+            self.edits.apply(&mut base.tree);
+        }
+    }
+
+    fn clear(&mut self) {
+        self.edits.clear();
+    }
+}

@@ -1,0 +1,20 @@
+//! How a table and its indexes are stored, and how a transaction's edits lie over them.
+
+mod edits;
+mod index_tree;
+mod rows;
+mod stored;
+mod tree;
+#[cfg(test)]
+mod tree_check;
+mod tree_diff;
+
+pub use rows::Found;
+
+pub(crate) use edits::{Edit, Entries};
+pub(crate) use rows::{Difference, TableRows};
+
+pub(super) use edits::{Layered, RowTree};
+pub(super) use index_tree::{AnyIndex, IndexTree};
+pub(super) use rows::differences;
+pub(super) use stored::{AnyTable, AnyTableDraft, KEPT_UNDO_CAPACITY, Table, TableDraft};

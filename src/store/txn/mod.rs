@@ -1,0 +1,29 @@
+//! Reading and writing: views, snapshots, transactions, and the path of a commit.
+//!
+//! A transaction buffers its writes in a [`Draft`] laid over the published [`Tables`]. A commit
+//! moves the draft into those tables in place, so it copies tree nodes only where a snapshot
+//! still shares them.
+
+mod clock;
+mod draft;
+mod engine;
+mod position;
+mod revision;
+mod snapshot;
+mod tables;
+mod transaction;
+mod view;
+
+pub use clock::Timestamp;
+pub use position::Position;
+pub use revision::Revision;
+pub use snapshot::Snapshot;
+pub use transaction::Transaction;
+pub use view::View;
+
+pub(crate) use clock::Clock;
+pub(crate) use draft::Draft;
+pub(crate) use engine::{Listener, Options, Publication, Published, Store};
+
+pub(super) use position::Stamp;
+pub(super) use tables::Tables;

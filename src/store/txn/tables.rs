@@ -1,0 +1,36 @@
+//! The contents of a state at one moment.
+
+use std::sync::Arc;
+
+use super::Position;
+use crate::store::table::{AnyTable, Table};
+use crate::store::{Record, Schema, TableId};
+
+/// Every table at one position.
+#[derive(Clone)]
+pub(in crate::store) struct Tables {
+    pub(in crate::store) schema: Arc<Schema>,
+    pub(in crate::store) position: Position,
+    pub(in crate::store) tables: Vec<Arc<dyn AnyTable>>,
+}
+
+impl Tables {
+    pub(in crate::store) fn empty(schema: Arc<Schema>) -> Self {
+        Self {
+            tables: schema.empty.clone(),
+            position: Position::default(),
+            schema,
+        }
+    }
+
+    #[inline]
+    pub(in crate::store) fn typed<R: Record>(&self) -> Option<(TableId, &Table<R>)> {
+        let id = self.schema.id::<R>()?;
+        Some((id, self.any(id)?.typed()?))
+    }
+
+    #[inline]
+    pub(in crate::store) fn any(&self, id: TableId) -> Option<&dyn AnyTable> {
+        self.tables.get(id.0).map(|table| &**table)
+    }
+}

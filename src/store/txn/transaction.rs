@@ -1,0 +1,177 @@
+//! Writing: one transaction at a time, all or nothing.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
+
+use super::draft::Savepoint;
+use super::engine::WriterGuard;
+use super::{Draft, Revision, Store, Tables, Timestamp, View};
+use crate::store::{ChangeSet, Edit, Record, Refusal, Row, StoreError};
+
+/// The one open transaction of a state. It derefs to a [`View`] that includes its own writes.
+///
+/// [`State::transact`](crate::State::transact) lends one to a closure, and
+/// [`State::begin`](crate::State::begin) hands one over. Nothing shows until it commits, and
+/// dropping it aborts. Other writers wait while it is open, so do no I/O in it; it is not `Send`,
+/// which keeps it from being held across an `.await` in a spawned task.
+///
+/// ```
+/// # #[cfg(feature = "fleet")] {
+/// use orchstate::{MachineSpec, State};
+///
+/// let state = State::new();
+/// let mut tx = state.begin()?;
+/// let id = tx.add_machine(MachineSpec::new("ubuntu@24.04"))?;
+/// assert!(tx.machine(&id).is_ok());
+/// assert!(state.snapshot().machine(&id).is_err());
+/// assert_eq!(tx.commit()?.get(), 1);
+/// # }
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+#[must_use = "a transaction is aborted unless it is committed"]
+pub struct Transaction<'a> {
+    view: View,
+    now: OnceLock<Timestamp>,
+    /// A [trial](View::trial) has none, and is never committed.
+    writer: Option<WriterGuard<'a>>,
+}
+
+impl<'a> Transaction<'a> {
+    pub(crate) fn begin(store: &'a Store) -> Result<Self, StoreError> {
+        let (view, writer) = store.open()?;
+        let (now, writer) = (OnceLock::new(), Some(writer));
+        Ok(Self { view, now, writer })
+    }
+
+    /// Runs several writes as one operation: if `operation` fails or panics they are all taken
+    /// back, and the transaction can go on. Every built-in operation behaves so already.
+    ///
+    /// # Errors
+    ///
+    /// Whatever `operation` returns.
+    pub fn atomically<T, E>(
+        &mut self,
+        operation: impl FnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let undo_to = Some(self.parts().0.save());
+        let mut guard = UndoGuard { tx: self, undo_to };
+        let value = operation(guard.tx)?;
+        guard.undo_to = None;
+        Ok(value)
+    }
+
+    /// The time of this transaction. The state's clock is read at the first call only.
+    pub fn now(&self) -> Timestamp {
+        let read = || (self.writer.as_ref()).map_or(Timestamp::UNIX_EPOCH, WriterGuard::now);
+        *self.now.get_or_init(read)
+    }
+
+    pub(crate) fn commit_writes(self) -> Result<Revision, Refusal> {
+        match self.writer {
+            Some(writer) => writer.commit(self.view),
+            None => Ok(self.view.revision()),
+        }
+    }
+
+    /// Encodes the writes, if they change anything, instead of committing them.
+    pub(crate) fn prepare(self) -> Result<Option<ChangeSet>, Refusal> {
+        (self.writer).map_or(Ok(None), |writer| writer.prepare(self.view))
+    }
+
+    pub(crate) fn put_row<R: Record>(&mut self, record: R) -> Result<(), StoreError> {
+        let revision = self.revision().next();
+        let (draft, base) = self.parts();
+        draft.write(base, |table, rows| rows.plan_put(table, record, revision))
+    }
+
+    pub(crate) fn update_row<R: Record + Clone>(
+        &mut self,
+        key: &R::Key,
+        change: impl FnOnce(&mut R),
+    ) -> Result<(), StoreError> {
+        let old = self.existing::<R>(key)?.clone();
+        let mut record = R::clone(&old);
+        change(&mut record);
+        let new_key = record.key();
+        if new_key != *key {
+            let (table, key) = (R::TABLE, format!("{key:?}"));
+            return Err(StoreError::KeyChanged { table, key });
+        }
+        let revision = self.revision().next();
+        let (draft, base) = self.parts();
+        draft.write(base, |table, _| {
+            table.plan_replace(new_key, Some(old), record, revision)
+        })
+    }
+
+    pub(crate) fn remove_row<R: Record>(
+        &mut self,
+        key: &R::Key,
+    ) -> Result<Option<Row<R>>, StoreError> {
+        let removed = self.peek::<R>(key).cloned();
+        let edit = removed.clone().map(|old| Edit {
+            key: key.clone(),
+            old: Some(old),
+            new: None,
+        });
+        let (draft, base) = self.parts();
+        draft.write(base, |_, _| edit)?;
+        Ok(removed)
+    }
+
+    pub(crate) fn existing<R: Record>(&self, key: &R::Key) -> Result<&Row<R>, StoreError> {
+        match self.peek(key) {
+            Some(row) => Ok(row),
+            None => {
+                self.table_id::<R>()?;
+                let (table, key) = (R::TABLE, format!("{key:?}"));
+                Err(StoreError::RowNotFound { table, key })
+            }
+        }
+    }
+
+    fn parts(&mut self) -> (&mut Draft, &Tables) {
+        (self.view.draft.get_or_insert_default(), &self.view.base)
+    }
+}
+
+impl View {
+    /// Runs `work` on a private copy of this view, and throws its writes away. It takes no lock.
+    pub(crate) fn trial<T>(&self, work: impl FnOnce(&mut Transaction<'_>) -> T) -> T {
+        let draft = self.draft.as_ref().map(|draft| draft.copy(&self.base));
+        let view = Self {
+            base: Arc::clone(&self.base),
+            draft: draft.map(Box::new),
+        };
+        let (now, writer) = (OnceLock::new(), None);
+        work(&mut Transaction { view, now, writer })
+    }
+}
+
+impl Deref for Transaction<'_> {
+    type Target = View;
+
+    fn deref(&self) -> &View {
+        &self.view
+    }
+}
+
+impl fmt::Debug for Transaction<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Transaction").field(&self.view).finish()
+    }
+}
+
+/// Ends an all-or-nothing operation when dropped, so that a panic also takes its writes back.
+struct UndoGuard<'t, 'a> {
+    tx: &'t mut Transaction<'a>,
+    undo_to: Option<Savepoint>,
+}
+
+impl Drop for UndoGuard<'_, '_> {
+    fn drop(&mut self) {
+        let (draft, base) = self.tx.parts();
+        draft.release(base, self.undo_to);
+    }
+}

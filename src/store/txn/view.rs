@@ -1,0 +1,221 @@
+//! Reading: the view that snapshots and transactions share.
+
+use std::fmt;
+use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+
+use super::{Draft, Revision, Tables};
+use crate::store::table::{IndexTree, Layered};
+use crate::store::{AsKey, Composite, Entries, Index, Key, Record, Row, StoreError, TableId};
+
+/// An index, with its table and its place among that table's indexes.
+type PlacedIndex<'a, R, V> = (TableId, usize, &'a IndexTree<<R as Record>::Key, R, V>);
+
+/// Everything that can be read. A [`Snapshot`](crate::Snapshot) and a [`Transaction`](crate::Transaction) both
+/// deref to it, so a function that takes a `&View` works on either.
+///
+/// A transaction's view includes its own writes. A table that was never registered reads as
+/// empty, since every write to it is refused.
+///
+/// ```
+/// use orchstate::{State, View};
+///
+/// fn is_untouched(view: &View) -> bool {
+///     view.revision().get() == 0
+/// }
+///
+/// let state = State::new();
+/// assert!(is_untouched(&state.snapshot()));
+/// assert!(state.transact(|tx| Ok(is_untouched(tx)))?);
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+pub struct View {
+    pub(in crate::store) base: Arc<Tables>,
+    pub(in crate::store) draft: Option<Box<Draft>>,
+}
+
+impl View {
+    /// The last committed revision that this view shows.
+    #[must_use]
+    pub fn revision(&self) -> Revision {
+        self.base.position.revision
+    }
+
+    /// The row with this key.
+    #[must_use]
+    #[inline]
+    pub fn get<R: Record>(&self, key: impl AsKey<R::Key>) -> Option<Row<R>> {
+        self.peek(&*key.as_key()).cloned()
+    }
+
+    /// How many rows the table has.
+    #[must_use]
+    pub fn count<R: Record>(&self) -> usize {
+        self.layered::<R>().map_or(0, |rows| rows.len())
+    }
+
+    /// All rows of a table, in key order.
+    pub fn rows<R: Record>(&self) -> impl DoubleEndedIterator<Item = &Row<R>> {
+        self.range::<R>(..)
+    }
+
+    /// The rows whose keys lie in a range, in key order. A backward range is empty.
+    pub fn range<R: Record>(
+        &self,
+        keys: impl RangeBounds<R::Key>,
+    ) -> impl DoubleEndedIterator<Item = &Row<R>> {
+        self.key_entries(&keys).map(|(_, row)| row)
+    }
+
+    /// The rows whose keys are tuples that start with `first`, in key order.
+    pub fn range_prefix<R: Record<Key: Composite>>(
+        &self,
+        first: impl AsKey<<R::Key as Composite>::First>,
+    ) -> impl DoubleEndedIterator<Item = &Row<R>> {
+        self.prefixed(R::Key::first, &first.as_key())
+    }
+
+    /// [`View::get`] without taking a handle.
+    #[inline]
+    pub(crate) fn peek<R: Record>(&self, key: &R::Key) -> Option<&Row<R>> {
+        self.layered::<R>()?.get(key)
+    }
+
+    /// The rows whose keys start with `prefix`, where `part` picks the part that keys sort by first.
+    pub(crate) fn prefixed<'a, R: Record, T: Ord>(
+        &'a self,
+        part: fn(&R::Key) -> &T,
+        prefix: &T,
+    ) -> impl DoubleEndedIterator<Item = &'a Row<R>> + use<'a, R, T> {
+        let entries = (self.layered::<R>()).map(|rows| rows.range(&(prefix..=prefix), part));
+        entries.unwrap_or_default().map(|(_, row)| row)
+    }
+
+    /// [`View::find`] for a built-in index, which is always declared.
+    pub(crate) fn lookup<'a, R: Record, V: Key>(
+        &'a self,
+        index: Index<R, V>,
+        value: &V,
+    ) -> impl DoubleEndedIterator<Item = &'a Row<R>> + use<'a, R, V> {
+        let entries = self.declared_entries(index, &(value..=value));
+        entries.map(|(_, row)| row)
+    }
+
+    /// [`View::find_range`] for a built-in index, which is always declared.
+    pub(crate) fn lookup_range<R: Record, V: Key>(
+        &self,
+        index: Index<R, V>,
+        values: impl RangeBounds<V>,
+    ) -> impl DoubleEndedIterator<Item = &Row<R>> {
+        self.declared_entries(index, &values).map(|(_, row)| row)
+    }
+
+    /// The setting of type `T` that the state was built with.
+    pub(crate) fn setting<T: Clone + Default + 'static>(&self) -> T {
+        self.base.schema.setting().cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn key_entries<R: Record>(
+        &self,
+        keys: &impl RangeBounds<R::Key>,
+    ) -> Entries<'_, R::Key, R> {
+        let entries = self.layered().map(|rows| rows.range(keys, |key| key));
+        entries.unwrap_or_default()
+    }
+
+    pub(crate) fn declared_entries<R: Record, V: Key>(
+        &self,
+        index: Index<R, V>,
+        values: &impl RangeBounds<V>,
+    ) -> Entries<'_, (V, R::Key), R> {
+        let entries = self.index_entries(index, |value| value, values);
+        debug_assert!(entries.is_ok(), "{index:?} of {} is undeclared", R::TABLE);
+        entries.unwrap_or_default()
+    }
+
+    /// The entries of an index under one value, from a row's key on.
+    pub(crate) fn value_entries<R: Record, V: Key>(
+        &self,
+        index: Index<R, V>,
+        value: &V,
+        start: Bound<&R::Key>,
+    ) -> Result<Entries<'_, (V, R::Key), R>, StoreError> {
+        let before_start = |(listed, key): &(V, R::Key)| {
+            listed < value || (listed == value && !(start, Bound::Unbounded).contains(key))
+        };
+        Ok(self
+            .layered_index(index)?
+            .between(before_start, |(listed, _)| listed <= value))
+    }
+
+    /// The entries of an index for which `part` of the value lies in a range.
+    pub(crate) fn index_entries<R: Record, V: Key, T: Ord>(
+        &self,
+        index: Index<R, V>,
+        part: impl Fn(&V) -> &T,
+        range: &impl RangeBounds<T>,
+    ) -> Result<Entries<'_, (V, R::Key), R>, StoreError> {
+        Ok((self.layered_index(index)?).range(range, |(value, _)| part(value)))
+    }
+
+    fn layered_index<R: Record, V: Key>(
+        &self,
+        index: Index<R, V>,
+    ) -> Result<Layered<'_, (V, R::Key), R>, StoreError> {
+        let (id, slot, tree) = self.index_tree(index)?;
+        let draft = || self.draft.as_ref()?.typed(id)?.indexes.get(slot)?.typed();
+        Ok(tree.under(draft()))
+    }
+
+    /// The decoded rows as a draft that is ready to be applied.
+    pub(in crate::store) fn into_checked_draft(self) -> Result<Box<Draft>, StoreError> {
+        let mut draft = self.draft.unwrap_or_default();
+        draft.settle();
+        draft.check_settled(&self.base)?;
+        Ok(draft)
+    }
+
+    pub(crate) fn table_id<R: Record>(&self) -> Result<TableId, StoreError> {
+        let id = self.base.schema.id::<R>();
+        id.ok_or(StoreError::UnknownTable { table: R::TABLE })
+    }
+
+    /// The table of the index with this name, its place among that table's indexes, and the index
+    /// as it was declared: the caller's may have another function.
+    pub(crate) fn declared_index<R: Record, V: Key>(
+        &self,
+        index: Index<R, V>,
+    ) -> Result<(TableId, usize, Index<R, V>), StoreError> {
+        let (id, slot, tree) = self.index_tree(index)?;
+        Ok((id, slot, tree.index))
+    }
+
+    fn index_tree<R: Record, V: Key>(
+        &self,
+        index: Index<R, V>,
+    ) -> Result<PlacedIndex<'_, R, V>, StoreError> {
+        let (table, index) = (R::TABLE, index.name());
+        let (id, stored) = (self.base.typed::<R>()).ok_or(StoreError::UnknownTable { table })?;
+        let named = (stored.indexes.iter().enumerate()).find(|(_, tree)| tree.name() == index);
+        named
+            .and_then(|(slot, tree)| Some((id, slot, tree.typed()?)))
+            .ok_or(StoreError::UnknownIndex { table, index })
+    }
+
+    #[inline]
+    fn layered<R: Record>(&self) -> Option<Layered<'_, R::Key, R>> {
+        let (id, table) = self.base.typed::<R>()?;
+        Some(match self.draft.as_ref().and_then(|d| d.typed::<R>(id)) {
+            Some(draft) => draft.rows.over(&table.rows),
+            None => Layered::plain(&table.rows),
+        })
+    }
+}
+
+impl fmt::Debug for View {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("View")
+            .field("revision", &self.revision().get())
+            .finish_non_exhaustive()
+    }
+}

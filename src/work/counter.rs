@@ -1,0 +1,46 @@
+//! Named counters, from which ids come. They are rows, so an abort leaves no gap.
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::Error;
+use crate::store::{Record, StoreError, Transaction, View};
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Counter {
+    name: SmolStr,
+    issued: u64,
+}
+
+impl Record for Counter {
+    const TABLE: &'static str = "counters";
+    const PRIVATE: bool = true;
+    type Key = SmolStr;
+
+    fn key(&self) -> SmolStr {
+        self.name.clone()
+    }
+}
+
+impl View {
+    /// How many numbers the counter has given out, which is also the next one.
+    pub(crate) fn issued(&self, counter: &str) -> u64 {
+        let row = self.peek::<Counter>(&counter.into());
+        row.map_or(0, |counter| counter.issued)
+    }
+}
+
+impl Transaction<'_> {
+    /// Takes the counter's next number. Each counts from 0.
+    pub(crate) fn issue(&mut self, counter: &str) -> Result<u64, Error> {
+        let number = self.issued(counter);
+        let exhausted = || StoreError::CounterExhausted {
+            counter: counter.into(),
+        };
+        self.write(Counter {
+            name: counter.into(),
+            issued: number.checked_add(1).ok_or_else(exhausted)?,
+        })?;
+        Ok(number)
+    }
+}
