@@ -54,7 +54,7 @@
 // The store and the plumbing have parts that only the fleet or the stacks use.
 #![cfg_attr(
     not(all(feature = "fleet", feature = "stack")),
-    allow(dead_code, unused_imports, unused_macros)
+    allow(dead_code, unused_imports, unused_macros, unused_variables)
 )]
 
 #[macro_use]

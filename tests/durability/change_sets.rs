@@ -92,6 +92,7 @@ fn a_revision_that_is_reached_again_after_a_restore_is_another_position() {
 }
 
 #[test]
+#[cfg(all(feature = "fleet", feature = "stack"))]
 fn a_replica_takes_only_change_sets_and_reads_no_clock() {
     let builder = builder().replica().clock(|| panic!("the clock was read"));
     let replica = builder.build().unwrap();

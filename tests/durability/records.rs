@@ -9,7 +9,7 @@ use orchstate::{
     EncodingError, Error, Index, Indexes, Record, Row, State, StoreError, Timestamp, Writable,
 };
 use serde::de::{self, DeserializeOwned};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_bytes::ByteBuf;
 use serde_json::{Value, json};
 

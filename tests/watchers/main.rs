@@ -1,4 +1,5 @@
 //! The watcher contract.
+#![cfg_attr(not(feature = "fleet"), allow(unused_imports))]
 
 #[path = "../support/model.rs"]
 mod model;
