@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use std::thread;
 
 use orchstate::crossbeam_channel::{Receiver, bounded, select};
-use orchstate::{Error, FleetError, InstanceId, MachineId, MachineSpec, Nonce, State, View};
+use orchstate::fleet::Label;
+use orchstate::{Error, FleetError, InstanceId, MachineSpec, Nonce, State, View};
 
 fn main() -> Result<(), Error> {
     let state = State::new();
@@ -57,10 +58,10 @@ fn provision(state: &State, shutdown: &Receiver<()>) -> Result<(), Error> {
 
 /// Returns whether there was anything to do.
 fn follow_plan(state: &State, cloud: &mut Cloud) -> Result<bool, Error> {
-    let plan = state.snapshot().provisioner_plan(cloud.instances.clone());
-    for machine in plan.start() {
-        let nonce = Nonce::random();
-        let instance = cloud.start(machine, &nonce)?;
+    let plan = state.snapshot().plan_provisioning(cloud.instances.clone());
+    for label in plan.labels() {
+        let (machine, nonce) = (label.machine(), Nonce::random());
+        let instance = cloud.start(label, &nonce)?;
         match state.transact(|tx| tx.set_provisioned(machine, &instance, &nonce)) {
             Ok(()) => println!("machine {machine} runs on {instance}"),
             // The machine was destroyed meanwhile, or a rival won. A later plan stops the instance.
@@ -81,17 +82,16 @@ fn follow_plan(state: &State, cloud: &mut Cloud) -> Result<bool, Error> {
 
 #[derive(Default)]
 struct Cloud {
-    /// Each with the machine that it is labelled for.
-    instances: BTreeMap<InstanceId, MachineId>,
+    instances: BTreeMap<InstanceId, Label>,
     started: u32,
 }
 
 impl Cloud {
     /// A real cloud would hand the nonce to the instance, in its user data.
-    fn start(&mut self, machine: &MachineId, _nonce: &Nonce) -> Result<InstanceId, FleetError> {
+    fn start(&mut self, label: &Label, _nonce: &Nonce) -> Result<InstanceId, FleetError> {
         self.started += 1;
         let instance: InstanceId = format!("i-{:04}", self.started).parse()?;
-        self.instances.insert(instance.clone(), machine.clone());
+        self.instances.insert(instance.clone(), label.clone());
         Ok(instance)
     }
 }

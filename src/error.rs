@@ -4,7 +4,7 @@
 use crate::fleet::FleetError;
 #[cfg(feature = "stack")]
 use crate::stack::{StackError, TemplateError};
-use crate::store::{EncodingError, Refusal, StoreError};
+use crate::store::{EncodingError, RecoveryError, Refusal, StoreError};
 use crate::watch::WatchError;
 
 /// Why an operation failed. Each variant holds the error of one part of the crate.
@@ -27,6 +27,9 @@ pub enum Error {
     /// A change set or an image could not be encoded or decoded.
     #[error(transparent)]
     Encoding(#[from] EncodingError),
+    /// An image and a journal could not be recovered from.
+    #[error(transparent)]
+    Recovery(#[from] RecoveryError),
     /// A watcher has ended.
     #[error(transparent)]
     Watch(#[from] WatchError),

@@ -40,7 +40,8 @@
 //! | `fleet` | on | machines, applications, relations and hooks |
 //! | `stack` | on | templates and stacks |
 //! | `json` | on | [`watch::JsonEvent`], for clients that read events back |
-//! | `stream` | off | `futures_core::Stream` for [`Watcher`] |
+//! | `stream` | off | `futures_core::Stream` for [`Watcher`] and [`Outbox`] |
+//! | `tracing` | off | spans for transactions, waits and batches |
 #![warn(
     clippy::disallowed_methods,
     clippy::disallowed_types,
@@ -94,10 +95,10 @@ pub use stack::{
     ResourceFilter, ResourceId, ResourceSpec, ResourceValues, Stack, StackError, StackEvent,
     StackId, StackLimits, StackSpec, Template, TemplateError, TemplateFault, TemplateSite,
 };
-pub use state::{State, StateBuilder, Stats};
+pub use state::{State, StateBuilder, Stats, Ticket};
 pub use store::{
-    ChangeSet, Digest, EncodingError, Index, Indexes, Key, Position, Record, Revision, Row,
-    Snapshot, StoreError, Timestamp, Transaction, View, Writable,
+    Batch, ChangeSet, Digest, EncodingError, Index, Indexes, Key, Outbox, Position, Record,
+    Revision, Row, Snapshot, StoreError, Timestamp, Transaction, View, Writable,
 };
 pub use watch::{
     AnyChange, AnyKey, AnyRow, Baseline, Change, ChangeKind, Changes, Event, Events, NetChanges,

@@ -152,13 +152,17 @@ impl Transaction<'_> {
     /// Makes the writes visible, and returns the revision that the state is now at. If they
     /// add up to no change, there is no new revision and nobody is woken.
     ///
+    /// With an outbox it blocks until its commit, and all that it has read, is confirmed.
+    ///
     /// # Errors
     ///
-    /// [`StoreError::Replica`] on a replica. With a journal, an
-    /// [`EncodingError`](crate::EncodingError) if a row cannot be encoded, and
-    /// [`StoreError::Journal`] if the journal fails.
+    /// [`StoreError::Replica`] on a replica without an outbox. With a journal or an outbox, an
+    /// [`EncodingError`](crate::EncodingError) if a row cannot be encoded. [`StoreError::Journal`]
+    /// if the journal fails, and [`StoreError::Unconfirmed`] or [`StoreError::Lost`] if a batch does.
     pub fn commit(self) -> Result<Revision, Error> {
-        Ok(self.commit_writes()?)
+        let (result, mut confirmation) = self.stage();
+        confirmation.wait()?;
+        Ok(result?)
     }
 
     /// [`Transaction::put`] for any record.

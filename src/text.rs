@@ -1,6 +1,8 @@
 //! The text forms that ids and names share.
 
-use smol_str::SmolStr;
+use smol_str::{SmolStr, ToSmolStr, format_smolstr};
+
+use crate::store::RunId;
 
 /// The most bytes in a name. Names are repeated in many keys, so they must stay small.
 const MAX_NAME: usize = 255;
@@ -98,13 +100,8 @@ macro_rules! counted_id {
                 tx.issue($counter).map(Self)
             }
 
-            /// The id that will be issued next.
-            pub(crate) fn next(view: &$crate::View) -> Self {
-                Self(view.issued($counter))
-            }
-
             pub(crate) fn was_issued(self, view: &$crate::View) -> bool {
-                self < Self::next(view)
+                self.0 < view.issued($counter)
             }
         }
 
@@ -122,6 +119,22 @@ macro_rules! counted_id {
             }
         }
     };
+}
+
+/// Reads `NUMBER-RUN`, or the bare number that format 1 issued.
+pub(crate) fn number_in_run(text: &str) -> Option<(u64, Option<RunId>)> {
+    match text.split_once('-') {
+        Some((digits, run)) => Some((number(digits)?, Some(RunId::parse(run)?))),
+        None => Some((number(text)?, None)),
+    }
+}
+
+/// Prints what [`number_in_run`] reads.
+pub(crate) fn in_run(number: u64, run: Option<RunId>) -> SmolStr {
+    run.map_or_else(
+        || number.to_smolstr(),
+        |run| format_smolstr!("{number}-{run}"),
+    )
 }
 
 /// Implements `Debug` and serde for an id through its `Display` and [`Parse`].
@@ -148,7 +161,7 @@ macro_rules! serde_as_text {
 
         impl<'de> serde::Deserialize<'de> for $id {
             fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-                let text = smol_str::SmolStr::deserialize(from)?;
+                let text: smol_str::SmolStr = serde::Deserialize::deserialize(from)?;
                 $crate::text::Parse::parse(&text).map_err(serde::de::Error::custom)
             }
         }

@@ -1,171 +1,169 @@
 //! A state kept in a directory: an image, and a journal of the commits since.
 
-use std::error::Error;
 use std::fmt::Display;
-use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{self, BufRead, BufReader, Write};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::panic;
 use std::path::{self, Path, PathBuf};
-use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
-use orchstate::{ChangeSet, EncodingError, Snapshot, State, StateBuilder, Transaction};
+use orchstate::store::RecoveryError;
+use orchstate::{Batch, Error, Outbox, Snapshot, State, StateBuilder};
 
-pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
+use super::files::{Writer, rename, sync_dir};
 
 const IMAGE: &str = "image";
 const JOURNAL: &str = "journal";
 const NEW_IMAGE: &str = "image.new";
+const COPIED_JOURNAL: &str = "journal.copy";
 /// The journal's name until the first image exists.
-const NEW_JOURNAL: &str = "journal.new";
+const FIRST_JOURNAL: &str = "journal.new";
 
 /// A journal this long, and longer than the image, is replaced by a new image.
 const JOURNAL_BYTES: u64 = 64 * 1024;
 
-pub struct Disk {
-    state: State,
+/// Recovers the state in `dir`, or starts one. If it finds damage, it changes no file.
+///
+/// Each transaction on that state is on disk when it returns. The thread that sees to that ends
+/// when the state is dropped, or halts the state if the disk fails. It holds the directory's lock.
+pub fn open(dir: &Path, builder: StateBuilder) -> io::Result<(State, JoinHandle<io::Result<()>>)> {
+    create_dir(dir).map_err(failed("create", dir))?;
+    let lock = lock(dir).map_err(failed("lock", dir))?;
+    start_files(dir).map_err(failed("start a state in", dir))?;
+
+    let (state, outbox) = builder.build_with_outbox().map_err(io::Error::other)?;
+    let [image, journal] = [IMAGE, JOURNAL].map(|name| dir.join(name));
+    let open = |path: &Path| File::open(path).map_err(failed("open", path));
+    let recovery =
+        (state.recover(open(&image)?, open(&journal)?)).map_err(|error| match error {
+            Error::Recovery(RecoveryError::Image { .. } | RecoveryError::ImageRefused { .. }) => {
+                failed("load", &image)(error)
+            }
+            _ => failed("load", &journal)(error),
+        })?;
+
+    // The copy leaves out a torn tail. It also writes every record afresh: after a failed sync,
+    // Linux may show data that is not on the disk, and never try to write it again.
+    let length = recovery.journal_length;
+    let copy = sync_dir(dir).and_then(|()| keep_of_journal(dir, 0..length));
+    let disk = Disk {
+        journal: copy.map_err(failed("write", &journal))?,
+        length,
+        image_length: fs::metadata(&image)?.len(),
+        imaging: None,
+        dir: dir.into(),
+        _lock: lock,
+    };
+    Ok((state, thread::spawn(move || disk.run(outbox))))
+}
+
+struct Disk {
+    journal: Writer,
+    length: u64,
+    image_length: u64,
+    /// The thread that is writing an image, and how much of the journal that covers.
+    imaging: Option<(JoinHandle<io::Result<u64>>, u64)>,
     dir: PathBuf,
-    journal: Arc<File>,
     _lock: File,
 }
 
 impl Disk {
-    /// Recovers the state in `dir`, or starts one. If it finds damage, it changes no file.
-    pub fn open(dir: &Path, builder: StateBuilder) -> Result<Self> {
-        create_dir(dir).map_err(failed("create", dir))?;
-        let lock = lock(dir).map_err(failed("lock", dir))?;
-        start_files(dir).map_err(failed("start a state in", dir))?;
-
-        let (image_path, journal_path) = (dir.join(IMAGE), dir.join(JOURNAL));
-        let journal = OpenOptions::new()
-            .read(true)
-            .append(true)
-            .open(&journal_path);
-        let journal = Arc::new(journal.map_err(failed("open", &journal_path))?);
-        let mut file = Arc::clone(&journal);
-        let state = builder
-            .journal(move |changes| {
-                file.write_all(changes.as_bytes())?;
-                file.sync_data()
-            })
-            .build()?;
-        restore(&state, &image_path).map_err(failed("recover from", &image_path))?;
-        let sound = replay(&state, &journal).map_err(failed("recover from", &journal_path))?;
-
-        // Drop a torn record. Then sync, since the last run may have died before it could.
-        (journal.set_len(sound).and_then(|()| journal.sync_all()))
-            .and_then(|()| sync_dir(dir))
-            .map_err(failed("write", &journal_path))?;
-        Ok(Self {
-            state,
-            dir: dir.into(),
-            journal,
-            _lock: lock,
-        })
+    fn run(mut self, mut outbox: Outbox) -> io::Result<()> {
+        let drained = self
+            .drain(&mut outbox)
+            .map_err(failed("write in", &self.dir));
+        if let Err(error) = &drained {
+            outbox.halt(error);
+        }
+        drained.and(self.finish_image())
     }
 
-    pub fn snapshot(&self) -> Snapshot {
-        self.state.snapshot()
+    fn drain(&mut self, outbox: &mut Outbox) -> io::Result<()> {
+        while let Ok(batch) = outbox.recv() {
+            if let Err(error) = self.append(&batch) {
+                batch.fail(&error);
+                return Err(error);
+            }
+            batch.confirm();
+            match &self.imaging {
+                Some((thread, _)) if thread.is_finished() => self.finish_image()?,
+                // Between two batches, the state is exactly what the journal holds.
+                None if self.length > JOURNAL_BYTES.max(self.image_length) => {
+                    let (dir, snapshot) = (self.dir.clone(), outbox.snapshot());
+                    let thread = thread::spawn(move || replace_image(&dir, &snapshot));
+                    self.imaging = Some((thread, self.length));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
-    /// Runs a transaction, which is on disk when this returns.
-    pub fn transact<T>(
-        &mut self,
-        work: impl FnOnce(&mut Transaction<'_>) -> std::result::Result<T, orchstate::Error>,
-    ) -> Result<T> {
-        self.trim().map_err(failed("take an image in", &self.dir))?;
-        Ok(self.state.transact(work)?)
+    fn append(&mut self, batch: &Batch) -> io::Result<()> {
+        let records = Vec::from_iter(batch.iter().map(|changes| changes.as_bytes())).concat();
+        self.journal.write_all(&records)?;
+        self.length += records.len() as u64;
+        self.journal.sync()
     }
 
-    /// Takes `&mut self` because a commit between the image and the trim would be lost.
-    fn trim(&mut self) -> Result<()> {
-        let length = self.journal.metadata()?.len();
-        if length > JOURNAL_BYTES && length > fs::metadata(self.dir.join(IMAGE))?.len() {
-            replace_image(&self.dir, &self.snapshot())?;
-            self.journal.set_len(0)?;
-            self.journal.sync_all()?;
+    /// Waits until the new image is durable, and only then drops the records that it covers.
+    fn finish_image(&mut self) -> io::Result<()> {
+        if let Some((thread, covered)) = self.imaging.take() {
+            self.image_length = thread
+                .join()
+                .unwrap_or_else(|it| panic::resume_unwind(it))?;
+            self.journal = keep_of_journal(&self.dir, covered..self.length)?;
+            self.length -= covered;
         }
         Ok(())
     }
 }
 
-fn restore(state: &State, path: &Path) -> Result<()> {
-    let mut reader = BufReader::new(File::open(path)?);
-    state.restore(&mut reader)?;
-    if !reader.fill_buf()?.is_empty() {
-        return Err("other bytes follow the image".into());
-    }
-    Ok(())
+/// Replaces the journal with a part of itself, and gives that to append to.
+fn keep_of_journal(dir: &Path, part: Range<u64>) -> io::Result<Writer> {
+    let mut old = File::open(dir.join(JOURNAL))?;
+    old.seek(SeekFrom::Start(part.start))?;
+    let mut copy = Writer::create(&dir.join(COPIED_JOURNAL))?;
+    io::copy(&mut old.take(part.end - part.start), &mut copy)?;
+    copy.sync()?;
+    rename(&dir.join(COPIED_JOURNAL), &dir.join(JOURNAL))?;
+    sync_dir(dir).map(|()| copy)
 }
 
-/// Applies the records that follow the image, and returns the length of all that are whole.
-fn replay(state: &State, journal: &File) -> Result<u64> {
-    let image = state.snapshot().position();
-    let mut reader = BufReader::new(journal);
-    let (mut length, mut previous) = (0, None);
-    let mut past_image = true;
-    loop {
-        let changes = match ChangeSet::read_from(&mut reader) {
-            Ok(Some(changes)) => changes,
-            Ok(None) | Err(EncodingError::Truncated { .. }) => break,
-            Err(error) => return Err(format!("at byte {length}: {error}").into()),
-        };
-        // After a crash between an image and its trim, the journal starts before the image.
-        if length == 0 && changes.revision() <= image.revision() {
-            past_image = false;
-        }
-        if past_image {
-            (state.apply(&changes)).map_err(|error| format!("at byte {length}: {error}"))?;
-        } else if previous.is_some_and(|previous| previous != changes.parent()) {
-            return Err(format!("at byte {length}: {changes} is out of order").into());
-        }
-        past_image |= changes.position() == image;
-        previous = Some(changes.position());
-        length += changes.as_bytes().len() as u64;
-    }
-    if !past_image {
-        return Err("it does not lead to the image".into());
-    }
-    Ok(length)
+/// It gives the new image's length.
+fn replace_image(dir: &Path, snapshot: &Snapshot) -> io::Result<u64> {
+    let mut file = Writer::create(&dir.join(NEW_IMAGE))?;
+    snapshot.write_image(&mut file).map_err(io::Error::other)?;
+    file.sync()?;
+    rename(&dir.join(NEW_IMAGE), &dir.join(IMAGE))?;
+    sync_dir(dir)?;
+    Ok(fs::metadata(dir.join(IMAGE))?.len())
 }
 
 /// Makes the first image and journal, in an order that tells a crash from a lost file.
-fn start_files(dir: &Path) -> Result<()> {
+fn start_files(dir: &Path) -> io::Result<()> {
     let exists = |name| dir.join(name).try_exists();
     let has_image = exists(IMAGE)? || exists(NEW_IMAGE)?;
-    if !exists(JOURNAL)? && (exists(NEW_JOURNAL)? || !has_image) {
-        create_private(&dir.join(NEW_JOURNAL))?.sync_all()?;
+    if !exists(JOURNAL)? && (exists(FIRST_JOURNAL)? || !has_image) {
+        Writer::create(&dir.join(FIRST_JOURNAL))?.sync()?;
         sync_dir(dir)?;
         if !exists(IMAGE)? {
             replace_image(dir, &State::new().snapshot())?;
         }
-        fs::rename(dir.join(NEW_JOURNAL), dir.join(JOURNAL))?;
+        rename(&dir.join(FIRST_JOURNAL), &dir.join(JOURNAL))?;
     }
     Ok(())
 }
 
-fn replace_image(dir: &Path, snapshot: &Snapshot) -> Result<()> {
-    let file = create_private(&dir.join(NEW_IMAGE))?;
-    snapshot.write_image(&file)?;
-    file.sync_all()?;
-    fs::rename(dir.join(NEW_IMAGE), dir.join(IMAGE))?;
-    Ok(sync_dir(dir)?)
-}
-
 /// The system releases the lock when the process ends, however it ends.
-fn lock(dir: &Path) -> Result<File> {
+fn lock(dir: &Path) -> io::Result<File> {
     let handle = File::open(dir)?;
     match handle.try_lock() {
         Ok(()) => Ok(handle),
-        Err(TryLockError::WouldBlock) => Err("another host is running on it".into()),
-        Err(TryLockError::Error(error)) => Err(error.into()),
+        Err(TryLockError::WouldBlock) => Err(io::Error::other("another host is running on it")),
+        Err(TryLockError::Error(error)) => Err(error),
     }
-}
-
-/// The files hold secrets, so only their owner may read them.
-fn create_private(path: &Path) -> io::Result<File> {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true).create(true).truncate(true).open(path)
 }
 
 fn create_dir(dir: &Path) -> io::Result<()> {
@@ -175,12 +173,7 @@ fn create_dir(dir: &Path) -> io::Result<()> {
     dir.ancestors().skip(1).take(missing).try_for_each(sync_dir)
 }
 
-/// A new name is durable only once its directory is synced.
-fn sync_dir(dir: &Path) -> io::Result<()> {
-    File::open(dir)?.sync_all()
-}
-
-fn failed<E: Display>(verb: &str, path: &Path) -> impl FnOnce(E) -> String + use<E> {
+fn failed<E: Display>(verb: &str, path: &Path) -> impl FnOnce(E) -> io::Error + use<E> {
     let attempt = format!("cannot {verb} {}", path.display());
-    move |error| format!("{attempt}: {error}")
+    move |error| io::Error::other(format!("{attempt}: {error}"))
 }

@@ -3,9 +3,10 @@
 //! Kill it at any moment and run it again. It recovers every commit that it printed, finishes the
 //! work that was in flight, and goes on. It relies on Unix to sync and lock a directory.
 //!
-//! `disk.rs` is the part to copy. `work.rs` only keeps it busy.
+//! `disk.rs` and `files.rs` are the part to copy. `work.rs` only keeps it busy.
 
 mod disk;
+mod files;
 mod work;
 
 use std::path::PathBuf;
@@ -18,10 +19,14 @@ use clap::Parser;
 struct Arguments {
     /// Where the image and the journal are kept. It is created if need be.
     dir: PathBuf,
+    /// How many threads commit at once.
+    #[arg(long, default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    writers: u16,
 }
 
 fn main() -> ExitCode {
-    let Err(error) = work::run(&Arguments::parse().dir);
+    let Arguments { dir, writers } = Arguments::parse();
+    let Err(error) = work::run(&dir, writers);
     eprintln!("error: {error}");
     ExitCode::FAILURE
 }

@@ -1,49 +1,102 @@
 //! Deploys a small system and tears it down, over and over, in a cloud that is only pretended.
+//! Meanwhile other threads each count on a meter of their own.
 
 use std::convert::Infallible;
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::mpsc;
+use std::thread;
 
 use orchstate::{
     Action, ActionKind, ApplicationSpec, Endpoint, Error, Expr, Hook, HookKind, HookOutcome,
-    MachineSpec, Nonce, Outcome, ResourceSpec, StackLimits, StackSpec, State, StateBuilder,
-    Template, Transaction,
+    MachineSpec, Nonce, Outcome, Record, ResourceSpec, Revision, StackLimits, StackSpec, State,
+    StateBuilder, Template, Transaction, Writable,
 };
+use serde::{Deserialize, Serialize};
 
-use super::disk::{Disk, Result};
+use super::disk;
 
-pub fn builder() -> StateBuilder {
-    State::builder().stack_limits(StackLimits::new().deleted_stacks(3))
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Meter {
+    pub id: u16,
+    pub count: u64,
 }
 
-pub fn run(dir: &Path) -> Result<Infallible> {
-    let mut disk = Disk::open(dir, builder())?;
-    writeln!(io::stdout(), "recovered {}", disk.snapshot().revision())?;
-    loop {
-        step(&mut disk)?;
-        writeln!(io::stdout(), "committed {}", disk.snapshot().revision())?;
+impl Record for Meter {
+    const TABLE: &'static str = "meters";
+    type Key = u16;
+
+    fn key(&self) -> u16 {
+        self.id
     }
+}
+
+impl Writable for Meter {}
+
+pub fn builder() -> StateBuilder {
+    let limits = StackLimits::new().deleted_stacks(3);
+    State::builder().table::<Meter>().stack_limits(limits)
+}
+
+pub fn run(dir: &Path, writers: u16) -> Result<Infallible, Box<dyn std::error::Error>> {
+    let (state, _disk) = disk::open(dir, builder())?;
+    let mut printed = state.snapshot().revision();
+    writeln!(io::stdout(), "recovered {printed}")?;
+    let (sender, acknowledged) = mpsc::sync_channel(writers.into());
+    for id in 0..writers {
+        let (state, sender) = (state.clone(), sender.clone());
+        let commit = move || {
+            if id == 0 {
+                step(&state)
+            } else {
+                count(&state, id)
+            }
+        };
+        thread::spawn(move || while sender.send(commit()).is_ok() {});
+    }
+    loop {
+        // A revision that is acknowledged vouches for all before it.
+        let revision = acknowledged.recv()??;
+        if revision > printed {
+            writeln!(io::stdout(), "committed {revision}")?;
+            printed = revision;
+        }
+    }
+}
+
+pub fn count(state: &State, id: u16) -> Result<Revision, Error> {
+    commit(state, |tx| {
+        let count = tx.get::<Meter>(&id).map_or(0, |meter| meter.count) + 1;
+        tx.put(Meter { id, count })
+    })
+}
+
+fn commit(
+    state: &State,
+    work: impl FnOnce(&mut Transaction<'_>) -> Result<(), Error>,
+) -> Result<Revision, Error> {
+    Ok(state.transact_with_revision(work)?.1)
 }
 
 /// Makes one commit. It goes by the state alone, so recovery needs no code of its own: work in
 /// flight comes first, whichever run claimed it.
-pub fn step(disk: &mut Disk) -> Result<()> {
-    let view = disk.snapshot();
+pub fn step(state: &State) -> Result<Revision, Error> {
+    let view = state.snapshot();
     if let Some(action) = view.actions_in_flight().next() {
         let outcome = perform(action);
-        return disk.transact(|tx| tx.report(action.id(), outcome));
+        return commit(state, |tx| tx.report(action.id(), outcome));
     }
     if let Some(hook) = view.hooks_in_flight().next() {
         let outcome = run_hook(hook);
-        return disk.transact(|tx| tx.report_hook(hook.id(), outcome));
+        return commit(state, |tx| tx.report_hook(hook.id(), outcome));
     }
     // A real host passes the instances that are running, and stops those that the plan lists.
-    let plan = view.provisioner_plan([]);
+    let plan = view.plan_provisioning([]);
     if let Some(machine) = plan.start().first() {
         let (instance, nonce) = (format!("i-{machine}"), Nonce::random());
-        return disk.transact(|tx| tx.set_provisioned(machine, instance, &nonce));
+        return commit(state, |tx| tx.set_provisioned(machine, instance, &nonce));
     }
-    disk.transact(|tx| {
+    commit(state, |tx| {
         (plan.mark_dead().iter()).try_for_each(|id| tx.mark_machine_dead(id))?;
         (plan.remove().iter()).try_for_each(|id| tx.remove_machine(id))?;
         let claimed = tx.claim_actions(10)?.len() + tx.claim_hooks(10)?.len();
@@ -74,7 +127,7 @@ fn run_hook(hook: &Hook) -> HookOutcome {
 }
 
 /// Plays the user, who asks for something new whenever all is done.
-fn next_request(tx: &mut Transaction<'_>) -> std::result::Result<(), Error> {
+fn next_request(tx: &mut Transaction<'_>) -> Result<(), Error> {
     if let Ok(stack) = tx.stack_named("shop") {
         let names: Vec<_> = tx.applications().map(|app| app.name().clone()).collect();
         (names.iter()).try_for_each(|name| tx.destroy_application(name))?;

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orchstate::{Action, ActionId, InstanceId, MachineId};
+use orchstate::fleet::Label;
+use orchstate::{Action, ActionId, InstanceId};
 
 #[derive(Default)]
 pub struct Cloud {
     objects: BTreeSet<String>,
-    /// Each running instance, with the machine that it was started for.
-    instances: BTreeMap<InstanceId, MachineId>,
+    /// Each running instance, with the label that it was started with.
+    instances: BTreeMap<InstanceId, Label>,
     started: u64,
 }
 
@@ -32,11 +33,11 @@ impl Cloud {
         self.objects.len()
     }
 
-    pub fn start(&mut self, machine: &MachineId) -> InstanceId {
+    pub fn start(&mut self, label: &Label) -> InstanceId {
         self.started += 1;
         let id = format!("i-{:04x}", self.started);
         let id: InstanceId = id.parse().expect("it is not empty");
-        self.instances.insert(id.clone(), machine.clone());
+        self.instances.insert(id.clone(), label.clone());
         id
     }
 
@@ -44,7 +45,7 @@ impl Cloud {
         self.instances.remove(instance);
     }
 
-    pub fn instances(&self) -> impl Iterator<Item = (InstanceId, MachineId)> {
-        (self.instances.iter()).map(|(instance, machine)| (instance.clone(), machine.clone()))
+    pub fn instances(&self) -> impl Iterator<Item = (InstanceId, Label)> {
+        (self.instances.iter()).map(|(instance, label)| (instance.clone(), label.clone()))
     }
 }

@@ -97,7 +97,7 @@ impl Host {
     /// Starts and stops instances until they match the machines.
     fn provision(&mut self) -> Result<(), Error> {
         loop {
-            let plan = (self.state.snapshot()).provisioner_plan(self.cloud.instances());
+            let plan = (self.state.snapshot()).plan_provisioning(self.cloud.instances());
             if plan.is_empty() {
                 return Ok(());
             }
@@ -117,7 +117,9 @@ impl Host {
     /// Starts an instance with a nonce of its own, and records both unless another got there first.
     fn start_instance(&mut self, machine: &MachineId) -> Result<(), Error> {
         let nonce = Nonce::random();
-        let instance = self.cloud.start(machine);
+        let instance = self
+            .cloud
+            .start(&self.state.snapshot().machine(machine)?.label());
         match (self.state).transact(|tx| tx.set_provisioned(machine, &instance, &nonce)) {
             // The next plan stops the instance, since no machine records it.
             Err(Error::Fleet(refusal @ FleetError::AlreadyProvisioned { .. })) => {

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use orchstate::{Action, ActionId, InstanceId, MachineId, Nonce, Outcome};
+use orchstate::fleet::Label;
+use orchstate::{Action, ActionId, InstanceId, Nonce, Outcome};
 
-use super::cluster::{Node, Result};
+use super::node::{Node, Result};
 
 #[derive(Default)]
 pub struct Cloud {
     /// The name of each object, by the idempotency key that it was created with.
     pub objects: BTreeMap<ActionId, String>,
-    /// Each running instance, with the machine that it was started for.
-    pub instances: BTreeMap<InstanceId, MachineId>,
+    /// Each running instance, with the label that it was started with.
+    pub instances: BTreeMap<InstanceId, Label>,
     pub creates_asked: usize,
     pub instances_started: usize,
 }
@@ -24,10 +25,10 @@ impl Cloud {
         Outcome::created(format!("obj-{}", action.id()))
     }
 
-    pub fn start(&mut self, machine: &MachineId, _: &Nonce) -> Result<InstanceId> {
+    pub fn start(&mut self, label: &Label, _: &Nonce) -> Result<InstanceId> {
         self.instances_started += 1;
         let instance: InstanceId = format!("i-{}", self.instances_started).parse()?;
-        self.instances.insert(instance.clone(), machine.clone());
+        self.instances.insert(instance.clone(), label.clone());
         Ok(instance)
     }
 }
@@ -42,14 +43,14 @@ pub async fn step(leader: &Node, cloud: &mut Cloud) -> Result<bool> {
         let outcome = cloud.create(action);
         (leader.transact(|tx| tx.report(action.id(), outcome))).await?;
     }
-    let plan = view.provisioner_plan(running);
+    let plan = view.plan_provisioning(running);
     for instance in plan.stop() {
         cloud.instances.remove(instance);
     }
-    if let Some(machine) = plan.start().first() {
+    if let Some(label) = plan.labels().first() {
         let nonce = Nonce::random();
-        let instance = cloud.start(machine, &nonce)?;
-        (leader.transact(|tx| tx.set_provisioned(machine, instance, &nonce))).await?;
+        let instance = cloud.start(label, &nonce)?;
+        (leader.transact(|tx| tx.set_provisioned(label.machine(), instance, &nonce))).await?;
     }
     let claimed = leader.transact(|tx| tx.claim_actions(2)).await?;
     Ok(!claimed.is_empty() || !plan.is_empty())

@@ -18,6 +18,7 @@ pub struct Log(Arc<Mutex<Stored>>);
 #[derive(Default)]
 struct Stored {
     vote: Option<VoteOf<Types>>,
+    committed: Option<LogIdOf<Types>>,
     purged: Option<LogIdOf<Types>>,
     entries: BTreeMap<u64, EntryOf<Types>>,
 }
@@ -55,6 +56,16 @@ impl RaftLogStorage<Types> for Log {
     async fn save_vote(&mut self, vote: &VoteOf<Types>) -> io::Result<()> {
         self.0.lock().vote = Some(*vote);
         Ok(())
+    }
+
+    /// The state is only in memory, so without this a restart would take it back to its image.
+    async fn save_committed(&mut self, committed: Option<LogIdOf<Types>>) -> io::Result<()> {
+        self.0.lock().committed = committed;
+        Ok(())
+    }
+
+    async fn read_committed(&mut self) -> io::Result<Option<LogIdOf<Types>>> {
+        Ok(self.0.lock().committed)
     }
 
     async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>

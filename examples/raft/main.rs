@@ -1,12 +1,13 @@
 //! Three replicas on openraft, in one process: `cargo run --example raft`.
 //!
-//! `replica.rs` and `Node::transact` in `cluster.rs` are the parts to copy. The log and the
+//! `node.rs` and `replica.rs` are the parts to copy. The log and the
 //! network are in memory, and a real host brings its own.
 
 mod cluster;
 mod host;
 mod log;
 mod network;
+mod node;
 mod replica;
 mod scenario;
 

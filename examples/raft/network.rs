@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
@@ -16,16 +17,24 @@ use super::replica::{Image, Replica, Types};
 
 pub type Raft = openraft::Raft<Types, Replica>;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Network(Arc<Mutex<Wiring>>);
 
 #[derive(Default)]
 struct Wiring {
     nodes: BTreeMap<u64, Raft>,
     cut: BTreeSet<u64>,
+    delay: Duration,
 }
 
 impl Network {
+    pub fn new(delay: Duration) -> Self {
+        Self(Arc::new(Mutex::new(Wiring {
+            delay,
+            ..Wiring::default()
+        })))
+    }
+
     /// The way out for one node.
     pub fn port(&self, from: u64) -> Link {
         let (network, to) = (self.clone(), from);
@@ -52,7 +61,11 @@ pub struct Link {
 }
 
 impl Link {
-    fn peer(&self) -> Result<Raft, Unreachable<Types>> {
+    async fn peer(&self) -> Result<Raft, Unreachable<Types>> {
+        let delay = self.network.0.lock().delay;
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
         let wiring = self.network.0.lock();
         let is_cut = wiring.cut.contains(&self.from) || wiring.cut.contains(&self.to);
         let peer = wiring.nodes.get(&self.to).filter(|_| !is_cut).cloned();
@@ -77,7 +90,7 @@ impl RaftNetworkV2<Types> for Link {
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Result<AppendResult<Types>, RPCError<Types>> {
-        let reply = self.peer()?.append_entries(request).await;
+        let reply = self.peer().await?.append_entries(request).await;
         Ok(reply.map_err(|error| Unreachable::new(&error))?)
     }
 
@@ -86,7 +99,7 @@ impl RaftNetworkV2<Types> for Link {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        let reply = self.peer()?.vote(request).await;
+        let reply = self.peer().await?.vote(request).await;
         Ok(reply.map_err(|error| Unreachable::new(&error))?)
     }
 
@@ -97,7 +110,7 @@ impl RaftNetworkV2<Types> for Link {
         _cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let reply = self.peer()?.install_full_snapshot(vote, image).await;
+        let reply = self.peer().await?.install_full_snapshot(vote, image).await;
         Ok(reply.map_err(|error| Unreachable::new(&error))?)
     }
 }

@@ -1,35 +1,53 @@
-//! A `State` as Raft's state machine. An entry is a change set, and a snapshot is an image.
+//! A `State` as Raft's state machine. An entry is a batch of change sets, and a snapshot is an image.
 
-use std::io;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use futures::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::{EmptyNode, EntryPayload, RaftSnapshotBuilder, StoredMembership};
 use orchstate::{ChangeSet, Error, Snapshot, State, StoreError};
-use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
 
-openraft::declare_raft_types!(pub Types: D = ChangeSet, R = Verdict, Node = EmptyNode);
+openraft::declare_raft_types!(pub Types: D = Proposal, R = Verdict, Node = EmptyNode);
 
-/// Whether an entry took effect, or else why not.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Proposal(pub Vec<ChangeSet>);
+
+impl fmt::Display for Proposal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} change sets", self.0.len())
+    }
+}
+
+/// Whether all of an entry took effect, or else why not.
 pub type Verdict = Result<(), String>;
 pub type Image = SnapshotOf<Types, Arc<[u8]>>;
+
+/// The newest image. A real host stores it durably, since Raft purges the entries that it covers.
+pub type ImageStore = Arc<Mutex<Option<Image>>>;
 
 pub struct Replica {
     state: State,
     applied: SnapshotMetaOf<Types>,
-    /// A real host stores this durably, since Raft purges the entries that it covers.
-    image: Arc<Mutex<Option<Image>>>,
+    image: ImageStore,
 }
 
 impl Replica {
-    pub fn new(state: State) -> Self {
-        Self {
+    /// Restores the stored image. Raft then applies the committed entries that follow it.
+    pub async fn recover(state: State, image: ImageStore) -> io::Result<Self> {
+        let (stored, applied) = (image.lock().await.clone(), Default::default());
+        let mut replica = Self {
             state,
-            applied: Default::default(),
-            image: Arc::default(),
+            applied,
+            image,
+        };
+        if let Some(Image { meta, snapshot }) = stored {
+            replica.install_snapshot(&meta, snapshot).await?;
         }
+        Ok(replica)
     }
 
     fn apply_changes(&self, changes: &ChangeSet) -> io::Result<Verdict> {
@@ -66,7 +84,11 @@ impl RaftStateMachine<Types> for Replica {
             let mut verdict = Ok(());
             match entry.payload {
                 EntryPayload::Blank => {}
-                EntryPayload::Normal(changes) => verdict = self.apply_changes(&changes)?,
+                EntryPayload::Normal(Proposal(batch)) => {
+                    for changes in &batch {
+                        verdict = verdict.and(self.apply_changes(changes)?);
+                    }
+                }
                 EntryPayload::Membership(nodes) => {
                     self.applied.last_membership = StoredMembership::new(Some(entry.log_id), nodes);
                 }
@@ -95,12 +117,12 @@ impl RaftStateMachine<Types> for Replica {
         self.state.restore(&*snapshot).map_err(io::Error::other)?;
         self.applied = meta.clone();
         let meta = meta.clone();
-        *self.image.lock() = Some(Image { meta, snapshot });
+        *self.image.lock().await = Some(Image { meta, snapshot });
         Ok(())
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<Image>> {
-        Ok(self.image.lock().clone())
+        Ok(self.image.lock().await.clone())
     }
 }
 
@@ -108,19 +130,22 @@ impl RaftStateMachine<Types> for Replica {
 pub struct ImageBuilder {
     snapshot: Snapshot,
     meta: SnapshotMetaOf<Types>,
-    image: Arc<Mutex<Option<Image>>>,
+    image: ImageStore,
 }
 
 impl RaftSnapshotBuilder<Types> for ImageBuilder {
     type SnapshotData = Arc<[u8]>;
 
     async fn build_snapshot(&mut self) -> io::Result<Image> {
-        let mut bytes = Vec::new();
-        (self.snapshot.write_image(&mut bytes)).map_err(io::Error::other)?;
+        let (snapshot, mut bytes) = (self.snapshot.clone(), Vec::new());
+        let encode = move || snapshot.write_image(&mut bytes).map(|()| bytes);
+        let bytes = tokio::task::spawn_blocking(encode)
+            .await?
+            .map_err(io::Error::other)?;
         let (meta, snapshot) = (self.meta.clone(), bytes.into());
         let built = Image { meta, snapshot };
         // A newer image may have been installed meanwhile.
-        let mut kept = self.image.lock();
+        let mut kept = self.image.lock().await;
         if (kept.as_ref()).is_none_or(|kept| kept.meta.last_log_id < built.meta.last_log_id) {
             *kept = Some(built.clone());
         }

@@ -1,17 +1,21 @@
 //! A leader is lost half way through its work, and another finishes it.
 
 use std::io::Write;
+use std::time::Duration;
 
+use futures::future::try_join_all;
 use orchstate::{
-    Error, Event, Expr, MachineSpec, Nonce, ResourceSpec, StackId, StackSpec, Template,
-    Transaction, Watcher,
+    Error, Event, Expr, MachineSpec, MachineStatus, Nonce, ResourceSpec, StackId, StackSpec, State,
+    Template, Ticket, Transaction, Watcher,
 };
 
-use super::cluster::{Cluster, Result};
+use super::cluster::Cluster;
 use super::host::{Cloud, step};
+use super::node::{Node, Result};
 
 pub async fn run(out: &mut impl Write) -> Result<(Cluster, Cloud)> {
-    let (cluster, mut cloud) = (Cluster::start().await?, Cloud::default());
+    let mut cluster = Cluster::start(State::builder, Duration::from_millis(2)).await?;
+    let mut cloud = Cloud::default();
     let mut watchers: Vec<_> = (cluster.nodes.iter().map(|node| node.state.watch_all())).collect();
     for watcher in &mut watchers {
         watcher.try_recv()?; // The first event, an empty snapshot.
@@ -23,21 +27,28 @@ pub async fn run(out: &mut impl Write) -> Result<(Cluster, Cloud)> {
     step(old, &mut cloud).await?;
     writeln!(out, "Node {} leads, and gets half way.", old.id)?;
 
+    let before = old.state.stats().batches;
+    try_join_all((0..100).map(|number| old.transact(move |tx| set_status(tx, number)))).await?;
+    let entries = old.state.stats().batches - before;
+    writeln!(
+        out,
+        "100 tasks commit at once, in {entries} of Raft's entries."
+    )?;
+
     // It does some more in the cloud, but is cut off before it can record that.
     let view = old.read().await?;
     let action = view.actions_in_flight().next().ok_or("none in flight")?;
-    let plan = view.provisioner_plan([]);
-    let machine = plan.start().first().ok_or("no machine to start")?;
+    let plan = view.plan_provisioning([]);
+    let label = plan.labels().first().ok_or("no machine to start")?;
     let (outcome, nonce) = (cloud.create(action), Nonce::random());
-    let instance = cloud.start(machine, &nonce)?;
+    let instance = cloud.start(label, &nonce)?;
     let ((), changes) = old.state.prepare(|tx| {
         tx.report(action.id(), outcome)?;
-        tx.set_provisioned(machine, &instance, &nonce)
+        tx.set_provisioned(label.machine(), &instance, &nonce)
     })?;
     let delayed = changes.ok_or("nothing changed")?;
     cluster.network.cut(old.id);
-    let (node, changes) = (old.clone(), delayed.clone());
-    let stranded = tokio::spawn(async move { node.propose(changes).await });
+    let stranded = strand(old).await?;
     let name = action.name();
     writeln!(out, "It creates {name}, starts {instance}, and is cut off.")?;
 
@@ -60,18 +71,45 @@ pub async fn run(out: &mut impl Write) -> Result<(Cluster, Cloud)> {
     new.compact().await?;
     cluster.network.heal();
     cluster.settle().await?;
-    stranded.await?.err().ok_or("it took effect")?;
     writeln!(out, "Node {} is back, and catches up.", old.id)?;
+    for ticket in stranded {
+        let error = ticket.await.err().ok_or("it took effect")?;
+        writeln!(out, "A caller of one of its last batches hears: {error}.")?;
+    }
+    let old = old.id;
 
     for (node, watcher) in cluster.nodes.iter().zip(&mut watchers) {
         writeln!(out, "The watcher on node {} {}.", node.id, heard(watcher)?)?;
     }
+    let revision = cluster.restart(old).await?.state.snapshot().revision();
+    writeln!(
+        out,
+        "Node {old} restarts on its log, at revision {revision}."
+    )?;
     for node in &cluster.nodes {
         let snapshot = node.state.snapshot();
         let (revision, digest) = (snapshot.revision(), snapshot.digest()?);
         writeln!(out, "node {} revision {revision} digest {digest}", node.id)?;
     }
     Ok((cluster, cloud))
+}
+
+fn set_status(tx: &mut Transaction<'_>, number: u32) -> Result<(), Error> {
+    tx.set_machine_status(
+        &"0".parse()?,
+        MachineStatus::Started,
+        &format!("report {number}"),
+    )
+}
+
+/// Has a leader that is cut off propose two batches.
+async fn strand(leader: &Node) -> Result<Vec<Ticket<()>>> {
+    let mut tickets = Vec::new();
+    for number in 0..2 {
+        tickets.push(leader.state.stage(|tx| set_status(tx, number))?);
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+    Ok(tickets)
 }
 
 /// Asks for four machines, and a stack of three servers with a volume each.

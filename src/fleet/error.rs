@@ -1,8 +1,8 @@
 //! What machines, applications, relations and hooks refuse.
 
 use super::{
-    ApplicationName, EndpointId, Entity, HookId, InstanceId, Job, Life, MachineId, RelationId,
-    UnitId,
+    ApplicationName, EndpointId, Entity, HookId, InstanceId, Job, Label, Life, MachineId,
+    RelationId, UnitId,
 };
 use crate::store::Timestamp;
 use crate::text::{TextError, from_str};
@@ -390,7 +390,7 @@ impl From<TextError> for FleetError {
 }
 
 from_str!(FleetError: ApplicationName, EndpointId, HookId, InstanceId, MachineId, RelationId, UnitId);
-from_str!(FleetError: Job, Life);
+from_str!(FleetError: Job, Label, Life);
 
 fn taken(life: Life) -> &'static str {
     match life {

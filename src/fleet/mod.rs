@@ -17,7 +17,9 @@ pub use application::{
 pub use error::FleetError;
 pub use hook::{Hook, HookId, HookKind, HookOutcome};
 pub use life::{Entity, Life};
-pub use machine::{InstanceId, Job, Machine, MachineId, MachineSpec, Nonce, ProvisionerPlan};
+pub use machine::{
+    InstanceId, Job, Label, Machine, MachineId, MachineSpec, Nonce, ProvisionerPlan,
+};
 pub use relation::{Relation, RelationId, Settings};
 pub use status::{AgentStatus, InstanceStatus, MachineStatus, Status, WorkloadStatus};
 pub use teardown::Blocker;

@@ -56,7 +56,9 @@ pub enum StackError {
     #[error("cannot report action {action}: it has not been claimed")]
     NotClaimed { action: ActionId },
     /// The action is over.
-    #[error("cannot report action {action}: it was already reported, or withdrawn unclaimed")]
+    #[error(
+        "cannot report action {action}: it was already reported, was withdrawn unclaimed, or is not of this state"
+    )]
     NotInFlight { action: ActionId },
     /// The outcome is none that this kind of action can have.
     #[error("cannot report {outcome} for action {action}: it is a request to {kind}")]

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::handle::{Shared, State};
 use crate::Error;
 use crate::store::{
-    ChangeSet, Options, Packing, Published, Record, Registry, Schema, Store, Timestamp,
+    ChangeSet, Options, Outbox, OutboxLimits, Packing, Published, Record, Registry, Schema, Store,
+    StoreError, Timestamp,
 };
 use crate::watch::{Catalog, Hub, LogLimits};
 
@@ -25,13 +26,14 @@ pub struct StateBuilder {
     catalog: Catalog,
     options: Options,
     log: LogLimits,
+    outbox: OutboxLimits,
 }
 
 impl State {
     /// An empty state with the built-in tables, the system clock and no journal.
     #[must_use]
     pub fn new() -> Self {
-        Self::builder().assemble()
+        Self(Arc::new(Self::builder().assemble()))
     }
 
     /// Starts a state with tables of your own, another clock, a journal or other limits.
@@ -66,8 +68,10 @@ impl StateBuilder {
                 clock: Box::new(Timestamp::now),
                 journal: None,
                 replica: false,
+                seed: None,
             },
             log: LogLimits::default(),
+            outbox: OutboxLimits::default(),
         };
         let tables = &mut BuiltIn(&mut builder);
         crate::work::register(tables);
@@ -91,6 +95,28 @@ impl StateBuilder {
         self
     }
 
+    /// Makes ids, labels and positions repeatable, for tests: the same calls with the same clock and
+    /// seed then give the same bytes. States that share a cloud or a cluster need different seeds,
+    /// or none.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.options.seed = Some(seed);
+        self
+    }
+
+    /// Sets how many commits may be staged in an outbox before writers wait; 4,096 by default, and
+    /// at least 1.
+    pub fn outbox_capacity(mut self, commits: usize) -> Self {
+        self.outbox.commits = commits;
+        self
+    }
+
+    /// Sets how many bytes of change sets may be staged in an outbox before writers wait; 32 MiB by
+    /// default. The commit that passes it may have any size.
+    pub fn outbox_bytes(mut self, bytes: usize) -> Self {
+        self.outbox.bytes = bytes;
+        self
+    }
+
     /// Sets how many row changes each table's log keeps for watchers that are behind; 8,192 by
     /// default. While a table is watched, its newest commit is kept whatever its size.
     pub fn log_capacity(mut self, changes: usize) -> Self {
@@ -106,7 +132,8 @@ impl StateBuilder {
         self
     }
 
-    /// Shows `journal` each local commit, in order, before any reader can see it.
+    /// Shows `journal` each local commit, in order, before any reader can see it. Other writers
+    /// wait meanwhile, so with many of them an [outbox](Self::build_with_outbox) is far faster.
     ///
     /// If it fails or panics, nobody knows whether the commit was stored. So the commit fails and
     /// the state refuses all further writes; recover a new one from what the journal holds.
@@ -120,8 +147,9 @@ impl StateBuilder {
         self
     }
 
-    /// Refuses local commits, so that the state changes only through [`apply`](State::apply) and
-    /// [`restore`](State::restore). [`prepare`](State::prepare) still works.
+    /// Lets the state change only through [`apply`](State::apply) and [`restore`](State::restore).
+    /// Its transactions are proposals, which come from an [outbox](Self::build_with_outbox) or from
+    /// [`prepare`](State::prepare).
     pub fn replica(mut self) -> Self {
         self.options.replica = true;
         self
@@ -136,14 +164,29 @@ impl StateBuilder {
     /// one table do.
     pub fn build(self) -> Result<State, Error> {
         self.schema.check_names()?;
-        Ok(self.assemble())
+        Ok(State(Arc::new(self.assemble())))
     }
 
-    fn assemble(self) -> State {
+    /// Builds the state with an [`Outbox`], through which every commit must pass before it shows.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`build`](Self::build), and [`JournalAndOutbox`](StoreError::JournalAndOutbox).
+    pub fn build_with_outbox(self) -> Result<(State, Outbox), Error> {
+        self.schema.check_names()?;
+        if self.options.journal.is_some() {
+            return Err(StoreError::JournalAndOutbox.into());
+        }
+        let (limits, mut shared) = (self.outbox, self.assemble());
+        let outbox = shared.store.add_outbox(limits);
+        Ok((State(Arc::new(shared)), outbox))
+    }
+
+    fn assemble(self) -> Shared {
         let published = Arc::new(Published::new(self.schema));
         let hub = Arc::new(Hub::new(Arc::clone(&published), self.catalog, self.log));
         let store = Store::new(published, hub.clone(), self.options);
-        State(Arc::new(Shared { store, hub }))
+        Shared { store, hub }
     }
 }
 

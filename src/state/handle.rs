@@ -1,18 +1,23 @@
 //! The handle, and the ways to write through it.
 
-use std::fmt;
 use std::io::Read;
 use std::sync::Arc;
+use std::task::{Poll, ready};
+use std::{fmt, future};
 
+use super::Ticket;
 use crate::Error;
-use crate::store::{ChangeSet, Revision, Snapshot, Store, Transaction};
-use crate::watch::{Hub, WatchError};
+use crate::store::{
+    ChangeSet, EncodingError, Recovery, Revision, Snapshot, Store, StoreError, StoredRow,
+    Transaction,
+};
+use crate::watch::Hub;
 
 /// One model: its tables, its one writer at a time, and its watchers.
 ///
 /// This is a handle, cheap to clone and to share between threads. Read through
 /// [`snapshot`](Self::snapshot), write through [`transact`](Self::transact), and follow changes
-/// through [`watch_all`](Self::watch_all) and its kin.
+/// through [`watch_all`](Self::watch_all) and the like.
 ///
 /// ```
 /// # #[cfg(feature = "fleet")] {
@@ -34,12 +39,6 @@ pub(super) struct Shared {
     pub(super) hub: Arc<Hub>,
 }
 
-impl Drop for Shared {
-    fn drop(&mut self) {
-        self.hub.close(WatchError::Closed);
-    }
-}
-
 impl State {
     /// Everything as it is now. It waits for no transaction.
     #[must_use]
@@ -49,7 +48,8 @@ impl State {
     }
 
     /// Runs `work` as one transaction, and commits it if it succeeds. If it fails or panics, the
-    /// state stays as it was.
+    /// state stays as it was. With an [outbox](crate::store::Outbox) it returns, whatever its
+    /// result, once all that it wrote and read is confirmed.
     ///
     /// # Errors
     ///
@@ -70,10 +70,7 @@ impl State {
         &self,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let mut tx = self.begin()?;
-        let value = work(&mut tx)?;
-        tx.commit()?;
-        Ok(value)
+        Ticket::run(self.begin()?, work).wait()
     }
 
     /// [`transact`](Self::transact), and also gives the revision that it made, or that it read if
@@ -86,22 +83,75 @@ impl State {
         &self,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Error>,
     ) -> Result<(T, Revision), Error> {
-        let mut tx = self.begin()?;
-        Ok((work(&mut tx)?, tx.commit()?))
+        let ticket = Ticket::run(self.begin()?, work);
+        let revision = ticket.revision;
+        Ok((ticket.wait()?, revision))
     }
 
-    /// Opens a transaction, first waiting for any that another thread has open.
+    /// [`transact`](Self::transact) on any async runtime. It waits for other writers, for room in
+    /// the [outbox](crate::store::Outbox) and for its confirmation without holding up a thread. So
+    /// that threads cannot starve it, after losing eight turns to them it queues as they do.
+    ///
+    /// `work` runs within one poll. Dropping the future before that poll runs nothing, and dropping
+    /// it afterwards does not undo the transaction.
+    ///
+    /// # Errors
+    ///
+    /// As for `transact`.
+    pub async fn transact_async<T>(
+        &self,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.transact_with_async(work).await
+    }
+
+    /// [`transact_async`](Self::transact_async) with an error type of your own.
+    ///
+    /// # Errors
+    ///
+    /// As for `transact`.
+    pub async fn transact_with_async<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let (mut opening, mut work) = (self.0.store.opening(), Some(work));
+        let ticket = future::poll_fn(move |context| {
+            let tx = ready!(opening.poll(context.waker()))?;
+            (work.take()).map_or(Poll::Pending, |work| Poll::Ready(Ok(Ticket::run(tx, work))))
+        });
+        let ticket: Result<_, StoreError> = ticket.await;
+        ticket.map_err(Error::from)?.await
+    }
+
+    /// Runs `work` as a transaction and stages it, without waiting for the
+    /// [outbox](crate::store::Outbox). So the thread that drains that can call it, and one thread
+    /// can put many commits into a batch. It waits only for a transaction that is open.
+    ///
+    /// # Errors
+    ///
+    /// [`OutboxFull`](crate::StoreError::OutboxFull), and those of [`begin`](Self::begin). `work`
+    /// has then not run. Its own result comes from the ticket.
+    pub fn stage<T>(
+        &self,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Error>,
+    ) -> Result<Ticket<T>, Error> {
+        Ok(Ticket::run(self.0.store.begin_unless_full()?, work))
+    }
+
+    /// Opens a transaction, first waiting for any that another thread has open, and for room in
+    /// the outbox. Writers take turns.
     ///
     /// # Errors
     ///
     /// [`Nested`](crate::StoreError::Nested) if this thread has one open, and
-    /// [`Halted`](crate::StoreError::Halted) after a journal failure.
+    /// [`Halted`](crate::StoreError::Halted) after a journal or a batch has failed.
     pub fn begin(&self) -> Result<Transaction<'_>, Error> {
-        Ok(Transaction::begin(&self.0.store)?)
+        Ok(self.0.store.begin()?)
     }
 
     /// Runs `work` as a transaction without committing it. Returns its value and, unless it
     /// changed nothing, the change set to replicate. The value holds only once that is applied.
+    /// It does not see what is staged.
     ///
     /// # Errors
     ///
@@ -123,13 +173,14 @@ impl State {
         &self,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,
     ) -> Result<(T, Option<ChangeSet>), E> {
-        let mut tx = self.begin()?;
+        let mut tx = self.0.store.begin_on_published().map_err(Error::from)?;
         let value = work(&mut tx)?;
         Ok((value, tx.prepare().map_err(Error::from)?))
     }
 
     /// Commits a change set that was made on exactly this position. It runs no business rule,
-    /// reads no clock and skips the journal; watchers hear of it as of any commit.
+    /// reads no clock and skips the journal; watchers hear of it as of any commit. On a replica with
+    /// an outbox it publishes the oldest staged commit, or else all that are staged have lost.
     ///
     /// # Errors
     ///
@@ -137,6 +188,7 @@ impl State {
     /// [`Gap`](crate::StoreError::Gap) or [`Diverged`](crate::StoreError::Diverged) if the state
     /// is elsewhere; an [`EncodingError`](crate::EncodingError) or
     /// [`NotUnique`](crate::StoreError::NotUnique) if the rows do not fit this state's tables;
+    /// [`SkipsJournal`](crate::StoreError::SkipsJournal) once its journal or outbox holds a commit;
     /// and those of [`begin`](Self::begin). The state then stays as it was.
     pub fn apply(&self, changes: &ChangeSet) -> Result<Revision, Error> {
         Ok(self.0.store.apply(changes)?)
@@ -148,10 +200,35 @@ impl State {
     /// # Errors
     ///
     /// An [`EncodingError`](crate::EncodingError) that says what is wrong with the image,
-    /// [`NotUnique`](crate::StoreError::NotUnique) if its rows break an index, and those of
+    /// [`NotUnique`](crate::StoreError::NotUnique) if its rows break an index,
+    /// [`SkipsJournal`](crate::StoreError::SkipsJournal) as for `apply`, and those of
     /// [`begin`](Self::begin). The state then stays as it was.
     pub fn restore(&self, mut image: impl Read) -> Result<Revision, Error> {
         Ok(self.0.store.restore(&mut image)?)
+    }
+
+    /// Replaces everything with an image and the commits that follow it in a journal. Call it
+    /// once, on starting. The journal may begin before the image, and may have a torn tail. If it
+    /// goes back to the first commit, the image may be [empty](std::io::empty).
+    ///
+    /// # Errors
+    ///
+    /// A [`RecoveryError`](crate::store::RecoveryError) if either is damaged or they do not belong
+    /// together, and those of [`restore`](Self::restore). The state then stays as it was.
+    pub fn recover(&self, mut image: impl Read, mut journal: impl Read) -> Result<Recovery, Error> {
+        Ok(self.0.store.recover(&mut image, &mut journal)??)
+    }
+
+    /// The rows in an image or a journal, one by one, for a tool that prints them. Nothing is
+    /// loaded, and their tables need not be registered; those that are can be redacted exactly.
+    ///
+    /// It ends after the first error, which for a torn tail is
+    /// [`Truncated`](EncodingError::Truncated).
+    pub fn inspect<R: Read>(
+        &self,
+        stored: R,
+    ) -> impl Iterator<Item = Result<StoredRow, EncodingError>> + use<R> {
+        self.snapshot().inspect(stored)
     }
 }
 

@@ -8,8 +8,10 @@ mod handle;
 #[cfg(feature = "stack")]
 mod stack_watchers;
 mod stats;
+mod ticket;
 mod watching;
 
 pub use builder::StateBuilder;
 pub use handle::State;
 pub use stats::Stats;
+pub use ticket::Ticket;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::State;
 use crate::store::Revision;
 
-/// The size of a state and the health of its watchers, from [`State::stats`].
+/// The size of a state and the health of its watchers and its outbox, from [`State::stats`].
 ///
 /// ```
 /// # #[cfg(feature = "fleet")] {
@@ -38,6 +38,16 @@ pub struct Stats {
     pub lagged_watchers: usize,
     /// How often any watcher, dropped ones included, has fallen off a log or failed to resume.
     pub lags: u64,
+    /// How many commits are staged in the outbox, handed out or not.
+    pub staged_commits: usize,
+    /// The size of their change sets.
+    pub staged_bytes: usize,
+    /// How many batches the outbox has handed out.
+    pub batches: u64,
+    /// How many commits those had in all.
+    pub batched_commits: u64,
+    /// The most commits that one had.
+    pub largest_batch: usize,
     /// Why the state takes no more writes, if it does not.
     pub halted: Option<String>,
 }
@@ -47,7 +57,7 @@ impl State {
     #[must_use]
     pub fn stats(&self) -> Stats {
         let snapshot = self.snapshot();
-        let figures = self.0.hub.figures();
+        let (figures, outbox) = (self.0.hub.figures(), self.0.store.outbox_figures());
         Stats {
             revision: snapshot.revision(),
             rows: snapshot
@@ -60,6 +70,11 @@ impl State {
             watchers: figures.watchers,
             lagged_watchers: figures.lagged_watchers,
             lags: figures.lags,
+            staged_commits: outbox.staged_commits,
+            staged_bytes: outbox.staged_bytes,
+            batches: outbox.batches,
+            batched_commits: outbox.batched_commits,
+            largest_batch: outbox.largest_batch,
             halted: self.0.store.halted().map(String::from),
         }
     }

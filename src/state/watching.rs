@@ -1,11 +1,15 @@
 //! Making watchers, and waiting for a revision.
 
+use std::future;
+use std::pin::pin;
+use std::task::Poll;
 use std::time::Duration;
 
 use super::State;
 use crate::Error;
 use crate::store::{Index, Key, Record, Revision, Snapshot, StoreError, View};
-use crate::watch::{Subscription, Timeout, Watcher};
+use crate::sync::{Timeout, block_on};
+use crate::watch::{Subscription, WatchError, Watcher};
 use crate::work::Deadline;
 
 impl State {
@@ -88,17 +92,15 @@ impl State {
         self.watch_built_in(Subscription::table::<Deadline>)
     }
 
-    /// Blocks until the state has reached `revision`, and returns a snapshot at least that new.
+    /// Blocks until the state has reached `revision`, and returns a snapshot at least that new. To
+    /// learn of a halt instead of waiting for good, use [`try_wait_for`](Self::try_wait_for).
     #[must_use]
     pub fn wait_for(&self, revision: Revision) -> Snapshot {
-        loop {
-            if let Some(snapshot) = self.wait_for_timeout(revision, Duration::MAX) {
-                return snapshot;
-            }
-        }
+        (self.try_wait_for(revision)).unwrap_or_else(|_| block_on(|_| Poll::Pending))
     }
 
-    /// [`wait_for`](Self::wait_for), but gives `None` once `timeout` has passed.
+    /// [`wait_for`](Self::wait_for), but gives `None` once `timeout` has passed or the state has
+    /// halted.
     #[must_use]
     pub fn wait_for_timeout(&self, revision: Revision, timeout: Duration) -> Option<Snapshot> {
         let timeout = Timeout::after(timeout);
@@ -115,12 +117,33 @@ impl State {
 
     /// [`wait_for`](Self::wait_for) on any async runtime. It is cancel-safe.
     pub async fn wait_for_async(&self, revision: Revision) -> Snapshot {
+        match self.try_wait_for_async(revision).await {
+            Ok(snapshot) => snapshot,
+            Err(_) => future::pending().await,
+        }
+    }
+
+    /// [`wait_for`](Self::wait_for), unless the state halts first.
+    ///
+    /// # Errors
+    ///
+    /// [`WatchError::Halted`].
+    pub fn try_wait_for(&self, revision: Revision) -> Result<Snapshot, WatchError> {
+        let mut reached = pin!(self.try_wait_for_async(revision));
+        block_on(|context| reached.as_mut().poll(context))
+    }
+
+    /// [`try_wait_for`](Self::try_wait_for) on any async runtime. It is cancel-safe.
+    ///
+    /// # Errors
+    ///
+    /// [`WatchError::Halted`].
+    pub async fn try_wait_for_async(&self, revision: Revision) -> Result<Snapshot, WatchError> {
         let mut commits = Watcher::new(&self.0.hub, Subscription::commits());
         loop {
-            // This borrows the state and has made no stopper, so the watcher cannot end.
-            let _ = commits.recv_async().await;
+            commits.recv_async().await?;
             if let Some(snapshot) = self.snapshot_from(revision) {
-                return snapshot;
+                return Ok(snapshot);
             }
         }
     }

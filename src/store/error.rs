@@ -118,7 +118,7 @@ pub enum StoreError {
     Nested,
     /// The state is a replica.
     #[error(
-        "cannot commit: a replica takes only change sets, made with `prepare`, through `apply`"
+        "cannot commit: a replica takes only change sets, made with `prepare` or an outbox, through `apply`"
     )]
     Replica,
     /// The journal failed or panicked, so the commit may or may not be stored.
@@ -130,8 +130,45 @@ pub enum StoreError {
         reason: String,
     },
     /// The outcome of an earlier commit is unknown. Recover a new state from what was stored.
-    #[error("cannot write: the outcome of an earlier commit is unknown, so the state has halted")]
-    Halted,
+    #[error("cannot write: the state has halted: {cause}")]
+    Halted {
+        /// What went wrong first.
+        cause: String,
+    },
+    /// A staged commit, the caller's own or one that it read, may or may not take effect.
+    #[error("cannot tell whether revision {revision} is committed: {reason}")]
+    Unconfirmed {
+        /// The revision of that commit.
+        revision: Revision,
+        /// Why it was given up on.
+        reason: String,
+    },
+    /// Another change set was applied in place of a staged commit, the caller's own or one that it
+    /// read. The transaction had no effect, and can be run again.
+    #[error("cannot commit revision {revision}: another change set was applied first")]
+    Lost {
+        /// The revision of that commit.
+        revision: Revision,
+    },
+    /// As much is staged as the limits allow. The transaction was not run.
+    #[error("cannot stage a transaction: the outbox is full")]
+    OutboxFull,
+    /// A ticket was asked again after it had been awaited.
+    #[error("cannot wait for the ticket: it has given its result already")]
+    TicketUsed,
+    /// The state of an outbox is gone.
+    #[error("cannot read the outbox: its state was dropped")]
+    Closed,
+    /// A builder with a journal was asked for an outbox too.
+    #[error("cannot build the state: it can have a journal or an outbox, but not both")]
+    JournalAndOutbox,
+    /// The state's journal or outbox has had a commit, and would not learn of this change. Every
+    /// later commit would then be lost in a recovery. Use a new state, with new storage.
+    #[error("cannot {request}: the state's journal holds commits, and would not know of this")]
+    SkipsJournal {
+        /// What was tried.
+        request: &'static str,
+    },
     /// The change set is the one that was applied last.
     #[error("cannot apply the change set for revision {revision}: it is already applied")]
     AlreadyApplied {
@@ -171,6 +208,32 @@ impl StoreError {
         let name = name.chars().take(64).collect();
         Self::NoPublicTable { name }
     }
+}
+
+/// Why an image and a journal could not be [recovered](crate::State::recover) from. Each `offset`
+/// is that of a record in the journal, in bytes.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message shows what its fields are")]
+pub enum RecoveryError {
+    /// The image is damaged, or does not fit this state's tables.
+    #[error("cannot recover from the image: {cause}")]
+    Image { cause: EncodingError },
+    /// The image's rows break a unique index.
+    #[error("cannot recover from the image: {cause}")]
+    ImageRefused { cause: StoreError },
+    /// A record is damaged in a way that no interrupted write explains, so it or a later one may
+    /// have been acknowledged. Or its rows do not fit this state's tables.
+    #[error("cannot recover from the journal at byte {offset}: {cause}")]
+    Journal { offset: u64, cause: EncodingError },
+    /// A record is out of order or of another history, or breaks a unique index.
+    #[error("cannot recover from the journal at byte {offset}: {cause}")]
+    JournalRefused { offset: u64, cause: StoreError },
+    /// The journal starts before the image, and never reaches the commit that the image is of.
+    #[error(
+        "cannot recover: the journal does not lead to the image at revision {image}, so it is of another state or has lost its end"
+    )]
+    Unrelated { image: Revision },
 }
 
 /// Why a commit, a change set or an image was refused.

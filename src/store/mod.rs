@@ -1,21 +1,26 @@
 #![doc = page!("store")]
 
+mod commit;
 mod encoding;
 mod error;
+mod outbox;
 mod schema;
 mod table;
 mod txn;
 
-pub use encoding::{ChangeSet, Digest, EncodingError};
-pub use error::StoreError;
+pub use encoding::{ChangeSet, Digest, EncodingError, Recovery, StoredRow};
+pub use error::{RecoveryError, StoreError};
+pub use outbox::{Batch, Outbox};
 pub use schema::{AsKey, Composite, Index, Indexes, Key, Record, Row, Versioned, Writable};
 pub use table::Found;
 pub use txn::{Position, Revision, Snapshot, Timestamp, Transaction, View};
 
-pub(crate) use encoding::Packing;
+pub(crate) use commit::{Listener, Options, Publication, Published, RunId, Store};
+pub(crate) use encoding::{JSON_NUMBER, JsonNumber, PAIRS, Packing, Untyped, transcode};
 pub(crate) use error::Refusal;
+pub(crate) use outbox::{Confirmation, OutboxLimits};
 pub(crate) use schema::{
     DynDifference, DynKey, DynRow, DynRows, Registry, Schema, TableId, measure, try_out_order,
 };
 pub(crate) use table::{Difference, Edit, Entries, TableRows};
-pub(crate) use txn::{Draft, Listener, Options, Publication, Published, Store};
+pub(crate) use txn::Draft;

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::error::{HaltCause, WatchError};
 use super::log::{Evicted, History, LogLimits, Place, Reaper, Retained, TableLog};
-use super::route::{Appended, Backlog, Catalog, LoggedTable, Routes, Source, Subscription, Topic};
+use super::route::{Appended, Backlog, Catalog, LoggedTable, Routes, Subscription, Topic};
 use super::wait::Woken;
 use crate::store::{Key, Listener, Position, Publication, Published, Revision};
 use crate::store::{Snapshot, StoreError, TableId, try_out_order};
@@ -127,7 +127,7 @@ impl Hub {
             .map(|selector| selector.table().index());
         (tables.filter_map(|table| self.is_logged.get(table)))
             .for_each(|is_logged| is_logged.store(true, Ordering::Relaxed));
-        if self.end.get().is_some() && topic.source != Source::Commits {
+        if self.end.get().is_some() {
             topic.close(&mut woken);
         }
         drop(inner);
@@ -180,15 +180,6 @@ impl Hub {
             selector.backlog(since, &snapshot, recent, &mut backlog)?;
         }
         Some((backlog, cursor))
-    }
-
-    /// Tells every watcher that there will be no more commits.
-    pub(crate) fn close(&self, why: WatchError) {
-        let (inner, mut woken) = (self.inner.lock(), Woken::default());
-        self.end.get_or_init(|| why);
-        inner.routes.for_each(&mut |topic| topic.close(&mut woken));
-        drop(inner);
-        woken.wake();
     }
 
     pub(crate) fn figures(&self) -> Figures {
@@ -279,7 +270,7 @@ impl Hub {
         });
         if let Some(commits) = inner.routes.commits() {
             inner.marks += 1;
-            commits.mark(Place::mark(inner.marks), woken);
+            commits.force_snapshot(Place::mark(inner.marks), woken);
         }
         sizes.len()
     }
@@ -304,7 +295,7 @@ impl Listener for Hub {
             log.restart_at(position.revision(), &mut evicted);
         }
         inner.marks += 1;
-        let mut mark = |topic: &Topic| topic.mark(Place::mark(inner.marks), &mut woken);
+        let mut mark = |topic: &Topic| topic.force_snapshot(Place::mark(inner.marks), &mut woken);
         inner.routes.for_each(&mut mark);
         inner.routes.commits().into_iter().for_each(mark);
         drop(inner);
@@ -312,7 +303,16 @@ impl Listener for Hub {
         woken.wake();
     }
 
-    fn halt(&self, cause: &str) {
-        self.close(WatchError::Halted(HaltCause::new(cause)));
+    fn end(&self, halted: Option<&str>) {
+        let why = halted.map_or(WatchError::Closed, |it| {
+            WatchError::Halted(HaltCause::new(it))
+        });
+        let (inner, mut woken) = (self.inner.lock(), Woken::default());
+        self.end.get_or_init(|| why);
+        let mut close = |topic: &Topic| topic.close(&mut woken);
+        inner.routes.for_each(&mut close);
+        inner.routes.commits().into_iter().for_each(close);
+        drop(inner);
+        woken.wake();
     }
 }

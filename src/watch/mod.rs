@@ -21,4 +21,3 @@ pub use watcher::Watcher;
 pub(crate) use hub::Hub;
 pub(crate) use log::LogLimits;
 pub(crate) use route::{Catalog, Subscription};
-pub(crate) use wait::Timeout;

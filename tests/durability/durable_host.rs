@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::thread::JoinHandle;
 
-use orchstate::Snapshot;
+use orchstate::{Snapshot, State};
 use parking_lot::RwLock;
 use tempfile::{TempDir, tempdir};
 
-use crate::durable::disk::Disk;
-use crate::durable::work;
+use crate::durable::work::{self, Meter};
+use crate::durable::{disk, files as faulty};
 use crate::frames;
 
 const DIR: &str = "ORCHSTATE_DURABLE_DIR";
@@ -29,7 +30,7 @@ static SPAWNING: RwLock<()> = RwLock::new(());
 #[ignore = "another test runs this as its child process"]
 fn child() {
     if let Some(dir) = std::env::var_os(DIR) {
-        let Err(error) = work::run(dir.as_ref());
+        let Err(error) = work::run(dir.as_ref(), 16);
         panic!("{error}");
     }
 }
@@ -56,39 +57,58 @@ fn run_and_kill(dir: &Path, count: usize) -> Vec<String> {
     lines
 }
 
-fn open(dir: &Path) -> Disk {
-    let _no_child_starting = SPAWNING.read();
-    Disk::open(dir, work::builder()).unwrap()
-}
+/// The host, in this process. Dropping it waits until its files are at rest.
+struct Host(Option<(State, JoinHandle<std::io::Result<()>>)>);
 
-fn revision(disk: &Disk) -> u64 {
-    disk.snapshot().revision().get()
-}
-
-fn run_to(disk: &mut Disk, last: u64) {
-    for _ in revision(disk)..last {
-        work::step(disk).unwrap();
+impl Host {
+    fn state(&self) -> &State {
+        &self.0.as_ref().unwrap().0
     }
-    assert_eq!(revision(disk), last);
+
+    fn snapshot(&self) -> Snapshot {
+        self.state().snapshot()
+    }
 }
 
-/// What a state holds, apart from times and nonces.
+impl Drop for Host {
+    fn drop(&mut self) {
+        let (state, disk) = self.0.take().unwrap();
+        drop(state);
+        let _fails_only_on_purpose = disk.join().unwrap();
+    }
+}
+
+fn try_open(dir: &Path) -> std::io::Result<Host> {
+    let _no_child_starting = SPAWNING.read();
+    disk::open(dir, work::builder()).map(Some).map(Host)
+}
+
+fn open(dir: &Path) -> Host {
+    try_open(dir).unwrap()
+}
+
+fn revision(host: &Host) -> u64 {
+    host.snapshot().revision().get()
+}
+
+fn run_to(host: &mut Host, last: u64) {
+    for _ in revision(host)..last {
+        work::step(host.state()).unwrap();
+    }
+    assert_eq!(revision(host), last);
+}
+
+/// What a state holds, apart from times, nonces and what makes its ids unique.
 fn outline(view: &Snapshot) -> String {
-    let machines = view
-        .machines()
-        .map(|row| (row.id(), row.life(), row.instance()));
-    let units = view.units().map(|row| (row.id(), row.modified_revision()));
-    let hooks = view.hooks_in_flight().map(|row| (row.id(), row.kind()));
-    let stacks = view.stacks().map(|row| (row.id(), row.state()));
-    let actions = view.actions_in_flight().map(|row| (row.id(), row.name()));
-    let lists: (Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>) = (
-        machines.collect(),
-        units.collect(),
-        hooks.collect(),
-        stacks.collect(),
-        actions.collect(),
+    let machines = Vec::from_iter(
+        view.machines()
+            .map(|row| (row.id(), row.life(), row.instance())),
     );
-    format!("{lists:?}")
+    let units = Vec::from_iter(view.units().map(|row| (row.id(), row.life())));
+    let hooks = Vec::from_iter(view.hooks_in_flight().map(|row| (row.unit(), row.kind())));
+    let stacks = Vec::from_iter(view.stacks().map(|row| (row.id(), row.state())));
+    let actions = Vec::from_iter(view.actions_in_flight().map(|row| (row.kind(), row.name())));
+    format!("{:?}", (machines, units, hooks, stacks, actions))
 }
 
 fn files(dir: &Path) -> Files {
@@ -122,40 +142,46 @@ const LATER: u64 = 5;
 
 fn around_an_image() -> AroundAnImage {
     let dir = tempdir().unwrap();
-    let mut disk = open(dir.path());
-    for revision in 0..1000 {
-        let before = files(dir.path());
-        run_to(&mut disk, revision + 1);
-        if files(dir.path())["image"] != before["image"] {
-            run_to(&mut disk, revision + LATER);
-            let after = files(dir.path());
-            return AroundAnImage {
-                before,
-                after,
-                revision,
-            };
-        }
+    drop(open(dir.path()));
+    let journal = dir.path().join("journal");
+    let first_image = files(dir.path())["image"].clone();
+    // The trim replaces the journal, so this name keeps the old one.
+    let (mut host, kept) = (open(dir.path()), tempdir().unwrap());
+    fs::hard_link(&journal, kept.path().join("journal")).unwrap();
+    let mut revision = 0;
+    while fs::metadata(kept.path().join("journal")).unwrap().len() <= 64 * 1024 {
+        revision += 1;
+        run_to(&mut host, revision);
     }
-    panic!("no image was taken");
+    drop(host);
+    let mut before = files(kept.path());
+    before.insert("image".into(), first_image);
+    run_to(&mut open(dir.path()), revision + LATER);
+    AroundAnImage {
+        before,
+        after: files(dir.path()),
+        revision,
+    }
 }
 
+/// `ORCHSTATE_KILLS` asks for a longer run.
 #[test]
 fn no_acknowledged_commit_is_lost_however_often_the_host_is_killed() {
+    let kills = std::env::var("ORCHSTATE_KILLS").map_or(30, |text| text.parse().unwrap());
     let (root, mut random) = (tempdir().unwrap(), fastrand::Rng::with_seed(6));
     let dir = root.path().join("made/on/demand");
-    let mut unbroken = open(&root.path().join("unbroken"));
+    let (unbroken, mut steps) = (work::builder().build().unwrap(), 0);
     let (mut recovered, mut found_work_in_flight) = (0, false);
-    for round in 0..40 {
-        let lines = run_and_kill(&dir, if round == 0 { 0 } else { random.usize(..25) });
+    for round in 0..kills {
+        let lines = run_and_kill(&dir, if round == 0 { 0 } else { random.usize(..60) });
         let mut acknowledged = recovered;
         for (number, line) in lines.iter().enumerate() {
-            acknowledged = recovered + number as u64;
-            let word = if number == 0 {
-                "recovered"
-            } else {
-                "committed"
-            };
-            assert_eq!(*line, format!("{word} {acknowledged}"));
+            if number == 0 {
+                assert_eq!(*line, format!("recovered {recovered}"));
+                continue;
+            }
+            let committed = line.strip_prefix("committed ").unwrap().parse().unwrap();
+            assert!(std::mem::replace(&mut acknowledged, committed) < committed);
         }
 
         // Check a copy, so that the next child finds the files as the kill left them.
@@ -164,18 +190,80 @@ fn no_acknowledged_commit_is_lost_however_often_the_host_is_killed() {
         } else {
             Files::new()
         };
-        let left: Vec<_> = left
-            .iter()
-            .map(|(name, bytes)| (&**name, &**bytes))
-            .collect();
+        let left = Vec::from_iter(left.iter().map(|(name, bytes)| (&**name, &**bytes)));
         let view = open(dir_with(&left).path()).snapshot();
         recovered = view.revision().get();
-        assert!((acknowledged..=acknowledged + 1).contains(&recovered));
-        run_to(&mut unbroken, recovered);
+        assert!(recovered >= acknowledged);
+
+        // Each commit is a count on a meter, or else a step.
+        let counted: u64 = view.rows::<Meter>().map(|meter| meter.count).sum();
+        for _ in std::mem::replace(&mut steps, recovered - counted)..steps {
+            work::step(&unbroken).unwrap();
+        }
         assert_eq!(outline(&view), outline(&unbroken.snapshot()));
         found_work_in_flight |= view.hooks_in_flight().next().is_some();
     }
     assert!(found_work_in_flight);
+}
+
+#[test]
+fn no_acknowledged_commit_is_lost_whichever_call_on_the_disk_fails() {
+    let AroundAnImage {
+        before,
+        revision: image,
+        ..
+    } = around_an_image();
+    let records = frames::split(&before["journal"]);
+    let journal = records[..records.len() - 2].concat();
+    let starts: [(&[File<'_>], u64); 2] = [
+        (&[], 0),
+        (
+            &[("image", &before["image"]), ("journal", &journal)],
+            image - 2,
+        ),
+    ];
+    for (left, start) in starts {
+        for failing in 0.. {
+            let (dir, mut acknowledged) = (dir_with(left), start);
+            faulty::fail_call(dir.path(), failing);
+            if let Ok(host) = try_open(dir.path()) {
+                for _ in 0..6 {
+                    match work::step(host.state()) {
+                        Ok(revision) => acknowledged = revision.get(),
+                        Err(error) => {
+                            assert!(error.to_string().ends_with("the disk failed"), "{error}")
+                        }
+                    }
+                }
+                assert_eq!(revision(&host), acknowledged);
+            }
+            let has_failed = faulty::has_failed(dir.path());
+            let mut host = open(dir.path());
+            assert!((acknowledged..=acknowledged + 1).contains(&revision(&host)));
+            run_to(&mut host, acknowledged + 2);
+            if !has_failed {
+                assert!(failing > 20 && acknowledged == start + 6);
+                break;
+            }
+        }
+    }
+}
+
+#[test]
+fn a_restart_writes_the_journal_afresh_since_its_last_sync_may_have_failed() {
+    let dir = tempdir().unwrap();
+    run_to(&mut open(dir.path()), 3);
+    let (path, records) = (
+        dir.path().join("journal"),
+        files(dir.path()).remove("journal"),
+    );
+    let old = fs::File::open(&path).unwrap();
+    let _host = open(dir.path());
+    assert_ne!(
+        fs::metadata(&path).unwrap().ino(),
+        old.metadata().unwrap().ino()
+    );
+    assert_eq!(fs::read(&path).ok(), records);
 }
 
 #[test]
@@ -222,7 +310,10 @@ fn a_crash_at_any_step_of_starting_or_taking_an_image_recovers() {
             &[("image", empty), ("journal", journal), ("image.new", new)],
             image,
         ),
-        (&[("image", new), ("journal", journal)], image),
+        (
+            &[("image", new), ("journal", journal), ("journal.copy", b"")],
+            image,
+        ),
         (&[("image", new), ("journal", b"")], image),
     ];
     for (left, expected) in crashes {
@@ -243,10 +334,7 @@ fn any_other_damage_stops_the_host_and_changes_no_file() {
     let refused = |left: &[File<'_>], file: &str, cause: &str| {
         let dir = dir_with(left);
         let untouched = files(dir.path());
-        let error = Disk::open(dir.path(), work::builder())
-            .err()
-            .expect(cause)
-            .to_string();
+        let error = try_open(dir.path()).err().expect(cause).to_string();
         let path = dir.path().join(file).display().to_string();
         assert!(
             error.contains(&path) && error.contains(cause),
@@ -261,7 +349,7 @@ fn any_other_damage_stops_the_host_and_changes_no_file() {
     refused(&[("image", &before["image"])], "journal", "No such file");
     refused(&[("journal", journal)], "image", "No such file");
     refused(&[("journal", b"")], "image", "No such file");
-    refused(&[("image.new", image)], "journal", "No such file");
+    refused(&[("image.new", image)], "image", "No such file");
     for (damaged, cause) in [
         (flipped(image, image.len() / 2), "corrupt"),
         (image[..image.len() - 1].to_vec(), "truncated"),
@@ -285,7 +373,7 @@ fn any_other_damage_stops_the_host_and_changes_no_file() {
             "does not lead to the image",
         ),
         (old[..3].concat(), "does not lead to the image"),
-        ([&old[..1], &old[2..]].concat().concat(), "out of order"),
+        ([&old[..1], &old[2..]].concat().concat(), "gap"),
     ] {
         refused(&[("image", image), ("journal", &damaged)], "journal", cause);
     }
@@ -295,17 +383,16 @@ fn any_other_damage_stops_the_host_and_changes_no_file() {
 fn a_second_host_on_one_directory_is_refused() {
     let dir = tempdir().unwrap();
     let _first = open(dir.path());
-    let error = Disk::open(dir.path(), work::builder()).err().unwrap();
+    let error = try_open(dir.path()).err().unwrap();
     assert!(error.to_string().ends_with("another host is running on it"));
 }
 
 #[test]
 fn the_files_stay_small_and_private() {
     let dir = tempdir().unwrap();
-    let mut disk = open(dir.path());
     let mut largest_images = [0, 0];
-    for last in 1..=1000 {
-        run_to(&mut disk, last);
+    for last in (25..=1000).step_by(25) {
+        run_to(&mut open(dir.path()), last);
         let image = fs::metadata(dir.path().join("image")).unwrap().len();
         let largest = &mut largest_images[usize::from(last > 500)];
         *largest = image.max(*largest);

@@ -75,6 +75,7 @@ fn a_journal_that_fails_or_panics_halts_the_state() {
         put(&state, item(1, 1));
 
         let commit = |state: &State| state.transact(|tx| tx.put(item(1, 2)));
+        let cause = format!("the journal failed at revision 2: {reason}");
         let (revision, reason) = (Revision::new(2), reason.into());
         assert_eq!(
             refusal(&state, commit),
@@ -87,7 +88,8 @@ fn a_journal_that_fails_or_panics_halts_the_state() {
             refusal(&state, |state| state.apply(&stored[1])),
             refusal(&state, |state| state.restore(&*tables::image(state))),
         ] {
-            assert_eq!(error, Error::Store(StoreError::Halted));
+            let cause = cause.clone();
+            assert_eq!(error, Error::Store(StoreError::Halted { cause }));
         }
 
         // The record did reach the disk, which is why the state could not go on without it.
@@ -95,4 +97,78 @@ fn a_journal_that_fails_or_panics_halts_the_state() {
         replay(&recovered, &to_bytes(&stored)).unwrap();
         assert_eq!(recovered.snapshot().get::<Item>(&1).unwrap().value, 2);
     }
+}
+
+#[test]
+fn a_halt_reaches_those_who_wait_for_a_revision() {
+    let state = builder().journal(|_| Err("disk full")).build().unwrap();
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| state.try_wait_for(Revision::new(1)));
+        state.transact(|tx| tx.put(item(1, 1))).unwrap_err();
+        let error = waiting.join().unwrap().unwrap_err();
+        assert!(error.to_string().ends_with("disk full"), "{error}");
+    });
+    let for_good = std::time::Duration::MAX;
+    assert!(state.wait_for_timeout(Revision::new(1), for_good).is_none());
+    assert!(state.try_wait_for(Revision::new(0)).is_ok());
+    assert!(state.stats().halted.unwrap().ends_with("disk full"));
+}
+
+#[test]
+fn nothing_changes_a_state_behind_the_back_of_a_journal_that_holds_commits() {
+    let host = Recorder::new(builder());
+    put(&host.state, item(1, 1));
+    let early = tables::image(&host.state);
+    put(&host.state, item(1, 2));
+    let ((), prepared) = host.state.prepare(|tx| tx.put(item(1, 3))).unwrap();
+
+    let recovered = Recorder::new(builder());
+    let recovery = recovered
+        .state
+        .recover(&*early, &*to_bytes(&host.journal()));
+    assert_eq!(recovery.unwrap().revision.get(), 2);
+    for state in [&host.state, &recovered.state] {
+        for error in [
+            refusal(state, |state| state.restore(&*early)),
+            refusal(state, |state| state.recover(&*early, &[][..])),
+            refusal(state, |state| state.apply(prepared.as_ref().unwrap())),
+        ] {
+            assert!(
+                matches!(error, Error::Store(StoreError::SkipsJournal { .. })),
+                "{error}"
+            );
+        }
+        put(state, item(1, 4));
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_writer_that_waits_is_next_after_one_that_commits_in_a_loop() {
+    let state = Recorder::new(builder()).state;
+    let (sender, asked) = std::sync::mpsc::channel();
+    let mut first = state.begin().unwrap();
+    std::thread::scope(|scope| {
+        let waiter = scope.spawn(|| {
+            sender
+                .send(std::fs::canonicalize("/proc/thread-self"))
+                .unwrap();
+            state
+                .transact_with_revision(|tx| tx.put(item(2, 0)))
+                .unwrap()
+                .1
+        });
+        // The system tells when that thread has gone to sleep on the lock.
+        let status = asked.recv().unwrap().unwrap().join("status");
+        while !std::fs::read_to_string(&status)
+            .unwrap()
+            .contains("S (sleeping)")
+        {
+            std::thread::yield_now();
+        }
+        first.put(item(1, 0)).unwrap();
+        first.commit().unwrap();
+        (1..100).for_each(|value| put(&state, item(1, value)));
+        assert_eq!(waiter.join().unwrap().get(), 2);
+    });
 }

@@ -14,6 +14,8 @@ mod tables;
 #[path = "../../examples/durable"]
 mod durable {
     pub mod disk;
+    #[path = "../../tests/durability/faulty_files.rs"]
+    pub mod files;
     pub mod work;
 }
 
@@ -24,6 +26,7 @@ mod raft {
     pub mod host;
     pub mod log;
     pub mod network;
+    pub mod node;
     pub mod replica;
     pub mod scenario;
 }
@@ -39,11 +42,15 @@ mod change_sets;
 mod damage;
 #[cfg(all(unix, feature = "fleet", feature = "stack"))]
 mod durable_host;
+#[cfg(all(feature = "fleet", feature = "stack"))]
+mod ids;
 mod images;
+mod inspection;
 mod journal;
 #[cfg(all(feature = "fleet", feature = "stack"))]
 mod raft_host;
 mod records;
+mod recovery;
 #[cfg(all(feature = "fleet", feature = "stack"))]
 mod replay;
 #[cfg(all(feature = "fleet", feature = "stack"))]

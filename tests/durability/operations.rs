@@ -79,11 +79,11 @@ fn on_machines(tx: &mut Transaction<'_>, name: &str, rng: &mut Rng) -> Option<St
         "destroy_machine" => said(tx.destroy_machine(&id?)),
         "force_machine" => said(tx.force_machine(&id?)),
         "mark_machine_dead" => {
-            let id = pick(rng, tx.provisioner_plan([]).mark_dead().to_vec()).or(id)?;
+            let id = pick(rng, tx.plan_provisioning([]).mark_dead().to_vec()).or(id)?;
             said(tx.mark_machine_dead(&id))
         }
         "remove_machine" => {
-            let id = pick(rng, tx.provisioner_plan([]).remove().to_vec()).or(id)?;
+            let id = pick(rng, tx.plan_provisioning([]).remove().to_vec()).or(id)?;
             said(tx.remove_machine(&id))
         }
         _ => None,

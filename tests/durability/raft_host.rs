@@ -1,15 +1,20 @@
 //! The hosts of `examples/raft`, on a simulated clock.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use orchstate::{Error, Event, Machine, MachineSpec, Nonce, Phase, Transaction};
+use orchstate::{Error, Event, Machine, MachineSpec, Nonce, Phase, State, Transaction};
 use tokio::time::timeout;
 
-use crate::raft::cluster::{Cluster, Result};
+use crate::raft::cluster::Cluster;
 use crate::raft::host::{Cloud, step};
+use crate::raft::node::Result;
 use crate::raft::scenario;
 use crate::tables::{self, image, next, note, started};
+
+async fn start() -> Result<Cluster> {
+    Cluster::start(State::builder, Duration::ZERO).await
+}
 
 fn add_machine(tx: &mut Transaction<'_>) -> Result<(), Error> {
     tx.add_machine(MachineSpec::new("ubuntu@24.04")).map(drop)
@@ -27,13 +32,8 @@ fn assert_deployed(cluster: &Cluster, cloud: &Cloud) {
     let recorded = (resources.iter()).map(|row| (row.physical_id().unwrap().into(), row.name()));
     let made = (cloud.objects.iter()).map(|(key, name)| (format!("obj-{key}"), &**name));
     assert_eq!(BTreeSet::from_iter(recorded), BTreeSet::from_iter(made));
-    let recorded = view
-        .machines()
-        .map(|row| (row.instance().unwrap(), row.id()));
-    assert_eq!(
-        BTreeSet::from_iter(recorded),
-        BTreeSet::from_iter(&cloud.instances)
-    );
+    let recorded = (view.machines()).map(|row| (row.instance().unwrap().clone(), row.label()));
+    assert_eq!(BTreeMap::from_iter(recorded), cloud.instances);
     assert_eq!((cloud.objects.len(), cloud.instances.len()), (6, 4));
 }
 
@@ -66,7 +66,7 @@ async fn a_new_leader_finishes_what_the_old_one_began() -> Result<()> {
 
 #[tokio::test(start_paused = true)]
 async fn a_partitioned_follower_hears_every_commit_once_the_network_heals() -> Result<()> {
-    let cluster = Cluster::start().await?;
+    let cluster = start().await?;
     let leader = cluster.leader().await?;
     let follower = cluster
         .nodes
@@ -94,7 +94,7 @@ async fn a_partitioned_follower_hears_every_commit_once_the_network_heals() -> R
 
 #[tokio::test(start_paused = true)]
 async fn of_two_proposals_on_one_revision_only_the_first_takes_effect() -> Result<()> {
-    let cluster = Cluster::start().await?;
+    let cluster = start().await?;
     let leader = cluster.leader().await?;
     let [first, second] = [(); 2].map(|()| leader.state.prepare(add_machine).unwrap().1.unwrap());
     leader.propose(first.clone()).await?;
@@ -110,11 +110,11 @@ async fn of_two_proposals_on_one_revision_only_the_first_takes_effect() -> Resul
 async fn a_delayed_proposal_that_races_the_new_leader_leaks_and_loses_nothing() -> Result<()> {
     let mut verdicts = BTreeSet::new();
     for delay in [0, 2, 8, 200] {
-        let (cluster, mut cloud) = (Cluster::start().await?, Cloud::default());
+        let (cluster, mut cloud) = (start().await?, Cloud::default());
         let old = cluster.leader().await?;
         old.transact(scenario::deploy).await?;
         let (machine, nonce) = ("0".parse()?, Nonce::random());
-        let instance = cloud.start(&machine, &nonce)?;
+        let instance = cloud.start(&old.read().await?.machine(&machine)?.label(), &nonce)?;
         let ((), delayed) =
             (old.state).prepare(|tx| tx.set_provisioned(&machine, instance, &nonce))?;
         cluster.network.cut(old.id);
@@ -139,7 +139,7 @@ async fn a_delayed_proposal_that_races_the_new_leader_leaks_and_loses_nothing() 
 
 #[tokio::test(start_paused = true)]
 async fn a_node_that_cannot_decode_an_entry_stops_rather_than_skip_it() -> Result<()> {
-    let cluster = Cluster::start().await?;
+    let cluster = start().await?;
     let leader = cluster.leader().await?;
     let ((), unknown_table) = tables::state().prepare(|tx| tx.put(note(1, "")))?;
     assert!(leader.propose(unknown_table.unwrap()).await.is_err());
@@ -152,7 +152,7 @@ async fn partitions_in_the_middle_of_work_leak_and_repeat_nothing() -> Result<()
     let mut interrupted = 0;
     for seed in 0..4 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (cluster, mut cloud) = (Cluster::start().await?, Cloud::default());
+        let (cluster, mut cloud) = (start().await?, Cloud::default());
         cluster.leader().await?.transact(scenario::deploy).await?;
         for _ in 0..6 {
             let leader = cluster.leader().await?;
@@ -187,4 +187,52 @@ async fn partitions_in_the_middle_of_work_leak_and_repeat_nothing() -> Result<()
     }
     assert!(interrupted > 0);
     Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn many_tasks_share_entries_and_each_sees_the_commits_before_its_own() -> Result<()> {
+    let cluster = Cluster::start(State::builder, Duration::from_millis(2)).await?;
+    let leader = cluster.leader().await?;
+    let add = |_| leader.transact(|tx| add_machine(tx).map(|()| tx.machines().count()));
+    let counts = futures::future::try_join_all((0..200).map(add)).await?;
+    assert!(BTreeSet::from_iter(counts).into_iter().eq(1..=200));
+    assert!(leader.state.stats().batches < 20);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_restarts_alone_never_goes_back() -> Result<()> {
+    let mut cluster = start().await?;
+    for has_image in [false, true] {
+        let leader = cluster.leader().await?.clone();
+        leader.transact(add_machine).await?;
+        if has_image {
+            leader.compact().await?;
+        }
+        leader.transact(add_machine).await?;
+        cluster.settle().await?;
+        (1..=3).for_each(|id| cluster.network.cut(id));
+        for id in 1..=3 {
+            assert_eq!(
+                image(&cluster.restart(id).await?.state),
+                image(&leader.state)
+            );
+        }
+        cluster.network.heal();
+    }
+    cluster.leader().await?.transact(add_machine).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn compacting_finishes_while_an_older_image_is_being_built() -> Result<()> {
+    let cluster = start().await?;
+    let leader = cluster.leader().await?;
+    let slow_disk = leader.storage.image.lock().await;
+    leader.raft.trigger().snapshot().await?;
+    leader.transact(add_machine).await?;
+    let stored = async {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        drop(slow_disk);
+    };
+    tokio::join!(leader.compact(), stored).0
 }

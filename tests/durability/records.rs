@@ -1,7 +1,7 @@
 //! A host's own record types: how they evolve, and what cannot be stored.
 
 use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Debug;
 use std::net::IpAddr;
 
@@ -78,7 +78,7 @@ fn an_undecodable_row_is_named_but_not_quoted() {
     record!(Retyped, "notes", id: u16);
 
     for error in refusals_of_a_note(&State::builder().table::<Retyped>().build().unwrap()) {
-        let expected = r#"cannot decode row 7 of table "notes": a value is not valid for its type"#;
+        let expected = r#"cannot decode row 7 of table "notes": a value is not u8"#;
         assert_eq!(error.to_string(), expected);
     }
 }
@@ -125,19 +125,6 @@ fn unstorable<R: Writable + Clone>(record: R) -> String {
 
 #[test]
 fn a_row_that_would_not_decode_again_is_refused_when_it_is_written() {
-    // Serde writes the address in its compact form here, and then insists on reading text.
-    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-    #[serde(tag = "type")]
-    enum Target {
-        Host { address: IpAddr },
-    }
-    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-    struct Route {
-        id: u16,
-        target: Target,
-    }
-    record!(Route, "routes", id: u16);
-
     #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
     struct Keyless {
         #[serde(skip)]
@@ -146,20 +133,15 @@ fn a_row_that_would_not_decode_again_is_refused_when_it_is_written() {
     }
     record!(Keyless, "keyless", id: u16);
 
-    let address = [10, 0, 0, 1].into();
-    let message = unstorable(Route {
-        id: 1,
-        target: Target::Host { address },
-    });
-    let expected = r#"cannot encode row 1 of table "routes": it would not decode again"#;
-    assert!(message.starts_with(expected), "{message}");
     #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
     struct Flat {
         #[serde(flatten)]
         inner: Holder<u128>,
     }
     let inner = holding(1);
-    assert!(unstorable(holding(Flat { inner })).contains("it would not decode again"));
+    let message = unstorable(holding(Flat { inner }));
+    let expected = r#"cannot encode row 1 of table "holders": it would not decode again"#;
+    assert!(message.starts_with(expected), "{message}");
 
     // With a NaN in it, only its key can be compared.
     let (id, weight) = (1, f32::NAN);
@@ -251,8 +233,6 @@ fn a_row_that_would_come_back_different_is_refused_when_it_is_written() {
     }
 
     for message in [
-        unstorable(holding(Some(None::<u8>))),
-        unstorable(holding(Some(Value::Null))),
         unstorable(holding(Amount::Bytes(50))),
         unstorable(holding(Forgetful { uses: 1 })),
     ] {
@@ -266,21 +246,27 @@ fn a_row_that_would_come_back_different_is_refused_when_it_is_written() {
 /// The record comes back whole here, but under the wrong key, which no replay would accept.
 #[test]
 fn a_key_that_would_come_back_different_is_refused_when_it_is_written() {
+    #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Size {
+        Small(u8),
+        Large(u64),
+    }
     #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
     struct Quota {
-        zones: Vec<Option<u8>>,
+        bytes: u64,
     }
     impl Record for Quota {
         const TABLE: &'static str = "quotas";
-        type Key = Option<Option<u8>>;
+        type Key = Size;
 
-        fn key(&self) -> Self::Key {
-            self.zones.first().copied()
+        fn key(&self) -> Size {
+            Size::Large(self.bytes)
         }
     }
     impl Writable for Quota {}
 
-    let message = unstorable(Quota { zones: vec![None] });
+    let message = unstorable(Quota { bytes: 1 });
     assert!(message.contains("as a different value"), "{message}");
 }
 
@@ -394,4 +380,144 @@ fn nulls_and_extreme_numbers_in_a_stack_are_stored_exactly() {
     replay(&replayed, &to_bytes(&host.journal())).unwrap();
     let outputs = ["none", "odd"].map(|name| replayed.snapshot().output(&stack, name).unwrap());
     assert_eq!(outputs, [Value::Null, odd]);
+}
+
+#[test]
+fn nested_nulls_and_addresses_in_tagged_enums_come_back_as_they_were() {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(tag = "type")]
+    enum Target {
+        Host {
+            address: IpAddr,
+            since: Timestamp,
+            note: Option<Value>,
+        },
+    }
+
+    let nulls = holding((
+        Some(Value::Null),
+        [None, Some(None), Some(Some(None)), Some(Some(Some(())))],
+    ));
+    let (address, since, note) = (
+        [10, 0, 0, 1].into(),
+        Timestamp::UNIX_EPOCH,
+        Some(Value::Null),
+    );
+    let tagged = holding((
+        Target::Host {
+            address,
+            since,
+            note,
+        },
+        u128::MAX,
+        -1_i128,
+    ));
+    assert!(recovered(nulls.clone()).iter().all(|row| **row == nulls));
+    assert!(recovered(tagged.clone()).iter().all(|row| **row == tagged));
+}
+
+#[test]
+fn equal_records_give_equal_bytes_and_digests_however_they_were_built() {
+    let stored = |numbers: Vec<i32>, fraction: &str| {
+        let json = numbers
+            .iter()
+            .map(|n| format!(r#""k{n}": {{"b": {fraction}, "a": {n}}}"#));
+        let json = format!("{{{}}}", Vec::from_iter(json).join(","));
+        let record = holding((
+            HashMap::<_, _>::from_iter(numbers.iter().map(|n| (*n, n.to_string()))),
+            HashSet::<_>::from_iter(numbers),
+            serde_json::from_str::<Value>(&json).unwrap(),
+        ));
+        let (state, bytes) = journalled(record);
+        (bytes, image(&state), state.snapshot().digest().unwrap())
+    };
+    assert!(stored((-20..20).collect(), "1.5") == stored((-20..20).rev().collect(), "15e-1"));
+}
+
+/// A seeded state with one record, and its journal.
+fn journalled<R: Writable>(record: R) -> (State, Vec<u8>) {
+    let host = Recorder::new(builder().table::<R>().seed(1));
+    put(&host.state, record);
+    (host.state.clone(), to_bytes(&host.journal()))
+}
+
+/// rmp-serde wrote format 1, and no feature of serde_json touches these types.
+#[test]
+fn a_record_has_the_bytes_that_another_messagepack_writer_gives_it() {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Unit;
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    enum Shape {
+        Unit,
+        Wrapper(Unit),
+        Pair(i8, char),
+        Named { bytes: ByteBuf },
+    }
+
+    let bytes = ByteBuf::from([7; 300]);
+    let shapes = vec![
+        Shape::Unit,
+        Shape::Wrapper(Unit),
+        Shape::Pair(-100, 'é'),
+        Shape::Named { bytes },
+    ];
+    let numbers = (0..64).flat_map(|bit| [1_i64 << bit, !(1 << bit)]);
+    let texts = [0, 31, 32, 256, 70_000].map(|length| ("x".repeat(length), Some(0.1_f32)));
+    let record = holding((
+        shapes,
+        Vec::from_iter(numbers),
+        BTreeMap::from(texts),
+        u128::MAX,
+        (),
+    ));
+    let has = |journal: Vec<u8>, part: Vec<u8>| journal.windows(part.len()).any(|it| it == part);
+    assert!(has(
+        journalled(record.clone()).1,
+        crate::frames::pack(&record)
+    ));
+    assert!(recovered(record.clone()).iter().all(|row| **row == record));
+
+    let json: Value = serde_json::from_str(r#"{"b": [1, -2, 2.50], "a": null}"#).unwrap();
+    let plain = holding(BTreeMap::from([("a", None), ("b", Some((1, -2, 2.5)))]));
+    assert!(has(journalled(holding(json)).1, crate::frames::pack(plain)));
+}
+
+#[test]
+fn a_map_with_an_order_of_its_own_keeps_it() {
+    #[derive(Clone, Debug, PartialEq)]
+    struct Ordered(Vec<(String, Value)>);
+
+    impl Serialize for Ordered {
+        fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+            use serde::ser::SerializeMap;
+            let mut map = to.serialize_map(Some(self.0.len()))?;
+            (self.0.iter()).try_for_each(|(key, value)| map.serialize_entry(key, value))?;
+            map.end()
+        }
+    }
+
+    impl<'de> Deserialize<'de> for Ordered {
+        fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+            from.deserialize_map(Self(Vec::new()))
+        }
+    }
+
+    impl<'de> de::Visitor<'de> for Ordered {
+        type Value = Self;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a map")
+        }
+
+        fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
+            let entries = std::iter::from_fn(|| map.next_entry().transpose());
+            entries.collect::<Result<_, _>>().map(Self)
+        }
+    }
+
+    let record = holding(Ordered(vec![
+        ("z".into(), json!(1)),
+        ("a".into(), json!(2)),
+    ]));
+    assert!(recovered(record.clone()).iter().all(|row| **row == record));
 }

@@ -16,7 +16,7 @@ use crate::{samples, support};
 
 fn recorder() -> Recorder {
     let limits = StackLimits::new().events(20).deleted_stacks(1);
-    Recorder::new(builder().stack_limits(limits))
+    Recorder::new(builder().stack_limits(limits).seed(1))
 }
 
 fn transactions(most: usize) -> impl Strategy<Value = Vec<Vec<Step>>> {
@@ -64,6 +64,10 @@ proptest! {
             prop_assert!(copy.journal().is_empty());
         }
 
+        // With one restore each, all three issue the same ids from here on.
+        for state in [&original.state, &replayed.state] {
+            state.restore(&*image(state)).unwrap();
+        }
         for (later, steps) in future.iter().enumerate() {
             let run = |host: &Recorder| {
                 host.set_clock(past.len() + later);

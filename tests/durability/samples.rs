@@ -9,9 +9,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use orchstate::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::frames;
 use crate::operations::{applications, success, template};
 use crate::reading::{everything, tear_down};
 use crate::recorder::{Recorder, replay, to_bytes};
@@ -213,16 +212,26 @@ fn the_sample_image_and_journal_agree() {
     }
 }
 
-/// Opening is not enough: a renamed `Option` field would load as `None` without a word. A field
-/// that is added later passes if it is left out while it has its default.
+/// Opening is not enough: a renamed `Option` field would load as `None` without a word.
 #[test]
 fn every_field_of_the_samples_is_written_back_as_it_was() {
+    /// A field that was added later may be there too.
+    fn has_all_of(written: &Value, committed: &Value) -> bool {
+        match (written, committed) {
+            (Value::Object(written), Value::Object(committed)) => (committed.iter())
+                .all(|(key, value)| written.get(key).is_some_and(|it| has_all_of(it, value))),
+            _ => written == committed,
+        }
+    }
+
+    let rows = |image: Vec<u8>| {
+        let rows = State::new().inspect(image.as_slice());
+        Vec::from_iter(rows.map(|row| json!(row.unwrap().with_secrets())))
+    };
     for image in IMAGES {
-        let committed = frames::split(&read(image));
-        let written = frames::split(&tables::image(&restored(image)));
+        let (committed, written) = (rows(read(image)), rows(tables::image(&restored(image))));
         for (written, committed) in written.iter().zip(&committed) {
-            let is_same = written[frames::HEADER..] == committed[frames::HEADER..];
-            assert!(is_same, "{}", committed.escape_ascii());
+            assert!(has_all_of(written, committed), "{committed}");
         }
         assert_eq!(written.len(), committed.len());
     }
@@ -242,7 +251,7 @@ fn check_contents(view: &View) -> Result<(), Box<dyn std::error::Error>> {
     assert!(machine.check_provisioned(&Nonce::bootstrap()));
     assert!(machine.supports_container("lxd") && !machine.supports_container("kvm"));
     assert_eq!(machine.status().message(), "up");
-    assert_eq!(view.provisioner_plan([]).start(), ["0/lxd/0".parse()?]);
+    assert_eq!(view.plan_provisioning([]).start(), ["0/lxd/0".parse()?]);
 
     let (db, web): (UnitId, UnitId) = ("db/0".parse()?, "web/0".parse()?);
     let sql = view.entered_relations(&web).next().unwrap();

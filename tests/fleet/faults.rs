@@ -113,7 +113,8 @@ fn removing_a_machine_never_stops_an_instance_that_another_uses() {
     );
 
     // The cloud still labels the instance with the machine that it was first started for.
-    let plan = || world.view().provisioner_plan([(id("i"), failed.clone())]);
+    let label = world.label(&failed);
+    let plan = || world.view().plan_provisioning([(id("i"), label.clone())]);
     world.ok(|tx| tx.force_machine(&failed));
     assert!(plan().stop().is_empty());
     world.ok(|tx| tx.remove_machine(&failed));
@@ -125,16 +126,16 @@ fn removing_a_machine_never_stops_an_instance_that_another_uses() {
 fn a_start_that_was_retried_leaks_no_instance() {
     let world = World::new();
     let machine = world.add_machine();
-    let running = ["i1", "i2"].map(|instance| (id(instance), machine.clone()));
+    let running = ["i1", "i2"].map(|instance| (id(instance), world.label(&machine)));
     assert!(
         world
             .view()
-            .provisioner_plan(running.clone())
+            .plan_provisioning(running.clone())
             .stop()
             .is_empty()
     );
     world.ok(|tx| tx.set_provisioned(&machine, "i2", &Nonce::random()));
-    assert_eq!(world.view().provisioner_plan(running).stop(), ["i1"]);
+    assert_eq!(world.view().plan_provisioning(running).stop(), ["i1"]);
 }
 
 // Launchpad 1686696.

@@ -211,7 +211,7 @@ fn a_unit_has_one_hook_in_flight_and_only_its_own_report_ends_it() {
 fn a_restarted_host_finds_its_hooks_in_flight() {
     let world = World::new();
     world.deploy(provider("db"), 3);
-    world.fail("db/2", "install");
+    let failed = world.fail("db/2", "install");
     let claimed = world.ok(|tx| tx.claim_hooks(10));
     let mut image = Vec::new();
     world.view().write_image(&mut image).unwrap();
@@ -220,7 +220,7 @@ fn a_restarted_host_finds_its_hooks_in_flight() {
     restarted.restore(image.as_slice()).unwrap();
     let view = restarted.snapshot();
     assert!(view.hooks_in_flight().eq(&claimed));
-    assert_eq!(texts(view.failed_hooks().map(|hook| hook.id())), ["db/2#0"]);
+    assert!(view.failed_hooks().map(|hook| hook.id()).eq([failed.id()]));
     let report = restarted.transact(|tx| tx.report_hook(claimed[1].id(), HookOutcome::succeeded()));
     assert_eq!(report, Ok(()));
 }

@@ -2,7 +2,7 @@
 
 use orchstate::{
     FleetError, InstanceId, InstanceStatus, Job, Life, MachineId, MachineSpec, MachineStatus,
-    Nonce, ProvisionerPlan,
+    Nonce, ProvisionerPlan, Snapshot,
 };
 
 use crate::world::*;
@@ -11,9 +11,15 @@ fn add_container(world: &World, parent: &str, kind: &str) -> MachineId {
     world.ok(|tx| tx.add_machine(ubuntu().inside(&id(parent), kind)))
 }
 
-fn plan(world: &World, running: &[(&str, &str)]) -> ProvisionerPlan {
-    let running = running.iter();
-    (world.view()).provisioner_plan(running.map(|(instance, label)| (id(instance), id(label))))
+/// Each instance has the label that `labelled` gave the machine of this id, if it gave any.
+fn plan(world: &World, labelled: &Snapshot, running: &[(&str, &str)]) -> ProvisionerPlan {
+    let label = |text: &str| {
+        labelled
+            .machine(&id(text))
+            .map_or(id(text), |row| row.label())
+    };
+    let running = (running.iter()).map(|(instance, machine)| (id(instance), label(machine)));
+    world.view().plan_provisioning(running)
 }
 
 fn life(world: &World, machine: &MachineId) -> Life {
@@ -149,7 +155,7 @@ fn an_injected_machine_is_provisioned_or_not_added_at_all() {
             .unwrap()
             .check_provisioned(&nonce)
     );
-    assert!(plan(&world, &[("i", "0")]).is_empty());
+    assert!(plan(&world, &world.view(), &[("i", "0")]).is_empty());
 
     let inject = |spec, instance| world.refused(|tx| tx.inject_machine(spec, instance, &nonce));
     assert_error!(inject(ubuntu(), ""), Empty);
@@ -262,19 +268,22 @@ fn the_plan_takes_a_machine_from_start_to_removal() {
     let world = World::new();
     let machine = world.add_machine();
     world.ok(|tx| tx.set_instance_status(&machine, InstanceStatus::ProvisioningError, "quota"));
-    assert_eq!(texts(plan(&world, &[]).start()), ["0"]);
+    assert_eq!(texts(plan(&world, &world.view(), &[]).start()), ["0"]);
 
     let running = [("i-0", "0")];
     world.provision(&machine);
-    assert!(plan(&world, &running).is_empty());
+    assert!(plan(&world, &world.view(), &running).is_empty());
     world.ok(|tx| tx.destroy_machine(&machine));
-    assert_eq!(texts(plan(&world, &running).mark_dead()), ["0"]);
-    assert!(plan(&world, &running).stop().is_empty());
+    assert_eq!(
+        texts(plan(&world, &world.view(), &running).mark_dead()),
+        ["0"]
+    );
+    assert!(plan(&world, &world.view(), &running).stop().is_empty());
 
     world.ok(|tx| tx.mark_machine_dead(&machine));
-    assert_eq!(plan(&world, &running).stop(), ["i-0"]);
-    assert!(plan(&world, &running).remove().is_empty());
-    assert_eq!(texts(plan(&world, &[]).remove()), ["0"]);
+    assert_eq!(plan(&world, &world.view(), &running).stop(), ["i-0"]);
+    assert!(plan(&world, &world.view(), &running).remove().is_empty());
+    assert_eq!(texts(plan(&world, &world.view(), &[]).remove()), ["0"]);
 }
 
 #[test]
@@ -282,6 +291,7 @@ fn the_plan_stops_strays_and_leaves_strangers_alone() {
     let world = World::new();
     let [dead, removed, dying] = [(); 3].map(|()| world.add_machine());
     world.provision(&dead);
+    let labelled = world.view();
     world.ok(|tx| {
         tx.force_machine(&dead)?;
         tx.force_machine(&removed)?;
@@ -297,7 +307,7 @@ fn the_plan_stops_strays_and_leaves_strangers_alone() {
         ("foreign-container", "0/lxd/0"),
     ];
     assert_eq!(
-        plan(&world, &running).stop(),
+        plan(&world, &labelled, &running).stop(),
         ["i-0", "of-dead", "of-removed"]
     );
 }
@@ -307,11 +317,12 @@ fn the_instances_of_forced_containers_are_stopped_after_their_parent_is_gone() {
     let world = World::new();
     let parent = world.add_machine();
     world.provision(&add_container(&world, "0", "lxd"));
+    let labelled = world.view();
     world.ok(|tx| tx.force_machine(&parent));
     assert_eq!(texts(world.view().machines().map(|m| m.id())), ["0"]);
     world.ok(|tx| tx.remove_machine(&parent));
     assert_eq!(
-        plan(&world, &[("i-0/lxd/0", "0/lxd/0")]).stop(),
+        plan(&world, &labelled, &[("i-0/lxd/0", "0/lxd/0")]).stop(),
         ["i-0/lxd/0"]
     );
 }
@@ -330,4 +341,18 @@ fn injecting_checks_the_base_then_the_instance_then_the_jobs_then_the_parent() {
     assert_eq!(inject("ubuntu", "", &[]), empty("instance id"));
     assert_error!(inject("ubuntu", "i", &[]), NoJobs);
     assert_error!(inject("ubuntu", "i", &[Job::HostUnits]), InjectedContainer);
+}
+
+#[test]
+#[expect(deprecated)]
+fn a_plan_by_ids_alone_takes_every_instance_for_its_own() {
+    let world = World::new();
+    let machine = world.add_machine();
+    world.provision(&machine);
+    let running = [
+        (id("i-0"), id("0")),
+        (id("twin"), id("0")),
+        (id("other"), id("9")),
+    ];
+    assert_eq!(world.view().provisioner_plan(running).stop(), ["twin"]);
 }

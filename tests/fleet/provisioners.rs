@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use orchstate::fleet::Label;
 use orchstate::{InstanceId, Life, MachineId, Nonce, ProvisionerPlan};
 use proptest::prelude::*;
 
@@ -38,7 +39,7 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 enum Task {
-    Start(MachineId),
+    Start(Label),
     Record(MachineId, InstanceId),
     MarkDead(MachineId),
     Stop(InstanceId),
@@ -46,7 +47,7 @@ enum Task {
 }
 
 fn tasks(plan: &ProvisionerPlan) -> Vec<Task> {
-    (plan.start().iter().cloned().map(Task::Start))
+    (plan.labels().iter().cloned().map(Task::Start))
         .chain(plan.mark_dead().iter().cloned().map(Task::MarkDead))
         .chain(plan.stop().iter().cloned().map(Task::Stop))
         .chain(plan.remove().iter().cloned().map(Task::Remove))
@@ -55,7 +56,7 @@ fn tasks(plan: &ProvisionerPlan) -> Vec<Task> {
 
 struct Cloud {
     world: World,
-    running: BTreeMap<InstanceId, MachineId>,
+    running: BTreeMap<InstanceId, Label>,
     started: u64,
 }
 
@@ -63,11 +64,11 @@ impl Cloud {
     /// Does a task, and returns the one that follows from it.
     fn perform(&mut self, task: Task) -> Option<Task> {
         match task {
-            Task::Start(machine) => {
+            Task::Start(label) => {
                 self.started += 1;
                 let instance: InstanceId = id(&format!("i-{}", self.started));
-                self.running.insert(instance.clone(), machine.clone());
-                return Some(Task::Record(machine, instance));
+                self.running.insert(instance.clone(), label.clone());
+                return Some(Task::Record(label.machine().clone(), instance));
             }
             // A loser does nothing about it, and leaves its instance to a later plan.
             Task::Record(machine, instance) => drop(
@@ -92,7 +93,7 @@ impl Cloud {
     }
 
     fn plan(&self) -> ProvisionerPlan {
-        self.world.view().provisioner_plan(self.running.clone())
+        self.world.view().plan_provisioning(self.running.clone())
     }
 }
 
@@ -113,7 +114,7 @@ proptest! {
             match step {
                 Step::Add => drop(cloud.world.add_machine()),
                 Step::List(p) => listed[p] = cloud.running.clone(),
-                Step::Plan(p) => planned[p] = tasks(&before.provisioner_plan(listed[p].clone())),
+                Step::Plan(p) => planned[p] = tasks(&before.plan_provisioning(listed[p].clone())),
                 Step::Act(p) => {
                     let next = planned[p].pop().and_then(|task| cloud.perform(task));
                     planned[p].extend(next);
@@ -127,7 +128,7 @@ proptest! {
                 Step::Force(n) => cloud.world.ok(|tx| tx.force_machine(pick(n))),
             }
             prop_assert!(cloud.in_use().iter().all(|i| cloud.running.contains_key(i)));
-            let replanned = before.provisioner_plan(cloud.running.clone()) != cloud.plan();
+            let replanned = before.plan_provisioning(cloud.running.clone()) != cloud.plan();
             prop_assert!(woke(&mut watcher) || !replanned, "a wake-up was missed");
         }
 

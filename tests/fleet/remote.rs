@@ -101,6 +101,8 @@ fn specs_plans_and_blockers_cross_a_process_boundary() {
 
     let endpoint = json!({"name": "db", "role": "provider", "interface": "sql"});
     let read = ApplicationSpec::deserialize(json!({"name": "pg", "endpoints": [endpoint]}));
+    let misspelt = json!({"name": "db", "role": "provider", "interface": "sql", "limt": 1});
+    assert!(Endpoint::deserialize(misspelt).is_err());
     let spec = ApplicationSpec::new("pg").endpoint(Endpoint::provider("db", "sql"));
     assert_eq!(read.unwrap(), spec);
     let spec = spec
@@ -112,6 +114,6 @@ fn specs_plans_and_blockers_cross_a_process_boundary() {
     let mut tx = state.begin().unwrap();
     let machine = tx.add_machine(plain).unwrap();
     tx.destroy_machine(&machine).unwrap();
-    let (plan, blockers) = (tx.provisioner_plan([]), tx.blockers(&machine).unwrap());
+    let (plan, blockers) = (tx.plan_provisioning([]), tx.blockers(&machine).unwrap());
     assert!(!plan.is_empty() && sent(&plan) == plan && sent(&blockers) == blockers);
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use orchstate::fleet::Label;
 use orchstate::{
     ApplicationSpec, Endpoint, Error, FleetError, Hook, HookOutcome, Lease, MachineId, MachineSpec,
     Nonce, RelationId, Snapshot, State, StateBuilder, Timestamp, Transaction, UnitId, Watcher,
@@ -27,7 +28,7 @@ impl World {
         let seconds = Arc::new(AtomicU64::new(0));
         let shared = Arc::clone(&seconds);
         let clock = move || at(shared.load(Ordering::Relaxed));
-        let state = builder.clock(clock).build().unwrap();
+        let state = builder.clock(clock).seed(1).build().unwrap();
         Self { state, seconds }
     }
 
@@ -49,6 +50,10 @@ impl World {
         let relation = world.relate("db", "log");
         world.settle();
         (world, relation)
+    }
+
+    pub fn label(&self, machine: &MachineId) -> Label {
+        self.view().machine(machine).unwrap().label()
     }
 
     pub fn now(&self) -> Timestamp {

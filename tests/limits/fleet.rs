@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use orchstate::fleet::Label;
 use orchstate::{
     ApplicationSpec, Endpoint, Error, FleetError, HookOutcome, InstanceId, Lease, MachineId, Nonce,
     State, Transaction,
@@ -50,18 +51,19 @@ fn a_million_machines_are_provisioned_restored_and_removed() {
     for _ in 0..count {
         world.add_machine();
     }
-    let plan = world.view().provisioner_plan([]);
+    let plan = world.view().plan_provisioning([]);
     assert_eq!(plan.start().len(), count);
-    let label = |machine: &MachineId| (id(&format!("i-{machine}")), machine.clone());
-    let running: Vec<(InstanceId, MachineId)> = plan.start().iter().map(label).collect();
+    let instance = |label: &Label| (id(&format!("i-{}", label.machine())), label.clone());
+    let running: Vec<(InstanceId, Label)> = plan.labels().iter().map(instance).collect();
     let nonce = Nonce::random();
     for batch in running.chunks(1000) {
         world.ok(|tx| {
-            (batch.iter())
-                .try_for_each(|(instance, machine)| tx.set_provisioned(machine, instance, &nonce))
+            (batch.iter()).try_for_each(|(instance, label)| {
+                tx.set_provisioned(label.machine(), instance, &nonce)
+            })
         });
     }
-    assert!(world.view().provisioner_plan(running.clone()).is_empty());
+    assert!(world.view().plan_provisioning(running.clone()).is_empty());
 
     let (mut image, digest) = (Vec::new(), world.view().digest().unwrap());
     world.view().write_image(&mut image).unwrap();
@@ -71,9 +73,9 @@ fn a_million_machines_are_provisioned_restored_and_removed() {
     drop(image);
     assert_eq!(world.view().digest().unwrap(), digest);
 
-    world.ok(|tx| (running.iter()).try_for_each(|(_, machine)| tx.force_machine(machine)));
-    assert_eq!(world.view().provisioner_plan(running).stop().len(), count);
-    let plan = world.view().provisioner_plan([]);
+    world.ok(|tx| (running.iter()).try_for_each(|(_, label)| tx.force_machine(label.machine())));
+    assert_eq!(world.view().plan_provisioning(running).stop().len(), count);
+    let plan = world.view().plan_provisioning([]);
     world.ok(|tx| (plan.remove().iter()).try_for_each(|machine| tx.remove_machine(machine)));
     assert_eq!(tables_in_use(&world.state), [""; 0]);
 }

@@ -98,7 +98,7 @@ impl Host {
                     "readers saw a failed commit"
                 );
                 let next = self.state.begin().map(drop);
-                assert!(matches!(next, Err(Error::Store(StoreError::Halted))));
+                assert!(matches!(next, Err(Error::Store(StoreError::Halted { .. }))));
                 self.crash();
                 let is_stored = tear == Tear::Whole;
                 let after = self.view().revision().get();
@@ -183,6 +183,7 @@ fn boot(setup: Setup, seconds: &Arc<AtomicU64>, disk: &Arc<Mutex<Disk>>) -> Stat
         .events(3 * setup.stack_history);
     State::builder()
         .table::<Address>()
+        .seed(1)
         .log_capacity(setup.log_capacity)
         .stack_limits(limits)
         .clock(move || at(seconds.load(Ordering::Relaxed)))

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use orchstate::fleet::Label;
 use orchstate::{
     Error, FleetError, Index, Indexes, InstanceId, Life, MachineId, Nonce, Record, View, Writable,
 };
@@ -45,14 +46,14 @@ pub struct Machines {
     /// A start answers with its instance, and a failure or a stop with none.
     pub line: Line<Request, Option<InstanceId>>,
     pub fates: VecDeque<Fate>,
-    running: BTreeMap<InstanceId, (MachineId, Nonce)>,
+    running: BTreeMap<InstanceId, (Label, Nonce)>,
     provisioners: [Provisioner; 2],
     nonces: u32,
     started: u32,
 }
 
 pub enum Request {
-    Start(MachineId, Nonce),
+    Start(Label, Nonce),
     Stop(InstanceId),
 }
 
@@ -64,10 +65,10 @@ struct Provisioner {
 }
 
 enum Task {
-    Plan(Vec<(InstanceId, MachineId)>),
-    Start(MachineId),
+    Plan(Vec<(InstanceId, Label)>),
+    Start(Label),
     Stop(InstanceId),
-    Await(Ticket, Option<(MachineId, Nonce)>),
+    Await(Ticket, Option<(Label, Nonce)>),
     MarkDead(MachineId),
     Remove(MachineId),
 }
@@ -109,18 +110,18 @@ impl Machines {
         };
         match task {
             Task::Plan(listed) => {
-                let plan = host.view().provisioner_plan(listed);
+                let plan = host.view().plan_provisioning(listed);
                 me.tasks = (plan.mark_dead().iter().cloned().map(Task::MarkDead))
                     .chain(plan.stop().iter().cloned().map(Task::Stop))
                     .chain(plan.remove().iter().cloned().map(Task::Remove))
-                    .chain(plan.start().iter().cloned().map(Task::Start))
+                    .chain(plan.labels().iter().cloned().map(Task::Start))
                     .collect();
             }
-            Task::Start(machine) => {
+            Task::Start(label) => {
                 self.nonces += 1;
                 let nonce: Nonce = id(&format!("nonce-{}", self.nonces));
-                let ticket = (self.line).send(Request::Start(machine.clone(), nonce.clone()));
-                (me.tasks).push_front(Task::Await(ticket, Some((machine, nonce))));
+                let ticket = (self.line).send(Request::Start(label.clone(), nonce.clone()));
+                (me.tasks).push_front(Task::Await(ticket, Some((label, nonce))));
             }
             Task::Stop(instance) => {
                 let ticket = self.line.send(Request::Stop(instance));
@@ -131,8 +132,8 @@ impl Machines {
                     me.tasks.push_front(Task::Await(ticket, start));
                     return None;
                 }
-                (Some(Reply::Answered(Some(instance))), Some((machine, nonce))) => {
-                    me.must_look_again |= !record(host, &machine, &instance, &nonce);
+                (Some(Reply::Answered(Some(instance))), Some((label, nonce))) => {
+                    me.must_look_again |= !record(host, label.machine(), &instance, &nonce);
                 }
                 (Some(_), _) => me.must_look_again = true,
             },
@@ -151,10 +152,10 @@ impl Machines {
         let mut answer = None;
         match (call.request, fate) {
             (_, Fate::Fails) | (Request::Stop(_), Fate::FailsHalfway) => {}
-            (Request::Start(machine, nonce), _) => {
+            (Request::Start(label, nonce), _) => {
                 self.started += 1;
                 let instance: InstanceId = id(&format!("i-{}", self.started));
-                self.running.insert(instance.clone(), (machine, nonce));
+                self.running.insert(instance.clone(), (label, nonce));
                 answer = Some(instance).filter(|_| fate != Fate::FailsHalfway);
                 let is_silent = matches!(fate, Fate::Silent { .. });
                 host.seen.note_if(is_silent, InstanceStartedWithoutAnswer);
@@ -182,7 +183,7 @@ impl Machines {
             if machine.life() == Life::Dead {
                 assert_eq!(machine.unit_count(), 0);
             } else if let Some(instance) = machine.instance() {
-                let label = self.running.get(instance).map(|(label, _)| label);
+                let label = self.running.get(instance).map(|(label, _)| label.machine());
                 assert_eq!(label, Some(id), "{instance} was stopped while in use");
             }
         }
@@ -191,20 +192,21 @@ impl Machines {
     /// Of all the instances started for a machine, only the recorded one can prove itself.
     pub fn check_nonces(&self, view: &View) {
         for (instance, (label, nonce)) in &self.running {
+            let label = label.machine();
             let is_recorded = (view.machine(label)).is_ok_and(|m| m.instance() == Some(instance));
             assert_eq!(view.authenticate_machine(label, nonce).is_ok(), is_recorded);
         }
     }
 
     pub fn check_at_rest(&self, view: &View) {
-        let plan = view.provisioner_plan(listing(&self.running));
+        let plan = view.plan_provisioning(listing(&self.running));
         assert!(plan.is_empty(), "the provisioners slept through {plan:?}");
         assert!((view.machines()).all(|row| row.life().is_alive() && row.instance().is_some()));
         assert_eq!(self.running.len(), view.machines().count(), "a leak");
     }
 }
 
-fn listing(running: &BTreeMap<InstanceId, (MachineId, Nonce)>) -> Vec<(InstanceId, MachineId)> {
+fn listing(running: &BTreeMap<InstanceId, (Label, Nonce)>) -> Vec<(InstanceId, Label)> {
     let labelled = (running.iter()).map(|(instance, (label, _))| (instance.clone(), label.clone()));
     labelled.collect()
 }

@@ -61,30 +61,20 @@ fn an_action_can_be_sent_to_a_worker_as_json() {
 #[test]
 fn a_repeated_unknown_unclaimed_or_withdrawn_report_is_refused() {
     let mut world = World::creating(spec(json!({"A": {}, "B": {}})));
-    world.claim(1);
+    let first = world.claim(1)[0].id().to_string();
     world.succeed(0);
-    let report = |world: &World, id: &str| {
-        let id: ActionId = id.parse().unwrap();
-        world.refusal(|tx, _| tx.report(&id, Outcome::created("again")))
+    // Ids differ in their numbers alone.
+    let check = |world: &World, number: &str, why: &str| {
+        let id: ActionId = first.replacen('0', number, 1).parse().unwrap();
+        let refusal = world.refusal(|tx, _| tx.report(&id, Outcome::created("again")));
+        assert_eq!(refusal, format!("cannot report action {id}: {why}"));
     };
-    let over = "it was already reported, or withdrawn unclaimed";
-    assert_eq!(
-        report(&world, "0"),
-        format!("cannot report action 0: {over}")
-    );
-    assert_eq!(
-        report(&world, "1"),
-        "cannot report action 1: it has not been claimed"
-    );
-    assert_eq!(
-        report(&world, "9"),
-        "cannot report action 9: it has not been claimed"
-    );
+    let over = "it was already reported, was withdrawn unclaimed, or is not of this state";
+    check(&world, "0", over);
+    check(&world, "1", "it has not been claimed");
+    check(&world, "9", "it has not been claimed");
     world.delete();
-    assert_eq!(
-        report(&world, "1"),
-        format!("cannot report action 1: {over}")
-    );
+    check(&world, "1", over);
 }
 
 #[test]
@@ -98,7 +88,10 @@ fn an_outcome_that_does_not_fit_is_refused_and_the_action_stays_in_flight() {
     let refusal = |action: &Action, outcome| world.refusal(|tx, _| tx.report(action.id(), outcome));
     assert_eq!(
         refusal(delete, Outcome::needs_replacement()),
-        r#"cannot report "needs replacement" for action 2: it is a request to delete"#,
+        format!(
+            r#"cannot report "needs replacement" for action {}: it is a request to delete"#,
+            delete.id()
+        ),
     );
     assert!(refusal(create, Outcome::needs_replacement()).ends_with("request to create"));
     assert!(refusal(create, Outcome::updated()).ends_with("request to create"));

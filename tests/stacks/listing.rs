@@ -86,10 +86,11 @@ fn each_record_is_read_with_its_own_template() {
     assert_eq!(
         json!(listed[0]),
         json!({
-            "id": 0, "stack": 0, "stack_name": "test", "name": "A", "resource_type": "Net::Port",
+            "id": listed[0].id(), "stack": 0, "stack_name": "test", "name": "A", "resource_type": "Net::Port",
             "description": "take 1", "state": "UPDATE_COMPLETE", "reason": "needs replacement",
             "physical_id": "A-1", "template": 0, "current": false, "required_by": ["B"],
-            "replaces": null, "replaced_by": 2,
+            "replaces": null, "replaced_by": listed[1].id(),
+            "deletion_policy": "Delete", "missing": false, "marked_for_replacement": false,
             "created_at": "1970-01-01T00:00:00Z", "updated_at": "1970-01-01T00:00:05Z",
         }),
     );
@@ -106,7 +107,12 @@ fn filters_of_one_kind_widen_and_those_of_different_kinds_narrow() {
     world.update(pair(2)).run_holding("create A-2");
     let found = |filter: ResourceFilter| {
         let found = world.state.snapshot().find_resources(&world.stack, &filter);
-        String::from_iter(found.unwrap().iter().map(|record| record.id().to_string()))
+        String::from_iter(
+            found
+                .unwrap()
+                .iter()
+                .map(|record| record.id().to_string().remove(0)),
+        )
     };
     // Record 0 is the old A, 1 is B, and 2 is the new A.
     let all = ResourceFilter::new;
@@ -125,7 +131,8 @@ fn filters_of_one_kind_widen_and_those_of_different_kinds_narrow() {
     );
     assert_eq!(found(all().type_containing("Port")), "02");
     assert_eq!(found(all().physical_id("B-1").physical_id("A")), "1");
-    assert_eq!(found(all().id(&"2".parse().unwrap())), "2");
+    let newest = world.state.snapshot().resource(&world.stack, "A").unwrap();
+    assert_eq!(found(all().id(newest.id())), "2");
     assert_eq!(found(all().name("B").type_containing("Port")), "");
 }
 

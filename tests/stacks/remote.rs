@@ -125,3 +125,30 @@ fn a_request_with_a_misspelt_field_is_refused() {
     assert!(StackSpec::deserialize(json!({"template": template})).is_ok());
     assert!(StackSpec::deserialize(json!({"template": template, "roll_back": true})).is_err());
 }
+
+#[test]
+fn floats_go_through_json_unchanged_in_both_directions() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let floats = (0..1000)
+        .map(|_| f64::from_bits(random.u64(..)))
+        .filter(|float| float.is_finite());
+    let floats = json!(Vec::from_iter(floats));
+    let mut world = World::creating(spec(json!({"A": {"v": floats}})));
+    let action = world.claim(1).remove(0);
+    assert_eq!(sent(&action).properties()["v"], floats);
+    let (id, outcome) = (*action.id(), Outcome::created("a").attribute("out", floats));
+    let message = Message::Done { id, outcome };
+    assert_eq!(sent(&message), message);
+}
+
+#[test]
+fn a_record_keeps_its_policy_in_a_format_without_field_names() {
+    let world = World::created(spec(json!({"A": {"deletion_policy": "Retain"}})));
+    let record =
+        orchstate::Resource::clone(&world.state.snapshot().resource(&world.stack, "A").unwrap());
+    let packed = rmp_serde::to_vec(&record).unwrap();
+    assert_eq!(
+        rmp_serde::from_slice::<orchstate::Resource>(&packed).unwrap(),
+        record
+    );
+}

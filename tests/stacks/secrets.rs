@@ -79,7 +79,7 @@ fn a_hidden_value_shows_nowhere_through_a_whole_life() {
     assert!(
         world
             .reason()
-            .ends_with("see withheld_reason of resource 0")
+            .contains("see withheld_reason of resource 0-")
     );
     check(&world, watchers);
     world.run();
@@ -188,8 +188,11 @@ fn a_reason_that_quotes_the_request_as_json_shows_nowhere_and_is_read_by_name() 
     let snapshot = world.state.snapshot();
     assert_eq!(
         world.reason(),
-        "cannot create resource \"A\": the reason may quote a hidden parameter; \
-         see withheld_reason of resource 0",
+        format!(
+            "cannot create resource \"A\": the reason may quote a hidden parameter; \
+         see withheld_reason of resource {}",
+            action.resource()
+        ),
     );
     assert_eq!(snapshot.withheld_reason(action.resource()), Some(&*reason));
     let events = snapshot.stack_events(&world.stack).unwrap();
@@ -232,7 +235,7 @@ fn an_object_that_once_had_a_secret_has_its_reasons_withheld_for_good() {
     assert!(
         world
             .reason()
-            .ends_with("see withheld_reason of resource 0")
+            .contains("see withheld_reason of resource 0-")
     );
 }
 

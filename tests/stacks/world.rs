@@ -66,11 +66,15 @@ pub struct World {
     limits: StackLimits,
 }
 
-fn state(seconds: &Arc<AtomicU64>, limits: StackLimits) -> State {
-    let seconds = Arc::clone(seconds);
+/// Every state has one seed and one restore, so a restart changes no id that follows it.
+fn state(seconds: &Arc<AtomicU64>, limits: StackLimits, from: &State) -> State {
+    let (seconds, mut image) = (Arc::clone(seconds), Vec::new());
     let clock = move || Timestamp::UNIX_EPOCH + Duration::from_secs(seconds.load(Ordering::SeqCst));
-    let builder = State::builder().clock(clock).stack_limits(limits);
-    builder.build().unwrap()
+    let builder = State::builder().clock(clock).stack_limits(limits).seed(1);
+    let state = builder.build().unwrap();
+    from.snapshot().write_image(&mut image).unwrap();
+    state.restore(&image[..]).unwrap();
+    state
 }
 
 impl World {
@@ -81,7 +85,7 @@ impl World {
 
     pub fn limited(limits: StackLimits, spec: StackSpec) -> Self {
         let seconds = Arc::default();
-        let state = state(&seconds, limits);
+        let state = state(&seconds, limits, &State::new());
         Self {
             stack: state.transact(|tx| tx.create_stack("test", spec)).unwrap(),
             state,
@@ -151,10 +155,7 @@ impl World {
 
     /// Goes on from an image, knowing only what that holds.
     pub fn restart(&mut self) {
-        let mut image = Vec::new();
-        self.state.snapshot().write_image(&mut image).unwrap();
-        self.state = state(&self.seconds, self.limits);
-        self.state.restore(&image[..]).unwrap();
+        self.state = state(&self.seconds, self.limits, &self.state);
         self.in_flight = self.state.snapshot().actions_in_flight().cloned().collect();
     }
 

@@ -1,8 +1,8 @@
 //! Templates that are written out and read again.
 
 use orchstate::{
-    Condition, DeletionPolicy, Expr, ParameterSpec, ParameterType, ResourceSpec, StackSpec,
-    Template,
+    Condition, DeletionPolicy, Expr, Outcome, ParameterConstraint, ParameterSpec, ParameterType,
+    ResourceSpec, StackSpec, State, Template,
 };
 use serde_json::json;
 
@@ -99,4 +99,60 @@ fn a_template_that_the_builder_gave_up_on_is_not_written() {
         error.to_string(),
         "`at` must be used on a parameter or an attribute"
     );
+}
+
+#[test]
+fn what_would_come_back_with_another_meaning_is_not_written() {
+    let json = ParameterSpec::new(ParameterType::Json);
+    let (min, max) = (Some(f64::INFINITY), None);
+    let is_one = Condition::equals(Expr::either(true.into(), 1, 2), 1);
+    for template in [
+        Template::new().parameter("p", json.clone().default(json!({"<<": {"x": 1}}))),
+        Template::new().parameter(
+            "p",
+            json.constraint(ParameterConstraint::Range { min, max }),
+        ),
+        Template::new().resource("<<", ResourceSpec::new("T")),
+        Template::new().condition("c", is_one),
+    ] {
+        assert!(serde_json::to_string(&template).is_err());
+    }
+}
+
+#[test]
+fn a_condition_that_has_been_written_and_read_causes_no_update() {
+    let spec = |item: &str| {
+        let is_listed = Condition::contains(item, json!(["a", "b", {"c": [1]}]));
+        let condition = Condition::all([!Condition::any([!is_listed])]);
+        Template::new().resource("r", ResourceSpec::new("T").condition(condition))
+    };
+    let state = State::new();
+    let mut tx = state.begin().unwrap();
+    let stack = tx.create_stack("s", StackSpec::new(spec("a"))).unwrap();
+    let action = tx.claim_actions(1).unwrap().remove(0);
+    tx.report(action.id(), Outcome::created("r")).unwrap();
+    for (item, updates) in [("a", 0), ("b", 1)] {
+        tx.update_stack(&stack, StackSpec::new(again(&spec(item))))
+            .unwrap();
+        assert_eq!(tx.claim_actions(9).unwrap().len(), updates);
+    }
+}
+
+#[test]
+fn numbers_and_keys_reach_the_host_alike_however_they_were_spelled() {
+    let text = r#"{"heat_template_version": "wallaby",
+        "parameters": {"s": {"type": "string", "default": 1.50}, "j": {"type": "json"}},
+        "resources": {"r": {"type": "T", "properties":
+            {"z": 1e2, "s": {"get_param": "s"}, "j": {"get_param": "j"}, "a": [-0, -3, 18446744073709551615]}}}}"#;
+    let as_value = serde_json::from_str::<serde_json::Value>(text).unwrap();
+    for template in [
+        serde_json::from_str(text).unwrap(),
+        Template::try_from(as_value).unwrap(),
+    ] {
+        let spec = StackSpec::new(template).parameter("j", r#"{"b": 0.250, "a": 1}"#);
+        assert_eq!(
+            properties(spec).unwrap()["r"].to_string(),
+            r#"{"a":[-0.0,-3,18446744073709551615],"j":{"a":1,"b":0.25},"s":"1.5","z":100.0}"#,
+        );
+    }
 }

@@ -88,6 +88,7 @@ impl ApplicationSpec {
 /// A point at which an application can be related. A provider and a requirer match when their
 /// interfaces are equal. It is global and unlimited unless it says otherwise.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Endpoint {
     name: SmolStr,
     role: Role,
@@ -154,7 +155,7 @@ impl Endpoint {
         self.role
     }
 
-    /// What is spoken over it.
+    /// The name of the protocol, which both sides of a relation share.
     #[must_use]
     pub fn interface(&self) -> &str {
         &self.interface

@@ -5,14 +5,16 @@ use std::fmt;
 use smol_str::format_smolstr;
 
 use crate::fleet::UnitId;
-use crate::text::{Parse, Syntax, TextError, as_text, number};
+use crate::store::RunId;
+use crate::text::{Parse, Syntax, TextError, as_text, in_run, number_in_run};
 
-/// Names one claim of a hook, as in `db/0#3`. No id is issued twice, so it serves as an
-/// idempotency key; a retry is a new claim, with a new id.
+/// Names one claim of a hook, as in `db/0#3-3f9a0c1be2d44e58`. No other state issues the same, nor
+/// this one after a restore, so it serves as an idempotency key. A retry is a new claim, with a new id.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HookId {
     pub(super) unit: UnitId,
     pub(super) number: u64,
+    pub(super) run: Option<RunId>,
 }
 
 impl HookId {
@@ -27,11 +29,11 @@ impl Parse for HookId {
     fn parse(text: &str) -> Result<Self, TextError> {
         const SYNTAX: Syntax = Syntax {
             what: "hook id",
-            expected: "a unit id, a hash sign, and a number without leading zeros",
+            expected: "a unit id, a hash sign, a number, a dash and 16 hex digits",
         };
         let read = |(unit, digits): (&str, _)| {
-            let (unit, number) = (UnitId::parse(unit).ok()?, number(digits)?);
-            Some(Self { unit, number })
+            let (unit, (number, run)) = (UnitId::parse(unit).ok()?, number_in_run(digits)?);
+            Some(Self { unit, number, run })
         };
         (text.split_once('#').and_then(read)).ok_or_else(|| SYNTAX.refuse(text))
     }
@@ -39,7 +41,11 @@ impl Parse for HookId {
 
 impl fmt::Display for HookId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format_smolstr!("{}#{}", self.unit, self.number))
+        f.pad(&format_smolstr!(
+            "{}#{}",
+            self.unit,
+            in_run(self.number, self.run)
+        ))
     }
 }
 

@@ -47,7 +47,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// Endpoints a hook in flight. Its writes commit with it, or not at all.
+    /// Ends a hook in flight. Its writes commit with it, or not at all.
     ///
     /// # Errors
     ///
@@ -115,6 +115,7 @@ impl Cascade<'_, '_> {
         let mut id = HookId {
             unit: unit.clone(),
             number: 0,
+            run: self.run(),
         };
         self.modify(unit, |agent: &mut Agent| {
             id.number = agent.claims;

@@ -10,7 +10,7 @@ use crate::fleet::UnitId;
 use crate::store::{Record, Row, View};
 
 /// A hook that has been claimed, and is in flight or has failed. A unit has at most one. It
-/// prints as its unit and its kind: `wiki/0 joined db/1`.
+/// prints as its unit and the liked: `wiki/0 joined db/1`.
 ///
 /// ```
 /// use orchstate::{ApplicationSpec, HookOutcome, MachineSpec, Nonce, State};

@@ -2,6 +2,7 @@
 
 mod id;
 mod job;
+mod label;
 mod nonce;
 mod operations;
 mod plan;
@@ -10,6 +11,7 @@ mod spec;
 
 pub use id::{InstanceId, MachineId};
 pub use job::Job;
+pub use label::Label;
 pub use nonce::Nonce;
 pub use plan::ProvisionerPlan;
 pub use record::Machine;

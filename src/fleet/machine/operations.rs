@@ -1,6 +1,7 @@
 //! Adding and provisioning machines, and setting their statuses.
 
 use super::id::{MAX_DEPTH, container_type};
+use super::label::Origin;
 use super::{InstanceId, Machine, MachineId, MachineSpec, Nonce};
 use crate::Error;
 use crate::fleet::cascade::cloned_rows;
@@ -21,7 +22,7 @@ impl Transaction<'_> {
                 Some((parent, kind)) => tx.admit_container(parent, kind)?,
                 None => MachineId::top_level(tx.issue(MachineId::COUNTER)?),
             };
-            let now = tx.now();
+            let (now, origin) = (tx.now(), Origin::issue(tx)?);
             tx.write(Machine {
                 id: id.clone(),
                 base: spec.base.into(),
@@ -33,14 +34,15 @@ impl Transaction<'_> {
                 instance_status: Status::new(InstanceStatus::Pending, "", now),
                 supported_containers: None,
                 units: 0,
+                origin,
             })?;
             Ok(id)
         })
     }
 
     /// Adds a machine whose instance already runs, such as the first controller. Pass the instance
-    /// to each [plan](crate::View::provisioner_plan) with the id that this returns, or it will
-    /// never be listed for stopping.
+    /// to each [plan](crate::View::plan_provisioning) with the machine's label, or it will never be
+    /// listed for stopping.
     ///
     /// # Errors
     ///

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::record::MachineStage;
-use super::{InstanceId, Machine, MachineId};
+use super::{InstanceId, Label, Machine, MachineId};
 use crate::fleet::Life;
 use crate::store::View;
 
-/// What brings the cloud and the machines into line, from [`View::provisioner_plan`].
+/// What brings the cloud and the machines into line, from [`View::plan_provisioning`].
 ///
 /// A host that stops only what a plan lists harms no instance in use, and leaks none if it
 /// crashes between starting an instance and recording it.
@@ -19,29 +19,37 @@ use crate::store::View;
 ///
 /// let state = State::new();
 /// let id = state.transact(|tx| tx.add_machine(MachineSpec::new("ubuntu@24.04")))?;
-/// assert_eq!(state.snapshot().provisioner_plan([]).start(), [id.clone()]);
+/// let label = state.snapshot().plan_provisioning([]).labels()[0].clone();
+/// assert_eq!(label.machine(), &id);
 ///
 /// // The first start seemed to time out, so there was a second.
-/// let running = [("i-1".parse()?, id.clone()), ("i-2".parse()?, id.clone())];
+/// let running = [("i-1".parse()?, label.clone()), ("i-2".parse()?, label)];
 /// state.transact(|tx| tx.set_provisioned(&id, "i-2", &Nonce::random()))?;
-/// assert_eq!(state.snapshot().provisioner_plan(running).stop(), ["i-1"]);
+/// assert_eq!(state.snapshot().plan_provisioning(running).stop(), ["i-1"]);
 /// # Ok::<(), orchstate::Error>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use]
 pub struct ProvisionerPlan {
     start: Vec<MachineId>,
+    labels: Vec<Label>,
     mark_dead: Vec<MachineId>,
     stop: Vec<InstanceId>,
     remove: Vec<MachineId>,
 }
 
 impl ProvisionerPlan {
-    /// The Alive machines without an instance. Start one for each, labelled with the machine's
-    /// id, and record it with [`set_provisioned`](crate::Transaction::set_provisioned).
+    /// The Alive machines without an instance. Start one for each, with its
+    /// [label](Self::labels), and record it with [`set_provisioned`](crate::Transaction::set_provisioned).
     #[must_use]
     pub fn start(&self) -> &[MachineId] {
         &self.start
+    }
+
+    /// The labels of the machines to [`start`](Self::start), in the same order.
+    #[must_use]
+    pub fn labels(&self) -> &[Label] {
+        &self.labels
     }
 
     /// The Dying machines that are empty, for
@@ -73,18 +81,39 @@ impl ProvisionerPlan {
 }
 
 impl View {
-    /// Plans a provisioner's next steps, given every instance that it sees running, each with
-    /// the machine that it was started for.
+    /// Plans a provisioner's next steps, given every instance that it sees running, each with the
+    /// label that it was started with.
     ///
     /// An instance that no machine records is left alone while its machine is unprovisioned, as
-    /// it may be about to be recorded, and if its machine's id was never issued.
+    /// it may be about to be recorded, and if its label is not one that this state gave.
+    pub fn plan_provisioning(
+        &self,
+        running: impl IntoIterator<Item = (InstanceId, Label)>,
+    ) -> ProvisionerPlan {
+        self.plan(running.into_iter().map(|(instance, label)| {
+            let is_own = label.origin.is_some_and(|origin| origin.was_issued(self));
+            (instance, is_own.then_some(label.machine))
+        }))
+    }
+
+    /// [`plan_provisioning`](Self::plan_provisioning) for instances that are labelled with their
+    /// machines' ids alone. It takes them all for this state's own.
+    #[deprecated = "it stops other states' instances; use `Machine::label` and `plan_provisioning`"]
     pub fn provisioner_plan(
         &self,
         running: impl IntoIterator<Item = (InstanceId, MachineId)>,
     ) -> ProvisionerPlan {
+        self.plan((running.into_iter()).map(|(instance, machine)| (instance, Some(machine))))
+    }
+
+    /// Each instance comes with the machine that it was started for, if that is this state's.
+    fn plan(
+        &self,
+        running: impl Iterator<Item = (InstanceId, Option<MachineId>)>,
+    ) -> ProvisionerPlan {
         let (mut seen, mut stop) = (BTreeSet::new(), BTreeSet::new());
-        for (instance, label) in running {
-            if self.is_abandoned(&instance, &label) {
+        for (instance, machine) in running {
+            if self.is_abandoned(&instance, machine.as_ref()) {
                 stop.insert(instance.clone());
             }
             seen.insert(instance);
@@ -95,6 +124,7 @@ impl View {
             start: at(MachineStage::Unprovisioned)
                 .map(|m| m.id.clone())
                 .collect(),
+            labels: at(MachineStage::Unprovisioned).map(|m| m.label()).collect(),
             mark_dead: at(MachineStage::Drained).map(|m| m.id.clone()).collect(),
             stop: stop.into_iter().collect(),
             remove: (at(MachineStage::Dead).filter(|m| !runs(m)))
@@ -103,14 +133,14 @@ impl View {
         }
     }
 
-    fn is_abandoned(&self, instance: &InstanceId, label: &MachineId) -> bool {
+    fn is_abandoned(&self, instance: &InstanceId, machine: Option<&MachineId>) -> bool {
         if let Some(holder) = self.lookup(Machine::BY_INSTANCE, instance).next() {
             return holder.life == Life::Dead;
         }
-        match self.machine_unless_removed(label) {
+        machine.is_some_and(|id| match self.machine_unless_removed(id) {
             Ok(Some(machine)) => machine.life == Life::Dead || machine.instance.is_some(),
             Ok(None) => true,
             Err(_never_issued) => false,
-        }
+        })
     }
 }

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use super::label::Origin;
 use super::nonce::NonceDigest;
-use super::{InstanceId, Job, MachineId, Nonce};
+use super::{InstanceId, Job, Label, MachineId, Nonce};
 use crate::Error;
 use crate::fleet::{FleetError, InstanceStatus, Life, MachineStatus, Status};
 use crate::store::{Index, Indexes, Record, Row, View};
@@ -39,6 +40,8 @@ pub struct Machine {
     pub(super) supported_containers: Option<Vec<SmolStr>>,
     /// Counted here so that the row changes, and wakes the provisioner, when the last one goes.
     pub(in crate::fleet) units: u64,
+    #[serde(default)]
+    pub(super) origin: Option<Origin>,
 }
 
 impl Machine {
@@ -59,7 +62,14 @@ impl Machine {
         &self.id
     }
 
-    /// The operating system that it was asked for with. It is only a label.
+    /// What to label its instances with.
+    #[must_use]
+    pub fn label(&self) -> Label {
+        let (machine, origin) = (self.id.clone(), self.origin);
+        Label { machine, origin }
+    }
+
+    /// The operating system that it was asked for with. The engine never reads it.
     #[must_use]
     pub fn base(&self) -> &str {
         &self.base

@@ -150,7 +150,7 @@ impl Cascade<'_, '_> {
         )
     }
 
-    /// Endpoints what a member sees of others, and what they see of it.
+    /// Ends what a member sees of others, and what they see of it.
     pub(super) fn mark_departed(&mut self, member: &Membership) -> Result<(), Error> {
         let at = |state| (member.unit.clone(), member.relation, state);
         let seeing = at(CounterpartState::New)..=at(CounterpartState::Known);

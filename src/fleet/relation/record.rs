@@ -105,7 +105,7 @@ impl Relation {
         self.endpoints().find(|e| e.application() == application)
     }
 
-    /// What is spoken over it.
+    /// The name of the protocol, which both sides of a relation share.
     #[must_use]
     pub fn interface(&self) -> &str {
         &self.interface

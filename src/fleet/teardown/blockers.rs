@@ -34,7 +34,7 @@ pub enum Blocker {
     HookInFlight(Hook),
     /// The unit's hook has failed, and must be retried or skipped.
     HookFailed(Hook),
-    /// The machine is empty, and the rest is in the [provisioner's plan](View::provisioner_plan).
+    /// The machine is empty, and the rest is in the [provisioner's plan](View::plan_provisioning).
     Provisioner,
 }
 

@@ -12,7 +12,6 @@ use crate::stack::data::holder;
 use crate::stack::id::{ActionId, ResourceId, StackId, TemplateId};
 use crate::stack::model::phase::Phase;
 use crate::stack::model::resource::Resource;
-use crate::stack::model::rows::is_default;
 use crate::stack::model::stack::Stack;
 use crate::stack::model::values::ResourceValues;
 use crate::stack::template::{AttributesRead, DeletionPolicy, Inputs, Secrecy};
@@ -59,12 +58,12 @@ pub struct Action {
     pub(crate) follows_failure: bool,
     pub(crate) attributes_read: AttributesRead,
     pub(crate) claimed_at: Option<Timestamp>,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub(crate) replaces: Option<Box<Replaced>>,
     /// What the record takes with the template.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub(crate) description: SmolStr,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub(crate) secrecy: Secrecy,
 }
 

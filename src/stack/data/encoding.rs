@@ -4,9 +4,17 @@ use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+use smol_str::SmolStr;
 
 use super::size::MAX_DEPTH;
 use super::tree::{Data, DataMap, Form, Large, LargeId};
+use crate::store::{JSON_NUMBER, JsonNumber};
+
+/// The number that serde_json reads from this text by default. One that it cannot hold stays text.
+pub(crate) fn json_number(text: &str) -> Value {
+    JsonNumber::parse(text).map_or_else(|| text.into(), |number| serde_json::json!(number))
+}
 
 impl Serialize for Data {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -120,9 +128,16 @@ impl<'de> Visitor<'de> for DataReader {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Data, A::Error> {
-        let (inside, mut entries) = (self.down(1)?, Vec::new());
-        while let Some(key) = access.next_key()? {
+        let (mut next, mut entries) = (access.next_key::<SmolStr>()?, Vec::new());
+        if next.as_deref() == Some(JSON_NUMBER) {
+            return Ok(Data::from_json(&json_number(
+                &access.next_value::<String>()?,
+            )));
+        }
+        let inside = self.down(1)?;
+        while let Some(key) = next {
             entries.push((key, access.next_value_seed(inside)?));
+            next = access.next_key()?;
         }
         Ok(Data::unsorted_map(entries))
     }

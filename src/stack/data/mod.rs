@@ -6,6 +6,7 @@ mod size;
 mod table;
 mod tree;
 
+pub(crate) use encoding::json_number;
 pub(crate) use holder::{Holder, holder};
 pub(crate) use size::{MAP_BYTES, MAX_DEPTH, TEXT_BYTES};
 pub(crate) use table::{packing, put, register, release, remove};

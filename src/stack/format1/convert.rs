@@ -333,7 +333,7 @@ impl Conversion {
             );
             tx.modify(&action.resource, |record: &mut Resource| {
                 record.deletion_policy = record.deletion_policy.or_safer(policy);
-                record.policy_is_newer |= is_old;
+                record.notes.policy_is_newer |= is_old;
             })?;
             if matches!(action.kind, ActionKind::Create | ActionKind::Update) {
                 let held = IdSearch::default().hold(tx, action.stack, &action.inputs, &[])?;

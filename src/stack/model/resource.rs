@@ -52,20 +52,26 @@ pub struct Resource {
     pub(crate) replaced_by: Option<ResourceId>,
     pub(crate) created_at: Timestamp,
     pub(crate) updated_at: Timestamp,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub(crate) description: SmolStr,
     /// The policy in force, which may be that of a template that it has not been brought to.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub(crate) deletion_policy: DeletionPolicy,
-    /// Whether that policy is newer than the action in flight, whose success must not weaken it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) policy_is_newer: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub(crate) missing: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub(crate) marked_for_replacement: bool,
-    /// The traversal in which it was marked, whose request does not act on that.
+    /// Only the last field can be left out, or a format without names would shift the others.
     #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) notes: RecordNotes,
+}
+
+/// What the engine has to remember of a record now and then.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct RecordNotes {
+    /// Whether its deletion policy is newer than the action in flight, whose success must not weaken it.
+    pub(crate) policy_is_newer: bool,
+    /// The traversal in which it was marked, whose request does not act on that.
     pub(crate) marked_in: u64,
 }
 
@@ -181,10 +187,9 @@ impl Resource {
             updated_at: now,
             description: definition.description.clone(),
             deletion_policy: definition.traits.deletion_policy,
-            policy_is_newer: false,
             missing: false,
             marked_for_replacement: false,
-            marked_in: 0,
+            notes: RecordNotes::default(),
         })
     }
 
@@ -293,7 +298,7 @@ impl Resource {
         }
         tx.modify(&self.id, |record: &mut Self| {
             record.deletion_policy = record.deletion_policy.or_safer(by);
-            record.policy_is_newer = record.is_busy();
+            record.notes.policy_is_newer = record.is_busy();
         })
     }
 

@@ -10,7 +10,6 @@ use smol_str::SmolStr;
 use crate::Error;
 use crate::stack::data::{self, Data, DataMap, holder};
 use crate::stack::id::{ResourceId, StackId};
-use crate::stack::model::rows::is_default;
 use crate::stack::template::{AttributesRead, Inputs, Secrecy, Shallow, Target};
 use crate::stack::{StackError, StackLimits};
 use crate::store::{Index, Indexes, Record, Row, Transaction, View};
@@ -26,27 +25,27 @@ pub struct ResourceValues {
     pub(crate) inputs: Inputs,
     pub(crate) attributes: DataMap,
     /// Only format 1 lacks it.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub(crate) stack: Option<StackId>,
     /// The traversal whose create made the object.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub(crate) created_in: u64,
     /// It never falls, since the object may remember what it was once given.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub(crate) secrecy: Secrecy,
     /// Whether the physical id is an `external_id`.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub(crate) is_external: bool,
     /// Whether the host has answered an action that asked for all attributes.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub(crate) has_all_attributes: bool,
     /// Whether a delete of the same object overlapped its create, so that only a check can tell
     /// whether it exists.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub(crate) is_in_doubt: bool,
     /// Whether an object that it holds the id of was lost. It then gets an update even if that
     /// is made again under the same id.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub(crate) is_outdated: bool,
 }
 

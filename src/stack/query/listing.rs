@@ -38,8 +38,6 @@ use crate::store::{Row, View};
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ListedResource {
-    description: SmolStr,
-    /// Without its description.
     #[serde(flatten)]
     record: Resource,
     stack_name: SmolStr,
@@ -57,7 +55,7 @@ impl ListedResource {
     /// The description in the record's own template.
     #[must_use]
     pub fn description(&self) -> &str {
-        &self.description
+        &self.record.description
     }
 
     /// Whether the record is on the stack's current template. If not, the request in progress
@@ -89,10 +87,11 @@ impl ListedResource {
             }
         };
         let mut record = Resource::clone(record);
-        let own = Some(std::mem::take(&mut record.description)).filter(|own| !own.is_empty());
+        if record.description.is_empty() {
+            record.description = description;
+        }
         Self {
             stack_name: stack.name.clone(),
-            description: own.unwrap_or(description),
             current: dependents.is_some(),
             required_by: dependents.unwrap_or_else(|| users(view, &record)),
             record,

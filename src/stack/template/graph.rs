@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use smol_str::SmolStr;
 
 use super::{AttributesRead, Bound, Template, TemplateError};
 use crate::stack::StackLimits;
 
 /// The resources of a valid template whose conditions hold, and their direct dependencies.
+///
+/// Like its [`StackSpec`](crate::StackSpec) it serializes whole, with the name of any attribute that
+/// a parameter gave. `Debug` shows none of those.
 ///
 /// ```
 /// use orchstate::{Expr, ResourceSpec, Template};
@@ -25,6 +28,7 @@ use crate::stack::StackLimits;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Graph {
+    #[serde(deserialize_with = "sorted")]
     resources: Vec<GraphResource>,
 }
 
@@ -78,6 +82,12 @@ impl Graph {
         let found = self.resources.binary_search_by(|r| r.name().cmp(name));
         self.resources.get(found.ok()?)
     }
+}
+
+fn sorted<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<GraphResource>, D::Error> {
+    let mut resources = Vec::<GraphResource>::deserialize(from)?;
+    resources.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(resources)
 }
 
 /// One resource of a [`Graph`].

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer, ser};
 use serde_json::Value;
 
 use super::TemplateFault;
-use crate::stack::data::{Data, MAX_DEPTH};
+use crate::stack::data::{Data, MAX_DEPTH, json_number};
 
 /// A value from outside. One that is too deep to clone, compare or drop safely is taken apart
 /// at once, and refused when it is used.
@@ -46,8 +46,12 @@ impl fmt::Debug for Shallow {
 }
 
 /// Gives the value back if it nests at most `depth` deep, or else drops it without recursion.
-pub(crate) fn within(value: Value, depth: usize) -> Option<Value> {
+///
+/// Every value from outside comes through here, and leaves as it would be if no crate had switched
+/// on serde_json's `preserve_order` or `arbitrary_precision`.
+pub(crate) fn within(mut value: Value, depth: usize) -> Option<Value> {
     if depth_of(&value) <= depth {
+        normalize(&mut value);
         return Some(value);
     }
     let mut pending = vec![value];
@@ -59,6 +63,20 @@ pub(crate) fn within(value: Value, depth: usize) -> Option<Value> {
         }
     }
     None
+}
+
+fn normalize(value: &mut Value) {
+    match value {
+        Value::Number(number) if number.as_u64().is_none() => {
+            *value = json_number(&number.to_string())
+        }
+        Value::Array(items) => items.iter_mut().for_each(normalize),
+        Value::Object(entries) => {
+            entries.sort_keys();
+            entries.values_mut().for_each(normalize);
+        }
+        _ => {}
+    }
 }
 
 /// How deep a value nests: 0 for a scalar.

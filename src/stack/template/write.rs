@@ -4,6 +4,7 @@ use serde::ser::{self, Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use super::declare::ExprNode;
+use super::error::malformed;
 use super::read::{PLAIN_MAP, is_function};
 use super::{
     Condition, Expr, OutputSpec, ParameterConstraint, ParameterSpec, ResourceSpec, Template,
@@ -30,14 +31,30 @@ impl Template {
             name @ Value::String(_) => Ok(json!({"and": [name, true]})),
             other => Ok(other),
         };
-        Ok(fields([
+        let document = fields([
             ("heat_template_version", "2021-04-16".into()),
             ("description", text(&self.description)),
             ("parameters", each(&self.parameters, parameter)?),
             ("conditions", each(&self.conditions, named)?),
             ("resources", each(&self.resources, resource)?),
             ("outputs", each(&self.outputs, output)?),
-        ]))
+        ]);
+        match has_merge_key(&document) {
+            true => Err(malformed(
+                "a name, or a key in a parameter's value,",
+                "other than `<<`",
+            )),
+            false => Ok(document),
+        }
+    }
+}
+
+/// The reader would merge it away. Only in an expression is there another way to write it.
+fn has_merge_key(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_merge_key),
+        Value::Object(map) => map.contains_key("<<") || map.values().any(has_merge_key),
+        _ => false,
     }
 }
 
@@ -47,6 +64,11 @@ fn parameter(spec: &ParameterSpec) -> Written {
         .as_ref()
         .map(|value| value.whole())
         .transpose()?;
+    let is_infinite = |bound: &Option<f64>| bound.is_some_and(|bound| !bound.is_finite());
+    let is_unwritable = |it: &_| matches!(it, ParameterConstraint::Range { min, max } if is_infinite(min) || is_infinite(max));
+    if spec.constraints().iter().any(is_unwritable) {
+        return Err(malformed("a bound of `range`", "finite"));
+    }
     let constraints = spec.constraints().iter().map(constraint);
     Ok(fields([
         ("type", spec.parameter_type().word().into()),
@@ -134,6 +156,10 @@ fn write(node: &ExprNode, in_condition: bool) -> Written {
         },
         ExprNode::Resource(name) => call("get_resource", write(name, in_condition)?),
         ExprNode::Attribute(path) => call("get_attr", list(path)?),
+        ExprNode::If(_) if in_condition => {
+            let function = "if".into();
+            return Err(TemplateFault::FunctionInCondition { function });
+        }
         ExprNode::If(parts) => {
             let parts = parts.iter().enumerate();
             call(

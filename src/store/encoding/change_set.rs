@@ -7,14 +7,16 @@ use std::io::Read;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::frame::{Frame, FrameKind};
-use super::rows::Section;
-use super::{EncodingError, RowWriter};
+use super::rows::Purpose;
+use super::section::Section;
+use super::{EncodingError, RowReader, RowWriter};
 use crate::store::txn::Stamp;
 use crate::store::{Draft, Position, Refusal, Revision, Schema, StoreError, View};
 
 const KIND: FrameKind = FrameKind::ChangeSet;
 
-/// One commit, encoded: what a [journal](crate::StateBuilder::journal) stores, what
+/// One commit, encoded: what a [`Batch`](crate::Batch) holds, what a
+/// [journal](crate::StateBuilder::journal) stores, what
 /// [`prepare`](crate::State::prepare) makes, and what [`apply`](crate::State::apply) takes.
 ///
 /// Its bytes know their own length, so a journal is just one after another. It serializes as
@@ -78,7 +80,7 @@ impl ChangeSet {
         Frame::read(KIND, reader)?.map(Self::from_frame).transpose()
     }
 
-    fn from_frame(frame: Frame) -> Result<Self, EncodingError> {
+    pub(super) fn from_frame(frame: Frame) -> Result<Self, EncodingError> {
         let payload: Payload<'_> = frame.payload(KIND)?;
         let Some(before) = payload.revision.get().checked_sub(1) else {
             return Err(KIND.corrupt("no commit has revision 0"));
@@ -103,10 +105,12 @@ impl ChangeSet {
         position: Position,
     ) -> Result<Self, EncodingError> {
         let mut sections = Vec::new();
-        let mut writer = RowWriter(&mut |section| {
+        let sink = &mut |section| {
             sections.push(section);
             Ok(())
-        });
+        };
+        let purpose = Purpose::Storage;
+        let mut writer = RowWriter { sink, purpose };
         (schema.codecs(draft.changed().iter().copied()))
             .try_for_each(|(id, codec)| codec.encode_edits(draft, id, &mut writer))?;
         let size = 64 + sections.iter().map(Section::size).sum::<usize>();
@@ -158,12 +162,27 @@ impl ChangeSet {
         })
     }
 
+    pub(in crate::store) fn checksum(&self) -> u32 {
+        self.frame.checksum()
+    }
+
+    pub(super) fn for_each_section(
+        &self,
+        mut visit: impl FnMut(RowReader<'_>) -> Result<(), EncodingError>,
+    ) -> Result<(), EncodingError> {
+        let (payload, revision): (Payload<'_>, _) = (self.frame.payload(KIND)?, self.revision());
+        (payload.sections.iter()).try_for_each(|section| {
+            visit(RowReader {
+                section,
+                kind: KIND,
+                revision,
+            })
+        })
+    }
+
     /// A draft that is ready to publish on top of `view`, which has no writes yet.
     pub(in crate::store) fn decode(&self, mut view: View) -> Result<Box<Draft>, Refusal> {
-        let payload: Payload<'_> = self.frame.payload(KIND)?;
-        for section in &payload.sections {
-            view.decode(section.reader(KIND, self.revision()))?;
-        }
+        self.for_each_section(|rows| view.decode(rows))?;
         Ok(view.into_checked_draft()?)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::msgpack::{CodecError, Untyped, ValueReader, transcode};
 use super::{EncodingError, Packing, RowReader, RowWriter};
 use crate::store::txn::Tables;
 use crate::store::{Draft, Record, TableId, View};
@@ -12,6 +13,11 @@ pub(in crate::store) struct Codec<R>(pub(in crate::store) Option<Packing<R>>);
 pub(in crate::store) trait AnyCodec: Send + Sync {
     /// Whether other tables' encoded rows refer to this one's.
     fn is_source(&self) -> bool;
+
+    fn is_private(&self) -> bool;
+
+    /// The record that `encoded` starts with, as an event would show it.
+    fn redacted(&self, encoded: &[u8]) -> Result<Untyped, CodecError>;
 
     fn encode_rows(&self, tables: &Tables, to: &mut RowWriter<'_>) -> Result<(), EncodingError>;
 
@@ -29,6 +35,15 @@ pub(in crate::store) trait AnyCodec: Send + Sync {
 impl<R: Record> AnyCodec for Codec<R> {
     fn is_source(&self) -> bool {
         self.0.is_some_and(|packing| packing.is_source)
+    }
+
+    fn is_private(&self) -> bool {
+        R::PRIVATE
+    }
+
+    fn redacted(&self, encoded: &[u8]) -> Result<Untyped, CodecError> {
+        let record: R = ValueReader::new(encoded).value()?;
+        transcode(&record.redacted().unwrap_or(record))
     }
 
     fn encode_rows(&self, tables: &Tables, to: &mut RowWriter<'_>) -> Result<(), EncodingError> {

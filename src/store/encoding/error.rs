@@ -37,7 +37,9 @@ pub enum EncodingError {
         supported: u16,
     },
     /// The data holds rows of a table that this state lacks.
-    #[error("cannot decode rows of table {table:?}: it was not registered on this state")]
+    #[error(
+        "cannot decode rows of table {table:?}: it was not registered on this state, or its feature is off"
+    )]
     UnknownTable {
         /// The table.
         table: String,

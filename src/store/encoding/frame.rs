@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use serde::{Deserialize, Serialize};
 
 use super::EncodingError;
+use super::msgpack::{Style, ValueReader, ValueWriter};
 
 const MAGIC: &[u8; 4] = b"ORCH";
 /// The format that is written. Its frames are laid out as those of format 1, which is read too.
@@ -54,7 +55,8 @@ impl Frame {
     ) -> Result<Self, EncodingError> {
         let mut bytes = Vec::with_capacity(HEADER + size_hint);
         bytes.resize(HEADER, 0);
-        rmp_serde::encode::write(&mut bytes, payload)
+        ValueWriter::new(&mut bytes, Style::Positional)
+            .value(payload)
             .map_err(|error| EncodingError::io(io::Error::other(error)))?;
         let (header, payload) = bytes.split_at_mut(HEADER);
         header[..4].copy_from_slice(MAGIC);
@@ -72,8 +74,16 @@ impl Frame {
         kind: FrameKind,
         reader: &mut dyn Read,
     ) -> Result<Option<Self>, EncodingError> {
-        let mut bytes = Vec::with_capacity(HEADER);
-        append(reader, HEADER as u64, &mut bytes)?;
+        Self::read_into(kind, reader, &mut Vec::with_capacity(HEADER))
+    }
+
+    /// [`read`](Self::read), which leaves in `bytes` all that it has read of a frame that it refuses.
+    pub(super) fn read_into(
+        kind: FrameKind,
+        reader: &mut dyn Read,
+        bytes: &mut Vec<u8>,
+    ) -> Result<Option<Self>, EncodingError> {
+        append(reader, HEADER as u64, bytes)?;
         if bytes.is_empty() {
             return Ok(None);
         }
@@ -99,24 +109,44 @@ impl Frame {
             return Err(kind.foreign(found.map_or("of an unknown kind", FrameKind::name)));
         }
         let length = number(&header[8..16]);
-        if append(reader, length, &mut bytes)? < length {
+        if append(reader, length, bytes)? < length {
             return Err(kind.truncated());
         }
-        let frame = Self(bytes);
-        if u64::from(crc32fast::hash(frame.payload_bytes())) != number(&header[16..20]) {
+        let payload = bytes.get(HEADER..).unwrap_or_default();
+        if u64::from(crc32fast::hash(payload)) != number(&header[16..20]) {
             return Err(kind.corrupt("its contents do not match their checksum"));
         }
-        Ok(Some(frame))
+        Ok(Some(Self(std::mem::take(bytes))))
+    }
+
+    /// Whether a frame that was refused is sound up to some point, and all zeros from there. A file
+    /// system may leave that, by making a file longer before it writes the data.
+    pub(super) fn ends_in_zeros(refused: &[u8]) -> bool {
+        let zeros = refused.iter().rev().take_while(|byte| **byte == 0).count();
+        let written = refused.get(..refused.len() - zeros).unwrap_or_default();
+        // A whole change set of format 1 may itself end in a few zeros.
+        let is_format_1 = refused.len() > HEADER && refused.get(4..6) == Some(&[1, 0]);
+        zeros >= if is_format_1 { 16 } else { 1 } && written.iter().zip(MAGIC).all(|(a, b)| a == b)
+    }
+
+    /// What the first bytes of some data say that it is.
+    pub(super) fn kind_of(start: &[u8]) -> FrameKind {
+        match start.get(6) == Some(&(FrameKind::Image as u8)) {
+            true => FrameKind::Image,
+            false => FrameKind::ChangeSet,
+        }
     }
 
     pub(super) fn payload<'a, T: Deserialize<'a>>(
         &'a self,
         kind: FrameKind,
     ) -> Result<T, EncodingError> {
-        let mut decoder = rmp_serde::Deserializer::from_read_ref(self.payload_bytes());
-        // Payloads are shallow; the rows inside them are opaque bytes at this stage.
-        decoder.set_max_depth(8);
-        T::deserialize(&mut decoder).map_err(|_| kind.corrupt("its contents are malformed"))
+        let payload = ValueReader::new(self.payload_bytes()).value();
+        payload.map_err(|_| kind.corrupt("its contents are malformed"))
+    }
+
+    pub(super) fn checksum(&self) -> u32 {
+        number(self.0.get(16..20).unwrap_or_default()) as u32
     }
 
     pub(super) fn bytes(&self) -> &[u8] {

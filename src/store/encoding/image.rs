@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::frame::{Frame, FrameKind};
-use super::rows::Section;
-use super::{EncodingError, RowWriter};
+use super::rows::Purpose;
+use super::section::Section;
+use super::{EncodingError, RowReader, RowWriter};
+use crate::store::table::Reuse;
 use crate::store::txn::{Stamp, Tables};
 use crate::store::{Position, Refusal, Revision, Schema, Snapshot, TableId, View};
 
@@ -51,21 +53,21 @@ impl Snapshot {
             let frame = Frame::new(KIND, &part, size)?;
             writer.write_all(frame.bytes()).map_err(EncodingError::io)
         };
-        self.encode_rows(|section| write_part(Some(section)))?;
+        self.encode_rows(Purpose::Storage, |section| write_part(Some(section)))?;
         write_part(None)?;
         writer.flush().map_err(EncodingError::io)
     }
 
-    /// A hash of the revision and every row, to check that two states agree. It takes as long as
-    /// writing an image. Records must serialize the same way each time, which a `HashMap` does not.
+    /// A hash of the revision and every row, to check that two states of one release agree. It
+    /// reads every row. The order of the entries of a map or a `HashSet` makes no difference.
     ///
     /// # Errors
     ///
     /// [`EncodingError::UnencodableRow`].
     pub fn digest(&self) -> Result<Digest, EncodingError> {
         let mut hash = Sha256::new_with_prefix(self.revision().get().to_le_bytes());
-        self.encode_rows(|section| {
-            for field in [section.table().as_bytes(), section.bytes()] {
+        self.encode_rows(Purpose::Digest, |section| {
+            for field in [section.table.as_bytes(), &section.bytes] {
                 hash.update((field.len() as u64).to_le_bytes());
                 hash.update(field);
             }
@@ -76,9 +78,13 @@ impl Snapshot {
 
     fn encode_rows(
         &self,
+        purpose: Purpose,
         mut sink: impl FnMut(Section<'static>) -> Result<(), EncodingError>,
     ) -> Result<(), EncodingError> {
-        let mut writer = RowWriter(&mut sink);
+        let mut writer = RowWriter {
+            sink: &mut sink,
+            purpose,
+        };
         let ids = (0..self.base.tables.len()).map(TableId);
         (self.base.schema.codecs(ids))
             .try_for_each(|(_, codec)| codec.encode_rows(&self.base, &mut writer))
@@ -90,38 +96,56 @@ pub(in crate::store) fn read_image(
     reader: &mut dyn Read,
     schema: Arc<Schema>,
 ) -> Result<Tables, Refusal> {
-    let mut tables = Arc::new(Tables::empty(schema));
-    for expected in 0.. {
+    let (mut tables, mut parts) = (Arc::new(Tables::empty(schema)), ImageReader::default());
+    loop {
+        let (base, draft) = (Arc::clone(&tables), None);
+        let mut view = View { base, draft };
+        let has_more = parts.next(reader, |rows| view.decode(rows))?;
+        let mut draft = view.into_checked_draft()?;
+        let unshared = Arc::make_mut(&mut tables);
+        draft.apply(unshared, Reuse::No);
+        unshared.position = parts.position;
+        if !has_more {
+            return Ok(Arc::unwrap_or_clone(tables));
+        }
+    }
+}
+
+/// Checks that the parts of an image belong together.
+#[derive(Default)]
+pub(super) struct ImageReader {
+    position: Position,
+    count: u64,
+}
+
+impl ImageReader {
+    /// Reads one part, and tells whether another follows.
+    pub(super) fn next(
+        &mut self,
+        reader: &mut dyn Read,
+        visit: impl FnOnce(RowReader<'_>) -> Result<(), EncodingError>,
+    ) -> Result<bool, EncodingError> {
         let frame = Frame::read(KIND, reader)?.ok_or_else(|| KIND.truncated())?;
-        let ImagePart {
-            revision,
-            stamp,
-            number,
-            section,
-        } = frame.payload(KIND)?;
+        let part: ImagePart<'_> = frame.payload(KIND)?;
+        let (revision, stamp) = (part.revision, part.stamp);
         let position = Position { revision, stamp };
         if revision > MAX_REVISION {
-            return Err(KIND.corrupt("no history is that long").into());
+            return Err(KIND.corrupt("no history is that long"));
         }
-        if expected > 0 && position != tables.position {
-            return Err(KIND.corrupt("it mixes parts of different images").into());
+        if self.count > 0 && position != self.position {
+            return Err(KIND.corrupt("it mixes parts of different images"));
         }
-        if number != expected {
-            return Err(KIND
-                .corrupt("its parts are missing, repeated or out of order")
-                .into());
+        if part.number != self.count {
+            return Err(KIND.corrupt("its parts are missing, repeated or out of order"));
         }
-        Arc::make_mut(&mut tables).position = position;
-        let Some(section) = section else { break };
-        let mut view = View {
-            base: Arc::clone(&tables),
-            draft: None,
-        };
-        view.decode(section.reader(KIND, revision))?;
-        let mut draft = view.into_checked_draft()?;
-        draft.apply(Arc::make_mut(&mut tables));
+        (self.position, self.count) = (position, self.count + 1);
+        let rows = (part.section.as_ref()).map(|section| RowReader {
+            section,
+            kind: KIND,
+            revision,
+        });
+        rows.map(visit).transpose().map(|visited| visited.is_some())
     }
-    Ok(Arc::unwrap_or_clone(tables))
 }
 
 /// The SHA-256 hash that [`Snapshot::digest`] gives. It prints as hex.

@@ -5,15 +5,23 @@ mod codec;
 mod error;
 mod frame;
 mod image;
+mod inspect;
+mod msgpack;
 mod packing;
+mod recovery;
 mod rows;
+mod section;
 
 pub use change_set::ChangeSet;
 pub use error::EncodingError;
 pub use image::Digest;
+pub use inspect::StoredRow;
+pub use recovery::Recovery;
 
+pub(crate) use msgpack::{JSON_NUMBER, JsonNumber, PAIRS, Untyped, transcode};
 pub(crate) use packing::Packing;
 
 pub(super) use codec::{AnyCodec, Codec};
 pub(super) use image::read_image;
+pub(super) use recovery::recover;
 pub(super) use rows::{RowReader, RowWriter};

@@ -30,6 +30,14 @@ impl<K, R> Edit<K, R> {
     }
 }
 
+/// Whether edits will be applied once more. A staged commit goes into the tip, and later into the
+/// published tables.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reuse {
+    No,
+    Yes,
+}
+
 /// A transaction's edits to one tree.
 ///
 /// A few edits stay in a sorted list, which reads merge with the tree and the commit replays in
@@ -91,8 +99,9 @@ impl<K: Key, R> Edits<K, R> {
     }
 
     /// Runs under the readers' lock, and so drops no row: the edits still hold the old ones.
-    pub(crate) fn apply(&mut self, tree: &mut RowTree<K, R>) {
+    pub(crate) fn apply(&mut self, tree: &mut RowTree<K, R>, reuse: Reuse) {
         match &mut self.copy {
+            Some(copy) if reuse == Reuse::Yes => tree.clone_from(copy),
             Some(copy) => mem::swap(tree, copy),
             None => self.list.iter().for_each(|edit| replay(tree, edit)),
         }

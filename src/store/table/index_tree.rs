@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use super::edits::{Edit, Edits, Layered, RowTree};
+use super::edits::{Edit, Edits, Layered, Reuse, RowTree};
 use crate::store::{Index, Key, Row, try_out_order};
 
 /// An index entry sorts by its value, then by the row's key. It holds the row itself, so a scan
@@ -108,7 +108,7 @@ pub(crate) trait AnyIndexDraft<K, R>: Any + Send + Sync {
     fn settle(&mut self);
     /// Checks uniqueness after the fact, for writes whose order is unknown.
     fn check_settled(&self, base: &dyn AnyIndex<K, R>) -> Result<(), Clash<K>>;
-    fn apply(&mut self, base: &mut dyn AnyIndex<K, R>);
+    fn apply(&mut self, base: &mut dyn AnyIndex<K, R>, reuse: Reuse);
     fn clear(&mut self);
 }
 
@@ -166,9 +166,9 @@ impl<K: Key, R: Send + Sync + 'static, V: Key> AnyIndexDraft<K, R> for IndexDraf
             .try_for_each(|edit| self.check_alone(base, &edit.key.0, &edit.key.1))
     }
 
-    fn apply(&mut self, base: &mut dyn AnyIndex<K, R>) {
+    fn apply(&mut self, base: &mut dyn AnyIndex<K, R>, reuse: Reuse) {
         if let Some(base) = (base as &mut dyn Any).downcast_mut::<IndexTree<K, R, V>>() {
-            self.edits.apply(&mut base.tree);
+            self.edits.apply(&mut base.tree, reuse);
         }
     }
 

@@ -14,7 +14,7 @@ pub use rows::Found;
 pub(crate) use edits::{Edit, Entries};
 pub(crate) use rows::{Difference, TableRows};
 
-pub(super) use edits::{Layered, RowTree};
+pub(super) use edits::{Layered, Reuse, RowTree};
 pub(super) use index_tree::{AnyIndex, IndexTree};
 pub(super) use rows::differences;
 pub(super) use stored::{AnyTable, AnyTableDraft, KEPT_UNDO_CAPACITY, Table, TableDraft};

@@ -45,7 +45,7 @@ pub(crate) fn differences<'a, R: Record>(
     })
 }
 
-/// The rows that [`find`](crate::View::find) and its kin give, from either end.
+/// The rows that [`find`](crate::View::find) and the like give, from either end.
 #[must_use = "rows are found as they are asked for"]
 pub struct Found<'a, R: Record, V>(pub(crate) Entries<'a, (V, R::Key), R>);
 

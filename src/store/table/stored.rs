@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::edits::{Edit, Edits, RowTree};
+use super::edits::{Edit, Edits, Reuse, RowTree};
 use super::index_tree::{AnyIndex, AnyIndexDraft, Clash};
 use super::rows::differences;
 use crate::store::{DynDifference, Indexes, Record, Revision, Row, StoreError, try_out_order};
@@ -191,7 +191,7 @@ pub(crate) trait AnyTableDraft: Any + Send + Sync {
     /// Reduces the edits to their net effect, and tells whether there is any.
     fn settle(&mut self) -> bool;
     fn check_settled(&self, base: &dyn AnyTable) -> Result<(), StoreError>;
-    fn apply(&mut self, base: &mut dyn AnyTable);
+    fn apply(&mut self, base: &mut dyn AnyTable, reuse: Reuse);
     fn clear(&mut self);
 }
 
@@ -244,11 +244,11 @@ impl<R: Record> AnyTableDraft for TableDraft<R> {
             .map_err(not_unique::<R>)
     }
 
-    fn apply(&mut self, base: &mut dyn AnyTable) {
+    fn apply(&mut self, base: &mut dyn AnyTable, reuse: Reuse) {
         if let Some(base) = (base as &mut dyn Any).downcast_mut::<Table<R>>() {
-            self.rows.apply(&mut base.rows);
+            self.rows.apply(&mut base.rows, reuse);
             for (draft, index) in self.indexes.iter_mut().zip(&mut base.indexes) {
-                draft.apply(&mut **index);
+                draft.apply(&mut **index, reuse);
             }
         }
     }

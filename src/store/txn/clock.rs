@@ -48,6 +48,7 @@ impl Timestamp {
     /// humantime knows no offsets, and takes text after the `Z`, so it gets only what is before.
     fn read(text: &str) -> Option<Self> {
         let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit());
+        let text = text.to_ascii_uppercase();
         let (local, zone) = text.split_at(text.rfind(['Z', '+', '-'])?);
         let fraction = local.get("2030-01-31T12:00:00".len()..)?;
         if !fraction.is_empty() && !is_digits(fraction.strip_prefix('.')?) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Tables;
-use crate::store::table::{AnyTable, AnyTableDraft, KEPT_UNDO_CAPACITY, Table, TableDraft};
+use crate::store::table::{AnyTable, AnyTableDraft, KEPT_UNDO_CAPACITY, Reuse, Table, TableDraft};
 use crate::store::{Edit, Key, Record, Row, StoreError, TableId};
 
 /// Buffered writes. A committed draft is left empty and reused, which saves its allocations.
@@ -117,7 +117,7 @@ impl Draft {
     }
 
     /// Writes the settled edits into `base`, copying only what a snapshot shares.
-    pub(in crate::store) fn apply(&mut self, base: &mut Tables) {
+    pub(in crate::store) fn apply(&mut self, base: &mut Tables, reuse: Reuse) {
         for id in &self.written {
             let found = slot(&mut self.tables, *id).zip(base.tables.get_mut(id.0));
             let Some((draft, table)) = found else {
@@ -127,7 +127,7 @@ impl Draft {
                 *table = table.share();
             }
             if let Some(table) = Arc::get_mut(table) {
-                draft.apply(table);
+                draft.apply(table, reuse);
             }
         }
     }

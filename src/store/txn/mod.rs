@@ -1,4 +1,4 @@
-//! Reading and writing: views, snapshots, transactions, and the path of a commit.
+//! Reading and writing: views, snapshots and transactions.
 //!
 //! A transaction buffers its writes in a [`Draft`] laid over the published [`Tables`]. A commit
 //! moves the draft into those tables in place, so it copies tree nodes only where a snapshot
@@ -6,7 +6,6 @@
 
 mod clock;
 mod draft;
-mod engine;
 mod position;
 mod revision;
 mod snapshot;
@@ -23,7 +22,6 @@ pub use view::View;
 
 pub(crate) use clock::Clock;
 pub(crate) use draft::Draft;
-pub(crate) use engine::{Listener, Options, Publication, Published, Store};
 
 pub(super) use position::Stamp;
 pub(super) use tables::Tables;

@@ -1,6 +1,7 @@
 //! Where a state stands in its history.
 
 use std::fmt;
+use std::num::NonZeroU64;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -13,11 +14,9 @@ use crate::store::StoreError;
 pub(in crate::store) struct Stamp(u64, u64);
 
 impl Stamp {
-    /// The start of a run of stamps, so that a commit need not ask the system for randomness.
-    #[expect(clippy::disallowed_methods, reason = "stamps need not be repeatable")]
-    pub(in crate::store) fn random() -> Self {
-        let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
-        Self(high, low)
+    /// A writer counts on from one random stamp.
+    pub(in crate::store) fn new(high: NonZeroU64, low: NonZeroU64) -> Self {
+        Self(high.get(), low.get())
     }
 
     pub(in crate::store) fn advance(&mut self) -> Self {

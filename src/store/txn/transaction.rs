@@ -5,9 +5,10 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use super::draft::Savepoint;
-use super::engine::WriterGuard;
-use super::{Draft, Revision, Store, Tables, Timestamp, View};
-use crate::store::{ChangeSet, Edit, Record, Refusal, Row, StoreError};
+use super::{Draft, Revision, Tables, Timestamp, View};
+use crate::store::commit::Writer;
+use crate::store::commit::trace::TransactionSpan;
+use crate::store::{ChangeSet, Confirmation, Edit, Record, Refusal, Row, RunId, StoreError};
 
 /// The one open transaction of a state. It derefs to a [`View`] that includes its own writes.
 ///
@@ -15,6 +16,9 @@ use crate::store::{ChangeSet, Edit, Record, Refusal, Row, StoreError};
 /// [`State::begin`](crate::State::begin) hands one over. Nothing shows until it commits, and
 /// dropping it aborts. Other writers wait while it is open, so do no I/O in it; it is not `Send`,
 /// which keeps it from being held across an `.await` in a spawned task.
+///
+/// With an [outbox](crate::store::Outbox) it reads commits that are not confirmed yet. So act on
+/// what it shows only once `transact` or [`commit`](Self::commit) has returned.
 ///
 /// ```
 /// # #[cfg(feature = "fleet")] {
@@ -34,14 +38,20 @@ pub struct Transaction<'a> {
     view: View,
     now: OnceLock<Timestamp>,
     /// A [trial](View::trial) has none, and is never committed.
-    writer: Option<WriterGuard<'a>>,
+    writer: Option<Writer<'a>>,
+    span: Option<TransactionSpan>,
 }
 
 impl<'a> Transaction<'a> {
-    pub(crate) fn begin(store: &'a Store) -> Result<Self, StoreError> {
-        let (view, writer) = store.open()?;
+    pub(in crate::store) fn new(view: View, writer: Writer<'a>) -> Self {
+        let span = Some(TransactionSpan::new(view.revision().get()));
         let (now, writer) = (OnceLock::new(), Some(writer));
-        Ok(Self { view, now, writer })
+        Self {
+            view,
+            now,
+            writer,
+            span,
+        }
     }
 
     /// Runs several writes as one operation: if `operation` fails or panics they are all taken
@@ -63,15 +73,33 @@ impl<'a> Transaction<'a> {
 
     /// The time of this transaction. The state's clock is read at the first call only.
     pub fn now(&self) -> Timestamp {
-        let read = || (self.writer.as_ref()).map_or(Timestamp::UNIX_EPOCH, WriterGuard::now);
+        let read = || (self.writer.as_ref()).map_or(Timestamp::UNIX_EPOCH, Writer::now);
         *self.now.get_or_init(read)
     }
 
-    pub(crate) fn commit_writes(self) -> Result<Revision, Refusal> {
-        match self.writer {
-            Some(writer) => writer.commit(self.view),
-            None => Ok(self.view.revision()),
+    /// The run that ids are issued in. A trial has none.
+    pub(crate) fn run(&self) -> Option<RunId> {
+        self.writer.as_ref().map(Writer::run)
+    }
+
+    /// Publishes or stages the writes. The result holds once it is confirmed.
+    pub(crate) fn stage(self) -> (Result<Revision, Refusal>, Confirmation) {
+        let base = self.view.revision();
+        let Some(writer) = self.writer else {
+            return (Ok(base), Confirmation::default());
+        };
+        let (result, confirmation) = writer.commit(self.view);
+        if let Some((span, revision)) = self.span.zip(result.as_ref().ok().filter(|it| **it > base))
+        {
+            span.made(revision.get());
         }
+        (result, confirmation)
+    }
+
+    /// Drops the writes. What it has read holds once this is confirmed.
+    pub(crate) fn abort(self) -> Confirmation {
+        drop(self.view);
+        self.writer.map(Writer::abort).unwrap_or_default()
     }
 
     /// Encodes the writes, if they change anything, instead of committing them.
@@ -145,7 +173,12 @@ impl View {
             draft: draft.map(Box::new),
         };
         let (now, writer) = (OnceLock::new(), None);
-        work(&mut Transaction { view, now, writer })
+        work(&mut Transaction {
+            view,
+            now,
+            writer,
+            span: None,
+        })
     }
 }
 

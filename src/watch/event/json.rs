@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use super::change::ChangeKind;
-use super::pairs::{PAIRS, transcode};
-use crate::store::{Position, Record, Revision};
+use crate::store::{PAIRS, Position, Record, Revision, transcode};
 
 /// A serialized [`Event`](crate::Event) or [`Page`](crate::watch::Page), read back by a client that
 /// has no state of its own.

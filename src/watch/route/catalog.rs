@@ -1,4 +1,4 @@
-//! What the watchers need done to each table that takes the type of its rows.
+//! The watchers' operations on a table that need the type of its rows.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;

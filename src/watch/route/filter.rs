@@ -30,7 +30,7 @@ pub(super) trait Filter<R: Record>: Send + Sync + 'static {
         scan_each(self, segment)
     }
 
-    /// The revision of its last change, if it can tell from the selected row that this left.
+    /// The revision of the selection's last change, if its current row tells.
     fn changed_at(&self, _: Option<&Row<R>>) -> Option<Revision> {
         None
     }

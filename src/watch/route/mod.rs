@@ -13,4 +13,4 @@ pub(crate) use subscription::Subscription;
 pub(super) use catalog::{Appended, LoggedTable};
 pub(super) use routes::Routes;
 pub(super) use selector::{Backlog, Kept, Pager, Selection};
-pub(super) use topic::{Source, Topic};
+pub(super) use topic::Topic;

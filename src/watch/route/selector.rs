@@ -23,7 +23,7 @@ pub(crate) type Kept = Box<dyn Any + Send + Sync>;
 /// Changes in the logs, which it does not keep alive.
 pub(crate) type Backlog = Vec<(SegmentId, Shown)>;
 
-/// Gives the parts that hold so many more of the selected rows, or as many as are left.
+/// Gives the parts that hold the next `n` selected rows, or as many as are left.
 pub(crate) type Pager = Box<dyn FnMut(usize) -> Parts + Send + Sync>;
 
 /// What a watcher is shown of one table.

@@ -88,12 +88,12 @@ impl Topic {
     }
 
     /// Has each of its watchers start again with a snapshot.
-    pub(crate) fn mark(&self, mark: Place, woken: &mut Woken) {
+    pub(crate) fn force_snapshot(&self, mark: Place, woken: &mut Woken) {
         self.linked[0].store(mark.0, Ordering::Relaxed);
         self.publish(woken);
     }
 
-    /// Releases the waiting for the last time.
+    /// Closes it, and has all its waiters woken.
     pub(crate) fn close(&self, woken: &mut Woken) {
         self.closed.store(true, Ordering::Release);
         self.waiters.close(woken);

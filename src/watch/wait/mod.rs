@@ -1,6 +1,5 @@
 //! Waiting for events: blocking, in `select!`, async, and for many watchers at once.
 
-mod blocking;
 mod set;
 mod signals;
 mod waiters;
@@ -9,8 +8,6 @@ mod waiting;
 pub use set::WatchSet;
 pub use signals::Stopper;
 pub use waiting::Events;
-
-pub(crate) use blocking::Timeout;
 
 pub(super) use signals::Signals;
 pub(super) use waiters::{Waiters, WakerSlot, Woken};

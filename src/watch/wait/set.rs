@@ -8,8 +8,8 @@ use std::{fmt, future, mem};
 
 use slab::Slab;
 
-use super::blocking::{Parker, Timeout};
 use crate::sync::Mutex;
+use crate::sync::{Parker, Timeout};
 use crate::watch::error::WatchError;
 use crate::watch::event::Event;
 use crate::watch::watcher::Watcher;

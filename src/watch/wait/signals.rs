@@ -6,9 +6,9 @@ use std::task::{Wake, Waker};
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::blocking::Parker;
 use super::waiters::{SlotRef, Waiters, WakerSlot};
 use crate::sync::Mutex;
+use crate::sync::Parker;
 use crate::sync::atomic::{AtomicBool, Ordering};
 use crate::watch::log::Place;
 use crate::watch::route::Topic;

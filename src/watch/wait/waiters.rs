@@ -3,7 +3,6 @@
 //! A waker keeps its slot from one wait to the next. Starting to wait sets a bit, and a touch
 //! clears a whole group of bits at once, so neither clones a waker or takes a lock for each one.
 
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::{iter, mem, ptr};
@@ -11,8 +10,8 @@ use std::{iter, mem, ptr};
 use slab::Slab;
 use smallvec::SmallVec;
 
-use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicU64, Ordering};
+use crate::sync::{Mutex, contain_panic};
 
 /// How many slots a group has. The bit after theirs says that it is among the `listed`.
 const SLOTS: usize = 63;
@@ -197,9 +196,4 @@ impl Woken {
             contain_panic(|| drop(wakers));
         }
     }
-}
-
-/// One waker's panic must neither leave the rest asleep nor make a commit look failed.
-fn contain_panic(host_code: impl FnOnce()) {
-    let _reported_by_the_panic_hook = panic::catch_unwind(AssertUnwindSafe(host_code));
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 
-use super::blocking::{Parker, Timeout};
 use super::signals::Stopper;
+use crate::sync::{Parker, Timeout};
 use crate::watch::error::WatchError;
 use crate::watch::event::Event;
 use crate::watch::watcher::Watcher;

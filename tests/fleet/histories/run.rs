@@ -357,10 +357,10 @@ impl Run {
     }
 
     pub fn remove_machines(&self) {
-        for machine in self.world.view().provisioner_plan([]).mark_dead() {
+        for machine in self.world.view().plan_provisioning([]).mark_dead() {
             self.world.ok(|tx| tx.mark_machine_dead(machine));
         }
-        for machine in self.world.view().provisioner_plan([]).remove() {
+        for machine in self.world.view().plan_provisioning([]).remove() {
             self.world.ok(|tx| tx.remove_machine(machine));
         }
     }

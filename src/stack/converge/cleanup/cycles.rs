@@ -18,7 +18,7 @@ pub(in crate::stack::converge) fn edges_to_drop(edges: &[Vec<Edge>]) -> Vec<(usi
     }
 
     let mut marks = vec![Mark::Unseen; edges.len()];
-    // The first edge of each that is not known to lead to no cycle.
+    // Each record's first edge that may still lead to a cycle.
     let mut tried = vec![0; edges.len()];
     let (mut path, mut dropped) = (Vec::new(), Vec::new());
     for root in 0..edges.len() {

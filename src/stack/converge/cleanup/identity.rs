@@ -193,30 +193,31 @@ pub(in crate::stack::converge) fn outdate_holders(
         .try_for_each(|id| change_values(tx, id, |values| values.is_outdated = true))
 }
 
-/// Forgets idle records without a delete, since `heir` has their object. It takes over their
+/// Forgets idle records without a delete, since `survivor` has their object. It takes over their
 /// users and their age and, unless a template decides those, their policy and what they use.
 pub(in crate::stack::converge) fn merge(
     tx: &mut Transaction<'_>,
     records: &[Row<Resource>],
-    heir: &Resource,
+    survivor: &Resource,
 ) -> Result<(), Error> {
-    let is_serving = heir.is_serving(tx);
+    let is_serving = survivor.is_serving(tx);
     let (mut users, mut required) = (Vec::new(), Vec::new());
     for record in records {
         let values = referred::<ResourceValues>(tx, &record.id)?;
-        change_values(tx, &heir.id, |heir| {
-            heir.created_in = heir.created_in.min(values.created_in);
-            heir.secrecy = heir.secrecy.max(values.secrecy);
+        change_values(tx, &survivor.id, |survivor| {
+            survivor.created_in = survivor.created_in.min(values.created_in);
+            survivor.secrecy = survivor.secrecy.max(values.secrecy);
         })?;
         if !is_serving {
             required.extend(Requirements::of(tx, &record.id));
-            tx.modify(&heir.id, |heir: &mut Resource| {
-                heir.deletion_policy = heir.deletion_policy.or_safer(record.deletion_policy);
+            tx.modify(&survivor.id, |survivor: &mut Resource| {
+                survivor.deletion_policy =
+                    survivor.deletion_policy.or_safer(record.deletion_policy);
             })?;
         }
         Resource::clone(record).enter(tx, Phase::DELETE_COMPLETE, TAKEN_OVER)?;
     }
-    Requirements::change(tx, heir.id, |row| row.held.extend(required))?;
+    Requirements::change(tx, survivor.id, |row| row.held.extend(required))?;
     let mut merged: Vec<_> = records.iter().map(|record| record.id).collect();
     merged.sort_unstable();
     users.extend(merged.iter().flat_map(|id| Requirements::users(tx, id)));
@@ -226,7 +227,7 @@ pub(in crate::stack::converge) fn merge(
         Requirements::change(tx, user, |row| {
             let ids = row.lists().into_iter().flatten();
             ids.filter(|id| merged.binary_search(id).is_ok())
-                .for_each(|id| *id = heir.id);
+                .for_each(|id| *id = survivor.id);
         })
     })
 }

@@ -145,7 +145,7 @@ impl Traversal<'_, '_> {
         if record.aliases(view).next().is_none() {
             return Ok(true);
         }
-        // From both ends, since reports that come in either order leave the busy ones at one.
+        // From both ends, since reports in either order leave the busy records at one of them.
         let ends = || record.aliases(view).zip(record.aliases(view).rev());
         let is_busy = |alias: &Row<Resource>| alias.is_busy() && !alias.is_serving(view);
         if identity::being_deleted(view, record, values).is_some()
@@ -157,16 +157,16 @@ impl Traversal<'_, '_> {
         let all = record.aliases(view).chain([record]).cloned();
         let (kept, mut rest): (Vec<_>, Vec<_>) = all.partition(|record| record.is_serving(view));
         rest.sort_by_key(|record| (record.is_healthy(), std::cmp::Reverse(record.id)));
-        let Some(heir) = kept.into_iter().next().or_else(|| rest.pop()) else {
+        let Some(survivor) = kept.into_iter().next().or_else(|| rest.pop()) else {
             return Ok(true);
         };
         let required = rest
             .iter()
             .flat_map(|record| Requirements::of(view, &record.id));
         self.released
-            .extend(required.chain((heir.id != *id).then_some(heir.id)));
+            .extend(required.chain((survivor.id != *id).then_some(survivor.id)));
         self.released.extend(rest.iter().map(|record| record.id));
-        identity::merge(self.tx, &rest, &heir).map(|()| true)
+        identity::merge(self.tx, &rest, &survivor).map(|()| true)
     }
 
     fn remove_released(&mut self) -> Result<(), Error> {

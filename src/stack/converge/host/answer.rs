@@ -35,7 +35,7 @@ pub(in crate::stack::converge) fn store(
 ) -> Result<(), Error> {
     let claimed = referred::<Resource>(tx, &action.resource)?;
     let mut record = Resource::clone(&claimed);
-    let policy_is_newer = mem::take(&mut record.policy_is_newer);
+    let policy_is_newer = mem::take(&mut record.notes.policy_is_newer);
     let result = &answer.result;
     Member::unsettle(tx, record.stack, &record.name)?;
     let secrecy = secrecy_of(tx, action, is_own);
@@ -152,7 +152,7 @@ fn store_requirements(
             ActionResult::Created | ActionResult::Updated => {
                 (row.settled, row.held) = (pending, held)
             }
-            // Nobody knows how far it got, so it may use what it did before or what it was to.
+            // Nobody knows how far it got, so it may use its old dependencies or its new ones.
             ActionResult::Failed(_) => {
                 row.settled.extend(pending);
                 row.held.extend(held);

@@ -46,7 +46,7 @@ impl Transaction<'_> {
             tx.modify(id, |record: &mut Resource| {
                 if record.marked_for_replacement != marked {
                     record.marked_for_replacement = marked;
-                    record.marked_in = if marked { stack.traversal } else { 0 };
+                    record.notes.marked_in = if marked { stack.traversal } else { 0 };
                 }
             })
         })

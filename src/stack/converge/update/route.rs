@@ -107,7 +107,7 @@ impl<'a> Candidates<'a> {
         for (record, values) in open() {
             let is_equal = is_external || is_equal(values);
             let is_stale = record.state == Phase::UPDATE_FAILED || values.is_outdated;
-            // The original has the data, so it is changed back sooner than dropped for a twin.
+            // The original has the data, so changing it back is preferred to an equal newer object.
             if !is_equal && Some(record.id) != self.original {
                 continue;
             }
@@ -143,7 +143,7 @@ impl<'a> Candidates<'a> {
 
     /// A mark is for the next request, and no rollback is that.
     fn is_usable(&self, record: &Resource) -> bool {
-        let is_due = !self.is_rollback && record.marked_in < self.first_traversal;
+        let is_due = !self.is_rollback && record.notes.marked_in < self.first_traversal;
         record.is_created() && !record.missing && !(record.marked_for_replacement && is_due)
     }
 

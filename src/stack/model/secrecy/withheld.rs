@@ -85,7 +85,8 @@ impl View {
     /// state.transact(|tx| tx.report(action.id(), Outcome::failed("aHVudGVyMg== is weak")))?;
     ///
     /// let snapshot = state.snapshot();
-    /// assert!(snapshot.stack(&stack)?.reason().ends_with("see withheld_reason of resource 0"));
+    /// let pointer = format!("see withheld_reason of resource {}", action.resource());
+    /// assert!(snapshot.stack(&stack)?.reason().ends_with(&pointer));
     /// assert_eq!(snapshot.withheld_reason(action.resource()), Some("aHVudGVyMg== is weak"));
     /// # Ok::<(), orchstate::Error>(())
     /// ```

@@ -102,7 +102,7 @@ pub enum Effect {
     Adopt,
     /// The host would be asked to update it, and may answer that it needs replacement.
     Update,
-    /// A new object would take its place, because its type changes or it is past use.
+    /// A new object would take its place, because its type changes or it is missing, marked or failed.
     Replace,
     /// The object would be deleted, unless the host answers a create of this request with its id.
     Delete,

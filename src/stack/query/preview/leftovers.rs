@@ -97,7 +97,7 @@ impl Judge<'_> {
         };
         let drops_policy = |action: &Action| {
             action.kind == ActionKind::Update
-                && !record.policy_is_newer
+                && !record.notes.policy_is_newer
                 && action.deletion_policy() != policy
         };
         let (effect, why) = match (disposal, action) {

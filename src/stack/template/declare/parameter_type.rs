@@ -55,8 +55,10 @@ pub(crate) fn text(value: &Value) -> Option<Cow<'_, str>> {
 pub(crate) fn number(value: &Value) -> Option<Number> {
     match value {
         Value::Number(number) => Some(number.clone()),
-        Value::String(text) => match text.trim().parse() {
-            Ok(integer) => Number::from_i128(integer),
+        Value::String(text) => match text.trim().parse::<i128>() {
+            Ok(integer) => (u64::try_from(integer).map(Number::from))
+                .or_else(|_| i64::try_from(integer).map(Number::from))
+                .ok(),
             Err(_) => Number::from_f64(text.trim().parse().ok()?),
         },
         _ => None,

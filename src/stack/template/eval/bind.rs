@@ -6,6 +6,7 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::Secrecy;
+use super::condition::ConditionText;
 use super::definition::{AttributesRead, Definition, PropertyMap, Traits};
 use super::evaluator::{Evaluator, Parameter, Reference, Stopped};
 use super::order::{cycle, dependencies_first};
@@ -330,7 +331,7 @@ fn traits(spec: &ResourceSpec, evaluator: &mut Evaluator<'_>) -> Result<Traits, 
         .spend(condition.as_deref().map_or(0, footprint::label))?;
     Ok(Traits {
         depends_on: spec.depends_on.iter().map(SmolStr::from).collect(),
-        condition: condition.map(SmolStr::from),
+        condition: condition.map(|text| ConditionText(text.into())),
         deletion_policy,
         update_policy,
     })

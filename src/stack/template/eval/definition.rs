@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use super::condition::ConditionText;
 use super::program::Program;
 use crate::stack::data::{Data, DataMap, Holder, holder};
 use crate::stack::model::rows::is_default;
@@ -45,8 +46,7 @@ pub(crate) struct Inputs {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Traits {
     pub(crate) depends_on: Vec<SmolStr>,
-    /// The condition as written, in a form that serves only to be compared.
-    pub(crate) condition: Option<SmolStr>,
+    pub(crate) condition: Option<ConditionText>,
     pub(crate) deletion_policy: DeletionPolicy,
     pub(crate) update_policy: DataMap,
 }

@@ -157,7 +157,7 @@ impl<'a> Evaluator<'a> {
         Ok((next()?.to_json(), next()?.to_json()))
     }
 
-    /// Adds the steps that give the node's value, and tells whether it has one.
+    /// Adds the instructions that give the node's value, and tells whether it has one.
     fn emit(&mut self, node: &ExprNode, room: usize, out: &mut Program) -> Result<bool, Stopped> {
         let limit = self.limits.depth;
         let nest = |depth| (room.checked_sub(depth)).ok_or(TemplateFault::TooDeep { limit });

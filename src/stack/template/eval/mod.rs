@@ -1,6 +1,7 @@
 //! From a template and its parameters to definitions, and from those to values.
 
 mod bind;
+mod condition;
 mod definition;
 mod evaluator;
 mod order;

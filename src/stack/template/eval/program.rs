@@ -5,7 +5,7 @@ use smol_str::SmolStr;
 
 use crate::stack::data::{Data, Holder, holder};
 
-/// The steps of a stack machine. Being flat, it encodes no deeper than the data in it, and runs
+/// The instructions of a stack machine. Being flat, it encodes no deeper than the data in it, and runs
 /// without recursion.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]

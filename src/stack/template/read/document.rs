@@ -7,11 +7,12 @@ use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqA
 use serde_json::{Map, Number, Value};
 
 use crate::stack::StackLimits;
-use crate::stack::data::MAX_DEPTH;
+use crate::stack::data::{MAX_DEPTH, json_number};
 use crate::stack::template::declare::text;
 use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::value::Shallow;
 use crate::stack::template::{Template, TemplateFault};
+use crate::store::JSON_NUMBER;
 
 /// The deepest value, plus the sections around it.
 pub(crate) const MAX_DOCUMENT_DEPTH: usize = MAX_DEPTH + 6;
@@ -122,12 +123,17 @@ impl<'de> Visitor<'de> for DocumentReader<'_> {
     }
 
     // An integer past 64 bits is most likely an id, and only text keeps all of its digits.
-    fn visit_i128<E>(self, number: i128) -> Result<Value, E> {
-        Ok(Number::from_i128(number).map_or_else(|| number.to_string().into(), Value::Number))
+    fn visit_i128<E: de::Error>(self, number: i128) -> Result<Value, E> {
+        match u128::try_from(number) {
+            Ok(number) => self.visit_u128(number),
+            Err(_) => {
+                Ok(i64::try_from(number).map_or_else(|_| number.to_string().into(), Value::from))
+            }
+        }
     }
 
     fn visit_u128<E>(self, number: u128) -> Result<Value, E> {
-        Ok(Number::from_u128(number).map_or_else(|| number.to_string().into(), Value::Number))
+        Ok(u64::try_from(number).map_or_else(|_| number.to_string().into(), Value::from))
     }
 
     fn visit_f64<E: de::Error>(self, number: f64) -> Result<Value, E> {
@@ -151,10 +157,18 @@ impl<'de> Visitor<'de> for DocumentReader<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+        // A number may come as a map, so whether this is a level shows only from its first key.
+        let mut next = access.next_key_seed(Self {
+            room: self.room.saturating_sub(1),
+            ..self
+        })?;
+        if next.as_ref().is_some_and(|key| key == JSON_NUMBER) {
+            return Ok(json_number(&access.next_value::<String>()?));
+        }
         let inside = self.inside()?;
         self.spend(footprint::MAP)?;
         let (mut entries, mut merged) = (Map::new(), Vec::new());
-        while let Some(key) = access.next_key_seed(inside)? {
+        while let Some(key) = next {
             let not_text = || de::Error::custom("a key must be a string, number or boolean");
             let key = text(&key).ok_or_else(not_text)?.into_owned();
             let is_merge = self.merges && key == "<<";
@@ -169,6 +183,7 @@ impl<'de> Visitor<'de> for DocumentReader<'_> {
                 }
                 value => drop(entries.insert(key, value)),
             }
+            next = access.next_key_seed(inside)?;
         }
         for (key, value) in merged {
             entries.entry(key).or_insert(value);

@@ -2,7 +2,7 @@
 
 #[cfg(not(orchstate_shuttle))]
 pub(crate) use {
-    parking_lot::{Mutex, MutexGuard, RwLock},
+    parking_lot::{FairMutex, FairMutexGuard, Mutex, RwLock},
     std::{sync::atomic, thread, thread_local},
 };
 
@@ -18,7 +18,9 @@ mod explored {
     use shuttle::sync;
     pub(crate) use shuttle::{sync::atomic, thread, thread_local};
 
-    pub(crate) use sync::MutexGuard;
+    pub(crate) use sync::{MutexGuard, MutexGuard as FairMutexGuard};
+
+    pub(crate) type FairMutex<T> = Mutex<T>;
 
     #[derive(Default)]
     pub(crate) struct Mutex<T>(sync::Mutex<T>);
@@ -30,6 +32,10 @@ mod explored {
 
         pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
             self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        }
+
+        pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+            self.0.try_lock().ok()
         }
     }
 

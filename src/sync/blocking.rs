@@ -1,10 +1,11 @@
-//! Blocking a thread on a poll.
+//! Blocking a thread on a poll, and waking those who wait.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use crate::sync::thread::{self, Thread, ThreadId};
+use super::thread::{self, Thread, ThreadId};
 
 /// When a blocking read gives up.
 #[derive(Clone, Copy)]
@@ -15,7 +16,7 @@ pub(crate) struct Timeout(Option<Instant>);
     reason = "a timeout is no part of the state"
 )]
 impl Timeout {
-    pub(super) const NEVER: Self = Self(None);
+    pub(crate) const NEVER: Self = Self(None);
 
     pub(crate) fn after(timeout: Duration) -> Self {
         Self(Instant::now().checked_add(timeout))
@@ -28,14 +29,14 @@ impl Timeout {
 }
 
 /// The waker of one thread. It is kept from one wait to the next, so that waiting allocates nothing.
-pub(super) struct Parker {
+pub(crate) struct Parker {
     thread: ThreadId,
     waker: Waker,
 }
 
 impl Parker {
     /// The current thread's, which may be the one that was `kept`.
-    pub(super) fn reusing(kept: Option<Box<Self>>) -> Box<Self> {
+    pub(crate) fn reusing(kept: Option<Box<Self>>) -> Box<Self> {
         let current = thread::current();
         kept.filter(|kept| kept.thread == current.id())
             .unwrap_or_else(|| {
@@ -47,7 +48,7 @@ impl Parker {
     }
 
     /// Polls until that is ready, or gives `None` once the time is up.
-    pub(super) fn block_on<T>(
+    pub(crate) fn block_on<T>(
         &self,
         timeout: Timeout,
         mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>,
@@ -63,6 +64,25 @@ impl Parker {
             }
         }
     }
+}
+
+/// Blocks this thread on a poll that it will not wait for often.
+pub(crate) fn block_on<T>(mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> T {
+    let parker = Parker::reusing(None);
+    loop {
+        if let Some(ready) = parker.block_on(Timeout::NEVER, &mut poll) {
+            return ready;
+        }
+    }
+}
+
+/// One waker's panic must neither leave the rest asleep nor make a commit look failed.
+pub(crate) fn contain_panic(host_code: impl FnOnce()) {
+    let _reported_by_the_panic_hook = panic::catch_unwind(AssertUnwindSafe(host_code));
+}
+
+pub(crate) fn wake_all(wakers: impl IntoIterator<Item = Waker>) {
+    (wakers.into_iter()).for_each(|waker| contain_panic(|| waker.wake()));
 }
 
 struct Unpark(Thread);

@@ -1,0 +1,94 @@
+//! What an instance is labelled with, so that a plan can tell whose it is.
+
+use std::fmt;
+
+use smol_str::{SmolStr, format_smolstr};
+
+use super::MachineId;
+use crate::Error;
+use crate::store::{RunId, Transaction, View};
+use crate::text::{Parse, Syntax, TextError, as_text, in_run, number_in_run, serde_as_text};
+
+/// Names a machine and the state that it belongs to, as in `3@7-3f9a0c1be2d44e58`. Give an
+/// instance [its machine's](crate::Machine::label) as it is started, as a tag in the cloud.
+///
+/// No other state gives the same label, nor this one after a restore. A machine that format 1
+/// stored has its id alone for one.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Label {
+    pub(super) machine: MachineId,
+    pub(super) origin: Option<Origin>,
+}
+
+/// Which of the machines of which run it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Origin {
+    number: u64,
+    run: RunId,
+}
+
+impl Origin {
+    /// Each run has a counter, so a state knows its own labels for good, and no others.
+    fn counter(run: RunId) -> SmolStr {
+        format_smolstr!("labels/{run}")
+    }
+
+    pub(super) fn issue(tx: &mut Transaction<'_>) -> Result<Option<Self>, Error> {
+        let Some(run) = tx.run() else { return Ok(None) };
+        let number = tx.issue(&Self::counter(run))?;
+        Ok(Some(Self { number, run }))
+    }
+
+    pub(super) fn was_issued(self, view: &View) -> bool {
+        self.number < view.issued(&Self::counter(self.run))
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&in_run(self.number, Some(self.run)))
+    }
+}
+
+impl Parse for Origin {
+    fn parse(text: &str) -> Result<Self, TextError> {
+        let origin = number_in_run(text).and_then(|(number, run)| Some(Self { number, run: run? }));
+        origin.ok_or_else(|| SYNTAX.refuse(text))
+    }
+}
+
+serde_as_text!(Origin);
+
+const SYNTAX: Syntax = Syntax {
+    what: "label",
+    expected: "a machine id, an at sign, a number, a dash and 16 hex digits",
+};
+
+impl Label {
+    /// The machine, in the state that gave the label.
+    #[must_use]
+    pub fn machine(&self) -> &MachineId {
+        &self.machine
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.origin {
+            Some(origin) => f.pad(&format_smolstr!("{}@{origin}", self.machine)),
+            None => self.machine.fmt(f),
+        }
+    }
+}
+
+impl Parse for Label {
+    fn parse(text: &str) -> Result<Self, TextError> {
+        let mut parts = text.splitn(2, '@');
+        let machine = MachineId::parse(parts.next().unwrap_or_default());
+        let origin = parts.next().map(Origin::parse).transpose();
+        let label = machine.ok().zip(origin.ok());
+        (label.map(|(machine, origin)| Self { machine, origin })).ok_or_else(|| SYNTAX.refuse(text))
+    }
+}
+
+as_text!(Label);

@@ -1,0 +1,50 @@
+//! What makes the commits and the ids of one state unlike those of any other.
+
+use std::fmt;
+use std::num::NonZeroU64;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+/// Names one run of a state: from when it is built or restored, until the next restore. Counters
+/// can go back only between runs, so a number with a run's id never repeats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct RunId(pub(super) NonZeroU64);
+
+impl RunId {
+    /// Reads only what it prints.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let is_digit = |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+        let digits = Some(text).filter(|text| text.len() == 16 && text.bytes().all(is_digit))?;
+        NonZeroU64::new(u64::from_str_radix(digits, 16).ok()?).map(Self)
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+/// Random numbers that depend on the seed alone, in any release of any dependency.
+pub(super) struct Entropy {
+    seed: u128,
+    draws: u64,
+}
+
+impl Entropy {
+    #[expect(clippy::disallowed_methods, reason = "no seed was given")]
+    pub(super) fn new(seed: Option<u64>) -> Self {
+        let seed = seed.map_or_else(|| uuid::Uuid::new_v4().as_u128(), u128::from);
+        Self { seed, draws: 0 }
+    }
+
+    pub(super) fn draw(&mut self) -> NonZeroU64 {
+        self.draws += 1;
+        let hash = Sha256::new_with_prefix(self.seed.to_le_bytes());
+        let hash = hash.chain_update(self.draws.to_le_bytes()).finalize();
+        let number = hash.first_chunk().copied().map(u64::from_le_bytes);
+        number.and_then(NonZeroU64::new).unwrap_or(NonZeroU64::MIN)
+    }
+}

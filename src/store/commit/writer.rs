@@ -1,0 +1,151 @@
+//! The right to write, and what becomes of a transaction's writes.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+
+use super::entropy::{Entropy, RunId};
+use super::publish::Publisher;
+use crate::store::outbox::{Confirmation, Pipeline};
+use crate::store::txn::{Clock, Stamp};
+use crate::store::{ChangeSet, Draft, Position, Refusal, Revision, Schema, StoreError};
+use crate::store::{Timestamp, View};
+use crate::sync::Turn;
+
+pub(super) type Journal = Box<dyn FnMut(&ChangeSet) -> Result<(), String> + Send>;
+
+/// What every writer of a state uses.
+pub(super) struct Common {
+    pub(super) publisher: Arc<Publisher>,
+    pub(super) pipeline: Option<Arc<Pipeline>>,
+    pub(super) schema: Arc<Schema>,
+    pub(super) clock: Clock,
+    pub(super) is_replica: bool,
+}
+
+/// What only one writer at a time may use.
+pub(super) struct Exclusive {
+    pub(super) journal: Option<Journal>,
+    pub(super) spare: Option<Box<Draft>>,
+    entropy: Entropy,
+    stamp: Stamp,
+    run: RunId,
+}
+
+impl Exclusive {
+    pub(super) fn new(journal: Option<Journal>, seed: Option<u64>) -> Self {
+        let mut entropy = Entropy::new(seed);
+        Self {
+            journal,
+            spare: None,
+            stamp: Stamp::new(entropy.draw(), entropy.draw()),
+            run: RunId(entropy.draw()),
+            entropy,
+        }
+    }
+
+    pub(super) fn start_run(&mut self) {
+        self.run = RunId(self.entropy.draw());
+    }
+}
+
+pub(in crate::store) struct Writer<'a> {
+    pub(super) common: &'a Common,
+    pub(super) turn: Turn<'a, Exclusive>,
+    /// That of the newest staged commit which the transaction can read.
+    pub(super) basis: Confirmation,
+}
+
+impl Writer<'_> {
+    pub(in crate::store) fn now(&self) -> Timestamp {
+        (self.common.clock)()
+    }
+
+    pub(in crate::store) fn run(&self) -> RunId {
+        self.turn.run
+    }
+
+    /// Ends the transaction with no writes. What it has read holds once this is confirmed.
+    pub(in crate::store) fn abort(self) -> Confirmation {
+        self.basis
+    }
+
+    /// Publishes or stages the writes of `view`. The result holds once it is confirmed.
+    pub(in crate::store) fn commit(
+        mut self,
+        view: View,
+    ) -> (Result<Revision, Refusal>, Confirmation) {
+        let parent = view.base.position;
+        let Some((draft, position)) = self.settle(view) else {
+            return (Ok(parent.revision), self.abort());
+        };
+        let Some(pipeline) = &self.common.pipeline else {
+            return (
+                self.commit_now(draft, parent, position),
+                Confirmation::default(),
+            );
+        };
+        match ChangeSet::encode(&self.common.schema, &draft, parent, position) {
+            Ok(changes) => {
+                let Self { turn, basis, .. } = self;
+                let staged = pipeline.stage(draft, changes, basis, || drop(turn));
+                (Ok(position.revision), staged)
+            }
+            Err(error) => (Err(error.into()), self.abort()),
+        }
+    }
+
+    pub(in crate::store) fn prepare(mut self, view: View) -> Result<Option<ChangeSet>, Refusal> {
+        let (parent, schema) = (view.base.position, &self.common.schema);
+        let encode =
+            |(draft, position): (Box<_>, _)| ChangeSet::encode(schema, &draft, parent, position);
+        Ok(self.settle(view).map(encode).transpose()?)
+    }
+
+    /// The net writes of `view`, if any, and the position that they lead to. It lets go of the
+    /// view's tables, so that they can be changed in place.
+    fn settle(&mut self, view: View) -> Option<(Box<Draft>, Position)> {
+        let revision = view.revision().next();
+        let mut draft = view.draft?;
+        if !draft.settle() {
+            self.turn.spare = Some(draft);
+            return None;
+        }
+        let stamp = self.turn.stamp.advance();
+        Some((draft, Position { revision, stamp }))
+    }
+
+    fn commit_now(
+        mut self,
+        draft: Box<Draft>,
+        parent: Position,
+        position: Position,
+    ) -> Result<Revision, Refusal> {
+        let (publisher, revision) = (&self.common.publisher, position.revision);
+        if self.common.is_replica {
+            return Err(StoreError::Replica.into());
+        }
+        if let Some(journal) = &mut self.turn.journal {
+            let changes = ChangeSet::encode(&self.common.schema, &draft, parent, position)?;
+            publisher.mark_recorded();
+            let written = panic::catch_unwind(AssertUnwindSafe(|| journal(&changes)));
+            if let Err(reason) = written.unwrap_or_else(|_| Err("it panicked".into())) {
+                publisher.halt(format!(
+                    "the journal failed at revision {revision}: {reason}"
+                ));
+                drop(self);
+                publisher.end();
+                return Err(StoreError::Journal { revision, reason }.into());
+            }
+        }
+        (self.publish(draft, position)).unwrap_or_else(|panic| panic::resume_unwind(panic));
+        Ok(revision)
+    }
+
+    pub(super) fn publish(self, draft: Box<Draft>, position: Position) -> std::thread::Result<()> {
+        let mut turn = self.turn;
+        (self.common.publisher).publish(draft, position, move |draft| {
+            turn.spare = draft;
+            drop(turn);
+        })
+    }
+}

@@ -1,0 +1,413 @@
+//! Bytes to values. No input makes it panic, recurse without bound or allocate much.
+
+use rmp::Marker;
+use serde::de::value::SeqDeserializer;
+use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
+use serde::{Deserialize, forward_to_deserialize_any};
+
+use super::error::{CodecError, MAX_DEPTH};
+use super::extension::{NESTED_NIL, READABLE};
+
+type Read<T> = Result<T, CodecError>;
+
+/// How many options and newtypes may lie around one value. They take no byte, so a type that
+/// recurses through them alone would never end.
+const MAX_WRAPPERS: u8 = 64;
+
+/// A length is believed only this far before the items have been seen.
+const MAX_SIZE_HINT: usize = 1024;
+
+pub(crate) struct ValueReader<'de> {
+    bytes: &'de [u8],
+    is_readable: bool,
+    depth: usize,
+    wrappers: u8,
+}
+
+/// The start of a value.
+enum Head<'de> {
+    /// A nil, inside this many `Some`s.
+    Nil(u8),
+    Bool(bool),
+    Unsigned(u64),
+    Signed(i64),
+    Single(f32),
+    Double(f64),
+    Text(&'de [u8]),
+    Bytes(&'de [u8]),
+    List(usize),
+    Map(usize),
+}
+
+impl<'de> ValueReader<'de> {
+    pub(crate) fn new(bytes: &'de [u8]) -> Self {
+        Self {
+            bytes,
+            is_readable: false,
+            depth: 0,
+            wrappers: 0,
+        }
+    }
+
+    /// What has not been read.
+    pub(crate) fn rest(&self) -> &'de [u8] {
+        self.bytes
+    }
+
+    /// Reads a whole value, in the style that it was written in.
+    pub(crate) fn value<T: Deserialize<'de>>(&mut self) -> Read<T> {
+        self.is_readable = matches!(self.bytes, [first, _, _, _, _, READABLE, ..] if *first == Marker::Ext32.to_u8());
+        if self.is_readable {
+            self.array::<6>()?;
+        }
+        T::deserialize(self)
+    }
+
+    #[inline]
+    fn array<const N: usize>(&mut self) -> Read<[u8; N]> {
+        let (taken, rest) = self
+            .bytes
+            .split_first_chunk()
+            .ok_or(CodecError::Malformed)?;
+        self.bytes = rest;
+        Ok(*taken)
+    }
+
+    #[inline]
+    fn slice(&mut self, length: usize) -> Read<&'de [u8]> {
+        self.bytes.split_off(..length).ok_or(CodecError::Malformed)
+    }
+
+    /// A big-endian length of `width` bytes.
+    fn length(&mut self, width: usize) -> Read<usize> {
+        let bytes = self.slice(width)?.iter();
+        Ok(bytes.fold(0, |high, byte| high << 8 | usize::from(*byte)))
+    }
+
+    fn counted(&mut self, width: usize) -> Read<&'de [u8]> {
+        self.length(width).and_then(|length| self.slice(length))
+    }
+
+    fn peek(&self) -> Option<Marker> {
+        self.bytes.first().copied().map(Marker::from_u8)
+    }
+
+    fn head(&mut self) -> Read<Head<'de>> {
+        let [marker] = self.array()?;
+        self.wrappers = 0;
+        Ok(match Marker::from_u8(marker) {
+            Marker::Null => Head::Nil(0),
+            Marker::True => Head::Bool(true),
+            Marker::False => Head::Bool(false),
+            Marker::FixPos(number) => Head::Unsigned(number.into()),
+            Marker::U8 => Head::Unsigned(u8::from_be_bytes(self.array()?).into()),
+            Marker::U16 => Head::Unsigned(u16::from_be_bytes(self.array()?).into()),
+            Marker::U32 => Head::Unsigned(u32::from_be_bytes(self.array()?).into()),
+            Marker::U64 => Head::Unsigned(u64::from_be_bytes(self.array()?)),
+            Marker::FixNeg(number) => Head::Signed(number.into()),
+            Marker::I8 => Head::Signed(i8::from_be_bytes(self.array()?).into()),
+            Marker::I16 => Head::Signed(i16::from_be_bytes(self.array()?).into()),
+            Marker::I32 => Head::Signed(i32::from_be_bytes(self.array()?).into()),
+            Marker::I64 => Head::Signed(i64::from_be_bytes(self.array()?)),
+            Marker::F32 => Head::Single(f32::from_be_bytes(self.array()?)),
+            Marker::F64 => Head::Double(f64::from_be_bytes(self.array()?)),
+            Marker::FixStr(length) => Head::Text(self.slice(length.into())?),
+            Marker::Str8 => Head::Text(self.counted(1)?),
+            Marker::Str16 => Head::Text(self.counted(2)?),
+            Marker::Str32 => Head::Text(self.counted(4)?),
+            Marker::Bin8 => Head::Bytes(self.counted(1)?),
+            Marker::Bin16 => Head::Bytes(self.counted(2)?),
+            Marker::Bin32 => Head::Bytes(self.counted(4)?),
+            Marker::FixArray(length) => Head::List(length.into()),
+            Marker::Array16 => Head::List(self.length(2)?),
+            Marker::Array32 => Head::List(self.length(4)?),
+            Marker::FixMap(length) => Head::Map(length.into()),
+            Marker::Map16 => Head::Map(self.length(2)?),
+            Marker::Map32 => Head::Map(self.length(4)?),
+            Marker::FixExt1 => match self.array()? {
+                [NESTED_NIL, depth] => Head::Nil(depth),
+                _ => return Err(CodecError::Malformed),
+            },
+            _ => return Err(CodecError::Malformed),
+        })
+    }
+
+    fn visit<V: Visitor<'de>>(&mut self, head: Head<'de>, visitor: V) -> Read<V::Value> {
+        match head {
+            Head::Nil(depth) => NestedNil(depth).deserialize_any(visitor),
+            Head::Bool(flag) => visitor.visit_bool(flag),
+            Head::Unsigned(number) => visit_unsigned(number, visitor),
+            Head::Signed(number) => visitor.visit_i64(number),
+            Head::Single(number) => visitor.visit_f32(number),
+            Head::Double(number) => visitor.visit_f64(number),
+            Head::Text(text) => {
+                visitor.visit_borrowed_str(str::from_utf8(text).map_err(|_| CodecError::Malformed)?)
+            }
+            Head::Bytes(bytes) => visitor.visit_borrowed_bytes(bytes),
+            Head::List(left) => self.inside(left, |items| visitor.visit_seq(items)),
+            Head::Map(left) => self.inside(left, |items| visitor.visit_map(items)),
+        }
+    }
+
+    fn inside<T>(
+        &mut self,
+        left: usize,
+        visit: impl FnOnce(&mut ItemReader<'_, 'de>) -> Read<T>,
+    ) -> Read<T> {
+        if self.depth >= MAX_DEPTH {
+            return Err(CodecError::TooDeep);
+        }
+        self.depth += 1;
+        let mut items = ItemReader { reader: self, left };
+        let (value, left) = (visit(&mut items), items.left);
+        self.depth -= 1;
+        value.and_then(|value| (left == 0).then_some(value).ok_or(CodecError::Leftover))
+    }
+
+    fn wrapped(&mut self) -> Read<&mut Self> {
+        self.wrappers = self.wrappers.saturating_add(1);
+        (self.wrappers <= MAX_WRAPPERS)
+            .then_some(self)
+            .ok_or(CodecError::TooDeep)
+    }
+
+    fn wide<V: Visitor<'de>>(
+        &mut self,
+        visitor: V,
+        visit: fn(V, [u8; 16]) -> Read<V::Value>,
+    ) -> Read<V::Value> {
+        match self.head()? {
+            Head::Bytes(bytes) => visit(
+                visitor,
+                bytes.try_into().map_err(|_| CodecError::Malformed)?,
+            ),
+            head => self.visit(head, visitor),
+        }
+    }
+}
+
+/// A visitor may take only the narrow types, which format 1 gave it. Those widen by default.
+fn visit_unsigned<'de, V: Visitor<'de>>(number: u64, visitor: V) -> Read<V::Value> {
+    match (
+        u8::try_from(number),
+        u16::try_from(number),
+        u32::try_from(number),
+    ) {
+        (Ok(number), ..) => visitor.visit_u8(number),
+        (_, Ok(number), _) => visitor.visit_u16(number),
+        (.., Ok(number)) => visitor.visit_u32(number),
+        _ => visitor.visit_u64(number),
+    }
+}
+
+impl<'de> Deserializer<'de> for &mut ValueReader<'de> {
+    type Error = CodecError;
+
+    fn is_human_readable(&self) -> bool {
+        self.is_readable
+    }
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
+        let head = self.head()?;
+        self.visit(head, visitor)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
+        if !matches!(self.peek(), Some(Marker::Null | Marker::FixExt1)) {
+            return visitor.visit_some(self.wrapped()?);
+        }
+        match self.head()? {
+            Head::Nil(depth) => NestedNil(depth).deserialize_option(visitor),
+            _ => Err(CodecError::Malformed),
+        }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Read<V::Value> {
+        visitor.visit_newtype_struct(self.wrapped()?)
+    }
+
+    fn deserialize_unit_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Read<V::Value> {
+        match self.head()? {
+            Head::List(0) => visitor.visit_unit(),
+            head => self.visit(head, visitor),
+        }
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
+        match self.head()? {
+            Head::Bytes(bytes) => visitor.visit_seq(SeqDeserializer::new(bytes.iter().copied())),
+            head => self.visit(head, visitor),
+        }
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Read<V::Value> {
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Read<V::Value> {
+        if self.peek() != Some(Marker::FixMap(1)) {
+            return visitor.visit_enum(Variant {
+                reader: self,
+                has_value: false,
+            });
+        }
+        self.head()?;
+        self.inside(0, |ItemReader { reader, .. }| {
+            visitor.visit_enum(Variant {
+                reader,
+                has_value: true,
+            })
+        })
+    }
+
+    fn deserialize_i128<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
+        self.wide(visitor, |visitor, bytes| {
+            visitor.visit_i128(i128::from_be_bytes(bytes))
+        })
+    }
+
+    fn deserialize_u128<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
+        self.wide(visitor, |visitor, bytes| {
+            visitor.visit_u128(u128::from_be_bytes(bytes))
+        })
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit
+        tuple_struct map struct identifier ignored_any
+    }
+}
+
+struct ItemReader<'r, 'de> {
+    reader: &'r mut ValueReader<'de>,
+    left: usize,
+}
+
+impl<'de> de::SeqAccess<'de> for ItemReader<'_, 'de> {
+    type Error = CodecError;
+
+    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Read<Option<T::Value>> {
+        let Some(left) = self.left.checked_sub(1) else {
+            return Ok(None);
+        };
+        self.left = left;
+        seed.deserialize(&mut *self.reader).map(Some)
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        Some(self.left).filter(|left| *left <= MAX_SIZE_HINT)
+    }
+}
+
+impl<'de> de::MapAccess<'de> for ItemReader<'_, 'de> {
+    type Error = CodecError;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Read<Option<K::Value>> {
+        de::SeqAccess::next_element_seed(self, seed)
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Read<V::Value> {
+        seed.deserialize(&mut *self.reader)
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        de::SeqAccess::size_hint(self)
+    }
+}
+
+/// A variant's name, alone or as the one key of a map.
+struct Variant<'r, 'de> {
+    reader: &'r mut ValueReader<'de>,
+    has_value: bool,
+}
+
+impl<'r, 'de> Variant<'r, 'de> {
+    fn value(self) -> Read<&'r mut ValueReader<'de>> {
+        let missing =
+            || de::Error::invalid_type(de::Unexpected::UnitVariant, &"a variant with data");
+        self.has_value.then_some(self.reader).ok_or_else(missing)
+    }
+}
+
+impl<'de> de::EnumAccess<'de> for Variant<'_, 'de> {
+    type Error = CodecError;
+    type Variant = Self;
+
+    fn variant_seed<V: DeserializeSeed<'de>>(self, seed: V) -> Read<(V::Value, Self)> {
+        Ok((seed.deserialize(&mut *self.reader)?, self))
+    }
+}
+
+impl<'de> de::VariantAccess<'de> for Variant<'_, 'de> {
+    type Error = CodecError;
+
+    fn unit_variant(self) -> Read<()> {
+        match self.has_value {
+            true => <()>::deserialize(self.reader),
+            false => Ok(()),
+        }
+    }
+
+    fn newtype_variant_seed<T: DeserializeSeed<'de>>(self, seed: T) -> Read<T::Value> {
+        seed.deserialize(self.value()?)
+    }
+
+    fn tuple_variant<V: Visitor<'de>>(self, _: usize, visitor: V) -> Read<V::Value> {
+        self.value()?.deserialize_any(visitor)
+    }
+
+    fn struct_variant<V: Visitor<'de>>(
+        self,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Read<V::Value> {
+        self.value()?.deserialize_any(visitor)
+    }
+}
+
+/// A nil, inside this many `Some`s.
+struct NestedNil(u8);
+
+impl<'de> Deserializer<'de> for NestedNil {
+    type Error = CodecError;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
+        match self.0 {
+            0 => visitor.visit_unit(),
+            _ => self.deserialize_option(visitor),
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
+        match self.0.checked_sub(1) {
+            Some(depth) => visitor.visit_some(Self(depth)),
+            None => visitor.visit_none(),
+        }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Read<V::Value> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit
+        unit_struct seq tuple tuple_struct map struct enum identifier ignored_any
+    }
+}

@@ -1,0 +1,429 @@
+//! Values to bytes.
+
+use std::ops::Range;
+
+use rmp::{Marker, encode};
+use serde::ser::{self, Serialize, SerializeMap, SerializeSeq, Serializer};
+
+use super::error::CodecError;
+use super::extension::{NESTED_NIL, READABLE};
+use super::order::{self, JSON_NUMBER, JsonNumber};
+
+type Written = Result<(), CodecError>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Style {
+    /// Only what has no order of its own is sorted.
+    Stored,
+    /// Each type has the form that it has for JSON, and only what is hashed is sorted.
+    Readable,
+    /// Every map is sorted, for a digest.
+    Sorted,
+    /// Structs are lists, as in a frame's payload.
+    Positional,
+}
+
+pub(crate) struct ValueWriter<'a> {
+    bytes: &'a mut Vec<u8>,
+    style: Style,
+    /// Whether a JSON number was written in another spelling, which serde_json may call unequal.
+    pub(crate) has_respelled: bool,
+}
+
+impl<'a> ValueWriter<'a> {
+    pub(crate) fn new(bytes: &'a mut Vec<u8>, style: Style) -> Self {
+        let has_respelled = false;
+        Self {
+            bytes,
+            style,
+            has_respelled,
+        }
+    }
+
+    /// Writes a whole value, so that a reader can tell its style.
+    pub(crate) fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
+        let start = self.bytes.len();
+        value.serialize(&mut *self)?;
+        if self.style == Style::Readable {
+            let length = length(self.bytes.len() - start)?.to_be_bytes();
+            let header = [Marker::Ext32.to_u8()].into_iter().chain(length);
+            self.bytes.splice(start..start, header.chain([READABLE]));
+        }
+        Ok(())
+    }
+
+    /// Starts a list or a map. Its header is corrected at the end if `expected` was wrong.
+    fn open(
+        &mut self,
+        shape: Shape,
+        expected: Option<usize>,
+    ) -> Result<ItemWriter<'_, 'a>, CodecError> {
+        let (start, is_counted) = (self.bytes.len(), expected.is_some());
+        let expected = expected.unwrap_or(0);
+        shape.write_header(self.bytes, expected)?;
+        Ok(ItemWriter {
+            header: start..self.bytes.len(),
+            is_sorted: shape == Shape::Map && self.style == Style::Sorted,
+            writer: self,
+            shape,
+            expected,
+            is_counted,
+            count: 0,
+            key: 0..0,
+            keys: Vec::new(),
+        })
+    }
+
+    fn open_struct(&mut self, fields: usize) -> Result<ItemWriter<'_, 'a>, CodecError> {
+        let is_list = self.style == Style::Positional;
+        self.open(
+            if is_list { Shape::List } else { Shape::Struct },
+            Some(fields),
+        )
+    }
+
+    fn variant(&mut self, name: &str) -> Written {
+        Shape::Map.write_header(self.bytes, 1)?;
+        self.serialize_str(name)
+    }
+}
+
+fn length(count: usize) -> Result<u32, CodecError> {
+    count.try_into().map_err(|_| CodecError::TooLarge)
+}
+
+/// Writing to a `Vec` cannot fail.
+fn done<T, E>(_: Result<T, E>) -> Written {
+    Ok(())
+}
+
+macro_rules! scalars {
+    ($($method:ident($type:ty) = $write:ident;)*) => {$(
+        #[inline]
+        fn $method(self, value: $type) -> Written {
+            done(encode::$write(self.bytes, value.into()))
+        }
+    )*};
+}
+
+impl<'w, 'a> Serializer for &'w mut ValueWriter<'a> {
+    type Ok = ();
+    type Error = CodecError;
+    type SerializeSeq = ItemWriter<'w, 'a>;
+    type SerializeTuple = ItemWriter<'w, 'a>;
+    type SerializeTupleStruct = ItemWriter<'w, 'a>;
+    type SerializeTupleVariant = ItemWriter<'w, 'a>;
+    type SerializeMap = ItemWriter<'w, 'a>;
+    type SerializeStruct = ItemWriter<'w, 'a>;
+    type SerializeStructVariant = ItemWriter<'w, 'a>;
+
+    fn is_human_readable(&self) -> bool {
+        self.style == Style::Readable
+    }
+
+    scalars! {
+        serialize_bool(bool) = write_bool;
+        serialize_i8(i8) = write_sint;
+        serialize_i16(i16) = write_sint;
+        serialize_i32(i32) = write_sint;
+        serialize_i64(i64) = write_sint;
+        serialize_u8(u8) = write_uint;
+        serialize_u16(u16) = write_uint;
+        serialize_u32(u32) = write_uint;
+        serialize_u64(u64) = write_uint;
+        serialize_f32(f32) = write_f32;
+        serialize_f64(f64) = write_f64;
+    }
+
+    fn serialize_i128(self, value: i128) -> Written {
+        match i64::try_from(value) {
+            Ok(small) if self.is_human_readable() => self.serialize_i64(small),
+            _ => self.serialize_bytes(&value.to_be_bytes()),
+        }
+    }
+
+    fn serialize_u128(self, value: u128) -> Written {
+        match u64::try_from(value) {
+            Ok(small) if self.is_human_readable() => self.serialize_u64(small),
+            _ => self.serialize_bytes(&value.to_be_bytes()),
+        }
+    }
+
+    fn serialize_char(self, value: char) -> Written {
+        self.serialize_str(value.encode_utf8(&mut [0; 4]))
+    }
+
+    #[inline]
+    fn serialize_str(self, text: &str) -> Written {
+        done(encode::write_str_len(self.bytes, length(text.len())?))?;
+        self.bytes.extend_from_slice(text.as_bytes());
+        Ok(())
+    }
+
+    fn serialize_bytes(self, bytes: &[u8]) -> Written {
+        done(encode::write_bin_len(self.bytes, length(bytes.len())?))?;
+        self.bytes.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn serialize_none(self) -> Written {
+        self.serialize_unit()
+    }
+
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Written {
+        let (start, extension) = (self.bytes.len(), Marker::FixExt1.to_u8());
+        value.serialize(&mut *self)?;
+        let depth = match *self.bytes.get(start..).unwrap_or_default() {
+            [only] if only == Marker::Null.to_u8() => 1,
+            [marker, NESTED_NIL, depth] if marker == extension => {
+                depth.checked_add(1).ok_or(CodecError::TooDeep)?
+            }
+            _ => return Ok(()),
+        };
+        self.bytes.splice(start.., [extension, NESTED_NIL, depth]);
+        Ok(())
+    }
+
+    fn serialize_unit(self) -> Written {
+        done(encode::write_nil(self.bytes))
+    }
+
+    fn serialize_unit_struct(self, _: &'static str) -> Written {
+        Shape::List.write_header(self.bytes, 0)
+    }
+
+    fn serialize_unit_variant(self, _: &'static str, _: u32, variant: &'static str) -> Written {
+        self.serialize_str(variant)
+    }
+
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(
+        self,
+        _: &'static str,
+        value: &T,
+    ) -> Written {
+        value.serialize(self)
+    }
+
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+        value: &T,
+    ) -> Written {
+        self.variant(variant)?;
+        value.serialize(self)
+    }
+
+    fn serialize_seq(self, items: Option<usize>) -> Result<ItemWriter<'w, 'a>, CodecError> {
+        self.open(Shape::List, items)
+    }
+
+    fn serialize_tuple(self, items: usize) -> Result<ItemWriter<'w, 'a>, CodecError> {
+        self.open(Shape::List, Some(items))
+    }
+
+    fn serialize_tuple_struct(
+        self,
+        _: &'static str,
+        items: usize,
+    ) -> Result<ItemWriter<'w, 'a>, CodecError> {
+        self.open(Shape::List, Some(items))
+    }
+
+    fn serialize_tuple_variant(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+        items: usize,
+    ) -> Result<ItemWriter<'w, 'a>, CodecError> {
+        self.variant(variant)?;
+        self.open(Shape::List, Some(items))
+    }
+
+    fn serialize_map(self, entries: Option<usize>) -> Result<ItemWriter<'w, 'a>, CodecError> {
+        self.open(Shape::Map, entries)
+    }
+
+    #[inline]
+    fn serialize_struct(
+        self,
+        name: &'static str,
+        fields: usize,
+    ) -> Result<ItemWriter<'w, 'a>, CodecError> {
+        match name {
+            JSON_NUMBER => self.open(Shape::JsonNumber, Some(fields)),
+            _ => self.open_struct(fields),
+        }
+    }
+
+    fn serialize_struct_variant(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+        fields: usize,
+    ) -> Result<ItemWriter<'w, 'a>, CodecError> {
+        self.variant(variant)?;
+        self.open_struct(fields)
+    }
+
+    fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Written {
+        let mut items = items.into_iter();
+        let mut list = self.open(Shape::List, Some(items.size_hint().0))?;
+        list.is_sorted = order::is_hashed::<I>();
+        items.try_for_each(|item| list.serialize_element(&item))?;
+        list.close()
+    }
+
+    fn collect_map<K: Serialize, V: Serialize, I: IntoIterator<Item = (K, V)>>(
+        self,
+        entries: I,
+    ) -> Written {
+        let mut entries = entries.into_iter();
+        let mut map = self.open(Shape::Map, Some(entries.size_hint().0))?;
+        map.is_sorted =
+            order::is_hashed::<I>() || (map.is_sorted && !order::is_sorted_already::<I>());
+        entries.try_for_each(|(key, value)| {
+            map.serialize_key(&key)?;
+            map.value(&value)
+        })?;
+        map.close()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Shape {
+    List,
+    Map,
+    Struct,
+    JsonNumber,
+}
+
+impl Shape {
+    #[inline]
+    fn write_header(self, bytes: &mut Vec<u8>, count: usize) -> Written {
+        match self {
+            Self::List => done(encode::write_array_len(bytes, length(count)?)),
+            _ => done(encode::write_map_len(bytes, length(count)?)),
+        }
+    }
+}
+
+/// A list or a map that is being written.
+pub(crate) struct ItemWriter<'w, 'a> {
+    writer: &'w mut ValueWriter<'a>,
+    shape: Shape,
+    header: Range<usize>,
+    expected: usize,
+    /// A JSON object knows its length, and a struct with flattened fields does not.
+    is_counted: bool,
+    count: usize,
+    /// Whether its items are to be sorted.
+    is_sorted: bool,
+    /// Where the latest key lies, and where all do if they are to be sorted.
+    key: Range<usize>,
+    keys: Vec<Range<usize>>,
+}
+
+impl ItemWriter<'_, '_> {
+    #[inline]
+    fn key<T: Serialize + ?Sized>(&mut self, key: &T) -> Written {
+        let start = self.writer.bytes.len();
+        key.serialize(&mut *self.writer)?;
+        (self.key, self.count) = (start..self.writer.bytes.len(), self.count + 1);
+        Ok(())
+    }
+
+    #[inline]
+    fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
+        self.keys.extend(self.is_sorted.then(|| self.key.clone()));
+        value.serialize(&mut *self.writer)
+    }
+
+    /// A list's item is its own key.
+    #[inline]
+    fn item<T: Serialize + ?Sized>(&mut self, item: &T) -> Written {
+        self.key(item)?;
+        self.keys.extend(self.is_sorted.then(|| self.key.clone()));
+        Ok(())
+    }
+
+    #[inline]
+    fn field<T: Serialize + ?Sized>(&mut self, name: &str, value: &T) -> Written {
+        match self.shape {
+            Shape::List => self.item(value),
+            _ => self.key(name).and_then(|()| self.value(value)),
+        }
+    }
+
+    fn close(self) -> Written {
+        let bytes = &mut *self.writer.bytes;
+        if self.shape == Shape::JsonNumber
+            && let Some(text) = bytes.get(self.key.end..).and_then(order::text)
+            && let Some(number) = str::from_utf8(text)
+                .ok()
+                .and_then(JsonNumber::parse_exactly)
+        {
+            bytes.truncate(self.header.start);
+            self.writer.has_respelled = true;
+            return number.serialize(self.writer);
+        }
+        order::sort(bytes, &self.keys);
+        if self.count != self.expected {
+            let mut header = Vec::new();
+            self.shape.write_header(&mut header, self.count)?;
+            bytes.splice(self.header, header);
+        }
+        Ok(())
+    }
+}
+
+macro_rules! compounds {
+    ($($compound:ident::$method:ident($($name:ident)?) = $write:ident;)*) => {$(
+        impl ser::$compound for ItemWriter<'_, '_> {
+            type Ok = ();
+            type Error = CodecError;
+
+            #[inline]
+            fn $method<T: Serialize + ?Sized>(&mut self, $($name: &'static str,)? value: &T) -> Written {
+                self.$write($($name,)? value)
+            }
+
+            fn end(self) -> Written {
+                self.close()
+            }
+        }
+    )*};
+}
+
+compounds! {
+    SerializeSeq::serialize_element() = item;
+    SerializeTuple::serialize_element() = item;
+    SerializeTupleStruct::serialize_field() = item;
+    SerializeTupleVariant::serialize_field() = item;
+    SerializeStruct::serialize_field(name) = field;
+    SerializeStructVariant::serialize_field(name) = field;
+}
+
+impl SerializeMap for ItemWriter<'_, '_> {
+    type Ok = ();
+    type Error = CodecError;
+
+    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Written {
+        self.key(key)
+    }
+
+    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
+        self.is_sorted |= self.writer.style == Style::Stored
+            && self.count == 1
+            && self.is_counted
+            && order::is_json_value::<T>();
+        self.value(value)
+    }
+
+    fn end(self) -> Written {
+        self.close()
+    }
+}

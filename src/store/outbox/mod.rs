@@ -1,0 +1,18 @@
+//! Group commit: commits are staged, handed to the host in batches, and published once confirmed.
+
+mod batch;
+mod confirmation;
+mod pipeline;
+mod place;
+mod queue;
+mod receiver;
+mod room;
+
+pub use batch::Batch;
+pub use receiver::Outbox;
+
+pub(crate) use confirmation::Confirmation;
+pub(crate) use queue::{OutboxFigures, OutboxLimits};
+
+pub(super) use pipeline::{Deferred, Pipeline};
+pub(super) use place::Place;

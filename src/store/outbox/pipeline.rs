@@ -1,0 +1,275 @@
+//! What a state and its outbox share: staging commits, and settling them.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::panic;
+use std::sync::Arc;
+use std::task::Waker;
+
+use smallvec::SmallVec;
+
+use super::confirmation::{Confirmation, Signal};
+use super::queue::{OutboxFigures, OutboxLimits, Queue, Staged};
+use crate::store::commit::Publisher;
+use crate::store::txn::Tables;
+use crate::store::{ChangeSet, Draft, Revision, StoreError};
+use crate::sync::{Mutex, wake_all};
+
+/// A plain state publishes under the queue's lock, so that a confirmation waits for no transaction.
+/// A replica publishes only in `apply`, under the writer's.
+pub(in crate::store) struct Pipeline {
+    pub(super) publisher: Arc<Publisher>,
+    pub(super) is_replica: bool,
+    pub(super) queue: Mutex<Queue>,
+}
+
+/// What runs a host's code, and so is left until no lock is held. It is done when this is dropped.
+pub(in crate::store) struct Deferred<'a> {
+    publisher: &'a Publisher,
+    pub(super) wakers: SmallVec<[Waker; 4]>,
+    discarded: VecDeque<Staged>,
+    tip: Option<Arc<Tables>>,
+    ends_watchers: bool,
+}
+
+impl Drop for Deferred<'_> {
+    fn drop(&mut self) {
+        if self.ends_watchers {
+            self.publisher.end();
+        }
+        wake_all(self.wakers.drain(..));
+    }
+}
+
+/// A replica's own commit, whose callers are told once it is published.
+pub(in crate::store) struct Applied<'a> {
+    signal: Signal,
+    deferred: Deferred<'a>,
+}
+
+impl Applied<'_> {
+    pub(in crate::store) fn finish(mut self, is_published: bool) {
+        let running = self.deferred.publisher.check_running();
+        let outcome = if is_published { Ok(()) } else { running };
+        self.deferred.wakers.extend(self.signal.settle(outcome));
+    }
+}
+
+impl Pipeline {
+    pub(in crate::store) fn new(
+        publisher: Arc<Publisher>,
+        is_replica: bool,
+        limits: OutboxLimits,
+    ) -> Self {
+        Self {
+            publisher,
+            is_replica,
+            queue: Mutex::new(Queue::new(limits)),
+        }
+    }
+
+    pub(in crate::store) fn figures(&self) -> OutboxFigures {
+        self.queue.lock().figures()
+    }
+
+    /// Stages a commit that was made on the tip as of `basis`. It calls `unlock` before any of a
+    /// host's code.
+    pub(in crate::store) fn stage(
+        &self,
+        draft: Box<Draft>,
+        changes: ChangeSet,
+        basis: Confirmation,
+        unlock: impl FnOnce(),
+    ) -> Confirmation {
+        let mut deferred = self.deferred();
+        let mut queue = self.queue.lock();
+        // What it was made on may have been discarded since.
+        let is_sound = basis.outcome().unwrap_or(Ok(()));
+        let staged = (is_sound.and_then(|()| self.publisher.check_running()))
+            .map(|()| queue.push(draft, changes));
+        Self::tell_reader(&mut queue, &mut deferred);
+        drop(queue);
+        unlock();
+        Confirmation::of(staged.unwrap_or_else(Signal::failed))
+    }
+
+    /// Publishes a batch's commits, unless an earlier batch is still out. Then that one will.
+    pub(super) fn confirm(&self, numbers: &Range<u64>) {
+        if self.is_replica {
+            return;
+        }
+        let mut queue = self.queue.lock();
+        let found = queue.find(numbers);
+        (queue.staged.range_mut(found)).for_each(|staged| staged.is_confirmed = true);
+        drop(queue);
+        // Callers are woken together, so that their next commits share a batch.
+        let (mut deferred, mut first_panic) = (self.deferred(), Ok(()));
+        loop {
+            let mut queue = self.queue.lock();
+            let Some(oldest) = queue.pop_if(|oldest| oldest.is_confirmed) else {
+                break;
+            };
+            // With the tip gone, the published tables can be changed in place.
+            drop(queue.staged.is_empty().then(|| queue.tip.take()));
+            let published = (self.publisher).publish(oldest.draft, oldest.position, |draft| {
+                let outcome = match draft {
+                    Some(draft) => {
+                        queue.keep_spare(draft);
+                        Ok(())
+                    }
+                    None => self.publisher.check_running(),
+                };
+                if let Err(halted) = &outcome {
+                    self.discard(&mut queue, 0, |_| halted.clone(), &mut deferred);
+                }
+                deferred.wakers.extend(oldest.signal.settle(outcome));
+                self.after_removal(&mut queue, &mut deferred);
+                drop(queue);
+            });
+            first_panic = first_panic.and(published);
+        }
+        drop(deferred);
+        first_panic.unwrap_or_else(|panic| panic::resume_unwind(panic));
+    }
+
+    /// Gives up on a batch's commits, and so on all later ones.
+    pub(super) fn abandon(&self, numbers: &Range<u64>, reason: &str) {
+        let mut deferred = self.deferred();
+        let mut queue = self.queue.lock();
+        let found = queue.find(numbers);
+        if let Some(first) = queue.staged.range(found.clone()).next() {
+            if !self.is_replica {
+                let revision = first.position.revision;
+                (self.publisher).halt(format!("revision {revision} was not confirmed: {reason}"));
+            }
+            self.discard(&mut queue, found.start, unconfirmed(reason), &mut deferred);
+        }
+    }
+
+    /// Gives up on all that is staged. With nothing staged, a plain state goes on.
+    pub(super) fn abandon_all(&self, reason: &str) {
+        self.abandon(&(0..u64::MAX), reason);
+    }
+
+    /// There is nobody left to confirm anything.
+    pub(super) fn disconnect(&self, reason: &str) {
+        let mut deferred = self.deferred();
+        let mut queue = self.queue.lock();
+        // With the state gone and nothing staged, this is the ordinary end.
+        if !(queue.is_closed && queue.staged.is_empty()) {
+            self.publisher.halt(reason.into());
+        }
+        self.discard(&mut queue, 0, unconfirmed(reason), &mut deferred);
+    }
+
+    /// The state is gone. What is staged can still be confirmed, but nothing can be applied.
+    pub(in crate::store) fn close(&self) {
+        let mut deferred = self.deferred();
+        let mut queue = self.queue.lock();
+        queue.is_closed = true;
+        if self.is_replica {
+            self.discard(
+                &mut queue,
+                0,
+                unconfirmed("the state was dropped"),
+                &mut deferred,
+            );
+        }
+        self.after_removal(&mut queue, &mut deferred);
+    }
+
+    /// The draft of a replica's oldest staged commit, if this is its change set. The caller holds
+    /// the writer's lock, and must publish it.
+    pub(in crate::store) fn take_oldest(
+        &self,
+        changes: &ChangeSet,
+    ) -> Option<(Box<Draft>, Applied<'_>)> {
+        let mut deferred = self.deferred();
+        let mut queue = self.queue.lock();
+        let was_sent = self.is_replica && queue.staged.len() > queue.unsent.len();
+        let Staged { draft, signal, .. } = queue.pop_if(|oldest| {
+            was_sent
+                && (oldest.position, oldest.checksum) == (changes.position(), changes.checksum())
+        })?;
+        drop(queue.staged.is_empty().then(|| queue.tip.take()));
+        self.after_removal(&mut queue, &mut deferred);
+        Some((draft, Applied { signal, deferred }))
+    }
+
+    /// Discards all that is staged, for a change from elsewhere. The caller holds the writer's lock.
+    pub(in crate::store) fn make_way(
+        &self,
+        request: &'static str,
+        error: impl Fn(Revision) -> StoreError,
+    ) -> Result<Deferred<'_>, StoreError> {
+        let mut deferred = self.deferred();
+        let mut queue = self.queue.lock();
+        // The first batch may have been handed out, or the outbox dropped, since the caller looked.
+        self.publisher.check_unrecorded(request)?;
+        self.publisher.check_running()?;
+        self.discard(&mut queue, 0, error, &mut deferred);
+        Ok(deferred)
+    }
+
+    pub(in crate::store) fn discard_if_halted(&self) {
+        if let Err(halted) = self.publisher.check_running() {
+            let mut deferred = self.deferred();
+            self.discard(&mut self.queue.lock(), 0, |_| halted.clone(), &mut deferred);
+        }
+    }
+
+    /// Make it before the lock is taken, so that it is dropped after.
+    pub(super) fn deferred(&self) -> Deferred<'_> {
+        Deferred {
+            publisher: &self.publisher,
+            wakers: SmallVec::new(),
+            discarded: VecDeque::new(),
+            tip: None,
+            ends_watchers: false,
+        }
+    }
+
+    /// Wakes the writers for whom there is room, or all of them if they are to be refused.
+    pub(super) fn invite(&self, queue: &mut Queue, deferred: &mut Deferred<'_>) {
+        let free = self.publisher.halted().map_or(queue.free(), |_| usize::MAX);
+        deferred.wakers.extend(queue.line.invite(free));
+    }
+
+    fn discard(
+        &self,
+        queue: &mut Queue,
+        from: usize,
+        error: impl Fn(Revision) -> StoreError,
+        deferred: &mut Deferred<'_>,
+    ) {
+        (deferred.discarded, deferred.tip) = (queue.split_off(from), queue.tip.take());
+        for staged in &deferred.discarded {
+            let outcome = Err(error(staged.position.revision));
+            deferred.wakers.extend(staged.signal.settle(outcome));
+        }
+        self.after_removal(queue, deferred);
+    }
+
+    fn after_removal(&self, queue: &mut Queue, deferred: &mut Deferred<'_>) {
+        self.invite(queue, deferred);
+        if queue.is_closed || self.publisher.halted().is_some() {
+            // Earlier batches may still be confirmed, and watchers are owed those.
+            deferred.ends_watchers = queue.staged.is_empty();
+            Self::tell_reader(queue, deferred);
+        }
+    }
+
+    fn tell_reader(queue: &mut Queue, deferred: &mut Deferred<'_>) {
+        deferred.wakers.extend(queue.reader.take());
+        if let Some((sender, _)) = &queue.channel {
+            let _is_ready_already = sender.try_send(());
+        }
+    }
+}
+
+fn unconfirmed(reason: &str) -> impl Fn(Revision) -> StoreError {
+    move |revision| {
+        let reason = reason.into();
+        StoreError::Unconfirmed { revision, reason }
+    }
+}

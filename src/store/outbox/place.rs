@@ -1,0 +1,86 @@
+//! A writer's way past the outbox's limits, to the tip.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use super::confirmation::Confirmation;
+use super::pipeline::Pipeline;
+use crate::store::commit::trace::Span;
+use crate::store::txn::Tables;
+use crate::store::{Draft, StoreError};
+
+/// A writer's place in the line for room. Dropping it gives the place up.
+pub(in crate::store) struct Place<'a> {
+    pipeline: &'a Pipeline,
+    /// Its number, while it is in the line or has been invited.
+    number: Option<u64>,
+    goes_first: bool,
+    span: Option<Span>,
+}
+
+impl<'a> Place<'a> {
+    pub(in crate::store) fn new(pipeline: &'a Pipeline) -> Self {
+        Self {
+            pipeline,
+            number: None,
+            goes_first: false,
+            span: None,
+        }
+    }
+
+    /// For the thread that drains the outbox, which the whole line is waiting for.
+    pub(in crate::store) fn first(pipeline: &'a Pipeline) -> Self {
+        let mut place = Self::new(pipeline);
+        place.goes_first = true;
+        place
+    }
+
+    /// The tip and the confirmation of its last commit, if there is room for another. If not, any
+    /// `waker` is woken when there is. The caller holds the writer's lock.
+    pub(in crate::store) fn enter(
+        &mut self,
+        waker: Option<&Waker>,
+        spare: &mut Option<Box<Draft>>,
+    ) -> Result<Option<(Arc<Tables>, Confirmation)>, StoreError> {
+        let (pipeline, mut waker) = (self.pipeline, waker.cloned());
+        let mut deferred = pipeline.deferred();
+        let mut queue = pipeline.queue.lock();
+        pipeline.publisher.check_running()?;
+        let (number, free) = (self.number.take(), queue.free());
+        let earlier = number.and_then(|number| queue.line.leave(number));
+        let is_due = match number {
+            Some(_) => earlier.is_none(),
+            None => self.goes_first || queue.line.leaves_room(free),
+        };
+        let is_admitted = is_due && free > 0;
+        if let Some(waker) = waker.take_if(|_| !is_admitted) {
+            let number = number.unwrap_or_else(|| queue.line.next_number());
+            queue.line.join(number, waker);
+            self.number = Some(number);
+        }
+        // It may stage nothing, so the room that was kept for it is offered again.
+        pipeline.invite(&mut queue, &mut deferred);
+        let entered = is_admitted.then(|| {
+            *spare = spare.take().or_else(|| queue.spares.pop());
+            let basis = queue.staged.back().map(|last| last.signal.clone());
+            let tip = queue.tip(&pipeline.publisher.published);
+            (tip, basis.map(Confirmation::of).unwrap_or_default())
+        });
+        drop(queue);
+        let span = || self.span.take().unwrap_or_else(|| Span::wait("room"));
+        self.span = self.number.is_some().then(span);
+        Ok(entered)
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        if let Some(number) = self.number {
+            let mut deferred = self.pipeline.deferred();
+            let mut queue = self.pipeline.queue.lock();
+            let _waker = queue.line.leave(number);
+            self.pipeline.invite(&mut queue, &mut deferred);
+            drop(queue);
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! The staged commits, as the pipeline keeps them under its lock.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::Waker;
+
+use crossbeam_channel::{Receiver, Sender};
+
+use super::confirmation::Signal;
+use super::room::Line;
+use crate::store::table::Reuse;
+use crate::store::txn::Tables;
+use crate::store::{ChangeSet, Draft, Position, Published};
+
+/// Drafts that are kept for their allocations.
+const SPARES: usize = 256;
+
+/// Writers wait once this much is staged. One commit is let in whatever its size.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct OutboxLimits {
+    pub(crate) commits: usize,
+    pub(crate) bytes: usize,
+}
+
+impl Default for OutboxLimits {
+    fn default() -> Self {
+        Self {
+            commits: 4096,
+            bytes: 32 << 20,
+        }
+    }
+}
+
+/// The figures of [`Stats`](crate::Stats) that are about the outbox.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct OutboxFigures {
+    pub(crate) staged_commits: usize,
+    pub(crate) staged_bytes: usize,
+    pub(crate) batches: u64,
+    pub(crate) batched_commits: u64,
+    pub(crate) largest_batch: usize,
+}
+
+pub(super) struct Staged {
+    /// Unlike a revision, it is not used again after a discard.
+    pub(super) number: u64,
+    pub(super) position: Position,
+    pub(super) checksum: u32,
+    bytes: usize,
+    pub(super) draft: Box<Draft>,
+    pub(super) signal: Signal,
+    pub(super) is_confirmed: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    limits: OutboxLimits,
+    pub(super) staged: VecDeque<Staged>,
+    /// The change sets of the last of those, which no batch has had.
+    pub(super) unsent: Vec<ChangeSet>,
+    numbers: u64,
+    /// The published tables with staged commits applied. Each joins it only when a transaction
+    /// needs it, so a lone writer copies no tree node.
+    pub(super) tip: Option<Arc<Tables>>,
+    pub(super) spares: Vec<Box<Draft>>,
+    pub(super) line: Line,
+    pub(super) reader: Option<Waker>,
+    pub(super) channel: Option<(Sender<()>, Receiver<()>)>,
+    /// Whether the state is gone.
+    pub(super) is_closed: bool,
+    figures: OutboxFigures,
+}
+
+impl Queue {
+    pub(super) fn new(limits: OutboxLimits) -> Self {
+        Self {
+            limits,
+            ..Self::default()
+        }
+    }
+
+    /// How many more commits it takes.
+    pub(super) fn free(&self) -> usize {
+        match self.figures.staged_bytes < self.limits.bytes.max(1) {
+            true => self.limits.commits.max(1).saturating_sub(self.staged.len()),
+            false => 0,
+        }
+    }
+
+    pub(super) fn figures(&self) -> OutboxFigures {
+        OutboxFigures {
+            staged_commits: self.staged.len(),
+            ..self.figures
+        }
+    }
+
+    pub(super) fn tip(&mut self, published: &Published) -> Arc<Tables> {
+        // Taken out, so that a panic leaves no tip with half a commit.
+        let mut tip = self.tip.take().unwrap_or_else(|| published.tables());
+        let has = |staged: &Staged| staged.position.revision <= tip.position.revision;
+        let applied = self.staged.partition_point(has);
+        for staged in self.staged.range_mut(applied..) {
+            let tables = Arc::make_mut(&mut tip);
+            staged.draft.apply(tables, Reuse::Yes);
+            tables.position = staged.position;
+        }
+        self.tip = (!self.staged.is_empty()).then(|| Arc::clone(&tip));
+        tip
+    }
+
+    pub(super) fn push(&mut self, draft: Box<Draft>, changes: ChangeSet) -> Signal {
+        let (signal, bytes) = (Signal::default(), changes.as_bytes().len());
+        self.staged.push_back(Staged {
+            number: self.numbers,
+            position: changes.position(),
+            checksum: changes.checksum(),
+            bytes,
+            draft,
+            signal: signal.clone(),
+            is_confirmed: false,
+        });
+        self.numbers += 1;
+        self.figures.staged_bytes += bytes;
+        self.unsent.push(changes);
+        signal
+    }
+
+    /// The next batch, with the numbers of its commits.
+    pub(super) fn take_unsent(&mut self) -> Option<(Vec<ChangeSet>, Range<u64>)> {
+        let count = Some(self.unsent.len()).filter(|count| *count > 0)?;
+        self.figures.batches += 1;
+        self.figures.batched_commits += count as u64;
+        self.figures.largest_batch = self.figures.largest_batch.max(count);
+        let numbers = self.numbers - count as u64..self.numbers;
+        Some((std::mem::take(&mut self.unsent), numbers))
+    }
+
+    /// Where the commits with these numbers are, as far as they are still staged.
+    pub(super) fn find(&self, numbers: &Range<u64>) -> Range<usize> {
+        let place = |number| self.staged.partition_point(|it| it.number < number);
+        place(numbers.start)..place(numbers.end)
+    }
+
+    /// Takes out the oldest commit, to be published.
+    pub(super) fn pop_if(&mut self, is_due: impl FnOnce(&Staged) -> bool) -> Option<Staged> {
+        let oldest = self.staged.pop_front_if(|oldest| is_due(oldest))?;
+        self.figures.staged_bytes -= oldest.bytes;
+        Some(oldest)
+    }
+
+    /// Takes out a commit that was handed out, or the oldest, and all that follow it.
+    pub(super) fn split_off(&mut self, at: usize) -> VecDeque<Staged> {
+        let discarded = self.staged.split_off(at);
+        self.figures.staged_bytes -= discarded.iter().map(|it| it.bytes).sum::<usize>();
+        self.unsent.clear();
+        discarded
+    }
+
+    pub(super) fn keep_spare(&mut self, draft: Box<Draft>) {
+        if self.spares.len() < SPARES {
+            self.spares.push(draft);
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! The host's end of the pipeline.
+
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+use std::{fmt, future, mem};
+
+use crossbeam_channel::Receiver;
+
+use super::batch::Batch;
+use super::pipeline::Pipeline;
+use crate::store::{Snapshot, StoreError};
+use crate::sync::{Parker, Timeout};
+
+/// Hands the host the commits that are staged, so that many share one sync or one round trip. It
+/// comes from [`build_with_outbox`](crate::StateBuilder::build_with_outbox), and
+/// [Hosting](crate::manual::hosting) describes it.
+///
+/// Each read gives all that has been staged since the last. Several batches may be out at once.
+/// **Dropping it halts the state**, and fails every batch that is not yet published.
+#[must_use = "dropping the outbox halts its state"]
+pub struct Outbox {
+    pipeline: Arc<Pipeline>,
+    parker: Option<Box<Parker>>,
+}
+
+impl Outbox {
+    pub(in crate::store) fn new(pipeline: Arc<Pipeline>) -> Self {
+        let parker = None;
+        Self { pipeline, parker }
+    }
+
+    /// Blocks until there is a batch.
+    ///
+    /// # Errors
+    ///
+    /// [`Closed`](StoreError::Closed) once the state is gone and all that it staged has been handed
+    /// out, and [`Halted`](StoreError::Halted).
+    pub fn recv(&mut self) -> Result<Batch, StoreError> {
+        loop {
+            if let Some(batch) = self.recv_until(Timeout::NEVER)? {
+                return Ok(batch);
+            }
+        }
+    }
+
+    /// [`recv`](Self::recv), but gives `None` once `timeout` has passed.
+    ///
+    /// # Errors
+    ///
+    /// As for `recv`.
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<Batch>, StoreError> {
+        self.recv_until(Timeout::after(timeout))
+    }
+
+    /// The next batch, if anything is staged for one.
+    ///
+    /// # Errors
+    ///
+    /// As for [`recv`](Self::recv).
+    pub fn try_recv(&mut self) -> Result<Option<Batch>, StoreError> {
+        self.take(None)
+    }
+
+    /// [`recv`](Self::recv) on any async runtime. It is cancel-safe.
+    ///
+    /// # Errors
+    ///
+    /// As for `recv`.
+    pub fn recv_async(&mut self) -> impl Future<Output = Result<Batch, StoreError>> + Send + Unpin {
+        future::poll_fn(|context| self.poll_recv(context))
+    }
+
+    /// Polls for the next batch, for those who write their own futures.
+    pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Result<Batch, StoreError>> {
+        let taken = self.take(Some(context.waker().clone()));
+        taken.transpose().map_or(Poll::Pending, Poll::Ready)
+    }
+
+    /// A channel for [`crossbeam_channel::select!`] that is ready when
+    /// [`try_recv`](Self::try_recv) may have a batch or an error to give. Each time that you receive
+    /// from it, call `try_recv`.
+    #[must_use]
+    pub fn channel(&mut self) -> Receiver<()> {
+        let mut queue = self.pipeline.queue.lock();
+        let is_over = queue.is_closed || self.pipeline.publisher.halted().is_some();
+        let is_ready = is_over || !queue.unsent.is_empty();
+        let (sender, receiver) =
+            (queue.channel).get_or_insert_with(|| crossbeam_channel::bounded(1));
+        let _is_ready_already = is_ready.then(|| sender.try_send(()));
+        receiver.clone()
+    }
+
+    /// What is published now, as [`State::snapshot`](crate::State::snapshot) gives it. The outbox's
+    /// thread needs that for images, and a `State` of its own would keep it from ever ending.
+    #[must_use]
+    pub fn snapshot(&self) -> Snapshot {
+        self.pipeline.publisher.published.snapshot()
+    }
+
+    /// [Fails](Batch::fail) all that is staged, handed out or not. Call it on a replica that stops
+    /// leading, since what it has proposed may never be applied or refused.
+    pub fn fail_staged(&mut self, reason: impl fmt::Display) {
+        self.pipeline.abandon_all(&reason.to_string());
+    }
+
+    /// Drops it, and so halts the state, with a cause for errors, watchers and stats to give.
+    pub fn halt(self, cause: impl fmt::Display) {
+        self.pipeline.disconnect(&cause.to_string());
+    }
+
+    fn recv_until(&mut self, timeout: Timeout) -> Result<Option<Batch>, StoreError> {
+        let parker = Parker::reusing(self.parker.take());
+        let read = parker.block_on(timeout, |context| self.poll_recv(context));
+        self.parker = Some(parker);
+        read.transpose()
+    }
+
+    fn take(&mut self, mut waker: Option<Waker>) -> Result<Option<Batch>, StoreError> {
+        let pipeline = &self.pipeline;
+        let mut queue = pipeline.queue.lock();
+        let unsent = queue.take_unsent();
+        let end = (pipeline.publisher.check_running().err())
+            .or(queue.is_closed.then_some(StoreError::Closed));
+        if let Some((sender, receiver)) = &queue.channel {
+            let _is_so_already = match end {
+                Some(_) => sender.try_send(()).is_err(),
+                None => receiver.try_recv().is_err(),
+            };
+        }
+        let Some((changes, numbers)) = unsent else {
+            mem::swap(&mut queue.reader, &mut waker);
+            return end.map_or(Ok(None), Err);
+        };
+        if !pipeline.is_replica {
+            pipeline.publisher.mark_recorded();
+        }
+        drop(queue);
+        Ok(Some(Batch::new(Arc::clone(pipeline), changes, numbers)))
+    }
+}
+
+impl Drop for Outbox {
+    fn drop(&mut self) {
+        self.pipeline.disconnect("its outbox was dropped");
+    }
+}
+
+impl fmt::Debug for Outbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Outbox").finish_non_exhaustive()
+    }
+}
+
+/// Ends when [`Outbox::recv`] would give an error.
+#[cfg(feature = "stream")]
+impl futures_core::Stream for Outbox {
+    type Item = Batch;
+
+    fn poll_next(self: std::pin::Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Batch>> {
+        self.get_mut().poll_recv(context).map(Result::ok)
+    }
+}
