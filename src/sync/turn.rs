@@ -5,51 +5,48 @@ use std::mem;
 use std::ops::{Deref, DerefMut};
 use std::task::Waker;
 
-use super::atomic::{AtomicU64, Ordering};
+use super::atomic::{AtomicBool, AtomicU64, Ordering};
 use super::{FairMutex, FairMutexGuard, Mutex, thread_local, wake_all};
-
-/// Beside the holder's token, which is even.
-const TASKS_WAIT: u64 = 1;
 
 /// Threads get it in the order in which they asked. It is never handed to a task, which might not
 /// be polled until some thread that waits behind it returns; tasks are woken to try again.
 pub(crate) struct TurnLock<T> {
     value: FairMutex<T>,
-    waiters: Tasks,
+    /// The token of the thread that holds it, or zero.
+    holder: AtomicU64,
+    tasks: Tasks,
 }
 
 #[derive(Default)]
 struct Tasks {
-    /// The token of the thread that holds the lock, or zero.
-    holder: AtomicU64,
+    any_waits: AtomicBool,
     /// With the number of times that they have been woken.
     wakers: Mutex<(Vec<Waker>, u64)>,
 }
 
 pub(crate) struct Turn<'a, T> {
+    holder: &'a AtomicU64,
     guard: FairMutexGuard<'a, T>,
     /// After the guard, so that tasks are woken once the lock is free.
-    waking: Waking<'a>,
+    _waking: Waking<'a>,
     /// parking_lot's guards become `Send` if any crate in a build turns that feature on.
     not_send: PhantomData<std::sync::MutexGuard<'a, ()>>,
 }
 
-struct Waking<'a> {
-    tasks: &'a Tasks,
-    is_due: bool,
-}
+struct Waking<'a>(&'a Tasks);
 
 impl<T> TurnLock<T> {
     pub(crate) fn new(value: T) -> Self {
         Self {
             value: FairMutex::new(value),
-            waiters: Tasks::default(),
+            holder: AtomicU64::new(0),
+            tasks: Tasks::default(),
         }
     }
 
     pub(crate) fn is_held_by_this_thread(&self) -> bool {
         // Only this thread ever stores its own token, so no ordering is needed.
-        self.waiters.holder.load(Ordering::Relaxed) & !TASKS_WAIT == thread_token()
+        self.holder.load(Ordering::Relaxed) == thread_token()
     }
 
     pub(crate) fn lock(&self) -> Turn<'_, T> {
@@ -60,25 +57,28 @@ impl<T> TurnLock<T> {
         self.value.try_lock().map(|guard| self.taken(guard))
     }
 
-    /// Has a task woken when the lock is next released, and tells how often tasks have been so far.
-    /// It gives `None` instead if the lock is free, or is changing hands.
-    pub(crate) fn wake_on_release(&self, waker: &Waker) -> Option<u64> {
-        let (Tasks { holder, wakers }, waker) = (&self.waiters, waker.clone());
-        let (wakers, releases) = &mut *wakers.lock();
-        let mark = |holder| (holder != 0).then_some(holder | TASKS_WAIT);
-        (holder.fetch_update(Ordering::Relaxed, Ordering::Relaxed, mark)).ok()?;
-        if !wakers.last().is_some_and(|last| last.will_wake(&waker)) {
-            wakers.push(waker);
-        }
-        Some(*releases)
+    /// Takes the lock, or else has a task woken when it is next released. The error tells how often
+    /// tasks have been woken so far.
+    pub(crate) fn lock_or_wake(&self, waker: &Waker) -> Result<Turn<'_, T>, u64> {
+        let mut waker = Some(waker.clone());
+        let mut waiting = self.tasks.wakers.lock();
+        let (wakers, releases) = &mut *waiting;
+        let is_new = |waker: &mut Waker| !wakers.last().is_some_and(|last| last.will_wake(waker));
+        let new = waker.take_if(is_new);
+        wakers.extend(new);
+        let releases = *releases;
+        drop(waiting);
+        // A release either finds this flag, or came so early that the lock is seen to be free.
+        self.tasks.any_waits.swap(true, Ordering::AcqRel);
+        self.try_lock().ok_or(releases)
     }
 
     fn taken<'a>(&'a self, guard: FairMutexGuard<'a, T>) -> Turn<'a, T> {
-        let (tasks, is_due) = (&self.waiters, false);
-        tasks.holder.store(thread_token(), Ordering::Relaxed);
+        self.holder.store(thread_token(), Ordering::Relaxed);
         Turn {
+            holder: &self.holder,
             guard,
-            waking: Waking { tasks, is_due },
+            _waking: Waking(&self.tasks),
             not_send: PhantomData,
         }
     }
@@ -100,15 +100,14 @@ impl<T> DerefMut for Turn<'_, T> {
 
 impl<T> Drop for Turn<'_, T> {
     fn drop(&mut self) {
-        let holder = self.waking.tasks.holder.swap(0, Ordering::Relaxed);
-        self.waking.is_due = holder & TASKS_WAIT != 0;
+        self.holder.store(0, Ordering::Relaxed);
     }
 }
 
 impl Drop for Waking<'_> {
     fn drop(&mut self) {
-        if self.is_due {
-            let mut waiting = self.tasks.wakers.lock();
+        if self.0.any_waits.swap(false, Ordering::AcqRel) {
+            let mut waiting = self.0.wakers.lock();
             waiting.1 += 1;
             let wakers = mem::take(&mut waiting.0);
             drop(waiting);
@@ -118,9 +117,9 @@ impl Drop for Waking<'_> {
 }
 
 fn thread_token() -> u64 {
-    static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(2);
+    static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
     thread_local! {
-        static TOKEN: u64 = NEXT.fetch_add(2, Ordering::Relaxed);
+        static TOKEN: u64 = NEXT.fetch_add(1, Ordering::Relaxed);
     }
     TOKEN.with(|token| *token)
 }

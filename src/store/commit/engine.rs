@@ -177,14 +177,14 @@ impl<'a> Opening<'a> {
         let writer = match store.try_lock()? {
             Some(turn) => store.writer(turn)?,
             None if self.turns_lost >= TASK_PATIENCE => store.lock()?,
-            None => {
-                self.span.get_or_insert_with(|| Span::wait("writer"));
-                match store.exclusive.wake_on_release(waker) {
-                    Some(releases) => self.count_loss(releases),
-                    None => waker.wake_by_ref(),
+            None => match store.exclusive.lock_or_wake(waker) {
+                Ok(turn) => store.writer(turn)?,
+                Err(releases) => {
+                    self.span.get_or_insert_with(|| Span::wait("writer"));
+                    self.count_loss(releases);
+                    return Poll::Pending;
                 }
-                return Poll::Pending;
-            }
+            },
         };
         self.span = None;
         match &mut self.place {

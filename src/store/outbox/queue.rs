@@ -63,6 +63,7 @@ pub(super) struct Queue {
     /// The published tables with staged commits applied. Each joins it only when a transaction
     /// needs it, so a lone writer copies no tree node.
     pub(super) tip: Option<Arc<Tables>>,
+    #[expect(clippy::vec_box, reason = "transactions take their drafts boxed")]
     pub(super) spares: Vec<Box<Draft>>,
     pub(super) line: Line,
     pub(super) reader: Option<Waker>,
