@@ -27,6 +27,8 @@ const JOURNAL_BYTES: u64 = 64 * 1024;
 ///
 /// Each transaction on that state is on disk when it returns. The thread that sees to that ends
 /// when the state is dropped, or halts the state if the disk fails. It holds the directory's lock.
+///
+/// To start from a backup, copy that image to `image` in a new directory, beside an empty `journal`.
 pub fn open(dir: &Path, builder: StateBuilder) -> io::Result<(State, JoinHandle<io::Result<()>>)> {
     create_dir(dir).map_err(failed("create", dir))?;
     let lock = lock(dir).map_err(failed("lock", dir))?;
@@ -43,6 +45,10 @@ pub fn open(dir: &Path, builder: StateBuilder) -> io::Result<(State, JoinHandle<
             _ => failed("load", &journal)(error),
         })?;
 
+    if recovery.torn_bytes > 0 {
+        let (bytes, path) = (recovery.torn_bytes, journal.display());
+        eprintln!("note: cutting {bytes} bytes of an unfinished write from {path}");
+    }
     // The copy leaves out a torn tail. It also writes every record afresh: after a failed sync,
     // Linux may show data that is not on the disk, and never try to write it again.
     let length = recovery.journal_length;

@@ -90,10 +90,12 @@ impl State {
 
     /// [`transact`](Self::transact) on any async runtime. It waits for other writers, for room in
     /// the [outbox](crate::store::Outbox) and for its confirmation without holding up a thread. So
-    /// that threads cannot starve it, after losing eight turns to them it queues as they do.
+    /// that threads cannot starve it, after losing eight turns to them it blocks for the transactions
+    /// that are ahead of it, though never for the outbox.
     ///
     /// `work` runs within one poll. Dropping the future before that poll runs nothing, and dropping
-    /// it afterwards does not undo the transaction.
+    /// it afterwards does not undo the transaction. One that is kept but no longer polled keeps its
+    /// place in a full outbox, as with any fair semaphore.
     ///
     /// # Errors
     ///
@@ -125,7 +127,8 @@ impl State {
 
     /// Runs `work` as a transaction and stages it, without waiting for the
     /// [outbox](crate::store::Outbox). So the thread that drains that can call it, and one thread
-    /// can put many commits into a batch. It waits only for a transaction that is open.
+    /// can put many commits into a batch. It waits only for a transaction that is open. While
+    /// others wait for room, it goes ahead of them every other time.
     ///
     /// # Errors
     ///
@@ -188,7 +191,7 @@ impl State {
     /// [`Gap`](crate::StoreError::Gap) or [`Diverged`](crate::StoreError::Diverged) if the state
     /// is elsewhere; an [`EncodingError`](crate::EncodingError) or
     /// [`NotUnique`](crate::StoreError::NotUnique) if the rows do not fit this state's tables;
-    /// [`SkipsJournal`](crate::StoreError::SkipsJournal) once its journal or outbox holds a commit;
+    /// [`SkipsJournal`](crate::StoreError::SkipsJournal) once its journal or outbox is in use;
     /// and those of [`begin`](Self::begin). The state then stays as it was.
     pub fn apply(&self, changes: &ChangeSet) -> Result<Revision, Error> {
         Ok(self.0.store.apply(changes)?)

@@ -162,9 +162,10 @@ pub enum StoreError {
     /// A builder with a journal was asked for an outbox too.
     #[error("cannot build the state: it can have a journal or an outbox, but not both")]
     JournalAndOutbox,
-    /// The state's journal or outbox has had a commit, and would not learn of this change. Every
-    /// later commit would then be lost in a recovery. Use a new state, with new storage.
-    #[error("cannot {request}: the state's journal holds commits, and would not know of this")]
+    /// The state's journal or outbox has had a commit or was recovered from, and would not learn of
+    /// this change. Every later commit would then be lost in a recovery. To go back to an image,
+    /// store it beside an empty journal and recover a new state from those.
+    #[error("cannot {request}: the state's journal is in use, and would not know of this")]
     SkipsJournal {
         /// What was tried.
         request: &'static str,

@@ -16,7 +16,9 @@ pub use table::Found;
 pub use txn::{Position, Revision, Snapshot, Timestamp, Transaction, View};
 
 pub(crate) use commit::{Listener, Options, Publication, Published, RunId, Store};
-pub(crate) use encoding::{JSON_NUMBER, JsonNumber, PAIRS, Packing, Untyped, transcode};
+pub(crate) use encoding::{
+    JSON_NUMBER, JsonNumber, PAIRS, Packing, Untyped, read_value, transcode, write_value,
+};
 pub(crate) use error::Refusal;
 pub(crate) use outbox::{Confirmation, OutboxLimits};
 pub(crate) use schema::{

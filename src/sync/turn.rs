@@ -28,7 +28,7 @@ pub(crate) struct Turn<'a, T> {
     holder: &'a AtomicU64,
     guard: FairMutexGuard<'a, T>,
     /// After the guard, so that tasks are woken once the lock is free.
-    _waking: Waking<'a>,
+    waking: Waking<'a>,
     /// parking_lot's guards become `Send` if any crate in a build turns that feature on.
     not_send: PhantomData<std::sync::MutexGuard<'a, ()>>,
 }
@@ -78,8 +78,18 @@ impl<T> TurnLock<T> {
         Turn {
             holder: &self.holder,
             guard,
-            _waking: Waking(&self.tasks),
+            waking: Waking(&self.tasks),
             not_send: PhantomData,
+        }
+    }
+}
+
+impl<T> Turn<'_, T> {
+    pub(crate) fn wake_on_release(&self, wakers: Vec<Waker>) {
+        if !wakers.is_empty() {
+            let tasks = self.waking.0;
+            tasks.wakers.lock().0.extend(wakers);
+            tasks.any_waits.store(true, Ordering::Release);
         }
     }
 }

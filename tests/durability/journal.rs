@@ -127,6 +127,15 @@ fn nothing_changes_a_state_behind_the_back_of_a_journal_that_holds_commits() {
         .state
         .recover(&*early, &*to_bytes(&host.journal()));
     assert_eq!(recovery.unwrap().revision.get(), 2);
+    let fresh = Recorder::new(builder());
+    let empty = tables::image(&tables::state());
+    assert!(fresh.state.recover(&*empty, &[][..]).is_ok());
+    let error = refusal(&fresh.state, |state| state.restore(&*early));
+    assert!(matches!(
+        error,
+        Error::Store(StoreError::SkipsJournal { .. })
+    ));
+
     for state in [&host.state, &recovered.state] {
         for error in [
             refusal(state, |state| state.restore(&*early)),

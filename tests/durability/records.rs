@@ -13,9 +13,9 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_bytes::ByteBuf;
 use serde_json::{Value, json};
 
-use crate::record;
 use crate::recorder::{Recorder, encoding, refusal, replay, to_bytes};
 use crate::tables::{self, builder, image, note, put};
+use crate::{frames, record};
 
 /// The errors from the journal and from the image of one note, in a state that cannot take it.
 fn refusals_of_a_note(state: &State) -> [EncodingError; 2] {
@@ -431,7 +431,9 @@ fn equal_records_give_equal_bytes_and_digests_however_they_were_built() {
         let (state, bytes) = journalled(record);
         (bytes, image(&state), state.snapshot().digest().unwrap())
     };
-    assert!(stored((-20..20).collect(), "1.5") == stored((-20..20).rev().collect(), "15e-1"));
+    let first = stored((-20..20).collect(), "1.5");
+    assert!(first == stored((-20..20).rev().collect(), "1.5"));
+    assert_eq!(first.2, stored((-20..20).rev().collect(), "15e-1").2);
 }
 
 /// A seeded state with one record, and its journal.
@@ -477,7 +479,7 @@ fn a_record_has_the_bytes_that_another_messagepack_writer_gives_it() {
     ));
     assert!(recovered(record.clone()).iter().all(|row| **row == record));
 
-    let json: Value = serde_json::from_str(r#"{"b": [1, -2, 2.50], "a": null}"#).unwrap();
+    let json: Value = serde_json::from_str(r#"{"b": [1, -2, 2.5], "a": null}"#).unwrap();
     let plain = holding(BTreeMap::from([("a", None), ("b", Some((1, -2, 2.5)))]));
     assert!(has(journalled(holding(json)).1, crate::frames::pack(plain)));
 }
@@ -520,4 +522,46 @@ fn a_map_with_an_order_of_its_own_keeps_it() {
         ("a".into(), json!(2)),
     ]));
     assert!(recovered(record.clone()).iter().all(|row| **row == record));
+}
+
+/// These differ only with serde_json's `arbitrary_precision`, which CI also runs this under.
+#[test]
+fn a_json_number_comes_back_as_it_was_spelt_and_excuses_no_other_difference() {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Size {
+        Megabytes(u64),
+        Gigabytes(u64),
+    }
+
+    for text in ["1", "1.1", "1.10", "1e2", "-0"] {
+        let number: Value = serde_json::from_str(text).unwrap();
+        for row in recovered(holding(number.clone())) {
+            assert_eq!(row.value.to_string(), number.to_string());
+        }
+        let reason = unstorable(holding((Size::Gigabytes(4), number)));
+        assert!(reason.contains("a different value"), "{reason}");
+    }
+}
+
+#[test]
+fn an_extension_that_format_1_stored_is_read_and_stored_again() {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(rename = "_ExtStruct")]
+    struct Extension((i8, ByteBuf));
+
+    for (kind, length) in [(1, 1), (5, 1), (-1, 4), (2, 3), (7, 300)] {
+        let extension = Extension((kind, vec![9; length].into()));
+        let record = holding((extension.clone(), (kind != 1).then_some(extension)));
+        let row = frames::row(record.key(), &frames::pack(&record));
+        let state = State::builder().table::<Holder<(Extension, Option<Extension>)>>();
+        let state = state.build().unwrap();
+        let stored = frames::image(1, Holder::<()>::TABLE, 1, &row);
+        state.restore(&*stored).unwrap();
+        state.restore(&*image(&state)).unwrap();
+        assert_eq!(
+            state.snapshot().get(&record.key()).as_deref(),
+            Some(&record)
+        );
+    }
 }

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
 use std::time::Duration;
 
-use orchstate::{Error, State, StoreError};
+use orchstate::{Error, Outbox, State, StoreError};
 
 use crate::tables::{self, builder, note};
 use crate::{count, increment, plain, staged};
@@ -184,4 +184,63 @@ fn the_channel_is_ready_while_there_is_a_batch_or_an_end() {
     ready.recv().unwrap();
     outbox.try_recv().unwrap().unwrap().confirm();
     assert!(ready.try_recv().is_ok() && outbox.try_recv().is_err() && ready.try_recv().is_ok());
+}
+
+/// How many commits each of four looping tasks gets into 200 batches.
+fn shares(state: &State, outbox: &mut Outbox, mut between: impl FnMut()) -> [u32; 4] {
+    let (mut tasks, mut shares) = ([(); 4].map(|()| Task::started(state)), [0; 4]);
+    for _ in 0..200 {
+        outbox.try_recv().unwrap().unwrap().confirm();
+        between();
+        for (task, share) in tasks.iter_mut().zip(&mut shares) {
+            if task.run().is_ready() {
+                (*task, *share) = (Task::started(state), *share + 1);
+            }
+        }
+    }
+    shares
+}
+
+#[test]
+fn writers_take_turns_whichever_limit_is_reached() {
+    for builder in [builder().outbox_capacity(1), builder().outbox_bytes(1)] {
+        let (state, mut outbox) = builder.build_with_outbox().unwrap();
+        assert_eq!(shares(&state, &mut outbox, || ()), [50; 4]);
+    }
+}
+
+#[test]
+fn one_who_stages_and_those_who_wait_do_not_starve_each_other() {
+    let (state, mut outbox) = builder().outbox_capacity(1).build_with_outbox().unwrap();
+    let mut staged = 0;
+    let refill = || staged += std::iter::from_fn(|| state.stage(increment).ok()).count();
+    assert_eq!(shares(&state, &mut outbox, refill), [25; 4]);
+    assert_eq!(staged, 100);
+}
+
+#[test]
+fn a_writer_that_waits_for_room_is_woken_with_no_lock_held() {
+    struct Probe(State, AtomicBool);
+
+    impl Wake for Probe {
+        fn wake(self: Arc<Self>) {
+            (self.1).store(self.0.prepare(|_| Ok(())).is_ok(), Ordering::SeqCst);
+        }
+    }
+
+    let (state, mut outbox) = builder().outbox_capacity(1).build_with_outbox().unwrap();
+    let (_, batch) = staged(&state, &mut outbox);
+    let (mut first, mut second) = (Task::started(&state), Task::started(&state));
+    let probe = Arc::new(Probe(state.clone(), false.into()));
+    let waker = Waker::from(Arc::clone(&probe));
+    assert!(
+        (second
+            .future
+            .as_mut()
+            .poll(&mut Context::from_waker(&waker)))
+        .is_pending()
+    );
+    batch.confirm();
+    assert!(first.run().is_pending());
+    assert!(probe.1.load(Ordering::SeqCst));
 }

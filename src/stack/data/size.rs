@@ -1,13 +1,14 @@
-//! How deep a value nests, and how much memory it takes as a [`Value`].
-
-use serde_json::Value;
+//! How deep a value nests, and how much memory it takes as a [`serde_json::Value`].
 
 /// No value nests deeper, whatever the limits say. That bounds every recursion over values, and
 /// leaves room for the row around one within the 256 levels that an encoded row may have.
 pub(crate) const MAX_DEPTH: usize = 200;
 
+/// Not `size_of`, which serde_json's features change. Refusals and stored bytes depend on it.
+const VALUE_BYTES: usize = 32;
+
 /// What the smallest map with an entry takes, since a B-tree's node has room for eleven.
-pub(crate) const MAP_BYTES: usize = 11 * size_of::<(String, Value)>();
+pub(crate) const MAP_BYTES: usize = 11 * (24 + VALUE_BYTES);
 
 /// What a string takes besides its text, with the allocator's own share.
 pub(crate) const TEXT_BYTES: usize = 24;
@@ -25,7 +26,7 @@ impl Size {
     pub(super) const EMPTY_MAP: Self = Self::new(1, MAP_BYTES);
 
     const fn new(depth: usize, heap: usize) -> Self {
-        let bytes = size_of::<Value>() + heap;
+        let bytes = VALUE_BYTES + heap;
         Self { depth, bytes }
     }
 

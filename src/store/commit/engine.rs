@@ -78,7 +78,7 @@ impl Store {
         }
     }
 
-    /// Goes ahead of those who wait for room, and fails if there is none.
+    /// Fails where others would wait for room.
     pub(crate) fn begin_unless_full(&self) -> Result<Transaction<'_>, StoreError> {
         let Some(pipeline) = &self.common.pipeline else {
             return self.begin_on_published();
@@ -136,12 +136,13 @@ impl Store {
         place: &mut Place<'_>,
         waker: Option<&Waker>,
     ) -> Result<Option<Transaction<'a>>, StoreError> {
-        Ok(place
-            .enter(waker, &mut writer.turn.spare)?
-            .map(|(tip, basis)| {
-                writer.basis = basis;
-                writer.on(tip)
-            }))
+        let mut invited = Vec::new();
+        let entered = place.enter(waker, &mut writer.turn.spare, &mut invited)?;
+        writer.turn.wake_on_release(invited);
+        Ok(entered.map(|(tip, basis)| {
+            writer.basis = basis;
+            writer.on(tip)
+        }))
     }
 }
 

@@ -76,8 +76,7 @@ impl Store {
             StoreError::Unconfirmed { revision, reason }
         })?;
         let has_journal = writer.turn.journal.is_some() || common.pipeline.is_some();
-        let has_commits = tables.position.revision > Revision::default();
-        if from == Source::OwnJournal && has_journal && has_commits && !common.is_replica {
+        if from == Source::OwnJournal && has_journal && !common.is_replica {
             common.publisher.mark_recorded();
         }
         writer.turn.start_run();

@@ -11,6 +11,7 @@ mod packing;
 mod recovery;
 mod rows;
 mod section;
+mod value;
 
 pub use change_set::ChangeSet;
 pub use error::EncodingError;
@@ -20,6 +21,7 @@ pub use recovery::Recovery;
 
 pub(crate) use msgpack::{JSON_NUMBER, JsonNumber, PAIRS, Untyped, transcode};
 pub(crate) use packing::Packing;
+pub(crate) use value::{read_value, write_value};
 
 pub(super) use codec::{AnyCodec, Codec};
 pub(super) use image::read_image;

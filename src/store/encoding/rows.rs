@@ -6,15 +6,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::frame::FrameKind;
-use super::msgpack::{CodecError, Style, ValueReader, ValueWriter};
+use super::msgpack::{CodecError, Style, ValueReader};
 use super::section::{Privacy, Section};
+use super::value::{write_plainly, write_value};
 use super::{EncodingError, Packing};
 use crate::store::{Record, Revision, Row};
 
 /// A section ends with the row that takes it past this size, so an image streams in small parts.
 const SECTION_BYTES: usize = 256 * 1024;
-/// MessagePack's longest byte string, less room for a row's revisions.
-const MAX_SECTION_BYTES: usize = u32::MAX as usize - 32;
 
 type Sink<'a> = dyn FnMut(Section<'static>) -> Result<(), EncodingError> + 'a;
 
@@ -93,57 +92,11 @@ impl Purpose {
         bytes: &mut Vec<u8>,
         value: &T,
     ) -> Result<Option<T>, String> {
-        if self == Self::Digest {
-            return write_plainly(bytes, value, Style::Sorted).map(|_| None);
+        match self {
+            Self::Digest => write_plainly(bytes, value, Style::Sorted).map(|()| None),
+            Self::Storage => write_value(bytes, value).map(Some),
         }
-        let start = bytes.len();
-        let decoded = write_checked(bytes, value, Style::Stored).or_else(|reason| {
-            // Serde reads what is in a tagged enum or a flattened struct as if it were JSON.
-            bytes.truncate(start);
-            write_checked(bytes, value, Style::Readable).map_err(|_| reason)
-        });
-        decoded.map(Some)
     }
-}
-
-/// It tells whether a number was respelled.
-fn write_plainly(
-    bytes: &mut Vec<u8>,
-    value: &impl Serialize,
-    style: Style,
-) -> Result<bool, String> {
-    let mut writer = ValueWriter::new(bytes, style);
-    writer.value(value).map_err(|error| error.to_string())?;
-    let has_respelled = writer.has_respelled;
-    match bytes.len() > MAX_SECTION_BYTES {
-        true => Err(CodecError::TooLarge.to_string()),
-        false => Ok(has_respelled),
-    }
-}
-
-/// Writes a value and reads it back, since a journal that cannot be replayed is lost data. Serde
-/// lets a type write what it cannot read, or what it reads as something else.
-fn write_checked<T: PartialEq + Serialize + DeserializeOwned>(
-    bytes: &mut Vec<u8>,
-    value: &T,
-    style: Style,
-) -> Result<T, String> {
-    let start = bytes.len();
-    let has_respelled = write_plainly(bytes, value, style)?;
-    let written = bytes.get(start..).unwrap_or_default();
-    let decoded: T = (ValueReader::new(written).value())
-        .map_err(|error| format!("it would not decode again: {error}"))?;
-    let is_written_alike = || {
-        let mut again = Vec::new();
-        write_plainly(&mut again, &decoded, style).is_ok() && again == written
-    };
-    // A value that holds a NaN equals nothing, not even a faithful copy.
-    if decoded != *value && value.eq(value) && !(has_respelled && is_written_alike()) {
-        return Err("it would decode as a different value; \
-            look for a skipped field or an untagged enum"
-            .into());
-    }
-    Ok(decoded)
 }
 
 /// Decodes one section, of a change set for `revision` or of an image at it.

@@ -12,7 +12,8 @@ pub(super) struct Section<'a> {
     pub(super) rows: u64,
     #[serde(with = "serde_bytes", borrow)]
     pub(super) bytes: Cow<'a, [u8]>,
-    /// It comes last and is never 0, so that no change set ends in a zero, as a torn one may.
+    /// It comes last and has two bits set, so that no change set ends in a zero as a torn one may,
+    /// even if a bit has flipped.
     #[serde(default)]
     pub(super) privacy: Privacy,
 }
@@ -28,12 +29,12 @@ impl Section<'_> {
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "u8", into = "u8")]
 pub(super) enum Privacy {
-    Public = 1,
+    Public = 3,
     /// The table is public, but some of these records have a secret in them.
-    Redacted = 2,
+    Redacted = 5,
     /// Format 1 does not say, so its sections count as this.
     #[default]
-    Private = 3,
+    Private = 6,
 }
 
 impl From<u8> for Privacy {

@@ -28,7 +28,7 @@ impl<'a> Place<'a> {
         }
     }
 
-    /// For the thread that drains the outbox, which the whole line is waiting for.
+    /// For the thread that drains the outbox, which cannot wait in the line.
     pub(in crate::store) fn first(pipeline: &'a Pipeline) -> Self {
         let mut place = Self::new(pipeline);
         place.goes_first = true;
@@ -36,11 +36,13 @@ impl<'a> Place<'a> {
     }
 
     /// The tip and the confirmation of its last commit, if there is room for another. If not, any
-    /// `waker` is woken when there is. The caller holds the writer's lock.
+    /// `waker` is woken when there is. The caller holds the writer's lock, and must wake those who are
+    /// `invited` once it has let go of that.
     pub(in crate::store) fn enter(
         &mut self,
         waker: Option<&Waker>,
         spare: &mut Option<Box<Draft>>,
+        invited: &mut Vec<Waker>,
     ) -> Result<Option<(Arc<Tables>, Confirmation)>, StoreError> {
         let (pipeline, mut waker) = (self.pipeline, waker.cloned());
         let mut deferred = pipeline.deferred();
@@ -50,9 +52,12 @@ impl<'a> Place<'a> {
         let earlier = number.and_then(|number| queue.line.leave(number));
         let is_due = match number {
             Some(_) => earlier.is_none(),
-            None => self.goes_first || queue.line.leaves_room(free),
+            None => queue.line.leaves_room(free),
         };
-        let is_admitted = is_due && free > 0;
+        let is_admitted = free > 0 && (is_due || (self.goes_first && queue.line.let_pass()));
+        if is_admitted && is_due {
+            queue.line.served();
+        }
         if let Some(waker) = waker.take_if(|_| !is_admitted) {
             let number = number.unwrap_or_else(|| queue.line.next_number());
             queue.line.join(number, waker);
@@ -67,6 +72,7 @@ impl<'a> Place<'a> {
             (tip, basis.map(Confirmation::of).unwrap_or_default())
         });
         drop(queue);
+        invited.extend(deferred.wakers.drain(..));
         let span = || self.span.take().unwrap_or_else(|| Span::wait("room"));
         self.span = self.number.is_some().then(span);
         Ok(entered)

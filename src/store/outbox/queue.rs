@@ -66,6 +66,8 @@ pub(super) struct Queue {
     #[expect(clippy::vec_box, reason = "transactions take their drafts boxed")]
     pub(super) spares: Vec<Box<Draft>>,
     pub(super) line: Line,
+    /// The size of the largest commit since nobody last waited for room.
+    largest: usize,
     pub(super) reader: Option<Waker>,
     pub(super) channel: Option<(Sender<()>, Receiver<()>)>,
     /// Whether the state is gone.
@@ -81,12 +83,11 @@ impl Queue {
         }
     }
 
-    /// How many more commits it takes.
+    /// How many more commits it is likely to take. It is 0 only if it is full.
     pub(super) fn free(&self) -> usize {
-        match self.figures.staged_bytes < self.limits.bytes.max(1) {
-            true => self.limits.commits.max(1).saturating_sub(self.staged.len()),
-            false => 0,
-        }
+        let bytes = (self.limits.bytes.max(1)).saturating_sub(self.figures.staged_bytes);
+        let commits = self.limits.commits.max(1).saturating_sub(self.staged.len());
+        commits.min(bytes.div_ceil(self.largest.max(1)))
     }
 
     pub(super) fn figures(&self) -> OutboxFigures {
@@ -122,6 +123,11 @@ impl Queue {
             is_confirmed: false,
         });
         self.numbers += 1;
+        self.largest = bytes.max(if self.line.is_empty() {
+            0
+        } else {
+            self.largest
+        });
         self.figures.staged_bytes += bytes;
         self.unsent.push(changes);
         signal

@@ -10,9 +10,25 @@ pub(super) struct Line {
     /// How many have been woken, and have not come back yet. Room is kept for them.
     invited: usize,
     numbers: u64,
+    /// Whether the last to be let in went ahead of the line.
+    was_passed: bool,
 }
 
 impl Line {
+    pub(super) fn is_empty(&self) -> bool {
+        self.waiting.is_empty() && self.invited == 0
+    }
+
+    /// Lets one who cannot wait go first, unless the last to be let in did so too.
+    pub(super) fn let_pass(&mut self) -> bool {
+        !std::mem::replace(&mut self.was_passed, true)
+    }
+
+    /// Notes that a writer was let in whose turn it was.
+    pub(super) fn served(&mut self) {
+        self.was_passed = false;
+    }
+
     /// Whether a newcomer may have one of `free` places.
     pub(super) fn leaves_room(&self, free: usize) -> bool {
         self.waiting.is_empty() && self.invited < free

@@ -283,11 +283,9 @@ impl History {
             return;
         }
         let serving = scene.serving();
-        assert!(
-            serving
-                .keys()
-                .eq(scene.resources.as_object().unwrap().keys())
-        );
+        let mut names = Vec::from_iter(scene.resources.as_object().unwrap().keys());
+        names.sort();
+        assert!(serving.keys().eq(names));
         for id in serving.values() {
             assert!(
                 self.cloud.objects.contains_key(*id) || self.lost.contains(*id),

@@ -1,7 +1,55 @@
-//! The extension types of format 2.
+//! The extension types of format 2, and those that a host's records had in format 1.
+
+use serde::de::value::SeqDeserializer;
+use serde::de::{Deserializer, IntoDeserializer, Visitor};
+use serde::forward_to_deserialize_any;
+
+use super::error::CodecError;
 
 /// A nil inside one or more `Some`s. Its one byte says how many.
 pub(super) const NESTED_NIL: u8 = 1;
 
 /// A whole key or record that was serialized as for a human-readable format.
 pub(super) const READABLE: u8 = 2;
+
+/// Format 1 wrote a newtype of this name as an extension, as rmp-serde does.
+pub(super) const HOST_EXTENSION: &str = "_ExtStruct";
+
+/// Its type and its bytes.
+pub(super) struct HostExtension<'a>(pub(super) u8, pub(super) &'a [u8]);
+
+impl HostExtension<'_> {
+    pub(super) fn visit<'de, V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, CodecError> {
+        let parts = [Part::Kind(self.0.cast_signed()), Part::Bytes(self.1)];
+        visitor.visit_newtype_struct(SeqDeserializer::new(parts.into_iter()))
+    }
+}
+
+enum Part<'a> {
+    Kind(i8),
+    Bytes(&'a [u8]),
+}
+
+impl IntoDeserializer<'_, CodecError> for Part<'_> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+impl<'de> Deserializer<'de> for Part<'_> {
+    type Error = CodecError;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, CodecError> {
+        match self {
+            Self::Kind(kind) => visitor.visit_i8(kind),
+            Self::Bytes(bytes) => visitor.visit_bytes(bytes),
+        }
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+        unit_struct newtype_struct seq tuple tuple_struct map struct enum identifier ignored_any
+    }
+}

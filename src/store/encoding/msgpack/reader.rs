@@ -6,7 +6,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 use serde::{Deserialize, forward_to_deserialize_any};
 
 use super::error::{CodecError, MAX_DEPTH};
-use super::extension::{NESTED_NIL, READABLE};
+use super::extension::{HOST_EXTENSION, HostExtension, NESTED_NIL, READABLE};
 
 type Read<T> = Result<T, CodecError>;
 
@@ -37,6 +37,7 @@ enum Head<'de> {
     Bytes(&'de [u8]),
     List(usize),
     Map(usize),
+    Extension(HostExtension<'de>),
 }
 
 impl<'de> ValueReader<'de> {
@@ -124,12 +125,28 @@ impl<'de> ValueReader<'de> {
             Marker::FixMap(length) => Head::Map(length.into()),
             Marker::Map16 => Head::Map(self.length(2)?),
             Marker::Map32 => Head::Map(self.length(4)?),
-            Marker::FixExt1 => match self.array()? {
-                [NESTED_NIL, depth] => Head::Nil(depth),
-                _ => return Err(CodecError::Malformed),
+            Marker::FixExt1 => match self.extension(1)? {
+                HostExtension(NESTED_NIL, &[depth]) => Head::Nil(depth),
+                other => Head::Extension(other),
             },
-            _ => return Err(CodecError::Malformed),
+            Marker::FixExt2 => Head::Extension(self.extension(2)?),
+            Marker::FixExt4 => Head::Extension(self.extension(4)?),
+            Marker::FixExt8 => Head::Extension(self.extension(8)?),
+            Marker::FixExt16 => Head::Extension(self.extension(16)?),
+            Marker::Ext8 => Head::Extension(self.counted_extension(1)?),
+            Marker::Ext16 => Head::Extension(self.counted_extension(2)?),
+            Marker::Ext32 => Head::Extension(self.counted_extension(4)?),
+            Marker::Reserved => return Err(CodecError::Malformed),
         })
+    }
+
+    fn extension(&mut self, length: usize) -> Read<HostExtension<'de>> {
+        let [kind] = self.array()?;
+        Ok(HostExtension(kind, self.slice(length)?))
+    }
+
+    fn counted_extension(&mut self, width: usize) -> Read<HostExtension<'de>> {
+        self.length(width).and_then(|length| self.extension(length))
     }
 
     fn visit<V: Visitor<'de>>(&mut self, head: Head<'de>, visitor: V) -> Read<V::Value> {
@@ -146,6 +163,7 @@ impl<'de> ValueReader<'de> {
             Head::Bytes(bytes) => visitor.visit_borrowed_bytes(bytes),
             Head::List(left) => self.inside(left, |items| visitor.visit_seq(items)),
             Head::Map(left) => self.inside(left, |items| visitor.visit_map(items)),
+            Head::Extension(extension) => extension.visit(visitor),
         }
     }
 
@@ -213,7 +231,8 @@ impl<'de> Deserializer<'de> for &mut ValueReader<'de> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
-        if !matches!(self.peek(), Some(Marker::Null | Marker::FixExt1)) {
+        let nested_nil = [Marker::FixExt1.to_u8(), NESTED_NIL];
+        if self.peek() != Some(Marker::Null) && !self.bytes.starts_with(&nested_nil) {
             return visitor.visit_some(self.wrapped()?);
         }
         match self.head()? {
@@ -224,10 +243,16 @@ impl<'de> Deserializer<'de> for &mut ValueReader<'de> {
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
         self,
-        _: &'static str,
+        name: &'static str,
         visitor: V,
     ) -> Read<V::Value> {
-        visitor.visit_newtype_struct(self.wrapped()?)
+        if name != HOST_EXTENSION || matches!(self.peek(), Some(Marker::FixArray(_))) {
+            return visitor.visit_newtype_struct(self.wrapped()?);
+        }
+        match self.head()? {
+            Head::Nil(depth @ 1..) => HostExtension(NESTED_NIL, &[depth]).visit(visitor),
+            head => self.visit(head, visitor),
+        }
     }
 
     fn deserialize_unit_struct<V: Visitor<'de>>(

@@ -15,7 +15,7 @@ type Written = Result<(), CodecError>;
 pub(crate) enum Style {
     /// Only what has no order of its own is sorted.
     Stored,
-    /// Each type has the form that it has for JSON, and only what is hashed is sorted.
+    /// The same, with each type in the form that it has for JSON.
     Readable,
     /// Every map is sorted, for a digest.
     Sorted,
@@ -26,17 +26,16 @@ pub(crate) enum Style {
 pub(crate) struct ValueWriter<'a> {
     bytes: &'a mut Vec<u8>,
     style: Style,
-    /// Whether a JSON number was written in another spelling, which serde_json may call unequal.
-    pub(crate) has_respelled: bool,
+    /// Whether to keep the order of a map of JSON values, and the spelling of a JSON number.
+    pub(crate) is_verbatim: bool,
 }
 
 impl<'a> ValueWriter<'a> {
     pub(crate) fn new(bytes: &'a mut Vec<u8>, style: Style) -> Self {
-        let has_respelled = false;
         Self {
             bytes,
             style,
-            has_respelled,
+            is_verbatim: false,
         }
     }
 
@@ -253,7 +252,7 @@ impl<'w, 'a> Serializer for &'w mut ValueWriter<'a> {
         fields: usize,
     ) -> Result<ItemWriter<'w, 'a>, CodecError> {
         match name {
-            JSON_NUMBER => self.open(Shape::JsonNumber, Some(fields)),
+            JSON_NUMBER if !self.is_verbatim => self.open(Shape::JsonNumber, Some(fields)),
             _ => self.open_struct(fields),
         }
     }
@@ -367,7 +366,6 @@ impl ItemWriter<'_, '_> {
                 .and_then(JsonNumber::parse_exactly)
         {
             bytes.truncate(self.header.start);
-            self.writer.has_respelled = true;
             return number.serialize(self.writer);
         }
         order::sort(bytes, &self.keys);
@@ -416,7 +414,7 @@ impl SerializeMap for ItemWriter<'_, '_> {
     }
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
-        self.is_sorted |= self.writer.style == Style::Stored
+        self.is_sorted |= !self.writer.is_verbatim
             && self.count == 1
             && self.is_counted
             && order::is_json_value::<T>();

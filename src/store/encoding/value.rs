@@ -1,0 +1,68 @@
+//! One key or record as bytes that are sure to read back.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::msgpack::{CodecError, Style, ValueReader, ValueWriter};
+
+/// MessagePack's longest byte string, less room for a row's revisions.
+const MAX_SECTION_BYTES: usize = u32::MAX as usize - 32;
+
+/// Appends a value in the first form that reads back equal, and gives it as it was read. A journal
+/// that cannot be replayed is lost data, and serde lets a type write what it cannot read, or what it
+/// reads as something else.
+pub(crate) fn write_value<T: PartialEq + Serialize + DeserializeOwned>(
+    bytes: &mut Vec<u8>,
+    value: &T,
+) -> Result<T, String> {
+    let start = bytes.len();
+    let mut attempt = |style, is_verbatim| {
+        bytes.truncate(start);
+        let mut writer = ValueWriter::new(bytes, style);
+        writer.is_verbatim = is_verbatim;
+        writer.value(value).map_err(|error| error.to_string())?;
+        check_size(bytes)?;
+        read_back(bytes.get(start..).unwrap_or_default(), value)
+    };
+    attempt(Style::Stored, false).or_else(|reason| {
+        // Serde reads what is in a tagged enum or a flattened struct as if it were JSON. And to some
+        // types order matters, or `1.10` is not `1.1`.
+        attempt(Style::Readable, false)
+            .or_else(|_| attempt(Style::Stored, true))
+            .or_else(|_| attempt(Style::Readable, true))
+            .map_err(|_| reason)
+    })
+}
+
+/// Reads what [`write_value`] wrote.
+pub(crate) fn read_value<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    (ValueReader::new(bytes).value()).map_err(|error| error.to_string())
+}
+
+pub(super) fn write_plainly(
+    bytes: &mut Vec<u8>,
+    value: &impl Serialize,
+    style: Style,
+) -> Result<(), String> {
+    (ValueWriter::new(bytes, style).value(value)).map_err(|error| error.to_string())?;
+    check_size(bytes)
+}
+
+fn check_size(bytes: &[u8]) -> Result<(), String> {
+    match bytes.len() > MAX_SECTION_BYTES {
+        true => Err(CodecError::TooLarge.to_string()),
+        false => Ok(()),
+    }
+}
+
+fn read_back<T: PartialEq + DeserializeOwned>(written: &[u8], value: &T) -> Result<T, String> {
+    let decoded: T =
+        read_value(written).map_err(|error| format!("it would not decode again: {error}"))?;
+    // A value that holds a NaN equals nothing, not even a faithful copy.
+    if decoded != *value && value.eq(value) {
+        return Err("it would decode as a different value; \
+            look for a skipped field or an untagged enum"
+            .into());
+    }
+    Ok(decoded)
+}
