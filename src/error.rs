@@ -6,6 +6,7 @@ use crate::fleet::FleetError;
 use crate::stack::{StackError, TemplateError};
 use crate::store::{EncodingError, RecoveryError, Refusal, StoreError};
 use crate::watch::WatchError;
+use crate::work::WorkError;
 
 /// Why an operation failed. Each variant holds the error of one part of the crate.
 ///
@@ -33,6 +34,9 @@ pub enum Error {
     /// A watcher has ended.
     #[error(transparent)]
     Watch(#[from] WatchError),
+    /// A queue, a claim, a deadline or a host's own function refused.
+    #[error(transparent)]
+    Work(#[from] WorkError),
     /// A machine, an application, a unit, a relation or a hook refused.
     #[cfg(feature = "fleet")]
     #[error(transparent)]

@@ -28,6 +28,7 @@
 //! | start | [`manual::tutorial`] |
 //! | add tables of your own | [`store`] |
 //! | follow changes | [`watch`] |
+//! | write controllers, with queues, retries and deadlines | [`work`] |
 //! | provision machines and run hooks | [`fleet`] |
 //! | converge stacks | [`manual::templates`], [`stack`] |
 //! | survive a crash, or replicate | [`manual::hosting`] |
@@ -67,14 +68,13 @@ pub mod fleet;
 pub mod stack;
 pub mod store;
 pub mod watch;
+pub mod work;
 
 mod error;
 mod rows;
 mod state;
 mod sync;
-#[cfg(any(feature = "fleet", feature = "stack"))]
 mod text;
-mod work;
 
 /// The version of the crate whose `select!` takes a [`Watcher::channel`].
 pub use crossbeam_channel;
@@ -95,7 +95,7 @@ pub use stack::{
     ResourceFilter, ResourceId, ResourceSpec, ResourceValues, Stack, StackError, StackEvent,
     StackId, StackLimits, StackSpec, Template, TemplateError, TemplateFault, TemplateSite,
 };
-pub use state::{State, StateBuilder, Stats, Ticket};
+pub use state::{State, StateBuilder, Stats, Ticket, Timer};
 pub use store::{
     Batch, ChangeSet, Digest, EncodingError, Index, Indexes, Key, Outbox, Position, Record,
     Revision, Row, Snapshot, StoreError, Timestamp, Transaction, View, Writable,
@@ -104,3 +104,4 @@ pub use watch::{
     AnyChange, AnyKey, AnyRow, Baseline, Change, ChangeKind, Changes, Event, Events, NetChanges,
     Stopper, WatchError, Watcher,
 };
+pub use work::{Next, Queue};

@@ -11,7 +11,8 @@ macro_rules! page {
             "[stacks]: crate::stack\n",
             "[store]: crate::store\n",
             "[templates]: crate::manual::templates\n",
-            "[watchers]: crate::watch\n\n",
+            "[watchers]: crate::watch\n",
+            "[work]: crate::work\n\n",
             include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/", $name, ".md")),
         )
     };

@@ -149,22 +149,6 @@ impl Transaction<'_> {
         self.erase(&*key.as_key())
     }
 
-    /// Makes the writes visible, and returns the revision that the state is now at. If they
-    /// add up to no change, there is no new revision and nobody is woken.
-    ///
-    /// With an outbox it blocks until its commit, and all that it has read, is confirmed.
-    ///
-    /// # Errors
-    ///
-    /// [`StoreError::Replica`] on a replica without an outbox. With a journal or an outbox, an
-    /// [`EncodingError`](crate::EncodingError) if a row cannot be encoded. [`StoreError::Journal`]
-    /// if the journal fails, and [`StoreError::Unconfirmed`] or [`StoreError::Lost`] if a batch does.
-    pub fn commit(self) -> Result<Revision, Error> {
-        let (result, mut confirmation) = self.stage();
-        confirmation.wait()?;
-        Ok(result?)
-    }
-
     /// [`Transaction::put`] for any record.
     pub(crate) fn write<R: Record>(&mut self, record: R) -> Result<(), Error> {
         Ok(self.put_row(record)?)

@@ -1,4 +1,4 @@
-//! The text forms that ids and names share.
+//! The text forms that ids, names and reasons share.
 
 use smol_str::{SmolStr, ToSmolStr, format_smolstr};
 
@@ -6,6 +6,21 @@ use crate::store::RunId;
 
 /// The most bytes in a name. Names are repeated in many keys, so they must stay small.
 const MAX_NAME: usize = 255;
+
+/// How much of a host's reason is kept.
+pub(crate) const REASON_BYTES: usize = 4096;
+
+/// As much of a reason as is kept.
+pub(crate) fn bounded(text: &str) -> SmolStr {
+    cut(text, REASON_BYTES)
+}
+
+pub(crate) fn cut(text: &str, bytes: usize) -> SmolStr {
+    match text.split_at_checked(text.floor_char_boundary(bytes)) {
+        Some((start, rest)) if !rest.is_empty() => format_smolstr!("{start}…"),
+        _ => text.into(),
+    }
+}
 
 /// Why text is not a name or an id. Each layer turns it into its own error.
 #[derive(Debug, thiserror::Error)]

@@ -14,6 +14,8 @@ mod fleet;
 mod stacks;
 #[path = "limits/watchers.rs"]
 mod watchers;
+#[path = "limits/work.rs"]
+mod work;
 #[allow(unused)]
 #[path = "fleet/world.rs"]
 mod world;

@@ -31,7 +31,7 @@ pub enum FleetError {
         /// What the text is for, such as "nonce".
         what: &'static str,
     },
-    /// A name is too long.
+    /// A name or a payload is too long.
     #[error("cannot use the {what}: it has {length} bytes, and the limit is {limit}")]
     TooLong {
         /// What the name is for.
@@ -311,11 +311,19 @@ pub enum FleetError {
         /// The unit whose settings it asked for.
         owner: UnitId,
     },
-    /// The hook was reported already, was never claimed, or went with its unit.
+    /// The hook was reported already, was never claimed, has lost its lease, or went with its unit.
     #[error("cannot report hook {hook}: it is not in flight")]
     HookNotInFlight {
         /// The hook.
         hook: HookId,
+    },
+    /// The unit has as many hooks queued as it may.
+    #[error("cannot queue a hook for unit {unit}: it has {limit} queued already")]
+    TooManyHooks {
+        /// The unit.
+        unit: UnitId,
+        /// The most that it may have.
+        limit: usize,
     },
     /// The hook has not failed, or was resolved already.
     #[error("cannot resolve hook {hook}: it is not waiting as failed")]

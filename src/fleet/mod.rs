@@ -1,6 +1,7 @@
 #![doc = page!("fleet")]
 
 mod application;
+mod blockers;
 mod cascade;
 mod error;
 mod hook;
@@ -14,17 +15,17 @@ pub use application::{
     Application, ApplicationName, ApplicationSpec, Endpoint, EndpointId, Lease, Role, Scope, Unit,
     UnitId,
 };
+pub use blockers::Blocker;
 pub use error::FleetError;
-pub use hook::{Hook, HookId, HookKind, HookOutcome};
+pub use hook::{Hook, HookId, HookKind, HookOutcome, QueuedHook};
 pub use life::{Entity, Life};
 pub use machine::{
     InstanceId, Job, Label, Machine, MachineId, MachineSpec, Nonce, ProvisionerPlan,
 };
 pub use relation::{Relation, RelationId, Settings};
 pub use status::{AgentStatus, InstanceStatus, MachineStatus, Status, WorkloadStatus};
-pub use teardown::Blocker;
 
-pub(crate) use hook::Agent;
+pub(crate) use hook::{Agent, HOOKS, HookRetries};
 
 use crate::store::Registry;
 
@@ -39,5 +40,6 @@ pub(crate) fn register(schema: &mut impl Registry) {
         .register::<relation::Counterpart>()
         .register::<relation::StoredSettings>()
         .register::<Agent>()
+        .register::<QueuedHook>()
         .register::<Hook>();
 }

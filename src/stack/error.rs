@@ -60,6 +60,19 @@ pub enum StackError {
         "cannot report action {action}: it was already reported, was withdrawn unclaimed, or is not of this state"
     )]
     NotInFlight { action: ActionId },
+    /// The attempt's lease has ended, or it was reported or released. Another worker may have the
+    /// action now.
+    #[error("cannot {request} attempt {attempt} of action {action}: it is over")]
+    StaleAttempt {
+        request: &'static str,
+        action: ActionId,
+        attempt: u32,
+    },
+    /// A report without an attempt could be from a worker whose lease has ended.
+    #[error(
+        "cannot report action {action} without its attempt: it has a lease, so use `report_attempt`"
+    )]
+    AttemptNeeded { action: ActionId },
     /// The outcome is none that this kind of action can have.
     #[error("cannot report {outcome} for action {action}: it is a request to {kind}")]
     OutcomeMismatch {

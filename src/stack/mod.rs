@@ -12,7 +12,7 @@ mod query;
 mod spec;
 mod template;
 
-pub use action::{Action, ActionKind, Outcome, Replaced};
+pub use action::{Action, ActionKind, ClaimSpec, Outcome, Replaced};
 pub use error::StackError;
 pub use id::{ActionId, ResourceId, StackId};
 pub use limits::StackLimits;
@@ -21,7 +21,9 @@ pub use model::phase::{Operation, Phase, Progress};
 pub use model::resource::Resource;
 pub use model::stack::Stack;
 pub use model::values::ResourceValues;
-pub use query::{Effect, ListedResource, Preview, PreviewEntry, ResourceFilter};
+pub use query::{
+    ActionStage, Blocker, Effect, ListedResource, Preview, PreviewEntry, ResourceFilter,
+};
 pub use spec::StackSpec;
 pub use template::{
     AttributesRead, Condition, DeletionPolicy, Expr, Graph, GraphResource, OutputSpec,
@@ -29,6 +31,7 @@ pub use template::{
     TemplateError, TemplateFault, TemplateSite,
 };
 
+pub(crate) use action::{ACTIONS, ActionBackoff};
 pub(crate) use converge::{TIMEOUT, time_out};
 
 pub(crate) fn register(schema: &mut impl crate::store::Registry) {

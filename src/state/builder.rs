@@ -3,13 +3,18 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use super::handle::{Shared, State};
+use super::reactions::Reactions;
 use crate::Error;
 use crate::store::{
-    ChangeSet, Options, Outbox, OutboxLimits, Packing, Published, Record, Registry, Schema, Store,
-    StoreError, Timestamp,
+    ChangeSet, Key, Options, Outbox, OutboxLimits, Packing, Published, Record, Registry, Schema,
+    Store, StoreError, Timestamp, Transaction,
 };
-use crate::watch::{Catalog, Hub, LogLimits};
+use crate::watch::{Catalog, Change, Hub, LogLimits};
+use crate::work::{Deadline, Declared, Queue};
 
 /// Builds a [`State`]. Start with [`State::builder`].
 ///
@@ -27,6 +32,8 @@ pub struct StateBuilder {
     options: Options,
     log: LogLimits,
     outbox: OutboxLimits,
+    work: Declared,
+    reactions: Reactions,
 }
 
 impl State {
@@ -65,13 +72,15 @@ impl StateBuilder {
             schema: Schema::default(),
             catalog: Catalog::default(),
             options: Options {
-                clock: Box::new(Timestamp::now),
+                clock: Arc::new(Timestamp::now),
                 journal: None,
                 replica: false,
                 seed: None,
             },
             log: LogLimits::default(),
             outbox: OutboxLimits::default(),
+            work: Declared::default(),
+            reactions: Reactions::default(),
         };
         let tables = &mut BuiltIn(&mut builder);
         crate::work::register(tables);
@@ -89,9 +98,45 @@ impl StateBuilder {
         self
     }
 
+    /// Registers a queue.
+    pub fn queue<K: Key + Serialize + DeserializeOwned>(mut self, queue: Queue<K>) -> Self {
+        self.work.add_queue(queue);
+        self
+    }
+
+    /// Runs `function` for each net change to a table, yours or built in, just before its transaction
+    /// commits. Its writes are part of that commit and may cause further calls, and its error aborts
+    /// the transaction. It never runs on [`apply`](State::apply) or a restore.
+    ///
+    /// It must do no I/O, and should not hold the state, which would then never be freed.
+    /// [Reacting to changes](crate::work#reacting-to-changes) has the order and the limits.
+    pub fn on_change<R: Record>(
+        mut self,
+        function: impl Fn(&mut Transaction<'_>, Change<'_, R>) -> Result<(), Error>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        self.schema.track::<R>();
+        self.reactions.add(Box::new(function));
+        self
+    }
+
+    /// Has [`expire`](Transaction::expire) call `handler` with each key whose deadline has come. If it
+    /// fails or panics, its writes are taken back and the deadline is
+    /// [parked](crate::View::parked_deadlines).
+    pub fn on_deadline<K: Key + Serialize + DeserializeOwned>(
+        mut self,
+        deadline: Deadline<K>,
+        handler: impl Fn(&mut Transaction<'_>, K) -> Result<(), Error> + Send + Sync + 'static,
+    ) -> Self {
+        self.work.add_handler(deadline.name(), handler);
+        self
+    }
+
     /// Replaces the system clock. A transaction reads it at most once.
     pub fn clock(mut self, clock: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
-        self.options.clock = Box::new(clock);
+        self.options.clock = Arc::new(clock);
         self
     }
 
@@ -161,9 +206,11 @@ impl StateBuilder {
     ///
     /// [`DuplicateTable`](crate::StoreError::DuplicateTable) if two tables, yours or built in,
     /// share a name, and [`DuplicateIndex`](crate::StoreError::DuplicateIndex) if two indexes of
-    /// one table do.
+    /// one table do. [`UnknownTable`](StoreError::UnknownTable) for an `on_change` of a table that is
+    /// not registered. A [`WorkError`](crate::work::WorkError) if two queues or two deadlines share a name,
+    /// or a queue's lease is zero.
     pub fn build(self) -> Result<State, Error> {
-        self.schema.check_names()?;
+        self.check()?;
         Ok(State(Arc::new(self.assemble())))
     }
 
@@ -173,7 +220,7 @@ impl StateBuilder {
     ///
     /// Those of [`build`](Self::build), and [`JournalAndOutbox`](StoreError::JournalAndOutbox).
     pub fn build_with_outbox(self) -> Result<(State, Outbox), Error> {
-        self.schema.check_names()?;
+        self.check()?;
         if self.options.journal.is_some() {
             return Err(StoreError::JournalAndOutbox.into());
         }
@@ -182,7 +229,16 @@ impl StateBuilder {
         Ok((State(Arc::new(shared)), outbox))
     }
 
-    fn assemble(self) -> Shared {
+    fn check(&self) -> Result<(), Error> {
+        self.schema.check_names()?;
+        self.reactions.check(&self.schema)?;
+        Ok(self.work.check()?)
+    }
+
+    fn assemble(mut self) -> Shared {
+        self.schema.set(self.work);
+        self.schema.set(Arc::new(self.reactions));
+        self.schema.set(Arc::clone(&self.options.clock));
         let published = Arc::new(Published::new(self.schema));
         let hub = Arc::new(Hub::new(Arc::clone(&published), self.catalog, self.log));
         let store = Store::new(published, hub.clone(), self.options);

@@ -1,29 +1,84 @@
 //! Acting on the deadlines of every layer.
 
 use crate::Error;
-use crate::store::Transaction;
+use crate::store::{Record, Timestamp, Transaction, View};
+use crate::work::{Due, QueueKind, Tally, WorkError};
+
+const QUEUE: &str = QueueKind::Host.due();
+const DEADLINES: &str = QueueKind::Deadlines.due();
 
 impl Transaction<'_> {
-    /// Acts on every deadline that has come: overdue leases end, and overdue stacks fail. Returns
-    /// how many there were. Call it at [`next_deadline`](crate::View::next_deadline).
+    /// Acts on every deadline that has come: leases and backoffs end, overdue stacks fail, and
+    /// [your own](crate::work::Deadline) are handled. Returns how many there were.
+    ///
+    /// A [`Timer`](crate::Timer) calls it whenever it is needed.
     ///
     /// # Errors
     ///
-    /// None are expected in a state that only this crate's operations have written.
+    /// [`WorkError::NestedExpire`], and those of [`on_change`](crate::StateBuilder::on_change) for
+    /// writes that no handler of yours made. A handler's own error only parks its deadline.
     pub fn expire(&mut self) -> Result<usize, Error> {
+        if self.is_in_callback {
+            return Err(WorkError::NestedExpire.into());
+        }
         self.atomically(|tx| {
-            let mut expired = 0;
-            while let Some((kind, subject)) = tx.take_due_deadline()? {
-                match kind.as_str() {
-                    #[cfg(feature = "fleet")]
-                    crate::fleet::Lease::DEADLINE => tx.expire_lease(&subject)?,
-                    #[cfg(feature = "stack")]
-                    crate::stack::TIMEOUT => crate::stack::time_out(tx, &subject)?,
-                    _ => {}
-                }
-                expired += 1;
+            tx.follow_clock()?;
+            let (now, mut expired) = (tx.now(), 0);
+            let first = |view: &View| {
+                Due::by(view, now)
+                    .find(|due| due.kind != DEADLINES)
+                    .cloned()
+            };
+            while let Some(due) = first(tx) {
+                tx.erase::<Due>(&due.key())?;
+                expired += tx.act_on(&due)?;
             }
-            Ok(expired)
+            Ok(expired + tx.handle_deadlines(Self::react)?)
         })
+    }
+
+    fn act_on(&mut self, Due { kind, subject, .. }: &Due) -> Result<usize, Error> {
+        let is_attempts = |name| kind == QueueKind::Attempts.due() && subject == name;
+        match kind.as_str() {
+            QUEUE => self.expire_in_queue(subject),
+            #[cfg(feature = "fleet")]
+            crate::fleet::Lease::DEADLINE => self.expire_lease(subject).map(|()| 1),
+            #[cfg(feature = "fleet")]
+            _ if is_attempts(crate::fleet::HOOKS.name) => self.expire_hooks(),
+            #[cfg(feature = "stack")]
+            crate::stack::TIMEOUT => crate::stack::time_out(self, subject).map(|()| 1),
+            #[cfg(feature = "stack")]
+            _ if is_attempts(crate::stack::ACTIONS.name) => self.expire_actions(),
+            _ => Ok(0),
+        }
+    }
+
+    /// Starts again each period that a clock which was set back would stretch.
+    fn follow_clock(&mut self) -> Result<(), Error> {
+        let suspects = Due::started_after(self, self.earliest_set_back());
+        let periods = suspects.map(|due| (due.clone(), Due::period(due, self)));
+        let moved: Vec<_> = periods
+            .filter(|(due, period)| period.until != due.at)
+            .collect();
+        for (due, period) in &moved {
+            self.set_due(&due.kind, &due.subject, Some(*period))?;
+            #[cfg(feature = "fleet")]
+            if due.kind == crate::fleet::Lease::DEADLINE {
+                self.move_lease(&due.subject, period.until)?;
+            }
+        }
+        if !self.follow_clock_in_queues()? && moved.is_empty() {
+            self.forget_set_back();
+        }
+        Ok(())
+    }
+}
+
+impl View {
+    /// Whether `expire` has anything to do, counting a clock that has gone back.
+    pub(super) fn needs_expiring(&self, now: Timestamp) -> bool {
+        self.next_deadline().is_some_and(|due| due <= now)
+            || Due::started_after(self, now).next().is_some()
+            || Tally::any_started_after(self, now)
     }
 }

@@ -1,8 +1,9 @@
-//! Ready-made watchers for those who serve machines and units.
+//! Ready-made watchers for those who serve machines and units, and the fleet's settings.
 
-use super::State;
-use crate::fleet::{Agent, Machine, MachineId, UnitId};
+use super::{State, StateBuilder};
+use crate::fleet::{Agent, HookRetries, Machine, MachineId, UnitId};
 use crate::watch::{Subscription, Watcher};
+use crate::work::Backoff;
 
 impl State {
     /// Watches one machine, whether or not it exists yet.
@@ -30,5 +31,14 @@ impl State {
     /// own, and are not meant to be read.
     pub fn watch_hooks(&self) -> Watcher {
         self.watch_built_in(|view| Subscription::index(view, Agent::DUE))
+    }
+}
+
+impl StateBuilder {
+    /// Has a failed hook [retried](crate::Transaction::retry_hook) by itself, after a backoff. By
+    /// default, and once it is out of attempts, it waits for the host.
+    pub fn retry_hooks(mut self, backoff: Backoff) -> Self {
+        self.schema.set(HookRetries(Some(backoff)));
+        self
     }
 }

@@ -9,7 +9,7 @@ use super::Ticket;
 use crate::Error;
 use crate::store::{
     ChangeSet, EncodingError, Recovery, Revision, Snapshot, Store, StoreError, StoredRow,
-    Transaction,
+    Timestamp, Transaction,
 };
 use crate::watch::Hub;
 
@@ -45,6 +45,12 @@ impl State {
     #[inline]
     pub fn snapshot(&self) -> Snapshot {
         self.0.store.snapshot()
+    }
+
+    /// The time on the state's [clock](crate::StateBuilder::clock), which its deadlines go by.
+    #[must_use]
+    pub fn now(&self) -> Timestamp {
+        self.0.store.now()
     }
 
     /// Runs `work` as one transaction, and commits it if it succeeds. If it fails or panics, the
@@ -178,6 +184,7 @@ impl State {
     ) -> Result<(T, Option<ChangeSet>), E> {
         let mut tx = self.0.store.begin_on_published().map_err(Error::from)?;
         let value = work(&mut tx)?;
+        tx.react()?;
         Ok((value, tx.prepare().map_err(Error::from)?))
     }
 

@@ -5,13 +5,16 @@ mod expiry;
 #[cfg(feature = "fleet")]
 mod fleet_watchers;
 mod handle;
+mod reactions;
 #[cfg(feature = "stack")]
 mod stack_watchers;
 mod stats;
 mod ticket;
+mod timer;
 mod watching;
 
 pub use builder::StateBuilder;
 pub use handle::State;
 pub use stats::Stats;
 pub use ticket::Ticket;
+pub use timer::Timer;

@@ -1,8 +1,9 @@
-//! Ready-made watchers for those who serve and follow stacks, and the stacks' limits.
+//! Ready-made watchers for those who serve and follow stacks, and the stacks' settings.
 
 use super::{State, StateBuilder};
-use crate::stack::{Action, Resource, Stack, StackId, StackLimits};
+use crate::stack::{Action, ActionBackoff, Resource, Stack, StackId, StackLimits};
 use crate::watch::{Subscription, Watcher};
+use crate::work::Backoff;
 
 impl State {
     /// Watches one [`Stack`] row, which changes when a request begins or ends.
@@ -41,6 +42,13 @@ impl State {
 }
 
 impl StateBuilder {
+    /// Sets how long an action waits after a [retry](crate::Outcome::retry) or the end of its lease,
+    /// and after how many it fails. By default that is [`Backoff::DEFAULT`].
+    pub fn action_backoff(mut self, backoff: Backoff) -> Self {
+        self.schema.set(ActionBackoff(backoff));
+        self
+    }
+
     /// Sets how large stacks may be, and how much of their history is kept.
     pub fn stack_limits(mut self, limits: StackLimits) -> Self {
         self.schema.set(limits);

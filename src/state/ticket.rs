@@ -41,7 +41,8 @@ impl<T, E: From<Error>> Ticket<T, E> {
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,
     ) -> Self {
         let mut revision = tx.revision();
-        let (result, confirmation) = match work(&mut tx) {
+        let result = work(&mut tx).and_then(|value| Ok(tx.react().map(|()| value)?));
+        let (result, confirmation) = match result {
             Ok(value) => match tx.stage() {
                 (Ok(made), confirmation) => {
                     revision = made;
@@ -85,6 +86,25 @@ impl<T, E: From<Error>> Ticket<T, E> {
     fn finish(&mut self, outcome: Result<(), StoreError>) -> Result<T, E> {
         outcome.map_err(Error::from)?;
         (self.result.take()).unwrap_or_else(|| Err(Error::from(StoreError::TicketUsed).into()))
+    }
+}
+
+impl Transaction<'_> {
+    /// Makes the writes visible, and returns the revision that the state is now at. If they
+    /// add up to no change, there is no new revision and nobody is woken.
+    ///
+    /// With an outbox it blocks until its commit, and all that it has read, is confirmed.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`on_change`](crate::StateBuilder::on_change).
+    /// [`StoreError::Replica`] on a replica without an outbox. With a journal or an outbox, an
+    /// [`EncodingError`](crate::EncodingError) if a row cannot be encoded. [`StoreError::Journal`]
+    /// if the journal fails, and [`StoreError::Unconfirmed`] or [`StoreError::Lost`] if a batch does.
+    pub fn commit(self) -> Result<Revision, Error> {
+        let ticket = Ticket::run(self, |_| Ok::<_, Error>(()));
+        let revision = ticket.revision;
+        ticket.wait().map(|()| revision)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::Error;
 use crate::store::{Index, Key, Record, Revision, Snapshot, StoreError, View};
 use crate::sync::{Timeout, block_on};
 use crate::watch::{Subscription, WatchError, Watcher};
-use crate::work::Deadline;
+use crate::work::{Declared, Due, Queue, Tally};
 
 impl State {
     /// Watches every table that is not [private](Record::PRIVATE).
@@ -86,10 +86,22 @@ impl State {
         self.watch(|view| Subscription::index(view, index))
     }
 
-    /// Wakes whenever a deadline is set, moved or cleared. Read
+    /// Wakes a worker whenever a queue has keys to claim. One that
+    /// [claims](crate::Transaction::claim) after each event misses none: the first event comes at once,
+    /// and a claim that leaves some behind causes another. Its rows are not meant to be read.
+    ///
+    /// # Errors
+    ///
+    /// [`WorkError::UnknownQueue`](crate::work::WorkError::UnknownQueue).
+    pub fn watch_queue<K: Key>(&self, queue: Queue<K>) -> Result<Watcher, Error> {
+        let ((_, name), _) = Declared::queue::<K>(&self.snapshot(), queue.name())?;
+        self.watch(|view| Subscription::value(view, Tally::READY, name))
+    }
+
+    /// Wakes whenever the next deadline may have moved, for a [timer](Self::timer) of your own. Read
     /// [`next_deadline`](View::next_deadline) then, and wait on this watcher until that time.
     pub fn watch_deadlines(&self) -> Watcher {
-        self.watch_built_in(Subscription::table::<Deadline>)
+        self.watch_built_in(Subscription::table::<Due>)
     }
 
     /// Blocks until the state has reached `revision`, and returns a snapshot at least that new. To

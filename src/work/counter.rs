@@ -1,7 +1,7 @@
 //! Named counters, from which ids come. They are rows, so an abort leaves no gap.
 
 use serde::{Deserialize, Serialize};
-use smol_str::SmolStr;
+use smol_str::{SmolStr, format_smolstr};
 
 use crate::Error;
 use crate::store::{Record, StoreError, Transaction, View};
@@ -31,6 +31,23 @@ impl View {
 }
 
 impl Transaction<'_> {
+    /// Draws the next number from a counter of your own. Each counts from 0, and an aborted
+    /// transaction leaves no gap. Going back to an earlier image takes it back too.
+    ///
+    /// ```
+    /// let state = orchstate::State::new();
+    /// let ids = state.transact(|tx| Ok([tx.next_id("jobs")?, tx.next_id("jobs")?]))?;
+    /// assert_eq!(ids, [0, 1]);
+    /// # Ok::<(), orchstate::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`StoreError::CounterExhausted`] once it has given every 64-bit number.
+    pub fn next_id(&mut self, counter: &str) -> Result<u64, Error> {
+        self.issue(&format_smolstr!("host/{counter}"))
+    }
+
     /// Takes the counter's next number. Each counts from 0.
     pub(crate) fn issue(&mut self, counter: &str) -> Result<u64, Error> {
         let number = self.issued(counter);

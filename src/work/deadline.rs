@@ -1,70 +1,277 @@
-//! The times at which something falls due, in one table so that one watcher covers them all.
+//! A host's own deadlines. Those of one name are a queue whose keys are all put off or parked.
 
-use serde::{Deserialize, Serialize};
+use std::any::{TypeId, type_name};
+use std::marker::PhantomData;
+use std::panic::{self, AssertUnwindSafe};
+use std::time::Duration;
+use std::{fmt, mem};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use smol_str::SmolStr;
 
+use super::queue::{Entry, KeyBytes, Lane, QueueKind, QueueName, Stage, Tally};
+use super::{Backoff, Declared, Period, WorkError};
 use crate::Error;
-use crate::store::{Index, Indexes, Record, Timestamp, Transaction, View};
+use crate::store::{AsKey, Key, Row, Timestamp, Transaction, View};
+use crate::text::bounded;
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Deadline {
-    /// Which layer set it, and so must act on it.
-    kind: SmolStr,
-    /// What it is for, in that layer's terms.
-    subject: SmolStr,
-    at: Timestamp,
+/// A kind of deadline, of which each key of type `K` can have one.
+///
+/// Make it a constant, and give it a handler with
+/// [`StateBuilder::on_deadline`](crate::StateBuilder::on_deadline), which
+/// [`expire`](Transaction::expire) then calls for each key whose time has come.
+///
+/// ```
+/// use std::time::Duration;
+/// use orchstate::{Queue, State, work::Deadline};
+///
+/// const SILENT: Deadline<u32> = Deadline::new("silent");
+/// const EVICT: Queue<u32> = Queue::new("evict");
+/// let state = State::builder().queue(EVICT).on_deadline(SILENT, |tx, node| tx.enqueue(EVICT, node));
+/// let state = state.build()?;
+///
+/// state.transact(|tx| tx.set_deadline(SILENT, 7, Duration::ZERO))?; // Each heartbeat moves it.
+/// state.transact(|tx| tx.expire())?;
+/// assert_eq!(state.snapshot().queue_stats(EVICT)?.waiting, 1);
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+#[must_use]
+pub struct Deadline<K> {
+    name: &'static str,
+    keys: PhantomData<fn(K) -> K>,
 }
 
-impl Deadline {
-    const BY_TIME: Index<Self, Timestamp> = Index::new("time", |deadline| deadline.at);
-}
-
-impl Record for Deadline {
-    const TABLE: &'static str = "deadlines";
-    const PRIVATE: bool = true;
-    type Key = (SmolStr, SmolStr);
-
-    fn key(&self) -> Self::Key {
-        (self.kind.clone(), self.subject.clone())
+impl<K> Deadline<K> {
+    /// Its name is what is stored, and is unique among a state's deadlines.
+    pub const fn new(name: &'static str) -> Self {
+        Self {
+            name,
+            keys: PhantomData,
+        }
     }
 
-    fn indexes(indexes: &mut Indexes<Self>) {
-        indexes.add(Self::BY_TIME);
+    /// Its name.
+    #[must_use]
+    pub const fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn queue(self) -> QueueName {
+        (QueueKind::Deadlines, SmolStr::new_static(self.name))
+    }
+}
+
+impl<K> Clone for Deadline<K> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<K> Copy for Deadline<K> {}
+
+impl<K> fmt::Debug for Deadline<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Deadline").field(&self.name).finish()
+    }
+}
+
+/// A deadline whose handler was missing, failed or panicked, from [`View::parked_deadlines`]. It
+/// stays until it is set again or cleared.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ParkedDeadline {
+    name: SmolStr,
+    entry: Entry,
+}
+
+impl ParkedDeadline {
+    /// The name of its [`Deadline`].
+    #[must_use]
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its key, if it is one of `deadline`.
+    #[must_use]
+    pub fn key<K: DeserializeOwned>(&self, deadline: Deadline<K>) -> Option<K> {
+        (self.entry.key.read().ok()).filter(|_| self.name == deadline.name)
+    }
+
+    /// What went wrong.
+    #[must_use]
+    pub fn reason(&self) -> &str {
+        &self.entry.reason
+    }
+
+    /// When it was parked.
+    #[must_use]
+    pub fn since(&self) -> Timestamp {
+        self.entry.since
     }
 }
 
 impl View {
-    /// When [`expire`](Transaction::expire) next has something to do.
-    #[must_use]
-    pub fn next_deadline(&self) -> Option<Timestamp> {
-        let first = self.lookup_range(Deadline::BY_TIME, ..).next();
-        first.map(|deadline| deadline.at)
+    /// When a key's deadline is, unless it has none or that is parked.
+    ///
+    /// # Errors
+    ///
+    /// [`WorkError::UnencodableKey`].
+    pub fn deadline<K>(
+        &self,
+        deadline: Deadline<K>,
+        key: impl AsKey<K>,
+    ) -> Result<Option<Timestamp>, Error>
+    where
+        K: Key + Serialize + DeserializeOwned,
+    {
+        let key = KeyBytes::of(&*key.as_key(), deadline.name)?;
+        let tally = self.peek::<Tally>(&deadline.queue());
+        Ok(tally.and_then(|tally| tally.entry(self, &key)?.due()))
+    }
+
+    /// Every deadline that could not be handled, by name and then oldest first.
+    pub fn parked_deadlines(&self) -> impl Iterator<Item = ParkedDeadline> {
+        self.deadlines_in(Lane::Parked, |_| true)
+            .map(|(name, entry)| ParkedDeadline {
+                name: name.1.clone(),
+                entry: Entry::clone(entry),
+            })
+    }
+
+    /// The first entries of each name in a lane, for as long as `is_wanted`.
+    fn deadlines_in(
+        &self,
+        lane: Lane,
+        is_wanted: impl Fn(&&Row<Entry>) -> bool + Copy,
+    ) -> impl Iterator<Item = (&QueueName, &Row<Entry>)> {
+        Tally::of_kind(self, QueueKind::Deadlines).flat_map(move |tally| {
+            let entries = tally.lane(self, lane).take_while(is_wanted);
+            entries.map(|entry| (&tally.name, entry))
+        })
     }
 }
 
 impl Transaction<'_> {
-    /// Sets, moves or, with `None`, clears the deadline of one subject.
-    pub(crate) fn set_deadline(
+    /// Sets or moves a key's deadline to `after` from now. A clock that is set back puts it off by at
+    /// most that long again.
+    ///
+    /// # Errors
+    ///
+    /// [`WorkError::UnknownDeadline`] if it has no handler, and [`WorkError::UnencodableKey`].
+    pub fn set_deadline<K>(
         &mut self,
-        kind: &'static str,
-        subject: &str,
-        at: Option<Timestamp>,
-    ) -> Result<(), Error> {
-        let (kind, subject) = (SmolStr::new_static(kind), subject.into());
-        match at {
-            Some(at) => self.write(Deadline { kind, subject, at }),
-            None => self.erase::<Deadline>(&(kind, subject)).map(drop),
-        }
+        deadline: Deadline<K>,
+        key: K,
+        after: Duration,
+    ) -> Result<(), Error>
+    where
+        K: Key + Serialize + DeserializeOwned,
+    {
+        self.set_period(deadline, &key, Period::new(self.now(), after))
     }
 
-    /// Removes the earliest deadline that is now or past, and returns its kind and subject.
-    pub(crate) fn take_due_deadline(&mut self) -> Result<Option<(SmolStr, SmolStr)>, Error> {
-        let now = self.now();
-        let due = self.lookup_range(Deadline::BY_TIME, ..=now).next();
-        let key = due.map(|deadline| deadline.key());
-        if let Some(key) = &key {
-            self.erase::<Deadline>(key)?;
+    /// Sets or moves a key's deadline to when the clock shows `time`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`set_deadline`](Self::set_deadline).
+    pub fn set_deadline_at<K>(
+        &mut self,
+        deadline: Deadline<K>,
+        key: K,
+        time: Timestamp,
+    ) -> Result<(), Error>
+    where
+        K: Key + Serialize + DeserializeOwned,
+    {
+        self.set_period(deadline, &key, Period::until(time))
+    }
+
+    /// Clears a key's deadline, if it has one, parked or not. It needs no handler.
+    ///
+    /// # Errors
+    ///
+    /// [`WorkError::UnencodableKey`].
+    pub fn clear_deadline<K>(&mut self, deadline: Deadline<K>, key: K) -> Result<(), Error>
+    where
+        K: Key + Serialize + DeserializeOwned,
+    {
+        let key = KeyBytes::of(&key, deadline.name)?;
+        self.in_queue(&deadline.queue(), |open| open.remove(key))
+    }
+
+    fn set_period<K>(&mut self, deadline: Deadline<K>, key: &K, period: Period) -> Result<(), Error>
+    where
+        K: Key + Serialize + DeserializeOwned,
+    {
+        let handled = Declared::handler(self, deadline.name).map(|(key_type, _)| key_type);
+        if handled != Some(TypeId::of::<K>()) {
+            let (deadline, key_type) = (deadline.name, type_name::<K>());
+            return Err(WorkError::UnknownDeadline { deadline, key_type }.into());
         }
-        Ok(key)
+        let key = KeyBytes::of(key, deadline.name)?;
+        self.in_queue(&deadline.queue(), |open| {
+            open.enter(open.new_entry(key), Stage::Postponed(period))
+        })
+    }
+
+    /// Runs the handlers of the deadlines that have come, earliest first, and tells how many had. One
+    /// that a handler sets waits for the next call.
+    ///
+    /// `react` runs what writes cause. It runs with each handler, so that its error parks that one
+    /// deadline and does not abort every `expire` from now on.
+    pub(crate) fn handle_deadlines(
+        &mut self,
+        react: fn(&mut Self) -> Result<(), Error>,
+    ) -> Result<usize, Error> {
+        let now = Some(self.now());
+        let due = self.deadlines_in(Lane::Delayed, |entry| entry.due() <= now);
+        let mut due: Vec<_> = due
+            .map(|(name, entry)| (name.clone(), entry.clone()))
+            .collect();
+        if due.is_empty() {
+            return Ok(0);
+        }
+        due.sort_by_key(|(_, entry)| entry.due());
+        react(self)?;
+        let mut handled = 0;
+        for (name, entry) in due {
+            let stored = self.peek::<Entry>(&(entry.queue, entry.key.clone()));
+            if stored.is_none_or(|stored| stored.stage != entry.stage) {
+                continue;
+            }
+            self.in_queue(&name, |open| open.remove(entry.key.clone()))?;
+            if let Err(reason) = self.run_handler(&name.1, &entry.key, react) {
+                self.in_queue(&name, |open| {
+                    let (failure, once) = (
+                        (open.now, bounded(&reason)),
+                        Backoff::DEFAULT.max_attempts(1),
+                    );
+                    open.fail(Entry::clone(&entry), failure, once, None)
+                })?;
+            }
+            handled += 1;
+        }
+        Ok(handled)
+    }
+
+    fn run_handler(
+        &mut self,
+        name: &str,
+        key: &KeyBytes,
+        react: fn(&mut Self) -> Result<(), Error>,
+    ) -> Result<(), String> {
+        let (_, handler) = Declared::handler(self, name).ok_or("it has no handler")?;
+        let (handler, was_in_callback) = (
+            handler.clone(),
+            mem::replace(&mut self.is_in_callback, true),
+        );
+        let run = || self.atomically(|tx| handler(tx, key).and_then(|()| react(tx)));
+        let result = panic::catch_unwind(AssertUnwindSafe(run));
+        self.is_in_callback = was_in_callback;
+        match result {
+            Ok(result) => result.map_err(|error| error.to_string()),
+            Err(_) => Err("its handler panicked".into()),
+        }
     }
 }

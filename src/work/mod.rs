@@ -1,10 +1,37 @@
-//! What the built-in layers share for their work: counters and deadlines.
+#![doc = page!("work")]
 
+mod attempts;
+mod backoff;
+mod blockers;
 mod counter;
 mod deadline;
+mod declared;
+mod due;
+mod error;
+mod id;
+mod period;
+mod queue;
 
-pub(crate) use deadline::Deadline;
+pub use backoff::Backoff;
+pub use blockers::{Wait, Waiter};
+pub use deadline::{Deadline, ParkedDeadline};
+pub use error::WorkError;
+pub use id::ClaimId;
+pub use queue::{Claim, Next, Queue, QueueStats, Queued, Standing};
 
-pub(crate) fn register(tables: &mut impl crate::store::Registry) {
-    tables.register::<counter::Counter>().register::<Deadline>();
+pub(crate) use attempts::{Attempts, Overdue};
+pub(crate) use declared::Declared;
+pub(crate) use due::Due;
+pub(crate) use id::{Unique, unique_id};
+pub(crate) use period::{LEASE_ENDED, Period};
+pub(crate) use queue::{QueueKind, Tally};
+
+use crate::store::{Packing, Registry};
+
+pub(crate) fn register(tables: &mut impl Registry) {
+    tables
+        .register::<counter::Counter>()
+        .register::<Due>()
+        .register::<Tally>()
+        .register_packed(Packing::checking(Declared::check_loaded));
 }

@@ -117,7 +117,7 @@ pub fn tear_down(state: &State) {
     for _ in 0..100 {
         let view = state.snapshot();
         for action in view.actions_in_flight() {
-            attempt(&|tx| tx.report(action.id(), success(action)));
+            attempt(&|tx| tx.report_attempt(action.id(), action.attempt(), success(action)));
         }
         for hook in view.hooks_in_flight() {
             attempt(&|tx| tx.report_hook(hook.id(), HookOutcome::succeeded()));

@@ -8,6 +8,8 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
+use orchstate::stack::{ActionStage, ClaimSpec};
+use orchstate::work::{Backoff, Deadline};
 use orchstate::*;
 use serde_json::{Value, json};
 
@@ -149,6 +151,74 @@ fn populate_cleanup(state: &State) -> Result<(), Error> {
     })
 }
 
+const SYNC: Queue<String> = Queue::new("sync");
+const SILENT: Deadline<u32> = Deadline::new("silent");
+const MINUTE: Duration = Duration::from_secs(60);
+
+fn with_work() -> Recorder {
+    let builder = builder().queue(SYNC).retry_hooks(Backoff::DEFAULT);
+    Recorder::new(builder.on_deadline(SILENT, |tx, node| tx.enqueue(SYNC, format!("node {node}"))))
+}
+
+/// Keys at every stage, and actions and hooks under leases and between attempts.
+fn populate_work(tx: &mut Transaction<'_>) -> Result<(), Error> {
+    for key in ["later", "failed", "parked", "claimed", "waiting"] {
+        tx.enqueue(SYNC, key.into())?;
+    }
+    let answers = [Next::after(MINUTE), Next::retry("busy"), Next::park("gone")];
+    for (claim, next) in tx.claim(SYNC, 4)?.iter().zip(answers) {
+        tx.finish(claim, next)?;
+    }
+    tx.enqueue(SYNC, "claimed".into())?;
+    tx.set_deadline(SILENT, 7, MINUTE)?;
+    tx.next_id("jobs")?;
+
+    let thing = || ResourceSpec::new("Thing");
+    let template = Template::new()
+        .resource("a", thing())
+        .resource("b", thing());
+    tx.create_stack("leased", StackSpec::new(template))?;
+    let things = ClaimSpec::new().lease(MINUTE).resource_types(["Thing"]);
+    let actions = tx.claim_actions_with(&things, 2)?;
+    tx.report_attempt(actions[0].id(), 1, Outcome::retry("too many requests"))?;
+
+    let machine = tx.inject_machine(MachineSpec::new("ubuntu"), "i-1", &Nonce::bootstrap())?;
+    let db = tx.add_application(ApplicationSpec::new("db"))?;
+    for _ in 0..2 {
+        let unit = tx.add_unit(&db)?;
+        tx.assign_unit(&unit, &machine)?;
+        tx.queue_hook(&unit, "backup", "to s3")?;
+    }
+    let hooks = tx.lease_hooks(2, MINUTE)?;
+    tx.report_hook(hooks[0].id(), HookOutcome::failed("disk full"))
+}
+
+#[test]
+fn the_sample_of_queues_leases_and_retries_carries_on() -> Result<(), Error> {
+    let host = with_work();
+    host.state.restore(&*read("format2/work.bin"))?;
+    host.set_clock(100);
+    host.state.transact(|tx| tx.expire())?;
+    host.state.transact(|tx| {
+        let claims = tx.claim(SYNC, 9)?;
+        let claims = Vec::from_iter(claims.iter().map(|it| (it.key().as_str(), it.attempt())));
+        assert_eq!(
+            claims,
+            [("waiting", 1), ("failed", 2), ("later", 1), ("node 7", 1)]
+        );
+        assert_eq!(tx.claims(SYNC)?[0].key(), "claimed");
+        assert_eq!(tx.parked(SYNC)?[0].reason.as_deref(), Some("gone"));
+        assert_eq!(tx.next_id("jobs")?, 1);
+        assert!(tx.claim_actions(9)?.iter().map(Action::attempt).eq([2, 2]));
+        assert!(tx.claim_hooks(9)?.iter().map(Hook::attempt).eq([2, 2]));
+        assert_eq!(
+            tx.queued_hooks(&"db/1".parse()?).next().unwrap().payload(),
+            "to s3"
+        );
+        Ok(())
+    })
+}
+
 /// An image and a journal of what `populate` makes in this build.
 pub fn fresh() -> (Vec<u8>, Vec<u8>) {
     let host = Recorder::new(builder());
@@ -163,7 +233,10 @@ fn write_the_samples() {
     std::fs::create_dir(file(newest)).unwrap();
     let state = Recorder::new(builder()).state;
     populate_cleanup(&state).unwrap();
+    let work = with_work().state;
+    work.transact(populate_work).unwrap();
     for (name, bytes) in [
+        ("work.bin", tables::image(&work)),
         ("image.bin", image),
         ("journal.bin", journal),
         ("cleanup.bin", tables::image(&state)),
@@ -180,10 +253,11 @@ fn opened(format: &str) -> [State; 2] {
     [restored(&format!("{format}/image.bin")), replayed]
 }
 
-const IMAGES: [&str; 3] = [
+const IMAGES: [&str; 4] = [
     "format1/image.bin",
     "format2/image.bin",
     "format2/cleanup.bin",
+    "format2/work.bin",
 ];
 
 fn restored(image: &str) -> State {
@@ -303,4 +377,34 @@ fn the_work_in_the_samples_can_be_finished() {
             assert_eq!(rows[table], 0, "{table}");
         }
     }
+}
+
+#[test]
+fn what_format_1_had_queued_or_in_flight_can_be_leased_retried_and_released() -> Result<(), Error> {
+    let host = Recorder::new(builder());
+    host.state.restore(&*read("format1/image.bin"))?;
+    let view = host.state.snapshot();
+    let earlier = view.actions_in_flight().next().unwrap();
+    let leased = host.state.transact(|tx| {
+        assert_eq!(tx.blockers(earlier.stack())?[0].action, *earlier.id());
+        tx.report(earlier.id(), Outcome::retry("too many requests"))?;
+        assert_eq!(tx.release_hooks()?, 2);
+        let waits = tx.stacks().flat_map(|it| tx.blockers(it.id()).unwrap());
+        let queued = waits.filter(|it| it.stage == ActionStage::Queued);
+        let spec = ClaimSpec::new().resource_types(queued.map(|it| it.resource_type));
+        tx.claim_actions_with(&spec.lease(Duration::from_secs(1)), 1)
+    })?;
+    host.set_clock(10);
+    let again = host.state.transact(|tx| tx.claim_actions(9))?;
+    let again = again.iter().filter(|action| action.attempt() == 2);
+    assert_eq!(
+        BTreeSet::from_iter(again.map(Action::id)),
+        BTreeSet::from([earlier.id(), leased[0].id()])
+    );
+    tear_down(&host.state);
+    assert_eq!(
+        host.state.snapshot().stacks().count() + host.state.snapshot().units().count(),
+        0
+    );
+    Ok(())
 }

@@ -6,10 +6,13 @@ mod frames;
 mod support;
 
 mod applications;
+mod blockers;
+mod custom_hooks;
 mod damage;
 mod faults;
 mod histories;
 mod hooks;
+mod leases;
 mod machines;
 mod provisioners;
 mod relations;

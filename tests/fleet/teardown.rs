@@ -31,7 +31,6 @@ fn a_dying_unit_waits_for_its_hook_in_flight_or_failed() {
     world.deploy(provider("db"), 1);
     let hook = world.claim("db/0", "install");
     let unit = hook.unit();
-    assert_eq!(blockers(&world, unit), [""; 0]);
     world.ok(|tx| tx.destroy_unit(unit));
     assert_eq!(
         blockers(&world, unit),

@@ -64,6 +64,10 @@ impl World {
         self.seconds.fetch_add(time.as_secs(), Ordering::Relaxed);
     }
 
+    pub fn set_back(&self, time: Duration) {
+        self.seconds.fetch_sub(time.as_secs(), Ordering::Relaxed);
+    }
+
     pub fn view(&self) -> Snapshot {
         self.state.snapshot()
     }

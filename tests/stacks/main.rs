@@ -19,6 +19,7 @@ mod preview;
 mod remote;
 mod requests;
 mod retain;
+mod retries;
 mod rollback;
 mod scale;
 mod secrets;

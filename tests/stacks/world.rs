@@ -149,8 +149,13 @@ impl World {
 
     /// Lets time pass, and gives the number of deadlines that came.
     pub fn wait(&mut self, seconds: u64) -> usize {
-        self.seconds.fetch_add(seconds, Ordering::SeqCst);
+        self.pass(seconds);
         self.state.transact(|tx| tx.expire()).unwrap()
+    }
+
+    /// Lets time pass, while the timer sleeps.
+    pub fn pass(&self, seconds: u64) {
+        self.seconds.fetch_add(seconds, Ordering::SeqCst);
     }
 
     /// Goes on from an image, knowing only what that holds.

@@ -9,6 +9,7 @@ use crate::Error;
 use crate::fleet::FleetError;
 use crate::fleet::cascade::Cascade;
 use crate::store::{Record, Row, Timestamp, Transaction, View};
+use crate::work::{Due, Period};
 
 /// A unit's leadership of its application. It ends when it expires or the unit is removed.
 ///
@@ -95,17 +96,48 @@ impl Transaction<'_> {
                     }));
                 }
             };
-            let (holder, expires) = (unit.clone(), tx.now() + duration);
+            let period = Period::new(tx.now(), duration);
+            let (holder, expires) = (unit.clone(), period.until);
             let lease = Lease {
                 holder,
                 term,
                 expires,
             };
             tx.write(lease.clone())?;
-            tx.set_deadline(Lease::DEADLINE, application.as_str(), Some(expires))?;
+            tx.set_due(Lease::DEADLINE, application.as_str(), Some(period))?;
             tx.touch(unit);
             Ok(lease)
         })
+    }
+
+    /// An application's lease, unless it is overdue.
+    #[must_use]
+    pub fn lease(&self, application: &ApplicationName) -> Option<Row<Lease>> {
+        let lease = self.get::<Lease>(application)?;
+        let due = self.peek::<Due>(&(Lease::DEADLINE.into(), application.as_str().into()));
+        let expires = due.map_or(lease.expires, |due| Due::period(due, self).until);
+        (self.now() < expires).then(|| match expires == lease.expires {
+            true => lease,
+            false => lease.with_record(Lease {
+                expires,
+                ..Lease::clone(&lease)
+            }),
+        })
+    }
+
+    /// Gives a lease the end that it has, now that the clock was set back.
+    pub(crate) fn move_lease(&mut self, subject: &str, expires: Timestamp) -> Result<(), Error> {
+        let name = subject
+            .parse()
+            .ok()
+            .filter(|name| self.peek::<Lease>(name).is_some());
+        name.map_or(Ok(()), |name| {
+            self.modify(&name, |lease: &mut Lease| lease.expires = expires)
+        })
+    }
+
+    pub(in crate::fleet) fn leads(&self, unit: &UnitId) -> bool {
+        (self.lease(unit.application())).is_some_and(|lease| lease.holder == *unit)
     }
 
     /// Acts on a lease's deadline.
@@ -119,8 +151,7 @@ impl Transaction<'_> {
         unit: &UnitId,
     ) -> Result<(), Error> {
         self.unit(unit)?;
-        let now = self.now();
-        if (self.lease_held_by(unit)).is_some_and(|lease| now < lease.expires) {
+        if self.leads(unit) {
             return Ok(());
         }
         let unit = unit.clone();
@@ -133,8 +164,8 @@ impl Cascade<'_, '_> {
         &mut self,
         application: &ApplicationName,
     ) -> Result<(), Error> {
-        match self.lease(application) {
-            Some(lease) if lease.expires <= self.now() => self.end_lease(application),
+        match self.peek::<Lease>(application) {
+            Some(_) if self.lease(application).is_none() => self.end_lease(application),
             _ => Ok(()),
         }
     }
@@ -146,13 +177,13 @@ impl Cascade<'_, '_> {
         if let Some(lease) = self.erase::<Lease>(application)? {
             self.touch(&lease.holder);
         }
-        self.set_deadline(Lease::DEADLINE, application.as_str(), None)
+        self.set_due(Lease::DEADLINE, application.as_str(), None)
     }
 }
 
 impl View {
-    /// An application's lease. A view has no clock, so it shows an overdue one until
-    /// [`expire`](Transaction::expire) or a claim ends it.
+    /// An application's lease. A snapshot never changes, so it shows an overdue one until
+    /// [`expire`](Transaction::expire) or a claim ends it; [a transaction](Transaction::lease) does not.
     #[must_use]
     pub fn lease(&self, application: &ApplicationName) -> Option<Row<Lease>> {
         self.get(application)

@@ -27,6 +27,9 @@ use crate::store::{Record, Row, Timestamp, Transaction, View};
 pub struct Application {
     name: ApplicationName,
     pub(in crate::fleet) life: Life,
+    /// When it came to that stage of its life. Format 1 did not store it.
+    #[serde(default)]
+    pub(in crate::fleet) life_since: Option<Timestamp>,
     pub(super) subordinate: bool,
     endpoints: Arc<[Endpoint]>,
     alive_units: u64,
@@ -95,6 +98,7 @@ impl Transaction<'_> {
             tx.write(Application {
                 name: name.clone(),
                 life: Life::Alive,
+                life_since: Some(added_at),
                 subordinate: spec.subordinate,
                 endpoints: spec.endpoints.as_slice().into(),
                 alive_units: 0,

@@ -8,7 +8,7 @@ use crate::fleet::cascade::Cascade;
 use crate::fleet::{
     Agent, AgentStatus, FleetError, Job, Life, Machine, MachineId, Status, WorkloadStatus,
 };
-use crate::store::{Index, Indexes, Record, Row, Transaction, View};
+use crate::store::{Index, Indexes, Record, Row, Timestamp, Transaction, View};
 
 /// One running copy of an application. Its hooks start once it is on a provisioned machine.
 ///
@@ -29,6 +29,9 @@ use crate::store::{Index, Indexes, Record, Row, Transaction, View};
 pub struct Unit {
     id: UnitId,
     pub(in crate::fleet) life: Life,
+    /// When it came to that stage of its life. Format 1 did not store it.
+    #[serde(default)]
+    pub(in crate::fleet) life_since: Option<Timestamp>,
     machine: Option<MachineId>,
     principal: Option<UnitId>,
     agent_status: Status<AgentStatus>,
@@ -209,6 +212,7 @@ impl Cascade<'_, '_> {
         let unit = Unit {
             id: id.clone(),
             life: Life::Alive,
+            life_since: Some(now),
             machine: principal.and_then(|principal| principal.machine.clone()),
             principal: principal.map(Unit::key),
             agent_status: Status::new(AgentStatus::Allocating, "", now),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Hook;
 use crate::fleet::{RelationId, UnitId};
-use crate::store::{Index, Indexes, Record, View};
+use crate::store::{Index, Indexes, Record, Timestamp, View};
 
 /// A unit's own record of its hooks. It changes whenever the unit gains a hook to claim, so
 /// watching this row misses none.
@@ -21,6 +21,15 @@ pub(crate) struct Agent {
     pub(super) told_term: Option<u64>,
     /// While it has a hook to claim, the revision since which it has had one.
     pub(super) due_since: Option<u64>,
+    /// The time of that.
+    #[serde(default)]
+    pub(in crate::fleet) due_at: Option<Timestamp>,
+    /// How many hooks the host has queued for it, which numbers the next.
+    #[serde(default)]
+    pub(super) queued: u64,
+    /// Whether the last hook that it finished was one of those.
+    #[serde(default)]
+    pub(super) last_was_custom: bool,
 }
 
 /// The last of its own hooks that a unit has finished.
@@ -46,6 +55,9 @@ impl Agent {
             owed_change: None,
             told_term: None,
             due_since: None,
+            due_at: None,
+            queued: 0,
+            last_was_custom: false,
         }
     }
 

@@ -1,7 +1,7 @@
 //! Which hook a unit runs next.
 
 use super::agent::UnitStage;
-use super::{Agent, Hook, HookKind};
+use super::{Agent, Hook, HookKind, QueuedHook};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
 use crate::fleet::relation::{Counterpart, CounterpartState, MemberState, Membership, PendingHook};
@@ -14,7 +14,10 @@ impl Cascade<'_, '_> {
         let due_since = next_hook(self, unit).map(|_| self.revision().get());
         match self.peek::<Agent>(unit) {
             Some(agent) if agent.due_since.is_some() != due_since.is_some() => {
-                self.modify(unit, |agent: &mut Agent| agent.due_since = due_since)
+                let due = (due_since, due_since.map(|_| self.now()));
+                self.modify(unit, |agent: &mut Agent| {
+                    (agent.due_since, agent.due_at) = due
+                })
             }
             _ => Ok(()),
         }
@@ -23,7 +26,7 @@ impl Cascade<'_, '_> {
 
 impl View {
     /// The hook that a unit would get if it claimed one now. There is none while one is in flight
-    /// or has failed. A view has no clock, so it takes an overdue [lease](Self::lease) as held.
+    /// or has failed. It goes by the [lease](Self::lease) that is stored, even if that is overdue.
     ///
     /// # Errors
     ///
@@ -36,6 +39,12 @@ impl View {
     /// The units that have a hook to claim, the longest waiting first. It passes over no others.
     pub fn units_with_hook_due(&self) -> impl Iterator<Item = &UnitId> {
         self.lookup_range(Agent::DUE, ..).map(|agent| &agent.unit)
+    }
+
+    /// Whether a unit cannot enter a relation until one of its subordinates has gone.
+    pub(in crate::fleet) fn awaits_removal_of(&self, unit: &UnitId, subordinate: &UnitId) -> bool {
+        let mut entering = Membership::needing(self, unit, PendingHook::Created);
+        entering.any(|member| old_subordinate(self, member).as_ref() == Some(subordinate))
     }
 }
 
@@ -54,12 +63,22 @@ pub(super) fn next_hook(view: &View, id: &UnitId) -> Option<HookKind> {
         .or_else(|| it.created())
         .or_else(|| it.leader_elected())
         .or_else(|| it.start())
+        .or_else(|| (!agent.last_was_custom).then(|| it.custom())?)
         .or_else(|| it.departed())
         .or_else(|| it.broken())
         .or_else(|| it.joined())
         .or_else(|| it.application_changed())
         .or_else(|| it.changed())
+        .or_else(|| it.custom())
         .or_else(|| it.stop_then_remove())
+}
+
+/// A principal cannot enter while the subordinate of an earlier relation is still Dying.
+fn old_subordinate(view: &View, member: &Membership) -> Option<UnitId> {
+    let is_entering = member.state == MemberState::Outside && member.hosts_remote();
+    let subordinate =
+        is_entering.then(|| view.subordinate_from(&member.unit, &member.remote))??;
+    (!subordinate.life.is_alive()).then(|| subordinate.id().clone())
 }
 
 struct Chooser<'a> {
@@ -82,8 +101,8 @@ impl Chooser<'_> {
     }
 
     fn created(&self) -> Option<HookKind> {
-        let member =
-            (self.members(PendingHook::Created)).find(|m| !self.awaits_old_subordinate(m))?;
+        let member = (self.members(PendingHook::Created))
+            .find(|m| old_subordinate(self.view, m).is_none())?;
         Some(HookKind::Created {
             relation: member.relation,
             application: member.remote.clone(),
@@ -97,6 +116,13 @@ impl Chooser<'_> {
 
     fn start(&self) -> Option<HookKind> {
         (self.is_alive() && self.agent.stage == UnitStage::Installed).then_some(HookKind::Start)
+    }
+
+    /// It takes turns with the relations' hooks, so that neither starves the other.
+    fn custom(&self) -> Option<HookKind> {
+        let may_have_any = self.agent.stage == UnitStage::Started && self.agent.queued > 0;
+        let first = may_have_any.then(|| self.view.queued_hooks(self.unit.id()).next());
+        first?.map(QueuedHook::kind)
     }
 
     fn departed(&self) -> Option<HookKind> {
@@ -157,14 +183,6 @@ impl Chooser<'_> {
             UnitStage::Installed | UnitStage::Stopped => Some(HookKind::Remove),
             UnitStage::New | UnitStage::Removed => None,
         }
-    }
-
-    /// A principal cannot enter while the subordinate of an earlier relation is still Dying.
-    fn awaits_old_subordinate(&self, member: &Membership) -> bool {
-        let subordinate = || self.view.subordinate_from(&member.unit, &member.remote);
-        member.state == MemberState::Outside
-            && member.hosts_remote()
-            && subordinate().is_some_and(|unit| !unit.life.is_alive())
     }
 
     fn is_alive(&self) -> bool {

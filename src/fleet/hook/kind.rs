@@ -66,10 +66,17 @@ pub enum HookKind {
     Stop,
     /// The unit had installed, and is to clean up. This comes last.
     Remove,
+    /// One that the host has [queued](crate::Transaction::queue_hook). It prints as its own name.
+    Custom {
+        /// The name that it was given.
+        name: String,
+        /// Its [number](super::QueuedHook::number).
+        number: u64,
+    },
 }
 
 impl HookKind {
-    /// The hook's name, such as `leader-elected` or `joined`.
+    /// The hook's name, such as `leader-elected` or `joined`. All of a host's own are `custom`.
     #[must_use]
     pub fn name(&self) -> &'static str {
         match self {
@@ -83,6 +90,7 @@ impl HookKind {
             Self::Broken { .. } => "broken",
             Self::Stop => "stop",
             Self::Remove => "remove",
+            Self::Custom { .. } => "custom",
         }
     }
 
@@ -96,7 +104,12 @@ impl HookKind {
             | Self::ApplicationChanged { relation, .. }
             | Self::Departed { relation, .. }
             | Self::Broken { relation, .. } => Some(relation),
-            Self::Install | Self::LeaderElected | Self::Start | Self::Stop | Self::Remove => None,
+            Self::Install
+            | Self::LeaderElected
+            | Self::Start
+            | Self::Stop
+            | Self::Remove
+            | Self::Custom { .. } => None,
         }
     }
 
@@ -125,7 +138,10 @@ impl HookKind {
 
 impl fmt::Display for HookKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = self.name();
+        let name = match self {
+            Self::Custom { name, .. } => name,
+            _ => self.name(),
+        };
         match (self.remote_unit(), self.remote_application()) {
             (Some(unit), _) => f.pad(&format!("{name} {unit}")),
             (_, Some(application)) => f.pad(&format!("{name} {application}")),

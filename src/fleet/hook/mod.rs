@@ -1,20 +1,24 @@
 //! Hooks: the work that units are given, one piece at a time.
 //!
-//! There is no queue of hooks. Each unit has a row for itself, one for each of its relations and
+//! The engine's own hooks are not queued, since what is due changes with every write. Each unit has a row for itself, one for each of its relations and
 //! one for each counterpart. Indexes on those rows answer each question in `choice` with one
 //! look-up.
 
 mod agent;
 mod choice;
+mod custom;
 mod id;
 mod kind;
 mod operations;
 mod outcome;
 mod record;
+mod retry;
 
+pub use custom::QueuedHook;
 pub use id::HookId;
 pub use kind::HookKind;
 pub use outcome::HookOutcome;
 pub use record::Hook;
 
 pub(crate) use agent::Agent;
+pub(crate) use retry::{HOOKS, HookRetries};

@@ -1,14 +1,16 @@
 //! Claiming, reporting and resolving hooks.
 
+use std::time::Duration;
+
 use super::agent::UnitStage;
 use super::choice::next_hook;
 use super::outcome::HookResult;
-use super::{Agent, Hook, HookId, HookKind, HookOutcome};
+use super::{Agent, HOOKS, Hook, HookId, HookKind, HookOutcome, HookRetries, QueuedHook};
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
 use crate::fleet::relation::{MemberState, Membership, Owner, StoredSettings};
 use crate::fleet::{FleetError, RelationId, UnitId};
-use crate::store::{Row, Transaction};
+use crate::store::{Record, Row, Transaction};
 
 impl Transaction<'_> {
     /// Claims a unit's next hook, which is then in flight until it is
@@ -19,8 +21,30 @@ impl Transaction<'_> {
     ///
     /// [`FleetError::NotFound`] if there is no such unit, which tells its agent that it is done.
     pub fn claim_hook(&mut self, unit: &UnitId) -> Result<Option<Hook>, Error> {
+        self.claim_hook_of(unit, None)
+    }
+
+    /// [`claim_hook`](Self::claim_hook) with a lease, which its agent can [extend](Self::extend_hook).
+    /// When that ends the hook has failed, and is retried after a backoff.
+    ///
+    /// # Errors
+    ///
+    /// Those of `claim_hook`, and [`WorkError::ZeroLease`](crate::work::WorkError::ZeroLease).
+    pub fn lease_hook(&mut self, unit: &UnitId, length: Duration) -> Result<Option<Hook>, Error> {
+        self.claim_hook_of(unit, Some(length))
+    }
+
+    fn claim_hook_of(
+        &mut self,
+        unit: &UnitId,
+        lease: Option<Duration>,
+    ) -> Result<Option<Hook>, Error> {
         self.unit(unit)?;
-        self.cascade(|tx| tx.claim_next_hook(unit))
+        HOOKS.check_lease(lease)?;
+        self.cascade(|tx| {
+            tx.expire_hooks()
+                .and_then(|_| tx.claim_next_hook(unit, lease))
+        })
     }
 
     /// Claims the next hook of up to `limit` units, the longest waiting first. Fewer than `limit`
@@ -30,7 +54,26 @@ impl Transaction<'_> {
     ///
     /// None are expected in a state that only this crate's operations have written.
     pub fn claim_hooks(&mut self, limit: usize) -> Result<Vec<Hook>, Error> {
+        self.claim_any_hooks(limit, None)
+    }
+
+    /// [`claim_hooks`](Self::claim_hooks), each with a [lease](Self::lease_hook).
+    ///
+    /// # Errors
+    ///
+    /// [`WorkError::ZeroLease`](crate::work::WorkError::ZeroLease).
+    pub fn lease_hooks(&mut self, limit: usize, length: Duration) -> Result<Vec<Hook>, Error> {
+        self.claim_any_hooks(limit, Some(length))
+    }
+
+    fn claim_any_hooks(
+        &mut self,
+        limit: usize,
+        lease: Option<Duration>,
+    ) -> Result<Vec<Hook>, Error> {
+        HOOKS.check_lease(lease)?;
         self.atomically(|tx| {
+            tx.expire_hooks()?;
             let mut hooks = Vec::new();
             // A claim can give a new subordinate work, or find that a lease has lapsed. Either
             // way it takes its own unit off the list.
@@ -41,7 +84,7 @@ impl Transaction<'_> {
                     return Ok(hooks);
                 }
                 for unit in &due {
-                    hooks.extend(tx.cascade(|tx| tx.claim_next_hook(unit))?);
+                    hooks.extend(tx.cascade(|tx| tx.claim_next_hook(unit, lease))?);
                 }
             }
         })
@@ -51,15 +94,16 @@ impl Transaction<'_> {
     ///
     /// # Errors
     ///
-    /// [`FleetError::HookNotInFlight`] for a second report, or one for a unit that was forced.
+    /// [`FleetError::HookNotInFlight`] for a second report, one whose lease has ended, or one for a unit
+    /// that was forced.
     /// Those of [`set_unit_settings`](Self::set_unit_settings) and
     /// [`set_application_settings`](Self::set_application_settings) refuse the whole report, and
     /// the hook stays in flight.
     pub fn report_hook(&mut self, id: &HookId, outcome: HookOutcome) -> Result<(), Error> {
-        let hook = self.hook_in_flight(&id.unit).filter(|hook| hook.id == *id);
-        let hook = hook.ok_or_else(|| FleetError::HookNotInFlight { hook: id.clone() })?;
+        let hook = self.require_hook_held(id)?;
         if let HookResult::Failed(reason) = outcome.result {
-            return self.modify(&id.unit, |hook: &mut Hook| hook.failure = Some(reason));
+            let HookRetries(backoff) = self.setting();
+            return self.atomically(|tx| tx.fail_hook(&id.unit, reason, backoff));
         }
         self.cascade(|tx| {
             for (relation, writes) in outcome.application_settings.0 {
@@ -100,7 +144,11 @@ impl Transaction<'_> {
 }
 
 impl Cascade<'_, '_> {
-    fn claim_next_hook(&mut self, unit: &UnitId) -> Result<Option<Hook>, Error> {
+    fn claim_next_hook(
+        &mut self,
+        unit: &UnitId,
+        lease: Option<Duration>,
+    ) -> Result<Option<Hook>, Error> {
         self.touch(unit);
         if self.lease_held_by(unit).is_some() {
             self.end_lease_if_overdue(unit.application())?;
@@ -120,13 +168,15 @@ impl Cascade<'_, '_> {
         self.modify(unit, |agent: &mut Agent| {
             id.number = agent.claims;
             agent.claims = agent.claims.wrapping_add(1);
-            agent.due_since = None;
+            (agent.due_since, agent.due_at) = (None, None);
         })?;
         let hook = Hook {
             id,
             delivers: self.latest_for(unit, &kind),
             kind,
             failure: None,
+            earlier_failures: HOOKS.begin(self, unit, lease)?,
+            since: Some(self.now()),
         };
         self.write(hook.clone())?;
         Ok(Some(hook))
@@ -151,17 +201,23 @@ impl Cascade<'_, '_> {
     fn finish_hook(&mut self, hook: &Hook) -> Result<(), Error> {
         let unit = hook.unit();
         self.release_hook(unit)?;
-        self.modify(unit, |agent: &mut Agent| match &hook.kind {
-            HookKind::Install => agent.stage = UnitStage::Installed,
-            HookKind::Start => agent.stage = UnitStage::Started,
-            HookKind::Stop => agent.stage = UnitStage::Stopped,
-            HookKind::Remove => agent.stage = UnitStage::Removed,
-            HookKind::LeaderElected => agent.told_term = Some(hook.delivers),
-            HookKind::Joined { relation, unit } => {
-                agent.owed_change = Some((*relation, unit.clone()));
+        self.modify(unit, |agent: &mut Agent| {
+            agent.last_was_custom = matches!(hook.kind, HookKind::Custom { .. });
+            match &hook.kind {
+                HookKind::Install => agent.stage = UnitStage::Installed,
+                HookKind::Start => agent.stage = UnitStage::Started,
+                HookKind::Stop => agent.stage = UnitStage::Stopped,
+                HookKind::Remove => agent.stage = UnitStage::Removed,
+                HookKind::LeaderElected => agent.told_term = Some(hook.delivers),
+                HookKind::Joined { relation, unit } => {
+                    agent.owed_change = Some((*relation, unit.clone()));
+                }
+                _ => agent.owed_change = None,
             }
-            _ => agent.owed_change = None,
         })?;
+        if let HookKind::Custom { number, .. } = hook.kind {
+            self.erase::<QueuedHook>(&(unit.clone(), number))?;
+        }
         match hook.kind.relation() {
             Some(relation) => self.finish_relation_hook(hook, &*self.member(unit, *relation)?),
             None if hook.kind == HookKind::Start => {
@@ -200,7 +256,18 @@ impl Cascade<'_, '_> {
 
     fn release_hook(&mut self, unit: &UnitId) -> Result<(), Error> {
         self.touch(unit);
+        HOOKS.forget(self, unit)?;
         self.erase::<Hook>(unit).map(drop)
+    }
+
+    /// Drops all that is kept of the hooks of a unit that is being removed.
+    pub(in crate::fleet) fn erase_hooks_of(&mut self, unit: &UnitId) -> Result<(), Error> {
+        for queued in cloned_rows(self.range_prefix::<QueuedHook>(unit)) {
+            self.erase::<QueuedHook>(&queued.key())?;
+        }
+        HOOKS.forget(self, unit)?;
+        self.erase::<Hook>(unit)?;
+        self.erase::<Agent>(unit).map(drop)
     }
 
     fn member(&self, unit: &UnitId, relation: RelationId) -> Result<Row<Membership>, FleetError> {

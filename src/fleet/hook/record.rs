@@ -7,10 +7,10 @@ use smol_str::SmolStr;
 
 use super::{HookId, HookKind};
 use crate::fleet::UnitId;
-use crate::store::{Record, Row, View};
+use crate::store::{Record, Row, Timestamp, View};
 
 /// A hook that has been claimed, and is in flight or has failed. A unit has at most one. It
-/// prints as its unit and the liked: `wiki/0 joined db/1`.
+/// prints as its unit and its kind: `wiki/0 joined db/1`.
 ///
 /// ```
 /// use orchstate::{ApplicationSpec, HookOutcome, MachineSpec, Nonce, State};
@@ -39,6 +39,12 @@ pub struct Hook {
     /// What it tells its unit of, as of its claim: a version of some settings, or a lease's term.
     pub(super) delivers: u64,
     pub(super) failure: Option<SmolStr>,
+    /// How many attempts in a row had failed, and were retried without the host.
+    #[serde(default)]
+    pub(super) earlier_failures: u32,
+    /// When it was claimed, or failed.
+    #[serde(default)]
+    pub(in crate::fleet) since: Option<Timestamp>,
 }
 
 impl Hook {
@@ -58,6 +64,13 @@ impl Hook {
     #[must_use]
     pub fn kind(&self) -> &HookKind {
         &self.kind
+    }
+
+    /// Counts from 1, and goes up each time that the unit's hook is retried
+    /// [by itself](crate::StateBuilder::retry_hooks).
+    #[must_use]
+    pub fn attempt(&self) -> u32 {
+        self.earlier_failures.saturating_add(1)
     }
 
     /// The reason that was reported, if it has failed.
@@ -89,7 +102,8 @@ impl View {
         self.get::<Hook>(unit).filter(|hook| hook.failure.is_none())
     }
 
-    /// Every hook in flight, by unit. A restarted host runs these again, or reports them failed.
+    /// Every hook in flight, by unit. A restarted host runs these again, reports them failed, or
+    /// [releases](crate::Transaction::release_hooks) them.
     pub fn hooks_in_flight(&self) -> impl DoubleEndedIterator<Item = &Hook> {
         self.rows::<Hook>()
             .map(Row::as_ref)

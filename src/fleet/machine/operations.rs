@@ -28,6 +28,7 @@ impl Transaction<'_> {
                 base: spec.base.into(),
                 jobs: spec.jobs,
                 life: Life::Alive,
+                life_since: Some(now),
                 instance: None,
                 nonce_digest: None,
                 status: Status::new(MachineStatus::Pending, "", now),

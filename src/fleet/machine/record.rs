@@ -8,7 +8,7 @@ use super::nonce::NonceDigest;
 use super::{InstanceId, Job, Label, MachineId, Nonce};
 use crate::Error;
 use crate::fleet::{FleetError, InstanceStatus, Life, MachineStatus, Status};
-use crate::store::{Index, Indexes, Record, Row, View};
+use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
 /// A machine or a container, which a provisioner backs with one instance.
 ///
@@ -32,6 +32,9 @@ pub struct Machine {
     pub(super) base: SmolStr,
     pub(super) jobs: Vec<Job>,
     pub(in crate::fleet) life: Life,
+    /// When it came to that stage of its life. Format 1 did not store it.
+    #[serde(default)]
+    pub(in crate::fleet) life_since: Option<Timestamp>,
     pub(super) instance: Option<InstanceId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) nonce_digest: Option<NonceDigest>,

@@ -41,6 +41,7 @@ impl Transaction<'_> {
             tx.create_relation(Relation {
                 id,
                 life: Life::Alive,
+                life_since: Some(tx.now()),
                 endpoints: Endpoints::Pair { requirer, provider },
                 interface: pair.provider.endpoint.interface().into(),
                 scope: pair.scope(),
@@ -61,6 +62,7 @@ impl Cascade<'_, '_> {
         self.create_relation(Relation {
             id,
             life: Life::Alive,
+            life_since: Some(self.now()),
             endpoints: Endpoints::Peer(EndpointId::new(application, peer.name())),
             interface: peer.interface().into(),
             scope: Scope::Global,

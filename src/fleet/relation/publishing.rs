@@ -9,10 +9,24 @@ use super::{
 };
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
-use crate::fleet::{ApplicationName, FleetError, UnitId};
+use crate::fleet::{ApplicationName, FleetError, Lease, UnitId};
 use crate::store::{Record, Row, Transaction, View};
 
 impl Transaction<'_> {
+    /// [`View::application_settings`], at the time of this transaction.
+    ///
+    /// # Errors
+    ///
+    /// As for that.
+    pub fn application_settings(
+        &self,
+        reader: &UnitId,
+        relation: &RelationId,
+        owner: &ApplicationName,
+    ) -> Result<Settings, Error> {
+        self.settings_of(reader, relation, owner, || self.leads(reader))
+    }
+
     /// Merges values into a unit's own settings, outside any hook. An empty value deletes its
     /// key, and a write that changes nothing causes no hook.
     ///
@@ -148,7 +162,7 @@ impl View {
 
     /// The settings of an application, as `reader` may see them. Every unit may read the remote
     /// application's, and its own among peers. Otherwise only the holder of the
-    /// [lease](Self::lease) may read its own side's.
+    /// [lease](Self::lease) may read its own side's, and only until that ends by the state's clock.
     ///
     /// # Errors
     ///
@@ -160,10 +174,23 @@ impl View {
         relation: &RelationId,
         owner: &ApplicationName,
     ) -> Result<Settings, Error> {
+        let holds = |lease: &Row<Lease>| self.read_clock() < lease.expires();
+        self.settings_of(reader, relation, owner, || {
+            self.lease_held_by(reader).is_some_and(holds)
+        })
+    }
+
+    fn settings_of(
+        &self,
+        reader: &UnitId,
+        relation: &RelationId,
+        owner: &ApplicationName,
+        leads: impl FnOnce() -> bool,
+    ) -> Result<Settings, Error> {
         self.unit(reader)?;
         self.relation_with(*relation, owner)?;
         let row = self.relation_with(*relation, reader.application())?;
-        if row.remote_of(reader.application()) != owner && self.lease_held_by(reader).is_none() {
+        if row.remote_of(reader.application()) != owner && !leads() {
             let (request, unit) = ("read the application's settings", reader.clone());
             return Err(FleetError::NotLeader { request, unit }.into());
         }

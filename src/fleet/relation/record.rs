@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 use super::RelationId;
 use crate::Error;
 use crate::fleet::{ApplicationName, EndpointId, FleetError, Life, Scope, Unit, UnitId};
-use crate::store::{Index, Indexes, Record, Row, View};
+use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
 /// A link between a requirer and a provider, or among the units of one application. It prints as
 /// its endpoints, the requirer first.
@@ -29,6 +29,9 @@ use crate::store::{Index, Indexes, Record, Row, View};
 pub struct Relation {
     pub(super) id: RelationId,
     pub(in crate::fleet) life: Life,
+    /// When it came to that stage of its life. Format 1 did not store it.
+    #[serde(default)]
+    pub(in crate::fleet) life_since: Option<Timestamp>,
     pub(super) endpoints: Endpoints,
     pub(super) interface: SmolStr,
     pub(super) scope: Scope,

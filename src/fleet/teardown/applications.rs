@@ -4,7 +4,7 @@ use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
 use crate::fleet::relation::Membership;
 use crate::fleet::{
-    Agent, Application, ApplicationName, FleetError, Hook, Life, Relation, RelationId, Unit, UnitId,
+    Agent, Application, ApplicationName, FleetError, Life, Relation, RelationId, Unit, UnitId,
 };
 use crate::store::{Record, Row, Transaction, View};
 
@@ -91,7 +91,10 @@ impl Cascade<'_, '_> {
             _ => return Ok(()),
         }
         self.touch(name);
-        self.modify(name, |row: &mut Application| row.life = Life::Dying)?;
+        let dying = (Life::Dying, Some(self.now()));
+        self.modify(name, |row: &mut Application| {
+            (row.life, row.life_since) = dying
+        })?;
         for relation in cloned_rows(self.relations_of(name)) {
             self.mark_relation_dying(&relation)?;
         }
@@ -105,7 +108,8 @@ impl Cascade<'_, '_> {
         }
         let id = relation.id();
         self.touch(id);
-        self.modify(id, |row: &mut Relation| row.life = Life::Dying)?;
+        let dying = (Life::Dying, Some(self.now()));
+        self.modify(id, |row: &mut Relation| (row.life, row.life_since) = dying)?;
         let members = cloned_rows(Membership::of_relation(self, *id));
         (members.iter()).try_for_each(|member| self.start_leaving(member))?;
 
@@ -143,7 +147,8 @@ impl Cascade<'_, '_> {
         }
         let id = unit.id();
         self.touch(id);
-        self.modify(id, |row: &mut Unit| row.life = Life::Dying)?;
+        let dying = (Life::Dying, Some(self.now()));
+        self.modify(id, |row: &mut Unit| (row.life, row.life_since) = dying)?;
         self.count_alive_units(id.application(), -1)?;
         (cloned_rows(Membership::of_unit(self, id)).iter())
             .try_for_each(|member| self.start_leaving(member))
@@ -166,8 +171,7 @@ impl Cascade<'_, '_> {
         if self.lease_held_by(id).is_some() {
             self.end_lease(id.application())?;
         }
-        self.erase::<Hook>(id)?;
-        self.erase::<Agent>(id)?;
+        self.erase_hooks_of(id)?;
         self.erase::<Unit>(id)?;
         self.touch(id.application());
         if let Some(principal) = unit.principal() {

@@ -20,7 +20,7 @@ impl Transaction<'_> {
             self.require_another_controller(REQUEST, id)?;
             let alive = self.units_on(id).find(|unit| unit.life.is_alive());
             require_vacant(REQUEST, id, alive.map(|unit| unit.id()))?;
-            self.modify(id, |machine: &mut Machine| machine.life = Life::Dying)?;
+            self.advance_machine(id, Life::Dying)?;
         }
         Ok(())
     }
@@ -42,7 +42,7 @@ impl Transaction<'_> {
                 tx.erase::<Machine>(container.id())?;
             }
             tx.force_remove_units_on(id)?;
-            tx.modify(id, |machine: &mut Machine| machine.life = Life::Dead)
+            tx.advance_machine(id, Life::Dead)
         })
     }
 
@@ -58,9 +58,16 @@ impl Transaction<'_> {
             self.require_another_controller(REQUEST, id)?;
             require_vacant(REQUEST, id, self.units_on(id).next().map(|unit| unit.id()))?;
             self.require_no_container(REQUEST, id)?;
-            self.modify(id, |machine: &mut Machine| machine.life = Life::Dead)?;
+            self.advance_machine(id, Life::Dead)?;
         }
         Ok(())
+    }
+
+    fn advance_machine(&mut self, id: &MachineId, life: Life) -> Result<(), Error> {
+        let now = Some(self.now());
+        self.modify(id, |machine: &mut Machine| {
+            (machine.life, machine.life_since) = (life, now)
+        })
     }
 
     /// Removes a Dead machine. Repeating it changes nothing.

@@ -2,7 +2,4 @@
 //! it; the cascade removes it when nothing holds it any more; and forcing does not wait.
 
 mod applications;
-mod blockers;
 mod machines;
-
-pub use blockers::Blocker;

@@ -1,14 +1,18 @@
 //! The work that stacks hand to the host, and its outcomes.
 
+mod attempt;
+mod claim_spec;
 mod kind;
 mod outcome;
 pub(crate) mod queue;
 mod record;
 
+pub use claim_spec::ClaimSpec;
 pub use kind::ActionKind;
 pub use outcome::Outcome;
 pub use record::{Action, Replaced};
 
+pub(crate) use attempt::{ACTIONS, ActionBackoff, Custody};
 pub(crate) use outcome::ActionResult;
 
 use super::data::packing;
@@ -17,5 +21,6 @@ use crate::store::Registry;
 pub(super) fn register(schema: &mut impl Registry) {
     schema
         .register::<queue::Turn>()
+        .register::<queue::TypeTurn>()
         .register_packed(packing::<Action>());
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -41,7 +42,7 @@ pub struct Outcome {
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub(crate) enum ActionResult {
     Created,
     Updated,
@@ -51,6 +52,28 @@ pub(crate) enum ActionResult {
     DeleteFirst,
     Missing,
     Failed(String),
+    Retry {
+        reason: String,
+        #[serde(default)]
+        after_seconds: Option<Seconds>,
+    },
+}
+
+/// A duration as a worker in any language would write it.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "f64", into = "f64")]
+pub(crate) struct Seconds(pub(crate) Duration);
+
+impl From<f64> for Seconds {
+    fn from(seconds: f64) -> Self {
+        Self(Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX))
+    }
+}
+
+impl From<Seconds> for f64 {
+    fn from(seconds: Seconds) -> Self {
+        seconds.0.as_secs_f64()
+    }
 }
 
 impl Outcome {
@@ -109,6 +132,29 @@ impl Outcome {
         Self::new(ActionResult::Failed(reason.to_string()))
     }
 
+    /// The attempt failed, and another may succeed. The same action comes again after a
+    /// [backoff](crate::StateBuilder::action_backoff). Meanwhile its stack stays in progress, and its
+    /// record shows the reason.
+    ///
+    /// It counts as [`failed`](Self::failed) once it is out of attempts, and as soon as its request has
+    /// ended or been superseded. It takes no physical id and no attributes.
+    pub fn retry(reason: impl fmt::Display) -> Self {
+        let (reason, after_seconds) = (reason.to_string(), None);
+        Self::new(ActionResult::Retry {
+            reason,
+            after_seconds,
+        })
+    }
+
+    /// [`retry`](Self::retry) with `delay` in place of this one backoff, as a cloud may ask.
+    pub fn retry_after(delay: Duration, reason: impl fmt::Display) -> Self {
+        let (reason, after_seconds) = (reason.to_string(), Some(Seconds(delay)));
+        Self::new(ActionResult::Retry {
+            reason,
+            after_seconds,
+        })
+    }
+
     /// Names the object that a failed create left behind, so that it is deleted later. No other
     /// action can change a physical id.
     pub fn physical_id(mut self, physical_id: impl AsRef<str>) -> Self {
@@ -150,7 +196,7 @@ impl ActionResult {
             Self::Checked => kind == ActionKind::Check,
             Self::DeleteFirst => kind == ActionKind::Update || action.replaces.is_some(),
             Self::Missing => matches!(kind, ActionKind::Check | ActionKind::Update),
-            Self::Failed(_) => true,
+            Self::Failed(_) | Self::Retry { .. } => true,
         }
     }
 
@@ -164,6 +210,7 @@ impl ActionResult {
             Self::DeleteFirst => r#""delete first""#,
             Self::Missing => r#""missing""#,
             Self::Failed(_) => r#""failed""#,
+            Self::Retry { .. } => r#""retry""#,
         }
     }
 }

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use smol_str::SmolStr;
 
 use super::ActionKind;
+use super::attempt::{Attempt, Custody};
 use crate::Error;
 use crate::stack::data::holder;
 use crate::stack::id::{ActionId, ResourceId, StackId, TemplateId};
@@ -15,7 +16,7 @@ use crate::stack::model::resource::Resource;
 use crate::stack::model::stack::Stack;
 use crate::stack::model::values::ResourceValues;
 use crate::stack::template::{AttributesRead, DeletionPolicy, Inputs, Secrecy};
-use crate::store::{Index, Indexes, Record, Timestamp, Transaction, View};
+use crate::store::{Index, Indexes, Record, Row, Timestamp, Transaction, View};
 
 /// Something for the host to do to one object, with all that it needs to do it.
 ///
@@ -65,6 +66,8 @@ pub struct Action {
     pub(crate) description: SmolStr,
     #[serde(default)]
     pub(crate) secrecy: Secrecy,
+    #[serde(default)]
+    pub(crate) attempt: Attempt,
 }
 
 /// The object whose place a create's object takes, from [`Action::replaces`].
@@ -106,10 +109,22 @@ impl fmt::Debug for Replaced {
 }
 
 impl Action {
-    pub(crate) const QUEUED: Index<Self, StackId> = Index::optional("queued", |action| {
-        action.claimed_at.is_none().then_some(action.stack)
+    /// Those that can be claimed. Fewer attempts come first, so that a retry starves no other.
+    pub(crate) const QUEUED: Index<Self, (StackId, u32)> = Index::optional("queued", |action| {
+        (action.is_claimable()).then_some((action.stack, action.attempt.earlier))
     });
 
+    pub(crate) const QUEUED_BY_TYPE: Index<Self, (SmolStr, StackId, u32)> =
+        Index::optional("type", |a| {
+            (a.is_claimable()).then(|| (a.resource_type.clone(), a.stack, a.attempt.earlier))
+        });
+
+    /// Those between two attempts that fail as soon as their request is over.
+    pub(crate) const RETRYING: Index<Self, StackId> = Index::optional("retrying", |action| {
+        (!action.attempt.custody.is_workers() && !action.must_be_answered()).then_some(action.stack)
+    });
+
+    /// From the first claim to the last report.
     pub(crate) const IN_FLIGHT: Index<Self, StackId> = Index::optional("in_flight", |action| {
         action.claimed_at.map(|_| action.stack)
     });
@@ -223,7 +238,14 @@ impl Action {
         &self.attributes_read
     }
 
-    /// When it was claimed. Only the rows of [`watch_actions`](crate::State::watch_actions) are not.
+    /// Which attempt this is, from 1. The [id](Self::id) is the same in all of them.
+    #[must_use]
+    pub fn attempt(&self) -> u32 {
+        self.attempt.earlier.saturating_add(1)
+    }
+
+    /// When it was last claimed. Only a row of [`watch_actions`](crate::State::watch_actions) may not
+    /// have been.
     #[must_use]
     pub fn claimed_at(&self) -> Option<Timestamp> {
         self.claimed_at
@@ -257,13 +279,41 @@ impl Action {
             replaces: None,
             description: SmolStr::default(),
             secrecy: values.map_or(Secrecy::None, |values| values.secrecy),
+            attempt: Attempt {
+                since: Some(tx.now()),
+                ..Attempt::default()
+            },
         })
     }
 
     /// Whether a stack has an action that is queued or in flight.
     pub(crate) fn any_of(view: &View, stack: &StackId) -> bool {
-        let any = |index| view.lookup(index, stack).next().is_some();
-        any(Self::QUEUED) || any(Self::IN_FLIGHT)
+        Self::queued(view, stack)
+            .chain(view.lookup(Self::IN_FLIGHT, stack))
+            .next()
+            .is_some()
+    }
+
+    /// A stack's actions that can be claimed, in their order.
+    pub(crate) fn queued<'v>(
+        view: &'v View,
+        stack: &StackId,
+    ) -> impl Iterator<Item = &'v Row<Self>> + use<'v> {
+        view.lookup_range(Self::QUEUED, (*stack, 0)..=(*stack, u32::MAX))
+    }
+
+    pub(crate) fn is_with_worker(&self) -> bool {
+        self.claimed_at.is_some() && self.attempt.custody.is_workers()
+    }
+
+    fn is_claimable(&self) -> bool {
+        self.claimed_at.is_none() || self.attempt.custody == Custody::Offered
+    }
+
+    /// Whether it is tried again even if its request is over: it may have made an object, whose id
+    /// only another attempt can tell.
+    pub(crate) fn must_be_answered(&self) -> bool {
+        self.attempt.was_unanswered && self.kind == ActionKind::Create
     }
 }
 
@@ -281,6 +331,8 @@ impl Record for Action {
     fn indexes(indexes: &mut Indexes<Self>) {
         indexes
             .add(Self::QUEUED)
+            .add(Self::QUEUED_BY_TYPE)
+            .add(Self::RETRYING)
             .add(Self::IN_FLIGHT)
             .add(Self::CREATING)
             .add(Self::DELETING);
@@ -307,6 +359,7 @@ impl fmt::Debug for Action {
             .field("resource", &self.resource)
             .field("name", &self.name)
             .field("resource_type", &self.resource_type)
+            .field("attempt", &self.attempt())
             .field("follows_failure", &self.follows_failure())
             .finish_non_exhaustive()
     }

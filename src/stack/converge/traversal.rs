@@ -18,6 +18,7 @@ use crate::stack::model::template::slots::{SetKind, SlotSet};
 use crate::stack::{Action, ActionKind, Operation, Phase, Progress};
 use crate::stack::{ResourceId, Stack, StackEvent, StackId};
 use crate::store::{Row, Transaction};
+use crate::work::Period;
 
 /// The kind of a stack's deadline, whose subject is the stack's id.
 pub(crate) const TIMEOUT: &str = "stack";
@@ -72,14 +73,15 @@ impl<'t, 'a> Traversal<'t, 'a> {
         Ok(Self::new(tx, stack, Request::clone(&request)))
     }
 
-    /// If a stack is still in format 1, converts it and queues its unclaimed work anew.
+    /// If a stack is still in format 1, converts it and queues its unclaimed work anew. It tells
+    /// whether it was.
     pub(in crate::stack::converge) fn upgrade(
         tx: &mut Transaction<'_>,
         id: &StackId,
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
         let stack = tx.stack(id)?;
         if !format1::has(tx, &stack) {
-            return Ok(());
+            return Ok(false);
         }
         let request = format1::convert(tx, &stack)?;
         let mut traversal = Traversal::new(tx, Stack::clone(&*referred(tx, id)?), request);
@@ -91,7 +93,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
             .unblocked()
             .filter(|member| !running.contains(member.name()));
         traversal.ready = ready.cloned().collect();
-        traversal.advance()
+        traversal.advance().map(|()| true)
     }
 
     /// Supersedes whatever is running with a traversal to the current template, for `request`.
@@ -99,8 +101,10 @@ impl<'t, 'a> Traversal<'t, 'a> {
         self.supersede(request.state, request.reason.clone())?;
         self.request = request;
         let stack = &self.stack;
-        let deadline = stack.timeout.map(|timeout| self.tx.now() + timeout);
-        (self.tx).set_deadline(TIMEOUT, &stack.id.to_smolstr(), deadline)?;
+        let deadline = stack
+            .timeout
+            .map(|timeout| Period::new(self.tx.now(), timeout));
+        (self.tx).set_due(TIMEOUT, &stack.id.to_smolstr(), deadline)?;
         self.find_pending()
     }
 
@@ -289,11 +293,12 @@ impl<'t, 'a> Traversal<'t, 'a> {
         self.ready.clear();
         self.waiting.clear();
         self.released.clear();
+        self.give_up_retries()?;
         let stack = &mut self.stack;
         erase_owned::<UpdateNode, _, _>(self.tx, &stack.id)?;
         Precedence::clear(self.tx, &stack.id)?;
         queue::withdraw(self.tx, &stack.id)?;
-        (self.tx).set_deadline(TIMEOUT, &stack.id.to_smolstr(), None)?;
+        (self.tx).set_due(TIMEOUT, &stack.id.to_smolstr(), None)?;
         (stack.state, stack.reason, stack.updated_at) = (state, reason, self.tx.now());
         StackEvent::of_stack(stack).append(self.tx)?;
         self.tx.write(stack.clone())

@@ -36,7 +36,7 @@ pub(crate) fn register(schema: &mut impl Registry) {
         },
         unpack: |row, view| {
             let whole = row.with_parts(|value| unpack(value, view).ok(), Form::Stored);
-            whole.map(Some).ok_or(DANGLING)
+            whole.map(Some).ok_or_else(|| DANGLING.into())
         },
         shared_bytes: |_| 0,
         is_source: true,

@@ -8,7 +8,7 @@ use super::trace::Span;
 use super::writer::{Common, Exclusive, Journal, Writer};
 use crate::store::outbox::{Confirmation, Outbox, OutboxFigures, OutboxLimits, Pipeline, Place};
 use crate::store::txn::{Clock, Tables};
-use crate::store::{Snapshot, StoreError, Transaction, View};
+use crate::store::{Snapshot, StoreError, Timestamp, Transaction, View};
 use crate::sync::{Turn, TurnLock, block_on};
 
 /// How often a task lets threads go first, before it queues for the writer's lock as they do.
@@ -55,6 +55,10 @@ impl Store {
     #[inline]
     pub(crate) fn snapshot(&self) -> Snapshot {
         self.common.publisher.published.snapshot()
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        (self.common.clock)()
     }
 
     pub(crate) fn halted(&self) -> Option<&str> {

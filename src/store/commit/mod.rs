@@ -6,6 +6,7 @@ mod engine;
 mod entropy;
 mod loading;
 mod publish;
+mod readings;
 pub(super) mod trace;
 mod writer;
 

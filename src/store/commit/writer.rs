@@ -1,15 +1,17 @@
 //! The right to write, and what becomes of a transaction's writes.
 
+use std::ops::DerefMut;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
 use super::entropy::{Entropy, RunId};
 use super::publish::Publisher;
+use super::readings::Readings;
 use crate::store::outbox::{Confirmation, Pipeline};
 use crate::store::txn::{Clock, Stamp};
 use crate::store::{ChangeSet, Draft, Position, Refusal, Revision, Schema, StoreError};
 use crate::store::{Timestamp, View};
-use crate::sync::Turn;
+use crate::sync::{Mutex, Turn};
 
 pub(super) type Journal = Box<dyn FnMut(&ChangeSet) -> Result<(), String> + Send>;
 
@@ -29,6 +31,8 @@ pub(super) struct Exclusive {
     entropy: Entropy,
     stamp: Stamp,
     run: RunId,
+    /// A transaction reads the clock through a shared reference.
+    readings: Mutex<Readings>,
 }
 
 impl Exclusive {
@@ -39,12 +43,14 @@ impl Exclusive {
             spare: None,
             stamp: Stamp::new(entropy.draw(), entropy.draw()),
             run: RunId(entropy.draw()),
+            readings: Mutex::default(),
             entropy,
         }
     }
 
     pub(super) fn start_run(&mut self) {
         self.run = RunId(self.entropy.draw());
+        self.readings = Mutex::default();
     }
 }
 
@@ -56,8 +62,14 @@ pub(in crate::store) struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    pub(in crate::store) fn now(&self) -> Timestamp {
-        (self.common.clock)()
+    pub(in crate::store) fn now(&self, at: Revision) -> Timestamp {
+        let now = (self.common.clock)();
+        self.readings().add((at, now));
+        now
+    }
+
+    pub(in crate::store) fn readings(&self) -> impl DerefMut<Target = Readings> {
+        self.turn.readings.lock()
     }
 
     pub(in crate::store) fn run(&self) -> RunId {

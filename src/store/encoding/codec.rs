@@ -64,10 +64,10 @@ impl<R: Record> AnyCodec for Codec<R> {
     fn decode(&self, view: &mut View, from: RowReader<'_>) -> Result<(), EncodingError> {
         from.for_each::<R>(|key, mut row| {
             if let Some((packing, row)) = self.0.zip(row.as_mut()) {
-                let undecodable = |reason: &str| EncodingError::UndecodableRow {
+                let undecodable = |reason| EncodingError::UndecodableRow {
                     table: R::TABLE,
                     key: format!("{key:?}"),
-                    reason: reason.into(),
+                    reason,
                 };
                 if let Some(whole) = (packing.unpack)(row, view).map_err(undecodable)? {
                     *row = row.with_record(whole);

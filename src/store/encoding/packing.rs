@@ -8,12 +8,24 @@ pub(crate) struct Packing<R> {
     /// The record with references in place of its shared parts, if it has any.
     pub(crate) pack: fn(&R) -> Option<R>,
     /// The reverse, given the rows decoded so far. It fails on a reference that leads nowhere.
-    pub(crate) unpack: fn(&R, &View) -> Result<Option<R>, &'static str>,
+    pub(crate) unpack: fn(&R, &View) -> Result<Option<R>, String>,
     /// Roughly how much memory the parts take that `pack` leaves out.
     pub(crate) shared_bytes: fn(&R) -> usize,
     /// Whether references lead to this table, which is then encoded before the others. Its own
     /// rows may refer only to those with lower keys.
     pub(crate) is_source: bool,
+}
+
+impl<R> Packing<R> {
+    /// For rows that share nothing, but must fit the state that loads them.
+    pub(crate) fn checking(check: fn(&R, &View) -> Result<Option<R>, String>) -> Self {
+        Self {
+            pack: |_| None,
+            unpack: check,
+            shared_bytes: |_| 0,
+            is_source: false,
+        }
+    }
 }
 
 impl<R> Clone for Packing<R> {

@@ -3,7 +3,7 @@
 use std::any::{Any, TypeId};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Record, TableId};
 use crate::store::StoreError;
@@ -30,6 +30,8 @@ pub(crate) struct Schema {
     pub(in crate::store) empty: Vec<Arc<dyn AnyTable>>,
     codecs: Vec<Box<dyn AnyCodec>>,
     ids: FxHashMap<TypeId, TableId>,
+    /// The record types whose changes a transaction lists as it goes.
+    tracked: FxHashSet<TypeId>,
     settings: FxHashMap<TypeId, Box<dyn Any + Send + Sync>>,
 }
 
@@ -51,6 +53,25 @@ impl Schema {
     /// Stores the one setting of type `T`, for [`View::setting`](crate::View::setting).
     pub(crate) fn set<T: Any + Send + Sync>(&mut self, setting: T) {
         self.settings.insert(TypeId::of::<T>(), Box::new(setting));
+    }
+
+    pub(crate) fn has<R: Record>(&self) -> bool {
+        self.id::<R>().is_some()
+    }
+
+    /// Has transactions list their [unseen](crate::Transaction::take_unseen) changes to a table.
+    pub(crate) fn track<R: Record>(&mut self) {
+        self.tracked.insert(TypeId::of::<R>());
+    }
+
+    #[inline]
+    pub(in crate::store) fn tracks<R: Record>(&self) -> bool {
+        self.tracks_any() && self.tracked.contains(&TypeId::of::<R>())
+    }
+
+    #[inline]
+    pub(in crate::store) fn tracks_any(&self) -> bool {
+        !self.tracked.is_empty()
     }
 
     pub(crate) fn check_names(&self) -> Result<(), StoreError> {

@@ -1,6 +1,7 @@
 //! The stored form of one table, and a transaction's edits to it.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::edits::{Edit, Edits, Reuse, RowTree};
@@ -114,6 +115,7 @@ impl<R: Record> AnyTable for Table<R> {
         Box::new(TableDraft::<R> {
             rows: Edits::new(),
             indexes: self.indexes.iter().map(|index| index.draft()).collect(),
+            unseen: BTreeMap::new(),
             undo: Vec::new(),
         })
     }
@@ -122,8 +124,16 @@ impl<R: Record> AnyTable for Table<R> {
 pub(crate) struct TableDraft<R: Record> {
     pub(crate) rows: Edits<R::Key, R>,
     pub(crate) indexes: Vec<Box<dyn AnyIndexDraft<R::Key, R>>>,
-    /// The edits that would take back each write of the operations now running.
-    undo: Vec<Edit<R::Key, R>>,
+    /// If the table is tracked, the keys written since they were last taken, and their rows then.
+    pub(crate) unseen: BTreeMap<R::Key, Option<Row<R>>>,
+    /// What would take back each step of the operations now running.
+    undo: Vec<Undo<R>>,
+}
+
+enum Undo<R: Record> {
+    /// The opposite edit, and whether the write made its key unseen.
+    Write(Edit<R::Key, R>, bool),
+    Take(R::Key, Option<Row<R>>),
 }
 
 impl<R: Record> TableDraft<R> {
@@ -146,6 +156,7 @@ impl<R: Record> TableDraft<R> {
         base: &Table<R>,
         edit: Edit<R::Key, R>,
         undoable: bool,
+        is_tracked: bool,
     ) -> Result<(), StoreError> {
         for (draft, index) in self.indexes.iter_mut().zip(&base.indexes) {
             draft.prepare(&edit);
@@ -153,12 +164,23 @@ impl<R: Record> TableDraft<R> {
                 .check_prepared(&**index, &edit.key)
                 .map_err(not_unique::<R>)?;
         }
+        let was_seen = is_tracked && !self.unseen.contains_key(&edit.key);
+        if was_seen {
+            self.unseen.insert(edit.key.clone(), edit.old.clone());
+        }
         if undoable {
             let (key, old, new) = (edit.key.clone(), edit.new.clone(), edit.old.clone());
-            self.undo.push(Edit { key, old, new });
+            (self.undo).push(Undo::Write(Edit { key, old, new }, was_seen));
         }
         self.stage_prepared(base, edit);
         Ok(())
+    }
+
+    /// The row that an unseen key had. If that is `undoable`, `undo_one` makes it unseen again.
+    pub(crate) fn take_unseen(&mut self, key: &R::Key, undoable: bool) -> Option<Option<Row<R>>> {
+        let (key, old) = self.unseen.remove_entry(key)?;
+        (self.undo).extend(undoable.then(|| Undo::Take(key, old.clone())));
+        Some(old)
     }
 
     /// Stores or removes a row that was checked when it was first written.
@@ -207,8 +229,15 @@ impl dyn AnyTableDraft {
 
 impl<R: Record> AnyTableDraft for TableDraft<R> {
     fn undo_one(&mut self, base: &dyn AnyTable) {
-        if let Some((base, edit)) = base.typed().zip(self.undo.pop()) {
-            self.write_unchecked(base, edit);
+        match base.typed().zip(self.undo.pop()) {
+            Some((base, Undo::Write(edit, was_seen))) => {
+                if was_seen {
+                    self.unseen.remove(&edit.key);
+                }
+                self.write_unchecked(base, edit);
+            }
+            Some((_, Undo::Take(key, old))) => drop(self.unseen.insert(key, old)),
+            None => {}
         }
     }
 

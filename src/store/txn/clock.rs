@@ -3,13 +3,14 @@
 use std::fmt;
 use std::ops::{Add, AddAssign, Sub, SubAssign};
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::store::StoreError;
 
-pub(crate) type Clock = Box<dyn Fn() -> Timestamp + Send + Sync>;
+pub(crate) type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
 /// A moment of wall-clock time, to the nanosecond, from 1970 to 2554.
 ///
@@ -43,6 +44,10 @@ impl Timestamp {
     #[must_use]
     pub fn duration_since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+
+    pub(crate) fn as_nanos(self) -> u64 {
+        self.0
     }
 
     /// humantime knows no offsets, and takes text after the `Z`, so it gets only what is before.

@@ -36,10 +36,22 @@ impl Draft {
         let draft = self.open(id, table).and_then(|draft| draft.typed_mut());
         let draft = draft.ok_or_else(unknown)?;
         if let Some(edit) = plan(table, draft) {
-            draft.write(table, edit, undoable)?;
+            draft.write(table, edit, undoable, base.schema.tracks::<R>())?;
             self.undo.extend(undoable.then_some(id));
         }
         Ok(())
+    }
+
+    pub(in crate::store) fn take_unseen<R: Record>(
+        &mut self,
+        id: TableId,
+        key: &R::Key,
+    ) -> Option<Option<Row<R>>> {
+        let undoable = self.depth > 0;
+        let draft = slot(&mut self.tables, id)?.typed_mut()?;
+        let old = draft.take_unseen(key, undoable)?;
+        self.undo.extend(undoable.then_some(id));
+        Some(old)
     }
 
     /// Stores or removes a decoded row. [`Draft::check_settled`] must follow.

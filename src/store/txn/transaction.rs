@@ -40,6 +40,8 @@ pub struct Transaction<'a> {
     /// A [trial](View::trial) has none, and is never committed.
     writer: Option<Writer<'a>>,
     span: Option<TransactionSpan>,
+    /// Whether the state has called a host's function, which has not returned.
+    pub(crate) is_in_callback: bool,
 }
 
 impl<'a> Transaction<'a> {
@@ -51,6 +53,7 @@ impl<'a> Transaction<'a> {
             now,
             writer,
             span,
+            is_in_callback: false,
         }
     }
 
@@ -73,8 +76,27 @@ impl<'a> Transaction<'a> {
 
     /// The time of this transaction. The state's clock is read at the first call only.
     pub fn now(&self) -> Timestamp {
-        let read = || (self.writer.as_ref()).map_or(Timestamp::UNIX_EPOCH, Writer::now);
-        *self.now.get_or_init(read)
+        let read = |writer: &Writer<'_>| writer.now(self.revision());
+        *(self.now).get_or_init(|| self.writer.as_ref().map_or(Timestamp::UNIX_EPOCH, read))
+    }
+
+    /// If the clock has gone back past `reading`, which was stored at revision `stored`, the time
+    /// that it showed when that was first seen.
+    pub(crate) fn set_back_past(&self, reading: Timestamp, stored: Revision) -> Option<Timestamp> {
+        let (now, mut readings) = (self.now(), self.writer.as_ref()?.readings());
+        readings.set_back_past((stored, reading), (self.revision(), now))
+    }
+
+    /// No later than any time that [`set_back_past`](Self::set_back_past) gives.
+    pub(crate) fn earliest_set_back(&self) -> Timestamp {
+        let now = self.now();
+        let set_back = (self.writer.as_ref()).and_then(|writer| writer.readings().set_back_to());
+        set_back.unwrap_or(now)
+    }
+
+    /// Notes that no stored reading is left from before the clock went back.
+    pub(crate) fn forget_set_back(&self) {
+        (self.writer.iter()).for_each(|writer| writer.readings().forget_set_back());
     }
 
     /// The run that ids are issued in. A trial has none.
@@ -159,6 +181,34 @@ impl<'a> Transaction<'a> {
         }
     }
 
+    /// Whether any table is [tracked](crate::store::Schema::track).
+    #[inline]
+    pub(crate) fn tracks_changes(&self) -> bool {
+        self.view.base.schema.tracks_any()
+    }
+
+    /// The keys of a tracked table that were written since they were last taken.
+    pub(crate) fn unseen<R: Record>(&self) -> impl ExactSizeIterator<Item = &R::Key> {
+        let table = || {
+            self.view
+                .draft
+                .as_ref()?
+                .typed::<R>(self.table_id::<R>().ok()?)
+        };
+        table().map(|it| it.unseen.keys()).unwrap_or_default()
+    }
+
+    /// The net change to a row since its key was last taken. Taking is undone as writing is.
+    pub(crate) fn take_unseen<R: Record>(&mut self, key: R::Key) -> Option<Edit<R::Key, R>> {
+        let id = self.table_id::<R>().ok()?;
+        let (old, new) = (
+            self.parts().0.take_unseen::<R>(id, &key)?,
+            self.get::<R>(&key),
+        );
+        let is_same = (old.as_ref().zip(new.as_ref())).is_some_and(|(old, new)| old.is(new));
+        (!is_same && old != new).then_some(Edit { key, old, new })
+    }
+
     fn parts(&mut self) -> (&mut Draft, &Tables) {
         (self.view.draft.get_or_insert_default(), &self.view.base)
     }
@@ -178,6 +228,7 @@ impl View {
             now,
             writer,
             span: None,
+            is_in_callback: false,
         })
     }
 }

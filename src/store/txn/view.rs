@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
-use super::{Draft, Revision, Tables};
+use super::{Clock, Draft, Revision, Tables, Timestamp};
 use crate::store::table::{IndexTree, Layered};
 use crate::store::{AsKey, Composite, Entries, Index, Key, Record, Row, StoreError, TableId};
 
@@ -112,7 +112,16 @@ impl View {
 
     /// The setting of type `T` that the state was built with.
     pub(crate) fn setting<T: Clone + Default + 'static>(&self) -> T {
-        self.base.schema.setting().cloned().unwrap_or_default()
+        self.setting_ref().cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn setting_ref<T: 'static>(&self) -> Option<&T> {
+        self.base.schema.setting()
+    }
+
+    /// Reads the state's clock afresh. A transaction has [its own time](crate::Transaction::now).
+    pub(crate) fn read_clock(&self) -> Timestamp {
+        (self.setting_ref::<Clock>()).map_or(Timestamp::UNIX_EPOCH, |clock| clock())
     }
 
     pub(crate) fn key_entries<R: Record>(

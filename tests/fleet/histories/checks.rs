@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use orchstate::{ApplicationName, Scope, Unit, UnitId, View};
+use orchstate::work::Wait;
+use orchstate::{ApplicationName, Blocker, Hook, Scope, Unit, UnitId, View};
 
 use super::model::{Model, belongs, gate_is_open, remote};
 
@@ -17,10 +18,19 @@ pub fn always(view: &View, model: &Model) {
         for (relation, scope) in &record.scopes {
             assert!(view.joined_units(id, relation).eq(scope.joined.keys()));
         }
+        let machine = unit.machine().map(|id| view.machine(id).unwrap());
+        let is_at_rest = unit.life().is_alive()
+            && machine.is_some_and(|machine| machine.instance().is_some())
+            && next.is_none()
+            && view.get::<Hook>(id).is_none();
+        let waits = view.blockers_since(id).unwrap();
+        let is_removal = |wait: &Wait<Blocker>| matches!(wait.blocker, Blocker::Removal(_));
         assert_eq!(
-            view.blockers(id).unwrap().is_empty(),
-            unit.life().is_alive()
+            unit.life().is_alive() && waits.iter().all(is_removal),
+            is_at_rest
         );
+        assert!(unit.life().is_alive() || !waits.is_empty());
+        assert!(waits.iter().all(|wait| wait.since.is_some()));
         assert!(
             !unit.life().is_alive() || has_reason_to_live(view, unit),
             "{id} lives on"

@@ -263,6 +263,14 @@ impl Judge {
         }
     }
 
+    /// The cloud has done an action, and the stack took it for failed without hearing so.
+    pub fn miss(&mut self, action: &Action, outcome: &Outcome) {
+        assert_ne!(action.kind(), ActionKind::Create, "its object's id is lost");
+        if *outcome == Outcome::deleted() {
+            self.report(action, outcome);
+        }
+    }
+
     /// Takes in whatever has changed, and checks that nothing has leaked.
     pub fn observe(&mut self, scene: &Scene<'_>) {
         let serving = scene.serving();

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use orchstate::stack::ActionStage;
 use orchstate::{Action, ActionId, ActionKind, Error, Operation, Outcome, Phase, Progress};
 use orchstate::{StackError, StackId, Transaction};
+use proptest::sample::Index;
 use serde_json::{Value, json};
 
 use super::cloud::{Cloud, is_keyed, object_of};
@@ -18,6 +20,7 @@ pub struct History {
     judge: Judge,
     /// The resources of each template, by its number. The first is the empty one.
     pub templates: Vec<Value>,
+    /// With those that are between two attempts.
     in_flight: Vec<Action>,
     /// The answers that are on their way.
     performed: BTreeMap<ActionId, Outcome>,
@@ -75,7 +78,8 @@ impl History {
     }
 
     pub fn take(&mut self, step: &Step) {
-        let in_flight = self.in_flight.len();
+        let held = self.held();
+        let pick = |which: &Index| held[which.index(held.len())];
         match step {
             Step::Submit {
                 resources,
@@ -101,13 +105,24 @@ impl History {
             Step::Repair => self.request(|tx, id| tx.repair_stack(id)),
             Step::Check => self.request(|tx, id| tx.check_stack(id)),
             Step::Delete => self.request(|tx, id| tx.delete_stack(id)),
-            Step::Wait => self.watch(|history| assert!(history.world.wait(1) <= 1)),
-            Step::Perform(_) | Step::Report(_) | Step::Fail { .. } if in_flight == 0 => {
+            Step::Wait => self.watch(|history| _ = history.world.wait(1)),
+            Step::LoseWorkers => self.request(|tx, _| tx.release_actions().map(drop)),
+            Step::Perform(_) | Step::Report(_) | Step::Fail { .. } | Step::TryAgain(_)
+                if held.is_empty() =>
+            {
                 self.claim(1)
             }
-            Step::Perform(which) => self.perform(which.index(in_flight), None),
-            Step::Report(which) => self.report(which.index(in_flight), None),
-            Step::Fail { which, half } => self.report(which.index(in_flight), Some(*half)),
+            Step::Perform(which) => self.perform(pick(which), None),
+            Step::Report(which) => self.report(pick(which), None),
+            Step::Fail { which, half } => self.report(pick(which), Some(*half)),
+            Step::TryAgain(which) => {
+                let action = self.in_flight[pick(which)].clone();
+                if !self.performed.contains_key(action.id()) {
+                    self.log.push(format!("  too busy for {}", label(&action)));
+                    let outcome = Outcome::retry_after(Duration::ZERO, "too many requests");
+                    self.watch(|history| history.world.report(&action, outcome));
+                }
+            }
             Step::Claim(limit) => self.claim(*limit),
             Step::Work(times) => self.work(*times),
             Step::Restart => self.world.restart(),
@@ -132,11 +147,18 @@ impl History {
     pub fn work(&mut self, times: usize) {
         for _ in 0..times {
             self.claim(2);
-            let Some(newest) = self.in_flight.len().checked_sub(1) else {
+            let Some(newest) = self.held().pop() else {
                 return;
             };
             self.report(newest, None);
         }
+    }
+
+    /// The places of the actions in flight that a worker has.
+    fn held(&self) -> Vec<usize> {
+        let snapshot = self.world.state.snapshot();
+        let is_held = |action: &Action| snapshot.actions_in_flight().any(|held| held == action);
+        Vec::from_iter((0..self.in_flight.len()).filter(|at| is_held(&self.in_flight[*at])))
     }
 
     pub fn request(
@@ -157,6 +179,19 @@ impl History {
         };
         let (seen, live) = (events(&self.world).last().unwrap().sequence(), self.live());
         act(self);
+        let blockers = self
+            .world
+            .state
+            .snapshot()
+            .blockers(&self.world.stack)
+            .unwrap();
+        let is_over = |action: &mut Action| blockers.iter().all(|it| it.action != *action.id());
+        for given_up in Vec::from_iter(self.in_flight.extract_if(.., is_over)) {
+            self.log.push(format!("  give up {}", label(&given_up)));
+            if let Some(outcome) = self.performed.remove(given_up.id()) {
+                self.judge.miss(&given_up, &outcome);
+            }
+        }
         let begun = events(&self.world).into_iter().filter(|event| {
             event.sequence() > seen && event.resource().is_none() && event.state().is_in_progress()
         });
@@ -181,14 +216,18 @@ impl History {
             .state
             .transact(|tx| tx.claim_actions(limit))
             .unwrap();
-        assert!(was_running || actions.is_empty());
+        let is_unanswered = |it: &Action| it.kind() == ActionKind::Create && it.attempt() > 1;
+        assert!(was_running || actions.iter().all(is_unanswered));
+        (self.in_flight).retain(|earlier| actions.iter().all(|it| it.id() != earlier.id()));
         self.in_flight.extend(actions.clone());
         self.in_flight.sort_by_key(|action| *action.id());
         for action in &actions {
             self.log.push(format!("  claim {}", label(action)));
-            self.judge.claim(&scene!(self), action);
+            if action.attempt() == 1 || action.kind() == ActionKind::Delete {
+                self.judge.claim(&scene!(self), action);
+            }
         }
-        self.claimed.extend(actions);
+        (self.claimed).extend(actions.into_iter().filter(|action| action.attempt() == 1));
         self.check();
     }
 
@@ -207,8 +246,14 @@ impl History {
                 && object_of(other) == object_of(&action)
                 && !either_deletes
         };
-        if let Some(earlier) = self.in_flight.iter().position(is_earlier) {
-            self.report(earlier, None);
+        if let Some(earlier) = self.in_flight.iter().find(|it| is_earlier(it)) {
+            let id = *earlier.id();
+            // Its answer may have been lost with its worker.
+            if self.held().len() < self.in_flight.len() {
+                self.claim(usize::MAX);
+            }
+            let earlier = self.in_flight.iter().position(|it| *it.id() == id);
+            self.report(earlier.unwrap(), None);
         }
         if failure != Some(false) {
             self.judge.perform(&scene!(self), &action);
@@ -260,7 +305,7 @@ impl History {
         let scene = scene!(self);
         self.judge.observe(&scene);
         let snapshot = self.world.state.snapshot();
-        assert!(snapshot.actions_in_flight().eq(&self.in_flight));
+        assert_eq!(snapshot.actions_in_flight().count(), self.held().len());
         let acted_on = BTreeSet::from_iter(self.in_flight.iter().map(Action::resource));
         let busy = scene
             .live
@@ -276,7 +321,13 @@ impl History {
         let has_work = snapshot.has_actions_to_claim() || !self.in_flight.is_empty();
         match scene.state.progress {
             Progress::InProgress => return assert!(has_work, "it hangs"),
-            Progress::Failed => return assert!(!snapshot.has_actions_to_claim()),
+            Progress::Failed => {
+                let mut blockers = snapshot.blockers(&self.world.stack).unwrap().into_iter();
+                return assert!(blockers.all(|it| {
+                    it.stage == ActionStage::InFlight
+                        || (it.kind == ActionKind::Create && it.attempt > 1)
+                }));
+            }
             Progress::Complete => assert!(!has_work),
         }
         if scene.state.operation == Operation::Check {

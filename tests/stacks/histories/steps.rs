@@ -22,6 +22,10 @@ pub enum Step {
         which: Index,
         half: bool,
     },
+    /// The cloud is too busy for an action in flight.
+    TryAgain(Index),
+    /// Every worker is lost, with any answer that was on its way. The cloud gives it again if asked.
+    LoseWorkers,
     /// Claims and reports this many times.
     Work(usize),
     Cancel,
@@ -127,6 +131,8 @@ fn step() -> impl Strategy<Value = Step> {
         4 => any::<Index>().prop_map(Step::Perform),
         14 => any::<Index>().prop_map(Step::Report),
         10 => any::<(Index, bool)>().prop_map(|(which, half)| Step::Fail { which, half }),
+        5 => any::<Index>().prop_map(Step::TryAgain),
+        3 => Just(Step::LoseWorkers),
         20 => (1..12_usize).prop_map(Step::Work),
         2 => Just(Step::Cancel),
         4 => Just(Step::RollBack),

@@ -5,17 +5,18 @@ use std::mem;
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::action::ActionResult;
+use crate::stack::action::{ACTIONS, ActionResult};
 use crate::stack::converge::cleanup::identity::{self, Tombstone};
 use crate::stack::data::{self, Data};
 use crate::stack::model::requirements::Requirements;
 use crate::stack::model::rows::referred;
-use crate::stack::model::secrecy::secrets::{Secrets, bounded};
+use crate::stack::model::secrecy::secrets::Secrets;
 use crate::stack::model::secrecy::withheld::WithheldReason;
 use crate::stack::model::template::member::Member;
 use crate::stack::template::{Definition, Secrecy};
 use crate::stack::{Action, ActionKind, Phase, Progress, Resource, ResourceId, ResourceValues};
 use crate::store::{Transaction, View};
+use crate::text::bounded;
 
 pub(in crate::stack::converge) const MISSING: &str = "its object is missing";
 
@@ -26,8 +27,48 @@ pub(in crate::stack::converge) struct Answer {
     pub(in crate::stack::converge) attributes: Vec<(SmolStr, Data)>,
 }
 
+impl Answer {
+    pub(super) fn failed(reason: String) -> Self {
+        Self {
+            result: ActionResult::Failed(reason),
+            physical_id: None,
+            attributes: Vec::new(),
+        }
+    }
+}
+
 /// `is_own` tells whether the action's traversal is still running.
-pub(in crate::stack::converge) fn store(
+pub(super) fn end_action(
+    tx: &mut Transaction<'_>,
+    action: &Action,
+    answer: &mut Answer,
+    is_own: bool,
+) -> Result<(), Error> {
+    ACTIONS.forget(tx, &action.id)?;
+    tx.erase::<Action>(&action.id)?;
+    store(tx, action, answer, is_own)?;
+    // Only now, since the values that it shares with the record must stay stored.
+    data::release(tx, action)
+}
+
+/// Shows why an attempt failed, on a record that stays in progress. It gives the reason as it may be
+/// kept: masked, or to be withheld again.
+pub(super) fn show_setback(
+    tx: &mut Transaction<'_>,
+    action: &Action,
+    reason: &str,
+    is_own: bool,
+) -> Result<SmolStr, Error> {
+    let record = Resource::clone(&*referred(tx, &action.resource)?);
+    let stored = tx
+        .peek::<ResourceValues>(&record.id)
+        .map(|values| values.secrecy);
+    let secrecy = secrecy_of(tx, action, is_own).max(stored.unwrap_or_default());
+    let state = record.state;
+    enter_with_reason(tx, record, state, reason, secrecy)
+}
+
+fn store(
     tx: &mut Transaction<'_>,
     action: &Action,
     answer: &mut Answer,
@@ -71,7 +112,11 @@ pub(in crate::stack::converge) fn store(
     data::put(tx, values.clone())?;
     match result {
         ActionResult::Created | ActionResult::Updated => {
-            identity::share_values(tx, &record, &values, claimed.modified_revision(), is_own)?;
+            let claimed = action
+                .attempt
+                .first_claimed
+                .unwrap_or(claimed.modified_revision());
+            identity::share_values(tx, &record, &values, claimed, is_own)?;
         }
         ActionResult::Deleted => identity::outdate_holders(tx, record.stack, &record.id)?,
         ActionResult::Missing => {
@@ -79,7 +124,10 @@ pub(in crate::stack::converge) fn store(
             record.missing = true;
         }
         ActionResult::Checked => record.missing = false,
-        ActionResult::NeedsReplacement | ActionResult::DeleteFirst | ActionResult::Failed(_) => {}
+        ActionResult::NeedsReplacement
+        | ActionResult::DeleteFirst
+        | ActionResult::Failed(_)
+        | ActionResult::Retry { .. } => {}
     }
     match action.kind {
         ActionKind::Create => Tombstone::purge(tx, &action.stack)?,
@@ -169,26 +217,20 @@ fn enter(
     record: Resource,
     secrecy: Secrecy,
 ) -> Result<(), Error> {
-    let (stack, resource) = (record.stack, record.id);
-    let mut withheld = None;
     let (progress, reason) = match result {
         ActionResult::Checked if action.follows_failure => {
-            (Progress::Failed, "its last update failed".into())
+            (Progress::Failed, "its last update failed")
         }
         ActionResult::Created
         | ActionResult::Updated
         | ActionResult::Deleted
-        | ActionResult::Checked => (Progress::Complete, SmolStr::default()),
+        | ActionResult::Checked => (Progress::Complete, ""),
         ActionResult::NeedsReplacement | ActionResult::DeleteFirst => {
-            (Progress::Complete, "needs replacement".into())
+            (Progress::Complete, "needs replacement")
         }
-        ActionResult::Missing => (Progress::Failed, MISSING.into()),
-        ActionResult::Failed(text) if secrecy == Secrecy::None => {
-            (Progress::Failed, Secrets::mask_reason(tx, &stack, text))
-        }
-        ActionResult::Failed(text) => {
-            withheld = Some(bounded(text));
-            (Progress::Failed, WithheldReason::pointer(resource))
+        ActionResult::Missing => (Progress::Failed, MISSING),
+        ActionResult::Failed(reason) | ActionResult::Retry { reason, .. } => {
+            (Progress::Failed, &**reason)
         }
     };
     // Only an update that succeeds makes up for one that failed.
@@ -196,13 +238,33 @@ fn enter(
         true => Phase::UPDATE_FAILED,
         false => action.kind.operation().at(progress),
     };
-    let sequence = record.enter(tx, state, &reason)?;
-    withheld.map_or(Ok(()), |text| {
-        tx.write(WithheldReason {
-            stack,
-            resource,
-            sequence,
-            text,
-        })
-    })
+    match result {
+        ActionResult::Failed(_) => enter_with_reason(tx, record, state, reason, secrecy).map(drop),
+        _ => record.enter(tx, state, reason).map(drop),
+    }
+}
+
+/// [`Resource::enter`] with a reason of the host's. It gives that as it is kept.
+fn enter_with_reason(
+    tx: &mut Transaction<'_>,
+    record: Resource,
+    state: Phase,
+    reason: &str,
+    secrecy: Secrecy,
+) -> Result<SmolStr, Error> {
+    let (stack, resource) = (record.stack, record.id);
+    if secrecy == Secrecy::None {
+        let masked = Secrets::mask_reason(tx, &stack, reason);
+        return record.enter(tx, state, &masked).map(|_| masked);
+    }
+    let sequence = record.enter(tx, state, &WithheldReason::pointer(resource))?;
+    let text = bounded(reason);
+    WithheldReason {
+        stack,
+        resource,
+        sequence,
+        text: text.clone(),
+    }
+    .add(tx)
+    .map(|()| text)
 }

@@ -1,14 +1,14 @@
 //! Handing actions to the host.
 
 use crate::Error;
-use crate::stack::action::queue;
+use crate::stack::action::{ACTIONS, Custody, queue};
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data;
 use crate::stack::model::held::IdSearch;
 use crate::stack::model::requirements::Requirements;
 use crate::stack::model::rows::referred;
 use crate::stack::model::template::member::Member;
-use crate::stack::{Action, ActionKind, Progress, Resource};
+use crate::stack::{Action, ActionKind, ClaimSpec, Progress, Resource};
 use crate::store::Transaction;
 
 impl Transaction<'_> {
@@ -22,26 +22,53 @@ impl Transaction<'_> {
     ///
     /// None are expected in a state that only this crate's operations have written.
     pub fn claim_actions(&mut self, limit: usize) -> Result<Vec<Action>, Error> {
+        self.claim_actions_with(&ClaimSpec::new(), limit)
+    }
+
+    /// [`claim_actions`](Self::claim_actions) with a lease, or of some resource types only.
+    ///
+    /// # Errors
+    ///
+    /// [`WorkError::ZeroLease`](crate::work::WorkError::ZeroLease).
+    pub fn claim_actions_with(
+        &mut self,
+        spec: &ClaimSpec,
+        limit: usize,
+    ) -> Result<Vec<Action>, Error> {
+        ACTIONS.check_lease(spec.lease)?;
         self.atomically(|tx| {
+            tx.expire_actions()?;
             let (mut claimed, mut search) = (Vec::new(), IdSearch::default());
             while claimed.len() < limit
-                && let Some(stack) = queue::next_stack(tx)
+                && let Some(next) = queue::next(tx, spec.resource_types.as_deref())
             {
-                Traversal::upgrade(tx, &stack)?;
-                if let Some(action) = queue::take_turn(tx, stack)? {
-                    claimed.push(claim(tx, action, &mut search)?);
+                if Traversal::upgrade(tx, &next.stack)? {
+                    continue;
                 }
+                queue::take_turn(tx, &next, spec.resource_types.is_some())?;
+                if next.claimed_at.is_none() {
+                    start(tx, &next, &mut search)?;
+                }
+                claimed.push(hand_out(tx, Action::clone(&next), spec)?);
             }
             Ok(claimed)
         })
     }
 }
 
-fn claim(
+fn hand_out(
     tx: &mut Transaction<'_>,
     mut action: Action,
-    search: &mut IdSearch,
+    spec: &ClaimSpec,
 ) -> Result<Action, Error> {
+    ACTIONS.begin(tx, &action.id, spec.lease)?;
+    action.attempt.custody = spec.lease.map_or(Custody::Unleased, |_| Custody::Leased);
+    (action.claimed_at, action.attempt.since) = (Some(tx.now()), Some(tx.now()));
+    data::put(tx, action.clone()).map(|()| action)
+}
+
+/// Notes on its record that an action is under way.
+fn start(tx: &mut Transaction<'_>, action: &Action, search: &mut IdSearch) -> Result<(), Error> {
     if matches!(action.kind, ActionKind::Create | ActionKind::Update) {
         let member = referred::<Member>(tx, &(action.stack, action.name.clone()))?;
         let required = member.required(tx).into_vec();
@@ -51,8 +78,7 @@ fn claim(
         })?;
     }
     let record = Resource::clone(&*referred(tx, &action.resource)?);
-    record.enter(tx, action.kind.operation().at(Progress::InProgress), "")?;
-    action.claimed_at = Some(tx.now());
-    data::put(tx, action.clone())?;
-    Ok(action)
+    record
+        .enter(tx, action.kind.operation().at(Progress::InProgress), "")
+        .map(drop)
 }

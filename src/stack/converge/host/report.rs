@@ -1,20 +1,22 @@
 //! Taking the host's answer to an action, and letting the stack go on.
 
+use std::time::Duration;
+
 use crate::Error;
-use crate::stack::action::ActionResult;
+use crate::stack::action::{ACTIONS, ActionResult, Custody};
 use crate::stack::converge::cleanup::identity;
 use crate::stack::converge::cleanup::precedence::Precedence;
 use crate::stack::converge::host::answer::{self, Answer, MISSING};
+use crate::stack::converge::host::retry::Setback;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::converge::update::node::{Step, UpdateNode, failure};
-use crate::stack::data;
 use crate::stack::model::requirements::Requirements;
 use crate::stack::model::rows::referred;
 use crate::stack::model::template::member::Member;
 use crate::stack::model::values::accept_attributes;
 use crate::stack::{Action, ActionId, ActionKind, Outcome, Phase, Resource};
 use crate::stack::{ResourceValues, StackError};
-use crate::store::{Row, Transaction, View};
+use crate::store::{Row, Timestamp, Transaction, View};
 
 impl Transaction<'_> {
     /// Ends an action that is in flight. The outcome is stored even if the stack has failed or
@@ -23,11 +25,51 @@ impl Transaction<'_> {
     /// # Errors
     ///
     /// [`StackError::NotClaimed`] or [`StackError::NotInFlight`] for an unknown or repeated report.
-    /// [`StackError::OutcomeMismatch`] and [`StackError::AttributeTooDeep`] leave the action in
-    /// flight.
+    /// [`StackError::AttemptNeeded`], [`StackError::OutcomeMismatch`] and
+    /// [`StackError::AttributeTooDeep`] leave the action in flight.
     pub fn report(&mut self, id: &ActionId, outcome: Outcome) -> Result<(), Error> {
         let action = in_flight(self, id)?;
-        check_fit(&action, &outcome)?;
+        match action.attempt.custody {
+            Custody::Unleased => self.accept_outcome(&action, outcome),
+            Custody::Leased => Err(StackError::AttemptNeeded { action: *id }.into()),
+            _ => Err(StackError::NotInFlight { action: *id }.into()),
+        }
+    }
+
+    /// [`report`](Self::report) for one [attempt](Action::attempt), as an action with a lease needs.
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::StaleAttempt`] if its lease has ended, or it was reported or released. The others
+    /// are those of `report`.
+    pub fn report_attempt(
+        &mut self,
+        id: &ActionId,
+        attempt: u32,
+        outcome: Outcome,
+    ) -> Result<(), Error> {
+        let action = held(self, "report", id, attempt)?;
+        self.accept_outcome(&action, outcome)
+    }
+
+    /// Makes the lease of an attempt last at least `length` from now, and gives its end. One that has
+    /// no lease stays so.
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::StaleAttempt`] and [`StackError::NotClaimed`].
+    pub fn extend_action(
+        &mut self,
+        id: &ActionId,
+        attempt: u32,
+        length: Duration,
+    ) -> Result<Option<Timestamp>, Error> {
+        held(self, "extend", id, attempt)?;
+        ACTIONS.extend(self, id, length)
+    }
+
+    fn accept_outcome(&mut self, action: &Action, outcome: Outcome) -> Result<(), Error> {
+        check_fit(action, &outcome)?;
         let answer = Answer {
             attributes: accept_attributes(self, outcome.attributes)?,
             result: outcome.result,
@@ -35,9 +77,37 @@ impl Transaction<'_> {
         };
         self.atomically(|tx| {
             let mut traversal = Traversal::open(tx, &action.stack, "report to")?;
-            traversal.take(id, answer)?;
+            match answer.result {
+                ActionResult::Retry {
+                    reason,
+                    after_seconds,
+                } => traversal.retry(
+                    &action.id,
+                    Setback::Asked(reason, after_seconds.map(|it| it.0)),
+                ),
+                _ => traversal.take(&action.id, answer),
+            }?;
             traversal.advance()
         })
+    }
+}
+
+fn held(
+    tx: &Transaction<'_>,
+    request: &'static str,
+    id: &ActionId,
+    attempt: u32,
+) -> Result<Row<Action>, StackError> {
+    let is_held =
+        |it: &Action| it.is_with_worker() && it.attempt() == attempt && !ACTIONS.has_lapsed(tx, id);
+    match in_flight(tx, id) {
+        Ok(action) if is_held(&action) => Ok(action),
+        Err(error @ StackError::NotClaimed { .. }) => Err(error),
+        _ => Err(StackError::StaleAttempt {
+            request,
+            action: *id,
+            attempt,
+        }),
     }
 }
 
@@ -55,6 +125,11 @@ fn check_fit(action: &Action, outcome: &Outcome) -> Result<(), StackError> {
         outcome.result.quoted()
     } else if renames && action.kind != ActionKind::Create {
         "another physical id"
+    } else if matches!(outcome.result, ActionResult::Retry { .. })
+        && (renames || !outcome.attributes.is_empty())
+    {
+        // They would be dropped, and an object with them.
+        r#""retry" with a physical id or attributes"#
     } else {
         return Ok(());
     };
@@ -66,17 +141,19 @@ fn check_fit(action: &Action, outcome: &Outcome) -> Result<(), StackError> {
 }
 
 impl Traversal<'_, '_> {
-    fn take(&mut self, id: &ActionId, mut answer: Answer) -> Result<(), Error> {
+    /// Whether the traversal that queued an action is still running.
+    pub(super) fn owns(&self, action: &Action) -> bool {
+        self.stack.state.is_in_progress() && action.traversal == self.stack.traversal
+    }
+
+    pub(super) fn take(&mut self, id: &ActionId, mut answer: Answer) -> Result<(), Error> {
         let action = referred::<Action>(self.tx, id)?;
         let is_running = self.stack.state.is_in_progress();
-        let is_own = is_running && action.traversal == self.stack.traversal;
+        let is_own = self.owns(&action);
         let before = referred::<Resource>(self.tx, &action.resource)?;
         let required = Requirements::of(self.tx, &before.id);
         let alias = before.aliases(self.tx).next().map(|alias| alias.id);
-        // The action goes last, since the values that it shares with the record must stay stored.
-        self.tx.erase::<Action>(id)?;
-        answer::store(self.tx, &action, &mut answer, is_own)?;
-        data::release(self.tx, &*action)?;
+        answer::end_action(self.tx, &action, &mut answer, is_own)?;
 
         let record = referred::<Resource>(self.tx, &action.resource)?;
         let member = Member::of(self.tx, record.stack, &record.name).cloned();
@@ -170,7 +247,7 @@ impl Traversal<'_, '_> {
                 self.run(member)
             }
             // Format 1 began it, and the node does not wait for it as its own.
-            ActionResult::Deleted => Ok(Step::Waiting),
+            ActionResult::Deleted | ActionResult::Retry { .. } => Ok(Step::Waiting),
         }
     }
 }

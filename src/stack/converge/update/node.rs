@@ -7,10 +7,11 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::model::rows::{debug_as_key, is_default};
-use crate::stack::model::secrecy::secrets::{bounded, short};
+use crate::stack::model::secrecy::secrets::short;
 use crate::stack::model::template::member::Member;
 use crate::stack::{ActionKind, ResourceId, StackId};
 use crate::store::{Index, Indexes, Record, Transaction, View};
+use crate::text::bounded;
 
 /// What became of a node that ran.
 pub(in crate::stack::converge) enum Step {

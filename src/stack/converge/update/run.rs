@@ -13,12 +13,12 @@ use crate::stack::data;
 use crate::stack::model::held::IdSearch;
 use crate::stack::model::requirements::Requirements;
 use crate::stack::model::rows::referred;
-use crate::stack::model::secrecy::secrets::bounded;
 use crate::stack::model::template::member::Member;
 use crate::stack::template::{Inputs, Resolver, Secrecy};
 use crate::stack::{Action, ActionKind, Phase, Progress, ResolveError};
 use crate::stack::{Resource, ResourceId, ResourceValues};
 use crate::store::Row;
+use crate::text::bounded;
 
 /// A definition with its references filled in.
 struct Resolved {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 
 use serde::{Deserialize, Serialize};
-use smol_str::{SmolStr, format_smolstr};
+use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::data::Data;
@@ -13,30 +13,16 @@ use crate::stack::model::rows::debug_as_key;
 use crate::stack::model::stack::Stack;
 use crate::stack::model::template::items::Submission;
 use crate::store::{Record, Transaction, View};
+use crate::text::{REASON_BYTES, cut};
 
 const MASK: &str = "******";
-
-/// A reason is copied into a record, a stack and their events, so only this much of it is kept.
-const REASON_BYTES: usize = 4096;
 
 /// A shorter secret turns up inside ids by chance, as "1" does in "vm-1".
 const SHORTEST_SECRET_INSIDE_AN_ID: usize = 4;
 
-/// As much of a reason as is kept.
-pub(crate) fn bounded(text: &str) -> SmolStr {
-    cut(text, REASON_BYTES)
-}
-
 /// As much of a resource's name as a reason shows.
 pub(crate) fn short(name: &str) -> SmolStr {
     cut(name, 256)
-}
-
-fn cut(text: &str, bytes: usize) -> SmolStr {
-    match text.split_at_checked(text.floor_char_boundary(bytes)) {
-        Some((start, rest)) if !rest.is_empty() => format_smolstr!("{start}…"),
-        _ => text.into(),
-    }
 }
 
 /// Every string and number in the hidden parameters that a stack's objects may have been given.

@@ -12,7 +12,7 @@ use crate::stack::model::event::StackEvent;
 use crate::stack::model::resource::Resource;
 use crate::stack::model::rows::{debug_as_key, owned_by};
 use crate::stack::model::stack::Stack;
-use crate::store::{Index, Indexes, Record, Transaction, View};
+use crate::store::{Index, Indexes, Record, Row, Transaction, View};
 
 /// A host's reason that the event with this sequence number does not show.
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -31,6 +31,17 @@ impl WithheldReason {
         format_smolstr!(
             "the reason may quote a hidden parameter; see withheld_reason of resource {resource}"
         )
+    }
+
+    /// Stores it, and drops its record's earlier ones whose events have gone. Retries may go on for ever.
+    pub(crate) fn add(self, tx: &mut Transaction<'_>) -> Result<(), Error> {
+        let is_stale =
+            |row: &&Row<Self>| tx.peek::<StackEvent>(&(row.stack, row.sequence)).is_none();
+        let stale = owned_by::<Self, _, _>(tx, &self.resource).take_while(is_stale);
+        for key in stale.map(|row| row.key()).collect::<Vec<_>>() {
+            tx.erase::<Self>(&key)?;
+        }
+        tx.write(self)
     }
 
     /// Drops the reasons that no event or record points to, or all those of a deleted stack.

@@ -1,0 +1,174 @@
+//! What a machine, an application, a unit or a relation is waiting for.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::fleet::relation::Membership;
+use crate::fleet::{Agent, Entity, HOOKS, Hook, HookKind, Machine, MachineId, Unit, UnitId};
+use crate::store::{Timestamp, View};
+use crate::work::{Wait, Waiter};
+
+/// One thing that a machine, an application, a unit or a relation is waiting for, from [`View::blockers`].
+///
+/// ```
+/// use orchstate::{Blocker, MachineSpec, State};
+///
+/// let state = State::new();
+/// let id = state.transact(|tx| tx.add_machine(MachineSpec::new("ubuntu@24.04")))?;
+/// state.transact(|tx| tx.destroy_machine(&id))?;
+/// assert_eq!(state.snapshot().blockers(&id)?, [Blocker::Provisioner]);
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Blocker {
+    /// A unit or a relation must be removed first. It has blockers of its own.
+    Removal(Entity),
+    /// A unit must finish leaving the relation.
+    InScope(UnitId),
+    /// The unit has a hook that nobody has claimed.
+    HookDue(HookKind),
+    /// The unit's hook has not been reported.
+    HookInFlight(Hook),
+    /// The unit's hook has failed, and must be retried or skipped.
+    HookFailed(Hook),
+    /// The machine is empty, and the rest is in the [provisioner's plan](View::plan_provisioning).
+    Provisioner,
+    /// The machine has no instance, and the provisioner is to start one.
+    Instance,
+    /// The unit's machine, or the container's parent, has no instance. It has blockers of its own.
+    Machine(MachineId),
+    /// The unit has not been assigned to a machine.
+    Assignment,
+    /// The unit's hook has failed, and will be retried by itself.
+    HookBackingOff {
+        /// The hook.
+        hook: Hook,
+        /// When.
+        until: Timestamp,
+    },
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Removal(entity) => write!(f, "{entity} has not been removed"),
+            Self::InScope(unit) => write!(f, "unit {unit} is still in scope"),
+            Self::HookDue(kind) => write!(f, "the hook \"{kind}\" is due"),
+            Self::HookInFlight(hook) => write!(f, "the hook \"{}\" is in flight", hook.kind()),
+            Self::HookFailed(hook) => {
+                let reason = hook.failure().unwrap_or_default();
+                write!(f, "the hook \"{}\" has failed: {reason}", hook.kind())
+            }
+            Self::Provisioner => f.write_str("the provisioner has not removed it"),
+            Self::Instance => f.write_str("the provisioner has not recorded an instance for it"),
+            Self::Machine(id) => write!(f, "machine {id} has no instance"),
+            Self::Assignment => f.write_str("it has not been assigned to a machine"),
+            Self::HookBackingOff { hook, until } => {
+                let (kind, reason) = (hook.kind(), hook.failure().unwrap_or_default());
+                write!(
+                    f,
+                    "the hook \"{kind}\" is backing off until {until}: {reason}"
+                )
+            }
+        }
+    }
+}
+
+impl<T: Into<Entity>> Waiter for T {
+    type Blocker = Blocker;
+
+    fn waits(self, view: &View) -> Result<Vec<Wait<Blocker>>, Error> {
+        Ok(match self.into() {
+            Entity::Machine(id) => of_machine(view, &*view.machine(&id)?),
+            Entity::Unit(id) => of_unit(view, &*view.unit(&id)?)?,
+            Entity::Relation(id) => {
+                let relation = view.relation(&id)?;
+                let members =
+                    Membership::of_relation(view, id).take_while(|_| !relation.life.is_alive());
+                all_since(
+                    relation.life_since,
+                    members.map(|it| Blocker::InScope(it.unit.clone())),
+                )
+            }
+            Entity::Application(name) => {
+                let application = view.application(&name)?;
+                let units = view.units_of(&name).map(|unit| removal(unit.id()));
+                let parts = units.chain(view.relations_of(&name).map(|row| removal(row.id())));
+                all_since(
+                    application.life_since,
+                    parts.take_while(|_| !application.life.is_alive()),
+                )
+            }
+        })
+    }
+}
+
+fn of_machine(view: &View, machine: &Machine) -> Vec<Wait<Blocker>> {
+    let since = machine.life_since;
+    if machine.life.is_alive() {
+        let parent = unprovisioned(view, machine.id().parent().as_ref());
+        let awaited = (machine.instance().is_none()).then(|| parent.unwrap_or(Blocker::Instance));
+        return all_since(since, awaited);
+    }
+    match machine.unit_count() {
+        0 => all_since(since, [Blocker::Provisioner]),
+        _ => all_since(
+            since,
+            view.units_on(machine.id()).map(|unit| removal(unit.id())),
+        ),
+    }
+}
+
+fn of_unit(view: &View, unit: &Unit) -> Result<Vec<Wait<Blocker>>, Error> {
+    let (id, is_alive) = (unit.id(), unit.life.is_alive());
+    let placement = match unit.machine() {
+        _ if !is_alive => None,
+        None => Some(Blocker::Assignment),
+        machine => unprovisioned(view, machine),
+    };
+    let mut waits = all_since(unit.life_since, placement);
+    waits.extend(hook_wait(view, id)?);
+    // An Alive unit waits only for a subordinate that stands in the way of its next.
+    let subordinates = view
+        .subordinates(id)
+        .filter(|it| !is_alive || view.awaits_removal_of(id, it.id()));
+    waits.extend(subordinates.map(|it| Wait {
+        blocker: removal(it.id()),
+        since: it.life_since.max(unit.life_since),
+    }));
+    Ok(waits)
+}
+
+fn hook_wait(view: &View, unit: &UnitId) -> Result<Option<Wait<Blocker>>, Error> {
+    let Some(hook) = view.peek::<Hook>(unit).map(|row| Hook::clone(row)) else {
+        let since = view.peek::<Agent>(unit).and_then(|agent| agent.due_at);
+        return Ok(all_since(since, view.next_hook(unit)?.map(Blocker::HookDue)).pop());
+    };
+    let since = hook.since;
+    let blocker = match HOOKS.get(view, unit).and_then(|attempts| attempts.until) {
+        _ if hook.failure().is_none() => Blocker::HookInFlight(hook),
+        Some(until) => Blocker::HookBackingOff { hook, until },
+        None => Blocker::HookFailed(hook),
+    };
+    Ok(Some(Wait { blocker, since }))
+}
+
+fn unprovisioned(view: &View, id: Option<&MachineId>) -> Option<Blocker> {
+    let machine = view.peek::<Machine>(id?)?;
+    (machine.instance().is_none()).then(|| Blocker::Machine(machine.id().clone()))
+}
+
+fn all_since(
+    since: Option<Timestamp>,
+    blockers: impl IntoIterator<Item = Blocker>,
+) -> Vec<Wait<Blocker>> {
+    (blockers.into_iter().map(|blocker| Wait { blocker, since })).collect()
+}
+
+fn removal(entity: impl Into<Entity>) -> Blocker {
+    Blocker::Removal(entity.into())
+}

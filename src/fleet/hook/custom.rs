@@ -1,0 +1,176 @@
+//! The hooks that a host queues for a unit.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::{Agent, Hook, HookKind};
+use crate::Error;
+use crate::fleet::{FleetError, UnitId};
+use crate::store::{Record, Timestamp, Transaction, View};
+use crate::text::Syntax;
+
+/// A unit that is blocked must not fill the memory with a host's periodic hooks.
+const MAX_QUEUED: usize = 1000;
+const MAX_PAYLOAD: usize = 1 << 20;
+
+/// A hook of the host's own, from when it is [queued](Transaction::queue_hook) until it has succeeded or
+/// been skipped. It serializes whole, but its payload is in no event, and `Debug` does not show it.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QueuedHook {
+    unit: UnitId,
+    number: u64,
+    name: SmolStr,
+    payload: SmolStr,
+    queued_at: Timestamp,
+}
+
+impl QueuedHook {
+    /// Tells it from the others of its unit. They count from 0, and run in that order.
+    #[must_use]
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// The name that it was given.
+    #[must_use]
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The text that it was given.
+    #[must_use]
+    pub fn payload(&self) -> &str {
+        &self.payload
+    }
+
+    /// When it was queued.
+    #[must_use]
+    pub fn queued_at(&self) -> Timestamp {
+        self.queued_at
+    }
+
+    pub(super) fn kind(&self) -> HookKind {
+        let (name, number) = (self.name.to_string(), self.number);
+        HookKind::Custom { name, number }
+    }
+}
+
+impl Record for QueuedHook {
+    const TABLE: &'static str = "orchstate.queued_hooks";
+    const PRIVATE: bool = true;
+    type Key = (UnitId, u64);
+
+    fn key(&self) -> Self::Key {
+        (self.unit.clone(), self.number)
+    }
+
+    fn redacted(&self) -> Option<Self> {
+        Some(Self {
+            payload: SmolStr::default(),
+            ..self.clone()
+        })
+    }
+}
+
+impl fmt::Debug for QueuedHook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("QueuedHook")
+            .field("unit", &self.unit)
+            .field("number", &self.number)
+            .field("name", &self.name)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Transaction<'_> {
+    /// Queues a hook of your own for a unit, such as an operator's action or `update-status`, and gives
+    /// its [number](QueuedHook::number). It comes as a [`HookKind::Custom`] once the unit has started,
+    /// in turns with the unit's other hooks, and before `stop`.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`] and [`FleetError::NotAlive`]; [`FleetError::Malformed`] unless the name is
+    /// up to 255 letters, digits, `-`, `_` or `.`; [`FleetError::TooLong`] for a payload of more than
+    /// 1 MiB; and [`FleetError::TooManyHooks`] if the unit has 1,000 queued.
+    pub fn queue_hook(&mut self, unit: &UnitId, name: &str, payload: &str) -> Result<u64, Error> {
+        const NAME: Syntax = Syntax {
+            what: "hook name",
+            expected: r#"letters, digits, "-", "_" or ".""#,
+        };
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        let name =
+            (NAME.name(name, |name| name.chars().all(is_allowed))).map_err(FleetError::from)?;
+        self.unit(unit)?
+            .life
+            .require_alive("queue a hook for", unit)?;
+        if payload.len() > MAX_PAYLOAD {
+            let (what, length, limit) = ("hook's payload", payload.len(), MAX_PAYLOAD);
+            return Err(FleetError::TooLong {
+                what,
+                length,
+                limit,
+            }
+            .into());
+        }
+        if self.queued_hooks(unit).nth(MAX_QUEUED - 1).is_some() {
+            let (unit, limit) = (unit.clone(), MAX_QUEUED);
+            return Err(FleetError::TooManyHooks { unit, limit }.into());
+        }
+        self.cascade(|tx| {
+            let number = tx.existing::<Agent>(unit)?.queued;
+            tx.modify(unit, |agent: &mut Agent| {
+                agent.queued = number.saturating_add(1)
+            })?;
+            tx.touch(unit);
+            let (unit, payload, queued_at) = (unit.clone(), payload.into(), tx.now());
+            tx.write(QueuedHook {
+                unit,
+                number,
+                name,
+                payload,
+                queued_at,
+            })
+            .map(|()| number)
+        })
+    }
+
+    /// Takes back a queued hook, and tells whether it did. It does not take one that has been claimed.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`] if there is no such unit.
+    pub fn withdraw_hook(&mut self, unit: &UnitId, number: u64) -> Result<bool, Error> {
+        self.unit(unit)?;
+        let claimed = self
+            .peek::<Hook>(unit)
+            .and_then(|hook| self.queued_hook(hook));
+        if claimed.is_some_and(|claimed| claimed.number == number) {
+            return Ok(false);
+        }
+        self.cascade(|tx| {
+            tx.touch(unit);
+            Ok(tx.erase::<QueuedHook>(&(unit.clone(), number))?.is_some())
+        })
+    }
+}
+
+impl View {
+    /// A unit's queued hooks in their order, with any that is in flight or has failed.
+    pub fn queued_hooks<'v>(
+        &'v self,
+        unit: &UnitId,
+    ) -> impl Iterator<Item = &'v QueuedHook> + use<'v> {
+        (self.prefixed::<QueuedHook, _>(|key| &key.0, unit)).map(|row| &**row)
+    }
+
+    /// What was queued for a [`Custom`](HookKind::Custom) hook that has been claimed, with its payload.
+    #[must_use]
+    pub fn queued_hook(&self, hook: &Hook) -> Option<&QueuedHook> {
+        let HookKind::Custom { number, .. } = hook.kind else {
+            return None;
+        };
+        (self.peek::<QueuedHook>(&(hook.unit().clone(), number))).map(|row| &**row)
+    }
+}

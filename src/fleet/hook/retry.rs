@@ -1,0 +1,93 @@
+//! The leases of hooks, and retrying them without the host.
+
+use std::time::Duration;
+
+use smol_str::SmolStr;
+
+use super::{Hook, HookId};
+use crate::Error;
+use crate::fleet::{FleetError, UnitId};
+use crate::store::{Row, Timestamp, Transaction};
+use crate::text::bounded;
+use crate::work::{Attempts, Backoff, LEASE_ENDED, Overdue};
+
+/// A unit has one hook at a time, so its attempts go by its id.
+pub(crate) const HOOKS: Attempts<UnitId> = Attempts::new("hooks");
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct HookRetries(pub(crate) Option<Backoff>);
+
+impl Transaction<'_> {
+    /// Makes the [lease](Self::lease_hook) of a hook last at least `length` from now, and gives its end.
+    /// One that has no lease stays so.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::HookNotInFlight`] if its lease has ended, or it was reported or released.
+    pub fn extend_hook(
+        &mut self,
+        id: &HookId,
+        length: Duration,
+    ) -> Result<Option<Timestamp>, Error> {
+        self.require_hook_held(id)?;
+        HOOKS.extend(self, &id.unit, length)
+    }
+
+    /// Forgets every hook [in flight](crate::View::hooks_in_flight), for a host that has restarted and
+    /// knows their agents to be gone. Each unit's next one is chosen afresh, as after
+    /// [`retry_hook`](Self::retry_hook). Returns how many there were.
+    ///
+    /// # Errors
+    ///
+    /// None are expected in a state that only this crate's operations have written.
+    pub fn release_hooks(&mut self) -> Result<usize, Error> {
+        let units: Vec<_> = self.hooks_in_flight().map(|it| it.unit().clone()).collect();
+        self.atomically(|tx| units.iter().try_for_each(|unit| tx.choose_again(unit)))?;
+        Ok(units.len())
+    }
+
+    /// Ends the leases and the backoffs that are over, and tells how many were.
+    pub(crate) fn expire_hooks(&mut self) -> Result<usize, Error> {
+        let mut expired = 0;
+        while let Some(overdue) = HOOKS.first_overdue(self)? {
+            match overdue {
+                Overdue::Lease(unit) => {
+                    // Whoever asks for a lease wants the hook to outlive its agent.
+                    let backoff = self.setting::<HookRetries>().0.unwrap_or_default();
+                    self.fail_hook(&unit, LEASE_ENDED.into(), Some(backoff))?;
+                }
+                Overdue::Backoff(unit) => self.choose_again(&unit)?,
+            }
+            expired += 1;
+        }
+        Ok(expired)
+    }
+
+    pub(super) fn require_hook_held(&self, id: &HookId) -> Result<Row<Hook>, FleetError> {
+        let is_held = |hook: &Row<Hook>| hook.id == *id && !HOOKS.has_lapsed(self, &id.unit);
+        let hook = self.hook_in_flight(&id.unit).filter(is_held);
+        hook.ok_or_else(|| FleetError::HookNotInFlight { hook: id.clone() })
+    }
+
+    pub(super) fn fail_hook(
+        &mut self,
+        unit: &UnitId,
+        reason: SmolStr,
+        backoff: Option<Backoff>,
+    ) -> Result<(), Error> {
+        match backoff.filter(|backoff| !HOOKS.is_last(self, unit, *backoff)) {
+            Some(backoff) => HOOKS.fail(self, unit, bounded(&reason), backoff, None)?,
+            None => HOOKS.forget(self, unit)?,
+        }
+        let failure = (Some(reason), Some(self.now()));
+        self.modify(unit, |hook: &mut Hook| (hook.failure, hook.since) = failure)
+    }
+
+    fn choose_again(&mut self, unit: &UnitId) -> Result<(), Error> {
+        self.cascade(|tx| {
+            tx.touch(unit);
+            HOOKS.release(tx, unit)?;
+            tx.erase::<Hook>(unit).map(drop)
+        })
+    }
+}

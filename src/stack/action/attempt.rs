@@ -1,0 +1,44 @@
+//! How far the attempts at an action have got.
+
+use serde::{Deserialize, Serialize};
+
+use crate::stack::id::ActionId;
+use crate::store::{Revision, Timestamp};
+use crate::work::{Attempts, Backoff};
+
+pub(crate) const ACTIONS: Attempts<ActionId> = Attempts::new("actions");
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ActionBackoff(pub(crate) Backoff);
+
+/// Format 1 has the default, which is right for what it had queued or in flight.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Attempt {
+    /// How many came before this one.
+    pub(crate) earlier: u32,
+    pub(crate) custody: Custody,
+    /// When the action was queued, or its custody last changed.
+    pub(crate) since: Option<Timestamp>,
+    /// Whether the worker of the last attempt said nothing, so that it may have succeeded.
+    pub(crate) was_unanswered: bool,
+    /// The revision of the first claim, once there has been a retry.
+    pub(crate) first_claimed: Option<Revision>,
+}
+
+/// Who has an action that has been claimed. To its stack it is in flight in all of these.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Custody {
+    #[default]
+    Unleased,
+    Leased,
+    BackingOff,
+    /// It can be claimed again.
+    Offered,
+}
+
+impl Custody {
+    pub(crate) fn is_workers(self) -> bool {
+        matches!(self, Self::Unleased | Self::Leased)
+    }
+}

@@ -1,0 +1,112 @@
+//! Trying an action again, because the host asked or its worker said nothing.
+//!
+//! Between attempts an action stays in flight as far as its stack goes, so nothing that waits for it
+//! moves on, and no rule about objects has to know of retries.
+
+use std::time::Duration;
+
+use crate::Error;
+use crate::stack::action::{ACTIONS, ActionBackoff, Custody, queue};
+use crate::stack::converge::host::answer::{self, Answer};
+use crate::stack::converge::traversal::Traversal;
+use crate::stack::model::rows::referred;
+use crate::stack::{Action, ActionId, Resource, data};
+use crate::store::Transaction;
+use crate::work::{LEASE_ENDED, Overdue};
+
+const RELEASED: &str = "its worker was lost";
+
+/// Why an attempt did not end its action.
+pub(super) enum Setback {
+    /// With the host's reason, and any delay that it gave.
+    Asked(String, Option<Duration>),
+    LeaseEnded,
+    Released,
+}
+
+impl Transaction<'_> {
+    /// Takes back every action [in flight](crate::View::actions_in_flight), for a host that has
+    /// restarted and knows their workers to be gone. Returns how many there were.
+    ///
+    /// Each can be claimed again at once, with the same id. If its request is over, only a create can,
+    /// and any other fails.
+    ///
+    /// # Errors
+    ///
+    /// None are expected in a state that only this crate's operations have written.
+    pub fn release_actions(&mut self) -> Result<usize, Error> {
+        let ids: Vec<_> = self.actions_in_flight().map(|action| action.id).collect();
+        self.atomically(|tx| {
+            ids.iter()
+                .try_for_each(|id| take_back(tx, id, Setback::Released))
+        })?;
+        Ok(ids.len())
+    }
+
+    /// Ends the leases and the backoffs that are over, and tells how many were.
+    pub(crate) fn expire_actions(&mut self) -> Result<usize, Error> {
+        let mut expired = 0;
+        while let Some(overdue) = ACTIONS.first_overdue(self)? {
+            match overdue {
+                Overdue::Lease(id) => take_back(self, &id, Setback::LeaseEnded)?,
+                Overdue::Backoff(id) => offer(self, Action::clone(&*referred(self, &id)?))?,
+            }
+            expired += 1;
+        }
+        Ok(expired)
+    }
+}
+
+fn take_back(tx: &mut Transaction<'_>, id: &ActionId, setback: Setback) -> Result<(), Error> {
+    let stack = referred::<Action>(tx, id)?.stack;
+    let mut traversal = Traversal::open(tx, &stack, "retry an action of")?;
+    traversal.retry(id, setback)?;
+    traversal.advance()
+}
+
+fn offer(tx: &mut Transaction<'_>, mut action: Action) -> Result<(), Error> {
+    ACTIONS.release(tx, &action.id)?;
+    action.attempt.earlier = action.attempt.earlier.saturating_add(1);
+    (action.attempt.custody, action.attempt.since) = (Custody::Offered, Some(tx.now()));
+    queue::push(tx, action)
+}
+
+impl Traversal<'_, '_> {
+    /// Ends an attempt, and the action with it if there is to be no other.
+    pub(super) fn retry(&mut self, id: &ActionId, setback: Setback) -> Result<(), Error> {
+        let mut action = Action::clone(&*referred(self.tx, id)?);
+        let claimed = referred::<Resource>(self.tx, &action.resource)?.modified_revision();
+        action.attempt.first_claimed.get_or_insert(claimed);
+        action.attempt.was_unanswered = !matches!(setback, Setback::Asked(..));
+        let (is_own, is_released) = (self.owns(&action), matches!(setback, Setback::Released));
+        let (reason, delay) = match setback {
+            Setback::Asked(reason, delay) => (reason, delay),
+            Setback::LeaseEnded => (LEASE_ENDED.into(), None),
+            Setback::Released => (RELEASED.into(), None),
+        };
+        let ActionBackoff(backoff) = self.tx.setting();
+        let is_spent = !is_released && ACTIONS.is_last(self.tx, id, backoff);
+        if is_spent || !(is_own || action.must_be_answered()) {
+            return self.take(id, Answer::failed(reason));
+        }
+        let kept = answer::show_setback(self.tx, &action, &reason, is_own)?;
+        if is_released {
+            return offer(self.tx, action);
+        }
+        ACTIONS.fail(self.tx, id, kept, backoff, delay)?;
+        (action.attempt.custody, action.attempt.since) = (Custody::BackingOff, Some(self.tx.now()));
+        data::put(self.tx, action)
+    }
+
+    /// Fails the actions that are between two attempts, as their request is over. Otherwise a delete
+    /// could wait for ever for a create that nobody wants, or a delete run that was called off.
+    pub(in crate::stack::converge) fn give_up_retries(&mut self) -> Result<(), Error> {
+        let retrying = self.tx.lookup(Action::RETRYING, &self.stack.id);
+        for action in retrying.cloned().collect::<Vec<_>>() {
+            let last = ACTIONS.get(self.tx, &action.id).and_then(|it| it.reason);
+            let mut answer = Answer::failed(last.unwrap_or_else(|| RELEASED.into()));
+            answer::end_action(self.tx, &action, &mut answer, false)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,116 @@
+//! What a stack is waiting for.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::stack::action::{ACTIONS, Custody};
+use crate::stack::{Action, ActionId, ActionKind, Resource, ResourceId, StackId};
+use crate::store::{Timestamp, View};
+use crate::work::{Wait, Waiter};
+
+/// An action that a stack is waiting for, from [`View::blockers`]. It holds no secret.
+///
+/// ```
+/// use orchstate::{ResourceSpec, StackSpec, State, Template};
+///
+/// let state = State::new();
+/// let template = Template::new().resource("db", ResourceSpec::new("Database"));
+/// let stack = state.transact(|tx| tx.create_stack("shop", StackSpec::new(template)))?;
+/// let blockers = state.snapshot().blockers(&stack)?;
+/// assert_eq!(blockers[0].to_string(), r#"the create of "db" (Database) has not been claimed"#);
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Blocker {
+    /// The action.
+    pub action: ActionId,
+    /// What it is to do.
+    pub kind: ActionKind,
+    /// The record that it is for.
+    pub resource: ResourceId,
+    /// The resource's name.
+    pub name: String,
+    /// The resource's type.
+    pub resource_type: String,
+    /// How far it has got.
+    pub stage: ActionStage,
+    /// The attempt that is to be claimed, is in flight or has just failed, from 1.
+    pub attempt: u32,
+    /// When its lease or its backoff ends.
+    pub until: Option<Timestamp>,
+    /// Why the last attempt failed, as its record shows it.
+    pub reason: Option<String>,
+}
+
+/// How far the action of a [`Blocker`] has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ActionStage {
+    /// It waits to be claimed.
+    Queued,
+    /// A worker has it.
+    InFlight,
+    /// An attempt has failed, and it is too soon for the next.
+    BackingOff,
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (kind, name, resource_type) =
+            (self.kind, &self.name, self.resource_type.escape_debug());
+        write!(f, "the {kind} of {name:?} ({resource_type}) ")?;
+        match (self.stage, self.until) {
+            (ActionStage::Queued, _) => f.write_str("has not been claimed"),
+            (ActionStage::InFlight, Some(end)) => {
+                write!(f, "is in flight, with a lease until {end}")
+            }
+            (ActionStage::InFlight, None) => f.write_str("is in flight, with no lease"),
+            (ActionStage::BackingOff, end) => {
+                write!(f, "is backing off until {}", end.unwrap_or_default())
+            }
+        }?;
+        (self.reason.iter()).try_for_each(|reason| write!(f, "; the last attempt failed: {reason}"))
+    }
+}
+
+/// A stack waits only for actions: its own, and those that an earlier request left in flight.
+impl Waiter for &StackId {
+    type Blocker = Blocker;
+
+    fn waits(self, view: &View) -> Result<Vec<Wait<Blocker>>, Error> {
+        view.stack(self)?;
+        let unclaimed = Action::queued(view, self).filter(|action| action.claimed_at.is_none());
+        let actions = view.lookup(Action::IN_FLIGHT, self).chain(unclaimed);
+        Ok(actions.map(|action| wait(view, action)).collect())
+    }
+}
+
+fn wait(view: &View, action: &Action) -> Wait<Blocker> {
+    let has_failed = action.attempt.first_claimed.is_some();
+    let record = view
+        .peek::<Resource>(&action.resource)
+        .filter(|_| has_failed);
+    let blocker = Blocker {
+        action: action.id,
+        kind: action.kind,
+        resource: action.resource,
+        name: action.name.to_string(),
+        resource_type: action.resource_type.to_string(),
+        stage: match action.attempt.custody {
+            _ if action.is_with_worker() => ActionStage::InFlight,
+            Custody::BackingOff => ActionStage::BackingOff,
+            _ => ActionStage::Queued,
+        },
+        attempt: action.attempt(),
+        until: ACTIONS
+            .get(view, &action.id)
+            .and_then(|attempts| attempts.until),
+        reason: record.map(|record| record.reason.to_string()),
+    };
+    let since = action.attempt.since.or(action.claimed_at);
+    Wait { blocker, since }
+}

@@ -1,0 +1,167 @@
+//! The leases and retries of actions and hooks.
+//!
+//! Their order is a question for their own rows, so they are never claimed from a line. A key has an
+//! entry only from its first lease or failure on, and work that has neither costs nothing here.
+
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use smol_str::SmolStr;
+
+use super::queue::{End, Entry, KeyBytes, Lane, OpenQueue, QueueKind, QueueName, Queued, Tally};
+use super::{Backoff, WorkError};
+use crate::Error;
+use crate::store::{Key, Row, Timestamp, Transaction, View};
+
+pub(crate) struct Attempts<K> {
+    pub(crate) name: &'static str,
+    keys: PhantomData<fn(K) -> K>,
+}
+
+/// What has come to its end. It stays first until the key fails, is released or is forgotten.
+pub(crate) enum Overdue<K> {
+    Lease(K),
+    Backoff(K),
+}
+
+impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
+    pub(crate) const fn new(name: &'static str) -> Self {
+        Self {
+            name,
+            keys: PhantomData,
+        }
+    }
+
+    pub(crate) fn check_lease(&self, lease: Option<Duration>) -> Result<(), WorkError> {
+        match lease {
+            Some(Duration::ZERO) => Err(WorkError::ZeroLease {
+                work: self.name.into(),
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn get(&self, view: &View, key: &K) -> Option<Queued<K>> {
+        Queued::new(self.entry(view, key)?).ok()
+    }
+
+    /// Notes that a worker has the key, and tells how many attempts in a row have failed.
+    pub(crate) fn begin(
+        &self,
+        tx: &mut Transaction<'_>,
+        key: &K,
+        lease: Option<Duration>,
+    ) -> Result<u32, Error> {
+        if lease.is_none() && self.entry(tx, key).is_none() {
+            return Ok(0);
+        }
+        self.with(tx, key, |open, entry| {
+            let failures = entry.failures;
+            open.claim(entry, lease).map(|_| failures)
+        })
+    }
+
+    /// Whether the key is claimed under a lease that is over.
+    pub(crate) fn has_lapsed(&self, tx: &Transaction<'_>, key: &K) -> bool {
+        let claimed = self
+            .entry(tx, key)
+            .filter(|entry| entry.stage.lane() == Lane::Claimed);
+        let lease =
+            claimed.and_then(|it| Some(it.stage.period()?.as_of(tx, it.modified_revision())));
+        lease.is_some_and(|lease| lease.until <= tx.now())
+    }
+
+    /// Makes the claim of a key last at least `length` from now, and gives its end if it has one.
+    pub(crate) fn extend(
+        &self,
+        tx: &mut Transaction<'_>,
+        key: &K,
+        length: Duration,
+    ) -> Result<Option<Timestamp>, Error> {
+        let is_leased = self
+            .entry(tx, key)
+            .is_some_and(|entry| entry.due().is_some());
+        is_leased
+            .then(|| self.with(tx, key, |open, entry| open.extend(entry, length)))
+            .transpose()
+    }
+
+    /// Whether there is to be no other attempt if this one fails.
+    pub(crate) fn is_last(&self, view: &View, key: &K, backoff: Backoff) -> bool {
+        backoff.is_spent(
+            self.entry(view, key)
+                .map_or(0, |it| it.failures)
+                .saturating_add(1),
+        )
+    }
+
+    /// Counts a failure that [is not the last](Self::is_last), and starts a backoff.
+    pub(crate) fn fail(
+        &self,
+        tx: &mut Transaction<'_>,
+        key: &K,
+        reason: SmolStr,
+        backoff: Backoff,
+        delay: Option<Duration>,
+    ) -> Result<(), Error> {
+        self.with(tx, key, |open, entry| {
+            let at = entry.due().map_or(open.now, |lease| lease.min(open.now));
+            open.fail(entry, (at, reason), backoff, delay)
+        })
+    }
+
+    /// Ends a claim or a backoff. The key's failures still count.
+    pub(crate) fn release(&self, tx: &mut Transaction<'_>, key: &K) -> Result<(), Error> {
+        match self.entry(tx, key).map(|entry| entry.failures) {
+            Some(1..) => self.with(tx, key, |open, entry| open.wait(entry, End::Back, open.now)),
+            _ => self.forget(tx, key),
+        }
+    }
+
+    pub(crate) fn forget(&self, tx: &mut Transaction<'_>, key: &K) -> Result<(), Error> {
+        match self.entry(tx, key) {
+            Some(_) => self.with(tx, key, |open, entry| open.remove(entry.key)),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn first_overdue(
+        &self,
+        tx: &mut Transaction<'_>,
+    ) -> Result<Option<Overdue<K>>, Error> {
+        if tx.peek::<Tally>(&self.queue()).is_none() {
+            return Ok(None);
+        }
+        let Some(entry) = tx.in_queue(&self.queue(), |open| Ok(open.first_overdue()))? else {
+            return Ok(None);
+        };
+        Ok(Some(match entry.stage.lane() {
+            Lane::Claimed => Overdue::Lease(entry.key.read()?),
+            _ => Overdue::Backoff(entry.key.read()?),
+        }))
+    }
+
+    fn entry<'v>(&self, view: &'v View, key: &K) -> Option<&'v Row<Entry>> {
+        let tally = view.peek::<Tally>(&self.queue())?;
+        tally.entry(view, &KeyBytes::of(key, self.name).ok()?)
+    }
+
+    fn with<T>(
+        &self,
+        tx: &mut Transaction<'_>,
+        key: &K,
+        operation: impl FnOnce(&mut OpenQueue<'_, '_>, Entry) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let key = KeyBytes::of(key, self.name)?;
+        tx.in_queue(&self.queue(), |open| {
+            let entry = open.get(&key).unwrap_or_else(|| open.new_entry(key));
+            operation(open, entry)
+        })
+    }
+
+    fn queue(&self) -> QueueName {
+        (QueueKind::Attempts, SmolStr::new_static(self.name))
+    }
+}

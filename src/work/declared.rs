@@ -1,0 +1,113 @@
+//! The queues and the handlers of deadlines that a state was built with.
+
+use std::any::{TypeId, type_name};
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use smol_str::SmolStr;
+
+use super::WorkError;
+use super::queue::{Entry, KeyBytes, Policy, Queue, QueueKind, QueueName, Tally};
+use crate::Error;
+use crate::store::{Key, Transaction, View};
+
+pub(super) type Handler =
+    Arc<dyn Fn(&mut Transaction<'_>, &KeyBytes) -> Result<(), Error> + Send + Sync>;
+
+#[derive(Default)]
+pub(crate) struct Declared {
+    queues: Vec<DeclaredQueue>,
+    handlers: Vec<(&'static str, TypeId, Handler)>,
+    /// The first mistake, since a builder's methods cannot fail.
+    fault: Option<WorkError>,
+}
+
+struct DeclaredQueue {
+    name: &'static str,
+    key_type: TypeId,
+    policy: Policy,
+    /// Whether stored bytes are just what some key would be stored as.
+    fits: fn(&KeyBytes) -> bool,
+}
+
+impl Declared {
+    pub(crate) fn add_queue<K: Key + Serialize + DeserializeOwned>(&mut self, queue: Queue<K>) {
+        let (name, key_type, policy) = (queue.name(), TypeId::of::<K>(), queue.policy);
+        let known = self.queues.iter().find(|known| known.name == name);
+        if known.is_some_and(|known| (known.key_type, known.policy) != (key_type, policy)) {
+            (self.fault).get_or_insert(WorkError::Duplicate {
+                what: "queue",
+                name,
+            });
+        } else if policy.lease.is_zero() {
+            let work = format!("the keys of queue {name:?}");
+            self.fault.get_or_insert(WorkError::ZeroLease { work });
+        }
+        let fits = |bytes: &KeyBytes| {
+            (bytes.read::<K>().and_then(|key| KeyBytes::of(&key, ""))).is_ok_and(|it| it == *bytes)
+        };
+        self.queues.push(DeclaredQueue {
+            name,
+            key_type,
+            policy,
+            fits,
+        });
+    }
+
+    pub(crate) fn add_handler<K: Key + DeserializeOwned>(
+        &mut self,
+        name: &'static str,
+        handler: impl Fn(&mut Transaction<'_>, K) -> Result<(), Error> + Send + Sync + 'static,
+    ) {
+        if self.handlers.iter().any(|(known, ..)| *known == name) {
+            (self.fault).get_or_insert(WorkError::Duplicate {
+                what: "deadline",
+                name,
+            });
+        }
+        let handler: Handler = Arc::new(move |tx, key| handler(tx, key.read()?));
+        self.handlers.push((name, TypeId::of::<K>(), handler));
+    }
+
+    pub(crate) fn check(&self) -> Result<(), WorkError> {
+        self.fault.clone().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn queue<K: Key>(view: &View, name: &str) -> Result<(QueueName, Policy), WorkError> {
+        match Self::find_queue(view, name).filter(|it| it.key_type == TypeId::of::<K>()) {
+            Some(it) => Ok(((QueueKind::Host, SmolStr::new_static(it.name)), it.policy)),
+            None => Err(WorkError::UnknownQueue {
+                queue: name.into(),
+                key_type: type_name::<K>(),
+            }),
+        }
+    }
+
+    pub(super) fn any_queue(view: &View, name: &str) -> Option<Policy> {
+        Self::find_queue(view, name).map(|queue| queue.policy)
+    }
+
+    /// The handler of a deadline, and the type of key that it takes.
+    pub(super) fn handler<'v>(view: &'v View, name: &str) -> Option<(TypeId, &'v Handler)> {
+        let mut handlers = view.setting_ref::<Self>()?.handlers.iter();
+        (handlers.find(|(known, ..)| *known == name)).map(|(_, key_type, it)| (*key_type, it))
+    }
+
+    /// Refuses to load a key that its queue could never hand out, as a table refuses such a row.
+    pub(super) fn check_loaded(entry: &Entry, view: &View) -> Result<Option<Entry>, String> {
+        let (kind, name) = &Tally::of_entry(view, entry)
+            .ok_or("it is of no queue")?
+            .name;
+        match Self::find_queue(view, name) {
+            Some(queue) if *kind == QueueKind::Host && !(queue.fits)(&entry.key) => Err(format!(
+                "it is not of the type that queue {name:?} now has for its keys"
+            )),
+            _ => Ok(None),
+        }
+    }
+
+    fn find_queue<'v>(view: &'v View, name: &str) -> Option<&'v DeclaredQueue> {
+        (view.setting_ref::<Self>()?.queues.iter()).find(|queue| queue.name == name)
+    }
+}

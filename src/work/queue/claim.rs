@@ -1,0 +1,127 @@
+//! What a worker takes from a queue, and what it answers.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::entry::Entry;
+use crate::store::Timestamp;
+use crate::work::{ClaimId, WorkError};
+
+/// One worker's hold on one key, from [`claim`](crate::Transaction::claim) until
+/// [`finish`](crate::Transaction::finish) or the end of its lease.
+///
+/// It serializes, so a worker can be another process. Dropping it releases nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[must_use = "its key goes to no other worker until it is finished, or its lease ends"]
+pub struct Claim<K> {
+    pub(super) queue: SmolStr,
+    key: K,
+    id: ClaimId,
+    attempt: u32,
+    last_reason: Option<SmolStr>,
+    expires: Timestamp,
+}
+
+impl<K> Claim<K> {
+    pub(super) fn new(
+        queue: &'static str,
+        entry: &Entry,
+        id: ClaimId,
+        expires: Timestamp,
+    ) -> Result<Self, WorkError>
+    where
+        K: DeserializeOwned,
+    {
+        Ok(Self {
+            queue: SmolStr::new_static(queue),
+            key: entry.key.read()?,
+            id,
+            attempt: entry.failures.saturating_add(1),
+            last_reason: (entry.failures > 0).then(|| entry.reason.clone()),
+            expires,
+        })
+    }
+
+    /// What needs attention.
+    #[must_use]
+    pub fn key(&self) -> &K {
+        &self.key
+    }
+
+    /// Its id. Each attempt has a new one.
+    #[must_use]
+    pub fn id(&self) -> &ClaimId {
+        &self.id
+    }
+
+    /// Counts from 1, and starts again after a success.
+    #[must_use]
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// Why the attempt before this one failed.
+    #[must_use]
+    pub fn last_reason(&self) -> Option<&str> {
+        self.last_reason.as_deref()
+    }
+
+    /// When its lease was to end, as of when this was made.
+    #[must_use]
+    pub fn expires(&self) -> Timestamp {
+        self.expires
+    }
+}
+
+/// What is to become of a claimed key, for [`finish`](crate::Transaction::finish). The first 4,096
+/// bytes of a reason are kept. It serializes, as its claim does.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+#[must_use]
+pub struct Next(pub(super) Step);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub(super) enum Step {
+    Done,
+    After(Duration),
+    Retry {
+        reason: String,
+        after: Option<Duration>,
+    },
+    Park(String),
+}
+
+impl Next {
+    /// It succeeded. The key leaves the queue, unless it was enqueued again meanwhile.
+    pub fn done() -> Self {
+        Self(Step::Done)
+    }
+
+    /// It succeeded, and is to be looked at again after `delay`, or as soon as it is enqueued.
+    pub fn after(delay: Duration) -> Self {
+        Self(Step::After(delay))
+    }
+
+    /// It failed. The key backs off, or is parked if that was its last attempt.
+    pub fn retry(reason: impl fmt::Display) -> Self {
+        let (reason, after) = (reason.to_string(), None);
+        Self(Step::Retry { reason, after })
+    }
+
+    /// [`retry`](Self::retry) with `delay` in place of this one backoff, as a server may ask.
+    pub fn retry_after(delay: Duration, reason: impl fmt::Display) -> Self {
+        let (reason, after) = (reason.to_string(), Some(delay));
+        Self(Step::Retry { reason, after })
+    }
+
+    /// It failed, and trying again would not help. The key is parked at once, unless it was enqueued
+    /// again meanwhile: the worker did not see that change, so it is retried.
+    pub fn park(reason: impl fmt::Display) -> Self {
+        Self(Step::Park(reason.to_string()))
+    }
+}

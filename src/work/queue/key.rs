@@ -1,0 +1,58 @@
+//! A key of any type, as it is stored.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use smallvec::SmallVec;
+
+use crate::store::{Key, read_value, write_value};
+use crate::work::WorkError;
+
+/// Every queue shares one table, so that a state can load a queue that it does not know.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct KeyBytes(SmallVec<[u8; 16]>);
+
+impl KeyBytes {
+    /// `name` is that of its queue.
+    pub(in crate::work) fn of<K>(key: &K, name: &str) -> Result<Self, WorkError>
+    where
+        K: Key + Serialize + DeserializeOwned,
+    {
+        let mut bytes = Vec::with_capacity(32);
+        match write_value(&mut bytes, key) {
+            Ok(_) => Ok(Self(SmallVec::from_slice(&bytes))),
+            Err(reason) => Err(WorkError::UnencodableKey {
+                name: name.into(),
+                key: format!("{key:?}"),
+                reason,
+            }),
+        }
+    }
+
+    pub(in crate::work) fn read<K: DeserializeOwned>(&self) -> Result<K, WorkError> {
+        let unreadable = |reason| WorkError::refused(format!("its key cannot be read: {reason}"));
+        read_value(&self.0).map_err(unreadable)
+    }
+
+    pub(super) fn as_slice(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// A derived one would go byte by byte.
+impl Clone for KeyBytes {
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
+
+impl Serialize for KeyBytes {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(&self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for KeyBytes {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        <&[u8]>::deserialize(from).map(|bytes| Self(SmallVec::from_slice(bytes)))
+    }
+}

@@ -1,0 +1,174 @@
+//! Looking into a host's queues.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::claim::Claim;
+use super::entry::{Entry, Lane, Stage};
+use super::handle::Queue;
+use super::key::KeyBytes;
+use super::tally::{QueueKind, Tally};
+use crate::Error;
+use crate::store::{AsKey, Key, Row, Timestamp, View};
+use crate::work::{Declared, WorkError};
+
+/// How many keys a queue has at each stage, from [`View::queue_stats`] or [`View::queues`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct QueueStats {
+    /// The queue's name.
+    pub name: String,
+    /// Those that can be claimed: its depth.
+    pub waiting: usize,
+    /// Those that are backing off, or were put off.
+    pub delayed: usize,
+    /// Those that workers have.
+    pub claimed: usize,
+    /// Those that have been given up on.
+    pub parked: usize,
+    /// Since when the one that has waited longest has done so.
+    pub waiting_since: Option<Timestamp>,
+}
+
+/// One key of a queue, from [`View::queued`] or [`View::parked`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Queued<K> {
+    /// The key.
+    pub key: K,
+    /// Its stage.
+    pub standing: Standing,
+    /// When it came to that stage.
+    pub since: Timestamp,
+    /// When its lease or its delay ends.
+    pub until: Option<Timestamp>,
+    /// How many attempts in a row have failed.
+    pub failures: u32,
+    /// Why the last of those did.
+    pub reason: Option<String>,
+}
+
+/// The stages of a [`Queued`] key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Standing {
+    /// It can be claimed.
+    Waiting,
+    /// It was put off with [`Next::after`](crate::Next::after).
+    Postponed,
+    /// An attempt has failed, and it is too soon for the next.
+    BackingOff,
+    /// A worker has it.
+    Claimed,
+    /// It stays until it is [forced](crate::Transaction::enqueue_now) or
+    /// [taken out](crate::Transaction::dequeue).
+    Parked,
+}
+
+impl<K: DeserializeOwned> Queued<K> {
+    pub(in crate::work) fn new(entry: &Row<Entry>) -> Result<Self, WorkError> {
+        Ok(Self {
+            key: entry.key.read()?,
+            standing: match entry.stage {
+                Stage::Waiting(_) => Standing::Waiting,
+                Stage::Postponed(_) => Standing::Postponed,
+                Stage::BackingOff(_) => Standing::BackingOff,
+                Stage::Claimed { .. } => Standing::Claimed,
+                Stage::Parked => Standing::Parked,
+            },
+            since: entry.since,
+            until: entry.due(),
+            failures: entry.failures,
+            reason: (entry.failures > 0).then(|| entry.reason.to_string()),
+        })
+    }
+}
+
+/// These show what is stored. A lease or a delay that is over stays until
+/// [`expire`](crate::Transaction::expire), or the next write to its queue.
+impl View {
+    /// A queue's figures. Their cost does not depend on its length.
+    ///
+    /// # Errors
+    ///
+    /// [`WorkError::UnknownQueue`].
+    pub fn queue_stats<K: Key>(&self, queue: Queue<K>) -> Result<QueueStats, Error> {
+        let unused = || QueueStats {
+            name: queue.name().into(),
+            ..QueueStats::default()
+        };
+        Ok(self.tally(queue)?.map_or_else(unused, |it| self.stats(it)))
+    }
+
+    /// The figures of every queue that has ever had a key, by name, registered or not.
+    pub fn queues(&self) -> impl Iterator<Item = QueueStats> {
+        Tally::of_kind(self, QueueKind::Host).map(|tally| self.stats(tally))
+    }
+
+    /// Where one key stands, if it is in the queue.
+    ///
+    /// # Errors
+    ///
+    /// As for [`enqueue`](crate::Transaction::enqueue).
+    pub fn queued<K>(&self, queue: Queue<K>, key: impl AsKey<K>) -> Result<Option<Queued<K>>, Error>
+    where
+        K: Key + Serialize + DeserializeOwned,
+    {
+        let key = KeyBytes::of(&*key.as_key(), queue.name())?;
+        let entry = self.tally(queue)?.and_then(|tally| tally.entry(self, &key));
+        Ok(entry.map(Queued::new).transpose()?)
+    }
+
+    /// A queue's claims, by the end of their leases.
+    ///
+    /// # Errors
+    ///
+    /// [`WorkError::UnknownQueue`].
+    pub fn claims<K: Key + DeserializeOwned>(
+        &self,
+        queue: Queue<K>,
+    ) -> Result<Vec<Claim<K>>, Error> {
+        let claim = |entry: &Row<Entry>| match entry.stage {
+            Stage::Claimed { id, .. } => Some(Claim::new(queue.name(), entry, id, entry.due()?)),
+            _ => None,
+        };
+        let claims = self.lane(queue, Lane::Claimed)?.filter_map(claim);
+        Ok(claims.collect::<Result<_, _>>()?)
+    }
+
+    /// A queue's parked keys with their reasons, oldest first.
+    ///
+    /// # Errors
+    ///
+    /// [`WorkError::UnknownQueue`].
+    pub fn parked<K: Key + DeserializeOwned>(
+        &self,
+        queue: Queue<K>,
+    ) -> Result<Vec<Queued<K>>, Error> {
+        let parked = self.lane(queue, Lane::Parked)?.map(Queued::new);
+        Ok(parked.collect::<Result<_, _>>()?)
+    }
+
+    fn tally<K: Key>(&self, queue: Queue<K>) -> Result<Option<&Row<Tally>>, WorkError> {
+        Ok(self.peek(&Declared::queue::<K>(self, queue.name())?.0))
+    }
+
+    fn lane<K: Key>(
+        &self,
+        queue: Queue<K>,
+        lane: Lane,
+    ) -> Result<impl Iterator<Item = &Row<Entry>>, WorkError> {
+        Ok((self.tally(queue)?.into_iter()).flat_map(move |tally| tally.lane(self, lane)))
+    }
+
+    fn stats(&self, tally: &Tally) -> QueueStats {
+        QueueStats {
+            name: tally.name.1.to_string(),
+            waiting: tally.count(Lane::Waiting),
+            delayed: tally.count(Lane::Delayed),
+            claimed: tally.count(Lane::Claimed),
+            parked: tally.count(Lane::Parked),
+            waiting_since: tally.waiting_since(self),
+        }
+    }
+}

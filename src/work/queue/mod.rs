@@ -1,0 +1,26 @@
+//! Queues of keys, kept in rows.
+//!
+//! Each key is an `entry`, and each queue has a `tally` of its entries. An `open` queue keeps the
+//! two in step, and moves entries from one stage to the next. Hosts' queues, hosts' deadlines and the
+//! attempts of actions and hooks are all queues in this sense.
+
+mod claim;
+mod entry;
+mod handle;
+mod key;
+mod listing;
+mod open;
+mod operations;
+mod tally;
+
+pub use claim::{Claim, Next};
+pub use handle::Queue;
+pub use listing::{QueueStats, Queued, Standing};
+
+pub(crate) use tally::{QueueKind, Tally};
+
+pub(super) use entry::{Entry, Lane, Stage};
+pub(super) use handle::Policy;
+pub(super) use key::KeyBytes;
+pub(super) use open::{End, OpenQueue};
+pub(super) use tally::QueueName;
