@@ -13,8 +13,16 @@ PANELS = {
     "fanout_each_10000": "One commit, read by 10,000 watchers",
     "fanout_batch_10000": "100 commits, read by 10,000 watchers",
 }
-BARS = {"orchstate": "orchstate", "tokio": "tokio broadcast", "channels": "a channel each"}
-LEFT, LONGEST, ROW = 125, 330, 22
+BARS = {
+    "orchstate": "orchstate",
+    "orchstate_stoppable": "… with stoppers",
+    "orchstate_interleaved": "… two selections",
+    "orchstate_events_kept": "… events kept",
+    "orchstate_select": "… through select!",
+    "tokio": "tokio broadcast",
+    "channels": "a channel each",
+}
+LEFT, LONGEST, ROW = 135, 360, 22
 
 
 def printed(estimates):
@@ -31,27 +39,23 @@ def duration(time):
     return f"{time / 1e6:.1f} ms" if time >= 1e6 else f"{time / 1e3:.0f} µs"
 
 
-def panel(group, title, top):
-    runs = {name: nanoseconds(group, name) for name in BARS}
-    times = {name: median(runs[name]) for name in BARS}
+def panel(times, title, top):
     yield f'<text x="12" y="{top}" font-weight="bold">{title}</text>'
-    for row, (name, label) in enumerate(BARS.items(), 1):
-        y, width = top + row * ROW, LONGEST * times[name] / max(times.values())
-        ours = name == "orchstate"
-        within_runs = median(a / b for a, b in zip(runs[name], runs["orchstate"], strict=True))
-        ratio = "" if ours else f" ({within_runs:.1f}×)"
-        colour = "#1f6feb" if ours else "#afb8c1"
-        yield f'<text x="{LEFT - 8}" y="{y}" text-anchor="end">{label}</text>'
+    for row, (name, time) in enumerate(times.items(), 1):
+        y, width = top + row * ROW, LONGEST * time / max(times.values())
+        colour = "#1f6feb" if name.startswith("orchstate") else "#afb8c1"
+        yield f'<text x="{LEFT - 8}" y="{y}" text-anchor="end">{BARS[name]}</text>'
         yield f'<rect x="{LEFT}" y="{y - 12}" width="{width:.0f}" height="15" fill="{colour}"/>'
-        yield f'<text x="{LEFT + width + 6:.0f}" y="{y}">{duration(times[name])}{ratio}</text>'
+        yield f'<text x="{LEFT + width + 6:.0f}" y="{y}">{duration(time)}</text>'
 
 
-height = (len(BARS) + 1.6) * ROW
+top, shapes = 24, []
+for group, title in PANELS.items():
+    times = {name: median(runs) for name in BARS if (runs := nanoseconds(group, name))}
+    shapes += panel(times, title, top)
+    top += round((len(times) + 1.6) * ROW)
 print(
-    f'<svg xmlns="http://www.w3.org/2000/svg" width="580" height="{height * len(PANELS) + 6:.0f}"'
+    f'<svg xmlns="http://www.w3.org/2000/svg" width="580" height="{top - 18}"'
     ' font-family="sans-serif" font-size="13" fill="#1f2328">'
 )
-print('<rect width="100%" height="100%" rx="6" fill="#fff"/>')
-for at, (group, title) in enumerate(PANELS.items()):
-    print(*panel(group, title, round(24 + at * height)), sep="\n")
-print("</svg>")
+print('<rect width="100%" height="100%" rx="6" fill="#fff"/>', *shapes, "</svg>", sep="\n")
