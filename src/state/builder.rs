@@ -14,7 +14,7 @@ use crate::store::{
     Store, StoreError, Timestamp, Transaction,
 };
 use crate::watch::{Catalog, Change, Hub, LogLimits};
-use crate::work::{Deadline, Declared, Queue};
+use crate::work::{Deadline, Declared, Queue, React};
 
 /// Builds a [`State`]. Start with [`State::builder`].
 ///
@@ -238,6 +238,7 @@ impl StateBuilder {
     fn assemble(mut self) -> Shared {
         self.schema.set(self.work);
         self.schema.set(Arc::new(self.reactions));
+        self.schema.set(React(|tx| tx.react()));
         self.schema.set(Arc::clone(&self.options.clock));
         let published = Arc::new(Published::new(self.schema));
         let hub = Arc::new(Hub::new(Arc::clone(&published), self.catalog, self.log));

@@ -2,7 +2,7 @@
 
 use crate::Error;
 use crate::store::{Record, Timestamp, Transaction, View};
-use crate::work::{Due, QueueKind, Tally, WorkError};
+use crate::work::{AFTER_REFUSAL, Due, Period, QueueKind, Tally, WorkError};
 
 const QUEUE: &str = QueueKind::Host.due();
 const DEADLINES: &str = QueueKind::Deadlines.due();
@@ -16,7 +16,7 @@ impl Transaction<'_> {
     /// # Errors
     ///
     /// [`WorkError::NestedExpire`], and those of [`on_change`](crate::StateBuilder::on_change) for
-    /// writes that no handler of yours made. A handler's own error only parks its deadline.
+    /// the transaction's earlier writes. What one deadline causes [holds up no other](crate::View::parked_deadlines).
     pub fn expire(&mut self) -> Result<usize, Error> {
         if self.is_in_callback {
             return Err(WorkError::NestedExpire.into());
@@ -33,20 +33,35 @@ impl Transaction<'_> {
                 tx.erase::<Due>(&due.key())?;
                 expired += tx.act_on(&due)?;
             }
-            Ok(expired + tx.handle_deadlines(Self::react)?)
+            Ok(expired + tx.handle_deadlines()?)
         })
     }
 
-    fn act_on(&mut self, Due { kind, subject, .. }: &Due) -> Result<usize, Error> {
-        let is_attempts = |name| kind == QueueKind::Attempts.due() && subject == name;
+    fn act_or_defer(
+        &mut self,
+        due: &Due,
+        act: impl FnOnce(&mut Self) -> Result<(), Error>,
+    ) -> Result<usize, Error> {
+        if !self.try_expiring(act)? {
+            let period = Period::new(self.now(), AFTER_REFUSAL);
+            self.set_due(&due.kind, &due.subject, Some(period))?;
+        }
+        Ok(1)
+    }
+
+    fn act_on(&mut self, due: &Due) -> Result<usize, Error> {
+        let Due { kind, subject, .. } = due;
+        let is_attempts = |name: &str| kind == QueueKind::Attempts.due() && subject == name;
         match kind.as_str() {
             QUEUE => self.expire_in_queue(subject),
             #[cfg(feature = "fleet")]
-            crate::fleet::Lease::DEADLINE => self.expire_lease(subject).map(|()| 1),
+            crate::fleet::Lease::DEADLINE => self.act_or_defer(due, |tx| tx.expire_lease(subject)),
             #[cfg(feature = "fleet")]
             _ if is_attempts(crate::fleet::HOOKS.name) => self.expire_hooks(),
             #[cfg(feature = "stack")]
-            crate::stack::TIMEOUT => crate::stack::time_out(self, subject).map(|()| 1),
+            crate::stack::TIMEOUT => {
+                self.act_or_defer(due, |tx| crate::stack::time_out(tx, subject))
+            }
             #[cfg(feature = "stack")]
             _ if is_attempts(crate::stack::ACTIONS.name) => self.expire_actions(),
             _ => Ok(0),

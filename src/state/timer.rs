@@ -92,10 +92,12 @@ impl Timer {
     fn wait(&self) -> Duration {
         /// Some runtimes panic on a longer sleep.
         const LONGEST: Duration = Duration::from_secs(24 * 3600);
+        /// No event tells of a clock that was set, or of a machine that was suspended.
+        const BETWEEN_READINGS: Duration = Duration::from_secs(10);
         let (snapshot, now) = (self.state.snapshot(), self.state.now());
         match snapshot.next_deadline() {
             _ if snapshot.needs_expiring(now) => Duration::ZERO,
-            due => due.map_or(LONGEST, |due| LONGEST.min(due - now)),
+            due => due.map_or(LONGEST, |due| BETWEEN_READINGS.min(due - now)),
         }
     }
 }

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use smol_str::SmolStr;
 
 use super::queue::{End, Entry, KeyBytes, Lane, OpenQueue, QueueKind, QueueName, Queued, Tally};
-use super::{Backoff, WorkError};
+use super::{AFTER_REFUSAL, Backoff, WorkError};
 use crate::Error;
 use crate::store::{Key, Row, Timestamp, Transaction, View};
 
@@ -127,10 +127,24 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
         }
     }
 
-    pub(crate) fn first_overdue(
+    /// Has `act` end each lease and backoff that is over, and tells how many were.
+    pub(crate) fn expire(
         &self,
         tx: &mut Transaction<'_>,
-    ) -> Result<Option<Overdue<K>>, Error> {
+        act: impl Fn(&mut Transaction<'_>, &Overdue<K>) -> Result<(), Error>,
+    ) -> Result<usize, Error> {
+        let mut expired = 0;
+        while let Some(overdue) = self.first_overdue(tx)? {
+            if !tx.try_expiring(|tx| act(tx, &overdue))? {
+                let (Overdue::Lease(key) | Overdue::Backoff(key)) = &overdue;
+                self.extend(tx, key, AFTER_REFUSAL)?;
+            }
+            expired += 1;
+        }
+        Ok(expired)
+    }
+
+    fn first_overdue(&self, tx: &mut Transaction<'_>) -> Result<Option<Overdue<K>>, Error> {
         if tx.peek::<Tally>(&self.queue()).is_none() {
             return Ok(None);
         }

@@ -1,20 +1,18 @@
 //! A host's own deadlines. Those of one name are a queue whose keys are all put off or parked.
 
 use std::any::{TypeId, type_name};
+use std::fmt;
 use std::marker::PhantomData;
-use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
-use std::{fmt, mem};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smol_str::SmolStr;
 
 use super::queue::{Entry, KeyBytes, Lane, QueueKind, QueueName, Stage, Tally};
-use super::{Backoff, Declared, Period, WorkError};
+use super::{Declared, Period, WorkError};
 use crate::Error;
 use crate::store::{AsKey, Key, Row, Timestamp, Transaction, View};
-use crate::text::bounded;
 
 /// A kind of deadline, of which each key of type `K` can have one.
 ///
@@ -78,6 +76,9 @@ impl<K> fmt::Debug for Deadline<K> {
 
 /// A deadline whose handler was missing, failed or panicked, from [`View::parked_deadlines`]. It
 /// stays until it is set again or cleared.
+///
+/// If `on_change` refuses what a built-in lease, backoff or timeout causes, that is tried again a minute
+/// later. The last such refusal is listed too, as the `Deadline<()>` named `orchstate.expiry`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ParkedDeadline {
     name: SmolStr,
@@ -139,7 +140,7 @@ impl View {
     }
 
     /// The first entries of each name in a lane, for as long as `is_wanted`.
-    fn deadlines_in(
+    pub(super) fn deadlines_in(
         &self,
         lane: Lane,
         is_wanted: impl Fn(&&Row<Entry>) -> bool + Copy,
@@ -213,65 +214,5 @@ impl Transaction<'_> {
         self.in_queue(&deadline.queue(), |open| {
             open.enter(open.new_entry(key), Stage::Postponed(period))
         })
-    }
-
-    /// Runs the handlers of the deadlines that have come, earliest first, and tells how many had. One
-    /// that a handler sets waits for the next call.
-    ///
-    /// `react` runs what writes cause. It runs with each handler, so that its error parks that one
-    /// deadline and does not abort every `expire` from now on.
-    pub(crate) fn handle_deadlines(
-        &mut self,
-        react: fn(&mut Self) -> Result<(), Error>,
-    ) -> Result<usize, Error> {
-        let now = Some(self.now());
-        let due = self.deadlines_in(Lane::Delayed, |entry| entry.due() <= now);
-        let mut due: Vec<_> = due
-            .map(|(name, entry)| (name.clone(), entry.clone()))
-            .collect();
-        if due.is_empty() {
-            return Ok(0);
-        }
-        due.sort_by_key(|(_, entry)| entry.due());
-        react(self)?;
-        let mut handled = 0;
-        for (name, entry) in due {
-            let stored = self.peek::<Entry>(&(entry.queue, entry.key.clone()));
-            if stored.is_none_or(|stored| stored.stage != entry.stage) {
-                continue;
-            }
-            self.in_queue(&name, |open| open.remove(entry.key.clone()))?;
-            if let Err(reason) = self.run_handler(&name.1, &entry.key, react) {
-                self.in_queue(&name, |open| {
-                    let (failure, once) = (
-                        (open.now, bounded(&reason)),
-                        Backoff::DEFAULT.max_attempts(1),
-                    );
-                    open.fail(Entry::clone(&entry), failure, once, None)
-                })?;
-            }
-            handled += 1;
-        }
-        Ok(handled)
-    }
-
-    fn run_handler(
-        &mut self,
-        name: &str,
-        key: &KeyBytes,
-        react: fn(&mut Self) -> Result<(), Error>,
-    ) -> Result<(), String> {
-        let (_, handler) = Declared::handler(self, name).ok_or("it has no handler")?;
-        let (handler, was_in_callback) = (
-            handler.clone(),
-            mem::replace(&mut self.is_in_callback, true),
-        );
-        let run = || self.atomically(|tx| handler(tx, key).and_then(|()| react(tx)));
-        let result = panic::catch_unwind(AssertUnwindSafe(run));
-        self.is_in_callback = was_in_callback;
-        match result {
-            Ok(result) => result.map_err(|error| error.to_string()),
-            Err(_) => Err("its handler panicked".into()),
-        }
     }
 }

@@ -101,6 +101,7 @@ macro_rules! unique_id {
 pub(crate) use unique_id;
 
 unique_id! {
-    /// Identifies one [`Claim`](super::Claim). Later claims are greater, so it serves as a fencing token.
+    /// Identifies one [`Claim`](super::Claim). Later claims are greater, so it serves as a fencing token,
+    /// unless the state goes back to an earlier image.
     ClaimId, "claim id", "orchstate.claims"
 }

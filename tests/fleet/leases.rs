@@ -168,3 +168,17 @@ fn a_lease_or_a_backoff_goes_with_its_hook_or_its_unit() {
             .is_err()
     );
 }
+
+#[test]
+fn a_hook_does_not_inherit_the_failures_of_another() {
+    let world = World::built_from(State::builder().retry_hooks(Backoff::DEFAULT));
+    world.deploy(provider("db"), 1);
+    world.settle();
+    let number = world.ok(|tx| tx.queue_hook(&id("db/0"), "backup", ""));
+    world.fail("db/0", "backup");
+    world.advance(MINUTE);
+    world.ok(|tx| tx.expire());
+    assert!(world.ok(|tx| tx.withdraw_hook(&id("db/0"), number)));
+    world.ok(|tx| tx.destroy_unit(&id("db/0")));
+    assert_eq!(world.claim("db/0", "stop").attempt(), 1);
+}

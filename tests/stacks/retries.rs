@@ -304,3 +304,21 @@ fn a_worker_gets_only_its_types_and_types_and_stacks_take_turns() {
     assert_eq!(drain(ClaimSpec::new()), ["n0", "n1"]);
     assert!(!state.snapshot().has_actions_to_claim());
 }
+
+#[test]
+fn a_create_that_once_went_unanswered_is_asked_until_it_has_a_result() {
+    let mut world = one();
+    let first = leased(&world).remove(0);
+    world.wait(120);
+    world.request(|tx, id| tx.delete_stack(id)).unwrap();
+    for outcome in [
+        Outcome::retry("too many requests"),
+        Outcome::created("vm-1"),
+    ] {
+        let again = leased(&world).remove(0);
+        assert_eq!(again.id(), first.id());
+        (world.request(|tx, _| tx.report_attempt(again.id(), again.attempt(), outcome))).unwrap();
+        world.wait(10);
+    }
+    assert_eq!(leased(&world)[0].physical_id(), Some("vm-1"));
+}

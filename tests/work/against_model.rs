@@ -69,9 +69,9 @@ fn step() -> impl Strategy<Value = Step> {
 fn undisturbed_backoffs() -> BTreeMap<(u16, u32), Duration> {
     let mut backoffs = BTreeMap::new();
     for key in 0..5 {
-        let host = Host::with(QUEUE);
+        let host = Host::with(SYNC.backoff(BACKOFF));
         host.enqueue([key]);
-        for failures in 1..MAX_ATTEMPTS {
+        for failures in 1..=4 * MAX_ATTEMPTS {
             host.finish(&host.claim_one(), Next::retry(""));
             backoffs.insert((key, failures), host.next_deadline().unwrap());
             host.advance(seconds(99));
@@ -157,7 +157,11 @@ impl Model {
         let Key {
             failures, asked, ..
         } = self.keys.remove(&key).unwrap();
-        match (answer, self.backoffs.get(&(key, failures + 1))) {
+        let has_attempt = failures + 1 < MAX_ATTEMPTS || matches!(asked, Some(Ask::Enqueue));
+        match (
+            answer,
+            has_attempt.then(|| &self.backoffs[&(key, failures + 1)]),
+        ) {
             (Answer::Done, _) => {}
             (Answer::After(delay), _) => {
                 self.set(key, Standing::Postponed, Some(at + seconds(delay)), 0)

@@ -10,4 +10,5 @@ mod deadlines;
 mod host;
 mod queues;
 mod reactions;
+mod refusals;
 mod waiting;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Hook;
+use super::kind::HookKind;
 use crate::fleet::{RelationId, UnitId};
 use crate::store::{Index, Indexes, Record, Timestamp, View};
 
@@ -30,6 +31,9 @@ pub(crate) struct Agent {
     /// Whether the last hook that it finished was one of those.
     #[serde(default)]
     pub(super) last_was_custom: bool,
+    /// The hook whose failures count for its next, if that is the same.
+    #[serde(default)]
+    pub(super) retried: Option<HookKind>,
 }
 
 /// The last of its own hooks that a unit has finished.
@@ -58,6 +62,7 @@ impl Agent {
             due_at: None,
             queued: 0,
             last_was_custom: false,
+            retried: None,
         }
     }
 

@@ -136,7 +136,8 @@ impl Transaction<'_> {
         })
     }
 
-    /// Takes back a queued hook, and tells whether it did. It does not take one that has been claimed.
+    /// Takes back a queued hook, and tells whether it did. It does not take one that is in flight or
+    /// has failed; [`skip_hook`](Self::skip_hook) drops one that has failed.
     ///
     /// # Errors
     ///

@@ -165,11 +165,16 @@ impl Cascade<'_, '_> {
             number: 0,
             run: self.run(),
         };
+        let is_another =
+            (self.existing::<Agent>(unit)?.retried.as_ref()).is_some_and(|it| *it != kind);
         self.modify(unit, |agent: &mut Agent| {
             id.number = agent.claims;
             agent.claims = agent.claims.wrapping_add(1);
-            (agent.due_since, agent.due_at) = (None, None);
+            (agent.due_since, agent.due_at, agent.retried) = (None, None, None);
         })?;
+        if is_another {
+            HOOKS.forget(self, unit)?;
+        }
         let hook = Hook {
             id,
             delivers: self.latest_for(unit, &kind),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use smol_str::SmolStr;
 
-use super::{Hook, HookId};
+use super::{Agent, Hook, HookId};
 use crate::Error;
 use crate::fleet::{FleetError, UnitId};
 use crate::store::{Row, Timestamp, Transaction};
@@ -48,19 +48,14 @@ impl Transaction<'_> {
 
     /// Ends the leases and the backoffs that are over, and tells how many were.
     pub(crate) fn expire_hooks(&mut self) -> Result<usize, Error> {
-        let mut expired = 0;
-        while let Some(overdue) = HOOKS.first_overdue(self)? {
-            match overdue {
-                Overdue::Lease(unit) => {
-                    // Whoever asks for a lease wants the hook to outlive its agent.
-                    let backoff = self.setting::<HookRetries>().0.unwrap_or_default();
-                    self.fail_hook(&unit, LEASE_ENDED.into(), Some(backoff))?;
-                }
-                Overdue::Backoff(unit) => self.choose_again(&unit)?,
+        HOOKS.expire(self, |tx, overdue| match overdue {
+            Overdue::Lease(unit) => {
+                // Whoever asks for a lease wants the hook to outlive its agent.
+                let backoff = tx.setting::<HookRetries>().0.unwrap_or_default();
+                tx.fail_hook(unit, LEASE_ENDED.into(), Some(backoff))
             }
-            expired += 1;
-        }
-        Ok(expired)
+            Overdue::Backoff(unit) => tx.choose_again(unit),
+        })
     }
 
     pub(super) fn require_hook_held(&self, id: &HookId) -> Result<Row<Hook>, FleetError> {
@@ -87,7 +82,8 @@ impl Transaction<'_> {
         self.cascade(|tx| {
             tx.touch(unit);
             HOOKS.release(tx, unit)?;
-            tx.erase::<Hook>(unit).map(drop)
+            let retried = tx.erase::<Hook>(unit)?.map(|hook| hook.kind.clone());
+            tx.modify(unit, |agent: &mut Agent| agent.retried = retried)
         })
     }
 }

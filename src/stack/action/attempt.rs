@@ -19,7 +19,7 @@ pub(crate) struct Attempt {
     pub(crate) custody: Custody,
     /// When the action was queued, or its custody last changed.
     pub(crate) since: Option<Timestamp>,
-    /// Whether the worker of the last attempt said nothing, so that it may have succeeded.
+    /// Whether the worker of an earlier attempt said nothing, so that it may have succeeded.
     pub(crate) was_unanswered: bool,
     /// The revision of the first claim, once there has been a retry.
     pub(crate) first_claimed: Option<Revision>,

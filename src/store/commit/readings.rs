@@ -13,12 +13,17 @@ pub(in crate::store) struct Readings {
     last: Timestamp,
     /// The first reading after the clock last went back.
     set_back: Option<Reading>,
+    /// The reading that showed that. Once the clock is there again, it has been corrected or has caught up.
+    set_back_from: Timestamp,
 }
 
 impl Readings {
     pub(super) fn add(&mut self, reading: Reading) {
-        if reading.1 < std::mem::replace(&mut self.last, reading.1) {
-            self.set_back = Some(reading);
+        let last = std::mem::replace(&mut self.last, reading.1);
+        if reading.1 < last {
+            (self.set_back, self.set_back_from) = (Some(reading), last);
+        } else if reading.1 >= self.set_back_from {
+            self.set_back = None;
         }
     }
 
@@ -40,6 +45,7 @@ impl Readings {
         if !is_known {
             self.set_back = Some(Some(now).filter(|now| now.1 < stored.1)?);
         }
+        self.set_back_from = self.set_back_from.max(stored.1);
         self.set_back_to().filter(|time| *time < stored.1)
     }
 }

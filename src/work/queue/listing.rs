@@ -87,7 +87,7 @@ impl<K: DeserializeOwned> Queued<K> {
 /// These show what is stored. A lease or a delay that is over stays until
 /// [`expire`](crate::Transaction::expire), or the next write to its queue.
 impl View {
-    /// A queue's figures. Their cost does not depend on its length.
+    /// A queue's figures. Their cost grows only with the keys that were sent to the front.
     ///
     /// # Errors
     ///

@@ -253,7 +253,11 @@ impl OpenQueue<'_, '_> {
                 return self.enter(entry.reset(), Stage::Postponed(Period::new(at, delay)));
             }
             (Then::Nothing, Step::Park(reason)) => (reason, backoff.max_attempts(0), None),
-            (Then::Enqueue, Step::Park(reason)) => (reason, backoff, None),
+            // The worker did not see the last change, so that still gets an attempt.
+            (Then::Enqueue, Step::Park(reason)) => (reason, backoff.max_attempts(u32::MAX), None),
+            (Then::Enqueue, Step::Retry { reason, after }) => {
+                (reason, backoff.max_attempts(u32::MAX), after)
+            }
             (_, Step::Retry { reason, after }) => (reason, backoff, after),
         };
         self.fail(entry, (at, bounded(&reason)), backoff, delay)

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::entry::{Entry, Lane, QueueNumber};
+use super::entry::{Entry, Lane, QueueNumber, Stage};
 use super::key::KeyBytes;
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
@@ -103,11 +103,13 @@ impl Tally {
         entries.into_iter().flatten()
     }
 
-    /// Of the first in line, or of the first that came by the back if another was forced ahead.
+    /// Those that came by the back are in order of age, and those that were sent to the front are not.
     pub(super) fn waiting_since(&self, view: &View) -> Option<Timestamp> {
-        let firsts = [0, MIDDLE]
-            .map(|place| Entry::ranked_from(view, self.number, Lane::Waiting, place).next());
-        firsts.into_iter().flatten().map(|entry| entry.since).min()
+        let from = |place| Entry::ranked_from(view, self.number, Lane::Waiting, place);
+        let is_ahead =
+            |entry: &&Row<Entry>| matches!(entry.stage, Stage::Waiting(place) if place < MIDDLE);
+        let oldest = from(0).take_while(is_ahead).chain(from(MIDDLE).next());
+        oldest.map(|entry| entry.since).min()
     }
 
     pub(super) fn count(&self, lane: Lane) -> usize {

@@ -45,15 +45,10 @@ impl Transaction<'_> {
 
     /// Ends the leases and the backoffs that are over, and tells how many were.
     pub(crate) fn expire_actions(&mut self) -> Result<usize, Error> {
-        let mut expired = 0;
-        while let Some(overdue) = ACTIONS.first_overdue(self)? {
-            match overdue {
-                Overdue::Lease(id) => take_back(self, &id, Setback::LeaseEnded)?,
-                Overdue::Backoff(id) => offer(self, Action::clone(&*referred(self, &id)?))?,
-            }
-            expired += 1;
-        }
-        Ok(expired)
+        ACTIONS.expire(self, |tx, overdue| match overdue {
+            Overdue::Lease(id) => take_back(tx, id, Setback::LeaseEnded),
+            Overdue::Backoff(id) => offer(tx, Action::clone(&*referred(tx, id)?)),
+        })
     }
 }
 
@@ -77,7 +72,8 @@ impl Traversal<'_, '_> {
         let mut action = Action::clone(&*referred(self.tx, id)?);
         let claimed = referred::<Resource>(self.tx, &action.resource)?.modified_revision();
         action.attempt.first_claimed.get_or_insert(claimed);
-        action.attempt.was_unanswered = !matches!(setback, Setback::Asked(..));
+        // To ask for a retry says nothing of an earlier attempt.
+        action.attempt.was_unanswered |= !matches!(setback, Setback::Asked(..));
         let (is_own, is_released) = (self.owns(&action), matches!(setback, Setback::Released));
         let (reason, delay) = match setback {
             Setback::Asked(reason, delay) => (reason, delay),
