@@ -30,7 +30,7 @@
 //! | follow changes | [`watch`] |
 //! | write controllers, with queues, retries and deadlines | [`work`] |
 //! | provision machines and run hooks | [`fleet`] |
-//! | converge stacks | [`manual::templates`], [`stack`] |
+//! | converge stacks | [`manual::templates`], [`stack`], [`manual::nesting`] |
 //! | survive a crash, or replicate | [`manual::hosting`] |
 //! | know how it works, and how fast | [`manual::architecture`], [`manual::performance`] |
 //!
@@ -40,6 +40,7 @@
 //! |---|---|---|
 //! | `fleet` | on | machines, applications, relations and hooks |
 //! | `stack` | on | templates and stacks |
+//! | `yaml` | on | templates and environments in YAML |
 //! | `json` | on | [`watch::JsonEvent`], for clients that read events back |
 //! | `stream` | off | `futures_core::Stream` for [`Watcher`] and [`Outbox`] |
 //! | `tracing` | off | spans for transactions, waits and batches |
@@ -55,7 +56,7 @@
 )]
 // The store and the plumbing have parts that only the fleet or the stacks use.
 #![cfg_attr(
-    not(all(feature = "fleet", feature = "stack")),
+    not(all(feature = "fleet", feature = "stack", feature = "yaml")),
     allow(dead_code, unused_imports, unused_macros, unused_variables)
 )]
 
@@ -75,6 +76,8 @@ mod rows;
 mod state;
 mod sync;
 mod text;
+#[cfg(feature = "stack")]
+mod yaml;
 
 /// The version of the crate whose `select!` takes a [`Watcher::channel`].
 pub use crossbeam_channel;
@@ -89,11 +92,12 @@ pub use fleet::{
 };
 #[cfg(feature = "stack")]
 pub use stack::{
-    Action, ActionId, ActionKind, AttributesRead, Condition, DeletionPolicy, Effect, Expr, Graph,
-    GraphResource, ListedResource, Operation, Outcome, OutputSpec, ParameterConstraint,
-    ParameterSpec, ParameterType, Phase, Preview, PreviewEntry, Progress, ResolveError, Resource,
-    ResourceFilter, ResourceId, ResourceSpec, ResourceValues, Stack, StackError, StackEvent,
-    StackId, StackLimits, StackSpec, Template, TemplateError, TemplateFault, TemplateSite,
+    Action, ActionId, ActionKind, AttributesRead, Condition, DeletionPolicy, Effect, Environment,
+    Expr, Graph, GraphResource, ListedResource, Operation, Outcome, OutputSpec,
+    ParameterConstraint, ParameterSpec, ParameterType, Phase, Preview, PreviewEntry, Progress,
+    ResolveError, Resource, ResourceFilter, ResourceId, ResourceSpec, ResourceValues, Stack,
+    StackError, StackEvent, StackId, StackLimits, StackSpec, Template, TemplateError,
+    TemplateFault, TemplateSite,
 };
 pub use state::{State, StateBuilder, Stats, Ticket, Timer};
 pub use store::{

@@ -7,6 +7,7 @@ macro_rules! page {
         concat!(
             "[fleet]: crate::fleet\n",
             "[hosting]: crate::manual::hosting\n",
+            "[nesting]: crate::manual::nesting\n",
             "[performance]: crate::manual::performance\n",
             "[stacks]: crate::stack\n",
             "[store]: crate::store\n",
@@ -25,10 +26,14 @@ pub mod architecture {}
 #[doc = page!("hosting")]
 pub mod hosting {}
 
+#[cfg(feature = "stack")]
+#[doc = page!("nesting")]
+pub mod nesting {}
+
 #[doc = page!("performance")]
 pub mod performance {}
 
-#[cfg(feature = "stack")]
+#[cfg(all(feature = "stack", any(not(doctest), feature = "yaml")))]
 #[doc = page!("templates")]
 pub mod templates {}
 

@@ -4,10 +4,10 @@
 //! ORCHSTATE_CORPUS=FOLDER cargo test --test corpus -- --ignored
 //! ```
 
+#[path = "corpus/deployed.rs"]
+mod deployed;
 #[path = "../examples/support/graph_json.rs"]
 mod graph_json;
-#[path = "../examples/support/placeholders.rs"]
-mod placeholders;
 #[path = "corpus/replay.rs"]
 mod replay;
 #[path = "../examples/support/template_file.rs"]
@@ -16,14 +16,19 @@ mod template_file;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use orchstate::{ActionKind, Graph, Outcome, Phase, StackSpec, State, Template};
+use orchstate::{Environment, Error, Graph, StackSpec, State, Template};
 use replay::{Order, Replay};
 use serde_json::Value;
 
+fn corpus() -> PathBuf {
+    std::env::var_os("ORCHSTATE_CORPUS")
+        .expect("ORCHSTATE_CORPUS names a folder")
+        .into()
+}
+
 /// The files of one folder of the corpus that have this extension. There must be some.
 fn cases(folder: &str, extension: &str) -> Vec<PathBuf> {
-    let corpus = std::env::var_os("ORCHSTATE_CORPUS").expect("ORCHSTATE_CORPUS names a folder");
-    let folder = Path::new(&corpus).join(folder);
+    let folder = corpus().join(folder);
     let entries = fs::read_dir(&folder).unwrap_or_else(|e| panic!("{}: {e}", folder.display()));
     let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
     paths.retain(|path| path.extension().is_some_and(|found| found == extension));
@@ -97,108 +102,77 @@ fn is_same_cause(heats: &str, ours: &str) -> bool {
 fn templates() {
     let (edge_cases, real) = (cases("edge-cases", "yaml"), cases("templates", "yaml"));
     let refused = edge_cases.iter().filter(|p| agreed(p).is_none()).count();
-    let mut converged = 0;
-    for path in &real {
-        if let Some((template, graph)) = agreed(path) {
-            println!("{}", path.display());
-            create_list_and_delete(template, &graph);
-            converged += 1;
-        }
-    }
-    assert!(converged > 0);
+    let accepted = real.iter().filter(|p| agreed(p).is_some()).count();
+    assert!(accepted > 0);
     println!("{} edge cases, {refused} refused", edge_cases.len());
-    println!("{} real templates, {converged} converged", real.len());
+    println!("{} real templates, {accepted} accepted", real.len());
 }
 
-/// No template has it among its values, where it would add a dependency.
-fn id_for(name: &str) -> String {
-    format!("id of {name}")
+/// The output `out` of a case's stack.
+fn evaluated(case: &Value) -> Result<Value, Error> {
+    let mut spec = StackSpec::new(Template::from_yaml(case["template"].as_str().unwrap())?);
+    for (name, text) in case["files"].as_object().into_iter().flatten() {
+        spec = spec.file(name, text.as_str().unwrap());
+    }
+    for (name, value) in case["parameters"].as_object().into_iter().flatten() {
+        spec = spec.parameter(name, value.clone());
+    }
+    for text in case["environments"].as_array().into_iter().flatten() {
+        spec = spec.environment(Environment::from_yaml(text.as_str().unwrap())?);
+    }
+    let state = State::builder().journal(|_| Ok::<_, String>(())).build()?;
+    let stack = state.transact(|tx| tx.create_stack("test", spec))?;
+    state.snapshot().output(&stack, "out")
 }
 
-fn create_list_and_delete(template: Template, graph: &Graph) {
-    let values = placeholders::for_template(&template).into_iter();
-    let spec = values.fold(StackSpec::new(template), |spec, (name, value)| {
-        spec.parameter(name, value)
-    });
-    // With a journal, every row must also survive its encoding.
-    let state = (State::builder().journal(|_| Ok::<_, String>(())).build()).unwrap();
-    let stack = state.transact(|tx| tx.create_stack("web", spec)).unwrap();
-    let converge = || {
-        let mut order = Vec::new();
-        while let Some(action) = state.transact(|tx| tx.claim_actions(1)).unwrap().pop() {
-            let attributes = action.attributes_read().names().map(|name| (name, "x"));
-            let outcome = match action.kind() {
-                ActionKind::Create => {
-                    Outcome::created(id_for(action.name())).attributes(attributes)
-                }
-                ActionKind::Check => Outcome::checked().attributes(attributes),
-                ActionKind::Delete => Outcome::deleted(),
-                ActionKind::Update => panic!("nothing was updated"),
-            };
-            (state.transact(|tx| tx.report(action.id(), outcome))).unwrap();
-            order.extend((action.kind() != ActionKind::Check).then(|| action.name().to_owned()));
-        }
-        order
-    };
-    let check_listing = || {
-        let listed = state.snapshot().resources(&stack).unwrap();
-        assert_eq!(listed.len(), graph.resources().len());
-        for (row, expected) in listed.iter().zip(graph.resources()) {
-            assert_eq!(row.name(), expected.name());
-            assert_eq!(row.resource_type(), expected.resource_type());
-            // An external resource is adopted, and at the end let go, without being touched.
-            let is_external = row.physical_id() != Some(&id_for(row.name()));
-            let state = match is_external {
-                true if !row.is_current() && row.required_by().len() == 0 => Phase::DELETE_COMPLETE,
-                true => Phase::CHECK_COMPLETE,
-                false => Phase::CREATE_COMPLETE,
-            };
-            assert_eq!(row.state(), state);
-            assert!(row.required_by().eq(expected.required_by()));
-        }
-    };
-
-    let created = converge();
-    let snapshot = state.snapshot();
-    let row = snapshot.stack(&stack).unwrap();
-    assert_eq!(row.state(), Phase::CREATE_COMPLETE, "{}", row.reason());
-    for (name, _) in snapshot.outputs(&stack).unwrap() {
-        snapshot.output(&stack, name).unwrap();
-    }
-    check_listing();
-    let is_adopted =
-        |name| snapshot.resource(&stack, name).unwrap().state() == Phase::CHECK_COMPLETE;
-    let made = graph
-        .resources()
-        .map(|it| it.name())
-        .filter(|name| !is_adopted(name));
-    let made = Vec::from_iter(made);
-    state.transact(|tx| tx.delete_stack(&stack)).unwrap();
-    // With nothing for the host to delete, the stack is gone at once.
-    if state.snapshot().has_actions_to_claim() {
-        check_listing();
-    }
-    let deleted = converge();
-    let snapshot = state.snapshot();
-    assert_eq!(
-        snapshot.stack(&stack).unwrap().state(),
-        Phase::DELETE_COMPLETE
+#[test]
+#[ignore = "needs ORCHSTATE_CORPUS"]
+fn functions() {
+    let cases = read_json(&corpus().join("functions.json"));
+    let cases = Vec::from_iter(
+        cases
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|case| case.get("defect").is_none()),
     );
-    assert_eq!(snapshot.resources(&stack).unwrap(), []);
+    let differences = cases.iter().filter_map(|case| {
+        let found = evaluated(case);
+        let agrees = found.as_ref().ok() == case["expected"].get("value");
+        (!agrees).then(|| {
+            format!(
+                "{}: {found:?}, but Heat gave {}",
+                case["name"], case["expected"]
+            )
+        })
+    });
+    let differences = Vec::from_iter(differences);
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+    assert!(!cases.is_empty());
+    println!("{} cases", cases.len());
+}
 
-    // Each object that is not adopted is made once, and deleted once.
-    for order in [&created, &deleted] {
-        let mut names = order.clone();
-        names.sort();
-        assert_eq!(names, made);
-    }
-    let place = |order: &[String], name| order.iter().position(|n| n == name).unwrap();
-    for resource in graph.resources().filter(|it| made.contains(&it.name())) {
-        for required in resource.requires().filter(|name| made.contains(name)) {
-            assert!(place(&created, required) < place(&created, resource.name()));
-            assert!(place(&deleted, resource.name()) < place(&deleted, required));
+#[test]
+#[ignore = "needs ORCHSTATE_CORPUS"]
+fn deployed() {
+    let (paths, files) = (cases("deployed", "json"), corpus().join("deployed/files"));
+    let mut differences = Vec::new();
+    for path in &paths {
+        let case = read_json(path);
+        let mut deployment = deployed::Deployment::new(&files, &case);
+        let steps = [&case]
+            .into_iter()
+            .chain(case["then"].as_array().into_iter().flatten());
+        for (number, step) in steps
+            .take_while(|step| step.get("defect").is_none())
+            .enumerate()
+        {
+            let found = deployment.step(step).into_iter();
+            differences.extend(found.map(|it| format!("{}, step {number}: {it}", path.display())));
         }
     }
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+    println!("{} stacks", paths.len());
 }
 
 #[test]

@@ -24,8 +24,7 @@ fn journaled(limits: StackLimits) -> State {
 
 /// Reads a template and creates its stack, as far as the claim of every first action.
 fn create(text: &str, limits: StackLimits) -> Result<(), String> {
-    let reader = serde_yaml_ng::Deserializer::from_str(text);
-    let template = Template::deserialize_within(reader, limits).map_err(|e| e.to_string())?;
+    let template = Template::from_yaml_within(text, limits).map_err(|e| e.to_string())?;
     let state = journaled(limits);
     let created = state.transact(|tx| tx.create_stack("s", StackSpec::new(template)));
     let claimed = created.and_then(|_| state.transact(|tx| tx.claim_actions(usize::MAX)));
@@ -122,4 +121,79 @@ fn one_report_that_thousands_of_resources_read_is_not_copied_for_each() {
     assert_eq!(claimed, 2000);
     assert!(bytes < 20 << 20, "{bytes} bytes");
     peak(|| drop(state));
+}
+
+/// Each is small, and would take gigabytes or hours. With the words that its refusal must have.
+fn explosions() -> Vec<(StackSpec, &'static str)> {
+    let hot = |text: &str| format!("heat_template_version: wallaby\n{text}");
+    let spec = |text: &str| StackSpec::new(Template::from_yaml(&hot(text)).unwrap());
+    let with = |value: &str| {
+        spec(&format!(
+            "resources: {{r: {{type: T, properties: {{p: {value}}}}}}}"
+        ))
+    };
+    let group = |count: u64, member: &str| {
+        format!(
+            "{{type: OS::Heat::ResourceGroup, properties: {{count: {count}, resource_def: {member}}}}}"
+        )
+    };
+    let tenfold = |inner: String, _| {
+        format!("{{str_replace: {{template: xxxxxxxxxx, params: {{x: {inner}}}}}}}")
+    };
+    let ranges = String::from_iter((0..12).map(|n| format!("v{n}: [a, b, c, d, e, f, g, h], ")));
+    let twice = "resources: {a: {type: again.yaml}, b: {type: again.yaml}}";
+    let pattern = format!(
+        "parameters: {{p: {{type: string, default: {}, constraints: [{{allowed_pattern: '((?=a)a+)+b'}}]}}}}",
+        "a".repeat(64)
+    );
+    vec![
+        (
+            with(&(0..12).fold("x".into(), tenfold)),
+            r#"resource "r": `str_replace` goes past"#,
+        ),
+        (
+            with(&format!(
+                "{{repeat: {{for_each: {{{ranges}}}, template: v0}}}}"
+            )),
+            r#"resource "r": `repeat` goes past"#,
+        ),
+        (
+            spec(&format!(
+                "resources: {{g: {}}}",
+                group(1_000_000_000, "{type: T}")
+            )),
+            r#"resource "g": it has 1000000000 resources"#,
+        ),
+        (
+            spec(&format!(
+                "resources: {{g: {}}}",
+                group(50_000, &group(50_000, "{type: T}"))
+            )),
+            "resources, and the limit is 100000",
+        ),
+        (
+            spec(twice).file("again.yaml", hot(twice)),
+            "nested more than 16 deep",
+        ),
+        (
+            spec(&pattern),
+            r#"parameter "p": its `allowed_pattern` takes too much work"#,
+        ),
+        (
+            spec("resources: {c: {type: c.yaml}}").file("c.yaml", "[".repeat(200_000)),
+            r#"in "c.yaml""#,
+        ),
+    ]
+}
+
+#[test]
+#[ignore = "heavy"]
+fn a_template_that_explodes_is_refused_by_name() {
+    for (spec, words) in explosions() {
+        let state = journaled(StackLimits::new());
+        let (created, bytes) = peak(|| state.transact(|tx| tx.create_stack("s", spec)));
+        let refusal = created.unwrap_err().to_string();
+        assert!(refusal.contains(words), "{refusal}");
+        assert!(bytes < 1 << 30, "{bytes} bytes for {refusal}");
+    }
 }

@@ -1,10 +1,11 @@
-//! Stacks of any size in three shapes, and a host that answers at once.
+//! Stacks of any size in four shapes, and a host that answers at once.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use orchstate::{
-    ActionKind, Expr, Outcome, Phase, ResourceSpec, StackId, StackSpec, State, Template,
+    ActionKind, Expr, Outcome, ParameterSpec, ParameterType, Phase, ResourceSpec, StackId,
+    StackSpec, State, Template,
 };
 
 #[derive(Clone, Copy)]
@@ -15,18 +16,35 @@ pub enum Shape {
     Wide,
     /// Each resource refers to its parent in a binary tree.
     Tree,
+    /// One group, each of whose members is a nested stack of one resource.
+    Group,
 }
 
 impl Shape {
-    pub const ALL: [(Self, &str); 3] = [
+    pub const ALL: [(Self, &str); 4] = [
         (Self::Chain, "chain"),
         (Self::Wide, "wide"),
         (Self::Tree, "tree"),
+        (Self::Group, "group"),
     ];
 
     /// Every resource has `version` as a property, so another version updates them all.
     pub fn spec(self, size: usize, version: usize) -> StackSpec {
-        self.spec_by(size, |_| version)
+        let Self::Group = self else {
+            return self.spec_by(size, |_| version);
+        };
+        let thing = ResourceSpec::new("Thing")
+            .property("name", Expr::parameter("name"))
+            .property("version", Expr::parameter("version"));
+        let member = Template::new()
+            .parameter("name", ParameterSpec::new(ParameterType::String))
+            .parameter("version", ParameterSpec::new(ParameterType::Number))
+            .resource("thing", thing);
+        let each = ResourceSpec::new("member.yaml")
+            .property("name", "r%index%")
+            .property("version", version);
+        StackSpec::new(Template::new().resource("all", ResourceSpec::group(size, each)))
+            .template("member.yaml", member)
     }
 
     /// `version` gives that property of the resource at each place.
@@ -83,7 +101,7 @@ fn converge(state: &State, stack: &StackId, expected: usize, end: Phase) {
         }
         for action in actions {
             let outcome = match action.kind() {
-                ActionKind::Create => Outcome::created(action.name()),
+                ActionKind::Create => Outcome::created(action.path()),
                 ActionKind::Update => Outcome::updated(),
                 ActionKind::Delete => Outcome::deleted(),
                 ActionKind::Check => Outcome::checked(),

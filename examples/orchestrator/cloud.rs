@@ -26,7 +26,7 @@ impl Cloud {
     }
 
     pub fn attribute(&self, of: &Action, name: &str) -> String {
-        format!("{name} of {}", of.name())
+        format!("{name} of {}", of.path())
     }
 
     pub fn object_count(&self) -> usize {

@@ -5,7 +5,7 @@
 //! ```text
 //! cargo run --example orchestrator
 //! cargo run --example orchestrator -- --param backups=true
-//! cargo run --example orchestrator -- --placeholders FILE
+//! cargo run --example orchestrator -- --placeholders FILE -e ENVIRONMENT
 //! ```
 //!
 //! `host.rs` is the part to copy: everything that stands between the state and a cloud.
@@ -23,25 +23,30 @@ mod resource_table;
 mod template_file;
 
 use std::error::Error;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
 use host::{Host, Server};
 use narrator::Narrator;
-use orchstate::{Phase, StackId, StackSpec, State};
+use orchstate::{Environment, Phase, StackId, StackSpec, State, Template};
+use template_file::failed;
 
 type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
 
 /// Creates and deletes a stack on a simulated cloud.
 #[derive(Parser)]
 struct Options {
-    /// A HOT template in YAML or JSON, instead of the built-in one.
+    /// A HOT template in YAML or JSON, instead of the built-in one. The files that it names are read
+    /// relative to it.
     file: Option<PathBuf>,
+    /// An environment file. A later one wins.
+    #[arg(short, long = "environment", value_name = "ENVIRONMENT")]
+    environments: Vec<PathBuf>,
     /// Give a parameter its value.
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = arguments::parameter)]
     parameters: Vec<(String, String)>,
-    /// Make up a value for each parameter that has no default.
+    /// Make up a value for each parameter that has no other.
     #[arg(long)]
     placeholders: bool,
 }
@@ -50,16 +55,39 @@ impl Options {
     fn spec(self) -> Result<StackSpec> {
         let template = match &self.file {
             Some(file) => template_file::read(file)?,
-            None => serde_yaml_ng::from_str(include_str!("shop.yaml"))?,
+            None => Template::from_yaml(include_str!("shop.yaml"))?,
         };
-        let mut values = match self.placeholders {
-            true => placeholders::for_template(&template),
-            false => Vec::new(),
-        };
-        let given = self.parameters.into_iter();
-        values.extend(given.map(|(name, value)| (name, value.into())));
-        let give = |spec: StackSpec, (name, value)| spec.parameter(name, value);
-        Ok(values.into_iter().fold(StackSpec::new(template), give))
+        let made_up = placeholders::for_template(&template)
+            .into_iter()
+            .filter(|_| self.placeholders);
+        let made_up = made_up.fold(Environment::new(), |it, (name, value)| {
+            it.parameter_default(name, value)
+        });
+        let mut spec = StackSpec::new(template).environment(made_up);
+        if self.file.is_none() {
+            spec = spec.file("web.yaml", include_str!("web.yaml"));
+        }
+        for path in &self.environments {
+            let text = template_file::text(path).map_err(|error| failed(path, error))?;
+            let environment = Environment::from_yaml(&text).map_err(|error| failed(path, error))?;
+            spec = spec
+                .environment(environment.located_at(&std::path::absolute(path)?.to_string_lossy()));
+        }
+        let folder = self
+            .file
+            .as_deref()
+            .and_then(Path::parent)
+            .unwrap_or(Path::new(""));
+        let spec = spec.load_files(|name| match template_file::text(&folder.join(name)) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+            text => text
+                .map(Some)
+                .map_err(|error| failed(&folder.join(name), error)),
+        })?;
+        Ok(self
+            .parameters
+            .into_iter()
+            .fold(spec, |spec, (name, value)| spec.parameter(name, value)))
     }
 }
 

@@ -23,7 +23,7 @@ impl Narrator {
                     (format!("stack {}", stack.name()), stack.state().to_string())
                 });
                 tell(&change, |resource: &Resource| {
-                    let name = format!("resource {}", resource.name().escape_debug());
+                    let name = format!("resource {}", resource.path().escape_debug());
                     (name, resource.state().to_string())
                 });
                 tell(&change, |machine: &Machine| {

@@ -1,6 +1,6 @@
 heat_template_version: 2021-04-16
 
-description: A web server and its database.
+description: Two web servers and their database.
 
 parameters:
   flavor:
@@ -36,14 +36,18 @@ resources:
       size: 50
 
   web:
-    type: OS::Nova::Server
+    type: OS::Heat::ResourceGroup
     properties:
-      flavor: {get_param: flavor}
-      networks: [{network: {get_resource: network}}]
-      metadata:
-        database: {get_attr: [db, first_address]}
+      count: 2
+      resource_def:
+        type: web.yaml
+        properties:
+          name: web-%index%
+          flavor: {get_param: flavor}
+          network: {get_resource: network}
+          database: {get_attr: [db, first_address]}
 
 outputs:
-  address:
+  addresses:
     description: Where the shop can be reached.
-    value: {get_attr: [web, first_address]}
+    value: {list_join: [", ", {get_attr: [web, address]}]}

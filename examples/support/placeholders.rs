@@ -37,6 +37,24 @@ fn for_parameter(spec: &ParameterSpec) -> Value {
         ParameterType::Boolean => json!(false),
         ParameterType::CommaDelimitedList => json!(vec!["xxxxxxxx"; length]),
         ParameterType::Json => (0..length).map(|key| (format!("x{key}"), "x")).collect(),
-        _ => json!("x".repeat(length)),
+        _ => {
+            let starts = ["", "X", "Xx1-", "x@x.", "1"];
+            let texts = starts.map(|start| {
+                json!(start.to_owned() + &"x".repeat(length.saturating_sub(start.len())))
+            });
+            texts
+                .iter()
+                .find(|text| fits(spec, text))
+                .unwrap_or(&texts[0])
+                .clone()
+        }
     }
+}
+
+/// Whether a value meets a pattern, which is easier to try than to read.
+fn fits(spec: &ParameterSpec, value: &Value) -> bool {
+    Template::new()
+        .parameter("it", spec.clone().default(value.clone()))
+        .graph()
+        .is_ok()
 }

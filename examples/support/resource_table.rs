@@ -1,8 +1,8 @@
 //! A stack's resources as a table.
 
-use orchstate::{Error, StackId, View};
+use orchstate::{Error, ResourceFilter, StackId, View};
 
-/// Prints the stack's state, and a line for each of its records.
+/// Prints the stack's state, and a line for each record in its tree.
 pub fn print(view: &View, id: &StackId) -> Result<(), Error> {
     let header = [
         "NAME",
@@ -14,9 +14,9 @@ pub fn print(view: &View, id: &StackId) -> Result<(), Error> {
         "REQUIRED BY",
     ];
     let mut lines = vec![header.map(String::from)];
-    for resource in view.resources(id)? {
+    for resource in view.find_resources(id, &ResourceFilter::new().nested_depth(usize::MAX))? {
         let cells = [
-            resource.name(),
+            resource.path(),
             &resource.id().to_string(),
             resource.resource_type(),
             &resource.state().to_string(),

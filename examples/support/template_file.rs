@@ -1,23 +1,27 @@
 //! Reading a template from a file.
 
 use std::path::Path;
+use std::{fmt, io};
 
 use orchstate::Template;
 
-/// Reads HOT in YAML or JSON, with or without a byte-order mark.
+/// Reads HOT in YAML or JSON.
 pub fn read(path: &Path) -> Result<Template, String> {
-    let failed = |cause: &dyn std::fmt::Display| format!("{}: {cause}", path.display());
-    let bytes = std::fs::read(path).map_err(|error| failed(&error))?;
-    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if malformed {
-        return Err(failed(&format!("it is not valid {}", encoding.name())));
+    let text = text(path).map_err(|error| failed(path, error))?;
+    Template::from_yaml(&text).map_err(|error| failed(path, error))
+}
+
+/// A byte-order mark tells the encoding, which is otherwise UTF-8.
+pub fn text(path: &Path) -> io::Result<String> {
+    match encoding_rs::UTF_8.decode(&std::fs::read(path)?) {
+        (_, encoding, true) => Err(io::Error::other(format!(
+            "it is not valid {}",
+            encoding.name()
+        ))),
+        (text, ..) => Ok(text.into()),
     }
-    // YAML reads nearly all JSON, but not the escapes that JSON has for emoji.
-    if path
-        .extension()
-        .is_some_and(|extension| extension == "json")
-    {
-        return serde_json::from_str(&text).map_err(|error| failed(&error));
-    }
-    serde_yaml_ng::from_str(&text).map_err(|error| failed(&error))
+}
+
+pub fn failed(path: &Path, cause: impl fmt::Display) -> String {
+    format!("{}: {cause}", path.display())
 }

@@ -32,6 +32,9 @@ pub enum StackError {
     /// No stack has the id, or it was deleted too long ago.
     #[error("cannot find stack {stack}")]
     StackNotFound { stack: StackId },
+    /// Only the root of a tree takes requests.
+    #[error("cannot make a request of stack {stack}: it is nested in stack {root}, so ask that")]
+    Nested { stack: StackId, root: StackId },
     /// No stack has the name, or it has been deleted.
     #[error("cannot find a stack named {name:?}")]
     NameNotFound { name: String },

@@ -23,6 +23,7 @@ use super::data::MAX_DEPTH;
 #[must_use]
 pub struct StackLimits {
     pub(crate) resources: usize,
+    pub(crate) nesting: usize,
     pub(crate) depth: usize,
     pub(crate) template_bytes: usize,
     pub(crate) filled_bytes: usize,
@@ -35,6 +36,7 @@ impl StackLimits {
     pub const fn new() -> Self {
         Self {
             resources: 100_000,
+            nesting: 16,
             depth: 128,
             template_bytes: 1 << 30,
             filled_bytes: 256 << 20,
@@ -43,10 +45,21 @@ impl StackLimits {
         }
     }
 
-    /// How many resources a template may declare. The default is 100,000.
+    /// How many resources a stack may have, with those of its nested stacks. The default is 100,000.
     pub const fn resources(mut self, resources: usize) -> Self {
         self.resources = resources;
         self
+    }
+
+    /// How deep stacks may be nested. A group is one level. The default is 16, and anything above 64
+    /// counts as 64.
+    pub const fn nesting(mut self, levels: usize) -> Self {
+        self.nesting = if levels < 64 { levels } else { 64 };
+        self
+    }
+
+    pub(crate) const fn with_most_depth(self) -> Self {
+        self.depth(MAX_DEPTH)
     }
 
     /// How deep lists and maps may nest in a property, parameter, attribute or output. The
@@ -56,7 +69,8 @@ impl StackLimits {
         self
     }
 
-    /// Roughly how much memory a template's contents may take with its aliases expanded, counting
+    /// Roughly how much memory a tree's templates and files may take, with aliases expanded and with what
+    /// functions make, counting
     /// every copy that is made on the way to the journal. The default is 1 GiB, which is about
     /// 200 MB of text. To read a larger one, use
     /// [`Template::deserialize_within`](crate::Template::deserialize_within).

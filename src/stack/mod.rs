@@ -26,9 +26,9 @@ pub use query::{
 };
 pub use spec::StackSpec;
 pub use template::{
-    AttributesRead, Condition, DeletionPolicy, Expr, Graph, GraphResource, OutputSpec,
-    ParameterConstraint, ParameterSpec, ParameterType, ResolveError, ResourceSpec, Template,
-    TemplateError, TemplateFault, TemplateSite,
+    AttributesRead, Condition, DeletionPolicy, Environment, Expr, Function, Graph, GraphResource,
+    OutputSpec, ParameterConstraint, ParameterSpec, ParameterType, ResolveError, ResourceSpec,
+    Template, TemplateError, TemplateFault, TemplateSite,
 };
 
 pub(crate) use action::{ACTIONS, ActionBackoff};

@@ -7,12 +7,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::template::{Bound, Identity, Shallow};
-use super::{Graph, StackLimits, Template, TemplateError};
+use super::data::Data;
+use super::template::{Budget, File, Files, Library, Shallow};
+use super::{Environment, Graph, StackLimits, Template, TemplateError};
 
-/// A template with the values of its parameters, and how to treat a failure.
+/// A template with its files, its environments and the values of its parameters, and how to treat a failure.
 ///
-/// Nothing carries over from one request to the next: an update gives every parameter again.
+/// Nothing carries over from one request to the next: an update gives every parameter and file again.
 ///
 /// It serializes whole, secrets included, so that a client can send it. `Debug` shows no value.
 ///
@@ -32,7 +33,11 @@ use super::{Graph, StackLimits, Template, TemplateError};
 #[serde(deny_unknown_fields)]
 #[must_use]
 pub struct StackSpec {
-    template: Template,
+    pub(crate) template: Template,
+    #[serde(default)]
+    files: Files,
+    #[serde(default)]
+    environments: Vec<Environment>,
     #[serde(default)]
     parameters: BTreeMap<String, Shallow>,
     #[serde(default)]
@@ -46,6 +51,8 @@ impl StackSpec {
     pub fn new(template: Template) -> Self {
         Self {
             template,
+            files: Files::default(),
+            environments: Vec::new(),
             parameters: BTreeMap::new(),
             rollback: false,
             timeout: None,
@@ -57,6 +64,46 @@ impl StackSpec {
     pub fn parameter(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         (self.parameters).insert(name.into(), Shallow::new(value.into()));
         self
+    }
+
+    /// Adds a file, for `get_file` to read or as a nested template. Nothing else is ever fetched.
+    ///
+    /// A name in a nested template is looked up relative to that template's own name, and then as it
+    /// is written.
+    pub fn file(mut self, name: impl AsRef<str>, text: impl AsRef<str>) -> Self {
+        (self.files.0).insert(name.as_ref().into(), File::Text(text.as_ref().into()));
+        self
+    }
+
+    /// [`file`](Self::file) for a nested template that was built, or is read already. Its name must
+    /// end in `.yaml` or `.template` to be a resource's type.
+    pub fn template(mut self, name: impl AsRef<str>, template: Template) -> Self {
+        (self.files.0).insert(name.as_ref().into(), File::Template(template.into()));
+        self
+    }
+
+    /// Adds an environment. A later one wins, name by name, and [`parameter`](Self::parameter) wins over all.
+    pub fn environment(mut self, environment: Environment) -> Self {
+        self.environments.push(environment);
+        self
+    }
+
+    /// Adds the files that the template, the environments so far and their nested templates name outright.
+    ///
+    /// `load` is asked once for each, by its name relative to the root template. It gives `None` for one
+    /// that does not exist, which is refused with the request only if it is needed. A name may be absolute
+    /// or have `..` in it, so with a template that you do not trust, check where it leads.
+    ///
+    /// # Errors
+    ///
+    /// Those of `load`.
+    pub fn load_files<E>(
+        mut self,
+        load: impl FnMut(&str) -> Result<Option<String>, E>,
+    ) -> Result<Self, E> {
+        self.files
+            .load(&self.template, &self.environments, load)
+            .map(|()| self)
     }
 
     /// Whether a failure takes the stack back to the last template that it reached, or to an
@@ -88,16 +135,20 @@ impl StackSpec {
     ///
     /// As for [`Template::graph`].
     pub fn graph_within(&self, limits: StackLimits) -> Result<Graph, TemplateError> {
-        let bound = self.template.bind(&self.parameters, None, limits)?;
-        Ok(Graph::new(bound))
+        let budget = &mut Budget::new(limits.template_bytes);
+        let (library, given) = Files::default().assemble(
+            &self.template,
+            &self.environments,
+            &self.parameters,
+            budget,
+        )?;
+        self.template.graph_with(&given, &library, limits)
     }
 
-    pub(crate) fn bind(
-        &self,
-        stack: Identity<'_>,
-        limits: StackLimits,
-    ) -> Result<Bound, TemplateError> {
-        self.template.bind(&self.parameters, Some(stack), limits)
+    /// The library, and a map of the values that the template is given.
+    pub(crate) fn assemble(&self, budget: &mut Budget) -> Result<(Library, Data), TemplateError> {
+        self.files
+            .assemble(&self.template, &self.environments, &self.parameters, budget)
     }
 }
 
@@ -105,6 +156,8 @@ impl fmt::Debug for StackSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("StackSpec")
             .field("template", &self.template)
+            .field("files", &self.files.0.keys())
+            .field("environments", &self.environments)
             .field("parameters", &self.parameters.keys())
             .field("rollback", &self.rollback)
             .field("timeout", &self.timeout)

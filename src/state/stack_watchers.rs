@@ -6,14 +6,17 @@ use crate::watch::{Subscription, Watcher};
 use crate::work::Backoff;
 
 impl State {
-    /// Watches one [`Stack`] row, which changes when a request begins or ends.
+    /// Watches one [`Stack`] row, which changes when a request begins or ends. A nested stack has no row
+    /// of its own, so for one of those it watches the root's.
     pub fn watch_stack(&self, id: &StackId) -> Watcher {
-        self.watch_built_in(|view| Subscription::key::<Stack>(view, *id))
+        self.watch_built_in(|view| Subscription::key::<Stack>(view, view.root_of(id)))
     }
 
-    /// Watches the [`Resource`] records of one stack, as they come, change and go.
+    /// Watches the [`Resource`] records of a whole tree, as they come, change and go. Any stack in it will do.
     pub fn watch_resources(&self, stack: &StackId) -> Watcher {
-        self.watch_built_in(|view| Subscription::value(view, Resource::BY_STACK, *stack))
+        self.watch_built_in(|view| {
+            Subscription::value(view, Resource::BY_STACK, view.root_of(stack))
+        })
     }
 
     /// Wakes a worker whenever an [`Action`] is queued, claimed or withdrawn. Its rows are the

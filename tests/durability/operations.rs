@@ -234,5 +234,5 @@ fn stack_spec(rng: &mut Rng) -> StackSpec {
 }
 
 pub fn template() -> Template {
-    serde_yaml_ng::from_str(include_str!("shop.yaml")).unwrap()
+    Template::from_yaml(include_str!("shop.yaml")).unwrap()
 }

@@ -160,6 +160,59 @@ fn with_work() -> Recorder {
     Recorder::new(builder.on_deadline(SILENT, |tx, node| tx.enqueue(SYNC, format!("node {node}"))))
 }
 
+/// A group of nested stacks in its first batch, with a function that waits for an attribute.
+fn populate_tree(tx: &mut Transaction<'_>) -> Result<(), Error> {
+    let params = [
+        ("IP", Expr::attribute("vm", "ip")),
+        ("HOST", Expr::parameter("name")),
+    ];
+    let member = Template::new()
+        .parameter(
+            "name",
+            ParameterSpec::new(ParameterType::String).hidden(true),
+        )
+        .resource("vm", ResourceSpec::new("Site::Server"))
+        .output(
+            "line",
+            OutputSpec::new(Expr::str_replace(Expr::file("line"), params)),
+        );
+    let each = ResourceSpec::new("web.yaml").property("name", "web%index%");
+    let group =
+        ResourceSpec::group(2, each).update_policy("batch_create", json!({"max_batch_size": 1}));
+    let root = Template::new()
+        .resource("web", group)
+        .output("hosts", OutputSpec::new(Expr::attribute("web", "line")));
+    let spec = StackSpec::new(root)
+        .template("web.yaml", member)
+        .file("line", "IP HOST");
+    let registry = Environment::new()
+        .map_type("Site::*", "Cloud::*")
+        .parameter_default("unused", 1);
+    tx.create_stack("tree", spec.environment(registry))
+        .map(drop)
+}
+
+#[test]
+fn the_sample_of_a_tree_carries_on() -> Result<(), Error> {
+    let (state, servers) = (
+        with_work().state,
+        ClaimSpec::new().resource_types(["Cloud::Server"]),
+    );
+    state.restore(&*read("format2/work.bin"))?;
+    for ip in ["a", "b"] {
+        let actions = state.transact(|tx| tx.claim_actions_with(&servers, 9))?;
+        assert_eq!(actions.len(), 1);
+        state
+            .transact(|tx| tx.report(actions[0].id(), Outcome::created(ip).attribute("ip", ip)))?;
+    }
+    let view = state.snapshot();
+    assert_eq!(
+        view.output(view.stack_named("tree")?.id(), "hosts")?,
+        json!(["a web0", "b web1"])
+    );
+    Ok(())
+}
+
 /// Keys at every stage, and actions and hooks under leases and between attempts.
 fn populate_work(tx: &mut Transaction<'_>) -> Result<(), Error> {
     for key in ["later", "failed", "parked", "claimed", "waiting"] {
@@ -181,6 +234,8 @@ fn populate_work(tx: &mut Transaction<'_>) -> Result<(), Error> {
     let things = ClaimSpec::new().lease(MINUTE).resource_types(["Thing"]);
     let actions = tx.claim_actions_with(&things, 2)?;
     tx.report_attempt(actions[0].id(), 1, Outcome::retry("too many requests"))?;
+
+    populate_tree(tx)?;
 
     let machine = tx.inject_machine(MachineSpec::new("ubuntu"), "i-1", &Nonce::bootstrap())?;
     let db = tx.add_application(ApplicationSpec::new("db"))?;
@@ -209,7 +264,8 @@ fn the_sample_of_queues_leases_and_retries_carries_on() -> Result<(), Error> {
         assert_eq!(tx.claims(SYNC)?[0].key(), "claimed");
         assert_eq!(tx.parked(SYNC)?[0].reason.as_deref(), Some("gone"));
         assert_eq!(tx.next_id("jobs")?, 1);
-        assert!(tx.claim_actions(9)?.iter().map(Action::attempt).eq([2, 2]));
+        let things = tx.claim_actions_with(&ClaimSpec::new().resource_types(["Thing"]), 9)?;
+        assert!(things.iter().map(Action::attempt).eq([2, 2]));
         assert!(tx.claim_hooks(9)?.iter().map(Hook::attempt).eq([2, 2]));
         assert_eq!(
             tx.queued_hooks(&"db/1".parse()?).next().unwrap().payload(),

@@ -234,3 +234,44 @@ fn converting_it_changes_nothing_that_can_be_read() {
         }
     }
 }
+
+/// Release 0.1.0 wrote `format1/functions.bin`, once it had created `functions.yaml`.
+#[cfg(feature = "yaml")]
+#[test]
+fn the_same_template_again_changes_nothing_that_the_host_evaluated_or_served()
+-> Result<(), orchstate::Error> {
+    use orchstate::{Effect, StackSpec, Template};
+
+    let state = State::builder().journal(|_| Ok::<_, String>(())).build()?;
+    state.restore(&*read("format1/functions.bin"))?;
+    let stack = *state.snapshot().stack_named("shop")?.id();
+    let template = Template::from_yaml(include_str!("functions.yaml"))?;
+    let spec = |script| StackSpec::new(template.clone()).file("boot.sh", script);
+
+    let preview = state
+        .snapshot()
+        .preview_update(&stack, &spec("run DB DEBUG"))?;
+    assert!(
+        preview
+            .entries()
+            .iter()
+            .all(|it| it.effect() == Effect::Keep),
+        "{preview}"
+    );
+    state.transact(|tx| tx.update_stack(&stack, spec("run DB DEBUG")))?;
+    assert_eq!(
+        state.snapshot().stack(&stack)?.state(),
+        Phase::UPDATE_COMPLETE
+    );
+    assert_eq!(state.snapshot().output(&stack, "workers")?, "10.0.0.1");
+
+    let edited = state.transact(|tx| {
+        tx.update_stack(&stack, spec("start DB"))
+            .and_then(|()| tx.claim_actions(9))
+    })?;
+    let scripts = edited
+        .iter()
+        .map(|it| (it.kind(), it.properties()["user_data"].as_str()));
+    assert!(scripts.eq([(ActionKind::Update, Some("start 10.0.0.1"))]));
+    Ok(())
+}

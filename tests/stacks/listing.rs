@@ -86,7 +86,8 @@ fn each_record_is_read_with_its_own_template() {
     assert_eq!(
         json!(listed[0]),
         json!({
-            "id": listed[0].id(), "stack": 0, "stack_name": "test", "name": "A", "resource_type": "Net::Port",
+            "id": listed[0].id(), "stack": 0, "stack_name": "test", "nested_in": null, "nested_stack": null,
+            "parent_resource": null, "name": "A", "resource_type": "Net::Port",
             "description": "take 1", "state": "UPDATE_COMPLETE", "reason": "needs replacement",
             "physical_id": "A-1", "template": 0, "current": false, "required_by": ["B"],
             "replaces": null, "replaced_by": listed[1].id(),

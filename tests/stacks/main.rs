@@ -15,6 +15,7 @@ mod histories;
 mod identity;
 mod interruptions;
 mod listing;
+mod nested;
 mod preview;
 mod remote;
 mod requests;

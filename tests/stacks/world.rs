@@ -167,9 +167,9 @@ impl World {
     pub fn claim(&mut self, limit: usize) -> Vec<Action> {
         let actions = self.state.transact(|tx| tx.claim_actions(limit)).unwrap();
         for action in actions.iter().filter(|a| a.kind() == ActionKind::Create) {
-            let generation = self.generations.entry(action.name().into()).or_default();
+            let generation = self.generations.entry(action.path().into()).or_default();
             *generation += 1;
-            let name = format!("{}-{generation}", action.name());
+            let name = format!("{}-{generation}", action.path());
             self.names.insert(*action.resource(), name);
         }
         self.in_flight.extend(actions.clone());
@@ -218,7 +218,7 @@ impl World {
     /// Such as "update A-1".
     pub fn label(&self, action: &Action) -> String {
         let name = self.names.get(action.resource());
-        format!("{} {}", action.kind(), name.map_or(action.name(), |n| n))
+        format!("{} {}", action.kind(), name.map_or(action.path(), |n| n))
     }
 
     /// Does the action at this place among those in flight, and reports it.
@@ -318,8 +318,8 @@ impl World {
     ) -> Vec<String> {
         let preview = preview(&self.state.snapshot(), &self.stack).unwrap();
         let lines = preview.entries().iter().map(|entry| match entry.reason() {
-            "" => format!("{} {}", entry.effect(), entry.name()),
-            reason => format!("{} {}: {reason}", entry.effect(), entry.name()),
+            "" => format!("{} {}", entry.effect(), entry.path()),
+            reason => format!("{} {}: {reason}", entry.effect(), entry.path()),
         });
         lines.collect()
     }

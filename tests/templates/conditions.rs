@@ -73,7 +73,7 @@ resources:
 fn before_newton_if_is_data() {
     let yaml = "heat_template_version: 2016-04-08
 resources: {a: {type: T, properties: {p: {if: [c, 1, 2]}}}}";
-    let spec = StackSpec::new(serde_yaml_ng::from_str(yaml).unwrap());
+    let spec = StackSpec::new(orchstate::Template::from_yaml(yaml).unwrap());
     assert_eq!(
         properties(spec).unwrap()["a"]["p"],
         json!({"if": ["c", 1, 2]})

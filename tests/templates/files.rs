@@ -77,8 +77,8 @@ resources:
 fn what_would_be_lost_silently_is_refused() {
     let twice = refusal("resources: {a: {type: T}, a: {type: U}}");
     assert!(twice.contains(r#"the key "a" is repeated"#), "{twice}");
-    assert!(refusal("description: !Ref a").contains("HOT has no tags"));
-    assert!(refusal("description: .nan").contains("must be finite"));
+    assert!(refusal("description: !Ref a").contains("it has a tag"));
+    assert!(refusal("outputs: {o: {value: .nan}}").contains("must be finite"));
 }
 
 #[test]

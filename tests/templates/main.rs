@@ -2,24 +2,27 @@
 
 mod builder;
 mod conditions;
+mod environments;
 mod files;
+mod functions;
 mod limits;
 mod parameters;
 mod references;
 mod refusals;
 mod writing;
+mod yaml;
 
 use orchstate::{Outcome, StackSpec, State, Template};
 use serde_json::{Value, json};
 
 /// A template of the newest version, from the rest of its YAML.
 fn hot(sections: &str) -> Template {
-    serde_yaml_ng::from_str(&format!("heat_template_version: wallaby\n{sections}")).unwrap()
+    Template::from_yaml(&format!("heat_template_version: wallaby\n{sections}")).unwrap()
 }
 
 /// Why a whole document is refused, when it is read or when its graph is made.
 fn refusal_of(yaml: &str) -> String {
-    match serde_yaml_ng::from_str::<Template>(yaml) {
+    match Template::from_yaml(yaml) {
         Ok(template) => template.graph().expect_err(yaml).to_string(),
         Err(error) => error.to_string(),
     }
@@ -66,4 +69,20 @@ fn properties(spec: StackSpec) -> Result<Value, String> {
         "" => Ok(seen),
         reason => Err(reason.into()),
     }
+}
+
+/// The output `out` of a stack that gives the host nothing to do, or why there is none.
+fn output(spec: StackSpec) -> Result<Value, String> {
+    let state = State::builder()
+        .journal(|_| Ok::<_, String>(()))
+        .build()
+        .unwrap();
+    let stack = state.transact(|tx| tx.create_stack("demo", spec));
+    (stack.and_then(|stack| state.snapshot().output(&stack, "out"))).map_err(|it| it.to_string())
+}
+
+fn value(yaml: &str) -> Result<Value, String> {
+    output(StackSpec::new(hot(&format!(
+        "outputs: {{out: {{value: {yaml}}}}}"
+    ))))
 }

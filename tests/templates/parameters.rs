@@ -23,7 +23,7 @@ resources: {{a: {{type: T, properties: {{p: {{get_param: p}}}}}}}}"
 fn a_value_is_converted_to_the_declared_type() {
     for (kind, given, expected) in [
         ("string", json!(3), json!("3")),
-        ("string", json!(true), json!("true")),
+        ("string", json!(true), json!("True")),
         ("number", json!(" 42 "), json!(42)),
         ("number", json!("-1.5"), json!(-1.5)),
         ("boolean", json!("ON"), json!(true)),
@@ -107,9 +107,10 @@ fn constraints_hold_at_their_bounds() {
 }
 
 #[test]
-fn other_constraints_are_left_to_the_host() {
+fn a_pattern_is_checked_and_a_custom_constraint_is_left_to_the_host() {
     let declaration = "type: string, constraints: [{allowed_pattern: '[a-z]+'}, {custom_constraint: nova.flavor}]";
-    assert_eq!(accepted(declaration, "123".into()), Ok("123".into()));
+    assert_eq!(accepted(declaration, "abc".into()), Ok("abc".into()));
+    assert!(accepted(declaration, "abc1".into()).is_err());
     let template = hot(&format!("parameters: {{p: {{{declaration}}}}}"));
     assert_eq!(
         template.parameters().next().unwrap().1.constraints(),
@@ -124,7 +125,7 @@ fn other_constraints_are_left_to_the_host() {
 fn null_means_the_default_which_is_checked_too() {
     assert_eq!(
         accepted("type: string, default: false", Value::Null),
-        Ok("false".into())
+        Ok("False".into())
     );
     assert!(accepted("type: number, default: x", Value::Null).is_err());
     assert!(
@@ -184,4 +185,21 @@ resources:
     );
     assert_eq!(crate::edges(&spec.clone().parameter("adopt", true)), "a b");
     assert_eq!(crate::edges(&spec.parameter("adopt", false)), "a b:a");
+}
+
+#[test]
+fn a_pattern_is_pythons_and_must_span_the_value() {
+    for (pattern, good, bad) in [
+        ("a|ab", "ab", "abc"),
+        (r"(?!x)\w+\Z", "été", "xy"),
+        (r"[][&&\<]+", "[&<]", "a"),
+        ("[^[]", "a", "["),
+    ] {
+        let declaration = format!("type: string, constraints: [{{allowed_pattern: '{pattern}'}}]");
+        assert_eq!(accepted(&declaration, good.into()), Ok(good.into()));
+        assert_eq!(
+            accepted(&declaration, bad.into()),
+            Err("its value must be a match for its allowed pattern".into())
+        );
+    }
 }

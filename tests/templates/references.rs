@@ -29,7 +29,7 @@ fn references_to_resources_are_filled_in() {
         ("{get_resource: a}", json!("a-1")),
         ("{get_resource: {get_param: target}}", json!("a-1")),
         ("{get_attr: [a, net, ips, 0]}", json!("10.0.0.1")),
-        ("{get_attr: [a, net, ips, '1']}", json!("10.0.0.2")),
+        ("{get_attr: [a, net, ips, '1']}", json!(null)),
         ("{get_attr: [a, net, ips, -1]}", json!("10.0.0.2")),
         (
             "{get_attr: [{get_param: target}, net, ips, {get_param: index}]}",
@@ -57,13 +57,13 @@ fn a_path_into_a_parameter_that_leads_nowhere_gives_empty_text() {
 }
 
 #[test]
-fn other_functions_reach_the_host_with_their_references_filled_in() {
+fn a_function_waits_for_its_references_and_what_is_no_function_is_data() {
     assert_eq!(
         resolved(
-            "{list_join: [',', [{get_resource: a}, {get_param: index}, null]]}",
+            "{list_join: [',', [{get_resource: a}, {get_param: target}, null]]}",
             true
         ),
-        json!({"list_join": [",", ["a-1", 1, null]]}),
+        "a-1,a,",
     );
     for data in [
         r#"{"Fn::GetAtt":["a","net"]}"#,
@@ -93,7 +93,7 @@ fn ref_names_a_resource_or_else_a_parameter_in_the_first_version() {
     let yaml = "heat_template_version: 2013-05-23
 parameters: {p: {type: string, default: x}}
 resources: {a: {type: T}, b: {type: T, properties: {p: [Ref: a, Ref: p]}}}";
-    let spec = StackSpec::new(serde_yaml_ng::from_str(yaml).unwrap());
+    let spec = StackSpec::new(orchstate::Template::from_yaml(yaml).unwrap());
     assert_eq!(properties(spec).unwrap()["b"]["p"], json!(["a-1", "x"]));
 }
 

@@ -96,7 +96,7 @@ fn a_faulty_resource_is_named() {
             "only in version 2013-05-23",
         ),
         (
-            "{type: T, properties: {p: {get_attr: [b, {str_split: [x]}]}}}",
+            "{type: T, properties: {p: {get_attr: [b, {key: [x]}]}}}",
             "each step of a path",
         ),
         (

@@ -10,8 +10,8 @@ use crate::{hot, properties};
 
 fn again(template: &Template) -> Template {
     let read = serde_json::from_str(&serde_json::to_string(template).unwrap()).unwrap();
-    let yaml = serde_yaml_ng::to_string(template).unwrap();
-    assert_eq!(serde_yaml_ng::from_str::<Template>(&yaml).unwrap(), read);
+    let packed = rmp_serde::to_vec(template).unwrap();
+    assert_eq!(rmp_serde::from_slice::<Template>(&packed).unwrap(), read);
     read
 }
 

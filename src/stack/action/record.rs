@@ -15,6 +15,7 @@ use crate::stack::model::phase::Phase;
 use crate::stack::model::resource::Resource;
 use crate::stack::model::stack::Stack;
 use crate::stack::model::values::ResourceValues;
+use crate::stack::template::owned::name_of;
 use crate::stack::template::{AttributesRead, DeletionPolicy, Inputs, Secrecy};
 use crate::store::{Index, Indexes, Record, Row, Timestamp, Transaction, View};
 
@@ -68,6 +69,9 @@ pub struct Action {
     pub(crate) secrecy: Secrecy,
     #[serde(default)]
     pub(crate) attempt: Attempt,
+    /// Whether its inputs are from a template of format 1, and so have functions in them.
+    #[serde(default)]
+    pub(crate) is_unevaluated: bool,
 }
 
 /// The object whose place a create's object takes, from [`Action::replaces`].
@@ -155,7 +159,7 @@ impl Action {
         self.kind
     }
 
-    /// The stack that it is for.
+    /// The stack that it is for or, if that is nested, the root of its tree.
     #[must_use]
     pub fn stack(&self) -> &StackId {
         &self.stack
@@ -171,10 +175,16 @@ impl Action {
     /// The resource's name in the template.
     #[must_use]
     pub fn name(&self) -> &str {
+        name_of(&self.name)
+    }
+
+    /// That name after those of its owners, as in `web/0/disk`. It is what serializes as `name`.
+    #[must_use]
+    pub fn path(&self) -> &str {
         &self.name
     }
 
-    /// The resource's type.
+    /// The resource's type, after an [environment](crate::Environment)'s registry.
     #[must_use]
     pub fn resource_type(&self) -> &str {
         &self.resource_type
@@ -186,7 +196,7 @@ impl Action {
         self.physical_id.as_deref()
     }
 
-    /// The properties to apply, with their references filled in. For a delete, those last applied.
+    /// The properties to apply, with their references and functions evaluated. For a delete, those last applied.
     #[must_use]
     pub fn properties(&self) -> &Map<String, Value> {
         self.inputs.properties.json()
@@ -267,7 +277,7 @@ impl Action {
             template: stack.template.unwrap_or(record.template),
             resource: record.id,
             name: record.name.clone(),
-            resource_type: record.resource_type.clone(),
+            resource_type: record.resolved().clone(),
             physical_id: values.and_then(|values| values.physical_id.clone()),
             inputs: values
                 .map(|values| values.inputs.clone())
@@ -277,6 +287,7 @@ impl Action {
             attributes_read: AttributesRead::default(),
             claimed_at: None,
             replaces: None,
+            is_unevaluated: false,
             description: SmolStr::default(),
             secrecy: values.map_or(Secrecy::None, |values| values.secrecy),
             attempt: Attempt {

@@ -7,9 +7,11 @@
 //! 2. Only then does `cleanup` remove each record that is left over, after all that use it.
 //!
 //! Either may queue an action. The `host` claims it and reports, which lets the traversal go on.
+//! The members of `nested` stacks have nodes in the same traversal.
 
 mod cleanup;
 mod host;
+mod nested;
 mod request;
 mod traversal;
 mod update;
@@ -18,7 +20,8 @@ pub(crate) use cleanup::leftover::{Disposal, is_vague_id, leftovers};
 pub(crate) use request::accept::RequestKind;
 pub(crate) use request::operations::time_out;
 pub(crate) use traversal::{TIMEOUT, Traversal};
-pub(crate) use update::route::{Candidates, EXTERNAL_ID_CHANGED, Route};
+pub(crate) use update::node::Resolved;
+pub(crate) use update::route::{Candidates, EXTERNAL_ID_CHANGED, Route, has_inputs};
 
 pub(super) fn register(schema: &mut impl crate::store::Registry) {
     schema

@@ -15,8 +15,10 @@ use crate::stack::model::rows::{erase_owned, owned_by, referred};
 use crate::stack::model::secrecy::secrets::Secrets;
 use crate::stack::model::template::member::Member;
 use crate::stack::model::template::slots::{SetKind, SlotSet};
+use crate::stack::template::Budget;
+use crate::stack::template::owned::owner_of;
 use crate::stack::{Action, ActionKind, Operation, Phase, Progress};
-use crate::stack::{ResourceId, Stack, StackEvent, StackId};
+use crate::stack::{ResourceId, Stack, StackEvent, StackId, StackLimits};
 use crate::store::{Row, Transaction};
 use crate::work::Period;
 
@@ -36,11 +38,15 @@ pub(crate) struct Traversal<'t, 'a> {
     /// Only listings read it, during a rollback.
     pub(in crate::stack::converge) moved: SlotSet,
     /// The update nodes that can run. A queue, as a chain can be too long for recursion.
-    ready: VecDeque<Row<Member>>,
+    pub(in crate::stack::converge) ready: VecDeque<Row<Member>>,
     /// The counts that have changed, of nodes with many dependencies.
     waiting: BTreeMap<SmolStr, usize>,
     /// The leftovers that may have become free to go.
     pub(in crate::stack::converge) released: VecDeque<ResourceId>,
+    /// The owners that have been opened with nothing changed, and whose rows do not show it yet.
+    pub(in crate::stack::converge) unannounced: BTreeSet<ResourceId>,
+    /// Those of the nested stacks that have been opened, which are stored together.
+    pub(in crate::stack::converge) new_secrets: BTreeSet<SmolStr>,
 }
 
 impl<'t, 'a> Traversal<'t, 'a> {
@@ -58,6 +64,8 @@ impl<'t, 'a> Traversal<'t, 'a> {
             ready: VecDeque::new(),
             waiting: BTreeMap::new(),
             released: VecDeque::new(),
+            unannounced: BTreeSet::new(),
+            new_secrets: BTreeSet::new(),
         }
     }
 
@@ -68,7 +76,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
         what: &'static str,
     ) -> Result<Self, Error> {
         Self::upgrade(tx, id)?;
-        let stack = Stack::clone(&*tx.stack(id)?);
+        let stack = Stack::clone(&*tx.root_stack(id)?);
         let request = tx.get::<Request>(id).ok_or_else(|| stack.refuse(what))?;
         Ok(Self::new(tx, stack, Request::clone(&request)))
     }
@@ -79,7 +87,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
         tx: &mut Transaction<'_>,
         id: &StackId,
     ) -> Result<bool, Error> {
-        let stack = tx.stack(id)?;
+        let stack = tx.root_stack(id)?;
         if !format1::has(tx, &stack) {
             return Ok(false);
         }
@@ -99,7 +107,12 @@ impl<'t, 'a> Traversal<'t, 'a> {
     /// Supersedes whatever is running with a traversal to the current template, for `request`.
     pub(in crate::stack::converge) fn start(&mut self, request: Request) -> Result<(), Error> {
         self.supersede(request.state, request.reason.clone())?;
-        self.request = request;
+        let before = std::mem::replace(&mut self.request, request);
+        self.request.tree.is_counted = before.tree.is_counted;
+        self.request.tree.last_update = match before.is_update() && before.is_reached {
+            true => before.first_traversal,
+            false => before.tree.last_update,
+        };
         let stack = &self.stack;
         let deadline = stack
             .timeout
@@ -120,29 +133,17 @@ impl<'t, 'a> Traversal<'t, 'a> {
         }
         self.pending.clear(self.tx)?;
         let (view, unsettled) = (&*self.tx, SlotSet::of(id, SetKind::Unsettled));
-        let members = || owned_by::<Member, _, _>(view, &id);
-        let mut found: Vec<_> = members()
-            .filter(|m| unsettled.contains(view, m.slot))
-            .collect();
-        found
-            .iter()
-            .for_each(|member| self.pending.insert(view, member.slot));
-        while let Some(member) = found.pop() {
-            for dependent in member.dependents(view) {
-                if !self.pending.contains(view, dependent.slot) {
-                    self.pending.insert(view, dependent.slot);
-                    found.push(dependent);
-                }
-            }
-        }
+        let found =
+            owned_by::<Member, _, _>(view, &id).filter(|it| unsettled.contains(view, it.slot));
+        Member::add_with_dependents(view, found.collect(), &mut self.pending);
         self.ready = self.unblocked().cloned().collect();
         Ok(())
     }
 
-    /// The members that are pending, and whose dependencies are not.
+    /// The root's members that are pending, and whose dependencies are not.
     fn unblocked(&self) -> impl Iterator<Item = &Row<Member>> {
         let is_pending = |member: &Row<Member>| self.pending.contains(self.tx, member.slot);
-        owned_by::<Member, _, _>(self.tx, &self.stack.id).filter(move |member| {
+        Member::of_one_stack(self.tx, self.stack.id, &SmolStr::default()).filter(move |member| {
             is_pending(member) && !member.dependencies(self.tx).any(is_pending)
         })
     }
@@ -197,9 +198,44 @@ impl<'t, 'a> Traversal<'t, 'a> {
             Step::Done => {
                 member.pass_on_change(self.tx)?;
                 self.finish(member);
+                self.count_down_owner(member)?;
             }
         }
         Ok(())
+    }
+
+    fn count_down_owner(&mut self, member: &Member) -> Result<(), Error> {
+        let Some(path) = owner_of(member.name()) else {
+            return Ok(());
+        };
+        let owner = referred::<Member>(self.tx, &(member.stack, path.into()))?;
+        UpdateNode::note(self.tx, &owner, |notes| {
+            if let Some(inside) = &mut notes.inside {
+                inside.running = inside.running.saturating_sub(1);
+                self.ready
+                    .extend((inside.running == 0).then(|| owner.clone()));
+            }
+        })
+    }
+
+    /// Runs `work` on what is left of the limit of bytes for this traversal.
+    pub(in crate::stack::converge) fn within_budget<T>(
+        &mut self,
+        work: impl FnOnce(&Self, &mut Budget) -> T,
+    ) -> T {
+        let mut budget = Budget::new(self.tx.setting::<StackLimits>().template_bytes);
+        budget.spent = self.request.tree.spent;
+        let result = work(self, &mut budget);
+        self.request.tree.spent = budget.spent;
+        result
+    }
+
+    pub(in crate::stack::converge) fn save_secrets(&mut self) -> Result<(), Error> {
+        Secrets::add(
+            self.tx,
+            self.stack.id,
+            std::mem::take(&mut self.new_secrets),
+        )
     }
 
     fn finish(&mut self, member: &Member) {
@@ -280,7 +316,10 @@ impl<'t, 'a> Traversal<'t, 'a> {
         }
         self.end(Progress::Complete, reason)?;
         purge::records(self.tx, &self.stack.id)?;
-        Secrets::purge(self.tx, &self.stack)?;
+        // What a rollback has spared may hold those of a nested stack that has gone back.
+        if !self.request.is_rollback() {
+            Secrets::purge(self.tx, &self.stack)?;
+        }
         purge::deleted_stack(self.tx, &self.stack)
     }
 
@@ -293,7 +332,9 @@ impl<'t, 'a> Traversal<'t, 'a> {
         self.ready.clear();
         self.waiting.clear();
         self.released.clear();
+        self.save_secrets()?;
         self.give_up_retries()?;
+        self.interrupt_owners(state, &reason)?;
         let stack = &mut self.stack;
         erase_owned::<UpdateNode, _, _>(self.tx, &stack.id)?;
         Precedence::clear(self.tx, &stack.id)?;
@@ -305,6 +346,8 @@ impl<'t, 'a> Traversal<'t, 'a> {
     }
 
     fn save(mut self) -> Result<(), Error> {
+        self.announce_owners()?;
+        self.save_secrets()?;
         if self.request.is_rollback() {
             self.moved.save(self.tx)?;
         }

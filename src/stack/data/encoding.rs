@@ -1,8 +1,10 @@
-//! Values in serde. They look like JSON, except that a reference is a byte string.
+//! Values in serde. They look like JSON, except that a reference is a byte string, and that a map
+//! with an order of its own is a list: an empty byte string, and then each key and its value.
 
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::ser::{self, SerializeSeq};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 use smol_str::SmolStr;
@@ -27,6 +29,17 @@ impl Serialize for Data {
             Self::Text(text) => serializer.serialize_str(text),
             Self::List(items) => serializer.collect_seq(items.iter()),
             Self::Map(entries) => serializer.collect_map(entries.iter().map(|(k, v)| (k, v))),
+            Self::Ordered(_) => {
+                let mut list =
+                    serializer.serialize_seq(self.entries().map(|it| 1 + 2 * it.len()))?;
+                list.serialize_element(serde_bytes::Bytes::new(&[]))?;
+                for (key, value) in self.written_entries() {
+                    list.serialize_element(key)?;
+                    list.serialize_element(value)?;
+                }
+                list.end()
+            }
+            Self::Unknown => Err(ser::Error::custom("a value is not known yet")),
             Self::Large(large) if large.form == Form::Reference => large.id.serialize(serializer),
             Self::Large(large) => large.value.serialize(serializer),
         }
@@ -113,6 +126,9 @@ impl<'de> Visitor<'de> for DataReader {
     }
 
     fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Data, E> {
+        if bytes.is_empty() {
+            return Ok(Data::Unknown);
+        }
         let malformed = |_| E::invalid_length(bytes.len(), &self);
         let id = LargeId(bytes.try_into().map_err(malformed)?);
         let reference = Data::Large(Large::new(id, Form::Reference, Data::Null));
@@ -124,7 +140,14 @@ impl<'de> Visitor<'de> for DataReader {
         while let Some(item) = access.next_element_seed(inside)? {
             items.push(item);
         }
-        Ok(Data::list(items))
+        // The empty byte string reads as `Unknown`.
+        let [Data::Unknown, pairs @ ..] = &items[..] else {
+            return Ok(Data::list(items));
+        };
+        let entry = |pair: &[Data]| Some((pair.first()?.as_str()?.clone(), pair.get(1)?.clone()));
+        let entries = pairs.chunks(2).map(entry).collect::<Option<_>>();
+        (entries.map(Data::ordered_map))
+            .ok_or_else(|| de::Error::invalid_length(items.len(), &self))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Data, A::Error> {

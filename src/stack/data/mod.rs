@@ -2,12 +2,15 @@
 
 mod encoding;
 mod holder;
+mod order;
+mod path;
 mod size;
 mod table;
 mod tree;
 
 pub(crate) use encoding::json_number;
 pub(crate) use holder::{Holder, holder};
+pub(crate) use path::Steps;
 pub(crate) use size::{MAP_BYTES, MAX_DEPTH, TEXT_BYTES};
 pub(crate) use table::{packing, put, register, release, remove};
 pub(crate) use tree::{Data, DataMap, LargeId};

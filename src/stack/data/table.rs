@@ -120,7 +120,7 @@ pub(crate) fn release(tx: &mut Transaction<'_>, holder: &impl Holder) -> Result<
             _ => {
                 tx.erase::<Uses>(&id)?;
                 let gone = tx.erase::<LargeValue>(&id)?;
-                ids.extend(gone.iter().flat_map(|row| stored_ids(row.0.plain())));
+                ids.extend(gone.iter().flat_map(|row| stored_ids(row.0.unsealed())));
             }
         }
     }
@@ -173,7 +173,7 @@ fn try_each<E>(
 impl LargeValue {
     /// The same value in `form`, after `change` has had its parts.
     fn with_parts(&self, change: impl FnOnce(&mut Data) -> Option<()>, form: Form) -> Option<Self> {
-        let (id, mut value) = (self.0.large_id()?, self.0.plain().clone());
+        let (id, mut value) = (self.0.large_id()?, self.0.unsealed().clone());
         change(&mut value)?;
         Some(Self(Data::Large(Large::new(id, form, value))))
     }

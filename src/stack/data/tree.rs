@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use smol_str::SmolStr;
 
 use super::size::Size;
+use crate::yaml::float_text;
 
 /// A string, list or map that encodes to about this many bytes is [`Large`].
 const LARGE_BYTES: usize = 512;
@@ -30,7 +31,20 @@ pub(crate) enum Data {
     List(Arc<[Data]>),
     /// Sorted by key.
     Map(Arc<[(SmolStr, Data)]>),
+    /// A map whose keys were written in another order, which a few functions go by. No object is
+    /// given one, so no change of order causes an update.
+    Ordered(Arc<Ordered>),
     Large(Arc<Large>),
+    /// What a check or a preview cannot know yet. It is never stored.
+    Unknown,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Ordered {
+    /// Always a `Map`.
+    pub(super) map: Data,
+    /// The place in that of each key, as they were written.
+    pub(super) places: Box<[usize]>,
 }
 
 /// A part that is compared by its digest, and that a state stores once however many rows hold it.
@@ -40,6 +54,9 @@ pub(crate) struct Large {
     /// Never itself `Large`.
     pub(super) value: Data,
     pub(super) bytes: usize,
+    pub(super) is_known: bool,
+    /// What [`Data::sorted`] gives, if that is another value.
+    pub(super) sorted: OnceLock<Option<Data>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,6 +93,8 @@ impl Large {
         Arc::new(Self {
             id,
             form,
+            is_known: value.is_known(),
+            sorted: OnceLock::new(),
             value,
             bytes,
         })
@@ -126,7 +145,8 @@ impl Data {
 
     pub(crate) fn to_json(&self) -> Value {
         match self {
-            Self::Null => Value::Null,
+            Self::Null | Self::Unknown => Value::Null,
+            Self::Ordered(ordered) => ordered.map.to_json(),
             Self::Bool(flag) => (*flag).into(),
             Self::Unsigned(number) => (*number).into(),
             Self::Negative(number) => (*number).into(),
@@ -138,11 +158,45 @@ impl Data {
         }
     }
 
-    /// The value as anything but `Large`.
+    /// The value as anything but `Large` or `Ordered`.
     pub(crate) fn plain(&self) -> &Self {
         match self {
-            Self::Large(large) => &large.value,
+            Self::Large(large) => large.value.plain(),
+            Self::Ordered(ordered) => &ordered.map,
             plain => plain,
+        }
+    }
+
+    /// The value as anything but `Large`.
+    pub(super) fn unsealed(&self) -> &Self {
+        match self {
+            Self::Large(large) => &large.value,
+            other => other,
+        }
+    }
+
+    pub(crate) fn is_known(&self) -> bool {
+        match self {
+            Self::Unknown => false,
+            Self::List(items) => items.iter().all(Self::is_known),
+            Self::Map(entries) => entries.iter().all(|(_, value)| value.is_known()),
+            Self::Ordered(ordered) => ordered.map.is_known(),
+            Self::Large(large) => large.is_known,
+            _ => true,
+        }
+    }
+
+    pub(crate) fn items(&self) -> Option<&[Self]> {
+        match self.plain() {
+            Self::List(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn as_str(&self) -> Option<&SmolStr> {
+        match self.plain() {
+            Self::Text(text) => Some(text),
+            _ => None,
         }
     }
 
@@ -168,26 +222,15 @@ impl Data {
         entries.get(at).map(|(_, value)| value)
     }
 
-    /// A string, number or boolean as text.
+    /// A string, number or boolean as text, as Python prints it.
     pub(crate) fn as_text(&self) -> Option<Cow<'_, str>> {
-        match self.plain() {
-            Self::Text(text) => Some(text.as_str().into()),
-            Self::Null | Self::List(_) | Self::Map(_) => None,
-            scalar => Some(scalar.to_json().to_string().into()),
-        }
-    }
-
-    /// Follows map keys and list indexes. A negative index counts from the end, as in Heat.
-    pub(crate) fn select(&self, path: &[Self]) -> Option<&Self> {
-        path.iter().try_fold(self, |value, step| {
-            let step = step.as_text()?;
-            let Self::List(items) = value.plain() else {
-                return value.get(&step);
-            };
-            match step.parse::<isize>().ok()? {
-                back @ ..0 => items.get(items.len().checked_add_signed(back)?),
-                index => items.get(index.unsigned_abs()),
-            }
+        Some(match self.plain() {
+            Self::Text(text) => text.as_str().into(),
+            Self::Bool(flag) => if *flag { "True" } else { "False" }.into(),
+            Self::Unsigned(number) => number.to_string().into(),
+            Self::Negative(number) => number.to_string().into(),
+            Self::Float(number) => float_text(*number).into(),
+            _ => return None,
         })
     }
 
@@ -207,6 +250,7 @@ impl Data {
             Self::Map(entries) => entries.iter().fold(Size::EMPTY_MAP, |size, (key, value)| {
                 size.with(Size::of_text(key)).with(value.size())
             }),
+            Self::Ordered(ordered) => ordered.map.size(),
             Self::Large(large) => Size {
                 depth: large.id.0[0].into(),
                 bytes: large.bytes,
@@ -225,6 +269,7 @@ impl Data {
                 let entries = entries.iter().map(|(k, v)| 2 + k.len() + v.weight());
                 2 + entries.sum::<usize>()
             }
+            Self::Ordered(ordered) => 2 + ordered.map.weight(),
             Self::Large(_) => 36,
             _ => 4,
         }
@@ -235,6 +280,7 @@ impl Data {
         match self {
             Self::List(items) => items.iter().for_each(|item| item.for_each_large(visit)),
             Self::Map(entries) => entries.iter().for_each(|(_, v)| v.for_each_large(visit)),
+            Self::Ordered(ordered) => ordered.map.for_each_large(visit),
             Self::Large(large) => visit(large),
             _ => {}
         }
@@ -255,6 +301,7 @@ impl Data {
             Self::Map(entries) => {
                 (Arc::make_mut(entries).iter_mut()).try_for_each(|(_, v)| v.replace_large(replace))
             }
+            Self::Ordered(ordered) => Arc::make_mut(ordered).map.replace_large(replace),
             Self::Large(large) => replace(large).map(|other| *large = other),
             _ => Ok(()),
         }
@@ -271,7 +318,7 @@ impl Data {
     }
 
     /// Wraps a new string, list or map if it is large.
-    fn sealed(self) -> Self {
+    pub(super) fn sealed(self) -> Self {
         if self.weight() < LARGE_BYTES {
             return self;
         }
@@ -293,6 +340,11 @@ impl Data {
         }
         match self {
             Self::Null => head(hash, b'n', 0),
+            Self::Unknown => head(hash, b'?', 0),
+            Self::Ordered(ordered) => {
+                (ordered.places.iter()).for_each(|place| head(hash, b'o', *place as u64));
+                ordered.map.feed(hash);
+            }
             Self::Bool(flag) => head(hash, b'b', (*flag).into()),
             Self::Unsigned(number) => head(hash, b'u', *number),
             Self::Negative(number) => head(hash, b'i', number.unsigned_abs()),

@@ -20,7 +20,7 @@ use crate::stack::model::secrecy::secrets::Secrets;
 use crate::stack::model::template::items::{Output, Previous, Submission, TemplateItem};
 use crate::stack::model::template::member::Member;
 use crate::stack::model::template::slots::{MemberSlot, SetKind, SlotSet};
-use crate::stack::template::{Definition, Secrecy};
+use crate::stack::template::{Definition, Library, Secrecy, Served};
 use crate::stack::{Action, ActionKind, DeletionPolicy, Operation, Progress};
 use crate::stack::{Resource, ResourceValues, Stack};
 use crate::store::{Row, Transaction, View};
@@ -127,6 +127,8 @@ impl Conversion {
                 parameters: stored.parameters.clone(),
                 immutable: stored.immutable.clone(),
                 hidden: hidden.map(|(name, _)| name.clone()).collect(),
+                library: Library::default(),
+                is_unevaluated: true,
             };
             data::put(tx, submission)?;
         }
@@ -184,6 +186,7 @@ impl Conversion {
                     true => chosen,
                     false => likeliest.map(|record| record.id),
                 },
+                removals: None,
                 definition: Arc::new(self.definition(&row.definition)),
             };
             (name.clone(), member)
@@ -208,8 +211,6 @@ impl Conversion {
 
     fn definition(&self, old: &rows::OldDefinition) -> Definition {
         let mut definition = Definition {
-            name: old.name.clone(),
-            resource_type: old.resource_type.clone(),
             description: old.description.clone(),
             properties: old.properties.clone(),
             metadata: old.metadata.clone(),
@@ -217,7 +218,11 @@ impl Conversion {
             external_id: old.external_id.clone(),
             requires: old.requires.clone(),
             attributes_read: old.attributes_read.clone(),
-            secrecy: Secrecy::None,
+            ..Definition::new(
+                old.name.clone(),
+                &old.resource_type,
+                Served::by_host(&old.resource_type),
+            )
         };
         let external_id = old.external_id.clone().map(Data::text);
         definition.secrecy = self
@@ -280,7 +285,7 @@ impl Conversion {
             });
             record.description = own.map(|own| own.description.clone()).unwrap_or_default();
             if let Some(mut values) = values {
-                values.stack = Some(stack.id);
+                (values.stack, values.is_unevaluated) = (Some(stack.id), true);
                 if requested_at.is_some_and(|at| at <= stored.created_revision()) {
                     values.created_in = self.request.first_traversal;
                 }
@@ -326,6 +331,7 @@ impl Conversion {
             let defined = tx.peek::<StoredDefinition>(&(action.template, action.name.clone()));
             let defined = defined.map(|row| &row.definition);
             action.description = defined.map(|d| d.description.clone()).unwrap_or_default();
+            action.is_unevaluated = true;
             action.secrecy = self.secrecy_of(defined, &action);
             let (policy, is_old) = (
                 action.deletion_policy(),

@@ -4,11 +4,13 @@
 //! image or a journal opens at the revision that it had, and every replica converts at the same
 //! commit.
 
+mod calls;
 mod convert;
 mod rows;
 
 use smol_str::SmolStr;
 
+pub(crate) use calls::evaluates_to;
 pub(crate) use convert::convert;
 
 use super::data::DataMap;

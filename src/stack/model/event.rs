@@ -9,7 +9,8 @@ use crate::stack::id::{ResourceId, StackId};
 use crate::stack::model::phase::Phase;
 use crate::stack::model::rows::owned_by;
 use crate::stack::model::stack::Stack;
-use crate::store::{Record, Row, Timestamp, Transaction, View};
+use crate::stack::template::owned::name_of;
+use crate::store::{Record, Timestamp, Transaction};
 
 /// A stack, or one of its resources, entered a state.
 ///
@@ -46,7 +47,7 @@ pub struct StackEvent {
 }
 
 impl StackEvent {
-    /// The stack that it happened in.
+    /// The root of the tree that it happened in.
     #[must_use]
     pub fn stack(&self) -> &StackId {
         &self.stack
@@ -67,6 +68,12 @@ impl StackEvent {
     /// The name of the resource, or else of the stack.
     #[must_use]
     pub fn name(&self) -> &str {
+        name_of(&self.name)
+    }
+
+    /// That name after those of its owners, as in `web/0/disk`. It is what serializes as `name`.
+    #[must_use]
+    pub fn path(&self) -> &str {
         &self.name
     }
 
@@ -137,20 +144,5 @@ impl Record for StackEvent {
 
     fn key(&self) -> Self::Key {
         (self.stack, self.sequence)
-    }
-}
-
-impl View {
-    /// The events of a stack that are still [kept](StackLimits::events), oldest first.
-    ///
-    /// # Errors
-    ///
-    /// [`StackNotFound`](crate::StackError::StackNotFound).
-    pub fn stack_events<'a>(
-        &'a self,
-        stack: &StackId,
-    ) -> Result<impl DoubleEndedIterator<Item = &'a Row<StackEvent>> + use<'a>, Error> {
-        self.stack(stack)?;
-        Ok(owned_by(self, stack))
     }
 }

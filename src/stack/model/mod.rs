@@ -2,6 +2,7 @@
 
 pub(crate) mod event;
 pub(crate) mod held;
+pub(crate) mod nested;
 pub(crate) mod phase;
 pub(crate) mod request;
 pub(crate) mod requirements;
@@ -24,6 +25,7 @@ pub(super) fn register(schema: &mut impl crate::store::Registry) {
         .register::<template::slots::SlotRow>()
         .register::<secrecy::secrets::Secrets>()
         .register::<secrecy::withheld::WithheldReason>()
+        .register_packed(packing::<nested::NestedStack>())
         .register_packed(packing::<values::ResourceValues>())
         .register_packed(packing::<template::member::Member>())
         .register_packed(packing::<template::items::Previous<template::member::Member>>())

@@ -33,6 +33,28 @@ pub(crate) struct Request {
     /// What the running drift check has found.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) findings: Findings,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) tree: Tree,
+}
+
+/// What nested stacks and functions need remembered.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tree {
+    /// Whether the whole tree was known to be within the limit of resources when it was submitted.
+    pub(crate) is_counted: bool,
+    /// What nested stacks and functions have cost in this traversal, of the limit of bytes.
+    pub(crate) spent: usize,
+    /// Taken when a nested stack first needs it.
+    pub(crate) census: Option<Census>,
+    /// The first traversal of the last earlier update that reached its template.
+    pub(crate) last_update: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Census {
+    pub(crate) members: usize,
+    /// No member of either template has a slot from this one on.
+    pub(crate) next_slot: u32,
 }
 
 /// What is to become of the objects of superseded creates.
@@ -62,7 +84,15 @@ impl Request {
             is_going_back: false,
             creating: BTreeMap::new(),
             findings: Findings::default(),
+            tree: Tree::default(),
         }
+    }
+
+    pub(crate) fn is_update(&self) -> bool {
+        matches!(
+            self.state.operation,
+            Operation::Update | Operation::Rollback
+        )
     }
 
     pub(crate) fn is_rollback(&self) -> bool {

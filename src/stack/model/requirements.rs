@@ -11,7 +11,7 @@ use crate::store::{Index, Indexes, Record, Transaction, View};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Requirements {
     pub(crate) resource: ResourceId,
-    /// The records that served its dependencies.
+    /// The records that served its dependencies, and those of its owners.
     pub(crate) settled: Vec<ResourceId>,
     /// What `settled` becomes once the action in flight succeeds.
     pub(crate) pending: Vec<ResourceId>,
@@ -21,6 +21,9 @@ pub(crate) struct Requirements {
     /// What `held` becomes once the action in flight succeeds.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) pending_held: Vec<ResourceId>,
+    /// The records that served its nested stack, so that its users go before those.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) inside: Vec<ResourceId>,
 }
 
 impl Requirements {
@@ -53,6 +56,7 @@ impl Requirements {
             pending: Vec::new(),
             held: Vec::new(),
             pending_held: Vec::new(),
+            inside: Vec::new(),
         };
         let mut row = tx.peek(&resource).map_or(none, |row| Self::clone(row));
         change(&mut row);
@@ -67,13 +71,25 @@ impl Requirements {
         }
     }
 
-    pub(crate) fn lists(&mut self) -> [&mut Vec<ResourceId>; 4] {
+    pub(crate) fn lists(&mut self) -> [&mut Vec<ResourceId>; 5] {
         let (settled, pending) = (&mut self.settled, &mut self.pending);
-        [settled, pending, &mut self.held, &mut self.pending_held]
+        [
+            settled,
+            pending,
+            &mut self.held,
+            &mut self.pending_held,
+            &mut self.inside,
+        ]
     }
 
     pub(crate) fn all(&self) -> Vec<ResourceId> {
-        let lists = [&self.settled, &self.pending, &self.held, &self.pending_held];
+        let lists = [
+            &self.settled,
+            &self.pending,
+            &self.held,
+            &self.pending_held,
+            &self.inside,
+        ];
         let mut all = lists.map(Vec::as_slice).concat();
         all.sort_unstable();
         all.dedup();

@@ -12,7 +12,8 @@ use crate::stack::model::rows::is_default;
 use crate::stack::model::secrecy::secrets::Secrets;
 use crate::stack::model::template::member::Member;
 use crate::stack::model::values::ResourceValues;
-use crate::stack::template::{Definition, DeletionPolicy, Secrecy};
+use crate::stack::template::owned::{name_of, owner_of};
+use crate::stack::template::{Definition, DeletionPolicy, Kind, Secrecy};
 use crate::store::{Index, Indexes, Record, Row, Timestamp, Transaction, View};
 
 /// The record of one object that a stack has, had or is about to have. While a resource is being
@@ -73,6 +74,11 @@ pub(crate) struct RecordNotes {
     pub(crate) policy_is_newer: bool,
     /// The traversal in which it was marked, whose request does not act on that.
     pub(crate) marked_in: u64,
+    pub(crate) kind: Kind,
+    /// The record whose nested stack it is in. That is listed for as long as this one is.
+    pub(crate) owner: Option<ResourceId>,
+    /// If the registry has changed its type.
+    pub(crate) resolved_type: Option<SmolStr>,
 }
 
 impl Resource {
@@ -85,13 +91,22 @@ impl Resource {
         (!record.is_live()).then_some(record.stack)
     });
 
+    pub(crate) const LIVE_BY_OWNER: Index<Self, ResourceId> = Index::optional("owner", |record| {
+        record.notes.owner.filter(|_| record.is_live())
+    });
+
+    /// The owners that are in progress.
+    pub(crate) const OPEN: Index<Self, StackId> = Index::optional("open", |record| {
+        (record.notes.kind.is_owner() && record.state.is_in_progress()).then_some(record.stack)
+    });
+
     /// The record's id.
     #[must_use]
     pub fn id(&self) -> &ResourceId {
         &self.id
     }
 
-    /// The stack that it belongs to.
+    /// The stack that it belongs to or, if that is nested, the root of its tree.
     #[must_use]
     pub fn stack(&self) -> &StackId {
         &self.stack
@@ -100,13 +115,33 @@ impl Resource {
     /// Its name in the template.
     #[must_use]
     pub fn name(&self) -> &str {
+        name_of(&self.name)
+    }
+
+    /// That name after those of its owners, as in `web/0/disk`. It is what serializes as `name`.
+    #[must_use]
+    pub fn path(&self) -> &str {
         &self.name
     }
 
-    /// Its type, which never changes once an action on it is claimed.
+    /// Its type, as the template writes it.
     #[must_use]
     pub fn resource_type(&self) -> &str {
         &self.resource_type
+    }
+
+    /// Its type after an [environment](crate::Environment)'s registry. That is what its actions have, and
+    /// it never changes once one is claimed.
+    #[must_use]
+    pub fn resolved_type(&self) -> &str {
+        self.resolved()
+    }
+
+    pub(crate) fn resolved(&self) -> &SmolStr {
+        self.notes
+            .resolved_type
+            .as_ref()
+            .unwrap_or(&self.resource_type)
     }
 
     /// What was last done to it, and how far that got.
@@ -171,8 +206,8 @@ impl Resource {
         template: TemplateId,
         definition: &Definition,
     ) -> Result<Self, Error> {
-        let now = tx.now();
-        Ok(Self {
+        let (now, owner) = (tx.now(), Self::owner_for(tx, stack, &definition.name));
+        let record = Self {
             id: ResourceId::issue(tx)?,
             stack,
             name: definition.name.clone(),
@@ -190,14 +225,63 @@ impl Resource {
             missing: false,
             marked_for_replacement: false,
             notes: RecordNotes::default(),
+        };
+        Ok(record.redefined(template, definition, owner))
+    }
+
+    /// The record that serves the owner of a path.
+    pub(crate) fn owner_for(view: &View, stack: StackId, path: &str) -> Option<ResourceId> {
+        Member::of(view, stack, &owner_of(path)?.into())?.serving
+    }
+
+    /// From the nearest up to the root's.
+    pub(crate) fn owners<'a>(
+        &self,
+        view: &'a View,
+    ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
+        let owner = |record: &Self| view.peek::<Self>(&record.notes.owner?);
+        std::iter::successors(owner(self), move |record| owner(record)).take(self.name.len())
+    }
+
+    /// Its own policy, or a safer one of an owner that is going.
+    pub(crate) fn policy_in_force(&self, view: &View) -> DeletionPolicy {
+        let going = self.owners(view).filter(|owner| !owner.is_serving(view));
+        going.fold(self.deletion_policy, |policy, owner| {
+            policy.or_safer(owner.deletion_policy)
         })
     }
 
-    /// A record that has no object yet, with the definition that it is now to be created from.
-    pub(crate) fn redefined(self, template: TemplateId, definition: &Definition) -> Self {
+    /// The records whose paths go through `owner`.
+    pub(crate) fn under<'a>(
+        view: &'a View,
+        stack: StackId,
+        owner: &str,
+    ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
+        let [first, end] =
+            ['/', '0'].map(|next| (stack, smol_str::format_smolstr!("{owner}{next}")));
+        view.lookup_range(Self::BY_NAME, first..end)
+    }
+
+    /// Takes a definition's type, as it is written and as it is resolved.
+    pub(crate) fn retype(&mut self, definition: &Definition) {
+        self.resource_type = definition.written_type().clone();
+        self.notes.resolved_type = definition
+            .written_type
+            .as_ref()
+            .map(|_| definition.resource_type.clone());
+    }
+
+    /// A record that has no object of the host's, with the definition that it now has.
+    pub(crate) fn redefined(
+        mut self,
+        template: TemplateId,
+        definition: &Definition,
+        owner: Option<ResourceId>,
+    ) -> Self {
+        self.retype(definition);
+        (self.notes.kind, self.notes.owner) = (definition.kind, owner);
         Self {
             template,
-            resource_type: definition.resource_type.clone(),
             description: definition.description.clone(),
             deletion_policy: definition.traits.deletion_policy,
             ..self
@@ -239,7 +323,7 @@ impl Resource {
     ) -> impl DoubleEndedIterator<Item = &'a Row<Self>> + use<'a> {
         ResourceValues::with_physical_id(view, stack, physical_id)
             .filter_map(|values| view.peek::<Self>(&values.resource))
-            .filter(move |record| record.resource_type == resource_type && record.may_have_object())
+            .filter(move |record| record.resolved() == resource_type && record.may_have_object())
     }
 
     /// The other live records that name its object, oldest first.
@@ -250,7 +334,7 @@ impl Resource {
         let values = view.peek::<ResourceValues>(&self.id);
         let id = values.and_then(|values| values.physical_id.as_ref());
         (id.filter(|_| self.may_have_object()).into_iter())
-            .flat_map(|id| Self::of_object(view, self.stack, &self.resource_type, id))
+            .flat_map(|id| Self::of_object(view, self.stack, self.resolved(), id))
             .filter(|other| other.id != self.id)
     }
 
@@ -260,7 +344,7 @@ impl Resource {
 
     /// Whether an action on it is in flight.
     pub(crate) fn is_busy(&self) -> bool {
-        self.state.is_in_progress()
+        self.state.is_in_progress() && self.notes.kind == Kind::Host
     }
 
     pub(crate) fn may_have_object(&self) -> bool {
@@ -341,6 +425,8 @@ impl Record for Resource {
         indexes
             .add(Self::BY_STACK)
             .add(Self::BY_NAME)
-            .add(Self::DELETED);
+            .add(Self::DELETED)
+            .add(Self::LIVE_BY_OWNER)
+            .add(Self::OPEN);
     }
 }

@@ -8,6 +8,7 @@ use smol_str::SmolStr;
 use crate::Error;
 use crate::stack::StackError;
 use crate::stack::id::{StackId, TemplateId};
+use crate::stack::model::nested::NestedStack;
 use crate::stack::model::phase::Phase;
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
@@ -119,14 +120,20 @@ impl Record for Stack {
 }
 
 impl View {
-    /// The stack with this id, even if it was [recently](crate::StackLimits::deleted_stacks)
-    /// deleted.
-    ///
-    /// # Errors
-    ///
-    /// [`StackError::StackNotFound`].
-    pub fn stack(&self, id: &StackId) -> Result<Row<Stack>, Error> {
-        Ok((self.get(id)).ok_or(StackError::StackNotFound { stack: *id })?)
+    pub(crate) fn root_of(&self, id: &StackId) -> StackId {
+        NestedStack::with_id(self, id).map_or(*id, |nested| nested.root)
+    }
+
+    /// A stack that is not nested.
+    pub(crate) fn root_stack(&self, id: &StackId) -> Result<Row<Stack>, Error> {
+        let nested = || {
+            NestedStack::with_id(self, id).map(|it| StackError::Nested {
+                stack: *id,
+                root: it.root,
+            })
+        };
+        Ok((self.get(id))
+            .ok_or_else(|| nested().unwrap_or(StackError::StackNotFound { stack: *id }))?)
     }
 
     /// The stack that has this name now.
@@ -139,7 +146,7 @@ impl View {
         Ok(found.ok_or_else(|| StackError::NameNotFound { name: name.into() })?)
     }
 
-    /// Every stack that is not `DELETE_COMPLETE`, by name.
+    /// Every stack that is neither nested nor `DELETE_COMPLETE`, by name.
     pub fn stacks(&self) -> impl DoubleEndedIterator<Item = &Row<Stack>> {
         self.lookup_range(Stack::BY_NAME, ..)
     }

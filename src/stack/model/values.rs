@@ -10,7 +10,7 @@ use smol_str::SmolStr;
 use crate::Error;
 use crate::stack::data::{self, Data, DataMap, holder};
 use crate::stack::id::{ResourceId, StackId};
-use crate::stack::template::{AttributesRead, Inputs, Secrecy, Shallow, Target};
+use crate::stack::template::{AttributesRead, Inputs, Kind, Secrecy, Shallow, Target};
 use crate::stack::{StackError, StackLimits};
 use crate::store::{Index, Indexes, Record, Row, Transaction, View};
 
@@ -47,11 +47,23 @@ pub struct ResourceValues {
     /// is made again under the same id.
     #[serde(default)]
     pub(crate) is_outdated: bool,
+    /// Whether its inputs are from a template of format 1, and so have functions in them.
+    #[serde(default)]
+    pub(crate) is_unevaluated: bool,
+    /// What the engine serves is no object, so it neither has an object's id nor holds one.
+    #[serde(default)]
+    pub(crate) kind: Kind,
+    /// The attributes that its nested stack could not give, and why.
+    #[serde(default)]
+    pub(crate) failures: Vec<(SmolStr, SmolStr)>,
 }
 
 impl ResourceValues {
-    const BY_PHYSICAL_ID: Index<Self, (StackId, SmolStr)> =
-        Index::optional("physical_id", |row| row.stack.zip(row.physical_id.clone()));
+    const BY_PHYSICAL_ID: Index<Self, (StackId, SmolStr)> = Index::optional("physical_id", |row| {
+        row.stack
+            .zip(row.physical_id.clone())
+            .filter(|_| row.kind == Kind::Host)
+    });
 
     /// The host's id for the object, never masked.
     #[must_use]
@@ -95,6 +107,9 @@ impl ResourceValues {
             has_all_attributes: false,
             is_in_doubt: false,
             is_outdated: false,
+            is_unevaluated: false,
+            kind: Kind::Host,
+            failures: Vec::new(),
         }
     }
 
@@ -147,6 +162,8 @@ impl ResourceValues {
 
     pub(crate) fn target(&self) -> Target<'_> {
         Target {
+            kind: self.kind,
+            failures: &self.failures,
             physical_id: self.physical_id.as_ref(),
             attributes: Some(self.attributes.data()),
             secrecy: self.secrecy,
@@ -174,6 +191,7 @@ impl Record for ResourceValues {
             physical_id: None,
             inputs: Inputs::default(),
             attributes: DataMap::default(),
+            failures: Vec::new(),
             ..*self
         })
     }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::tree::Located;
 use crate::Error;
 use crate::stack::action::{ACTIONS, Custody};
 use crate::stack::{Action, ActionId, ActionKind, Resource, ResourceId, StackId};
@@ -31,8 +32,8 @@ pub struct Blocker {
     pub kind: ActionKind,
     /// The record that it is for.
     pub resource: ResourceId,
-    /// The resource's name.
-    pub name: String,
+    /// The resource's [path](Resource::path).
+    pub path: String,
     /// The resource's type.
     pub resource_type: String,
     /// How far it has got.
@@ -61,7 +62,7 @@ pub enum ActionStage {
 impl fmt::Display for Blocker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (kind, name, resource_type) =
-            (self.kind, &self.name, self.resource_type.escape_debug());
+            (self.kind, &self.path, self.resource_type.escape_debug());
         write!(f, "the {kind} of {name:?} ({resource_type}) ")?;
         match (self.stage, self.until) {
             (ActionStage::Queued, _) => f.write_str("has not been claimed"),
@@ -82,10 +83,14 @@ impl Waiter for &StackId {
     type Blocker = Blocker;
 
     fn waits(self, view: &View) -> Result<Vec<Wait<Blocker>>, Error> {
-        view.stack(self)?;
-        let unclaimed = Action::queued(view, self).filter(|action| action.claimed_at.is_none());
-        let actions = view.lookup(Action::IN_FLIGHT, self).chain(unclaimed);
-        Ok(actions.map(|action| wait(view, action)).collect())
+        let stack = Located::find(view, self)?;
+        let (root, prefix) = (&stack.root.id, stack.prefix());
+        let unclaimed = Action::queued(view, root).filter(|action| action.claimed_at.is_none());
+        let actions = view.lookup(Action::IN_FLIGHT, root).chain(unclaimed);
+        Ok(actions
+            .filter(|it| it.name.starts_with(&*prefix))
+            .map(|action| wait(view, action))
+            .collect())
     }
 }
 
@@ -98,7 +103,7 @@ fn wait(view: &View, action: &Action) -> Wait<Blocker> {
         action: action.id,
         kind: action.kind,
         resource: action.resource,
-        name: action.name.to_string(),
+        path: action.name.to_string(),
         resource_type: action.resource_type.to_string(),
         stage: match action.attempt.custody {
             _ if action.is_with_worker() => ActionStage::InFlight,

@@ -37,15 +37,16 @@ pub struct ResourceFilter {
     progress: BTreeSet<Progress>,
     states: BTreeSet<Phase>,
     pub(crate) newest: bool,
+    pub(crate) nested_depth: usize,
 }
 
 impl ResourceFilter {
-    /// A filter that selects every record.
+    /// A filter that selects every record of one stack.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Selects records of this name.
+    /// Selects records of this name, or at this [path](Resource::path).
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.names.insert(name.into());
         self
@@ -94,17 +95,24 @@ impl ResourceFilter {
         self
     }
 
-    /// Whether a record meets the criteria other than its name and age.
-    pub(crate) fn admits(&self, record: &Resource) -> bool {
+    /// Lists nested stacks too, down to this many levels, even under owners that the filter leaves out.
+    /// The default is 0, and `usize::MAX` gives the whole tree.
+    pub fn nested_depth(mut self, levels: usize) -> Self {
+        self.nested_depth = levels;
+        self
+    }
+
+    /// Whether a record that shows this state meets the criteria other than its name and age.
+    pub(crate) fn admits(&self, record: &Resource, state: Phase) -> bool {
         fn allows<T: Ord>(allowed: &BTreeSet<T>, value: T) -> bool {
             allowed.is_empty() || allowed.contains(&value)
         }
         let is_in_type = |text: &String| record.resource_type.contains(text);
         let is_physical_id = |id| self.physical_ids.contains(id);
         allows(&self.ids, record.id)
-            && allows(&self.operations, record.state.operation)
-            && allows(&self.progress, record.state.progress)
-            && allows(&self.states, record.state)
+            && allows(&self.operations, state.operation)
+            && allows(&self.progress, state.progress)
+            && allows(&self.states, state)
             && (self.types.is_empty() || self.types.iter().any(is_in_type))
             && (self.physical_ids.is_empty() || record.physical_id().is_some_and(is_physical_id))
     }

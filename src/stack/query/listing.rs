@@ -3,15 +3,18 @@
 use std::ops::Deref;
 
 use serde::{Deserialize, Serialize};
-use smol_str::SmolStr;
+use smol_str::{SmolStr, format_smolstr};
 
 use super::filter::ResourceFilter;
+use super::standing::{is_current, shown_state};
+use super::tree::Located;
 use crate::Error;
 use crate::stack::model::held::IdList;
+use crate::stack::model::nested::NestedStack;
 use crate::stack::model::request::Request;
 use crate::stack::model::requirements::Requirements;
 use crate::stack::model::template::member::Member;
-use crate::stack::model::template::slots::{SetKind, SlotSet};
+use crate::stack::template::owned::{name_of, owner_of, owners_of};
 use crate::stack::{Resource, Stack, StackError, StackId, format1};
 use crate::store::{Row, View};
 
@@ -41,12 +44,36 @@ pub struct ListedResource {
     #[serde(flatten)]
     record: Resource,
     stack_name: SmolStr,
+    #[serde(default)]
+    nested_in: Option<StackId>,
+    #[serde(default)]
+    parent_resource: Option<SmolStr>,
+    #[serde(default)]
+    nested_stack: Option<StackId>,
     current: bool,
     required_by: Vec<SmolStr>,
 }
 
 impl ListedResource {
-    /// The name of its stack.
+    /// The stack that it is in, which may be a nested one. [`stack`](Resource::stack) gives the root.
+    #[must_use]
+    pub fn own_stack(&self) -> &StackId {
+        self.nested_in.as_ref().unwrap_or(&self.record.stack)
+    }
+
+    /// The name of the resource that owns its stack, if that is nested.
+    #[must_use]
+    pub fn parent_resource(&self) -> Option<&str> {
+        self.parent_resource.as_deref()
+    }
+
+    /// The stack that it owns, once it has one. That can be read like any other, and takes no requests.
+    #[must_use]
+    pub fn nested_stack(&self) -> Option<&StackId> {
+        self.nested_stack.as_ref()
+    }
+
+    /// The name of its [own stack](Self::own_stack).
     #[must_use]
     pub fn stack_name(&self) -> &str {
         &self.stack_name
@@ -65,7 +92,7 @@ impl ListedResource {
         self.current
     }
 
-    /// The sorted names of what depends on it directly. For a current record those are the
+    /// The sorted names of what depends on it directly, in its own stack. For a current record those are the
     /// template's, created or not. For any other they are the records that may still be using it.
     pub fn required_by(&self) -> impl ExactSizeIterator<Item = &str> {
         self.required_by.iter().map(SmolStr::as_str)
@@ -75,9 +102,12 @@ impl ListedResource {
         let (description, dependents) = match view.peek::<Request>(&stack.id) {
             Some(request) => {
                 let member = Member::of(view, stack.id, &record.name);
-                let member = member.filter(|m| is_current(view, stack, request, m, record));
-                let names =
-                    |m: &Row<Member>| m.dependents(view).map(|d| d.name().clone()).collect();
+                let member = member.filter(|_| is_current(view, stack, request, record));
+                let names = |m: &Row<Member>| {
+                    m.dependents(view)
+                        .map(|d| name_of(d.name()).into())
+                        .collect()
+                };
                 (SmolStr::default(), member.map(names))
             }
             None => {
@@ -86,12 +116,22 @@ impl ListedResource {
                 (description, is_current.then(|| dependents.to_vec()))
             }
         };
-        let mut record = Resource::clone(record);
+        let mut record = Resource {
+            state: shown_state(view, stack, record),
+            ..Resource::clone(record)
+        };
+        let nested_in = record
+            .notes
+            .owner
+            .and_then(|id| view.peek::<NestedStack>(&id));
         if record.description.is_empty() {
             record.description = description;
         }
         Self {
-            stack_name: stack.name.clone(),
+            stack_name: nested_in.map_or(&stack.name, |it| &it.name).clone(),
+            nested_in: nested_in.map(|it| it.id),
+            parent_resource: owner_of(&record.name).map(|path| name_of(path).into()),
+            nested_stack: view.peek::<NestedStack>(&record.id).map(|it| it.id),
             current: dependents.is_some(),
             required_by: dependents.unwrap_or_else(|| users(view, &record)),
             record,
@@ -99,27 +139,19 @@ impl ListedResource {
     }
 }
 
-/// A record that is found unchanged is not written, so its own row does not tell.
-fn is_current(
-    view: &View,
-    stack: &Stack,
-    request: &Request,
-    member: &Member,
-    record: &Resource,
-) -> bool {
-    let is_in = |set| SlotSet::of(stack.id, set).contains(view, member.slot);
-    let template = Some(record.template);
-    match member.serving == Some(record.id) {
-        is_serving if !is_in(SetKind::Pending) => is_serving,
-        true if request.is_rollback() => template <= stack.template && !is_in(SetKind::Moved),
-        _ => template == stack.template,
-    }
-}
-
+/// A user in a deeper stack counts as its owner in this one.
 fn users(view: &View, record: &Resource) -> Vec<SmolStr> {
-    let mut names: Vec<_> = Requirements::users(view, &record.id)
+    let prefix = record.name.strip_suffix(record.name()).unwrap_or_default();
+    let mut names: Vec<SmolStr> = Requirements::users(view, &record.id)
         .flat_map(|user| IdList::expand(view, user))
-        .filter_map(|user| Some(view.peek::<Resource>(&user)?.name.clone()))
+        .filter_map(|user| {
+            view.peek::<Resource>(&user)?
+                .name
+                .strip_prefix(prefix)?
+                .split('/')
+                .next()
+                .map(SmolStr::from)
+        })
         .collect();
     names.sort_unstable();
     names.dedup();
@@ -145,7 +177,8 @@ impl View {
         self.find_resources(stack, &ResourceFilter::new())
     }
 
-    /// Those of [`resources`](Self::resources) that a filter selects.
+    /// Those of [`resources`](Self::resources) that a filter selects. With a
+    /// [`nested_depth`](ResourceFilter::nested_depth), each nested stack's follow, by its owner's path.
     ///
     /// # Errors
     ///
@@ -155,30 +188,65 @@ impl View {
         stack: &StackId,
         filter: &ResourceFilter,
     ) -> Result<Vec<ListedResource>, Error> {
-        let stack = self.stack(stack)?;
-        let named = |name: &String| self.lookup(Resource::BY_NAME, &(stack.id, name.into()));
-        let mut records: Vec<_> = match filter.names.is_empty() {
-            true => self.lookup(Resource::BY_STACK, &stack.id).collect(),
-            false => filter.names.iter().flat_map(named).collect(),
+        let located = Located::find(self, stack)?;
+        let (stack, prefix) = (&located.root, located.prefix());
+        let named = |name: &String| {
+            self.lookup(
+                Resource::BY_NAME,
+                &(stack.id, format_smolstr!("{prefix}{name}")),
+            )
         };
-        records.retain(|record| filter.admits(record));
-        records.sort_unstable_by_key(|&record| (&record.name, record.id));
+        // A bare name may be at any depth.
+        let is_exact =
+            |name: &String| name.split('/').count() > filter.nested_depth || name.contains('/');
+        let mut records: Vec<_> = match &located.nested {
+            _ if !filter.names.is_empty() && filter.names.iter().all(is_exact) => {
+                filter.names.iter().flat_map(named).collect()
+            }
+            Some((_, owner)) => Resource::under(self, stack.id, &owner.name).collect(),
+            None => self.lookup(Resource::BY_STACK, &stack.id).collect(),
+        };
+        records.retain(|record| {
+            let names = [
+                record.name(),
+                record.name.strip_prefix(&*prefix).unwrap_or_default(),
+            ];
+            located
+                .depth_of(self, record)
+                .is_some_and(|depth| depth <= filter.nested_depth)
+                && (filter.names.is_empty()
+                    || names.iter().any(|name| filter.names.contains(*name)))
+                && filter.admits(record, shown_state(self, stack, record))
+        });
+        records.sort_unstable_by(|a, b| {
+            let [first, second] = [a, b].map(|it| {
+                owner_of(&it.name)
+                    .into_iter()
+                    .flat_map(|path| path.split('/'))
+            });
+            first
+                .cmp(second)
+                .then_with(|| (&a.name, a.id).cmp(&(&b.name, b.id)))
+        });
         if filter.newest {
             let of_one_name = records.chunk_by(|a, b| a.name == b.name);
             records = of_one_name.filter_map(<[_]>::last).copied().collect();
         }
-        let listed = |record| ListedResource::new(self, &stack, record);
+        let listed = |record| ListedResource::new(self, stack, record);
         Ok(records.into_iter().map(listed).collect())
     }
 
-    /// The newest record of a name, even if the name has left the template. Its properties and
+    /// The newest record of a name or a path, even if that has left the template. Its properties and
     /// attributes are in [`resource_values`](Self::resource_values).
     ///
     /// # Errors
     ///
     /// [`StackError::StackNotFound`] and [`StackError::NotInStack`].
     pub fn resource(&self, stack: &StackId, name: &str) -> Result<ListedResource, Error> {
-        let mut found = self.find_resources(stack, &ResourceFilter::new().name(name).newest())?;
+        let filter = ResourceFilter::new()
+            .name(name)
+            .nested_depth(owners_of(name).count());
+        let mut found = self.find_resources(stack, &filter.newest())?;
         Ok((found.pop()).ok_or_else(|| StackError::not_in(stack, "resource", name))?)
     }
 }

@@ -5,6 +5,8 @@ mod filter;
 mod listing;
 mod outputs;
 mod preview;
+mod standing;
+mod tree;
 
 pub use blockers::{ActionStage, Blocker};
 pub use filter::ResourceFilter;

@@ -3,6 +3,7 @@
 use serde_json::Value;
 use smol_str::SmolStr;
 
+use super::tree::Located;
 use crate::Error;
 use crate::stack::model::rows::owned_by;
 use crate::stack::model::template::items::{Output, Submission};
@@ -21,10 +22,19 @@ impl View {
         &'a self,
         stack: &StackId,
     ) -> Result<impl Iterator<Item = (&'a str, &'a str)> + use<'a>, Error> {
-        let stack = self.stack(stack)?;
-        let outputs = owned_by::<Output, _, _>(self, &stack.id);
-        let outputs = outputs.map(|output| (output.name.as_str(), output.description.as_str()));
-        Ok(outputs.chain(format1::outputs(self, &stack)))
+        let Located { root, nested } = Located::find(self, stack)?;
+        let outputs = owned_by::<Output, _, _>(self, stack)
+            .map(|it| (it.name.as_str(), it.description.as_str()));
+        let old = nested
+            .is_none()
+            .then(|| format1::outputs(self, &root))
+            .into_iter()
+            .flatten();
+        let nested = nested
+            .into_iter()
+            .flat_map(|(it, _)| &it.outputs)
+            .map(|it| (it.name.as_str(), it.description.as_str()));
+        Ok(outputs.chain(old).chain(nested))
     }
 
     /// Resolves one output against the attributes last reported. It may be a secret. While a
@@ -51,12 +61,25 @@ impl View {
     ///
     /// [`StackError::StackNotFound`], [`StackError::NotInStack`] and [`StackError::Unresolved`].
     pub fn output(&self, stack: &StackId, name: &str) -> Result<Value, Error> {
-        let stack = self.stack(stack)?;
-        let output = self
-            .peek::<Output>(&(stack.id, name.into()))
-            .map(|output| &output.value);
-        let output = output.or_else(|| format1::output(self, &stack, name));
-        let output = output.ok_or_else(|| StackError::not_in(&stack.id, "output", name))?;
+        let (
+            id,
+            Located {
+                root: stack,
+                nested,
+            },
+        ) = (stack, Located::find(self, stack)?);
+        let output = match nested {
+            Some((nested, _)) => nested
+                .outputs
+                .iter()
+                .find(|it| it.name == name)
+                .map(|it| &it.value),
+            None => (self
+                .peek::<Output>(&(stack.id, name.into()))
+                .map(|it| &it.value))
+            .or_else(|| format1::output(self, &stack, name)),
+        };
+        let output = output.ok_or_else(|| StackError::not_in(id, "output", name))?;
         let mut resolver = Resolver::new(self.setting(), |name: &SmolStr| {
             Some(in_service(self, &stack, name)?.target())
         });
@@ -73,13 +96,21 @@ impl View {
     ///
     /// [`StackError::StackNotFound`] and [`StackError::NotInStack`].
     pub fn stack_parameter(&self, stack: &StackId, name: &str) -> Result<Value, Error> {
-        let stack = self.stack(stack)?;
+        let (
+            id,
+            Located {
+                root: stack,
+                nested,
+            },
+        ) = (stack, Located::find(self, stack)?);
         let template = stack.template.and_then(|id| self.peek::<Submission>(&id));
-        let parameters = template.map(|template| &template.parameters);
+        let parameters = nested
+            .map(|(it, _)| &it.parameters)
+            .or(template.map(|it| &it.parameters));
         let parameters = parameters.or_else(|| format1::parameters(self, &stack));
         let value = parameters.and_then(|parameters| parameters.data().get(name));
         Ok(value
-            .ok_or_else(|| StackError::not_in(&stack.id, "parameter", name))?
+            .ok_or_else(|| StackError::not_in(id, "parameter", name))?
             .to_json())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::ParameterType;
+use super::functions::Function;
 
 /// A refused template: where the fault is, and what it is. It never holds a parameter's value.
 ///
@@ -19,20 +19,55 @@ use super::ParameterType;
 /// );
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("invalid {}: {}", .0.0, .0.1)]
-pub struct TemplateError(Box<(TemplateSite, TemplateFault)>);
+pub struct TemplateError(Box<Refusal>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Refusal {
+    site: TemplateSite,
+    fault: TemplateFault,
+    file: Option<String>,
+    owner: Option<String>,
+}
 
 impl TemplateError {
     /// The part of the template that is at fault.
     #[must_use]
     pub fn site(&self) -> &TemplateSite {
-        &self.0.0
+        &self.0.site
     }
 
     /// What is wrong with it.
     #[must_use]
     pub fn fault(&self) -> &TemplateFault {
-        &self.0.1
+        &self.0.fault
+    }
+
+    /// The name of the template's file, unless it is the root.
+    #[must_use]
+    pub fn file(&self) -> Option<&str> {
+        self.0.file.as_deref()
+    }
+
+    /// The path of the resource whose nested stack it is in, if any.
+    #[must_use]
+    pub fn owner(&self) -> Option<&str> {
+        self.0.owner.as_deref()
+    }
+
+    /// An empty text stands for the root.
+    pub(crate) fn within(mut self, file: &str, owner: &str) -> Self {
+        let named = |text: &str| (!text.is_empty()).then(|| text.into());
+        (self.0.file, self.0.owner) = (named(file), named(owner));
+        self
+    }
+}
+
+impl fmt::Display for TemplateError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "invalid {}", self.site())?;
+        (self.file().iter()).try_for_each(|file| write!(f, " in {file:?}"))?;
+        (self.owner().iter()).try_for_each(|owner| write!(f, ", under {owner:?}"))?;
+        write!(f, ": {}", self.fault())
     }
 }
 
@@ -50,12 +85,15 @@ pub enum TemplateSite {
     Resource(String),
     /// The output of this name.
     Output(String),
+    /// An [`Environment`](crate::Environment).
+    Environment,
 }
 
 impl fmt::Display for TemplateSite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Template => f.write_str("template"),
+            Self::Environment => f.write_str("environment"),
             Self::Parameter(name) => write!(f, "parameter {name:?}"),
             Self::Condition(name) => write!(f, "condition {name:?}"),
             Self::Resource(name) => write!(f, "resource {name:?}"),
@@ -84,6 +122,12 @@ pub enum TemplateFault {
         key: String,
         known: &'static [&'static str],
     },
+    /// The properties of a group or a value have a key that is not one of these.
+    #[error("{what} may have only the keys {}", .known.join(", "))]
+    OtherKeys {
+        what: &'static str,
+        known: &'static [&'static str],
+    },
     /// A key or a function was given the wrong kind of value.
     #[error("{what} must be {expected}")]
     Malformed {
@@ -93,7 +137,7 @@ pub enum TemplateFault {
     /// `Ref` is used in a version that has dropped it.
     #[error("`Ref` exists only in version 2013-05-23; use `get_resource` or `get_param`")]
     RemovedRef,
-    /// A condition uses `yaql`, a resource, or a function that only the host evaluates.
+    /// A condition uses `yaql`, a resource, or a function that is only for values.
     #[error("`{}` is not supported in a condition", .function.escape_debug())]
     FunctionInCondition { function: String },
     /// A resource's name is empty or has a `/`.
@@ -134,13 +178,42 @@ pub enum TemplateFault {
     NoValue,
     /// A parameter's value cannot be converted to its type.
     #[error("its value is not of type {expected}")]
-    WrongType { expected: ParameterType },
+    WrongType { expected: super::ParameterType },
     /// A parameter's value breaks a constraint, given here without any allowed values.
     #[error("its value must be {constraint}")]
     ConstraintBroken { constraint: String },
     /// An update gives an immutable parameter another value.
     #[error("it is immutable, and the update changes it")]
     Immutable,
+    /// The text is neither JSON nor YAML. Lines and columns count from 1.
+    #[error("line {line}, column {column}: {reason}")]
+    Unreadable {
+        line: usize,
+        column: usize,
+        reason: String,
+    },
+    /// It uses `yaql`, `Fn::GetAZs`, a function that its version has dropped, or a part of a registry
+    /// that only Heat has.
+    #[error("`{}` is not supported, or not in this version", .what.escape_debug())]
+    Unsupported { what: String },
+    /// What it makes of its values is wrong, whatever its resources will give.
+    #[error(transparent)]
+    Unresolvable(ResolveError),
+    /// The request has no such [file](crate::StackSpec::file).
+    #[error("it needs the file {name:?}, which the request does not have")]
+    MissingFile { name: String },
+    /// It reads what is no output of a nested template, or no attribute of a value.
+    #[error("it reads {name:?} of {resource:?}, which has no such output or attribute")]
+    UnknownAttribute { resource: String, name: String },
+    /// The registry maps the type back to itself, or a wildcard to a file.
+    #[error("the registry maps its type in a circle, or maps a wildcard to a file")]
+    BadMapping,
+    /// A pattern backtracks too much, or looks around in a value of more than 8 KiB.
+    #[error("its `allowed_pattern` takes too much work to match")]
+    PatternTooCostly,
+    /// See [`StackLimits::nesting`](crate::StackLimits::nesting).
+    #[error("stacks are nested more than {limit} deep")]
+    TooDeeplyNested { limit: usize },
     /// See [`StackLimits::resources`](crate::StackLimits::resources).
     #[error("it has {count} resources, and the limit is {limit}")]
     TooManyResources { count: usize, limit: usize },
@@ -157,11 +230,19 @@ pub enum TemplateFault {
 
 impl TemplateFault {
     pub(crate) fn at(self, site: TemplateSite) -> TemplateError {
-        TemplateError(Box::new((site, self)))
+        TemplateError(Box::new(Refusal {
+            site,
+            fault: self,
+            file: None,
+            owner: None,
+        }))
     }
 }
 
-pub(crate) fn malformed(what: &'static str, expected: &'static str) -> TemplateFault {
+pub(crate) const NOT_FINITE: TemplateFault =
+    malformed("a number", "finite; quote it if it is text");
+
+pub(crate) const fn malformed(what: &'static str, expected: &'static str) -> TemplateFault {
     TemplateFault::Malformed { what, expected }
 }
 
@@ -178,5 +259,74 @@ impl fmt::Display for Ring<'_> {
             write!(f, "({} more) -> ", self.0.len() - SHOWN)?;
         }
         self.0.first().map_or(Ok(()), |name| write!(f, "{name:?}"))
+    }
+}
+
+/// Why a resource or an output could not be evaluated. It quotes no value.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ResolveError {
+    /// It refers to a resource that has not been created.
+    #[error("it refers to {resource:?}, which has not been created")]
+    NotReady {
+        /// The resource referred to.
+        resource: String,
+    },
+    /// It reads an attribute that the host did not report.
+    #[error("it reads {} of {resource:?}, which the host has not reported", shown(.attribute))]
+    AttributeNotReported {
+        /// The resource that lacks the attribute.
+        resource: String,
+        /// The attribute, unless its name comes from a parameter or another attribute.
+        attribute: Option<String>,
+    },
+    /// It reads what a nested stack cannot give.
+    #[error("it reads {} of {resource:?}, but {cause}", shown(.attribute))]
+    Nested {
+        /// The owner of the nested stack.
+        resource: String,
+        /// The attribute, unless its name comes from a parameter or another attribute.
+        attribute: Option<String>,
+        /// What went wrong there.
+        cause: String,
+    },
+    /// A function was given the wrong arguments.
+    #[error("`{function}` must {must}")]
+    Arguments {
+        /// The function.
+        function: Function,
+        /// What it needs, as in "be given a list".
+        must: &'static str,
+    },
+    /// A function makes or reads more than [`StackLimits::template_bytes`](crate::StackLimits::template_bytes)
+    /// leaves, or gives more than `filled_bytes`.
+    #[error("`{function}` goes past the limit of {limit} bytes")]
+    TooCostly {
+        /// The function.
+        function: Function,
+        /// The limit.
+        limit: usize,
+    },
+    /// One reference stands for all the properties, or all the metadata, and gives no map.
+    #[error("its properties and metadata must be maps")]
+    NotAMap,
+    /// See [`StackLimits::depth`](crate::StackLimits::depth).
+    #[error("a value is nested more than {limit} deep once its references are filled in")]
+    TooDeep {
+        /// The limit.
+        limit: usize,
+    },
+    /// See [`StackLimits::filled_bytes`](crate::StackLimits::filled_bytes).
+    #[error("its references come to more than {limit} bytes")]
+    TooLarge {
+        /// The limit.
+        limit: usize,
+    },
+}
+
+fn shown(attribute: &Option<String>) -> String {
+    match attribute {
+        Some(name) => format!("attribute {name:?}"),
+        None => "an attribute named by a reference".into(),
     }
 }

@@ -5,7 +5,8 @@
 //! allocator.
 
 use super::TemplateFault;
-use crate::stack::data::{MAP_BYTES, TEXT_BYTES};
+use crate::stack::data::{Data, MAP_BYTES, MAX_DEPTH, TEXT_BYTES};
+use crate::yaml::{Node, ReadFault, Reading};
 
 /// Any value, besides what it holds.
 pub(crate) const VALUE: usize = 112;
@@ -15,6 +16,9 @@ pub(crate) const MAP: usize = MAP_BYTES + 64;
 
 /// A reference to a resource, which is in indexes too.
 pub(crate) const DEPENDENCY: usize = 512;
+
+/// A member of a group, which nothing else counts, with its rows.
+pub(crate) const RESOURCE: usize = 2048;
 
 /// A string or a key.
 pub(crate) fn text(bytes: usize) -> usize {
@@ -26,10 +30,34 @@ pub(crate) fn label(text: &str) -> usize {
     text.len().saturating_mul(14)
 }
 
-/// Counts a template against [`StackLimits::template_bytes`](crate::StackLimits::template_bytes).
+/// A value that something else holds too, so that its large parts cost nothing more.
+pub(crate) fn shared(value: &Data) -> usize {
+    VALUE + value.weight().saturating_mul(5)
+}
+
+/// A node of a document, besides the nodes in it.
+pub(crate) fn of_node(node: &Node) -> usize {
+    match node {
+        Node::Text(string) => VALUE + text(string.len()),
+        Node::Map(_) => VALUE + MAP,
+        _ => VALUE,
+    }
+}
+
+pub(crate) struct Exhausted {
+    pub(crate) limit: usize,
+}
+
+impl From<Exhausted> for TemplateFault {
+    fn from(Exhausted { limit }: Exhausted) -> Self {
+        Self::TooMuchMemory { limit }
+    }
+}
+
+/// Counts a tree of templates, and the work of its functions, against [`StackLimits::template_bytes`](crate::StackLimits::template_bytes).
 #[derive(Clone, Copy)]
 pub(crate) struct Budget {
-    spent: usize,
+    pub(crate) spent: usize,
     limit: usize,
 }
 
@@ -38,15 +66,34 @@ impl Budget {
         Self { spent: 0, limit }
     }
 
-    pub(crate) fn spend(&mut self, bytes: usize) -> Result<(), TemplateFault> {
+    pub(crate) fn spend(&mut self, bytes: usize) -> Result<(), Exhausted> {
         self.spent = self.spent.saturating_add(bytes);
         if self.spent > self.limit {
-            return Err(TemplateFault::TooMuchMemory { limit: self.limit });
+            return Err(Exhausted { limit: self.limit });
         }
         Ok(())
     }
 
-    pub(crate) fn spend_on(&mut self, value: &serde_json::Value) -> Result<(), TemplateFault> {
+    /// Pays for reading, which takes only time.
+    pub(crate) fn scan(&mut self, bytes: usize) -> Result<(), Exhausted> {
+        self.spend(bytes / 2)
+    }
+
+    /// The value that a text spells, if it is JSON.
+    pub(crate) fn read_json(&mut self, json: &str) -> Result<Option<Data>, Exhausted> {
+        let left = self.limit.saturating_sub(self.spent);
+        let mut reading = Reading::new(MAX_DEPTH, left, of_node);
+        let node = reading.json(json);
+        self.spend(left - reading.bytes_left)?;
+        match node {
+            Err(error) if matches!(error.fault, ReadFault::TooLarge) => {
+                Err(Exhausted { limit: self.limit })
+            }
+            node => Ok(node.ok().as_ref().and_then(Data::from_node)),
+        }
+    }
+
+    pub(crate) fn spend_on(&mut self, value: &serde_json::Value) -> Result<(), Exhausted> {
         use serde_json::Value;
         match value {
             Value::String(string) => self.spend(VALUE + text(string.len())),

@@ -1,12 +1,13 @@
 //! A template's resources and their dependencies.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Deserializer, Serialize};
 use smol_str::SmolStr;
 
-use super::{AttributesRead, Bound, Template, TemplateError};
+use super::{
+    AttributesRead, Bound, Budget, Identity, Library, Purpose, Scope, Template, TemplateError,
+};
 use crate::stack::StackLimits;
+use crate::stack::data::Data;
 
 /// The resources of a valid template whose conditions hold, and their direct dependencies.
 ///
@@ -37,14 +38,36 @@ impl Template {
     /// with the parameters' defaults, and what each depends on.
     ///
     /// Only parameters that decide a condition or name a reference's target need a value. Give
-    /// those with [`StackSpec::graph`](crate::StackSpec::graph).
+    /// those with [`StackSpec::graph`](crate::StackSpec::graph). No file is needed: types stay as they
+    /// are written, and functions are checked only with a request.
     ///
     /// # Errors
     ///
     /// A [`TemplateError`] that names the resource, parameter, condition or output at fault.
     pub fn graph(&self) -> Result<Graph, TemplateError> {
-        let bound = self.bind(&BTreeMap::new(), None, StackLimits::new())?;
-        Ok(Graph::new(bound))
+        let library = Library {
+            project: Data::text(""),
+            ..Library::default()
+        };
+        self.graph_with(&Data::map([]), &library, StackLimits::new())
+    }
+
+    pub(crate) fn graph_with(
+        &self,
+        given: &Data,
+        library: &Library,
+        limits: StackLimits,
+    ) -> Result<Graph, TemplateError> {
+        let scope = Scope {
+            purpose: Purpose::Graph,
+            library,
+            limits,
+            identity: Identity::UNKNOWN,
+            owner: None,
+            stays_with_host: &|_, _| true,
+        };
+        self.bind(given, &scope, &mut Budget::new(limits.template_bytes))
+            .map(Graph::new)
     }
 }
 

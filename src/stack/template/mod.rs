@@ -2,27 +2,35 @@
 //!
 //! `read` makes a [`Template`], whose values are trees, and `write` does the reverse. `eval` fills
 //! in its parameters and decides its conditions. That leaves a flat [`Program`] for each value, in
-//! which only references to resources are still open.
+//! which only references to resources, and the `functions` that wait for them, are still open. `tree`
+//! has the types that the engine serves itself.
 
 mod declare;
+mod derived;
 mod error;
 mod eval;
 mod footprint;
+mod functions;
 mod graph;
 mod read;
+mod tree;
 mod value;
 mod write;
 
 pub use declare::{
-    Condition, DeletionPolicy, Expr, OutputSpec, ParameterConstraint, ParameterSpec, ParameterType,
-    ResourceSpec, Template,
+    Condition, DeletionPolicy, Environment, Expr, OutputSpec, ParameterConstraint, ParameterSpec,
+    ParameterType, ResourceSpec, Template,
 };
-pub use error::{TemplateError, TemplateFault, TemplateSite};
-pub use eval::{AttributesRead, ResolveError};
+pub use error::{ResolveError, TemplateError, TemplateFault, TemplateSite};
+pub use eval::AttributesRead;
+pub use functions::Function;
 pub use graph::{Graph, GraphResource};
 
 pub(crate) use eval::{
-    Bound, Definition, Identity, Inputs, Program, PropertyMap, Resolver, Secrecy, Target, Traits,
-    post_order,
+    Bound, BoundOutput, Definition, Identity, Inputs, Kind, Library, Owner, Program, PropertyMap,
+    Purpose, Resolver, Scope, Secrecy, Served, Target, Traits, owned, post_order,
 };
+pub(crate) use footprint::Budget;
+pub(crate) use functions::Call;
+pub(crate) use tree::{Contents, File, Files, Group, value_attributes};
 pub(crate) use value::Shallow;

@@ -94,20 +94,3 @@ pub(crate) fn depth_of(root: &Value) -> usize {
     }
     deepest
 }
-
-/// Equality as conditions and constraints see it: 3 is 3.0, but not "3".
-pub(crate) fn same(a: &Value, b: &Value) -> bool {
-    match (a, b) {
-        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
-            a.as_f64() == b.as_f64()
-        }
-        (Value::Array(a), Value::Array(b)) => {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
-        }
-        (Value::Object(a), Value::Object(b)) => {
-            let matched = |(key, a)| b.get::<String>(key).is_some_and(|b| same(a, b));
-            a.len() == b.len() && a.iter().all(matched)
-        }
-        _ => a == b,
-    }
-}

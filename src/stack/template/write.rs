@@ -1,18 +1,22 @@
 //! Writing a template as HOT that reads back as the same template.
 
 use serde::ser::{self, Serialize, Serializer};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
+use smol_str::SmolStr;
 
 use super::declare::ExprNode;
 use super::error::malformed;
-use super::read::{PLAIN_MAP, is_function};
+use super::functions::Call;
+use super::read::{ANY_VERSION, Dialect, PLAIN_MAP, Place};
 use super::{
     Condition, Expr, OutputSpec, ParameterConstraint, ParameterSpec, ResourceSpec, Template,
     TemplateFault,
 };
+use crate::stack::data::Data;
+use crate::yaml::Node;
 
-/// Writes HOT of the newest version, **with the defaults of hidden parameters**. What the engine
-/// does not keep, such as comments and labels, is not in it.
+/// Writes HOT of the version that it was read in, or of the newest, **with the defaults of hidden
+/// parameters**. What the engine does not keep, such as comments and labels, is not in it.
 ///
 /// HOT has no way to write data that looks like a function. So such a map is written as
 /// `{"orchstate::map": [[key, value]]}`, which only this crate reads.
@@ -22,22 +26,30 @@ impl Serialize for Template {
     }
 }
 
-type Written = Result<Value, TemplateFault>;
+type Written = Result<Node, TemplateFault>;
 
 impl Template {
-    fn to_hot(&self) -> Written {
-        let named = |condition: &Condition| match test(&condition.0.node)? {
+    pub(crate) fn to_hot(&self) -> Written {
+        let writer = Writer(Dialect::new(
+            self.version,
+            !self.conditions.is_empty(),
+            [].into_iter(),
+        ));
+        let named = |condition: &Condition| match writer.test(&condition.0.node)? {
             // A condition cannot be defined as another's name.
-            name @ Value::String(_) => Ok(json!({"and": [name, true]})),
+            name @ Node::Text(_) => Ok(call("and", Node::from_iter([name, Node::Bool(true)]))),
             other => Ok(other),
         };
         let document = fields([
-            ("heat_template_version", "2021-04-16".into()),
+            ("heat_template_version", self.version.date().into()),
             ("description", text(&self.description)),
             ("parameters", each(&self.parameters, parameter)?),
             ("conditions", each(&self.conditions, named)?),
-            ("resources", each(&self.resources, resource)?),
-            ("outputs", each(&self.outputs, output)?),
+            (
+                "resources",
+                each(&self.resources, |it| writer.resource(it))?,
+            ),
+            ("outputs", each(&self.outputs, |it| writer.output(it))?),
         ]);
         match has_merge_key(&document) {
             true => Err(malformed(
@@ -49,171 +61,216 @@ impl Template {
     }
 }
 
-/// The reader would merge it away. Only in an expression is there another way to write it.
-fn has_merge_key(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => items.iter().any(has_merge_key),
-        Value::Object(map) => map.contains_key("<<") || map.values().any(has_merge_key),
+/// A host's YAML parser would have it merged away. Only in an expression is there another way to write it.
+fn has_merge_key(node: &Node) -> bool {
+    match node {
+        Node::List(items) => items.iter().any(has_merge_key),
+        Node::Map(entries) => entries
+            .iter()
+            .any(|(key, node)| key == "<<" || has_merge_key(node)),
         _ => false,
     }
 }
 
 fn parameter(spec: &ParameterSpec) -> Written {
-    let default = spec
-        .default
-        .as_ref()
-        .map(|value| value.whole())
-        .transpose()?;
     let is_infinite = |bound: &Option<f64>| bound.is_some_and(|bound| !bound.is_finite());
     let is_unwritable = |it: &_| matches!(it, ParameterConstraint::Range { min, max } if is_infinite(min) || is_infinite(max));
     if spec.constraints().iter().any(is_unwritable) {
         return Err(malformed("a bound of `range`", "finite"));
     }
-    let constraints = spec.constraints().iter().map(constraint);
+    let flag = |is_set| if is_set { Node::Bool(true) } else { Node::Null };
     Ok(fields([
         ("type", spec.parameter_type().word().into()),
         ("description", text(spec.help())),
-        ("default", default.cloned().into()),
-        ("hidden", spec.is_hidden().then_some(true).into()),
-        ("immutable", spec.is_immutable().then_some(true).into()),
-        ("constraints", unless_empty(constraints.collect())),
+        (
+            "default",
+            spec.ordered_default()?
+                .map(Data::to_node)
+                .unwrap_or_default(),
+        ),
+        ("hidden", flag(spec.is_hidden())),
+        ("immutable", flag(spec.is_immutable())),
+        (
+            "constraints",
+            unless_empty(spec.constraints().iter().map(constraint).collect()),
+        ),
     ]))
 }
 
-fn constraint(constraint: &ParameterConstraint) -> Value {
-    let bounds = |min, max| fields([("min", min), ("max", max)]);
+fn constraint(constraint: &ParameterConstraint) -> Node {
+    let bounds = |min: Value, max: Value| fields([("min", (&min).into()), ("max", (&max).into())]);
     match constraint {
-        ParameterConstraint::AllowedValues(values) => json!({"allowed_values": values}),
-        ParameterConstraint::Length { min, max } => {
-            json!({"length": bounds(json!(min), json!(max))})
+        ParameterConstraint::AllowedValues(values) => {
+            call("allowed_values", values.iter().map(Node::from).collect())
         }
-        ParameterConstraint::Range { min, max } => json!({"range": bounds(json!(min), json!(max))}),
+        ParameterConstraint::Length { min, max } => call("length", bounds(json!(min), json!(max))),
+        ParameterConstraint::Range { min, max } => call("range", bounds(json!(min), json!(max))),
         ParameterConstraint::Modulo { step, offset } => {
-            json!({"modulo": {"step": step, "offset": offset}})
+            call("modulo", (&json!({"offset": offset, "step": step})).into())
         }
-        ParameterConstraint::AllowedPattern(pattern) => json!({"allowed_pattern": pattern}),
-        ParameterConstraint::Custom(name) => json!({"custom_constraint": name}),
+        ParameterConstraint::AllowedPattern(pattern) => {
+            call("allowed_pattern", pattern.as_str().into())
+        }
+        ParameterConstraint::Custom(name) => call("custom_constraint", name.as_str().into()),
     }
 }
 
-fn resource(spec: &ResourceSpec) -> Written {
-    let optional = |expr: &Option<Expr>| expr.as_ref().map_or(Ok(Value::Null), |e| value(&e.node));
-    Ok(fields([
-        ("type", spec.resource_type.as_str().into()),
-        ("description", text(&spec.description)),
-        ("properties", unless_empty(value(&spec.properties.node)?)),
-        ("metadata", unless_empty(value(&spec.metadata.node)?)),
-        ("update_policy", optional(&spec.update_policy)?),
-        ("depends_on", unless_empty(json!(spec.depends_on))),
-        ("deletion_policy", optional(&spec.deletion_policy)?),
-        ("external_id", optional(&spec.external_id)?),
-        ("condition", condition(spec.condition.as_ref())?),
-    ]))
-}
+struct Writer(Dialect);
 
-fn output(spec: &OutputSpec) -> Written {
-    let mut output = fields([
-        ("description", text(&spec.description)),
-        ("condition", condition(spec.condition.as_ref())?),
-    ]);
-    output["value"] = value(&spec.value.node)?;
-    Ok(output)
-}
+impl Writer {
+    fn resource(&self, spec: &ResourceSpec) -> Written {
+        let optional =
+            |expr: &Option<Expr>| expr.as_ref().map_or(Ok(Node::Null), |it| self.value(it));
+        Ok(fields([
+            ("type", spec.resource_type.as_str().into()),
+            ("description", text(&spec.description)),
+            ("properties", unless_empty(self.value(&spec.properties)?)),
+            ("metadata", unless_empty(self.value(&spec.metadata)?)),
+            ("update_policy", optional(&spec.update_policy)?),
+            (
+                "depends_on",
+                unless_empty(
+                    spec.depends_on
+                        .iter()
+                        .map(|it| it.as_str().into())
+                        .collect(),
+                ),
+            ),
+            ("deletion_policy", optional(&spec.deletion_policy)?),
+            ("external_id", optional(&spec.external_id)?),
+            ("condition", self.condition(spec.condition.as_ref())?),
+        ]))
+    }
 
-fn condition(condition: Option<&Condition>) -> Written {
-    condition.map_or(Ok(Value::Null), |condition| test(&condition.0.node))
-}
+    fn output(&self, spec: &OutputSpec) -> Written {
+        let optional = [
+            ("description", text(&spec.description)),
+            ("condition", self.condition(spec.condition.as_ref())?),
+        ];
+        let set = optional.into_iter().filter(|(_, node)| !node.is_null());
+        Ok(Node::map(set.chain([("value", self.value(&spec.value)?)])))
+    }
 
-fn test(node: &ExprNode) -> Written {
-    write(node, true)
-}
+    fn condition(&self, condition: Option<&Condition>) -> Written {
+        condition.map_or(Ok(Node::Null), |condition| self.test(&condition.0.node))
+    }
 
-fn value(node: &ExprNode) -> Written {
-    write(node, false)
-}
+    fn test(&self, node: &ExprNode) -> Written {
+        self.write(node, Place::Condition)
+    }
 
-fn write(node: &ExprNode, in_condition: bool) -> Written {
-    let list = |nodes: &[ExprNode]| -> Written {
-        nodes.iter().map(|node| write(node, in_condition)).collect()
-    };
-    // HOT's `and` and `or` take two conditions at least.
-    let padded = |nodes: &[ExprNode], neutral: bool| -> Written {
-        let padding = (nodes.len()..2).map(|_| Ok(neutral.into()));
-        nodes.iter().map(test).chain(padding).collect()
-    };
-    Ok(match node {
-        ExprNode::Data(data) => plain(data, in_condition),
-        ExprNode::List(items) => list(items)?,
-        ExprNode::Map(entries) => {
-            let written = entries
+    fn value(&self, expr: &Expr) -> Written {
+        self.write(&expr.node, Place::Value)
+    }
+
+    fn write(&self, node: &ExprNode, place: Place) -> Written {
+        let list = |nodes: &[ExprNode]| -> Written {
+            nodes.iter().map(|node| self.write(node, place)).collect()
+        };
+        // HOT's `and` and `or` take two conditions at least.
+        let padded = |nodes: &[ExprNode], neutral: bool| -> Written {
+            let padding = (nodes.len()..2).map(|_| Ok(Node::Bool(neutral)));
+            nodes
                 .iter()
-                .map(|(key, node)| Ok((key.clone(), write(node, in_condition)?)));
-            plain_map(written.collect::<Result<_, TemplateFault>>()?, in_condition)
-        }
-        ExprNode::Parameter(path) => match path.as_slice() {
-            [ExprNode::Data(name @ Value::String(_))] => call("get_param", name.clone()),
-            _ => call("get_param", list(path)?),
-        },
-        ExprNode::Resource(name) => call("get_resource", write(name, in_condition)?),
-        ExprNode::Attribute(path) => call("get_attr", list(path)?),
-        ExprNode::If(_) if in_condition => {
-            let function = "if".into();
-            return Err(TemplateFault::FunctionInCondition { function });
-        }
-        ExprNode::If(parts) => {
-            let parts = parts.iter().enumerate();
-            call(
-                "if",
-                parts
-                    .map(|(at, part)| write(part, at == 0))
-                    .collect::<Written>()?,
-            )
-        }
-        ExprNode::Named(name) => name.as_str().into(),
-        ExprNode::Equals(operands) => call("equals", list(operands)?),
-        ExprNode::Contains(operands) => call("contains", list(operands)?),
-        ExprNode::Not(inner) => call("not", test(inner)?),
-        ExprNode::All(all) => call("and", padded(all, true)?),
-        ExprNode::Any(any) => call("or", padded(any, false)?),
-        // A call that was refused is written as another that is refused alike.
-        ExprNode::Fault(fault) => match &**fault {
-            TemplateFault::RemovedRef => call("Ref", Value::Null),
-            TemplateFault::FunctionInCondition { function } => call(function, Value::Null),
-            TemplateFault::Malformed { what, .. }
-                if is_function(what.trim_matches('`'), in_condition) =>
-            {
-                call(what.trim_matches('`'), Value::Null)
+                .map(|it| self.test(it))
+                .chain(padding)
+                .collect()
+        };
+        let in_condition = |function: &str| TemplateFault::FunctionInCondition {
+            function: function.into(),
+        };
+        let name = |name: &str, is_known: bool| {
+            format!("{}{name}", if is_known { "" } else { ANY_VERSION })
+        };
+        Ok(match node {
+            ExprNode::Data(data) => self.plain(data, place),
+            ExprNode::List(items) => list(items)?,
+            ExprNode::Map(entries) => self.map(entries.iter(), place)?,
+            ExprNode::Ordered(entries) => {
+                self.map(entries.iter().map(|(key, node)| (key, node)), place)?
             }
-            other => return Err(other.clone()),
-        },
-    })
-}
+            ExprNode::Parameter(path) => match path.as_slice() {
+                [ExprNode::Data(name @ Value::String(_))] => call("get_param", name.into()),
+                _ => call("get_param", list(path)?),
+            },
+            ExprNode::Resource(name) => call("get_resource", self.write(name, place)?),
+            ExprNode::Attribute(path) => call("get_attr", list(path)?),
+            ExprNode::If(_) if place == Place::Condition => return Err(in_condition("if")),
+            ExprNode::Call(it, _) if place == Place::Condition => {
+                return Err(in_condition(it.function.word()));
+            }
+            ExprNode::If(parts) => {
+                let parts = parts.iter().enumerate().map(|(at, part)| {
+                    self.write(part, if at == 0 { Place::Condition } else { place })
+                });
+                call(&name("if", self.0.has_if), parts.collect::<Written>()?)
+            }
+            ExprNode::Call(Call { function, version }, argument) => call(
+                &name(function.word(), *version == self.0.version),
+                self.write(argument, place)?,
+            ),
+            ExprNode::Unsupported(function, argument) => {
+                call(function, self.write(argument, place)?)
+            }
+            ExprNode::Named(name) => name.as_str().into(),
+            ExprNode::Equals(operands) => call("equals", list(operands)?),
+            ExprNode::Contains(operands) => call("contains", list(operands)?),
+            ExprNode::Not(inner) => call("not", self.test(inner)?),
+            ExprNode::All(all) => call("and", padded(all, true)?),
+            ExprNode::Any(any) => call("or", padded(any, false)?),
+            // A call that was refused is written as another that is refused alike.
+            ExprNode::Fault(fault) => match &**fault {
+                TemplateFault::RemovedRef => call("Ref", Node::Null),
+                TemplateFault::FunctionInCondition { function } => call(function, Node::Null),
+                TemplateFault::Malformed { what, .. }
+                    if self.0.is_function(what.trim_matches('`'), place) =>
+                {
+                    call(what.trim_matches('`'), Node::Null)
+                }
+                other => return Err(other.clone()),
+            },
+        })
+    }
 
-fn plain(data: &Value, in_condition: bool) -> Value {
-    match data {
-        Value::Array(items) => items.iter().map(|item| plain(item, in_condition)).collect(),
-        Value::Object(entries) => {
-            let entries =
-                (entries.iter()).map(|(key, item)| (key.clone(), plain(item, in_condition)));
-            plain_map(entries.collect(), in_condition)
+    fn map<'a>(
+        &self,
+        entries: impl Iterator<Item = (&'a String, &'a ExprNode)>,
+        place: Place,
+    ) -> Written {
+        let written = entries.map(|(key, node)| Ok((key.into(), self.write(node, place)?)));
+        Ok(self.plain_map(written.collect::<Result<_, TemplateFault>>()?, place))
+    }
+
+    fn plain(&self, data: &Value, place: Place) -> Node {
+        match data {
+            Value::Array(items) => items.iter().map(|item| self.plain(item, place)).collect(),
+            Value::Object(map) => self.plain_map(
+                map.iter()
+                    .map(|(key, it)| (key.into(), self.plain(it, place)))
+                    .collect(),
+                place,
+            ),
+            scalar => scalar.into(),
         }
-        scalar => scalar.clone(),
+    }
+
+    fn plain_map(&self, entries: Vec<(SmolStr, Node)>, place: Place) -> Node {
+        let is_call = matches!(&entries[..], [(key, _)] if self.0.is_function(key, place));
+        if !is_call && entries.iter().all(|(key, _)| key != "<<") {
+            return Node::map(entries);
+        }
+        call(
+            PLAIN_MAP,
+            entries
+                .into_iter()
+                .map(|(key, item)| Node::from_iter([Node::Text(key), item]))
+                .collect(),
+        )
     }
 }
 
-fn plain_map(entries: Map<String, Value>, in_condition: bool) -> Value {
-    let is_call = entries.len() == 1 && entries.keys().all(|key| is_function(key, in_condition));
-    if !is_call && !entries.contains_key("<<") {
-        return entries.into();
-    }
-    let pairs = entries
-        .into_iter()
-        .map(|(key, item)| Value::from(vec![key.into(), item]));
-    call(PLAIN_MAP, pairs.collect())
-}
-
-fn call(function: &str, argument: Value) -> Value {
-    Value::from_iter([(function, argument)])
+fn call(function: &str, argument: Node) -> Node {
+    Node::map([(function, argument)])
 }
 
 fn each<'a, T: 'a>(
@@ -223,23 +280,28 @@ fn each<'a, T: 'a>(
     let entries = section
         .into_iter()
         .map(|(name, spec)| Ok((name, write(spec)?)));
-    entries.collect::<Written>().map(unless_empty)
+    entries
+        .collect::<Result<Vec<_>, _>>()
+        .map(Node::map)
+        .map(unless_empty)
 }
 
 /// A map of the fields that are not null.
-fn fields<const N: usize>(fields: [(&str, Value); N]) -> Value {
-    let set = fields.into_iter().filter(|(_, value)| !value.is_null());
-    set.collect()
+fn fields<const N: usize>(fields: [(&str, Node); N]) -> Node {
+    Node::map(fields.into_iter().filter(|(_, node)| !node.is_null()))
 }
 
-fn text(text: &str) -> Value {
-    (!text.is_empty()).then_some(text).into()
+fn text(text: &str) -> Node {
+    if text.is_empty() {
+        Node::Null
+    } else {
+        text.into()
+    }
 }
 
-fn unless_empty(value: Value) -> Value {
-    match &value {
-        Value::Array(items) if items.is_empty() => Value::Null,
-        Value::Object(entries) if entries.is_empty() => Value::Null,
-        _ => value,
+fn unless_empty(node: Node) -> Node {
+    match (node.items(), node.entries()) {
+        (Some([]), _) | (_, Some([])) => Node::Null,
+        _ => node,
     }
 }

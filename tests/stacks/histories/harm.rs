@@ -62,7 +62,7 @@ impl Scene<'_> {
         let recorded = records.filter_map(|record| record.physical_id().map(String::from));
         recorded.chain(
             actions
-                .filter(|a| a.kind() != ActionKind::Delete)
+                .filter(|a| matches!(a.kind(), ActionKind::Update | ActionKind::Check))
                 .filter_map(object_of),
         )
     }
@@ -79,6 +79,8 @@ pub struct Judge {
     made_in: BTreeMap<String, usize>,
     /// The traversal from which on each object must be retained.
     retained: BTreeMap<String, usize>,
+    /// The same for the object of a create in flight, which is its name's only once it is reported.
+    retained_once_made: BTreeMap<orchstate::ActionId, usize>,
     ever_retained: BTreeSet<String>,
     /// The last template that was reached, and the objects that served it.
     reached: Option<(Value, BTreeSet<String>)>,
@@ -107,6 +109,12 @@ impl Judge {
         self.originals = reached.flat_map(|(_, objects)| objects.clone()).collect();
         for (name, resource) in resources.as_object().unwrap() {
             if resource["deletion_policy"] == "Retain" {
+                let creates = before
+                    .in_flight
+                    .iter()
+                    .filter(|it| it.name() == name && it.kind() == ActionKind::Create);
+                self.retained_once_made
+                    .extend(creates.map(|it| (*it.id(), self.traversal)));
                 let reported = self.last_reported.take_if(|(of, _)| of == name);
                 self.ever_retained.extend(reported.map(|(_, id)| id));
                 before
@@ -242,6 +250,14 @@ impl Judge {
         let Some(id) = object_of(action) else { return };
         let result = serde_json::to_value(outcome).unwrap()["result"].take();
         self.last_reported = Some((action.name().into(), id.clone()));
+        let has_object = !serde_json::to_value(outcome).unwrap()["physical_id"].is_null();
+        if let Some(since) = self
+            .retained_once_made
+            .remove(action.id())
+            .filter(|_| has_object)
+        {
+            self.retain(id.clone(), since);
+        }
         let is_own = traversal == self.traversal;
         let retains = action.deletion_policy() == DeletionPolicy::Retain;
         match result.as_str() {

@@ -3,6 +3,7 @@
 
 mod cloud;
 mod harm;
+mod nesting;
 mod run;
 mod steps;
 
@@ -15,8 +16,9 @@ use serde_json::Value;
 use crate::support::config;
 use crate::world::World;
 use cloud::{is_keyed, object_of};
+use nesting::{Layout, is_object_type};
 use run::History;
-use steps::{Step, numbered, resources, steps};
+use steps::{Step, resources, steps};
 
 /// Takes a request that is to succeed to its end, and holds it against its preview.
 fn follow(history: &mut History, preview: &Preview, step: &Step) {
@@ -47,7 +49,11 @@ fn follow(history: &mut History, preview: &Preview, step: &Step) {
         return;
     }
     let (after, is_rollback) = (history.live(), matches!(step, Step::RollBack));
-    for entry in preview.entries() {
+    for entry in preview
+        .entries()
+        .iter()
+        .filter(|it| is_object_type(it.resource_type()))
+    {
         let record = before
             .iter()
             .find(|record| Some(record.id()) == entry.resource());
@@ -124,7 +130,7 @@ fn check_converged(history: &History) {
 fn converge_on(history: &mut History, resources: Value) {
     let (snapshot, stack) = (history.world.state.snapshot(), history.world.stack);
     let preview = snapshot
-        .preview_update(&stack, &numbered(0, &resources))
+        .preview_update(&stack, &history.layout.numbered(0, &resources))
         .unwrap();
     let submit = Step::Submit {
         resources: steps::Resources::New(resources),
@@ -174,7 +180,18 @@ proptest! {
         roll_back in any::<bool>(),
         last in proptest::option::weighted(0.7, resources()),
     ) {
-        finish(&mut History::play(&first, &steps, true), roll_back, last);
+        finish(&mut History::play(Layout(0), &first, &steps, true), roll_back, last);
+    }
+
+    #[test]
+    fn nor_does_any_history_of_a_tree(
+        layout in any::<u32>(),
+        first in resources(),
+        steps in steps(),
+        roll_back in any::<bool>(),
+        last in proptest::option::weighted(0.7, resources()),
+    ) {
+        finish(&mut History::play(Layout(layout), &first, &steps, true), roll_back, last);
     }
 }
 
@@ -182,8 +199,8 @@ proptest! {
     #![proptest_config(config(50))]
 
     #[test]
-    fn restarts_from_an_image_change_nothing(first in resources(), steps in steps()) {
-        let [steady, restarted] = [false, true].map(|restarts| History::play(&first, &steps, restarts));
+    fn restarts_from_an_image_change_nothing(layout in any::<u32>(), first in resources(), steps in steps()) {
+        let [steady, restarted] = [false, true].map(|restarts| History::play(Layout(layout), &first, &steps, restarts));
         prop_assert_eq!(&steady.claimed, &restarted.claimed);
         let digest = |world: &World| world.state.snapshot().digest().unwrap();
         prop_assert_eq!(digest(&steady.world), digest(&restarted.world));

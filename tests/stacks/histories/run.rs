@@ -5,18 +5,20 @@ use std::time::Duration;
 
 use orchstate::stack::ActionStage;
 use orchstate::{Action, ActionId, ActionKind, Error, Operation, Outcome, Phase, Progress};
-use orchstate::{StackError, StackId, Transaction};
+use orchstate::{ListedResource, ResourceFilter, StackError, StackId, Transaction};
 use proptest::sample::Index;
 use serde_json::{Value, json};
 
 use super::cloud::{Cloud, is_keyed, object_of};
 use super::harm::{Judge, Scene};
-use super::steps::{Resources, Step, edited, numbered};
+use super::nesting::{Layout, is_object};
+use super::steps::{Resources, Step, edited};
 use crate::world::World;
 
 pub struct History {
     pub world: World,
     pub cloud: Cloud,
+    pub layout: Layout,
     judge: Judge,
     /// The resources of each template, by its number. The first is the empty one.
     pub templates: Vec<Value>,
@@ -53,11 +55,14 @@ macro_rules! scene {
 }
 
 impl History {
-    pub fn play(first: &Value, steps: &[Step], restarts: bool) -> Self {
-        let spec = numbered(1, first).rollback(steps.len().is_multiple_of(2));
+    pub fn play(layout: Layout, first: &Value, steps: &[Step], restarts: bool) -> Self {
+        let spec = layout
+            .numbered(1, first)
+            .rollback(steps.len().is_multiple_of(2));
         let mut history = Self {
             world: World::creating(spec),
             cloud: Cloud::default(),
+            layout,
             judge: Judge::default(),
             templates: vec![json!({}), first.clone()],
             in_flight: Vec::new(),
@@ -93,7 +98,7 @@ impl History {
                     Resources::Edited(which, part) => edited(earlier.last().unwrap(), which, *part),
                 };
                 let seconds = Duration::from_secs(if *timeout { 1 } else { 1000 });
-                let spec = numbered(self.templates.len(), &resources);
+                let spec = self.layout.numbered(self.templates.len(), &resources);
                 self.templates.push(resources);
                 self.request(|tx, id| {
                     tx.update_stack(id, spec.rollback(*rollback).timeout(seconds))
@@ -286,14 +291,29 @@ impl History {
         number.map_or(0, |number| number.as_u64().unwrap() as usize)
     }
 
-    pub fn live(&self) -> Vec<orchstate::ListedResource> {
-        let mut listed = self
-            .world
-            .state
-            .snapshot()
-            .resources(&self.world.stack)
-            .unwrap();
-        listed.retain(|record| record.state() != Phase::DELETE_COMPLETE);
+    pub fn live(&self) -> Vec<ListedResource> {
+        let (snapshot, tree) = (
+            self.world.state.snapshot(),
+            ResourceFilter::new().nested_depth(3),
+        );
+        let mut listed = snapshot.find_resources(&self.world.stack, &tree).unwrap();
+        for record in &listed {
+            // Every record's owner is listed, and is in progress only while its stack is.
+            let is_owner = |it: &&ListedResource| it.nested_stack() == Some(record.own_stack());
+            let owner = listed.iter().find(is_owner);
+            assert_eq!(
+                owner.map(|it| it.name()),
+                record.parent_resource(),
+                "{record:?}"
+            );
+            assert!(
+                is_object(record)
+                    || !record.state().is_in_progress()
+                    || self.world.phase().is_in_progress()
+            );
+        }
+        listed.retain(|record| record.state() != Phase::DELETE_COMPLETE && is_object(record));
+        listed.sort_by(|a, b| (a.name(), a.id()).cmp(&(b.name(), b.id())));
         listed
     }
 

@@ -1,11 +1,10 @@
 //! What a random history is made of.
 
-use orchstate::StackSpec;
 use proptest::prelude::*;
 use proptest::sample::{Index, subsequence};
 use serde_json::{Value, json};
 
-use crate::world::{id_of, out_of, spec_with};
+use crate::world::{id_of, out_of};
 
 #[derive(Clone, Debug)]
 pub enum Step {
@@ -48,12 +47,6 @@ pub enum Resources {
     Again(Index),
     /// The last ones, with one part of one of them changed.
     Edited(Index, u8),
-}
-
-/// A template that tells its number as the parameter `number`.
-pub fn numbered(number: usize, resources: &Value) -> StackSpec {
-    let sections = json!({"parameters": {"number": {"type": "number"}}});
-    spec_with(sections, resources.clone()).parameter("number", number)
 }
 
 /// Some of five names in any order, each of which may refer to those before it.

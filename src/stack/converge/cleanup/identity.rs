@@ -4,11 +4,14 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
+use crate::stack::converge::update::node::UpdateNode;
 use crate::stack::model::held::{IdList, IdSearch};
 use crate::stack::model::requirements::Requirements;
 use crate::stack::model::rows::{debug_as_key, erase_owned, referred};
 use crate::stack::model::template::member::Member;
 use crate::stack::model::template::slots::{SetKind, SlotSet};
+use crate::stack::template::Kind;
+use crate::stack::template::owned::owners_of;
 use crate::stack::{Action, ActionId, Phase, Resource, ResourceId, ResourceValues, StackId};
 use crate::store::{Index, Indexes, Record, Revision, Row, Transaction, View};
 
@@ -93,7 +96,7 @@ pub(in crate::stack::converge) fn being_deleted(
         Action::DELETING,
         &(record.stack, values.physical_id.clone()?),
     );
-    let delete = deletes.find(|delete| delete.resource_type == record.resource_type);
+    let delete = deletes.find(|delete| delete.resource_type == *record.resolved());
     delete.map(|delete| delete.resource)
 }
 
@@ -106,7 +109,7 @@ pub(in crate::stack::converge) fn is_in_doubt(
 ) -> bool {
     let overlaps = |id: &SmolStr| {
         (view.lookup(Tombstone::BY_OBJECT, &(record.stack, id.clone())))
-            .any(|row| row.resource_type == record.resource_type && create.id < row.next_action)
+            .any(|row| row.resource_type == *record.resolved() && create.id < row.next_action)
     };
     being_deleted(view, record, values).is_some() || values.physical_id.iter().any(overlaps)
 }
@@ -139,8 +142,15 @@ pub(in crate::stack::converge) fn share_values(
     let aliases = record.aliases(tx).rev().take(MOST_ALIASES);
     let is_done = |alias: &Resource| {
         let pending = SlotSet::of(alias.stack, SetKind::Pending);
+        // What is in a nested stack has no node until that is opened.
+        let is_yet_to_open = |owner: &Row<Member>| {
+            pending.contains(tx, owner.slot) && UpdateNode::notes(tx, owner).inside.is_none()
+        };
+        let mut owners =
+            owners_of(&alias.name).filter_map(|path| Member::of(tx, alias.stack, &path.into()));
         Member::of(tx, alias.stack, &alias.name)
             .is_some_and(|m| m.serving == Some(alias.id) && !pending.contains(tx, m.slot))
+            && !owners.any(is_yet_to_open)
     };
     let aliases = aliases.filter(|alias| !(is_own && is_done(alias)));
     for alias in aliases.map(|alias| alias.id).collect::<Vec<_>>() {
@@ -186,7 +196,7 @@ pub(in crate::stack::converge) fn outdate_holders(
     let holders = holders.filter(|user| {
         let values = tx
             .peek::<ResourceValues>(user)
-            .filter(|values| !values.is_outdated);
+            .filter(|values| !values.is_outdated && values.kind == Kind::Host);
         values.is_some_and(|v| search.held_in(tx, stack, &v.inputs).contains(lost))
     });
     (holders.collect::<Vec<_>>().iter())
@@ -210,9 +220,9 @@ pub(in crate::stack::converge) fn merge(
         })?;
         if !is_serving {
             required.extend(Requirements::of(tx, &record.id));
+            let policy = record.policy_in_force(tx);
             tx.modify(&survivor.id, |survivor: &mut Resource| {
-                survivor.deletion_policy =
-                    survivor.deletion_policy.or_safer(record.deletion_policy);
+                survivor.deletion_policy = survivor.deletion_policy.or_safer(policy);
             })?;
         }
         Resource::clone(record).enter(tx, Phase::DELETE_COMPLETE, TAKEN_OVER)?;

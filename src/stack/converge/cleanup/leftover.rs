@@ -25,7 +25,9 @@ impl Disposal {
             // It failed before the host was asked to create it.
             None => Self::Forget(""),
             Some(_) if record.missing => Self::Forget("it is missing"),
-            Some(values) => Self::of_object(request, values.created_in, record.deletion_policy),
+            Some(values) => {
+                Self::of_object(request, values.created_in, record.policy_in_force(view))
+            }
         }
     }
 

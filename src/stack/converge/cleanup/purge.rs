@@ -2,6 +2,7 @@
 
 use crate::Error;
 use crate::stack::data;
+use crate::stack::model::nested::NestedStack;
 use crate::stack::model::rows::erase_owned;
 use crate::stack::model::secrecy::withheld::WithheldReason;
 use crate::stack::{Resource, ResourceValues, Stack, StackEvent, StackId, StackLimits};
@@ -18,6 +19,7 @@ pub(in crate::stack::converge) fn records(
     let deleted = tx.lookup(Resource::DELETED, stack);
     for id in deleted.map(|record| record.id).collect::<Vec<_>>() {
         data::remove::<ResourceValues>(tx, &id)?;
+        data::remove::<NestedStack>(tx, &id)?;
         tx.erase::<Resource>(&id)?;
     }
     Ok(())

@@ -16,6 +16,7 @@ use crate::stack::model::request::Creating;
 use crate::stack::model::requirements::Requirements;
 use crate::stack::model::rows::referred;
 use crate::stack::model::secrecy::secrets::short;
+use crate::stack::template::Kind;
 use crate::stack::{Action, ActionKind, Phase, Resource, ResourceId, ResourceValues};
 use crate::store::{Row, View};
 
@@ -88,7 +89,7 @@ impl Traversal<'_, '_> {
         let mut search = IdSearch::thorough();
         let records = view
             .lookup(Resource::BY_STACK, &stack)
-            .filter(|r| r.is_live());
+            .filter(|r| r.is_live() && r.notes.kind == Kind::Host);
         let records =
             records.filter_map(|r| Some((is_serving(r), view.get::<ResourceValues>(&r.id)?)));
         for (is_serving, values) in records.collect::<Vec<_>>() {
@@ -122,7 +123,9 @@ impl Traversal<'_, '_> {
         let mut types = BTreeMap::new();
         for create in self.tx.lookup(Action::CREATING, &self.stack.id) {
             let record = self.tx.peek::<Resource>(&create.resource);
-            let policy = record.map_or(create.deletion_policy(), |record| record.deletion_policy);
+            let policy = record.map_or(create.deletion_policy(), |record| {
+                record.policy_in_force(self.tx)
+            });
             let creating = match Disposal::of_object(&self.request, create.traversal, policy) {
                 Disposal::Delete => Creating::ToDelete,
                 _ => Creating::ToKeep,
@@ -172,6 +175,10 @@ impl Traversal<'_, '_> {
     fn remove_released(&mut self) -> Result<(), Error> {
         let mut queued = BTreeSet::new();
         while let Some(id) = self.released.pop_front() {
+            let owner = self
+                .tx
+                .peek::<Resource>(&id)
+                .and_then(|record| record.notes.owner);
             if !queued.contains(&id) && self.remove(&id)? {
                 queued.insert(id);
             }
@@ -179,6 +186,7 @@ impl Traversal<'_, '_> {
                 .tx
                 .peek::<Resource>(&id)
                 .filter(|record| record.is_live());
+            self.released.extend(owner.filter(|_| record.is_none()));
             let is_passed =
                 |r: &Row<Resource>| r.is_serving(self.tx) && !Precedence::holds_back(self.tx, &id);
             if self.tx.count::<Precedence>() > 0 && record.is_none_or(is_passed) {
@@ -213,7 +221,10 @@ impl Traversal<'_, '_> {
         if record.state == Phase::INIT_COMPLETE {
             return self.tx.erase::<Resource>(id).map(|_| false);
         }
-        let creating = self.request.creating.get(&record.resource_type);
+        if record.notes.kind != Kind::Host {
+            return self.remove_own(&record).map(|()| false);
+        }
+        let creating = self.request.creating.get(record.resolved());
         let reason = match (Disposal::of(self.tx, &self.request, &record), creating) {
             (Disposal::Forget(reason), _) => reason,
             (Disposal::Retain, None) => "retained",
@@ -229,6 +240,34 @@ impl Traversal<'_, '_> {
         Ok(false)
     }
 
+    /// Removes an unused leftover that the engine serves. An owner lets what is inside it go, and is in
+    /// progress until all of that has.
+    fn remove_own(&mut self, record: &Resource) -> Result<(), Error> {
+        let reason = match Disposal::of(self.tx, &self.request, record) {
+            Disposal::Spare => return Ok(()),
+            Disposal::Retain => "retained",
+            Disposal::Delete | Disposal::Forget(_) => "",
+        };
+        self.released.extend(Requirements::of(self.tx, &record.id));
+        self.tx.erase::<Requirements>(&record.id)?;
+        let is_empty = self
+            .tx
+            .lookup(Resource::LIVE_BY_OWNER, &record.id)
+            .next()
+            .is_none();
+        match (is_empty, record.state) {
+            (true, _) => record
+                .clone()
+                .enter(self.tx, Phase::DELETE_COMPLETE, reason)
+                .map(drop),
+            (false, Phase::DELETE_IN_PROGRESS) => Ok(()),
+            (false, _) => record
+                .clone()
+                .enter(self.tx, Phase::DELETE_IN_PROGRESS, "")
+                .map(drop),
+        }
+    }
+
     pub(in crate::stack::converge) fn queue_delete(
         &mut self,
         id: &ResourceId,
@@ -241,7 +280,7 @@ impl Traversal<'_, '_> {
             &record,
             Some(&values),
         )?;
-        action.inputs.traits.deletion_policy = record.deletion_policy;
+        action.inputs.traits.deletion_policy = record.policy_in_force(self.tx);
         queue::push(self.tx, action)
     }
 }
@@ -258,6 +297,7 @@ fn edges_among(view: &View, id: &ResourceId, ids: &[ResourceId]) -> Vec<Edge> {
             // A list may have holders that stay, so a cycle is cut where it is held.
             is_declared: has(&row.settled)
                 || has(&row.pending)
+                || has(&row.inside)
                 || view.peek::<IdList>(id).is_some(),
         })
     });

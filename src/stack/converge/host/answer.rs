@@ -98,7 +98,7 @@ fn store(
     }
     let is_applied = matches!(result, ActionResult::Created | ActionResult::Updated);
     if is_applied {
-        values.inputs = action.inputs.clone();
+        (values.inputs, values.is_unevaluated) = (action.inputs.clone(), action.is_unevaluated);
         // Only an update of this traversal is sure to come after what the object was waiting for.
         values.is_outdated &= !is_own;
         if !policy_is_newer {
@@ -149,6 +149,7 @@ fn values_of(
         let inputs = action.inputs.clone();
         let mut values = ResourceValues::new(record.id, record.stack, action.traversal, inputs);
         record.identify(tx, &mut values, action.physical_id.clone().or(physical_id));
+        values.is_unevaluated = action.is_unevaluated;
         values.is_external = action.kind == ActionKind::Check;
         values.is_in_doubt = identity::is_in_doubt(tx, action, record, &values);
         values

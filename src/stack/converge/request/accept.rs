@@ -6,14 +6,15 @@ use std::time::Duration;
 use smol_str::SmolStr;
 
 use crate::Error;
+use crate::stack::converge::nested::survey::without_refusals;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::request::Request;
 use crate::stack::model::rows::owned_by;
 use crate::stack::model::secrecy::withheld::WithheldReason;
-use crate::stack::model::template::items::Submission;
+use crate::stack::model::template::items::{Submission, check_immutable};
 use crate::stack::model::template::member::Member;
-use crate::stack::template::Identity;
-use crate::stack::{Operation, Phase, Progress, StackSpec};
+use crate::stack::template::{Budget, Identity, Kind, Purpose, Scope};
+use crate::stack::{Operation, Phase, Progress, Resource, StackLimits, StackSpec};
 
 pub(in crate::stack::converge) const CANCELLED: SmolStr = SmolStr::new_static("it was cancelled");
 
@@ -64,6 +65,8 @@ impl Traversal<'_, '_> {
             (RequestKind::Retry, Rollback, Complete) if self.stack.previous_template.is_some() => {
                 let operation = self.stack.template.map_or(Create, |_| Update);
                 self.swap_templates()?;
+                let budget = Budget::new(self.tx.setting::<StackLimits>().template_bytes);
+                without_refusals(self.survey(budget))?;
                 self.begin(operation)
             }
             (RequestKind::Repair, _, Complete) => self.reapply(Update),
@@ -73,16 +76,38 @@ impl Traversal<'_, '_> {
     }
 
     fn apply(&mut self, operation: Operation, spec: Cow<'_, StackSpec>) -> Result<(), Error> {
-        let (id, name) = (self.stack.id, self.stack.name.as_str());
-        let bound = spec.bind(Identity { id, name }, self.tx.setting())?;
-        if let Some(current) = self.stack.template.and_then(|id| self.tx.peek(&id)) {
-            Submission::check_successor(current, &bound)?;
+        let (view, id, limits) = (&*self.tx, self.stack.id, self.tx.setting::<StackLimits>());
+        let mut budget = Budget::new(limits.template_bytes);
+        let (library, given) = spec.assemble(&mut budget)?;
+        // Format 1 left every type to the host. To take one over would replace its objects.
+        let stays_with_host = |name: &str, written: &str| {
+            let is_hosts = |it: &Resource| it.notes.kind == Kind::Host && it.resolved() == written;
+            Resource::named(view, id, &name.into())
+                .any(|it| is_hosts(it) && it.state != Phase::INIT_COMPLETE)
+        };
+        let scope = Scope {
+            purpose: Purpose::Deployment,
+            library: &library,
+            limits,
+            identity: Identity::of(id, &self.stack.name),
+            owner: None,
+            stays_with_host: &stays_with_host,
+        };
+        let bound = spec.template.bind(&given, &scope, &mut budget)?;
+        if let Some(current) = self
+            .stack
+            .template
+            .and_then(|id| view.peek::<Submission>(&id))
+        {
+            check_immutable(&current.immutable, &current.parameters, &bound)?;
         }
+        let is_flat = bound.definitions.iter().all(|it| it.kind == Kind::Host);
         (self.stack.rollback, self.stack.timeout) = (spec.rollback, spec.timeout);
         // A large template need not be held while it is stored.
         drop(spec);
         self.set_fallback()?;
-        self.submit(Some(bound))?;
+        self.submit(Some((bound, library)))?;
+        self.request.tree.is_counted = !is_flat && self.survey(budget)?;
         self.begin(operation)
     }
 

@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::Error;
+use crate::stack::converge::nested::close::refresh_owners;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::rows::referred;
 use crate::stack::model::template::member::Member;
 use crate::stack::model::values::accept_attributes;
 use crate::stack::template::Shallow;
+use crate::stack::template::owned::owners_of;
 use crate::stack::{Resource, ResourceId, ResourceValues, StackError};
 use crate::store::Transaction;
 
@@ -42,7 +44,7 @@ impl Transaction<'_> {
     /// [`StackError::NoValues`] until its create is reported, and once the record is gone.
     pub fn mark_for_replacement(&mut self, id: &ResourceId, marked: bool) -> Result<(), Error> {
         amend(self, id, |tx| {
-            let stack = tx.stack(&referred::<Resource>(tx, id)?.stack)?;
+            let stack = tx.root_stack(&referred::<Resource>(tx, id)?.stack)?;
             tx.modify(id, |record: &mut Resource| {
                 if record.marked_for_replacement != marked {
                     record.marked_for_replacement = marked;
@@ -63,6 +65,7 @@ fn amend(
     tx.atomically(|tx| {
         Traversal::upgrade(tx, &record.stack)?;
         change(tx)?;
+        refresh_owners(tx, record.stack, owners_of(&record.name))?;
         Member::unsettle(tx, record.stack, &record.name)
     })
 }

@@ -206,7 +206,7 @@ pub(crate) fn time_out(tx: &mut Transaction<'_>, subject: &str) -> Result<(), Er
         return Ok(());
     };
     Traversal::upgrade(tx, &id)?;
-    if !tx.stack(&id)?.state.is_in_progress() {
+    if !tx.root_stack(&id)?.state.is_in_progress() {
         return Ok(());
     }
     let mut traversal = Traversal::open(tx, &id, "time out")?;
@@ -224,7 +224,7 @@ fn make(tx: &mut Transaction<'_>, id: &StackId, ask: RequestKind<'_>) -> Result<
 }
 
 fn delete(tx: &mut Transaction<'_>, id: &StackId, timeout: Option<Duration>) -> Result<(), Error> {
-    match tx.stack(id)?.state {
+    match tx.root_stack(id)?.state {
         Phase::DELETE_COMPLETE => Ok(()),
         _ => make(tx, id, RequestKind::Delete(timeout)),
     }

@@ -9,37 +9,66 @@ use crate::Error;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data;
 use crate::stack::id::TemplateId;
+use crate::stack::model::request::Census;
 use crate::stack::model::rows::owned_by;
 use crate::stack::model::secrecy::secrets::Secrets;
 use crate::stack::model::template::items::{Output, Previous, Submission, TemplateItem};
 use crate::stack::model::template::member::Member;
-use crate::stack::model::template::slots::MemberSlot;
-use crate::stack::template::{Bound, Definition, Program};
+use crate::stack::model::template::slots::{MemberSlot, SetKind, SlotSet};
+use crate::stack::template::owned::owner_of;
+use crate::stack::template::{Bound, BoundOutput, Definition, Library};
 use crate::stack::{DeletionPolicy, Resource, ResourceId, ResourceValues, StackId};
 use crate::store::{Row, View};
 
 impl Traversal<'_, '_> {
     /// Makes a template the current one. `None` is the empty one.
-    pub(in crate::stack::converge) fn submit(&mut self, bound: Option<Bound>) -> Result<(), Error> {
-        let replaced = self.stack.template.take();
+    pub(in crate::stack::converge) fn submit(
+        &mut self,
+        template: Option<(Bound, Library)>,
+    ) -> Result<(), Error> {
+        let (replaced, root) = (self.stack.template.take(), SmolStr::default());
+        let old = replaced.and_then(|id| self.tx.get::<Submission>(&id));
         self.drop_unless_kept(replaced)?;
-        let Some(bound) = bound else {
+        let Some((bound, library)) = template else {
             self.set_outputs(Vec::new())?;
-            return self.set_members(Vec::new());
+            return self.set_members(&root, Vec::new());
         };
+        if old.is_some_and(|old| old.library != library) {
+            self.unsettle_owners()?;
+        }
+        Secrets::add(
+            self.tx,
+            self.stack.id,
+            Secrets::of(&bound.hidden, &bound.parameters),
+        )?;
         let submission = Submission {
             id: TemplateId::issue(self.tx)?,
             description: bound.description,
             parameters: bound.parameters,
             immutable: bound.immutable,
             hidden: bound.hidden,
+            library,
+            is_unevaluated: false,
         };
         self.stack.template = Some(submission.id);
         self.stack.description = submission.description.clone();
-        Secrets::add(self.tx, self.stack.id, Secrets::of(&submission))?;
         data::put(self.tx, submission)?;
         self.set_outputs(bound.outputs)?;
-        self.set_members(bound.definitions)
+        self.set_members(&root, bound.definitions)
+    }
+
+    /// Has every nested stack bound again, since any of them may read what has changed in the library.
+    fn unsettle_owners(&mut self) -> Result<(), Error> {
+        let mut unsettled = SlotSet::of(self.stack.id, SetKind::Unsettled);
+        let owners = owned_by::<Member, _, _>(self.tx, &self.stack.id)
+            .filter(|it| it.definition.kind.is_owner());
+        owners.for_each(|owner| unsettled.insert(self.tx, owner.slot));
+        unsettled.save(self.tx)
+    }
+
+    fn libraries_agree(&self) -> bool {
+        let library = |id: Option<TemplateId>| Some(&self.tx.peek::<Submission>(&id?)?.library);
+        library(self.stack.template) == library(self.stack.previous_template)
     }
 
     /// Exchanges the current template and the previous one.
@@ -55,13 +84,21 @@ impl Traversal<'_, '_> {
         Output::swap(self.tx, stack)?;
         for name in Member::swap(self.tx, stack)? {
             if let Some(member) = Member::of(self.tx, self.stack.id, &name).cloned()
-                && let Some(record) = self.admit(&member.definition, member.serving)?
+                && let Some(record) = self.admit(
+                    &member.definition,
+                    member.serving,
+                    owner_of(&name).is_none(),
+                )?
             {
                 member.choose(self.tx, &self.stack, record)?;
             }
             Member::unsettle(self.tx, self.stack.id, &name)?;
         }
-        Ok(())
+        if self.libraries_agree() {
+            Ok(())
+        } else {
+            self.unsettle_owners()
+        }
     }
 
     pub(in crate::stack::converge) fn forget_previous(&mut self) -> Result<(), Error> {
@@ -73,12 +110,18 @@ impl Traversal<'_, '_> {
 
     /// Whether the previous template defines just the resources that the current one does.
     pub(in crate::stack::converge) fn templates_agree(&self) -> bool {
-        let mut differences = owned_by::<Previous<Member>, _, _>(self.tx, &self.stack.id);
+        let differences = owned_by::<Previous<Member>, _, _>(self.tx, &self.stack.id);
+        // Nested stacks follow from their owners and the library, but only once they are opened.
+        let is_nested = |it: &Row<Member>| it.definition.kind.is_owner();
         self.stack.previous_template.is_some()
-            && differences.all(|old| {
-                let new = Member::of(self.tx, old.stack, &old.name);
-                old.part.as_ref().map(|old| &old.definition) == new.map(|new| &new.definition)
-            })
+            && (self.libraries_agree()
+                || !owned_by::<Member, _, _>(self.tx, &self.stack.id).any(is_nested))
+            && differences
+                .filter(|old| owner_of(&old.name).is_none())
+                .all(|old| {
+                    let new = Member::of(self.tx, old.stack, &old.name);
+                    old.part.as_ref().map(|old| &old.definition) == new.map(|new| &new.definition)
+                })
     }
 
     fn drop_unless_kept(&mut self, template: Option<TemplateId>) -> Result<(), Error> {
@@ -89,46 +132,71 @@ impl Traversal<'_, '_> {
         }
     }
 
-    fn set_outputs(&mut self, outputs: Vec<(SmolStr, SmolStr, Program)>) -> Result<(), Error> {
+    fn set_outputs(&mut self, outputs: Vec<BoundOutput>) -> Result<(), Error> {
         let stack = self.stack.id;
-        let outputs = outputs
-            .into_iter()
-            .map(|(name, description, value)| Output {
-                stack,
-                name,
-                description,
-                value,
-            });
-        let is_same = |old: &Output, new: &Output| old == new;
-        for change in changes(self.tx, stack, outputs, |new| &new.name, is_same) {
+        let outputs = outputs.into_iter().map(|it| Output {
+            stack,
+            name: it.name,
+            description: it.description,
+            value: it.value,
+        });
+        let (stored, is_same) = (
+            owned_by::<Output, _, _>(self.tx, &stack),
+            |old: &Output, new: &Output| old == new,
+        );
+        for change in changes(stored, outputs, |new| &new.name, is_same) {
             Output::set(self.tx, &self.stack, &change.name, change.new)?;
         }
         Ok(())
     }
 
-    fn set_members(&mut self, definitions: Vec<Definition>) -> Result<(), Error> {
+    /// Gives one stack of the tree its members. An empty owner stands for the root.
+    pub(in crate::stack::converge) fn set_members(
+        &mut self,
+        owner: &SmolStr,
+        definitions: Vec<Definition>,
+    ) -> Result<(), Error> {
         let stack = self.stack.id;
         let is_same = |old: &Member, new: &Definition| *old.definition == *new;
-        let changes = changes(self.tx, stack, definitions, |new| &new.name, is_same);
+        let changes = changes(
+            Member::of_one_stack(self.tx, stack, owner),
+            definitions,
+            |new| &new.name,
+            is_same,
+        );
         let mut free = None;
         for ItemChange { name, old, new } in changes {
             let Some(definition) = new else {
-                Member::set(self.tx, &self.stack, &name, None)?;
+                old.iter().try_for_each(|old| self.remove_member(old))?;
                 continue;
             };
+            if old
+                .as_ref()
+                .is_some_and(|old| old.definition.kind != definition.kind)
+            {
+                self.remove_inside(&name)?;
+            }
             let known = old
                 .as_deref()
                 .or_else(|| Member::previous(self.tx, stack, &name));
-            let serving = known.and_then(|known| known.serving);
-            let slot = known.map(|known| known.slot).or_else(|| {
-                let free = free.get_or_insert_with(|| free_slots(self.tx, stack));
-                free.next()
-            });
+            let (serving, slot) = (known.and_then(|it| it.serving), known.map(|it| it.slot));
+            let removals = known.and_then(|it| it.removals.clone());
+            let slot = match slot {
+                None if !owner.is_empty() => Some(self.next_slot()),
+                _ => slot.or_else(|| {
+                    free.get_or_insert_with(|| free_slots(self.tx, stack))
+                        .next()
+                }),
+            };
+            if let Some(census) = self.request.tree.census.as_mut().filter(|_| old.is_none()) {
+                census.members += 1;
+            }
             let member = Member {
                 stack,
                 slot: slot.unwrap_or(MemberSlot(u32::MAX)),
-                serving: self.admit(&definition, serving)?,
+                serving: self.admit(&definition, serving, true)?,
                 definition: Arc::new(definition),
+                removals,
             };
             Member::set(self.tx, &self.stack, &name, Some(member))?;
             Member::unsettle(self.tx, stack, &name)?;
@@ -136,14 +204,48 @@ impl Traversal<'_, '_> {
         Ok(())
     }
 
-    /// Gives a definition's protections to the records that it concerns, at once. It gives the
-    /// record that is likeliest to serve it, which is new if the name has none.
-    fn admit(
+    fn remove_member(&mut self, member: &Member) -> Result<(), Error> {
+        if member.definition.kind.is_owner() {
+            self.remove_inside(member.name())?;
+        }
+        if let Some(census) = &mut self.request.tree.census {
+            census.members = census.members.saturating_sub(1);
+        }
+        self.pending.remove(self.tx, member.slot);
+        Member::set(self.tx, &self.stack, member.name(), None)
+    }
+
+    fn remove_inside(&mut self, owner: &SmolStr) -> Result<(), Error> {
+        let members: Vec<_> = Member::inside(self.tx, self.stack.id, owner)
+            .cloned()
+            .collect();
+        members
+            .iter()
+            .try_for_each(|member| self.remove_member(member))
+    }
+
+    /// It is kept for the traversal, since to look at every member for each nested stack would be quadratic.
+    pub(in crate::stack::converge) fn census(&mut self) -> &mut Census {
+        let (view, stack) = (&*self.tx, self.stack.id);
+        self.request.tree.census.get_or_insert_with(|| Census {
+            members: owned_by::<Member, _, _>(view, &stack).count(),
+            next_slot: taken_slots(view, stack)
+                .max()
+                .map_or(0, |slot| slot.0.saturating_add(1)),
+        })
+    }
+
+    fn next_slot(&mut self) -> MemberSlot {
+        let next = &mut self.census().next_slot;
+        MemberSlot(std::mem::replace(next, next.saturating_add(1)))
+    }
+
+    /// Gives a definition's protections to the records that it concerns, at once. It gives those of its name.
+    pub(in crate::stack::converge) fn protect(
         &mut self,
         definition: &Definition,
-        serving: Option<ResourceId>,
-    ) -> Result<Option<ResourceId>, Error> {
-        let stack = self.stack.id;
+    ) -> Result<Vec<Row<Resource>>, Error> {
+        let (stack, policy) = (self.stack.id, definition.traits.deletion_policy);
         if let Some(id) = &definition.external_id {
             let adopted = Resource::of_object(self.tx, stack, &definition.resource_type, id);
             for record in adopted.cloned().collect::<Vec<_>>() {
@@ -155,27 +257,55 @@ impl Traversal<'_, '_> {
             .cloned()
             .collect();
         for record in &records {
-            record.protect(self.tx, definition.traits.deletion_policy)?;
+            record.protect(self.tx, policy)?;
             ResourceValues::raise_secrecy(self.tx, &record.id, definition.secrecy)?;
+            if record.deletion_policy.or_safer(policy) != record.deletion_policy {
+                Member::unsettle(self.tx, stack, &record.name)?;
+            }
+        }
+        Ok(records)
+    }
+
+    /// Protects a definition's records, and gives the one that is likeliest to serve it. If the name has
+    /// none, that is a new one or none.
+    fn admit(
+        &mut self,
+        definition: &Definition,
+        serving: Option<ResourceId>,
+        makes_record: bool,
+    ) -> Result<Option<ResourceId>, Error> {
+        let records = self.protect(definition)?;
+        for record in records.iter().filter(|it| {
+            *it.resolved() == definition.resource_type
+                && it.resource_type != *definition.written_type()
+        }) {
+            self.tx.modify(&record.id, |record: &mut Resource| {
+                record.retype(definition)
+            })?;
         }
         let rank = |r: &&Row<Resource>| (Some(r.id) == serving, r.is_healthy(), r.id);
         if let Some(likeliest) = records.iter().max_by_key(rank) {
             return Ok(Some(likeliest.id));
         }
-        let Some(template) = self.stack.template else {
+        let Some(template) = self.stack.template.filter(|_| makes_record) else {
             return Ok(None);
         };
-        let record = Resource::new(self.tx, stack, template, definition)?;
+        let record = Resource::new(self.tx, self.stack.id, template, definition)?;
         let id = record.id;
         self.tx.write(record).map(|()| Some(id))
     }
 }
 
-fn free_slots(view: &View, stack: StackId) -> impl Iterator<Item = MemberSlot> + use<> {
+fn taken_slots(view: &View, stack: StackId) -> impl Iterator<Item = MemberSlot> {
     let previous = owned_by::<Previous<Member>, _, _>(view, &stack);
     let previous = previous.filter_map(|row| Some(row.part.as_ref()?.slot));
-    let current = owned_by::<Member, _, _>(view, &stack).map(|member| member.slot);
-    let taken: BTreeSet<_> = current.chain(previous).collect();
+    owned_by::<Member, _, _>(view, &stack)
+        .map(|member| member.slot)
+        .chain(previous)
+}
+
+fn free_slots(view: &View, stack: StackId) -> impl Iterator<Item = MemberSlot> + use<> {
+    let taken: BTreeSet<_> = taken_slots(view, stack).collect();
     (0..u32::MAX)
         .map(MemberSlot)
         .filter(move |slot| !taken.contains(slot))
@@ -187,10 +317,9 @@ struct ItemChange<P, N> {
     new: Option<N>,
 }
 
-/// Where a stack's parts differ from `new`, which is sorted by name.
-fn changes<P: TemplateItem, N>(
-    view: &View,
-    stack: StackId,
+/// Where the stored parts differ from `new`. Both are sorted by name.
+fn changes<'a, P: TemplateItem, N>(
+    stored: impl Iterator<Item = &'a Row<P>>,
     new: impl IntoIterator<Item = N>,
     name_of: fn(&N) -> &SmolStr,
     is_same: impl Fn(&P, &N) -> bool,
@@ -200,7 +329,7 @@ fn changes<P: TemplateItem, N>(
         old: Some(old.clone()),
         new: None,
     };
-    let mut stored = owned_by::<P, _, _>(view, &stack).peekable();
+    let mut stored = stored.peekable();
     let mut changes = Vec::new();
     for new in new {
         let name = name_of(&new);

@@ -5,6 +5,7 @@ use crate::stack::converge::cleanup::identity;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::converge::update::node::{Step, UpdateNode};
 use crate::stack::model::template::member::Member;
+use crate::stack::template::Kind;
 use crate::stack::{Action, ActionKind, DeletionPolicy, Resource, ResourceValues};
 use crate::store::Row;
 
@@ -19,7 +20,12 @@ impl Traversal<'_, '_> {
         let declined = UpdateNode::notes(view, member).declined;
         let objects = || {
             let records = Resource::named(view, member.stack, member.name());
-            records.filter(|r| r.may_have_object() && view.peek::<ResourceValues>(&r.id).is_some())
+            records.filter(|r| {
+                r.may_have_object()
+                    && view
+                        .peek::<ResourceValues>(&r.id)
+                        .is_some_and(|it| it.kind == Kind::Host)
+            })
         };
         let mut in_the_way: Vec<_> = objects()
             .filter(|r| !r.is_created())
@@ -76,7 +82,7 @@ impl Traversal<'_, '_> {
             let values = self.tx.peek::<ResourceValues>(&record.id);
             values.is_some_and(|values| self.request.spares(values.created_in))
         };
-        if all().any(|record| record.deletion_policy == DeletionPolicy::Retain) {
+        if all().any(|record| record.policy_in_force(self.tx) == DeletionPolicy::Retain) {
             Some("it is retained")
         } else if all().any(is_spared) {
             Some("it is older than the request that is being rolled back")

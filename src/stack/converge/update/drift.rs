@@ -4,9 +4,11 @@ use smol_str::{SmolStr, format_smolstr};
 
 use crate::Error;
 use crate::stack::action::queue;
+use crate::stack::converge::nested::close::refresh_every_owner;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::request::Findings;
 use crate::stack::model::template::member::Member;
+use crate::stack::template::Kind;
 use crate::stack::{Action, ActionKind, Operation, Phase, Progress, Resource, ResourceValues};
 
 impl Traversal<'_, '_> {
@@ -23,7 +25,9 @@ impl Traversal<'_, '_> {
     /// Queues a check, if the record has a whole object. A busy one gets it once it is reported.
     pub(in crate::stack::converge) fn check(&mut self, record: &Resource) -> Result<(), Error> {
         let values = self.tx.get::<ResourceValues>(&record.id);
-        let Some(values) = values.filter(|_| record.is_created() && !record.is_busy()) else {
+        let Some(values) = values.filter(|_| {
+            record.is_created() && !record.is_busy() && record.notes.kind == Kind::Host
+        }) else {
             return Ok(());
         };
         let mut action = Action::new(
@@ -51,6 +55,7 @@ impl Traversal<'_, '_> {
         if Action::any_of(self.tx, &self.stack.id) {
             return Ok(());
         }
+        refresh_every_owner(self.tx, self.stack.id)?;
         let Findings { first, count } = std::mem::take(&mut self.request.findings);
         match count {
             // Finding no drift does not make up for a request that failed.

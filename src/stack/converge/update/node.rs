@@ -9,9 +9,31 @@ use crate::Error;
 use crate::stack::model::rows::{debug_as_key, is_default};
 use crate::stack::model::secrecy::secrets::short;
 use crate::stack::model::template::member::Member;
-use crate::stack::{ActionKind, ResourceId, StackId};
+use crate::stack::template::{Definition, Inputs, Resolver, Secrecy, Target};
+use crate::stack::{ActionKind, ResolveError, ResourceId, StackId};
 use crate::store::{Index, Indexes, Record, Transaction, View};
 use crate::text::bounded;
+
+/// A definition with its references filled in.
+pub(crate) struct Resolved {
+    pub(crate) inputs: Inputs,
+    pub(crate) secrecy: Secrecy,
+    /// Those into which a reference has brought a secret.
+    pub(crate) secret_properties: Vec<SmolStr>,
+}
+
+impl Resolved {
+    pub(crate) fn new<'t>(
+        definition: &Definition,
+        resolver: &mut Resolver<impl Fn(&SmolStr) -> Option<Target<'t>>>,
+    ) -> Result<Self, ResolveError> {
+        Ok(Self {
+            inputs: resolver.inputs(definition)?,
+            secrecy: resolver.secrecy,
+            secret_properties: std::mem::take(&mut resolver.secret_properties),
+        })
+    }
+}
 
 /// What became of a node that ran.
 pub(in crate::stack::converge) enum Step {
@@ -78,6 +100,24 @@ pub(in crate::stack::converge) struct Notes {
     /// Whether the check for the last of those is yet to be reported.
     #[serde(skip_serializing_if = "is_default")]
     pub(in crate::stack::converge) is_asking: bool,
+    /// How far its nested stack has got, while that is open.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(in crate::stack::converge) inside: Option<Inside>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(in crate::stack::converge) struct Inside {
+    /// How many of its members' nodes are not done, but for those of later batches.
+    pub(in crate::stack::converge) running: usize,
+    pub(in crate::stack::converge) batches: Option<Batches>,
+}
+
+/// The members of a group that have yet to start, which are among those from `next` to `last`.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(in crate::stack::converge) struct Batches {
+    pub(in crate::stack::converge) size: usize,
+    pub(in crate::stack::converge) next: u64,
+    pub(in crate::stack::converge) last: u64,
 }
 
 impl UpdateNode {

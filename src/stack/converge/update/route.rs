@@ -3,12 +3,15 @@
 use std::cmp::Reverse;
 
 use smallvec::SmallVec;
+use smol_str::SmolStr;
 
+use crate::stack::format1::evaluates_to;
+use crate::stack::model::nested::NestedStack;
 use crate::stack::model::request::Request;
-use crate::stack::model::template::items::TemplateItem;
+use crate::stack::model::template::items::{Submission, TemplateItem};
 use crate::stack::model::template::member::Member;
-use crate::stack::template::Definition;
-use crate::stack::{Phase, Resource, ResourceId, ResourceValues};
+use crate::stack::template::{Definition, Inputs};
+use crate::stack::{Phase, Resource, ResourceId, ResourceValues, Stack};
 use crate::store::{Row, View};
 
 pub(crate) const EXTERNAL_ID_CHANGED: &str = "its external_id cannot be added, removed or changed";
@@ -25,6 +28,24 @@ pub(crate) enum Route<'a> {
     Refuse(&'a Row<Resource>),
 }
 
+/// Whether an object has what a definition gives it.
+pub(crate) fn has_inputs(
+    view: &View,
+    stack: &Stack,
+    values: &ResourceValues,
+    inputs: &Inputs,
+) -> bool {
+    let evaluates = || {
+        let submission = stack.template.and_then(|id| view.peek::<Submission>(&id));
+        submission.is_some_and(|it| match (values.is_unevaluated, it.is_unevaluated) {
+            (true, false) => evaluates_to(&values.inputs, inputs, &it.library, view.setting()),
+            (false, true) => evaluates_to(inputs, &values.inputs, &it.library, view.setting()),
+            _ => false,
+        })
+    };
+    values.inputs == *inputs || evaluates()
+}
+
 /// The live records of a name, the most favoured first.
 pub(crate) struct Candidates<'a> {
     view: &'a View,
@@ -32,6 +53,8 @@ pub(crate) struct Candidates<'a> {
     records: SmallVec<[&'a Row<Resource>; 2]>,
     /// The record that served the template which the stack is going back to.
     original: Option<ResourceId>,
+    /// The record that serves its owner. Those of another's nested stack cannot serve it.
+    pub(crate) owner: Option<ResourceId>,
     is_rollback: bool,
     first_traversal: u64,
 }
@@ -60,6 +83,7 @@ impl<'a> Candidates<'a> {
             definition: &member.definition,
             records,
             original,
+            owner: Resource::owner_for(view, stack, name),
             is_rollback,
             first_traversal: request.first_traversal,
         }
@@ -70,7 +94,7 @@ impl<'a> Candidates<'a> {
         &self,
     ) -> impl Iterator<Item = (&'a Row<Resource>, &'a Row<ResourceValues>)> {
         self.healthy().filter(|(record, values)| {
-            record.resource_type == self.definition.resource_type
+            self.is_of_its_type(record)
                 && values.external_id() == self.definition.external_id.as_ref()
         })
     }
@@ -79,7 +103,7 @@ impl<'a> Candidates<'a> {
     pub(crate) fn reserves(&self) -> impl Iterator<Item = ResourceId> {
         let may_serve = |record: &&&Row<Resource>| {
             (self.is_usable(record) || record.state == Phase::CREATE_IN_PROGRESS)
-                && record.resource_type == self.definition.resource_type
+                && self.is_of_its_type(record)
         };
         self.records
             .iter()
@@ -141,10 +165,37 @@ impl<'a> Candidates<'a> {
         }
     }
 
+    /// The record for a type that the engine serves. It is never replaced for having failed.
+    pub(crate) fn for_engine(&self, index_var: Option<&SmolStr>) -> Option<&'a Row<Resource>> {
+        self.records.iter().copied().find(|record| {
+            let nested = self.view.peek::<NestedStack>(&record.id);
+            record.notes.kind == self.definition.kind
+                && record.notes.owner == self.owner
+                && !self.is_marked(record)
+                && self.view.peek::<ResourceValues>(&record.id).is_some()
+                && index_var
+                    .zip(nested.and_then(|it| it.index_var.as_ref()))
+                    .is_none_or(|(new, old)| new == old)
+        })
+    }
+
+    fn is_of_its_type(&self, record: &Resource) -> bool {
+        *record.resolved() == self.definition.resource_type
+            && record.notes.kind == self.definition.kind
+    }
+
     /// A mark is for the next request, and no rollback is that.
+    fn is_marked(&self, record: &Resource) -> bool {
+        record.marked_for_replacement
+            && !self.is_rollback
+            && record.notes.marked_in < self.first_traversal
+    }
+
     fn is_usable(&self, record: &Resource) -> bool {
-        let is_due = !self.is_rollback && record.notes.marked_in < self.first_traversal;
-        record.is_created() && !record.missing && !(record.marked_for_replacement && is_due)
+        record.is_created()
+            && !record.missing
+            && !self.is_marked(record)
+            && record.notes.owner == self.owner
     }
 
     fn healthy(&self) -> impl Iterator<Item = (&'a Row<Resource>, &'a Row<ResourceValues>)> {
@@ -161,7 +212,7 @@ impl<'a> Candidates<'a> {
         found.map(|(record, _)| record)
     }
 
-    fn to_replace(&self, declined: &[ResourceId]) -> Option<&'a Row<Resource>> {
+    pub(crate) fn to_replace(&self, declined: &[ResourceId]) -> Option<&'a Row<Resource>> {
         let stored = |id: Option<&ResourceId>| self.view.peek::<Resource>(id?);
         let started = || {
             self.records

@@ -1,5 +1,7 @@
 //! What an update node does when it runs.
 
+use std::fmt::Display;
+
 use smol_str::SmolStr;
 
 use crate::Error;
@@ -7,49 +9,57 @@ use crate::stack::action::{Replaced, queue};
 use crate::stack::converge::cleanup::identity;
 use crate::stack::converge::cleanup::precedence::Precedence;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::converge::update::node::{Step, UpdateNode};
-use crate::stack::converge::update::route::{Candidates, EXTERNAL_ID_CHANGED, Route};
+use crate::stack::converge::update::node::{Resolved, Step, UpdateNode};
+use crate::stack::converge::update::route::{Candidates, EXTERNAL_ID_CHANGED, Route, has_inputs};
 use crate::stack::data;
 use crate::stack::model::held::IdSearch;
 use crate::stack::model::requirements::Requirements;
 use crate::stack::model::rows::referred;
+use crate::stack::model::template::items::Submission;
 use crate::stack::model::template::member::Member;
-use crate::stack::template::{Inputs, Resolver, Secrecy};
+use crate::stack::template::{Kind, Resolver, Secrecy};
 use crate::stack::{Action, ActionKind, Phase, Progress, ResolveError};
 use crate::stack::{Resource, ResourceId, ResourceValues};
 use crate::store::Row;
 use crate::text::bounded;
 
-/// A definition with its references filled in.
-struct Resolved {
-    inputs: Inputs,
-    secrecy: Secrecy,
-}
-
 impl Traversal<'_, '_> {
     /// Takes a member whose dependencies are done one step further.
     pub(in crate::stack::converge) fn run(&mut self, member: &Member) -> Result<Step, Error> {
-        let view = &*self.tx;
+        let (view, kind) = (&*self.tx, member.definition.kind);
+        let notes = UpdateNode::notes(view, member);
+        if let Some(inside) = notes.inside {
+            return self.go_on_inside(member, inside);
+        }
         let mut resolver = Resolver::new(view.setting(), |name: &SmolStr| {
-            let serving = Member::of(view, member.stack, name)?.serving?;
-            Some(view.peek::<ResourceValues>(&serving)?.target())
+            Member::target(view, member.stack, name)
         });
-        let (inputs, secrecy) = (resolver.inputs(&member.definition), resolver.secrecy);
-        let resolved = match (inputs, resolver.unreported) {
-            (Ok(inputs), _) => Resolved { inputs, secrecy },
-            (Err(error), unreported) => {
+        resolver.budget.spent = self.request.tree.spent;
+        let resolved = Resolved::new(&member.definition, &mut resolver);
+        self.request.tree.spent = resolver.budget.spent;
+        let resolved = match (resolved, resolver.unreported, resolver.secrecy) {
+            (Ok(resolved), ..) if kind == Kind::Host => resolved,
+            (Ok(resolved), ..) if kind.is_owner() => return self.open_nested(member, resolved),
+            (Ok(resolved), ..) => return self.hold_value(member, resolved),
+            (Err(error), unreported, secrecy) => {
                 return self.unresolved(member, &error, unreported, secrecy);
             }
         };
-        let declined = UpdateNode::notes(view, member).declined;
         let candidates = Candidates::of(view, &self.request, member);
-        let route = candidates.route(&declined, |values| values.inputs == resolved.inputs);
+        let route = candidates.route(&notes.declined, |values| {
+            has_inputs(view, &self.stack, values, &resolved.inputs)
+        });
         let unstarted = candidates.unstarted().cloned();
         drop(candidates);
         match route {
             Route::Wait(record) => self.block(member, record.id),
             Route::Keep(record, values) => {
                 let (record, values) = (record.clone(), values.clone());
+                if values.is_unevaluated && !self.is_unevaluated() && !values.is_external {
+                    ResourceValues::change(self.tx, &record.id, |it| {
+                        (it.inputs, it.is_unevaluated) = (resolved.inputs, false)
+                    })?;
+                }
                 self.keep(member, &record, &values, resolved.secrecy)?;
                 self.serve(member, &record, &values)
             }
@@ -156,6 +166,33 @@ impl Traversal<'_, '_> {
         Precedence::remember(self.tx, member.stack, record.id, before)
     }
 
+    /// Has a record that is not started serve the name, in the place of `replaced`.
+    pub(in crate::stack::converge) fn new_record(
+        &mut self,
+        member: &Member,
+        unstarted: Option<Row<Resource>>,
+        replaced: Option<&Resource>,
+    ) -> Result<Resource, Error> {
+        let definition = &member.definition;
+        let template = self
+            .stack
+            .template
+            .ok_or_else(|| self.stack.refuse("update"))?;
+        let owner = Resource::owner_for(self.tx, member.stack, member.name());
+        let mut record = match unstarted {
+            Some(record) => Resource::clone(&record).redefined(template, definition, owner),
+            None => Resource::new(self.tx, member.stack, template, definition)?,
+        };
+        record.replaces = replaced.map(|old| old.id);
+        if let Some(old) = replaced {
+            (self.tx).modify(&old.id, |old: &mut Resource| {
+                old.replaced_by = Some(record.id)
+            })?;
+        }
+        member.choose(self.tx, &self.stack, record.id)?;
+        self.tx.write(record.clone()).map(|()| record)
+    }
+
     fn create(
         &mut self,
         member: &Member,
@@ -163,39 +200,28 @@ impl Traversal<'_, '_> {
         replaced: Option<Row<Resource>>,
         resolved: Resolved,
     ) -> Result<Step, Error> {
-        let definition = &member.definition;
-        let template = self
-            .stack
-            .template
-            .ok_or_else(|| self.stack.refuse("update"))?;
-        let mut record = match unstarted {
-            Some(record) => Resource::clone(&record).redefined(template, definition),
-            None => Resource::new(self.tx, member.stack, template, definition)?,
-        };
-        record.replaces = replaced.as_ref().map(|old| old.id);
-        if let Some(old) = &replaced {
-            (self.tx).modify(&old.id, |old: &mut Resource| {
-                old.replaced_by = Some(record.id)
-            })?;
-        }
-        member.choose(self.tx, &self.stack, record.id)?;
-        self.tx.write(record.clone())?;
+        let (definition, record) = (
+            &member.definition,
+            self.new_record(member, unstarted, replaced.as_deref())?,
+        );
         if let Some(id) = &definition.external_id {
             let was_missing = replaced.is_some_and(|old| old.missing);
             return self.adopt(member, record, id, was_missing, resolved);
         }
         let mut action = Action::new(self.tx, &self.stack, ActionKind::Create, &record, None)?;
-        action.replaces = replaced.map(|old| {
-            let values = self.tx.peek::<ResourceValues>(&old.id);
-            if values.is_some_and(|values| values.secrecy == Secrecy::PhysicalId) {
-                action.secrecy = Secrecy::Values;
-            }
-            Box::new(Replaced {
-                resource: old.id,
-                resource_type: old.resource_type.clone(),
-                physical_id: values.and_then(|values| values.physical_id.clone()),
-            })
-        });
+        action.replaces = replaced
+            .filter(|old| old.notes.kind == Kind::Host)
+            .map(|old| {
+                let values = self.tx.peek::<ResourceValues>(&old.id);
+                if values.is_some_and(|values| values.secrecy == Secrecy::PhysicalId) {
+                    action.secrecy = Secrecy::Values;
+                }
+                Box::new(Replaced {
+                    resource: old.id,
+                    resource_type: old.resolved().clone(),
+                    physical_id: values.and_then(|values| values.physical_id.clone()),
+                })
+            });
         self.queue_for(member, action, resolved)
     }
 
@@ -219,6 +245,7 @@ impl Traversal<'_, '_> {
             return self.queue_for(member, action, resolved);
         }
         (values.is_external, values.secrecy) = (true, resolved.secrecy);
+        self.save_secrets()?;
         record.identify(self.tx, &mut values, Some(id.clone()));
         data::put(self.tx, values.clone())?;
         record.clone().enter(self.tx, Phase::CHECK_COMPLETE, "")?;
@@ -239,6 +266,15 @@ impl Traversal<'_, '_> {
         {
             return self.block(member, asked);
         }
+        self.fail_record(member, error)
+    }
+
+    pub(in crate::stack::converge) fn fail_record(
+        &mut self,
+        member: &Member,
+        error: &dyn Display,
+    ) -> Result<Step, Error> {
+        let member = referred::<Member>(self.tx, &(member.stack, member.name().clone()))?;
         let record = member.serving.and_then(|id| self.tx.get::<Resource>(&id));
         let record = record.filter(|record| !record.is_busy());
         let kind = match &record {
@@ -262,7 +298,10 @@ impl Traversal<'_, '_> {
         let provider = referred::<Member>(self.tx, &(self.stack.id, name))?;
         let notes = UpdateNode::notes(self.tx, &provider);
         let mut read = provider.definition.attributes_read.clone();
-        let Some(id) = provider.serving.filter(|_| !read.contains(&attribute)) else {
+        let Some(id) = provider
+            .serving
+            .filter(|_| !read.contains(&attribute) && provider.definition.kind == Kind::Host)
+        else {
             return Ok(None);
         };
         if notes.is_asking || notes.asked.contains(&attribute) {
@@ -285,10 +324,19 @@ impl Traversal<'_, '_> {
         queue::push(self.tx, action).map(|()| Some(id))
     }
 
+    fn is_unevaluated(&self) -> bool {
+        let submission = self
+            .stack
+            .template
+            .and_then(|id| self.tx.peek::<Submission>(&id));
+        submission.is_some_and(|it| it.is_unevaluated)
+    }
+
     /// Queues an action that brings a record to a member's definition.
     fn queue_for(&mut self, member: &Member, action: Action, to: Resolved) -> Result<Step, Error> {
         let action = Action {
             inputs: to.inputs,
+            is_unevaluated: self.is_unevaluated(),
             secrecy: action.secrecy.max(to.secrecy),
             description: member.definition.description.clone(),
             attributes_read: member.definition.attributes_read.clone(),

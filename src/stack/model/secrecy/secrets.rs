@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::data::Data;
+use crate::stack::data::{Data, DataMap};
 use crate::stack::id::StackId;
+use crate::stack::model::nested::NestedStack;
 use crate::stack::model::rows::debug_as_key;
 use crate::stack::model::stack::Stack;
 use crate::stack::model::template::items::Submission;
@@ -39,6 +40,9 @@ impl Secrets {
         stack: StackId,
         mut secrets: BTreeSet<SmolStr>,
     ) -> Result<(), Error> {
+        if secrets.iter().all(|secret| Self::has(tx, &stack, secret)) {
+            return Ok(());
+        }
         secrets.extend(
             tx.peek::<Self>(&stack)
                 .iter()
@@ -47,19 +51,21 @@ impl Secrets {
         Self::set(tx, stack, secrets)
     }
 
-    /// Keeps only the secrets of the stack's own two templates.
+    /// Keeps only the secrets of the stack's own two templates, and of its nested stacks.
     pub(crate) fn purge(tx: &mut Transaction<'_>, stack: &Stack) -> Result<(), Error> {
         let ids = stack.template.iter().chain(&stack.previous_template);
-        let kept = ids
-            .filter_map(|id| tx.peek(id))
-            .flat_map(|row| Self::of(row));
-        Self::set(tx, stack.id, kept.collect())
+        let own = ids
+            .filter_map(|id| tx.peek::<Submission>(id))
+            .flat_map(|it| Self::of(&it.hidden, &it.parameters));
+        let nested = tx
+            .lookup(NestedStack::WITH_SECRETS, &stack.id)
+            .flat_map(|it| Self::of(&it.hidden, &it.parameters));
+        Self::set(tx, stack.id, own.chain(nested).collect())
     }
 
-    pub(crate) fn of(template: &Submission) -> BTreeSet<SmolStr> {
+    pub(crate) fn of(hidden: &[SmolStr], parameters: &DataMap) -> BTreeSet<SmolStr> {
         let mut secrets = BTreeSet::new();
-        let values = template.hidden.iter();
-        for value in values.filter_map(|name| template.parameters.data().get(name)) {
+        for value in hidden.iter().filter_map(|name| parameters.data().get(name)) {
             value.for_each_leaf(&mut |leaf| match leaf {
                 Data::Bool(_) => {}
                 Data::Text(text) => secrets.extend([text.clone()]),

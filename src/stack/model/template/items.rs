@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::data::{self, DataMap, Holder, holder};
+use crate::stack::data::{self, Data, DataMap, Holder, holder};
 use crate::stack::id::{StackId, TemplateId};
 use crate::stack::model::rows::{debug_as_key, owned_by};
 use crate::stack::model::stack::Stack;
-use crate::stack::template::{Bound, Program, TemplateError, TemplateFault, TemplateSite};
+use crate::stack::template::{Bound, Library, Program, TemplateError, TemplateFault, TemplateSite};
 use crate::store::{Record, Row, Transaction, View};
 
 /// What one submission has besides its parts.
@@ -25,20 +25,32 @@ pub(crate) struct Submission {
     pub(crate) parameters: DataMap,
     pub(crate) immutable: Vec<SmolStr>,
     pub(crate) hidden: Vec<SmolStr>,
+    pub(crate) library: Library,
+    /// Whether format 1 stored it, which left its functions to the host.
+    pub(crate) is_unevaluated: bool,
 }
 
-impl Submission {
-    /// Refuses a successor that changes a parameter which either calls immutable.
-    pub(crate) fn check_successor(&self, next: &Bound) -> Result<(), TemplateError> {
-        let (old, new) = (self.parameters.data(), next.parameters.data());
-        let changed = self.immutable.iter().chain(&next.immutable).find(|name| {
-            let values = old.get(name).zip(new.get(name));
-            values.is_some_and(|(old, new)| old != new)
-        });
-        changed.map_or(Ok(()), |name| {
-            Err(TemplateFault::Immutable.at(TemplateSite::Parameter(name.to_string())))
-        })
-    }
+/// Refuses a successor that changes a parameter which either calls immutable.
+pub(crate) fn check_immutable(
+    immutable: &[SmolStr],
+    parameters: &DataMap,
+    next: &Bound,
+) -> Result<(), TemplateError> {
+    let (old, new) = (parameters.data(), next.parameters.data());
+    // Format 1 wrote a boolean that was given for a string in lower case.
+    let is_same_flag = |old: &Data, new: &Data| {
+        matches!(
+            (old.as_str().map(|it| &**it), new.as_str().map(|it| &**it)),
+            (Some("true"), Some("True")) | (Some("false"), Some("False"))
+        )
+    };
+    let changed = immutable.iter().chain(&next.immutable).find(|name| {
+        let values = old.get(name).zip(new.get(name));
+        values.is_some_and(|(old, new)| old != new && new.is_known() && !is_same_flag(old, new))
+    });
+    changed.map_or(Ok(()), |name| {
+        Err(TemplateFault::Immutable.at(TemplateSite::Parameter(name.to_string())))
+    })
 }
 
 impl Record for Submission {
@@ -176,7 +188,7 @@ impl TemplateItem for Output {
     }
 }
 
-holder!(Submission: parameters);
+holder!(Submission: parameters, library);
 holder!(Previous<P> where P: part);
 holder!(Output: value);
 debug_as_key!(Submission, Output);

@@ -1,5 +1,6 @@
 //! The resources of a stack's current template.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,11 +10,13 @@ use smol_str::SmolStr;
 use crate::Error;
 use crate::stack::data::holder;
 use crate::stack::id::{ResourceId, StackId};
-use crate::stack::model::rows::debug_as_key;
+use crate::stack::model::rows::{debug_as_key, is_default};
 use crate::stack::model::stack::Stack;
 use crate::stack::model::template::items::TemplateItem;
 use crate::stack::model::template::slots::{MemberSlot, SetKind, SlotSet};
-use crate::stack::template::Definition;
+use crate::stack::model::values::ResourceValues;
+use crate::stack::template::owned::{owner_of, owners_of};
+use crate::stack::template::{Definition, Target};
 use crate::store::{Index, Indexes, Record, Row, Transaction, View};
 
 /// One name of the template: its definition, and the record that serves it.
@@ -24,6 +27,19 @@ pub(crate) struct Member {
     /// Until the name's update node is done this is only the likeliest, and may be gone.
     pub(crate) serving: Option<ResourceId>,
     pub(crate) definition: Arc<Definition>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) removals: Option<Arc<Removals>>,
+}
+
+/// The names that a group does not use. They are part of its template, so a rollback brings them back.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(crate) struct Removals {
+    pub(crate) names: BTreeSet<SmolStr>,
+    /// The record and the policy that they were worked out for. For those they never change, though the
+    /// members that the policy lists come and go.
+    pub(crate) group: Option<ResourceId>,
+    pub(crate) listed: BTreeSet<SmolStr>,
+    pub(crate) resets: bool,
 }
 
 impl Member {
@@ -31,6 +47,66 @@ impl Member {
         let requires = member.definition.requires.iter();
         requires.map(|name| (member.stack, name.clone())).collect()
     });
+
+    const BY_OWNER: Index<Self, (StackId, SmolStr)> = Index::optional("owner", |member| {
+        Some((member.stack, owner_of(member.name())?.into()))
+    });
+
+    /// The members of an owner's own nested stack, by name.
+    pub(crate) fn inside<'a>(
+        view: &'a View,
+        stack: StackId,
+        owner: &SmolStr,
+    ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
+        view.lookup(Self::BY_OWNER, &(stack, owner.clone()))
+    }
+
+    /// The same, and those of the root for an empty owner.
+    pub(crate) fn of_one_stack<'a>(
+        view: &'a View,
+        stack: StackId,
+        owner: &SmolStr,
+    ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
+        let all = owner
+            .is_empty()
+            .then(|| view.prefixed::<Self, _>(|key| &key.0, &stack));
+        let in_root = all
+            .into_iter()
+            .flatten()
+            .filter(|member| owner_of(member.name()).is_none());
+        in_root.chain(Self::inside(view, stack, owner))
+    }
+
+    pub(crate) fn removed(&self) -> impl Iterator<Item = &SmolStr> {
+        self.removals.iter().flat_map(|it| &it.names)
+    }
+
+    /// What a reference reads of the record that serves a name.
+    pub(crate) fn target<'a>(view: &'a View, stack: StackId, name: &SmolStr) -> Option<Target<'a>> {
+        Some(
+            view.peek::<ResourceValues>(&Self::of(view, stack, name)?.serving?)?
+                .target(),
+        )
+    }
+
+    /// Adds members to a set, with all that depend on them.
+    pub(crate) fn add_with_dependents<'a>(
+        view: &'a View,
+        mut found: Vec<&'a Row<Self>>,
+        set: &mut SlotSet,
+    ) {
+        found
+            .iter()
+            .for_each(|member| set.insert(view, member.slot));
+        while let Some(member) = found.pop() {
+            for dependent in member.dependents(view) {
+                if !set.contains(view, dependent.slot) {
+                    set.insert(view, dependent.slot);
+                    found.push(dependent);
+                }
+            }
+        }
+    }
 
     pub(crate) fn of<'a>(view: &'a View, stack: StackId, name: &SmolStr) -> Option<&'a Row<Self>> {
         view.peek(&(stack, name.clone()))
@@ -53,9 +129,15 @@ impl Member {
         (self.definition.requires.iter()).filter_map(|name| Self::of(view, self.stack, name))
     }
 
-    /// The records that serve its dependencies, sorted.
+    /// The records that serve its dependencies and those of its owners, sorted.
     pub(crate) fn required(&self, view: &View) -> SmallVec<[ResourceId; 4]> {
-        let mut required: SmallVec<_> = self.dependencies(view).filter_map(|m| m.serving).collect();
+        let owners =
+            owners_of(self.name()).filter_map(|path| Self::of(view, self.stack, &path.into()));
+        let dependencies = owners
+            .map(|owner| &**owner)
+            .chain([self])
+            .flat_map(|it| it.dependencies(view));
+        let mut required: SmallVec<_> = dependencies.filter_map(|m| m.serving).collect();
         required.sort_unstable();
         required
     }
@@ -79,21 +161,23 @@ impl Member {
         Self::unsettle(tx, self.stack, self.name())
     }
 
-    /// Has the next update nodes of a name and of its dependents look at their records. Whatever
-    /// changes a definition, a record or its values must call this.
+    /// Has the next update nodes of a name, of its owners and of their dependents look at their
+    /// records. Whatever changes a definition, a record or its values must call this.
     pub(crate) fn unsettle(
         tx: &mut Transaction<'_>,
         stack: StackId,
         name: &SmolStr,
     ) -> Result<(), Error> {
-        let Some(slot) = Self::of(tx, stack, name).map(|member| member.slot) else {
-            return Ok(());
-        };
+        let owners = owners_of(name).filter_map(|path| Self::of(tx, stack, &path.into()));
+        let members: SmallVec<[_; 4]> = owners
+            .chain(Self::of(tx, stack, name))
+            .map(|it| it.slot)
+            .collect();
         [SetKind::Unsettled, SetKind::Changed]
             .into_iter()
             .try_for_each(|set| {
                 let mut slots = SlotSet::of(stack, set);
-                slots.insert(tx, slot);
+                members.iter().for_each(|slot| slots.insert(tx, *slot));
                 slots.save(tx)
             })
     }
@@ -129,7 +213,7 @@ impl Record for Member {
     }
 
     fn indexes(indexes: &mut Indexes<Self>) {
-        indexes.add(Self::BY_REQUIRED);
+        indexes.add(Self::BY_REQUIRED).add(Self::BY_OWNER);
     }
 }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::stack::ResourceId;
+use crate::stack::template::owned::name_of;
 
 /// What a request would do to each resource, as from [`preview_update`](crate::View::preview_update).
 /// It prints as a table, and holds names but no values.
@@ -39,7 +40,7 @@ use crate::stack::ResourceId;
 pub struct Preview(pub(super) Vec<PreviewEntry>);
 
 impl Preview {
-    /// One entry for each resource of the new template and each other record, by name.
+    /// One entry for each resource of the new template and each other record, at any depth, by path.
     /// Of one name, the template's entry comes first.
     #[must_use]
     pub fn entries(&self) -> &[PreviewEntry] {
@@ -61,6 +62,12 @@ impl PreviewEntry {
     /// The resource's name.
     #[must_use]
     pub fn name(&self) -> &str {
+        name_of(&self.name)
+    }
+
+    /// That name after those of its owners, as in `web/0/disk`. It is what serializes as `name`.
+    #[must_use]
+    pub fn path(&self) -> &str {
         &self.name
     }
 

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::entry::{Effect, PreviewEntry};
-use super::members::Forecast;
+use super::forecast::Forecast;
 use crate::stack::converge::{Disposal, TAKEN_OVER, is_vague_id, leftovers};
 use crate::stack::model::held::IdSearch;
 use crate::stack::model::request::Request;
 use crate::stack::model::requirements::Requirements;
 use crate::stack::model::rows::owned_by;
 use crate::stack::model::template::member::Member;
+use crate::stack::template::Kind;
 use crate::stack::{Action, ActionKind, Phase, Resource, ResourceId, ResourceValues};
 use crate::store::{Row, View};
 
@@ -69,7 +70,7 @@ pub(super) fn add_leftovers(
             reason,
         })
     }));
-    entries.sort_by(|a, b| a.name.cmp(&b.name));
+    entries.sort_by(|a, b| a.name.split('/').cmp(b.name.split('/')));
     entries
 }
 
@@ -85,7 +86,10 @@ struct Judge<'a> {
 impl Judge<'_> {
     /// What would become of a leftover that no other record had anything to do with.
     fn alone(&self, record: &Resource) -> Prediction {
-        let (action, policy) = (self.in_flight.get(&record.id), record.deletion_policy);
+        let (action, policy) = (
+            self.in_flight.get(&record.id),
+            record.policy_in_force(self.view),
+        );
         let disposal =
             match action.filter(|_| self.view.peek::<ResourceValues>(&record.id).is_none()) {
                 Some(create) => Disposal::of_object(self.request, create.traversal, policy),
@@ -131,11 +135,14 @@ impl Judge<'_> {
             })
             .collect();
         let mut objects = BTreeMap::<_, Vec<_>>::new();
-        for record in found.iter().filter(|record| record.may_have_object()) {
+        for record in found
+            .iter()
+            .filter(|it| it.may_have_object() && it.notes.kind == Kind::Host)
+        {
             let values = view.peek::<ResourceValues>(&record.id);
             if let Some(id) = values.and_then(|values| values.physical_id.as_ref()) {
                 objects
-                    .entry((&record.resource_type, id))
+                    .entry((record.resolved(), id))
                     .or_default()
                     .push(record);
             }
@@ -201,7 +208,10 @@ impl Judge<'_> {
                 *end = (effect, why);
             }
             let mut used = Requirements::of(view, &id);
-            if let Some(values) = view.peek::<ResourceValues>(&id) {
+            if let Some(values) = view
+                .peek::<ResourceValues>(&id)
+                .filter(|it| it.kind == Kind::Host)
+            {
                 used.extend(search.newly_held_in(view, record.stack, &values.inputs));
             }
             let why = format!("an object of {:?} that stays may use it", record.name);

@@ -1,98 +1,29 @@
-//! What a request would do for each resource of its template.
-
-use std::collections::BTreeMap;
-
-use smol_str::SmolStr;
+//! What a request would do for one resource that the host serves.
 
 use super::diff::Foreseen;
-use super::entry::{Effect, PreviewEntry};
+use super::entry::Effect;
 use crate::stack::converge::{Candidates, EXTERNAL_ID_CHANGED, Route};
-use crate::stack::model::held::IdSearch;
-use crate::stack::model::request::Request;
-use crate::stack::model::rows::owned_by;
-use crate::stack::model::template::member::Member;
-use crate::stack::template::{Definition, Target, post_order};
-use crate::stack::{Phase, Resource, ResourceId, ResourceValues};
-use crate::store::{Row, View};
+use crate::stack::template::Definition;
+use crate::stack::{Phase, Resource, ResourceValues};
+use crate::store::Row;
 
-/// What the update nodes would leave.
-#[derive(Default)]
-pub(super) struct Forecast {
-    pub(super) entries: Vec<PreviewEntry>,
-    /// The records that may serve their names instead of those in the entries.
-    pub(super) reserves: Vec<ResourceId>,
-    /// Each record whose physical id would be among the values of a resource, and that one's name.
-    pub(super) held: Vec<(ResourceId, SmolStr)>,
+pub(super) struct Outlook {
+    pub(super) effect: Effect,
+    pub(super) record: Option<Row<Resource>>,
+    pub(super) reason: String,
 }
 
-struct Outlook<'a> {
-    effect: Effect,
-    record: Option<&'a Row<Resource>>,
-    reason: String,
-}
-
-impl Forecast {
-    pub(super) fn of(view: &View, request: &Request) -> Self {
-        let members: Vec<_> = owned_by::<Member, _, _>(view, &request.stack).collect();
-        let places = |member: &&Row<Member>| -> Vec<usize> {
-            let names = member.definition.requires.iter();
-            names
-                .filter_map(|name| members.binary_search_by(|m| m.name().cmp(name)).ok())
-                .collect()
-        };
-        let requires: Vec<_> = members.iter().map(places).collect();
-        let (mut forecast, mut search) = (Self::default(), IdSearch::default());
-        // The resources so far that no action would change, and so are the only ones known.
-        let mut known = BTreeMap::new();
-        for member in post_order(&requires)
-            .into_iter()
-            .filter_map(|at| members.get(at))
-        {
-            let (definition, candidates) =
-                (&member.definition, Candidates::of(view, request, member));
-            let outlook = match Foreseen::new(definition, &known, view.setting()) {
-                Ok(foreseen) => {
-                    let held = search.newly_held_in(view, member.stack, &foreseen.inputs);
-                    (forecast.held).extend(held.into_iter().map(|id| (id, member.name().clone())));
-                    foresee(definition, &candidates, &foreseen)
-                }
-                Err(error) => {
-                    let record = member.serving.and_then(|id| view.peek(&id));
-                    Outlook::new(Effect::Fail, record, error)
-                }
-            };
-            known.extend(
-                outlook
-                    .target(view, definition)
-                    .map(|t| (member.name().clone(), t)),
-            );
-            let resource = outlook.record.map(|record| record.id);
-            if matches!(
-                outlook.effect,
-                Effect::Update | Effect::Unknown | Effect::Fail
-            ) {
-                forecast
-                    .reserves
-                    .extend(candidates.reserves().filter(|id| Some(*id) != resource));
-            }
-            forecast.entries.push(PreviewEntry {
-                name: definition.name.clone(),
-                resource_type: definition.resource_type.clone(),
-                resource,
-                effect: outlook.effect,
-                reason: outlook.reason,
-            });
-        }
-        forecast
-    }
-}
-
-fn foresee<'a>(to: &Definition, candidates: &Candidates<'a>, foreseen: &Foreseen) -> Outlook<'a> {
+pub(super) fn foresee(
+    to: &Definition,
+    candidates: &Candidates<'_>,
+    foreseen: &Foreseen,
+    is_equal: impl Fn(&ResourceValues) -> bool,
+) -> Outlook {
     let make = to
         .external_id
         .as_ref()
         .map_or(Effect::Create, |_| Effect::Adopt);
-    match candidates.route(&[], |values| foreseen.equals(values)) {
+    match candidates.route(&[], |values| foreseen.awaited.is_none() && is_equal(values)) {
         Route::Wait(record) => Outlook::new(
             Effect::Unknown,
             Some(record),
@@ -110,9 +41,8 @@ fn foresee<'a>(to: &Definition, candidates: &Candidates<'a>, foreseen: &Foreseen
                 () if old.missing => return Outlook::new(make, Some(old), "its object is missing"),
                 () if !old.is_created() => format!("it is {}", old.state),
                 () if old.marked_for_replacement => "it is marked for replacement".into(),
-                () if old.resource_type != to.resource_type => {
-                    format!("it was a {}", old.resource_type)
-                }
+                () if *old.resolved() != to.resource_type => format!("it was a {}", old.resolved()),
+                () if old.notes.owner != candidates.owner => "its owner is replaced".into(),
                 () => "it had another external_id".into(),
             };
             Outlook::new(Effect::Replace, Some(old), why)
@@ -143,35 +73,16 @@ fn foresee<'a>(to: &Definition, candidates: &Candidates<'a>, foreseen: &Foreseen
     }
 }
 
-impl<'a> Outlook<'a> {
-    fn new(effect: Effect, record: Option<&'a Row<Resource>>, reason: impl ToString) -> Self {
-        let reason = reason.to_string();
+impl Outlook {
+    pub(super) fn new(
+        effect: Effect,
+        record: Option<&Row<Resource>>,
+        reason: impl ToString,
+    ) -> Self {
         Self {
             effect,
-            record,
-            reason,
-        }
-    }
-
-    /// What references could read of the resource, if that is known now.
-    fn target(&self, view: &'a View, definition: &'a Definition) -> Option<Target<'a>> {
-        match self.effect {
-            Effect::Keep => {
-                let values = view.peek::<ResourceValues>(&self.record?.id)?;
-                let target = values.target();
-                let is_checked = values.lacks(&definition.attributes_read);
-                let attributes = target.attributes.filter(|_| !is_checked);
-                Some(Target {
-                    attributes,
-                    ..target
-                })
-            }
-            Effect::Adopt => Some(Target {
-                physical_id: definition.external_id.as_ref(),
-                attributes: None,
-                secrecy: definition.secrecy,
-            }),
-            _ => None,
+            record: record.cloned(),
+            reason: reason.to_string(),
         }
     }
 }

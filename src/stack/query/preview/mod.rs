@@ -3,6 +3,7 @@
 
 mod diff;
 mod entry;
+mod forecast;
 mod leftovers;
 mod members;
 
@@ -58,7 +59,7 @@ impl View {
     ///
     /// Those of `delete_stack`.
     pub fn preview_delete(&self, stack: &StackId) -> Result<Preview, Error> {
-        match self.stack(stack)?.deletion {
+        match self.root_stack(stack)?.deletion {
             Some(_) => Ok(Preview(Vec::new())),
             None => preview(self, stack, RequestKind::Delete(None)),
         }
@@ -69,8 +70,8 @@ fn preview(view: &View, stack: &StackId, ask: RequestKind<'_>) -> Result<Preview
     let mut entries = view.trial(|tx| {
         let mut traversal = Traversal::open(tx, stack, ask.verb())?;
         traversal.accept(ask)?;
+        let forecast = forecast::Forecast::of(&mut traversal)?;
         let (view, request) = (&*traversal.tx, &traversal.request);
-        let forecast = members::Forecast::of(view, request);
         Ok::<_, Error>(leftovers::add_leftovers(view, request, forecast))
     })?;
     for entry in &mut entries {

@@ -2,16 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
+use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use crate::stack::template::declare::text;
+use super::pattern::Matcher;
+use crate::stack::data::Data;
 use crate::stack::template::error::malformed;
-use crate::stack::template::value::same;
+use crate::stack::template::footprint::Budget;
+use crate::stack::template::functions::same;
 use crate::stack::template::{ParameterType, TemplateFault};
 
-/// A constraint on a parameter. The engine checks all but [`AllowedPattern`](Self::AllowedPattern)
-/// and [`Custom`](Self::Custom), which are the host's to check.
+/// A constraint on a parameter. The engine checks all but [`Custom`](Self::Custom), which is the host's
+/// to check.
 ///
 /// It prints as what a value must be, and never shows the allowed values.
 #[derive(Clone, PartialEq)]
@@ -40,39 +43,66 @@ pub enum ParameterConstraint {
         /// One of the allowed numbers.
         offset: i64,
     },
-    /// A string matches this Python regular expression.
+    /// This Python regular expression matches the whole of a string.
     AllowedPattern(String),
     /// The value passes the check of this name, such as `nova.flavor`.
     Custom(String),
 }
 
 impl ParameterConstraint {
-    pub(crate) fn check(&self, kind: ParameterType, value: &Value) -> Result<(), TemplateFault> {
+    /// `matcher` is where its pattern is kept once it is compiled.
+    pub(super) fn check(
+        &self,
+        kind: ParameterType,
+        value: &Data,
+        matcher: &OnceLock<Matcher>,
+        budget: &mut Budget,
+    ) -> Result<(), TemplateFault> {
+        let number = || value.as_str().is_none().then(|| value.as_text()).flatten();
         let met = match self {
-            Self::AllowedValues(allowed) => is_allowed(allowed, kind, value),
+            Self::AllowedValues(allowed) => is_allowed(allowed, kind, value, budget)?,
             Self::Length { min, max } => {
-                let length = match value {
-                    Value::String(text) => text.chars().count(),
-                    Value::Array(items) => items.len(),
-                    Value::Object(entries) => entries.len(),
+                let length = match value.plain() {
+                    Data::Text(text) => text.chars().count(),
+                    Data::List(items) => items.len(),
+                    Data::Map(entries) => entries.len(),
                     _ => return Err(malformed("`length`", "used on a string, list or map")),
                 };
                 is_between(length as u64, *min, *max)
             }
             Self::Range { min, max } => {
-                let number = value.as_f64();
+                let number = number().and_then(|text| text.parse().ok());
                 let number = number.ok_or(malformed("`range`", "used on a number"))?;
                 is_between(number, *min, *max)
             }
             Self::Modulo { step: 0, .. } => return Err(malformed("`step`", "other than 0")),
-            Self::Modulo { step, offset } => {
-                let number = value.as_number();
-                let number = number.ok_or(malformed("`modulo`", "used on a number"))?;
-                let whole_float = || Some(number.as_f64().filter(|n| n.fract() == 0.0)? as i128);
-                let rest = |number: i128| number.rem_euclid(i128::from(*step).abs());
-                number.as_i128().or_else(whole_float).map(rest) == Some(rest((*offset).into()))
+            Self::Modulo { step, offset }
+                if offset.unsigned_abs() >= step.unsigned_abs()
+                    || step.signum() * offset.signum() < 0 =>
+            {
+                return Err(malformed("`offset`", "between 0 and `step`"));
             }
-            Self::AllowedPattern(_) | Self::Custom(_) => true,
+            Self::Modulo { step, offset } => {
+                let number = number().ok_or(malformed("`modulo`", "used on a number"))?;
+                let whole_float =
+                    || Some(number.parse().ok().filter(|n: &f64| n.fract() == 0.0)? as i128);
+                let rest = |number: i128| number.rem_euclid(i128::from(*step).abs());
+                number.parse().ok().or_else(whole_float).map(rest) == Some(rest((*offset).into()))
+            }
+            Self::AllowedPattern(pattern) => {
+                let text = value.as_str().filter(|_| kind == ParameterType::String);
+                let text = text.ok_or(malformed("`allowed_pattern`", "used on a string"))?;
+                budget.spend(pattern.len().saturating_mul(text.len()) / 16)?;
+                match matcher.get() {
+                    Some(matcher) => matcher.spans(text)?,
+                    None => {
+                        budget.spend(Matcher::COST)?;
+                        let compiled = Matcher::new(pattern)?;
+                        matcher.get_or_init(|| compiled).spans(text)?
+                    }
+                }
+            }
+            Self::Custom(_) => true,
         };
         let broken = || TemplateFault::ConstraintBroken {
             constraint: self.to_string(),
@@ -81,14 +111,28 @@ impl ParameterConstraint {
     }
 }
 
-fn is_allowed(allowed: &[Value], kind: ParameterType, value: &Value) -> bool {
-    match (kind, value) {
-        (ParameterType::CommaDelimitedList, Value::Array(items)) => {
-            let allowed: BTreeSet<_> = allowed.iter().filter_map(text).collect();
-            (items.iter().filter_map(text)).all(|item| allowed.contains(&item))
-        }
-        _ => (allowed.iter().filter_map(|one| kind.convert(one))).any(|one| same(&one, value)),
+fn is_allowed(
+    allowed: &[Value],
+    kind: ParameterType,
+    value: &Data,
+    budget: &mut Budget,
+) -> Result<bool, TemplateFault> {
+    let items = value
+        .items()
+        .filter(|_| kind == ParameterType::CommaDelimitedList);
+    let kind = items.map_or(kind, |_| ParameterType::String);
+    let mut converted = Vec::with_capacity(allowed.len());
+    for one in allowed.iter().map(Data::from_json) {
+        budget.scan(one.size().bytes)?;
+        converted.extend(kind.convert(&one, budget)?);
     }
+    let texts = || BTreeSet::from_iter(converted.iter().filter_map(Data::as_str));
+    Ok(match items {
+        Some(items) => {
+            BTreeSet::from_iter(items.iter().filter_map(Data::as_str)).is_subset(&texts())
+        }
+        None => converted.iter().any(|one| same(one, value)),
+    })
 }
 
 fn is_between<T: PartialOrd>(value: T, min: Option<T>, max: Option<T>) -> bool {

@@ -1,6 +1,6 @@
 //! Values and conditions as a template holds them, before parameters are known.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::Serialize;
@@ -8,9 +8,10 @@ use serde_json::Value;
 
 use crate::stack::data::MAX_DEPTH;
 use crate::stack::template::TemplateFault;
+use crate::stack::template::functions::{Call, Function};
 use crate::stack::template::value::{depth_of, within};
 
-/// A value in a template: plain data, a reference, or a list or map of either.
+/// A value in a template: plain data, a reference, a function, or a list or map of those.
 ///
 /// Whatever converts to a [`serde_json::Value`] converts to an `Expr`. It stays data, even if it
 /// looks like a HOT function.
@@ -59,6 +60,12 @@ pub(crate) enum ExprNode {
     Data(Value),
     List(Vec<ExprNode>),
     Map(BTreeMap<String, ExprNode>),
+    /// A map whose keys were not written in sorted order. Its order is no part of a condition's text.
+    #[serde(rename = "Map", serialize_with = "sorted")]
+    Ordered(Vec<(String, ExprNode)>),
+    Call(Call, Box<ExprNode>),
+    /// A function that is refused by name. A graph still has the references in its argument.
+    Unsupported(String, Box<ExprNode>),
     /// A parameter's name, then a path into its value.
     Parameter(Vec<ExprNode>),
     Resource(Box<ExprNode>),
@@ -126,14 +133,46 @@ impl Expr {
         Self::over(items.into_iter().map(Into::into), ExprNode::List)
     }
 
-    /// A map whose values may be references.
+    /// A map whose values may be references. `repeat` and `make_url` go by the order of its entries.
     pub fn map(entries: impl IntoIterator<Item = (impl Into<String>, impl Into<Self>)>) -> Self {
         let (keys, values): (Vec<String>, Vec<Self>) = (entries.into_iter())
             .map(|(key, value)| (key.into(), value.into()))
             .unzip();
         Self::over(values, |nodes| {
-            ExprNode::Map(keys.into_iter().zip(nodes).collect())
+            ExprNode::map(keys.into_iter().zip(nodes).collect())
         })
+    }
+
+    /// Any of HOT's other functions, with the argument that HOT would give it.
+    ///
+    /// ```
+    /// use orchstate::{Expr, OutputSpec, StackSpec, State, Template, stack::Function};
+    ///
+    /// let port = Expr::call(Function::StrSplit, Expr::list([Expr::from(":"), "db:5432".into(), 1.into()]));
+    /// let url = Expr::str_replace("postgres://db:PORT", [("PORT", port)]);
+    /// let spec = StackSpec::new(Template::new().output("url", OutputSpec::new(url)));
+    /// let state = State::new();
+    /// let stack = state.transact(|tx| tx.create_stack("shop", spec))?;
+    /// assert_eq!(state.snapshot().output(&stack, "url")?, "postgres://db:5432");
+    /// # Ok::<(), orchstate::Error>(())
+    /// ```
+    pub fn call(function: Function, argument: impl Into<Self>) -> Self {
+        let Self { node, depth } = argument.into();
+        Self::above(ExprNode::Call(function.into(), Box::new(node)), depth)
+    }
+
+    /// A text with each key replaced by its value: HOT's `str_replace`.
+    pub fn str_replace(
+        template: impl Into<Self>,
+        params: impl IntoIterator<Item = (impl Into<String>, impl Into<Self>)>,
+    ) -> Self {
+        let argument = Self::map([("params", Self::map(params)), ("template", template.into())]);
+        Self::call(Function::StrReplace, argument)
+    }
+
+    /// The text of one of the request's [files](crate::StackSpec::file): HOT's `get_file`.
+    pub fn file(name: impl Into<Self>) -> Self {
+        Self::call(Function::GetFile, name)
     }
 
     /// Wraps a node that the builder will not nest any further.
@@ -159,6 +198,12 @@ impl Expr {
             depth @ ..=MAX_DEPTH => Self { node, depth },
             _ => Self::too_deep(),
         }
+    }
+
+    /// Measures a node that was not built from its parts.
+    pub(super) fn measured(mut self) -> Self {
+        self.depth = self.node.depth();
+        self
     }
 
     fn too_deep() -> Self {
@@ -237,14 +282,58 @@ impl std::ops::Not for Condition {
     }
 }
 
+fn sorted<S: serde::Serializer>(entries: &[(String, ExprNode)], to: S) -> Result<S::Ok, S::Error> {
+    BTreeMap::from_iter(entries.iter().map(|(key, node)| (key, node))).serialize(to)
+}
+
 impl ExprNode {
+    /// Of entries with the same key, the last wins.
+    pub(crate) fn map(entries: Vec<(String, Self)>) -> Self {
+        let is_repeating =
+            || BTreeSet::from_iter(entries.iter().map(|(key, _)| key)).len() < entries.len();
+        match entries.is_sorted_by_key(|(key, _)| key) || is_repeating() {
+            true => Self::Map(entries.into_iter().collect()),
+            false => Self::Ordered(entries),
+        }
+    }
+
+    /// What a map that is written out has under a key.
+    pub(crate) fn get(&self, key: &str) -> Option<&Self> {
+        match self {
+            Self::Map(entries) => entries.get(key),
+            Self::Ordered(entries) => entries
+                .iter()
+                .find(|(own, _)| own == key)
+                .map(|(_, node)| node),
+            _ => None,
+        }
+    }
+
     /// Shows `visit` this node and every node inside it.
     pub(crate) fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
         visit(self);
+        self.for_each_part(&mut |node| node.walk(visit));
+    }
+
+    fn depth(&self) -> usize {
+        let mut depth = if let Self::Data(value) = self {
+            depth_of(value)
+        } else {
+            0
+        };
+        self.for_each_part(&mut |node| depth = depth.max(1 + node.depth()));
+        depth
+    }
+
+    fn for_each_part<'a>(&'a self, visit: &mut dyn FnMut(&'a Self)) {
         match self {
             Self::Data(_) | Self::Named(_) | Self::Fault(_) => {}
-            Self::Resource(node) | Self::Not(node) => node.walk(visit),
-            Self::Map(entries) => entries.values().for_each(|node| node.walk(visit)),
+            Self::Resource(node)
+            | Self::Not(node)
+            | Self::Call(_, node)
+            | Self::Unsupported(_, node) => visit(node),
+            Self::Map(entries) => entries.values().for_each(visit),
+            Self::Ordered(entries) => entries.iter().for_each(|(_, node)| visit(node)),
             Self::List(nodes)
             | Self::Parameter(nodes)
             | Self::Attribute(nodes)
@@ -252,7 +341,7 @@ impl ExprNode {
             | Self::Equals(nodes)
             | Self::Contains(nodes)
             | Self::All(nodes)
-            | Self::Any(nodes) => nodes.iter().for_each(|node| node.walk(visit)),
+            | Self::Any(nodes) => nodes.iter().for_each(visit),
         }
     }
 

@@ -1,8 +1,13 @@
 //! Parameters as a template declares them.
 
+use std::sync::OnceLock;
+
 use serde_json::Value;
 
-use crate::stack::data::MAX_DEPTH;
+use super::pattern::Matcher;
+use crate::stack::data::{Data, MAX_DEPTH};
+use crate::stack::template::derived::Derived;
+use crate::stack::template::footprint::Budget;
 use crate::stack::template::value::{Shallow, within};
 use crate::stack::template::{ParameterConstraint, ParameterType, TemplateFault};
 
@@ -26,9 +31,12 @@ pub struct ParameterSpec {
     parameter_type: ParameterType,
     description: String,
     pub(crate) default: Option<Shallow>,
+    pub(in crate::stack::template) written_default: Derived<OnceLock<Data>>,
     hidden: bool,
     immutable: bool,
     constraints: Vec<ParameterConstraint>,
+    /// One for each constraint.
+    matchers: Derived<OnceLock<Vec<OnceLock<Matcher>>>>,
 }
 
 impl ParameterSpec {
@@ -41,6 +49,8 @@ impl ParameterSpec {
             hidden: false,
             immutable: false,
             constraints: Vec::new(),
+            written_default: Derived::default(),
+            matchers: Derived::default(),
         }
     }
 
@@ -53,6 +63,7 @@ impl ParameterSpec {
     /// Sets the value to use when none is given. Null means that there is no default.
     pub fn default(mut self, value: impl Into<Value>) -> Self {
         let value = value.into();
+        self.written_default = Derived::default();
         self.default = (!value.is_null()).then(|| Shallow::new(value));
         self
     }
@@ -77,6 +88,7 @@ impl ParameterSpec {
             let shallow = allowed.drain(..).filter_map(|v| within(v, MAX_DEPTH));
             *allowed = shallow.collect();
         }
+        self.matchers = Derived::default();
         self.constraints.push(constraint);
         self
     }
@@ -117,13 +129,41 @@ impl ParameterSpec {
         &self.constraints
     }
 
-    /// Converts a value to the declared type and checks it.
-    pub(crate) fn accept(&self, value: &Shallow, limit: usize) -> Result<Value, TemplateFault> {
+    /// The default, with the order that its maps were written in.
+    pub(crate) fn ordered_default(&self) -> Result<Option<&Data>, TemplateFault> {
+        let Some(default) = self.default.as_ref().map(Shallow::whole).transpose()? else {
+            return Ok(None);
+        };
+        Ok(Some(
+            self.written_default
+                .get_or_init(|| Data::from_json(default)),
+        ))
+    }
+
+    /// Converts a value to the declared type and checks it, as far as it is known.
+    pub(crate) fn accept(
+        &self,
+        value: &Data,
+        limit: usize,
+        budget: &mut Budget,
+    ) -> Result<Data, TemplateFault> {
         let expected = self.parameter_type;
-        let value = (value.within(limit)).ok_or(TemplateFault::TooDeep { limit })?;
-        let value = (expected.convert(value)).ok_or(TemplateFault::WrongType { expected })?;
-        let value = within(value, limit).ok_or(TemplateFault::TooDeep { limit })?;
-        (self.constraints.iter()).try_for_each(|constraint| constraint.check(expected, &value))?;
+        let value =
+            (expected.convert(value, budget)?).ok_or(TemplateFault::WrongType { expected })?;
+        if value.size().depth > limit {
+            return Err(TemplateFault::TooDeep { limit });
+        }
+        let matchers = self
+            .matchers
+            .get_or_init(|| vec![OnceLock::new(); self.constraints.len()]);
+        for (constraint, matcher) in self
+            .constraints
+            .iter()
+            .zip(matchers)
+            .filter(|_| value.is_known())
+        {
+            constraint.check(expected, &value, matcher, budget)?;
+        }
         Ok(value)
     }
 }

@@ -7,6 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::expr::ExprNode;
 use crate::stack::template::{Condition, Expr};
 
+pub(crate) const GROUP: &str = "OS::Heat::ResourceGroup";
+pub(crate) const VALUE: &str = "OS::Heat::Value";
+pub(crate) const NONE: &str = "OS::Heat::None";
+
 /// One resource of a [`Template`](crate::Template).
 ///
 /// ```
@@ -34,7 +38,8 @@ pub struct ResourceSpec {
 }
 
 impl ResourceSpec {
-    /// A resource of a type, which is a name that only the host understands.
+    /// A resource of a type. That is a name which the host understands, or that of a nested
+    /// [template](crate::StackSpec::template), ending in `.yaml` or `.template`.
     pub fn new(resource_type: impl Into<String>) -> Self {
         Self {
             resource_type: resource_type.into(),
@@ -47,6 +52,35 @@ impl ResourceSpec {
             external_id: None,
             condition: None,
         }
+    }
+
+    /// An `OS::Heat::ResourceGroup` of `count` members, which have the type, properties and metadata of
+    /// `member`. In their properties, `%index%` stands for each one's name.
+    pub fn group(count: impl Into<Expr>, member: Self) -> Self {
+        let parts = [
+            ("metadata", member.metadata.measured()),
+            ("properties", member.properties.measured()),
+            ("type", member.resource_type.into()),
+        ];
+        // A member has none of these, and a policy must not be dropped in silence.
+        let extras = [
+            ("condition", member.condition.is_some()),
+            ("deletion_policy", member.deletion_policy.is_some()),
+            ("depends_on", !member.depends_on.is_empty()),
+            ("external_id", member.external_id.is_some()),
+            ("update_policy", member.update_policy.is_some()),
+        ];
+        let refused = extras
+            .into_iter()
+            .filter(|(_, is_set)| *is_set)
+            .map(|(key, _)| (key, true.into()));
+        (Self::new(GROUP).property("count", count))
+            .property("resource_def", Expr::map(parts.into_iter().chain(refused)))
+    }
+
+    /// An `OS::Heat::Value`, whose attribute `value` is this.
+    pub fn value(value: impl Into<Expr>) -> Self {
+        Self::new(VALUE).property("value", value)
     }
 
     /// Sets the description. Changing it alone causes no update.
@@ -67,7 +101,7 @@ impl ResourceSpec {
         self
     }
 
-    /// Sets one entry of the update policy, which is for the host. It cannot refer to a resource.
+    /// Sets one entry of the update policy, which is for the host unless this is a group. It cannot refer to a resource.
     pub fn update_policy(mut self, name: impl Into<String>, value: impl Into<Expr>) -> Self {
         set(
             self.update_policy.get_or_insert_with(empty),
@@ -85,11 +119,7 @@ impl ResourceSpec {
 
     /// Sets what happens to the object once the stack no longer wants it.
     pub fn deletion_policy(mut self, policy: DeletionPolicy) -> Self {
-        self.deletion_policy = Some(Expr::from(match policy {
-            DeletionPolicy::Delete => "Delete",
-            DeletionPolicy::Retain => "Retain",
-            DeletionPolicy::Snapshot => "Snapshot",
-        }));
+        self.deletion_policy = Some(policy.word().into());
         self
     }
 
@@ -133,6 +163,14 @@ pub enum DeletionPolicy {
 }
 
 impl DeletionPolicy {
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Delete => "Delete",
+            Self::Retain => "Retain",
+            Self::Snapshot => "Snapshot",
+        }
+    }
+
     /// Whichever of the two loses less.
     pub(crate) fn or_safer(self, other: Self) -> Self {
         match (self, other) {

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use crate::stack::template::functions::Version;
 use crate::stack::template::{Condition, OutputSpec, ParameterSpec, ResourceSpec};
 
 /// The resources that a stack should have, with parameters, conditions and outputs.
 ///
-/// Read one from HOT in any self-describing serde format, or build it in Rust. Reading checks its
+/// Read one from HOT, with `from_yaml` or in any self-describing serde format, or build it in Rust. Reading checks its
 /// form. What depends on parameters, such as references and cycles, is checked by
 /// [`Template::graph`] and when a stack is created or updated.
 ///
@@ -31,6 +32,7 @@ use crate::stack::template::{Condition, OutputSpec, ParameterSpec, ResourceSpec}
 #[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct Template {
+    pub(in crate::stack::template) version: Version,
     pub(in crate::stack::template) description: String,
     pub(in crate::stack::template) parameters: BTreeMap<String, ParameterSpec>,
     pub(in crate::stack::template) conditions: BTreeMap<String, Condition>,

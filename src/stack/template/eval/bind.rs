@@ -1,36 +1,27 @@
 //! Checking a template and filling in its parameters.
 
-use std::collections::BTreeMap;
-
-use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::Secrecy;
 use super::condition::ConditionText;
-use super::definition::{AttributesRead, Definition, PropertyMap, Traits};
-use super::evaluator::{Evaluator, Parameter, Reference, Stopped};
+use super::definition::{
+    AttributesRead, BoundOutput, Definition, Kind, PropertyMap, Secrecy, Served, Traits,
+};
+use super::evaluator::{Calls, Evaluator, Reference, Stopped};
 use super::order::{cycle, dependencies_first};
+use super::owned::path_in;
 use super::program::Program;
+use super::scope::{Purpose, Scope};
 use crate::stack::data::{Data, DataMap};
 use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
 use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::{
-    Condition, DeletionPolicy, Expr, OutputSpec, ParameterSpec, ParameterType, ResourceSpec,
-    Shallow, Template, TemplateError, TemplateFault, TemplateSite,
+    Condition, DeletionPolicy, Expr, OutputSpec, ParameterSpec, ResourceSpec, Template,
+    TemplateError, TemplateFault, TemplateSite,
 };
-use crate::stack::{StackId, StackLimits};
-
-const PROJECT_ID: &str = "OS::project_id";
-
-/// The stack that a template is bound for.
-#[derive(Clone, Copy)]
-pub(crate) struct Identity<'a> {
-    pub(crate) id: StackId,
-    pub(crate) name: &'a str,
-}
 
 /// A valid template in which only references to resources are still open.
+#[derive(Default)]
 pub(crate) struct Bound {
     pub(crate) description: SmolStr,
     pub(crate) parameters: DataMap,
@@ -38,36 +29,46 @@ pub(crate) struct Bound {
     pub(crate) hidden: Vec<SmolStr>,
     /// The resources that exist, by name.
     pub(crate) definitions: Vec<Definition>,
-    /// Each output's name, description and value.
-    pub(crate) outputs: Vec<(SmolStr, SmolStr, Program)>,
+    /// By name.
+    pub(crate) outputs: Vec<BoundOutput>,
+}
+
+/// A resource that exists, or may.
+struct Enabled<'a> {
+    name: &'a str,
+    spec: &'a ResourceSpec,
+    is_uncertain: bool,
 }
 
 impl Template {
-    /// Without a `stack`, only the graph is wanted, so a parameter may lack a value.
+    /// `given` is a map of its parameters' values.
     pub(crate) fn bind(
         &self,
-        given: &BTreeMap<String, Shallow>,
-        stack: Option<Identity<'_>>,
-        limits: StackLimits,
+        given: &Data,
+        scope: &Scope<'_>,
+        budget: &mut Budget,
     ) -> Result<Bound, TemplateError> {
-        let (count, limit) = (self.resources.len(), limits.resources);
+        let (count, limit) = (self.resources.len(), scope.limits.resources);
         if count > limit {
             return Err(TemplateFault::TooManyResources { count, limit }.at(TemplateSite::Template));
         }
-        let mut budget = Budget::new(limits.template_bytes);
-        let described = budget.spend(footprint::label(&self.description));
-        described.map_err(|fault| fault.at(TemplateSite::Template))?;
-        let values = self.parameter_values(given, stack, limits.depth, &mut budget)?;
-        let mut evaluator = Evaluator::new(&values, limits, budget);
-        self.decide_conditions(&mut evaluator)?;
-        let (definitions, outputs) = self.define(&mut evaluator)?;
+        let parts = count + self.conditions.len() + self.outputs.len();
+        let described =
+            budget.spend(footprint::label(&self.description) + parts * footprint::VALUE);
+        described.map_err(|it| TemplateFault::from(it).at(TemplateSite::Template))?;
+        let values = self.parameter_values(given, scope, budget)?;
+        let mut evaluator = Evaluator::new(scope, &values, *budget);
+        let defined = self
+            .decide_conditions(&mut evaluator)
+            .and_then(|()| self.define(&mut evaluator));
+        *budget = evaluator.budget;
+        let (definitions, outputs) = defined?;
 
         let those = |has: fn(&ParameterSpec) -> bool| {
             let chosen = self.parameters().filter(|(_, spec)| has(spec));
             chosen.map(|(name, _)| name.into()).collect()
         };
-        let values =
-            (values.into_iter()).map(|(name, p)| (name.into(), p.value.unwrap_or_default()));
+        let values = (values.into_iter()).map(|(name, it)| (name.into(), it.value.sorted()));
         Ok(Bound {
             description: self.description.as_str().into(),
             parameters: DataMap::new(Data::map(values)),
@@ -76,50 +77,6 @@ impl Template {
             definitions,
             outputs,
         })
-    }
-
-    fn parameter_values(
-        &self,
-        given: &BTreeMap<String, Shallow>,
-        stack: Option<Identity<'_>>,
-        depth: usize,
-        budget: &mut Budget,
-    ) -> Result<BTreeMap<&str, Parameter>, TemplateError> {
-        let site = |name: &str| TemplateSite::Parameter(name.into());
-        let is_declared = |name: &str| name == PROJECT_ID || self.parameters.contains_key(name);
-        if let Some(name) = given.keys().find(|name| !is_declared(name)) {
-            return Err(TemplateFault::Undeclared.at(site(name)));
-        }
-        let predefined = |text: Option<String>| Parameter {
-            value: text.map(Data::text),
-            is_hidden: false,
-        };
-        let mut values = BTreeMap::from([
-            ("OS::stack_id", predefined(stack.map(|s| s.id.to_string()))),
-            ("OS::stack_name", predefined(stack.map(|s| s.name.into()))),
-        ]);
-        let mut add = |name, spec: &ParameterSpec| {
-            let value = (given.get(name)).filter(|value| value.within(0) != Some(&Value::Null));
-            let value = match value.or(spec.default.as_ref()) {
-                Some(value) => (spec.accept(value, depth)).and_then(|value| {
-                    budget
-                        .spend_on(&value)
-                        .map(|()| Some(Data::from_json(&value)))
-                }),
-                None if stack.is_some() => Err(TemplateFault::NoValue),
-                None => Ok(None),
-            };
-            let (value, is_hidden) = (value.map_err(|f| f.at(site(name)))?, spec.is_hidden());
-            values.insert(name, Parameter { value, is_hidden });
-            Ok(())
-        };
-        add(
-            PROJECT_ID,
-            &ParameterSpec::new(ParameterType::String).default(""),
-        )?;
-        self.parameters()
-            .try_for_each(|(name, spec)| add(name, spec))?;
-        Ok(values)
     }
 
     /// Decides each named condition once, after those that it names.
@@ -152,7 +109,7 @@ impl Template {
     fn enabled<'a>(
         &'a self,
         evaluator: &mut Evaluator<'a>,
-    ) -> Result<Vec<(&'a str, &'a ResourceSpec)>, TemplateError> {
+    ) -> Result<Vec<Enabled<'a>>, TemplateError> {
         let mut enabled = Vec::with_capacity(self.resources.len());
         evaluator.resources.reserve(self.resources.len());
         for (name, spec) in &self.resources {
@@ -163,37 +120,84 @@ impl Template {
             } else {
                 exists(spec.condition.as_ref(), evaluator)
             };
-            let exists = exists.map_err(|stop| stop.at(TemplateSite::Resource(name.clone())))?;
-            (evaluator.resources).insert(name, exists.then_some(enabled.len()));
-            enabled.extend(exists.then_some((name.as_str(), spec)));
+            let site = || TemplateSite::Resource(name.clone());
+            let exists = exists.map_err(|stop| stop.at(site()))?;
+            (evaluator.resources).insert(name, (exists != Some(false)).then_some(enabled.len()));
+            if exists != Some(false) {
+                let served = evaluator.scope.serve(name, &spec.resource_type);
+                let served = if exists.is_none() {
+                    served.or_else(|_| Ok(Served::by_host("")))
+                } else {
+                    served
+                };
+                evaluator
+                    .served
+                    .push(served.map_err(|fault| fault.at(site()))?);
+                enabled.push(Enabled {
+                    name,
+                    spec,
+                    is_uncertain: exists.is_none(),
+                });
+            }
         }
         Ok(enabled)
     }
 
-    #[expect(clippy::type_complexity, reason = "two fields of `Bound`")]
     fn define<'a>(
         &'a self,
         evaluator: &mut Evaluator<'a>,
-    ) -> Result<(Vec<Definition>, Vec<(SmolStr, SmolStr, Program)>), TemplateError> {
-        let enabled = self.enabled(evaluator)?;
-        let names: Vec<&str> = enabled.iter().map(|(name, _)| *name).collect();
+    ) -> Result<(Vec<Definition>, Vec<BoundOutput>), TemplateError> {
+        let (enabled, scope) = (self.enabled(evaluator)?, evaluator.scope);
+        let names: Vec<&str> = enabled.iter().map(|it| it.name).collect();
         let mut reads = vec![AttributesRead::default(); names.len()];
         let mut definitions = Vec::with_capacity(names.len());
         let mut requires = Vec::with_capacity(names.len());
-        for (name, spec) in enabled {
-            let site = || TemplateSite::Resource(name.into());
-            let mut defined = definition(name, spec, evaluator).map_err(|stop| stop.at(site()))?;
-            let places = take_references(evaluator, &mut reads);
-            let name_at = |place: &usize| names.get(*place).copied().unwrap_or_default().into();
-            defined.requires = places.iter().map(name_at).collect();
+        for (
+            Enabled {
+                name,
+                spec,
+                is_uncertain,
+            },
+            served,
+        ) in enabled.into_iter().zip(evaluator.served.clone())
+        {
+            let path = path_in(scope.path(), name);
+            let mut defined = match definition(
+                Definition::new(path.clone(), &spec.resource_type, served),
+                spec,
+                evaluator,
+            ) {
+                Err(_) if is_uncertain => Definition::unknown(path),
+                defined => defined.map_err(|stop| stop.at(TemplateSite::Resource(name.into())))?,
+            };
+            let mut places = take_references(evaluator, &mut reads);
+            // Those that close a cycle may never exist together.
+            places.retain(|_| !is_uncertain);
+            let path_at = |place: &usize| {
+                path_in(scope.path(), names.get(*place).copied().unwrap_or_default())
+            };
+            defined.requires = places.iter().map(path_at).collect();
+            defined.is_uncertain |= is_uncertain;
             definitions.push(defined);
             requires.push(places);
         }
         let mut outputs = Vec::new();
+        evaluator.keeps_order = false;
+        evaluator.calls = match scope.purpose {
+            Purpose::Graph => Calls::Skipped,
+            _ => scope.owner.map_or(Calls::Refused, |_| Calls::Deferred),
+        };
         for (name, spec) in &self.outputs {
-            let site = || TemplateSite::Output(name.clone());
-            let program = output(spec, evaluator).map_err(|stop| stop.at(site()))?;
-            outputs.push((name.into(), spec.description.as_str().into(), program));
+            evaluator.secrecy = Secrecy::None;
+            let value = output(spec, evaluator)
+                .map_err(|stop| stop.at(TemplateSite::Output(name.clone())))?;
+            let (name, description) = (name.into(), spec.description.as_str().into());
+            outputs.push(BoundOutput {
+                name,
+                description,
+                value,
+                secrecy: evaluator.secrecy,
+            });
             take_references(evaluator, &mut reads);
         }
         dependencies_first(&requires).map_err(|members| {
@@ -226,35 +230,57 @@ fn named_in(condition: &Condition, names: &[&str]) -> Result<Vec<usize>, Templat
     found.into_iter().collect()
 }
 
-fn exists(condition: Option<&Condition>, evaluator: &mut Evaluator<'_>) -> Result<bool, Stopped> {
-    condition.map_or(Ok(true), |condition| evaluator.holds(&condition.0.node))
+/// `None` if a check or a preview cannot tell yet.
+fn exists(
+    condition: Option<&Condition>,
+    evaluator: &mut Evaluator<'_>,
+) -> Result<Option<bool>, Stopped> {
+    match condition.map_or(Ok(true), |condition| evaluator.holds(&condition.0.node)) {
+        Err(Stopped::Unset(_)) if evaluator.scope.purpose == Purpose::Foresight => Ok(None),
+        holds => holds.map(Some),
+    }
 }
 
 /// Leaves all that the resource depends on in the evaluator's references.
 fn definition(
-    name: &str,
+    mut definition: Definition,
     spec: &ResourceSpec,
     evaluator: &mut Evaluator<'_>,
 ) -> Result<Definition, Stopped> {
     if spec.resource_type.is_empty() {
         return Err(TemplateFault::MissingKey { key: "type" }.into());
     }
-    for label in [name, &spec.resource_type, &spec.description] {
+    for label in [&*definition.name, &spec.resource_type, &spec.description] {
         evaluator.budget.spend(footprint::label(label))?;
     }
-    evaluator.secrecy = Secrecy::None;
-    let mut definition = Definition {
-        name: name.into(),
-        resource_type: spec.resource_type.as_str().into(),
-        description: spec.description.as_str().into(),
-        properties: section(&spec.properties, "properties", evaluator)?,
-        metadata: section(&spec.metadata, "metadata", evaluator)?,
-        traits: traits(spec, evaluator)?,
-        external_id: None,
-        requires: Vec::new(),
-        attributes_read: AttributesRead::default(),
-        secrecy: Secrecy::None,
+    let is_inert = definition.kind == Kind::None || evaluator.scope.purpose == Purpose::Graph;
+    evaluator.calls = if is_inert {
+        Calls::Skipped
+    } else {
+        Calls::Refused
     };
+    (evaluator.secrecy, evaluator.keeps_order) = (Secrecy::None, definition.kind.is_owner());
+    let mut secret_properties = Vec::new();
+    definition.description = spec.description.as_str().into();
+    definition.properties = section(
+        &spec.properties,
+        "properties",
+        evaluator,
+        &mut secret_properties,
+    )?;
+    definition.metadata = section(&spec.metadata, "metadata", evaluator, &mut Vec::new())?;
+    definition.traits = traits(spec, evaluator)?;
+    if let Some(nesting) = &mut definition.nesting {
+        let own = Some(&spec.properties.node);
+        let named = if definition.kind == Kind::Group {
+            own.and_then(|it| it.get("resource_def")?.get("properties"))
+        } else {
+            own
+        };
+        nesting.has_computed_names =
+            !matches!(named, Some(ExprNode::Map(_) | ExprNode::Ordered(_)));
+        nesting.secret_properties = secret_properties;
+    }
     for name in &spec.depends_on {
         evaluator
             .budget
@@ -268,7 +294,21 @@ fn definition(
     let external_id = setting(spec.external_id.as_ref(), "external_id", evaluator)?;
     definition.secrecy = evaluator.secrecy;
     let external_id = match external_id {
+        _ if definition.kind == Kind::None => {
+            (
+                definition.properties,
+                definition.metadata,
+                definition.traits,
+            ) = Default::default();
+            return Ok(definition);
+        }
         Some(Data::Null) => return Ok(definition),
+        _ if definition.kind != Kind::Host => {
+            return Err(malformed("external_id", "used on a type that the host serves").into());
+        }
+        None if evaluator.scope.purpose == Purpose::Foresight => {
+            return Ok(Definition::unknown(definition.name));
+        }
         Some(id) => (id.as_text().filter(|id| !id.is_empty()).map(SmolStr::from))
             .ok_or(malformed("external_id", "a string that is not empty"))?,
         None => SmolStr::default(),
@@ -289,8 +329,9 @@ fn section(
     expr: &Expr,
     what: &'static str,
     evaluator: &mut Evaluator<'_>,
+    secret: &mut Vec<SmolStr>,
 ) -> Result<PropertyMap, Stopped> {
-    let depth = evaluator.limits.depth;
+    let depth = evaluator.scope.limits.depth;
     let mut programs = Vec::new();
     if let ExprNode::Map(entries) = &expr.node {
         programs.reserve_exact(entries.len());
@@ -298,13 +339,16 @@ fn section(
             evaluator
                 .budget
                 .spend(footprint::VALUE + footprint::label(name))?;
+            let before = std::mem::take(&mut evaluator.secrecy);
             programs
                 .extend((evaluator.compile(node, depth)?).map(|program| (name.into(), program)));
+            secret.extend((evaluator.secrecy != Secrecy::None).then(|| name.into()));
+            evaluator.secrecy = evaluator.secrecy.max(before);
         }
     } else if let Some(program) = evaluator.compile(&expr.node, depth + 1)? {
         match program.last_data().map(Data::plain) {
             Some(Data::Null) => {}
-            Some(Data::Map(_)) | None => return Ok(PropertyMap::Whole(program)),
+            Some(Data::Map(_) | Data::Unknown) | None => return Ok(PropertyMap::Whole(program)),
             Some(_) => return Err(malformed(what, "a map").into()),
         }
     }
@@ -346,10 +390,17 @@ fn setting(
     let Some(Expr { node, .. }) = expr else {
         return Ok(Some(Data::Null));
     };
-    match evaluator.constant(node, what) {
+    let mut has_calls = false;
+    node.walk(&mut |it| has_calls |= matches!(it, ExprNode::Call(..) | ExprNode::Unsupported(..)));
+    let is_skipped = has_calls && evaluator.calls == Calls::Skipped;
+    match if is_skipped {
+        Err(Stopped::Unset(String::new()))
+    } else {
+        evaluator.constant(node, what)
+    } {
         // This stops again if the parameter decides a condition, which the graph does need.
         Err(Stopped::Unset(_)) => evaluator
-            .compile(node, evaluator.limits.depth + 1)
+            .compile(node, evaluator.scope.limits.depth + 1)
             .map(|_| None),
         value => value.map(Some),
     }
@@ -359,10 +410,12 @@ fn output(spec: &OutputSpec, evaluator: &mut Evaluator<'_>) -> Result<Program, S
     evaluator
         .budget
         .spend(footprint::label(&spec.description))?;
-    if !exists(spec.condition.as_ref(), evaluator)? {
-        return Ok(Program::default());
+    match exists(spec.condition.as_ref(), evaluator)? {
+        Some(true) => {}
+        Some(false) => return Ok(Program::default()),
+        None => return Ok(Program::constant(Data::Unknown)),
     }
-    let program = evaluator.compile(&spec.value.node, evaluator.limits.depth)?;
+    let program = evaluator.compile(&spec.value.node, evaluator.scope.limits.depth)?;
     Ok(program.unwrap_or_default())
 }
 

@@ -14,8 +14,19 @@ use crate::stack::template::DeletionPolicy;
 /// It holds parameter values, so it has no `Debug`.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Definition {
+    /// Its path in the tree, as is each name in `requires` and in its programs.
     pub(crate) name: SmolStr,
+    /// As the registry has left it.
     pub(crate) resource_type: SmolStr,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) written_type: Option<SmolStr>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) kind: Kind,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) nesting: Option<Box<Nesting>>,
+    /// In a check or a preview, whether it may turn out not to exist.
+    #[serde(skip)]
+    pub(crate) is_uncertain: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) description: SmolStr,
     pub(crate) properties: PropertyMap,
@@ -34,12 +45,116 @@ pub(crate) struct Definition {
     pub(crate) secrecy: Secrecy,
 }
 
+impl Definition {
+    pub(crate) fn new(name: SmolStr, written: &str, served: Served) -> Self {
+        Self {
+            name,
+            written_type: (served.resource_type != written).then(|| written.into()),
+            resource_type: served.resource_type,
+            kind: served.kind,
+            nesting: served.nesting,
+            is_uncertain: false,
+            description: SmolStr::default(),
+            properties: PropertyMap::default(),
+            metadata: PropertyMap::default(),
+            traits: Traits::default(),
+            external_id: None,
+            requires: Vec::new(),
+            attributes_read: AttributesRead::default(),
+            secrecy: Secrecy::None,
+        }
+    }
+
+    /// One of which a check or a preview can tell nothing.
+    pub(crate) fn unknown(name: SmolStr) -> Self {
+        Self {
+            is_uncertain: true,
+            ..Self::new(name, "", Served::by_host(""))
+        }
+    }
+
+    pub(crate) fn written_type(&self) -> &SmolStr {
+        self.written_type.as_ref().unwrap_or(&self.resource_type)
+    }
+}
+
+/// Who serves a resource: the host, or the engine as one of its own types.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Kind {
+    #[default]
+    Host,
+    Value,
+    None,
+    Group,
+    Template,
+}
+
+impl Kind {
+    /// Whether it has a nested stack.
+    pub(crate) fn is_owner(self) -> bool {
+        matches!(self, Self::Group | Self::Template)
+    }
+}
+
+/// What an owner passes on to its nested stack, besides its properties.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Nesting {
+    /// The template's file or, for a group, the one that declares it.
+    pub(crate) file: SmolStr,
+    /// The registry's entries that chose the files down to here, so that each can wrap the type that it
+    /// stands for.
+    pub(crate) spent_entries: Vec<SmolStr>,
+    /// Those that a hidden parameter went into.
+    pub(crate) secret_properties: Vec<SmolStr>,
+    /// Whether a function gives the names of its properties or, for a group, of its members'.
+    pub(crate) has_computed_names: bool,
+}
+
+/// Who serves a type.
+#[derive(Clone)]
+pub(crate) struct Served {
+    pub(crate) kind: Kind,
+    pub(crate) resource_type: SmolStr,
+    pub(crate) nesting: Option<Box<Nesting>>,
+}
+
+impl Served {
+    pub(crate) fn by_host(resource_type: &str) -> Self {
+        Self {
+            kind: Kind::Host,
+            resource_type: resource_type.into(),
+            nesting: None,
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct BoundOutput {
+    pub(crate) name: SmolStr,
+    pub(crate) description: SmolStr,
+    pub(crate) value: Program,
+    pub(crate) secrecy: Secrecy,
+}
+
 /// A definition with every reference filled in. When any of it changes, an update is due.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Inputs {
     pub(crate) properties: DataMap,
     pub(crate) metadata: DataMap,
     pub(crate) traits: Traits,
+}
+
+impl Inputs {
+    /// With no map in an order of its own.
+    pub(crate) fn sorted(self) -> Self {
+        let sorted = |map: DataMap| DataMap::new(map.data().clone().sorted());
+        Self {
+            properties: sorted(self.properties),
+            metadata: sorted(self.metadata),
+            traits: self.traits,
+        }
+    }
 }
 
 /// What causes an update when it changes, besides properties and metadata.
@@ -74,6 +189,18 @@ pub(crate) enum PropertyMap {
 }
 
 impl PropertyMap {
+    pub(crate) fn constant(map: Data) -> Self {
+        match map.entries() {
+            Some(entries) => Self::Entries(
+                entries
+                    .iter()
+                    .map(|(key, it)| (key.clone(), Program::constant(it.clone())))
+                    .collect(),
+            ),
+            None => Self::Whole(Program::constant(map)),
+        }
+    }
+
     pub(crate) fn reads_attributes(&self) -> bool {
         match self {
             Self::Entries(entries) => entries.iter().any(|(_, value)| value.reads_attributes()),
@@ -90,6 +217,7 @@ impl Default for PropertyMap {
 
 holder!(Definition: properties, metadata, traits);
 holder!(Inputs: properties, metadata, traits);
+holder!(BoundOutput: value);
 holder!(Traits: update_policy);
 
 impl Holder for PropertyMap {

@@ -5,14 +5,17 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::Secrecy;
+use super::definition::{Kind, Secrecy, Served};
+use super::owned::{OwnedAttribute, member_in, path_in};
+use super::parameters::Parameter;
 use super::program::{Instruction, Program};
-use crate::stack::StackLimits;
-use crate::stack::data::Data;
+use super::resolve::Resolver;
+use super::scope::{Purpose, Scope};
+use crate::stack::data::{Data, Steps};
 use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
-use crate::stack::template::footprint::{self, Budget};
-use crate::stack::template::value::same;
+use crate::stack::template::footprint::{self, Budget, Exhausted};
+use crate::stack::template::functions::same;
 use crate::stack::template::{TemplateError, TemplateFault, TemplateSite};
 
 /// Why an evaluation stopped.
@@ -38,6 +41,12 @@ impl From<TemplateFault> for Stopped {
     }
 }
 
+impl From<Exhausted> for Stopped {
+    fn from(exhausted: Exhausted) -> Self {
+        Self::Fault(exhausted.into())
+    }
+}
+
 /// A reference to the resource at a place among those that exist.
 pub(crate) enum Reference {
     PhysicalId(usize),
@@ -45,49 +54,59 @@ pub(crate) enum Reference {
     Attribute(usize, Option<SmolStr>),
 }
 
-pub(crate) struct Parameter {
-    pub(crate) value: Option<Data>,
-    pub(crate) is_hidden: bool,
+/// What becomes of a call whose arguments are wrong.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Calls {
+    Refused,
+    /// In a nested stack's output, it fails only those who read that.
+    Deferred,
+    /// Only its references matter, so it is not made.
+    Skipped,
 }
 
 pub(crate) struct Evaluator<'a> {
-    pub(crate) parameters: &'a BTreeMap<&'a str, Parameter>,
-    pub(crate) conditions: BTreeMap<&'a str, Result<bool, Stopped>>,
+    pub(super) scope: &'a Scope<'a>,
+    parameters: &'a BTreeMap<&'a str, Parameter>,
+    pub(super) conditions: BTreeMap<&'a str, Result<bool, Stopped>>,
     /// Every resource, with its place among those that exist unless its condition is false.
-    pub(crate) resources: HashMap<&'a str, Option<usize>>,
+    pub(super) resources: HashMap<&'a str, Option<usize>>,
+    /// Who serves each of those that exist.
+    pub(super) served: Vec<Served>,
     /// What has been referred to since this was last emptied.
-    pub(crate) references: Vec<Reference>,
+    pub(super) references: Vec<Reference>,
     /// Whether a hidden parameter has been read since this was last reset.
-    pub(crate) secrecy: Secrecy,
-    pub(crate) limits: StackLimits,
-    pub(crate) budget: Budget,
+    pub(super) secrecy: Secrecy,
+    pub(super) budget: Budget,
+    pub(super) calls: Calls,
+    /// Whether a function or a nested stack may yet go by the order of the maps that are made.
+    pub(super) keeps_order: bool,
     /// Where programs are built, so that each is allocated once and at its size.
     buffer: Program,
     filled: usize,
-    /// Whether a parameter without a value stops the evaluation, or else reads as null.
-    strict: bool,
-    /// How often one has read as null.
-    unset_reads: usize,
+    /// The last parameter that was read and is not known.
+    unset: SmolStr,
 }
 
 impl<'a> Evaluator<'a> {
-    pub(crate) fn new(
+    pub(super) fn new(
+        scope: &'a Scope<'a>,
         parameters: &'a BTreeMap<&'a str, Parameter>,
-        limits: StackLimits,
         budget: Budget,
     ) -> Self {
         Self {
+            scope,
             parameters,
             conditions: BTreeMap::new(),
             resources: HashMap::new(),
+            served: Vec::new(),
             references: Vec::new(),
             secrecy: Secrecy::None,
-            limits,
             budget,
+            calls: Calls::Refused,
+            keeps_order: false,
             buffer: Program::default(),
             filled: 0,
-            strict: false,
-            unset_reads: 0,
+            unset: SmolStr::default(),
         }
     }
 
@@ -101,6 +120,19 @@ impl<'a> Evaluator<'a> {
         let present = self.emit(node, room, &mut buffer)?;
         let program = present.then(|| Program(buffer.0.drain(..).collect()));
         self.buffer = buffer;
+        // Some arguments are wrong whatever the references among them give.
+        if let Some(program) = program
+            .as_ref()
+            .filter(|it| self.calls == Calls::Refused && it.has_calls())
+        {
+            let mut resolver =
+                Resolver::new(self.scope.limits.with_most_depth(), |_| None).lenient();
+            resolver.budget = self.budget;
+            resolver
+                .value(program)
+                .map_err(TemplateFault::Unresolvable)?;
+            self.budget = resolver.budget;
+        }
         Ok(program)
     }
 
@@ -110,14 +142,19 @@ impl<'a> Evaluator<'a> {
         node: &ExprNode,
         what: &'static str,
     ) -> Result<Data, Stopped> {
-        let was_strict = std::mem::replace(&mut self.strict, true);
-        let program = self.compile(node, self.limits.depth + 1);
-        self.strict = was_strict;
+        let outer = (self.calls, self.keeps_order);
+        (self.calls, self.keeps_order) = (Calls::Refused, false);
+        let program = self.compile(node, self.scope.limits.depth + 1);
+        (self.calls, self.keeps_order) = outer;
         let Some(mut program) = program? else {
             return Ok(Data::Null);
         };
         let value = program.take_data(1).and_then(|mut values| values.pop());
-        Ok(value.ok_or(malformed(what, "known without reading a resource"))?)
+        let value = value.ok_or(malformed(what, "known without reading a resource"))?;
+        value
+            .is_known()
+            .then_some(value)
+            .ok_or_else(|| Stopped::Unset(self.unset.to_string()))
     }
 
     pub(crate) fn holds(&mut self, node: &ExprNode) -> Result<bool, Stopped> {
@@ -130,13 +167,19 @@ impl<'a> Evaluator<'a> {
             ExprNode::All(parts) => self.any_is(false, parts).map(|found| !found),
             ExprNode::Any(parts) => self.any_is(true, parts),
             ExprNode::Equals(pair) => self.pair(pair).map(|(a, b)| same(&a, &b)),
-            ExprNode::Contains(pair) => match self.pair(pair)? {
-                (item, Value::Array(items)) => Ok(items.iter().any(|one| same(one, &item))),
-                (Value::String(part), Value::String(whole)) => Ok(whole.contains(&part)),
-                _ => Err(malformed("`contains`", "given an item and a list").into()),
-            },
+            ExprNode::Contains(pair) => {
+                let (item, within) = self.pair(pair)?;
+                match (within.items(), item.as_str().zip(within.as_str())) {
+                    (Some(items), _) => Ok(items.iter().any(|one| same(one, &item))),
+                    (_, Some((part, whole))) => Ok(whole.contains(part.as_str())),
+                    _ => Err(malformed("`contains`", "given an item and a list").into()),
+                }
+            }
             other => match self.constant(other, "a condition")? {
                 Data::Bool(holds) => Ok(holds),
+                Data::Text(name) if self.conditions.contains_key(name.as_str()) => {
+                    self.holds(&ExprNode::Named(name.into()))
+                }
                 _ => Err(malformed("a condition", "true or false").into()),
             },
         }
@@ -151,15 +194,37 @@ impl<'a> Evaluator<'a> {
         Ok(false)
     }
 
-    fn pair(&mut self, pair: &[ExprNode]) -> Result<(Value, Value), Stopped> {
+    fn pair(&mut self, pair: &[ExprNode]) -> Result<(Data, Data), Stopped> {
         let mut values = pair.iter().map(|node| self.constant(node, "a condition"));
         let mut next = || values.next().unwrap_or(Ok(Data::Null));
-        Ok((next()?.to_json(), next()?.to_json()))
+        Ok((next()?, next()?))
     }
 
     /// Adds the instructions that give the node's value, and tells whether it has one.
-    fn emit(&mut self, node: &ExprNode, room: usize, out: &mut Program) -> Result<bool, Stopped> {
-        let limit = self.limits.depth;
+    pub(super) fn emit(
+        &mut self,
+        node: &ExprNode,
+        room: usize,
+        out: &mut Program,
+    ) -> Result<bool, Stopped> {
+        let length = out.0.len();
+        match self.emit_known(node, room, out) {
+            Err(Stopped::Unset(_)) if self.scope.purpose == Purpose::Foresight => {
+                out.0.truncate(length);
+                out.push(Instruction::Data(Data::Unknown));
+                Ok(true)
+            }
+            emitted => emitted,
+        }
+    }
+
+    fn emit_known(
+        &mut self,
+        node: &ExprNode,
+        room: usize,
+        out: &mut Program,
+    ) -> Result<bool, Stopped> {
+        let limit = self.scope.limits.depth;
         let nest = |depth| (room.checked_sub(depth)).ok_or(TemplateFault::TooDeep { limit });
         match node {
             ExprNode::Data(value) => {
@@ -177,13 +242,24 @@ impl<'a> Evaluator<'a> {
                 out.push(Instruction::List(length));
             }
             ExprNode::Map(entries) => {
-                self.budget.spend(footprint::VALUE + footprint::MAP)?;
-                let (room, mut keys) = (nest(1)?, Vec::with_capacity(entries.len()));
-                for (key, value) in entries {
-                    self.budget.spend(footprint::text(key.len()))?;
-                    keys.extend(self.emit(value, room, out)?.then(|| key.into()));
-                }
+                let keys = self.entries(entries.iter(), nest(1)?, out)?;
                 out.push(Instruction::Map(keys));
+            }
+            ExprNode::Ordered(entries) => {
+                let mut entries: Vec<_> = entries.iter().map(|(key, value)| (key, value)).collect();
+                if !self.keeps_order {
+                    entries.sort_unstable_by_key(|(key, _)| *key);
+                }
+                let keys = self.entries(entries.into_iter(), nest(1)?, out)?;
+                out.push(if keys.is_sorted() {
+                    Instruction::Map(keys)
+                } else {
+                    Instruction::OrderedMap(keys)
+                });
+            }
+            ExprNode::Call(call, argument) => self.call(*call, argument, room, out)?,
+            ExprNode::Unsupported(function, argument) => {
+                self.unsupported(function, argument, out)?
             }
             ExprNode::Parameter(arguments) => self.parameter(arguments, room, out)?,
             ExprNode::Resource(target) => {
@@ -208,6 +284,21 @@ impl<'a> Evaluator<'a> {
         Ok(true)
     }
 
+    fn entries<'n>(
+        &mut self,
+        entries: impl Iterator<Item = (&'n String, &'n ExprNode)>,
+        room: usize,
+        out: &mut Program,
+    ) -> Result<Vec<SmolStr>, Stopped> {
+        self.budget.spend(footprint::VALUE + footprint::MAP)?;
+        let mut keys = Vec::with_capacity(entries.size_hint().0);
+        for (key, value) in entries {
+            self.budget.spend(footprint::text(key.len()))?;
+            keys.extend(self.emit(value, room, out)?.then(|| key.into()));
+        }
+        Ok(keys)
+    }
+
     fn parameter(
         &mut self,
         arguments: &[ExprNode],
@@ -224,40 +315,58 @@ impl<'a> Evaluator<'a> {
         if *is_hidden {
             self.secrecy = Secrecy::Values;
         }
-        let (mut steps, unset_before) = (Program::default(), self.unset_reads);
+        let mut steps = Program::default();
         let length = self.path(path, &mut steps)?;
-        let value = match value {
-            Some(value) if self.unset_reads == unset_before => value,
-            None if self.strict => return Err(Stopped::Unset(name.into())),
-            // Nobody can tell yet where the path leads, so it must not be taken to lead nowhere.
-            _ => {
-                self.unset_reads += 1;
-                return self.fill(&Data::Null, room, out);
-            }
-        };
-        if let Some(path) = steps.take_data(length) {
-            return self.fill(value.select(&path).unwrap_or(&Data::text("")), room, out);
+        if !value.is_known() {
+            self.unset = name;
         }
-        self.fill(value, self.limits.depth, out)?;
+        if let Some(path) = steps.take_data(length) {
+            return self.fill(
+                value
+                    .select(&path, Steps::OfParameter)
+                    .unwrap_or(&Data::text("")),
+                room,
+                out,
+            );
+        }
+        self.fill(value, self.scope.limits.depth, out)?;
         out.append(steps);
-        out.push(Instruction::Select(length));
+        out.push(Instruction::Parameter(length));
         Ok(())
     }
 
-    fn fill(&mut self, value: &Data, room: usize, out: &mut Program) -> Result<(), Stopped> {
-        self.budget
-            .spend(footprint::VALUE + footprint::text(value.weight()))?;
-        let size = value.size();
-        self.filled = self.filled.saturating_add(size.bytes);
-        if size.depth > room {
-            let limit = self.limits.depth;
-            return Err(TemplateFault::TooDeep { limit }.into());
-        }
-        if self.filled > self.limits.filled_bytes {
-            let limit = self.limits.filled_bytes;
+    pub(super) fn fill(
+        &mut self,
+        value: &Data,
+        room: usize,
+        out: &mut Program,
+    ) -> Result<(), Stopped> {
+        let limit = self.scope.limits.filled_bytes;
+        self.filled = self.filled.saturating_add(value.size().bytes);
+        self.place(value.clone(), room, out)?;
+        if self.filled > limit {
             return Err(TemplateFault::TooLarge { limit }.into());
         }
-        out.push(Instruction::Data(value.clone()));
+        Ok(())
+    }
+
+    pub(super) fn place(
+        &mut self,
+        value: Data,
+        room: usize,
+        out: &mut Program,
+    ) -> Result<(), Stopped> {
+        self.budget
+            .spend(footprint::VALUE + footprint::text(value.weight()))?;
+        if value.size().depth > room {
+            let limit = self.scope.limits.depth;
+            return Err(TemplateFault::TooDeep { limit }.into());
+        }
+        out.push(Instruction::Data(if self.keeps_order {
+            value
+        } else {
+            value.sorted()
+        }));
         Ok(())
     }
 
@@ -265,27 +374,69 @@ impl<'a> Evaluator<'a> {
         let empty = malformed("`get_attr`", "given a resource's name");
         let (target, rest) = arguments.split_first().ok_or(empty)?;
         let (place, resource) = self.target(target)?;
-        let (name, path) = rest.split_at_checked(1).unwrap_or_default();
-        let mut operands = self.path(name, out)?;
-        let known = out
-            .last_data()
-            .filter(|_| operands == 1)
-            .and_then(Data::as_text);
-        (self.references).push(Reference::Attribute(place, known.map(SmolStr::from)));
-        operands += self.path(path, out)?;
+        // An owner's attribute may take the first step of the path into its name.
+        let mut known = Vec::new();
+        for step in rest.chunks(1) {
+            if self.path(step, out)? == 1 {
+                known.push(out.last_data().cloned().unwrap_or(Data::Unknown));
+            }
+        }
+        let kind = self.served.get(place).map_or(Kind::Host, |it| it.kind);
+        let read = OwnedAttribute::of(kind, &known);
+        let taken = known.len() - read.as_ref().map_or(0, |it| it.path.len());
+        let is_named = known.iter().take(taken).all(|it| it.as_text().is_some());
+        let name = read.filter(|_| is_named).map(|it| it.name);
+        let spelled_out = taken > 0
+            && rest
+                .iter()
+                .take(taken)
+                .all(|it| matches!(it, ExprNode::Data(_)));
+        if let Some(name) = name
+            .as_ref()
+            .filter(|name| spelled_out && !self.may_have(place, name))
+        {
+            return Err(TemplateFault::UnknownAttribute {
+                resource: resource.into(),
+                name: name.to_string(),
+            }
+            .into());
+        }
+        self.references.push(Reference::Attribute(place, name));
         out.push(Instruction::Attribute {
             resource,
-            operands,
-            spelled_out: matches!(name, [ExprNode::Data(_)]),
+            operands: known.len(),
+            spelled_out,
+            steps: Steps::OfAttribute,
         });
         Ok(())
+    }
+
+    fn may_have(&self, place: usize, attribute: &str) -> bool {
+        match self
+            .served
+            .get(place)
+            .filter(|_| self.calls != Calls::Skipped)
+            .map(|it| (it.kind, &it.nesting))
+        {
+            Some((Kind::Value, _)) => attribute == "value",
+            Some((Kind::Template, Some(nesting))) if member_in(attribute).is_none() => {
+                let template = self
+                    .scope
+                    .library
+                    .template(&nesting.file, self.scope.limits);
+                template
+                    .ok()
+                    .is_none_or(|it| it.outputs.contains_key(attribute))
+            }
+            _ => true,
+        }
     }
 
     /// Adds the steps of a path, and gives how many there are.
     fn path(&mut self, path: &[ExprNode], out: &mut Program) -> Result<usize, Stopped> {
         let mut length = 0;
         for step in path {
-            // A function that only the host evaluates would silently lead nowhere.
+            // A list or a map would silently lead nowhere.
             match self.emit(step, 0, out) {
                 Err(Stopped::Fault(TemplateFault::TooDeep { .. })) => {
                     let expected = "a key, an index or a reference to one";
@@ -302,14 +453,14 @@ impl<'a> Evaluator<'a> {
         self.budget
             .spend(footprint::DEPENDENCY + footprint::label(&name))?;
         let fault = match self.resources.get(name.as_str()) {
-            Some(Some(place)) => return Ok((*place, name)),
+            Some(Some(place)) => return Ok((*place, path_in(self.scope.path(), &name))),
             Some(None) => TemplateFault::DisabledResource { name: name.into() },
             None => TemplateFault::UnknownResource { name: name.into() },
         };
         Err(without_value(fault, node, "a resource that exists").into())
     }
 
-    fn name(&mut self, node: &ExprNode, what: &'static str) -> Result<SmolStr, Stopped> {
+    pub(super) fn name(&mut self, node: &ExprNode, what: &'static str) -> Result<SmolStr, Stopped> {
         if let ExprNode::Data(Value::String(name)) = node {
             return Ok(name.into());
         }
@@ -319,7 +470,11 @@ impl<'a> Evaluator<'a> {
 }
 
 /// Keeps a name that came from a parameter out of the error.
-fn without_value(fault: TemplateFault, name: &ExprNode, expected: &'static str) -> TemplateFault {
+pub(super) fn without_value(
+    fault: TemplateFault,
+    name: &ExprNode,
+    expected: &'static str,
+) -> TemplateFault {
     match name.first_parameter() {
         Some(parameter) => TemplateFault::UnknownTargetInParameter {
             parameter: parameter.into(),

@@ -1,18 +1,27 @@
 //! From a template and its parameters to definitions, and from those to values.
 
 mod bind;
+mod calls;
 mod condition;
 mod definition;
 mod evaluator;
+mod library;
 mod order;
+pub(crate) mod owned;
+mod parameters;
 mod program;
 mod resolve;
+mod scope;
 
 pub use definition::AttributesRead;
-pub use resolve::ResolveError;
 
-pub(crate) use bind::{Bound, Identity};
-pub(crate) use definition::{Definition, Inputs, PropertyMap, Secrecy, Traits};
+pub(crate) use bind::Bound;
+pub(crate) use definition::{
+    BoundOutput, Definition, Inputs, Kind, PropertyMap, Secrecy, Served, Traits,
+};
+pub(crate) use library::Library;
 pub(crate) use order::post_order;
+pub(crate) use parameters::PROJECT_ID;
 pub(crate) use program::Program;
 pub(crate) use resolve::{Resolver, Target};
+pub(crate) use scope::{Identity, Owner, Purpose, Scope};

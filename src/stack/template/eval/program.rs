@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::stack::data::{Data, Holder, holder};
+use crate::stack::data::{Data, Holder, Steps, holder};
+use crate::stack::model::rows::is_default;
+use crate::stack::template::functions::Call;
 
 /// The instructions of a stack machine. Being flat, it encodes no deeper than the data in it, and runs
 /// without recursion.
@@ -19,8 +21,14 @@ pub(super) enum Instruction {
     List(usize),
     /// Makes a map of as many values as it has keys, which are sorted.
     Map(Vec<SmolStr>),
+    /// The same, with its keys in the order that they were written.
+    OrderedMap(Vec<SmolStr>),
     /// Takes a parameter's value and a path of this many steps into it.
+    Parameter(usize),
+    /// The same in format 1, where any scalar is a step.
     Select(usize),
+    /// Takes its one argument.
+    Call(Call),
     PhysicalId(SmolStr),
     /// Takes an attribute's name and a path into it, or nothing for all attributes.
     Attribute {
@@ -28,10 +36,32 @@ pub(super) enum Instruction {
         operands: usize,
         /// Whether the name is written in the template, and so can be shown.
         spelled_out: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        steps: Steps,
     },
 }
 
+impl Instruction {
+    pub(super) fn operands(&self) -> usize {
+        match self {
+            Self::Data(_) | Self::PhysicalId(_) => 0,
+            Self::Call(_) => 1,
+            Self::List(operands) | Self::Attribute { operands, .. } => *operands,
+            Self::Map(keys) | Self::OrderedMap(keys) => keys.len(),
+            Self::Parameter(steps) | Self::Select(steps) => steps.saturating_add(1),
+        }
+    }
+}
+
 impl Program {
+    pub(super) fn constant(value: Data) -> Self {
+        Self(vec![Instruction::Data(value)])
+    }
+
+    pub(super) fn has_calls(&self) -> bool {
+        (self.0.iter()).any(|instruction| matches!(instruction, Instruction::Call(_)))
+    }
+
     /// Adds an instruction. One that only gathers plain data is done at once.
     pub(super) fn push(&mut self, instruction: Instruction) {
         let folded = match instruction {
@@ -42,6 +72,12 @@ impl Program {
             Instruction::Map(keys) => match self.take_data(keys.len()) {
                 Some(values) => Instruction::Data(Data::map(keys.into_iter().zip(values))),
                 None => Instruction::Map(keys),
+            },
+            Instruction::OrderedMap(keys) => match self.take_data(keys.len()) {
+                Some(values) => {
+                    Instruction::Data(Data::ordered_map(keys.into_iter().zip(values).collect()))
+                }
+                None => Instruction::OrderedMap(keys),
             },
             instruction => instruction,
         };

@@ -3,185 +3,205 @@
 use std::collections::BTreeSet;
 use std::ops::RangeBounds;
 
-use serde_json::Value;
+use smol_str::SmolStr;
 
 use crate::stack::template::declare::ExprNode;
-use crate::stack::template::error::malformed;
+use crate::stack::template::error::{NOT_FINITE, malformed};
+use crate::stack::template::functions::{Call, Function, Version};
 use crate::stack::template::{Condition, Expr, TemplateFault};
-
-/// Functions that a condition cannot use. Taken for data, they would silently compare unequal.
-const NOT_IN_CONDITIONS: &[&str] = &[
-    "Ref",
-    "digest",
-    "filter",
-    "get_attr",
-    "get_file",
-    "get_resource",
-    "if",
-    "list_concat",
-    "list_concat_unique",
-    "list_join",
-    "make_url",
-    "map_merge",
-    "map_replace",
-    "repeat",
-    "resource_facade",
-    "str_replace",
-    "str_replace_strict",
-    "str_replace_vstrict",
-    "str_split",
-    "yaql",
-];
+use crate::text::Parse;
+use crate::yaml::Node;
 
 /// Stands for a map that is no call, whatever its keys. Its argument is a list of `[key, value]`.
 pub(crate) const PLAIN_MAP: &str = "orchstate::map";
 
-/// Whether a map with this one key is read as a call, in the newest version.
-pub(crate) fn is_function(name: &str, in_condition: bool) -> bool {
-    let dialect = Dialect {
-        has_if: true,
-        ref_targets: None,
-    };
-    match in_condition {
-        _ if name == PLAIN_MAP => true,
-        true => condition_call(name, Value::Null).is_ok(),
-        false => dialect.call(name, Value::Null).is_ok(),
-    }
-}
+/// Before a function's name, it calls that whatever the template's version.
+pub(crate) const ANY_VERSION: &str = "orchstate::";
 
 /// What differs between versions.
 pub(crate) struct Dialect {
+    pub(crate) version: Version,
     pub(crate) has_if: bool,
     /// The names that `Ref` takes for resources, in the one version that has it.
-    pub(crate) ref_targets: Option<BTreeSet<String>>,
+    ref_targets: Option<BTreeSet<SmolStr>>,
+}
+
+/// Where a value stands.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Place {
+    Value,
+    Argument,
+    Condition,
 }
 
 impl Dialect {
-    pub(crate) fn expr(&self, value: Value) -> Expr {
-        Expr::new(self.value(value))
+    pub(crate) fn new(
+        version: Version,
+        has_conditions: bool,
+        resources: impl Iterator<Item = SmolStr>,
+    ) -> Self {
+        Self {
+            version,
+            // Heat refuses conditions in an older template. Whoever wrote them means `if` too.
+            has_if: version >= Version::NEWTON || has_conditions,
+            ref_targets: (version == Version::FIRST).then(|| resources.collect()),
+        }
     }
 
-    pub(crate) fn condition(&self, value: Value) -> Condition {
-        Condition(Expr::new(test(value)))
+    pub(crate) fn expr(&self, node: &Node) -> Expr {
+        Expr::new(self.read(node, Place::Value))
     }
 
-    fn value(&self, value: Value) -> ExprNode {
-        read(value, &|value| self.value(value), &|name, argument| {
-            self.call(name, argument)
+    /// Properties, metadata or a policy, whose own keys have no order.
+    pub(crate) fn section(&self, node: &Node) -> Expr {
+        Expr::new(match self.read(node, Place::Value) {
+            ExprNode::Ordered(entries) => ExprNode::Map(entries.into_iter().collect()),
+            other => other,
         })
     }
 
-    fn call(&self, name: &str, argument: Value) -> Result<ExprNode, Value> {
-        let value = |value| self.value(value);
-        Ok(match name {
-            "get_param" => parameter(argument, value),
-            "get_resource" => ExprNode::Resource(Box::new(value(argument))),
+    pub(crate) fn condition(&self, node: &Node) -> Condition {
+        Condition(Expr::new(self.test(node)))
+    }
+
+    /// Whether a map with this one key is read as a call.
+    pub(crate) fn is_function(&self, name: &str, place: Place) -> bool {
+        self.call(name, &Node::Null, place).is_some()
+    }
+
+    fn read(&self, node: &Node, place: Place) -> ExprNode {
+        match node {
+            Node::List(items) => {
+                ExprNode::List(items.iter().map(|it| self.read(it, place)).collect())
+            }
+            Node::Map(entries) => {
+                if let [(name, argument)] = &entries[..]
+                    && let Some(call) = self.call(name, argument, place)
+                {
+                    return call;
+                }
+                ExprNode::map(
+                    entries
+                        .iter()
+                        .map(|(key, it)| (key.to_string(), self.read(it, place)))
+                        .collect(),
+                )
+            }
+            scalar => match (scalar.to_json(), place) {
+                (Some(value), _) => ExprNode::Data(value),
+                // JSON has no such number, but a function can put it into text.
+                (None, Place::Argument) => ExprNode::Data(scalar.text().as_deref().into()),
+                (None, _) => NOT_FINITE.into(),
+            },
+        }
+    }
+
+    fn call(&self, name: &str, argument: &Node, place: Place) -> Option<ExprNode> {
+        let read = |node| self.read(node, place);
+        Some(match name {
+            PLAIN_MAP => self.plain_map(argument, place),
+            "get_param" => ExprNode::Parameter(match argument {
+                Node::List(items) => items.iter().map(read).collect(),
+                name => vec![read(name)],
+            }),
+            _ if place == Place::Condition => return self.condition_call(name, argument),
+            "get_resource" => ExprNode::Resource(Box::new(read(argument))),
             "get_attr" => match list(argument, 1..) {
-                Some(items) => ExprNode::Attribute(items.map(value).collect()),
+                Some(items) => ExprNode::Attribute(items.map(read).collect()),
                 None => malformed("`get_attr`", "given [resource, attribute, path...]").into(),
             },
-            "if" if self.has_if => match list(argument, 2..=3) {
+            "if" if !self.has_if => return None,
+            "if" | "orchstate::if" => match list(argument, 2..=3) {
                 Some(mut items) => {
-                    let condition = items.next().map(test);
-                    ExprNode::If(condition.into_iter().chain(items.map(value)).collect())
+                    let condition = items.next().map(|it| self.test(it));
+                    ExprNode::If(condition.into_iter().chain(items.map(read)).collect())
                 }
                 None => malformed("`if`", "given [condition, if true, if false]").into(),
             },
-            "Ref" => match (&self.ref_targets, argument.as_str()) {
+            "Ref" => match (&self.ref_targets, argument) {
                 (None, _) => TemplateFault::RemovedRef.into(),
-                (Some(resources), Some(name)) if resources.contains(name) => {
-                    ExprNode::Resource(Box::new(ExprNode::Data(argument)))
+                (Some(resources), Node::Text(name)) if resources.contains(name) => {
+                    ExprNode::Resource(Box::new(read(argument)))
                 }
-                (Some(_), _) => ExprNode::Parameter(vec![value(argument)]),
+                (Some(_), _) => ExprNode::Parameter(vec![read(argument)]),
             },
-            _ => return Err(argument),
+            _ => return self.function(name, argument),
         })
     }
-}
 
-/// Reads a place where a condition is expected, so that a string is a condition's name.
-fn test(value: Value) -> ExprNode {
-    match value {
-        Value::String(name) => ExprNode::Named(name),
-        value => operand(value),
-    }
-}
-
-fn operand(value: Value) -> ExprNode {
-    read(value, &operand, &condition_call)
-}
-
-fn condition_call(name: &str, argument: Value) -> Result<ExprNode, Value> {
-    let two = |argument| Some(list(argument, 2..=2)?.map(operand).collect());
-    let several = |argument| Some(list(argument, 2..)?.map(test).collect());
-    let (values, conditions) = ("given two values", "given two or more conditions");
-    let node = match name {
-        "get_param" => Ok(parameter(argument, operand)),
-        "not" => Ok(ExprNode::Not(Box::new(test(argument)))),
-        "equals" => (two(argument).map(ExprNode::Equals)).ok_or(malformed("`equals`", values)),
-        "contains" => {
-            (two(argument).map(ExprNode::Contains)).ok_or(malformed("`contains`", values))
+    fn function(&self, name: &str, argument: &Node) -> Option<ExprNode> {
+        let (argument, version) = (
+            || Box::new(self.read(argument, Place::Argument)),
+            self.version,
+        );
+        if let Some(name) = name.strip_prefix(ANY_VERSION) {
+            return Some(ExprNode::Call(
+                Function::parse(name).ok()?.into(),
+                argument(),
+            ));
         }
-        "and" => (several(argument).map(ExprNode::All)).ok_or(malformed("`and`", conditions)),
-        "or" => (several(argument).map(ExprNode::Any)).ok_or(malformed("`or`", conditions)),
-        _ if NOT_IN_CONDITIONS.contains(&name) || name.starts_with("Fn::") => {
-            let function = name.into();
-            Err(TemplateFault::FunctionInCondition { function })
-        }
-        _ => return Err(argument),
-    };
-    Ok(node.unwrap_or_else(ExprNode::from))
-}
-
-/// Reads one level of a value. `call` hands the argument back if it knows no such function.
-fn read(
-    value: Value,
-    inner: &dyn Fn(Value) -> ExprNode,
-    call: &dyn Fn(&str, Value) -> Result<ExprNode, Value>,
-) -> ExprNode {
-    match value {
-        Value::Array(items) => ExprNode::List(items.into_iter().map(inner).collect()),
-        Value::Object(entries) => {
-            let may_be_call = entries.len() == 1;
-            let mut nodes = Vec::with_capacity(entries.len());
-            for (key, mut value) in entries {
-                if may_be_call && key == PLAIN_MAP {
-                    return plain_map(value, inner);
-                }
-                if may_be_call {
-                    match call(&key, value) {
-                        Ok(node) => return node,
-                        Err(data) => value = data,
-                    }
-                }
-                nodes.push((key, inner(value)));
+        let is_refused = match Function::parse(name) {
+            Ok(function) if function.versions().contains(&version) => {
+                return Some(ExprNode::Call(Call { function, version }, argument()));
             }
-            ExprNode::Map(nodes.into_iter().collect())
+            Ok(function) => *function.versions().end() < version,
+            Err(_) => name == "Fn::GetAZs" || (name == "yaql" && version >= Version::NEWTON),
+        };
+        is_refused.then(|| ExprNode::Unsupported(name.into(), argument()))
+    }
+
+    /// Reads a place where a condition is expected, so that a string is a condition's name.
+    fn test(&self, node: &Node) -> ExprNode {
+        match node {
+            Node::Text(name) => ExprNode::Named(name.to_string()),
+            node => self.read(node, Place::Condition),
         }
-        scalar => ExprNode::Data(scalar),
+    }
+
+    fn condition_call(&self, name: &str, argument: &Node) -> Option<ExprNode> {
+        let two = || {
+            Some(
+                list(argument, 2..=2)?
+                    .map(|it| self.read(it, Place::Condition))
+                    .collect(),
+            )
+        };
+        let several = || Some(list(argument, 2..)?.map(|it| self.test(it)).collect());
+        let (values, conditions) = ("given two values", "given two or more conditions");
+        let node = match name {
+            "not" => Ok(ExprNode::Not(Box::new(self.test(argument)))),
+            "equals" => (two().map(ExprNode::Equals)).ok_or(malformed("`equals`", values)),
+            "contains" => (two().map(ExprNode::Contains)).ok_or(malformed("`contains`", values)),
+            "and" => (several().map(ExprNode::All)).ok_or(malformed("`and`", conditions)),
+            "or" => (several().map(ExprNode::Any)).ok_or(malformed("`or`", conditions)),
+            // Taken for data, these would silently compare unequal.
+            _ if ["Ref", "get_attr", "get_resource", "if", "yaql"].contains(&name)
+                || name.starts_with("Fn::")
+                || Function::parse(name).is_ok() =>
+            {
+                Err(TemplateFault::FunctionInCondition {
+                    function: name.into(),
+                })
+            }
+            _ => return None,
+        };
+        Some(node.unwrap_or_else(ExprNode::from))
+    }
+
+    fn plain_map(&self, pairs: &Node, place: Place) -> ExprNode {
+        let entry = |pair: &Node| match pair.items()? {
+            [Node::Text(key), value] => Some((key.to_string(), self.read(value, place))),
+            _ => None,
+        };
+        let entries = list(pairs, ..).and_then(|pairs| pairs.map(entry).collect());
+        let refused = || malformed("`orchstate::map`", "given a list of [key, value]").into();
+        entries.map_or_else(refused, ExprNode::map)
     }
 }
 
-fn plain_map(pairs: Value, inner: &dyn Fn(Value) -> ExprNode) -> ExprNode {
-    let entry = |pair| {
-        let mut pair = list(pair, 2..=2)?;
-        Some((pair.next()?.as_str()?.to_owned(), inner(pair.next()?)))
-    };
-    let entries = list(pairs, ..).and_then(|pairs| pairs.map(entry).collect());
-    let refused = || malformed("`orchstate::map`", "given a list of [key, value]").into();
-    entries.map_or_else(refused, ExprNode::Map)
-}
-
-fn parameter(argument: Value, inner: impl Fn(Value) -> ExprNode) -> ExprNode {
-    ExprNode::Parameter(match argument {
-        Value::Array(items) => items.into_iter().map(inner).collect(),
-        name => vec![inner(name)],
-    })
-}
-
-fn list(argument: Value, length: impl RangeBounds<usize>) -> Option<impl Iterator<Item = Value>> {
-    match argument {
-        Value::Array(items) if length.contains(&items.len()) => Some(items.into_iter()),
-        _ => None,
-    }
+fn list(argument: &Node, length: impl RangeBounds<usize>) -> Option<impl Iterator<Item = &Node>> {
+    argument
+        .items()
+        .filter(|items| length.contains(&items.len()))
+        .map(<[_]>::iter)
 }

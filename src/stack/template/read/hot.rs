@@ -2,36 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value};
+use serde::de::{self, Deserialize, Deserializer};
+use serde_json::Value;
+use smol_str::SmolStr;
 
-use super::document::MAX_DOCUMENT_DEPTH;
+use super::document::{self, MAX_DOCUMENT_DEPTH};
 use super::fields::Fields;
 use super::functions::Dialect;
 use super::parameters::parameter;
+use crate::stack::StackLimits;
 use crate::stack::data::MAX_DEPTH;
-use crate::stack::template::declare::text;
 use crate::stack::template::error::malformed;
+use crate::stack::template::functions::Version;
 use crate::stack::template::value::within;
 use crate::stack::template::{
     OutputSpec, ResourceSpec, Template, TemplateError, TemplateFault, TemplateSite,
 };
+use crate::yaml::Node;
 
 const VERSION: &str = "heat_template_version";
-
-/// Each version's date, and its release's name where that can stand for it.
-const VERSIONS: [(&str, Option<&str>); 11] = [
-    ("2013-05-23", None),
-    ("2014-10-16", None),
-    ("2015-04-30", None),
-    ("2015-10-15", None),
-    ("2016-04-08", None),
-    ("2016-10-14", Some("newton")),
-    ("2017-02-24", Some("ocata")),
-    ("2017-09-01", Some("pike")),
-    ("2018-03-02", Some("queens")),
-    ("2018-08-31", Some("rocky")),
-    ("2021-04-16", Some("wallaby")),
-];
 
 const SECTIONS: &[&str] = &[
     VERSION,
@@ -55,40 +44,104 @@ const RESOURCE_KEYS: &[&str] = &[
     "condition",
 ];
 
-/// Reads HOT that is already a JSON value.
+/// Reads HOT through a parser of your own. To get a [`TemplateError`] instead of the format's own
+/// error, convert a [`serde_json::Value`] with `try_from`.
+///
+/// Reading stops at the default of [`StackLimits::template_bytes`]. Take any byte-order mark off the
+/// text first.
+impl<'de> Deserialize<'de> for Template {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::deserialize_within(deserializer, StackLimits::new())
+    }
+}
+
+/// Reads HOT that is already a JSON value. Its maps count as written in sorted order.
 impl TryFrom<Value> for Template {
     type Error = TemplateError;
 
     fn try_from(document: Value) -> Result<Self, TemplateError> {
-        let whole = |fault: TemplateFault| fault.at(TemplateSite::Template);
-        let (version, mut sections) = open(document).map_err(whole)?;
+        let node = within(document, MAX_DOCUMENT_DEPTH)
+            .as_ref()
+            .map(Node::from);
+        Self::read(&node.ok_or_else(|| whole(TemplateFault::TooDeep { limit: MAX_DEPTH }))?)
+    }
+}
+
+impl Template {
+    /// Reads HOT as Heat does: as JSON if it is that, and otherwise as YAML 1.1. A byte-order mark and
+    /// CRLF change nothing.
+    ///
+    /// # Errors
+    ///
+    /// A [`TemplateError`], with the line and column if the text cannot be parsed.
+    #[cfg(feature = "yaml")]
+    pub fn from_yaml(text: &str) -> Result<Self, TemplateError> {
+        Self::from_yaml_within(text, StackLimits::new())
+    }
+
+    /// [`from_yaml`](Self::from_yaml) under other limits than the default ones.
+    ///
+    /// # Errors
+    ///
+    /// As for `from_yaml`.
+    #[cfg(feature = "yaml")]
+    pub fn from_yaml_within(text: &str, limits: StackLimits) -> Result<Self, TemplateError> {
+        Self::from_text(text, limits, &mut { limits.template_bytes })
+    }
+
+    /// Reads HOT as `Deserialize` does, under other limits than the default ones.
+    ///
+    /// # Errors
+    ///
+    /// The format's own, with the text of any [`TemplateError`].
+    pub fn deserialize_within<'de, D: Deserializer<'de>>(
+        deserializer: D,
+        limits: StackLimits,
+    ) -> Result<Self, D::Error> {
+        Self::read(&document::from_serde(deserializer, limits)?).map_err(de::Error::custom)
+    }
+
+    pub(crate) fn from_text(
+        text: &str,
+        limits: StackLimits,
+        bytes_left: &mut usize,
+    ) -> Result<Self, TemplateError> {
+        Self::read(&document::from_text(text, limits, bytes_left).map_err(whole)?)
+    }
+
+    fn read(document: &Node) -> Result<Self, TemplateError> {
+        let (version, sections) = open(document).map_err(whole)?;
         let description = sections.text("description").map_err(whole)?;
-        let parameters = sections.map("parameters").map_err(whole)?;
-        let conditions = sections.map("conditions").map_err(whole)?;
-        let resources = sections.map("resources").map_err(whole)?;
-        let outputs = sections.map("outputs").map_err(whole)?;
-        let dialect = Dialect {
-            // Heat refuses conditions in an older template. Whoever wrote them means `if` too.
-            has_if: version >= "2016-10-14" || !conditions.is_empty(),
-            ref_targets: (version == "2013-05-23").then(|| resources.keys().cloned().collect()),
-        };
+        let section = |key| sections.map(key).map_err(whole);
+        let (parameters, conditions) = (section("parameters")?, section("conditions")?);
+        let (resources, outputs) = (section("resources")?, section("outputs")?);
+        let dialect = Dialect::new(
+            version,
+            !conditions.is_empty(),
+            resources.iter().map(|it| it.0.clone()),
+        );
         Ok(Self {
+            version,
             description: description.unwrap_or_default(),
             parameters: each(parameters, TemplateSite::Parameter, parameter)?,
-            conditions: each(conditions, TemplateSite::Condition, |value| match value {
-                Value::String(_) => Err(malformed("its definition", "a boolean or a function")),
-                value => Ok(dialect.condition(value)),
+            conditions: each(conditions, TemplateSite::Condition, |node| match node {
+                Node::Text(_) => Err(malformed("its definition", "a boolean or a function")),
+                node => Ok(dialect.condition(node)),
             })?,
-            resources: each(resources, TemplateSite::Resource, |v| resource(v, &dialect))?,
-            outputs: each(outputs, TemplateSite::Output, |v| output(v, &dialect))?,
+            resources: each(resources, TemplateSite::Resource, |it| {
+                resource(it, &dialect)
+            })?,
+            outputs: each(outputs, TemplateSite::Output, |it| output(it, &dialect))?,
         })
     }
 }
 
-/// Checks that the document is HOT, and gives the date of its version.
-fn open(document: Value) -> Result<(&'static str, Fields), TemplateFault> {
-    let document = within(document, MAX_DOCUMENT_DEPTH);
-    let document = document.ok_or(TemplateFault::TooDeep { limit: MAX_DEPTH })?;
+fn whole(fault: TemplateFault) -> TemplateError {
+    fault.at(TemplateSite::Template)
+}
+
+/// Checks that the document is HOT.
+fn open(document: &Node) -> Result<(Version, Fields<'_>), TemplateFault> {
     let Some(version) = document.get(VERSION) else {
         let amazon = [
             "AWSTemplateFormatVersion",
@@ -101,62 +154,75 @@ fn open(document: Value) -> Result<(&'static str, Fields), TemplateFault> {
             TemplateFault::MissingKey { key: VERSION }
         });
     };
-    let version = text(version).ok_or(malformed(VERSION, "a date or a release's name"))?;
-    let known = (VERSIONS.iter()).find(|(date, name)| *date == version || *name == Some(&version));
-    let unknown = || TemplateFault::UnknownVersion {
-        version: version.to_string(),
-    };
-    let (date, _) = known.ok_or_else(unknown)?;
-    Ok((date, Fields::new(document, "it", SECTIONS)?))
+    let version = version
+        .text()
+        .ok_or(malformed(VERSION, "a date or a release's name"))?;
+    let known = Version::parse(&version).ok_or_else(|| TemplateFault::UnknownVersion {
+        version: version.into(),
+    })?;
+    Ok((known, Fields::new(document, "it", SECTIONS)?))
 }
 
 fn each<T>(
-    section: Map<String, Value>,
+    section: &[(SmolStr, Node)],
     site: fn(String) -> TemplateSite,
-    read: impl Fn(Value) -> Result<T, TemplateFault>,
+    read: impl Fn(&Node) -> Result<T, TemplateFault>,
 ) -> Result<BTreeMap<String, T>, TemplateError> {
-    let entries = section.into_iter().map(|(name, value)| match read(value) {
-        Ok(entry) => Ok((name, entry)),
-        Err(fault) => Err(fault.at(site(name))),
+    let entries = section.iter().map(|(name, node)| match read(node) {
+        Ok(entry) => Ok((name.to_string(), entry)),
+        Err(fault) => Err(fault.at(site(name.to_string()))),
     });
     entries.collect()
 }
 
-fn resource(value: Value, dialect: &Dialect) -> Result<ResourceSpec, TemplateFault> {
-    let mut fields = Fields::new(value, "its definition", RESOURCE_KEYS)?;
+fn resource(node: &Node, dialect: &Dialect) -> Result<ResourceSpec, TemplateFault> {
+    let fields = Fields::new(node, "its definition", RESOURCE_KEYS)?;
     let mut spec = ResourceSpec::new(fields.required_text("type")?);
-    if fields.0.get("properties").is_some_and(Value::is_null) {
+    if node.get("properties").is_some_and(Node::is_null) {
         return Err(malformed("properties", "a map"));
     }
-    for (key, section) in [
-        ("properties", &mut spec.properties),
-        ("metadata", &mut spec.metadata),
-    ] {
-        *section = dialect.expr(Value::Object(fields.map(key)?));
-    }
-    let update_policy = Some(fields.map("update_policy")?).filter(|map| !map.is_empty());
-    spec.update_policy = update_policy.map(|map| dialect.expr(Value::Object(map)));
-    let names = match fields.take("depends_on") {
-        Some(Value::Array(names)) => names,
-        name => name.into_iter().collect(),
+    let section = |key| {
+        let is_empty = fields.map(key)?.is_empty();
+        Ok::<_, TemplateFault>(
+            fields
+                .get(key)
+                .filter(|_| !is_empty)
+                .map(|it| dialect.section(it)),
+        )
     };
-    let names = names.iter().map(|name| Some(text(name)?.into_owned()));
+    spec.properties = section("properties")?.unwrap_or(spec.properties);
+    spec.metadata = section("metadata")?.unwrap_or(spec.metadata);
+    spec.update_policy = section("update_policy")?;
+    let names = fields
+        .get("depends_on")
+        .map(|it| it.items().unwrap_or(std::slice::from_ref(it)));
+    let names = names
+        .into_iter()
+        .flatten()
+        .map(|name| Some(name.text()?.into()));
     let not_names = malformed("depends_on", "a name or a list of names");
     spec.depends_on = names.collect::<Option<_>>().ok_or(not_names)?;
     spec.description = fields.text("description")?.unwrap_or_default();
-    spec.deletion_policy = fields.take("deletion_policy").map(|v| dialect.expr(v));
-    spec.external_id = fields.take("external_id").map(|v| dialect.expr(v));
-    spec.condition = fields.take("condition").map(|v| dialect.condition(v));
+    spec.deletion_policy = fields.get("deletion_policy").map(|it| dialect.expr(it));
+    spec.external_id = fields
+        .get("external_id")
+        .map(|it| dialect.expr(&it.as_written()));
+    spec.condition = fields.get("condition").map(|it| dialect.condition(it));
     Ok(spec)
 }
 
-fn output(value: Value, dialect: &Dialect) -> Result<OutputSpec, TemplateFault> {
-    let known = &["value", "description", "condition"];
-    let mut fields = Fields::new(value, "its definition", known)?;
-    let value = fields.0.remove("value");
+fn output(node: &Node, dialect: &Dialect) -> Result<OutputSpec, TemplateFault> {
+    let fields = Fields::new(
+        node,
+        "its definition",
+        &["value", "description", "condition"],
+    )?;
     Ok(OutputSpec {
-        value: dialect.expr(value.ok_or(TemplateFault::MissingKey { key: "value" })?),
+        value: dialect.expr(
+            node.get("value")
+                .ok_or(TemplateFault::MissingKey { key: "value" })?,
+        ),
         description: fields.text("description")?.unwrap_or_default(),
-        condition: fields.take("condition").map(|v| dialect.condition(v)),
+        condition: fields.get("condition").map(|it| dialect.condition(it)),
     })
 }

@@ -1,9 +1,11 @@
 //! Reading HOT into a template.
 
 mod document;
+mod environment;
 mod fields;
 mod functions;
 mod hot;
 mod parameters;
 
-pub(super) use functions::{PLAIN_MAP, is_function};
+pub(super) use functions::{ANY_VERSION, Dialect, PLAIN_MAP, Place};
+pub(super) use parameters::for_type;

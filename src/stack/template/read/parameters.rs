@@ -1,12 +1,14 @@
 //! Parameters and their constraints in a HOT document.
 
-use serde_json::{Number, Value};
+use serde_json::Number;
 
 use super::fields::Fields;
+use crate::stack::data::Data;
 use crate::stack::template::declare::{boolean, number};
-use crate::stack::template::error::malformed;
+use crate::stack::template::error::{NOT_FINITE, malformed};
 use crate::stack::template::{ParameterConstraint, ParameterSpec, ParameterType, TemplateFault};
 use crate::text::Parse;
+use crate::yaml::Node;
 
 const PARAMETER_KEYS: &[&str] = &[
     "type",
@@ -30,41 +32,73 @@ const CONSTRAINT_KEYS: &[&str] = &[
     "description",
 ];
 
-pub(crate) fn parameter(value: Value) -> Result<ParameterSpec, TemplateFault> {
-    let mut fields = Fields::new(value, "its definition", PARAMETER_KEYS)?;
+pub(crate) fn parameter(value: &Node) -> Result<ParameterSpec, TemplateFault> {
+    let fields = Fields::new(value, "its definition", PARAMETER_KEYS)?;
     let name = fields.required_text("type")?;
     let kind = ParameterType::parse(&name).ok();
     let expected = "string, number, boolean, comma_delimited_list or json";
-    let mut flag = |key| fields.read(key, "a boolean", |value| boolean(&value));
-    let mut spec = ParameterSpec::new(kind.ok_or(malformed("type", expected))?)
+    let kind = kind.ok_or(malformed("type", expected))?;
+    let flag = |key| fields.read(key, "a boolean", |node| boolean(&Data::from_node(node)?));
+    let default = fields
+        .get("default")
+        .map_or(Node::Null, |node| for_type(node, kind));
+    let mut spec = ParameterSpec::new(kind)
         .hidden(flag("hidden")?.unwrap_or(false))
         .immutable(flag("immutable")?.unwrap_or(false))
         .description(fields.text("description")?.unwrap_or_default())
-        .default(fields.take("default"));
-    for entry in fields.list("constraints")?.unwrap_or_default() {
-        spec = (constraints(entry)?.into_iter()).fold(spec, ParameterSpec::constraint);
+        .default(default.to_json().ok_or(NOT_FINITE)?);
+    if spec.default_value().is_some() {
+        spec.written_default
+            .get_or_init(|| Data::from_node(&default).unwrap_or_default());
+    }
+    for entry in fields
+        .read("constraints", "a list", Node::items)?
+        .unwrap_or_default()
+    {
+        spec = (constraints(entry, kind)?.into_iter()).fold(spec, ParameterSpec::constraint);
     }
     Ok(spec)
 }
 
+/// A bare number that is given for text keeps its spelling, so that `1.10` and `0644` survive.
+pub(crate) fn for_type(node: &Node, kind: ParameterType) -> Node {
+    match (kind, node) {
+        (ParameterType::String, _) | (ParameterType::CommaDelimitedList, Node::List(_)) => {
+            node.as_written()
+        }
+        _ => node.clone(),
+    }
+}
+
 /// One entry of `constraints`. It usually holds one, but none that is written is ignored.
-fn constraints(entry: Value) -> Result<Vec<ParameterConstraint>, TemplateFault> {
+fn constraints(
+    entry: &Node,
+    kind: ParameterType,
+) -> Result<Vec<ParameterConstraint>, TemplateFault> {
     use ParameterConstraint::{AllowedPattern, AllowedValues, Custom, Length, Modulo, Range};
 
-    let mut fields = Fields::new(entry, "a constraint", CONSTRAINT_KEYS)?;
+    let fields = Fields::new(entry, "a constraint", CONSTRAINT_KEYS)?;
     let mut found = Vec::new();
-    found.extend(fields.list("allowed_values")?.map(AllowedValues));
+    let allowed = |node: &Node| {
+        node.items()
+            .and(for_type(node, kind).to_json()?.as_array().cloned())
+    };
+    found.extend(
+        fields
+            .read("allowed_values", "a list", allowed)?
+            .map(AllowedValues),
+    );
     found.extend(fields.text("allowed_pattern")?.map(AllowedPattern));
     found.extend(fields.text("custom_constraint")?.map(Custom));
-    if let Some(value) = fields.take("length") {
+    if let Some(value) = fields.get("length") {
         let (min, max) = pair(value, "length", &["min", "max"], Number::as_u64)?;
         found.push(Length { min, max });
     }
-    if let Some(value) = fields.take("range") {
+    if let Some(value) = fields.get("range") {
         let (min, max) = pair(value, "range", &["min", "max"], Number::as_f64)?;
         found.push(Range { min, max });
     }
-    if let Some(value) = fields.take("modulo") {
+    if let Some(value) = fields.get("modulo") {
         let (step, offset) = pair(value, "modulo", &["step", "offset"], Number::as_i64)?;
         found.push(Modulo {
             step: step.ok_or(TemplateFault::MissingKey { key: "step" })?,
@@ -78,13 +112,17 @@ fn constraints(entry: Value) -> Result<Vec<ParameterConstraint>, TemplateFault> 
 }
 
 fn pair<T>(
-    value: Value,
+    value: &Node,
     what: &'static str,
     keys: &'static [&'static str; 2],
     convert: fn(&Number) -> Option<T>,
 ) -> Result<(Option<T>, Option<T>), TemplateFault> {
-    let mut fields = Fields::new(value, what, keys)?;
+    let fields = Fields::new(value, what, keys)?;
     let expected = "a number, and a whole one in `length` and `modulo`";
-    let [first, second] = keys.map(|key| fields.read(key, expected, |v| convert(&number(&v)?)));
+    let [first, second] = keys.map(|key| {
+        fields.read(key, expected, |node| {
+            convert(number(&Data::from_node(node)?)?.to_json().as_number()?)
+        })
+    });
     Ok((first?, second?))
 }

@@ -1,0 +1,96 @@
+//! Format 1 left functions among an object's values, for the host to evaluate. Such an object needs no
+//! update if those give what the template gives now.
+
+use crate::stack::StackLimits;
+use crate::stack::data::Data;
+use crate::stack::template::{Budget, Call, Function, Inputs, Library};
+use crate::text::Parse;
+
+pub(crate) fn evaluates_to(
+    old: &Inputs,
+    new: &Inputs,
+    library: &Library,
+    limits: StackLimits,
+) -> bool {
+    let mut reader = Reader {
+        library,
+        limits,
+        budget: Budget::new(limits.template_bytes),
+    };
+    old.traits == new.traits
+        && reader.agrees(old.properties.data(), new.properties.data())
+        && reader.agrees(old.metadata.data(), new.metadata.data())
+}
+
+struct Reader<'a> {
+    library: &'a Library,
+    limits: StackLimits,
+    budget: Budget,
+}
+
+impl Reader<'_> {
+    fn agrees(&mut self, old: &Data, new: &Data) -> bool {
+        let has_same_parts = match (old.plain(), new.plain()) {
+            _ if old == new => true,
+            (Data::List(a), Data::List(b)) => {
+                a.len() == b.len() && a.iter().zip(&**b).all(|(a, b)| self.agrees(a, b))
+            }
+            (Data::Map(a), Data::Map(b)) => {
+                a.len() == b.len()
+                    && a.iter()
+                        .zip(&**b)
+                        .all(|(a, b)| a.0 == b.0 && self.agrees(&a.1, &b.1))
+            }
+            _ => capitalized(old) == *new,
+        };
+        let mut gives_it = |capitalizes| {
+            self.value(old, capitalizes)
+                .is_some_and(|it| it.sorted() == *new)
+        };
+        has_same_parts || (call_in(old).is_some() && (gives_it(false) || gives_it(true)))
+    }
+
+    fn value(&mut self, old: &Data, capitalizes: bool) -> Option<Data> {
+        if let Some((function, argument)) = call_in(old) {
+            let argument = self.value(argument, capitalizes)?;
+            return match function {
+                Function::GetFile => self
+                    .library
+                    .find("", argument.as_str()?)
+                    .ok()
+                    .map(|(_, text)| text.clone()),
+                _ => Call::from(function)
+                    .within(&argument, self.limits, &mut self.budget)
+                    .ok(),
+            };
+        }
+        let mut inner = |value| self.value(value, capitalizes);
+        Some(match old.plain() {
+            Data::List(items) => Data::list(items.iter().map(inner).collect::<Option<Vec<_>>>()?),
+            Data::Map(entries) => Data::map(
+                entries
+                    .iter()
+                    .map(|(key, it)| Some((key.clone(), inner(it)?)))
+                    .collect::<Option<Vec<_>>>()?,
+            ),
+            _ if capitalizes => capitalized(old),
+            _ => old.clone(),
+        })
+    }
+}
+
+fn call_in(value: &Data) -> Option<(Function, &Data)> {
+    match value.entries()? {
+        [(name, argument)] => Some((Function::parse(name).ok()?, argument)),
+        _ => None,
+    }
+}
+
+/// Format 1 wrote a boolean that was given for a string in lower case.
+fn capitalized(value: &Data) -> Data {
+    match value.as_str().map(|text| text.as_str()) {
+        Some("true") => Data::text("True"),
+        Some("false") => Data::text("False"),
+        _ => value.clone(),
+    }
+}

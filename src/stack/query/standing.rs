@@ -1,0 +1,47 @@
+//! Where a record stands in its stack's request. One that is found unchanged is not written, so its own
+//! row does not tell.
+
+use crate::stack::model::request::Request;
+use crate::stack::model::template::member::Member;
+use crate::stack::model::template::slots::{SetKind, SlotSet};
+use crate::stack::{Phase, Resource, ResourceValues, Stack};
+use crate::store::View;
+
+/// Whether a record and all its owners are on the current template.
+pub(super) fn is_current(view: &View, stack: &Stack, request: &Request, record: &Resource) -> bool {
+    let owners = record.owners(view).map(|owner| &**owner);
+    owners.chain([record]).all(|record| {
+        let Some(member) = Member::of(view, stack.id, &record.name) else {
+            return false;
+        };
+        let is_in = |set| SlotSet::of(stack.id, set).contains(view, member.slot);
+        let template = Some(record.template);
+        match member.serving == Some(record.id) {
+            is_serving if !is_in(SetKind::Pending) => is_serving,
+            true if request.is_rollback() && record.notes.kind.is_owner() => {
+                record.state.is_in_progress()
+            }
+            true if request.is_rollback() => template <= stack.template && !is_in(SetKind::Moved),
+            _ => template == stack.template,
+        }
+    })
+}
+
+/// Every update passes through every nested stack, so an owner that one has passed shows as updated.
+pub(super) fn shown_state(view: &View, stack: &Stack, record: &Resource) -> Phase {
+    let is_owner = record.notes.kind.is_owner() && record.state == Phase::CREATE_COMPLETE;
+    let rows = is_owner.then(|| {
+        view.peek::<Request>(&stack.id)
+            .zip(view.peek::<ResourceValues>(&record.id))
+    });
+    let is_updated = rows.flatten().is_some_and(|(request, values)| {
+        let is_passed = || request.is_update() && is_current(view, stack, request, record);
+        values.created_in < request.tree.last_update
+            || (values.created_in < request.first_traversal && is_passed())
+    });
+    if is_updated {
+        Phase::UPDATE_COMPLETE
+    } else {
+        record.state
+    }
+}

@@ -1,0 +1,86 @@
+//! Finding a nested stack by its id, and showing it as a stack.
+
+use smol_str::{SmolStr, format_smolstr};
+
+use crate::Error;
+use crate::stack::model::nested::NestedStack;
+use crate::stack::model::rows::{owned_by, referred};
+use crate::stack::template::owned::owners_of;
+use crate::stack::{Resource, Stack, StackError, StackEvent, StackId};
+use crate::store::{Row, View};
+
+/// A stack anywhere in a tree.
+pub(super) struct Located<'a> {
+    pub(super) root: Row<Stack>,
+    pub(super) nested: Option<(&'a NestedStack, Row<Resource>)>,
+}
+
+impl<'a> Located<'a> {
+    pub(super) fn find(view: &'a View, id: &StackId) -> Result<Self, Error> {
+        if let Some(root) = view.get(id) {
+            return Ok(Self { root, nested: None });
+        }
+        let nested =
+            NestedStack::with_id(view, id).ok_or(StackError::StackNotFound { stack: *id })?;
+        Ok(Self {
+            root: referred(view, &nested.root)?,
+            nested: Some((nested, referred(view, &nested.owner)?)),
+        })
+    }
+
+    /// What the path of everything in it starts with.
+    pub(super) fn prefix(&self) -> SmolStr {
+        self.nested
+            .as_ref()
+            .map(|(_, owner)| format_smolstr!("{}/", owner.name))
+            .unwrap_or_default()
+    }
+
+    /// How many stacks below this one a record is, if it is in this one's part of the tree.
+    pub(super) fn depth_of(&self, view: &View, record: &Resource) -> Option<usize> {
+        match &self.nested {
+            None => Some(owners_of(&record.name).count()),
+            Some((_, owner)) => record.owners(view).position(|it| it.id == owner.id),
+        }
+    }
+}
+
+impl View {
+    /// The stack with this id, even if it was [recently](crate::StackLimits::deleted_stacks) deleted. A
+    /// [nested](crate::ListedResource::nested_stack) one has its owner's state.
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::StackNotFound`].
+    pub fn stack(&self, id: &StackId) -> Result<Row<Stack>, Error> {
+        let Located { root, nested } = Located::find(self, id)?;
+        Ok(nested.map_or(root.clone(), |(nested, owner)| {
+            root.with_record(Stack {
+                id: nested.id,
+                name: nested.name.clone(),
+                description: nested.description.clone(),
+                state: super::standing::shown_state(self, &root, &owner),
+                reason: owner.reason.clone(),
+                created_at: owner.created_at,
+                updated_at: owner.updated_at,
+                ..Stack::clone(&root)
+            })
+        }))
+    }
+
+    /// The events of a stack and its nested stacks that are still [kept](crate::StackLimits::events),
+    /// oldest first.
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::StackNotFound`].
+    pub fn stack_events<'a>(
+        &'a self,
+        stack: &StackId,
+    ) -> Result<impl DoubleEndedIterator<Item = &'a Row<StackEvent>> + use<'a>, Error> {
+        let stack = Located::find(self, stack)?;
+        let prefix = stack.prefix();
+        Ok(owned_by::<StackEvent, _, _>(self, &stack.root.id)
+            .filter(move |event| event.path().starts_with(&*prefix)))
+    }
+}

@@ -1,0 +1,230 @@
+//! What is particular to one deployment of a template.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize, Serializer, ser};
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use super::files::{is_template, relative_to};
+use crate::stack::template::TemplateFault;
+use crate::stack::template::value::Shallow;
+use crate::yaml::Node;
+
+/// Values for parameters, and a registry that maps resource types to others or to templates.
+///
+/// It reads and serializes as Heat's environment file, secrets included. `Debug` shows no value.
+///
+/// ```
+/// use orchstate::{Environment, ResourceSpec, StackSpec, State, Template};
+///
+/// let template = Template::new().resource("db", ResourceSpec::new("Site::Database"));
+/// let staging = Environment::new().map_type("Site::Database", "Cloud::Sqlite");
+/// let state = State::new();
+/// state.transact(|tx| tx.create_stack("shop", StackSpec::new(template).environment(staging)))?;
+/// assert_eq!(state.transact(|tx| tx.claim_actions(1))?[0].resource_type(), "Cloud::Sqlite");
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+#[derive(Clone, Default, PartialEq)]
+#[must_use]
+pub struct Environment {
+    pub(in crate::stack::template) parameters: BTreeMap<SmolStr, Node>,
+    pub(in crate::stack::template) defaults: BTreeMap<SmolStr, Node>,
+    pub(in crate::stack::template) strategies: BTreeMap<SmolStr, Merge>,
+    /// `None` takes back an earlier environment's entry.
+    pub(in crate::stack::template) types: BTreeMap<SmolStr, Option<SmolStr>>,
+    pub(in crate::stack::template) resources: Option<Registry>,
+    /// What was wrong with something that the builder was given.
+    pub(in crate::stack::template) fault: Option<TemplateFault>,
+}
+
+/// The entries for one resource, and for those in its nested stack by name or by pattern.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Registry {
+    pub(crate) types: BTreeMap<SmolStr, SmolStr>,
+    pub(crate) resources: Vec<(SmolStr, Registry)>,
+}
+
+/// What a later value does to an earlier one.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Merge {
+    Overwrite,
+    Shallow,
+    Deep,
+}
+
+impl Merge {
+    const WORDS: [(Self, &str); 3] = [
+        (Self::Overwrite, "overwrite"),
+        (Self::Shallow, "merge"),
+        (Self::Deep, "deep_merge"),
+    ];
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        Self::WORDS
+            .iter()
+            .find(|(_, word)| *word == text)
+            .map(|(merge, _)| *merge)
+    }
+
+    fn word(self) -> &'static str {
+        Self::WORDS
+            .iter()
+            .find(|(merge, _)| *merge == self)
+            .map_or("", |(_, word)| word)
+    }
+}
+
+/// So many names, at two levels each, still fit in a stored row.
+pub(crate) const MAX_REGISTRY_DEPTH: usize = 64;
+
+impl Environment {
+    /// An environment that changes nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives a parameter of the root template its value, unless the request does.
+    pub fn parameter(mut self, name: impl AsRef<str>, value: impl Into<Value>) -> Self {
+        let value = self.accept(value.into());
+        self.parameters.insert(name.as_ref().into(), value);
+        self
+    }
+
+    /// Replaces the default of every parameter of this name, in templates at any depth.
+    pub fn parameter_default(mut self, name: impl AsRef<str>, value: impl Into<Value>) -> Self {
+        let value = self.accept(value.into());
+        self.defaults.insert(name.as_ref().into(), value);
+        self
+    }
+
+    /// Maps a type to another, or to a template's name. `A::*` stands for every type with that prefix.
+    pub fn map_type(mut self, from: impl AsRef<str>, to: impl AsRef<str>) -> Self {
+        self.types
+            .insert(from.as_ref().into(), Some(to.as_ref().into()));
+        self
+    }
+
+    /// [`map_type`](Self::map_type) for the one resource at a path, such as `app/db`. The names of its
+    /// owners may be patterns with `*` and `?`.
+    pub fn map_type_at(mut self, path: &str, from: impl AsRef<str>, to: impl AsRef<str>) -> Self {
+        if path.split('/').count() > MAX_REGISTRY_DEPTH {
+            self.fault = Some(TemplateFault::TooDeep {
+                limit: MAX_REGISTRY_DEPTH,
+            });
+            return self;
+        }
+        let mut registry = self.resources.get_or_insert_default();
+        for name in path.split('/') {
+            let place = registry.resources.iter().position(|(own, _)| own == name);
+            let place = place.unwrap_or_else(|| {
+                registry.resources.push((name.into(), Registry::default()));
+                registry.resources.len() - 1
+            });
+            registry = &mut registry.resources[place].1;
+        }
+        registry
+            .types
+            .insert(from.as_ref().into(), to.as_ref().into());
+        self
+    }
+
+    /// Takes the names of its templates as relative to `name`, which is this file's own among a
+    /// request's [files](crate::StackSpec::file), such as `env/site.yaml`.
+    pub fn located_at(mut self, name: &str) -> Self {
+        let mut targets: Vec<_> = self.types.values_mut().flatten().collect();
+        let mut registries = Vec::from_iter(&mut self.resources);
+        while let Some(registry) = registries.pop() {
+            targets.extend(registry.types.values_mut());
+            registries.extend(registry.resources.iter_mut().map(|(_, inner)| inner));
+        }
+        for target in targets.into_iter().filter(|target| is_template(target)) {
+            *target = relative_to(name, target);
+        }
+        self
+    }
+
+    /// The templates that its registry names, sorted.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        let mut targets: std::collections::BTreeSet<_> = self.types.values().flatten().collect();
+        let mut registries = Vec::from_iter(&self.resources);
+        while let Some(registry) = registries.pop() {
+            targets.extend(registry.types.values());
+            registries.extend(registry.resources.iter().map(|(_, inner)| inner));
+        }
+        targets
+            .into_iter()
+            .map(SmolStr::as_str)
+            .filter(|target| is_template(target))
+    }
+
+    fn accept(&mut self, value: Value) -> Node {
+        Shallow::new(value)
+            .whole()
+            .map(Node::from)
+            .unwrap_or_else(|fault| {
+                self.fault = Some(fault);
+                Node::Null
+            })
+    }
+}
+
+impl Registry {
+    pub(crate) fn depth(&self) -> usize {
+        self.resources
+            .iter()
+            .map(|(_, inner)| 1 + inner.depth())
+            .max()
+            .unwrap_or(0)
+    }
+
+    fn to_node(&self) -> Node {
+        let types = self
+            .types
+            .iter()
+            .map(|(from, to)| (from.clone(), to.as_str().into()));
+        Node::map(
+            types.chain(
+                self.resources
+                    .iter()
+                    .map(|(name, it)| (name.clone(), it.to_node())),
+            ),
+        )
+    }
+}
+
+impl Serialize for Environment {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        if let Some(fault) = &self.fault {
+            return Err(ser::Error::custom(fault));
+        }
+        let types = (self.types.iter())
+            .map(|(from, to)| (from.clone(), to.clone().map_or(Node::Null, Node::Text)));
+        let resources = self
+            .resources
+            .iter()
+            .map(|it| ("resources".into(), it.to_node()));
+        let strategies = self
+            .strategies
+            .iter()
+            .map(|(name, it)| (name.clone(), it.word().into()));
+        let sections = [
+            ("parameters", Node::map(self.parameters.clone())),
+            ("parameter_defaults", Node::map(self.defaults.clone())),
+            ("resource_registry", Node::map(types.chain(resources))),
+            ("parameter_merge_strategies", Node::map(strategies)),
+        ];
+        Node::map(sections).serialize(to)
+    }
+}
+
+impl fmt::Debug for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Environment")
+            .field("parameters", &self.parameters.keys())
+            .field("parameter_defaults", &self.defaults.keys())
+            .field("types", &self.types)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,86 @@
+//! The names of files, and which of them a template has.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use super::expr::ExprNode;
+use super::sections::Template;
+use crate::stack::template::functions::Function;
+
+pub(crate) fn is_template(resource_type: &str) -> bool {
+    resource_type.ends_with(".yaml") || resource_type.ends_with(".template")
+}
+
+/// What `name` means in the file called `holder`, with no needless `.` or `..`.
+pub(crate) fn relative_to(holder: &str, name: &str) -> SmolStr {
+    if name.starts_with('/') || name.contains("://") {
+        return name.into();
+    }
+    let mut parts: Vec<&str> = Vec::new();
+    let folders = holder
+        .rsplit_once('/')
+        .into_iter()
+        .flat_map(|(folder, _)| folder.split('/'));
+    for part in folders.chain(name.split('/')) {
+        match (part, parts.last()) {
+            (".", _) => {}
+            ("..", Some(last)) if !["..", ""].contains(last) => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    parts.join("/").into()
+}
+
+impl Template {
+    /// The files that it names outright, as written and sorted: those that `get_file` reads, and the
+    /// templates that are its resources' types. [`StackSpec::load_files`](crate::StackSpec::load_files)
+    /// follows them through a whole tree.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        let [texts, templates] = self.files_by_use();
+        BTreeSet::from_iter(texts.into_iter().chain(templates)).into_iter()
+    }
+
+    /// Those that are read as text, and those that are templates.
+    pub(crate) fn files_by_use(&self) -> [Vec<&str>; 2] {
+        let (mut texts, mut templates) = (Vec::new(), Vec::new());
+        let sections = self.resources.values().flat_map(|spec| {
+            let settings = [
+                &spec.update_policy,
+                &spec.deletion_policy,
+                &spec.external_id,
+            ];
+            [&spec.properties, &spec.metadata]
+                .into_iter()
+                .chain(settings.into_iter().flatten())
+        });
+        for expr in sections.chain(self.outputs.values().map(|output| &output.value)) {
+            expr.node.walk(&mut |node| match node {
+                ExprNode::Call(call, name) if call.function == Function::GetFile => {
+                    texts.extend(literal(name))
+                }
+                _ => {
+                    let member_type = node.get("resource_def").and_then(|it| it.get("type"));
+                    member_type
+                        .into_iter()
+                        .for_each(|it| it.walk(&mut |it| templates.extend(literal(it))));
+                }
+            });
+        }
+        templates.extend(
+            self.resources
+                .values()
+                .map(|spec| spec.resource_type.as_str()),
+        );
+        templates.retain(|name| is_template(name));
+        [texts, templates]
+    }
+}
+
+fn literal(node: &ExprNode) -> Option<&str> {
+    match node {
+        ExprNode::Data(Value::String(text)) => Some(text),
+        _ => None,
+    }
+}

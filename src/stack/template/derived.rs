@@ -1,0 +1,28 @@
+//! What is worked out from the rest of a value when it is first needed.
+
+use std::fmt;
+use std::ops::Deref;
+
+/// It takes no part in equality, and is not stored.
+#[derive(Clone, Default)]
+pub(crate) struct Derived<T>(T);
+
+impl<T> Deref for Derived<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> PartialEq for Derived<T> {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl<T> fmt::Debug for Derived<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}

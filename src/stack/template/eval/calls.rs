@@ -1,0 +1,117 @@
+//! Binding a call of a function.
+
+use super::Secrecy;
+use super::evaluator::{Calls, Evaluator, Stopped, without_value};
+use super::program::{Instruction, Program};
+use super::scope::Purpose;
+use crate::stack::data::{Data, MAX_DEPTH};
+use crate::stack::template::declare::ExprNode;
+use crate::stack::template::functions::{Call, Function, Version};
+use crate::stack::template::{DeletionPolicy, ResolveError, TemplateFault};
+
+impl Evaluator<'_> {
+    pub(super) fn call(
+        &mut self,
+        call: Call,
+        argument: &ExprNode,
+        room: usize,
+        out: &mut Program,
+    ) -> Result<(), Stopped> {
+        let function = call.function;
+        let wrong = |must| TemplateFault::Unresolvable(ResolveError::Arguments { function, must });
+        let is_written_out = matches!(
+            argument,
+            ExprNode::Data(_) | ExprNode::List(_) | ExprNode::Map(_) | ExprNode::Ordered(_)
+        );
+        let has_value_as_flag = argument
+            .get("permutations")
+            .is_some_and(|it| !matches!(it, ExprNode::Data(_)));
+        match function {
+            _ if self.calls == Calls::Skipped => return self.skip(argument, out),
+            Function::GetFile => {
+                let name = self.name(argument, "a file's name")?;
+                let found = self.scope.library.find(self.scope.file(), &name);
+                return self.fill(
+                    found
+                        .map_err(|fault| without_value(fault, argument, "a file of the request"))?
+                        .1,
+                    room,
+                    out,
+                );
+            }
+            Function::ResourceFacade | Function::FnResourceFacade => {
+                let owner = self.scope.owner.ok_or(wrong("be used in a nested stack"))?;
+                let name = self.name(argument, "what `resource_facade` reads")?;
+                let value = match (name.as_str(), function == Function::ResourceFacade) {
+                    ("metadata", true) | ("Metadata", false) => {
+                        owner.inputs.metadata.data().clone()
+                    }
+                    ("update_policy", true) | ("UpdatePolicy", false) => {
+                        owner.inputs.traits.update_policy.data().clone()
+                    }
+                    ("deletion_policy", true) | ("DeletionPolicy", false) => {
+                        Data::text(DeletionPolicy::word(owner.inputs.traits.deletion_policy))
+                    }
+                    _ => {
+                        return Err(
+                            wrong("be given metadata, update_policy or deletion_policy").into()
+                        );
+                    }
+                };
+                self.secrecy = self.secrecy.max(owner.secrecy.min(Secrecy::Values));
+                return self.fill(&value, room, out);
+            }
+            _ if !function.takes_result() && !is_written_out => {
+                return Err(wrong("have its arguments written out").into());
+            }
+            Function::Repeat if has_value_as_flag && call.version >= Version::PIKE => {
+                return Err(wrong("have `permutations` written out").into());
+            }
+            _ => {}
+        }
+        let kept_order = std::mem::replace(&mut self.keeps_order, true);
+        let is_present = self.emit(argument, MAX_DEPTH, out);
+        self.keeps_order = kept_order;
+        if !is_present? {
+            out.push(Instruction::Data(Data::Null));
+        }
+        let value = out
+            .last_data()
+            .map(|it| call.within(it, self.scope.limits, &mut self.budget));
+        match value {
+            Some(Ok(value)) => {
+                out.0.pop();
+                self.place(value, room, out)?;
+            }
+            Some(Err(error))
+                if self.calls == Calls::Refused
+                    || !matches!(error, ResolveError::Arguments { .. }) =>
+            {
+                return Err(TemplateFault::Unresolvable(error).into());
+            }
+            Some(Err(_)) | None => out.push(Instruction::Call(call)),
+        }
+        Ok(())
+    }
+
+    pub(super) fn unsupported(
+        &mut self,
+        function: &str,
+        argument: &ExprNode,
+        out: &mut Program,
+    ) -> Result<(), Stopped> {
+        match self.scope.purpose == Purpose::Graph || self.calls == Calls::Skipped {
+            true => self.skip(argument, out),
+            false => Err(TemplateFault::Unsupported {
+                what: function.into(),
+            }
+            .into()),
+        }
+    }
+
+    fn skip(&mut self, argument: &ExprNode, out: &mut Program) -> Result<(), Stopped> {
+        self.emit(argument, MAX_DEPTH, &mut Program::default())?;
+        out.push(Instruction::Data(Data::Unknown));
+        Ok(())
+    }
+}

@@ -1,0 +1,164 @@
+//! What a request gives its whole tree: files, defaults and the registry.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use smol_str::{SmolStr, format_smolstr};
+use wildmatch::WildMatch;
+
+use crate::stack::StackLimits;
+use crate::stack::data::{Data, DataMap, holder};
+use crate::stack::template::declare::{Registry, is_template, relative_to};
+use crate::stack::template::derived::Derived;
+use crate::stack::template::{ParameterType, Template, TemplateError, TemplateFault};
+
+/// It is stored with the request, since a nested stack is bound only once its parameters are known.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Library {
+    pub(crate) files: DataMap,
+    /// For each name, a list of its value and of that with its numbers as they were written.
+    pub(crate) defaults: DataMap,
+    pub(crate) registry: TypeMap,
+    pub(crate) project: Data,
+    #[serde(skip)]
+    pub(crate) read: Derived<Arc<Mutex<Read>>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Read {
+    templates: HashMap<SmolStr, Arc<Template>>,
+    bytes: usize,
+}
+
+impl Library {
+    /// The name and the text of what the file called `holder` means by `name`.
+    pub(crate) fn find(&self, holder: &str, name: &str) -> Result<(SmolStr, &Data), TemplateFault> {
+        let relative = relative_to(holder, name);
+        let text = |name: &str| Some((name.into(), self.files.data().get(name)?));
+        // A name in the root means that very entry, however it is spelt.
+        let found = if holder.is_empty() {
+            text(name).or_else(|| text(&relative))
+        } else {
+            text(&relative).or_else(|| text(name))
+        };
+        found.ok_or_else(|| TemplateFault::MissingFile {
+            name: relative.into(),
+        })
+    }
+
+    /// Each file is read once, and all of them within one limit.
+    pub(crate) fn template(
+        &self,
+        file: &SmolStr,
+        limits: StackLimits,
+    ) -> Result<Arc<Template>, TemplateError> {
+        let mut read = self.read.lock();
+        if let Some(template) = read.templates.get(file) {
+            return Ok(Arc::clone(template));
+        }
+        let text = self.files.data().get(file).and_then(Data::as_str);
+        let mut left = limits.template_bytes.saturating_sub(read.bytes);
+        let template = Arc::new(Template::from_text(
+            text.map_or("", |it| it),
+            limits,
+            &mut left,
+        )?);
+        read.bytes = limits.template_bytes - left;
+        read.templates.insert(file.clone(), Arc::clone(&template));
+        Ok(template)
+    }
+
+    pub(crate) fn default_of(&self, name: &str, kind: ParameterType) -> Option<&Data> {
+        let [value, written] = self.defaults.data().get(name)?.items()? else {
+            return None;
+        };
+        let is_text = kind == ParameterType::String
+            || (kind == ParameterType::CommaDelimitedList && value.items().is_some());
+        Some(if is_text { written } else { value })
+    }
+}
+
+holder!(Library: files, defaults, project);
+
+/// The registries of a request's environments, as one.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct TypeMap {
+    pub(crate) exact: BTreeMap<SmolStr, SmolStr>,
+    /// Their keys end in `*`.
+    pub(crate) wildcards: BTreeMap<SmolStr, SmolStr>,
+    pub(crate) by_resource: Registry,
+}
+
+impl TypeMap {
+    /// What a type stands for, and the exact entry that said so last. The `spent` entries do not count.
+    pub(crate) fn resolve(
+        &self,
+        path: impl FnOnce() -> SmolStr,
+        written: &str,
+        spent: &[SmolStr],
+    ) -> Result<(SmolStr, Option<SmolStr>), TemplateFault> {
+        const LONGEST_CHAIN: usize = 64;
+        let own = if self.by_resource.resources.is_empty() {
+            Vec::new()
+        } else {
+            self.entries_at(&path())
+        };
+        let (mut current, mut entry) = (SmolStr::from(written), None);
+        for _ in 0..LONGEST_CHAIN {
+            let exact = self
+                .exact
+                .get(&current)
+                .filter(|_| !spent.contains(&current));
+            let (next, by) = match (
+                own.iter().rev().find_map(|it| it.types.get(&current)),
+                exact,
+            ) {
+                (Some(next), _) => (Some(next.clone()), None),
+                (None, Some(next)) => (Some(next.clone()), Some(current.clone())),
+                (None, None) => (self.by_wildcard(&current)?, None),
+            };
+            match next.filter(|next| *next != current) {
+                Some(next) if is_template(&next) => return Ok((next, by)),
+                Some(next) => (current, entry) = (next, by),
+                None => return Ok((current, entry)),
+            }
+        }
+        Err(TemplateFault::BadMapping)
+    }
+
+    fn by_wildcard(&self, resource_type: &str) -> Result<Option<SmolStr>, TemplateFault> {
+        let mut matching = self.wildcards.iter().filter_map(|(key, target)| {
+            Some((resource_type.strip_prefix(key.strip_suffix('*')?)?, target))
+        });
+        match matching.find(|(_, target)| *target != resource_type && !is_template(resource_type)) {
+            Some((_, target)) if is_template(target) => Err(TemplateFault::BadMapping),
+            Some((rest, target)) => Ok(Some(target.strip_suffix('*').map_or_else(
+                || target.clone(),
+                |prefix| format_smolstr!("{prefix}{rest}"),
+            ))),
+            None => Ok(None),
+        }
+    }
+
+    /// Only an owner's name can be matched by a pattern.
+    fn entries_at(&self, path: &str) -> Vec<&Registry> {
+        let (mut found, mut names) = (vec![&self.by_resource], path.split('/').peekable());
+        while let Some(name) = names.next() {
+            let is_owner = names.peek().is_some();
+            let fits = |key: &str| {
+                key == name
+                    || (is_owner && key.contains(['*', '?']) && WildMatch::new(key).matches(name))
+            };
+            let inner = found.iter().flat_map(|registry| &registry.resources);
+            found = inner
+                .filter(|(key, _)| fits(key))
+                .map(|(_, registry)| registry)
+                .collect();
+        }
+        found
+    }
+}

@@ -1,0 +1,93 @@
+//! Paths in a tree of stacks, and the names under which an owner keeps what is read of its nested stack.
+
+use smol_str::{SmolStr, format_smolstr};
+
+use super::definition::Kind;
+use crate::stack::data::Data;
+
+/// The output that stands for a nested template's id.
+pub(crate) const ID_OUTPUT: &str = "OS::stack_id";
+
+/// A group's own attributes. Any other is its members'.
+pub(crate) const OF_GROUP: [&str; 3] = ["refs", "refs_map", "removed_rsrc_list"];
+
+pub(crate) fn name_of(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+pub(crate) fn owner_of(path: &str) -> Option<&str> {
+    path.rsplit_once('/').map(|(owner, _)| owner)
+}
+
+/// From the nearest up to the root's.
+pub(crate) fn owners_of(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(owner_of(path), |path| owner_of(path))
+}
+
+/// An empty owner stands for the root.
+pub(crate) fn path_in(owner: &str, name: &str) -> SmolStr {
+    if owner.is_empty() {
+        name.into()
+    } else {
+        format_smolstr!("{owner}/{name}")
+    }
+}
+
+/// What the operands of `get_attr` read.
+pub(crate) struct OwnedAttribute<'a> {
+    pub(crate) name: SmolStr,
+    pub(crate) path: &'a [Data],
+    /// Whether it has a value for each member of a group, and the path goes into each of those.
+    pub(crate) is_of_each: bool,
+}
+
+impl<'a> OwnedAttribute<'a> {
+    /// `[resource.N, A]` is kept as `resource.N.A`, and `[attributes, A]` as `attributes.A`.
+    pub(crate) fn of(kind: Kind, operands: &'a [Data]) -> Option<Self> {
+        let (name, path) = operands.split_first()?;
+        let name = name.as_text().unwrap_or_default();
+        let member = member_in(&name).filter(|_| kind.is_owner());
+        let is_of_each = kind == Kind::Group && member.is_none() && !OF_GROUP.contains(&&*name);
+        let takes_more = matches!(member, Some((_, None))) || (is_of_each && name == "attributes");
+        let (name, path) = match path.split_first().filter(|_| takes_more) {
+            Some((more, path)) => (
+                format_smolstr!("{name}.{}", more.as_text().unwrap_or_default()),
+                path,
+            ),
+            None => (name.into(), path),
+        };
+        Some(Self {
+            name,
+            path,
+            is_of_each,
+        })
+    }
+}
+
+/// The resource and any attribute that `resource.NAME.ATTRIBUTE` names.
+pub(crate) fn member_in(attribute: &str) -> Option<(&str, Option<&str>)> {
+    let rest = attribute.strip_prefix("resource.")?;
+    Some(
+        rest.split_once('.')
+            .map_or((rest, None), |(name, attribute)| (name, Some(attribute))),
+    )
+}
+
+pub(super) fn is_among_all(kind: Kind, attribute: &str) -> bool {
+    match kind {
+        Kind::Group => OF_GROUP.contains(&attribute),
+        _ => member_in(attribute).is_none(),
+    }
+}
+
+pub(super) fn all_attributes(kind: Kind, kept: &Data) -> Data {
+    match kept.entries().filter(|_| kind.is_owner()) {
+        Some(entries) => Data::map(
+            entries
+                .iter()
+                .filter(|(name, _)| is_among_all(kind, name))
+                .cloned(),
+        ),
+        None => kept.clone(),
+    }
+}

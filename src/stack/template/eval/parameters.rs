@@ -1,0 +1,99 @@
+//! The values of a template's parameters.
+
+use std::collections::BTreeMap;
+
+use smol_str::SmolStr;
+
+use super::scope::{Purpose, Scope};
+use crate::stack::data::Data;
+use crate::stack::template::footprint::{self, Budget};
+use crate::stack::template::{ParameterSpec, Template, TemplateError, TemplateFault, TemplateSite};
+
+pub(crate) const PROJECT_ID: &str = "OS::project_id";
+
+pub(crate) struct Parameter {
+    pub(crate) value: Data,
+    pub(crate) is_hidden: bool,
+}
+
+impl Template {
+    /// `given` is a map, in which null means not given.
+    pub(super) fn parameter_values(
+        &self,
+        given: &Data,
+        scope: &Scope<'_>,
+        budget: &mut Budget,
+    ) -> Result<BTreeMap<&str, Parameter>, TemplateError> {
+        let site = |name: &str| TemplateSite::Parameter(name.into());
+        if let Some((name, _)) = given
+            .written_entries()
+            .find(|(name, _)| !self.parameters.contains_key(name.as_str()))
+        {
+            // The names of an owner's properties may come from a secret.
+            let is_secret = scope.owner.is_some_and(|owner| {
+                owner
+                    .definition
+                    .nesting
+                    .iter()
+                    .any(|it| it.has_computed_names)
+                    && owner.is_secret(name)
+            });
+            return Err(TemplateFault::Undeclared.at(site(if is_secret { "…" } else { name })));
+        }
+        let predefined = |value: &Data| Parameter {
+            value: value.clone(),
+            is_hidden: false,
+        };
+        let mut values = BTreeMap::from([
+            ("OS::stack_id", predefined(&scope.identity.id)),
+            ("OS::stack_name", predefined(&scope.identity.name)),
+            (PROJECT_ID, predefined(&scope.library.project)),
+        ]);
+        for (name, spec) in self.parameters() {
+            let given = if *given == Data::Unknown {
+                Some(given)
+            } else {
+                given.get(name).filter(|it| **it != Data::Null)
+            };
+            let value =
+                value_of(name, spec, given, scope, budget).map_err(|fault| fault.at(site(name)))?;
+            let is_secret = given.is_some()
+                && scope
+                    .owner
+                    .is_some_and(|owner| owner.is_secret(&SmolStr::from(name)));
+            values.insert(
+                name,
+                Parameter {
+                    value,
+                    is_hidden: spec.is_hidden() || is_secret,
+                },
+            );
+        }
+        Ok(values)
+    }
+}
+
+fn value_of(
+    name: &str,
+    spec: &ParameterSpec,
+    given: Option<&Data>,
+    scope: &Scope<'_>,
+    budget: &mut Budget,
+) -> Result<Data, TemplateFault> {
+    let depth = scope.limits.depth;
+    // A default must meet the constraints even where it is not used.
+    let default = spec
+        .ordered_default()?
+        .map(|it| spec.accept(it, depth, budget))
+        .transpose()?;
+    let value = match given.or_else(|| scope.library.default_of(name, spec.parameter_type())) {
+        Some(value) => spec.accept(value, depth, budget)?,
+        None if scope.purpose == Purpose::Graph => default.unwrap_or(Data::Unknown),
+        None => default.ok_or(TemplateFault::NoValue)?,
+    };
+    budget.spend(footprint::label(name) + footprint::shared(&value))?;
+    if scope.owner.is_none() {
+        budget.spend(value.size().bytes.saturating_mul(4))?;
+    }
+    Ok(value)
+}

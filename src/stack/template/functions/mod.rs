@@ -1,0 +1,62 @@
+//! HOT's functions on values. Each gets its argument with every reference filled in.
+
+mod arguments;
+mod collections;
+mod function;
+mod rendering;
+mod repeat;
+mod strings;
+mod url;
+mod version;
+
+pub use function::Function;
+
+pub(crate) use arguments::CallFault;
+pub(crate) use function::Call;
+pub(crate) use rendering::same;
+pub(crate) use repeat::Pattern;
+pub(crate) use version::Version;
+
+use crate::stack::data::Data;
+use crate::stack::template::footprint::Budget;
+use arguments::{Outcome, Stop};
+
+impl Call {
+    /// It gives `Unknown` as soon as it needs something that is.
+    pub(crate) fn apply(self, argument: &Data, budget: &mut Budget) -> Result<Data, CallFault> {
+        match self.run(argument, budget) {
+            Ok(value) => Ok(value),
+            Err(Stop::Unknown) => Ok(Data::Unknown),
+            Err(Stop::Fault(fault)) => Err(fault),
+        }
+    }
+
+    fn run(self, argument: &Data, budget: &mut Budget) -> Outcome {
+        use Function::*;
+        let takes_json = self.version >= Version::LIBERTY;
+        match self.function {
+            StrReplace | StrReplaceStrict | StrReplaceVstrict => {
+                strings::str_replace(self.function, argument, takes_json, budget)
+            }
+            FnReplace => strings::fn_replace(argument, budget),
+            ListJoin | FnJoin => {
+                strings::join(argument, takes_json && self.function == ListJoin, budget)
+            }
+            StrSplit | FnSplit => strings::split(argument, self.function == StrSplit, budget),
+            Digest => strings::digest(argument, budget),
+            FnBase64 => arguments::text(argument, "be given a string").map(|_| argument.clone()),
+            ListConcat => collections::concat(argument, false, budget),
+            ListConcatUnique => collections::concat(argument, true, budget),
+            MapMerge => collections::merge(argument, budget),
+            MapReplace => collections::replace(argument, budget),
+            Filter => collections::filter(argument, budget),
+            Contains => collections::contains(argument, budget),
+            FnSelect => collections::select(argument, budget),
+            FnMemberListToMap => collections::members_to_map(argument, budget),
+            Repeat => repeat::repeat(argument, self.version, budget),
+            MakeUrl => url::make_url(argument, budget),
+            // These read the request, so binding has replaced them.
+            GetFile | ResourceFacade | FnResourceFacade => Err(Stop::Unknown),
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Values as Python writes and compares them.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use super::arguments::{Outcome, scanned, unfit};
+use crate::stack::data::Data;
+use crate::stack::template::footprint::Budget;
+
+/// Null is empty, a scalar is its text, and a list or a map is its JSON if that is allowed.
+pub(super) fn rendered<'a>(
+    value: &'a Data,
+    takes_json: bool,
+    budget: &mut Budget,
+) -> Outcome<Cow<'a, str>> {
+    match value.as_text() {
+        Some(text) => Ok(text),
+        None if *value == Data::Null => Ok("".into()),
+        None if takes_json => {
+            // An escape is at most six times its character.
+            let bytes = scanned(value, budget)?.size().bytes;
+            budget.spend(bytes.saturating_mul(6))?;
+            let mut text = String::new();
+            json(value, false, &mut text);
+            Ok(text.into())
+        }
+        None => Err(unfit(
+            value,
+            "be given no list or map to put into text, in this version",
+        )),
+    }
+}
+
+/// Text that two values share just if they are [`same`].
+pub(super) fn identity(value: &Data, budget: &mut Budget) -> Outcome<String> {
+    let bytes = scanned(value, budget)?.size().bytes;
+    budget.spend(bytes)?;
+    let mut text = String::new();
+    json(value, true, &mut text);
+    Ok(text)
+}
+
+/// Equality as functions, conditions and constraints see it: 3 is 3.0, but not "3".
+pub(crate) fn same(a: &Data, b: &Data) -> bool {
+    match (a.plain(), b.plain()) {
+        (Data::List(a), Data::List(b)) => {
+            a.len() == b.len() && a.iter().zip(&**b).all(|(a, b)| same(a, b))
+        }
+        (Data::Map(a), Data::Map(b)) => {
+            a.len() == b.len()
+                && a.iter()
+                    .zip(&**b)
+                    .all(|(a, b)| a.0 == b.0 && same(&a.1, &b.1))
+        }
+        (a, b) => a == b || whole(a).is_some_and(|a| Some(a) == whole(b)),
+    }
+}
+
+fn whole(number: &Data) -> Option<i128> {
+    match *number {
+        Data::Unsigned(number) => Some(number.into()),
+        Data::Negative(number) => Some(number.into()),
+        Data::Float(number) if number.fract() == 0.0 && number.abs() < 1e30 => Some(number as i128),
+        _ => None,
+    }
+}
+
+fn json(value: &Data, is_identity: bool, out: &mut String) {
+    match value.plain() {
+        Data::Text(text) => quoted(text, out),
+        Data::Bool(flag) => _ = write!(out, "{flag}"),
+        Data::List(items) => {
+            out.push('[');
+            for (at, item) in items.iter().enumerate() {
+                out.push_str(if at > 0 { ", " } else { "" });
+                json(item, is_identity, out);
+            }
+            out.push(']');
+        }
+        Data::Map(entries) => {
+            out.push('{');
+            for (at, (key, item)) in entries.iter().enumerate() {
+                out.push_str(if at > 0 { ", " } else { "" });
+                quoted(key, out);
+                out.push_str(": ");
+                json(item, is_identity, out);
+            }
+            out.push('}');
+        }
+        scalar => match whole(scalar).filter(|_| is_identity) {
+            Some(number) => _ = write!(out, "{number}"),
+            None => out.push_str(scalar.as_text().as_deref().unwrap_or("null")),
+        },
+    }
+}
+
+fn quoted(text: &str, out: &mut String) {
+    for character in serde_json::Value::from(text).to_string().chars() {
+        match character {
+            ..'\x7f' => out.push(character),
+            _ => character
+                .encode_utf16(&mut [0; 2])
+                .iter()
+                .for_each(|unit| _ = write!(out, "\\u{unit:04x}")),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Binding the stack that a resource owns.
+
+use smol_str::SmolStr;
+
+use super::group::Group;
+use crate::stack::template::eval::owned::{member_in, name_of, owner_of, path_in};
+use crate::stack::template::eval::{Bound, Kind, Owner, Scope};
+use crate::stack::template::footprint::{self, Budget};
+use crate::stack::template::{TemplateError, TemplateFault, TemplateSite};
+
+impl Scope<'_> {
+    /// `group` has the names of its members, if the owner is one.
+    pub(crate) fn bind_nested(
+        &self,
+        owner: Owner<'_>,
+        group: Option<(&Group<'_>, &[SmolStr])>,
+        budget: &mut Budget,
+    ) -> Result<Bound, TemplateError> {
+        let limit = self.limits.nesting;
+        if self.path().split('/').count() > limit {
+            return Err(self.refuse(TemplateFault::TooDeeplyNested { limit }));
+        }
+        let mut bound = match group {
+            Some((group, names)) => Bound {
+                definitions: group
+                    .members(names, owner, self, budget)
+                    .map_err(|fault| self.refuse(fault))?,
+                ..Bound::default()
+            },
+            None => {
+                let template = self.library.template(&self.file().into(), self.limits);
+                let bound =
+                    template.and_then(|it| it.bind(owner.inputs.properties.data(), self, budget));
+                bound.map_err(|error| error.within(self.file(), self.path()))?
+            }
+        };
+        let edges = bound
+            .definitions
+            .len()
+            .saturating_mul(owner.definition.requires.len() + 1);
+        (budget.spend(edges.saturating_mul(footprint::VALUE)))
+            .map_err(|it| self.refuse(it.into()))?;
+        for (name, attribute) in owner
+            .definition
+            .attributes_read
+            .names()
+            .filter_map(member_in)
+        {
+            let path = path_in(self.path(), name);
+            let place = bound.definitions.binary_search_by(|it| it.name.cmp(&path));
+            if let Some(member) = place
+                .ok()
+                .filter(|_| attribute.is_some())
+                .and_then(|at| bound.definitions.get_mut(at))
+            {
+                member.attributes_read.add(attribute.map(SmolStr::from));
+            }
+        }
+        Ok(bound)
+    }
+
+    /// For a fault of the owner itself.
+    pub(crate) fn refuse(&self, fault: TemplateFault) -> TemplateError {
+        let is_in_own_file = self
+            .owner
+            .is_some_and(|it| it.definition.kind == Kind::Group);
+        fault.in_resource(self.path(), if is_in_own_file { self.file() } else { "" })
+    }
+}
+
+impl TemplateFault {
+    /// At the resource with this path, which is declared in `file`.
+    pub(crate) fn in_resource(self, path: &str, file: &str) -> TemplateError {
+        self.at(TemplateSite::Resource(name_of(path).into()))
+            .within(file, owner_of(path).unwrap_or_default())
+    }
+}

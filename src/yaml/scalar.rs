@@ -1,0 +1,87 @@
+//! What a bare scalar means in YAML 1.1, as Python reads it. A date stays text.
+
+use super::{Node, Number};
+
+pub(super) fn bare(text: &str) -> Node {
+    let is_word = |words: &[&str]| {
+        let (first, rest) = text.split_at_checked(1).unwrap_or_default();
+        let is_cased = |case: fn(&u8) -> bool, part: &str| part.as_bytes().iter().all(case);
+        words.iter().any(|word| word.eq_ignore_ascii_case(text))
+            && (is_cased(u8::is_ascii_lowercase, rest)
+                || [first, rest]
+                    .iter()
+                    .all(|part| is_cased(u8::is_ascii_uppercase, part)))
+    };
+    match text {
+        "" | "~" => Node::Null,
+        _ if is_word(&["null"]) => Node::Null,
+        _ if is_word(&["yes", "true", "on"]) => Node::Bool(true),
+        _ if is_word(&["no", "false", "off"]) => Node::Bool(false),
+        _ => match integer(text).map(Node::integer).or_else(|| float(text)) {
+            Some(Node::Number(number, _)) => Node::Number(
+                number,
+                (number.text() != text).then(|| text.to_owned().into()),
+            ),
+            _ => text.into(),
+        },
+    }
+}
+
+fn signed(text: &str) -> (i8, &str) {
+    match text.strip_prefix('-') {
+        Some(rest) => (-1, rest),
+        None => (1, text.strip_prefix('+').unwrap_or(text)),
+    }
+}
+
+fn is_digits(text: &str, radix: u32) -> bool {
+    text.chars().all(|it| it == '_' || it.is_digit(radix))
+}
+
+fn digits(text: &str, radix: u32) -> Option<i128> {
+    is_digits(text, radix).then(|| i128::from_str_radix(&text.replace('_', ""), radix).ok())?
+}
+
+/// Decimal digits, and then any number of `:SS`.
+fn base_60(text: &str) -> Option<i128> {
+    let mut parts = text.split(':');
+    let first = parts.next().filter(|first| !first.starts_with('_'))?;
+    parts.try_fold(digits(first, 10)?, |sum, part| {
+        let is_place = part.len() <= 2 && !part.contains('_');
+        sum.checked_mul(60)?
+            .checked_add(digits(part, 10).filter(|it| is_place && *it < 60)?)
+    })
+}
+
+fn integer(text: &str) -> Option<i128> {
+    let (sign, rest) = signed(text);
+    let size = match rest.split_at_checked(2) {
+        Some(("0b", bits)) => digits(bits, 2),
+        Some(("0x", hex)) => digits(hex, 16),
+        _ if rest.starts_with('0') => digits(rest, 8),
+        _ => base_60(rest),
+    };
+    Some(size? * i128::from(sign))
+}
+
+fn float(text: &str) -> Option<Node> {
+    let (sign, rest) = signed(text);
+    let (whole, tail) = rest.split_once('.')?;
+    let (fraction, exponent) = tail.split_once(['e', 'E']).unwrap_or((tail, "+0"));
+    let is_exponent = exponent.starts_with(['+', '-']) && !exponent.contains('_');
+    let starts_well = |part: &str| part.starts_with(|it: char| it.is_ascii_digit());
+    let size = match (whole, tail) {
+        ("", "inf" | "Inf" | "INF") => f64::INFINITY,
+        ("", "nan" | "NaN" | "NAN") if rest == text => f64::NAN,
+        _ if !is_digits(fraction, 10) || !is_exponent => return None,
+        _ if whole.contains(':') && fraction == tail => {
+            format!("{}.{}", base_60(whole)?, fraction.replace('_', ""))
+                .parse()
+                .ok()?
+        }
+        ("", _) if rest != text || !starts_well(fraction) => return None,
+        _ if !is_digits(whole, 10) || whole.starts_with('_') => return None,
+        _ => rest.replace('_', "").parse().ok()?,
+    };
+    Some(Node::Number(Number::Float(size * f64::from(sign)), None))
+}

@@ -1,0 +1,221 @@
+//! Nodes to and from any self-describing serde format.
+
+use std::any::type_name;
+use std::fmt;
+
+use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, Visitor};
+use serde::{Serialize, Serializer};
+use serde_json::error::Category;
+
+use super::reading::Entries;
+use super::{Node, Number, ReadError, ReadFault, Reading};
+use crate::store::JSON_NUMBER;
+
+/// The one key of a map that stands for `[number, the text that was written]`.
+const WRITTEN_NUMBER: &str = "orchstate::number";
+
+impl Reading {
+    /// After an error, [`limit_passed`](Self::limit_passed) tells whether a limit was the cause.
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
+        &mut self,
+        from: D,
+    ) -> Result<Node, D::Error> {
+        // YAML's parsers leave merge keys to their users, and do not tell a quoted one.
+        let merges = self.merges && type_name::<D::Error>() != type_name::<serde_json::Error>();
+        Reader {
+            reading: self,
+            level: 0,
+            merges,
+        }
+        .deserialize(from)
+    }
+
+    pub(crate) fn json(&mut self, text: &str) -> Result<Node, ReadError> {
+        let mut parser = serde_json::Deserializer::from_str(text);
+        let node = self
+            .deserialize(&mut parser)
+            .and_then(|node| parser.end().map(|()| node));
+        node.map_err(|error| {
+            let (line, column, message) = (error.line(), error.column(), error.to_string());
+            let message = message
+                .rsplit_once(" at line ")
+                .map_or(&*message, |(start, _)| start);
+            ReadError {
+                fault: self
+                    .limit_passed()
+                    .unwrap_or_else(|| ReadFault::Invalid(message.into())),
+                line,
+                column,
+                is_of_syntax: error.classify() != Category::Data,
+            }
+        })
+    }
+}
+
+/// Unlike `Value`'s own visitor, it bounds depth and size, takes any scalar as a key, and refuses
+/// what would be lost: a repeated key, a tag, NaN.
+struct Reader<'a> {
+    reading: &'a mut Reading,
+    level: usize,
+    /// Whether `<<` is YAML's merge key, or a key like any other.
+    merges: bool,
+}
+
+impl Reader<'_> {
+    fn inside(&mut self) -> Reader<'_> {
+        Reader {
+            reading: self.reading,
+            level: self.level + 1,
+            merges: self.merges,
+        }
+    }
+
+    fn descend<E: de::Error>(&mut self) -> Result<(), E> {
+        self.reading.reach(self.level + 1).map_err(past_limit)
+    }
+}
+
+fn past_limit<E: de::Error>(_: ReadFault) -> E {
+    E::custom("it is past a limit")
+}
+
+impl<'de> DeserializeSeed<'de> for Reader<'_> {
+    type Value = Node;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
+        let Self {
+            reading,
+            level,
+            merges,
+        } = self;
+        let node = deserializer.deserialize_any(Reader {
+            reading,
+            level,
+            merges,
+        })?;
+        reading.spend((reading.cost)(&node)).map_err(past_limit)?;
+        Ok(node)
+    }
+}
+
+impl<'de> Visitor<'de> for Reader<'_> {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map, list, string, number, boolean or null")
+    }
+
+    fn visit_unit<E>(self) -> Result<Node, E> {
+        Ok(Node::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Node, E> {
+        Ok(Node::Null)
+    }
+
+    fn visit_some<D: Deserializer<'de>>(mut self, inner: D) -> Result<Node, D::Error> {
+        self.descend()?;
+        self.inside().deserialize(inner)
+    }
+
+    fn visit_bool<E>(self, flag: bool) -> Result<Node, E> {
+        Ok(Node::Bool(flag))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Node, E> {
+        Ok(Node::integer(number.into()))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Node, E> {
+        Ok(Node::integer(number.into()))
+    }
+
+    fn visit_i128<E>(self, number: i128) -> Result<Node, E> {
+        Ok(Node::integer(number))
+    }
+
+    fn visit_u128<E>(self, number: u128) -> Result<Node, E> {
+        Ok(i128::try_from(number)
+            .map_or_else(|_| number.to_string().as_str().into(), Node::integer))
+    }
+
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<Node, E> {
+        let finite = number
+            .is_finite()
+            .then_some(Node::Number(Number::Float(number), None));
+        finite.ok_or_else(|| E::custom("a number must be finite; quote it if it is text"))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Node, E> {
+        Ok(text.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut access: A) -> Result<Node, A::Error> {
+        self.descend()?;
+        let mut items = Vec::new();
+        while let Some(item) = access.next_element_seed(self.inside())? {
+            items.push(item);
+        }
+        Ok(Node::List(items.into()))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut access: A) -> Result<Node, A::Error> {
+        // A number may come as a map, so whether this is a level shows only from its first key.
+        self.reading.reach(self.level).map_err(past_limit)?;
+        let mut next = access.next_key_seed(self.inside())?;
+        match next.as_ref().and_then(Node::text).as_deref() {
+            Some(JSON_NUMBER) => {
+                return Ok(Node::from_json_number(&access.next_value::<String>()?));
+            }
+            Some(WRITTEN_NUMBER) => {
+                return match access.next_value_seed(self.inside())?.items() {
+                    Some([Node::Number(number, _), Node::Text(text)]) => {
+                        Ok(Node::Number(*number, Some(text.to_string().into())))
+                    }
+                    _ => Err(de::Error::custom("a written number must be [number, text]")),
+                };
+            }
+            _ => self.descend()?,
+        }
+        let mut entries = Entries::default();
+        while let Some(key) = next {
+            let key = Entries::key(&key).map_err(de::Error::custom)?;
+            let value = access.next_value_seed(self.inside())?;
+            let unmerged = if self.merges && key == "<<" {
+                entries.merge(value)
+            } else {
+                Err(value)
+            };
+            if let Err(value) = unmerged {
+                entries.insert(key, value).map_err(de::Error::custom)?;
+            }
+            next = access.next_key_seed(self.inside())?;
+        }
+        Ok(entries.finish())
+    }
+
+    fn visit_enum<A: EnumAccess<'de>>(self, _: A) -> Result<Node, A::Error> {
+        Err(de::Error::custom(super::reading::NO_TAGS))
+    }
+}
+
+impl Serialize for Node {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Null => to.serialize_unit(),
+            Self::Bool(flag) => to.serialize_bool(*flag),
+            Self::Number(Number::Float(number), _) if !number.is_finite() => {
+                self.as_written().text().serialize(to)
+            }
+            Self::Number(number, Some(written)) => {
+                to.collect_map([(WRITTEN_NUMBER, (Self::Number(*number, None), written))])
+            }
+            Self::Number(Number::Unsigned(number), _) => to.serialize_u64(*number),
+            Self::Number(Number::Negative(number), _) => to.serialize_i64(*number),
+            Self::Number(Number::Float(number), _) => to.serialize_f64(*number),
+            Self::Text(text) => to.serialize_str(text),
+            Self::List(items) => to.collect_seq(items.iter()),
+            Self::Map(entries) => to.collect_map(entries.iter().map(|(key, node)| (key, node))),
+        }
+    }
+}
