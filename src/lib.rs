@@ -54,9 +54,14 @@
     clippy::unreachable,
     clippy::unwrap_used
 )]
-// The store and the plumbing have parts that only the fleet or the stacks use.
+// The store and the plumbing have parts that only one feature uses.
 #![cfg_attr(
-    not(all(feature = "fleet", feature = "stack", feature = "yaml")),
+    not(all(
+        feature = "fleet",
+        feature = "json",
+        feature = "stack",
+        feature = "yaml"
+    )),
     allow(dead_code, unused_imports, unused_macros, unused_variables)
 )]
 

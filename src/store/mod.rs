@@ -16,10 +16,8 @@ pub use table::Found;
 pub use txn::{Position, Revision, Snapshot, Timestamp, Transaction, View};
 
 pub(crate) use commit::{Listener, Options, Publication, Published, RunId, Store};
-#[cfg(feature = "json")]
-pub(crate) use encoding::PAIRS;
 pub(crate) use encoding::{
-    JSON_NUMBER, JsonNumber, Packing, Untyped, read_value, transcode, write_value,
+    JSON_NUMBER, JsonNumber, PAIRS, Packing, Untyped, read_value, transcode, write_value,
 };
 pub(crate) use error::Refusal;
 pub(crate) use outbox::{Confirmation, OutboxLimits};

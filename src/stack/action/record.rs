@@ -216,7 +216,7 @@ impl Action {
         self.inputs.metadata.json()
     }
 
-    /// The template's `update_policy`, which only the host interprets.
+    /// The template's `update_policy`, for the host to interpret.
     #[must_use]
     pub fn update_policy(&self) -> &Map<String, Value> {
         self.inputs.traits.update_policy.json()
