@@ -150,7 +150,7 @@ fn names_of_tables_and_of_indexes_must_be_distinct() {
     struct Impostor {
         id: u8,
     }
-    record!(Impostor, "machines", id: u8);
+    record!(Impostor, "counters", id: u8);
 
     #[derive(Debug, PartialEq, Serialize, Deserialize)]
     struct Twice {
@@ -161,7 +161,7 @@ fn names_of_tables_and_of_indexes_must_be_distinct() {
     });
 
     let clash = refusal(State::builder().table::<Impostor>().build());
-    assert_eq!(clash, StoreError::DuplicateTable { table: "machines" });
+    assert_eq!(clash, StoreError::DuplicateTable { table: "counters" });
     let clash = refusal(State::builder().table::<Twice>().build());
     assert_eq!(
         clash,
