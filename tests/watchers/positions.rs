@@ -206,7 +206,12 @@ fn a_watcher_that_has_had_no_snapshot_tells_a_position_that_leads_to_one() {
 #[test]
 fn a_watcher_of_several_tables_lags_when_one_of_them_drops_a_commit() {
     let state = builder().log_bytes(100_000).build().unwrap();
-    let mut watchers = [["items", "notes"], ["items", "machines"]]
+    let quiet = if cfg!(feature = "fleet") {
+        "machines"
+    } else {
+        "items"
+    };
+    let mut watchers = [["items", "notes"], ["items", quiet]]
         .map(|names| started(state.watch_tables(names).unwrap()));
     put(&state, item(0, 0));
     (0..20).for_each(|n| put(&state, note(0, &n.to_string().repeat(10_000))));
