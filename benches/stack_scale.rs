@@ -35,6 +35,10 @@ fn main() {
     println!("{size} resources; the peak includes the host's template");
     println!("shape  create s  update s  delete s  created MB  peak MB");
     for (shape, name) in Shape::ALL {
+        // Each member of a group is two resources, so it would pass the limit.
+        if matches!(shape, Shape::Group) {
+            continue;
+        }
         HEAP.reset_peak_usage();
         let state = State::new();
         let spec = shape.spec(size, 1);
