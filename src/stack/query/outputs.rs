@@ -61,13 +61,7 @@ impl View {
     ///
     /// [`StackError::StackNotFound`], [`StackError::NotInStack`] and [`StackError::Unresolved`].
     pub fn output(&self, stack: &StackId, name: &str) -> Result<Value, Error> {
-        let (
-            id,
-            Located {
-                root: stack,
-                nested,
-            },
-        ) = (stack, Located::find(self, stack)?);
+        let Located { root, nested } = Located::find(self, stack)?;
         let output = match nested {
             Some((nested, _)) => nested
                 .outputs
@@ -75,13 +69,13 @@ impl View {
                 .find(|it| it.name == name)
                 .map(|it| &it.value),
             None => (self
-                .peek::<Output>(&(stack.id, name.into()))
+                .peek::<Output>(&(root.id, name.into()))
                 .map(|it| &it.value))
-            .or_else(|| format1::output(self, &stack, name)),
+            .or_else(|| format1::output(self, &root, name)),
         };
-        let output = output.ok_or_else(|| StackError::not_in(id, "output", name))?;
+        let output = output.ok_or_else(|| StackError::not_in(stack, "output", name))?;
         let mut resolver = Resolver::new(self.setting(), |name: &SmolStr| {
-            Some(in_service(self, &stack, name)?.target())
+            Some(in_service(self, &root, name)?.target())
         });
         let value = resolver.value(output).map(|value| value.to_json());
         Ok(value.map_err(|cause| StackError::Unresolved {
@@ -96,21 +90,15 @@ impl View {
     ///
     /// [`StackError::StackNotFound`] and [`StackError::NotInStack`].
     pub fn stack_parameter(&self, stack: &StackId, name: &str) -> Result<Value, Error> {
-        let (
-            id,
-            Located {
-                root: stack,
-                nested,
-            },
-        ) = (stack, Located::find(self, stack)?);
-        let template = stack.template.and_then(|id| self.peek::<Submission>(&id));
+        let Located { root, nested } = Located::find(self, stack)?;
+        let template = root.template.and_then(|id| self.peek::<Submission>(&id));
         let parameters = nested
             .map(|(it, _)| &it.parameters)
             .or(template.map(|it| &it.parameters));
-        let parameters = parameters.or_else(|| format1::parameters(self, &stack));
+        let parameters = parameters.or_else(|| format1::parameters(self, &root));
         let value = parameters.and_then(|parameters| parameters.data().get(name));
         Ok(value
-            .ok_or_else(|| StackError::not_in(id, "parameter", name))?
+            .ok_or_else(|| StackError::not_in(stack, "parameter", name))?
             .to_json())
     }
 }

@@ -12,7 +12,7 @@ use crate::stack::model::requirements::Requirements;
 use crate::stack::model::rows::{owned_by, referred};
 use crate::stack::model::template::member::Member;
 use crate::stack::model::template::slots::{SetKind, SlotSet};
-use crate::stack::template::{Contents, Kind, Resolver};
+use crate::stack::template::{Kind, Resolver};
 use crate::stack::{Phase, Progress, Resource, ResourceValues, StackId, StackLimits};
 use crate::store::Transaction;
 
@@ -102,15 +102,7 @@ fn refresh_attributes(
     }) else {
         return Ok(spent);
     };
-    let members = Member::inside(view, member.stack, member.name())
-        .map(|it| it.name())
-        .collect();
-    let contents = Contents {
-        owner: &member.definition,
-        members,
-        outputs: &nested.outputs,
-        removed: member.removed().collect(),
-    };
+    let contents = member.contents(view, &nested.outputs);
     let mut resolver = Resolver::new(view.setting::<StackLimits>(), |name: &SmolStr| {
         Member::target(view, member.stack, name)
     });

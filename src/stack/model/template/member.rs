@@ -16,7 +16,7 @@ use crate::stack::model::template::items::TemplateItem;
 use crate::stack::model::template::slots::{MemberSlot, SetKind, SlotSet};
 use crate::stack::model::values::ResourceValues;
 use crate::stack::template::owned::{owner_of, owners_of};
-use crate::stack::template::{Definition, Target};
+use crate::stack::template::{BoundOutput, Contents, Definition, Target};
 use crate::store::{Index, Indexes, Record, Row, Transaction, View};
 
 /// One name of the template: its definition, and the record that serves it.
@@ -79,6 +79,21 @@ impl Member {
 
     pub(crate) fn removed(&self) -> impl Iterator<Item = &SmolStr> {
         self.removals.iter().flat_map(|it| &it.names)
+    }
+
+    /// What an owner's attributes are made from, given its nested stack's outputs.
+    pub(crate) fn contents<'a>(
+        &'a self,
+        view: &'a View,
+        outputs: &'a [BoundOutput],
+    ) -> Contents<'a> {
+        let members = Self::inside(view, self.stack, self.name()).map(|it| it.name());
+        Contents {
+            owner: &self.definition,
+            members: members.collect(),
+            outputs,
+            removed: self.removed().collect(),
+        }
     }
 
     /// What a reference reads of the record that serves a name.

@@ -16,7 +16,7 @@ use crate::stack::model::rows::referred;
 use crate::stack::model::template::member::Member;
 use crate::stack::template::owned::owner_of;
 use crate::stack::template::{
-    Budget, Contents, Kind, PropertyMap, Resolver, Secrecy, Target, post_order, value_attributes,
+    Budget, Kind, PropertyMap, Resolver, Secrecy, Target, post_order, value_attributes,
 };
 use crate::stack::{
     Phase, Progress, ResolveError, Resource, ResourceId, ResourceValues, StackLimits,
@@ -266,15 +266,7 @@ impl Forecast {
         let first = self.entries.len();
         self.add_stack(traversal, member.name())?;
         let (view, record) = (&**traversal.tx, &expanded.record);
-        let members = Member::inside(view, member.stack, member.name())
-            .map(|it| it.name())
-            .collect();
-        let contents = Contents {
-            owner: &member.definition,
-            members,
-            outputs: &expanded.nested.outputs,
-            removed: member.removed().collect(),
-        };
+        let contents = member.contents(view, &expanded.nested.outputs);
         let attributes = contents.attributes(&mut self.resolver(traversal));
         let values = (!expanded.is_partial).then_some(attributes.values);
         self.learn(
