@@ -1,7 +1,7 @@
 //! The one error type that every narrower one converts into.
 
 #[cfg(feature = "fleet")]
-use crate::fleet::FleetError;
+use crate::fleet::{CharmError, FleetError};
 #[cfg(feature = "stack")]
 use crate::stack::{StackError, TemplateError};
 use crate::store::{EncodingError, RecoveryError, Refusal, StoreError};
@@ -41,6 +41,14 @@ pub enum Error {
     #[cfg(feature = "fleet")]
     #[error(transparent)]
     Fleet(#[from] FleetError),
+    /// A charm is invalid.
+    #[cfg(feature = "fleet")]
+    #[error(transparent)]
+    Charm(#[from] CharmError),
+    /// A bundle is invalid, or does not fit the state.
+    #[cfg(all(feature = "fleet", feature = "yaml"))]
+    #[error(transparent)]
+    Bundle(#[from] crate::fleet::BundleError),
     /// A stack, a resource or an action refused.
     #[cfg(feature = "stack")]
     #[error(transparent)]

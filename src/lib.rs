@@ -38,9 +38,9 @@
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
-//! | `fleet` | on | machines, applications, relations and hooks |
+//! | `fleet` | on | machines, applications, charms, relations and hooks |
 //! | `stack` | on | templates and stacks |
-//! | `yaml` | on | templates and environments in YAML |
+//! | `yaml` | on | templates, environments, charms and bundles in YAML |
 //! | `json` | on | [`watch::JsonEvent`], for clients that read events back |
 //! | `stream` | off | `futures_core::Stream` for [`Watcher`] and [`Outbox`] |
 //! | `tracing` | off | spans for transactions, waits and batches |
@@ -81,7 +81,7 @@ mod rows;
 mod state;
 mod sync;
 mod text;
-#[cfg(feature = "stack")]
+#[cfg(any(feature = "stack", feature = "yaml"))]
 mod yaml;
 
 /// The version of the crate whose `select!` takes a [`Watcher::channel`].

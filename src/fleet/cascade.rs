@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 
-use super::Entity;
+use super::{Entity, format1};
 use crate::Error;
 use crate::store::{Record, Row, Transaction};
 
@@ -23,6 +23,7 @@ impl<'a> Transaction<'a> {
         self.atomically(|tx| {
             let touched = BTreeSet::new();
             let mut cascade = Cascade { tx, touched };
+            format1::convert(&mut cascade)?;
             let value = operation(&mut cascade)?;
             cascade.finish()?;
             Ok(value)
@@ -35,18 +36,22 @@ impl Cascade<'_, '_> {
         self.touched.insert(entity.into());
     }
 
-    /// Only a removal touches anything more, so this ends. Units sort before the relations and
-    /// applications that wait for them, which are therefore looked at once.
+    /// Only entering, leaving and removal touch anything more, so this ends. Units sort before the
+    /// relations and applications that wait for them, which are therefore looked at once.
     fn finish(&mut self) -> Result<(), Error> {
         while let Some(entity) = self.touched.pop_first() {
             match entity {
                 Entity::Machine(_) => {}
                 Entity::Unit(unit) => {
+                    self.move_without_hooks(&unit)?;
                     self.update_due(&unit)?;
                     self.remove_unit_if_done(&unit)?;
                 }
                 Entity::Relation(relation) => self.remove_relation_if_done(relation)?,
-                Entity::Application(name) => self.remove_application_if_done(&name)?,
+                Entity::Application(name) => {
+                    self.derive_status(&name)?;
+                    self.remove_application_if_done(&name)?;
+                }
             }
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use super::{
     ApplicationName, EndpointId, Entity, HookId, InstanceId, Job, Label, Life, MachineId,
-    RelationId, UnitId,
+    OptionType, RefreshFault, RelationId, UnitId,
 };
 use crate::store::Timestamp;
 use crate::text::{TextError, from_str};
@@ -163,7 +163,7 @@ pub enum FleetError {
         life: Life,
     },
     /// An application declares too many endpoints.
-    #[error("cannot add application {application}: it has more than {limit} endpoints")]
+    #[error("cannot declare the endpoints of {application}: it has more than {limit} endpoints")]
     TooManyEndpoints {
         /// The application.
         application: ApplicationName,
@@ -181,6 +181,56 @@ pub enum FleetError {
     ContainerScopedPeer {
         /// The endpoint.
         endpoint: EndpointId,
+    },
+    /// An application has a charm, and endpoints or subordinacy of its own too.
+    #[error(
+        "cannot add application {application}: its charm alone declares its endpoints, and whether it is subordinate"
+    )]
+    DeclaredBesideCharm {
+        /// The application.
+        application: ApplicationName,
+    },
+    /// Only an application with a charm has options.
+    #[error("cannot set the options of application {application}: it has no charm")]
+    NoCharm {
+        /// The application.
+        application: ApplicationName,
+    },
+    /// The charm does not declare the option.
+    #[error(
+        "cannot set option {option:?} of application {application}: its charm has no such option"
+    )]
+    UnknownOption {
+        /// The application.
+        application: ApplicationName,
+        /// The option.
+        option: String,
+    },
+    /// The value is not of the option's type.
+    #[error("cannot set option {option:?} of application {application}: it must be {}", expected.described())]
+    UnfitOption {
+        /// The application.
+        application: ApplicationName,
+        /// The option.
+        option: String,
+        /// Its type.
+        expected: OptionType,
+    },
+    /// A refresh would break a relation or lose a value.
+    #[error("cannot refresh application {application}: {fault}")]
+    RefreshRefused {
+        /// The application.
+        application: ApplicationName,
+        /// What is in the way.
+        fault: Box<RefreshFault>,
+    },
+    /// All units of an application share an architecture.
+    #[error("cannot constrain application {application} to another architecture than {current}")]
+    OtherArchitecture {
+        /// The application.
+        application: ApplicationName,
+        /// The one that it has.
+        current: String,
     },
     /// Subordinate units come and go with their principals and relations.
     #[error("cannot {request} {entity}: it is subordinate, so its relations decide that")]
@@ -398,7 +448,7 @@ impl From<TextError> for FleetError {
 }
 
 from_str!(FleetError: ApplicationName, EndpointId, HookId, InstanceId, MachineId, RelationId, UnitId);
-from_str!(FleetError: Job, Label, Life);
+from_str!(FleetError: Job, Label, Life, OptionType);
 
 fn taken(life: Life) -> &'static str {
     match life {

@@ -2,27 +2,46 @@
 
 mod application;
 mod blockers;
+#[cfg(feature = "yaml")]
+mod bundle;
 mod cascade;
+mod charm;
+mod constraints;
+#[cfg(feature = "yaml")]
+mod document;
+mod endpoint;
 mod error;
+mod file_fault;
+mod format1;
 mod hook;
 mod life;
 mod machine;
 mod relation;
+mod report;
 mod status;
 mod teardown;
 
 pub use application::{
-    Application, ApplicationName, ApplicationSpec, Endpoint, EndpointId, Lease, Role, Scope, Unit,
-    UnitId,
+    Application, ApplicationName, ApplicationSpec, EndpointId, Lease, Unit, UnitId,
 };
 pub use blockers::Blocker;
+#[cfg(feature = "yaml")]
+pub use bundle::{Bundle, BundleChange, BundleError, BundleFault, CharmSource};
+pub use charm::{
+    Charm, CharmError, CharmFault, CharmId, OptionSpec, OptionType, OptionValue, Options,
+    RefreshFault, RefreshSpec,
+};
+pub use constraints::Constraints;
+pub use endpoint::{Endpoint, Role, Scope};
 pub use error::FleetError;
+pub use file_fault::FileFault;
 pub use hook::{Hook, HookId, HookKind, HookOutcome, QueuedHook};
 pub use life::{Entity, Life};
 pub use machine::{
     InstanceId, Job, Label, Machine, MachineId, MachineSpec, Nonce, ProvisionerPlan,
 };
 pub use relation::{Relation, RelationId, Settings};
+pub use report::{ApplicationEntry, MachineEntry, ModelStatus, RelationEntry, UnitEntry};
 pub use status::{AgentStatus, InstanceStatus, MachineStatus, Status, WorkloadStatus};
 
 pub(crate) use hook::{Agent, HOOKS, HookRetries};
@@ -37,7 +56,14 @@ pub(crate) fn register(schema: &mut impl Registry) {
         .register::<Lease>()
         .register::<Relation>()
         .register::<relation::Membership>()
-        .register::<relation::Counterpart>()
+        .register::<relation::Presence>()
+        .register::<relation::CursorRange>()
+        .register::<relation::Setting>()
+        .register::<charm::StoredCharm>()
+        .register::<charm::StoredOption>()
+        .register::<charm::StoredDigest>()
+        .register::<constraints::ModelConstraints>()
+        .register::<format1::Counterpart>()
         .register::<relation::StoredSettings>()
         .register::<Agent>()
         .register::<QueuedHook>()

@@ -119,7 +119,7 @@ worded_enum! {
         Maintenance = "maintenance",
         /// It needs an operator.
         Blocked = "blocked",
-        /// The unit's agent is in error. This cannot be set directly.
+        /// The unit's agent is in error, or its hook has failed. This cannot be set directly.
         Error = "error",
     }
 }

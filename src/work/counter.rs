@@ -60,4 +60,18 @@ impl Transaction<'_> {
         })?;
         Ok(number)
     }
+
+    /// Drops the counters whose names start with `prefix`, and that `is_spent` picks.
+    pub(crate) fn erase_counters(
+        &mut self,
+        prefix: &str,
+        is_spent: impl Fn(&View, &str) -> bool,
+    ) -> Result<(), Error> {
+        let names = self
+            .range::<Counter>(SmolStr::new(prefix)..)
+            .map(|it| it.key());
+        let names = names.take_while(|name| name.starts_with(prefix));
+        let spent: Vec<_> = names.filter(|name| is_spent(self, name)).collect();
+        (spent.iter()).try_for_each(|name| self.erase::<Counter>(name).map(drop))
+    }
 }

@@ -19,9 +19,15 @@ impl Reading {
             #[cfg(feature = "yaml")]
             Err(error) if error.is_of_syntax => {
                 *self = before;
-                parse::document(text, self)
+                Ok(parse::documents(text, self, 1)?.pop().unwrap_or_default())
             }
             result => result,
         }
+    }
+
+    /// Reads any number of YAML documents.
+    #[cfg(feature = "yaml")]
+    pub(crate) fn documents(&mut self, text: &str) -> Result<Vec<Node>, ReadError> {
+        parse::documents(text.trim_start_matches('\u{feff}'), self, usize::MAX)
     }
 }

@@ -8,21 +8,26 @@ use smol_str::SmolStr;
 use super::reading::{Entries, NO_TAGS};
 use super::{Node, Number, ReadError, ReadFault, Reading, scalar};
 
-pub(super) fn document(text: &str, reading: &mut Reading) -> Result<Node, ReadError> {
+pub(super) fn documents(
+    text: &str,
+    reading: &mut Reading,
+    most: usize,
+) -> Result<Vec<Node>, ReadError> {
     let mut options = Options::default();
     options.block_scalar_eof_without_line_feed = true;
     let mut tree = Tree {
         reading,
         open: Vec::new(),
         anchors: HashMap::new(),
-        root: None,
+        roots: Vec::new(),
+        most,
     };
     for event in Parser::new_from_str_with_options(text, options) {
         let (event, span) =
             event.map_err(|error| at(error.marker(), ReadFault::Invalid(error.info())))?;
         tree.take(event).map_err(|fault| at(&span.start, fault))?;
     }
-    Ok(tree.root.unwrap_or_default())
+    Ok(tree.roots)
 }
 
 fn at(place: &Marker, fault: ReadFault) -> ReadError {
@@ -42,7 +47,8 @@ struct Tree<'a> {
     reading: &'a mut Reading,
     open: Vec<Open>,
     anchors: HashMap<usize, Whole>,
-    root: Option<Node>,
+    roots: Vec<Node>,
+    most: usize,
 }
 
 /// A node, with what each alias of it costs and how deep it nests.
@@ -74,7 +80,7 @@ impl Tree<'_> {
     fn take(&mut self, event: Event<'_>) -> Result<(), ReadFault> {
         let before = self.reading.bytes_left;
         match event {
-            Event::DocumentStart { .. } if self.root.is_some() => {
+            Event::DocumentStart { .. } if self.roots.len() >= self.most => {
                 Err(invalid("it has more than one document"))
             }
             Event::Scalar {
@@ -171,7 +177,7 @@ impl Tree<'_> {
 
     fn add(&mut self, Whole { node, depth, .. }: Whole) -> Result<(), ReadFault> {
         let Some(open) = self.open.last_mut() else {
-            self.root = Some(node);
+            self.roots.push(node);
             return Ok(());
         };
         open.depth = open.depth.max(depth);
@@ -179,6 +185,7 @@ impl Tree<'_> {
             Collection::List(items) => items.push(node),
             Collection::Map(entries, key) => match key.take() {
                 None => *key = Some(Key::Text(Entries::key(&node).map_err(ReadFault::Invalid)?)),
+                Some(Key::Text(key)) if self.reading.takes_the_last => entries.replace(key, node),
                 Some(Key::Text(key)) => entries.insert(key, node).map_err(ReadFault::Invalid)?,
                 Some(Key::Merge) => {
                     (entries.merge(node))

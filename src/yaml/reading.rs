@@ -17,6 +17,7 @@ pub(crate) struct Reading {
     /// What a node will cost its user in memory, besides the nodes in it.
     pub(crate) cost: fn(&Node) -> usize,
     pub(super) merges: bool,
+    pub(super) takes_the_last: bool,
     /// Why it stopped, since a parser's own error keeps only text.
     pub(super) fault: Option<Limit>,
 }
@@ -50,6 +51,7 @@ impl Reading {
             bytes_left: bytes,
             cost,
             merges: true,
+            takes_the_last: false,
             fault: None,
         }
     }
@@ -58,6 +60,14 @@ impl Reading {
     pub(crate) fn without_merges(self) -> Self {
         Self {
             merges: false,
+            ..self
+        }
+    }
+
+    /// In YAML, a repeated key then has its last value, as it has for Juju.
+    pub(crate) fn taking_the_last(self) -> Self {
+        Self {
+            takes_the_last: true,
             ..self
         }
     }
@@ -111,6 +121,13 @@ impl Entries {
         Ok(())
     }
 
+    pub(super) fn replace(&mut self, key: SmolStr, value: Node) {
+        match self.get(&key) {
+            Some(earlier) => *earlier = value,
+            None => self.own.push((key, value)),
+        }
+    }
+
     /// Takes the value of a merge key, or gives it back if it is not a map or a list of them.
     pub(super) fn merge(&mut self, value: Node) -> Result<(), Node> {
         let maps = value.items().unwrap_or(std::slice::from_ref(&value));
@@ -133,18 +150,20 @@ impl Entries {
         Node::Map(self.own.into())
     }
 
-    fn get(&mut self, key: &SmolStr) -> Option<&Node> {
+    fn get(&mut self, key: &SmolStr) -> Option<&mut Node> {
         const FEW: usize = 16;
         if self.own.len() <= FEW {
             return self
                 .own
-                .iter()
+                .iter_mut()
                 .find(|(own, _)| own == key)
                 .map(|(_, node)| node);
         }
         let unplaced = self.own.iter().enumerate().skip(self.places.len());
         self.places
             .extend(unplaced.map(|(at, (key, _))| (key.clone(), at)));
-        self.own.get(*self.places.get(key)?).map(|(_, node)| node)
+        self.own
+            .get_mut(*self.places.get(key)?)
+            .map(|(_, node)| node)
     }
 }

@@ -56,7 +56,7 @@ pub struct UnitId {
 }
 
 impl UnitId {
-    pub(super) fn new(application: &ApplicationName, number: u64) -> Self {
+    pub(in crate::fleet) fn new(application: &ApplicationName, number: u64) -> Self {
         Self {
             application: application.clone(),
             number,
@@ -146,7 +146,7 @@ impl fmt::Display for EndpointId {
 
 as_text!(EndpointId);
 
-pub(super) fn endpoint_name(text: &str) -> Result<SmolStr, TextError> {
+pub(in crate::fleet) fn endpoint_name(text: &str) -> Result<SmolStr, TextError> {
     const SYNTAX: Syntax = Syntax {
         what: "endpoint name",
         expected: "words of lower-case letters and digits joined by hyphens or underscores, with a letter first",

@@ -4,10 +4,13 @@ mod id;
 mod lease;
 mod record;
 mod spec;
+mod statuses;
 mod unit;
 
 pub use id::{ApplicationName, EndpointId, UnitId};
 pub use lease::Lease;
 pub use record::Application;
-pub use spec::{ApplicationSpec, Endpoint, Role, Scope};
+pub use spec::ApplicationSpec;
 pub use unit::Unit;
+
+pub(super) use id::endpoint_name;

@@ -1,15 +1,14 @@
-//! An application's own row: adding one, and its status.
+//! An application's own row, and adding one.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ApplicationName, ApplicationSpec, Endpoint, Role, UnitId};
+use super::{ApplicationName, ApplicationSpec};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
-use crate::fleet::{FleetError, Life, Status, WorkloadStatus};
-use crate::store::{Record, Row, Timestamp, Transaction, View};
+use crate::fleet::{CharmId, Constraints, Endpoint, FleetError, Life, Status, WorkloadStatus};
+use crate::store::{Index, Indexes, Record, Row, Timestamp, Transaction, View};
 
 /// A named piece of software, which runs as units and is related to others at its endpoints.
 ///
@@ -31,14 +30,25 @@ pub struct Application {
     #[serde(default)]
     pub(in crate::fleet) life_since: Option<Timestamp>,
     pub(super) subordinate: bool,
-    endpoints: Arc<[Endpoint]>,
+    pub(in crate::fleet) endpoints: Arc<[Endpoint]>,
     alive_units: u64,
-    added_at: Timestamp,
-    /// Unset until a leader sets it.
-    status: Option<Status<WorkloadStatus>>,
+    pub(in crate::fleet) added_at: Timestamp,
+    /// What it shows. Format 1 stored only one that a leader had set.
+    pub(in crate::fleet) status: Option<Status<WorkloadStatus>>,
+    /// Whether that follows its units, as it does until a leader sets it.
+    #[serde(default)]
+    pub(in crate::fleet) status_is_derived: bool,
+    #[serde(default)]
+    pub(in crate::fleet) charm: Option<CharmId>,
+    #[serde(default)]
+    pub(in crate::fleet) constraints: Constraints,
 }
 
 impl Application {
+    /// Those that format 1 stored, until they are converted.
+    pub(in crate::fleet) const IN_FORMAT_1: Index<Self, ()> =
+        Index::optional("format 1", |it| it.life_since.is_none().then_some(()));
+
     /// Its name, which is taken until it is removed.
     #[must_use]
     pub fn name(&self) -> &ApplicationName {
@@ -63,6 +73,19 @@ impl Application {
         &self.endpoints
     }
 
+    /// The charm that it is to run, if it has one. A unit may still be on an
+    /// [earlier one](View::unit_charm).
+    #[must_use]
+    pub fn charm(&self) -> Option<&CharmId> {
+        self.charm.as_ref()
+    }
+
+    /// Its own constraints, without the model's.
+    #[must_use]
+    pub fn constraints(&self) -> &Constraints {
+        &self.constraints
+    }
+
     /// How many of its units are Alive.
     #[must_use]
     pub fn alive_units(&self) -> u64 {
@@ -77,6 +100,10 @@ impl Record for Application {
     fn key(&self) -> ApplicationName {
         self.name.clone()
     }
+
+    fn indexes(indexes: &mut Indexes<Self>) {
+        indexes.add(Self::IN_FORMAT_1);
+    }
 }
 
 impl Transaction<'_> {
@@ -85,9 +112,12 @@ impl Transaction<'_> {
     /// # Errors
     ///
     /// A [`FleetError`] for a malformed name, for an endpoint that is malformed, repeated, or both
-    /// peer and container-scoped, and [`ApplicationExists`](FleetError::ApplicationExists).
-    pub fn add_application(&mut self, spec: ApplicationSpec) -> Result<ApplicationName, Error> {
-        let name = spec.check()?;
+    /// peer and container-scoped, and [`ApplicationExists`](FleetError::ApplicationExists). With a
+    /// charm, also a [`CharmError`](crate::fleet::CharmError) and those of
+    /// [`set_options`](Self::set_options).
+    pub fn add_application(&mut self, mut spec: ApplicationSpec) -> Result<ApplicationName, Error> {
+        (spec.charm.iter()).try_for_each(|charm| charm.check())?;
+        let name = spec.complete()?;
         if let Some(existing) = self.peek::<Application>(&name) {
             let (application, life) = (name, existing.life);
             return Err(FleetError::ApplicationExists { application, life }.into());
@@ -95,41 +125,26 @@ impl Transaction<'_> {
         self.cascade(|tx| {
             tx.issue(&name.deployment_counter())?;
             let added_at = tx.now();
+            let charm = (spec.charm).map(|charm| tx.store_charm(&name, charm));
             tx.write(Application {
                 name: name.clone(),
                 life: Life::Alive,
                 life_since: Some(added_at),
                 subordinate: spec.subordinate,
-                endpoints: spec.endpoints.as_slice().into(),
+                endpoints: spec.endpoints.into(),
                 alive_units: 0,
                 added_at,
                 status: None,
+                status_is_derived: true,
+                charm: charm.transpose()?,
+                constraints: spec.constraints,
             })?;
-            for peer in spec.endpoints.iter().filter(|e| e.role() == Role::Peer) {
-                tx.add_peer_relation(&name, peer)?;
+            tx.touch(&name);
+            if !spec.options.is_empty() {
+                tx.write_options(&name, spec.options.into_iter().map(|(k, v)| (k, Some(v))))?;
             }
+            tx.add_peer_relations(&name)?;
             Ok(name)
-        })
-    }
-
-    /// Sets the status of a leader's application.
-    ///
-    /// # Errors
-    ///
-    /// [`FleetError::NotFound`], [`FleetError::NotLeader`] unless the unit holds an unexpired
-    /// lease, and [`FleetError::InvalidStatus`] for `Error`.
-    pub fn set_application_status(
-        &mut self,
-        leader: &UnitId,
-        status: WorkloadStatus,
-        message: &str,
-    ) -> Result<(), Error> {
-        self.require_leader("set the application's status", leader)?;
-        status.require_settable(leader.application())?;
-        let now = self.now();
-        self.modify(leader.application(), |application: &mut Application| {
-            let first = || Status::new(status, message, now);
-            (application.status.get_or_insert_with(first)).set(status, message, now);
         })
     }
 }
@@ -164,22 +179,5 @@ impl View {
     /// All applications, in the order of their names.
     pub fn applications(&self) -> impl DoubleEndedIterator<Item = &Row<Application>> {
         self.rows()
-    }
-
-    /// The status that an application's leader has set. Until one has, it is that of its worst
-    /// unit, or `Unknown` without units.
-    ///
-    /// # Errors
-    ///
-    /// [`FleetError::NotFound`] if there is no such application.
-    pub fn application_status(
-        &self,
-        name: &ApplicationName,
-    ) -> Result<Status<WorkloadStatus>, Error> {
-        let application = self.application(name)?;
-        let units = self.units_of(name).map(|unit| unit.workload_status());
-        let worst = || units.min_by_key(|status| Reverse(status.value()));
-        let unknown = || Status::new(WorkloadStatus::Unknown, "", application.added_at);
-        Ok((application.status.clone().or_else(worst)).unwrap_or_else(unknown))
     }
 }

@@ -1,17 +1,11 @@
-//! What a new application is to be, and the endpoints that it declares.
+//! What a new application is to be.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use smol_str::SmolStr;
 
-use super::id::endpoint_name;
-use super::{ApplicationName, EndpointId};
-use crate::fleet::FleetError;
-use crate::text::{Syntax, from_str, worded_enum};
-
-/// Inferring a relation compares every endpoint of one application with every one of the other.
-const MAX_ENDPOINTS: usize = 256;
+use super::ApplicationName;
+use crate::fleet::{Charm, Constraints, Endpoint, FleetError, OptionValue};
 
 /// Describes an application for [`add_application`](crate::Transaction::add_application).
 ///
@@ -35,6 +29,12 @@ pub struct ApplicationSpec {
     pub(super) subordinate: bool,
     #[serde(default)]
     pub(super) endpoints: Vec<Endpoint>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) charm: Option<Charm>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) options: BTreeMap<String, OptionValue>,
+    #[serde(default, skip_serializing_if = "Constraints::is_empty")]
+    pub(super) constraints: Constraints,
 }
 
 impl ApplicationSpec {
@@ -44,7 +44,28 @@ impl ApplicationSpec {
             name: name.into(),
             subordinate: false,
             endpoints: Vec::new(),
+            charm: None,
+            options: BTreeMap::new(),
+            constraints: Constraints::default(),
         }
+    }
+
+    /// Has it run a charm, which then says whether it is subordinate and what its endpoints are.
+    pub fn charm(mut self, charm: Charm) -> Self {
+        self.charm = Some(charm);
+        self
+    }
+
+    /// Sets one of its charm's options.
+    pub fn option(mut self, name: impl Into<String>, value: impl Into<OptionValue>) -> Self {
+        self.options.insert(name.into(), value.into());
+        self
+    }
+
+    /// Says what the machines of its units need.
+    pub fn constraints(mut self, constraints: Constraints) -> Self {
+        self.constraints = constraints;
+        self
     }
 
     /// Makes it a subordinate application. Its units are not added by hand: one appears beside
@@ -60,144 +81,19 @@ impl ApplicationSpec {
         self
     }
 
-    pub(super) fn check(&self) -> Result<ApplicationName, FleetError> {
-        const INTERFACE: Syntax = Syntax {
-            what: "interface",
-            expected: "any text",
-        };
+    /// Checks it, and takes over what its charm declares.
+    pub(super) fn complete(&mut self) -> Result<ApplicationName, FleetError> {
         let application: ApplicationName = self.name.parse()?;
-        if self.endpoints.len() > MAX_ENDPOINTS {
-            let limit = MAX_ENDPOINTS;
-            return Err(FleetError::TooManyEndpoints { application, limit });
+        if let Some(charm) = &self.charm {
+            if self.subordinate || !self.endpoints.is_empty() {
+                return Err(FleetError::DeclaredBesideCharm { application });
+            }
+            (self.subordinate, self.endpoints) = (charm.is_subordinate(), charm.endpoints().into());
         }
-        let mut names = BTreeSet::new();
-        for declared in &self.endpoints {
-            let endpoint = EndpointId::new(&application, &endpoint_name(&declared.name)?);
-            INTERFACE.name(&declared.interface, |_| true)?;
-            if !names.insert(&declared.name) {
-                return Err(FleetError::RepeatedEndpoint { endpoint });
-            }
-            if (declared.role, declared.scope) == (Role::Peer, Scope::Container) {
-                return Err(FleetError::ContainerScopedPeer { endpoint });
-            }
+        Endpoint::check_all(&application, &self.endpoints)?;
+        if self.subordinate && !self.constraints.is_empty() {
+            return Err(FleetError::subordinate("constrain", &application));
         }
         Ok(application)
     }
 }
-
-/// A point at which an application can be related. A provider and a requirer match when their
-/// interfaces are equal. It is global and unlimited unless it says otherwise.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Endpoint {
-    name: SmolStr,
-    role: Role,
-    interface: SmolStr,
-    #[serde(default)]
-    scope: Scope,
-    #[serde(default)]
-    limit: u32,
-}
-
-impl Endpoint {
-    /// An endpoint that offers an interface.
-    #[must_use]
-    pub fn provider(name: &str, interface: &str) -> Self {
-        Self::new(name, Role::Provider, interface)
-    }
-
-    /// An endpoint that uses an interface.
-    #[must_use]
-    pub fn requirer(name: &str, interface: &str) -> Self {
-        Self::new(name, Role::Requirer, interface)
-    }
-
-    /// An endpoint that relates the application's units to each other. Its relation comes and
-    /// goes with the application.
-    #[must_use]
-    pub fn peer(name: &str, interface: &str) -> Self {
-        Self::new(name, Role::Peer, interface)
-    }
-
-    fn new(name: &str, role: Role, interface: &str) -> Self {
-        Self {
-            name: name.into(),
-            role,
-            interface: interface.into(),
-            scope: Scope::Global,
-            limit: 0,
-        }
-    }
-
-    /// Gives its relations [`Scope::Container`].
-    #[must_use]
-    pub fn container_scoped(mut self) -> Self {
-        self.scope = Scope::Container;
-        self
-    }
-
-    /// Caps its relations, Dying ones included. Zero means no limit.
-    #[must_use]
-    pub fn with_limit(mut self, limit: u32) -> Self {
-        self.limit = limit;
-        self
-    }
-
-    /// Its name, which is unique in its application.
-    #[must_use]
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The part that it plays.
-    #[must_use]
-    pub fn role(&self) -> Role {
-        self.role
-    }
-
-    /// The name of the protocol, which both sides of a relation share.
-    #[must_use]
-    pub fn interface(&self) -> &str {
-        &self.interface
-    }
-
-    /// The scope that it asks for.
-    #[must_use]
-    pub fn scope(&self) -> Scope {
-        self.scope
-    }
-
-    /// The most relations that it takes, if there is a limit.
-    #[must_use]
-    pub fn limit(&self) -> Option<u32> {
-        Some(self.limit).filter(|limit| *limit > 0)
-    }
-}
-
-worded_enum! {
-    /// The part that an endpoint plays in a relation.
-    #[non_exhaustive]
-    Role, "role" {
-        /// It offers its interface to requirers.
-        Provider = "provider",
-        /// It uses a provider's interface.
-        Requirer = "requirer",
-        /// It joins the units of one application.
-        Peer = "peer",
-    }
-}
-
-worded_enum! {
-    /// Which units of a relation see each other.
-    #[non_exhaustive]
-    #[derive(Default)]
-    Scope, "scope" {
-        /// Each unit sees all those on the other side.
-        #[default]
-        Global = "global",
-        /// Each principal unit and its subordinates see only each other.
-        Container = "container",
-    }
-}
-
-from_str!(FleetError: Role, Scope);

@@ -1,12 +1,14 @@
-//! Units: adding them, assigning them to machines, and their statuses.
+//! Units: adding them, and assigning them to machines.
 
 use serde::{Deserialize, Serialize};
 
+use super::statuses::Reported;
 use super::{ApplicationName, UnitId};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
 use crate::fleet::{
-    Agent, AgentStatus, FleetError, Job, Life, Machine, MachineId, Status, WorkloadStatus,
+    Agent, AgentStatus, Constraints, FleetError, Job, Life, Machine, MachineId, MachineSpec,
+    Status, WorkloadStatus,
 };
 use crate::store::{Index, Indexes, Record, Row, Timestamp, Transaction, View};
 
@@ -34,8 +36,14 @@ pub struct Unit {
     pub(in crate::fleet) life_since: Option<Timestamp>,
     machine: Option<MachineId>,
     principal: Option<UnitId>,
-    agent_status: Status<AgentStatus>,
-    workload_status: Status<WorkloadStatus>,
+    /// Both are as they show.
+    pub(super) agent_status: Status<AgentStatus>,
+    pub(super) workload_status: Status<WorkloadStatus>,
+    /// What its agent has said, while an error shows instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) reported: Option<Box<Reported>>,
+    #[serde(default)]
+    constraints: Constraints,
 }
 
 impl Unit {
@@ -69,26 +77,10 @@ impl Unit {
         self.principal.as_ref()
     }
 
-    /// The status of its agent. An agent in `Error` reads as `Idle`, since its error shows in the
-    /// [workload's status](Self::workload_status).
+    /// Its application's constraints over the model's, as they were when it was added.
     #[must_use]
-    pub fn agent_status(&self) -> Status<AgentStatus> {
-        match self.agent_status.value() {
-            AgentStatus::Error => Status::new(AgentStatus::Idle, "", self.agent_status.since()),
-            _ => self.agent_status.clone(),
-        }
-    }
-
-    /// The status of its workload, or its agent's error while there is one.
-    #[must_use]
-    pub fn workload_status(&self) -> Status<WorkloadStatus> {
-        let agent = &self.agent_status;
-        match agent.value() {
-            AgentStatus::Error => {
-                Status::new(WorkloadStatus::Error, agent.message(), agent.since())
-            }
-            _ => self.workload_status.clone(),
-        }
+    pub fn constraints(&self) -> &Constraints {
+        &self.constraints
     }
 }
 
@@ -101,7 +93,10 @@ impl Record for Unit {
     }
 
     fn indexes(indexes: &mut Indexes<Self>) {
-        indexes.add(Self::BY_MACHINE).add(Self::BY_PRINCIPAL);
+        indexes
+            .add(Self::BY_MACHINE)
+            .add(Self::BY_PRINCIPAL)
+            .add(Self::BY_STATUS);
     }
 }
 
@@ -154,49 +149,22 @@ impl Transaction<'_> {
         })
     }
 
-    /// Sets the status of a unit's agent, whatever the unit's life.
+    /// Adds a machine or a container for a unit, and [assigns](Self::assign_unit) the unit to it. It
+    /// gets the unit's constraints, under any that the spec has.
     ///
     /// # Errors
     ///
-    /// [`FleetError::NotFound`], and [`FleetError::InvalidStatus`] for `Error` without a message,
-    /// `Allocating` on an assigned unit, or any other value on an unassigned one.
-    pub fn set_agent_status(
+    /// Those of [`add_machine`](Self::add_machine) and of `assign_unit`.
+    pub fn add_machine_for(
         &mut self,
-        id: &UnitId,
-        status: AgentStatus,
-        message: &str,
-    ) -> Result<(), Error> {
-        let assigned = self.unit(id)?.machine.is_some();
-        let refusal = match status {
-            AgentStatus::Error => message.is_empty().then_some("it needs a message"),
-            AgentStatus::Allocating => assigned.then_some("the unit is assigned"),
-            _ => (!assigned).then_some("the unit is not assigned"),
-        };
-        if let Some(reason) = refusal {
-            return Err(FleetError::invalid_status(id, status.word(), reason).into());
-        }
-        let now = self.now();
-        self.modify(id, |unit: &mut Unit| {
-            unit.agent_status.set(status, message, now);
-        })
-    }
-
-    /// Sets the status of a unit's workload, whatever the unit's life.
-    ///
-    /// # Errors
-    ///
-    /// [`FleetError::NotFound`], and [`FleetError::InvalidStatus`] for `Error`.
-    pub fn set_workload_status(
-        &mut self,
-        id: &UnitId,
-        status: WorkloadStatus,
-        message: &str,
-    ) -> Result<(), Error> {
-        self.unit(id)?;
-        status.require_settable(id)?;
-        let now = self.now();
-        self.modify(id, |unit: &mut Unit| {
-            unit.workload_status.set(status, message, now);
+        unit: &UnitId,
+        spec: MachineSpec,
+    ) -> Result<MachineId, Error> {
+        let needed = self.unit(unit)?.constraints.clone();
+        self.atomically(|tx| {
+            let machine = tx.add_machine_over(spec, &needed)?;
+            tx.assign_unit(unit, &machine)?;
+            Ok(machine)
         })
     }
 }
@@ -217,6 +185,13 @@ impl Cascade<'_, '_> {
             principal: principal.map(Unit::key),
             agent_status: Status::new(AgentStatus::Allocating, "", now),
             workload_status: Status::new(WorkloadStatus::Waiting, "", now),
+            reported: None,
+            constraints: match principal {
+                Some(_) => Constraints::default(),
+                None => {
+                    (self.application(application)?.constraints).over(&self.model_constraints())
+                }
+            },
         };
         self.count_hosted_units(unit.machine(), 1)?;
         self.count_alive_units(application, 1)?;
@@ -224,6 +199,7 @@ impl Cascade<'_, '_> {
         self.write(unit)?;
         self.write(Agent::new(&id))?;
         self.touch(&id);
+        self.touch(application);
         Ok(id)
     }
 

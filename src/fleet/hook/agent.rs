@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Hook;
 use super::kind::HookKind;
+use super::turns::Turns;
+use crate::fleet::charm::{CharmNumber, OptionsDigest};
 use crate::fleet::{RelationId, UnitId};
 use crate::store::{Index, Indexes, Record, Timestamp, View};
 
@@ -34,6 +36,31 @@ pub(crate) struct Agent {
     /// The hook whose failures count for its next, if that is the same.
     #[serde(default)]
     pub(super) retried: Option<HookKind>,
+    /// What it has been handed of its application's charm.
+    #[serde(default)]
+    pub(in crate::fleet) charm: Option<UnitCharm>,
+    #[serde(default)]
+    pub(super) turns: Turns,
+}
+
+/// A unit's own charm, from its claim of `install` or `upgrade-charm` on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::fleet) struct UnitCharm {
+    pub(in crate::fleet) number: CharmNumber,
+    pub(in crate::fleet) owes: Option<CharmHook>,
+    /// The options that it was last told of.
+    pub(in crate::fleet) told: Option<OptionsDigest>,
+    /// Those at the claim of its `config-changed`, unless any has been written since.
+    pub(in crate::fleet) telling: Option<OptionsDigest>,
+}
+
+/// What a unit must finish before it has taken up a charm.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(in crate::fleet) enum CharmHook {
+    Upgrade,
+    ConfigAfterUpgrade,
+    FirstConfig,
 }
 
 /// The last of its own hooks that a unit has finished.
@@ -51,6 +78,9 @@ impl Agent {
     /// Longest waiting first, so that busy units cannot starve the others.
     pub(crate) const DUE: Index<Self, u64> = Index::optional("due", |agent| agent.due_since);
 
+    pub(in crate::fleet) const BY_CHARM: Index<Self, CharmNumber> =
+        Index::optional("charm", |agent| Some(agent.charm?.number));
+
     pub(in crate::fleet) fn new(unit: &UnitId) -> Self {
         Self {
             unit: unit.clone(),
@@ -63,7 +93,23 @@ impl Agent {
             queued: 0,
             last_was_custom: false,
             retried: None,
+            charm: None,
+            turns: Turns::default(),
         }
+    }
+
+    pub(in crate::fleet) fn has_started(&self) -> bool {
+        self.stage == UnitStage::Started
+    }
+
+    pub(in crate::fleet) fn has_claimed_any(&self) -> bool {
+        self.claims > 0
+    }
+
+    /// Whether its next hook follows from its last.
+    pub(super) fn owes_hook(&self) -> bool {
+        let owes = self.charm.and_then(|charm| charm.owes);
+        self.owed_change.is_some() || owes == Some(CharmHook::ConfigAfterUpgrade)
     }
 
     /// Whether the unit has a hook that is due, in flight or failed.
@@ -83,6 +129,19 @@ impl Record for Agent {
     }
 
     fn indexes(indexes: &mut Indexes<Self>) {
-        indexes.add(Self::DUE);
+        indexes.add(Self::DUE).add(Self::BY_CHARM);
+    }
+
+    /// A short secret can be found from its digest.
+    fn redacted(&self) -> Option<Self> {
+        let charm = self.charm.map(|charm| UnitCharm {
+            told: None,
+            telling: None,
+            ..charm
+        });
+        charm.map(|_| Self {
+            charm,
+            ..self.clone()
+        })
     }
 }

@@ -1,26 +1,51 @@
 //! Which hook a unit runs next.
 
-use super::agent::UnitStage;
+use super::agent::{CharmHook, UnitStage};
+use super::turns::{Step, Turn, Turns};
 use super::{Agent, Hook, HookKind, QueuedHook};
 use crate::Error;
-use crate::fleet::cascade::Cascade;
-use crate::fleet::relation::{Counterpart, CounterpartState, MemberState, Membership, PendingHook};
-use crate::fleet::{Machine, Unit, UnitId};
+use crate::fleet::cascade::{Cascade, cloned_rows};
+use crate::fleet::charm::{OptionsDigest, StoredCharm};
+use crate::fleet::relation::{MemberState, Membership, Pending, Sequence, UnitEvent};
+use crate::fleet::{Application, Machine, Relation, RelationId, Unit, UnitId, format1};
 use crate::store::View;
 
 impl Cascade<'_, '_> {
     /// Brings the list of units with work up to date for one unit.
     pub(in crate::fleet) fn update_due(&mut self, unit: &UnitId) -> Result<(), Error> {
-        let due_since = next_hook(self, unit).map(|_| self.revision().get());
-        match self.peek::<Agent>(unit) {
-            Some(agent) if agent.due_since.is_some() != due_since.is_some() => {
-                let due = (due_since, due_since.map(|_| self.now()));
-                self.modify(unit, |agent: &mut Agent| {
-                    (agent.due_since, agent.due_at) = due
-                })
-            }
-            _ => Ok(()),
+        let Some(it) = Chooser::of(self, unit) else {
+            return Ok(());
+        };
+        let (agent, is_due) = (it.agent, it.next().is_some());
+        let turns = if is_due {
+            agent.turns
+        } else {
+            Turns::default()
+        };
+        if agent.due_since.is_some() == is_due && agent.turns == turns {
+            return Ok(());
         }
+        let due = (is_due.then(|| (self.revision().get(), self.now()))).unzip();
+        self.modify(unit, |agent: &mut Agent| {
+            ((agent.due_since, agent.due_at), agent.turns) = (due, turns);
+        })
+    }
+
+    /// Between hooks, an installed unit enters the relations of its implicit endpoint, and leaves
+    /// those among peers that a refresh has ended.
+    pub(in crate::fleet) fn move_without_hooks(&mut self, unit: &UnitId) -> Result<(), Error> {
+        if Chooser::of(self, unit).is_none_or(|it| it.agent.stage == UnitStage::New) {
+            return Ok(());
+        }
+        for member in cloned_rows(Membership::needing(self, unit, Pending::Move)) {
+            if member.is_ending() {
+                self.leave(&member)?;
+            } else if old_subordinate(self, &member).is_none() {
+                self.enter(&member)?;
+                self.finish_entering(&member)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -43,34 +68,14 @@ impl View {
 
     /// Whether a unit cannot enter a relation until one of its subordinates has gone.
     pub(in crate::fleet) fn awaits_removal_of(&self, unit: &UnitId, subordinate: &UnitId) -> bool {
-        let mut entering = Membership::needing(self, unit, PendingHook::Created);
+        let needing = |pending| Membership::needing(self, unit, pending);
+        let mut entering = needing(Pending::Created).chain(needing(Pending::Move));
         entering.any(|member| old_subordinate(self, member).as_ref() == Some(subordinate))
     }
 }
 
-/// The first hook that applies, in the order of the manual's table. Each line is one look-up, and
-/// yields non-peer relations before peer ones, then lower relation ids, then lower unit numbers.
 pub(super) fn next_hook(view: &View, id: &UnitId) -> Option<HookKind> {
-    if view.peek::<Hook>(id).is_some() {
-        return None;
-    }
-    let (unit, agent) = (view.peek::<Unit>(id)?, view.peek::<Agent>(id)?);
-    let it = Chooser { view, unit, agent };
-    if agent.stage == UnitStage::New {
-        return it.install();
-    }
-    it.changed_after_joined()
-        .or_else(|| it.created())
-        .or_else(|| it.leader_elected())
-        .or_else(|| it.start())
-        .or_else(|| (!agent.last_was_custom).then(|| it.custom())?)
-        .or_else(|| it.departed())
-        .or_else(|| it.broken())
-        .or_else(|| it.joined())
-        .or_else(|| it.application_changed())
-        .or_else(|| it.changed())
-        .or_else(|| it.custom())
-        .or_else(|| it.stop_then_remove())
+    Chooser::of(view, id)?.next()
 }
 
 /// A principal cannot enter while the subordinate of an earlier relation is still Dying.
@@ -85,9 +90,47 @@ struct Chooser<'a> {
     view: &'a View,
     unit: &'a Unit,
     agent: &'a Agent,
+    /// Whether any of its relations needs looking at.
+    has_relation_work: bool,
 }
 
-impl Chooser<'_> {
+impl<'a> Chooser<'a> {
+    /// Unless the unit has gone, or has a hook in flight or failed.
+    fn of(view: &'a View, id: &UnitId) -> Option<Self> {
+        if view.peek::<Hook>(id).is_some() {
+            return None;
+        }
+        Some(Self {
+            view,
+            unit: view.peek::<Unit>(id)?,
+            agent: view.peek::<Agent>(id)?,
+            has_relation_work: Membership::any_pending(view, id),
+        })
+    }
+
+    /// The first hook that applies, in the order of the manual's table. Each line yields non-peer
+    /// relations before peer ones, then lower relation ids, then lower unit numbers.
+    fn next(&self) -> Option<HookKind> {
+        if self.agent.stage == UnitStage::New {
+            return self.install();
+        }
+        let custom_first = || (!self.agent.last_was_custom).then(|| self.custom())?;
+        let is_overdue = self.agent.turns.is_overdue() && self.is_alive();
+        (self.owed())
+            .or_else(|| is_overdue.then(|| self.by_turn(Step::Departed))?)
+            .or_else(|| self.created())
+            .or_else(|| self.leader_elected())
+            .or_else(|| self.start())
+            .or_else(custom_first)
+            .or_else(|| self.first(Step::Departed))
+            .or_else(|| self.broken())
+            .or_else(|| self.first(Step::Charm))
+            .or_else(|| self.first(Step::Joined))
+            .or_else(|| self.by_turn(Step::ApplicationChanged))
+            .or_else(|| self.custom())
+            .or_else(|| self.stop_then_remove())
+    }
+
     fn install(&self) -> Option<HookKind> {
         self.view
             .peek::<Machine>(self.unit.machine()?)?
@@ -95,17 +138,36 @@ impl Chooser<'_> {
         self.is_alive().then_some(HookKind::Install)
     }
 
-    fn changed_after_joined(&self) -> Option<HookKind> {
-        let (relation, unit) = self.agent.owed_change.clone()?;
-        Some(HookKind::Changed { relation, unit })
+    /// What its last hook has left it to do at once.
+    fn owed(&self) -> Option<HookKind> {
+        if let Some((relation, unit)) = self.agent.owed_change.clone() {
+            return Some(HookKind::Changed { relation, unit });
+        }
+        match self.agent.charm?.owes? {
+            CharmHook::Upgrade => self.is_alive().then_some(HookKind::UpgradeCharm),
+            CharmHook::ConfigAfterUpgrade => Some(HookKind::ConfigChanged),
+            CharmHook::FirstConfig => None,
+        }
     }
 
     fn created(&self) -> Option<HookKind> {
-        let member = (self.members(PendingHook::Created))
-            .find(|m| old_subordinate(self.view, m).is_none())?;
+        let member = (self.members(Pending::Created, FIRST))
+            .find(|member| old_subordinate(self.view, member).is_none() && self.serves(member))?;
         Some(HookKind::Created {
             relation: member.relation,
             application: member.remote.clone(),
+        })
+    }
+
+    /// Whether the unit's own charm has the endpoint of a relation that it is to enter.
+    fn serves(&self, member: &Membership) -> bool {
+        if member.state != MemberState::Outside || self.has_latest_charm() {
+            return true;
+        }
+        let own = (self.agent.charm).and_then(|it| self.view.peek::<StoredCharm>(&it.number));
+        let relation = self.view.peek::<Relation>(&member.relation);
+        own.zip(relation).is_some_and(|(own, relation)| {
+            (relation.served_by(member.unit.application(), own.charm.endpoints())).is_some()
         })
     }
 
@@ -115,7 +177,9 @@ impl Chooser<'_> {
     }
 
     fn start(&self) -> Option<HookKind> {
-        (self.is_alive() && self.agent.stage == UnitStage::Installed).then_some(HookKind::Start)
+        let owes = self.agent.charm.and_then(|charm| charm.owes);
+        (self.is_alive() && self.agent.stage == UnitStage::Installed)
+            .then(|| owes.map_or(HookKind::Start, |_| HookKind::ConfigChanged))
     }
 
     /// It takes turns with the relations' hooks, so that neither starves the other.
@@ -125,55 +189,104 @@ impl Chooser<'_> {
         first?.map(QueuedHook::kind)
     }
 
-    fn departed(&self) -> Option<HookKind> {
-        let gone = self.counterpart(CounterpartState::Gone)?;
-        // A Dying unit's other teardown hooks may still need its peers.
-        if gone.peer && !self.is_alive() && self.broken().is_some() {
-            return None;
+    /// The first hook of the round, from the step `lowest` on, that comes after the last turn. If
+    /// there is none, a new round begins.
+    fn by_turn(&self, lowest: Step) -> Option<HookKind> {
+        use Step::{ApplicationChanged, Changed, Charm, Departed, Joined};
+        let steps = [Departed, Charm, Joined, ApplicationChanged, Changed];
+        let steps = steps.into_iter().filter(|step| *step >= lowest);
+        let rest = self.agent.turns.round.and_then(|(last, began)| {
+            (steps.clone().filter(|step| *step >= last.step))
+                .find_map(|step| self.in_step(step, Some(last).filter(|it| it.step == step), began))
+        });
+        rest.or_else(|| steps.clone().find_map(|step| self.first(step)))
+    }
+
+    fn first(&self, step: Step) -> Option<HookKind> {
+        (self.in_step(step, None, Sequence::END)).or_else(|| {
+            let (relation, unit) = format1::first_with(self.view, self.unit.id(), step.event()?)?;
+            self.about(
+                step,
+                self.view.peek(&(self.unit.id().clone(), relation))?,
+                unit,
+            )
+        })
+    }
+
+    /// The first hook of one step after a turn in it, among those who had arrived by `horizon`.
+    fn in_step(&self, step: Step, after: Option<Turn>, horizon: Sequence) -> Option<HookKind> {
+        if step == Step::Charm {
+            return after.is_none().then(|| self.charm())?;
         }
-        let departing = match self.is_alive() {
-            true => &gone.remote,
-            false => self.unit.id(),
-        };
-        Some(HookKind::Departed {
-            relation: gone.relation,
-            unit: gone.remote.clone(),
-            departing: departing.clone(),
+        let pending = (step.event()).map_or(Pending::ApplicationChanged, Pending::Unit);
+        let members = self.members(pending, after.map_or(FIRST, |turn| turn.relation));
+        members
+            .filter(|it| it.arrived <= horizon)
+            .find_map(|member| {
+                let from = match after.filter(|turn| turn.relation.1 == member.relation) {
+                    Some(turn) if step == Step::Changed => turn.unit.checked_add(1)?,
+                    Some(_) => return None,
+                    None => 0,
+                };
+                let Some(event) = step.event() else {
+                    return Some(HookKind::ApplicationChanged {
+                        relation: member.relation,
+                        application: member.remote.clone(),
+                    });
+                };
+                let horizon = if step == Step::Changed {
+                    horizon
+                } else {
+                    Sequence::END
+                };
+                self.about(
+                    step,
+                    member,
+                    member.first_with(self.view, event, from, horizon)?,
+                )
+            })
+    }
+
+    /// The hook of one step for a remote unit.
+    fn about(&self, step: Step, member: &Membership, unit: &UnitId) -> Option<HookKind> {
+        let (relation, unit) = (member.relation, unit.clone());
+        Some(match step.event()? {
+            UnitEvent::Arrival => HookKind::Joined { relation, unit },
+            UnitEvent::Change => HookKind::Changed { relation, unit },
+            UnitEvent::Departure if self.is_alive() => HookKind::Departed {
+                relation,
+                departing: unit.clone(),
+                unit,
+            },
+            // A Dying unit's other teardown hooks may still need its peers.
+            UnitEvent::Departure if member.is_peer() && self.broken().is_some() => return None,
+            UnitEvent::Departure => HookKind::Departed {
+                relation,
+                unit,
+                departing: self.unit.id().clone(),
+            },
         })
     }
 
     /// Nobody joined is left by now, or `departed` would have applied.
     fn broken(&self) -> Option<HookKind> {
-        let member = self.members(PendingHook::Broken).next()?;
+        let member = self.members(Pending::Broken, FIRST).next()?;
         Some(HookKind::Broken {
             relation: member.relation,
             application: member.remote.clone(),
         })
     }
 
-    fn joined(&self) -> Option<HookKind> {
-        self.counterpart(CounterpartState::New)
-            .map(|new| HookKind::Joined {
-                relation: new.relation,
-                unit: new.remote.clone(),
-            })
-    }
-
-    /// This is pending only once it need not be held back.
-    fn application_changed(&self) -> Option<HookKind> {
-        let member = self.members(PendingHook::ApplicationChanged).next()?;
-        Some(HookKind::ApplicationChanged {
-            relation: member.relation,
-            application: member.remote.clone(),
-        })
-    }
-
-    fn changed(&self) -> Option<HookKind> {
-        let changed = self.counterpart(CounterpartState::Changed)?;
-        Some(HookKind::Changed {
-            relation: changed.relation,
-            unit: changed.remote.clone(),
-        })
+    fn charm(&self) -> Option<HookKind> {
+        if !self.is_alive() {
+            return None;
+        }
+        if !self.has_latest_charm() {
+            return Some(HookKind::UpgradeCharm);
+        }
+        let own = self.agent.charm?;
+        (own.told != Some(OptionsDigest::of(self.view, own.number)))
+            .then_some(HookKind::ConfigChanged)
     }
 
     fn stop_then_remove(&self) -> Option<HookKind> {
@@ -185,15 +298,25 @@ impl Chooser<'_> {
         }
     }
 
+    fn has_latest_charm(&self) -> bool {
+        let application = self.view.peek::<Application>(self.unit.id().application());
+        let latest = application.and_then(|it| Some(it.charm()?.number));
+        self.agent.charm.map(|own| own.number) == latest
+    }
+
     fn is_alive(&self) -> bool {
         self.unit.life.is_alive()
     }
 
-    fn members(&self, pending: PendingHook) -> impl Iterator<Item = &Membership> {
-        Membership::needing(self.view, self.unit.id(), pending).map(|row| &**row)
-    }
-
-    fn counterpart(&self, state: CounterpartState) -> Option<&Counterpart> {
-        Counterpart::first(self.view, self.unit.id(), state).map(|row| &**row)
+    fn members(
+        &self,
+        pending: Pending,
+        from: (bool, RelationId),
+    ) -> impl Iterator<Item = &Membership> {
+        let members = || Membership::needing_from(self.view, self.unit.id(), pending, from);
+        (self.has_relation_work.then(members).into_iter().flatten()).map(|row| &**row)
     }
 }
+
+/// The place of the first relation.
+const FIRST: (bool, RelationId) = (false, RelationId(0));

@@ -23,6 +23,11 @@ pub enum HookKind {
     },
     /// The unit has begun a term as its application's leader.
     LeaderElected,
+    /// The unit's [options](crate::View::unit_options) are new to it. Only a unit with a charm runs this.
+    ConfigChanged,
+    /// The unit is to move to its application's [charm](crate::View::unit_charm). Its very next hook
+    /// is `ConfigChanged`.
+    UpgradeCharm,
     /// The unit is to start. Others see it only after this.
     Start,
     /// A remote unit has appeared. The unit's very next hook is `Changed` for it.
@@ -83,6 +88,8 @@ impl HookKind {
             Self::Install => "install",
             Self::Created { .. } => "created",
             Self::LeaderElected => "leader-elected",
+            Self::ConfigChanged => "config-changed",
+            Self::UpgradeCharm => "upgrade-charm",
             Self::Start => "start",
             Self::Joined { .. } => "joined",
             Self::Changed { .. } | Self::ApplicationChanged { .. } => "changed",
@@ -106,6 +113,8 @@ impl HookKind {
             | Self::Broken { relation, .. } => Some(relation),
             Self::Install
             | Self::LeaderElected
+            | Self::ConfigChanged
+            | Self::UpgradeCharm
             | Self::Start
             | Self::Stop
             | Self::Remove

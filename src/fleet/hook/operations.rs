@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use super::agent::UnitStage;
 use super::choice::next_hook;
 use super::outcome::HookResult;
-use super::{Agent, HOOKS, Hook, HookId, HookKind, HookOutcome, HookRetries, QueuedHook};
+use super::{Agent, HOOKS, Hook, HookId, HookKind, HookOutcome, HookRetries};
 use crate::Error;
-use crate::fleet::cascade::{Cascade, cloned_rows};
-use crate::fleet::relation::{MemberState, Membership, Owner, StoredSettings};
-use crate::fleet::{FleetError, RelationId, UnitId};
-use crate::store::{Record, Row, Transaction};
+use crate::fleet::cascade::Cascade;
+use crate::fleet::relation::{Owner, StoredSettings};
+use crate::fleet::{FleetError, UnitId};
+use crate::store::{Row, Transaction};
 
 impl Transaction<'_> {
     /// Claims a unit's next hook, which is then in flight until it is
@@ -103,7 +102,7 @@ impl Transaction<'_> {
         let hook = self.require_hook_held(id)?;
         if let HookResult::Failed(reason) = outcome.result {
             let HookRetries(backoff) = self.setting();
-            return self.atomically(|tx| tx.fail_hook(&id.unit, reason, backoff));
+            return self.fail_hook(&id.unit, &reason, backoff);
         }
         self.cascade(|tx| {
             for (relation, writes) in outcome.application_settings.0 {
@@ -172,6 +171,7 @@ impl Cascade<'_, '_> {
             agent.claims = agent.claims.wrapping_add(1);
             (agent.due_since, agent.due_at, agent.retried) = (None, None, None);
         })?;
+        self.hand_over_charm(unit, &kind)?;
         if is_another {
             HOOKS.forget(self, unit)?;
         }
@@ -200,85 +200,5 @@ impl Cascade<'_, '_> {
             HookKind::LeaderElected => self.lease_held_by(unit).map_or(0, |lease| lease.term()),
             _ => 0,
         }
-    }
-
-    /// Records that a hook has succeeded.
-    fn finish_hook(&mut self, hook: &Hook) -> Result<(), Error> {
-        let unit = hook.unit();
-        self.release_hook(unit)?;
-        self.modify(unit, |agent: &mut Agent| {
-            agent.last_was_custom = matches!(hook.kind, HookKind::Custom { .. });
-            match &hook.kind {
-                HookKind::Install => agent.stage = UnitStage::Installed,
-                HookKind::Start => agent.stage = UnitStage::Started,
-                HookKind::Stop => agent.stage = UnitStage::Stopped,
-                HookKind::Remove => agent.stage = UnitStage::Removed,
-                HookKind::LeaderElected => agent.told_term = Some(hook.delivers),
-                HookKind::Joined { relation, unit } => {
-                    agent.owed_change = Some((*relation, unit.clone()));
-                }
-                _ => agent.owed_change = None,
-            }
-        })?;
-        if let HookKind::Custom { number, .. } = hook.kind {
-            self.erase::<QueuedHook>(&(unit.clone(), number))?;
-        }
-        match hook.kind.relation() {
-            Some(relation) => self.finish_relation_hook(hook, &*self.member(unit, *relation)?),
-            None if hook.kind == HookKind::Start => {
-                let waiting =
-                    Membership::of_unit(self, unit).filter(|m| m.state == MemberState::Created);
-                (cloned_rows(waiting).iter()).try_for_each(|member| self.make_visible(member))
-            }
-            None => Ok(()),
-        }
-    }
-
-    fn finish_relation_hook(&mut self, hook: &Hook, member: &Membership) -> Result<(), Error> {
-        match &hook.kind {
-            HookKind::Created { .. } => self.finish_created(member),
-            HookKind::Joined { unit, .. } => self.record_joined(member, unit),
-            HookKind::Changed { unit, .. } => self.record_changed(member, unit, hook.delivers),
-            HookKind::ApplicationChanged { .. } => {
-                self.record_application_changed(member, hook.delivers)
-            }
-            HookKind::Departed { unit, .. } => self.record_departed(member, unit),
-            HookKind::Broken { .. } => self.leave(member),
-            _ => Ok(()),
-        }
-    }
-
-    fn finish_created(&mut self, member: &Membership) -> Result<(), Error> {
-        let is_ending = !self.unit(&member.unit)?.life.is_alive()
-            || !self.relation(&member.relation)?.life.is_alive();
-        let stage = self.peek::<Agent>(&member.unit).map(|agent| agent.stage);
-        match stage {
-            _ if is_ending => self.set_member_state(member, MemberState::Ending),
-            Some(UnitStage::Started) => self.make_visible(member),
-            _ => self.set_member_state(member, MemberState::Created),
-        }
-    }
-
-    fn release_hook(&mut self, unit: &UnitId) -> Result<(), Error> {
-        self.touch(unit);
-        HOOKS.forget(self, unit)?;
-        self.erase::<Hook>(unit).map(drop)
-    }
-
-    /// Drops all that is kept of the hooks of a unit that is being removed.
-    pub(in crate::fleet) fn erase_hooks_of(&mut self, unit: &UnitId) -> Result<(), Error> {
-        for queued in cloned_rows(self.range_prefix::<QueuedHook>(unit)) {
-            self.erase::<QueuedHook>(&queued.key())?;
-        }
-        HOOKS.forget(self, unit)?;
-        self.erase::<Hook>(unit)?;
-        self.erase::<Agent>(unit).map(drop)
-    }
-
-    fn member(&self, unit: &UnitId, relation: RelationId) -> Result<Row<Membership>, FleetError> {
-        self.get(&(unit.clone(), relation)).ok_or_else(|| {
-            let unit = unit.clone();
-            FleetError::NotInScope { unit, relation }
-        })
     }
 }

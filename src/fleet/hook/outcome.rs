@@ -37,7 +37,7 @@ pub struct HookOutcome {
     pub(super) application_settings: ByRelation,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum HookResult {
     Succeeded,
@@ -59,7 +59,8 @@ impl HookOutcome {
         }
     }
 
-    /// The hook failed, which blocks its unit. Watchers see the reason.
+    /// The hook failed, which blocks its unit. The first 4 KiB of the reason are kept, and are
+    /// in no event: read them from [`Hook::failure`](crate::Hook::failure).
     pub fn failed(reason: impl fmt::Display) -> Self {
         Self {
             result: HookResult::Failed(reason.to_smolstr()),
@@ -91,7 +92,10 @@ impl HookOutcome {
 
 impl fmt::Debug for HookOutcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "HookOutcome({:?}, ..)", self.result)
+        f.write_str(match self.result {
+            HookResult::Succeeded => "HookOutcome(Succeeded, ..)",
+            HookResult::Failed(_) => "HookOutcome(Failed, ..)",
+        })
     }
 }
 

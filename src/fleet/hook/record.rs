@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{HookId, HookKind};
-use crate::fleet::UnitId;
-use crate::store::{Record, Row, Timestamp, View};
+use crate::fleet::{RelationId, UnitId};
+use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
 /// A hook that has been claimed, and is in flight or has failed. A unit has at most one. It
 /// prints as its unit and its kind: `wiki/0 joined db/1`.
@@ -32,13 +32,13 @@ use crate::store::{Record, Row, Timestamp, View};
 /// assert_eq!(ran, ["db/0 install", "db/0 start"]);
 /// # Ok::<(), orchstate::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hook {
     pub(super) id: HookId,
-    pub(super) kind: HookKind,
+    pub(in crate::fleet) kind: HookKind,
     /// What it tells its unit of, as of its claim: a version of some settings, or a lease's term.
     pub(super) delivers: u64,
-    pub(super) failure: Option<SmolStr>,
+    pub(in crate::fleet) failure: Option<SmolStr>,
     /// How many attempts in a row had failed, and were retried without the host.
     #[serde(default)]
     pub(super) earlier_failures: u32,
@@ -48,6 +48,20 @@ pub struct Hook {
 }
 
 impl Hook {
+    const BY_JOINING: Index<Self, (RelationId, UnitId)> =
+        Index::optional("joining", |hook| match &hook.kind {
+            HookKind::Joined { relation, unit } => Some((*relation, unit.clone())),
+            _ => None,
+        });
+
+    /// Whether any unit has claimed `joined` for this one.
+    pub(in crate::fleet) fn is_joining(view: &View, relation: RelationId, unit: &UnitId) -> bool {
+        (view
+            .lookup(Self::BY_JOINING, &(relation, unit.clone()))
+            .next())
+        .is_some()
+    }
+
     /// What its report must name.
     #[must_use]
     pub fn id(&self) -> &HookId {
@@ -73,10 +87,22 @@ impl Hook {
         self.earlier_failures.saturating_add(1)
     }
 
-    /// The reason that was reported, if it has failed.
+    /// The reason that was reported, if it has failed. It may quote a secret, so `Debug` hides it,
+    /// and it is empty in a serialized row or event.
     #[must_use]
     pub fn failure(&self) -> Option<&str> {
         self.failure.as_deref()
+    }
+}
+
+impl fmt::Debug for Hook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Hook")
+            .field("id", &self.id)
+            .field("kind", &self.kind)
+            .field("attempt", &self.attempt())
+            .field("has_failed", &self.failure.is_some())
+            .finish_non_exhaustive()
     }
 }
 
@@ -92,6 +118,17 @@ impl Record for Hook {
 
     fn key(&self) -> UnitId {
         self.unit().clone()
+    }
+
+    fn indexes(indexes: &mut Indexes<Self>) {
+        indexes.add(Self::BY_JOINING);
+    }
+
+    fn redacted(&self) -> Option<Self> {
+        self.failure.as_ref().map(|_| Self {
+            failure: Some(SmolStr::default()),
+            ..self.clone()
+        })
     }
 }
 

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use smol_str::SmolStr;
-
 use super::{Agent, Hook, HookId};
 use crate::Error;
 use crate::fleet::{FleetError, UnitId};
@@ -52,7 +50,7 @@ impl Transaction<'_> {
             Overdue::Lease(unit) => {
                 // Whoever asks for a lease wants the hook to outlive its agent.
                 let backoff = tx.setting::<HookRetries>().0.unwrap_or_default();
-                tx.fail_hook(unit, LEASE_ENDED.into(), Some(backoff))
+                tx.fail_hook(unit, LEASE_ENDED, Some(backoff))
             }
             Overdue::Backoff(unit) => tx.choose_again(unit),
         })
@@ -67,22 +65,25 @@ impl Transaction<'_> {
     pub(super) fn fail_hook(
         &mut self,
         unit: &UnitId,
-        reason: SmolStr,
+        reason: &str,
         backoff: Option<Backoff>,
     ) -> Result<(), Error> {
-        match backoff.filter(|backoff| !HOOKS.is_last(self, unit, *backoff)) {
-            Some(backoff) => HOOKS.fail(self, unit, bounded(&reason), backoff, None)?,
-            None => HOOKS.forget(self, unit)?,
-        }
-        let failure = (Some(reason), Some(self.now()));
-        self.modify(unit, |hook: &mut Hook| (hook.failure, hook.since) = failure)
+        let reason = bounded(reason);
+        self.cascade(|tx| {
+            match backoff.filter(|backoff| !HOOKS.is_last(tx, unit, *backoff)) {
+                Some(backoff) => HOOKS.fail(tx, unit, reason.clone(), backoff, None)?,
+                None => HOOKS.forget(tx, unit)?,
+            }
+            let failure = (Some(reason), Some(tx.now()));
+            tx.modify(unit, |hook: &mut Hook| (hook.failure, hook.since) = failure)?;
+            tx.show_statuses(unit, |_| {})
+        })
     }
 
     fn choose_again(&mut self, unit: &UnitId) -> Result<(), Error> {
         self.cascade(|tx| {
-            tx.touch(unit);
             HOOKS.release(tx, unit)?;
-            let retried = tx.erase::<Hook>(unit)?.map(|hook| hook.kind.clone());
+            let retried = tx.erase_hook(unit)?;
             tx.modify(unit, |agent: &mut Agent| agent.retried = retried)
         })
     }

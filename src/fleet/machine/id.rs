@@ -31,7 +31,7 @@ pub struct MachineId {
 
 impl MachineId {
     /// The counter that numbers top-level machines.
-    pub(super) const COUNTER: &str = "machines";
+    pub(in crate::fleet) const COUNTER: &str = "machines";
 
     pub(super) fn top_level(root: u64) -> Self {
         Self::new(root, &[])
@@ -55,6 +55,11 @@ impl MachineId {
         Some(Self::new(self.root, outer))
     }
 
+    /// The top-level machine that this is, or is a container in at any depth.
+    pub(in crate::fleet) fn root(&self) -> Self {
+        Self::top_level(self.root)
+    }
+
     /// The type of a container, such as `lxd`.
     #[must_use]
     pub fn container_type(&self) -> Option<&str> {
@@ -68,7 +73,18 @@ impl MachineId {
 
     /// The counter that numbers this machine's containers of one type.
     pub(super) fn container_counter(&self, kind: &str) -> SmolStr {
-        format_smolstr!("{}/{self}/{kind}", Self::COUNTER)
+        format_smolstr!("{}{kind}", self.counter_prefix())
+    }
+
+    /// What the counters of its containers start with, at any depth.
+    pub(in crate::fleet) fn counter_prefix(&self) -> SmolStr {
+        format_smolstr!("{}/{self}/", Self::COUNTER)
+    }
+
+    /// The machine whose containers a counter numbers.
+    pub(in crate::fleet) fn of_counter(counter: &str) -> Option<Self> {
+        let path = counter.strip_prefix(Self::COUNTER)?.strip_prefix('/')?;
+        Self::read(path.rsplit_once('/')?.0)
     }
 
     /// The counter that this id comes from, and its number there.

@@ -5,7 +5,7 @@ use super::label::Origin;
 use super::{InstanceId, Machine, MachineId, MachineSpec, Nonce};
 use crate::Error;
 use crate::fleet::cascade::cloned_rows;
-use crate::fleet::{FleetError, InstanceStatus, Life, MachineStatus, Status};
+use crate::fleet::{Constraints, FleetError, InstanceStatus, Life, MachineStatus, Status};
 use crate::store::Transaction;
 
 impl Transaction<'_> {
@@ -16,6 +16,14 @@ impl Transaction<'_> {
     /// A [`FleetError`] for an empty base, no job or a repeated one. For a container, also for a
     /// malformed or unsupported type, and a parent that is missing, not Alive or itself 16 deep.
     pub fn add_machine(&mut self, spec: MachineSpec) -> Result<MachineId, Error> {
+        self.add_machine_over(spec, &self.model_constraints())
+    }
+
+    pub(in crate::fleet) fn add_machine_over(
+        &mut self,
+        spec: MachineSpec,
+        defaults: &Constraints,
+    ) -> Result<MachineId, Error> {
         spec.check(None)?;
         self.atomically(|tx| {
             let id = match &spec.container {
@@ -36,6 +44,7 @@ impl Transaction<'_> {
                 supported_containers: None,
                 units: 0,
                 origin,
+                constraints: spec.constraints.over(defaults),
             })?;
             Ok(id)
         })

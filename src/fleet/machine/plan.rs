@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::record::MachineStage;
 use super::{InstanceId, Label, Machine, MachineId};
-use crate::fleet::Life;
+use crate::fleet::{Constraints, Life};
 use crate::store::View;
 
 /// What brings the cloud and the machines into line, from [`View::plan_provisioning`].
@@ -33,6 +33,8 @@ use crate::store::View;
 pub struct ProvisionerPlan {
     start: Vec<MachineId>,
     labels: Vec<Label>,
+    #[serde(default)]
+    constraints: Vec<Constraints>,
     mark_dead: Vec<MachineId>,
     stop: Vec<InstanceId>,
     remove: Vec<MachineId>,
@@ -50,6 +52,12 @@ impl ProvisionerPlan {
     #[must_use]
     pub fn labels(&self) -> &[Label] {
         &self.labels
+    }
+
+    /// What the machines to [`start`](Self::start) need, in the same order.
+    #[must_use]
+    pub fn constraints(&self) -> &[Constraints] {
+        &self.constraints
     }
 
     /// The Dying machines that are empty, for
@@ -125,6 +133,9 @@ impl View {
                 .map(|m| m.id.clone())
                 .collect(),
             labels: at(MachineStage::Unprovisioned).map(|m| m.label()).collect(),
+            constraints: at(MachineStage::Unprovisioned)
+                .map(|m| m.constraints.clone())
+                .collect(),
             mark_dead: at(MachineStage::Drained).map(|m| m.id.clone()).collect(),
             stop: stop.into_iter().collect(),
             remove: (at(MachineStage::Dead).filter(|m| !runs(m)))

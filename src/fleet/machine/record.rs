@@ -7,7 +7,7 @@ use super::label::Origin;
 use super::nonce::NonceDigest;
 use super::{InstanceId, Job, Label, MachineId, Nonce};
 use crate::Error;
-use crate::fleet::{FleetError, InstanceStatus, Life, MachineStatus, Status};
+use crate::fleet::{Constraints, FleetError, InstanceStatus, Life, MachineStatus, Status};
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
 /// A machine or a container, which a provisioner backs with one instance.
@@ -45,6 +45,8 @@ pub struct Machine {
     pub(in crate::fleet) units: u64,
     #[serde(default)]
     pub(super) origin: Option<Origin>,
+    #[serde(default)]
+    pub(super) constraints: Constraints,
 }
 
 impl Machine {
@@ -76,6 +78,12 @@ impl Machine {
     #[must_use]
     pub fn base(&self) -> &str {
         &self.base
+    }
+
+    /// What its instance needs. The engine matches this against nothing.
+    #[must_use]
+    pub fn constraints(&self) -> &Constraints {
+        &self.constraints
     }
 
     /// What it is for.
@@ -226,10 +234,15 @@ impl View {
         &self,
         id: &MachineId,
     ) -> Result<Option<Row<Machine>>, FleetError> {
-        let issued = |(counter, number): (SmolStr, u64)| number < self.issued(&counter);
-        match self.get(id) {
-            None if !issued(id.origin()) => Err(FleetError::not_found(id)),
-            machine => Ok(machine),
+        if let Some(machine) = self.get(id) {
+            return Ok(Some(machine));
+        }
+        // A removed machine takes its counters along, so any container of its may have existed.
+        let parent = id.parent().map(|it| self.machine_unless_removed(&it));
+        let (counter, number) = id.origin();
+        match matches!(parent, Some(Ok(None))) || number < self.issued(&counter) {
+            true => Ok(None),
+            false => Err(FleetError::not_found(id)),
         }
     }
 }

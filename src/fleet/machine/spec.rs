@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{InstanceId, Job, MachineId};
-use crate::fleet::FleetError;
+use crate::fleet::{Constraints, FleetError};
 
 /// Describes a machine for [`add_machine`](crate::Transaction::add_machine).
 ///
@@ -25,6 +25,8 @@ pub struct MachineSpec {
     #[serde(default = "default_jobs")]
     pub(super) jobs: Vec<Job>,
     pub(super) container: Option<(MachineId, String)>,
+    #[serde(default, skip_serializing_if = "Constraints::is_empty")]
+    pub(super) constraints: Constraints,
 }
 
 impl MachineSpec {
@@ -34,6 +36,7 @@ impl MachineSpec {
             base: base.into(),
             jobs: default_jobs(),
             container: None,
+            constraints: Constraints::default(),
         }
     }
 
@@ -46,6 +49,12 @@ impl MachineSpec {
     /// Makes it a container in `parent`, of a type such as `lxd` or `kvm`.
     pub fn inside(mut self, parent: &MachineId, kind: impl Into<String>) -> Self {
         self.container = Some((parent.clone(), kind.into()));
+        self
+    }
+
+    /// Says what it needs, over the [model's constraints](crate::Transaction::set_model_constraints).
+    pub fn constraints(mut self, constraints: Constraints) -> Self {
+        self.constraints = constraints;
         self
     }
 

@@ -4,6 +4,7 @@ use super::record::Endpoints;
 use super::{Relation, RelationId};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
+use crate::fleet::endpoint::IMPLICIT;
 use crate::fleet::{
     Application, ApplicationName, Endpoint, EndpointId, FleetError, Life, Role, Scope,
 };
@@ -11,7 +12,8 @@ use crate::store::{Row, Transaction, View};
 
 impl Transaction<'_> {
     /// Relates two applications, each given as `application` or `application:endpoint`, in either
-    /// order. Endpoints that are left out are inferred.
+    /// order. Endpoints that are left out are inferred, and the implicit `juju-info` is taken only
+    /// if nothing else matches.
     ///
     /// # Errors
     ///
@@ -27,13 +29,8 @@ impl Transaction<'_> {
         one: impl AsRef<str>,
         other: impl AsRef<str>,
     ) -> Result<RelationId, Error> {
-        let one = Side::read(self, one.as_ref())?;
-        let other = Side::read(self, other.as_ref())?;
-        if let Some(endpoint) = one.unknown_endpoint().or_else(|| other.unknown_endpoint()) {
-            require_alive([&one.application, &other.application])?;
-            return Err(FleetError::UnknownEndpoint { endpoint }.into());
-        }
-        let pair = EndpointPair::infer(&one, &other)?;
+        let sides = Side::read_both(self, one.as_ref(), other.as_ref())?;
+        let pair = EndpointPair::infer(&sides)?;
         pair.check(self)?;
         let (requirer, provider) = pair.ids();
         self.cascade(|tx| {
@@ -46,6 +43,7 @@ impl Transaction<'_> {
                 interface: pair.provider.endpoint.interface().into(),
                 scope: pair.scope(),
                 principal: pair.principal().cloned(),
+                implicit: pair.provider.is_implicit,
             })?;
             Ok(id)
         })
@@ -53,21 +51,30 @@ impl Transaction<'_> {
 }
 
 impl Cascade<'_, '_> {
-    pub(in crate::fleet) fn add_peer_relation(
+    /// Gives a relation to each peer endpoint of an Alive application that has none, even a Dying one.
+    pub(in crate::fleet) fn add_peer_relations(
         &mut self,
-        application: &ApplicationName,
-        peer: &Endpoint,
+        name: &ApplicationName,
     ) -> Result<(), Error> {
-        let id = RelationId::issue(self)?;
-        self.create_relation(Relation {
-            id,
-            life: Life::Alive,
-            life_since: Some(self.now()),
-            endpoints: Endpoints::Peer(EndpointId::new(application, peer.name())),
-            interface: peer.interface().into(),
-            scope: Scope::Global,
-            principal: None,
-        })
+        let application = self.application(name)?;
+        let is_wanted = |it: &&Endpoint| it.role() == Role::Peer && application.life.is_alive();
+        for peer in application.endpoints().iter().filter(is_wanted) {
+            let endpoints = Endpoints::Peer(EndpointId::new(name, peer.name()));
+            if (self.lookup(Relation::BY_ENDPOINTS, &endpoints).next()).is_none() {
+                let id = RelationId::issue(self)?;
+                self.create_relation(Relation {
+                    id,
+                    life: Life::Alive,
+                    life_since: Some(self.now()),
+                    endpoints,
+                    interface: peer.interface().into(),
+                    scope: Scope::Global,
+                    principal: None,
+                    implicit: false,
+                })?;
+            }
+        }
+        Ok(())
     }
 
     fn create_relation(&mut self, relation: Relation) -> Result<(), Error> {
@@ -88,6 +95,15 @@ struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
+    fn read_both(view: &View, one: &'a str, other: &'a str) -> Result<[Self; 2], Error> {
+        let sides = [Self::read(view, one)?, Self::read(view, other)?];
+        if let Some(endpoint) = sides.iter().find_map(Self::unknown_endpoint) {
+            require_alive(sides.each_ref().map(|side| &*side.application))?;
+            return Err(FleetError::UnknownEndpoint { endpoint }.into());
+        }
+        Ok(sides)
+    }
+
     fn read(view: &View, text: &'a str) -> Result<Self, Error> {
         let named: Option<EndpointId> = text.contains(':').then(|| text.parse()).transpose()?;
         let application = match &named {
@@ -101,7 +117,7 @@ impl<'a> Side<'a> {
         })
     }
 
-    /// The endpoint that the caller names, if the application does not declare it.
+    /// The endpoint that the caller names, if the application does not have it.
     fn unknown_endpoint(&self) -> Option<EndpointId> {
         self.named.clone().filter(|_| self.ends().next().is_none())
     }
@@ -109,11 +125,18 @@ impl<'a> Side<'a> {
     /// The endpoints that the caller may mean.
     fn ends(&self) -> impl Iterator<Item = Candidate<'_>> {
         let application = &*self.application;
-        (application.endpoints().iter())
-            .filter(|endpoint| (self.named.as_ref()).is_none_or(|id| id.name() == endpoint.name()))
-            .map(move |endpoint| Candidate {
+        let declared = application.endpoints().iter();
+        // A name means the declared endpoint, whatever its role.
+        let hides = |it: &Endpoint| {
+            it.name() == IMPLICIT.name() && (self.named.is_some() || it.role() == Role::Provider)
+        };
+        let implicit = (!declared.clone().any(hides)).then_some((&IMPLICIT, true));
+        (declared.map(|endpoint| (endpoint, false)).chain(implicit))
+            .filter(|(it, _)| (self.named.as_ref()).is_none_or(|id| id.name() == it.name()))
+            .map(move |(endpoint, is_implicit)| Candidate {
                 application,
                 endpoint,
+                is_implicit,
             })
     }
 }
@@ -122,6 +145,7 @@ impl<'a> Side<'a> {
 struct Candidate<'a> {
     application: &'a Application,
     endpoint: &'a Endpoint,
+    is_implicit: bool,
 }
 
 impl Candidate<'_> {
@@ -134,7 +158,8 @@ impl Candidate<'_> {
             return Ok(());
         };
         let endpoint = self.id();
-        if view.lookup(Relation::BY_ENDPOINT, &endpoint).count() < limit as usize {
+        let relations = view.lookup(Relation::BY_ENDPOINT, &(self.id(), self.endpoint.role()));
+        if relations.count() < limit as usize {
             return Ok(());
         }
         Err(FleetError::EndpointFull { endpoint, limit })
@@ -160,10 +185,13 @@ impl<'a> EndpointPair<'a> {
         matches.then_some(Self { requirer, provider })
     }
 
-    fn infer(one: &'a Side<'_>, other: &'a Side<'_>) -> Result<Self, FleetError> {
-        let (impossible, possible): (Vec<_>, Vec<_>) = (one.ends())
+    fn infer([one, other]: &'a [Side<'_>; 2]) -> Result<Self, FleetError> {
+        let (impossible, mut possible): (Vec<_>, Vec<_>) = (one.ends())
             .flat_map(|end| other.ends().filter_map(move |facing| Self::of(end, facing)))
             .partition(|pair| pair.lacks_subordinate());
+        if possible.iter().any(|pair| !pair.provider.is_implicit) {
+            possible.retain(|pair| !pair.provider.is_implicit);
+        }
         match (possible.as_slice(), impossible.as_slice()) {
             // An impossible pair goes on to be refused for its own, clearer reason.
             ([pair], _) | ([], [pair, ..]) => Ok(*pair),

@@ -2,10 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{MemberScope, Owner, Relation, RelationId, StoredSettings};
-use crate::Error;
-use crate::fleet::cascade::{Cascade, cloned_rows};
-use crate::fleet::{ApplicationName, Unit, UnitId};
+use super::presence::{Sequence, Side, UnitEvent};
+use super::{MemberScope, RelationId};
+use crate::fleet::{ApplicationName, UnitId};
 use crate::store::{Index, Indexes, Record, Row, View};
 
 /// A unit that belongs in a relation, and has not left it.
@@ -22,7 +21,18 @@ pub(in crate::fleet) struct Membership {
     /// How many counterparts it has run `joined` for, and not yet `departed`.
     pub(in crate::fleet) joined: u64,
     #[serde(rename = "news")]
-    delivery: Delivery,
+    pub(super) delivery: Delivery,
+    /// Whether it is on the side of the implicit endpoint, which runs no hooks.
+    #[serde(default)]
+    pub(in crate::fleet) is_implicit: bool,
+    /// When it became visible.
+    #[serde(default)]
+    pub(in crate::fleet) arrived: Sequence,
+    /// How far it knows of the remote units that none of its ranges covers.
+    #[serde(default)]
+    pub(in crate::fleet) cursor: Sequence,
+    #[serde(default, rename = "unit_news")]
+    pub(in crate::fleet) news: News,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,12 +48,14 @@ pub(in crate::fleet) enum MemberState {
     Visible,
     /// It has finished `created`, and it or the relation is Dying.
     Ending,
+    /// It is Ending among peers, and its unit will outlive the relation.
+    Dropped,
 }
 
 /// Whether a visible member has been told of the remote application's latest settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Delivery {
+pub(super) enum Delivery {
     #[serde(rename = "told")]
     Delivered,
     /// It has not, and must first join one of that application's units.
@@ -51,50 +63,111 @@ enum Delivery {
     Due,
 }
 
-/// A hook that a member needs for the relation as a whole.
+/// The kinds of event of which a member has any yet to hear.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(in crate::fleet) struct News(u8);
+
+impl News {
+    const EVENTS: [UnitEvent; 3] = [UnitEvent::Departure, UnitEvent::Arrival, UnitEvent::Change];
+
+    pub(in crate::fleet) fn set(&mut self, event: UnitEvent, has_any: bool) {
+        self.0 = self.0 & !(1 << event as u8) | u8::from(has_any) << event as u8;
+    }
+
+    fn has(self, event: UnitEvent) -> bool {
+        self.0 & 1 << event as u8 != 0
+    }
+
+    pub(super) fn events(self) -> impl Iterator<Item = UnitEvent> {
+        Self::EVENTS.into_iter().filter(move |it| self.has(*it))
+    }
+}
+
+/// Something that a member waits to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::fleet) enum PendingHook {
+pub(in crate::fleet) enum Pending {
     Created,
+    Unit(UnitEvent),
     ApplicationChanged,
     Broken,
+    /// To enter or to leave its scope, without a hook.
+    Move,
 }
 
 impl Membership {
-    /// The flag puts peer relations last; the key then orders by relation.
-    const BY_PENDING_HOOK: Index<Self, (UnitId, PendingHook, bool)> =
-        Index::optional("pending_hook", |member| {
-            let is_peer = member.scope == MemberScope::Peers;
-            let pending = match (member.state, member.delivery) {
-                (MemberState::Outside | MemberState::Entered, _) => PendingHook::Created,
-                (MemberState::Visible, Delivery::Due) => PendingHook::ApplicationChanged,
-                (MemberState::Ending, _) if !is_peer => PendingHook::Broken,
-                _ => return None,
+    /// The flag puts peer relations last.
+    const BY_PENDING: Index<Self, (UnitId, Pending, bool, RelationId)> =
+        Index::multi("pending", |member| {
+            let own = match (member.state, member.delivery) {
+                (MemberState::Outside, _) if member.is_implicit => Some(Pending::Move),
+                (MemberState::Outside | MemberState::Entered, _) => Some(Pending::Created),
+                (MemberState::Visible, Delivery::Due) => Some(Pending::ApplicationChanged),
+                (MemberState::Ending, _) if !member.is_peer() => Some(Pending::Broken),
+                (MemberState::Dropped, _) if member.joined == 0 => Some(Pending::Move),
+                _ => None,
             };
-            Some((member.unit.clone(), pending, is_peer))
+            let all = member.news.events().map(Pending::Unit).chain(own);
+            let at = |it| (member.unit.clone(), it, member.is_peer(), member.relation);
+            all.map(at).collect()
         });
 
     const BY_RELATION: Index<Self, RelationId> = Index::new("relation", |member| member.relation);
 
-    /// The visible members, by their scope and the application that they see.
-    const VISIBLE: Index<Self, (RelationId, MemberScope, ApplicationName)> =
-        Index::optional("visible", |m| {
-            (m.state == MemberState::Visible)
-                .then(|| (m.relation, m.scope.clone(), m.remote.clone()))
-        });
+    const BY_NEWS: Index<Self, (Side, u8)> = Index::optional("news", |member| {
+        (member.is_watching()).then(|| (member.remote_side(), member.news.0))
+    });
 
-    const BY_DELIVERY: Index<Self, (ApplicationName, Delivery, RelationId)> =
+    pub(super) const BY_DELIVERY: Index<Self, (ApplicationName, Delivery, RelationId)> =
         Index::optional("delivery", |m| {
-            (m.state == MemberState::Visible).then(|| (m.remote.clone(), m.delivery, m.relation))
+            (m.is_watching()).then(|| (m.remote.clone(), m.delivery, m.relation))
         });
 
-    /// A unit's members that need a hook, in the order in which they get it.
+    /// A unit's members that wait for one thing, in the order in which they get it.
     pub(in crate::fleet) fn needing<'a>(
         view: &'a View,
         unit: &UnitId,
-        pending: PendingHook,
+        pending: Pending,
     ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
-        let at = |is_peer| (unit.clone(), pending, is_peer);
-        view.lookup_range(Self::BY_PENDING_HOOK, at(false)..=at(true))
+        Self::needing_from(view, unit, pending, (false, RelationId(0)))
+    }
+
+    /// [`needing`](Self::needing), from a peer or non-peer relation on.
+    pub(in crate::fleet) fn needing_from<'a>(
+        view: &'a View,
+        unit: &UnitId,
+        pending: Pending,
+        from: (bool, RelationId),
+    ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
+        let at = |(is_peer, relation)| (unit.clone(), pending, is_peer, relation);
+        let last = (true, RelationId(u64::MAX));
+        view.lookup_range(Self::BY_PENDING, at(from)..=at(last))
+    }
+
+    /// Whether any of a unit's members waits for anything.
+    pub(in crate::fleet) fn any_pending(view: &View, unit: &UnitId) -> bool {
+        let first = (unit.clone(), Pending::Created, false, RelationId(0));
+        let next = view.lookup_range(Self::BY_PENDING, first..).next();
+        next.is_some_and(|member| member.unit == *unit)
+    }
+
+    /// The members that see a side, and have or lack news of one kind from it.
+    pub(super) fn watching<'a>(
+        view: &'a View,
+        side: &Side,
+        event: UnitEvent,
+        has_news: bool,
+    ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
+        let at = |news| (side.clone(), news);
+        let (side, last) = (side.clone(), at(u8::MAX));
+        // Each value that the members have is looked up once, so those left out cost nothing.
+        let lowest = move |from| {
+            let members = (side.clone(), from)..=last.clone();
+            Some(view.lookup_range(Self::BY_NEWS, members).next()?)
+        };
+        std::iter::successors(lowest(0), move |it| lowest(it.news.0.checked_add(1)?))
+            .filter(move |first| first.news.has(event) == has_news)
+            .flat_map(move |first| view.lookup(Self::BY_NEWS, &(first.remote_side(), first.news.0)))
     }
 
     pub(in crate::fleet) fn of_unit<'a>(
@@ -116,25 +189,17 @@ impl Membership {
         matches!(&self.scope, MemberScope::Container(principal) if *principal == self.unit)
     }
 
-    /// A change to an application's settings is held back until the unit has joined one of its
-    /// units, unless it has none.
-    fn undelivered(&self, view: &View) -> Delivery {
-        let has_no_units = || (view.application(&self.remote)).is_ok_and(|a| a.alive_units() == 0);
-        let is_open = match self.scope {
-            MemberScope::Container(_) => self.joined > 0,
-            MemberScope::Global => self.joined > 0 || has_no_units(),
-            MemberScope::Peers => true,
-        };
-        if is_open {
-            Delivery::Due
-        } else {
-            Delivery::Withheld
-        }
+    pub(in crate::fleet) fn is_peer(&self) -> bool {
+        self.scope == MemberScope::Peers
     }
 
-    pub(in crate::fleet) fn remote_version(&self, view: &View) -> u64 {
-        let owner = Owner::Application(self.remote.clone());
-        StoredSettings::version(view, self.relation, owner)
+    pub(in crate::fleet) fn is_ending(&self) -> bool {
+        matches!(self.state, MemberState::Ending | MemberState::Dropped)
+    }
+
+    /// Whether it is told of what happens on the other side.
+    pub(super) fn is_watching(&self) -> bool {
+        self.state == MemberState::Visible && !self.is_implicit
     }
 }
 
@@ -149,177 +214,10 @@ impl Record for Membership {
 
     fn indexes(indexes: &mut Indexes<Self>) {
         indexes
-            .add(Self::BY_PENDING_HOOK)
+            .add(Self::BY_PENDING)
             .add(Self::BY_RELATION)
-            .add(Self::VISIBLE)
+            .add(Self::BY_NEWS)
             .add(Self::BY_DELIVERY);
-    }
-}
-
-impl Cascade<'_, '_> {
-    pub(in crate::fleet) fn add_memberships(&mut self, unit: &Unit) -> Result<(), Error> {
-        let side = unit.id().application();
-        let open_to = |principal| self.lookup(Relation::BY_UNIT_GROUP, &(side.clone(), principal));
-        let principal = unit.principal().map(|id| id.application().clone());
-        let own = principal.map(|name| open_to(Some(name)));
-        let relations = cloned_rows(open_to(None).chain(own.into_iter().flatten()));
-        (relations.iter()).try_for_each(|relation| self.add_member(unit, relation))
-    }
-
-    pub(super) fn add_members(&mut self, relation: &Relation) -> Result<(), Error> {
-        for side in relation.applications() {
-            // A subordinate application may serve many principals, so start from this one.
-            let units = match relation.principal_of(side) {
-                Some(principal) => cloned_rows(
-                    (self.units_of(principal))
-                        .filter_map(|unit| self.subordinate_from(unit.id(), side)),
-                ),
-                None => cloned_rows(self.units_of(side)),
-            };
-            for unit in units.iter().filter(|unit| unit.life.is_alive()) {
-                self.add_member(unit, relation)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn add_member(&mut self, unit: &Unit, relation: &Relation) -> Result<(), Error> {
-        relation.scope_of(unit).map_or(Ok(()), |scope| {
-            self.store_member(Membership {
-                unit: unit.key(),
-                relation: relation.id,
-                remote: relation.remote_of(unit.id().application()).clone(),
-                scope,
-                state: MemberState::Outside,
-                joined: 0,
-                delivery: Delivery::Delivered,
-            })
-        })
-    }
-
-    /// Enters the scope, unless an earlier claim of `created` did.
-    pub(in crate::fleet) fn enter(&mut self, member: &Membership) -> Result<(), Error> {
-        if member.state != MemberState::Outside {
-            return Ok(());
-        }
-        self.write(StoredSettings::of_unit(
-            member.relation,
-            &member.unit,
-            &member.scope,
-        ))?;
-        if member.hosts_remote() && (self.subordinate_from(&member.unit, &member.remote)).is_none()
-        {
-            let principal = self.unit(&member.unit)?;
-            self.create_unit(&member.remote, Some(&principal))?;
-        }
-        self.set_member_state(member, MemberState::Entered)
-    }
-
-    pub(in crate::fleet) fn set_member_state(
-        &mut self,
-        member: &Membership,
-        state: MemberState,
-    ) -> Result<(), Error> {
-        self.store_member(Membership {
-            state,
-            ..member.clone()
-        })
-    }
-
-    /// Shows a member to the others in its scope, and them to it.
-    pub(in crate::fleet) fn make_visible(&mut self, member: &Membership) -> Result<(), Error> {
-        let side = member.unit.application().clone();
-        let facing = (member.relation, member.scope.clone(), side);
-        for other in cloned_rows(self.lookup(Membership::VISIBLE, &facing)) {
-            self.add_counterpart(member, &other.unit)?;
-            self.add_counterpart(&other, &member.unit)?;
-        }
-        let state = MemberState::Visible;
-        let member = Membership {
-            state,
-            ..member.clone()
-        };
-        self.record_application_changed(&member, 0)
-    }
-
-    /// A member starts to leave when its unit or its relation is Dying.
-    pub(in crate::fleet) fn start_leaving(&mut self, member: &Membership) -> Result<(), Error> {
-        match member.state {
-            MemberState::Outside => self.leave(member),
-            MemberState::Entered | MemberState::Ending => Ok(()),
-            MemberState::Created | MemberState::Visible => {
-                self.mark_departed(member)?;
-                self.set_member_state(member, MemberState::Ending)
-            }
-        }
-    }
-
-    /// Takes a member out of its relation. Nobody sees it any more by now.
-    pub(in crate::fleet) fn leave(&mut self, member: &Membership) -> Result<(), Error> {
-        self.forget_counterparts(member)?;
-        self.touch(&member.unit);
-        self.touch(&member.relation);
-        self.erase::<Membership>(&member.key()).map(drop)
-    }
-
-    pub(super) fn count_joined(&mut self, member: &Membership, change: i64) -> Result<(), Error> {
-        self.store_member(Membership {
-            joined: member.joined.saturating_add_signed(change),
-            ..member.clone()
-        })
-    }
-
-    /// Notes that a member knows this version of the remote application's settings.
-    pub(in crate::fleet) fn record_application_changed(
-        &mut self,
-        member: &Membership,
-        version: u64,
-    ) -> Result<(), Error> {
-        let is_latest = version == member.remote_version(self);
-        self.store_member(Membership {
-            delivery: if is_latest {
-                Delivery::Delivered
-            } else {
-                Delivery::Due
-            },
-            ..member.clone()
-        })
-    }
-
-    /// An application's settings have changed. A member that already has one due needs no other.
-    pub(super) fn mark_application_changed(
-        &mut self,
-        relation: RelationId,
-        application: &ApplicationName,
-    ) -> Result<(), Error> {
-        let told = (application.clone(), Delivery::Delivered, relation);
-        for member in cloned_rows(self.lookup(Membership::BY_DELIVERY, &told)) {
-            self.store_member(Membership {
-                delivery: Delivery::Due,
-                ..Membership::clone(&member)
-            })?;
-        }
-        Ok(())
-    }
-
-    /// An application has gained its first Alive unit, or lost its last.
-    pub(in crate::fleet) fn review_deliveries_of(
-        &mut self,
-        application: &ApplicationName,
-    ) -> Result<(), Error> {
-        let at = |delivery, relation| (application.clone(), delivery, RelationId(relation));
-        let undelivered = at(Delivery::Withheld, 0)..=at(Delivery::Due, u64::MAX);
-        (cloned_rows(self.lookup_range(Membership::BY_DELIVERY, undelivered)).iter())
-            .try_for_each(|member| self.store_member(Membership::clone(member)))
-    }
-
-    /// Every write of a member comes through here, so none is told of settings too early.
-    fn store_member(&mut self, mut member: Membership) -> Result<(), Error> {
-        if member.delivery != Delivery::Delivered {
-            member.delivery = member.undelivered(self);
-        }
-        self.touch(&member.unit);
-        self.write(member)
     }
 }
 

@@ -1,18 +1,22 @@
 //! Relations: their records, who takes part in them, and the settings that they carry.
 
-mod counterpart;
+mod cursor;
+mod gate;
 mod id;
 mod matching;
 mod membership;
+mod presence;
 mod publishing;
 mod record;
+mod scope;
 mod settings;
 
 pub use id::RelationId;
 pub use record::Relation;
 pub use settings::Settings;
 
-pub(super) use counterpart::{Counterpart, CounterpartState};
-pub(super) use membership::{MemberState, Membership, PendingHook};
+pub(super) use cursor::CursorRange;
+pub(super) use membership::{MemberState, Membership, Pending};
+pub(super) use presence::{Presence, Sequence, UnitEvent};
 pub(super) use record::MemberScope;
-pub(super) use settings::{Owner, StoredSettings, Writes};
+pub(super) use settings::{Owner, Setting, StoredSettings, Writes};

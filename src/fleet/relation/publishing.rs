@@ -1,11 +1,8 @@
 //! Writing and reading settings, and who may.
 
-use std::sync::Arc;
-
-use smol_str::SmolStr;
-
 use super::{
-    MemberState, Membership, Owner, Relation, RelationId, Settings, StoredSettings, Writes,
+    MemberState, Membership, Owner, Presence, Relation, RelationId, Setting, Settings,
+    StoredSettings, Writes,
 };
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
@@ -70,7 +67,7 @@ impl Cascade<'_, '_> {
     ) -> Result<(), Error> {
         self.unit(unit)?;
         self.relation(&relation)?;
-        let member = self.peek::<Membership>(&(unit.clone(), relation));
+        let member = self.get::<Membership>(&(unit.clone(), relation));
         let Some(member) = member.filter(|member| member.state != MemberState::Outside) else {
             let unit = unit.clone();
             return Err(FleetError::NotInScope { unit, relation }.into());
@@ -79,7 +76,7 @@ impl Cascade<'_, '_> {
             StoredSettings::of_unit(relation, unit, &member.scope),
             writes,
         )? {
-            self.mark_unit_changed(relation, unit)?;
+            self.record_change(&member)?;
         }
         Ok(())
     }
@@ -106,20 +103,22 @@ impl Cascade<'_, '_> {
             let what = "settings key";
             return Err(FleetError::Empty { what }.into());
         }
-        let found = self.peek::<StoredSettings>(&empty.key());
-        let mut stored = found.map_or(empty, |stored| StoredSettings::clone(stored));
         let mut changed = false;
         for (key, value) in writes {
-            if stored.values.get(&key).map_or("", SmolStr::as_str) != value {
+            let of = empty.key();
+            let setting = Setting { of, key, value };
+            let old = self.peek::<Setting>(&setting.key());
+            if old.map_or("", |old| &old.value) != setting.value {
                 changed = true;
-                let values = Arc::make_mut(&mut stored.values);
-                match value.is_empty() {
-                    true => values.remove(&key),
-                    false => values.insert(key, value),
-                };
+                match setting.value.is_empty() {
+                    true => self.erase::<Setting>(&setting.key()).map(drop)?,
+                    false => self.write(setting)?,
+                }
             }
         }
         if changed {
+            let found = self.peek::<StoredSettings>(&empty.key());
+            let mut stored = found.map_or(empty, |stored| StoredSettings::clone(stored));
             stored.version = stored.version.wrapping_add(1);
             self.write(stored)?;
         }
@@ -127,21 +126,47 @@ impl Cascade<'_, '_> {
     }
 
     pub(in crate::fleet) fn erase_settings(&mut self, relation: RelationId) -> Result<(), Error> {
-        let stored =
-            cloned_rows(self.prefixed::<StoredSettings, _>(|(relation, _)| relation, &relation));
-        (stored.iter()).try_for_each(|stored| self.erase::<StoredSettings>(&stored.key()).map(drop))
+        (cloned_rows(self.range_prefix::<StoredSettings>(&relation)).iter())
+            .try_for_each(|stored| self.erase_values(&stored.key()))
+    }
+
+    pub(super) fn erase_unit_settings(
+        &mut self,
+        relation: RelationId,
+        unit: &UnitId,
+    ) -> Result<(), Error> {
+        self.erase_values(&(relation, Owner::Unit(unit.clone())))
+    }
+
+    /// Drops the settings of a removed unit, wherever nobody has it joined.
+    pub(in crate::fleet) fn erase_unread_settings(&mut self, unit: &UnitId) -> Result<(), Error> {
+        for stored in cloned_rows(self.lookup(StoredSettings::BY_UNIT, unit)) {
+            let presence = |scope| self.peek::<Presence>(&(stored.relation, scope, unit.clone()));
+            if stored.scope.clone().and_then(presence).is_none() {
+                self.erase_values(&stored.key())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn erase_values(&mut self, of: &(RelationId, Owner)) -> Result<(), Error> {
+        for setting in cloned_rows(self.range_prefix::<Setting>(of)) {
+            self.erase::<Setting>(&setting.key())?;
+        }
+        self.erase::<StoredSettings>(of).map(drop)
     }
 }
 
 impl View {
     /// The settings of `owner`, as `reader` may see them: any unit that belongs in the same scope
-    /// may, on either side. They outlast their owner, until the relation is removed.
+    /// may, on either side. They outlast their owner until every unit that joined it has run
+    /// `departed`.
     ///
     /// # Errors
     ///
     /// [`FleetError::NotFound`] for the reader or the relation, [`FleetError::NotRelated`] if the
     /// relation is not the reader's application's, and [`FleetError::SettingsNotFound`] if the
-    /// owner never entered the reader's scope, as with a unit in another container.
+    /// owner never entered the reader's scope, as with a unit in another container, or they have gone.
     pub fn unit_settings(
         &self,
         reader: &UnitId,
@@ -151,7 +176,7 @@ impl View {
         let (unit, relation) = (self.unit(reader)?, *relation);
         let scope = (self.relation_with(relation, reader.application())?).scope_of(&unit);
         match self.peek::<StoredSettings>(&(relation, Owner::Unit(owner.clone()))) {
-            Some(stored) if scope.is_some() && stored.scope == scope => Ok(stored.settings()),
+            Some(stored) if scope.is_some() && stored.scope == scope => Ok(stored.settings(self)),
             _ => Err(Error::Fleet(FleetError::SettingsNotFound {
                 reader: reader.clone(),
                 relation,
@@ -195,7 +220,9 @@ impl View {
             return Err(FleetError::NotLeader { request, unit }.into());
         }
         let stored = self.peek::<StoredSettings>(&(*relation, Owner::Application(owner.clone())));
-        Ok(stored.map(|stored| stored.settings()).unwrap_or_default())
+        Ok(stored
+            .map(|stored| stored.settings(self))
+            .unwrap_or_default())
     }
 
     fn relation_with(

@@ -7,7 +7,9 @@ use smol_str::SmolStr;
 
 use super::RelationId;
 use crate::Error;
-use crate::fleet::{ApplicationName, EndpointId, FleetError, Life, Scope, Unit, UnitId};
+use crate::fleet::{
+    ApplicationName, Endpoint, EndpointId, FleetError, Life, Role, Scope, Unit, UnitId,
+};
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
 /// A link between a requirer and a provider, or among the units of one application. It prints as
@@ -37,6 +39,9 @@ pub struct Relation {
     pub(super) scope: Scope,
     /// In a container-scoped relation, the application that is not subordinate, if either is.
     pub(super) principal: Option<ApplicationName>,
+    /// Whether its provider is the endpoint that every application has without declaring it.
+    #[serde(default)]
+    pub(super) implicit: bool,
 }
 
 /// What a relation links. No two relations link the same.
@@ -67,8 +72,12 @@ impl Relation {
     pub(super) const BY_ENDPOINTS: Index<Self, Endpoints> =
         Index::new("ends", |r: &Self| r.endpoints.clone()).unique();
 
-    pub(super) const BY_ENDPOINT: Index<Self, EndpointId> =
-        Index::multi("endpoint", |r| r.endpoints().cloned().collect());
+    /// An application may have two endpoints of one name, but not in one role.
+    pub(in crate::fleet) const BY_ENDPOINT: Index<Self, (EndpointId, Role)> =
+        Index::multi("endpoint", |r| {
+            let with_role = |end: &EndpointId| (end.clone(), r.role_of(end.application()));
+            r.endpoints().map(with_role).collect()
+        });
 
     const BY_APPLICATION: Index<Self, ApplicationName> =
         Index::multi("application", |r| r.applications().cloned().collect());
@@ -124,6 +133,31 @@ impl Relation {
     #[must_use]
     pub fn is_peer(&self) -> bool {
         matches!(self.endpoints, Endpoints::Peer(_))
+    }
+
+    /// The part that one of its applications plays.
+    pub(in crate::fleet) fn role_of(&self, side: &ApplicationName) -> Role {
+        match &self.endpoints {
+            Endpoints::Pair { requirer, .. } if requirer.application() == side => Role::Requirer,
+            Endpoints::Pair { .. } => Role::Provider,
+            Endpoints::Peer(_) => Role::Peer,
+        }
+    }
+
+    /// Whether an application takes part through its implicit endpoint.
+    pub(in crate::fleet) fn is_implicit_for(&self, side: &ApplicationName) -> bool {
+        self.implicit && self.role_of(side) == Role::Provider
+    }
+
+    /// The one of some endpoints through which an application can take part.
+    pub(in crate::fleet) fn served_by<'a>(
+        &self,
+        side: &ApplicationName,
+        endpoints: &'a [Endpoint],
+    ) -> Option<&'a Endpoint> {
+        let wanted = (self.endpoint_of(side)?.name(), self.role_of(side));
+        (endpoints.iter())
+            .find(|it| (it.name(), it.role()) == wanted && it.interface() == self.interface)
     }
 
     pub(in crate::fleet) fn applications(&self) -> impl Iterator<Item = &ApplicationName> {

@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 
 use super::{MemberScope, RelationId};
 use crate::fleet::{ApplicationName, UnitId};
-use crate::store::{Record, View};
+use crate::store::{Index, Indexes, Record, View};
 
 /// What one unit or application has published in a relation: text by key.
 ///
@@ -34,16 +34,16 @@ use crate::store::{Record, View};
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Settings {
     version: u64,
-    values: SettingsMap,
+    /// In key order.
+    values: Arc<[(SmolStr, SmolStr)]>,
 }
-
-type SettingsMap = Arc<BTreeMap<SmolStr, SmolStr>>;
 
 impl Settings {
     /// The value of a key. No value is empty.
     #[must_use]
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.values.get(key).map(SmolStr::as_str)
+        let at = (self.values).binary_search_by(|(own, _)| own.as_str().cmp(key));
+        Some(&self.values.get(at.ok()?)?.1)
     }
 
     /// The keys and their values, in key order.
@@ -78,27 +78,35 @@ pub(in crate::fleet) enum Owner {
     Unit(UnitId),
 }
 
-/// Stored settings. A unit's are made when it enters, an application's when they are first
-/// written, and both stay until the relation is removed.
+/// The version of one owner's settings. A unit's are made when it enters, and go once it is removed
+/// and departed. An application's are made when they are first written, and go with the relation.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct StoredSettings {
-    relation: RelationId,
-    owner: Owner,
+    pub(in crate::fleet) relation: RelationId,
+    pub(in crate::fleet) owner: Owner,
     /// A unit's scope, which decides who may read it even after the unit has gone.
     #[serde(rename = "reach")]
-    pub(super) scope: Option<MemberScope>,
+    pub(in crate::fleet) scope: Option<MemberScope>,
     pub(super) version: u64,
-    pub(super) values: SettingsMap,
+    /// Format 1 kept the values here, so that a write copied them all.
+    #[serde(default)]
+    pub(in crate::fleet) values: BTreeMap<SmolStr, SmolStr>,
 }
 
 impl StoredSettings {
+    pub(super) const BY_UNIT: Index<Self, UnitId> =
+        Index::optional("unit", |stored| match &stored.owner {
+            Owner::Unit(unit) => Some(unit.clone()),
+            Owner::Application(_) => None,
+        });
+
     pub(super) fn empty(relation: RelationId, owner: Owner, scope: Option<MemberScope>) -> Self {
         Self {
             relation,
             owner,
             scope,
             version: 0,
-            values: SettingsMap::default(),
+            values: BTreeMap::new(),
         }
     }
 
@@ -110,10 +118,12 @@ impl StoredSettings {
         (view.peek::<Self>(&(relation, owner))).map_or(0, |stored| stored.version)
     }
 
-    pub(super) fn settings(&self) -> Settings {
+    pub(super) fn settings(&self, view: &View) -> Settings {
+        let rows = view.prefixed::<Setting, _>(|(of, _)| of, &self.key());
+        let values = (self.values.iter()).chain(rows.map(|row| (&row.key, &row.value)));
         Settings {
             version: self.version,
-            values: Arc::clone(&self.values),
+            values: values.map(|(key, it)| (key.clone(), it.clone())).collect(),
         }
     }
 }
@@ -126,6 +136,10 @@ impl Record for StoredSettings {
     fn key(&self) -> Self::Key {
         (self.relation, self.owner.clone())
     }
+
+    fn indexes(indexes: &mut Indexes<Self>) {
+        indexes.add(Self::BY_UNIT);
+    }
 }
 
 impl fmt::Debug for StoredSettings {
@@ -133,6 +147,30 @@ impl fmt::Debug for StoredSettings {
         f.debug_tuple("StoredSettings")
             .field(&self.key())
             .finish_non_exhaustive()
+    }
+}
+
+/// One key of one owner's settings.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(in crate::fleet) struct Setting {
+    pub(in crate::fleet) of: (RelationId, Owner),
+    pub(in crate::fleet) key: SmolStr,
+    pub(in crate::fleet) value: SmolStr,
+}
+
+impl Record for Setting {
+    const TABLE: &'static str = "orchstate.relation_values";
+    const PRIVATE: bool = true;
+    type Key = ((RelationId, Owner), SmolStr);
+
+    fn key(&self) -> Self::Key {
+        (self.of.clone(), self.key.clone())
+    }
+}
+
+impl fmt::Debug for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_tuple("Setting").field(&self.of)).finish_non_exhaustive()
     }
 }
 

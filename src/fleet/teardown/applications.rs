@@ -102,7 +102,10 @@ impl Cascade<'_, '_> {
             .try_for_each(|unit| self.mark_unit_dying(unit.id()))
     }
 
-    fn mark_relation_dying(&mut self, relation: &Relation) -> Result<(), Error> {
+    pub(in crate::fleet) fn mark_relation_dying(
+        &mut self,
+        relation: &Relation,
+    ) -> Result<(), Error> {
         if !relation.life.is_alive() {
             return Ok(());
         }
@@ -165,14 +168,15 @@ impl Cascade<'_, '_> {
 
     fn remove_unit(&mut self, unit: &Unit) -> Result<(), Error> {
         let id = unit.id();
+        self.erase_hooks_of(id)?;
         for member in cloned_rows(Membership::of_unit(self, id)) {
             self.leave(&member)?;
         }
         if self.lease_held_by(id).is_some() {
             self.end_lease(id.application())?;
         }
-        self.erase_hooks_of(id)?;
         self.erase::<Unit>(id)?;
+        self.erase_unread_settings(id)?;
         self.touch(id.application());
         if let Some(principal) = unit.principal() {
             self.touch(principal);
@@ -190,7 +194,11 @@ impl Cascade<'_, '_> {
         if let Some(relation) = self.get(&id).filter(is_done) {
             relation.applications().for_each(|name| self.touch(name));
             self.erase_settings(id)?;
+            self.erase_presences(id)?;
             self.erase::<Relation>(&id)?;
+            // A later refresh may have declared the endpoint again.
+            (relation.applications().filter(|_| relation.is_peer()))
+                .try_for_each(|name| self.add_peer_relations(name))?;
         }
         Ok(())
     }
@@ -207,7 +215,7 @@ impl Cascade<'_, '_> {
         if let Some(application) = self.get(name).filter(is_done) {
             self.erase::<Application>(&application.key())?;
         }
-        Ok(())
+        self.erase_unused_charms(name)
     }
 }
 

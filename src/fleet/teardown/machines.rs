@@ -80,6 +80,7 @@ impl Transaction<'_> {
             let machine = id.clone();
             return Err(FleetError::NotDead { machine }.into());
         }
+        self.erase_counters(&id.counter_prefix(), |_, _| true)?;
         self.erase::<Machine>(id).map(drop)
     }
 }

@@ -1,0 +1,192 @@
+//! The statuses of units and applications. Their rows hold them as they show, so that a client of a
+//! watcher has nothing to work out.
+
+use std::cmp::Reverse;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Application, ApplicationName, Unit, UnitId};
+use crate::Error;
+use crate::fleet::cascade::Cascade;
+use crate::fleet::{AgentStatus, FleetError, Hook, Status, WorkloadStatus};
+use crate::store::{Index, Transaction, View};
+
+/// What a unit's agent has said.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(in crate::fleet) struct Reported {
+    agent: Status<AgentStatus>,
+    workload: Status<WorkloadStatus>,
+}
+
+impl Unit {
+    pub(super) const BY_STATUS: Index<Self, (ApplicationName, Reverse<WorkloadStatus>)> =
+        Index::new("status", |unit| {
+            let application = unit.id().application().clone();
+            (application, Reverse(unit.workload_status().value()))
+        });
+
+    /// The status of its agent. An error shows in the [workload's status](Self::workload_status), and
+    /// the agent then reads as `Idle`.
+    #[must_use]
+    pub fn agent_status(&self) -> Status<AgentStatus> {
+        match self.agent_status.value() {
+            AgentStatus::Error => Status::new(AgentStatus::Idle, "", self.agent_status.since()),
+            _ => self.agent_status.clone(),
+        }
+    }
+
+    /// The status of its workload, or `Error` while its agent is in error or its hook has failed.
+    #[must_use]
+    pub fn workload_status(&self) -> Status<WorkloadStatus> {
+        // Only a row of format 1 still has an agent's error in place.
+        error_of(&self.agent_status).unwrap_or_else(|| self.workload_status.clone())
+    }
+}
+
+fn error_of(agent: &Status<AgentStatus>) -> Option<Status<WorkloadStatus>> {
+    (agent.value() == AgentStatus::Error)
+        .then(|| Status::new(WorkloadStatus::Error, agent.message(), agent.since()))
+}
+
+impl Transaction<'_> {
+    /// Sets the status of a unit's agent, whatever the unit's life.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`], and [`FleetError::InvalidStatus`] for `Error` without a message,
+    /// `Allocating` on an assigned unit, or any other value on an unassigned one.
+    pub fn set_agent_status(
+        &mut self,
+        id: &UnitId,
+        status: AgentStatus,
+        message: &str,
+    ) -> Result<(), Error> {
+        let assigned = self.unit(id)?.machine().is_some();
+        let refusal = match status {
+            AgentStatus::Error => message.is_empty().then_some("it needs a message"),
+            AgentStatus::Allocating => assigned.then_some("the unit is assigned"),
+            _ => (!assigned).then_some("the unit is not assigned"),
+        };
+        if let Some(reason) = refusal {
+            return Err(FleetError::invalid_status(id, status.word(), reason).into());
+        }
+        let now = self.now();
+        self.cascade(|tx| tx.show_statuses(id, |it| it.agent.set(status, message, now)))
+    }
+
+    /// Sets the status of a unit's workload, whatever the unit's life.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`], and [`FleetError::InvalidStatus`] for `Error`.
+    pub fn set_workload_status(
+        &mut self,
+        id: &UnitId,
+        status: WorkloadStatus,
+        message: &str,
+    ) -> Result<(), Error> {
+        self.unit(id)?;
+        status.require_settable(id)?;
+        let now = self.now();
+        self.cascade(|tx| tx.show_statuses(id, |it| it.workload.set(status, message, now)))
+    }
+
+    /// Sets the status of a leader's application.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`], [`FleetError::NotLeader`] unless the unit holds an unexpired
+    /// lease, and [`FleetError::InvalidStatus`] for `Error`.
+    pub fn set_application_status(
+        &mut self,
+        leader: &UnitId,
+        status: WorkloadStatus,
+        message: &str,
+    ) -> Result<(), Error> {
+        self.require_leader("set the application's status", leader)?;
+        status.require_settable(leader.application())?;
+        let now = self.now();
+        self.cascade(|tx| {
+            tx.modify(leader.application(), |it: &mut Application| {
+                let first = || Status::new(status, message, now);
+                it.status
+                    .get_or_insert_with(first)
+                    .set(status, message, now);
+                it.status_is_derived = false;
+            })
+        })
+    }
+}
+
+impl Cascade<'_, '_> {
+    /// Changes what a unit's agent has said, and works out afresh what shows.
+    pub(in crate::fleet) fn show_statuses(
+        &mut self,
+        id: &UnitId,
+        change: impl FnOnce(&mut Reported),
+    ) -> Result<(), Error> {
+        let failed = |hook: &Hook| {
+            let message = format!("hook failed: \"{}\"", hook.kind());
+            let since = hook.since.unwrap_or_else(|| self.now());
+            Status::new(WorkloadStatus::Error, &message, since)
+        };
+        let failure = self.failed_hook(id).map(|hook| failed(&hook));
+        self.touch(id.application());
+        self.modify(id, |unit: &mut Unit| {
+            let shown = || Reported {
+                agent: unit.agent_status.clone(),
+                workload: unit.workload_status.clone(),
+            };
+            let mut reported = unit.reported.take().map_or_else(shown, |it| *it);
+            change(&mut reported);
+            (unit.agent_status, unit.workload_status) = match error_of(&reported.agent).or(failure)
+            {
+                Some(error) => {
+                    unit.reported = Some(Box::new(reported));
+                    (Status::new(AgentStatus::Idle, "", error.since()), error)
+                }
+                None => (reported.agent, reported.workload),
+            };
+        })
+    }
+
+    /// Has an application show its worst unit's status, unless a leader has set one.
+    pub(in crate::fleet) fn derive_status(&mut self, name: &ApplicationName) -> Result<(), Error> {
+        let Some(application) = self.peek::<Application>(name) else {
+            return Ok(());
+        };
+        let status = (application.status_is_derived).then(|| self.worst_status(application));
+        match status.is_some() && status != application.status {
+            true => self.modify(name, |it: &mut Application| it.status = status),
+            false => Ok(()),
+        }
+    }
+}
+
+impl View {
+    /// The status that an application's leader has set. Until one has, it is that of its worst
+    /// unit, or `Unknown` without units. Its row serializes with the same, as `status`.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`] if there is no such application.
+    pub fn application_status(
+        &self,
+        name: &ApplicationName,
+    ) -> Result<Status<WorkloadStatus>, Error> {
+        Ok(self.status_of(&*self.application(name)?))
+    }
+
+    pub(in crate::fleet) fn status_of(&self, application: &Application) -> Status<WorkloadStatus> {
+        (application.status.clone()).unwrap_or_else(|| self.worst_status(application))
+    }
+
+    fn worst_status(&self, application: &Application) -> Status<WorkloadStatus> {
+        let at = |status| (application.name().clone(), Reverse(status));
+        let units = at(WorkloadStatus::Error)..=at(WorkloadStatus::Unknown);
+        match self.lookup_range(Unit::BY_STATUS, units).next() {
+            Some(worst) => worst.workload_status(),
+            None => Status::new(WorkloadStatus::Unknown, "", application.added_at),
+        }
+    }
+}

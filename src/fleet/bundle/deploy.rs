@@ -1,0 +1,157 @@
+//! Bringing a state up to a bundle.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::check::{Checked, in_file};
+use super::read::application_of;
+use super::units::add_units;
+use super::{Bundle, BundleChange, BundleError, BundleFault};
+use crate::Error;
+use crate::fleet::{
+    Application, ApplicationSpec, FleetError, Life, OptionValue, RefreshSpec, document,
+};
+use crate::store::{Transaction, View};
+
+impl Transaction<'_> {
+    /// Deploys a bundle, wholly or not at all, and lists what that did. It removes nothing: an application
+    /// that exists is refreshed if its charm differs, gets the constraints and options that the bundle
+    /// names, and grows to its number of units. So deploying it again changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// A [`BundleError`] with the file and the application that are at fault.
+    pub fn deploy_bundle(&mut self, bundle: &Bundle) -> Result<Vec<BundleChange>, Error> {
+        let applications = bundle.check()?;
+        self.atomically(|tx| {
+            let mut changes = Vec::new();
+            for application in &applications {
+                changes.extend(application.deploy(tx)?);
+            }
+            add_units(tx, bundle, &applications, &mut changes)?;
+            add_relations(tx, bundle, &mut changes)?;
+            Ok(changes)
+        })
+    }
+}
+
+impl View {
+    /// What [`deploy_bundle`](Transaction::deploy_bundle) would do on this view, with the ids that it
+    /// would issue. It takes no lock.
+    ///
+    /// # Errors
+    ///
+    /// As for `deploy_bundle`.
+    pub fn preview_bundle(&self, bundle: &Bundle) -> Result<Vec<BundleChange>, Error> {
+        self.trial(|tx| tx.deploy_bundle(bundle))
+    }
+}
+
+impl Checked<'_> {
+    /// Adds or updates the application itself.
+    fn deploy(self, tx: &mut Transaction<'_>) -> Result<Vec<BundleChange>, Error> {
+        let (name, options) = (self.name, self.options()?);
+        let at_charm = in_file(&self.spec.location.file, Some(name.as_str()));
+        // Exported bundles constrain subordinates, which have no machines for that to apply to.
+        let constraints = Some(&self.spec.constraints.value)
+            .filter(|it| !it.is_empty() && !self.charm.is_subordinate());
+        let Some(existing) = tx.get::<Application>(name) else {
+            let spec = ApplicationSpec::new(name.as_str())
+                .charm(self.charm.clone())
+                .constraints(constraints.cloned().unwrap_or_default());
+            let set = options
+                .into_iter()
+                .filter_map(|(name, it)| Some((name, it?)));
+            let spec = set.fold(spec, |spec, (name, value)| spec.option(name, value));
+            let application = tx.add_application(spec).map_err(at_charm)?;
+            return Ok(vec![BundleChange::AddApplication { application }]);
+        };
+        (existing.life.require_alive("deploy to", name)).map_err(|it| at_charm(it.into()))?;
+        let (mut changes, before) = (Vec::new(), tx.options(name)?);
+        let differs = |(option, value): &(&String, &Option<OptionValue>)| {
+            before.get(option).filter(|_| before.is_set(option)) != value.as_ref()
+        };
+        let changed = Vec::from_iter(options.iter().filter(differs).map(|(name, _)| name.clone()));
+        if tx.charm(name)? == Some(self.charm) {
+            tx.cascade(|tx| tx.write_options(name, options))?;
+        } else {
+            let mut spec = RefreshSpec::new(self.charm.clone());
+            spec.options = options;
+            let options_gone = tx.refresh_application(name, spec).map_err(at_charm)?;
+            let application = name.clone();
+            changes.push(BundleChange::Refresh {
+                application,
+                options_gone,
+            });
+        }
+        if !changed.is_empty() {
+            let (application, options) = (name.clone(), changed);
+            changes.push(BundleChange::SetOptions {
+                application,
+                options,
+            });
+        }
+        if let Some(constraints) = constraints
+            .filter(|it| *it != existing.constraints())
+            .cloned()
+        {
+            (tx.set_constraints(name, constraints.clone()))
+                .map_err(in_file(&self.spec.constraints.file, Some(name.as_str())))?;
+            let application = name.clone();
+            changes.push(BundleChange::SetConstraints {
+                application,
+                constraints,
+            });
+        }
+        Ok(changes)
+    }
+
+    /// The options that it names, as its charm's types. None resets one.
+    fn options(self) -> Result<BTreeMap<String, Option<OptionValue>>, BundleError> {
+        let mut options = BTreeMap::new();
+        for (name, said) in &self.spec.options {
+            let kind = self.charm.options().get(name.as_str()).map(|it| it.kind());
+            // No type takes this, so a list or a map is refused like any unfit value.
+            let unfit = OptionValue::Float(f64::NAN);
+            let given = document::option_value(&said.value, kind.unwrap_or_default());
+            let given = (!said.value.is_null()).then(|| given.unwrap_or(unfit));
+            let value = (self.charm.accept(self.name, name, given.as_ref()))
+                .map_err(|it| BundleError::new(&said.file, Some(self.name.as_str()), it))?;
+            options.insert(name.to_string(), value);
+        }
+        Ok(options)
+    }
+}
+
+fn add_relations(
+    tx: &mut Transaction<'_>,
+    bundle: &Bundle,
+    changes: &mut Vec<BundleChange>,
+) -> Result<(), Error> {
+    let mut listed = BTreeSet::new();
+    for said in &bundle.relations {
+        let [one, other] = &said.value;
+        let application = Some(application_of(one));
+        let relation = match tx.add_relation(one, other) {
+            Ok(relation) => {
+                let endpoints = tx.relation(&relation)?.to_string();
+                changes.push(BundleChange::AddRelation {
+                    relation,
+                    endpoints,
+                });
+                relation
+            }
+            Err(Error::Fleet(FleetError::RelationExists {
+                relation,
+                life: Life::Alive,
+                ..
+            })) => relation,
+            Err(error) => return Err(in_file(&said.file, application)(error)),
+        };
+        if !listed.insert(relation) {
+            let endpoints = tx.relation(&relation)?.to_string();
+            let fault = BundleFault::RepeatedRelation { endpoints };
+            return Err(BundleError::new(&said.file, application, fault).into());
+        }
+    }
+    Ok(())
+}

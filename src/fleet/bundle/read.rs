@@ -1,0 +1,203 @@
+//! Reading a bundle, and laying overlays over it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use smol_str::SmolStr;
+
+use super::placement::Placement;
+use super::value::{BundledApplication, BundledMachine, Said};
+use super::{Bundle, BundleError, BundleFault};
+use crate::fleet::document::{self, Fields};
+use crate::fleet::{ApplicationName, Constraints, FileFault};
+use crate::text::number;
+use crate::yaml::Node;
+
+impl Bundle {
+    /// Reads a bundle. Any documents after the first are [overlays](Self::overlay). The file's name
+    /// serves only for errors.
+    ///
+    /// # Errors
+    ///
+    /// A [`BundleError`] if it is not YAML of the right shape. An overlay may mend anything else, so
+    /// that is checked when it is deployed or previewed.
+    pub fn from_yaml(file: &str, text: &str) -> Result<Self, BundleError> {
+        let mut bundle = Self {
+            file: file.into(),
+            base: None,
+            default_base: "ubuntu".into(),
+            applications: BTreeMap::new(),
+            machines: Said::default(),
+            relations: Vec::new(),
+            existing: BTreeMap::new(),
+        };
+        bundle.read(file, text, Layer::Base)?;
+        Ok(bundle)
+    }
+
+    /// Lays another file over it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`from_yaml`](Self::from_yaml).
+    pub fn overlay(mut self, file: &str, text: &str) -> Result<Self, BundleError> {
+        self.read(file, text, Layer::Overlay)?;
+        Ok(self)
+    }
+
+    fn read(&mut self, file: &str, text: &str, mut layer: Layer) -> Result<(), BundleError> {
+        let file = Arc::<str>::from(file);
+        let refuse = |fault: BundleFault| BundleError::new(&file, None, fault);
+        for node in document::all(text).map_err(|it| refuse(it.into()))? {
+            let fields = Fields::root(&node).map_err(|it| refuse(it.into()))?;
+            let applications = fields
+                .entries("applications")
+                .map_err(|it| refuse(it.into()))?;
+            let mut removed = BTreeSet::new();
+            for (name, node) in applications {
+                let refuse = |fault: BundleFault| BundleError::new(&file, Some(name), fault);
+                let name: ApplicationName = name
+                    .parse()
+                    .map_err(|it| refuse(BundleFault::Refused(it)))?;
+                if node.is_null() && layer == Layer::Overlay {
+                    self.applications.remove(&name);
+                    removed.insert(name.to_string());
+                } else {
+                    let application = self.applications.entry(name).or_default();
+                    application.read(node, &file, layer).map_err(refuse)?;
+                }
+            }
+            if !removed.is_empty() {
+                let stays = |side: &SmolStr| !removed.contains(application_of(side));
+                self.relations.retain(|it| it.value.iter().all(stays));
+            }
+            self.read_the_rest(&fields, &file).map_err(refuse)?;
+            layer = Layer::Overlay;
+        }
+        Ok(())
+    }
+
+    fn read_the_rest(&mut self, fields: &Fields<'_>, file: &Arc<str>) -> Result<(), BundleFault> {
+        self.base = base(fields, "default-base")?.or(self.base.take());
+        if fields.has("machines") {
+            let machines = fields.entries("machines")?.iter().map(machine);
+            self.machines = said(machines.collect::<Result<_, _>>()?, file);
+        }
+        let pair = |node: &Node| match node.items()? {
+            [Node::Text(one), Node::Text(other)] => Some(said([one.clone(), other.clone()], file)),
+            _ => None,
+        };
+        let pairs = |node: &Node| node.items()?.iter().map(pair).collect::<Option<Vec<_>>>();
+        let relations = fields.read("relations", "a list of pairs of applications", pairs)?;
+        self.relations.extend(relations.into_iter().flatten());
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Layer {
+    Base,
+    Overlay,
+}
+
+impl BundledApplication {
+    /// Takes over the keys that are there. Null clears one.
+    fn read(&mut self, node: &Node, file: &Arc<str>, layer: Layer) -> Result<(), BundleFault> {
+        let fields = match node.is_null() {
+            true => Fields::at(node, String::new(), "a map"),
+            false => Fields::root(node),
+        }?;
+        if fields.has("charm") || self.location.value.is_none() {
+            self.location = said(fields.text("charm")?, file);
+        }
+        if fields.has("channel") {
+            self.channel = fields.text("channel")?;
+        }
+        if fields.has("revision") {
+            self.revision = fields
+                .get("revision")
+                .and_then(|it| it.text()?.parse().ok());
+        }
+        if ["charm", "channel", "revision"]
+            .iter()
+            .any(|key| fields.has(key))
+        {
+            self.charm = None;
+        }
+        if let Some(key) = ["num_units", "scale"]
+            .into_iter()
+            .find(|key| fields.has(key))
+        {
+            // One too large for a number is past the limit like any other.
+            let count = |it: &Node| {
+                let digits = it
+                    .text()
+                    .filter(|it| !it.is_empty() && it.bytes().all(|b| b.is_ascii_digit()));
+                Some(digits?.parse().unwrap_or(usize::MAX))
+            };
+            self.units = said(
+                fields.read(key, "a whole number", count)?.unwrap_or(0),
+                file,
+            );
+        }
+        if fields.has("to") {
+            self.to = said(placements(&fields)?, file);
+        }
+        if fields.has("constraints") {
+            self.constraints = said(constraints(&fields)?, file);
+        }
+        self.base = base(&fields, "base")?.or(self.base.take());
+        if fields.has("options") && fields.get("options").is_none() {
+            self.options.clear();
+        }
+        for (name, node) in fields.entries("options")? {
+            match node.is_null() && layer == Layer::Overlay {
+                true => self.options.remove(name),
+                false => self.options.insert(name.clone(), said(node.clone(), file)),
+            };
+        }
+        Ok(())
+    }
+}
+
+fn said<T>(value: T, file: &Arc<str>) -> Said<T> {
+    let file = Arc::clone(file);
+    Said { value, file }
+}
+
+/// The application on one side of a relation.
+pub(super) fn application_of(side: &str) -> &str {
+    side.split_once(':').map_or(side, |(name, _)| name)
+}
+
+fn base(fields: &Fields<'_>, key: &str) -> Result<Option<SmolStr>, FileFault> {
+    let given = [fields.text(key)?, fields.text("series")?];
+    Ok(given.into_iter().flatten().find(|it| !it.is_empty()))
+}
+
+fn constraints(fields: &Fields<'_>) -> Result<Constraints, BundleFault> {
+    Ok(fields.text("constraints")?.unwrap_or_default().parse()?)
+}
+
+fn placements(fields: &Fields<'_>) -> Result<Vec<Placement>, BundleFault> {
+    let texts = |node: &Node| {
+        let entries = node.items().unwrap_or(std::slice::from_ref(node));
+        entries
+            .iter()
+            .map(|it| it.as_written().text())
+            .collect::<Option<Vec<_>>>()
+    };
+    let texts = fields.read("to", "a list of placements", texts)?;
+    (texts.iter().flatten().map(|text| Ok(text.parse()?))).collect()
+}
+
+fn machine((key, node): &(SmolStr, Node)) -> Result<(u64, BundledMachine), BundleFault> {
+    let path = format!("machines.{}", crate::text::cut(key, 255));
+    let key = number(key).ok_or_else(|| FileFault::Malformed {
+        key: path.clone(),
+        expected: "numbered, as in 0 or '0'",
+    })?;
+    let fields = Fields::at(node, path, "a map")?;
+    let (constraints, base) = (constraints(&fields)?, base(&fields, "base")?);
+    Ok((key, BundledMachine { constraints, base }))
+}

@@ -1,0 +1,44 @@
+//! Where a bundle says that a charm comes from.
+
+use smol_str::SmolStr;
+
+/// What a bundle says of one application's charm, for a host to [fetch](super::Bundle::fetch_charms) it by.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct CharmSource<'a> {
+    /// The application.
+    pub application: &'a str,
+    /// The bundle or the overlay that names the charm, as it was named.
+    pub file: &'a str,
+    /// The value of `charm` as it was written: a name, a URL or a path.
+    pub location: &'a str,
+    /// The bare name in that: `mysql` for `ch:amd64/jammy/mysql-58` or `./charms/mysql`. If it has
+    /// none, as with `../`, this is the application's. It has no path separator.
+    pub name: &'a str,
+    /// The value of `channel`.
+    pub channel: Option<&'a str>,
+    /// The value of `revision`, or the number that ends a URL.
+    pub revision: Option<u64>,
+}
+
+/// The name in a charm's location, and the revision after it.
+pub(super) fn name_in(location: &SmolStr) -> (Option<&str>, Option<u64>) {
+    let last = location
+        .trim_end_matches('/')
+        .rsplit(['/', '\\', ':'])
+        .next();
+    let last = last.unwrap_or_default();
+    // A packed charm is NAME_PLATFORM.charm.
+    let packed = last
+        .strip_suffix(".charm")
+        .and_then(|it| it.split('_').next());
+    let name = packed.unwrap_or(last);
+    let revised = name
+        .rsplit_once('-')
+        .and_then(|(name, it)| Some((name, it.parse().ok()?)));
+    let (name, revision) = revised.map_or((name, None), |(name, it)| (name, Some(it)));
+    (
+        name.starts_with(char::is_alphanumeric).then_some(name),
+        revision,
+    )
+}

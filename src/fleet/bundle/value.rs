@@ -1,0 +1,121 @@
+//! A bundle as a value, with its overlays applied.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use smol_str::SmolStr;
+
+use super::CharmSource;
+use super::placement::Placement;
+use super::source::name_in;
+use crate::fleet::{ApplicationName, Charm, Constraints, MachineId};
+use crate::yaml::Node;
+
+/// Applications with their units, options, machines and relations, for
+/// [`deploy_bundle`](crate::Transaction::deploy_bundle). `Debug` shows no option.
+///
+/// ```
+/// use orchstate::State;
+/// use orchstate::fleet::{Bundle, Charm};
+///
+/// let bundle = Bundle::from_yaml("bundle.yaml", "applications: {web: {charm: nginx, num_units: 1}}")?
+///     .overlay("production.yaml", "applications: {web: {num_units: 3}}")?
+///     .fetch_charms(|source| Ok::<_, orchstate::Error>(Charm::new(source.name)))?;
+/// let state = State::new();
+/// state.transact(|tx| tx.deploy_bundle(&bundle))?;
+/// assert_eq!(state.snapshot().units().count(), 3);
+/// assert!(state.snapshot().preview_bundle(&bundle)?.is_empty());
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Bundle {
+    /// The first file.
+    pub(super) file: Arc<str>,
+    pub(super) base: Option<SmolStr>,
+    pub(super) default_base: SmolStr,
+    pub(super) applications: BTreeMap<ApplicationName, BundledApplication>,
+    pub(super) machines: Said<BTreeMap<u64, BundledMachine>>,
+    pub(super) relations: Vec<Said<[SmolStr; 2]>>,
+    /// The machines of the state that the caller has named for some of its own.
+    pub(super) existing: BTreeMap<u64, MachineId>,
+}
+
+/// A value, with the file that last gave it.
+#[derive(Clone, Default)]
+pub(super) struct Said<T> {
+    pub(super) value: T,
+    pub(super) file: Arc<str>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct BundledApplication {
+    pub(super) location: Said<Option<SmolStr>>,
+    pub(super) channel: Option<SmolStr>,
+    pub(super) revision: Option<u64>,
+    pub(super) charm: Option<Charm>,
+    pub(super) units: Said<usize>,
+    pub(super) to: Said<Vec<Placement>>,
+    /// Null resets one.
+    pub(super) options: BTreeMap<SmolStr, Said<Node>>,
+    pub(super) constraints: Said<Constraints>,
+    pub(super) base: Option<SmolStr>,
+}
+
+#[derive(Clone)]
+pub(super) struct BundledMachine {
+    pub(super) constraints: Constraints,
+    pub(super) base: Option<SmolStr>,
+}
+
+impl Bundle {
+    /// Gets each application's charm from the host. Call it after the last overlay, and outside any
+    /// transaction.
+    ///
+    /// # Errors
+    ///
+    /// The first that `fetch` returns.
+    pub fn fetch_charms<E>(
+        mut self,
+        mut fetch: impl FnMut(CharmSource<'_>) -> Result<Charm, E>,
+    ) -> Result<Self, E> {
+        for (application, it) in &mut self.applications {
+            // Deploying refuses one that names no charm.
+            let Some(location) = &it.location.value else {
+                continue;
+            };
+            let (application, (name, revision)) = (application.as_str(), name_in(location));
+            it.charm = Some(fetch(CharmSource {
+                application,
+                file: &it.location.file,
+                location,
+                name: name.unwrap_or(application),
+                channel: it.channel.as_deref(),
+                revision: it.revision.or(revision),
+            })?);
+        }
+        Ok(self)
+    }
+
+    /// Has one of the bundle's machines stand for one that exists.
+    pub fn machine(mut self, key: u64, existing: &MachineId) -> Self {
+        self.existing.insert(key, existing.clone());
+        self
+    }
+
+    /// Sets the base of the machines for which the bundle gives none; `ubuntu` by default.
+    pub fn default_base(mut self, base: &str) -> Self {
+        self.default_base = base.into();
+        self
+    }
+}
+
+impl fmt::Debug for Bundle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Bundle")
+            .field("file", &self.file)
+            .field("applications", &self.applications.keys())
+            .finish_non_exhaustive()
+    }
+}

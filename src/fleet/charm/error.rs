@@ -1,0 +1,61 @@
+//! Why a charm is invalid.
+
+use std::fmt;
+
+use super::OptionType;
+use crate::fleet::{FileFault, FleetError};
+
+/// Why a charm cannot be read or used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub struct CharmError {
+    /// The file that is at fault, as it was named, unless the charm was built in Rust.
+    pub file: Option<String>,
+    /// The charm's name, if that could be read.
+    pub charm: Option<String>,
+    /// What is wrong.
+    pub fault: Box<CharmFault>,
+}
+
+impl fmt::Display for CharmError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("cannot use the charm")?;
+        (self.charm.iter()).try_for_each(|charm| write!(f, " {charm:?}"))?;
+        (self.file.iter()).try_for_each(|file| write!(f, " in {file}"))?;
+        write!(f, ": {}", self.fault)
+    }
+}
+
+/// What is wrong with a charm.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CharmFault {
+    /// Neither of the files that describe a charm was given.
+    #[error("it has no metadata.yaml or charmcraft.yaml")]
+    NoMetadata,
+    /// A file is not YAML of the right shape.
+    #[error(transparent)]
+    File(#[from] FileFault),
+    /// A name or an endpoint is not one that an application may have.
+    #[error(transparent)]
+    Declaration(#[from] FleetError),
+    /// A subordinate has no way to get a principal.
+    #[error("it is subordinate, but requires no container-scoped endpoint")]
+    NoPrincipal,
+    /// An endpoint has a name or an interface that is kept for the implicit one.
+    #[error(
+        "endpoint {endpoint:?} uses a reserved name: \"juju\", or one that starts with \"juju-\""
+    )]
+    Reserved {
+        /// The endpoint.
+        endpoint: String,
+    },
+    /// An option's default is not of its type.
+    #[error("the default of option {option:?} must be {}", expected.described())]
+    UnfitDefault {
+        /// The option.
+        option: String,
+        /// Its type.
+        expected: OptionType,
+    },
+}

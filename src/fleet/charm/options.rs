@@ -1,0 +1,275 @@
+//! The values that are set for an application's options.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize, Serializer};
+use sha2::{Digest, Sha256};
+use smol_str::SmolStr;
+
+use super::{Charm, CharmNumber, OptionValue, StoredCharm};
+use crate::Error;
+use crate::fleet::cascade::{Cascade, cloned_rows};
+use crate::fleet::{Agent, ApplicationName, FleetError, UnitId};
+use crate::store::{Record, Transaction, View};
+use crate::text::cut;
+
+/// An application's or a unit's options: what is set, over its charm's defaults.
+///
+/// Options often hold passwords, so `Debug` shows none. It serializes as a map of them all.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Options {
+    /// With whether each is set.
+    values: BTreeMap<SmolStr, (OptionValue, bool)>,
+}
+
+impl Options {
+    /// The value of an option, unless it is unset and has no default.
+    #[must_use]
+    pub fn get(&self, name: &str) -> Option<&OptionValue> {
+        self.values.get(name).map(|(value, _)| value)
+    }
+
+    /// Whether an option has been set, even to its default.
+    #[must_use]
+    pub fn is_set(&self, name: &str) -> bool {
+        self.values.get(name).is_some_and(|(_, is_set)| *is_set)
+    }
+
+    /// The options that have a value, by name.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &OptionValue)> {
+        (self.values.iter()).map(|(name, (value, _))| (name.as_str(), value))
+    }
+
+    fn of(view: &View, stored: Option<&StoredCharm>) -> Self {
+        let values = stored.map(|stored| {
+            let defaults = (stored.charm.options().iter()).filter_map(|(name, spec)| {
+                Some((name.into(), (spec.kind().keep(spec.default()?)?, false)))
+            });
+            let set = view.range_prefix::<StoredOption>(&stored.number);
+            (defaults.chain(set.map(|it| (it.name.clone(), (it.value.clone(), true))))).collect()
+        });
+        Self {
+            values: values.unwrap_or_default(),
+        }
+    }
+}
+
+impl Serialize for Options {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_map(self.iter())
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options").finish_non_exhaustive()
+    }
+}
+
+/// Values belong to a charm, so that a unit which has not upgraded keeps those that fit its own.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::fleet) struct StoredOption {
+    charm: CharmNumber,
+    pub(super) name: SmolStr,
+    pub(super) value: OptionValue,
+}
+
+impl StoredOption {
+    fn digest(&self) -> u64 {
+        let text = format!("{:?} {:?} {}", self.name, self.value, self.value);
+        let bytes = Sha256::digest(text).into_iter().take(8);
+        bytes.fold(0, |digest, byte| digest << 8 | u64::from(byte))
+    }
+}
+
+impl Record for StoredOption {
+    const TABLE: &'static str = "orchstate.options";
+    const PRIVATE: bool = true;
+    type Key = (CharmNumber, SmolStr);
+
+    fn key(&self) -> Self::Key {
+        (self.charm, self.name.clone())
+    }
+}
+
+/// Stands for all the values that are set, so that a change which is undone causes no hook.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(in crate::fleet) struct OptionsDigest(u64);
+
+impl OptionsDigest {
+    pub(in crate::fleet) fn of(view: &View, charm: CharmNumber) -> Self {
+        (view.peek::<StoredDigest>(&charm)).map_or_else(Self::default, |it| it.digest)
+    }
+}
+
+impl fmt::Debug for OptionsDigest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("OptionsDigest(..)")
+    }
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::fleet) struct StoredDigest {
+    charm: CharmNumber,
+    digest: OptionsDigest,
+}
+
+impl Record for StoredDigest {
+    const TABLE: &'static str = "orchstate.option_digests";
+    const PRIVATE: bool = true;
+    type Key = CharmNumber;
+
+    fn key(&self) -> CharmNumber {
+        self.charm
+    }
+}
+
+impl Transaction<'_> {
+    /// Sets some of an application's options, and leaves the others. Text is read as the option's type.
+    /// Its units run `config-changed` if anything changes.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`] and [`FleetError::NoCharm`]. One
+    /// [`UnknownOption`](FleetError::UnknownOption) or [`UnfitOption`](FleetError::UnfitOption)
+    /// refuses them all.
+    pub fn set_options(
+        &mut self,
+        application: &ApplicationName,
+        values: impl IntoIterator<Item = (impl AsRef<str>, impl Into<OptionValue>)>,
+    ) -> Result<(), Error> {
+        let values = (values.into_iter()).map(|(name, value)| (name, Some(value.into())));
+        self.cascade(|tx| tx.write_options(application, values).map(drop))
+    }
+
+    /// Has some of an application's options follow their defaults again.
+    ///
+    /// # Errors
+    ///
+    /// As for [`set_options`](Self::set_options).
+    pub fn reset_options(
+        &mut self,
+        application: &ApplicationName,
+        names: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<(), Error> {
+        let values = names.into_iter().map(|name| (name, None));
+        self.cascade(|tx| tx.write_options(application, values).map(drop))
+    }
+}
+
+impl Charm {
+    /// A value that is given for an option, as its type. None resets it.
+    pub(in crate::fleet) fn accept(
+        &self,
+        application: &ApplicationName,
+        name: &str,
+        value: Option<&OptionValue>,
+    ) -> Result<Option<OptionValue>, FleetError> {
+        let named = || (application.clone(), cut(name, 255).into());
+        let Some(expected) = self.options().get(name).map(|spec| spec.kind()) else {
+            let (application, option) = named();
+            return Err(FleetError::UnknownOption {
+                application,
+                option,
+            });
+        };
+        let unfit = || {
+            let (application, option) = named();
+            FleetError::UnfitOption {
+                application,
+                option,
+                expected,
+            }
+        };
+        (value.map(|value| expected.accept(value).ok_or_else(unfit))).transpose()
+    }
+}
+
+impl Cascade<'_, '_> {
+    /// Sets and resets options, and gives the names of those that have changed.
+    pub(in crate::fleet) fn write_options(
+        &mut self,
+        application: &ApplicationName,
+        values: impl IntoIterator<Item = (impl AsRef<str>, Option<OptionValue>)>,
+    ) -> Result<Vec<String>, Error> {
+        let stored = self.stored_charm(application)?.ok_or_else(|| {
+            let application = application.clone();
+            FleetError::NoCharm { application }
+        })?;
+        let accept = |(name, value): (_, Option<_>)| {
+            let name: &str = AsRef::as_ref(&name);
+            Ok((
+                name.into(),
+                stored.charm.accept(application, name, value.as_ref())?,
+            ))
+        };
+        let values = values.into_iter().map(accept);
+        let (number, values) = (stored.number, values.collect::<Result<_, FleetError>>()?);
+        self.store_options(number, values)
+    }
+
+    pub(super) fn store_options(
+        &mut self,
+        charm: CharmNumber,
+        values: BTreeMap<SmolStr, Option<OptionValue>>,
+    ) -> Result<Vec<String>, Error> {
+        let (mut digest, mut changed) = (OptionsDigest::of(self, charm), Vec::new());
+        for (name, value) in values {
+            let old = self.get::<StoredOption>(&(charm, name.clone()));
+            if old.as_ref().map(|it| &it.value) == value.as_ref() {
+                continue;
+            }
+            changed.push(name.to_string());
+            digest.0 ^= old.map_or(0, |it| it.digest());
+            match value {
+                Some(value) => {
+                    let new = StoredOption { charm, name, value };
+                    digest.0 ^= new.digest();
+                    self.write(new)?;
+                }
+                None => self.erase::<StoredOption>(&(charm, name)).map(drop)?,
+            }
+        }
+        if !changed.is_empty() {
+            self.write(StoredDigest { charm, digest })?;
+            for agent in cloned_rows(self.lookup(Agent::BY_CHARM, &charm)) {
+                // A hook in flight may read this value, even if it is then undone.
+                self.modify(&agent.key(), |agent: &mut Agent| {
+                    (agent.charm.iter_mut()).for_each(|own| own.telling = None);
+                })?;
+                self.touch(&agent.key());
+            }
+        }
+        Ok(changed)
+    }
+
+    pub(super) fn erase_options(&mut self, charm: CharmNumber) -> Result<(), Error> {
+        for option in cloned_rows(self.range_prefix::<StoredOption>(&charm)) {
+            self.erase::<StoredOption>(&option.key())?;
+        }
+        self.erase::<StoredDigest>(&charm).map(drop)
+    }
+}
+
+impl View {
+    /// An application's options. One without a charm has none.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`] if there is no such application.
+    pub fn options(&self, application: &ApplicationName) -> Result<Options, Error> {
+        Ok(Options::of(self, self.stored_charm(application)?))
+    }
+
+    /// The options that a unit's hooks are to read: those of [its own charm](Self::unit_charm). Until it
+    /// upgrades, they stay as they were before a refresh.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`] if there is no such unit.
+    pub fn unit_options(&self, unit: &UnitId) -> Result<Options, Error> {
+        Ok(Options::of(self, self.stored_charm_of(unit)?))
+    }
+}

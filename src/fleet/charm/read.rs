@@ -1,0 +1,140 @@
+//! Reading a charm from its YAML files.
+
+use super::{Charm, CharmError, CharmFault, OptionSpec, OptionType};
+use crate::fleet::document::{self, Fields};
+use crate::fleet::{Endpoint, EndpointId, FileFault, FleetError, Role, Scope};
+use crate::text::Parse;
+use crate::yaml::Node;
+
+impl Charm {
+    /// The files of a charm's folder that [`from_files`](Self::from_files) reads.
+    pub const FILES: [&str; 3] = ["metadata.yaml", "config.yaml", "charmcraft.yaml"];
+
+    /// Reads a charm from the paths and texts of its files. It needs `metadata.yaml` or
+    /// `charmcraft.yaml`, and takes options from `config.yaml` or else from `charmcraft.yaml`. Other
+    /// files and unknown keys are ignored. No file has the [revision](Self::with_revision).
+    ///
+    /// ```
+    /// use orchstate::fleet::Charm;
+    ///
+    /// let charm = Charm::from_files([
+    ///     ("wiki/metadata.yaml", "{name: wiki, requires: {data: sql}}"),
+    ///     ("wiki/config.yaml", "options: {title: {default: 1984}}"),
+    /// ])?;
+    /// assert_eq!(charm.endpoints()[0].interface(), "sql");
+    /// assert_eq!(charm.options()["title"].default(), Some(&"1984".into()));
+    /// # Ok::<(), orchstate::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// A [`CharmError`] with the file that is at fault.
+    pub fn from_files(
+        files: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Result<Self, CharmError> {
+        let unnamed = |file: Option<&str>, fault: CharmFault| CharmError {
+            file: file.map(String::from),
+            charm: None,
+            fault: fault.into(),
+        };
+        let mut found = [None, None, None];
+        for (path, text) in files {
+            let path = path.as_ref();
+            let name = path.rsplit(['/', '\\']).next();
+            if let Some((_, slot)) =
+                (Self::FILES.iter().zip(&mut found)).find(|it| Some(*it.0) == name)
+            {
+                let node =
+                    document::one(text.as_ref()).map_err(|it| unnamed(Some(path), it.into()))?;
+                *slot = Some((path.to_owned(), node));
+            }
+        }
+        let [metadata, config, unified] = found;
+        let (file, node) = (metadata.as_ref().or(unified.as_ref()))
+            .ok_or_else(|| unnamed(None, CharmFault::NoMetadata))?;
+        let named = Fields::root(node).and_then(|it| Ok((it.required_text("name")?, it)));
+        let (name, fields) = named.map_err(|it| unnamed(Some(file), it.into()))?;
+        let empty = Self::new(name);
+        let charm =
+            (with_metadata(empty.clone(), &fields)).map_err(|it| empty.refuse(Some(file), it))?;
+        let (file, options) = match (&config, &unified) {
+            (Some((file, node)), _) => (file, Fields::root(node).map(Some)),
+            (_, Some((file, node))) => (file, Fields::root(node).and_then(|it| it.inner("config"))),
+            _ => return Ok(charm),
+        };
+        (options.map_err(CharmFault::from))
+            .and_then(|config| with_options(charm, config))
+            .map_err(|fault| empty.refuse(Some(file), fault))
+    }
+}
+
+fn with_metadata(mut charm: Charm, fields: &Fields<'_>) -> Result<Charm, CharmFault> {
+    if fields.flag("subordinate")? {
+        charm = charm.subordinate();
+    }
+    let mut endpoints = Vec::new();
+    let sections = [
+        ("provides", Role::Provider),
+        ("requires", Role::Requirer),
+        ("peers", Role::Peer),
+    ];
+    for (section, role) in sections {
+        for (name, node) in fields.entries(section)? {
+            let path = fields.path_to(&format!("{section}.{name}"));
+            endpoints.push(endpoint(name, role, node, path)?);
+        }
+    }
+    endpoints.sort_by(|one, other| one.name().cmp(other.name()));
+    charm = endpoints.into_iter().fold(charm, Charm::endpoint);
+    charm.check_metadata()?;
+    // Bindings are not ours, but they share the endpoints' names.
+    let bindings = fields.entries("extra-bindings")?;
+    let is_bound = |it: &&Endpoint| bindings.iter().any(|(name, _)| name == it.name());
+    if let Some(repeated) = charm.endpoints().iter().find(is_bound) {
+        let endpoint = EndpointId::new(&charm.name().parse()?, repeated.name());
+        return Err(FleetError::RepeatedEndpoint { endpoint }.into());
+    }
+    Ok(charm)
+}
+
+fn endpoint(name: &str, role: Role, node: &Node, path: String) -> Result<Endpoint, FileFault> {
+    if let Node::Text(interface) = node {
+        return Ok(Endpoint::new(name, role, interface));
+    }
+    let fields = Fields::at(node, path, "an interface's name, or a map")?;
+    let mut endpoint = Endpoint::new(name, role, &fields.required_text("interface")?);
+    let scope = |node: &Node| Scope::parse(&node.text()?).ok();
+    if fields.read("scope", "global or container", scope)? == Some(Scope::Container) {
+        endpoint = endpoint.container_scoped();
+    }
+    if fields.flag("optional")? {
+        endpoint = endpoint.optional();
+    }
+    let limit = fields.read("limit", "a whole number", |it| it.text()?.parse().ok())?;
+    Ok(endpoint.with_limit(limit.unwrap_or(0)))
+}
+
+fn with_options(mut charm: Charm, config: Option<Fields<'_>>) -> Result<Charm, CharmFault> {
+    let Some(config) = config else {
+        return Ok(charm);
+    };
+    config.require("options")?;
+    for (name, node) in config.entries("options")? {
+        let fields = Fields::at(node, config.path_to(&format!("options.{name}")), "a map")?;
+        let kind = |node: &Node| OptionType::parse(&node.text()?).ok();
+        let kind = fields.read("type", "string, int, float, boolean or secret", kind)?;
+        let expected = kind.unwrap_or_default();
+        let mut spec = OptionSpec::new(expected);
+        if let Some(description) = fields.get("description").and_then(Node::text) {
+            spec = spec.with_description(description);
+        }
+        if let Some(node) = fields.get("default") {
+            let option = name.to_string();
+            let value = document::option_value(node, expected);
+            spec = spec.with_default(value.ok_or(CharmFault::UnfitDefault { option, expected })?);
+        }
+        charm = charm.option(name.as_str(), spec);
+    }
+    charm.check_options()?;
+    Ok(charm)
+}

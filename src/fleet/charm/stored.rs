@@ -1,0 +1,192 @@
+//! The charms that a state keeps: each application's, and earlier ones while units are on them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::{Charm, OptionsDigest};
+use crate::Error;
+use crate::fleet::cascade::{Cascade, cloned_rows};
+use crate::fleet::hook::{CharmHook, UnitCharm};
+use crate::fleet::{Agent, Application, ApplicationName, HookKind, UnitId};
+use crate::store::{Index, Indexes, Record, View};
+use crate::text::counted_id;
+
+counted_id! {
+    /// Numbers one application's copy of a charm.
+    pub(in crate::fleet) CharmNumber, "charm number", "charms"
+}
+
+/// Which charm an application runs. It prints as its name and revision: `postgresql-7`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CharmId {
+    name: SmolStr,
+    revision: u64,
+    pub(in crate::fleet) number: CharmNumber,
+}
+
+impl CharmId {
+    /// The charm's name.
+    #[must_use]
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The charm's revision.
+    #[must_use]
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+}
+
+impl fmt::Display for CharmId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}-{}", self.name, self.revision))
+    }
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::fleet) struct StoredCharm {
+    pub(super) number: CharmNumber,
+    application: ApplicationName,
+    pub(in crate::fleet) charm: Charm,
+}
+
+impl StoredCharm {
+    const BY_APPLICATION: Index<Self, ApplicationName> =
+        Index::new("application", |it| it.application.clone());
+}
+
+impl Record for StoredCharm {
+    const TABLE: &'static str = "orchstate.charms";
+    const PRIVATE: bool = true;
+    type Key = CharmNumber;
+
+    fn key(&self) -> CharmNumber {
+        self.number
+    }
+
+    fn indexes(indexes: &mut Indexes<Self>) {
+        indexes.add(Self::BY_APPLICATION);
+    }
+}
+
+impl Cascade<'_, '_> {
+    /// One that units are still on keeps its number, so that going back to it needs no hook of them.
+    pub(in crate::fleet) fn store_charm(
+        &mut self,
+        application: &ApplicationName,
+        charm: Charm,
+    ) -> Result<CharmId, Error> {
+        let (name, revision) = (charm.name().into(), charm.revision());
+        let kept = (self.lookup(StoredCharm::BY_APPLICATION, application))
+            .find_map(|it| (it.charm == charm).then_some(it.number));
+        let number = kept.map_or_else(|| CharmNumber::issue(self), Ok)?;
+        self.write(StoredCharm {
+            number,
+            application: application.clone(),
+            charm,
+        })?;
+        Ok(CharmId {
+            name,
+            revision,
+            number,
+        })
+    }
+
+    /// Gives a unit what the hook that it is claiming needs of its application's charm.
+    pub(in crate::fleet) fn hand_over_charm(
+        &mut self,
+        unit: &UnitId,
+        kind: &HookKind,
+    ) -> Result<(), Error> {
+        let latest = |owes| {
+            let application = self.peek::<Application>(unit.application())?;
+            Some(UnitCharm {
+                number: application.charm()?.number,
+                owes: Some(owes),
+                told: None,
+                telling: None,
+            })
+        };
+        let charm = match kind {
+            HookKind::Install => latest(CharmHook::FirstConfig),
+            HookKind::UpgradeCharm => latest(CharmHook::Upgrade),
+            HookKind::ConfigChanged => self.existing::<Agent>(unit)?.charm.map(|own| UnitCharm {
+                // If the hook fails, it may have applied some of them.
+                told: None,
+                telling: Some(OptionsDigest::of(self, own.number)),
+                ..own
+            }),
+            _ => None,
+        };
+        if charm.is_some() {
+            self.touch(unit.application());
+            self.modify(unit, |agent: &mut Agent| agent.charm = charm)?;
+        }
+        Ok(())
+    }
+
+    /// Drops the charms, with their options, that neither an application nor any of its units is on.
+    pub(in crate::fleet) fn erase_unused_charms(
+        &mut self,
+        name: &ApplicationName,
+    ) -> Result<(), Error> {
+        let latest = self.peek::<Application>(name).and_then(|it| it.charm());
+        let unused = self.lookup(StoredCharm::BY_APPLICATION, name).filter(|it| {
+            latest.is_none_or(|latest| latest.number != it.number)
+                && self.lookup(Agent::BY_CHARM, &it.number).next().is_none()
+        });
+        for stored in cloned_rows(unused) {
+            self.erase_options(stored.number)?;
+            self.erase::<StoredCharm>(&stored.number)?;
+        }
+        Ok(())
+    }
+}
+
+impl View {
+    /// An application's charm, if it has one.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`](crate::FleetError::NotFound) if there is no such application.
+    pub fn charm(&self, application: &ApplicationName) -> Result<Option<&Charm>, Error> {
+        Ok(self.stored_charm(application)?.map(|it| &it.charm))
+    }
+
+    /// The charm whose code a unit's hooks are to run. It is the application's, but for a unit that has
+    /// not claimed `upgrade-charm` since a refresh.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`](crate::FleetError::NotFound) if there is no such unit.
+    pub fn unit_charm(&self, unit: &UnitId) -> Result<Option<&Charm>, Error> {
+        Ok(self.stored_charm_of(unit)?.map(|it| &it.charm))
+    }
+
+    /// Whether a unit is on another charm than its application.
+    pub(in crate::fleet) fn needs_upgrade(&self, unit: &UnitId) -> bool {
+        let number = |stored: Result<Option<&StoredCharm>, _>| Some(stored.ok()??.number);
+        number(self.stored_charm_of(unit)) != number(self.stored_charm(unit.application()))
+    }
+
+    pub(super) fn stored_charm(
+        &self,
+        application: &ApplicationName,
+    ) -> Result<Option<&StoredCharm>, Error> {
+        let number = self.application(application)?.charm().map(|it| it.number);
+        Ok(number.and_then(|number| Some(&**self.peek(&number)?)))
+    }
+
+    pub(super) fn stored_charm_of(&self, unit: &UnitId) -> Result<Option<&StoredCharm>, Error> {
+        self.unit(unit)?;
+        let agent = self.peek::<Agent>(unit);
+        match agent.and_then(|agent| agent.charm) {
+            Some(own) => Ok(self.peek(&own.number).map(|row| &**row)),
+            None if agent.is_some_and(|agent| agent.has_claimed_any()) => Ok(None),
+            None => self.stored_charm(unit.application()),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! A charm as a value, and what makes one valid.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{CharmError, CharmFault, OptionSpec};
+use crate::fleet::{ApplicationName, Endpoint, FleetError, Role, Scope};
+use crate::text::{Syntax, cut};
+
+/// What an application runs: a name, a revision, endpoints and options. Fetching and running its code
+/// is the host's. Two charms are the same only if they are equal in all of that.
+///
+/// ```
+/// use orchstate::fleet::{Charm, OptionSpec, OptionType};
+/// use orchstate::{ApplicationSpec, Endpoint, State};
+///
+/// let charm = Charm::new("postgresql")
+///     .with_revision(7)
+///     .endpoint(Endpoint::provider("database", "sql"))
+///     .option("port", OptionSpec::new(OptionType::Int).with_default(5432));
+/// let state = State::new();
+/// let db = state.transact(|tx| tx.add_application(ApplicationSpec::new("db").charm(charm)))?;
+/// assert_eq!(state.snapshot().options(&db)?.get("port"), Some(&5432.into()));
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[must_use]
+pub struct Charm {
+    name: String,
+    #[serde(default)]
+    revision: u64,
+    #[serde(default)]
+    subordinate: bool,
+    #[serde(default)]
+    endpoints: Vec<Endpoint>,
+    #[serde(default)]
+    options: BTreeMap<String, OptionSpec>,
+}
+
+impl Charm {
+    /// A principal charm at revision 0, without endpoints or options.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            revision: 0,
+            subordinate: false,
+            endpoints: Vec::new(),
+            options: BTreeMap::new(),
+        }
+    }
+
+    /// Numbers its code. Give new code a new revision, or a refresh to it changes nothing.
+    pub fn with_revision(mut self, revision: u64) -> Self {
+        self.revision = revision;
+        self
+    }
+
+    /// Makes it a [subordinate](crate::ApplicationSpec::subordinate), which must require a
+    /// container-scoped endpoint.
+    pub fn subordinate(mut self) -> Self {
+        self.subordinate = true;
+        self
+    }
+
+    /// Declares one more endpoint.
+    pub fn endpoint(mut self, endpoint: Endpoint) -> Self {
+        // Sorted, so that the order of a file makes no other charm.
+        let at = (self.endpoints).partition_point(|it| it.name() <= endpoint.name());
+        self.endpoints.insert(at, endpoint);
+        self
+    }
+
+    /// Declares an option, in place of any of that name.
+    pub fn option(mut self, name: impl Into<String>, spec: OptionSpec) -> Self {
+        self.options.insert(name.into(), spec);
+        self
+    }
+
+    /// Its name.
+    #[must_use]
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its revision.
+    #[must_use]
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// Whether its units run beside those of other applications.
+    #[must_use]
+    pub fn is_subordinate(&self) -> bool {
+        self.subordinate
+    }
+
+    /// The endpoints that it declares, by name.
+    #[must_use]
+    pub fn endpoints(&self) -> &[Endpoint] {
+        &self.endpoints
+    }
+
+    /// Its options, by name.
+    #[must_use]
+    pub fn options(&self) -> &BTreeMap<String, OptionSpec> {
+        &self.options
+    }
+
+    pub(in crate::fleet) fn check(&self) -> Result<(), CharmError> {
+        let checked = self.check_metadata().and_then(|()| self.check_options());
+        checked.map_err(|fault| self.refuse(None, fault))
+    }
+
+    pub(super) fn refuse(&self, file: Option<&str>, fault: CharmFault) -> CharmError {
+        CharmError {
+            file: file.map(String::from),
+            charm: Some(cut(&self.name, 255).into()),
+            fault: fault.into(),
+        }
+    }
+
+    pub(super) fn check_metadata(&self) -> Result<(), CharmFault> {
+        let name: ApplicationName = self.name.parse()?;
+        Endpoint::check_all(&name, &self.endpoints)?;
+        let is_host = |it: &Endpoint| (it.role(), it.scope()) == (Role::Requirer, Scope::Container);
+        if self.subordinate && !self.endpoints.iter().any(is_host) {
+            return Err(CharmFault::NoPrincipal);
+        }
+        let is_reserved = |name: &str| name == "juju" || name.starts_with("juju-");
+        let misused = self.endpoints.iter().find(|it| {
+            (is_reserved(it.name()) && !(self.subordinate && is_host(it)))
+                || (is_reserved(it.interface()) && it.role() != Role::Requirer)
+        });
+        match misused.filter(|_| !self.name.starts_with("juju-")) {
+            Some(endpoint) => Err(CharmFault::Reserved {
+                endpoint: endpoint.name().into(),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn check_options(&self) -> Result<(), CharmFault> {
+        const NAME: Syntax = Syntax {
+            what: "option name",
+            expected: "any text",
+        };
+        self.options.iter().try_for_each(|(name, spec)| {
+            NAME.name(name, |_| true).map_err(FleetError::from)?;
+            match spec.default().map(|value| spec.kind().keep(value)) {
+                Some(None) => Err(CharmFault::UnfitDefault {
+                    option: name.clone(),
+                    expected: spec.kind(),
+                }),
+                _ => Ok(()),
+            }
+        })
+    }
+}

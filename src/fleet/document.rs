@@ -1,0 +1,168 @@
+//! Reading the YAML of charms and bundles, and taking its keys one by one.
+
+use smol_str::SmolStr;
+
+use super::{FileFault, OptionType, OptionValue};
+use crate::text::cut;
+use crate::yaml::{Node, Number, ReadError, ReadFault, Reading};
+
+const MAX_BYTES: usize = 16 << 20;
+const MAX_DEPTH: usize = 64;
+
+/// Every document of a file, but for empty ones.
+pub(super) fn all(text: &str) -> Result<Vec<Node>, FileFault> {
+    if text.len() > MAX_BYTES {
+        return Err(FileFault::TooLarge { limit: MAX_BYTES });
+    }
+    let cost = |node: &Node| match node {
+        Node::Text(text) => size_of::<Node>() + text.len(),
+        _ => size_of::<Node>(),
+    };
+    let mut reading = Reading::new(MAX_DEPTH, MAX_BYTES, cost).taking_the_last();
+    let mut documents = reading.documents(text).map_err(|error| {
+        let ReadError {
+            fault,
+            line,
+            column,
+            ..
+        } = error;
+        match fault {
+            ReadFault::TooDeep => FileFault::TooDeep { limit: MAX_DEPTH },
+            ReadFault::TooLarge => FileFault::TooLarge { limit: MAX_BYTES },
+            ReadFault::Invalid(reason) => FileFault::Unreadable {
+                line,
+                column,
+                reason,
+            },
+        }
+    })?;
+    documents.retain(|node| !node.is_null());
+    Ok(documents)
+}
+
+/// The one document of a file, which is null if it is empty.
+pub(super) fn one(text: &str) -> Result<Node, FileFault> {
+    let mut documents = all(text)?;
+    match documents.len() {
+        0 | 1 => Ok(documents.pop().unwrap_or_default()),
+        _ => Err(FileFault::SeveralDocuments),
+    }
+}
+
+/// A scalar as the value of an option. A bare number for a string keeps the text that was written.
+pub(super) fn option_value(node: &Node, kind: OptionType) -> Option<OptionValue> {
+    Some(match node {
+        Node::Number(..) if kind == OptionType::String => {
+            OptionValue::Text(node.as_written().text()?)
+        }
+        Node::Number(Number::Unsigned(number), _) => match i64::try_from(*number) {
+            Ok(number) => number.into(),
+            Err(_) => (*number as f64).into(),
+        },
+        Node::Number(Number::Negative(number), _) => (*number).into(),
+        Node::Number(Number::Float(number), _) => (*number).into(),
+        Node::Text(text) => OptionValue::Text(text.clone()),
+        Node::Bool(flag) => (*flag).into(),
+        Node::Null | Node::List(_) | Node::Map(_) => return None,
+    })
+}
+
+/// A map, with the keys that lead to it. Null reads as absent.
+pub(super) struct Fields<'a> {
+    node: &'a Node,
+    path: String,
+}
+
+impl<'a> Fields<'a> {
+    pub(super) fn root(node: &'a Node) -> Result<Self, FileFault> {
+        let path = String::new();
+        (node.entries().map(|_| Self { node, path })).ok_or(FileFault::NotAMap)
+    }
+
+    /// Null reads as an empty map.
+    pub(super) fn at(
+        node: &'a Node,
+        path: String,
+        expected: &'static str,
+    ) -> Result<Self, FileFault> {
+        match node.is_null() || node.entries().is_some() {
+            true => Ok(Self { node, path }),
+            false => Err(FileFault::Malformed {
+                key: path,
+                expected,
+            }),
+        }
+    }
+
+    pub(super) fn path_to(&self, key: &str) -> String {
+        let key = cut(key, 512);
+        match self.path.is_empty() {
+            true => key.into(),
+            false => format!("{}.{key}", self.path),
+        }
+    }
+
+    /// Whether the key is there, even with null.
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.node.get(key).is_some()
+    }
+
+    pub(super) fn require(&self, key: &str) -> Result<(), FileFault> {
+        (self.has(key).then_some(())).ok_or_else(|| self.missing(key))
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<&'a Node> {
+        self.node.get(key).filter(|node| !node.is_null())
+    }
+
+    /// The key's value as `convert` reads it, which must be `expected`.
+    pub(super) fn read<T>(
+        &self,
+        key: &str,
+        expected: &'static str,
+        convert: impl FnOnce(&'a Node) -> Option<T>,
+    ) -> Result<Option<T>, FileFault> {
+        let malformed = || FileFault::Malformed {
+            key: self.path_to(key),
+            expected,
+        };
+        (self
+            .get(key)
+            .map(|node| convert(node).ok_or_else(malformed)))
+        .transpose()
+    }
+
+    pub(super) fn inner(&self, key: &str) -> Result<Option<Self>, FileFault> {
+        (self
+            .get(key)
+            .map(|node| Self::at(node, self.path_to(key), "a map")))
+        .transpose()
+    }
+
+    pub(super) fn entries(&self, key: &str) -> Result<&'a [(SmolStr, Node)], FileFault> {
+        // Tools write an empty section as either kind of brackets.
+        let entries = |node: &'a Node| {
+            node.entries()
+                .or(node.items().filter(|it| it.is_empty()).map(|_| &[][..]))
+        };
+        Ok(self.read(key, "a map", entries)?.unwrap_or_default())
+    }
+
+    pub(super) fn text(&self, key: &str) -> Result<Option<SmolStr>, FileFault> {
+        self.read(key, "a string", |node| node.as_written().text())
+    }
+
+    pub(super) fn required_text(&self, key: &str) -> Result<SmolStr, FileFault> {
+        self.text(key)?.ok_or_else(|| self.missing(key))
+    }
+
+    pub(super) fn flag(&self, key: &str) -> Result<bool, FileFault> {
+        let flag = |node: &Node| super::constraints::boolean(&node.text()?);
+        Ok(self.read(key, "true or false", flag)?.unwrap_or_default())
+    }
+
+    fn missing(&self, key: &str) -> FileFault {
+        let key = self.path_to(key);
+        FileFault::Missing { key }
+    }
+}

@@ -1,0 +1,118 @@
+//! What follows when a hook has succeeded, or is given up.
+
+use super::agent::{CharmHook, UnitStage};
+use super::{Agent, HOOKS, Hook, HookKind, QueuedHook};
+use crate::Error;
+use crate::fleet::cascade::{Cascade, cloned_rows};
+use crate::fleet::relation::{MemberState, Membership, Owner, Presence, StoredSettings};
+use crate::fleet::{FleetError, RelationId, UnitId};
+use crate::store::{Record, Row};
+
+impl Cascade<'_, '_> {
+    /// Records that a hook has succeeded.
+    pub(super) fn finish_hook(&mut self, hook: &Hook) -> Result<(), Error> {
+        let unit = hook.unit();
+        let mut agent = Agent::clone(self.existing::<Agent>(unit)?);
+        agent.turns = agent.turns.after(self, &agent, &hook.kind);
+        agent.finish(hook);
+        self.write(agent)?;
+        match &hook.kind {
+            HookKind::Custom { number, .. } => {
+                self.erase::<QueuedHook>(&(unit.clone(), *number))?;
+            }
+            HookKind::Start => {
+                let waiting = Membership::of_unit(self, unit);
+                for member in cloned_rows(waiting.filter(|m| m.state == MemberState::Created)) {
+                    self.make_visible(&member)?;
+                }
+            }
+            _ => {}
+        }
+        if let Some(relation) = hook.kind.relation() {
+            self.finish_relation_hook(hook, &*self.member(unit, *relation)?)?;
+        }
+        self.release_hook(unit)
+    }
+
+    fn finish_relation_hook(&mut self, hook: &Hook, member: &Membership) -> Result<(), Error> {
+        match &hook.kind {
+            HookKind::Created { .. } => self.finish_entering(member),
+            HookKind::Joined { unit, .. } => self.record_joined(member, unit),
+            HookKind::Changed { unit, relation } => {
+                let latest = StoredSettings::version(self, *relation, Owner::Unit(unit.clone()));
+                self.record_changed(member, unit, hook.delivers == latest)
+            }
+            HookKind::ApplicationChanged { .. } => {
+                self.record_application_changed(member, hook.delivers)
+            }
+            HookKind::Departed { unit, .. } => self.record_departed(member, unit),
+            HookKind::Broken { .. } => self.leave(member),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn release_hook(&mut self, unit: &UnitId) -> Result<(), Error> {
+        HOOKS.forget(self, unit)?;
+        self.erase_hook(unit).map(drop)
+    }
+
+    /// Takes away the hook that a unit has claimed, with all that it held up.
+    pub(super) fn erase_hook(&mut self, unit: &UnitId) -> Result<Option<HookKind>, Error> {
+        self.touch(unit);
+        let Some(hook) = self.erase::<Hook>(unit)? else {
+            return Ok(None);
+        };
+        if hook.failure.is_some() {
+            self.show_statuses(unit, |_| {})?;
+        }
+        if let HookKind::Joined { relation, unit } = &hook.kind {
+            let member = self.member(hook.unit(), *relation)?;
+            self.drop_presence_if_unused(&Presence::key_in(&member, unit))?;
+        }
+        Ok(Some(hook.kind.clone()))
+    }
+
+    /// Drops all that is kept of the hooks of a unit that is being removed.
+    pub(in crate::fleet) fn erase_hooks_of(&mut self, unit: &UnitId) -> Result<(), Error> {
+        for queued in cloned_rows(self.range_prefix::<QueuedHook>(unit)) {
+            self.erase::<QueuedHook>(&queued.key())?;
+        }
+        self.release_hook(unit)?;
+        self.erase::<Agent>(unit).map(drop)
+    }
+
+    pub(super) fn member(
+        &self,
+        unit: &UnitId,
+        relation: RelationId,
+    ) -> Result<Row<Membership>, FleetError> {
+        self.get(&(unit.clone(), relation)).ok_or_else(|| {
+            let unit = unit.clone();
+            FleetError::NotInScope { unit, relation }
+        })
+    }
+}
+
+impl Agent {
+    fn finish(&mut self, hook: &Hook) {
+        self.last_was_custom = matches!(hook.kind, HookKind::Custom { .. });
+        self.owed_change = None;
+        match (&hook.kind, &mut self.charm) {
+            (HookKind::Install, _) => self.stage = UnitStage::Installed,
+            (HookKind::Start, _) => self.stage = UnitStage::Started,
+            (HookKind::Stop, _) => self.stage = UnitStage::Stopped,
+            (HookKind::Remove, _) => self.stage = UnitStage::Removed,
+            (HookKind::LeaderElected, _) => self.told_term = Some(hook.delivers),
+            (HookKind::Joined { relation, unit }, _) => {
+                self.owed_change = Some((*relation, unit.clone()));
+            }
+            (HookKind::UpgradeCharm, Some(charm)) => {
+                charm.owes = Some(CharmHook::ConfigAfterUpgrade);
+            }
+            (HookKind::ConfigChanged, Some(charm)) => {
+                (charm.owes, charm.told) = (None, charm.telling.take());
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! How far a unit has been told of the others in a relation.
+//!
+//! A unit that has heard everything needs one number, its member's `cursor`: it knows of every
+//! other as of that place in the sequence. It hears of them in the order of their numbers, though,
+//! not of their events. So while it catches up, ranges of numbers have places of their own.
+
+use serde::{Deserialize, Serialize};
+
+use super::presence::{Presence, Sequence, Side, UnitEvent};
+use super::{Membership, RelationId};
+use crate::Error;
+use crate::fleet::cascade::{Cascade, cloned_rows};
+use crate::fleet::{UnitId, format1};
+use crate::store::{Record, Row, View};
+
+type MemberKey = (UnitId, RelationId);
+
+/// What a member knows of the remote units up to one number, from the end of its range before.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::fleet) struct CursorRange {
+    pub(in crate::fleet) member: MemberKey,
+    pub(in crate::fleet) last: u64,
+    pub(in crate::fleet) told: Sequence,
+}
+
+impl Record for CursorRange {
+    const TABLE: &'static str = "orchstate.relation_cursors";
+    const PRIVATE: bool = true;
+    type Key = (MemberKey, u64);
+
+    fn key(&self) -> Self::Key {
+        (self.member.clone(), self.last)
+    }
+}
+
+/// Remote units with numbers from `first` to `last`, all known as of `told`.
+#[derive(Clone, Copy)]
+struct Span {
+    first: u64,
+    last: u64,
+    told: Sequence,
+}
+
+impl Membership {
+    pub(super) fn remote_side(&self) -> Side {
+        (self.relation, self.scope.clone(), self.remote.clone())
+    }
+
+    /// What it has yet to hear of one remote unit.
+    pub(super) fn news_of(&self, view: &View, presence: &Presence) -> Option<UnitEvent> {
+        presence.news_for(self, self.told_of(view, presence.unit.number()))
+    }
+
+    /// The lowest remote unit, from a number on, of which it has yet to hear this event, and that
+    /// had arrived by `horizon`.
+    pub(in crate::fleet) fn first_with<'a>(
+        &self,
+        view: &'a View,
+        event: UnitEvent,
+        from: u64,
+        horizon: Sequence,
+    ) -> Option<&'a UnitId> {
+        (self.spans(view, from)).find_map(|span| self.first_in(view, span, event, horizon))
+    }
+
+    /// The remote units that it has joined, by number.
+    pub(super) fn joined_presences<'a>(
+        &'a self,
+        view: &'a View,
+    ) -> impl Iterator<Item = &'a Row<Presence>> {
+        let joined = self.spans(view, 0).flat_map(move |span| {
+            Presence::numbered(view, &self.remote_side(), (span.first, span.last))
+                .filter(move |it| it.unit != self.unit && it.is_joined(span.told))
+        });
+        joined.take(usize::try_from(self.joined).unwrap_or(usize::MAX))
+    }
+
+    fn first_in<'a>(
+        &self,
+        view: &'a View,
+        span: Span,
+        event: UnitEvent,
+        horizon: Sequence,
+    ) -> Option<&'a UnitId> {
+        let is_wanted = |it: &&Row<Presence>| {
+            (span.first..=span.last).contains(&it.unit.number())
+                && it.arrived <= horizon
+                && it.news_for(self, span.told) == Some(event)
+        };
+        let side = self.remote_side();
+        let mut by_number = Presence::numbered(view, &side, (span.first, span.last));
+        if self.is_ending() {
+            let any_joined = event == UnitEvent::Departure && span.told < Sequence::END;
+            return any_joined.then(|| by_number.find(is_wanted).map(|it| &it.unit))?;
+        }
+        // Going by number is quick if many have news, and going by event if few have. So do both
+        // in step, until either has the answer.
+        let mut by_event = Presence::since(view, &side, event, span.told);
+        let mut lowest: Option<&UnitId> = None;
+        loop {
+            if let Some(found) = Some(by_number.next()?).filter(is_wanted) {
+                return Some(&found.unit);
+            }
+            let Some(recent) = by_event.next() else {
+                return lowest;
+            };
+            if is_wanted(&recent) && lowest.is_none_or(|lowest| recent.unit < *lowest) {
+                lowest = Some(&recent.unit);
+            }
+        }
+    }
+
+    fn ranges<'a>(
+        &self,
+        view: &'a View,
+        lasts: (u64, u64),
+    ) -> impl DoubleEndedIterator<Item = &'a Row<CursorRange>> + use<'a> {
+        let keys = (self.key(), lasts.0)..=(self.key(), lasts.1);
+        view.key_entries(&keys).map(|(_, row)| row)
+    }
+
+    /// All numbers from `from` on.
+    fn spans<'a>(&self, view: &'a View, from: u64) -> impl Iterator<Item = Span> + use<'a> {
+        let ranges = self.ranges(view, (from, u64::MAX));
+        let ends = (ranges.map(|range| (range.last, range.told))).chain([(u64::MAX, self.cursor)]);
+        ends.scan(Some(from), |next, (last, told)| {
+            let first = std::mem::replace(next, last.checked_add(1))?;
+            Some(Span { first, last, told })
+        })
+    }
+
+    /// The span that ends just below a number.
+    fn span_below(&self, view: &View, number: u64) -> Option<Span> {
+        let last = number.checked_sub(1)?;
+        let before = last.checked_sub(1);
+        let before = before.and_then(|before| self.ranges(view, (0, before)).next_back());
+        Some(Span {
+            first: before.map_or(0, |range| range.last + 1),
+            last,
+            told: self.told_of(view, last),
+        })
+    }
+
+    fn told_of(&self, view: &View, number: u64) -> Sequence {
+        let range = self.ranges(view, (number, u64::MAX)).next();
+        range.map_or(self.cursor, |range| range.told)
+    }
+
+    /// The place that knows of everything so far.
+    fn present(&self, view: &View) -> Sequence {
+        match self.is_ending() {
+            true => Sequence::END,
+            false => Sequence::latest(view),
+        }
+    }
+}
+
+impl Cascade<'_, '_> {
+    pub(in crate::fleet) fn record_joined(
+        &mut self,
+        member: &Membership,
+        remote: &UnitId,
+    ) -> Result<(), Error> {
+        self.count_joined_by(&Presence::key_in(member, remote), 1)?;
+        let member = Membership {
+            joined: member.joined.saturating_add(1),
+            ..member.clone()
+        };
+        // The `changed` that follows tells it of the latest settings.
+        self.record_changed(&member, remote, true)
+    }
+
+    /// Notes that a member has been told of a remote unit's settings, which may have changed again.
+    pub(in crate::fleet) fn record_changed(
+        &mut self,
+        member: &Membership,
+        remote: &UnitId,
+        is_latest: bool,
+    ) -> Result<(), Error> {
+        let presence = self.existing::<Presence>(&Presence::key_in(member, remote))?;
+        let unheard = presence.changed.filter(|_| !is_latest).or(presence.left);
+        let told = unheard.map_or_else(|| Sequence::latest(self), Sequence::previous);
+        let news = presence.news_for(member, told);
+        self.advance(member.clone(), remote.number(), news.map(|it| (it, told)))
+    }
+
+    pub(in crate::fleet) fn record_departed(
+        &mut self,
+        member: &Membership,
+        remote: &UnitId,
+    ) -> Result<(), Error> {
+        self.count_joined_by(&Presence::key_in(member, remote), -1)?;
+        let member = Membership {
+            joined: member.joined.saturating_sub(1),
+            ..member.clone()
+        };
+        self.advance(member, remote.number(), None)
+    }
+
+    /// Moves a cursor on for one remote unit: to the present, or only so far if it has more news.
+    fn advance(
+        &mut self,
+        mut member: Membership,
+        number: u64,
+        more: Option<(UnitEvent, Sequence)>,
+    ) -> Result<(), Error> {
+        let present = member.present(self);
+        let mut below = member.span_below(self, number);
+        let mut quiet_to = None;
+        // The ranges just below that have no news are up to date too, and become one.
+        while let Some(span) = below {
+            let has = |event| member.first_in(self, span, event, Sequence::END).is_some();
+            if member.news.events().any(has) {
+                self.write_range(&member, span.last, span.told)?;
+                break;
+            }
+            self.erase::<CursorRange>(&(member.key(), span.last))?;
+            quiet_to = quiet_to.or(Some(span.last));
+            below = member.span_below(self, span.first);
+        }
+        if let Some((event, _)) = more {
+            member.news.set(event, true);
+            (quiet_to.iter()).try_for_each(|last| self.write_range(&member, *last, present))?;
+        }
+        self.write_range(&member, number, more.map_or(present, |(_, told)| told))?;
+        self.store_reviewed(member, number)
+    }
+
+    fn write_range(&mut self, member: &Membership, last: u64, told: Sequence) -> Result<(), Error> {
+        let member = member.key();
+        self.write(CursorRange { member, last, told })
+    }
+
+    /// Finds out whether the news that a member had is still there.
+    pub(super) fn review_news(&mut self, key: &MemberKey) -> Result<(), Error> {
+        let member = Membership::clone(self.existing::<Membership>(key)?);
+        self.store_reviewed(member, 0)
+    }
+
+    /// It looks from `likely` on first, since a unit mostly works upwards.
+    pub(super) fn store_reviewed(
+        &mut self,
+        mut member: Membership,
+        likely: u64,
+    ) -> Result<(), Error> {
+        for event in member.news.events() {
+            let has_from = |from| (member.first_with(self, event, from, Sequence::END)).is_some();
+            let has_any = has_from(likely) || (likely > 0 && has_from(0));
+            member.news.set(event, has_any);
+        }
+        if member.news.events().next().is_none() && self.erase_ranges(&member)? {
+            member.cursor = member.present(self);
+        }
+        self.store_member(member)
+    }
+
+    /// Tells whether there were any.
+    fn erase_ranges(&mut self, member: &Membership) -> Result<bool, Error> {
+        let ranges = cloned_rows(member.ranges(self, (0, u64::MAX)));
+        (ranges.iter()).try_for_each(|range| self.erase::<CursorRange>(&range.key()).map(drop))?;
+        Ok(!ranges.is_empty())
+    }
+
+    /// Drops what a member knows. Only a forced unit still has anybody joined when it leaves.
+    pub(super) fn forget_cursor(&mut self, member: &Membership) -> Result<(), Error> {
+        // In a Dying relation the counts can stay: all that they hold goes with it.
+        if member.joined > 0 && self.relation(&member.relation)?.life.is_alive() {
+            for presence in cloned_rows(member.joined_presences(self)) {
+                self.count_joined_by(&presence.key(), -1)?;
+            }
+        }
+        self.erase_ranges(member).map(drop)
+    }
+}
+
+impl View {
+    /// The remote units for which a unit has finished `joined` in a relation, and not yet
+    /// `departed`, by number.
+    pub fn joined_units<'a>(
+        &'a self,
+        unit: &UnitId,
+        relation: &RelationId,
+    ) -> impl Iterator<Item = &'a UnitId> + use<'a> {
+        let key = (unit.clone(), *relation);
+        let joined = (self.peek::<Membership>(&key).into_iter())
+            .flat_map(|member| member.joined_presences(self));
+        (joined.map(|presence| &presence.unit)).chain(format1::joined_units(self, &key))
+    }
+}

@@ -1,0 +1,257 @@
+//! When each unit came into view in a relation, last wrote its settings, and left.
+
+use serde::{Deserialize, Serialize};
+
+use super::{MemberScope, Membership, RelationId};
+use crate::Error;
+use crate::fleet::cascade::{Cascade, cloned_rows};
+use crate::fleet::{ApplicationName, Hook, Unit, UnitId};
+use crate::store::{Index, Indexes, Record, Row, View};
+
+/// A place in the one sequence of all arrivals, writes and departures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(in crate::fleet) struct Sequence(u64);
+
+impl Sequence {
+    const COUNTER: &str = "relation_events";
+
+    /// Before every event.
+    pub(in crate::fleet) const START: Self = Self(0);
+
+    /// After every event. To a unit for which a relation is ending, all the others leave then.
+    pub(in crate::fleet) const END: Self = Self(u64::MAX);
+
+    pub(in crate::fleet) fn latest(view: &View) -> Self {
+        Self(view.issued(Self::COUNTER))
+    }
+
+    pub(in crate::fleet) fn issue(tx: &mut Cascade<'_, '_>) -> Result<Self, Error> {
+        tx.issue(Self::COUNTER).map(|issued| Self(issued).next())
+    }
+
+    pub(super) fn previous(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
+
+    fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}
+
+/// What a unit can be told of a remote unit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(in crate::fleet) enum UnitEvent {
+    Departure,
+    Arrival,
+    Change,
+}
+
+/// The units of one application in one scope of a relation.
+pub(super) type Side = (RelationId, MemberScope, ApplicationName);
+
+/// A unit that is visible in a relation, or was and has yet to be departed by some who joined it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::fleet) struct Presence {
+    pub(in crate::fleet) relation: RelationId,
+    pub(in crate::fleet) scope: MemberScope,
+    pub(in crate::fleet) unit: UnitId,
+    pub(in crate::fleet) arrived: Sequence,
+    /// Its last write while it was visible.
+    pub(in crate::fleet) changed: Option<Sequence>,
+    pub(in crate::fleet) left: Option<Sequence>,
+    /// How many units have run `joined` for it, and not yet `departed`.
+    pub(in crate::fleet) joined_by: u64,
+}
+
+impl Presence {
+    const BY_ARRIVAL: Index<Self, (Side, Sequence)> = Index::optional("arrival", |it| {
+        it.left.is_none().then(|| (it.side(), it.arrived))
+    });
+
+    const BY_CHANGE: Index<Self, (Side, Sequence)> = Index::optional("change", |it| {
+        let changed = it.changed.filter(|_| it.left.is_none())?;
+        Some((it.side(), changed))
+    });
+
+    const BY_DEPARTURE: Index<Self, (Side, Sequence)> =
+        Index::optional("departure", |it| Some((it.side(), it.left?)));
+
+    fn side(&self) -> Side {
+        let application = self.unit.application().clone();
+        (self.relation, self.scope.clone(), application)
+    }
+
+    /// The key that a unit has in a member's scope.
+    pub(in crate::fleet) fn key_in(member: &Membership, unit: &UnitId) -> <Self as Record>::Key {
+        (member.relation, member.scope.clone(), unit.clone())
+    }
+
+    /// The units of a side with numbers in a range, by number.
+    pub(super) fn numbered<'a>(
+        view: &'a View,
+        (relation, scope, application): &Side,
+        numbers: (u64, u64),
+    ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
+        let at = |number| (*relation, scope.clone(), UnitId::new(application, number));
+        (view.key_entries(&(at(numbers.0)..=at(numbers.1)))).map(|(_, row)| row)
+    }
+
+    /// The units of a side that have had an event since `told`.
+    pub(super) fn since<'a>(
+        view: &'a View,
+        side: &Side,
+        event: UnitEvent,
+        told: Sequence,
+    ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
+        let index = match event {
+            UnitEvent::Departure => Self::BY_DEPARTURE,
+            UnitEvent::Arrival => Self::BY_ARRIVAL,
+            UnitEvent::Change => Self::BY_CHANGE,
+        };
+        let at = |sequence| (side.clone(), sequence);
+        view.lookup_range(index, at(told.next())..=at(Sequence::END))
+    }
+
+    /// Whether a unit that knows of it as of `told` has joined it, and not departed it.
+    pub(super) fn is_joined(&self, told: Sequence) -> bool {
+        self.arrived <= told && told < self.left.unwrap_or(Sequence::END)
+    }
+
+    /// What a member that knows of it as of `told` has yet to hear.
+    pub(super) fn news_for(&self, member: &Membership, told: Sequence) -> Option<UnitEvent> {
+        let is_gone = self.left.is_some() || member.is_ending();
+        match (self.is_joined(told), is_gone) {
+            _ if self.unit == member.unit => None,
+            (true, true) => Some(UnitEvent::Departure),
+            (true, false) => (self.changed > Some(told)).then_some(UnitEvent::Change),
+            (false, false) => Some(UnitEvent::Arrival),
+            (false, true) => None,
+        }
+    }
+}
+
+impl Record for Presence {
+    const TABLE: &'static str = "orchstate.relation_presences";
+    const PRIVATE: bool = true;
+    type Key = (RelationId, MemberScope, UnitId);
+
+    fn key(&self) -> Self::Key {
+        (self.relation, self.scope.clone(), self.unit.clone())
+    }
+
+    fn indexes(indexes: &mut Indexes<Self>) {
+        indexes
+            .add(Self::BY_ARRIVAL)
+            .add(Self::BY_CHANGE)
+            .add(Self::BY_DEPARTURE);
+    }
+}
+
+impl Cascade<'_, '_> {
+    /// Shows a member to the others in its scope.
+    pub(super) fn record_arrival(
+        &mut self,
+        member: &Membership,
+        arrived: Sequence,
+    ) -> Result<(), Error> {
+        self.announce(Presence {
+            relation: member.relation,
+            scope: member.scope.clone(),
+            unit: member.unit.clone(),
+            arrived,
+            changed: None,
+            left: None,
+            joined_by: 0,
+        })
+    }
+
+    /// A member's settings have changed.
+    pub(super) fn record_change(&mut self, member: &Membership) -> Result<(), Error> {
+        let presence = self.get::<Presence>(&Presence::key_in(member, &member.unit));
+        // Whoever joins it later is told of its latest settings then.
+        let Some(presence) = presence.filter(|it| it.left.is_none() && it.joined_by > 0) else {
+            return Ok(());
+        };
+        let changed = Some(Sequence::issue(self)?);
+        self.announce(Presence {
+            changed,
+            ..Presence::clone(&presence)
+        })
+    }
+
+    /// Hides a member from the others in its scope.
+    pub(super) fn record_departure(&mut self, member: &Membership) -> Result<(), Error> {
+        let key = Presence::key_in(member, &member.unit);
+        let Some(presence) = self.get::<Presence>(&key) else {
+            return Ok(());
+        };
+        let presence = Presence {
+            left: Some(Sequence::issue(self)?),
+            ..Presence::clone(&presence)
+        };
+        if self.relation(&member.relation)?.life.is_alive() {
+            let side = presence.side();
+            self.announce(presence)?;
+            // Its arrival or its change may have been the only one that somebody had due.
+            let waiting = |event| Membership::watching(self, &side, event, true);
+            let waiting = waiting(UnitEvent::Arrival).chain(waiting(UnitEvent::Change));
+            for other in cloned_rows(waiting) {
+                self.review_news(&other.key())?;
+            }
+        } else {
+            self.write(presence)?;
+        }
+        self.drop_presence_if_unused(&key)
+    }
+
+    /// Stores an event, and wakes those to whom it is the first news of its kind.
+    fn announce(&mut self, presence: Presence) -> Result<(), Error> {
+        let event = match (presence.left, presence.changed) {
+            (Some(_), _) => UnitEvent::Departure,
+            (None, Some(_)) => UnitEvent::Change,
+            (None, None) => UnitEvent::Arrival,
+        };
+        let caught_up = Membership::watching(self, &presence.side(), event, false);
+        let is_news = |other: &&Row<Membership>| other.news_of(self, &presence) == Some(event);
+        for other in cloned_rows(caught_up.filter(is_news)) {
+            let mut other = Membership::clone(&other);
+            other.news.set(event, true);
+            self.store_member(other)?;
+        }
+        self.write(presence)
+    }
+
+    pub(super) fn count_joined_by(
+        &mut self,
+        key: &<Presence as Record>::Key,
+        change: i64,
+    ) -> Result<(), Error> {
+        self.modify(key, |presence: &mut Presence| {
+            presence.joined_by = presence.joined_by.saturating_add_signed(change);
+        })?;
+        self.drop_presence_if_unused(key)
+    }
+
+    /// Forgets a unit that has left, once nobody has it joined or is about to.
+    pub(in crate::fleet) fn drop_presence_if_unused(
+        &mut self,
+        key: &<Presence as Record>::Key,
+    ) -> Result<(), Error> {
+        let (relation, _, unit) = key;
+        let is_unused = |it: &Row<Presence>| it.left.is_some() && it.joined_by == 0;
+        if self.peek(key).is_some_and(is_unused) && !Hook::is_joining(self, *relation, unit) {
+            self.erase::<Presence>(key)?;
+            if self.peek::<Unit>(unit).is_none() {
+                self.erase_unit_settings(*relation, unit)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(in crate::fleet) fn erase_presences(&mut self, relation: RelationId) -> Result<(), Error> {
+        (cloned_rows(self.prefixed::<Presence, _>(|key| &key.0, &relation)).iter())
+            .try_for_each(|presence| self.erase::<Presence>(&presence.key()).map(drop))
+    }
+}
