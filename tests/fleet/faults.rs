@@ -205,11 +205,13 @@ fn a_dying_unit_leaves_its_peers_last() {
 
     let teardown = |peer| ["departed app/0", "broken app", peer, "stop", "remove"];
     assert_eq!(world.run("db/0"), teardown("departed db/1"));
-    for hook in teardown("departed db/0") {
+    for hook in &teardown("departed db/0")[..3] {
+        let claimed = world.claim("db/1", hook);
         let settings = world.view().unit_settings(&id("db/1"), &ring, &id("db/0"));
         assert_eq!(settings.unwrap().get("key"), Some("address"));
-        world.step("db/1", hook);
+        world.succeed(&claimed);
     }
+    assert_eq!(world.run("db/1"), ["stop", "remove"]);
 }
 
 // Launchpad 1469731.

@@ -80,12 +80,11 @@ fn writes_coalesce_but_one_made_during_the_hook_causes_another() {
     let hook = world.claim("web/0", "changed db");
     world.announce("db/0", relation, "c");
     world.succeed(&hook);
-    world.step("web/0", "changed db");
 
     let hook = world.claim("web/0", "changed db/0");
     world.publish("db/0", relation, "c");
     world.succeed(&hook);
-    assert_eq!(world.run("web/0"), ["changed db/0"]);
+    assert_eq!(world.run("web/0"), ["changed db", "changed db/0"]);
     assert_eq!(world.run("db/0"), ["leader-elected"]);
 }
 

@@ -187,10 +187,10 @@ fn life_only_advances_and_repeating_a_step_changes_nothing() {
         tx.remove_machine(&machine)
     });
     assert_error!(world.refused(|tx| tx.destroy_machine(&id("1"))), NotFound);
-    assert_error!(
-        world.refused(|tx| tx.force_machine(&id("0/lxd/0"))),
-        NotFound
-    );
+    world.add_machine();
+    for never in ["1/lxd/0", "2/lxd/0"] {
+        assert_error!(world.refused(|tx| tx.force_machine(&id(never))), NotFound);
+    }
 }
 
 #[test]

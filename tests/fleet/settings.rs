@@ -41,9 +41,9 @@ fn a_unit_writes_from_its_claim_of_created_to_its_report_of_broken() {
     world.ok(|tx| tx.report_hook(broken.id(), farewell));
     assert_error!(refused(), NotInScope);
 
-    assert_eq!(world.run("db/1"), ["remove"]);
     let left = world.view().unit_settings(&id("web/0"), &relation, &unit);
     assert_eq!(left.unwrap().get("key"), Some("goodbye"));
+    assert_eq!(world.run("db/1"), ["remove"]);
 }
 
 #[test]

@@ -129,12 +129,12 @@ fn fifty_thousand_principals_each_get_a_subordinate_and_are_forced() {
 
 #[test]
 #[ignore = "heavy"]
-fn five_hundred_peers_take_one_row_for_each_pair() {
+fn five_hundred_peers_take_a_few_rows_each() {
     let (count, world) = (scaled(250_000).isqrt(), World::new());
     deploy_on_one_machine(&world, with_peers(provider("db")), count);
     let pairs = count * (count - 1);
     assert_eq!(run_hooks(&world), 3 * count + 2 * pairs);
-    assert_eq!(world.state.stats().rows["relation_counterparts"], pairs);
+    assert!(world.state.stats().rows.values().sum::<usize>() < 6 * count + 20);
     destroy_applications(&world);
 }
 

@@ -163,7 +163,7 @@ impl Membership {
         // Each value that the members have is looked up once, so those left out cost nothing.
         let lowest = move |from| {
             let members = (side.clone(), from)..=last.clone();
-            Some(view.lookup_range(Self::BY_NEWS, members).next()?)
+            view.lookup_range(Self::BY_NEWS, members).next()
         };
         std::iter::successors(lowest(0), move |it| lowest(it.news.0.checked_add(1)?))
             .filter(move |first| first.news.has(event) == has_news)

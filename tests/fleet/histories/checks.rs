@@ -3,20 +3,29 @@
 use std::collections::BTreeSet;
 
 use orchstate::work::Wait;
-use orchstate::{ApplicationName, Blocker, Hook, Scope, Unit, UnitId, View};
+use orchstate::{ApplicationName, Blocker, Hook, Row, Scope, Unit, UnitId, View, WorkloadStatus};
 
-use super::model::{Model, belongs, gate_is_open, remote};
+use super::model::{Model, belongs, gate_is_open, is_implicit, remote};
 
 pub fn always(view: &View, model: &Model) {
     let due: BTreeSet<_> = view.units_with_hook_due().collect();
     for unit in view.units() {
         let (id, record) = (unit.id(), &model.units[unit.id()]);
-        let next = model.next_hook(view, unit);
-        assert_eq!(view.next_hook(id).unwrap(), next, "the next hook of {id}");
+        let next = view.next_hook(id).unwrap();
+        model.check_choice(view, unit, next.as_ref());
+        if record.charm.is_some() {
+            assert_eq!(view.unit_charm(id).unwrap(), record.charm.as_ref());
+            let level = view.unit_options(id).unwrap().get("level").cloned();
+            assert_eq!(level, model.level_of(id).map(Into::into));
+        }
+        let is_error = unit.workload_status().value() == WorkloadStatus::Error;
+        assert_eq!(is_error, view.failed_hook(id).is_some());
         assert_eq!(due.contains(id), next.is_some(), "whether {id} has work");
         assert!(view.entered_relations(id).eq(record.scopes.keys()));
         for (relation, scope) in &record.scopes {
             assert!(view.joined_units(id, relation).eq(scope.joined.keys()));
+            let is_readable = |other| view.unit_settings(id, relation, other).is_ok();
+            assert!(scope.joined.keys().all(is_readable));
         }
         let machine = unit.machine().map(|id| view.machine(id).unwrap());
         let is_at_rest = unit.life().is_alive()
@@ -50,6 +59,12 @@ pub fn always(view: &View, model: &Model) {
         let name = application.name();
         let alive = view.units_of(name).filter(|unit| unit.life().is_alive());
         assert_eq!(application.alive_units(), alive.count() as u64);
+        let worst = view
+            .units_of(name)
+            .map(|it| it.workload_status().value())
+            .max();
+        let shown = view.application_status(name).unwrap().value();
+        assert_eq!(shown, worst.unwrap_or(WorkloadStatus::Unknown));
         assert_eq!(
             view.blockers(name).unwrap().is_empty(),
             application.life().is_alive()
@@ -92,8 +107,17 @@ pub fn at_rest(view: &View, model: &Model) {
     assert!(view.units().all(|row| row.life().is_alive()));
     assert!(view.relations().all(|row| row.life().is_alive()));
     assert!(view.applications().all(|row| row.life().is_alive()));
+    for (relation, owner) in model.bags.keys() {
+        let Some(owner) = owner.parse().ok().filter(|it| view.unit(it).is_err()) else {
+            continue;
+        };
+        let has_gone = |it: &Row<Unit>| view.unit_settings(it.id(), relation, &owner).is_err();
+        assert!(view.units().all(has_gone), "the settings of {owner} stay");
+    }
     for unit in view.units() {
         let id = unit.id();
+        assert_eq!(view.unit_charm(id), view.charm(id.application()));
+        assert_eq!(view.unit_options(id), view.options(id.application()));
         if unit.principal().is_none() {
             let subordinates = view.subordinates(id).map(|row| row.id().application());
             assert!(
@@ -103,6 +127,9 @@ pub fn at_rest(view: &View, model: &Model) {
         }
         for relation in view.relations().filter(|row| belongs(view, unit, row)) {
             let scope = &model.units[id].scopes[relation.id()];
+            if is_implicit(unit, relation) {
+                continue;
+            }
             assert!(
                 scope
                     .joined
@@ -115,7 +142,7 @@ pub fn at_rest(view: &View, model: &Model) {
                 let written = model.bags.get(&(*relation.id(), other.to_string()));
                 assert_eq!(
                     settings.get("key").unwrap_or(""),
-                    written.map_or("", |bag| bag.1)
+                    written.map_or("", |bag| &bag.1)
                 );
             }
             let settings = view.application_settings(id, relation.id(), remote(unit, relation));

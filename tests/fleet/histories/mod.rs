@@ -1,6 +1,7 @@
 //! Random histories in which hooks are claimed and reported late, fail, and race with
-//! destruction and lost leases. The engine is held against a naive model after every step.
+//! destruction, refreshes and lost leases. The engine is held against a naive model after every step.
 
+mod charms;
 mod checks;
 mod model;
 mod order;
@@ -47,6 +48,21 @@ enum Step {
     Work {
         first: usize,
         hooks: usize,
+        /// Whether each writes something new in all its relations.
+        chatty: bool,
+    },
+    /// Has one unit run many hooks, with more trouble before each.
+    Pester {
+        unit: usize,
+        trouble: usize,
+    },
+    Configure {
+        application: usize,
+        level: Option<i64>,
+    },
+    Refresh {
+        application: usize,
+        revision: u64,
     },
     DestroyUnit {
         unit: usize,
@@ -97,7 +113,10 @@ fn step() -> impl Strategy<Value = Step> {
         4 => pick().prop_map(Step::Interrupt),
         14 => report.prop_map(|((hook, fails), write)| Step::Report { hook, fails, write }),
         4 => flagged(0.5).prop_map(|(hook, skip)| Step::Resolve { hook, skip }),
-        16 => (pick(), 1..16usize).prop_map(|(first, hooks)| Step::Work { first, hooks }),
+        16 => (flagged(0.3), 1..16usize).prop_map(|((first, chatty), hooks)| Step::Work { first, hooks, chatty }),
+        1 => (pick(), 1..16usize).prop_map(|(unit, trouble)| Step::Pester { unit, trouble }),
+        5 => (pick(), prop::option::of(0..3i64)).prop_map(|(application, level)| Step::Configure { application, level }),
+        3 => (pick(), 0..3u64).prop_map(|(application, revision)| Step::Refresh { application, revision }),
         3 => flagged(0.3).prop_map(|(unit, force)| Step::DestroyUnit { unit, force }),
         1 => flagged(0.3).prop_map(|(application, force)| Step::DestroyApplication { application, force }),
         1 => flagged(0.5).prop_map(|(machine, force)| Step::DestroyMachine { machine, force }),

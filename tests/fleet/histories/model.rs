@@ -1,16 +1,28 @@
 //! The manual's table of hooks, written as plainly as can be: every answer comes from a scan.
-//! It takes lives and leases from the view, and keeps all else itself.
+//! It takes lives, leases and charms from the view, and keeps all else itself.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use orchstate::fleet::Charm;
 use orchstate::{ApplicationName, HookKind, Relation, RelationId, Scope, Unit, UnitId, View};
 
 #[derive(Default)]
 pub struct Model {
     pub units: BTreeMap<UnitId, Record>,
     /// The version and the one value of each unit's and application's settings.
-    pub bags: BTreeMap<(RelationId, String), (u64, &'static str)>,
+    pub bags: BTreeMap<(RelationId, String), (u64, String)>,
+    /// The one option of each application, under each revision of its charm.
+    pub levels: BTreeMap<(ApplicationName, u64), Option<i64>>,
 }
+
+/// The hooks that apply, each with its step in the table and whether it is among peers.
+pub type Due = Vec<((u8, bool), HookKind)>;
+
+/// The first step of `changed`. Steps count in tens, which leaves room for a charm's hooks.
+const CHANGES: u8 = 90;
+
+/// Far more than the longest round that so few units can have, and far fewer than a history can run.
+const LONGEST_WAIT: usize = 100;
 
 #[derive(Default)]
 pub struct Record {
@@ -21,6 +33,15 @@ pub struct Record {
     owed: Option<HookKind>,
     told_term: Option<u64>,
     pub scopes: BTreeMap<RelationId, InScope>,
+    pub charm: Option<Charm>,
+    is_upgrading: bool,
+    /// The option that it was last told of, and that of its hook in flight while that stands.
+    pub told_level: Option<Option<i64>>,
+    telling_level: Option<Option<i64>>,
+    /// How many hooks it has finished since it last had none.
+    busy_for: usize,
+    /// How many it has finished while each of these was due.
+    waiting: Vec<(HookKind, usize)>,
 }
 
 #[derive(Default)]
@@ -29,6 +50,8 @@ pub struct InScope {
     /// The version last delivered for each joined unit.
     pub joined: BTreeMap<UnitId, Option<u64>>,
     pub application_version: u64,
+    /// Whether a refresh has ended it, among peers.
+    is_dropped: bool,
 }
 
 impl Model {
@@ -37,11 +60,95 @@ impl Model {
         bag.map_or(0, |(version, _)| *version)
     }
 
-    pub fn write(&mut self, relation: RelationId, owner: &impl ToString, value: &'static str) {
+    pub fn write(&mut self, relation: RelationId, owner: &impl ToString, value: &str) {
         let bag = self.bags.entry((relation, owner.to_string())).or_default();
         if bag.1 != value {
-            *bag = (bag.0 + 1, value);
+            *bag = (bag.0 + 1, value.into());
         }
+    }
+
+    pub fn level_of(&self, unit: &UnitId) -> Option<i64> {
+        let revision = self.units[unit].charm.as_ref()?.revision();
+        *self.levels.get(&(unit.application().clone(), revision))?
+    }
+
+    pub fn configure(&mut self, application: &ApplicationName, revision: u64, level: Option<i64>) {
+        if self
+            .levels
+            .insert((application.clone(), revision), level)
+            .flatten()
+            != level
+        {
+            let readers = self.units.iter_mut().filter(|(id, record)| {
+                id.application() == application
+                    && (record.charm.as_ref()).is_some_and(|it| it.revision() == revision)
+            });
+            readers.for_each(|(_, record)| record.telling_level = None);
+        }
+    }
+
+    /// Does what needs no hook, and notes what each unit is waiting for.
+    pub fn catch_up(&mut self, view: &View) {
+        for unit in view.units() {
+            let record = self.units.get_mut(unit.id()).unwrap();
+            let is_free = record.claimed.is_none() && record.finished.contains("install");
+            record.scopes.retain(|id, scope| {
+                let Ok(relation) = view.relation(id) else {
+                    assert!(scope.created && scope.joined.is_empty());
+                    return false;
+                };
+                let (alive, dying) = (unit.life().is_alive(), !relation.life().is_alive());
+                scope.is_dropped |= relation.is_peer() && scope.created && alive && dying;
+                !(is_implicit(unit, &relation) && (dying || !alive))
+                    && !(scope.is_dropped && is_free && scope.joined.is_empty())
+            });
+            for relation in view.relations().filter(|it| belongs(view, unit, it)) {
+                if is_free && is_implicit(unit, relation) && may_enter(view, unit, relation) {
+                    record.scopes.entry(*relation.id()).or_default().created = true;
+                }
+            }
+        }
+        for unit in view.units() {
+            let due = self.due(view, unit);
+            let record = self.units.get_mut(unit.id()).unwrap();
+            if record.claimed.is_none() {
+                let waited = |kind: &HookKind| {
+                    record
+                        .waiting
+                        .iter()
+                        .find(|it| it.0 == *kind)
+                        .map_or(0, |it| it.1)
+                };
+                let news = due.iter().filter(|((step, _), _)| (60..110).contains(step));
+                record.waiting = news.map(|(_, kind)| (kind.clone(), waited(kind))).collect();
+                record.busy_for *= usize::from(!due.is_empty());
+            }
+        }
+    }
+
+    /// Checks the engine's choice. It is the table's, but for ties among changes and for the turns
+    /// of a unit that has been busy for long.
+    pub fn check_choice(&self, view: &View, unit: &Unit, chosen: Option<&HookKind>) {
+        let (due, record) = (self.due(view, unit), &self.units[unit.id()]);
+        // Relations and units were gone through in order, and the first of equals wins.
+        let Some(((first_step, _), first)) = due.iter().min_by_key(|(rank, _)| *rank) else {
+            return assert_eq!(chosen, None, "the next hook of {}", unit.id());
+        };
+        let found = due.iter().find(|(_, kind)| Some(kind) == chosen);
+        let ((step, _), chosen) = found.unwrap_or_else(|| panic!("{chosen:?} is not in {due:?}"));
+        let rivals = due
+            .iter()
+            .filter(|it| it.0.0 == *step && it.1.relation() == chosen.relation());
+        let is_turn = record.busy_for >= 16
+            && unit.life().is_alive()
+            && *first_step > 25
+            && (*step >= CHANGES
+                || (*step >= 60 && *step != 70 && rivals.map(|it| &it.1).next() == Some(chosen)));
+        let is_tie = record.busy_for > 0 && (CHANGES..110).contains(first_step) && *step < 110;
+        assert!(
+            chosen == first || is_turn || is_tie,
+            "{chosen:?} goes before {first:?}"
+        );
     }
 
     pub fn claim(&mut self, view: &View, unit: &UnitId, kind: &HookKind) {
@@ -54,9 +161,18 @@ impl Model {
             HookKind::LeaderElected => view.lease(unit.application()).unwrap().term(),
             _ => 0,
         };
+        let level = self.level_of(unit);
         let record = self.units.get_mut(unit).unwrap();
-        if let HookKind::Created { relation, .. } = kind {
-            record.scopes.entry(*relation).or_default();
+        match kind {
+            HookKind::Created { relation, .. } => _ = record.scopes.entry(*relation).or_default(),
+            HookKind::Install | HookKind::UpgradeCharm => {
+                record.charm = view.charm(unit.application()).unwrap().cloned();
+                record.is_upgrading = *kind == HookKind::UpgradeCharm;
+            }
+            HookKind::ConfigChanged => {
+                (record.told_level, record.telling_level) = (None, Some(level))
+            }
+            _ => {}
         }
         record.claimed = Some((kind.clone(), delivers));
     }
@@ -66,9 +182,20 @@ impl Model {
         let (kind, delivers) = record.claimed.take().unwrap();
         record.finished.insert(kind.name());
         record.owed = None;
+        record.busy_for += 1;
+        record.waiting.retain(|(waiting, _)| *waiting != kind);
+        for (waiting, hooks) in &mut record.waiting {
+            *hooks += 1;
+            assert!(*hooks < LONGEST_WAIT, "{unit} is starved of {waiting}");
+        }
         let Some(relation) = kind.relation().copied() else {
-            if kind == HookKind::LeaderElected {
-                record.told_term = Some(delivers);
+            match kind {
+                HookKind::LeaderElected => record.told_term = Some(delivers),
+                HookKind::UpgradeCharm => {
+                    (record.is_upgrading, record.owed) = (false, Some(HookKind::ConfigChanged));
+                }
+                HookKind::ConfigChanged => record.told_level = record.telling_level,
+                _ => {}
             }
             return;
         };
@@ -86,46 +213,60 @@ impl Model {
         }
     }
 
-    pub fn next_hook(&self, view: &View, unit: &Unit) -> Option<HookKind> {
+    pub fn due(&self, view: &View, unit: &Unit) -> Due {
         let (id, alive) = (unit.id(), unit.life().is_alive());
         let record = &self.units[id];
         let did = |hook| record.finished.contains(hook);
         if record.claimed.is_some() {
-            return None;
+            return Due::new();
         }
         if !did("install") {
-            view.machine(unit.machine()?).unwrap().instance()?;
-            return alive.then_some(HookKind::Install);
+            let machine = unit.machine().map(|id| view.machine(id).unwrap());
+            let is_ready = alive && machine.is_some_and(|it| it.instance().is_some());
+            return Due::from_iter(is_ready.then_some(((10, false), HookKind::Install)));
         }
+        let is_old = record.charm.as_ref() != view.charm(id.application()).unwrap();
+        let has_charm = alive && record.charm.is_some();
+        let is_untold = has_charm && !is_old && record.told_level != Some(self.level_of(id));
         let term = view
             .lease(id.application())
             .filter(|lease| lease.holder() == id);
         let untold = term.is_some_and(|lease| Some(lease.term()) != record.told_term);
         let own = [
-            (2, record.owed.clone()),
-            (4, (alive && untold).then_some(HookKind::LeaderElected)),
-            (5, (alive && !did("start")).then_some(HookKind::Start)),
+            (20, record.owed.clone()),
             (
-                11,
+                25,
+                (alive && record.is_upgrading).then_some(HookKind::UpgradeCharm),
+            ),
+            (40, (alive && untold).then_some(HookKind::LeaderElected)),
+            (
+                45,
+                (has_charm && !did("config-changed")).then_some(HookKind::ConfigChanged),
+            ),
+            (50, (alive && !did("start")).then_some(HookKind::Start)),
+            (73, (alive && is_old).then_some(HookKind::UpgradeCharm)),
+            (76, is_untold.then_some(HookKind::ConfigChanged)),
+            (
+                110,
                 (!alive && did("start") && !did("stop")).then_some(HookKind::Stop),
             ),
-            (12, (!alive && !did("remove")).then_some(HookKind::Remove)),
+            (120, (!alive && !did("remove")).then_some(HookKind::Remove)),
         ];
         let mut due: Vec<_> = (own.into_iter())
             .filter_map(|(step, kind)| Some(((step, false), kind?)))
             .collect();
-        for relation in view.relations().filter(|row| belongs(view, unit, row)) {
+        for relation in view
+            .relations()
+            .filter(|row| belongs(view, unit, row) && !is_implicit(unit, row))
+        {
             let hooks = self.relation_hooks(view, unit, relation);
             due.extend(
                 hooks
                     .into_iter()
-                    .map(|(step, kind)| ((step, relation.is_peer()), kind)),
+                    .map(|(step, kind)| ((10 * step, relation.is_peer()), kind)),
             );
         }
-        // Relations and units were gone through in order, and the first of equals wins.
-        due.into_iter()
-            .min_by_key(|(rank, _)| *rank)
-            .map(|(_, kind)| kind)
+        due
     }
 
     /// Every hook that applies in one relation, with its step in the table.
@@ -135,10 +276,12 @@ impl Model {
         let ending = !alive || !row.life().is_alive();
         let scope = record.scopes.get(relation);
         let Some(scope) = scope.filter(|scope| scope.created) else {
-            let waits = row.scope() == Scope::Container
-                && (view.subordinates(me.id()))
-                    .any(|old| *old.id().application() == application && !old.life().is_alive());
-            let due = scope.is_some() || (!ending && !waits);
+            let name = row.endpoint_of(me.id().application()).unwrap().name();
+            let has_endpoint = match &record.charm {
+                Some(own) => own.endpoints().iter().any(|it| it.name() == name),
+                None => view.charm(me.id().application()).unwrap().is_none(),
+            };
+            let due = scope.is_some() || (has_endpoint && may_enter(view, me, row));
             return Vec::from_iter(due.then_some((
                 3,
                 HookKind::Created {
@@ -226,6 +369,19 @@ impl Model {
             .map(|other| other.id().clone())
             .collect()
     }
+}
+
+fn may_enter(view: &View, me: &Unit, relation: &Relation) -> bool {
+    let is_old = |it: &Unit| it.id().application() == remote(me, relation) && !it.life().is_alive();
+    me.life().is_alive()
+        && relation.life().is_alive()
+        && !(relation.scope() == Scope::Container
+            && view.subordinates(me.id()).any(|it| is_old(it)))
+}
+
+pub fn is_implicit(unit: &Unit, relation: &Relation) -> bool {
+    relation.interface() == "juju-info"
+        && relation.endpoints().last().unwrap().application() == unit.id().application()
 }
 
 pub fn gate_is_open(view: &View, me: &Unit, relation: &Relation, scope: &InScope) -> bool {

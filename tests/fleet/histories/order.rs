@@ -11,6 +11,7 @@ pub struct Order {
     started: bool,
     /// The relations between `created` and `broken`, with the units joined in each.
     open: BTreeMap<RelationId, BTreeSet<UnitId>>,
+    peers: BTreeSet<RelationId>,
     broken: BTreeSet<RelationId>,
     departed: BTreeSet<(RelationId, UnitId)>,
 }
@@ -22,6 +23,7 @@ impl Order {
             Some(HookKind::Joined { relation, unit }) => {
                 assert_eq!(*kind, HookKind::Changed { relation, unit });
             }
+            Some(HookKind::UpgradeCharm) => assert_eq!(*kind, HookKind::ConfigChanged),
             Some(HookKind::Stop) => assert_eq!(*kind, HookKind::Remove),
             Some(HookKind::Remove) => panic!("{kind} ran after remove"),
             Some(_) => assert_ne!(*kind, HookKind::Install),
@@ -30,12 +32,13 @@ impl Order {
             HookKind::Start => assert!(!std::mem::replace(&mut self.started, true)),
             HookKind::Stop | HookKind::Remove => {
                 let is_wound_up =
-                    |(id, joined): (&_, &BTreeSet<_>)| is_peer(*id) && joined.is_empty();
+                    |(id, joined): (&_, &BTreeSet<_>)| self.peers.contains(id) && joined.is_empty();
                 assert!(self.open.iter().all(is_wound_up));
                 assert_eq!(std::mem::take(&mut self.started), *kind == HookKind::Stop);
             }
             HookKind::Created { relation, .. } => {
                 assert!(!self.broken.contains(relation));
+                self.peers.extend(Some(*relation).filter(|id| is_peer(*id)));
                 assert_eq!(self.open.insert(*relation, BTreeSet::new()), None);
             }
             HookKind::Joined { relation, unit } => {

@@ -4,39 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use orchstate::{
-    ApplicationSpec, Endpoint, Error, Hook, HookKind, HookOutcome, RelationId, Row, Snapshot,
-    State, Transaction, UnitId, Watcher,
+    ApplicationName, Error, Hook, HookKind, HookOutcome, RelationId, Row, Snapshot, State,
+    Transaction, Unit, UnitId, Watcher,
 };
 
+use super::charms::{NAMES, RELATIONS, application, charm};
 use super::model::Model;
 use super::order::Order;
 use super::{Step, Write, checks};
 use crate::world::*;
 
 const MAX_UNITS: usize = 14;
-
-fn applications() -> [ApplicationSpec; 4] {
-    [
-        with_peers(provider("db")).endpoint(Endpoint::provider("admin", "sql")),
-        requirer("web").endpoint(Endpoint::provider("site", "sql")),
-        with_peers(subordinate("log")).endpoint(Endpoint::requirer("sink", "sql")),
-        subordinate("audit").endpoint(Endpoint::provider("feed", "sql")),
-    ]
-}
-
-/// Global ones, two that share a subordinate, two principals of one subordinate, and one between
-/// subordinates.
-const RELATIONS: [(&str, &str); 9] = [
-    ("db:server", "web"),
-    ("db:server", "log:host"),
-    ("db:admin", "web"),
-    ("db:admin", "log:host"),
-    ("web:site", "log:host"),
-    ("db:server", "audit:host"),
-    ("audit:feed", "log:host"),
-    ("web:site", "log:sink"),
-    ("audit:feed", "web"),
-];
 
 pub struct Run {
     pub world: World,
@@ -63,9 +41,9 @@ impl Run {
         let replica = follower.clone();
         let journaled = State::builder().journal(move |changes| replica.apply(changes).map(drop));
         let world = World::built_from(journaled);
-        applications()
-            .into_iter()
-            .for_each(|spec| world.deploy(spec, 0));
+        NAMES
+            .iter()
+            .for_each(|name| world.deploy(application(name), 0));
         Self {
             model: Model::default(),
             follower,
@@ -94,7 +72,9 @@ impl Run {
     fn perform(&mut self, step: Step) -> Option<()> {
         let view = self.world.view();
         match step {
-            Step::Deploy(n) => self.attempt(|tx| tx.add_application(applications()[n % 4].clone())),
+            Step::Deploy(n) => {
+                self.attempt(|tx| tx.add_application(application(NAMES[n % NAMES.len()])))
+            }
             Step::AddUnit { .. } if view.units().count() >= MAX_UNITS => None,
             Step::AddUnit {
                 application,
@@ -134,7 +114,30 @@ impl Run {
                 }
             }
             Step::Resolve { hook, skip } => self.resolve(pick(view.failed_hooks(), hook)?, skip),
-            Step::Work { first, hooks } => (0..hooks).try_for_each(|_| self.run_one(first)),
+            Step::Work {
+                first,
+                hooks,
+                chatty,
+            } => (0..hooks).try_for_each(|_| {
+                let unit = pick(self.before.units_with_hook_due(), first)?.clone();
+                self.run_one(&unit, chatty);
+                Some(())
+            }),
+            Step::Pester { unit, trouble } => self.pester(pick(view.units(), unit)?.id(), trouble),
+            Step::Configure { application, level } => {
+                self.configure(pick(view.applications(), application)?.name(), level)
+            }
+            Step::Refresh {
+                application,
+                revision,
+            } => {
+                let row = pick(view.applications(), application)?;
+                let (name, old) = (row.name(), row.charm().map(|it| it.revision()));
+                self.attempt(|tx| tx.refresh_application(name, charm(name.as_str(), revision)))?;
+                let level = old.and_then(|old| *self.model.levels.get(&(name.clone(), old))?);
+                self.model.configure(name, revision, level);
+                Some(())
+            }
             Step::DestroyUnit { unit, force } => {
                 let unit = pick(view.units(), unit)?.id();
                 self.attempt(|tx| {
@@ -319,12 +322,75 @@ impl Run {
         self.model.finish(hook.unit());
     }
 
-    fn run_one(&mut self, n: usize) -> Option<()> {
-        let unit = pick(self.before.units_with_hook_due(), n)?.clone();
-        if let Some(hook) = self.claim(&unit) {
+    fn run_one(&mut self, unit: &UnitId, chatty: bool) {
+        if let Some(hook) = self.claim(unit) {
+            if chatty {
+                self.chatter(unit);
+            }
             self.report(&hook, None).unwrap();
         }
         self.compare(Harm::None);
+    }
+
+    /// Has a unit write something new in each of its relations.
+    fn chatter(&mut self, unit: &UnitId) {
+        let view = self.world.view();
+        let value = view.revision().get().to_string();
+        for relation in view.entered_relations(unit) {
+            self.world.publish(&unit.to_string(), *relation, &value);
+            self.model.write(*relation, unit, &value);
+        }
+    }
+
+    fn configure(&mut self, name: &ApplicationName, level: Option<i64>) -> Option<()> {
+        let revision = self.before.application(name).ok()?.charm()?.revision();
+        self.world.ok(|tx| match level {
+            Some(level) => tx.set_options(name, [("level", level)]),
+            None => tx.reset_options(name, ["level"]),
+        });
+        self.model.configure(name, revision, level);
+        Some(())
+    }
+
+    /// Each bit of `trouble` is one kind of thing that could keep a unit from the rest of its work.
+    fn pester(&mut self, unit: &UnitId, trouble: usize) -> Option<()> {
+        let is_visitor =
+            |it: &&Row<Unit>| it.id().application().as_str() == "db" && it.id() != unit;
+        let mut visitor = None;
+        for round in 0..120 {
+            if trouble & 1 != 0 {
+                self.configure(unit.application(), Some(10 + round));
+            }
+            for other in self
+                .world
+                .view()
+                .units()
+                .step_by(2)
+                .filter(|_| trouble & 2 != 0)
+            {
+                self.chatter(other.id());
+            }
+            self.compare(Harm::None);
+            if trouble & 4 != 0 && round % 3 == 0 && self.before.units().any(|it| is_visitor(&it)) {
+                if let Some(old) = visitor.take() {
+                    self.world.ok(|tx| tx.force_unit(&old));
+                    self.compare(Harm::Forces);
+                }
+                self.before
+                    .application(&id("db"))
+                    .ok()
+                    .filter(|it| it.life().is_alive())?;
+                let new = visitor.insert(self.world.add_unit("db")).clone();
+                self.compare(Harm::None);
+                while self.before.next_hook(&new).unwrap().is_some()
+                    && !self.model.units[&new].finished.contains("start")
+                {
+                    self.run_one(&new, false);
+                }
+            }
+            self.before.next_hook(unit).ok()??;
+            self.run_one(unit, trouble & 8 != 0);
+        }
         Some(())
     }
 
@@ -340,8 +406,13 @@ impl Run {
             };
             self.compare(Harm::None);
         }
-        let hooks = (0..10_000).take_while(|_| self.run_one(0).is_some());
-        assert!(hooks.count() < 10_000, "the hooks never end");
+        for hooks in 0.. {
+            let Some(unit) = self.before.units_with_hook_due().next().cloned() else {
+                break;
+            };
+            assert!(hooks < 10_000, "the hooks never end");
+            self.run_one(&unit, false);
+        }
     }
 
     pub fn destroy_everything(&mut self) {
@@ -402,6 +473,8 @@ impl Run {
                 self.agents.insert(id.clone(), watcher);
             }
         }
+        (self.model.levels).retain(|(name, _), _| view.application(name).is_ok());
+        self.model.catch_up(&view);
         checks::always(&view, &self.model);
         self.before = view;
     }
