@@ -7,12 +7,16 @@
 
 #[path = "support/arguments.rs"]
 mod arguments;
+#[path = "support/exit.rs"]
+mod exit;
 #[path = "support/graph_dot.rs"]
 mod graph_dot;
 #[path = "support/graph_json.rs"]
 mod graph_json;
 #[path = "support/template_file.rs"]
 mod template_file;
+#[path = "support/text_file.rs"]
+mod text_file;
 
 use std::error::Error;
 use std::io::{Write, stdout};
@@ -36,7 +40,7 @@ struct Options {
 }
 
 fn main() -> ExitCode {
-    arguments::exit_code(run(Options::parse()))
+    exit::code(run(Options::parse()))
 }
 
 fn run(options: Options) -> Result<(), Box<dyn Error>> {

@@ -30,6 +30,7 @@
 //! | follow changes | [`watch`] |
 //! | write controllers, with queues, retries and deadlines | [`work`] |
 //! | provision machines and run hooks | [`fleet`] |
+//! | deploy charms and bundles | [`manual::charms`] |
 //! | converge stacks | [`manual::templates`], [`stack`], [`manual::nesting`] |
 //! | survive a crash, or replicate | [`manual::hosting`] |
 //! | know how it works, and how fast | [`manual::architecture`], [`manual::performance`] |

@@ -5,6 +5,7 @@
 macro_rules! page {
     ($name:literal) => {
         concat!(
+            "[charms]: crate::manual::charms\n",
             "[fleet]: crate::fleet\n",
             "[hosting]: crate::manual::hosting\n",
             "[nesting]: crate::manual::nesting\n",
@@ -21,6 +22,10 @@ macro_rules! page {
 
 #[doc = page!("architecture")]
 pub mod architecture {}
+
+#[cfg(all(feature = "fleet", any(not(doctest), feature = "yaml")))]
+#[doc = page!("charms")]
+pub mod charms {}
 
 #[cfg(any(not(doctest), feature = "fleet"))]
 #[doc = page!("hosting")]

@@ -1,4 +1,4 @@
-//! Agreement with OpenStack Heat, on a corpus that is kept outside the repository:
+//! Agreement with OpenStack Heat and with Juju, on a corpus that is kept outside the repository:
 //!
 //! ```text
 //! ORCHSTATE_CORPUS=FOLDER cargo test --test corpus -- --ignored
@@ -6,12 +6,21 @@
 
 #[path = "corpus/deployed.rs"]
 mod deployed;
+#[path = "../examples/bundle/files.rs"]
+#[allow(dead_code, reason = "the corpus says which folder each charm is in")]
+mod files;
 #[path = "../examples/support/graph_json.rs"]
 mod graph_json;
+#[path = "../examples/bundle/host.rs"]
+mod host;
+#[path = "corpus/juju.rs"]
+mod juju;
 #[path = "corpus/replay.rs"]
 mod replay;
 #[path = "../examples/support/template_file.rs"]
 mod template_file;
+#[path = "../examples/support/text_file.rs"]
+mod text_file;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -194,4 +203,10 @@ fn traces() {
         }
     }
     println!("{} traces in {} orders", paths.len(), orders.len());
+}
+
+#[test]
+#[ignore = "needs ORCHSTATE_CORPUS"]
+fn juju() {
+    juju::check_all();
 }

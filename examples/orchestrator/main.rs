@@ -13,6 +13,8 @@
 #[path = "../support/arguments.rs"]
 mod arguments;
 mod cloud;
+#[path = "../support/exit.rs"]
+mod exit;
 mod host;
 mod narrator;
 #[path = "../support/placeholders.rs"]
@@ -21,6 +23,8 @@ mod placeholders;
 mod resource_table;
 #[path = "../support/template_file.rs"]
 mod template_file;
+#[path = "../support/text_file.rs"]
+mod text_file;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -30,7 +34,7 @@ use clap::Parser;
 use host::{Host, Server};
 use narrator::Narrator;
 use orchstate::{Environment, Phase, StackId, StackSpec, State, Template};
-use template_file::failed;
+use text_file::failed;
 
 type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
 
@@ -68,7 +72,7 @@ impl Options {
             spec = spec.file("web.yaml", include_str!("web.yaml"));
         }
         for path in &self.environments {
-            let text = template_file::text(path).map_err(|error| failed(path, error))?;
+            let text = text_file::text(path).map_err(|error| failed(path, error))?;
             let environment = Environment::from_yaml(&text).map_err(|error| failed(path, error))?;
             spec = spec
                 .environment(environment.located_at(&std::path::absolute(path)?.to_string_lossy()));
@@ -78,7 +82,7 @@ impl Options {
             .as_deref()
             .and_then(Path::parent)
             .unwrap_or(Path::new(""));
-        let spec = spec.load_files(|name| match template_file::text(&folder.join(name)) {
+        let spec = spec.load_files(|name| match text_file::text(&folder.join(name)) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
             text => text
                 .map(Some)
@@ -92,7 +96,7 @@ impl Options {
 }
 
 fn main() -> ExitCode {
-    arguments::exit_code(Options::parse().spec().and_then(run))
+    exit::code(Options::parse().spec().and_then(run))
 }
 
 fn run(spec: StackSpec) -> Result<()> {

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::application::StatusSource;
 use super::cascade::{Cascade, cloned_rows};
 use super::relation::{
     CursorRange, MemberState, Membership, Owner, Presence, Sequence, Setting, StoredSettings,
@@ -98,13 +99,14 @@ pub(super) fn convert(tx: &mut Cascade<'_, '_>) -> Result<(), Error> {
     for name in applications.iter().map(|it| it.name()) {
         tx.touch(name);
         tx.modify(name, |it: &mut Application| {
-            it.life_since = Some(if it.life.is_alive() { it.added_at } else { now });
-            it.status_is_derived = it.status.is_none();
+            let source = it.status.as_ref().map(|_| StatusSource::Leader);
+            it.status_from = source.or(Some(StatusSource::Units));
         })?;
     }
     for hook in cloned_rows(tx.rows::<Hook>().filter(|it| it.failure.is_some())) {
         tx.modify(hook.unit(), |it: &mut Hook| {
-            (it.failure, it.since) = (it.failure.as_deref().map(bounded), Some(now));
+            it.failure = it.failure.as_deref().map(bounded);
+            it.since = it.since.or(Some(now));
         })?;
     }
     for unit in cloned_rows(tx.rows::<Unit>()) {

@@ -57,3 +57,5 @@ mod replay;
 mod samples;
 #[cfg(all(feature = "fleet", feature = "stack"))]
 mod upgrade;
+#[cfg(all(feature = "fleet", feature = "stack"))]
+mod upgrade_hooks;

@@ -8,6 +8,7 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
+use orchstate::fleet::{Charm, OptionSpec, OptionType, RefreshSpec};
 use orchstate::stack::{ActionStage, ClaimSpec};
 use orchstate::work::{Backoff, Deadline};
 use orchstate::*;
@@ -275,6 +276,62 @@ fn the_sample_of_queues_leases_and_retries_carries_on() -> Result<(), Error> {
     })
 }
 
+/// A refresh that one unit has yet to follow, and another that is halfway through some changes.
+fn populate_charms(tx: &mut Transaction<'_>) -> Result<(), Error> {
+    let charm = |peer| {
+        let port = OptionSpec::new(OptionType::Int).with_default(5432);
+        let charm = Charm::new("db").endpoint(Endpoint::peer(peer, "gossip"));
+        (charm.option("port", port)).option("password", OptionSpec::new(OptionType::String))
+    };
+    tx.set_model_constraints("cores=2".parse()?)?;
+    let spec = ApplicationSpec::new("db")
+        .charm(charm("ring"))
+        .option("password", "hunter2");
+    let db = tx.add_application(spec.constraints("mem=1G".parse()?))?;
+    let host = Endpoint::requirer("host", "juju-info").container_scoped();
+    tx.add_application(ApplicationSpec::new("log").subordinate().endpoint(host))?;
+    tx.add_relation("db", "log")?;
+    for _ in 0..3 {
+        let unit = tx.add_unit(&db)?;
+        let machine = tx.add_machine_for(&unit, MachineSpec::new("ubuntu"))?;
+        tx.set_provisioned(&machine, unit.to_string(), &Nonce::bootstrap())?;
+    }
+    while let Some(hook) = tx.claim_hooks(1)?.pop() {
+        tx.report_hook(hook.id(), HookOutcome::succeeded())?;
+    }
+    for writer in ["db/1", "db/2"] {
+        tx.set_unit_settings(&writer.parse()?, &"0".parse()?, [("address", writer)])?;
+    }
+    let hooks = tx.claim_hooks(2)?;
+    tx.report_hook(hooks[0].id(), HookOutcome::succeeded())?;
+    tx.report_hook(hooks[1].id(), HookOutcome::failed("disk full"))?;
+    let next = RefreshSpec::new(charm("ring").with_revision(1)).option("port", 6432);
+    tx.refresh_application(&db, next).map(drop)
+}
+
+#[test]
+fn the_sample_of_charms_carries_on() -> Result<(), Error> {
+    let (state, unit) = (restored("format2/charms.bin"), "db/0".parse()?);
+    let options = || json!(state.snapshot().unit_options(&unit).unwrap());
+    assert_eq!(options(), json!({"password": "hunter2", "port": 5432}));
+    let mut ran = Vec::new();
+    while let Some(hook) = state.transact(|tx| tx.claim_hook(&unit))? {
+        state.transact(|tx| tx.report_hook(hook.id(), HookOutcome::succeeded()))?;
+        ran.push(hook.kind().to_string());
+    }
+    assert_eq!(ran, ["upgrade-charm", "config-changed", "changed db/2"]);
+    assert_eq!(options(), json!({"password": "hunter2", "port": 6432}));
+    assert_eq!(
+        state
+            .snapshot()
+            .machine(&"0".parse()?)?
+            .constraints()
+            .to_string(),
+        "cores=2 mem=1024M"
+    );
+    Ok(())
+}
+
 /// An image and a journal of what `populate` makes in this build.
 pub fn fresh() -> (Vec<u8>, Vec<u8>) {
     let host = Recorder::new(builder());
@@ -291,7 +348,10 @@ fn write_the_samples() {
     populate_cleanup(&state).unwrap();
     let work = with_work().state;
     work.transact(populate_work).unwrap();
+    let charms = Recorder::new(builder()).state;
+    charms.transact(populate_charms).unwrap();
     for (name, bytes) in [
+        ("charms.bin", tables::image(&charms)),
         ("work.bin", tables::image(&work)),
         ("image.bin", image),
         ("journal.bin", journal),
@@ -309,11 +369,12 @@ fn opened(format: &str) -> [State; 2] {
     [restored(&format!("{format}/image.bin")), replayed]
 }
 
-const IMAGES: [&str; 4] = [
+const IMAGES: [&str; 5] = [
     "format1/image.bin",
     "format2/image.bin",
     "format2/cleanup.bin",
     "format2/work.bin",
+    "format2/charms.bin",
 ];
 
 fn restored(image: &str) -> State {
@@ -350,6 +411,10 @@ fn every_field_of_the_samples_is_written_back_as_it_was() {
         match (written, committed) {
             (Value::Object(written), Value::Object(committed)) => (committed.iter())
                 .all(|(key, value)| written.get(key).is_some_and(|it| has_all_of(it, value))),
+            (Value::Array(written), Value::Array(committed)) => {
+                written.len() == committed.len()
+                    && (written.iter().zip(committed)).all(|(it, value)| has_all_of(it, value))
+            }
             _ => written == committed,
         }
     }

@@ -7,6 +7,7 @@ mod support;
 
 mod applications;
 mod blockers;
+mod busy;
 mod custom_hooks;
 mod damage;
 mod faults;

@@ -21,6 +21,7 @@ mod checks;
 #[allow(unused)]
 #[path = "../fleet/world.rs"]
 mod fleet_world;
+#[allow(dead_code)]
 #[path = "../fleet/histories/model.rs"]
 mod model;
 #[path = "../fleet/histories/order.rs"]

@@ -258,6 +258,7 @@ impl Units {
         }
         let in_flight = view.hooks_in_flight();
         assert!(in_flight.eq(self.in_flight.values()));
+        self.model.catch_up(view);
         checks::always(view, &self.model);
         self.before = view.clone();
     }

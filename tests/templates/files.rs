@@ -4,8 +4,6 @@
 mod graph_dot;
 #[path = "../../examples/support/placeholders.rs"]
 mod placeholders;
-#[path = "../../examples/support/template_file.rs"]
-mod template_file;
 
 use orchstate::{ResourceSpec, StackSpec, Template};
 use serde_json::json;
@@ -27,7 +25,7 @@ resources:
 fn read(name: &str, bytes: impl AsRef<[u8]>) -> Result<Template, String> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join(name), bytes).unwrap();
-    template_file::read(&folder.path().join(name))
+    crate::template_file::read(&folder.path().join(name))
 }
 
 #[test]

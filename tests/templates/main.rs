@@ -1,5 +1,10 @@
 //! Templates, through the public API.
 
+#[path = "../../examples/support/template_file.rs"]
+mod template_file;
+#[path = "../../examples/support/text_file.rs"]
+mod text_file;
+
 mod builder;
 mod conditions;
 mod environments;

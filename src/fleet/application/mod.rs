@@ -14,3 +14,4 @@ pub use spec::ApplicationSpec;
 pub use unit::Unit;
 
 pub(super) use id::endpoint_name;
+pub(super) use record::StatusSource;

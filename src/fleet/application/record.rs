@@ -35,19 +35,27 @@ pub struct Application {
     pub(in crate::fleet) added_at: Timestamp,
     /// What it shows. Format 1 stored only one that a leader had set.
     pub(in crate::fleet) status: Option<Status<WorkloadStatus>>,
-    /// Whether that follows its units, as it does until a leader sets it.
+    /// Format 1 did not store this.
     #[serde(default)]
-    pub(in crate::fleet) status_is_derived: bool,
+    pub(in crate::fleet) status_from: Option<StatusSource>,
     #[serde(default)]
     pub(in crate::fleet) charm: Option<CharmId>,
     #[serde(default)]
     pub(in crate::fleet) constraints: Constraints,
 }
 
+/// An application shows its units' status until a leader sets one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(in crate::fleet) enum StatusSource {
+    Units,
+    Leader,
+}
+
 impl Application {
     /// Those that format 1 stored, until they are converted.
     pub(in crate::fleet) const IN_FORMAT_1: Index<Self, ()> =
-        Index::optional("format 1", |it| it.life_since.is_none().then_some(()));
+        Index::optional("format 1", |it| it.status_from.is_none().then_some(()));
 
     /// Its name, which is taken until it is removed.
     #[must_use]
@@ -135,7 +143,7 @@ impl Transaction<'_> {
                 alive_units: 0,
                 added_at,
                 status: None,
-                status_is_derived: true,
+                status_from: Some(StatusSource::Units),
                 charm: charm.transpose()?,
                 constraints: spec.constraints,
             })?;

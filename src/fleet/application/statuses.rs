@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Application, ApplicationName, Unit, UnitId};
+use super::{Application, ApplicationName, StatusSource, Unit, UnitId};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
 use crate::fleet::{AgentStatus, FleetError, Hook, Status, WorkloadStatus};
@@ -112,7 +112,7 @@ impl Transaction<'_> {
                 it.status
                     .get_or_insert_with(first)
                     .set(status, message, now);
-                it.status_is_derived = false;
+                it.status_from = Some(StatusSource::Leader);
             })
         })
     }
@@ -155,7 +155,8 @@ impl Cascade<'_, '_> {
         let Some(application) = self.peek::<Application>(name) else {
             return Ok(());
         };
-        let status = (application.status_is_derived).then(|| self.worst_status(application));
+        let status = (application.status_from == Some(StatusSource::Units))
+            .then(|| self.worst_status(application));
         match status.is_some() && status != application.status {
             true => self.modify(name, |it: &mut Application| it.status = status),
             false => Ok(()),

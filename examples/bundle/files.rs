@@ -1,0 +1,47 @@
+//! Reading a bundle and its charms from folders.
+
+use std::error::Error;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use orchstate::fleet::{Bundle, Charm, CharmSource};
+
+use crate::text_file::{failed, text};
+
+/// A bundle under its overlays. Each charm is the folder of its name in `charms`, or else the one at
+/// the path that the bundle gives.
+pub fn bundle(path: &Path, overlays: &[PathBuf], charms: &Path) -> Result<Bundle, Box<dyn Error>> {
+    let read = |path: &Path| text(path).map_err(|error| failed(path, error));
+    let mut bundle = Bundle::from_yaml(&path.to_string_lossy(), &read(path)?)?;
+    for overlay in overlays {
+        bundle = bundle.overlay(&overlay.to_string_lossy(), &read(overlay)?)?;
+    }
+    Ok(bundle.fetch_charms(|source| {
+        let (file, application) = (source.file, source.application);
+        fetch(source, charms)
+            .map_err(|cause| format!("{file}: application {application:?}: {cause}"))
+    })?)
+}
+
+fn fetch(source: CharmSource<'_>, charms: &Path) -> Result<Charm, Box<dyn Error>> {
+    let mut folder = charms.join(source.name);
+    if !folder.is_dir() && source.location.starts_with(['.', '/']) {
+        folder = Path::new(source.file).with_file_name(source.location);
+    }
+    Ok(charm(&folder)?.with_revision(source.revision.unwrap_or(0)))
+}
+
+pub fn charm(folder: &Path) -> Result<Charm, Box<dyn Error>> {
+    let mut files = Vec::new();
+    for path in Charm::FILES.map(|name| folder.join(name)) {
+        match text(&path) {
+            Ok(text) => files.push((path.display().to_string(), text)),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(failed(&path, error).into()),
+        }
+    }
+    match files.is_empty() {
+        true => Err(failed(folder, "there is no charm here").into()),
+        false => Ok(Charm::from_files(files)?),
+    }
+}

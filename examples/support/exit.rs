@@ -1,0 +1,21 @@
+//! How an example ends.
+
+use std::error::Error;
+use std::process::ExitCode;
+
+/// Puts a failure's reason on standard error.
+pub fn code(result: Result<(), Box<dyn Error>>) -> ExitCode {
+    let Err(error) = result else {
+        return ExitCode::SUCCESS;
+    };
+    // A parser's message repeats a file's keys, which must not drive the terminal.
+    let shown = |character: char| match character.is_control() {
+        true => character.escape_debug().to_string(),
+        false => character.to_string(),
+    };
+    eprintln!(
+        "error: {}",
+        String::from_iter(error.to_string().chars().map(shown))
+    );
+    ExitCode::FAILURE
+}

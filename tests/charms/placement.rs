@@ -1,0 +1,123 @@
+//! Where a bundle's units go.
+
+use orchstate::fleet::Bundle;
+
+use crate::bundle;
+use crate::world::*;
+
+/// `a` and `b`, each with this many units and these placements.
+fn placed(machines: &str, a: (usize, &str), b: (usize, &str)) -> Bundle {
+    let application = |(units, to)| {
+        format!("{{charm: web, num_units: {units}, to: [{to}], constraints: cores=2}}")
+    };
+    let (a, b) = (application(a), application(b));
+    bundle(&[&format!(
+        "machines: {{{machines}}}\napplications: {{a: {a}, b: {b}}}"
+    )])
+    .unwrap()
+}
+
+/// The machines of the Alive units of `a` and then of `b`, once it is deployed.
+fn deploy(world: &World, bundle: &Bundle) -> String {
+    world.ok(|tx| tx.deploy_bundle(bundle));
+    world.no_op(|tx| tx.deploy_bundle(bundle).map(drop));
+    texts(world.view().units().map(|it| it.machine().unwrap())).join(" ")
+}
+
+#[test]
+fn units_take_their_entries_in_order_and_only_some_last_entries_repeat() {
+    for (machines, a, b, expected) in [
+        ("10: , '9': ", (3, "10, 9"), (0, ""), "1 0 2"),
+        ("", (2, "new"), (2, "'lxd:new'"), "0 1 2/lxd/0 3/lxd/0"),
+        ("0: ", (2, "'kvm:0'"), (1, "0"), "0/kvm/0 1 0"),
+        ("", (3, "b"), (2, ""), "0 1 2 0 1"),
+        (
+            "",
+            (2, "'lxd:new'"),
+            (3, "a/1, 'lxd:a/1'"),
+            "0/lxd/0 1/lxd/0 1/lxd/0 1/lxd/1 2",
+        ),
+        ("", (1, ""), (2, "'lxd:a'"), "0 0/lxd/0 1/lxd/0"),
+    ] {
+        assert_eq!(
+            deploy(&World::new(), &placed(machines, a, b)),
+            expected,
+            "{a:?} {b:?}"
+        );
+    }
+}
+
+#[test]
+fn declared_machines_have_their_own_constraints_and_others_the_applications() {
+    let world = World::new();
+    world.add_machine();
+    let machines = "0: {constraints: mem=1G, base: centos@9}";
+    deploy(
+        &world,
+        &placed(machines, (2, "0, 'lxd:0'"), (1, "'lxd:new'")).default_base("debian@13"),
+    );
+    let view = world.view();
+    let shown = view
+        .machines()
+        .skip(1)
+        .map(|it| format!("{} {} {}", it.id(), it.base(), it.constraints()));
+    assert_eq!(
+        texts(shown),
+        [
+            "1 centos@9 mem=1024M",
+            "1/lxd/0 debian@13 cores=2",
+            "2 debian@13 cores=2",
+            "2/lxd/0 debian@13 cores=2"
+        ]
+    );
+}
+
+#[test]
+fn a_lost_unit_is_replaced_where_it_was() {
+    let bundle = placed(
+        "0: , 1: , 2: ",
+        (3, "0, 1, 2"),
+        (3, "'lxd:0', 'lxd:1', 'lxd:2'"),
+    );
+    let world = World::new();
+    deploy(&world, &bundle);
+    world.ok(|tx| {
+        tx.force_unit(&id("a/0"))
+            .and_then(|()| tx.force_unit(&id("b/1")))
+    });
+    assert_eq!(deploy(&world, &bundle), "1 2 0 0/lxd/0 2/lxd/0 1/lxd/1");
+    world.ok(|tx| tx.force_unit(&id("b/0")));
+    assert_eq!(deploy(&world, &bundle), "1 2 0 2/lxd/0 1/lxd/1 0/lxd/1");
+}
+
+#[test]
+fn growing_follows_the_units_that_exist() {
+    let world = World::new();
+    deploy(&world, &placed("", (2, ""), (1, "a")));
+    assert_eq!(
+        deploy(&world, &placed("", (3, ""), (3, "a"))),
+        "0 1 2 0 1 2"
+    );
+    world.ok(|tx| tx.force_machine(&id("1")));
+    assert_eq!(
+        deploy(&world, &placed("", (3, ""), (3, "a"))),
+        "0 2 3 0 2 3"
+    );
+}
+
+#[test]
+fn the_caller_can_say_which_machines_exist() {
+    let world = World::new();
+    let [_, existing] = [(); 2].map(|()| world.add_machine());
+    let bundle = placed("0: , 1: ", (2, "0, 1"), (0, ""));
+    let refusal = |bundle: Bundle| {
+        world
+            .view()
+            .preview_bundle(&bundle)
+            .unwrap_err()
+            .to_string()
+    };
+    assert!(refusal(bundle.clone().machine(7, &existing)).contains(r#"the machine "7""#));
+    assert!(refusal(bundle.clone().machine(0, &id("9"))).ends_with("cannot find machine 9"));
+    assert_eq!(deploy(&world, &bundle.machine(1, &existing)), "2 1");
+}
