@@ -33,6 +33,7 @@
 //! | deploy charms and bundles | [`manual::charms`] |
 //! | converge stacks | [`manual::templates`], [`stack`], [`manual::nesting`] |
 //! | survive a crash, or replicate | [`manual::hosting`] |
+//! | write property tests | [`testing`] |
 //! | know how it works, and how fast | [`manual::architecture`], [`manual::performance`] |
 //!
 //! Each module has all the names of its subject, and the common ones are at the root too.
@@ -44,6 +45,7 @@
 //! | `yaml` | on | templates, environments, charms and bundles in YAML |
 //! | `json` | on | [`watch::JsonEvent`], for clients that read events back |
 //! | `stream` | off | `futures_core::Stream` for [`Watcher`] and [`Outbox`] |
+//! | `testing` | off | a kit for property tests, on proptest |
 //! | `tracing` | off | spans for transactions, waits and batches |
 #![warn(
     clippy::disallowed_methods,
@@ -74,6 +76,8 @@ pub mod fleet;
 #[cfg(feature = "stack")]
 pub mod stack;
 pub mod store;
+#[cfg(feature = "testing")]
+pub mod testing;
 pub mod watch;
 pub mod work;
 

@@ -13,6 +13,7 @@ macro_rules! page {
             "[stacks]: crate::stack\n",
             "[store]: crate::store\n",
             "[templates]: crate::manual::templates\n",
+            "[testing]: crate::testing\n",
             "[watchers]: crate::watch\n",
             "[work]: crate::work\n\n",
             include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/", $name, ".md")),

@@ -17,6 +17,8 @@ mod support;
 
 use std::cell::RefCell;
 
+use parking_lot::Mutex;
+use peak_alloc::PeakAlloc;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestRunner};
 
@@ -24,8 +26,15 @@ use simulation::{History, Tally, history, play};
 
 const CASES: u32 = 100;
 
+#[global_allocator]
+static HEAP: PeakAlloc = PeakAlloc;
+
+/// The heap is counted for the whole process.
+static TURN: Mutex<()> = Mutex::new(());
+
 #[test]
 fn any_history_keeps_the_invariants_settles_and_leaves_nothing_behind() {
+    let _turn = TURN.lock();
     let config = Config {
         max_shrink_iters: 10_000,
         // Each choice in a history forks the generator, which is dear with the default one.
@@ -37,7 +46,11 @@ fn any_history_keeps_the_invariants_settles_and_leaves_nothing_behind() {
     let must_reach_all = is_usual || config.cases >= 2000;
     let tally = RefCell::new(Tally::default());
     let result = TestRunner::new(config).run(&history(), |history: History| {
+        let before = HEAP.current_usage();
         let ending = play(&history);
+        let left = HEAP.current_usage().saturating_sub(before);
+        // What is set up at first use stays, and comes to less than any state.
+        prop_assert!(left < 4096, "{left} bytes are left when the host has gone");
         tally.borrow_mut().add(&ending.seen);
         Ok(())
     });
@@ -53,11 +66,10 @@ fn any_history_keeps_the_invariants_settles_and_leaves_nothing_behind() {
     );
 }
 
-proptest! {
-    #![proptest_config(support::config(4))]
-
-    #[test]
-    fn a_history_plays_the_same_way_twice(history in history()) {
+#[test]
+fn a_history_plays_the_same_way_twice() {
+    let _turn = TURN.lock();
+    proptest!(support::config(4), |(history in history())| {
         prop_assert_eq!(play(&history), play(&history));
-    }
+    });
 }

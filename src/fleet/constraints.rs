@@ -75,6 +75,13 @@ impl Constraints {
         Self::of(&all)
     }
 
+    /// These, with the architecture of `earlier` if they say nothing of that.
+    #[cfg(feature = "yaml")]
+    pub(super) fn keeping_arch_of(&self, earlier: &Self) -> Self {
+        let arch = earlier.iter().filter(|(key, _)| *key == "arch");
+        Self::of(&arch.chain(self.iter()).collect())
+    }
+
     fn of(pairs: &BTreeMap<&str, impl fmt::Display>) -> Self {
         let pairs = pairs.iter().map(|(key, value)| format!("{key}={value}"));
         Self(Vec::from_iter(pairs).join(" ").into())
@@ -220,7 +227,7 @@ impl Transaction<'_> {
     /// # Errors
     ///
     /// [`FleetError::NotFound`], [`FleetError::NotAlive`], [`FleetError::Subordinate`], and
-    /// [`FleetError::OtherArchitecture`] if they name one and it has another.
+    /// [`FleetError::OtherArchitecture`] if they name one, and it or its oldest unit has another.
     pub fn set_constraints(
         &mut self,
         name: &ApplicationName,
@@ -231,10 +238,11 @@ impl Transaction<'_> {
         if application.is_subordinate() {
             return Err(FleetError::subordinate("constrain", name).into());
         }
-        let architectures = application
-            .constraints
-            .get("arch")
-            .zip(constraints.get("arch"));
+        // Its units keep theirs, even if it has dropped the key.
+        let oldest = self.units_of(name).find(|unit| unit.life.is_alive());
+        let current =
+            (application.constraints.get("arch")).or_else(|| oldest?.constraints().get("arch"));
+        let architectures = current.zip(constraints.get("arch"));
         if let Some((current, _)) = architectures.filter(|(old, new)| old != new) {
             let (application, current) = (name.clone(), current.into());
             return Err(FleetError::OtherArchitecture {

@@ -18,7 +18,7 @@ pub(super) fn all(text: &str) -> Result<Vec<Node>, FileFault> {
         Node::Text(text) => size_of::<Node>() + text.len(),
         _ => size_of::<Node>(),
     };
-    let mut reading = Reading::new(MAX_DEPTH, MAX_BYTES, cost).taking_the_last();
+    let mut reading = Reading::new(MAX_DEPTH, MAX_BYTES, cost).as_juju_does();
     let mut documents = reading.documents(text).map_err(|error| {
         let ReadError {
             fault,
@@ -61,6 +61,11 @@ pub(super) fn option_value(node: &Node, kind: OptionType) -> Option<OptionValue>
         },
         Node::Number(Number::Negative(number), _) => (*number).into(),
         Node::Number(Number::Float(number), _) => (*number).into(),
+        Node::Text(text)
+            if kind == OptionType::Boolean && ["y", "Y", "n", "N"].contains(&&**text) =>
+        {
+            text.eq_ignore_ascii_case("y").into()
+        }
         Node::Text(text) => OptionValue::Text(text.clone()),
         Node::Bool(flag) => (*flag).into(),
         Node::Null | Node::List(_) | Node::Map(_) => return None,

@@ -58,7 +58,7 @@ impl Endpoint {
         Self::new(name, Role::Peer, interface)
     }
 
-    pub(super) fn new(name: &str, role: Role, interface: &str) -> Self {
+    pub(crate) fn new(name: &str, role: Role, interface: &str) -> Self {
         Self {
             name: name.into(),
             role,

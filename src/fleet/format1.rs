@@ -13,7 +13,7 @@ use super::relation::{
     CursorRange, MemberState, Membership, Owner, Presence, Sequence, Setting, StoredSettings,
     UnitEvent,
 };
-use super::{Application, Hook, HookKind, Machine, MachineId, RelationId, Unit, UnitId};
+use super::{Agent, Application, Hook, HookKind, Machine, MachineId, RelationId, Unit, UnitId};
 use crate::Error;
 use crate::store::{Index, Indexes, Record, Row, View};
 use crate::text::bounded;
@@ -108,6 +108,7 @@ pub(super) fn convert(tx: &mut Cascade<'_, '_>) -> Result<(), Error> {
             it.failure = it.failure.as_deref().map(bounded);
             it.since = it.since.or(Some(now));
         })?;
+        tx.modify(hook.unit(), |it: &mut Agent| it.has_failed = true)?;
     }
     for unit in cloned_rows(tx.rows::<Unit>()) {
         tx.show_statuses(unit.id(), |_| {})?;
@@ -167,7 +168,7 @@ fn convert_counterparts(tx: &mut Cascade<'_, '_>) -> Result<(), Error> {
             let Some(event) = counterpart.news() else {
                 continue;
             };
-            member.news.set(event, true);
+            member.news.set(event, Some(counterpart.remote.number()));
             let told = match event {
                 UnitEvent::Arrival => Sequence::START,
                 UnitEvent::Change => arrived,

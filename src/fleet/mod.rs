@@ -14,6 +14,7 @@ mod error;
 mod file_fault;
 mod format1;
 mod hook;
+mod invariants;
 mod life;
 mod machine;
 mod relation;
@@ -45,6 +46,7 @@ pub use report::{ApplicationEntry, MachineEntry, ModelStatus, RelationEntry, Uni
 pub use status::{AgentStatus, InstanceStatus, MachineStatus, Status, WorkloadStatus};
 
 pub(crate) use hook::{Agent, HOOKS, HookRetries};
+pub(crate) use invariants::audit;
 
 use crate::store::Registry;
 

@@ -6,6 +6,7 @@ mod data;
 mod error;
 mod format1;
 mod id;
+mod invariants;
 mod limits;
 mod model;
 mod query;
@@ -33,6 +34,7 @@ pub use template::{
 
 pub(crate) use action::{ACTIONS, ActionBackoff};
 pub(crate) use converge::{TIMEOUT, time_out};
+pub(crate) use invariants::audit;
 
 pub(crate) fn register(schema: &mut impl crate::store::Registry) {
     data::register(schema);

@@ -71,12 +71,7 @@ impl StateBuilder {
         let mut builder = Self {
             schema: Schema::default(),
             catalog: Catalog::default(),
-            options: Options {
-                clock: Arc::new(Timestamp::now),
-                journal: None,
-                replica: false,
-                seed: None,
-            },
+            options: Options::new(Arc::new(Timestamp::now)),
             log: LogLimits::default(),
             outbox: OutboxLimits::default(),
             work: Declared::default(),

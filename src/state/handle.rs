@@ -8,8 +8,8 @@ use std::{fmt, future};
 use super::Ticket;
 use crate::Error;
 use crate::store::{
-    ChangeSet, EncodingError, Recovery, Revision, Snapshot, Store, StoreError, StoredRow,
-    Timestamp, Transaction,
+    ChangeSet, EncodingError, Published, Recovery, Revision, Snapshot, Store, StoreError,
+    StoredRow, Timestamp, Transaction,
 };
 use crate::watch::Hub;
 
@@ -45,6 +45,29 @@ impl State {
     #[inline]
     pub fn snapshot(&self) -> Snapshot {
         self.0.store.snapshot()
+    }
+
+    /// Another state that starts as this one is now, for trying things out. It takes constant time,
+    /// since they share their rows until either writes, and waits for no transaction.
+    ///
+    /// It has the same tables, queues, callbacks, limits and clock, but no journal, outbox or watcher, and
+    /// it is no replica. The ids that it issues are its own. Its rows still name the real world, though, so
+    /// do not carry out its actions, hooks or plans.
+    ///
+    /// ```
+    /// let state = orchstate::State::new();
+    /// state.transact(|tx| tx.next_id("jobs"))?;
+    /// let fork = state.fork();
+    /// assert_eq!(fork.transact(|tx| tx.next_id("jobs"))?, 1);
+    /// assert_eq!(state.transact(|tx| tx.next_id("jobs"))?, 1);
+    /// # Ok::<(), orchstate::Error>(())
+    /// ```
+    #[must_use]
+    pub fn fork(&self) -> Self {
+        let published = Arc::new(Published::starting_at(&self.snapshot()));
+        let hub = Arc::new(self.0.hub.fork(Arc::clone(&published)));
+        let store = self.0.store.fork(published, hub.clone());
+        Self(Arc::new(Shared { store, hub }))
     }
 
     /// The time on the state's [clock](crate::StateBuilder::clock), which its deadlines go by.

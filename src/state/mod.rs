@@ -5,6 +5,7 @@ mod expiry;
 #[cfg(feature = "fleet")]
 mod fleet_watchers;
 mod handle;
+mod invariants;
 mod reactions;
 #[cfg(feature = "stack")]
 mod stack_watchers;

@@ -7,6 +7,7 @@ mod outbox;
 mod schema;
 mod table;
 mod txn;
+mod violations;
 
 pub use encoding::{ChangeSet, Digest, EncodingError, Recovery, StoredRow};
 pub use error::{RecoveryError, StoreError};
@@ -14,6 +15,7 @@ pub use outbox::{Batch, Outbox};
 pub use schema::{AsKey, Composite, Index, Indexes, Key, Record, Row, Versioned, Writable};
 pub use table::Found;
 pub use txn::{Position, Revision, Snapshot, Timestamp, Transaction, View};
+pub use violations::{Violation, Violations};
 
 pub(crate) use commit::{Listener, Options, Publication, Published, RunId, Store};
 pub(crate) use encoding::{
@@ -26,3 +28,4 @@ pub(crate) use schema::{
 };
 pub(crate) use table::{Difference, Edit, Entries, TableRows};
 pub(crate) use txn::Draft;
+pub(crate) use violations::Audit;

@@ -17,7 +17,8 @@ use crate::sync::Mutex;
 pub(crate) struct Hub {
     published: Arc<Published>,
     /// By table, as are `is_logged` and `retained`.
-    tables: Box<[Box<dyn LoggedTable>]>,
+    tables: Arc<[Box<dyn LoggedTable>]>,
+    limits: LogLimits,
     is_logged: Box<[AtomicBool]>,
     pub(super) retained: Box<[Arc<Retained>]>,
     /// A commit holds this from before it changes the tables until it has touched its topics. So
@@ -60,7 +61,23 @@ pub(crate) struct Figures {
 
 impl Hub {
     pub(crate) fn new(published: Arc<Published>, catalog: Catalog, limits: LogLimits) -> Self {
-        let tables = catalog.open(&published.snapshot());
+        let tables = catalog.open(&published.snapshot()).into();
+        Self::with_tables(published, tables, limits)
+    }
+
+    /// One for other tables of the same schema, without watchers or history.
+    pub(crate) fn fork(&self, published: Arc<Published>) -> Self {
+        let position = published.snapshot().position();
+        let hub = Self::with_tables(published, Arc::clone(&self.tables), self.limits);
+        hub.restore(position, &mut || {}, &mut || {});
+        hub
+    }
+
+    fn with_tables(
+        published: Arc<Published>,
+        tables: Arc<[Box<dyn LoggedTable>]>,
+        limits: LogLimits,
+    ) -> Self {
         let retained: Box<[Arc<Retained>]> = tables.iter().map(|_| Arc::default()).collect();
         let logs = tables.iter().zip(&retained);
         let logs =
@@ -80,6 +97,7 @@ impl Hub {
                 .map(|table| (!table.is_bookkeeping()).into())
                 .collect(),
             tables,
+            limits,
             retained,
             reaper: Reaper::default(),
             end: OnceLock::new(),

@@ -26,7 +26,7 @@ pub(crate) use declared::Declared;
 pub(crate) use due::Due;
 pub(crate) use id::{Unique, unique_id};
 pub(crate) use period::{LEASE_ENDED, Period};
-pub(crate) use queue::{QueueKind, Tally};
+pub(crate) use queue::{QueueKind, Tally, audit};
 
 use crate::store::{Packing, Registry};
 

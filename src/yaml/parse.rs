@@ -98,12 +98,16 @@ impl Tree<'_> {
                     *key = Some(Key::Merge);
                     return Ok(());
                 }
-                self.complete(
-                    scalar_node(&value, is_bare, tag.as_deref())?,
-                    anchor_id,
-                    before,
-                    0,
-                )
+                let is_key = matches!(
+                    self.open.last().map(|it| &it.collection),
+                    Some(Collection::Map(_, None))
+                );
+                let node = match self.reading.is_jujus && is_bare && tag.is_none() {
+                    true if is_key => Node::from(&*value),
+                    true => scalar::bare_in_go(&value),
+                    false => scalar_node(&value, is_bare, tag.as_deref())?,
+                };
+                self.complete(node, anchor_id, before, 0)
             }
             Event::Alias { anchor_id, .. } => {
                 let whole = self.anchors.get(&anchor_id).cloned();
@@ -185,7 +189,7 @@ impl Tree<'_> {
             Collection::List(items) => items.push(node),
             Collection::Map(entries, key) => match key.take() {
                 None => *key = Some(Key::Text(Entries::key(&node).map_err(ReadFault::Invalid)?)),
-                Some(Key::Text(key)) if self.reading.takes_the_last => entries.replace(key, node),
+                Some(Key::Text(key)) if self.reading.is_jujus => entries.replace(key, node),
                 Some(Key::Text(key)) => entries.insert(key, node).map_err(ReadFault::Invalid)?,
                 Some(Key::Merge) => {
                     (entries.merge(node))

@@ -17,7 +17,7 @@ pub(crate) struct Reading {
     /// What a node will cost its user in memory, besides the nodes in it.
     pub(crate) cost: fn(&Node) -> usize,
     pub(super) merges: bool,
-    pub(super) takes_the_last: bool,
+    pub(super) is_jujus: bool,
     /// Why it stopped, since a parser's own error keeps only text.
     pub(super) fault: Option<Limit>,
 }
@@ -51,7 +51,7 @@ impl Reading {
             bytes_left: bytes,
             cost,
             merges: true,
-            takes_the_last: false,
+            is_jujus: false,
             fault: None,
         }
     }
@@ -64,10 +64,11 @@ impl Reading {
         }
     }
 
-    /// In YAML, a repeated key then has its last value, as it has for Juju.
-    pub(crate) fn taking_the_last(self) -> Self {
+    /// YAML is then read as in Go: a key keeps its spelling, a repeated one has its last value, and
+    /// [numbers differ](super::scalar::bare_in_go).
+    pub(crate) fn as_juju_does(self) -> Self {
         Self {
-            takes_the_last: true,
+            is_jujus: true,
             ..self
         }
     }

@@ -27,6 +27,28 @@ pub(super) fn bare(text: &str) -> Node {
     }
 }
 
+/// Go has no base 60, but has `0o7`, and floats such as `1e3` and `-.5`.
+pub(super) fn bare_in_go(text: &str) -> Node {
+    let written = |number| Node::Number(number, Some(text.to_owned().into()));
+    let octal = || {
+        Some(Number::Unsigned(
+            digits(text.strip_prefix("0o")?, 8)?.try_into().ok()?,
+        ))
+    };
+    let is_float = text.contains(['.', 'e', 'E']);
+    let float = || {
+        text.parse()
+            .ok()
+            .filter(|it: &f64| is_float && it.is_finite())
+            .map(Number::Float)
+    };
+    match bare(text) {
+        _ if text.contains(':') => text.into(),
+        Node::Text(_) => (octal().or_else(float)).map_or_else(|| text.into(), written),
+        node => node,
+    }
+}
+
 fn signed(text: &str) -> (i8, &str) {
     match text.strip_prefix('-') {
         Some(rest) => (-1, rest),

@@ -162,6 +162,7 @@ fn each_refusal_names_the_file_the_application_and_the_cause_and_changes_nothing
         ("db", "{to: [web/2]}", r#"it names the unit "web/2""#),
         ("db", "{to: ['jail:0']}", "cannot read the placement"),
         ("db", "{to: [db]}", "leads back to itself"),
+        ("db", "{revision: 12x}", "must be a whole number"),
         ("db", "{num_units: -1}", "must be a whole number"),
         ("db", "{num_units: 10001}", "past the limit of 10000 units"),
         (
@@ -223,8 +224,12 @@ fn each_refusal_names_the_file_the_application_and_the_cause_and_changes_nothing
         ("services: {db: {charm: db}}", "it has no applications"),
         ("- a", "it is not a map of keys and values"),
         ("a: [", "line "),
+        (
+            "machines: {3: {constraints: ram=1}}",
+            "machine 3: cannot read the constraint",
+        ),
         ("machines: {one: }", "must be numbered"),
-        ("relations: [[a]]", "must be a list of pairs"),
+        ("relations: [[a]]", r#""relations[0]" must be a pair"#),
         (
             "applications: {db: {charm: db}}\nmachines: {0: }",
             r#"machine 0 is in no application's "to""#,
@@ -282,6 +287,7 @@ fn a_charms_name_is_found_in_any_location() {
         ("cs:~user/xenial/mysql-58", "mysql Some(58)"),
         ("ch:s3-integrator", "s3-integrator None"),
         ("../build/mysql_ubuntu-22.04-amd64.charm", "mysql None"),
+        ("./charms/mysql-2", "mysql-2 None"),
         ("../..", "app None"),
     ] {
         let bundle = Bundle::from_yaml(
@@ -292,4 +298,17 @@ fn a_charms_name_is_found_in_any_location() {
         let asked = bundle.fetch_charms(|it| Err(format!("{} {:?}", it.name, it.revision)));
         assert_eq!(asked.unwrap_err(), found);
     }
+}
+
+#[test]
+fn deploying_again_keeps_an_architecture_that_the_bundle_does_not_name() {
+    let (world, with) = (World::new(), |it| {
+        format!("applications: {{db: {{charm: db, constraints: {it}}}}}")
+    });
+    deploy(&world, &[&with("arch=arm64")]);
+    assert_eq!(
+        deploy(&world, &[&with("mem=1")]),
+        [r#"constrain db to "arch=arm64 mem=1M""#]
+    );
+    assert!(refusal(&world.state, &[&with("arch=amd64")]).ends_with("than arm64"));
 }

@@ -79,6 +79,8 @@ fn a_subordinate_a_dying_application_and_another_architecture_are_refused() {
     world.deploy(subordinate("log"), 0);
     world.settle();
     assert_error!(refused("db"), OtherArchitecture);
+    world.ok(|tx| tx.set_constraints(&id("db"), id("")));
+    assert_error!(refused("db"), OtherArchitecture);
     assert_error!(refused("log"), Subordinate);
     assert_error!(
         world.refused(|tx| tx.add_application(subordinate("x").constraints(id("mem=1")))),

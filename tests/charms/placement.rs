@@ -121,3 +121,39 @@ fn the_caller_can_say_which_machines_exist() {
     assert!(refusal(bundle.clone().machine(0, &id("9"))).ends_with("cannot find machine 9"));
     assert_eq!(deploy(&world, &bundle.machine(1, &existing)), "2 1");
 }
+
+#[test]
+fn a_machine_is_known_by_what_its_units_were_placed_for_and_not_by_their_numbers() {
+    let world = World::new();
+    let bundle = placed("0: {constraints: mem=64G}", (2, "0"), (1, "0"));
+    assert_eq!(deploy(&world, &bundle), "0 1 0");
+    world.ok(|tx| tx.force_machine(&id("0")));
+    assert_eq!(deploy(&world, &bundle), "1 2 2");
+    assert_eq!(
+        world.view().machine(&id("2")).unwrap().constraints().mem(),
+        Some(65536)
+    );
+
+    let (world, two) = (World::new(), placed("0: , 1: ", (2, "0, 1"), (0, "")));
+    deploy(&world, &two);
+    world.ok(|tx| tx.force_machine(&id("0")));
+    assert_eq!(deploy(&world, &two), "1 2");
+    assert_eq!(
+        deploy(
+            &world,
+            &placed("0: , 1: , 2: ", (3, "0, 1, 2"), (2, "2, 0"))
+        ),
+        "1 2 3 3 2"
+    );
+}
+
+#[test]
+fn units_that_were_added_by_hand_stand_for_the_machines_in_order() {
+    let world = World::new();
+    world.add_machine();
+    world.deploy(orchstate::ApplicationSpec::new("a"), 2);
+    assert_eq!(
+        deploy(&world, &placed("0: , 1: ", (2, "0, 1"), (2, "'lxd:1', 0"))),
+        "1 2 2/lxd/0 1"
+    );
+}

@@ -195,3 +195,25 @@ fn a_charm_built_in_rust_is_checked_when_it_is_used() {
     let beside = add(spec(Charm::new("x")).endpoint(Endpoint::peer("a", "b")));
     assert!(beside.to_string().contains("its charm alone declares"));
 }
+
+#[test]
+fn keys_and_numbers_read_as_they_do_in_go() {
+    let options = "on: {default: 22:22}, no: {default: 1e3}, off: {type: float, default: 1e-3}, \
+        1.10: {type: float, default: -.5}, mode: {type: int, default: 0o755}, tls: {type: boolean, default: n}";
+    let read = charm("x", &format!("config: {{options: {{{options}}}}}"));
+    let defaults = read
+        .options()
+        .iter()
+        .map(|(name, it)| format!("{name}={}", it.default().unwrap()));
+    assert_eq!(
+        Vec::from_iter(defaults),
+        [
+            "1.10=-0.5",
+            "mode=493",
+            "no=1e3",
+            "off=0.001",
+            "on=22:22",
+            "tls=false"
+        ]
+    );
+}

@@ -206,3 +206,19 @@ fn an_application_without_a_charm_can_be_given_one() {
         ["upgrade-charm", "config-changed", "created db"]
     );
 }
+
+#[test]
+fn a_refresh_mends_a_unit_whose_charm_cannot_start() {
+    let world = World::new();
+    world.deploy(ApplicationSpec::new("db").charm(db(0)), 1);
+    ["install", "created db"]
+        .iter()
+        .for_each(|it| world.step("db/0", it));
+    for revision in 1..=2 {
+        let failed = world.fail("db/0", "config-changed");
+        world.ok(|tx| tx.retry_hook(failed.id()));
+        refresh(&world, db(revision));
+        world.step("db/0", "upgrade-charm");
+    }
+    assert_eq!(world.run("db/0"), ["config-changed", "start"]);
+}

@@ -1,42 +1,33 @@
 //! A state with a journal in memory, and a clock that the test sets.
 
-use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::Duration;
 
+use orchstate::testing::{Journal, ManualClock};
 use orchstate::{ChangeSet, EncodingError, Error, State, StateBuilder, Timestamp};
-use parking_lot::Mutex;
 
 pub struct Recorder {
     pub state: State,
-    journal: Arc<Mutex<Vec<ChangeSet>>>,
-    now: Arc<Mutex<Timestamp>>,
+    journal: Journal,
+    clock: ManualClock,
 }
 
 impl Recorder {
     pub fn new(builder: StateBuilder) -> Self {
-        let (journal, now) = <(Arc<Mutex<Vec<_>>>, Arc<Mutex<Timestamp>>)>::default();
-        let (written, clock) = (Arc::clone(&journal), Arc::clone(&now));
-        let builder = builder
-            .clock(move || *clock.lock())
-            .journal(move |changes| {
-                written.lock().push(changes.clone());
-                Ok::<(), Infallible>(())
-            });
-        let state = builder.build().unwrap();
+        let (journal, clock) = (Journal::new(), ManualClock::new());
+        let state = journal.open(clock.install(builder)).unwrap();
         Self {
             state,
             journal,
-            now,
+            clock,
         }
     }
 
     pub fn set_clock(&self, seconds: usize) {
-        *self.now.lock() = Timestamp::UNIX_EPOCH + Duration::from_secs(seconds as u64);
+        (self.clock).set(Timestamp::UNIX_EPOCH + Duration::from_secs(seconds as u64));
     }
 
     pub fn journal(&self) -> Vec<ChangeSet> {
-        self.journal.lock().clone()
+        self.journal.commits()
     }
 }
 

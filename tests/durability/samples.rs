@@ -485,6 +485,7 @@ fn check_contents(view: &View) -> Result<(), Box<dyn std::error::Error>> {
 #[test]
 fn the_work_in_the_samples_can_be_finished() {
     for state in IMAGES.map(restored) {
+        state.snapshot().check_invariants().unwrap();
         tear_down(&state);
         let rows = state.stats().rows;
         for table in [

@@ -23,6 +23,7 @@ fn moments() -> impl Iterator<Item = Vec<u8>> {
 fn opened(journal: &[u8]) -> (Recorder, StackId) {
     let host = Recorder::new(State::builder());
     replay(&host.state, journal).unwrap();
+    host.state.snapshot().check_invariants().unwrap();
     let stack = *host.state.snapshot().stack_named("shop").unwrap().id();
     (host, stack)
 }

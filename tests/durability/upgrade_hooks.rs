@@ -79,6 +79,10 @@ fn from_any_moment_the_same_hooks_run_as_in_the_release_that_stored_it() {
             .transact(|tx| tx.set_workload_status(unit, WorkloadStatus::Active, ""))
             .unwrap();
         let after = state.snapshot();
+        assert_eq!(
+            [&before, &after].map(|it| it.check_invariants()),
+            [Ok(()), Ok(())]
+        );
         assert_eq!(knowledge(&after), knowledge(&before));
         assert_eq!(state.stats().rows["relation_counterparts"], 0);
         let shows_error = |hook: &Hook| {

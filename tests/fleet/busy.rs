@@ -179,3 +179,54 @@ fn an_agents_error_and_a_failed_hook_show_in_the_rows_until_they_are_over() {
     world.ok(|tx| tx.skip_hook(hook.id()));
     assert_eq!(shown(), "executing active ready");
 }
+
+#[test]
+fn a_relation_is_broken_however_many_changes_and_queued_hooks_there_are() {
+    let (world, _) = World::with_web_and_db();
+    world.deploy(requirer("shop"), 1);
+    let ending = world.relate("db", "shop");
+    world.settle();
+    let mut ran = Vec::new();
+    for round in 0..40 {
+        (0..2).for_each(|_| _ = world.ok(|tx| tx.queue_hook(&id("db/0"), "backup", "")));
+        if round >= 20 {
+            world.ok(|tx| tx.destroy_relation(&ending));
+            world.publish("web/0", id("0"), &round.to_string());
+        }
+        ran.push(chat(&world, "db/0"));
+    }
+    assert!(ran.contains(&"broken shop".into()), "{ran:?}");
+}
+
+#[test]
+fn units_that_go_before_anybody_has_joined_them_cost_the_others_few_writes() {
+    for is_descending in [false, true] {
+        let world = World::new();
+        world.deploy(provider("db"), 64);
+        world.deploy(requirer("web"), 1);
+        world.settle();
+        world.relate("db", "web");
+        world.units().iter().for_each(|unit| _ = chat(&world, unit));
+        let mut units = Vec::from_iter((0..64).map(|n| id(&format!("db/{n}"))));
+        if is_descending {
+            units.reverse();
+        }
+        let writes = units.iter().filter(|unit| {
+            let changes = world
+                .state
+                .prepare(|tx| tx.force_unit(unit))
+                .unwrap()
+                .1
+                .unwrap();
+            world.state.apply(&changes).unwrap();
+            let mut rows = world.state.inspect(changes.as_bytes());
+            rows.any(|row| {
+                json!(row.unwrap().with_secrets())
+                    .to_string()
+                    .contains("web/0")
+            })
+        });
+        assert!((1..=8).contains(&writes.count()));
+        assert_eq!(world.view().units_with_hook_due().count(), 0);
+    }
+}

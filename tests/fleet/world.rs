@@ -2,11 +2,10 @@
 
 use std::fmt::Debug;
 use std::str::FromStr;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use orchstate::fleet::Label;
+use orchstate::testing::ManualClock;
 use orchstate::{
     ApplicationSpec, Endpoint, Error, FleetError, Hook, HookOutcome, Lease, MachineId, MachineSpec,
     Nonce, RelationId, Snapshot, State, StateBuilder, Timestamp, Transaction, UnitId, Watcher,
@@ -16,7 +15,7 @@ pub const MINUTE: Duration = Duration::from_secs(60);
 
 pub struct World {
     pub state: State,
-    seconds: Arc<AtomicU64>,
+    clock: ManualClock,
 }
 
 impl World {
@@ -25,11 +24,9 @@ impl World {
     }
 
     pub fn built_from(builder: StateBuilder) -> Self {
-        let seconds = Arc::new(AtomicU64::new(0));
-        let shared = Arc::clone(&seconds);
-        let clock = move || at(shared.load(Ordering::Relaxed));
-        let state = builder.clock(clock).seed(1).build().unwrap();
-        Self { state, seconds }
+        let clock = ManualClock::new();
+        let state = clock.install(builder).seed(1).build().unwrap();
+        Self { state, clock }
     }
 
     /// `db` provides to `web`, and each has one settled unit.
@@ -57,15 +54,15 @@ impl World {
     }
 
     pub fn now(&self) -> Timestamp {
-        at(self.seconds.load(Ordering::Relaxed))
+        self.clock.now()
     }
 
     pub fn advance(&self, time: Duration) {
-        self.seconds.fetch_add(time.as_secs(), Ordering::Relaxed);
+        self.clock.advance(time);
     }
 
     pub fn set_back(&self, time: Duration) {
-        self.seconds.fetch_sub(time.as_secs(), Ordering::Relaxed);
+        self.clock.set(self.now() - time);
     }
 
     pub fn view(&self) -> Snapshot {

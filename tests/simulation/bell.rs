@@ -6,22 +6,19 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use orchstate::Watcher;
 use orchstate::crossbeam_channel::Receiver;
+use orchstate::watch::WatchSet;
 
 use super::fleet_world::woke;
 use super::history::Waking;
 
-pub struct Bell {
-    watcher: Watcher,
-    signal: Signal,
+pub enum Bell {
+    Asking(Watcher),
+    Waker(Watcher, Arc<Flag>),
+    Channel(Watcher, Receiver<()>),
+    Set(WatchSet<()>),
 }
 
-enum Signal {
-    None,
-    Waker(Arc<Flag>),
-    Channel(Receiver<()>),
-}
-
-struct Flag(AtomicBool);
+pub struct Flag(AtomicBool);
 
 impl Wake for Flag {
     fn wake(self: Arc<Self>) {
@@ -31,31 +28,33 @@ impl Wake for Flag {
 
 impl Bell {
     pub fn new(mut watcher: Watcher, waking: Waking) -> Self {
-        let signal = match waking {
-            Waking::Asking => Signal::None,
+        match waking {
+            Waking::Asking => Self::Asking(watcher),
             // An executor polls each new task once.
-            Waking::Waker => Signal::Waker(Arc::new(Flag(true.into()))),
-            Waking::Channel => Signal::Channel(watcher.channel()),
-        };
-        Self { watcher, signal }
+            Waking::Waker => Self::Waker(watcher, Arc::new(Flag(true.into()))),
+            Waking::Channel => {
+                let channel = watcher.channel();
+                Self::Channel(watcher, channel)
+            }
+            Waking::Set => Self::Set(WatchSet::from_iter([((), watcher)])),
+        }
     }
 
     /// Whether an event has come since the last call. The watcher is read only after its signal.
     pub fn rang(&mut self) -> bool {
-        match &self.signal {
-            Signal::None => woke(&mut self.watcher),
-            Signal::Channel(channel) => channel.try_recv().is_ok() && woke(&mut self.watcher),
-            Signal::Waker(flag) if flag.0.swap(false, Ordering::Relaxed) => {
+        match self {
+            Self::Asking(watcher) => woke(watcher),
+            Self::Channel(watcher, channel) => channel.try_recv().is_ok() && woke(watcher),
+            Self::Set(set) => std::iter::from_fn(|| set.try_recv()).count() > 0,
+            Self::Waker(watcher, flag) if flag.0.swap(false, Ordering::Relaxed) => {
                 let (waker, mut rang) = (Waker::from(Arc::clone(flag)), false);
-                while let Poll::Ready(event) =
-                    self.watcher.poll_recv(&mut Context::from_waker(&waker))
-                {
+                while let Poll::Ready(event) = watcher.poll_recv(&mut Context::from_waker(&waker)) {
                     event.unwrap();
                     rang = true;
                 }
                 rang
             }
-            Signal::Waker(_) => false,
+            Self::Waker(..) => false,
         }
     }
 }

@@ -3,10 +3,9 @@
 use std::fmt;
 
 use orchstate::ActionKind;
+use orchstate::testing::{Blueprint, Crash, Edit, Fault, FleetOperation, strategy};
 use proptest::prelude::*;
 use proptest::sample::select;
-
-use super::blueprint::{Blueprint, blueprint};
 
 #[derive(Clone)]
 pub struct History {
@@ -22,6 +21,8 @@ pub struct Setup {
     /// Whether one worker runs all hooks, instead of an agent for each unit. With both, each
     /// would hide the other's missed wake-ups.
     pub pooled_hooks: bool,
+    /// Whether commits go through an outbox, in batches with those of other callers.
+    pub has_outbox: bool,
     pub log_capacity: usize,
     /// How many deleted stacks are kept, and a third of how many events.
     pub stack_history: u64,
@@ -33,11 +34,17 @@ pub enum Waking {
     Asking,
     Waker,
     Channel,
+    Set,
 }
 
 #[derive(Clone, Debug)]
 pub enum Step {
-    Fleet(FleetRequest),
+    Fleet(FleetOperation),
+    /// Changes the host's own row for a machine.
+    Reboot {
+        machine: u8,
+        zone: u8,
+    },
     Stack(StackRequest),
     /// Everybody gets this many turns.
     Run(u8),
@@ -47,30 +54,35 @@ pub enum Step {
         rounds: u8,
         pick: u8,
     },
+    /// A unit runs hooks for as long as all the others write before each.
+    Chatter(u8),
     Wait(u8),
-    /// What becomes of a coming call to start or stop an instance.
-    InstanceFate(Fate),
-    /// What becomes of a coming call for a stack's action of this kind.
-    ObjectFate(ActionKind, Fate),
+    /// What befalls a coming call to start or stop an instance.
+    InstanceFault(Fault),
+    /// What befalls a coming call for a stack's action of this kind.
+    ObjectFault(ActionKind, Fault),
+    /// What befalls a coming job of the host's own controller.
+    JobFault(Fault),
+    /// A stack's worker dies with all that it has claimed, and another takes its place.
+    WorkerDies(u8),
     /// What a coming hook does.
     Script(Script),
     /// The latest reports arrive a second time.
     RepeatReports,
     Crash,
-    /// The host crashes while it journals a commit, after letting some pass.
-    CrashInCommit {
-        after: u8,
-        tear: Tear,
-    },
+    CrashInCommit(Crash),
     /// Writes an image, and empties the journal.
     Checkpoint,
     /// Restores the running state from its own image.
     Reload,
+    /// Tries something on a fork, which must not show in the state.
+    Fork(FleetOperation),
     /// A client starts to mirror a selection. A lazy one reads only at `CatchUp`.
     Follow {
         selection: Selection,
         pick: u8,
         lazy: bool,
+        net: bool,
     },
     CatchUp,
 }
@@ -82,10 +94,11 @@ pub enum Actor {
     StackWorker(usize),
     ObjectCloud,
     UnitAgent,
+    Controller(usize),
     Timer,
 }
 
-pub const EVERYBODY: [Actor; 10] = [
+pub const EVERYBODY: [Actor; 12] = [
     Actor::Provisioner(0),
     Actor::Provisioner(1),
     Actor::InstanceCloud,
@@ -95,53 +108,34 @@ pub const EVERYBODY: [Actor; 10] = [
     Actor::UnitAgent,
     Actor::UnitAgent,
     Actor::UnitAgent,
+    Actor::Controller(0),
+    Actor::Controller(1),
     Actor::Timer,
 ];
-
-#[derive(Clone, Copy, Debug)]
-pub enum FleetRequest {
-    AddMachine,
-    AddContainer(u8),
-    Reboot { machine: u8, zone: u8 },
-    Deploy(u8),
-    AddUnit { application: u8, placed: bool },
-    Place { unit: u8, machine: Option<u8> },
-    Relate(u8),
-    Lead { unit: u8, seconds: u8 },
-    Write { unit: u8, write: Write },
-    Resolve { hook: u8, skip: bool },
-    DestroyUnit { unit: u8, force: bool },
-    DestroyApplication { application: u8, force: bool },
-    DestroyMachine { machine: u8, force: bool },
-    DestroyRelation(u8),
-}
 
 #[derive(Clone, Debug)]
 pub enum StackRequest {
     /// Creates the stack with this name, or updates it.
     Submit {
         name: &'static str,
-        blueprint: Blueprint,
+        template: Wanted,
         rollback: bool,
         timeout: Option<u8>,
     },
     Cancel(u8),
     RollBack(u8),
+    Retry(u8),
     Delete {
         stack: u8,
         timeout: Option<u8>,
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
-    Succeeds,
-    Fails,
-    FailsHalfway,
-    /// It succeeds and never answers. The caller times out, and tries again or gives up.
-    Silent {
-        gives_up: bool,
-    },
+#[derive(Clone, Debug)]
+pub enum Wanted {
+    New(Blueprint),
+    /// The last that was submitted for any stack, with a change.
+    Edited(Edit),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -157,18 +151,10 @@ pub struct Write {
     pub value: &'static str,
 }
 
-/// How much of a commit reaches the disk.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Tear {
-    Nothing,
-    /// This many 256ths.
-    Part(u8),
-    Whole,
-}
-
 #[derive(Clone, Copy, Debug)]
 pub enum Selection {
     All,
+    Named,
     Table,
     Key,
     Value,
@@ -181,12 +167,14 @@ pub enum Selection {
     Resources,
     Actions,
     Deadlines,
+    Queue,
 }
 
-pub const SELECTIONS: [Selection; 13] = {
+pub const SELECTIONS: [Selection; 15] = {
     use Selection::*;
     [
         All,
+        Named,
         Table,
         Key,
         Value,
@@ -199,6 +187,7 @@ pub const SELECTIONS: [Selection; 13] = {
         Resources,
         Actions,
         Deadlines,
+        Queue,
     ]
 };
 
@@ -212,12 +201,13 @@ pub fn history() -> impl Strategy<Value = History> {
 }
 
 fn setup() -> impl Strategy<Value = Setup> {
-    let waking = select(&[Waking::Asking, Waking::Waker, Waking::Channel]);
+    let waking = select(&[Waking::Asking, Waking::Waker, Waking::Channel, Waking::Set]);
     let sizes = (select(&[8192, 24, 1]), select(&[1000, 1, 0]));
-    (waking, any::<bool>(), sizes).prop_map(
-        |(waking, pooled_hooks, (log_capacity, stack_history))| Setup {
+    (waking, any::<[bool; 2]>(), sizes).prop_map(
+        |(waking, [pooled_hooks, has_outbox], (log_capacity, stack_history))| Setup {
             waking,
             pooled_hooks,
+            has_outbox,
             log_capacity,
             stack_history,
         },
@@ -226,100 +216,76 @@ fn setup() -> impl Strategy<Value = Setup> {
 
 fn step() -> impl Strategy<Value = Step> {
     let actors = prop::collection::vec(select(&EVERYBODY), 1..6);
-    let follow = (select(&SELECTIONS), n(), any::<bool>());
-    prop_oneof![
-        32 => fleet_request().prop_map(Step::Fleet),
+    let follow = (select(&SELECTIONS), n(), any::<[bool; 2]>());
+    let asking = prop_oneof![
+        34 => strategy::fleet_request().prop_map(Step::Fleet),
+        3 => (n(), 0..2u8).prop_map(|(machine, zone)| Step::Reboot { machine, zone }),
         12 => stack_request().prop_map(Step::Stack),
+        1 => strategy::fleet_operation().prop_map(Step::Fork),
+    ];
+    prop_oneof![
+        48 => asking,
         16 => (1..12u8).prop_map(Step::Run),
-        14 => (actors, 1..6u8, n()).prop_map(|(actors, rounds, pick)| Step::Work { actors, rounds, pick }),
-        4 => (1..60u8).prop_map(Step::Wait),
-        14 => trouble(),
+        12 => (actors, 1..6u8, n()).prop_map(|(actors, rounds, pick)| Step::Work { actors, rounds, pick }),
+        1 => n().prop_map(Step::Chatter),
+        4 => (1..90u8).prop_map(Step::Wait),
+        16 => trouble(),
         5 => restart(),
-        4 => follow.prop_map(|(selection, pick, lazy)| Step::Follow { selection, pick, lazy }),
+        3 => follow.prop_map(|(selection, pick, [lazy, net])| Step::Follow { selection, pick, lazy, net }),
         2 => Just(Step::CatchUp),
     ]
 }
 
 fn trouble() -> impl Strategy<Value = Step> {
     use ActionKind::*;
-    let fate = || {
-        select(&[
-            Fate::Fails,
-            Fate::FailsHalfway,
-            Fate::Silent { gives_up: false },
-            Fate::Silent { gives_up: true },
-        ])
-    };
     let kind = select(&[Create, Create, Update, Update, Delete, Delete, Check]);
+    let write = (
+        n(),
+        any::<bool>(),
+        select(&["swordfish-a", "swordfish-b", ""]),
+    );
+    let write = write.prop_map(|(relation, as_leader, value)| Write {
+        relation,
+        as_leader,
+        value,
+    });
     prop_oneof![
-        2 => fate().prop_map(Step::InstanceFate),
-        5 => (kind, fate()).prop_map(|(kind, fate)| Step::ObjectFate(kind, fate)),
+        2 => strategy::fault().prop_map(Step::InstanceFault),
+        7 => (kind, strategy::fault()).prop_map(|(kind, fault)| Step::ObjectFault(kind, fault)),
+        2 => strategy::fault().prop_map(Step::JobFault),
+        1 => n().prop_map(Step::WorkerDies),
         2 => Just(Step::Script(Script::Fails)),
-        5 => write().prop_map(|write| Step::Script(Script::Writes(write))),
+        4 => write.prop_map(|write| Step::Script(Script::Writes(write))),
         1 => Just(Step::RepeatReports),
     ]
 }
 
 fn restart() -> impl Strategy<Value = Step> {
-    let tear = prop_oneof![
-        1 => Just(Tear::Nothing),
-        1 => (1..=255u8).prop_map(Tear::Part),
-        2 => Just(Tear::Whole),
-    ];
     prop_oneof![
         2 => Just(Step::Crash),
-        4 => (0..6u8, tear).prop_map(|(after, tear)| Step::CrashInCommit { after, tear }),
+        4 => strategy::crash().prop_map(Step::CrashInCommit),
         3 => Just(Step::Checkpoint),
         1 => Just(Step::Reload),
     ]
 }
 
-fn fleet_request() -> impl Strategy<Value = FleetRequest> {
-    use FleetRequest::*;
-    let flagged = |chance| (n(), prop::bool::weighted(chance));
-    let machines = prop_oneof![
-        1 => Just(AddMachine),
-        3 => n().prop_map(AddContainer),
-        2 => (n(), 0..2u8).prop_map(|(machine, zone)| Reboot { machine, zone }),
-    ];
-    let destruction = prop_oneof![
-        3 => flagged(0.5).prop_map(|(unit, force)| DestroyUnit { unit, force }),
-        1 => flagged(0.3).prop_map(|(application, force)| DestroyApplication { application, force }),
-        4 => flagged(0.6).prop_map(|(machine, force)| DestroyMachine { machine, force }),
-        3 => n().prop_map(DestroyRelation),
-    ];
-    prop_oneof![
-        4 => machines,
-        1 => n().prop_map(Deploy),
-        7 => flagged(0.8).prop_map(|(application, placed)| AddUnit { application, placed }),
-        1 => (n(), prop::option::of(n())).prop_map(|(unit, machine)| Place { unit, machine }),
-        5 => n().prop_map(Relate),
-        5 => (n(), 1..90u8).prop_map(|(unit, seconds)| Lead { unit, seconds }),
-        5 => (n(), write()).prop_map(|(unit, write)| Write { unit, write }),
-        2 => flagged(0.5).prop_map(|(hook, skip)| Resolve { hook, skip }),
-        6 => destruction,
-    ]
-}
-
 fn stack_request() -> impl Strategy<Value = StackRequest> {
-    let timeout = || prop::option::weighted(0.4, 1..40u8);
+    let timeout = || prop::option::weighted(0.4, 1..90u8);
     let name = select(&["shop", "shop", "blog"]);
+    let template = prop_oneof![
+        strategy::blueprint().prop_map(Wanted::New),
+        strategy::tree().prop_map(Wanted::New),
+        strategy::edit().prop_map(Wanted::Edited),
+    ];
     prop_oneof![
-        12 => (name, blueprint(), any::<bool>(), timeout()).prop_map(|(name, blueprint, rollback, timeout)| {
-            StackRequest::Submit { name, blueprint, rollback, timeout }
+        12 => (name, template, any::<bool>(), timeout()).prop_map(|(name, template, rollback, timeout)| {
+            StackRequest::Submit { name, template, rollback, timeout }
         }),
         1 => n().prop_map(StackRequest::Cancel),
         2 => n().prop_map(StackRequest::RollBack),
+        1 => n().prop_map(StackRequest::Retry),
         2 => (n(), timeout()).prop_map(|(stack, timeout)| StackRequest::Delete { stack, timeout }),
     ]
-}
-
-fn write() -> impl Strategy<Value = Write> {
-    (n(), any::<bool>(), select(&["a", "b", ""])).prop_map(|(relation, as_leader, value)| Write {
-        relation,
-        as_leader,
-        value,
-    })
 }
 
 fn n() -> impl Strategy<Value = u8> {

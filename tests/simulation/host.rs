@@ -1,35 +1,29 @@
 //! The state, the clock and the disk: commits, crashes and recovery.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
-
+use orchstate::testing::{Journal, ManualClock, check_no_secret};
 use orchstate::{
-    ChangeSet, EncodingError, Error, Snapshot, StackLimits, State, StoreError, Timestamp,
+    Error, Outbox, Revision, Snapshot, StackLimits, State, StateBuilder, StoreError, Timestamp,
     Transaction, Watcher,
 };
 
 use super::bell::Bell;
-use super::fleet_world::at;
-use super::history::{Setup, Tear};
-use super::machines::Address;
+use super::controller::{Address, PUBLISH};
+use super::history::Setup;
+use super::must;
 use super::tally::{Seen, Situation::*};
 
 pub struct Host {
     pub state: State,
+    outbox: Option<Outbox>,
     pub setup: Setup,
     pub seen: Seen,
     /// Set by a crash, until the workers have been replaced.
     pub has_restarted: bool,
-    seconds: Arc<AtomicU64>,
-    disk: Arc<Mutex<Disk>>,
-}
-
-#[derive(Default)]
-struct Disk {
-    image: Option<Vec<u8>>,
-    journal: Vec<u8>,
-    /// How many more commits succeed, and what becomes of the one after.
-    doom: Option<(u8, Tear)>,
+    pub clock: ManualClock,
+    pub journal: Journal,
+    boots: u64,
+    /// How many tickets other callers have been given for good.
+    tickets: u64,
 }
 
 #[derive(Debug)]
@@ -39,25 +33,28 @@ pub enum Failure {
     Lost,
 }
 
+/// The counter that other callers draw on.
+const TICKETS: &str = "tickets";
+
 impl Host {
     pub fn new(setup: Setup) -> Self {
-        let (seconds, disk) = (Arc::default(), Arc::default());
+        let (clock, journal) = (ManualClock::new(), Journal::new());
+        let (state, outbox) = boot(&journal, builder(setup, &clock), setup);
         Self {
-            state: boot(setup, &seconds, &disk),
+            state,
+            outbox,
             setup,
             seen: Seen::default(),
             has_restarted: false,
-            seconds,
-            disk,
+            clock,
+            journal,
+            boots: 1,
+            tickets: 0,
         }
     }
 
     pub fn now(&self) -> Timestamp {
-        at(self.seconds.load(Ordering::Relaxed))
-    }
-
-    pub fn wait(&self, seconds: u64) {
-        self.seconds.fetch_add(seconds, Ordering::Relaxed);
+        self.clock.now()
     }
 
     pub fn view(&self) -> Snapshot {
@@ -76,37 +73,90 @@ impl Host {
         &mut self,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Error>,
     ) -> Result<T, Failure> {
-        let mut tx = self.state.begin().unwrap();
         let before = self.view().revision();
-        let result = work(&mut tx);
-        match (result, tx.commit()) {
-            (Ok(value), Ok(_)) => Ok(value),
-            (Err(error), revision) => {
-                assert_eq!(revision, Ok(before), "{error:?} left writes");
-                assert!(
-                    matches!(error, Error::Fleet(_) | Error::Stack(_)),
-                    "{error}"
-                );
-                Err(Failure::Refused(error))
+        let (mut result, mut basis) = (None, before);
+        let own = |tx: &mut Transaction<'_>| {
+            (basis, result) = (tx.revision(), Some(work(tx)));
+            Ok(())
+        };
+        let (writes, is_confirmed) = match self.outbox.is_some() {
+            true => self.commit_among_others(own),
+            false => {
+                let is_confirmed = self.state.transact(own).is_ok();
+                (
+                    !is_confirmed || self.view().revision() > before,
+                    is_confirmed,
+                )
             }
-            (Ok(value), Err(error)) => {
-                let doom = self.disk.lock().unwrap().doom.take();
-                let (_, tear) = doom.unwrap_or_else(|| panic!("{error}"));
-                assert_eq!(
-                    self.view().revision(),
-                    before,
-                    "readers saw a failed commit"
-                );
-                let next = self.state.begin().map(drop);
-                assert!(matches!(next, Err(Error::Store(StoreError::Halted { .. }))));
-                self.crash();
-                let is_stored = tear == Tear::Whole;
-                let after = self.view().revision().get();
-                assert_eq!(after, before.get() + u64::from(is_stored));
-                self.seen.note_if(is_stored, CommitStoredButNotAcknowledged);
-                is_stored.then_some(value).ok_or(Failure::Lost)
-            }
+        };
+        let result = result.unwrap().map_err(|error| {
+            assert!(!writes, "{error:?} left writes");
+            assert!(
+                matches!(error, Error::Fleet(_) | Error::Stack(_) | Error::Work(_)),
+                "{error}"
+            );
+            must(check_no_secret(&format!("{error} {error:?}")));
+            Failure::Refused(error)
+        });
+        if !self.journal.is_down() {
+            assert!(is_confirmed);
+            return result;
         }
+        let next = self.state.begin().map(drop);
+        assert!(matches!(next, Err(Error::Store(StoreError::Halted { .. }))));
+        assert!(
+            is_confirmed || self.view().revision() <= basis,
+            "readers saw a failed commit"
+        );
+        self.crash();
+        let is_stored = !writes || self.view().revision() > basis;
+        assert!(is_stored || !is_confirmed, "an acknowledged commit is lost");
+        (self.seen).note_if(
+            writes && is_stored && !is_confirmed,
+            CommitStoredButNotAcknowledged,
+        );
+        result.and_then(|value| is_stored.then_some(value).ok_or(Failure::Lost))
+    }
+
+    /// Stages a commit between those of other callers, in one batch or two. Tells whether it wrote
+    /// anything, and whether its caller was told that it holds.
+    fn commit_among_others(
+        &mut self,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<(), Error>,
+    ) -> (bool, bool) {
+        let (outbox, before) = (
+            self.outbox.as_mut().unwrap(),
+            self.state.snapshot().revision(),
+        );
+        let pattern = before.get() % 7;
+        let other =
+            |is_there: bool| is_there.then(|| self.state.stage(|tx| tx.next_id(TICKETS)).unwrap());
+        let earlier = other(pattern < 2);
+        let first = (pattern == 0).then(|| outbox.try_recv().unwrap().unwrap());
+        let own = self.state.stage(work).unwrap();
+        let later = other(pattern == 1 || pattern == 2);
+        let batches = Vec::from_iter(first.into_iter().chain(outbox.try_recv().unwrap()));
+        let others = Vec::from_iter(earlier.into_iter().chain(later));
+        let staged = batches.iter().map(|it| it.iter().len()).sum::<usize>();
+        assert_eq!(
+            self.state.snapshot().revision(),
+            before,
+            "readers saw a staged commit"
+        );
+        assert!(others.iter().all(|it| !it.is_ready()));
+
+        let (writes, is_shared) = (staged > others.len(), staged > 1);
+        let lost = batches
+            .into_iter()
+            .map(|it| self.journal.store(it))
+            .filter(|it| !it)
+            .count();
+        self.seen.note_if(lost > 0 && is_shared, SharedBatchLost);
+        for number in others.into_iter().filter_map(|it| it.wait().ok()) {
+            assert!(number >= self.tickets, "an acknowledged commit is lost");
+            self.tickets = number + 1;
+        }
+        (writes, own.wait().is_ok())
     }
 
     /// Commits what must not be refused. It gives `None` if a crash lost it.
@@ -121,92 +171,48 @@ impl Host {
         }
     }
 
-    pub fn doom(&self, doom: Option<(u8, Tear)>) {
-        self.disk.lock().unwrap().doom = doom;
+    pub fn checkpoint(&mut self) {
+        self.journal.checkpoint(&self.view()).unwrap();
+        self.seen.note(Checkpointed);
     }
 
-    pub fn checkpoint(&self) {
-        let mut disk = self.disk.lock().unwrap();
-        disk.image = Some(self.image());
-        disk.journal.clear();
-    }
-
+    /// A state with an outbox refuses this.
     pub fn reload(&self) {
-        self.state.restore(&self.image()[..]).unwrap();
-    }
-
-    fn image(&self) -> Vec<u8> {
         let mut image = Vec::new();
         self.view().write_image(&mut image).unwrap();
-        image
+        assert!(self.state.restore(&image[..]).is_ok() || self.outbox.is_some());
     }
 
     /// Drops the state and recovers another from the disk, which must hold all that was seen.
     pub fn crash(&mut self) {
-        let seen = self.view();
-        self.state = boot(self.setup, &self.seconds, &self.disk);
-        self.has_restarted = true;
-        let mut disk = self.disk.lock().unwrap();
-        if let Some(image) = &disk.image {
-            self.state.restore(&image[..]).unwrap();
-        }
-        self.seen.note(match disk.image {
-            Some(_) => RecoveredFromImageAndJournal,
-            None => RecoveredFromJournal,
-        });
-
-        let (mut rest, mut intact) = (&disk.journal[..], 0);
-        let mut recovered = self.view();
-        loop {
-            match ChangeSet::read_from(&mut rest) {
-                Ok(Some(changes)) => {
-                    intact += changes.as_bytes().len();
-                    if self.state.apply(&changes).unwrap() == seen.revision() {
-                        recovered = self.view();
-                    }
-                }
-                Ok(None) => break,
-                Err(EncodingError::Truncated { .. }) => break self.seen.note(TornJournalTail),
-                Err(error) => panic!("{error}"),
-            }
-        }
-        disk.journal.truncate(intact);
-        assert_eq!(recovered.position(), seen.position());
-        assert_eq!(recovered.digest().unwrap(), seen.digest().unwrap());
+        let (seen, builder) = (self.view(), || builder(self.setup, &self.clock));
+        must(self.journal.check_kept(&seen, builder()));
+        self.boots += 1;
+        let (state, outbox) = boot(&self.journal, builder().seed(self.boots), self.setup);
+        // The state goes first, as it does when a process ends.
+        self.state = state;
+        (self.outbox, self.has_restarted) = (outbox, true);
+        self.seen
+            .note_if(seen.revision() > Revision::default(), Recovered);
     }
 }
 
-fn boot(setup: Setup, seconds: &Arc<AtomicU64>, disk: &Arc<Mutex<Disk>>) -> State {
-    let (seconds, disk) = (Arc::clone(seconds), Arc::clone(disk));
+fn builder(setup: Setup, clock: &ManualClock) -> StateBuilder {
     let limits = StackLimits::new()
         .deleted_stacks(setup.stack_history)
         .events(3 * setup.stack_history);
-    State::builder()
-        .table::<Address>()
-        .seed(1)
+    (clock.builder().table::<Address>().queue(PUBLISH))
+        .on_change::<Address>(|tx, change| tx.enqueue(PUBLISH, change.key.clone()))
         .log_capacity(setup.log_capacity)
         .stack_limits(limits)
-        .clock(move || at(seconds.load(Ordering::Relaxed)))
-        .journal(move |changes| disk.lock().unwrap().append(changes.as_bytes()))
-        .build()
-        .unwrap()
 }
 
-impl Disk {
-    fn append(&mut self, bytes: &[u8]) -> Result<(), &'static str> {
-        let (written, result) = match &mut self.doom {
-            Some((0, Tear::Nothing)) => (0, Err("power cut")),
-            Some((0, Tear::Part(share))) => {
-                (bytes.len() * usize::from(*share) / 256, Err("power cut"))
-            }
-            Some((0, Tear::Whole)) => (bytes.len(), Err("power cut")),
-            Some((spared, _)) => {
-                *spared -= 1;
-                (bytes.len(), Ok(()))
-            }
-            None => (bytes.len(), Ok(())),
-        };
-        self.journal.extend(&bytes[..written]);
-        result
+fn boot(journal: &Journal, builder: StateBuilder, setup: Setup) -> (State, Option<Outbox>) {
+    match setup.has_outbox {
+        true => journal
+            .open_with_outbox(builder)
+            .map(|(state, it)| (state, Some(it))),
+        false => journal.open(builder).map(|state| (state, None)),
     }
+    .unwrap()
 }

@@ -1,60 +1,22 @@
 //! Two provisioners that compete, on stale listings and stale plans, and their cloud.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use orchstate::fleet::Label;
-use orchstate::{
-    Error, FleetError, Index, Indexes, InstanceId, Life, MachineId, Nonce, Record, View, Writable,
-};
-use serde::{Deserialize, Serialize};
+use orchstate::testing::{CallId, InstanceCall, Instances, Remote, Reply};
+use orchstate::{Error, FleetError, InstanceId, MachineId, Nonce, View};
 
 use super::bell::Bell;
+use super::controller::Address;
 use super::fleet_world::id;
-use super::history::Fate;
 use super::host::{Failure, Host};
-use super::line::{Line, Reply, Ticket};
+use super::must;
 use super::tally::Situation::*;
 
-/// A table of the host's own, with a row for each provisioned machine.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Address {
-    pub machine: MachineId,
-    pub zone: u8,
-    pub boots: u32,
-}
-
-impl Address {
-    pub const BY_ZONE: Index<Self, u8> = Index::new("zone", |address| address.zone);
-}
-
-impl Record for Address {
-    const TABLE: &'static str = "addresses";
-    type Key = MachineId;
-
-    fn key(&self) -> MachineId {
-        self.machine.clone()
-    }
-
-    fn indexes(indexes: &mut Indexes<Self>) {
-        indexes.add(Self::BY_ZONE);
-    }
-}
-
-impl Writable for Address {}
-
 pub struct Machines {
-    /// A start answers with its instance, and a failure or a stop with none.
-    pub line: Line<Request, Option<InstanceId>>,
-    pub fates: VecDeque<Fate>,
-    running: BTreeMap<InstanceId, (Label, Nonce)>,
+    pub cloud: Remote<Instances>,
     provisioners: [Provisioner; 2],
     nonces: u32,
-    started: u32,
-}
-
-pub enum Request {
-    Start(Label, Nonce),
-    Stop(InstanceId),
 }
 
 struct Provisioner {
@@ -68,7 +30,7 @@ enum Task {
     Plan(Vec<(InstanceId, Label)>),
     Start(Label),
     Stop(InstanceId),
-    Await(Ticket, Option<(Label, Nonce)>),
+    Await(CallId, Option<(Label, Nonce)>),
     MarkDead(MachineId),
     Remove(MachineId),
 }
@@ -84,12 +46,9 @@ fn provisioners(host: &Host) -> [Provisioner; 2] {
 impl Machines {
     pub fn new(host: &Host) -> Self {
         Self {
-            line: Line::default(),
-            fates: VecDeque::new(),
-            running: BTreeMap::new(),
+            cloud: Remote::new(Instances::default(), &host.clock),
             provisioners: provisioners(host),
             nonces: 0,
-            started: 0,
         }
     }
 
@@ -98,14 +57,15 @@ impl Machines {
         let was_starting = tasks.any(|task| matches!(task, Task::Await(_, Some(_))));
         host.seen.note_if(was_starting, CrashBetweenStartAndRecord);
         self.provisioners = provisioners(host);
-        self.line.hang_up();
+        self.cloud.hang_up(|_| true);
     }
 
     pub fn provisioner_turn(&mut self, host: &mut Host, which: usize) -> Option<()> {
         let me = &mut self.provisioners[which];
         let Some(task) = me.tasks.pop_front() else {
             (me.bell.rang() | std::mem::take(&mut me.must_look_again)).then_some(())?;
-            me.tasks.push_back(Task::Plan(listing(&self.running)));
+            me.tasks
+                .push_back(Task::Plan(self.cloud.service.running().collect::<Vec<_>>()));
             return Some(());
         };
         match task {
@@ -120,22 +80,31 @@ impl Machines {
             Task::Start(label) => {
                 self.nonces += 1;
                 let nonce: Nonce = id(&format!("nonce-{}", self.nonces));
-                let ticket = (self.line).send(Request::Start(label.clone(), nonce.clone()));
-                (me.tasks).push_front(Task::Await(ticket, Some((label, nonce))));
+                let call = must(self.cloud.send(
+                    &host.view(),
+                    InstanceCall::Start(label.clone(), nonce.clone()),
+                ));
+                (me.tasks).push_front(Task::Await(call, Some((label, nonce))));
             }
             Task::Stop(instance) => {
-                let ticket = self.line.send(Request::Stop(instance));
-                me.tasks.push_front(Task::Await(ticket, None));
+                let call = must(self.cloud.send(&host.view(), InstanceCall::Stop(instance)));
+                me.tasks.push_front(Task::Await(call, None));
             }
-            Task::Await(ticket, start) => match (self.line.receive(ticket, host.now()), start) {
+            Task::Await(call, start) => match (self.cloud.receive(call), start) {
                 (None, start) => {
-                    me.tasks.push_front(Task::Await(ticket, start));
+                    me.tasks.push_front(Task::Await(call, start));
                     return None;
                 }
                 (Some(Reply::Answered(Some(instance))), Some((label, nonce))) => {
                     me.must_look_again |= !record(host, label.machine(), &instance, &nonce);
                 }
-                (Some(_), _) => me.must_look_again = true,
+                (Some(reply), start) => {
+                    host.seen.note_if(
+                        reply == Reply::TimedOut && start.is_some(),
+                        InstanceStartedWithoutAnswer,
+                    );
+                    me.must_look_again = true;
+                }
             },
             Task::MarkDead(machine) => drop(host.must(|tx| tx.mark_machine_dead(&machine))),
             Task::Remove(machine) => drop(host.must(|tx| {
@@ -147,27 +116,11 @@ impl Machines {
     }
 
     pub fn cloud_turn(&mut self, host: &mut Host, pick: u8) -> Option<()> {
-        let call = self.line.accept(pick)?;
-        let fate = self.fates.pop_front().unwrap_or(Fate::Succeeds);
-        let mut answer = None;
-        match (call.request, fate) {
-            (_, Fate::Fails) | (Request::Stop(_), Fate::FailsHalfway) => {}
-            (Request::Start(label, nonce), _) => {
-                self.started += 1;
-                let instance: InstanceId = id(&format!("i-{}", self.started));
-                self.running.insert(instance.clone(), (label, nonce));
-                answer = Some(instance).filter(|_| fate != Fate::FailsHalfway);
-                let is_silent = matches!(fate, Fate::Silent { .. });
-                host.seen.note_if(is_silent, InstanceStartedWithoutAnswer);
-            }
-            (Request::Stop(instance), _) => drop(self.running.remove(&instance)),
-        }
         // No row shows a call that lands after its caller crashed. A real host looks on a timer.
-        if call.ticket.is_none() {
+        if !self.cloud.deliver(pick)? {
             host.seen.note(InstanceCallOutlivedItsCaller);
             self.provisioners[0].must_look_again = true;
         }
-        self.line.answer(call.ticket, fate, host.now(), answer);
         Some(())
     }
 
@@ -175,40 +128,27 @@ impl Machines {
         let provisioned = view.machines().filter(|row| row.instance().is_some());
         let addressed = view.rows::<Address>().map(|address| &address.machine);
         assert!(provisioned.map(|row| row.id()).eq(addressed));
-        for machine in view.machines() {
-            let id = machine.id();
-            assert!(id.parent().is_none_or(|parent| {
-                view.machine(&parent).is_ok_and(|row| row.life().is_alive())
-            }));
-            if machine.life() == Life::Dead {
-                assert_eq!(machine.unit_count(), 0);
-            } else if let Some(instance) = machine.instance() {
-                let label = self.running.get(instance).map(|(label, _)| label.machine());
-                assert_eq!(label, Some(id), "{instance} was stopped while in use");
-            }
-        }
+        must(self.cloud.service.check(view));
     }
 
     /// Of all the instances started for a machine, only the recorded one can prove itself.
     pub fn check_nonces(&self, view: &View) {
-        for (instance, (label, nonce)) in &self.running {
-            let label = label.machine();
-            let is_recorded = (view.machine(label)).is_ok_and(|m| m.instance() == Some(instance));
+        for (instance, label) in self.cloud.service.running() {
+            let (label, nonce) = (
+                label.machine(),
+                self.cloud.service.nonce(&instance).unwrap(),
+            );
+            let is_recorded = (view.machine(label)).is_ok_and(|m| m.instance() == Some(&instance));
             assert_eq!(view.authenticate_machine(label, nonce).is_ok(), is_recorded);
         }
     }
 
     pub fn check_at_rest(&self, view: &View) {
-        let plan = view.plan_provisioning(listing(&self.running));
+        let plan = view.plan_provisioning(self.cloud.service.running());
         assert!(plan.is_empty(), "the provisioners slept through {plan:?}");
         assert!((view.machines()).all(|row| row.life().is_alive() && row.instance().is_some()));
-        assert_eq!(self.running.len(), view.machines().count(), "a leak");
+        must(self.cloud.service.check_at_rest(view));
     }
-}
-
-fn listing(running: &BTreeMap<InstanceId, (Label, Nonce)>) -> Vec<(InstanceId, Label)> {
-    let labelled = (running.iter()).map(|(instance, (label, _))| (instance.clone(), label.clone()));
-    labelled.collect()
 }
 
 /// The address is written first, so that a refusal has something to undo.

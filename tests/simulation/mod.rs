@@ -1,13 +1,11 @@
 //! The simulated host, its workers, its users and its cloud.
 
 mod bell;
-mod blueprint;
+mod controller;
 mod history;
 mod host;
-mod line;
 mod machines;
 mod mirrors;
-mod objects;
 mod stacks;
 mod tally;
 mod timer;
@@ -21,7 +19,6 @@ mod checks;
 #[allow(unused)]
 #[path = "../fleet/world.rs"]
 mod fleet_world;
-#[allow(dead_code)]
 #[path = "../fleet/histories/model.rs"]
 mod model;
 #[path = "../fleet/histories/order.rs"]
@@ -31,9 +28,10 @@ pub use history::{History, history};
 pub use tally::Tally;
 pub use world::play;
 
-/// The `n`th item, counting round and round.
-fn pick<T>(items: impl IntoIterator<Item = T>, n: u8) -> Option<T> {
-    let mut items = Vec::from_iter(items);
-    let at = usize::from(n).checked_rem(items.len())?;
-    Some(items.swap_remove(at))
+#[track_caller]
+fn must<T>(result: Result<T, orchstate::testing::Finding>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(finding) => panic!("{finding}"),
+    }
 }

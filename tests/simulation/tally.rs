@@ -14,9 +14,9 @@ macro_rules! situations {
 }
 
 situations! {
-    RecoveredFromJournal,
-    RecoveredFromImageAndJournal,
-    TornJournalTail,
+    Recovered,
+    Checkpointed,
+    SharedBatchLost,
     CommitStoredButNotAcknowledged,
     SecondReportRefused,
 
@@ -31,6 +31,13 @@ situations! {
     InstanceCallOutlivedItsCaller,
     CrashBetweenStartAndRecord,
 
+    JobTakenOverFromADeadWorker,
+    LateWorkerRefused,
+
+    BundleDeployed,
+    CharmUpgraded,
+    OptionsDelivered,
+    UnitKeptBusy,
     SubordinateCreated,
     LeaderElected,
     LeaseExpired,
@@ -48,7 +55,10 @@ situations! {
     DeleteOverActionsInFlight,
     UpdateFollowsFailure,
     ResourceReplaced,
-    ExternalObjectChecked,
+    NestedResourceActedOn,
+    ReasonWithheld,
+    StackWorkerDied,
+    ActionTakenOverFromADeadWorker,
     StackCancelled,
     StackTimedOut,
     RollbackCompleted,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use orchstate::testing::{FleetOperation, SECRET, check_no_secret, pick};
 use orchstate::{Hook, HookId, HookKind, HookOutcome, RelationId, Snapshot, Unit, UnitId, View};
 
 use super::bell::Bell;
@@ -10,7 +11,7 @@ use super::host::{Failure, Host};
 use super::model::{Model, gate_is_open, remote};
 use super::order::Order;
 use super::tally::{Seen, Situation::*};
-use super::{checks, pick};
+use super::{checks, must};
 
 /// It is for the newest relation of an application that has up to five.
 const ANNOUNCEMENT: Write = Write {
@@ -157,7 +158,7 @@ impl Units {
                 false => outcome.unit_settings(&relation, [("key", write.value)]),
             };
         } else if fails {
-            outcome = HookOutcome::failed("exit status 1");
+            outcome = HookOutcome::failed(format_args!("{SECRET} was refused"));
         }
         let is_in_flight = self.in_flight.get(unit) == Some(hook);
         let is_allowed = write.is_none_or(|(_, _, is_allowed)| is_allowed);
@@ -215,6 +216,55 @@ impl Units {
         }
     }
 
+    pub fn follow(&mut self, before: &View, operation: FleetOperation) {
+        self.model.follow(before, operation);
+    }
+
+    pub fn catch_up(&mut self, view: &View) {
+        self.model.catch_up(view);
+    }
+
+    /// Has every unit but one write something new wherever it can.
+    pub fn chatter(&mut self, host: &mut Host, but: &UnitId) -> Option<()> {
+        let view = host.view();
+        let value = view.revision().get().to_string();
+        let others = view.units().map(|it| it.id()).filter(|it| *it != but);
+        let writes = Vec::from_iter(
+            others.flat_map(|unit| view.entered_relations(unit).map(move |it| (unit, it))),
+        );
+        host.must(|tx| {
+            writes
+                .iter()
+                .try_for_each(|(unit, it)| tx.set_unit_settings(unit, it, [("key", &value)]))
+        })?;
+        (writes.iter()).for_each(|(unit, it)| self.model.write(**it, unit, &value));
+        (!host.has_restarted).then_some(())
+    }
+
+    /// Runs a unit's next hook, if it has one, without its agent.
+    pub fn run_directly(&mut self, host: &mut Host, unit: &UnitId) -> Option<()> {
+        let before = host.view();
+        let hook = host.must(|tx| tx.claim_hook(unit))??;
+        self.model.claim(&before, unit, hook.kind());
+        self.in_flight.insert(unit.clone(), hook.clone());
+        (!host.has_restarted).then_some(())?;
+        host.must(|tx| tx.report_hook(hook.id(), HookOutcome::succeeded()))?;
+        self.in_flight.remove(unit);
+        self.note_finished(&hook, &mut host.seen);
+        (!host.has_restarted).then_some(())
+    }
+
+    /// What an operator sees of the fleet has no secret.
+    pub fn check_status(view: &View) {
+        if view.failed_hooks().next().is_some() {
+            let hooks = Vec::from_iter(view.failed_hooks());
+            must(check_no_secret(&format!(
+                "{} {hooks:?}",
+                view.model_status()
+            )));
+        }
+    }
+
     pub fn resolve(&mut self, host: &mut Host, hook: &Hook, skip: bool) -> Option<()> {
         if skip {
             host.must(|tx| tx.skip_hook(hook.id()))?;
@@ -222,6 +272,7 @@ impl Units {
         } else {
             host.must(|tx| tx.retry_hook(hook.id()))?;
             self.model.units.get_mut(hook.unit())?.claimed = None;
+            self.orders.get_mut(hook.unit())?.was_retried = true;
         }
         host.seen.note(if skip { HookSkipped } else { HookRetried });
         Some(())
@@ -232,6 +283,8 @@ impl Units {
         (self.orders.get_mut(hook.unit()).unwrap()).observe(hook.kind(), is_peer);
         self.model.finish(hook.unit());
         match hook.kind() {
+            HookKind::UpgradeCharm => seen.note(CharmUpgraded),
+            HookKind::ConfigChanged => seen.note(OptionsDelivered),
             HookKind::LeaderElected => seen.note(LeaderElected),
             HookKind::ApplicationChanged { .. } => seen.note(ApplicationSettingsDelivered),
             HookKind::Departed { .. } => seen.note(CounterpartDeparted),

@@ -1,11 +1,16 @@
 //! Plays a history: its steps, then rest, then the destruction of everything.
 
+use std::time::Duration;
+
+use orchstate::testing::{FleetOperation, pick};
 use orchstate::{Digest, Progress, Revision, StackEvent};
 
-use super::history::{Actor, EVERYBODY, FleetRequest, History, Selection, Setup, Step};
+use super::controller::Controller;
+use super::history::{Actor, EVERYBODY, History, Selection, Setup, Step};
 use super::host::Host;
 use super::machines::Machines;
-use super::mirrors::Mirror;
+use super::mirrors::Client;
+use super::model::LONGEST_WAIT;
 use super::stacks::Stacks;
 use super::tally::{Seen, Situation::*};
 use super::timer::{Timer, check_deadlines};
@@ -51,10 +56,13 @@ struct World {
     machines: Machines,
     stacks: Stacks,
     units: Units,
+    controller: Controller,
     timer: Timer,
-    mirrors: Vec<Mirror>,
+    mirrors: Vec<Client>,
     /// How many crashes and reloads there have been.
     restores: u64,
+    /// How much time has passed since every call to the cloud of objects had arrived.
+    waited: Duration,
     /// The revision and the count of restores at which the fleet's model was last compared.
     modelled: (Revision, u64),
 }
@@ -64,17 +72,20 @@ impl World {
         let host = Host::new(setup);
         let mut world = Self {
             machines: Machines::new(&host),
-            stacks: Stacks::default(),
+            stacks: Stacks::new(&host),
             units: Units::new(&host),
+            controller: Controller::default(),
             timer: Timer::new(&host),
-            mirrors: Vec::from_iter(Mirror::new(&host, Selection::All, 0, false)),
+            mirrors: Vec::from_iter(Client::new(&host, Selection::All, 0, false, false)),
             restores: 0,
+            waited: Duration::ZERO,
             modelled: (host.view().revision(), 0),
             host,
         };
         world.stacks.restart(&mut world.host);
         world.units.restart(&mut world.host);
-        (0..users::APPLICATIONS.len() as u8).for_each(|n| world.ask(FleetRequest::Deploy(n)));
+        world.controller.restart(&world.host);
+        (0..5).for_each(|application| world.ask(FleetOperation::Deploy { application }));
         world
     }
 
@@ -94,16 +105,31 @@ impl World {
                 rounds,
                 pick,
             } => self.work(actors, rounds, pick),
-            Step::Wait(seconds) => self.host.wait(seconds.into()),
-            Step::InstanceFate(fate) => self.machines.fates.push_back(fate),
-            Step::ObjectFate(kind, fate) => self.stacks.cloud.fates.push((kind, fate)),
+            Step::Reboot { machine, zone } => drop(users::reboot(&mut self.host, machine, zone)),
+            Step::Chatter(unit) => drop(self.chatter(unit)),
+            Step::Wait(seconds) => self.wait(Duration::from_secs(seconds.into())),
+            Step::InstanceFault(fault) => self.machines.cloud.inject(fault),
+            Step::ObjectFault(kind, fault) => self
+                .stacks
+                .cloud
+                .inject_if(fault, move |it| it.kind() == kind),
+            Step::JobFault(fault) => self.controller.faults.push_back(fault),
+            Step::WorkerDies(which) => self
+                .stacks
+                .lose_worker(&mut self.host, usize::from(which % 2)),
+            Step::Fork(operation) => {
+                let (fork, before) = (self.host.state.fork(), self.host.view());
+                fork.transact(|tx| operation.apply(tx)).unwrap();
+                fork.snapshot().check_invariants().unwrap();
+                assert_eq!(self.host.view().position(), before.position());
+            }
             Step::Script(script) => self.units.scripts.push_back(script),
             Step::RepeatReports => {
                 self.stacks.repeat_report(&mut self.host);
                 self.units.repeat_report(&mut self.host);
             }
             Step::Crash => self.host.crash(),
-            Step::CrashInCommit { after, tear } => self.host.doom(Some((after, tear))),
+            Step::CrashInCommit(crash) => self.host.journal.crash(crash),
             Step::Checkpoint => self.host.checkpoint(),
             Step::Reload => {
                 self.host.reload();
@@ -113,15 +139,39 @@ impl World {
                 selection,
                 pick,
                 lazy,
-            } => (self.mirrors).extend(Mirror::new(&self.host, selection, pick, lazy)),
+                net,
+            } => (self.mirrors).extend(Client::new(&self.host, selection, pick, lazy, net)),
             Step::CatchUp => self.check_mirrors(true),
         }
         self.replace_crashed_workers();
     }
 
-    fn ask(&mut self, request: FleetRequest) {
+    fn ask(&mut self, request: FleetOperation) {
         users::request(&mut self.host, &mut self.units, request);
         self.check_units();
+    }
+
+    fn wait(&mut self, time: Duration) {
+        self.waited += time;
+        if self.waited > Duration::from_secs(300) {
+            self.waited = Duration::ZERO;
+            self.stacks.deliver_all();
+        }
+        self.host.clock.advance(time);
+    }
+
+    /// The model objects if a change waits for too long.
+    fn chatter(&mut self, unit: u8) -> Option<()> {
+        let unit = pick(self.host.view().units(), unit)?.id().clone();
+        for _ in 0..LONGEST_WAIT + 2 {
+            self.units.chatter(&mut self.host, &unit)?;
+            self.units.catch_up(&self.host.view());
+            self.units.run_directly(&mut self.host, &unit)?;
+            self.check_units();
+            self.host.view().unit(&unit).ok()?;
+        }
+        self.host.seen.note(UnitKeptBusy);
+        Some(())
     }
 
     fn work(&mut self, actors: &[Actor], rounds: u8, pick: u8) {
@@ -145,7 +195,8 @@ impl World {
             Actor::Provisioner(which) => self.machines.provisioner_turn(host, which),
             Actor::InstanceCloud => self.machines.cloud_turn(host, pick),
             Actor::StackWorker(which) => self.stacks.worker_turn(host, which, pick),
-            Actor::ObjectCloud => self.stacks.cloud.turn(host, pick),
+            Actor::ObjectCloud => self.stacks.cloud.deliver(pick).map(drop),
+            Actor::Controller(which) => self.controller.turn(host, which),
             Actor::UnitAgent => self.units.turn(host, pick),
             Actor::Timer => self.timer.turn(host, &self.stacks),
         }?;
@@ -155,6 +206,7 @@ impl World {
             Actor::Provisioner(_) | Actor::InstanceCloud => self.machines.check(&self.host.view()),
             Actor::StackWorker(_) | Actor::ObjectCloud | Actor::Timer => self.check_stacks(),
             Actor::UnitAgent => self.check_units(),
+            Actor::Controller(_) => {}
         }
         Some(())
     }
@@ -165,6 +217,7 @@ impl World {
             self.machines.restart(host);
             self.stacks.restart(host);
             self.units.restart(host);
+            self.controller.restart(host);
             self.timer = Timer::new(host);
             (self.mirrors.iter_mut()).for_each(|mirror| mirror.reconnect(host));
             self.restores += 1;
@@ -177,7 +230,8 @@ impl World {
         self.machines.check_nonces(&view);
         self.check_units();
         self.check_stacks();
-        self.stacks.check_listings(&view);
+        self.stacks.check_listings(&view, &mut self.host.seen);
+        Units::check_status(&view);
         check_deadlines(&view, &self.stacks);
         self.check_mirrors(false);
         let is_held = self.units.is_gate_holding_back(&view);
@@ -198,16 +252,16 @@ impl World {
     }
 
     fn check_mirrors(&mut self, lazy_too: bool) {
-        let view = self.host.view();
         for mirror in self.mirrors.iter_mut().filter(|m| lazy_too || !m.is_lazy) {
-            mirror.catch_up(&mut self.host, &view);
+            mirror.catch_up(&mut self.host);
         }
     }
 
     fn stop_faults(&mut self) {
-        self.host.doom(None);
-        self.machines.fates.clear();
-        self.stacks.cloud.fates.clear();
+        self.host.journal.crash(None);
+        self.machines.cloud.heal();
+        self.stacks.cloud.heal();
+        self.controller.faults.clear();
         self.units.scripts.clear();
     }
 
@@ -219,13 +273,14 @@ impl World {
             }
             let alarms = [
                 self.timer.alarm,
-                self.machines.line.next_timeout(),
-                self.stacks.cloud.line.next_timeout(),
+                self.machines.cloud.next_reply(),
+                self.stacks.cloud.next_reply(),
+                self.controller.next_end(),
             ];
             let Some(next) = alarms.into_iter().flatten().min() else {
                 return self.check_everything();
             };
-            (self.host).wait(next.duration_since(self.host.now()).as_secs());
+            self.host.clock.set(next.max(self.host.now()));
         }
         panic!("it does not settle");
     }
@@ -235,11 +290,11 @@ impl World {
         let view = self.host.view();
         for _ in view.units().filter(|unit| unit.machine().is_none()) {
             let (unit, machine) = (0, None);
-            self.ask(FleetRequest::Place { unit, machine });
+            self.ask(FleetOperation::Place { unit, machine });
         }
         for _ in view.failed_hooks() {
             let (hook, skip) = (0, false);
-            self.ask(FleetRequest::Resolve { hook, skip });
+            self.ask(FleetOperation::Resolve { hook, skip });
         }
         self.run_until_idle();
         for stack in self.host.view().stacks() {
@@ -256,6 +311,7 @@ impl World {
         self.machines.check_at_rest(&view);
         self.units.check_at_rest(&view);
         self.stacks.check_at_rest(&view);
+        self.controller.check_at_rest(&view);
         assert_eq!(view.next_deadline(), None);
         self.check_mirrors(true);
     }
@@ -287,7 +343,12 @@ impl World {
     fn check_nothing_is_left(&mut self) {
         let view = self.host.view();
         let mut left = self.host.state.stats().rows;
-        left.remove("counters");
+        // There are a few counters for each name of an application, and one for each start of the host.
+        assert!(
+            left.remove("counters") <= Some(24 + self.restores as usize),
+            "counters are left"
+        );
+        assert!(left.remove("orchstate.queues") <= Some(2));
         let kept = view.deleted_stacks().count();
         assert!(kept as u64 <= self.host.setup.stack_history);
         assert_eq!(left.remove("stacks"), Some(kept));
@@ -296,12 +357,8 @@ impl World {
         left.retain(|_, rows| *rows > 0);
         assert!(left.is_empty(), "rows are left: {left:?}");
 
-        let objects = &self.stacks.cloud.objects;
-        assert!(
-            objects
-                .values()
-                .all(|object| self.stacks.cloud.retained.contains(&object.record))
-        );
-        (self.host.seen).note_if(!objects.is_empty(), RetainedObjectOutlivedItsStack);
+        self.check_stacks();
+        let is_retained = !self.stacks.cloud.service.objects().is_empty();
+        (self.host.seen).note_if(is_retained, RetainedObjectOutlivedItsStack);
     }
 }

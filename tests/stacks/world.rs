@@ -4,13 +4,12 @@
 //! its attribute `out` is its property `v`.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use orchstate::testing::ManualClock;
 use orchstate::{
     Action, ActionKind, Error, Outcome, Phase, Preview, ResourceId, StackId, StackLimits,
-    StackSpec, State, Template, Timestamp, Transaction, View,
+    StackSpec, State, Template, Transaction, View,
 };
 use serde_json::{Map, Value, json};
 
@@ -62,16 +61,16 @@ pub struct World {
     pub in_flight: Vec<Action>,
     generations: BTreeMap<String, u32>,
     names: BTreeMap<ResourceId, String>,
-    seconds: Arc<AtomicU64>,
+    clock: ManualClock,
     limits: StackLimits,
 }
 
 /// Every state has one seed and one restore, so a restart changes no id that follows it.
-fn state(seconds: &Arc<AtomicU64>, limits: StackLimits, from: &State) -> State {
-    let (seconds, mut image) = (Arc::clone(seconds), Vec::new());
-    let clock = move || Timestamp::UNIX_EPOCH + Duration::from_secs(seconds.load(Ordering::SeqCst));
-    let builder = State::builder().clock(clock).stack_limits(limits).seed(1);
-    let state = builder.build().unwrap();
+fn state(clock: &ManualClock, limits: StackLimits, from: &State) -> State {
+    let (state, mut image) = (
+        clock.builder().stack_limits(limits).build().unwrap(),
+        Vec::new(),
+    );
     from.snapshot().write_image(&mut image).unwrap();
     state.restore(&image[..]).unwrap();
     state
@@ -84,8 +83,8 @@ impl World {
     }
 
     pub fn limited(limits: StackLimits, spec: StackSpec) -> Self {
-        let seconds = Arc::default();
-        let state = state(&seconds, limits, &State::new());
+        let clock = ManualClock::new();
+        let state = state(&clock, limits, &State::new());
         Self {
             stack: state.transact(|tx| tx.create_stack("test", spec)).unwrap(),
             state,
@@ -93,7 +92,7 @@ impl World {
             in_flight: Vec::new(),
             generations: BTreeMap::new(),
             names: BTreeMap::new(),
-            seconds,
+            clock,
             limits,
         }
     }
@@ -155,12 +154,12 @@ impl World {
 
     /// Lets time pass, while the timer sleeps.
     pub fn pass(&self, seconds: u64) {
-        self.seconds.fetch_add(seconds, Ordering::SeqCst);
+        self.clock.advance(Duration::from_secs(seconds));
     }
 
     /// Goes on from an image, knowing only what that holds.
     pub fn restart(&mut self) {
-        self.state = state(&self.seconds, self.limits, &self.state);
+        self.state = state(&self.clock, self.limits, &self.state);
         self.in_flight = self.state.snapshot().actions_in_flight().cloned().collect();
     }
 

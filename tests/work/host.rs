@@ -1,13 +1,11 @@
 //! A state with a journal, on a clock that the test sets.
 
-use std::convert::Infallible;
 use std::fmt::Debug;
-use std::sync::Arc;
 use std::time::Duration;
 
+use orchstate::testing::{Journal, ManualClock};
 use orchstate::work::{Claim, Standing};
-use orchstate::{Error, Next, Queue, State, StateBuilder, Timestamp, Transaction};
-use parking_lot::Mutex;
+use orchstate::{Error, Next, Queue, State, StateBuilder, Transaction};
 
 use crate::tables::builder;
 
@@ -19,8 +17,8 @@ pub const fn seconds(count: u64) -> Duration {
 
 pub struct Host {
     pub state: State,
-    pub clock: Arc<Mutex<Timestamp>>,
-    journal: Arc<Mutex<Vec<u8>>>,
+    pub clock: ManualClock,
+    journal: Journal,
 }
 
 impl Host {
@@ -29,43 +27,36 @@ impl Host {
     }
 
     pub fn new(builder: StateBuilder) -> Self {
-        let clock = Arc::new(Mutex::new(Timestamp::UNIX_EPOCH + seconds(1_000_000)));
-        Self::on(builder, clock, Arc::default())
+        let clock = ManualClock::new();
+        clock.advance(seconds(1_000_000));
+        Self::on(builder, clock, Journal::new()).unwrap()
     }
 
-    fn on(
-        builder: StateBuilder,
-        clock: Arc<Mutex<Timestamp>>,
-        journal: Arc<Mutex<Vec<u8>>>,
-    ) -> Self {
-        let (time, written) = (Arc::clone(&clock), Arc::clone(&journal));
-        let builder = builder.clock(move || *time.lock()).journal(move |changes| {
-            written.lock().extend(changes.as_bytes());
-            Ok::<(), Infallible>(())
-        });
-        let state = builder.build().unwrap();
-        Self {
+    fn on(builder: StateBuilder, clock: ManualClock, journal: Journal) -> Result<Self, Error> {
+        let state = journal.open(clock.install(builder))?;
+        Ok(Self {
             state,
             clock,
             journal,
-        }
+        })
     }
 
     /// Another host, that knows only what the journal holds.
     pub fn restarted(&self, builder: StateBuilder) -> Result<Self, Error> {
-        let host = Self::on(builder, Arc::clone(&self.clock), Arc::clone(&self.journal));
-        let empty = crate::tables::image(&State::new());
-        let recovery = host.state.recover(&*empty, &*self.journal.lock().clone())?;
-        assert_eq!(recovery.revision, self.state.snapshot().revision());
+        let host = Self::on(builder, self.clock.clone(), self.journal.clone())?;
+        assert_eq!(
+            host.state.snapshot().revision(),
+            self.state.snapshot().revision()
+        );
         Ok(host)
     }
 
     pub fn advance(&self, time: Duration) {
-        *self.clock.lock() += time;
+        self.clock.advance(time);
     }
 
     pub fn set_back(&self, time: Duration) {
-        *self.clock.lock() -= time;
+        self.clock.set(self.clock.now() - time);
     }
 
     /// How long it is until the next deadline.

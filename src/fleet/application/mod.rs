@@ -15,3 +15,4 @@ pub use unit::Unit;
 
 pub(super) use id::endpoint_name;
 pub(super) use record::StatusSource;
+pub(super) use unit::Placed;

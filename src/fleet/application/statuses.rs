@@ -155,8 +155,7 @@ impl Cascade<'_, '_> {
         let Some(application) = self.peek::<Application>(name) else {
             return Ok(());
         };
-        let status = (application.status_from == Some(StatusSource::Units))
-            .then(|| self.worst_status(application));
+        let status = self.derived_status(application);
         match status.is_some() && status != application.status {
             true => self.modify(name, |it: &mut Application| it.status = status),
             false => Ok(()),
@@ -180,6 +179,15 @@ impl View {
 
     pub(in crate::fleet) fn status_of(&self, application: &Application) -> Status<WorkloadStatus> {
         (application.status.clone()).unwrap_or_else(|| self.worst_status(application))
+    }
+
+    /// What an application is to show, unless a leader has set that.
+    pub(in crate::fleet) fn derived_status(
+        &self,
+        application: &Application,
+    ) -> Option<Status<WorkloadStatus>> {
+        (application.status_from == Some(StatusSource::Units))
+            .then(|| self.worst_status(application))
     }
 
     fn worst_status(&self, application: &Application) -> Status<WorkloadStatus> {

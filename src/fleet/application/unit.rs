@@ -40,10 +40,21 @@ pub struct Unit {
     pub(super) agent_status: Status<AgentStatus>,
     pub(super) workload_status: Status<WorkloadStatus>,
     /// What its agent has said, while an error shows instead.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub(super) reported: Option<Box<Reported>>,
     #[serde(default)]
     constraints: Constraints,
+    #[serde(default)]
+    pub(in crate::fleet) placed: Option<Placed>,
+}
+
+/// What a bundle added a unit for, so that deploying it again can tell what is missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(in crate::fleet) struct Placed {
+    /// Its place among its application's units.
+    pub(in crate::fleet) slot: usize,
+    /// The key of the bundle's machine that it is on, or in a container on.
+    pub(in crate::fleet) machine: Option<u64>,
 }
 
 impl Unit {
@@ -186,6 +197,7 @@ impl Cascade<'_, '_> {
             agent_status: Status::new(AgentStatus::Allocating, "", now),
             workload_status: Status::new(WorkloadStatus::Waiting, "", now),
             reported: None,
+            placed: None,
             constraints: match principal {
                 Some(_) => Constraints::default(),
                 None => {

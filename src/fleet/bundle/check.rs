@@ -78,10 +78,14 @@ impl Bundle {
             return refuse(file, BundleFault::PlacedSubordinate);
         }
         if entries > units {
-            return refuse(
-                &spec.to.file,
-                BundleFault::TooManyPlacements { entries, units },
-            );
+            // An overlay is to blame, if either comes from one.
+            let units_are_given = !spec.units.file.is_empty();
+            let file = if spec.to.file == self.file && units_are_given {
+                &spec.units.file
+            } else {
+                &spec.to.file
+            };
+            return refuse(file, BundleFault::TooManyPlacements { entries, units });
         }
         for placement in &spec.to.value {
             let other = placement

@@ -90,10 +90,8 @@ impl Checked<'_> {
                 options,
             });
         }
-        if let Some(constraints) = constraints
-            .filter(|it| *it != existing.constraints())
-            .cloned()
-        {
+        let constraints = constraints.map(|it| it.keeping_arch_of(existing.constraints()));
+        if let Some(constraints) = constraints.filter(|it| it != existing.constraints()) {
             (tx.set_constraints(name, constraints.clone()))
                 .map_err(in_file(&self.spec.constraints.file, Some(name.as_str())))?;
             let application = name.clone();

@@ -82,6 +82,14 @@ pub enum BundleFault {
         /// Its name.
         name: String,
     },
+    /// One of its machines has constraints that cannot be read.
+    #[error("machine {machine}: {cause}")]
+    Machine {
+        /// The machine's key.
+        machine: u64,
+        /// What is wrong with them.
+        cause: FleetError,
+    },
     /// No unit is placed on one of its machines.
     #[error("machine {machine} is in no application's \"to\"")]
     UnusedMachine {

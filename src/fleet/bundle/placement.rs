@@ -30,6 +30,14 @@ impl Placement {
         target: Target::New,
     };
 
+    /// The key of the bundle's machine that it names.
+    pub(super) fn machine(&self) -> Option<u64> {
+        match self.target {
+            Target::Machine(key) => Some(key),
+            _ => None,
+        }
+    }
+
     /// The application that it follows.
     pub(super) fn application(&self) -> Option<&ApplicationName> {
         match &self.target {

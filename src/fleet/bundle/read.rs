@@ -1,6 +1,6 @@
 //! Reading a bundle, and laying overlays over it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use smol_str::SmolStr;
@@ -9,7 +9,7 @@ use super::placement::Placement;
 use super::value::{BundledApplication, BundledMachine, Said};
 use super::{Bundle, BundleError, BundleFault};
 use crate::fleet::document::{self, Fields};
-use crate::fleet::{ApplicationName, Constraints, FileFault};
+use crate::fleet::{ApplicationName, FileFault};
 use crate::text::number;
 use crate::yaml::Node;
 
@@ -48,12 +48,13 @@ impl Bundle {
     fn read(&mut self, file: &str, text: &str, mut layer: Layer) -> Result<(), BundleError> {
         let file = Arc::<str>::from(file);
         let refuse = |fault: BundleFault| BundleError::new(&file, None, fault);
+        // Each application that is removed, with how many relations there were by then.
+        let mut removed = BTreeMap::new();
         for node in document::all(text).map_err(|it| refuse(it.into()))? {
             let fields = Fields::root(&node).map_err(|it| refuse(it.into()))?;
             let applications = fields
                 .entries("applications")
                 .map_err(|it| refuse(it.into()))?;
-            let mut removed = BTreeSet::new();
             for (name, node) in applications {
                 let refuse = |fault: BundleFault| BundleError::new(&file, Some(name), fault);
                 let name: ApplicationName = name
@@ -61,25 +62,29 @@ impl Bundle {
                     .map_err(|it| refuse(BundleFault::Refused(it)))?;
                 if node.is_null() && layer == Layer::Overlay {
                     self.applications.remove(&name);
-                    removed.insert(name.to_string());
+                    removed.insert(name.to_string(), self.relations.len());
                 } else {
                     let application = self.applications.entry(name).or_default();
                     application.read(node, &file, layer).map_err(refuse)?;
                 }
             }
-            if !removed.is_empty() {
-                let stays = |side: &SmolStr| !removed.contains(application_of(side));
-                self.relations.retain(|it| it.value.iter().all(stays));
-            }
             self.read_the_rest(&fields, &file).map_err(refuse)?;
             layer = Layer::Overlay;
         }
+        let mut places = 0..;
+        self.relations.retain(|relation| {
+            let removals = relation
+                .value
+                .iter()
+                .filter_map(|side| removed.get(application_of(side)));
+            removals.max().copied() <= places.next()
+        });
         Ok(())
     }
 
     fn read_the_rest(&mut self, fields: &Fields<'_>, file: &Arc<str>) -> Result<(), BundleFault> {
         self.base = base(fields, "default-base")?.or(self.base.take());
-        if fields.has("machines") {
+        if fields.get("machines").is_some() {
             let machines = fields.entries("machines")?.iter().map(machine);
             self.machines = said(machines.collect::<Result<_, _>>()?, file);
         }
@@ -87,9 +92,12 @@ impl Bundle {
             [Node::Text(one), Node::Text(other)] => Some(said([one.clone(), other.clone()], file)),
             _ => None,
         };
-        let pairs = |node: &Node| node.items()?.iter().map(pair).collect::<Option<Vec<_>>>();
-        let relations = fields.read("relations", "a list of pairs of applications", pairs)?;
-        self.relations.extend(relations.into_iter().flatten());
+        let relations = fields.read("relations", "a list of pairs of applications", Node::items)?;
+        for (at, node) in relations.unwrap_or_default().iter().enumerate() {
+            let (key, expected) = (format!("relations[{at}]"), "a pair of applications");
+            self.relations
+                .push(pair(node).ok_or(FileFault::Malformed { key, expected })?);
+        }
         Ok(())
     }
 }
@@ -114,9 +122,8 @@ impl BundledApplication {
             self.channel = fields.text("channel")?;
         }
         if fields.has("revision") {
-            self.revision = fields
-                .get("revision")
-                .and_then(|it| it.text()?.parse().ok());
+            self.revision =
+                fields.read("revision", "a whole number", |it| it.text()?.parse().ok())?;
         }
         if ["charm", "channel", "revision"]
             .iter()
@@ -144,7 +151,10 @@ impl BundledApplication {
             self.to = said(placements(&fields)?, file);
         }
         if fields.has("constraints") {
-            self.constraints = said(constraints(&fields)?, file);
+            self.constraints = said(
+                fields.text("constraints")?.unwrap_or_default().parse()?,
+                file,
+            );
         }
         self.base = base(&fields, "base")?.or(self.base.take());
         if fields.has("options") && fields.get("options").is_none() {
@@ -175,10 +185,6 @@ fn base(fields: &Fields<'_>, key: &str) -> Result<Option<SmolStr>, FileFault> {
     Ok(given.into_iter().flatten().find(|it| !it.is_empty()))
 }
 
-fn constraints(fields: &Fields<'_>) -> Result<Constraints, BundleFault> {
-    Ok(fields.text("constraints")?.unwrap_or_default().parse()?)
-}
-
 fn placements(fields: &Fields<'_>) -> Result<Vec<Placement>, BundleFault> {
     let texts = |node: &Node| {
         let entries = node.items().unwrap_or(std::slice::from_ref(node));
@@ -198,6 +204,11 @@ fn machine((key, node): &(SmolStr, Node)) -> Result<(u64, BundledMachine), Bundl
         expected: "numbered, as in 0 or '0'",
     })?;
     let fields = Fields::at(node, path, "a map")?;
-    let (constraints, base) = (constraints(&fields)?, base(&fields, "base")?);
+    let constraints = fields.text("constraints")?.unwrap_or_default().parse();
+    let constraints = constraints.map_err(|cause| BundleFault::Machine {
+        machine: key,
+        cause,
+    })?;
+    let base = base(&fields, "base")?;
     Ok((key, BundledMachine { constraints, base }))
 }

@@ -36,6 +36,7 @@ pub(super) fn name_in(location: &SmolStr) -> (Option<&str>, Option<u64>) {
     let revised = name
         .rsplit_once('-')
         .and_then(|(name, it)| Some((name, it.parse().ok()?)));
+    let revised = revised.filter(|_| !location.starts_with(['.', '/']));
     let (name, revision) = revised.map_or((name, None), |(name, it)| (name, Some(it)));
     (
         name.starts_with(char::is_alphanumeric).then_some(name),

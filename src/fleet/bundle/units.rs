@@ -1,6 +1,7 @@
 //! Adding the units that a bundle lacks, and their machines.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use smol_str::SmolStr;
 
@@ -8,7 +9,8 @@ use super::check::{Checked, in_file};
 use super::placement::{Placement, Target};
 use super::{Bundle, BundleChange};
 use crate::Error;
-use crate::fleet::{ApplicationName, MachineId, MachineSpec, UnitId};
+use crate::fleet::application::Placed;
+use crate::fleet::{ApplicationName, MachineId, MachineSpec, Unit, UnitId};
 use crate::store::{Transaction, View};
 
 /// Where each of an application's units is, in the order of its placements.
@@ -56,7 +58,7 @@ pub(super) fn add_units(
         } else {
             &spec.to.file
         };
-        let machine = add_unit(
+        let (unit, machine) = add_unit(
             tx,
             name,
             bundle.machine_spec(&spec.base),
@@ -65,6 +67,11 @@ pub(super) fn add_units(
             changes,
         )
         .map_err(in_file(file, Some(name.as_str())))?;
+        let placed = Some(Placed {
+            slot: at,
+            machine: placement.machine(),
+        });
+        tx.modify(&unit, |it: &mut Unit| it.placed = placed)?;
         if let Some(place) = site.places.get_mut(name).and_then(|it| it.get_mut(at)) {
             *place = Some(machine);
         }
@@ -80,7 +87,7 @@ fn add_unit(
     placement: &Placement,
     target: Option<MachineId>,
     changes: &mut Vec<BundleChange>,
-) -> Result<MachineId, Error> {
+) -> Result<(UnitId, MachineId), Error> {
     let unit = tx.add_unit(application)?;
     let needs = tx.unit(&unit)?.constraints().clone();
     let mut add_machine = |spec| {
@@ -97,10 +104,10 @@ fn add_unit(
     }
     tx.assign_unit(&unit, &machine)?;
     changes.push(BundleChange::AddUnit {
-        unit,
+        unit: unit.clone(),
         machine: machine.clone(),
     });
-    Ok(machine)
+    Ok((unit, machine))
 }
 
 impl Bundle {
@@ -142,43 +149,58 @@ impl<'a> Site<'a> {
         name: &'a ApplicationName,
         placements: &'p [Placement],
     ) -> Vec<(usize, &'p Placement)> {
-        let mut unmatched = BTreeMap::from_iter(alive_units(view, name));
-        let mut by_place = BTreeMap::<_, Vec<_>>::new();
-        for (unit, machine) in unmatched
-            .iter()
-            .rev()
-            .filter_map(|(unit, it)| Some((*unit, (*it)?)))
-        {
-            by_place
-                .entry((machine.clone(), None))
-                .or_default()
-                .push(unit);
-            if let Some(parent) = machine.parent() {
-                by_place
-                    .entry((parent, machine.container_type()))
-                    .or_default()
-                    .push(unit);
+        let mut unmatched =
+            BTreeMap::from_iter(alive_units(view, name).map(|it| (it.id(), it.machine())));
+        let (mut by_place, mut by_slot) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeMap::new());
+        for unit in alive_units(view, name) {
+            by_slot.extend(unit.placed.map(|it| (it.slot, unit.id())));
+            let in_container = unit
+                .machine()
+                .and_then(|it| Some((it.parent()?, it.container_type())));
+            for place in unit
+                .machine()
+                .map(|it| (it.clone(), None))
+                .into_iter()
+                .chain(in_container)
+            {
+                by_place.entry(place).or_default().insert(unit.id());
             }
         }
-        let mut satisfy = |placement: &Placement| {
-            let there = by_place.get_mut(&(self.target(placement)?, placement.container))?;
-            std::iter::from_fn(|| there.pop()).find_map(|unit| unmatched.remove(unit))
-        };
-        let mut places = Vec::from_iter(placements.iter().map(&mut satisfy));
-        // A unit elsewhere counts first for a placement that would be a new machine anyway, and for
-        // the one that it was added with before any other.
-        let is_anywhere =
-            |it: &Placement| self.target(it).is_none() && !matches!(it.target, Target::Machine(_));
-        for (at, (place, placement)) in places.iter_mut().zip(placements).enumerate() {
-            if place.is_none() && is_anywhere(placement) {
-                *place = unmatched.remove(&UnitId::new(name, at as u64));
-            }
-        }
-        for anywhere in [true, false] {
-            for (place, placement) in places.iter_mut().zip(placements) {
-                if place.is_none() && is_anywhere(placement) == anywhere {
-                    *place = unmatched.pop_first().map(|(_, machine)| machine);
-                }
+        let spots = Vec::from_iter(
+            placements
+                .iter()
+                .map(|it| Some((self.target(it)?, it.container))),
+        );
+        let mut places = vec![None; placements.len()];
+        for pass in [
+            Pass::OwnSlot,
+            Pass::SamePlace,
+            Pass::OwnSlotElsewhere,
+            Pass::Anywhere,
+            Pass::Any,
+        ] {
+            for (at, ((place, placement), spot)) in
+                places.iter_mut().zip(placements).zip(&spots).enumerate()
+            {
+                let (own, there) = (
+                    by_slot.get(&at).copied(),
+                    spot.as_ref().and_then(|it| by_place.get_mut(it)),
+                );
+                // It would be a new machine anyway.
+                let is_anywhere = spot.is_none() && placement.machine().is_none();
+                *place = place.or_else(|| match pass {
+                    Pass::OwnSlot => unmatched
+                        .remove(own.filter(|own| there.is_some_and(|it| it.contains(own)))?),
+                    Pass::SamePlace => {
+                        let there = there?;
+                        std::iter::from_fn(|| there.pop_first()).find_map(|it| unmatched.remove(it))
+                    }
+                    Pass::OwnSlotElsewhere => {
+                        unmatched.remove(own.filter(|_| placement.machine().is_none())?)
+                    }
+                    Pass::Anywhere if !is_anywhere => None,
+                    Pass::Anywhere | Pass::Any => unmatched.pop_first().map(|(_, machine)| machine),
+                });
             }
         }
         let open = placements
@@ -194,12 +216,21 @@ impl<'a> Site<'a> {
     }
 }
 
+/// The ways in which a unit may count for a placement, the best first.
+#[derive(Clone, Copy)]
+enum Pass {
+    OwnSlot,
+    SamePlace,
+    OwnSlotElsewhere,
+    Anywhere,
+    Any,
+}
+
 fn alive_units<'a>(
     view: &'a View,
     application: &ApplicationName,
-) -> impl Iterator<Item = (&'a UnitId, Option<&'a MachineId>)> + use<'a> {
-    let alive = view.units_of(application).filter(|it| it.life().is_alive());
-    alive.map(|unit| (unit.id(), unit.machine()))
+) -> impl Iterator<Item = &'a Unit> + use<'a> {
+    (view.units_of(application).filter(|it| it.life().is_alive())).map(|row| &**row)
 }
 
 /// Finds the bundle's machines in the state: as the caller says, or else by the units on them.
@@ -213,35 +244,38 @@ fn matched_machines(
         view.machine(machine)
             .map_err(in_file(&bundle.machines.file, None))?;
     }
-    let mut taken = BTreeSet::from_iter(matched.values().cloned());
-    // A unit's number tells which placement it was added with, unless units have come and gone.
-    for by_number in [true, false] {
-        for (application, placements) in wanted {
-            let units = alive_units(view, application.name)
-                .filter_map(|(unit, it)| Some((unit.number(), it?)));
-            let mut hosts = BTreeMap::<_, BTreeMap<_, _>>::new();
-            for (number, machine) in units {
-                hosts
+    let (mut taken, mut unplaced) = (BTreeSet::from_iter(matched.values().cloned()), Vec::new());
+    for (application, placements) in wanted {
+        let keys = BTreeSet::from_iter(placements.iter().filter_map(Placement::machine));
+        let mut hosts = BTreeMap::<_, VecDeque<_>>::new();
+        for (placed, machine) in
+            alive_units(view, application.name).filter_map(|it| Some((it.placed, it.machine()?)))
+        {
+            match placed.map(|it| it.machine) {
+                Some(Some(key)) if keys.contains(&key) => {
+                    taken.insert(matched.entry(key).or_insert_with(|| machine.root()).clone());
+                }
+                Some(None) => {}
+                _ => hosts
                     .entry(machine.container_type())
                     .or_default()
-                    .insert(number, machine.root());
+                    .push_back(machine.root()),
             }
-            for (number, placement) in (0..).zip(placements) {
-                let (Target::Machine(key), Some(hosts)) =
-                    (&placement.target, hosts.get_mut(&placement.container))
-                else {
-                    continue;
-                };
-                if matched.contains_key(key) {
-                    continue;
-                }
-                let mut candidates = std::iter::from_fn(|| match by_number {
-                    true => hosts.remove(&number),
-                    false => hosts.pop_first().map(|(_, host)| host),
-                });
-                if let Some(host) = candidates.find(|host| taken.insert(host.clone())) {
-                    matched.insert(*key, host);
-                }
+        }
+        unplaced.push((placements, hosts));
+    }
+    // Units that were added by hand, or for keys that have gone, are taken in their order.
+    for (placements, mut hosts) in unplaced {
+        for (key, container) in placements
+            .iter()
+            .filter_map(|it| Some((it.machine()?, it.container)))
+        {
+            if let (Entry::Vacant(entry), Some(hosts)) =
+                (matched.entry(key), hosts.get_mut(&container))
+                && let Some(host) =
+                    std::iter::from_fn(|| hosts.pop_front()).find(|it| taken.insert(it.clone()))
+            {
+                entry.insert(host);
             }
         }
     }

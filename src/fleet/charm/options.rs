@@ -76,6 +76,11 @@ pub(in crate::fleet) struct StoredOption {
 }
 
 impl StoredOption {
+    pub(in crate::fleet) fn fits(&self, charm: &Charm) -> bool {
+        let declared = charm.options().get(self.name.as_str());
+        declared.is_some_and(|it| it.kind().keep(&self.value).as_ref() == Some(&self.value))
+    }
+
     fn digest(&self) -> u64 {
         let text = format!("{:?} {:?} {}", self.name, self.value, self.value);
         let bytes = Sha256::digest(text).into_iter().take(8);
@@ -101,6 +106,10 @@ pub(in crate::fleet) struct OptionsDigest(u64);
 impl OptionsDigest {
     pub(in crate::fleet) fn of(view: &View, charm: CharmNumber) -> Self {
         (view.peek::<StoredDigest>(&charm)).map_or_else(Self::default, |it| it.digest)
+    }
+
+    pub(in crate::fleet) fn afresh(view: &View, charm: CharmNumber) -> Self {
+        Self((view.range_prefix::<StoredOption>(&charm)).fold(0, |all, it| all ^ it.digest()))
     }
 }
 

@@ -48,7 +48,7 @@ impl fmt::Display for CharmId {
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct StoredCharm {
-    pub(super) number: CharmNumber,
+    pub(in crate::fleet) number: CharmNumber,
     application: ApplicationName,
     pub(in crate::fleet) charm: Charm,
 }
@@ -56,6 +56,14 @@ pub(in crate::fleet) struct StoredCharm {
 impl StoredCharm {
     const BY_APPLICATION: Index<Self, ApplicationName> =
         Index::new("application", |it| it.application.clone());
+
+    pub(in crate::fleet) fn is_used(&self, view: &View) -> bool {
+        let latest = view
+            .peek::<Application>(&self.application)
+            .and_then(|it| it.charm());
+        latest.is_some_and(|latest| latest.number == self.number)
+            || view.lookup(Agent::BY_CHARM, &self.number).next().is_some()
+    }
 }
 
 impl Record for StoredCharm {
@@ -133,11 +141,8 @@ impl Cascade<'_, '_> {
         &mut self,
         name: &ApplicationName,
     ) -> Result<(), Error> {
-        let latest = self.peek::<Application>(name).and_then(|it| it.charm());
-        let unused = self.lookup(StoredCharm::BY_APPLICATION, name).filter(|it| {
-            latest.is_none_or(|latest| latest.number != it.number)
-                && self.lookup(Agent::BY_CHARM, &it.number).next().is_none()
-        });
+        let unused =
+            (self.lookup(StoredCharm::BY_APPLICATION, name)).filter(|it| !it.is_used(self));
         for stored in cloned_rows(unused) {
             self.erase_options(stored.number)?;
             self.erase::<StoredCharm>(&stored.number)?;

@@ -36,6 +36,9 @@ pub(crate) struct Agent {
     /// The hook whose failures count for its next, if that is the same.
     #[serde(default)]
     pub(super) retried: Option<HookKind>,
+    /// Whether a hook has failed since the last that it finished.
+    #[serde(default)]
+    pub(in crate::fleet) has_failed: bool,
     /// What it has been handed of its application's charm.
     #[serde(default)]
     pub(in crate::fleet) charm: Option<UnitCharm>,
@@ -93,6 +96,7 @@ impl Agent {
             queued: 0,
             last_was_custom: false,
             retried: None,
+            has_failed: false,
             charm: None,
             turns: Turns::default(),
         }
@@ -115,7 +119,11 @@ impl Agent {
     /// Whether the unit has a hook that is due, in flight or failed.
     pub(in crate::fleet) fn is_busy(view: &View, unit: &UnitId) -> bool {
         view.peek::<Hook>(unit).is_some()
-            || (view.peek::<Self>(unit)).is_some_and(|agent| agent.due_since.is_some())
+            || (view.peek::<Self>(unit)).is_some_and(|agent| agent.is_due())
+    }
+
+    pub(in crate::fleet) fn is_due(&self) -> bool {
+        self.due_since.is_some()
     }
 }
 

@@ -123,7 +123,7 @@ impl<'a> Chooser<'a> {
             .or_else(|| self.start())
             .or_else(custom_first)
             .or_else(|| self.first(Step::Departed))
-            .or_else(|| self.broken())
+            .or_else(|| self.first(Step::Broken))
             .or_else(|| self.first(Step::Charm))
             .or_else(|| self.first(Step::Joined))
             .or_else(|| self.by_turn(Step::ApplicationChanged))
@@ -142,6 +142,10 @@ impl<'a> Chooser<'a> {
     fn owed(&self) -> Option<HookKind> {
         if let Some((relation, unit)) = self.agent.owed_change.clone() {
             return Some(HookKind::Changed { relation, unit });
+        }
+        // The refresh may be what mends the hook, and it would never come if that went first.
+        if self.agent.has_failed && self.is_alive() && !self.has_latest_charm() {
+            return Some(HookKind::UpgradeCharm);
         }
         match self.agent.charm?.owes? {
             CharmHook::Upgrade => self.is_alive().then_some(HookKind::UpgradeCharm),
@@ -192,8 +196,8 @@ impl<'a> Chooser<'a> {
     /// The first hook of the round, from the step `lowest` on, that comes after the last turn. If
     /// there is none, a new round begins.
     fn by_turn(&self, lowest: Step) -> Option<HookKind> {
-        use Step::{ApplicationChanged, Changed, Charm, Departed, Joined};
-        let steps = [Departed, Charm, Joined, ApplicationChanged, Changed];
+        use Step::{ApplicationChanged, Broken, Changed, Charm, Departed, Joined};
+        let steps = [Departed, Broken, Charm, Joined, ApplicationChanged, Changed];
         let steps = steps.into_iter().filter(|step| *step >= lowest);
         let rest = self.agent.turns.round.and_then(|(last, began)| {
             (steps.clone().filter(|step| *step >= last.step))
@@ -218,7 +222,10 @@ impl<'a> Chooser<'a> {
         if step == Step::Charm {
             return after.is_none().then(|| self.charm())?;
         }
-        let pending = (step.event()).map_or(Pending::ApplicationChanged, Pending::Unit);
+        let pending = match step {
+            Step::Broken => Pending::Broken,
+            _ => (step.event()).map_or(Pending::ApplicationChanged, Pending::Unit),
+        };
         let members = self.members(pending, after.map_or(FIRST, |turn| turn.relation));
         members
             .filter(|it| it.arrived <= horizon)
@@ -229,10 +236,17 @@ impl<'a> Chooser<'a> {
                     None => 0,
                 };
                 let Some(event) = step.event() else {
-                    return Some(HookKind::ApplicationChanged {
-                        relation: member.relation,
-                        application: member.remote.clone(),
-                    });
+                    let (relation, application) = (member.relation, member.remote.clone());
+                    return match step {
+                        Step::Broken => (member.joined == 0).then_some(HookKind::Broken {
+                            relation,
+                            application,
+                        }),
+                        _ => Some(HookKind::ApplicationChanged {
+                            relation,
+                            application,
+                        }),
+                    };
                 };
                 let horizon = if step == Step::Changed {
                     horizon
@@ -259,21 +273,14 @@ impl<'a> Chooser<'a> {
                 unit,
             },
             // A Dying unit's other teardown hooks may still need its peers.
-            UnitEvent::Departure if member.is_peer() && self.broken().is_some() => return None,
+            UnitEvent::Departure if member.is_peer() && self.first(Step::Broken).is_some() => {
+                return None;
+            }
             UnitEvent::Departure => HookKind::Departed {
                 relation,
                 unit,
                 departing: self.unit.id().clone(),
             },
-        })
-    }
-
-    /// Nobody joined is left by now, or `departed` would have applied.
-    fn broken(&self) -> Option<HookKind> {
-        let member = self.members(Pending::Broken, FIRST).next()?;
-        Some(HookKind::Broken {
-            relation: member.relation,
-            application: member.remote.clone(),
         })
     }
 

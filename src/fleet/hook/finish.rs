@@ -96,7 +96,7 @@ impl Cascade<'_, '_> {
 impl Agent {
     fn finish(&mut self, hook: &Hook) {
         self.last_was_custom = matches!(hook.kind, HookKind::Custom { .. });
-        self.owed_change = None;
+        (self.owed_change, self.has_failed) = (None, false);
         match (&hook.kind, &mut self.charm) {
             (HookKind::Install, _) => self.stage = UnitStage::Installed,
             (HookKind::Start, _) => self.stage = UnitStage::Started,

@@ -76,6 +76,7 @@ impl Transaction<'_> {
             }
             let failure = (Some(reason), Some(tx.now()));
             tx.modify(unit, |hook: &mut Hook| (hook.failure, hook.since) = failure)?;
+            tx.modify(unit, |agent: &mut Agent| agent.has_failed = true)?;
             tx.show_statuses(unit, |_| {})
         })
     }

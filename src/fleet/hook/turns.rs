@@ -15,6 +15,7 @@ const PATIENCE: u8 = 16;
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Step {
     Departed,
+    Broken,
     Charm,
     Joined,
     ApplicationChanged,
@@ -28,7 +29,7 @@ impl Step {
             Self::Departed => Some(UnitEvent::Departure),
             Self::Joined => Some(UnitEvent::Arrival),
             Self::Changed => Some(UnitEvent::Change),
-            Self::Charm | Self::ApplicationChanged => None,
+            Self::Broken | Self::Charm | Self::ApplicationChanged => None,
         }
     }
 }
@@ -83,6 +84,7 @@ impl Turns {
     fn turn_of(view: &View, agent: &Agent, kind: &HookKind) -> Option<(Turn, Sequence)> {
         let step = match kind {
             HookKind::Departed { .. } => Step::Departed,
+            HookKind::Broken { .. } => Step::Broken,
             HookKind::UpgradeCharm | HookKind::ConfigChanged => Step::Charm,
             HookKind::Joined { .. } => Step::Joined,
             HookKind::ApplicationChanged { .. } => Step::ApplicationChanged,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smol_str::{SmolStr, SmolStrBuilder, format_smolstr};
 
+use crate::store::View;
 use crate::text::{Parse, Syntax, TextError, as_str, as_text, number};
 
 /// How deeply containers may nest. An id holds all its ancestors, so this keeps it small.
@@ -87,11 +88,12 @@ impl MachineId {
         Self::read(path.rsplit_once('/')?.0)
     }
 
-    /// The counter that this id comes from, and its number there.
-    pub(super) fn origin(&self) -> (SmolStr, u64) {
+    pub(in crate::fleet) fn was_issued(&self, view: &View) -> bool {
         match self.parent().zip(self.nesting().last()) {
-            Some((parent, (kind, number))) => (parent.container_counter(kind), *number),
-            None => (Self::COUNTER.into(), self.root),
+            Some((parent, (kind, number))) => {
+                *number < view.issued(&parent.container_counter(kind))
+            }
+            None => self.root < view.issued(Self::COUNTER),
         }
     }
 

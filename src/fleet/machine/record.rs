@@ -239,8 +239,7 @@ impl View {
         }
         // A removed machine takes its counters along, so any container of its may have existed.
         let parent = id.parent().map(|it| self.machine_unless_removed(&it));
-        let (counter, number) = id.origin();
-        match matches!(parent, Some(Ok(None))) || number < self.issued(&counter) {
+        match matches!(parent, Some(Ok(None))) || id.was_issued(self) {
             true => Ok(None),
             false => Err(FleetError::not_found(id)),
         }

@@ -6,6 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::membership::News;
 use super::presence::{Presence, Sequence, Side, UnitEvent};
 use super::{Membership, RelationId};
 use crate::Error;
@@ -63,6 +64,45 @@ impl Membership {
         (self.spans(view, from)).find_map(|span| self.first_in(view, span, event, horizon))
     }
 
+    /// Whether its witnesses are right, by a look at every remote unit.
+    pub(in crate::fleet) fn knows_its_news(&self, view: &View) -> bool {
+        let mut unseen = self.news;
+        let all = Presence::numbered(view, &self.remote_side(), (0, u64::MAX));
+        for presence in all.filter(|_| self.is_watching() || self.is_ending()) {
+            match self
+                .news_of(view, presence)
+                .map(|it| (it, self.news.witness(it)))
+            {
+                Some((_, None)) => return false,
+                Some((event, Some(it))) if it == presence.unit.number() => unseen.set(event, None),
+                _ => {}
+            }
+        }
+        unseen == News::default()
+    }
+
+    /// Finds a witness for one kind of event. It is from the middle, so that few are needed whether units
+    /// are heard of, or go, from the lowest up or from the highest down.
+    pub(super) fn find_news(&mut self, view: &View, event: UnitEvent) {
+        let from = |number| {
+            Some(
+                self.first_with(view, event, number, Sequence::END)?
+                    .number(),
+            )
+        };
+        let witness = from(0).map(|lowest| {
+            let highest =
+                Presence::numbered(view, &self.remote_side(), (lowest, u64::MAX)).next_back();
+            let half = highest.map_or(0, |it| (it.unit.number() - lowest) / 2);
+            let steps = std::iter::successors(Some(half), |step| Some(step / 2));
+            (steps
+                .take_while(|step| *step > 0)
+                .find_map(|step| from(lowest + step)))
+            .unwrap_or(lowest)
+        });
+        self.news.set(event, witness);
+    }
+
     /// The remote units that it has joined, by number.
     pub(super) fn joined_presences<'a>(
         &'a self,
@@ -72,7 +112,7 @@ impl Membership {
             Presence::numbered(view, &self.remote_side(), (span.first, span.last))
                 .filter(move |it| it.unit != self.unit && it.is_joined(span.told))
         });
-        joined.take(usize::try_from(self.joined).unwrap_or(usize::MAX))
+        joined.take_while(|_| self.joined > 0)
     }
 
     fn first_in<'a>(
@@ -219,7 +259,9 @@ impl Cascade<'_, '_> {
             below = member.span_below(self, span.first);
         }
         if let Some((event, _)) = more {
-            member.news.set(event, true);
+            member
+                .news
+                .set(event, member.news.witness(event).or(Some(number)));
             (quiet_to.iter()).try_for_each(|last| self.write_range(&member, *last, present))?;
         }
         self.write_range(&member, number, more.map_or(present, |(_, told)| told))?;
@@ -231,22 +273,16 @@ impl Cascade<'_, '_> {
         self.write(CursorRange { member, last, told })
     }
 
-    /// Finds out whether the news that a member had is still there.
-    pub(super) fn review_news(&mut self, key: &MemberKey) -> Result<(), Error> {
-        let member = Membership::clone(self.existing::<Membership>(key)?);
-        self.store_reviewed(member, 0)
-    }
-
-    /// It looks from `likely` on first, since a unit mostly works upwards.
+    /// Stores a member whose news of the unit with this number may be over.
     pub(super) fn store_reviewed(
         &mut self,
         mut member: Membership,
-        likely: u64,
+        number: u64,
     ) -> Result<(), Error> {
         for event in member.news.events() {
-            let has_from = |from| (member.first_with(self, event, from, Sequence::END)).is_some();
-            let has_any = has_from(likely) || (likely > 0 && has_from(0));
-            member.news.set(event, has_any);
+            if member.news.witness(event) == Some(number) {
+                member.find_news(self, event);
+            }
         }
         if member.news.events().next().is_none() && self.erase_ranges(&member)? {
             member.cursor = member.present(self);

@@ -63,24 +63,27 @@ pub(super) enum Delivery {
     Due,
 }
 
-/// The kinds of event of which a member has any yet to hear.
+/// For each kind of event of which a member has any yet to hear, the number of one such unit. Only what
+/// happens to that unit calls for a look at the others.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(in crate::fleet) struct News(u8);
+pub(in crate::fleet) struct News([Option<u64>; 3]);
 
 impl News {
     const EVENTS: [UnitEvent; 3] = [UnitEvent::Departure, UnitEvent::Arrival, UnitEvent::Change];
 
-    pub(in crate::fleet) fn set(&mut self, event: UnitEvent, has_any: bool) {
-        self.0 = self.0 & !(1 << event as u8) | u8::from(has_any) << event as u8;
+    pub(in crate::fleet) fn set(&mut self, event: UnitEvent, witness: Option<u64>) {
+        self.0[event as usize] = witness;
     }
 
-    fn has(self, event: UnitEvent) -> bool {
-        self.0 & 1 << event as u8 != 0
+    pub(in crate::fleet) fn witness(self, event: UnitEvent) -> Option<u64> {
+        self.0[event as usize]
     }
 
-    pub(super) fn events(self) -> impl Iterator<Item = UnitEvent> {
-        Self::EVENTS.into_iter().filter(move |it| self.has(*it))
+    pub(in crate::fleet) fn events(self) -> impl Iterator<Item = UnitEvent> {
+        Self::EVENTS
+            .into_iter()
+            .filter(move |it| self.witness(*it).is_some())
     }
 }
 
@@ -114,8 +117,14 @@ impl Membership {
 
     const BY_RELATION: Index<Self, RelationId> = Index::new("relation", |member| member.relation);
 
-    const BY_NEWS: Index<Self, (Side, u8)> = Index::optional("news", |member| {
-        (member.is_watching()).then(|| (member.remote_side(), member.news.0))
+    /// Those who watch a side, by their witness for each kind of event. Departures need none here.
+    const BY_NEWS: Index<Self, (Side, UnitEvent, Option<u64>)> = Index::multi("news", |member| {
+        let events = News::EVENTS.into_iter().filter(|_| member.is_watching());
+        let listed = events.map(|event| (event, member.news.witness(event)));
+        let listed = listed.filter(|(event, it)| *event != UnitEvent::Departure || it.is_none());
+        listed
+            .map(|(event, it)| (member.remote_side(), event, it))
+            .collect()
     });
 
     pub(super) const BY_DELIVERY: Index<Self, (ApplicationName, Delivery, RelationId)> =
@@ -151,23 +160,14 @@ impl Membership {
         next.is_some_and(|member| member.unit == *unit)
     }
 
-    /// The members that see a side, and have or lack news of one kind from it.
+    /// The members that see a side, and have this witness for one kind of event, or no such news.
     pub(super) fn watching<'a>(
         view: &'a View,
-        side: &Side,
+        side: Side,
         event: UnitEvent,
-        has_news: bool,
+        witness: Option<u64>,
     ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
-        let at = |news| (side.clone(), news);
-        let (side, last) = (side.clone(), at(u8::MAX));
-        // Each value that the members have is looked up once, so those left out cost nothing.
-        let lowest = move |from| {
-            let members = (side.clone(), from)..=last.clone();
-            view.lookup_range(Self::BY_NEWS, members).next()
-        };
-        std::iter::successors(lowest(0), move |it| lowest(it.news.0.checked_add(1)?))
-            .filter(move |first| first.news.has(event) == has_news)
-            .flat_map(move |first| view.lookup(Self::BY_NEWS, &(first.remote_side(), first.news.0)))
+        view.lookup(Self::BY_NEWS, &(side, event, witness))
     }
 
     pub(in crate::fleet) fn of_unit<'a>(

@@ -93,7 +93,7 @@ impl Presence {
         view: &'a View,
         (relation, scope, application): &Side,
         numbers: (u64, u64),
-    ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
+    ) -> impl DoubleEndedIterator<Item = &'a Row<Self>> + use<'a> {
         let at = |number| (*relation, scope.clone(), UnitId::new(application, number));
         (view.key_entries(&(at(numbers.0)..=at(numbers.1)))).map(|(_, row)| row)
     }
@@ -112,6 +112,12 @@ impl Presence {
         };
         let at = |sequence| (side.clone(), sequence);
         view.lookup_range(index, at(told.next())..=at(Sequence::END))
+    }
+
+    pub(in crate::fleet) fn is_unused(&self, view: &View) -> bool {
+        self.left.is_some()
+            && self.joined_by == 0
+            && !Hook::is_joining(view, self.relation, &self.unit)
     }
 
     /// Whether a unit that knows of it as of `told` has joined it, and not departed it.
@@ -192,13 +198,18 @@ impl Cascade<'_, '_> {
             ..Presence::clone(&presence)
         };
         if self.relation(&member.relation)?.life.is_alive() {
-            let side = presence.side();
+            let (side, number) = (presence.side(), member.unit.number());
             self.announce(presence)?;
             // Its arrival or its change may have been the only one that somebody had due.
-            let waiting = |event| Membership::watching(self, &side, event, true);
-            let waiting = waiting(UnitEvent::Arrival).chain(waiting(UnitEvent::Change));
-            for other in cloned_rows(waiting) {
-                self.review_news(&other.key())?;
+            for event in [UnitEvent::Arrival, UnitEvent::Change] {
+                for other in cloned_rows(Membership::watching(
+                    self,
+                    side.clone(),
+                    event,
+                    Some(number),
+                )) {
+                    self.store_reviewed(Membership::clone(&other), number)?;
+                }
             }
         } else {
             self.write(presence)?;
@@ -213,11 +224,11 @@ impl Cascade<'_, '_> {
             (None, Some(_)) => UnitEvent::Change,
             (None, None) => UnitEvent::Arrival,
         };
-        let caught_up = Membership::watching(self, &presence.side(), event, false);
+        let caught_up = Membership::watching(self, presence.side(), event, None);
         let is_news = |other: &&Row<Membership>| other.news_of(self, &presence) == Some(event);
         for other in cloned_rows(caught_up.filter(is_news)) {
             let mut other = Membership::clone(&other);
-            other.news.set(event, true);
+            other.news.set(event, Some(presence.unit.number()));
             self.store_member(other)?;
         }
         self.write(presence)
@@ -240,8 +251,10 @@ impl Cascade<'_, '_> {
         key: &<Presence as Record>::Key,
     ) -> Result<(), Error> {
         let (relation, _, unit) = key;
-        let is_unused = |it: &Row<Presence>| it.left.is_some() && it.joined_by == 0;
-        if self.peek(key).is_some_and(is_unused) && !Hook::is_joining(self, *relation, unit) {
+        if self
+            .peek::<Presence>(key)
+            .is_some_and(|it| it.is_unused(self))
+        {
             self.erase::<Presence>(key)?;
             if self.peek::<Unit>(unit).is_none() {
                 self.erase_unit_settings(*relation, unit)?;

@@ -1,8 +1,7 @@
 //! Writing and reading settings, and who may.
 
 use super::{
-    MemberState, Membership, Owner, Presence, Relation, RelationId, Setting, Settings,
-    StoredSettings, Writes,
+    MemberState, Membership, Owner, Relation, RelationId, Setting, Settings, StoredSettings, Writes,
 };
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
@@ -141,8 +140,7 @@ impl Cascade<'_, '_> {
     /// Drops the settings of a removed unit, wherever nobody has it joined.
     pub(in crate::fleet) fn erase_unread_settings(&mut self, unit: &UnitId) -> Result<(), Error> {
         for stored in cloned_rows(self.lookup(StoredSettings::BY_UNIT, unit)) {
-            let presence = |scope| self.peek::<Presence>(&(stored.relation, scope, unit.clone()));
-            if stored.scope.clone().and_then(presence).is_none() {
+            if !stored.is_read(self, unit) {
                 self.erase_values(&stored.key())?;
             }
         }

@@ -92,8 +92,10 @@ impl Cascade<'_, '_> {
             arrived,
             ..member.told_of_application(self, 0)
         };
-        member.news.set(UnitEvent::Arrival, !member.is_implicit);
-        self.store_reviewed(member, 0)
+        if !member.is_implicit {
+            member.find_news(self, UnitEvent::Arrival);
+        }
+        self.store_member(member)
     }
 
     /// A member starts to leave when its unit or its relation is Dying.
@@ -116,16 +118,18 @@ impl Cascade<'_, '_> {
         // A Dying unit stays among its peers to its end, so that its last hooks can read them.
         let outlives = self.unit(&member.unit)?.life.is_alive()
             && self.application(member.unit.application())?.life.is_alive();
-        let mut news = News::default();
-        news.set(UnitEvent::Departure, member.joined > 0);
-        self.store_member(Membership {
+        let mut member = Membership {
             state: match member.is_peer() && outlives {
                 true => MemberState::Dropped,
                 false => MemberState::Ending,
             },
-            news,
+            news: News::default(),
             ..member.clone()
-        })
+        };
+        if member.joined > 0 {
+            member.find_news(self, UnitEvent::Departure);
+        }
+        self.store_member(member)
     }
 
     /// Takes a member out of its relation. Nobody sees it any more by now.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{MemberScope, RelationId};
+use super::{MemberScope, Presence, RelationId};
 use crate::fleet::{ApplicationName, UnitId};
 use crate::store::{Index, Indexes, Record, View};
 
@@ -116,6 +116,12 @@ impl StoredSettings {
 
     pub(in crate::fleet) fn version(view: &View, relation: RelationId, owner: Owner) -> u64 {
         (view.peek::<Self>(&(relation, owner))).map_or(0, |stored| stored.version)
+    }
+
+    /// Whether others see the unit that they are of, or have yet to depart it.
+    pub(in crate::fleet) fn is_read(&self, view: &View, unit: &UnitId) -> bool {
+        let presence = |scope| view.peek::<Presence>(&(self.relation, scope, unit.clone()));
+        self.scope.clone().and_then(presence).is_some()
     }
 
     pub(super) fn settings(&self, view: &View) -> Settings {

@@ -23,9 +23,13 @@ pub(crate) use traversal::{TIMEOUT, Traversal};
 pub(crate) use update::node::Resolved;
 pub(crate) use update::route::{Candidates, EXTERNAL_ID_CHANGED, Route, has_inputs};
 
+pub(super) use cleanup::identity::Tombstone;
+pub(super) use cleanup::precedence::Precedence;
+pub(super) use update::node::UpdateNode;
+
 pub(super) fn register(schema: &mut impl crate::store::Registry) {
     schema
-        .register::<update::node::UpdateNode>()
-        .register::<cleanup::precedence::Precedence>()
-        .register::<cleanup::identity::Tombstone>();
+        .register::<UpdateNode>()
+        .register::<Precedence>()
+        .register::<Tombstone>();
 }

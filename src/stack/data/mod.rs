@@ -12,5 +12,5 @@ pub(crate) use encoding::json_number;
 pub(crate) use holder::{Holder, holder};
 pub(crate) use path::Steps;
 pub(crate) use size::{MAP_BYTES, MAX_DEPTH, TEXT_BYTES};
-pub(crate) use table::{packing, put, register, release, remove};
+pub(crate) use table::{UseCount, packing, put, register, release, remove};
 pub(crate) use tree::{Data, DataMap, LargeId};

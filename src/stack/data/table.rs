@@ -2,6 +2,7 @@
 //!
 //! Rows that hold values must be written with [`put`] and [`remove`], which count the uses.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::holder::Holder;
 use super::tree::{Data, Form, Large, LargeId};
 use crate::Error;
-use crate::store::{Packing, Record, Registry, Row, Transaction, View};
+use crate::store::{Audit, Packing, Record, Registry, Row, Transaction, View};
 
 #[derive(PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -125,6 +126,45 @@ pub(crate) fn release(tx: &mut Transaction<'_>, holder: &impl Holder) -> Result<
         }
     }
     Ok(())
+}
+
+/// The uses of each large value, counted afresh from the rows that hold them.
+#[derive(Default)]
+pub(crate) struct UseCount(BTreeMap<LargeId, u64>);
+
+impl UseCount {
+    pub(crate) fn add<R: Record + Holder>(mut self, view: &View) -> Self {
+        view.rows::<R>().for_each(|row| self.add_ids(&**row));
+        self
+    }
+
+    pub(crate) fn audit(mut self, view: &View, audit: &mut Audit) {
+        for value in view.rows::<LargeValue>() {
+            self.add_ids(value.0.unsealed());
+            let is_counted = view.peek::<Uses>(&value.key()).is_some();
+            audit.require::<LargeValue>(value, is_counted, "some row holds it");
+        }
+        for uses in view.rows::<Uses>() {
+            let is_right =
+                self.0.remove(&uses.id) == Some(uses.uses) && stored(view, uses.id).is_some();
+            audit.require::<Uses>(
+                uses,
+                is_right,
+                "it counts the rows that hold a stored value",
+            );
+        }
+        for id in self.0.keys() {
+            audit.note(
+                Uses::TABLE,
+                id,
+                "a value that a row holds is counted".into(),
+            );
+        }
+    }
+
+    fn add_ids(&mut self, holder: &impl Holder) {
+        (stored_ids(holder).into_iter()).for_each(|id| *self.0.entry(id).or_default() += 1);
+    }
 }
 
 const DANGLING: &str = "it refers to a large value that is not stored";

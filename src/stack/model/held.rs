@@ -25,7 +25,7 @@ const FEW: usize = 16;
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct IdList {
     pub(crate) id: ResourceId,
-    stack: StackId,
+    pub(crate) stack: StackId,
     value: LargeId,
 }
 

@@ -1,8 +1,10 @@
 //! A state's store, and how a transaction comes to be its writer.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Poll, Waker};
 
+use super::entropy::Entropy;
 use super::publish::{Listener, Published, Publisher};
 use super::trace::Span;
 use super::writer::{Common, Exclusive, Journal, Writer};
@@ -21,9 +23,22 @@ pub(crate) struct Options {
     pub(crate) seed: Option<u64>,
 }
 
+impl Options {
+    pub(crate) fn new(clock: Clock) -> Self {
+        Self {
+            clock,
+            journal: None,
+            replica: false,
+            seed: None,
+        }
+    }
+}
+
 pub(crate) struct Store {
     pub(super) common: Common,
     exclusive: TurnLock<Exclusive>,
+    /// What forks draw on, and how many there have been.
+    forks: (Entropy, AtomicU64),
 }
 
 impl Store {
@@ -32,7 +47,25 @@ impl Store {
         listener: Arc<dyn Listener>,
         options: Options,
     ) -> Self {
+        let entropy = Entropy::new(options.seed);
+        Self::drawing_on(entropy, published, listener, options)
+    }
+
+    /// One with the same clock, whose commits go nowhere and whose ids are its own.
+    pub(crate) fn fork(&self, published: Arc<Published>, listener: Arc<dyn Listener>) -> Self {
+        let entropy = (self.forks.0).fork(self.forks.1.fetch_add(1, Ordering::Relaxed));
+        let options = Options::new(Arc::clone(&self.common.clock));
+        Self::drawing_on(entropy, published, listener, options)
+    }
+
+    fn drawing_on(
+        entropy: Entropy,
+        published: Arc<Published>,
+        listener: Arc<dyn Listener>,
+        options: Options,
+    ) -> Self {
         Self {
+            forks: (entropy.clone(), AtomicU64::new(0)),
             common: Common {
                 schema: Arc::clone(&published.tables().schema),
                 publisher: Arc::new(Publisher::new(published, listener)),
@@ -40,7 +73,7 @@ impl Store {
                 clock: options.clock,
                 is_replica: options.replica,
             },
-            exclusive: TurnLock::new(Exclusive::new(options.journal, options.seed)),
+            exclusive: TurnLock::new(Exclusive::new(options.journal, entropy)),
         }
     }
 

@@ -28,6 +28,7 @@ impl fmt::Display for RunId {
 }
 
 /// Random numbers that depend on the seed alone, in any release of any dependency.
+#[derive(Clone)]
 pub(super) struct Entropy {
     seed: u128,
     draws: u64,
@@ -37,6 +38,14 @@ impl Entropy {
     #[expect(clippy::disallowed_methods, reason = "no seed was given")]
     pub(super) fn new(seed: Option<u64>) -> Self {
         let seed = seed.map_or_else(|| uuid::Uuid::new_v4().as_u128(), u128::from);
+        Self { seed, draws: 0 }
+    }
+
+    /// Another source, whose draws are as repeatable as these, and unlike them.
+    pub(super) fn fork(&self, number: u64) -> Self {
+        let hash = Sha256::new_with_prefix("fork").chain_update(self.seed.to_le_bytes());
+        let hash = hash.chain_update(number.to_le_bytes()).finalize();
+        let seed = hash.first_chunk().copied().map_or(0, u128::from_le_bytes);
         Self { seed, draws: 0 }
     }
 

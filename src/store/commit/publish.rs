@@ -29,6 +29,11 @@ impl Published {
         Self(RwLock::new(Arc::new(Tables::empty(Arc::new(schema)))))
     }
 
+    /// One that starts with the tables of a snapshot.
+    pub(crate) fn starting_at(snapshot: &Snapshot) -> Self {
+        Self(RwLock::new(Arc::clone(&snapshot.base)))
+    }
+
     #[inline]
     pub(crate) fn snapshot(&self) -> Snapshot {
         Snapshot::new(self.tables())

@@ -36,8 +36,7 @@ pub(super) struct Exclusive {
 }
 
 impl Exclusive {
-    pub(super) fn new(journal: Option<Journal>, seed: Option<u64>) -> Self {
-        let mut entropy = Entropy::new(seed);
+    pub(super) fn new(journal: Option<Journal>, mut entropy: Entropy) -> Self {
         Self {
             journal,
             spare: None,

@@ -43,6 +43,8 @@ pub(crate) trait AnyIndex<K, R>: Any + Send + Sync {
     fn name(&self) -> &'static str;
     fn share(&self) -> Box<dyn AnyIndex<K, R>>;
     fn draft(&self) -> Box<dyn AnyIndexDraft<K, R>>;
+    /// The keys of the rows that it lists wrongly, or fails to list.
+    fn misfiled<'a>(&'a self, rows: &'a RowTree<K, R>) -> Vec<&'a K>;
 }
 
 impl<K: Key, R: Send + Sync + 'static> dyn AnyIndex<K, R> {
@@ -68,6 +70,22 @@ impl<K: Key, R: Send + Sync + 'static, V: Key> AnyIndex<K, R> for IndexTree<K, R
             old_values: Vec::new(),
             new_values: Vec::new(),
         })
+    }
+
+    fn misfiled<'a>(&'a self, rows: &'a RowTree<K, R>) -> Vec<&'a K> {
+        let (mut values, mut keys) = (Vec::new(), Vec::new());
+        for (key, row) in rows.iter() {
+            self.index.extract(Some(row), &mut values);
+            let is_listed = |value| self.tree.get(&(value, key.clone())).is_some();
+            keys.extend((!values.drain(..).all(is_listed)).then_some(key));
+        }
+        for ((value, key), listed) in self.tree.iter() {
+            let is_right = |row: &Row<R>| row.is(listed) && self.index.lists(row, value);
+            keys.extend((!rows.get(key).is_some_and(is_right)).then_some(key));
+        }
+        keys.sort_unstable();
+        keys.dedup();
+        keys
     }
 }
 

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use super::edits::{Edit, Edits, Reuse, RowTree};
 use super::index_tree::{AnyIndex, AnyIndexDraft, Clash};
 use super::rows::differences;
-use crate::store::{DynDifference, Indexes, Record, Revision, Row, StoreError, try_out_order};
+use crate::store::{
+    Audit, DynDifference, Indexes, Record, Revision, Row, StoreError, try_out_order,
+};
 
 pub(crate) struct Table<R: Record> {
     pub(crate) rows: RowTree<R::Key, R>,
@@ -68,6 +70,10 @@ pub(crate) trait AnyTable: Any + Send + Sync {
     /// A copy that shares all its tree nodes with this one.
     fn share(&self) -> Arc<dyn AnyTable>;
     fn draft(&self) -> Box<dyn AnyTableDraft>;
+    #[cfg(feature = "testing")]
+    fn equals(&self, other: &dyn AnyTable) -> bool;
+    /// No row of it may be later than `revision`.
+    fn audit(&self, revision: Revision, audit: &mut Audit);
 }
 
 impl dyn AnyTable {
@@ -109,6 +115,34 @@ impl<R: Record> AnyTable for Table<R> {
             rows: self.rows.clone(),
             indexes: self.indexes.iter().map(|index| index.share()).collect(),
         })
+    }
+
+    #[cfg(feature = "testing")]
+    fn equals(&self, other: &dyn AnyTable) -> bool {
+        (other.typed::<R>()).is_some_and(|other| self.rows.iter().eq(other.rows.iter()))
+    }
+
+    fn audit(&self, revision: Revision, audit: &mut Audit) {
+        for (key, row) in self.rows.iter() {
+            if row.key() != *key {
+                audit.note(R::TABLE, key, "it is stored under its own key".into());
+            }
+            let revisions = [row.created_revision(), row.modified_revision(), revision];
+            audit.require::<R>(
+                row,
+                revisions.is_sorted(),
+                "it was created, and then modified, by now",
+            );
+        }
+        for index in &self.indexes {
+            for key in index.misfiled(&self.rows) {
+                let rule = format!(
+                    "the index {:?} lists it under just its values",
+                    index.name()
+                );
+                audit.note(R::TABLE, key, rule);
+            }
+        }
     }
 
     fn draft(&self) -> Box<dyn AnyTableDraft> {

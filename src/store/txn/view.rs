@@ -5,8 +5,10 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use super::{Clock, Draft, Revision, Tables, Timestamp};
-use crate::store::table::{IndexTree, Layered};
-use crate::store::{AsKey, Composite, Entries, Index, Key, Record, Row, StoreError, TableId};
+use crate::store::table::{IndexTree, Layered, Reuse};
+use crate::store::{
+    AsKey, Audit, Composite, Entries, Index, Key, Record, Row, StoreError, TableId,
+};
 
 /// An index, with its table and its place among that table's indexes.
 type PlacedIndex<'a, R, V> = (TableId, usize, &'a IndexTree<<R as Record>::Key, R, V>);
@@ -174,6 +176,17 @@ impl View {
         let (id, slot, tree) = self.index_tree(index)?;
         let draft = || self.draft.as_ref()?.typed(id)?.indexes.get(slot)?.typed();
         Ok(tree.under(draft()))
+    }
+
+    /// Checks each table against its indexes, as a commit of this view would leave them.
+    pub(crate) fn audit_tables(&self, audit: &mut Audit) {
+        let (mut tables, mut revision) = (Tables::clone(&self.base), self.revision());
+        if let Some(mut draft) = self.draft.as_ref().map(|draft| draft.copy(&self.base)) {
+            draft.settle();
+            draft.apply(&mut tables, Reuse::No);
+            revision = revision.next();
+        }
+        (tables.tables.iter()).for_each(|table| table.audit(revision, audit));
     }
 
     /// The decoded rows as a draft that is ready to be applied.

@@ -7,6 +7,7 @@
 mod claim;
 mod entry;
 mod handle;
+mod invariants;
 mod key;
 mod listing;
 mod open;
@@ -21,6 +22,7 @@ pub(crate) use tally::{QueueKind, Tally};
 
 pub(super) use entry::{Entry, Lane, Stage};
 pub(super) use handle::Policy;
+pub(crate) use invariants::audit;
 pub(super) use key::KeyBytes;
 pub(super) use open::{End, OpenQueue};
 pub(super) use tally::QueueName;

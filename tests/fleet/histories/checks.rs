@@ -8,6 +8,8 @@ use orchstate::{ApplicationName, Blocker, Hook, Row, Scope, Unit, UnitId, View, 
 use super::model::{Model, belongs, gate_is_open, is_implicit, remote};
 
 pub fn always(view: &View, model: &Model) {
+    view.check_invariants()
+        .unwrap_or_else(|broken| panic!("{broken}"));
     let due: BTreeSet<_> = view.units_with_hook_due().collect();
     for unit in view.units() {
         let (id, record) = (unit.id(), &model.units[unit.id()]);
@@ -16,7 +18,7 @@ pub fn always(view: &View, model: &Model) {
         if record.charm.is_some() {
             assert_eq!(view.unit_charm(id).unwrap(), record.charm.as_ref());
             let level = view.unit_options(id).unwrap().get("level").cloned();
-            assert_eq!(level, model.level_of(id).map(Into::into));
+            assert_eq!(level, model.level_of(id).map(|it| i64::from(it).into()));
         }
         let is_error = unit.workload_status().value() == WorkloadStatus::Error;
         assert_eq!(is_error, view.failed_hook(id).is_some());

@@ -1,12 +1,12 @@
 //! Random histories in which hooks are claimed and reported late, fail, and race with
 //! destruction, refreshes and lost leases. The engine is held against a naive model after every step.
 
-mod charms;
 mod checks;
 mod model;
 mod order;
 mod run;
 
+use orchstate::testing::{FleetOperation, strategy};
 use proptest::prelude::*;
 
 use crate::support;
@@ -15,22 +15,12 @@ use run::Run;
 /// Each number picks from whatever exists when the step is taken.
 #[derive(Clone, Copy, Debug)]
 enum Step {
-    Deploy(usize),
-    AddUnit {
-        application: usize,
-        placed: bool,
-    },
-    /// Places a unit that was left without a machine, or provisions that machine.
-    Place(usize),
-    Relate(usize),
-    Lead(usize),
+    Ask(FleetOperation),
+    /// Starts an instance for each machine that lacks one.
+    Provision,
     Wait {
         seconds: u64,
         expire: bool,
-    },
-    Write {
-        unit: usize,
-        write: Write,
     },
     Claim(usize),
     /// Claims a `changed`, and has its remote unit write again while it is in flight.
@@ -39,10 +29,6 @@ enum Step {
         hook: usize,
         fails: bool,
         write: Option<Write>,
-    },
-    Resolve {
-        hook: usize,
-        skip: bool,
     },
     /// Claims and reports several hooks in a row, so that histories get somewhere.
     Work {
@@ -56,27 +42,6 @@ enum Step {
         unit: usize,
         trouble: usize,
     },
-    Configure {
-        application: usize,
-        level: Option<i64>,
-    },
-    Refresh {
-        application: usize,
-        revision: u64,
-    },
-    DestroyUnit {
-        unit: usize,
-        force: bool,
-    },
-    DestroyApplication {
-        application: usize,
-        force: bool,
-    },
-    DestroyMachine {
-        machine: usize,
-        force: bool,
-    },
-    DestroyRelation(usize),
     /// Replaces the state with its own image.
     Restart,
 }
@@ -102,25 +67,14 @@ fn step() -> impl Strategy<Value = Step> {
     let flagged = |chance| (pick(), prop::bool::weighted(chance));
     let report = (flagged(0.25), prop::option::of(write()));
     prop_oneof![
-        2 => pick().prop_map(Step::Deploy),
-        8 => flagged(0.8).prop_map(|(application, placed)| Step::AddUnit { application, placed }),
-        4 => pick().prop_map(Step::Place),
-        8 => pick().prop_map(Step::Relate),
-        8 => pick().prop_map(Step::Lead),
+        64 => strategy::fleet_request().prop_map(Step::Ask),
+        12 => Just(Step::Provision),
         2 => (1..90u64, any::<bool>()).prop_map(|(seconds, expire)| Step::Wait { seconds, expire }),
-        16 => (pick(), write()).prop_map(|(unit, write)| Step::Write { unit, write }),
         16 => pick().prop_map(Step::Claim),
         4 => pick().prop_map(Step::Interrupt),
         14 => report.prop_map(|((hook, fails), write)| Step::Report { hook, fails, write }),
-        4 => flagged(0.5).prop_map(|(hook, skip)| Step::Resolve { hook, skip }),
         16 => (flagged(0.3), 1..16usize).prop_map(|((first, chatty), hooks)| Step::Work { first, hooks, chatty }),
         1 => (pick(), 1..16usize).prop_map(|(unit, trouble)| Step::Pester { unit, trouble }),
-        5 => (pick(), prop::option::of(0..3i64)).prop_map(|(application, level)| Step::Configure { application, level }),
-        3 => (pick(), 0..3u64).prop_map(|(application, revision)| Step::Refresh { application, revision }),
-        3 => flagged(0.3).prop_map(|(unit, force)| Step::DestroyUnit { unit, force }),
-        1 => flagged(0.3).prop_map(|(application, force)| Step::DestroyApplication { application, force }),
-        1 => flagged(0.5).prop_map(|(machine, force)| Step::DestroyMachine { machine, force }),
-        3 => pick().prop_map(Step::DestroyRelation),
         1 => Just(Step::Restart),
     ]
 }

@@ -4,7 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orchstate::fleet::Charm;
-use orchstate::{ApplicationName, HookKind, Relation, RelationId, Scope, Unit, UnitId, View};
+use orchstate::testing::FleetOperation;
+use orchstate::{
+    ApplicationName, Entity, HookKind, Relation, RelationId, Scope, Unit, UnitId, View,
+};
 
 #[derive(Default)]
 pub struct Model {
@@ -12,7 +15,7 @@ pub struct Model {
     /// The version and the one value of each unit's and application's settings.
     pub bags: BTreeMap<(RelationId, String), (u64, String)>,
     /// The one option of each application, under each revision of its charm.
-    pub levels: BTreeMap<(ApplicationName, u64), Option<i64>>,
+    pub levels: BTreeMap<(ApplicationName, u64), Option<u8>>,
 }
 
 /// The hooks that apply, each with its step in the table and whether it is among peers.
@@ -22,7 +25,7 @@ pub type Due = Vec<((u8, bool), HookKind)>;
 const CHANGES: u8 = 90;
 
 /// Far more than the longest round that so few units can have, and far fewer than a history can run.
-const LONGEST_WAIT: usize = 100;
+pub const LONGEST_WAIT: usize = 100;
 
 #[derive(Default)]
 pub struct Record {
@@ -35,9 +38,11 @@ pub struct Record {
     pub scopes: BTreeMap<RelationId, InScope>,
     pub charm: Option<Charm>,
     is_upgrading: bool,
+    /// Whether a hook has failed since the last that it finished.
+    has_failed: bool,
     /// The option that it was last told of, and that of its hook in flight while that stands.
-    pub told_level: Option<Option<i64>>,
-    telling_level: Option<Option<i64>>,
+    pub told_level: Option<Option<u8>>,
+    telling_level: Option<Option<u8>>,
     /// How many hooks it has finished since it last had none.
     busy_for: usize,
     /// How many it has finished while each of these was due.
@@ -67,12 +72,32 @@ impl Model {
         }
     }
 
-    pub fn level_of(&self, unit: &UnitId) -> Option<i64> {
+    pub fn level_of(&self, unit: &UnitId) -> Option<u8> {
         let revision = self.units[unit].charm.as_ref()?.revision();
         *self.levels.get(&(unit.application().clone(), revision))?
     }
 
-    pub fn configure(&mut self, application: &ApplicationName, revision: u64, level: Option<i64>) {
+    /// Follows an operation that was applied to `before`. Only options need that.
+    pub fn follow(&mut self, before: &View, operation: FleetOperation) {
+        let Some(Entity::Application(name)) = operation.target(before) else {
+            return;
+        };
+        let old = before
+            .application(&name)
+            .unwrap()
+            .charm()
+            .map(|it| it.revision());
+        match operation {
+            FleetOperation::Configure { level, .. } => self.configure(&name, old.unwrap(), level),
+            FleetOperation::Refresh { revision, .. } => {
+                let level = old.and_then(|old| *self.levels.get(&(name.clone(), old))?);
+                self.configure(&name, revision.into(), level);
+            }
+            _ => {}
+        }
+    }
+
+    fn configure(&mut self, application: &ApplicationName, revision: u64, level: Option<u8>) {
         if self
             .levels
             .insert((application.clone(), revision), level)
@@ -89,8 +114,10 @@ impl Model {
 
     /// Does what needs no hook, and notes what each unit is waiting for.
     pub fn catch_up(&mut self, view: &View) {
+        (self.levels).retain(|(name, _), _| view.application(name).is_ok());
         for unit in view.units() {
             let record = self.units.get_mut(unit.id()).unwrap();
+            record.has_failed |= view.failed_hook(unit.id()).is_some();
             let is_free = record.claimed.is_none() && record.finished.contains("install");
             record.scopes.retain(|id, scope| {
                 let Ok(relation) = view.relation(id) else {
@@ -142,8 +169,7 @@ impl Model {
         let is_turn = record.busy_for >= 16
             && unit.life().is_alive()
             && *first_step > 25
-            && (*step >= CHANGES
-                || (*step >= 60 && *step != 70 && rivals.map(|it| &it.1).next() == Some(chosen)));
+            && (*step >= CHANGES || (*step >= 60 && rivals.map(|it| &it.1).next() == Some(chosen)));
         let is_tie = record.busy_for > 0 && (CHANGES..110).contains(first_step) && *step < 110;
         assert!(
             chosen == first || is_turn || is_tie,
@@ -168,6 +194,7 @@ impl Model {
             HookKind::Install | HookKind::UpgradeCharm => {
                 record.charm = view.charm(unit.application()).unwrap().cloned();
                 record.is_upgrading = *kind == HookKind::UpgradeCharm;
+                record.owed = None;
             }
             HookKind::ConfigChanged => {
                 (record.told_level, record.telling_level) = (None, Some(level))
@@ -182,7 +209,7 @@ impl Model {
         let (kind, delivers) = record.claimed.take().unwrap();
         record.finished.insert(kind.name());
         record.owed = None;
-        record.busy_for += 1;
+        (record.busy_for, record.has_failed) = (record.busy_for + 1, false);
         record.waiting.retain(|(waiting, _)| *waiting != kind);
         for (waiting, hooks) in &mut record.waiting {
             *hooks += 1;
@@ -233,7 +260,18 @@ impl Model {
             .filter(|lease| lease.holder() == id);
         let untold = term.is_some_and(|lease| Some(lease.term()) != record.told_term);
         let own = [
-            (20, record.owed.clone()),
+            (
+                if record.owed == Some(HookKind::ConfigChanged) {
+                    24
+                } else {
+                    20
+                },
+                record.owed.clone(),
+            ),
+            (
+                22,
+                (alive && is_old && record.has_failed).then_some(HookKind::UpgradeCharm),
+            ),
             (
                 25,
                 (alive && record.is_upgrading).then_some(HookKind::UpgradeCharm),

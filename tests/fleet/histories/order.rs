@@ -8,6 +8,8 @@ use orchstate::{HookKind, RelationId, UnitId};
 #[derive(Default)]
 pub struct Order {
     last: Option<HookKind>,
+    /// A retry may go on to a newer charm.
+    pub was_retried: bool,
     started: bool,
     /// The relations between `created` and `broken`, with the units joined in each.
     open: BTreeMap<RelationId, BTreeSet<UnitId>>,
@@ -18,12 +20,15 @@ pub struct Order {
 
 impl Order {
     pub fn observe(&mut self, kind: &HookKind, is_peer: impl Fn(RelationId) -> bool) {
+        let was_retried = std::mem::take(&mut self.was_retried);
         match self.last.replace(kind.clone()) {
             None => assert_eq!(*kind, HookKind::Install),
             Some(HookKind::Joined { relation, unit }) => {
                 assert_eq!(*kind, HookKind::Changed { relation, unit });
             }
-            Some(HookKind::UpgradeCharm) => assert_eq!(*kind, HookKind::ConfigChanged),
+            Some(HookKind::UpgradeCharm) if !was_retried => {
+                assert_eq!(*kind, HookKind::ConfigChanged)
+            }
             Some(HookKind::Stop) => assert_eq!(*kind, HookKind::Remove),
             Some(HookKind::Remove) => panic!("{kind} ran after remove"),
             Some(_) => assert_ne!(*kind, HookKind::Install),

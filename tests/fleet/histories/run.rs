@@ -3,12 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use orchstate::testing::FleetOperation::{
+    self, AddUnit, Configure, DestroyApplication, DestroyMachine, DestroyUnit, Place, Resolve,
+};
+use orchstate::testing::pick;
 use orchstate::{
-    ApplicationName, Error, Hook, HookKind, HookOutcome, RelationId, Row, Snapshot, State,
-    Transaction, Unit, UnitId, Watcher,
+    Entity, Error, Hook, HookKind, HookOutcome, RelationId, Row, Snapshot, State, Transaction,
+    Unit, UnitId, Watcher,
 };
 
-use super::charms::{NAMES, RELATIONS, application, charm};
 use super::model::Model;
 use super::order::Order;
 use super::{Step, Write, checks};
@@ -41,9 +44,9 @@ impl Run {
         let replica = follower.clone();
         let journaled = State::builder().journal(move |changes| replica.apply(changes).map(drop));
         let world = World::built_from(journaled);
-        NAMES
-            .iter()
-            .for_each(|name| world.deploy(application(name), 0));
+        for application in 0..5 {
+            assert!(world.ok(|tx| FleetOperation::Deploy { application }.apply(tx)));
+        }
         Self {
             model: Model::default(),
             follower,
@@ -61,9 +64,10 @@ impl Run {
             return;
         }
         self.compare(match step {
-            Step::DestroyUnit { force, .. } => harm(force),
-            Step::DestroyApplication { force: true, .. } => Harm::Forces,
-            Step::DestroyMachine { force: true, .. } => Harm::Forces,
+            Step::Ask(DestroyUnit { force, .. }) => harm(force),
+            Step::Ask(
+                DestroyApplication { force: true, .. } | DestroyMachine { force: true, .. },
+            ) => Harm::Forces,
             _ => Harm::None,
         });
     }
@@ -72,38 +76,16 @@ impl Run {
     fn perform(&mut self, step: Step) -> Option<()> {
         let view = self.world.view();
         match step {
-            Step::Deploy(n) => {
-                self.attempt(|tx| tx.add_application(application(NAMES[n % NAMES.len()])))
-            }
-            Step::AddUnit { .. } if view.units().count() >= MAX_UNITS => None,
-            Step::AddUnit {
-                application,
-                placed,
-            } => {
-                let name = ["db", "web"][application % 2];
-                view.application(&id(name))
-                    .ok()
-                    .filter(|row| row.life().is_alive())?;
-                if !placed {
-                    return self.attempt(|tx| tx.add_unit(&id(name)));
-                }
-                self.world.add_unit(name);
+            Step::Ask(operation) => self.ask(operation),
+            Step::Provision => {
+                let plan = view.plan_provisioning([]);
+                plan.start().iter().for_each(|it| self.world.provision(it));
                 Some(())
-            }
-            Step::Place(n) => self.place(n),
-            Step::Relate(n) => {
-                let (one, other) = RELATIONS[n % RELATIONS.len()];
-                self.attempt(|tx| tx.add_relation(one, other))
-            }
-            Step::Lead(n) => {
-                let unit = pick(view.units(), n)?;
-                self.attempt(|tx| tx.claim_leadership(unit.id(), MINUTE))
             }
             Step::Wait { seconds, expire } => {
                 self.world.advance(Duration::from_secs(seconds));
                 expire.then(|| self.world.ok(|tx| tx.expire().map(drop)))
             }
-            Step::Write { unit, write } => self.write_outside_a_hook(unit, write),
             Step::Claim(n) => self.claim(pick(view.units_with_hook_due(), n)?).map(drop),
             Step::Interrupt(n) => self.interrupt(n),
             Step::Report { hook, fails, write } => {
@@ -113,7 +95,6 @@ impl Run {
                     false => self.report(hook, write),
                 }
             }
-            Step::Resolve { hook, skip } => self.resolve(pick(view.failed_hooks(), hook)?, skip),
             Step::Work {
                 first,
                 hooks,
@@ -124,51 +105,6 @@ impl Run {
                 Some(())
             }),
             Step::Pester { unit, trouble } => self.pester(pick(view.units(), unit)?.id(), trouble),
-            Step::Configure { application, level } => {
-                self.configure(pick(view.applications(), application)?.name(), level)
-            }
-            Step::Refresh {
-                application,
-                revision,
-            } => {
-                let row = pick(view.applications(), application)?;
-                let (name, old) = (row.name(), row.charm().map(|it| it.revision()));
-                self.attempt(|tx| tx.refresh_application(name, charm(name.as_str(), revision)))?;
-                let level = old.and_then(|old| *self.model.levels.get(&(name.clone(), old))?);
-                self.model.configure(name, revision, level);
-                Some(())
-            }
-            Step::DestroyUnit { unit, force } => {
-                let unit = pick(view.units(), unit)?.id();
-                self.attempt(|tx| {
-                    if force {
-                        tx.force_unit(unit)
-                    } else {
-                        tx.destroy_unit(unit)
-                    }
-                })
-            }
-            Step::DestroyApplication { application, force } => {
-                let name = pick(view.applications(), application)?.name();
-                self.attempt(|tx| match force {
-                    true => tx.force_application(name),
-                    false => tx.destroy_application(name),
-                })
-            }
-            Step::DestroyMachine { machine, force } => {
-                let id = pick(view.machines(), machine)?.id();
-                self.attempt(|tx| {
-                    if force {
-                        tx.force_machine(id)
-                    } else {
-                        tx.destroy_machine(id)
-                    }
-                })
-            }
-            Step::DestroyRelation(n) => {
-                let relation = pick(view.relations(), n)?.id();
-                self.attempt(|tx| tx.destroy_relation(relation))
-            }
             Step::Restart => {
                 let mut image = Vec::new();
                 view.write_image(&mut image).unwrap();
@@ -192,44 +128,45 @@ impl Run {
         result.ok()
     }
 
-    fn place(&self, n: usize) -> Option<()> {
+    fn ask(&mut self, operation: FleetOperation) -> Option<()> {
         let view = self.world.view();
-        let machine_of = |unit: &orchstate::Unit| view.machine(unit.machine()?).ok();
-        let waiting =
-            (view.units()).filter(|unit| machine_of(unit).is_none_or(|m| m.instance().is_none()));
-        let unit = pick(waiting, n)?;
-        match unit.machine() {
-            Some(machine) => self.world.provision(machine),
-            None => {
-                let shared = pick(view.machines().filter(|m| m.life().is_alive()), n);
-                let shared = shared
-                    .filter(|_| n.is_multiple_of(2))
-                    .map(|m| m.id().clone());
-                let machine = shared.unwrap_or_else(|| self.world.add_machine());
-                self.world.ok(|tx| tx.assign_unit(unit.id(), &machine));
-            }
+        if matches!(operation, AddUnit { .. }) && view.units().count() >= MAX_UNITS {
+            return None;
         }
-        Some(())
-    }
-
-    fn write_outside_a_hook(&mut self, n: usize, write: Write) -> Option<()> {
-        let view = self.world.view();
-        let leads = |id: &UnitId| {
-            view.lease(id.application())
-                .is_some_and(|l| l.holder() == id)
-        };
-        let writers = view
-            .units()
-            .filter(|unit| !write.as_leader || leads(unit.id()));
-        let unit = pick(writers, n)?.id();
-        let (relation, allowed) = self.target(unit, write)?;
-        let values = [("key", write.value)];
-        let result = self.attempt(|tx| match write.as_leader {
-            true => tx.set_application_settings(unit, &relation, values),
-            false => tx.set_unit_settings(unit, &relation, values),
-        });
-        assert_eq!(result.is_some(), allowed);
-        result.map(|()| self.note_write(unit, relation, write))
+        let is_done = self.world.ok(|tx| operation.apply(tx));
+        assert!(is_done || self.world.view().revision() == view.revision());
+        match (operation, operation.target(&view)) {
+            (
+                FleetOperation::Write {
+                    relation,
+                    as_leader,
+                    value,
+                    ..
+                },
+                Some(Entity::Unit(unit)),
+            ) => {
+                let write = Write {
+                    relation: relation.into(),
+                    as_leader,
+                    value,
+                };
+                let (relation, is_allowed) = self.target(&unit, write)?;
+                assert_eq!(is_done, is_allowed);
+                is_done.then(|| self.note_write(&unit, relation, write))
+            }
+            (Resolve { skip, .. }, Some(Entity::Unit(unit))) => {
+                assert!(is_done);
+                match skip {
+                    true => self.note_finished(&view.failed_hook(&unit).unwrap()),
+                    false => {
+                        self.model.units.get_mut(&unit)?.claimed = None;
+                        self.orders.get_mut(&unit)?.was_retried = true;
+                    }
+                }
+                Some(())
+            }
+            _ => is_done.then(|| self.model.follow(&view, operation)),
+        }
     }
 
     /// The relation that a write is for, and whether the unit may make it.
@@ -305,17 +242,6 @@ impl Run {
         Some(())
     }
 
-    fn resolve(&mut self, hook: &Hook, skip: bool) -> Option<()> {
-        if skip {
-            self.world.ok(|tx| tx.skip_hook(hook.id()));
-            self.note_finished(hook);
-        } else {
-            self.world.ok(|tx| tx.retry_hook(hook.id()));
-            self.model.units.get_mut(hook.unit())?.claimed = None;
-        }
-        Some(())
-    }
-
     fn note_finished(&mut self, hook: &Hook) {
         let is_peer = |relation| self.before.relation(&relation).unwrap().is_peer();
         (self.orders.get_mut(hook.unit()).unwrap()).observe(hook.kind(), is_peer);
@@ -342,16 +268,6 @@ impl Run {
         }
     }
 
-    fn configure(&mut self, name: &ApplicationName, level: Option<i64>) -> Option<()> {
-        let revision = self.before.application(name).ok()?.charm()?.revision();
-        self.world.ok(|tx| match level {
-            Some(level) => tx.set_options(name, [("level", level)]),
-            None => tx.reset_options(name, ["level"]),
-        });
-        self.model.configure(name, revision, level);
-        Some(())
-    }
-
     /// Each bit of `trouble` is one kind of thing that could keep a unit from the rest of its work.
     fn pester(&mut self, unit: &UnitId, trouble: usize) -> Option<()> {
         let is_visitor =
@@ -359,7 +275,14 @@ impl Run {
         let mut visitor = None;
         for round in 0..120 {
             if trouble & 1 != 0 {
-                self.configure(unit.application(), Some(10 + round));
+                let application = self
+                    .before
+                    .applications()
+                    .position(|it| it.name() == unit.application());
+                self.ask(Configure {
+                    application: application? as u8,
+                    level: Some(10 + round),
+                });
             }
             for other in self
                 .world
@@ -396,12 +319,21 @@ impl Run {
 
     /// Places every unit, ends every claim, and runs hooks until none is due.
     pub fn settle(&mut self) {
-        while self.place(1).is_some() {}
-        self.compare(Harm::None);
+        while self
+            .ask(Place {
+                unit: 0,
+                machine: None,
+            })
+            .is_some()
+        {}
+        self.take(Step::Provision);
         let view = self.world.view();
         for hook in view.rows::<Hook>().map(Row::as_ref) {
             match hook.failure() {
-                Some(_) => self.resolve(hook, false),
+                Some(_) => self.ask(Resolve {
+                    hook: 0,
+                    skip: false,
+                }),
                 None => self.report(hook, None),
             };
             self.compare(Harm::None);
@@ -422,17 +354,24 @@ impl Run {
                 .ok(|tx| tx.destroy_application(application.name()));
             self.compare(Harm::None);
         }
-        for machine in view.machines() {
+        self.destroy_empty_machines();
+    }
+
+    fn destroy_empty_machines(&self) {
+        let view = self.world.view();
+        for machine in view
+            .machines()
+            .filter(|it| view.containers(it.id()).next().is_none())
+        {
             self.world.ok(|tx| tx.destroy_machine(machine.id()));
         }
     }
 
+    /// Each pass takes a layer of containers.
     pub fn remove_machines(&self) {
-        for machine in self.world.view().plan_provisioning([]).mark_dead() {
-            self.world.ok(|tx| tx.mark_machine_dead(machine));
-        }
-        for machine in self.world.view().plan_provisioning([]).remove() {
-            self.world.ok(|tx| tx.remove_machine(machine));
+        for _ in 0..=self.world.view().machines().count() {
+            self.world.ok(|tx| FleetOperation::Provision.apply(tx));
+            self.destroy_empty_machines();
         }
     }
 
@@ -473,15 +412,8 @@ impl Run {
                 self.agents.insert(id.clone(), watcher);
             }
         }
-        (self.model.levels).retain(|(name, _), _| view.application(name).is_ok());
         self.model.catch_up(&view);
         checks::always(&view, &self.model);
         self.before = view;
     }
-}
-
-fn pick<T>(items: impl Iterator<Item = T>, n: usize) -> Option<T> {
-    let mut items: Vec<_> = items.collect();
-    let at = n.checked_rem(items.len())?;
-    Some(items.swap_remove(at))
 }

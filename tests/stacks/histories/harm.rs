@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use orchstate::testing::Cloud;
 use orchstate::{Action, ActionKind, DeletionPolicy, ListedResource, Operation, Outcome, Phase};
 use serde_json::Value;
-
-use super::cloud::{Cloud, is_keyed, object_of, uses};
 
 /// A stack and its cloud at one moment.
 pub struct Scene<'a> {
@@ -27,7 +26,7 @@ impl Scene<'_> {
             || self
                 .in_flight
                 .iter()
-                .any(|action| object_of(action).as_deref() == Some(id))
+                .any(|action| Cloud::object_of(action).as_deref() == Some(id))
     }
 
     /// The object of each name that has been brought to the current template.
@@ -63,7 +62,7 @@ impl Scene<'_> {
         recorded.chain(
             actions
                 .filter(|a| matches!(a.kind(), ActionKind::Update | ActionKind::Check))
-                .filter_map(object_of),
+                .filter_map(Cloud::object_of),
         )
     }
 }
@@ -131,13 +130,15 @@ impl Judge {
     pub fn claim(&mut self, scene: &Scene<'_>, action: &Action) {
         self.claims
             .insert(*action.id(), (self.request, self.traversal));
-        let Some(id) = object_of(action) else { return };
+        let Some(id) = Cloud::object_of(action) else {
+            return;
+        };
         if action.kind() == ActionKind::Delete {
             self.judge_delete(scene, &id);
         } else if action.kind() != ActionKind::Check {
             let serving = scene.serving();
             let written = &scene.resources[action.name()];
-            let named = ["v", "link"].map(|key| written[key]["get_attr"][0].as_str());
+            let named = ["v", "link"].map(|key| written["properties"][key]["get_attr"][0].as_str());
             let named = named
                 .into_iter()
                 .chain([written["depends_on"].as_str()])
@@ -148,7 +149,7 @@ impl Judge {
             self.ever_used
                 .entry(id.clone())
                 .or_default()
-                .extend(used.chain(uses(action)));
+                .extend(used.chain(scene.cloud.used_by(action)));
             if action.deletion_policy() == DeletionPolicy::Retain {
                 self.ever_retained.insert(id);
             }
@@ -156,7 +157,7 @@ impl Judge {
     }
 
     fn judge_delete(&self, scene: &Scene<'_>, id: &str) {
-        if !scene.cloud.objects.contains_key(id) {
+        if !scene.cloud.objects().contains_key(id) {
             return;
         }
         assert!(
@@ -191,7 +192,7 @@ impl Judge {
         );
         let existing = scene
             .cloud
-            .objects
+            .objects()
             .iter()
             .filter(|(user, _)| scene.has(user));
         let existing = existing
@@ -199,9 +200,9 @@ impl Judge {
             .map(|(user, _)| user.clone());
         let coming = scene.in_flight.iter().filter(|action| {
             matches!(action.kind(), ActionKind::Create | ActionKind::Update)
-                && uses(action).any(|used| used == id)
+                && scene.cloud.used_by(action).contains(id)
         });
-        for user in existing.chain(coming.filter_map(object_of)) {
+        for user in existing.chain(coming.filter_map(Cloud::object_of)) {
             assert!(
                 self.leads_to(id, &user),
                 "harm: {id} is deleted while {user} uses it"
@@ -227,12 +228,13 @@ impl Judge {
                 );
             }
         }
-        seen.contains(to) && seen.iter().any(|id| is_keyed(id))
+        seen.contains(to) && seen.iter().any(|id| Cloud::is_keyed(id))
     }
 
     /// The cloud is about to do an action, whole or in part.
     pub fn perform(&mut self, scene: &Scene<'_>, action: &Action) {
-        let Some(id) = object_of(action).filter(|_| action.kind() == ActionKind::Create) else {
+        let Some(id) = Cloud::object_of(action).filter(|_| action.kind() == ActionKind::Create)
+        else {
             return;
         };
         let is_listed = scene
@@ -240,14 +242,16 @@ impl Judge {
             .iter()
             .any(|record| record.physical_id() == Some(&id));
         // Nothing tells a stack that a create has found an object which it once let go.
-        if !is_listed || !scene.cloud.objects.contains_key(&id) {
+        if !is_listed || !scene.cloud.objects().contains_key(&id) {
             self.made_in.insert(id, self.claims[action.id()].0);
         }
     }
 
     pub fn report(&mut self, action: &Action, outcome: &Outcome) {
         let (_, traversal) = self.claims[action.id()];
-        let Some(id) = object_of(action) else { return };
+        let Some(id) = Cloud::object_of(action) else {
+            return;
+        };
         let result = serde_json::to_value(outcome).unwrap()["result"].take();
         self.last_reported = Some((action.name().into(), id.clone()));
         let has_object = !serde_json::to_value(outcome).unwrap()["physical_id"].is_null();
@@ -311,7 +315,7 @@ impl Judge {
                 served.retain(|id| serving.values().any(|serving| serving == id));
             }
         }
-        for id in scene.cloud.objects.keys() {
+        for id in scene.cloud.objects().keys() {
             assert!(
                 scene.has(id) || self.ever_retained.contains(id),
                 "{id} has leaked"

@@ -1,24 +1,19 @@
 //! Random histories: any graphs, renames, relayed ids, failures, retries, interruptions, drift and restarts,
 //! in any order of claims and reports, on a cloud that objects to harm.
 
-mod cloud;
 mod harm;
-mod nesting;
 mod run;
 mod steps;
 
-use std::collections::BTreeMap;
-
+use orchstate::testing::strategy::blueprint_with_shared_ids as resources;
+use orchstate::testing::{Blueprint, Cloud};
 use orchstate::{Action, ActionKind, Effect, Operation, Phase, Preview};
 use proptest::prelude::*;
-use serde_json::Value;
 
 use crate::support::config;
 use crate::world::World;
-use cloud::{is_keyed, object_of};
-use nesting::{Layout, is_object_type};
-use run::History;
-use steps::{Step, resources, steps};
+use run::{History, is_object, numbered};
+use steps::{Step, steps};
 
 /// Takes a request that is to succeed to its end, and holds it against its preview.
 fn follow(history: &mut History, preview: &Preview, step: &Step) {
@@ -52,7 +47,7 @@ fn follow(history: &mut History, preview: &Preview, step: &Step) {
     for entry in preview
         .entries()
         .iter()
-        .filter(|it| is_object_type(it.resource_type()))
+        .filter(|it| is_object(it.resource_type()))
     {
         let record = before
             .iter()
@@ -76,11 +71,14 @@ fn follow(history: &mut History, preview: &Preview, step: &Step) {
             .any(|record| Some(record.id()) == entry.resource());
         // No preview knows which id a create will be answered with.
         let is_found_again = history.claimed.iter().any(|a| {
-            a.kind() == ActionKind::Create && object_of(a).is_some_and(|id| is_keyed(&id))
+            a.kind() == ActionKind::Create
+                && Cloud::object_of(a).is_some_and(|id| Cloud::is_keyed(&id))
         });
         let as_foreseen = match entry.effect() {
             _ if is_found_again => true,
-            Effect::Keep => !updated && !deleted && (is_listed || object.is_none_or(is_keyed)),
+            Effect::Keep => {
+                !updated && !deleted && (is_listed || object.is_none_or(Cloud::is_keyed))
+            }
             Effect::Create | Effect::Replace => created && !updated,
             Effect::Update => updated,
             // In a rollback, an object that turns out to need replacement stays with all it uses.
@@ -99,41 +97,13 @@ fn follow(history: &mut History, preview: &Preview, step: &Step) {
     }
 }
 
-/// Checks that the cloud has just what the current template says.
-fn check_converged(history: &History) {
-    let (listed, resources) = (history.live(), &history.templates[history.template()]);
-    let ids = BTreeMap::from_iter(listed.iter().map(|r| (r.name(), r.physical_id().unwrap())));
-    let mut names = Vec::from_iter(resources.as_object().unwrap().keys());
-    names.sort();
-    assert!(listed.iter().map(|record| record.name()).eq(names));
-    let properties = |name: &str| &history.cloud.objects[ids[name]].properties;
-    for (name, key) in ids
-        .keys()
-        .flat_map(|name| ["v", "fixed", "link"].map(|key| (name, key)))
-    {
-        let written = &resources[name][key];
-        let expected = match (
-            written["get_resource"].as_str(),
-            written["get_attr"].as_array(),
-        ) {
-            (Some(target), _) => ids[target].into(),
-            (_, Some(read)) => {
-                let property = if read[1] == "out" { "v" } else { "link" };
-                properties(read[0].as_str().unwrap())[property].clone()
-            }
-            _ => written.clone(),
-        };
-        assert_eq!(properties(name)[key], expected, "{key} of {name}");
-    }
-}
-
-fn converge_on(history: &mut History, resources: Value) {
+fn converge_on(history: &mut History, resources: Blueprint) {
     let (snapshot, stack) = (history.world.state.snapshot(), history.world.stack);
     let preview = snapshot
-        .preview_update(&stack, &history.layout.numbered(0, &resources))
+        .preview_update(&stack, &numbered(&resources, history.nesting, 0))
         .unwrap();
     let submit = Step::Submit {
-        resources: steps::Resources::New(resources),
+        resources: steps::Resources::New(resources.clone()),
         rollback: false,
         timeout: false,
     };
@@ -143,11 +113,12 @@ fn converge_on(history: &mut History, resources: Value) {
         history.work(300);
     }
     if history.world.phase() == Phase::UPDATE_COMPLETE {
-        check_converged(history);
+        let view = history.world.state.snapshot();
+        resources.check(&view, &stack, &history.cloud).unwrap();
     }
 }
 
-fn finish(history: &mut History, roll_back: bool, last: Option<Value>) {
+fn finish(history: &mut History, roll_back: bool, last: Option<Blueprint>) {
     let stack = history.world.stack;
     if let Some(preview) =
         (history.world.state.snapshot().preview_rollback(&stack).ok()).filter(|_| roll_back)
@@ -180,18 +151,18 @@ proptest! {
         roll_back in any::<bool>(),
         last in proptest::option::weighted(0.7, resources()),
     ) {
-        finish(&mut History::play(Layout(0), &first, &steps, true), roll_back, last);
+        finish(&mut History::play(0, &first, &steps, true), roll_back, last);
     }
 
     #[test]
     fn nor_does_any_history_of_a_tree(
-        layout in any::<u32>(),
+        nesting in any::<u32>(),
         first in resources(),
         steps in steps(),
         roll_back in any::<bool>(),
         last in proptest::option::weighted(0.7, resources()),
     ) {
-        finish(&mut History::play(Layout(layout), &first, &steps, true), roll_back, last);
+        finish(&mut History::play(nesting, &first, &steps, true), roll_back, last);
     }
 }
 
@@ -199,8 +170,8 @@ proptest! {
     #![proptest_config(config(50))]
 
     #[test]
-    fn restarts_from_an_image_change_nothing(layout in any::<u32>(), first in resources(), steps in steps()) {
-        let [steady, restarted] = [false, true].map(|restarts| History::play(Layout(layout), &first, &steps, restarts));
+    fn restarts_from_an_image_change_nothing(nesting in any::<u32>(), first in resources(), steps in steps()) {
+        let [steady, restarted] = [false, true].map(|restarts| History::play(nesting, &first, &steps, restarts));
         prop_assert_eq!(&steady.claimed, &restarted.claimed);
         let digest = |world: &World| world.state.snapshot().digest().unwrap();
         prop_assert_eq!(digest(&steady.world), digest(&restarted.world));

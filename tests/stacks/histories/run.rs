@@ -4,24 +4,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use orchstate::stack::ActionStage;
+use orchstate::testing::{Blueprint, Cloud, Fault, Service};
 use orchstate::{Action, ActionId, ActionKind, Error, Operation, Outcome, Phase, Progress};
-use orchstate::{ListedResource, ResourceFilter, StackError, StackId, Transaction};
+use orchstate::{ListedResource, ResourceFilter, StackError, StackId, StackSpec, Transaction};
 use proptest::sample::Index;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::cloud::{Cloud, is_keyed, object_of};
 use super::harm::{Judge, Scene};
-use super::nesting::{Layout, is_object};
-use super::steps::{Resources, Step, edited};
+use super::steps::{Resources, Step};
 use crate::world::World;
 
 pub struct History {
     pub world: World,
     pub cloud: Cloud,
-    pub layout: Layout,
+    /// How deep each name lies.
+    pub nesting: u32,
     judge: Judge,
-    /// The resources of each template, by its number. The first is the empty one.
-    pub templates: Vec<Value>,
+    /// Each template by its number, with its resources. The first is the empty one.
+    pub templates: Vec<(Blueprint, Value)>,
     /// With those that are between two attempts.
     in_flight: Vec<Action>,
     /// The answers that are on their way.
@@ -47,7 +47,7 @@ macro_rules! scene {
         Scene {
             cloud: &$history.cloud,
             state: $history.world.phase(),
-            resources: &$history.templates[$history.template()],
+            resources: &$history.templates[$history.template()].1,
             live: $history.live(),
             in_flight: &$history.in_flight,
         }
@@ -55,23 +55,25 @@ macro_rules! scene {
 }
 
 impl History {
-    pub fn play(layout: Layout, first: &Value, steps: &[Step], restarts: bool) -> Self {
-        let spec = layout
-            .numbered(1, first)
-            .rollback(steps.len().is_multiple_of(2));
+    pub fn play(nesting: u32, first: &Blueprint, steps: &[Step], restarts: bool) -> Self {
+        let spec = numbered(first, nesting, 1).rollback(steps.len().is_multiple_of(2));
         let mut history = Self {
             world: World::creating(spec),
             cloud: Cloud::default(),
-            layout,
+            nesting,
             judge: Judge::default(),
-            templates: vec![json!({}), first.clone()],
+            templates: Vec::from(
+                [Blueprint::default(), first.clone()].map(|it| (it.clone(), it.resources())),
+            ),
             in_flight: Vec::new(),
             performed: BTreeMap::new(),
             lost: BTreeSet::new(),
             claimed: Vec::new(),
             log: Vec::new(),
         };
-        history.judge.begin(&scene!(history), first, false);
+        history
+            .judge
+            .begin(&scene!(history), &first.resources(), false);
         history.check();
         for step in steps
             .iter()
@@ -94,12 +96,13 @@ impl History {
                 let earlier = &self.templates[1..];
                 let resources = match resources {
                     Resources::New(resources) => resources.clone(),
-                    Resources::Again(which) => which.get(earlier).clone(),
-                    Resources::Edited(which, part) => edited(earlier.last().unwrap(), which, *part),
+                    Resources::Again(which) => which.get(earlier).0.clone(),
+                    Resources::Edited(edit) => earlier.last().unwrap().0.clone().edited(*edit),
                 };
                 let seconds = Duration::from_secs(if *timeout { 1 } else { 1000 });
-                let spec = self.layout.numbered(self.templates.len(), &resources);
-                self.templates.push(resources);
+                let spec = numbered(&resources, self.nesting, self.templates.len());
+                self.templates
+                    .push((resources.clone(), resources.resources()));
                 self.request(|tx, id| {
                     tx.update_stack(id, spec.rollback(*rollback).timeout(seconds))
                 });
@@ -142,7 +145,7 @@ impl History {
                 if matches!(step, Step::Mark(_)) {
                     return self.request(|tx, _| tx.mark_for_replacement(record.id(), true));
                 }
-                self.cloud.objects.remove(id);
+                self.cloud.lose(id);
                 self.lost.insert(id.into());
             }
         }
@@ -202,8 +205,8 @@ impl History {
         });
         for operation in begun.map(|event| event.state().operation) {
             self.log.push(format!(
-                "{operation} to {}",
-                self.templates[self.template()]
+                "{operation} to {:?}",
+                self.templates[self.template()].0
             ));
             let mut scene = scene!(self);
             scene.live.extend(live.iter().cloned());
@@ -228,6 +231,10 @@ impl History {
         self.in_flight.sort_by_key(|action| *action.id());
         for action in &actions {
             self.log.push(format!("  claim {}", label(action)));
+            // The kit's cloud knows less than the judge, and must never object where that does not.
+            self.cloud
+                .judge(&self.world.state.snapshot(), action)
+                .unwrap();
             if action.attempt() == 1 || action.kind() == ActionKind::Delete {
                 self.judge.claim(&scene!(self), action);
             }
@@ -248,7 +255,7 @@ impl History {
                 .iter()
                 .any(|a| a.kind() == ActionKind::Delete);
             self.performed.contains_key(other.id())
-                && object_of(other) == object_of(&action)
+                && Cloud::object_of(other) == Cloud::object_of(&action)
                 && !either_deletes
         };
         if let Some(earlier) = self.in_flight.iter().find(|it| is_earlier(it)) {
@@ -263,10 +270,14 @@ impl History {
         if failure != Some(false) {
             self.judge.perform(&scene!(self), &action);
         }
-        let outcome = match failure {
-            Some(half) => self.cloud.fail(&action, half),
-            None => self.cloud.perform(&action),
-        };
+        let fault = failure.map(|half| {
+            if half {
+                Fault::FailsHalfway
+            } else {
+                Fault::Fails
+            }
+        });
+        let outcome = self.cloud.serve(&action, fault);
         self.log.push(format!("  do {}", label(&action)));
         self.performed.insert(*action.id(), outcome);
     }
@@ -307,12 +318,14 @@ impl History {
                 "{record:?}"
             );
             assert!(
-                is_object(record)
+                is_object(record.resource_type())
                     || !record.state().is_in_progress()
                     || self.world.phase().is_in_progress()
             );
         }
-        listed.retain(|record| record.state() != Phase::DELETE_COMPLETE && is_object(record));
+        listed.retain(|record| {
+            record.state() != Phase::DELETE_COMPLETE && is_object(record.resource_type())
+        });
         listed.sort_by(|a, b| (a.name(), a.id()).cmp(&(b.name(), b.id())));
         listed
     }
@@ -322,6 +335,10 @@ impl History {
     }
 
     fn check(&mut self) {
+        let view = self.world.state.snapshot();
+        view.check_invariants()
+            .unwrap_or_else(|broken| panic!("{broken}"));
+        self.cloud.check(&view).unwrap();
         let scene = scene!(self);
         self.judge.observe(&scene);
         let snapshot = self.world.state.snapshot();
@@ -359,12 +376,12 @@ impl History {
         assert!(serving.keys().eq(names));
         for id in serving.values() {
             assert!(
-                self.cloud.objects.contains_key(*id) || self.lost.contains(*id),
+                self.cloud.objects().contains_key(*id) || self.lost.contains(*id),
                 "{id} is gone"
             );
         }
         // An object with a key may have been given anything by a late create under another name.
-        let is_shared = serving.values().any(|id| is_keyed(id));
+        let is_shared = serving.values().any(|id| Cloud::is_keyed(id));
         let may_keep_more = scene.state.operation == Operation::Rollback || is_shared;
         assert!(
             may_keep_more || scene.live.len() == serving.len(),
@@ -375,6 +392,16 @@ impl History {
 }
 
 fn label(action: &Action) -> String {
-    let (kind, object) = (action.kind(), object_of(action).unwrap_or_default());
+    let (kind, object) = (action.kind(), Cloud::object_of(action).unwrap_or_default());
     format!("{kind} {object} as {} {}", action.name(), action.resource())
+}
+
+pub fn numbered(blueprint: &Blueprint, nesting: u32, number: usize) -> StackSpec {
+    let spec = blueprint.clone().nested(nesting).spec();
+    spec.unwrap().parameter("number", number)
+}
+
+/// Whether a type is an object's, and not an owner's.
+pub fn is_object(resource_type: &str) -> bool {
+    ["Thing", "Other"].contains(&resource_type)
 }

@@ -1,10 +1,9 @@
 //! What a random history is made of.
 
+use orchstate::testing::strategy::{blueprint_with_shared_ids, edit};
+use orchstate::testing::{Blueprint, Edit};
 use proptest::prelude::*;
-use proptest::sample::{Index, subsequence};
-use serde_json::{Value, json};
-
-use crate::world::{id_of, out_of};
+use proptest::sample::Index;
 
 #[derive(Clone, Debug)]
 pub enum Step {
@@ -42,80 +41,18 @@ pub enum Step {
 
 #[derive(Clone, Debug)]
 pub enum Resources {
-    New(Value),
+    New(Blueprint),
     /// Those of an earlier request.
     Again(Index),
     /// The last ones, with one part of one of them changed.
-    Edited(Index, u8),
-}
-
-/// Some of five names in any order, each of which may refer to those before it.
-pub fn resources() -> impl Strategy<Value = Value> {
-    let names = subsequence(vec!["A", "B", "C", "D", "E"], 0..=5).prop_shuffle();
-    let keys = Just((0..10_usize).collect::<Vec<_>>()).prop_shuffle();
-    let choices = proptest::collection::vec(any::<[u8; 7]>(), 5);
-    (names, keys, choices).prop_map(|(names, keys, choices)| {
-        let define = |(at, [v, fixed, link, after, retain, kind, unique]): (usize, [u8; 7])| {
-            // One time in `rarity`, an earlier name.
-            let earlier = |choice: u8, rarity: u8| {
-                (at > 0 && choice % rarity == 1).then(|| names[usize::from(choice / rarity) % at])
-            };
-            let linked = |name| match link {
-                ..160 => id_of(name),
-                _ => json!({"get_attr": [name, "relay"]}),
-            };
-            let resource = json!({
-                "v": earlier(v, 3).map_or(json!(v % 2), out_of),
-                "fixed": earlier(fixed, 4).map_or(json!(fixed / 200), id_of),
-                "link": earlier(link, 2).map(linked),
-                "key": (keys[at] < 2).then_some(keys[at]),
-                "unique": unique > 230,
-                "depends_on": earlier(after, 4),
-                "deletion_policy": if retain < 230 { "Delete" } else { "Retain" },
-                "type": if kind < 240 { "Thing" } else { "Other" },
-            });
-            (names[at], resource)
-        };
-        Value::from_iter((0..names.len()).zip(choices).map(define))
-    })
-}
-
-pub fn edited(resources: &Value, which: &Index, part: u8) -> Value {
-    let mut resources = resources.clone();
-    let names = Vec::from_iter(resources.as_object().unwrap().keys().cloned());
-    let Some(name) = names.get(which.index(names.len().max(1))) else {
-        return resources;
-    };
-    let flip = |value: &mut Value, [a, b]: [Value; 2]| *value = if *value == a { b } else { a };
-    let resource = &mut resources[name];
-    match part % 5 {
-        0 => flip(&mut resource["v"], [json!(0), json!(1)]),
-        1 | 2 => flip(&mut resource["fixed"], [json!(0), json!(1)]),
-        3 => flip(
-            &mut resource["deletion_policy"],
-            [json!("Retain"), json!("Delete")],
-        ),
-        _ => {
-            let other = if name.len() == 1 {
-                name.repeat(2)
-            } else {
-                name[1..].into()
-            };
-            let text = resources.to_string();
-            return serde_json::from_str(
-                &text.replace(&format!("{name:?}"), &format!("{other:?}")),
-            )
-            .unwrap();
-        }
-    }
-    resources
+    Edited(Edit),
 }
 
 fn step() -> impl Strategy<Value = Step> {
     let resources = prop_oneof![
-        resources().prop_map(Resources::New),
+        blueprint_with_shared_ids().prop_map(Resources::New),
         any::<Index>().prop_map(Resources::Again),
-        any::<(Index, u8)>().prop_map(|(which, part)| Resources::Edited(which, part)),
+        edit().prop_map(Resources::Edited),
     ];
     let submit = (resources, any::<[bool; 2]>());
     prop_oneof![

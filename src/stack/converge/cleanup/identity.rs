@@ -23,7 +23,7 @@ const MOST_ALIASES: usize = 16;
 /// An object that was deleted while creates were in flight. One of those may have been answered
 /// with it just before.
 #[derive(PartialEq, Serialize, Deserialize)]
-pub(in crate::stack::converge) struct Tombstone {
+pub(in crate::stack) struct Tombstone {
     stack: StackId,
     /// The delete, which is all that tells tombstones apart in `Debug`.
     action: ActionId,

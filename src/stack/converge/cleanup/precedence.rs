@@ -21,7 +21,7 @@ const FEW: usize = 4;
 /// Until a template is reached, what a record has ceased to require. From then on, what waits for
 /// it. It lasts for one traversal.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(in crate::stack::converge) struct Precedence {
+pub(in crate::stack) struct Precedence {
     stack: StackId,
     resource: ResourceId,
     before: Vec<ResourceId>,

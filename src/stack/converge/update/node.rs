@@ -67,7 +67,7 @@ pub(in crate::stack::converge) fn failure(
 
 /// Most nodes need no row. Those that there are go when their traversal stops.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(in crate::stack::converge) struct UpdateNode {
+pub(in crate::stack) struct UpdateNode {
     stack: StackId,
     pub(in crate::stack::converge) name: SmolStr,
     pub(in crate::stack::converge) notes: Notes,

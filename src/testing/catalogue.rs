@@ -1,13 +1,13 @@
-//! The applications of a history, their charms and their relations.
+//! The applications that operations on a fleet deploy, their charms and their relations.
 
-use orchstate::fleet::{Charm, OptionSpec, OptionType};
-use orchstate::{ApplicationSpec, Endpoint};
+use crate::fleet::{Charm, OptionSpec, OptionType};
+use crate::{ApplicationSpec, Endpoint};
 
-pub const NAMES: [&str; 5] = ["db", "web", "log", "audit", "probe"];
+pub(super) const NAMES: [&str; 5] = ["db", "web", "log", "audit", "probe"];
 
 /// Global ones, two that share a subordinate, two principals of one subordinate, one between
 /// subordinates, one that not every revision has, and some to the implicit endpoint.
-pub const RELATIONS: [(&str, &str); 13] = [
+pub(super) const RELATIONS: [(&str, &str); 13] = [
     ("db:server", "web"),
     ("db:server", "log:host"),
     ("db:admin", "web"),
@@ -24,7 +24,7 @@ pub const RELATIONS: [(&str, &str); 13] = [
 ];
 
 /// Revision 1 swaps the peer endpoint for another, and 2 has both, and one more provider.
-pub fn charm(name: &str, revision: u64) -> Charm {
+pub(super) fn charm(name: &str, revision: u64) -> Charm {
     let (provider, requirer) = (
         |it| Endpoint::provider(it, "sql"),
         |it| Endpoint::requirer(it, "sql"),
@@ -49,6 +49,7 @@ pub fn charm(name: &str, revision: u64) -> Charm {
     endpoints.extend((name == "db" && revision == 2).then(|| provider("extra")));
     let charm = Charm::new(name).with_revision(revision);
     let charm = charm.option("level", OptionSpec::new(OptionType::Int));
+    let charm = charm.option("password", OptionSpec::new(OptionType::String));
     let charm = endpoints.into_iter().fold(charm, Charm::endpoint);
     match name {
         "db" | "web" => charm,
@@ -57,7 +58,7 @@ pub fn charm(name: &str, revision: u64) -> Charm {
 }
 
 /// `web` and `audit` have no charm until they are refreshed.
-pub fn application(name: &str) -> ApplicationSpec {
+pub(super) fn application(name: &str) -> ApplicationSpec {
     let (spec, charm) = (ApplicationSpec::new(name), charm(name, 0));
     let bare = |spec| (charm.endpoints().iter().cloned()).fold(spec, ApplicationSpec::endpoint);
     match name {
@@ -65,4 +66,21 @@ pub fn application(name: &str) -> ApplicationSpec {
         "audit" => bare(spec.subordinate()),
         _ => spec.charm(charm),
     }
+}
+
+/// It leaves the charms of those that exist as they are.
+#[cfg(feature = "yaml")]
+pub(super) fn bundle(view: &crate::View, units: u8) -> Result<crate::fleet::Bundle, crate::Error> {
+    let to = if units > 0 { "'lxd:db'" } else { "" };
+    let text = format!(
+        "applications:
+           db: {{charm: db, num_units: {units}}}
+           web: {{charm: web, num_units: {units}, to: [{to}]}}
+           probe: {{charm: probe}}\n\
+         relations: [['db:server', web], [probe, db]]"
+    );
+    crate::fleet::Bundle::from_yaml("bundle.yaml", &text)?.fetch_charms(|it| {
+        let current = view.charm(&it.application.parse()?).ok().flatten();
+        Ok(current.cloned().unwrap_or_else(|| charm(it.name, 0)))
+    })
 }

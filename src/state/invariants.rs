@@ -1,0 +1,32 @@
+//! Checking the invariants of every layer.
+
+use crate::store::{Audit, View, Violations};
+
+impl View {
+    /// Checks that the indexes agree with the rows, in your tables too, and that the built-in tables
+    /// agree with each other. It reads every row, so it is for tests, and for an image of doubtful origin.
+    ///
+    /// No operation of this crate breaks an invariant. An index function that is not pure does, and so
+    /// can stored bytes that were edited, since loading runs no rules.
+    ///
+    /// ```
+    /// let state = orchstate::State::new();
+    /// state.transact(|tx| tx.next_id("jobs"))?;
+    /// state.snapshot().check_invariants()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Violations`], with the table, the key and the rule of each.
+    pub fn check_invariants(&self) -> Result<(), Violations> {
+        let mut audit = Audit::default();
+        self.audit_tables(&mut audit);
+        crate::work::audit(self, &mut audit);
+        #[cfg(feature = "fleet")]
+        crate::fleet::audit(self, &mut audit);
+        #[cfg(feature = "stack")]
+        crate::stack::audit(self, &mut audit);
+        audit.finish()
+    }
+}

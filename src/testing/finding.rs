@@ -1,0 +1,47 @@
+//! What the kit's checks find.
+
+use crate::text::worded_enum;
+
+/// Something that an operator would lose. It converts into proptest's error with `?`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{kind}: {detail}")]
+#[non_exhaustive]
+pub struct Finding {
+    /// What kind of harm it is.
+    pub kind: FindingKind,
+    /// What happened, and to what.
+    pub detail: String,
+}
+
+worded_enum! {
+    /// The kinds of [`Finding`].
+    #[non_exhaustive]
+    FindingKind, "kind of finding" {
+        /// An object or an instance was deleted while it was wanted.
+        LiveDeleted = "deleted while live",
+        /// An object or an instance is left that nothing answers for.
+        Leak = "leaked",
+        /// The cloud is not as a complete stack's template says.
+        Unconverged = "not converged",
+        /// A commit that had been shown to readers did not survive a crash.
+        Lost = "lost",
+        /// A secret is in text that anybody may see.
+        Secret = "secret shown",
+        /// A watcher's events do not add up to the state.
+        Diverged = "watcher diverged",
+    }
+}
+
+impl FindingKind {
+    pub(super) fn found(self, detail: String) -> Finding {
+        Finding { kind: self, detail }
+    }
+
+    pub(super) fn unless(
+        self,
+        holds: bool,
+        detail: impl FnOnce() -> String,
+    ) -> Result<(), Finding> {
+        holds.then_some(()).ok_or_else(|| self.found(detail()))
+    }
+}

@@ -1,0 +1,245 @@
+//! A disk in memory, whose power can be cut.
+
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Finding, FindingKind};
+use crate::{Batch, ChangeSet, Error, Outbox, Snapshot, State, StateBuilder};
+
+/// A journal and an image in memory. They outlive any state that is opened on them, so a crash is no
+/// more than dropping the state and opening another. Its clones are the same journal.
+///
+/// ```
+/// use orchstate::State;
+/// use orchstate::testing::{Crash, Journal, Tear};
+///
+/// let journal = Journal::new();
+/// let state = journal.open(State::builder())?;
+/// journal.crash(Crash { after: 1, tear: Tear::Part(128) });
+/// assert!(state.transact(|tx| tx.next_id("jobs")).is_ok());
+/// assert!(state.transact(|tx| tx.next_id("jobs")).is_err());
+///
+/// journal.check_kept(&state.snapshot(), State::builder())?;
+/// let recovered = journal.open(State::builder())?;
+/// assert_eq!(recovered.transact(|tx| tx.next_id("jobs"))?, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Journal(Arc<Mutex<Disk>>);
+
+/// A power cut in the middle of writing a commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Crash {
+    /// How many commits are written whole before it.
+    pub after: u8,
+    /// What becomes of the next.
+    pub tear: Tear,
+}
+
+/// How much of a commit reaches the disk. Its caller is told in any case that the outcome is unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tear {
+    /// None of it.
+    Nothing,
+    /// This many 256ths.
+    Part(u8),
+    /// All of it.
+    Whole,
+}
+
+#[derive(Default)]
+struct Disk {
+    image: Vec<u8>,
+    journal: Vec<u8>,
+    crash: Option<Crash>,
+    /// Counts the states that were opened. Only the newest can write.
+    boot: u64,
+    is_down: bool,
+}
+
+const POWER_CUT: &str = "the power was cut";
+
+impl Journal {
+    /// An empty one.
+    #[must_use]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Builds a state, recovers it from what is stored, and has it write each commit here. Any state
+    /// that was opened earlier halts at its next commit.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`build`](StateBuilder::build) and [`recover`](State::recover).
+    pub fn open(&self, builder: StateBuilder) -> Result<State, Error> {
+        let (disk, boot) = (Arc::clone(&self.0), self.0.lock().boot + 1);
+        let write = move |changes: &ChangeSet| {
+            let mut disk = disk.lock();
+            match disk.boot == boot {
+                true => disk.append(changes),
+                false => Err("another state has opened the journal"),
+            }
+        };
+        let state = builder.journal(write).build()?;
+        self.recover(&state).map(|()| state)
+    }
+
+    /// [`open`](Self::open) with an outbox, whose batches you hand to [`store`](Self::store).
+    ///
+    /// # Errors
+    ///
+    /// As for `open`.
+    pub fn open_with_outbox(&self, builder: StateBuilder) -> Result<(State, Outbox), Error> {
+        let (state, outbox) = builder.build_with_outbox()?;
+        self.recover(&state).map(|()| (state, outbox))
+    }
+
+    /// Writes a batch and confirms it, or fails it if the power is cut. Tells which.
+    pub fn store(&self, batch: Batch) -> bool {
+        let written = batch
+            .iter()
+            .try_for_each(|changes| self.0.lock().append(changes));
+        match written {
+            Ok(()) => batch.confirm(),
+            Err(reason) => batch.fail(reason),
+        }
+        written.is_ok()
+    }
+
+    /// Sets a crash to come, in place of any other. `None` calls it off.
+    pub fn crash(&self, crash: impl Into<Option<Crash>>) {
+        self.0.lock().crash = crash.into();
+    }
+
+    /// Whether the power has been cut since a state was last opened.
+    #[must_use]
+    pub fn is_down(&self) -> bool {
+        self.0.lock().is_down
+    }
+
+    /// Stores an image of a snapshot, and trims the commits that it covers.
+    ///
+    /// # Errors
+    ///
+    /// An [`EncodingError`](crate::EncodingError) if a row cannot be encoded.
+    pub fn checkpoint(&self, snapshot: &Snapshot) -> Result<(), Error> {
+        let (mut image, mut later) = (Vec::new(), self.commits());
+        snapshot.write_image(&mut image)?;
+        later.retain(|changes| changes.revision() > snapshot.revision());
+        let mut disk = self.0.lock();
+        if !disk.is_down {
+            disk.image = image;
+            disk.journal = later
+                .iter()
+                .flat_map(ChangeSet::as_bytes)
+                .copied()
+                .collect();
+        }
+        Ok(())
+    }
+
+    /// The whole commits since the last checkpoint.
+    #[must_use]
+    pub fn commits(&self) -> Vec<ChangeSet> {
+        let disk = self.0.lock();
+        let mut rest = &disk.journal[..];
+        std::iter::from_fn(|| ChangeSet::read_from(&mut rest).ok()?).collect()
+    }
+
+    /// A separate journal for each moment between two commits since the last checkpoint, as a crash
+    /// then would have left it.
+    pub fn moments(&self) -> impl Iterator<Item = Self> + use<> {
+        let (image, commits) = (self.0.lock().image.clone(), self.commits());
+        (0..=commits.len()).map(move |count| {
+            let kept = commits.iter().take(count).flat_map(ChangeSet::as_bytes);
+            Self(Arc::new(Mutex::new(Disk {
+                image: image.clone(),
+                journal: kept.copied().collect(),
+                ..Disk::default()
+            })))
+        })
+    }
+
+    /// Checks that what is stored leads through exactly what a snapshot shows, so that a crash now would
+    /// lose nothing that a reader or a caller has seen. The builder gives the tables.
+    ///
+    /// # Errors
+    ///
+    /// [`FindingKind::Lost`], as for a row whose `Serialize` leaves out a field that it compares by.
+    pub fn check_kept(&self, seen: &Snapshot, builder: StateBuilder) -> Result<(), Finding> {
+        let revision = seen.revision();
+        let lost = |cause: &dyn fmt::Display| {
+            FindingKind::Lost.found(format!("revision {revision}: {cause}"))
+        };
+        let commits = self
+            .commits()
+            .into_iter()
+            .filter(|it| it.revision() <= revision);
+        let journal = Vec::from_iter(commits.flat_map(|it| it.as_bytes().to_vec()));
+        let (state, image) = (
+            builder.build().map_err(|it| lost(&it))?,
+            self.0.lock().image.clone(),
+        );
+        _ = state.recover(&*image, &*journal).map_err(|it| lost(&it))?;
+        let recovered = state.snapshot();
+        if recovered.position() != seen.position() {
+            return Err(lost(&format_args!(
+                "the journal leads to {}",
+                recovered.position()
+            )));
+        }
+        let differing =
+            (recovered.tables().zip(seen.tables())).find(|(own, other)| !own.equals(*other));
+        differing.map_or(Ok(()), |(table, _)| {
+            Err(lost(&format_args!(
+                "the table {:?} comes back with other rows",
+                table.name()
+            )))
+        })
+    }
+
+    fn recover(&self, state: &State) -> Result<(), Error> {
+        let mut disk = self.0.lock();
+        // A state that starts with nothing stored may still be given an image, or commits to apply.
+        if !disk.image.is_empty() || !disk.journal.is_empty() {
+            let length = state.recover(&*disk.image, &*disk.journal)?.journal_length;
+            disk.journal
+                .truncate(length.try_into().unwrap_or(usize::MAX));
+        }
+        (disk.boot, disk.is_down) = (disk.boot + 1, false);
+        Ok(())
+    }
+}
+
+impl Disk {
+    fn append(&mut self, changes: &ChangeSet) -> Result<(), &'static str> {
+        if self.is_down {
+            return Err(POWER_CUT);
+        }
+        let bytes = changes.as_bytes();
+        let cut = self.crash.take_if(|crash| crash.after == 0);
+        let written = match cut.map(|crash| crash.tear) {
+            Some(Tear::Nothing) => 0,
+            Some(Tear::Part(share)) => bytes.len() * usize::from(share) / 256,
+            Some(Tear::Whole) | None => bytes.len(),
+        };
+        self.journal.extend(bytes.iter().take(written));
+        self.crash.iter_mut().for_each(|crash| crash.after -= 1);
+        self.is_down = cut.is_some();
+        cut.map_or(Ok(()), |_| Err(POWER_CUT))
+    }
+}
+
+impl fmt::Debug for Journal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let disk = self.0.lock();
+        f.debug_struct("Journal")
+            .field("image_bytes", &disk.image.len())
+            .field("journal_bytes", &disk.journal.len())
+            .field("crash", &disk.crash)
+            .finish_non_exhaustive()
+    }
+}

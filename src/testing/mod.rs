@@ -1,0 +1,47 @@
+#![cfg_attr(
+    any(not(doctest), all(feature = "fleet", feature = "stack")),
+    doc = page!("testing")
+)]
+
+#[cfg(feature = "stack")]
+mod blueprint;
+#[cfg(feature = "fleet")]
+mod catalogue;
+mod clock;
+#[cfg(feature = "stack")]
+mod cloud;
+mod finding;
+#[cfg(feature = "fleet")]
+mod instances;
+mod journal;
+mod mirror;
+#[cfg(feature = "fleet")]
+mod operation;
+mod remote;
+mod secret;
+pub mod strategy;
+
+#[cfg(feature = "stack")]
+pub use blueprint::{Blueprint, Edit};
+pub use clock::ManualClock;
+#[cfg(feature = "stack")]
+pub use cloud::{Cloud, Object};
+pub use finding::{Finding, FindingKind};
+#[cfg(feature = "fleet")]
+pub use instances::{InstanceCall, Instances};
+pub use journal::{Crash, Journal, Tear};
+pub use mirror::Mirror;
+#[cfg(feature = "fleet")]
+pub use operation::FleetOperation;
+/// The version of the crate that the [strategies](strategy) are for.
+pub use proptest;
+pub use remote::{CallId, Fault, Remote, Reply, Service};
+pub use secret::{SECRET, check_no_secret};
+
+/// The `n`th item, counting round and round. A step that names what it acts on in this way still means
+/// something when shrinking has removed the steps before it.
+pub fn pick<T>(items: impl IntoIterator<Item = T>, n: impl Into<usize>) -> Option<T> {
+    let mut items = Vec::from_iter(items);
+    let at = n.into().checked_rem(items.len())?;
+    Some(items.swap_remove(at))
+}

@@ -1,0 +1,235 @@
+//! What users and workers do to a fleet, as plain data.
+
+use std::time::Duration;
+
+use super::catalogue::{NAMES, RELATIONS, application, charm};
+use super::{SECRET, pick};
+use crate::fleet::OptionValue;
+use crate::{Entity, Error, HookOutcome, Machine, MachineSpec, Nonce, Transaction, Unit, View};
+
+/// One thing that is done to a fleet. Each `u8` [picks](pick) from whatever exists when it is applied.
+///
+/// The applications are the principals `db` and `web` and the subordinates `log`, `audit` and `probe`.
+/// `web` and `audit` have no charm until they are refreshed. Each charm has three revisions, which add
+/// and drop endpoints, and the options `level` and `password`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the fields are named for what they pick")]
+pub enum FleetOperation {
+    /// Adds one of the applications.
+    Deploy { application: u8 },
+    /// Adds a unit to a principal, on a new machine if it is `placed`.
+    AddUnit { application: u8, placed: bool },
+    /// Adds one of the relations that the applications can have.
+    Relate { relation: u8 },
+    /// Deploys a bundle of `db`, `web` and `probe`, with this many units of each principal.
+    #[cfg(feature = "yaml")]
+    DeployBundle { units: u8 },
+    /// Adds a machine.
+    AddMachine,
+    /// Adds a container.
+    AddContainer { machine: u8 },
+    /// Assigns a unit that has no machine, to a new one unless one is given.
+    Place { unit: u8, machine: Option<u8> },
+    /// Claims or renews leadership.
+    Lead { unit: u8, seconds: u8 },
+    /// Writes the key `key` in one of a unit's relations. As a leader, it picks among those with a lease.
+    Write {
+        unit: u8,
+        relation: u8,
+        as_leader: bool,
+        value: &'static str,
+    },
+    /// Sets `level`, and a `password` that follows from it. `None` resets both.
+    Configure { application: u8, level: Option<u8> },
+    /// Moves an application to a revision of its charm.
+    Refresh { application: u8, revision: u8 },
+    /// Retries or skips a failed hook.
+    Resolve { hook: u8, skip: bool },
+    /// Destroys or forces a unit.
+    DestroyUnit { unit: u8, force: bool },
+    /// Destroys a relation that is not among peers.
+    DestroyRelation { relation: u8 },
+    /// Destroys or forces an application.
+    DestroyApplication { application: u8, force: bool },
+    /// Destroys or forces a machine.
+    DestroyMachine { machine: u8, force: bool },
+    /// Does all that a provisioner would, on a cloud that needs no time.
+    Provision,
+    /// Claims and reports up to this many hooks.
+    RunHooks { hooks: u8 },
+    /// Claims a unit's hook, and reports that it failed, for a reason that quotes [`SECRET`].
+    FailHook { unit: u8 },
+}
+
+impl FleetOperation {
+    /// Does it, and tells whether it did. It does not if there is nothing to pick from, or if the fleet's
+    /// rules refuse it, which then leaves no trace.
+    ///
+    /// # Errors
+    ///
+    /// Any error other than such a refusal.
+    pub fn apply(self, tx: &mut Transaction<'_>) -> Result<bool, Error> {
+        match tx.atomically(|tx| self.attempt(tx)) {
+            Err(Error::Fleet(_)) => Ok(false),
+            #[cfg(feature = "yaml")]
+            Err(Error::Bundle(_)) => Ok(false),
+            result => result,
+        }
+    }
+
+    /// What it would act on, for an operation on something that exists. A hook stands for its unit.
+    #[must_use]
+    pub fn target(self, view: &View) -> Option<Entity> {
+        let unit =
+            |n, is_wanted: &dyn Fn(&Unit) -> bool| pick(view.units().filter(|it| is_wanted(it)), n);
+        let leads = |it: &Unit| {
+            view.lease(it.id().application())
+                .is_some_and(|lease| lease.holder() == it.id())
+        };
+        Some(match self {
+            Self::AddUnit { application, .. } => pick(
+                view.applications().filter(|it| !it.is_subordinate()),
+                application,
+            )?
+            .name()
+            .into(),
+            Self::Configure { application, .. }
+            | Self::Refresh { application, .. }
+            | Self::DestroyApplication { application, .. } => {
+                pick(view.applications(), application)?.name().into()
+            }
+            Self::AddContainer { machine } | Self::DestroyMachine { machine, .. } => {
+                pick(view.machines(), machine)?.id().into()
+            }
+            Self::Place { unit: n, .. } => unit(n, &|it| it.machine().is_none())?.id().into(),
+            Self::Write {
+                unit: n, as_leader, ..
+            } => unit(n, &|it| !as_leader || leads(it))?.id().into(),
+            Self::Lead { unit: n, .. } | Self::DestroyUnit { unit: n, .. } => {
+                unit(n, &|_| true)?.id().into()
+            }
+            Self::Resolve { hook, .. } => pick(view.failed_hooks(), hook)?.unit().into(),
+            Self::FailHook { unit } => pick(view.units_with_hook_due(), unit)?.into(),
+            Self::DestroyRelation { relation } => {
+                pick(view.relations().filter(|it| !it.is_peer()), relation)?
+                    .id()
+                    .into()
+            }
+            _ => return None,
+        })
+    }
+
+    fn attempt(self, tx: &mut Transaction<'_>) -> Result<bool, Error> {
+        use Entity::{Application, Relation};
+        let ubuntu = MachineSpec::new("ubuntu@24.04");
+        match (self, self.target(tx)) {
+            (Self::Deploy { application: n }, _) => {
+                _ = tx.add_application(application(pick(NAMES, n).unwrap_or_default()))?
+            }
+            (Self::AddUnit { placed, .. }, Some(Application(name))) => {
+                let unit = tx.add_unit(&name)?;
+                placed
+                    .then(|| tx.add_machine_for(&unit, ubuntu))
+                    .transpose()?;
+            }
+            (Self::Relate { relation }, _) => {
+                let (one, other) = pick(RELATIONS, relation).unwrap_or_default();
+                tx.add_relation(one, other)?;
+            }
+            #[cfg(feature = "yaml")]
+            (Self::DeployBundle { units }, _) => {
+                _ = tx.deploy_bundle(&super::catalogue::bundle(tx, units)?)?
+            }
+            (Self::AddMachine, _) => _ = tx.add_machine(ubuntu)?,
+            (Self::AddContainer { .. }, Some(Entity::Machine(id))) => {
+                _ = tx.add_machine(ubuntu.inside(&id, "lxd"))?
+            }
+            (Self::Configure { level, .. }, Some(Application(name))) => match level {
+                Some(level) => {
+                    let password = OptionValue::from(format!("{SECRET}-{level}"));
+                    tx.set_options(
+                        &name,
+                        [("level", i64::from(level).into()), ("password", password)],
+                    )?;
+                }
+                None => tx.reset_options(&name, ["level", "password"])?,
+            },
+            (Self::Refresh { revision, .. }, Some(Application(name))) => {
+                tx.refresh_application(&name, charm(name.as_str(), revision.into()))?;
+            }
+            (Self::DestroyRelation { .. }, Some(Relation(id))) => tx.destroy_relation(&id)?,
+            (Self::DestroyApplication { force: true, .. }, Some(Application(name))) => {
+                tx.force_application(&name)?
+            }
+            (Self::DestroyApplication { .. }, Some(Application(name))) => {
+                tx.destroy_application(&name)?
+            }
+            (Self::DestroyMachine { force: true, .. }, Some(Entity::Machine(id))) => {
+                tx.force_machine(&id)?
+            }
+            (Self::DestroyMachine { .. }, Some(Entity::Machine(id))) => tx.destroy_machine(&id)?,
+            (Self::Provision, _) => provision(tx)?,
+            (Self::RunHooks { hooks }, _) => {
+                for _ in 0..hooks {
+                    (tx.claim_hooks(1)?.iter())
+                        .try_for_each(|it| tx.report_hook(it.id(), HookOutcome::succeeded()))?;
+                }
+            }
+            (_, Some(Entity::Unit(id))) => return self.attempt_on_unit(tx, &*tx.unit(&id)?),
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn attempt_on_unit(self, tx: &mut Transaction<'_>, unit: &Unit) -> Result<bool, Error> {
+        let id = unit.id();
+        match (self, tx.failed_hook(id)) {
+            (Self::Place { machine, .. }, _) => {
+                match machine.and_then(|n| pick(tx.machines(), n)).cloned() {
+                    Some(machine) => tx.assign_unit(id, machine.id())?,
+                    None => _ = tx.add_machine_for(id, MachineSpec::new("ubuntu@24.04"))?,
+                }
+            }
+            (Self::Lead { seconds, .. }, _) => {
+                _ = tx.claim_leadership(id, Duration::from_secs(seconds.into()))?
+            }
+            (
+                Self::Write {
+                    relation,
+                    as_leader,
+                    value,
+                    ..
+                },
+                _,
+            ) => match pick(tx.relations_of(id.application()), relation).map(|it| *it.id()) {
+                Some(relation) if as_leader => {
+                    tx.set_application_settings(id, &relation, [("key", value)])?
+                }
+                Some(relation) => tx.set_unit_settings(id, &relation, [("key", value)])?,
+                None => return Ok(false),
+            },
+            (Self::Resolve { skip: true, .. }, Some(hook)) => tx.skip_hook(hook.id())?,
+            (Self::Resolve { .. }, Some(hook)) => tx.retry_hook(hook.id())?,
+            (Self::DestroyUnit { force: true, .. }, _) => tx.force_unit(id)?,
+            (Self::DestroyUnit { .. }, _) => tx.destroy_unit(id)?,
+            (Self::FailHook { .. }, _) => {
+                let failure = || HookOutcome::failed(format_args!("{SECRET} was refused"));
+                (tx.claim_hook(id)?.iter())
+                    .try_for_each(|it| tx.report_hook(it.id(), failure()))?;
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}
+
+fn provision(tx: &mut Transaction<'_>) -> Result<(), Error> {
+    let plan = tx.plan_provisioning([]);
+    for id in plan.start() {
+        let instance = format!("i-{}", Machine::label(&*tx.machine(id)?));
+        tx.set_provisioned(id, instance, &Nonce::bootstrap())?;
+    }
+    (plan.mark_dead().iter()).try_for_each(|id| tx.mark_machine_dead(id))?;
+    (plan.mark_dead().iter().chain(plan.remove())).try_for_each(|id| tx.remove_machine(id))
+}

@@ -1,0 +1,80 @@
+//! Templates, and edits of them.
+
+use proptest::bool::weighted;
+use proptest::prelude::*;
+use proptest::{collection, option};
+
+use crate::testing::blueprint::{NAMES, Part, Source};
+use crate::testing::{Blueprint, Edit, pick};
+
+/// Up to five resources in one flat template, each of which may refer to those before it.
+pub fn blueprint() -> impl Strategy<Value = Blueprint> {
+    parts(0.0)
+}
+
+/// A [`blueprint`] in which some resources have a `key`, so that two names can be answered with one id.
+pub fn blueprint_with_shared_ids() -> impl Strategy<Value = Blueprint> {
+    parts(0.2)
+}
+
+/// A [`blueprint`] in which some resources lie in nested stacks and groups.
+pub fn tree() -> impl Strategy<Value = Blueprint> {
+    let depths = collection::vec(prop_oneof![Just(0), 1..=2_u32], usize::from(2 * NAMES));
+    (blueprint(), depths)
+        .prop_map(|(flat, depths)| flat.nested(depths.iter().fold(0, |all, it| all << 2 | it)))
+}
+
+/// A change to one resource.
+pub fn edit() -> impl Strategy<Value = Edit> {
+    let n = || 0..60_u8;
+    prop_oneof![
+        2 => n().prop_map(Edit::Update),
+        4 => n().prop_map(Edit::Replace),
+        2 => n().prop_map(Edit::Retain),
+        2 => n().prop_map(Edit::Rename),
+        1 => n().prop_map(Edit::Remove),
+        1 => n().prop_map(Edit::Move),
+    ]
+}
+
+fn parts(keyed: f64) -> impl Strategy<Value = Blueprint> {
+    collection::vec(part(keyed), 0..=8).prop_map(|drawn| {
+        let mut parts: Vec<Part> = Vec::new();
+        for mut part in drawn {
+            part.refer(|n| pick(&parts, n).map(|earlier| earlier.name));
+            part.key = part
+                .key
+                .filter(|key| parts.iter().all(|it| it.key != Some(*key)));
+            if parts.iter().all(|it| it.name != part.name) {
+                parts.push(part);
+            }
+        }
+        Blueprint { parts, nesting: 0 }
+    })
+}
+
+/// Its references are still to be picked from the parts before it.
+fn part(keyed: f64) -> impl Strategy<Value = Part> {
+    let earlier = || 0..12_u8;
+    let v =
+        prop_oneof![2 => (0..2_u8).prop_map(Source::Number), 1 => earlier().prop_map(Source::Out)];
+    let fixed = prop_oneof![7 => Just(Source::Number(0)), 2 => Just(Source::Number(1)), 3 => earlier().prop_map(Source::Id)];
+    let link = prop_oneof![5 => Just(Source::Number(0)), 3 => earlier().prop_map(Source::Id), 2 => earlier().prop_map(Source::Relay)];
+    let (after, key) = (
+        option::weighted(0.25, earlier()),
+        (weighted(keyed), 0..2_u8),
+    );
+    let flags = (weighted(0.1), weighted(0.1), weighted(0.06), weighted(0.2));
+    (0..NAMES, (v, fixed, link), after, key, flags).prop_map(
+        |(name, sources, after, (has_key, key), flags)| Part {
+            name,
+            sources: sources.into(),
+            after,
+            key: has_key.then_some(key),
+            is_unique: flags.0,
+            is_retained: flags.1,
+            is_other_type: flags.2,
+            has_secret: flags.3,
+        },
+    )
+}

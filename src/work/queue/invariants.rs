@@ -1,0 +1,46 @@
+//! What must hold of queues.
+
+use std::collections::BTreeSet;
+
+use super::entry::{Entry, Lane, Stage};
+use super::tally::Tally;
+use crate::store::{Audit, View};
+use crate::work::Due;
+
+pub(crate) fn audit(view: &View, audit: &mut Audit) {
+    let mut numbers = BTreeSet::new();
+    for tally in view.rows::<Tally>() {
+        let mut require = |holds, rule| audit.require::<Tally>(tally, holds, rule);
+        require(numbers.insert(tally.number), "no two queues share a number");
+        let lane = |lane| Entry::ranked_from(view, tally.number, lane, 0);
+        let lanes = [Lane::Waiting, Lane::Delayed, Lane::Claimed, Lane::Parked];
+        let is_counted = lanes
+            .into_iter()
+            .all(|it| lane(it).count() == tally.count(it));
+        require(is_counted, "it counts its queue's entries");
+        let places = Vec::from_iter(lane(Lane::Waiting).map(|entry| entry.stage));
+        let is_in_line = |stage: &Stage| matches!(stage, Stage::Waiting(place) if (tally.front..=tally.back).contains(place));
+        let are_apart = places.is_sorted_by(|one, next| one != next);
+        require(
+            are_apart && places.iter().all(is_in_line),
+            "each waiting key has a place of its own in the line",
+        );
+        let first_end = lanes
+            .into_iter()
+            .flat_map(lane)
+            .filter_map(|it| it.due())
+            .min();
+        let due = view.peek::<Due>(&(tally.name.0.due().into(), tally.name.1.clone()));
+        require(
+            tally.due == first_end,
+            "it knows when its first lease or delay ends",
+        );
+        require(
+            due.is_some() == first_end.is_some(),
+            "it has a deadline just while a lease or a delay runs",
+        );
+    }
+    for entry in view.rows::<Entry>() {
+        audit.require::<Entry>(entry, numbers.contains(&entry.queue), "its queue exists");
+    }
+}
