@@ -7,7 +7,7 @@
 //! For a long run, and a count of the situations that it reached:
 //!
 //! ```text
-//! PROPTEST_CASES=100000 PROPTEST_RNG_SEED=7 \
+//! PROPTEST_CASES=200000 PROPTEST_RNG_SEED=7 \
 //!     cargo test --release --test simulation any_history -- --nocapture
 //! ```
 

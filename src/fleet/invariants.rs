@@ -77,6 +77,13 @@ fn applications(view: &View, audit: &mut Audit) {
             "its endpoints are its charm's",
         );
     }
+    for due in view.rows::<Due>().filter(|it| it.kind == Lease::DEADLINE) {
+        let has_lease = due
+            .subject
+            .parse()
+            .is_ok_and(|it| view.lease(&it).is_some());
+        audit.require::<Due>(due, has_lease, "its lease exists");
+    }
     for lease in view.rows::<Lease>() {
         let due = (Lease::DEADLINE.into(), lease.key().as_str().into());
         audit.require::<Lease>(lease, has_unit(view, lease.holder()), "its holder exists");

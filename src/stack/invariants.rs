@@ -148,6 +148,8 @@ fn progress(view: &View, audit: &mut Audit) {
 
 fn templates(view: &View, audit: &mut Audit) {
     for member in view.rows::<Member>() {
+        let has_request = view.peek::<Request>(&member.stack).is_some();
+        audit.require::<Member>(member, has_request, "its stack has a request");
         let serves = |id| {
             view.peek::<Resource>(&id)
                 .is_some_and(|it| it.stack == member.stack && it.name == *member.name())
@@ -157,6 +159,15 @@ fn templates(view: &View, audit: &mut Audit) {
             member.serving.is_none_or(serves),
             "the record that serves it has its name",
         );
+    }
+    for stack in view
+        .rows::<Request>()
+        .filter_map(|it| view.peek::<Stack>(&it.stack))
+    {
+        let is_stored = stack
+            .template
+            .is_none_or(|it| view.peek::<Submission>(&it).is_some());
+        audit.require::<Stack>(stack, is_stored, "its template is stored");
     }
     let templates = view.rows::<Stack>().filter(|it| it.deletion.is_none());
     let used = BTreeSet::from_iter(templates.flat_map(|it| [it.template, it.previous_template]));

@@ -49,9 +49,9 @@ pub enum Tear {
     Whole,
 }
 
-#[derive(Default)]
 struct Disk {
     image: Vec<u8>,
+    has_checkpoint: bool,
     journal: Vec<u8>,
     crash: Option<Crash>,
     /// Counts the states that were opened. Only the newest can write.
@@ -131,7 +131,7 @@ impl Journal {
         later.retain(|changes| changes.revision() > snapshot.revision());
         let mut disk = self.0.lock();
         if !disk.is_down {
-            disk.image = image;
+            (disk.image, disk.has_checkpoint) = (image, true);
             disk.journal = later
                 .iter()
                 .flat_map(ChangeSet::as_bytes)
@@ -152,11 +152,13 @@ impl Journal {
     /// A separate journal for each moment between two commits since the last checkpoint, as a crash
     /// then would have left it.
     pub fn moments(&self) -> impl Iterator<Item = Self> + use<> {
-        let (image, commits) = (self.0.lock().image.clone(), self.commits());
+        let image = self.0.lock().image.clone();
+        let commits = self.commits();
         (0..=commits.len()).map(move |count| {
             let kept = commits.iter().take(count).flat_map(ChangeSet::as_bytes);
             Self(Arc::new(Mutex::new(Disk {
                 image: image.clone(),
+                has_checkpoint: true,
                 journal: kept.copied().collect(),
                 ..Disk::default()
             })))
@@ -168,7 +170,7 @@ impl Journal {
     ///
     /// # Errors
     ///
-    /// [`FindingKind::Lost`], as for a row whose `Serialize` leaves out a field that it compares by.
+    /// [`FindingKind::Lost`], as when a host confirms a batch that it has not stored.
     pub fn check_kept(&self, seen: &Snapshot, builder: StateBuilder) -> Result<(), Finding> {
         let revision = seen.revision();
         let lost = |cause: &dyn fmt::Display| {
@@ -191,26 +193,39 @@ impl Journal {
                 recovered.position()
             )));
         }
-        let differing =
-            (recovered.tables().zip(seen.tables())).find(|(own, other)| !own.equals(*other));
-        differing.map_or(Ok(()), |(table, _)| {
-            Err(lost(&format_args!(
-                "the table {:?} comes back with other rows",
-                table.name()
-            )))
-        })
+        match recovered.digest() == seen.digest() {
+            true => Ok(()),
+            false => Err(lost(&"it comes back with other rows")),
+        }
     }
 
     fn recover(&self, state: &State) -> Result<(), Error> {
         let mut disk = self.0.lock();
         // A state that starts with nothing stored may still be given an image, or commits to apply.
-        if !disk.image.is_empty() || !disk.journal.is_empty() {
+        if disk.has_checkpoint || !disk.journal.is_empty() {
             let length = state.recover(&*disk.image, &*disk.journal)?.journal_length;
             disk.journal
                 .truncate(length.try_into().unwrap_or(usize::MAX));
         }
         (disk.boot, disk.is_down) = (disk.boot + 1, false);
         Ok(())
+    }
+}
+
+impl Default for Disk {
+    /// It has the image of an empty state, as a host writes at its first start.
+    fn default() -> Self {
+        let mut image = Vec::new();
+        // There is no row that could fail to encode.
+        _ = State::new().snapshot().write_image(&mut image);
+        Self {
+            image,
+            has_checkpoint: false,
+            journal: Vec::new(),
+            crash: None,
+            boot: 0,
+            is_down: false,
+        }
     }
 }
 

@@ -226,6 +226,7 @@ impl World {
 
     fn check_everything(&mut self) {
         let view = self.host.view();
+        (view.check_invariants()).unwrap_or_else(|broken| panic!("{broken}"));
         self.machines.check(&view);
         self.machines.check_nonces(&view);
         self.check_units();
@@ -300,6 +301,13 @@ impl World {
         for stack in self.host.view().stacks() {
             if stack.state().progress == Progress::Failed {
                 self.stacks.insist(&mut self.host, stack);
+                self.run_until_idle();
+            }
+            // No request can have a retained object deleted first.
+            if (self.host.view().stack(stack.id()))
+                .is_ok_and(|it| it.reason().contains("deleted first"))
+            {
+                self.stacks.delete(&mut self.host, stack.id(), None);
                 self.run_until_idle();
             }
         }

@@ -54,3 +54,24 @@ pub fn image(revision: u64, table: &str, count: u64, rows: &[u8]) -> Vec<u8> {
     let last = pack((revision, (7, 7), 1, ()));
     [frame(IMAGE, &first), frame(IMAGE, &last)].concat()
 }
+
+/// An image that has lost the rows of one table.
+pub fn without_table(image: &[u8], table: &str) -> Vec<u8> {
+    type Part = (
+        u64,
+        (u64, u64),
+        u64,
+        Option<(String, u64, serde_bytes::ByteBuf, u8)>,
+    );
+    let frames = split(image);
+    let parts = frames
+        .iter()
+        .map(|it| rmp_serde::from_slice::<Part>(&it[HEADER..]).unwrap());
+    let kept = parts.filter(|part| part.3.as_ref().is_none_or(|section| section.0 != table));
+    let renumbered = kept
+        .zip(0..)
+        .map(|((revision, stamp, _, section), n)| (revision, stamp, n, section));
+    renumbered
+        .flat_map(|part: Part| frame(IMAGE, &pack(part)))
+        .collect()
+}

@@ -70,8 +70,6 @@ pub(crate) trait AnyTable: Any + Send + Sync {
     /// A copy that shares all its tree nodes with this one.
     fn share(&self) -> Arc<dyn AnyTable>;
     fn draft(&self) -> Box<dyn AnyTableDraft>;
-    #[cfg(feature = "testing")]
-    fn equals(&self, other: &dyn AnyTable) -> bool;
     /// No row of it may be later than `revision`.
     fn audit(&self, revision: Revision, audit: &mut Audit);
 }
@@ -115,11 +113,6 @@ impl<R: Record> AnyTable for Table<R> {
             rows: self.rows.clone(),
             indexes: self.indexes.iter().map(|index| index.share()).collect(),
         })
-    }
-
-    #[cfg(feature = "testing")]
-    fn equals(&self, other: &dyn AnyTable) -> bool {
-        (other.typed::<R>()).is_some_and(|other| self.rows.iter().eq(other.rows.iter()))
     }
 
     fn audit(&self, revision: Revision, audit: &mut Audit) {

@@ -83,12 +83,6 @@ impl<'a> TableView<'a> {
         self.table.is_private()
     }
 
-    /// Whether both have equal rows, from the same revisions.
-    #[cfg(feature = "testing")]
-    pub(crate) fn equals(self, other: Self) -> bool {
-        self.table.equals(other.table)
-    }
-
     pub(crate) fn len(self) -> usize {
         self.table.len()
     }

@@ -8,8 +8,6 @@ use orchstate::{ApplicationName, Blocker, Hook, Row, Scope, Unit, UnitId, View, 
 use super::model::{Model, belongs, gate_is_open, is_implicit, remote};
 
 pub fn always(view: &View, model: &Model) {
-    view.check_invariants()
-        .unwrap_or_else(|broken| panic!("{broken}"));
     let due: BTreeSet<_> = view.units_with_hook_due().collect();
     for unit in view.units() {
         let (id, record) = (unit.id(), &model.units[unit.id()]);

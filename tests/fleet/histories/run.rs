@@ -63,6 +63,7 @@ impl Run {
         if self.perform(step).is_none() && self.world.view().revision() == self.before.revision() {
             return;
         }
+        (self.world.view().check_invariants()).unwrap_or_else(|broken| panic!("{broken}"));
         self.compare(match step {
             Step::Ask(DestroyUnit { force, .. }) => harm(force),
             Step::Ask(
