@@ -14,7 +14,7 @@ fn it_follows_a_watcher_through_lags_and_to_another_state() {
     assert!(mirror.check(&state).unwrap()[0].is_snapshot());
     put(&state, item(1, 1));
     assert!(!mirror.check(&state).unwrap()[0].is_snapshot());
-    (2..9).for_each(|id| _ = put(&state, item(id, 1)));
+    (2..9).for_each(|id| put(&state, item(id, 1)));
     assert!(mirror.check(&state).unwrap()[0].is_snapshot());
 
     let fork = state.fork();

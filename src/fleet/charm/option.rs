@@ -61,7 +61,7 @@ impl OptionType {
         match self {
             Self::String => "a string (in YAML, quote a word such as yes or true)",
             Self::Int => "a whole number of 64 bits",
-            Self::Float => "a finite number",
+            Self::Float => "a finite number (as a default, without quotes)",
             Self::Boolean => "true or false",
             Self::Secret => "empty, or a URI that starts with \"secret:\"",
         }
