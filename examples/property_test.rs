@@ -35,15 +35,16 @@ fn sync(state: &State, cluster: &mut BTreeMap<u8, u8>) -> Result<(), Error> {
 fn main() {
     proptest!(|(steps in vec((0..3_u8, 0..9_u8, option::of(strategy::crash())), 0..20))| {
         let (clock, journal, mut cluster) = (ManualClock::new(), Journal::new(), BTreeMap::new());
-        let open = || journal.open(clock.builder().table::<Job>().queue(SYNC)
+        let open = |boot| journal.open(clock.builder().seed(boot).table::<Job>().queue(SYNC)
             .on_change::<Job>(|tx, change| tx.enqueue(SYNC, *change.key)));
-        let mut state = open()?;
+        let mut state = open(0)?;
         let mut mirror = Mirror::new(&state, State::watch_table::<Job>)?;
-        for (job, replicas, crash) in steps {
+        for (boot, (job, replicas, crash)) in (1..).zip(steps) {
             journal.crash(crash);
             let step = state.transact(|tx| tx.put(Job(job, replicas)));
             if step.and_then(|()| sync(&state, &mut cluster)).is_err() {
-                state = open()?;
+                prop_assert!(journal.is_down());
+                state = open(boot)?;
                 mirror.reconnect(&state)?;
                 state.transact(|tx| tx.release_claims(SYNC))?;
             }

@@ -35,6 +35,8 @@ pub use template::{
 pub(crate) use action::{ACTIONS, ActionBackoff};
 pub(crate) use converge::{TIMEOUT, time_out};
 pub(crate) use invariants::audit;
+#[cfg(feature = "testing")]
+pub(crate) use template::Kind;
 
 pub(crate) fn register(schema: &mut impl crate::store::Registry) {
     data::register(schema);

@@ -47,12 +47,13 @@ impl State {
         self.0.store.snapshot()
     }
 
-    /// Another state that starts as this one is now, for trying things out. It takes constant time,
-    /// since they share their rows until either writes, and waits for no transaction.
+    /// Another state that starts as this one's [snapshot](Self::snapshot), for trying things out. It takes
+    /// constant time, since they share their rows until either writes, and waits for no transaction.
     ///
-    /// It has the same tables, queues, callbacks, limits and clock, but no journal, outbox or watcher, and
-    /// it is no replica. The ids that it issues are its own. Its rows still name the real world, though, so
-    /// do not carry out its actions, hooks or plans.
+    /// It has the same tables, queues, callbacks and limits, and reads the same clock. It has no journal,
+    /// outbox or watcher, and is no replica. Counters go on from the same number in both, but its labels and
+    /// the ids of its actions, hooks and claims are its own. Its rows still name the real world, so do not
+    /// carry out its actions, hooks or plans there.
     ///
     /// ```
     /// let state = orchstate::State::new();

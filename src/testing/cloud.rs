@@ -4,36 +4,41 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
 
-use super::FindingKind::{Leak, LiveDeleted};
+use super::FindingKind::{Leak, LiveDeleted, Stuck, Unconverged};
 use super::{Fault, Finding, Service};
+use crate::stack::Kind;
 use crate::{
     Action, ActionId, ActionKind, DeletionPolicy, Operation, Outcome, Phase, Resource, ResourceId,
-    View,
+    ResourceValues, View,
 };
 
 /// A cloud that carries out the actions of any template, knows which object uses which, and objects to
-/// harm. It does each action once, however often it is asked.
+/// harm. It does each action once, however often it is asked, and tries again only for a later
+/// [attempt](Action::attempt) at one that failed.
 ///
 /// A few properties mean something to it:
 ///
 /// | Property | Means |
 /// |---|---|
 /// | `fixed` | a change to it needs replacement |
-/// | `key` | a number that names the object, so that a create under any name finds it; a change needs replacement |
+/// | `key` | a number that names the object, so that a create under any name finds it; a change needs replacement. Ids can then form cycles, so the order of deletes is not judged. |
 /// | `unique` | if true, the old object must be deleted before its replacement is made |
 /// | `v`, `link` | they come back as the attributes `out` and `relay` |
 ///
-/// Any other attribute that is read is the property of its name, or else some text. The reason for a
+/// Any other attribute that is read is the property of its name, whatever its structure, or else some text. The reason for a
 /// failure quotes the properties, as they are and in hex, so that a host which shows it leaks them.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Cloud {
     objects: BTreeMap<String, Object>,
     /// The ids of all objects that there have been.
     issued: BTreeSet<String>,
     judged: BTreeSet<ActionId>,
-    done: BTreeMap<ActionId, Outcome>,
+    /// Each answer, with the last attempt that it holds for.
+    done: BTreeMap<ActionId, (u32, Outcome)>,
     /// The records that were seen under Retain.
     retained: BTreeSet<ResourceId>,
+    /// The objects with a key that any of their records has retained.
+    shared_and_retained: BTreeSet<String>,
     /// The objects that it has asked to have deleted first.
     in_the_way: BTreeSet<String>,
     lost: BTreeSet<String>,
@@ -113,35 +118,59 @@ impl Cloud {
         used
     }
 
-    /// Checks that no record has lost its object, and that each object is listed or was retained. Call it
-    /// after each request and each report, so that it sees every Retain.
+    /// Checks that each record's object exists and was made for it, and that each object is listed or was
+    /// retained. Call it after each request and each report, so that it sees every Retain.
     ///
     /// # Errors
     ///
-    /// [`LiveDeleted`] or [`Leak`].
+    /// [`Unconverged`] for an id that is made up or another's, [`LiveDeleted`] and [`Leak`].
     pub fn check(&mut self, view: &View) -> Result<(), Finding> {
         let (mut records, mut ids) = (BTreeSet::new(), BTreeSet::new());
-        for (record, id) in listed(view) {
-            records.insert(*record.id());
-            if is_retained(view, record) {
-                self.retained.insert(*record.id());
-            }
-            let Some(id) = id.filter(|id| self.issued.contains(id)) else {
+        for (record, id) in listed(view).filter(|(it, _)| it.notes.kind == Kind::Host) {
+            records.insert(record.id);
+            match is_retained(view, record) {
+                true => self.retained.insert(record.id),
+                false => self.retained.remove(&record.id),
+            };
+            let is_external =
+                (view.peek::<ResourceValues>(&record.id)).is_some_and(|it| it.is_external);
+            let Some(id) = id.filter(|_| !is_external) else {
                 continue;
             };
+            let (path, is_keyed) = (record.path(), Self::is_keyed(&id));
+            let is_own = is_keyed || id.ends_with(&format!("-{}", record.id));
+            Unconverged.unless(is_own && self.issued.contains(&id), || {
+                format!("{id} was not made for {path}")
+            })?;
             // A delete under one name and a create under another may race for an object with a key.
-            let may_be_gone = record.state().operation == Operation::Delete || Self::is_keyed(&id);
+            let may_be_gone = record.state().operation == Operation::Delete || is_keyed;
             let exists = self.objects.contains_key(&id) || self.lost.contains(&id);
             LiveDeleted.unless(exists || may_be_gone, || {
-                format!("{} has lost its object {id}", record.path())
+                format!("{path} has lost its object {id}")
             })?;
+            if is_keyed && self.retained.contains(&record.id) {
+                self.shared_and_retained.insert(id.clone());
+            }
             ids.insert(id);
         }
         self.objects.iter().try_for_each(|(id, object)| {
             let is_held = |record| records.contains(&record) || self.retained.contains(&record);
-            let is_known =
-                ids.contains(id) || object.record.is_none_or(is_held) || Self::is_keyed(id);
+            let is_known = ids.contains(id)
+                || object.record.is_none_or(is_held)
+                || self.shared_and_retained.contains(id);
             Leak.unless(is_known, || format!("no stack lists the object {id}"))
+        })
+    }
+
+    /// [`check`](Self::check) for when the workers and the timer have nothing left to do: no action waits.
+    ///
+    /// # Errors
+    ///
+    /// Those of `check`, and [`Stuck`].
+    pub fn check_at_rest(&mut self, view: &View) -> Result<(), Finding> {
+        self.check(view)?;
+        view.rows::<Action>().next().map_or(Ok(()), |it| {
+            Err(Stuck.found(format!("the {} of {} has not ended", it.kind(), it.path())))
         })
     }
 
@@ -244,7 +273,8 @@ impl Cloud {
     }
 }
 
-const KEYED: &str = "key-";
+/// No resource has a slash in its name.
+const KEYED: &str = "key/";
 
 /// An owner's Retain holds for all that is in its nested stack.
 fn is_retained(view: &View, record: &Resource) -> bool {
@@ -273,9 +303,6 @@ impl Service for Cloud {
     type Answer = Outcome;
 
     fn judge(&mut self, view: &View, action: &Action) -> Result<(), Finding> {
-        if action.deletion_policy() == DeletionPolicy::Retain {
-            self.retained.insert(*action.resource());
-        }
         // An action that is sent again was decided on earlier, and cannot be taken back.
         let is_first = self.judged.insert(*action.id());
         match action
@@ -290,13 +317,21 @@ impl Service for Cloud {
     }
 
     fn serve(&mut self, action: &Action, fault: Option<Fault>) -> Outcome {
-        let outcome = match (self.done.get(action.id()), fault) {
-            (_, Some(Fault::Busy)) => return Outcome::retry("too many requests"),
-            (Some(earlier), _) => return earlier.clone(),
-            (None, None) => self.perform(action),
-            (None, Some(fault)) => self.fail(action, fault == Fault::FailsHalfway),
+        if let Some((_, earlier)) = self
+            .done
+            .get(action.id())
+            .filter(|it| action.attempt() <= it.0)
+        {
+            return earlier.clone();
+        }
+        let outcome = match fault {
+            None => self.perform(action),
+            Some(Fault::Busy) => Outcome::retry("too many requests"),
+            Some(fault) => self.fail(action, fault == Fault::FailsHalfway),
         };
-        self.done.insert(*action.id(), outcome.clone());
+        let holds_until = fault.map_or(u32::MAX, |_| action.attempt());
+        self.done
+            .insert(*action.id(), (holds_until, outcome.clone()));
         outcome
     }
 }

@@ -21,8 +21,10 @@ worded_enum! {
         LiveDeleted = "deleted while live",
         /// An object or an instance is left that nothing answers for.
         Leak = "leaked",
-        /// The cloud is not as a complete stack's template says.
+        /// The cloud is not as the state says.
         Unconverged = "not converged",
+        /// Work is left undone when the host has nothing more to do.
+        Stuck = "stuck",
         /// A commit that had been shown to readers did not survive a crash.
         Lost = "lost",
         /// A secret is in text that anybody may see.

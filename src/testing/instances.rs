@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::FindingKind::{Leak, LiveDeleted};
+use super::FindingKind::{Leak, LiveDeleted, Stuck, Unconverged};
 use super::{Fault, Finding, Service};
 use crate::fleet::Label;
 use crate::{InstanceId, Life, Machine, Nonce, View};
 
 /// A cloud that starts and stops instances, and objects to stopping one that a machine still uses. A start
 /// answers with its instance, and a failure or a stop with none.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Instances {
     running: BTreeMap<InstanceId, (Label, Nonce)>,
     started: u64,
@@ -36,27 +36,36 @@ impl Instances {
         self.running.get(instance).map(|(_, nonce)| nonce)
     }
 
-    /// Checks that each machine that is not Dead still has its instance, if it has one of these.
+    /// Adds an instance that it did not start, for an injected machine.
+    pub fn add(&mut self, instance: InstanceId, label: Label, nonce: Nonce) {
+        self.running.insert(instance, (label, nonce));
+    }
+
+    /// Checks that each instance which a machine that is not Dead records is running, and was started for
+    /// it with the nonce that it records.
     ///
     /// # Errors
     ///
-    /// [`LiveDeleted`].
+    /// [`LiveDeleted`] if it does not run, and otherwise [`Unconverged`].
     pub fn check(&self, view: &View) -> Result<(), Finding> {
-        let is_ours = |id: &InstanceId| id.as_str().starts_with("simulated-");
         in_use(view).try_for_each(|(machine, instance)| {
-            let label = self.running.get(instance).map(|(label, _)| label);
-            let runs = label == Some(&machine.label()) || !is_ours(instance);
-            LiveDeleted.unless(runs, || {
-                format!("machine {} has lost instance {instance}", machine.id())
+            let (id, running) = (machine.id(), self.running.get(instance));
+            let (label, nonce) = running.ok_or_else(|| {
+                LiveDeleted.found(format!("instance {instance} of machine {id} does not run"))
+            })?;
+            let is_its_own = *label == machine.label() && machine.check_provisioned(nonce);
+            Unconverged.unless(is_its_own, || {
+                format!("instance {instance} has another label or nonce than machine {id}")
             })
         })
     }
 
-    /// [`check`](Self::check) for when the provisioner has nothing left to do: nothing else runs.
+    /// [`check`](Self::check) for when the provisioner has nothing left to do: nothing else runs, and
+    /// the plan is empty.
     ///
     /// # Errors
     ///
-    /// [`LiveDeleted`] or [`Leak`].
+    /// Those of `check`, [`Leak`] and [`Stuck`].
     pub fn check_at_rest(&self, view: &View) -> Result<(), Finding> {
         self.check(view)?;
         self.running.keys().try_for_each(|instance| {
@@ -64,6 +73,10 @@ impl Instances {
             Leak.unless(is_used, || {
                 format!("instance {instance} runs for no machine")
             })
+        })?;
+        let plan = view.plan_provisioning(self.running());
+        Stuck.unless(plan.is_empty(), || {
+            format!("the provisioner has left {plan:?}")
         })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Finding, FindingKind};
-use crate::{Batch, ChangeSet, Error, Outbox, Snapshot, State, StateBuilder};
+use crate::{Batch, ChangeSet, Error, Outbox, Position, Revision, Snapshot, State, StateBuilder};
 
 /// A journal and an image in memory. They outlive any state that is opened on them, so a crash is no
 /// more than dropping the state and opening another. Its clones are the same journal.
@@ -51,7 +51,9 @@ pub enum Tear {
 
 struct Disk {
     image: Vec<u8>,
-    has_checkpoint: bool,
+    checkpoint: Option<Revision>,
+    /// What the next commit must follow, once there is any.
+    tip: Option<Position>,
     journal: Vec<u8>,
     crash: Option<Crash>,
     /// Counts the states that were opened. Only the newest can write.
@@ -87,7 +89,8 @@ impl Journal {
         self.recover(&state).map(|()| state)
     }
 
-    /// [`open`](Self::open) with an outbox, whose batches you hand to [`store`](Self::store).
+    /// [`open`](Self::open) with an outbox, whose batches you hand to [`store`](Self::store). Of two
+    /// states on one journal, the first to store a batch goes on, and the other halts at its next.
     ///
     /// # Errors
     ///
@@ -131,7 +134,7 @@ impl Journal {
         later.retain(|changes| changes.revision() > snapshot.revision());
         let mut disk = self.0.lock();
         if !disk.is_down {
-            (disk.image, disk.has_checkpoint) = (image, true);
+            (disk.image, disk.checkpoint) = (image, Some(snapshot.revision()));
             disk.journal = later
                 .iter()
                 .flat_map(ChangeSet::as_bytes)
@@ -153,12 +156,13 @@ impl Journal {
     /// then would have left it.
     pub fn moments(&self) -> impl Iterator<Item = Self> + use<> {
         let image = self.0.lock().image.clone();
+        let checkpoint = self.0.lock().checkpoint;
         let commits = self.commits();
         (0..=commits.len()).map(move |count| {
             let kept = commits.iter().take(count).flat_map(ChangeSet::as_bytes);
             Self(Arc::new(Mutex::new(Disk {
                 image: image.clone(),
-                has_checkpoint: true,
+                checkpoint,
                 journal: kept.copied().collect(),
                 ..Disk::default()
             })))
@@ -166,13 +170,17 @@ impl Journal {
     }
 
     /// Checks that what is stored leads through exactly what a snapshot shows, so that a crash now would
-    /// lose nothing that a reader or a caller has seen. The builder gives the tables.
+    /// lose nothing that a reader or a caller has seen. The builder gives the tables. A snapshot
+    /// from before the last checkpoint passes, as that has replaced its commits.
     ///
     /// # Errors
     ///
     /// [`FindingKind::Lost`], as when a host confirms a batch that it has not stored.
     pub fn check_kept(&self, seen: &Snapshot, builder: StateBuilder) -> Result<(), Finding> {
         let revision = seen.revision();
+        if self.0.lock().checkpoint > Some(revision) {
+            return Ok(());
+        }
         let lost = |cause: &dyn fmt::Display| {
             FindingKind::Lost.found(format!("revision {revision}: {cause}"))
         };
@@ -202,11 +210,12 @@ impl Journal {
     fn recover(&self, state: &State) -> Result<(), Error> {
         let mut disk = self.0.lock();
         // A state that starts with nothing stored may still be given an image, or commits to apply.
-        if disk.has_checkpoint || !disk.journal.is_empty() {
+        if disk.checkpoint.is_some() || !disk.journal.is_empty() {
             let length = state.recover(&*disk.image, &*disk.journal)?.journal_length;
             disk.journal
                 .truncate(length.try_into().unwrap_or(usize::MAX));
         }
+        disk.tip = Some(state.snapshot().position()).filter(|it| it.revision().get() > 0);
         (disk.boot, disk.is_down) = (disk.boot + 1, false);
         Ok(())
     }
@@ -220,7 +229,8 @@ impl Default for Disk {
         _ = State::new().snapshot().write_image(&mut image);
         Self {
             image,
-            has_checkpoint: false,
+            checkpoint: None,
+            tip: None,
             journal: Vec::new(),
             crash: None,
             boot: 0,
@@ -234,6 +244,13 @@ impl Disk {
         if self.is_down {
             return Err(POWER_CUT);
         }
+        if self
+            .tip
+            .is_some_and(|tip| changes.check_follows(tip).is_err())
+        {
+            return Err("another state has written to the journal");
+        }
+        self.tip = Some(changes.position());
         let bytes = changes.as_bytes();
         let cut = self.crash.take_if(|crash| crash.after == 0);
         let written = match cut.map(|crash| crash.tear) {

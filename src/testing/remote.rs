@@ -21,6 +21,8 @@ pub enum Fault {
     Slow(u8),
     /// It succeeds, and its answer never comes.
     Silent,
+    /// It never reaches the service, so no answer comes either.
+    Lost,
 }
 
 /// Something outside the state that a host calls, such as a cloud. Implement it for a fake of your own.
@@ -40,8 +42,7 @@ pub trait Service {
         Ok(())
     }
 
-    /// Carries out a request. [`Slow`](Fault::Slow) and [`Silent`](Fault::Silent) are the line's own
-    /// doing, and never come here.
+    /// Carries out a request. `Slow`, `Silent` and `Lost` are the line's own doing, and never come here.
     fn serve(&mut self, request: &Self::Request, fault: Option<Fault>) -> Self::Answer;
 }
 
@@ -167,6 +168,7 @@ impl<S: Service> Remote<S> {
             .position(|(_, is_target)| is_target(request));
         let (delay, fault) = match fated.map(|at| self.faults.remove(at).0) {
             Some(Fault::Slow(seconds)) => (Duration::from_secs(seconds.into()), None),
+            Some(Fault::Lost) => return (Self::TIMEOUT, Reply::TimedOut),
             Some(Fault::Silent) => (Duration::MAX, None),
             fault => (Duration::ZERO, fault),
         };

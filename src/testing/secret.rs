@@ -1,31 +1,34 @@
 //! Looking for a secret in what a state shows.
 
 use super::{Finding, FindingKind};
+use crate::text::cut;
 
 /// What the kit puts in settings, options and hidden parameters.
 pub const SECRET: &str = "swordfish";
 
 /// Checks that some text does not have [`SECRET`]: as it is, in hex, in base64 or as a list of bytes, in
-/// either case. Pass it events, errors, logs and whatever else your host shows.
+/// either case and with any punctuation. Pass it events, errors, logs and whatever else your host shows.
 ///
 /// # Errors
 ///
 /// [`FindingKind::Secret`], with the text around it.
 pub fn check_no_secret(text: &str) -> Result<(), Finding> {
     // Base64 has three spellings, by where in a group of three bytes the secret starts.
-    const SPELLINGS: [&str; 7] = [
+    const SPELLINGS: [&str; 6] = [
         SECRET,
         "73776f726466697368",
-        "115,119,111,114,100",
-        "115, 119, 111, 114, 100",
+        "115119111114100102105115104",
         "c3dvcmrmaxno",
         "n3b3jkzmlza",
         "zd29yzgzpc2",
     ];
-    let lower = text.to_ascii_lowercase();
-    let Some(at) = SPELLINGS.iter().find_map(|it| lower.find(it)) else {
-        return Ok(());
-    };
-    let around = text.floor_char_boundary(at.saturating_sub(120))..text.ceil_char_boundary(at + 40);
-    Err(FindingKind::Secret.found(text.get(around).unwrap_or(text).into()))
+    let digits = text.replace("0x", "").to_ascii_lowercase();
+    let bare = String::from_iter(digits.chars().filter(char::is_ascii_alphanumeric));
+    match SPELLINGS.iter().find_map(|it| bare.find(it)) {
+        Some(at) => {
+            let before = bare.get(at.saturating_sub(80)..at).unwrap_or_default();
+            Err(FindingKind::Secret.found(format!("after {before:?}, in {:?}", cut(text, 500))))
+        }
+        None => Ok(()),
+    }
 }

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use orchstate::testing::FindingKind::{Leak, LiveDeleted, Secret};
+use orchstate::testing::FindingKind::{Leak, LiveDeleted, Secret, Stuck, Unconverged};
 use orchstate::testing::{
     Cloud, Fault, InstanceCall, Instances, ManualClock, Remote, Reply, SECRET, Service,
     check_no_secret,
 };
 use orchstate::{
-    Action, Expr, MachineSpec, Nonce, Outcome, ResourceSpec, StackId, StackSpec, State, Template,
+    Action, DeletionPolicy, Expr, MachineSpec, Nonce, Outcome, ResourceSpec, StackId, StackSpec,
+    State, Template,
 };
 
 use crate::found;
@@ -71,11 +72,6 @@ fn a_delete_of_what_is_in_use_is_objected_to_and_then_missed() {
 fn an_action_is_done_once_and_a_failure_quotes_its_secrets() {
     let ((state, _), mut cloud) = (shop(), Cloud::new());
     let db = claim(&state);
-    assert_eq!(
-        cloud.serve(&db, Some(Fault::Busy)),
-        Outcome::retry("too many requests")
-    );
-    assert!(cloud.objects().is_empty());
     let failed = cloud.serve(&db, Some(Fault::FailsHalfway));
     assert_eq!(
         (cloud.serve(&db, None), cloud.objects().len()),
@@ -88,7 +84,7 @@ fn an_action_is_done_once_and_a_failure_quotes_its_secrets() {
 #[test]
 fn a_secret_is_found_in_any_of_its_spellings() {
     let bytes = SECRET.as_bytes();
-    let lists = [format!("{bytes:?}"), serde_json::to_string(bytes).unwrap()];
+    let lists = [format!("{bytes:#?}"), format!("{bytes:#04x?}")];
     let texts = [
         "é SwordFish é",
         "c3dvcmRmaXNo",
@@ -162,4 +158,97 @@ fn an_instance_that_is_stopped_in_use_or_left_running_is_objected_to() {
     assert_eq!(found(cloud.judge(&view, &stop)), LiveDeleted);
     cloud.serve(&stop, None);
     assert_eq!(found(cloud.check(&view)), LiveDeleted);
+}
+
+#[test]
+fn a_later_attempt_is_tried_afresh_and_work_that_waits_at_rest_is_stuck() {
+    let ((state, _), mut cloud) = (shop(), Cloud::new());
+    let busy = cloud.serve(&claim(&state), Some(Fault::Busy));
+    assert_eq!(
+        (busy, cloud.objects().len()),
+        (Outcome::retry("too many requests"), 0)
+    );
+    assert_eq!(found(cloud.check_at_rest(&state.snapshot())), Stuck);
+    state.transact(|tx| tx.release_actions()).unwrap();
+    (0..2).for_each(|_| work(&state, &mut cloud));
+    assert_eq!(
+        (
+            cloud.check_at_rest(&state.snapshot()),
+            cloud.objects().len()
+        ),
+        (Ok(()), 2)
+    );
+}
+
+#[test]
+fn an_id_that_is_made_up_or_anothers_is_objected_to() {
+    for is_made_up in [true, false] {
+        let ((state, _), mut cloud) = (shop(), Cloud::new());
+        work(&state, &mut cloud);
+        let id = if is_made_up {
+            "unknown"
+        } else {
+            cloud.objects().keys().next().unwrap()
+        };
+        let web = claim(&state);
+        state
+            .transact(|tx| tx.report(web.id(), Outcome::created(id)))
+            .unwrap();
+        assert_eq!(found(cloud.check(&state.snapshot())), Unconverged);
+    }
+}
+
+#[test]
+fn only_an_object_that_is_still_retained_may_outlive_its_record() {
+    for (last, is_leak) in [
+        (DeletionPolicy::Retain, false),
+        (DeletionPolicy::Delete, true),
+    ] {
+        let spec = |policy| {
+            StackSpec::new(
+                Template::new()
+                    .resource("key", ResourceSpec::new("KeyPair").deletion_policy(policy)),
+            )
+        };
+        let (state, mut cloud) = (State::new(), Cloud::new());
+        let stack = state
+            .transact(|tx| tx.create_stack("keys", spec(DeletionPolicy::Retain)))
+            .unwrap();
+        work(&state, &mut cloud);
+        state
+            .transact(|tx| tx.update_stack(&stack, spec(last)))
+            .unwrap();
+        is_leak.then(|| work(&state, &mut cloud));
+        state
+            .transact(|tx| {
+                tx.delete_stack(&stack)?;
+                (tx.claim_actions(1)?.iter())
+                    .try_for_each(|it| tx.report(it.id(), Outcome::deleted()))
+            })
+            .unwrap();
+        assert_eq!(
+            cloud.check(&state.snapshot()).err().map(|it| it.kind),
+            is_leak.then_some(Leak)
+        );
+    }
+}
+
+#[test]
+fn an_instance_that_is_recorded_under_another_nonce_or_never_started_is_objected_to() {
+    let (state, mut cloud) = (State::new(), Instances::default());
+    let machine = state
+        .transact(|tx| tx.add_machine(MachineSpec::new("ubuntu")))
+        .unwrap();
+    assert_eq!(found(cloud.check_at_rest(&state.snapshot())), Stuck);
+    state
+        .transact(|tx| tx.set_provisioned(&machine, "i-1", &Nonce::bootstrap()))
+        .unwrap();
+    let view = state.snapshot();
+    assert_eq!(found(cloud.check(&view)), LiveDeleted);
+    cloud.add(
+        "i-1".parse().unwrap(),
+        view.machine(&machine).unwrap().label(),
+        Nonce::random(),
+    );
+    assert_eq!(found(cloud.check(&view)), Unconverged);
 }

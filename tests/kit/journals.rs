@@ -51,6 +51,9 @@ fn a_checkpoint_keeps_the_later_commits_and_each_moment_since_can_be_opened() {
     let early = state.snapshot();
     (0..2).for_each(|_| _ = draw(&state));
     journal.checkpoint(&early).unwrap();
+    for seen in [State::new().snapshot(), early, state.snapshot()] {
+        assert_eq!(journal.check_kept(&seen, State::builder()), Ok(()));
+    }
     let next = journal
         .moments()
         .map(|it| draw(&it.open(State::builder()).unwrap()).unwrap());
@@ -71,4 +74,16 @@ fn a_batch_that_is_confirmed_without_being_stored_is_found_lost() {
         found(journal.check_kept(&state.snapshot(), State::builder())),
         FindingKind::Lost
     );
+}
+
+#[test]
+fn of_two_states_with_outboxes_only_the_first_to_store_goes_on() {
+    let journal = Journal::new();
+    let mut rivals = [(); 2].map(|()| journal.open_with_outbox(State::builder()).unwrap());
+    let stored = rivals.each_mut().map(|(state, outbox)| {
+        let _ticket = state.stage(|tx| tx.next_id("jobs")).unwrap();
+        journal.store(outbox.try_recv().unwrap().unwrap())
+    });
+    assert_eq!(stored, [true, false]);
+    assert_eq!(draw(&journal.open(State::builder()).unwrap()), Ok(1));
 }

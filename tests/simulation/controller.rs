@@ -140,7 +140,7 @@ impl Controller {
         let (next, seconds) = match self.faults.pop_front() {
             None => (Next::done(), 0),
             Some(Fault::Slow(seconds)) => (Next::done(), seconds),
-            Some(Fault::Silent) => return None,
+            Some(Fault::Silent | Fault::Lost) => return None,
             Some(_) => (Next::retry("the name server is down"), 0),
         };
         let ends = host.now() + Duration::from_secs(seconds.into());

@@ -59,8 +59,8 @@ pub enum Step {
     Wait(u8),
     /// What befalls a coming call to start or stop an instance.
     InstanceFault(Fault),
-    /// What befalls a coming call for a stack's action of this kind.
-    ObjectFault(ActionKind, Fault),
+    /// What befalls the next few calls for a stack's action of this kind.
+    ObjectFault(ActionKind, Fault, u8),
     /// What befalls a coming job of the host's own controller.
     JobFault(Fault),
     /// A stack's worker dies with all that it has claimed, and another takes its place.
@@ -251,7 +251,7 @@ fn trouble() -> impl Strategy<Value = Step> {
     });
     prop_oneof![
         2 => strategy::fault().prop_map(Step::InstanceFault),
-        7 => (kind, strategy::fault()).prop_map(|(kind, fault)| Step::ObjectFault(kind, fault)),
+        7 => (kind, strategy::fault(), 1..4u8).prop_map(|(kind, fault, calls)| Step::ObjectFault(kind, fault, calls)),
         2 => strategy::fault().prop_map(Step::JobFault),
         1 => n().prop_map(Step::WorkerDies),
         2 => Just(Step::Script(Script::Fails)),

@@ -144,8 +144,6 @@ impl Machines {
     }
 
     pub fn check_at_rest(&self, view: &View) {
-        let plan = view.plan_provisioning(self.cloud.service.running());
-        assert!(plan.is_empty(), "the provisioners slept through {plan:?}");
         assert!((view.machines()).all(|row| row.life().is_alive() && row.instance().is_some()));
         must(self.cloud.service.check_at_rest(view));
     }

@@ -98,7 +98,12 @@ impl Stacks {
             Reply::Answered(outcome) => self.report(host, action, outcome),
             Reply::TimedOut if pick.is_multiple_of(2) => {
                 host.seen.note(ActionDoneButReportedFailed);
+                // No call of before a crash is still on its way by now.
+                self.deliver_all();
                 self.report(host, action, Outcome::failed("no answer"));
+            }
+            Reply::TimedOut if pick.is_multiple_of(3) => {
+                self.report(host, action, Outcome::unanswered("no answer"));
             }
             Reply::TimedOut => {
                 host.seen.note(ActionRepeatedUnderItsKey);
@@ -331,8 +336,8 @@ impl Stacks {
         }
     }
 
-    pub fn check_at_rest(&self, view: &View) {
-        assert_eq!(view.count::<Action>(), 0, "the stack workers slept on");
+    pub fn check_at_rest(&mut self, view: &View) {
+        must(self.cloud.service.check_at_rest(view));
         assert!(
             view.stacks()
                 .all(|it| it.state().progress == Progress::Complete)

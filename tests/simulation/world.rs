@@ -109,10 +109,13 @@ impl World {
             Step::Chatter(unit) => drop(self.chatter(unit)),
             Step::Wait(seconds) => self.wait(Duration::from_secs(seconds.into())),
             Step::InstanceFault(fault) => self.machines.cloud.inject(fault),
-            Step::ObjectFault(kind, fault) => self
-                .stacks
-                .cloud
-                .inject_if(fault, move |it| it.kind() == kind),
+            Step::ObjectFault(kind, fault, calls) => {
+                (0..calls).for_each(|_| {
+                    self.stacks
+                        .cloud
+                        .inject_if(fault, move |it| it.kind() == kind)
+                });
+            }
             Step::JobFault(fault) => self.controller.faults.push_back(fault),
             Step::WorkerDies(which) => self
                 .stacks
@@ -351,11 +354,16 @@ impl World {
     fn check_nothing_is_left(&mut self) {
         let view = self.host.view();
         let mut left = self.host.state.stats().rows;
-        // There are a few counters for each name of an application, and one for each start of the host.
-        assert!(
-            left.remove("counters") <= Some(24 + self.restores as usize),
-            "counters are left"
-        );
+        left.remove("counters");
+        let mut image = Vec::new();
+        view.write_image(&mut image).unwrap();
+        for row in self.host.state.inspect(&*image) {
+            let row = serde_json::to_string(&row.unwrap().with_secrets()).unwrap();
+            assert!(
+                !row.contains("machines/"),
+                "a removed machine has left {row}"
+            );
+        }
         assert!(left.remove("orchstate.queues") <= Some(2));
         let kept = view.deleted_stacks().count();
         assert!(kept as u64 <= self.host.setup.stack_history);

@@ -322,3 +322,21 @@ fn a_create_that_once_went_unanswered_is_asked_until_it_has_a_result() {
     }
     assert_eq!(leased(&world)[0].physical_id(), Some("vm-1"));
 }
+
+#[test]
+fn a_create_that_is_reported_unanswered_comes_again_for_the_next_request_too() {
+    let mut world = one();
+    let first = world.claim(1).remove(0);
+    let sent = r#"{"result": {"retry": {"reason": "timed out", "unanswered": true}}}"#;
+    assert_eq!(
+        serde_json::from_str::<Outcome>(sent).unwrap(),
+        Outcome::unanswered("timed out")
+    );
+    world.report(&first, Outcome::unanswered("timed out"));
+    world.delete().wait(10);
+    let again = leased(&world).remove(0);
+    assert_eq!(again.id(), first.id());
+    let created = Outcome::created("vm-1");
+    (world.request(|tx, _| tx.report_attempt(again.id(), again.attempt(), created))).unwrap();
+    assert_eq!(leased(&world)[0].physical_id(), Some("vm-1"));
+}

@@ -56,6 +56,8 @@ pub(crate) enum ActionResult {
         reason: String,
         #[serde(default)]
         after_seconds: Option<Seconds>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        unanswered: bool,
     },
 }
 
@@ -143,6 +145,17 @@ impl Outcome {
         Self::new(ActionResult::Retry {
             reason,
             after_seconds,
+            unanswered: false,
+        })
+    }
+
+    /// [`retry`](Self::retry) for a call that timed out, and so may have succeeded. A create then comes
+    /// again until it has a result, even if its request is over, so that its object is not lost track of.
+    pub fn unanswered(reason: impl fmt::Display) -> Self {
+        Self::new(ActionResult::Retry {
+            reason: reason.to_string(),
+            after_seconds: None,
+            unanswered: true,
         })
     }
 
@@ -152,6 +165,7 @@ impl Outcome {
         Self::new(ActionResult::Retry {
             reason,
             after_seconds,
+            unanswered: false,
         })
     }
 

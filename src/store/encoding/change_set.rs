@@ -151,7 +151,7 @@ impl ChangeSet {
         self.parent
     }
 
-    pub(in crate::store) fn check_follows(&self, at: Position) -> Result<(), StoreError> {
+    pub(crate) fn check_follows(&self, at: Position) -> Result<(), StoreError> {
         let (revision, current) = (self.revision(), at.revision);
         Err(match self.parent.revision.cmp(&current) {
             _ if self.parent == at => return Ok(()),

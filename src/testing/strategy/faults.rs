@@ -11,7 +11,8 @@ pub fn fault() -> impl Strategy<Value = Fault> {
         2 => Just(Fault::FailsHalfway),
         1 => Just(Fault::Busy),
         1 => (1..90_u8).prop_map(Fault::Slow),
-        3 => Just(Fault::Silent),
+        2 => Just(Fault::Silent),
+        1 => Just(Fault::Lost),
     ]
 }
 

@@ -80,7 +80,13 @@ impl Transaction<'_> {
             match answer.result {
                 ActionResult::Retry {
                     reason,
+                    unanswered: true,
+                    ..
+                } => traversal.retry(&action.id, Setback::Unanswered(reason)),
+                ActionResult::Retry {
+                    reason,
                     after_seconds,
+                    ..
                 } => traversal.retry(
                     &action.id,
                     Setback::Asked(reason, after_seconds.map(|it| it.0)),

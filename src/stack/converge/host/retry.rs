@@ -20,6 +20,8 @@ const RELEASED: &str = "its worker was lost";
 pub(super) enum Setback {
     /// With the host's reason, and any delay that it gave.
     Asked(String, Option<Duration>),
+    /// With the reason of a host whose call timed out.
+    Unanswered(String),
     LeaseEnded,
     Released,
 }
@@ -77,6 +79,7 @@ impl Traversal<'_, '_> {
         let (is_own, is_released) = (self.owns(&action), matches!(setback, Setback::Released));
         let (reason, delay) = match setback {
             Setback::Asked(reason, delay) => (reason, delay),
+            Setback::Unanswered(reason) => (reason, None),
             Setback::LeaseEnded => (LEASE_ENDED.into(), None),
             Setback::Released => (RELEASED.into(), None),
         };
