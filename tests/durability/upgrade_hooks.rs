@@ -66,9 +66,12 @@ fn knowledge(view: &View) -> Vec<String> {
 fn from_any_moment_the_same_hooks_run_as_in_the_release_that_stored_it() {
     let (journal, expected) = (read("format1/relations.bin"), read("format1/relations.txt"));
     let (old, mut rest) = (state(), &journal[..]);
-    for expected in str::from_utf8(&expected).unwrap().lines() {
+    for (moment, expected) in (0..).zip(str::from_utf8(&expected).unwrap().lines()) {
         old.apply(&ChangeSet::read_from(&mut rest).unwrap().unwrap())
             .unwrap();
+        if moment % crate::support::stride() != 0 {
+            continue;
+        }
         let state = state();
         state.restore(&*image(&old)).unwrap();
 

@@ -80,7 +80,7 @@ proptest! {
 
 #[test]
 fn a_history_that_makes_a_subordinate_unit_shrinks_to_the_few_steps_that_do() {
-    let result = TestRunner::new(config(256)).run(&strategy::fleet_history(60), |history| {
+    let result = TestRunner::new(config(1000)).run(&strategy::fleet_history(60), |history| {
         let state = ManualClock::new().builder().build()?;
         history
             .iter()

@@ -2,13 +2,18 @@
 
 use proptest::test_runner::{Config, RngSeed};
 
-/// A quick, seeded run of `cases` cases, unless `PROPTEST_CASES` or `PROPTEST_RNG_SEED` asks for
+/// One case in this many is run. `.ci/run` runs them all, and a plain `cargo test` a fifth.
+pub fn stride() -> u32 {
+    std::env::var_os("ORCHSTATE_THOROUGH").map_or(5, |_| 1)
+}
+
+/// A seeded run of `cases` cases at most, unless `PROPTEST_CASES` or `PROPTEST_RNG_SEED` asks for
 /// another.
 pub fn config(cases: u32) -> Config {
     // The default already holds what the environment says.
     let mut config = Config::default();
     if std::env::var_os("PROPTEST_CASES").is_none() {
-        config.cases = cases;
+        config.cases = cases.div_ceil(stride());
     }
     if config.rng_seed == RngSeed::Random {
         config.rng_seed = RngSeed::Fixed(1);
