@@ -14,6 +14,7 @@ use super::model::secrecy::secrets::Secrets;
 use super::model::template::items::{Output, Previous, Submission};
 use super::model::template::member::Member;
 use super::model::template::slots::SlotRow;
+use super::template::owned::owner_of;
 use super::{
     Action, Phase, Progress, Resource, ResourceId, ResourceValues, Stack, StackEvent, StackId,
     TIMEOUT,
@@ -150,9 +151,10 @@ fn templates(view: &View, audit: &mut Audit) {
     for member in view.rows::<Member>() {
         let has_request = view.peek::<Request>(&member.stack).is_some();
         audit.require::<Member>(member, has_request, "its stack has a request");
-        let serves = |id| {
-            view.peek::<Resource>(&id)
-                .is_some_and(|it| it.stack == member.stack && it.name == *member.name())
+        // A nested stack's members are brought up to date only once their owner is reached.
+        let serves = |id| match view.peek::<Resource>(&id) {
+            Some(record) => record.stack == member.stack && record.name == *member.name(),
+            None => owner_of(member.name()).is_some(),
         };
         audit.require::<Member>(
             member,

@@ -9,7 +9,7 @@ use super::{Fault, Finding, Service};
 use crate::stack::Kind;
 use crate::{
     Action, ActionId, ActionKind, DeletionPolicy, Operation, Outcome, Phase, Resource, ResourceId,
-    ResourceValues, View,
+    ResourceValues, StackId, View,
 };
 
 /// A cloud that carries out the actions of any template, knows which object uses which, and objects to
@@ -37,6 +37,8 @@ pub struct Cloud {
     done: BTreeMap<ActionId, (u32, Outcome)>,
     /// The records that were seen under Retain.
     retained: BTreeSet<ResourceId>,
+    /// The stack and the path of each record that was listed at the last check.
+    listed: BTreeMap<ResourceId, (StackId, String)>,
     /// The objects with a key that any of their records has retained.
     shared_and_retained: BTreeSet<String>,
     /// The objects that it has asked to have deleted first.
@@ -125,9 +127,9 @@ impl Cloud {
     ///
     /// [`Unconverged`] for an id that is made up or another's, [`LiveDeleted`] and [`Leak`].
     pub fn check(&mut self, view: &View) -> Result<(), Finding> {
-        let (mut records, mut ids) = (BTreeSet::new(), BTreeSet::new());
+        let (mut records, mut ids) = (BTreeMap::new(), BTreeSet::new());
         for (record, id) in listed(view).filter(|(it, _)| it.notes.kind == Kind::Host) {
-            records.insert(record.id);
+            records.insert(record.id, (record.stack, record.path().to_owned()));
             match is_retained(view, record) {
                 true => self.retained.insert(record.id),
                 false => self.retained.remove(&record.id),
@@ -153,8 +155,16 @@ impl Cloud {
             }
             ids.insert(id);
         }
+        // One commit can give a name Retain, and let go of a spare object of that name.
+        let retained = BTreeSet::from_iter(self.retained.iter().filter_map(|it| records.get(it)));
+        let let_go = (self.listed.iter())
+            .filter(|(id, name)| !records.contains_key(id) && retained.contains(name));
+        self.retained
+            .extend(Vec::from_iter(let_go.map(|(id, _)| *id)));
+        self.listed = records;
         self.objects.iter().try_for_each(|(id, object)| {
-            let is_held = |record| records.contains(&record) || self.retained.contains(&record);
+            let is_held =
+                |record| self.listed.contains_key(&record) || self.retained.contains(&record);
             let is_known = ids.contains(id)
                 || object.record.is_none_or(is_held)
                 || self.shared_and_retained.contains(id);
