@@ -36,7 +36,7 @@ pub(crate) use action::{ACTIONS, ActionBackoff};
 pub(crate) use converge::{TIMEOUT, time_out};
 pub(crate) use invariants::audit;
 #[cfg(feature = "testing")]
-pub(crate) use template::Kind;
+pub(crate) use template::{Kind, owned::owner_of};
 
 pub(crate) fn register(schema: &mut impl crate::store::Registry) {
     data::register(schema);

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::FindingKind::{Leak, LiveDeleted, Stuck, Unconverged};
 use super::{Fault, Finding, Service};
-use crate::stack::Kind;
+use crate::stack::{Kind, owner_of};
 use crate::{
     Action, ActionId, ActionKind, DeletionPolicy, Operation, Outcome, Phase, Resource, ResourceId,
     ResourceValues, StackId, View,
@@ -155,12 +155,14 @@ impl Cloud {
             }
             ids.insert(id);
         }
-        // One commit can give a name Retain, and let go of a spare object of that name.
-        let retained = BTreeSet::from_iter(self.retained.iter().filter_map(|it| records.get(it)));
-        let let_go = (self.listed.iter())
-            .filter(|(id, name)| !records.contains_key(id) && retained.contains(name));
-        self.retained
-            .extend(Vec::from_iter(let_go.map(|(id, _)| *id)));
+        // One commit can give a name Retain, and let go of a spare object or nested stack of that name.
+        let names = listed(view).filter(|(it, _)| is_retained(view, it));
+        let names = BTreeSet::from_iter(names.map(|(it, _)| (it.stack, it.path())));
+        let let_go = self.listed.iter().filter(|(id, (stack, path))| {
+            let mut paths = std::iter::successors(Some(&**path), |it| owner_of(it));
+            !records.contains_key(id) && paths.any(|it| names.contains(&(*stack, it)))
+        });
+        self.retained.extend(let_go.map(|(id, _)| *id));
         self.listed = records;
         self.objects.iter().try_for_each(|(id, object)| {
             let is_held =
