@@ -58,7 +58,7 @@ fn provision(state: &State, shutdown: &Receiver<()>) -> Result<(), Error> {
 
 /// Returns whether there was anything to do.
 fn follow_plan(state: &State, cloud: &mut Cloud) -> Result<bool, Error> {
-    let plan = state.snapshot().plan_provisioning(cloud.instances.clone());
+    let plan = state.snapshot().provisioner_plan(cloud.instances.clone());
     for label in plan.labels() {
         let (machine, nonce) = (label.machine(), Nonce::random());
         let instance = cloud.start(label, &nonce)?;

@@ -39,7 +39,7 @@ impl Host {
         let plan = self
             .state
             .snapshot()
-            .plan_provisioning(self.instances.clone());
+            .provisioner_plan(self.instances.clone());
         for label in plan.labels() {
             // A real cloud would choose its instance by the plan's constraints.
             let instance: InstanceId =

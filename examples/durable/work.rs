@@ -91,7 +91,7 @@ pub fn step(state: &State) -> Result<Revision, Error> {
         return commit(state, |tx| tx.report_hook(hook.id(), outcome));
     }
     // A real host passes the instances that are running, and stops those that the plan lists.
-    let plan = view.plan_provisioning([]);
+    let plan = view.provisioner_plan([]);
     if let Some(machine) = plan.start().first() {
         let (instance, nonce) = (format!("i-{machine}"), Nonce::random());
         return commit(state, |tx| tx.set_provisioned(machine, instance, &nonce));

@@ -97,7 +97,7 @@ impl Host {
     /// Starts and stops instances until they match the machines.
     fn provision(&mut self) -> Result<(), Error> {
         loop {
-            let plan = (self.state.snapshot()).plan_provisioning(self.cloud.instances());
+            let plan = (self.state.snapshot()).provisioner_plan(self.cloud.instances());
             if plan.is_empty() {
                 return Ok(());
             }

@@ -43,7 +43,7 @@ pub async fn step(leader: &Node, cloud: &mut Cloud) -> Result<bool> {
         let outcome = cloud.create(action);
         (leader.transact(|tx| tx.report(action.id(), outcome))).await?;
     }
-    let plan = view.plan_provisioning(running);
+    let plan = view.provisioner_plan(running);
     for instance in plan.stop() {
         cloud.instances.remove(instance);
     }

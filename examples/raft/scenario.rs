@@ -38,7 +38,7 @@ pub async fn run(out: &mut impl Write) -> Result<(Cluster, Cloud)> {
     // It does some more in the cloud, but is cut off before it can record that.
     let view = old.read().await?;
     let action = view.actions_in_flight().next().ok_or("none in flight")?;
-    let plan = view.plan_provisioning([]);
+    let plan = view.provisioner_plan([]);
     let label = plan.labels().first().ok_or("no machine to start")?;
     let (outcome, nonce) = (cloud.create(action), Nonce::random());
     let instance = cloud.start(label, &nonce)?;

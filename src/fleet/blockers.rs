@@ -35,7 +35,7 @@ pub enum Blocker {
     HookInFlight(Hook),
     /// The unit's hook has failed, and must be retried or skipped.
     HookFailed(Hook),
-    /// The machine is empty, and the rest is in the [provisioner's plan](View::plan_provisioning).
+    /// The machine is empty, and the rest is in the [provisioner's plan](View::provisioner_plan).
     Provisioner,
     /// The machine has no instance, and the provisioner is to start one.
     Instance,

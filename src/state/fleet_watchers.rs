@@ -11,7 +11,7 @@ impl State {
         self.watch_built_in(|view| Subscription::key::<Machine>(view, id.clone()))
     }
 
-    /// Wakes a provisioner whenever its [plan](crate::View::plan_provisioning) may have changed:
+    /// Wakes a provisioner whenever its [plan](crate::View::provisioner_plan) may have changed:
     /// a machine is added, provisioned or removed, its life advances, or it is Dying and has
     /// just become empty. Statuses do not wake it. Its rows are [`Machine`]s.
     pub fn watch_provisioning(&self) -> Watcher {

@@ -25,7 +25,7 @@ pub enum InstanceCall {
 }
 
 impl Instances {
-    /// What runs, as [`plan_provisioning`](View::plan_provisioning) takes it.
+    /// What runs, as [`provisioner_plan`](View::provisioner_plan) takes it.
     pub fn running(&self) -> impl Iterator<Item = (InstanceId, Label)> {
         (self.running.iter()).map(|(instance, (label, _))| (instance.clone(), label.clone()))
     }
@@ -74,7 +74,7 @@ impl Instances {
                 format!("instance {instance} runs for no machine")
             })
         })?;
-        let plan = view.plan_provisioning(self.running());
+        let plan = view.provisioner_plan(self.running());
         Stuck.unless(plan.is_empty(), || {
             format!("the provisioner has left {plan:?}")
         })

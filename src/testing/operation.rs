@@ -225,7 +225,7 @@ impl FleetOperation {
 }
 
 fn provision(tx: &mut Transaction<'_>) -> Result<(), Error> {
-    let plan = tx.plan_provisioning([]);
+    let plan = tx.provisioner_plan([]);
     for id in plan.start() {
         let instance = format!("i-{}", Machine::label(&*tx.machine(id)?));
         tx.set_provisioned(id, instance, &Nonce::bootstrap())?;

@@ -90,7 +90,7 @@ proptest! {
         for machine in view.machines() {
             let _ = state.transact(|tx| tx.force_machine(machine.id()));
         }
-        let _ = state.snapshot().plan_provisioning([]);
+        let _ = state.snapshot().provisioner_plan([]);
         prop_assert!(state.snapshot().digest().is_ok());
     }
 }

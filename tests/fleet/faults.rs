@@ -114,7 +114,7 @@ fn removing_a_machine_never_stops_an_instance_that_another_uses() {
 
     // The cloud still labels the instance with the machine that it was first started for.
     let label = world.label(&failed);
-    let plan = || world.view().plan_provisioning([(id("i"), label.clone())]);
+    let plan = || world.view().provisioner_plan([(id("i"), label.clone())]);
     world.ok(|tx| tx.force_machine(&failed));
     assert!(plan().stop().is_empty());
     world.ok(|tx| tx.remove_machine(&failed));
@@ -130,12 +130,12 @@ fn a_start_that_was_retried_leaks_no_instance() {
     assert!(
         world
             .view()
-            .plan_provisioning(running.clone())
+            .provisioner_plan(running.clone())
             .stop()
             .is_empty()
     );
     world.ok(|tx| tx.set_provisioned(&machine, "i2", &Nonce::random()));
-    assert_eq!(world.view().plan_provisioning(running).stop(), ["i1"]);
+    assert_eq!(world.view().provisioner_plan(running).stop(), ["i1"]);
 }
 
 // Launchpad 1686696.

@@ -19,7 +19,7 @@ fn plan(world: &World, labelled: &Snapshot, running: &[(&str, &str)]) -> Provisi
             .map_or(id(text), |row| row.label())
     };
     let running = (running.iter()).map(|(instance, machine)| (id(instance), label(machine)));
-    world.view().plan_provisioning(running)
+    world.view().provisioner_plan(running)
 }
 
 fn life(world: &World, machine: &MachineId) -> Life {
@@ -341,18 +341,4 @@ fn injecting_checks_the_base_then_the_instance_then_the_jobs_then_the_parent() {
     assert_eq!(inject("ubuntu", "", &[]), empty("instance id"));
     assert_error!(inject("ubuntu", "i", &[]), NoJobs);
     assert_error!(inject("ubuntu", "i", &[Job::HostUnits]), InjectedContainer);
-}
-
-#[test]
-#[expect(deprecated)]
-fn a_plan_by_ids_alone_takes_every_instance_for_its_own() {
-    let world = World::new();
-    let machine = world.add_machine();
-    world.provision(&machine);
-    let running = [
-        (id("i-0"), id("0")),
-        (id("twin"), id("0")),
-        (id("other"), id("9")),
-    ];
-    assert_eq!(world.view().provisioner_plan(running).stop(), ["twin"]);
 }

@@ -93,7 +93,7 @@ impl Cloud {
     }
 
     fn plan(&self) -> ProvisionerPlan {
-        self.world.view().plan_provisioning(self.running.clone())
+        self.world.view().provisioner_plan(self.running.clone())
     }
 }
 
@@ -114,7 +114,7 @@ proptest! {
             match step {
                 Step::Add => drop(cloud.world.add_machine()),
                 Step::List(p) => listed[p] = cloud.running.clone(),
-                Step::Plan(p) => planned[p] = tasks(&before.plan_provisioning(listed[p].clone())),
+                Step::Plan(p) => planned[p] = tasks(&before.provisioner_plan(listed[p].clone())),
                 Step::Act(p) => {
                     let next = planned[p].pop().and_then(|task| cloud.perform(task));
                     planned[p].extend(next);
@@ -128,7 +128,7 @@ proptest! {
                 Step::Force(n) => cloud.world.ok(|tx| tx.force_machine(pick(n))),
             }
             prop_assert!(cloud.in_use().iter().all(|i| cloud.running.contains_key(i)));
-            let replanned = before.plan_provisioning(cloud.running.clone()) != cloud.plan();
+            let replanned = before.provisioner_plan(cloud.running.clone()) != cloud.plan();
             prop_assert!(woke(&mut watcher) || !replanned, "a wake-up was missed");
         }
 

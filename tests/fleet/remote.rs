@@ -114,6 +114,6 @@ fn specs_plans_and_blockers_cross_a_process_boundary() {
     let mut tx = state.begin().unwrap();
     let machine = tx.add_machine(plain).unwrap();
     tx.destroy_machine(&machine).unwrap();
-    let (plan, blockers) = (tx.plan_provisioning([]), tx.blockers(&machine).unwrap());
+    let (plan, blockers) = (tx.provisioner_plan([]), tx.blockers(&machine).unwrap());
     assert!(!plan.is_empty() && sent(&plan) == plan && sent(&blockers) == blockers);
 }

@@ -148,14 +148,14 @@ fn a_machine_waits_for_its_units_and_then_for_the_provisioner() {
         MachineOccupied
     );
     assert_eq!(blockers(&world, &machine).len(), 2);
-    assert!(world.view().plan_provisioning([]).is_empty());
+    assert!(world.view().provisioner_plan([]).is_empty());
 
     world.settle();
     assert_eq!(
         blockers(&world, &machine),
         ["the provisioner has not removed it"]
     );
-    assert_eq!(world.view().plan_provisioning([]).mark_dead(), [machine]);
+    assert_eq!(world.view().provisioner_plan([]).mark_dead(), [machine]);
 }
 
 #[test]

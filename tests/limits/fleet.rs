@@ -51,7 +51,7 @@ fn a_million_machines_are_provisioned_restored_and_removed() {
     for _ in 0..count {
         world.add_machine();
     }
-    let plan = world.view().plan_provisioning([]);
+    let plan = world.view().provisioner_plan([]);
     assert_eq!(plan.start().len(), count);
     let instance = |label: &Label| (id(&format!("i-{}", label.machine())), label.clone());
     let running: Vec<(InstanceId, Label)> = plan.labels().iter().map(instance).collect();
@@ -63,7 +63,7 @@ fn a_million_machines_are_provisioned_restored_and_removed() {
             })
         });
     }
-    assert!(world.view().plan_provisioning(running.clone()).is_empty());
+    assert!(world.view().provisioner_plan(running.clone()).is_empty());
 
     let (mut image, digest) = (Vec::new(), world.view().digest().unwrap());
     world.view().write_image(&mut image).unwrap();
@@ -74,8 +74,8 @@ fn a_million_machines_are_provisioned_restored_and_removed() {
     assert_eq!(world.view().digest().unwrap(), digest);
 
     world.ok(|tx| (running.iter()).try_for_each(|(_, label)| tx.force_machine(label.machine())));
-    assert_eq!(world.view().plan_provisioning(running).stop().len(), count);
-    let plan = world.view().plan_provisioning([]);
+    assert_eq!(world.view().provisioner_plan(running).stop().len(), count);
+    let plan = world.view().provisioner_plan([]);
     world.ok(|tx| (plan.remove().iter()).try_for_each(|machine| tx.remove_machine(machine)));
     assert_eq!(tables_in_use(&world.state), [""; 0]);
 }

@@ -70,7 +70,7 @@ impl Machines {
         };
         match task {
             Task::Plan(listed) => {
-                let plan = host.view().plan_provisioning(listed);
+                let plan = host.view().provisioner_plan(listed);
                 me.tasks = (plan.mark_dead().iter().cloned().map(Task::MarkDead))
                     .chain(plan.stop().iter().cloned().map(Task::Stop))
                     .chain(plan.remove().iter().cloned().map(Task::Remove))

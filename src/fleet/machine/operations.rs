@@ -51,7 +51,7 @@ impl Transaction<'_> {
     }
 
     /// Adds a machine whose instance already runs, such as the first controller. Pass the instance
-    /// to each [plan](crate::View::plan_provisioning) with the machine's label, or it will never be
+    /// to each [plan](crate::View::provisioner_plan) with the machine's label, or it will never be
     /// listed for stopping.
     ///
     /// # Errors

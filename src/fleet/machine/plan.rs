@@ -9,7 +9,7 @@ use super::{InstanceId, Label, Machine, MachineId};
 use crate::fleet::{Constraints, Life};
 use crate::store::View;
 
-/// What brings the cloud and the machines into line, from [`View::plan_provisioning`].
+/// What brings the cloud and the machines into line, from [`View::provisioner_plan`].
 ///
 /// A host that stops only what a plan lists harms no instance in use, and leaks none if it
 /// crashes between starting an instance and recording it.
@@ -19,13 +19,13 @@ use crate::store::View;
 ///
 /// let state = State::new();
 /// let id = state.transact(|tx| tx.add_machine(MachineSpec::new("ubuntu@24.04")))?;
-/// let label = state.snapshot().plan_provisioning([]).labels()[0].clone();
+/// let label = state.snapshot().provisioner_plan([]).labels()[0].clone();
 /// assert_eq!(label.machine(), &id);
 ///
 /// // The first start seemed to time out, so there was a second.
 /// let running = [("i-1".parse()?, label.clone()), ("i-2".parse()?, label)];
 /// state.transact(|tx| tx.set_provisioned(&id, "i-2", &Nonce::random()))?;
-/// assert_eq!(state.snapshot().plan_provisioning(running).stop(), ["i-1"]);
+/// assert_eq!(state.snapshot().provisioner_plan(running).stop(), ["i-1"]);
 /// # Ok::<(), orchstate::Error>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,34 +94,13 @@ impl View {
     ///
     /// An instance that no machine records is left alone while its machine is unprovisioned, as
     /// it may be about to be recorded, and if its label is not one that this state gave.
-    pub fn plan_provisioning(
+    pub fn provisioner_plan(
         &self,
         running: impl IntoIterator<Item = (InstanceId, Label)>,
     ) -> ProvisionerPlan {
-        self.plan(running.into_iter().map(|(instance, label)| {
-            let is_own = label.origin.is_some_and(|origin| origin.was_issued(self));
-            (instance, is_own.then_some(label.machine))
-        }))
-    }
-
-    /// [`plan_provisioning`](Self::plan_provisioning) for instances that are labelled with their
-    /// machines' ids alone. It takes them all for this state's own.
-    #[deprecated = "it stops other states' instances; use `Machine::label` and `plan_provisioning`"]
-    pub fn provisioner_plan(
-        &self,
-        running: impl IntoIterator<Item = (InstanceId, MachineId)>,
-    ) -> ProvisionerPlan {
-        self.plan((running.into_iter()).map(|(instance, machine)| (instance, Some(machine))))
-    }
-
-    /// Each instance comes with the machine that it was started for, if that is this state's.
-    fn plan(
-        &self,
-        running: impl Iterator<Item = (InstanceId, Option<MachineId>)>,
-    ) -> ProvisionerPlan {
         let (mut seen, mut stop) = (BTreeSet::new(), BTreeSet::new());
-        for (instance, machine) in running {
-            if self.is_abandoned(&instance, machine.as_ref()) {
+        for (instance, label) in running {
+            if self.is_abandoned(&instance, &label) {
                 stop.insert(instance.clone());
             }
             seen.insert(instance);
@@ -144,14 +123,16 @@ impl View {
         }
     }
 
-    fn is_abandoned(&self, instance: &InstanceId, machine: Option<&MachineId>) -> bool {
+    fn is_abandoned(&self, instance: &InstanceId, label: &Label) -> bool {
         if let Some(holder) = self.lookup(Machine::BY_INSTANCE, instance).next() {
             return holder.life == Life::Dead;
         }
-        machine.is_some_and(|id| match self.machine_unless_removed(id) {
-            Ok(Some(machine)) => machine.life == Life::Dead || machine.instance.is_some(),
-            Ok(None) => true,
-            Err(_never_issued) => false,
-        })
+        let is_own = label.origin.is_some_and(|origin| origin.was_issued(self));
+        is_own
+            && match self.machine_unless_removed(&label.machine) {
+                Ok(Some(machine)) => machine.life == Life::Dead || machine.instance.is_some(),
+                Ok(None) => true,
+                Err(_never_issued) => false,
+            }
     }
 }

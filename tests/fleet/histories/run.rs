@@ -79,7 +79,7 @@ impl Run {
         match step {
             Step::Ask(operation) => self.ask(operation),
             Step::Provision => {
-                let plan = view.plan_provisioning([]);
+                let plan = view.provisioner_plan([]);
                 plan.start().iter().for_each(|it| self.world.provision(it));
                 Some(())
             }
