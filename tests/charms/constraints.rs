@@ -55,7 +55,7 @@ fn a_unit_keeps_its_applications_over_the_models_and_passes_them_to_its_machine(
     world.ok(|tx| tx.add_machine_for(&early, ubuntu()));
     let machine = world.ok(|tx| tx.add_machine_for(&late, ubuntu().constraints(id("cores=8"))));
     world.add_machine();
-    let plan = world.view().plan_provisioning([]);
+    let plan = world.view().provisioner_plan([]);
     assert_eq!(
         texts(plan.constraints()),
         [

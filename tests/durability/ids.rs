@@ -32,11 +32,7 @@ fn claim(state: &State) -> (Action, Hook, Label) {
 
 fn stopped(state: &State, label: &Label) -> bool {
     let running = [("i-other".parse::<InstanceId>().unwrap(), label.clone())];
-    !state
-        .snapshot()
-        .plan_provisioning(running)
-        .stop()
-        .is_empty()
+    !state.snapshot().provisioner_plan(running).stop().is_empty()
 }
 
 #[test]

@@ -34,6 +34,8 @@ mod raft {
 #[cfg(all(feature = "fleet", feature = "stack"))]
 mod operations;
 #[cfg(all(feature = "fleet", feature = "stack"))]
+mod populate;
+#[cfg(all(feature = "fleet", feature = "stack"))]
 mod reading;
 mod recorder;
 
@@ -59,3 +61,4 @@ mod samples;
 mod upgrade;
 #[cfg(all(feature = "fleet", feature = "stack"))]
 mod upgrade_hooks;
+mod values;

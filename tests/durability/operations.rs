@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use fastrand::Rng;
+use orchstate::testing::{FleetOperation, strategy};
 use orchstate::*;
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -13,21 +14,17 @@ use crate::model::{self, Write};
 #[derive(Clone, Debug)]
 pub enum Step {
     Host(Write),
+    Fleet(FleetOperation),
     BuiltIn(&'static str, u64),
 }
 
-/// Each operation, and how often it is drawn.
+/// Each operation that the kit lacks, or does in one piece with another, and how often it is drawn.
 #[rustfmt::skip]
 pub const OPERATIONS: &[(&str, usize)] = &[
-    ("add_machine", 2), ("add_container", 1), ("inject_machine", 2), ("set_provisioned", 2),
-    ("set_machine_status", 1), ("set_instance_status", 1), ("set_supported_containers", 1),
-    ("destroy_machine", 1), ("force_machine", 1), ("mark_machine_dead", 1), ("remove_machine", 1),
-    ("add_application", 3), ("add_unit", 3), ("assign_unit", 4), ("add_relation", 3),
-    ("claim_leadership", 2), ("set_agent_status", 1), ("set_workload_status", 1),
-    ("set_application_status", 1), ("set_unit_settings", 2), ("set_application_settings", 2),
-    ("destroy_unit", 1), ("force_unit", 1), ("destroy_relation", 1), ("destroy_application", 1),
-    ("force_application", 1), ("claim_hook", 2), ("claim_hooks", 8), ("report_hook", 16),
-    ("retry_hook", 1), ("skip_hook", 1), ("create_stack", 2), ("update_stack", 3),
+    ("inject_machine", 2), ("set_machine_status", 1), ("set_instance_status", 1),
+    ("set_supported_containers", 1), ("mark_machine_dead", 1), ("set_agent_status", 1),
+    ("set_workload_status", 1), ("set_application_status", 1), ("claim_hooks", 8),
+    ("report_hook", 12), ("create_stack", 2), ("update_stack", 3),
     ("cancel_stack", 1), ("roll_back_stack", 1), ("delete_stack", 1), ("delete_stack_within", 1),
     ("claim_actions", 8), ("report", 12), ("set_resource_attribute", 1), ("expire", 2),
 ];
@@ -37,7 +34,8 @@ pub fn step() -> impl Strategy<Value = Step> {
     let name = prop::sample::select(names.collect::<Vec<_>>());
     prop_oneof![
         1 => model::write(200).prop_map(Step::Host),
-        8 => (name, any::<u64>()).prop_map(|(name, seed)| Step::BuiltIn(name, seed)),
+        3 => strategy::fleet_operation().prop_map(Step::Fleet),
+        5 => (name, any::<u64>()).prop_map(|(name, seed)| Step::BuiltIn(name, seed)),
     ]
 }
 
@@ -45,9 +43,10 @@ pub fn step() -> impl Strategy<Value = Step> {
 pub fn transact(state: &State, steps: &[Step]) -> Result<Vec<Option<String>>, Error> {
     let run = |tx: &mut Transaction<'_>, step: &Step| match step {
         Step::Host(write) => said(write.run(tx)),
+        Step::Fleet(operation) => said(operation.apply(tx)),
         Step::BuiltIn(name, seed) => {
             let rng = &mut Rng::with_seed(*seed);
-            let runners = [on_machines, on_applications, on_hooks, on_stacks];
+            let runners = [on_machines, on_units, on_stacks];
             runners.iter().find_map(|runner| runner(tx, name, rng))
         }
     };
@@ -67,82 +66,29 @@ fn on_machines(tx: &mut Transaction<'_>, name: &str, rng: &mut Rng) -> Option<St
     let instance = format!("i-{}", rng.u8(..));
     let id = pick(rng, tx.machines().map(|machine| machine.id().clone()));
     match name {
-        "add_machine" => said(tx.add_machine(spec)),
-        "add_container" => said(tx.add_machine(spec.inside(&id?, "lxd"))),
         "inject_machine" => said(tx.inject_machine(spec, instance, &nonce)),
-        "set_provisioned" => said(tx.set_provisioned(&id?, instance, &nonce)),
         "set_machine_status" => said(tx.set_machine_status(&id?, MachineStatus::Error, "hot")),
         "set_instance_status" => said(tx.set_instance_status(&id?, InstanceStatus::Running, "")),
         "set_supported_containers" => {
             said(tx.set_supported_containers(&id?, &["lxd", "kvm"][..rng.usize(..3)]))
         }
-        "destroy_machine" => said(tx.destroy_machine(&id?)),
-        "force_machine" => said(tx.force_machine(&id?)),
         "mark_machine_dead" => {
-            let id = pick(rng, tx.plan_provisioning([]).mark_dead().to_vec()).or(id)?;
+            let id = pick(rng, tx.provisioner_plan([]).mark_dead().to_vec()).or(id)?;
             said(tx.mark_machine_dead(&id))
-        }
-        "remove_machine" => {
-            let id = pick(rng, tx.plan_provisioning([]).remove().to_vec()).or(id)?;
-            said(tx.remove_machine(&id))
         }
         _ => None,
     }
 }
 
-pub fn applications() -> [ApplicationSpec; 3] {
-    let logs = Endpoint::requirer("source", "logs").container_scoped();
-    [
-        ApplicationSpec::new("db")
-            .endpoint(Endpoint::provider("server", "sql").with_limit(2))
-            .endpoint(Endpoint::provider("logs", "logs"))
-            .endpoint(Endpoint::peer("ring", "gossip")),
-        ApplicationSpec::new("web").endpoint(Endpoint::requirer("data", "sql")),
-        ApplicationSpec::new("log").subordinate().endpoint(logs),
-    ]
-}
-
-fn on_applications(tx: &mut Transaction<'_>, name: &str, rng: &mut Rng) -> Option<String> {
+fn on_units(tx: &mut Transaction<'_>, name: &str, rng: &mut Rng) -> Option<String> {
     let application = pick(rng, tx.applications().map(|app| app.name().clone()));
     let unit = pick(rng, tx.units().map(|unit| unit.id().clone()));
     let leader = (application.as_ref()).and_then(|name| Some(tx.lease(name)?.holder().clone()));
-    let relation = pick(rng, tx.relations().map(|relation| *relation.id()));
-    let settings = [("key", pick(rng, ["", "a", "b"])?)];
     match name {
-        "add_application" => said(tx.add_application(pick(rng, applications())?)),
-        "add_unit" => said(tx.add_unit(&application?)),
-        "assign_unit" => {
-            let unplaced = tx.units().filter(|unit| unit.machine().is_none());
-            let unit = pick(rng, unplaced.map(|unit| unit.id().clone()))?;
-            let machine = pick(rng, tx.machines().map(|machine| machine.id().clone()))?;
-            said(tx.assign_unit(&unit, &machine))
-        }
-        "add_relation" => said(tx.add_relation(pick(rng, ["web", "log"])?, "db")),
-        "claim_leadership" => said(tx.claim_leadership(&unit?, seconds(rng))),
         "set_agent_status" => said(tx.set_agent_status(&unit?, AgentStatus::Error, "stuck")),
         "set_workload_status" => said(tx.set_workload_status(&unit?, WorkloadStatus::Active, "")),
         "set_application_status" => {
             said(tx.set_application_status(&leader?, WorkloadStatus::Blocked, "no licence"))
-        }
-        "set_unit_settings" => said(tx.set_unit_settings(&unit?, &relation?, settings)),
-        "set_application_settings" => {
-            said(tx.set_application_settings(&leader?, &relation?, settings))
-        }
-        "destroy_unit" => said(tx.destroy_unit(&unit?)),
-        "force_unit" => said(tx.force_unit(&unit?)),
-        "destroy_relation" => said(tx.destroy_relation(&relation?)),
-        "destroy_application" => said(tx.destroy_application(&application?)),
-        "force_application" => said(tx.force_application(&application?)),
-        _ => None,
-    }
-}
-
-fn on_hooks(tx: &mut Transaction<'_>, name: &str, rng: &mut Rng) -> Option<String> {
-    let failed = pick(rng, tx.failed_hooks().cloned());
-    match name {
-        "claim_hook" => {
-            let unit = pick(rng, tx.units().map(|unit| unit.id().clone()))?;
-            said(tx.claim_hook(&unit))
         }
         "claim_hooks" => said(tx.claim_hooks(rng.usize(1..5))),
         "report_hook" => {
@@ -154,8 +100,6 @@ fn on_hooks(tx: &mut Transaction<'_>, name: &str, rng: &mut Rng) -> Option<Strin
             };
             said(tx.report_hook(hook.id(), outcome))
         }
-        "retry_hook" => said(tx.retry_hook(failed?.id())),
-        "skip_hook" => said(tx.skip_hook(failed?.id())),
         "expire" => said(tx.expire()),
         _ => None,
     }

@@ -40,7 +40,7 @@ fn host_tables(view: &View, text: &mut Text) {
 }
 
 fn fleet(view: &View, text: &mut Text) {
-    text.add(view.plan_provisioning([]));
+    text.add(view.provisioner_plan([]));
     text.list(view.units_with_hook_due());
     text.list(view.hooks_in_flight().chain(view.failed_hooks()));
     for machine in view.machines() {

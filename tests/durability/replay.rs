@@ -9,10 +9,11 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 
 use crate::operations::{OPERATIONS, Step, step, transact};
+use crate::populate::populate;
 use crate::reading::{everything, tear_down};
 use crate::recorder::{Recorder, replay, to_bytes};
+use crate::support;
 use crate::tables::{builder, image};
-use crate::{samples, support};
 
 fn recorder() -> Recorder {
     let limits = StackLimits::new().events(20).deleted_stacks(1);
@@ -42,7 +43,7 @@ proptest! {
     ) {
         let original = recorder();
         if starts_busy {
-            samples::populate(&original.state).unwrap();
+            populate(&original.state).unwrap();
         }
         let mut snapshots = vec![original.state.snapshot()];
         for (now, steps) in past.iter().enumerate() {
@@ -95,7 +96,7 @@ fn random_histories_commit_every_kind_of_operation() {
     let (mut runner, step) = (TestRunner::deterministic(), step());
     for _ in 0..40 {
         let host = recorder();
-        samples::populate(&host.state).unwrap();
+        populate(&host.state).unwrap();
         for now in 0..160 {
             let step = step.new_tree(&mut runner).unwrap().current();
             let before = host.state.snapshot().revision();

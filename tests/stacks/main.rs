@@ -11,6 +11,7 @@ mod drift;
 mod failures;
 #[cfg(feature = "fleet")]
 mod front_door;
+mod groups;
 mod histories;
 mod identity;
 mod interruptions;
