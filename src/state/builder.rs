@@ -131,7 +131,7 @@ impl StateBuilder {
 
     /// Replaces the system clock. A transaction reads it at most once.
     pub fn clock(mut self, clock: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
-        self.options.clock = Arc::new(clock);
+        self.options.clock = Arc::new(move || clock().min(Timestamp::LATEST_READING));
         self
     }
 

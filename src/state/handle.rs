@@ -256,8 +256,8 @@ impl State {
     /// The rows in an image or a journal, one by one, for a tool that prints them. Nothing is
     /// loaded, and their tables need not be registered; those that are can be redacted exactly.
     ///
-    /// It ends after the first error, which for a torn tail is
-    /// [`Truncated`](EncodingError::Truncated).
+    /// It ends after the first error. A last record that is cut short gives
+    /// [`Truncated`](EncodingError::Truncated), and one that turns into zeros counts as damage.
     pub fn inspect<R: Read>(
         &self,
         stored: R,

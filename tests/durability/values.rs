@@ -204,6 +204,27 @@ fn a_row_may_nest_256_deep_and_no_deeper() {
 }
 
 #[test]
+fn a_row_that_nests_without_end_is_refused_before_the_stack_runs_out() {
+    #[derive(Clone, Debug, PartialEq, Deserialize)]
+    struct Endless;
+
+    impl Serialize for Endless {
+        fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+            to.collect_seq([self])
+        }
+    }
+    let host = Recorder::new(builder().table::<Holder<Endless>>());
+    let error = refusal(&host.state, |state| {
+        state.transact(|tx| tx.put(holding(Endless)))
+    });
+    assert!(
+        error
+            .to_string()
+            .ends_with("it is nested more than 256 deep")
+    );
+}
+
+#[test]
 fn a_state_with_no_journal_encodes_nothing() {
     thread_local!(static ENCODED: Cell<u32> = const { Cell::new(0) });
 
@@ -440,6 +461,7 @@ fn an_extension_that_format_1_stored_is_read_and_stored_again() {
         let state = State::builder().table::<Holder<(Extension, Option<Extension>)>>();
         let state = state.build().unwrap();
         let stored = frames::image(1, Holder::<()>::TABLE, 1, &row);
+        assert!(state.inspect(&*stored).map(|row| row.is_ok()).eq([true]));
         state.restore(&*stored).unwrap();
         state.restore(&*image(&state)).unwrap();
         assert_eq!(

@@ -80,3 +80,60 @@ fn a_timeout_or_a_lease_that_on_change_refuses_is_listed_and_tried_again() {
         );
     }
 }
+
+#[cfg(feature = "stack")]
+#[test]
+fn expire_ends_even_at_the_end_of_time() {
+    use orchstate::work::WorkError;
+    use orchstate::{ResourceSpec, Stack, StackSpec, State, Template};
+
+    let host = Host::new(State::builder().on_change::<Stack>(|_, change| {
+        (change.old).map_or(Ok(()), |_| Err(WorkError::refused("no").into()))
+    }));
+    let spec = StackSpec::new(Template::new().resource("web", ResourceSpec::new("Server")));
+    host.ok(|tx| tx.create_stack("shop", spec.timeout(seconds(1))));
+    host.advance(std::time::Duration::MAX);
+    assert_eq!([host.expire(), host.expire()], [1, 0]);
+}
+
+#[test]
+fn a_key_that_is_read_back_in_another_spelling_is_one_key_and_survives_a_restart() {
+    use std::cmp::Ordering;
+
+    #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+    #[serde(from = "String")]
+    struct Name(String);
+
+    impl From<String> for Name {
+        fn from(text: String) -> Self {
+            Self(text.to_lowercase())
+        }
+    }
+    impl Ord for Name {
+        fn cmp(&self, other: &Self) -> Ordering {
+            self.0.to_lowercase().cmp(&other.0.to_lowercase())
+        }
+    }
+    impl PartialOrd for Name {
+        fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+            Some(self.cmp(other))
+        }
+    }
+    impl PartialEq for Name {
+        fn eq(&self, other: &Self) -> bool {
+            self.cmp(other).is_eq()
+        }
+    }
+    impl Eq for Name {}
+
+    const NAMES: Queue<Name> = Queue::new("names");
+    let builder = || orchstate::State::builder().queue(NAMES);
+    let host = Host::new(builder());
+    for name in ["North", "NORTH"] {
+        host.ok(|tx| tx.enqueue(NAMES, Name(name.into())));
+    }
+    let host = host.restarted(builder()).unwrap();
+    let claims = host.ok(|tx| tx.claim(NAMES, 9));
+    assert_eq!(claims.len(), 1);
+    host.ok(|tx| tx.finish(&claims[0], Next::done()));
+}

@@ -33,6 +33,9 @@ impl Timestamp {
     /// The start of 1970 in UTC, and the earliest timestamp.
     pub const UNIX_EPOCH: Self = Self(0);
 
+    /// A deadline that is put off must lie ahead, or `expire` would never end.
+    pub(crate) const LATEST_READING: Self = Self(u64::MAX - 1);
+
     /// The system's time, which is a state's default [clock](crate::StateBuilder::clock).
     #[must_use]
     #[expect(clippy::disallowed_methods, reason = "this is the default clock")]

@@ -14,7 +14,8 @@ use crate::work::{ClaimId, WorkError};
 /// One worker's hold on one key, from [`claim`](crate::Transaction::claim) until
 /// [`finish`](crate::Transaction::finish) or the end of its lease.
 ///
-/// It serializes, so a worker can be another process. Dropping it releases nothing.
+/// It serializes, in a self-describing format, so a worker can be another process. Dropping it
+/// releases nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use = "its key goes to no other worker until it is finished, or its lease ends"]
 pub struct Claim<K> {

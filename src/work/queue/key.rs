@@ -18,7 +18,12 @@ impl KeyBytes {
         K: Key + Serialize + DeserializeOwned,
     {
         let mut bytes = Vec::with_capacity(32);
-        match write_value(&mut bytes, key) {
+        // Equal keys may be spelt differently, and a worker gets the one that is read back.
+        let written = write_value(&mut bytes, key).and_then(|read_back| {
+            bytes.clear();
+            write_value(&mut bytes, &read_back)
+        });
+        match written {
             Ok(_) => Ok(Self(SmallVec::from_slice(&bytes))),
             Err(reason) => Err(WorkError::UnencodableKey {
                 name: name.into(),

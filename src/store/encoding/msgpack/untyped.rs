@@ -88,6 +88,10 @@ impl<'de> Visitor<'de> for UntypedVisitor {
         inner.deserialize_any(self)
     }
 
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, inner: D) -> Result<Untyped, D::Error> {
+        inner.deserialize_any(self)
+    }
+
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Untyped, A::Error> {
         let items = std::iter::from_fn(|| access.next_element().transpose());
         items.collect::<Result<_, _>>().map(Untyped::List)

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rmp::{Marker, encode};
 use serde::ser::{self, Serialize, SerializeMap, SerializeSeq, Serializer};
 
-use super::error::CodecError;
+use super::error::{CodecError, MAX_DEPTH};
 use super::extension::{NESTED_NIL, READABLE};
 use super::order::{self, JSON_NUMBER, JsonNumber};
 
@@ -26,6 +26,7 @@ pub(crate) enum Style {
 pub(crate) struct ValueWriter<'a> {
     bytes: &'a mut Vec<u8>,
     style: Style,
+    depth: usize,
     /// Whether to keep the order of a map of JSON values, and the spelling of a JSON number.
     pub(crate) is_verbatim: bool,
 }
@@ -35,6 +36,7 @@ impl<'a> ValueWriter<'a> {
         Self {
             bytes,
             style,
+            depth: 0,
             is_verbatim: false,
         }
     }
@@ -49,6 +51,18 @@ impl<'a> ValueWriter<'a> {
             self.bytes.splice(start..start, header.chain([READABLE]));
         }
         Ok(())
+    }
+
+    /// The reader has the exact limit. This only stops a value short of the stack's end.
+    #[inline]
+    fn inside<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
+        if self.depth > MAX_DEPTH {
+            return Err(CodecError::TooDeep);
+        }
+        self.depth += 1;
+        let written = value.serialize(&mut *self);
+        self.depth -= 1;
+        written
     }
 
     /// Starts a list or a map. Its header is corrected at the end if `expected` was wrong.
@@ -211,7 +225,7 @@ impl<'w, 'a> Serializer for &'w mut ValueWriter<'a> {
         value: &T,
     ) -> Written {
         self.variant(variant)?;
-        value.serialize(self)
+        self.inside(value)
     }
 
     fn serialize_seq(self, items: Option<usize>) -> Result<ItemWriter<'w, 'a>, CodecError> {
@@ -330,7 +344,7 @@ impl ItemWriter<'_, '_> {
     #[inline]
     fn key<T: Serialize + ?Sized>(&mut self, key: &T) -> Written {
         let start = self.writer.bytes.len();
-        key.serialize(&mut *self.writer)?;
+        self.writer.inside(key)?;
         (self.key, self.count) = (start..self.writer.bytes.len(), self.count + 1);
         Ok(())
     }
@@ -338,7 +352,7 @@ impl ItemWriter<'_, '_> {
     #[inline]
     fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
         self.keys.extend(self.is_sorted.then(|| self.key.clone()));
-        value.serialize(&mut *self.writer)
+        self.writer.inside(value)
     }
 
     /// A list's item is its own key.
