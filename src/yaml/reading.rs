@@ -18,6 +18,7 @@ pub(crate) struct Reading {
     pub(crate) cost: fn(&Node) -> usize,
     pub(super) merges: bool,
     pub(super) is_jujus: bool,
+    pub(super) is_data: bool,
     /// Why it stopped, since a parser's own error keeps only text.
     pub(super) fault: Option<Limit>,
 }
@@ -52,6 +53,7 @@ impl Reading {
             cost,
             merges: true,
             is_jujus: false,
+            is_data: false,
             fault: None,
         }
     }
@@ -60,6 +62,14 @@ impl Reading {
     pub(crate) fn without_merges(self) -> Self {
         Self {
             merges: false,
+            ..self
+        }
+    }
+
+    /// No key then has a meaning, not even one that a node serializes with.
+    pub(crate) fn as_data(self) -> Self {
+        Self {
+            is_data: true,
             ..self
         }
     }
@@ -102,7 +112,8 @@ pub(super) struct Entries {
     own: Vec<(SmolStr, Node)>,
     /// Where each key is, once there are too many to look through.
     places: HashMap<SmolStr, usize>,
-    merged: Vec<(SmolStr, Node)>,
+    /// What each merge key brought.
+    merged: Vec<Vec<(SmolStr, Node)>>,
 }
 
 impl Entries {
@@ -135,14 +146,15 @@ impl Entries {
         let Some(maps) = maps.iter().map(Node::entries).collect::<Option<Vec<_>>>() else {
             return Err(value);
         };
-        self.merged.extend(maps.into_iter().flatten().cloned());
+        self.merged.push(maps.concat());
         Ok(())
     }
 
-    /// Merged keys come first, and lose to the map's own and to earlier merged ones.
+    /// Merged keys come first, and lose to the map's own. A later merge key wins, and in its list an
+    /// earlier map.
     pub(super) fn finish(mut self) -> Node {
         let own = self.own.len();
-        for (key, value) in std::mem::take(&mut self.merged) {
+        for (key, value) in std::mem::take(&mut self.merged).into_iter().rev().flatten() {
             if self.get(&key).is_none() {
                 self.own.push((key, value));
             }

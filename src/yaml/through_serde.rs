@@ -167,7 +167,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
             Some(JSON_NUMBER) => {
                 return Ok(Node::from_json_number(&access.next_value::<String>()?));
             }
-            Some(WRITTEN_NUMBER) => {
+            Some(WRITTEN_NUMBER) if !self.reading.is_data => {
                 return match access.next_value_seed(self.inside())?.items() {
                     Some([Node::Number(number, _), Node::Text(text)]) => {
                         Ok(Node::Number(*number, Some(text.to_string().into())))

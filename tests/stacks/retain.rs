@@ -86,3 +86,18 @@ fn an_object_that_a_request_adopts_is_kept_even_if_that_gets_no_further() {
     ));
     assert_eq!(world.delete().run(), ["delete web-1"]);
 }
+
+#[test]
+fn it_holds_for_a_resource_that_is_switched_off_in_the_same_request() {
+    for policy in [json!("Retain"), json!({"list_join": ["", ["Re", "tain"]]})] {
+        let mut world = World::created(spec(json!({"db": {}})));
+        world.update(spec(
+            json!({"db": {"type": "OS::Heat::None", "deletion_policy": policy}}),
+        ));
+        assert_eq!(world.run(), NOTHING);
+        assert_eq!(
+            (world.phase(), world.alive()),
+            (Phase::UPDATE_COMPLETE, vec!["db-1"])
+        );
+    }
+}

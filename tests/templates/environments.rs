@@ -172,3 +172,15 @@ resources: {vm: {type: T, properties: {p: {get_file: boot.sh}}}}";
         r#"invalid resource "vm" in "lib/web.yaml", under "g/0": it needs the file "lib/boot.sh", which the request does not have"#,
     );
 }
+
+#[test]
+fn json_that_is_given_as_text_is_merged_too() {
+    let template = hot("parameters: {p: {type: json}}\noutputs: {out: {value: {get_param: p}}}");
+    let environments = [
+        "parameters: {p: '{\"a\": 1}'}\nparameter_merge_strategies: {p: merge}",
+        "parameters: {p: {b: 2}}",
+        "parameters: {p: '{\"c\": 3}'}",
+    ];
+    let spec = with(StackSpec::new(template), &environments);
+    assert_eq!(output(spec), Ok(json!({"a": 1, "b": 2, "c": 3})));
+}

@@ -119,3 +119,15 @@ parameters:
     });
     assert_eq!(properties(spec), Ok(json!({})));
 }
+
+#[test]
+fn a_members_template_is_among_the_files_when_it_is_given_as_data() {
+    let group = ResourceSpec::new("OS::Heat::ResourceGroup");
+    let group = group.property("resource_def", json!({"type": "web.yaml"}));
+    assert!(
+        Template::new()
+            .resource("web", group)
+            .files()
+            .eq(["web.yaml"])
+    );
+}

@@ -194,6 +194,10 @@ fn a_pattern_is_pythons_and_must_span_the_value() {
         (r"(?!x)\w+\Z", "été", "xy"),
         (r"[][&&\<]+", "[&<]", "a"),
         ("[^[]", "a", "["),
+        (r"[\w.@+-]{3,254}", "a.b@c-d", "a b"),
+        (r"\w{1,255}", "été", "é!"),
+        (r"(?a)\w+", "ete", "été"),
+        (r"\d\D\s\S\W[^\W\d]", "1a\tb-_", "1a\tb-1"),
     ] {
         let declaration = format!("type: string, constraints: [{{allowed_pattern: '{pattern}'}}]");
         assert_eq!(accepted(&declaration, good.into()), Ok(good.into()));
@@ -202,4 +206,23 @@ fn a_pattern_is_pythons_and_must_span_the_value() {
             Err("its value must be a match for its allowed pattern".into())
         );
     }
+}
+
+#[test]
+fn a_pattern_that_can_go_back_takes_only_short_values_however_it_is_spelt() {
+    let too_costly = Err("its `allowed_pattern` takes too much work to match".into());
+    let check = |pattern: &str, value: String| {
+        let declaration = format!("type: string, constraints: [{{allowed_pattern: '{pattern}'}}]");
+        accepted(&declaration, value.into())
+    };
+    for pattern in ["(?:a*+x|a)*", "(?=a)a*", r"(a)(a)(a)\3a*"] {
+        assert_eq!(check(pattern, "a".repeat(8193)), too_costly, "{pattern}");
+    }
+    assert!(check("(?:a*x|a)*", "a".repeat(8193)).is_ok());
+}
+
+#[test]
+fn json_text_is_data_whatever_its_keys() {
+    let odd = json!({"orchstate::number": [1, "x"]});
+    assert_eq!(accepted("type: json", odd.to_string().into()), Ok(odd));
 }

@@ -118,3 +118,11 @@ fn text_that_cannot_be_parsed_is_refused_with_its_place() {
         );
     }
 }
+
+#[test]
+fn a_later_merge_key_wins_and_in_its_list_an_earlier_map() {
+    assert_eq!(
+        value("{<<: {a: 1, b: 1}, <<: [{a: 2}, {a: 3, c: 3}]}"),
+        Ok(json!({"a": 2, "b": 1, "c": 3}))
+    );
+}

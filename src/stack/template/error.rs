@@ -208,7 +208,7 @@ pub enum TemplateFault {
     /// The registry maps the type back to itself, or a wildcard to a file.
     #[error("the registry maps its type in a circle, or maps a wildcard to a file")]
     BadMapping,
-    /// A pattern backtracks too much, or looks around in a value of more than 8 KiB.
+    /// A pattern compiles to more than 32 MiB, backtracks too much, or looks around in a value of more than 8 KiB.
     #[error("its `allowed_pattern` takes too much work to match")]
     PatternTooCostly,
     /// See [`StackLimits::nesting`](crate::StackLimits::nesting).

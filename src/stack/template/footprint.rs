@@ -81,15 +81,19 @@ impl Budget {
 
     /// The value that a text spells, if it is JSON.
     pub(crate) fn read_json(&mut self, json: &str) -> Result<Option<Data>, Exhausted> {
+        Ok(self.parse_json(json)?.as_ref().and_then(Data::from_node))
+    }
+
+    pub(crate) fn parse_json(&mut self, json: &str) -> Result<Option<Node>, Exhausted> {
         let left = self.limit.saturating_sub(self.spent);
-        let mut reading = Reading::new(MAX_DEPTH, left, of_node);
+        let mut reading = Reading::new(MAX_DEPTH, left, of_node).as_data();
         let node = reading.json(json);
         self.spend(left - reading.bytes_left)?;
         match node {
             Err(error) if matches!(error.fault, ReadFault::TooLarge) => {
                 Err(Exhausted { limit: self.limit })
             }
-            node => Ok(node.ok().as_ref().and_then(Data::from_node)),
+            node => Ok(node.ok()),
         }
     }
 

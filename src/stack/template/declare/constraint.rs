@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
-use std::sync::OnceLock;
 
 use serde_json::Value;
 
@@ -55,7 +54,7 @@ impl ParameterConstraint {
         &self,
         kind: ParameterType,
         value: &Data,
-        matcher: &OnceLock<Matcher>,
+        matcher: &Matcher,
         budget: &mut Budget,
     ) -> Result<(), TemplateFault> {
         let number = || value.as_str().is_none().then(|| value.as_text()).flatten();
@@ -93,14 +92,7 @@ impl ParameterConstraint {
                 let text = value.as_str().filter(|_| kind == ParameterType::String);
                 let text = text.ok_or(malformed("`allowed_pattern`", "used on a string"))?;
                 budget.spend(pattern.len().saturating_mul(text.len()) / 16)?;
-                match matcher.get() {
-                    Some(matcher) => matcher.spans(text)?,
-                    None => {
-                        budget.spend(Matcher::COST)?;
-                        let compiled = Matcher::new(pattern)?;
-                        matcher.get_or_init(|| compiled).spans(text)?
-                    }
-                }
+                matcher.spans(pattern, text, budget)?
             }
             Self::Custom(_) => true,
         };

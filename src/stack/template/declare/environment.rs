@@ -1,20 +1,24 @@
 //! What is particular to one deployment of a template.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize, Serializer, ser};
 use serde_json::Value;
 use smol_str::SmolStr;
+use wildmatch::WildMatch;
 
 use super::files::{is_template, relative_to};
 use crate::stack::template::TemplateFault;
+use crate::stack::template::derived::Derived;
 use crate::stack::template::value::Shallow;
 use crate::yaml::Node;
 
 /// Values for parameters, and a registry that maps resource types to others or to templates.
 ///
-/// It reads and serializes as Heat's environment file, secrets included. `Debug` shows no value.
+/// It reads and serializes as Heat's environment file, secrets included. Only a number whose spelling
+/// matters, such as `1.10`, is written in a form that Heat does not know. `Debug` shows no value.
 ///
 /// ```
 /// use orchstate::{Environment, ResourceSpec, StackSpec, State, Template};
@@ -44,7 +48,12 @@ pub struct Environment {
 pub(crate) struct Registry {
     pub(crate) types: BTreeMap<SmolStr, SmolStr>,
     pub(crate) resources: Vec<(SmolStr, Registry)>,
+    /// The places in `resources`, by name; those of patterns are under `None`.
+    #[serde(skip)]
+    pub(crate) places: Derived<OnceLock<Places>>,
 }
+
+type Places = HashMap<Option<SmolStr>, Vec<usize>>;
 
 /// What a later value does to an earlier one.
 #[derive(Clone, Copy, PartialEq)]
@@ -171,6 +180,35 @@ impl Environment {
 }
 
 impl Registry {
+    /// The entries that serve a name, in the order in which they were written.
+    pub(crate) fn inside(
+        &self,
+        name: &str,
+        may_match: bool,
+    ) -> impl Iterator<Item = &Self> + use<'_> {
+        let places = self.places.get_or_init(|| {
+            let mut places = Places::new();
+            for (at, (key, _)) in self.resources.iter().enumerate() {
+                places.entry(Some(key.clone())).or_default().push(at);
+                if key.contains(['*', '?']) {
+                    places.entry(None).or_default().push(at);
+                }
+            }
+            places
+        });
+        let under = |key| places.get(&key).into_iter().flatten().copied();
+        let matches = |at: &usize| {
+            (self.resources.get(*at)).is_some_and(|it| WildMatch::new(&it.0).matches(name))
+        };
+        let mut found = BTreeSet::from_iter(under(Some(name.into())));
+        if may_match {
+            found.extend(under(None).filter(matches));
+        }
+        found
+            .into_iter()
+            .filter_map(|at| Some(&self.resources.get(at)?.1))
+    }
+
     pub(crate) fn depth(&self) -> usize {
         self.resources
             .iter()

@@ -60,12 +60,16 @@ impl Template {
                 ExprNode::Call(call, name) if call.function == Function::GetFile => {
                     texts.extend(literal(name))
                 }
-                _ => {
-                    let member_type = node.get("resource_def").and_then(|it| it.get("type"));
-                    member_type
-                        .into_iter()
-                        .for_each(|it| it.walk(&mut |it| templates.extend(literal(it))));
+                ExprNode::Data(value) => {
+                    templates.extend(value.pointer("/resource_def/type").and_then(Value::as_str))
                 }
+                _ => match node.get("resource_def") {
+                    Some(ExprNode::Data(member)) => {
+                        templates.extend(member.get("type").and_then(Value::as_str))
+                    }
+                    member => (member.and_then(|it| it.get("type")).into_iter())
+                        .for_each(|it| it.walk(&mut |it| templates.extend(literal(it)))),
+                },
             });
         }
         templates.extend(

@@ -36,7 +36,7 @@ pub struct ParameterSpec {
     immutable: bool,
     constraints: Vec<ParameterConstraint>,
     /// One for each constraint.
-    matchers: Derived<OnceLock<Vec<OnceLock<Matcher>>>>,
+    matchers: Derived<OnceLock<Vec<Matcher>>>,
 }
 
 impl ParameterSpec {
@@ -155,7 +155,7 @@ impl ParameterSpec {
         }
         let matchers = self
             .matchers
-            .get_or_init(|| vec![OnceLock::new(); self.constraints.len()]);
+            .get_or_init(|| vec![Matcher::default(); self.constraints.len()]);
         for (constraint, matcher) in self
             .constraints
             .iter()

@@ -300,6 +300,11 @@ fn definition(
                 definition.metadata,
                 definition.traits,
             ) = Default::default();
+            // It holds for the object that the name had before it was switched off.
+            if evaluator.scope.purpose != Purpose::Graph {
+                evaluator.calls = Calls::Refused;
+            }
+            definition.traits.deletion_policy = deletion_policy(spec, evaluator)?;
             return Ok(definition);
         }
         Some(Data::Null) => return Ok(definition),
@@ -355,15 +360,26 @@ fn section(
     Ok(PropertyMap::Entries(programs))
 }
 
-fn traits(spec: &ResourceSpec, evaluator: &mut Evaluator<'_>) -> Result<Traits, Stopped> {
+fn deletion_policy(
+    spec: &ResourceSpec,
+    evaluator: &mut Evaluator<'_>,
+) -> Result<DeletionPolicy, Stopped> {
     let policy = setting(spec.deletion_policy.as_ref(), "deletion_policy", evaluator)?;
     let policy = policy.as_ref().filter(|policy| **policy != Data::Null);
-    let deletion_policy = match policy.map(Data::as_text).as_ref().map(Option::as_deref) {
-        None | Some(Some("Delete" | "delete")) => DeletionPolicy::Delete,
-        Some(Some("Retain" | "retain")) => DeletionPolicy::Retain,
-        Some(Some("Snapshot" | "snapshot")) => DeletionPolicy::Snapshot,
-        Some(_) => return Err(malformed("deletion_policy", "Delete, Retain or Snapshot").into()),
-    };
+    Ok(
+        match policy.map(Data::as_text).as_ref().map(Option::as_deref) {
+            None | Some(Some("Delete" | "delete")) => DeletionPolicy::Delete,
+            Some(Some("Retain" | "retain")) => DeletionPolicy::Retain,
+            Some(Some("Snapshot" | "snapshot")) => DeletionPolicy::Snapshot,
+            Some(_) => {
+                return Err(malformed("deletion_policy", "Delete, Retain or Snapshot").into());
+            }
+        },
+    )
+}
+
+fn traits(spec: &ResourceSpec, evaluator: &mut Evaluator<'_>) -> Result<Traits, Stopped> {
+    let deletion_policy = deletion_policy(spec, evaluator)?;
     let update_policy = match setting(spec.update_policy.as_ref(), "update_policy", evaluator)? {
         None | Some(Data::Null) => DataMap::default(),
         Some(map) if map.entries().is_some() => DataMap::new(map),

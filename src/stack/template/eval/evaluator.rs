@@ -15,6 +15,7 @@ use crate::stack::data::{Data, Steps};
 use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
 use crate::stack::template::footprint::{self, Budget, Exhausted};
+use crate::stack::template::functions::Function;
 use crate::stack::template::functions::same;
 use crate::stack::template::{TemplateError, TemplateFault, TemplateSite};
 
@@ -469,17 +470,23 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-/// Keeps a name that came from a parameter out of the error.
+/// Keeps a name that came from a parameter, or from the owner's metadata, out of the error.
 pub(super) fn without_value(
     fault: TemplateFault,
     name: &ExprNode,
     expected: &'static str,
 ) -> TemplateFault {
+    let mut is_owners = false;
+    name.walk(&mut |it| {
+        is_owners |=
+            matches!(it, ExprNode::Call(call, _) if call.function == Function::ResourceFacade)
+    });
     match name.first_parameter() {
         Some(parameter) => TemplateFault::UnknownTargetInParameter {
             parameter: parameter.into(),
             expected,
         },
+        None if is_owners => malformed("what `resource_facade` names", expected),
         None => fault,
     }
 }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use smol_str::{SmolStr, format_smolstr};
-use wildmatch::WildMatch;
 
 use crate::stack::StackLimits;
 use crate::stack::data::{Data, DataMap, holder};
@@ -29,7 +28,7 @@ pub(crate) struct Library {
 
 #[derive(Default)]
 pub(crate) struct Read {
-    templates: HashMap<SmolStr, Arc<Template>>,
+    templates: HashMap<SmolStr, Result<Arc<Template>, TemplateError>>,
     bytes: usize,
 }
 
@@ -57,18 +56,17 @@ impl Library {
     ) -> Result<Arc<Template>, TemplateError> {
         let mut read = self.read.lock();
         if let Some(template) = read.templates.get(file) {
-            return Ok(Arc::clone(template));
+            return template.clone();
         }
         let text = self.files.data().get(file).and_then(Data::as_str);
         let mut left = limits.template_bytes.saturating_sub(read.bytes);
-        let template = Arc::new(Template::from_text(
-            text.map_or("", |it| it),
-            limits,
-            &mut left,
-        )?);
-        read.bytes = limits.template_bytes - left;
-        read.templates.insert(file.clone(), Arc::clone(&template));
-        Ok(template)
+        let template =
+            Template::from_text(text.map_or("", |it| it), limits, &mut left).map(Arc::new);
+        if template.is_ok() {
+            read.bytes = limits.template_bytes - left;
+        }
+        read.templates.insert(file.clone(), template.clone());
+        template
     }
 
     pub(crate) fn default_of(&self, name: &str, kind: ParameterType) -> Option<&Data> {
@@ -149,15 +147,8 @@ impl TypeMap {
         let (mut found, mut names) = (vec![&self.by_resource], path.split('/').peekable());
         while let Some(name) = names.next() {
             let is_owner = names.peek().is_some();
-            let fits = |key: &str| {
-                key == name
-                    || (is_owner && key.contains(['*', '?']) && WildMatch::new(key).matches(name))
-            };
-            let inner = found.iter().flat_map(|registry| &registry.resources);
-            found = inner
-                .filter(|(key, _)| fits(key))
-                .map(|(_, registry)| registry)
-                .collect();
+            let inner = found.iter().flat_map(|it| it.inside(name, is_owner));
+            found = inner.collect();
         }
         found
     }

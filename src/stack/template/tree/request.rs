@@ -172,8 +172,14 @@ fn add_environments(
                     .or(strategies.get(&SmolStr::from("default")));
                 let value = match (all.remove(name), kind.zip(strategy)) {
                     (Some(earlier), _) if node.is_null() => earlier,
-                    (Some(earlier), Some((kind, strategy))) => {
-                        merged(&earlier, node, kind, **strategy)
+                    (Some(earlier), Some((kind, strategy))) if **strategy != Merge::Overwrite => {
+                        let mut parsed = |node: &Node| match (kind, node) {
+                            (ParameterType::Json, Node::Text(text)) => budget.parse_json(text),
+                            _ => Ok(None),
+                        };
+                        let (old, new) = (parsed(&earlier)?.unwrap_or(earlier), parsed(node)?);
+                        let new = new.filter(|it| it.entries().is_some());
+                        merged(&old, new.as_ref().unwrap_or(node), kind, **strategy)
                     }
                     _ => node.clone(),
                 };
@@ -242,7 +248,6 @@ fn merged(earlier: &Node, later: &Node, kind: ParameterType, strategy: Merge) ->
         other => other.items().map(<[_]>::to_vec),
     };
     let joined = match kind {
-        _ if strategy == Merge::Overwrite => None,
         ParameterType::String => (earlier.as_written().text().zip(later.as_written().text()))
             .map(|(a, b)| Node::Text(format!("{a}{b}").into())),
         ParameterType::CommaDelimitedList => items(earlier)
