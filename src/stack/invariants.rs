@@ -13,7 +13,7 @@ use super::model::requirements::Requirements;
 use super::model::secrecy::secrets::Secrets;
 use super::model::template::items::{Output, Previous, Submission};
 use super::model::template::member::Member;
-use super::model::template::slots::SlotRow;
+use super::model::template::slots::{SetKind, SlotRow, SlotSet};
 use super::template::owned::owner_of;
 use super::{
     Action, Phase, Progress, Resource, ResourceId, ResourceValues, Stack, StackEvent, StackId,
@@ -151,10 +151,11 @@ fn templates(view: &View, audit: &mut Audit) {
     for member in view.rows::<Member>() {
         let has_request = view.peek::<Request>(&member.stack).is_some();
         audit.require::<Member>(member, has_request, "its stack has a request");
-        // A nested stack's members are brought up to date only once their owner is reached.
+        // A member is brought up to date only once a request reaches it, or first its owner.
+        let unsettled = SlotSet::of(member.stack, SetKind::Unsettled);
         let serves = |id| match view.peek::<Resource>(&id) {
             Some(record) => record.stack == member.stack && record.name == *member.name(),
-            None => owner_of(member.name()).is_some(),
+            None => unsettled.contains(view, member.slot) || owner_of(member.name()).is_some(),
         };
         audit.require::<Member>(
             member,

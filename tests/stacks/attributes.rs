@@ -74,3 +74,20 @@ fn an_object_that_is_missing_as_soon_as_it_is_made_is_made_again_only_once() {
         .answer("check A-2", Outcome::missing());
     assert_eq!(world.phase(), Phase::CREATE_FAILED);
 }
+
+#[test]
+fn a_map_that_serde_json_would_take_for_a_number_is_stored_as_a_map() {
+    let odd = serde_json::Value::from_iter([("$serde_json::private::Number", "12")]);
+    let mut world = World::creating(spec(json!({"A": {}})));
+    world.answer(
+        "create A-1",
+        Outcome::created("A-1").attribute("out", odd.clone()),
+    );
+    world.restart();
+    let view = world.state.snapshot();
+    let record = view.resource(&world.stack, "A").unwrap();
+    assert_eq!(
+        view.resource_values(record.id()).unwrap().attributes()["out"],
+        odd
+    );
+}

@@ -7,7 +7,7 @@ use orchstate::{Environment, Expr, Outcome, Phase, ResourceSpec, StackSpec, Stat
 use serde_json::{Value, json};
 
 use crate::nested::{child, tree};
-use crate::world::{NOTHING, World, spec};
+use crate::world::{NOTHING, World, spec, spec_with};
 
 pub fn group(properties: Value) -> StackSpec {
     let mut group =
@@ -184,5 +184,26 @@ fn batches_hold_through_a_retry_and_a_rollback() {
     assert_eq!(
         world.run(),
         ["update G/1-1", "update G/1-1", "update G/0-2"]
+    );
+}
+
+#[test]
+fn a_preview_shows_no_key_of_a_hidden_value_that_came_through_an_attribute() {
+    let app = |number: u32| {
+        let member = json!({"type": "Thing", "properties": {"get_attr": ["V", "value"]}});
+        let resources = json!({
+            "V": {"type": "OS::Heat::Value", "value": {"get_param": "p"}},
+            "G": {"type": "OS::Heat::ResourceGroup", "resource_def": member},
+        });
+        spec_with(
+            json!({"parameters": {"p": {"type": "json", "hidden": true}}}),
+            resources,
+        )
+        .parameter("p", json!({"hunter2": number}))
+    };
+    let lines = World::created(app(1)).foresee(|view, id| view.preview_update(id, &app(2)));
+    assert!(
+        lines.contains(&"update G/0: changes properties".into()),
+        "{lines:?}"
     );
 }

@@ -131,3 +131,13 @@ fn a_stack_keeps_only_its_current_template_and_the_last_that_it_reached() {
     world.run();
     assert_eq!(kept(&world), [1, 1, 0]);
 }
+
+#[test]
+fn a_cancelled_request_no_longer_lists_what_it_has_deleted() {
+    let mut world = World::created(spec(json!({"A": {}, "B": {"depends_on": "A"}})));
+    assert_eq!(
+        world.update(spec(json!({}))).run_holding("delete A-1"),
+        ["delete B-1"]
+    );
+    assert_eq!(world.cancel().listing(), ["A-1 DELETE_IN_PROGRESS"]);
+}

@@ -139,7 +139,8 @@ impl Outcome {
     /// record shows the reason.
     ///
     /// It counts as [`failed`](Self::failed) once it is out of attempts, and as soon as its request has
-    /// ended or been superseded. It takes no physical id and no attributes.
+    /// ended or been superseded, unless it is a create that once went [unanswered](Self::unanswered). It takes
+    /// no physical id and no attributes.
     pub fn retry(reason: impl fmt::Display) -> Self {
         let (reason, after_seconds) = (reason.to_string(), None);
         Self::new(ActionResult::Retry {

@@ -18,6 +18,11 @@ pub(crate) fn json_number(text: &str) -> Value {
     JsonNumber::parse(text).map_or_else(|| text.into(), |number| serde_json::json!(number))
 }
 
+/// Whether a map would be read back as one of serde_json's numbers, and so must go as a list.
+fn looks_like_number(entries: &[(SmolStr, Data)]) -> bool {
+    entries.first().is_some_and(|(key, _)| key == JSON_NUMBER)
+}
+
 impl Serialize for Data {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
@@ -28,8 +33,10 @@ impl Serialize for Data {
             Self::Float(number) => serializer.serialize_f64(*number),
             Self::Text(text) => serializer.serialize_str(text),
             Self::List(items) => serializer.collect_seq(items.iter()),
-            Self::Map(entries) => serializer.collect_map(entries.iter().map(|(k, v)| (k, v))),
-            Self::Ordered(_) => {
+            Self::Map(entries) if serializer.is_human_readable() || !looks_like_number(entries) => {
+                serializer.collect_map(entries.iter().map(|(k, v)| (k, v)))
+            }
+            Self::Map(_) | Self::Ordered(_) => {
                 let mut list =
                     serializer.serialize_seq(self.entries().map(|it| 1 + 2 * it.len()))?;
                 list.serialize_element(serde_bytes::Bytes::new(&[]))?;

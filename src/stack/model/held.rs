@@ -221,3 +221,8 @@ fn sorted(mut ids: Vec<ResourceId>) -> Vec<ResourceId> {
     ids.dedup();
     ids
 }
+
+/// Whether a physical id could as well be a port, a count or a member's name.
+pub(crate) fn is_small_number(id: &str) -> bool {
+    id.parse::<u32>().is_ok_and(|number| number < 100_000)
+}

@@ -1,5 +1,7 @@
 //! A type and a physical id name one object, however many records have them.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
@@ -210,36 +212,58 @@ pub(in crate::stack::converge) fn merge(
     records: &[Row<Resource>],
     survivor: &Resource,
 ) -> Result<(), Error> {
-    let is_serving = survivor.is_serving(tx);
-    let (mut users, mut required) = (Vec::new(), Vec::new());
-    for record in records {
-        let values = referred::<ResourceValues>(tx, &record.id)?;
-        change_values(tx, &survivor.id, |survivor| {
-            survivor.created_in = survivor.created_in.min(values.created_in);
-            survivor.secrecy = survivor.secrecy.max(values.secrecy);
-        })?;
-        if !is_serving {
-            required.extend(Requirements::of(tx, &record.id));
-            let policy = record.policy_in_force(tx);
-            tx.modify(&survivor.id, |survivor: &mut Resource| {
-                survivor.deletion_policy = survivor.deletion_policy.or_safer(policy);
+    let mut merges = Merges::default();
+    merges.add(tx, records, survivor)?;
+    merges.finish(tx)
+}
+
+/// Several [merges](merge) whose users are rewritten together, since one user may require them all.
+#[derive(Default)]
+pub(super) struct Merges {
+    survivors: BTreeMap<ResourceId, ResourceId>,
+}
+
+impl Merges {
+    pub(super) fn add(
+        &mut self,
+        tx: &mut Transaction<'_>,
+        records: &[Row<Resource>],
+        survivor: &Resource,
+    ) -> Result<(), Error> {
+        let (is_serving, mut required) = (survivor.is_serving(tx), Vec::new());
+        for record in records {
+            let values = referred::<ResourceValues>(tx, &record.id)?;
+            change_values(tx, &survivor.id, |survivor| {
+                survivor.created_in = survivor.created_in.min(values.created_in);
+                survivor.secrecy = survivor.secrecy.max(values.secrecy);
             })?;
+            if !is_serving {
+                required.extend(Requirements::of(tx, &record.id));
+                let policy = record.policy_in_force(tx);
+                tx.modify(&survivor.id, |survivor: &mut Resource| {
+                    survivor.deletion_policy = survivor.deletion_policy.or_safer(policy);
+                })?;
+            }
+            Resource::clone(record).enter(tx, Phase::DELETE_COMPLETE, TAKEN_OVER)?;
         }
-        Resource::clone(record).enter(tx, Phase::DELETE_COMPLETE, TAKEN_OVER)?;
+        self.survivors
+            .extend(records.iter().map(|record| (record.id, survivor.id)));
+        Requirements::change(tx, survivor.id, |row| row.held.extend(required))
     }
-    Requirements::change(tx, survivor.id, |row| row.held.extend(required))?;
-    let mut merged: Vec<_> = records.iter().map(|record| record.id).collect();
-    merged.sort_unstable();
-    users.extend(merged.iter().flat_map(|id| Requirements::users(tx, id)));
-    users.sort_unstable();
-    users.dedup();
-    users.into_iter().try_for_each(|user| {
-        Requirements::change(tx, user, |row| {
-            let ids = row.lists().into_iter().flatten();
-            ids.filter(|id| merged.binary_search(id).is_ok())
-                .for_each(|id| *id = survivor.id);
+
+    pub(super) fn finish(self, tx: &mut Transaction<'_>) -> Result<(), Error> {
+        let users = self
+            .survivors
+            .keys()
+            .flat_map(|id| Requirements::users(tx, id));
+        BTreeSet::from_iter(users).into_iter().try_for_each(|user| {
+            Requirements::change(tx, user, |row| {
+                for id in row.lists().into_iter().flatten() {
+                    *id = *self.survivors.get(id).unwrap_or(id);
+                }
+            })
         })
-    })
+    }
 }
 
 fn change_values(

@@ -2,6 +2,7 @@
 //! decide that here.
 
 use crate::stack::model::held::MOST_NAMED;
+use crate::stack::model::held::is_small_number;
 use crate::stack::model::request::Request;
 use crate::stack::model::rows::owned_by;
 use crate::stack::model::template::member::Member;
@@ -79,6 +80,6 @@ pub(crate) fn is_vague_id(
                 .rev()
                 .take(MOST_NAMED);
             let mut others = others.filter_map(|values| view.peek::<Resource>(&values.resource));
-            id.parse::<u32>().is_ok_and(|number| number < 100_000) || others.any(|r| is_serving(r))
+            is_small_number(id) || others.any(|r| is_serving(r))
         })
 }

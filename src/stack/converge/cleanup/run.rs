@@ -55,9 +55,11 @@ impl Traversal<'_, '_> {
         self.find_holders(&found, &ids)?;
         ids.extend(lists(self.tx));
         ids.sort_unstable();
+        let mut merges = identity::Merges::default();
         for id in &ids {
-            self.merge_aliases(id)?;
+            self.merge_aliases(id, &mut merges)?;
         }
+        merges.finish(self.tx)?;
         let edges: Vec<_> = ids
             .iter()
             .map(|id| edges_among(self.tx, id, &ids))
@@ -140,7 +142,11 @@ impl Traversal<'_, '_> {
 
     /// Leaves one record for a leftover's object. Tells whether it could, which it cannot while
     /// any of them is acted on.
-    fn merge_aliases(&mut self, id: &ResourceId) -> Result<bool, Error> {
+    fn merge_aliases(
+        &mut self,
+        id: &ResourceId,
+        merges: &mut identity::Merges,
+    ) -> Result<bool, Error> {
         let view = &*self.tx;
         let Some((record, values)) = view.peek::<Resource>(id).zip(view.peek(id)) else {
             return Ok(true);
@@ -169,7 +175,7 @@ impl Traversal<'_, '_> {
         self.released
             .extend(required.chain((survivor.id != *id).then_some(survivor.id)));
         self.released.extend(rest.iter().map(|record| record.id));
-        identity::merge(self.tx, &rest, &survivor).map(|()| true)
+        merges.add(self.tx, &rest, &survivor).map(|()| true)
     }
 
     fn remove_released(&mut self) -> Result<(), Error> {
@@ -209,9 +215,11 @@ impl Traversal<'_, '_> {
             let record = view.get::<Resource>(id);
             record.filter(|r| r.is_live() && !r.is_busy() && !r.is_serving(view))
         };
-        if idle_leftover(self.tx).is_none() || !self.merge_aliases(id)? {
+        let mut merges = identity::Merges::default();
+        if idle_leftover(self.tx).is_none() || !self.merge_aliases(id, &mut merges)? {
             return Ok(false);
         }
+        merges.finish(self.tx)?;
         let is_unused = Requirements::users(self.tx, id).next().is_none()
             && !Precedence::holds_back(self.tx, id);
         let Some(record) = idle_leftover(self.tx).filter(|r| is_unused || !r.may_have_object())

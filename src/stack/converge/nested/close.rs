@@ -12,15 +12,16 @@ use crate::stack::model::requirements::Requirements;
 use crate::stack::model::rows::{owned_by, referred};
 use crate::stack::model::template::member::Member;
 use crate::stack::model::template::slots::{SetKind, SlotSet};
-use crate::stack::template::{Kind, Resolver};
+use crate::stack::template::{Kind, Resolver, Target};
 use crate::stack::{Phase, Progress, Resource, ResourceValues, StackId, StackLimits};
-use crate::store::Transaction;
+use crate::store::{Transaction, View};
 
 impl Traversal<'_, '_> {
     pub(super) fn close_nested(&mut self, member: &Member) -> Result<Step, Error> {
         let member = referred::<Member>(self.tx, &(member.stack, member.name().clone()))?;
         let id = member.serving.ok_or_else(|| self.stack.refuse("update"))?;
-        self.request.tree.spent = refresh_attributes(self.tx, &member, self.request.tree.spent)?;
+        self.request.tree.spent =
+            refresh_attributes(self.tx, &member, Member::target, self.request.tree.spent)?;
         let (view, unsettled) = (&*self.tx, SlotSet::of(member.stack, SetKind::Unsettled));
         let members = || Member::inside(view, member.stack, member.name());
         let is_settled = !members().any(|it| unsettled.contains(view, it.slot));
@@ -93,6 +94,7 @@ impl Traversal<'_, '_> {
 fn refresh_attributes(
     tx: &mut Transaction<'_>,
     member: &Member,
+    target: for<'a> fn(&'a View, StackId, &SmolStr) -> Option<Target<'a>>,
     spent: usize,
 ) -> Result<usize, Error> {
     let view = &**tx;
@@ -104,7 +106,7 @@ fn refresh_attributes(
     };
     let contents = member.contents(view, &nested.outputs);
     let mut resolver = Resolver::new(view.setting::<StackLimits>(), |name: &SmolStr| {
-        Member::target(view, member.stack, name)
+        target(view, member.stack, name)
     });
     resolver.budget.spent = spent;
     let (attributes, spent) = (contents.attributes(&mut resolver), resolver.budget.spent);
@@ -121,6 +123,12 @@ fn refresh_attributes(
     Ok(spent)
 }
 
+/// Between requests, a name may be served by a create that has failed.
+fn in_service<'a>(view: &'a View, stack: StackId, name: &SmolStr) -> Option<Target<'a>> {
+    let serving = Member::of(view, stack, name)?.serving;
+    Some(ResourceValues::in_service(view, stack, name, serving)?.target())
+}
+
 /// Passes attributes that changed outside a request up to the outputs that read them. `paths` are the
 /// owners', each before its own.
 pub(in crate::stack::converge) fn refresh_owners<'p>(
@@ -131,7 +139,7 @@ pub(in crate::stack::converge) fn refresh_owners<'p>(
     let mut spent = 0;
     for path in paths {
         if let Some(member) = Member::of(tx, stack, &path.into()).cloned() {
-            spent = refresh_attributes(tx, &member, spent)?;
+            spent = refresh_attributes(tx, &member, in_service, spent)?;
         }
     }
     Ok(())

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use smol_str::SmolStr;
 
 use crate::stack::converge::update::node::Resolved;
+use crate::stack::model::held::is_small_number;
 use crate::stack::model::template::items::{Previous, Submission};
 use crate::stack::model::template::member::{Member, Removals};
 use crate::stack::template::owned::{ID_OUTPUT, name_of};
@@ -174,9 +175,7 @@ impl Expander<'_> {
                 .filter(|_| values.kind == Kind::Template);
             let id = output.map_or(values.physical_id.as_ref(), |it| it.as_str());
             // What could be a member's name is taken for one.
-            id.is_some_and(|id| {
-                listed.contains(id) && !id.parse::<u32>().is_ok_and(|it| it < 100_000)
-            })
+            id.is_some_and(|id| listed.contains(id) && !is_small_number(id))
         };
         let members = self
             .view

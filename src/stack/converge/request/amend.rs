@@ -64,8 +64,11 @@ fn amend(
     let record = record.ok_or(StackError::NoValues { resource: *id })?;
     tx.atomically(|tx| {
         Traversal::upgrade(tx, &record.stack)?;
+        let before = referred::<ResourceValues>(tx, id)?;
         change(tx)?;
-        refresh_owners(tx, record.stack, owners_of(&record.name))?;
+        if referred::<ResourceValues>(tx, id)?.attributes != before.attributes {
+            refresh_owners(tx, record.stack, owners_of(&record.name))?;
+        }
         Member::unsettle(tx, record.stack, &record.name)
     })
 }

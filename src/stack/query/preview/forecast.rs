@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 
 use super::diff::Foreseen;
 use super::entry::{Effect, PreviewEntry};
-use super::members::{Outlook, foresee};
+use super::members::{Outlook, depends_on, foresee};
 use crate::Error;
 use crate::stack::converge::{Candidates, Resolved, Traversal, has_inputs};
 use crate::stack::data::Data;
@@ -40,6 +40,7 @@ struct Known {
     physical_id: Option<SmolStr>,
     attributes: Option<Data>,
     failures: Vec<(SmolStr, SmolStr)>,
+    secrecy: Secrecy,
 }
 
 impl Forecast {
@@ -127,6 +128,7 @@ impl Forecast {
                 physical_id,
                 attributes,
                 failures,
+                secrecy,
             } = self.known.get(name)?;
             let (physical_id, attributes) = (physical_id.as_ref(), attributes.as_ref());
             Some(Target {
@@ -134,7 +136,7 @@ impl Forecast {
                 physical_id,
                 attributes,
                 failures,
-                secrecy: Secrecy::None,
+                secrecy: *secrecy,
             })
         });
         resolver.budget.spent = traversal.request.tree.spent;
@@ -203,11 +205,21 @@ impl Forecast {
             (Effect::Keep, Some(values)) => {
                 let attributes = (!values.lacks(&definition.attributes_read))
                     .then(|| values.attributes.data().clone());
-                self.learn(member, values.physical_id.clone(), attributes, Vec::new());
+                self.learn(
+                    member,
+                    values.physical_id.clone(),
+                    attributes,
+                    Vec::new(),
+                    values.secrecy,
+                );
             }
-            (Effect::Adopt, _) => {
-                self.learn(member, definition.external_id.clone(), None, Vec::new())
-            }
+            (Effect::Adopt, _) => self.learn(
+                member,
+                definition.external_id.clone(),
+                None,
+                Vec::new(),
+                foreseen.resolved.secrecy,
+            ),
             _ => {}
         }
         outlook
@@ -237,7 +249,13 @@ impl Forecast {
         };
         // A new one's id is none that anything has been given.
         let id = record.map_or(Some("new".into()), |it| it.physical_id.clone());
-        self.learn(member, id, Some(attributes), Vec::new());
+        self.learn(
+            member,
+            id,
+            Some(attributes),
+            Vec::new(),
+            foreseen.resolved.secrecy,
+        );
         match record {
             Some(record) => kept_or_updated(view, record, foreseen, None),
             None => made(candidates.to_replace(&[]), candidates.unstarted()),
@@ -274,6 +292,7 @@ impl Forecast {
             record.physical_id.clone(),
             values,
             attributes.failures,
+            foreseen.resolved.secrecy.max(attributes.secrecy),
         );
         if record.state == Phase::INIT_COMPLETE {
             return Ok(made(
@@ -302,6 +321,7 @@ impl Forecast {
         physical_id: Option<SmolStr>,
         attributes: Option<Data>,
         failures: Vec<(SmolStr, SmolStr)>,
+        secrecy: Secrecy,
     ) {
         let kind = member.definition.kind;
         self.known.insert(
@@ -311,13 +331,10 @@ impl Forecast {
                 physical_id,
                 attributes,
                 failures,
+                secrecy,
             },
         );
     }
-}
-
-fn depends_on(name: &str) -> String {
-    format!("depends on the result for {name:?}")
 }
 
 fn made(replaced: Option<&Row<Resource>>, unstarted: Option<&Row<Resource>>) -> Outlook {

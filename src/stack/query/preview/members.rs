@@ -58,10 +58,7 @@ pub(super) fn foresee(
             let awaited = foreseen.awaited.as_ref();
             let (effect, why) = match awaited.filter(|_| candidates.candidates().any(may_be_equal))
             {
-                Some(name) => (
-                    Effect::Unknown,
-                    format!("depends on the result for {name:?}"),
-                ),
+                Some(name) => (Effect::Unknown, depends_on(name)),
                 None if !changed.is_empty() => (Effect::Update, format!("changes {changed}")),
                 None if values.is_outdated => {
                     (Effect::Update, "an object that it uses was lost".into())
@@ -71,6 +68,10 @@ pub(super) fn foresee(
             Outlook::new(effect, Some(record), why)
         }
     }
+}
+
+pub(super) fn depends_on(name: &str) -> String {
+    format!("depends on the result for {name:?}")
 }
 
 impl Outlook {
