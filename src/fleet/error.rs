@@ -329,7 +329,7 @@ pub enum FleetError {
         /// The provider.
         provider: EndpointId,
     },
-    /// A peer relation ends only with its application.
+    /// A peer relation ends only with its application, or with a refresh that drops its endpoint.
     #[error("cannot destroy relation {relation}: a peer relation ends with its application")]
     PeerRelation {
         /// The relation.
@@ -351,7 +351,7 @@ pub enum FleetError {
         /// The relation.
         relation: RelationId,
     },
-    /// The owner never entered the reader's scope.
+    /// The owner never entered the reader's scope, or is removed and has been departed by all.
     #[error("cannot find the settings of {owner} in relation {relation}, in the scope of {reader}")]
     SettingsNotFound {
         /// The unit that asked.

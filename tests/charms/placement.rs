@@ -157,3 +157,29 @@ fn units_that_were_added_by_hand_stand_for_the_machines_in_order() {
         "1 2 2/lxd/0 1"
     );
 }
+
+#[test]
+fn a_container_that_the_caller_named_stays_that_machine_of_the_bundle() {
+    let world = World::new();
+    let spec = orchstate::MachineSpec::new("ubuntu@24.04").inside(&world.add_machine(), "lxd");
+    let container = world.ok(|tx| tx.add_machine(spec));
+    deploy(
+        &world,
+        &placed("0: ", (1, "0"), (0, "")).machine(0, &container),
+    );
+    assert_eq!(
+        deploy(&world, &placed("0: ", (1, "0"), (1, "0"))),
+        "0/lxd/0 0/lxd/0"
+    );
+}
+
+#[test]
+fn a_null_in_an_overlay_clears_a_base_and_the_machines() {
+    let world = World::new();
+    let files = [
+        "{default-base: old, machines: {0: }, applications: {a: {charm: web, num_units: 1, to: [0], base: older}}}",
+        "{machines: null, default-base: new, applications: {a: {to: null, base: null}}}",
+    ];
+    assert_eq!(deploy(&world, &bundle(&files).unwrap()), "0");
+    assert_eq!(world.view().machine(&id("0")).unwrap().base(), "new");
+}

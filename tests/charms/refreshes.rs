@@ -222,3 +222,15 @@ fn a_refresh_mends_a_unit_whose_charm_cannot_start() {
     }
     assert_eq!(world.run("db/0"), ["config-changed", "start"]);
 }
+
+#[test]
+fn the_order_of_endpoints_in_json_makes_no_other_charm() {
+    use orchstate::{Endpoint, fleet::Charm};
+
+    let charm = Charm::new("db")
+        .endpoint(Endpoint::peer("a", "x"))
+        .endpoint(Endpoint::peer("b", "x"));
+    let mut json = serde_json::to_value(&charm).unwrap();
+    json["endpoints"].as_array_mut().unwrap().reverse();
+    assert_eq!(serde_json::from_value::<Charm>(json).unwrap(), charm);
+}

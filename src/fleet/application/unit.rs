@@ -55,6 +55,9 @@ pub(in crate::fleet) struct Placed {
     pub(in crate::fleet) slot: usize,
     /// The key of the bundle's machine that it is on, or in a container on.
     pub(in crate::fleet) machine: Option<u64>,
+    /// How deep that machine lies, if the caller has named a container for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(in crate::fleet) depth: Option<usize>,
 }
 
 impl Unit {

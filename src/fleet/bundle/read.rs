@@ -83,8 +83,10 @@ impl Bundle {
     }
 
     fn read_the_rest(&mut self, fields: &Fields<'_>, file: &Arc<str>) -> Result<(), BundleFault> {
-        self.base = base(fields, "default-base")?.or(self.base.take());
-        if fields.get("machines").is_some() {
+        if fields.has("default-base") || fields.has("series") {
+            self.base = base(fields, "default-base")?;
+        }
+        if fields.has("machines") {
             let machines = fields.entries("machines")?.iter().map(machine);
             self.machines = said(machines.collect::<Result<_, _>>()?, file);
         }
@@ -156,7 +158,9 @@ impl BundledApplication {
                 file,
             );
         }
-        self.base = base(&fields, "base")?.or(self.base.take());
+        if fields.has("base") || fields.has("series") {
+            self.base = base(&fields, "base")?;
+        }
         if fields.has("options") && fields.get("options").is_none() {
             self.options.clear();
         }

@@ -58,18 +58,23 @@ pub(super) fn add_units(
         } else {
             &spec.to.file
         };
+        let target = site.target(placement);
+        let depth = (target.as_ref().filter(|_| placement.machine().is_some()))
+            .map(|it| lineage(it).len() - 1)
+            .filter(|depth| *depth > 0);
         let (unit, machine) = add_unit(
             tx,
             name,
             bundle.machine_spec(&spec.base),
             placement,
-            site.target(placement),
+            target,
             changes,
         )
         .map_err(in_file(file, Some(name.as_str())))?;
         let placed = Some(Placed {
             slot: at,
             machine: placement.machine(),
+            depth,
         });
         tx.modify(&unit, |it: &mut Unit| it.placed = placed)?;
         if let Some(place) = site.places.get_mut(name).and_then(|it| it.get_mut(at)) {
@@ -226,6 +231,11 @@ enum Pass {
     Any,
 }
 
+/// A machine and those that it is inside, from the innermost out.
+fn lineage(machine: &MachineId) -> Vec<MachineId> {
+    std::iter::successors(Some(machine.clone()), MachineId::parent).collect()
+}
+
 fn alive_units<'a>(
     view: &'a View,
     application: &ApplicationName,
@@ -253,7 +263,11 @@ fn matched_machines(
         {
             match placed.map(|it| it.machine) {
                 Some(Some(key)) if keys.contains(&key) => {
-                    taken.insert(matched.entry(key).or_insert_with(|| machine.root()).clone());
+                    let depth = placed.and_then(|it| it.depth);
+                    let named =
+                        depth.and_then(|depth| lineage(machine).into_iter().nth_back(depth));
+                    let machine = named.unwrap_or_else(|| machine.root());
+                    taken.insert(matched.entry(key).or_insert(machine).clone());
                 }
                 Some(None) => {}
                 _ => hosts

@@ -150,7 +150,7 @@ impl Transaction<'_> {
         values: impl IntoIterator<Item = (impl AsRef<str>, impl Into<OptionValue>)>,
     ) -> Result<(), Error> {
         let values = (values.into_iter()).map(|(name, value)| (name, Some(value.into())));
-        self.cascade(|tx| tx.write_options(application, values).map(drop))
+        self.cascade(|tx| tx.write_options(application, values))
     }
 
     /// Has some of an application's options follow their defaults again.
@@ -164,7 +164,7 @@ impl Transaction<'_> {
         names: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<(), Error> {
         let values = names.into_iter().map(|name| (name, None));
-        self.cascade(|tx| tx.write_options(application, values).map(drop))
+        self.cascade(|tx| tx.write_options(application, values))
     }
 }
 
@@ -197,12 +197,12 @@ impl Charm {
 }
 
 impl Cascade<'_, '_> {
-    /// Sets and resets options, and gives the names of those that have changed.
+    /// Sets and resets options.
     pub(in crate::fleet) fn write_options(
         &mut self,
         application: &ApplicationName,
         values: impl IntoIterator<Item = (impl AsRef<str>, Option<OptionValue>)>,
-    ) -> Result<Vec<String>, Error> {
+    ) -> Result<(), Error> {
         let stored = self.stored_charm(application)?.ok_or_else(|| {
             let application = application.clone();
             FleetError::NoCharm { application }
@@ -223,14 +223,14 @@ impl Cascade<'_, '_> {
         &mut self,
         charm: CharmNumber,
         values: BTreeMap<SmolStr, Option<OptionValue>>,
-    ) -> Result<Vec<String>, Error> {
-        let (mut digest, mut changed) = (OptionsDigest::of(self, charm), Vec::new());
+    ) -> Result<(), Error> {
+        let (mut digest, mut is_changed) = (OptionsDigest::of(self, charm), false);
         for (name, value) in values {
             let old = self.get::<StoredOption>(&(charm, name.clone()));
             if old.as_ref().map(|it| &it.value) == value.as_ref() {
                 continue;
             }
-            changed.push(name.to_string());
+            is_changed = true;
             digest.0 ^= old.map_or(0, |it| it.digest());
             match value {
                 Some(value) => {
@@ -241,7 +241,7 @@ impl Cascade<'_, '_> {
                 None => self.erase::<StoredOption>(&(charm, name)).map(drop)?,
             }
         }
-        if !changed.is_empty() {
+        if is_changed {
             self.write(StoredDigest { charm, digest })?;
             for agent in cloned_rows(self.lookup(Agent::BY_CHARM, &charm)) {
                 // A hook in flight may read this value, even if it is then undone.
@@ -251,7 +251,7 @@ impl Cascade<'_, '_> {
                 self.touch(&agent.key());
             }
         }
-        Ok(changed)
+        Ok(())
     }
 
     pub(super) fn erase_options(&mut self, charm: CharmNumber) -> Result<(), Error> {

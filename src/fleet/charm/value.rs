@@ -33,10 +33,16 @@ pub struct Charm {
     revision: u64,
     #[serde(default)]
     subordinate: bool,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "sorted")]
     endpoints: Vec<Endpoint>,
     #[serde(default)]
     options: BTreeMap<String, OptionSpec>,
+}
+
+fn sorted<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Endpoint>, D::Error> {
+    let mut endpoints = Vec::<Endpoint>::deserialize(from)?;
+    endpoints.sort_by(|one, other| one.name().cmp(other.name()));
+    Ok(endpoints)
 }
 
 impl Charm {

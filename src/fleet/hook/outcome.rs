@@ -29,7 +29,6 @@ use crate::fleet::relation::Writes;
 #[serde(deny_unknown_fields)]
 #[must_use]
 pub struct HookOutcome {
-    #[serde(rename = "result")]
     pub(super) result: HookResult,
     #[serde(default)]
     pub(super) unit_settings: ByRelation,

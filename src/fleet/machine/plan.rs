@@ -33,7 +33,6 @@ use crate::store::View;
 pub struct ProvisionerPlan {
     start: Vec<MachineId>,
     labels: Vec<Label>,
-    #[serde(default)]
     constraints: Vec<Constraints>,
     mark_dead: Vec<MachineId>,
     stop: Vec<InstanceId>,
