@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
 use orchstate::watch::{JsonEvent, WatchSet};
@@ -73,8 +74,17 @@ async fn serve(state: State, mut hellos: mpsc::Receiver<Hello>) {
     // A watcher is out of the set while its event is sent, so a slow client holds up only itself.
     let mut sending = FuturesUnordered::new();
     let mut connections = 0_u64..;
+    let mut sweep = tokio::time::interval(Duration::from_secs(10));
     loop {
         tokio::select! {
+            // Otherwise a client that has gone is noticed only at its next event, which may never come.
+            _ = sweep.tick() => sockets.retain(|id, socket: &mut mpsc::Sender<String>| {
+                let is_gone = socket.is_closed();
+                if is_gone {
+                    watchers.remove(id);
+                }
+                !is_gone
+            }),
             hello = hellos.recv() => {
                 let Some((hello, id)) = hello.zip(connections.next()) else { return };
                 // A client that asks for what it may not have is hung up on.

@@ -137,7 +137,8 @@ impl Blueprint {
             Update(_) => flip(v),
             Replace(_) => flip(fixed),
             Retain(_) => part.is_retained ^= true,
-            Move(_) => self.nesting ^= 1 << (2 * name),
+            Move(_) if self.nesting >> (2 * name) & 3 == 0 => self.nesting |= 1 << (2 * name),
+            Move(_) => self.nesting &= !(3 << (2 * name)),
             Rename(_) => {
                 part.name = (name + NAMES) % (2 * NAMES);
                 let new = Some(part.name);

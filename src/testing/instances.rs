@@ -1,6 +1,6 @@
 //! A simulated cloud of instances, for provisioners.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::FindingKind::{Leak, LiveDeleted, Stuck, Unconverged};
 use super::{Fault, Finding, Service};
@@ -68,9 +68,9 @@ impl Instances {
     /// Those of `check`, [`Leak`] and [`Stuck`].
     pub fn check_at_rest(&self, view: &View) -> Result<(), Finding> {
         self.check(view)?;
+        let used = BTreeSet::from_iter(in_use(view).map(|(_, instance)| instance));
         self.running.keys().try_for_each(|instance| {
-            let is_used = in_use(view).any(|(_, used)| used == instance);
-            Leak.unless(is_used, || {
+            Leak.unless(used.contains(instance), || {
                 format!("instance {instance} runs for no machine")
             })
         })?;

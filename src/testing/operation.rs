@@ -10,8 +10,8 @@ use crate::{Entity, Error, HookOutcome, Machine, MachineSpec, Nonce, Transaction
 /// One thing that is done to a fleet. Each `u8` [picks](pick) from whatever exists when it is applied.
 ///
 /// The applications are the principals `db` and `web` and the subordinates `log`, `audit` and `probe`.
-/// `web` and `audit` have no charm until they are refreshed. Each charm has three revisions, which add
-/// and drop endpoints, and the options `level` and `password`.
+/// `web` and `audit` have no charm until they are refreshed. Each charm has three revisions, and the
+/// options `level` and `password`. Those of `db` and `log` add and drop endpoints.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the fields are named for what they pick")]
@@ -171,9 +171,11 @@ impl FleetOperation {
             (Self::DestroyMachine { .. }, Some(Entity::Machine(id))) => tx.destroy_machine(&id)?,
             (Self::Provision, _) => provision(tx)?,
             (Self::RunHooks { hooks }, _) => {
-                for _ in 0..hooks {
-                    (tx.claim_hooks(1)?.iter())
-                        .try_for_each(|it| tx.report_hook(it.id(), HookOutcome::succeeded()))?;
+                for ran in 0..hooks {
+                    match tx.claim_hooks(1)?.pop() {
+                        Some(hook) => tx.report_hook(hook.id(), HookOutcome::succeeded())?,
+                        None => return Ok(ran > 0),
+                    }
                 }
             }
             (_, Some(Entity::Unit(id))) => return self.attempt_on_unit(tx, &*tx.unit(&id)?),

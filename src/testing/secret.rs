@@ -3,8 +3,16 @@
 use super::{Finding, FindingKind};
 use crate::text::cut;
 
+macro_rules! secret {
+    () => {
+        "swordfish"
+    };
+}
+#[cfg(feature = "fleet")]
+pub(super) use secret;
+
 /// What the kit puts in settings, options and hidden parameters.
-pub const SECRET: &str = "swordfish";
+pub const SECRET: &str = secret!();
 
 /// Checks that some text does not have [`SECRET`]: as it is, in hex, in base64 or as a list of bytes, in
 /// either case and with any punctuation. Pass it events, errors, logs and whatever else your host shows.
@@ -22,7 +30,8 @@ pub fn check_no_secret(text: &str) -> Result<(), Finding> {
         "n3b3jkzmlza",
         "zd29yzgzpc2",
     ];
-    let digits = text.replace("0x", "").to_ascii_lowercase();
+    let prefixes = ["0x", r"\x", r"\n", r"\r", r"\t"];
+    let digits = (prefixes.iter()).fold(text.to_ascii_lowercase(), |text, it| text.replace(it, ""));
     let bare = String::from_iter(digits.chars().filter(char::is_ascii_alphanumeric));
     match SPELLINGS.iter().find_map(|it| bare.find(it)) {
         Some(at) => {

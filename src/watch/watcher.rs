@@ -80,7 +80,7 @@ impl Watcher {
     /// [position](Self::position) of a watcher with the same selection, of one of its
     /// [events](Event::position), or of a [`Snapshot`](crate::Snapshot).
     ///
-    /// If the log of one of its tables no longer reaches back to it, or it is from another history,
+    /// If the logs can no longer tell what it has missed, or the position is from another history,
     /// the first event is a snapshot after all.
     pub fn resume(mut self, position: Position) -> Self {
         match self.hub.backlog(&self.topic, position) {

@@ -92,6 +92,9 @@ fn a_secret_is_found_in_any_of_its_spellings() {
         "YWJzd29yZGZpc2g=",
         &lists[0],
         &lists[1],
+        &lists[1].to_uppercase(),
+        &format!("{:?}", lists[0]),
+        r"\x73\x77\x6f\x72\x64\x66\x69\x73\x68",
     ];
     texts
         .iter()

@@ -1,6 +1,6 @@
 //! What the strategies give is valid, and shrinks to little.
 
-use orchstate::testing::{Cloud, FindingKind, ManualClock, Service, strategy};
+use orchstate::testing::{Cloud, Edit, FindingKind, ManualClock, Service, strategy};
 use orchstate::{ApplicationSpec, Error, FleetError, State};
 use proptest::prelude::*;
 use proptest::test_runner::{TestError, TestRunner};
@@ -92,4 +92,22 @@ fn a_history_that_makes_a_subordinate_unit_shrinks_to_the_few_steps_that_do() {
         matches!(&result, Err(TestError::Fail(_, history)) if history.len() <= 7),
         "{result:?}"
     );
+}
+
+proptest! {
+    #![proptest_config(config(48))]
+
+    #[test]
+    fn a_move_takes_a_resource_out_of_any_nested_stack(flat in strategy::blueprint(), n: u8) {
+        let moved = |nesting| {
+            let spec = flat.clone().nested(nesting).edited(Edit::Move(n)).spec().unwrap();
+            let spec = serde_json::to_value(spec).unwrap();
+            let resources = spec["template"]["resources"].as_object().cloned().unwrap_or_default();
+            let is_flat = |it: &&serde_json::Value| !it["type"].as_str().unwrap().ends_with(".yaml");
+            (resources.values().filter(is_flat).count(), resources.len().min(1))
+        };
+        for (taken_out, expected) in [0x5555_5555, 0xAAAA_AAAA, u32::MAX].map(moved) {
+            prop_assert_eq!(taken_out, expected);
+        }
+    }
 }

@@ -7,6 +7,7 @@ use proptest::{collection, option};
 
 use crate::testing::FleetOperation::{self, *};
 use crate::testing::catalogue::NAMES;
+use crate::testing::secret::secret;
 
 /// It is a multiple of most small counts, so that each item is as likely as another.
 fn n() -> impl Strategy<Value = u8> {
@@ -16,7 +17,12 @@ fn n() -> impl Strategy<Value = u8> {
 /// What a user asks for. Use it where your own workers provision machines and run hooks.
 pub fn fleet_request() -> impl Strategy<Value = FleetOperation> {
     let flagged = |chance| (n(), weighted(chance));
-    let values = select(&["swordfish-a", "swordfish-b", "swordfish-c", ""]);
+    let values = select(&[
+        concat!(secret!(), "-a"),
+        concat!(secret!(), "-b"),
+        concat!(secret!(), "-c"),
+        "",
+    ]);
     let building = prop_oneof![
         2 => n().prop_map(|application| Deploy { application }),
         8 => flagged(0.8).prop_map(|(application, placed)| AddUnit { application, placed }),
