@@ -47,6 +47,15 @@ fn what_is_set_lies_over_the_defaults_and_text_is_read_as_its_type() {
 }
 
 #[test]
+fn a_unit_that_has_run_nothing_reads_its_applications_options() {
+    let world = with_db();
+    set(&world, "password", "hunter2");
+    let read = world.view().unit_options(&id("db/0")).unwrap();
+    let text = |name| read.get(name).unwrap().as_str();
+    assert_eq!([text("password"), text("port")], [Some("hunter2"), None]);
+}
+
+#[test]
 fn one_unknown_name_or_unfit_value_refuses_them_all() {
     let world = with_db();
     let refused = |name, value: OptionValue| {

@@ -55,6 +55,27 @@ fn a_change_is_heard_however_many_units_come_and_go() {
 }
 
 #[test]
+fn a_round_of_changes_does_not_chase_the_units_that_arrive_during_it() {
+    let (world, relation) = World::with_web_and_db();
+    let arrive = || {
+        let unit = world.add_unit("db").to_string();
+        world.run(&unit);
+        unit
+    };
+    let mut units = Vec::from_iter(["db/0".into(), arrive(), arrive(), arrive()]);
+    world.settle();
+    let mut heard = Vec::new();
+    for round in 0..20 {
+        units.push(arrive());
+        heard.extend((0..2).map(|_| chat(&world, "web/0")));
+        (units.iter()).for_each(|unit| world.publish(unit, relation, &round.to_string()));
+        heard.push(chat(&world, "web/0"));
+    }
+    let times = heard.iter().filter(|it| *it == "changed db/0").count();
+    assert!(times >= 3, "{heard:?}");
+}
+
+#[test]
 fn a_removed_units_settings_stay_until_the_last_who_joined_it_has_departed() {
     let (world, relation) = World::with_web_and_db();
     world.publish("db/0", relation, "address");
