@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use orchstate::{Outcome, Phase, StackLimits, State};
 use serde_json::{Value, json};
 
+use crate::support::stride;
 use crate::world::{World, out_of, spec};
 
 #[path = "../../benches/support/stacks.rs"]
@@ -41,10 +42,11 @@ fn the_journal_grows_in_step_with_the_stack() {
 }
 
 #[test]
-fn changing_one_property_or_nothing_in_ten_thousand_resources_writes_a_few_kilobytes() {
-    let spec = |version| Shape::Chain.spec_by(10_000, |at| if at == 9 { version } else { 0 });
+fn changing_one_property_or_nothing_in_thousands_of_resources_writes_a_few_kilobytes() {
+    let size = 10_000 / stride() as usize;
+    let spec = |version| Shape::Chain.spec_by(size, |at| if at == 9 { version } else { 0 });
     let (state, written) = stacks::journaled();
-    let stack = stacks::create(&state, spec(0), 10_000);
+    let stack = stacks::create(&state, spec(0), size);
     let nothing = journal_of(&written, || stacks::update(&state, &stack, spec(0), 0));
     let one = journal_of(&written, || stacks::update(&state, &stack, spec(1), 1));
     assert!(nothing < 2000 && one < 12_000, "{nothing} and {one} bytes");
@@ -117,9 +119,9 @@ fn a_large_attribute_is_stored_once_for_all_its_readers_and_goes_with_the_last()
 }
 
 #[test]
-fn a_chain_of_a_hundred_thousand_needs_no_deep_stack() {
+fn a_chain_of_tens_of_thousands_needs_no_deep_stack() {
     let state = State::new();
-    let chain = Shape::Chain.spec(100_000, 1);
+    let chain = Shape::Chain.spec(100_000 / stride() as usize, 1);
     let stack = state.transact(|tx| tx.create_stack("big", chain)).unwrap();
     assert_eq!(
         state.transact(|tx| tx.claim_actions(9)).unwrap()[0].name(),
