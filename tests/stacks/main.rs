@@ -17,6 +17,7 @@ mod identity;
 mod interruptions;
 mod listing;
 mod nested;
+mod owner_attributes;
 mod preview;
 mod remote;
 mod requests;

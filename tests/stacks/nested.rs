@@ -344,25 +344,6 @@ fn a_refusal_does_not_name_a_key_of_a_hidden_parameter() {
 }
 
 #[test]
-fn a_drift_check_after_a_failed_replacement_leaves_outputs_on_the_old_object() {
-    let app = |fixed: u32| {
-        let outputs = json!({"outputs": {"out": {"value": out_of("C")}}});
-        let inside = child(json!({"A": {"v": fixed, "fixed": fixed}}));
-        spec_with(outputs, json!({"C": {"type": "c.yaml"}})).file("c.yaml", inside)
-    };
-    let mut world = World::created(app(1));
-    world
-        .update(app(2))
-        .run_failing("create C/A-2")
-        .check()
-        .run();
-    assert_eq!(
-        world.state.snapshot().output(&world.stack, "out").unwrap(),
-        1
-    );
-}
-
-#[test]
 fn a_refusal_does_not_quote_a_name_from_an_owners_metadata() {
     let sections = json!({"parameters": {"password": {"type": "string", "hidden": true}}});
     let owner = json!({"type": "c.yaml", "metadata": {"key": {"get_param": "password"}}});

@@ -11,7 +11,7 @@ use crate::Error;
 use crate::stack::data::{self, Data, DataMap, holder};
 use crate::stack::id::{ResourceId, StackId};
 use crate::stack::template::{AttributesRead, Inputs, Kind, Secrecy, Shallow, Target};
-use crate::stack::{Resource, StackError, StackLimits};
+use crate::stack::{StackError, StackLimits};
 use crate::store::{Index, Indexes, Record, Row, Transaction, View};
 
 /// The properties, metadata and attributes of one [`Resource`](crate::Resource) record.
@@ -158,22 +158,6 @@ impl ResourceValues {
             || read
                 .names()
                 .any(|name| self.attributes.data().get(name).is_none())
-    }
-
-    /// Those of the record that is `serving` a name or, if that has no usable object, of the newest one
-    /// that has.
-    pub(crate) fn in_service<'a>(
-        view: &'a View,
-        stack: StackId,
-        name: &SmolStr,
-        serving: Option<ResourceId>,
-    ) -> Option<&'a Self> {
-        let usable = Resource::named(view, stack, name)
-            .filter(|record| record.is_created() && !record.missing)
-            .filter_map(|record| view.peek::<Self>(&record.id));
-        let values =
-            usable.max_by_key(|values| (Some(values.resource) == serving, values.resource))?;
-        Some(values)
     }
 
     pub(crate) fn target(&self) -> Target<'_> {

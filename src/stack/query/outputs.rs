@@ -9,7 +9,7 @@ use crate::stack::model::rows::owned_by;
 use crate::stack::model::template::items::{Output, Submission};
 use crate::stack::model::template::member::Member;
 use crate::stack::template::Resolver;
-use crate::stack::{ResourceValues, StackError, StackId, format1};
+use crate::stack::{Resource, ResourceValues, Stack, StackError, StackId, format1};
 use crate::store::View;
 
 impl View {
@@ -75,9 +75,7 @@ impl View {
         };
         let output = output.ok_or_else(|| StackError::not_in(stack, "output", name))?;
         let mut resolver = Resolver::new(self.setting(), |name: &SmolStr| {
-            let serving = Member::of(self, root.id, name).and_then(|member| member.serving);
-            let serving = serving.or_else(|| format1::serving(self, &root, name));
-            Some(ResourceValues::in_service(self, root.id, name, serving)?.target())
+            Some(in_service(self, &root, name)?.target())
         });
         let value = resolver.value(output).map(|value| value.to_json());
         Ok(value.map_err(|cause| StackError::Unresolved {
@@ -103,4 +101,16 @@ impl View {
             .ok_or_else(|| StackError::not_in(stack, "parameter", name))?
             .to_json())
     }
+}
+
+/// The values of the record that serves a name or, if that has no usable object, of the newest
+/// one that has.
+fn in_service<'a>(view: &'a View, stack: &Stack, name: &SmolStr) -> Option<&'a ResourceValues> {
+    let serving = Member::of(view, stack.id, name).and_then(|member| member.serving);
+    let serving = serving.or_else(|| format1::serving(view, stack, name));
+    let usable = Resource::named(view, stack.id, name)
+        .filter(|record| record.is_created() && !record.missing)
+        .filter_map(|record| view.peek::<ResourceValues>(&record.id));
+    let values = usable.max_by_key(|values| (Some(values.resource) == serving, values.resource))?;
+    Some(values)
 }

@@ -32,5 +32,5 @@ pub(crate) use eval::{
 };
 pub(crate) use footprint::Budget;
 pub(crate) use functions::Call;
-pub(crate) use tree::{Contents, File, Files, Group, value_attributes};
+pub(crate) use tree::{Attributes, Contents, File, Files, Group, value_attributes};
 pub(crate) use value::Shallow;

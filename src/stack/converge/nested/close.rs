@@ -1,27 +1,24 @@
 //! The last step of an owner's update node, and the states of owners between the two.
 
-use smol_str::SmolStr;
-
 use crate::Error;
 use crate::stack::converge::cleanup::precedence::Precedence;
+use crate::stack::converge::nested::attributes::store_attributes;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::converge::update::node::Step;
-use crate::stack::data::{self, DataMap};
+use crate::stack::data;
 use crate::stack::model::nested::NestedStack;
 use crate::stack::model::requirements::Requirements;
-use crate::stack::model::rows::{owned_by, referred};
+use crate::stack::model::rows::referred;
 use crate::stack::model::template::member::Member;
 use crate::stack::model::template::slots::{SetKind, SlotSet};
-use crate::stack::template::{Kind, Resolver, Target};
-use crate::stack::{Phase, Progress, Resource, ResourceValues, StackId, StackLimits};
-use crate::store::{Transaction, View};
+use crate::stack::template::Kind;
+use crate::stack::{Phase, Progress, Resource};
 
 impl Traversal<'_, '_> {
     pub(super) fn close_nested(&mut self, member: &Member) -> Result<Step, Error> {
         let member = referred::<Member>(self.tx, &(member.stack, member.name().clone()))?;
         let id = member.serving.ok_or_else(|| self.stack.refuse("update"))?;
-        self.request.tree.spent =
-            refresh_attributes(self.tx, &member, Member::target, self.request.tree.spent)?;
+        self.request.tree.spent = store_attributes(self.tx, &member, self.request.tree.spent)?;
         let (view, unsettled) = (&*self.tx, SlotSet::of(member.stack, SetKind::Unsettled));
         let members = || Member::inside(view, member.stack, member.name());
         let is_settled = !members().any(|it| unsettled.contains(view, it.slot));
@@ -87,71 +84,4 @@ impl Traversal<'_, '_> {
         }
         Ok(())
     }
-}
-
-/// Stores what an owner's readers get of its nested stack. `spent` is what the request's functions have
-/// cost so far, and it gives what they have afterwards.
-fn refresh_attributes(
-    tx: &mut Transaction<'_>,
-    member: &Member,
-    target: for<'a> fn(&'a View, StackId, &SmolStr) -> Option<Target<'a>>,
-    spent: usize,
-) -> Result<usize, Error> {
-    let view = &**tx;
-    let Some((nested, before)) = member.serving.and_then(|id| {
-        view.peek::<NestedStack>(&id)
-            .zip(view.get::<ResourceValues>(&id))
-    }) else {
-        return Ok(spent);
-    };
-    let contents = member.contents(view, &nested.outputs);
-    let mut resolver = Resolver::new(view.setting::<StackLimits>(), |name: &SmolStr| {
-        target(view, member.stack, name)
-    });
-    resolver.budget.spent = spent;
-    let (attributes, spent) = (contents.attributes(&mut resolver), resolver.budget.spent);
-    let values = ResourceValues {
-        attributes: DataMap::new(attributes.values),
-        failures: attributes.failures,
-        secrecy: before.secrecy.max(attributes.secrecy),
-        ..ResourceValues::clone(&before)
-    };
-    if values != *before {
-        data::put(tx, values)?;
-        Member::unsettle(tx, member.stack, member.name())?;
-    }
-    Ok(spent)
-}
-
-/// Between requests, a name may be served by a create that has failed.
-fn in_service<'a>(view: &'a View, stack: StackId, name: &SmolStr) -> Option<Target<'a>> {
-    let serving = Member::of(view, stack, name)?.serving;
-    Some(ResourceValues::in_service(view, stack, name, serving)?.target())
-}
-
-/// Passes attributes that changed outside a request up to the outputs that read them. `paths` are the
-/// owners', each before its own.
-pub(in crate::stack::converge) fn refresh_owners<'p>(
-    tx: &mut Transaction<'_>,
-    stack: StackId,
-    paths: impl Iterator<Item = &'p str>,
-) -> Result<(), Error> {
-    let mut spent = 0;
-    for path in paths {
-        if let Some(member) = Member::of(tx, stack, &path.into()).cloned() {
-            spent = refresh_attributes(tx, &member, in_service, spent)?;
-        }
-    }
-    Ok(())
-}
-
-pub(in crate::stack::converge) fn refresh_every_owner(
-    tx: &mut Transaction<'_>,
-    stack: StackId,
-) -> Result<(), Error> {
-    let owners = owned_by::<Member, _, _>(tx, &stack)
-        .rev()
-        .filter(|it| it.definition.kind.is_owner());
-    let paths: Vec<_> = owners.map(|it| it.name().clone()).collect();
-    refresh_owners(tx, stack, paths.iter().map(SmolStr::as_str))
 }

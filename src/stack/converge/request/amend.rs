@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::Error;
-use crate::stack::converge::nested::close::refresh_owners;
+use crate::stack::converge::nested::attributes::refresh_owners;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::rows::referred;
 use crate::stack::model::template::member::Member;

@@ -4,7 +4,7 @@ use smol_str::{SmolStr, format_smolstr};
 
 use crate::Error;
 use crate::stack::action::queue;
-use crate::stack::converge::nested::close::refresh_every_owner;
+use crate::stack::converge::nested::attributes::refresh_every_owner;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::request::Findings;
 use crate::stack::model::template::member::Member;

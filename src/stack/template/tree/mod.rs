@@ -6,7 +6,7 @@ mod nested;
 mod request;
 mod value;
 
-pub(crate) use attributes::Contents;
+pub(crate) use attributes::{Attributes, Contents};
 pub(crate) use group::Group;
 pub(crate) use request::{File, Files};
 pub(crate) use value::value_attributes;
