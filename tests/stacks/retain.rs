@@ -1,8 +1,9 @@
 //! Retain holds from the moment that it is asked for.
 
 use orchstate::{DeletionPolicy, Phase, StackSpec, View};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::nested::child;
 use crate::world::{NOTHING, World, spec};
 
 fn db(fixed: u32, policy: &str) -> StackSpec {
@@ -89,15 +90,34 @@ fn an_object_that_a_request_adopts_is_kept_even_if_that_gets_no_further() {
 
 #[test]
 fn it_holds_for_a_resource_that_is_switched_off_in_the_same_request() {
-    for policy in [json!("Retain"), json!({"list_join": ["", ["Re", "tain"]]})] {
+    let computed = json!({"list_join": ["", ["Re", "tain"]]});
+    for off in [
+        json!({"type": "OS::Heat::None", "deletion_policy": "Retain"}),
+        json!({"type": "OS::Heat::None", "deletion_policy": computed}),
+        json!({"type": "OS::Heat::None", "external_id": "db-1"}),
+        json!({"condition": false, "deletion_policy": computed}),
+        json!({"condition": false, "external_id": "db-1"}),
+    ] {
+        let nested = |db: &Value| {
+            spec(json!({"C": {"type": "c.yaml"}})).file("c.yaml", child(json!({"A": {}, "db": db})))
+        };
         let mut world = World::created(spec(json!({"db": {}})));
-        world.update(spec(
-            json!({"db": {"type": "OS::Heat::None", "deletion_policy": policy}}),
-        ));
-        assert_eq!(world.run(), NOTHING);
+        assert_eq!(world.update(spec(json!({"db": off}))).run(), NOTHING);
         assert_eq!(
             (world.phase(), world.alive()),
             (Phase::UPDATE_COMPLETE, vec!["db-1"])
         );
+        let mut world = World::created(nested(&json!({})));
+        assert_eq!(world.update(nested(&off)).run(), NOTHING);
+        assert_eq!(world.alive(), ["C/A-1", "C/db-1"]);
+    }
+}
+
+#[test]
+fn a_resource_that_is_switched_off_without_it_is_deleted() {
+    for policy in ["Delete", "no such policy"] {
+        let mut world = World::created(spec(json!({"db": {}})));
+        let off = json!({"db": {"condition": false, "deletion_policy": policy}});
+        assert_eq!(world.update(spec(off)).run(), ["delete db-1"]);
     }
 }

@@ -83,6 +83,7 @@ impl Traversal<'_, '_> {
                 }),
             )?;
         }
+        self.protect_absent(&bound.absent)?;
         self.set_members(member.name(), bound.definitions)?;
         self.new_secrets
             .extend(Secrets::of(&bound.hidden, &bound.parameters));

@@ -144,6 +144,7 @@ impl Traversal<'_, '_> {
             };
             return Err(fault.at(TemplateSite::Template).into());
         }
+        self.protect_absent(&expansion.bound.absent)?;
         for inner in &expansion.bound.definitions {
             self.protect(inner)?;
             survey.is_complete &= !inner.is_uncertain;

@@ -53,6 +53,7 @@ impl Traversal<'_, '_> {
         self.stack.template = Some(submission.id);
         self.stack.description = submission.description.clone();
         data::put(self.tx, submission)?;
+        self.protect_absent(&bound.absent)?;
         self.set_outputs(bound.outputs)?;
         self.set_members(&root, bound.definitions)
     }
@@ -264,6 +265,18 @@ impl Traversal<'_, '_> {
             }
         }
         Ok(records)
+    }
+
+    /// The same for the resources whose conditions are false.
+    pub(in crate::stack::converge) fn protect_absent(
+        &mut self,
+        absent: &[(SmolStr, DeletionPolicy)],
+    ) -> Result<(), Error> {
+        for (path, policy) in absent {
+            let records = Vec::from_iter(Resource::named(self.tx, self.stack.id, path).cloned());
+            (records.iter()).try_for_each(|record| record.protect(self.tx, *policy))?;
+        }
+        Ok(())
     }
 
     /// Protects a definition's records, and gives the one that is likeliest to serve it. If the name has

@@ -29,6 +29,8 @@ pub(crate) struct Bound {
     pub(crate) hidden: Vec<SmolStr>,
     /// The resources that exist, by name.
     pub(crate) definitions: Vec<Definition>,
+    /// The paths of those that do not, with any policy that protects an object which they had.
+    pub(crate) absent: Vec<(SmolStr, DeletionPolicy)>,
     /// By name.
     pub(crate) outputs: Vec<BoundOutput>,
 }
@@ -61,6 +63,7 @@ impl Template {
         let defined = self
             .decide_conditions(&mut evaluator)
             .and_then(|()| self.define(&mut evaluator));
+        let absent = self.absent(&mut evaluator);
         *budget = evaluator.budget;
         let (definitions, outputs) = defined?;
 
@@ -75,6 +78,7 @@ impl Template {
             immutable: those(ParameterSpec::is_immutable),
             hidden: those(ParameterSpec::is_hidden),
             definitions,
+            absent,
             outputs,
         })
     }
@@ -141,6 +145,18 @@ impl Template {
             }
         }
         Ok(enabled)
+    }
+
+    /// A resource that does not exist is not checked, so a policy that has a fault is passed over.
+    fn absent(&self, evaluator: &mut Evaluator<'_>) -> Vec<(SmolStr, DeletionPolicy)> {
+        evaluator.calls = Calls::Refused;
+        let protected = self.resources.iter().filter_map(|(name, spec)| {
+            (evaluator.resources.get(name.as_str()) == Some(&None)).then_some(())?;
+            let policy = former_objects_policy(spec, evaluator).ok()?;
+            (policy != DeletionPolicy::Delete)
+                .then(|| (path_in(evaluator.scope.path(), name), policy))
+        });
+        protected.collect()
     }
 
     fn define<'a>(
@@ -300,11 +316,10 @@ fn definition(
                 definition.metadata,
                 definition.traits,
             ) = Default::default();
-            // It holds for the object that the name had before it was switched off.
             if evaluator.scope.purpose != Purpose::Graph {
                 evaluator.calls = Calls::Refused;
             }
-            definition.traits.deletion_policy = deletion_policy(spec, evaluator)?;
+            definition.traits.deletion_policy = former_objects_policy(spec, evaluator)?;
             return Ok(definition);
         }
         Some(Data::Null) => return Ok(definition),
@@ -358,6 +373,18 @@ fn section(
         }
     }
     Ok(PropertyMap::Entries(programs))
+}
+
+/// What holds for the object that a resource had before it was switched off.
+fn former_objects_policy(
+    spec: &ResourceSpec,
+    evaluator: &mut Evaluator<'_>,
+) -> Result<DeletionPolicy, Stopped> {
+    let policy = deletion_policy(spec, evaluator);
+    match setting(spec.external_id.as_ref(), "external_id", evaluator) {
+        Ok(Some(id)) if id != Data::Null => Ok(DeletionPolicy::Retain),
+        _ => policy,
+    }
 }
 
 fn deletion_policy(
