@@ -183,3 +183,16 @@ fn a_null_in_an_overlay_clears_a_base_and_the_machines() {
     assert_eq!(deploy(&world, &bundle(&files).unwrap()), "0");
     assert_eq!(world.view().machine(&id("0")).unwrap().base(), "new");
 }
+
+#[test]
+fn a_unit_in_a_container_beside_it_does_not_make_the_bundle_forget_that_container() {
+    let world = World::new();
+    let spec = orchstate::MachineSpec::new("ubuntu@24.04").inside(&world.add_machine(), "lxd");
+    let container = world.ok(|tx| tx.add_machine(spec));
+    let first = placed("0: ", (1, "'lxd:0'"), (1, "0"));
+    deploy(&world, &first.machine(0, &container));
+    assert_eq!(
+        deploy(&world, &placed("0: ", (1, "'lxd:0'"), (2, "0, 0"))),
+        "0/lxd/1 0/lxd/0 0/lxd/0"
+    );
+}

@@ -254,7 +254,8 @@ fn matched_machines(
         view.machine(machine)
             .map_err(in_file(&bundle.machines.file, None))?;
     }
-    let (mut taken, mut unplaced) = (BTreeSet::from_iter(matched.values().cloned()), Vec::new());
+    // A unit in a container of its own tells only the root of the machine that its key stands for.
+    let (mut roots, mut unplaced) = (Vec::new(), Vec::new());
     for (application, placements) in wanted {
         let keys = BTreeSet::from_iter(placements.iter().filter_map(Placement::machine));
         let mut hosts = BTreeMap::<_, VecDeque<_>>::new();
@@ -264,10 +265,10 @@ fn matched_machines(
             match placed.map(|it| it.machine) {
                 Some(Some(key)) if keys.contains(&key) => {
                     let depth = placed.and_then(|it| it.depth);
-                    let named =
-                        depth.and_then(|depth| lineage(machine).into_iter().nth_back(depth));
-                    let machine = named.unwrap_or_else(|| machine.root());
-                    taken.insert(matched.entry(key).or_insert(machine).clone());
+                    match depth.and_then(|depth| lineage(machine).into_iter().nth_back(depth)) {
+                        Some(named) => drop(matched.entry(key).or_insert(named)),
+                        None => roots.push((key, machine.root())),
+                    }
                 }
                 Some(None) => {}
                 _ => hosts
@@ -278,6 +279,10 @@ fn matched_machines(
         }
         unplaced.push((placements, hosts));
     }
+    for (key, root) in roots {
+        matched.entry(key).or_insert(root);
+    }
+    let mut taken = BTreeSet::from_iter(matched.values().cloned());
     // Units that were added by hand, or for keys that have gone, are taken in their order.
     for (placements, mut hosts) in unplaced {
         for (key, container) in placements
