@@ -205,23 +205,35 @@ fn a_row_may_nest_256_deep_and_no_deeper() {
 
 #[test]
 fn a_row_that_nests_without_end_is_refused_before_the_stack_runs_out() {
-    #[derive(Clone, Debug, PartialEq, Deserialize)]
-    struct Endless;
+    #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+    enum Endless {
+        List,
+        Some,
+        Newtype,
+    }
 
     impl Serialize for Endless {
         fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-            to.collect_seq([self])
+            match self {
+                Self::List => to.collect_seq([self]),
+                Self::Some => to.serialize_some(self),
+                Self::Newtype => to.serialize_newtype_struct("Endless", self),
+            }
         }
     }
-    let host = Recorder::new(builder().table::<Holder<Endless>>());
-    let error = refusal(&host.state, |state| {
-        state.transact(|tx| tx.put(holding(Endless)))
-    });
-    assert!(
-        error
-            .to_string()
-            .ends_with("it is nested more than 256 deep")
-    );
+    for endless in [Endless::List, Endless::Some, Endless::Newtype] {
+        let builder = || builder().table::<Holder<Endless>>();
+        let error = refusal(&Recorder::new(builder()).state, |state| {
+            state.transact(|tx| tx.put(holding(endless)))
+        });
+        let error = error.to_string();
+        assert!(error.ends_with("it is nested more than 256 deep"));
+
+        // Without a journal it is only measured.
+        let state = builder().build().unwrap();
+        put(&state, holding(endless));
+        assert!(state.snapshot().write_image(&mut Vec::new()).is_err());
+    }
 }
 
 #[test]

@@ -10,6 +10,9 @@ const ALLOCATION: usize = 40;
 /// A map has room for several entries, however few it holds.
 const MAP: usize = 256;
 
+/// Short of the stack's end.
+const MAX_DEPTH: u16 = 1024;
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Measure {
     /// Roughly how much memory it takes. Fields that are not serialized do not count.
@@ -17,9 +20,10 @@ pub(crate) struct Measure {
     /// Whether it has a map whose keys are not scalars.
     pub(crate) has_compound_keys: bool,
     is_in_key: bool,
+    depth: u16,
 }
 
-/// If the value fails to serialize, this is of the part that came before.
+/// If the value fails to serialize or nests too deep, this is of the part that came before.
 pub(crate) fn measure(value: &impl Serialize) -> Measure {
     let mut measure = Measure::default();
     let _partial = value.serialize(&mut measure);
@@ -27,6 +31,17 @@ pub(crate) fn measure(value: &impl Serialize) -> Measure {
 }
 
 impl Measure {
+    #[inline]
+    fn inside<T: Serialize + ?Sized>(&mut self, value: &T) -> fmt::Result {
+        if self.depth == MAX_DEPTH {
+            return Err(fmt::Error);
+        }
+        self.depth += 1;
+        let measured = value.serialize(&mut *self);
+        self.depth -= 1;
+        measured
+    }
+
     #[inline]
     fn scalar(&mut self, bytes: usize) -> fmt::Result {
         self.bytes = self.bytes.saturating_add(bytes);
@@ -100,7 +115,7 @@ impl Serializer for &mut Measure {
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> fmt::Result {
-        value.serialize(self.compound(0)?)
+        self.compound(0)?.inside(value)
     }
 
     fn serialize_unit(self) -> fmt::Result {
@@ -121,7 +136,7 @@ impl Serializer for &mut Measure {
         _: &'static str,
         value: &T,
     ) -> fmt::Result {
-        value.serialize(self)
+        self.inside(value)
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
@@ -131,7 +146,7 @@ impl Serializer for &mut Measure {
         _: &'static str,
         value: &T,
     ) -> fmt::Result {
-        value.serialize(self.compound(8)?)
+        self.compound(8)?.inside(value)
     }
 
     /// Counts the text without making it.
@@ -156,7 +171,7 @@ macro_rules! items {
 
             #[inline]
             fn $method<T: Serialize + ?Sized>(&mut self, $(_: $name,)? value: &T) -> fmt::Result {
-                value.serialize(&mut **self)
+                self.inside(value)
             }
 
             fn end(self) -> fmt::Result {
@@ -181,13 +196,13 @@ impl ser::SerializeMap for &mut Measure {
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> fmt::Result {
         let outer = std::mem::replace(&mut self.is_in_key, true);
-        let measured = key.serialize(&mut **self);
+        let measured = self.inside(key);
         self.is_in_key = outer;
         measured
     }
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> fmt::Result {
-        value.serialize(&mut **self)
+        self.inside(value)
     }
 
     fn end(self) -> fmt::Result {

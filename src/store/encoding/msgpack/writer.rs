@@ -27,6 +27,8 @@ pub(crate) struct ValueWriter<'a> {
     bytes: &'a mut Vec<u8>,
     style: Style,
     depth: usize,
+    /// How many options and newtypes the value is in. They are no levels to the reader.
+    wrappers: usize,
     /// Whether to keep the order of a map of JSON values, and the spelling of a JSON number.
     pub(crate) is_verbatim: bool,
 }
@@ -37,6 +39,7 @@ impl<'a> ValueWriter<'a> {
             bytes,
             style,
             depth: 0,
+            wrappers: 0,
             is_verbatim: false,
         }
     }
@@ -62,6 +65,17 @@ impl<'a> ValueWriter<'a> {
         self.depth += 1;
         let written = value.serialize(&mut *self);
         self.depth -= 1;
+        written
+    }
+
+    #[inline]
+    fn wrapped<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
+        if self.wrappers > 8 * MAX_DEPTH {
+            return Err(CodecError::TooDeep);
+        }
+        self.wrappers += 1;
+        let written = value.serialize(&mut *self);
+        self.wrappers -= 1;
         written
     }
 
@@ -185,7 +199,7 @@ impl<'w, 'a> Serializer for &'w mut ValueWriter<'a> {
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Written {
         let (start, extension) = (self.bytes.len(), Marker::FixExt1.to_u8());
-        value.serialize(&mut *self)?;
+        self.wrapped(value)?;
         let depth = match *self.bytes.get(start..).unwrap_or_default() {
             [only] if only == Marker::Null.to_u8() => 1,
             [marker, NESTED_NIL, depth] if marker == extension => {
@@ -214,7 +228,7 @@ impl<'w, 'a> Serializer for &'w mut ValueWriter<'a> {
         _: &'static str,
         value: &T,
     ) -> Written {
-        value.serialize(self)
+        self.wrapped(value)
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
