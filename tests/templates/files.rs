@@ -122,12 +122,11 @@ parameters:
 
 #[test]
 fn a_members_template_is_among_the_files_when_it_is_given_as_data() {
-    let group = ResourceSpec::new("OS::Heat::ResourceGroup");
-    let group = group.property("resource_def", json!({"type": "web.yaml"}));
-    assert!(
-        Template::new()
-            .resource("web", group)
-            .files()
-            .eq(["web.yaml"])
-    );
+    let (kind, member) = ("OS::Heat::ResourceGroup", json!({"type": "web.yaml"}));
+    let inner_group = json!({"type": kind, "properties": {"resource_def": member}});
+    for member in [member, inner_group] {
+        let group = ResourceSpec::new(kind).property("resource_def", member);
+        let template = Template::new().resource("web", group);
+        assert!(template.files().eq(["web.yaml"]));
+    }
 }

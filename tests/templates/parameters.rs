@@ -226,3 +226,11 @@ fn json_text_is_data_whatever_its_keys() {
     let odd = json!({"orchstate::number": [1, "x"]});
     assert_eq!(accepted("type: json", odd.to_string().into()), Ok(odd));
 }
+
+#[test]
+fn hundreds_of_parameters_may_each_have_a_pattern_for_their_length() {
+    let declaration = "{type: string, default: a, constraints: [{allowed_pattern: '.{1,255}'}]}";
+    let parameters = String::from_iter((0..200).map(|n| format!("\n  p{n}: {declaration}")));
+    let template = hot(&format!("parameters:{parameters}"));
+    assert_eq!(properties(StackSpec::new(template)), Ok(json!({})));
+}

@@ -60,13 +60,9 @@ impl Template {
                 ExprNode::Call(call, name) if call.function == Function::GetFile => {
                     texts.extend(literal(name))
                 }
-                ExprNode::Data(value) => {
-                    templates.extend(value.pointer("/resource_def/type").and_then(Value::as_str))
-                }
+                ExprNode::Data(value) => templates.extend(member_types(value.get("resource_def"))),
                 _ => match node.get("resource_def") {
-                    Some(ExprNode::Data(member)) => {
-                        templates.extend(member.get("type").and_then(Value::as_str))
-                    }
+                    Some(ExprNode::Data(member)) => templates.extend(member_types(Some(member))),
                     member => (member.and_then(|it| it.get("type")).into_iter())
                         .for_each(|it| it.walk(&mut |it| templates.extend(literal(it)))),
                 },
@@ -80,6 +76,12 @@ impl Template {
         templates.retain(|name| is_template(name));
         [texts, templates]
     }
+}
+
+/// The type in a group's `resource_def`, and in that of each group inside it.
+fn member_types(member: Option<&Value>) -> impl Iterator<Item = &str> {
+    std::iter::successors(member, |it| it.pointer("/properties/resource_def"))
+        .filter_map(|it| it.get("type")?.as_str())
 }
 
 fn literal(node: &ExprNode) -> Option<&str> {

@@ -15,7 +15,7 @@ const MAX_PATTERN_BYTES: usize = 4096;
 const MAX_BYTES_TO_LOOK_AROUND: usize = 8192;
 
 /// A compiled pattern does not tell its size, so it is paid for by the first of these that it fits in.
-const SIZES: [usize; 3] = [1 << 18, 1 << 22, 1 << 25];
+const SIZES: [usize; 4] = [1 << 18, 1 << 19, 1 << 22, 1 << 25];
 
 /// One pattern, compiled when it is first needed. Unicode's `\w` takes 50 KB for each repetition, so a
 /// value that has no use for it gets ASCII's.
