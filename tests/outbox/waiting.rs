@@ -244,3 +244,18 @@ fn a_writer_that_waits_for_room_is_woken_with_no_lock_held() {
     assert!(first.run().is_pending());
     assert!(probe.1.load(Ordering::SeqCst));
 }
+
+#[cfg(feature = "stream")]
+#[test]
+fn a_stream_yields_each_batch_and_ends_with_its_state() {
+    use futures::{FutureExt, StreamExt};
+
+    let (state, mut outbox) = plain();
+    assert!(outbox.next().now_or_never().is_none());
+    let ticket = state.stage(increment).unwrap();
+    let batch = outbox.next().now_or_never().unwrap().unwrap();
+    batch.confirm();
+    assert_eq!(ticket.wait().unwrap(), 1);
+    drop(state);
+    assert!(outbox.next().now_or_never().unwrap().is_none());
+}

@@ -7,7 +7,7 @@ use orchstate::{Environment, Expr, Outcome, Phase, ResourceSpec, StackSpec, Stat
 use serde_json::{Value, json};
 
 use crate::nested::{child, tree};
-use crate::world::{NOTHING, World, spec, spec_with};
+use crate::world::{NOTHING, World, out_of, spec, spec_with};
 
 pub fn group(properties: Value) -> StackSpec {
     let mut group =
@@ -206,4 +206,13 @@ fn a_preview_shows_no_key_of_a_hidden_value_that_came_through_an_attribute() {
         lines.contains(&"update G/0: changes properties".into()),
         "{lines:?}"
     );
+}
+
+#[test]
+fn a_groups_member_may_be_defined_by_an_attribute() {
+    let member = json!({"type": "Thing", "properties": {"v": "%index%"}});
+    let group = json!({"type": "OS::Heat::ResourceGroup", "count": 2, "resource_def": out_of("A")});
+    let world = World::created(spec(json!({"A": {"v": member}, "G": group})));
+    assert_eq!(world.alive(), ["A-1", "G/0-1", "G/1-1"]);
+    assert_eq!(world.objects["G/1-1"].properties["v"], "1");
 }

@@ -184,3 +184,20 @@ fn a_value_is_converted_to_its_type_and_none_reads_no_file() {
         Ok(json!(null))
     );
 }
+
+#[test]
+fn each_algorithm_gives_its_own_digest() {
+    // What Python's hashlib gives for "abc".
+    for (algorithm, length, start) in [
+        ("md5", 32, "900150983cd24fb0"),
+        ("sha1", 40, "a9993e364706816a"),
+        ("sha224", 56, "23097d223405d822"),
+        ("sha256", 64, "ba7816bf8f01cfea"),
+        ("sha384", 96, "cb00753f45a35e8b"),
+        ("sha512", 128, "ddaf35a193617aba"),
+    ] {
+        let digest = value(&format!("{{digest: [{algorithm}, abc]}}")).unwrap();
+        let digest = digest.as_str().unwrap();
+        assert_eq!((digest.len(), &digest[..16]), (length, start));
+    }
+}
