@@ -1,6 +1,6 @@
 //! What an owner's readers get between requests.
 
-use orchstate::StackSpec;
+use orchstate::{Outcome, StackSpec};
 use serde_json::{Value, json};
 
 use crate::nested::child;
@@ -83,8 +83,32 @@ fn an_owner_whose_replacement_failed_follows_its_own_members() {
     let mut world = World::created(group(3, "%i%"));
     world.update(group(2, "%n%")).run_failing("create C/1-2");
     drift(&mut world, "C/0-1", 7);
-    assert_eq!(output(&world, "refs"), json!(["C/0-1", "C/1-1", "C/2-1"]));
     assert_eq!(output(&world, "out"), json!([7, 1, 1]));
+    world.retry().run_failing("create C/1-3");
+    drift(&mut world, "C/2-1", 8);
+    assert_eq!(output(&world, "refs"), json!(["C/0-1", "C/1-1", "C/2-1"]));
+    assert_eq!(output(&world, "out"), json!([7, 1, 8]));
+}
+
+#[test]
+fn so_does_one_that_was_to_become_a_plain_resource() {
+    let mut world = World::created(group(2, "%i%"));
+    world.update(owning(json!({}))).run_failing("create C-1");
+    drift(&mut world, "C/0-1", 7);
+    assert_eq!(output(&world, "out"), json!([7, 1]));
+}
+
+#[test]
+fn a_member_that_was_deleted_first_keeps_its_place_in_the_lists() {
+    let member = json!({"type": "Thing", "properties": {"v": 2}});
+    let changed = json!({"type": "OS::Heat::ResourceGroup", "count": 2, "index_var": "%i%", "resource_def": member});
+    let mut world = World::created(group(2, "%i%"));
+    world.update(owning(changed)).run_holding("update C/0-1");
+    world
+        .answer("update C/0-1", Outcome::delete_first())
+        .run_failing("create C/0-2");
+    world.check().run();
+    assert_eq!(output(&world, "refs")[1], "C/1-1");
 }
 
 #[test]

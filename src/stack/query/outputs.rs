@@ -5,11 +5,12 @@ use smol_str::SmolStr;
 
 use super::tree::Located;
 use crate::Error;
+use crate::stack::model::requirements::Requirements;
 use crate::stack::model::rows::owned_by;
 use crate::stack::model::template::items::{Output, Submission};
 use crate::stack::model::template::member::Member;
 use crate::stack::template::Resolver;
-use crate::stack::{Resource, ResourceValues, Stack, StackError, StackId, format1};
+use crate::stack::{Progress, Resource, ResourceValues, Stack, StackError, StackId, format1};
 use crate::store::View;
 
 impl View {
@@ -108,9 +109,15 @@ impl View {
 fn in_service<'a>(view: &'a View, stack: &Stack, name: &SmolStr) -> Option<&'a ResourceValues> {
     let serving = Member::of(view, stack.id, name).and_then(|member| member.serving);
     let serving = serving.or_else(|| format1::serving(view, stack, name));
-    let usable = Resource::named(view, stack.id, name)
+    // An owner whose create is tried again shows as an update, though it was never complete.
+    let was_complete = |record: &Resource| {
+        let required = view.peek::<Requirements>(&record.id);
+        !record.notes.kind.is_owner()
+            || record.state.progress == Progress::Complete
+            || required.is_some_and(|it| !it.inside.is_empty())
+    };
+    let record = Resource::named(view, stack.id, name)
         .filter(|record| record.is_created() && !record.missing)
-        .filter_map(|record| view.peek::<ResourceValues>(&record.id));
-    let values = usable.max_by_key(|values| (Some(values.resource) == serving, values.resource))?;
-    Some(values)
+        .max_by_key(|record| (was_complete(record), Some(record.id) == serving, record.id))?;
+    view.peek(&record.id).map(|values| &**values)
 }

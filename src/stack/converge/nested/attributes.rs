@@ -1,16 +1,18 @@
 //! Storing what an owner's readers get of its nested stack.
 
+use std::collections::BTreeMap;
+
 use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::data::{self, Data, DataMap};
 use crate::stack::model::nested::NestedStack;
-use crate::stack::model::rows::owned_by;
+use crate::stack::model::requirements::Requirements;
 use crate::stack::model::template::member::Member;
-use crate::stack::template::{Attributes, Kind, Resolver};
-use crate::stack::{Operation, Progress, Resource, ResourceId, ResourceValues};
-use crate::stack::{StackId, StackLimits};
-use crate::store::{Transaction, View};
+use crate::stack::template::owned::REMOVED;
+use crate::stack::template::{Attributes, AttributesRead, Contents, Kind, Resolver};
+use crate::stack::{Progress, Resource, ResourceId, ResourceValues, StackId, StackLimits};
+use crate::store::{Row, Transaction};
 
 /// For an owner whose members are all done. `spent` is what the request's functions have cost so far, and
 /// it gives what they have afterwards.
@@ -29,91 +31,79 @@ pub(super) fn store_attributes(
     resolver.budget.spent = spent;
     let attributes = (member.contents(view, &nested.outputs)).attributes(&mut resolver);
     let (owner, spent) = (nested.owner, resolver.budget.spent);
-    store(tx, member, owner, attributes).map(|()| spent)
+    store(tx, member.stack, member.name(), owner, attributes).map(|()| spent)
 }
 
-/// Passes attributes that changed outside a request up to the outputs that read them. `paths` are the
-/// owners', each before its own.
-pub(in crate::stack::converge) fn refresh_owners<'p>(
+/// Passes attributes that changed outside a request up to the outputs that read them. Each owner must
+/// come before its own.
+pub(in crate::stack::converge) fn refresh_owners(
     tx: &mut Transaction<'_>,
-    stack: StackId,
-    paths: impl Iterator<Item = &'p str>,
+    owners: Vec<Row<Resource>>,
 ) -> Result<(), Error> {
-    let mut spent = 0;
-    for path in paths.map(SmolStr::from) {
-        let Some(member) = Member::of(tx, stack, &path).cloned() else {
-            continue;
-        };
-        // After a failed replacement, outputs read the owner that was to go.
-        let owners = Resource::named(tx, stack, &path)
-            .filter(|owner| owner.notes.kind == member.definition.kind);
-        for owner in Vec::from_iter(owners.cloned()) {
-            spent = refresh(tx, &member, &owner, spent)?;
-        }
-    }
-    Ok(())
+    (owners
+        .iter()
+        .try_fold(0, |spent, owner| refresh(tx, owner, spent)))
+    .map(drop)
 }
 
 pub(in crate::stack::converge) fn refresh_every_owner(
     tx: &mut Transaction<'_>,
     stack: StackId,
 ) -> Result<(), Error> {
-    let owners = owned_by::<Member, _, _>(tx, &stack)
-        .rev()
-        .filter(|it| it.definition.kind.is_owner());
-    let paths: Vec<_> = owners.map(|it| it.name().clone()).collect();
-    refresh_owners(tx, stack, paths.iter().map(SmolStr::as_str))
+    let records = tx.lookup(Resource::BY_STACK, &stack);
+    let mut owners = Vec::from_iter(records.filter(|it| it.notes.kind.is_owner()).cloned());
+    owners.sort_by(|a, b| b.name.cmp(&a.name));
+    refresh_owners(tx, owners)
 }
 
-/// For one record of an owner, whose request may have stopped anywhere.
-fn refresh(
-    tx: &mut Transaction<'_>,
-    member: &Member,
-    owner: &Resource,
-    spent: usize,
-) -> Result<usize, Error> {
+/// Works out the same attributes again, from the records with which the owner was last complete. The
+/// current template is no guide: its request may have stopped anywhere, and may not have this owner.
+fn refresh(tx: &mut Transaction<'_>, owner: &Resource, spent: usize) -> Result<usize, Error> {
     let view = &**tx;
-    let Some((nested, before)) =
-        (view.peek::<NestedStack>(&owner.id)).zip(view.peek::<ResourceValues>(&owner.id))
-    else {
+    let (Some(nested), Some(before), Some(required)) = (
+        view.peek::<NestedStack>(&owner.id),
+        view.peek::<ResourceValues>(&owner.id),
+        view.peek::<Requirements>(&owner.id),
+    ) else {
         return Ok(spent);
     };
-    let is_serving = member.serving == Some(owner.id);
-    let mut contents = member.contents(view, &nested.outputs);
-    if !is_serving {
-        let inside = view.lookup(Resource::LIVE_BY_OWNER, &owner.id);
-        contents.members = inside.map(|record| &record.name).collect();
-        contents.members.sort_unstable();
-        contents.members.dedup();
+    let members = BTreeMap::from_iter(required.inside.iter().filter_map(|id| {
+        let record = view.peek::<Resource>(id);
+        let record = record.filter(|it| it.is_live() && it.notes.owner == Some(owner.id))?;
+        Some((&record.name, view.peek::<ResourceValues>(id)?))
+    }));
+    let has_all = members.len() == required.inside.len();
+    // In a group's lists, the others would move up.
+    if members.is_empty() || (!has_all && owner.notes.kind == Kind::Group) {
+        return Ok(spent);
     }
-    if owner.notes.kind == Kind::Group {
-        (contents.members).retain(|name| last_in_service(view, owner, name).is_some());
-    }
+    let mut read = AttributesRead::default();
+    let known = before.attributes.entries().iter().map(|(name, _)| name);
+    (known.chain(before.failures.iter().map(|(name, _)| name)))
+        .for_each(|name| read.add(Some(name.clone())));
+    let stored = before.attributes.data();
+    let removed = stored
+        .get(REMOVED)
+        .and_then(Data::items)
+        .unwrap_or_default();
+    let contents = Contents {
+        owner: &owner.name,
+        kind: owner.notes.kind,
+        read: &read,
+        members: members.keys().copied().collect(),
+        outputs: &nested.outputs,
+        removed: removed.iter().filter_map(Data::as_str).collect(),
+    };
     let mut resolver = Resolver::new(view.setting::<StackLimits>(), |name: &SmolStr| {
-        Some(last_in_service(view, owner, name)?.target())
+        Some(members.get(name)?.target())
     });
     resolver.budget.spent = spent;
     let mut attributes = contents.attributes(&mut resolver);
-    if !is_serving || owner.state.progress != Progress::Complete {
-        keep_unreadable(&mut attributes, before.attributes.data());
+    if !has_all || owner.state.progress != Progress::Complete {
+        keep_unreadable(&mut attributes, stored);
     }
     let spent = resolver.budget.spent;
-    store(tx, member, owner.id, attributes).map(|()| spent)
-}
-
-/// An object that is missing or going still counts, for want of a better: a removal policy finds its
-/// member by the id.
-fn last_in_service<'a>(
-    view: &'a View,
-    owner: &Resource,
-    name: &SmolStr,
-) -> Option<&'a ResourceValues> {
-    let serving = Member::of(view, owner.stack, name).and_then(|member| member.serving);
-    let record = Resource::named(view, owner.stack, name)
-        .filter(|it| it.notes.owner == Some(owner.id))
-        .filter(|it| it.is_created() || it.state.operation == Operation::Delete)
-        .max_by_key(|it| (it.is_created(), !it.missing, Some(it.id) == serving, it.id))?;
-    view.peek(&record.id).map(|values| &**values)
+    store(tx, owner.stack, &owner.name, owner.id, attributes).map(|()| spent)
 }
 
 /// A template that was not reached may read what was never made. Such an attribute stays as it was.
@@ -129,7 +119,8 @@ fn keep_unreadable(attributes: &mut Attributes, before: &Data) {
 
 fn store(
     tx: &mut Transaction<'_>,
-    member: &Member,
+    stack: StackId,
+    path: &SmolStr,
     owner: ResourceId,
     attributes: Attributes,
 ) -> Result<(), Error> {
@@ -144,7 +135,7 @@ fn store(
     };
     if values != *before {
         data::put(tx, values)?;
-        Member::unsettle(tx, member.stack, member.name())?;
+        Member::unsettle(tx, stack, path)?;
     }
     Ok(())
 }

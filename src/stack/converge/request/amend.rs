@@ -11,7 +11,6 @@ use crate::stack::model::rows::referred;
 use crate::stack::model::template::member::Member;
 use crate::stack::model::values::accept_attributes;
 use crate::stack::template::Shallow;
-use crate::stack::template::owned::owners_of;
 use crate::stack::{Resource, ResourceId, ResourceValues, StackError};
 use crate::store::Transaction;
 
@@ -67,7 +66,7 @@ fn amend(
         let before = referred::<ResourceValues>(tx, id)?;
         change(tx)?;
         if referred::<ResourceValues>(tx, id)?.attributes != before.attributes {
-            refresh_owners(tx, record.stack, owners_of(&record.name))?;
+            refresh_owners(tx, record.owners(tx).cloned().collect())?;
         }
         Member::unsettle(tx, record.stack, &record.name)
     })

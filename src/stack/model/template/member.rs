@@ -89,7 +89,9 @@ impl Member {
     ) -> Contents<'a> {
         let members = Self::inside(view, self.stack, self.name()).map(|it| it.name());
         Contents {
-            owner: &self.definition,
+            owner: self.name(),
+            kind: self.definition.kind,
+            read: &self.definition.attributes_read,
             members: members.collect(),
             outputs,
             removed: self.removed().collect(),

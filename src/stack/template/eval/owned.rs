@@ -8,8 +8,10 @@ use crate::stack::data::Data;
 /// The output that stands for a nested template's id.
 pub(crate) const ID_OUTPUT: &str = "OS::stack_id";
 
+pub(crate) const REMOVED: &str = "removed_rsrc_list";
+
 /// A group's own attributes. Any other is its members'.
-pub(crate) const OF_GROUP: [&str; 3] = ["refs", "refs_map", "removed_rsrc_list"];
+pub(crate) const OF_GROUP: [&str; 3] = ["refs", "refs_map", REMOVED];
 
 pub(crate) fn name_of(path: &str) -> &str {
     path.rsplit_once('/').map_or(path, |(_, name)| name)

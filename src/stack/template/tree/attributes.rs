@@ -8,12 +8,17 @@ use smol_str::{SmolStr, format_smolstr};
 use super::group::of_members;
 use crate::stack::data::{Data, Steps};
 use crate::stack::template::ResolveError;
-use crate::stack::template::eval::owned::{ID_OUTPUT, OF_GROUP, member_in, name_of, path_in};
-use crate::stack::template::eval::{BoundOutput, Definition, Kind, Resolver, Secrecy, Target};
+use crate::stack::template::eval::owned::{
+    ID_OUTPUT, OF_GROUP, REMOVED, member_in, name_of, path_in,
+};
+use crate::stack::template::eval::{AttributesRead, BoundOutput, Kind, Resolver, Secrecy, Target};
 use crate::text::bounded;
 
 pub(crate) struct Contents<'a> {
-    pub(crate) owner: &'a Definition,
+    /// Its path.
+    pub(crate) owner: &'a SmolStr,
+    pub(crate) kind: Kind,
+    pub(crate) read: &'a AttributesRead,
     /// The paths of its resources, sorted.
     pub(crate) members: Vec<&'a SmolStr>,
     /// Sorted by name.
@@ -32,14 +37,14 @@ impl Contents<'_> {
         &self,
         resolver: &mut Resolver<impl Fn(&SmolStr) -> Option<Target<'t>>>,
     ) -> Attributes {
-        let read = &self.owner.attributes_read;
+        let read = self.read;
         let mut names: BTreeSet<&str> = read.names().collect();
         let outputs = self.outputs.iter().map(|output| output.name.as_str());
         names.extend(outputs.filter(|name| read.includes_all() || *name == ID_OUTPUT));
         names.extend(
             OF_GROUP
                 .iter()
-                .filter(|_| read.includes_all() && self.owner.kind == Kind::Group),
+                .filter(|_| read.includes_all() && self.kind == Kind::Group),
         );
         let (mut values, mut failures, mut secrecy) = (Vec::new(), Vec::new(), Secrecy::None);
         for name in names {
@@ -80,7 +85,7 @@ impl Contents<'_> {
             None => resolver.physical_id(path),
         };
         if let Some((member, attribute)) = member_in(name) {
-            let path = path_in(&self.owner.name, member);
+            let path = path_in(self.owner, member);
             return self
                 .members
                 .binary_search(&&path)
@@ -88,7 +93,7 @@ impl Contents<'_> {
                 .map(|_| read(&path, attribute))
                 .transpose();
         }
-        if self.owner.kind != Kind::Group {
+        if self.kind != Kind::Group {
             let place = self
                 .outputs
                 .binary_search_by(|output| output.name.as_str().cmp(name));
@@ -98,7 +103,7 @@ impl Contents<'_> {
                 .map(|output| resolver.value(&output.value))
                 .transpose();
         }
-        if name == "removed_rsrc_list" {
+        if name == REMOVED {
             let mut removed = self.removed.clone();
             removed.sort_by_key(|name| name.len());
             return Ok(Some(Data::list(
