@@ -1,6 +1,6 @@
 //! Retain holds from the moment that it is asked for.
 
-use orchstate::{DeletionPolicy, Phase, StackSpec, View};
+use orchstate::{DeletionPolicy, Phase, StackLimits, StackSpec, View};
 use serde_json::{Value, json};
 
 use crate::nested::child;
@@ -115,9 +115,80 @@ fn it_holds_for_a_resource_that_is_switched_off_in_the_same_request() {
 
 #[test]
 fn a_resource_that_is_switched_off_without_it_is_deleted() {
-    for policy in ["Delete", "no such policy"] {
+    for (key, value) in [
+        ("deletion_policy", "Delete"),
+        ("deletion_policy", "no such policy"),
+        ("external_id", ""),
+    ] {
         let mut world = World::created(spec(json!({"db": {}})));
-        let off = json!({"db": {"condition": false, "deletion_policy": policy}});
+        let off = json!({"db": {"condition": false, key: value}});
         assert_eq!(world.update(spec(off)).run(), ["delete db-1"]);
     }
+}
+
+/// `db` in the root or in a nested stack, which starts after `web` and before `cache`.
+fn switched(is_nested: bool, db: Value, version: u32) -> StackSpec {
+    let (web, cache) = (
+        json!({"v": version}),
+        json!({"v": version, "depends_on": ["C", "db"]}),
+    );
+    let owner = json!({"type": "c.yaml", "depends_on": "web"});
+    let (outer, inner) = if is_nested {
+        (json!({}), db)
+    } else {
+        (db, json!({}))
+    };
+    spec(json!({"web": web, "C": owner, "db": outer, "cache": cache}))
+        .file("c.yaml", child(json!({"A": {}, "db": inner})))
+}
+
+fn off() -> Value {
+    json!({"condition": false, "deletion_policy": "Retain"})
+}
+
+#[test]
+fn on_a_switched_off_resource_it_goes_with_a_rollback_and_comes_back_with_a_retry() {
+    for (is_nested, db) in [(false, "db-1"), (true, "C/db-1")] {
+        for retries in [false, true] {
+            let mut world = World::created(switched(is_nested, json!({}), 1));
+            world
+                .update(switched(is_nested, off(), 2))
+                .run_failing("update web-1");
+            world.roll_back().run();
+            if retries {
+                world.retry().run();
+            }
+            world.delete().run();
+            assert_eq!(world.alive(), Vec::from_iter(retries.then_some(db)));
+        }
+    }
+}
+
+#[test]
+fn a_rollback_deletes_what_its_request_had_switched_on() {
+    for is_nested in [false, true] {
+        let mut world = World::created(switched(is_nested, off(), 1));
+        let before = world.alive().len();
+        world
+            .update(switched(is_nested, json!({}), 2))
+            .run_failing("update cache-1");
+        assert_eq!(world.alive().len(), before + 1);
+        world.roll_back().run();
+        assert_eq!(world.alive().len(), before);
+    }
+}
+
+#[test]
+fn a_request_is_refused_if_there_is_no_memory_left_to_read_it() {
+    let policy = json!({"list_join": ["x".repeat(1000), vec![""; 1000]]});
+    let costly = json!({"condition": false, "deletion_policy": policy});
+    let mut world = World::limited(
+        StackLimits::new().template_bytes(500_000),
+        spec(json!({"db": {}})),
+    );
+    world.run();
+    let update = spec(json!({"a": costly, "db": off()}));
+    let refusal = (world.state).transact(|tx| tx.update_stack(&world.stack, update));
+    let refusal = refusal.unwrap_err().to_string();
+    assert!(refusal.contains("memory"), "{refusal}");
 }

@@ -129,6 +129,7 @@ impl Conversion {
                 hidden: hidden.map(|(name, _)| name.clone()).collect(),
                 library: Library::default(),
                 is_unevaluated: true,
+                absent: Vec::new(),
             };
             data::put(tx, submission)?;
         }

@@ -83,7 +83,10 @@ impl Traversal<'_, '_> {
                 }),
             )?;
         }
-        self.protect_absent(&bound.absent)?;
+        // What a rollback finds under such a name was made by the request that it undoes.
+        if !self.request.is_rollback() {
+            self.protect_absent(&bound.absent)?;
+        }
         self.set_members(member.name(), bound.definitions)?;
         self.new_secrets
             .extend(Secrets::of(&bound.hidden, &bound.parameters));

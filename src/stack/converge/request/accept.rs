@@ -65,6 +65,11 @@ impl Traversal<'_, '_> {
             (RequestKind::Retry, Rollback, Complete) if self.stack.previous_template.is_some() => {
                 let operation = self.stack.template.map_or(Create, |_| Update);
                 self.swap_templates()?;
+                if let Some(it) =
+                    (self.stack.template).and_then(|id| self.tx.get::<Submission>(&id))
+                {
+                    self.protect_absent(&it.absent)?;
+                }
                 let budget = Budget::new(self.tx.setting::<StackLimits>().template_bytes);
                 without_refusals(self.survey(budget))?;
                 self.begin(operation)

@@ -41,6 +41,7 @@ impl Traversal<'_, '_> {
             self.stack.id,
             Secrets::of(&bound.hidden, &bound.parameters),
         )?;
+        self.protect_absent(&bound.absent)?;
         let submission = Submission {
             id: TemplateId::issue(self.tx)?,
             description: bound.description,
@@ -49,11 +50,11 @@ impl Traversal<'_, '_> {
             hidden: bound.hidden,
             library,
             is_unevaluated: false,
+            absent: bound.absent,
         };
         self.stack.template = Some(submission.id);
         self.stack.description = submission.description.clone();
         data::put(self.tx, submission)?;
-        self.protect_absent(&bound.absent)?;
         self.set_outputs(bound.outputs)?;
         self.set_members(&root, bound.definitions)
     }
@@ -254,15 +255,9 @@ impl Traversal<'_, '_> {
                 Member::unsettle(self.tx, stack, &record.name)?;
             }
         }
-        let records: Vec<_> = Resource::named(self.tx, stack, &definition.name)
-            .cloned()
-            .collect();
+        let records = self.protect_named(&definition.name, policy)?;
         for record in &records {
-            record.protect(self.tx, policy)?;
             ResourceValues::raise_secrecy(self.tx, &record.id, definition.secrecy)?;
-            if record.deletion_policy.or_safer(policy) != record.deletion_policy {
-                Member::unsettle(self.tx, stack, &record.name)?;
-            }
         }
         Ok(records)
     }
@@ -272,11 +267,22 @@ impl Traversal<'_, '_> {
         &mut self,
         absent: &[(SmolStr, DeletionPolicy)],
     ) -> Result<(), Error> {
-        for (path, policy) in absent {
-            let records = Vec::from_iter(Resource::named(self.tx, self.stack.id, path).cloned());
-            (records.iter()).try_for_each(|record| record.protect(self.tx, *policy))?;
+        (absent.iter()).try_for_each(|(path, policy)| self.protect_named(path, *policy).map(drop))
+    }
+
+    fn protect_named(
+        &mut self,
+        path: &SmolStr,
+        policy: DeletionPolicy,
+    ) -> Result<Vec<Row<Resource>>, Error> {
+        let records = Vec::from_iter(Resource::named(self.tx, self.stack.id, path).cloned());
+        for record in &records {
+            record.protect(self.tx, policy)?;
+            if record.deletion_policy.or_safer(policy) != record.deletion_policy {
+                Member::unsettle(self.tx, self.stack.id, path)?;
+            }
         }
-        Ok(())
+        Ok(records)
     }
 
     /// Protects a definition's records, and gives the one that is likeliest to serve it. If the name has

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
+use crate::stack::DeletionPolicy;
 use crate::stack::data::{self, Data, DataMap, Holder, holder};
 use crate::stack::id::{StackId, TemplateId};
 use crate::stack::model::rows::{debug_as_key, owned_by};
@@ -28,6 +29,9 @@ pub(crate) struct Submission {
     pub(crate) library: Library,
     /// Whether format 1 stored it, which left its functions to the host.
     pub(crate) is_unevaluated: bool,
+    /// The policies of the resources whose conditions are false, for a retry after a rollback.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) absent: Vec<(SmolStr, DeletionPolicy)>,
 }
 
 /// Refuses a successor that changes a parameter which either calls immutable.

@@ -62,10 +62,9 @@ impl Template {
         let mut evaluator = Evaluator::new(scope, &values, *budget);
         let defined = self
             .decide_conditions(&mut evaluator)
-            .and_then(|()| self.define(&mut evaluator));
-        let absent = self.absent(&mut evaluator);
+            .and_then(|()| Ok((self.define(&mut evaluator)?, self.absent(&mut evaluator)?)));
         *budget = evaluator.budget;
-        let (definitions, outputs) = defined?;
+        let ((definitions, outputs), absent) = defined?;
 
         let those = |has: fn(&ParameterSpec) -> bool| {
             let chosen = self.parameters().filter(|(_, spec)| has(spec));
@@ -147,16 +146,26 @@ impl Template {
         Ok(enabled)
     }
 
-    /// A resource that does not exist is not checked, so a policy that has a fault is passed over.
-    fn absent(&self, evaluator: &mut Evaluator<'_>) -> Vec<(SmolStr, DeletionPolicy)> {
+    fn absent(
+        &self,
+        evaluator: &mut Evaluator<'_>,
+    ) -> Result<Vec<(SmolStr, DeletionPolicy)>, TemplateError> {
         evaluator.calls = Calls::Refused;
-        let protected = self.resources.iter().filter_map(|(name, spec)| {
-            (evaluator.resources.get(name.as_str()) == Some(&None)).then_some(())?;
-            let policy = former_objects_policy(spec, evaluator).ok()?;
-            (policy != DeletionPolicy::Delete)
-                .then(|| (path_in(evaluator.scope.path(), name), policy))
-        });
-        protected.collect()
+        let mut protected = Vec::new();
+        for (name, spec) in &self.resources {
+            if evaluator.resources.get(name.as_str()) != Some(&None) {
+                continue;
+            }
+            match former_objects_policy(spec, evaluator) {
+                Err(Stopped::Fault(fault @ TemplateFault::TooMuchMemory { .. })) => {
+                    return Err(fault.at(TemplateSite::Resource(name.clone())));
+                }
+                // What does not exist is not checked.
+                Err(_) | Ok(DeletionPolicy::Delete) => {}
+                Ok(policy) => protected.push((path_in(evaluator.scope.path(), name), policy)),
+            }
+        }
+        Ok(protected)
     }
 
     fn define<'a>(
@@ -382,7 +391,8 @@ fn former_objects_policy(
 ) -> Result<DeletionPolicy, Stopped> {
     let policy = deletion_policy(spec, evaluator);
     match setting(spec.external_id.as_ref(), "external_id", evaluator) {
-        Ok(Some(id)) if id != Data::Null => Ok(DeletionPolicy::Retain),
+        Ok(Some(id)) if id.as_text().is_some_and(|id| !id.is_empty()) => Ok(DeletionPolicy::Retain),
+        Err(stop @ Stopped::Fault(TemplateFault::TooMuchMemory { .. })) => Err(stop),
         _ => policy,
     }
 }
