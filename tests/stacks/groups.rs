@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use orchstate::{Environment, Expr, Outcome, Phase, ResourceSpec, StackSpec, State, Template};
+use orchstate::{
+    Environment, Expr, Outcome, Phase, ResourceSpec, StackLimits, StackSpec, State, Template,
+};
 use serde_json::{Value, json};
 
 use crate::nested::{child, tree};
@@ -215,4 +217,19 @@ fn a_groups_member_may_be_defined_by_an_attribute() {
     let world = World::created(spec(json!({"A": {"v": member}, "G": group})));
     assert_eq!(world.alive(), ["A-1", "G/0-1", "G/1-1"]);
     assert_eq!(world.objects["G/1-1"].properties["v"], "1");
+}
+
+#[test]
+fn the_members_of_all_groups_count_towards_the_limit_as_the_request_is_accepted() {
+    let two = |count: u32| {
+        let group = json!({"type": "OS::Heat::ResourceGroup", "count": count, "resource_def": {"type": "Thing"}});
+        spec(json!({"G": group, "H": group}))
+    };
+    let world = World::limited(StackLimits::new().resources(4), two(1));
+    let refusal = (world.state).transact(|tx| tx.update_stack(&world.stack, two(2)));
+    let refusal = refusal.unwrap_err().to_string();
+    assert!(
+        refusal.ends_with("it has 6 resources, and the limit is 4"),
+        "{refusal}"
+    );
 }

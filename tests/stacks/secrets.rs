@@ -339,3 +339,22 @@ fn a_parameter_that_becomes_hidden_counts_for_the_readers_of_what_has_it() {
     let listed = world.state.snapshot().resources(&world.stack).unwrap();
     assert!(listed[1].reason().contains("withheld_reason"));
 }
+
+#[test]
+fn a_nested_templates_own_secret_is_still_masked_after_its_request() {
+    let key = json!({"type": "string", "hidden": true, "default": "hunter2hunter2"});
+    let inside = spec_with(
+        json!({"parameters": {"key": key}}),
+        json!({"A": {"v": {"get_param": "key"}}}),
+    );
+    let inside = serde_json::to_value(inside).unwrap()["template"].to_string();
+    let app = spec_with(json!({}), json!({"C": {"type": "c.yaml"}, "B": {}}));
+    let mut world = World::created(app.file("c.yaml", inside));
+    world.check().run_holding("check B-1");
+    world.answer("check B-1", Outcome::failed("saw hunter2hunter2"));
+    let reason = world.reason();
+    assert!(
+        reason.contains("saw") && !reason.contains("hunter2"),
+        "{reason}"
+    );
+}
