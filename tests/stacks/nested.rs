@@ -359,3 +359,30 @@ fn a_refusal_does_not_quote_a_name_from_an_owners_metadata() {
         "{refusal}"
     );
 }
+
+#[test]
+fn a_nested_template_keeps_its_description_and_its_immutable_parameters() {
+    let fixed = json!({"p": {"type": "string", "immutable": true}});
+    let inside = spec_with(
+        json!({"description": "A tier", "parameters": fixed}),
+        json!({}),
+    );
+    let inside = serde_json::to_value(inside).unwrap()["template"].to_string();
+    let app = |p: &str| spec(json!({"C": {"type": "c.yaml", "p": p}})).file("c.yaml", &inside);
+    let mut world = World::created(app("a"));
+    let view = world.state.snapshot();
+    let owner = view.resource(&world.stack, "C").unwrap();
+    let nested = view.stack(owner.nested_stack().unwrap()).unwrap();
+    assert_eq!(nested.description(), "A tier");
+    assert_eq!(
+        view.resource_values(owner.id()).unwrap().properties()["p"],
+        "a"
+    );
+
+    assert_eq!(world.update(app("b")).run(), NOTHING);
+    let reason = world.reason();
+    assert!(
+        reason.ends_with("it is immutable, and the update changes it"),
+        "{reason}"
+    );
+}
