@@ -14,7 +14,13 @@ impl Cascade<'_, '_> {
     /// Brings the list of units with work up to date for one unit.
     pub(in crate::fleet) fn update_due(&mut self, unit: &UnitId) -> Result<(), Error> {
         let Some(it) = Chooser::of(self, unit) else {
-            return Ok(());
+            // Damaged data can list a unit that is not there, and a claim would ask it for ever.
+            return match self.peek::<Agent>(unit).and_then(|agent| agent.due_since) {
+                Some(_) => self.modify(unit, |it: &mut Agent| {
+                    (it.due_since, it.due_at) = (None, None)
+                }),
+                None => Ok(()),
+            };
         };
         let (agent, is_due) = (it.agent, it.next().is_some());
         let turns = if is_due {
