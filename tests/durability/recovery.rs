@@ -81,7 +81,8 @@ fn a_changed_bit_is_never_taken_for_a_torn_tail() {
     let (images, journal) = history();
     let records = frames::split(&journal);
     let starts = Vec::from_iter((0..4).map(|count| records[..count].concat().len()));
-    for (at, bit) in (0..journal.len() * 8).map(|bit| (bit / 8, bit % 8)) {
+    let bits = (0..journal.len() * 8).step_by(crate::support::stride() as usize);
+    for (at, bit) in bits.map(|bit| (bit / 8, bit % 8)) {
         let mut damaged = journal.clone();
         damaged[at] ^= 1 << bit;
         for zeros in [0, 100] {

@@ -2,9 +2,9 @@
 
 use proptest::test_runner::{Config, RngSeed};
 
-/// One case in this many is run. `.ci/run` runs them all, and a plain `cargo test` a fifth.
+/// One case in this many is run. `.ci/run` runs them all, and a plain `cargo test` a tenth.
 pub fn stride() -> u32 {
-    std::env::var_os("ORCHSTATE_THOROUGH").map_or(5, |_| 1)
+    std::env::var_os("ORCHSTATE_THOROUGH").map_or(10, |_| 1)
 }
 
 /// A seeded run of `cases` cases at most, unless `PROPTEST_CASES` or `PROPTEST_RNG_SEED` asks for
