@@ -133,11 +133,14 @@ fn a_stack_keeps_only_its_current_template_and_the_last_that_it_reached() {
 }
 
 #[test]
-fn a_cancelled_request_no_longer_lists_what_it_has_deleted() {
+fn a_cancelled_request_still_lists_what_it_has_deleted_as_heat_does() {
     let mut world = World::created(spec(json!({"A": {}, "B": {"depends_on": "A"}})));
     assert_eq!(
         world.update(spec(json!({}))).run_holding("delete A-1"),
         ["delete B-1"]
     );
-    assert_eq!(world.cancel().listing(), ["A-1 DELETE_IN_PROGRESS"]);
+    assert_eq!(
+        world.cancel().listing(),
+        ["A-1 DELETE_IN_PROGRESS", "B-1 DELETE_COMPLETE"]
+    );
 }

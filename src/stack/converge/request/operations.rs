@@ -6,7 +6,6 @@ use std::time::Duration;
 use smol_str::{SmolStr, format_smolstr};
 
 use crate::Error;
-use crate::stack::converge::cleanup::purge;
 use crate::stack::converge::request::accept::{CANCELLED, RequestKind};
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::request::Request;
@@ -77,7 +76,6 @@ impl Transaction<'_> {
             match traversal.stack.state {
                 Phase::CREATE_IN_PROGRESS | Phase::UPDATE_IN_PROGRESS => {
                     traversal.end(Progress::Failed, CANCELLED)?;
-                    purge::records(traversal.tx, id)?;
                 }
                 Phase::CHECK_IN_PROGRESS => traversal.enter(Phase::CHECK_FAILED, CANCELLED)?,
                 _ => return Err(traversal.stack.refuse("cancel")),
