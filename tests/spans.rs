@@ -1,5 +1,4 @@
 //! The spans of the `tracing` feature.
-#![cfg(feature = "tracing")]
 
 #[path = "support/tables.rs"]
 mod tables;

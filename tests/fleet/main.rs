@@ -1,4 +1,4 @@
-//! Machines, applications, relations and hooks, through the public API.
+//! Machines, applications, relations, hooks and charms, through the public API.
 
 #[path = "../support/frames.rs"]
 mod frames;
@@ -8,6 +8,8 @@ mod support;
 mod applications;
 mod blockers;
 mod busy;
+#[cfg(feature = "yaml")]
+mod charms;
 mod custom_hooks;
 mod damage;
 mod faults;

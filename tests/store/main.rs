@@ -1,4 +1,4 @@
-//! Tables, indexes, snapshots and transactions.
+//! Tables, indexes, snapshots and transactions, and the watchers, queues and outbox on top of them.
 
 #[path = "../support/model.rs"]
 mod model;
@@ -10,7 +10,10 @@ mod tables;
 mod against_model;
 mod host_code;
 mod odd_keys;
+mod outbox;
 mod queries;
 mod rows;
 mod time;
 mod transactions;
+mod watchers;
+mod work;

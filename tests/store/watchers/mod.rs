@@ -1,13 +1,6 @@
 //! The watcher contract.
 #![cfg_attr(not(feature = "fleet"), allow(unused_imports))]
 
-#[path = "../support/model.rs"]
-mod model;
-#[path = "../support/mod.rs"]
-mod support;
-#[path = "../support/tables.rs"]
-mod tables;
-
 mod contract;
 mod events;
 #[cfg(feature = "json")]

@@ -2,8 +2,8 @@
 
 use orchstate::{ApplicationSpec, Endpoint, FleetError};
 
+use super::{LOG, charm};
 use crate::world::*;
-use crate::{LOG, charm};
 
 fn logger(name: &str) -> ApplicationSpec {
     ApplicationSpec::new(name).charm(charm("log", LOG))

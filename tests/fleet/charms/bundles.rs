@@ -4,7 +4,7 @@ use orchstate::fleet::Bundle;
 use orchstate::{Error, State};
 use serde_json::json;
 
-use crate::bundle;
+use super::bundle;
 use crate::world::*;
 
 const SHOP: &str = "

@@ -8,7 +8,7 @@ use std::time::Duration;
 use orchstate::work::Backoff;
 use orchstate::{Error, Next, Queue, WatchError, Watcher};
 
-use crate::host::{Host, SYNC, seconds};
+use super::host::{Host, SYNC, seconds};
 use crate::tables::{Item, builder, item, started};
 
 fn woke(watcher: &mut Watcher) -> bool {

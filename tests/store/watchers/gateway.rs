@@ -8,9 +8,9 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::selection::{deltas, selection, typed};
 use crate::model;
 use crate::record;
-use crate::selection::{deltas, selection, typed};
 use crate::support::config;
 use crate::tables::{Item, item, next, note, put, remove, started, state};
 

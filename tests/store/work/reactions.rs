@@ -7,7 +7,7 @@ use orchstate::work::WorkError;
 use orchstate::{Error, State, StateBuilder, Transaction};
 use parking_lot::Mutex;
 
-use crate::host::{Host, SYNC};
+use super::host::{Host, SYNC};
 use crate::tables::{self, Item, Note, builder, item, note, put, quiet_panic};
 
 type Calls = Arc<Mutex<Vec<String>>>;

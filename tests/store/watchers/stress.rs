@@ -5,8 +5,8 @@ use std::thread;
 
 use orchstate::{ChangeSet, Event, Record, State, View, WatchError, Watcher};
 
+use super::selection::{Rows, Selection, fold};
 use crate::model::{Model, Stored, Table};
-use crate::selection::{Rows, Selection, fold};
 use crate::tables::{Item, Password, builder, note, put};
 
 const WRITERS: u64 = 4;

@@ -2,8 +2,8 @@
 
 use orchstate::{Batch, ChangeSet, State, StoreError};
 
+use super::{count, increment, refusal, replica, staged};
 use crate::tables::{self, builder, image, item};
-use crate::{count, increment, refusal, replica, staged};
 
 fn proposed(batch: Batch) -> ChangeSet {
     let changes = batch.iter().next().unwrap().clone();

@@ -4,8 +4,8 @@ use orchstate::fleet::{Charm, RefreshFault, RefreshSpec};
 use orchstate::{ApplicationSpec, FleetError};
 use serde_json::json;
 
+use super::{DB, charm};
 use crate::world::*;
-use crate::{DB, charm};
 
 const UPGRADE: [&str; 2] = ["upgrade-charm", "config-changed"];
 
@@ -123,7 +123,7 @@ fn a_refresh_that_would_break_a_relation_is_refused() {
         RefreshFault::ScopeNarrowed { .. }
     ));
     assert_eq!(
-        fault(&world, charm("db", crate::LOG)),
+        fault(&world, charm("db", super::LOG)),
         RefreshFault::Subordinate
     );
     let limited = with("provides: {server: {interface: sql, limit: 1}}");

@@ -7,7 +7,7 @@ use orchstate::work::{Backoff, Claim, Standing};
 use orchstate::{Next, Queue, State};
 use serde::{Deserialize, Serialize};
 
-use crate::host::{Host, SYNC, seconds};
+use super::host::{Host, SYNC, seconds};
 use crate::tables::{self, Item, builder, item};
 
 #[test]

@@ -2,7 +2,7 @@
 
 use orchstate::fleet::Bundle;
 
-use crate::bundle;
+use super::bundle;
 use crate::world::*;
 
 /// `a` and `b`, each with this many units and these placements.

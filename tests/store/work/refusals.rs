@@ -3,7 +3,7 @@
 use orchstate::work::{Backoff, Standing};
 use orchstate::{Next, Queue};
 
-use crate::host::{Host, SYNC, seconds};
+use super::host::{Host, SYNC, seconds};
 
 #[test]
 fn a_change_during_the_last_attempt_gets_one_more() {

@@ -8,7 +8,7 @@ use orchstate::{Error, Next, Queue, Timestamp};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use crate::host::{Host, SYNC, seconds};
+use super::host::{Host, SYNC, seconds};
 use crate::support::config;
 use crate::tables::builder;
 

@@ -1,9 +1,5 @@
 //! Charms, options, refreshes, constraints, bundles and the model's status, through the public API.
 
-#[allow(unused)]
-#[path = "../fleet/world.rs"]
-mod world;
-
 mod bundles;
 mod constraints;
 mod implicit;

@@ -3,8 +3,8 @@
 use orchstate::fleet::ModelStatus;
 use orchstate::{ApplicationSpec, InstanceStatus, WorkloadStatus};
 
+use super::{DB, LOG, charm};
 use crate::world::*;
-use crate::{DB, LOG, charm};
 
 #[test]
 fn it_prints_as_tables_and_reads_back() {

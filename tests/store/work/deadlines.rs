@@ -5,7 +5,7 @@ use std::time::Duration;
 use orchstate::work::{Deadline, WorkError};
 use orchstate::{Error, StateBuilder};
 
-use crate::host::{Host, SYNC, seconds};
+use super::host::{Host, SYNC, seconds};
 use crate::tables::{Item, Note, builder, item, note, quiet_panic};
 
 const SILENT: Deadline<u16> = Deadline::new("silent");

@@ -10,8 +10,8 @@ use futures::executor::block_on;
 use orchstate::crossbeam_channel::{bounded, select};
 use orchstate::{Event, Revision, State, WatchError, Watcher};
 
+use super::wakers::{wait, waker};
 use crate::tables::{Item, item, put, started, state};
-use crate::wakers::{wait, waker};
 
 type Read = fn(&mut Watcher) -> Result<Event, WatchError>;
 

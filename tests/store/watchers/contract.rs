@@ -3,8 +3,8 @@
 use orchstate::{Event, WatchError};
 use proptest::prelude::*;
 
-use crate::script::{Heard, History, Read, Reader, script};
-use crate::selection::{Delta, Rows, Selection, apply, deltas, typed};
+use super::script::{Heard, History, Read, Reader, script};
+use super::selection::{Delta, Rows, Selection, apply, deltas, typed};
 use crate::support::config;
 
 fn heard(read: &Read) -> Option<&Heard> {

@@ -11,8 +11,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
+use super::selection::{Delta, Selection, deltas, selection};
 use crate::model::{self, Model, Write};
-use crate::selection::{Delta, Selection, deltas, selection};
 use crate::tables::builder;
 
 #[derive(Clone, Debug)]

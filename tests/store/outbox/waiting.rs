@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use orchstate::{Error, Outbox, State, StoreError};
 
+use super::{count, increment, plain, staged};
 use crate::tables::{self, builder, note};
-use crate::{count, increment, plain, staged};
 
 /// An async increment that is polled only when it has been woken.
 struct Task<'a> {

@@ -3,7 +3,7 @@
 use orchstate::fleet::{Charm, CharmFault, FileFault, OptionSpec, OptionType};
 use orchstate::{ApplicationSpec, Endpoint, Error, State};
 
-use crate::{DB, charm};
+use super::{DB, charm};
 
 fn refusal(files: &[(&str, &str)]) -> String {
     Charm::from_files(files.iter().copied())

@@ -3,8 +3,9 @@
 use orchstate::{Error, State, StoreError, WatchError};
 use serde::{Deserialize, Serialize};
 
+use super::{count, increment, plain, refusal, staged};
+use crate::record;
 use crate::tables::{self, Item, builder, image, item, next, quiet_panic, started};
-use crate::{count, increment, plain, record, refusal, staged};
 
 #[test]
 fn nothing_shows_until_its_batch_and_all_earlier_ones_are_confirmed() {

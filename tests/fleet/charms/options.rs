@@ -4,8 +4,8 @@ use orchstate::fleet::OptionValue;
 use orchstate::{ApplicationSpec, HookOutcome};
 use serde_json::json;
 
+use super::{DB, charm};
 use crate::world::*;
-use crate::{DB, charm};
 
 const NONE: [&str; 0] = [];
 

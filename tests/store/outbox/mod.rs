@@ -1,17 +1,13 @@
 //! Group commit: staging, confirming and giving up.
 
-#[path = "../support/mod.rs"]
-mod support;
-#[path = "../support/tables.rs"]
-mod tables;
-
 mod against_model;
 mod batches;
 mod replicas;
 mod waiting;
 
 use orchstate::{Batch, Error, Outbox, State, StoreError, Ticket};
-use tables::{Item, builder, item};
+
+use crate::tables::{Item, builder, item};
 
 fn plain() -> (State, Outbox) {
     builder().build_with_outbox().unwrap()
