@@ -1,12 +1,14 @@
 #!/usr/bin/env python3
 """Draws the README's chart from the runs that docs/performance.md saves in target/criterion.
 
-    python3 benches/chart.py > docs/fanout.svg
+Usage: python3 benches/chart.py > docs/fanout.svg
 """
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 RESULTS = Path(__file__).parent.parent / "target" / "criterion"
 PANELS = {
@@ -25,21 +27,21 @@ BARS = {
 LEFT, LONGEST, ROW = 135, 360, 22
 
 
-def printed(estimates):
+def printed(estimates: dict[str, Any]) -> float:
     """The figure that criterion prints: the slope where it has one, and otherwise the mean."""
-    return (estimates["slope"] or estimates["mean"])["point_estimate"]
+    return float((estimates["slope"] or estimates["mean"])["point_estimate"])
 
 
-def nanoseconds(group, name):
+def nanoseconds(group: str, name: str) -> list[float]:
     runs = sorted((RESULTS / group / name).glob("run*/estimates.json"))
     return [printed(json.loads(run.read_text())) for run in runs]
 
 
-def duration(time):
+def duration(time: float) -> str:
     return f"{time / 1e6:.1f} ms" if time >= 1e6 else f"{time / 1e3:.0f} µs"
 
 
-def panel(times, title, top):
+def panel(times: dict[str, float], title: str, top: int) -> Iterator[str]:
     yield f'<text x="12" y="{top}" font-weight="bold">{title}</text>'
     for row, (name, time) in enumerate(times.items(), 1):
         y, width = top + row * ROW, LONGEST * time / max(times.values())
@@ -49,7 +51,8 @@ def panel(times, title, top):
         yield f'<text x="{LEFT + width + 6:.0f}" y="{y}">{duration(time)}</text>'
 
 
-top, shapes = 24, []
+top = 24
+shapes: list[str] = []
 for group, title in PANELS.items():
     times = {name: median(runs) for name in BARS if (runs := nanoseconds(group, name))}
     shapes += panel(times, title, top)
