@@ -1,9 +1,12 @@
 //! A transaction's edits to one tree, and how the tree reads with them laid over it.
 
+use std::cmp::Ordering;
 use std::mem;
 use std::ops::{Bound, RangeBounds};
 
+use super::search::{count_few_while, count_while, find};
 use super::tree;
+use super::tree_range::Range;
 use crate::store::{Key, Row};
 
 pub(crate) type RowTree<K, R> = tree::Tree<K, Row<R>>;
@@ -71,10 +74,9 @@ impl<K: Key, R> Edits<K, R> {
             self.list.push(edit);
             return;
         }
-        let at = self.list.partition_point(|known| known.key < edit.key);
-        match self.list.get_mut(at) {
-            Some(known) if known.key == edit.key => known.new = edit.new,
-            _ => self.list.insert(at, edit),
+        match find(&self.list, |known| &known.key, &edit.key) {
+            Ok(at) => (self.list.get_mut(at)).map_or((), |known| known.new = edit.new),
+            Err(at) => self.list.insert(at, edit),
         }
         if self.list.len() > Self::FEW {
             let mut copy = base.clone();
@@ -95,7 +97,9 @@ impl<K: Key, R> Edits<K, R> {
                 same
             });
         }
-        self.list.retain(|edit| !edit.changes_nothing());
+        if self.list.iter().any(Edit::changes_nothing) {
+            self.list.retain(|edit| !edit.changes_nothing());
+        }
     }
 
     /// Runs under the readers' lock, and so drops no row: the edits still hold the old ones.
@@ -136,7 +140,7 @@ impl<K: Key, R> Edits<K, R> {
 
 fn replay<K: Key, R>(tree: &mut RowTree<K, R>, edit: &Edit<K, R>) {
     match &edit.new {
-        Some(row) => tree.insert(edit.key.clone(), row.clone()),
+        Some(row) => tree.insert(&edit.key, row.clone()),
         None => tree.remove(&edit.key),
     }
 }
@@ -154,7 +158,7 @@ impl<'a, K: Key, R> Layered<'a, K, R> {
 
     #[inline]
     pub(crate) fn get(&self, key: &K) -> Option<&'a Row<R>> {
-        match self.edits.binary_search_by(|edit| edit.key.cmp(key)) {
+        match find(self.edits, |edit| &edit.key, key) {
             Ok(at) => self.edits.get(at)?.new.as_ref(),
             Err(_) => self.tree.get(key),
         }
@@ -167,6 +171,7 @@ impl<'a, K: Key, R> Layered<'a, K, R> {
     }
 
     /// The entries for which `part` of the key lies in `bounds`. Keys must sort by that part first.
+    #[inline]
     pub(crate) fn range<T: Ord>(
         &self,
         bounds: &impl RangeBounds<T>,
@@ -186,80 +191,69 @@ impl<'a, K: Key, R> Layered<'a, K, R> {
     }
 
     /// The entries that are not `before_start` but are `before_end`.
+    #[inline]
     pub(crate) fn between(
         &self,
         before_start: impl Fn(&K) -> bool,
         before_end: impl Fn(&K) -> bool,
     ) -> Entries<'a, K, R> {
-        let from = self.edits.partition_point(|edit| before_start(&edit.key));
-        let to = self.edits.partition_point(|edit| before_end(&edit.key));
+        let from = count_while::<K, _>(self.edits, |edit| before_start(&edit.key));
+        let rest = self.edits.get(from..).unwrap_or_default();
+        let count = count_few_while::<K, _>(rest, |edit| before_end(&edit.key));
         Entries {
-            edits: self.edits.get(from..to).unwrap_or_default(),
+            edits: rest.get(..count).unwrap_or_default(),
             tree: self.tree.range(before_start, before_end),
-            front: None,
-            back: None,
         }
     }
 }
 
-type Entry<'a, K, R> = (&'a K, &'a Row<R>);
-
 /// A range of a [`Layered`] tree, in key order from either end.
 pub(crate) struct Entries<'a, K, R> {
     edits: &'a [Edit<K, R>],
-    tree: tree::Range<'a, K, Row<R>>,
-    /// Entries taken from the two ends of `tree` and not yet given out.
-    front: Option<Entry<'a, K, R>>,
-    back: Option<Entry<'a, K, R>>,
+    tree: Range<'a, K, Row<R>>,
 }
 
 impl<K, R> Default for Entries<'_, K, R> {
     fn default() -> Self {
         Self {
             edits: &[],
-            tree: tree::Range::default(),
-            front: None,
-            back: None,
+            tree: Range::default(),
         }
     }
 }
 
 impl<'a, K: Key, R> Iterator for Entries<'a, K, R> {
-    type Item = Entry<'a, K, R>;
+    type Item = (&'a K, &'a Row<R>);
 
     fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            let stored = (self.front.take())
-                .or_else(|| self.tree.next())
-                .or_else(|| self.back.take());
-            let due = |edit: &&Edit<K, R>| stored.is_none_or(|(key, _)| edit.key <= *key);
-            let Some(edit) = self.edits.first().filter(due) else {
-                return stored;
-            };
-            self.edits.split_off_first();
-            self.front = stored.filter(|(key, _)| **key != edit.key);
+        while let Some((edit, rest)) = self.edits.split_first() {
+            match self.tree.first_key().map(|key| key.cmp(&edit.key)) {
+                Some(Ordering::Less) => break,
+                Some(Ordering::Equal) => _ = self.tree.next(),
+                Some(Ordering::Greater) | None => {}
+            }
+            self.edits = rest;
             if let Some(row) = &edit.new {
                 return Some((&edit.key, row));
             }
         }
+        self.tree.next()
     }
 }
 
 impl<K: Key, R> DoubleEndedIterator for Entries<'_, K, R> {
     fn next_back(&mut self) -> Option<Self::Item> {
-        loop {
-            let stored = (self.back.take())
-                .or_else(|| self.tree.next_back())
-                .or_else(|| self.front.take());
-            let due = |edit: &&Edit<K, R>| stored.is_none_or(|(key, _)| edit.key >= *key);
-            let Some(edit) = self.edits.last().filter(due) else {
-                return stored;
-            };
-            self.edits.split_off_last();
-            self.back = stored.filter(|(key, _)| **key != edit.key);
+        while let Some((edit, rest)) = self.edits.split_last() {
+            match self.tree.last_key().map(|key| key.cmp(&edit.key)) {
+                Some(Ordering::Greater) => break,
+                Some(Ordering::Equal) => _ = self.tree.next_back(),
+                Some(Ordering::Less) | None => {}
+            }
+            self.edits = rest;
             if let Some(row) = &edit.new {
                 return Some((&edit.key, row));
             }
         }
+        self.tree.next_back()
     }
 }

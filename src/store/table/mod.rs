@@ -3,11 +3,13 @@
 mod edits;
 mod index_tree;
 mod rows;
+mod search;
 mod stored;
 mod tree;
 #[cfg(test)]
 mod tree_check;
 mod tree_diff;
+mod tree_range;
 
 pub use rows::Found;
 

@@ -21,7 +21,7 @@ impl<R: Record> TableRows<R> {
     pub(crate) fn only(&self, key: &R::Key) -> Self {
         let mut tree = RowTree::new();
         if let Some(row) = self.0.get(key) {
-            tree.insert(key.clone(), row.clone());
+            tree.insert(key, row.clone());
         }
         Self(tree)
     }

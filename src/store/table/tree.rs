@@ -5,12 +5,12 @@
 //! needs what only the nodes give. Keys lie apart from values, ascending inserts leave nodes nearly
 //! full, and a range is found by two predicates, so that the first part of a key is enough.
 
-use std::iter::Zip;
-use std::slice;
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
-use smallvec::SmallVec;
+
+use super::search::{count_while, find};
+use super::tree_range::Range;
 
 /// A node that reaches this many entries is split. Wider ones are dearer to copy.
 pub(super) const FULL: usize = 24;
@@ -43,7 +43,8 @@ impl<K: Ord + Clone, V: Clone> Tree<K, V> {
         Self { root: None, len: 0 }
     }
 
-    pub(super) fn insert(&mut self, key: K, value: V) {
+    /// The key is cloned only if it is new.
+    pub(super) fn insert(&mut self, key: &K, value: V) {
         let root = (self.root).get_or_insert_with(|| Child::Leaf(Arc::new(Node::new())));
         if let Some((bound, right)) = root.insert(key, value, &mut self.len) {
             let mut branch = Node::new();
@@ -86,6 +87,7 @@ impl<K: Ord + Clone, V: Clone> Tree<K, V> {
 
     /// The entries that are not `before_start` but are `before_end`. Each of the two must hold
     /// for the keys up to some point, and for none after it.
+    #[inline]
     pub(super) fn range(
         &self,
         before_start: impl Fn(&K) -> bool,
@@ -93,7 +95,7 @@ impl<K: Ord + Clone, V: Clone> Tree<K, V> {
     ) -> Range<'_, K, V> {
         let mut range = Range::default();
         if let Some(root) = &self.root {
-            range.cover(root, Some(&before_start), Some(&before_end));
+            range.cover(root, before_start, before_end);
         }
         range
     }
@@ -101,21 +103,21 @@ impl<K: Ord + Clone, V: Clone> Tree<K, V> {
 
 impl<K: Ord + Clone, V: Clone> Child<K, V> {
     /// Returns the new right sibling, with its lower bound, if this node had to split.
-    fn insert(&mut self, key: K, value: V, len: &mut usize) -> Option<(K, Self)> {
+    fn insert(&mut self, key: &K, value: V, len: &mut usize) -> Option<(K, Self)> {
         match self {
             // Searching before `make_mut` lets the node's cache misses overlap.
-            Self::Leaf(leaf) => match leaf.search(&key) {
+            Self::Leaf(leaf) => match leaf.search(key) {
                 Ok(at) => {
                     *Arc::make_mut(leaf).items.get_mut(at)? = value;
                     None
                 }
                 Err(at) => {
                     *len += 1;
-                    Arc::make_mut(leaf).insert(at, key, value, Self::Leaf)
+                    Arc::make_mut(leaf).insert(at, key.clone(), value, Self::Leaf)
                 }
             },
             Self::Branch(branch) => {
-                let at = branch.route(|k| *k <= key);
+                let at = branch.route(|k| k <= key);
                 let branch = Arc::make_mut(branch);
                 let (bound, right) = branch.items.get_mut(at)?.insert(key, value, len)?;
                 branch.insert(at + 1, bound, right, Self::Branch)
@@ -170,19 +172,14 @@ impl<K: Ord + Clone, T> Node<K, T> {
 
     /// The child of a branch in which `before` stops holding.
     #[inline]
-    fn route(&self, before: impl Fn(&K) -> bool) -> usize {
-        count_while(self.keys.get(1..).unwrap_or_default(), before)
+    pub(super) fn route(&self, before: impl Fn(&K) -> bool) -> usize {
+        count_while::<K, K>(self.keys.get(1..).unwrap_or_default(), before)
     }
 
     /// Where a leaf has the key, or would have it.
     #[inline]
     fn search(&self, key: &K) -> Result<usize, usize> {
-        let at = count_while(&self.keys, |k| k < key);
-        if self.keys.get(at) == Some(key) {
-            Ok(at)
-        } else {
-            Err(at)
-        }
+        find(&self.keys, |key| key, key)
     }
 
     /// Splits the node if that fills it, so there is always room for one more.
@@ -240,118 +237,5 @@ impl<K: Ord + Clone, T> Node<K, T> {
     fn take_from(&mut self, right: &mut Self, count: usize) {
         self.keys.extend(right.keys.drain(..count));
         self.items.extend(right.items.drain(..count));
-    }
-}
-
-/// `partition_point`, by strides and then by steps. Unlike those of a binary search, its loads do
-/// not wait for each other, so their cache misses overlap.
-#[inline]
-fn count_while<K>(keys: &[K], before: impl Fn(&K) -> bool) -> usize {
-    let mut at = 0;
-    while keys.get(at + 3).is_some_and(&before) {
-        at += 4;
-    }
-    while keys.get(at).is_some_and(&before) {
-        at += 1;
-    }
-    at
-}
-
-type Pairs<'a, K, V> = Zip<slice::Iter<'a, K>, slice::Iter<'a, V>>;
-
-/// Some entries of a tree, in key order from either end.
-pub(crate) struct Range<'a, K, V> {
-    front: Pairs<'a, K, V>,
-    /// The whole subtrees between the two, in order.
-    middle: SmallVec<[&'a [Child<K, V>]; 4]>,
-    back: Pairs<'a, K, V>,
-}
-
-impl<'a, K: Ord + Clone, V> Range<'a, K, V> {
-    /// Adds the part of `child` within the bounds. `None` is a bound that lies outside it.
-    fn cover(
-        &mut self,
-        child: &'a Child<K, V>,
-        start: Option<&impl Fn(&K) -> bool>,
-        end: Option<&impl Fn(&K) -> bool>,
-    ) -> Option<()> {
-        let branch = match child {
-            Child::Branch(branch) => branch,
-            Child::Leaf(leaf) => {
-                let from = start.map_or(0, |before| count_while(&leaf.keys, before));
-                let to = end.map_or(leaf.keys.len(), |before| count_while(&leaf.keys, before));
-                let side = if start.is_some() {
-                    &mut self.front
-                } else {
-                    &mut self.back
-                };
-                *side = leaf
-                    .keys
-                    .get(from..to)?
-                    .iter()
-                    .zip(leaf.items.get(from..to)?);
-                return Some(());
-            }
-        };
-        let first = start.map(|before| branch.route(before));
-        let last = end.map(|before| branch.route(before));
-        if first == last {
-            return self.cover(branch.items.get(first?)?, start, end);
-        }
-        let between = first.map_or(0, |at| at + 1)..last.unwrap_or(branch.items.len());
-        let between = branch.items.get(between)?;
-        if let Some(at) = first {
-            self.cover(branch.items.get(at)?, start, end.filter(|_| false));
-        }
-        self.middle.extend((!between.is_empty()).then_some(between));
-        self.cover(branch.items.get(last?)?, start.filter(|_| false), end)
-    }
-}
-
-impl<K, V> Default for Range<'_, K, V> {
-    fn default() -> Self {
-        Self {
-            front: [].iter().zip(&[]),
-            middle: SmallVec::new(),
-            back: [].iter().zip(&[]),
-        }
-    }
-}
-
-impl<'a, K, V> Iterator for Range<'a, K, V> {
-    type Item = (&'a K, &'a V);
-
-    fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            if let Some(entry) = self.front.next() {
-                return Some(entry);
-            }
-            let Some(siblings) = self.middle.first_mut() else {
-                return self.back.next();
-            };
-            match siblings.split_off_first() {
-                Some(Child::Leaf(leaf)) => self.front = leaf.keys.iter().zip(&leaf.items),
-                Some(Child::Branch(branch)) => self.middle.insert(0, &branch.items),
-                None => _ = self.middle.remove(0),
-            }
-        }
-    }
-}
-
-impl<K, V> DoubleEndedIterator for Range<'_, K, V> {
-    fn next_back(&mut self) -> Option<Self::Item> {
-        loop {
-            if let Some(entry) = self.back.next_back() {
-                return Some(entry);
-            }
-            let Some(siblings) = self.middle.last_mut() else {
-                return self.front.next_back();
-            };
-            match siblings.split_off_last() {
-                Some(Child::Leaf(leaf)) => self.back = leaf.keys.iter().zip(&leaf.items),
-                Some(Child::Branch(branch)) => self.middle.push(&branch.items),
-                None => _ = self.middle.pop(),
-            }
-        }
     }
 }

@@ -98,7 +98,7 @@ proptest! {
             for step in 0..run.count {
                 let key = run.start.wrapping_add(step.wrapping_mul(run.stride)) % 2048;
                 if run.inserts {
-                    tree.insert(key, value);
+                    tree.insert(&key, value);
                     model.insert(key, value);
                 } else {
                     tree.remove(&key);
@@ -120,6 +120,6 @@ proptest! {
 #[test]
 fn ascending_keys_leave_the_leaves_nearly_full() {
     let mut tree = Tree::new();
-    (0..22_000).for_each(|key| tree.insert(key, 0));
+    (0..22_000).for_each(|key| tree.insert(&key, 0));
     assert_eq!(validate(&tree), 22_000 / (FULL - 2));
 }

@@ -1,0 +1,81 @@
+//! Finding a place in the short, sorted slices of tree nodes and edit lists.
+//!
+//! Each function takes the key type `K`, which decides how it searches. A key that owns memory, as
+//! text does, is dear to compare, so a bisection makes as few comparisons as it can. Other keys
+//! are searched by strides and then by steps. Those loads do not wait for each other, so their
+//! cache misses overlap.
+
+use std::cmp::Ordering;
+use std::mem;
+
+/// Where `items` has `key`, or would have it.
+#[inline]
+pub(super) fn find<K: Ord, T>(
+    items: &[T],
+    key_of: impl Fn(&T) -> &K,
+    key: &K,
+) -> Result<usize, usize> {
+    if mem::needs_drop::<K>() || items.len() > MOST_STRIDDEN {
+        return bisect(items, |item| key_of(item).cmp(key));
+    }
+    let at = stride(items, |item| key_of(item) < key);
+    match items.get(at) {
+        Some(item) if key_of(item) == key => Ok(at),
+        _ => Err(at),
+    }
+}
+
+/// How many items come before the first for which `before` does not hold.
+#[inline]
+pub(super) fn count_while<K, T>(items: &[T], before: impl Fn(&T) -> bool) -> usize {
+    if !mem::needs_drop::<K>() && items.len() <= MOST_STRIDDEN {
+        return stride(items, before);
+    }
+    let order = |item: &T| match before(item) {
+        true => Ordering::Less,
+        false => Ordering::Greater,
+    };
+    let (Ok(at) | Err(at)) = bisect(items, order);
+    at
+}
+
+/// [`count_while`] for the end of a range, counted from its start. Most ranges have one entry or none.
+#[inline]
+pub(super) fn count_few_while<K, T>(items: &[T], before: impl Fn(&T) -> bool) -> usize {
+    const FEW: usize = 2;
+    let few = (items.iter().take(FEW)).take_while(|item| before(item));
+    match few.count() {
+        FEW => FEW + count_while::<K, T>(items.get(FEW..).unwrap_or_default(), before),
+        count => count,
+    }
+}
+
+/// A longer slice is bisected, whatever its keys.
+const MOST_STRIDDEN: usize = 32;
+
+#[inline]
+fn stride<T>(items: &[T], before: impl Fn(&T) -> bool) -> usize {
+    let mut at = 0;
+    while items.get(at + 3).is_some_and(&before) {
+        at += 4;
+    }
+    while items.get(at).is_some_and(&before) {
+        at += 1;
+    }
+    at
+}
+
+/// Unlike `binary_search_by`, this stops at an equal item, and compares no item twice.
+#[inline]
+fn bisect<T>(items: &[T], order: impl Fn(&T) -> Ordering) -> Result<usize, usize> {
+    let (mut start, mut end) = (0, items.len());
+    while start < end {
+        let middle = (start + end) / 2;
+        match items.get(middle).map_or(Ordering::Greater, &order) {
+            Ordering::Less => start = middle + 1,
+            Ordering::Equal => return Ok(middle),
+            Ordering::Greater => end = middle,
+        }
+    }
+    Err(start)
+}
