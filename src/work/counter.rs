@@ -50,13 +50,16 @@ impl Transaction<'_> {
 
     /// Takes the counter's next number. Each counts from 0.
     pub(crate) fn issue(&mut self, counter: &str) -> Result<u64, Error> {
-        let number = self.issued(counter);
-        let exhausted = || StoreError::CounterExhausted {
-            counter: counter.into(),
-        };
-        self.write(Counter {
-            name: counter.into(),
-            issued: number.checked_add(1).ok_or_else(exhausted)?,
+        let (name, mut number) = (SmolStr::new(counter), 0);
+        self.rewrite_row(&name, |old: Option<&Counter>| {
+            number = old.map_or(0, |old| old.issued);
+            let exhausted = || StoreError::CounterExhausted {
+                counter: counter.into(),
+            };
+            Ok(Counter {
+                name: name.clone(),
+                issued: number.checked_add(1).ok_or_else(exhausted)?,
+            })
         })?;
         Ok(number)
     }

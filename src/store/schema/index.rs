@@ -82,17 +82,17 @@ impl<R, V> Index<R, V> {
 
 impl<R, V: Ord> Index<R, V> {
     /// Replaces `values` with those of `record`, sorted and without repeats.
+    #[inline]
     pub(crate) fn extract(&self, record: Option<&R>, values: &mut Vec<V>) {
         values.clear();
         let Some(record) = record else { return };
-        match self.values {
-            Extractor::One(value) => values.push(value(record)),
-            Extractor::Optional(value) => values.extend(value(record)),
-            Extractor::Many(many) => {
-                *values = many(record);
-                values.sort_unstable();
-                values.dedup();
-            }
+        let value = match self.values {
+            Extractor::One(value) => Some(value(record)),
+            Extractor::Optional(value) => value(record),
+            Extractor::Many(many) => return *values = sorted_set(many(record)),
+        };
+        if let Some(value) = value {
+            values.push(value);
         }
     }
 
@@ -103,6 +103,13 @@ impl<R, V: Ord> Index<R, V> {
             Extractor::Many(many) => many(record).contains(wanted),
         }
     }
+}
+
+#[inline(never)]
+fn sorted_set<V: Ord>(mut values: Vec<V>) -> Vec<V> {
+    values.sort_unstable();
+    values.dedup();
+    values
 }
 
 impl<R, V> Clone for Index<R, V> {

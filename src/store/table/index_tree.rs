@@ -1,6 +1,7 @@
 //! The stored form of one index, and a transaction's edits to it.
 
 use std::any::Any;
+use std::cmp::Ordering;
 
 use super::edits::{Edit, Edits, Layered, Reuse, RowTree};
 use crate::store::{Index, Key, Row, try_out_order};
@@ -120,7 +121,8 @@ impl<K: Key, R: Send + Sync + 'static, V: Key> IndexDraft<K, R, V> {
 /// A write prepares and checks every index before it stages any, so that neither a refusal nor
 /// a panic in an index function leaves them out of step.
 pub(crate) trait AnyIndexDraft<K, R>: Any + Send + Sync {
-    fn prepare(&mut self, edit: &Edit<K, R>);
+    /// Tells whether the index lists the old row or the new one. If not, there is nothing to stage.
+    fn prepare(&mut self, edit: &Edit<K, R>) -> bool;
     fn check_prepared(&self, base: &dyn AnyIndex<K, R>, key: &K) -> Result<(), Clash<K>>;
     fn stage(&mut self, base: &dyn AnyIndex<K, R>, edit: &Edit<K, R>);
     fn settle(&mut self);
@@ -137,12 +139,13 @@ impl<K: Key, R: Send + Sync + 'static> dyn AnyIndexDraft<K, R> {
 }
 
 impl<K: Key, R: Send + Sync + 'static, V: Key> AnyIndexDraft<K, R> for IndexDraft<K, R, V> {
-    fn prepare(&mut self, edit: &Edit<K, R>) {
+    fn prepare(&mut self, edit: &Edit<K, R>) -> bool {
         self.index
             .extract(edit.old.as_deref(), &mut self.old_values);
         self.index
             .extract(edit.new.as_deref(), &mut self.new_values);
         self.new_values.iter().for_each(try_out_order);
+        !(self.old_values.is_empty() && self.new_values.is_empty())
     }
 
     fn check_prepared(&self, base: &dyn AnyIndex<K, R>, key: &K) -> Result<(), Clash<K>> {
@@ -156,19 +159,28 @@ impl<K: Key, R: Send + Sync + 'static, V: Key> AnyIndexDraft<K, R> for IndexDraf
 
     fn stage(&mut self, base: &dyn AnyIndex<K, R>, edit: &Edit<K, R>) {
         let Some(base) = base.typed() else { return };
-        let mut push = |value, old: Option<&Row<R>>, new: Option<&Row<R>>| {
+        let (old_values, new_values) = (&mut self.old_values, &mut self.new_values);
+        // Values are popped, and the lowest must come first: ascending inserts fill the nodes.
+        old_values.reverse();
+        new_values.reverse();
+        loop {
+            let order = match (old_values.last(), new_values.last()) {
+                (Some(old), Some(new)) => old.cmp(new),
+                (Some(_), None) => Ordering::Less,
+                (None, _) => Ordering::Greater,
+            };
+            let (value, old, new) = match order {
+                Ordering::Less => (old_values.pop(), edit.old.as_ref(), None),
+                Ordering::Greater => (new_values.pop(), None, edit.new.as_ref()),
+                Ordering::Equal => {
+                    old_values.pop();
+                    (new_values.pop(), edit.old.as_ref(), edit.new.as_ref())
+                }
+            };
+            let Some(value) = value else { return };
             let (key, old, new) = ((value, edit.key.clone()), old.cloned(), new.cloned());
             self.edits.push(&base.tree, Edit { key, old, new });
-        };
-        let mut old_values = self.old_values.drain(..).peekable();
-        for value in self.new_values.drain(..) {
-            while let Some(left) = old_values.next_if(|old| *old < value) {
-                push(left, edit.old.as_ref(), None);
-            }
-            let kept = old_values.next_if_eq(&value).and(edit.old.as_ref());
-            push(value, kept, edit.new.as_ref());
         }
-        old_values.for_each(|left| push(left, edit.old.as_ref(), None));
     }
 
     fn settle(&mut self) {

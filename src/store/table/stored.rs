@@ -5,15 +5,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::edits::{Edit, Edits, Reuse, RowTree};
-use super::index_tree::{AnyIndex, AnyIndexDraft, Clash};
+use super::index_tree::{AnyIndex, AnyIndexDraft, Clash, IndexDraft, IndexTree};
 use super::rows::differences;
-use crate::store::{
-    Audit, DynDifference, Indexes, Record, Revision, Row, StoreError, try_out_order,
-};
+use crate::store::{Audit, DynDifference, Indexes, Key, Record, Revision, Row, StoreError};
+
+/// An index, with its place among its table's indexes.
+type NumberedIndex<'a, R, V> = (usize, &'a IndexTree<<R as Record>::Key, R, V>);
 
 pub(crate) struct Table<R: Record> {
     pub(crate) rows: RowTree<R::Key, R>,
     pub(crate) indexes: Vec<Box<dyn AnyIndex<R::Key, R>>>,
+    /// The name of each index, so that finding one takes no virtual calls.
+    index_names: Arc<[&'static str]>,
 }
 
 impl<R: Record> Table<R> {
@@ -22,12 +25,20 @@ impl<R: Record> Table<R> {
         R::indexes(&mut indexes);
         Self {
             rows: RowTree::new(),
+            index_names: indexes.0.iter().map(|index| index.name()).collect(),
             indexes: indexes.0,
         }
     }
 
+    #[inline]
+    pub(crate) fn index<V: Key>(&self, name: &str) -> Option<NumberedIndex<'_, R, V>> {
+        let slot = self.index_names.iter().position(|known| *known == name)?;
+        Some((slot, self.indexes.get(slot)?.typed()?))
+    }
+
     /// The edit that stores `record` at `revision` in place of `old`, which is what the
     /// transaction reads under `key`, unless the two are equal.
+    #[inline]
     pub(crate) fn plan_replace(
         &self,
         key: R::Key,
@@ -91,7 +102,7 @@ impl<R: Record> AnyTable for Table<R> {
     }
 
     fn index_names(&self) -> Vec<&'static str> {
-        self.indexes.iter().map(|index| index.name()).collect()
+        self.index_names.to_vec()
     }
 
     fn len(&self) -> usize {
@@ -112,6 +123,7 @@ impl<R: Record> AnyTable for Table<R> {
         Arc::new(Self {
             rows: self.rows.clone(),
             indexes: self.indexes.iter().map(|index| index.share()).collect(),
+            index_names: Arc::clone(&self.index_names),
         })
     }
 
@@ -139,9 +151,14 @@ impl<R: Record> AnyTable for Table<R> {
     }
 
     fn draft(&self) -> Box<dyn AnyTableDraft> {
+        let indexes = self.indexes.iter().map(|index| IndexSlot {
+            draft: index.draft(),
+            is_prepared: false,
+            is_written: false,
+        });
         Box::new(TableDraft::<R> {
             rows: Edits::new(),
-            indexes: self.indexes.iter().map(|index| index.draft()).collect(),
+            indexes: indexes.collect(),
             unseen: BTreeMap::new(),
             undo: Vec::new(),
         })
@@ -150,31 +167,41 @@ impl<R: Record> AnyTable for Table<R> {
 
 pub(crate) struct TableDraft<R: Record> {
     pub(crate) rows: Edits<R::Key, R>,
-    pub(crate) indexes: Vec<Box<dyn AnyIndexDraft<R::Key, R>>>,
+    indexes: Vec<IndexSlot<R>>,
     /// If the table is tracked, the keys written since they were last taken, and their rows then.
     pub(crate) unseen: BTreeMap<R::Key, Option<Row<R>>>,
     /// What would take back each step of the operations now running.
     undo: Vec<Undo<R>>,
 }
 
+/// The draft of one index. Most writes concern few of a table's indexes, and the flags let every
+/// later step pass over the others.
+struct IndexSlot<R: Record> {
+    draft: Box<dyn AnyIndexDraft<R::Key, R>>,
+    /// Whether the index lists the row that is being written.
+    is_prepared: bool,
+    /// Whether the draft may have edits.
+    is_written: bool,
+}
+
 enum Undo<R: Record> {
-    /// The opposite edit, and whether the write made its key unseen.
-    Write(Edit<R::Key, R>, bool),
+    /// A key, the row that it had, and whether the write made the key unseen.
+    Write(R::Key, Option<Row<R>>, bool),
     Take(R::Key, Option<Row<R>>),
 }
 
 impl<R: Record> TableDraft<R> {
-    /// The edit that stores `record` at `revision`, unless it is stored already.
-    pub(crate) fn plan_put(
-        &self,
-        base: &Table<R>,
-        record: R,
-        revision: Revision,
-    ) -> Option<Edit<R::Key, R>> {
-        let key = record.key();
-        try_out_order(&key);
-        let old = self.rows.over(&base.rows).get(&key).cloned();
-        base.plan_replace(key, old, record, revision)
+    /// The row that the transaction reads under a key.
+    #[inline]
+    pub(crate) fn get<'a>(&'a self, base: &'a Table<R>, key: &R::Key) -> Option<&'a Row<R>> {
+        self.rows.over(&base.rows).get(key)
+    }
+
+    /// The draft of the table's `slot`th index, if that has been written.
+    #[inline]
+    pub(crate) fn index<V: Key>(&self, slot: usize) -> Option<&IndexDraft<R::Key, R, V>> {
+        let index = self.indexes.get(slot).filter(|index| index.is_written)?;
+        index.draft.typed()
     }
 
     /// Makes `edit`, or refuses it whole. If it is `undoable`, `undo_one` can take it back.
@@ -185,19 +212,18 @@ impl<R: Record> TableDraft<R> {
         undoable: bool,
         is_tracked: bool,
     ) -> Result<(), StoreError> {
-        for (draft, index) in self.indexes.iter_mut().zip(&base.indexes) {
-            draft.prepare(&edit);
-            draft
-                .check_prepared(&**index, &edit.key)
-                .map_err(not_unique::<R>)?;
+        for (index, stored) in self.indexes.iter_mut().zip(&base.indexes) {
+            index.is_prepared = index.draft.prepare(&edit);
+            if index.is_prepared {
+                (index.draft.check_prepared(&**stored, &edit.key)).map_err(not_unique::<R>)?;
+            }
         }
         let was_seen = is_tracked && !self.unseen.contains_key(&edit.key);
         if was_seen {
             self.unseen.insert(edit.key.clone(), edit.old.clone());
         }
         if undoable {
-            let (key, old, new) = (edit.key.clone(), edit.new.clone(), edit.old.clone());
-            (self.undo).push(Undo::Write(Edit { key, old, new }, was_seen));
+            (self.undo).push(Undo::Write(edit.key.clone(), edit.old.clone(), was_seen));
         }
         self.stage_prepared(base, edit);
         Ok(())
@@ -212,22 +238,26 @@ impl<R: Record> TableDraft<R> {
 
     /// Stores or removes a row that was checked when it was first written.
     pub(crate) fn write_as_is(&mut self, base: &Table<R>, key: R::Key, new: Option<Row<R>>) {
-        let old = self.rows.over(&base.rows).get(&key).cloned();
-        self.write_unchecked(base, Edit { key, old, new });
-    }
-
-    fn write_unchecked(&mut self, base: &Table<R>, edit: Edit<R::Key, R>) {
-        for draft in &mut self.indexes {
-            draft.prepare(&edit);
+        let old = self.get(base, &key).cloned();
+        let edit = Edit { key, old, new };
+        for index in &mut self.indexes {
+            index.is_prepared = index.draft.prepare(&edit);
         }
         self.stage_prepared(base, edit);
     }
 
     fn stage_prepared(&mut self, base: &Table<R>, edit: Edit<R::Key, R>) {
-        for (draft, index) in self.indexes.iter_mut().zip(&base.indexes) {
-            draft.stage(&**index, &edit);
+        for (index, stored) in self.indexes.iter_mut().zip(&base.indexes) {
+            if index.is_prepared {
+                index.is_written = true;
+                index.draft.stage(&**stored, &edit);
+            }
         }
         self.rows.push(&base.rows, edit);
+    }
+
+    fn written_indexes(&mut self) -> impl Iterator<Item = &mut IndexSlot<R>> {
+        self.indexes.iter_mut().filter(|index| index.is_written)
     }
 }
 
@@ -257,11 +287,11 @@ impl dyn AnyTableDraft {
 impl<R: Record> AnyTableDraft for TableDraft<R> {
     fn undo_one(&mut self, base: &dyn AnyTable) {
         match base.typed().zip(self.undo.pop()) {
-            Some((base, Undo::Write(edit, was_seen))) => {
+            Some((base, Undo::Write(key, old, was_seen))) => {
                 if was_seen {
-                    self.unseen.remove(&edit.key);
+                    self.unseen.remove(&key);
                 }
-                self.write_unchecked(base, edit);
+                self.write_as_is(base, key, old);
             }
             Some((_, Undo::Take(key, old))) => drop(self.unseen.insert(key, old)),
             None => {}
@@ -285,7 +315,8 @@ impl<R: Record> AnyTableDraft for TableDraft<R> {
 
     fn settle(&mut self) -> bool {
         self.rows.settle();
-        self.indexes.iter_mut().for_each(|index| index.settle());
+        self.written_indexes()
+            .for_each(|index| index.draft.settle());
         let changed = !self.rows.list().is_empty();
         if !changed {
             self.clear();
@@ -296,22 +327,27 @@ impl<R: Record> AnyTableDraft for TableDraft<R> {
     fn check_settled(&self, base: &dyn AnyTable) -> Result<(), StoreError> {
         let indexes = base.typed::<R>().into_iter().flat_map(|base| &base.indexes);
         (self.indexes.iter().zip(indexes))
-            .try_for_each(|(draft, base)| draft.check_settled(&**base))
+            .try_for_each(|(index, stored)| index.draft.check_settled(&**stored))
             .map_err(not_unique::<R>)
     }
 
     fn apply(&mut self, base: &mut dyn AnyTable, reuse: Reuse) {
         if let Some(base) = (base as &mut dyn Any).downcast_mut::<Table<R>>() {
             self.rows.apply(&mut base.rows, reuse);
-            for (draft, index) in self.indexes.iter_mut().zip(&mut base.indexes) {
-                draft.apply(&mut **index, reuse);
+            for (index, stored) in self.indexes.iter_mut().zip(&mut base.indexes) {
+                if index.is_written {
+                    index.draft.apply(&mut **stored, reuse);
+                }
             }
         }
     }
 
     fn clear(&mut self) {
         self.rows.clear();
-        self.indexes.iter_mut().for_each(|index| index.clear());
+        for index in self.written_indexes() {
+            index.draft.clear();
+            index.is_written = false;
+        }
     }
 }
 

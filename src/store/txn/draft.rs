@@ -1,45 +1,112 @@
 //! The writes of one transaction, across all tables.
 
+use std::mem;
 use std::sync::Arc;
 
 use super::Tables;
 use crate::store::table::{AnyTable, AnyTableDraft, KEPT_UNDO_CAPACITY, Reuse, Table, TableDraft};
-use crate::store::{Edit, Key, Record, Row, StoreError, TableId};
+use crate::store::{Edit, Key, Record, Revision, Row, StoreError, TableId};
 
 /// Buffered writes. A committed draft is left empty and reused, which saves its allocations.
 #[derive(Default)]
 pub(crate) struct Draft {
-    /// By table id; made when a table is first written.
-    tables: Vec<Option<Box<dyn AnyTableDraft>>>,
-    /// The tables written to, in order. Once settled, only those that really changed.
+    /// By table id.
+    tables: Vec<TableSlot>,
+    /// The tables written to. Once settled, only those that really changed, in order.
     written: Vec<TableId>,
-    /// How many all-or-nothing operations are running, one inside the other.
+    /// How many all-or-nothing operations with a [`Savepoint::Logged`] are running, one inside the other.
     depth: usize,
     /// The table of each write that they made.
     undo: Vec<TableId>,
 }
 
+#[derive(Default)]
+struct TableSlot {
+    /// It is made when the table is first opened, and kept for later transactions.
+    draft: Option<Box<dyn AnyTableDraft>>,
+    /// Whether [`Draft::written`] lists the table. If not, reads need not look at its draft.
+    is_written: bool,
+}
+
 /// How far the writes had got when an all-or-nothing operation began.
 #[derive(Clone, Copy)]
-pub(in crate::store) struct Savepoint(usize);
+pub(in crate::store) enum Savepoint {
+    /// Nothing was written. Emptying the draft takes the operation back, so its writes are not logged.
+    Start,
+    /// The length of the undo log.
+    Logged(usize),
+}
 
-impl Draft {
-    /// Makes the edit that `plan` asks for, if any.
-    pub(in crate::store) fn write<R: Record>(
-        &mut self,
-        base: &Tables,
-        plan: impl FnOnce(&Table<R>, &TableDraft<R>) -> Option<Edit<R::Key, R>>,
+/// One table and its draft, found once for a read and the write that follows it.
+pub(in crate::store) struct OpenTable<'a, R: Record> {
+    id: TableId,
+    table: &'a Table<R>,
+    draft: &'a mut TableDraft<R>,
+    is_tracked: bool,
+    is_written: &'a mut bool,
+    written: &'a mut Vec<TableId>,
+    /// The draft's undo log, if writes are logged.
+    undo: Option<&'a mut Vec<TableId>>,
+}
+
+impl<R: Record> OpenTable<'_, R> {
+    #[inline]
+    pub(in crate::store) fn get(&self, key: &R::Key) -> Option<&Row<R>> {
+        self.draft.get(self.table, key)
+    }
+
+    /// Stores `record` at `revision` in place of `old`, which [`get`](Self::get) gave for `key`.
+    #[inline]
+    pub(in crate::store) fn replace(
+        self,
+        key: R::Key,
+        old: Option<Row<R>>,
+        record: R,
+        revision: Revision,
     ) -> Result<(), StoreError> {
-        let unknown = || StoreError::UnknownTable { table: R::TABLE };
-        let undoable = self.depth > 0;
-        let (id, table) = base.typed::<R>().ok_or_else(unknown)?;
-        let draft = self.open(id, table).and_then(|draft| draft.typed_mut());
-        let draft = draft.ok_or_else(unknown)?;
-        if let Some(edit) = plan(table, draft) {
-            draft.write(table, edit, undoable, base.schema.tracks::<R>())?;
-            self.undo.extend(undoable.then_some(id));
+        let edit = self.table.plan_replace(key, old, record, revision);
+        edit.map_or(Ok(()), |edit| self.write(edit))
+    }
+
+    /// Makes an edit whose old row is what [`get`](Self::get) gave, or refuses it whole.
+    pub(in crate::store) fn write(mut self, edit: Edit<R::Key, R>) -> Result<(), StoreError> {
+        self.mark_written();
+        (self.draft).write(self.table, edit, self.undo.is_some(), self.is_tracked)?;
+        if let Some(undo) = self.undo {
+            undo.push(self.id);
         }
         Ok(())
+    }
+
+    fn mark_written(&mut self) {
+        if !mem::replace(self.is_written, true) {
+            self.written.push(self.id);
+        }
+    }
+}
+
+impl Draft {
+    #[inline]
+    pub(in crate::store) fn open<'a, R: Record>(
+        &'a mut self,
+        base: &'a Tables,
+    ) -> Result<OpenTable<'a, R>, StoreError> {
+        let unknown = || StoreError::UnknownTable { table: R::TABLE };
+        let (id, table) = base.typed::<R>().ok_or_else(unknown)?;
+        if self.tables.len() <= id.0 {
+            self.tables.resize_with(id.0 + 1, TableSlot::default);
+        }
+        let slot = self.tables.get_mut(id.0).ok_or_else(unknown)?;
+        let draft = slot.draft.get_or_insert_with(|| table.draft());
+        Ok(OpenTable {
+            id,
+            table,
+            draft: draft.typed_mut().ok_or_else(unknown)?,
+            is_tracked: base.schema.tracks::<R>(),
+            is_written: &mut slot.is_written,
+            written: &mut self.written,
+            undo: (self.depth > 0).then_some(&mut self.undo),
+        })
     }
 
     pub(in crate::store) fn take_unseen<R: Record>(
@@ -61,16 +128,21 @@ impl Draft {
         key: R::Key,
         row: Option<Row<R>>,
     ) {
-        if let Some((id, table)) = base.typed::<R>()
-            && let Some(draft) = self.open(id, table).and_then(|draft| draft.typed_mut())
-        {
-            draft.write_as_is(table, key, row);
+        if let Ok(mut open) = self.open::<R>(base) {
+            open.mark_written();
+            open.draft.write_as_is(open.table, key, row);
         }
     }
 
     /// Another draft with the same writes, none of which it can take back.
     pub(in crate::store) fn copy(&self, base: &Tables) -> Self {
-        let copy = |id| Some(self.any(id)?.copy(base.any(id)?));
+        let copy = |id| {
+            let draft = (self.any(id).zip(base.any(id))).map(|(draft, table)| draft.copy(table));
+            TableSlot {
+                is_written: draft.is_some(),
+                draft,
+            }
+        };
         Self {
             tables: (0..self.tables.len()).map(TableId).map(copy).collect(),
             written: self.written.clone(),
@@ -78,30 +150,33 @@ impl Draft {
         }
     }
 
-    fn open(&mut self, id: TableId, table: &dyn AnyTable) -> Option<&mut dyn AnyTableDraft> {
-        if let Err(at) = self.written.binary_search(&id) {
-            self.written.insert(at, id);
-            if self.tables.len() <= id.0 {
-                self.tables.resize_with(id.0 + 1, || None);
+    pub(in crate::store) fn save(&mut self) -> Savepoint {
+        if self.written.is_empty() {
+            return Savepoint::Start;
+        }
+        self.depth += 1;
+        Savepoint::Logged(self.undo.len())
+    }
+
+    /// Takes back the writes since the savepoint of the innermost operation.
+    pub(in crate::store) fn roll_back(&mut self, base: &Tables, savepoint: Savepoint) {
+        let Savepoint::Logged(kept) = savepoint else {
+            for id in self.written.drain(..) {
+                self.tables.get_mut(id.0).map(mem::take);
+            }
+            return;
+        };
+        for id in self.undo.drain(kept..).rev() {
+            if let Some((draft, table)) = slot(&mut self.tables, id).zip(base.any(id)) {
+                draft.undo_one(table);
             }
         }
-        let draft = self.tables.get_mut(id.0)?;
-        Some(&mut **draft.get_or_insert_with(|| table.draft()))
     }
 
-    pub(in crate::store) fn save(&mut self) -> Savepoint {
-        self.depth += 1;
-        Savepoint(self.undo.len())
-    }
-
-    /// Ends the innermost operation, taking its writes back if it names a savepoint.
-    pub(in crate::store) fn release(&mut self, base: &Tables, undo_to: Option<Savepoint>) {
-        if let Some(Savepoint(kept)) = undo_to {
-            for id in self.undo.drain(kept..).rev() {
-                if let Some((draft, table)) = slot(&mut self.tables, id).zip(base.any(id)) {
-                    draft.undo_one(table);
-                }
-            }
+    /// Ends the innermost operation.
+    pub(in crate::store) fn release(&mut self, savepoint: Savepoint) {
+        if let Savepoint::Start = savepoint {
+            return;
         }
         self.depth -= 1;
         if self.depth == 0 {
@@ -117,8 +192,13 @@ impl Draft {
 
     /// Reduces the writes to their net effect, and tells whether there is any.
     pub(in crate::store) fn settle(&mut self) -> bool {
-        let tables = &mut self.tables;
-        (self.written).retain(|id| slot(tables, *id).is_some_and(|draft| draft.settle()));
+        self.written.sort_unstable();
+        self.written.retain(|id| {
+            self.tables.get_mut(id.0).is_some_and(|table| {
+                table.is_written = table.draft.as_mut().is_some_and(|draft| draft.settle());
+                table.is_written
+            })
+        });
         !self.written.is_empty()
     }
 
@@ -156,8 +236,13 @@ impl Draft {
     /// Makes an applied draft ready for the next transaction.
     pub(in crate::store) fn clear(&mut self) {
         for id in self.written.drain(..) {
-            if let Some(draft) = slot(&mut self.tables, id) {
+            if let Some(TableSlot {
+                draft: Some(draft),
+                is_written,
+            }) = self.tables.get_mut(id.0)
+            {
                 draft.clear();
+                *is_written = false;
             }
         }
     }
@@ -179,22 +264,23 @@ impl Draft {
         id: TableId,
         slot: usize,
     ) -> &[Edit<(V, R::Key), R>] {
-        let index = || self.typed::<R>(id)?.indexes.get(slot)?.typed::<V>();
+        let index = || self.typed::<R>(id)?.index::<V>(slot);
         index().map_or(&[], |draft| draft.edits.list())
     }
 
+    /// The draft of a table, if that has been written.
+    #[inline]
     pub(in crate::store) fn typed<R: Record>(&self, id: TableId) -> Option<&TableDraft<R>> {
         self.any(id)?.typed()
     }
 
+    #[inline]
     fn any(&self, id: TableId) -> Option<&dyn AnyTableDraft> {
-        self.tables.get(id.0)?.as_deref()
+        let table = self.tables.get(id.0).filter(|table| table.is_written)?;
+        table.draft.as_deref()
     }
 }
 
-fn slot(
-    tables: &mut [Option<Box<dyn AnyTableDraft>>],
-    id: TableId,
-) -> Option<&mut (dyn AnyTableDraft + 'static)> {
-    tables.get_mut(id.0)?.as_deref_mut()
+fn slot(tables: &mut [TableSlot], id: TableId) -> Option<&mut (dyn AnyTableDraft + 'static)> {
+    tables.get_mut(id.0)?.draft.as_deref_mut()
 }

@@ -4,11 +4,13 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
-use super::draft::Savepoint;
+use super::draft::{OpenTable, Savepoint};
 use super::{Draft, Revision, Tables, Timestamp, View};
 use crate::store::commit::Writer;
 use crate::store::commit::trace::TransactionSpan;
-use crate::store::{ChangeSet, Confirmation, Edit, Record, Refusal, Row, RunId, StoreError};
+use crate::store::{
+    ChangeSet, Confirmation, Edit, Record, Refusal, Row, RunId, StoreError, try_out_order,
+};
 
 /// The one open transaction of a state. It derefs to a [`View`] that includes its own writes.
 ///
@@ -67,10 +69,13 @@ impl<'a> Transaction<'a> {
         &mut self,
         operation: impl FnOnce(&mut Self) -> Result<T, E>,
     ) -> Result<T, E> {
-        let undo_to = Some(self.parts().0.save());
-        let mut guard = UndoGuard { tx: self, undo_to };
+        let mut guard = UndoGuard {
+            savepoint: self.parts().0.save(),
+            tx: self,
+            has_succeeded: false,
+        };
         let value = operation(guard.tx)?;
-        guard.undo_to = None;
+        guard.has_succeeded = true;
         Ok(value)
     }
 
@@ -130,9 +135,11 @@ impl<'a> Transaction<'a> {
     }
 
     pub(crate) fn put_row<R: Record>(&mut self, record: R) -> Result<(), StoreError> {
-        let revision = self.revision().next();
-        let (draft, base) = self.parts();
-        draft.write(base, |table, rows| rows.plan_put(table, record, revision))
+        let (revision, table) = (self.revision().next(), self.open::<R>()?);
+        let key = record.key();
+        try_out_order(&key);
+        let old = table.get(&key).cloned();
+        table.replace(key, old, record, revision)
     }
 
     pub(crate) fn update_row<R: Record + Clone>(
@@ -140,34 +147,42 @@ impl<'a> Transaction<'a> {
         key: &R::Key,
         change: impl FnOnce(&mut R),
     ) -> Result<(), StoreError> {
-        let old = self.existing::<R>(key)?.clone();
-        let mut record = R::clone(&old);
-        change(&mut record);
+        self.rewrite_row(key, |old: Option<&R>| {
+            let mut record = old.ok_or_else(|| row_not_found::<R>(key))?.clone();
+            change(&mut record);
+            Ok(record)
+        })
+    }
+
+    /// Stores the record that `make` gives for the one with this key, which is looked up only once.
+    #[inline]
+    pub(crate) fn rewrite_row<R: Record>(
+        &mut self,
+        key: &R::Key,
+        make: impl FnOnce(Option<&R>) -> Result<R, StoreError>,
+    ) -> Result<(), StoreError> {
+        let (revision, table) = (self.revision().next(), self.open::<R>()?);
+        let old = table.get(key).cloned();
+        let record = make(old.as_deref())?;
         let new_key = record.key();
         if new_key != *key {
             let (table, key) = (R::TABLE, format!("{key:?}"));
             return Err(StoreError::KeyChanged { table, key });
         }
-        let revision = self.revision().next();
-        let (draft, base) = self.parts();
-        draft.write(base, |table, _| {
-            table.plan_replace(new_key, Some(old), record, revision)
-        })
+        table.replace(new_key, old, record, revision)
     }
 
     pub(crate) fn remove_row<R: Record>(
         &mut self,
         key: &R::Key,
     ) -> Result<Option<Row<R>>, StoreError> {
-        let removed = self.peek::<R>(key).cloned();
-        let edit = removed.clone().map(|old| Edit {
-            key: key.clone(),
-            old: Some(old),
-            new: None,
-        });
-        let (draft, base) = self.parts();
-        draft.write(base, |_, _| edit)?;
-        Ok(removed)
+        let table = self.open::<R>()?;
+        let Some(removed) = table.get(key).cloned() else {
+            return Ok(None);
+        };
+        let (key, old, new) = (key.clone(), Some(removed.clone()), None);
+        table.write(Edit { key, old, new })?;
+        Ok(Some(removed))
     }
 
     pub(crate) fn existing<R: Record>(&self, key: &R::Key) -> Result<&Row<R>, StoreError> {
@@ -175,8 +190,7 @@ impl<'a> Transaction<'a> {
             Some(row) => Ok(row),
             None => {
                 self.table_id::<R>()?;
-                let (table, key) = (R::TABLE, format!("{key:?}"));
-                Err(StoreError::RowNotFound { table, key })
+                Err(row_not_found::<R>(key))
             }
         }
     }
@@ -209,9 +223,22 @@ impl<'a> Transaction<'a> {
         (!is_same && old != new).then_some(Edit { key, old, new })
     }
 
+    #[inline]
+    fn open<R: Record>(&mut self) -> Result<OpenTable<'_, R>, StoreError> {
+        let (draft, base) = self.parts();
+        draft.open(base)
+    }
+
+    #[inline]
     fn parts(&mut self) -> (&mut Draft, &Tables) {
         (self.view.draft.get_or_insert_default(), &self.view.base)
     }
+}
+
+#[cold]
+fn row_not_found<R: Record>(key: &R::Key) -> StoreError {
+    let (table, key) = (R::TABLE, format!("{key:?}"));
+    StoreError::RowNotFound { table, key }
 }
 
 impl View {
@@ -250,12 +277,16 @@ impl fmt::Debug for Transaction<'_> {
 /// Ends an all-or-nothing operation when dropped, so that a panic also takes its writes back.
 struct UndoGuard<'t, 'a> {
     tx: &'t mut Transaction<'a>,
-    undo_to: Option<Savepoint>,
+    savepoint: Savepoint,
+    has_succeeded: bool,
 }
 
 impl Drop for UndoGuard<'_, '_> {
     fn drop(&mut self) {
         let (draft, base) = self.tx.parts();
-        draft.release(base, self.undo_to);
+        if !self.has_succeeded {
+            draft.roll_back(base, self.savepoint);
+        }
+        draft.release(self.savepoint);
     }
 }

@@ -134,14 +134,18 @@ impl View {
         entries.unwrap_or_default()
     }
 
+    #[inline]
     pub(crate) fn declared_entries<R: Record, V: Key>(
         &self,
         index: Index<R, V>,
         values: &impl RangeBounds<V>,
     ) -> Entries<'_, (V, R::Key), R> {
-        let entries = self.index_entries(index, |value| value, values);
-        debug_assert!(entries.is_ok(), "{index:?} of {} is undeclared", R::TABLE);
-        entries.unwrap_or_default()
+        let layered = self.layered_index(index);
+        debug_assert!(layered.is_ok(), "{index:?} of {} is undeclared", R::TABLE);
+        layered.map_or_else(
+            |_| Entries::default(),
+            |tree| tree.range(values, |(value, _)| value),
+        )
     }
 
     /// The entries of an index under one value, from a row's key on.
@@ -160,6 +164,7 @@ impl View {
     }
 
     /// The entries of an index for which `part` of the value lies in a range.
+    #[inline]
     pub(crate) fn index_entries<R: Record, V: Key, T: Ord>(
         &self,
         index: Index<R, V>,
@@ -169,12 +174,13 @@ impl View {
         Ok((self.layered_index(index)?).range(range, |(value, _)| part(value)))
     }
 
+    #[inline]
     fn layered_index<R: Record, V: Key>(
         &self,
         index: Index<R, V>,
     ) -> Result<Layered<'_, (V, R::Key), R>, StoreError> {
         let (id, slot, tree) = self.index_tree(index)?;
-        let draft = || self.draft.as_ref()?.typed(id)?.indexes.get(slot)?.typed();
+        let draft = || self.draft.as_ref()?.typed(id)?.index(slot);
         Ok(tree.under(draft()))
     }
 
@@ -212,16 +218,19 @@ impl View {
         Ok((id, slot, tree.index))
     }
 
+    #[inline]
     fn index_tree<R: Record, V: Key>(
         &self,
         index: Index<R, V>,
     ) -> Result<PlacedIndex<'_, R, V>, StoreError> {
         let (table, index) = (R::TABLE, index.name());
-        let (id, stored) = (self.base.typed::<R>()).ok_or(StoreError::UnknownTable { table })?;
-        let named = (stored.indexes.iter().enumerate()).find(|(_, tree)| tree.name() == index);
-        named
-            .and_then(|(slot, tree)| Some((id, slot, tree.typed()?)))
-            .ok_or(StoreError::UnknownIndex { table, index })
+        let Some((id, stored)) = self.base.typed::<R>() else {
+            return Err(StoreError::UnknownTable { table });
+        };
+        let Some((slot, tree)) = stored.index(index) else {
+            return Err(StoreError::UnknownIndex { table, index });
+        };
+        Ok((id, slot, tree))
     }
 
     #[inline]
