@@ -1,6 +1,8 @@
 //! The text forms that ids, names and reasons share.
 
-use smol_str::{SmolStr, ToSmolStr, format_smolstr};
+use std::fmt;
+
+use smol_str::{SmolStr, format_smolstr};
 
 use crate::store::RunId;
 
@@ -145,11 +147,19 @@ pub(crate) fn number_in_run(text: &str) -> Option<(u64, Option<RunId>)> {
 }
 
 /// Prints what [`number_in_run`] reads.
-pub(crate) fn in_run(number: u64, run: Option<RunId>) -> SmolStr {
-    run.map_or_else(
-        || number.to_smolstr(),
-        |run| format_smolstr!("{number}-{run}"),
-    )
+pub(crate) fn in_run(number: u64, run: Option<RunId>) -> impl fmt::Display {
+    fmt::from_fn(move |f| match run {
+        Some(run) => pad(f, format_args!("{number}-{run}")),
+        None => pad(f, format_args!("{number}")),
+    })
+}
+
+/// `Formatter::pad` for text in several parts, which are joined only if there is a width or a precision.
+pub(crate) fn pad(f: &mut fmt::Formatter<'_>, text: fmt::Arguments<'_>) -> fmt::Result {
+    match f.width().or(f.precision()) {
+        Some(_) => f.pad(&format_smolstr!("{text}")),
+        None => f.write_fmt(text),
+    }
 }
 
 /// Implements `Debug` and serde for an id through its `Display` and [`Parse`].
@@ -170,7 +180,7 @@ macro_rules! serde_as_text {
     ($id:ident) => {
         impl serde::Serialize for $id {
             fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-                to.serialize_str(&smol_str::ToSmolStr::to_smolstr(self))
+                to.collect_str(self)
             }
         }
 

@@ -24,7 +24,7 @@ pub(crate) use encoding::{
 pub(crate) use error::Refusal;
 pub(crate) use outbox::{Confirmation, OutboxLimits};
 pub(crate) use schema::{
-    DynDifference, DynKey, DynRow, DynRows, Registry, Schema, TableId, measure, try_out_order,
+    DynDifference, DynKey, DynRow, DynRows, Registry, Schema, TableId, try_out_order, weigh,
 };
 pub(crate) use table::{Difference, Edit, Entries, TableRows};
 pub(crate) use txn::Draft;

@@ -19,7 +19,7 @@ impl Serialize for Unique {
         match self.1 {
             None => serializer.serialize_u64(self.0),
             Some(_) if serializer.is_human_readable() => {
-                serializer.serialize_str(&in_run(self.0, self.1))
+                serializer.collect_str(&in_run(self.0, self.1))
             }
             Some(run) => (self.0, run).serialize(serializer),
         }
@@ -78,7 +78,7 @@ macro_rules! unique_id {
 
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(&$crate::text::in_run(self.0.0, self.0.1))
+                std::fmt::Display::fmt(&$crate::text::in_run(self.0.0, self.0.1), f)
             }
         }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use smol_str::{SmolStr, format_smolstr};
 
-use crate::text::{Parse, Syntax, TextError, as_str, as_text, number};
+use crate::text::{Parse, Syntax, TextError, as_str, as_text, number, pad};
 
 /// An application's name, such as `db` or `db-2a`: words of lower-case letters and digits, joined
 /// by hyphens. It starts with a letter, and no word is a number.
@@ -90,7 +90,7 @@ impl Parse for UnitId {
 
 impl fmt::Display for UnitId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format_smolstr!("{}/{}", self.application, self.number))
+        pad(f, format_args!("{}/{}", self.application, self.number))
     }
 }
 
@@ -140,7 +140,7 @@ impl Parse for EndpointId {
 
 impl fmt::Display for EndpointId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format_smolstr!("{}:{}", self.application, self.name))
+        pad(f, format_args!("{}:{}", self.application, self.name))
     }
 }
 

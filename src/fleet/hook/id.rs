@@ -2,11 +2,9 @@
 
 use std::fmt;
 
-use smol_str::format_smolstr;
-
 use crate::fleet::UnitId;
 use crate::store::RunId;
-use crate::text::{Parse, Syntax, TextError, as_text, in_run, number_in_run};
+use crate::text::{Parse, Syntax, TextError, as_text, in_run, number_in_run, pad};
 
 /// Names one claim of a hook, as in `db/0#3-3f9a0c1be2d44e58`. No other state issues the same, nor
 /// this one after a restore, so it serves as an idempotency key. A retry is a new claim, with a new id.
@@ -41,11 +39,8 @@ impl Parse for HookId {
 
 impl fmt::Display for HookId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format_smolstr!(
-            "{}#{}",
-            self.unit,
-            in_run(self.number, self.run)
-        ))
+        let number = in_run(self.number, self.run);
+        pad(f, format_args!("{}#{number}", self.unit))
     }
 }
 

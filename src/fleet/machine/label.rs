@@ -46,7 +46,7 @@ impl Origin {
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&in_run(self.number, Some(self.run)))
+        write!(f, "{}", in_run(self.number, Some(self.run)))
     }
 }
 

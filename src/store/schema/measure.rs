@@ -15,22 +15,38 @@ const MAX_DEPTH: u16 = 1024;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Measure {
-    /// Roughly how much memory it takes. Fields that are not serialized do not count.
-    pub(crate) bytes: usize,
+    bytes: usize,
     /// Whether it has a map whose keys are not scalars.
     pub(crate) has_compound_keys: bool,
+    is_human_readable: bool,
     is_in_key: bool,
     depth: u16,
 }
 
-/// If the value fails to serialize or nests too deep, this is of the part that came before.
+/// Measures the form that a value has in a text format such as JSON.
 pub(crate) fn measure(value: &impl Serialize) -> Measure {
-    let mut measure = Measure::default();
-    let _partial = value.serialize(&mut measure);
-    measure
+    let is_human_readable = true;
+    Measure {
+        is_human_readable,
+        ..Measure::default()
+    }
+    .of(value)
+}
+
+/// Roughly how much memory a value takes. Fields that are not serialized do not count.
+///
+/// It goes by the binary form, in which times and ids are numbers that need no formatting.
+pub(crate) fn weigh(value: &impl Serialize) -> usize {
+    Measure::default().of(value).bytes
 }
 
 impl Measure {
+    /// If the value fails to serialize or nests too deep, this is of the part that came before.
+    fn of(mut self, value: &impl Serialize) -> Self {
+        let _partial = value.serialize(&mut self);
+        self
+    }
+
     #[inline]
     fn inside<T: Serialize + ?Sized>(&mut self, value: &T) -> fmt::Result {
         if self.depth == MAX_DEPTH {
@@ -149,6 +165,11 @@ impl Serializer for &mut Measure {
         self.compound(8)?.inside(value)
     }
 
+    #[inline]
+    fn is_human_readable(&self) -> bool {
+        self.is_human_readable
+    }
+
     /// Counts the text without making it.
     fn collect_str<T: fmt::Display + ?Sized>(self, value: &T) -> fmt::Result {
         struct Length<'a>(&'a mut Measure);
@@ -159,6 +180,7 @@ impl Serializer for &mut Measure {
             }
         }
 
+        self.scalar(ALLOCATION)?;
         fmt::write(&mut Length(self), format_args!("{value}"))
     }
 }

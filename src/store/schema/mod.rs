@@ -16,6 +16,6 @@ pub use row::{Row, Versioned};
 
 pub(crate) use erased::{DynDifference, DynKey, DynRow, DynRows};
 pub(crate) use key::try_out_order;
-pub(crate) use measure::{Measure, measure};
+pub(crate) use measure::{Measure, measure, weigh};
 pub(crate) use registry::{Registry, Schema};
 pub(crate) use table_id::TableId;

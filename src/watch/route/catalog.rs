@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::filter::WholeTable;
 use super::routes::Hits;
 use super::selector::{Selector, selector};
-use crate::store::{Draft, Edit, Packing, Position, Record, Row, TableId, View, measure};
+use crate::store::{Draft, Edit, Packing, Position, Record, Row, TableId, View, weigh};
 use crate::watch::log::{Link, Sides, Slot, TableLog, Weight};
 
 /// The tables of a state that is being built.
@@ -66,7 +66,7 @@ impl<R: Record> TypedTable<R> {
     fn weight(&self, Edit { key, old, new }: &Edit<R::Key, R>) -> Weight {
         let bytes = |row: &Option<Row<R>>| row.as_deref().map_or(0, |row| self.bytes(row));
         Weight {
-            own: bytes(old).saturating_add(measure(key).bytes),
+            own: bytes(old).saturating_add(weigh(key)),
             shared: bytes(new),
         }
     }
@@ -74,7 +74,7 @@ impl<R: Record> TypedTable<R> {
     fn bytes(&self, row: &R) -> usize {
         let packed = (self.packing).and_then(|p| Some(((p.pack)(row)?, (p.shared_bytes)(row))));
         let (row, shared) = (packed.as_ref()).map_or((row, 0), |(row, shared)| (row, *shared));
-        (size_of::<R>() + measure(row).bytes).saturating_add(shared)
+        (size_of::<R>() + weigh(row)).saturating_add(shared)
     }
 }
 

@@ -1,9 +1,11 @@
 //! Values to bytes.
 
+use std::fmt::Display;
 use std::ops::Range;
 
 use rmp::{Marker, encode};
 use serde::ser::{self, Serialize, SerializeMap, SerializeSeq, Serializer};
+use smol_str::ToSmolStr;
 
 use super::error::{CodecError, MAX_DEPTH};
 use super::extension::{NESTED_NIL, READABLE};
@@ -185,6 +187,11 @@ impl<'w, 'a> Serializer for &'w mut ValueWriter<'a> {
         done(encode::write_str_len(self.bytes, length(text.len())?))?;
         self.bytes.extend_from_slice(text.as_bytes());
         Ok(())
+    }
+
+    /// Unlike serde's own, this allocates nothing for a short text, such as an id.
+    fn collect_str<T: Display + ?Sized>(self, value: &T) -> Written {
+        self.serialize_str(&value.to_smolstr())
     }
 
     fn serialize_bytes(self, bytes: &[u8]) -> Written {
