@@ -1,5 +1,6 @@
 //! The names of applications, and the ids of their units and endpoints.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use smol_str::{SmolStr, format_smolstr};
@@ -8,7 +9,7 @@ use crate::text::{Parse, Syntax, TextError, as_str, as_text, number, pad};
 
 /// An application's name, such as `db` or `db-2a`: words of lower-case letters and digits, joined
 /// by hyphens. It starts with a letter, and no word is a number.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ApplicationName(SmolStr);
 
 impl ApplicationName {
@@ -20,6 +21,25 @@ impl ApplicationName {
     /// The counter that tells a removed application from one that never existed.
     pub(in crate::fleet) fn deployment_counter(&self) -> SmolStr {
         format_smolstr!("applications/{self}")
+    }
+}
+
+/// Names sort as their text does. Most keys of the fleet start with one, so a search mostly compares
+/// a name with itself, and testing short names for equality is much cheaper than ordering them.
+impl Ord for ApplicationName {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        match self == other {
+            true => Ordering::Equal,
+            false => self.0.cmp(&other.0),
+        }
+    }
+}
+
+impl PartialOrd for ApplicationName {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 
