@@ -40,10 +40,12 @@ impl Cascade<'_, '_> {
     /// Between hooks, an installed unit enters the relations of its implicit endpoint, and leaves
     /// those among peers that a refresh has ended.
     pub(in crate::fleet) fn move_without_hooks(&mut self, unit: &UnitId) -> Result<(), Error> {
-        if Chooser::of(self, unit).is_none_or(|it| it.agent.stage == UnitStage::New) {
+        let members = cloned_rows(Membership::needing(self, unit, Pending::Move));
+        let is_new = |chooser: Chooser<'_>| chooser.agent.stage == UnitStage::New;
+        if members.is_empty() || Chooser::of(self, unit).is_none_or(is_new) {
             return Ok(());
         }
-        for member in cloned_rows(Membership::needing(self, unit, Pending::Move)) {
+        for member in members {
             if member.is_ending() {
                 self.leave(&member)?;
             } else if old_subordinate(self, &member).is_none() {
