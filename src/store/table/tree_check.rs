@@ -1,6 +1,7 @@
 //! The shape of the tree, which no read through the public API can show.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -88,6 +89,30 @@ fn config() -> ProptestConfig {
     }
 }
 
+/// Reads a range of the tree from the ends that the bits of `from_front` choose, and each key in it.
+fn check_reads<K: Ord + Clone>(
+    keys: &[u16],
+    wrap: fn(u16) -> K,
+    bounds: Range<u16>,
+    from_front: u64,
+) {
+    let mut tree = Tree::new();
+    keys.iter().for_each(|key| tree.insert(&wrap(*key), *key));
+    let model: BTreeSet<_> = keys.iter().collect();
+    for key in bounds.clone() {
+        assert_eq!(tree.get(&wrap(key)), model.get(&key).copied());
+    }
+    let (start, end) = (wrap(bounds.start), wrap(bounds.end));
+    let mut found = (tree.range(|key| *key < start, |key| *key < end)).map(|(_, value)| value);
+    let mut expected = model.into_iter().filter(|key| bounds.contains(key));
+    for step in 0..=keys.len() {
+        match from_front >> (step % 64) & 1 {
+            1 => assert_eq!(found.next(), expected.next()),
+            _ => assert_eq!(found.next_back(), expected.next_back()),
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(config())]
 
@@ -114,6 +139,18 @@ proptest! {
             validate(tree);
             prop_assert!(tree.iter().eq(model) && tree.iter().rev().eq(model.iter().rev()));
         }
+    }
+
+    #[test]
+    fn both_kinds_of_search_find_the_same_keys_and_ranges(
+        run in run(),
+        (start, length) in (0..2048_u16, prop_oneof![-3..6_i16, 0..2048_i16]),
+        from_front in any::<u64>(),
+    ) {
+        let keys = (0..run.count).map(|step| step.wrapping_mul(run.stride) % 2048);
+        let (keys, end) = (keys.collect::<Vec<_>>(), start.saturating_add_signed(length));
+        check_reads(&keys, |key| key, start..end, from_front);
+        check_reads(&keys, Box::new, start..end, from_front);
     }
 }
 
