@@ -98,8 +98,8 @@ struct Chooser<'a> {
     view: &'a View,
     unit: &'a Unit,
     agent: &'a Agent,
-    /// Whether any of its relations needs looking at.
-    has_relation_work: bool,
+    /// None of its relations waits for anything less than this, which saves looking.
+    first_pending: Option<Pending>,
 }
 
 impl<'a> Chooser<'a> {
@@ -112,7 +112,7 @@ impl<'a> Chooser<'a> {
             view,
             unit: view.peek::<Unit>(id)?,
             agent: view.peek::<Agent>(id)?,
-            has_relation_work: Membership::any_pending(view, id),
+            first_pending: Membership::first_pending(view, id),
         })
     }
 
@@ -329,7 +329,8 @@ impl<'a> Chooser<'a> {
         from: (bool, RelationId),
     ) -> impl Iterator<Item = &Membership> {
         let members = || Membership::needing_from(self.view, self.unit.id(), pending, from);
-        (self.has_relation_work.then(members).into_iter().flatten()).map(|row| &**row)
+        let may_have_any = self.first_pending.is_some_and(|first| first <= pending);
+        (may_have_any.then(members).into_iter().flatten()).map(|row| &**row)
     }
 }
 

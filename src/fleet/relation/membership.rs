@@ -153,11 +153,12 @@ impl Membership {
         view.lookup_range(Self::BY_PENDING, at(from)..=at(last))
     }
 
-    /// Whether any of a unit's members waits for anything.
-    pub(in crate::fleet) fn any_pending(view: &View, unit: &UnitId) -> bool {
+    /// The least of the things that a unit's members wait for.
+    pub(in crate::fleet) fn first_pending(view: &View, unit: &UnitId) -> Option<Pending> {
         let first = (unit.clone(), Pending::Created, false, RelationId(0));
-        let next = view.lookup_range(Self::BY_PENDING, first..).next();
-        next.is_some_and(|member| member.unit == *unit)
+        let (((listed, pending, ..), _), _) =
+            view.declared_entries(Self::BY_PENDING, &(first..)).next()?;
+        (listed == unit).then_some(*pending)
     }
 
     /// The members that see a side, and have this witness for one kind of event, or no such news.
