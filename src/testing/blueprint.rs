@@ -1,13 +1,15 @@
 //! Small templates as plain data, and what each should leave in the cloud.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::FindingKind::Unconverged;
-use super::{Cloud, Finding, SECRET};
-use crate::{Error, Phase, ResourceFilter, StackId, StackSpec, Template, View};
+use super::design::{
+    Element, Facet, Group, INPUTS, Input, Nested, Policy, Shape, Sheet, Term, Traits,
+};
+use super::judge::check_converged;
+use super::{Cloud, Design, Finding};
+use crate::{DeletionPolicy, Error, StackId, StackSpec, View};
 
 /// A few resources that refer to each other, for a [`Cloud`]. Any of them may lie in a nested stack or in
 /// a group of one. It comes from a [strategy](super::strategy::blueprint), and prints in a line.
@@ -65,57 +67,39 @@ pub enum Edit {
 
 pub(super) const NAMES: u8 = 5;
 
-const PROPERTIES: [&str; 3] = ["v", "fixed", "link"];
-
 fn text(name: u8) -> String {
     let letter = char::from(b'A' + name % NAMES).to_string();
     letter.repeat(1 + usize::from(name / NAMES))
 }
 
 impl Blueprint {
-    /// Its template with any files, and [`SECRET`] for a hidden parameter. The parameter `number` is for
+    /// Its template with any files, and [`SECRET`](super::SECRET) for a hidden parameter. The parameter `number` is for
     /// you to set, so as to tell later which template a stack is on.
     ///
     /// # Errors
     ///
     /// None are expected.
     pub fn spec(&self) -> Result<StackSpec, Error> {
-        let (mut resources, mut files) = (json!({}), Vec::new());
-        for part in &self.parts {
-            let (name, mut resource) = (text(part.name), part.definition());
-            let depth = self.nesting >> (2 * part.name) & 3;
-            if depth > 0 {
-                let given = PROPERTIES.map(|key| (key, resource["properties"][key].take()));
-                let (holder, group) = (format!("{name}.yaml"), format!("group-of-{name}.yaml"));
-                let mut properties = json!({"given": Value::from_iter(given)});
-                properties["secret"] = part.secret();
-                let file = if depth == 1 { &holder } else { &group };
-                let owner = json!({"type": file, "depends_on": resource["depends_on"].take(), "properties": properties});
-                files.push((group, group_of(&holder)));
-                files.push((
-                    holder,
-                    holder_of(&name, std::mem::replace(&mut resource, owner)),
-                ));
-            }
-            resources[name] = resource;
-        }
-        let template = Template::try_from(json!({
-            "heat_template_version": "wallaby",
-            "parameters": {"number": {"type": "number", "default": 0}, "secret": {"type": "string", "hidden": true}},
-            "resources": resources,
-        }))?;
-        let spec = StackSpec::new(template).parameter("secret", SECRET);
-        Ok((files.into_iter()).fold(spec, |spec, (name, text)| spec.file(name, text)))
+        self.design().spec()
+    }
+
+    /// The same templates as a design, to [tell](Cloud::tell) a cloud of.
+    pub fn design(&self) -> Design {
+        let element = |part: &Part| match self.nesting >> (2 * part.name) & 3 {
+            0 => part.element(),
+            1 => owner_of(part.element(), holder_of(part)),
+            _ => owner_of(part.element(), group_of(part)),
+        };
+        Design::new(Sheet {
+            elements: self.parts.iter().map(element).collect(),
+            ..Sheet::default()
+        })
     }
 
     /// The `resources` section that its template would have if it were flat.
     #[must_use]
     pub fn resources(&self) -> Value {
-        (self
-            .parts
-            .iter()
-            .map(|part| (text(part.name), part.definition())))
-        .collect()
+        self.clone().nested(0).design().root.flat_resources()
     }
 
     /// The same resources, each as deep as two bits of `nesting` say for its name. With 0 it is flat.
@@ -143,11 +127,12 @@ impl Blueprint {
                 part.name = (name + NAMES) % (2 * NAMES);
                 let new = Some(part.name);
                 (self.parts.iter_mut())
-                    .for_each(|it| it.refer(|old| if old == name { new } else { Some(old) }));
+                    .for_each(|other| other.refer(|old| if old == name { new } else { Some(old) }));
             }
             Remove(_) => {
-                self.parts.retain(|it| it.name != name);
-                (self.parts.iter_mut()).for_each(|it| it.refer(|old| (old != name).then_some(old)));
+                self.parts.retain(|other| other.name != name);
+                (self.parts.iter_mut())
+                    .for_each(|other| other.refer(|old| (old != name).then_some(old)));
             }
         }
         self
@@ -158,40 +143,9 @@ impl Blueprint {
     ///
     /// # Errors
     ///
-    /// [`Unconverged`].
+    /// [`Unconverged`](super::FindingKind::Unconverged).
     pub fn check(&self, view: &View, stack: &StackId, cloud: &Cloud) -> Result<(), Finding> {
-        let unreadable = |error: Error| Unconverged.found(error.to_string());
-        let is_rolled_back =
-            view.stack(stack).map_err(unreadable)?.state() == Phase::ROLLBACK_COMPLETE;
-        let tree = ResourceFilter::new().nested_depth(3);
-        let mut listed = view.find_resources(stack, &tree).map_err(unreadable)?;
-        listed.retain(|it| {
-            ["Thing", "Other"].contains(&it.resource_type()) && (it.is_current() || !is_rolled_back)
-        });
-        let ids = BTreeMap::from_iter(listed.iter().map(|it| (it.name(), it.physical_id())));
-        let is_whole = listed.len() == self.parts.len() && listed.iter().all(|it| it.is_current());
-        Unconverged.unless(is_whole, || format!("{self:?} is listed as {listed:?}"))?;
-        let id = |name| ids.get(text(name).as_str()).copied().flatten();
-        let property =
-            |name, key: &str| cloud.objects().get(id(name)?)?.properties.get(key).cloned();
-        for part in &self.parts {
-            for (key, source) in PROPERTIES.into_iter().zip(part.sources) {
-                let expected = match source {
-                    Source::Number(number) => Some(number.into()),
-                    Source::Id(other) => id(other).map(Value::from),
-                    Source::Out(other) => property(other, "v"),
-                    Source::Relay(other) => property(other, "link"),
-                };
-                let found = property(part.name, key);
-                Unconverged.unless(found.is_some() && found == expected, || {
-                    format!(
-                        "{key} of {} is {found:?}, and should be {expected:?}",
-                        text(part.name)
-                    )
-                })?;
-            }
-        }
-        Ok(())
+        check_converged(&self.design(), view, stack, cloud.objects())
     }
 }
 
@@ -210,59 +164,85 @@ impl Part {
         }
     }
 
-    fn secret(&self) -> Value {
-        match self.has_secret {
-            true => json!({"get_param": "secret"}),
-            false => "".into(),
+    fn element(&self) -> Element {
+        let read = |name, facet| Term::Read(text(name).into(), facet);
+        let traits = Traits {
+            key: self.key,
+            is_unique: self.is_unique,
+            is_other_type: self.is_other_type,
+            ..Traits::default()
+        };
+        Element {
+            inputs: self.sources.map(|source| match source {
+                Source::Number(number) => Term::Number(number),
+                Source::Id(name) => read(name, Facet::Id),
+                Source::Out(name) => read(name, Facet::Out),
+                Source::Relay(name) => read(name, Facet::Relay),
+            }),
+            after: self.after.map(|name| text(name).into()),
+            policy: Policy::Written(match self.is_retained {
+                true => DeletionPolicy::Retain,
+                false => DeletionPolicy::Delete,
+            }),
+            has_secret: self.has_secret,
+            ..Element::new(text(self.name), Shape::Object(traits))
         }
     }
+}
 
-    fn definition(&self) -> Value {
-        let [v, fixed, link] = self.sources.map(|source| match source {
-            Source::Number(number) => json!(number),
-            Source::Id(name) => json!({"get_resource": text(name)}),
-            Source::Out(name) => json!({"get_attr": [text(name), "out"]}),
-            Source::Relay(name) => json!({"get_attr": [text(name), "relay"]}),
-        });
-        json!({
-            "type": if self.is_other_type { "Other" } else { "Thing" },
-            "depends_on": self.after.map(text),
-            "deletion_policy": if self.is_retained { "Retain" } else { "Delete" },
-            "properties": {"v": v, "fixed": fixed, "link": link, "key": self.key, "unique": self.is_unique, "secret": self.secret()},
-        })
+/// An owner that takes the place of an object, with its name, inputs and dependency.
+fn owner_of(object: Element, shape: Shape) -> Element {
+    let policy = Policy::Written(DeletionPolicy::Delete);
+    Element {
+        shape,
+        policy,
+        ..object
     }
 }
 
 /// A nested template that stands in for one resource.
-fn holder_of(name: &str, mut resource: Value) -> String {
-    for key in PROPERTIES {
-        resource["properties"][key] = json!({"get_param": ["given", key]});
-    }
-    let attribute = |it: &str| json!({"get_attr": [name, it]});
-    nested(
-        json!({name: resource}),
-        json!({"get_resource": name}),
-        attribute,
-    )
+fn holder_of(part: &Part) -> Shape {
+    let name = text(part.name);
+    template_of(part.element(), |facet| {
+        Term::Read(name.as_str().into(), facet)
+    })
 }
 
-/// One that has a group of one such.
-fn group_of(holder: &str) -> String {
-    let properties = json!({"given": {"get_param": "given"}, "secret": {"get_param": "secret"}});
-    let definition = json!({"resource_def": {"type": holder, "properties": properties}});
-    let group = json!({"group": {"type": "OS::Heat::ResourceGroup", "properties": definition}});
-    let attribute = |it: &str| json!({"get_attr": ["group", "resource.0", it]});
-    nested(group, json!({"get_attr": ["group", "refs", 0]}), attribute)
-}
-
-fn nested(resources: Value, id: Value, attribute: impl Fn(&str) -> Value) -> String {
-    let template = json!({
-        "heat_template_version": "wallaby",
-        "parameters": {"given": {"type": "json"}, "secret": {"type": "string"}},
-        "resources": resources,
-        "outputs": {"OS::stack_id": {"value": id}, "out": {"value": attribute("out")}, "relay": {"value": attribute("relay")}},
+/// A nested template with a group of one such holder.
+fn group_of(part: &Part) -> Shape {
+    let group = Shape::Group(Group {
+        count: 1,
+        member: Box::new(holder_of(part)),
+        removals: Vec::new(),
+        resets: false,
+        rolling: None,
     });
-    template.to_string()
+    let group = Element {
+        has_secret: part.has_secret,
+        ..Element::new("group", group)
+    };
+    template_of(group, |facet| {
+        Term::Inside("group".into(), "0".into(), facet)
+    })
+}
+
+/// A template that passes its inputs to one element, and gives that element's facets.
+fn template_of(element: Element, output: impl Fn(Facet) -> Term) -> Shape {
+    let element = Element {
+        inputs: Input::ALL.map(Term::Given),
+        after: None,
+        ..element
+    };
+    let sheet = Sheet {
+        elements: vec![element],
+        id: Some(output(Facet::Id)),
+        out: output(Facet::Out),
+        relay: output(Facet::Relay),
+    };
+    Shape::Nested(Nested {
+        sheet,
+        adviser: None,
+    })
 }
 
 /// Each resource with what is not plain about it, as in `[A, B(fixed=1 link=A retained)]`.
@@ -270,7 +250,7 @@ impl fmt::Debug for Blueprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut list = f.debug_list();
         for part in &self.parts {
-            let sources = PROPERTIES
+            let sources = INPUTS
                 .iter()
                 .zip(part.sources)
                 .map(|(key, source)| match source {
@@ -281,8 +261,8 @@ impl fmt::Debug for Blueprint {
                     Source::Relay(name) => Some(format!("{key}={}.relay", text(name))),
                 });
             let named = [
-                part.after.map(|it| format!("after={}", text(it))),
-                part.key.map(|it| format!("key={it}")),
+                part.after.map(|name| format!("after={}", text(name))),
+                part.key.map(|key| format!("key={key}")),
             ];
             let depth = self.nesting >> (2 * part.name) & 3;
             let flags = [

@@ -31,6 +31,12 @@ worded_enum! {
         Secret = "secret shown",
         /// A watcher's events do not add up to the state.
         Diverged = "watcher diverged",
+        /// An object is created that the template does not need.
+        Needless = "made needlessly",
+        /// A rolling update takes more out of service than its policy allows.
+        Disrupted = "service disrupted",
+        /// A preview said one thing, and the request did another.
+        Mispreviewed = "preview wrong",
     }
 }
 

@@ -10,10 +10,14 @@ mod catalogue;
 mod clock;
 #[cfg(feature = "stack")]
 mod cloud;
+#[cfg(feature = "stack")]
+mod design;
 mod finding;
 #[cfg(feature = "fleet")]
 mod instances;
 mod journal;
+#[cfg(feature = "stack")]
+mod judge;
 mod mirror;
 #[cfg(feature = "fleet")]
 mod operation;
@@ -26,10 +30,14 @@ pub use blueprint::{Blueprint, Edit};
 pub use clock::ManualClock;
 #[cfg(feature = "stack")]
 pub use cloud::{Cloud, Object};
+#[cfg(feature = "stack")]
+pub use design::Design;
 pub use finding::{Finding, FindingKind};
 #[cfg(feature = "fleet")]
 pub use instances::{InstanceCall, Instances};
 pub use journal::{Crash, Journal, Tear};
+#[cfg(feature = "stack")]
+pub use judge::{PreviewCheck, Request};
 pub use mirror::Mirror;
 #[cfg(feature = "fleet")]
 pub use operation::FleetOperation;

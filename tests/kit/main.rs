@@ -11,6 +11,7 @@ mod clouds;
 mod forks;
 mod invariants;
 mod journals;
+mod judge;
 mod mirrors;
 mod strategies;
 

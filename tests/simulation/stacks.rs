@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use orchstate::stack::ClaimSpec;
-use orchstate::testing::{Blueprint, CallId, Cloud, Remote, Reply, check_no_secret, pick};
+use orchstate::testing::{Blueprint, CallId, Cloud, Remote, Reply, Request, check_no_secret, pick};
 use orchstate::{
     Action, ActionId, ActionKind, Error, Operation, Outcome, Phase, Progress, Resource,
     ResourceFilter, Stack, StackError, StackId, Timestamp, View,
@@ -192,10 +192,12 @@ impl Stacks {
             StackRequest::RollBack(n) => {
                 let stack = stack(n)?;
                 host.commit(|tx| tx.roll_back_stack(stack)).ok()?;
+                self.tell(host, stack, Request::RollBack);
             }
             StackRequest::Retry(n) => {
                 let stack = stack(n)?;
                 host.commit(|tx| tx.retry_stack(stack)).ok()?;
+                self.tell(host, stack, Request::Retry);
                 self.deadlines.remove(stack);
             }
             StackRequest::Delete { stack: n, timeout } => {
@@ -218,6 +220,7 @@ impl Stacks {
             .unwrap()
             .parameter("number", self.blueprints.len());
         let spec = (timeout.into_iter()).fold(spec.rollback(rollback), |spec, it| spec.timeout(it));
+        let request = Request::Submit(blueprint.design());
         self.blueprints.push(blueprint);
         let view = host.view();
         let id = match view.stack_named(name) {
@@ -242,6 +245,7 @@ impl Stacks {
             }
             Err(_) => host.must(|tx| tx.create_stack(name, spec))?,
         };
+        self.tell(host, &id, request);
         self.deadlines.insert(id, timeout.map(|it| host.now() + it));
         Some(())
     }
@@ -251,12 +255,17 @@ impl Stacks {
             Some(timeout) => tx.delete_stack_within(id, timeout),
             None => tx.delete_stack(id),
         })?;
+        self.tell(host, id, Request::Delete);
         (host.seen).note_if(
             is_busy(&host.state.snapshot(), id),
             DeleteOverActionsInFlight,
         );
         self.deadlines.insert(*id, limit.map(|it| host.now() + it));
         Some(())
+    }
+
+    fn tell(&mut self, host: &Host, stack: &StackId, request: Request) {
+        must(self.cloud.service.tell(&host.view(), stack, request));
     }
 
     /// Asks again for what a stack has failed to become.
@@ -283,13 +292,6 @@ impl Stacks {
         );
         for stack in view.stacks() {
             let state = stack.state();
-            if state.progress == Progress::Complete {
-                must(self.blueprint_of(view, stack.id()).check(
-                    view,
-                    stack.id(),
-                    &self.cloud.service,
-                ));
-            }
             seen.note_if(state == Phase::ROLLBACK_COMPLETE, RollbackCompleted);
             seen.note_if(state == Phase::ROLLBACK_FAILED, RollbackFailed);
             seen.note_if(state == Phase::DELETE_FAILED, DeleteFailed);

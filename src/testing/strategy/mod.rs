@@ -18,4 +18,4 @@ pub use faults::{crash, fault};
 #[cfg(feature = "fleet")]
 pub use fleet::{fleet_history, fleet_operation, fleet_request};
 #[cfg(feature = "stack")]
-pub use templates::{blueprint, blueprint_with_shared_ids, edit, tree};
+pub use templates::{blueprint, blueprint_with_shared_ids, design, edit, tree};

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::{collection, option};
 
 use crate::testing::blueprint::{NAMES, Part, Source};
-use crate::testing::{Blueprint, Edit, pick};
+use crate::testing::{Blueprint, Design, Edit, pick};
 
 /// Up to five resources in one flat template, each of which may refer to those before it.
 pub fn blueprint() -> impl Strategy<Value = Blueprint> {
@@ -20,8 +20,15 @@ pub fn blueprint_with_shared_ids() -> impl Strategy<Value = Blueprint> {
 /// A [`blueprint`] in which some resources lie in nested stacks and groups.
 pub fn tree() -> impl Strategy<Value = Blueprint> {
     let depths = collection::vec(prop_oneof![Just(0), 1..=2_u32], usize::from(2 * NAMES));
-    (blueprint(), depths)
-        .prop_map(|(flat, depths)| flat.nested(depths.iter().fold(0, |all, it| all << 2 | it)))
+    (blueprint(), depths).prop_map(|(flat, depths)| {
+        flat.nested(depths.iter().fold(0, |all, depth| all << 2 | depth))
+    })
+}
+
+/// A tree with groups, removal lists, policies and rolling updates. It does not shrink by itself: see
+/// [`Design::simpler`].
+pub fn design() -> impl Strategy<Value = Design> {
+    any::<u64>().no_shrink().prop_map(Design::random)
 }
 
 /// A change to one resource.
@@ -44,8 +51,8 @@ fn parts(keyed: f64) -> impl Strategy<Value = Blueprint> {
             part.refer(|n| pick(&parts, n).map(|earlier| earlier.name));
             part.key = part
                 .key
-                .filter(|key| parts.iter().all(|it| it.key != Some(*key)));
-            if parts.iter().all(|it| it.name != part.name) {
+                .filter(|key| parts.iter().all(|other| other.key != Some(*key)));
+            if parts.iter().all(|other| other.name != part.name) {
                 parts.push(part);
             }
         }

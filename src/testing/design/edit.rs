@@ -1,0 +1,276 @@
+//! The changes that an operator makes to a design between two requests.
+
+use smol_str::{SmolStr, ToSmolStr};
+
+use super::dice::Dice;
+use super::random::NAMES;
+use super::{Design, Element, Group, Policy, Removal, Shape, Sheet, Switch, Term, path_in};
+use crate::testing::Cloud;
+use crate::{DeletionPolicy, ResourceFilter, StackId, View};
+
+impl Design {
+    /// The same design with a small change, or a few to one resource, such as a shrink together with a new
+    /// Retain. A removal list takes its entries from the stack as it is now, and from the ids that the
+    /// cloud has given its members.
+    pub fn edited(&self, seed: u64, view: &View, stack: &StackId, cloud: &Cloud) -> Self {
+        let mut editor = Editor {
+            dice: Dice::new(seed),
+            view,
+            stack,
+            cloud,
+        };
+        let mut root = Sheet::clone(&self.root);
+        editor.edit_sheet(&mut root, "", 0);
+        if editor.dice.percent(25) {
+            editor.edit_sheet(&mut root, "", 0);
+        }
+        Self::mended(root)
+    }
+
+    /// The designs that lack one resource, or one detail of one, for shrinking a history that fails.
+    #[must_use]
+    pub fn simpler(&self) -> Vec<Self> {
+        let simpler = self.root.simpler().into_iter().map(Self::mended);
+        simpler.filter(|design| design != self).collect()
+    }
+}
+
+struct Editor<'a> {
+    dice: Dice,
+    view: &'a View,
+    stack: &'a StackId,
+    cloud: &'a Cloud,
+}
+
+impl Editor<'_> {
+    fn edit_sheet(&mut self, sheet: &mut Sheet, owner: &str, depth: u8) {
+        let at = self.dice.pick(0..sheet.elements.len()).unwrap_or_default();
+        let free = NAMES
+            .into_iter()
+            .filter(|name| sheet.element(name).is_none());
+        let free = self.dice.pick(free);
+        let Some((earlier, [element, ..])) = sheet.elements.split_at_mut_checked(at) else {
+            return self.dice.add_element(sheet, depth);
+        };
+        match (self.dice.below(100), free) {
+            (0..8, _) => drop(sheet.elements.remove(at)),
+            (8..14, _) => self.dice.add_element(sheet, depth),
+            (14..19, Some(new)) => {
+                let old = std::mem::replace(&mut element.name, new.into());
+                sheet.rename(&old, new);
+            }
+            (19..21, _) => sheet.out = self.dice.term(&sheet.elements, 85),
+            // This turns dependencies around, once later edits have added references.
+            (21..23, _) => sheet.elements.reverse(),
+            _ => self.edit_element(element, earlier, owner, depth),
+        }
+    }
+
+    fn edit_element(&mut self, element: &mut Element, earlier: &[Element], owner: &str, depth: u8) {
+        let mut path = path_in(owner, &element.name);
+        if let Shape::Group(group) = &mut element.shape {
+            if self.dice.percent(55) {
+                self.edit_group(group, earlier, &path);
+                return self.sometimes_protect_contents(element);
+            }
+            path = path_in(&path, "0");
+        }
+        if let Some(nested) = element.shape.nested_mut()
+            && self.dice.percent(35)
+        {
+            return self.edit_sheet(&mut nested.sheet, &path, depth + 1);
+        }
+        let [v, fixed, link] = &mut element.inputs;
+        // Rolling updates and delete-firsts need particular edits, which would otherwise be rare.
+        match &element.shape {
+            Shape::Group(group) if group.rolling.is_some() && self.dice.percent(50) => {
+                return flip(v);
+            }
+            Shape::Object(traits) if traits.is_unique && self.dice.percent(50) => {
+                return flip(fixed);
+            }
+            _ => {}
+        }
+        match self.dice.below(100) {
+            0..20 => flip(v),
+            20..45 => flip(fixed),
+            45..53 => *link = self.dice.term(earlier, 80),
+            53..56 => *v = self.dice.term(earlier, 80),
+            56..59 => element.after = self.dice.pick(earlier).map(|other| other.name.clone()),
+            59..72 => element.policy = self.other_policy(element.policy),
+            72..84 => {
+                let chance = if element.switch == Switch::On { 100 } else { 0 };
+                element.switch = self.dice.switch(chance);
+                self.sometimes_protect_contents(element);
+            }
+            84..92 => element.shape = self.dice.shape(earlier, depth),
+            _ => match &mut element.shape {
+                Shape::Object(traits) => traits.advice = self.dice.written_policy(60),
+                _ => self.sometimes_protect_contents(element),
+            },
+        }
+    }
+
+    fn other_policy(&mut self, policy: Policy) -> Policy {
+        let is_plain = policy == Policy::Written(DeletionPolicy::Delete);
+        self.dice.policy(if is_plain { 100 } else { 15 })
+    }
+
+    fn sometimes_protect_contents(&mut self, owner: &mut Element) {
+        let Some(nested) = owner.shape.nested_mut().filter(|_| self.dice.percent(40)) else {
+            return;
+        };
+        if let Some(inner) = self.dice.pick(&mut nested.sheet.elements) {
+            inner.policy = match nested.adviser.is_some() && self.dice.percent(60) {
+                true => Policy::Advised,
+                false => self.other_policy(inner.policy),
+            };
+        }
+    }
+
+    fn edit_group(&mut self, group: &mut Group, earlier: &[Element], path: &str) {
+        match self.dice.below(100) {
+            0..45 => {
+                group.removals.extend(self.removal(earlier, path));
+                if self.dice.percent(65) {
+                    group.count = group.count.saturating_sub(1);
+                }
+            }
+            45..58 => group.count = group.count.saturating_sub(1 + self.dice.below(2)),
+            58..75 => group.count = (group.count + 1 + self.dice.below(2)).min(4),
+            75..85 => group.removals.clear(),
+            85..92 => group.resets ^= true,
+            _ => group.rolling = self.dice.percent(80).then(|| self.dice.rolling()),
+        }
+    }
+
+    fn removal(&mut self, earlier: &[Element], group: &str) -> Option<Removal> {
+        let name = self.dice.below(4).to_smolstr();
+        let member = path_in(group, &name);
+        let text = match self.dice.below(100) {
+            0..25 => None,
+            25..35 => return Some(Removal::OutOf(self.dice.pick(earlier)?.name.clone())),
+            35..40 => Some("nobody".into()),
+            40..60 => {
+                let references = self.view.output(self.stack, group).unwrap_or_default();
+                let reference = references.get(name.as_str());
+                reference.and_then(|id| id.as_str()).map(SmolStr::from)
+            }
+            60..75 => {
+                let filter = ResourceFilter::new()
+                    .name(&*member)
+                    .nested_depth(usize::MAX);
+                let records = self.view.find_resources(self.stack, &filter).ok()?;
+                let record = self.dice.pick(&records);
+                record.and_then(|record| record.physical_id().map(SmolStr::from))
+            }
+            _ => self.dice.pick(self.cloud.ids_made_at(&member)),
+        };
+        Some(Removal::Text(text.unwrap_or(name)))
+    }
+}
+
+fn flip(term: &mut Term) {
+    *term = Term::Number((*term == Term::Number(0)).into());
+}
+
+impl Sheet {
+    fn rename(&mut self, old: &str, new: &str) {
+        let mut terms = Vec::from_iter(self.id.iter_mut().chain([&mut self.out, &mut self.relay]));
+        let mut names = Vec::new();
+        for element in &mut self.elements {
+            terms.extend(&mut element.inputs);
+            names.extend(&mut element.after);
+            names.extend((element.shape.nested_mut()).and_then(|nested| nested.adviser.as_mut()));
+        }
+        names.extend(terms.into_iter().filter_map(|term| match term {
+            Term::Read(name, _) | Term::Inside(name, ..) => Some(name),
+            Term::Number(_) | Term::Given(_) => None,
+        }));
+        for name in names.into_iter().filter(|name| *name == old) {
+            *name = new.into();
+        }
+    }
+
+    fn simpler(&self) -> Vec<Self> {
+        let with = |at: usize, replacement: Option<Element>| {
+            let mut sheet = self.clone();
+            sheet.elements.splice(at..=at, replacement);
+            sheet
+        };
+        let mut sheets = Vec::from_iter((0..self.elements.len()).map(|at| with(at, None)));
+        for (at, element) in self.elements.iter().enumerate() {
+            let simpler = element.simpler().into_iter();
+            sheets.extend(simpler.map(|simpler| with(at, Some(simpler))));
+        }
+        let changes: [fn(&mut Self); 3] = [
+            |sheet| sheet.id = None,
+            |sheet| sheet.out = Term::default(),
+            |sheet| sheet.relay = Term::default(),
+        ];
+        sheets.extend(changed(self, changes));
+        sheets
+    }
+}
+
+impl Element {
+    fn simpler(&self) -> Vec<Self> {
+        let changes: [fn(&mut Self); 7] = [
+            |element| element.inputs = Default::default(),
+            |Element {
+                 inputs: [v, ..], ..
+             }| *v = Term::default(),
+            |Element {
+                 inputs: [.., link], ..
+             }| *link = Term::default(),
+            |element| element.after = None,
+            |element| element.has_secret = false,
+            |element| element.switch = Switch::On,
+            |element| element.policy = Policy::Written(DeletionPolicy::Delete),
+        ];
+        let shapes = self.shape.simpler().into_iter();
+        let reshaped = shapes.map(|shape| Self {
+            shape,
+            ..self.clone()
+        });
+        reshaped.chain(changed(self, changes)).collect()
+    }
+}
+
+impl Shape {
+    fn simpler(&self) -> Vec<Self> {
+        let mut shapes = vec![Self::Object(Default::default())];
+        match self {
+            Self::Object(_) | Self::Value => {}
+            Self::Nested(nested) => {
+                shapes.extend(nested.sheet.simpler().into_iter().map(|sheet| {
+                    let adviser = nested.adviser.clone();
+                    Self::Nested(super::Nested { sheet, adviser })
+                }));
+            }
+            Self::Group(group) => {
+                let members = group.member.simpler().into_iter().map(|member| Group {
+                    member: Box::new(member),
+                    ..group.clone()
+                });
+                let changes: [fn(&mut Group); 4] = [
+                    |group| group.count = group.count.saturating_sub(1),
+                    |group| group.removals.clear(),
+                    |group| group.resets = false,
+                    |group| group.rolling = None,
+                ];
+                shapes.extend(members.chain(changed(group, changes)).map(Self::Group));
+            }
+        }
+        shapes
+    }
+}
+
+/// A copy for each change, with that change made.
+fn changed<T: Clone, const N: usize>(original: &T, changes: [fn(&mut T); N]) -> [T; N] {
+    changes.map(|change| {
+        let mut copy = original.clone();
+        change(&mut copy);
+        copy
+    })
+}

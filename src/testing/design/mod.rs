@@ -1,0 +1,299 @@
+//! A tree of templates as plain data. The judge reads this model, and the engine gets what it renders.
+
+mod dice;
+mod display;
+mod edit;
+mod random;
+mod render;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use smol_str::{SmolStr, format_smolstr};
+
+pub(super) use render::{ADVICE, FINGERPRINT, GROUP, INPUTS, NONE, VALUE};
+
+use crate::DeletionPolicy;
+
+/// A tree of templates for a [`Cloud`](super::Cloud), with nested stacks, groups, values, removal lists,
+/// deletion policies and rolling updates. It is plain data, so the cloud can judge a stack by it without
+/// asking the engine. The default is the empty template.
+///
+/// Every resource takes the inputs `v`, `fixed` and `link`, and gives an id and the attributes `out` and
+/// `relay`. A design prints in a line:
+///
+/// | Text | Means |
+/// |---|---|
+/// | `A`, `B(v=A.out link=A after=A Retain)` | An object. An input that is left out is 0, and a bare name is an id. |
+/// | `V=value(v=A)` | An `OS::Heat::Value` |
+/// | `C(link=A){D(link=$link) -> id=D out=D.out}` | A nested template with its outputs. `$link` is its owner's input. |
+/// | `C{D(policy=$policy)}<A>` | The policy is the attribute `advice` of `A`. |
+/// | `G=3x(remove=[1])`, `G=3x{D}` | A group of three objects, or of three templates |
+/// | `off`, `none` | Its condition is false, or its type is mapped to `OS::Heat::None`. |
+#[derive(Clone, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Design {
+    pub(super) root: Arc<Sheet>,
+}
+
+/// One template. Each element refers only to those before it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Sheet {
+    pub(super) elements: Vec<Element>,
+    /// The output `OS::stack_id`.
+    pub(super) id: Option<Term>,
+    pub(super) out: Term,
+    pub(super) relay: Term,
+}
+
+/// One resource of a template.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Element {
+    pub(super) name: SmolStr,
+    /// `v`, `fixed` and `link`.
+    pub(super) inputs: [Term; 3],
+    pub(super) after: Option<SmolStr>,
+    pub(super) policy: Policy,
+    pub(super) switch: Switch,
+    pub(super) has_secret: bool,
+    pub(super) shape: Shape,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Shape {
+    Object(Traits),
+    /// An `OS::Heat::Value`, which gives its input `v` as every facet.
+    Value,
+    Nested(Nested),
+    Group(Group),
+}
+
+/// The constant properties of an object.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Traits {
+    pub(super) key: Option<u8>,
+    pub(super) is_unique: bool,
+    pub(super) is_other_type: bool,
+    pub(super) is_numbered: bool,
+    /// The attribute from which a nested template can take a policy.
+    pub(super) advice: DeletionPolicy,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Nested {
+    pub(super) sheet: Sheet,
+    /// The owner's sibling whose `advice` is passed in as the parameter `policy`.
+    pub(super) adviser: Option<SmolStr>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Group {
+    pub(super) count: u8,
+    /// An object or a nested template. It gets the group's inputs.
+    pub(super) member: Box<Shape>,
+    pub(super) removals: Vec<Removal>,
+    /// Whether `removal_policies_mode` is `update`.
+    pub(super) resets: bool,
+    pub(super) rolling: Option<Rolling>,
+}
+
+/// An entry of a removal list.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Removal {
+    Text(SmolStr),
+    /// The attribute `out` of a sibling whose `v` is a constant.
+    OutOf(SmolStr),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Rolling {
+    pub(super) batch: u8,
+    pub(super) min_in_service: u8,
+    pub(super) pause_seconds: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Policy {
+    Written(DeletionPolicy),
+    /// The nested template's parameter `policy`.
+    Advised,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Switch {
+    On,
+    /// Its condition is false.
+    Off,
+    /// The registry maps its type to `OS::Heat::None`.
+    MappedToNone,
+}
+
+/// Where an input or an output comes from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Term {
+    Number(u8),
+    /// One of the owner's inputs.
+    Given(Input),
+    /// A facet of a sibling. A group gives a list with each member's.
+    Read(SmolStr, Facet),
+    /// A facet of a resource inside a sibling, through `resource.NAME`.
+    Inside(SmolStr, SmolStr, Facet),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Input {
+    V,
+    Fixed,
+    Link,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Facet {
+    Id,
+    Out,
+    Relay,
+}
+
+impl Design {
+    pub(super) fn new(root: Sheet) -> Self {
+        let root = Arc::new(root);
+        Self { root }
+    }
+
+    /// Tells designs apart. A stack gives it back as a parameter.
+    pub(super) fn fingerprint(&self) -> String {
+        let mut hasher = DefaultHasher::new();
+        self.root.hash(&mut hasher);
+        format!("design {:x}", hasher.finish())
+    }
+}
+
+impl Sheet {
+    pub(super) fn element(&self, name: &str) -> Option<&Element> {
+        self.elements.iter().find(|element| element.name == name)
+    }
+
+    /// The text that an entry of a removal list stands for.
+    pub(super) fn text_of(&self, removal: &Removal) -> Option<SmolStr> {
+        match removal {
+            Removal::Text(text) => Some(text.clone()),
+            Removal::OutOf(name) => match &self.element(name)?.inputs {
+                [Term::Number(number), ..] => Some(format_smolstr!("{number}")),
+                _ => None,
+            },
+        }
+    }
+
+    /// The policy that an adviser gives once it is brought to this template.
+    pub(super) fn advice_of(&self, adviser: &str) -> DeletionPolicy {
+        match self.element(adviser).map(|element| &element.shape) {
+            Some(Shape::Object(traits)) => traits.advice,
+            _ => DeletionPolicy::Delete,
+        }
+    }
+}
+
+impl Element {
+    pub(super) fn new(name: impl Into<SmolStr>, shape: Shape) -> Self {
+        Self {
+            name: name.into(),
+            inputs: Default::default(),
+            after: None,
+            policy: Policy::Written(DeletionPolicy::Delete),
+            switch: Switch::On,
+            has_secret: false,
+            shape,
+        }
+    }
+
+    /// The siblings that it waits for.
+    pub(super) fn dependencies(&self) -> impl Iterator<Item = &SmolStr> {
+        let removals = match &self.shape {
+            Shape::Group(group) => &group.removals[..],
+            _ => &[],
+        };
+        let listers = removals.iter().filter_map(|removal| match removal {
+            Removal::OutOf(name) => Some(name),
+            Removal::Text(_) => None,
+        });
+        let adviser = self
+            .shape
+            .nested()
+            .and_then(|nested| nested.adviser.as_ref());
+        let read = self.inputs.iter().filter_map(Term::sibling);
+        read.chain(&self.after).chain(adviser).chain(listers)
+    }
+}
+
+impl Shape {
+    /// Its template, or that of its members.
+    pub(super) fn nested(&self) -> Option<&Nested> {
+        match self {
+            Self::Nested(nested) => Some(nested),
+            Self::Group(group) => group.member.nested(),
+            Self::Object(_) | Self::Value => None,
+        }
+    }
+
+    fn nested_mut(&mut self) -> Option<&mut Nested> {
+        match self {
+            Self::Nested(nested) => Some(nested),
+            Self::Group(group) => group.member.nested_mut(),
+            Self::Object(_) | Self::Value => None,
+        }
+    }
+}
+
+impl Traits {
+    pub(super) fn resource_type(self) -> &'static str {
+        if self.is_other_type { "Other" } else { "Thing" }
+    }
+}
+
+impl Term {
+    fn sibling(&self) -> Option<&SmolStr> {
+        match self {
+            Self::Read(name, _) | Self::Inside(name, ..) => Some(name),
+            Self::Number(_) | Self::Given(_) => None,
+        }
+    }
+}
+
+impl Default for Term {
+    fn default() -> Self {
+        Self::Number(0)
+    }
+}
+
+impl Input {
+    pub(super) const ALL: [Self; 3] = [Self::V, Self::Fixed, Self::Link];
+
+    /// Its item of three that are in the order of [`ALL`](Self::ALL).
+    pub(super) fn of<T>(self, [v, fixed, link]: &[T; 3]) -> &T {
+        match self {
+            Self::V => v,
+            Self::Fixed => fixed,
+            Self::Link => link,
+        }
+    }
+}
+
+impl Facet {
+    const ALL: [Self; 3] = [Self::Id, Self::Out, Self::Relay];
+
+    fn attribute(self) -> Option<&'static str> {
+        match self {
+            Self::Id => None,
+            Self::Out => Some("out"),
+            Self::Relay => Some("relay"),
+        }
+    }
+}
+
+/// The path of a resource in an owner, which for the root is empty.
+pub(super) fn path_in(owner: &str, name: &str) -> SmolStr {
+    match owner {
+        "" => name.into(),
+        _ => format_smolstr!("{owner}/{name}"),
+    }
+}

@@ -1,0 +1,236 @@
+//! Turns a design into the templates and the environment of a request.
+
+use serde_json::{Map, Value, json};
+
+use super::{Design, Element, Facet, Group, Policy, Removal, Shape, Sheet, Switch, Term, path_in};
+use crate::testing::SECRET;
+use crate::{DeletionPolicy, Environment, Error, StackSpec, Template};
+
+pub(in crate::testing) const GROUP: &str = "OS::Heat::ResourceGroup";
+pub(in crate::testing) const VALUE: &str = "OS::Heat::Value";
+pub(in crate::testing) const NONE: &str = "OS::Heat::None";
+/// The properties that an object's inputs become.
+pub(in crate::testing) const INPUTS: [&str; 3] = ["v", "fixed", "link"];
+/// The attribute that gives a deletion policy.
+pub(in crate::testing) const ADVICE: &str = "advice";
+/// The root's parameter that holds the design's fingerprint.
+pub(in crate::testing) const FINGERPRINT: &str = "design";
+
+impl Design {
+    /// Its templates and environment, with [`SECRET`] for a hidden parameter. Each group in the root has an
+    /// output of its name, which gives its `refs_map`. The parameter `number` is for you to set.
+    ///
+    /// # Errors
+    ///
+    /// None are expected.
+    pub fn spec(&self) -> Result<StackSpec, Error> {
+        let mut request = Rendering::default();
+        let groups = (self.root.elements.iter())
+            .filter(|element| element.switch == Switch::On)
+            .filter(|element| matches!(element.shape, Shape::Group(_)));
+        let outputs = groups.map(|group| {
+            let value = json!({"get_attr": [group.name.as_str(), "refs_map"]});
+            (group.name.to_string(), json!({"value": value}))
+        });
+        let parameters = json!({
+            "number": {"type": "number", "default": 0},
+            "secret": {"type": "string", "hidden": true},
+            FINGERPRINT: {"type": "string", "default": self.fingerprint()},
+        });
+        let root = request.template(&self.root, "", parameters, outputs.collect())?;
+        let mut spec = StackSpec::new(root).parameter("secret", SECRET);
+        if let Some(environment) = request.environment {
+            spec = spec.environment(environment);
+        }
+        let files = request.files.into_iter();
+        Ok(files.fold(spec, |spec, (name, file)| spec.template(name, file)))
+    }
+}
+
+impl Sheet {
+    /// The `resources` section of a template that nests nothing.
+    pub(in crate::testing) fn flat_resources(&self) -> Value {
+        let resources = Rendering::default().resources(self, "");
+        resources.unwrap_or_default().into()
+    }
+
+    fn term(&self, term: &Term) -> Value {
+        match term {
+            Term::Number(number) => json!(number),
+            Term::Given(input) => json!({"get_param": ["given", input.of(&INPUTS)]}),
+            Term::Read(name, facet) => self.read(name, *facet),
+            Term::Inside(owner, name, facet) => {
+                let inner = match facet.attribute() {
+                    Some(attribute) => format!("resource.{name}.{attribute}"),
+                    None => format!("resource.{name}"),
+                };
+                json!({"get_attr": [owner.as_str(), inner]})
+            }
+        }
+    }
+
+    fn read(&self, name: &str, facet: Facet) -> Value {
+        let shape = self.element(name).map(|element| &element.shape);
+        match (shape, facet.attribute()) {
+            (Some(Shape::Value), _) => json!({"get_attr": [name, "value", "v"]}),
+            (_, Some(attribute)) => json!({"get_attr": [name, attribute]}),
+            (Some(Shape::Group(_)), None) => json!({"get_attr": [name, "refs"]}),
+            (_, None) => json!({"get_resource": name}),
+        }
+    }
+}
+
+/// What a request needs beside its root template.
+#[derive(Default)]
+struct Rendering {
+    files: Vec<(String, Template)>,
+    environment: Option<Environment>,
+}
+
+impl Rendering {
+    /// In `owner`, a star stands for the name of any member of a group.
+    fn template(
+        &mut self,
+        sheet: &Sheet,
+        owner: &str,
+        parameters: Value,
+        outputs: Map<String, Value>,
+    ) -> Result<Template, Error> {
+        let sections = [
+            ("heat_template_version", "wallaby".into()),
+            ("parameters", parameters),
+            ("resources", self.resources(sheet, owner)?.into()),
+            ("outputs", outputs.into()),
+        ];
+        Ok(Template::try_from(Value::from_iter(sections))?)
+    }
+
+    fn resources(&mut self, sheet: &Sheet, owner: &str) -> Result<Map<String, Value>, Error> {
+        let mut resources = Map::new();
+        for element in &sheet.elements {
+            let path = path_in(owner, &element.name);
+            let (written, properties) = self.typed(sheet, element, &element.shape, &path)?;
+            if element.switch == Switch::MappedToNone {
+                let environment = self.environment.take().unwrap_or_default();
+                self.environment = Some(environment.map_type_at(&path, &written, NONE));
+            }
+            let policy = match element.policy {
+                Policy::Written(policy) => word(policy).into(),
+                Policy::Advised => json!({"get_param": "policy"}),
+            };
+            let keys = [
+                ("type", Some(written.into())),
+                ("properties", Some(properties)),
+                ("deletion_policy", Some(policy)),
+                ("depends_on", element.after.as_deref().map(Value::from)),
+                ("update_policy", update_policy(&element.shape)),
+                (
+                    "condition",
+                    (element.switch == Switch::Off).then_some(false.into()),
+                ),
+            ];
+            let keys = (keys.into_iter()).filter_map(|(key, value)| Some((key, value?)));
+            resources.insert(element.name.to_string(), keys.collect());
+        }
+        Ok(resources)
+    }
+
+    /// The type and the properties of an element, or of its members.
+    fn typed(
+        &mut self,
+        sheet: &Sheet,
+        element: &Element,
+        shape: &Shape,
+        path: &str,
+    ) -> Result<(String, Value), Error> {
+        let inputs =
+            || (INPUTS.into_iter()).zip(element.inputs.iter().map(|term| sheet.term(term)));
+        let secret = match element.has_secret {
+            true => json!({"get_param": "secret"}),
+            false => "".into(),
+        };
+        Ok(match shape {
+            Shape::Object(traits) => {
+                let constants = [
+                    ("key", traits.key.into()),
+                    ("unique", traits.is_unique.into()),
+                    ("secret", secret),
+                    (ADVICE, word(traits.advice).into()),
+                ];
+                let numbered = traits.is_numbered.then_some(("numbered", true.into()));
+                let properties = inputs().chain(constants).chain(numbered);
+                (traits.resource_type().into(), properties.collect())
+            }
+            Shape::Value => {
+                let value = Value::from_iter(inputs().take(1));
+                (VALUE.into(), Value::from_iter([("value", value)]))
+            }
+            Shape::Nested(nested) => {
+                let advice = (nested.adviser.as_deref())
+                    .map(|adviser| ("policy", json!({"get_attr": [adviser, ADVICE]})));
+                let properties = [("given", inputs().collect()), ("secret", secret)];
+                let properties = properties.into_iter().chain(advice).collect();
+                (self.file(&nested.sheet, path)?, properties)
+            }
+            Shape::Group(group) => {
+                let members = path_in(path, "*");
+                let (written, properties) = self.typed(sheet, element, &group.member, &members)?;
+                let member = [("type", written.into()), ("properties", properties)];
+                let member = Value::from_iter(member);
+                (GROUP.into(), group_properties(sheet, group, member))
+            }
+        })
+    }
+
+    /// Adds a nested template, and gives its file's name.
+    fn file(&mut self, sheet: &Sheet, owner: &str) -> Result<String, Error> {
+        let parameters = json!({
+            "given": {"type": "json"},
+            "secret": {"type": "string"},
+            "policy": {"type": "string", "default": "Delete"},
+        });
+        let id = sheet.id.as_ref().map(|term| ("OS::stack_id", term));
+        let outputs = [("out", &sheet.out), ("relay", &sheet.relay)].into_iter();
+        let outputs = (outputs.chain(id))
+            .map(|(name, term)| (name.into(), Value::from_iter([("value", sheet.term(term))])));
+        let template = self.template(sheet, owner, parameters, outputs.collect())?;
+        let name = format!("{}.yaml", owner.replace('/', "-").replace('*', "member"));
+        self.files.push((name.clone(), template));
+        Ok(name)
+    }
+}
+
+fn group_properties(sheet: &Sheet, group: &Group, member: Value) -> Value {
+    let entries = Vec::from_iter(group.removals.iter().map(|removal| match removal {
+        Removal::Text(text) => text.as_str().into(),
+        Removal::OutOf(name) => sheet.read(name, Facet::Out),
+    }));
+    let mode = if group.resets { "update" } else { "append" };
+    Value::from_iter([
+        ("count", group.count.into()),
+        ("resource_def", member),
+        ("removal_policies", json!([{"resource_list": entries}])),
+        ("removal_policies_mode", mode.into()),
+    ])
+}
+
+fn update_policy(shape: &Shape) -> Option<Value> {
+    let Shape::Group(group) = shape else {
+        return None;
+    };
+    group.rolling.map(|rolling| {
+        json!({"rolling_update": {
+            "max_batch_size": rolling.batch,
+            "min_in_service": rolling.min_in_service,
+            "pause_time": rolling.pause_seconds,
+        }})
+    })
+}
+
+fn word(policy: DeletionPolicy) -> &'static str {
+    match policy {
+        DeletionPolicy::Delete => "Delete",
+        DeletionPolicy::Retain => "Retain",
+        DeletionPolicy::Snapshot => "Snapshot",
+    }
+}

@@ -1,0 +1,221 @@
+//! The actions that the host takes on, and what the cloud does with them.
+
+use smol_str::SmolStr;
+
+use super::listing::{Listing, is_within};
+use super::{Case, Claim, Ids, Judge, Ledger, ObjectFacts, Objects};
+use crate::testing::FindingKind::Needless;
+use crate::testing::{Cloud, Finding};
+use crate::{Action, ActionKind, DeletionPolicy, View};
+
+/// What the cloud made of an action.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::testing) enum Answer {
+    Done,
+    /// It failed, after doing none or some of it.
+    Failed,
+    Busy,
+    NeedsReplacement,
+    DeleteFirst,
+    Missing,
+}
+
+impl Judge {
+    /// Judges an action as the host sends it. `spelled` are the ids in its properties.
+    pub(in crate::testing) fn claim(
+        &mut self,
+        view: &View,
+        action: &Action,
+        spelled: Ids,
+        objects: &Objects,
+    ) -> Result<(), Finding> {
+        let earlier = self
+            .ledger
+            .claims
+            .get(action.id())
+            .map(|claim| claim.attempt);
+        // An action that is sent again was decided on earlier, and cannot be taken back.
+        if earlier == Some(action.attempt()) {
+            return Ok(());
+        }
+        if self.observed != Some(view.revision()) {
+            self.observe(view, objects)?;
+        }
+        let case = self.stacks.entry(*action.stack()).or_default();
+        let ledger = &mut self.ledger;
+        let verdict = match (action.kind(), earlier) {
+            (ActionKind::Delete, _) => case.check_delete(action, ledger, objects),
+            (ActionKind::Create, None) => case.check_create(action, ledger, objects),
+            (ActionKind::Update, None) => case.check_batches(action, ledger),
+            _ => Ok(()),
+        };
+        case.note_claim(action, spelled, ledger);
+        verdict
+    }
+
+    /// The cloud has answered an action. `is_new` tells whether that has made its object.
+    pub(in crate::testing) fn serve(&mut self, action: &Action, answer: Answer, is_new: bool) {
+        let case = self.stacks.entry(*action.stack()).or_default();
+        let ledger = &mut self.ledger;
+        if !ledger.claims.contains_key(action.id()) {
+            case.note_claim(action, Ids::new(), ledger);
+        }
+        let Some(claim) = ledger.claims.get_mut(action.id()) else {
+            return;
+        };
+        claim.answer = Some(answer);
+        let (claim, Some(id)) = (claim.clone(), Cloud::object_of(action)) else {
+            return;
+        };
+        let facts = ledger.object(&id);
+        // Nothing tells a stack that a create has found an object which it once let go.
+        let is_found = claim.kind == ActionKind::Create
+            && answer != Answer::Busy
+            && case.listing.of_object(&id).next().is_none();
+        if is_new || is_found {
+            facts.request = claim.traversal.request;
+        }
+        if is_new {
+            facts.made_at = Some(claim.path.clone());
+            facts.resource_type = action.resource_type().into();
+            (facts.in_the_way, facts.is_lost) = (None, false);
+        }
+        if is_new || (answer == Answer::Done && claim.writes()) {
+            (facts.uses, facts.reads) = (claim.uses.clone(), claim.reads.clone());
+        }
+        match (answer, claim.kind) {
+            (Answer::Done, ActionKind::Create | ActionKind::Update) => {
+                let number = claim.traversal.number;
+                ledger.bring_object(&case.listing, &id, claim.policy, number);
+                (ledger.record(claim.record).protection).bring(claim.policy, number);
+            }
+            (Answer::Failed, ActionKind::Update) => facts.uses.extend(claim.uses),
+            (Answer::DeleteFirst, _) => facts.in_the_way = Some(claim.traversal.number),
+            _ => {}
+        }
+    }
+}
+
+impl Case {
+    pub(super) fn has_in_the_way(&self, object: &ObjectFacts) -> bool {
+        object.in_the_way == Some(self.traversal.number)
+    }
+
+    fn note_claim(&self, action: &Action, spelled: Ids, ledger: &mut Ledger) {
+        if let Some(claim) = ledger.claims.get_mut(action.id()) {
+            claim.attempt = action.attempt();
+            return;
+        }
+        let place = self.wiring.places.get(action.path());
+        let object = Cloud::object_of(action).map(SmolStr::from);
+        let facts = object.as_ref().and_then(|id| ledger.objects.get(id));
+        let is_delete = action.kind() == ActionKind::Delete;
+        let claim = Claim {
+            kind: action.kind(),
+            stack: *action.stack(),
+            record: *action.resource(),
+            path: action.path().into(),
+            attempt: action.attempt(),
+            at: action.claimed_at(),
+            traversal: self.traversal,
+            // Of a stack whose requests are unknown, the host knows only what its actions say.
+            policy: place.map_or(action.deletion_policy(), |place| place.policy),
+            uses: place.map_or_else(|| spelled.clone(), |place| &place.uses | &spelled),
+            reads: place.map(|place| place.reads.clone()).unwrap_or_default(),
+            is_first: is_delete && facts.is_some_and(|facts| self.has_in_the_way(facts)),
+            reuses_id: action.kind() == ActionKind::Create && facts.is_some(),
+            answer: None,
+            is_open: true,
+            object,
+        };
+        let record = ledger.record(claim.record);
+        record.is_given_up |= is_delete && !claim.is_first;
+        record.has_create |= claim.kind == ActionKind::Create;
+        if claim.kind == ActionKind::Create || (claim.writes() && self.target.is_none()) {
+            record.protection.bring(claim.policy, self.traversal.number);
+        }
+        record.protection.may_retain |= claim.writes() && claim.policy == DeletionPolicy::Retain;
+        if let Some(id) = &claim.object {
+            let is_raced = ledger
+                .open_claims()
+                .any(|other| other.object == claim.object);
+            let facts = ledger.object(id);
+            facts.is_contested |= is_raced && Cloud::is_keyed(id);
+            if claim.writes() {
+                facts.records.insert(claim.record);
+                facts.stale_from = None;
+                facts.may_use.extend(spelled);
+                (facts.may_use).extend(place.iter().flat_map(|place| place.waits_for.clone()));
+            }
+        }
+        ledger.claims.insert(*action.id(), claim);
+    }
+
+    /// A create is needless for a member that its group should not have, and where an existing object would do.
+    fn check_create(
+        &self,
+        action: &Action,
+        ledger: &Ledger,
+        objects: &Objects,
+    ) -> Result<(), Finding> {
+        let path = action.path();
+        for group in &self.wiring.groups {
+            let is_exact = self
+                .rosters
+                .of(group)
+                .is_some_and(|roster| roster.is_exact());
+            let inner = path.strip_prefix(group.path.as_str());
+            let member = inner.and_then(|inner| inner.split('/').nth(1));
+            let is_extra = member.is_some_and(|name| !group.members.contains_key(name));
+            Needless.unless(
+                !(is_exact && is_extra && is_within(path, &group.path)),
+                || {
+                    let members = Vec::from_iter(group.members.keys());
+                    format!(
+                        "a group gets the wrong member: {path}, where it should have {members:?}"
+                    )
+                },
+            )?;
+        }
+        let Some(place) = self.wiring.places.get(path) else {
+            return Ok(());
+        };
+        let would_do = |id: &&SmolStr| {
+            let facts = ledger.objects.get(*id);
+            let is_alike = |object: &crate::testing::Object| !object.needs_replacement(action);
+            facts.is_some_and(|facts| facts.resource_type == place.traits.resource_type())
+                && ledger.trusted(id, objects).is_some_and(is_alike)
+        };
+        let healthy = self.listing.at(path).filter(|record| {
+            let facts = ledger.records.get(&record.id);
+            facts.is_some_and(|facts| facts.was_created && !facts.is_given_up)
+        });
+        let mut existing = healthy.filter_map(|record| record.object.as_ref());
+        // A create that is answered with the existing object's id makes nothing.
+        let made = Cloud::object_of(action);
+        match existing
+            .find(would_do)
+            .filter(|id| made.as_deref() != Some(id))
+        {
+            Some(id) => {
+                Err(Needless.found(format!("an existing object would do: {id}, for {path}")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+impl Ledger {
+    /// Gives every record of an object the policy of the template that the object is brought to.
+    pub(super) fn bring_object(
+        &mut self,
+        listing: &Listing,
+        id: &str,
+        policy: DeletionPolicy,
+        traversal: usize,
+    ) {
+        for record in listing.of_object(id) {
+            self.record(record.id).protection.bring(policy, traversal);
+        }
+    }
+}

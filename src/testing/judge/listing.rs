@@ -1,0 +1,142 @@
+//! What a stack shows to anybody who lists it. The judge takes this as the stack's claim, and checks it.
+
+use smol_str::SmolStr;
+
+use crate::stack::{ActionStage, Blocker};
+use crate::testing::design::{GROUP, NONE, VALUE};
+use crate::{ListedResource, Operation, Phase, Progress, ResourceFilter, ResourceId};
+use crate::{StackId, View};
+
+/// The records of a tree that are not deleted, and the actions that it waits for.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Listing {
+    pub(super) records: Vec<Listed>,
+    pub(super) blockers: Vec<Blocker>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Listed {
+    pub(super) id: ResourceId,
+    pub(super) path: SmolStr,
+    pub(super) role: Role,
+    pub(super) state: Phase,
+    /// The real physical id, if the record is a host's.
+    pub(super) object: Option<SmolStr>,
+    pub(super) owner: Option<ResourceId>,
+    pub(super) nested_stack: Option<StackId>,
+    pub(super) is_current: bool,
+    /// Whether it was found missing, or is marked for replacement.
+    pub(super) is_given_up: bool,
+}
+
+/// What a record stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    Object,
+    Template,
+    Group,
+    /// An `OS::Heat::Value` or an `OS::Heat::None`.
+    Nothing,
+}
+
+impl Listing {
+    /// A stack that is gone lists nothing.
+    pub(super) fn read(view: &View, stack: &StackId) -> Self {
+        let tree = ResourceFilter::new().nested_depth(usize::MAX);
+        let all = view.find_resources(stack, &tree).unwrap_or_default();
+        let live = (all.iter()).filter(|record| record.state() != Phase::DELETE_COMPLETE);
+        Self {
+            records: live.map(|record| Listed::new(view, record, &all)).collect(),
+            blockers: view.blockers(stack).unwrap_or_default(),
+        }
+    }
+
+    /// The blockers that stand for an action, which a pause does not.
+    pub(super) fn actions(&self) -> impl Iterator<Item = &Blocker> {
+        let stages = [
+            ActionStage::Queued,
+            ActionStage::InFlight,
+            ActionStage::BackingOff,
+        ];
+        (self.blockers.iter()).filter(move |blocker| stages.contains(&blocker.stage))
+    }
+
+    pub(super) fn record(&self, id: &ResourceId) -> Option<&Listed> {
+        self.records.iter().find(|record| record.id == *id)
+    }
+
+    pub(super) fn at<'a>(&'a self, path: &str) -> impl Iterator<Item = &'a Listed> {
+        self.records
+            .iter()
+            .filter(move |record| record.path == path)
+    }
+
+    pub(super) fn of_object<'a>(&'a self, id: &str) -> impl Iterator<Item = &'a Listed> {
+        (self.records.iter()).filter(move |record| record.object.as_deref() == Some(id))
+    }
+
+    /// The record of an object that has been brought to the current template.
+    pub(super) fn serving(&self, path: &str) -> Option<&Listed> {
+        self.at(path).find(|record| {
+            let is_settled = match record.state.operation {
+                Operation::Init | Operation::Delete => false,
+                Operation::Check => true,
+                _ => record.state.progress == Progress::Complete,
+            };
+            record.is_current && is_settled && record.object.is_some()
+        })
+    }
+
+    /// The record that serves an owner's name, or is likeliest to once the request gets there.
+    pub(super) fn owner_at(&self, path: &str, role: Role) -> Option<&Listed> {
+        let records = self.at(path).filter(|record| record.role == role);
+        records.max_by_key(|record| (record.is_current, record.id))
+    }
+}
+
+impl Listed {
+    fn new(view: &View, record: &ListedResource, all: &[ListedResource]) -> Self {
+        let role = Role::of(record);
+        let shown = record.physical_id().filter(|_| role == Role::Object);
+        let object = shown.map(|shown| {
+            let values = shown
+                .contains('*')
+                .then(|| view.resource_values(record.id()));
+            let values = values.and_then(Result::ok);
+            let real = values.as_ref().and_then(|values| values.physical_id());
+            SmolStr::from(real.unwrap_or(shown))
+        });
+        let owner = (all.iter()).find(|owner| owner.nested_stack() == Some(record.own_stack()));
+        Self {
+            id: *record.id(),
+            path: record.path().into(),
+            role,
+            state: record.state(),
+            object,
+            owner: owner.map(|owner| *owner.id()),
+            nested_stack: record.nested_stack().copied(),
+            is_current: record.is_current(),
+            is_given_up: record.is_missing() || record.is_marked_for_replacement(),
+        }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+impl Role {
+    fn of(record: &ListedResource) -> Self {
+        match record.resolved_type() {
+            GROUP => Self::Group,
+            VALUE | NONE => Self::Nothing,
+            file if file.ends_with(".yaml") || record.nested_stack().is_some() => Self::Template,
+            _ => Self::Object,
+        }
+    }
+}
+
+/// Whether a path is that of `owner`, or of something inside it.
+pub(super) fn is_within(path: &str, owner: &str) -> bool {
+    (path.strip_prefix(owner)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}

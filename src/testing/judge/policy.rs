@@ -1,0 +1,114 @@
+//! Which deletion policy an accepted request gives to a record that already exists.
+
+use super::listing::{Listed, Listing, Role};
+use crate::testing::design::{ADVICE, Design, Policy, Shape, Sheet, Switch, path_in};
+use crate::{DeletionPolicy, View};
+
+/// What protects one record's object or, for an owner, its contents.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Protection {
+    /// The policy that a delete has to honour.
+    pub(super) policy: DeletionPolicy,
+    /// The traversal that last imposed a policy.
+    pub(super) since: usize,
+    /// Whether the stack may let the object go without a delete.
+    pub(super) may_retain: bool,
+}
+
+impl Protection {
+    /// Adds what a request asks for, and takes nothing away.
+    pub(super) fn impose(&mut self, cover: Cover, traversal: usize) {
+        self.may_retain |= cover.may_retain;
+        if cover.policy != DeletionPolicy::Delete {
+            self.since = traversal;
+            if self.policy != DeletionPolicy::Retain {
+                self.policy = cover.policy;
+            }
+        }
+    }
+
+    /// The record is brought to a traversal's template. A later request's policy still holds.
+    pub(super) fn bring(&mut self, policy: DeletionPolicy, traversal: usize) {
+        self.may_retain |= policy == DeletionPolicy::Retain;
+        if self.since <= traversal {
+            (self.policy, self.since) = (policy, traversal);
+        }
+    }
+}
+
+/// What one request says of one record.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Cover {
+    pub(super) policy: DeletionPolicy,
+    pub(super) may_retain: bool,
+}
+
+/// Finds the definition that would cover a record: in any member of a group, and under any owner, whether or not
+/// that is switched on.
+pub(super) fn cover(design: &Design, record: &Listed, view: &View, listing: &Listing) -> Cover {
+    let mut names = record.path.split('/');
+    let (mut sheet, mut owner): (&Sheet, _) = (&design.root, path_in("", ""));
+    let (mut advised, mut is_on) = (Cover::default(), true);
+    while let Some(element) = names.next().and_then(|name| sheet.element(name)) {
+        let mut path = path_in(&owner, &element.name);
+        if path == record.path {
+            return match element.policy {
+                Policy::Written(policy) => Cover::written(policy),
+                Policy::Advised => advised,
+            };
+        }
+        is_on &= element.switch == Switch::On;
+        if let Shape::Group(_) = element.shape {
+            let member = names.next().filter(|name| name.parse::<u8>().is_ok());
+            let Some(member) = member else { break };
+            path = path_in(&path, member);
+        }
+        let Some(nested) = element.shape.nested() else {
+            break;
+        };
+        advised = nested.adviser.as_ref().map_or_else(Cover::default, |name| {
+            let adviser = path_in(&owner, name);
+            advice(sheet.advice_of(name), &adviser, is_on, view, listing)
+        });
+        (sheet, owner) = (&nested.sheet, path);
+    }
+    Cover::default()
+}
+
+/// A policy from an attribute is sure where the stored value and the coming one agree, or where nothing is stored
+/// and either result would retain.
+fn advice(
+    coming: DeletionPolicy,
+    adviser: &str,
+    is_on: bool,
+    view: &View,
+    listing: &Listing,
+) -> Cover {
+    let stored = |record: &Listed| {
+        let values = view.resource_values(&record.id).ok()?;
+        serde_json::from_value(values.attributes().get(ADVICE)?.clone()).ok()
+    };
+    let records = listing
+        .at(adviser)
+        .filter(|record| record.role == Role::Object);
+    let stored: Vec<Option<DeletionPolicy>> = records.map(stored).collect();
+    let is_busy = (listing.blockers.iter()).any(|blocker| blocker.path == adviser);
+    let is_agreed = stored.iter().flatten().all(|policy| *policy == coming) && !is_busy;
+    let is_known = stored.iter().all(Option::is_some) && !stored.is_empty();
+    let is_sure = is_agreed && (is_known || coming == DeletionPolicy::Retain);
+    Cover {
+        policy: if is_sure {
+            coming
+        } else {
+            DeletionPolicy::Delete
+        },
+        may_retain: !(is_agreed && is_known && is_on) || coming == DeletionPolicy::Retain,
+    }
+}
+
+impl Cover {
+    fn written(policy: DeletionPolicy) -> Self {
+        let may_retain = policy == DeletionPolicy::Retain;
+        Self { policy, may_retain }
+    }
+}

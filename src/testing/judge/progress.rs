@@ -1,0 +1,245 @@
+//! What holds as a request brings objects to its template, reaches that, and completes.
+
+use smol_str::SmolStr;
+
+use super::listing::{Listing, Role};
+use super::removals::Rosters;
+use super::wiring::{Evaluator, Wiring};
+use super::{Case, Course, Ledger, Objects, Reach, Traversal};
+use crate::stack::ActionStage;
+use crate::testing::FindingKind::{Leak, LiveDeleted, Stuck, Unconverged};
+use crate::testing::{Cloud, Design, Finding};
+use crate::{ActionKind, DeletionPolicy, Operation, Phase, Progress, StackId, View};
+
+impl Case {
+    pub(super) fn check_progress(
+        &mut self,
+        view: &View,
+        stack: &StackId,
+        ledger: &mut Ledger,
+        objects: &Objects,
+    ) -> Result<(), Finding> {
+        let phase = (view.stack(stack)).map_or(Phase::DELETE_COMPLETE, |stack| stack.state());
+        let is_idle = self.listing.blockers.is_empty();
+        Stuck.unless(!(phase.is_in_progress() && is_idle), || {
+            format!("a request waits for nothing: stack {stack} is {phase}")
+        })?;
+        if self.target.is_none() || phase.operation == Operation::Check {
+            return Ok(());
+        }
+        self.bring_records(ledger, objects);
+        let is_complete = phase.progress == Progress::Complete;
+        if let Some(gap) = &self.wiring.gap {
+            return Unconverged.unless(!is_complete || self.reach == Reach::Complete, || {
+                format!("a complete stack lacks a resource: nothing serves {gap}")
+            });
+        }
+        if self.reach < Reach::Surely {
+            self.may_be_reached(ledger);
+            if is_complete || self.is_cleaning_up(ledger) {
+                self.is_reached(view, ledger, objects)?;
+            }
+        }
+        if is_complete && self.reach < Reach::Complete {
+            self.reach = Reach::Complete;
+            self.check_complete(ledger, objects)?;
+        }
+        Ok(())
+    }
+
+    /// A record that is on the current template has that template's policy and uses, even if it needed no action.
+    fn bring_records(&self, ledger: &mut Ledger, objects: &Objects) {
+        let number = self.traversal.number;
+        for (place, record, id) in self.wiring.served() {
+            ledger.bring_object(&self.listing, id, place.policy, number);
+            let is_settled = (self.listing.record(record))
+                .is_some_and(|record| record.state.progress == Progress::Complete);
+            let holds_values = (ledger.trusted(id, objects))
+                .is_some_and(|object| place.mismatch(object).is_none());
+            let reads_from = |path: &SmolStr| {
+                let mut sources = place
+                    .reads
+                    .iter()
+                    .filter_map(|source| ledger.objects.get(source));
+                sources.any(|source| source.made_at.as_ref() == Some(path))
+            };
+            let stale_from = (ledger.objects.get(id)).and_then(|facts| facts.stale_from.clone());
+            let stale_from = stale_from.filter(reads_from);
+            let facts = ledger.object(id);
+            facts.stale_from = stale_from;
+            if !place.waits_for.is_subset(&facts.may_use) {
+                facts.may_use.extend(place.waits_for.iter().cloned());
+            }
+            if place.is_ready && is_settled && holds_values {
+                facts.uses.clone_from(&place.uses);
+                facts.reads.clone_from(&place.reads);
+            } else {
+                // The judge cannot tell whether the record has been completed, so it keeps what holds either way.
+                facts.uses.retain(|used| place.uses.contains(used));
+                facts.reads.retain(|read| place.reads.contains(read));
+            }
+        }
+        for (owner, policy) in &self.wiring.owners {
+            let protection = &mut ledger.record(*owner).protection;
+            protection.may_retain |= *policy == DeletionPolicy::Retain;
+            if (self.listing.record(owner)).is_some_and(|record| record.is_current) {
+                protection.bring(*policy, number);
+            }
+        }
+    }
+
+    fn may_be_reached(&mut self, ledger: &mut Ledger) {
+        if self.reach == Reach::NotYet {
+            self.reached.extend(self.target.clone());
+        }
+        self.reach = Reach::Possibly;
+        self.rosters.may_be_reached(&self.wiring);
+        for record in &self.listing.records {
+            ledger.record(record.id).has_gone |= !self.wiring.owners.contains_key(&record.id);
+        }
+    }
+
+    /// Whether this traversal has issued a delete that the host did not ask for.
+    fn is_cleaning_up(&self, ledger: &Ledger) -> bool {
+        self.listing.blockers.iter().any(|blocker| {
+            let record = self.listing.record(&blocker.resource);
+            let object = record.and_then(|record| ledger.objects.get(record.object.as_ref()?));
+            let is_first = object.is_some_and(|facts| self.has_in_the_way(facts));
+            blocker.kind == ActionKind::Delete && blocker.stage == ActionStage::Queued && !is_first
+        })
+    }
+
+    fn is_reached(
+        &mut self,
+        view: &View,
+        ledger: &mut Ledger,
+        objects: &Objects,
+    ) -> Result<(), Finding> {
+        for group in self.wiring.groups.iter().filter(|group| group.is_wanted) {
+            if let Some(entry) = self.rosters.of(group).and_then(|roster| roster.stray()) {
+                let path = &group.path;
+                let detail = format!("a group shrinks by guess: {entry} is no member of {path}");
+                return Err(LiveDeleted.found(detail));
+            }
+        }
+        check_values(&self.wiring, |id| ledger.trusted(id, objects))?;
+        self.check_readers_updated(ledger)?;
+        self.reach = Reach::Surely;
+        self.reached = Vec::from_iter(self.target.clone());
+        self.rosters.is_reached(&self.wiring);
+        // The attributes that policies wait for are all stored by now.
+        self.impose_policies(view, ledger);
+        let mut policies = self.wiring.owners.clone();
+        for (place, record, id) in self.wiring.served() {
+            policies.insert(*record, place.policy);
+            if !Cloud::is_keyed(id) {
+                let spelled = objects.get(id.as_str()).into_iter();
+                let spelled = spelled.flat_map(|object| object.uses.iter().map(SmolStr::from));
+                ledger.object(id).may_use = spelled.chain(place.waits_for.clone()).collect();
+            }
+        }
+        for (record, policy) in policies {
+            let facts = ledger.record(record);
+            facts.protection.may_retain = policy == DeletionPolicy::Retain;
+            facts.protection.bring(policy, self.traversal.number);
+        }
+        Ok(())
+    }
+
+    /// The cloud may have taken its readers with an object that was deleted first.
+    fn check_readers_updated(&self, ledger: &mut Ledger) -> Result<(), Finding> {
+        for (place, _, id) in self.wiring.served() {
+            let Some(path) = ledger.object(id).stale_from.take() else {
+                continue;
+            };
+            let is_made_again = |source: &SmolStr| {
+                let last = (ledger.claims.values().rev()).find(|claim| {
+                    claim.path == path && (claim.is_first || claim.kind == ActionKind::Create)
+                });
+                last.is_some_and(|claim| !claim.is_first && claim.object.as_ref() == Some(source))
+            };
+            Unconverged.unless(!place.reads.iter().any(is_made_again), || {
+                format!("a reader gets no update after a delete-first: {id} read from {path}")
+            })?;
+        }
+        Ok(())
+    }
+
+    fn check_complete(&self, ledger: &Ledger, objects: &Objects) -> Result<(), Finding> {
+        let facts = |id: &str| ledger.objects.get(id);
+        for (_, _, id) in self.wiring.served() {
+            let is_lost = facts(id).is_some_and(|facts| facts.is_lost);
+            LiveDeleted.unless(is_lost || objects.contains_key(id.as_str()), || {
+                format!("a complete stack lacks an object: {id} is gone")
+            })?;
+        }
+        // A rollback may leave objects to a later request.
+        if self.traversal.course != Course::Forward {
+            return Ok(());
+        }
+        // An object stays for another stack that has adopted it, or for one that a late create has given its id.
+        let stays = |id: &&str| {
+            facts(id).is_some_and(|facts| {
+                facts.was_adopted || (facts.is_contested && Cloud::is_keyed(id))
+            })
+        };
+        let listed = (self.listing.records.iter()).filter_map(|record| record.object.as_deref());
+        let mut held = ledger.may_be_used_by(listed.clone().filter(stays));
+        held.extend(listed.filter(stays));
+        for record in (self.listing.records.iter()).filter(|record| record.role == Role::Object) {
+            let serves = self.wiring.served().any(|(_, own, _)| *own == record.id);
+            let is_held = (record.object.as_deref()).is_some_and(|id| held.contains(id));
+            let (path, id) = (&record.path, record.id);
+            Leak.unless(serves || is_held, || {
+                format!("a complete stack keeps a leftover: {path} (record {id})")
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn check_values<'a>(
+    wiring: &Wiring,
+    trusted: impl Fn(&str) -> Option<&'a crate::testing::Object>,
+) -> Result<(), Finding> {
+    for (place, _, id) in wiring.served() {
+        if let Some(mismatch) = trusted(id).and_then(|object| place.mismatch(object)) {
+            let detail = format!("an object has the wrong values: in {id}, {mismatch}");
+            return Err(Unconverged.found(detail));
+        }
+    }
+    Ok(())
+}
+
+/// Checks a complete stack against a design without removal lists, whatever the judge was told.
+pub(in crate::testing) fn check_converged(
+    design: &Design,
+    view: &View,
+    stack: &StackId,
+    objects: &Objects,
+) -> Result<(), Finding> {
+    let phase = view.stack(stack).map(|stack| stack.state());
+    let phase = phase.map_err(|error| Unconverged.found(error.to_string()))?;
+    let listing = Listing::read(view, stack);
+    let evaluator = Evaluator {
+        listing: &listing,
+        trusted: &|id| objects.get(id),
+        rosters: &mut Rosters::default(),
+        traversal: Traversal::default(),
+        wiring: Wiring::default(),
+    };
+    let wiring = evaluator.evaluate(design);
+    let listed = (listing.records.iter()).filter(|record| {
+        record.role == Role::Object && (record.is_current || phase != Phase::ROLLBACK_COMPLETE)
+    });
+    let existing = (wiring.served()).filter(|(_, _, id)| objects.contains_key(id.as_str()));
+    let is_whole = wiring.gap.is_none() && existing.count() == wiring.places.len();
+    Unconverged.unless(
+        is_whole && listed.clone().count() == wiring.places.len(),
+        || {
+            let paths = Vec::from_iter(listed.map(|record| &record.path));
+            format!("a complete stack has other resources: {design:?} is listed as {paths:?}")
+        },
+    )?;
+    check_values(&wiring, |id| objects.get(id))
+}

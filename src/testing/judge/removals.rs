@@ -1,0 +1,270 @@
+//! Which members each group should have, given its removal lists so far.
+//!
+//! The rules leave an engine some choices, such as whether an entry of a cancelled request stays bound. So
+//! the model keeps the names that are surely removed apart from those that may be, and settles the doubt by
+//! what the stack lists once the template is reached.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use smol_str::{SmolStr, ToSmolStr};
+
+use super::listing::{Listing, Role, is_within};
+use super::wiring::{Lineup, Wiring};
+use super::{Course, Ids, Traversal};
+use crate::ResourceId;
+use crate::testing::design::{Group, Sheet};
+
+/// The roster of each group's record.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Rosters(BTreeMap<ResourceId, Roster>);
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Roster {
+    /// The members of the last template that was reached, each with its present and earlier ids.
+    members: BTreeMap<SmolStr, Ids>,
+    /// Every name and id that may ever have stood for a member, with that member's name.
+    aliases: BTreeSet<(SmolStr, SmolStr)>,
+    removed: Names,
+    /// The entries of the last list that was reached.
+    bound: BTreeMap<SmolStr, Names>,
+    /// The entries that were listed since, which an engine may or may not remember.
+    tried: BTreeMap<SmolStr, Names>,
+    was_reached: bool,
+    proposal: Proposal,
+}
+
+/// What the current traversal makes of a group.
+#[derive(Clone, Debug, Default)]
+struct Proposal {
+    traversal: Option<usize>,
+    removed: Names,
+    entries: BTreeMap<SmolStr, Names>,
+    /// An entry that matches no member while the group shrinks.
+    stray: Option<SmolStr>,
+    may_fail: bool,
+}
+
+/// A set of members' names that is known only in part.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Names {
+    surely: Ids,
+    /// These are in addition to the sure ones.
+    maybe: Ids,
+}
+
+/// No design has a member with a higher name.
+const NAMES: std::ops::Range<u8> = 0..64;
+
+impl Rosters {
+    /// Binds a group's entries as a traversal first sees it.
+    pub(super) fn propose(
+        &mut self,
+        record: ResourceId,
+        sheet: &Sheet,
+        group: &Group,
+        traversal: Traversal,
+    ) -> &Roster {
+        let roster = self.0.entry(record).or_default();
+        if roster.proposal.traversal != Some(traversal.number) {
+            let entries = (group.removals.iter()).filter_map(|removal| sheet.text_of(removal));
+            roster.proposal = match traversal.course {
+                Course::Forward => roster.forward(entries, group),
+                course => roster.back(entries, course),
+            };
+            roster.proposal.traversal = Some(traversal.number);
+        }
+        roster
+    }
+
+    pub(super) fn of(&self, group: &Lineup) -> Option<&Roster> {
+        self.0.get(&group.record)
+    }
+
+    /// Whether a removal list gives a traversal a reason to fail.
+    pub(super) fn may_fail(&self, traversal: Traversal) -> bool {
+        let proposals = self.0.values().map(|roster| &roster.proposal);
+        (proposals.filter(|proposal| proposal.traversal == Some(traversal.number)))
+            .any(|proposal| proposal.may_fail)
+    }
+
+    /// Notes every name and id that a stack could take for a member's.
+    pub(super) fn note_aliases(&mut self, listing: &Listing) {
+        for record in &listing.records {
+            let group = record.owner.and_then(|owner| listing.record(&owner));
+            let Some(group) = group.filter(|owner| owner.role == Role::Group) else {
+                continue;
+            };
+            let inside =
+                (listing.records.iter()).filter(|inner| is_within(&inner.path, &record.path));
+            let ids = inside.filter_map(|inner| inner.object.clone());
+            let own = record.nested_stack.map(|id| id.to_smolstr());
+            let aliases = ids.chain(own).chain([record.name().into()]);
+            let roster = self.0.entry(group.id).or_default();
+            (roster.aliases).extend(aliases.map(|alias| (alias, record.name().into())));
+        }
+    }
+
+    /// Every object is in place, so the engine may have taken the template for reached.
+    pub(super) fn may_be_reached(&mut self, wiring: &Wiring) {
+        for (record, roster) in &mut self.0 {
+            let mut groups = wiring.groups.iter();
+            let group = groups.find(|group| group.record == *record && group.is_wanted);
+            let stays =
+                |name: &SmolStr| group.is_some_and(|group| group.members.contains_key(name));
+            roster.members.retain(|name, _| stays(name));
+            let listed = group.map(|_| &roster.proposal.entries);
+            let is_dropped = |entry: &SmolStr| listed.is_none_or(|all| !all.contains_key(entry));
+            (roster.tried).extend(roster.bound.extract_if(.., |entry, _| is_dropped(entry)));
+            if group.is_some() {
+                roster.removed = roster.removed.either(&roster.proposal.removed);
+            }
+        }
+    }
+
+    pub(super) fn is_reached(&mut self, wiring: &Wiring) {
+        for group in wiring.groups.iter().filter(|group| group.is_wanted) {
+            self.0.entry(group.record).or_default().settle(group);
+        }
+    }
+}
+
+impl Roster {
+    /// The first `count` names that are not removed. A name in doubt counts if the stack has it as current.
+    pub(super) fn members(&self, count: u8, current: &BTreeSet<&str>) -> Vec<SmolStr> {
+        let Names { surely, maybe } = &self.proposal.removed;
+        let names = (0..=u8::MAX).map(|number| number.to_smolstr());
+        let is_left = |name: &SmolStr| !maybe.contains(name) || current.contains(name.as_str());
+        let names = names.filter(|name| !surely.contains(name) && is_left(name));
+        names.take(count.into()).collect()
+    }
+
+    /// Whether the model knows the members without looking at the stack.
+    pub(super) fn is_exact(&self) -> bool {
+        self.proposal.removed.maybe.is_empty()
+    }
+
+    pub(super) fn was_reached(&self) -> bool {
+        self.was_reached
+    }
+
+    /// An entry for which the request has to fail.
+    pub(super) fn stray(&self) -> Option<&SmolStr> {
+        self.proposal.stray.as_ref()
+    }
+
+    fn forward(&mut self, entries: impl Iterator<Item = SmolStr>, group: &Group) -> Proposal {
+        let mut proposal = Proposal::default();
+        if !group.resets {
+            proposal.removed = self.removed.clone();
+        }
+        let mut is_doubtful = false;
+        for entry in entries {
+            let names = self.bound.get(&entry).cloned().unwrap_or_else(|| {
+                let (now, before) = (self.bind(&entry), self.tried.get(&entry));
+                let is_stray = now == Names::default() && before.is_none();
+                if is_stray && usize::from(group.count) < self.members.len() {
+                    proposal.stray = Some(entry.clone());
+                }
+                let names = before.map_or_else(|| now.clone(), |before| now.either(before));
+                is_doubtful |= names.surely.is_empty();
+                names
+            });
+            proposal.removed.add(&names);
+            proposal.entries.insert(entry, names);
+        }
+        proposal.may_fail = is_doubtful;
+        // A request that has to fail binds nothing, so the same request fails again.
+        if proposal.stray.is_none() {
+            let new =
+                (proposal.entries.iter()).filter(|(entry, _)| !self.bound.contains_key(*entry));
+            (self.tried).extend(new.map(|(entry, names)| (entry.clone(), names.clone())));
+        }
+        proposal
+    }
+
+    fn back(&self, entries: impl Iterator<Item = SmolStr>, course: Course) -> Proposal {
+        let any = Names {
+            surely: Ids::new(),
+            maybe: NAMES.map(|number| number.to_smolstr()).collect(),
+        };
+        let is_known = self.was_reached && course == Course::Back;
+        let bind = |entry: SmolStr| {
+            let names = self.bound.get(&entry).filter(|_| is_known).unwrap_or(&any);
+            (entry, names.clone())
+        };
+        Proposal {
+            entries: entries.map(bind).collect(),
+            removed: if is_known { &self.removed } else { &any }.clone(),
+            ..Proposal::default()
+        }
+    }
+
+    /// The member that a new entry means.
+    fn bind(&self, entry: &SmolStr) -> Names {
+        let as_name = Ids::from_iter(entry.parse::<u8>().ok().map(|_| entry.clone()));
+        if self.proposal.traversal.is_none() && self.aliases.is_empty() {
+            return Names {
+                surely: as_name,
+                maybe: Ids::new(),
+            };
+        }
+        let meant = self.aliases.iter().filter(|(alias, _)| alias == entry);
+        let mut maybe = Ids::from_iter(meant.map(|(_, name)| name.clone()));
+        if self.members.is_empty() || self.removed.has(entry) {
+            maybe.extend(as_name);
+        }
+        let mut members = self.members.iter();
+        let member = members.find(|(name, ids)| *name == entry || ids.contains(entry));
+        match member {
+            Some(_) if maybe.len() == 1 => Names {
+                surely: maybe,
+                maybe: Ids::new(),
+            },
+            _ => Names {
+                surely: Ids::new(),
+                maybe,
+            },
+        }
+    }
+
+    fn settle(&mut self, group: &Lineup) {
+        let number = |name: &SmolStr| name.parse::<u8>().ok();
+        let highest = group.members.keys().filter_map(number).max();
+        let is_member = |name: &SmolStr| group.members.contains_key(name);
+        self.removed = self.proposal.removed.clone();
+        self.removed.maybe.retain(|name| !is_member(name));
+        let skipped = (self.removed.maybe).extract_if(.., |name| number(name) < highest);
+        self.removed.surely.extend(skipped);
+        self.bound = self.proposal.entries.clone();
+        for names in self.bound.values_mut() {
+            names.maybe.retain(|name| !is_member(name));
+        }
+        self.tried.clear();
+        self.was_reached = true;
+        for (name, id) in &group.members {
+            self.members
+                .entry(name.clone())
+                .or_default()
+                .extend(id.clone());
+        }
+    }
+}
+
+impl Names {
+    fn has(&self, name: &str) -> bool {
+        self.surely.contains(name) || self.maybe.contains(name)
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.surely = &self.surely | &other.surely;
+        self.maybe = &(&self.maybe | &other.maybe) - &self.surely;
+    }
+
+    /// What is known of a set that is one of two.
+    fn either(&self, other: &Self) -> Self {
+        let surely = &self.surely & &other.surely;
+        let all = [&self.surely, &self.maybe, &other.surely, &other.maybe];
+        let maybe = &Ids::from_iter(all.into_iter().flatten().cloned()) - &surely;
+        Self { surely, maybe }
+    }
+}

@@ -1,0 +1,194 @@
+//! The requests that the judge is told of, and the rollbacks that follow from them.
+
+use super::listing::Listing;
+use super::rolling::Health;
+use super::wiring::{Evaluator, Wiring};
+use super::{Case, Course, Judge, Ledger, Objects, Reach, Traversal, policy};
+use crate::testing::FindingKind::Unconverged;
+use crate::testing::design::FINGERPRINT;
+use crate::testing::{Cloud, Design, Finding};
+use crate::{DeletionPolicy, Operation, Phase, StackId, View};
+
+/// A request that a stack has accepted, to [tell](crate::testing::Cloud::tell) a cloud of. It needs no word of a
+/// cancel, a timeout, a drift check or a rollback that starts by itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Request {
+    /// `create_stack` or `update_stack`, with the [`spec`](Design::spec) of this design.
+    Submit(Design),
+    /// `roll_back_stack`.
+    RollBack,
+    /// `retry_stack`.
+    Retry,
+    /// `repair_stack`.
+    Repair,
+    /// `delete_stack` or `delete_stack_within`.
+    Delete,
+}
+
+impl Judge {
+    pub(in crate::testing) fn tell(
+        &mut self,
+        view: &View,
+        stack: &StackId,
+        request: Request,
+        objects: &Objects,
+    ) -> Result<(), Finding> {
+        let case = self.stacks.entry(*stack).or_default();
+        if case.reached.is_empty() {
+            case.reached.push(Design::default());
+        }
+        let design = match request {
+            Request::Submit(design) => Some(design),
+            Request::Delete => Some(Design::default()),
+            Request::Repair => case.target.clone(),
+            Request::Retry if case.phase != Some(Phase::ROLLBACK_FAILED) => {
+                Some(case.requested.clone())
+            }
+            Request::Retry | Request::RollBack => None,
+        };
+        match design {
+            Some(design) => case.go_forward(design, view, &mut self.ledger),
+            None => case.go_back(view, stack, &mut self.ledger)?,
+        }
+        self.observe(view, objects)
+    }
+
+    /// Whether the removal lists of a design give a stack a reason to refuse it, or to fail on it.
+    pub(in crate::testing) fn may_refuse(&self, stack: &StackId, design: &Design) -> bool {
+        let Some(case) = self.stacks.get(stack) else {
+            return false;
+        };
+        let (mut rosters, traversal) = (case.rosters.clone(), case.traversal.next_request());
+        let evaluator = Evaluator {
+            listing: &case.listing,
+            trusted: &|_| None,
+            rosters: &mut rosters,
+            traversal,
+            wiring: Wiring::default(),
+        };
+        evaluator.evaluate(design);
+        rosters.may_fail(traversal)
+    }
+}
+
+impl Case {
+    /// Reads the stack's state and listing, and notes a rollback that has begun by itself.
+    pub(super) fn read(
+        &mut self,
+        view: &View,
+        stack: &StackId,
+        ledger: &mut Ledger,
+    ) -> Result<(), Finding> {
+        let phase = (view.stack(stack)).map_or(Phase::DELETE_COMPLETE, |stack| stack.state());
+        if phase.operation != Operation::Check {
+            self.phase = Some(phase);
+        }
+        let is_forward = self.traversal.course == Course::Forward && self.target.is_some();
+        let turns_back = is_forward && phase.operation == Operation::Rollback;
+        // The rollback's policies also cover the records that the same commit has let go.
+        if turns_back {
+            self.go_back(view, stack, ledger)?;
+        }
+        self.listing = Listing::read(view, stack);
+        if turns_back {
+            self.health = Health::of(&self.listing);
+        }
+        Ok(())
+    }
+
+    /// Evaluates the target over what is listed now.
+    pub(super) fn evaluate(&mut self, ledger: &Ledger, objects: &Objects) {
+        let Some(target) = &self.target else {
+            return;
+        };
+        let evaluator = Evaluator {
+            listing: &self.listing,
+            trusted: &|id| ledger.trusted(id, objects),
+            rosters: &mut self.rosters,
+            traversal: self.traversal,
+            wiring: Wiring::default(),
+        };
+        self.wiring = evaluator.evaluate(target);
+        self.rosters.note_aliases(&self.listing);
+    }
+
+    fn go_forward(&mut self, design: Design, view: &View, ledger: &mut Ledger) {
+        self.requested = design.clone();
+        self.fallbacks = self.reached.clone();
+        self.traversal = self.traversal.next_request();
+        self.begin(design, view, ledger);
+    }
+
+    fn go_back(
+        &mut self,
+        view: &View,
+        stack: &StackId,
+        ledger: &mut Ledger,
+    ) -> Result<(), Finding> {
+        let shown = view.stack_parameter(stack, FINGERPRINT).ok();
+        let is_shown = |design: &&Design| match &shown {
+            Some(fingerprint) => *fingerprint == design.fingerprint(),
+            None => design.root.elements.is_empty(),
+        };
+        let Some(design) = self.fallbacks.iter().find(is_shown).cloned() else {
+            let detail = format!(
+                "a rollback goes to another template: not {:?}",
+                self.fallbacks
+            );
+            return Err(Unconverged.found(detail));
+        };
+        // An engine may count a template as reached again from the moment that it goes back to it.
+        if !self.reached.contains(&design) {
+            self.reached.push(design.clone());
+        }
+        self.traversal.number += 1;
+        self.traversal.course = match (self.traversal.course, self.reach) {
+            (Course::Forward, Reach::NotYet) if self.fallbacks.len() == 1 => Course::Back,
+            (Course::Forward, _) => Course::BackFromReached,
+            (course, _) => course,
+        };
+        self.begin(design, view, ledger);
+        Ok(())
+    }
+
+    fn begin(&mut self, design: Design, view: &View, ledger: &mut Ledger) {
+        self.target = Some(design);
+        self.reach = Reach::NotYet;
+        self.health = Health::of(&self.listing);
+        self.impose_policies(view, ledger);
+        // A late answer may change an object that has a key after this traversal has passed it under another name.
+        let late = ledger.open_claims().filter(|claim| claim.writes());
+        let late = Vec::from_iter(late.filter_map(|claim| claim.object.clone()));
+        for id in late.iter().filter(|id| Cloud::is_keyed(id)) {
+            ledger.object(id).is_contested = true;
+        }
+    }
+
+    /// Gives every listed record the policy that the target has for it.
+    pub(super) fn impose_policies(&self, view: &View, ledger: &mut Ledger) {
+        let Some(design) = &self.target else {
+            return;
+        };
+        for record in &self.listing.records {
+            let mut cover = policy::cover(design, record, view, &self.listing);
+            // The rules do not say whether a rollback's template protects what its own request has made.
+            let is_undone = self.traversal.course != Course::Forward
+                && ledger.record(record.id).request == self.traversal.request;
+            if is_undone || record.state == Phase::INIT_COMPLETE {
+                cover.policy = DeletionPolicy::Delete;
+            }
+            (ledger.record(record.id).protection).impose(cover, self.traversal.number);
+        }
+    }
+}
+
+impl Traversal {
+    fn next_request(self) -> Self {
+        Self {
+            number: self.number + 1,
+            request: self.request + 1,
+            course: Course::Forward,
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! What holds of every stack at every moment: its records' objects exist, and no object is left without a record.
+
+use super::listing::{Listed, Listing, Role};
+use super::{Answer, Case, Judge, Ledger, ObjectFacts, Objects};
+use crate::testing::FindingKind::{Leak, LiveDeleted, Unconverged};
+use crate::testing::{Cloud, Finding};
+use crate::{Operation, Phase, ResourceId, StackId, View};
+
+impl Ledger {
+    pub(super) fn take_listing(
+        &mut self,
+        stack: &StackId,
+        case: &Case,
+        objects: &Objects,
+    ) -> Result<(), Finding> {
+        self.close_claims(stack, &case.listing);
+        for record in &case.listing.records {
+            let is_new = !self.records.contains_key(&record.id);
+            let facts = self.record(record.id);
+            if is_new || record.state == Phase::INIT_COMPLETE {
+                facts.request = case.traversal.request;
+            }
+            facts.owner = record.owner.or(facts.owner);
+            facts.was_created |= record.state == Phase::CREATE_COMPLETE;
+            facts.is_given_up |= record.is_given_up;
+            facts.is_external |= !facts.has_create && record.state == Phase::CHECK_COMPLETE;
+            let is_adopting = !facts.has_create && record.state.operation != Operation::Create;
+            match (&record.object, facts.is_external) {
+                (Some(id), true) => {
+                    self.object(id).was_adopted = true;
+                    self.adopted.insert((id.clone(), *stack));
+                }
+                (Some(id), false) if !is_adopting => self.check_object(record, id, objects)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn check_object(
+        &mut self,
+        record: &Listed,
+        id: &str,
+        objects: &Objects,
+    ) -> Result<(), Finding> {
+        let (path, is_keyed) = (&record.path, Cloud::is_keyed(id));
+        let is_made = self.was_made(id);
+        let facts = self.object(id);
+        Unconverged.unless(is_made && facts.records.contains(&record.id), || {
+            format!("{id} was not made for {path}")
+        })?;
+        facts.is_let_go = false;
+        // A delete under one name and a create under another may race for an object with a key.
+        let may_be_gone = record.state.operation == Operation::Delete || is_keyed || facts.is_lost;
+        LiveDeleted.unless(may_be_gone || objects.contains_key(id), || {
+            format!("a record has lost its object: {path} had {id}")
+        })
+    }
+
+    /// Ends the claims that a stack no longer waits for.
+    fn close_claims(&mut self, stack: &StackId, listing: &Listing) {
+        let claims = self.claims.iter_mut();
+        for (id, claim) in claims.filter(|(_, claim)| claim.is_open && claim.stack == *stack) {
+            claim.is_open = listing.actions().any(|blocker| blocker.action == *id);
+            let is_heard = !claim.is_open && listing.record(&claim.record).is_none();
+            let is_done = is_heard && claim.answer == Some(Answer::Done);
+            let Some(deleted) = claim.object.as_ref().filter(|_| is_done) else {
+                continue;
+            };
+            for user in self.objects.values_mut().filter(|_| !claim.writes()) {
+                user.uses.remove(deleted);
+                if user.reads.remove(deleted) && claim.is_first {
+                    user.stale_from = Some(claim.path.clone());
+                }
+            }
+        }
+    }
+}
+
+impl Judge {
+    pub(super) fn check_leaks(&mut self, view: &View, objects: &Objects) -> Result<(), Finding> {
+        for (id, object) in objects {
+            let (Some(maker), Some(facts)) = (object.record, self.ledger.objects.get(id.as_str()))
+            else {
+                continue;
+            };
+            let records = self.stacks.values().flat_map(|case| &case.listing.records);
+            let mut records = records.filter(|record| record.role == Role::Object);
+            let has_it = |record: &Listed| {
+                let has_id = || record.object.as_deref() == Some(id);
+                record.id == maker || (has_id() && facts.records.contains(&record.id))
+            };
+            if facts.is_let_go || records.any(has_it) {
+                continue;
+            }
+            Leak.unless(self.may_let_go(view, &maker, facts), || {
+                format!("no stack lists the object {id}")
+            })?;
+            self.ledger.object(id).is_let_go = true;
+        }
+        Ok(())
+    }
+
+    fn may_let_go(&self, view: &View, maker: &ResourceId, object: &ObjectFacts) -> bool {
+        let ledger = &self.ledger;
+        let claim = ledger.claims.values().find(|claim| claim.record == *maker);
+        let Some((stack, case)) = claim.and_then(|claim| self.stacks.get_key_value(&claim.stack))
+        else {
+            return false;
+        };
+        if case.target.is_none() {
+            return !was_reported_deleted(view, stack, maker);
+        }
+        object.records.iter().any(|record| {
+            let own = ledger.records.get(record);
+            own.is_some_and(|facts| facts.protection.may_retain)
+                || ledger.owners_of(record).any(|(owner, facts)| {
+                    let goes = facts.has_gone || !case.wiring.owners.contains_key(&owner);
+                    goes && facts.protection.may_retain
+                })
+        })
+    }
+}
+
+/// Whether a record ended with a delete that the host reported. Any other record that has left its object behind
+/// was retained, which is the stack's choice to make where the judge knows no request.
+fn was_reported_deleted(view: &View, stack: &StackId, record: &ResourceId) -> bool {
+    let events = view.stack_events(stack).into_iter().flatten().rev();
+    let own = events.filter(|event| event.resource() == Some(record));
+    let mut states = own.map(|event| event.state());
+    states.find(|state| *state != Phase::DELETE_COMPLETE) == Some(Phase::DELETE_IN_PROGRESS)
+}

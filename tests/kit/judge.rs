@@ -1,0 +1,159 @@
+//! The cloud's judge of stacks. Each test tells it of one request and gives the stack another, as a faulty engine would.
+
+use orchstate::testing::FindingKind::{Leak, LiveDeleted, Mispreviewed, Unconverged};
+use orchstate::testing::{
+    Blueprint, Cloud, Design, Edit, Finding, ManualClock, Request, Service, strategy,
+};
+use orchstate::{Phase, StackId, State};
+use proptest::prelude::*;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::TestRunner;
+
+use crate::found;
+use crate::support::config;
+
+struct Host {
+    state: State,
+    stack: StackId,
+    cloud: Cloud,
+}
+
+impl Host {
+    fn created(design: &Design) -> Self {
+        let (state, mut cloud) = (ManualClock::new().builder().build().unwrap(), Cloud::new());
+        let stack = state
+            .transact(|tx| tx.create_stack("shop", design.spec()?))
+            .unwrap();
+        cloud
+            .tell(&state.snapshot(), &stack, Request::Submit(design.clone()))
+            .unwrap();
+        let mut host = Self {
+            state,
+            stack,
+            cloud,
+        };
+        host.work().unwrap();
+        host
+    }
+
+    /// Gives the stack one blueprint, and tells the cloud of another.
+    fn update(&mut self, given: &Blueprint, told: &Blueprint) -> Result<(), Finding> {
+        self.state
+            .transact(|tx| tx.update_stack(&self.stack, given.spec()?))
+            .unwrap();
+        self.cloud.tell(
+            &self.state.snapshot(),
+            &self.stack,
+            Request::Submit(told.design()),
+        )?;
+        self.work()
+    }
+
+    fn work(&mut self) -> Result<(), Finding> {
+        while let Some(action) = self.state.transact(|tx| tx.claim_actions(1)).unwrap().pop() {
+            self.cloud.judge(&self.state.snapshot(), &action)?;
+            let outcome = self.cloud.serve(&action, None);
+            self.state
+                .transact(|tx| tx.report(action.id(), outcome))
+                .unwrap();
+            self.cloud.check(&self.state.snapshot())?;
+        }
+        Ok(())
+    }
+
+    fn delete(&mut self) -> Result<(), Finding> {
+        self.state
+            .transact(|tx| tx.delete_stack(&self.stack))
+            .unwrap();
+        self.cloud
+            .tell(&self.state.snapshot(), &self.stack, Request::Delete)?;
+        self.work()
+    }
+}
+
+/// The plain object `A`, in a group in a nested stack.
+fn one() -> Blueprint {
+    let mut runner = TestRunner::deterministic();
+    let drawn = std::iter::repeat_with(|| {
+        strategy::blueprint()
+            .new_tree(&mut runner)
+            .unwrap()
+            .current()
+    });
+    let mut plain = drawn.filter(|blueprint| format!("{blueprint:?}") == "[A]");
+    plain.next().unwrap().nested(2)
+}
+
+#[test]
+fn a_retain_that_the_engine_has_lost_is_found() {
+    let mut host = Host::created(&one().design());
+    host.update(&one(), &one().edited(Edit::Retain(0))).unwrap();
+    assert_eq!(found(host.delete()), LiveDeleted);
+}
+
+#[test]
+fn a_retain_that_no_request_asked_for_is_a_leak() {
+    let mut host = Host::created(&one().design());
+    host.update(&one().edited(Edit::Retain(0)), &one()).unwrap();
+    assert_eq!(found(host.delete()), Leak);
+}
+
+#[test]
+fn a_delete_of_what_the_template_still_has_is_found() {
+    let mut host = Host::created(&one().design());
+    assert_eq!(
+        found(host.update(&Blueprint::default(), &one())),
+        LiveDeleted
+    );
+}
+
+#[test]
+fn an_update_that_is_left_out_is_found() {
+    let mut host = Host::created(&one().design());
+    assert_eq!(
+        found(host.update(&one(), &one().edited(Edit::Update(0)))),
+        Unconverged
+    );
+}
+
+#[test]
+fn a_preview_passes_only_for_its_own_request() {
+    let requests = [
+        one(),
+        one().edited(Edit::Update(0)),
+        one().edited(Edit::Rename(0)),
+    ];
+    for previewed in &requests {
+        for made in &requests {
+            let mut host = Host::created(&one().design());
+            let view = host.state.snapshot();
+            let preview = view
+                .preview_update(&host.stack, &previewed.spec().unwrap())
+                .unwrap();
+            let expected = host.cloud.expect(&view, &host.stack, preview);
+            host.update(made, made).unwrap();
+            let verdict = expected.check(&host.cloud).map_err(|finding| finding.kind);
+            assert_eq!(
+                verdict.err(),
+                (previewed != made).then_some(Mispreviewed),
+                "{previewed:?} for {made:?}"
+            );
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(config(100))]
+
+    #[test]
+    fn any_design_is_created_and_deleted_and_its_edits_are_valid(design in strategy::design(), seed: u64) {
+        let mut host = Host::created(&design);
+        let view = host.state.snapshot();
+        prop_assert_eq!(view.stack(&host.stack)?.state(), Phase::CREATE_COMPLETE);
+        let edited = design.edited(seed, &view, &host.stack, &host.cloud);
+        for other in design.simpler().iter().take(5).chain([&edited]) {
+            other.spec()?.graph()?;
+        }
+        host.delete()?;
+    }
+}
