@@ -1,407 +1,383 @@
-//! Playing a history, with every step checked.
+//! Plays a history as a host would, and has the kit's cloud judge every commit.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use orchstate::stack::ActionStage;
-use orchstate::testing::{Blueprint, Cloud, Fault, Service};
-use orchstate::{Action, ActionId, ActionKind, Error, Operation, Outcome, Phase, Progress};
-use orchstate::{ListedResource, ResourceFilter, StackError, StackId, StackSpec, Transaction};
-use proptest::sample::Index;
-use serde_json::Value;
+use orchstate::testing::{Cloud, Design, Fault, ManualClock, Request, Service, pick};
+use orchstate::{Action, ActionId, ActionKind, Error, ListedResource, Operation, Outcome, Phase};
+use orchstate::{Progress, ResourceFilter, StackError, StackId, State, Transaction};
 
-use super::harm::{Judge, Scene};
-use super::steps::{Resources, Step};
-use crate::world::World;
+use super::replay::Log;
+use super::steps::{Ask, Script, Step, TO_THE_END};
 
-pub struct History {
-    pub world: World,
+/// What ends a history: a finding, an error of the engine, or a broken expectation.
+pub type Verdict<T = ()> = Result<T, Box<dyn std::error::Error>>;
+
+pub fn ensure(holds: bool, what: impl FnOnce() -> String) -> Verdict {
+    if holds { Ok(()) } else { Err(what().into()) }
+}
+
+pub struct History<'a> {
+    pub state: State,
+    pub stack: StackId,
     pub cloud: Cloud,
-    /// How deep each name lies.
-    pub nesting: u32,
-    judge: Judge,
-    /// Each template by its number, with its resources. The first is the empty one.
-    pub templates: Vec<(Blueprint, Value)>,
-    /// With those that are between two attempts.
-    in_flight: Vec<Action>,
-    /// The answers that are on their way.
-    performed: BTreeMap<ActionId, Outcome>,
-    /// The objects that were deleted behind the stack's back.
-    pub lost: BTreeSet<String>,
-    /// What was claimed since this was last emptied.
-    pub claimed: Vec<Action>,
-    log: Vec<String>,
+    /// The design of each request so far.
+    pub designs: Vec<Design>,
+    /// The stack that has adopted an object, if there is one.
+    pub adopter: Option<StackId>,
+    /// How many actions have failed or had to be deleted first, and how many requests have timed out.
+    pub setbacks: usize,
+    pub timeouts: usize,
+    pub log: &'a Log,
+    clock: ManualClock,
+    /// The actions that workers have.
+    held: Vec<Action>,
+    /// The answers that are on their way, with their actions.
+    answers: BTreeMap<ActionId, (Action, Outcome)>,
+    commits: usize,
+    shown: Option<Phase>,
 }
 
-impl Drop for History {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            println!("What happened:\n{}", self.log.join("\n"));
-        }
-    }
-}
+/// The invariants are checked after one commit in this many. They cost as much as all the rest.
+const AUDIT_STRIDE: usize = 8;
 
-/// A scene that leaves the judge free to be borrowed.
-macro_rules! scene {
-    ($history:ident) => {
-        Scene {
-            cloud: &$history.cloud,
-            state: $history.world.phase(),
-            resources: &$history.templates[$history.template()].1,
-            live: $history.live(),
-            in_flight: &$history.in_flight,
-        }
-    };
-}
-
-impl History {
-    pub fn play(nesting: u32, first: &Blueprint, steps: &[Step], restarts: bool) -> Self {
-        let spec = numbered(first, nesting, 1).rollback(steps.len().is_multiple_of(2));
+impl<'a> History<'a> {
+    /// Plays a script, and deletes the stack.
+    pub fn play(script: &Script, restarts: bool, log: &'a Log) -> Verdict<Self> {
+        let clock = ManualClock::new();
+        let state = restarted(&clock, &State::new())?;
+        let spec = script
+            .first
+            .spec()?
+            .rollback(script.steps.len().is_multiple_of(2));
+        log.note(|| format!("create {:?}", script.first));
         let mut history = Self {
-            world: World::creating(spec),
-            cloud: Cloud::default(),
-            nesting,
-            judge: Judge::default(),
-            templates: Vec::from(
-                [Blueprint::default(), first.clone()].map(|it| (it.clone(), it.resources())),
-            ),
-            in_flight: Vec::new(),
-            performed: BTreeMap::new(),
-            lost: BTreeSet::new(),
-            claimed: Vec::new(),
-            log: Vec::new(),
+            stack: state.transact(|tx| tx.create_stack("test", spec))?,
+            state,
+            cloud: Cloud::new(),
+            designs: vec![script.first.clone()],
+            adopter: None,
+            setbacks: 0,
+            timeouts: 0,
+            log,
+            clock,
+            held: Vec::new(),
+            answers: BTreeMap::new(),
+            commits: 0,
+            shown: None,
         };
-        history
-            .judge
-            .begin(&scene!(history), &first.resources(), false);
-        history.check();
-        for step in steps
-            .iter()
-            .filter(|step| restarts || !matches!(step, Step::Restart))
-        {
-            history.take(step);
+        history.check(Some(Request::Submit(script.first.clone())))?;
+        for step in &script.steps {
+            if restarts || !matches!(step, Step::Restart) {
+                history.take(step)?;
+            }
         }
-        history
+        history.follow(&Ask::Delete)?;
+        if history.adopter.is_some() {
+            history.disown()?;
+            history.follow(&Ask::Delete)?;
+        }
+        let (view, phase) = (history.state.snapshot(), history.phase()?);
+        ensure(phase == Phase::DELETE_COMPLETE, || {
+            format!("the last delete fails: {phase}")
+        })?;
+        view.check_invariants()?;
+        history.cloud.check_at_rest(&view)?;
+        Ok(history)
     }
 
-    pub fn take(&mut self, step: &Step) {
-        let held = self.held();
-        let pick = |which: &Index| held[which.index(held.len())];
+    fn take(&mut self, step: &Step) -> Verdict {
+        let held = |which: &u8| pick(&self.held, *which).cloned();
         match step {
-            Step::Submit {
-                resources,
-                rollback,
-                timeout,
-            } => {
-                let earlier = &self.templates[1..];
-                let resources = match resources {
-                    Resources::New(resources) => resources.clone(),
-                    Resources::Again(which) => which.get(earlier).0.clone(),
-                    Resources::Edited(edit) => earlier.last().unwrap().0.clone().edited(*edit),
-                };
-                let seconds = Duration::from_secs(if *timeout { 1 } else { 1000 });
-                let spec = numbered(&resources, self.nesting, self.templates.len());
-                self.templates
-                    .push((resources.clone(), resources.resources()));
-                self.request(|tx, id| {
-                    tx.update_stack(id, spec.rollback(*rollback).timeout(seconds))
-                });
-            }
-            Step::Cancel => self.request(|tx, id| tx.cancel_stack(id)),
-            Step::RollBack => self.request(|tx, id| tx.roll_back_stack(id)),
-            Step::Retry => self.request(|tx, id| tx.retry_stack(id)),
-            Step::Repair => self.request(|tx, id| tx.repair_stack(id)),
-            Step::Check => self.request(|tx, id| tx.check_stack(id)),
-            Step::Delete => self.request(|tx, id| tx.delete_stack(id)),
-            Step::Wait => self.watch(|history| _ = history.world.wait(1)),
-            Step::LoseWorkers => self.request(|tx, _| tx.release_actions().map(drop)),
-            Step::Perform(_) | Step::Report(_) | Step::Fail { .. } | Step::TryAgain(_)
-                if held.is_empty() =>
-            {
-                self.claim(1)
-            }
-            Step::Perform(which) => self.perform(pick(which), None),
-            Step::Report(which) => self.report(pick(which), None),
-            Step::Fail { which, half } => self.report(pick(which), Some(*half)),
-            Step::TryAgain(which) => {
-                let action = self.in_flight[pick(which)].clone();
-                if !self.performed.contains_key(action.id()) {
-                    self.log.push(format!("  too busy for {}", label(&action)));
-                    let outcome = Outcome::retry_after(Duration::ZERO, "too many requests");
-                    self.watch(|history| history.world.report(&action, outcome));
-                }
-            }
+            Step::Ask(ask) => self.ask(ask).map(drop),
+            Step::Follow(ask) => self.follow(ask),
             Step::Claim(limit) => self.claim(*limit),
-            Step::Work(times) => self.work(*times),
-            Step::Restart => self.world.restart(),
-            Step::Mark(which) | Step::Lose(which) => {
-                let mut records = self.live();
-                records.retain(|r| r.physical_id().is_some() && !r.state().is_in_progress());
-                let Some(record) = records.get(which.index(records.len().max(1))) else {
-                    return;
+            Step::Perform(which) => match held(which) {
+                Some(action) => self.perform(&action, None),
+                None => self.claim(1),
+            },
+            Step::Report(which) => match held(which) {
+                Some(action) => self.report(&action, None),
+                None => self.claim(1),
+            },
+            Step::Fail { which, half } => {
+                let fault = if *half {
+                    Fault::FailsHalfway
+                } else {
+                    Fault::Fails
                 };
-                let id = record.physical_id().unwrap();
-                self.judge.give_up(id);
-                if matches!(step, Step::Mark(_)) {
-                    return self.request(|tx, _| tx.mark_for_replacement(record.id(), true));
+                self.fail(*which, fault)
+            }
+            Step::TryAgain(which) => self.fail(*which, Fault::Busy),
+            Step::FailNext(kind, spared) => self.work_until(TO_THE_END, Some((*kind, *spared))),
+            Step::Work(turns) => self.work_until(*turns, None),
+            Step::LoseWorkers => {
+                self.held.clear();
+                self.change("lose the workers", |tx, _| tx.release_actions().map(drop))
+            }
+            Step::Cancel => self.change("cancel", |tx, stack| tx.cancel_stack(stack)),
+            Step::Check => self.change("check for drift", |tx, stack| tx.check_stack(stack)),
+            Step::Mark(which) => self.settled_object(*which)?.map_or(Ok(()), |(record, id)| {
+                self.change(&format!("mark {id}"), |tx, _| {
+                    tx.mark_for_replacement(record.id(), true)
+                })
+            }),
+            Step::Lose(which) => {
+                if let Some((_, id)) = self.settled_object(*which)? {
+                    self.log.note(|| format!("lose {id}"));
+                    self.cloud.lose(&id);
                 }
-                self.cloud.lose(id);
-                self.lost.insert(id.into());
+                Ok(())
+            }
+            Step::Adopt(which) => self.adopt(*which),
+            Step::Disown => self.disown(),
+            Step::Wait(seconds) => self.wait(*seconds),
+            Step::Restart => {
+                self.log.note(|| "restart from an image".into());
+                self.state = restarted(&self.clock, &self.state)?;
+                self.check(None)
             }
         }
     }
 
-    /// Reports the newest action first, so that old ones linger.
-    pub fn work(&mut self, times: usize) {
-        for _ in 0..times {
-            self.claim(2);
-            let Some(newest) = self.held().pop() else {
-                return;
-            };
-            self.report(newest, None);
-        }
-    }
-
-    /// The places of the actions in flight that a worker has.
-    fn held(&self) -> Vec<usize> {
-        let snapshot = self.world.state.snapshot();
-        let is_held = |action: &Action| snapshot.actions_in_flight().any(|held| held == action);
-        Vec::from_iter((0..self.in_flight.len()).filter(|at| is_held(&self.in_flight[*at])))
-    }
-
-    pub fn request(
+    /// Makes a commit that the cloud needs no word of, if the stack's state allows it.
+    pub fn change(
         &mut self,
-        make: impl FnOnce(&mut Transaction<'_>, &StackId) -> Result<(), Error>,
-    ) {
-        self.watch(|history| match history.world.request(make) {
-            Ok(()) | Err(Error::Stack(StackError::WrongState { .. })) => {}
-            Err(error) => panic!("{error}"),
-        });
+        what: &str,
+        change: impl FnOnce(&mut Transaction<'_>, &StackId) -> Result<(), Error>,
+    ) -> Verdict {
+        match self.state.transact(|tx| change(tx, &self.stack)) {
+            Err(Error::Stack(StackError::WrongState { .. })) => return Ok(()),
+            result => result?,
+        }
+        self.log.note(|| what.into());
+        self.check(None)
     }
 
-    /// Does something that may start a traversal, and tells the judge if it did.
-    fn watch(&mut self, act: impl FnOnce(&mut Self)) {
-        let events = |world: &World| {
-            let snapshot = world.state.snapshot();
-            Vec::from_iter(snapshot.stack_events(&world.stack).unwrap().cloned())
-        };
-        let (seen, live) = (events(&self.world).last().unwrap().sequence(), self.live());
-        act(self);
-        let blockers = self
-            .world
-            .state
-            .snapshot()
-            .blockers(&self.world.stack)
-            .unwrap();
-        let is_over = |action: &mut Action| blockers.iter().all(|it| it.action != *action.id());
-        for given_up in Vec::from_iter(self.in_flight.extract_if(.., is_over)) {
-            self.log.push(format!("  give up {}", label(&given_up)));
-            if let Some(outcome) = self.performed.remove(given_up.id()) {
-                self.judge.miss(&given_up, &outcome);
+    /// Claims and reports, the newest action first so that old ones linger. With `doomed` it lets so many actions
+    /// of a kind succeed, fails the next, and stops. A run to the end also waits out any pause.
+    pub fn work_until(&mut self, turns: usize, mut doomed: Option<(ActionKind, usize)>) -> Verdict {
+        for _ in 0..turns {
+            self.claim(3)?;
+            let Some(action) = self.held.last().cloned() else {
+                let blockers = self.state.snapshot().blockers(&self.stack)?;
+                if blockers.is_empty() || turns < TO_THE_END {
+                    return Ok(());
+                }
+                self.wait(5)?;
+                continue;
+            };
+            match doomed.as_mut().filter(|(kind, _)| *kind == action.kind()) {
+                Some((_, 0)) => return self.report(&action, Some(Fault::Fails)),
+                Some((_, spared)) => *spared -= 1,
+                None => {}
             }
+            self.report(&action, None)?;
         }
-        let begun = events(&self.world).into_iter().filter(|event| {
-            event.sequence() > seen && event.resource().is_none() && event.state().is_in_progress()
-        });
-        for operation in begun.map(|event| event.state().operation) {
-            self.log.push(format!(
-                "{operation} to {:?}",
-                self.templates[self.template()].0
-            ));
-            let mut scene = scene!(self);
-            scene.live.extend(live.iter().cloned());
-            if operation != Operation::Check {
-                (self.judge).begin(&scene, scene.resources, operation == Operation::Rollback);
-            }
-        }
-        self.check();
+        ensure(turns < TO_THE_END, || "the request never ends".into())
     }
 
-    fn claim(&mut self, limit: usize) {
-        let was_running = self.world.phase().is_in_progress();
-        let actions = self
-            .world
-            .state
-            .transact(|tx| tx.claim_actions(limit))
-            .unwrap();
-        let is_unanswered = |it: &Action| it.kind() == ActionKind::Create && it.attempt() > 1;
-        assert!(was_running || actions.iter().all(is_unanswered));
-        (self.in_flight).retain(|earlier| actions.iter().all(|it| it.id() != earlier.id()));
-        self.in_flight.extend(actions.clone());
-        self.in_flight.sort_by_key(|action| *action.id());
-        for action in &actions {
-            self.log.push(format!("  claim {}", label(action)));
-            // The kit's cloud knows less than the judge, and must never object where that does not.
-            self.cloud
-                .judge(&self.world.state.snapshot(), action)
-                .unwrap();
-            if action.attempt() == 1 || action.kind() == ActionKind::Delete {
-                self.judge.claim(&scene!(self), action);
+    /// Claims until another stack's action comes up, and does that one alone.
+    pub fn serve_stack(&mut self, stack: &StackId) -> Verdict {
+        while self.state.snapshot().has_actions_to_claim() {
+            self.claim(1)?;
+            if let Some(action) = self.held.iter().find(|action| action.stack() == stack) {
+                return self.report(&action.clone(), None);
             }
         }
-        (self.claimed).extend(actions.into_iter().filter(|action| action.attempt() == 1));
-        self.check();
+        Ok(())
     }
 
-    /// `failure` tells whether half of it is done.
-    fn perform(&mut self, at: usize, failure: Option<bool>) {
-        let action = self.in_flight[at].clone();
-        if self.performed.contains_key(action.id()) {
-            return;
+    fn wait(&mut self, seconds: u64) -> Verdict {
+        self.clock.advance(Duration::from_secs(seconds));
+        let before = self.phase()?;
+        self.change(&format!("wait {seconds} s"), |tx, _| tx.expire().map(drop))?;
+        let stack = self.state.snapshot().stack(&self.stack)?;
+        let has_given_up =
+            stack.state().operation != before.operation || stack.reason().contains("imed out");
+        self.timeouts += usize::from(before.is_in_progress() && has_given_up);
+        Ok(())
+    }
+
+    fn claim(&mut self, limit: usize) -> Verdict {
+        if !self.state.snapshot().has_actions_to_claim() {
+            return Ok(());
+        }
+        let was_running = self.phase()?.is_in_progress();
+        let actions = self.state.transact(|tx| tx.claim_actions(limit))?;
+        let view = self.state.snapshot();
+        for action in actions {
+            self.log.note(|| format!("  claim {}", label(&action)));
+            let is_unanswered = action.kind() == ActionKind::Create && action.attempt() > 1;
+            ensure(
+                was_running || is_unanswered || *action.stack() != self.stack,
+                || "a stack that has stopped issues an action".into(),
+            )?;
+            self.cloud.judge(&view, &action)?;
+            self.held.push(action);
+        }
+        self.held.sort_by_key(|action| *action.id());
+        Ok(())
+    }
+
+    fn fail(&mut self, which: u8, fault: Fault) -> Verdict {
+        if self.held.is_empty() {
+            self.claim(2)?;
+        }
+        let action = pick(&self.held, which).cloned();
+        action.map_or(Ok(()), |action| self.report(&action, Some(fault)))
+    }
+
+    fn perform(&mut self, action: &Action, fault: Option<Fault>) -> Verdict {
+        if self.answers.contains_key(action.id()) {
+            return Ok(());
         }
         // What is said of one object is heard in order, though a delete may overtake it.
-        let is_earlier = |other: &Action| {
-            let either_deletes = [other, &action]
-                .iter()
-                .any(|a| a.kind() == ActionKind::Delete);
-            self.performed.contains_key(other.id())
-                && Cloud::object_of(other) == Cloud::object_of(&action)
-                && !either_deletes
+        let is_earlier = |other: &&Action| {
+            let deletes = [other, action].map(|action| action.kind() == ActionKind::Delete);
+            Cloud::object_of(other) == Cloud::object_of(action) && deletes == [false; 2]
         };
-        if let Some(earlier) = self.in_flight.iter().find(|it| is_earlier(it)) {
-            let id = *earlier.id();
+        let earlier = self
+            .answers
+            .values()
+            .map(|(other, _)| other)
+            .find(is_earlier);
+        if let Some(id) = earlier.map(|earlier| *earlier.id()) {
             // Its answer may have been lost with its worker.
-            if self.held().len() < self.in_flight.len() {
-                self.claim(usize::MAX);
+            self.claim(usize::MAX)?;
+            match self.held.iter().find(|other| *other.id() == id).cloned() {
+                Some(earlier) => self.report(&earlier, None)?,
+                None => drop(self.answers.remove(&id)),
             }
-            let earlier = self.in_flight.iter().position(|it| *it.id() == id);
-            self.report(earlier.unwrap(), None);
         }
-        if failure != Some(false) {
-            self.judge.perform(&scene!(self), &action);
+        let mut outcome = self.cloud.serve(action, fault);
+        if outcome == Outcome::retry("too many requests") {
+            outcome = Outcome::retry_after(Duration::ZERO, "too many requests");
         }
-        let fault = failure.map(|half| {
-            if half {
-                Fault::FailsHalfway
-            } else {
-                Fault::Fails
-            }
-        });
-        let outcome = self.cloud.serve(&action, fault);
-        self.log.push(format!("  do {}", label(&action)));
-        self.performed.insert(*action.id(), outcome);
-    }
-
-    fn report(&mut self, at: usize, failure: Option<bool>) {
-        let action = self.in_flight[at].clone();
-        self.perform(at, failure);
-        let outcome = self.performed.remove(action.id()).unwrap();
-        self.in_flight.retain(|other| other.id() != action.id());
+        self.setbacks += usize::from(fault.is_some() || outcome == Outcome::delete_first());
         self.log
-            .push(format!("  report {}: {outcome:?}", label(&action)));
-        self.judge.report(&action, &outcome);
-        self.watch(|history| history.world.report(&action, outcome));
+            .note(|| format!("  do {}: {}", label(action), said(&outcome, fault)));
+        self.answers.insert(*action.id(), (action.clone(), outcome));
+        Ok(())
     }
 
-    pub fn template(&self) -> usize {
-        let number = self
-            .world
-            .state
-            .snapshot()
-            .stack_parameter(&self.world.stack, "number");
-        number.map_or(0, |number| number.as_u64().unwrap() as usize)
+    fn report(&mut self, action: &Action, fault: Option<Fault>) -> Verdict {
+        self.perform(action, fault)?;
+        let (_, outcome) = self.answers.remove(action.id()).unwrap();
+        self.held.retain(|other| other.id() != action.id());
+        self.log.note(|| format!("  report {}", label(action)));
+        self.state.transact(|tx| tx.report(action.id(), outcome))?;
+        self.check(None)
     }
 
-    pub fn live(&self) -> Vec<ListedResource> {
-        let (snapshot, tree) = (
-            self.world.state.snapshot(),
-            ResourceFilter::new().nested_depth(3),
-        );
-        let mut listed = snapshot.find_resources(&self.world.stack, &tree).unwrap();
-        for record in &listed {
-            // Every record's owner is listed, and is in progress only while its stack is.
-            let is_owner = |it: &&ListedResource| it.nested_stack() == Some(record.own_stack());
-            let owner = listed.iter().find(is_owner);
-            assert_eq!(
-                owner.map(|it| it.name()),
-                record.parent_resource(),
-                "{record:?}"
-            );
-            assert!(
-                is_object(record.resource_type())
-                    || !record.state().is_in_progress()
-                    || self.world.phase().is_in_progress()
-            );
-        }
-        listed.retain(|record| {
-            record.state() != Phase::DELETE_COMPLETE && is_object(record.resource_type())
+    pub fn phase(&self) -> Verdict<Phase> {
+        Ok(self.state.snapshot().stack(&self.stack)?.state())
+    }
+
+    pub fn records(&self) -> Verdict<Vec<ListedResource>> {
+        let tree = ResourceFilter::new().nested_depth(usize::MAX);
+        Ok(self.state.snapshot().find_resources(&self.stack, &tree)?)
+    }
+
+    /// A record with no action in flight, and the id of its object.
+    pub fn settled_object(&self, which: u8) -> Verdict<Option<(ListedResource, String)>> {
+        let settled = self.records()?.into_iter().filter_map(|record| {
+            let id = record.physical_id()?.to_owned();
+            let is_settled =
+                !record.state().is_in_progress() && record.state() != Phase::DELETE_COMPLETE;
+            (is_settled && self.cloud.objects().contains_key(&id)).then_some((record, id))
         });
-        listed.sort_by(|a, b| (a.name(), a.id()).cmp(&(b.name(), b.id())));
-        listed
+        Ok(pick(settled, which))
     }
 
-    pub fn in_flight(&self) -> &[Action] {
-        &self.in_flight
+    /// Shows the cloud a commit, with the request that it made.
+    pub fn check(&mut self, request: Option<Request>) -> Verdict {
+        let view = self.state.snapshot();
+        let stack = view.stack(&self.stack)?;
+        if self.shown.replace(stack.state()) != Some(stack.state()) {
+            let reason = String::from_iter(stack.reason().chars().take(110));
+            self.log.note(|| format!("  => {} {reason}", stack.state()));
+        }
+        self.commits += 1;
+        if self.log.is_kept() || (self.commits + self.designs.len()).is_multiple_of(AUDIT_STRIDE) {
+            view.check_invariants()?;
+            self.check_listing()?;
+        }
+        match request {
+            Some(request) => self.cloud.tell(&view, &self.stack, request)?,
+            None => self.cloud.check(&view)?,
+        }
+        Ok(())
     }
 
-    fn check(&mut self) {
-        let view = self.world.state.snapshot();
-        view.check_invariants()
-            .unwrap_or_else(|broken| panic!("{broken}"));
-        self.cloud.check(&view).unwrap();
-        let scene = scene!(self);
-        self.judge.observe(&scene);
-        let snapshot = self.world.state.snapshot();
-        assert_eq!(snapshot.actions_in_flight().count(), self.held().len());
-        let acted_on = BTreeSet::from_iter(self.in_flight.iter().map(Action::resource));
-        let busy = scene
-            .live
-            .iter()
-            .filter(|record| record.state().is_in_progress());
-        assert_eq!(
-            BTreeSet::from_iter(busy.map(|record| record.id())),
-            acted_on
-        );
-        assert_eq!(acted_on.len(), self.in_flight.len());
-        assert!(self.world.rows("orchstate.templates") <= 2);
-
-        let has_work = snapshot.has_actions_to_claim() || !self.in_flight.is_empty();
-        match scene.state.progress {
-            Progress::InProgress => return assert!(has_work, "it hangs"),
-            Progress::Failed => {
-                let mut blockers = snapshot.blockers(&self.world.stack).unwrap().into_iter();
-                return assert!(blockers.all(|it| {
-                    it.stage == ActionStage::InFlight
-                        || (it.kind == ActionKind::Create && it.attempt > 1)
-                }));
-            }
-            Progress::Complete => assert!(!has_work),
+    /// Listings and blockers agree with what the workers have.
+    fn check_listing(&self) -> Verdict {
+        let (view, records, phase) = (self.state.snapshot(), self.records()?, self.phase()?);
+        let blockers = view.blockers(&self.stack)?;
+        ensure(view.actions_in_flight().eq(&self.held), || {
+            "the actions in flight are not those of the workers".into()
+        })?;
+        for record in &records {
+            let (path, is_busy) = (record.path(), record.state().is_in_progress());
+            let owner =
+                (records.iter()).find(|owner| owner.nested_stack() == Some(record.own_stack()));
+            ensure(
+                owner.map(|owner| owner.name()) == record.parent_resource(),
+                || format!("a record's owner is not listed: {path}"),
+            )?;
+            let is_held = self
+                .held
+                .iter()
+                .any(|action| action.resource() == record.id());
+            let is_awaited = blockers
+                .iter()
+                .any(|blocker| blocker.resource == *record.id());
+            let is_right = match ["Thing", "Other"].contains(&record.resolved_type()) {
+                true => {
+                    if is_busy {
+                        is_awaited
+                    } else {
+                        !is_held
+                    }
+                }
+                false => !is_busy || phase.is_in_progress(),
+            };
+            ensure(is_right, || {
+                format!("a record has the wrong state: {path} is {}", record.state())
+            })?;
         }
-        if scene.state.operation == Operation::Check {
-            return;
-        }
-        let serving = scene.serving();
-        let mut names = Vec::from_iter(scene.resources.as_object().unwrap().keys());
-        names.sort();
-        assert!(serving.keys().eq(names));
-        for id in serving.values() {
-            assert!(
-                self.cloud.objects().contains_key(*id) || self.lost.contains(*id),
-                "{id} is gone"
-            );
-        }
-        // An object with a key may have been given anything by a late create under another name.
-        let is_shared = serving.values().any(|id| Cloud::is_keyed(id));
-        let may_keep_more = scene.state.operation == Operation::Rollback || is_shared;
-        assert!(
-            may_keep_more || scene.live.len() == serving.len(),
-            "{:?}",
-            scene.live
-        );
+        let may_remain = |blocker: &orchstate::stack::Blocker| {
+            let is_unanswered = blocker.kind == ActionKind::Create && blocker.attempt > 1;
+            let is_claimed = blocker.stage == ActionStage::InFlight || is_unanswered;
+            is_claimed
+                && (phase.progress == Progress::Failed || phase.operation == Operation::Check)
+        };
+        ensure(
+            phase.is_in_progress() || blockers.iter().all(may_remain),
+            || format!("a stack that has stopped still has work: {blockers:?}"),
+        )
     }
+}
+
+/// Every state has one seed and one restore, so a restart changes no id that follows it.
+fn restarted(clock: &ManualClock, from: &State) -> Verdict<State> {
+    let (state, mut image) = (clock.builder().build()?, Vec::new());
+    from.snapshot().write_image(&mut image)?;
+    state.restore(&image[..])?;
+    Ok(state)
 }
 
 fn label(action: &Action) -> String {
-    let (kind, object) = (action.kind(), Cloud::object_of(action).unwrap_or_default());
-    format!("{kind} {object} as {} {}", action.name(), action.resource())
+    let object = Cloud::object_of(action).unwrap_or("no id".into());
+    format!("{} {} ({object})", action.kind(), action.path())
 }
 
-pub fn numbered(blueprint: &Blueprint, nesting: u32, number: usize) -> StackSpec {
-    let spec = blueprint.clone().nested(nesting).spec();
-    spec.unwrap().parameter("number", number)
-}
-
-/// Whether a type is an object's, and not an owner's.
-pub fn is_object(resource_type: &str) -> bool {
-    ["Thing", "Other"].contains(&resource_type)
+fn said(outcome: &Outcome, fault: Option<Fault>) -> String {
+    let result = serde_json::to_value(outcome).unwrap()["result"].take();
+    match (result.as_str(), fault) {
+        (Some(word), _) => word.into(),
+        (None, Some(fault)) => format!("{fault:?}"),
+        (None, None) => "failed".into(),
+    }
 }
