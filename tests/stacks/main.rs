@@ -20,6 +20,7 @@ mod nested;
 mod owner_attributes;
 mod preview;
 mod remote;
+mod reported;
 mod requests;
 mod retain;
 mod retries;

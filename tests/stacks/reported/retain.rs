@@ -1,0 +1,124 @@
+//! A Retain inside a nested template holds from the moment that its request is accepted.
+
+use orchstate::{ActionKind, Environment, Outcome, Phase, StackSpec};
+use serde_json::{Value, json};
+
+use super::group_of;
+use crate::nested::child;
+use crate::world::{NOTHING, World, out_of, spec};
+
+/// A file with the one resource `A`.
+fn volume(policy: impl Into<Value>) -> String {
+    child(json!({"A": {"deletion_policy": policy.into()}}))
+}
+
+fn given_policy() -> Value {
+    json!({"get_param": "p"})
+}
+
+#[test]
+fn retain_in_a_members_file_holds_for_the_members_that_the_same_request_removes() {
+    let volumes = |count: u32, policy| {
+        spec(json!({"G": group_of(count, json!({"type": "c.yaml"}), json!({}))}))
+            .file("c.yaml", volume(policy))
+    };
+    let mut world = World::created(volumes(3, "Delete"));
+    assert_eq!(world.update(volumes(1, "Retain")).run(), ["update G/0/A-1"]);
+    assert_eq!(world.phase(), Phase::UPDATE_COMPLETE);
+    assert_eq!(world.alive(), ["G/0/A-1", "G/1/A-1", "G/2/A-1"]);
+}
+
+fn owner(is_on: bool, policy: &str) -> StackSpec {
+    spec(json!({"C": {"type": "c.yaml", "condition": is_on}})).file("c.yaml", volume(policy))
+}
+
+#[test]
+fn retain_in_a_nested_template_holds_when_the_same_request_switches_its_owner_off() {
+    let mut world = World::created(owner(true, "Delete"));
+    assert_eq!(world.update(owner(false, "Retain")).run(), NOTHING);
+    assert_eq!(
+        (world.phase(), world.alive()),
+        (Phase::UPDATE_COMPLETE, vec!["C/A-1"])
+    );
+}
+
+#[test]
+fn retain_in_a_nested_template_holds_when_the_same_request_maps_its_owner_to_nothing() {
+    let mut world = World::created(owner(true, "Delete"));
+    let nothing = Environment::new().map_type_at("C", "c.yaml", "OS::Heat::None");
+    assert_eq!(
+        world
+            .update(owner(true, "Retain").environment(nothing))
+            .run(),
+        NOTHING
+    );
+    assert_eq!(
+        (world.phase(), world.alive()),
+        (Phase::UPDATE_COMPLETE, vec!["C/A-1"])
+    );
+}
+
+#[test]
+fn a_policy_from_a_known_attribute_holds_though_the_update_fails_before_its_owner() {
+    let app = |version: u32, policy: Value| {
+        let owner = json!({"type": "c.yaml", "p": out_of("P"), "depends_on": "X"});
+        spec(json!({"P": {"v": "Retain"}, "X": {"v": version}, "C": owner}))
+            .file("c.yaml", volume(policy))
+    };
+    let mut world = World::created(app(1, "Delete".into()));
+    world
+        .update(app(2, given_policy()))
+        .run_failing("update X-1");
+    world.delete().run();
+    assert_eq!(
+        (world.phase(), world.alive()),
+        (Phase::DELETE_COMPLETE, vec!["C/A-1"])
+    );
+}
+
+#[test]
+fn a_policy_whose_attribute_never_comes_retains() {
+    let mut world = World::created(owner(true, "Delete"));
+    let app = json!({"P": {"v": "Delete"}, "C": {"type": "c.yaml", "p": out_of("P")}});
+    (world.update(spec(app).file("c.yaml", volume(given_policy())))).run_failing("create P-1");
+    world.delete().run();
+    assert_eq!(
+        (world.phase(), world.alive()),
+        (Phase::DELETE_COMPLETE, vec!["C/A-1"])
+    );
+}
+
+#[test]
+fn opening_a_nested_stack_that_retains_an_object_withdraws_its_queued_delete_first() {
+    let mut world = World::created(owner(true, "Delete"));
+    // The volume moves to the root as X, in a request that fails, so that both names list it.
+    world.update(spec(json!({"X": {"fixed": 1}, "Y": {"depends_on": "X"}})));
+    (world.answer("create X-1", Outcome::created("C/A-1"))).run_failing("create Y-1");
+
+    let owner = json!({"type": "c.yaml", "p": out_of("P")});
+    let app = json!({"P": {"v": "Retain"}, "X": {"fixed": 2}, "C": owner});
+    let claimed = (world.update(spec(app).file("c.yaml", volume(given_policy())))).claim(9);
+    let of = |name| claimed.iter().find(|action| action.path() == name).unwrap();
+    world.report(of("X"), Outcome::delete_first());
+    // The delete-first is not claimed before P's attribute opens C.
+    world.report(of("P"), Outcome::created("P-1").attribute("out", "Retain"));
+    let next = world.claim(9);
+    assert!(
+        next.iter()
+            .all(|action| action.kind() != ActionKind::Delete),
+        "{next:?}"
+    );
+}
+
+#[test]
+fn a_request_that_adds_a_nested_retain_withdraws_a_queued_delete_first() {
+    let app = |fixed: u32, policy: Value| {
+        let file = child(json!({"A": {"fixed": fixed, "deletion_policy": policy}}));
+        spec(json!({"P": {"v": "Retain"}, "C": {"type": "c.yaml", "p": out_of("P")}}))
+            .file("c.yaml", file)
+    };
+    let mut world = World::created(app(1, "Delete".into()));
+    (world.update(app(2, "Delete".into()))).answer("update C/A-1", Outcome::delete_first());
+    (world.update(app(2, given_policy()))).answer("update C/A-1", Outcome::delete_first());
+    assert_eq!((world.run(), world.phase()), (vec![], Phase::UPDATE_FAILED));
+}

@@ -1,0 +1,63 @@
+//! A rolling update keeps its group in service, and a large tree keeps its events.
+
+use orchstate::{Phase, StackSpec};
+use serde_json::{Value, json};
+
+use super::{group_of, thing};
+use crate::world::{NOTHING, World, spec};
+
+/// Three members with the property `v`, which are updated by this policy.
+pub fn rolling(v: u32, policy: Value) -> StackSpec {
+    let member = json!({"type": "Thing", "properties": {"v": v}});
+    let policy = json!({"update_policy": {"rolling_update": policy}});
+    spec(json!({"G": group_of(3, member, policy)}))
+}
+
+#[test]
+fn a_rollback_mends_the_broken_member_before_it_takes_another_out() {
+    let careful = |v| rolling(v, json!({"max_batch_size": 1, "min_in_service": 2}));
+    let mut world = World::created(careful(1));
+    world.update(careful(2)).run_failing("update G/1-1");
+    assert_eq!(world.roll_back().run_holding("update G/1-1"), NOTHING);
+    assert_eq!(world.run(), ["update G/1-1", "update G/0-1"]);
+}
+
+#[test]
+fn a_rolling_update_pauses_between_batches_and_not_after_the_last() {
+    let paused = |v| rolling(v, json!({"max_batch_size": 1, "pause_time": 30}));
+    let mut world = World::created(paused(1));
+    assert_eq!(world.update(paused(2)).run(), ["update G/0-1"]);
+    world.wait(29);
+    assert_eq!(
+        (world.run(), world.phase()),
+        (vec![], Phase::UPDATE_IN_PROGRESS)
+    );
+    world.wait(1);
+    assert_eq!(world.run(), ["update G/1-1"]);
+    world.restart();
+    assert_eq!(world.run(), NOTHING);
+    world.wait(30);
+    assert_eq!(world.run(), ["update G/2-1"]);
+    assert_eq!(world.phase(), Phase::UPDATE_COMPLETE);
+}
+
+#[test]
+fn a_batch_that_issues_no_action_is_followed_by_no_pause() {
+    let paused = || rolling(1, json!({"max_batch_size": 1, "pause_time": 30}));
+    let mut world = World::created(paused());
+    assert_eq!(world.update(paused()).run(), NOTHING);
+    assert_eq!(world.phase(), Phase::UPDATE_COMPLETE);
+}
+
+#[test]
+fn a_large_tree_keeps_the_events_of_all_its_resources() {
+    let mut world = World::creating(spec(json!({"G": group_of(1500, thing(), json!({}))})));
+    for left in (0..world.claim(usize::MAX).len()).rev() {
+        world.succeed(left);
+    }
+    let view = world.state.snapshot();
+    let events = view.stack_events(&world.stack).unwrap();
+    let created = events
+        .filter(|event| event.path().starts_with("G/") && event.state() == Phase::CREATE_COMPLETE);
+    assert_eq!(created.count(), 1500);
+}

@@ -1,0 +1,124 @@
+//! A hidden value stays hidden in a group's definition, and from the request that first hides it.
+
+use orchstate::{Outcome, ResourceFilter, StackLimits, StackSpec};
+use serde_json::{Value, json};
+
+use super::{group_of, removing, thing};
+use crate::world::{World, spec, spec_with};
+
+fn secret() -> Value {
+    json!({"get_param": "secret"})
+}
+
+fn with_secret(value: impl Into<Value>, is_hidden: bool, resources: Value) -> StackSpec {
+    let value = value.into();
+    let kind = if value.is_number() {
+        "number"
+    } else {
+        "string"
+    };
+    let parameters = json!({"parameters": {"secret": {"type": kind, "hidden": is_hidden}}});
+    spec_with(parameters, resources).parameter("secret", value)
+}
+
+/// Checks the listings, the events, the blockers and the preview of a delete.
+#[track_caller]
+fn assert_hidden(world: &World, text: &str) {
+    let (view, id) = (world.state.snapshot(), &world.stack);
+    let tree = view
+        .find_resources(id, &ResourceFilter::new().nested_depth(9))
+        .unwrap();
+    let events = Vec::from_iter(view.stack_events(id).unwrap());
+    let (stack, blockers) = (view.stack(id).unwrap(), view.blockers(id).unwrap());
+    let preview = view.preview_delete(id).unwrap();
+    let parts = [
+        json!(tree),
+        json!(events),
+        json!(stack),
+        json!(blockers),
+        json!(preview),
+    ];
+    let debug = format!("{tree:?} {events:?} {stack:?} {blockers:?} {preview:?}");
+    for shown in parts.iter().map(Value::to_string).chain([debug]) {
+        assert!(!shown.contains(text), "{shown}");
+    }
+}
+
+/// Makes a request that may be refused or may fail, and checks its preview, its refusal and what follows.
+#[track_caller]
+fn assert_request_hides(world: &mut World, request: StackSpec, text: &str) {
+    let preview = world
+        .state
+        .snapshot()
+        .preview_update(&world.stack, &request);
+    let result = world.request(|tx, id| tx.update_stack(id, request));
+    let message = result.as_ref().err().map(ToString::to_string);
+    let shown = format!("{preview:?} {result:?} {message:?}");
+    assert!(!shown.contains(text), "{shown}");
+    world.run();
+    assert_hidden(world, text);
+}
+
+#[test]
+fn a_hidden_member_type_reaches_only_the_action() {
+    let group = json!({"G": group_of(1, json!({"type": secret()}), json!({}))});
+    let mut world = World::creating(with_secret("Hunter::Server", true, group));
+    assert_hidden(&world, "Hunter");
+    assert_eq!(world.claim(1)[0].resource_type(), "Hunter::Server");
+    world.fail(0, false);
+    assert_hidden(&world, "Hunter");
+}
+
+#[test]
+fn a_refusal_does_not_show_a_hidden_member_type() {
+    let group = json!({"G": group_of(1, json!({"type": secret()}), json!({}))});
+    let mut world = World::created(spec(json!({})));
+    assert_request_hides(
+        &mut world,
+        with_secret("hunter.yaml", true, group),
+        "hunter",
+    );
+}
+
+#[test]
+fn a_refusal_does_not_show_a_hidden_count() {
+    let mut world = World::limited(StackLimits::new().resources(10), spec(json!({})));
+    let group = json!({"G": group_of(secret(), thing(), json!({}))});
+    // The last digit is left out, since the group itself adds one to the number of resources.
+    assert_request_hides(&mut world, with_secret(7_654_321, true, group), "765432");
+}
+
+#[test]
+fn a_reason_does_not_show_a_hidden_removed_name() {
+    let resources = json!({
+        "G": group_of(1, thing(), removing(json!([secret()]))),
+        "U": {"v": {"get_attr": ["G", "removed_rsrc_list"]}},
+    });
+    let mut world = World::creating(with_secret("hunter-name", true, resources));
+    // The host quotes the value in another spelling, so only withholding the reason hides it.
+    world.answer("create U-1", Outcome::failed("cannot use HUNTER-NAME"));
+    assert_hidden(&world, "HUNTER");
+    assert_hidden(&world, "hunter");
+}
+
+#[test]
+fn a_shrink_that_is_stopped_does_not_show_its_hidden_entry() {
+    let mut world = World::created(spec(json!({"G": group_of(3, thing(), json!({}))})));
+    let shrink = json!({"G": group_of(2, thing(), removing(json!([secret()])))});
+    assert_request_hides(
+        &mut world,
+        with_secret("hunter-name", true, shrink),
+        "hunter",
+    );
+}
+
+#[test]
+fn an_id_is_hidden_from_the_request_that_first_declares_its_value_hidden() {
+    let named = |is_hidden| with_secret("hunter-id", is_hidden, json!({"A": {"name": secret()}}));
+    let mut world = World::creating(named(false));
+    world.answer("create A-1", Outcome::created("hunter-id"));
+    world.update(named(true));
+    assert_hidden(&world, "hunter");
+    assert_eq!(world.delete().claim(1)[0].physical_id(), Some("hunter-id"));
+    assert_hidden(&world, "hunter");
+}
