@@ -4,51 +4,50 @@ use std::collections::BTreeSet;
 
 use smol_str::ToSmolStr;
 
-use super::converge::{Precedence, Tombstone, UpdateNode};
+use super::converge::gate::{self, Fate, Hold};
 use super::data::UseCount;
-use super::model::held::IdList;
-use super::model::nested::NestedStack;
+use super::model::nested::{MemberIds, NestedStack};
+use super::model::node::UpdateNode;
+use super::model::object::{Object, Presence};
 use super::model::request::Request;
-use super::model::requirements::Requirements;
-use super::model::secrecy::secrets::Secrets;
+use super::model::secrecy::secrets::Secret;
 use super::model::template::items::{Output, Previous, Submission};
 use super::model::template::member::Member;
 use super::model::template::slots::{SetKind, SlotRow, SlotSet};
+use super::model::uses::UseNode;
 use super::template::owned::owner_of;
 use super::{
-    Action, Phase, Progress, Resource, ResourceId, ResourceValues, Stack, StackEvent, StackId,
-    TIMEOUT,
+    Action, ActionKind, Phase, Progress, Resource, ResourceId, Stack, StackEvent, StackId, TIMEOUT,
+    upgrade,
 };
 use crate::store::{Audit, Record, View};
 use crate::work::Due;
 
 pub(crate) fn audit(view: &View, audit: &mut Audit) {
+    let view = match upgrade::current(view) {
+        Ok(view) => view,
+        Err(error) => {
+            return audit.note(
+                Stack::TABLE,
+                &(),
+                format!("it can be upgraded, but: {error}"),
+            );
+        }
+    };
     progress(view, audit);
     templates(view, audit);
+    objects(view, audit);
+    deletes(view, audit);
     of_stacks::<Request>(view, audit, |stack| *stack);
-    of_stacks::<Secrets>(view, audit, |stack| *stack);
+    of_stacks::<Secret>(view, audit, |key| key.0);
     of_stacks::<Member>(view, audit, |key| key.0);
     of_stacks::<Output>(view, audit, |key| key.0);
     of_stacks::<Previous<Member>>(view, audit, |key| key.0);
     of_stacks::<Previous<Output>>(view, audit, |key| key.0);
     of_stacks::<SlotRow>(view, audit, |key| key.0.0);
     of_stacks::<UpdateNode>(view, audit, |key| key.0);
-    of_stacks::<Precedence>(view, audit, |key| key.0);
-    of_stacks::<Tombstone>(view, audit, |key| key.0);
-    of_records::<ResourceValues>(view, audit);
-    of_records::<NestedStack>(view, audit);
-    for row in view.rows::<Requirements>() {
-        let has_subject = view.peek::<Resource>(&row.resource).is_some()
-            || view.peek::<IdList>(&row.resource).is_some();
-        audit.require::<Requirements>(
-            row,
-            has_subject,
-            "it goes with its record, or its list of ids",
-        );
-    }
-    for list in view.rows::<IdList>() {
-        audit.require::<IdList>(list, is_live(view, &list.stack), "it goes with its stack");
-    }
+    of_records::<NestedStack>(view, audit, |owner| *owner);
+    of_records::<MemberIds>(view, audit, |key| key.0);
     for event in view.rows::<StackEvent>() {
         let has_stack = view.peek::<Stack>(event.stack()).is_some();
         audit.require::<StackEvent>(event, has_stack, "its stack exists");
@@ -56,7 +55,8 @@ pub(crate) fn audit(view: &View, audit: &mut Audit) {
     UseCount::default()
         .add::<Action>(view)
         .add::<NestedStack>(view)
-        .add::<ResourceValues>(view)
+        .add::<Object>(view)
+        .add::<UpdateNode>(view)
         .add::<Member>(view)
         .add::<Previous<Member>>(view)
         .add::<Output>(view)
@@ -67,7 +67,7 @@ pub(crate) fn audit(view: &View, audit: &mut Audit) {
 
 fn is_live(view: &View, stack: &StackId) -> bool {
     view.peek::<Stack>(stack)
-        .is_some_and(|it| it.deletion.is_none())
+        .is_some_and(|stack| stack.deletion.is_none())
 }
 
 fn of_stacks<R: Record>(view: &View, audit: &mut Audit, stack: fn(&R::Key) -> StackId) {
@@ -80,10 +80,79 @@ fn of_stacks<R: Record>(view: &View, audit: &mut Audit, stack: fn(&R::Key) -> St
     }
 }
 
-fn of_records<R: Record<Key = ResourceId>>(view: &View, audit: &mut Audit) {
+fn of_records<R: Record>(view: &View, audit: &mut Audit, record: fn(&R::Key) -> ResourceId) {
     for row in view.rows::<R>() {
-        let has_record = view.peek::<Resource>(&row.key()).is_some();
+        let has_record = view.peek::<Resource>(&record(&row.key())).is_some();
         audit.require::<R>(row, has_record, "it goes with its record");
+    }
+}
+
+fn objects(view: &View, audit: &mut Audit) {
+    let listed = BTreeSet::from_iter(view.rows::<Resource>().map(|record| record.object()));
+    let mut names = BTreeSet::new();
+    for object in view.rows::<Object>() {
+        let mut require = |holds, rule| audit.require::<Object>(object, holds, rule);
+        require(
+            object.stack.is_some_and(|stack| is_live(view, &stack)),
+            "it goes with its stack",
+        );
+        require(
+            listed.contains(&object.id) || object.presence == Presence::Gone,
+            "it goes with its record",
+        );
+        let name = object.physical_id.as_ref().filter(|_| object.is_hosts());
+        require(
+            name.is_none_or(|id| names.insert((object.stack, &object.resource_type, id))),
+            "no other object of its stack has its type and physical id",
+        );
+    }
+    for record in view.rows::<Resource>().filter(|record| record.is_live()) {
+        let needs_one = record.is_created() || record.is_busy();
+        let has_one = Object::get(view, record.object()).is_some();
+        audit.require::<Resource>(record, has_one || !needs_one, "its object is stored");
+    }
+    for node in view.rows::<UseNode>() {
+        let mut require = |holds, rule| audit.require::<UseNode>(node, holds, rule);
+        let record = ResourceId::row_numbered::<Resource>(view, node.id.0);
+        require(
+            match node.is_held {
+                true => record.is_some_and(|record| record.is_live()),
+                false => UseNode::above(view, node.id).next().is_some(),
+            },
+            "a live record holds it, or another node leads to it",
+        );
+        let mut targets = node.edges.iter().map(|(target, _)| target);
+        require(
+            targets.all(|id| id.2 == 0 || view.peek::<UseNode>(id).is_some()),
+            "its edges lead to nodes",
+        );
+    }
+}
+
+/// What depends on other stacks, on other claims or on nodes yet to run is left to the claim.
+fn deletes(view: &View, audit: &mut Audit) {
+    let deletes = view
+        .rows::<Action>()
+        .filter(|action| action.kind() == ActionKind::Delete);
+    for delete in deletes.filter(|delete| delete.claimed_at.is_none()) {
+        let asked = view
+            .peek::<Request>(&delete.stack)
+            .zip(view.peek::<Resource>(&delete.resource));
+        let is_permitted =
+            asked.is_some_and(
+                |(request, record)| match gate::fate(view, request, record) {
+                    Fate::Delete(_) | Fate::Hold(Hold::Adopted(_)) => true,
+                    Fate::Hold(Hold::Creating | Hold::Serves | Hold::Busy(_)) => {
+                        !request.is_reached()
+                    }
+                    _ => false,
+                },
+            );
+        audit.require::<Action>(
+            delete,
+            is_permitted,
+            "the gate permits a delete that is queued",
+        );
     }
 }
 
@@ -126,7 +195,11 @@ fn progress(view: &View, audit: &mut Audit) {
     }
     for stack in view.rows::<Stack>() {
         let mut require = |holds, rule| audit.require::<Stack>(stack, holds, rule);
-        let (has_work, progress) = (working.contains(&stack.id), stack.state.progress);
+        let is_paused = view.lookup(UpdateNode::PAUSED, &stack.id).next().is_some();
+        let (has_work, progress) = (
+            working.contains(&stack.id) || is_paused,
+            stack.state.progress,
+        );
         require(
             progress != Progress::InProgress || has_work,
             "a stack in progress has an action to wait for",
@@ -152,10 +225,14 @@ fn templates(view: &View, audit: &mut Audit) {
         let has_request = view.peek::<Request>(&member.stack).is_some();
         audit.require::<Member>(member, has_request, "its stack has a request");
         // A member is brought up to date only once a request reaches it, or first its owner.
-        let unsettled = SlotSet::of(member.stack, SetKind::Unsettled);
+        let is_in = |set| SlotSet::of(member.stack, set).contains(view, member.slot);
         let serves = |id| match view.peek::<Resource>(&id) {
             Some(record) => record.stack == member.stack && record.name == *member.name(),
-            None => unsettled.contains(view, member.slot) || owner_of(member.name()).is_some(),
+            None => {
+                is_in(SetKind::Dirty)
+                    || is_in(SetKind::Pending)
+                    || owner_of(member.name()).is_some()
+            }
         };
         audit.require::<Member>(
             member,

@@ -58,6 +58,11 @@ impl StackLimits {
         self
     }
 
+    /// How many events a tree with this many records keeps.
+    pub(crate) fn events_for(self, records: u64) -> u64 {
+        self.events.saturating_mul(records.div_ceil(250).max(1))
+    }
+
     pub(crate) const fn with_most_depth(self) -> Self {
         self.depth(MAX_DEPTH)
     }
@@ -87,7 +92,8 @@ impl StackLimits {
         self
     }
 
-    /// How many of a stack's newest events are kept. The default is 1,000.
+    /// How many of a tree's newest events are kept for every 250 of its resources, or fewer. The default
+    /// is 1,000.
     pub const fn events(mut self, events: u64) -> Self {
         self.events = events;
         self

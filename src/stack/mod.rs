@@ -4,7 +4,6 @@ mod action;
 mod converge;
 mod data;
 mod error;
-mod format1;
 mod id;
 mod invariants;
 mod limits;
@@ -12,16 +11,17 @@ mod model;
 mod query;
 mod spec;
 mod template;
+mod upgrade;
 
 pub use action::{Action, ActionKind, ClaimSpec, Outcome, Replaced};
 pub use error::StackError;
 pub use id::{ActionId, ResourceId, StackId};
 pub use limits::StackLimits;
 pub use model::event::StackEvent;
+pub use model::object::Object as ResourceValues;
 pub use model::phase::{Operation, Phase, Progress};
 pub use model::resource::Resource;
 pub use model::stack::Stack;
-pub use model::values::ResourceValues;
 pub use query::{
     ActionStage, Blocker, Effect, ListedResource, Preview, PreviewEntry, ResourceFilter,
 };
@@ -33,15 +33,13 @@ pub use template::{
 };
 
 pub(crate) use action::{ACTIONS, ActionBackoff};
-pub(crate) use converge::{TIMEOUT, time_out};
+pub(crate) use converge::{TIMEOUT, end_pause, time_out};
 pub(crate) use invariants::audit;
-#[cfg(feature = "testing")]
-pub(crate) use template::{Kind, owned::owner_of};
+pub(crate) use model::node::PAUSE;
 
 pub(crate) fn register(schema: &mut impl crate::store::Registry) {
     data::register(schema);
     model::register(schema);
     action::register(schema);
-    converge::register(schema);
-    format1::register(schema);
+    upgrade::register(schema);
 }

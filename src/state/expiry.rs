@@ -63,6 +63,10 @@ impl Transaction<'_> {
                 self.act_or_defer(due, |tx| crate::stack::time_out(tx, subject))
             }
             #[cfg(feature = "stack")]
+            crate::stack::PAUSE => {
+                self.act_or_defer(due, |tx| crate::stack::end_pause(tx, subject))
+            }
+            #[cfg(feature = "stack")]
             _ if is_attempts(crate::stack::ACTIONS.name) => self.expire_actions(),
             _ => Ok(0),
         }

@@ -148,9 +148,9 @@ fn other_data_and_newer_formats_are_named() {
     let error = refusal(&tables::state(), |state| state.restore(&*bytes));
     assert!(error.to_string().ends_with("the data is a change set"));
 
-    bytes[4] = 3;
+    bytes[4] = 4;
     frames::seal(&mut bytes);
-    let (version, supported) = (3, 2);
+    let (version, supported) = (4, 3);
     let newer = EncodingError::NewerFormat { version, supported };
     assert_eq!(ChangeSet::from_bytes(&bytes), Err(newer.clone()));
     assert_eq!(

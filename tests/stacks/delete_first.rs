@@ -135,11 +135,10 @@ fn a_delete_that_fails_fails_the_request_and_no_create_follows() {
         world.listing(),
         ["dns-1 DELETE_FAILED", "web-1 CREATE_COMPLETE"]
     );
-    world
-        .retry()
-        .answer("create dns-2", Outcome::delete_first());
+    assert_eq!(world.retry().run_holding("update dns-1"), ["check dns-1"]);
+    world.answer("update dns-1", Outcome::delete_first());
     assert_eq!(
         world.run(),
-        ["delete dns-1", "create dns-3", "update web-1"]
+        ["delete dns-1", "create dns-2", "update web-1"]
     );
 }

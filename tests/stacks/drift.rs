@@ -31,7 +31,7 @@ fn a_check_finds_a_missing_object_and_the_next_request_makes_it_again() {
         world.foresee(View::preview_repair),
         [
             "create db: its object is missing",
-            "update web: an object that it uses was lost"
+            "update web: changes link"
         ],
     );
     assert_eq!(world.update(shop()).run(), ["create db-2", "update web-1"]);

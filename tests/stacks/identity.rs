@@ -242,7 +242,7 @@ fn a_long_list_of_ids_holds_each_back_and_is_stored_once_for_all_its_readers() {
         )
     };
     let mut world = World::created(with(0));
-    assert_eq!(world.rows("orchstate.id_lists"), 1);
+    assert_eq!(world.rows("orchstate.uses"), 1 + COUNT);
     world.update(with(1)).run_failing("update reader9-1");
     assert_eq!(world.required_by("peer7")[0], "reader9");
     assert_eq!(

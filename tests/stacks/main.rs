@@ -21,6 +21,7 @@ mod owner_attributes;
 mod preview;
 mod remote;
 mod reported;
+mod reported_new;
 mod requests;
 mod retain;
 mod retries;

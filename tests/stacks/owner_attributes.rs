@@ -63,7 +63,7 @@ fn a_member_whose_object_is_missing_can_still_be_removed_by_its_id() {
     let mut world = World::created(group(3, json!([])));
     world.objects.remove("C/0/A-1").unwrap();
     world.check().run();
-    let refs = json!(["C/0/A-1", "C/1/A-1", "C/2/A-1"]);
+    let refs = json!([null, "C/1/A-1", "C/2/A-1"]);
     assert_eq!(output(&world, "refs"), refs);
     assert_eq!(world.update(group(2, json!(["C/0/A-1"]))).run(), NOTHING);
     assert_eq!(world.alive(), ["C/1/A-1", "C/2/A-1"]);
@@ -112,7 +112,7 @@ fn a_member_that_was_deleted_first_keeps_its_place_in_the_lists() {
 }
 
 #[test]
-fn an_output_that_reads_what_was_never_made_stays_as_it_was() {
+fn an_output_that_reads_what_was_never_made_is_an_error_as_in_a_root() {
     let app = |inside: Value, read: &str| {
         let outputs = json!({"outputs": {"out": {"value": out_of(read)}}});
         let inside = serde_json::to_value(spec_with(outputs, inside)).unwrap();
@@ -125,5 +125,7 @@ fn an_output_that_reads_what_was_never_made_stays_as_it_was() {
         .update(app(json!({"B": {"v": 2}}), "B"))
         .run_failing("create C/B-1");
     world.check().run();
-    assert_eq!(output(&world, "out"), 1);
+    let error = world.state.snapshot().output(&world.stack, "out");
+    let error = error.unwrap_err().to_string();
+    assert!(error.ends_with(r#""C/B", which has not been created"#));
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::stack::id::ActionId;
+use crate::stack::model::uses::UseId;
 use crate::store::{Revision, Timestamp};
 use crate::work::{Attempts, Backoff};
 
@@ -11,7 +12,7 @@ pub(crate) const ACTIONS: Attempts<ActionId> = Attempts::new("actions");
 #[derive(Clone, Copy, Default)]
 pub(crate) struct ActionBackoff(pub(crate) Backoff);
 
-/// Format 1 has the default, which is right for what it had queued or in flight.
+/// The default is that of an action that has not been tried yet.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Attempt {
     /// How many came before this one.
@@ -21,8 +22,11 @@ pub(crate) struct Attempt {
     pub(crate) since: Option<Timestamp>,
     /// Whether the worker of an earlier attempt said nothing, so that it may have succeeded.
     pub(crate) was_unanswered: bool,
-    /// The revision of the first claim, once there has been a retry.
+    /// The revision at which an attempt first failed.
     pub(crate) first_claimed: Option<Revision>,
+    /// The node of uses that its first claim added, which goes again if the object is left untouched.
+    #[serde(default)]
+    pub(crate) added_use: Option<UseId>,
 }
 
 /// Who has an action that has been claimed. To its stack it is in flight in all of these.

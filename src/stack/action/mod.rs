@@ -1,6 +1,7 @@
 //! The work that stacks hand to the host, and its outcomes.
 
 mod attempt;
+mod build;
 mod claim_spec;
 mod kind;
 mod outcome;

@@ -39,6 +39,8 @@ pub struct Outcome {
     pub(crate) physical_id: Option<SmolStr>,
     #[serde(default)]
     pub(crate) attributes: BTreeMap<String, Shallow>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) summary: Option<SmolStr>,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -177,6 +179,13 @@ impl Outcome {
         self
     }
 
+    /// Gives a failure or a retry a short summary that you vouch for as public, such as `NoValidHost`. It
+    /// shows where the reason is [withheld](crate::View::withheld_reason). Its first 256 bytes are kept.
+    pub fn summary(mut self, summary: impl AsRef<str>) -> Self {
+        self.summary = Some(SmolStr::new(summary)).filter(|summary| !summary.is_empty());
+        self
+    }
+
     /// Adds an attribute for references to read. One that is left out keeps its earlier value.
     pub fn attribute(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         (self.attributes).insert(name.into(), Shallow::new(value.into()));
@@ -197,6 +206,7 @@ impl Outcome {
             result,
             physical_id: None,
             attributes: BTreeMap::new(),
+            summary: None,
         }
     }
 }

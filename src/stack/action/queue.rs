@@ -74,16 +74,21 @@ pub(crate) fn push(tx: &mut Transaction<'_>, action: Action) -> Result<(), Error
 }
 
 /// Drops a stack's actions that were never claimed. Their records show no trace of them.
-pub(crate) fn withdraw(tx: &mut Transaction<'_>, stack: &StackId) -> Result<(), Error> {
-    let (unclaimed, offered): (Vec<_>, Vec<_>) =
-        (Action::queued(tx, stack).cloned()).partition(|action| action.claimed_at.is_none());
-    for action in unclaimed {
-        data::remove::<Action>(tx, &action.id)?;
+pub(crate) fn withdraw_all(tx: &mut Transaction<'_>, stack: &StackId) -> Result<(), Error> {
+    let unclaimed = Action::queued(tx, stack).filter(|action| action.claimed_at.is_none());
+    for id in Vec::from_iter(unclaimed.map(|action| action.id)) {
+        data::remove::<Action>(tx, &id)?;
     }
-    match offered.is_empty() {
-        true => tx.erase::<Turn>(stack).map(drop),
-        false => Ok(()),
-    }
+    leave_line_if_idle(tx, stack)
+}
+
+/// Takes a stack out of the line if it has no action to claim.
+pub(crate) fn leave_line_if_idle(tx: &mut Transaction<'_>, stack: &StackId) -> Result<(), Error> {
+    let is_idle = Action::queued(tx, stack).next().is_none();
+    is_idle
+        .then(|| tx.erase::<Turn>(stack))
+        .transpose()
+        .map(drop)
 }
 
 /// The action whose turn it is, of any type or of some.

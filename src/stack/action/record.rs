@@ -8,16 +8,12 @@ use smol_str::SmolStr;
 
 use super::ActionKind;
 use super::attempt::{Attempt, Custody};
-use crate::Error;
 use crate::stack::data::holder;
-use crate::stack::id::{ActionId, ResourceId, StackId, TemplateId};
-use crate::stack::model::phase::Phase;
-use crate::stack::model::resource::Resource;
-use crate::stack::model::stack::Stack;
-use crate::stack::model::values::ResourceValues;
+use crate::stack::id::{ActionId, ObjectId, ResourceId, StackId, TemplateId};
+use crate::stack::model::secrecy::secrets::MASK;
 use crate::stack::template::owned::name_of;
 use crate::stack::template::{AttributesRead, DeletionPolicy, Inputs, Secrecy};
-use crate::store::{Index, Indexes, Record, Row, Timestamp, Transaction, View};
+use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
 /// Something for the host to do to one object, with all that it needs to do it.
 ///
@@ -46,7 +42,8 @@ use crate::store::{Index, Indexes, Record, Row, Timestamp, Transaction, View};
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Action {
     pub(crate) id: ActionId,
-    pub(crate) kind: ActionKind,
+    /// Only the constructors set it, so that nothing else can make a delete.
+    pub(super) kind: ActionKind,
     pub(crate) stack: StackId,
     pub(crate) traversal: u64,
     pub(crate) template: TemplateId,
@@ -69,9 +66,14 @@ pub struct Action {
     pub(crate) secrecy: Secrecy,
     #[serde(default)]
     pub(crate) attempt: Attempt,
-    /// Whether its inputs are from a template of format 1, and so have functions in them.
+    /// Whether its inputs still have functions in them, for the host to evaluate.
     #[serde(default)]
     pub(crate) is_unevaluated: bool,
+    #[serde(default)]
+    pub(crate) has_secret_type: bool,
+    /// For a delete, its object.
+    #[serde(default)]
+    pub(crate) deletes: Option<ObjectId>,
 }
 
 /// The object whose place a create's object takes, from [`Action::replaces`].
@@ -102,12 +104,11 @@ impl Replaced {
     }
 }
 
-/// Shows no physical id, which may quote a secret.
+/// Shows neither type nor physical id, which may quote a secret.
 impl fmt::Debug for Replaced {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Replaced")
             .field("resource", &self.resource)
-            .field("resource_type", &self.resource_type)
             .finish_non_exhaustive()
     }
 }
@@ -134,18 +135,13 @@ impl Action {
     });
 
     /// The creates in flight, any of which may turn out to name an object that the stack has.
-    pub(crate) const CREATING: Index<Self, StackId> = Index::optional("creating", |action| {
-        (action.claimed_at.is_some() && action.kind == ActionKind::Create).then_some(action.stack)
-    });
+    pub(crate) const CREATING: Index<Self, (StackId, SmolStr)> =
+        Index::optional("creating", |action| {
+            let is_creating = action.claimed_at.is_some() && action.kind == ActionKind::Create;
+            is_creating.then(|| (action.stack, action.resource_type.clone()))
+        });
 
-    /// The deletes that are queued or in flight, by physical id.
-    pub(crate) const DELETING: Index<Self, (StackId, SmolStr)> = Index::optional("deleting", |a| {
-        let id = a
-            .physical_id
-            .as_ref()
-            .filter(|_| a.kind == ActionKind::Delete);
-        id.map(|id| (a.stack, id.clone()))
-    });
+    const DELETING: Index<Self, ObjectId> = Index::optional("deleting", |action| action.deletes);
 
     /// Its id, to report with and to use as an idempotency key.
     #[must_use]
@@ -261,40 +257,24 @@ impl Action {
         self.claimed_at
     }
 
-    /// An action of a stack's running traversal, on an object as it is.
-    pub(crate) fn new(
-        tx: &mut Transaction<'_>,
-        stack: &Stack,
-        kind: ActionKind,
-        record: &Resource,
-        values: Option<&ResourceValues>,
-    ) -> Result<Self, Error> {
-        Ok(Self {
-            id: ActionId::issue(tx)?,
-            kind,
-            stack: stack.id,
-            traversal: stack.traversal,
-            template: stack.template.unwrap_or(record.template),
-            resource: record.id,
-            name: record.name.clone(),
-            resource_type: record.resolved().clone(),
-            physical_id: values.and_then(|values| values.physical_id.clone()),
-            inputs: values
-                .map(|values| values.inputs.clone())
-                .unwrap_or_default(),
-            previous: None,
-            follows_failure: record.state == Phase::UPDATE_FAILED && kind != ActionKind::Delete,
-            attributes_read: AttributesRead::default(),
-            claimed_at: None,
-            replaces: None,
-            is_unevaluated: false,
-            description: SmolStr::default(),
-            secrecy: values.map_or(Secrecy::None, |values| values.secrecy),
-            attempt: Attempt {
-                since: Some(tx.now()),
-                ..Attempt::default()
-            },
-        })
+    /// The delete of an object, if one is queued or in flight.
+    pub(crate) fn deleting(view: &View, object: ObjectId) -> Option<&Row<Self>> {
+        view.lookup(Self::DELETING, &object).next()
+    }
+
+    /// A stack's creates in flight, by type.
+    pub(crate) fn creating(view: &View, stack: StackId) -> impl Iterator<Item = &Row<Self>> {
+        let creates = view.lookup_range(Self::CREATING, (stack, SmolStr::default())..);
+        creates.take_while(move |create| create.stack == stack)
+    }
+
+    /// Its type as anyone may see it.
+    pub(crate) fn shown_type(&self) -> &str {
+        if self.has_secret_type {
+            MASK
+        } else {
+            &self.resource_type
+        }
     }
 
     /// Whether a stack has an action that is queued or in flight.
@@ -351,6 +331,7 @@ impl Record for Action {
 
     fn redacted(&self) -> Option<Self> {
         Some(Self {
+            resource_type: self.shown_type().into(),
             physical_id: None,
             inputs: Inputs::default(),
             replaces: None,
@@ -369,7 +350,7 @@ impl fmt::Debug for Action {
             .field("stack", &self.stack)
             .field("resource", &self.resource)
             .field("name", &self.name)
-            .field("resource_type", &self.resource_type)
+            .field("resource_type", &self.shown_type())
             .field("attempt", &self.attempt())
             .field("follows_failure", &self.follows_failure())
             .finish_non_exhaustive()

@@ -6,30 +6,27 @@
 //!    dependencies and finds it a record. When all are done the template is *reached*.
 //! 2. Only then does `cleanup` remove each record that is left over, after all that use it.
 //!
-//! Either may queue an action. The `host` claims it and reports, which lets the traversal go on.
-//! The members of `nested` stacks have nodes in the same traversal.
+//! Either half may queue an action. The `host` claims it and reports, which lets the traversal go on.
+//! The members of `nested` stacks have nodes in the same traversal. The `objects` module keeps each
+//! object's policy and uses true, and from those the `gate` alone decides whether it may be deleted.
 
 mod cleanup;
+mod entry;
+pub(crate) mod gate;
 mod host;
+mod lifecycle;
 mod nested;
+mod objects;
+mod records;
 mod request;
-mod traversal;
+pub(crate) mod traversal;
 mod update;
-pub(crate) use cleanup::identity::TAKEN_OVER;
-pub(crate) use cleanup::leftover::{Disposal, is_vague_id, leftovers};
+
+pub(crate) use cleanup::run::{ASSUMED, RETAINED, TAKEN_OVER};
+pub(crate) use host::answer::Answer;
+pub(crate) use lifecycle::TIMEOUT;
+pub(crate) use nested::batches::end_pause;
+pub(crate) use objects::ids::is_small_number;
 pub(crate) use request::accept::RequestKind;
 pub(crate) use request::operations::time_out;
-pub(crate) use traversal::{TIMEOUT, Traversal};
-pub(crate) use update::node::Resolved;
-pub(crate) use update::route::{Candidates, EXTERNAL_ID_CHANGED, Route, has_inputs};
-
-pub(super) use cleanup::identity::Tombstone;
-pub(super) use cleanup::precedence::Precedence;
-pub(super) use update::node::UpdateNode;
-
-pub(super) fn register(schema: &mut impl crate::store::Registry) {
-    schema
-        .register::<UpdateNode>()
-        .register::<Precedence>()
-        .register::<Tombstone>();
-}
+pub(crate) use update::route::{Candidates, is_stale};

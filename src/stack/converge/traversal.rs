@@ -1,364 +1,328 @@
-//! Starting, advancing and ending a traversal.
+//! Running a stack's update nodes in the order of their dependencies.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fmt::Display;
+use std::mem;
 
-use smol_str::{SmolStr, ToSmolStr};
+use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::action::queue;
-use crate::stack::converge::cleanup::precedence::Precedence;
-use crate::stack::converge::cleanup::purge;
-use crate::stack::converge::update::node::{Step, UpdateNode};
-use crate::stack::format1;
-use crate::stack::model::request::Request;
-use crate::stack::model::rows::{erase_owned, owned_by, referred};
-use crate::stack::model::secrecy::secrets::Secrets;
+use crate::stack::data;
+use crate::stack::id::ObjectId;
+use crate::stack::model::node::{Notes, UpdateNode};
+use crate::stack::model::request::{Request, Stage};
+use crate::stack::model::rows::{is_default, owned_by};
+use crate::stack::model::secrecy::secrets::short;
 use crate::stack::model::template::member::Member;
 use crate::stack::model::template::slots::{SetKind, SlotSet};
 use crate::stack::template::Budget;
-use crate::stack::template::owned::owner_of;
-use crate::stack::{Action, ActionKind, Operation, Phase, Progress};
-use crate::stack::{ResourceId, Stack, StackEvent, StackId, StackLimits};
+use crate::stack::{Action, ActionKind, Phase, ResourceId, Stack, StackId, StackLimits};
 use crate::store::{Row, Transaction};
-use crate::work::Period;
-
-/// The kind of a stack's deadline, whose subject is the stack's id.
-pub(crate) const TIMEOUT: &str = "stack";
+use crate::text::bounded;
 
 /// A node with more dependencies than this counts them down, since looking at all of them as each
 /// is done would be quadratic.
 const FEW_DEPENDENCIES: usize = 16;
 
-/// A stack, for as long as one operation works on it. That must end with [`advance`](Self::advance).
+/// A stack, for as long as one operation works on it. What changes many times in an operation is kept
+/// here, and written once by [`finish`](Self::finish).
 pub(crate) struct Traversal<'t, 'a> {
     pub(crate) tx: &'t mut Transaction<'a>,
     pub(crate) stack: Stack,
     pub(crate) request: Request,
-    pub(in crate::stack::converge) pending: SlotSet,
+    pub(crate) pending: SlotSet,
+    pub(crate) dirty: SlotSet,
     /// Only listings read it, during a rollback.
-    pub(in crate::stack::converge) moved: SlotSet,
-    /// The update nodes that can run. A queue, as a chain can be too long for recursion.
-    pub(in crate::stack::converge) ready: VecDeque<Row<Member>>,
-    /// The counts that have changed, of nodes with many dependencies.
-    waiting: BTreeMap<SmolStr, usize>,
-    /// The leftovers that may have become free to go.
-    pub(in crate::stack::converge) released: VecDeque<ResourceId>,
+    pub(super) moved: SlotSet,
+    /// The update nodes that can run. It is a queue because a chain can be too long for recursion.
+    pub(crate) ready: VecDeque<Row<Member>>,
+    /// The notes that have changed, by path.
+    pub(super) nodes: BTreeMap<SmolStr, Notes>,
+    /// The objects that may have become free to go.
+    pub(super) released: VecDeque<ObjectId>,
+    /// The objects whose queued deletes the gate may no longer permit.
+    pub(super) reconsidered: Vec<ObjectId>,
     /// The owners that have been opened with nothing changed, and whose rows do not show it yet.
-    pub(in crate::stack::converge) unannounced: BTreeSet<ResourceId>,
-    /// Those of the nested stacks that have been opened, which are stored together.
-    pub(in crate::stack::converge) new_secrets: BTreeSet<SmolStr>,
+    pub(super) unannounced: BTreeSet<ResourceId>,
+    /// The objects that have turned out to hold a secret.
+    pub(super) newly_secret: BTreeSet<ObjectId>,
+    pub(super) next_event: Option<u64>,
+    /// Only a preview has one.
+    pub(crate) rehearsal: Option<Box<Rehearsal>>,
+}
+
+/// What a traversal notes when it runs for a preview, where values may be unknown and nothing fails it.
+#[derive(Default)]
+pub(crate) struct Rehearsal {
+    /// Why each of these members would fail the request.
+    pub(crate) failures: BTreeMap<SmolStr, String>,
+    /// The members of which references can learn nothing.
+    pub(crate) unreadable: BTreeSet<SmolStr>,
+    /// For each member whose values are not all known, the first resource that they wait for.
+    pub(crate) awaited: BTreeMap<SmolStr, SmolStr>,
+}
+
+/// What became of an update node that ran.
+pub(super) enum Step {
+    Done,
+    /// It waits for an action to be reported, or for the members inside it.
+    Waiting,
+    /// It could not do this to its resource, for this reason.
+    Failed(ActionKind, String),
+}
+
+/// The reason of a stack that fails at a resource.
+pub(super) fn failure(kind: ActionKind, name: &str, reason: impl Display) -> SmolStr {
+    let name = short(name);
+    bounded(&format!("cannot {kind} resource {name:?}: {reason}"))
 }
 
 impl<'t, 'a> Traversal<'t, 'a> {
-    pub(in crate::stack::converge) fn new(
-        tx: &'t mut Transaction<'a>,
-        stack: Stack,
-        request: Request,
-    ) -> Self {
+    pub(crate) fn new(tx: &'t mut Transaction<'a>, stack: Stack, request: Request) -> Self {
         Self {
             tx,
             pending: SlotSet::of(stack.id, SetKind::Pending),
+            dirty: SlotSet::of(stack.id, SetKind::Dirty),
             moved: SlotSet::of(stack.id, SetKind::Moved),
             stack,
             request,
             ready: VecDeque::new(),
-            waiting: BTreeMap::new(),
+            nodes: BTreeMap::new(),
             released: VecDeque::new(),
+            reconsidered: Vec::new(),
             unannounced: BTreeSet::new(),
-            new_secrets: BTreeSet::new(),
+            newly_secret: BTreeSet::new(),
+            next_event: None,
+            rehearsal: None,
         }
     }
 
-    /// Opens a stack. `what` names the request, to refuse it if the stack is deleted.
-    pub(crate) fn open(
+    /// `verb` names the operation, to refuse it if the stack is deleted.
+    pub(crate) fn load(
         tx: &'t mut Transaction<'a>,
         id: &StackId,
-        what: &'static str,
+        verb: &'static str,
     ) -> Result<Self, Error> {
-        Self::upgrade(tx, id)?;
         let stack = Stack::clone(&*tx.root_stack(id)?);
-        let request = tx.get::<Request>(id).ok_or_else(|| stack.refuse(what))?;
-        Ok(Self::new(tx, stack, Request::clone(&request)))
+        let request = tx.peek::<Request>(id).ok_or_else(|| stack.refuse(verb))?;
+        let request = Request::clone(request);
+        Ok(Self::new(tx, stack, request))
     }
 
-    /// If a stack is still in format 1, converts it and queues its unclaimed work anew. It tells
-    /// whether it was.
-    pub(in crate::stack::converge) fn upgrade(
-        tx: &mut Transaction<'_>,
-        id: &StackId,
-    ) -> Result<bool, Error> {
-        let stack = tx.root_stack(id)?;
-        if !format1::has(tx, &stack) {
-            return Ok(false);
+    /// Runs everything that can run, and writes what has been kept here.
+    pub(crate) fn finish(mut self) -> Result<(), Error> {
+        self.advance()?;
+        self.announce_owners()?;
+        self.save_nodes()?;
+        self.dirty.save(self.tx)?;
+        self.moved.save(self.tx)?;
+        match self.stack.deletion {
+            Some(_) => self.tx.erase::<Request>(&self.stack.id).map(drop),
+            None => self.tx.write(self.request),
         }
-        let request = format1::convert(tx, &stack)?;
-        let mut traversal = Traversal::new(tx, Stack::clone(&*referred(tx, id)?), request);
-        let (view, own) = (&*traversal.tx, stack.traversal);
-        let running = view.lookup(Action::IN_FLIGHT, id);
-        let running = running.filter(|a| a.traversal == own && a.kind != ActionKind::Delete);
-        let running: BTreeSet<_> = running.map(|action| &action.name).collect();
-        let ready = traversal
-            .unblocked()
-            .filter(|member| !running.contains(member.name()));
-        traversal.ready = ready.cloned().collect();
-        traversal.advance().map(|()| true)
     }
 
-    /// Supersedes whatever is running with a traversal to the current template, for `request`.
-    pub(in crate::stack::converge) fn start(&mut self, request: Request) -> Result<(), Error> {
-        self.supersede(request.state, request.reason.clone())?;
-        let before = std::mem::replace(&mut self.request, request);
-        self.request.tree.is_counted = before.tree.is_counted;
-        self.request.tree.last_update = match before.is_update() && before.is_reached {
-            true => before.first_traversal,
-            false => before.tree.last_update,
-        };
-        let stack = &self.stack;
-        let deadline = stack
-            .timeout
-            .map(|timeout| Period::new(self.tx.now(), timeout));
-        (self.tx).set_due(TIMEOUT, &stack.id.to_smolstr(), deadline)?;
-        self.find_pending()
+    /// Runs everything that can run, and ends the request if nothing is left.
+    pub(crate) fn advance(&mut self) -> Result<(), Error> {
+        self.reconsider_deletes()?;
+        while self.stack.state.is_in_progress()
+            && let Some(member) = self.ready.pop_front()
+        {
+            let step = self.run_node(&member)?;
+            self.apply_step(&member, step)?;
+            self.reconsider_deletes()?;
+        }
+        self.pending.save(self.tx)?;
+        if self.stack.state == Phase::CHECK_IN_PROGRESS {
+            return self.end_check_if_idle();
+        }
+        if !self.stack.state.is_in_progress() || !self.pending.is_empty(self.tx) {
+            return Ok(());
+        }
+        if !self.request.is_reached() {
+            self.request.run.stage = Stage::Reached;
+            self.reevaluate_policies()?;
+        }
+        self.clean_up()
     }
 
-    /// Gives a node to each member that is unsettled, and to all that depend on one.
-    fn find_pending(&mut self) -> Result<(), Error> {
+    /// Gives a node to each member that is dirty or was left pending, to its owners and to all that
+    /// depend on any of those.
+    pub(super) fn find_pending(&mut self) -> Result<(), Error> {
         let id = self.stack.id;
-        let busy = self
-            .tx
-            .lookup(Action::IN_FLIGHT, &id)
-            .map(|action| action.name.clone());
-        for name in busy.collect::<Vec<_>>() {
-            Member::unsettle(self.tx, id, &name)?;
+        let busy = self.tx.lookup(Action::IN_FLIGHT, &id);
+        for name in Vec::from_iter(busy.map(|action| action.name.clone())) {
+            self.mark_dirty(&name);
         }
+        let members = owned_by::<Member, _, _>(self.tx, &id);
+        let due = Vec::from_iter(members.filter(|member| self.is_due(member)).cloned());
         self.pending.clear(self.tx)?;
-        let (view, unsettled) = (&*self.tx, SlotSet::of(id, SetKind::Unsettled));
-        let found =
-            owned_by::<Member, _, _>(view, &id).filter(|it| unsettled.contains(view, it.slot));
-        Member::add_with_dependents(view, found.collect(), &mut self.pending);
-        self.ready = self.unblocked().cloned().collect();
+        self.dirty.clear(self.tx)?;
+        self.make_pending(due);
+        self.ready = self.unblocked(&SmolStr::default()).cloned().collect();
         Ok(())
     }
 
-    /// The root's members that are pending, and whose dependencies are not.
-    fn unblocked(&self) -> impl Iterator<Item = &Row<Member>> {
-        let is_pending = |member: &Row<Member>| self.pending.contains(self.tx, member.slot);
-        Member::of_one_stack(self.tx, self.stack.id, &SmolStr::default()).filter(move |member| {
+    pub(super) fn is_due(&self, member: &Member) -> bool {
+        self.is_pending(member) || self.dirty.contains(self.tx, member.slot)
+    }
+
+    pub(crate) fn is_pending(&self, member: &Member) -> bool {
+        self.pending.contains(self.tx, member.slot)
+    }
+
+    pub(super) fn make_pending(&mut self, members: Vec<Row<Member>>) {
+        let view = &**self.tx;
+        let mut left = Vec::from_iter(&members);
+        left.iter()
+            .for_each(|member| _ = self.pending.insert(view, member.slot));
+        while let Some(member) = left.pop() {
+            let owner = Member::owning(view, member.stack, member.name());
+            let affected = member.dependents(view).chain(owner);
+            left.extend(affected.filter(|next| self.pending.insert(view, next.slot)));
+        }
+    }
+
+    /// The pending members of one stack whose dependencies are done. An empty owner stands for the root.
+    pub(crate) fn unblocked(&self, owner: &SmolStr) -> impl Iterator<Item = &Row<Member>> {
+        let is_pending = |member: &Row<Member>| self.is_pending(member);
+        Member::of_one_stack(self.tx, self.stack.id, owner).filter(move |member| {
             is_pending(member) && !member.dependencies(self.tx).any(is_pending)
         })
     }
 
-    /// Takes the next traversal number, so that the actions in flight are of an earlier one.
-    pub(in crate::stack::converge) fn supersede(
-        &mut self,
-        state: Phase,
-        reason: SmolStr,
-    ) -> Result<(), Error> {
-        self.stack.traversal = self.next_number();
-        self.enter(state, reason)
-    }
-
-    pub(in crate::stack::converge) fn next_number(&self) -> u64 {
-        self.stack.traversal.saturating_add(1)
-    }
-
-    /// Runs everything that can run, and completes the stack if nothing is left.
-    pub(crate) fn advance(mut self) -> Result<(), Error> {
-        while self.stack.state.is_in_progress()
-            && let Some(member) = self.ready.pop_front()
-        {
-            let unsettled = SlotSet::of(member.stack, SetKind::Unsettled);
-            let step = match unsettled.contains(self.tx, member.slot) {
-                true => self.run(&member)?,
-                false => Step::Done,
-            };
-            self.follow(&member, step)?;
+    /// Has a name's node run again, in this request if it is yet to run and otherwise in the next.
+    /// Whatever changes a definition, a record or an object outside that node must call this.
+    pub(crate) fn mark_dirty(&mut self, name: &SmolStr) {
+        if let Some(member) = Member::of(self.tx, self.stack.id, name) {
+            self.dirty.insert(self.tx, member.slot);
         }
-        self.pending.save(self.tx)?;
-        if self.stack.state == Phase::CHECK_IN_PROGRESS {
-            self.end_check_if_idle()?;
-        } else if self.stack.state.is_in_progress() && self.pending.is_empty(self.tx) {
-            let is_just_reached = !std::mem::replace(&mut self.request.is_reached, true);
-            if let Some(note) = self.clean_up(is_just_reached)? {
-                self.complete(note)?;
+    }
+
+    pub(super) fn apply_step(&mut self, member: &Member, step: Step) -> Result<(), Error> {
+        match (step, &mut self.rehearsal) {
+            (Step::Waiting, _) => {}
+            (Step::Done, _) => self.finish_node(member),
+            (Step::Failed(_, why), Some(rehearsal)) => {
+                rehearsal.failures.insert(member.name().clone(), why);
+                self.skip_node(member);
+                self.finish_node(member);
+            }
+            (Step::Failed(kind, why), None) => self.fail(failure(kind, member.name(), why))?,
+        }
+        Ok(())
+    }
+
+    /// In a preview, passes over a member and all that is inside it.
+    pub(super) fn skip_node(&mut self, member: &Member) {
+        for inner in Member::under(self.tx, member.stack, member.name()) {
+            self.pending.remove(self.tx, inner.slot);
+        }
+        if let Some(rehearsal) = &mut self.rehearsal {
+            rehearsal.unreadable.insert(member.name().clone());
+        }
+    }
+
+    fn finish_node(&mut self, member: &Member) {
+        self.pending.remove(self.tx, member.slot);
+        if self.request.is_rollback() {
+            self.moved.remove(self.tx, member.slot);
+        }
+        let dependents = member.dependents(self.tx).cloned();
+        for dependent in smallvec::SmallVec::<[_; 4]>::from_iter(dependents) {
+            if self.count_down(&dependent) == 0 {
+                self.ready.push_back(dependent);
             }
         }
-        self.save()
+        if let Some(owner) = Member::owning(self.tx, member.stack, member.name()).cloned()
+            && let Some(inside) = &mut self.notes_mut(owner.name()).inside
+        {
+            inside.running = inside.running.saturating_sub(1);
+            if inside.running == 0 {
+                self.ready.push_back(owner);
+            }
+        }
     }
 
-    /// Acts on what became of an update node.
-    pub(in crate::stack::converge) fn follow(
-        &mut self,
-        member: &Member,
-        step: Step,
-    ) -> Result<(), Error> {
-        match step {
-            Step::Waiting => {}
-            Step::Failed(reason) => self.fail(reason)?,
-            Step::Done => {
-                member.pass_on_change(self.tx)?;
-                self.finish(member);
-                self.count_down_owner(member)?;
+    /// Notes that one dependency of a member is done, and gives how many are not.
+    fn count_down(&mut self, member: &Member) -> usize {
+        let dependencies = member.definition.requires.len();
+        let awaited = member.dependencies(self.tx);
+        let awaited = awaited.filter(|dependency| self.is_pending(dependency));
+        match dependencies {
+            0 | 1 => return 0,
+            2..=FEW_DEPENDENCIES => return awaited.count(),
+            _ => {}
+        }
+        let before = self.notes(member.name()).waiting;
+        let left = before.map_or_else(|| awaited.count(), |count| count.saturating_sub(1));
+        self.notes_mut(member.name()).waiting = Some(left).filter(|left| *left > 0);
+        left
+    }
+
+    pub(crate) fn notes(&self, name: &SmolStr) -> Cow<'_, Notes> {
+        let stored = || {
+            Some(
+                &self
+                    .tx
+                    .peek::<UpdateNode>(&(self.stack.id, name.clone()))?
+                    .notes,
+            )
+        };
+        (self.nodes.get(name).or_else(stored)).map_or_else(Cow::default, Cow::Borrowed)
+    }
+
+    pub(super) fn notes_mut(&mut self, name: &SmolStr) -> &mut Notes {
+        self.nodes.entry(name.clone()).or_insert_with(|| {
+            let stored = self.tx.peek::<UpdateNode>(&(self.stack.id, name.clone()));
+            stored.map(|node| node.notes.clone()).unwrap_or_default()
+        })
+    }
+
+    pub(crate) fn save_nodes(&mut self) -> Result<(), Error> {
+        let stack = self.stack.id;
+        for (name, notes) in mem::take(&mut self.nodes) {
+            match is_default(&notes) {
+                true => drop(data::remove::<UpdateNode>(self.tx, &(stack, name))?),
+                false => data::put(self.tx, UpdateNode { stack, name, notes })?,
             }
         }
         Ok(())
     }
 
-    fn count_down_owner(&mut self, member: &Member) -> Result<(), Error> {
-        let Some(path) = owner_of(member.name()) else {
+    /// Has an update node run again once the action on `record` is over.
+    pub(super) fn block(&mut self, member: &Member, record: ResourceId) -> Step {
+        self.notes_mut(member.name()).blocked_on = Some(record);
+        Step::Waiting
+    }
+
+    /// Wakes the nodes that waited for an action which is over.
+    pub(super) fn unblock(&mut self, action: &Action) -> Result<(), Error> {
+        self.save_nodes()?;
+        let (view, stack) = (&**self.tx, self.stack.id);
+        if view.count::<UpdateNode>() == 0 {
             return Ok(());
-        };
-        let owner = referred::<Member>(self.tx, &(member.stack, path.into()))?;
-        UpdateNode::note(self.tx, &owner, |notes| {
-            if let Some(inside) = &mut notes.inside {
-                inside.running = inside.running.saturating_sub(1);
-                self.ready
-                    .extend((inside.running == 0).then(|| owner.clone()));
-            }
-        })
-    }
-
-    /// Runs `work` on what is left of the limit of bytes for this traversal.
-    pub(in crate::stack::converge) fn within_budget<T>(
-        &mut self,
-        work: impl FnOnce(&Self, &mut Budget) -> T,
-    ) -> T {
-        let mut budget = Budget::new(self.tx.setting::<StackLimits>().template_bytes);
-        budget.spent = self.request.tree.spent;
-        let result = work(self, &mut budget);
-        self.request.tree.spent = budget.spent;
-        result
-    }
-
-    pub(in crate::stack::converge) fn save_secrets(&mut self) -> Result<(), Error> {
-        Secrets::add(
-            self.tx,
-            self.stack.id,
-            std::mem::take(&mut self.new_secrets),
-        )
-    }
-
-    fn finish(&mut self, member: &Member) {
-        let view = &*self.tx;
-        self.pending.remove(view, member.slot);
-        if self.request.is_rollback() {
-            self.moved.remove(view, member.slot);
         }
-        let is_pending = |member: &&Row<Member>| self.pending.contains(view, member.slot);
-        for dependent in member.dependents(view) {
-            let mut awaited = dependent.dependencies(view).filter(is_pending);
-            let is_ready = match dependent.definition.requires.len() {
-                0 | 1 => true,
-                2..=FEW_DEPENDENCIES => awaited.next().is_none(),
-                _ => {
-                    let name = dependent.name();
-                    let before = self.waiting.get(name).copied();
-                    let before = before.or_else(|| UpdateNode::notes(view, dependent).waiting);
-                    let left = before.map_or_else(|| awaited.count(), |n| n.saturating_sub(1));
-                    self.waiting.insert(name.clone(), left);
-                    left == 0
-                }
-            };
-            self.ready.extend(is_ready.then(|| dependent.clone()));
-        }
-    }
-
-    /// Has an update node run again once an action on `record` is reported.
-    pub(in crate::stack::converge) fn block(
-        &mut self,
-        member: &Member,
-        record: ResourceId,
-    ) -> Result<Step, Error> {
-        UpdateNode::note(self.tx, member, |notes| notes.blocked_on = Some(record))?;
-        Ok(Step::Waiting)
-    }
-
-    pub(in crate::stack::converge) fn unblock(&mut self, record: &ResourceId) -> Result<(), Error> {
-        let blocked = self.tx.lookup(UpdateNode::BY_BLOCKER, record);
-        let blocked = blocked.filter_map(|node| Member::of(self.tx, self.stack.id, &node.name));
-        for member in blocked.cloned().collect::<Vec<_>>() {
-            UpdateNode::note(self.tx, &member, |notes| notes.blocked_on = None)?;
+        let creates = (stack, action.resource_type.clone());
+        let are_creates_over = action.kind() == ActionKind::Create
+            && view.lookup(Action::CREATING, &creates).next().is_none();
+        let for_creates = are_creates_over.then(|| view.lookup(UpdateNode::BY_CREATES, &creates));
+        let blocked = (view.lookup(UpdateNode::BY_BLOCKER, &(stack, action.resource)))
+            .chain(for_creates.into_iter().flatten());
+        let members = blocked.filter_map(|node| Member::of(view, stack, &node.name));
+        for member in Vec::from_iter(members.cloned()) {
+            let notes = self.notes_mut(member.name());
+            (notes.blocked_on, notes.blocked_on_creates) = (None, None);
             self.ready.push_back(member);
         }
         Ok(())
     }
 
-    /// Fails the request, and rolls it back if it asked for that and has deleted nothing.
-    pub(in crate::stack::converge) fn fail(&mut self, reason: SmolStr) -> Result<(), Error> {
-        self.end(Progress::Failed, reason.clone())?;
-        if self.stack.rollback && !self.request.is_reached && !self.request.is_rollback() {
-            return self.roll_back(reason);
-        }
-        purge::records(self.tx, &self.stack.id)
-    }
-
-    /// Ends the request, and no more.
-    pub(in crate::stack::converge) fn end(
-        &mut self,
-        progress: Progress,
-        reason: SmolStr,
-    ) -> Result<(), Error> {
-        (self.request.state.progress, self.request.reason) = (progress, reason);
-        self.enter(self.request.state, self.request.reason.clone())
-    }
-
-    /// `note` tells of any leftovers that stay.
-    fn complete(&mut self, note: SmolStr) -> Result<(), Error> {
-        let reason = match self.request.is_rollback() {
-            true => self.request.reason.clone(),
-            false => self.forget_previous().map(|()| note)?,
-        };
-        if self.request.state.operation == Operation::Delete {
-            for set in [SetKind::Unsettled, SetKind::Changed] {
-                SlotSet::of(self.stack.id, set).clear(self.tx)?;
-            }
-            self.stack.deletion = Some(self.tx.issue(purge::DELETIONS)?);
-        }
-        self.end(Progress::Complete, reason)?;
-        purge::records(self.tx, &self.stack.id)?;
-        // What a rollback has spared may hold those of a nested stack that has gone back.
-        if !self.request.is_rollback() {
-            Secrets::purge(self.tx, &self.stack)?;
-        }
-        purge::deleted_stack(self.tx, &self.stack)
-    }
-
-    /// Stores the stack in a new state. Of what was running, only the actions in flight are left.
-    pub(in crate::stack::converge) fn enter(
-        &mut self,
-        state: Phase,
-        reason: SmolStr,
-    ) -> Result<(), Error> {
-        self.ready.clear();
-        self.waiting.clear();
-        self.released.clear();
-        self.save_secrets()?;
-        self.give_up_retries()?;
-        self.interrupt_owners(state, &reason)?;
-        let stack = &mut self.stack;
-        erase_owned::<UpdateNode, _, _>(self.tx, &stack.id)?;
-        Precedence::clear(self.tx, &stack.id)?;
-        queue::withdraw(self.tx, &stack.id)?;
-        (self.tx).set_due(TIMEOUT, &stack.id.to_smolstr(), None)?;
-        (stack.state, stack.reason, stack.updated_at) = (state, reason, self.tx.now());
-        StackEvent::of_stack(stack).append(self.tx)?;
-        self.tx.write(stack.clone())
-    }
-
-    fn save(mut self) -> Result<(), Error> {
-        self.announce_owners()?;
-        self.save_secrets()?;
-        if self.request.is_rollback() {
-            self.moved.save(self.tx)?;
-        }
-        for (name, left) in &self.waiting {
-            let member = referred::<Member>(self.tx, &(self.stack.id, name.clone()))?;
-            let left = Some(*left).filter(|left| *left > 0);
-            UpdateNode::note(self.tx, &member, |notes| notes.waiting = left)?;
-        }
-        match self.stack.deletion {
-            Some(_) => self.tx.erase::<Request>(&self.stack.id).map(drop),
-            None => self.tx.write(self.request),
-        }
+    /// What is left of the limit of bytes for this traversal. Note what it has spent afterwards.
+    pub(super) fn budget(&self) -> Budget {
+        let mut budget = Budget::new(self.tx.setting::<StackLimits>().template_bytes);
+        budget.spent = self.request.run.spent;
+        budget
     }
 }

@@ -3,14 +3,12 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::Error;
-use crate::stack::StackLimits;
 use crate::stack::id::{ResourceId, StackId};
 use crate::stack::model::phase::Phase;
-use crate::stack::model::rows::owned_by;
+use crate::stack::model::resource::Resource;
 use crate::stack::model::stack::Stack;
 use crate::stack::template::owned::name_of;
-use crate::store::{Record, Timestamp, Transaction};
+use crate::store::{Record, Timestamp};
 
 /// A stack, or one of its resources, entered a state.
 ///
@@ -35,15 +33,15 @@ use crate::store::{Record, Timestamp, Transaction};
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StackEvent {
-    pub(in crate::stack::model) stack: StackId,
-    pub(in crate::stack::model) sequence: u64,
-    pub(in crate::stack::model) time: Timestamp,
-    pub(in crate::stack::model) name: SmolStr,
-    pub(in crate::stack::model) resource: Option<ResourceId>,
-    pub(in crate::stack::model) resource_type: Option<SmolStr>,
-    pub(in crate::stack::model) physical_id: Option<SmolStr>,
-    pub(in crate::stack::model) state: Phase,
-    pub(in crate::stack::model) reason: SmolStr,
+    pub(crate) stack: StackId,
+    pub(crate) sequence: u64,
+    pub(crate) time: Timestamp,
+    pub(crate) name: SmolStr,
+    pub(crate) resource: Option<ResourceId>,
+    pub(crate) resource_type: Option<SmolStr>,
+    pub(crate) physical_id: Option<SmolStr>,
+    pub(crate) state: Phase,
+    pub(crate) reason: SmolStr,
 }
 
 impl StackEvent {
@@ -121,20 +119,18 @@ impl StackEvent {
         }
     }
 
-    /// Stores it as the stack's newest, and drops those that are then past the limit. It gives
-    /// its sequence number.
-    pub(crate) fn append(mut self, tx: &mut Transaction<'_>) -> Result<u64, Error> {
-        let stack = self.stack;
-        let newest = owned_by::<Self, _, _>(tx, &stack).next_back();
-        self.sequence = newest.map_or(0, |event| event.sequence.saturating_add(1));
-        let appended = self.sequence;
-        let mut stale = appended.checked_sub(tx.setting::<StackLimits>().events);
-        tx.write(self)?;
-        while let Some(sequence) = stale {
-            let erased = tx.erase::<Self>(&(stack, sequence))?;
-            stale = erased.and(sequence.checked_sub(1));
+    pub(crate) fn of_record(record: &Resource) -> Self {
+        Self {
+            stack: record.stack,
+            sequence: 0,
+            time: record.updated_at,
+            name: record.name.clone(),
+            resource: Some(record.id),
+            resource_type: Some(record.resource_type.clone()),
+            physical_id: record.physical_id.clone(),
+            state: record.state,
+            reason: record.reason.clone(),
         }
-        Ok(appended)
     }
 }
 

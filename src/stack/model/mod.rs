@@ -1,17 +1,20 @@
 //! The rows that a stack is made of.
 
 pub(crate) mod event;
-pub(crate) mod held;
+pub(crate) mod in_service;
 pub(crate) mod nested;
+pub(crate) mod node;
+pub(crate) mod object;
 pub(crate) mod phase;
 pub(crate) mod request;
-pub(crate) mod requirements;
 pub(crate) mod resource;
 pub(crate) mod rows;
 pub(crate) mod secrecy;
 pub(crate) mod stack;
 pub(crate) mod template;
-pub(crate) mod values;
+pub(crate) mod users;
+pub(crate) mod uses;
+
 use super::data::packing;
 
 pub(super) fn register(schema: &mut impl crate::store::Registry) {
@@ -20,13 +23,14 @@ pub(super) fn register(schema: &mut impl crate::store::Registry) {
         .register::<event::StackEvent>()
         .register::<request::Request>()
         .register::<resource::Resource>()
-        .register::<requirements::Requirements>()
-        .register::<held::IdList>()
+        .register::<uses::UseNode>()
+        .register::<nested::MemberIds>()
         .register::<template::slots::SlotRow>()
-        .register::<secrecy::secrets::Secrets>()
+        .register::<secrecy::secrets::Secret>()
         .register::<secrecy::withheld::WithheldReason>()
+        .register_packed(packing::<node::UpdateNode>())
         .register_packed(packing::<nested::NestedStack>())
-        .register_packed(packing::<values::ResourceValues>())
+        .register_packed(packing::<object::Object>())
         .register_packed(packing::<template::member::Member>())
         .register_packed(packing::<template::items::Previous<template::member::Member>>())
         .register_packed(packing::<template::items::Output>())

@@ -4,25 +4,28 @@
 //! name. So one traversal converges all of it, under one set of rules. What is left of a nested stack is
 //! this row.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use crate::Error;
 use crate::stack::data::{DataMap, holder};
 use crate::stack::id::{ResourceId, StackId};
-use crate::stack::model::rows::debug_as_key;
+use crate::stack::model::rows::{debug_as_key, is_default};
 use crate::stack::template::BoundOutput;
-use crate::store::{Index, Indexes, Record, Row, View};
+use crate::store::{Index, Indexes, Record, Row, Transaction, View};
 
-/// It lasts as long as its owner's record.
+/// A nested stack, which lasts as long as its owner's record.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct NestedStack {
     pub(crate) owner: ResourceId,
     pub(crate) id: StackId,
     pub(crate) root: StackId,
     pub(crate) name: SmolStr,
-    /// A group with another is another group.
+    /// Changing `index_var` replaces the group.
     pub(crate) index_var: Option<SmolStr>,
-    /// Whether it is a group whose members have once all been done.
+    /// Whether its members have once all been done. It is noted for groups and for replacements.
     pub(crate) is_created: bool,
     pub(crate) description: SmolStr,
     pub(crate) parameters: DataMap,
@@ -30,6 +33,30 @@ pub(crate) struct NestedStack {
     pub(crate) hidden: Vec<SmolStr>,
     /// Sorted by name.
     pub(crate) outputs: Vec<BoundOutput>,
+    /// What a group has removed for good, with templates that were reached.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) removed: Removals,
+    /// What the current template makes of that, if it differs. It takes the place of `removed` once
+    /// no rollback can undo the template.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) proposed: Option<Removals>,
+}
+
+/// The names that a group does not use.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Removals {
+    pub(crate) names: BTreeSet<SmolStr>,
+    /// The member that each entry of a removal list was bound to when it was first listed.
+    pub(crate) entries: BTreeMap<SmolStr, Option<SmolStr>>,
+}
+
+/// The ids that a group's member has had, by which a removal list can still name it.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(crate) struct MemberIds {
+    group: ResourceId,
+    name: SmolStr,
+    /// Oldest first.
+    pub(crate) ids: Vec<SmolStr>,
 }
 
 impl NestedStack {
@@ -37,6 +64,14 @@ impl NestedStack {
     pub(crate) const WITH_SECRETS: Index<Self, StackId> = Index::optional("secrets", |row| {
         (!row.hidden.is_empty()).then_some(row.root)
     });
+
+    pub(crate) const PROPOSING: Index<Self, StackId> =
+        Index::optional("proposing", |row| row.proposed.as_ref().map(|_| row.root));
+
+    /// A group's removals under the current template.
+    pub(crate) fn removals(&self) -> &Removals {
+        self.proposed.as_ref().unwrap_or(&self.removed)
+    }
 
     pub(crate) fn with_id<'a>(view: &'a View, id: &StackId) -> Option<&'a Row<Self>> {
         view.lookup(Self::BY_ID, id).next()
@@ -53,9 +88,44 @@ impl Record for NestedStack {
     }
 
     fn indexes(indexes: &mut Indexes<Self>) {
-        indexes.add(Self::BY_ID).add(Self::WITH_SECRETS);
+        indexes
+            .add(Self::BY_ID)
+            .add(Self::WITH_SECRETS)
+            .add(Self::PROPOSING);
+    }
+}
+
+impl MemberIds {
+    /// An older id matches no member, and so cannot make a group shrink.
+    const KEPT: usize = 16;
+
+    pub(crate) fn add(
+        tx: &mut Transaction<'_>,
+        group: ResourceId,
+        name: &str,
+        id: SmolStr,
+    ) -> Result<(), Error> {
+        let known = tx.peek::<Self>(&(group, name.into()));
+        let mut ids = known.map(|row| row.ids.clone()).unwrap_or_default();
+        if ids.contains(&id) {
+            return Ok(());
+        }
+        ids.push(id);
+        ids.drain(..ids.len().saturating_sub(Self::KEPT));
+        let name = name.into();
+        tx.write(Self { group, name, ids })
+    }
+}
+
+impl Record for MemberIds {
+    const TABLE: &'static str = "orchstate.member_ids";
+    const PRIVATE: bool = true;
+    type Key = (ResourceId, SmolStr);
+
+    fn key(&self) -> Self::Key {
+        (self.group, self.name.clone())
     }
 }
 
 holder!(NestedStack: parameters, outputs);
-debug_as_key!(NestedStack);
+debug_as_key!(NestedStack, MemberIds);

@@ -7,50 +7,79 @@ use smol_str::SmolStr;
 
 use crate::stack::id::StackId;
 use crate::stack::model::phase::{Operation, Phase};
-use crate::stack::model::rows::is_default;
+use crate::stack::model::rows::{debug_as_key, is_default};
 use crate::store::Record;
 
-/// Every stack that is not deleted has one, unless it is still in format 1.
+/// Every stack that is not deleted has a request.
 ///
 /// It is apart from the stack's row because it changes in the middle of a request, and because a
 /// drift check takes over the stack's state without being a request.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Request {
     pub(crate) stack: StackId,
     pub(crate) state: Phase,
     pub(crate) reason: SmolStr,
     /// The traversal that it began with. A rollback keeps that of the request which it undoes.
     pub(crate) first_traversal: u64,
-    /// Whether every update node is done, so that deletes may run.
-    pub(crate) is_reached: bool,
+    /// The first traversal of the last earlier update that reached its template.
+    pub(crate) last_update: u64,
+    /// Whether the whole tree was known to be within the limit of resources when it was submitted.
+    pub(crate) is_counted: bool,
+    /// Whether some deletion policy in a nested stack depends on an attribute.
+    pub(crate) policies_read_attributes: bool,
+    /// Whether some object has [been lost](super::object::Object::was_lost).
+    pub(crate) has_losses: bool,
+    /// Whether some value has become hidden since the listings were last masked.
+    pub(crate) has_new_secrets: bool,
+    pub(crate) run: Run,
+}
+
+/// What each traversal of a request starts afresh.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Run {
+    pub(crate) stage: Stage,
+    /// How many records the tree had at the start, and has been given since.
+    pub(crate) records: u64,
     /// Whether its template says just what the previous one does.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) is_going_back: bool,
     /// The types of the creates that were in flight when its deletes were last planned. Any of
     /// those may be answered with the id of a leftover.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) creating: BTreeMap<SmolStr, Creating>,
-    /// What the running drift check has found.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) findings: Findings,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) tree: Tree,
-}
-
-/// What nested stacks and functions need remembered.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Tree {
-    /// Whether the whole tree was known to be within the limit of resources when it was submitted.
-    pub(crate) is_counted: bool,
-    /// What nested stacks and functions have cost in this traversal, of the limit of bytes.
+    /// What nested stacks and functions have cost, of the limit of bytes.
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) spent: usize,
-    /// Taken when a nested stack first needs it.
+    /// It is taken when a nested stack first needs it.
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) census: Option<Census>,
-    /// The first traversal of the last earlier update that reached its template.
-    pub(crate) last_update: u64,
+    /// Whether some group pauses between its batches.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) has_pauses: bool,
+    /// What the stack's reason is to say once the request is complete.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) remark: SmolStr,
+    /// What the running drift check has found.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) findings: Findings,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Stage {
+    /// Some update node is not done.
+    #[default]
+    Updating,
+    /// The template is reached, and the deletes have yet to be planned.
+    Reached,
+    /// Leftovers are being deleted, except those whose deletes have failed before.
+    Deleting,
+    /// The deletes that have failed before are being tried too.
+    DeletingAgain,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Census {
     pub(crate) members: usize,
     /// No member of either template has a slot from this one on.
@@ -58,16 +87,16 @@ pub(crate) struct Census {
 }
 
 /// What is to become of the objects of superseded creates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Creating {
-    /// So no retained leftover of their type is forgotten yet.
+    /// They are to be deleted, so no retained leftover of their type is forgotten yet.
     ToDelete,
-    /// So no leftover of their type is deleted yet, either.
+    /// One is to be kept, so no leftover of its type is deleted yet, either.
     ToKeep,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Findings {
     pub(crate) first: SmolStr,
     pub(crate) count: u64,
@@ -80,12 +109,18 @@ impl Request {
             state,
             reason: SmolStr::default(),
             first_traversal,
-            is_reached: false,
-            is_going_back: false,
-            creating: BTreeMap::new(),
-            findings: Findings::default(),
-            tree: Tree::default(),
+            last_update: 0,
+            is_counted: false,
+            policies_read_attributes: false,
+            has_losses: false,
+            has_new_secrets: false,
+            run: Run::default(),
         }
+    }
+
+    /// Whether every update node is done.
+    pub(crate) fn is_reached(&self) -> bool {
+        self.run.stage != Stage::Updating
     }
 
     pub(crate) fn is_update(&self) -> bool {
@@ -106,7 +141,7 @@ impl Request {
 }
 
 impl Record for Request {
-    const TABLE: &'static str = "orchstate.stack_requests";
+    const TABLE: &'static str = "orchstate.requests";
     const PRIVATE: bool = true;
     type Key = StackId;
 
@@ -114,3 +149,5 @@ impl Record for Request {
         self.stack
     }
 }
+
+debug_as_key!(Request);

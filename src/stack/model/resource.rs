@@ -4,16 +4,13 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::id::{ResourceId, StackId, TemplateId};
-use crate::stack::model::event::StackEvent;
+use crate::stack::id::{ObjectId, ResourceId, StackId, TemplateId};
 use crate::stack::model::phase::{Operation, Phase};
-use crate::stack::model::requirements::Requirements;
 use crate::stack::model::rows::is_default;
-use crate::stack::model::secrecy::secrets::Secrets;
+use crate::stack::model::secrecy::secrets::{MASK, Secret};
 use crate::stack::model::template::member::Member;
-use crate::stack::model::values::ResourceValues;
-use crate::stack::template::owned::{name_of, owner_of};
-use crate::stack::template::{Definition, DeletionPolicy, Kind, Secrecy};
+use crate::stack::template::owned::{name_of, paths_under};
+use crate::stack::template::{Definition, DeletionPolicy, Kind};
 use crate::store::{Index, Indexes, Record, Row, Timestamp, Transaction, View};
 
 /// The record of one object that a stack has, had or is about to have. While a resource is being
@@ -42,10 +39,11 @@ pub struct Resource {
     pub(crate) id: ResourceId,
     pub(crate) stack: StackId,
     pub(crate) name: SmolStr,
+    /// The type as it may be shown. The one that actions use is its object's.
     pub(crate) resource_type: SmolStr,
     pub(crate) state: Phase,
     pub(crate) reason: SmolStr,
-    /// As it may be shown. The one that actions and references use is among its values.
+    /// The id as it may be shown. The one that actions and references use is its object's.
     pub(crate) physical_id: Option<SmolStr>,
     /// The template under which it was last acted on. Being found unchanged is not recorded.
     pub(crate) template: TemplateId,
@@ -55,7 +53,7 @@ pub struct Resource {
     pub(crate) updated_at: Timestamp,
     #[serde(default)]
     pub(crate) description: SmolStr,
-    /// The policy in force, which may be that of a template that it has not been brought to.
+    /// The policy in its own template. The policy in force is its object's.
     #[serde(default)]
     pub(crate) deletion_policy: DeletionPolicy,
     #[serde(default)]
@@ -69,16 +67,24 @@ pub struct Resource {
 
 /// What the engine has to remember of a record now and then.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct RecordNotes {
-    /// Whether its deletion policy is newer than the action in flight, whose success must not weaken it.
-    pub(crate) policy_is_newer: bool,
     /// The traversal in which it was marked, whose request does not act on that.
     pub(crate) marked_in: u64,
     pub(crate) kind: Kind,
     /// The record whose nested stack it is in. That is listed for as long as this one is.
     pub(crate) owner: Option<ResourceId>,
-    /// If the registry has changed its type.
+    /// Its type after the registry, if that is another.
     pub(crate) resolved_type: Option<SmolStr>,
+    /// Its object, if another record had that first.
+    pub(crate) object: Option<ObjectId>,
+    /// Whether it has its object by `external_id`.
+    pub(crate) is_external: bool,
+    /// Whether its last delete only made way for a replacement. If that failed, it can serve again.
+    pub(crate) made_way: bool,
+    /// Only the upgrade reads this field, and it clears it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) policy_is_newer: Option<bool>,
 }
 
 impl Resource {
@@ -87,17 +93,14 @@ impl Resource {
     pub(crate) const BY_NAME: Index<Self, (StackId, SmolStr)> =
         Index::new("name", |record| (record.stack, record.name.clone()));
 
-    pub(crate) const DELETED: Index<Self, StackId> = Index::optional("deleted", |record| {
-        (!record.is_live()).then_some(record.stack)
-    });
-
     pub(crate) const LIVE_BY_OWNER: Index<Self, ResourceId> = Index::optional("owner", |record| {
         record.notes.owner.filter(|_| record.is_live())
     });
 
-    /// The owners that are in progress.
-    pub(crate) const OPEN: Index<Self, StackId> = Index::optional("open", |record| {
-        (record.notes.kind.is_owner() && record.state.is_in_progress()).then_some(record.stack)
+    /// The live records whose objects another record had first, by whether they are busy.
+    const JOINED: Index<Self, (ObjectId, bool)> = Index::optional("joined", |record| {
+        let object = record.notes.object.filter(|_| record.is_live())?;
+        Some((object, record.is_busy()))
     });
 
     /// The record's id.
@@ -124,7 +127,7 @@ impl Resource {
         &self.name
     }
 
-    /// Its type, as the template writes it.
+    /// Its type, as the template writes it. A type that comes from a hidden parameter is masked.
     #[must_use]
     pub fn resource_type(&self) -> &str {
         &self.resource_type
@@ -206,12 +209,12 @@ impl Resource {
         template: TemplateId,
         definition: &Definition,
     ) -> Result<Self, Error> {
-        let (now, owner) = (tx.now(), Self::owner_for(tx, stack, &definition.name));
-        let record = Self {
+        let now = tx.now();
+        let mut record = Self {
             id: ResourceId::issue(tx)?,
             stack,
             name: definition.name.clone(),
-            resource_type: definition.resource_type.clone(),
+            resource_type: SmolStr::default(),
             state: Phase::INIT_COMPLETE,
             reason: SmolStr::default(),
             physical_id: None,
@@ -220,18 +223,43 @@ impl Resource {
             replaced_by: None,
             created_at: now,
             updated_at: now,
-            description: definition.description.clone(),
-            deletion_policy: definition.traits.deletion_policy,
+            description: SmolStr::default(),
+            deletion_policy: DeletionPolicy::default(),
             missing: false,
             marked_for_replacement: false,
             notes: RecordNotes::default(),
         };
-        Ok(record.redefined(template, definition, owner))
+        record.notes.owner = Member::serving_owner(tx, stack, &record.name);
+        record.redefine(tx, definition);
+        Ok(record)
     }
 
-    /// The record that serves the owner of a path.
-    pub(crate) fn owner_for(view: &View, stack: StackId, path: &str) -> Option<ResourceId> {
-        Member::of(view, stack, &owner_of(path)?.into())?.serving
+    /// Takes all that a listing shows of a definition.
+    pub(crate) fn redefine(&mut self, view: &View, definition: &Definition) {
+        self.retype(view, definition);
+        self.notes.kind = definition.kind;
+        self.description = definition.description.clone();
+        self.deletion_policy = definition.traits.deletion_policy;
+    }
+
+    /// Takes a definition's type, as it is written and as it is resolved.
+    pub(crate) fn retype(&mut self, view: &View, definition: &Definition) {
+        let written = definition.written_type();
+        if definition.has_secret_type || Secret::has(view, self.stack, written) {
+            return self.hide_type();
+        }
+        self.resource_type = written.clone();
+        self.notes.resolved_type =
+            (definition.written_type.as_ref()).map(|_| definition.resource_type.clone());
+    }
+
+    pub(crate) fn hide_type(&mut self) {
+        (self.resource_type, self.notes.resolved_type) = (MASK.into(), None);
+    }
+
+    /// Where its object's row is, once it has one.
+    pub(crate) fn object(&self) -> ObjectId {
+        self.notes.object.unwrap_or(ObjectId(self.id))
     }
 
     /// From the nearest up to the root's.
@@ -240,15 +268,8 @@ impl Resource {
         view: &'a View,
     ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
         let owner = |record: &Self| view.peek::<Self>(&record.notes.owner?);
+        // The bound holds even if damaged rows own each other.
         std::iter::successors(owner(self), move |record| owner(record)).take(self.name.len())
-    }
-
-    /// Its own policy, or a safer one of an owner that is going.
-    pub(crate) fn policy_in_force(&self, view: &View) -> DeletionPolicy {
-        let going = self.owners(view).filter(|owner| !owner.is_serving(view));
-        going.fold(self.deletion_policy, |policy, owner| {
-            policy.or_safer(owner.deletion_policy)
-        })
     }
 
     /// The records whose paths go through `owner`.
@@ -257,51 +278,8 @@ impl Resource {
         stack: StackId,
         owner: &str,
     ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
-        let [first, end] =
-            ['/', '0'].map(|next| (stack, smol_str::format_smolstr!("{owner}{next}")));
-        view.lookup_range(Self::BY_NAME, first..end)
-    }
-
-    /// Takes a definition's type, as it is written and as it is resolved.
-    pub(crate) fn retype(&mut self, definition: &Definition) {
-        self.resource_type = definition.written_type().clone();
-        self.notes.resolved_type = definition
-            .written_type
-            .as_ref()
-            .map(|_| definition.resource_type.clone());
-    }
-
-    /// A record that has no object of the host's, with the definition that it now has.
-    pub(crate) fn redefined(
-        mut self,
-        template: TemplateId,
-        definition: &Definition,
-        owner: Option<ResourceId>,
-    ) -> Self {
-        self.retype(definition);
-        (self.notes.kind, self.notes.owner) = (definition.kind, owner);
-        Self {
-            template,
-            description: definition.description.clone(),
-            deletion_policy: definition.traits.deletion_policy,
-            ..self
-        }
-    }
-
-    /// Gives the record and its values their physical id.
-    pub(crate) fn identify(
-        &mut self,
-        view: &View,
-        values: &mut ResourceValues,
-        id: Option<SmolStr>,
-    ) {
-        self.physical_id = id
-            .as_ref()
-            .map(|id| Secrets::mask_id(view, &self.stack, id));
-        if self.physical_id != id {
-            values.secrecy = Secrecy::PhysicalId;
-        }
-        values.physical_id = id;
+        let paths = paths_under(owner);
+        view.lookup_range(Self::BY_NAME, (stack, paths.start)..(stack, paths.end))
     }
 
     /// The live records of one name, oldest first.
@@ -314,28 +292,29 @@ impl Resource {
         records.filter(|record| record.is_live())
     }
 
-    /// The live records that name one object, oldest first.
-    pub(crate) fn of_object<'a>(
-        view: &'a View,
-        stack: StackId,
-        resource_type: &'a str,
-        physical_id: &SmolStr,
-    ) -> impl DoubleEndedIterator<Item = &'a Row<Self>> + use<'a> {
-        ResourceValues::with_physical_id(view, stack, physical_id)
-            .filter_map(|values| view.peek::<Self>(&values.resource))
-            .filter(move |record| record.resolved() == resource_type && record.may_have_object())
+    /// The live records that point at an object.
+    pub(crate) fn of_object(
+        view: &View,
+        object: ObjectId,
+    ) -> impl DoubleEndedIterator<Item = &Row<Self>> {
+        let joined = view.lookup_range(Self::JOINED, (object, false)..=(object, true));
+        Self::first_of(view, object).into_iter().chain(joined)
     }
 
-    /// The other live records that name its object, oldest first.
-    pub(crate) fn aliases<'a>(
-        &'a self,
-        view: &'a View,
-    ) -> impl DoubleEndedIterator<Item = &'a Row<Self>> {
-        let values = view.peek::<ResourceValues>(&self.id);
-        let id = values.and_then(|values| values.physical_id.as_ref());
-        (id.filter(|_| self.may_have_object()).into_iter())
-            .flat_map(|id| Self::of_object(view, self.stack, self.resolved(), id))
-            .filter(|other| other.id != self.id)
+    /// The records of an object that have an action in flight.
+    pub(crate) fn busy_on(view: &View, object: ObjectId) -> impl Iterator<Item = &Row<Self>> {
+        let first = Self::first_of(view, object).filter(|record| record.is_busy());
+        (first.into_iter()).chain(view.lookup(Self::JOINED, &(object, true)))
+    }
+
+    fn first_of(view: &View, object: ObjectId) -> Option<&Row<Self>> {
+        (view.peek::<Self>(&object.0))
+            .filter(|record| record.is_live() && record.object() == object)
+    }
+
+    /// Whether another live record points at its object.
+    pub(crate) fn shares_object(&self, view: &View) -> bool {
+        Self::of_object(view, self.object()).any(|other| other.id != self.id)
     }
 
     pub(crate) fn is_live(&self) -> bool {
@@ -347,17 +326,14 @@ impl Resource {
         self.state.is_in_progress() && self.notes.kind == Kind::Host
     }
 
-    pub(crate) fn may_have_object(&self) -> bool {
-        self.is_live() && self.state != Phase::INIT_COMPLETE && !self.missing
-    }
-
-    /// Whether its object was made whole, and no delete has touched it. A failed update leaves
-    /// one that can be mended, and a failed check says nothing about it.
+    /// Whether its object was made whole, and has not been given up. A failed update leaves one that can
+    /// be mended, and a failed check says nothing about it.
     pub(crate) fn is_created(&self) -> bool {
         match self.state.operation {
             Operation::Create => self.state == Phase::CREATE_COMPLETE,
             Operation::Update | Operation::Check => true,
-            Operation::Init | Operation::Rollback | Operation::Delete => false,
+            Operation::Delete => self.state == Phase::DELETE_FAILED && self.notes.made_way,
+            Operation::Init | Operation::Rollback => false,
         }
     }
 
@@ -369,47 +345,6 @@ impl Resource {
     pub(crate) fn is_serving(&self, view: &View) -> bool {
         let member = Member::of(view, self.stack, &self.name);
         member.is_some_and(|member| member.serving == Some(self.id))
-    }
-
-    /// Puts a policy in force, if it loses less than the one that is.
-    pub(crate) fn protect(
-        &self,
-        tx: &mut Transaction<'_>,
-        by: DeletionPolicy,
-    ) -> Result<(), Error> {
-        if by == DeletionPolicy::Delete {
-            return Ok(());
-        }
-        tx.modify(&self.id, |record: &mut Self| {
-            record.deletion_policy = record.deletion_policy.or_safer(by);
-            record.notes.policy_is_newer = record.is_busy();
-        })
-    }
-
-    /// Stores the record in a new state, and gives the number of the event that tells of it.
-    pub(crate) fn enter(
-        mut self,
-        tx: &mut Transaction<'_>,
-        state: Phase,
-        reason: &str,
-    ) -> Result<u64, Error> {
-        (self.state, self.reason, self.updated_at) = (state, reason.into(), tx.now());
-        if !self.is_live() {
-            tx.erase::<Requirements>(&self.id)?;
-        }
-        let event = StackEvent {
-            stack: self.stack,
-            sequence: 0,
-            time: self.updated_at,
-            name: self.name.clone(),
-            resource: Some(self.id),
-            resource_type: Some(self.resource_type.clone()),
-            physical_id: self.physical_id.clone(),
-            state,
-            reason: self.reason.clone(),
-        };
-        tx.write(self)?;
-        event.append(tx)
     }
 }
 
@@ -425,8 +360,7 @@ impl Record for Resource {
         indexes
             .add(Self::BY_STACK)
             .add(Self::BY_NAME)
-            .add(Self::DELETED)
             .add(Self::LIVE_BY_OWNER)
-            .add(Self::OPEN);
+            .add(Self::JOINED);
     }
 }

@@ -3,15 +3,17 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use smol_str::ToSmolStr;
 
 use super::tree::Located;
 use crate::Error;
 use crate::stack::action::{ACTIONS, Custody};
-use crate::stack::{Action, ActionId, ActionKind, Resource, ResourceId, StackId};
+use crate::stack::model::node::{PAUSE, Pause, UpdateNode};
+use crate::stack::{Action, ActionId, ActionKind, Operation, Resource, ResourceId, StackId};
 use crate::store::{Timestamp, View};
-use crate::work::{Wait, Waiter};
+use crate::work::{Due, Wait, Waiter};
 
-/// An action that a stack is waiting for, from [`View::blockers`]. It holds no secret.
+/// An action or a pause that a stack is waiting for, from [`View::blockers`]. It holds no secret.
 ///
 /// ```
 /// use orchstate::{ResourceSpec, StackSpec, State, Template};
@@ -26,7 +28,7 @@ use crate::work::{Wait, Waiter};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Blocker {
-    /// The action.
+    /// The action. A [pause](ActionStage::Paused) has an id that no action has.
     pub action: ActionId,
     /// What it is to do.
     pub kind: ActionKind,
@@ -40,7 +42,7 @@ pub struct Blocker {
     pub stage: ActionStage,
     /// The attempt that is to be claimed, is in flight or has just failed, from 1.
     pub attempt: u32,
-    /// When its lease or its backoff ends.
+    /// When its lease, its backoff or its pause ends.
     pub until: Option<Timestamp>,
     /// Why the last attempt failed, as its record shows it.
     pub reason: Option<String>,
@@ -57,6 +59,8 @@ pub enum ActionStage {
     InFlight,
     /// An attempt has failed, and it is too soon for the next.
     BackingOff,
+    /// A group waits its `pause_time` before its next batch. The blocker names the group.
+    Paused,
 }
 
 impl fmt::Display for Blocker {
@@ -73,12 +77,19 @@ impl fmt::Display for Blocker {
             (ActionStage::BackingOff, end) => {
                 write!(f, "is backing off until {}", end.unwrap_or_default())
             }
+            (ActionStage::Paused, end) => {
+                write!(
+                    f,
+                    "is paused between batches until {}",
+                    end.unwrap_or_default()
+                )
+            }
         }?;
         (self.reason.iter()).try_for_each(|reason| write!(f, "; the last attempt failed: {reason}"))
     }
 }
 
-/// A stack waits only for actions: its own, and those that an earlier request left in flight.
+/// A stack waits for its own actions, for those that an earlier request left in flight, and for pauses.
 impl Waiter for &StackId {
     type Blocker = Blocker;
 
@@ -87,9 +98,13 @@ impl Waiter for &StackId {
         let (root, prefix) = (&stack.root.id, stack.prefix());
         let unclaimed = Action::queued(view, root).filter(|action| action.claimed_at.is_none());
         let actions = view.lookup(Action::IN_FLIGHT, root).chain(unclaimed);
+        let actions = actions.filter(|action| action.name.starts_with(&*prefix));
+        let pauses = view.lookup(UpdateNode::PAUSED, root);
+        let pauses = pauses.filter(|node| format!("{}/", node.name).starts_with(&*prefix));
+        let pauses = pauses.filter_map(|node| paused(view, node.pause()?));
         Ok(actions
-            .filter(|it| it.name.starts_with(&*prefix))
             .map(|action| wait(view, action))
+            .chain(pauses)
             .collect())
     }
 }
@@ -101,10 +116,10 @@ fn wait(view: &View, action: &Action) -> Wait<Blocker> {
         .filter(|_| has_failed);
     let blocker = Blocker {
         action: action.id,
-        kind: action.kind,
+        kind: action.kind(),
         resource: action.resource,
         path: action.name.to_string(),
-        resource_type: action.resource_type.to_string(),
+        resource_type: action.shown_type().into(),
         stage: match action.attempt.custody {
             _ if action.is_with_worker() => ActionStage::InFlight,
             Custody::BackingOff => ActionStage::BackingOff,
@@ -118,4 +133,25 @@ fn wait(view: &View, action: &Action) -> Wait<Blocker> {
     };
     let since = action.attempt.since.or(action.claimed_at);
     Wait { blocker, since }
+}
+
+fn paused(view: &View, pause: Pause) -> Option<Wait<Blocker>> {
+    let group = view.peek::<Resource>(&pause.group)?;
+    let due = view.peek::<Due>(&(PAUSE.into(), pause.group.to_smolstr()));
+    let blocker = Blocker {
+        action: pause.id,
+        kind: match group.state.operation {
+            Operation::Create => ActionKind::Create,
+            _ => ActionKind::Update,
+        },
+        resource: group.id,
+        path: group.name.to_string(),
+        resource_type: group.resolved().to_string(),
+        stage: ActionStage::Paused,
+        attempt: 1,
+        until: due.map(|due| due.at),
+        reason: None,
+    };
+    let since = Some(pause.since);
+    Some(Wait { blocker, since })
 }

@@ -9,13 +9,12 @@ use super::filter::ResourceFilter;
 use super::standing::{is_current, shown_state};
 use super::tree::Located;
 use crate::Error;
-use crate::stack::model::held::IdList;
 use crate::stack::model::nested::NestedStack;
 use crate::stack::model::request::Request;
-use crate::stack::model::requirements::Requirements;
 use crate::stack::model::template::member::Member;
+use crate::stack::model::users::Users;
 use crate::stack::template::owned::{name_of, owner_of, owners_of};
-use crate::stack::{Resource, Stack, StackError, StackId, format1};
+use crate::stack::{Resource, Stack, StackError, StackId, upgrade};
 use crate::store::{Row, View};
 
 /// A [`Resource`] record, to which it derefs, with its place in the stack.
@@ -98,64 +97,30 @@ impl ListedResource {
         self.required_by.iter().map(SmolStr::as_str)
     }
 
-    fn new(view: &View, stack: &Stack, record: &Row<Resource>) -> Self {
-        let (description, dependents) = match view.peek::<Request>(&stack.id) {
-            Some(request) => {
-                let member = Member::of(view, stack.id, &record.name);
-                let member = member.filter(|_| is_current(view, stack, request, record));
-                let names = |m: &Row<Member>| {
-                    m.dependents(view)
-                        .map(|d| name_of(d.name()).into())
-                        .collect()
-                };
-                (SmolStr::default(), member.map(names))
-            }
-            None => {
-                let (description, dependents) = format1::described(view, record);
-                let is_current = Some(record.template) == stack.template;
-                (description, is_current.then(|| dependents.to_vec()))
-            }
+    fn new(view: &View, stack: &Stack, record: &Resource, users: &mut Users<'_>) -> Self {
+        let request = view.peek::<Request>(&stack.id);
+        let member = Member::of(view, stack.id, &record.name)
+            .filter(|_| request.is_some_and(|request| is_current(view, stack, request, record)));
+        let dependents = |member: &Row<Member>| {
+            let dependents = member.dependents(view);
+            dependents
+                .map(|dependent| name_of(dependent.name()).into())
+                .collect()
         };
-        let mut record = Resource {
-            state: shown_state(view, stack, record),
-            ..Resource::clone(record)
-        };
-        let nested_in = record
-            .notes
-            .owner
-            .and_then(|id| view.peek::<NestedStack>(&id));
-        if record.description.is_empty() {
-            record.description = description;
-        }
+        let nested_in = (record.notes.owner).and_then(|id| view.peek::<NestedStack>(&id));
         Self {
-            stack_name: nested_in.map_or(&stack.name, |it| &it.name).clone(),
-            nested_in: nested_in.map(|it| it.id),
+            stack_name: nested_in.map_or(&stack.name, |own| &own.name).clone(),
+            nested_in: nested_in.map(|own| own.id),
             parent_resource: owner_of(&record.name).map(|path| name_of(path).into()),
-            nested_stack: view.peek::<NestedStack>(&record.id).map(|it| it.id),
-            current: dependents.is_some(),
-            required_by: dependents.unwrap_or_else(|| users(view, &record)),
-            record,
+            nested_stack: view.peek::<NestedStack>(&record.id).map(|owned| owned.id),
+            current: member.is_some(),
+            required_by: member.map_or_else(|| users.names(record), dependents),
+            record: Resource {
+                state: shown_state(view, stack, record),
+                ..record.clone()
+            },
         }
     }
-}
-
-/// A user in a deeper stack counts as its owner in this one.
-fn users(view: &View, record: &Resource) -> Vec<SmolStr> {
-    let prefix = record.name.strip_suffix(record.name()).unwrap_or_default();
-    let mut names: Vec<SmolStr> = Requirements::users(view, &record.id)
-        .flat_map(|user| IdList::expand(view, user))
-        .filter_map(|user| {
-            view.peek::<Resource>(&user)?
-                .name
-                .strip_prefix(prefix)?
-                .split('/')
-                .next()
-                .map(SmolStr::from)
-        })
-        .collect();
-    names.sort_unstable();
-    names.dedup();
-    names
 }
 
 impl Deref for ListedResource {
@@ -188,10 +153,11 @@ impl View {
         stack: &StackId,
         filter: &ResourceFilter,
     ) -> Result<Vec<ListedResource>, Error> {
-        let located = Located::find(self, stack)?;
+        let view = upgrade::current(self)?;
+        let located = Located::find(view, stack)?;
         let (stack, prefix) = (&located.root, located.prefix());
         let named = |name: &String| {
-            self.lookup(
+            view.lookup(
                 Resource::BY_NAME,
                 &(stack.id, format_smolstr!("{prefix}{name}")),
             )
@@ -203,8 +169,8 @@ impl View {
             _ if !filter.names.is_empty() && filter.names.iter().all(is_exact) => {
                 filter.names.iter().flat_map(named).collect()
             }
-            Some((_, owner)) => Resource::under(self, stack.id, &owner.name).collect(),
-            None => self.lookup(Resource::BY_STACK, &stack.id).collect(),
+            Some((_, owner)) => Resource::under(view, stack.id, &owner.name).collect(),
+            None => view.lookup(Resource::BY_STACK, &stack.id).collect(),
         };
         records.retain(|record| {
             let names = [
@@ -212,15 +178,15 @@ impl View {
                 record.name.strip_prefix(&*prefix).unwrap_or_default(),
             ];
             located
-                .depth_of(self, record)
+                .depth_of(view, record)
                 .is_some_and(|depth| depth <= filter.nested_depth)
                 && (filter.names.is_empty()
                     || names.iter().any(|name| filter.names.contains(*name)))
-                && filter.admits(record, shown_state(self, stack, record))
+                && filter.admits(record, shown_state(view, stack, record))
         });
         records.sort_unstable_by(|a, b| {
-            let [first, second] = [a, b].map(|it| {
-                owner_of(&it.name)
+            let [first, second] = [a, b].map(|record| {
+                owner_of(&record.name)
                     .into_iter()
                     .flat_map(|path| path.split('/'))
             });
@@ -232,7 +198,8 @@ impl View {
             let of_one_name = records.chunk_by(|a, b| a.name == b.name);
             records = of_one_name.filter_map(<[_]>::last).copied().collect();
         }
-        let listed = |record| ListedResource::new(self, stack, record);
+        let mut users = Users::new(view);
+        let listed = |record: &Row<Resource>| ListedResource::new(view, stack, record, &mut users);
         Ok(records.into_iter().map(listed).collect())
     }
 

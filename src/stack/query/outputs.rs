@@ -1,17 +1,18 @@
-//! The outputs and parameters of a stack's current template. Values are given only by name.
+//! Outputs, parameters and the values of resources, which are given only by name.
 
 use serde_json::Value;
-use smol_str::SmolStr;
 
 use super::tree::Located;
 use crate::Error;
-use crate::stack::model::requirements::Requirements;
+use crate::stack::data::DataMap;
+use crate::stack::model::in_service::InService;
+use crate::stack::model::object::{Object, Presence};
 use crate::stack::model::rows::owned_by;
 use crate::stack::model::template::items::{Output, Submission};
 use crate::stack::model::template::member::Member;
-use crate::stack::template::Resolver;
-use crate::stack::{Progress, Resource, ResourceValues, Stack, StackError, StackId, format1};
-use crate::store::View;
+use crate::stack::template::{Resolver, Tolerance};
+use crate::stack::{Resource, ResourceId, ResourceValues, StackError, StackId, upgrade};
+use crate::store::{Row, View};
 
 impl View {
     /// The name and description of each output of a stack's current template, by name.
@@ -23,19 +24,12 @@ impl View {
         &'a self,
         stack: &StackId,
     ) -> Result<impl Iterator<Item = (&'a str, &'a str)> + use<'a>, Error> {
-        let Located { root, nested } = Located::find(self, stack)?;
-        let outputs = owned_by::<Output, _, _>(self, stack)
-            .map(|it| (it.name.as_str(), it.description.as_str()));
-        let old = nested
-            .is_none()
-            .then(|| format1::outputs(self, &root))
-            .into_iter()
-            .flatten();
-        let nested = nested
-            .into_iter()
-            .flat_map(|(it, _)| &it.outputs)
-            .map(|it| (it.name.as_str(), it.description.as_str()));
-        Ok(outputs.chain(old).chain(nested))
+        let view = upgrade::current(self)?;
+        let nested = Located::find(view, stack)?.nested.into_iter();
+        let nested = nested.flat_map(|(nested, _)| &nested.outputs);
+        let of_root = owned_by::<Output, _, _>(view, stack);
+        let of_root = of_root.map(|output| (output.name.as_str(), output.description.as_str()));
+        Ok(of_root.chain(nested.map(|output| (output.name.as_str(), output.description.as_str()))))
     }
 
     /// Resolves one output against the attributes last reported. It may be a secret. While a
@@ -62,22 +56,19 @@ impl View {
     ///
     /// [`StackError::StackNotFound`], [`StackError::NotInStack`] and [`StackError::Unresolved`].
     pub fn output(&self, stack: &StackId, name: &str) -> Result<Value, Error> {
-        let Located { root, nested } = Located::find(self, stack)?;
-        let output = match nested {
-            Some((nested, _)) => nested
-                .outputs
-                .iter()
-                .find(|it| it.name == name)
-                .map(|it| &it.value),
-            None => (self
-                .peek::<Output>(&(root.id, name.into()))
-                .map(|it| &it.value))
-            .or_else(|| format1::output(self, &root, name)),
+        let view = upgrade::current(self)?;
+        let Located { root, nested } = Located::find(view, stack)?;
+        let output = match &nested {
+            Some((nested, _)) => (nested.outputs.iter().find(|output| output.name == name))
+                .map(|output| &output.value),
+            None => (view.peek::<Output>(&(root.id, name.into()))).map(|output| &output.value),
         };
         let output = output.ok_or_else(|| StackError::not_in(stack, "output", name))?;
-        let mut resolver = Resolver::new(self.setting(), |name: &SmolStr| {
-            Some(in_service(self, &root, name)?.target())
-        });
+        let stored = InService {
+            within: nested.as_ref().map(|(_, owner)| owner),
+            ..InService::new(view, root.id)
+        };
+        let mut resolver = Resolver::new(view.setting(), &stored, Tolerance::None);
         let value = resolver.value(output).map(|value| value.to_json());
         Ok(value.map_err(|cause| StackError::Unresolved {
             output: name.into(),
@@ -91,33 +82,41 @@ impl View {
     ///
     /// [`StackError::StackNotFound`] and [`StackError::NotInStack`].
     pub fn stack_parameter(&self, stack: &StackId, name: &str) -> Result<Value, Error> {
-        let Located { root, nested } = Located::find(self, stack)?;
-        let template = root.template.and_then(|id| self.peek::<Submission>(&id));
-        let parameters = nested
-            .map(|(it, _)| &it.parameters)
-            .or(template.map(|it| &it.parameters));
-        let parameters = parameters.or_else(|| format1::parameters(self, &root));
+        let view = upgrade::current(self)?;
+        let Located { root, nested } = Located::find(view, stack)?;
+        let template = root.template.and_then(|id| view.peek::<Submission>(&id));
+        let parameters = (nested.map(|(nested, _)| &nested.parameters))
+            .or(template.map(|template| &template.parameters));
         let value = parameters.and_then(|parameters| parameters.data().get(name));
         Ok(value
             .ok_or_else(|| StackError::not_in(stack, "parameter", name))?
             .to_json())
     }
-}
 
-/// The values of the record that serves a name or, if that has no usable object, of the newest
-/// one that has.
-fn in_service<'a>(view: &'a View, stack: &Stack, name: &SmolStr) -> Option<&'a ResourceValues> {
-    let serving = Member::of(view, stack.id, name).and_then(|member| member.serving);
-    let serving = serving.or_else(|| format1::serving(view, stack, name));
-    // An owner whose create is tried again shows as an update, though it was never complete.
-    let was_complete = |record: &Resource| {
-        let required = view.peek::<Requirements>(&record.id);
-        !record.notes.kind.is_owner()
-            || record.state.progress == Progress::Complete
-            || required.is_some_and(|it| !it.inside.is_empty())
-    };
-    let record = Resource::named(view, stack.id, name)
-        .filter(|record| record.is_created() && !record.missing)
-        .max_by_key(|record| (was_complete(record), Some(record.id) == serving, record.id))?;
-    view.peek(&record.id).map(|values| &**values)
+    /// The properties, metadata and attributes of a record's object. An owner has the attributes that its
+    /// template reads, as far as its contents give them.
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::NoValues`] until its create is reported, and once the record is gone.
+    pub fn resource_values(&self, id: &ResourceId) -> Result<Row<ResourceValues>, Error> {
+        let view = upgrade::current(self)?;
+        let object = Object::of(view, id).filter(|object| object.presence != Presence::Expected);
+        let found = view.peek::<Resource>(id).zip(object);
+        let (record, object) = found.ok_or(StackError::NoValues { resource: *id })?;
+        // Reading a copy leaves no expanded JSON in the stored row.
+        let mut values = Object::clone(object);
+        if let Some(member) =
+            Member::of(view, record.stack, &record.name).filter(|_| object.kind.is_owner())
+        {
+            let stored = InService {
+                within: Some(record),
+                ..InService::new(view, record.stack)
+            };
+            let mut resolver = Resolver::new(view.setting(), &stored, Tolerance::None);
+            let read = resolver.readable_of_owner(&record.name, &member.definition.attributes_read);
+            values.attributes = DataMap::new(read);
+        }
+        Ok(object.with_record(values))
+    }
 }

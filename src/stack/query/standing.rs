@@ -1,10 +1,11 @@
 //! Where a record stands in its stack's request. One that is found unchanged is not written, so its own
 //! row does not tell.
 
+use crate::stack::model::object::Object;
 use crate::stack::model::request::Request;
 use crate::stack::model::template::member::Member;
 use crate::stack::model::template::slots::{SetKind, SlotSet};
-use crate::stack::{Phase, Resource, ResourceValues, Stack};
+use crate::stack::{Phase, Resource, Stack};
 use crate::store::View;
 
 /// Whether a record and all its owners are on the current template.
@@ -32,12 +33,12 @@ pub(super) fn shown_state(view: &View, stack: &Stack, record: &Resource) -> Phas
     let is_owner = record.notes.kind.is_owner() && record.state == Phase::CREATE_COMPLETE;
     let rows = is_owner.then(|| {
         view.peek::<Request>(&stack.id)
-            .zip(view.peek::<ResourceValues>(&record.id))
+            .zip(view.peek::<Object>(&record.id))
     });
-    let is_updated = rows.flatten().is_some_and(|(request, values)| {
+    let is_updated = rows.flatten().is_some_and(|(request, object)| {
         let is_passed = || request.is_update() && is_current(view, stack, request, record);
-        values.created_in < request.tree.last_update
-            || (values.created_in < request.first_traversal && is_passed())
+        object.created_in < request.last_update
+            || (object.created_in < request.first_traversal && is_passed())
     });
     if is_updated {
         Phase::UPDATE_COMPLETE

@@ -6,7 +6,7 @@ use crate::Error;
 use crate::stack::model::nested::NestedStack;
 use crate::stack::model::rows::{owned_by, referred};
 use crate::stack::template::owned::owners_of;
-use crate::stack::{Resource, Stack, StackError, StackEvent, StackId};
+use crate::stack::{Resource, Stack, StackError, StackEvent, StackId, upgrade};
 use crate::store::{Row, View};
 
 /// A stack anywhere in a tree.
@@ -40,7 +40,7 @@ impl<'a> Located<'a> {
     pub(super) fn depth_of(&self, view: &View, record: &Resource) -> Option<usize> {
         match &self.nested {
             None => Some(owners_of(&record.name).count()),
-            Some((_, owner)) => record.owners(view).position(|it| it.id == owner.id),
+            Some((_, owner)) => record.owners(view).position(|above| above.id == owner.id),
         }
     }
 }
@@ -54,17 +54,18 @@ impl View {
     /// [`StackError::StackNotFound`].
     pub fn stack(&self, id: &StackId) -> Result<Row<Stack>, Error> {
         let Located { root, nested } = Located::find(self, id)?;
-        Ok(nested.map_or(root.clone(), |(nested, owner)| {
-            root.with_record(Stack {
-                id: nested.id,
-                name: nested.name.clone(),
-                description: nested.description.clone(),
-                state: super::standing::shown_state(self, &root, &owner),
-                reason: owner.reason.clone(),
-                created_at: owner.created_at,
-                updated_at: owner.updated_at,
-                ..Stack::clone(&root)
-            })
+        let Some((nested, owner)) = nested else {
+            return Ok(root);
+        };
+        Ok(root.with_record(Stack {
+            id: nested.id,
+            name: nested.name.clone(),
+            description: nested.description.clone(),
+            state: super::standing::shown_state(upgrade::current(self)?, &root, &owner),
+            reason: owner.reason.clone(),
+            created_at: owner.created_at,
+            updated_at: owner.updated_at,
+            ..Stack::clone(&root)
         }))
     }
 

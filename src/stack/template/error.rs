@@ -217,6 +217,16 @@ pub enum TemplateFault {
     /// See [`StackLimits::resources`](crate::StackLimits::resources).
     #[error("it has {count} resources, and the limit is {limit}")]
     TooManyResources { count: usize, limit: usize },
+    /// A new entry of a group's removal list names no member, while the group shrinks. Entries are counted
+    /// from 1 through all its `removal_policies`.
+    #[error("entry {position} of its removal list matches no member, and the group is to shrink")]
+    UnmatchedRemoval { position: usize },
+    /// A new entry of a group's removal list is the name or an id of more than one member.
+    #[error("entry {position} of its removal list could mean more than one member")]
+    AmbiguousRemoval { position: usize },
+    /// [`TooManyResources`](Self::TooManyResources), where the count may come from a hidden parameter.
+    #[error("it has more than {limit} resources, which is the limit")]
+    TooManyToShow { limit: usize },
     /// See [`StackLimits::depth`](crate::StackLimits::depth).
     #[error("a value is nested more than {limit} deep")]
     TooDeep { limit: usize },

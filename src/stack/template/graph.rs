@@ -64,7 +64,7 @@ impl Template {
             limits,
             identity: Identity::UNKNOWN,
             owner: None,
-            stays_with_host: &|_, _| true,
+            history: &(),
         };
         self.bind(given, &scope, &mut Budget::new(limits.template_bytes))
             .map(Graph::new)

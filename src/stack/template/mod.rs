@@ -27,10 +27,10 @@ pub use functions::Function;
 pub use graph::{Graph, GraphResource};
 
 pub(crate) use eval::{
-    Bound, BoundOutput, Definition, Identity, Inputs, Kind, Library, Owner, Program, PropertyMap,
-    Purpose, Resolver, Scope, Secrecy, Served, Target, Traits, owned, post_order,
+    Bound, BoundOutput, Cover, Definition, History, Identity, Inputs, Kind, Library, Owner,
+    Program, PropertyMap, Purpose, Reading, Resolved, Resolver, Scope, Secrecy, Served, Target,
+    Targets, Tolerance, Traits, owned, post_order,
 };
 pub(crate) use footprint::Budget;
-pub(crate) use functions::Call;
-pub(crate) use tree::{Attributes, Contents, File, Files, Group, value_attributes};
+pub(crate) use tree::{File, Files, Group, Pace, value_attributes};
 pub(crate) use value::Shallow;

@@ -195,7 +195,7 @@ impl Drop for Store {
 impl<'a> Writer<'a> {
     fn on(mut self, base: Arc<Tables>) -> Transaction<'a> {
         let draft = self.turn.spare.take();
-        Transaction::new(View { base, draft }, self)
+        Transaction::new(View::new(base, draft), self)
     }
 }
 

@@ -27,7 +27,7 @@ impl Store {
                 changes.check_follows(base.position)?;
                 publisher.check_unrecorded(REQUEST)?;
                 let draft = writer.turn.spare.take();
-                let draft = changes.decode(View { base, draft })?;
+                let draft = changes.decode(View::new(base, draft))?;
                 let _losers = discard(pipeline, REQUEST, |revision| StoreError::Lost { revision })?;
                 writer.publish(draft, position)
             }

@@ -8,8 +8,8 @@ use super::EncodingError;
 use super::msgpack::{Style, ValueReader, ValueWriter};
 
 const MAGIC: &[u8; 4] = b"ORCH";
-/// The format that is written. Its frames are laid out as those of format 1, which is read too.
-const FORMAT: u16 = 2;
+/// The format that is written. Its frames are laid out as those of the earlier formats, which are read too.
+const FORMAT: u16 = 3;
 /// Magic (4), format (2), kind (2), payload length (8), payload checksum (4), and a checksum of
 /// all those (4). The last is what tells a damaged length from a missing tail.
 const HEADER: usize = 24;

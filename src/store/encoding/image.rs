@@ -99,7 +99,7 @@ pub(in crate::store) fn read_image(
     let (mut tables, mut parts) = (Arc::new(Tables::empty(schema)), ImageReader::default());
     loop {
         let (base, draft) = (Arc::clone(&tables), None);
-        let mut view = View { base, draft };
+        let mut view = View::new(base, draft);
         let has_more = parts.next(reader, |rows| view.decode(rows))?;
         let mut draft = view.into_checked_draft()?;
         let unshared = Arc::make_mut(&mut tables);

@@ -142,7 +142,7 @@ impl Replay {
         }
         let (base, draft) = (Arc::clone(&self.tables), self.spare.take());
         let mut draft =
-            (changes.decode(View { base, draft })).map_err(|refusal| match refusal {
+            (changes.decode(View::new(base, draft))).map_err(|refusal| match refusal {
                 Refusal::Store(cause) => refused(cause),
                 Refusal::Encoding(cause) => RecoveryError::Journal { offset, cause },
             })?;

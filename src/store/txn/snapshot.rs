@@ -24,7 +24,7 @@ pub struct Snapshot(View);
 
 impl Snapshot {
     pub(in crate::store) fn new(base: Arc<Tables>) -> Self {
-        Self(View { base, draft: None })
+        Self(View::new(base, None))
     }
 
     /// Where the snapshot stands in its history. A watcher can resume from here.

@@ -244,19 +244,32 @@ fn row_not_found<R: Record>(key: &R::Key) -> StoreError {
 impl View {
     /// Runs `work` on a private copy of this view, and throws its writes away. It takes no lock.
     pub(crate) fn trial<T>(&self, work: impl FnOnce(&mut Transaction<'_>) -> T) -> T {
+        work(&mut self.private_copy())
+    }
+
+    /// This view with the rows of an older format converted, for reading before any commit has done
+    /// that. The result is kept, so ask only while the rows that `convert` reads are unchanged.
+    pub(crate) fn converted<E>(
+        &self,
+        convert: impl FnOnce(&mut Transaction<'_>) -> Result<(), E>,
+    ) -> Result<&Self, E> {
+        if let Some(converted) = self.converted.get() {
+            return Ok(converted);
+        }
+        let mut copy = self.private_copy();
+        convert(&mut copy)?;
+        Ok(self.converted.get_or_init(|| Box::new(copy.view)))
+    }
+
+    fn private_copy(&self) -> Transaction<'static> {
         let draft = self.draft.as_ref().map(|draft| draft.copy(&self.base));
-        let view = Self {
-            base: Arc::clone(&self.base),
-            draft: draft.map(Box::new),
-        };
-        let (now, writer) = (OnceLock::new(), None);
-        work(&mut Transaction {
-            view,
-            now,
-            writer,
+        Transaction {
+            view: Self::new(Arc::clone(&self.base), draft.map(Box::new)),
+            now: OnceLock::new(),
+            writer: None,
             span: None,
             is_in_callback: false,
-        })
+        }
     }
 }
 

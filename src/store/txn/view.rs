@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::{Bound, RangeBounds};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{Clock, Draft, Revision, Tables, Timestamp};
 use crate::store::table::{IndexTree, Layered, Reuse};
@@ -34,9 +34,20 @@ type PlacedIndex<'a, R, V> = (TableId, usize, &'a IndexTree<<R as Record>::Key, 
 pub struct View {
     pub(in crate::store) base: Arc<Tables>,
     pub(in crate::store) draft: Option<Box<Draft>>,
+    /// What [`View::converted`] has made.
+    pub(super) converted: OnceLock<Box<View>>,
 }
 
 impl View {
+    pub(in crate::store) fn new(base: Arc<Tables>, draft: Option<Box<Draft>>) -> Self {
+        let converted = OnceLock::new();
+        Self {
+            base,
+            draft,
+            converted,
+        }
+    }
+
     /// The last committed revision that this view shows.
     #[must_use]
     pub fn revision(&self) -> Revision {
@@ -110,6 +121,18 @@ impl View {
         values: impl RangeBounds<V>,
     ) -> impl DoubleEndedIterator<Item = &Row<R>> {
         self.declared_entries(index, &values).map(|(_, row)| row)
+    }
+
+    /// The last row of a built-in index whose value passes `is_early`, which must pass a prefix of them.
+    #[cfg(feature = "stack")]
+    pub(crate) fn last_where<R: Record, V: Key>(
+        &self,
+        index: Index<R, V>,
+        is_early: impl Fn(&V) -> bool,
+    ) -> Option<&Row<R>> {
+        let entries = self.layered_index(index).ok()?;
+        let mut early = entries.between(|_| false, |(value, _)| is_early(value));
+        early.next_back().map(|(_, row)| row)
     }
 
     /// The setting of type `T` that the state was built with.

@@ -1,53 +1,182 @@
-//! Choosing the edges to leave out, so that no record waits for itself.
+//! Cutting the cycles among leftovers, so that no object waits for itself.
+//!
+//! The objects of a cycle are put in a line, in which each uses the next. The line follows the uses that
+//! templates declared, so what gives way is an id that was only spelled out. Each object goes on using all
+//! that the cycle used outside itself.
 
-/// That one record requires another, by its place.
-#[derive(Clone, Copy)]
-pub(in crate::stack::converge) struct Edge {
-    pub(in crate::stack::converge) to: usize,
-    /// Whether a template said so, and not only an id among the values.
-    pub(in crate::stack::converge) is_declared: bool,
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::Error;
+use crate::stack::Resource;
+use crate::stack::converge::gate::{self, Fate, Hold};
+use crate::stack::converge::traversal::Traversal;
+use crate::stack::id::ObjectId;
+use crate::stack::model::uses::{Edges, Link, Subject, UseId, UseNode};
+use crate::stack::template::post_order;
+use crate::store::{Row, View};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Vertex {
+    Object(Subject),
+    Node(UseId),
 }
 
-/// An edge of each cycle, as the places that it joins. It is a declared one only if all are.
-pub(in crate::stack::converge) fn edges_to_drop(edges: &[Vec<Edge>]) -> Vec<(usize, usize)> {
-    #[derive(Clone, Copy, PartialEq)]
-    enum Mark {
-        Unseen,
-        OnPath,
-        Clear,
-    }
+/// Every listed object of a tree, and the nodes that those lead to.
+#[derive(Default)]
+struct Graph {
+    vertices: Vec<Vertex>,
+    places: BTreeMap<Vertex, usize>,
+    edges: Vec<Vec<usize>>,
+    /// The edges other than those to ids that are only spelled out.
+    declared: Vec<Vec<usize>>,
+}
 
-    let mut marks = vec![Mark::Unseen; edges.len()];
-    // Each record's first edge that may still lead to a cycle.
-    let mut tried = vec![0; edges.len()];
-    let (mut path, mut dropped) = (Vec::new(), Vec::new());
-    for root in 0..edges.len() {
-        if marks[root] == Mark::Unseen {
-            path.push(root);
+impl Traversal<'_, '_> {
+    /// Cuts each cycle that nothing which stays leads to.
+    pub(super) fn cut_cycles(&mut self, leftovers: &[Row<Resource>]) -> Result<(), Error> {
+        let view = &**self.tx;
+        let is_waiting = |record: &&Row<Resource>| match gate::fate(view, &self.request, record) {
+            Fate::Hold(hold) => hold == Hold::Used,
+            _ => true,
+        };
+        let mut going = BTreeMap::<Subject, ObjectId>::from_iter(
+            (leftovers.iter().filter(is_waiting))
+                .map(|record| (record.object().into(), record.object())),
+        );
+        let records = Vec::from_iter(
+            view.lookup(Resource::BY_STACK, &self.stack.id)
+                .filter(|record| record.is_live()),
+        );
+        going.retain(|_, id| !Resource::of_object(view, *id).any(|record| record.is_serving(view)));
+        let graph = Graph::of(view, &records);
+        let is_going = |place: usize| match graph.vertices[place] {
+            Vertex::Object(subject) => going.contains_key(&subject),
+            Vertex::Node(_) => true,
+        };
+        let mut seen = vec![false; graph.vertices.len()];
+        flood(
+            &graph.edges,
+            (0..seen.len()).filter(|place| !is_going(*place)).collect(),
+            &mut seen,
+        );
+        let mut rank = vec![0; seen.len()];
+        for (at, place) in post_order(&graph.declared).into_iter().enumerate() {
+            rank[place] = at;
         }
-        while let Some(&at) = path.last() {
-            marks[at] = Mark::OnPath;
-            let Some(&Edge { to, .. }) = edges[at].get(tried[at]) else {
-                marks[at] = Mark::Clear;
-                path.pop();
-                continue;
-            };
-            match marks[to] {
-                Mark::Clear => tried[at] += 1,
-                Mark::Unseen => path.push(to),
-                Mark::OnPath => {
-                    let is_weak = |from: usize| !edges[from][tried[from]].is_declared;
-                    let nearest = path.iter().rposition(|&from| is_weak(from) || from == to);
-                    let cut = nearest.filter(|&place| is_weak(path[place]));
-                    let cut = cut.unwrap_or(path.len() - 1);
-                    path.drain(cut + 1..)
-                        .for_each(|left| marks[left] = Mark::Unseen);
-                    let from = path[cut];
-                    dropped.push((from, edges[from][tried[from]].to));
-                    tried[from] += 1;
-                }
+        let reversed = graph.reversed();
+        for root in post_order(&graph.edges).into_iter().rev() {
+            let mut cycle = flood(&reversed, vec![root], &mut seen);
+            if cycle.len() > 1 {
+                cycle.sort_by_key(|place| rank[*place]);
+                let objects = cycle
+                    .iter()
+                    .filter_map(|place| match graph.vertices[*place] {
+                        Vertex::Object(subject) => going.get(&subject).copied(),
+                        Vertex::Node(_) => None,
+                    });
+                self.line_up(objects.collect(), graph.exits(&cycle))?;
             }
         }
+        Ok(())
     }
-    dropped
+
+    /// Has each of `objects` use the one before it and all that `exits` lead to, and nothing else.
+    fn line_up(&mut self, objects: Vec<ObjectId>, exits: Edges) -> Result<(), Error> {
+        let beyond =
+            (!exits.is_empty()).then(|| UseNode::share(self.tx, Subject::BEYOND_CYCLE, exits));
+        let (beyond, mut last, mut replaced) = (beyond.transpose()?, None, Vec::new());
+        for id in objects {
+            let records = Vec::from_iter(Resource::of_object(self.tx, id).map(|record| record.id));
+            let held = records
+                .iter()
+                .flat_map(|record| UseNode::held_by(self.tx, record));
+            let held = Vec::from_iter(held.map(|node| node.id));
+            let Some(holder) = records.first() else {
+                continue;
+            };
+            let edges = beyond
+                .into_iter()
+                .chain(last)
+                .map(|node| (node, Link::Order));
+            UseNode::hold(self.tx, holder, id.into(), edges.collect())?;
+            let node = UseNode::current(self.tx, holder, id.into());
+            replaced.extend(held.into_iter().filter(|old| Some(*old) != node));
+            last = Some(node.unwrap_or(UseId::bare(id)));
+            self.released.push_back(id);
+        }
+        self.release_uses(replaced)
+    }
+}
+
+impl Graph {
+    fn of(view: &View, records: &[&Row<Resource>]) -> Self {
+        let mut graph = Self::default();
+        for record in records {
+            let object = graph.place(Vertex::Object(record.object().into()));
+            UseNode::held_by(view, &record.id).for_each(|node| graph.add_edges(object, node));
+        }
+        let mut next = 0;
+        while let Some(&vertex) = graph.vertices.get(next) {
+            if let Vertex::Node(id) = vertex {
+                view.peek::<UseNode>(&id)
+                    .inspect(|node| graph.add_edges(next, node));
+                if let Some(&object) = graph.places.get(&Vertex::Object(id.subject())) {
+                    graph.edges[next].push(object);
+                    graph.declared[next].push(object);
+                }
+            }
+            next += 1;
+        }
+        graph
+    }
+
+    fn place(&mut self, vertex: Vertex) -> usize {
+        *self.places.entry(vertex).or_insert_with(|| {
+            self.vertices.push(vertex);
+            self.edges.push(Vec::new());
+            self.declared.push(Vec::new());
+            self.vertices.len() - 1
+        })
+    }
+
+    fn add_edges(&mut self, from: usize, node: &UseNode) {
+        for (target, _) in &node.edges {
+            let to = self.place(Vertex::Node(*target));
+            self.edges[from].push(to);
+            self.declared[from].extend((node.id.subject() != Subject::SPELLED_OUT).then_some(to));
+        }
+    }
+
+    fn reversed(&self) -> Vec<Vec<usize>> {
+        let mut reversed = vec![Vec::new(); self.edges.len()];
+        for (from, edges) in self.edges.iter().enumerate() {
+            edges.iter().for_each(|to| reversed[*to].push(from));
+        }
+        reversed
+    }
+
+    /// The edges that leave a cycle.
+    fn exits(&self, cycle: &[usize]) -> Edges {
+        let inside = BTreeSet::from_iter(cycle);
+        let targets = cycle.iter().flat_map(|place| &self.edges[*place]);
+        let exits = targets
+            .filter(|to| !inside.contains(to))
+            .map(|to| match self.vertices[*to] {
+                Vertex::Object(subject) => UseId::bare(subject),
+                Vertex::Node(id) => id,
+            });
+        exits.map(|node| (node, Link::Order)).collect()
+    }
+}
+
+/// Marks and gives the vertices that can be reached from `left` without passing one that was seen.
+fn flood(edges: &[Vec<usize>], mut left: Vec<usize>, seen: &mut [bool]) -> Vec<usize> {
+    let mut reached = Vec::new();
+    while let Some(place) = left.pop() {
+        if !std::mem::replace(&mut seen[place], true) {
+            reached.push(place);
+            left.extend(&edges[place]);
+        }
+    }
+    reached
 }

@@ -1,8 +1,6 @@
 //! The second half of a traversal: removing what serves no name.
 
-pub(crate) mod cycles;
-pub(crate) mod identity;
-pub(crate) mod leftover;
-pub(crate) mod precedence;
-pub(crate) mod purge;
-pub(crate) mod run;
+mod cycles;
+pub(super) mod purge;
+pub(super) mod run;
+mod spelled;

@@ -2,35 +2,72 @@
 
 use crate::Error;
 use crate::stack::data;
-use crate::stack::model::nested::NestedStack;
+use crate::stack::model::nested::{MemberIds, NestedStack};
+use crate::stack::model::object::{Object, Presence};
 use crate::stack::model::rows::erase_owned;
 use crate::stack::model::secrecy::withheld::WithheldReason;
-use crate::stack::{Resource, ResourceValues, Stack, StackEvent, StackId, StackLimits};
-use crate::store::Transaction;
+use crate::stack::template::Kind;
+use crate::stack::{Action, Resource, Stack, StackEvent, StackId, StackLimits};
+use crate::store::{Row, Transaction};
 
 /// The counter of deleted stacks.
-pub(in crate::stack::converge) const DELETIONS: &str = "stack_deletions";
+pub(crate) const DELETIONS: &str = "stack_deletions";
 
-/// Drops a stack's `DELETE_COMPLETE` records.
-pub(in crate::stack::converge) fn records(
-    tx: &mut Transaction<'_>,
-    stack: &StackId,
-) -> Result<(), Error> {
-    let deleted = tx.lookup(Resource::DELETED, stack);
-    for id in deleted.map(|record| record.id).collect::<Vec<_>>() {
-        data::remove::<ResourceValues>(tx, &id)?;
-        data::remove::<NestedStack>(tx, &id)?;
-        tx.erase::<Resource>(&id)?;
+/// Drops a stack's `DELETE_COMPLETE` records, and the objects that no record points at any more.
+pub(crate) fn records(tx: &mut Transaction<'_>, stack: StackId) -> Result<(), Error> {
+    let deleted = tx
+        .lookup(Resource::BY_STACK, &stack)
+        .filter(|record| !record.is_live());
+    let deleted = Vec::from_iter(deleted.cloned());
+    let mut objects = Vec::from_iter(deleted.iter().map(|record| record.object()));
+    for record in &deleted {
+        remember_member_id(tx, record)?;
+        if record.notes.kind.is_owner() {
+            data::remove::<NestedStack>(tx, &record.id)?;
+            erase_owned::<MemberIds, _, _>(tx, &record.id)?;
+        }
+        tx.erase::<Resource>(&record.id)?;
     }
-    Ok(())
+    // A create in flight may have been answered with an object just before that was deleted.
+    let is_creating = Action::creating(tx, stack).next().is_some();
+    let is_kept = |object: &Row<Object>| {
+        is_creating && object.presence == Presence::Gone && object.physical_id.is_some()
+    };
+    for id in objects.drain(..) {
+        if Resource::of_object(tx, id).next().is_none() && !Object::get(tx, id).is_some_and(is_kept)
+        {
+            data::remove::<Object>(tx, &id.0)?;
+        }
+    }
+    let gone = Object::identified(tx, stack).filter(|object| object.presence == Presence::Gone);
+    let unlisted = gone.filter(|object| Resource::of_object(tx, object.id).next().is_none());
+    objects.extend(
+        unlisted
+            .filter(|object| !is_kept(object))
+            .map(|object| object.id),
+    );
+    (objects.iter()).try_for_each(|id| data::remove::<Object>(tx, &id.0).map(drop))
+}
+
+/// Keeps the id of a replaced member of a group, and forgets the ids of a member that has left.
+fn remember_member_id(tx: &mut Transaction<'_>, record: &Resource) -> Result<(), Error> {
+    let owner = record.notes.owner.and_then(|id| tx.peek::<Resource>(&id));
+    let group = owner.filter(|owner| owner.notes.kind == Kind::Group && owner.is_live());
+    let Some(group) = group.map(|group| group.id) else {
+        return Ok(());
+    };
+    if !Resource::named(tx, record.stack, &record.name)
+        .any(|other| other.notes.owner == Some(group))
+    {
+        return (tx.erase::<MemberIds>(&(group, record.name().into()))).map(drop);
+    }
+    let id = Object::get(tx, record.object()).and_then(|object| object.physical_id.clone());
+    id.map_or(Ok(()), |id| MemberIds::add(tx, group, record.name(), id))
 }
 
 /// If `stack` is deleted, drops its last secrets, and the deleted stacks that it pushes past the
 /// limit.
-pub(in crate::stack::converge) fn deleted_stack(
-    tx: &mut Transaction<'_>,
-    stack: &Stack,
-) -> Result<(), Error> {
+pub(crate) fn deleted_stack(tx: &mut Transaction<'_>, stack: &Stack) -> Result<(), Error> {
     if stack.deletion.is_none() {
         return Ok(());
     }

@@ -1,4 +1,4 @@
-//! Bringing a record, its values and its requirements up to date with an outcome.
+//! Bringing a record, its object and its uses up to date with an outcome.
 
 use std::mem;
 
@@ -6,266 +6,282 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::action::{ACTIONS, ActionResult};
-use crate::stack::converge::cleanup::identity::{self, Tombstone};
-use crate::stack::data::{self, Data};
-use crate::stack::model::requirements::Requirements;
+use crate::stack::converge::traversal::Traversal;
+use crate::stack::data::{self, Data, DataMap};
+use crate::stack::model::object::{Change, Object, Presence};
 use crate::stack::model::rows::referred;
-use crate::stack::model::secrecy::secrets::Secrets;
+use crate::stack::model::secrecy::secrets::Secret;
 use crate::stack::model::secrecy::withheld::WithheldReason;
 use crate::stack::model::template::member::Member;
-use crate::stack::template::{Definition, Secrecy};
-use crate::stack::{Action, ActionKind, Phase, Progress, Resource, ResourceId, ResourceValues};
-use crate::store::{Transaction, View};
-use crate::text::bounded;
+use crate::stack::template::Secrecy;
+use crate::stack::{Action, ActionKind, Phase, Progress, Resource};
+use crate::store::View;
+use crate::text::{bounded, cut};
 
-pub(in crate::stack::converge) const MISSING: &str = "its object is missing";
+pub(crate) const MISSING: &str = "its object is missing";
+
+/// How many bytes of a failure's public summary are kept.
+const SUMMARY_BYTES: usize = 256;
 
 /// An outcome that fits its action.
-pub(in crate::stack::converge) struct Answer {
-    pub(in crate::stack::converge) result: ActionResult,
-    pub(in crate::stack::converge) physical_id: Option<SmolStr>,
-    pub(in crate::stack::converge) attributes: Vec<(SmolStr, Data)>,
+pub(crate) struct Answer {
+    pub(crate) result: ActionResult,
+    pub(crate) physical_id: Option<SmolStr>,
+    /// Only a preview's answers have none, which makes every attribute unknown.
+    pub(crate) attributes: Option<Vec<(SmolStr, Data)>>,
+    pub(crate) summary: Option<SmolStr>,
 }
 
 impl Answer {
-    pub(super) fn failed(reason: String) -> Self {
+    pub(super) fn failed(reason: String, summary: Option<SmolStr>) -> Self {
         Self {
             result: ActionResult::Failed(reason),
             physical_id: None,
-            attributes: Vec::new(),
+            attributes: Some(Vec::new()),
+            summary,
         }
     }
 }
 
-/// `is_own` tells whether the action's traversal is still running.
-pub(super) fn end_action(
-    tx: &mut Transaction<'_>,
-    action: &Action,
-    answer: &mut Answer,
-    is_own: bool,
-) -> Result<(), Error> {
-    ACTIONS.forget(tx, &action.id)?;
-    tx.erase::<Action>(&action.id)?;
-    store(tx, action, answer, is_own)?;
-    // Only now, since the values that it shares with the record must stay stored.
-    data::release(tx, action)
-}
-
-/// Shows why an attempt failed, on a record that stays in progress. It gives the reason as it may be
-/// kept: masked, or to be withheld again.
-pub(super) fn show_setback(
-    tx: &mut Transaction<'_>,
-    action: &Action,
-    reason: &str,
-    is_own: bool,
-) -> Result<SmolStr, Error> {
-    let record = Resource::clone(&*referred(tx, &action.resource)?);
-    let stored = tx
-        .peek::<ResourceValues>(&record.id)
-        .map(|values| values.secrecy);
-    let secrecy = secrecy_of(tx, action, is_own).max(stored.unwrap_or_default());
-    let state = record.state;
-    enter_with_reason(tx, record, state, reason, secrecy)
-}
-
-fn store(
-    tx: &mut Transaction<'_>,
-    action: &Action,
-    answer: &mut Answer,
-    is_own: bool,
-) -> Result<(), Error> {
-    let claimed = referred::<Resource>(tx, &action.resource)?;
-    let mut record = Resource::clone(&claimed);
-    let policy_is_newer = mem::take(&mut record.notes.policy_is_newer);
-    let result = &answer.result;
-    Member::unsettle(tx, record.stack, &record.name)?;
-    let secrecy = secrecy_of(tx, action, is_own);
-    store_requirements(tx, action, result)?;
-    if (action.kind, result) == (ActionKind::Create, &ActionResult::DeleteFirst) {
-        Tombstone::purge(tx, &action.stack)?;
-        let reason = "an old object must be deleted first";
-        return record.enter(tx, Phase::INIT_COMPLETE, reason).map(drop);
+impl Traversal<'_, '_> {
+    /// Ends an action, and stores what came of it. `is_own` tells whether its traversal is still running.
+    pub(super) fn store_answer(
+        &mut self,
+        action: &Action,
+        answer: &mut Answer,
+        is_own: bool,
+    ) -> Result<(), Error> {
+        ACTIONS.forget(self.tx, &action.id)?;
+        self.tx.erase::<Action>(&action.id)?;
+        let record = Resource::clone(&*referred(self.tx, &action.resource)?);
+        if !is_own || action.kind() == ActionKind::Check {
+            self.mark_dirty(&record.name);
+        }
+        if (action.kind(), &answer.result) == (ActionKind::Create, &ActionResult::DeleteFirst) {
+            self.release_uses_of(&record.id)?;
+            data::remove::<Object>(self.tx, &record.id)?;
+            self.enter_record(
+                record,
+                Phase::INIT_COMPLETE,
+                "an old object must be deleted first",
+            )?;
+        } else {
+            self.store_result(action, answer, record, is_own)?;
+        }
+        // Only now, since the values that it shares with the object must stay stored.
+        data::release(self.tx, action)
     }
 
-    let mut values = values_of(tx, action, &mut record, answer.physical_id.take());
-    values.secrecy = values.secrecy.max(secrecy);
-    values.attributes.extend(mem::take(&mut answer.attributes));
-    if matches!(
-        result,
-        ActionResult::Created | ActionResult::Updated | ActionResult::Checked
-    ) {
-        values.has_all_attributes |= action.attributes_read.includes_all();
+    fn store_result(
+        &mut self,
+        action: &Action,
+        answer: &mut Answer,
+        mut record: Resource,
+        is_own: bool,
+    ) -> Result<(), Error> {
+        let mut object = Object::clone(&*referred(self.tx, &record.object().0)?);
+        if action.kind() == ActionKind::Create {
+            object.inputs = action.inputs.clone();
+            object = self.identify(&mut record, object, answer.physical_id.take(), action.id)?;
+        }
+        object.secrecy = object.secrecy.max(secrecy_of(self.tx, action, is_own));
+        match answer.attributes.take() {
+            Some(attributes) => object.attributes.extend(attributes),
+            None => object.attributes = DataMap::new(Data::Unknown),
+        }
+        let is_lost = self.change_object(action, &answer.result, &mut record, &mut object, is_own);
+        let (id, secrecy) = (object.id, object.secrecy);
+        object.was_lost |=
+            is_lost && (object.presence != Presence::Gone || !self.request.is_reached());
+        self.request.has_losses |= object.was_lost;
+        data::put(self.tx, object)?;
+        match answer.result {
+            ActionResult::Created | ActionResult::Updated => {
+                self.keep_newest_uses(&record.id, id.into())?
+            }
+            // The object was left untouched.
+            ActionResult::NeedsReplacement | ActionResult::DeleteFirst | ActionResult::Missing => {
+                self.release_uses(Vec::from_iter(action.attempt.added_use))?;
+            }
+            _ => {}
+        }
+        if is_lost {
+            self.outdate_readers(id)?;
+        }
+        self.show_result(action, answer, record, secrecy)
     }
-    let is_applied = matches!(result, ActionResult::Created | ActionResult::Updated);
-    if is_applied {
-        (values.inputs, values.is_unevaluated) = (action.inputs.clone(), action.is_unevaluated);
-        // Only an update of this traversal is sure to come after what the object was waiting for.
-        values.is_outdated &= !is_own;
-        if !policy_is_newer {
-            record.deletion_policy = action.deletion_policy();
+
+    /// Tells whether the object is lost.
+    fn change_object(
+        &self,
+        action: &Action,
+        result: &ActionResult,
+        record: &mut Resource,
+        object: &mut Object,
+        is_own: bool,
+    ) -> bool {
+        let view = &**self.tx;
+        let is_seen = matches!(
+            result,
+            ActionResult::Created | ActionResult::Updated | ActionResult::Checked
+        );
+        object.has_all_attributes |= is_seen && action.attributes_read.includes_all();
+        match (result, action.kind()) {
+            (ActionResult::Created | ActionResult::Updated, _) => {
+                // Of two actions that overlapped, nobody knows which the object has seen last.
+                let last = object.last_change;
+                let may_differ = last.overlaps(action.id)
+                    && last.traversal != action.traversal
+                    && object.inputs != action.inputs;
+                // Only an update of this traversal is sure to come after what the object was waiting for.
+                object.is_outdated = may_differ || (object.is_outdated && !is_own);
+                (object.inputs, object.is_unevaluated) =
+                    (action.inputs.clone(), action.is_unevaluated);
+                (object.attempted, object.is_half_updated) = (Vec::new(), false);
+                let late = (!is_own).then_some(action.traversal);
+                object.policy = object.policy_after(view, record, action.deletion_policy(), late);
+                record.deletion_policy = action.deletion_policy();
+            }
+            (ActionResult::Failed(_), ActionKind::Create | ActionKind::Update) => {
+                object.add_attempt(&action.inputs);
+                object.is_half_updated |= action.kind() == ActionKind::Update;
+            }
+            (ActionResult::Failed(_), ActionKind::Delete) => object.presence = Presence::Doubtful,
+            // A create that has named the object since the delete began has put it in doubt.
+            (ActionResult::Deleted, _) if object.presence == Presence::Doubtful => {}
+            (ActionResult::Deleted, _) => object.presence = Presence::Gone,
+            (ActionResult::Missing, _) if object.presence != Presence::Gone => {
+                // Another record may have made the object again since the host looked.
+                let mut others = Resource::of_object(view, object.id).rev();
+                let is_in_doubt = others.any(|other| other.id != record.id && !other.missing);
+                object.presence = if is_in_doubt {
+                    Presence::Doubtful
+                } else {
+                    Presence::Missing
+                };
+            }
+            (ActionResult::Checked, _) => {
+                let is_sure = is_own && Action::deleting(view, object.id).is_none();
+                if object.presence == Presence::Missing
+                    || (object.presence == Presence::Doubtful && is_sure)
+                {
+                    object.presence = Presence::Present;
+                }
+                record.missing = false;
+                return false;
+            }
+            (ActionResult::Missing, _) => {}
+            _ => return false,
+        }
+        record.missing |= *result == ActionResult::Missing;
+        if matches!(action.kind(), ActionKind::Create | ActionKind::Update) && !record.missing {
+            (record.template, record.description) = (action.template, action.description.clone());
+        }
+        object.last_change = Change::by(view, action);
+        matches!(result, ActionResult::Deleted | ActionResult::Missing)
+    }
+
+    fn show_result(
+        &mut self,
+        action: &Action,
+        answer: &mut Answer,
+        record: Resource,
+        secrecy: Secrecy,
+    ) -> Result<(), Error> {
+        let (progress, reason) = match &answer.result {
+            ActionResult::Deleted => return self.end_record(record, ""),
+            ActionResult::Checked if action.follows_failure => {
+                (Progress::Failed, "its last update failed")
+            }
+            ActionResult::Created | ActionResult::Updated | ActionResult::Checked => {
+                (Progress::Complete, "")
+            }
+            ActionResult::NeedsReplacement | ActionResult::DeleteFirst => {
+                (Progress::Complete, "needs replacement")
+            }
+            ActionResult::Missing => (Progress::Failed, MISSING),
+            ActionResult::Failed(reason) | ActionResult::Retry { reason, .. } => {
+                (Progress::Failed, &**reason)
+            }
+        };
+        // Only an update that succeeds makes up for one that failed.
+        let state = match action.follows_failure && answer.result != ActionResult::Updated {
+            true => Phase::UPDATE_FAILED,
+            false => action.kind().operation().at(progress),
+        };
+        match answer.result {
+            ActionResult::Failed(_) => {
+                let summary = mem::take(&mut answer.summary);
+                self.enter_with_reason(record, state, (reason, summary), secrecy)
+                    .map(drop)
+            }
+            _ => self.enter_record(record, state, reason).map(drop),
         }
     }
-    let changes_it = matches!(action.kind, ActionKind::Create | ActionKind::Update);
-    if is_applied || (changes_it && matches!(result, ActionResult::Failed(_))) {
-        (record.template, record.description) = (action.template, action.description.clone());
-    }
-    data::put(tx, values.clone())?;
-    match result {
-        ActionResult::Created | ActionResult::Updated => {
-            let claimed = action
-                .attempt
-                .first_claimed
-                .unwrap_or(claimed.modified_revision());
-            identity::share_values(tx, &record, &values, claimed, is_own)?;
-        }
-        ActionResult::Deleted => identity::outdate_holders(tx, record.stack, &record.id)?,
-        ActionResult::Missing => {
-            identity::lose(tx, &record)?;
-            record.missing = true;
-        }
-        ActionResult::Checked => record.missing = false,
-        ActionResult::NeedsReplacement
-        | ActionResult::DeleteFirst
-        | ActionResult::Failed(_)
-        | ActionResult::Retry { .. } => {}
-    }
-    match action.kind {
-        ActionKind::Create => Tombstone::purge(tx, &action.stack)?,
-        ActionKind::Delete => Tombstone::leave(tx, action)?,
-        ActionKind::Update | ActionKind::Check => {}
-    }
-    enter(tx, action, result, record, values.secrecy)
-}
 
-/// The record's values, which its first report makes.
-fn values_of(
-    tx: &Transaction<'_>,
-    action: &Action,
-    record: &mut Resource,
-    physical_id: Option<SmolStr>,
-) -> ResourceValues {
-    let stored = tx.peek(&record.id).map(|row| ResourceValues::clone(row));
-    stored.unwrap_or_else(|| {
-        let inputs = action.inputs.clone();
-        let mut values = ResourceValues::new(record.id, record.stack, action.traversal, inputs);
-        record.identify(tx, &mut values, action.physical_id.clone().or(physical_id));
-        values.is_unevaluated = action.is_unevaluated;
-        values.is_external = action.kind == ActionKind::Check;
-        values.is_in_doubt = identity::is_in_doubt(tx, action, record, &values);
-        values
-    })
+    /// Shows why an attempt failed, on a record that stays in progress. It gives the reason as it may be
+    /// kept: masked, or to be withheld again.
+    pub(super) fn show_setback(
+        &mut self,
+        action: &Action,
+        reason: (&str, Option<SmolStr>),
+        is_own: bool,
+    ) -> Result<SmolStr, Error> {
+        let record = Resource::clone(&*referred(self.tx, &action.resource)?);
+        let stored = Object::get(self.tx, record.object()).map(|object| object.secrecy);
+        let secrecy = secrecy_of(self.tx, action, is_own).max(stored.unwrap_or_default());
+        let state = record.state;
+        self.enter_with_reason(record, state, reason, secrecy)
+    }
+
+    /// Has a record enter a state with the host's reason and its summary. It gives the reason as it is kept.
+    fn enter_with_reason(
+        &mut self,
+        record: Resource,
+        state: Phase,
+        (reason, summary): (&str, Option<SmolStr>),
+        secrecy: Secrecy,
+    ) -> Result<SmolStr, Error> {
+        let (stack, resource) = (record.stack, record.id);
+        if secrecy == Secrecy::None {
+            let masked = Secret::mask_reason(self.tx, stack, reason);
+            return self.enter_record(record, state, &masked).map(|_| masked);
+        }
+        let summary = summary.map(|summary| {
+            cut(
+                &Secret::mask_id(self.tx, stack, &bounded(&summary)),
+                SUMMARY_BYTES,
+            )
+        });
+        let notice = WithheldReason::notice(resource, summary.as_deref());
+        let withheld = WithheldReason {
+            stack,
+            resource,
+            sequence: self.enter_record(record, state, &notice)?,
+            text: bounded(reason),
+            summary,
+        };
+        let text = withheld.text.clone();
+        withheld.add(self.tx).map(|()| text)
+    }
 }
 
 /// Whether a secret was anywhere in an action, as far as is known now.
 fn secrecy_of(view: &View, action: &Action, is_own: bool) -> Secrecy {
-    let is_secret = |id: &ResourceId| {
-        view.peek::<ResourceValues>(id)
-            .is_some_and(|values| values.secrecy != Secrecy::None)
+    let is_secret = |path: &SmolStr| {
+        let records = Resource::named(view, action.stack, path);
+        let mut objects = records.filter_map(|record| Object::get(view, record.object()));
+        objects.any(|object| object.secrecy != Secrecy::None)
     };
     // A parameter may have been declared hidden while the action was in flight.
-    let member = Member::of(view, action.stack, &action.name).filter(|_| !is_own);
-    let is_hidden_since = member.is_some_and(|member| {
-        let Definition {
-            properties,
-            metadata,
-            secrecy,
-            ..
-        } = &*member.definition;
-        *secrecy != Secrecy::None
-            || ((properties.reads_attributes() || metadata.reads_attributes())
-                && Requirements::of(view, &action.resource)
-                    .iter()
-                    .any(is_secret))
+    let member = (!is_own).then(|| Member::of(view, action.stack, &action.name));
+    let is_hidden_since = member.flatten().is_some_and(|member| {
+        let mut references = member.definition.references();
+        references.any(|(path, reads_attribute)| reads_attribute && is_secret(path))
     });
     let mut names = action.attributes_read.names();
-    match is_hidden_since || names.any(|name| Secrets::has(view, &action.stack, name)) {
+    match is_hidden_since || names.any(|name| Secret::has(view, action.stack, name)) {
         true => action.secrecy.max(Secrecy::Values),
         false => action.secrecy,
     }
-}
-
-fn store_requirements(
-    tx: &mut Transaction<'_>,
-    action: &Action,
-    result: &ActionResult,
-) -> Result<(), Error> {
-    if !matches!(action.kind, ActionKind::Create | ActionKind::Update) {
-        return Ok(());
-    }
-    Requirements::change(tx, action.resource, |row| {
-        let (pending, held) = (
-            mem::take(&mut row.pending),
-            mem::take(&mut row.pending_held),
-        );
-        match result {
-            ActionResult::Created | ActionResult::Updated => {
-                (row.settled, row.held) = (pending, held)
-            }
-            // Nobody knows how far it got, so it may use its old dependencies or its new ones.
-            ActionResult::Failed(_) => {
-                row.settled.extend(pending);
-                row.held.extend(held);
-            }
-            _ => {}
-        }
-    })
-}
-
-fn enter(
-    tx: &mut Transaction<'_>,
-    action: &Action,
-    result: &ActionResult,
-    record: Resource,
-    secrecy: Secrecy,
-) -> Result<(), Error> {
-    let (progress, reason) = match result {
-        ActionResult::Checked if action.follows_failure => {
-            (Progress::Failed, "its last update failed")
-        }
-        ActionResult::Created
-        | ActionResult::Updated
-        | ActionResult::Deleted
-        | ActionResult::Checked => (Progress::Complete, ""),
-        ActionResult::NeedsReplacement | ActionResult::DeleteFirst => {
-            (Progress::Complete, "needs replacement")
-        }
-        ActionResult::Missing => (Progress::Failed, MISSING),
-        ActionResult::Failed(reason) | ActionResult::Retry { reason, .. } => {
-            (Progress::Failed, &**reason)
-        }
-    };
-    // Only an update that succeeds makes up for one that failed.
-    let state = match action.follows_failure && *result != ActionResult::Updated {
-        true => Phase::UPDATE_FAILED,
-        false => action.kind.operation().at(progress),
-    };
-    match result {
-        ActionResult::Failed(_) => enter_with_reason(tx, record, state, reason, secrecy).map(drop),
-        _ => record.enter(tx, state, reason).map(drop),
-    }
-}
-
-/// [`Resource::enter`] with a reason of the host's. It gives that as it is kept.
-fn enter_with_reason(
-    tx: &mut Transaction<'_>,
-    record: Resource,
-    state: Phase,
-    reason: &str,
-    secrecy: Secrecy,
-) -> Result<SmolStr, Error> {
-    let (stack, resource) = (record.stack, record.id);
-    if secrecy == Secrecy::None {
-        let masked = Secrets::mask_reason(tx, &stack, reason);
-        return record.enter(tx, state, &masked).map(|_| masked);
-    }
-    let sequence = record.enter(tx, state, &WithheldReason::pointer(resource))?;
-    let text = bounded(reason);
-    WithheldReason {
-        stack,
-        resource,
-        sequence,
-        text: text.clone(),
-    }
-    .add(tx)
-    .map(|()| text)
 }

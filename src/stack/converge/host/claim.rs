@@ -2,13 +2,14 @@
 
 use crate::Error;
 use crate::stack::action::{ACTIONS, Custody, queue};
+use crate::stack::converge::entry::operate;
+use crate::stack::converge::gate::Fate;
+use crate::stack::converge::host::answer::Answer;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::data;
-use crate::stack::model::held::IdSearch;
-use crate::stack::model::requirements::Requirements;
+use crate::stack::model::object::{Object, Presence};
 use crate::stack::model::rows::referred;
 use crate::stack::model::template::member::Member;
-use crate::stack::{Action, ActionKind, ClaimSpec, Progress, Resource};
+use crate::stack::{Action, ActionKind, ClaimSpec, Phase, Progress, Resource, data, upgrade};
 use crate::store::Transaction;
 
 impl Transaction<'_> {
@@ -37,48 +38,104 @@ impl Transaction<'_> {
     ) -> Result<Vec<Action>, Error> {
         ACTIONS.check_lease(spec.lease)?;
         self.atomically(|tx| {
+            upgrade::ensure(tx)?;
             tx.expire_actions()?;
-            let (mut claimed, mut search) = (Vec::new(), IdSearch::default());
-            while claimed.len() < limit
-                && let Some(next) = queue::next(tx, spec.resource_types.as_deref())
-            {
-                if Traversal::upgrade(tx, &next.stack)? {
-                    continue;
-                }
-                queue::take_turn(tx, &next, spec.resource_types.is_some())?;
-                if next.claimed_at.is_none() {
-                    start(tx, &next, &mut search)?;
-                }
-                claimed.push(hand_out(tx, Action::clone(&next), spec)?);
+            let (mut claimed, types) = (Vec::new(), spec.resource_types.as_deref());
+            let mut next = queue::next(tx, types).filter(|_| limit > 0);
+            while let Some(stack) = next.as_ref().map(|action| action.stack) {
+                // One operation takes all of a stack's actions that come in a row.
+                operate(tx, &stack, "claim an action of", |traversal| {
+                    while let Some(action) = next.take_if(|action| action.stack == stack) {
+                        queue::take_turn(traversal.tx, &action, types.is_some())?;
+                        match traversal.claim(Action::clone(&action), spec)? {
+                            Some(action) => claimed.push(action),
+                            None => traversal.advance()?,
+                        }
+                        let wants_more = claimed.len() < limit;
+                        next = wants_more
+                            .then(|| queue::next(traversal.tx, types))
+                            .flatten();
+                    }
+                    Ok(())
+                })?;
             }
             Ok(claimed)
         })
     }
 }
 
-fn hand_out(
-    tx: &mut Transaction<'_>,
-    mut action: Action,
-    spec: &ClaimSpec,
-) -> Result<Action, Error> {
-    ACTIONS.begin(tx, &action.id, spec.lease)?;
-    action.attempt.custody = spec.lease.map_or(Custody::Unleased, |_| Custody::Leased);
-    (action.claimed_at, action.attempt.since) = (Some(tx.now()), Some(tx.now()));
-    data::put(tx, action.clone()).map(|()| action)
-}
-
-/// Notes on its record that an action is under way.
-fn start(tx: &mut Transaction<'_>, action: &Action, search: &mut IdSearch) -> Result<(), Error> {
-    if matches!(action.kind, ActionKind::Create | ActionKind::Update) {
-        let member = referred::<Member>(tx, &(action.stack, action.name.clone()))?;
-        let required = member.required(tx).into_vec();
-        let held = search.hold(tx, action.stack, &action.inputs, &required)?;
-        Requirements::change(tx, action.resource, |row| {
-            (row.pending, row.pending_held) = (required, held);
-        })?;
+impl Traversal<'_, '_> {
+    /// Queues an action for the host.
+    pub(in crate::stack::converge) fn queue(&mut self, action: Action) -> Result<(), Error> {
+        self.note_batch_action(&action.name);
+        queue::push(self.tx, action)
     }
-    let record = Resource::clone(&*referred(tx, &action.resource)?);
-    record
-        .enter(tx, action.kind.operation().at(Progress::InProgress), "")
-        .map(drop)
+
+    /// Puts an action in flight, unless it is a delete that the gate no longer permits.
+    pub(crate) fn claim(
+        &mut self,
+        mut action: Action,
+        spec: &ClaimSpec,
+    ) -> Result<Option<Action>, Error> {
+        if action.kind() == ActionKind::Delete {
+            match self.fate_of(&action.resource)? {
+                Fate::Delete(permit) => action.renew(&permit),
+                _ if action.claimed_at.is_none() => {
+                    return self.withdraw_delete(&action).map(|()| None);
+                }
+                _ => {
+                    let reason = "an attempt failed, and the object is now to be kept".into();
+                    self.apply_outcome(&action, Answer::failed(reason, None))?;
+                    return queue::leave_line_if_idle(self.tx, &action.stack).map(|()| None);
+                }
+            }
+        }
+        if action.claimed_at.is_none() {
+            self.start_action(&mut action)?;
+        }
+        ACTIONS.begin(self.tx, &action.id, spec.lease)?;
+        action.attempt.custody = spec.lease.map_or(Custody::Unleased, |_| Custody::Leased);
+        (action.claimed_at, action.attempt.since) = (Some(self.tx.now()), Some(self.tx.now()));
+        data::put(self.tx, action.clone()).map(|()| Some(action))
+    }
+
+    /// Notes on its record and its object that an action is under way.
+    fn start_action(&mut self, action: &mut Action) -> Result<(), Error> {
+        let mut record = Resource::clone(&*referred(self.tx, &action.resource)?);
+        let is_first = record.state == Phase::INIT_COMPLETE;
+        if is_first {
+            let mut object = self.expected_object(&record, action);
+            if record.notes.is_external {
+                object =
+                    self.identify(&mut record, object, action.physical_id.clone(), action.id)?;
+            }
+            data::put(self.tx, object)?;
+        }
+        if is_first || action.kind() == ActionKind::Update {
+            let member = referred::<Member>(self.tx, &(action.stack, action.name.clone()))?;
+            action.attempt.added_use = self.add_uses(&member, &record)?;
+        }
+        if action.kind() == ActionKind::Delete {
+            record.notes.made_way = !self.request.is_reached() && record.is_created();
+            // Doubt that arises from here on tells that a create has named the object meanwhile.
+            if referred::<Object>(self.tx, &record.object().0)?.presence == Presence::Doubtful {
+                Object::change(self.tx, record.object(), |object| {
+                    object.presence = Presence::Present
+                })?;
+            }
+        }
+        let state = action.kind().operation().at(Progress::InProgress);
+        self.enter_record(record, state, "").map(drop)
+    }
+
+    /// The object that a record's first action is to make or adopt. It has no values until the report.
+    pub(crate) fn expected_object(&self, record: &Resource, action: &Action) -> Object {
+        Object {
+            presence: Presence::Expected,
+            secrecy: action.secrecy,
+            is_external: record.notes.is_external,
+            is_unevaluated: action.is_unevaluated,
+            ..Object::new(record, &action.resource_type, action.traversal)
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! Handing actions to the host, and taking its answers.
 
-pub(crate) mod answer;
-pub(crate) mod claim;
-pub(crate) mod report;
-pub(crate) mod retry;
+pub(super) mod answer;
+mod claim;
+mod report;
+mod retry;

@@ -4,18 +4,15 @@ use std::time::Duration;
 
 use crate::Error;
 use crate::stack::action::{ACTIONS, ActionResult, Custody};
-use crate::stack::converge::cleanup::identity;
-use crate::stack::converge::cleanup::precedence::Precedence;
-use crate::stack::converge::host::answer::{self, Answer, MISSING};
+use crate::stack::converge::entry::operate;
+use crate::stack::converge::host::answer::Answer;
 use crate::stack::converge::host::retry::Setback;
-use crate::stack::converge::traversal::Traversal;
-use crate::stack::converge::update::node::{Step, UpdateNode, failure};
-use crate::stack::model::requirements::Requirements;
+use crate::stack::converge::traversal::{Traversal, failure};
+use crate::stack::model::object::accept_attributes;
+use crate::stack::model::request::Stage;
 use crate::stack::model::rows::referred;
 use crate::stack::model::template::member::Member;
-use crate::stack::model::values::accept_attributes;
-use crate::stack::{Action, ActionId, ActionKind, Outcome, Phase, Resource};
-use crate::stack::{ResourceValues, StackError};
+use crate::stack::{Action, ActionId, ActionKind, Outcome, Phase, Resource, StackError};
 use crate::store::{Row, Timestamp, Transaction, View};
 
 impl Transaction<'_> {
@@ -71,29 +68,26 @@ impl Transaction<'_> {
     fn accept_outcome(&mut self, action: &Action, outcome: Outcome) -> Result<(), Error> {
         check_fit(action, &outcome)?;
         let answer = Answer {
-            attributes: accept_attributes(self, outcome.attributes)?,
+            attributes: Some(accept_attributes(self, outcome.attributes)?),
             result: outcome.result,
             physical_id: outcome.physical_id,
+            summary: outcome.summary,
         };
-        self.atomically(|tx| {
-            let mut traversal = Traversal::open(tx, &action.stack, "report to")?;
-            match answer.result {
-                ActionResult::Retry {
-                    reason,
-                    unanswered: true,
-                    ..
-                } => traversal.retry(&action.id, Setback::Unanswered(reason)),
-                ActionResult::Retry {
-                    reason,
-                    after_seconds,
-                    ..
-                } => traversal.retry(
-                    &action.id,
-                    Setback::Asked(reason, after_seconds.map(|it| it.0)),
-                ),
-                _ => traversal.take(&action.id, answer),
-            }?;
-            traversal.advance()
+        operate(self, &action.stack, "report to", |traversal| {
+            let action = referred::<Action>(traversal.tx, &action.id)?;
+            let ActionResult::Retry {
+                reason,
+                after_seconds,
+                unanswered,
+            } = answer.result
+            else {
+                return traversal.apply_outcome(&action, answer);
+            };
+            let setback = match unanswered {
+                true => Setback::Unanswered,
+                false => Setback::Asked(after_seconds.map(|seconds| seconds.0)),
+            };
+            traversal.retry(&action, setback, reason, answer.summary)
         })
     }
 }
@@ -104,8 +98,9 @@ fn held(
     id: &ActionId,
     attempt: u32,
 ) -> Result<Row<Action>, StackError> {
-    let is_held =
-        |it: &Action| it.is_with_worker() && it.attempt() == attempt && !ACTIONS.has_lapsed(tx, id);
+    let is_held = |action: &Action| {
+        action.is_with_worker() && action.attempt() == attempt && !ACTIONS.has_lapsed(tx, id)
+    };
     match in_flight(tx, id) {
         Ok(action) if is_held(&action) => Ok(action),
         Err(error @ StackError::NotClaimed { .. }) => Err(error),
@@ -129,7 +124,7 @@ fn check_fit(action: &Action, outcome: &Outcome) -> Result<(), StackError> {
     let renames = outcome.physical_id.is_some() && outcome.physical_id != action.physical_id;
     let misfit = if !outcome.result.fits(action) {
         outcome.result.quoted()
-    } else if renames && action.kind != ActionKind::Create {
+    } else if renames && action.kind() != ActionKind::Create {
         "another physical id"
     } else if matches!(outcome.result, ActionResult::Retry { .. })
         && (renames || !outcome.attributes.is_empty())
@@ -141,7 +136,7 @@ fn check_fit(action: &Action, outcome: &Outcome) -> Result<(), StackError> {
     };
     Err(StackError::OutcomeMismatch {
         action: action.id,
-        kind: action.kind,
+        kind: action.kind(),
         outcome: misfit,
     })
 }
@@ -152,15 +147,17 @@ impl Traversal<'_, '_> {
         self.stack.state.is_in_progress() && action.traversal == self.stack.traversal
     }
 
-    pub(super) fn take(&mut self, id: &ActionId, mut answer: Answer) -> Result<(), Error> {
-        let action = referred::<Action>(self.tx, id)?;
-        let is_running = self.stack.state.is_in_progress();
-        let is_own = self.owns(&action);
-        let before = referred::<Resource>(self.tx, &action.resource)?;
-        let required = Requirements::of(self.tx, &before.id);
-        let alias = before.aliases(self.tx).next().map(|alias| alias.id);
-        answer::end_action(self.tx, &action, &mut answer, is_own)?;
-
+    /// Ends an action, and lets whatever waited for it go on.
+    pub(crate) fn apply_outcome(
+        &mut self,
+        action: &Action,
+        mut answer: Answer,
+    ) -> Result<(), Error> {
+        let (is_own, before) = (
+            self.owns(action),
+            referred::<Resource>(self.tx, &action.resource)?,
+        );
+        self.store_answer(action, &mut answer, is_own)?;
         let record = referred::<Resource>(self.tx, &action.resource)?;
         let member = Member::of(self.tx, record.stack, &record.name).cloned();
         if let Some(member) = member.as_ref().filter(|_| self.request.is_rollback())
@@ -168,92 +165,54 @@ impl Traversal<'_, '_> {
         {
             self.moved.remove(self.tx, member.slot);
         }
-        let failed = match answer.result {
-            ActionResult::Failed(_) | ActionResult::Missing if is_own => {
-                Some(failure(action.kind, &record.name, &record.reason))
-            }
-            _ => None,
-        };
-        if !is_running {
+        if !self.stack.state.is_in_progress() {
             return Ok(());
         }
+        let has_failed = is_own
+            && matches!(
+                answer.result,
+                ActionResult::Failed(_) | ActionResult::Missing
+            );
+        let failed = has_failed.then(|| failure(action.kind(), &record.name, &record.reason));
         if self.stack.state == Phase::CHECK_IN_PROGRESS {
             failed
                 .into_iter()
                 .for_each(|finding| self.add_finding(finding));
             return if is_own { Ok(()) } else { self.check(&record) };
         }
-        self.unblock(&record.id)?;
-        if self.request.is_reached {
-            // Others may still hold the id of a lost object, and only planning finds those.
-            let is_free =
-                action.kind != ActionKind::Create || !identity::was_lost(self.tx, &record);
-            let own = is_free.then_some(record.id);
-            (self.released).extend(own.into_iter().chain(required).chain(alias));
-        } else if answer.result == ActionResult::Updated {
-            Precedence::remember(self.tx, record.stack, record.id, required)?;
+        self.unblock(action)?;
+        if self.request.is_reached() {
+            self.release_after(action, &record);
         }
-        let is_pending = |member: &Row<Member>| self.pending.contains(self.tx, member.slot);
+        let awaits_it = |member: &Row<Member>| {
+            self.is_pending(member)
+                && (action.kind() != ActionKind::Delete
+                    || self.notes(member.name()).delete_first.contains(&record.id))
+        };
         match (member, failed) {
             _ if !is_own => Ok(()),
-            (Some(member), _) if is_pending(&member) => {
-                let step = self.go_on(&member, &action, &answer.result, &record)?;
-                self.follow(&member, step)
+            (Some(member), _) if awaits_it(&member) => {
+                let step = self.resume_node(&member, action, &answer.result, &record)?;
+                self.apply_step(&member, step)
             }
             (_, Some(reason)) => self.fail(reason),
-            (Some(member), None) => {
-                UpdateNode::note(self.tx, &member, |notes| notes.is_asking = false)
+            (_, None) if action.kind() == ActionKind::Check => {
+                self.notes_mut(&record.name).is_asking = false;
+                Ok(())
             }
-            (None, None) => Ok(()),
+            (_, None) => Ok(()),
         }
     }
 
-    /// Takes an update node on from the answer to its own action.
-    fn go_on(
-        &mut self,
-        member: &Member,
-        action: &Action,
-        result: &ActionResult,
-        record: &Resource,
-    ) -> Result<Step, Error> {
-        let id = record.id;
-        match result {
-            ActionResult::Failed(_) => Ok(Step::failed(action.kind, &record.name, &record.reason)),
-            ActionResult::Created | ActionResult::Updated | ActionResult::Checked => {
-                if *result == ActionResult::Checked {
-                    ResourceValues::change(self.tx, &id, |values| values.is_in_doubt = false)?;
-                }
-                self.serve(member, record, &*referred(self.tx, &id)?)
-            }
-            ActionResult::DeleteFirst if action.kind == ActionKind::Create => {
-                self.make_way(member, action)
-            }
-            ActionResult::NeedsReplacement | ActionResult::DeleteFirst => {
-                UpdateNode::note(self.tx, member, |notes| {
-                    notes.declined.push(id);
-                    (notes.delete_first)
-                        .extend((*result == ActionResult::DeleteFirst).then_some(id));
-                })?;
-                self.run(member)
-            }
-            ActionResult::Missing => {
-                let values = referred::<ResourceValues>(self.tx, &id)?;
-                let is_new = values.created_in == self.stack.traversal;
-                if values.is_external || (is_new && UpdateNode::notes(self.tx, member).is_remade) {
-                    return Ok(Step::failed(action.kind, &record.name, MISSING));
-                }
-                UpdateNode::note(self.tx, member, |notes| notes.is_remade |= is_new)?;
-                self.run(member)
-            }
-            ActionResult::Deleted
-                if UpdateNode::notes(self.tx, member)
-                    .delete_first
-                    .contains(&id) =>
-            {
-                self.run(member)
-            }
-            // Format 1 began it, and the node does not wait for it as its own.
-            ActionResult::Deleted | ActionResult::Retry { .. } => Ok(Step::Waiting),
+    /// Has the gate asked again about a leftover whose action is over.
+    fn release_after(&mut self, action: &Action, record: &Resource) {
+        let is_create = action.kind() == ActionKind::Create;
+        // Other objects may spell out a new id. One search finds them once the last create is reported.
+        if !is_create || record.physical_id.is_none() {
+            self.released.push_back(record.object());
+        }
+        if is_create && Action::creating(self.tx, self.stack.id).next().is_none() {
+            self.request.run.stage = Stage::Reached;
         }
     }
 }

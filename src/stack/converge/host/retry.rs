@@ -5,24 +5,28 @@
 
 use std::time::Duration;
 
+use smol_str::SmolStr;
+
 use crate::Error;
 use crate::stack::action::{ACTIONS, ActionBackoff, Custody, queue};
-use crate::stack::converge::host::answer::{self, Answer};
+use crate::stack::converge::entry::operate;
+use crate::stack::converge::host::answer::Answer;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::rows::referred;
-use crate::stack::{Action, ActionId, Resource, data};
+use crate::stack::model::secrecy::withheld::WithheldReason;
+use crate::stack::{Action, ActionId, data};
 use crate::store::Transaction;
 use crate::work::{LEASE_ENDED, Overdue};
 
 const RELEASED: &str = "its worker was lost";
 
 /// Why an attempt did not end its action.
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Setback {
-    /// With the host's reason, and any delay that it gave.
-    Asked(String, Option<Duration>),
-    /// With the reason of a host whose call timed out.
-    Unanswered(String),
-    LeaseEnded,
+    /// The host asked for another, perhaps after a delay of its own.
+    Asked(Option<Duration>),
+    /// The host's call timed out, or the lease ended.
+    Unanswered,
     Released,
 }
 
@@ -40,7 +44,7 @@ impl Transaction<'_> {
         let ids: Vec<_> = self.actions_in_flight().map(|action| action.id).collect();
         self.atomically(|tx| {
             ids.iter()
-                .try_for_each(|id| take_back(tx, id, Setback::Released))
+                .try_for_each(|id| take_back(tx, id, Setback::Released, RELEASED))
         })?;
         Ok(ids.len())
     }
@@ -48,17 +52,26 @@ impl Transaction<'_> {
     /// Ends the leases and the backoffs that are over, and tells how many were.
     pub(crate) fn expire_actions(&mut self) -> Result<usize, Error> {
         ACTIONS.expire(self, |tx, overdue| match overdue {
-            Overdue::Lease(id) => take_back(tx, id, Setback::LeaseEnded),
+            Overdue::Lease(id) => take_back(tx, id, Setback::Unanswered, LEASE_ENDED),
             Overdue::Backoff(id) => offer(tx, Action::clone(&*referred(tx, id)?)),
         })
     }
 }
 
-fn take_back(tx: &mut Transaction<'_>, id: &ActionId, setback: Setback) -> Result<(), Error> {
+fn take_back(
+    tx: &mut Transaction<'_>,
+    id: &ActionId,
+    setback: Setback,
+    reason: &str,
+) -> Result<(), Error> {
     let stack = referred::<Action>(tx, id)?.stack;
-    let mut traversal = Traversal::open(tx, &stack, "retry an action of")?;
-    traversal.retry(id, setback)?;
-    traversal.advance()
+    operate(tx, &stack, "retry an action of", |traversal| {
+        // An earlier action's failure may have ended this one.
+        match traversal.tx.get::<Action>(id) {
+            Some(action) => traversal.retry(&action, setback, reason.into(), None),
+            None => Ok(()),
+        }
+    })
 }
 
 fn offer(tx: &mut Transaction<'_>, mut action: Action) -> Result<(), Error> {
@@ -70,29 +83,33 @@ fn offer(tx: &mut Transaction<'_>, mut action: Action) -> Result<(), Error> {
 
 impl Traversal<'_, '_> {
     /// Ends an attempt, and the action with it if there is to be no other.
-    pub(super) fn retry(&mut self, id: &ActionId, setback: Setback) -> Result<(), Error> {
-        let mut action = Action::clone(&*referred(self.tx, id)?);
-        let claimed = referred::<Resource>(self.tx, &action.resource)?.modified_revision();
-        action.attempt.first_claimed.get_or_insert(claimed);
+    pub(super) fn retry(
+        &mut self,
+        action: &Action,
+        setback: Setback,
+        reason: String,
+        summary: Option<SmolStr>,
+    ) -> Result<(), Error> {
+        let (mut action, is_own) = (action.clone(), self.owns(action));
+        action
+            .attempt
+            .first_claimed
+            .get_or_insert(self.tx.revision());
         // To ask for a retry says nothing of an earlier attempt.
-        action.attempt.was_unanswered |= !matches!(setback, Setback::Asked(..));
-        let (is_own, is_released) = (self.owns(&action), matches!(setback, Setback::Released));
-        let (reason, delay) = match setback {
-            Setback::Asked(reason, delay) => (reason, delay),
-            Setback::Unanswered(reason) => (reason, None),
-            Setback::LeaseEnded => (LEASE_ENDED.into(), None),
-            Setback::Released => (RELEASED.into(), None),
-        };
+        action.attempt.was_unanswered |= !matches!(setback, Setback::Asked(_));
         let ActionBackoff(backoff) = self.tx.setting();
-        let is_spent = !is_released && ACTIONS.is_last(self.tx, id, backoff);
+        let is_spent =
+            setback != Setback::Released && ACTIONS.is_last(self.tx, &action.id, backoff);
         if is_spent || !(is_own || action.must_be_answered()) {
-            return self.take(id, Answer::failed(reason));
+            return self.apply_outcome(&action, Answer::failed(reason, summary));
         }
-        let kept = answer::show_setback(self.tx, &action, &reason, is_own)?;
-        if is_released {
-            return offer(self.tx, action);
-        }
-        ACTIONS.fail(self.tx, id, kept, backoff, delay)?;
+        let kept = self.show_setback(&action, (&reason, summary), is_own)?;
+        let delay = match setback {
+            Setback::Released => return offer(self.tx, action),
+            Setback::Asked(delay) => delay,
+            Setback::Unanswered => None,
+        };
+        ACTIONS.fail(self.tx, &action.id, kept, backoff, delay)?;
         (action.attempt.custody, action.attempt.since) = (Custody::BackingOff, Some(self.tx.now()));
         data::put(self.tx, action)
     }
@@ -102,9 +119,13 @@ impl Traversal<'_, '_> {
     pub(in crate::stack::converge) fn give_up_retries(&mut self) -> Result<(), Error> {
         let retrying = self.tx.lookup(Action::RETRYING, &self.stack.id);
         for action in retrying.cloned().collect::<Vec<_>>() {
-            let last = ACTIONS.get(self.tx, &action.id).and_then(|it| it.reason);
-            let mut answer = Answer::failed(last.unwrap_or_else(|| RELEASED.into()));
-            answer::end_action(self.tx, &action, &mut answer, false)?;
+            let last = ACTIONS
+                .get(self.tx, &action.id)
+                .and_then(|attempts| attempts.reason);
+            let withheld = WithheldReason::newest(self.tx, &action.resource);
+            let summary = withheld.and_then(|withheld| withheld.summary.clone());
+            let mut answer = Answer::failed(last.unwrap_or_else(|| RELEASED.into()), summary);
+            self.store_answer(&action, &mut answer, false)?;
         }
         Ok(())
     }

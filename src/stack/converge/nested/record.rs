@@ -1,112 +1,46 @@
 //! The records of what the engine serves, and the update nodes of values.
 
-use smol_str::{SmolStr, ToSmolStr, format_smolstr};
+use std::mem;
+
+use smol_str::{SmolStr, ToSmolStr};
 
 use crate::Error;
-use crate::stack::converge::cleanup::precedence::Precedence;
-use crate::stack::converge::traversal::Traversal;
-use crate::stack::converge::update::node::{Resolved, Step};
+use crate::stack::converge::traversal::{Step, Traversal};
 use crate::stack::converge::update::route::Candidates;
 use crate::stack::data::{self, Data, DataMap};
-use crate::stack::model::nested::NestedStack;
-use crate::stack::model::requirements::Requirements;
+use crate::stack::model::object::Object;
 use crate::stack::model::rows::referred;
-use crate::stack::model::secrecy::secrets::short;
 use crate::stack::model::template::member::Member;
-use crate::stack::template::{Inputs, Kind, value_attributes};
-use crate::stack::{Operation, Phase, Progress, Resource, ResourceValues, StackId};
-use crate::store::Row;
+use crate::stack::template::{Kind, Resolved, value_attributes};
+use crate::stack::{Operation, Phase, Progress, Resource};
 
 impl Traversal<'_, '_> {
-    /// Has a record serve a member, and makes one if none can. A new one has values, but is not started.
-    pub(in crate::stack::converge) fn record_for(
+    /// Has a record serve a member, and makes one if none can. The caller stores it and its object.
+    pub(super) fn record_for(
         &mut self,
         member: &Member,
         index_var: Option<&SmolStr>,
-    ) -> Result<Row<Resource>, Error> {
+    ) -> Result<(Resource, Object), Error> {
+        let definition = &member.definition;
         let candidates = Candidates::of(self.tx, &self.request, member);
-        let found = candidates.for_engine(index_var).map(|record| record.id);
+        let found = candidates.for_engine(index_var).cloned();
         let (unstarted, replaced) = (
             candidates.unstarted().cloned(),
             candidates.to_replace(&[]).cloned(),
         );
         drop(candidates);
-        if let Some(id) = found {
-            member.choose(self.tx, &self.stack, id)?;
-            self.tx.modify(&id, |record: &mut Resource| {
-                *record = record.clone().redefined(
-                    record.template,
-                    &member.definition,
-                    record.notes.owner,
-                );
-                record.replaced_by = None;
-            })?;
-            return referred(self.tx, &id);
-        }
-        let mut record = self.new_record(member, unstarted, replaced.as_deref())?;
-        let mut values = ResourceValues::new(
-            record.id,
-            member.stack,
-            self.stack.traversal,
-            Inputs::default(),
-        );
-        let id = match member.definition.kind.is_owner() {
-            true => self.add_nested_stack(&record, index_var)?.to_smolstr(),
-            false => record.id.to_smolstr(),
+        let Some(found) = found else {
+            let record = self.successor(member, unstarted.as_deref(), replaced.as_deref())?;
+            let object = Object::new(&record, &definition.resource_type, self.stack.traversal);
+            return Ok((record, object));
         };
-        (record.physical_id, values.physical_id, values.kind) =
-            (Some(id.clone()), Some(id), member.definition.kind);
-        data::put(self.tx, values)?;
-        self.tx.write(record.clone())?;
-        referred(self.tx, &record.id)
-    }
-
-    fn add_nested_stack(
-        &mut self,
-        owner: &Resource,
-        index_var: Option<&SmolStr>,
-    ) -> Result<StackId, Error> {
-        let id = StackId::issue(self.tx)?;
-        let parent = owner
-            .notes
-            .owner
-            .and_then(|it| self.tx.peek::<NestedStack>(&it));
-        let nested = NestedStack {
-            owner: owner.id,
-            id,
-            root: owner.stack,
-            name: format_smolstr!(
-                "{}-{}-{id}",
-                parent.map_or(&self.stack.name, |it| &it.name),
-                short(owner.name())
-            ),
-            index_var: index_var.cloned(),
-            is_created: false,
-            description: SmolStr::default(),
-            parameters: DataMap::default(),
-            immutable: Vec::new(),
-            hidden: Vec::new(),
-            outputs: Vec::new(),
-        };
-        data::put(self.tx, nested).map(|()| id)
-    }
-
-    /// Notes which records serve its dependencies, and tells whether those are others than before.
-    pub(super) fn refresh_requirements(
-        &mut self,
-        member: &Member,
-        record: &Resource,
-    ) -> Result<bool, Error> {
-        let (required, stored) = (
-            member.required(self.tx),
-            self.tx.peek::<Requirements>(&record.id),
-        );
-        if stored.map_or(&[][..], |row| &row.settled) == &required[..] {
-            return Ok(false);
-        }
-        let before = Requirements::of(self.tx, &record.id);
-        Requirements::change(self.tx, record.id, |row| row.settled = required.into_vec())?;
-        Precedence::remember(self.tx, member.stack, record.id, before).map(|()| true)
+        self.choose(member, found.id)?;
+        let mut record = Resource::clone(&found);
+        record.redefine(self.tx, definition);
+        record.replaced_by = None;
+        let mut object = Object::clone(&*referred(self.tx, &found.id)?);
+        object.resource_type = definition.resource_type.clone();
+        Ok((record, object))
     }
 
     /// The update node of an `OS::Heat::Value` or an `OS::Heat::None`.
@@ -115,38 +49,33 @@ impl Traversal<'_, '_> {
         member: &Member,
         resolved: Resolved,
     ) -> Result<Step, Error> {
+        let mut budget = self.budget();
         let attributes = match member.definition.kind {
-            Kind::Value => self.within_budget(|_, budget| {
-                value_attributes(resolved.inputs.properties.data(), budget)
-            }),
+            Kind::Value => value_attributes(resolved.inputs.properties.data(), &mut budget),
             _ => Ok(Data::map([])),
         };
+        self.request.run.spent = budget.spent;
         let attributes = match attributes {
             Ok(attributes) => DataMap::new(attributes.sorted()),
-            Err(fault) => return self.fail_record(member, &fault),
+            Err(fault) => return self.fail_record(member, fault),
         };
-        let record = self.record_for(member, None)?;
-        let before = referred::<ResourceValues>(self.tx, &record.id)?;
-        let secrecy = before.secrecy.max(resolved.secrecy);
-        let values = ResourceValues {
-            inputs: resolved.inputs,
-            attributes,
-            secrecy,
-            ..ResourceValues::clone(&before)
-        };
-        let is_due =
-            record.state == Phase::INIT_COMPLETE || record.state.progress == Progress::Failed;
-        if is_due || values != *before {
-            let is_updated = is_due || values.inputs != before.inputs;
-            data::put(self.tx, values)?;
-            Member::unsettle(self.tx, member.stack, member.name())?;
-            if is_updated {
-                self.enter_as_current(&record, Progress::Complete)?;
-            }
+        let (mut record, mut object) = self.record_for(member, None)?;
+        let is_unchanged = is_at_rest(&record) && object.inputs == resolved.inputs;
+        let id = object
+            .physical_id
+            .get_or_insert_with(|| record.id.to_smolstr());
+        record.physical_id = Some(id.clone());
+        (object.inputs, object.attributes) = (resolved.inputs, attributes);
+        object.secrecy = object.secrecy.max(resolved.secrecy);
+        object.policy = object.policy_after(self.tx, &record, record.deletion_policy, None);
+        data::put(self.tx, object)?;
+        self.replace_uses(member, &record)?;
+        if record.marked_for_replacement {
+            self.dirty.insert(self.tx, member.slot);
         }
-        self.refresh_requirements(member, &record)?;
-        if !record.marked_for_replacement {
-            member.settle(self.tx)?;
+        match is_unchanged {
+            true => self.tx.write(record)?,
+            false => self.enter_as_current(record, Progress::Complete)?,
         }
         Ok(Step::Done)
     }
@@ -154,17 +83,54 @@ impl Traversal<'_, '_> {
     /// Brings a record to the current template, as a create if it is new and otherwise as an update.
     pub(super) fn enter_as_current(
         &mut self,
-        record: &Resource,
+        mut record: Resource,
         progress: Progress,
     ) -> Result<(), Error> {
         let operation = match record.state {
             Phase::INIT_COMPLETE | Phase::CREATE_IN_PROGRESS => Operation::Create,
             _ => Operation::Update,
         };
-        let record = Resource {
-            template: self.stack.template.unwrap_or(record.template),
-            ..record.clone()
-        };
-        record.enter(self.tx, operation.at(progress), "").map(drop)
+        record.template = self.stack.template.unwrap_or(record.template);
+        self.enter_record(record, operation.at(progress), "")
+            .map(drop)
     }
+
+    /// Shows the owners that are still open as in progress. An owner that closes in the operation that
+    /// opened it, with nothing changed, is never written.
+    pub(in crate::stack::converge) fn announce_owners(&mut self) -> Result<(), Error> {
+        for id in mem::take(&mut self.unannounced) {
+            let record = Resource::clone(&*referred(self.tx, &id)?);
+            self.enter_as_current(record, Progress::InProgress)?;
+        }
+        Ok(())
+    }
+
+    /// Fails the owners that are in progress, the innermost first, as the stack enters another state.
+    pub(in crate::stack::converge) fn interrupt_owners(
+        &mut self,
+        state: Phase,
+        reason: &str,
+    ) -> Result<(), Error> {
+        if !self.stack.state.is_in_progress() {
+            return Ok(());
+        }
+        self.announce_owners()?;
+        let reason = match state.progress {
+            Progress::Failed => reason,
+            Progress::InProgress => "its request was superseded",
+            Progress::Complete => "an object in its nested stack is kept",
+        };
+        let records = self.tx.lookup(Resource::BY_STACK, &self.stack.id).rev();
+        let open =
+            records.filter(|record| record.state.is_in_progress() && record.notes.kind.is_owner());
+        for record in Vec::from_iter(open.map(|record| Resource::clone(record))) {
+            let failed = record.state.operation.at(Progress::Failed);
+            self.enter_record(record, failed, reason)?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn is_at_rest(record: &Resource) -> bool {
+    record.state.progress == Progress::Complete && record.state != Phase::INIT_COMPLETE
 }

@@ -6,17 +6,21 @@ use std::time::Duration;
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::converge::nested::survey::without_refusals;
+use crate::stack::converge::objects::cover::Stored;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::request::Request;
+use crate::stack::data::Data;
 use crate::stack::model::rows::owned_by;
 use crate::stack::model::secrecy::withheld::WithheldReason;
 use crate::stack::model::template::items::{Submission, check_immutable};
 use crate::stack::model::template::member::Member;
-use crate::stack::template::{Budget, Identity, Kind, Purpose, Scope};
-use crate::stack::{Operation, Phase, Progress, Resource, StackLimits, StackSpec};
+use crate::stack::template::owned::owner_of;
+use crate::stack::template::{Bound, Budget, Cover, History, Identity, Kind, Purpose, Scope};
+use crate::stack::{
+    Operation, Phase, Progress, Resource, StackId, StackLimits, StackSpec, Template, TemplateError,
+};
+use crate::store::View;
 
-pub(in crate::stack::converge) const CANCELLED: SmolStr = SmolStr::new_static("it was cancelled");
+pub(super) const CANCELLED: SmolStr = SmolStr::new_static("it was cancelled");
 
 /// A request, to be made or only previewed.
 pub(crate) enum RequestKind<'s> {
@@ -51,6 +55,9 @@ impl Traversal<'_, '_> {
             progress,
         } = self.request.state;
         let verb = ask.verb();
+        if !self.request.is_reached() {
+            self.reevaluate_policies()?;
+        }
         match (ask, operation, progress) {
             (RequestKind::Delete(timeout), ..) => self.delete(timeout),
             (RequestKind::Retry, Delete, Failed) => self.delete(self.stack.timeout),
@@ -63,16 +70,7 @@ impl Traversal<'_, '_> {
             }
             (RequestKind::Retry, _, Failed) => self.reapply(operation),
             (RequestKind::Retry, Rollback, Complete) if self.stack.previous_template.is_some() => {
-                let operation = self.stack.template.map_or(Create, |_| Update);
-                self.swap_templates()?;
-                if let Some(it) =
-                    (self.stack.template).and_then(|id| self.tx.get::<Submission>(&id))
-                {
-                    self.protect_absent(&it.absent)?;
-                }
-                let budget = Budget::new(self.tx.setting::<StackLimits>().template_bytes);
-                without_refusals(self.survey(budget))?;
-                self.begin(operation)
+                self.undo_rollback()
             }
             (RequestKind::Repair, _, Complete) => self.reapply(Update),
             _ => Err(self.stack.refuse(verb)),
@@ -81,39 +79,48 @@ impl Traversal<'_, '_> {
     }
 
     fn apply(&mut self, operation: Operation, spec: Cow<'_, StackSpec>) -> Result<(), Error> {
-        let (view, id, limits) = (&*self.tx, self.stack.id, self.tx.setting::<StackLimits>());
+        let (view, stack, limits) = (&**self.tx, self.stack.id, self.tx.setting::<StackLimits>());
         let mut budget = Budget::new(limits.template_bytes);
         let (library, given) = spec.assemble(&mut budget)?;
-        // Format 1 left every type to the host. To take one over would replace its objects.
-        let stays_with_host = |name: &str, written: &str| {
-            let is_hosts = |it: &Resource| it.notes.kind == Kind::Host && it.resolved() == written;
-            Resource::named(view, id, &name.into())
-                .any(|it| is_hosts(it) && it.state != Phase::INIT_COMPLETE)
-        };
         let scope = Scope {
             purpose: Purpose::Deployment,
             library: &library,
             limits,
-            identity: Identity::of(id, &self.stack.name),
+            identity: Identity::of(stack, &self.stack.name),
             owner: None,
-            stays_with_host: &stays_with_host,
+            history: &Root { view, stack },
         };
         let bound = spec.template.bind(&given, &scope, &mut budget)?;
-        if let Some(current) = self
-            .stack
-            .template
-            .and_then(|id| view.peek::<Submission>(&id))
-        {
+        if let Some(current) = (self.stack.template).and_then(|id| view.peek::<Submission>(&id)) {
             check_immutable(&current.immutable, &current.parameters, &bound)?;
         }
-        let is_flat = bound.definitions.iter().all(|it| it.kind == Kind::Host);
+        let dormant =
+            Root { view, stack }.dormant(&spec.template, &given, &bound, scope, &mut budget)?;
         (self.stack.rollback, self.stack.timeout) = (spec.rollback, spec.timeout);
         // A large template need not be held while it is stored.
         drop(spec);
         self.set_fallback()?;
-        self.submit(Some((bound, library)))?;
-        self.request.tree.is_counted = !is_flat && self.survey(budget)?;
-        self.begin(operation)
+        self.submit(bound, library, dormant)?;
+        let failure = self.survey(budget)?;
+        self.begin(operation)?;
+        // A preview goes on to the group at fault. A request fails before it can delete anything first.
+        (failure.filter(|_| self.rehearsal.is_none())).map_or(Ok(()), |reason| self.fail(reason))
+    }
+
+    /// Makes again the request that was rolled back.
+    fn undo_rollback(&mut self) -> Result<(), Error> {
+        let operation = self
+            .stack
+            .template
+            .map_or(Operation::Create, |_| Operation::Update);
+        self.swap_templates()?;
+        self.protect_absent()?;
+        self.request.is_counted = false;
+        // The template was accepted once. Any fault that it has now fails the request in due course.
+        match self.survey(Budget::new(self.tx.setting::<StackLimits>().template_bytes)) {
+            Ok(_) | Err(Error::Template(_)) => self.begin(operation),
+            Err(error) => Err(error),
+        }
     }
 
     fn reapply(&mut self, operation: Operation) -> Result<(), Error> {
@@ -124,13 +131,13 @@ impl Traversal<'_, '_> {
     fn delete(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
         (self.stack.rollback, self.stack.timeout) = (false, timeout);
         self.forget_previous()?;
-        self.submit(None)?;
+        self.submit_nothing()?;
         self.begin(Operation::Delete)
     }
 
     /// Makes the previous template the last one that was reached.
     fn set_fallback(&mut self) -> Result<(), Error> {
-        if self.request.is_reached || self.request.is_rollback() {
+        if self.request.is_reached() || self.request.is_rollback() {
             self.forget_previous()?;
             self.stack.previous_template = self.stack.template;
         }
@@ -139,11 +146,7 @@ impl Traversal<'_, '_> {
 
     fn begin(&mut self, operation: Operation) -> Result<(), Error> {
         self.moved.clear(self.tx)?;
-        let state = operation.at(Progress::InProgress);
-        self.start(Request {
-            is_going_back: self.templates_agree(),
-            ..Request::new(self.stack.id, state, self.next_number())
-        })
+        self.start(operation, SmolStr::default())
     }
 
     /// Starts to undo the request, or goes on with a rollback that failed.
@@ -161,11 +164,58 @@ impl Traversal<'_, '_> {
                 }
             }
         }
-        let first_traversal = self.request.first_traversal;
-        self.start(Request {
-            reason,
-            is_going_back: true,
-            ..Request::new(id, Phase::ROLLBACK_IN_PROGRESS, first_traversal)
+        self.start(Operation::Rollback, reason)
+    }
+}
+
+/// The stored records of a tree's root.
+struct Root<'a> {
+    view: &'a View,
+    stack: StackId,
+}
+
+impl Root<'_> {
+    /// The covers of the stored owners that a template switches off or maps to nothing. Nothing else of
+    /// those is stored with the template.
+    fn dormant(
+        &self,
+        template: &Template,
+        given: &Data,
+        bound: &Bound,
+        scope: Scope<'_>,
+        budget: &mut Budget,
+    ) -> Result<Vec<Cover>, TemplateError> {
+        let defined = |name: &SmolStr| {
+            let place = bound
+                .definitions
+                .binary_search_by(|definition| definition.name.cmp(name));
+            (bound.definitions.get(place.ok()?)).filter(|definition| definition.kind != Kind::None)
+        };
+        let mut stored = Stored::default();
+        for record in self.view.lookup(Resource::BY_STACK, &self.stack) {
+            let is_root_owner = record.notes.kind.is_owner() && owner_of(&record.name).is_none();
+            if is_root_owner && record.is_live() && defined(&record.name).is_none() {
+                stored.add(self.view, record);
+            }
+        }
+        let scope = Scope {
+            purpose: Purpose::Policies,
+            history: &stored,
+            ..scope
+        };
+        let mut covers = template.covers(given, &scope, &stored.names, budget)?;
+        covers.retain(|cover| defined(&cover.name).is_none());
+        Ok(covers)
+    }
+}
+
+impl History for Root<'_> {
+    /// To take over a resource that the host has served would replace its object.
+    fn stays_with_host(&self, name: &str, written: &str) -> bool {
+        Resource::named(self.view, self.stack, &name.into()).any(|record| {
+            record.notes.kind == Kind::Host
+                && record.resolved() == written
+                && record.state != Phase::INIT_COMPLETE
         })
     }
 }

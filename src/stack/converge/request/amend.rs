@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::Error;
-use crate::stack::converge::nested::attributes::refresh_owners;
+use crate::stack::converge::entry::operate;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::rows::referred;
-use crate::stack::model::template::member::Member;
-use crate::stack::model::values::accept_attributes;
+use crate::stack::id::ObjectId;
+use crate::stack::model::object::{Object, Policy, Presence, accept_attributes};
+use crate::stack::model::request::Stage;
 use crate::stack::template::Shallow;
-use crate::stack::{Resource, ResourceId, ResourceValues, StackError};
+use crate::stack::{Action, DeletionPolicy, Resource, ResourceId, StackError};
 use crate::store::Transaction;
 
 impl Transaction<'_> {
@@ -29,8 +29,10 @@ impl Transaction<'_> {
     ) -> Result<(), Error> {
         let given = BTreeMap::from([(name.into(), Shallow::new(value.into()))]);
         let attributes = accept_attributes(self, given)?;
-        amend(self, id, |tx| {
-            ResourceValues::change(tx, id, |values| values.attributes.extend(attributes))
+        amend(self, id, |traversal, object| {
+            Object::change(traversal.tx, object, |object| {
+                object.attributes.extend(attributes)
+            })
         })
     }
 
@@ -42,13 +44,35 @@ impl Transaction<'_> {
     ///
     /// [`StackError::NoValues`] until its create is reported, and once the record is gone.
     pub fn mark_for_replacement(&mut self, id: &ResourceId, marked: bool) -> Result<(), Error> {
-        amend(self, id, |tx| {
-            let stack = tx.root_stack(&referred::<Resource>(tx, id)?.stack)?;
-            tx.modify(id, |record: &mut Resource| {
+        amend(self, id, |traversal, _| {
+            let marked_in = if marked { traversal.stack.traversal } else { 0 };
+            traversal.tx.modify(id, |record: &mut Resource| {
                 if record.marked_for_replacement != marked {
-                    record.marked_for_replacement = marked;
-                    record.notes.marked_in = if marked { stack.traversal } else { 0 };
+                    (record.marked_for_replacement, record.notes.marked_in) = (marked, marked_in);
                 }
+            })
+        })
+    }
+
+    /// Has the stack retain a record's object, whatever its templates say from now on. Where the object
+    /// would be deleted, it is forgotten instead. For an owner, that covers what is inside when it goes.
+    ///
+    /// This is the way out when a stack's delete fails because another stack has adopted an object, or
+    /// because the object cannot be deleted. A delete that a worker already has is not called back.
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::NoValues`] until its create is reported, and once the record is gone.
+    pub fn retain_resource(&mut self, id: &ResourceId) -> Result<(), Error> {
+        amend(self, id, |traversal, object| {
+            let queued = Action::queued(traversal.tx, &traversal.stack.id);
+            (traversal.reconsidered).extend(queued.filter_map(|action| action.deletes));
+            if traversal.request.is_reached() {
+                traversal.request.run.stage = Stage::Reached;
+            }
+            Object::change(traversal.tx, object, |object| {
+                (object.policy.value, object.policy.set_in) =
+                    (DeletionPolicy::Retain, Policy::BY_HOST);
             })
         })
     }
@@ -57,17 +81,15 @@ impl Transaction<'_> {
 fn amend(
     tx: &mut Transaction<'_>,
     id: &ResourceId,
-    change: impl FnOnce(&mut Transaction<'_>) -> Result<(), Error>,
+    change: impl FnOnce(&mut Traversal<'_, '_>, ObjectId) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let record = tx.peek::<ResourceValues>(id).and(tx.get::<Resource>(id));
-    let record = record.ok_or(StackError::NoValues { resource: *id })?;
-    tx.atomically(|tx| {
-        Traversal::upgrade(tx, &record.stack)?;
-        let before = referred::<ResourceValues>(tx, id)?;
-        change(tx)?;
-        if referred::<ResourceValues>(tx, id)?.attributes != before.attributes {
-            refresh_owners(tx, record.owners(tx).cloned().collect())?;
-        }
-        Member::unsettle(tx, record.stack, &record.name)
+    let no_values = || StackError::NoValues { resource: *id };
+    let stack = tx.peek::<Resource>(id).ok_or_else(no_values)?.stack;
+    operate(tx, &stack, "change a resource of", |traversal| {
+        let object =
+            Object::of(traversal.tx, id).filter(|object| object.presence != Presence::Expected);
+        let object = object.ok_or_else(no_values)?.id;
+        traversal.mark_object_dirty(object);
+        change(traversal, object)
     })
 }

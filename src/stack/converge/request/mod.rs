@@ -1,6 +1,7 @@
 //! What users ask of a stack, and how that changes its template.
 
-pub(crate) mod accept;
-pub(crate) mod amend;
-pub(crate) mod operations;
-pub(crate) mod submit;
+pub(super) mod accept;
+mod amend;
+pub(super) mod operations;
+mod submit;
+mod survey;

@@ -6,11 +6,12 @@ use std::time::Duration;
 use smol_str::{SmolStr, format_smolstr};
 
 use crate::Error;
+use crate::stack::converge::entry::operate;
 use crate::stack::converge::request::accept::{CANCELLED, RequestKind};
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::request::Request;
 use crate::stack::{Phase, Progress, Stack, StackError};
-use crate::stack::{StackId, StackSpec};
+use crate::stack::{StackId, StackSpec, upgrade};
 use crate::store::Transaction;
 
 impl Transaction<'_> {
@@ -28,6 +29,7 @@ impl Transaction<'_> {
             return Err(StackError::NameTaken { name, holder }.into());
         }
         self.atomically(|tx| {
+            upgrade::ensure(tx)?;
             let now = tx.now();
             let stack = Stack {
                 id: StackId::issue(tx)?,
@@ -47,7 +49,7 @@ impl Transaction<'_> {
             let (id, request) = (stack.id, Request::new(stack.id, stack.state, 0));
             let mut traversal = Traversal::new(tx, stack, request);
             traversal.accept(RequestKind::Create(Cow::Owned(spec)))?;
-            traversal.advance().map(|()| id)
+            traversal.finish().map(|()| id)
         })
     }
 
@@ -71,16 +73,14 @@ impl Transaction<'_> {
     ///
     /// [`StackError::StackNotFound`], and [`StackError::WrongState`] in any other state.
     pub fn cancel_stack(&mut self, id: &StackId) -> Result<(), Error> {
-        self.atomically(|tx| {
-            let mut traversal = Traversal::open(tx, id, "cancel")?;
+        operate(self, id, "cancel", |traversal| {
             match traversal.stack.state {
                 Phase::CREATE_IN_PROGRESS | Phase::UPDATE_IN_PROGRESS => {
-                    traversal.end(Progress::Failed, CANCELLED)?;
+                    traversal.end(Progress::Failed, CANCELLED)
                 }
-                Phase::CHECK_IN_PROGRESS => traversal.enter(Phase::CHECK_FAILED, CANCELLED)?,
-                _ => return Err(traversal.stack.refuse("cancel")),
+                Phase::CHECK_IN_PROGRESS => traversal.enter(Phase::CHECK_FAILED, CANCELLED),
+                _ => Err(traversal.stack.refuse("cancel")),
             }
-            traversal.advance()
         })
     }
 
@@ -168,11 +168,7 @@ impl Transaction<'_> {
     /// [`StackError::StackNotFound`], and [`StackError::WrongState`] while anything is in progress
     /// or once a delete has begun.
     pub fn check_stack(&mut self, id: &StackId) -> Result<(), Error> {
-        self.atomically(|tx| {
-            let mut traversal = Traversal::open(tx, id, "check")?;
-            traversal.start_check()?;
-            traversal.advance()
-        })
+        operate(self, id, "check", |traversal| traversal.start_check())
     }
 
     /// Starts to delete a stack's resources, each after all that use it. It is accepted in any
@@ -198,29 +194,21 @@ impl Transaction<'_> {
 
 /// Fails the stack whose deadline has come.
 pub(crate) fn time_out(tx: &mut Transaction<'_>, subject: &str) -> Result<(), Error> {
-    let Some(id) = subject
-        .parse()
-        .ok()
-        .filter(|id| tx.peek::<Stack>(id).is_some())
-    else {
+    let stack = subject.parse().ok().and_then(|id| tx.get::<Stack>(&id));
+    let Some(stack) = stack.filter(|stack| stack.state.is_in_progress()) else {
         return Ok(());
     };
-    Traversal::upgrade(tx, &id)?;
-    if !tx.root_stack(&id)?.state.is_in_progress() {
-        return Ok(());
-    }
-    let mut traversal = Traversal::open(tx, &id, "time out")?;
-    let timeout = humantime::format_duration(traversal.stack.timeout.unwrap_or_default());
-    traversal.fail(format_smolstr!("it timed out after {timeout}"))?;
-    traversal.advance()
+    operate(tx, &stack.id, "time out", |traversal| {
+        let timeout = humantime::format_duration(stack.timeout.unwrap_or_default());
+        match traversal.stack.state.is_in_progress() {
+            true => traversal.fail(format_smolstr!("it timed out after {timeout}")),
+            false => Ok(()),
+        }
+    })
 }
 
 fn make(tx: &mut Transaction<'_>, id: &StackId, ask: RequestKind<'_>) -> Result<(), Error> {
-    tx.atomically(|tx| {
-        let mut traversal = Traversal::open(tx, id, ask.verb())?;
-        traversal.accept(ask)?;
-        traversal.advance()
-    })
+    operate(tx, id, ask.verb(), |traversal| traversal.accept(ask))
 }
 
 fn delete(tx: &mut Transaction<'_>, id: &StackId, timeout: Option<Duration>) -> Result<(), Error> {

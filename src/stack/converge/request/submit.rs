@@ -9,39 +9,33 @@ use crate::Error;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data;
 use crate::stack::id::TemplateId;
+use crate::stack::model::object::Object;
 use crate::stack::model::request::Census;
 use crate::stack::model::rows::owned_by;
-use crate::stack::model::secrecy::secrets::Secrets;
+use crate::stack::model::secrecy::secrets::Secret;
 use crate::stack::model::template::items::{Output, Previous, Submission, TemplateItem};
 use crate::stack::model::template::member::Member;
-use crate::stack::model::template::slots::{MemberSlot, SetKind, SlotSet};
+use crate::stack::model::template::slots::MemberSlot;
 use crate::stack::template::owned::owner_of;
-use crate::stack::template::{Bound, BoundOutput, Definition, Library};
-use crate::stack::{DeletionPolicy, Resource, ResourceId, ResourceValues, StackId};
+use crate::stack::template::{Bound, BoundOutput, Cover, Definition, Library};
+use crate::stack::{DeletionPolicy, Resource, ResourceId, StackId};
 use crate::store::{Row, View};
 
 impl Traversal<'_, '_> {
-    /// Makes a template the current one. `None` is the empty one.
-    pub(in crate::stack::converge) fn submit(
+    /// Makes a template the current one.
+    pub(super) fn submit(
         &mut self,
-        template: Option<(Bound, Library)>,
+        bound: Bound,
+        library: Library,
+        dormant: Vec<Cover>,
     ) -> Result<(), Error> {
-        let (replaced, root) = (self.stack.template.take(), SmolStr::default());
+        let replaced = self.stack.template.take();
         let old = replaced.and_then(|id| self.tx.get::<Submission>(&id));
         self.drop_unless_kept(replaced)?;
-        let Some((bound, library)) = template else {
-            self.set_outputs(Vec::new())?;
-            return self.set_members(&root, Vec::new());
-        };
         if old.is_some_and(|old| old.library != library) {
-            self.unsettle_owners()?;
+            self.mark_owners_dirty();
         }
-        Secrets::add(
-            self.tx,
-            self.stack.id,
-            Secrets::of(&bound.hidden, &bound.parameters),
-        )?;
-        self.protect_absent(&bound.absent)?;
+        self.hide(Secret::of(&bound.hidden, &bound.parameters))?;
         let submission = Submission {
             id: TemplateId::issue(self.tx)?,
             description: bound.description,
@@ -51,21 +45,30 @@ impl Traversal<'_, '_> {
             library,
             is_unevaluated: false,
             absent: bound.absent,
+            dormant,
         };
         self.stack.template = Some(submission.id);
         self.stack.description = submission.description.clone();
         data::put(self.tx, submission)?;
+        self.protect_absent()?;
         self.set_outputs(bound.outputs)?;
-        self.set_members(&root, bound.definitions)
+        self.set_members(&SmolStr::default(), bound.definitions)
+    }
+
+    /// Makes the empty template the current one.
+    pub(super) fn submit_nothing(&mut self) -> Result<(), Error> {
+        let replaced = self.stack.template.take();
+        self.drop_unless_kept(replaced)?;
+        self.set_outputs(Vec::new())?;
+        self.set_members(&SmolStr::default(), Vec::new())
     }
 
     /// Has every nested stack bound again, since any of them may read what has changed in the library.
-    fn unsettle_owners(&mut self) -> Result<(), Error> {
-        let mut unsettled = SlotSet::of(self.stack.id, SetKind::Unsettled);
-        let owners = owned_by::<Member, _, _>(self.tx, &self.stack.id)
-            .filter(|it| it.definition.kind.is_owner());
-        owners.for_each(|owner| unsettled.insert(self.tx, owner.slot));
-        unsettled.save(self.tx)
+    fn mark_owners_dirty(&mut self) {
+        let members = owned_by::<Member, _, _>(self.tx, &self.stack.id);
+        for owner in members.filter(|member| member.definition.kind.is_owner()) {
+            self.dirty.insert(self.tx, owner.slot);
+        }
     }
 
     fn libraries_agree(&self) -> bool {
@@ -92,18 +95,20 @@ impl Traversal<'_, '_> {
                     owner_of(&name).is_none(),
                 )?
             {
-                member.choose(self.tx, &self.stack, record)?;
+                self.choose(&member, record)?;
             }
-            Member::unsettle(self.tx, self.stack.id, &name)?;
+            self.mark_dirty(&name);
         }
-        if self.libraries_agree() {
-            Ok(())
-        } else {
-            self.unsettle_owners()
+        if !self.libraries_agree() {
+            self.mark_owners_dirty();
         }
+        Ok(())
     }
 
     pub(in crate::stack::converge) fn forget_previous(&mut self) -> Result<(), Error> {
+        if self.request.is_reached() {
+            self.commit_removals()?;
+        }
         Member::forget_previous(self.tx, &self.stack.id)?;
         Output::forget_previous(self.tx, &self.stack.id)?;
         let previous = self.stack.previous_template.take();
@@ -114,7 +119,7 @@ impl Traversal<'_, '_> {
     pub(in crate::stack::converge) fn templates_agree(&self) -> bool {
         let differences = owned_by::<Previous<Member>, _, _>(self.tx, &self.stack.id);
         // Nested stacks follow from their owners and the library, but only once they are opened.
-        let is_nested = |it: &Row<Member>| it.definition.kind.is_owner();
+        let is_nested = |member: &Row<Member>| member.definition.kind.is_owner();
         self.stack.previous_template.is_some()
             && (self.libraries_agree()
                 || !owned_by::<Member, _, _>(self.tx, &self.stack.id).any(is_nested))
@@ -136,11 +141,11 @@ impl Traversal<'_, '_> {
 
     fn set_outputs(&mut self, outputs: Vec<BoundOutput>) -> Result<(), Error> {
         let stack = self.stack.id;
-        let outputs = outputs.into_iter().map(|it| Output {
+        let outputs = outputs.into_iter().map(|output| Output {
             stack,
-            name: it.name,
-            description: it.description,
-            value: it.value,
+            name: output.name,
+            description: output.description,
+            value: output.value,
         });
         let (stored, is_same) = (
             owned_by::<Output, _, _>(self.tx, &stack),
@@ -181,8 +186,10 @@ impl Traversal<'_, '_> {
             let known = old
                 .as_deref()
                 .or_else(|| Member::previous(self.tx, stack, &name));
-            let (serving, slot) = (known.and_then(|it| it.serving), known.map(|it| it.slot));
-            let removals = known.and_then(|it| it.removals.clone());
+            let (serving, slot) = (
+                known.and_then(|known| known.serving),
+                known.map(|known| known.slot),
+            );
             let slot = match slot {
                 None if !owner.is_empty() => Some(self.next_slot()),
                 _ => slot.or_else(|| {
@@ -190,7 +197,7 @@ impl Traversal<'_, '_> {
                         .next()
                 }),
             };
-            if let Some(census) = self.request.tree.census.as_mut().filter(|_| old.is_none()) {
+            if let Some(census) = self.request.run.census.as_mut().filter(|_| old.is_none()) {
                 census.members += 1;
             }
             let member = Member {
@@ -198,10 +205,10 @@ impl Traversal<'_, '_> {
                 slot: slot.unwrap_or(MemberSlot(u32::MAX)),
                 serving: self.admit(&definition, serving, true)?,
                 definition: Arc::new(definition),
-                removals,
+                removals: None,
             };
+            self.dirty.insert(self.tx, member.slot);
             Member::set(self.tx, &self.stack, &name, Some(member))?;
-            Member::unsettle(self.tx, stack, &name)?;
         }
         Ok(())
     }
@@ -210,10 +217,11 @@ impl Traversal<'_, '_> {
         if member.definition.kind.is_owner() {
             self.remove_inside(member.name())?;
         }
-        if let Some(census) = &mut self.request.tree.census {
+        if let Some(census) = &mut self.request.run.census {
             census.members = census.members.saturating_sub(1);
         }
         self.pending.remove(self.tx, member.slot);
+        self.dirty.remove(self.tx, member.slot);
         Member::set(self.tx, &self.stack, member.name(), None)
     }
 
@@ -229,7 +237,7 @@ impl Traversal<'_, '_> {
     /// It is kept for the traversal, since to look at every member for each nested stack would be quadratic.
     pub(in crate::stack::converge) fn census(&mut self) -> &mut Census {
         let (view, stack) = (&*self.tx, self.stack.id);
-        self.request.tree.census.get_or_insert_with(|| Census {
+        self.request.run.census.get_or_insert_with(|| Census {
             members: owned_by::<Member, _, _>(view, &stack).count(),
             next_slot: taken_slots(view, stack)
                 .max()
@@ -242,47 +250,34 @@ impl Traversal<'_, '_> {
         MemberSlot(std::mem::replace(next, next.saturating_add(1)))
     }
 
-    /// Gives a definition's protections to the records that it concerns, at once. It gives those of its name.
-    pub(in crate::stack::converge) fn protect(
-        &mut self,
-        definition: &Definition,
-    ) -> Result<Vec<Row<Resource>>, Error> {
-        let (stack, policy) = (self.stack.id, definition.traits.deletion_policy);
-        if let Some(id) = &definition.external_id {
-            let adopted = Resource::of_object(self.tx, stack, &definition.resource_type, id);
-            for record in adopted.cloned().collect::<Vec<_>>() {
-                record.protect(self.tx, DeletionPolicy::Retain)?;
-                Member::unsettle(self.tx, stack, &record.name)?;
+    /// Retains the object that a definition adopts, and hides what it keeps secret, before its node runs.
+    pub(crate) fn guard(&mut self, definition: &Definition) -> Result<(), Error> {
+        let stack = self.stack.id;
+        let adopted = (definition.external_id.as_ref())
+            .and_then(|id| Object::named(self.tx, stack, &definition.resource_type, id));
+        if let Some(adopted) = adopted.map(|object| object.id) {
+            self.protect(adopted, Some(DeletionPolicy::Retain))?;
+        }
+        for stored in Vec::from_iter(Resource::named(self.tx, stack, &definition.name).cloned()) {
+            self.raise_secrecy(stored.object(), definition.secrecy)?;
+            let object = Object::get(self.tx, stored.object());
+            if object.map_or(stored.resolved(), |object| &object.resource_type)
+                == &definition.resource_type
+            {
+                let mut record = Resource::clone(&stored);
+                record.retype(self.tx, definition);
+                self.request.has_new_secrets |= definition.has_secret_type && record != *stored;
+                self.tx.write(record)?;
             }
         }
-        let records = self.protect_named(&definition.name, policy)?;
-        for record in &records {
-            ResourceValues::raise_secrecy(self.tx, &record.id, definition.secrecy)?;
-        }
-        Ok(records)
+        Ok(())
     }
 
-    /// The same for the resources whose conditions are false.
-    pub(in crate::stack::converge) fn protect_absent(
-        &mut self,
-        absent: &[(SmolStr, DeletionPolicy)],
-    ) -> Result<(), Error> {
-        (absent.iter()).try_for_each(|(path, policy)| self.protect_named(path, *policy).map(drop))
-    }
-
-    fn protect_named(
-        &mut self,
-        path: &SmolStr,
-        policy: DeletionPolicy,
-    ) -> Result<Vec<Row<Resource>>, Error> {
-        let records = Vec::from_iter(Resource::named(self.tx, self.stack.id, path).cloned());
-        for record in &records {
-            record.protect(self.tx, policy)?;
-            if record.deletion_policy.or_safer(policy) != record.deletion_policy {
-                Member::unsettle(self.tx, self.stack.id, path)?;
-            }
-        }
-        Ok(records)
+    /// Puts in force the policies of the root's resources whose conditions are false.
+    pub(super) fn protect_absent(&mut self) -> Result<(), Error> {
+        let template = (self.stack.template).and_then(|id| self.tx.get::<Submission>(&id));
+        let mut absent = template.iter().flat_map(|template| &template.absent);
+        absent.try_for_each(|(path, policy)| self.protect_named(path, Some(*policy)))
     }
 
     /// Protects a definition's records, and gives the one that is likeliest to serve it. If the name has
@@ -293,23 +288,21 @@ impl Traversal<'_, '_> {
         serving: Option<ResourceId>,
         makes_record: bool,
     ) -> Result<Option<ResourceId>, Error> {
-        let records = self.protect(definition)?;
-        for record in records.iter().filter(|it| {
-            *it.resolved() == definition.resource_type
-                && it.resource_type != *definition.written_type()
-        }) {
-            self.tx.modify(&record.id, |record: &mut Resource| {
-                record.retype(definition)
-            })?;
+        let rank =
+            |record: &&Row<Resource>| (Some(record.id) == serving, record.is_healthy(), record.id);
+        let likeliest = Resource::named(self.tx, self.stack.id, &definition.name).max_by_key(rank);
+        let likeliest = likeliest.map(|record| record.id);
+        if likeliest.is_some() || definition.external_id.is_some() {
+            self.guard(definition)?;
         }
-        let rank = |r: &&Row<Resource>| (Some(r.id) == serving, r.is_healthy(), r.id);
-        if let Some(likeliest) = records.iter().max_by_key(rank) {
-            return Ok(Some(likeliest.id));
+        let policy = definition.traits.deletion_policy;
+        if likeliest.is_some() && policy != DeletionPolicy::Delete {
+            self.protect_named(&definition.name, Some(policy))?;
         }
-        let Some(template) = self.stack.template.filter(|_| makes_record) else {
-            return Ok(None);
-        };
-        let record = Resource::new(self.tx, self.stack.id, template, definition)?;
+        if likeliest.is_some() || !makes_record || self.stack.template.is_none() {
+            return Ok(likeliest);
+        }
+        let record = self.new_record(definition)?;
         let id = record.id;
         self.tx.write(record).map(|()| Some(id))
     }

@@ -1,95 +1,94 @@
 //! Deleting an object before its replacement is made, which only the host can ask for.
 
+use smol_str::format_smolstr;
+
 use crate::Error;
-use crate::stack::converge::cleanup::identity;
-use crate::stack::converge::traversal::Traversal;
-use crate::stack::converge::update::node::{Step, UpdateNode};
+use crate::stack::converge::cleanup::run::TAKEN_OVER;
+use crate::stack::converge::gate::{Fate, Hold};
+use crate::stack::converge::traversal::{Step, Traversal};
+use crate::stack::model::object::Object;
+use crate::stack::model::rows::referred;
 use crate::stack::model::template::member::Member;
-use crate::stack::template::Kind;
-use crate::stack::{Action, ActionKind, DeletionPolicy, Resource, ResourceValues};
-use crate::store::Row;
+use crate::stack::{Action, ActionKind, Resource, Stack};
+use crate::store::{Row, View};
 
 impl Traversal<'_, '_> {
     /// Notes what is meant by a create's answer that something must be deleted first.
-    pub(in crate::stack::converge) fn make_way(
-        &mut self,
-        member: &Member,
-        create: &Action,
-    ) -> Result<Step, Error> {
-        let view = &*self.tx;
-        let declined = UpdateNode::notes(view, member).declined;
-        let objects = || {
-            let records = Resource::named(view, member.stack, member.name());
-            records.filter(|r| {
-                r.may_have_object()
-                    && view
-                        .peek::<ResourceValues>(&r.id)
-                        .is_some_and(|it| it.kind == Kind::Host)
-            })
-        };
-        let mut in_the_way: Vec<_> = objects()
-            .filter(|r| !r.is_created())
-            .map(|r| r.id)
-            .collect();
+    pub(super) fn make_way(&mut self, member: &Member, create: &Action) -> Result<Step, Error> {
+        let view = &**self.tx;
+        let records = Resource::named(view, member.stack, member.name());
+        let records = Vec::from_iter(records.filter(|record| has_object(view, record)));
+        let failed = records.iter().filter(|record| !record.is_created());
+        let mut in_the_way = Vec::from_iter(failed.map(|record| record.id));
         if in_the_way.is_empty() {
             let replaced = create.replaces.as_ref().map(|replaced| replaced.resource);
-            let replaced = replaced.filter(|id| !declined.contains(id));
-            in_the_way.extend(objects().map(|r| r.id).find(|id| Some(*id) == replaced));
+            let replaced = replaced.filter(|id| !self.notes(member.name()).declined.contains(id));
+            in_the_way.extend(replaced.filter(|id| records.iter().any(|record| record.id == *id)));
         }
         if in_the_way.is_empty() {
             let why = "the host asked to delete an old object first, but there is none that failed, \
                 and none whose update was answered so";
-            return Ok(Step::failed(ActionKind::Create, member.name(), why));
+            return Ok(Step::Failed(ActionKind::Create, why.into()));
         }
-        UpdateNode::note(self.tx, member, |notes| {
-            notes.delete_first.extend(in_the_way)
-        })?;
-        self.run(member)
+        self.notes_mut(member.name())
+            .delete_first
+            .extend(in_the_way);
+        self.run_node(member)
     }
 
     /// Starts the next delete that a member's create waits for. It is done if there is none.
-    pub(in crate::stack::converge) fn delete_first(
-        &mut self,
-        member: &Member,
-    ) -> Result<Step, Error> {
-        for id in UpdateNode::notes(self.tx, member).delete_first {
-            let Some(record) = self.tx.get::<Resource>(&id).filter(|r| r.may_have_object()) else {
+    pub(super) fn delete_first(&mut self, member: &Member) -> Result<Step, Error> {
+        for id in self.notes(member.name()).delete_first.clone() {
+            let record = self.tx.get::<Resource>(&id);
+            let Some(record) = record.filter(|record| has_object(self.tx, record)) else {
                 continue;
             };
-            let aliases: Vec<_> = record.aliases(self.tx).cloned().collect();
-            // A create that failed on a name in use may have reported the object that has it.
-            let owner = aliases.iter().find(|alias| alias.is_created());
-            if let Some(owner) = owner.filter(|_| !record.is_created()) {
-                identity::merge(self.tx, std::slice::from_ref(&record), owner)?;
-                continue;
+            if let Some(other) =
+                Action::deleting(self.tx, record.object()).map(|delete| delete.resource)
+            {
+                return Ok(self.block(member, other));
             }
-            if let Some(why) = self.refusal(&record, &aliases) {
-                let why = format_args!("its object must be deleted first, but {why}");
-                return Ok(Step::failed(ActionKind::Update, member.name(), why));
-            }
-            if let Some(busy) = aliases.iter().find(|alias| alias.is_busy()) {
-                return self.block(member, busy.id);
-            }
-            identity::merge(self.tx, &aliases, &record)?;
-            return self.queue_delete(&id).map(|()| Step::Waiting);
+            // Whatever this template's policy for the name waited for, it is known now.
+            self.protect(
+                record.object(),
+                Some(member.definition.traits.deletion_policy),
+            )?;
+            let refusal = match self.fate_of(&id)? {
+                Fate::Delete(permit) => return self.queue_delete(&permit).map(|()| Step::Waiting),
+                // A create that failed on a name in use may have reported the object that has the name.
+                Fate::Forget | Fate::Hold(Hold::Healthy) => {
+                    self.end_record(Resource::clone(&record), TAKEN_OVER)?;
+                    continue;
+                }
+                Fate::Hold(Hold::Busy(busy)) => return Ok(self.block(member, busy)),
+                Fate::Hold(Hold::Creating) => {
+                    let object = referred::<Object>(self.tx, &record.object().0)?;
+                    self.notes_mut(member.name()).blocked_on_creates =
+                        Some(object.resource_type.clone());
+                    return Ok(Step::Waiting);
+                }
+                Fate::Retain(_) => "it is retained".into(),
+                Fate::Hold(Hold::Spared) => {
+                    "it is older than the request that is being rolled back".into()
+                }
+                Fate::Hold(Hold::Adopted(by)) => {
+                    format_smolstr!(
+                        "stack {:?} has adopted it",
+                        referred::<Stack>(self.tx, &by)?.name
+                    )
+                }
+                Fate::Hold(_) => "it serves another name too".into(),
+            };
+            let why = format!("its object must be deleted first, but {refusal}");
+            return Ok(Step::Failed(ActionKind::Update, why));
         }
         Ok(Step::Done)
     }
+}
 
-    fn refusal(&self, record: &Row<Resource>, aliases: &[Row<Resource>]) -> Option<&'static str> {
-        let all = || aliases.iter().chain([record]);
-        let is_spared = |record: &Row<Resource>| {
-            let values = self.tx.peek::<ResourceValues>(&record.id);
-            values.is_some_and(|values| self.request.spares(values.created_in))
-        };
-        if all().any(|record| record.policy_in_force(self.tx) == DeletionPolicy::Retain) {
-            Some("it is retained")
-        } else if all().any(is_spared) {
-            Some("it is older than the request that is being rolled back")
-        } else if all().any(|other| other.name != record.name && other.is_serving(self.tx)) {
-            Some("it serves another name too")
-        } else {
-            None
-        }
-    }
+fn has_object(view: &View, record: &Row<Resource>) -> bool {
+    let object = Object::get(view, record.object());
+    record.is_live()
+        && !record.missing
+        && object.is_some_and(|object| object.is_hosts() && object.may_exist())
 }

@@ -3,20 +3,18 @@
 use smol_str::{SmolStr, format_smolstr};
 
 use crate::Error;
-use crate::stack::action::queue;
-use crate::stack::converge::nested::attributes::refresh_every_owner;
 use crate::stack::converge::traversal::Traversal;
+use crate::stack::model::object::{Object, Presence};
 use crate::stack::model::request::Findings;
 use crate::stack::model::template::member::Member;
-use crate::stack::template::Kind;
-use crate::stack::{Action, ActionKind, Operation, Phase, Progress, Resource, ResourceValues};
+use crate::stack::{Action, Operation, Phase, Progress, Resource};
 
 impl Traversal<'_, '_> {
     pub(in crate::stack::converge) fn start_check(&mut self) -> Result<(), Error> {
         if self.stack.state.is_in_progress() || self.request.state.operation == Operation::Delete {
             return Err(self.stack.refuse("check"));
         }
-        self.request.findings = Findings::default();
+        self.request.run.findings = Findings::default();
         self.supersede(Phase::CHECK_IN_PROGRESS, SmolStr::default())?;
         let records = self.tx.lookup(Resource::BY_STACK, &self.stack.id);
         (records.cloned().collect::<Vec<_>>().iter()).try_for_each(|record| self.check(record))
@@ -24,27 +22,24 @@ impl Traversal<'_, '_> {
 
     /// Queues a check, if the record has a whole object. A busy one gets it once it is reported.
     pub(in crate::stack::converge) fn check(&mut self, record: &Resource) -> Result<(), Error> {
-        let values = self.tx.get::<ResourceValues>(&record.id);
-        let Some(values) = values.filter(|_| {
-            record.is_created() && !record.is_busy() && record.notes.kind == Kind::Host
+        let object = Object::get(self.tx, record.object()).cloned();
+        let Some(object) = object.filter(|object| {
+            record.is_created()
+                && !record.is_busy()
+                && object.is_hosts()
+                && object.presence != Presence::Gone
         }) else {
             return Ok(());
         };
-        let mut action = Action::new(
-            self.tx,
-            &self.stack,
-            ActionKind::Check,
-            record,
-            Some(&values),
-        )?;
+        let mut action = Action::check(self.tx, &self.stack, record, &object)?;
         if let Some(member) = Member::of(self.tx, record.stack, &record.name) {
             action.attributes_read = member.definition.attributes_read.clone();
         }
-        queue::push(self.tx, action)
+        self.queue(action)
     }
 
     pub(in crate::stack::converge) fn add_finding(&mut self, finding: SmolStr) {
-        let findings = &mut self.request.findings;
+        let findings = &mut self.request.run.findings;
         if findings.count == 0 {
             findings.first = finding;
         }
@@ -55,8 +50,7 @@ impl Traversal<'_, '_> {
         if Action::any_of(self.tx, &self.stack.id) {
             return Ok(());
         }
-        refresh_every_owner(self.tx, self.stack.id)?;
-        let Findings { first, count } = std::mem::take(&mut self.request.findings);
+        let Findings { first, count } = std::mem::take(&mut self.request.run.findings);
         match count {
             // Finding no drift does not make up for a request that failed.
             0 if self.request.state.progress == Progress::Failed => {

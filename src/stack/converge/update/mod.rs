@@ -1,7 +1,7 @@
 //! The first half of a traversal: finding each member a record, and bringing that up to date.
 
-pub(crate) mod delete_first;
-pub(crate) mod drift;
-pub(crate) mod node;
-pub(crate) mod route;
-pub(crate) mod run;
+mod delete_first;
+mod drift;
+pub(super) mod resolve;
+pub(super) mod route;
+mod run;

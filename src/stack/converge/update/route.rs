@@ -1,49 +1,45 @@
-//! Which of a name's records is to serve it. Traversals and previews both decide that here.
+//! Which of a name's records is to serve it.
 
 use std::cmp::Reverse;
 
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-use crate::stack::format1::evaluates_to;
 use crate::stack::model::nested::NestedStack;
+use crate::stack::model::object::Object;
 use crate::stack::model::request::Request;
 use crate::stack::model::template::items::{Submission, TemplateItem};
 use crate::stack::model::template::member::Member;
 use crate::stack::template::{Definition, Inputs};
-use crate::stack::{Phase, Resource, ResourceId, ResourceValues, Stack};
+use crate::stack::{Phase, Resource, ResourceId, Stack};
 use crate::store::{Row, View};
 
-pub(crate) const EXTERNAL_ID_CHANGED: &str = "its external_id cannot be added, removed or changed";
-
 /// The next thing to do for a name.
-pub(crate) enum Route<'a> {
+pub(super) enum Route {
     /// An action of an earlier traversal is in flight on this record, and its result matters.
-    Wait(&'a Row<Resource>),
-    Keep(&'a Row<Resource>, &'a Row<ResourceValues>),
-    Update(&'a Row<Resource>, &'a Row<ResourceValues>),
+    Wait(ResourceId),
+    Keep(Row<Resource>, Row<Object>),
+    Update(Row<Resource>, Row<Object>),
     /// An object is to be made or adopted, perhaps in the place of another.
-    Create(Option<&'a Row<Resource>>),
-    /// The `external_id` of this record differs.
-    Refuse(&'a Row<Resource>),
+    Create(Option<Row<Resource>>),
+    /// A record has another `external_id`.
+    Refuse,
 }
 
 /// Whether an object has what a definition gives it.
-pub(crate) fn has_inputs(
-    view: &View,
-    stack: &Stack,
-    values: &ResourceValues,
-    inputs: &Inputs,
-) -> bool {
+pub(crate) fn has_inputs(view: &View, stack: &Stack, object: &Object, inputs: &Inputs) -> bool {
     let evaluates = || {
-        let submission = stack.template.and_then(|id| view.peek::<Submission>(&id));
-        submission.is_some_and(|it| match (values.is_unevaluated, it.is_unevaluated) {
-            (true, false) => evaluates_to(&values.inputs, inputs, &it.library, view.setting()),
-            (false, true) => evaluates_to(inputs, &values.inputs, &it.library, view.setting()),
-            _ => false,
+        let template = stack.template.and_then(|id| view.peek::<Submission>(&id));
+        template.is_some_and(|template| {
+            let (library, limits) = (&template.library, view.setting());
+            match (object.is_unevaluated, template.is_unevaluated) {
+                (true, false) => object.inputs.evaluate_to(inputs, library, limits),
+                (false, true) => inputs.evaluate_to(&object.inputs, library, limits),
+                _ => false,
+            }
         })
     };
-    values.inputs == *inputs || evaluates()
+    object.inputs == *inputs || evaluates()
 }
 
 /// The live records of a name, the most favoured first.
@@ -53,8 +49,8 @@ pub(crate) struct Candidates<'a> {
     records: SmallVec<[&'a Row<Resource>; 2]>,
     /// The record that served the template which the stack is going back to.
     original: Option<ResourceId>,
-    /// The record that serves its owner. Those of another's nested stack cannot serve it.
-    pub(crate) owner: Option<ResourceId>,
+    /// The record that serves its owner. The records of another nested stack cannot serve it.
+    owner: Option<ResourceId>,
     is_rollback: bool,
     first_traversal: u64,
 }
@@ -70,9 +66,15 @@ impl<'a> Candidates<'a> {
             original = previous
                 .unwrap_or(member)
                 .serving
-                .filter(|_| request.is_going_back);
-            let serving = records.iter().find(|r| Some(r.id) == member.serving);
-            let favoured = [original, member.serving, serving.and_then(|r| r.replaces)];
+                .filter(|_| request.run.is_going_back);
+            let serving = records
+                .iter()
+                .find(|record| Some(record.id) == member.serving);
+            let favoured = [
+                original,
+                member.serving,
+                serving.and_then(|record| record.replaces),
+            ];
             records.sort_by_key(|record| {
                 let is_favoured = favoured.map(|id| id == Some(record.id));
                 Reverse((is_favoured, record.replaced_by.is_none(), record.id))
@@ -83,32 +85,19 @@ impl<'a> Candidates<'a> {
             definition: &member.definition,
             records,
             original,
-            owner: Resource::owner_for(view, stack, name),
+            owner: Member::serving_owner(view, stack, name),
             is_rollback,
             first_traversal: request.first_traversal,
         }
     }
 
-    /// The objects that could serve the definition, at the cost of an update at most.
-    pub(crate) fn candidates(
-        &self,
-    ) -> impl Iterator<Item = (&'a Row<Resource>, &'a Row<ResourceValues>)> {
-        self.healthy().filter(|(record, values)| {
-            self.is_of_its_type(record)
-                && values.external_id() == self.definition.external_id.as_ref()
+    /// The records that could serve the definition, at the cost of an update at most.
+    pub(crate) fn eligible(&self) -> impl Iterator<Item = (&'a Row<Resource>, &'a Row<Object>)> {
+        self.healthy().filter(|(record, object)| {
+            (&object.resource_type, object.kind)
+                == (&self.definition.resource_type, self.definition.kind)
+                && external_id(record, object) == self.definition.external_id.as_ref()
         })
-    }
-
-    /// The records that may come to serve the name, once their actions are done.
-    pub(crate) fn reserves(&self) -> impl Iterator<Item = ResourceId> {
-        let may_serve = |record: &&&Row<Resource>| {
-            (self.is_usable(record) || record.state == Phase::CREATE_IN_PROGRESS)
-                && self.is_of_its_type(record)
-        };
-        self.records
-            .iter()
-            .filter(may_serve)
-            .map(|record| record.id)
     }
 
     /// The record that has no object yet, if there is one.
@@ -118,50 +107,44 @@ impl<'a> Candidates<'a> {
     }
 
     /// `declined` have answered that they need replacement.
-    pub(crate) fn route(
+    pub(super) fn route(
         &self,
         declined: &[ResourceId],
-        is_equal: impl Fn(&ResourceValues) -> bool,
-    ) -> Route<'a> {
+        is_equal: impl Fn(&Object) -> bool,
+    ) -> Route {
         let is_external = self.definition.external_id.is_some();
         let open = || {
-            self.candidates()
+            self.eligible()
                 .filter(|(record, _)| !declined.contains(&record.id))
         };
-        for (record, values) in open() {
-            let is_equal = is_external || is_equal(values);
-            let is_stale = record.state == Phase::UPDATE_FAILED || values.is_outdated;
+        for (record, object) in open() {
+            let is_equal = is_external || is_equal(object);
             // The original has the data, so changing it back is preferred to an equal newer object.
             if !is_equal && Some(record.id) != self.original {
                 continue;
             }
             return if record.is_busy() {
-                Route::Wait(record)
-            } else if is_external || (is_equal && !is_stale) {
-                Route::Keep(record, values)
+                Route::Wait(record.id)
+            } else if is_external || (is_equal && !is_stale(record, object)) {
+                Route::Keep(record.clone(), object.clone())
             } else {
-                Route::Update(record, values)
+                Route::Update(record.clone(), object.clone())
             };
         }
         // A delete in flight matters only to a create, which may need what that frees.
-        let busy = || {
-            self.records
-                .iter()
-                .copied()
-                .filter(|record| record.is_busy())
-        };
+        let busy = || self.records.iter().filter(|record| record.is_busy());
         if let Some(record) = busy().find(|record| record.state != Phase::DELETE_IN_PROGRESS) {
-            return Route::Wait(record);
+            return Route::Wait(record.id);
         }
-        if let Some((record, values)) = open().next() {
-            return Route::Update(record, values);
+        if let Some((record, object)) = open().next() {
+            return Route::Update(record.clone(), object.clone());
         }
         if let Some(record) = busy().next() {
-            return Route::Wait(record);
+            return Route::Wait(record.id);
         }
-        match self.with_other_external_id() {
-            Some(record) if declined.is_empty() && !self.is_rollback => Route::Refuse(record),
-            _ => Route::Create(self.to_replace(declined)),
+        match self.has_other_external_id() && declined.is_empty() && !self.is_rollback {
+            true => Route::Refuse,
+            false => Route::Create(self.to_replace(declined).cloned()),
         }
     }
 
@@ -172,16 +155,11 @@ impl<'a> Candidates<'a> {
             record.notes.kind == self.definition.kind
                 && record.notes.owner == self.owner
                 && !self.is_marked(record)
-                && self.view.peek::<ResourceValues>(&record.id).is_some()
+                && Object::get(self.view, record.object()).is_some()
                 && index_var
-                    .zip(nested.and_then(|it| it.index_var.as_ref()))
+                    .zip(nested.and_then(|nested| nested.index_var.as_ref()))
                     .is_none_or(|(new, old)| new == old)
         })
-    }
-
-    fn is_of_its_type(&self, record: &Resource) -> bool {
-        *record.resolved() == self.definition.resource_type
-            && record.notes.kind == self.definition.kind
     }
 
     /// A mark is for the next request, and no rollback is that.
@@ -191,25 +169,24 @@ impl<'a> Candidates<'a> {
             && record.notes.marked_in < self.first_traversal
     }
 
-    fn is_usable(&self, record: &Resource) -> bool {
-        record.is_created()
-            && !record.missing
-            && !self.is_marked(record)
-            && record.notes.owner == self.owner
-    }
-
-    fn healthy(&self) -> impl Iterator<Item = (&'a Row<Resource>, &'a Row<ResourceValues>)> {
-        let healthy = self.records.iter().filter(|record| self.is_usable(record));
-        healthy.filter_map(|record| Some((*record, self.view.peek(&record.id)?)))
+    fn healthy(&self) -> impl Iterator<Item = (&'a Row<Resource>, &'a Row<Object>)> {
+        let usable = self.records.iter().filter(|record| {
+            record.is_created()
+                && !record.missing
+                && !self.is_marked(record)
+                && record.notes.owner == self.owner
+        });
+        let objects =
+            usable.filter_map(|record| Some((*record, Object::get(self.view, record.object())?)));
+        objects.filter(|(_, object)| object.may_exist())
     }
 
     /// An id whose check failed may be a mistake, so it can be corrected.
-    fn with_other_external_id(&self) -> Option<&'a Row<Resource>> {
-        let found = self.healthy().find(|(record, values)| {
-            values.external_id() != self.definition.external_id.as_ref()
-                && !(values.is_external && record.state == Phase::CHECK_FAILED)
-        });
-        found.map(|(record, _)| record)
+    fn has_other_external_id(&self) -> bool {
+        self.healthy().any(|(record, object)| {
+            external_id(record, object) != self.definition.external_id.as_ref()
+                && !(record.notes.is_external && record.state == Phase::CHECK_FAILED)
+        })
     }
 
     pub(crate) fn to_replace(&self, declined: &[ResourceId]) -> Option<&'a Row<Resource>> {
@@ -218,11 +195,20 @@ impl<'a> Candidates<'a> {
             self.records
                 .iter()
                 .copied()
-                .filter(|r| r.state != Phase::INIT_COMPLETE)
+                .filter(|record| record.state != Phase::INIT_COMPLETE)
         };
         stored(declined.first())
             .or_else(|| started().find(|record| record.is_created()))
             .or_else(|| started().next())
             .or_else(|| stored(self.unstarted()?.replaces.as_ref()))
     }
+}
+
+/// Whether a record gets an update even if its values are unchanged.
+pub(crate) fn is_stale(record: &Resource, object: &Object) -> bool {
+    record.state == Phase::UPDATE_FAILED || object.is_outdated || object.is_half_updated
+}
+
+fn external_id<'a>(record: &Resource, object: &'a Object) -> Option<&'a SmolStr> {
+    (object.physical_id.as_ref()).filter(|_| record.notes.is_external)
 }

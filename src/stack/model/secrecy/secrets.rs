@@ -1,7 +1,6 @@
 //! Text that anyone can read: it is bounded, and exact copies of hidden values are masked in it.
 
 use std::collections::BTreeSet;
-use std::ops::Bound;
 
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
@@ -10,13 +9,13 @@ use crate::Error;
 use crate::stack::data::{Data, DataMap};
 use crate::stack::id::StackId;
 use crate::stack::model::nested::NestedStack;
-use crate::stack::model::rows::debug_as_key;
+use crate::stack::model::rows::{debug_as_key, owned_by};
 use crate::stack::model::stack::Stack;
 use crate::stack::model::template::items::Submission;
-use crate::store::{Record, Transaction, View};
+use crate::store::{Index, Indexes, Record, Transaction, View};
 use crate::text::{REASON_BYTES, cut};
 
-const MASK: &str = "******";
+pub(crate) const MASK: &str = "******";
 
 /// A shorter secret turns up inside ids by chance, as "1" does in "vm-1".
 const SHORTEST_SECRET_INSIDE_AN_ID: usize = 4;
@@ -26,29 +25,36 @@ pub(crate) fn short(name: &str) -> SmolStr {
     cut(name, 256)
 }
 
-/// Every string and number in the hidden parameters that a stack's objects may have been given.
+/// One string or number in the hidden parameters that a stack's objects may have been given.
 #[derive(PartialEq, Serialize, Deserialize)]
-pub(crate) struct Secrets {
+pub(crate) struct Secret {
     stack: StackId,
-    secrets: BTreeSet<SmolStr>,
+    /// Keys show in errors, so the text is no part of the key.
+    number: u64,
+    text: SmolStr,
 }
 
-impl Secrets {
-    /// Adds secrets to those that are masked.
+impl Secret {
+    const BY_TEXT: Index<Self, (StackId, SmolStr)> =
+        Index::new("text", |secret| (secret.stack, secret.text.clone()));
+
+    /// Adds secrets to those that are masked, and tells whether any is new.
     pub(crate) fn add(
         tx: &mut Transaction<'_>,
         stack: StackId,
-        mut secrets: BTreeSet<SmolStr>,
-    ) -> Result<(), Error> {
-        if secrets.iter().all(|secret| Self::has(tx, &stack, secret)) {
-            return Ok(());
+        mut texts: BTreeSet<SmolStr>,
+    ) -> Result<bool, Error> {
+        texts.retain(|text| !Self::has(tx, stack, text));
+        for text in texts.iter().cloned() {
+            let newest = owned_by::<Self, _, _>(tx, &stack).next_back();
+            let number = newest.map_or(0, |secret| secret.number.saturating_add(1));
+            tx.write(Self {
+                stack,
+                number,
+                text,
+            })?;
         }
-        secrets.extend(
-            tx.peek::<Self>(&stack)
-                .iter()
-                .flat_map(|row| row.secrets.clone()),
-        );
-        Self::set(tx, stack, secrets)
+        Ok(!texts.is_empty())
     }
 
     /// Keeps only the secrets of the stack's own two templates, and of its nested stacks.
@@ -56,11 +62,14 @@ impl Secrets {
         let ids = stack.template.iter().chain(&stack.previous_template);
         let own = ids
             .filter_map(|id| tx.peek::<Submission>(id))
-            .flat_map(|it| Self::of(&it.hidden, &it.parameters));
+            .flat_map(|template| Self::of(&template.hidden, &template.parameters));
         let nested = tx
             .lookup(NestedStack::WITH_SECRETS, &stack.id)
-            .flat_map(|it| Self::of(&it.hidden, &it.parameters));
-        Self::set(tx, stack.id, own.chain(nested).collect())
+            .flat_map(|nested| Self::of(&nested.hidden, &nested.parameters));
+        let kept = BTreeSet::from_iter(own.chain(nested));
+        let stale = owned_by::<Self, _, _>(tx, &stack.id).filter(|row| !kept.contains(&row.text));
+        let keys = Vec::from_iter(stale.map(|row| row.key()));
+        (keys.iter()).try_for_each(|key| tx.erase::<Self>(key).map(drop))
     }
 
     pub(crate) fn of(hidden: &[SmolStr], parameters: &DataMap) -> BTreeSet<SmolStr> {
@@ -76,37 +85,30 @@ impl Secrets {
         secrets
     }
 
-    fn set(
-        tx: &mut Transaction<'_>,
-        stack: StackId,
-        secrets: BTreeSet<SmolStr>,
-    ) -> Result<(), Error> {
-        match secrets.is_empty() {
-            true => tx.erase::<Self>(&stack).map(drop),
-            false => tx.write(Self { stack, secrets }),
-        }
+    pub(crate) fn any_in(view: &View, stack: StackId) -> bool {
+        owned_by::<Self, _, _>(view, &stack).next().is_some()
     }
 
-    pub(crate) fn has(view: &View, stack: &StackId, text: &str) -> bool {
-        view.peek::<Self>(stack)
-            .is_some_and(|row| row.secrets.contains(text))
+    pub(crate) fn has(view: &View, stack: StackId, text: &str) -> bool {
+        Self::any_in(view, stack)
+            && (view.lookup(Self::BY_TEXT, &(stack, text.into())).next()).is_some()
     }
 
     /// A reason that is not withheld, as it may be shown.
-    pub(crate) fn mask_reason(view: &View, stack: &StackId, text: &str) -> SmolStr {
+    pub(crate) fn mask_reason(view: &View, stack: StackId, text: &str) -> SmolStr {
         Self::mask(view, stack, text, 1, REASON_BYTES)
     }
 
     /// A physical id as it may be shown.
-    pub(crate) fn mask_id(view: &View, stack: &StackId, text: &str) -> SmolStr {
+    pub(crate) fn mask_id(view: &View, stack: StackId, text: &str) -> SmolStr {
         let shortest = SHORTEST_SECRET_INSIDE_AN_ID.min(text.len());
         Self::mask(view, stack, text, shortest, usize::MAX)
     }
 
-    fn mask(view: &View, stack: &StackId, text: &str, shortest: usize, room: usize) -> SmolStr {
-        let Some(Self { secrets, .. }) = view.peek::<Self>(stack).map(|row| &**row) else {
+    fn mask(view: &View, stack: StackId, text: &str, shortest: usize, room: usize) -> SmolStr {
+        if !Self::any_in(view, stack) {
             return cut(text, room);
-        };
+        }
         let mut shown = String::new();
         let mut hidden_until = 0;
         for (at, character) in text.char_indices() {
@@ -114,7 +116,7 @@ impl Secrets {
                 shown.push('…');
                 break;
             }
-            match longest_prefix(secrets, text.get(at..).unwrap_or_default()) {
+            match longest_prefix(view, stack, text.get(at..).unwrap_or_default()) {
                 length if length >= shortest => {
                     shown.push_str(if at < hidden_until { "" } else { MASK });
                     hidden_until = hidden_until.max(at + length);
@@ -127,23 +129,31 @@ impl Secrets {
     }
 }
 
-impl Record for Secrets {
-    const TABLE: &'static str = "orchstate.stack_secrets";
+impl Record for Secret {
+    const TABLE: &'static str = "orchstate.hidden_values";
     const PRIVATE: bool = true;
-    type Key = StackId;
+    type Key = (StackId, u64);
 
-    fn key(&self) -> StackId {
-        self.stack
+    fn key(&self) -> Self::Key {
+        (self.stack, self.number)
+    }
+
+    fn indexes(indexes: &mut Indexes<Self>) {
+        indexes.add(Self::BY_TEXT);
     }
 }
 
-debug_as_key!(Secrets);
+debug_as_key!(Secret);
 
 /// The length of the longest secret that `text` starts with, or 0.
-fn longest_prefix(secrets: &BTreeSet<SmolStr>, mut text: &str) -> usize {
+fn longest_prefix(view: &View, stack: StackId, mut text: &str) -> usize {
     loop {
-        let up_to_text = (Bound::Unbounded, Bound::Included(text));
-        let Some(nearest) = secrets.range::<str, _>(up_to_text).next_back() else {
+        let up_to_text =
+            |(owner, secret): &(StackId, SmolStr)| (*owner, &**secret) <= (stack, text);
+        let nearest = view.last_where(Secret::BY_TEXT, up_to_text);
+        let Some(Secret { text: nearest, .. }) =
+            nearest.filter(|row| row.stack == stack).map(|row| &**row)
+        else {
             return 0;
         };
         if text.starts_with(nearest.as_str()) {

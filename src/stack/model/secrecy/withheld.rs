@@ -10,7 +10,7 @@ use crate::Error;
 use crate::stack::id::{ResourceId, StackId};
 use crate::stack::model::event::StackEvent;
 use crate::stack::model::resource::Resource;
-use crate::stack::model::rows::{debug_as_key, owned_by};
+use crate::stack::model::rows::{debug_as_key, is_default, owned_by};
 use crate::stack::model::stack::Stack;
 use crate::store::{Index, Indexes, Record, Row, Transaction, View};
 
@@ -21,16 +21,28 @@ pub(crate) struct WithheldReason {
     pub(crate) resource: ResourceId,
     pub(crate) sequence: u64,
     pub(crate) text: SmolStr,
+    /// What the host has vouched for as public.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) summary: Option<SmolStr>,
 }
 
 impl WithheldReason {
     const BY_STACK: Index<Self, StackId> = Index::new("stack", |row| row.stack);
 
-    /// What is shown in its place.
-    pub(crate) fn pointer(resource: ResourceId) -> SmolStr {
-        format_smolstr!(
-            "the reason may quote a hidden parameter; see withheld_reason of resource {resource}"
-        )
+    const NOTICE: &str = "the reason may quote a hidden parameter; see withheld_reason of resource";
+
+    /// What is shown in the place of a reason.
+    pub(crate) fn notice(resource: ResourceId, summary: Option<&str>) -> SmolStr {
+        let summary = summary.map(|summary| format_smolstr!("{summary}; "));
+        format_smolstr!("{}{} {resource}", summary.unwrap_or_default(), Self::NOTICE)
+    }
+
+    pub(crate) fn is_notice(reason: &str) -> bool {
+        reason.contains(Self::NOTICE)
+    }
+
+    pub(crate) fn newest<'a>(view: &'a View, resource: &ResourceId) -> Option<&'a Row<Self>> {
+        owned_by::<Self, _, _>(view, resource).next_back()
     }
 
     /// Stores it, and drops its record's earlier ones whose events have gone. Retries may go on for ever.
@@ -47,7 +59,7 @@ impl WithheldReason {
     /// Drops the reasons that no event or record points to, or all those of a deleted stack.
     pub(crate) fn purge(tx: &mut Transaction<'_>, stack: &Stack) -> Result<(), Error> {
         let is_needed = |row: &Self| {
-            let newest = owned_by::<Self, _, _>(tx, &row.resource).next_back();
+            let newest = Self::newest(tx, &row.resource);
             tx.peek::<StackEvent>(&(stack.id, row.sequence)).is_some()
                 || (tx.peek::<Resource>(&row.resource).is_some()
                     && newest.is_some_and(|newest| newest.sequence == row.sequence))
@@ -103,8 +115,7 @@ impl View {
     /// ```
     #[must_use]
     pub fn withheld_reason(&self, resource: &ResourceId) -> Option<&str> {
-        let newest = owned_by::<WithheldReason, _, _>(self, resource).next_back();
-        newest.map(|row| row.text.as_str())
+        WithheldReason::newest(self, resource).map(|row| row.text.as_str())
     }
 
     /// The reason that was withheld from one event, as [`withheld_reason`](Self::withheld_reason)

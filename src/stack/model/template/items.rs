@@ -15,7 +15,9 @@ use crate::stack::data::{self, Data, DataMap, Holder, holder};
 use crate::stack::id::{StackId, TemplateId};
 use crate::stack::model::rows::{debug_as_key, owned_by};
 use crate::stack::model::stack::Stack;
-use crate::stack::template::{Bound, Library, Program, TemplateError, TemplateFault, TemplateSite};
+use crate::stack::template::{
+    Bound, Cover, Library, Program, TemplateError, TemplateFault, TemplateSite,
+};
 use crate::store::{Record, Row, Transaction, View};
 
 /// What one submission has besides its parts.
@@ -27,11 +29,14 @@ pub(crate) struct Submission {
     pub(crate) immutable: Vec<SmolStr>,
     pub(crate) hidden: Vec<SmolStr>,
     pub(crate) library: Library,
-    /// Whether format 1 stored it, which left its functions to the host.
+    /// Whether its functions are left for the host to evaluate.
     pub(crate) is_unevaluated: bool,
     /// The policies of the resources whose conditions are false, for a retry after a rollback.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) absent: Vec<(SmolStr, DeletionPolicy)>,
+    /// The owners that it switches off or maps to nothing, and that had something inside.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) dormant: Vec<Cover>,
 }
 
 /// Refuses a successor that changes a parameter which either calls immutable.
@@ -41,7 +46,7 @@ pub(crate) fn check_immutable(
     next: &Bound,
 ) -> Result<(), TemplateError> {
     let (old, new) = (parameters.data(), next.parameters.data());
-    // Format 1 wrote a boolean that was given for a string in lower case.
+    // A boolean that was given for a string may have been stored in lower case.
     let is_same_flag = |old: &Data, new: &Data| {
         matches!(
             (old.as_str().map(|it| &**it), new.as_str().map(|it| &**it)),
@@ -192,7 +197,7 @@ impl TemplateItem for Output {
     }
 }
 
-holder!(Submission: parameters, library);
+holder!(Submission: parameters, library, dormant);
 holder!(Previous<P> where P: part);
 holder!(Output: value);
 debug_as_key!(Submission, Output);

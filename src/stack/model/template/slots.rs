@@ -33,10 +33,11 @@ impl MemberSlot {
 pub(crate) enum SetKind {
     /// The members whose update nodes are not done. The template is reached when none is left.
     Pending,
-    /// The members that may not match their records. The update node of any other does nothing.
-    Unsettled,
-    /// The members that have changed since their nodes were last done, and so will unsettle their
-    /// dependents.
+    /// The members whose definitions or records have changed since their nodes last ran. The next
+    /// request makes them pending.
+    #[serde(rename = "unsettled")]
+    Dirty,
+    /// Only the upgrade reads this set, and it clears it.
     Changed,
     /// During a rollback, the members whose records the failed request took to its own template
     /// without changing them, and which are not back yet.
@@ -82,14 +83,17 @@ impl SlotSet {
         words.is_some_and(|words| words[word] & bit != 0)
     }
 
-    pub(crate) fn insert(&mut self, view: &View, slot: MemberSlot) {
+    /// Tells whether the slot is new to the set.
+    pub(crate) fn insert(&mut self, view: &View, slot: MemberSlot) -> bool {
         let (word, bit) = self.word(view, slot);
-        *word |= bit;
+        std::mem::replace(word, *word | bit) & bit == 0
     }
 
     pub(crate) fn remove(&mut self, view: &View, slot: MemberSlot) {
-        let (word, bit) = self.word(view, slot);
-        *word &= !bit;
+        if self.contains(view, slot) {
+            let (word, bit) = self.word(view, slot);
+            *word &= !bit;
+        }
     }
 
     pub(crate) fn clear(&mut self, tx: &mut Transaction<'_>) -> Result<(), Error> {

@@ -1,33 +1,50 @@
-//! A definition resolved as far as it can be before anything is done, and how it differs from
-//! what an object has.
+//! How a definition's values, as far as they are known, differ from what an object has.
 
 use std::collections::BTreeSet;
 
 use smol_str::SmolStr;
 
-use crate::stack::ResourceValues;
-use crate::stack::converge::Resolved;
+use super::entry::Effect;
 use crate::stack::data::{Data, DataMap};
-use crate::stack::template::Secrecy;
+use crate::stack::model::object::Object;
+use crate::stack::template::owned::owner_of;
+use crate::stack::template::{Definition, Inputs, PropertyMap, Secrecy};
 
-pub(super) struct Foreseen {
-    pub(super) resolved: Resolved,
-    /// The first resource whose result is needed.
-    pub(super) awaited: Option<SmolStr>,
-    /// Whether one function stands for all the properties, whose names are then part of a value.
-    pub(super) is_whole: bool,
+/// An effect, and the reason for it.
+pub(super) type Verdict = (Effect, String);
+
+pub(super) struct Difference<'a> {
+    new: &'a Inputs,
+    /// Whether the names of the properties may be part of a value, as when one function stands for them all.
+    is_whole: bool,
     /// Whether a property that is not known may turn out to be left out, as in a nested stack.
-    pub(super) may_omit: bool,
+    may_omit: bool,
 }
 
-impl Foreseen {
+impl<'a> Difference<'a> {
+    pub(super) fn new(definition: &Definition, new: &'a Inputs, secrecy: Secrecy) -> Self {
+        let is_nested = owner_of(&definition.name).is_some();
+        Self {
+            new,
+            is_whole: matches!(definition.properties, PropertyMap::Whole(_))
+                || (is_nested && secrecy != Secrecy::None),
+            may_omit: is_nested,
+        }
+    }
+
+    /// An update, if anything is certain to differ.
+    pub(super) fn verdict(&self, object: &Object) -> Option<Verdict> {
+        let changes = Vec::from_iter(self.from(object));
+        (!changes.is_empty()).then(|| (Effect::Update, format!("changes {}", changes.join(", "))))
+    }
+
     /// The names of what is certain to differ.
-    pub(super) fn changes(&self, values: &ResourceValues) -> BTreeSet<SmolStr> {
-        let (old, new) = (&values.inputs, &self.resolved.inputs.clone().sorted());
+    pub(super) fn from(&self, object: &Object) -> BTreeSet<SmolStr> {
+        let (old, new) = (&object.inputs, self.new);
         let mut changed = self.differing(&old.properties, &new.properties);
         // The old names may have been part of a secret too.
         let is_named = |name: &SmolStr| new.properties.data().get(name).is_some();
-        let may_leak = values.secrecy != Secrecy::None && !changed.iter().all(is_named);
+        let may_leak = object.secrecy != Secrecy::None && !changed.iter().all(is_named);
         if !changed.is_empty() && (self.is_whole || may_leak) {
             changed = BTreeSet::from(["properties".into()]);
         }

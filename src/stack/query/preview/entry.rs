@@ -15,14 +15,14 @@ use crate::stack::template::owned::name_of;
 /// use orchstate::{Effect, Expr, Outcome, ResourceSpec, StackSpec, State, Template};
 ///
 /// let spec = |size: u32| {
-///     let web = ResourceSpec::new("Server").property("volume", Expr::resource("disk"));
+///     let web = ResourceSpec::new("Server").property("device", Expr::attribute("disk", "path"));
 ///     let disk = ResourceSpec::new("Volume").property("size", size);
 ///     StackSpec::new(Template::new().resource("disk", disk).resource("web", web))
 /// };
 /// let state = State::new();
 /// let stack = state.transact(|tx| tx.create_stack("shop", spec(10)))?;
 /// while let Some(action) = state.transact(|tx| tx.claim_actions(1))?.pop() {
-///     state.transact(|tx| tx.report(action.id(), Outcome::created(action.name())))?;
+///     state.transact(|tx| tx.report(action.id(), Outcome::created(action.name()).attribute("path", "/dev/vdb")))?;
 /// }
 ///
 /// let preview = state.snapshot().preview_update(&stack, &spec(20))?;

@@ -1,19 +1,19 @@
-//! What a request would do. It is accepted in a copy of the state that is thrown away, and the
-//! rules of a traversal are applied to that.
+//! What a request would do. It is accepted in a copy of the state that is thrown away, and its
+//! traversal runs there to the end.
 
 mod diff;
 mod entry;
-mod forecast;
-mod leftovers;
-mod members;
+mod host;
+mod outcome;
 
 use std::borrow::Cow;
 
 pub use entry::{Effect, Preview, PreviewEntry};
 
 use crate::Error;
-use crate::stack::converge::{RequestKind, Traversal};
-use crate::stack::{Resource, StackId, StackSpec};
+use crate::stack::converge::RequestKind;
+use crate::stack::converge::traversal::Traversal;
+use crate::stack::{StackId, StackSpec, upgrade};
 use crate::store::View;
 
 impl View {
@@ -67,17 +67,19 @@ impl View {
 }
 
 fn preview(view: &View, stack: &StackId, ask: RequestKind<'_>) -> Result<Preview, Error> {
-    let mut entries = view.trial(|tx| {
-        let mut traversal = Traversal::open(tx, stack, ask.verb())?;
+    let before = upgrade::current(view)?;
+    before.trial(|tx| {
+        let mut traversal = Traversal::load(tx, stack, ask.verb())?;
+        traversal.rehearsal = Some(Box::default());
         traversal.accept(ask)?;
-        let forecast = forecast::Forecast::of(&mut traversal)?;
-        let (view, request) = (&*traversal.tx, &traversal.request);
-        Ok::<_, Error>(leftovers::add_leftovers(view, request, forecast))
-    })?;
-    for entry in &mut entries {
-        entry
-            .resource
-            .take_if(|id| view.peek::<Resource>(id).is_none());
-    }
-    Ok(Preview(entries))
+        let observed = host::play(&mut traversal)?;
+        let outcome = outcome::Outcome {
+            before,
+            after: traversal.tx,
+            request: &traversal.request,
+            rehearsal: &traversal.rehearsal.unwrap_or_default(),
+            observed: &observed,
+        };
+        Ok(Preview(outcome.entries()))
+    })
 }

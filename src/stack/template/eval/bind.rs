@@ -11,7 +11,7 @@ use super::order::{cycle, dependencies_first};
 use super::owned::path_in;
 use super::program::Program;
 use super::scope::{Purpose, Scope};
-use crate::stack::data::{Data, DataMap};
+use crate::stack::data::{Data, DataMap, MAX_DEPTH};
 use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
 use crate::stack::template::footprint::{self, Budget};
@@ -29,7 +29,7 @@ pub(crate) struct Bound {
     pub(crate) hidden: Vec<SmolStr>,
     /// The resources that exist, by name.
     pub(crate) definitions: Vec<Definition>,
-    /// The paths of those that do not, with any policy that protects an object which they had.
+    /// In the root, the names of those that do not, with any policy that protects an object which they had.
     pub(crate) absent: Vec<(SmolStr, DeletionPolicy)>,
     /// By name.
     pub(crate) outputs: Vec<BoundOutput>,
@@ -83,7 +83,10 @@ impl Template {
     }
 
     /// Decides each named condition once, after those that it names.
-    fn decide_conditions<'a>(&'a self, evaluator: &mut Evaluator<'a>) -> Result<(), TemplateError> {
+    pub(super) fn decide_conditions<'a>(
+        &'a self,
+        evaluator: &mut Evaluator<'a>,
+    ) -> Result<(), TemplateError> {
         let site = |name: &str| TemplateSite::Condition(name.into());
         let (names, conditions): (Vec<&str>, Vec<&Condition>) = (self.conditions.iter())
             .map(|(name, condition)| (name.as_str(), condition))
@@ -101,7 +104,9 @@ impl Template {
         {
             // A parameter without a value matters only if the condition is used.
             match evaluator.holds(&condition.0.node) {
-                Err(Stopped::Fault(fault)) => return Err(fault.at(site(name))),
+                Err(Stopped::Fault(fault)) if evaluator.scope.purpose != Purpose::Policies => {
+                    return Err(fault.at(site(name)));
+                }
                 decided => evaluator.conditions.insert(name, decided),
             };
         }
@@ -153,16 +158,17 @@ impl Template {
         evaluator.calls = Calls::Refused;
         let mut protected = Vec::new();
         for (name, spec) in &self.resources {
-            if evaluator.resources.get(name.as_str()) != Some(&None) {
+            let is_absent = evaluator.resources.get(name.as_str()) == Some(&None);
+            if !is_absent || evaluator.scope.owner.is_some() {
                 continue;
             }
             match former_objects_policy(spec, evaluator) {
-                Err(Stopped::Fault(fault @ TemplateFault::TooMuchMemory { .. })) => {
-                    return Err(fault.at(TemplateSite::Resource(name.clone())));
+                Err(stop) if stop.is_exhausted() => {
+                    return Err(stop.at(TemplateSite::Resource(name.clone())));
                 }
                 // What does not exist is not checked.
-                Err(_) | Ok(DeletionPolicy::Delete) => {}
-                Ok(policy) => protected.push((path_in(evaluator.scope.path(), name), policy)),
+                Err(_) | Ok(None | Some(DeletionPolicy::Delete)) => {}
+                Ok(Some(policy)) => protected.push((name.into(), policy)),
             }
         }
         Ok(protected)
@@ -294,7 +300,9 @@ fn definition(
         &mut secret_properties,
     )?;
     definition.metadata = section(&spec.metadata, "metadata", evaluator, &mut Vec::new())?;
-    definition.traits = traits(spec, evaluator)?;
+    let (traits, are_known) = traits(spec, evaluator)?;
+    definition.traits = traits;
+    definition.is_uncertain = !are_known && evaluator.scope.purpose == Purpose::Foresight;
     if let Some(nesting) = &mut definition.nesting {
         let own = Some(&spec.properties.node);
         let named = if definition.kind == Kind::Group {
@@ -305,6 +313,9 @@ fn definition(
         nesting.has_computed_names =
             !matches!(named, Some(ExprNode::Map(_) | ExprNode::Ordered(_)));
         nesting.secret_properties = secret_properties;
+        if definition.kind == Kind::Group {
+            nesting.public_types = public_types(&spec.properties.node, evaluator)?;
+        }
     }
     for name in &spec.depends_on {
         evaluator
@@ -328,7 +339,8 @@ fn definition(
             if evaluator.scope.purpose != Purpose::Graph {
                 evaluator.calls = Calls::Refused;
             }
-            definition.traits.deletion_policy = former_objects_policy(spec, evaluator)?;
+            let policy = former_objects_policy(spec, evaluator)?;
+            definition.traits.deletion_policy = policy.unwrap_or_default();
             return Ok(definition);
         }
         Some(Data::Null) => return Ok(definition),
@@ -354,7 +366,35 @@ fn definition(
     Ok(definition)
 }
 
-fn section(
+/// How many levels of a group's members have types that are neither secret nor read from a resource,
+/// unless all of them do.
+fn public_types(
+    mut properties: &ExprNode,
+    evaluator: &mut Evaluator<'_>,
+) -> Result<Option<u8>, Stopped> {
+    for level in 0..u8::MAX {
+        let member = properties.get("resource_def");
+        // Unless the type is written out by itself, it is part of a larger value.
+        let written = member.map_or(properties, |member| member.get("type").unwrap_or(member));
+        let is_map = matches!(properties, ExprNode::Map(_) | ExprNode::Ordered(_));
+        if is_map && member.is_none() {
+            break;
+        }
+        let before = std::mem::take(&mut evaluator.secrecy);
+        let program = evaluator.compile(written, MAX_DEPTH)?.unwrap_or_default();
+        let secrecy = std::mem::replace(&mut evaluator.secrecy, before);
+        if secrecy != Secrecy::None || program.references().next().is_some() {
+            return Ok(Some(level));
+        }
+        match member.and_then(|member| member.get("properties")) {
+            Some(inner) => properties = inner,
+            None => break,
+        }
+    }
+    Ok(None)
+}
+
+pub(super) fn section(
     expr: &Expr,
     what: &'static str,
     evaluator: &mut Evaluator<'_>,
@@ -384,40 +424,46 @@ fn section(
     Ok(PropertyMap::Entries(programs))
 }
 
-/// What holds for the object that a resource had before it was switched off.
-fn former_objects_policy(
+/// What holds for the object that a resource had before it was switched off, if that is known.
+pub(super) fn former_objects_policy(
     spec: &ResourceSpec,
     evaluator: &mut Evaluator<'_>,
-) -> Result<DeletionPolicy, Stopped> {
+) -> Result<Option<DeletionPolicy>, Stopped> {
     let policy = deletion_policy(spec, evaluator);
+    let is_retained = matches!(policy, Ok(Some(DeletionPolicy::Retain)));
     match setting(spec.external_id.as_ref(), "external_id", evaluator) {
-        Ok(Some(id)) if id.as_text().is_some_and(|id| !id.is_empty()) => Ok(DeletionPolicy::Retain),
-        Err(stop @ Stopped::Fault(TemplateFault::TooMuchMemory { .. })) => Err(stop),
+        Ok(Some(id)) if id.as_text().is_some_and(|id| !id.is_empty()) => {
+            Ok(Some(DeletionPolicy::Retain))
+        }
+        Ok(None) if !is_retained => Ok(None),
+        Err(stop) if stop.is_exhausted() => Err(stop),
         _ => policy,
     }
 }
 
+/// Gives `None` if the policy is not known yet.
 fn deletion_policy(
     spec: &ResourceSpec,
     evaluator: &mut Evaluator<'_>,
-) -> Result<DeletionPolicy, Stopped> {
-    let policy = setting(spec.deletion_policy.as_ref(), "deletion_policy", evaluator)?;
-    let policy = policy.as_ref().filter(|policy| **policy != Data::Null);
-    Ok(
-        match policy.map(Data::as_text).as_ref().map(Option::as_deref) {
-            None | Some(Some("Delete" | "delete")) => DeletionPolicy::Delete,
-            Some(Some("Retain" | "retain")) => DeletionPolicy::Retain,
-            Some(Some("Snapshot" | "snapshot")) => DeletionPolicy::Snapshot,
-            Some(_) => {
-                return Err(malformed("deletion_policy", "Delete, Retain or Snapshot").into());
-            }
-        },
-    )
+) -> Result<Option<DeletionPolicy>, Stopped> {
+    let Some(policy) = setting(spec.deletion_policy.as_ref(), "deletion_policy", evaluator)? else {
+        return Ok(None);
+    };
+    Ok(Some(match policy.as_text().as_deref() {
+        _ if policy == Data::Null => DeletionPolicy::Delete,
+        Some("Delete" | "delete") => DeletionPolicy::Delete,
+        Some("Retain" | "retain") => DeletionPolicy::Retain,
+        Some("Snapshot" | "snapshot") => DeletionPolicy::Snapshot,
+        _ => return Err(malformed("deletion_policy", "Delete, Retain or Snapshot").into()),
+    }))
 }
 
-fn traits(spec: &ResourceSpec, evaluator: &mut Evaluator<'_>) -> Result<Traits, Stopped> {
+/// Gives the traits, and whether all of them are known yet.
+fn traits(spec: &ResourceSpec, evaluator: &mut Evaluator<'_>) -> Result<(Traits, bool), Stopped> {
     let deletion_policy = deletion_policy(spec, evaluator)?;
-    let update_policy = match setting(spec.update_policy.as_ref(), "update_policy", evaluator)? {
+    let update_policy = setting(spec.update_policy.as_ref(), "update_policy", evaluator)?;
+    let are_known = deletion_policy.is_some() && update_policy.is_some();
+    let update_policy = match update_policy {
         None | Some(Data::Null) => DataMap::default(),
         Some(map) if map.entries().is_some() => DataMap::new(map),
         Some(_) => return Err(malformed("update_policy", "a map").into()),
@@ -426,12 +472,13 @@ fn traits(spec: &ResourceSpec, evaluator: &mut Evaluator<'_>) -> Result<Traits, 
     evaluator
         .budget
         .spend(condition.as_deref().map_or(0, footprint::label))?;
-    Ok(Traits {
+    let traits = Traits {
         depends_on: spec.depends_on.iter().map(SmolStr::from).collect(),
         condition: condition.map(|text| ConditionText(text.into())),
-        deletion_policy,
+        deletion_policy: deletion_policy.unwrap_or_default(),
         update_policy,
-    })
+    };
+    Ok((traits, are_known))
 }
 
 /// A constant that the graph can do without: `None` if it needs a parameter that has no value.

@@ -43,6 +43,9 @@ pub(crate) struct Definition {
     pub(crate) attributes_read: AttributesRead,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) secrecy: Secrecy,
+    /// Whether a hidden parameter went into its type, as it can for a group's member.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_secret_type: bool,
 }
 
 impl Definition {
@@ -62,6 +65,7 @@ impl Definition {
             requires: Vec::new(),
             attributes_read: AttributesRead::default(),
             secrecy: Secrecy::None,
+            has_secret_type: false,
         }
     }
 
@@ -71,6 +75,12 @@ impl Definition {
             is_uncertain: true,
             ..Self::new(name, "", Served::by_host(""))
         }
+    }
+
+    /// Each resource that its values refer to, and whether that reference reads an attribute.
+    pub(crate) fn references(&self) -> impl Iterator<Item = (&SmolStr, bool)> {
+        let programs = self.properties.programs().chain(self.metadata.programs());
+        programs.flat_map(Program::references)
     }
 
     pub(crate) fn written_type(&self) -> &SmolStr {
@@ -109,6 +119,10 @@ pub(crate) struct Nesting {
     pub(crate) secret_properties: Vec<SmolStr>,
     /// Whether a function gives the names of its properties or, for a group, of its members'.
     pub(crate) has_computed_names: bool,
+    /// For a group, how many levels of members have types that no hidden parameter can have gone into,
+    /// unless all of them do.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) public_types: Option<u8>,
 }
 
 /// Who serves a type.
@@ -146,6 +160,20 @@ pub(crate) struct Inputs {
 }
 
 impl Inputs {
+    pub(crate) fn is_known(&self) -> bool {
+        self.properties.data().is_known() && self.metadata.data().is_known()
+    }
+
+    /// The value of each property, and of each entry of the metadata.
+    pub(crate) fn values(&self) -> impl Iterator<Item = &Data> {
+        let entries = self
+            .properties
+            .entries()
+            .iter()
+            .chain(self.metadata.entries());
+        entries.map(|(_, value)| value)
+    }
+
     /// With no map in an order of its own.
     pub(crate) fn sorted(self) -> Self {
         let sorted = |map: DataMap| DataMap::new(map.data().clone().sorted());
@@ -201,11 +229,12 @@ impl PropertyMap {
         }
     }
 
-    pub(crate) fn reads_attributes(&self) -> bool {
-        match self {
-            Self::Entries(entries) => entries.iter().any(|(_, value)| value.reads_attributes()),
-            Self::Whole(program) => program.reads_attributes(),
-        }
+    fn programs(&self) -> impl Iterator<Item = &Program> {
+        let (entries, whole) = match self {
+            Self::Entries(entries) => (&entries[..], None),
+            Self::Whole(program) => (&[][..], Some(program)),
+        };
+        entries.iter().map(|(_, program)| program).chain(whole)
     }
 }
 

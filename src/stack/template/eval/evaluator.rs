@@ -9,8 +9,8 @@ use super::definition::{Kind, Secrecy, Served};
 use super::owned::{OwnedAttribute, member_in, path_in};
 use super::parameters::Parameter;
 use super::program::{Instruction, Program};
-use super::resolve::Resolver;
-use super::scope::{Purpose, Scope};
+use super::resolve::{Resolver, Tolerance};
+use super::scope::Scope;
 use crate::stack::data::{Data, Steps};
 use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
@@ -28,6 +28,10 @@ pub(crate) enum Stopped {
 }
 
 impl Stopped {
+    pub(super) fn is_exhausted(&self) -> bool {
+        matches!(self, Self::Fault(TemplateFault::TooMuchMemory { .. }))
+    }
+
     pub(crate) fn at(self, site: TemplateSite) -> TemplateError {
         match self {
             Self::Fault(fault) => fault.at(site),
@@ -63,6 +67,8 @@ pub(super) enum Calls {
     Deferred,
     /// Only its references matter, so it is not made.
     Skipped,
+    /// In the properties of an owner that is switched off, it gives an unknown value. So does any other fault.
+    Tolerated,
 }
 
 pub(crate) struct Evaluator<'a> {
@@ -126,8 +132,8 @@ impl<'a> Evaluator<'a> {
             .as_ref()
             .filter(|it| self.calls == Calls::Refused && it.has_calls())
         {
-            let mut resolver =
-                Resolver::new(self.scope.limits.with_most_depth(), |_| None).lenient();
+            let limits = self.scope.limits.with_most_depth();
+            let mut resolver = Resolver::new(limits, &(), Tolerance::NotReady);
             resolver.budget = self.budget;
             resolver
                 .value(program)
@@ -210,9 +216,15 @@ impl<'a> Evaluator<'a> {
     ) -> Result<bool, Stopped> {
         let length = out.0.len();
         match self.emit_known(node, room, out) {
-            Err(Stopped::Unset(_)) if self.scope.purpose == Purpose::Foresight => {
+            Err(Stopped::Unset(_)) if self.scope.purpose.allows_unknowns() => {
                 out.0.truncate(length);
                 out.push(Instruction::Data(Data::Unknown));
+                Ok(true)
+            }
+            Err(stop) if self.calls == Calls::Tolerated && !stop.is_exhausted() => {
+                // An unknown value cannot be stored, but a reference to no resource gives one.
+                out.0.truncate(length);
+                out.push(Instruction::PhysicalId(SmolStr::default()));
                 Ok(true)
             }
             emitted => emitted,

@@ -3,6 +3,8 @@
 mod bind;
 mod calls;
 mod condition;
+mod contents;
+mod cover;
 mod definition;
 mod evaluator;
 mod library;
@@ -12,10 +14,12 @@ mod parameters;
 mod program;
 mod resolve;
 mod scope;
+mod unevaluated;
 
 pub use definition::AttributesRead;
 
 pub(crate) use bind::Bound;
+pub(crate) use cover::Cover;
 pub(crate) use definition::{
     BoundOutput, Definition, Inputs, Kind, PropertyMap, Secrecy, Served, Traits,
 };
@@ -23,5 +27,5 @@ pub(crate) use library::Library;
 pub(crate) use order::post_order;
 pub(crate) use parameters::PROJECT_ID;
 pub(crate) use program::Program;
-pub(crate) use resolve::{Resolver, Target};
-pub(crate) use scope::{Identity, Owner, Purpose, Scope};
+pub(crate) use resolve::{Reading, Resolved, Resolver, Target, Targets, Tolerance};
+pub(crate) use scope::{History, Identity, Owner, Purpose, Scope};

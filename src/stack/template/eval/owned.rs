@@ -1,4 +1,4 @@
-//! Paths in a tree of stacks, and the names under which an owner keeps what is read of its nested stack.
+//! Paths in a tree of stacks, and the names of an owner's attributes.
 
 use smol_str::{SmolStr, format_smolstr};
 
@@ -35,6 +35,12 @@ pub(crate) fn path_in(owner: &str, name: &str) -> SmolStr {
     }
 }
 
+/// The bounds of the paths that go through an owner, at any depth.
+pub(crate) fn paths_under(owner: &str) -> std::ops::Range<SmolStr> {
+    // The digit 0 follows the slash in byte order.
+    format_smolstr!("{owner}/")..format_smolstr!("{owner}0")
+}
+
 /// What the operands of `get_attr` read.
 pub(crate) struct OwnedAttribute<'a> {
     pub(crate) name: SmolStr,
@@ -44,7 +50,7 @@ pub(crate) struct OwnedAttribute<'a> {
 }
 
 impl<'a> OwnedAttribute<'a> {
-    /// `[resource.N, A]` is kept as `resource.N.A`, and `[attributes, A]` as `attributes.A`.
+    /// `[resource.N, A]` is named `resource.N.A`, and `[attributes, A]` as `attributes.A`.
     pub(crate) fn of(kind: Kind, operands: &'a [Data]) -> Option<Self> {
         let (name, path) = operands.split_first()?;
         let name = name.as_text().unwrap_or_default();
@@ -75,21 +81,8 @@ pub(crate) fn member_in(attribute: &str) -> Option<(&str, Option<&str>)> {
     )
 }
 
-pub(super) fn is_among_all(kind: Kind, attribute: &str) -> bool {
-    match kind {
-        Kind::Group => OF_GROUP.contains(&attribute),
-        _ => member_in(attribute).is_none(),
-    }
-}
-
-pub(super) fn all_attributes(kind: Kind, kept: &Data) -> Data {
-    match kept.entries().filter(|_| kind.is_owner()) {
-        Some(entries) => Data::map(
-            entries
-                .iter()
-                .filter(|(name, _)| is_among_all(kind, name))
-                .cloned(),
-        ),
-        None => kept.clone(),
-    }
+/// The attribute of every member that an attribute of their group stands for, if it does.
+pub(crate) fn of_members(attribute: &str) -> Option<&str> {
+    let is_own = OF_GROUP.contains(&attribute) || member_in(attribute).is_some();
+    (!is_own).then(|| attribute.strip_prefix("attributes.").unwrap_or(attribute))
 }

@@ -25,9 +25,10 @@ impl Template {
         budget: &mut Budget,
     ) -> Result<BTreeMap<&str, Parameter>, TemplateError> {
         let site = |name: &str| TemplateSite::Parameter(name.into());
+        let is_strict = scope.purpose != Purpose::Policies;
         if let Some((name, _)) = given
             .written_entries()
-            .find(|(name, _)| !self.parameters.contains_key(name.as_str()))
+            .find(|(name, _)| is_strict && !self.parameters.contains_key(name.as_str()))
         {
             // The names of an owner's properties may come from a secret.
             let is_secret = scope.owner.is_some_and(|owner| {
@@ -55,8 +56,13 @@ impl Template {
             } else {
                 given.get(name).filter(|it| **it != Data::Null)
             };
-            let value =
-                value_of(name, spec, given, scope, budget).map_err(|fault| fault.at(site(name)))?;
+            let value = match value_of(name, spec, given, scope, budget) {
+                Ok(value) => value,
+                Err(fault) if is_strict || matches!(fault, TemplateFault::TooMuchMemory { .. }) => {
+                    return Err(fault.at(site(name)));
+                }
+                Err(_) => Data::Null,
+            };
             let is_secret = given.is_some()
                 && scope
                     .owner

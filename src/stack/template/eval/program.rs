@@ -25,7 +25,7 @@ pub(super) enum Instruction {
     OrderedMap(Vec<SmolStr>),
     /// Takes a parameter's value and a path of this many steps into it.
     Parameter(usize),
-    /// The same in format 1, where any scalar is a step.
+    /// The same, where any scalar is a step.
     Select(usize),
     /// Takes its one argument.
     Call(Call),
@@ -109,8 +109,13 @@ impl Program {
         }
     }
 
-    pub(crate) fn reads_attributes(&self) -> bool {
-        (self.0.iter()).any(|instruction| matches!(instruction, Instruction::Attribute { .. }))
+    /// Each resource that it refers to, and whether that reference reads an attribute.
+    pub(super) fn references(&self) -> impl Iterator<Item = (&SmolStr, bool)> {
+        self.0.iter().filter_map(|instruction| match instruction {
+            Instruction::PhysicalId(resource) => Some((resource, false)),
+            Instruction::Attribute { resource, .. } => Some((resource, true)),
+            _ => None,
+        })
     }
 }
 

@@ -1,13 +1,16 @@
 //! Filling in the references to resources, and running the functions that wait for them.
 
+use std::collections::{BTreeSet, HashMap};
+
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-use super::definition::{Definition, Inputs, Kind, PropertyMap, Secrecy};
+use super::definition::{BoundOutput, Definition, Inputs, Kind, PropertyMap, Secrecy};
 use super::owned::{self, OwnedAttribute};
 use super::program::{Instruction, Program};
 use crate::stack::StackLimits;
-use crate::stack::data::{Data, DataMap, MAX_DEPTH, Steps};
+use crate::stack::data::{Data, DataMap, MAX_DEPTH, Steps, holder};
 use crate::stack::template::ResolveError;
 use crate::stack::template::footprint::{Budget, Exhausted};
 use crate::stack::template::functions::{Call, CallFault};
@@ -17,77 +20,135 @@ use crate::stack::template::functions::{Call, CallFault};
 pub(crate) struct Target<'a> {
     pub(crate) kind: Kind,
     pub(crate) physical_id: Option<&'a SmolStr>,
-    /// Only a preview can know a resource's id and not these.
-    pub(crate) attributes: Option<&'a Data>,
-    /// The attributes that a nested stack could not give, and why.
-    pub(crate) failures: &'a [(SmolStr, SmolStr)],
+    /// A map, or unknown in a preview. An owner has none, since its attributes come from its contents.
+    pub(crate) attributes: &'a Data,
     pub(crate) secrecy: Secrecy,
+    /// The outputs of a nested template, sorted by name.
+    pub(crate) outputs: &'a [BoundOutput],
+    /// The removed names of a group.
+    pub(crate) removed: Option<&'a BTreeSet<SmolStr>>,
+}
+
+/// Where a [`Resolver`] finds the resources that references name.
+pub(crate) trait Targets {
+    /// Gives `None` for a resource that is not ready to be read.
+    fn target(&self, _path: &SmolStr) -> Option<Target<'_>> {
+        None
+    }
+
+    /// The paths of a group's members.
+    fn members(&self, _group: &SmolStr) -> Vec<SmolStr> {
+        Vec::new()
+    }
+
+    /// An owner's attribute that an earlier resolver has worked out.
+    fn remembered(&self, _owner: &SmolStr, _name: &str) -> Option<Reading> {
+        None
+    }
+}
+
+/// No resource is ready.
+impl Targets for () {}
+
+/// One attribute of an owner, as it was read from the owner's contents.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Reading {
+    pub(crate) name: SmolStr,
+    pub(super) value: Data,
+    pub(super) secrecy: Secrecy,
+}
+
+holder!(Reading: value);
+
+/// How much may go wrong before a [`Resolver`] gives an error, and not an unknown value.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Tolerance {
+    None,
+    /// A resource that is not ready gives an unknown value.
+    NotReady,
+    /// Every step that fails gives an unknown value.
+    Anything,
+}
+
+/// A definition with its references filled in.
+pub(crate) struct Resolved {
+    pub(crate) inputs: Inputs,
+    pub(crate) secrecy: Secrecy,
+    /// The properties into which a reference has brought a secret.
+    pub(crate) secret_properties: Vec<SmolStr>,
 }
 
 /// Runs the programs of one resource or output, within one budget.
-pub(crate) struct Resolver<F> {
-    targets: F,
+pub(crate) struct Resolver<'a> {
+    pub(super) targets: &'a dyn Targets,
     limits: StackLimits,
-    filled: usize,
+    tolerance: Tolerance,
+    pub(super) filled: usize,
     /// What functions may make and read.
     pub(crate) budget: Budget,
-    /// Whether a reference that cannot be read yet is unknown, or else an error.
-    is_lenient: bool,
     /// The first target of a reference that was unknown.
     pub(crate) awaited: Option<SmolStr>,
     /// The secrecy of what has been resolved.
     pub(crate) secrecy: Secrecy,
-    /// The properties into which a reference has brought a secret.
-    pub(crate) secret_properties: Vec<SmolStr>,
     /// The resource and the attribute of [`ResolveError::AttributeNotReported`], which may hide it.
     pub(crate) unreported: Option<(SmolStr, SmolStr)>,
+    /// How many references have been followed.
+    pub(crate) lookups: usize,
+    /// Owners' attributes by owner and name. Outputs that each read an inner one twice would
+    /// otherwise take exponential time.
+    pub(super) readings: HashMap<(SmolStr, SmolStr), Reading>,
+    /// The readings that are worth [remembering](Targets::remembered), with their owners.
+    pub(crate) costly: Vec<(SmolStr, Reading)>,
 }
 
-impl<'a, F: Fn(&SmolStr) -> Option<Target<'a>>> Resolver<F> {
-    /// `targets` gives `None` for a resource that is not ready to be read.
-    pub(crate) fn new(limits: StackLimits, targets: F) -> Self {
+impl<'a> Resolver<'a> {
+    pub(crate) fn new(limits: StackLimits, targets: &'a dyn Targets, tolerance: Tolerance) -> Self {
         Self {
             targets,
             limits,
+            tolerance,
             filled: 0,
             budget: Budget::new(limits.template_bytes),
-            is_lenient: false,
             awaited: None,
             secrecy: Secrecy::None,
-            secret_properties: Vec::new(),
             unreported: None,
+            lookups: 0,
+            readings: HashMap::new(),
+            costly: Vec::new(),
         }
     }
 
-    pub(crate) fn lenient(mut self) -> Self {
-        self.is_lenient = true;
-        self
-    }
-
-    /// Only an owner's keep the order of their maps, for its nested stack.
-    pub(crate) fn inputs(&mut self, definition: &Definition) -> Result<Inputs, ResolveError> {
+    /// Only an owner's inputs keep the order of their maps, for its nested stack.
+    pub(crate) fn definition(&mut self, definition: &Definition) -> Result<Resolved, ResolveError> {
+        let mut secret_properties = Vec::new();
         let inputs = Inputs {
-            properties: self.section(&definition.properties)?,
-            metadata: self.section(&definition.metadata)?,
+            properties: self.section(&definition.properties, &mut secret_properties)?,
+            metadata: self.section(&definition.metadata, &mut secret_properties)?,
             traits: definition.traits.clone(),
         };
         self.secrecy = self.secrecy.max(definition.secrecy);
-        Ok(if definition.kind.is_owner() {
-            inputs
-        } else {
-            inputs.sorted()
+        Ok(Resolved {
+            inputs: match definition.kind.is_owner() {
+                true => inputs,
+                false => inputs.sorted(),
+            },
+            secrecy: self.secrecy,
+            secret_properties,
         })
     }
 
-    fn section(&mut self, section: &PropertyMap) -> Result<DataMap, ResolveError> {
+    fn section(
+        &mut self,
+        section: &PropertyMap,
+        secret: &mut Vec<SmolStr>,
+    ) -> Result<DataMap, ResolveError> {
         let map = match section {
             PropertyMap::Entries(entries) if entries.is_empty() => return Ok(DataMap::default()),
             PropertyMap::Entries(entries) => {
                 let mut resolved = SmallVec::<[_; 8]>::new();
                 for (name, program) in entries {
-                    let (value, secrecy) = self.apart(|it| it.value(program));
-                    self.secret_properties
-                        .extend((secrecy != Secrecy::None).then(|| name.clone()));
+                    let (value, secrecy) = self.apart(|resolver| resolver.value(program));
+                    secret.extend((secrecy != Secrecy::None).then(|| name.clone()));
                     resolved.push((name.clone(), value?));
                 }
                 Data::map(resolved)
@@ -102,7 +163,7 @@ impl<'a, F: Fn(&SmolStr) -> Option<Target<'a>>> Resolver<F> {
     }
 
     /// Gives the secrecy of just what `resolve` reads.
-    pub(crate) fn apart<T>(&mut self, resolve: impl FnOnce(&mut Self) -> T) -> (T, Secrecy) {
+    pub(super) fn apart<T>(&mut self, resolve: impl FnOnce(&mut Self) -> T) -> (T, Secrecy) {
         let before = std::mem::take(&mut self.secrecy);
         let (value, own) = (resolve(self), self.secrecy);
         self.secrecy = own.max(before);
@@ -127,28 +188,33 @@ impl<'a, F: Fn(&SmolStr) -> Option<Target<'a>>> Resolver<F> {
                 self.fill(found.cloned().unwrap_or_else(|| Data::text("")))
             };
             let value = match instruction {
-                Instruction::Data(value) => value.clone(),
-                Instruction::List(_) => Data::list(taken.iter().cloned()),
+                Instruction::Data(value) => Ok(value.clone()),
+                Instruction::List(_) => Ok(Data::list(taken.iter().cloned())),
                 Instruction::Map(keys) => {
-                    Data::map(keys.iter().cloned().zip(taken.iter().cloned()))
+                    Ok(Data::map(keys.iter().cloned().zip(taken.iter().cloned())))
                 }
                 Instruction::OrderedMap(keys) => {
-                    Data::ordered_map(keys.iter().cloned().zip(taken.iter().cloned()).collect())
+                    let entries = keys.iter().cloned().zip(taken.iter().cloned());
+                    Ok(Data::ordered_map(entries.collect()))
                 }
-                Instruction::Select(_) => select(Steps::Any)?,
-                Instruction::Parameter(_) => select(Steps::OfParameter)?,
+                Instruction::Select(_) => select(Steps::Any),
+                Instruction::Parameter(_) => select(Steps::OfParameter),
                 Instruction::Call(call) => call.within(
                     taken.first().unwrap_or(&Data::Null),
                     self.limits,
                     &mut self.budget,
-                )?,
-                Instruction::PhysicalId(resource) => self.physical_id(resource)?,
+                ),
+                Instruction::PhysicalId(resource) => self.physical_id(resource),
                 Instruction::Attribute {
                     resource,
                     spelled_out,
                     steps,
                     ..
-                } => self.attribute(resource, taken, *spelled_out, *steps)?,
+                } => self.attribute(resource, taken, *spelled_out, *steps),
+            };
+            let value = match value {
+                Err(_) if self.tolerance == Tolerance::Anything => Data::Unknown,
+                value => value?,
             };
             if value.size().depth > MAX_DEPTH + 1 {
                 return Err(too_deep);
@@ -162,26 +228,21 @@ impl<'a, F: Fn(&SmolStr) -> Option<Target<'a>>> Resolver<F> {
     }
 
     pub(crate) fn physical_id(&mut self, resource: &SmolStr) -> Result<Data, ResolveError> {
-        let Some(target) =
-            (self.targets)(resource).filter(|it| it.kind == Kind::Host || it.physical_id.is_some())
-        else {
+        self.lookups += 1;
+        let has_id =
+            |target: &Target<'_>| target.kind == Kind::Host || target.physical_id.is_some();
+        let Some(target) = self.targets.target(resource).filter(has_id) else {
             return self.not_ready(resource);
         };
         if target.secrecy == Secrecy::PhysicalId {
             self.secrecy = Secrecy::Values;
         }
-        if target.kind == Kind::Template {
-            failure(&target, resource, Some(owned::ID_OUTPUT), true)?;
-            if let Some(id) = target.attributes.and_then(|it| it.get(owned::ID_OUTPUT)) {
-                return self.fill_from(resource, id.clone());
-            }
+        if target.output(owned::ID_OUTPUT).is_some() {
+            let id = self.of_owner(resource, &target, &owned::ID_OUTPUT.into(), true)?;
+            return self.fill_from(resource, id);
         }
-        self.fill(Data::text(
-            target
-                .physical_id
-                .cloned()
-                .unwrap_or_else(|| owned::name_of(resource).into()),
-        ))
+        let name = || owned::name_of(resource).into();
+        self.fill(Data::text(target.physical_id.cloned().unwrap_or_else(name)))
     }
 
     pub(crate) fn attribute(
@@ -191,15 +252,15 @@ impl<'a, F: Fn(&SmolStr) -> Option<Target<'a>>> Resolver<F> {
         spelled_out: bool,
         steps: Steps,
     ) -> Result<Data, ResolveError> {
-        let target = (self.targets)(resource);
-        let Some((target, attributes)) = target.zip(target.and_then(|t| t.attributes)) else {
+        self.lookups += 1;
+        let Some(target) = self.targets.target(resource) else {
             return self.not_ready(resource);
         };
         if target.secrecy != Secrecy::None {
             self.secrecy = Secrecy::Values;
         }
-        if operands.contains(&Data::Unknown) {
-            return Ok(Data::Unknown);
+        if *target.attributes == Data::Unknown || operands.contains(&Data::Unknown) {
+            return self.fill_from(resource, Data::Unknown);
         }
         let Some(OwnedAttribute {
             name,
@@ -207,20 +268,24 @@ impl<'a, F: Fn(&SmolStr) -> Option<Target<'a>>> Resolver<F> {
             is_of_each,
         }) = OwnedAttribute::of(target.kind, operands)
         else {
-            failure(&target, resource, None, false)?;
-            return self.fill_from(resource, owned::all_attributes(target.kind, attributes));
+            let all = match target.kind.is_owner() {
+                true => self.all_of_owner(resource, &target)?,
+                false => target.attributes.clone(),
+            };
+            return self.fill_from(resource, all);
         };
-        failure(&target, resource, Some(&name), spelled_out)?;
-        let Some(whole) = attributes
-            .get(&name)
-            .or((target.kind == Kind::None).then_some(&Data::Null))
-        else {
-            let attribute = spelled_out.then(|| name.to_string());
-            self.unreported = Some((resource.clone(), name));
-            return Err(ResolveError::AttributeNotReported {
-                resource: resource.to_string(),
-                attribute,
-            });
+        let whole = match target.attributes.get(&name) {
+            _ if target.kind.is_owner() => self.of_owner(resource, &target, &name, spelled_out)?,
+            Some(whole) => whole.clone(),
+            None if target.kind == Kind::None => Data::Null,
+            None => {
+                let attribute = spelled_out.then(|| name.to_string());
+                self.unreported = Some((resource.clone(), name));
+                return Err(ResolveError::AttributeNotReported {
+                    resource: resource.to_string(),
+                    attribute,
+                });
+            }
         };
         let select = |value: &Data| value.select(path, steps).cloned().unwrap_or_default();
         let value = match whole.plain() {
@@ -230,13 +295,13 @@ impl<'a, F: Fn(&SmolStr) -> Option<Target<'a>>> Resolver<F> {
             Data::Map(entries) if is_of_each && !path.is_empty() => {
                 Data::map(entries.iter().map(|(key, it)| (key.clone(), select(it))))
             }
-            _ => select(whole),
+            _ => select(&whole),
         };
         self.fill_from(resource, value)
     }
 
     fn not_ready(&mut self, resource: &SmolStr) -> Result<Data, ResolveError> {
-        if !self.is_lenient {
+        if self.tolerance == Tolerance::None {
             let resource = resource.to_string();
             return Err(ResolveError::NotReady { resource });
         }
@@ -244,7 +309,7 @@ impl<'a, F: Fn(&SmolStr) -> Option<Target<'a>>> Resolver<F> {
     }
 
     fn fill_from(&mut self, resource: &SmolStr, value: Data) -> Result<Data, ResolveError> {
-        if self.is_lenient && !value.is_known() {
+        if self.tolerance != Tolerance::None && !value.is_known() {
             self.awaited.get_or_insert_with(|| resource.clone());
         }
         self.fill(value)
@@ -260,31 +325,11 @@ impl<'a, F: Fn(&SmolStr) -> Option<Target<'a>>> Resolver<F> {
     }
 }
 
-/// Refuses to read an attribute, or all of them, that a nested stack could not give.
-fn failure(
-    target: &Target<'_>,
-    resource: &str,
-    name: Option<&str>,
-    spelled_out: bool,
-) -> Result<(), ResolveError> {
-    let is_read = |failed: &str| {
-        name.map_or_else(
-            || owned::is_among_all(target.kind, failed),
-            |name| name == failed,
-        )
-    };
-    target
-        .failures
-        .iter()
-        .find(|(failed, _)| is_read(failed))
-        .map_or(Ok(()), |(_, cause)| {
-            let attribute = name.filter(|_| spelled_out).map(String::from);
-            Err(ResolveError::Nested {
-                resource: resource.into(),
-                attribute,
-                cause: cause.to_string(),
-            })
-        })
+impl<'a> Target<'a> {
+    pub(super) fn output(&self, name: &str) -> Option<&'a BoundOutput> {
+        let place = (self.outputs).binary_search_by(|output| output.name.as_str().cmp(name));
+        self.outputs.get(place.ok()?)
+    }
 }
 
 impl Call {

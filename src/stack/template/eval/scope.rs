@@ -5,6 +5,7 @@ use smol_str::SmolStr;
 use super::definition::{Definition, Inputs, Kind, Nesting, Secrecy, Served};
 use super::library::Library;
 use super::owned::path_in;
+use super::resolve::Resolved;
 use crate::stack::data::Data;
 use crate::stack::template::TemplateFault;
 use crate::stack::template::declare::{GROUP, NONE, VALUE, is_template};
@@ -16,8 +17,32 @@ pub(crate) enum Purpose {
     Graph,
     /// A check or a preview, for which some parameters are not known yet.
     Foresight,
+    /// Only deletion policies matter, and every resource counts as switched on.
+    Policies,
     Deployment,
 }
+
+impl Purpose {
+    pub(super) fn allows_unknowns(self) -> bool {
+        matches!(self, Self::Foresight | Self::Policies)
+    }
+}
+
+/// What the stored records of one stack say about who serves its resources.
+pub(crate) trait History {
+    /// Whether the host has made an object of this name and type, which the engine must not take over.
+    fn stays_with_host(&self, _name: &str, _written: &str) -> bool {
+        false
+    }
+
+    /// The type of the stored owner of this name.
+    fn former_type(&self, _name: &str) -> Option<SmolStr> {
+        None
+    }
+}
+
+/// A stack that has no records.
+impl History for () {}
 
 #[derive(Clone)]
 pub(crate) struct Identity {
@@ -49,7 +74,23 @@ pub(crate) struct Owner<'a> {
     pub(crate) secret_properties: &'a [SmolStr],
 }
 
-impl Owner<'_> {
+impl<'a> Owner<'a> {
+    pub(crate) fn new(definition: &'a Definition, resolved: &'a Resolved) -> Self {
+        Self {
+            definition,
+            inputs: &resolved.inputs,
+            secrecy: resolved.secrecy,
+            secret_properties: &resolved.secret_properties,
+        }
+    }
+
+    /// The file of its template or, for a group, the one that declares it, as an error may name that.
+    pub(crate) fn shown_file(&self) -> &'a str {
+        let nesting = self.definition.nesting.as_ref();
+        let shown = nesting.filter(|_| !self.definition.has_secret_type);
+        shown.map_or("", |nesting| &nesting.file)
+    }
+
     pub(crate) fn is_secret(&self, property: &SmolStr) -> bool {
         let own = self
             .definition
@@ -68,8 +109,7 @@ pub(crate) struct Scope<'a> {
     pub(crate) limits: StackLimits,
     pub(crate) identity: Identity,
     pub(crate) owner: Option<Owner<'a>>,
-    /// Whether the host goes on serving a resource of the root, given its name and its type.
-    pub(crate) stays_with_host: &'a dyn Fn(&str, &str) -> bool,
+    pub(crate) history: &'a dyn History,
 }
 
 impl Scope<'_> {
@@ -88,46 +128,52 @@ impl Scope<'_> {
     }
 
     pub(crate) fn serve(&self, name: &str, written: &str) -> Result<Served, TemplateFault> {
-        let kind_of = |resource_type: &str| match resource_type {
-            GROUP => Kind::Group,
-            VALUE => Kind::Value,
-            NONE => Kind::None,
-            _ if is_template(resource_type) => Kind::Template,
-            _ => Kind::Host,
-        };
         if self.purpose == Purpose::Graph
-            || (kind_of(written) != Kind::Host && (self.stays_with_host)(name, written))
+            || (kind_of(written) != Kind::Host && self.history.stays_with_host(name, written))
         {
             return Ok(Served::by_host(written));
         }
-        let mut spent_entries = self
+        let spent = self
             .nesting()
-            .map(|it| it.spent_entries.clone())
-            .unwrap_or_default();
-        let (resource_type, entry) = self.library.registry.resolve(
-            || path_in(self.path(), name),
-            written,
-            &spent_entries,
-        )?;
-        let kind = kind_of(&resource_type);
-        let file = match kind {
-            Kind::Template => {
-                spent_entries.extend(entry);
-                let holder = if resource_type == written {
-                    self.file()
-                } else {
-                    ""
-                };
-                self.library.find(holder, &resource_type)?.0
+            .map_or(&[][..], |nesting| &nesting.spent_entries);
+        let registry = &self.library.registry;
+        let (resolved, entry) = registry.resolve(|| path_in(self.path(), name), written, spent)?;
+        if self.purpose == Purpose::Policies && resolved == NONE {
+            // What an owner holds is still covered by its file when it is mapped to nothing.
+            let former = [Some(written.into()), self.history.former_type(name)];
+            let mut served = (former.into_iter().flatten())
+                .filter_map(|former| self.served(former, self.file(), None).ok());
+            if let Some(owner) = served.find(|served| served.kind.is_owner()) {
+                return Ok(owner);
             }
-            _ => self.file().into(),
+        }
+        let holder = if resolved == written { self.file() } else { "" };
+        self.served(resolved, holder, entry)
+    }
+
+    /// `holder` is the file that the type is relative to, and `entry` the registry's entry that chose it.
+    fn served(
+        &self,
+        resource_type: SmolStr,
+        holder: &str,
+        entry: Option<SmolStr>,
+    ) -> Result<Served, TemplateFault> {
+        let kind = kind_of(&resource_type);
+        let (file, entry) = match kind {
+            Kind::Template => (self.library.find(holder, &resource_type)?.0, entry),
+            _ => (self.file().into(), None),
         };
+        let spent = self
+            .nesting()
+            .into_iter()
+            .flat_map(|own| &own.spent_entries);
         let nesting = kind.is_owner().then(|| {
             Box::new(Nesting {
                 file,
-                spent_entries,
+                spent_entries: spent.cloned().chain(entry).collect(),
                 secret_properties: Vec::new(),
                 has_computed_names: false,
+                public_types: None,
             })
         });
         Ok(Served {
@@ -135,5 +181,15 @@ impl Scope<'_> {
             resource_type,
             nesting,
         })
+    }
+}
+
+fn kind_of(resource_type: &str) -> Kind {
+    match resource_type {
+        GROUP => Kind::Group,
+        VALUE => Kind::Value,
+        NONE => Kind::None,
+        _ if is_template(resource_type) => Kind::Template,
+        _ => Kind::Host,
     }
 }

@@ -1,6 +1,7 @@
 //! `OS::Heat::ResourceGroup`.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use smol_str::{SmolStr, ToSmolStr};
 
@@ -8,10 +9,8 @@ use super::value::known_keys;
 use crate::stack::data::Data;
 use crate::stack::template::declare::number;
 use crate::stack::template::error::malformed;
-use crate::stack::template::eval::owned::{OF_GROUP, member_in, path_in};
-use crate::stack::template::eval::{
-    Definition, Inputs, Kind, Owner, PropertyMap, Scope, Secrecy, Served,
-};
+use crate::stack::template::eval::owned::{of_members, path_in};
+use crate::stack::template::eval::{Definition, Inputs, Kind, Owner, PropertyMap, Scope, Secrecy};
 use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::functions::{CallFault, Pattern};
 use crate::stack::template::{AttributesRead, TemplateFault};
@@ -21,13 +20,20 @@ pub(crate) struct Group<'a> {
     pub(crate) count: Option<usize>,
     pub(crate) index_var: Option<SmolStr>,
     member: &'a Data,
-    /// The names and ids of the members to remove.
-    pub(crate) removals: Option<BTreeSet<SmolStr>>,
+    /// The names and ids of the members to remove, as they are listed.
+    pub(crate) removals: Option<Vec<SmolStr>>,
     /// Whether only those are removed, and none that was before.
     pub(crate) resets_removals: bool,
-    /// How many members are made at once in a new group, and how many are updated at once.
-    pub(crate) create_batch: Option<usize>,
-    pub(crate) update_batch: Option<usize>,
+    /// The pace at which a new group is made, and that at which a group is updated.
+    pub(crate) create_pace: Option<Pace>,
+    pub(crate) update_pace: Option<Pace>,
+}
+
+/// How many members are worked on at once, and how long the next batch waits.
+#[derive(Clone, Copy)]
+pub(crate) struct Pace {
+    pub(crate) size: usize,
+    pub(crate) pause: Duration,
 }
 
 impl<'a> Group<'a> {
@@ -54,16 +60,7 @@ impl<'a> Group<'a> {
         })?;
         known_keys(member, "resource_def", &["type", "properties", "metadata"])?;
         let count = whole(properties, "count", 1)?;
-        let index_var = match field(properties, "index_var") {
-            None => Some("%index%".into()),
-            Some(Data::Unknown) => None,
-            Some(it) => Some(
-                it.as_str()
-                    .filter(|it| it.chars().count() >= 3)
-                    .cloned()
-                    .ok_or(malformed("index_var", "text of three characters or more"))?,
-            ),
-        };
+        let index_var = index_var(properties)?;
         let mode = field(properties, "removal_policies_mode");
         let resets_removals = match mode
             .filter(|it| it.is_known())
@@ -73,7 +70,7 @@ impl<'a> Group<'a> {
             Some(Some("update")) => true,
             _ => return Err(malformed("removal_policies_mode", "append or update")),
         };
-        let batch = |key, known| {
+        let pace = |key, known| {
             let Some(policy) = field(policy, key) else {
                 return Ok(None);
             };
@@ -82,7 +79,8 @@ impl<'a> Group<'a> {
             let spare = count
                 .unwrap_or(0)
                 .saturating_sub(whole(policy, "min_in_service", 0)?.unwrap_or(0));
-            Ok::<_, TemplateFault>(Some(most.min(spare).max(1)))
+            let (size, pause) = (most.min(spare).max(1), pause(policy)?);
+            Ok::<_, TemplateFault>(Some(Pace { size, pause }))
         };
         Ok(Self {
             count,
@@ -90,11 +88,25 @@ impl<'a> Group<'a> {
             member,
             removals: removals(properties)?.filter(|_| mode.is_none_or(Data::is_known)),
             resets_removals,
-            create_batch: batch("batch_create", &["max_batch_size", "pause_time"])?,
-            update_batch: batch(
+            create_pace: pace("batch_create", &["max_batch_size", "pause_time"])?,
+            update_pace: pace(
                 "rolling_update",
                 &["max_batch_size", "min_in_service", "pause_time"],
             )?,
+        })
+    }
+
+    /// Just what defines the members, for a group whose other properties may be wrong.
+    pub(crate) fn of_member_definition(inputs: &'a Inputs) -> Option<Self> {
+        let properties = inputs.properties.data();
+        Some(Self {
+            count: None,
+            index_var: index_var(properties).ok()?,
+            member: field(properties, "resource_def")?,
+            removals: None,
+            resets_removals: false,
+            create_pace: None,
+            update_pace: None,
         })
     }
 
@@ -108,7 +120,7 @@ impl<'a> Group<'a> {
     }
 
     /// Sorted by path.
-    pub(super) fn members(
+    pub(crate) fn members(
         &self,
         names: &[SmolStr],
         owner: Owner<'_>,
@@ -140,19 +152,28 @@ impl<'a> Group<'a> {
             budget,
         )?;
         let is_secret = owner.is_secret(&"resource_def".into());
+        let secret_types = (owner.definition.nesting.as_ref())
+            .and_then(|nesting| nesting.public_types)
+            .filter(|_| is_secret);
+        let has_secret_type = secret_types == Some(0);
         let of_all = read_of_all(&owner.definition.attributes_read);
         let mut members = Vec::with_capacity(names.len());
         for name in names {
             let path = path_in(scope.path(), name);
-            if *written == Data::Unknown {
+            let written = match (written, written.as_str().filter(|text| !text.is_empty())) {
+                (Data::Unknown, _) => scope.history.former_type(name),
+                (_, text) => Some(text.ok_or(malformed("type", "a string"))?.clone()),
+            };
+            let Some(written) = &written else {
                 members.push(Definition::unknown(path));
                 continue;
-            }
-            let written = written
-                .as_str()
-                .filter(|it| !it.is_empty())
-                .ok_or(malformed("type", "a string"))?;
-            let served: Served = scope.serve(name, written)?;
+            };
+            let served = scope
+                .serve(name, written)
+                .map_err(|fault| match has_secret_type {
+                    true => malformed("type", "a type, or a file of the request"),
+                    false => fault,
+                })?;
             let read = of_all.names().map(footprint::label).sum::<usize>();
             budget.spend(
                 footprint::RESOURCE
@@ -162,6 +183,7 @@ impl<'a> Group<'a> {
                     + read,
             )?;
             let mut member = Definition::new(path, written, served);
+            member.has_secret_type = has_secret_type;
             if member.kind != Kind::None {
                 let properties = pattern.for_member(name, budget)?;
                 if let Some(nesting) = member.nesting.as_mut().filter(|_| is_secret) {
@@ -171,6 +193,7 @@ impl<'a> Group<'a> {
                         .iter()
                         .any(|it| it.has_computed_names);
                     nesting.has_computed_names = are_computed || member.kind == Kind::Group;
+                    nesting.public_types = secret_types.map(|levels| levels.saturating_sub(1));
                     nesting.secret_properties = properties
                         .written_entries()
                         .map(|it| it.0.clone())
@@ -192,12 +215,6 @@ impl<'a> Group<'a> {
         members.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Ok(members)
     }
-}
-
-/// The attribute of every member that an attribute of their group stands for, if it does.
-pub(super) fn of_members(attribute: &str) -> Option<&str> {
-    let is_own = OF_GROUP.contains(&attribute) || member_in(attribute).is_some();
-    (!is_own).then(|| attribute.strip_prefix("attributes.").unwrap_or(attribute))
 }
 
 fn read_of_all(of_group: &AttributesRead) -> AttributesRead {
@@ -231,7 +248,28 @@ fn whole(map: &Data, key: &'static str, default: usize) -> Result<Option<usize>,
     }
 }
 
-fn removals(properties: &Data) -> Result<Option<BTreeSet<SmolStr>>, TemplateFault> {
+fn index_var(properties: &Data) -> Result<Option<SmolStr>, TemplateFault> {
+    match field(properties, "index_var") {
+        None => Ok(Some("%index%".into())),
+        Some(Data::Unknown) => Ok(None),
+        Some(given) => (given.as_str().filter(|text| text.chars().count() >= 3))
+            .map(|text| Some(text.clone()))
+            .ok_or(malformed("index_var", "text of three characters or more")),
+    }
+}
+
+fn pause(policy: &Data) -> Result<Duration, TemplateFault> {
+    match field(policy, "pause_time").map(number) {
+        None => Ok(Duration::ZERO),
+        Some(Some(Data::Unsigned(seconds))) => Ok(Duration::from_secs(seconds)),
+        Some(Some(Data::Float(seconds))) if seconds >= 0.0 => {
+            Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+        }
+        Some(_) => Err(malformed("pause_time", "a number of seconds, of 0 or more")),
+    }
+}
+
+fn removals(properties: &Data) -> Result<Option<Vec<SmolStr>>, TemplateFault> {
     let refused = || {
         malformed(
             "removal_policies",
@@ -239,12 +277,12 @@ fn removals(properties: &Data) -> Result<Option<BTreeSet<SmolStr>>, TemplateFaul
         )
     };
     let Some(policies) = field(properties, "removal_policies") else {
-        return Ok(Some(BTreeSet::new()));
+        return Ok(Some(Vec::new()));
     };
     if !policies.is_known() {
         return Ok(None);
     }
-    let mut names = BTreeSet::new();
+    let mut names = Vec::new();
     for policy in policies.items().ok_or_else(refused)? {
         known_keys(policy, "a removal policy", &["resource_list"])?;
         let list = field(policy, "resource_list")

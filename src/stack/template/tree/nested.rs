@@ -31,15 +31,11 @@ impl Scope<'_> {
                 let template = self.library.template(&self.file().into(), self.limits);
                 let bound =
                     template.and_then(|it| it.bind(owner.inputs.properties.data(), self, budget));
-                bound.map_err(|error| error.within(self.file(), self.path()))?
+                bound.map_err(|error| error.within(owner.shown_file(), self.path()))?
             }
         };
-        let edges = bound
-            .definitions
-            .len()
-            .saturating_mul(owner.definition.requires.len() + 1);
-        (budget.spend(edges.saturating_mul(footprint::VALUE)))
-            .map_err(|it| self.refuse(it.into()))?;
+        (budget.spend(bound.definitions.len().saturating_mul(footprint::VALUE)))
+            .map_err(|exhausted| self.refuse(exhausted.into()))?;
         for (name, attribute) in owner
             .definition
             .attributes_read
@@ -61,10 +57,19 @@ impl Scope<'_> {
 
     /// For a fault of the owner itself.
     pub(crate) fn refuse(&self, fault: TemplateFault) -> TemplateError {
-        let is_in_own_file = self
+        let group = self
             .owner
-            .is_some_and(|it| it.definition.kind == Kind::Group);
-        fault.in_resource(self.path(), if is_in_own_file { self.file() } else { "" })
+            .filter(|owner| owner.definition.kind == Kind::Group);
+        fault.in_resource(self.path(), group.map_or("", |group| group.shown_file()))
+    }
+}
+
+impl<'a> Owner<'a> {
+    /// Its properties as a group's, if it is one.
+    pub(crate) fn group(&self) -> Result<Option<Group<'a>>, TemplateError> {
+        let group = (self.definition.kind == Kind::Group).then(|| Group::new(self.inputs));
+        (group.transpose())
+            .map_err(|fault| fault.in_resource(&self.definition.name, self.shown_file()))
     }
 }
 

@@ -12,7 +12,17 @@ use crate::stack::id::TemplateId;
 use crate::stack::model::rows::debug_as_key;
 use crate::stack::template::{AttributesRead, Program, PropertyMap, Traits};
 use crate::stack::{Resource, ResourceId, StackId};
-use crate::store::{Index, Indexes, Record, View};
+use crate::store::{Index, Indexes, Record, Registry, View};
+
+pub(in crate::stack::upgrade) fn register(schema: &mut impl Registry) {
+    schema
+        .register::<StoredTemplate>()
+        .register::<StoredDefinition>()
+        .register::<StoredOutput>()
+        .register::<Choice>()
+        .register::<StoredNode>()
+        .register::<Successors>();
+}
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(super) struct StoredTemplate {
@@ -70,7 +80,7 @@ pub(super) struct OldDefinition {
     pub(super) traits: Traits,
     pub(super) external_id: Option<SmolStr>,
     pub(super) requires: Vec<SmolStr>,
-    pub(super) required_by: Vec<SmolStr>,
+    required_by: Vec<SmolStr>,
     pub(super) attributes_read: AttributesRead,
 }
 
@@ -118,9 +128,10 @@ impl Choice {
     }
 }
 
+/// Declares tables that have no index, and whose rows print as their keys.
 macro_rules! tables {
     ($($row:ident in $table:literal by $key:ty = |$it:ident| $of:expr;)*) => {$(
-        impl Record for $row {
+        impl $crate::store::Record for $row {
             const TABLE: &'static str = $table;
             const PRIVATE: bool = true;
             type Key = $key;
@@ -131,9 +142,11 @@ macro_rules! tables {
             }
         }
 
-        debug_as_key!($row);
+        $crate::stack::model::rows::debug_as_key!($row);
     )*};
 }
+
+pub(in crate::stack::upgrade) use tables;
 
 tables! {
     StoredDefinition in "template_resources" by (TemplateId, SmolStr) =

@@ -1,25 +1,26 @@
-//! Format 1 left functions among an object's values, for the host to evaluate. Such an object needs no
-//! update if those give what the template gives now.
+//! Inputs whose functions were left for the host to evaluate, as release 0.1.0 did. An object that has
+//! such inputs needs no update if they give what the template gives now.
 
+use super::definition::Inputs;
+use super::library::Library;
 use crate::stack::StackLimits;
 use crate::stack::data::Data;
-use crate::stack::template::{Budget, Call, Function, Inputs, Library};
+use crate::stack::template::footprint::Budget;
+use crate::stack::template::functions::{Call, Function};
 use crate::text::Parse;
 
-pub(crate) fn evaluates_to(
-    old: &Inputs,
-    new: &Inputs,
-    library: &Library,
-    limits: StackLimits,
-) -> bool {
-    let mut reader = Reader {
-        library,
-        limits,
-        budget: Budget::new(limits.template_bytes),
-    };
-    old.traits == new.traits
-        && reader.agrees(old.properties.data(), new.properties.data())
-        && reader.agrees(old.metadata.data(), new.metadata.data())
+impl Inputs {
+    /// Whether evaluating the functions in these inputs gives `new`.
+    pub(crate) fn evaluate_to(&self, new: &Self, library: &Library, limits: StackLimits) -> bool {
+        let mut reader = Reader {
+            library,
+            limits,
+            budget: Budget::new(limits.template_bytes),
+        };
+        self.traits == new.traits
+            && reader.agrees(self.properties.data(), new.properties.data())
+            && reader.agrees(self.metadata.data(), new.metadata.data())
+    }
 }
 
 struct Reader<'a> {
@@ -86,7 +87,7 @@ fn call_in(value: &Data) -> Option<(Function, &Data)> {
     }
 }
 
-/// Format 1 wrote a boolean that was given for a string in lower case.
+/// Release 0.1.0 wrote a boolean that was given for a string in lower case.
 fn capitalized(value: &Data) -> Data {
     match value.as_str().map(|text| text.as_str()) {
         Some("true") => Data::text("True"),

@@ -12,17 +12,16 @@ use crate::Error;
 use crate::stack::action::queue;
 use crate::stack::data::{self, Data, Holder};
 use crate::stack::id::TemplateId;
-use crate::stack::model::held::IdSearch;
-use crate::stack::model::request::Request;
-use crate::stack::model::requirements::Requirements;
+use crate::stack::model::object::Object;
+use crate::stack::model::request::{Request, Run, Stage};
 use crate::stack::model::rows::{erase_owned, owned_by, referred};
-use crate::stack::model::secrecy::secrets::Secrets;
+use crate::stack::model::secrecy::secrets::Secret;
 use crate::stack::model::template::items::{Output, Previous, Submission, TemplateItem};
 use crate::stack::model::template::member::Member;
 use crate::stack::model::template::slots::{MemberSlot, SetKind, SlotSet};
 use crate::stack::template::{Definition, Library, Secrecy, Served};
-use crate::stack::{Action, ActionKind, DeletionPolicy, Operation, Progress};
-use crate::stack::{Resource, ResourceValues, Stack};
+use crate::stack::{Action, Operation, Progress};
+use crate::stack::{Resource, Stack};
 use crate::store::{Row, Transaction, View};
 
 /// Leaves the actions in flight as they are, and withdraws those that are queued. It gives the
@@ -44,18 +43,19 @@ pub(crate) fn convert(tx: &mut Transaction<'_>, stack: &Stack) -> Result<Request
     let conversion = Conversion {
         request: Request {
             reason: stack.reason.clone(),
-            is_going_back: is_rollback,
+            run: Run {
+                is_going_back: is_rollback,
+                ..Run::default()
+            },
             ..Request::new(stack.id, stack.state, first_traversal)
         },
         secrets: secrets.collect(),
         stack,
     };
-    queue::withdraw(tx, &conversion.stack.id)?;
+    queue::withdraw_all(tx, &conversion.stack.id)?;
     conversion.templates(tx)?;
     let any_pending = conversion.pending(tx)?;
-    let written = by_last_write(tx, &conversion.stack);
     conversion.records(tx)?;
-    share_objects(tx, written)?;
     conversion.actions(tx)?;
 
     let Conversion {
@@ -64,8 +64,10 @@ pub(crate) fn convert(tx: &mut Transaction<'_>, stack: &Stack) -> Result<Request
         secrets,
     } = conversion;
     // One that is in progress finds out for itself, and then plans its deletes.
-    request.is_reached = !any_pending && !stack.state.is_in_progress();
-    Secrets::add(tx, stack.id, secrets)?;
+    if !any_pending && !stack.state.is_in_progress() {
+        request.run.stage = Stage::Reached;
+    }
+    Secret::add(tx, stack.id, secrets)?;
     for template in templates {
         erase_owned::<StoredDefinition, _, _>(tx, &template.id)?;
         erase_owned::<StoredOutput, _, _>(tx, &template.id)?;
@@ -75,37 +77,6 @@ pub(crate) fn convert(tx: &mut Transaction<'_>, stack: &Stack) -> Result<Request
     erase_owned::<StoredNode, _, _>(tx, &stack.id)?;
     erase_owned::<Successors, _, _>(tx, &stack.id)?;
     tx.write(stack).map(|()| request)
-}
-
-/// The records that have values, those whose values were written last first.
-fn by_last_write(view: &View, stack: &Stack) -> Vec<Row<Resource>> {
-    let written =
-        |record: &Row<Resource>| Some(view.peek::<ResourceValues>(&record.id)?.modified_revision());
-    let records = view.lookup(Resource::BY_STACK, &stack.id);
-    let mut records: Vec<_> = records.filter(|r| written(r).is_some()).cloned().collect();
-    records.sort_by_key(|record| std::cmp::Reverse(written(record)));
-    records
-}
-
-/// Of the records of one object, only the one that acted last knew what that may be using.
-fn share_objects(tx: &mut Transaction<'_>, records: Vec<Row<Resource>>) -> Result<(), Error> {
-    let mut seen = BTreeSet::new();
-    for record in records.iter().filter(|record| record.is_created()) {
-        if seen.contains(&record.id) {
-            continue;
-        }
-        let aliases: Vec<_> = record.aliases(tx).map(|alias| alias.id).collect();
-        if aliases.is_empty() {
-            continue;
-        }
-        let values = referred::<ResourceValues>(tx, &record.id)?;
-        let held = IdSearch::default().hold(tx, record.stack, &values.inputs, &[record.id])?;
-        for alias in aliases {
-            seen.insert(alias);
-            Requirements::change(tx, alias, |row| row.held.extend(&held))?;
-        }
-    }
-    Ok(())
 }
 
 struct Conversion {
@@ -130,6 +101,7 @@ impl Conversion {
                 library: Library::default(),
                 is_unevaluated: true,
                 absent: Vec::new(),
+                dormant: Vec::new(),
             };
             data::put(tx, submission)?;
         }
@@ -236,7 +208,7 @@ impl Conversion {
     fn pending(&self, tx: &mut Transaction<'_>) -> Result<bool, Error> {
         let stack = &self.stack;
         let mut pending = SlotSet::of(stack.id, SetKind::Pending);
-        let mut unsettled = SlotSet::of(stack.id, SetKind::Unsettled);
+        let mut dirty = SlotSet::of(stack.id, SetKind::Dirty);
         for member in owned_by::<Member, _, _>(tx, &stack.id) {
             let record = member.serving.and_then(|id| tx.peek::<Resource>(&id));
             let is_done = match stack.state.progress {
@@ -251,13 +223,13 @@ impl Conversion {
                         && record.state.progress == Progress::Complete
                 }),
             };
-            unsettled.insert(tx, member.slot);
+            dirty.insert(tx, member.slot);
             if !is_done {
                 pending.insert(tx, member.slot);
             }
         }
         pending.save(tx)?;
-        unsettled.save(tx)?;
+        dirty.save(tx)?;
         Ok(!pending.is_empty(tx))
     }
 
@@ -269,9 +241,7 @@ impl Conversion {
         let records: Vec<_> = tx.lookup(Resource::BY_STACK, &stack.id).cloned().collect();
         for stored in records {
             let mut record = Resource::clone(&stored);
-            let values = tx
-                .peek::<ResourceValues>(&record.id)
-                .map(|row| ResourceValues::clone(row));
+            let values = tx.peek::<Object>(&record.id).map(|row| Object::clone(row));
             let own = StoredDefinition::of(tx, &record);
             let current = Member::of(tx, stack.id, &record.name);
             let previous = Member::previous(tx, stack.id, &record.name);
@@ -302,27 +272,6 @@ impl Conversion {
             }
             tx.write(record)?;
         }
-        self.retain_adopted(tx)
-    }
-
-    fn retain_adopted(&self, tx: &mut Transaction<'_>) -> Result<(), Error> {
-        let stack = self.stack.id;
-        let adopted = owned_by::<Member, _, _>(tx, &stack).filter_map(|member| {
-            let Definition {
-                resource_type,
-                external_id,
-                ..
-            } = &*member.definition;
-            Some(Resource::of_object(
-                tx,
-                stack,
-                resource_type,
-                external_id.as_ref()?,
-            ))
-        });
-        for record in adopted.flatten().cloned().collect::<Vec<_>>() {
-            record.protect(tx, DeletionPolicy::Retain)?;
-        }
         Ok(())
     }
 
@@ -340,12 +289,8 @@ impl Conversion {
             );
             tx.modify(&action.resource, |record: &mut Resource| {
                 record.deletion_policy = record.deletion_policy.or_safer(policy);
-                record.notes.policy_is_newer |= is_old;
+                record.notes.policy_is_newer = Some(is_old);
             })?;
-            if matches!(action.kind, ActionKind::Create | ActionKind::Update) {
-                let held = IdSearch::default().hold(tx, action.stack, &action.inputs, &[])?;
-                Requirements::change(tx, action.resource, |row| row.pending_held = held)?;
-            }
             data::put(tx, action)?;
         }
         Ok(())
@@ -356,11 +301,13 @@ impl Conversion {
         let Some(defined) = defined.filter(|_| !self.secrets.is_empty()) else {
             return self.secrecy_in(values);
         };
-        match defined.properties.reads_attributes() || defined.metadata.reads_attributes() {
+        let definition = self.definition(defined);
+        let reads_attributes = definition
+            .references()
+            .any(|(_, reads_attribute)| reads_attribute);
+        match reads_attributes {
             true => Secrecy::Values,
-            false => self
-                .secrecy_in(values)
-                .max(self.definition(defined).secrecy),
+            false => self.secrecy_in(values).max(definition.secrecy),
         }
     }
 

@@ -1,0 +1,183 @@
+//! The last safety net: a leftover whose id is merely spelled out in an object's values counts as used.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::Error;
+use crate::stack::converge::objects::ids::{Found, IdSearch, is_small_number};
+use crate::stack::converge::traversal::Traversal;
+use crate::stack::model::object::Object;
+use crate::stack::model::uses::{Edges, Link, Subject, UseId, UseNode};
+use crate::stack::template::Kind;
+use crate::stack::{Action, Resource, ResourceId};
+use crate::store::{Row, Transaction, View};
+
+/// The leftovers that have one physical id.
+#[derive(Default)]
+struct Sought {
+    objects: Vec<Subject>,
+    /// Whether a match more likely means something else: a size, a port, or the object in service that has
+    /// the id too. Such a match orders deletes, but keeps nothing for good.
+    is_vague: bool,
+    /// The node that leads to all the objects, once one has been needed.
+    node: Option<UseId>,
+}
+
+struct Spelling {
+    search: IdSearch,
+    sought: Vec<Sought>,
+    /// The node for each large value, as a record that stays reads it and as one that goes does.
+    parts: HashMap<(usize, bool), Option<UseId>>,
+}
+
+impl Traversal<'_, '_> {
+    /// Has each listed object use the leftovers whose ids are among its values. The values of an action
+    /// that is in flight or has failed count too. `leftovers` is sorted by id.
+    pub(super) fn hold_spelled_out_ids(
+        &mut self,
+        leftovers: &[Row<Resource>],
+    ) -> Result<(), Error> {
+        let (view, stack) = (&**self.tx, self.stack.id);
+        let stays = |record: &Resource| {
+            leftovers
+                .binary_search_by(|left| left.id.cmp(&record.id))
+                .is_err()
+        };
+        let records = view.lookup(Resource::BY_STACK, &stack);
+        let listed = records.filter(|record| record.is_live() && record.notes.kind == Kind::Host);
+        let listed = Vec::from_iter(listed.filter_map(|record| {
+            let object = Object::get(view, record.object()).filter(|object| object.may_exist())?;
+            Some((record.id, object.clone(), stays(record)))
+        }));
+        let in_flight = view.lookup(Action::IN_FLIGHT, &stack);
+        let in_flight =
+            BTreeMap::from_iter(in_flight.map(|action| (action.resource, action.clone())));
+        let mut spelling = Spelling::new(&listed);
+        for (record, object, stays) in &listed {
+            let coming = in_flight
+                .get(record)
+                .into_iter()
+                .flat_map(|action| action.inputs.values());
+            let values = object
+                .inputs
+                .values()
+                .chain(&object.attempted)
+                .chain(coming);
+            let mut found = spelling.search.search(values);
+            let earlier = UseNode::current(self.tx, record, Subject::SPELLED_OUT);
+            if found.ids.is_empty() && found.parts.is_empty() && earlier.is_none() {
+                continue;
+            }
+            spelling.leave_out_explained(self.tx, record, object, &mut found);
+            let edges = spelling.edges(self.tx, &found, *stays)?;
+            match edges.is_empty() {
+                true => self.release_uses(Vec::from_iter(earlier))?,
+                false => {
+                    UseNode::hold(self.tx, record, Subject::SPELLED_OUT, edges)?;
+                    self.keep_newest_uses(record, Subject::SPELLED_OUT)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Spelling {
+    fn new(listed: &[(ResourceId, Row<Object>, bool)]) -> Self {
+        let (mut search, mut sought) = (IdSearch::default(), Vec::<Sought>::new());
+        let identified = |wanted: bool| {
+            let chosen = listed.iter().filter(move |(.., stays)| *stays == wanted);
+            chosen.filter_map(|(_, object, _)| Some((object, object.physical_id.as_ref()?)))
+        };
+        for (object, id) in identified(false) {
+            let place = search.seek(id);
+            sought.resize_with(sought.len().max(place + 1), Sought::default);
+            sought[place].objects.push(object.id.into());
+            sought[place].is_vague = is_small_number(id);
+        }
+        for place in identified(true).filter_map(|(_, id)| search.place_of(id)) {
+            sought[place].is_vague = true;
+        }
+        for of_id in &mut sought {
+            of_id.objects.sort_unstable();
+        }
+        let parts = HashMap::new();
+        Self {
+            search,
+            sought,
+            parts,
+        }
+    }
+
+    /// Leaves out an object's own id, and the ids that it has from references, which are uses already.
+    fn leave_out_explained(
+        &self,
+        view: &View,
+        record: &ResourceId,
+        object: &Object,
+        found: &mut Found,
+    ) {
+        let held =
+            UseNode::held_by(view, record).filter(|node| node.id.subject() != Subject::SPELLED_OUT);
+        let used = held
+            .flat_map(|node| &node.edges)
+            .map(|(target, _)| target.subject());
+        let mut used = Vec::from_iter(used.chain([object.id.into()]));
+        used.sort_unstable();
+        let is_explained = |place: &usize| {
+            let objects = &self.sought[*place].objects;
+            let (few, many) = if objects.len() < used.len() {
+                (objects, &used)
+            } else {
+                (&used, objects)
+            };
+            few.iter()
+                .any(|subject| many.binary_search(subject).is_ok())
+        };
+        found.ids.retain(|place| !is_explained(place));
+        found.parts.retain(|place| {
+            let part = &self.search.parts[*place];
+            !(part.parts.is_empty()
+                && part.ids.len() <= used.len()
+                && part.ids.iter().all(is_explained))
+        });
+    }
+
+    fn edges(
+        &mut self,
+        tx: &mut Transaction<'_>,
+        found: &Found,
+        stays: bool,
+    ) -> Result<Edges, Error> {
+        let mut nodes = Vec::new();
+        for place in &found.ids {
+            let sought = &mut self.sought[*place];
+            if stays && sought.is_vague {
+                continue;
+            }
+            if sought.node.is_none() {
+                let each = sought
+                    .objects
+                    .iter()
+                    .map(|object| (UseId::bare(*object), Link::Order));
+                sought.node = join(tx, each.collect())?;
+            }
+            nodes.extend(sought.node);
+        }
+        for &place in &found.parts {
+            if !self.parts.contains_key(&(place, stays)) {
+                let edges = self.edges(tx, &self.search.parts[place].clone(), stays)?;
+                self.parts.insert((place, stays), join(tx, edges)?);
+            }
+            nodes.extend(self.parts.get(&(place, stays)).copied().flatten());
+        }
+        Ok(nodes.into_iter().map(|node| (node, Link::Order)).collect())
+    }
+}
+
+/// One node that leads wherever these edges do.
+fn join(tx: &mut Transaction<'_>, edges: Edges) -> Result<Option<UseId>, Error> {
+    match edges[..] {
+        [] | [_] => Ok(edges.first().map(|(node, _)| *node)),
+        _ => UseNode::share(tx, Subject::SPELLED_OUT, edges).map(Some),
+    }
+}

@@ -1,0 +1,139 @@
+//! Starting and ending traversals.
+
+use std::collections::BTreeSet;
+
+use smol_str::{SmolStr, ToSmolStr};
+
+use crate::Error;
+use crate::stack::action::queue;
+use crate::stack::converge::cleanup::purge;
+use crate::stack::converge::traversal::Traversal;
+use crate::stack::data;
+use crate::stack::model::node::{PAUSE, UpdateNode};
+use crate::stack::model::object::{Object, Presence};
+use crate::stack::model::request::Run;
+use crate::stack::model::rows::owned_by;
+use crate::stack::model::secrecy::secrets::Secret;
+use crate::stack::{Operation, Phase, Progress, Resource, StackEvent};
+use crate::store::Record;
+use crate::work::Period;
+
+/// The kind of a stack's deadline, whose subject is the stack's id.
+pub(crate) const TIMEOUT: &str = "stack";
+
+impl Traversal<'_, '_> {
+    /// Supersedes whatever is running with a traversal to the current template.
+    pub(super) fn start(&mut self, operation: Operation, reason: SmolStr) -> Result<(), Error> {
+        let is_rollback = operation == Operation::Rollback;
+        if self.request.is_update() && self.request.is_reached() {
+            self.request.last_update = self.request.first_traversal;
+        }
+        self.request.run = Run {
+            is_going_back: is_rollback || self.templates_agree(),
+            records: self.review_records(),
+            ..Run::default()
+        };
+        match is_rollback {
+            // What a rollback finds inside an owner that it takes away was made by the request that it undoes.
+            true => self.request.policies_read_attributes = false,
+            false => self.evaluate_policies()?,
+        }
+        (self.request.state, self.request.reason) = (operation.at(Progress::InProgress), reason);
+        self.supersede(self.request.state, self.request.reason.clone())?;
+        if !is_rollback {
+            self.request.first_traversal = self.stack.traversal;
+        }
+        let deadline = (self.stack.timeout).map(|timeout| Period::new(self.tx.now(), timeout));
+        (self.tx).set_due(TIMEOUT, &self.stack.id.to_smolstr(), deadline)?;
+        self.find_pending()
+    }
+
+    /// Counts the tree's records, and marks the names that share an object which another record may have
+    /// changed. Names that all serve one object are left alone, or they would take turns to update it.
+    fn review_records(&mut self) -> u64 {
+        let view = &**self.tx;
+        let (mut count, mut shared) = (0, BTreeSet::new());
+        for record in view.lookup(Resource::BY_STACK, &self.stack.id) {
+            count += 1;
+            shared.extend(record.notes.object);
+        }
+        shared.retain(|id| {
+            let is_suspect =
+                |object: &Object| object.is_outdated || object.presence != Presence::Present;
+            Object::get(view, *id).is_some_and(|object| is_suspect(object))
+                || Resource::of_object(view, *id).any(|record| !record.is_serving(view))
+        });
+        shared.into_iter().for_each(|id| self.mark_object_dirty(id));
+        count
+    }
+
+    /// Takes the next traversal number, so that the actions in flight are of an earlier one.
+    pub(super) fn supersede(&mut self, state: Phase, reason: SmolStr) -> Result<(), Error> {
+        self.stack.traversal = self.stack.traversal.saturating_add(1);
+        self.enter(state, reason)
+    }
+
+    /// Fails the request, and rolls it back if it asked for that and has deleted nothing.
+    pub(super) fn fail(&mut self, reason: SmolStr) -> Result<(), Error> {
+        self.end(Progress::Failed, reason)?;
+        if self.stack.rollback && !self.request.is_reached() && !self.request.is_rollback() {
+            self.reevaluate_policies()?;
+            return self.roll_back(self.request.reason.clone());
+        }
+        purge::records(self.tx, self.stack.id)
+    }
+
+    /// `remark` tells of any leftover that stays, or that was retained for want of a policy.
+    pub(super) fn complete(&mut self, remark: SmolStr) -> Result<(), Error> {
+        let reason = match self.request.is_rollback() {
+            true => self.request.reason.clone(),
+            false => self.forget_previous().map(|()| remark)?,
+        };
+        if self.request.state.operation == Operation::Delete {
+            self.dirty.clear(self.tx)?;
+            self.request.run.records = 0;
+            self.stack.deletion = Some(self.tx.issue(purge::DELETIONS)?);
+        }
+        self.end(Progress::Complete, reason)?;
+        purge::records(self.tx, self.stack.id)?;
+        // An object that a rollback has spared may hold the secrets of the template that it undid.
+        if !self.request.is_rollback() {
+            Secret::purge(self.tx, &self.stack)?;
+        }
+        purge::deleted_stack(self.tx, &self.stack)
+    }
+
+    /// Ends the request, and does no more.
+    pub(super) fn end(&mut self, progress: Progress, reason: SmolStr) -> Result<(), Error> {
+        (self.request.state.progress, self.request.reason) = (progress, reason);
+        self.enter(self.request.state, self.request.reason.clone())
+    }
+
+    /// Stores the stack in a new state. Of what was running, only the actions in flight are left.
+    pub(super) fn enter(&mut self, state: Phase, reason: SmolStr) -> Result<(), Error> {
+        self.give_up_retries()?;
+        queue::withdraw_all(self.tx, &self.stack.id)?;
+        self.interrupt_owners(state, &reason)?;
+        self.drop_nodes()?;
+        self.outdate_spellers()?;
+        (self.tx).set_due(TIMEOUT, &self.stack.id.to_smolstr(), None)?;
+        let stack = &mut self.stack;
+        (stack.state, stack.reason, stack.updated_at) = (state, reason, self.tx.now());
+        self.conceal()?;
+        self.log(StackEvent::of_stack(&self.stack))?;
+        self.tx.write(self.stack.clone())
+    }
+
+    fn drop_nodes(&mut self) -> Result<(), Error> {
+        self.ready.clear();
+        self.released.clear();
+        self.save_nodes()?;
+        for node in Vec::from_iter(owned_by::<UpdateNode, _, _>(self.tx, &self.stack.id).cloned()) {
+            if let Some(pause) = node.pause() {
+                self.tx.set_due(PAUSE, &pause.group.to_smolstr(), None)?;
+            }
+            data::remove::<UpdateNode>(self.tx, &node.key())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,175 @@
+//! Starting the members of a nested stack: all at once, or a group's in batches.
+
+use smol_str::{SmolStr, ToSmolStr};
+
+use crate::Error;
+use crate::stack::converge::entry::operate;
+use crate::stack::converge::traversal::{Step, Traversal};
+use crate::stack::model::node::{Batches, Inside, PAUSE, Pause};
+use crate::stack::model::object::{Object, Presence};
+use crate::stack::model::rows::referred;
+use crate::stack::model::template::member::Member;
+use crate::stack::template::Pace;
+use crate::stack::template::owned::{name_of, owners_of, path_in};
+use crate::stack::{ActionId, Operation, Phase, Progress, Resource};
+use crate::store::{Record, Row, Transaction, View};
+use crate::work::Period;
+
+impl Traversal<'_, '_> {
+    /// Gives nodes to the members that need them, and starts those that wait for nothing.
+    pub(super) fn start_inside(
+        &mut self,
+        owner: &Member,
+        pace: Option<Pace>,
+        is_new: bool,
+    ) -> Inside {
+        let members = Member::inside(self.tx, owner.stack, owner.name());
+        let due = Vec::from_iter(members.filter(|member| self.is_due(member)).cloned());
+        self.make_pending(due);
+        let view = &**self.tx;
+        // A rolling update holds back only the members that exist. It first waits for those that an earlier
+        // request is still working on.
+        let is_held_back = |member: &Member| {
+            let record = member.serving.and_then(|id| view.peek::<Resource>(&id));
+            let mut records = Resource::named(view, member.stack, member.name())
+                .chain(Resource::under(view, member.stack, member.name()));
+            !records.any(|record| record.is_busy())
+                && (is_new || record.is_some_and(|record| record.state != Phase::INIT_COMPLETE))
+        };
+        let (mut running, mut last, mut ready) = (0, None, Vec::new());
+        for member in
+            Member::inside(view, owner.stack, owner.name()).filter(|member| self.is_pending(member))
+        {
+            if pace.is_some() && is_held_back(member) {
+                last = last.max(name_of(member.name()).parse::<u64>().ok());
+                continue;
+            }
+            running += 1;
+            let is_blocked = member
+                .dependencies(view)
+                .any(|dependency| self.is_pending(dependency));
+            ready.extend((!is_blocked).then(|| member.clone()));
+        }
+        self.ready.extend(ready);
+        let batches = pace.zip(last).map(|(pace, last)| Batches {
+            size: pace.size,
+            last,
+            is_mending: !is_new,
+            pause_time: pace.pause,
+            ..Batches::default()
+        });
+        self.request.run.has_pauses |= batches.is_some_and(|batches| !batches.pause_time.is_zero());
+        Inside { running, batches }
+    }
+
+    /// Starts the next batch once the last is done, and closes the nested stack after them all.
+    pub(in crate::stack::converge) fn resume_nested(
+        &mut self,
+        owner: &Member,
+        mut inside: Inside,
+    ) -> Result<Step, Error> {
+        if let Some(batches) = inside.batches.as_mut().filter(|_| inside.running == 0) {
+            let (batch, after) = self.next_batch(owner, *batches);
+            if batches.has_acted && !batch.is_empty() && self.rehearsal.is_none() {
+                batches.pause = Some(self.start_pause(owner, batches)?);
+                batches.has_acted = false;
+                self.notes_mut(owner.name()).inside = Some(inside);
+                return Ok(Step::Waiting);
+            }
+            (inside.running, *batches) = (batch.len(), after);
+            self.ready.extend(batch);
+        }
+        self.notes_mut(owner.name()).inside = Some(inside).filter(|inside| inside.running > 0);
+        match inside.running {
+            0 => self.close_nested(owner),
+            _ => Ok(Step::Waiting),
+        }
+    }
+
+    /// The members that are out of service come first, so that no other is taken out before they are mended.
+    fn next_batch(&self, group: &Member, mut batches: Batches) -> (Vec<Row<Member>>, Batches) {
+        let mut batch = Vec::new();
+        while batch.len() < batches.size {
+            if batches.next > batches.last {
+                if !batches.is_mending || !batch.is_empty() {
+                    break;
+                }
+                (batches.next, batches.is_mending) = (0, false);
+            }
+            let path = path_in(group.name(), &batches.next.to_smolstr());
+            let due = Member::of(self.tx, group.stack, &path).filter(|member| {
+                self.is_pending(member)
+                    && (!batches.is_mending || is_out_of_service(self.tx, member))
+            });
+            batch.extend(due.cloned());
+            batches.next += 1;
+        }
+        (batch, batches)
+    }
+
+    fn start_pause(&mut self, owner: &Member, batches: &Batches) -> Result<Pause, Error> {
+        let serving = referred::<Member>(self.tx, &owner.key())?.serving;
+        let (group, since) = (
+            serving.ok_or_else(|| self.stack.refuse("update"))?,
+            self.tx.now(),
+        );
+        let period = Period::new(since, batches.pause_time);
+        self.tx.set_due(PAUSE, &group.to_smolstr(), Some(period))?;
+        Ok(Pause {
+            id: ActionId::issue(self.tx)?,
+            group,
+            since,
+        })
+    }
+
+    /// Notes that the running batch of each group above a resource has issued an action.
+    pub(in crate::stack::converge) fn note_batch_action(&mut self, path: &str) {
+        if !self.request.run.has_pauses {
+            return;
+        }
+        for owner in owners_of(path).map(SmolStr::from) {
+            if let Some(Inside {
+                batches: Some(batches),
+                ..
+            }) = &mut self.notes_mut(&owner).inside
+            {
+                batches.has_acted = !batches.pause_time.is_zero();
+            }
+        }
+    }
+}
+
+/// Whether a member, or anything inside it, has no object that is known to work.
+fn is_out_of_service(view: &View, member: &Row<Member>) -> bool {
+    let mut members = Member::under(view, member.stack, member.name()).chain([member]);
+    members.any(|member| {
+        let record = member.serving.and_then(|id| view.peek::<Resource>(&id));
+        let object = record.and_then(|record| Object::get(view, record.object()));
+        record.zip(object).is_none_or(|(record, object)| {
+            let has_failed = record.state.progress == Progress::Failed
+                && record.state.operation != Operation::Check;
+            // An owner fails with its request, so only what is inside tells how it is.
+            record.marked_for_replacement
+                || (object.is_hosts()
+                    && (has_failed || !record.is_healthy() || object.presence != Presence::Present))
+        })
+    })
+}
+
+/// Starts the batch that has waited for a pause. `subject` is the id of the group's record.
+pub(crate) fn end_pause(tx: &mut Transaction<'_>, subject: &str) -> Result<(), Error> {
+    let Some(group) = subject.parse().ok().and_then(|id| tx.get::<Resource>(&id)) else {
+        return Ok(());
+    };
+    operate(tx, &group.stack, "resume", |traversal| {
+        if let Some(Inside {
+            batches: Some(batches),
+            ..
+        }) = &mut traversal.notes_mut(&group.name).inside
+            && batches.pause.take().is_some()
+        {
+            (traversal.ready).extend(Member::of(traversal.tx, group.stack, &group.name).cloned());
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,234 @@
+//! An owner's update node: opening its nested stack, and closing it once all inside is done.
+
+use smol_str::{SmolStr, ToSmolStr, format_smolstr};
+
+use crate::Error;
+use crate::stack::converge::nested::expansion::{Expander, Expansion, too_many};
+use crate::stack::converge::nested::record::is_at_rest;
+use crate::stack::converge::traversal::{Step, Traversal};
+use crate::stack::data::{self, DataMap};
+use crate::stack::model::nested::{MemberIds, NestedStack, Removals};
+use crate::stack::model::object::Object;
+use crate::stack::model::rows::referred;
+use crate::stack::model::secrecy::secrets::{Secret, short};
+use crate::stack::model::template::items::check_immutable;
+use crate::stack::model::template::member::Member;
+use crate::stack::template::owned::ID_OUTPUT;
+use crate::stack::template::{Group, Identity, Kind, Owner, Resolved, Resolver, Tolerance};
+use crate::stack::{Phase, Progress, Resource, StackId, StackLimits, TemplateError};
+use crate::store::Record;
+
+impl Traversal<'_, '_> {
+    pub(in crate::stack::converge) fn open_nested(
+        &mut self,
+        member: &Member,
+        resolved: Resolved,
+    ) -> Result<Step, Error> {
+        let owner = Owner::new(&member.definition, &resolved);
+        let group = match owner.group() {
+            Ok(group) => group,
+            Err(error) => return self.fail_record(member, error),
+        };
+        let index_var = group.as_ref().and_then(|group| group.index_var.as_ref());
+        let (mut record, mut object) = self.record_for(member, index_var)?;
+        let before = match self.tx.peek::<NestedStack>(&record.id) {
+            Some(nested) => NestedStack::clone(nested),
+            None => self.new_nested_stack(&record, index_var)?,
+        };
+        object.physical_id = Some(before.id.to_smolstr());
+        record.physical_id = object.physical_id.clone();
+        let expansion = match self.expand(owner, group.as_ref(), &record, &before) {
+            Ok(expansion) => expansion,
+            Err(error) => {
+                data::put(self.tx, object)?;
+                data::put(self.tx, before)?;
+                self.tx.write(record)?;
+                return self.fail_record(member, error);
+            }
+        };
+        let is_new = !before.is_created;
+        let pace = group.and_then(|group| {
+            if is_new {
+                group.create_pace
+            } else {
+                group.update_pace
+            }
+        });
+        self.store_nested(member, before, expansion)?;
+
+        let inputs = resolved.inputs.sorted();
+        let is_unchanged = is_at_rest(&record) && object.inputs == inputs;
+        (object.inputs, object.secrecy) = (inputs, object.secrecy.max(resolved.secrecy));
+        data::put(self.tx, object)?;
+        // What is inside uses what its owner depends on, and belongs to one record of that owner.
+        let has_moved = self.replace_surroundings(member, &record)?;
+        let view = &**self.tx;
+        for inner in Member::under(view, member.stack, member.name()).take_while(|_| has_moved) {
+            self.dirty.insert(view, inner.slot);
+        }
+        for inner in Member::inside(view, member.stack, member.name()) {
+            let serving = inner.serving.and_then(|id| view.peek::<Resource>(&id));
+            if serving
+                .is_none_or(|serving| serving.notes.owner != Some(record.id) || !serving.is_live())
+            {
+                self.dirty.insert(view, inner.slot);
+            }
+        }
+        if is_unchanged {
+            self.unannounced.insert(record.id);
+            self.tx.write(record)?;
+        } else {
+            self.enter_as_current(record, Progress::InProgress)?;
+        }
+        let inside = self.start_inside(member, pace, is_new);
+        self.resume_nested(member, inside)
+    }
+
+    fn new_nested_stack(
+        &mut self,
+        owner: &Resource,
+        index_var: Option<&SmolStr>,
+    ) -> Result<NestedStack, Error> {
+        let id = StackId::issue_nested(self.tx)?;
+        let parent = (owner.notes.owner).and_then(|parent| self.tx.peek::<NestedStack>(&parent));
+        let parent = parent.map_or(&self.stack.name, |parent| &parent.name);
+        Ok(NestedStack {
+            owner: owner.id,
+            id,
+            root: owner.stack,
+            name: format_smolstr!("{parent}-{}-{id}", short(owner.name())),
+            index_var: index_var.cloned(),
+            is_created: false,
+            description: SmolStr::default(),
+            parameters: DataMap::default(),
+            immutable: Vec::new(),
+            hidden: Vec::new(),
+            outputs: Vec::new(),
+            removed: Removals::default(),
+            proposed: None,
+        })
+    }
+
+    /// Expands a nested stack, and checks what can be checked only now.
+    fn expand(
+        &mut self,
+        owner: Owner<'_>,
+        group: Option<&Group<'_>>,
+        record: &Resource,
+        before: &NestedStack,
+    ) -> Result<Expansion, TemplateError> {
+        let (path, mut budget) = (&owner.definition.name, self.budget());
+        let expander = Expander {
+            view: self.tx,
+            stack: &self.stack,
+            owner,
+            nested: Some(before).filter(|_| record.state != Phase::INIT_COMPLETE),
+            identity: Identity::of(before.id, &before.name),
+        };
+        let expansion = expander.expand(group, &mut budget);
+        self.request.run.spent = budget.spent;
+        let expansion = expansion?;
+        if !self.request.is_rollback() {
+            expansion.refusal.clone().map_or(Ok(()), Err)?;
+            check_immutable(&before.immutable, &before.parameters, &expansion.bound)
+                .map_err(|error| error.within(owner.shown_file(), path))?;
+        }
+        if self.request.is_counted {
+            return Ok(expansion);
+        }
+        let old = Member::inside(self.tx, self.stack.id, path).count();
+        let new = expansion.bound.definitions.len();
+        let count = (self.census().members + new).saturating_sub(old);
+        let limit = self.tx.setting::<StackLimits>().resources;
+        match new > old && count > limit {
+            true => Err(
+                too_many(count, limit, Secret::any_in(self.tx, self.stack.id))
+                    .in_resource(path, ""),
+            ),
+            false => Ok(expansion),
+        }
+    }
+
+    fn store_nested(
+        &mut self,
+        member: &Member,
+        before: NestedStack,
+        expansion: Expansion,
+    ) -> Result<(), Error> {
+        let Expansion {
+            bound,
+            removals,
+            is_partial,
+            ..
+        } = expansion;
+        if let Some(rehearsal) = self.rehearsal.as_mut().filter(|_| is_partial) {
+            rehearsal.unreadable.insert(member.name().clone());
+        }
+        self.hide(Secret::of(&bound.hidden, &bound.parameters))?;
+        self.set_members(member.name(), bound.definitions)?;
+        let nested = NestedStack {
+            description: bound.description,
+            parameters: bound.parameters,
+            immutable: bound.immutable,
+            hidden: bound.hidden,
+            outputs: bound.outputs,
+            proposed: Some(removals).filter(|removals| *removals != before.removed),
+            ..before
+        };
+        data::put(self.tx, nested)
+    }
+
+    pub(super) fn close_nested(&mut self, member: &Member) -> Result<Step, Error> {
+        let serving = referred::<Member>(self.tx, &member.key())?.serving;
+        let id = serving.ok_or_else(|| self.stack.refuse("update"))?;
+        let (record, object) = (
+            referred::<Resource>(self.tx, &id)?,
+            referred::<Object>(self.tx, &id)?,
+        );
+        let policy = object.policy_after(self.tx, &record, record.deletion_policy, None);
+        if policy != object.policy {
+            Object::change(self.tx, object.id, |object| object.policy = policy)?;
+        }
+        self.refresh_contents(member, &id)?;
+        let nested = referred::<NestedStack>(self.tx, &id)?;
+        if !nested.is_created && (record.notes.kind == Kind::Group || record.replaces.is_some()) {
+            let is_created = true;
+            data::put(
+                self.tx,
+                NestedStack {
+                    is_created,
+                    ..NestedStack::clone(&nested)
+                },
+            )?;
+        }
+        if nested.outputs.iter().any(|output| output.name == ID_OUTPUT) {
+            self.remember_id(&record)?;
+        }
+        if record.marked_for_replacement {
+            self.dirty.insert(self.tx, member.slot);
+        }
+        if !self.unannounced.remove(&id) {
+            self.enter_as_current(Resource::clone(&record), Progress::Complete)?;
+        }
+        Ok(Step::Done)
+    }
+
+    /// Notes the id that an output gives a member of a group, since it changes with what is inside.
+    fn remember_id(&mut self, record: &Resource) -> Result<(), Error> {
+        let owner = record
+            .notes
+            .owner
+            .and_then(|owner| self.tx.peek::<Resource>(&owner));
+        let Some(group) = owner
+            .filter(|owner| owner.notes.kind == Kind::Group)
+            .map(|group| group.id)
+        else {
+            return Ok(());
+        };
+        let id = Resolver::new(self.tx.setting(), self, Tolerance::None).physical_id(&record.name);
+        match id.ok().and_then(|id| id.as_text().map(SmolStr::from)) {
+            Some(id) => MemberIds::add(self.tx, group, record.name(), id),
+            None => Ok(()),
+        }
+    }
+}

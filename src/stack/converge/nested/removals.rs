@@ -1,0 +1,140 @@
+//! Binding the entries of a group's removal list to its members.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use smol_str::SmolStr;
+
+use crate::Error;
+use crate::stack::converge::objects::ids::is_small_number;
+use crate::stack::converge::traversal::Traversal;
+use crate::stack::data;
+use crate::stack::model::in_service::InService;
+use crate::stack::model::nested::{MemberIds, NestedStack, Removals};
+use crate::stack::model::object::Object;
+use crate::stack::model::rows::owned_by;
+use crate::stack::template::{Group, Kind, Resolver, Tolerance};
+use crate::stack::{Resource, TemplateFault};
+use crate::store::{Record, View};
+
+/// What a group has removed once its list is applied. An entry that is new is bound now. If that might
+/// remove the wrong member, the entry is bound to nothing and a fault is given too.
+pub(super) fn bind(
+    view: &View,
+    nested: Option<&NestedStack>,
+    group: &Group<'_>,
+) -> (Removals, Option<TemplateFault>) {
+    let (Some(listed), Some(nested)) = (&group.removals, nested) else {
+        // A new group takes any name.
+        let listed = || group.removals.iter().flatten().cloned();
+        let taken = Removals {
+            names: listed().collect(),
+            entries: listed().map(|entry| (entry.clone(), Some(entry))).collect(),
+        };
+        return (
+            nested.map_or(taken, |nested| nested.removals().clone()),
+            None,
+        );
+    };
+    let (mut removals, mut fault, mut roll) = (Removals::default(), None, None);
+    for (entry, position) in listed.iter().zip(1..) {
+        let bound = (nested.removed.entries.get(entry)).or(nested.removals().entries.get(entry));
+        let name = bound.cloned().unwrap_or_else(|| {
+            let roll = roll.get_or_insert_with(|| Roll::call(view, nested));
+            let shrinks = group.count.is_some_and(|count| count < roll.size);
+            let matches = Vec::from_iter(roll.members.get(entry).into_iter().flatten());
+            match matches[..] {
+                [name] => return Some(name.clone()),
+                [] if !shrinks => {}
+                [] => _ = fault.get_or_insert(TemplateFault::UnmatchedRemoval { position }),
+                _ => _ = fault.get_or_insert(TemplateFault::AmbiguousRemoval { position }),
+            }
+            None
+        });
+        removals.names.extend(name.clone());
+        removals.entries.insert(entry.clone(), name);
+    }
+    if !group.resets_removals {
+        removals.names.extend(nested.removed.names.iter().cloned());
+    }
+    // An entry that is listed again means the same member for as long as that stays removed.
+    let earlier = nested.removed.entries.iter();
+    let kept = earlier.filter(|(_, name)| {
+        name.as_ref()
+            .is_some_and(|name| removals.names.contains(name))
+    });
+    (removals.entries).extend(kept.map(|(entry, name)| (entry.clone(), name.clone())));
+    (removals, fault)
+}
+
+/// The stored members of a group.
+struct Roll {
+    /// How many there are that have not been removed.
+    size: usize,
+    /// The members that each name, present id or earlier id could mean.
+    members: BTreeMap<SmolStr, BTreeSet<SmolStr>>,
+}
+
+impl Roll {
+    fn call(view: &View, group: &NestedStack) -> Self {
+        let mut members = BTreeMap::<SmolStr, BTreeSet<SmolStr>>::new();
+        let mut add = |entry: &str, name: &str| {
+            _ = members.entry(entry.into()).or_default().insert(name.into())
+        };
+        let mut names = BTreeSet::new();
+        for record in view.lookup(Resource::LIVE_BY_OWNER, &group.owner) {
+            names.insert(record.name());
+            let within = Some(record);
+            let stored = InService {
+                within,
+                ..InService::new(view, group.root)
+            };
+            let Some(object) = Object::get(view, record.object()) else {
+                continue;
+            };
+            let referred = (object.kind == Kind::Template).then(|| {
+                Resolver::new(view.setting(), &stored, Tolerance::None)
+                    .physical_id(&record.name)
+                    .ok()
+            });
+            let referred = referred
+                .flatten()
+                .and_then(|id| id.as_text().map(SmolStr::from));
+            // A nested stack whose own id is a small number is known by its name alone.
+            let counts = |id: &&SmolStr| {
+                !(object.kind.is_owner()
+                    && Some(*id) == object.physical_id.as_ref()
+                    && is_small_number(id))
+            };
+            (object.physical_id.iter().chain(&referred).filter(counts))
+                .for_each(|id| add(id, record.name()));
+        }
+        for earlier in owned_by::<MemberIds, _, _>(view, &group.owner) {
+            earlier.ids.iter().for_each(|id| add(id, &earlier.key().1));
+        }
+        let removed = group.removed.names.iter().map(SmolStr::as_str);
+        removed
+            .chain(names.iter().copied())
+            .for_each(|name| add(name, name));
+        names.retain(|name| !group.removed.names.contains(*name));
+        Self {
+            size: names.len(),
+            members,
+        }
+    }
+}
+
+impl Traversal<'_, '_> {
+    /// Makes for good the removals of a template that was reached, now that no rollback can undo it.
+    pub(in crate::stack::converge) fn commit_removals(&mut self) -> Result<(), Error> {
+        let groups = self.tx.lookup(NestedStack::PROPOSING, &self.stack.id);
+        for mut group in Vec::from_iter(groups.map(|group| NestedStack::clone(group))) {
+            let owner = self.tx.peek::<Resource>(&group.owner);
+            let is_in_template = owner.is_some_and(|owner| owner.is_serving(self.tx));
+            if let Some(proposed) = group.proposed.take().filter(|_| is_in_template) {
+                group.removed = proposed;
+            }
+            data::put(self.tx, group)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+//! Masking what was public before a value became hidden.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+
+use smol_str::{SmolStr, format_smolstr};
+
+use crate::Error;
+use crate::stack::converge::traversal::Traversal;
+use crate::stack::id::ObjectId;
+use crate::stack::model::object::Object;
+use crate::stack::model::rows::owned_by;
+use crate::stack::model::secrecy::secrets::{MASK, Secret};
+use crate::stack::model::secrecy::withheld::WithheldReason;
+use crate::stack::template::{Kind, Secrecy};
+use crate::stack::{Progress, Resource, StackEvent, StackId};
+use crate::store::View;
+
+impl Traversal<'_, '_> {
+    /// Masks these values from now on, and in the listings as the stack next changes its state.
+    pub(in crate::stack::converge) fn hide(
+        &mut self,
+        texts: BTreeSet<SmolStr>,
+    ) -> Result<(), Error> {
+        self.request.has_new_secrets |= Secret::add(self.tx, self.stack.id, texts)?;
+        Ok(())
+    }
+
+    /// Notes that a secret has got into an object, and so into whatever reads it.
+    pub(in crate::stack::converge) fn raise_secrecy(
+        &mut self,
+        id: ObjectId,
+        secrecy: Secrecy,
+    ) -> Result<(), Error> {
+        if secrecy == Secrecy::None
+            || Object::get(self.tx, id).is_none_or(|object| object.secrecy >= secrecy)
+        {
+            return Ok(());
+        }
+        self.newly_secret.insert(id);
+        self.mark_object_dirty(id);
+        Object::change(self.tx, id, |object| object.secrecy = secrecy)
+    }
+
+    /// Goes over the records and events, if anything has become hidden since it last did.
+    pub(in crate::stack::converge) fn conceal(&mut self) -> Result<(), Error> {
+        if !mem::take(&mut self.request.has_new_secrets) && self.newly_secret.is_empty() {
+            return Ok(());
+        }
+        let stack = self.stack.id;
+        let masks = Masks {
+            stack,
+            withheld: self.withhold_reasons()?,
+        };
+        for stored in Vec::from_iter(self.tx.lookup(Resource::BY_STACK, &stack).cloned()) {
+            let mut record = Resource::clone(&stored);
+            record.reason = masks.reason(self.tx, &record.reason);
+            if Secret::has(self.tx, stack, &record.resource_type) {
+                record.hide_type();
+            }
+            if record.notes.kind == Kind::Host {
+                record.physical_id = masks.id(self.tx, &record.physical_id);
+            }
+            if record.physical_id != stored.physical_id {
+                self.raise_secrecy(record.object(), Secrecy::PhysicalId)?;
+            }
+            self.tx.write(record)?;
+        }
+        for stored in Vec::from_iter(owned_by::<StackEvent, _, _>(self.tx, &stack).cloned()) {
+            let mut event = StackEvent::clone(&stored);
+            event.reason = masks.reason(self.tx, &event.reason);
+            event.physical_id = masks.id(self.tx, &event.physical_id);
+            let record = event.resource.and_then(|id| self.tx.peek::<Resource>(&id));
+            if let Some(shown) = &mut event.resource_type
+                && (record.is_some_and(|record| record.resource_type == MASK)
+                    || Secret::has(self.tx, stack, shown))
+            {
+                *shown = MASK.into();
+            }
+            self.tx.write(event)?;
+        }
+        self.stack.reason = masks.reason(self.tx, &self.stack.reason);
+        self.request.reason = masks.reason(self.tx, &self.request.reason);
+        self.newly_secret.clear();
+        Ok(())
+    }
+
+    /// Withholds the reasons that were given for objects which have turned out to hold a secret. It gives
+    /// the notice that stands for each.
+    fn withhold_reasons(&mut self) -> Result<BTreeMap<SmolStr, SmolStr>, Error> {
+        let (view, stack) = (&**self.tx, self.stack.id);
+        let reasons = owned_by::<StackEvent, _, _>(view, &stack).filter_map(|event| {
+            let record = view.peek::<Resource>(event.resource()?)?;
+            let may_quote = self.newly_secret.contains(&record.object())
+                && record.notes.kind == Kind::Host
+                && event.state.progress != Progress::Complete
+                && !event.reason.is_empty()
+                && !WithheldReason::is_notice(&event.reason);
+            may_quote.then(|| WithheldReason {
+                stack,
+                resource: record.id,
+                sequence: event.sequence,
+                text: event.reason.clone(),
+                summary: None,
+            })
+        });
+        let mut notices = BTreeMap::new();
+        for reason in Vec::from_iter(reasons) {
+            notices.insert(
+                reason.text.clone(),
+                WithheldReason::notice(reason.resource, None),
+            );
+            reason.add(self.tx)?;
+        }
+        Ok(notices)
+    }
+}
+
+struct Masks {
+    stack: StackId,
+    withheld: BTreeMap<SmolStr, SmolStr>,
+}
+
+impl Masks {
+    fn id(&self, view: &View, id: &Option<SmolStr>) -> Option<SmolStr> {
+        id.as_ref().map(|id| Secret::mask_id(view, self.stack, id))
+    }
+
+    fn reason(&self, view: &View, reason: &SmolStr) -> SmolStr {
+        // The reason of a stack or an owner ends with that of the resource which it names.
+        let quoted = reason.split_once("\": ").and_then(|(start, rest)| {
+            Some(format_smolstr!("{start}\": {}", self.withheld.get(rest)?))
+        });
+        match self.withheld.get(reason).cloned().or(quoted) {
+            Some(notice) => notice,
+            None if WithheldReason::is_notice(reason) => reason.clone(),
+            None => Secret::mask_id(view, self.stack, reason),
+        }
+    }
+}

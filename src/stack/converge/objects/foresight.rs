@@ -1,0 +1,98 @@
+//! Resolving owners and values before their nodes have run.
+
+use std::collections::BTreeMap;
+
+use smol_str::SmolStr;
+
+use crate::stack::data::Data;
+use crate::stack::model::in_service::InService;
+use crate::stack::template::{
+    Budget, Definition, Kind, Resolved, Resolver, Secrecy, Target, Targets, Tolerance, post_order,
+    value_attributes,
+};
+use crate::stack::{ResolveError, StackLimits, TemplateFault};
+
+/// What can be known of a tree's references at this moment: its values as the template defines them
+/// and, if they are to be read, the attributes that are stored.
+pub(crate) struct Foresight<'a> {
+    limits: StackLimits,
+    stored: Option<InService<'a>>,
+    values: BTreeMap<SmolStr, (Data, Secrecy)>,
+    pub(crate) budget: Budget,
+    /// Whether any reference has been followed.
+    pub(crate) has_read: bool,
+}
+
+impl<'a> Foresight<'a> {
+    pub(crate) fn new(limits: StackLimits, stored: Option<InService<'a>>, budget: Budget) -> Self {
+        Self {
+            limits,
+            stored,
+            values: BTreeMap::new(),
+            budget,
+            has_read: false,
+        }
+    }
+
+    pub(crate) fn resolve(
+        &mut self,
+        definition: &Definition,
+        tolerance: Tolerance,
+    ) -> Result<Resolved, ResolveError> {
+        let mut resolver = Resolver::new(self.limits, self, tolerance);
+        resolver.budget = self.budget;
+        let resolved = resolver.definition(definition);
+        let (budget, lookups) = (resolver.budget, resolver.lookups);
+        (self.budget, self.has_read) = (budget, self.has_read || lookups > 0);
+        resolved
+    }
+
+    /// Lets later references read an `OS::Heat::Value`.
+    pub(crate) fn add_value(
+        &mut self,
+        path: &SmolStr,
+        value: &Resolved,
+    ) -> Result<(), TemplateFault> {
+        let attributes = value_attributes(value.inputs.properties.data(), &mut self.budget)?;
+        (self.values).insert(path.clone(), (attributes.sorted(), value.secrecy));
+        Ok(())
+    }
+}
+
+impl Targets for Foresight<'_> {
+    fn target(&self, path: &SmolStr) -> Option<Target<'_>> {
+        let stored = self.stored.as_ref().and_then(|stored| stored.target(path));
+        let Some((attributes, secrecy)) = self.values.get(path) else {
+            return stored;
+        };
+        Some(Target {
+            kind: Kind::Value,
+            physical_id: stored.and_then(|stored| stored.physical_id),
+            attributes,
+            secrecy: *secrecy,
+            outputs: &[],
+            removed: None,
+        })
+    }
+
+    fn members(&self, group: &SmolStr) -> Vec<SmolStr> {
+        (self.stored.as_ref()).map_or_else(Vec::new, |stored| stored.members(group))
+    }
+}
+
+/// The owners and values among one stack's definitions, each after those that it depends on.
+pub(crate) fn owners_and_values<'d>(
+    definitions: impl Iterator<Item = &'d Definition>,
+) -> Vec<&'d Definition> {
+    let served =
+        definitions.filter(|definition| !matches!(definition.kind, Kind::Host | Kind::None));
+    let mut served = Vec::from_iter(served);
+    served.sort_by(|a, b| a.name.cmp(&b.name));
+    let place = |name: &SmolStr| served.binary_search_by(|other| other.name.cmp(name)).ok();
+    let places = |definition: &&Definition| definition.requires.iter().filter_map(place).collect();
+    let order = post_order(&Vec::from_iter(served.iter().map(places)));
+    order
+        .into_iter()
+        .filter_map(|at| served.get(at).copied())
+        .collect()
+}

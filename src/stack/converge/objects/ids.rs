@@ -1,0 +1,77 @@
+//! Finding physical ids among values, as strings, whole numbers or keys.
+
+use std::collections::HashMap;
+
+use rustc_hash::FxHashMap;
+use smol_str::{SmolStr, ToSmolStr};
+
+use crate::stack::data::{Data, LargeId};
+
+/// The sought ids in some values.
+#[derive(Clone, Default)]
+pub(crate) struct Found {
+    /// Their places among the sought ids.
+    pub(crate) ids: Vec<usize>,
+    /// The large parts that have more of them, by their places in [`IdSearch::parts`].
+    pub(crate) parts: Vec<usize>,
+}
+
+/// A search that reads each large value once, however many objects share it.
+#[derive(Default)]
+pub(crate) struct IdSearch {
+    sought: HashMap<SmolStr, usize>,
+    /// What was found in large values. Each comes after its own parts.
+    pub(crate) parts: Vec<Found>,
+    searched: FxHashMap<LargeId, Option<usize>>,
+}
+
+impl IdSearch {
+    /// Adds an id to those that are sought, and gives its place.
+    pub(crate) fn seek(&mut self, id: &SmolStr) -> usize {
+        let next = self.sought.len();
+        *self.sought.entry(id.clone()).or_insert(next)
+    }
+
+    pub(crate) fn place_of(&self, id: &str) -> Option<usize> {
+        self.sought.get(id).copied()
+    }
+
+    pub(crate) fn search<'v>(&mut self, values: impl IntoIterator<Item = &'v Data>) -> Found {
+        let mut found = Found::default();
+        values
+            .into_iter()
+            .for_each(|value| self.scan(value, &mut found));
+        found
+    }
+
+    fn scan(&mut self, value: &Data, found: &mut Found) {
+        match value {
+            Data::Text(text) => found.ids.extend(self.place_of(text)),
+            Data::Unsigned(number) => found.ids.extend(self.place_of(&number.to_smolstr())),
+            Data::List(items) => items.iter().for_each(|item| self.scan(item, found)),
+            Data::Map(entries) => {
+                for (key, item) in entries.iter() {
+                    found.ids.extend(self.place_of(key));
+                    self.scan(item, found);
+                }
+            }
+            _ => (found.parts).extend(value.large_id().and_then(|id| self.part(id, value.plain()))),
+        }
+    }
+
+    fn part(&mut self, id: LargeId, value: &Data) -> Option<usize> {
+        if let Some(place) = self.searched.get(&id) {
+            return *place;
+        }
+        let found = self.search([value]);
+        let place = (!found.ids.is_empty() || !found.parts.is_empty()).then_some(self.parts.len());
+        self.parts.extend(place.map(|_| found));
+        self.searched.insert(id, place);
+        place
+    }
+}
+
+/// Whether a physical id could as well be a port, a count or a member's name.
+pub(crate) fn is_small_number(id: &str) -> bool {
+    id.parse::<u32>().is_ok_and(|number| number < 100_000)
+}

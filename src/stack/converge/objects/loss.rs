@@ -1,0 +1,97 @@
+//! Updating the readers of an object that is lost while they still use it.
+//!
+//! The object that takes its place may have the same id and attributes, which would leave its readers
+//! unchanged. But the cloud may have taken something of theirs along with it.
+
+use std::mem;
+
+use crate::Error;
+use crate::stack::Resource;
+use crate::stack::converge::objects::ids::{Found, IdSearch};
+use crate::stack::converge::traversal::Traversal;
+use crate::stack::id::{ObjectId, ResourceId};
+use crate::stack::model::object::Object;
+use crate::stack::model::uses::{Link, UseId, UseNode};
+use crate::stack::template::Kind;
+use crate::store::Row;
+
+impl Traversal<'_, '_> {
+    /// Outdates each object whose values came from a lost one.
+    pub(in crate::stack::converge) fn outdate_readers(
+        &mut self,
+        lost: ObjectId,
+    ) -> Result<(), Error> {
+        let subject = lost.into();
+        let has_read =
+            |node: &&Row<UseNode>| node.edges_to(subject).any(|(_, link)| *link > Link::Order);
+        let readers = UseNode::using(self.tx, subject).filter(has_read);
+        let mut left = Vec::from_iter(readers.map(|node| node.id));
+        while let Some(id) = left.pop() {
+            // What is above a spoiled node has been outdated already.
+            let Some(node) = self.tx.get::<UseNode>(&id).filter(|node| !node.is_spoiled) else {
+                continue;
+            };
+            (self.tx).modify(&id, |node: &mut UseNode| node.is_spoiled = true)?;
+            let record = ResourceId::row_numbered::<Resource>(self.tx, id.0).cloned();
+            let is_hosts = record
+                .as_ref()
+                .is_none_or(|record| record.notes.kind == Kind::Host);
+            if let Some(record) = record.filter(|_| node.is_held) {
+                self.mark_dirty(&record.name);
+                Object::change(self.tx, record.object(), |object| {
+                    object.is_outdated |= is_hosts
+                })?;
+            }
+            // The id of a host's object says nothing of what that object has read.
+            let weakest = if is_hosts { Link::Values } else { Link::Id };
+            let reads = |(target, link): &(UseId, Link)| *target == id && *link >= weakest;
+            let above =
+                UseNode::above(self.tx, id).filter(|node| node.edge_to(id).is_some_and(reads));
+            left.extend(above.map(|node| node.id));
+        }
+        Ok(())
+    }
+
+    /// Outdates the objects that spell out the id of a lost one, and have not been written since.
+    pub(in crate::stack::converge) fn outdate_spellers(&mut self) -> Result<(), Error> {
+        if !mem::take(&mut self.request.has_losses) {
+            return Ok(());
+        }
+        let (view, mut search, mut changed) = (&**self.tx, IdSearch::default(), Vec::new());
+        let lost = Vec::from_iter(
+            Object::identified(view, self.stack.id)
+                .filter(|object| object.was_lost)
+                .cloned(),
+        );
+        for (object, id) in lost
+            .iter()
+            .filter_map(|object| Some((object, object.physical_id.as_ref()?)))
+        {
+            changed.resize(search.seek(id) + 1, object.last_change.next_action);
+        }
+        let (mut in_parts, mut outdated) = (Vec::new(), Vec::new());
+        let records = view.lookup(Resource::BY_STACK, &self.stack.id);
+        for object in records.filter_map(|record| Object::get(view, record.object())) {
+            let found = search.search(object.inputs.values().filter(|_| object.is_hosts()));
+            let latest = |found: &Found, in_parts: &[Option<u64>]| {
+                let own = found.ids.iter().map(|at| changed.get(*at).copied());
+                (own.chain(found.parts.iter().map(|at| *in_parts.get(*at)?)))
+                    .max()
+                    .flatten()
+            };
+            while let Some(part) = search.parts.get(in_parts.len()) {
+                in_parts.push(latest(part, &in_parts));
+            }
+            if !object.was_lost && latest(&found, &in_parts) >= Some(object.last_change.next_action)
+            {
+                outdated.push(object.id);
+            }
+        }
+        for id in outdated {
+            self.mark_object_dirty(id);
+            Object::change(self.tx, id, |object| object.is_outdated = true)?;
+        }
+        (lost.iter())
+            .try_for_each(|lost| Object::change(self.tx, lost.id, |object| object.was_lost = false))
+    }
+}

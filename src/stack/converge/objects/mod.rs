@@ -1,0 +1,10 @@
+//! Keeping true what the gate reads of each object: which records have it, its policy, and its uses.
+
+mod conceal;
+pub(super) mod cover;
+pub(super) mod foresight;
+mod identity;
+pub(super) mod ids;
+mod loss;
+mod policy;
+mod uses;

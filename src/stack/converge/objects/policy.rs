@@ -1,0 +1,90 @@
+//! Raising and lowering an object's deletion policy.
+
+use smol_str::SmolStr;
+
+use crate::Error;
+use crate::stack::converge::traversal::Traversal;
+use crate::stack::id::ObjectId;
+use crate::stack::model::object::{Object, Policy};
+use crate::stack::model::template::member::Member;
+use crate::stack::{DeletionPolicy, Resource};
+use crate::store::View;
+
+impl Traversal<'_, '_> {
+    /// Puts what the current template says of a name in force for all its objects, unless that would
+    /// weaken their policies. `None` is a policy that cannot be evaluated yet.
+    pub(in crate::stack::converge) fn protect_named(
+        &mut self,
+        path: &SmolStr,
+        policy: Option<DeletionPolicy>,
+    ) -> Result<(), Error> {
+        let (view, is_reached) = (&**self.tx, self.request.is_reached());
+        // A record that serves a reached template has been given its policy.
+        let records = Resource::named(view, self.stack.id, path)
+            .filter(|record| policy.is_some() || !is_reached || !record.is_serving(view));
+        let objects =
+            smallvec::SmallVec::<[_; 2]>::from_iter(records.map(|record| record.object()));
+        (objects.into_iter()).try_for_each(|object| self.protect(object, policy))
+    }
+
+    pub(in crate::stack::converge) fn protect(
+        &mut self,
+        id: ObjectId,
+        policy: Option<DeletionPolicy>,
+    ) -> Result<(), Error> {
+        let Some(before) = Object::get(self.tx, id).map(|object| object.policy) else {
+            return Ok(());
+        };
+        let (mut after, template) = (before, self.stack.template);
+        match policy {
+            Some(policy) => {
+                after.value = after.value.or_safer(policy);
+                after.undecided_in.take_if(|by| Some(*by) == template);
+            }
+            None if before.in_force() == DeletionPolicy::Retain => {}
+            None => after.undecided_in = template,
+        }
+        let may_be_undone = policy != Some(DeletionPolicy::Delete)
+            && Resource::busy_on(self.tx, id).next().is_some();
+        if after == before && !may_be_undone {
+            return Ok(());
+        }
+        after.set_in = after.set_in.max(self.stack.traversal);
+        self.reconsidered.push(id);
+        // The node of each name takes the policy back if the name does not have it after all.
+        self.mark_object_dirty(id);
+        Object::change(self.tx, id, |object| object.policy = after)
+    }
+}
+
+impl Object {
+    /// The policy once `record` has been brought to a definition that has `policy`. That weakens it only
+    /// as far as the object's other names allow. `late` is the traversal of an action that was superseded.
+    pub(in crate::stack::converge) fn policy_after(
+        &self,
+        view: &View,
+        record: &Resource,
+        policy: DeletionPolicy,
+        late: Option<u64>,
+    ) -> Policy {
+        let applied = |value| Policy {
+            value,
+            undecided_in: None,
+            ..self.policy
+        };
+        let is_newer = self.policy.set_in == Policy::BY_HOST
+            || late.is_some_and(|issued_in| issued_in <= self.policy.set_in);
+        let unchanged = self.policy.or_safer(applied(policy));
+        if unchanged == applied(policy) || is_newer {
+            return unchanged;
+        }
+        let mut others = Resource::of_object(view, self.id).filter(|other| other.id != record.id);
+        let weakest = others.try_fold(policy, |weakest, other| {
+            let member = Member::of(view, other.stack, &other.name)?;
+            let theirs = member.definition.traits.deletion_policy;
+            (member.serving == Some(other.id) && theirs != DeletionPolicy::Retain)
+                .then(|| weakest.or_safer(theirs))
+        });
+        weakest.map_or(unchanged, applied)
+    }
+}

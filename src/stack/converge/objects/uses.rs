@@ -1,0 +1,139 @@
+//! Giving each completion its node of uses.
+
+use crate::Error;
+use crate::stack::Resource;
+use crate::stack::converge::traversal::Traversal;
+use crate::stack::id::{ObjectId, ResourceId};
+use crate::stack::model::object::Object;
+use crate::stack::model::template::member::Member;
+use crate::stack::model::uses::{Edges, Link, Subject, UseId, UseNode};
+use crate::store::View;
+
+impl Traversal<'_, '_> {
+    /// Adds what a member depends on now to what a record uses. It gives the node if that is a new one.
+    pub(crate) fn add_uses(
+        &mut self,
+        member: &Member,
+        record: &Resource,
+    ) -> Result<Option<UseId>, Error> {
+        let edges = self.edges_of(member, record)?;
+        UseNode::hold(self.tx, &record.id, record.object().into(), edges)
+    }
+
+    /// Has a record use what a member depends on now, and nothing else.
+    pub(crate) fn replace_uses(&mut self, member: &Member, record: &Resource) -> Result<(), Error> {
+        self.add_uses(member, record)?;
+        self.keep_newest_uses(&record.id, record.object().into())
+    }
+
+    pub(in crate::stack::converge) fn keep_newest_uses(
+        &mut self,
+        record: &ResourceId,
+        subject: Subject,
+    ) -> Result<(), Error> {
+        self.release_uses(UseNode::superseded(self.tx, record, subject))
+    }
+
+    /// Ends some holds. The objects that thereby lose a user may be free to go.
+    pub(in crate::stack::converge) fn release_uses(
+        &mut self,
+        held: Vec<UseId>,
+    ) -> Result<(), Error> {
+        let freed = UseNode::release(self.tx, held)?;
+        if self.request.is_reached() {
+            let row = |subject: Subject| ResourceId::row_numbered::<Object>(self.tx, subject.0);
+            (self.released).extend(freed.into_iter().filter_map(row).map(|object| object.id));
+        }
+        Ok(())
+    }
+
+    /// Notes what an owner depends on, for everything inside it to use. It tells whether that has changed.
+    pub(crate) fn replace_surroundings(
+        &mut self,
+        member: &Member,
+        owner: &Resource,
+    ) -> Result<bool, Error> {
+        let before = UseNode::current(self.tx, &owner.id, Subject::SURROUNDINGS);
+        if member.definition.requires.is_empty() {
+            // What is inside then uses the surroundings of the next owner up.
+            return self
+                .release_uses(Vec::from_iter(before))
+                .map(|()| before.is_some());
+        }
+        let edges = self.edges_of(member, owner)?;
+        let added = UseNode::hold(self.tx, &owner.id, Subject::SURROUNDINGS, edges)?;
+        self.keep_newest_uses(&owner.id, Subject::SURROUNDINGS)?;
+        Ok(added.is_some())
+    }
+
+    /// Brings the node that an owner's dependents use up to date, if any has needed one.
+    pub(in crate::stack::converge) fn refresh_contents(
+        &mut self,
+        member: &Member,
+        owner: &ResourceId,
+    ) -> Result<(), Error> {
+        match UseNode::current(self.tx, owner, ObjectId(*owner).into()) {
+            Some(_) => self.replace_contents(member, owner),
+            None => Ok(()),
+        }
+    }
+
+    fn replace_contents(&mut self, member: &Member, owner: &ResourceId) -> Result<(), Error> {
+        let members = Vec::from_iter(Member::inside(self.tx, member.stack, member.name()).cloned());
+        let mut edges = Edges::from_iter(surroundings(self.tx, Some(*owner)));
+        for inner in members {
+            edges.extend(self.node_of(&inner)?.map(|node| (node, Link::Values)));
+        }
+        let subject = ObjectId(*owner).into();
+        UseNode::hold(self.tx, owner, subject, edges)?;
+        self.keep_newest_uses(owner, subject)
+    }
+
+    fn edges_of(&mut self, member: &Member, record: &Resource) -> Result<Edges, Error> {
+        let definition = &member.definition;
+        let mut links =
+            smallvec::SmallVec::<[_; 8]>::from_elem(Link::Order, definition.requires.len());
+        for (name, reads_attribute) in definition.references() {
+            let place = definition.requires.binary_search(name).ok();
+            if let Some(link) = place.and_then(|at| links.get_mut(at)) {
+                *link = (*link).max(if reads_attribute {
+                    Link::Values
+                } else {
+                    Link::Id
+                });
+            }
+        }
+        let mut edges = Edges::from_iter(surroundings(self.tx, record.notes.owner));
+        for (name, link) in definition.requires.iter().zip(links) {
+            if let Some(dependency) = Member::of(self.tx, member.stack, name).cloned() {
+                edges.extend(self.node_of(&dependency)?.map(|node| (node, link)));
+            }
+        }
+        Ok(edges)
+    }
+
+    /// The node that the users of a member have an edge to. The member's own node must be done.
+    fn node_of(&mut self, member: &Member) -> Result<Option<UseId>, Error> {
+        let object = member
+            .serving
+            .and_then(|record| Object::of(self.tx, &record));
+        let Some((record, object)) = member.serving.zip(object) else {
+            return Ok(None);
+        };
+        let (subject, is_owner) = (object.id.into(), object.kind.is_owner());
+        let mut node = UseNode::current(self.tx, &record, subject);
+        if node.is_none() && is_owner {
+            self.replace_contents(member, &record)?;
+            node = UseNode::current(self.tx, &record, subject);
+        }
+        Ok(Some(node.unwrap_or(UseId::bare(subject))))
+    }
+}
+
+/// The edge to what the nearest owner with dependencies depends on.
+fn surroundings(view: &View, owner: Option<ResourceId>) -> Option<(UseId, Link)> {
+    let nearest = view.peek::<Resource>(&owner?)?;
+    let mut owners = std::iter::once(nearest).chain(nearest.owners(view));
+    let node = owners.find_map(|owner| UseNode::current(view, &owner.id, Subject::SURROUNDINGS));
+    Some((node?, Link::Values))
+}

@@ -1,0 +1,147 @@
+//! Checking a whole tree as its request is accepted, as far as that can be done before any resource
+//! is read.
+
+use std::collections::BTreeSet;
+
+use smol_str::SmolStr;
+
+use crate::Error;
+use crate::stack::converge::nested::expansion::{Expander, too_many};
+use crate::stack::converge::objects::foresight::{Foresight, owners_and_values};
+use crate::stack::converge::traversal::{Traversal, failure};
+use crate::stack::model::nested::NestedStack;
+use crate::stack::model::secrecy::secrets::Secret;
+use crate::stack::model::template::member::Member;
+use crate::stack::template::{Budget, Definition, Identity, Kind, Owner, Secrecy, Tolerance};
+use crate::stack::{
+    ActionKind, Resource, Stack, StackLimits, TemplateError, TemplateFault, TemplateSite,
+};
+use crate::store::View;
+
+struct Survey<'a> {
+    view: &'a View,
+    stack: &'a Stack,
+    foresight: Foresight<'a>,
+    resources: usize,
+    has_hidden_count: bool,
+    /// Whether every resource has been counted.
+    is_complete: bool,
+    secrets: BTreeSet<SmolStr>,
+    /// The nested definitions that adopt an object or have a secret.
+    guarding: Vec<Definition>,
+    /// Why the request is sure to fail.
+    failure: Option<SmolStr>,
+}
+
+impl Traversal<'_, '_> {
+    /// Refuses a tree that is invalid. For one that is valid but sure to fail, it gives the reason.
+    pub(super) fn survey(&mut self, budget: Budget) -> Result<Option<SmolStr>, Error> {
+        let view = &**self.tx;
+        let members = Vec::from_iter(Member::of_one_stack(
+            view,
+            self.stack.id,
+            &SmolStr::default(),
+        ));
+        let mut survey = Survey {
+            view,
+            stack: &self.stack,
+            foresight: Foresight::new(view.setting(), None, budget),
+            resources: members.len(),
+            has_hidden_count: false,
+            is_complete: true,
+            secrets: BTreeSet::new(),
+            guarding: Vec::new(),
+            failure: None,
+        };
+        survey.visit(members.iter().map(|member| &*member.definition), "")?;
+        let Survey {
+            is_complete,
+            secrets,
+            guarding,
+            failure,
+            ..
+        } = survey;
+        self.request.is_counted = is_complete;
+        self.hide(secrets)?;
+        guarding
+            .iter()
+            .try_for_each(|definition| self.guard(definition))?;
+        Ok(failure)
+    }
+}
+
+impl Survey<'_> {
+    /// `file` is the one that declares the definitions.
+    fn visit<'d>(
+        &mut self,
+        definitions: impl Iterator<Item = &'d Definition>,
+        file: &str,
+    ) -> Result<(), TemplateError> {
+        // The faults of a resource that may not exist may never matter, and it may nest for ever.
+        for definition in
+            owners_and_values(definitions.filter(|definition| !definition.is_uncertain))
+        {
+            let refuse = |fault: TemplateFault| fault.in_resource(&definition.name, file);
+            let resolved = self.foresight.resolve(definition, Tolerance::NotReady);
+            let resolved = resolved.map_err(|error| refuse(TemplateFault::Unresolvable(error)))?;
+            match definition.kind {
+                Kind::Value => {
+                    (self.foresight.add_value(&definition.name, &resolved)).map_err(refuse)?
+                }
+                _ => self.visit_owner(Owner::new(definition, &resolved))?,
+            }
+        }
+        Ok(())
+    }
+
+    fn visit_owner(&mut self, owner: Owner<'_>) -> Result<(), TemplateError> {
+        let (view, path, group) = (self.view, &owner.definition.name, owner.group()?);
+        let index_var = group.as_ref().and_then(|group| group.index_var.as_ref());
+        let serving = Member::of(view, self.stack.id, path).and_then(|member| member.serving);
+        let record = serving.and_then(|id| view.peek::<Resource>(&id));
+        let kept = record.filter(|record| record.is_live() && !record.marked_for_replacement);
+        let nested = kept.and_then(|record| view.peek::<NestedStack>(&record.id));
+        let expander = Expander {
+            view,
+            stack: self.stack,
+            owner,
+            nested: nested
+                .map(|nested| &**nested)
+                .filter(|nested| nested.index_var.as_ref() == index_var),
+            identity: Identity::UNKNOWN,
+        };
+        let expansion = expander.expand(group.as_ref(), &mut self.foresight.budget)?;
+        let definitions = &expansion.bound.definitions;
+        let certain = definitions
+            .iter()
+            .filter(|inner| !inner.is_uncertain)
+            .count();
+        self.is_complete &= !expansion.is_partial && certain == definitions.len();
+        self.resources += certain;
+        self.has_hidden_count |= group.is_some() && owner.secrecy != Secrecy::None;
+        let limit = view.setting::<StackLimits>().resources;
+        if self.resources > limit {
+            return Err(
+                too_many(self.resources, limit, self.has_hidden_count).at(TemplateSite::Template)
+            );
+        }
+        if self.failure.is_none() {
+            self.failure =
+                (expansion.refusal.as_ref()).map(|why| failure(ActionKind::Update, path, why));
+        }
+        self.secrets.extend(Secret::of(
+            &expansion.bound.hidden,
+            &expansion.bound.parameters,
+        ));
+        let guards = |inner: &&Definition| {
+            inner.external_id.is_some()
+                || (inner.secrecy != Secrecy::None
+                    && Resource::named(view, self.stack.id, &inner.name)
+                        .next()
+                        .is_some())
+        };
+        self.guarding
+            .extend(definitions.iter().filter(guards).cloned());
+        self.visit(definitions.iter(), owner.shown_file())
+    }
+}

@@ -1,0 +1,108 @@
+//! Filling in a member's references as its node runs.
+
+use std::mem;
+
+use smol_str::SmolStr;
+
+use crate::Error;
+use crate::stack::converge::traversal::{Step, Traversal};
+use crate::stack::model::object::Object;
+use crate::stack::model::rows::referred;
+use crate::stack::model::template::member::Member;
+use crate::stack::template::owned::owner_of;
+use crate::stack::template::{
+    Kind, Reading, Resolved, Resolver, Secrecy, Target, Targets, Tolerance,
+};
+use crate::stack::{Action, Resource, ResourceId};
+
+/// A reference reads the record that serves its target, whose node is done.
+impl Targets for Traversal<'_, '_> {
+    fn target(&self, path: &SmolStr) -> Option<Target<'_>> {
+        if (self.rehearsal.as_ref()).is_some_and(|rehearsal| rehearsal.unreadable.contains(path)) {
+            return None;
+        }
+        let record = Member::of(self.tx, self.stack.id, path)?.serving?;
+        Some(Object::of(self.tx, &record)?.target(self.tx))
+    }
+
+    fn members(&self, group: &SmolStr) -> Vec<SmolStr> {
+        let members = Member::inside(self.tx, self.stack.id, group);
+        members.map(|member| member.name().clone()).collect()
+    }
+
+    fn remembered(&self, owner: &SmolStr, name: &str) -> Option<Reading> {
+        (self.notes(owner).readings.iter())
+            .find(|reading| reading.name == name)
+            .cloned()
+    }
+}
+
+impl Traversal<'_, '_> {
+    /// Gives a member's values or, if it cannot have them yet or at all, what becomes of its node.
+    pub(super) fn resolve(&mut self, member: &Member) -> Result<Result<Resolved, Step>, Error> {
+        let tolerance = self
+            .rehearsal
+            .as_ref()
+            .map_or(Tolerance::None, |_| Tolerance::NotReady);
+        let mut resolver = Resolver::new(self.tx.setting(), self, tolerance);
+        resolver.budget = self.budget();
+        let resolved = resolver.definition(&member.definition);
+        let (costly, awaited) = (mem::take(&mut resolver.costly), resolver.awaited.take());
+        let (unreported, secrecy) = (resolver.unreported.take(), resolver.secrecy);
+        self.request.run.spent = resolver.budget.spent;
+        for (owner, reading) in costly {
+            self.notes_mut(&owner).readings.push(reading);
+        }
+        let error = match resolved {
+            Ok(resolved) => {
+                if let Some(rehearsal) = &mut self.rehearsal
+                    && !resolved.inputs.is_known()
+                {
+                    // Without an unknown reference of its own, it has an unknown parameter from its owner.
+                    let awaited = awaited.or(owner_of(member.name()).map(SmolStr::from));
+                    (rehearsal.awaited)
+                        .extend(awaited.map(|awaited| (member.name().clone(), awaited)));
+                }
+                return Ok(Ok(resolved));
+            }
+            Err(error) => error,
+        };
+        if let Some((provider, attribute)) = unreported
+            && let Some(asked) = self.ask_for(provider, attribute, secrecy)?
+        {
+            return Ok(Err(self.block(member, asked)));
+        }
+        self.fail_record(member, error).map(Err)
+    }
+
+    /// Asks for an attribute whose name was not known while its resource's node ran. It gives the record
+    /// whose check to wait for, unless the host has been asked already.
+    fn ask_for(
+        &mut self,
+        name: SmolStr,
+        attribute: SmolStr,
+        secrecy: Secrecy,
+    ) -> Result<Option<ResourceId>, Error> {
+        let provider = referred::<Member>(self.tx, &(self.stack.id, name))?;
+        let mut read = provider.definition.attributes_read.clone();
+        let may_ask = !read.contains(&attribute) && provider.definition.kind == Kind::Host;
+        let Some(id) = provider.serving.filter(|_| may_ask) else {
+            return Ok(None);
+        };
+        let record = referred::<Resource>(self.tx, &id)?;
+        let notes = self.notes_mut(provider.name());
+        if record.is_busy() || notes.is_asking {
+            return Ok(Some(id));
+        }
+        if notes.asked.contains(&attribute) {
+            return Ok(None);
+        }
+        read.add(Some(attribute.clone()));
+        notes.asked.push(attribute);
+        notes.is_asking = true;
+        let object = referred::<Object>(self.tx, &record.object().0)?;
+        let mut action = Action::check(self.tx, &self.stack, &record, &object)?;
+        (action.attributes_read, action.secrecy) = (read, action.secrecy.max(secrecy));
+        self.queue(action).map(|()| Some(id))
+    }
+}

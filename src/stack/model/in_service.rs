@@ -1,0 +1,89 @@
+//! Reading references from stored records, at any moment of any request.
+
+use std::collections::BTreeSet;
+
+use smol_str::SmolStr;
+
+use crate::stack::id::StackId;
+use crate::stack::model::nested::NestedStack;
+use crate::stack::model::object::Object;
+use crate::stack::model::resource::Resource;
+use crate::stack::model::template::member::Member;
+use crate::stack::model::template::slots::{SetKind, SlotSet};
+use crate::stack::template::owned::owner_of;
+use crate::stack::template::{Target, Targets};
+use crate::store::{Row, View};
+
+/// For each name, the record that serves it or, if that has no usable object, the newest one that has.
+#[derive(Clone, Copy)]
+pub(crate) struct InService<'a> {
+    pub(crate) view: &'a View,
+    pub(crate) stack: StackId,
+    /// An owner that is read in place of any other record of its name.
+    pub(crate) within: Option<&'a Row<Resource>>,
+}
+
+impl<'a> InService<'a> {
+    pub(crate) fn new(view: &'a View, stack: StackId) -> Self {
+        let within = None;
+        Self {
+            view,
+            stack,
+            within,
+        }
+    }
+
+    fn record(&self, path: &SmolStr) -> Option<&'a Row<Resource>> {
+        if let Some(owner) = self.within.filter(|owner| owner.name == *path) {
+            return Some(owner);
+        }
+        let owner = match owner_of(path) {
+            Some(owner) => Some(self.record(&owner.into())?.id),
+            None => None,
+        };
+        // An owner whose create is tried again shows as an update, though it was never complete.
+        let is_whole = |record: &Resource| {
+            let nested = self.view.peek::<NestedStack>(&record.id);
+            record.replaces.is_none() || nested.is_none_or(|nested| nested.is_created)
+        };
+        let mut usable = Resource::named(self.view, self.stack, path)
+            .filter(|record| record.is_created() && !record.missing && record.notes.owner == owner);
+        let first = usable.next()?;
+        Some(usable.fold(first, |best, record| {
+            let rank = |record: &Resource| (is_whole(record), record.is_serving(self.view));
+            if rank(record) >= rank(best) {
+                record
+            } else {
+                best
+            }
+        }))
+    }
+}
+
+impl Targets for InService<'_> {
+    fn target(&self, path: &SmolStr) -> Option<Target<'_>> {
+        let object = Object::get(self.view, self.record(path)?.object())?;
+        object.may_exist().then(|| object.target(self.view))
+    }
+
+    fn members(&self, group: &SmolStr) -> Vec<SmolStr> {
+        let Some(record) = self.record(group) else {
+            return Vec::new();
+        };
+        if record.is_serving(self.view) {
+            let members = Member::inside(self.view, self.stack, group);
+            let names = Vec::from_iter(members.map(|member| member.name().clone()));
+            // A group that has come back into the template has no members until it is opened.
+            let pending = SlotSet::of(self.stack, SetKind::Pending);
+            let is_pending = |member: &Row<Member>| pending.contains(self.view, member.slot);
+            if !names.is_empty()
+                || !Member::of(self.view, self.stack, group).is_some_and(is_pending)
+            {
+                return names;
+            }
+        }
+        let records = self.view.lookup(Resource::LIVE_BY_OWNER, &record.id);
+        let names = BTreeSet::from_iter(records.map(|record| record.name.clone()));
+        names.into_iter().collect()
+    }
+}

@@ -1,0 +1,130 @@
+//! What an update node must remember from one transaction to the next.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::stack::data::holder;
+use crate::stack::id::{ActionId, ResourceId, StackId};
+use crate::stack::model::rows::{debug_as_key, is_default};
+use crate::stack::template::Reading;
+use crate::store::{Index, Indexes, Record, Timestamp};
+
+/// The kind of the deadline that ends a group's pause. Its subject is the id of the group's record.
+pub(crate) const PAUSE: &str = "stack pause";
+
+/// Most nodes need no row. The rows that there are go when their traversal stops.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct UpdateNode {
+    pub(crate) stack: StackId,
+    pub(crate) name: SmolStr,
+    pub(crate) notes: Notes,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Notes {
+    /// How many dependencies are not done, if it has too many to look at each time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) waiting: Option<usize>,
+    /// It runs again when an action on this record is reported.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) blocked_on: Option<ResourceId>,
+    /// It runs again when no create of this type is in flight.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) blocked_on_creates: Option<SmolStr>,
+    /// The records that answered its update with "needs replacement", in that order.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) declined: Vec<ResourceId>,
+    /// The records that must go before it creates another.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) delete_first: Vec<ResourceId>,
+    /// The record whose attributes it has asked for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) checked: Option<ResourceId>,
+    /// Whether an object that it made itself has turned out to be missing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) is_remade: bool,
+    /// The attributes that its readers have asked for since it was done. One may be a secret.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) asked: Vec<SmolStr>,
+    /// Whether the check for the last of those is yet to be reported.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) is_asking: bool,
+    /// How far its nested stack has got, while that is open.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) inside: Option<Inside>,
+    /// An owner's attributes that were costly to read, kept for its other readers in this traversal.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) readings: Vec<Reading>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Inside {
+    /// How many of its members' nodes are not done, leaving out those of later batches.
+    pub(crate) running: usize,
+    pub(crate) batches: Option<Batches>,
+}
+
+/// The members of a group that have yet to start, which are among those from `next` to `last`.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Batches {
+    pub(crate) size: usize,
+    pub(crate) next: u64,
+    pub(crate) last: u64,
+    /// Whether this is the first pass, which takes only the members that are out of service.
+    pub(crate) is_mending: bool,
+    pub(crate) pause_time: Duration,
+    /// Whether the batch that is running has issued an action.
+    pub(crate) has_acted: bool,
+    pub(crate) pause: Option<Pause>,
+}
+
+/// A group's wait between two batches.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Pause {
+    /// Its id among a stack's blockers. No action has this id.
+    pub(crate) id: ActionId,
+    pub(crate) group: ResourceId,
+    pub(crate) since: Timestamp,
+}
+
+impl UpdateNode {
+    pub(crate) const BY_BLOCKER: Index<Self, (StackId, ResourceId)> =
+        Index::optional("blocker", |node| Some((node.stack, node.notes.blocked_on?)));
+
+    pub(crate) const BY_CREATES: Index<Self, (StackId, SmolStr)> =
+        Index::optional("creates", |node| {
+            Some((node.stack, node.notes.blocked_on_creates.clone()?))
+        });
+
+    pub(crate) const PAUSED: Index<Self, StackId> =
+        Index::optional("paused", |node| node.pause().map(|_| node.stack));
+
+    pub(crate) fn pause(&self) -> Option<Pause> {
+        self.notes.inside?.batches?.pause
+    }
+}
+
+impl Record for UpdateNode {
+    const TABLE: &'static str = "orchstate.stack_nodes";
+    const PRIVATE: bool = true;
+    type Key = (StackId, SmolStr);
+
+    fn key(&self) -> Self::Key {
+        (self.stack, self.name.clone())
+    }
+
+    fn indexes(indexes: &mut Indexes<Self>) {
+        indexes
+            .add(Self::BY_BLOCKER)
+            .add(Self::BY_CREATES)
+            .add(Self::PAUSED);
+    }
+}
+
+holder!(UpdateNode: notes);
+holder!(Notes: readings);
+debug_as_key!(UpdateNode);

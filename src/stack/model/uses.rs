@@ -1,0 +1,235 @@
+//! Which objects use which, and must therefore be deleted before them.
+//!
+//! Each completion of a resource has one node, whose edges go to the nodes that its dependencies had
+//! at that moment. Those edges never change, so a node goes on naming the objects that its values came
+//! from after they are replaced. A record *holds* the node of its last completion, and the nodes of
+//! the updates that are in flight or have failed since. A node is removed once no record holds it and
+//! no edge leads to it. So an object is in use just while some edge leads to one of its nodes.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::stack::id::{ObjectId, ResourceId};
+use crate::store::{Index, Indexes, Record, Row, Transaction, View};
+
+/// What a node stands for. Mostly that is an object, by the number in its id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Subject(pub(crate) u64);
+
+impl Subject {
+    /// What an owner depends on. Everything inside the owner has one edge to that node.
+    pub(crate) const SURROUNDINGS: Self = Self(u64::MAX);
+    /// The leftovers whose ids some values spell out.
+    pub(crate) const SPELLED_OUT: Self = Self(u64::MAX - 1);
+    /// What the objects of a cycle use outside the cycle.
+    pub(crate) const BEYOND_CYCLE: Self = Self(u64::MAX - 2);
+}
+
+impl From<ObjectId> for Subject {
+    fn from(object: ObjectId) -> Self {
+        Self(object.0.number())
+    }
+}
+
+/// Names a node by the number of its record, its subject and its version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct UseId(pub(crate) u64, pub(crate) Subject, pub(crate) u32);
+
+impl UseId {
+    /// Stands for the record of a node that several records share.
+    const NO_RECORD: u64 = u64::MAX;
+
+    /// An object by itself. A node that has no edges needs no row.
+    pub(crate) fn bare(subject: impl Into<Subject>) -> Self {
+        Self(Self::NO_RECORD, subject.into(), 0)
+    }
+
+    pub(crate) fn subject(self) -> Subject {
+        self.1
+    }
+}
+
+/// What a user took from the other end of an edge.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Link {
+    /// Nothing, as with `depends_on`.
+    Order,
+    Id,
+    /// Attributes, which may come from anything that the other end has read.
+    Values,
+}
+
+pub(crate) type Edges = Vec<(UseId, Link)>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct UseNode {
+    pub(crate) id: UseId,
+    /// Sorted by subject, with one edge for each node.
+    pub(crate) edges: Edges,
+    pub(crate) is_held: bool,
+    /// Whether something that it read has been lost. No later completion can take it over.
+    pub(crate) is_spoiled: bool,
+}
+
+impl UseNode {
+    const BY_TARGET: Index<Self, (Subject, u64, u32)> = Index::multi("target", |node| {
+        let targets = node.edges.iter().map(|(target, _)| target);
+        targets.map(|id| (id.1, id.0, id.2)).collect()
+    });
+
+    /// The nodes that have an edge to this one.
+    pub(crate) fn above(view: &View, id: UseId) -> impl Iterator<Item = &Row<Self>> {
+        view.lookup(Self::BY_TARGET, &(id.1, id.0, id.2))
+    }
+
+    /// The nodes that have an edge to any node of a subject.
+    pub(crate) fn using(view: &View, subject: Subject) -> impl Iterator<Item = &Row<Self>> {
+        let targets = (subject, 0, 0)..=(subject, u64::MAX, u32::MAX);
+        view.lookup_range(Self::BY_TARGET, targets)
+    }
+
+    /// The nodes that a record holds, oldest first within each subject.
+    pub(crate) fn held_by<'a>(
+        view: &'a View,
+        record: &ResourceId,
+    ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
+        (view.prefixed::<Self, _>(|id| &id.0, &record.number())).filter(|node| node.is_held)
+    }
+
+    /// The node of a record's newest completion, unless that has used nothing.
+    pub(crate) fn current(view: &View, record: &ResourceId, subject: Subject) -> Option<UseId> {
+        let newest = Self::versions(view, record.number(), subject).next_back();
+        newest.filter(|node| node.is_held).map(|node| node.id)
+    }
+
+    /// Has a record hold a node with these edges, besides those that it holds. It gives the node if it
+    /// is a new one.
+    pub(crate) fn hold(
+        tx: &mut Transaction<'_>,
+        record: &ResourceId,
+        subject: Subject,
+        edges: Edges,
+    ) -> Result<Option<UseId>, Error> {
+        let edges = normalized(edges);
+        let newest = Self::versions(tx, record.number(), subject).next_back();
+        let is_same = match newest.filter(|node| node.is_held) {
+            Some(node) => node.edges == edges && !node.is_spoiled,
+            None => edges.is_empty(),
+        };
+        if is_same {
+            return Ok(None);
+        }
+        let id = UseId(record.number(), subject, next_version(newest));
+        Self::add(tx, id, edges, true).map(Some)
+    }
+
+    /// Adds a node that no record holds. It must be given an edge from another before the commit.
+    pub(crate) fn share(
+        tx: &mut Transaction<'_>,
+        subject: Subject,
+        edges: Edges,
+    ) -> Result<UseId, Error> {
+        let newest = Self::versions(tx, UseId::NO_RECORD, subject).next_back();
+        let id = UseId(UseId::NO_RECORD, subject, next_version(newest));
+        Self::add(tx, id, normalized(edges), false)
+    }
+
+    /// The nodes that a record's newest completion replaces.
+    pub(crate) fn superseded(view: &View, record: &ResourceId, subject: Subject) -> Vec<UseId> {
+        let older = Self::versions(view, record.number(), subject).rev().skip(1);
+        let held = older.filter(|node| node.is_held);
+        held.map(|node| node.id).collect()
+    }
+
+    /// Ends the holds on some nodes, and removes the nodes that nothing leads to any more. It gives the
+    /// subjects that have lost a user.
+    pub(crate) fn release(
+        tx: &mut Transaction<'_>,
+        held: Vec<UseId>,
+    ) -> Result<BTreeSet<Subject>, Error> {
+        let mut freed = BTreeSet::new();
+        let mut left = Vec::from_iter(held.into_iter().map(|id| (id, true)));
+        while let Some((id, ends_hold)) = left.pop() {
+            let Some(node) = tx
+                .peek::<Self>(&id)
+                .filter(|node| ends_hold || !node.is_held)
+            else {
+                continue;
+            };
+            if Self::above(tx, id).next().is_none() {
+                freed.extend(node.edges.iter().map(|(target, _)| target.subject()));
+                left.extend(node.edges.iter().map(|(target, _)| (*target, false)));
+                tx.erase::<Self>(&id)?;
+            } else if ends_hold {
+                tx.modify(&id, |node: &mut Self| node.is_held = false)?;
+            }
+        }
+        Ok(freed)
+    }
+
+    pub(crate) fn edge_to(&self, id: UseId) -> Option<&(UseId, Link)> {
+        let order = |id: UseId| (id.subject(), id);
+        let place = (self.edges).binary_search_by_key(&order(id), |(target, _)| order(*target));
+        self.edges.get(place.ok()?)
+    }
+
+    /// Its edges to any node of a subject.
+    pub(crate) fn edges_to(&self, subject: Subject) -> impl Iterator<Item = &(UseId, Link)> {
+        let start = (self.edges).partition_point(|(target, _)| target.subject() < subject);
+        let edges = self.edges.iter().skip(start);
+        edges.take_while(move |(target, _)| target.subject() == subject)
+    }
+
+    fn add(
+        tx: &mut Transaction<'_>,
+        id: UseId,
+        edges: Edges,
+        is_held: bool,
+    ) -> Result<UseId, Error> {
+        let node = Self {
+            id,
+            edges,
+            is_held,
+            is_spoiled: false,
+        };
+        tx.write(node).map(|()| id)
+    }
+
+    fn versions(
+        view: &View,
+        record: u64,
+        subject: Subject,
+    ) -> impl DoubleEndedIterator<Item = &Row<Self>> {
+        view.range::<Self>(UseId(record, subject, 0)..=UseId(record, subject, u32::MAX))
+    }
+}
+
+fn next_version(newest: Option<&Row<UseNode>>) -> u32 {
+    newest.map_or(1, |node| node.id.2.saturating_add(1))
+}
+
+/// Sorts edges, and keeps the strongest link to each node.
+fn normalized(mut edges: Edges) -> Edges {
+    edges.sort_unstable_by_key(|&(target, link)| (target.subject(), target, Reverse(link)));
+    edges.dedup_by_key(|(target, _)| *target);
+    edges
+}
+
+impl Record for UseNode {
+    const TABLE: &'static str = "orchstate.uses";
+    const PRIVATE: bool = true;
+    type Key = UseId;
+
+    fn key(&self) -> UseId {
+        self.id
+    }
+
+    fn indexes(indexes: &mut Indexes<Self>) {
+        indexes.add(Self::BY_TARGET);
+    }
+}

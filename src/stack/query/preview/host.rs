@@ -1,0 +1,127 @@
+//! The host that a preview runs against. Its actions succeed, its creates give new ids, and the attributes
+//! that it reports are unknown.
+
+use std::collections::BTreeMap;
+
+use smol_str::{SmolStr, format_smolstr};
+
+use super::diff::{Difference, Verdict};
+use super::entry::Effect;
+use crate::Error;
+use crate::stack::action::ActionResult;
+use crate::stack::converge::traversal::Traversal;
+use crate::stack::converge::{Answer, Candidates, is_stale};
+use crate::stack::model::object::{Object, Presence};
+use crate::stack::model::rows::referred;
+use crate::stack::model::template::member::Member;
+use crate::stack::{Action, ActionKind, ClaimSpec, Resource};
+
+/// What the host has seen of a traversal.
+#[derive(Default)]
+pub(super) struct Observed {
+    /// What the actions on existing objects say of their names.
+    pub(super) verdicts: BTreeMap<SmolStr, Verdict>,
+    /// Whether any attribute has become unknown.
+    pub(super) has_unknowns: bool,
+}
+
+/// Answers every action of a request that has been accepted, until none is left.
+pub(super) fn play(traversal: &mut Traversal<'_, '_>) -> Result<Observed, Error> {
+    let (stack, mut observed) = (traversal.stack.id, Observed::default());
+    for action in Vec::from_iter(traversal.tx.lookup(Action::IN_FLIGHT, &stack).cloned()) {
+        if action.kind() != ActionKind::Delete {
+            let state = referred::<Resource>(traversal.tx, &action.resource)?.state;
+            observed.doubt(traversal, &action.name, format!("it is {state}"));
+        }
+        observed.answer(traversal, &action)?;
+    }
+    loop {
+        traversal.advance()?;
+        let Some(action) = Action::queued(traversal.tx, &stack).next().cloned() else {
+            return Ok(observed);
+        };
+        observed.observe(traversal, &action)?;
+        if let Some(action) = traversal.claim(Action::clone(&action), &ClaimSpec::new())? {
+            observed.answer(traversal, &action)?;
+        }
+    }
+}
+
+impl Observed {
+    fn answer(&mut self, traversal: &mut Traversal<'_, '_>, action: &Action) -> Result<(), Error> {
+        let (result, physical_id) = match action.kind() {
+            // A placeholder id, so that dependents show as changed.
+            ActionKind::Create => (
+                ActionResult::Created,
+                Some(format_smolstr!("(new object {})", action.id)),
+            ),
+            ActionKind::Update => (ActionResult::Updated, None),
+            ActionKind::Check => (ActionResult::Checked, None),
+            ActionKind::Delete => (ActionResult::Deleted, None),
+        };
+        self.has_unknowns |= result != ActionResult::Deleted;
+        let answer = Answer {
+            result,
+            physical_id,
+            attributes: None,
+            summary: None,
+        };
+        traversal.apply_outcome(action, answer)
+    }
+
+    /// Notes that nobody can tell yet which object will serve a name.
+    fn doubt(&mut self, traversal: &mut Traversal<'_, '_>, path: &SmolStr, why: String) {
+        self.verdicts
+            .entry(path.clone())
+            .or_insert((Effect::Unknown, why));
+        if let Some(rehearsal) = &mut traversal.rehearsal {
+            rehearsal.unreadable.insert(path.clone());
+        }
+    }
+
+    fn observe(&mut self, traversal: &mut Traversal<'_, '_>, action: &Action) -> Result<(), Error> {
+        let (view, path) = (&**traversal.tx, &action.name);
+        let Some(object) = Object::of(view, &action.resource) else {
+            return Ok(());
+        };
+        if action.kind() == ActionKind::Check && object.presence == Presence::Doubtful {
+            self.doubt(traversal, path, "its object may have been deleted".into());
+        } else if action.kind() == ActionKind::Update && !self.verdicts.contains_key(path) {
+            let member = referred::<Member>(view, &(action.stack, path.clone()))?;
+            let difference = Difference::new(&member.definition, &action.inputs, action.secrecy);
+            let awaited =
+                (traversal.rehearsal.as_ref()).and_then(|rehearsal| rehearsal.awaited.get(path));
+            // Any record may turn out to be equal, and would then serve without an update.
+            let candidates = Candidates::of(view, &traversal.request, &member);
+            let mut maybe_equal = candidates.eligible().filter(|(record, other)| {
+                difference.from(other).is_empty()
+                    && !(record.id == action.resource && is_stale(record, other))
+            });
+            let first = maybe_equal
+                .next()
+                .filter(|_| awaited.is_some())
+                .map(|(record, _)| record.id);
+            let has_rival =
+                first.is_some_and(|id| id != action.resource || maybe_equal.next().is_some());
+            let verdict = match (first.and(awaited), difference.verdict(object)) {
+                (Some(awaited), _) => (Effect::Unknown, depends_on(awaited)),
+                (None, Some(verdict)) => verdict,
+                (None, None) if object.is_outdated => {
+                    (Effect::Update, "an object that it uses was lost".into())
+                }
+                (None, None) => (Effect::Update, "its last update failed".into()),
+            };
+            drop(maybe_equal);
+            drop(candidates);
+            match has_rival {
+                true => self.doubt(traversal, path, verdict.1),
+                false => drop(self.verdicts.insert(path.clone(), verdict)),
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn depends_on(name: &str) -> String {
+    format!("depends on the result for {name:?}")
+}

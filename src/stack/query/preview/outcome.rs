@@ -1,0 +1,301 @@
+//! Putting into words what a previewed traversal has done to each record.
+
+use std::collections::BTreeMap;
+
+use smol_str::SmolStr;
+
+use super::diff::{Difference, Verdict};
+use super::entry::{Effect, PreviewEntry};
+use super::host::{Observed, depends_on};
+use crate::stack::converge::gate::{self, Fate, Hold};
+use crate::stack::converge::traversal::Rehearsal;
+use crate::stack::converge::{ASSUMED, RETAINED, TAKEN_OVER};
+use crate::stack::model::object::{Object, Presence};
+use crate::stack::model::request::Request;
+use crate::stack::model::rows::owned_by;
+use crate::stack::model::template::member::Member;
+use crate::stack::model::users::Users;
+use crate::stack::template::Kind;
+use crate::stack::template::owned::owners_of;
+use crate::stack::{Operation, Phase, Progress, Resource, ResourceId, Stack};
+use crate::store::{Row, View};
+
+/// A stack before a request, and after the request has run to its end.
+pub(super) struct Outcome<'a> {
+    pub(super) before: &'a View,
+    pub(super) after: &'a View,
+    pub(super) request: &'a Request,
+    pub(super) rehearsal: &'a Rehearsal,
+    pub(super) observed: &'a Observed,
+}
+
+impl Outcome<'_> {
+    /// One entry for each member and each other record, by path.
+    pub(super) fn entries(&self) -> Vec<PreviewEntry> {
+        let (stack, mut users) = (self.request.stack, Users::new(self.after));
+        let records = self.before.lookup(Resource::BY_STACK, &stack);
+        let leftovers = records.filter(|record| {
+            record.is_live()
+                && record.state != Phase::INIT_COMPLETE
+                && !record.is_serving(self.after)
+        });
+        let mut others = BTreeMap::<ResourceId, _>::new();
+        // The most certain change beneath each owner.
+        let mut inside = BTreeMap::<&str, Effect>::new();
+        for record in leftovers {
+            let verdict = self.of_leftover(record, &mut users);
+            note_change(&mut inside, &record.name, verdict.0);
+            others.insert(record.id, (record, verdict));
+        }
+        let mut entries = Vec::new();
+        // A path sorts after its owner's, so this takes the inside of each owner first.
+        for member in owned_by::<Member, _, _>(self.after, &stack).rev() {
+            let (record, (effect, mut reason)) =
+                self.of_member(member, inside.get(member.name().as_str()).copied());
+            note_change(&mut inside, member.name(), effect);
+            if let Some((_, (Effect::Keep | Effect::Retain, _))) =
+                record.and_then(|old| others.remove(&old.id))
+            {
+                reason += "; the old object is not deleted";
+            }
+            if matches!(effect, Effect::Update | Effect::Unknown | Effect::Fail) {
+                for reserve in self.reserves(member) {
+                    let verdict = (Effect::Unknown, "it may serve the name instead".into());
+                    others
+                        .entry(reserve.id)
+                        .and_modify(|other| other.1 = verdict);
+                }
+            }
+            entries.push(PreviewEntry {
+                name: member.name().clone(),
+                resource_type: self.type_of(member),
+                resource: record.map(|record| record.id),
+                effect,
+                reason,
+            });
+        }
+        entries.extend(others.into_values().map(|(record, (effect, reason))| {
+            PreviewEntry {
+                name: record.name.clone(),
+                resource_type: self
+                    .after
+                    .peek(&record.id)
+                    .unwrap_or(record)
+                    .resource_type
+                    .clone(),
+                resource: Some(record.id),
+                effect,
+                reason,
+            }
+        }));
+        entries.sort_by(|a, b| a.name.split('/').cmp(b.name.split('/')));
+        entries
+    }
+
+    fn type_of(&self, member: &Member) -> SmolStr {
+        let record = member
+            .serving
+            .and_then(|id| self.after.get::<Resource>(&id));
+        let mut record = record.map(|record| Resource::clone(&record));
+        if let Some(record) = record
+            .as_mut()
+            .filter(|_| !member.definition.resource_type.is_empty())
+        {
+            record.retype(self.after, &member.definition);
+        }
+        record
+            .map(|record| record.resource_type)
+            .unwrap_or_default()
+    }
+
+    /// The other records that could serve a name of the host's.
+    fn reserves(&self, member: &Member) -> impl Iterator<Item = &Row<Resource>> {
+        let definition = &member.definition;
+        Resource::named(self.before, member.stack, member.name()).filter(move |record| {
+            let object = Object::get(self.before, record.object());
+            (definition.is_uncertain
+                || object.is_some_and(|object| {
+                    object.is_hosts() && object.resource_type == definition.resource_type
+                }))
+                && ((record.is_created() && !record.missing)
+                    || record.state == Phase::CREATE_IN_PROGRESS)
+        })
+    }
+
+    /// The nearest owner of a path whose contents cannot be foreseen.
+    fn unforeseeable_owner<'p>(&self, path: &'p str) -> Option<&'p str> {
+        owners_of(path).find(|owner| self.rehearsal.unreadable.contains(*owner))
+    }
+
+    /// The record that a member's entry is about, and what happens to it.
+    fn of_member(
+        &self,
+        member: &Member,
+        inside: Option<Effect>,
+    ) -> (Option<&Row<Resource>>, Verdict) {
+        let (path, definition) = (member.name(), &member.definition);
+        let old = member
+            .serving
+            .and_then(|id| self.before.peek::<Resource>(&id));
+        if let Some(why) = self.rehearsal.failures.get(path) {
+            return (old, (Effect::Fail, why.clone()));
+        }
+        let owner = owners_of(path).next().filter(|_| definition.is_uncertain);
+        if let Some(owner) = self.unforeseeable_owner(path).or(owner) {
+            return (old, (Effect::Unknown, depends_on(owner)));
+        }
+        if let Some(verdict) = self.observed.verdicts.get(path) {
+            return (old, verdict.clone());
+        }
+        let Some(record) = old.filter(|old| old.state != Phase::INIT_COMPLETE) else {
+            return self.of_new(member, old);
+        };
+        let objects = Object::of(self.before, &record.id).zip(Object::of(self.after, &record.id));
+        let Some((was, is)) = objects.filter(|_| definition.kind != Kind::Host) else {
+            return (old, (Effect::Keep, String::new()));
+        };
+        let changes = Difference::new(definition, &is.inputs, is.secrecy).verdict(was);
+        let verdict = changes.unwrap_or_else(|| match (inside, self.rehearsal.awaited.get(path)) {
+            _ if record.state.progress != Progress::Complete => {
+                (Effect::Update, format!("it is {}", record.state))
+            }
+            (Some(Effect::Unknown) | None, Some(awaited)) => (Effect::Unknown, depends_on(awaited)),
+            (Some(Effect::Unknown), None) => {
+                (Effect::Unknown, "its nested stack may change".into())
+            }
+            (Some(_), _) => (Effect::Update, "its nested stack changes".into()),
+            (None, None) => (Effect::Keep, String::new()),
+        });
+        (old, verdict)
+    }
+
+    /// The same for a member that gets a new object. `unstarted` is its record, if that exists already.
+    fn of_new<'r>(
+        &'r self,
+        member: &Member,
+        unstarted: Option<&'r Row<Resource>>,
+    ) -> (Option<&'r Row<Resource>>, Verdict) {
+        let definition = &member.definition;
+        let make = (definition.external_id.as_ref()).map_or(Effect::Create, |_| Effect::Adopt);
+        let new = member
+            .serving
+            .and_then(|id| self.after.peek::<Resource>(&id));
+        let old = new.and_then(|new| self.before.peek::<Resource>(&new.replaces?));
+        let Some((new, old)) = new.zip(old.filter(|old| old.is_live() && !old.is_busy())) else {
+            return (unstarted, (make, String::new()));
+        };
+        let object = Object::get(self.before, old.object());
+        let why = match () {
+            () if old.missing => return (Some(old), (make, "its object is missing".into())),
+            () if old.notes.kind == Kind::Host && !old.is_created() => {
+                format!("it is {}", old.state)
+            }
+            () if old.marked_for_replacement => "it is marked for replacement".into(),
+            () if definition.kind != Kind::Host => "it has another type, index_var or owner".into(),
+            () if object.is_some_and(|old| old.resource_type != definition.resource_type) => {
+                let shown = self.after.peek::<Resource>(&old.id).unwrap_or(old);
+                format!("it was a {}", shown.resolved())
+            }
+            () if old.notes.owner != new.notes.owner => "its owner is replaced".into(),
+            () => "it had another external_id".into(),
+        };
+        (Some(old), (Effect::Replace, why))
+    }
+
+    fn of_leftover(&self, record: &Resource, users: &mut Users<'_>) -> Verdict {
+        if let Some(owner) = self.unforeseeable_owner(&record.name) {
+            return (Effect::Unknown, depends_on(owner));
+        }
+        let now = self.after.peek::<Resource>(&record.id);
+        if let Some(held) = now.filter(|now| now.is_live()) {
+            return self.of_held(held, users);
+        }
+        let why = match Member::of(self.after, record.stack, &record.name) {
+            _ if record.state == Phase::DELETE_IN_PROGRESS && record.is_busy() => {
+                "it is DELETE_IN_PROGRESS"
+            }
+            Some(_) => "another record serves the name",
+            None => "it is not in the template",
+        };
+        let object = Object::of(self.after, &record.id);
+        let was_there =
+            Object::of(self.before, &record.id).is_some_and(|object| object.may_exist());
+        let is_doubted = |other: &Row<Resource>| self.rehearsal.unreadable.contains(&other.name);
+        let (effect, why) = match now.map_or("", |now| &now.reason) {
+            _ if !was_there => (Effect::Forget, "it has no object"),
+            ASSUMED if self.observed.has_unknowns => {
+                (Effect::Unknown, "its deletion_policy is not known yet")
+            }
+            ASSUMED => (Effect::Retain, "its deletion_policy cannot be evaluated"),
+            RETAINED => (Effect::Retain, why),
+            TAKEN_OVER if object.is_some_and(|object| object.presence != Presence::Gone) => {
+                let is_sure = !Resource::of_object(self.after, record.object()).any(is_doubted);
+                (
+                    if is_sure {
+                        Effect::Retain
+                    } else {
+                        Effect::Unknown
+                    },
+                    TAKEN_OVER,
+                )
+            }
+            // An object that the rollback turns out to spare would keep what it uses.
+            _ if self.request.is_rollback()
+                && !self.rehearsal.unreadable.is_empty()
+                && !record.is_busy() =>
+            {
+                (Effect::Unknown, "an object that stays may use it")
+            }
+            _ => (Effect::Delete, why),
+        };
+        (effect, why.into())
+    }
+
+    fn of_held(&self, record: &Row<Resource>, users: &mut Users<'_>) -> Verdict {
+        let view = self.after;
+        let why = match gate::fate(view, self.request, record) {
+            Fate::Hold(Hold::Spared) => {
+                return (
+                    Effect::Keep,
+                    "it is older than the request that is rolled back".into(),
+                );
+            }
+            Fate::Hold(Hold::Adopted(by)) => {
+                let name = view.peek::<Stack>(&by).map_or("", |stack| &stack.name);
+                let fails = self.request.state.operation == Operation::Delete;
+                return (
+                    if fails { Effect::Fail } else { Effect::Keep },
+                    format!("stack {name:?} has adopted it"),
+                );
+            }
+            Fate::Hold(Hold::Contents) => "an object in its nested stack stays".into(),
+            _ => match (
+                users.find(record, |user| user.is_serving(view)),
+                users.find(record, |_| true),
+            ) {
+                (Some(user), _) => format!("{:?} holds its id", user.name),
+                (None, Some(user)) => format!("an object of {:?} that stays may use it", user.name),
+                (None, None) => "an object that stays may use it".into(),
+            },
+        };
+        // A member that was passed over still has its old uses.
+        let is_sure = self.rehearsal.unreadable.is_empty();
+        (
+            if is_sure {
+                Effect::Keep
+            } else {
+                Effect::Unknown
+            },
+            why,
+        )
+    }
+}
+
+fn note_change<'p>(inside: &mut BTreeMap<&'p str, Effect>, path: &'p str, effect: Effect) {
+    for owner in owners_of(path).filter(|_| effect != Effect::Keep) {
+        let most_certain = inside.entry(owner).or_insert(effect);
+        if effect != Effect::Unknown {
+            *most_certain = effect;
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Bringing a stack of format 1 to format 2, from which it is converted further.
+
+mod convert;
+pub(super) mod rows;
+
+use std::collections::BTreeSet;
+
+use smol_str::SmolStr;
+
+pub(super) use convert::convert;
+
+use crate::Error;
+use crate::stack::converge::traversal::Traversal;
+use crate::stack::model::rows::owned_by;
+use crate::stack::model::template::member::Member;
+use crate::stack::{Action, ActionKind};
+
+/// Retains the objects that the template adopts, and queues anew the work that had not been claimed.
+pub(super) fn resume(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
+    let (id, own) = (traversal.stack.id, traversal.stack.traversal);
+    let members = owned_by::<Member, _, _>(traversal.tx, &id);
+    for member in Vec::from_iter(
+        members
+            .filter(|member| member.definition.external_id.is_some())
+            .cloned(),
+    ) {
+        traversal.guard(&member.definition)?;
+    }
+    let running = traversal.tx.lookup(Action::IN_FLIGHT, &id);
+    let running =
+        running.filter(|action| action.traversal == own && action.kind() != ActionKind::Delete);
+    let running = BTreeSet::from_iter(running.map(|action| &action.name));
+    let root = SmolStr::default();
+    let unblocked = traversal.unblocked(&root);
+    traversal.ready = (unblocked
+        .filter(|member| !running.contains(member.name()))
+        .cloned())
+    .collect();
+    Ok(())
+}

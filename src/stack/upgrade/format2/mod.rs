@@ -1,0 +1,39 @@
+//! Converting a stack of format 2, at any moment of any request.
+
+mod objects;
+mod removals;
+pub(super) mod rows;
+mod uses;
+
+use crate::Error;
+use crate::stack::converge::traversal::Traversal;
+use crate::stack::model::rows::owned_by;
+use crate::stack::model::secrecy::secrets::Secret;
+use crate::stack::model::template::member::Member;
+use crate::stack::model::template::slots::{SetKind, SlotSet};
+use crate::stack::{Action, ActionKind, Resource};
+
+pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
+    let stack = traversal.stack.id;
+    let records = Vec::from_iter(traversal.tx.lookup(Resource::BY_STACK, &stack).cloned());
+    traversal.request.run.records = records.len() as u64;
+    if let Some(stored) = traversal.tx.erase::<rows::Secrets>(&stack)? {
+        Secret::add(traversal.tx, stack, stored.secrets.clone())?;
+    }
+    let (view, mut changed) = (&**traversal.tx, SlotSet::of(stack, SetKind::Changed));
+    for member in
+        owned_by::<Member, _, _>(view, &stack).filter(|member| changed.contains(view, member.slot))
+    {
+        traversal.dirty.insert(view, member.slot);
+    }
+    changed.clear(traversal.tx)?;
+    removals::convert(traversal, &records)?;
+    objects::convert(traversal, &records)?;
+    uses::convert(traversal)?;
+    // No gate has seen these.
+    let queued = Action::queued(traversal.tx, &stack);
+    let deletes =
+        queued.filter(|action| action.kind() == ActionKind::Delete && action.claimed_at.is_none());
+    (Vec::from_iter(deletes.cloned()).iter())
+        .try_for_each(|delete| traversal.withdraw_delete(delete))
+}

@@ -1,0 +1,193 @@
+//! Making one row for each object, out of the values that each of its records had.
+
+use std::collections::BTreeMap;
+
+use super::rows::{Requirements, Tombstone};
+use crate::Error;
+use crate::stack::converge::traversal::Traversal;
+use crate::stack::data::{self, DataMap};
+use crate::stack::id::ObjectId;
+use crate::stack::model::nested::NestedStack;
+use crate::stack::model::object::{Object, Policy, Presence};
+use crate::stack::model::rows::{erase_owned, owned_by, referred};
+use crate::stack::{Action, ActionKind, Phase, Progress, Resource, ResourceId};
+use crate::store::{Row, Transaction};
+
+pub(super) fn convert(
+    traversal: &mut Traversal<'_, '_>,
+    records: &[Row<Resource>],
+) -> Result<(), Error> {
+    let mut objects = BTreeMap::<_, Vec<_>>::new();
+    for record in records {
+        let Some(values) = traversal.tx.get::<Object>(&record.id) else {
+            continue;
+        };
+        let name = values.physical_id.clone().filter(|_| values.is_hosts());
+        let name = name
+            .map(|id| (record.resolved().clone(), id))
+            .ok_or(record.id);
+        objects.entry(name).or_default().push((record, values));
+    }
+    for of_object in objects.into_values() {
+        merge(traversal.tx, traversal.stack.traversal, of_object)?;
+    }
+    actions(traversal)?;
+    for record in records {
+        (traversal.tx).modify(&record.id, |record: &mut Resource| {
+            record.notes.policy_is_newer = None
+        })?;
+    }
+    tombstones(traversal)
+}
+
+/// Stores the object of some records. `traversal` is the one that is running.
+fn merge(
+    tx: &mut Transaction<'_>,
+    traversal: u64,
+    mut records: Vec<(&Row<Resource>, Row<Object>)>,
+) -> Result<(), Error> {
+    // The record that knows the object best comes last.
+    records.sort_by_key(|(record, values)| {
+        (
+            record.is_live(),
+            !record.missing,
+            record.state != Phase::CREATE_FAILED,
+            values.modified_revision(),
+        )
+    });
+    let Some((last, values)) = records.last() else {
+        return Ok(());
+    };
+    let mut object = Object {
+        stack: Some(last.stack),
+        resource_type: last.resolved().clone(),
+        presence: match last.state {
+            Phase::DELETE_COMPLETE if last.reason.is_empty() => Presence::Gone,
+            _ if last.missing => Presence::Missing,
+            _ => Presence::Present,
+        },
+        attributes: DataMap::default(),
+        is_in_doubt: None,
+        failures: None,
+        ..Object::clone(values)
+    };
+    let is_alike =
+        |record: &Resource| (record.is_live(), record.missing) == (last.is_live(), last.missing);
+    for (record, values) in records.iter().filter(|(record, _)| is_alike(record)) {
+        object.policy = object.policy.or_safer(policy_of(record, traversal));
+        object.created_in = object.created_in.min(values.created_in);
+        object.secrecy = object.secrecy.max(values.secrecy);
+        object.is_external |= values.is_external;
+        object.is_outdated |= values.is_outdated;
+        // An owner's attributes are now read from its contents.
+        if !object.kind.is_owner() {
+            object
+                .attributes
+                .extend(values.attributes.entries().to_vec());
+        }
+        let is_in_doubt = values.is_in_doubt == Some(true) || record.state == Phase::DELETE_FAILED;
+        if is_in_doubt && object.is_hosts() && object.presence == Presence::Present {
+            object.presence = Presence::Doubtful;
+        }
+    }
+    let id = object.id;
+    // The object is stored first, so that the large values which it shares with the others stay stored.
+    data::put(tx, object)?;
+    for (record, values) in &records {
+        tx.modify(&record.id, |record: &mut Resource| {
+            record.notes.object = Some(id).filter(|id| id.0 != record.id);
+            record.notes.is_external = values.is_external;
+            record.deletion_policy = values.inputs.traits.deletion_policy;
+        })?;
+        if record.id != id.0 {
+            data::remove::<Object>(tx, &record.id)?;
+        }
+    }
+    let was_complete = last.state.progress == Progress::Complete
+        || tx
+            .peek::<Requirements>(&last.id)
+            .is_some_and(|required| !required.inside.is_empty());
+    match tx
+        .get::<NestedStack>(&last.id)
+        .filter(|_| was_complete && last.replaces.is_some())
+    {
+        Some(nested) => data::put(
+            tx,
+            NestedStack {
+                is_created: true,
+                ..NestedStack::clone(&nested)
+            },
+        ),
+        None => Ok(()),
+    }
+}
+
+fn policy_of(record: &Resource, traversal: u64) -> Policy {
+    Policy {
+        value: record.deletion_policy,
+        set_in: if record.notes.policy_is_newer == Some(true) {
+            traversal
+        } else {
+            0
+        },
+        undecided_in: None,
+    }
+}
+
+/// Gives each action in flight its object, which a create or an adoption did not have until its report.
+fn actions(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
+    let stack = traversal.stack.id;
+    let unclaimed =
+        Action::queued(traversal.tx, &stack).filter(|action| action.claimed_at.is_none());
+    let actions = traversal
+        .tx
+        .lookup(Action::IN_FLIGHT, &stack)
+        .chain(unclaimed);
+    for action in Vec::from_iter(actions.cloned()) {
+        let mut record = Resource::clone(&*referred(traversal.tx, &action.resource)?);
+        let is_first = Object::get(traversal.tx, record.object()).is_none();
+        record.notes.is_external |= is_first && action.kind() == ActionKind::Check;
+        if is_first && action.claimed_at.is_some() {
+            let mut object = traversal.expected_object(&record, &action);
+            object.policy = policy_of(&record, traversal.stack.traversal);
+            if record.notes.is_external {
+                object = traversal.identify(
+                    &mut record,
+                    object,
+                    action.physical_id.clone(),
+                    action.id,
+                )?;
+            }
+            data::put(traversal.tx, object)?;
+        }
+        if action.kind() == ActionKind::Delete && action.claimed_at.is_some() {
+            record.notes.made_way = traversal.notes(&record.name).declined.contains(&record.id);
+            let mut delete = Action::clone(&action);
+            delete.deletes = Some(record.object());
+            data::put(traversal.tx, delete)?;
+        }
+        traversal.tx.write(record)?;
+    }
+    Ok(())
+}
+
+fn tombstones(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
+    let (tx, stack) = (&mut *traversal.tx, traversal.stack.id);
+    for tombstone in Vec::from_iter(owned_by::<Tombstone, _, _>(tx, &stack).cloned()) {
+        let known = Object::named(tx, stack, &tombstone.resource_type, &tombstone.physical_id);
+        let mut object = match known {
+            Some(known) => Object::clone(known),
+            None => Object {
+                id: ObjectId(ResourceId::issue(tx)?),
+                stack: Some(stack),
+                resource_type: tombstone.resource_type.clone(),
+                physical_id: Some(tombstone.physical_id.clone()),
+                presence: Presence::Gone,
+                ..Object::default()
+            },
+        };
+        object.last_change.next_action = tombstone.next_action.number();
+        data::put(tx, object)?;
+    }
+    erase_owned::<Tombstone, _, _>(tx, &stack)
+}

@@ -1,0 +1,120 @@
+//! Moving a group's removed names from its template to its record.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use smol_str::SmolStr;
+
+use crate::Error;
+use crate::stack::converge::is_small_number;
+use crate::stack::converge::traversal::Traversal;
+use crate::stack::data;
+use crate::stack::model::nested::{MemberIds, NestedStack, Removals};
+use crate::stack::model::object::Object;
+use crate::stack::model::rows::owned_by;
+use crate::stack::model::template::items::Previous;
+use crate::stack::model::template::member::Member;
+use crate::stack::template::Kind;
+use crate::stack::template::owned::ID_OUTPUT;
+use crate::stack::upgrade::fields::StoredRemovals;
+use crate::stack::{Resource, ResourceId};
+use crate::store::{Row, View};
+
+pub(super) fn convert(
+    traversal: &mut Traversal<'_, '_>,
+    records: &[Row<Resource>],
+) -> Result<(), Error> {
+    let (tx, stack) = (&mut *traversal.tx, traversal.stack.id);
+    for group in records
+        .iter()
+        .filter(|record| record.notes.kind == Kind::Group)
+    {
+        let Some(nested) = tx.get::<NestedStack>(&group.id) else {
+            continue;
+        };
+        let key = (stack, group.name.clone());
+        let of_group = |member: &Member| {
+            let stored = member
+                .removals
+                .as_ref()
+                .filter(|stored| stored.group == Some(group.id));
+            stored.map(|stored| bound(tx, group.id, stored))
+        };
+        let current = tx.peek::<Member>(&key).and_then(|member| of_group(member));
+        let previous = tx.peek::<Previous<Member>>(&key);
+        let (removed, proposed) = match previous.filter(|_| !traversal.request.is_rollback()) {
+            Some(previous) => {
+                let is_in_template = group.is_serving(tx);
+                (
+                    previous.part.as_ref().and_then(of_group),
+                    is_in_template.then(|| current.unwrap_or_default()),
+                )
+            }
+            None => (current, None),
+        };
+        let removed = removed.unwrap_or_default();
+        let proposed = proposed.filter(|proposed| *proposed != removed);
+        data::put(
+            tx,
+            NestedStack {
+                removed,
+                proposed,
+                ..NestedStack::clone(&nested)
+            },
+        )?;
+        let members = tx.lookup(Resource::LIVE_BY_OWNER, &group.id);
+        let ids = members.filter_map(|member| Some((member.clone(), output_id(tx, member)?)));
+        for (member, id) in Vec::from_iter(ids) {
+            MemberIds::add(tx, group.id, member.name(), id)?;
+        }
+    }
+    let members = owned_by::<Member, _, _>(tx, &stack).filter(|member| member.removals.is_some());
+    for member in Vec::from_iter(members.cloned()) {
+        data::put(
+            tx,
+            Member {
+                removals: None,
+                ..Member::clone(&member)
+            },
+        )?;
+    }
+    for previous in Vec::from_iter(owned_by::<Previous<Member>, _, _>(tx, &stack).cloned()) {
+        let mut previous = Previous::clone(&previous);
+        previous
+            .part
+            .iter_mut()
+            .for_each(|member| member.removals = None);
+        data::put(tx, previous)?;
+    }
+    Ok(())
+}
+
+/// The id that a nested template's output gave a member.
+fn output_id(view: &View, member: &Resource) -> Option<SmolStr> {
+    let values = view
+        .peek::<Object>(&member.id)
+        .filter(|values| values.kind == Kind::Template)?;
+    values.attributes.data().get(ID_OUTPUT)?.as_str().cloned()
+}
+
+/// Binds the stored entries to the stored names. Format 2 did not note which id had removed which member,
+/// so the entries whose members are gone share out the names that are left.
+fn bound(view: &View, group: ResourceId, stored: &StoredRemovals) -> Removals {
+    let mut by_id = BTreeMap::new();
+    for member in view.lookup(Resource::LIVE_BY_OWNER, &group) {
+        let id = output_id(view, member)
+            .or_else(|| view.peek::<Object>(&member.id)?.physical_id.clone());
+        by_id.extend(id.zip(stored.names.get(member.name())));
+    }
+    let meant = |entry: &SmolStr| stored.names.get(entry).or(by_id.get(entry).copied());
+    let taken = BTreeSet::from_iter(stored.listed.iter().filter_map(meant));
+    let mut spare = stored.names.iter().filter(|name| !taken.contains(name));
+    let entries = stored.listed.iter().map(|entry| {
+        let could_be_id = !is_small_number(entry);
+        let name = meant(entry).or_else(|| could_be_id.then(|| spare.next()).flatten());
+        (entry.clone(), name.cloned())
+    });
+    Removals {
+        entries: entries.collect(),
+        names: stored.names.clone(),
+    }
+}

@@ -1,0 +1,194 @@
+//! Turning stored requirements into uses.
+//!
+//! Every requirement becomes a use, and whatever required an owner uses all that is beneath it. A member
+//! whose node is done has had its completion, so it then gets the uses that a completion gives today.
+
+use std::collections::BTreeMap;
+
+use smol_str::SmolStr;
+
+use super::rows::{IdList, Precedence, Requirements};
+use crate::Error;
+use crate::stack::converge::traversal::Traversal;
+use crate::stack::data::Data;
+use crate::stack::model::object::Object;
+use crate::stack::model::rows::{erase_owned, owned_by};
+use crate::stack::model::template::member::Member;
+use crate::stack::model::uses::{Link, UseId, UseNode};
+use crate::stack::template::post_order;
+use crate::stack::{Action, ActionKind, Progress, Resource, ResourceId};
+use crate::store::{Row, Transaction, View};
+
+pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
+    let stack = traversal.stack.id;
+    let records = Vec::from_iter(traversal.tx.lookup(Resource::BY_STACK, &stack).cloned());
+    let live = records.iter().filter(|record| record.is_live());
+    let live =
+        Vec::from_iter(live.filter(|record| Object::get(traversal.tx, record.object()).is_some()));
+    from_requirements(traversal.tx, &live)?;
+    keep_held_ids(traversal.tx, &live)?;
+    let lists = traversal
+        .tx
+        .rows::<IdList>()
+        .filter(|list| list.stack == stack);
+    for id in Vec::from_iter(
+        lists
+            .map(|list| list.id)
+            .chain(records.iter().map(|record| record.id)),
+    ) {
+        traversal.tx.erase::<Requirements>(&id)?;
+        traversal.tx.erase::<IdList>(&id)?;
+    }
+    erase_owned::<Precedence, _, _>(traversal.tx, &stack)?;
+
+    let view = &**traversal.tx;
+    let members = owned_by::<Member, _, _>(view, &stack);
+    let mut unsettled =
+        BTreeMap::from_iter(members.map(|member| (member.name().clone(), member.slot)));
+    complete(traversal, &SmolStr::default(), &mut |name| {
+        _ = unsettled.remove(name)
+    })?;
+    (unsettled.into_values()).for_each(|slot| _ = traversal.dirty.insert(traversal.tx, slot));
+    in_flight(traversal)
+}
+
+/// `records` is sorted by id.
+fn from_requirements(tx: &mut Transaction<'_>, records: &[&Row<Resource>]) -> Result<(), Error> {
+    let place = |id: &ResourceId| records.binary_search_by_key(id, |record| record.id).ok();
+    let required = Vec::from_iter(records.iter().map(|record| {
+        let stored = tx.peek::<Requirements>(&record.id).into_iter();
+        let stored = stored.flat_map(|stored| stored.settled.iter().chain(&stored.pending));
+        let earlier = tx.peek::<Precedence>(&(record.stack, record.id));
+        let inside = tx
+            .lookup(Resource::LIVE_BY_OWNER, &record.id)
+            .map(|inner| &inner.id);
+        let all = stored
+            .chain(earlier.into_iter().flat_map(|earlier| &earlier.before))
+            .chain(inside);
+        Vec::from_iter(all.filter_map(place))
+    }));
+    for at in post_order(&required) {
+        // An edge that closes a cycle finds no node yet, and so leads to just the object.
+        let edges = required[at].iter().map(|next| {
+            let subject = records[*next].object().into();
+            let node = UseNode::current(tx, &records[*next].id, subject);
+            (node.unwrap_or(UseId::bare(subject)), Link::Id)
+        });
+        UseNode::hold(
+            tx,
+            &records[at].id,
+            records[at].object().into(),
+            edges.collect(),
+        )?;
+    }
+    Ok(())
+}
+
+/// The values of an action that failed were not kept, but the records whose ids they held were.
+fn keep_held_ids(tx: &mut Transaction<'_>, records: &[&Row<Resource>]) -> Result<(), Error> {
+    let mut lists = BTreeMap::new();
+    for record in records {
+        let is_settled = record.state.progress == Progress::Complete && record.is_serving(tx);
+        let ids = if is_settled {
+            Vec::new()
+        } else {
+            held_ids(tx, &record.id, &mut lists)
+        };
+        if !ids.is_empty() {
+            Object::change(tx, record.object(), |object| object.attempted.extend(ids))?;
+        }
+    }
+    Ok(())
+}
+
+fn held_ids(view: &View, holder: &ResourceId, lists: &mut BTreeMap<ResourceId, Data>) -> Vec<Data> {
+    let held = view
+        .peek::<Requirements>(holder)
+        .into_iter()
+        .flat_map(|stored| &stored.held);
+    let ids = held.filter_map(|id| {
+        if view.peek::<IdList>(id).is_none() {
+            return Some(Data::text(Object::of(view, id)?.physical_id.clone()?));
+        }
+        if !lists.contains_key(id) {
+            // A list inside a list is rare, and its ids are among the values that were applied.
+            let stored = view
+                .peek::<Requirements>(id)
+                .into_iter()
+                .flat_map(|stored| &stored.held);
+            let inside = stored.filter_map(|id| Object::of(view, id)?.physical_id.clone());
+            lists.insert(*id, Data::list(inside.map(Data::text)));
+        }
+        lists.get(id).cloned()
+    });
+    ids.collect()
+}
+
+/// Gives today's uses to the members of one stack whose nodes are done, and shows `settle` each of those.
+fn complete(
+    traversal: &mut Traversal<'_, '_>,
+    owner: &SmolStr,
+    settle: &mut dyn FnMut(&SmolStr),
+) -> Result<(), Error> {
+    let members =
+        Vec::from_iter(Member::of_one_stack(traversal.tx, traversal.stack.id, owner).cloned());
+    let place = |name: &SmolStr| {
+        members
+            .binary_search_by(|member| member.name().cmp(name))
+            .ok()
+    };
+    let places = |member: &Row<Member>| {
+        member
+            .definition
+            .requires
+            .iter()
+            .filter_map(place)
+            .collect()
+    };
+    for at in post_order(&Vec::from_iter(members.iter().map(places))) {
+        let member = &members[at];
+        let is_open = traversal.notes(member.name()).inside.is_some();
+        let record = member
+            .serving
+            .and_then(|id| traversal.tx.get::<Resource>(&id));
+        let Some(record) =
+            record.filter(|record| record.is_live() && (is_open || !traversal.is_pending(member)))
+        else {
+            continue;
+        };
+        settle(member.name());
+        if record.notes.kind.is_owner() {
+            traversal.release_uses_of(&record.id)?;
+            traversal.replace_surroundings(member, &record)?;
+            if member.name().len() > owner.len() {
+                complete(traversal, member.name(), settle)?;
+            }
+        } else if Object::get(traversal.tx, record.object()).is_some() {
+            traversal.replace_uses(member, &record)?;
+        }
+    }
+    Ok(())
+}
+
+/// A create or an update of the running traversal leaves just its own uses if it succeeds.
+fn in_flight(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
+    let (stack, own) = (traversal.stack.id, traversal.stack.traversal);
+    let actions = traversal
+        .tx
+        .lookup(Action::IN_FLIGHT, &stack)
+        .filter(|action| {
+            action.traversal == own
+                && matches!(action.kind(), ActionKind::Create | ActionKind::Update)
+        });
+    for action in Vec::from_iter(
+        actions
+            .take_while(|_| traversal.stack.state.is_in_progress())
+            .cloned(),
+    ) {
+        let member = Member::of(traversal.tx, stack, &action.name).cloned();
+        if let Some((member, record)) = member.zip(traversal.tx.get::<Resource>(&action.resource)) {
+            traversal.add_uses(&member, &record)?;
+        }
+    }
+    Ok(())
+}
