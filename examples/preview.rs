@@ -16,7 +16,7 @@ use orchstate::{
 fn shop(engine: &str, flavor: &str, extra: &str) -> StackSpec {
     let web = ResourceSpec::new("Server")
         .property("flavor", flavor)
-        .property("database", Expr::resource("db"));
+        .property("database", Expr::attribute("db", "address"));
     let dns = ResourceSpec::new("Record").property("target", Expr::resource("web"));
     let template = Template::new()
         .resource(
@@ -78,7 +78,8 @@ fn perform(state: &State, action: &Action) -> Result<(), Error> {
     let (outcome, result) = match action.kind() {
         ActionKind::Create => {
             let id = format!("{}-{}", action.name(), action.resource());
-            (Outcome::created(id), "done")
+            let address = format!("{id}.example");
+            (Outcome::created(id).attribute("address", address), "done")
         }
         ActionKind::Update if old_engine != action.properties().get("engine") => {
             (Outcome::needs_replacement(), "needs replacement")
