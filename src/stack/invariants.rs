@@ -15,7 +15,7 @@ use super::model::template::items::{Output, Previous, Submission};
 use super::model::template::member::Member;
 use super::model::template::slots::{SetKind, SlotRow, SlotSet};
 use super::model::uses::UseNode;
-use super::template::owned::owner_of;
+use super::template::owner_of;
 use super::{
     Action, ActionKind, Phase, Progress, Resource, ResourceId, Stack, StackEvent, StackId, TIMEOUT,
     upgrade,

@@ -34,6 +34,7 @@ pub use template::{
 
 pub(crate) use action::{ACTIONS, ActionBackoff};
 pub(crate) use converge::{TIMEOUT, end_pause, time_out};
+pub(crate) use id::{ObjectId, TemplateId};
 pub(crate) use invariants::audit;
 pub(crate) use model::node::PAUSE;
 

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::stack::id::ActionId;
-use crate::stack::model::uses::UseId;
+use crate::stack::ActionId;
+use crate::stack::model::UseId;
 use crate::store::{Revision, Timestamp};
 use crate::work::{Attempts, Backoff};
 

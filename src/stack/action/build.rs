@@ -6,11 +6,9 @@ use super::attempt::Attempt;
 use super::{Action, ActionKind};
 use crate::Error;
 use crate::stack::converge::gate::Permit;
-use crate::stack::id::ActionId;
-use crate::stack::model::object::Object;
-use crate::stack::model::secrecy::secrets::MASK;
+use crate::stack::model::{MASK, Object};
 use crate::stack::template::{AttributesRead, Inputs, Secrecy};
-use crate::stack::{Phase, Resource, Stack};
+use crate::stack::{ActionId, Phase, Resource, Stack};
 use crate::store::Transaction;
 
 impl Action {

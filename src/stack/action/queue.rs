@@ -7,8 +7,7 @@ use smol_str::SmolStr;
 
 use super::Action;
 use crate::Error;
-use crate::stack::data;
-use crate::stack::id::StackId;
+use crate::stack::{StackId, data};
 use crate::store::{Index, Indexes, Record, Row, Transaction, View};
 
 /// The place in line of a stack that has actions to claim.

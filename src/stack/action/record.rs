@@ -9,10 +9,9 @@ use smol_str::SmolStr;
 use super::ActionKind;
 use super::attempt::{Attempt, Custody};
 use crate::stack::data::holder;
-use crate::stack::id::{ActionId, ObjectId, ResourceId, StackId, TemplateId};
-use crate::stack::model::secrecy::secrets::MASK;
-use crate::stack::template::owned::name_of;
-use crate::stack::template::{AttributesRead, DeletionPolicy, Inputs, Secrecy};
+use crate::stack::model::MASK;
+use crate::stack::template::{AttributesRead, DeletionPolicy, Inputs, Secrecy, name_of};
+use crate::stack::{ActionId, ObjectId, ResourceId, StackId, TemplateId};
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
 /// Something for the host to do to one object, with all that it needs to do it.

@@ -6,11 +6,7 @@
 
 use std::cmp::Reverse;
 
-use crate::stack::model::object::Object;
-use crate::stack::model::request::{Creating, Request, Stage};
-use crate::stack::model::template::member::Member;
-use crate::stack::model::template::slots::{SetKind, SlotSet};
-use crate::stack::model::uses::UseNode;
+use crate::stack::model::{Creating, Member, Object, Request, SetKind, SlotSet, Stage, UseNode};
 use crate::stack::{Action, DeletionPolicy, Phase, Resource, ResourceId, StackId};
 use crate::store::{Row, View};
 

@@ -8,13 +8,8 @@ use crate::Error;
 use crate::stack::action::queue;
 use crate::stack::converge::cleanup::purge;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::data;
-use crate::stack::model::node::{PAUSE, UpdateNode};
-use crate::stack::model::object::{Object, Presence};
-use crate::stack::model::request::Run;
-use crate::stack::model::rows::owned_by;
-use crate::stack::model::secrecy::secrets::Secret;
-use crate::stack::{Operation, Phase, Progress, Resource, StackEvent};
+use crate::stack::model::{Object, PAUSE, Presence, Run, Secret, UpdateNode, owned_by};
+use crate::stack::{Operation, Phase, Progress, Resource, StackEvent, data};
 use crate::store::Record;
 use crate::work::Period;
 

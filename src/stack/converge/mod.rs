@@ -26,7 +26,6 @@ pub(crate) use cleanup::run::{ASSUMED, RETAINED, TAKEN_OVER};
 pub(crate) use host::answer::Answer;
 pub(crate) use lifecycle::TIMEOUT;
 pub(crate) use nested::batches::end_pause;
-pub(crate) use objects::ids::is_small_number;
 pub(crate) use request::accept::RequestKind;
 pub(crate) use request::operations::time_out;
 pub(crate) use update::route::{Candidates, is_stale};

@@ -4,13 +4,11 @@ use std::fmt::Display;
 
 use crate::Error;
 use crate::stack::converge::traversal::{Step, Traversal};
-use crate::stack::id::ObjectId;
-use crate::stack::model::rows::{owned_by, referred};
-use crate::stack::model::template::items::TemplateItem;
-use crate::stack::model::template::member::Member;
-use crate::stack::model::uses::UseNode;
+use crate::stack::model::{Member, TemplateItem, UseNode, owned_by, referred};
 use crate::stack::template::Definition;
-use crate::stack::{ActionKind, Phase, Progress, Resource, ResourceId, StackEvent, StackLimits};
+use crate::stack::{
+    ActionKind, ObjectId, Phase, Progress, Resource, ResourceId, StackEvent, StackLimits,
+};
 use crate::store::{Record, Row};
 use crate::text::bounded;
 

@@ -8,16 +8,13 @@ use std::mem;
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::data;
-use crate::stack::id::ObjectId;
-use crate::stack::model::node::{Notes, UpdateNode};
-use crate::stack::model::request::{Request, Stage};
-use crate::stack::model::rows::{is_default, owned_by};
-use crate::stack::model::secrecy::secrets::short;
-use crate::stack::model::template::member::Member;
-use crate::stack::model::template::slots::{SetKind, SlotSet};
+use crate::stack::model::{
+    Member, Notes, Request, SetKind, SlotSet, Stage, UpdateNode, is_default, owned_by, short,
+};
 use crate::stack::template::Budget;
-use crate::stack::{Action, ActionKind, Phase, ResourceId, Stack, StackId, StackLimits};
+use crate::stack::{
+    Action, ActionKind, ObjectId, Phase, ResourceId, Stack, StackId, StackLimits, data,
+};
 use crate::store::{Row, Transaction};
 use crate::text::bounded;
 
@@ -64,7 +61,7 @@ pub(crate) struct Rehearsal {
 }
 
 /// What became of an update node that ran.
-pub(super) enum Step {
+pub(crate) enum Step {
     Done,
     /// It waits for an action to be reported, or for the members inside it.
     Waiting,

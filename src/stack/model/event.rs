@@ -3,11 +3,9 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::stack::id::{ResourceId, StackId};
-use crate::stack::model::phase::Phase;
-use crate::stack::model::resource::Resource;
-use crate::stack::model::stack::Stack;
-use crate::stack::template::owned::name_of;
+use crate::stack::model::{Phase, Resource, Stack};
+use crate::stack::template::name_of;
+use crate::stack::{ResourceId, StackId};
 use crate::store::{Record, Timestamp};
 
 /// A stack, or one of its resources, entered a state.

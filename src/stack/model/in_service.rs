@@ -4,14 +4,9 @@ use std::collections::BTreeSet;
 
 use smol_str::SmolStr;
 
-use crate::stack::id::StackId;
-use crate::stack::model::nested::NestedStack;
-use crate::stack::model::object::Object;
-use crate::stack::model::resource::Resource;
-use crate::stack::model::template::member::Member;
-use crate::stack::model::template::slots::{SetKind, SlotSet};
-use crate::stack::template::owned::owner_of;
-use crate::stack::template::{Target, Targets};
+use crate::stack::StackId;
+use crate::stack::model::{Member, NestedStack, Object, Resource, SetKind, SlotSet};
+use crate::stack::template::{Target, Targets, owner_of};
 use crate::store::{Row, View};
 
 /// For each name, the record that serves it or, if that has no usable object, the newest one that has.

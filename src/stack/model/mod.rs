@@ -15,6 +15,24 @@ pub(crate) mod template;
 pub(crate) mod users;
 pub(crate) mod uses;
 
+pub(crate) use event::StackEvent;
+pub(crate) use in_service::InService;
+pub(crate) use nested::{MemberIds, NestedStack, Removals};
+pub(crate) use node::{Batches, Inside, Notes, PAUSE, Pause, UpdateNode};
+pub(crate) use object::{Change, Object, Policy, Presence, accept_attributes};
+pub(crate) use phase::{Operation, Phase};
+pub(crate) use request::{Census, Creating, Findings, Request, Run, Stage};
+pub(crate) use resource::Resource;
+pub(crate) use rows::{erase_owned, is_default, owned_by, referred, tables};
+pub(crate) use secrecy::secrets::{MASK, Secret, short};
+pub(crate) use secrecy::withheld::WithheldReason;
+pub(crate) use stack::Stack;
+pub(crate) use template::items::{Output, Previous, Submission, TemplateItem, check_immutable};
+pub(crate) use template::member::Member;
+pub(crate) use template::slots::{MemberSlot, SetKind, SlotSet};
+pub(crate) use users::Users;
+pub(crate) use uses::{Edges, Link, Subject, UseId, UseNode};
+
 use super::data::packing;
 
 pub(super) fn register(schema: &mut impl crate::store::Registry) {

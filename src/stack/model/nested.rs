@@ -11,10 +11,10 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::data::{DataMap, holder};
-use crate::stack::id::{ResourceId, StackId};
-use crate::stack::model::rows::{debug_as_key, is_default};
+use crate::stack::model::{is_default, tables};
 use crate::stack::template::BoundOutput;
-use crate::store::{Index, Indexes, Record, Row, Transaction, View};
+use crate::stack::{ResourceId, StackId};
+use crate::store::{Index, Row, Transaction, View};
 
 /// A nested stack, which lasts as long as its owner's record.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -78,21 +78,8 @@ impl NestedStack {
     }
 }
 
-impl Record for NestedStack {
-    const TABLE: &'static str = "orchstate.nested_stacks";
-    const PRIVATE: bool = true;
-    type Key = ResourceId;
-
-    fn key(&self) -> ResourceId {
-        self.owner
-    }
-
-    fn indexes(indexes: &mut Indexes<Self>) {
-        indexes
-            .add(Self::BY_ID)
-            .add(Self::WITH_SECRETS)
-            .add(Self::PROPOSING);
-    }
+tables! {
+    NestedStack in "orchstate.nested_stacks" by ResourceId = |row| row.owner, BY_ID, WITH_SECRETS, PROPOSING;
 }
 
 impl MemberIds {
@@ -117,15 +104,8 @@ impl MemberIds {
     }
 }
 
-impl Record for MemberIds {
-    const TABLE: &'static str = "orchstate.member_ids";
-    const PRIVATE: bool = true;
-    type Key = (ResourceId, SmolStr);
-
-    fn key(&self) -> Self::Key {
-        (self.group, self.name.clone())
-    }
+tables! {
+    MemberIds in "orchstate.member_ids" by (ResourceId, SmolStr) = |row| (row.group, row.name.clone());
 }
 
 holder!(NestedStack: parameters, outputs);
-debug_as_key!(NestedStack, MemberIds);

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::stack::data::holder;
-use crate::stack::id::{ActionId, ResourceId, StackId};
-use crate::stack::model::rows::{debug_as_key, is_default};
+use crate::stack::model::{is_default, tables};
 use crate::stack::template::Reading;
-use crate::store::{Index, Indexes, Record, Timestamp};
+use crate::stack::{ActionId, ResourceId, StackId};
+use crate::store::{Index, Timestamp};
 
 /// The kind of the deadline that ends a group's pause. Its subject is the id of the group's record.
 pub(crate) const PAUSE: &str = "stack pause";
@@ -108,23 +108,9 @@ impl UpdateNode {
     }
 }
 
-impl Record for UpdateNode {
-    const TABLE: &'static str = "orchstate.stack_nodes";
-    const PRIVATE: bool = true;
-    type Key = (StackId, SmolStr);
-
-    fn key(&self) -> Self::Key {
-        (self.stack, self.name.clone())
-    }
-
-    fn indexes(indexes: &mut Indexes<Self>) {
-        indexes
-            .add(Self::BY_BLOCKER)
-            .add(Self::BY_CREATES)
-            .add(Self::PAUSED);
-    }
+tables! {
+    UpdateNode in "orchstate.stack_nodes" by (StackId, SmolStr) = |row| (row.stack, row.name.clone()), BY_BLOCKER, BY_CREATES, PAUSED;
 }
 
 holder!(UpdateNode: notes);
 holder!(Notes: readings);
-debug_as_key!(UpdateNode);

@@ -9,12 +9,12 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::data::{self, Data, DataMap, holder};
-use crate::stack::id::{ActionId, ObjectId, ResourceId, StackId, TemplateId};
-use crate::stack::model::nested::NestedStack;
-use crate::stack::model::resource::Resource;
-use crate::stack::model::rows::is_default;
+use crate::stack::model::{NestedStack, Resource, is_default};
 use crate::stack::template::{AttributesRead, Inputs, Kind, Secrecy, Shallow, Target};
-use crate::stack::{Action, DeletionPolicy, StackError, StackLimits};
+use crate::stack::{
+    Action, ActionId, DeletionPolicy, ObjectId, ResourceId, StackError, StackId, StackLimits,
+    TemplateId,
+};
 use crate::store::{Index, Indexes, Record, Row, Transaction, View};
 
 /// The properties, metadata and attributes of the object of a [`Resource`] record.

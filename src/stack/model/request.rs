@@ -5,10 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::stack::id::StackId;
-use crate::stack::model::phase::{Operation, Phase};
-use crate::stack::model::rows::{debug_as_key, is_default};
-use crate::store::Record;
+use crate::stack::StackId;
+use crate::stack::model::{Operation, Phase, is_default, tables};
 
 /// Every stack that is not deleted has a request.
 ///
@@ -140,14 +138,6 @@ impl Request {
     }
 }
 
-impl Record for Request {
-    const TABLE: &'static str = "orchstate.requests";
-    const PRIVATE: bool = true;
-    type Key = StackId;
-
-    fn key(&self) -> StackId {
-        self.stack
-    }
+tables! {
+    Request in "orchstate.requests" by StackId = |row| row.stack;
 }
-
-debug_as_key!(Request);

@@ -4,13 +4,9 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::id::{ObjectId, ResourceId, StackId, TemplateId};
-use crate::stack::model::phase::{Operation, Phase};
-use crate::stack::model::rows::is_default;
-use crate::stack::model::secrecy::secrets::{MASK, Secret};
-use crate::stack::model::template::member::Member;
-use crate::stack::template::owned::{name_of, paths_under};
-use crate::stack::template::{Definition, DeletionPolicy, Kind};
+use crate::stack::model::{MASK, Member, Operation, Phase, Secret, is_default};
+use crate::stack::template::{Definition, DeletionPolicy, Kind, name_of, paths_under};
+use crate::stack::{ObjectId, ResourceId, StackId, TemplateId};
 use crate::store::{Index, Indexes, Record, Row, Timestamp, Transaction, View};
 
 /// The record of one object that a stack has, had or is about to have. While a resource is being

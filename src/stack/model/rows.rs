@@ -33,9 +33,24 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// Implements `Debug` for rows that hold secrets, as their keys alone.
-macro_rules! debug_as_key {
-    ($($row:ident),*) => {$(
+/// Declares private tables, each with its key and its indexes. Their rows print as their keys.
+macro_rules! tables {
+    ($($row:ident in $table:literal by $key:ty = |$this:ident| $of:expr $(, $index:ident)*;)*) => {$(
+        impl $crate::store::Record for $row {
+            const TABLE: &'static str = $table;
+            const PRIVATE: bool = true;
+            type Key = $key;
+
+            fn key(&self) -> $key {
+                let $this = self;
+                $of
+            }
+
+            fn indexes(_indexes: &mut $crate::store::Indexes<Self>) {
+                $(_indexes.add(Self::$index);)*
+            }
+        }
+
         impl std::fmt::Debug for $row {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 let key = $crate::store::Record::key(self);
@@ -45,4 +60,4 @@ macro_rules! debug_as_key {
     )*};
 }
 
-pub(crate) use debug_as_key;
+pub(crate) use tables;

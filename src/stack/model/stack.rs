@@ -6,10 +6,8 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::StackError;
-use crate::stack::id::{StackId, TemplateId};
-use crate::stack::model::nested::NestedStack;
-use crate::stack::model::phase::Phase;
+use crate::stack::model::{NestedStack, Phase};
+use crate::stack::{StackError, StackId, TemplateId};
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
 /// A named set of resources that converges on a template. The row changes only when a request

@@ -4,11 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use smol_str::SmolStr;
 
-use crate::stack::id::ResourceId;
-use crate::stack::model::resource::Resource;
-use crate::stack::model::uses::{Subject, UseId, UseNode};
-use crate::stack::template::Kind;
-use crate::stack::template::owned::paths_under;
+use crate::stack::ResourceId;
+use crate::stack::model::{Resource, Subject, UseId, UseNode};
+use crate::stack::template::{Kind, paths_under};
 use crate::store::{Row, View};
 
 /// Finds the nearest users of objects. It remembers what is above each node that it has passed through,

@@ -12,8 +12,9 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::stack::id::{ObjectId, ResourceId};
-use crate::store::{Index, Indexes, Record, Row, Transaction, View};
+use crate::stack::model::tables;
+use crate::stack::{ObjectId, ResourceId};
+use crate::store::{Index, Row, Transaction, View};
 
 /// What a node stands for. Mostly that is an object, by the number in its id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -66,7 +67,7 @@ pub(crate) enum Link {
 
 pub(crate) type Edges = Vec<(UseId, Link)>;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct UseNode {
     pub(crate) id: UseId,
     /// Sorted by subject, with one edge for each node.
@@ -220,16 +221,6 @@ fn normalized(mut edges: Edges) -> Edges {
     edges
 }
 
-impl Record for UseNode {
-    const TABLE: &'static str = "orchstate.uses";
-    const PRIVATE: bool = true;
-    type Key = UseId;
-
-    fn key(&self) -> UseId {
-        self.id
-    }
-
-    fn indexes(indexes: &mut Indexes<Self>) {
-        indexes.add(Self::BY_TARGET);
-    }
+tables! {
+    UseNode in "orchstate.uses" by UseId = |row| row.id, BY_TARGET;
 }

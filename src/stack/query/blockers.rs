@@ -8,7 +8,7 @@ use smol_str::ToSmolStr;
 use super::tree::Located;
 use crate::Error;
 use crate::stack::action::{ACTIONS, Custody};
-use crate::stack::model::node::{PAUSE, Pause, UpdateNode};
+use crate::stack::model::{PAUSE, Pause, UpdateNode};
 use crate::stack::{Action, ActionId, ActionKind, Operation, Resource, ResourceId, StackId};
 use crate::store::{Timestamp, View};
 use crate::work::{Due, Wait, Waiter};

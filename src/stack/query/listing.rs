@@ -9,11 +9,8 @@ use super::filter::ResourceFilter;
 use super::standing::{is_current, shown_state};
 use super::tree::Located;
 use crate::Error;
-use crate::stack::model::nested::NestedStack;
-use crate::stack::model::request::Request;
-use crate::stack::model::template::member::Member;
-use crate::stack::model::users::Users;
-use crate::stack::template::owned::{name_of, owner_of, owners_of};
+use crate::stack::model::{Member, NestedStack, Request, Users};
+use crate::stack::template::{name_of, owner_of, owners_of};
 use crate::stack::{Resource, Stack, StackError, StackId, upgrade};
 use crate::store::{Row, View};
 

@@ -1,10 +1,7 @@
 //! Where a record stands in its stack's request. One that is found unchanged is not written, so its own
 //! row does not tell.
 
-use crate::stack::model::object::Object;
-use crate::stack::model::request::Request;
-use crate::stack::model::template::member::Member;
-use crate::stack::model::template::slots::{SetKind, SlotSet};
+use crate::stack::model::{Member, Object, Request, SetKind, SlotSet};
 use crate::stack::{Phase, Resource, Stack};
 use crate::store::View;
 

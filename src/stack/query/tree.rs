@@ -3,9 +3,8 @@
 use smol_str::{SmolStr, format_smolstr};
 
 use crate::Error;
-use crate::stack::model::nested::NestedStack;
-use crate::stack::model::rows::{owned_by, referred};
-use crate::stack::template::owned::owners_of;
+use crate::stack::model::{NestedStack, owned_by, referred};
+use crate::stack::template::owners_of;
 use crate::stack::{Resource, Stack, StackError, StackEvent, StackId, upgrade};
 use crate::store::{Row, View};
 

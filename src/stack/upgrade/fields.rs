@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::stack::id::ResourceId;
+use crate::stack::ResourceId;
 
 /// The names that a group did not use, which format 2 kept with its template.
 #[derive(PartialEq, Serialize, Deserialize)]

@@ -7,12 +7,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Error;
-use crate::stack::Resource;
 use crate::stack::converge::gate::{self, Fate, Hold};
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::id::ObjectId;
-use crate::stack::model::uses::{Edges, Link, Subject, UseId, UseNode};
-use crate::stack::template::post_order;
+use crate::stack::model::{Edges, Link, Subject, UseId, UseNode};
+use crate::stack::template::{cycles, flood, post_order};
+use crate::stack::{ObjectId, Resource};
 use crate::store::{Row, View};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,19 +62,15 @@ impl Traversal<'_, '_> {
         for (at, place) in post_order(&graph.declared).into_iter().enumerate() {
             rank[place] = at;
         }
-        let reversed = graph.reversed();
-        for root in post_order(&graph.edges).into_iter().rev() {
-            let mut cycle = flood(&reversed, vec![root], &mut seen);
-            if cycle.len() > 1 {
-                cycle.sort_by_key(|place| rank[*place]);
-                let objects = cycle
-                    .iter()
-                    .filter_map(|place| match graph.vertices[*place] {
-                        Vertex::Object(subject) => going.get(&subject).copied(),
-                        Vertex::Node(_) => None,
-                    });
-                self.line_up(objects.collect(), graph.exits(&cycle))?;
-            }
+        for mut cycle in cycles(&graph.edges, &mut seen) {
+            cycle.sort_by_key(|place| rank[*place]);
+            let objects = cycle
+                .iter()
+                .filter_map(|place| match graph.vertices[*place] {
+                    Vertex::Object(subject) => going.get(&subject).copied(),
+                    Vertex::Node(_) => None,
+                });
+            self.line_up(objects.collect(), graph.exits(&cycle))?;
         }
         Ok(())
     }
@@ -147,14 +142,6 @@ impl Graph {
         }
     }
 
-    fn reversed(&self) -> Vec<Vec<usize>> {
-        let mut reversed = vec![Vec::new(); self.edges.len()];
-        for (from, edges) in self.edges.iter().enumerate() {
-            edges.iter().for_each(|to| reversed[*to].push(from));
-        }
-        reversed
-    }
-
     /// The edges that leave a cycle.
     fn exits(&self, cycle: &[usize]) -> Edges {
         let inside = BTreeSet::from_iter(cycle);
@@ -167,16 +154,4 @@ impl Graph {
             });
         exits.map(|node| (node, Link::Order)).collect()
     }
-}
-
-/// Marks and gives the vertices that can be reached from `left` without passing one that was seen.
-fn flood(edges: &[Vec<usize>], mut left: Vec<usize>, seen: &mut [bool]) -> Vec<usize> {
-    let mut reached = Vec::new();
-    while let Some(place) = left.pop() {
-        if !std::mem::replace(&mut seen[place], true) {
-            reached.push(place);
-            left.extend(&edges[place]);
-        }
-    }
-    reached
 }

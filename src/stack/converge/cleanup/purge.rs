@@ -1,13 +1,9 @@
 //! Dropping the records and stacks that nothing needs any more.
 
 use crate::Error;
-use crate::stack::data;
-use crate::stack::model::nested::{MemberIds, NestedStack};
-use crate::stack::model::object::{Object, Presence};
-use crate::stack::model::rows::erase_owned;
-use crate::stack::model::secrecy::withheld::WithheldReason;
+use crate::stack::model::{MemberIds, NestedStack, Object, Presence, WithheldReason, erase_owned};
 use crate::stack::template::Kind;
-use crate::stack::{Action, Resource, Stack, StackEvent, StackId, StackLimits};
+use crate::stack::{Action, Resource, Stack, StackEvent, StackId, StackLimits, data};
 use crate::store::{Row, Transaction};
 
 /// The counter of deleted stacks.

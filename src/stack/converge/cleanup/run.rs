@@ -9,17 +9,13 @@ use crate::Error;
 use crate::stack::action::queue;
 use crate::stack::converge::gate::{self, Certainty, Fate, Hold, Permit};
 use crate::stack::converge::traversal::{Traversal, failure};
-use crate::stack::data;
-use crate::stack::id::ObjectId;
-use crate::stack::model::object::{Object, Presence};
-use crate::stack::model::request::{Creating, Stage};
-use crate::stack::model::rows::{owned_by, referred};
-use crate::stack::model::secrecy::secrets::short;
-use crate::stack::model::template::member::Member;
-use crate::stack::model::users::Users;
+use crate::stack::model::{
+    Creating, Member, Object, Presence, Stage, Users, owned_by, referred, short,
+};
 use crate::stack::template::Kind;
 use crate::stack::{
-    Action, ActionKind, DeletionPolicy, Operation, Phase, Resource, ResourceId, Stack,
+    Action, ActionKind, DeletionPolicy, ObjectId, Operation, Phase, Resource, ResourceId, Stack,
+    data,
 };
 use crate::store::Row;
 
@@ -29,7 +25,7 @@ pub(crate) const ASSUMED: &str = "retained, since its deletion_policy cannot be 
 
 impl Traversal<'_, '_> {
     /// Removes what can go, and ends the request once nothing more can.
-    pub(in crate::stack::converge) fn clean_up(&mut self) -> Result<(), Error> {
+    pub(crate) fn clean_up(&mut self) -> Result<(), Error> {
         let is_clean = self.request.run.stage == Stage::Reached && self.plan()?.is_empty();
         if self.dispose_of_released()? {
             return Ok(());
@@ -200,16 +196,13 @@ impl Traversal<'_, '_> {
         (records.into_iter()).try_for_each(|record| self.end_record(record, reason))
     }
 
-    pub(in crate::stack::converge) fn queue_delete(
-        &mut self,
-        permit: &Permit,
-    ) -> Result<(), Error> {
+    pub(crate) fn queue_delete(&mut self, permit: &Permit) -> Result<(), Error> {
         let action = Action::delete(self.tx, &self.stack, permit)?;
         self.queue(action)
     }
 
     /// Withdraws the unclaimed deletes that the gate has ceased to permit.
-    pub(in crate::stack::converge) fn reconsider_deletes(&mut self) -> Result<(), Error> {
+    pub(crate) fn reconsider_deletes(&mut self) -> Result<(), Error> {
         // The plan that is due reconsiders them all.
         let objects = mem::take(&mut self.reconsidered);
         for object in objects

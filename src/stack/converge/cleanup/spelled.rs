@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::Error;
-use crate::stack::converge::objects::ids::{Found, IdSearch, is_small_number};
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::object::Object;
-use crate::stack::model::uses::{Edges, Link, Subject, UseId, UseNode};
+use crate::stack::data::{Found, IdSearch, is_small_number};
+use crate::stack::model::{Edges, Link, Object, Subject, UseId, UseNode};
 use crate::stack::template::Kind;
 use crate::stack::{Action, Resource, ResourceId};
 use crate::store::{Row, Transaction, View};

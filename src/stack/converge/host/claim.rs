@@ -6,9 +6,7 @@ use crate::stack::converge::entry::operate;
 use crate::stack::converge::gate::Fate;
 use crate::stack::converge::host::answer::Answer;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::object::{Object, Presence};
-use crate::stack::model::rows::referred;
-use crate::stack::model::template::member::Member;
+use crate::stack::model::{Member, Object, Presence, referred};
 use crate::stack::{Action, ActionKind, ClaimSpec, Phase, Progress, Resource, data, upgrade};
 use crate::store::Transaction;
 
@@ -66,7 +64,7 @@ impl Transaction<'_> {
 
 impl Traversal<'_, '_> {
     /// Queues an action for the host.
-    pub(in crate::stack::converge) fn queue(&mut self, action: Action) -> Result<(), Error> {
+    pub(crate) fn queue(&mut self, action: Action) -> Result<(), Error> {
         self.note_batch_action(&action.name);
         queue::push(self.tx, action)
     }

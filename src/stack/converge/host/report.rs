@@ -8,10 +8,7 @@ use crate::stack::converge::entry::operate;
 use crate::stack::converge::host::answer::Answer;
 use crate::stack::converge::host::retry::Setback;
 use crate::stack::converge::traversal::{Traversal, failure};
-use crate::stack::model::object::accept_attributes;
-use crate::stack::model::request::Stage;
-use crate::stack::model::rows::referred;
-use crate::stack::model::template::member::Member;
+use crate::stack::model::{Member, Stage, accept_attributes, referred};
 use crate::stack::{Action, ActionId, ActionKind, Outcome, Phase, Resource, StackError};
 use crate::store::{Row, Timestamp, Transaction, View};
 

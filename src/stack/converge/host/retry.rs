@@ -12,8 +12,7 @@ use crate::stack::action::{ACTIONS, ActionBackoff, Custody, queue};
 use crate::stack::converge::entry::operate;
 use crate::stack::converge::host::answer::Answer;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::rows::referred;
-use crate::stack::model::secrecy::withheld::WithheldReason;
+use crate::stack::model::{WithheldReason, referred};
 use crate::stack::{Action, ActionId, data};
 use crate::store::Transaction;
 use crate::work::{LEASE_ENDED, Overdue};
@@ -116,7 +115,7 @@ impl Traversal<'_, '_> {
 
     /// Fails the actions that are between two attempts, as their request is over. Otherwise a delete
     /// could wait for ever for a create that nobody wants, or a delete run that was called off.
-    pub(in crate::stack::converge) fn give_up_retries(&mut self) -> Result<(), Error> {
+    pub(crate) fn give_up_retries(&mut self) -> Result<(), Error> {
         let retrying = self.tx.lookup(Action::RETRYING, &self.stack.id);
         for action in retrying.cloned().collect::<Vec<_>>() {
             let last = ACTIONS

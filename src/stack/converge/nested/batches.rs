@@ -5,12 +5,8 @@ use smol_str::{SmolStr, ToSmolStr};
 use crate::Error;
 use crate::stack::converge::entry::operate;
 use crate::stack::converge::traversal::{Step, Traversal};
-use crate::stack::model::node::{Batches, Inside, PAUSE, Pause};
-use crate::stack::model::object::{Object, Presence};
-use crate::stack::model::rows::referred;
-use crate::stack::model::template::member::Member;
-use crate::stack::template::Pace;
-use crate::stack::template::owned::{name_of, owners_of, path_in};
+use crate::stack::model::{Batches, Inside, Member, Object, PAUSE, Pause, Presence, referred};
+use crate::stack::template::{Pace, name_of, owners_of, path_in};
 use crate::stack::{ActionId, Operation, Phase, Progress, Resource};
 use crate::store::{Record, Row, Transaction, View};
 use crate::work::Period;
@@ -63,7 +59,7 @@ impl Traversal<'_, '_> {
     }
 
     /// Starts the next batch once the last is done, and closes the nested stack after them all.
-    pub(in crate::stack::converge) fn resume_nested(
+    pub(crate) fn resume_nested(
         &mut self,
         owner: &Member,
         mut inside: Inside,
@@ -123,7 +119,7 @@ impl Traversal<'_, '_> {
     }
 
     /// Notes that the running batch of each group above a resource has issued an action.
-    pub(in crate::stack::converge) fn note_batch_action(&mut self, path: &str) {
+    pub(crate) fn note_batch_action(&mut self, path: &str) {
         if !self.request.run.has_pauses {
             return;
         }

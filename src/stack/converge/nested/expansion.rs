@@ -1,12 +1,9 @@
 //! What an owner's nested stack is to hold. A survey and an update node both decide that here.
 
 use crate::stack::converge::nested::removals;
-use crate::stack::model::nested::{NestedStack, Removals};
-use crate::stack::model::template::items::Submission;
-use crate::stack::model::template::member::Member;
-use crate::stack::template::owned::name_of;
+use crate::stack::model::{Member, NestedStack, Removals, Submission};
 use crate::stack::template::{
-    Bound, Budget, Group, Identity, Library, Owner, Purpose, Scope, Secrecy,
+    Bound, Budget, Group, Identity, Library, Owner, Purpose, Scope, Secrecy, name_of,
 };
 use crate::stack::{Stack, TemplateError, TemplateFault};
 use crate::store::View;

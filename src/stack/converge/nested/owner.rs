@@ -7,19 +7,17 @@ use crate::stack::converge::nested::expansion::{Expander, Expansion, too_many};
 use crate::stack::converge::nested::record::is_at_rest;
 use crate::stack::converge::traversal::{Step, Traversal};
 use crate::stack::data::{self, DataMap};
-use crate::stack::model::nested::{MemberIds, NestedStack, Removals};
-use crate::stack::model::object::Object;
-use crate::stack::model::rows::referred;
-use crate::stack::model::secrecy::secrets::{Secret, short};
-use crate::stack::model::template::items::check_immutable;
-use crate::stack::model::template::member::Member;
-use crate::stack::template::owned::ID_OUTPUT;
-use crate::stack::template::{Group, Identity, Kind, Owner, Resolved, Resolver, Tolerance};
+use crate::stack::model::{
+    Member, MemberIds, NestedStack, Object, Removals, Secret, check_immutable, referred, short,
+};
+use crate::stack::template::{
+    Group, ID_OUTPUT, Identity, Kind, Owner, Resolved, Resolver, Tolerance,
+};
 use crate::stack::{Phase, Progress, Resource, StackId, StackLimits, TemplateError};
 use crate::store::Record;
 
 impl Traversal<'_, '_> {
-    pub(in crate::stack::converge) fn open_nested(
+    pub(crate) fn open_nested(
         &mut self,
         member: &Member,
         resolved: Resolved,

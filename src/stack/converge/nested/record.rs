@@ -8,9 +8,7 @@ use crate::Error;
 use crate::stack::converge::traversal::{Step, Traversal};
 use crate::stack::converge::update::route::Candidates;
 use crate::stack::data::{self, Data, DataMap};
-use crate::stack::model::object::Object;
-use crate::stack::model::rows::referred;
-use crate::stack::model::template::member::Member;
+use crate::stack::model::{Member, Object, referred};
 use crate::stack::template::{Kind, Resolved, value_attributes};
 use crate::stack::{Operation, Phase, Progress, Resource};
 
@@ -44,7 +42,7 @@ impl Traversal<'_, '_> {
     }
 
     /// The update node of an `OS::Heat::Value` or an `OS::Heat::None`.
-    pub(in crate::stack::converge) fn hold_value(
+    pub(crate) fn hold_value(
         &mut self,
         member: &Member,
         resolved: Resolved,
@@ -97,7 +95,7 @@ impl Traversal<'_, '_> {
 
     /// Shows the owners that are still open as in progress. An owner that closes in the operation that
     /// opened it, with nothing changed, is never written.
-    pub(in crate::stack::converge) fn announce_owners(&mut self) -> Result<(), Error> {
+    pub(crate) fn announce_owners(&mut self) -> Result<(), Error> {
         for id in mem::take(&mut self.unannounced) {
             let record = Resource::clone(&*referred(self.tx, &id)?);
             self.enter_as_current(record, Progress::InProgress)?;
@@ -106,11 +104,7 @@ impl Traversal<'_, '_> {
     }
 
     /// Fails the owners that are in progress, the innermost first, as the stack enters another state.
-    pub(in crate::stack::converge) fn interrupt_owners(
-        &mut self,
-        state: Phase,
-        reason: &str,
-    ) -> Result<(), Error> {
+    pub(crate) fn interrupt_owners(&mut self, state: Phase, reason: &str) -> Result<(), Error> {
         if !self.stack.state.is_in_progress() {
             return Ok(());
         }

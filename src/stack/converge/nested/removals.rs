@@ -5,13 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::converge::objects::ids::is_small_number;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::data;
-use crate::stack::model::in_service::InService;
-use crate::stack::model::nested::{MemberIds, NestedStack, Removals};
-use crate::stack::model::object::Object;
-use crate::stack::model::rows::owned_by;
+use crate::stack::data::{self, is_small_number};
+use crate::stack::model::{InService, MemberIds, NestedStack, Object, Removals, owned_by};
 use crate::stack::template::{Group, Kind, Resolver, Tolerance};
 use crate::stack::{Resource, TemplateFault};
 use crate::store::{Record, View};
@@ -125,7 +121,7 @@ impl Roll {
 
 impl Traversal<'_, '_> {
     /// Makes for good the removals of a template that was reached, now that no rollback can undo it.
-    pub(in crate::stack::converge) fn commit_removals(&mut self) -> Result<(), Error> {
+    pub(crate) fn commit_removals(&mut self) -> Result<(), Error> {
         let groups = self.tx.lookup(NestedStack::PROPOSING, &self.stack.id);
         for mut group in Vec::from_iter(groups.map(|group| NestedStack::clone(group))) {
             let owner = self.tx.peek::<Resource>(&group.owner);

@@ -7,31 +7,20 @@ use smol_str::{SmolStr, format_smolstr};
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::id::ObjectId;
-use crate::stack::model::object::Object;
-use crate::stack::model::rows::owned_by;
-use crate::stack::model::secrecy::secrets::{MASK, Secret};
-use crate::stack::model::secrecy::withheld::WithheldReason;
+use crate::stack::model::{MASK, Object, Secret, WithheldReason, owned_by};
 use crate::stack::template::{Kind, Secrecy};
-use crate::stack::{Progress, Resource, StackEvent, StackId};
+use crate::stack::{ObjectId, Progress, Resource, StackEvent, StackId};
 use crate::store::View;
 
 impl Traversal<'_, '_> {
     /// Masks these values from now on, and in the listings as the stack next changes its state.
-    pub(in crate::stack::converge) fn hide(
-        &mut self,
-        texts: BTreeSet<SmolStr>,
-    ) -> Result<(), Error> {
+    pub(crate) fn hide(&mut self, texts: BTreeSet<SmolStr>) -> Result<(), Error> {
         self.request.has_new_secrets |= Secret::add(self.tx, self.stack.id, texts)?;
         Ok(())
     }
 
     /// Notes that a secret has got into an object, and so into whatever reads it.
-    pub(in crate::stack::converge) fn raise_secrecy(
-        &mut self,
-        id: ObjectId,
-        secrecy: Secrecy,
-    ) -> Result<(), Error> {
+    pub(crate) fn raise_secrecy(&mut self, id: ObjectId, secrecy: Secrecy) -> Result<(), Error> {
         if secrecy == Secrecy::None
             || Object::get(self.tx, id).is_none_or(|object| object.secrecy >= secrecy)
         {
@@ -43,7 +32,7 @@ impl Traversal<'_, '_> {
     }
 
     /// Goes over the records and events, if anything has become hidden since it last did.
-    pub(in crate::stack::converge) fn conceal(&mut self) -> Result<(), Error> {
+    pub(crate) fn conceal(&mut self) -> Result<(), Error> {
         if !mem::take(&mut self.request.has_new_secrets) && self.newly_secret.is_empty() {
             return Ok(());
         }

@@ -8,24 +8,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::converge::objects::foresight::{Foresight, owners_and_values};
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::in_service::InService;
-use crate::stack::model::nested::NestedStack;
-use crate::stack::model::object::Object;
-use crate::stack::model::template::items::Submission;
-use crate::stack::model::template::member::Member;
-use crate::stack::template::owned::owner_of;
+use crate::stack::model::{InService, Member, NestedStack, Object, Submission};
 use crate::stack::template::{
-    Budget, Cover, Group, History, Identity, Kind, Library, Owner, Purpose, Resolved, Scope,
-    Tolerance,
+    Budget, Cover, Foresight, Group, History, Identity, Kind, Library, Owner, Purpose, Resolved,
+    Scope, Tolerance, owner_of, owners_and_values,
 };
 use crate::stack::{DeletionPolicy, Resource, StackId, StackLimits, TemplateError, TemplateFault};
 use crate::store::View;
 
 impl Traversal<'_, '_> {
     /// Puts the current template's policies in force at every depth, as the stored attributes give them.
-    pub(in crate::stack::converge) fn evaluate_policies(&mut self) -> Result<(), Error> {
+    pub(crate) fn evaluate_policies(&mut self) -> Result<(), Error> {
         let (view, stack) = (&**self.tx, self.stack.id);
         let Some(template) = (self.stack.template).and_then(|id| view.peek::<Submission>(&id))
         else {
@@ -34,11 +28,12 @@ impl Traversal<'_, '_> {
         };
         let limits = view.setting::<StackLimits>();
         let budget = Budget::new(limits.template_bytes);
+        let stored = InService::new(view, stack);
         let mut walk = Walk {
             view,
             stack,
             library: &template.library,
-            foresight: Foresight::new(limits, Some(InService::new(view, stack)), budget),
+            foresight: Foresight::new(limits, &stored, budget),
             found: Vec::new(),
         };
         let members = Member::of_one_stack(view, stack, &SmolStr::default());
@@ -52,7 +47,7 @@ impl Traversal<'_, '_> {
     }
 
     /// Evaluates them again, since the request may have brought the attributes that they read.
-    pub(in crate::stack::converge) fn reevaluate_policies(&mut self) -> Result<(), Error> {
+    pub(crate) fn reevaluate_policies(&mut self) -> Result<(), Error> {
         match self.request.policies_read_attributes {
             true => self.evaluate_policies(),
             false => Ok(()),

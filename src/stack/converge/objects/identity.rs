@@ -4,12 +4,9 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::data;
-use crate::stack::model::object::{Object, Presence};
-use crate::stack::model::secrecy::secrets::Secret;
-use crate::stack::model::uses::UseNode;
+use crate::stack::model::{Object, Presence, Secret, UseNode};
 use crate::stack::template::Secrecy;
-use crate::stack::{Action, ActionId, Resource};
+use crate::stack::{Action, ActionId, Resource, data};
 
 impl Traversal<'_, '_> {
     /// Gives a record and its new object their physical id. If the stack already has an object of that

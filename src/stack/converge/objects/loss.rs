@@ -6,21 +6,16 @@
 use std::mem;
 
 use crate::Error;
-use crate::stack::Resource;
-use crate::stack::converge::objects::ids::{Found, IdSearch};
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::id::{ObjectId, ResourceId};
-use crate::stack::model::object::Object;
-use crate::stack::model::uses::{Link, UseId, UseNode};
+use crate::stack::data::{Found, IdSearch};
+use crate::stack::model::{Link, Object, UseId, UseNode};
 use crate::stack::template::Kind;
+use crate::stack::{ObjectId, Resource, ResourceId};
 use crate::store::Row;
 
 impl Traversal<'_, '_> {
     /// Outdates each object whose values came from a lost one.
-    pub(in crate::stack::converge) fn outdate_readers(
-        &mut self,
-        lost: ObjectId,
-    ) -> Result<(), Error> {
+    pub(crate) fn outdate_readers(&mut self, lost: ObjectId) -> Result<(), Error> {
         let subject = lost.into();
         let has_read =
             |node: &&Row<UseNode>| node.edges_to(subject).any(|(_, link)| *link > Link::Order);
@@ -53,7 +48,7 @@ impl Traversal<'_, '_> {
     }
 
     /// Outdates the objects that spell out the id of a lost one, and have not been written since.
-    pub(in crate::stack::converge) fn outdate_spellers(&mut self) -> Result<(), Error> {
+    pub(crate) fn outdate_spellers(&mut self) -> Result<(), Error> {
         if !mem::take(&mut self.request.has_losses) {
             return Ok(());
         }

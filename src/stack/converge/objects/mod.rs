@@ -2,9 +2,7 @@
 
 mod conceal;
 pub(super) mod cover;
-pub(super) mod foresight;
 mod identity;
-pub(super) mod ids;
 mod loss;
 mod policy;
 mod uses;

@@ -4,16 +4,14 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::id::ObjectId;
-use crate::stack::model::object::{Object, Policy};
-use crate::stack::model::template::member::Member;
-use crate::stack::{DeletionPolicy, Resource};
+use crate::stack::model::{Member, Object, Policy};
+use crate::stack::{DeletionPolicy, ObjectId, Resource};
 use crate::store::View;
 
 impl Traversal<'_, '_> {
     /// Puts what the current template says of a name in force for all its objects, unless that would
     /// weaken their policies. `None` is a policy that cannot be evaluated yet.
-    pub(in crate::stack::converge) fn protect_named(
+    pub(crate) fn protect_named(
         &mut self,
         path: &SmolStr,
         policy: Option<DeletionPolicy>,
@@ -27,7 +25,7 @@ impl Traversal<'_, '_> {
         (objects.into_iter()).try_for_each(|object| self.protect(object, policy))
     }
 
-    pub(in crate::stack::converge) fn protect(
+    pub(crate) fn protect(
         &mut self,
         id: ObjectId,
         policy: Option<DeletionPolicy>,
@@ -60,7 +58,7 @@ impl Traversal<'_, '_> {
 impl Object {
     /// The policy once `record` has been brought to a definition that has `policy`. That weakens it only
     /// as far as the object's other names allow. `late` is the traversal of an action that was superseded.
-    pub(in crate::stack::converge) fn policy_after(
+    pub(crate) fn policy_after(
         &self,
         view: &View,
         record: &Resource,

@@ -1,12 +1,9 @@
 //! Giving each completion its node of uses.
 
 use crate::Error;
-use crate::stack::Resource;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::id::{ObjectId, ResourceId};
-use crate::stack::model::object::Object;
-use crate::stack::model::template::member::Member;
-use crate::stack::model::uses::{Edges, Link, Subject, UseId, UseNode};
+use crate::stack::model::{Edges, Link, Member, Object, Subject, UseId, UseNode};
+use crate::stack::{ObjectId, Resource, ResourceId};
 use crate::store::View;
 
 impl Traversal<'_, '_> {
@@ -26,7 +23,7 @@ impl Traversal<'_, '_> {
         self.keep_newest_uses(&record.id, record.object().into())
     }
 
-    pub(in crate::stack::converge) fn keep_newest_uses(
+    pub(crate) fn keep_newest_uses(
         &mut self,
         record: &ResourceId,
         subject: Subject,
@@ -35,10 +32,7 @@ impl Traversal<'_, '_> {
     }
 
     /// Ends some holds. The objects that thereby lose a user may be free to go.
-    pub(in crate::stack::converge) fn release_uses(
-        &mut self,
-        held: Vec<UseId>,
-    ) -> Result<(), Error> {
+    pub(crate) fn release_uses(&mut self, held: Vec<UseId>) -> Result<(), Error> {
         let freed = UseNode::release(self.tx, held)?;
         if self.request.is_reached() {
             let row = |subject: Subject| ResourceId::row_numbered::<Object>(self.tx, subject.0);
@@ -67,7 +61,7 @@ impl Traversal<'_, '_> {
     }
 
     /// Brings the node that an owner's dependents use up to date, if any has needed one.
-    pub(in crate::stack::converge) fn refresh_contents(
+    pub(crate) fn refresh_contents(
         &mut self,
         member: &Member,
         owner: &ResourceId,

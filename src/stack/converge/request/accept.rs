@@ -9,12 +9,10 @@ use crate::Error;
 use crate::stack::converge::objects::cover::Stored;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data::Data;
-use crate::stack::model::rows::owned_by;
-use crate::stack::model::secrecy::withheld::WithheldReason;
-use crate::stack::model::template::items::{Submission, check_immutable};
-use crate::stack::model::template::member::Member;
-use crate::stack::template::owned::owner_of;
-use crate::stack::template::{Bound, Budget, Cover, History, Identity, Kind, Purpose, Scope};
+use crate::stack::model::{Member, Submission, WithheldReason, check_immutable, owned_by};
+use crate::stack::template::{
+    Bound, Budget, Cover, History, Identity, Kind, Purpose, Scope, owner_of,
+};
 use crate::stack::{
     Operation, Phase, Progress, Resource, StackId, StackLimits, StackSpec, Template, TemplateError,
 };
@@ -150,7 +148,7 @@ impl Traversal<'_, '_> {
     }
 
     /// Starts to undo the request, or goes on with a rollback that failed.
-    pub(in crate::stack::converge) fn roll_back(&mut self, reason: SmolStr) -> Result<(), Error> {
+    pub(crate) fn roll_back(&mut self, reason: SmolStr) -> Result<(), Error> {
         let id = self.stack.id;
         if !self.request.is_rollback() {
             let members = owned_by::<Member, _, _>(self.tx, &id);

@@ -7,11 +7,9 @@ use serde_json::Value;
 use crate::Error;
 use crate::stack::converge::entry::operate;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::id::ObjectId;
-use crate::stack::model::object::{Object, Policy, Presence, accept_attributes};
-use crate::stack::model::request::Stage;
+use crate::stack::model::{Object, Policy, Presence, Stage, accept_attributes};
 use crate::stack::template::Shallow;
-use crate::stack::{Action, DeletionPolicy, Resource, ResourceId, StackError};
+use crate::stack::{Action, DeletionPolicy, ObjectId, Resource, ResourceId, StackError};
 use crate::store::Transaction;
 
 impl Transaction<'_> {

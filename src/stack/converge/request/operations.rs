@@ -9,9 +9,8 @@ use crate::Error;
 use crate::stack::converge::entry::operate;
 use crate::stack::converge::request::accept::{CANCELLED, RequestKind};
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::request::Request;
-use crate::stack::{Phase, Progress, Stack, StackError};
-use crate::stack::{StackId, StackSpec, upgrade};
+use crate::stack::model::Request;
+use crate::stack::{Phase, Progress, Stack, StackError, StackId, StackSpec, upgrade};
 use crate::store::Transaction;
 
 impl Transaction<'_> {

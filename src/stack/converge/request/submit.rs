@@ -7,18 +7,12 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::data;
-use crate::stack::id::TemplateId;
-use crate::stack::model::object::Object;
-use crate::stack::model::request::Census;
-use crate::stack::model::rows::owned_by;
-use crate::stack::model::secrecy::secrets::Secret;
-use crate::stack::model::template::items::{Output, Previous, Submission, TemplateItem};
-use crate::stack::model::template::member::Member;
-use crate::stack::model::template::slots::MemberSlot;
-use crate::stack::template::owned::owner_of;
-use crate::stack::template::{Bound, BoundOutput, Cover, Definition, Library};
-use crate::stack::{DeletionPolicy, Resource, ResourceId, StackId};
+use crate::stack::model::{
+    Census, Member, MemberSlot, Object, Output, Previous, Secret, Submission, TemplateItem,
+    owned_by,
+};
+use crate::stack::template::{Bound, BoundOutput, Cover, Definition, Library, owner_of};
+use crate::stack::{DeletionPolicy, Resource, ResourceId, StackId, TemplateId, data};
 use crate::store::{Row, View};
 
 impl Traversal<'_, '_> {
@@ -77,7 +71,7 @@ impl Traversal<'_, '_> {
     }
 
     /// Exchanges the current template and the previous one.
-    pub(in crate::stack::converge) fn swap_templates(&mut self) -> Result<(), Error> {
+    pub(crate) fn swap_templates(&mut self) -> Result<(), Error> {
         let stack = &mut self.stack;
         std::mem::swap(&mut stack.template, &mut stack.previous_template);
         if let Some(current) = stack
@@ -105,7 +99,7 @@ impl Traversal<'_, '_> {
         Ok(())
     }
 
-    pub(in crate::stack::converge) fn forget_previous(&mut self) -> Result<(), Error> {
+    pub(crate) fn forget_previous(&mut self) -> Result<(), Error> {
         if self.request.is_reached() {
             self.commit_removals()?;
         }
@@ -116,7 +110,7 @@ impl Traversal<'_, '_> {
     }
 
     /// Whether the previous template defines just the resources that the current one does.
-    pub(in crate::stack::converge) fn templates_agree(&self) -> bool {
+    pub(crate) fn templates_agree(&self) -> bool {
         let differences = owned_by::<Previous<Member>, _, _>(self.tx, &self.stack.id);
         // Nested stacks follow from their owners and the library, but only once they are opened.
         let is_nested = |member: &Row<Member>| member.definition.kind.is_owner();
@@ -158,7 +152,7 @@ impl Traversal<'_, '_> {
     }
 
     /// Gives one stack of the tree its members. An empty owner stands for the root.
-    pub(in crate::stack::converge) fn set_members(
+    pub(crate) fn set_members(
         &mut self,
         owner: &SmolStr,
         definitions: Vec<Definition>,
@@ -235,7 +229,7 @@ impl Traversal<'_, '_> {
     }
 
     /// It is kept for the traversal, since to look at every member for each nested stack would be quadratic.
-    pub(in crate::stack::converge) fn census(&mut self) -> &mut Census {
+    pub(crate) fn census(&mut self) -> &mut Census {
         let (view, stack) = (&*self.tx, self.stack.id);
         self.request.run.census.get_or_insert_with(|| Census {
             members: owned_by::<Member, _, _>(view, &stack).count(),

@@ -7,12 +7,11 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::converge::nested::expansion::{Expander, too_many};
-use crate::stack::converge::objects::foresight::{Foresight, owners_and_values};
 use crate::stack::converge::traversal::{Traversal, failure};
-use crate::stack::model::nested::NestedStack;
-use crate::stack::model::secrecy::secrets::Secret;
-use crate::stack::model::template::member::Member;
-use crate::stack::template::{Budget, Definition, Identity, Kind, Owner, Secrecy, Tolerance};
+use crate::stack::model::{Member, NestedStack, Secret};
+use crate::stack::template::{
+    Budget, Definition, Foresight, Identity, Kind, Owner, Secrecy, Tolerance, owners_and_values,
+};
 use crate::stack::{
     ActionKind, Resource, Stack, StackLimits, TemplateError, TemplateFault, TemplateSite,
 };
@@ -45,7 +44,7 @@ impl Traversal<'_, '_> {
         let mut survey = Survey {
             view,
             stack: &self.stack,
-            foresight: Foresight::new(view.setting(), None, budget),
+            foresight: Foresight::new(view.setting(), &(), budget),
             resources: members.len(),
             has_hidden_count: false,
             is_complete: true,

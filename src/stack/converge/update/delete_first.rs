@@ -6,9 +6,7 @@ use crate::Error;
 use crate::stack::converge::cleanup::run::TAKEN_OVER;
 use crate::stack::converge::gate::{Fate, Hold};
 use crate::stack::converge::traversal::{Step, Traversal};
-use crate::stack::model::object::Object;
-use crate::stack::model::rows::referred;
-use crate::stack::model::template::member::Member;
+use crate::stack::model::{Member, Object, referred};
 use crate::stack::{Action, ActionKind, Resource, Stack};
 use crate::store::{Row, View};
 

@@ -4,13 +4,11 @@ use smol_str::{SmolStr, format_smolstr};
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::object::{Object, Presence};
-use crate::stack::model::request::Findings;
-use crate::stack::model::template::member::Member;
+use crate::stack::model::{Findings, Member, Object, Presence};
 use crate::stack::{Action, Operation, Phase, Progress, Resource};
 
 impl Traversal<'_, '_> {
-    pub(in crate::stack::converge) fn start_check(&mut self) -> Result<(), Error> {
+    pub(crate) fn start_check(&mut self) -> Result<(), Error> {
         if self.stack.state.is_in_progress() || self.request.state.operation == Operation::Delete {
             return Err(self.stack.refuse("check"));
         }
@@ -21,7 +19,7 @@ impl Traversal<'_, '_> {
     }
 
     /// Queues a check, if the record has a whole object. A busy one gets it once it is reported.
-    pub(in crate::stack::converge) fn check(&mut self, record: &Resource) -> Result<(), Error> {
+    pub(crate) fn check(&mut self, record: &Resource) -> Result<(), Error> {
         let object = Object::get(self.tx, record.object()).cloned();
         let Some(object) = object.filter(|object| {
             record.is_created()
@@ -38,7 +36,7 @@ impl Traversal<'_, '_> {
         self.queue(action)
     }
 
-    pub(in crate::stack::converge) fn add_finding(&mut self, finding: SmolStr) {
+    pub(crate) fn add_finding(&mut self, finding: SmolStr) {
         let findings = &mut self.request.run.findings;
         if findings.count == 0 {
             findings.first = finding;
@@ -46,7 +44,7 @@ impl Traversal<'_, '_> {
         findings.count += 1;
     }
 
-    pub(in crate::stack::converge) fn end_check_if_idle(&mut self) -> Result<(), Error> {
+    pub(crate) fn end_check_if_idle(&mut self) -> Result<(), Error> {
         if Action::any_of(self.tx, &self.stack.id) {
             return Ok(());
         }

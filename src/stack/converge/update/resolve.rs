@@ -6,12 +6,9 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::converge::traversal::{Step, Traversal};
-use crate::stack::model::object::Object;
-use crate::stack::model::rows::referred;
-use crate::stack::model::template::member::Member;
-use crate::stack::template::owned::owner_of;
+use crate::stack::model::{Member, Object, referred};
 use crate::stack::template::{
-    Kind, Reading, Resolved, Resolver, Secrecy, Target, Targets, Tolerance,
+    Kind, Reading, Resolved, Resolver, Secrecy, Target, Targets, Tolerance, owner_of,
 };
 use crate::stack::{Action, Resource, ResourceId};
 

@@ -5,11 +5,7 @@ use std::cmp::Reverse;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-use crate::stack::model::nested::NestedStack;
-use crate::stack::model::object::Object;
-use crate::stack::model::request::Request;
-use crate::stack::model::template::items::{Submission, TemplateItem};
-use crate::stack::model::template::member::Member;
+use crate::stack::model::{Member, NestedStack, Object, Request, Submission, TemplateItem};
 use crate::stack::template::{Definition, Inputs};
 use crate::stack::{Phase, Resource, ResourceId, Stack};
 use crate::store::{Row, View};

@@ -5,19 +5,14 @@ use crate::stack::action::{ActionResult, Replaced};
 use crate::stack::converge::host::answer::MISSING;
 use crate::stack::converge::traversal::{Step, Traversal};
 use crate::stack::converge::update::route::{Candidates, Route, has_inputs};
-use crate::stack::data;
-use crate::stack::model::object::{Object, Presence};
-use crate::stack::model::rows::referred;
-use crate::stack::model::secrecy::secrets::MASK;
-use crate::stack::model::template::items::Submission;
-use crate::stack::model::template::member::Member;
+use crate::stack::model::{MASK, Member, Object, Presence, Submission, referred};
 use crate::stack::template::{Kind, Resolved, Secrecy};
-use crate::stack::{Action, ActionId, ActionKind, Phase, Resource};
+use crate::stack::{Action, ActionId, ActionKind, Phase, Resource, data};
 use crate::store::Row;
 
 impl Traversal<'_, '_> {
     /// Takes a member whose dependencies are done one step further.
-    pub(in crate::stack::converge) fn run_node(&mut self, member: &Member) -> Result<Step, Error> {
+    pub(crate) fn run_node(&mut self, member: &Member) -> Result<Step, Error> {
         let kind = member.definition.kind;
         if let Some(inside) = kind
             .is_owner()
@@ -40,7 +35,7 @@ impl Traversal<'_, '_> {
     }
 
     /// Takes an update node on from the answer to its own action.
-    pub(in crate::stack::converge) fn resume_node(
+    pub(crate) fn resume_node(
         &mut self,
         member: &Member,
         action: &Action,

@@ -6,13 +6,10 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
+use crate::stack::StackId;
 use crate::stack::data::{Data, DataMap};
-use crate::stack::id::StackId;
-use crate::stack::model::nested::NestedStack;
-use crate::stack::model::rows::{debug_as_key, owned_by};
-use crate::stack::model::stack::Stack;
-use crate::stack::model::template::items::Submission;
-use crate::store::{Index, Indexes, Record, Transaction, View};
+use crate::stack::model::{NestedStack, Stack, Submission, owned_by, tables};
+use crate::store::{Index, Record, Transaction, View};
 use crate::text::{REASON_BYTES, cut};
 
 pub(crate) const MASK: &str = "******";
@@ -129,21 +126,9 @@ impl Secret {
     }
 }
 
-impl Record for Secret {
-    const TABLE: &'static str = "orchstate.hidden_values";
-    const PRIVATE: bool = true;
-    type Key = (StackId, u64);
-
-    fn key(&self) -> Self::Key {
-        (self.stack, self.number)
-    }
-
-    fn indexes(indexes: &mut Indexes<Self>) {
-        indexes.add(Self::BY_TEXT);
-    }
+tables! {
+    Secret in "orchstate.hidden_values" by (StackId, u64) = |row| (row.stack, row.number), BY_TEXT;
 }
-
-debug_as_key!(Secret);
 
 /// The length of the longest secret that `text` starts with, or 0.
 fn longest_prefix(view: &View, stack: StackId, mut text: &str) -> usize {

@@ -7,12 +7,9 @@ use serde::{Deserialize, Serialize};
 use smol_str::{SmolStr, format_smolstr};
 
 use crate::Error;
-use crate::stack::id::{ResourceId, StackId};
-use crate::stack::model::event::StackEvent;
-use crate::stack::model::resource::Resource;
-use crate::stack::model::rows::{debug_as_key, is_default, owned_by};
-use crate::stack::model::stack::Stack;
-use crate::store::{Index, Indexes, Record, Row, Transaction, View};
+use crate::stack::model::{Resource, Stack, StackEvent, is_default, owned_by, tables};
+use crate::stack::{ResourceId, StackId};
+use crate::store::{Index, Record, Row, Transaction, View};
 
 /// A host's reason that the event with this sequence number does not show.
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -72,18 +69,8 @@ impl WithheldReason {
     }
 }
 
-impl Record for WithheldReason {
-    const TABLE: &'static str = "orchstate.withheld_reasons";
-    const PRIVATE: bool = true;
-    type Key = (ResourceId, u64);
-
-    fn key(&self) -> Self::Key {
-        (self.resource, self.sequence)
-    }
-
-    fn indexes(indexes: &mut Indexes<Self>) {
-        indexes.add(Self::BY_STACK);
-    }
+tables! {
+    WithheldReason in "orchstate.withheld_reasons" by (ResourceId, u64) = |row| (row.resource, row.sequence), BY_STACK;
 }
 
 impl View {
@@ -126,5 +113,3 @@ impl View {
         Some(&row.text)
     }
 }
-
-debug_as_key!(WithheldReason);

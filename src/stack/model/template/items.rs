@@ -10,14 +10,12 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::DeletionPolicy;
 use crate::stack::data::{self, Data, DataMap, Holder, holder};
-use crate::stack::id::{StackId, TemplateId};
-use crate::stack::model::rows::{debug_as_key, owned_by};
-use crate::stack::model::stack::Stack;
+use crate::stack::model::{Stack, owned_by, tables};
 use crate::stack::template::{
     Bound, Cover, Library, Program, TemplateError, TemplateFault, TemplateSite,
 };
+use crate::stack::{DeletionPolicy, StackId, TemplateId};
 use crate::store::{Record, Row, Transaction, View};
 
 /// What one submission has besides its parts.
@@ -62,14 +60,8 @@ pub(crate) fn check_immutable(
     })
 }
 
-impl Record for Submission {
-    const TABLE: &'static str = "orchstate.templates";
-    const PRIVATE: bool = true;
-    type Key = TemplateId;
-
-    fn key(&self) -> TemplateId {
-        self.id
-    }
+tables! {
+    Submission in "orchstate.templates" by TemplateId = |row| row.id;
 }
 
 /// A resource or an output of a stack's current template.
@@ -179,14 +171,8 @@ pub(crate) struct Output {
     pub(crate) value: Program,
 }
 
-impl Record for Output {
-    const TABLE: &'static str = "orchstate.outputs";
-    const PRIVATE: bool = true;
-    type Key = (StackId, SmolStr);
-
-    fn key(&self) -> Self::Key {
-        (self.stack, self.name.clone())
-    }
+tables! {
+    Output in "orchstate.outputs" by (StackId, SmolStr) = |row| (row.stack, row.name.clone());
 }
 
 impl TemplateItem for Output {
@@ -200,4 +186,3 @@ impl TemplateItem for Output {
 holder!(Submission: parameters, library, dormant);
 holder!(Previous<P> where P: part);
 holder!(Output: value);
-debug_as_key!(Submission, Output);

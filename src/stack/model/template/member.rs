@@ -6,14 +6,11 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::stack::data::holder;
-use crate::stack::id::{ResourceId, StackId};
-use crate::stack::model::rows::{debug_as_key, is_default};
-use crate::stack::model::template::items::TemplateItem;
-use crate::stack::model::template::slots::MemberSlot;
-use crate::stack::template::Definition;
-use crate::stack::template::owned::{owner_of, paths_under};
+use crate::stack::model::{MemberSlot, TemplateItem, is_default, tables};
+use crate::stack::template::{Definition, owner_of, paths_under};
 use crate::stack::upgrade::fields::StoredRemovals;
-use crate::store::{Index, Indexes, Record, Row, View};
+use crate::stack::{ResourceId, StackId};
+use crate::store::{Index, Record, Row, View};
 
 /// One name of the template: its definition, and the record that serves it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -112,21 +109,8 @@ impl Member {
     }
 }
 
-impl Record for Member {
-    const TABLE: &'static str = "orchstate.members";
-    const PRIVATE: bool = true;
-    type Key = (StackId, SmolStr);
-
-    fn key(&self) -> Self::Key {
-        (self.stack, self.name().clone())
-    }
-
-    fn indexes(indexes: &mut Indexes<Self>) {
-        indexes
-            .add(Self::BY_REQUIRED)
-            .add(Self::BY_OWNER)
-            .add(Self::ADOPTING);
-    }
+tables! {
+    Member in "orchstate.members" by (StackId, SmolStr) = |row| (row.stack, row.name().clone()), BY_REQUIRED, BY_OWNER, ADOPTING;
 }
 
 impl TemplateItem for Member {
@@ -138,4 +122,3 @@ impl TemplateItem for Member {
 }
 
 holder!(Member: definition);
-debug_as_key!(Member);

@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::stack::id::StackId;
-use crate::stack::model::rows::{erase_owned, owned_by};
-use crate::store::{Record, Transaction, View};
+use crate::stack::StackId;
+use crate::stack::model::{erase_owned, owned_by, tables};
+use crate::store::{Transaction, View};
 
 const WORDS: usize = 8;
 const SLOTS_PER_ROW: u32 = WORDS as u32 * u64::BITS;
@@ -45,21 +45,15 @@ pub(crate) enum SetKind {
 }
 
 /// A run of one set's bits, of which at least one is 1.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct SlotRow {
     owner: (StackId, SetKind),
     row: u32,
     words: [u64; WORDS],
 }
 
-impl Record for SlotRow {
-    const TABLE: &'static str = "orchstate.member_sets";
-    const PRIVATE: bool = true;
-    type Key = ((StackId, SetKind), u32);
-
-    fn key(&self) -> Self::Key {
-        (self.owner, self.row)
-    }
+tables! {
+    SlotRow in "orchstate.member_sets" by ((StackId, SetKind), u32) = |row| (row.owner, row.row);
 }
 
 /// One set of one stack, with the changes that have not been [saved](Self::save) yet.

@@ -6,9 +6,8 @@ use smol_str::SmolStr;
 
 use super::entry::Effect;
 use crate::stack::data::{Data, DataMap};
-use crate::stack::model::object::Object;
-use crate::stack::template::owned::owner_of;
-use crate::stack::template::{Definition, Inputs, PropertyMap, Secrecy};
+use crate::stack::model::Object;
+use crate::stack::template::{Definition, Inputs, PropertyMap, Secrecy, owner_of};
 
 /// An effect, and the reason for it.
 pub(super) type Verdict = (Effect, String);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::stack::ResourceId;
-use crate::stack::template::owned::name_of;
+use crate::stack::template::name_of;
 
 /// What a request would do to each resource, as from [`preview_update`](crate::View::preview_update).
 /// It prints as a table, and holds names but no values.

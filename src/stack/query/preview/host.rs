@@ -11,9 +11,7 @@ use crate::Error;
 use crate::stack::action::ActionResult;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::converge::{Answer, Candidates, is_stale};
-use crate::stack::model::object::{Object, Presence};
-use crate::stack::model::rows::referred;
-use crate::stack::model::template::member::Member;
+use crate::stack::model::{Member, Object, Presence, referred};
 use crate::stack::{Action, ActionKind, ClaimSpec, Resource};
 
 /// What the host has seen of a traversal.

@@ -10,13 +10,8 @@ use super::host::{Observed, depends_on};
 use crate::stack::converge::gate::{self, Fate, Hold};
 use crate::stack::converge::traversal::Rehearsal;
 use crate::stack::converge::{ASSUMED, RETAINED, TAKEN_OVER};
-use crate::stack::model::object::{Object, Presence};
-use crate::stack::model::request::Request;
-use crate::stack::model::rows::owned_by;
-use crate::stack::model::template::member::Member;
-use crate::stack::model::users::Users;
-use crate::stack::template::Kind;
-use crate::stack::template::owned::owners_of;
+use crate::stack::model::{Member, Object, Presence, Request, Users, owned_by};
+use crate::stack::template::{Kind, owners_of};
 use crate::stack::{Operation, Phase, Progress, Resource, ResourceId, Stack};
 use crate::store::{Row, View};
 

@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 use super::condition::ConditionText;
 use super::program::Program;
 use crate::stack::data::{Data, DataMap, Holder, holder};
-use crate::stack::model::rows::is_default;
+use crate::stack::model::is_default;
 use crate::stack::template::DeletionPolicy;
 
 /// It holds parameter values, so it has no `Debug`.

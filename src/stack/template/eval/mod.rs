@@ -24,7 +24,7 @@ pub(crate) use definition::{
     BoundOutput, Definition, Inputs, Kind, PropertyMap, Secrecy, Served, Traits,
 };
 pub(crate) use library::Library;
-pub(crate) use order::post_order;
+pub(crate) use order::{cycles, flood, post_order};
 pub(crate) use parameters::PROJECT_ID;
 pub(crate) use program::Program;
 pub(crate) use resolve::{Reading, Resolved, Resolver, Target, Targets, Tolerance};

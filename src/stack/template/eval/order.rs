@@ -74,3 +74,27 @@ pub(crate) fn cycle(members: &[usize], names: &[&str]) -> (String, TemplateFault
     let first = members.first().cloned().unwrap_or_default();
     (first, TemplateFault::Cycle { members })
 }
+
+/// Marks and gives the vertices that can be reached from `left` without passing one that was seen.
+pub(crate) fn flood(edges: &[Vec<usize>], mut left: Vec<usize>, seen: &mut [bool]) -> Vec<usize> {
+    let mut reached = Vec::new();
+    while let Some(place) = left.pop() {
+        if !std::mem::replace(&mut seen[place], true) {
+            reached.push(place);
+            left.extend(&edges[place]);
+        }
+    }
+    reached
+}
+
+/// The largest sets of two or more vertices that all lead to each other, among those not yet `seen`.
+/// This is Kosaraju's algorithm.
+pub(crate) fn cycles(edges: &[Vec<usize>], seen: &mut [bool]) -> Vec<Vec<usize>> {
+    let mut reversed = vec![Vec::new(); edges.len()];
+    for (from, targets) in edges.iter().enumerate() {
+        targets.iter().for_each(|to| reversed[*to].push(from));
+    }
+    let roots = post_order(edges).into_iter().rev();
+    let components = roots.map(|root| flood(&reversed, vec![root], seen));
+    components.filter(|component| component.len() > 1).collect()
+}

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::stack::data::{Data, Holder, Steps, holder};
-use crate::stack::model::rows::is_default;
+use crate::stack::model::is_default;
 use crate::stack::template::functions::Call;
 
 /// The instructions of a stack machine. Being flat, it encodes no deeper than the data in it, and runs

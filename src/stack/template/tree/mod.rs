@@ -1,10 +1,12 @@
 //! What the engine's own types make of their properties.
 
+mod foresight;
 mod group;
 mod nested;
 mod request;
 mod value;
 
+pub(crate) use foresight::{Foresight, owners_and_values};
 pub(crate) use group::{Group, Pace};
 pub(crate) use request::{File, Files};
 pub(crate) use value::value_attributes;

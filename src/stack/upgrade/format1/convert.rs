@@ -11,17 +11,12 @@ use super::rows::{StoredDefinition, StoredOutput, StoredTemplate};
 use crate::Error;
 use crate::stack::action::queue;
 use crate::stack::data::{self, Data, Holder};
-use crate::stack::id::TemplateId;
-use crate::stack::model::object::Object;
-use crate::stack::model::request::{Request, Run, Stage};
-use crate::stack::model::rows::{erase_owned, owned_by, referred};
-use crate::stack::model::secrecy::secrets::Secret;
-use crate::stack::model::template::items::{Output, Previous, Submission, TemplateItem};
-use crate::stack::model::template::member::Member;
-use crate::stack::model::template::slots::{MemberSlot, SetKind, SlotSet};
+use crate::stack::model::{
+    Member, MemberSlot, Object, Output, Previous, Request, Run, Secret, SetKind, SlotSet, Stage,
+    Submission, TemplateItem, erase_owned, owned_by, referred,
+};
 use crate::stack::template::{Definition, Library, Secrecy, Served};
-use crate::stack::{Action, Operation, Progress};
-use crate::stack::{Resource, Stack};
+use crate::stack::{Action, Operation, Progress, Resource, Stack, TemplateId};
 use crate::store::{Row, Transaction, View};
 
 /// Leaves the actions in flight as they are, and withdraws those that are queued. It gives the

@@ -11,8 +11,7 @@ pub(super) use convert::convert;
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::rows::owned_by;
-use crate::stack::model::template::member::Member;
+use crate::stack::model::{Member, owned_by};
 use crate::stack::{Action, ActionKind};
 
 /// Retains the objects that the template adopts, and queues anew the work that had not been claimed.

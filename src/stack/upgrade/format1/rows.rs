@@ -6,13 +6,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::stack::Stack;
 use crate::stack::data::DataMap;
-use crate::stack::id::TemplateId;
-use crate::stack::model::rows::debug_as_key;
+use crate::stack::model::tables;
 use crate::stack::template::{AttributesRead, Program, PropertyMap, Traits};
-use crate::stack::{Resource, ResourceId, StackId};
-use crate::store::{Index, Indexes, Record, Registry, View};
+use crate::stack::{Resource, ResourceId, Stack, StackId, TemplateId};
+use crate::store::{Index, Registry, View};
 
 pub(in crate::stack::upgrade) fn register(schema: &mut impl Registry) {
     schema
@@ -39,18 +37,8 @@ impl StoredTemplate {
     pub(super) const BY_STACK: Index<Self, StackId> = Index::new("stack", |stored| stored.stack);
 }
 
-impl Record for StoredTemplate {
-    const TABLE: &'static str = "templates";
-    const PRIVATE: bool = true;
-    type Key = TemplateId;
-
-    fn key(&self) -> TemplateId {
-        self.id
-    }
-
-    fn indexes(indexes: &mut Indexes<Self>) {
-        indexes.add(Self::BY_STACK);
-    }
+tables! {
+    StoredTemplate in "templates" by TemplateId = |row| row.id, BY_STACK;
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -128,26 +116,6 @@ impl Choice {
     }
 }
 
-/// Declares tables that have no index, and whose rows print as their keys.
-macro_rules! tables {
-    ($($row:ident in $table:literal by $key:ty = |$it:ident| $of:expr;)*) => {$(
-        impl $crate::store::Record for $row {
-            const TABLE: &'static str = $table;
-            const PRIVATE: bool = true;
-            type Key = $key;
-
-            fn key(&self) -> $key {
-                let $it = self;
-                $of
-            }
-        }
-
-        $crate::stack::model::rows::debug_as_key!($row);
-    )*};
-}
-
-pub(in crate::stack::upgrade) use tables;
-
 tables! {
     StoredDefinition in "template_resources" by (TemplateId, SmolStr) =
         |row| (row.template, row.definition.name.clone());
@@ -157,5 +125,3 @@ tables! {
     Successors in "stack_successors" by (StackId, NodeId) = |row| (row.stack, row.id.clone());
     Choice in "stack_choices" by (StackId, SmolStr) = |row| (row.stack, row.name.clone());
 }
-
-debug_as_key!(StoredTemplate);

@@ -7,10 +7,7 @@ mod uses;
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::rows::owned_by;
-use crate::stack::model::secrecy::secrets::Secret;
-use crate::stack::model::template::member::Member;
-use crate::stack::model::template::slots::{SetKind, SlotSet};
+use crate::stack::model::{Member, Secret, SetKind, SlotSet, owned_by};
 use crate::stack::{Action, ActionKind, Resource};
 
 pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {

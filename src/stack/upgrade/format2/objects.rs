@@ -6,11 +6,8 @@ use super::rows::{Requirements, Tombstone};
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data::{self, DataMap};
-use crate::stack::id::ObjectId;
-use crate::stack::model::nested::NestedStack;
-use crate::stack::model::object::{Object, Policy, Presence};
-use crate::stack::model::rows::{erase_owned, owned_by, referred};
-use crate::stack::{Action, ActionKind, Phase, Progress, Resource, ResourceId};
+use crate::stack::model::{NestedStack, Object, Policy, Presence, erase_owned, owned_by, referred};
+use crate::stack::{Action, ActionKind, ObjectId, Phase, Progress, Resource, ResourceId};
 use crate::store::{Row, Transaction};
 
 pub(super) fn convert(

@@ -7,9 +7,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::stack::data::LargeId;
-use crate::stack::model::request::{Census, Creating, Findings, Request, Run, Stage};
-use crate::stack::model::rows::is_default;
-use crate::stack::upgrade::format1::rows::tables;
+use crate::stack::model::{Census, Creating, Findings, Request, Run, Stage, is_default, tables};
 use crate::stack::{ActionId, Operation, Phase, ResourceId, StackId};
 use crate::store::Registry;
 

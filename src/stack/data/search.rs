@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use rustc_hash::FxHashMap;
 use smol_str::{SmolStr, ToSmolStr};
 
-use crate::stack::data::{Data, LargeId};
+use super::tree::{Data, LargeId};
 
 /// The sought ids in some values.
 #[derive(Clone, Default)]

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use smol_str::SmolStr;
 
 use crate::stack::data::Data;
-use crate::stack::model::in_service::InService;
 use crate::stack::template::{
     Budget, Definition, Kind, Resolved, Resolver, Secrecy, Target, Targets, Tolerance, post_order,
     value_attributes,
@@ -13,10 +12,10 @@ use crate::stack::template::{
 use crate::stack::{ResolveError, StackLimits, TemplateFault};
 
 /// What can be known of a tree's references at this moment: its values as the template defines them
-/// and, if they are to be read, the attributes that are stored.
+/// and whatever else `stored` gives.
 pub(crate) struct Foresight<'a> {
     limits: StackLimits,
-    stored: Option<InService<'a>>,
+    stored: &'a dyn Targets,
     values: BTreeMap<SmolStr, (Data, Secrecy)>,
     pub(crate) budget: Budget,
     /// Whether any reference has been followed.
@@ -24,7 +23,7 @@ pub(crate) struct Foresight<'a> {
 }
 
 impl<'a> Foresight<'a> {
-    pub(crate) fn new(limits: StackLimits, stored: Option<InService<'a>>, budget: Budget) -> Self {
+    pub(crate) fn new(limits: StackLimits, stored: &'a dyn Targets, budget: Budget) -> Self {
         Self {
             limits,
             stored,
@@ -61,7 +60,7 @@ impl<'a> Foresight<'a> {
 
 impl Targets for Foresight<'_> {
     fn target(&self, path: &SmolStr) -> Option<Target<'_>> {
-        let stored = self.stored.as_ref().and_then(|stored| stored.target(path));
+        let stored = self.stored.target(path);
         let Some((attributes, secrecy)) = self.values.get(path) else {
             return stored;
         };
@@ -76,7 +75,7 @@ impl Targets for Foresight<'_> {
     }
 
     fn members(&self, group: &SmolStr) -> Vec<SmolStr> {
-        (self.stored.as_ref()).map_or_else(Vec::new, |stored| stored.members(group))
+        self.stored.members(group)
     }
 }
 
