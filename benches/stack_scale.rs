@@ -1,5 +1,8 @@
-//! The time and heap of a stack at the default limit, and the heap of one that is updated for ever.
+//! The time and heap of a stack at the default limit, the heap of one that is updated for ever, and
+//! how the cost of some awkward shapes grows.
 
+#[path = "support/growth.rs"]
+mod growth;
 #[allow(dead_code, reason = "each benchmark uses a part")]
 #[path = "support/stacks.rs"]
 mod stacks;
@@ -49,6 +52,21 @@ fn main() {
         let (delete, ()) = timed(|| stacks::delete(&state, &stack, size));
         let peak = megabytes(HEAP.peak_usage());
         println!("{name:5} {create:9.2} {update:9.2} {delete:9.2} {created:11.0} {peak:8.0}");
+    }
+
+    // Owners count towards the limit too, so the sizes stay a little below it.
+    let sizes = [size / 100 * 9, size / 10 * 9].map(|size| size / 2 * 2);
+    println!(
+        "\n{:42} {:9} {:9}  ratio",
+        "milliseconds for so many resources", sizes[0], sizes[1]
+    );
+    for (name, case) in growth::CASES {
+        let [small, large] = sizes.map(|size| {
+            let mut seconds = 0.0;
+            case(&State::new(), size, &mut |work| seconds = timed(work).0);
+            seconds * 1e3
+        });
+        println!("{name:42} {small:9.1} {large:9.1} {:6.1}", large / small);
     }
 
     println!("\n10 resources, all changed by each update\nupdates  heap MB");

@@ -21,7 +21,6 @@ mod owner_attributes;
 mod preview;
 mod remote;
 mod reported;
-mod reported_new;
 mod requests;
 mod retain;
 mod retries;

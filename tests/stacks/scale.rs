@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use crate::support::stride;
 use crate::world::{World, out_of, spec};
 
+#[path = "../../benches/support/growth.rs"]
+mod growth;
 #[path = "../../benches/support/stacks.rs"]
 mod stacks;
 
@@ -38,6 +40,23 @@ fn the_journal_grows_in_step_with_the_stack() {
             })
         });
         assert!(large < small * 11, "{name}: {small} bytes, then {large}");
+    }
+}
+
+#[test]
+fn the_journal_grows_in_step_with_awkward_shapes_too() {
+    for (name, case) in growth::CASES {
+        let [small, large] = [40, 400].map(|size| {
+            let ((state, written), mut bytes) = (stacks::journaled(), 0);
+            case(&state, size, &mut |work| bytes = journal_of(&written, work));
+            bytes
+        });
+        let most = if name == "one member's attribute" {
+            2
+        } else {
+            11
+        };
+        assert!(large <= small * most, "{name}: {small} bytes, then {large}");
     }
 }
 

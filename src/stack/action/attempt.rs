@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::stack::ActionId;
 use crate::stack::model::UseId;
-use crate::store::{Revision, Timestamp};
+use crate::stack::{Action, ActionId, StackError};
+use crate::store::{Revision, Row, Timestamp, Transaction, View};
 use crate::work::{Attempts, Backoff};
 
 pub(crate) const ACTIONS: Attempts<ActionId> = Attempts::new("actions");
@@ -44,5 +44,34 @@ pub(crate) enum Custody {
 impl Custody {
     pub(crate) fn is_workers(self) -> bool {
         matches!(self, Self::Unleased | Self::Leased)
+    }
+}
+
+/// An action, if this attempt at it is still with its worker. `request` names the call, to refuse it.
+pub(crate) fn held(
+    view: &Transaction<'_>,
+    request: &'static str,
+    id: &ActionId,
+    attempt: u32,
+) -> Result<Row<Action>, StackError> {
+    let is_held = |action: &Action| {
+        action.is_with_worker() && action.attempt() == attempt && !ACTIONS.has_lapsed(view, id)
+    };
+    match in_flight(view, id) {
+        Ok(action) if is_held(&action) => Ok(action),
+        Err(error @ StackError::NotClaimed { .. }) => Err(error),
+        _ => Err(StackError::StaleAttempt {
+            request,
+            action: *id,
+            attempt,
+        }),
+    }
+}
+
+pub(crate) fn in_flight(view: &View, id: &ActionId) -> Result<Row<Action>, StackError> {
+    match view.get::<Action>(id) {
+        Some(action) if action.claimed_at.is_some() => Ok(action),
+        None if id.was_issued(view) => Err(StackError::NotInFlight { action: *id }),
+        _ => Err(StackError::NotClaimed { action: *id }),
     }
 }

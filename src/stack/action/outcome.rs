@@ -9,7 +9,10 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::{Action, ActionKind};
+use crate::stack::data::Data;
 use crate::stack::template::Shallow;
+use crate::stack::{StackError, StackLimits};
+use crate::store::View;
 
 /// What came of an [`Action`](crate::Action), to [`report`](crate::Transaction::report).
 ///
@@ -249,4 +252,41 @@ impl fmt::Debug for Outcome {
 
 fn none_if_empty<'de, D: Deserializer<'de>>(from: D) -> Result<Option<SmolStr>, D::Error> {
     Ok(Option::<SmolStr>::deserialize(from)?.filter(|id| !id.is_empty()))
+}
+
+impl Outcome {
+    /// Refuses an outcome that an action of this kind cannot have.
+    pub(crate) fn check_fit(&self, action: &Action) -> Result<(), StackError> {
+        let renames = self.physical_id.is_some() && self.physical_id != action.physical_id;
+        let misfit = if !self.result.fits(action) {
+            self.result.quoted()
+        } else if renames && action.kind() != ActionKind::Create {
+            "another physical id"
+        } else if matches!(self.result, ActionResult::Retry { .. })
+            && (renames || !self.attributes.is_empty())
+        {
+            // They would be dropped, and an object with them.
+            r#""retry" with a physical id or attributes"#
+        } else {
+            return Ok(());
+        };
+        Err(StackError::OutcomeMismatch {
+            action: action.id,
+            kind: action.kind(),
+            outcome: misfit,
+        })
+    }
+}
+
+/// Attributes from the host, if none is too deep to store.
+pub(crate) fn accept_attributes(
+    view: &View,
+    attributes: BTreeMap<String, Shallow>,
+) -> Result<Vec<(SmolStr, Data)>, StackError> {
+    let limit = view.setting::<StackLimits>().depth;
+    let accept = |(attribute, value): (String, Shallow)| match value.to_data(limit) {
+        Some(value) => Ok((attribute.into(), value)),
+        None => Err(StackError::AttributeTooDeep { attribute, limit }),
+    };
+    attributes.into_iter().map(accept).collect()
 }

@@ -5,7 +5,7 @@ use std::ops::Bound;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::Action;
+use super::{ACTIONS, Action, Custody};
 use crate::Error;
 use crate::stack::{StackId, data};
 use crate::store::{Index, Indexes, Record, Row, Transaction, View};
@@ -72,6 +72,14 @@ pub(crate) fn push(tx: &mut Transaction<'_>, action: Action) -> Result<(), Error
     data::put(tx, action)
 }
 
+/// Queues an action again, for its next attempt.
+pub(crate) fn offer(tx: &mut Transaction<'_>, mut action: Action) -> Result<(), Error> {
+    ACTIONS.release(tx, &action.id)?;
+    action.attempt.earlier = action.attempt.earlier.saturating_add(1);
+    (action.attempt.custody, action.attempt.since) = (Custody::Offered, Some(tx.now()));
+    push(tx, action)
+}
+
 /// Drops a stack's actions that were never claimed. Their records show no trace of them.
 pub(crate) fn withdraw_all(tx: &mut Transaction<'_>, stack: &StackId) -> Result<(), Error> {
     let unclaimed = Action::queued(tx, stack).filter(|action| action.claimed_at.is_none());
@@ -90,12 +98,22 @@ pub(crate) fn leave_line_if_idle(tx: &mut Transaction<'_>, stack: &StackId) -> R
         .map(drop)
 }
 
-/// The action whose turn it is, of any type or of some.
-pub(crate) fn next(view: &View, types: Option<&[SmolStr]>) -> Option<Row<Action>> {
-    let Some(types) = types else {
-        let mut line = view.lookup_range(Turn::BY_PLACE, ..);
-        return line.find_map(|turn| Action::queued(view, &turn.stack).next().cloned());
+/// Up to `limit` actions of the stack whose turn it is. That is one action, unless no other stack waits.
+pub(crate) fn next(view: &View, types: Option<&[SmolStr]>, limit: usize) -> Vec<Row<Action>> {
+    if let Some(types) = types {
+        return Vec::from_iter(next_of_types(view, types).filter(|_| limit > 0));
+    }
+    let share = if view.count::<Turn>() == 1 {
+        limit
+    } else {
+        limit.min(1)
     };
+    let line = view.lookup_range(Turn::BY_PLACE, ..);
+    let actions = line.flat_map(|turn| Action::queued(view, &turn.stack));
+    actions.take(share).cloned().collect()
+}
+
+fn next_of_types(view: &View, types: &[SmolStr]) -> Option<Row<Action>> {
     let next_of = |name: &SmolStr| {
         let turn = view.peek::<TypeTurn>(name);
         let end = Bound::Included((name.clone(), StackId(u64::MAX), u32::MAX));
@@ -104,7 +122,7 @@ pub(crate) fn next(view: &View, types: Option<&[SmolStr]>) -> Option<Row<Action>
                 .next()
         };
         let later =
-            turn.and_then(|it| from(Bound::Excluded((name.clone(), it.last_stack, u32::MAX))));
+            turn.and_then(|turn| from(Bound::Excluded((name.clone(), turn.last_stack, u32::MAX))));
         let action = later.or_else(|| from(Bound::Included((name.clone(), StackId(0), 0))))?;
         Some((turn.map(|turn| turn.served), action))
     };
@@ -115,8 +133,8 @@ pub(crate) fn next(view: &View, types: Option<&[SmolStr]>) -> Option<Row<Action>
     first.map(|(_, action)| action.clone())
 }
 
-/// Uses up the turn of an action that is about to be claimed.
-pub(crate) fn take_turn(
+/// Uses up the turn that began with an action.
+pub(crate) fn end_turn(
     tx: &mut Transaction<'_>,
     action: &Action,
     is_by_type: bool,
@@ -130,7 +148,7 @@ pub(crate) fn take_turn(
             served,
         })?;
     }
-    let has_more = Action::queued(tx, &action.stack).nth(1).is_some();
+    let has_more = Action::queued(tx, &action.stack).next().is_some();
     match has_more {
         true => Turn::wait(tx, action.stack),
         false => tx.erase::<Turn>(&action.stack).map(drop),

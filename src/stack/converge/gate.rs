@@ -6,8 +6,10 @@
 
 use std::cmp::Reverse;
 
+use smol_str::SmolStr;
+
 use crate::stack::model::{Creating, Member, Object, Request, SetKind, SlotSet, Stage, UseNode};
-use crate::stack::{Action, DeletionPolicy, Phase, Resource, ResourceId, StackId};
+use crate::stack::{Action, DeletionPolicy, Phase, Resource, ResourceId, Stack};
 use crate::store::{Row, View};
 
 /// What is to become of an object that its stack does not want.
@@ -28,7 +30,7 @@ pub(crate) enum Certainty {
     Assumed,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(PartialEq)]
 pub(crate) enum Hold {
     /// The uses of leftovers are not all known yet.
     Unplanned,
@@ -43,8 +45,8 @@ pub(crate) enum Hold {
     Healthy,
     /// It is an owner, and something is left inside it.
     Contents,
-    /// This other stack has adopted it.
-    Adopted(StackId),
+    /// The other stack of this name has adopted it.
+    Adopted(SmolStr),
     /// A create in flight may be answered with its id.
     Creating,
 }
@@ -83,18 +85,13 @@ fn decide(view: &View, request: &Request, record: &Row<Resource>) -> Result<Fate
     let (id, goes_first) = (record.object(), !request.is_reached());
     // Between two attempts, the record is busy with the very delete that is being asked about.
     let is_under_way = record.state == Phase::DELETE_IN_PROGRESS;
-    if let Some(busy) =
-        Resource::busy_on(view, id).find(|busy| !is_under_way || busy.id != record.id)
-    {
-        return Err(Hold::Busy(busy.id));
-    }
+    let busy = Resource::busy_on(view, id).find(|busy| !is_under_way || busy.id != record.id);
+    busy.map_or(Ok(()), |busy| Err(Hold::Busy(busy.id)))?;
     let object = Object::get(view, id).filter(|object| object.may_exist());
     if let Some(object) = object {
         require(!request.spares(object.created_in), Hold::Spared)?;
-        require(
-            goes_first || UseNode::using(view, id.into()).next().is_none(),
-            Hold::Used,
-        )?;
+        let mut users = UseNode::using(view, id.into());
+        require(goes_first || users.next().is_none(), Hold::Used)?;
     }
     let records = || Resource::of_object(view, id);
     let mut others = records().filter(|other| !goes_first || other.name != record.name);
@@ -103,15 +100,10 @@ fn decide(view: &View, request: &Request, record: &Row<Resource>) -> Result<Fate
         return Ok(Fate::Forget);
     };
     let is_whole = record.is_created() || is_under_way;
-    require(
-        !goes_first || is_whole || !records().any(|other| other.is_created()),
-        Hold::Healthy,
-    )?;
-    let mut contents = view.lookup(Resource::LIVE_BY_OWNER, &record.id);
-    require(
-        !object.kind.is_owner() || contents.next().is_none(),
-        Hold::Contents,
-    )?;
+    let has_whole = || records().any(|other| other.is_created());
+    require(!goes_first || is_whole || !has_whole(), Hold::Healthy)?;
+    let is_empty = || (view.lookup(Resource::LIVE_BY_OWNER, &record.id).next()).is_none();
+    require(!object.kind.is_owner() || is_empty(), Hold::Contents)?;
 
     let (policy, certainty) = policy_in_force(view, object);
     let creating = request.run.creating.get(&object.resource_type);
@@ -124,14 +116,9 @@ fn decide(view: &View, request: &Request, record: &Row<Resource>) -> Result<Fate
         return Ok(Fate::Forget);
     }
     adopter(view, object).map_or(Ok(()), |stack| Err(Hold::Adopted(stack)))?;
+    let of_type = || (record.stack, object.resource_type.clone());
     let may_be_named = match goes_first {
-        true => (view
-            .lookup(
-                Action::CREATING,
-                &(record.stack, object.resource_type.clone()),
-            )
-            .next())
-        .is_some(),
+        true => view.lookup(Action::CREATING, &of_type()).next().is_some(),
         false => creating == Some(&Creating::ToKeep),
     };
     // A create that names an object whose delete is under way is followed by a check.
@@ -161,27 +148,23 @@ pub(crate) fn policy_in_force(view: &View, object: &Object) -> (DeletionPolicy, 
     });
     let (mut known, mut in_force) = (object.policy.value, object.policy.in_force());
     for policy in protecting {
-        (known, in_force) = (
-            known.or_safer(policy.value),
-            in_force.or_safer(policy.in_force()),
-        );
+        known = known.or_safer(policy.value);
+        in_force = in_force.or_safer(policy.in_force());
     }
-    let certainty = if known == in_force {
-        Certainty::Known
-    } else {
-        Certainty::Assumed
-    };
-    (in_force, certainty)
+    match known == in_force {
+        true => (in_force, Certainty::Known),
+        false => (in_force, Certainty::Assumed),
+    }
 }
 
 /// Another stack that has the object by `external_id`, or whose template says that it is to.
-fn adopter(view: &View, object: &Object) -> Option<StackId> {
+fn adopter(view: &View, object: &Object) -> Option<SmolStr> {
     let name = (object.resource_type.clone(), object.physical_id.clone()?);
-    let named = view
-        .lookup(Member::ADOPTING, &name)
-        .map(|member| member.stack);
+    let named = (view.lookup(Member::ADOPTING, &name)).map(|member| member.stack);
     let records = (view.lookup(Object::EXTERNAL, &name))
         .flat_map(|adopted| Resource::of_object(view, adopted.id))
         .filter(|record| record.notes.is_external);
-    (named.chain(records.map(|record| record.stack))).find(|stack| Some(*stack) != object.stack)
+    let mut stacks = named.chain(records.map(|record| record.stack));
+    let other = stacks.find(|stack| Some(*stack) != object.stack)?;
+    Some((view.peek::<Stack>(&other)).map_or_else(SmolStr::default, |stack| stack.name.clone()))
 }

@@ -48,7 +48,7 @@ impl Traversal<'_, '_> {
     fn review_records(&mut self) -> u64 {
         let view = &**self.tx;
         let (mut count, mut shared) = (0, BTreeSet::new());
-        for record in view.lookup(Resource::BY_STACK, &self.stack.id) {
+        for record in self.records() {
             count += 1;
             shared.extend(record.notes.object);
         }

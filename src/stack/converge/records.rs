@@ -87,7 +87,7 @@ impl Traversal<'_, '_> {
     }
 
     pub(crate) fn release_uses_of(&mut self, record: &ResourceId) -> Result<(), Error> {
-        let held = UseNode::held_by(self.tx, record).map(|node| node.id);
+        let held = UseNode::held_by(self.tx, *record).map(|node| node.id);
         self.release_uses(held.collect())
     }
 

@@ -9,11 +9,11 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::model::{
-    Member, Notes, Request, SetKind, SlotSet, Stage, UpdateNode, is_default, owned_by, short,
+    Member, Notes, Request, SetKind, SlotSet, Stage, UpdateNode, is_default, short,
 };
 use crate::stack::template::Budget;
 use crate::stack::{
-    Action, ActionKind, ObjectId, Phase, ResourceId, Stack, StackId, StackLimits, data,
+    Action, ActionKind, ObjectId, Phase, Resource, ResourceId, Stack, StackId, StackLimits, data,
 };
 use crate::store::{Row, Transaction};
 use crate::text::bounded;
@@ -152,13 +152,28 @@ impl<'t, 'a> Traversal<'t, 'a> {
         for name in Vec::from_iter(busy.map(|action| action.name.clone())) {
             self.mark_dirty(&name);
         }
-        let members = owned_by::<Member, _, _>(self.tx, &id);
+        let members = self.members();
         let due = Vec::from_iter(members.filter(|member| self.is_due(member)).cloned());
         self.pending.clear(self.tx)?;
         self.dirty.clear(self.tx)?;
         self.make_pending(due);
-        self.ready = self.unblocked(&SmolStr::default()).cloned().collect();
+        let free = Member::in_root(self.tx, id).filter(|member| self.is_ready(member));
+        self.ready = free.cloned().collect();
         Ok(())
+    }
+
+    /// The records of the tree, oldest first.
+    pub(super) fn records(&self) -> impl DoubleEndedIterator<Item = &Row<Resource>> {
+        Resource::in_tree(self.tx, self.stack.id)
+    }
+
+    /// The members of the tree, by path.
+    pub(super) fn members(&self) -> impl Iterator<Item = &Row<Member>> {
+        Member::in_tree(self.tx, self.stack.id)
+    }
+
+    pub(crate) fn member(&self, path: &SmolStr) -> Option<&Row<Member>> {
+        Member::of(self.tx, self.stack.id, path)
     }
 
     pub(super) fn is_due(&self, member: &Member) -> bool {
@@ -172,8 +187,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
     pub(super) fn make_pending(&mut self, members: Vec<Row<Member>>) {
         let view = &**self.tx;
         let mut left = Vec::from_iter(&members);
-        left.iter()
-            .for_each(|member| _ = self.pending.insert(view, member.slot));
+        (left.iter()).for_each(|member| _ = self.pending.insert(view, member.slot));
         while let Some(member) = left.pop() {
             let owner = Member::owning(view, member.stack, member.name());
             let affected = member.dependents(view).chain(owner);
@@ -181,12 +195,10 @@ impl<'t, 'a> Traversal<'t, 'a> {
         }
     }
 
-    /// The pending members of one stack whose dependencies are done. An empty owner stands for the root.
-    pub(crate) fn unblocked(&self, owner: &SmolStr) -> impl Iterator<Item = &Row<Member>> {
-        let is_pending = |member: &Row<Member>| self.is_pending(member);
-        Member::of_one_stack(self.tx, self.stack.id, owner).filter(move |member| {
-            is_pending(member) && !member.dependencies(self.tx).any(is_pending)
-        })
+    /// Whether a member is pending and its dependencies are done.
+    pub(crate) fn is_ready(&self, member: &Member) -> bool {
+        self.is_pending(member)
+            && !(member.dependencies(self.tx)).any(|other| self.is_pending(other))
     }
 
     /// Has a name's node run again, in this request if it is yet to run and otherwise in the next.
@@ -213,7 +225,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
 
     /// In a preview, passes over a member and all that is inside it.
     pub(super) fn skip_node(&mut self, member: &Member) {
-        for inner in Member::under(self.tx, member.stack, member.name()) {
+        for inner in member.under(self.tx) {
             self.pending.remove(self.tx, inner.slot);
         }
         if let Some(rehearsal) = &mut self.rehearsal {
@@ -259,14 +271,8 @@ impl<'t, 'a> Traversal<'t, 'a> {
     }
 
     pub(crate) fn notes(&self, name: &SmolStr) -> Cow<'_, Notes> {
-        let stored = || {
-            Some(
-                &self
-                    .tx
-                    .peek::<UpdateNode>(&(self.stack.id, name.clone()))?
-                    .notes,
-            )
-        };
+        let key = || (self.stack.id, name.clone());
+        let stored = || self.tx.peek::<UpdateNode>(&key()).map(|node| &node.notes);
         (self.nodes.get(name).or_else(stored)).map_or_else(Cow::default, Cow::Borrowed)
     }
 

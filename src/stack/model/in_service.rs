@@ -12,15 +12,14 @@ use crate::store::{Row, View};
 /// For each name, the record that serves it or, if that has no usable object, the newest one that has.
 #[derive(Clone, Copy)]
 pub(crate) struct InService<'a> {
-    pub(crate) view: &'a View,
-    pub(crate) stack: StackId,
+    view: &'a View,
+    stack: StackId,
     /// An owner that is read in place of any other record of its name.
-    pub(crate) within: Option<&'a Row<Resource>>,
+    within: Option<&'a Row<Resource>>,
 }
 
 impl<'a> InService<'a> {
-    pub(crate) fn new(view: &'a View, stack: StackId) -> Self {
-        let within = None;
+    pub(crate) fn new(view: &'a View, stack: StackId, within: Option<&'a Row<Resource>>) -> Self {
         Self {
             view,
             stack,
@@ -41,17 +40,10 @@ impl<'a> InService<'a> {
             let nested = self.view.peek::<NestedStack>(&record.id);
             record.replaces.is_none() || nested.is_none_or(|nested| nested.is_created)
         };
-        let mut usable = Resource::named(self.view, self.stack, path)
+        let usable = Resource::named(self.view, self.stack, path)
             .filter(|record| record.is_created() && !record.missing && record.notes.owner == owner);
-        let first = usable.next()?;
-        Some(usable.fold(first, |best, record| {
-            let rank = |record: &Resource| (is_whole(record), record.is_serving(self.view));
-            if rank(record) >= rank(best) {
-                record
-            } else {
-                best
-            }
-        }))
+        let rank = |record: &Resource| (is_whole(record), record.is_serving(self.view));
+        usable.max_by(|a, b| rank(a).cmp(&rank(b)))
     }
 }
 
@@ -65,15 +57,12 @@ impl Targets for InService<'_> {
         let Some(record) = self.record(group) else {
             return Vec::new();
         };
-        if record.is_serving(self.view) {
-            let members = Member::inside(self.view, self.stack, group);
-            let names = Vec::from_iter(members.map(|member| member.name().clone()));
+        let member = Member::of(self.view, self.stack, group);
+        if let Some(member) = member.filter(|member| member.serving == Some(record.id)) {
+            let names = Vec::from_iter(member.inside(self.view).map(|inner| inner.name().clone()));
             // A group that has come back into the template has no members until it is opened.
             let pending = SlotSet::of(self.stack, SetKind::Pending);
-            let is_pending = |member: &Row<Member>| pending.contains(self.view, member.slot);
-            if !names.is_empty()
-                || !Member::of(self.view, self.stack, group).is_some_and(is_pending)
-            {
+            if !names.is_empty() || !pending.contains(self.view, member.slot) {
                 return names;
             }
         }

@@ -108,6 +108,12 @@ impl UpdateNode {
     }
 }
 
+impl Notes {
+    pub(crate) fn batches_mut(&mut self) -> Option<&mut Batches> {
+        self.inside.as_mut()?.batches.as_mut()
+    }
+}
+
 tables! {
     UpdateNode in "orchstate.stack_nodes" by (StackId, SmolStr) = |row| (row.stack, row.name.clone()), BY_BLOCKER, BY_CREATES, PAUSED;
 }

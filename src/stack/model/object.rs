@@ -1,6 +1,5 @@
 //! The row of one object. Records point at it, so an object that several names have is stored once.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -10,11 +9,8 @@ use smol_str::SmolStr;
 use crate::Error;
 use crate::stack::data::{self, Data, DataMap, holder};
 use crate::stack::model::{NestedStack, Resource, is_default};
-use crate::stack::template::{AttributesRead, Inputs, Kind, Secrecy, Shallow, Target};
-use crate::stack::{
-    Action, ActionId, DeletionPolicy, ObjectId, ResourceId, StackError, StackId, StackLimits,
-    TemplateId,
-};
+use crate::stack::template::{AttributesRead, Inputs, Kind, Secrecy, Target};
+use crate::stack::{Action, ActionId, DeletionPolicy, ObjectId, ResourceId, StackId, TemplateId};
 use crate::store::{Index, Indexes, Record, Row, Transaction, View};
 
 /// The properties, metadata and attributes of the object of a [`Resource`] record.
@@ -253,9 +249,8 @@ impl Object {
     }
 
     pub(crate) fn target<'a>(&'a self, view: &'a View) -> Target<'a> {
-        let nested = (self.kind.is_owner())
-            .then(|| view.peek::<NestedStack>(&self.id.0))
-            .flatten();
+        let owner = Some(&self.id.0).filter(|_| self.kind.is_owner());
+        let nested = owner.and_then(|owner| view.peek::<NestedStack>(owner));
         Target {
             kind: self.kind,
             physical_id: self.physical_id.as_ref(),
@@ -301,17 +296,4 @@ impl fmt::Debug for Object {
             .field("resource", &self.id.0)
             .finish_non_exhaustive()
     }
-}
-
-/// Attributes from the host, if none is too deep to store.
-pub(crate) fn accept_attributes(
-    view: &View,
-    attributes: BTreeMap<String, Shallow>,
-) -> Result<Vec<(SmolStr, Data)>, StackError> {
-    let limit = view.setting::<StackLimits>().depth;
-    let accept = |(attribute, value): (String, Shallow)| match value.to_data(limit) {
-        Some(value) => Ok((attribute.into(), value)),
-        None => Err(StackError::AttributeTooDeep { attribute, limit }),
-    };
-    attributes.into_iter().map(accept).collect()
 }

@@ -63,6 +63,15 @@ macro_rules! phases {
                 pub const $name: Self = Operation::$operation.at(Progress::$progress);
             )*
         }
+
+        impl fmt::Display for Phase {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match *self {
+                    $(Self::$name => f.pad(stringify!($name)),)*
+                    Self { operation, progress } => f.pad(&format!("{operation}_{progress}")),
+                }
+            }
+        }
     };
 }
 
@@ -95,18 +104,10 @@ impl Phase {
 
 impl Operation {
     pub(crate) const fn at(self, progress: Progress) -> Phase {
-        let operation = self;
         Phase {
-            operation,
+            operation: self,
             progress,
         }
-    }
-}
-
-impl fmt::Display for Phase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (operation, progress) = (self.operation, self.progress);
-        f.pad(&smol_str::format_smolstr!("{operation}_{progress}"))
     }
 }
 
@@ -120,11 +121,8 @@ impl Parse for Phase {
     fn parse(text: &str) -> Result<Self, TextError> {
         let (what, expected) = ("state", "one such as CREATE_COMPLETE");
         let phase = text.split_once('_').and_then(|(operation, progress)| {
-            Some(
-                Operation::parse(operation)
-                    .ok()?
-                    .at(Progress::parse(progress).ok()?),
-            )
+            let operation = Operation::parse(operation).ok()?;
+            Some(operation.at(Progress::parse(progress).ok()?))
         });
         phase.ok_or_else(|| Syntax { what, expected }.refuse(text))
     }

@@ -137,10 +137,7 @@ impl Resource {
     }
 
     pub(crate) fn resolved(&self) -> &SmolStr {
-        self.notes
-            .resolved_type
-            .as_ref()
-            .unwrap_or(&self.resource_type)
+        (self.notes.resolved_type.as_ref()).unwrap_or(&self.resource_type)
     }
 
     /// What was last done to it, and how far that got.
@@ -258,14 +255,28 @@ impl Resource {
         self.notes.object.unwrap_or(ObjectId(self.id))
     }
 
-    /// From the nearest up to the root's.
-    pub(crate) fn owners<'a>(
-        &self,
-        view: &'a View,
-    ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
-        let owner = |record: &Self| view.peek::<Self>(&record.notes.owner?);
+    pub(crate) fn owner<'a>(&self, view: &'a View) -> Option<&'a Row<Self>> {
+        view.peek(&self.notes.owner?)
+    }
+
+    /// The group that it is a member of, while that is live.
+    pub(crate) fn group(&self, view: &View) -> Option<ResourceId> {
+        let owner = self.owner(view)?;
+        (owner.notes.kind == Kind::Group && owner.is_live()).then_some(owner.id)
+    }
+
+    /// Its owners, from the nearest up to the root's.
+    pub(crate) fn owners<'a>(&self, view: &'a View) -> impl Iterator<Item = &'a Row<Self>> {
         // The bound holds even if damaged rows own each other.
-        std::iter::successors(owner(self), move |record| owner(record)).take(self.name.len())
+        std::iter::successors(self.owner(view), |record| record.owner(view)).take(self.name.len())
+    }
+
+    /// The records of a tree, oldest first.
+    pub(crate) fn in_tree(
+        view: &View,
+        stack: StackId,
+    ) -> impl DoubleEndedIterator<Item = &Row<Self>> {
+        view.lookup(Self::BY_STACK, &stack)
     }
 
     /// The records whose paths go through `owner`.
@@ -308,11 +319,6 @@ impl Resource {
             .filter(|record| record.is_live() && record.object() == object)
     }
 
-    /// Whether another live record points at its object.
-    pub(crate) fn shares_object(&self, view: &View) -> bool {
-        Self::of_object(view, self.object()).any(|other| other.id != self.id)
-    }
-
     pub(crate) fn is_live(&self) -> bool {
         self.state != Phase::DELETE_COMPLETE
     }
@@ -353,10 +359,7 @@ impl Record for Resource {
     }
 
     fn indexes(indexes: &mut Indexes<Self>) {
-        indexes
-            .add(Self::BY_STACK)
-            .add(Self::BY_NAME)
-            .add(Self::LIVE_BY_OWNER)
-            .add(Self::JOINED);
+        indexes.add(Self::BY_STACK).add(Self::BY_NAME);
+        indexes.add(Self::LIVE_BY_OWNER).add(Self::JOINED);
     }
 }

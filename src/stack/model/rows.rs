@@ -24,8 +24,14 @@ pub(crate) fn erase_owned<R: Record<Key = (O, K)>, O: Ord, K>(
     tx: &mut Transaction<'_>,
     owner: &O,
 ) -> Result<(), Error> {
-    let keys: Vec<_> = owned_by::<R, O, K>(tx, owner).map(|r| r.key()).collect();
-    keys.iter().try_for_each(|key| tx.erase::<R>(key).map(drop))
+    erase_all(tx, owned_by::<R, O, K>(tx, owner).cloned().collect())
+}
+
+pub(crate) fn erase_all<R: Record>(
+    tx: &mut Transaction<'_>,
+    rows: Vec<Row<R>>,
+) -> Result<(), Error> {
+    (rows.iter()).try_for_each(|row| tx.erase::<R>(&row.key()).map(drop))
 }
 
 /// For a field that is left out of an encoded row while it has its default.

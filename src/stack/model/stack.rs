@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::model::{NestedStack, Phase};
+use crate::stack::model::{NestedStack, Phase, Submission};
 use crate::stack::{StackError, StackId, TemplateId};
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
@@ -95,6 +95,11 @@ impl Stack {
         self.updated_at
     }
 
+    /// The row of its current template.
+    pub(crate) fn submission<'a>(&self, view: &'a View) -> Option<&'a Row<Submission>> {
+        view.peek(&self.template?)
+    }
+
     pub(crate) fn refuse(&self, request: &'static str) -> Error {
         Error::Stack(StackError::WrongState {
             request,
@@ -124,14 +129,11 @@ impl View {
 
     /// A stack that is not nested.
     pub(crate) fn root_stack(&self, id: &StackId) -> Result<Row<Stack>, Error> {
-        let nested = || {
-            NestedStack::with_id(self, id).map(|it| StackError::Nested {
-                stack: *id,
-                root: it.root,
-            })
+        let refusal = || match (*id, self.root_of(id)) {
+            (stack, root) if stack == root => StackError::StackNotFound { stack },
+            (stack, root) => StackError::Nested { stack, root },
         };
-        Ok((self.get(id))
-            .ok_or_else(|| nested().unwrap_or(StackError::StackNotFound { stack: *id }))?)
+        Ok(self.get(id).ok_or_else(refusal)?)
     }
 
     /// The stack that has this name now.

@@ -95,10 +95,7 @@ impl UseNode {
     }
 
     /// The nodes that a record holds, oldest first within each subject.
-    pub(crate) fn held_by<'a>(
-        view: &'a View,
-        record: &ResourceId,
-    ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
+    pub(crate) fn held_by(view: &View, record: ResourceId) -> impl Iterator<Item = &Row<Self>> {
         (view.prefixed::<Self, _>(|id| &id.0, &record.number())).filter(|node| node.is_held)
     }
 
@@ -126,7 +123,7 @@ impl UseNode {
             return Ok(None);
         }
         let id = UseId(record.number(), subject, next_version(newest));
-        Self::add(tx, id, edges, true).map(Some)
+        tx.write(Self::new(id, edges, true)).map(|()| Some(id))
     }
 
     /// Adds a node that no record holds. It must be given an edge from another before the commit.
@@ -137,7 +134,8 @@ impl UseNode {
     ) -> Result<UseId, Error> {
         let newest = Self::versions(tx, UseId::NO_RECORD, subject).next_back();
         let id = UseId(UseId::NO_RECORD, subject, next_version(newest));
-        Self::add(tx, id, normalized(edges), false)
+        tx.write(Self::new(id, normalized(edges), false))
+            .map(|()| id)
     }
 
     /// The nodes that a record's newest completion replaces.
@@ -156,10 +154,8 @@ impl UseNode {
         let mut freed = BTreeSet::new();
         let mut left = Vec::from_iter(held.into_iter().map(|id| (id, true)));
         while let Some((id, ends_hold)) = left.pop() {
-            let Some(node) = tx
-                .peek::<Self>(&id)
-                .filter(|node| ends_hold || !node.is_held)
-            else {
+            let node = tx.peek::<Self>(&id);
+            let Some(node) = node.filter(|node| ends_hold || !node.is_held) else {
                 continue;
             };
             if Self::above(tx, id).next().is_none() {
@@ -186,19 +182,13 @@ impl UseNode {
         edges.take_while(move |(target, _)| target.subject() == subject)
     }
 
-    fn add(
-        tx: &mut Transaction<'_>,
-        id: UseId,
-        edges: Edges,
-        is_held: bool,
-    ) -> Result<UseId, Error> {
-        let node = Self {
+    fn new(id: UseId, edges: Edges, is_held: bool) -> Self {
+        Self {
             id,
             edges,
             is_held,
             is_spoiled: false,
-        };
-        tx.write(node).map(|()| id)
+        }
     }
 
     fn versions(

@@ -65,25 +65,17 @@ pub enum ActionStage {
 
 impl fmt::Display for Blocker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (kind, name, resource_type) =
-            (self.kind, &self.path, self.resource_type.escape_debug());
+        let (kind, name, end) = (self.kind, &self.path, self.until.unwrap_or_default());
+        let resource_type = self.resource_type.escape_debug();
         write!(f, "the {kind} of {name:?} ({resource_type}) ")?;
-        match (self.stage, self.until) {
-            (ActionStage::Queued, _) => f.write_str("has not been claimed"),
-            (ActionStage::InFlight, Some(end)) => {
-                write!(f, "is in flight, with a lease until {end}")
+        match self.stage {
+            ActionStage::Queued => f.write_str("has not been claimed"),
+            ActionStage::InFlight if self.until.is_none() => {
+                f.write_str("is in flight, with no lease")
             }
-            (ActionStage::InFlight, None) => f.write_str("is in flight, with no lease"),
-            (ActionStage::BackingOff, end) => {
-                write!(f, "is backing off until {}", end.unwrap_or_default())
-            }
-            (ActionStage::Paused, end) => {
-                write!(
-                    f,
-                    "is paused between batches until {}",
-                    end.unwrap_or_default()
-                )
-            }
+            ActionStage::InFlight => write!(f, "is in flight, with a lease until {end}"),
+            ActionStage::BackingOff => write!(f, "is backing off until {end}"),
+            ActionStage::Paused => write!(f, "is paused between batches until {end}"),
         }?;
         (self.reason.iter()).try_for_each(|reason| write!(f, "; the last attempt failed: {reason}"))
     }
@@ -102,18 +94,14 @@ impl Waiter for &StackId {
         let pauses = view.lookup(UpdateNode::PAUSED, root);
         let pauses = pauses.filter(|node| format!("{}/", node.name).starts_with(&*prefix));
         let pauses = pauses.filter_map(|node| paused(view, node.pause()?));
-        Ok(actions
-            .map(|action| wait(view, action))
-            .chain(pauses)
-            .collect())
+        let waits = actions.map(|action| wait(view, action));
+        Ok(waits.chain(pauses).collect())
     }
 }
 
 fn wait(view: &View, action: &Action) -> Wait<Blocker> {
     let has_failed = action.attempt.first_claimed.is_some();
-    let record = view
-        .peek::<Resource>(&action.resource)
-        .filter(|_| has_failed);
+    let record = (view.peek::<Resource>(&action.resource)).filter(|_| has_failed);
     let blocker = Blocker {
         action: action.id,
         kind: action.kind(),
@@ -126,9 +114,7 @@ fn wait(view: &View, action: &Action) -> Wait<Blocker> {
             _ => ActionStage::Queued,
         },
         attempt: action.attempt(),
-        until: ACTIONS
-            .get(view, &action.id)
-            .and_then(|attempts| attempts.until),
+        until: (ACTIONS.get(view, &action.id)).and_then(|attempts| attempts.until),
         reason: record.map(|record| record.reason.to_string()),
     };
     let since = action.attempt.since.or(action.claimed_at);

@@ -99,10 +99,7 @@ impl ListedResource {
         let member = Member::of(view, stack.id, &record.name)
             .filter(|_| request.is_some_and(|request| is_current(view, stack, request, record)));
         let dependents = |member: &Row<Member>| {
-            let dependents = member.dependents(view);
-            dependents
-                .map(|dependent| name_of(dependent.name()).into())
-                .collect()
+            Vec::from_iter((member.dependents(view)).map(|other| name_of(other.name()).into()))
         };
         let nested_in = (record.notes.owner).and_then(|id| view.peek::<NestedStack>(&id));
         Self {
@@ -153,12 +150,8 @@ impl View {
         let view = upgrade::current(self)?;
         let located = Located::find(view, stack)?;
         let (stack, prefix) = (&located.root, located.prefix());
-        let named = |name: &String| {
-            view.lookup(
-                Resource::BY_NAME,
-                &(stack.id, format_smolstr!("{prefix}{name}")),
-            )
-        };
+        let key = |name| (stack.id, format_smolstr!("{prefix}{name}"));
+        let named = |name| view.lookup(Resource::BY_NAME, &key(name));
         // A bare name may be at any depth.
         let is_exact =
             |name: &String| name.split('/').count() > filter.nested_depth || name.contains('/');
@@ -167,29 +160,19 @@ impl View {
                 filter.names.iter().flat_map(named).collect()
             }
             Some((_, owner)) => Resource::under(view, stack.id, &owner.name).collect(),
-            None => view.lookup(Resource::BY_STACK, &stack.id).collect(),
+            None => Resource::in_tree(view, stack.id).collect(),
         };
         records.retain(|record| {
-            let names = [
-                record.name(),
-                record.name.strip_prefix(&*prefix).unwrap_or_default(),
-            ];
-            located
-                .depth_of(view, record)
-                .is_some_and(|depth| depth <= filter.nested_depth)
-                && (filter.names.is_empty()
-                    || names.iter().any(|name| filter.names.contains(*name)))
+            let path = record.name.strip_prefix(&*prefix).unwrap_or_default();
+            let is_named = filter.names.contains(record.name()) || filter.names.contains(path);
+            (located.depth_of(view, record)).is_some_and(|depth| depth <= filter.nested_depth)
+                && (filter.names.is_empty() || is_named)
                 && filter.admits(record, shown_state(view, stack, record))
         });
         records.sort_unstable_by(|a, b| {
-            let [first, second] = [a, b].map(|record| {
-                owner_of(&record.name)
-                    .into_iter()
-                    .flat_map(|path| path.split('/'))
-            });
-            first
-                .cmp(second)
-                .then_with(|| (&a.name, a.id).cmp(&(&b.name, b.id)))
+            let owners = [a, b].map(|record| owner_of(&record.name).into_iter());
+            let [first, second] = owners.map(|owner| owner.flat_map(|path| path.split('/')));
+            (first.cmp(second)).then_with(|| (&a.name, a.id).cmp(&(&b.name, b.id)))
         });
         if filter.newest {
             let of_one_name = records.chunk_by(|a, b| a.name == b.name);
@@ -207,9 +190,7 @@ impl View {
     ///
     /// [`StackError::StackNotFound`] and [`StackError::NotInStack`].
     pub fn resource(&self, stack: &StackId, name: &str) -> Result<ListedResource, Error> {
-        let filter = ResourceFilter::new()
-            .name(name)
-            .nested_depth(owners_of(name).count());
+        let filter = (ResourceFilter::new().name(name)).nested_depth(owners_of(name).count());
         let mut found = self.find_resources(stack, &filter.newest())?;
         Ok((found.pop()).ok_or_else(|| StackError::not_in(stack, "resource", name))?)
     }

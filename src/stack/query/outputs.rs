@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::tree::Located;
 use crate::Error;
 use crate::stack::data::DataMap;
-use crate::stack::model::{InService, Member, Object, Output, Presence, Submission, owned_by};
+use crate::stack::model::{InService, Member, Object, Output, Presence, owned_by};
 use crate::stack::template::{Resolver, Tolerance};
 use crate::stack::{Resource, ResourceId, ResourceValues, StackError, StackId, upgrade};
 use crate::store::{Row, View};
@@ -60,10 +60,7 @@ impl View {
             None => (view.peek::<Output>(&(root.id, name.into()))).map(|output| &output.value),
         };
         let output = output.ok_or_else(|| StackError::not_in(stack, "output", name))?;
-        let stored = InService {
-            within: nested.as_ref().map(|(_, owner)| owner),
-            ..InService::new(view, root.id)
-        };
+        let stored = InService::new(view, root.id, nested.as_ref().map(|(_, owner)| owner));
         let mut resolver = Resolver::new(view.setting(), &stored, Tolerance::None);
         let value = resolver.value(output).map(|value| value.to_json());
         Ok(value.map_err(|cause| StackError::Unresolved {
@@ -80,13 +77,12 @@ impl View {
     pub fn stack_parameter(&self, stack: &StackId, name: &str) -> Result<Value, Error> {
         let view = upgrade::current(self)?;
         let Located { root, nested } = Located::find(view, stack)?;
-        let template = root.template.and_then(|id| view.peek::<Submission>(&id));
+
         let parameters = (nested.map(|(nested, _)| &nested.parameters))
-            .or(template.map(|template| &template.parameters));
+            .or(root.submission(view).map(|template| &template.parameters));
         let value = parameters.and_then(|parameters| parameters.data().get(name));
-        Ok(value
-            .ok_or_else(|| StackError::not_in(stack, "parameter", name))?
-            .to_json())
+        let value = value.ok_or_else(|| StackError::not_in(stack, "parameter", name))?;
+        Ok(value.to_json())
     }
 
     /// The properties, metadata and attributes of a record's object. An owner has the attributes that its
@@ -102,13 +98,9 @@ impl View {
         let (record, object) = found.ok_or(StackError::NoValues { resource: *id })?;
         // Reading a copy leaves no expanded JSON in the stored row.
         let mut values = Object::clone(object);
-        if let Some(member) =
-            Member::of(view, record.stack, &record.name).filter(|_| object.kind.is_owner())
-        {
-            let stored = InService {
-                within: Some(record),
-                ..InService::new(view, record.stack)
-            };
+        let member = Member::of(view, record.stack, &record.name);
+        if let Some(member) = member.filter(|_| object.kind.is_owner()) {
+            let stored = InService::new(view, record.stack, Some(record));
             let mut resolver = Resolver::new(view.setting(), &stored, Tolerance::None);
             let read = resolver.readable_of_owner(&record.name, &member.definition.attributes_read);
             values.attributes = DataMap::new(read);

@@ -27,19 +27,19 @@ pub(super) fn is_current(view: &View, stack: &Stack, request: &Request, record: 
 
 /// Every update passes through every nested stack, so an owner that one has passed shows as updated.
 pub(super) fn shown_state(view: &View, stack: &Stack, record: &Resource) -> Phase {
-    let is_owner = record.notes.kind.is_owner() && record.state == Phase::CREATE_COMPLETE;
-    let rows = is_owner.then(|| {
-        view.peek::<Request>(&stack.id)
-            .zip(view.peek::<Object>(&record.id))
-    });
-    let is_updated = rows.flatten().is_some_and(|(request, object)| {
+    let is_updated = || {
+        let (request, object) = (
+            view.peek::<Request>(&stack.id)?,
+            view.peek::<Object>(&record.id)?,
+        );
         let is_passed = || request.is_update() && is_current(view, stack, request, record);
-        object.created_in < request.last_update
-            || (object.created_in < request.first_traversal && is_passed())
-    });
-    if is_updated {
-        Phase::UPDATE_COMPLETE
-    } else {
-        record.state
+        let is_older = object.created_in < request.first_traversal;
+        Some(object.created_in < request.last_update || (is_older && is_passed()))
+    };
+    match record.state {
+        Phase::CREATE_COMPLETE if record.notes.kind.is_owner() && is_updated() == Some(true) => {
+            Phase::UPDATE_COMPLETE
+        }
+        state => state,
     }
 }

@@ -29,10 +29,8 @@ impl<'a> Located<'a> {
 
     /// What the path of everything in it starts with.
     pub(super) fn prefix(&self) -> SmolStr {
-        self.nested
-            .as_ref()
-            .map(|(_, owner)| format_smolstr!("{}/", owner.name))
-            .unwrap_or_default()
+        let owner = self.nested.as_ref().map(|(_, owner)| &owner.name);
+        owner.map_or_else(SmolStr::default, |path| format_smolstr!("{path}/"))
     }
 
     /// How many stacks below this one a record is, if it is in this one's part of the tree.

@@ -30,7 +30,7 @@ pub(crate) use eval::owned::{ID_OUTPUT, name_of, owner_of, owners_of, path_in, p
 pub(crate) use eval::{
     Bound, BoundOutput, Cover, Definition, History, Identity, Inputs, Kind, Library, Owner,
     Program, PropertyMap, Purpose, Reading, Resolved, Resolver, Scope, Secrecy, Served, Target,
-    Targets, Tolerance, Traits, cycles, flood, post_order,
+    Targets, Tolerance, Traits, cycles, flood, post_order, secrets_of,
 };
 pub(crate) use footprint::Budget;
 pub(crate) use tree::{File, Files, Foresight, Group, Pace, owners_and_values, value_attributes};

@@ -30,7 +30,7 @@ fn a_nested_database_outlives_the_old_app_whose_delete_failed() {
 }
 
 /// Has a stack named `borrower` adopt an object.
-pub fn adopt(world: &mut World, id: &str) -> StackId {
+fn adopt(world: &mut World, id: &str) -> StackId {
     let adopting = spec(json!({"theirs": {"external_id": id}}));
     let other = (world.state).transact(|tx| tx.create_stack("borrower", adopting));
     world.run();
@@ -171,4 +171,24 @@ fn a_delete_that_failed_before_is_offered_once_the_others_are_done() {
         (last.kind(), last.resource()),
         (ActionKind::Delete, failed.resource())
     );
+}
+
+#[test]
+fn a_delete_that_an_adopted_object_stopped_completes_once_that_object_is_retained() {
+    for go_on in [World::retry, World::delete] {
+        let mut world = World::created(spec(json!({"A": {}, "B": {}})));
+        adopt(&mut world, "A-1");
+        world.delete().run();
+        assert_eq!(world.phase(), Phase::DELETE_FAILED);
+
+        let record = world.state.snapshot().resource(&world.stack, "A").unwrap();
+        world
+            .request(|tx, _| tx.retain_resource(record.id()))
+            .unwrap();
+        go_on(&mut world).run();
+        assert_eq!(
+            (world.phase(), world.alive()),
+            (Phase::DELETE_COMPLETE, vec!["A-1"])
+        );
+    }
 }

@@ -1,10 +1,10 @@
 //! Faults that were reported against 0.2.0, each as a short sequence with the right result.
 
-pub mod deletes;
+mod deletes;
 mod previews;
 mod removals;
 mod retain;
-pub mod rolling;
+mod rolling;
 mod secrets;
 
 use serde_json::{Value, json};

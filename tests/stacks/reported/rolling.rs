@@ -1,5 +1,6 @@
 //! A rolling update keeps its group in service, and a large tree keeps its events.
 
+use orchstate::stack::ActionStage;
 use orchstate::{Phase, StackSpec};
 use serde_json::{Value, json};
 
@@ -7,7 +8,7 @@ use super::{group_of, thing};
 use crate::world::{NOTHING, World, spec};
 
 /// Three members with the property `v`, which are updated by this policy.
-pub fn rolling(v: u32, policy: Value) -> StackSpec {
+fn rolling(v: u32, policy: Value) -> StackSpec {
     let member = json!({"type": "Thing", "properties": {"v": v}});
     let policy = json!({"update_policy": {"rolling_update": policy}});
     spec(json!({"G": group_of(3, member, policy)}))
@@ -60,4 +61,50 @@ fn a_large_tree_keeps_the_events_of_all_its_resources() {
     let created = events
         .filter(|event| event.path().starts_with("G/") && event.state() == Phase::CREATE_COMPLETE);
     assert_eq!(created.count(), 1500);
+}
+
+#[test]
+fn blockers_show_a_pause_and_when_it_ends() {
+    let paused = |v| rolling(v, json!({"max_batch_size": 2, "pause_time": 30}));
+    let mut world = World::created(paused(1));
+    world.update(paused(2)).claim(9);
+    // The pause runs from the end of the batch.
+    world.pass(5);
+    assert_eq!(world.run(), ["update G/0-1", "update G/1-1"]);
+
+    let view = world.state.snapshot();
+    let blockers = view.blockers(&world.stack).unwrap();
+    let end = world.state.now() + std::time::Duration::from_secs(30);
+    let shown = Vec::from_iter(
+        blockers
+            .iter()
+            .map(|blocker| (blocker.stage, blocker.until)),
+    );
+    assert_eq!(shown, [(ActionStage::Paused, Some(end))]);
+    assert_eq!(view.next_deadline(), Some(end));
+
+    // Only the timer ends it.
+    world.pass(30);
+    assert_eq!(world.run(), NOTHING);
+    world.wait(0);
+    assert_eq!(world.run(), ["update G/2-1"]);
+    assert_eq!(world.state.snapshot().blockers(&world.stack).unwrap(), []);
+}
+
+#[test]
+fn a_cancel_ends_a_pause() {
+    let paused = |v| rolling(v, json!({"max_batch_size": 1, "pause_time": 30}));
+    let mut world = World::created(paused(1));
+    world.update(paused(2)).run();
+    assert_eq!(
+        world
+            .cancel()
+            .state
+            .snapshot()
+            .blockers(&world.stack)
+            .unwrap(),
+        []
+    );
+    world.wait(30);
+    assert_eq!((world.run(), world.phase()), (vec![], Phase::UPDATE_FAILED));
 }

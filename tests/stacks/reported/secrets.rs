@@ -122,3 +122,31 @@ fn an_id_is_hidden_from_the_request_that_first_declares_its_value_hidden() {
     assert_eq!(world.delete().claim(1)[0].physical_id(), Some("hunter-id"));
     assert_hidden(&world, "hunter");
 }
+
+#[test]
+fn a_failures_summary_shows_where_its_reason_is_withheld() {
+    let parameters = json!({"parameters": {"password": {"type": "string", "hidden": true}}});
+    let app = spec_with(parameters, json!({"A": {"v": {"get_param": "password"}}}));
+    let mut world = World::creating(app.parameter("password", "hunter2"));
+    let failed = Outcome::failed("no host takes HUNTER2").summary("NoValidHost");
+    assert_eq!(
+        serde_json::from_value::<Outcome>(json!(failed)).unwrap(),
+        failed
+    );
+    world.answer("create A-1", failed);
+
+    let view = world.state.snapshot();
+    let record = view.resource(&world.stack, "A").unwrap();
+    let mut events = view.stack_events(&world.stack).unwrap();
+    let event = events.rfind(|event| event.resource().is_some()).unwrap();
+    for reason in [record.reason(), event.reason(), &world.reason()] {
+        assert!(
+            reason.contains("NoValidHost") && !reason.contains("HUNTER2"),
+            "{reason}"
+        );
+    }
+    assert_eq!(
+        view.withheld_reason(record.id()),
+        Some("no host takes HUNTER2")
+    );
+}

@@ -38,38 +38,24 @@ impl Traversal<'_, '_> {
             Fate::Hold(hold) => hold == Hold::Used,
             _ => true,
         };
-        let mut going = BTreeMap::<Subject, ObjectId>::from_iter(
-            (leftovers.iter().filter(is_waiting))
-                .map(|record| (record.object().into(), record.object())),
-        );
-        let records = Vec::from_iter(
-            view.lookup(Resource::BY_STACK, &self.stack.id)
-                .filter(|record| record.is_live()),
-        );
+        let going = (leftovers.iter().filter(is_waiting)).map(|record| record.object());
+        let mut going = BTreeMap::from_iter(going.map(|id| (Subject::from(id), id)));
         going.retain(|_, id| !Resource::of_object(view, *id).any(|record| record.is_serving(view)));
-        let graph = Graph::of(view, &records);
-        let is_going = |place: usize| match graph.vertices[place] {
-            Vertex::Object(subject) => going.contains_key(&subject),
-            Vertex::Node(_) => true,
+        let graph = Graph::of(view, self.records().filter(|record| record.is_live()));
+        let object_at = |place: &usize| match graph.vertices[*place] {
+            Vertex::Object(subject) => Some(going.get(&subject).copied()),
+            Vertex::Node(_) => None,
         };
         let mut seen = vec![false; graph.vertices.len()];
-        flood(
-            &graph.edges,
-            (0..seen.len()).filter(|place| !is_going(*place)).collect(),
-            &mut seen,
-        );
+        let staying = (0..seen.len()).filter(|place| object_at(place) == Some(None));
+        flood(&graph.edges, staying.collect(), &mut seen);
         let mut rank = vec![0; seen.len()];
         for (at, place) in post_order(&graph.declared).into_iter().enumerate() {
             rank[place] = at;
         }
         for mut cycle in cycles(&graph.edges, &mut seen) {
             cycle.sort_by_key(|place| rank[*place]);
-            let objects = cycle
-                .iter()
-                .filter_map(|place| match graph.vertices[*place] {
-                    Vertex::Object(subject) => going.get(&subject).copied(),
-                    Vertex::Node(_) => None,
-                });
+            let objects = cycle.iter().filter_map(object_at).flatten();
             self.line_up(objects.collect(), graph.exits(&cycle))?;
         }
         Ok(())
@@ -82,17 +68,12 @@ impl Traversal<'_, '_> {
         let (beyond, mut last, mut replaced) = (beyond.transpose()?, None, Vec::new());
         for id in objects {
             let records = Vec::from_iter(Resource::of_object(self.tx, id).map(|record| record.id));
-            let held = records
-                .iter()
-                .flat_map(|record| UseNode::held_by(self.tx, record));
+            let held = (records.iter()).flat_map(|record| UseNode::held_by(self.tx, *record));
             let held = Vec::from_iter(held.map(|node| node.id));
             let Some(holder) = records.first() else {
                 continue;
             };
-            let edges = beyond
-                .into_iter()
-                .chain(last)
-                .map(|node| (node, Link::Order));
+            let edges = (beyond.into_iter().chain(last)).map(|node| (node, Link::Order));
             UseNode::hold(self.tx, holder, id.into(), edges.collect())?;
             let node = UseNode::current(self.tx, holder, id.into());
             replaced.extend(held.into_iter().filter(|old| Some(*old) != node));
@@ -104,11 +85,11 @@ impl Traversal<'_, '_> {
 }
 
 impl Graph {
-    fn of(view: &View, records: &[&Row<Resource>]) -> Self {
+    fn of<'a>(view: &View, records: impl Iterator<Item = &'a Row<Resource>>) -> Self {
         let mut graph = Self::default();
         for record in records {
             let object = graph.place(Vertex::Object(record.object().into()));
-            UseNode::held_by(view, &record.id).for_each(|node| graph.add_edges(object, node));
+            UseNode::held_by(view, record.id).for_each(|node| graph.add_edges(object, node));
         }
         let mut next = 0;
         while let Some(&vertex) = graph.vertices.get(next) {
@@ -146,12 +127,11 @@ impl Graph {
     fn exits(&self, cycle: &[usize]) -> Edges {
         let inside = BTreeSet::from_iter(cycle);
         let targets = cycle.iter().flat_map(|place| &self.edges[*place]);
-        let exits = targets
-            .filter(|to| !inside.contains(to))
-            .map(|to| match self.vertices[*to] {
-                Vertex::Object(subject) => UseId::bare(subject),
-                Vertex::Node(id) => id,
-            });
+        let outside = targets.filter(|to| !inside.contains(to));
+        let exits = outside.map(|to| match self.vertices[*to] {
+            Vertex::Object(subject) => UseId::bare(subject),
+            Vertex::Node(id) => id,
+        });
         exits.map(|node| (node, Link::Order)).collect()
     }
 }

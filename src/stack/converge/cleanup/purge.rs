@@ -2,7 +2,7 @@
 
 use crate::Error;
 use crate::stack::model::{MemberIds, NestedStack, Object, Presence, WithheldReason, erase_owned};
-use crate::stack::template::Kind;
+
 use crate::stack::{Action, Resource, Stack, StackEvent, StackId, StackLimits, data};
 use crate::store::{Row, Transaction};
 
@@ -11,11 +11,9 @@ pub(crate) const DELETIONS: &str = "stack_deletions";
 
 /// Drops a stack's `DELETE_COMPLETE` records, and the objects that no record points at any more.
 pub(crate) fn records(tx: &mut Transaction<'_>, stack: StackId) -> Result<(), Error> {
-    let deleted = tx
-        .lookup(Resource::BY_STACK, &stack)
-        .filter(|record| !record.is_live());
+    let deleted = Resource::in_tree(tx, stack).filter(|record| !record.is_live());
     let deleted = Vec::from_iter(deleted.cloned());
-    let mut objects = Vec::from_iter(deleted.iter().map(|record| record.object()));
+
     for record in &deleted {
         remember_member_id(tx, record)?;
         if record.notes.kind.is_owner() {
@@ -29,32 +27,20 @@ pub(crate) fn records(tx: &mut Transaction<'_>, stack: StackId) -> Result<(), Er
     let is_kept = |object: &Row<Object>| {
         is_creating && object.presence == Presence::Gone && object.physical_id.is_some()
     };
-    for id in objects.drain(..) {
-        if Resource::of_object(tx, id).next().is_none() && !Object::get(tx, id).is_some_and(is_kept)
-        {
-            data::remove::<Object>(tx, &id.0)?;
-        }
-    }
     let gone = Object::identified(tx, stack).filter(|object| object.presence == Presence::Gone);
-    let unlisted = gone.filter(|object| Resource::of_object(tx, object.id).next().is_none());
-    objects.extend(
-        unlisted
-            .filter(|object| !is_kept(object))
-            .map(|object| object.id),
-    );
-    (objects.iter()).try_for_each(|id| data::remove::<Object>(tx, &id.0).map(drop))
+    let ended = (deleted.iter()).filter_map(|record| Object::get(tx, record.object()));
+    let unlisted = (ended.chain(gone))
+        .filter(|object| !is_kept(object) && Resource::of_object(tx, object.id).next().is_none());
+    let unlisted = Vec::from_iter(unlisted.map(|object| object.id));
+    (unlisted.iter()).try_for_each(|id| data::remove::<Object>(tx, &id.0).map(drop))
 }
 
 /// Keeps the id of a replaced member of a group, and forgets the ids of a member that has left.
 fn remember_member_id(tx: &mut Transaction<'_>, record: &Resource) -> Result<(), Error> {
-    let owner = record.notes.owner.and_then(|id| tx.peek::<Resource>(&id));
-    let group = owner.filter(|owner| owner.notes.kind == Kind::Group && owner.is_live());
-    let Some(group) = group.map(|group| group.id) else {
+    let Some(group) = record.group(tx) else {
         return Ok(());
     };
-    if !Resource::named(tx, record.stack, &record.name)
-        .any(|other| other.notes.owner == Some(group))
-    {
+    if !Resource::named(tx, record.stack, &record.name).any(|new| new.notes.owner == Some(group)) {
         return (tx.erase::<MemberIds>(&(group, record.name().into()))).map(drop);
     }
     let id = Object::get(tx, record.object()).and_then(|object| object.physical_id.clone());

@@ -3,19 +3,16 @@
 use std::collections::BTreeSet;
 use std::mem;
 
-use smol_str::{SmolStr, format_smolstr};
+use smol_str::format_smolstr;
 
 use crate::Error;
 use crate::stack::action::queue;
 use crate::stack::converge::gate::{self, Certainty, Fate, Hold, Permit};
 use crate::stack::converge::traversal::{Traversal, failure};
-use crate::stack::model::{
-    Creating, Member, Object, Presence, Stage, Users, owned_by, referred, short,
-};
+use crate::stack::model::{Creating, Member, Object, Presence, Stage, Users, referred, short};
 use crate::stack::template::Kind;
 use crate::stack::{
-    Action, ActionKind, DeletionPolicy, ObjectId, Operation, Phase, Resource, ResourceId, Stack,
-    data,
+    Action, ActionKind, DeletionPolicy, ObjectId, Operation, Phase, Resource, ResourceId, data,
 };
 use crate::store::Row;
 
@@ -42,8 +39,7 @@ impl Traversal<'_, '_> {
             left.sort_by_key(|record| {
                 Some(Object::of(self.tx, &record.id)?.last_change.next_action)
             });
-            self.released
-                .extend(left.iter().map(|record| record.object()));
+            (self.released).extend(left.iter().map(|record| record.object()));
             if self.dispose_of_released()? {
                 return Ok(());
             }
@@ -57,17 +53,13 @@ impl Traversal<'_, '_> {
 
     /// The live records that serve no name, oldest first.
     pub(crate) fn leftovers(&self) -> Vec<Row<Resource>> {
-        let members = owned_by::<Member, _, _>(self.tx, &self.stack.id);
-        let mut serving = Vec::from_iter(members.filter_map(|member| member.serving));
+        let mut serving = Vec::from_iter(self.members().filter_map(|member| member.serving));
         serving.sort_unstable();
         let mut serving = serving.into_iter().peekable();
-        let records = self
-            .tx
-            .lookup(Resource::BY_STACK, &self.stack.id)
-            .filter(|record| {
-                while serving.next_if(|id| *id < record.id).is_some() {}
-                record.is_live() && serving.peek() != Some(&record.id)
-            });
+        let records = self.records().filter(|record| {
+            while serving.next_if(|id| *id < record.id).is_some() {}
+            record.is_live() && serving.peek() != Some(&record.id)
+        });
         records.cloned().collect()
     }
 
@@ -80,29 +72,22 @@ impl Traversal<'_, '_> {
             return Ok(leftovers);
         }
         self.drop_aliases(&mut leftovers)?;
-        for record in leftovers
-            .iter()
-            .filter(|record| record.notes.kind != Kind::Host)
-        {
+        for record in (leftovers.iter()).filter(|record| record.notes.kind != Kind::Host) {
             // An owner or a value only passes uses on. Its own users and contents keep those that matter.
             self.release_uses_of(&record.id)?;
         }
         self.hold_spelled_out_ids(&leftovers)?;
         self.note_creates_in_flight();
-        self.released
-            .extend(leftovers.iter().map(|record| record.object()));
-        let queued = Action::queued(self.tx, &self.stack.id);
-        self.reconsidered
-            .extend(queued.filter_map(|action| action.deletes));
+        (self.released).extend(leftovers.iter().map(|record| record.object()));
+        self.doubt_queued_deletes();
         self.reconsider_deletes().map(|()| leftovers)
     }
 
     /// Ends the idle leftovers whose objects serve a name through another record, as after a rename.
     fn drop_aliases(&mut self, leftovers: &mut Vec<Row<Resource>>) -> Result<(), Error> {
-        let shared = leftovers
-            .iter()
-            .filter(|record| record.shares_object(self.tx));
-        let shared = BTreeSet::from_iter(shared.map(|record| record.object()));
+        let objects = leftovers.iter().map(|record| record.object());
+        let is_shared = |id: &ObjectId| Resource::of_object(self.tx, *id).nth(1).is_some();
+        let shared = BTreeSet::from_iter(objects.filter(is_shared));
         for &id in &shared {
             let records = Resource::of_object(self.tx, id).cloned();
             let (serving, aliases): (Vec<_>, Vec<_>) =
@@ -132,18 +117,11 @@ impl Traversal<'_, '_> {
                 self.request.spares(object.created_in)
                     || gate::policy_in_force(view, object).0 == DeletionPolicy::Retain
             });
-            let creating = if is_kept {
-                Creating::ToKeep
-            } else {
-                Creating::ToDelete
-            };
-            let of_type = self
-                .request
-                .run
-                .creating
-                .entry(create.resource_type.clone());
-            let most = of_type.or_insert(creating);
-            *most = creating.max(*most);
+            let of_type = (self.request.run.creating).entry(create.resource_type.clone());
+            let creating = of_type.or_insert(Creating::ToDelete);
+            if is_kept {
+                *creating = Creating::ToKeep;
+            }
         }
     }
 
@@ -166,11 +144,9 @@ impl Traversal<'_, '_> {
                 let has_failed = Resource::of_object(view, id)
                     .any(|record| record.state == Phase::DELETE_FAILED);
                 // One object that cannot be deleted must not fail the stack before the others have gone.
-                let must_wait = has_failed && self.request.run.stage < Stage::DeletingAgain;
-                return if must_wait {
-                    Ok(())
-                } else {
-                    self.queue_delete(&permit)
+                return match has_failed && self.request.run.stage < Stage::DeletingAgain {
+                    true => Ok(()),
+                    false => self.queue_delete(&permit),
                 };
             }
             Fate::Hold(Hold::Contents) if record.state != Phase::DELETE_IN_PROGRESS => {
@@ -201,15 +177,17 @@ impl Traversal<'_, '_> {
         self.queue(action)
     }
 
+    /// Has the gate asked again about every delete that waits for a worker.
+    pub(crate) fn doubt_queued_deletes(&mut self) {
+        let queued = Action::queued(self.tx, &self.stack.id);
+        (self.reconsidered).extend(queued.filter_map(|action| action.deletes));
+    }
+
     /// Withdraws the unclaimed deletes that the gate has ceased to permit.
     pub(crate) fn reconsider_deletes(&mut self) -> Result<(), Error> {
         // The plan that is due reconsiders them all.
-        let objects = mem::take(&mut self.reconsidered);
-        for object in objects
-            .into_iter()
-            .filter(|_| self.request.run.stage != Stage::Reached)
-            .collect::<Vec<_>>()
-        {
+        (self.reconsidered).retain(|_| self.request.run.stage != Stage::Reached);
+        for object in mem::take(&mut self.reconsidered) {
             let queued =
                 Action::deleting(self.tx, object).filter(|delete| delete.claimed_at.is_none());
             if let Some(delete) = queued.cloned()
@@ -224,11 +202,8 @@ impl Traversal<'_, '_> {
     /// Asks the gate, which must see what this operation has done so far.
     pub(crate) fn fate_of(&mut self, record: &ResourceId) -> Result<Fate, Error> {
         self.pending.save(self.tx)?;
-        Ok(gate::fate(
-            self.tx,
-            &self.request,
-            &referred(self.tx, record)?,
-        ))
+        let record = referred(self.tx, record)?;
+        Ok(gate::fate(self.tx, &self.request, &record))
     }
 
     /// Takes back a delete that was never claimed, and lets whatever asked for it decide again.
@@ -243,40 +218,25 @@ impl Traversal<'_, '_> {
     }
 
     /// Ends a request whose cleanup has left these records.
-    fn conclude(&mut self, left: &[Row<Resource>]) -> Result<(), Error> {
+    fn conclude<'r>(&mut self, left: &'r [Row<Resource>]) -> Result<(), Error> {
         let (view, mut users) = (&**self.tx, Users::new(self.tx));
-        let adopted =
-            left.iter()
-                .find_map(|record| match gate::fate(view, &self.request, record) {
-                    Fate::Hold(Hold::Adopted(by)) => {
-                        let by = view.peek::<Stack>(&by)?;
-                        Some((
-                            record,
-                            format_smolstr!("stack {:?} has adopted it", by.name),
-                        ))
-                    }
-                    _ => None,
-                });
-        let kept = adopted.or_else(|| {
-            left.iter().find_map(|record| {
-                let user = users.find(record, |user| user.is_serving(view))?;
-                Some((
-                    record,
-                    format_smolstr!("{:?} holds its id", short(&user.name)),
-                ))
-            })
-        });
+        let adopted = |record| match gate::fate(view, &self.request, record) {
+            Fate::Hold(Hold::Adopted(by)) => Some((record, format!("stack {by:?} has adopted it"))),
+            _ => None,
+        };
+        let used = |record: &'r Row<Resource>| {
+            let user = users.find(record, |user| user.is_serving(view))?;
+            Some((record, format!("{:?} holds its id", short(&user.name))))
+        };
+        let kept = (left.iter().find_map(adopted)).or_else(|| left.iter().find_map(used));
         match (left.first(), kept) {
             (Some(first), kept) if self.request.state.operation == Operation::Delete => {
-                let (record, why) =
-                    kept.unwrap_or((first, SmolStr::new_static("it is still in use")));
+                let (record, why) = kept.unwrap_or((first, "it is still in use".into()));
                 self.fail(failure(ActionKind::Delete, &record.name, why))
             }
             (_, Some((record, why))) => {
                 let name = short(&record.name);
-                self.complete(format_smolstr!(
-                    "an object of {name:?} is kept, since {why}"
-                ))
+                self.complete(format!("an object of {name:?} is kept, since {why}").into())
             }
             (_, None) => self.complete(self.request.run.remark.clone()),
         }

@@ -36,32 +36,21 @@ impl Traversal<'_, '_> {
         leftovers: &[Row<Resource>],
     ) -> Result<(), Error> {
         let (view, stack) = (&**self.tx, self.stack.id);
-        let stays = |record: &Resource| {
-            leftovers
-                .binary_search_by(|left| left.id.cmp(&record.id))
-                .is_err()
-        };
-        let records = view.lookup(Resource::BY_STACK, &stack);
-        let listed = records.filter(|record| record.is_live() && record.notes.kind == Kind::Host);
+        let stays = |id| (leftovers.binary_search_by_key(&id, |left| left.id)).is_err();
+        let listed =
+            (self.records()).filter(|record| record.is_live() && record.notes.kind == Kind::Host);
         let listed = Vec::from_iter(listed.filter_map(|record| {
             let object = Object::get(view, record.object()).filter(|object| object.may_exist())?;
-            Some((record.id, object.clone(), stays(record)))
+            Some((record.id, object.clone(), stays(record.id)))
         }));
         let in_flight = view.lookup(Action::IN_FLIGHT, &stack);
         let in_flight =
             BTreeMap::from_iter(in_flight.map(|action| (action.resource, action.clone())));
         let mut spelling = Spelling::new(&listed);
         for (record, object, stays) in &listed {
-            let coming = in_flight
-                .get(record)
-                .into_iter()
-                .flat_map(|action| action.inputs.values());
-            let values = object
-                .inputs
-                .values()
-                .chain(&object.attempted)
-                .chain(coming);
-            let mut found = spelling.search.search(values);
+            let coming = in_flight.get(record).map(|action| action.inputs.values());
+            let values = object.inputs.values().chain(&object.attempted);
+            let mut found = (spelling.search).search(values.chain(coming.into_iter().flatten()));
             let earlier = UseNode::current(self.tx, record, Subject::SPELLED_OUT);
             if found.ids.is_empty() && found.parts.is_empty() && earlier.is_none() {
                 continue;
@@ -115,22 +104,16 @@ impl Spelling {
         object: &Object,
         found: &mut Found,
     ) {
-        let held =
-            UseNode::held_by(view, record).filter(|node| node.id.subject() != Subject::SPELLED_OUT);
-        let used = held
-            .flat_map(|node| &node.edges)
-            .map(|(target, _)| target.subject());
+        let held = UseNode::held_by(view, *record)
+            .filter(|node| node.id.subject() != Subject::SPELLED_OUT);
+        let used = (held.flat_map(|node| &node.edges)).map(|(target, _)| target.subject());
         let mut used = Vec::from_iter(used.chain([object.id.into()]));
         used.sort_unstable();
         let is_explained = |place: &usize| {
             let objects = &self.sought[*place].objects;
-            let (few, many) = if objects.len() < used.len() {
-                (objects, &used)
-            } else {
-                (&used, objects)
-            };
-            few.iter()
-                .any(|subject| many.binary_search(subject).is_ok())
+            let mut lists = [objects, &used];
+            lists.sort_by_key(|list| list.len());
+            (lists[0].iter()).any(|subject| lists[1].binary_search(subject).is_ok())
         };
         found.ids.retain(|place| !is_explained(place));
         found.parts.retain(|place| {
@@ -154,10 +137,8 @@ impl Spelling {
                 continue;
             }
             if sought.node.is_none() {
-                let each = sought
-                    .objects
-                    .iter()
-                    .map(|object| (UseId::bare(*object), Link::Order));
+                let each =
+                    (sought.objects.iter()).map(|object| (UseId::bare(*object), Link::Order));
                 sought.node = join(tx, each.collect())?;
             }
             nodes.extend(sought.node);

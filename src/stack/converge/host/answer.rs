@@ -1,11 +1,10 @@
 //! Bringing a record, its object and its uses up to date with an outcome.
 
-use std::mem;
-
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::action::{ACTIONS, ActionResult};
+use crate::stack::action::ACTIONS;
+use crate::stack::action::ActionResult::{self, *};
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data::{self, Data, DataMap};
 use crate::stack::model::{Change, Member, Object, Presence, Secret, WithheldReason, referred};
@@ -31,7 +30,7 @@ pub(crate) struct Answer {
 impl Answer {
     pub(super) fn failed(reason: String, summary: Option<SmolStr>) -> Self {
         Self {
-            result: ActionResult::Failed(reason),
+            result: Failed(reason),
             physical_id: None,
             attributes: Some(Vec::new()),
             summary,
@@ -53,14 +52,11 @@ impl Traversal<'_, '_> {
         if !is_own || action.kind() == ActionKind::Check {
             self.mark_dirty(&record.name);
         }
-        if (action.kind(), &answer.result) == (ActionKind::Create, &ActionResult::DeleteFirst) {
+        if (action.kind(), &answer.result) == (ActionKind::Create, &DeleteFirst) {
             self.release_uses_of(&record.id)?;
             data::remove::<Object>(self.tx, &record.id)?;
-            self.enter_record(
-                record,
-                Phase::INIT_COMPLETE,
-                "an old object must be deleted first",
-            )?;
+            let reason = "an old object must be deleted first";
+            self.enter_record(record, Phase::INIT_COMPLETE, reason)?;
         } else {
             self.store_result(action, answer, record, is_own)?;
         }
@@ -92,11 +88,9 @@ impl Traversal<'_, '_> {
         self.request.has_losses |= object.was_lost;
         data::put(self.tx, object)?;
         match answer.result {
-            ActionResult::Created | ActionResult::Updated => {
-                self.keep_newest_uses(&record.id, id.into())?
-            }
+            Created | Updated => self.keep_newest_uses(&record.id, id.into())?,
             // The object was left untouched.
-            ActionResult::NeedsReplacement | ActionResult::DeleteFirst | ActionResult::Missing => {
+            NeedsReplacement | DeleteFirst | Missing => {
                 self.release_uses(Vec::from_iter(action.attempt.added_use))?;
             }
             _ => {}
@@ -117,13 +111,10 @@ impl Traversal<'_, '_> {
         is_own: bool,
     ) -> bool {
         let view = &**self.tx;
-        let is_seen = matches!(
-            result,
-            ActionResult::Created | ActionResult::Updated | ActionResult::Checked
-        );
+        let is_seen = matches!(result, Created | Updated | Checked);
         object.has_all_attributes |= is_seen && action.attributes_read.includes_all();
         match (result, action.kind()) {
-            (ActionResult::Created | ActionResult::Updated, _) => {
+            (Created | Updated, _) => {
                 // Of two actions that overlapped, nobody knows which the object has seen last.
                 let last = object.last_change;
                 let may_differ = last.overlaps(action.id)
@@ -138,25 +129,24 @@ impl Traversal<'_, '_> {
                 object.policy = object.policy_after(view, record, action.deletion_policy(), late);
                 record.deletion_policy = action.deletion_policy();
             }
-            (ActionResult::Failed(_), ActionKind::Create | ActionKind::Update) => {
+            (Failed(_), ActionKind::Create | ActionKind::Update) => {
                 object.add_attempt(&action.inputs);
                 object.is_half_updated |= action.kind() == ActionKind::Update;
             }
-            (ActionResult::Failed(_), ActionKind::Delete) => object.presence = Presence::Doubtful,
+            (Failed(_), ActionKind::Delete) => object.presence = Presence::Doubtful,
             // A create that has named the object since the delete began has put it in doubt.
-            (ActionResult::Deleted, _) if object.presence == Presence::Doubtful => {}
-            (ActionResult::Deleted, _) => object.presence = Presence::Gone,
-            (ActionResult::Missing, _) if object.presence != Presence::Gone => {
+            (Deleted, _) if object.presence == Presence::Doubtful => {}
+            (Deleted, _) => object.presence = Presence::Gone,
+            (Missing, _) if object.presence != Presence::Gone => {
                 // Another record may have made the object again since the host looked.
                 let mut others = Resource::of_object(view, object.id).rev();
                 let is_in_doubt = others.any(|other| other.id != record.id && !other.missing);
-                object.presence = if is_in_doubt {
-                    Presence::Doubtful
-                } else {
-                    Presence::Missing
+                object.presence = match is_in_doubt {
+                    true => Presence::Doubtful,
+                    false => Presence::Missing,
                 };
             }
-            (ActionResult::Checked, _) => {
+            (Checked, _) => {
                 let is_sure = is_own && Action::deleting(view, object.id).is_none();
                 if object.presence == Presence::Missing
                     || (object.presence == Presence::Doubtful && is_sure)
@@ -166,15 +156,15 @@ impl Traversal<'_, '_> {
                 record.missing = false;
                 return false;
             }
-            (ActionResult::Missing, _) => {}
+            (Missing, _) => {}
             _ => return false,
         }
-        record.missing |= *result == ActionResult::Missing;
+        record.missing |= *result == Missing;
         if matches!(action.kind(), ActionKind::Create | ActionKind::Update) && !record.missing {
             (record.template, record.description) = (action.template, action.description.clone());
         }
         object.last_change = Change::by(view, action);
-        matches!(result, ActionResult::Deleted | ActionResult::Missing)
+        matches!(result, Deleted | Missing)
     }
 
     fn show_result(
@@ -185,34 +175,23 @@ impl Traversal<'_, '_> {
         secrecy: Secrecy,
     ) -> Result<(), Error> {
         let (progress, reason) = match &answer.result {
-            ActionResult::Deleted => return self.end_record(record, ""),
-            ActionResult::Checked if action.follows_failure => {
-                (Progress::Failed, "its last update failed")
-            }
-            ActionResult::Created | ActionResult::Updated | ActionResult::Checked => {
-                (Progress::Complete, "")
-            }
-            ActionResult::NeedsReplacement | ActionResult::DeleteFirst => {
-                (Progress::Complete, "needs replacement")
-            }
-            ActionResult::Missing => (Progress::Failed, MISSING),
-            ActionResult::Failed(reason) | ActionResult::Retry { reason, .. } => {
-                (Progress::Failed, &**reason)
-            }
+            Deleted => return self.end_record(record, ""),
+            Checked if action.follows_failure => (Progress::Failed, "its last update failed"),
+            Created | Updated | Checked => (Progress::Complete, ""),
+            NeedsReplacement | DeleteFirst => (Progress::Complete, "needs replacement"),
+            Missing => (Progress::Failed, MISSING),
+            Failed(reason) | Retry { reason, .. } => (Progress::Failed, &**reason),
         };
         // Only an update that succeeds makes up for one that failed.
-        let state = match action.follows_failure && answer.result != ActionResult::Updated {
+        let state = match action.follows_failure && answer.result != Updated {
             true => Phase::UPDATE_FAILED,
             false => action.kind().operation().at(progress),
         };
-        match answer.result {
-            ActionResult::Failed(_) => {
-                let summary = mem::take(&mut answer.summary);
-                self.enter_with_reason(record, state, (reason, summary), secrecy)
-                    .map(drop)
-            }
-            _ => self.enter_record(record, state, reason).map(drop),
+        if let Failed(_) = answer.result {
+            let reason = (reason, answer.summary.take());
+            return (self.enter_with_reason(record, state, reason, secrecy)).map(drop);
         }
+        self.enter_record(record, state, reason).map(drop)
     }
 
     /// Shows why an attempt failed, on a record that stays in progress. It gives the reason as it may be
@@ -243,12 +222,8 @@ impl Traversal<'_, '_> {
             let masked = Secret::mask_reason(self.tx, stack, reason);
             return self.enter_record(record, state, &masked).map(|_| masked);
         }
-        let summary = summary.map(|summary| {
-            cut(
-                &Secret::mask_id(self.tx, stack, &bounded(&summary)),
-                SUMMARY_BYTES,
-            )
-        });
+        let summary = summary.map(|summary| Secret::mask_id(self.tx, stack, &bounded(&summary)));
+        let summary = summary.map(|summary| cut(&summary, SUMMARY_BYTES));
         let notice = WithheldReason::notice(resource, summary.as_deref());
         let withheld = WithheldReason {
             stack,

@@ -39,25 +39,22 @@ impl Transaction<'_> {
             upgrade::ensure(tx)?;
             tx.expire_actions()?;
             let (mut claimed, types) = (Vec::new(), spec.resource_types.as_deref());
-            let mut next = queue::next(tx, types).filter(|_| limit > 0);
-            while let Some(stack) = next.as_ref().map(|action| action.stack) {
-                // One operation takes all of a stack's actions that come in a row.
-                operate(tx, &stack, "claim an action of", |traversal| {
-                    while let Some(action) = next.take_if(|action| action.stack == stack) {
-                        queue::take_turn(traversal.tx, &action, types.is_some())?;
-                        match traversal.claim(Action::clone(&action), spec)? {
+            loop {
+                let turn = queue::next(tx, types, limit - claimed.len());
+                let Some(first) = turn.first() else {
+                    return Ok(claimed);
+                };
+                operate(tx, &first.stack, "claim an action of", |traversal| {
+                    for action in &turn {
+                        match traversal.claim(Action::clone(action), spec)? {
                             Some(action) => claimed.push(action),
-                            None => traversal.advance()?,
+                            // To call off a delete may have changed the rest.
+                            None => break,
                         }
-                        let wants_more = claimed.len() < limit;
-                        next = wants_more
-                            .then(|| queue::next(traversal.tx, types))
-                            .flatten();
                     }
-                    Ok(())
+                    queue::end_turn(traversal.tx, first, types.is_some())
                 })?;
             }
-            Ok(claimed)
         })
     }
 }
@@ -104,8 +101,8 @@ impl Traversal<'_, '_> {
         if is_first {
             let mut object = self.expected_object(&record, action);
             if record.notes.is_external {
-                object =
-                    self.identify(&mut record, object, action.physical_id.clone(), action.id)?;
+                let id = action.physical_id.clone();
+                object = self.identify(&mut record, object, id, action.id)?;
             }
             data::put(self.tx, object)?;
         }

@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use crate::Error;
-use crate::stack::action::{ACTIONS, ActionResult, Custody};
+use crate::stack::action::ActionResult::{Failed, Missing, Retry};
+use crate::stack::action::{ACTIONS, Custody, accept_attributes, held, in_flight};
 use crate::stack::converge::entry::operate;
 use crate::stack::converge::host::answer::Answer;
 use crate::stack::converge::host::retry::Setback;
 use crate::stack::converge::traversal::{Traversal, failure};
-use crate::stack::model::{Member, Stage, accept_attributes, referred};
+use crate::stack::model::{Member, Stage, referred};
 use crate::stack::{Action, ActionId, ActionKind, Outcome, Phase, Resource, StackError};
-use crate::store::{Row, Timestamp, Transaction, View};
+use crate::store::{Row, Timestamp, Transaction};
 
 impl Transaction<'_> {
     /// Ends an action that is in flight. The outcome is stored even if the stack has failed or
@@ -63,7 +64,7 @@ impl Transaction<'_> {
     }
 
     fn accept_outcome(&mut self, action: &Action, outcome: Outcome) -> Result<(), Error> {
-        check_fit(action, &outcome)?;
+        outcome.check_fit(action)?;
         let answer = Answer {
             attributes: Some(accept_attributes(self, outcome.attributes)?),
             result: outcome.result,
@@ -72,7 +73,7 @@ impl Transaction<'_> {
         };
         operate(self, &action.stack, "report to", |traversal| {
             let action = referred::<Action>(traversal.tx, &action.id)?;
-            let ActionResult::Retry {
+            let Retry {
                 reason,
                 after_seconds,
                 unanswered,
@@ -89,55 +90,6 @@ impl Transaction<'_> {
     }
 }
 
-fn held(
-    tx: &Transaction<'_>,
-    request: &'static str,
-    id: &ActionId,
-    attempt: u32,
-) -> Result<Row<Action>, StackError> {
-    let is_held = |action: &Action| {
-        action.is_with_worker() && action.attempt() == attempt && !ACTIONS.has_lapsed(tx, id)
-    };
-    match in_flight(tx, id) {
-        Ok(action) if is_held(&action) => Ok(action),
-        Err(error @ StackError::NotClaimed { .. }) => Err(error),
-        _ => Err(StackError::StaleAttempt {
-            request,
-            action: *id,
-            attempt,
-        }),
-    }
-}
-
-fn in_flight(view: &View, id: &ActionId) -> Result<Row<Action>, StackError> {
-    match view.get::<Action>(id) {
-        Some(action) if action.claimed_at.is_some() => Ok(action),
-        None if id.was_issued(view) => Err(StackError::NotInFlight { action: *id }),
-        _ => Err(StackError::NotClaimed { action: *id }),
-    }
-}
-
-fn check_fit(action: &Action, outcome: &Outcome) -> Result<(), StackError> {
-    let renames = outcome.physical_id.is_some() && outcome.physical_id != action.physical_id;
-    let misfit = if !outcome.result.fits(action) {
-        outcome.result.quoted()
-    } else if renames && action.kind() != ActionKind::Create {
-        "another physical id"
-    } else if matches!(outcome.result, ActionResult::Retry { .. })
-        && (renames || !outcome.attributes.is_empty())
-    {
-        // They would be dropped, and an object with them.
-        r#""retry" with a physical id or attributes"#
-    } else {
-        return Ok(());
-    };
-    Err(StackError::OutcomeMismatch {
-        action: action.id,
-        kind: action.kind(),
-        outcome: misfit,
-    })
-}
-
 impl Traversal<'_, '_> {
     /// Whether the traversal that queued an action is still running.
     pub(super) fn owns(&self, action: &Action) -> bool {
@@ -150,10 +102,8 @@ impl Traversal<'_, '_> {
         action: &Action,
         mut answer: Answer,
     ) -> Result<(), Error> {
-        let (is_own, before) = (
-            self.owns(action),
-            referred::<Resource>(self.tx, &action.resource)?,
-        );
+        let is_own = self.owns(action);
+        let before = referred::<Resource>(self.tx, &action.resource)?;
         self.store_answer(action, &mut answer, is_own)?;
         let record = referred::<Resource>(self.tx, &action.resource)?;
         let member = Member::of(self.tx, record.stack, &record.name).cloned();
@@ -165,16 +115,10 @@ impl Traversal<'_, '_> {
         if !self.stack.state.is_in_progress() {
             return Ok(());
         }
-        let has_failed = is_own
-            && matches!(
-                answer.result,
-                ActionResult::Failed(_) | ActionResult::Missing
-            );
+        let has_failed = is_own && matches!(answer.result, Failed(_) | Missing);
         let failed = has_failed.then(|| failure(action.kind(), &record.name, &record.reason));
         if self.stack.state == Phase::CHECK_IN_PROGRESS {
-            failed
-                .into_iter()
-                .for_each(|finding| self.add_finding(finding));
+            self.add_finding(failed);
             return if is_own { Ok(()) } else { self.check(&record) };
         }
         self.unblock(action)?;

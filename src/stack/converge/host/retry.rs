@@ -41,28 +41,22 @@ impl Transaction<'_> {
     /// None are expected in a state that only this crate's operations have written.
     pub fn release_actions(&mut self) -> Result<usize, Error> {
         let ids: Vec<_> = self.actions_in_flight().map(|action| action.id).collect();
-        self.atomically(|tx| {
-            ids.iter()
-                .try_for_each(|id| take_back(tx, id, Setback::Released, RELEASED))
-        })?;
+        self.atomically(|tx| (ids.iter()).try_for_each(|id| take_back(tx, id, Setback::Released)))?;
         Ok(ids.len())
     }
 
     /// Ends the leases and the backoffs that are over, and tells how many were.
     pub(crate) fn expire_actions(&mut self) -> Result<usize, Error> {
         ACTIONS.expire(self, |tx, overdue| match overdue {
-            Overdue::Lease(id) => take_back(tx, id, Setback::Unanswered, LEASE_ENDED),
-            Overdue::Backoff(id) => offer(tx, Action::clone(&*referred(tx, id)?)),
+            Overdue::Lease(id) => take_back(tx, id, Setback::Unanswered),
+            Overdue::Backoff(id) => queue::offer(tx, Action::clone(&*referred(tx, id)?)),
         })
     }
 }
 
-fn take_back(
-    tx: &mut Transaction<'_>,
-    id: &ActionId,
-    setback: Setback,
-    reason: &str,
-) -> Result<(), Error> {
+fn take_back(tx: &mut Transaction<'_>, id: &ActionId, setback: Setback) -> Result<(), Error> {
+    let is_released = setback == Setback::Released;
+    let reason = if is_released { RELEASED } else { LEASE_ENDED };
     let stack = referred::<Action>(tx, id)?.stack;
     operate(tx, &stack, "retry an action of", |traversal| {
         // An earlier action's failure may have ended this one.
@@ -71,13 +65,6 @@ fn take_back(
             None => Ok(()),
         }
     })
-}
-
-fn offer(tx: &mut Transaction<'_>, mut action: Action) -> Result<(), Error> {
-    ACTIONS.release(tx, &action.id)?;
-    action.attempt.earlier = action.attempt.earlier.saturating_add(1);
-    (action.attempt.custody, action.attempt.since) = (Custody::Offered, Some(tx.now()));
-    queue::push(tx, action)
 }
 
 impl Traversal<'_, '_> {
@@ -90,10 +77,7 @@ impl Traversal<'_, '_> {
         summary: Option<SmolStr>,
     ) -> Result<(), Error> {
         let (mut action, is_own) = (action.clone(), self.owns(action));
-        action
-            .attempt
-            .first_claimed
-            .get_or_insert(self.tx.revision());
+        (action.attempt.first_claimed).get_or_insert(self.tx.revision());
         // To ask for a retry says nothing of an earlier attempt.
         action.attempt.was_unanswered |= !matches!(setback, Setback::Asked(_));
         let ActionBackoff(backoff) = self.tx.setting();
@@ -104,7 +88,7 @@ impl Traversal<'_, '_> {
         }
         let kept = self.show_setback(&action, (&reason, summary), is_own)?;
         let delay = match setback {
-            Setback::Released => return offer(self.tx, action),
+            Setback::Released => return queue::offer(self.tx, action),
             Setback::Asked(delay) => delay,
             Setback::Unanswered => None,
         };
@@ -118,9 +102,7 @@ impl Traversal<'_, '_> {
     pub(crate) fn give_up_retries(&mut self) -> Result<(), Error> {
         let retrying = self.tx.lookup(Action::RETRYING, &self.stack.id);
         for action in retrying.cloned().collect::<Vec<_>>() {
-            let last = ACTIONS
-                .get(self.tx, &action.id)
-                .and_then(|attempts| attempts.reason);
+            let last = (ACTIONS.get(self.tx, &action.id)).and_then(|attempts| attempts.reason);
             let withheld = WithheldReason::newest(self.tx, &action.resource);
             let summary = withheld.and_then(|withheld| withheld.summary.clone());
             let mut answer = Answer::failed(last.unwrap_or_else(|| RELEASED.into()), summary);

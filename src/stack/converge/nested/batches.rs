@@ -19,32 +19,26 @@ impl Traversal<'_, '_> {
         pace: Option<Pace>,
         is_new: bool,
     ) -> Inside {
-        let members = Member::inside(self.tx, owner.stack, owner.name());
-        let due = Vec::from_iter(members.filter(|member| self.is_due(member)).cloned());
-        self.make_pending(due);
+        let due = owner.inside(self.tx).filter(|member| self.is_due(member));
+        self.make_pending(due.cloned().collect());
         let view = &**self.tx;
         // A rolling update holds back only the members that exist. It first waits for those that an earlier
         // request is still working on.
         let is_held_back = |member: &Member| {
-            let record = member.serving.and_then(|id| view.peek::<Resource>(&id));
+            let record = member.record(view);
             let mut records = Resource::named(view, member.stack, member.name())
                 .chain(Resource::under(view, member.stack, member.name()));
             !records.any(|record| record.is_busy())
                 && (is_new || record.is_some_and(|record| record.state != Phase::INIT_COMPLETE))
         };
         let (mut running, mut last, mut ready) = (0, None, Vec::new());
-        for member in
-            Member::inside(view, owner.stack, owner.name()).filter(|member| self.is_pending(member))
-        {
+        for member in owner.inside(view).filter(|member| self.is_pending(member)) {
             if pace.is_some() && is_held_back(member) {
                 last = last.max(name_of(member.name()).parse::<u64>().ok());
                 continue;
             }
             running += 1;
-            let is_blocked = member
-                .dependencies(view)
-                .any(|dependency| self.is_pending(dependency));
-            ready.extend((!is_blocked).then(|| member.clone()));
+            ready.extend(self.is_ready(member).then(|| member.clone()));
         }
         self.ready.extend(ready);
         let batches = pace.zip(last).map(|(pace, last)| Batches {
@@ -105,17 +99,11 @@ impl Traversal<'_, '_> {
 
     fn start_pause(&mut self, owner: &Member, batches: &Batches) -> Result<Pause, Error> {
         let serving = referred::<Member>(self.tx, &owner.key())?.serving;
-        let (group, since) = (
-            serving.ok_or_else(|| self.stack.refuse("update"))?,
-            self.tx.now(),
-        );
+        let group = serving.ok_or_else(|| self.stack.refuse("update"))?;
+        let since = self.tx.now();
         let period = Period::new(since, batches.pause_time);
         self.tx.set_due(PAUSE, &group.to_smolstr(), Some(period))?;
-        Ok(Pause {
-            id: ActionId::issue(self.tx)?,
-            group,
-            since,
-        })
+        ActionId::issue(self.tx).map(|id| Pause { id, group, since })
     }
 
     /// Notes that the running batch of each group above a resource has issued an action.
@@ -124,11 +112,7 @@ impl Traversal<'_, '_> {
             return;
         }
         for owner in owners_of(path).map(SmolStr::from) {
-            if let Some(Inside {
-                batches: Some(batches),
-                ..
-            }) = &mut self.notes_mut(&owner).inside
-            {
+            if let Some(batches) = self.notes_mut(&owner).batches_mut() {
                 batches.has_acted = !batches.pause_time.is_zero();
             }
         }
@@ -137,9 +121,9 @@ impl Traversal<'_, '_> {
 
 /// Whether a member, or anything inside it, has no object that is known to work.
 fn is_out_of_service(view: &View, member: &Row<Member>) -> bool {
-    let mut members = Member::under(view, member.stack, member.name()).chain([member]);
+    let mut members = member.under(view).chain([member]);
     members.any(|member| {
-        let record = member.serving.and_then(|id| view.peek::<Resource>(&id));
+        let record = member.record(view);
         let object = record.and_then(|record| Object::get(view, record.object()));
         record.zip(object).is_none_or(|(record, object)| {
             let has_failed = record.state.progress == Progress::Failed
@@ -158,10 +142,7 @@ pub(crate) fn end_pause(tx: &mut Transaction<'_>, subject: &str) -> Result<(), E
         return Ok(());
     };
     operate(tx, &group.stack, "resume", |traversal| {
-        if let Some(Inside {
-            batches: Some(batches),
-            ..
-        }) = &mut traversal.notes_mut(&group.name).inside
+        if let Some(batches) = traversal.notes_mut(&group.name).batches_mut()
             && batches.pause.take().is_some()
         {
             (traversal.ready).extend(Member::of(traversal.tx, group.stack, &group.name).cloned());

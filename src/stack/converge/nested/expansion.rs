@@ -1,7 +1,7 @@
 //! What an owner's nested stack is to hold. A survey and an update node both decide that here.
 
 use crate::stack::converge::nested::removals;
-use crate::stack::model::{Member, NestedStack, Removals, Submission};
+use crate::stack::model::{Member, NestedStack, Removals};
 use crate::stack::template::{
     Bound, Budget, Group, Identity, Library, Owner, Purpose, Scope, Secrecy, name_of,
 };
@@ -33,7 +33,7 @@ impl Expander<'_> {
         budget: &mut Budget,
     ) -> Result<Expansion, TemplateError> {
         let (owner, none) = (self.owner, Library::default());
-        let template = (self.stack.template).and_then(|id| self.view.peek::<Submission>(&id));
+        let template = self.stack.submission(self.view);
         let scope = Scope {
             purpose: match self.identity.id.is_known() && owner.inputs.is_known() {
                 true => Purpose::Deployment,
@@ -57,10 +57,15 @@ impl Expander<'_> {
         let limit = scope.limits.resources;
         let names = match group.count {
             Some(count) if count > limit => {
-                return Err(scope.refuse(too_many(count, limit, owner.secrecy != Secrecy::None)));
+                return Err(scope.refuse(TemplateFault::too_many(
+                    count,
+                    limit,
+                    owner.secrecy != Secrecy::None,
+                )));
             }
             Some(count) => Group::names(count, &removals.names),
-            None => Member::inside(self.view, self.stack.id, &owner.definition.name)
+            None => (Member::of(self.view, self.stack.id, &owner.definition.name).into_iter())
+                .flat_map(|group| group.inside(self.view))
                 .map(|member| name_of(member.name()).into())
                 .collect(),
         };
@@ -74,13 +79,5 @@ impl Expander<'_> {
             refusal: refusal.map(|fault| scope.refuse(fault)),
             is_partial,
         })
-    }
-}
-
-/// Refuses a number of resources, and shows it unless it may come from a hidden parameter.
-pub(crate) fn too_many(count: usize, limit: usize, may_be_hidden: bool) -> TemplateFault {
-    match may_be_hidden {
-        true => TemplateFault::TooManyToShow { limit },
-        false => TemplateFault::TooManyResources { count, limit },
     }
 }

@@ -3,17 +3,17 @@
 use smol_str::{SmolStr, ToSmolStr, format_smolstr};
 
 use crate::Error;
-use crate::stack::converge::nested::expansion::{Expander, Expansion, too_many};
+use crate::stack::converge::nested::expansion::{Expander, Expansion};
 use crate::stack::converge::nested::record::is_at_rest;
 use crate::stack::converge::traversal::{Step, Traversal};
 use crate::stack::data::{self, DataMap};
 use crate::stack::model::{
-    Member, MemberIds, NestedStack, Object, Removals, Secret, check_immutable, referred, short,
+    Member, MemberIds, NestedStack, Object, Removals, Secret, referred, short,
 };
 use crate::stack::template::{
     Group, ID_OUTPUT, Identity, Kind, Owner, Resolved, Resolver, Tolerance,
 };
-use crate::stack::{Phase, Progress, Resource, StackId, StackLimits, TemplateError};
+use crate::stack::{Phase, Progress, Resource, StackId, StackLimits, TemplateError, TemplateFault};
 use crate::store::Record;
 
 impl Traversal<'_, '_> {
@@ -45,12 +45,9 @@ impl Traversal<'_, '_> {
             }
         };
         let is_new = !before.is_created;
-        let pace = group.and_then(|group| {
-            if is_new {
-                group.create_pace
-            } else {
-                group.update_pace
-            }
+        let pace = group.and_then(|group| match is_new {
+            true => group.create_pace,
+            false => group.update_pace,
         });
         self.store_nested(member, before, expansion)?;
 
@@ -61,14 +58,12 @@ impl Traversal<'_, '_> {
         // What is inside uses what its owner depends on, and belongs to one record of that owner.
         let has_moved = self.replace_surroundings(member, &record)?;
         let view = &**self.tx;
-        for inner in Member::under(view, member.stack, member.name()).take_while(|_| has_moved) {
+        for inner in member.under(view).take_while(|_| has_moved) {
             self.dirty.insert(view, inner.slot);
         }
-        for inner in Member::inside(view, member.stack, member.name()) {
-            let serving = inner.serving.and_then(|id| view.peek::<Resource>(&id));
-            if serving
-                .is_none_or(|serving| serving.notes.owner != Some(record.id) || !serving.is_live())
-            {
+        for inner in member.inside(view) {
+            let serving = inner.record(view).filter(|serving| serving.is_live());
+            if serving.is_none_or(|serving| serving.notes.owner != Some(record.id)) {
                 self.dirty.insert(view, inner.slot);
             }
         }
@@ -128,21 +123,21 @@ impl Traversal<'_, '_> {
         let expansion = expansion?;
         if !self.request.is_rollback() {
             expansion.refusal.clone().map_or(Ok(()), Err)?;
-            check_immutable(&before.immutable, &before.parameters, &expansion.bound)
-                .map_err(|error| error.within(owner.shown_file(), path))?;
+            (expansion
+                .bound
+                .check_follows(&before.immutable, &before.parameters))
+            .map_err(|error| error.within(owner.shown_file(), path))?;
         }
         if self.request.is_counted {
             return Ok(expansion);
         }
-        let old = Member::inside(self.tx, self.stack.id, path).count();
+        let old = (self.member(path)).map_or(0, |owner| owner.inside(self.tx).count());
         let new = expansion.bound.definitions.len();
         let count = (self.census().members + new).saturating_sub(old);
         let limit = self.tx.setting::<StackLimits>().resources;
+        let has_secrets = Secret::any_in(self.tx, self.stack.id);
         match new > old && count > limit {
-            true => Err(
-                too_many(count, limit, Secret::any_in(self.tx, self.stack.id))
-                    .in_resource(path, ""),
-            ),
+            true => Err(TemplateFault::too_many(count, limit, has_secrets).in_resource(path, "")),
             false => Ok(expansion),
         }
     }
@@ -153,17 +148,12 @@ impl Traversal<'_, '_> {
         before: NestedStack,
         expansion: Expansion,
     ) -> Result<(), Error> {
-        let Expansion {
-            bound,
-            removals,
-            is_partial,
-            ..
-        } = expansion;
-        if let Some(rehearsal) = self.rehearsal.as_mut().filter(|_| is_partial) {
+        let (bound, removals) = (expansion.bound, expansion.removals);
+        if let Some(rehearsal) = self.rehearsal.as_mut().filter(|_| expansion.is_partial) {
             rehearsal.unreadable.insert(member.name().clone());
         }
-        self.hide(Secret::of(&bound.hidden, &bound.parameters))?;
-        self.set_members(member.name(), bound.definitions)?;
+        self.hide(bound.secrets())?;
+        self.set_members(Some(member), bound.definitions)?;
         let nested = NestedStack {
             description: bound.description,
             parameters: bound.parameters,
@@ -179,10 +169,8 @@ impl Traversal<'_, '_> {
     pub(super) fn close_nested(&mut self, member: &Member) -> Result<Step, Error> {
         let serving = referred::<Member>(self.tx, &member.key())?.serving;
         let id = serving.ok_or_else(|| self.stack.refuse("update"))?;
-        let (record, object) = (
-            referred::<Resource>(self.tx, &id)?,
-            referred::<Object>(self.tx, &id)?,
-        );
+        let record = referred::<Resource>(self.tx, &id)?;
+        let object = referred::<Object>(self.tx, &id)?;
         let policy = object.policy_after(self.tx, &record, record.deletion_policy, None);
         if policy != object.policy {
             Object::change(self.tx, object.id, |object| object.policy = policy)?;
@@ -190,14 +178,9 @@ impl Traversal<'_, '_> {
         self.refresh_contents(member, &id)?;
         let nested = referred::<NestedStack>(self.tx, &id)?;
         if !nested.is_created && (record.notes.kind == Kind::Group || record.replaces.is_some()) {
-            let is_created = true;
-            data::put(
-                self.tx,
-                NestedStack {
-                    is_created,
-                    ..NestedStack::clone(&nested)
-                },
-            )?;
+            let mut created = NestedStack::clone(&nested);
+            created.is_created = true;
+            data::put(self.tx, created)?;
         }
         if nested.outputs.iter().any(|output| output.name == ID_OUTPUT) {
             self.remember_id(&record)?;
@@ -213,14 +196,7 @@ impl Traversal<'_, '_> {
 
     /// Notes the id that an output gives a member of a group, since it changes with what is inside.
     fn remember_id(&mut self, record: &Resource) -> Result<(), Error> {
-        let owner = record
-            .notes
-            .owner
-            .and_then(|owner| self.tx.peek::<Resource>(&owner));
-        let Some(group) = owner
-            .filter(|owner| owner.notes.kind == Kind::Group)
-            .map(|group| group.id)
-        else {
+        let Some(group) = record.group(self.tx) else {
             return Ok(());
         };
         let id = Resolver::new(self.tx.setting(), self, Tolerance::None).physical_id(&record.name);

@@ -22,10 +22,8 @@ impl Traversal<'_, '_> {
         let definition = &member.definition;
         let candidates = Candidates::of(self.tx, &self.request, member);
         let found = candidates.for_engine(index_var).cloned();
-        let (unstarted, replaced) = (
-            candidates.unstarted().cloned(),
-            candidates.to_replace(&[]).cloned(),
-        );
+        let unstarted = candidates.unstarted().cloned();
+        let replaced = candidates.to_replace(&[]).cloned();
         drop(candidates);
         let Some(found) = found else {
             let record = self.successor(member, unstarted.as_deref(), replaced.as_deref())?;
@@ -59,9 +57,7 @@ impl Traversal<'_, '_> {
         };
         let (mut record, mut object) = self.record_for(member, None)?;
         let is_unchanged = is_at_rest(&record) && object.inputs == resolved.inputs;
-        let id = object
-            .physical_id
-            .get_or_insert_with(|| record.id.to_smolstr());
+        let id = (object.physical_id).get_or_insert_with(|| record.id.to_smolstr());
         record.physical_id = Some(id.clone());
         (object.inputs, object.attributes) = (resolved.inputs, attributes);
         object.secrecy = object.secrecy.max(resolved.secrecy);
@@ -89,8 +85,7 @@ impl Traversal<'_, '_> {
             _ => Operation::Update,
         };
         record.template = self.stack.template.unwrap_or(record.template);
-        self.enter_record(record, operation.at(progress), "")
-            .map(drop)
+        (self.enter_record(record, operation.at(progress), "")).map(drop)
     }
 
     /// Shows the owners that are still open as in progress. An owner that closes in the operation that
@@ -114,7 +109,7 @@ impl Traversal<'_, '_> {
             Progress::InProgress => "its request was superseded",
             Progress::Complete => "an object in its nested stack is kept",
         };
-        let records = self.tx.lookup(Resource::BY_STACK, &self.stack.id).rev();
+        let records = self.records().rev();
         let open =
             records.filter(|record| record.state.is_in_progress() && record.notes.kind.is_owner());
         for record in Vec::from_iter(open.map(|record| Resource::clone(record))) {

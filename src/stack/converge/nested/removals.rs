@@ -26,10 +26,8 @@ pub(super) fn bind(
             names: listed().collect(),
             entries: listed().map(|entry| (entry.clone(), Some(entry))).collect(),
         };
-        return (
-            nested.map_or(taken, |nested| nested.removals().clone()),
-            None,
-        );
+        let kept = nested.map(|nested| nested.removals().clone());
+        return (kept.unwrap_or(taken), None);
     };
     let (mut removals, mut fault, mut roll) = (Removals::default(), None, None);
     for (entry, position) in listed.iter().zip(1..) {
@@ -53,11 +51,8 @@ pub(super) fn bind(
         removals.names.extend(nested.removed.names.iter().cloned());
     }
     // An entry that is listed again means the same member for as long as that stays removed.
-    let earlier = nested.removed.entries.iter();
-    let kept = earlier.filter(|(_, name)| {
-        name.as_ref()
-            .is_some_and(|name| removals.names.contains(name))
-    });
+    let is_removed = |name: &SmolStr| removals.names.contains(name);
+    let kept = (nested.removed.entries.iter()).filter(|(_, name)| name.iter().any(is_removed));
     (removals.entries).extend(kept.map(|(entry, name)| (entry.clone(), name.clone())));
     (removals, fault)
 }
@@ -79,43 +74,28 @@ impl Roll {
         let mut names = BTreeSet::new();
         for record in view.lookup(Resource::LIVE_BY_OWNER, &group.owner) {
             names.insert(record.name());
-            let within = Some(record);
-            let stored = InService {
-                within,
-                ..InService::new(view, group.root)
-            };
+            let stored = InService::new(view, group.root, Some(record));
             let Some(object) = Object::get(view, record.object()) else {
                 continue;
             };
-            let referred = (object.kind == Kind::Template).then(|| {
-                Resolver::new(view.setting(), &stored, Tolerance::None)
-                    .physical_id(&record.name)
-                    .ok()
-            });
-            let referred = referred
-                .flatten()
-                .and_then(|id| id.as_text().map(SmolStr::from));
+            let mut resolver = Resolver::new(view.setting(), &stored, Tolerance::None);
+            let referred =
+                (object.kind == Kind::Template).then(|| resolver.physical_id(&record.name));
+            let referred = referred.and_then(|id| id.ok()?.as_text().map(SmolStr::from));
             // A nested stack whose own id is a small number is known by its name alone.
-            let counts = |id: &&SmolStr| {
-                !(object.kind.is_owner()
-                    && Some(*id) == object.physical_id.as_ref()
-                    && is_small_number(id))
-            };
-            (object.physical_id.iter().chain(&referred).filter(counts))
-                .for_each(|id| add(id, record.name()));
+            let own = object.physical_id.as_ref();
+            let counts =
+                |id: &&SmolStr| !(object.kind.is_owner() && own == Some(id) && is_small_number(id));
+            (own.into_iter().chain(&referred).filter(counts)).for_each(|id| add(id, record.name()));
         }
         for earlier in owned_by::<MemberIds, _, _>(view, &group.owner) {
             earlier.ids.iter().for_each(|id| add(id, &earlier.key().1));
         }
         let removed = group.removed.names.iter().map(SmolStr::as_str);
-        removed
-            .chain(names.iter().copied())
-            .for_each(|name| add(name, name));
+        (removed.chain(names.iter().copied())).for_each(|name| add(name, name));
         names.retain(|name| !group.removed.names.contains(*name));
-        Self {
-            size: names.len(),
-            members,
-        }
+        let size = names.len();
+        Self { size, members }
     }
 }
 

@@ -41,7 +41,7 @@ impl Traversal<'_, '_> {
             stack,
             withheld: self.withhold_reasons()?,
         };
-        for stored in Vec::from_iter(self.tx.lookup(Resource::BY_STACK, &stack).cloned()) {
+        for stored in Vec::from_iter(self.records().cloned()) {
             let mut record = Resource::clone(&stored);
             record.reason = masks.reason(self.tx, &record.reason);
             if Secret::has(self.tx, stack, &record.resource_type) {
@@ -95,10 +95,8 @@ impl Traversal<'_, '_> {
         });
         let mut notices = BTreeMap::new();
         for reason in Vec::from_iter(reasons) {
-            notices.insert(
-                reason.text.clone(),
-                WithheldReason::notice(reason.resource, None),
-            );
+            let notice = WithheldReason::notice(reason.resource, None);
+            notices.insert(reason.text.clone(), notice);
             reason.add(self.tx)?;
         }
         Ok(notices)

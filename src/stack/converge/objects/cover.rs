@@ -9,10 +9,10 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::{InService, Member, NestedStack, Object, Submission};
+use crate::stack::model::{InService, Member, NestedStack, Object};
 use crate::stack::template::{
-    Budget, Cover, Foresight, Group, History, Identity, Kind, Library, Owner, Purpose, Resolved,
-    Scope, Tolerance, owner_of, owners_and_values,
+    Budget, Cover, Foresight, History, Identity, Kind, Library, Owner, Purpose, Resolved, Scope,
+    Tolerance, owner_of, owners_and_values,
 };
 use crate::stack::{DeletionPolicy, Resource, StackId, StackLimits, TemplateError, TemplateFault};
 use crate::store::View;
@@ -21,14 +21,13 @@ impl Traversal<'_, '_> {
     /// Puts the current template's policies in force at every depth, as the stored attributes give them.
     pub(crate) fn evaluate_policies(&mut self) -> Result<(), Error> {
         let (view, stack) = (&**self.tx, self.stack.id);
-        let Some(template) = (self.stack.template).and_then(|id| view.peek::<Submission>(&id))
-        else {
+        let Some(template) = self.stack.submission(view) else {
             self.request.policies_read_attributes = false;
             return Ok(());
         };
         let limits = view.setting::<StackLimits>();
         let budget = Budget::new(limits.template_bytes);
-        let stored = InService::new(view, stack);
+        let stored = InService::new(view, stack, None);
         let mut walk = Walk {
             view,
             stack,
@@ -36,12 +35,8 @@ impl Traversal<'_, '_> {
             foresight: Foresight::new(limits, &stored, budget),
             found: Vec::new(),
         };
-        let members = Member::of_one_stack(view, stack, &SmolStr::default());
-        walk.visit(
-            members
-                .map(|member| &*member.definition)
-                .chain(&template.dormant),
-        );
+        let defined = Member::in_root(view, stack).map(|member| &*member.definition);
+        walk.visit(defined.chain(&template.dormant));
         self.request.policies_read_attributes = walk.foresight.has_read && !walk.found.is_empty();
         (walk.found.iter()).try_for_each(|(path, policy)| self.protect_named(path, *policy))
     }
@@ -93,10 +88,7 @@ impl Walk<'_> {
         let beneath =
             |path: &str| Resource::under(view, stack, path).filter(|record| record.is_live());
         let served = owners_and_values(definitions);
-        if !served
-            .iter()
-            .any(|owner| beneath(&owner.name).next().is_some())
-        {
+        if !(served.iter()).any(|owner| beneath(&owner.name).next().is_some()) {
             return;
         }
         for definition in served {
@@ -138,9 +130,7 @@ impl Walk<'_> {
         stored: &Stored,
     ) -> Result<Vec<Cover>, TemplateError> {
         let records = Resource::named(self.view, self.stack, &definition.name);
-        let nested = records
-            .rev()
-            .find_map(|record| self.view.peek::<NestedStack>(&record.id));
+        let nested = (records.rev()).find_map(|record| self.view.peek::<NestedStack>(&record.id));
         let (owner, budget) = (Owner::new(definition, resolved), &mut self.foresight.budget);
         let scope = Scope {
             purpose: Purpose::Policies,
@@ -150,20 +140,7 @@ impl Walk<'_> {
             owner: Some(owner),
             history: stored,
         };
-        if definition.kind == Kind::Template {
-            let template = self.library.template(&scope.file().into(), scope.limits)?;
-            return template.covers(
-                resolved.inputs.properties.data(),
-                &scope,
-                &stored.names,
-                budget,
-            );
-        }
-        let names = Vec::from_iter(stored.owners.keys().cloned());
-        let group = Group::of_member_definition(&resolved.inputs);
-        (group.map_or(Ok(Vec::new()), |group| {
-            group.members(&names, owner, &scope, budget)
-        }))
-        .map_err(|fault| scope.refuse(fault))
+        let owners = Vec::from_iter(stored.owners.keys().cloned());
+        scope.covers_nested(owner, &stored.names, &owners, budget)
     }
 }

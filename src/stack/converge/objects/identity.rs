@@ -64,11 +64,8 @@ impl Traversal<'_, '_> {
     fn point_at(&mut self, record: &mut Resource, known: &Object) -> Result<(), Error> {
         let expected = record.object();
         record.notes.object = Some(known.id);
-        let held = UseNode::held_by(self.tx, &record.id);
-        let held = Vec::from_iter(
-            held.filter(|node| node.id.subject() == expected.into())
-                .cloned(),
-        );
+        let held = UseNode::held_by(self.tx, record.id).cloned();
+        let held = Vec::from_iter(held.filter(|node| node.id.subject() == expected.into()));
         for node in &held {
             UseNode::hold(self.tx, &record.id, known.id.into(), node.edges.clone())?;
         }

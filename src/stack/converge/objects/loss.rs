@@ -5,6 +5,8 @@
 
 use std::mem;
 
+use smol_str::SmolStr;
+
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data::{Found, IdSearch};
@@ -28,9 +30,7 @@ impl Traversal<'_, '_> {
             };
             (self.tx).modify(&id, |node: &mut UseNode| node.is_spoiled = true)?;
             let record = ResourceId::row_numbered::<Resource>(self.tx, id.0).cloned();
-            let is_hosts = record
-                .as_ref()
-                .is_none_or(|record| record.notes.kind == Kind::Host);
+            let is_hosts = (record.as_ref()).is_none_or(|record| record.notes.kind == Kind::Host);
             if let Some(record) = record.filter(|_| node.is_held) {
                 self.mark_dirty(&record.name);
                 Object::change(self.tx, record.object(), |object| {
@@ -53,26 +53,19 @@ impl Traversal<'_, '_> {
             return Ok(());
         }
         let (view, mut search, mut changed) = (&**self.tx, IdSearch::default(), Vec::new());
-        let lost = Vec::from_iter(
-            Object::identified(view, self.stack.id)
-                .filter(|object| object.was_lost)
-                .cloned(),
-        );
-        for (object, id) in lost
-            .iter()
-            .filter_map(|object| Some((object, object.physical_id.as_ref()?)))
-        {
-            changed.resize(search.seek(id) + 1, object.last_change.next_action);
+        let lost = Object::identified(view, self.stack.id).filter(|object| object.was_lost);
+        let lost = Vec::from_iter(lost.cloned());
+        for object in &lost {
+            let place = search.seek(object.physical_id.as_ref().unwrap_or(&SmolStr::default()));
+            changed.resize(place + 1, object.last_change.next_action);
         }
         let (mut in_parts, mut outdated) = (Vec::new(), Vec::new());
-        let records = view.lookup(Resource::BY_STACK, &self.stack.id);
-        for object in records.filter_map(|record| Object::get(view, record.object())) {
+        for object in (self.records()).filter_map(|record| Object::get(view, record.object())) {
             let found = search.search(object.inputs.values().filter(|_| object.is_hosts()));
             let latest = |found: &Found, in_parts: &[Option<u64>]| {
                 let own = found.ids.iter().map(|at| changed.get(*at).copied());
-                (own.chain(found.parts.iter().map(|at| *in_parts.get(*at)?)))
-                    .max()
-                    .flatten()
+                let inner = found.parts.iter().map(|at| *in_parts.get(*at)?);
+                own.chain(inner).max().flatten()
             };
             while let Some(part) = search.parts.get(in_parts.len()) {
                 in_parts.push(latest(part, &in_parts));

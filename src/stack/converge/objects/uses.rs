@@ -50,9 +50,8 @@ impl Traversal<'_, '_> {
         let before = UseNode::current(self.tx, &owner.id, Subject::SURROUNDINGS);
         if member.definition.requires.is_empty() {
             // What is inside then uses the surroundings of the next owner up.
-            return self
-                .release_uses(Vec::from_iter(before))
-                .map(|()| before.is_some());
+            self.release_uses(Vec::from_iter(before))?;
+            return Ok(before.is_some());
         }
         let edges = self.edges_of(member, owner)?;
         let added = UseNode::hold(self.tx, &owner.id, Subject::SURROUNDINGS, edges)?;
@@ -73,7 +72,7 @@ impl Traversal<'_, '_> {
     }
 
     fn replace_contents(&mut self, member: &Member, owner: &ResourceId) -> Result<(), Error> {
-        let members = Vec::from_iter(Member::inside(self.tx, member.stack, member.name()).cloned());
+        let members = Vec::from_iter(member.inside(self.tx).cloned());
         let mut edges = Edges::from_iter(surroundings(self.tx, Some(*owner)));
         for inner in members {
             edges.extend(self.node_of(&inner)?.map(|node| (node, Link::Values)));
@@ -90,16 +89,15 @@ impl Traversal<'_, '_> {
         for (name, reads_attribute) in definition.references() {
             let place = definition.requires.binary_search(name).ok();
             if let Some(link) = place.and_then(|at| links.get_mut(at)) {
-                *link = (*link).max(if reads_attribute {
-                    Link::Values
-                } else {
-                    Link::Id
-                });
+                *link = match reads_attribute {
+                    true => Link::Values,
+                    false => Link::Id.max(*link),
+                };
             }
         }
         let mut edges = Edges::from_iter(surroundings(self.tx, record.notes.owner));
         for (name, link) in definition.requires.iter().zip(links) {
-            if let Some(dependency) = Member::of(self.tx, member.stack, name).cloned() {
+            if let Some(dependency) = self.member(name).cloned() {
                 edges.extend(self.node_of(&dependency)?.map(|node| (node, link)));
             }
         }
@@ -108,9 +106,7 @@ impl Traversal<'_, '_> {
 
     /// The node that the users of a member have an edge to. The member's own node must be done.
     fn node_of(&mut self, member: &Member) -> Result<Option<UseId>, Error> {
-        let object = member
-            .serving
-            .and_then(|record| Object::of(self.tx, &record));
+        let object = (member.serving).and_then(|record| Object::of(self.tx, &record));
         let Some((record, object)) = member.serving.zip(object) else {
             return Ok(None);
         };

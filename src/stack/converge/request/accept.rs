@@ -9,7 +9,7 @@ use crate::Error;
 use crate::stack::converge::objects::cover::Stored;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data::Data;
-use crate::stack::model::{Member, Submission, WithheldReason, check_immutable, owned_by};
+use crate::stack::model::WithheldReason;
 use crate::stack::template::{
     Bound, Budget, Cover, History, Identity, Kind, Purpose, Scope, owner_of,
 };
@@ -48,15 +48,11 @@ impl Traversal<'_, '_> {
     pub(crate) fn accept(&mut self, ask: RequestKind<'_>) -> Result<(), Error> {
         use {Operation::*, Progress::*};
 
-        let Phase {
-            operation,
-            progress,
-        } = self.request.state;
-        let verb = ask.verb();
+        let (state, verb) = (self.request.state, ask.verb());
         if !self.request.is_reached() {
             self.reevaluate_policies()?;
         }
-        match (ask, operation, progress) {
+        match (ask, state.operation, state.progress) {
             (RequestKind::Delete(timeout), ..) => self.delete(timeout),
             (RequestKind::Retry, Delete, Failed) => self.delete(self.stack.timeout),
             (_, Delete, _) => Err(self.stack.refuse(verb)),
@@ -66,7 +62,7 @@ impl Traversal<'_, '_> {
             (RequestKind::RollBack, _, Failed) | (RequestKind::Retry, Rollback, Failed) => {
                 self.roll_back(self.request.reason.clone())
             }
-            (RequestKind::Retry, _, Failed) => self.reapply(operation),
+            (RequestKind::Retry, _, Failed) => self.reapply(state.operation),
             (RequestKind::Retry, Rollback, Complete) if self.stack.previous_template.is_some() => {
                 self.undo_rollback()
             }
@@ -89,8 +85,8 @@ impl Traversal<'_, '_> {
             history: &Root { view, stack },
         };
         let bound = spec.template.bind(&given, &scope, &mut budget)?;
-        if let Some(current) = (self.stack.template).and_then(|id| view.peek::<Submission>(&id)) {
-            check_immutable(&current.immutable, &current.parameters, &bound)?;
+        if let Some(current) = self.stack.submission(view) {
+            bound.check_follows(&current.immutable, &current.parameters)?;
         }
         let dormant =
             Root { view, stack }.dormant(&spec.template, &given, &bound, scope, &mut budget)?;
@@ -107,10 +103,7 @@ impl Traversal<'_, '_> {
 
     /// Makes again the request that was rolled back.
     fn undo_rollback(&mut self) -> Result<(), Error> {
-        let operation = self
-            .stack
-            .template
-            .map_or(Operation::Create, |_| Operation::Update);
+        let operation = (self.stack.template).map_or(Operation::Create, |_| Operation::Update);
         self.swap_templates()?;
         self.protect_absent()?;
         self.request.is_counted = false;
@@ -149,14 +142,12 @@ impl Traversal<'_, '_> {
 
     /// Starts to undo the request, or goes on with a rollback that failed.
     pub(crate) fn roll_back(&mut self, reason: SmolStr) -> Result<(), Error> {
-        let id = self.stack.id;
         if !self.request.is_rollback() {
-            let members = owned_by::<Member, _, _>(self.tx, &id);
-            let done = members.filter(|member| !self.pending.contains(self.tx, member.slot));
-            let done: Vec<_> = done.cloned().collect();
+            let done = self.members().filter(|member| !self.is_pending(member));
+            let done = Vec::from_iter(done.cloned());
             self.swap_templates()?;
             for before in done {
-                let now = Member::of(self.tx, id, before.name());
+                let now = self.member(before.name());
                 if now.is_some_and(|now| now.serving == before.serving) {
                     self.moved.insert(self.tx, before.slot);
                 }
@@ -184,13 +175,12 @@ impl Root<'_> {
         budget: &mut Budget,
     ) -> Result<Vec<Cover>, TemplateError> {
         let defined = |name: &SmolStr| {
-            let place = bound
-                .definitions
-                .binary_search_by(|definition| definition.name.cmp(name));
+            let place =
+                (bound.definitions).binary_search_by(|definition| definition.name.cmp(name));
             (bound.definitions.get(place.ok()?)).filter(|definition| definition.kind != Kind::None)
         };
         let mut stored = Stored::default();
-        for record in self.view.lookup(Resource::BY_STACK, &self.stack) {
+        for record in Resource::in_tree(self.view, self.stack) {
             let is_root_owner = record.notes.kind.is_owner() && owner_of(&record.name).is_none();
             if is_root_owner && record.is_live() && defined(&record.name).is_none() {
                 stored.add(self.view, record);

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::Error;
+use crate::stack::action::accept_attributes;
 use crate::stack::converge::entry::operate;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::{Object, Policy, Presence, Stage, accept_attributes};
+use crate::stack::model::{Object, Policy, Presence, Stage};
 use crate::stack::template::Shallow;
-use crate::stack::{Action, DeletionPolicy, ObjectId, Resource, ResourceId, StackError};
+use crate::stack::{DeletionPolicy, ObjectId, Resource, ResourceId, StackError};
 use crate::store::Transaction;
 
 impl Transaction<'_> {
@@ -63,8 +64,7 @@ impl Transaction<'_> {
     /// [`StackError::NoValues`] until its create is reported, and once the record is gone.
     pub fn retain_resource(&mut self, id: &ResourceId) -> Result<(), Error> {
         amend(self, id, |traversal, object| {
-            let queued = Action::queued(traversal.tx, &traversal.stack.id);
-            (traversal.reconsidered).extend(queued.filter_map(|action| action.deletes));
+            traversal.doubt_queued_deletes();
             if traversal.request.is_reached() {
                 traversal.request.run.stage = Stage::Reached;
             }

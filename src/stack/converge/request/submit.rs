@@ -8,8 +8,7 @@ use smol_str::SmolStr;
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::{
-    Census, Member, MemberSlot, Object, Output, Previous, Secret, Submission, TemplateItem,
-    owned_by,
+    Census, Member, MemberSlot, Object, Output, Previous, Submission, TemplateItem, owned_by,
 };
 use crate::stack::template::{Bound, BoundOutput, Cover, Definition, Library, owner_of};
 use crate::stack::{DeletionPolicy, Resource, ResourceId, StackId, TemplateId, data};
@@ -29,7 +28,7 @@ impl Traversal<'_, '_> {
         if old.is_some_and(|old| old.library != library) {
             self.mark_owners_dirty();
         }
-        self.hide(Secret::of(&bound.hidden, &bound.parameters))?;
+        self.hide(bound.secrets())?;
         let submission = Submission {
             id: TemplateId::issue(self.tx)?,
             description: bound.description,
@@ -46,7 +45,7 @@ impl Traversal<'_, '_> {
         data::put(self.tx, submission)?;
         self.protect_absent()?;
         self.set_outputs(bound.outputs)?;
-        self.set_members(&SmolStr::default(), bound.definitions)
+        self.set_members(None, bound.definitions)
     }
 
     /// Makes the empty template the current one.
@@ -54,12 +53,12 @@ impl Traversal<'_, '_> {
         let replaced = self.stack.template.take();
         self.drop_unless_kept(replaced)?;
         self.set_outputs(Vec::new())?;
-        self.set_members(&SmolStr::default(), Vec::new())
+        self.set_members(None, Vec::new())
     }
 
     /// Has every nested stack bound again, since any of them may read what has changed in the library.
     fn mark_owners_dirty(&mut self) {
-        let members = owned_by::<Member, _, _>(self.tx, &self.stack.id);
+        let members = Member::in_tree(self.tx, self.stack.id);
         for owner in members.filter(|member| member.definition.kind.is_owner()) {
             self.dirty.insert(self.tx, owner.slot);
         }
@@ -74,20 +73,14 @@ impl Traversal<'_, '_> {
     pub(crate) fn swap_templates(&mut self) -> Result<(), Error> {
         let stack = &mut self.stack;
         std::mem::swap(&mut stack.template, &mut stack.previous_template);
-        if let Some(current) = stack
-            .template
-            .and_then(|id| self.tx.peek::<Submission>(&id))
-        {
+        if let Some(current) = stack.submission(self.tx) {
             stack.description = current.description.clone();
         }
         Output::swap(self.tx, stack)?;
         for name in Member::swap(self.tx, stack)? {
-            if let Some(member) = Member::of(self.tx, self.stack.id, &name).cloned()
-                && let Some(record) = self.admit(
-                    &member.definition,
-                    member.serving,
-                    owner_of(&name).is_none(),
-                )?
+            let is_in_root = owner_of(&name).is_none();
+            if let Some(member) = self.member(&name).cloned()
+                && let Some(record) = self.admit(&member.definition, member.serving, is_in_root)?
             {
                 self.choose(&member, record)?;
             }
@@ -111,18 +104,16 @@ impl Traversal<'_, '_> {
 
     /// Whether the previous template defines just the resources that the current one does.
     pub(crate) fn templates_agree(&self) -> bool {
-        let differences = owned_by::<Previous<Member>, _, _>(self.tx, &self.stack.id);
+        let mut differences = owned_by::<Previous<Member>, _, _>(self.tx, &self.stack.id);
+        let is_same = |old: &Row<Previous<Member>>| {
+            let new = self.member(&old.name).map(|new| &new.definition);
+            owner_of(&old.name).is_some() || old.part.as_ref().map(|old| &old.definition) == new
+        };
         // Nested stacks follow from their owners and the library, but only once they are opened.
         let is_nested = |member: &Row<Member>| member.definition.kind.is_owner();
         self.stack.previous_template.is_some()
-            && (self.libraries_agree()
-                || !owned_by::<Member, _, _>(self.tx, &self.stack.id).any(is_nested))
-            && differences
-                .filter(|old| owner_of(&old.name).is_none())
-                .all(|old| {
-                    let new = Member::of(self.tx, old.stack, &old.name);
-                    old.part.as_ref().map(|old| &old.definition) == new.map(|new| &new.definition)
-                })
+            && (self.libraries_agree() || !self.members().any(is_nested))
+            && differences.all(is_same)
     }
 
     fn drop_unless_kept(&mut self, template: Option<TemplateId>) -> Result<(), Error> {
@@ -141,55 +132,44 @@ impl Traversal<'_, '_> {
             description: output.description,
             value: output.value,
         });
-        let (stored, is_same) = (
-            owned_by::<Output, _, _>(self.tx, &stack),
-            |old: &Output, new: &Output| old == new,
-        );
-        for change in changes(stored, outputs, |new| &new.name, is_same) {
+        let stored = owned_by::<Output, _, _>(self.tx, &stack);
+        for change in changes(stored, outputs, |new| &new.name, Output::eq) {
             Output::set(self.tx, &self.stack, &change.name, change.new)?;
         }
         Ok(())
     }
 
-    /// Gives one stack of the tree its members. An empty owner stands for the root.
+    /// Gives one stack of the tree its members. The root has no owner.
     pub(crate) fn set_members(
         &mut self,
-        owner: &SmolStr,
+        owner: Option<&Member>,
         definitions: Vec<Definition>,
     ) -> Result<(), Error> {
         let stack = self.stack.id;
         let is_same = |old: &Member, new: &Definition| *old.definition == *new;
-        let changes = changes(
-            Member::of_one_stack(self.tx, stack, owner),
-            definitions,
-            |new| &new.name,
-            is_same,
-        );
+        let changes = match owner {
+            Some(owner) => changes(owner.inside(self.tx), definitions, |new| &new.name, is_same),
+            None => changes(
+                Member::in_root(self.tx, stack),
+                definitions,
+                |new| &new.name,
+                is_same,
+            ),
+        };
         let mut free = None;
         for ItemChange { name, old, new } in changes {
             let Some(definition) = new else {
                 old.iter().try_for_each(|old| self.remove_member(old))?;
                 continue;
             };
-            if old
-                .as_ref()
-                .is_some_and(|old| old.definition.kind != definition.kind)
-            {
-                self.remove_inside(&name)?;
-            }
-            let known = old
-                .as_deref()
-                .or_else(|| Member::previous(self.tx, stack, &name));
-            let (serving, slot) = (
-                known.and_then(|known| known.serving),
-                known.map(|known| known.slot),
-            );
-            let slot = match slot {
-                None if !owner.is_empty() => Some(self.next_slot()),
-                _ => slot.or_else(|| {
-                    free.get_or_insert_with(|| free_slots(self.tx, stack))
-                        .next()
-                }),
+            let mut retyped = (old.iter()).filter(|old| old.definition.kind != definition.kind);
+            retyped.try_for_each(|old| self.remove_inside(old))?;
+            let known = (old.as_deref()).or_else(|| Member::previous(self.tx, stack, &name));
+            let serving = known.and_then(|known| known.serving);
+            let slot = match known {
+                Some(known) => Some(known.slot),
+                None if owner.is_some() => Some(self.next_slot()),
+                None => (free.get_or_insert_with(|| free_slots(self.tx, stack))).next(),
             };
             if let Some(census) = self.request.run.census.as_mut().filter(|_| old.is_none()) {
                 census.members += 1;
@@ -208,9 +188,7 @@ impl Traversal<'_, '_> {
     }
 
     fn remove_member(&mut self, member: &Member) -> Result<(), Error> {
-        if member.definition.kind.is_owner() {
-            self.remove_inside(member.name())?;
-        }
+        self.remove_inside(member)?;
         if let Some(census) = &mut self.request.run.census {
             census.members = census.members.saturating_sub(1);
         }
@@ -219,23 +197,17 @@ impl Traversal<'_, '_> {
         Member::set(self.tx, &self.stack, member.name(), None)
     }
 
-    fn remove_inside(&mut self, owner: &SmolStr) -> Result<(), Error> {
-        let members: Vec<_> = Member::inside(self.tx, self.stack.id, owner)
-            .cloned()
-            .collect();
-        members
-            .iter()
-            .try_for_each(|member| self.remove_member(member))
+    fn remove_inside(&mut self, owner: &Member) -> Result<(), Error> {
+        let members = Vec::from_iter(owner.inside(self.tx).cloned());
+        (members.iter()).try_for_each(|member| self.remove_member(member))
     }
 
     /// It is kept for the traversal, since to look at every member for each nested stack would be quadratic.
     pub(crate) fn census(&mut self) -> &mut Census {
         let (view, stack) = (&*self.tx, self.stack.id);
         self.request.run.census.get_or_insert_with(|| Census {
-            members: owned_by::<Member, _, _>(view, &stack).count(),
-            next_slot: taken_slots(view, stack)
-                .max()
-                .map_or(0, |slot| slot.0.saturating_add(1)),
+            members: Member::in_tree(view, stack).count(),
+            next_slot: (taken_slots(view, stack).max()).map_or(0, |slot| slot.0.saturating_add(1)),
         })
     }
 
@@ -255,9 +227,8 @@ impl Traversal<'_, '_> {
         for stored in Vec::from_iter(Resource::named(self.tx, stack, &definition.name).cloned()) {
             self.raise_secrecy(stored.object(), definition.secrecy)?;
             let object = Object::get(self.tx, stored.object());
-            if object.map_or(stored.resolved(), |object| &object.resource_type)
-                == &definition.resource_type
-            {
+            let resolved = object.map_or(stored.resolved(), |object| &object.resource_type);
+            if *resolved == definition.resource_type {
                 let mut record = Resource::clone(&stored);
                 record.retype(self.tx, definition);
                 self.request.has_new_secrets |= definition.has_secret_type && record != *stored;
@@ -269,7 +240,7 @@ impl Traversal<'_, '_> {
 
     /// Puts in force the policies of the root's resources whose conditions are false.
     pub(super) fn protect_absent(&mut self) -> Result<(), Error> {
-        let template = (self.stack.template).and_then(|id| self.tx.get::<Submission>(&id));
+        let template = self.stack.submission(self.tx).cloned();
         let mut absent = template.iter().flat_map(|template| &template.absent);
         absent.try_for_each(|(path, policy)| self.protect_named(path, Some(*policy)))
     }
@@ -305,16 +276,12 @@ impl Traversal<'_, '_> {
 fn taken_slots(view: &View, stack: StackId) -> impl Iterator<Item = MemberSlot> {
     let previous = owned_by::<Previous<Member>, _, _>(view, &stack);
     let previous = previous.filter_map(|row| Some(row.part.as_ref()?.slot));
-    owned_by::<Member, _, _>(view, &stack)
-        .map(|member| member.slot)
-        .chain(previous)
+    (Member::in_tree(view, stack).map(|member| member.slot)).chain(previous)
 }
 
 fn free_slots(view: &View, stack: StackId) -> impl Iterator<Item = MemberSlot> + use<> {
     let taken: BTreeSet<_> = taken_slots(view, stack).collect();
-    (0..u32::MAX)
-        .map(MemberSlot)
-        .filter(move |slot| !taken.contains(slot))
+    ((0..u32::MAX).map(MemberSlot)).filter(move |slot| !taken.contains(slot))
 }
 
 struct ItemChange<P, N> {

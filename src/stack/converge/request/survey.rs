@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::converge::nested::expansion::{Expander, too_many};
+use crate::stack::converge::nested::expansion::Expander;
 use crate::stack::converge::traversal::{Traversal, failure};
-use crate::stack::model::{Member, NestedStack, Secret};
+use crate::stack::model::{Member, NestedStack};
 use crate::stack::template::{
     Budget, Definition, Foresight, Identity, Kind, Owner, Secrecy, Tolerance, owners_and_values,
 };
@@ -36,11 +36,7 @@ impl Traversal<'_, '_> {
     /// Refuses a tree that is invalid. For one that is valid but sure to fail, it gives the reason.
     pub(super) fn survey(&mut self, budget: Budget) -> Result<Option<SmolStr>, Error> {
         let view = &**self.tx;
-        let members = Vec::from_iter(Member::of_one_stack(
-            view,
-            self.stack.id,
-            &SmolStr::default(),
-        ));
+        let members = Vec::from_iter(Member::in_root(view, self.stack.id));
         let mut survey = Survey {
             view,
             stack: &self.stack,
@@ -53,18 +49,10 @@ impl Traversal<'_, '_> {
             failure: None,
         };
         survey.visit(members.iter().map(|member| &*member.definition), "")?;
-        let Survey {
-            is_complete,
-            secrets,
-            guarding,
-            failure,
-            ..
-        } = survey;
-        self.request.is_counted = is_complete;
+        let (secrets, guarding, failure) = (survey.secrets, survey.guarding, survey.failure);
+        self.request.is_counted = survey.is_complete;
         self.hide(secrets)?;
-        guarding
-            .iter()
-            .try_for_each(|definition| self.guard(definition))?;
+        (guarding.iter()).try_for_each(|definition| self.guard(definition))?;
         Ok(failure)
     }
 }
@@ -77,9 +65,8 @@ impl Survey<'_> {
         file: &str,
     ) -> Result<(), TemplateError> {
         // The faults of a resource that may not exist may never matter, and it may nest for ever.
-        for definition in
-            owners_and_values(definitions.filter(|definition| !definition.is_uncertain))
-        {
+        let certain = definitions.filter(|definition| !definition.is_uncertain);
+        for definition in owners_and_values(certain) {
             let refuse = |fault: TemplateFault| fault.in_resource(&definition.name, file);
             let resolved = self.foresight.resolve(definition, Tolerance::NotReady);
             let resolved = resolved.map_err(|error| refuse(TemplateFault::Unresolvable(error)))?;
@@ -96,51 +83,37 @@ impl Survey<'_> {
     fn visit_owner(&mut self, owner: Owner<'_>) -> Result<(), TemplateError> {
         let (view, path, group) = (self.view, &owner.definition.name, owner.group()?);
         let index_var = group.as_ref().and_then(|group| group.index_var.as_ref());
-        let serving = Member::of(view, self.stack.id, path).and_then(|member| member.serving);
-        let record = serving.and_then(|id| view.peek::<Resource>(&id));
+        let record = Member::of(view, self.stack.id, path).and_then(|member| member.record(view));
         let kept = record.filter(|record| record.is_live() && !record.marked_for_replacement);
-        let nested = kept.and_then(|record| view.peek::<NestedStack>(&record.id));
+        let nested = kept.and_then(|record| Some(&**view.peek::<NestedStack>(&record.id)?));
         let expander = Expander {
             view,
             stack: self.stack,
             owner,
-            nested: nested
-                .map(|nested| &**nested)
-                .filter(|nested| nested.index_var.as_ref() == index_var),
+            nested: nested.filter(|nested| nested.index_var.as_ref() == index_var),
             identity: Identity::UNKNOWN,
         };
         let expansion = expander.expand(group.as_ref(), &mut self.foresight.budget)?;
         let definitions = &expansion.bound.definitions;
-        let certain = definitions
-            .iter()
-            .filter(|inner| !inner.is_uncertain)
-            .count();
+        let certain = (definitions.iter().filter(|inner| !inner.is_uncertain)).count();
         self.is_complete &= !expansion.is_partial && certain == definitions.len();
         self.resources += certain;
         self.has_hidden_count |= group.is_some() && owner.secrecy != Secrecy::None;
         let limit = view.setting::<StackLimits>().resources;
         if self.resources > limit {
-            return Err(
-                too_many(self.resources, limit, self.has_hidden_count).at(TemplateSite::Template)
-            );
+            let fault = TemplateFault::too_many(self.resources, limit, self.has_hidden_count);
+            return Err(fault.at(TemplateSite::Template));
         }
-        if self.failure.is_none() {
-            self.failure =
-                (expansion.refusal.as_ref()).map(|why| failure(ActionKind::Update, path, why));
-        }
-        self.secrets.extend(Secret::of(
-            &expansion.bound.hidden,
-            &expansion.bound.parameters,
-        ));
-        let guards = |inner: &&Definition| {
+        let refusal =
+            (expansion.refusal.as_ref()).map(|why| failure(ActionKind::Update, path, why));
+        self.failure = self.failure.take().or(refusal);
+        self.secrets.extend(expansion.bound.secrets());
+        let is_stored = |path| Resource::named(view, self.stack.id, path).next().is_some();
+        let guards = definitions.iter().filter(|inner| {
             inner.external_id.is_some()
-                || (inner.secrecy != Secrecy::None
-                    && Resource::named(view, self.stack.id, &inner.name)
-                        .next()
-                        .is_some())
-        };
-        self.guarding
-            .extend(definitions.iter().filter(guards).cloned());
+                || (inner.secrecy != Secrecy::None && is_stored(&inner.name))
+        });
+        self.guarding.extend(guards.cloned());
         self.visit(definitions.iter(), owner.shown_file())
     }
 }

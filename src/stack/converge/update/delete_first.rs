@@ -7,7 +7,7 @@ use crate::stack::converge::cleanup::run::TAKEN_OVER;
 use crate::stack::converge::gate::{Fate, Hold};
 use crate::stack::converge::traversal::{Step, Traversal};
 use crate::stack::model::{Member, Object, referred};
-use crate::stack::{Action, ActionKind, Resource, Stack};
+use crate::stack::{Action, ActionKind, Resource};
 use crate::store::{Row, View};
 
 impl Traversal<'_, '_> {
@@ -28,9 +28,7 @@ impl Traversal<'_, '_> {
                 and none whose update was answered so";
             return Ok(Step::Failed(ActionKind::Create, why.into()));
         }
-        self.notes_mut(member.name())
-            .delete_first
-            .extend(in_the_way);
+        (self.notes_mut(member.name()).delete_first).extend(in_the_way);
         self.run_node(member)
     }
 
@@ -41,16 +39,12 @@ impl Traversal<'_, '_> {
             let Some(record) = record.filter(|record| has_object(self.tx, record)) else {
                 continue;
             };
-            if let Some(other) =
-                Action::deleting(self.tx, record.object()).map(|delete| delete.resource)
-            {
-                return Ok(self.block(member, other));
+            if let Some(delete) = Action::deleting(self.tx, record.object()) {
+                return Ok(self.block(member, delete.resource));
             }
             // Whatever this template's policy for the name waited for, it is known now.
-            self.protect(
-                record.object(),
-                Some(member.definition.traits.deletion_policy),
-            )?;
+            let policy = member.definition.traits.deletion_policy;
+            self.protect(record.object(), Some(policy))?;
             let refusal = match self.fate_of(&id)? {
                 Fate::Delete(permit) => return self.queue_delete(&permit).map(|()| Step::Waiting),
                 // A create that failed on a name in use may have reported the object that has the name.
@@ -69,12 +63,7 @@ impl Traversal<'_, '_> {
                 Fate::Hold(Hold::Spared) => {
                     "it is older than the request that is being rolled back".into()
                 }
-                Fate::Hold(Hold::Adopted(by)) => {
-                    format_smolstr!(
-                        "stack {:?} has adopted it",
-                        referred::<Stack>(self.tx, &by)?.name
-                    )
-                }
+                Fate::Hold(Hold::Adopted(by)) => format_smolstr!("stack {by:?} has adopted it"),
                 Fate::Hold(_) => "it serves another name too".into(),
             };
             let why = format!("its object must be deleted first, but {refusal}");

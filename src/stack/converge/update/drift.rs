@@ -14,19 +14,18 @@ impl Traversal<'_, '_> {
         }
         self.request.run.findings = Findings::default();
         self.supersede(Phase::CHECK_IN_PROGRESS, SmolStr::default())?;
-        let records = self.tx.lookup(Resource::BY_STACK, &self.stack.id);
-        (records.cloned().collect::<Vec<_>>().iter()).try_for_each(|record| self.check(record))
+        let records = Vec::from_iter(self.records().cloned());
+        records.iter().try_for_each(|record| self.check(record))
     }
 
     /// Queues a check, if the record has a whole object. A busy one gets it once it is reported.
     pub(crate) fn check(&mut self, record: &Resource) -> Result<(), Error> {
-        let object = Object::get(self.tx, record.object()).cloned();
-        let Some(object) = object.filter(|object| {
-            record.is_created()
-                && !record.is_busy()
-                && object.is_hosts()
-                && object.presence != Presence::Gone
-        }) else {
+        let object = Object::get(self.tx, record.object());
+        let object = object.filter(|object| object.is_hosts() && object.presence != Presence::Gone);
+        let Some(object) = object
+            .filter(|_| record.is_created() && !record.is_busy())
+            .cloned()
+        else {
             return Ok(());
         };
         let mut action = Action::check(self.tx, &self.stack, record, &object)?;
@@ -36,12 +35,12 @@ impl Traversal<'_, '_> {
         self.queue(action)
     }
 
-    pub(crate) fn add_finding(&mut self, finding: SmolStr) {
+    pub(crate) fn add_finding(&mut self, finding: Option<SmolStr>) {
         let findings = &mut self.request.run.findings;
-        if findings.count == 0 {
-            findings.first = finding;
+        findings.count += u64::from(finding.is_some());
+        if let Some(first) = finding.filter(|_| findings.count == 1) {
+            findings.first = first;
         }
-        findings.count += 1;
     }
 
     pub(crate) fn end_check_if_idle(&mut self) -> Result<(), Error> {
@@ -56,10 +55,10 @@ impl Traversal<'_, '_> {
             }
             0 => self.enter(Phase::CHECK_COMPLETE, SmolStr::default()),
             1 => self.enter(Phase::CHECK_FAILED, first),
-            _ => self.enter(
-                Phase::CHECK_FAILED,
-                format_smolstr!("{first} (and {} more)", count - 1),
-            ),
+            _ => {
+                let reason = format_smolstr!("{first} (and {} more)", count - 1);
+                self.enter(Phase::CHECK_FAILED, reason)
+            }
         }
     }
 }

@@ -18,29 +18,25 @@ impl Targets for Traversal<'_, '_> {
         if (self.rehearsal.as_ref()).is_some_and(|rehearsal| rehearsal.unreadable.contains(path)) {
             return None;
         }
-        let record = Member::of(self.tx, self.stack.id, path)?.serving?;
+        let record = self.member(path)?.serving?;
         Some(Object::of(self.tx, &record)?.target(self.tx))
     }
 
     fn members(&self, group: &SmolStr) -> Vec<SmolStr> {
-        let members = Member::inside(self.tx, self.stack.id, group);
+        let members = (self.member(group).into_iter()).flat_map(|group| group.inside(self.tx));
         members.map(|member| member.name().clone()).collect()
     }
 
     fn remembered(&self, owner: &SmolStr, name: &str) -> Option<Reading> {
-        (self.notes(owner).readings.iter())
-            .find(|reading| reading.name == name)
-            .cloned()
+        let notes = self.notes(owner);
+        (notes.readings.iter().find(|reading| reading.name == name)).cloned()
     }
 }
 
 impl Traversal<'_, '_> {
     /// Gives a member's values or, if it cannot have them yet or at all, what becomes of its node.
     pub(super) fn resolve(&mut self, member: &Member) -> Result<Result<Resolved, Step>, Error> {
-        let tolerance = self
-            .rehearsal
-            .as_ref()
-            .map_or(Tolerance::None, |_| Tolerance::NotReady);
+        let tolerance = (self.rehearsal.as_ref()).map_or(Tolerance::None, |_| Tolerance::NotReady);
         let mut resolver = Resolver::new(self.tx.setting(), self, tolerance);
         resolver.budget = self.budget();
         let resolved = resolver.definition(&member.definition);

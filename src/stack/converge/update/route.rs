@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-use crate::stack::model::{Member, NestedStack, Object, Request, Submission, TemplateItem};
+use crate::stack::model::{Member, NestedStack, Object, Request, TemplateItem};
 use crate::stack::template::{Definition, Inputs};
 use crate::stack::{Phase, Resource, ResourceId, Stack};
 use crate::store::{Row, View};
@@ -25,8 +25,7 @@ pub(super) enum Route {
 /// Whether an object has what a definition gives it.
 pub(crate) fn has_inputs(view: &View, stack: &Stack, object: &Object, inputs: &Inputs) -> bool {
     let evaluates = || {
-        let template = stack.template.and_then(|id| view.peek::<Submission>(&id));
-        template.is_some_and(|template| {
+        stack.submission(view).is_some_and(|template| {
             let (library, limits) = (&template.library, view.setting());
             match (object.is_unevaluated, template.is_unevaluated) {
                 (true, false) => object.inputs.evaluate_to(inputs, library, limits),
@@ -59,18 +58,9 @@ impl<'a> Candidates<'a> {
         if records.len() > 1 {
             // A rollback has brought back the members as they were.
             let previous = Member::previous(view, stack, name).filter(|_| !is_rollback);
-            original = previous
-                .unwrap_or(member)
-                .serving
-                .filter(|_| request.run.is_going_back);
-            let serving = records
-                .iter()
-                .find(|record| Some(record.id) == member.serving);
-            let favoured = [
-                original,
-                member.serving,
-                serving.and_then(|record| record.replaces),
-            ];
+            original = (previous.unwrap_or(member).serving).filter(|_| request.run.is_going_back);
+            let replaced = member.record(view).and_then(|record| record.replaces);
+            let favoured = [original, member.serving, replaced];
             records.sort_by_key(|record| {
                 let is_favoured = favoured.map(|id| id == Some(record.id));
                 Reverse((is_favoured, record.replaced_by.is_none(), record.id))
@@ -109,10 +99,7 @@ impl<'a> Candidates<'a> {
         is_equal: impl Fn(&Object) -> bool,
     ) -> Route {
         let is_external = self.definition.external_id.is_some();
-        let open = || {
-            self.eligible()
-                .filter(|(record, _)| !declined.contains(&record.id))
-        };
+        let open = || (self.eligible()).filter(|(record, _)| !declined.contains(&record.id));
         for (record, object) in open() {
             let is_equal = is_external || is_equal(object);
             // The original has the data, so changing it back is preferred to an equal newer object.
@@ -187,12 +174,8 @@ impl<'a> Candidates<'a> {
 
     pub(crate) fn to_replace(&self, declined: &[ResourceId]) -> Option<&'a Row<Resource>> {
         let stored = |id: Option<&ResourceId>| self.view.peek::<Resource>(id?);
-        let started = || {
-            self.records
-                .iter()
-                .copied()
-                .filter(|record| record.state != Phase::INIT_COMPLETE)
-        };
+        let records = || self.records.iter().copied();
+        let started = || records().filter(|record| record.state != Phase::INIT_COMPLETE);
         stored(declined.first())
             .or_else(|| started().find(|record| record.is_created()))
             .or_else(|| started().next())

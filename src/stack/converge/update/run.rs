@@ -5,7 +5,7 @@ use crate::stack::action::{ActionResult, Replaced};
 use crate::stack::converge::host::answer::MISSING;
 use crate::stack::converge::traversal::{Step, Traversal};
 use crate::stack::converge::update::route::{Candidates, Route, has_inputs};
-use crate::stack::model::{MASK, Member, Object, Presence, Submission, referred};
+use crate::stack::model::{MASK, Member, Object, Presence, referred};
 use crate::stack::template::{Kind, Resolved, Secrecy};
 use crate::stack::{Action, ActionId, ActionKind, Phase, Resource, data};
 use crate::store::Row;
@@ -14,10 +14,8 @@ impl Traversal<'_, '_> {
     /// Takes a member whose dependencies are done one step further.
     pub(crate) fn run_node(&mut self, member: &Member) -> Result<Step, Error> {
         let kind = member.definition.kind;
-        if let Some(inside) = kind
-            .is_owner()
-            .then(|| self.notes(member.name()).inside)
-            .flatten()
+        if kind.is_owner()
+            && let Some(inside) = self.notes(member.name()).inside
         {
             return self.resume_nested(member, inside);
         }
@@ -202,16 +200,13 @@ impl Traversal<'_, '_> {
         let mut action = Action::create(self.tx, &self.stack, &record, &definition.resource_type)?;
         if let Some(old) = replaced.filter(|old| old.notes.kind == Kind::Host) {
             let object = Object::get(self.tx, old.object());
-            if old.resource_type == MASK
-                || object.is_some_and(|old| old.secrecy == Secrecy::PhysicalId)
-            {
+            let has_secret_id = object.is_some_and(|old| old.secrecy == Secrecy::PhysicalId);
+            if has_secret_id || old.resource_type == MASK {
                 action.secrecy = Secrecy::Values;
             }
             action.replaces = Some(Box::new(Replaced {
                 resource: old.id,
-                resource_type: object
-                    .map_or(old.resolved(), |old| &old.resource_type)
-                    .clone(),
+                resource_type: (object.map_or(old.resolved(), |old| &old.resource_type)).clone(),
                 physical_id: object.and_then(|old| old.physical_id.clone()),
             }));
         }
@@ -252,8 +247,7 @@ impl Traversal<'_, '_> {
     }
 
     fn is_unevaluated(&self) -> bool {
-        let template = (self.stack.template).and_then(|id| self.tx.peek::<Submission>(&id));
-        template.is_some_and(|template| template.is_unevaluated)
+        (self.stack.submission(self.tx)).is_some_and(|template| template.is_unevaluated)
     }
 
     /// Queues an action that brings a record to a member's definition.

@@ -7,9 +7,9 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::StackId;
-use crate::stack::data::{Data, DataMap};
-use crate::stack::model::{NestedStack, Stack, Submission, owned_by, tables};
-use crate::store::{Index, Record, Transaction, View};
+use crate::stack::model::{NestedStack, Stack, Submission, erase_all, owned_by, tables};
+use crate::stack::template::secrets_of;
+use crate::store::{Index, Transaction, View};
 use crate::text::{REASON_BYTES, cut};
 
 pub(crate) const MASK: &str = "******";
@@ -59,27 +59,12 @@ impl Secret {
         let ids = stack.template.iter().chain(&stack.previous_template);
         let own = ids
             .filter_map(|id| tx.peek::<Submission>(id))
-            .flat_map(|template| Self::of(&template.hidden, &template.parameters));
-        let nested = tx
-            .lookup(NestedStack::WITH_SECRETS, &stack.id)
-            .flat_map(|nested| Self::of(&nested.hidden, &nested.parameters));
+            .flat_map(|template| secrets_of(&template.hidden, &template.parameters));
+        let nested = tx.lookup(NestedStack::WITH_SECRETS, &stack.id);
+        let nested = nested.flat_map(|nested| secrets_of(&nested.hidden, &nested.parameters));
         let kept = BTreeSet::from_iter(own.chain(nested));
         let stale = owned_by::<Self, _, _>(tx, &stack.id).filter(|row| !kept.contains(&row.text));
-        let keys = Vec::from_iter(stale.map(|row| row.key()));
-        (keys.iter()).try_for_each(|key| tx.erase::<Self>(key).map(drop))
-    }
-
-    pub(crate) fn of(hidden: &[SmolStr], parameters: &DataMap) -> BTreeSet<SmolStr> {
-        let mut secrets = BTreeSet::new();
-        for value in hidden.iter().filter_map(|name| parameters.data().get(name)) {
-            value.for_each_leaf(&mut |leaf| match leaf {
-                Data::Bool(_) => {}
-                Data::Text(text) => secrets.extend([text.clone()]),
-                _ => secrets.extend(leaf.as_text().map(SmolStr::from)),
-            });
-        }
-        secrets.remove("");
-        secrets
+        erase_all(tx, stale.cloned().collect())
     }
 
     pub(crate) fn any_in(view: &View, stack: StackId) -> bool {
@@ -136,19 +121,14 @@ fn longest_prefix(view: &View, stack: StackId, mut text: &str) -> usize {
         let up_to_text =
             |(owner, secret): &(StackId, SmolStr)| (*owner, &**secret) <= (stack, text);
         let nearest = view.last_where(Secret::BY_TEXT, up_to_text);
-        let Some(Secret { text: nearest, .. }) =
-            nearest.filter(|row| row.stack == stack).map(|row| &**row)
-        else {
+        let Some(nearest) = (nearest.filter(|row| row.stack == stack)).map(|row| &row.text) else {
             return 0;
         };
         if text.starts_with(nearest.as_str()) {
             return nearest.len();
         }
         // Any secret that `text` starts with sorts before `nearest`, and so starts that too.
-        let shared = text
-            .chars()
-            .zip(nearest.chars())
-            .take_while(|(a, b)| a == b);
+        let shared = (text.chars().zip(nearest.chars())).take_while(|(a, b)| a == b);
         let shared: usize = shared.map(|(character, _)| character.len_utf8()).sum();
         text = text.get(..shared).unwrap_or_default();
     }

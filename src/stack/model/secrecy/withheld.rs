@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use smol_str::{SmolStr, format_smolstr};
 
 use crate::Error;
-use crate::stack::model::{Resource, Stack, StackEvent, is_default, owned_by, tables};
+use crate::stack::model::{Resource, Stack, StackEvent, erase_all, is_default, owned_by, tables};
 use crate::stack::{ResourceId, StackId};
-use crate::store::{Index, Record, Row, Transaction, View};
+use crate::store::{Index, Row, Transaction, View};
 
 /// A host's reason that the event with this sequence number does not show.
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -47,9 +47,7 @@ impl WithheldReason {
         let is_stale =
             |row: &&Row<Self>| tx.peek::<StackEvent>(&(row.stack, row.sequence)).is_none();
         let stale = owned_by::<Self, _, _>(tx, &self.resource).take_while(is_stale);
-        for key in stale.map(|row| row.key()).collect::<Vec<_>>() {
-            tx.erase::<Self>(&key)?;
-        }
+        erase_all(tx, stale.cloned().collect())?;
         tx.write(self)
     }
 
@@ -63,9 +61,7 @@ impl WithheldReason {
         };
         let rows = tx.lookup(Self::BY_STACK, &stack.id);
         let stale = rows.filter(|row| stack.deletion.is_some() || !is_needed(row));
-        let keys: Vec<_> = stale.map(|row| row.key()).collect();
-        keys.iter()
-            .try_for_each(|key| tx.erase::<Self>(key).map(drop))
+        erase_all(tx, stale.cloned().collect())
     }
 }
 

@@ -10,11 +10,9 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::data::{self, Data, DataMap, Holder, holder};
+use crate::stack::data::{self, DataMap, Holder, holder};
 use crate::stack::model::{Stack, owned_by, tables};
-use crate::stack::template::{
-    Bound, Cover, Library, Program, TemplateError, TemplateFault, TemplateSite,
-};
+use crate::stack::template::{Cover, Library, Program};
 use crate::stack::{DeletionPolicy, StackId, TemplateId};
 use crate::store::{Record, Row, Transaction, View};
 
@@ -35,29 +33,6 @@ pub(crate) struct Submission {
     /// The owners that it switches off or maps to nothing, and that had something inside.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) dormant: Vec<Cover>,
-}
-
-/// Refuses a successor that changes a parameter which either calls immutable.
-pub(crate) fn check_immutable(
-    immutable: &[SmolStr],
-    parameters: &DataMap,
-    next: &Bound,
-) -> Result<(), TemplateError> {
-    let (old, new) = (parameters.data(), next.parameters.data());
-    // A boolean that was given for a string may have been stored in lower case.
-    let is_same_flag = |old: &Data, new: &Data| {
-        matches!(
-            (old.as_str().map(|it| &**it), new.as_str().map(|it| &**it)),
-            (Some("true"), Some("True")) | (Some("false"), Some("False"))
-        )
-    };
-    let changed = immutable.iter().chain(&next.immutable).find(|name| {
-        let values = old.get(name).zip(new.get(name));
-        values.is_some_and(|(old, new)| old != new && new.is_known() && !is_same_flag(old, new))
-    });
-    changed.map_or(Ok(()), |name| {
-        Err(TemplateFault::Immutable.at(TemplateSite::Parameter(name.to_string())))
-    })
 }
 
 tables! {
@@ -115,9 +90,7 @@ pub(crate) trait TemplateItem: Record<Key = (StackId, SmolStr)> + Holder + Clone
 
     /// What the previous template has under a name, if that may differ from the current one's.
     fn previous<'a>(view: &'a View, stack: StackId, name: &SmolStr) -> Option<&'a Self> {
-        view.peek::<Previous<Self>>(&(stack, name.clone()))?
-            .part
-            .as_ref()
+        (view.peek::<Previous<Self>>(&(stack, name.clone()))?.part).as_ref()
     }
 }
 

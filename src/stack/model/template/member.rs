@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::stack::data::holder;
-use crate::stack::model::{MemberSlot, TemplateItem, is_default, tables};
+use crate::stack::model::{MemberSlot, Resource, TemplateItem, is_default, owned_by, tables};
 use crate::stack::template::{Definition, owner_of, paths_under};
 use crate::stack::upgrade::fields::StoredRemovals;
 use crate::stack::{ResourceId, StackId};
@@ -42,39 +42,33 @@ impl Member {
             Some((member.definition.resource_type.clone(), id))
         });
 
-    /// The members of an owner's own nested stack, by name.
-    pub(crate) fn inside<'a>(
-        view: &'a View,
-        stack: StackId,
-        owner: &SmolStr,
-    ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
-        view.lookup(Self::BY_OWNER, &(stack, owner.clone()))
+    /// The members of its own nested stack, by name.
+    pub(crate) fn inside<'a>(&self, view: &'a View) -> impl Iterator<Item = &'a Row<Self>> {
+        view.lookup(Self::BY_OWNER, &self.key())
     }
 
-    /// The same, and those of the root for an empty owner.
-    pub(crate) fn of_one_stack<'a>(
-        view: &'a View,
+    /// The members of a tree, by path.
+    pub(crate) fn in_tree(
+        view: &View,
         stack: StackId,
-        owner: &SmolStr,
-    ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
-        let all = owner
-            .is_empty()
-            .then(|| view.prefixed::<Self, _>(|key| &key.0, &stack));
-        let in_root = all
-            .into_iter()
-            .flatten()
-            .filter(|member| owner_of(member.name()).is_none());
-        in_root.chain(Self::inside(view, stack, owner))
+    ) -> impl DoubleEndedIterator<Item = &Row<Self>> {
+        owned_by::<Self, _, _>(view, &stack)
     }
 
-    /// The members beneath an owner, at any depth.
-    pub(crate) fn under<'a>(
-        view: &'a View,
-        stack: StackId,
-        owner: &str,
-    ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
-        let paths = paths_under(owner);
-        view.range::<Self>((stack, paths.start)..(stack, paths.end))
+    /// The members of a tree's root, by name.
+    pub(crate) fn in_root(view: &View, stack: StackId) -> impl Iterator<Item = &Row<Self>> {
+        Self::in_tree(view, stack).filter(|member| owner_of(member.name()).is_none())
+    }
+
+    /// The members beneath it, at any depth.
+    pub(crate) fn under<'a>(&self, view: &'a View) -> impl Iterator<Item = &'a Row<Self>> {
+        let paths = paths_under(self.name());
+        view.range::<Self>((self.stack, paths.start)..(self.stack, paths.end))
+    }
+
+    /// The record that serves it.
+    pub(crate) fn record<'a>(&self, view: &'a View) -> Option<&'a Row<Resource>> {
+        view.peek(&self.serving?)
     }
 
     /// The member whose nested stack a path is in.
@@ -96,10 +90,7 @@ impl Member {
     }
 
     /// The members that depend on it directly, by name.
-    pub(crate) fn dependents<'a>(
-        &self,
-        view: &'a View,
-    ) -> impl Iterator<Item = &'a Row<Self>> + use<'a> {
+    pub(crate) fn dependents<'a>(&self, view: &'a View) -> impl Iterator<Item = &'a Row<Self>> {
         view.lookup(Self::BY_REQUIRED, &self.key())
     }
 

@@ -70,10 +70,7 @@ impl SlotSet {
 
     pub(crate) fn contains(&self, view: &View, slot: MemberSlot) -> bool {
         let (row, word, bit) = slot.place();
-        let words = self
-            .changed
-            .get(&row)
-            .or_else(|| stored(view, self.owner, row));
+        let words = (self.changed.get(&row)).or_else(|| stored(view, self.owner, row));
         words.is_some_and(|words| words[word] & bit != 0)
     }
 
@@ -97,9 +94,7 @@ impl SlotSet {
 
     /// Whether the set was empty when it was last saved.
     pub(crate) fn is_empty(&self, view: &View) -> bool {
-        owned_by::<SlotRow, _, _>(view, &self.owner)
-            .next()
-            .is_none()
+        (owned_by::<SlotRow, _, _>(view, &self.owner).next()).is_none()
     }
 
     pub(crate) fn save(&mut self, tx: &mut Transaction<'_>) -> Result<(), Error> {

@@ -49,22 +49,13 @@ impl<'a> Difference<'a> {
         }
         let metadata = self.differing(&old.metadata, &new.metadata);
         let (old, new) = (&old.traits, &new.traits);
-        let others = [
-            ("metadata", !metadata.is_empty()),
-            ("depends_on", old.depends_on != new.depends_on),
-            ("condition", old.condition != new.condition),
-            (
-                "deletion_policy",
-                old.deletion_policy != new.deletion_policy,
-            ),
-            ("update_policy", old.update_policy != new.update_policy),
-        ];
-        changed.extend(
-            others
-                .into_iter()
-                .filter(|(_, differs)| *differs)
-                .map(|(key, _)| key.into()),
-        );
+        let mut note = |key: &str, differs: bool| changed.extend(differs.then(|| key.into()));
+        note("metadata", !metadata.is_empty());
+        note("depends_on", old.depends_on != new.depends_on);
+        note("condition", old.condition != new.condition);
+        note("update_policy", old.update_policy != new.update_policy);
+        let [old, new] = [old, new].map(|traits| traits.deletion_policy);
+        note("deletion_policy", old != new);
         changed
     }
 
@@ -76,11 +67,7 @@ impl<'a> Difference<'a> {
             (None, Some(Data::Unknown)) => !self.may_omit,
             _ => true,
         };
-        let keys = old
-            .entries()
-            .iter()
-            .chain(new.entries())
-            .map(|(key, _)| key);
+        let keys = (old.entries().iter().chain(new.entries())).map(|(key, _)| key);
         keys.filter(differs).cloned().collect()
     }
 }

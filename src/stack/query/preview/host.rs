@@ -47,16 +47,15 @@ pub(super) fn play(traversal: &mut Traversal<'_, '_>) -> Result<Observed, Error>
 
 impl Observed {
     fn answer(&mut self, traversal: &mut Traversal<'_, '_>, action: &Action) -> Result<(), Error> {
-        let (result, physical_id) = match action.kind() {
-            // A placeholder id, so that dependents show as changed.
-            ActionKind::Create => (
-                ActionResult::Created,
-                Some(format_smolstr!("(new object {})", action.id)),
-            ),
-            ActionKind::Update => (ActionResult::Updated, None),
-            ActionKind::Check => (ActionResult::Checked, None),
-            ActionKind::Delete => (ActionResult::Deleted, None),
+        let result = match action.kind() {
+            ActionKind::Create => ActionResult::Created,
+            ActionKind::Update => ActionResult::Updated,
+            ActionKind::Check => ActionResult::Checked,
+            ActionKind::Delete => ActionResult::Deleted,
         };
+        // A placeholder id, so that dependents show as changed.
+        let is_new = result == ActionResult::Created;
+        let physical_id = is_new.then(|| format_smolstr!("(new object {})", action.id));
         self.has_unknowns |= result != ActionResult::Deleted;
         let answer = Answer {
             result,
@@ -69,9 +68,7 @@ impl Observed {
 
     /// Notes that nobody can tell yet which object will serve a name.
     fn doubt(&mut self, traversal: &mut Traversal<'_, '_>, path: &SmolStr, why: String) {
-        self.verdicts
-            .entry(path.clone())
-            .or_insert((Effect::Unknown, why));
+        (self.verdicts.entry(path.clone())).or_insert((Effect::Unknown, why));
         if let Some(rehearsal) = &mut traversal.rehearsal {
             rehearsal.unreadable.insert(path.clone());
         }
@@ -91,17 +88,12 @@ impl Observed {
                 (traversal.rehearsal.as_ref()).and_then(|rehearsal| rehearsal.awaited.get(path));
             // Any record may turn out to be equal, and would then serve without an update.
             let candidates = Candidates::of(view, &traversal.request, &member);
-            let mut maybe_equal = candidates.eligible().filter(|(record, other)| {
-                difference.from(other).is_empty()
-                    && !(record.id == action.resource && is_stale(record, other))
+            let maybe_equal = candidates.eligible().filter(|(record, other)| {
+                let is_due = record.id == action.resource && is_stale(record, other);
+                awaited.is_some() && !is_due && difference.from(other).is_empty()
             });
-            let first = maybe_equal
-                .next()
-                .filter(|_| awaited.is_some())
-                .map(|(record, _)| record.id);
-            let has_rival =
-                first.is_some_and(|id| id != action.resource || maybe_equal.next().is_some());
-            let verdict = match (first.and(awaited), difference.verdict(object)) {
+            let maybe_equal = Vec::from_iter(maybe_equal.map(|(record, _)| record.id));
+            let verdict = match (maybe_equal.first().and(awaited), difference.verdict(object)) {
                 (Some(awaited), _) => (Effect::Unknown, depends_on(awaited)),
                 (None, Some(verdict)) => verdict,
                 (None, None) if object.is_outdated => {
@@ -109,9 +101,9 @@ impl Observed {
                 }
                 (None, None) => (Effect::Update, "its last update failed".into()),
             };
-            drop(maybe_equal);
+
             drop(candidates);
-            match has_rival {
+            match maybe_equal.iter().any(|id| *id != action.resource) {
                 true => self.doubt(traversal, path, verdict.1),
                 false => drop(self.verdicts.insert(path.clone(), verdict)),
             }

@@ -10,9 +10,9 @@ use super::host::{Observed, depends_on};
 use crate::stack::converge::gate::{self, Fate, Hold};
 use crate::stack::converge::traversal::Rehearsal;
 use crate::stack::converge::{ASSUMED, RETAINED, TAKEN_OVER};
-use crate::stack::model::{Member, Object, Presence, Request, Users, owned_by};
+use crate::stack::model::{Member, Object, Presence, Request, Users};
 use crate::stack::template::{Kind, owners_of};
-use crate::stack::{Operation, Phase, Progress, Resource, ResourceId, Stack};
+use crate::stack::{Operation, Phase, Progress, Resource, ResourceId};
 use crate::store::{Row, View};
 
 /// A stack before a request, and after the request has run to its end.
@@ -28,7 +28,7 @@ impl Outcome<'_> {
     /// One entry for each member and each other record, by path.
     pub(super) fn entries(&self) -> Vec<PreviewEntry> {
         let (stack, mut users) = (self.request.stack, Users::new(self.after));
-        let records = self.before.lookup(Resource::BY_STACK, &stack);
+        let records = Resource::in_tree(self.before, stack);
         let leftovers = records.filter(|record| {
             record.is_live()
                 && record.state != Phase::INIT_COMPLETE
@@ -44,7 +44,7 @@ impl Outcome<'_> {
         }
         let mut entries = Vec::new();
         // A path sorts after its owner's, so this takes the inside of each owner first.
-        for member in owned_by::<Member, _, _>(self.after, &stack).rev() {
+        for member in Member::in_tree(self.after, stack).rev() {
             let (record, (effect, mut reason)) =
                 self.of_member(member, inside.get(member.name().as_str()).copied());
             note_change(&mut inside, member.name(), effect);
@@ -56,9 +56,7 @@ impl Outcome<'_> {
             if matches!(effect, Effect::Update | Effect::Unknown | Effect::Fail) {
                 for reserve in self.reserves(member) {
                     let verdict = (Effect::Unknown, "it may serve the name instead".into());
-                    others
-                        .entry(reserve.id)
-                        .and_modify(|other| other.1 = verdict);
+                    (others.entry(reserve.id)).and_modify(|other| other.1 = verdict);
                 }
             }
             entries.push(PreviewEntry {
@@ -69,51 +67,40 @@ impl Outcome<'_> {
                 reason,
             });
         }
-        entries.extend(others.into_values().map(|(record, (effect, reason))| {
-            PreviewEntry {
+        for (record, (effect, reason)) in others.into_values() {
+            let now = self.after.peek(&record.id).unwrap_or(record);
+            entries.push(PreviewEntry {
                 name: record.name.clone(),
-                resource_type: self
-                    .after
-                    .peek(&record.id)
-                    .unwrap_or(record)
-                    .resource_type
-                    .clone(),
+                resource_type: now.resource_type.clone(),
                 resource: Some(record.id),
                 effect,
                 reason,
-            }
-        }));
+            });
+        }
         entries.sort_by(|a, b| a.name.split('/').cmp(b.name.split('/')));
         entries
     }
 
     fn type_of(&self, member: &Member) -> SmolStr {
-        let record = member
-            .serving
-            .and_then(|id| self.after.get::<Resource>(&id));
-        let mut record = record.map(|record| Resource::clone(&record));
-        if let Some(record) = record
-            .as_mut()
-            .filter(|_| !member.definition.resource_type.is_empty())
-        {
+        let Some(mut record) = member.record(self.after).map(|row| Resource::clone(row)) else {
+            return SmolStr::default();
+        };
+        if !member.definition.resource_type.is_empty() {
             record.retype(self.after, &member.definition);
         }
-        record
-            .map(|record| record.resource_type)
-            .unwrap_or_default()
+        record.resource_type
     }
 
     /// The other records that could serve a name of the host's.
     fn reserves(&self, member: &Member) -> impl Iterator<Item = &Row<Resource>> {
         let definition = &member.definition;
         Resource::named(self.before, member.stack, member.name()).filter(move |record| {
-            let object = Object::get(self.before, record.object());
-            (definition.is_uncertain
-                || object.is_some_and(|object| {
-                    object.is_hosts() && object.resource_type == definition.resource_type
-                }))
-                && ((record.is_created() && !record.missing)
-                    || record.state == Phase::CREATE_IN_PROGRESS)
+            let object = Object::get(self.before, record.object()).filter(|old| old.is_hosts());
+            let fits =
+                object.is_some_and(|object| object.resource_type == definition.resource_type);
+            let is_whole = record.is_created() && !record.missing;
+            (fits || definition.is_uncertain)
+                && (is_whole || record.state == Phase::CREATE_IN_PROGRESS)
         })
     }
 
@@ -129,9 +116,7 @@ impl Outcome<'_> {
         inside: Option<Effect>,
     ) -> (Option<&Row<Resource>>, Verdict) {
         let (path, definition) = (member.name(), &member.definition);
-        let old = member
-            .serving
-            .and_then(|id| self.before.peek::<Resource>(&id));
+        let old = member.record(self.before);
         if let Some(why) = self.rehearsal.failures.get(path) {
             return (old, (Effect::Fail, why.clone()));
         }
@@ -172,9 +157,7 @@ impl Outcome<'_> {
     ) -> (Option<&'r Row<Resource>>, Verdict) {
         let definition = &member.definition;
         let make = (definition.external_id.as_ref()).map_or(Effect::Create, |_| Effect::Adopt);
-        let new = member
-            .serving
-            .and_then(|id| self.after.peek::<Resource>(&id));
+        let new = member.record(self.after);
         let old = new.and_then(|new| self.before.peek::<Resource>(&new.replaces?));
         let Some((new, old)) = new.zip(old.filter(|old| old.is_live() && !old.is_busy())) else {
             return (unstarted, (make, String::new()));
@@ -224,15 +207,10 @@ impl Outcome<'_> {
             ASSUMED => (Effect::Retain, "its deletion_policy cannot be evaluated"),
             RETAINED => (Effect::Retain, why),
             TAKEN_OVER if object.is_some_and(|object| object.presence != Presence::Gone) => {
-                let is_sure = !Resource::of_object(self.after, record.object()).any(is_doubted);
-                (
-                    if is_sure {
-                        Effect::Retain
-                    } else {
-                        Effect::Unknown
-                    },
-                    TAKEN_OVER,
-                )
+                match Resource::of_object(self.after, record.object()).any(is_doubted) {
+                    true => (Effect::Unknown, TAKEN_OVER),
+                    false => (Effect::Retain, TAKEN_OVER),
+                }
             }
             // An object that the rollback turns out to spare would keep what it uses.
             _ if self.request.is_rollback()
@@ -248,41 +226,38 @@ impl Outcome<'_> {
 
     fn of_held(&self, record: &Row<Resource>, users: &mut Users<'_>) -> Verdict {
         let view = self.after;
-        let why = match gate::fate(view, self.request, record) {
+        let is_delete = self.request.state.operation == Operation::Delete;
+        // A member that was passed over still has its old uses.
+        let kept = match self.rehearsal.unreadable.is_empty() {
+            true => Effect::Keep,
+            false => Effect::Unknown,
+        };
+        match gate::fate(view, self.request, record) {
             Fate::Hold(Hold::Spared) => {
-                return (
-                    Effect::Keep,
-                    "it is older than the request that is rolled back".into(),
-                );
+                let why = "it is older than the request that is rolled back";
+                (Effect::Keep, why.into())
             }
             Fate::Hold(Hold::Adopted(by)) => {
-                let name = view.peek::<Stack>(&by).map_or("", |stack| &stack.name);
-                let fails = self.request.state.operation == Operation::Delete;
-                return (
-                    if fails { Effect::Fail } else { Effect::Keep },
-                    format!("stack {name:?} has adopted it"),
-                );
+                let effect = if is_delete {
+                    Effect::Fail
+                } else {
+                    Effect::Keep
+                };
+                (effect, format!("stack {by:?} has adopted it"))
             }
-            Fate::Hold(Hold::Contents) => "an object in its nested stack stays".into(),
-            _ => match (
-                users.find(record, |user| user.is_serving(view)),
-                users.find(record, |_| true),
-            ) {
-                (Some(user), _) => format!("{:?} holds its id", user.name),
-                (None, Some(user)) => format!("an object of {:?} that stays may use it", user.name),
-                (None, None) => "an object that stays may use it".into(),
-            },
-        };
-        // A member that was passed over still has its old uses.
-        let is_sure = self.rehearsal.unreadable.is_empty();
-        (
-            if is_sure {
-                Effect::Keep
-            } else {
-                Effect::Unknown
-            },
-            why,
-        )
+            Fate::Hold(Hold::Contents) => (kept, "an object in its nested stack stays".into()),
+            _ => {
+                let serving = users.find(record, |user| user.is_serving(view));
+                let why = match (serving, users.find(record, |_| true)) {
+                    (Some(user), _) => format!("{:?} holds its id", user.name),
+                    (_, Some(user)) => {
+                        format!("an object of {:?} that stays may use it", user.name)
+                    }
+                    _ => "an object that stays may use it".into(),
+                };
+                (kept, why)
+            }
+        }
     }
 }
 

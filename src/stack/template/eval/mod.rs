@@ -7,6 +7,7 @@ mod contents;
 mod cover;
 mod definition;
 mod evaluator;
+mod guarded;
 mod library;
 mod order;
 pub(crate) mod owned;
@@ -23,6 +24,7 @@ pub(crate) use cover::Cover;
 pub(crate) use definition::{
     BoundOutput, Definition, Inputs, Kind, PropertyMap, Secrecy, Served, Traits,
 };
+pub(crate) use guarded::secrets_of;
 pub(crate) use library::Library;
 pub(crate) use order::{cycles, flood, post_order};
 pub(crate) use parameters::PROJECT_ID;

@@ -1,14 +1,35 @@
 //! Binding the stack that a resource owns.
 
+use std::collections::BTreeSet;
+
 use smol_str::SmolStr;
 
 use super::group::Group;
 use crate::stack::template::eval::owned::{member_in, name_of, owner_of, path_in};
-use crate::stack::template::eval::{Bound, Kind, Owner, Scope};
+use crate::stack::template::eval::{Bound, Cover, Kind, Owner, Scope};
 use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::{TemplateError, TemplateFault, TemplateSite};
 
 impl Scope<'_> {
+    /// What an owner's nested stack would define for the `names` that it has stored, of which `owners`
+    /// have nested stacks themselves.
+    pub(crate) fn covers_nested(
+        &self,
+        owner: Owner<'_>,
+        names: &BTreeSet<SmolStr>,
+        owners: &[SmolStr],
+        budget: &mut Budget,
+    ) -> Result<Vec<Cover>, TemplateError> {
+        if owner.definition.kind == Kind::Template {
+            let template = self.library.template(&self.file().into(), self.limits)?;
+            return template.covers(owner.inputs.properties.data(), self, names, budget);
+        }
+        let Some(group) = Group::of_member_definition(owner.inputs) else {
+            return Ok(Vec::new());
+        };
+        (group.members(owners, owner, self, budget)).map_err(|fault| self.refuse(fault))
+    }
+
     /// `group` has the names of its members, if the owner is one.
     pub(crate) fn bind_nested(
         &self,
@@ -29,8 +50,8 @@ impl Scope<'_> {
             },
             None => {
                 let template = self.library.template(&self.file().into(), self.limits);
-                let bound =
-                    template.and_then(|it| it.bind(owner.inputs.properties.data(), self, budget));
+                let bound = template
+                    .and_then(|file| file.bind(owner.inputs.properties.data(), self, budget));
                 bound.map_err(|error| error.within(owner.shown_file(), self.path()))?
             }
         };
@@ -74,6 +95,14 @@ impl<'a> Owner<'a> {
 }
 
 impl TemplateFault {
+    /// Refuses a number of resources, and shows it unless it may come from a hidden parameter.
+    pub(crate) fn too_many(count: usize, limit: usize, may_be_hidden: bool) -> Self {
+        match may_be_hidden {
+            true => Self::TooManyToShow { limit },
+            false => Self::TooManyResources { count, limit },
+        }
+    }
+
     /// At the resource with this path, which is declared in `file`.
     pub(crate) fn in_resource(self, path: &str, file: &str) -> TemplateError {
         self.at(TemplateSite::Resource(name_of(path).into()))

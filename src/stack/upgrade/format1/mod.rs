@@ -5,8 +5,6 @@ pub(super) mod rows;
 
 use std::collections::BTreeSet;
 
-use smol_str::SmolStr;
-
 pub(super) use convert::convert;
 
 use crate::Error;
@@ -29,11 +27,8 @@ pub(super) fn resume(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     let running =
         running.filter(|action| action.traversal == own && action.kind() != ActionKind::Delete);
     let running = BTreeSet::from_iter(running.map(|action| &action.name));
-    let root = SmolStr::default();
-    let unblocked = traversal.unblocked(&root);
-    traversal.ready = (unblocked
-        .filter(|member| !running.contains(member.name()))
-        .cloned())
-    .collect();
+    let members = Member::in_root(traversal.tx, id).filter(|member| traversal.is_ready(member));
+    let idle = members.filter(|member| !running.contains(member.name()));
+    traversal.ready = idle.cloned().collect();
     Ok(())
 }

@@ -127,8 +127,10 @@ fn complete(
     owner: &SmolStr,
     settle: &mut dyn FnMut(&SmolStr),
 ) -> Result<(), Error> {
-    let members =
-        Vec::from_iter(Member::of_one_stack(traversal.tx, traversal.stack.id, owner).cloned());
+    let members = match traversal.member(owner) {
+        Some(owner) => Vec::from_iter(owner.inside(traversal.tx).cloned()),
+        None => Vec::from_iter(Member::in_root(traversal.tx, traversal.stack.id).cloned()),
+    };
     let place = |name: &SmolStr| {
         members
             .binary_search_by(|member| member.name().cmp(name))
