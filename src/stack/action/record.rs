@@ -142,6 +142,16 @@ impl Action {
 
     const DELETING: Index<Self, ObjectId> = Index::optional("deleting", |action| action.deletes);
 
+    /// The deletes in flight, by the type and id of their objects.
+    pub(crate) const REMOVING: Index<Self, (SmolStr, SmolStr)> =
+        Index::optional("removing", |action| {
+            let id = action
+                .claimed_at
+                .and(action.deletes)
+                .and(action.physical_id.as_ref())?;
+            Some((action.resource_type.clone(), id.clone()))
+        });
+
     /// Its id, to report with and to use as an idempotency key.
     #[must_use]
     pub fn id(&self) -> &ActionId {
@@ -325,7 +335,8 @@ impl Record for Action {
             .add(Self::RETRYING)
             .add(Self::IN_FLIGHT)
             .add(Self::CREATING)
-            .add(Self::DELETING);
+            .add(Self::DELETING)
+            .add(Self::REMOVING);
     }
 
     fn redacted(&self) -> Option<Self> {

@@ -8,7 +8,9 @@ use crate::Error;
 use crate::stack::action::queue;
 use crate::stack::converge::cleanup::purge;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::{Object, PAUSE, Presence, Run, Secret, UpdateNode, owned_by};
+use crate::stack::model::{
+    NestedStack, Object, PAUSE, Presence, Run, Secret, UpdateNode, owned_by,
+};
 use crate::stack::{Operation, Phase, Progress, Resource, StackEvent, data};
 use crate::store::Record;
 use crate::work::Period;
@@ -126,6 +128,12 @@ impl Traversal<'_, '_> {
         for node in Vec::from_iter(owned_by::<UpdateNode, _, _>(self.tx, &self.stack.id).cloned()) {
             if let Some(pause) = node.pause() {
                 self.tx.set_due(PAUSE, &pause.group.to_smolstr(), None)?;
+            }
+            let batches = node.notes.inside.and_then(|inside| inside.batches);
+            if batches.is_some_and(|batches| batches.owes_pause())
+                && let Some(group) = self.member(&node.name).and_then(|group| group.serving)
+            {
+                (self.tx).modify(&group, |group: &mut NestedStack| group.owes_pause = true)?;
             }
             data::remove::<UpdateNode>(self.tx, &node.key())?;
         }

@@ -40,6 +40,9 @@ pub(crate) struct NestedStack {
     /// no rollback can undo the template.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) proposed: Option<Removals>,
+    /// Whether a request was stopped between a batch that issued an action and the end of its pause.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) owes_pause: bool,
 }
 
 /// The names that a group does not use.

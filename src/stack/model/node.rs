@@ -79,6 +79,8 @@ pub(crate) struct Batches {
     pub(crate) pause_time: Duration,
     /// Whether the batch that is running has issued an action.
     pub(crate) has_acted: bool,
+    /// When the last batch of an earlier request ended, if its pause is still owed.
+    pub(crate) owed_since: Option<Timestamp>,
     pub(crate) pause: Option<Pause>,
 }
 
@@ -120,3 +122,9 @@ tables! {
 
 holder!(UpdateNode: notes);
 holder!(Notes: readings);
+
+impl Batches {
+    pub(crate) fn owes_pause(&self) -> bool {
+        self.has_acted || self.pause.is_some() || self.owed_since.is_some()
+    }
+}

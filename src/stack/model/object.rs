@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::data::{self, Data, DataMap, holder};
+use crate::stack::data::{self, Data, DataMap, holder, is_small_number};
 use crate::stack::model::{NestedStack, Resource, is_default};
 use crate::stack::template::{AttributesRead, Inputs, Kind, Secrecy, Target};
 use crate::stack::{Action, ActionId, DeletionPolicy, ObjectId, ResourceId, StackId, TemplateId};
@@ -88,8 +88,12 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
-    /// The value of `set_in` for a `Retain` that the host has asked for, which no template takes away.
-    pub(crate) const BY_HOST: u64 = u64::MAX;
+    /// A `Retain` that the host has asked for, which no template takes away.
+    pub(crate) const BY_HOST: Self = Self {
+        value: DeletionPolicy::Retain,
+        set_in: u64::MAX,
+        undecided_in: None,
+    };
 
     /// The policy that protects at least as well as both.
     pub(crate) fn or_safer(self, other: Self) -> Self {
@@ -98,6 +102,10 @@ impl Policy {
             set_in: self.set_in.max(other.set_in),
             undecided_in: self.undecided_in.or(other.undecided_in),
         }
+    }
+
+    pub(crate) fn is_by_host(self) -> bool {
+        self.set_in == Self::BY_HOST.set_in
     }
 
     pub(crate) fn in_force(self) -> DeletionPolicy {
@@ -221,6 +229,11 @@ impl Object {
         };
         change(&mut object);
         data::put(tx, object)
+    }
+
+    /// The id by which a removal list can name it. A nested stack whose id is a small number has none.
+    pub(crate) fn listable_id(&self) -> Option<&SmolStr> {
+        (self.physical_id.as_ref()).filter(|id| !(self.kind.is_owner() && is_small_number(id)))
     }
 
     pub(crate) fn is_hosts(&self) -> bool {

@@ -28,9 +28,9 @@ pub use graph::{Graph, GraphResource};
 
 pub(crate) use eval::owned::{ID_OUTPUT, name_of, owner_of, owners_of, path_in, paths_under};
 pub(crate) use eval::{
-    Bound, BoundOutput, Cover, Definition, History, Identity, Inputs, Kind, Library, Owner,
-    Program, PropertyMap, Purpose, Reading, Resolved, Resolver, Scope, Secrecy, Served, Target,
-    Targets, Tolerance, Traits, cycles, flood, post_order, secrets_of,
+    Bound, BoundOutput, Cover, Covers, Definition, History, Identity, Inputs, Kind, Library, Owner,
+    Program, PropertyMap, Purpose, Reading, Resolved, Resolver, Scope, Secrecy, Served, Stored,
+    Target, Targets, Tolerance, Traits, cycles, flood, post_order, secrets_of,
 };
 pub(crate) use footprint::Budget;
 pub(crate) use tree::{File, Files, Foresight, Group, Pace, owners_and_values, value_attributes};

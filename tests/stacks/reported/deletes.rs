@@ -192,3 +192,32 @@ fn a_delete_that_an_adopted_object_stopped_completes_once_that_object_is_retaine
         );
     }
 }
+
+#[test]
+fn an_object_is_held_from_the_moment_that_a_nested_adoption_of_it_is_accepted() {
+    let mut world = World::created(spec(json!({"A": {}})));
+    let waiting = spec(json!({"slow": {}, "C": {"type": "c.yaml", "depends_on": "slow"}}));
+    let adopting = waiting.file("c.yaml", child(json!({"A": {"external_id": "A-1"}})));
+    let other = (world.state).transact(|tx| tx.create_stack("borrower", adopting));
+    assert_eq!(world.delete().phase(), Phase::DELETE_FAILED);
+    assert!(world.reason().contains("borrower"), "{}", world.reason());
+
+    (world.state.transact(|tx| tx.delete_stack(&other.unwrap()))).unwrap();
+    assert_eq!(world.delete().run(), ["delete A-1"]);
+}
+
+#[test]
+fn an_object_that_another_stack_is_deleting_cannot_be_adopted() {
+    let mut world = World::created(spec(json!({"A": {}})));
+    world.delete().claim(1);
+    let other = adopt(&mut world, "A-1");
+    let other = world.state.snapshot().stack(&other).unwrap();
+    assert_eq!(other.state(), Phase::CREATE_FAILED);
+    assert!(
+        other
+            .reason()
+            .ends_with(r#"stack "test" is deleting its object"#),
+        "{}",
+        other.reason()
+    );
+}

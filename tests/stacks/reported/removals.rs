@@ -136,3 +136,35 @@ fn a_group_does_not_give_the_id_of_a_member_that_was_deleted_first() {
     let refs = world.state.snapshot().output(&world.stack, "refs");
     assert!(!format!("{refs:?}").contains("G/0-1"), "{refs:?}");
 }
+
+#[test]
+fn a_removed_member_can_be_listed_by_its_id_in_the_place_of_its_name() {
+    let only = |entry: &str| {
+        let mut more = removing(json!([entry]));
+        more["removal_policies_mode"] = "update".into();
+        things(3, more)
+    };
+    let mut world = World::created(things(4, json!({})));
+    assert_eq!(world.update(only("1")).run(), ["delete G/1-1"]);
+    assert_eq!(world.update(only("G/1-1")).run(), NOTHING);
+    assert_eq!(world.phase(), Phase::UPDATE_COMPLETE);
+}
+
+#[test]
+fn an_entry_that_only_a_cancelled_request_has_listed_does_not_let_a_group_shrink() {
+    let mut world = World::created(things(4, json!({})));
+    world.update(things(5, removing(json!(["typo"])))).cancel();
+    assert_stopped(&mut world, things(3, removing(json!(["typo"]))));
+}
+
+#[test]
+fn a_retry_after_a_rollback_removes_the_members_that_its_list_meant() {
+    let mut world = World::created(things(4, json!({})));
+    world.update(things(2, removing(json!(["G/0-1", "G/1-1"]))));
+    world.run_failing("delete G/1-1").roll_back().run();
+    world.retry().run();
+    assert_eq!(
+        (world.phase(), world.alive()),
+        (Phase::UPDATE_COMPLETE, vec!["G/2-1", "G/3-1"])
+    );
+}

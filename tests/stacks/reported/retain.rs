@@ -122,3 +122,68 @@ fn a_request_that_adds_a_nested_retain_withdraws_a_queued_delete_first() {
     (world.update(app(2, given_policy()))).answer("update C/A-1", Outcome::delete_first());
     assert_eq!((world.run(), world.phase()), (vec![], Phase::UPDATE_FAILED));
 }
+
+/// Members in which the policy of `C/A` is an output of the nested stack `settings`.
+fn configured(root: Value, policy: &str) -> StackSpec {
+    let settings =
+        json!({"heat_template_version": "2021-04-16", "outputs": {"out": {"value": policy}}});
+    let member = child(json!({
+        "A": {"type": "settings.yaml"},
+        "C": {"type": "c.yaml", "p": out_of("A")},
+    }));
+    (spec(root).file("member.yaml", member))
+        .file("settings.yaml", settings.to_string())
+        .file("c.yaml", volume(given_policy()))
+}
+
+#[test]
+fn a_policy_from_a_nested_stacks_output_is_the_one_that_the_request_gives() {
+    let members =
+        |count: u32| json!({"G": group_of(count, json!({"type": "member.yaml"}), json!({}))});
+    let off =
+        json!({"G": group_of(2, json!({"type": "member.yaml"}), json!({"condition": false}))});
+    let mut late = members(2);
+    (late["X"], late["G"]["depends_on"]) = (json!({}), json!("X"));
+    for root in [members(1), off, late] {
+        for (policy, kept) in [
+            ("Retain", vec!["G/0/C/A-1", "G/1/C/A-1"]),
+            ("Delete", vec![]),
+        ] {
+            let mut world = World::created(configured(members(2), "Delete"));
+            world.update(configured(root.clone(), policy));
+            match root.get("X") {
+                Some(_) => _ = world.run_failing("create X-1"),
+                None => _ = world.run(),
+            }
+            world.delete().run();
+            assert_eq!(world.alive(), kept, "{root}");
+        }
+    }
+}
+
+#[test]
+fn what_the_host_has_retained_with_an_owner_stays_retained_when_the_owner_is_renamed() {
+    let named =
+        |name: &str| spec(json!({name: {"type": "c.yaml"}})).file("c.yaml", volume("Delete"));
+    let mut world = World::created(named("C"));
+    let owner = world.state.snapshot().resource(&world.stack, "C").unwrap();
+    (world.request(|tx, _| tx.retain_resource(owner.id()))).unwrap();
+    (world.update(named("D"))).answer("create D/A-1", Outcome::created("C/A-1"));
+    assert_eq!(world.delete().run(), NOTHING);
+    assert_eq!(world.phase(), Phase::DELETE_COMPLETE);
+}
+
+#[test]
+fn retaining_an_owner_withdraws_the_queued_deletes_inside_it() {
+    let mut world = World::created(owner(true, "Delete"));
+    let owner = world.state.snapshot().resource(&world.stack, "C").unwrap();
+    (world
+        .delete()
+        .request(|tx, _| tx.retain_resource(owner.id())))
+    .unwrap();
+    assert!(!world.state.snapshot().has_actions_to_claim());
+    assert_eq!(
+        (world.phase(), world.alive()),
+        (Phase::DELETE_COMPLETE, vec!["C/A-1"])
+    );
+}

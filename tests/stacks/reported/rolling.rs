@@ -108,3 +108,26 @@ fn a_cancel_ends_a_pause() {
     world.wait(30);
     assert_eq!((world.run(), world.phase()), (vec![], Phase::UPDATE_FAILED));
 }
+
+#[test]
+fn a_new_request_does_not_cut_a_pause_short() {
+    let paused = |v| rolling(v, json!({"pause_time": 30}));
+    let mut world = World::created(paused(1));
+    world.update(paused(2)).claim(1);
+    // It is superseded while its batch runs, then during the pause, and then it is cancelled.
+    assert_eq!(world.update(paused(2)).run(), ["update G/0-1"]);
+    world.wait(10);
+    assert_eq!(world.update(paused(2)).run(), NOTHING);
+    world.wait(10);
+    assert_eq!(world.cancel().retry().run(), NOTHING);
+    world.wait(10);
+    assert_eq!(world.run(), ["update G/1-1"]);
+}
+
+#[test]
+fn a_member_that_is_out_of_service_is_mended_without_a_pause() {
+    let paused = |v| rolling(v, json!({"pause_time": 30}));
+    let mut world = World::created(paused(1));
+    world.update(paused(2)).run_failing("update G/0-1");
+    assert_eq!(world.roll_back().run(), ["update G/0-1"]);
+}

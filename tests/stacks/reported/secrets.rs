@@ -150,3 +150,37 @@ fn a_failures_summary_shows_where_its_reason_is_withheld() {
         Some("no host takes HUNTER2")
     );
 }
+
+#[test]
+fn a_nested_parameter_is_hidden_also_in_what_the_same_request_removes() {
+    let request = |is_hidden: bool, count: u32, is_on: bool| {
+        let file = json!({
+            "heat_template_version": "2021-04-16",
+            "parameters": {"secret": {"type": "string", "hidden": is_hidden}},
+            "resources": {"A": {"type": "Thing", "properties": {"v": secret()}}},
+        });
+        let member = json!({"type": "c.yaml", "properties": {"secret": "hunter2-%index%"}});
+        let group = group_of(count, member, json!({"condition": is_on}));
+        spec(json!({"G": group})).file("c.yaml", file.to_string())
+    };
+    for (count, is_on) in [(1, true), (2, false)] {
+        let mut world = World::creating(request(false, 2, true));
+        for (index, create) in world.claim(2).iter().enumerate() {
+            world.report(create, Outcome::created(format!("hunter2-{index}")));
+        }
+        world.update(request(true, count, is_on));
+        assert_hidden(&world, "hunter2");
+        let delete = world.claim(1).remove(0);
+        world.report(&delete, Outcome::failed("HUNTER2 is in use"));
+        assert_hidden(&world, "HUNTER2");
+    }
+}
+
+#[test]
+fn the_old_value_of_a_parameter_is_hidden_with_the_new_one() {
+    let resources = || json!({"A": {"v": secret()}});
+    let mut world = World::creating(with_secret("hunter2", false, resources()));
+    world.answer("create A-1", Outcome::created("db-hunter2"));
+    world.update(with_secret("another", true, resources()));
+    assert_hidden(&world, "hunter2");
+}

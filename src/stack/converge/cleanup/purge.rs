@@ -35,15 +35,19 @@ pub(crate) fn records(tx: &mut Transaction<'_>, stack: StackId) -> Result<(), Er
     (unlisted.iter()).try_for_each(|id| data::remove::<Object>(tx, &id.0).map(drop))
 }
 
-/// Keeps the id of a replaced member of a group, and forgets the ids of a member that has left.
+/// Keeps the id of a group's member that is replaced or removed, and forgets the ids of one that a
+/// smaller count has left out.
 fn remember_member_id(tx: &mut Transaction<'_>, record: &Resource) -> Result<(), Error> {
-    let Some(group) = record.group(tx) else {
+    let Some(group) = record.group(tx).and_then(|id| tx.peek::<NestedStack>(&id)) else {
         return Ok(());
     };
-    if !Resource::named(tx, record.stack, &record.name).any(|new| new.notes.owner == Some(group)) {
+    let (is_removed, group) = (group.removals().names.contains(record.name()), group.owner);
+    let is_successor = |new: &Row<Resource>| new.notes.owner == Some(group);
+    if !is_removed && !Resource::named(tx, record.stack, &record.name).any(is_successor) {
         return (tx.erase::<MemberIds>(&(group, record.name().into()))).map(drop);
     }
-    let id = Object::get(tx, record.object()).and_then(|object| object.physical_id.clone());
+
+    let id = Object::get(tx, record.object()).and_then(|object| object.listable_id().cloned());
     id.map_or(Ok(()), |id| MemberIds::add(tx, group, record.name(), id))
 }
 

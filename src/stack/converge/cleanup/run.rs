@@ -10,7 +10,7 @@ use crate::stack::action::queue;
 use crate::stack::converge::gate::{self, Certainty, Fate, Hold, Permit};
 use crate::stack::converge::traversal::{Traversal, failure};
 use crate::stack::model::{Creating, Member, Object, Presence, Stage, Users, referred, short};
-use crate::stack::template::Kind;
+use crate::stack::template::{Kind, Secrecy};
 use crate::stack::{
     Action, ActionKind, DeletionPolicy, ObjectId, Operation, Phase, Resource, ResourceId, data,
 };
@@ -68,6 +68,12 @@ impl Traversal<'_, '_> {
         self.request.run.stage = self.request.run.stage.max(Stage::Deleting);
         self.request.run.creating.clear();
         let mut leftovers = self.leftovers();
+        if mem::take(&mut self.request.has_secret_leftovers) {
+            (leftovers.iter())
+                .try_for_each(|record| self.raise_secrecy(record.object(), Secrecy::Values))?;
+            self.conceal()?;
+            leftovers = self.leftovers();
+        }
         if leftovers.is_empty() {
             return Ok(leftovers);
         }
@@ -79,7 +85,8 @@ impl Traversal<'_, '_> {
         self.hold_spelled_out_ids(&leftovers)?;
         self.note_creates_in_flight();
         (self.released).extend(leftovers.iter().map(|record| record.object()));
-        self.doubt_queued_deletes();
+        let queued = Action::queued(self.tx, &self.stack.id);
+        (self.reconsidered).extend(queued.filter_map(|action| action.deletes));
         self.reconsider_deletes().map(|()| leftovers)
     }
 
@@ -102,6 +109,15 @@ impl Traversal<'_, '_> {
             self.mark_object_dirty(id);
             let object = referred::<Object>(self.tx, &id.0)?;
             let policy = object.policy_after(self.tx, survivor, survivor.deletion_policy, None);
+            // What the host has retained with an owner stays retained under its new name.
+            let owners = aliases.iter().flat_map(|alias| alias.owners(self.tx));
+            let going = owners
+                .filter(|owner| !owner.is_serving(self.tx))
+                .filter_map(|owner| Object::of(self.tx, &owner.id));
+            let kept = going
+                .map(|owner| owner.policy)
+                .find(|policy| policy.is_by_host());
+            let policy = kept.unwrap_or(policy);
             Object::change(self.tx, id, |object| object.policy = policy)?;
         }
         if !shared.is_empty() {
@@ -175,12 +191,6 @@ impl Traversal<'_, '_> {
     pub(crate) fn queue_delete(&mut self, permit: &Permit) -> Result<(), Error> {
         let action = Action::delete(self.tx, &self.stack, permit)?;
         self.queue(action)
-    }
-
-    /// Has the gate asked again about every delete that waits for a worker.
-    pub(crate) fn doubt_queued_deletes(&mut self) {
-        let queued = Action::queued(self.tx, &self.stack.id);
-        (self.reconsidered).extend(queued.filter_map(|action| action.deletes));
     }
 
     /// Withdraws the unclaimed deletes that the gate has ceased to permit.

@@ -1,14 +1,16 @@
 //! Starting the members of a nested stack: all at once, or a group's in batches.
 
+use std::time::Duration;
+
 use smol_str::{SmolStr, ToSmolStr};
 
 use crate::Error;
 use crate::stack::converge::entry::operate;
 use crate::stack::converge::traversal::{Step, Traversal};
 use crate::stack::model::{Batches, Inside, Member, Object, PAUSE, Pause, Presence, referred};
-use crate::stack::template::{Pace, name_of, owners_of, path_in};
+use crate::stack::template::{Kind, Pace, name_of, owners_of, path_in};
 use crate::stack::{ActionId, Operation, Phase, Progress, Resource};
-use crate::store::{Record, Row, Transaction, View};
+use crate::store::{Record, Row, Timestamp, Transaction, View};
 use crate::work::Period;
 
 impl Traversal<'_, '_> {
@@ -18,6 +20,7 @@ impl Traversal<'_, '_> {
         owner: &Member,
         pace: Option<Pace>,
         is_new: bool,
+        owes_pause: bool,
     ) -> Inside {
         let due = owner.inside(self.tx).filter(|member| self.is_due(member));
         self.make_pending(due.cloned().collect());
@@ -41,7 +44,16 @@ impl Traversal<'_, '_> {
             ready.extend(self.is_ready(member).then(|| member.clone()));
         }
         self.ready.extend(ready);
+        let owes_pause = owes_pause && pace.is_some_and(|pace| !pace.pause.is_zero());
+        let beneath = Resource::under(view, owner.stack, owner.name()).take_while(|_| owes_pause);
+        let objects = Vec::from_iter(beneath.filter(|record| record.notes.kind == Kind::Host));
         let batches = pace.zip(last).map(|(pace, last)| Batches {
+            has_acted: objects.iter().any(|record| record.is_busy()),
+            owed_since: objects
+                .iter()
+                .filter(|record| record.is_created())
+                .map(|record| record.updated_at)
+                .max(),
             size: pace.size,
             last,
             is_mending: !is_new,
@@ -60,9 +72,15 @@ impl Traversal<'_, '_> {
     ) -> Result<Step, Error> {
         if let Some(batches) = inside.batches.as_mut().filter(|_| inside.running == 0) {
             let (batch, after) = self.next_batch(owner, *batches);
-            if batches.has_acted && !batch.is_empty() && self.rehearsal.is_none() {
-                batches.pause = Some(self.start_pause(owner, batches)?);
-                batches.has_acted = false;
+            // A pause that an earlier request owes does not keep a member out of service.
+            let now = self.tx.now();
+            let is_owed =
+                |since: &Timestamp| !after.is_mending && *since + batches.pause_time > now;
+            let since = (batches.has_acted.then_some(now)).or(batches.owed_since.filter(is_owed));
+            if let Some(since) = since.filter(|_| !batch.is_empty() && self.rehearsal.is_none()) {
+                batches.pause =
+                    Some(self.start_pause(owner, since.min(now), batches.pause_time)?);
+                (batches.has_acted, batches.owed_since) = (false, None);
                 self.notes_mut(owner.name()).inside = Some(inside);
                 return Ok(Step::Waiting);
             }
@@ -97,11 +115,15 @@ impl Traversal<'_, '_> {
         (batch, batches)
     }
 
-    fn start_pause(&mut self, owner: &Member, batches: &Batches) -> Result<Pause, Error> {
+    fn start_pause(
+        &mut self,
+        owner: &Member,
+        since: Timestamp,
+        length: Duration,
+    ) -> Result<Pause, Error> {
         let serving = referred::<Member>(self.tx, &owner.key())?.serving;
         let group = serving.ok_or_else(|| self.stack.refuse("update"))?;
-        let since = self.tx.now();
-        let period = Period::new(since, batches.pause_time);
+        let period = Period::new(since, length);
         self.tx.set_due(PAUSE, &group.to_smolstr(), Some(period))?;
         ActionId::issue(self.tx).map(|id| Pause { id, group, since })
     }

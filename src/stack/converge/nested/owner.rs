@@ -44,7 +44,7 @@ impl Traversal<'_, '_> {
                 return self.fail_record(member, error);
             }
         };
-        let is_new = !before.is_created;
+        let (is_new, owes_pause) = (!before.is_created, before.owes_pause);
         let pace = group.and_then(|group| match is_new {
             true => group.create_pace,
             false => group.update_pace,
@@ -73,7 +73,7 @@ impl Traversal<'_, '_> {
         } else {
             self.enter_as_current(record, Progress::InProgress)?;
         }
-        let inside = self.start_inside(member, pace, is_new);
+        let inside = self.start_inside(member, pace, is_new, owes_pause);
         self.resume_nested(member, inside)
     }
 
@@ -99,6 +99,7 @@ impl Traversal<'_, '_> {
             outputs: Vec::new(),
             removed: Removals::default(),
             proposed: None,
+            owes_pause: false,
         })
     }
 
@@ -161,6 +162,7 @@ impl Traversal<'_, '_> {
             hidden: bound.hidden,
             outputs: bound.outputs,
             proposed: Some(removals).filter(|removals| *removals != before.removed),
+            owes_pause: false,
             ..before
         };
         data::put(self.tx, nested)

@@ -6,7 +6,7 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::data::{self, is_small_number};
+use crate::stack::data;
 use crate::stack::model::{InService, MemberIds, NestedStack, Object, Removals, owned_by};
 use crate::stack::template::{Group, Kind, Resolver, Tolerance};
 use crate::stack::{Resource, TemplateFault};
@@ -31,19 +31,25 @@ pub(super) fn bind(
     };
     let (mut removals, mut fault, mut roll) = (Removals::default(), None, None);
     for (entry, position) in listed.iter().zip(1..) {
-        let bound = (nested.removed.entries.get(entry)).or(nested.removals().entries.get(entry));
-        let name = bound.cloned().unwrap_or_else(|| {
-            let roll = roll.get_or_insert_with(|| Roll::call(view, nested));
-            let shrinks = group.count.is_some_and(|count| count < roll.size);
-            let matches = Vec::from_iter(roll.members.get(entry).into_iter().flatten());
-            match matches[..] {
-                [name] => return Some(name.clone()),
-                [] if !shrinks => {}
-                [] => _ = fault.get_or_insert(TemplateFault::UnmatchedRemoval { position }),
-                _ => _ = fault.get_or_insert(TemplateFault::AmbiguousRemoval { position }),
-            }
-            None
-        });
+        let bound = nested.removed.entries.get(entry);
+        // A request that was never reached cannot excuse a later shrink.
+        let proposed = nested.removals().entries.get(entry);
+        let name = bound
+            .or(proposed.filter(|name| name.is_some()))
+            .cloned()
+            .unwrap_or_else(|| {
+                let roll = roll.get_or_insert_with(|| Roll::call(view, nested));
+                let shrinks = group.count.is_some_and(|count| count < roll.size);
+                let matches = roll.members.get(entry).filter(|_| proposed.is_none());
+                let matches = Vec::from_iter(matches.into_iter().flatten());
+                match matches[..] {
+                    [name] => return Some(name.clone()),
+                    [] if !shrinks => {}
+                    [] => _ = fault.get_or_insert(TemplateFault::UnmatchedRemoval { position }),
+                    _ => _ = fault.get_or_insert(TemplateFault::AmbiguousRemoval { position }),
+                }
+                None
+            });
         removals.names.extend(name.clone());
         removals.entries.insert(entry.clone(), name);
     }
@@ -82,11 +88,9 @@ impl Roll {
             let referred =
                 (object.kind == Kind::Template).then(|| resolver.physical_id(&record.name));
             let referred = referred.and_then(|id| id.ok()?.as_text().map(SmolStr::from));
-            // A nested stack whose own id is a small number is known by its name alone.
-            let own = object.physical_id.as_ref();
-            let counts =
-                |id: &&SmolStr| !(object.kind.is_owner() && own == Some(id) && is_small_number(id));
-            (own.into_iter().chain(&referred).filter(counts)).for_each(|id| add(id, record.name()));
+            let referred = referred.filter(|id| object.physical_id.as_ref() != Some(id));
+            (object.listable_id().into_iter().chain(&referred))
+                .for_each(|id| add(id, record.name()));
         }
         for earlier in owned_by::<MemberIds, _, _>(view, &group.owner) {
             earlier.ids.iter().for_each(|id| add(id, &earlier.key().1));
@@ -107,6 +111,10 @@ impl Traversal<'_, '_> {
             let owner = self.tx.peek::<Resource>(&group.owner);
             let is_in_template = owner.is_some_and(|owner| owner.is_serving(self.tx));
             if let Some(proposed) = group.proposed.take().filter(|_| is_in_template) {
+                // A name that is free again starts without the ids of its old member.
+                for name in group.removed.names.difference(&proposed.names) {
+                    self.tx.erase::<MemberIds>(&(group.owner, name.clone()))?;
+                }
                 group.removed = proposed;
             }
             data::put(self.tx, group)?;

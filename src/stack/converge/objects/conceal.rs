@@ -19,6 +19,13 @@ impl Traversal<'_, '_> {
         Ok(())
     }
 
+    /// Hides the values that parameters had while they were public. No definition is left to tell which
+    /// leftovers were given them, so all count as having been.
+    pub(crate) fn hide_former(&mut self, texts: BTreeSet<SmolStr>) -> Result<(), Error> {
+        self.request.has_secret_leftovers |= !texts.is_empty();
+        self.hide(texts)
+    }
+
     /// Notes that a secret has got into an object, and so into whatever reads it.
     pub(crate) fn raise_secrecy(&mut self, id: ObjectId, secrecy: Secrecy) -> Result<(), Error> {
         if secrecy == Secrecy::None

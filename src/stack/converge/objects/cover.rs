@@ -1,9 +1,10 @@
-//! Finding the deletion policies that a template has for the objects inside nested stacks.
+//! Finding what a template says of the objects inside nested stacks: their deletion policies, and which
+//! of their parameters are hidden.
 //!
 //! The walk follows the stored records, and not what the template expands to. So it reaches the members
 //! that a request removes, and what is inside the owners that it switches off.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use smol_str::SmolStr;
 
@@ -11,8 +12,8 @@ use crate::Error;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::{InService, Member, NestedStack, Object};
 use crate::stack::template::{
-    Budget, Cover, Foresight, History, Identity, Kind, Library, Owner, Purpose, Resolved, Scope,
-    Tolerance, owner_of, owners_and_values,
+    Budget, Cover, Covers, Foresight, Identity, Kind, Library, Owner, Purpose, Resolved, Scope,
+    Stored, Tolerance, owner_of, owners_and_values,
 };
 use crate::stack::{DeletionPolicy, Resource, StackId, StackLimits, TemplateError, TemplateFault};
 use crate::store::View;
@@ -34,11 +35,14 @@ impl Traversal<'_, '_> {
             library: &template.library,
             foresight: Foresight::new(limits, &stored, budget),
             found: Vec::new(),
+            secrets: BTreeSet::new(),
         };
         let defined = Member::in_root(view, stack).map(|member| &*member.definition);
-        walk.visit(defined.chain(&template.dormant));
+        walk.visit(defined.chain(&template.dormant), false);
         self.request.policies_read_attributes = walk.foresight.has_read && !walk.found.is_empty();
-        (walk.found.iter()).try_for_each(|(path, policy)| self.protect_named(path, *policy))
+        let (found, secrets) = (walk.found, walk.secrets);
+        self.hide_former(secrets)?;
+        (found.iter()).try_for_each(|(path, policy)| self.protect_named(path, *policy))
     }
 
     /// Evaluates them again, since the request may have brought the attributes that they read.
@@ -50,26 +54,12 @@ impl Traversal<'_, '_> {
     }
 }
 
-/// The live records of one stack of a tree.
-#[derive(Default)]
-pub(crate) struct Stored {
-    pub(crate) names: BTreeSet<SmolStr>,
-    /// The type of each name that is an owner.
-    pub(crate) owners: BTreeMap<SmolStr, SmolStr>,
-}
-
 impl Stored {
     pub(crate) fn add(&mut self, view: &View, record: &Resource) {
         self.names.insert(record.name().into());
         let owner = (record.notes.kind.is_owner()).then(|| Object::get(view, record.object()));
         let former_type = owner.flatten().map(|owner| owner.resource_type.clone());
         (self.owners).extend(former_type.map(|former| (record.name().into(), former)));
-    }
-}
-
-impl History for Stored {
-    fn former_type(&self, name: &str) -> Option<SmolStr> {
-        self.owners.get(name).cloned()
     }
 }
 
@@ -80,39 +70,52 @@ struct Walk<'a> {
     foresight: Foresight<'a>,
     /// The policy for each path, or `None` where it cannot be evaluated.
     found: Vec<(SmolStr, Option<DeletionPolicy>)>,
+    /// The stored values of the parameters that have become hidden.
+    secrets: BTreeSet<SmolStr>,
 }
 
 impl Walk<'_> {
-    fn visit<'d>(&mut self, definitions: impl Iterator<Item = &'d Cover>) {
+    /// `is_read` tells whether a policy may depend on the outputs of the stack that has these definitions.
+    fn visit<'d>(&mut self, definitions: impl Iterator<Item = &'d Cover>, is_read: bool) {
         let (view, stack) = (self.view, self.stack);
         let beneath =
             |path: &str| Resource::under(view, stack, path).filter(|record| record.is_live());
         let served = owners_and_values(definitions);
-        if !(served.iter()).any(|owner| beneath(&owner.name).next().is_some()) {
+        if !is_read && !(served.iter()).any(|owner| beneath(&owner.name).next().is_some()) {
             return;
         }
-        for definition in served {
+        let read = served.iter().flat_map(|definition| definition.references());
+        let read = BTreeSet::from_iter(read.map(|(path, _)| path));
+        for definition in &served {
             let path = &definition.name;
-            if definition.kind != Kind::Value && beneath(path).next().is_none() {
+            let mut records = Resource::named(view, stack, path).rev();
+            let nested = records.find_map(|record| view.peek::<NestedStack>(&record.id));
+            if definition.kind != Kind::Value && nested.is_none() {
                 continue;
             }
             let resolved = self.foresight.resolve(definition, Tolerance::Anything);
-            if definition.kind == Kind::Value {
+            let Some(nested) = nested.filter(|_| definition.kind != Kind::Value) else {
                 // A value that cannot be evaluated keeps its stored attribute.
                 let _ = resolved.map(|value| self.foresight.add_value(path, &value));
                 continue;
-            }
-            let mut stored = Stored::default();
+            };
+            let mut stored = Stored {
+                is_read: is_read || read.contains(path),
+                ..Stored::default()
+            };
             let inside = beneath(path).filter(|record| owner_of(&record.name) == Some(path));
             inside.for_each(|record| stored.add(view, record));
-            match resolved.map(|resolved| self.covers(definition, &resolved, &stored)) {
-                Ok(Ok(covers)) => {
+            match resolved.map(|resolved| self.covers(definition, &resolved, nested, &stored)) {
+                Ok(Ok(Covers { resources, outputs })) => {
                     let policy = |cover: &Cover| {
                         (!cover.is_uncertain).then_some(cover.traits.deletion_policy)
                     };
-                    let written = covers.iter().filter(|_| definition.kind == Kind::Template);
+                    let written = (resources.iter()).filter(|_| definition.kind == Kind::Template);
                     (self.found).extend(written.map(|cover| (cover.name.clone(), policy(cover))));
-                    self.visit(covers.iter());
+                    self.visit(resources.iter(), stored.is_read);
+                    if stored.is_read {
+                        self.foresight.add_outputs(path, outputs);
+                    }
                 }
                 // Without a valid file, the stored policies apply.
                 Ok(Err(error)) if !matches!(error.fault(), TemplateFault::TooMuchMemory { .. }) => {
@@ -127,20 +130,22 @@ impl Walk<'_> {
         &mut self,
         definition: &Cover,
         resolved: &Resolved,
+        nested: &NestedStack,
         stored: &Stored,
-    ) -> Result<Vec<Cover>, TemplateError> {
-        let records = Resource::named(self.view, self.stack, &definition.name);
-        let nested = (records.rev()).find_map(|record| self.view.peek::<NestedStack>(&record.id));
-        let (owner, budget) = (Owner::new(definition, resolved), &mut self.foresight.budget);
+    ) -> Result<Covers, TemplateError> {
+        let owner = Owner::new(definition, resolved);
         let scope = Scope {
             purpose: Purpose::Policies,
             library: self.library,
             limits: self.view.setting(),
-            identity: nested.map_or(Identity::UNKNOWN, |own| Identity::of(own.id, &own.name)),
+            identity: Identity::of(nested.id, &nested.name),
             owner: Some(owner),
             history: stored,
         };
-        let owners = Vec::from_iter(stored.owners.keys().cloned());
-        scope.covers_nested(owner, &stored.names, &owners, budget)
+        if definition.kind == Kind::Template {
+            let template = (self.library).template(&scope.file().into(), scope.limits)?;
+            (self.secrets).extend(template.newly_hidden(&nested.hidden, &nested.parameters));
+        }
+        scope.covers_nested(owner, stored, &mut self.foresight.budget)
     }
 }

@@ -70,7 +70,7 @@ impl Object {
             undecided_in: None,
             ..self.policy
         };
-        let is_newer = self.policy.set_in == Policy::BY_HOST
+        let is_newer = self.policy.is_by_host()
             || late.is_some_and(|issued_in| issued_in <= self.policy.set_in);
         let unchanged = self.policy.or_safer(applied(policy));
         if unchanged == applied(policy) || is_newer {

@@ -1,17 +1,18 @@
 //! Which requests a stack takes, and which template each makes the current one.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::converge::objects::cover::Stored;
+
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data::Data;
 use crate::stack::model::WithheldReason;
 use crate::stack::template::{
-    Bound, Budget, Cover, History, Identity, Kind, Purpose, Scope, owner_of,
+    Bound, Budget, Cover, History, Identity, Kind, Purpose, Scope, Stored, owner_of,
 };
 use crate::stack::{
     Operation, Phase, Progress, Resource, StackId, StackLimits, StackSpec, Template, TemplateError,
@@ -85,14 +86,17 @@ impl Traversal<'_, '_> {
             history: &Root { view, stack },
         };
         let bound = spec.template.bind(&given, &scope, &mut budget)?;
+        let mut secrets = BTreeSet::new();
         if let Some(current) = self.stack.submission(view) {
             bound.check_follows(&current.immutable, &current.parameters)?;
+            secrets = (spec.template).newly_hidden(&current.hidden, &current.parameters);
         }
         let dormant =
             Root { view, stack }.dormant(&spec.template, &given, &bound, scope, &mut budget)?;
         (self.stack.rollback, self.stack.timeout) = (spec.rollback, spec.timeout);
         // A large template need not be held while it is stored.
         drop(spec);
+        self.hide_former(secrets)?;
         self.set_fallback()?;
         self.submit(bound, library, dormant)?;
         let failure = self.survey(budget)?;
@@ -191,7 +195,7 @@ impl Root<'_> {
             history: &stored,
             ..scope
         };
-        let mut covers = template.covers(given, &scope, &stored.names, budget)?;
+        let mut covers = template.covers(given, &scope, &stored, budget)?.resources;
         covers.retain(|cover| defined(&cover.name).is_none());
         Ok(covers)
     }

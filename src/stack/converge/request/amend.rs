@@ -8,9 +8,9 @@ use crate::Error;
 use crate::stack::action::accept_attributes;
 use crate::stack::converge::entry::operate;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::{Object, Policy, Presence, Stage};
+use crate::stack::model::{Object, Policy, Presence, Stage, referred};
 use crate::stack::template::Shallow;
-use crate::stack::{DeletionPolicy, ObjectId, Resource, ResourceId, StackError};
+use crate::stack::{ObjectId, Phase, Resource, ResourceId, StackError};
 use crate::store::Transaction;
 
 impl Transaction<'_> {
@@ -64,13 +64,20 @@ impl Transaction<'_> {
     /// [`StackError::NoValues`] until its create is reported, and once the record is gone.
     pub fn retain_resource(&mut self, id: &ResourceId) -> Result<(), Error> {
         amend(self, id, |traversal, object| {
-            traversal.doubt_queued_deletes();
-            if traversal.request.is_reached() {
-                traversal.request.run.stage = Stage::Reached;
+            let owner = referred::<Resource>(traversal.tx, id)?;
+            for inner in Resource::under(traversal.tx, owner.stack, &owner.name) {
+                traversal.reconsidered.push(inner.object());
+                // A create whose object is now to be kept holds back other deletes.
+                if inner.is_busy()
+                    && inner.state == Phase::CREATE_IN_PROGRESS
+                    && traversal.request.is_reached()
+                {
+                    traversal.request.run.stage = Stage::Reached;
+                }
             }
+            traversal.reconsidered.push(object);
             Object::change(traversal.tx, object, |object| {
-                (object.policy.value, object.policy.set_in) =
-                    (DeletionPolicy::Retain, Policy::BY_HOST);
+                object.policy = Policy::BY_HOST
             })
         })
     }

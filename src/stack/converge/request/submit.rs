@@ -39,6 +39,7 @@ impl Traversal<'_, '_> {
             is_unevaluated: false,
             absent: bound.absent,
             dormant,
+            adopts: Vec::new(),
         };
         self.stack.template = Some(submission.id);
         self.stack.description = submission.description.clone();

@@ -8,12 +8,12 @@ use smol_str::SmolStr;
 use crate::Error;
 use crate::stack::converge::nested::expansion::Expander;
 use crate::stack::converge::traversal::{Traversal, failure};
-use crate::stack::model::{Member, NestedStack};
+use crate::stack::model::{Member, NestedStack, Submission};
 use crate::stack::template::{
     Budget, Definition, Foresight, Identity, Kind, Owner, Secrecy, Tolerance, owners_and_values,
 };
 use crate::stack::{
-    ActionKind, Resource, Stack, StackLimits, TemplateError, TemplateFault, TemplateSite,
+    ActionKind, Resource, Stack, StackLimits, TemplateError, TemplateFault, TemplateSite, data,
 };
 use crate::store::View;
 
@@ -52,6 +52,28 @@ impl Traversal<'_, '_> {
         let (secrets, guarding, failure) = (survey.secrets, survey.guarding, survey.failure);
         self.request.is_counted = survey.is_complete;
         self.hide(secrets)?;
+        let stack = self.stack.id;
+        let adopts = |inner: &Definition| {
+            Some((
+                inner.resource_type.clone(),
+                inner.external_id.clone()?,
+                stack,
+            ))
+        };
+        if let Some(template) = self
+            .stack
+            .submission(self.tx)
+            .filter(|_| !guarding.is_empty())
+        {
+            let adopts = guarding.iter().filter_map(adopts).collect();
+            data::put(
+                self.tx,
+                Submission {
+                    adopts,
+                    ..Submission::clone(template)
+                },
+            )?;
+        }
         (guarding.iter()).try_for_each(|definition| self.guard(definition))?;
         Ok(failure)
     }

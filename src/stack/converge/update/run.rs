@@ -7,7 +7,7 @@ use crate::stack::converge::traversal::{Step, Traversal};
 use crate::stack::converge::update::route::{Candidates, Route, has_inputs};
 use crate::stack::model::{MASK, Member, Object, Presence, referred};
 use crate::stack::template::{Kind, Resolved, Secrecy};
-use crate::stack::{Action, ActionId, ActionKind, Phase, Resource, data};
+use crate::stack::{Action, ActionId, ActionKind, Phase, Resource, Stack, data};
 use crate::store::Row;
 
 impl Traversal<'_, '_> {
@@ -191,6 +191,17 @@ impl Traversal<'_, '_> {
         resolved: Resolved,
     ) -> Result<Step, Error> {
         let definition = &member.definition;
+        let adopted =
+            (definition.external_id.clone()).map(|id| (definition.resource_type.clone(), id));
+        let deletes = (adopted.iter()).flat_map(|name| self.tx.lookup(Action::REMOVING, name));
+        let other = deletes
+            .map(|delete| delete.stack)
+            .find(|by| *by != member.stack);
+        if let Some(other) = other {
+            let name = &referred::<Stack>(self.tx, &other)?.name;
+            return self.fail_record(member, format!("stack {name:?} is deleting its object"));
+        }
+
         let mut record = self.successor(member, unstarted.as_deref(), replaced)?;
         record.notes.is_external = definition.external_id.is_some();
         self.tx.write(record.clone())?;

@@ -14,7 +14,7 @@ use crate::stack::data::{self, DataMap, Holder, holder};
 use crate::stack::model::{Stack, owned_by, tables};
 use crate::stack::template::{Cover, Library, Program};
 use crate::stack::{DeletionPolicy, StackId, TemplateId};
-use crate::store::{Record, Row, Transaction, View};
+use crate::store::{Index, Record, Row, Transaction, View};
 
 /// What one submission has besides its parts.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -33,10 +33,23 @@ pub(crate) struct Submission {
     /// The owners that it switches off or maps to nothing, and that had something inside.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) dormant: Vec<Cover>,
+    /// The objects that its nested stacks are sure to adopt, each as a type, an id and its own stack.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) adopts: Vec<(SmolStr, SmolStr, StackId)>,
+}
+
+impl Submission {
+    pub(crate) const ADOPTING: Index<Self, (SmolStr, SmolStr)> = Index::multi("adopting", |row| {
+        Vec::from_iter(
+            row.adopts
+                .iter()
+                .map(|(of_type, id, _)| (of_type.clone(), id.clone())),
+        )
+    });
 }
 
 tables! {
-    Submission in "orchstate.templates" by TemplateId = |row| row.id;
+    Submission in "orchstate.templates" by TemplateId = |row| row.id, ADOPTING;
 }
 
 /// A resource or an output of a stack's current template.

@@ -111,7 +111,7 @@ pub enum Effect {
     Update,
     /// A new object would take its place, because its type changes or it is missing, marked or failed.
     Replace,
-    /// The object would be deleted, unless the host answers a create of this request with its id.
+    /// The object would be deleted, unless an answer from the host turns out to name it.
     Delete,
     /// The object would be left in place and forgotten.
     Retain,

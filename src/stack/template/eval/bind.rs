@@ -506,7 +506,7 @@ fn setting(
     }
 }
 
-fn output(spec: &OutputSpec, evaluator: &mut Evaluator<'_>) -> Result<Program, Stopped> {
+pub(super) fn output(spec: &OutputSpec, evaluator: &mut Evaluator<'_>) -> Result<Program, Stopped> {
     evaluator
         .budget
         .spend(footprint::label(&spec.description))?;

@@ -1,14 +1,15 @@
 //! What a template says about objects that exist, whether or not it still has their resources.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use smol_str::SmolStr;
 
-use super::bind::{former_objects_policy, section};
-use super::definition::{Definition, Kind, Served};
+use super::bind::{former_objects_policy, output, section};
+use super::definition::{BoundOutput, Definition, Kind, Secrecy, Served};
 use super::evaluator::{Calls, Evaluator, Stopped};
 use super::owned::path_in;
-use super::scope::Scope;
+use super::program::Program;
+use super::scope::{History, Scope};
 use crate::stack::data::Data;
 use crate::stack::template::footprint::Budget;
 use crate::stack::template::{ResourceSpec, Template, TemplateError, TemplateSite};
@@ -18,30 +19,54 @@ use crate::stack::template::{ResourceSpec, Template, TemplateError, TemplateSite
 /// and the definition is uncertain while its policy is not known.
 pub(crate) type Cover = Definition;
 
+/// What one stack of a tree would define for the names that it has stored.
+#[derive(Default)]
+pub(crate) struct Covers {
+    /// The names that have a policy or had a nested stack, and the values that those may read, by path.
+    pub(crate) resources: Vec<Cover>,
+    /// By name, if they were asked for.
+    pub(crate) outputs: Vec<BoundOutput>,
+}
+
+/// The live records of one stack of a tree.
+#[derive(Default)]
+pub(crate) struct Stored {
+    pub(crate) names: BTreeSet<SmolStr>,
+    /// The type of each name that is an owner.
+    pub(crate) owners: BTreeMap<SmolStr, SmolStr>,
+    /// Whether a policy may depend on the stack's outputs.
+    pub(crate) is_read: bool,
+}
+
+impl History for Stored {
+    fn former_type(&self, name: &str) -> Option<SmolStr> {
+        self.owners.get(name).cloned()
+    }
+}
+
 impl Template {
-    /// The covers of the `stored` names that have a policy or had a nested stack, and of the values
-    /// that those may read, sorted by path. `given` is a map of the parameters' values.
+    /// `given` is a map of the parameters' values.
     pub(crate) fn covers(
         &self,
         given: &Data,
         scope: &Scope<'_>,
-        stored: &BTreeSet<SmolStr>,
+        stored: &Stored,
         budget: &mut Budget,
-    ) -> Result<Vec<Cover>, TemplateError> {
+    ) -> Result<Covers, TemplateError> {
         let had_contents = |name: &str| scope.history.former_type(name).is_some();
         let is_wanted = |name: &str, spec: &ResourceSpec| {
             let has_policy = spec.deletion_policy.is_some() || spec.external_id.is_some();
-            stored.contains(name) && (has_policy || had_contents(name))
+            stored.names.contains(name) && (has_policy || had_contents(name))
         };
-        if !(self.resources.iter()).any(|(name, spec)| is_wanted(name, spec)) {
-            return Ok(Vec::new());
+        if !stored.is_read && !(self.resources.iter()).any(|(name, spec)| is_wanted(name, spec)) {
+            return Ok(Covers::default());
         }
         let values = self.parameter_values(given, scope, budget)?;
         let mut evaluator = Evaluator::new(scope, &values, *budget);
         // A condition that cannot be decided makes invalid only the policies that use it.
         let _ = self.decide_conditions(&mut evaluator);
         (evaluator.resources).extend(self.resources.keys().map(|name| (name.as_str(), Some(0))));
-        let mut covers = Vec::new();
+        let mut covers = Covers::default();
         for (name, spec) in &self.resources {
             let served = (scope.serve(name, &spec.resource_type).ok())
                 .filter(|served| served.kind == Kind::Value || had_contents(name))
@@ -49,8 +74,25 @@ impl Template {
             if served.kind == Kind::Value || is_wanted(name, spec) {
                 let cover = Cover::new(path_in(scope.path(), name), &spec.resource_type, served);
                 let cover = filled_in(cover, spec, &mut evaluator);
-                covers.push(cover.map_err(|stop| stop.at(TemplateSite::Resource(name.clone())))?);
+                covers
+                    .resources
+                    .push(cover.map_err(|stop| stop.at(TemplateSite::Resource(name.clone())))?);
             }
+        }
+        (evaluator.calls, evaluator.keeps_order) = (Calls::Tolerated, false);
+        for (name, spec) in self.outputs.iter().filter(|_| stored.is_read) {
+            let value = match output(spec, &mut evaluator) {
+                Err(stop) if stop.is_exhausted() => {
+                    return Err(stop.at(TemplateSite::Output(name.clone())));
+                }
+                value => value.unwrap_or_else(|_| Program::constant(Data::Unknown)),
+            };
+            covers.outputs.push(BoundOutput {
+                name: name.into(),
+                description: SmolStr::default(),
+                value,
+                secrecy: Secrecy::None,
+            });
         }
         *budget = evaluator.budget;
         Ok(covers)

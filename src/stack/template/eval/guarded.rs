@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use smol_str::SmolStr;
 
 use crate::stack::data::{Data, DataMap};
-use crate::stack::template::{Bound, TemplateError, TemplateFault, TemplateSite};
+use crate::stack::template::{Bound, Template, TemplateError, TemplateFault, TemplateSite};
 
 /// Each string and number in the hidden parameters.
 pub(crate) fn secrets_of(hidden: &[SmolStr], parameters: &DataMap) -> BTreeSet<SmolStr> {
@@ -19,6 +19,20 @@ pub(crate) fn secrets_of(hidden: &[SmolStr], parameters: &DataMap) -> BTreeSet<S
     }
     secrets.remove("");
     secrets
+}
+
+impl Template {
+    /// The secrets in the stored parameters that this template hides and its predecessor did not.
+    pub(crate) fn newly_hidden(
+        &self,
+        hidden: &[SmolStr],
+        parameters: &DataMap,
+    ) -> BTreeSet<SmolStr> {
+        let now = self.parameters().filter(|(_, spec)| spec.is_hidden());
+        let names = now.map(|(name, _)| SmolStr::from(name));
+        let names = Vec::from_iter(names.filter(|name| hidden.binary_search(name).is_err()));
+        secrets_of(&names, parameters)
+    }
 }
 
 impl Bound {

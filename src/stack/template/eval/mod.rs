@@ -20,7 +20,7 @@ mod unevaluated;
 pub use definition::AttributesRead;
 
 pub(crate) use bind::Bound;
-pub(crate) use cover::Cover;
+pub(crate) use cover::{Cover, Covers, Stored};
 pub(crate) use definition::{
     BoundOutput, Definition, Inputs, Kind, PropertyMap, Secrecy, Served, Traits,
 };

@@ -6,17 +6,18 @@ use smol_str::SmolStr;
 
 use crate::stack::data::Data;
 use crate::stack::template::{
-    Budget, Definition, Kind, Resolved, Resolver, Secrecy, Target, Targets, Tolerance, post_order,
-    value_attributes,
+    BoundOutput, Budget, Definition, Kind, Resolved, Resolver, Secrecy, Target, Targets, Tolerance,
+    post_order, value_attributes,
 };
 use crate::stack::{ResolveError, StackLimits, TemplateFault};
 
-/// What can be known of a tree's references at this moment: its values as the template defines them
-/// and whatever else `stored` gives.
+/// What can be known of a tree's references at this moment: its values and outputs as the template
+/// defines them, and whatever else `stored` gives.
 pub(crate) struct Foresight<'a> {
     limits: StackLimits,
     stored: &'a dyn Targets,
     values: BTreeMap<SmolStr, (Data, Secrecy)>,
+    outputs: BTreeMap<SmolStr, Vec<BoundOutput>>,
     pub(crate) budget: Budget,
     /// Whether any reference has been followed.
     pub(crate) has_read: bool,
@@ -28,6 +29,7 @@ impl<'a> Foresight<'a> {
             limits,
             stored,
             values: BTreeMap::new(),
+            outputs: BTreeMap::new(),
             budget,
             has_read: false,
         }
@@ -46,6 +48,11 @@ impl<'a> Foresight<'a> {
         resolved
     }
 
+    /// Has later references read these outputs of a stored owner, in the place of those that it has.
+    pub(crate) fn add_outputs(&mut self, path: &SmolStr, outputs: Vec<BoundOutput>) {
+        self.outputs.insert(path.clone(), outputs);
+    }
+
     /// Lets later references read an `OS::Heat::Value`.
     pub(crate) fn add_value(
         &mut self,
@@ -62,7 +69,11 @@ impl Targets for Foresight<'_> {
     fn target(&self, path: &SmolStr) -> Option<Target<'_>> {
         let stored = self.stored.target(path);
         let Some((attributes, secrecy)) = self.values.get(path) else {
-            return stored;
+            let outputs = self.outputs.get(path);
+            return stored.map(|stored| Target {
+                outputs: outputs.map_or(stored.outputs, |outputs| outputs),
+                ..stored
+            });
         };
         Some(Target {
             kind: Kind::Value,

@@ -1,33 +1,32 @@
 //! Binding the stack that a resource owns.
 
-use std::collections::BTreeSet;
-
 use smol_str::SmolStr;
 
 use super::group::Group;
 use crate::stack::template::eval::owned::{member_in, name_of, owner_of, path_in};
-use crate::stack::template::eval::{Bound, Cover, Kind, Owner, Scope};
+use crate::stack::template::eval::{Bound, Covers, Kind, Owner, Scope, Stored};
 use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::{TemplateError, TemplateFault, TemplateSite};
 
 impl Scope<'_> {
-    /// What an owner's nested stack would define for the `names` that it has stored, of which `owners`
-    /// have nested stacks themselves.
+    /// What an owner's nested stack would define for the names that it has stored.
     pub(crate) fn covers_nested(
         &self,
         owner: Owner<'_>,
-        names: &BTreeSet<SmolStr>,
-        owners: &[SmolStr],
+        stored: &Stored,
         budget: &mut Budget,
-    ) -> Result<Vec<Cover>, TemplateError> {
+    ) -> Result<Covers, TemplateError> {
         if owner.definition.kind == Kind::Template {
             let template = self.library.template(&self.file().into(), self.limits)?;
-            return template.covers(owner.inputs.properties.data(), self, names, budget);
+            return template.covers(owner.inputs.properties.data(), self, stored, budget);
         }
-        let Some(group) = Group::of_member_definition(owner.inputs) else {
-            return Ok(Vec::new());
-        };
-        (group.members(owners, owner, self, budget)).map_err(|fault| self.refuse(fault))
+        let mut covers = Covers::default();
+        if let Some(group) = Group::of_member_definition(owner.inputs) {
+            let names = Vec::from_iter(stored.owners.keys().cloned());
+            let members = group.members(&names, owner, self, budget);
+            covers.resources = members.map_err(|fault| self.refuse(fault))?;
+        }
+        Ok(covers)
     }
 
     /// `group` has the names of its members, if the owner is one.

@@ -97,6 +97,7 @@ impl Conversion {
                 is_unevaluated: true,
                 absent: Vec::new(),
                 dormant: Vec::new(),
+                adopts: Vec::new(),
             };
             data::put(tx, submission)?;
         }
