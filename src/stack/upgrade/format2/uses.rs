@@ -13,10 +13,12 @@ use crate::stack::converge::traversal::Traversal;
 use crate::stack::data::Data;
 use crate::stack::model::object::Object;
 use crate::stack::model::rows::{erase_owned, owned_by};
+use crate::stack::model::template::items::TemplateItem;
 use crate::stack::model::template::member::Member;
 use crate::stack::model::uses::{Link, UseId, UseNode};
+use crate::stack::template::owned::{owner_of, owners_of};
 use crate::stack::template::post_order;
-use crate::stack::{Action, ActionKind, Progress, Resource, ResourceId};
+use crate::stack::{Action, ActionKind, Progress, Resource, ResourceId, StackId};
 use crate::store::{Row, Transaction, View};
 
 pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
@@ -67,21 +69,73 @@ fn from_requirements(tx: &mut Transaction<'_>, records: &[&Row<Resource>]) -> Re
             .chain(inside);
         Vec::from_iter(all.filter_map(place))
     }));
+    let mut links = Links::default();
     for at in post_order(&required) {
         // An edge that closes a cycle finds no node yet, and so leads to just the object.
         let edges = required[at].iter().map(|next| {
             let subject = records[*next].object().into();
             let node = UseNode::current(tx, &records[*next].id, subject);
-            (node.unwrap_or(UseId::bare(subject)), Link::Id)
+            (
+                node.unwrap_or(UseId::bare(subject)),
+                links.between(tx, records[at], records[*next]),
+            )
         });
-        UseNode::hold(
-            tx,
-            &records[at].id,
-            records[at].object().into(),
-            edges.collect(),
-        )?;
+        let edges = edges.collect();
+        UseNode::hold(tx, &records[at].id, records[at].object().into(), edges)?;
     }
     Ok(())
+}
+
+/// What each name takes from its dependencies, in either of the stack's templates. Format 2 did not store
+/// that, and an object that only waited for another must get no update when that one is lost.
+#[derive(Default)]
+struct Links(BTreeMap<SmolStr, BTreeMap<SmolStr, Link>>);
+
+impl Links {
+    fn between(&mut self, view: &View, user: &Resource, used: &Resource) -> Link {
+        if used.notes.owner == Some(user.id) {
+            return Link::Values;
+        }
+        // A record also required what its owners did.
+        let mut paths = owners_of(&user.name).chain([user.path()]);
+        let sibling = paths.find(|path| owner_of(path) == owner_of(&used.name));
+        let link = sibling.and_then(|path| {
+            let of_path = (self.0.entry(path.into()))
+                .or_insert_with_key(|path| Self::of(view, user.stack, path));
+            of_path.get(&used.name).copied()
+        });
+        // The requirement may come from a template that is gone.
+        link.unwrap_or(Link::Id)
+    }
+
+    fn of(view: &View, stack: StackId, path: &SmolStr) -> BTreeMap<SmolStr, Link> {
+        let current = Member::of(view, stack, path).map(|member| &**member);
+        let mut links = BTreeMap::new();
+        for member in current
+            .into_iter()
+            .chain(Member::previous(view, stack, path))
+        {
+            let awaited = (member.definition.requires.iter()).map(|name| (name, Link::Order));
+            let read = member
+                .definition
+                .references()
+                .map(|(name, reads_attribute)| {
+                    (
+                        name,
+                        if reads_attribute {
+                            Link::Values
+                        } else {
+                            Link::Id
+                        },
+                    )
+                });
+            for (name, link) in awaited.chain(read) {
+                let strongest = links.entry(name.clone()).or_insert(link);
+                *strongest = link.max(*strongest);
+            }
+        }
+        links
+    }
 }
 
 /// The values of an action that failed were not kept, but the records whose ids they held were.
