@@ -1,6 +1,6 @@
 //! Making one row for each object, out of the values that each of its records had.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::rows::{Requirements, Tombstone};
 use crate::Error;
@@ -10,8 +10,13 @@ use crate::stack::id::ObjectId;
 use crate::stack::model::nested::NestedStack;
 use crate::stack::model::object::{Object, Policy, Presence};
 use crate::stack::model::rows::{erase_owned, owned_by, referred};
-use crate::stack::{Action, ActionKind, Phase, Progress, Resource, ResourceId};
+use crate::stack::{
+    Action, ActionKind, Operation, Phase, Progress, Resource, ResourceId, StackEvent,
+};
 use crate::store::{Row, Transaction};
+
+/// The reason that formats 1 and 2 gave a record whose update was declined.
+const NEEDS_REPLACEMENT: &str = "needs replacement";
 
 pub(super) fn convert(
     traversal: &mut Traversal<'_, '_>,
@@ -32,6 +37,7 @@ pub(super) fn convert(
         merge(traversal.tx, traversal.stack.traversal, of_object)?;
     }
     actions(traversal)?;
+    note_deletes_that_made_way(traversal, records)?;
     for record in records {
         (traversal.tx).modify(&record.id, |record: &mut Resource| {
             record.notes.policy_is_newer = None
@@ -161,12 +167,41 @@ fn actions(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
             data::put(traversal.tx, object)?;
         }
         if action.kind() == ActionKind::Delete && action.claimed_at.is_some() {
-            record.notes.made_way = traversal.notes(&record.name).declined.contains(&record.id);
             let mut delete = Action::clone(&action);
             delete.deletes = Some(record.object());
             data::put(traversal.tx, delete)?;
         }
         traversal.tx.write(record)?;
+    }
+    Ok(())
+}
+
+/// Lets an object serve again if a delete that only made way for its replacement has failed, or yet fails.
+/// Format 2 did not note those deletes. Each followed an update that was declined, and left its name with no
+/// other object.
+fn note_deletes_that_made_way(
+    traversal: &mut Traversal<'_, '_>,
+    records: &[Row<Resource>],
+) -> Result<(), Error> {
+    let (tx, stack) = (&mut *traversal.tx, traversal.stack.id);
+    let mut declined = BTreeSet::new();
+    for event in owned_by::<StackEvent, _, _>(tx, &stack) {
+        match (event.resource, event.state.operation) {
+            (None, _) | (_, Operation::Delete | Operation::Check) => {}
+            (Some(id), _) if event.reason == NEEDS_REPLACEMENT => _ = declined.insert(id),
+            (Some(id), _) => _ = declined.remove(&id),
+        }
+    }
+    let created = records.iter().filter(|record| record.is_created());
+    let served = BTreeSet::from_iter(created.map(|record| &record.name));
+    for record in records.iter().filter(|record| {
+        [Phase::DELETE_IN_PROGRESS, Phase::DELETE_FAILED].contains(&record.state)
+            && declined.contains(&record.id)
+            && !served.contains(&record.name)
+    }) {
+        tx.modify(&record.id, |record: &mut Resource| {
+            record.notes.made_way = true
+        })?;
     }
     Ok(())
 }
