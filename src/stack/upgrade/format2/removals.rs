@@ -14,9 +14,9 @@ use crate::stack::model::rows::owned_by;
 use crate::stack::model::template::items::Previous;
 use crate::stack::model::template::member::Member;
 use crate::stack::template::Kind;
-use crate::stack::template::owned::ID_OUTPUT;
+use crate::stack::template::owned::{ID_OUTPUT, paths_under};
 use crate::stack::upgrade::fields::StoredRemovals;
-use crate::stack::{Resource, ResourceId};
+use crate::stack::{Operation, Progress, Resource, StackEvent, StackId};
 use crate::store::{Row, View};
 
 pub(super) fn convert(
@@ -24,6 +24,15 @@ pub(super) fn convert(
     records: &[Row<Resource>],
 ) -> Result<(), Error> {
     let (tx, stack) = (&mut *traversal.tx, traversal.stack.id);
+    let request = &traversal.request;
+    // A stack that has yet to complete its first template keeps no previous one.
+    let is_first = traversal.stack.previous_template.is_none()
+        && request.state.progress != Progress::Complete
+        && matches!(
+            request.state.operation,
+            Operation::Create | Operation::Update
+        );
+    let history = History::of(tx, stack);
     for group in records
         .iter()
         .filter(|record| record.notes.kind == Kind::Group)
@@ -37,7 +46,7 @@ pub(super) fn convert(
                 .removals
                 .as_ref()
                 .filter(|stored| stored.group == Some(group.id));
-            stored.map(|stored| bound(tx, group.id, stored))
+            stored.map(|stored| bound(tx, group, stored, &history))
         };
         let current = tx.peek::<Member>(&key).and_then(|member| of_group(member));
         let previous = tx.peek::<Previous<Member>>(&key);
@@ -49,6 +58,7 @@ pub(super) fn convert(
                     is_in_template.then(|| current.unwrap_or_default()),
                 )
             }
+            None if is_first => (None, current),
             None => (current, None),
         };
         let removed = removed.unwrap_or_default();
@@ -96,16 +106,42 @@ fn output_id(view: &View, member: &Resource) -> Option<SmolStr> {
     values.attributes.data().get(ID_OUTPUT)?.as_str().cloned()
 }
 
+/// The paths at which a stack's events show each physical id.
+struct History(BTreeMap<SmolStr, BTreeSet<SmolStr>>);
+
+impl History {
+    fn of(view: &View, stack: StackId) -> Self {
+        let mut paths = BTreeMap::<_, BTreeSet<_>>::new();
+        for event in owned_by::<StackEvent, _, _>(view, &stack) {
+            if let Some(id) = event.physical_id.clone().filter(|id| !is_small_number(id)) {
+                paths.entry(id).or_default().insert(event.name.clone());
+            }
+        }
+        Self(paths)
+    }
+
+    /// The members of a group that had this id, or had it inside them.
+    fn members<'a>(&'a self, group: &'a str, id: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        let paths = self.0.get(id).into_iter();
+        let paths = paths.flat_map(move |paths| paths.range(paths_under(group)));
+        paths.filter_map(move |path| path.strip_prefix(group)?.split('/').nth(1))
+    }
+}
+
 /// Binds the stored entries to the stored names. Format 2 did not note which id had removed which member,
-/// so the entries whose members are gone share out the names that are left.
-fn bound(view: &View, group: ResourceId, stored: &StoredRemovals) -> Removals {
+/// so the entries whose members are gone from the events too share out the names that are left.
+fn bound(view: &View, group: &Resource, stored: &StoredRemovals, history: &History) -> Removals {
     let mut by_id = BTreeMap::new();
-    for member in view.lookup(Resource::LIVE_BY_OWNER, &group) {
+    for member in view.lookup(Resource::LIVE_BY_OWNER, &group.id) {
         let id = output_id(view, member)
             .or_else(|| view.peek::<Object>(&member.id)?.physical_id.clone());
         by_id.extend(id.zip(stored.names.get(member.name())));
     }
-    let meant = |entry: &SmolStr| stored.names.get(entry).or(by_id.get(entry).copied());
+    let meant = |entry: &SmolStr| {
+        let mut earlier = history.members(&group.name, entry);
+        (stored.names.get(entry).or(by_id.get(entry).copied()))
+            .or_else(|| earlier.find_map(|name| stored.names.get(name)))
+    };
     let taken = BTreeSet::from_iter(stored.listed.iter().filter_map(meant));
     let mut spare = stored.names.iter().filter(|name| !taken.contains(name));
     let entries = stored.listed.iter().map(|entry| {
