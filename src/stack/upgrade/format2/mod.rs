@@ -7,11 +7,12 @@ mod uses;
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
+use crate::stack::model::request::Stage;
 use crate::stack::model::rows::owned_by;
 use crate::stack::model::secrecy::secrets::Secret;
 use crate::stack::model::template::member::Member;
 use crate::stack::model::template::slots::{SetKind, SlotSet};
-use crate::stack::{Action, ActionKind, Resource};
+use crate::stack::{Action, ActionKind, Phase, Resource};
 
 pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     let stack = traversal.stack.id;
@@ -35,5 +36,12 @@ pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     let deletes =
         queued.filter(|action| action.kind() == ActionKind::Delete && action.claimed_at.is_none());
     (Vec::from_iter(deletes.cloned()).iter())
-        .try_for_each(|delete| traversal.withdraw_delete(delete))
+        .try_for_each(|delete| traversal.withdraw_delete(delete))?;
+    // Format 2 passed over the policies of removed members and of owners that are switched off. Reaching
+    // the template once more puts those in force before any further delete is queued.
+    let is_updating = traversal.stack.state == Phase::UPDATE_IN_PROGRESS;
+    if is_updating && traversal.pending.is_empty(traversal.tx) {
+        traversal.request.run.stage = Stage::Updating;
+    }
+    Ok(())
 }
