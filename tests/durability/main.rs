@@ -61,4 +61,6 @@ mod samples;
 mod upgrade;
 #[cfg(all(feature = "fleet", feature = "stack"))]
 mod upgrade_hooks;
+#[cfg(all(feature = "fleet", feature = "stack"))]
+mod upgrade_trees;
 mod values;
