@@ -133,6 +133,45 @@ pub fn populate_cleanup(state: &State) -> Result<(), Error> {
     })
 }
 
+/// A group of nested stacks that has removed one member for good and is to remove another. Its rolling
+/// update is in the pause after the first batch.
+pub fn populate_groups(state: &State) -> Result<(), Error> {
+    let spec = |count: u32, removed: &[&str]| {
+        let member = Template::new()
+            .parameter("size", ParameterSpec::new(ParameterType::Number))
+            .resource(
+                "vm",
+                ResourceSpec::new("Thing").property("size", Expr::parameter("size")),
+            )
+            .output("OS::stack_id", OutputSpec::new(Expr::resource("vm")));
+        let each = ResourceSpec::new("web.yaml").property("size", count.min(3));
+        let group = ResourceSpec::group(count, each)
+            .property("removal_policies", json!([{"resource_list": removed}]))
+            .update_policy(
+                "rolling_update",
+                json!({"max_batch_size": 1, "pause_time": 60}),
+            )
+            .depends_on("net");
+        let root = Template::new()
+            .resource("net", ResourceSpec::new("Thing"))
+            .resource("web", group);
+        StackSpec::new(root).template("web.yaml", member)
+    };
+    let work = || {
+        while let Some(action) = state.transact(|tx| tx.claim_actions(1))?.pop() {
+            state.transact(|tx| tx.report(action.id(), success(&action)))?;
+        }
+        Ok::<(), Error>(())
+    };
+    let stack = state.transact(|tx| tx.create_stack("groups", spec(4, &[])))?;
+    work()?;
+    for request in [spec(3, &["1"]), spec(2, &["2"])] {
+        state.transact(|tx| tx.update_stack(&stack, request))?;
+        work()?;
+    }
+    Ok(())
+}
+
 pub const SYNC: Queue<String> = Queue::new("sync");
 pub const SILENT: Deadline<u32> = Deadline::new("silent");
 pub const MINUTE: Duration = Duration::from_secs(60);

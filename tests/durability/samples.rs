@@ -13,7 +13,9 @@ use orchstate::work::Backoff;
 use orchstate::*;
 use serde_json::{Value, json};
 
-use crate::populate::{SILENT, SYNC, populate, populate_charms, populate_cleanup, populate_work};
+use crate::operations::success;
+use crate::populate::{SILENT, SYNC, populate, populate_charms, populate_cleanup};
+use crate::populate::{populate_groups, populate_work};
 use crate::reading::{everything, tear_down};
 use crate::recorder::{Recorder, replay, to_bytes};
 use crate::tables::{self, Password, builder};
@@ -27,7 +29,12 @@ pub fn read(name: &str) -> Vec<u8> {
     std::fs::read(file(name)).unwrap()
 }
 
-const FORMATS: [&str; 2] = ["format1", "format2"];
+const FORMATS: [&str; 3] = ["format1", "format2", "format3"];
+
+/// One sample in each format that has it. Format 1 has only `image.bin` and `journal.bin` from `populate`.
+fn since_format_2(name: &str) -> impl Iterator<Item = String> {
+    (FORMATS[1..].iter()).map(move |format| format!("{format}/{name}"))
+}
 
 fn with_work() -> Recorder {
     let builder = builder().queue(SYNC).retry_hooks(Backoff::DEFAULT);
@@ -36,11 +43,15 @@ fn with_work() -> Recorder {
 
 #[test]
 fn the_sample_of_a_tree_carries_on() -> Result<(), Error> {
+    since_format_2("work.bin").try_for_each(|image| carry_on_tree(&image))
+}
+
+fn carry_on_tree(image: &str) -> Result<(), Error> {
     let (state, servers) = (
         with_work().state,
         ClaimSpec::new().resource_types(["Cloud::Server"]),
     );
-    state.restore(&*read("format2/work.bin"))?;
+    state.restore(&*read(image))?;
     for ip in ["a", "b"] {
         let actions = state.transact(|tx| tx.claim_actions_with(&servers, 9))?;
         assert_eq!(actions.len(), 1);
@@ -57,8 +68,12 @@ fn the_sample_of_a_tree_carries_on() -> Result<(), Error> {
 
 #[test]
 fn the_sample_of_queues_leases_and_retries_carries_on() -> Result<(), Error> {
+    since_format_2("work.bin").try_for_each(|image| carry_on_work(&image))
+}
+
+fn carry_on_work(image: &str) -> Result<(), Error> {
     let host = with_work();
-    host.state.restore(&*read("format2/work.bin"))?;
+    host.state.restore(&*read(image))?;
     host.set_clock(100);
     host.state.transact(|tx| tx.expire())?;
     host.state.transact(|tx| {
@@ -84,7 +99,11 @@ fn the_sample_of_queues_leases_and_retries_carries_on() -> Result<(), Error> {
 
 #[test]
 fn the_sample_of_charms_carries_on() -> Result<(), Error> {
-    let (state, unit) = (restored("format2/charms.bin"), "db/0".parse()?);
+    since_format_2("charms.bin").try_for_each(|image| carry_on_charms(&image))
+}
+
+fn carry_on_charms(image: &str) -> Result<(), Error> {
+    let (state, unit) = (restored(image), "db/0".parse()?);
     let options = || json!(state.snapshot().unit_options(&unit).unwrap());
     assert_eq!(options(), json!({"password": "hunter2", "port": 5432}));
     let mut ran = Vec::new();
@@ -101,6 +120,30 @@ fn the_sample_of_charms_carries_on() -> Result<(), Error> {
             .constraints()
             .to_string(),
         "cores=2 mem=1024M"
+    );
+    Ok(())
+}
+
+#[test]
+fn the_sample_of_a_group_carries_on() -> Result<(), Error> {
+    let host = Recorder::new(builder());
+    host.state.restore(&*read("format3/groups.bin"))?;
+    let (state, stack) = (
+        &host.state,
+        *host.state.snapshot().stack_named("groups")?.id(),
+    );
+    assert_eq!(state.transact(|tx| tx.claim_actions(9))?, []);
+    host.set_clock(100);
+    state.transact(|tx| tx.expire())?;
+    let mut done = Vec::new();
+    while let Some(action) = state.transact(|tx| tx.claim_actions(1))?.pop() {
+        state.transact(|tx| tx.report(action.id(), success(&action)))?;
+        done.push(format!("{} {}", action.kind(), action.path()));
+    }
+    assert_eq!(done, ["update web/3/vm", "delete web/2/vm"]);
+    assert_eq!(
+        state.snapshot().stack(&stack)?.state(),
+        Phase::UPDATE_COMPLETE
     );
     Ok(())
 }
@@ -123,7 +166,10 @@ fn write_the_samples() {
     work.transact(populate_work).unwrap();
     let charms = Recorder::new(builder()).state;
     charms.transact(populate_charms).unwrap();
+    let groups = Recorder::new(builder()).state;
+    populate_groups(&groups).unwrap();
     for (name, bytes) in [
+        ("groups.bin", tables::image(&groups)),
         ("charms.bin", tables::image(&charms)),
         ("work.bin", tables::image(&work)),
         ("image.bin", image),
@@ -142,12 +188,17 @@ fn opened(format: &str) -> [State; 2] {
     [restored(&format!("{format}/image.bin")), replayed]
 }
 
-const IMAGES: [&str; 5] = [
+const IMAGES: [&str; 10] = [
     "format1/image.bin",
     "format2/image.bin",
     "format2/cleanup.bin",
     "format2/work.bin",
     "format2/charms.bin",
+    "format3/image.bin",
+    "format3/cleanup.bin",
+    "format3/work.bin",
+    "format3/charms.bin",
+    "format3/groups.bin",
 ];
 
 fn restored(image: &str) -> State {
@@ -164,6 +215,33 @@ fn the_samples_have_rows_in_every_table() {
         empty.retain(|table| rows[table] == 0);
     }
     assert!(empty.is_empty(), "no sample covers {empty:?}");
+}
+
+/// The samples of earlier formats must not hide a table whose newest rows no sample has.
+#[test]
+fn the_newest_samples_have_rows_in_every_table_that_is_still_written() {
+    let mut empty = BTreeSet::from_iter(tables::state().stats().rows.into_keys());
+    let newest = FORMATS[FORMATS.len() - 1];
+    for image in IMAGES.iter().filter(|image| image.starts_with(newest)) {
+        let rows = restored(image).stats().rows;
+        empty.retain(|table| rows[table] == 0);
+    }
+    let retired = [
+        "orchstate.delete_order",
+        "orchstate.id_lists",
+        "orchstate.stack_requests",
+        "orchstate.stack_secrets",
+        "orchstate.tombstones",
+        "relation_counterparts",
+        "resource_requirements",
+        "stack_choices",
+        "stack_nodes",
+        "stack_successors",
+        "template_outputs",
+        "template_resources",
+        "templates",
+    ];
+    assert_eq!(Vec::from_iter(empty), retired);
 }
 
 #[test]
