@@ -37,10 +37,11 @@ pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
         queued.filter(|action| action.kind() == ActionKind::Delete && action.claimed_at.is_none());
     (Vec::from_iter(deletes.cloned()).iter())
         .try_for_each(|delete| traversal.withdraw_delete(delete))?;
-    // Format 2 passed over the policies of removed members and of owners that are switched off. Reaching
-    // the template once more puts those in force before any further delete is queued.
-    let is_updating = traversal.stack.state == Phase::UPDATE_IN_PROGRESS;
-    if is_updating && traversal.pending.is_empty(traversal.tx) {
+    // Format 2 passed over the policies of the members that a request removes. Reaching the template
+    // once more puts those in force before any further delete is queued.
+    let is_applying =
+        [Phase::CREATE_IN_PROGRESS, Phase::UPDATE_IN_PROGRESS].contains(&traversal.stack.state);
+    if is_applying && traversal.pending.is_empty(traversal.tx) {
         traversal.request.run.stage = Stage::Updating;
     }
     Ok(())
