@@ -7,8 +7,8 @@ mod uses;
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::{Member, Secret, SetKind, SlotSet, owned_by};
-use crate::stack::{Action, ActionKind, Resource};
+use crate::stack::model::{Member, Secret, SetKind, SlotSet, Stage, owned_by};
+use crate::stack::{Action, ActionKind, Phase, Resource};
 
 pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     let stack = traversal.stack.id;
@@ -32,5 +32,13 @@ pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     let deletes =
         queued.filter(|action| action.kind() == ActionKind::Delete && action.claimed_at.is_none());
     (Vec::from_iter(deletes.cloned()).iter())
-        .try_for_each(|delete| traversal.withdraw_delete(delete))
+        .try_for_each(|delete| traversal.withdraw_delete(delete))?;
+    // Format 2 passed over the policies of the members that a request removes. Reaching the template
+    // once more puts those in force before any further delete is queued.
+    let is_applying =
+        [Phase::CREATE_IN_PROGRESS, Phase::UPDATE_IN_PROGRESS].contains(&traversal.stack.state);
+    if is_applying && traversal.pending.is_empty(traversal.tx) {
+        traversal.request.run.stage = Stage::Updating;
+    }
+    Ok(())
 }
