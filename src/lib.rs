@@ -81,6 +81,8 @@ pub mod testing;
 pub mod watch;
 pub mod work;
 
+#[cfg(any(feature = "stack", feature = "fleet"))]
+mod columns;
 mod error;
 mod rows;
 mod state;

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::{ApplicationEntry, MachineEntry, ModelStatus, RelationEntry, UnitEntry};
+use crate::columns::columns;
 use crate::fleet::{Life, Scope};
 
 /// A longer cell pushes on the rest of its own row, and does not widen every other.
@@ -128,26 +129,8 @@ fn table<const N: usize>(
     head: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
 ) -> Option<String> {
-    let rows = rows.map(|row| row.map(|cell| printable(&cell)));
-    let rows = Vec::from_iter([head.map(String::from)].into_iter().chain(rows));
-    let mut widths = [0; N];
-    for row in &rows {
-        for (width, cell) in widths.iter_mut().zip(row) {
-            *width = cell.chars().take(MAX_WIDTH).count().max(*width);
-        }
-    }
-    let line = |row: &[String; N]| {
-        let cells = (row.iter().zip(widths)).map(|(cell, width)| format!("{cell:width$}  "));
-        cells.collect::<String>().trim_end().to_owned() + "\n"
-    };
-    (rows.len() > 1).then(|| rows.iter().map(line).collect())
-}
-
-/// Users' text must not start a row of its own, or drive the terminal.
-fn printable(text: &str) -> String {
-    let shown = |character: char| match character {
-        '\'' | '"' | '\\' => character.to_string(),
-        _ => character.escape_debug().to_string(),
-    };
-    text.chars().map(shown).collect()
+    let mut rows = rows.peekable();
+    rows.peek()
+        .is_some()
+        .then(|| columns(head, rows, MAX_WIDTH))
 }

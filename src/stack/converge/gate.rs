@@ -166,15 +166,11 @@ fn adopter(view: &View, object: &Object) -> Option<SmolStr> {
     let records = (view.lookup(Object::EXTERNAL, &name))
         .flat_map(|adopted| Resource::of_object(view, adopted.id))
         .filter(|record| record.notes.is_external);
-    let foreseen = view
-        .lookup(Submission::ADOPTING, &name)
-        .filter_map(|template| {
-            let stack = view.peek::<Stack>(&template.adopts.first()?.2)?;
-            (stack.template == Some(template.id)).then_some(stack.id)
-        });
-    let mut stacks = named
-        .chain(foreseen)
-        .chain(records.map(|record| record.stack));
+    let foreseen = (view.lookup(Submission::ADOPTING, &name)).filter_map(|template| {
+        let stack = view.peek::<Stack>(&template.adopts.first()?.2)?;
+        (stack.template == Some(template.id)).then_some(stack.id)
+    });
+    let mut stacks = (named.chain(foreseen)).chain(records.map(|record| record.stack));
     let other = stacks.find(|stack| Some(*stack) != object.stack)?;
     Some((view.peek::<Stack>(&other)).map_or_else(SmolStr::default, |stack| stack.name.clone()))
 }

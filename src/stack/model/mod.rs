@@ -17,7 +17,7 @@ pub(crate) mod uses;
 
 pub(crate) use event::StackEvent;
 pub(crate) use in_service::InService;
-pub(crate) use nested::{MemberIds, NestedStack, Removals};
+pub(crate) use nested::{MemberIds, NestedStack};
 pub(crate) use node::{Batches, Inside, Notes, PAUSE, Pause, UpdateNode};
 pub(crate) use object::{Change, Object, Policy, Presence};
 pub(crate) use phase::{Operation, Phase};

@@ -4,15 +4,13 @@
 //! name. So one traversal converges all of it, under one set of rules. What is left of a nested stack is
 //! this row.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::data::{DataMap, holder};
 use crate::stack::model::{is_default, tables};
-use crate::stack::template::BoundOutput;
+use crate::stack::template::{BoundOutput, Removals};
 use crate::stack::{ResourceId, StackId};
 use crate::store::{Index, Row, Transaction, View};
 
@@ -43,14 +41,6 @@ pub(crate) struct NestedStack {
     /// Whether a request was stopped between a batch that issued an action and the end of its pause.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) owes_pause: bool,
-}
-
-/// The names that a group does not use.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Removals {
-    pub(crate) names: BTreeSet<SmolStr>,
-    /// The member that each entry of a removal list was bound to when it was first listed.
-    pub(crate) entries: BTreeMap<SmolStr, Option<SmolStr>>,
 }
 
 /// The ids that a group's member has had, by which a removal list can still name it.

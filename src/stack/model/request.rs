@@ -125,10 +125,7 @@ impl Request {
     }
 
     pub(crate) fn is_update(&self) -> bool {
-        matches!(
-            self.state.operation,
-            Operation::Update | Operation::Rollback
-        )
+        self.state.operation == Operation::Update || self.is_rollback()
     }
 
     pub(crate) fn is_rollback(&self) -> bool {

@@ -28,10 +28,8 @@ pub(super) fn is_current(view: &View, stack: &Stack, request: &Request, record: 
 /// Every update passes through every nested stack, so an owner that one has passed shows as updated.
 pub(super) fn shown_state(view: &View, stack: &Stack, record: &Resource) -> Phase {
     let is_updated = || {
-        let (request, object) = (
-            view.peek::<Request>(&stack.id)?,
-            view.peek::<Object>(&record.id)?,
-        );
+        let request = view.peek::<Request>(&stack.id)?;
+        let object = view.peek::<Object>(&record.id)?;
         let is_passed = || request.is_update() && is_current(view, stack, request, record);
         let is_older = object.created_in < request.first_traversal;
         Some(object.created_in < request.last_update || (is_older && is_passed()))

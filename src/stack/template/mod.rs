@@ -33,5 +33,7 @@ pub(crate) use eval::{
     Target, Targets, Tolerance, Traits, cycles, flood, post_order, secrets_of,
 };
 pub(crate) use footprint::Budget;
-pub(crate) use tree::{File, Files, Foresight, Group, Pace, owners_and_values, value_attributes};
+pub(crate) use tree::{
+    File, Files, Foresight, Group, Pace, Removals, Roll, owners_and_values, value_attributes,
+};
 pub(crate) use value::Shallow;

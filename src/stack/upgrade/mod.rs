@@ -9,8 +9,8 @@ mod format1;
 mod format2;
 
 use super::converge::traversal::Traversal;
-use super::model::request::Request;
-use super::model::rows::referred;
+use super::model::{Object, Request, referred};
+use super::template::Inputs;
 use super::{Stack, StackId};
 use crate::Error;
 use crate::store::{Registry, Transaction, View};
@@ -55,4 +55,21 @@ fn convert(tx: &mut Transaction<'_>, id: &StackId) -> Result<(), Error> {
         format1::resume(&mut traversal)?;
     }
     traversal.finish()
+}
+
+/// Whether an object has these inputs, where format 1 left the functions of one side for the host to evaluate.
+pub(crate) fn agrees_once_evaluated(
+    view: &View,
+    stack: &Stack,
+    object: &Object,
+    inputs: &Inputs,
+) -> bool {
+    stack.submission(view).is_some_and(|template| {
+        let (library, limits) = (&template.library, view.setting());
+        match (object.is_unevaluated, template.is_unevaluated) {
+            (true, false) => object.inputs.evaluate_to(inputs, library, limits),
+            (false, true) => inputs.evaluate_to(&object.inputs, library, limits),
+            _ => false,
+        }
+    })
 }

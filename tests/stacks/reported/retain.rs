@@ -187,3 +187,19 @@ fn retaining_an_owner_withdraws_the_queued_deletes_inside_it() {
         (Phase::DELETE_COMPLETE, vec!["C/A-1"])
     );
 }
+
+#[test]
+fn a_rollback_deletes_what_it_made_under_a_policy_from_an_attribute_inside_an_unfinished_owner() {
+    let inside = child(json!({
+        "A": {"v": "Delete"},
+        "C": {"type": "c.yaml", "p": out_of("A")},
+        "X": {"depends_on": "C"},
+    }));
+    let tree = spec(json!({"N": {"type": "n.yaml"}})).file("n.yaml", inside);
+    let mut world = World::creating(tree.file("c.yaml", volume(given_policy())));
+    world.run_failing("create N/X-1").roll_back().run();
+    assert_eq!(
+        (world.phase(), world.alive()),
+        (Phase::ROLLBACK_COMPLETE, vec![])
+    );
+}

@@ -9,7 +9,9 @@ use crate::Error;
 use crate::stack::action::queue;
 use crate::stack::converge::gate::{self, Certainty, Fate, Hold, Permit};
 use crate::stack::converge::traversal::{Traversal, failure};
-use crate::stack::model::{Creating, Member, Object, Presence, Stage, Users, referred, short};
+use crate::stack::model::{
+    Creating, Member, Object, Policy, Presence, Stage, Users, referred, short,
+};
 use crate::stack::template::{Kind, Secrecy};
 use crate::stack::{
     Action, ActionKind, DeletionPolicy, ObjectId, Operation, Phase, Resource, ResourceId, data,
@@ -111,13 +113,10 @@ impl Traversal<'_, '_> {
             let policy = object.policy_after(self.tx, survivor, survivor.deletion_policy, None);
             // What the host has retained with an owner stays retained under its new name.
             let owners = aliases.iter().flat_map(|alias| alias.owners(self.tx));
-            let going = owners
-                .filter(|owner| !owner.is_serving(self.tx))
-                .filter_map(|owner| Object::of(self.tx, &owner.id));
-            let kept = going
-                .map(|owner| owner.policy)
-                .find(|policy| policy.is_by_host());
-            let policy = kept.unwrap_or(policy);
+            let going = owners.filter(|owner| !owner.is_serving(self.tx));
+            let theirs = going.filter_map(|owner| Some(Object::of(self.tx, &owner.id)?.policy));
+            let policy =
+                (theirs.filter(|policy| policy.is_by_host())).fold(policy, Policy::or_safer);
             Object::change(self.tx, id, |object| object.policy = policy)?;
         }
         if !shared.is_empty() {

@@ -47,13 +47,10 @@ impl Traversal<'_, '_> {
         let owes_pause = owes_pause && pace.is_some_and(|pace| !pace.pause.is_zero());
         let beneath = Resource::under(view, owner.stack, owner.name()).take_while(|_| owes_pause);
         let objects = Vec::from_iter(beneath.filter(|record| record.notes.kind == Kind::Host));
+        let whole = objects.iter().filter(|record| record.is_created());
         let batches = pace.zip(last).map(|(pace, last)| Batches {
             has_acted: objects.iter().any(|record| record.is_busy()),
-            owed_since: objects
-                .iter()
-                .filter(|record| record.is_created())
-                .map(|record| record.updated_at)
-                .max(),
+            owed_since: whole.map(|record| record.updated_at).max(),
             size: pace.size,
             last,
             is_mending: !is_new,

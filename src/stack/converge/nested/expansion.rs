@@ -1,9 +1,9 @@
 //! What an owner's nested stack is to hold. A survey and an update node both decide that here.
 
-use crate::stack::converge::nested::removals;
-use crate::stack::model::{Member, NestedStack, Removals};
+use crate::stack::converge::nested::removals::roll_of;
+use crate::stack::model::{Member, NestedStack};
 use crate::stack::template::{
-    Bound, Budget, Group, Identity, Library, Owner, Purpose, Scope, Secrecy, name_of,
+    Bound, Budget, Group, Identity, Library, Owner, Purpose, Removals, Scope, Secrecy, name_of,
 };
 use crate::stack::{Stack, TemplateError, TemplateFault};
 use crate::store::View;
@@ -53,7 +53,12 @@ impl Expander<'_> {
                 is_partial: false,
             });
         };
-        let (removals, refusal) = removals::bind(self.view, self.nested, group);
+        let (removals, refusal) = match self.nested {
+            Some(own) => {
+                group.next_removals(&own.removed, own.removals(), || roll_of(self.view, own))
+            }
+            None => (group.first_removals(), None),
+        };
         let limit = scope.limits.resources;
         let names = match group.count {
             Some(count) if count > limit => {

@@ -7,11 +7,9 @@ use crate::stack::converge::nested::expansion::{Expander, Expansion};
 use crate::stack::converge::nested::record::is_at_rest;
 use crate::stack::converge::traversal::{Step, Traversal};
 use crate::stack::data::{self, DataMap};
-use crate::stack::model::{
-    Member, MemberIds, NestedStack, Object, Removals, Secret, referred, short,
-};
+use crate::stack::model::{Member, MemberIds, NestedStack, Object, Secret, referred, short};
 use crate::stack::template::{
-    Group, ID_OUTPUT, Identity, Kind, Owner, Resolved, Resolver, Tolerance,
+    Group, ID_OUTPUT, Identity, Kind, Owner, Removals, Resolved, Resolver, Tolerance,
 };
 use crate::stack::{Phase, Progress, Resource, StackId, StackLimits, TemplateError, TemplateFault};
 use crate::store::Record;
@@ -124,10 +122,8 @@ impl Traversal<'_, '_> {
         let expansion = expansion?;
         if !self.request.is_rollback() {
             expansion.refusal.clone().map_or(Ok(()), Err)?;
-            (expansion
-                .bound
-                .check_follows(&before.immutable, &before.parameters))
-            .map_err(|error| error.within(owner.shown_file(), path))?;
+            let follows = (expansion.bound).check_follows(&before.immutable, &before.parameters);
+            follows.map_err(|error| error.within(owner.shown_file(), path))?;
         }
         if self.request.is_counted {
             return Ok(expansion);

@@ -17,9 +17,12 @@ impl Traversal<'_, '_> {
         policy: Option<DeletionPolicy>,
     ) -> Result<(), Error> {
         let (view, is_reached) = (&**self.tx, self.request.is_reached());
-        // A record that serves a reached template has been given its policy.
-        let records = Resource::named(view, self.stack.id, path)
-            .filter(|record| policy.is_some() || !is_reached || !record.is_serving(view));
+        // A record that has been brought to the template has been given its policy.
+        let has_it = |record: &Resource| {
+            (is_reached || Some(record.template) == self.stack.template) && record.is_serving(view)
+        };
+        let records = Resource::named(view, self.stack.id, path);
+        let records = records.filter(|record| policy.is_some() || !has_it(record));
         let objects =
             smallvec::SmallVec::<[_; 2]>::from_iter(records.map(|record| record.object()));
         (objects.into_iter()).try_for_each(|object| self.protect(object, policy))

@@ -148,15 +148,11 @@ impl Traversal<'_, '_> {
     ) -> Result<(), Error> {
         let stack = self.stack.id;
         let is_same = |old: &Member, new: &Definition| *old.definition == *new;
-        let changes = match owner {
-            Some(owner) => changes(owner.inside(self.tx), definitions, |new| &new.name, is_same),
-            None => changes(
-                Member::in_root(self.tx, stack),
-                definitions,
-                |new| &new.name,
-                is_same,
-            ),
+        let stored = match owner {
+            Some(owner) => Vec::from_iter(owner.inside(self.tx)),
+            None => Vec::from_iter(Member::in_root(self.tx, stack)),
         };
+        let changes = changes(stored.into_iter(), definitions, |new| &new.name, is_same);
         let mut free = None;
         for ItemChange { name, old, new } in changes {
             let Some(definition) = new else {

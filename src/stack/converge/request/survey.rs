@@ -60,19 +60,11 @@ impl Traversal<'_, '_> {
                 stack,
             ))
         };
-        if let Some(template) = self
-            .stack
-            .submission(self.tx)
-            .filter(|_| !guarding.is_empty())
-        {
-            let adopts = guarding.iter().filter_map(adopts).collect();
-            data::put(
-                self.tx,
-                Submission {
-                    adopts,
-                    ..Submission::clone(template)
-                },
-            )?;
+        let template = self.stack.submission(self.tx);
+        if let Some(template) = template.filter(|_| !guarding.is_empty()) {
+            let mut template = Submission::clone(template);
+            template.adopts = guarding.iter().filter_map(adopts).collect();
+            data::put(self.tx, template)?;
         }
         (guarding.iter()).try_for_each(|definition| self.guard(definition))?;
         Ok(failure)

@@ -22,10 +22,8 @@ impl Traversal<'_, '_> {
     pub(crate) fn check(&mut self, record: &Resource) -> Result<(), Error> {
         let object = Object::get(self.tx, record.object());
         let object = object.filter(|object| object.is_hosts() && object.presence != Presence::Gone);
-        let Some(object) = object
-            .filter(|_| record.is_created() && !record.is_busy())
-            .cloned()
-        else {
+        let is_idle = record.is_created() && !record.is_busy();
+        let Some(object) = object.filter(|_| is_idle).cloned() else {
             return Ok(());
         };
         let mut action = Action::check(self.tx, &self.stack, record, &object)?;

@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use crate::stack::model::{Member, NestedStack, Object, Request, TemplateItem};
-use crate::stack::template::{Definition, Inputs};
-use crate::stack::{Phase, Resource, ResourceId, Stack};
+use crate::stack::template::Definition;
+use crate::stack::{Phase, Resource, ResourceId};
 use crate::store::{Row, View};
 
 /// The next thing to do for a name.
@@ -20,21 +20,6 @@ pub(super) enum Route {
     Create(Option<Row<Resource>>),
     /// A record has another `external_id`.
     Refuse,
-}
-
-/// Whether an object has what a definition gives it.
-pub(crate) fn has_inputs(view: &View, stack: &Stack, object: &Object, inputs: &Inputs) -> bool {
-    let evaluates = || {
-        stack.submission(view).is_some_and(|template| {
-            let (library, limits) = (&template.library, view.setting());
-            match (object.is_unevaluated, template.is_unevaluated) {
-                (true, false) => object.inputs.evaluate_to(inputs, library, limits),
-                (false, true) => inputs.evaluate_to(&object.inputs, library, limits),
-                _ => false,
-            }
-        })
-    };
-    object.inputs == *inputs || evaluates()
 }
 
 /// The live records of a name, the most favoured first.

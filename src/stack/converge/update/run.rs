@@ -4,9 +4,10 @@ use crate::Error;
 use crate::stack::action::{ActionResult, Replaced};
 use crate::stack::converge::host::answer::MISSING;
 use crate::stack::converge::traversal::{Step, Traversal};
-use crate::stack::converge::update::route::{Candidates, Route, has_inputs};
+use crate::stack::converge::update::route::{Candidates, Route};
 use crate::stack::model::{MASK, Member, Object, Presence, referred};
 use crate::stack::template::{Kind, Resolved, Secrecy};
+use crate::stack::upgrade::agrees_once_evaluated;
 use crate::stack::{Action, ActionId, ActionKind, Phase, Resource, Stack, data};
 use crate::store::Row;
 
@@ -73,7 +74,10 @@ impl Traversal<'_, '_> {
     fn update_object(&mut self, member: &Member, resolved: Resolved) -> Result<Step, Error> {
         let view = &**self.tx;
         let candidates = Candidates::of(view, &self.request, member);
-        let is_equal = |object: &Object| has_inputs(view, &self.stack, object, &resolved.inputs);
+        let inputs = &resolved.inputs;
+        let is_equal = |object: &Object| {
+            object.inputs == *inputs || agrees_once_evaluated(view, &self.stack, object, inputs)
+        };
         let route = candidates.route(&self.notes(member.name()).declined, is_equal);
         let unstarted = candidates.unstarted().cloned();
         drop(candidates);
@@ -194,9 +198,7 @@ impl Traversal<'_, '_> {
         let adopted =
             (definition.external_id.clone()).map(|id| (definition.resource_type.clone(), id));
         let deletes = (adopted.iter()).flat_map(|name| self.tx.lookup(Action::REMOVING, name));
-        let other = deletes
-            .map(|delete| delete.stack)
-            .find(|by| *by != member.stack);
+        let other = (deletes.map(|delete| delete.stack)).find(|by| *by != member.stack);
         if let Some(other) = other {
             let name = &referred::<Stack>(self.tx, &other)?.name;
             return self.fail_record(member, format!("stack {name:?} is deleting its object"));

@@ -40,11 +40,8 @@ pub(crate) struct Submission {
 
 impl Submission {
     pub(crate) const ADOPTING: Index<Self, (SmolStr, SmolStr)> = Index::multi("adopting", |row| {
-        Vec::from_iter(
-            row.adopts
-                .iter()
-                .map(|(of_type, id, _)| (of_type.clone(), id.clone())),
-        )
+        let adopts = row.adopts.iter().cloned();
+        adopts.map(|(of_type, id, _)| (of_type, id)).collect()
     });
 }
 

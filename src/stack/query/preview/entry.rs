@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use crate::columns::columns;
 use crate::stack::ResourceId;
 use crate::stack::template::name_of;
 
@@ -131,35 +132,10 @@ impl fmt::Display for Effect {
 
 impl fmt::Display for Preview {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        /// One very long name must not widen every line.
-        const WIDEST: usize = 60;
-
-        let header = ["RESOURCE", "TYPE", "EFFECT", "WHY"].map(String::from);
-        let entries = self.0.iter().map(|entry| {
+        let rows = self.0.iter().map(|entry| {
             let effect = entry.effect.to_string();
-            [&*entry.name, &entry.resource_type, &effect, &entry.reason].map(on_one_line)
+            [&*entry.name, &entry.resource_type, &effect, &entry.reason].map(String::from)
         });
-        let lines: Vec<_> = std::iter::once(header).chain(entries).collect();
-        let mut widths = [0; 3];
-        for (width, cell) in lines.iter().flat_map(|line| (0..3).zip(line)) {
-            if let Some(width) = widths.get_mut(width) {
-                *width = cell.chars().count().clamp(*width, WIDEST);
-            }
-        }
-        let [a, b, c] = widths;
-        for [name, kind, effect, reason] in lines {
-            let line = format!("{name:a$}  {kind:b$}  {effect:c$}  {reason}");
-            writeln!(f, "{}", line.trim_end())?;
-        }
-        Ok(())
+        f.write_str(&columns(["RESOURCE", "TYPE", "EFFECT", "WHY"], rows, 60))
     }
-}
-
-/// Escapes what would break a line or drive a terminal.
-fn on_one_line(text: &str) -> String {
-    let escaped = |character: char| match character {
-        '"' | '\'' | '\\' => character.to_string(),
-        _ => character.escape_debug().to_string(),
-    };
-    text.chars().map(escaped).collect()
 }

@@ -226,7 +226,7 @@ impl Outcome<'_> {
 
     fn of_held(&self, record: &Row<Resource>, users: &mut Users<'_>) -> Verdict {
         let view = self.after;
-        let is_delete = self.request.state.operation == Operation::Delete;
+
         // A member that was passed over still has its old uses.
         let kept = match self.rehearsal.unreadable.is_empty() {
             true => Effect::Keep,
@@ -238,10 +238,9 @@ impl Outcome<'_> {
                 (Effect::Keep, why.into())
             }
             Fate::Hold(Hold::Adopted(by)) => {
-                let effect = if is_delete {
-                    Effect::Fail
-                } else {
-                    Effect::Keep
+                let effect = match self.request.state.operation {
+                    Operation::Delete => Effect::Fail,
+                    _ => Effect::Keep,
                 };
                 (effect, format!("stack {by:?} has adopted it"))
             }

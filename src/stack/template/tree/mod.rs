@@ -3,10 +3,12 @@
 mod foresight;
 mod group;
 mod nested;
+mod removals;
 mod request;
 mod value;
 
 pub(crate) use foresight::{Foresight, owners_and_values};
 pub(crate) use group::{Group, Pace};
+pub(crate) use removals::{Removals, Roll};
 pub(crate) use request::{File, Files};
 pub(crate) use value::value_attributes;
