@@ -85,7 +85,7 @@ impl Transaction<'_> {
             let (table, key) = (R::TABLE, format!("{key:?}"));
             return Err(StoreError::RowExists { table, key }.into());
         }
-        self.write(record)
+        self.put(record)
     }
 
     /// Stores a row, in place of any that has its key. Storing an equal record changes nothing.
@@ -95,7 +95,10 @@ impl Transaction<'_> {
     /// [`StoreError::NotUnique`] if another row has one of its values in a unique index, and
     /// [`StoreError::UnknownTable`] if the table was not registered.
     pub fn put<R: Writable>(&mut self, record: R) -> Result<(), Error> {
-        self.write(record)
+        match self.checks_rows {
+            true => self.write_checked::<R, _>(&record.key(), |tx| tx.write(record)),
+            false => self.write(record),
+        }
     }
 
     /// Replaces a row only if it was last [modified](Row::modified_revision) at `seen`: a
@@ -120,7 +123,7 @@ impl Transaction<'_> {
                 modified,
             }));
         }
-        self.write(record)
+        self.put(record)
     }
 
     /// Stores a copy of a row, as `change` leaves it.
@@ -134,7 +137,11 @@ impl Transaction<'_> {
         key: impl AsKey<R::Key>,
         change: impl FnOnce(&mut R),
     ) -> Result<(), Error> {
-        self.modify(&*key.as_key(), change)
+        let key = &*key.as_key();
+        match self.checks_rows {
+            true => self.write_checked::<R, _>(key, |tx| tx.modify(key, change)),
+            false => self.modify(key, change),
+        }
     }
 
     /// Removes a row and returns it. Removing one that is not there changes nothing.

@@ -1,13 +1,14 @@
 //! Figures for a host's metrics.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::Serialize;
 
 use super::State;
 use crate::store::Revision;
 
-/// The size of a state and the health of its watchers and its outbox, from [`State::stats`].
+/// The size of a state and the health of its writers, its watchers and its outbox, from [`State::stats`].
 ///
 /// ```
 /// # #[cfg(feature = "fleet")] {
@@ -48,6 +49,10 @@ pub struct Stats {
     pub batched_commits: u64,
     /// The most commits that one had.
     pub largest_batch: usize,
+    /// How long the transaction that is open has held the writer's lock, if one is.
+    pub writer_held_for: Option<Duration>,
+    /// How many threads and tasks wait for that lock.
+    pub waiting_writers: usize,
     /// Why the state takes no more writes, if it does not.
     pub halted: Option<String>,
 }
@@ -75,6 +80,8 @@ impl State {
             batches: outbox.batches,
             batched_commits: outbox.batched_commits,
             largest_batch: outbox.largest_batch,
+            writer_held_for: self.0.store.occupancy().held_for(),
+            waiting_writers: self.0.store.occupancy().waiting(),
             halted: self.0.store.halted().map(String::from),
         }
     }

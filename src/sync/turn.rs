@@ -3,17 +3,17 @@
 use std::marker::PhantomData;
 use std::mem;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 use std::task::Waker;
 
-use super::atomic::{AtomicBool, AtomicU64, Ordering};
-use super::{FairMutex, FairMutexGuard, Mutex, thread_local, wake_all};
+use super::atomic::{AtomicBool, Ordering};
+use super::{FairMutex, FairMutexGuard, Mutex, Occupancy, wake_all};
 
 /// Threads get it in the order in which they asked. It is never handed to a task, which might not
 /// be polled until some thread that waits behind it returns; tasks are woken to try again.
 pub(crate) struct TurnLock<T> {
     value: FairMutex<T>,
-    /// The token of the thread that holds it, or zero.
-    holder: AtomicU64,
+    occupancy: Arc<Occupancy>,
     tasks: Tasks,
 }
 
@@ -25,7 +25,7 @@ struct Tasks {
 }
 
 pub(crate) struct Turn<'a, T> {
-    holder: &'a AtomicU64,
+    occupancy: &'a Occupancy,
     guard: FairMutexGuard<'a, T>,
     /// After the guard, so that tasks are woken once the lock is free.
     waking: Waking<'a>,
@@ -36,20 +36,16 @@ pub(crate) struct Turn<'a, T> {
 struct Waking<'a>(&'a Tasks);
 
 impl<T> TurnLock<T> {
-    pub(crate) fn new(value: T) -> Self {
+    pub(crate) fn new(value: T, occupancy: Arc<Occupancy>) -> Self {
         Self {
             value: FairMutex::new(value),
-            holder: AtomicU64::new(0),
+            occupancy,
             tasks: Tasks::default(),
         }
     }
 
-    pub(crate) fn is_held_by_this_thread(&self) -> bool {
-        // Only this thread ever stores its own token, so no ordering is needed.
-        self.holder.load(Ordering::Relaxed) == thread_token()
-    }
-
     pub(crate) fn lock(&self) -> Turn<'_, T> {
+        let _waiting = self.occupancy.wait();
         self.taken(self.value.lock())
     }
 
@@ -74,9 +70,9 @@ impl<T> TurnLock<T> {
     }
 
     fn taken<'a>(&'a self, guard: FairMutexGuard<'a, T>) -> Turn<'a, T> {
-        self.holder.store(thread_token(), Ordering::Relaxed);
+        self.occupancy.enter();
         Turn {
-            holder: &self.holder,
+            occupancy: &self.occupancy,
             guard,
             waking: Waking(&self.tasks),
             not_send: PhantomData,
@@ -110,7 +106,7 @@ impl<T> DerefMut for Turn<'_, T> {
 
 impl<T> Drop for Turn<'_, T> {
     fn drop(&mut self) {
-        self.holder.store(0, Ordering::Relaxed);
+        self.occupancy.leave();
     }
 }
 
@@ -124,12 +120,4 @@ impl Drop for Waking<'_> {
             wake_all(wakers);
         }
     }
-}
-
-fn thread_token() -> u64 {
-    static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
-    thread_local! {
-        static TOKEN: u64 = NEXT.fetch_add(1, Ordering::Relaxed);
-    }
-    TOKEN.with(|token| *token)
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use arrayvec::ArrayString;
 
-/// Why a watcher gives no more events.
+/// Why a watcher gives no event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum WatchError {
@@ -17,6 +17,10 @@ pub enum WatchError {
     /// The state takes no more writes, and every commit has been delivered.
     #[error("cannot read the watcher: its state has halted: {0}")]
     Halted(HaltCause),
+    /// A blocking read found nothing, and its own thread has a transaction open, so nothing could commit.
+    /// Unlike the others, this does not end the watcher.
+    #[error("cannot wait for an event: this thread has a transaction open on the same state")]
+    InTransaction,
 }
 
 /// Why a state halted, in at most 100 bytes. [`Stats::halted`](crate::Stats::halted) has it whole.

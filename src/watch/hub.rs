@@ -65,6 +65,11 @@ impl Hub {
         Self::with_tables(published, tables, limits)
     }
 
+    /// Whether this thread has a transaction open on the state.
+    pub(super) fn is_written_by_this_thread(&self) -> bool {
+        self.published.writer.is_held_by_this_thread()
+    }
+
     /// One for other tables of the same schema, without watchers or history.
     pub(crate) fn fork(&self, published: Arc<Published>) -> Self {
         let position = published.snapshot().position();

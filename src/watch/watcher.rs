@@ -39,7 +39,7 @@ pub struct Watcher {
     /// The topic's last touch that is delivered, or covered by what is `owed`.
     pub(super) cursor: Place,
     reader: LogReader,
-    hub: Arc<Hub>,
+    pub(super) hub: Arc<Hub>,
     owed: Option<Box<Owed>>,
     net: Option<Box<Net>>,
     has_lagged: bool,

@@ -71,9 +71,11 @@ impl Transaction<'_> {
     /// Runs `act` with all that its writes cause, or else takes those back.
     fn isolated(&mut self, act: impl FnOnce(&mut Self) -> Result<(), Error>) -> Result<(), String> {
         let was_in_callback = mem::replace(&mut self.is_in_callback, true);
+        // Otherwise the commit would fail, with all the other deadlines in it.
+        let checked_rows = mem::replace(&mut self.checks_rows, true);
         let run = || self.atomically(|tx| act(tx).and_then(|()| tx.catch_up_reactions()));
         let result = panic::catch_unwind(AssertUnwindSafe(run));
-        self.is_in_callback = was_in_callback;
+        (self.is_in_callback, self.checks_rows) = (was_in_callback, checked_rows);
         match result {
             Ok(result) => result.map_err(|error| error.to_string()),
             Err(_) => Err("its handler panicked".into()),

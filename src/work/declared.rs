@@ -18,7 +18,7 @@ pub(super) type Handler =
 #[derive(Default)]
 pub(crate) struct Declared {
     queues: Vec<DeclaredQueue>,
-    handlers: Vec<(&'static str, TypeId, Handler)>,
+    deadlines: Vec<DeclaredDeadline>,
     /// The first mistake, since a builder's methods cannot fail.
     fault: Option<WorkError>,
 }
@@ -27,8 +27,20 @@ struct DeclaredQueue {
     name: &'static str,
     key_type: TypeId,
     policy: Policy,
-    /// Whether stored bytes are just what some key would be stored as.
     fits: fn(&KeyBytes) -> bool,
+}
+
+struct DeclaredDeadline {
+    name: &'static str,
+    key_type: TypeId,
+    handler: Handler,
+    fits: fn(&KeyBytes) -> bool,
+}
+
+/// Whether stored bytes are just what some key would be stored as.
+fn fits<K: Key + Serialize + DeserializeOwned>(bytes: &KeyBytes) -> bool {
+    let stored = bytes.read::<K>().and_then(|key| KeyBytes::of(&key, ""));
+    stored.is_ok_and(|stored| stored == *bytes)
 }
 
 impl Declared {
@@ -44,30 +56,33 @@ impl Declared {
             let work = format!("the keys of queue {name:?}");
             self.fault.get_or_insert(WorkError::ZeroLease { work });
         }
-        let fits = |bytes: &KeyBytes| {
-            (bytes.read::<K>().and_then(|key| KeyBytes::of(&key, ""))).is_ok_and(|it| it == *bytes)
-        };
+
         self.queues.push(DeclaredQueue {
             name,
             key_type,
             policy,
-            fits,
+            fits: fits::<K>,
         });
     }
 
-    pub(crate) fn add_handler<K: Key + DeserializeOwned>(
+    pub(crate) fn add_handler<K: Key + Serialize + DeserializeOwned>(
         &mut self,
         name: &'static str,
         handler: impl Fn(&mut Transaction<'_>, K) -> Result<(), Error> + Send + Sync + 'static,
     ) {
-        if self.handlers.iter().any(|(known, ..)| *known == name) {
+        if self.deadlines.iter().any(|known| known.name == name) {
             (self.fault).get_or_insert(WorkError::Duplicate {
                 what: "deadline",
                 name,
             });
         }
         let handler: Handler = Arc::new(move |tx, key| handler(tx, key.read()?));
-        self.handlers.push((name, TypeId::of::<K>(), handler));
+        self.deadlines.push(DeclaredDeadline {
+            name,
+            key_type: TypeId::of::<K>(),
+            handler,
+            fits: fits::<K>,
+        });
     }
 
     pub(crate) fn check(&self) -> Result<(), WorkError> {
@@ -90,21 +105,35 @@ impl Declared {
 
     /// The handler of a deadline, and the type of key that it takes.
     pub(super) fn handler<'v>(view: &'v View, name: &str) -> Option<(TypeId, &'v Handler)> {
-        let mut handlers = view.setting_ref::<Self>()?.handlers.iter();
-        (handlers.find(|(known, ..)| *known == name)).map(|(_, key_type, it)| (*key_type, it))
+        Self::find_deadline(view, name).map(|deadline| (deadline.key_type, &deadline.handler))
     }
 
-    /// Refuses to load a key that its queue could never hand out, as a table refuses such a row.
+    /// Refuses to load a key that could never be handed out, as a table refuses such a row.
     pub(super) fn check_loaded(entry: &Entry, view: &View) -> Result<Option<Entry>, String> {
         let (kind, name) = &Tally::of_entry(view, entry)
             .ok_or("it is of no queue")?
             .name;
-        match Self::find_queue(view, name) {
-            Some(queue) if *kind == QueueKind::Host && !(queue.fits)(&entry.key) => Err(format!(
-                "it is not of the type that queue {name:?} now has for its keys"
+        let (what, fits) = match kind {
+            QueueKind::Host => (
+                "queue",
+                Self::find_queue(view, name).map(|queue| queue.fits),
+            ),
+            QueueKind::Deadlines => (
+                "deadline",
+                Self::find_deadline(view, name).map(|deadline| deadline.fits),
+            ),
+            QueueKind::Attempts => return Ok(None),
+        };
+        match fits.is_none_or(|fits| fits(&entry.key)) {
+            true => Ok(None),
+            false => Err(format!(
+                "it is not of the type that {what} {name:?} now has for its keys"
             )),
-            _ => Ok(None),
         }
+    }
+
+    fn find_deadline<'v>(view: &'v View, name: &str) -> Option<&'v DeclaredDeadline> {
+        (view.setting_ref::<Self>()?.deadlines.iter()).find(|deadline| deadline.name == name)
     }
 
     fn find_queue<'v>(view: &'v View, name: &str) -> Option<&'v DeclaredQueue> {

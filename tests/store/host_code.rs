@@ -171,3 +171,34 @@ fn an_index_value_that_cannot_be_compared_fails_the_write_and_not_the_commit() {
     write(3, 0.25);
     assert_eq!(state.snapshot().find_range(BY_LOAD, ..).unwrap().count(), 2);
 }
+
+#[test]
+fn stats_show_an_open_transaction_and_the_threads_and_tasks_that_wait_for_it() {
+    let state = state();
+    let figures = || {
+        let stats = state.stats();
+        (stats.writer_held_for.is_some(), stats.waiting_writers)
+    };
+    thread::scope(|scope| {
+        let open = state.begin().unwrap();
+        for _ in 0..8 {
+            scope.spawn(|| state.transact(|_| Ok(())).unwrap());
+        }
+        while figures() != (true, 8) {
+            thread::yield_now();
+        }
+        // A task on this thread would be told that it has a transaction open.
+        let task = scope.spawn(|| {
+            let mut task = Box::pin(state.transact_async(|_| Ok(())));
+            assert!(
+                task.as_mut()
+                    .poll(&mut Context::from_waker(Waker::noop()))
+                    .is_pending()
+            );
+            figures()
+        });
+        assert_eq!((task.join().unwrap(), figures()), ((true, 9), (true, 8)));
+        drop(open);
+    });
+    assert_eq!(figures(), (false, 0));
+}

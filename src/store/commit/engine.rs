@@ -11,7 +11,7 @@ use super::writer::{Common, Exclusive, Journal, Writer};
 use crate::store::outbox::{Confirmation, Outbox, OutboxFigures, OutboxLimits, Pipeline, Place};
 use crate::store::txn::{Clock, Tables};
 use crate::store::{Snapshot, StoreError, Timestamp, Transaction, View};
-use crate::sync::{Turn, TurnLock, block_on};
+use crate::sync::{Occupancy, Turn, TurnLock, Waiting, block_on};
 
 /// How often a task lets threads go first, before it queues for the writer's lock as they do.
 const TASK_PATIENCE: u8 = 8;
@@ -64,6 +64,7 @@ impl Store {
         listener: Arc<dyn Listener>,
         options: Options,
     ) -> Self {
+        let occupancy = Arc::clone(&published.writer);
         Self {
             forks: (entropy.clone(), AtomicU64::new(0)),
             common: Common {
@@ -73,7 +74,7 @@ impl Store {
                 clock: options.clock,
                 is_replica: options.replica,
             },
-            exclusive: TurnLock::new(Exclusive::new(options.journal, entropy)),
+            exclusive: TurnLock::new(Exclusive::new(options.journal, entropy), occupancy),
         }
     }
 
@@ -96,6 +97,10 @@ impl Store {
 
     pub(crate) fn halted(&self) -> Option<&str> {
         self.common.publisher.halted()
+    }
+
+    pub(crate) fn occupancy(&self) -> &Occupancy {
+        &self.common.publisher.published.writer
     }
 
     pub(crate) fn outbox_figures(&self) -> OutboxFigures {
@@ -136,7 +141,7 @@ impl Store {
             place: self.common.pipeline.as_deref().map(Place::new),
             turns_lost: 0,
             releases: None,
-            span: None,
+            waiting: None,
         }
     }
 
@@ -152,7 +157,7 @@ impl Store {
 
     fn try_lock(&self) -> Result<Option<Turn<'_, Exclusive>>, StoreError> {
         match self.exclusive.try_lock() {
-            None if self.exclusive.is_held_by_this_thread() => Err(StoreError::Nested),
+            None if self.occupancy().is_held_by_this_thread() => Err(StoreError::Nested),
             turn => Ok(turn),
         }
     }
@@ -206,7 +211,7 @@ pub(crate) struct Opening<'a> {
     turns_lost: u8,
     /// How often the lock had been released to tasks, when it last found it held.
     releases: Option<u64>,
-    span: Option<Span>,
+    waiting: Option<(Waiting<'a>, Span)>,
 }
 
 impl<'a> Opening<'a> {
@@ -214,17 +219,21 @@ impl<'a> Opening<'a> {
         let store = self.store;
         let writer = match store.try_lock()? {
             Some(turn) => store.writer(turn)?,
-            None if self.turns_lost >= TASK_PATIENCE => store.lock()?,
+            None if self.turns_lost >= TASK_PATIENCE => {
+                self.waiting = None;
+                store.lock()?
+            }
             None => match store.exclusive.lock_or_wake(waker) {
                 Ok(turn) => store.writer(turn)?,
                 Err(releases) => {
-                    self.span.get_or_insert_with(|| Span::wait("writer"));
+                    (self.waiting)
+                        .get_or_insert_with(|| (store.occupancy().wait(), Span::wait("writer")));
                     self.count_loss(releases);
                     return Poll::Pending;
                 }
             },
         };
-        self.span = None;
+        self.waiting = None;
         match &mut self.place {
             Some(place) => pending_if_none(store.on_tip(writer, place, Some(waker))),
             None => Poll::Ready(Ok(writer.on(store.common.publisher.published.tables()))),

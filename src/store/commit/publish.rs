@@ -8,7 +8,7 @@ use std::{mem, thread};
 use crate::store::table::Reuse;
 use crate::store::txn::Tables;
 use crate::store::{Draft, Position, Schema, Snapshot, StoreError};
-use crate::sync::RwLock;
+use crate::sync::{Occupancy, RwLock};
 
 /// Carries out each change to the published tables, in order. A host's code that the change itself
 /// does not need must wait until the lock that orders them is released.
@@ -22,16 +22,27 @@ pub(crate) trait Listener: Send + Sync {
 }
 
 /// The tables that readers see.
-pub(crate) struct Published(RwLock<Arc<Tables>>);
+pub(crate) struct Published {
+    tables: RwLock<Arc<Tables>>,
+    /// Who has the writer's lock.
+    pub(crate) writer: Arc<Occupancy>,
+}
 
 impl Published {
     pub(crate) fn new(schema: Schema) -> Self {
-        Self(RwLock::new(Arc::new(Tables::empty(Arc::new(schema)))))
+        Self::of(Arc::new(Tables::empty(Arc::new(schema))))
     }
 
     /// One that starts with the tables of a snapshot.
     pub(crate) fn starting_at(snapshot: &Snapshot) -> Self {
-        Self(RwLock::new(Arc::clone(&snapshot.base)))
+        Self::of(Arc::clone(&snapshot.base))
+    }
+
+    fn of(tables: Arc<Tables>) -> Self {
+        Self {
+            tables: RwLock::new(tables),
+            writer: Arc::new(Occupancy::new()),
+        }
     }
 
     #[inline]
@@ -41,7 +52,7 @@ impl Published {
 
     #[inline]
     pub(in crate::store) fn tables(&self) -> Arc<Tables> {
-        Arc::clone(&self.0.read())
+        Arc::clone(&self.tables.read())
     }
 }
 
@@ -98,7 +109,7 @@ impl Publisher {
     /// Puts other tables in place of the published ones. The caller lets go of its lock in `unlock`.
     pub(super) fn replace(&self, tables: Tables, unlock: &mut dyn FnMut()) {
         let (position, mut tables) = (tables.position, Arc::new(tables));
-        let replace = &mut || mem::swap(&mut *self.published.0.write(), &mut tables);
+        let replace = &mut || mem::swap(&mut *self.published.tables.write(), &mut tables);
         self.listener.restore(position, replace, unlock);
     }
 
@@ -155,7 +166,7 @@ impl Publication<'_> {
 
     /// Shows it to readers. The edits can then be taken out of its draft.
     pub(crate) fn apply(&mut self) -> (&mut Draft, Position) {
-        let mut published = self.published.0.write();
+        let mut published = self.published.tables.write();
         let tables = Arc::make_mut(&mut published);
         self.draft.apply(tables, Reuse::No);
         tables.position = self.position;

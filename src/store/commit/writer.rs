@@ -71,6 +71,11 @@ impl Writer<'_> {
         self.turn.readings.lock()
     }
 
+    /// Whether its commits are encoded, for a journal, an outbox or other replicas.
+    pub(in crate::store) fn encodes(&self) -> bool {
+        self.turn.journal.is_some() || self.common.pipeline.is_some() || self.common.is_replica
+    }
+
     pub(in crate::store) fn run(&self) -> RunId {
         self.turn.run
     }

@@ -26,4 +26,4 @@ pub(crate) use value::{read_value, write_value};
 pub(super) use codec::{AnyCodec, Codec};
 pub(super) use image::read_image;
 pub(super) use recovery::recover;
-pub(super) use rows::{RowReader, RowWriter};
+pub(super) use rows::{RowReader, RowWriter, check_row};

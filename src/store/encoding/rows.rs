@@ -40,11 +40,7 @@ impl RowWriter<'_> {
         while let Some((key, row)) = rows.next() {
             bytes.reserve(256);
             let written = self.purpose.write_row(&mut bytes, key, row, packing);
-            written.map_err(|reason| EncodingError::UnencodableRow {
-                table: R::TABLE,
-                key: format!("{key:?}"),
-                reason,
-            })?;
+            written.map_err(|reason| unencodable::<R>(key, reason))?;
             count += 1;
             has_secret =
                 R::PRIVATE || has_secret || row.is_some_and(|row| row.redacted().is_some());
@@ -63,6 +59,20 @@ impl RowWriter<'_> {
         }
         Ok(())
     }
+}
+
+/// Refuses a host's row that a commit could not encode.
+pub(in crate::store) fn check_row<R: Record>(
+    key: &R::Key,
+    row: &Row<R>,
+) -> Result<(), EncodingError> {
+    let written = Purpose::Storage.write_row(&mut Vec::new(), key, Some(row), None);
+    written.map_err(|reason| unencodable::<R>(key, reason))
+}
+
+fn unencodable<R: Record>(key: &R::Key, reason: String) -> EncodingError {
+    let (table, key) = (R::TABLE, format!("{key:?}"));
+    EncodingError::UnencodableRow { table, key, reason }
 }
 
 impl Purpose {

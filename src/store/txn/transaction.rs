@@ -8,8 +8,10 @@ use super::draft::{OpenTable, Savepoint};
 use super::{Draft, Revision, Tables, Timestamp, View};
 use crate::store::commit::Writer;
 use crate::store::commit::trace::TransactionSpan;
+use crate::store::encoding::check_row;
 use crate::store::{
-    ChangeSet, Confirmation, Edit, Record, Refusal, Row, RunId, StoreError, try_out_order,
+    ChangeSet, Confirmation, Edit, EncodingError, Record, Refusal, Row, RunId, StoreError,
+    try_out_order,
 };
 
 /// The one open transaction of a state. It derefs to a [`View`] that includes its own writes.
@@ -44,6 +46,8 @@ pub struct Transaction<'a> {
     span: Option<TransactionSpan>,
     /// Whether the state has called a host's function, which has not returned.
     pub(crate) is_in_callback: bool,
+    /// Whether a row that the commit could not encode is refused as it is written.
+    pub(crate) checks_rows: bool,
 }
 
 impl<'a> Transaction<'a> {
@@ -56,6 +60,7 @@ impl<'a> Transaction<'a> {
             writer,
             span,
             is_in_callback: false,
+            checks_rows: false,
         }
     }
 
@@ -102,6 +107,21 @@ impl<'a> Transaction<'a> {
     /// Notes that no stored reading is left from before the clock went back.
     pub(crate) fn forget_set_back(&self) {
         (self.writer.iter()).for_each(|writer| writer.readings().forget_set_back());
+    }
+
+    /// Has `write` store the host's row with this key, and takes that back if the commit could not encode it.
+    #[cold]
+    pub(crate) fn write_checked<R: Record, E: From<EncodingError>>(
+        &mut self,
+        key: &R::Key,
+        write: impl FnOnce(&mut Self) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let encodes = self.writer.as_ref().is_some_and(Writer::encodes);
+        self.atomically(|tx| {
+            write(tx)?;
+            let row = tx.peek::<R>(key).filter(|_| encodes);
+            Ok(row.map_or(Ok(()), |row| check_row(key, row))?)
+        })
     }
 
     /// The run that ids are issued in. A trial has none.
@@ -269,6 +289,7 @@ impl View {
             writer: None,
             span: None,
             is_in_callback: false,
+            checks_rows: false,
         }
     }
 }

@@ -158,7 +158,8 @@ impl<K: Ord + Clone> WatchSet<K> {
         }
     }
 
-    /// Blocks until there is an event. It gives `None` at once if the set is empty.
+    /// Blocks until there is an event. It gives `None` at once if the set is empty, and
+    /// [`WatchError::InTransaction`] if this thread keeps the state of every member from committing.
     pub fn recv(&mut self) -> Received<K> {
         self.recv_until(Timeout::NEVER)
     }
@@ -191,6 +192,15 @@ impl<K: Ord + Clone> WatchSet<K> {
     }
 
     fn recv_until(&mut self, timeout: Timeout) -> Received<K> {
+        let is_stuck = |(_, watcher): (&K, &Watcher)| watcher.would_wait_for_itself(timeout);
+        if self.iter().all(is_stuck) {
+            return self.try_recv().or_else(|| {
+                Some((
+                    self.iter().next()?.0.clone(),
+                    Err(WatchError::InTransaction),
+                ))
+            });
+        }
         let parker = Parker::reusing(self.parker.take());
         let received = parker.block_on(timeout, |context| self.poll_recv(context));
         self.parker = Some(parker);

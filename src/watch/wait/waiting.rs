@@ -13,12 +13,11 @@ use crate::watch::event::Event;
 use crate::watch::watcher::Watcher;
 
 impl Watcher {
-    /// Blocks until there is an event. Never call it with a transaction open on this thread, as
-    /// nothing could commit.
+    /// Blocks until there is an event.
     ///
     /// # Errors
     ///
-    /// A [`WatchError`] once the watcher has ended.
+    /// A [`WatchError`] once the watcher has ended, and [`WatchError::InTransaction`].
     pub fn recv(&mut self) -> Result<Event, WatchError> {
         loop {
             if let Some(event) = self.recv_until(Timeout::NEVER)? {
@@ -31,7 +30,7 @@ impl Watcher {
     ///
     /// # Errors
     ///
-    /// A [`WatchError`] once the watcher has ended.
+    /// As for [`recv`](Self::recv).
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<Event>, WatchError> {
         self.recv_until(Timeout::after(timeout))
     }
@@ -97,6 +96,9 @@ impl Watcher {
         if let Some(event) = self.try_recv()? {
             return Ok(Some(event));
         }
+        if self.would_wait_for_itself(timeout) {
+            return Err(WatchError::InTransaction);
+        }
         let parker = Parker::reusing(self.signals.parker.take());
         let read = parker.block_on(timeout, |context| self.poll_recv(context));
         self.signals.parker = Some(parker);
@@ -104,6 +106,10 @@ impl Watcher {
             self.signals.stop_waiting();
         }
         read.transpose()
+    }
+
+    pub(super) fn would_wait_for_itself(&self, timeout: Timeout) -> bool {
+        self.hub.is_written_by_this_thread() && timeout.remaining() != Some(Duration::ZERO)
     }
 
     /// Has a waker woken once there is something to read. Returns false instead if there is now.

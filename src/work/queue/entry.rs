@@ -48,6 +48,8 @@ pub(crate) enum Then {
     Enqueue,
     EnqueueNow,
     Dequeue,
+    /// It was dequeued and then enqueued, so the attempt that is running says nothing about it.
+    Renew,
 }
 
 /// The entries of a queue that are counted and listed together.

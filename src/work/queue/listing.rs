@@ -30,7 +30,7 @@ pub struct QueueStats {
     pub waiting_since: Option<Timestamp>,
 }
 
-/// One key of a queue, from [`View::queued`] or [`View::parked`].
+/// One key of a queue, from [`View::queued`], [`View::queue_keys`] or [`View::parked`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Queued<K> {
@@ -119,6 +119,45 @@ impl View {
         Ok(entry.map(Queued::new).transpose()?)
     }
 
+    /// A queue's keys at one stage, each with its failures and the last reason. Those that wait come in their
+    /// order, those that are parked oldest first, and the others by the end of their delay or lease.
+    ///
+    /// ```
+    /// use orchstate::{Next, Queue, State, work::Standing};
+    ///
+    /// const SYNC: Queue<u32> = Queue::new("sync");
+    /// let state = State::builder().queue(SYNC).build()?;
+    /// state.transact(|tx| {
+    ///     tx.enqueue(SYNC, 7)?;
+    ///     let claim = tx.claim(SYNC, 1)?.remove(0);
+    ///     tx.finish(&claim, Next::retry("no route to host"))
+    /// })?;
+    ///
+    /// let failing = state.snapshot().queue_keys(SYNC, Standing::BackingOff)?.next().unwrap();
+    /// assert_eq!((failing.key, failing.failures), (7, 1));
+    /// assert_eq!(failing.reason.as_deref(), Some("no route to host"));
+    /// # Ok::<(), orchstate::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`WorkError::UnknownQueue`].
+    pub fn queue_keys<K: Key + DeserializeOwned>(
+        &self,
+        queue: Queue<K>,
+        standing: Standing,
+    ) -> Result<impl Iterator<Item = Queued<K>>, Error> {
+        let lane = match standing {
+            Standing::Waiting => Lane::Waiting,
+            Standing::Postponed | Standing::BackingOff => Lane::Delayed,
+            Standing::Claimed => Lane::Claimed,
+            Standing::Parked => Lane::Parked,
+        };
+        // A key that its queue cannot read is refused as it is enqueued or loaded.
+        let keys = self.lane(queue, lane)?.flat_map(Queued::new);
+        Ok(keys.filter(move |key| key.standing == standing))
+    }
+
     /// A queue's claims, by the end of their leases.
     ///
     /// # Errors
@@ -145,8 +184,7 @@ impl View {
         &self,
         queue: Queue<K>,
     ) -> Result<Vec<Queued<K>>, Error> {
-        let parked = self.lane(queue, Lane::Parked)?.map(Queued::new);
-        Ok(parked.collect::<Result<_, _>>()?)
+        Ok(self.queue_keys(queue, Standing::Parked)?.collect())
     }
 
     fn tally<K: Key>(&self, queue: Queue<K>) -> Result<Option<&Row<Tally>>, WorkError> {

@@ -49,7 +49,8 @@ impl<'a> Transaction<'a> {
         self.ask(queue, &key, Then::EnqueueNow)
     }
 
-    /// Takes a key out of a queue, if it is there. One that is claimed goes with its finish.
+    /// Takes a key out of a queue, if it is there, and forgets its failures. One that is claimed goes with
+    /// its finish. If it is enqueued before that, it starts afresh whatever its worker answers.
     ///
     /// # Errors
     ///
@@ -118,13 +119,15 @@ impl<'a> Transaction<'a> {
     }
 
     /// Ends every claim of a queue, for a host that has restarted and knows their workers to be gone.
-    /// The keys go to the front of the line, and no attempt is counted. Returns how many there were.
+    /// The keys go to the front of the line, and no attempt is counted, even for a lease that has run out
+    /// meanwhile. Returns how many there were.
     ///
     /// # Errors
     ///
     /// [`WorkError::UnknownQueue`].
     pub fn release_claims<K: Key>(&mut self, queue: Queue<K>) -> Result<usize, Error> {
-        self.in_hosts_queue::<K, _>(queue.name(), |open, _| {
+        let (name, policy) = Declared::queue::<K>(self, queue.name())?;
+        self.in_queue(&name, |open| {
             let claimed = open
                 .lane(Lane::Claimed)
                 .filter_map(|entry| match entry.stage {
@@ -139,10 +142,12 @@ impl<'a> Transaction<'a> {
                 match then {
                     Then::Dequeue => open.remove(entry.key),
                     Then::EnqueueNow => open.wait(entry.reset(), End::Front, since),
-                    Then::Nothing | Then::Enqueue => open.wait(entry, End::Front, since),
+                    Then::Nothing | Then::Enqueue | Then::Renew => {
+                        open.wait(entry, End::Front, since)
+                    }
                 }?;
             }
-            Ok(released)
+            open.catch_up(policy.backoff).map(|_| released)
         })
     }
 
@@ -163,7 +168,7 @@ impl<'a> Transaction<'a> {
         })
     }
 
-    /// Every operation first catches up with the time, so nothing depends on when `expire` ran.
+    /// An operation first catches up with the time, so nothing depends on when `expire` ran.
     fn in_hosts_queue<K: Key, T>(
         &mut self,
         name: &str,
@@ -185,11 +190,15 @@ impl OpenQueue<'_, '_> {
         match (stage, asked) {
             (Some(Stage::Claimed { id, lease, then }), _) => {
                 let then = match (then, asked) {
-                    (Then::EnqueueNow, Then::Enqueue) => then,
+                    (Then::EnqueueNow | Then::Renew, Then::Enqueue) => then,
+                    (Then::Dequeue, Then::Enqueue) => Then::Renew,
                     _ => asked,
                 };
                 entry.stage = Stage::Claimed { id, lease, then };
-                self.put(entry)
+                match asked {
+                    Then::Dequeue => self.put(entry.reset()),
+                    _ => self.put(entry),
+                }
             }
             (_, Then::Dequeue) => self.remove(entry.key),
             (Some(Stage::Waiting(_)), Then::EnqueueNow) => {
@@ -246,7 +255,7 @@ impl OpenQueue<'_, '_> {
         let (reason, backoff, delay) = match (then, step) {
             (Then::Dequeue, _) | (Then::Nothing, Step::Done) => return self.remove(entry.key),
             (Then::EnqueueNow, _) => return self.wait(entry.reset(), End::Front, at),
-            (Then::Enqueue, Step::Done | Step::After(_)) => {
+            (Then::Renew, _) | (Then::Enqueue, Step::Done | Step::After(_)) => {
                 return self.wait(entry.reset(), End::Back, at);
             }
             (Then::Nothing, Step::After(delay)) => {

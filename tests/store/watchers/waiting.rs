@@ -253,3 +253,32 @@ fn a_halt_ends_every_watcher_with_its_cause_once_what_was_committed_is_delivered
         );
     }
 }
+
+#[test]
+fn a_blocking_read_inside_a_transaction_is_an_error_that_does_not_end_the_watcher() {
+    let (state, other) = (state(), state());
+    let (mut watcher, mut set) = (
+        started(state.watch_all()),
+        orchstate::watch::WatchSet::new(),
+    );
+    set.insert(7, started(state.watch_all()));
+    let mut of_other = started(other.watch_all());
+    let mut tx = state.begin().unwrap();
+    tx.put(item(1, 0)).unwrap();
+    assert_eq!(watcher.recv().unwrap_err(), WatchError::InTransaction);
+    assert!(matches!(
+        set.recv(),
+        Some((7, Err(WatchError::InTransaction)))
+    ));
+    assert!(matches!(watcher.recv_timeout(Duration::ZERO), Ok(None)));
+    assert!(matches!(
+        of_other.recv_timeout(Duration::from_millis(1)),
+        Ok(None)
+    ));
+    tx.commit().unwrap();
+
+    // What is there to be read is given even so.
+    let _open = state.begin().unwrap();
+    assert_eq!(watcher.recv().unwrap().revision().get(), 1);
+    assert!(matches!(set.recv(), Some((7, Ok(_)))));
+}

@@ -24,6 +24,8 @@ enum Ask {
     Enqueue,
     Force,
     Dequeue,
+    /// A dequeue and then an enqueue, of a key that is claimed.
+    Renew,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -123,19 +125,31 @@ impl Model {
         match (self.keys.get_mut(&key), ask) {
             (
                 Some(Key {
-                    asked: Some(Ask::Force),
+                    asked: Some(Ask::Force | Ask::Renew),
                     ..
                 }),
                 Ask::Enqueue,
             ) => {}
             (
                 Some(Key {
+                    asked: asked @ Some(Ask::Dequeue),
+                    ..
+                }),
+                Ask::Enqueue,
+            ) => *asked = Some(Ask::Renew),
+            (
+                Some(Key {
                     standing: Standing::Claimed,
                     asked,
+                    failures,
                     ..
                 }),
                 _,
-            ) => *asked = Some(ask),
+            ) => {
+                *asked = Some(ask);
+                *failures *= u32::from(ask != Ask::Dequeue);
+            }
+            (_, Ask::Renew) => self.set(key, Standing::Waiting, None, 0),
             (_, Ask::Force) => self.put_first(key, 0),
             (_, Ask::Dequeue) => {
                 self.keys.remove(&key);
@@ -205,7 +219,10 @@ struct Run {
 impl Run {
     fn take(&mut self, step: Step) {
         let (now, before) = (self.host.state.now(), self.model.clone());
-        self.model.catch_up(now);
+        // A release counts no attempt for a lease that has run out.
+        if !matches!(step, Step::Release) {
+            self.model.catch_up(now);
+        }
         let is_committed = match step {
             Step::Ask(key, ask) => self.ask(key, ask),
             Step::Claim(limit) => self.claim(limit),
@@ -243,6 +260,7 @@ impl Run {
             Ask::Enqueue => tx.enqueue(SYNC, key),
             Ask::Force => tx.enqueue_now(SYNC, key),
             Ask::Dequeue => tx.dequeue(SYNC, key),
+            Ask::Renew => unreachable!("only the model asks for it"),
         });
         asked.is_ok()
     }
@@ -304,13 +322,38 @@ impl Run {
                 failures, asked, ..
             } = self.model.keys[&key];
             self.model.put_first(key, failures);
+            let asked = asked.filter(|ask| *ask != Ask::Renew);
             asked.into_iter().for_each(|ask| self.model.ask(key, ask));
         }
+        self.model.catch_up(self.host.state.now());
         true
     }
 
     fn compare(&self) {
         let (view, keys) = (self.host.state.snapshot(), &self.model.keys);
+        let waiting = view.queue_keys(SYNC, Standing::Waiting).unwrap();
+        assert_eq!(
+            self.model.line,
+            Vec::from_iter(waiting.map(|queued| queued.key))
+        );
+        for standing in [
+            Standing::Postponed,
+            Standing::BackingOff,
+            Standing::Claimed,
+            Standing::Parked,
+        ] {
+            let mut listed = Vec::from_iter(
+                view.queue_keys(SYNC, standing)
+                    .unwrap()
+                    .map(|queued| queued.key),
+            );
+            listed.sort_unstable();
+            assert!(
+                listed
+                    .iter()
+                    .eq(keys.keys().filter(|key| keys[key].standing == standing))
+            );
+        }
         for key in 0..5 {
             let stored = view.queued(SYNC, &key).unwrap();
             assert_eq!(

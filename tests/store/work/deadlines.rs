@@ -5,6 +5,8 @@ use std::time::Duration;
 use orchstate::work::{Deadline, WorkError};
 use orchstate::{Error, StateBuilder};
 
+use serde::{Deserialize, Serialize};
+
 use super::host::{Host, SYNC, seconds};
 use crate::tables::{Item, Note, builder, item, note, quiet_panic};
 
@@ -152,5 +154,45 @@ fn counters_leave_no_gap_survive_a_restart_and_share_no_name_with_the_crate() {
             .unwrap()
             .ok(|tx| tx.next_id("jobs")),
         1
+    );
+}
+
+#[test]
+fn a_deadline_whose_handler_writes_a_row_that_cannot_be_stored_is_parked() {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Lossy {
+        id: u16,
+        #[serde(skip)]
+        lost: bool,
+    }
+    crate::record!(Lossy, "lossy", id: u16);
+
+    let host = Host::new(builder().table::<Lossy>().on_deadline(SILENT, |tx, id| {
+        tx.insert(Lossy { id, lost: id == 1 })?;
+        tx.update(&id, |row: &mut Lossy| row.lost |= id == 2)
+    }));
+    host.ok(|tx| (0..4).try_for_each(|key| tx.set_deadline(SILENT, key, Duration::ZERO)));
+    assert_eq!(host.expire(), 4);
+    let view = host.state.snapshot();
+    assert!(view.rows::<Lossy>().map(|row| row.id).eq([0, 3]));
+    let parked = Vec::from_iter(view.parked_deadlines());
+    assert!(
+        parked
+            .iter()
+            .map(|parked| parked.key(SILENT))
+            .eq([Some(1), Some(2)])
+    );
+    assert!(parked[0].reason().contains("skipped field"), "{parked:?}");
+}
+
+#[test]
+fn a_deadline_whose_keys_have_another_type_now_is_not_loaded() {
+    let host = Host::new(enqueuing());
+    host.ok(|tx| tx.set_deadline(SILENT, 1, seconds(1)));
+    let retyped = builder().on_deadline(Deadline::<String>::new("silent"), |_, _| Ok(()));
+    let refusal = host.restarted(retyped).err().unwrap().to_string();
+    assert!(
+        refusal.contains(r#"the type that deadline "silent" now has"#),
+        "{refusal}"
     );
 }

@@ -307,3 +307,30 @@ fn a_state_keeps_a_queue_that_it_does_not_know_and_refuses_one_whose_keys_no_lon
         [2, 1]
     );
 }
+
+#[test]
+fn a_key_that_is_dequeued_and_enqueued_while_it_is_claimed_is_tried_at_once() {
+    let host = Host::with(SYNC);
+    host.enqueue([1]);
+    for _ in 0..10 {
+        host.finish(&host.claim_one(), Next::retry("no"));
+        host.advance(seconds(300));
+    }
+    let old = host.claim_one();
+    host.ok(|tx| tx.dequeue(SYNC, 1).and_then(|()| tx.enqueue(SYNC, 1)));
+    host.finish(&old, Next::retry("no"));
+    let new = host.claim_one();
+    assert_eq!((new.attempt(), new.last_reason()), (1, None));
+}
+
+#[test]
+fn a_release_counts_no_attempt_for_a_lease_that_ran_out_while_the_host_was_down() {
+    let once = SYNC.backoff(Backoff::DEFAULT.max_attempts(1));
+    let host = Host::with(once);
+    host.enqueue([1]);
+    let _lost = host.claim_one();
+    host.advance(seconds(301));
+    let host = host.restarted(builder().queue(once)).unwrap();
+    assert_eq!(host.ok(|tx| tx.release_claims(SYNC)), 1);
+    assert_eq!(host.claim_one().attempt(), 1);
+}
