@@ -71,7 +71,7 @@ struct Disk {
     /// The thread that is writing an image, and how much of the journal that covers.
     imaging: Option<(JoinHandle<io::Result<u64>>, u64)>,
     dir: PathBuf,
-    _lock: File,
+    _lock: Lock,
 }
 
 impl Disk {
@@ -163,10 +163,19 @@ fn start_files(dir: &Path) -> io::Result<()> {
 }
 
 /// The system releases the lock when the process ends, however it ends.
-fn lock(dir: &Path) -> io::Result<File> {
+struct Lock(File);
+
+impl Drop for Lock {
+    /// To close the file is not enough, since a child process that is just starting has a copy of it.
+    fn drop(&mut self) {
+        let _is_released_on_closing = self.0.unlock();
+    }
+}
+
+fn lock(dir: &Path) -> io::Result<Lock> {
     let handle = File::open(dir)?;
     match handle.try_lock() {
-        Ok(()) => Ok(handle),
+        Ok(()) => Ok(Lock(handle)),
         Err(TryLockError::WouldBlock) => Err(io::Error::other("another host is running on it")),
         Err(TryLockError::Error(error)) => Err(error),
     }
