@@ -123,7 +123,7 @@ fn decide(view: &View, request: &Request, record: &Row<Resource>) -> Result<Fate
         true => view.lookup(Action::CREATING, &of_type()).next().is_some(),
         false => creating == Some(&Creating::ToKeep),
     };
-    // A create that names an object whose delete is under way is followed by a check.
+    // A delete that is under way goes on, since a create that names its object is followed by a check.
     require(!may_be_named || is_under_way, Hold::Creating)?;
     let best = records().max_by_key(|other| (other.is_created(), Reverse(other.id)));
     Ok(Fate::Delete(Permit {
@@ -167,8 +167,9 @@ fn adopter(view: &View, object: &Object) -> Option<SmolStr> {
         .flat_map(|adopted| Resource::of_object(view, adopted.id))
         .filter(|record| record.notes.is_external);
     let foreseen = (view.lookup(Submission::ADOPTING, &name)).filter_map(|template| {
-        let stack = view.peek::<Stack>(&template.adopts.first()?.2)?;
-        (stack.template == Some(template.id)).then_some(stack.id)
+        let stack = view.peek::<Stack>(&template.adopts.as_ref()?.0)?;
+        let is_reached = view.peek::<Request>(&stack.id)?.is_reached();
+        (stack.template == Some(template.id) && !is_reached).then_some(stack.id)
     });
     let mut stacks = (named.chain(foreseen)).chain(records.map(|record| record.stack));
     let other = stacks.find(|stack| Some(*stack) != object.stack)?;

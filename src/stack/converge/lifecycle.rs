@@ -9,7 +9,7 @@ use crate::stack::action::queue;
 use crate::stack::converge::cleanup::purge;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::{
-    NestedStack, Object, PAUSE, Presence, Run, Secret, UpdateNode, owned_by,
+    Batches, NestedStack, Object, PAUSE, Presence, Run, Secret, UpdateNode, owned_by,
 };
 use crate::stack::{Operation, Phase, Progress, Resource, StackEvent, data};
 use crate::store::Record;
@@ -130,9 +130,7 @@ impl Traversal<'_, '_> {
                 self.tx.set_due(PAUSE, &pause.group.to_smolstr(), None)?;
             }
             let batches = node.notes.inside.and_then(|inside| inside.batches);
-            if batches.is_some_and(|batches| batches.owes_pause())
-                && let Some(group) = self.member(&node.name).and_then(|group| group.serving)
-            {
+            if let Some(group) = (batches.filter(Batches::owes_pause)).and_then(|owed| owed.group) {
                 (self.tx).modify(&group, |group: &mut NestedStack| group.owes_pause = true)?;
             }
             data::remove::<UpdateNode>(self.tx, &node.key())?;

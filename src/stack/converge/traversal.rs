@@ -13,7 +13,8 @@ use crate::stack::model::{
 };
 use crate::stack::template::Budget;
 use crate::stack::{
-    Action, ActionKind, ObjectId, Phase, Resource, ResourceId, Stack, StackId, StackLimits, data,
+    Action, ActionKind, DeletionPolicy, ObjectId, Phase, Resource, ResourceId, Stack, StackId,
+    StackLimits, data,
 };
 use crate::store::{Row, Transaction};
 use crate::text::bounded;
@@ -139,6 +140,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
         }
         if !self.request.is_reached() {
             self.request.run.stage = Stage::Reached;
+            self.protect_foreseen(Some(DeletionPolicy::Delete))?;
             self.reevaluate_policies()?;
         }
         self.clean_up()

@@ -23,7 +23,8 @@ pub(crate) struct NestedStack {
     pub(crate) name: SmolStr,
     /// Changing `index_var` replaces the group.
     pub(crate) index_var: Option<SmolStr>,
-    /// Whether its members have once all been done. It is noted for groups and for replacements.
+    /// Whether its members have once all been done. That decides a group's pace and which record of a
+    /// replaced owner is read, so it is noted only for groups and replacements.
     pub(crate) is_created: bool,
     pub(crate) description: SmolStr,
     pub(crate) parameters: DataMap,

@@ -71,6 +71,8 @@ pub(crate) struct Inside {
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Batches {
+    /// The group's record.
+    pub(crate) group: Option<ResourceId>,
     pub(crate) size: usize,
     pub(crate) next: u64,
     pub(crate) last: u64,

@@ -29,8 +29,7 @@ pub(crate) struct Request {
     pub(crate) has_losses: bool,
     /// Whether some value has become hidden since the listings were last masked.
     pub(crate) has_new_secrets: bool,
-    /// Whether a parameter has become hidden since leftovers were last looked for.
-    pub(crate) has_secret_leftovers: bool,
+
     pub(crate) run: Run,
 }
 
@@ -114,7 +113,7 @@ impl Request {
             policies_read_attributes: false,
             has_losses: false,
             has_new_secrets: false,
-            has_secret_leftovers: false,
+
             run: Run::default(),
         }
     }

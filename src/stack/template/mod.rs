@@ -12,8 +12,10 @@ mod eval;
 mod footprint;
 mod functions;
 mod graph;
+mod order;
 mod read;
 mod tree;
+mod unevaluated;
 mod value;
 mod write;
 
@@ -30,10 +32,12 @@ pub(crate) use eval::owned::{ID_OUTPUT, name_of, owner_of, owners_of, path_in, p
 pub(crate) use eval::{
     Bound, BoundOutput, Cover, Covers, Definition, History, Identity, Inputs, Kind, Library, Owner,
     Program, PropertyMap, Purpose, Reading, Resolved, Resolver, Scope, Secrecy, Served, Stored,
-    Target, Targets, Tolerance, Traits, cycles, flood, post_order, secrets_of,
+    Target, Targets, Tolerance, Traits,
 };
 pub(crate) use footprint::Budget;
+pub(crate) use order::{cycles, flood, post_order};
 pub(crate) use tree::{
-    File, Files, Foresight, Group, Pace, Removals, Roll, owners_and_values, value_attributes,
+    Difference, File, Files, Foresight, Group, Pace, Removals, Roll, owners_and_values, secrets_of,
+    value_attributes,
 };
 pub(crate) use value::Shallow;

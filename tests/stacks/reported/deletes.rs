@@ -205,19 +205,3 @@ fn an_object_is_held_from_the_moment_that_a_nested_adoption_of_it_is_accepted() 
     (world.state.transact(|tx| tx.delete_stack(&other.unwrap()))).unwrap();
     assert_eq!(world.delete().run(), ["delete A-1"]);
 }
-
-#[test]
-fn an_object_that_another_stack_is_deleting_cannot_be_adopted() {
-    let mut world = World::created(spec(json!({"A": {}})));
-    world.delete().claim(1);
-    let other = adopt(&mut world, "A-1");
-    let other = world.state.snapshot().stack(&other).unwrap();
-    assert_eq!(other.state(), Phase::CREATE_FAILED);
-    assert!(
-        other
-            .reason()
-            .ends_with(r#"stack "test" is deleting its object"#),
-        "{}",
-        other.reason()
-    );
-}

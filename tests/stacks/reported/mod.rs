@@ -1,5 +1,6 @@
 //! Faults that were reported against 0.2.0, each as a short sequence with the right result.
 
+mod adoptions;
 mod deletes;
 mod previews;
 mod removals;

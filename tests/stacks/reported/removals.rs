@@ -168,3 +168,61 @@ fn a_retry_after_a_rollback_removes_the_members_that_its_list_meant() {
         (Phase::UPDATE_COMPLETE, vec!["G/2-1", "G/3-1"])
     );
 }
+
+#[test]
+fn a_stale_entry_is_let_pass_while_refills_and_leftovers_outnumber_the_count() {
+    let stale = || things(3, removing(json!([1, "long-gone"])));
+    let mut world = World::created(things(3, json!({})));
+    world.update(stale()).run_failing("create G/3-1");
+    world.retry().run();
+    assert_eq!(world.alive(), ["G/0-1", "G/2-1", "G/3-2"]);
+
+    let mut world = World::created(things(3, json!({})));
+    world
+        .update(things(2, json!({})))
+        .run_failing("delete G/2-1");
+    world
+        .update(things(2, removing(json!(["long-gone"]))))
+        .run();
+    assert_eq!(world.alive(), ["G/0-1", "G/1-1"]);
+}
+
+#[test]
+fn a_shrink_that_was_not_reached_does_not_let_a_wrong_entry_pass() {
+    let with = |count: u32, more| {
+        spec(json!({"G": group_of(count, thing(), more), format!("X{count}"): {}}))
+    };
+    let mut world = World::created(with(4, json!({})));
+    world.update(with(3, json!({}))).cancel();
+    assert_stopped(&mut world, with(3, removing(json!(["typo"]))));
+}
+
+#[test]
+fn a_retry_of_a_list_that_was_refused_does_nothing_either() {
+    let with = |count: u32, mut more: Value| {
+        more["depends_on"] = "A".into();
+        spec(json!({"A": {"v": count}, "G": group_of(count, thing(), more)}))
+    };
+    let mut world = World::created(with(3, json!({})));
+    assert_eq!(
+        world.update(with(2, removing(json!(["typo"])))).run(),
+        NOTHING
+    );
+    assert_eq!(
+        (world.retry().run(), world.phase()),
+        (vec![], Phase::UPDATE_FAILED)
+    );
+}
+
+#[test]
+fn a_group_inside_an_owner_that_is_replaced_takes_any_name() {
+    let with = |count: u32, more| {
+        let inside = child(json!({"A": {}, "G": group_of(count, thing(), more)}));
+        spec(json!({"C": {"type": "c.yaml"}})).file("c.yaml", inside)
+    };
+    let mut world = World::created(with(3, json!({})));
+    let owner = world.state.snapshot().resource(&world.stack, "C").unwrap();
+    (world.request(|tx, _| tx.mark_for_replacement(owner.id(), true))).unwrap();
+    world.update(with(2, removing(json!(["7"])))).run();
+    assert_eq!(world.phase(), Phase::UPDATE_COMPLETE);
+}

@@ -203,3 +203,40 @@ fn a_rollback_deletes_what_it_made_under_a_policy_from_an_attribute_inside_an_un
         (Phase::ROLLBACK_COMPLETE, vec![])
     );
 }
+
+#[test]
+fn a_policy_from_a_group_of_values_is_the_one_that_the_request_gives() {
+    let app = |policy: &str, version: u32| {
+        let value = json!({"type": "OS::Heat::Value", "properties": {"value": policy}});
+        let owner = json!({"type": "c.yaml", "p": {"get_attr": ["G", "resource.0.value"]}});
+        let group = group_of(1, value, json!({"depends_on": "X"}));
+        spec(json!({"X": {"v": version}, "G": group, "C": owner}))
+            .file("c.yaml", volume(given_policy()))
+    };
+    let mut world = World::created(app("Delete", 1));
+    world.update(app("Retain", 2)).run_failing("update X-1");
+    world.delete().run();
+    assert_eq!(world.alive(), ["C/A-1"]);
+}
+
+#[test]
+fn an_output_that_is_costly_to_read_is_read_once_for_all_the_policies_that_may_need_it() {
+    let app = |inside: Value| {
+        let long = json!({"list_join": ["-", ["a", out_of("A"), "x".repeat(50_000)]]});
+        let mut source: Value = child(json!({"A": {"v": "a"}})).parse().unwrap();
+        source["outputs"]["out"]["value"] = json!({"digest": ["sha256", long]});
+        let readers = (0..100).map(|at| {
+            (
+                format!("C{at}"),
+                json!({"type": "c.yaml", "p": out_of("S")}),
+            )
+        });
+        let resources = Value::from_iter(readers.chain([("S".into(), json!({"type": "s.yaml"}))]));
+        (spec(resources).file("s.yaml", source.to_string())).file("c.yaml", child(inside))
+    };
+    let limits = orchstate::StackLimits::new().template_bytes(3 << 20);
+    let kept = json!({"deletion_policy": "Delete"});
+    let mut world = World::limited(limits, app(json!({"A": kept, "B": {}})));
+    world.run();
+    assert_eq!(world.update(app(json!({"A": kept}))).run().len(), 100);
+}

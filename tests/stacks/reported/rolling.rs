@@ -131,3 +131,23 @@ fn a_member_that_is_out_of_service_is_mended_without_a_pause() {
     world.update(paused(2)).run_failing("update G/0-1");
     assert_eq!(world.roll_back().run(), ["update G/0-1"]);
 }
+
+#[test]
+fn a_group_that_takes_the_place_of_a_resource_can_be_rolled_back_during_a_pause() {
+    let paused = json!({"update_policy": {"batch_create": {"pause_time": 60}}});
+    let mut world = World::created(spec(json!({"G": {}})));
+    world
+        .update(spec(json!({"G": group_of(3, thing(), paused)})))
+        .run();
+    assert_eq!(world.roll_back().run(), ["delete G/0-1"]);
+}
+
+#[test]
+fn a_drift_check_does_not_start_a_pause_again() {
+    let paused = |v| rolling(v, json!({"pause_time": 30}));
+    let mut world = World::created(paused(1));
+    world.update(paused(2)).run();
+    world.cancel().wait(30);
+    world.check().run();
+    assert_eq!(world.retry().run(), ["update G/1-1"]);
+}

@@ -184,3 +184,36 @@ fn the_old_value_of_a_parameter_is_hidden_with_the_new_one() {
     world.update(with_secret("another", true, resources()));
     assert_hidden(&world, "hunter2");
 }
+
+#[test]
+fn reasons_are_withheld_for_whatever_read_a_parameter_before_it_was_hidden() {
+    let failed = || Outcome::failed("it was HUNTER2");
+    let public = || {
+        World::created(with_secret(
+            "hunter2",
+            false,
+            json!({"A": {"v": secret()}, "B": {}}),
+        ))
+    };
+    let hiding = |resources| with_secret("hunter2", true, resources);
+
+    let mut world = public();
+    (world.update(hiding(json!({"A": {"v": 1}, "B": {}})))).answer("update A-1", failed());
+    assert_hidden(&world, "HUNTER2");
+
+    let mut world = public();
+    world
+        .update(hiding(json!({"B": {}, "X": {}})))
+        .run_failing("create X-1");
+    world.roll_back().run();
+    world.retry().answer("delete A-1", failed());
+    assert_hidden(&world, "HUNTER2");
+
+    // What the request leaves as it was cannot have read it.
+    let mut world = public();
+    world.update(hiding(json!({"B": {}}))).run();
+    world
+        .delete()
+        .answer("delete B-1", Outcome::failed("it is busy"));
+    assert!(world.reason().ends_with("it is busy"));
+}

@@ -51,8 +51,7 @@ fn remember_member_id(tx: &mut Transaction<'_>, record: &Resource) -> Result<(),
     id.map_or(Ok(()), |id| MemberIds::add(tx, group, record.name(), id))
 }
 
-/// If `stack` is deleted, drops its last secrets, and the deleted stacks that it pushes past the
-/// limit.
+/// If `stack` is deleted, drops its withheld reasons, and the deleted stacks that it pushes past the limit.
 pub(crate) fn deleted_stack(tx: &mut Transaction<'_>, stack: &Stack) -> Result<(), Error> {
     if stack.deletion.is_none() {
         return Ok(());

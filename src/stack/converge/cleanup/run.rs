@@ -12,11 +12,11 @@ use crate::stack::converge::traversal::{Traversal, failure};
 use crate::stack::model::{
     Creating, Member, Object, Policy, Presence, Stage, Users, referred, short,
 };
-use crate::stack::template::{Kind, Secrecy};
+use crate::stack::template::Kind;
 use crate::stack::{
     Action, ActionKind, DeletionPolicy, ObjectId, Operation, Phase, Resource, ResourceId, data,
 };
-use crate::store::Row;
+use crate::store::{Row, View};
 
 pub(crate) const RETAINED: &str = "retained";
 pub(crate) const TAKEN_OVER: &str = "another record has its object";
@@ -70,12 +70,7 @@ impl Traversal<'_, '_> {
         self.request.run.stage = self.request.run.stage.max(Stage::Deleting);
         self.request.run.creating.clear();
         let mut leftovers = self.leftovers();
-        if mem::take(&mut self.request.has_secret_leftovers) {
-            (leftovers.iter())
-                .try_for_each(|record| self.raise_secrecy(record.object(), Secrecy::Values))?;
-            self.conceal()?;
-            leftovers = self.leftovers();
-        }
+
         if leftovers.is_empty() {
             return Ok(leftovers);
         }
@@ -109,15 +104,11 @@ impl Traversal<'_, '_> {
             }
             // The aliases may have been the last to write to it, and no longer keep their policies in force.
             self.mark_object_dirty(id);
-            let object = referred::<Object>(self.tx, &id.0)?;
-            let policy = object.policy_after(self.tx, survivor, survivor.deletion_policy, None);
+            self.follow_policy(survivor)?;
             // What the host has retained with an owner stays retained under its new name.
-            let owners = aliases.iter().flat_map(|alias| alias.owners(self.tx));
-            let going = owners.filter(|owner| !owner.is_serving(self.tx));
-            let theirs = going.filter_map(|owner| Some(Object::of(self.tx, &owner.id)?.policy));
-            let policy =
-                (theirs.filter(|policy| policy.is_by_host())).fold(policy, Policy::or_safer);
-            Object::change(self.tx, id, |object| object.policy = policy)?;
+            if aliases.iter().any(|alias| is_kept_by_host(self.tx, alias)) {
+                Object::change(self.tx, id, |object| object.policy = Policy::BY_HOST)?;
+            }
         }
         if !shared.is_empty() {
             *leftovers = self.leftovers();
@@ -250,4 +241,9 @@ impl Traversal<'_, '_> {
             (_, None) => self.complete(self.request.run.remark.clone()),
         }
     }
+}
+
+fn is_kept_by_host(view: &View, record: &Resource) -> bool {
+    let mut going = record.owners(view).filter(|owner| !owner.is_serving(view));
+    going.any(|owner| Object::of(view, &owner.id).is_some_and(|owner| owner.policy.is_by_host()))
 }

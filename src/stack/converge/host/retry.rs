@@ -59,11 +59,8 @@ fn take_back(tx: &mut Transaction<'_>, id: &ActionId, setback: Setback) -> Resul
     let reason = if is_released { RELEASED } else { LEASE_ENDED };
     let stack = referred::<Action>(tx, id)?.stack;
     operate(tx, &stack, "retry an action of", |traversal| {
-        // An earlier action's failure may have ended this one.
-        match traversal.tx.get::<Action>(id) {
-            Some(action) => traversal.retry(&action, setback, reason.into(), None),
-            None => Ok(()),
-        }
+        let action = referred::<Action>(traversal.tx, id)?;
+        traversal.retry(&action, setback, reason.into(), None)
     })
 }
 

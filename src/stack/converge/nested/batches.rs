@@ -1,16 +1,14 @@
 //! Starting the members of a nested stack: all at once, or a group's in batches.
 
-use std::time::Duration;
-
 use smol_str::{SmolStr, ToSmolStr};
 
 use crate::Error;
 use crate::stack::converge::entry::operate;
 use crate::stack::converge::traversal::{Step, Traversal};
-use crate::stack::model::{Batches, Inside, Member, Object, PAUSE, Pause, Presence, referred};
+use crate::stack::model::{Batches, Inside, Member, Object, PAUSE, Pause, Presence};
 use crate::stack::template::{Kind, Pace, name_of, owners_of, path_in};
 use crate::stack::{ActionId, Operation, Phase, Progress, Resource};
-use crate::store::{Record, Row, Timestamp, Transaction, View};
+use crate::store::{Row, Timestamp, Transaction, View};
 use crate::work::Period;
 
 impl Traversal<'_, '_> {
@@ -47,10 +45,12 @@ impl Traversal<'_, '_> {
         let owes_pause = owes_pause && pace.is_some_and(|pace| !pace.pause.is_zero());
         let beneath = Resource::under(view, owner.stack, owner.name()).take_while(|_| owes_pause);
         let objects = Vec::from_iter(beneath.filter(|record| record.notes.kind == Kind::Host));
-        let whole = objects.iter().filter(|record| record.is_created());
+        let states = [Phase::CREATE_COMPLETE, Phase::UPDATE_COMPLETE];
+        let written = (objects.iter()).filter(|record| states.contains(&record.state));
         let batches = pace.zip(last).map(|(pace, last)| Batches {
             has_acted: objects.iter().any(|record| record.is_busy()),
-            owed_since: whole.map(|record| record.updated_at).max(),
+            owed_since: written.map(|record| record.updated_at).max(),
+            group: self.member(owner.name()).and_then(|owner| owner.serving),
             size: pace.size,
             last,
             is_mending: !is_new,
@@ -75,8 +75,7 @@ impl Traversal<'_, '_> {
                 |since: &Timestamp| !after.is_mending && *since + batches.pause_time > now;
             let since = (batches.has_acted.then_some(now)).or(batches.owed_since.filter(is_owed));
             if let Some(since) = since.filter(|_| !batch.is_empty() && self.rehearsal.is_none()) {
-                batches.pause =
-                    Some(self.start_pause(owner, since.min(now), batches.pause_time)?);
+                batches.pause = Some(self.start_pause(batches, since.min(now))?);
                 (batches.has_acted, batches.owed_since) = (false, None);
                 self.notes_mut(owner.name()).inside = Some(inside);
                 return Ok(Step::Waiting);
@@ -112,15 +111,9 @@ impl Traversal<'_, '_> {
         (batch, batches)
     }
 
-    fn start_pause(
-        &mut self,
-        owner: &Member,
-        since: Timestamp,
-        length: Duration,
-    ) -> Result<Pause, Error> {
-        let serving = referred::<Member>(self.tx, &owner.key())?.serving;
-        let group = serving.ok_or_else(|| self.stack.refuse("update"))?;
-        let period = Period::new(since, length);
+    fn start_pause(&mut self, batches: &Batches, since: Timestamp) -> Result<Pause, Error> {
+        let group = batches.group.ok_or_else(|| self.stack.refuse("update"))?;
+        let period = Period::new(since, batches.pause_time);
         self.tx.set_due(PAUSE, &group.to_smolstr(), Some(period))?;
         ActionId::issue(self.tx).map(|id| Pause { id, group, since })
     }

@@ -7,7 +7,7 @@ use crate::stack::converge::nested::expansion::{Expander, Expansion};
 use crate::stack::converge::nested::record::is_at_rest;
 use crate::stack::converge::traversal::{Step, Traversal};
 use crate::stack::data::{self, DataMap};
-use crate::stack::model::{Member, MemberIds, NestedStack, Object, Secret, referred, short};
+use crate::stack::model::{Member, MemberIds, NestedStack, Secret, referred, short};
 use crate::stack::template::{
     Group, ID_OUTPUT, Identity, Kind, Owner, Removals, Resolved, Resolver, Tolerance,
 };
@@ -168,11 +168,7 @@ impl Traversal<'_, '_> {
         let serving = referred::<Member>(self.tx, &member.key())?.serving;
         let id = serving.ok_or_else(|| self.stack.refuse("update"))?;
         let record = referred::<Resource>(self.tx, &id)?;
-        let object = referred::<Object>(self.tx, &id)?;
-        let policy = object.policy_after(self.tx, &record, record.deletion_policy, None);
-        if policy != object.policy {
-            Object::change(self.tx, object.id, |object| object.policy = policy)?;
-        }
+        self.follow_policy(&record)?;
         self.refresh_contents(member, &id)?;
         let nested = referred::<NestedStack>(self.tx, &id)?;
         if !nested.is_created && (record.notes.kind == Kind::Group || record.replaces.is_some()) {

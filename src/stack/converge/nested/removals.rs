@@ -8,7 +8,7 @@ use crate::Error;
 use crate::stack::Resource;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data;
-use crate::stack::model::{InService, MemberIds, NestedStack, Object, owned_by};
+use crate::stack::model::{InService, Member, MemberIds, NestedStack, Object, owned_by};
 use crate::stack::template::{Kind, Resolver, Roll, Tolerance};
 use crate::store::{Record, View};
 
@@ -17,9 +17,9 @@ pub(super) fn roll_of(view: &View, group: &NestedStack) -> Roll {
     let mut members = BTreeMap::<SmolStr, BTreeSet<SmolStr>>::new();
     let mut add =
         |entry: &str, name: &str| _ = members.entry(entry.into()).or_default().insert(name.into());
-    let mut names = BTreeSet::new();
+
     for record in view.lookup(Resource::LIVE_BY_OWNER, &group.owner) {
-        names.insert(record.name());
+        add(record.name(), record.name());
         let stored = InService::new(view, group.root, Some(record));
         let Some(object) = Object::get(view, record.object()) else {
             continue;
@@ -33,10 +33,10 @@ pub(super) fn roll_of(view: &View, group: &NestedStack) -> Roll {
     for earlier in owned_by::<MemberIds, _, _>(view, &group.owner) {
         earlier.ids.iter().for_each(|id| add(id, &earlier.key().1));
     }
-    let removed = group.removed.names.iter().map(SmolStr::as_str);
-    (removed.chain(names.iter().copied())).for_each(|name| add(name, name));
-    names.retain(|name| !group.removed.names.contains(*name));
-    let size = names.len();
+    group.removed.names.iter().for_each(|name| add(name, name));
+    let owner = view.peek::<Resource>(&group.owner);
+    let owner = owner.and_then(|owner| Member::of(view, group.root, &owner.name));
+    let size = owner.map_or(0, |owner| owner.inside(view).count());
     Roll { size, members }
 }
 

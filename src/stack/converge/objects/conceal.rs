@@ -10,7 +10,7 @@ use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::{MASK, Object, Secret, WithheldReason, owned_by};
 use crate::stack::template::{Kind, Secrecy};
 use crate::stack::{ObjectId, Progress, Resource, StackEvent, StackId};
-use crate::store::View;
+use crate::store::{Row, View};
 
 impl Traversal<'_, '_> {
     /// Masks these values from now on, and in the listings as the stack next changes its state.
@@ -19,11 +19,16 @@ impl Traversal<'_, '_> {
         Ok(())
     }
 
-    /// Hides the values that parameters had while they were public. No definition is left to tell which
-    /// leftovers were given them, so all count as having been.
-    pub(crate) fn hide_former(&mut self, texts: BTreeSet<SmolStr>) -> Result<(), Error> {
-        self.request.has_secret_leftovers |= !texts.is_empty();
-        self.hide(texts)
+    /// Hides the values that parameters had while they were public. A stored definition does not tell
+    /// which parameters it read, so each of `suspects` counts as having been given them.
+    pub(crate) fn hide_former(
+        &mut self,
+        texts: BTreeSet<SmolStr>,
+        suspects: Vec<Row<Resource>>,
+    ) -> Result<(), Error> {
+        self.hide(texts)?;
+        let mut of_host = (suspects.iter()).filter(|record| record.notes.kind == Kind::Host);
+        of_host.try_for_each(|record| self.raise_secrecy(record.object(), Secrecy::Values))
     }
 
     /// Notes that a secret has got into an object, and so into whatever reads it.

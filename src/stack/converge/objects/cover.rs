@@ -35,13 +35,16 @@ impl Traversal<'_, '_> {
             library: &template.library,
             foresight: Foresight::new(limits, &stored, budget),
             found: Vec::new(),
-            secrets: BTreeSet::new(),
+            hidden: Vec::new(),
         };
         let defined = Member::in_root(view, stack).map(|member| &*member.definition);
         walk.visit(defined.chain(&template.dormant), false);
         self.request.policies_read_attributes = walk.foresight.has_read && !walk.found.is_empty();
-        let (found, secrets) = (walk.found, walk.secrets);
-        self.hide_former(secrets)?;
+        let (found, hidden) = (walk.found, walk.hidden);
+        for (owner, texts) in hidden {
+            let inside = Resource::under(self.tx, stack, &owner).cloned().collect();
+            self.hide_former(texts, inside)?;
+        }
         (found.iter()).try_for_each(|(path, policy)| self.protect_named(path, *policy))
     }
 
@@ -70,8 +73,8 @@ struct Walk<'a> {
     foresight: Foresight<'a>,
     /// The policy for each path, or `None` where it cannot be evaluated.
     found: Vec<(SmolStr, Option<DeletionPolicy>)>,
-    /// The stored values of the parameters that have become hidden.
-    secrets: BTreeSet<SmolStr>,
+    /// For each owner, the stored values of the parameters that have become hidden.
+    hidden: Vec<(SmolStr, BTreeSet<SmolStr>)>,
 }
 
 impl Walk<'_> {
@@ -113,7 +116,7 @@ impl Walk<'_> {
                     let written = (resources.iter()).filter(|_| definition.kind == Kind::Template);
                     (self.found).extend(written.map(|cover| (cover.name.clone(), policy(cover))));
                     self.visit(resources.iter(), stored.is_read);
-                    if stored.is_read {
+                    if stored.is_read && definition.kind == Kind::Template {
                         self.foresight.add_outputs(path, outputs);
                     }
                 }
@@ -144,7 +147,8 @@ impl Walk<'_> {
         };
         if definition.kind == Kind::Template {
             let template = (self.library).template(&scope.file().into(), scope.limits)?;
-            (self.secrets).extend(template.newly_hidden(&nested.hidden, &nested.parameters));
+            let texts = template.newly_hidden(&nested.hidden, &nested.parameters);
+            (self.hidden).extend((!texts.is_empty()).then(|| (definition.name.clone(), texts)));
         }
         scope.covers_nested(owner, stored, &mut self.foresight.budget)
     }

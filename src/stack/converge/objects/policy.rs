@@ -4,7 +4,7 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::{Member, Object, Policy};
+use crate::stack::model::{Member, Object, Policy, referred};
 use crate::stack::{DeletionPolicy, ObjectId, Resource};
 use crate::store::View;
 
@@ -26,6 +26,16 @@ impl Traversal<'_, '_> {
         let objects =
             smallvec::SmallVec::<[_; 2]>::from_iter(records.map(|record| record.object()));
         (objects.into_iter()).try_for_each(|object| self.protect(object, policy))
+    }
+
+    /// Gives the object of a record that serves its name the policy of that record, as far as it can have it.
+    pub(crate) fn follow_policy(&mut self, record: &Resource) -> Result<(), Error> {
+        let object = referred::<Object>(self.tx, &record.object().0)?;
+        let policy = object.policy_after(self.tx, record, record.deletion_policy, None);
+        if policy != object.policy {
+            Object::change(self.tx, object.id, |object| object.policy = policy)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn protect(

@@ -96,13 +96,19 @@ impl Traversal<'_, '_> {
         (self.stack.rollback, self.stack.timeout) = (spec.rollback, spec.timeout);
         // A large template need not be held while it is stored.
         drop(spec);
-        self.hide_former(secrets)?;
         self.set_fallback()?;
         self.submit(bound, library, dormant)?;
+        if !secrets.is_empty() {
+            // A definition that read the parameter has changed, if only in its secrecy.
+            let is_unchanged = |record: &Resource| {
+                let root = self.member(&record.name.split('/').next().unwrap_or_default().into());
+                record.is_serving(self.tx) && root.is_some_and(|root| !self.is_due(root))
+            };
+            let suspects = self.records().filter(|record| !is_unchanged(record));
+            self.hide_former(secrets, suspects.cloned().collect())?;
+        }
         let failure = self.survey(budget)?;
-        self.begin(operation)?;
-        // A preview goes on to the group at fault. A request fails before it can delete anything first.
-        (failure.filter(|_| self.rehearsal.is_none())).map_or(Ok(()), |reason| self.fail(reason))
+        self.begin(operation, failure)
     }
 
     /// Makes again the request that was rolled back.
@@ -111,23 +117,27 @@ impl Traversal<'_, '_> {
         self.swap_templates()?;
         self.protect_absent()?;
         self.request.is_counted = false;
-        // The template was accepted once. Any fault that it has now fails the request in due course.
+        self.begin_again(operation)
+    }
+
+    /// The template was accepted once. Any fault that it has now fails the request in due course.
+    fn begin_again(&mut self, operation: Operation) -> Result<(), Error> {
         match self.survey(Budget::new(self.tx.setting::<StackLimits>().template_bytes)) {
-            Ok(_) | Err(Error::Template(_)) => self.begin(operation),
-            Err(error) => Err(error),
+            Err(Error::Template(_)) => self.begin(operation, None),
+            failure => self.begin(operation, failure?),
         }
     }
 
     fn reapply(&mut self, operation: Operation) -> Result<(), Error> {
         self.set_fallback()?;
-        self.begin(operation)
+        self.begin_again(operation)
     }
 
     fn delete(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
         (self.stack.rollback, self.stack.timeout) = (false, timeout);
         self.forget_previous()?;
         self.submit_nothing()?;
-        self.begin(Operation::Delete)
+        self.begin(Operation::Delete, None)
     }
 
     /// Makes the previous template the last one that was reached.
@@ -139,9 +149,12 @@ impl Traversal<'_, '_> {
         Ok(())
     }
 
-    fn begin(&mut self, operation: Operation) -> Result<(), Error> {
+    /// A request that is sure to fail does so at once, before it can delete anything first. A preview goes
+    /// on to the resource at fault.
+    fn begin(&mut self, operation: Operation, failure: Option<SmolStr>) -> Result<(), Error> {
         self.moved.clear(self.tx)?;
-        self.start(operation, SmolStr::default())
+        self.start(operation, SmolStr::default())?;
+        (failure.filter(|_| self.rehearsal.is_none())).map_or(Ok(()), |reason| self.fail(reason))
     }
 
     /// Starts to undo the request, or goes on with a rollback that failed.

@@ -68,10 +68,8 @@ impl Transaction<'_> {
             for inner in Resource::under(traversal.tx, owner.stack, &owner.name) {
                 traversal.reconsidered.push(inner.object());
                 // A create whose object is now to be kept holds back other deletes.
-                if inner.is_busy()
-                    && inner.state == Phase::CREATE_IN_PROGRESS
-                    && traversal.request.is_reached()
-                {
+                let is_creating = inner.is_busy() && inner.state == Phase::CREATE_IN_PROGRESS;
+                if is_creating && traversal.request.is_reached() {
                     traversal.request.run.stage = Stage::Reached;
                 }
             }

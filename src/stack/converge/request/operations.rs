@@ -200,6 +200,7 @@ pub(crate) fn time_out(tx: &mut Transaction<'_>, subject: &str) -> Result<(), Er
     };
     operate(tx, &stack.id, "time out", |traversal| {
         let timeout = humantime::format_duration(stack.timeout.unwrap_or_default());
+        // The conversion of stored stacks may just have ended the request.
         match traversal.stack.state.is_in_progress() {
             true => traversal.fail(format_smolstr!("it timed out after {timeout}")),
             false => Ok(()),

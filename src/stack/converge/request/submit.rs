@@ -39,7 +39,7 @@ impl Traversal<'_, '_> {
             is_unevaluated: false,
             absent: bound.absent,
             dormant,
-            adopts: Vec::new(),
+            adopts: None,
         };
         self.stack.template = Some(submission.id);
         self.stack.description = submission.description.clone();
@@ -199,7 +199,7 @@ impl Traversal<'_, '_> {
         (members.iter()).try_for_each(|member| self.remove_member(member))
     }
 
-    /// It is kept for the traversal, since to look at every member for each nested stack would be quadratic.
+    /// Counts the tree's members once for the traversal. To do so for each nested stack would be quadratic.
     pub(crate) fn census(&mut self) -> &mut Census {
         let (view, stack) = (&*self.tx, self.stack.id);
         self.request.run.census.get_or_insert_with(|| Census {
@@ -216,8 +216,8 @@ impl Traversal<'_, '_> {
     /// Retains the object that a definition adopts, and hides what it keeps secret, before its node runs.
     pub(crate) fn guard(&mut self, definition: &Definition) -> Result<(), Error> {
         let stack = self.stack.id;
-        let adopted = (definition.external_id.as_ref())
-            .and_then(|id| Object::named(self.tx, stack, &definition.resource_type, id));
+        let name = definition.adopted().filter(|_| !definition.is_uncertain);
+        let adopted = name.and_then(|(of_type, id)| Object::named(self.tx, stack, &of_type, &id));
         if let Some(adopted) = adopted.map(|object| object.id) {
             self.protect(adopted, Some(DeletionPolicy::Retain))?;
         }

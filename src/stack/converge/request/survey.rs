@@ -8,19 +8,21 @@ use smol_str::SmolStr;
 use crate::Error;
 use crate::stack::converge::nested::expansion::Expander;
 use crate::stack::converge::traversal::{Traversal, failure};
-use crate::stack::model::{Member, NestedStack, Submission};
+use crate::stack::model::{InService, Member, NestedStack, Submission};
 use crate::stack::template::{
     Budget, Definition, Foresight, Identity, Kind, Owner, Secrecy, Tolerance, owners_and_values,
 };
 use crate::stack::{
-    ActionKind, Resource, Stack, StackLimits, TemplateError, TemplateFault, TemplateSite, data,
+    ActionKind, Resource, Stack, StackLimits, TemplateError, TemplateFault, TemplateSite,
 };
-use crate::store::View;
+use crate::store::{Row, View};
 
 struct Survey<'a> {
     view: &'a View,
     stack: &'a Stack,
     foresight: Foresight<'a>,
+    /// Whether it reads the stored attributes. The request may change those, so it then refuses nothing.
+    is_guessing: bool,
     resources: usize,
     has_hidden_count: bool,
     /// Whether every resource has been counted.
@@ -35,12 +37,14 @@ struct Survey<'a> {
 impl Traversal<'_, '_> {
     /// Refuses a tree that is invalid. For one that is valid but sure to fail, it gives the reason.
     pub(super) fn survey(&mut self, budget: Budget) -> Result<Option<SmolStr>, Error> {
-        let view = &**self.tx;
-        let members = Vec::from_iter(Member::in_root(view, self.stack.id));
-        let mut survey = Survey {
+        let (view, stack) = (&**self.tx, &self.stack);
+        let members = Vec::from_iter(Member::in_root(view, stack.id).cloned());
+        let definitions = || members.iter().map(|member| &*member.definition);
+        let start = |targets, is_guessing| Survey {
             view,
-            stack: &self.stack,
-            foresight: Foresight::new(view.setting(), &(), budget),
+            stack,
+            foresight: Foresight::new(view.setting(), targets, budget),
+            is_guessing,
             resources: members.len(),
             has_hidden_count: false,
             is_complete: true,
@@ -48,63 +52,68 @@ impl Traversal<'_, '_> {
             guarding: Vec::new(),
             failure: None,
         };
-        survey.visit(members.iter().map(|member| &*member.definition), "")?;
-        let (secrets, guarding, failure) = (survey.secrets, survey.guarding, survey.failure);
+        let stored = InService::new(view, stack.id, None);
+        let (mut survey, mut guess) = (start(&(), false), start(&stored, true));
+        survey.visit(definitions(), "", false)?;
+        let may_adopt = |template: &Row<Submission>| template.library.may_adopt();
+        if !survey.is_complete && stack.submission(view).is_some_and(may_adopt) {
+            guess.visit(definitions(), "", false)?;
+        }
+        let (secrets, guarding, possible) = (survey.secrets, survey.guarding, guess.guarding);
+        let mut certain =
+            (definitions().chain(&guarding)).filter(|definition| !definition.is_uncertain);
+        let unadoptable = |adopter: &Definition| {
+            let why = self.why_unadoptable(adopter)?;
+            Some(failure(ActionKind::Create, &adopter.name, why))
+        };
+        let failure = survey.failure.or_else(|| certain.find_map(unadoptable));
         self.request.is_counted = survey.is_complete;
         self.hide(secrets)?;
-        let stack = self.stack.id;
-        let adopts = |inner: &Definition| {
-            Some((
-                inner.resource_type.clone(),
-                inner.external_id.clone()?,
-                stack,
-            ))
-        };
-        let template = self.stack.submission(self.tx);
-        if let Some(template) = template.filter(|_| !guarding.is_empty()) {
-            let mut template = Submission::clone(template);
-            template.adopts = guarding.iter().filter_map(adopts).collect();
-            data::put(self.tx, template)?;
-        }
         (guarding.iter()).try_for_each(|definition| self.guard(definition))?;
+        self.foresee_adoptions(guarding.iter().chain(&possible))?;
         Ok(failure)
     }
 }
 
 impl Survey<'_> {
-    /// `file` is the one that declares the definitions.
+    /// `file` is the one that declares the definitions, and `is_new` tells whether their stack is to be made.
     fn visit<'d>(
         &mut self,
         definitions: impl Iterator<Item = &'d Definition>,
         file: &str,
+        is_new: bool,
     ) -> Result<(), TemplateError> {
         // The faults of a resource that may not exist may never matter, and it may nest for ever.
         let certain = definitions.filter(|definition| !definition.is_uncertain);
         for definition in owners_and_values(certain) {
             let refuse = |fault: TemplateFault| fault.in_resource(&definition.name, file);
             let resolved = self.foresight.resolve(definition, Tolerance::NotReady);
-            let resolved = resolved.map_err(|error| refuse(TemplateFault::Unresolvable(error)))?;
-            match definition.kind {
+            let resolved = resolved.map_err(|error| refuse(TemplateFault::Unresolvable(error)));
+            let visited = resolved.and_then(|resolved| match definition.kind {
                 Kind::Value => {
-                    (self.foresight.add_value(&definition.name, &resolved)).map_err(refuse)?
+                    (self.foresight.add_value(&definition.name, &resolved)).map_err(refuse)
                 }
-                _ => self.visit_owner(Owner::new(definition, &resolved))?,
+                _ => self.visit_owner(Owner::new(definition, &resolved), is_new),
+            });
+            if !self.is_guessing {
+                visited?;
             }
         }
         Ok(())
     }
 
-    fn visit_owner(&mut self, owner: Owner<'_>) -> Result<(), TemplateError> {
+    fn visit_owner(&mut self, owner: Owner<'_>, is_new: bool) -> Result<(), TemplateError> {
         let (view, path, group) = (self.view, &owner.definition.name, owner.group()?);
         let index_var = group.as_ref().and_then(|group| group.index_var.as_ref());
         let record = Member::of(view, self.stack.id, path).and_then(|member| member.record(view));
         let kept = record.filter(|record| record.is_live() && !record.marked_for_replacement);
         let nested = kept.and_then(|record| Some(&**view.peek::<NestedStack>(&record.id)?));
+        let nested = nested.filter(|nested| !is_new && nested.index_var.as_ref() == index_var);
         let expander = Expander {
             view,
             stack: self.stack,
             owner,
-            nested: nested.filter(|nested| nested.index_var.as_ref() == index_var),
+            nested,
             identity: Identity::UNKNOWN,
         };
         let expansion = expander.expand(group.as_ref(), &mut self.foresight.budget)?;
@@ -128,6 +137,10 @@ impl Survey<'_> {
                 || (inner.secrecy != Secrecy::None && is_stored(&inner.name))
         });
         self.guarding.extend(guards.cloned());
-        self.visit(definitions.iter(), owner.shown_file())
+        self.visit(definitions.iter(), owner.shown_file(), nested.is_none())?;
+        if self.is_guessing && group.is_none() {
+            self.foresight.add_outputs(path, expansion.bound.outputs);
+        }
+        Ok(())
     }
 }

@@ -8,7 +8,7 @@ use crate::stack::converge::update::route::{Candidates, Route};
 use crate::stack::model::{MASK, Member, Object, Presence, referred};
 use crate::stack::template::{Kind, Resolved, Secrecy};
 use crate::stack::upgrade::agrees_once_evaluated;
-use crate::stack::{Action, ActionId, ActionKind, Phase, Resource, Stack, data};
+use crate::stack::{Action, ActionId, ActionKind, Phase, Resource, data};
 use crate::store::Row;
 
 impl Traversal<'_, '_> {
@@ -171,15 +171,10 @@ impl Traversal<'_, '_> {
         if record != *stored {
             self.tx.write(record.clone())?;
         }
-        let policy = object.policy_after(self.tx, &record, record.deletion_policy, None);
-        let is_evaluated =
-            object.is_unevaluated && !self.is_unevaluated() && !record.notes.is_external;
-        if policy != object.policy || is_evaluated {
+        self.follow_policy(&record)?;
+        if object.is_unevaluated && !self.is_unevaluated() && !record.notes.is_external {
             Object::change(self.tx, object.id, |object| {
-                object.policy = policy;
-                if is_evaluated {
-                    (object.inputs, object.is_unevaluated) = (resolved.inputs, false);
-                }
+                (object.inputs, object.is_unevaluated) = (resolved.inputs, false);
             })?;
         }
         self.raise_secrecy(object.id, resolved.secrecy)?;
@@ -195,13 +190,8 @@ impl Traversal<'_, '_> {
         resolved: Resolved,
     ) -> Result<Step, Error> {
         let definition = &member.definition;
-        let adopted =
-            (definition.external_id.clone()).map(|id| (definition.resource_type.clone(), id));
-        let deletes = (adopted.iter()).flat_map(|name| self.tx.lookup(Action::REMOVING, name));
-        let other = (deletes.map(|delete| delete.stack)).find(|by| *by != member.stack);
-        if let Some(other) = other {
-            let name = &referred::<Stack>(self.tx, &other)?.name;
-            return self.fail_record(member, format!("stack {name:?} is deleting its object"));
+        if let Some(why) = self.why_unadoptable(definition) {
+            return self.fail_record(member, why);
         }
 
         let mut record = self.successor(member, unstarted.as_deref(), replaced)?;

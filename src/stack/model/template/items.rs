@@ -33,16 +33,18 @@ pub(crate) struct Submission {
     /// The owners that it switches off or maps to nothing, and that had something inside.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) dormant: Vec<Cover>,
-    /// The objects that its nested stacks are sure to adopt, each as a type, an id and its own stack.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) adopts: Vec<(SmolStr, SmolStr, StackId)>,
+    /// Its stack, and the types and ids of the objects that its nested stacks may turn out to adopt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) adopts: Option<(StackId, Vec<(SmolStr, SmolStr)>)>,
 }
 
 impl Submission {
-    pub(crate) const ADOPTING: Index<Self, (SmolStr, SmolStr)> = Index::multi("adopting", |row| {
-        let adopts = row.adopts.iter().cloned();
-        adopts.map(|(of_type, id, _)| (of_type, id)).collect()
-    });
+    pub(crate) const ADOPTING: Index<Self, (SmolStr, SmolStr)> =
+        Index::multi("adopting", |row| row.adopted().to_vec());
+
+    pub(crate) fn adopted(&self) -> &[(SmolStr, SmolStr)] {
+        self.adopts.as_ref().map_or(&[], |(_, objects)| objects)
+    }
 }
 
 tables! {

@@ -37,10 +37,7 @@ impl Member {
 
     /// The members of every stack that adopt an object, by its type and id.
     pub(crate) const ADOPTING: Index<Self, (SmolStr, SmolStr)> =
-        Index::optional("adopting", |member| {
-            let id = member.definition.external_id.clone()?;
-            Some((member.definition.resource_type.clone(), id))
-        });
+        Index::optional("adopting", |member| member.definition.adopted());
 
     /// The members of its own nested stack, by name.
     pub(crate) fn inside<'a>(&self, view: &'a View) -> impl Iterator<Item = &'a Row<Self>> {

@@ -5,14 +5,17 @@ use std::collections::BTreeMap;
 
 use smol_str::{SmolStr, format_smolstr};
 
-use super::diff::{Difference, Verdict};
 use super::entry::Effect;
 use crate::Error;
 use crate::stack::action::ActionResult;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::converge::{Answer, Candidates, is_stale};
 use crate::stack::model::{Member, Object, Presence, referred};
+use crate::stack::template::Difference;
 use crate::stack::{Action, ActionKind, ClaimSpec, Resource};
+
+/// An effect, and the reason for it.
+pub(super) type Verdict = (Effect, String);
 
 /// What the host has seen of a traversal.
 #[derive(Default)]
@@ -90,10 +93,15 @@ impl Observed {
             let candidates = Candidates::of(view, &traversal.request, &member);
             let maybe_equal = candidates.eligible().filter(|(record, other)| {
                 let is_due = record.id == action.resource && is_stale(record, other);
-                awaited.is_some() && !is_due && difference.from(other).is_empty()
+                awaited.is_some()
+                    && !is_due
+                    && difference.from(&other.inputs, other.secrecy).is_empty()
             });
             let maybe_equal = Vec::from_iter(maybe_equal.map(|(record, _)| record.id));
-            let verdict = match (maybe_equal.first().and(awaited), difference.verdict(object)) {
+            let verdict = match (
+                maybe_equal.first().and(awaited),
+                changes(&difference, object),
+            ) {
                 (Some(awaited), _) => (Effect::Unknown, depends_on(awaited)),
                 (None, Some(verdict)) => verdict,
                 (None, None) if object.is_outdated => {
@@ -110,6 +118,12 @@ impl Observed {
         }
         Ok(())
     }
+}
+
+/// An update, if anything is certain to differ.
+pub(super) fn changes(difference: &Difference<'_>, object: &Object) -> Option<Verdict> {
+    let names = Vec::from_iter(difference.from(&object.inputs, object.secrecy));
+    (!names.is_empty()).then(|| (Effect::Update, format!("changes {}", names.join(", "))))
 }
 
 pub(super) fn depends_on(name: &str) -> String {

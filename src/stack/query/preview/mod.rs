@@ -1,7 +1,6 @@
 //! What a request would do. It is accepted in a copy of the state that is thrown away, and its
 //! traversal runs there to the end.
 
-mod diff;
 mod entry;
 mod host;
 mod outcome;

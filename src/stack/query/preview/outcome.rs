@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use smol_str::SmolStr;
 
-use super::diff::{Difference, Verdict};
 use super::entry::{Effect, PreviewEntry};
-use super::host::{Observed, depends_on};
+use super::host::{Observed, Verdict, changes, depends_on};
 use crate::stack::converge::gate::{self, Fate, Hold};
 use crate::stack::converge::traversal::Rehearsal;
 use crate::stack::converge::{ASSUMED, RETAINED, TAKEN_OVER};
 use crate::stack::model::{Member, Object, Presence, Request, Users};
-use crate::stack::template::{Kind, owners_of};
+use crate::stack::template::{Difference, Kind, owners_of};
 use crate::stack::{Operation, Phase, Progress, Resource, ResourceId};
 use crate::store::{Row, View};
 
@@ -134,7 +133,7 @@ impl Outcome<'_> {
         let Some((was, is)) = objects.filter(|_| definition.kind != Kind::Host) else {
             return (old, (Effect::Keep, String::new()));
         };
-        let changes = Difference::new(definition, &is.inputs, is.secrecy).verdict(was);
+        let changes = changes(&Difference::new(definition, &is.inputs, is.secrecy), was);
         let verdict = changes.unwrap_or_else(|| match (inside, self.rehearsal.awaited.get(path)) {
             _ if record.state.progress != Progress::Complete => {
                 (Effect::Update, format!("it is {}", record.state))

@@ -7,7 +7,7 @@ use super::definition::{
     AttributesRead, BoundOutput, Definition, Kind, PropertyMap, Secrecy, Served, Traits,
 };
 use super::evaluator::{Calls, Evaluator, Reference, Stopped};
-use super::order::{cycle, dependencies_first};
+
 use super::owned::path_in;
 use super::program::Program;
 use super::scope::{Purpose, Scope};
@@ -15,6 +15,7 @@ use crate::stack::data::{Data, DataMap, MAX_DEPTH};
 use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
 use crate::stack::template::footprint::{self, Budget};
+use crate::stack::template::order::{cycle, dependencies_first};
 use crate::stack::template::{
     Condition, DeletionPolicy, Expr, OutputSpec, ParameterSpec, ResourceSpec, Template,
     TemplateError, TemplateFault, TemplateSite,

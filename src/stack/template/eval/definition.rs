@@ -49,6 +49,12 @@ pub(crate) struct Definition {
 }
 
 impl Definition {
+    /// The type and the id of the object that it adopts.
+    pub(crate) fn adopted(&self) -> Option<(SmolStr, SmolStr)> {
+        let id = self.external_id.clone()?;
+        Some((self.resource_type.clone(), id))
+    }
+
     pub(crate) fn new(name: SmolStr, written: &str, served: Served) -> Self {
         Self {
             name,

@@ -33,6 +33,12 @@ pub(crate) struct Read {
 }
 
 impl Library {
+    /// Whether any file may have a resource that adopts an object.
+    pub(crate) fn may_adopt(&self) -> bool {
+        let mut texts = (self.files.entries().iter()).filter_map(|(_, text)| text.as_str());
+        texts.any(|text| text.contains("external_id"))
+    }
+
     /// The name and the text of what the file called `holder` means by `name`.
     pub(crate) fn find(&self, holder: &str, name: &str) -> Result<(SmolStr, &Data), TemplateFault> {
         let relative = relative_to(holder, name);

@@ -7,15 +7,14 @@ mod contents;
 mod cover;
 mod definition;
 mod evaluator;
-mod guarded;
+
 mod library;
-mod order;
+
 pub(crate) mod owned;
 mod parameters;
 mod program;
 mod resolve;
 mod scope;
-mod unevaluated;
 
 pub use definition::AttributesRead;
 
@@ -24,9 +23,9 @@ pub(crate) use cover::{Cover, Covers, Stored};
 pub(crate) use definition::{
     BoundOutput, Definition, Inputs, Kind, PropertyMap, Secrecy, Served, Traits,
 };
-pub(crate) use guarded::secrets_of;
+
 pub(crate) use library::Library;
-pub(crate) use order::{cycles, flood, post_order};
+
 pub(crate) use parameters::PROJECT_ID;
 pub(crate) use program::Program;
 pub(crate) use resolve::{Reading, Resolved, Resolver, Target, Targets, Tolerance};

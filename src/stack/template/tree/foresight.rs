@@ -6,8 +6,8 @@ use smol_str::SmolStr;
 
 use crate::stack::data::Data;
 use crate::stack::template::{
-    BoundOutput, Budget, Definition, Kind, Resolved, Resolver, Secrecy, Target, Targets, Tolerance,
-    post_order, value_attributes,
+    BoundOutput, Budget, Definition, Kind, Reading, Resolved, Resolver, Secrecy, Target, Targets,
+    Tolerance, post_order, value_attributes,
 };
 use crate::stack::{ResolveError, StackLimits, TemplateFault};
 
@@ -18,6 +18,8 @@ pub(crate) struct Foresight<'a> {
     stored: &'a dyn Targets,
     values: BTreeMap<SmolStr, (Data, Secrecy)>,
     outputs: BTreeMap<SmolStr, Vec<BoundOutput>>,
+    /// The attributes of owners that were costly to read, by owner and name.
+    readings: BTreeMap<(SmolStr, SmolStr), Reading>,
     pub(crate) budget: Budget,
     /// Whether any reference has been followed.
     pub(crate) has_read: bool,
@@ -30,6 +32,7 @@ impl<'a> Foresight<'a> {
             stored,
             values: BTreeMap::new(),
             outputs: BTreeMap::new(),
+            readings: BTreeMap::new(),
             budget,
             has_read: false,
         }
@@ -44,11 +47,14 @@ impl<'a> Foresight<'a> {
         resolver.budget = self.budget;
         let resolved = resolver.definition(definition);
         let (budget, lookups) = (resolver.budget, resolver.lookups);
+        for (owner, reading) in resolver.costly {
+            self.readings.insert((owner, reading.name.clone()), reading);
+        }
         (self.budget, self.has_read) = (budget, self.has_read || lookups > 0);
         resolved
     }
 
-    /// Has later references read these outputs of a stored owner, in the place of those that it has.
+    /// Has later references read these outputs of a nested template, in the place of any that are stored.
     pub(crate) fn add_outputs(&mut self, path: &SmolStr, outputs: Vec<BoundOutput>) {
         self.outputs.insert(path.clone(), outputs);
     }
@@ -69,10 +75,16 @@ impl Targets for Foresight<'_> {
     fn target(&self, path: &SmolStr) -> Option<Target<'_>> {
         let stored = self.stored.target(path);
         let Some((attributes, secrecy)) = self.values.get(path) else {
-            let outputs = self.outputs.get(path);
-            return stored.map(|stored| Target {
-                outputs: outputs.map_or(stored.outputs, |outputs| outputs),
-                ..stored
+            let Some(outputs) = self.outputs.get(path) else {
+                return stored;
+            };
+            return Some(Target {
+                kind: Kind::Template,
+                physical_id: stored.and_then(|stored| stored.physical_id),
+                attributes: &Data::Null,
+                secrecy: Secrecy::None,
+                outputs,
+                removed: None,
             });
         };
         Some(Target {
@@ -83,6 +95,10 @@ impl Targets for Foresight<'_> {
             outputs: &[],
             removed: None,
         })
+    }
+
+    fn remembered(&self, owner: &SmolStr, name: &str) -> Option<Reading> {
+        self.readings.get(&(owner.clone(), name.into())).cloned()
     }
 
     fn members(&self, group: &SmolStr) -> Vec<SmolStr> {

@@ -1,14 +1,18 @@
 //! What the engine's own types make of their properties.
 
+mod difference;
 mod foresight;
 mod group;
+mod guarded;
 mod nested;
 mod removals;
 mod request;
 mod value;
 
+pub(crate) use difference::Difference;
 pub(crate) use foresight::{Foresight, owners_and_values};
 pub(crate) use group::{Group, Pace};
+pub(crate) use guarded::secrets_of;
 pub(crate) use removals::{Removals, Roll};
 pub(crate) use request::{File, Files};
 pub(crate) use value::value_attributes;

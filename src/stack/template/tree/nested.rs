@@ -22,7 +22,9 @@ impl Scope<'_> {
         }
         let mut covers = Covers::default();
         if let Some(group) = Group::of_member_definition(owner.inputs) {
-            let names = Vec::from_iter(stored.owners.keys().cloned());
+            // A member that is a value matters only to those who read the group.
+            let wanted = |name: &&SmolStr| stored.is_read || stored.owners.contains_key(*name);
+            let names = Vec::from_iter(stored.names.iter().filter(wanted).cloned());
             let members = group.members(&names, owner, self, budget);
             covers.resources = members.map_err(|fault| self.refuse(fault))?;
         }

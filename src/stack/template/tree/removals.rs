@@ -15,11 +15,13 @@ pub(crate) struct Removals {
     pub(crate) names: BTreeSet<SmolStr>,
     /// The member that each entry of a removal list was bound to when it was first listed.
     pub(crate) entries: BTreeMap<SmolStr, Option<SmolStr>>,
+    /// The count that went with them.
+    pub(crate) count: usize,
 }
 
 /// The stored members of a group.
 pub(crate) struct Roll {
-    /// How many there are that have not been removed.
+    /// How many the last request that opened it has defined.
     pub(crate) size: usize,
     /// The members that each name, present id or earlier id could mean.
     pub(crate) members: BTreeMap<SmolStr, BTreeSet<SmolStr>>,
@@ -32,6 +34,7 @@ impl Group<'_> {
         Removals {
             names: listed().collect(),
             entries: listed().map(|entry| (entry.clone(), Some(entry))).collect(),
+            count: self.count.unwrap_or_default(),
         }
     }
 
@@ -48,12 +51,16 @@ impl Group<'_> {
             return (proposed.clone(), None);
         };
         let (mut removals, mut fault, roll) = (Removals::default(), None, LazyCell::new(roll));
+        removals.count = self.count.unwrap_or(proposed.count);
         for (entry, position) in listed.iter().zip(1..) {
             let proposed = proposed.entries.get(entry);
-            // To have matched nothing in a request that was never reached does not excuse a shrink.
+            // An entry that matched nothing in a request that was never reached still matches nothing, and
+            // is refused if this request shrinks the group.
             let bound = (removed.entries.get(entry)).or(proposed.filter(|name| name.is_some()));
             let name = bound.cloned().unwrap_or_else(|| {
-                let shrinks = self.count.is_some_and(|count| count < roll.size);
+                let shrinks = self
+                    .count
+                    .is_some_and(|count| count < roll.size.max(removed.count));
                 let matches = roll.members.get(entry).filter(|_| proposed.is_none());
                 match Vec::from_iter(matches.into_iter().flatten().take(2))[..] {
                     [name] => return Some(name.clone()),

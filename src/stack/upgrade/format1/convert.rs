@@ -97,7 +97,7 @@ impl Conversion {
                 is_unevaluated: true,
                 absent: Vec::new(),
                 dormant: Vec::new(),
-                adopts: Vec::new(),
+                adopts: None,
             };
             data::put(tx, submission)?;
         }

@@ -146,5 +146,6 @@ fn bound(view: &View, group: &Resource, stored: &StoredRemovals, history: &Histo
     Removals {
         entries: entries.collect(),
         names: stored.names.clone(),
+        count: 0,
     }
 }

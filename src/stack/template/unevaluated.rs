@@ -1,8 +1,7 @@
 //! Inputs whose functions were left for the host to evaluate, as release 0.1.0 did. An object that has
 //! such inputs needs no update if they give what the template gives now.
 
-use super::definition::Inputs;
-use super::library::Library;
+use super::{Inputs, Library};
 use crate::stack::StackLimits;
 use crate::stack::data::Data;
 use crate::stack::template::footprint::Budget;

@@ -4,15 +4,11 @@ use std::collections::BTreeSet;
 
 use smol_str::SmolStr;
 
-use super::entry::Effect;
 use crate::stack::data::{Data, DataMap};
-use crate::stack::model::Object;
+
 use crate::stack::template::{Definition, Inputs, PropertyMap, Secrecy, owner_of};
 
-/// An effect, and the reason for it.
-pub(super) type Verdict = (Effect, String);
-
-pub(super) struct Difference<'a> {
+pub(crate) struct Difference<'a> {
     new: &'a Inputs,
     /// Whether the names of the properties may be part of a value, as when one function stands for them all.
     is_whole: bool,
@@ -21,7 +17,7 @@ pub(super) struct Difference<'a> {
 }
 
 impl<'a> Difference<'a> {
-    pub(super) fn new(definition: &Definition, new: &'a Inputs, secrecy: Secrecy) -> Self {
+    pub(crate) fn new(definition: &Definition, new: &'a Inputs, secrecy: Secrecy) -> Self {
         let is_nested = owner_of(&definition.name).is_some();
         Self {
             new,
@@ -31,19 +27,13 @@ impl<'a> Difference<'a> {
         }
     }
 
-    /// An update, if anything is certain to differ.
-    pub(super) fn verdict(&self, object: &Object) -> Option<Verdict> {
-        let changes = Vec::from_iter(self.from(object));
-        (!changes.is_empty()).then(|| (Effect::Update, format!("changes {}", changes.join(", "))))
-    }
-
-    /// The names of what is certain to differ.
-    pub(super) fn from(&self, object: &Object) -> BTreeSet<SmolStr> {
-        let (old, new) = (&object.inputs, self.new);
+    /// The names of what is certain to differ from an object's inputs, given the secrecy of those.
+    pub(crate) fn from(&self, old: &Inputs, secrecy: Secrecy) -> BTreeSet<SmolStr> {
+        let new = self.new;
         let mut changed = self.differing(&old.properties, &new.properties);
         // The old names may have been part of a secret too.
         let is_named = |name: &SmolStr| new.properties.data().get(name).is_some();
-        let may_leak = object.secrecy != Secrecy::None && !changed.iter().all(is_named);
+        let may_leak = secrecy != Secrecy::None && !changed.iter().all(is_named);
         if !changed.is_empty() && (self.is_whole || may_leak) {
             changed = BTreeSet::from(["properties".into()]);
         }
