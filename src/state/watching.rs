@@ -1,7 +1,7 @@
 //! Making watchers, and waiting for a revision.
 
 use std::future;
-use std::pin::pin;
+
 use std::task::Poll;
 use std::time::Duration;
 
@@ -139,10 +139,15 @@ impl State {
     ///
     /// # Errors
     ///
-    /// [`WatchError::Halted`].
+    /// [`WatchError::Halted`] and [`WatchError::InTransaction`].
     pub fn try_wait_for(&self, revision: Revision) -> Result<Snapshot, WatchError> {
-        let mut reached = pin!(self.try_wait_for_async(revision));
-        block_on(|context| reached.as_mut().poll(context))
+        let mut commits = Watcher::new(&self.0.hub, Subscription::commits());
+        loop {
+            commits.recv()?;
+            if let Some(snapshot) = self.snapshot_from(revision) {
+                return Ok(snapshot);
+            }
+        }
     }
 
     /// [`try_wait_for`](Self::try_wait_for) on any async runtime. It is cancel-safe.

@@ -17,7 +17,7 @@ pub enum WatchError {
     /// The state takes no more writes, and every commit has been delivered.
     #[error("cannot read the watcher: its state has halted: {0}")]
     Halted(HaltCause),
-    /// A blocking read found nothing, and its own thread has a transaction open, so nothing could commit.
+    /// A blocking read found nothing, and its own thread has a transaction open, which keeps all others out.
     /// Unlike the others, this does not end the watcher.
     #[error("cannot wait for an event: this thread has a transaction open on the same state")]
     InTransaction,

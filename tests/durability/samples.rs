@@ -25,6 +25,17 @@ fn file(name: &str) -> std::path::PathBuf {
     root.join("tests/durability").join(name)
 }
 
+/// Each start of a sample journal, which has more than `commits` commits.
+pub fn starts_of(name: &str, commits: usize) -> impl Iterator<Item = Vec<u8>> + use<> {
+    let bytes = read(name);
+    let mut rest = &bytes[..];
+    let journal = Vec::from_iter(std::iter::from_fn(|| {
+        ChangeSet::read_from(&mut rest).unwrap()
+    }));
+    assert!(journal.len() > commits);
+    (1..=journal.len()).map(move |length| to_bytes(&journal[..length]))
+}
+
 pub fn read(name: &str) -> Vec<u8> {
     std::fs::read(file(name)).unwrap()
 }

@@ -3,21 +3,14 @@
 //! Release 0.1.0 wrote `format1/updates.bin`, a commit for each request, claim and report: a create,
 //! replacements that fail, roll back, are superseded and are cancelled, a Retain, and a delete.
 
-use orchstate::{Action, ActionKind, ChangeSet, Operation, Outcome, Phase, Progress};
+use orchstate::{Action, ActionKind, Operation, Outcome, Phase, Progress};
 use orchstate::{StackId, State, View};
 
 use crate::recorder::{Recorder, replay, to_bytes};
-use crate::samples::read;
+use crate::samples::{read, starts_of};
 
-/// Each start of the journal.
 fn moments() -> impl Iterator<Item = Vec<u8>> {
-    let bytes = read("format1/updates.bin");
-    let mut rest = &bytes[..];
-    let journal = Vec::from_iter(std::iter::from_fn(|| {
-        ChangeSet::read_from(&mut rest).unwrap()
-    }));
-    assert!(journal.len() > 60);
-    (1..=journal.len()).map(move |length| to_bytes(&journal[..length]))
+    starts_of("format1/updates.bin", 60)
 }
 
 fn opened(journal: &[u8]) -> (Recorder, StackId) {

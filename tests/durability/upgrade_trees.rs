@@ -15,12 +15,12 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use orchstate::{Action, ActionKind, ChangeSet, ListedResource, Operation, Outcome, Phase};
+use orchstate::{Action, ActionKind, ListedResource, Operation, Outcome, Phase};
 use orchstate::{Progress, ResourceFilter, StackId, StackSpec, State, Template, View};
 use serde_json::{Map, Value, json};
 
 use crate::recorder::{Recorder, replay, to_bytes};
-use crate::samples::read;
+use crate::samples::{read, starts_of};
 use crate::tables::image;
 
 /// The parameters of the first request.
@@ -183,15 +183,8 @@ fn finish(state: &State) -> String {
     format!("{} [{actions}] [{objects}]", phase(state))
 }
 
-/// Each start of the journal.
 fn moments() -> impl Iterator<Item = Vec<u8>> {
-    let bytes = read("format2/trees.bin");
-    let mut rest = &bytes[..];
-    let journal = Vec::from_iter(std::iter::from_fn(|| {
-        ChangeSet::read_from(&mut rest).unwrap()
-    }));
-    assert!(journal.len() > 80);
-    (1..=journal.len()).map(move |length| to_bytes(&journal[..length]))
+    starts_of("format2/trees.bin", 80)
 }
 
 /// The clock is past the end of every lease and wait in the journal.

@@ -1,5 +1,7 @@
 //! How far the attempts at an action have got.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::stack::model::UseId;
@@ -11,6 +13,16 @@ pub(crate) const ACTIONS: Attempts<ActionId> = Attempts::new("actions");
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct ActionBackoff(pub(crate) Backoff);
+
+/// Why an attempt did not end its action.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Setback {
+    /// The host asked for another, perhaps after a delay of its own.
+    Asked(Option<Duration>),
+    /// The host's call timed out, or the lease ended.
+    Unanswered,
+    Released,
+}
 
 /// The default is that of an action that has not been tried yet.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

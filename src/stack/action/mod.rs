@@ -13,8 +13,8 @@ pub use kind::ActionKind;
 pub use outcome::Outcome;
 pub use record::{Action, Replaced};
 
-pub(crate) use attempt::{ACTIONS, ActionBackoff, Custody, held, in_flight};
-pub(crate) use outcome::{ActionResult, accept_attributes};
+pub(crate) use attempt::{ACTIONS, ActionBackoff, Custody, Setback, held, in_flight};
+pub(crate) use outcome::{ActionResult, Answer, accept_attributes};
 
 use super::data::packing;
 use crate::store::Registry;

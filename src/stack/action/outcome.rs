@@ -290,3 +290,23 @@ pub(crate) fn accept_attributes(
     };
     attributes.into_iter().map(accept).collect()
 }
+
+/// An outcome that fits its action.
+pub(crate) struct Answer {
+    pub(crate) result: ActionResult,
+    pub(crate) physical_id: Option<SmolStr>,
+    /// Only a preview's answers have none, which makes every attribute unknown.
+    pub(crate) attributes: Option<Vec<(SmolStr, Data)>>,
+    pub(crate) summary: Option<SmolStr>,
+}
+
+impl Answer {
+    pub(crate) fn failed(reason: String, summary: Option<SmolStr>) -> Self {
+        Self {
+            result: ActionResult::Failed(reason),
+            physical_id: None,
+            attributes: Some(Vec::new()),
+            summary,
+        }
+    }
+}

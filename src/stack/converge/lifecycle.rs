@@ -9,7 +9,7 @@ use crate::stack::action::queue;
 use crate::stack::converge::cleanup::purge;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::{
-    Batches, NestedStack, Object, PAUSE, Presence, Run, Secret, UpdateNode, owned_by,
+    NestedStack, Object, PAUSE, Presence, Run, Secret, UpdateNode, owned_by,
 };
 use crate::stack::{Operation, Phase, Progress, Resource, StackEvent, data};
 use crate::store::Record;
@@ -129,9 +129,11 @@ impl Traversal<'_, '_> {
             if let Some(pause) = node.pause() {
                 self.tx.set_due(PAUSE, &pause.group.to_smolstr(), None)?;
             }
-            let batches = node.notes.inside.and_then(|inside| inside.batches);
-            if let Some(group) = (batches.filter(Batches::owes_pause)).and_then(|owed| owed.group) {
-                (self.tx).modify(&group, |group: &mut NestedStack| group.owes_pause = true)?;
+            if let Some(batches) = node.notes.inside.and_then(|inside| inside.batches)
+                && let Some(group) = batches.group
+            {
+                let since = batches.pause_owed(self.tx.now());
+                (self.tx).modify(&group, |group: &mut NestedStack| group.pause_owed = since)?;
             }
             data::remove::<UpdateNode>(self.tx, &node.key())?;
         }

@@ -13,8 +13,7 @@ use crate::stack::model::{
 };
 use crate::stack::template::Budget;
 use crate::stack::{
-    Action, ActionKind, DeletionPolicy, ObjectId, Phase, Resource, ResourceId, Stack, StackId,
-    StackLimits, data,
+    Action, ActionKind, ObjectId, Phase, Resource, ResourceId, Stack, StackId, StackLimits, data,
 };
 use crate::store::{Row, Transaction};
 use crate::text::bounded;
@@ -140,7 +139,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
         }
         if !self.request.is_reached() {
             self.request.run.stage = Stage::Reached;
-            self.protect_foreseen(Some(DeletionPolicy::Delete))?;
+            self.release_foreseen()?;
             self.reevaluate_policies()?;
         }
         self.clean_up()

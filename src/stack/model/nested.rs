@@ -12,7 +12,7 @@ use crate::stack::data::{DataMap, holder};
 use crate::stack::model::{is_default, tables};
 use crate::stack::template::{BoundOutput, Removals};
 use crate::stack::{ResourceId, StackId};
-use crate::store::{Index, Row, Transaction, View};
+use crate::store::{Index, Row, Timestamp, Transaction, View};
 
 /// A nested stack, which lasts as long as its owner's record.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -39,9 +39,9 @@ pub(crate) struct NestedStack {
     /// no rollback can undo the template.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) proposed: Option<Removals>,
-    /// Whether a request was stopped between a batch that issued an action and the end of its pause.
+    /// Since when a pause is owed, if a request was stopped before that had ended.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) owes_pause: bool,
+    pub(crate) pause_owed: Option<Timestamp>,
 }
 
 /// The ids that a group's member has had, by which a removal list can still name it.

@@ -126,7 +126,12 @@ holder!(UpdateNode: notes);
 holder!(Notes: readings);
 
 impl Batches {
-    pub(crate) fn owes_pause(&self) -> bool {
-        self.has_acted || self.pause.is_some() || self.owed_since.is_some()
+    /// Since when a pause would be owed, if the request stopped now.
+    pub(crate) fn pause_owed(&self, now: Timestamp) -> Option<Timestamp> {
+        let running = self.pause.map(|pause| pause.since);
+        self.has_acted
+            .then_some(now)
+            .or(running)
+            .or(self.owed_since)
     }
 }

@@ -94,6 +94,21 @@ impl UseNode {
         view.lookup_range(Self::BY_TARGET, targets)
     }
 
+    /// The numbers of the records that use any of these subjects, directly or through others.
+    pub(crate) fn all_users(
+        view: &View,
+        subjects: impl Iterator<Item = Subject>,
+    ) -> impl Iterator<Item = u64> {
+        let mut left = Vec::from_iter(subjects.flat_map(|subject| Self::using(view, subject)));
+        let mut seen = BTreeSet::new();
+        while let Some(node) = left.pop() {
+            if seen.insert(node.id) {
+                left.extend(Self::above(view, node.id));
+            }
+        }
+        seen.into_iter().map(|id| id.0)
+    }
+
     /// The nodes that a record holds, oldest first within each subject.
     pub(crate) fn held_by(view: &View, record: ResourceId) -> impl Iterator<Item = &Row<Self>> {
         (view.prefixed::<Self, _>(|id| &id.0, &record.number())).filter(|node| node.is_held)

@@ -77,7 +77,6 @@ impl View {
     pub fn stack_parameter(&self, stack: &StackId, name: &str) -> Result<Value, Error> {
         let view = upgrade::current(self)?;
         let Located { root, nested } = Located::find(view, stack)?;
-
         let parameters = (nested.map(|(nested, _)| &nested.parameters))
             .or(root.submission(view).map(|template| &template.parameters));
         let value = parameters.and_then(|parameters| parameters.data().get(name));

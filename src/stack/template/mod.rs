@@ -30,14 +30,14 @@ pub use graph::{Graph, GraphResource};
 
 pub(crate) use eval::owned::{ID_OUTPUT, name_of, owner_of, owners_of, path_in, paths_under};
 pub(crate) use eval::{
-    Bound, BoundOutput, Cover, Covers, Definition, History, Identity, Inputs, Kind, Library, Owner,
-    Program, PropertyMap, Purpose, Reading, Resolved, Resolver, Scope, Secrecy, Served, Stored,
-    Target, Targets, Tolerance, Traits,
+    Bound, BoundOutput, Cover, Covers, Definition, History, Identity, Inputs, Kind, Owner, Program,
+    PropertyMap, Purpose, Reading, Resolved, Resolver, Scope, Secrecy, Served, Stored, Target,
+    Targets, Tolerance, Traits,
 };
 pub(crate) use footprint::Budget;
 pub(crate) use order::{cycles, flood, post_order};
 pub(crate) use tree::{
-    Difference, File, Files, Foresight, Group, Pace, Removals, Roll, owners_and_values, secrets_of,
-    value_attributes,
+    Difference, File, Files, Foresight, Group, Library, Pace, Removals, Roll, owners_and_values,
+    secrets_of, value_attributes,
 };
 pub(crate) use value::Shallow;

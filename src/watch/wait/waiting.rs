@@ -129,11 +129,12 @@ impl IntoIterator for Watcher {
     type IntoIter = Events;
 
     fn into_iter(self) -> Events {
-        Events(self)
+        Events(Some(self))
     }
 }
 
-/// A [`Watcher`] as a blocking iterator, which ends when the watcher does.
+/// A [`Watcher`] as a blocking iterator, which ends for good where [`recv`](Watcher::recv) would give an
+/// error.
 ///
 /// ```
 /// use orchstate::State;
@@ -145,13 +146,15 @@ impl IntoIterator for Watcher {
 /// ```
 #[derive(Debug)]
 #[must_use = "a watcher does nothing unless it is read"]
-pub struct Events(Watcher);
+pub struct Events(Option<Watcher>);
 
 impl Iterator for Events {
     type Item = Event;
 
     fn next(&mut self) -> Option<Event> {
-        self.0.recv().ok()
+        let event = self.0.as_mut()?.recv().ok();
+        self.0.take_if(|_| event.is_none());
+        event
     }
 }
 

@@ -119,8 +119,8 @@ impl<'a> Transaction<'a> {
     }
 
     /// Ends every claim of a queue, for a host that has restarted and knows their workers to be gone.
-    /// The keys go to the front of the line, and no attempt is counted, even for a lease that has run out
-    /// meanwhile. Returns how many there were.
+    /// The keys go to the front of the line, and no attempt is counted. That includes a lease which has run
+    /// out, unless `expire` or another write to the queue has ended it. Returns how many there were.
     ///
     /// # Errors
     ///
@@ -168,7 +168,7 @@ impl<'a> Transaction<'a> {
         })
     }
 
-    /// An operation first catches up with the time, so nothing depends on when `expire` ran.
+    /// The operation first catches up with the time, so its result does not depend on when `expire` ran.
     fn in_hosts_queue<K: Key, T>(
         &mut self,
         name: &str,

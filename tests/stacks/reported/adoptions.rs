@@ -12,10 +12,7 @@ fn adopting(source: Value) -> StackSpec {
     let constant =
         json!({"heat_template_version": "2021-04-16", "outputs": {"out": {"value": "A-1"}}});
     (spec(json!({"slow": {}, "source": source, "C": owner})))
-        .file(
-            "c.yaml",
-            child(json!({"A": {"external_id": {"get_param": "p"}}})),
-        )
+        .file("c.yaml", adopter())
         .file("constant.yaml", constant.to_string())
 }
 
@@ -29,13 +26,32 @@ fn start_borrower(world: &World, request: StackSpec) -> StackId {
 #[test]
 fn an_id_from_a_stored_attribute_retains_its_object_though_the_request_fails_before_its_owner() {
     let source = json!({"v": "A-1"});
-    let mut world = World::created(spec(json!({"A": {}, "source": source})));
-    world.update(adopting(source)).run_failing("create slow-1");
-    world.delete().run();
-    assert_eq!(
-        (world.phase(), world.alive()),
-        (Phase::DELETE_COMPLETE, vec!["A-1"])
-    );
+    // The attribute is stored before the request, or by it.
+    for before in [json!({"A": {}, "source": source}), json!({"A": {}})] {
+        let mut world = World::created(spec(before));
+        world
+            .update(adopting(source.clone()))
+            .run_failing("create slow-1");
+        world.delete().run();
+        assert_eq!(
+            (world.phase(), world.alive()),
+            (Phase::DELETE_COMPLETE, vec!["A-1"])
+        );
+    }
+}
+
+#[test]
+fn an_id_from_a_new_group_of_values_holds_its_object() {
+    let value = json!({"type": "OS::Heat::Value", "properties": {"value": "A-1"}});
+    let owner = json!({"type": "c.yaml", "depends_on": "slow", "p": {"get_attr": ["G", "resource.0.value"]}});
+    let request = spec(json!({"slow": {}, "G": super::group_of(1, value, json!({})), "C": owner}));
+    let mut world = World::created(spec(json!({"A": {}})));
+    start_borrower(&world, request.file("c.yaml", adopter()));
+    assert_eq!(world.delete().phase(), Phase::DELETE_FAILED);
+}
+
+fn adopter() -> String {
+    child(json!({"A": {"external_id": {"get_param": "p"}}}))
 }
 
 #[test]
@@ -62,6 +78,16 @@ fn an_adoption_that_turns_out_to_be_switched_off_holds_nothing() {
     let mut world = World::created(spec(json!({"A": {}})));
     world.update(maybe.clone()).run();
     assert_eq!(world.alive(), ["C/A-1", "source-1"]);
+
+    let mut world = World::created(spec(json!({"A": {}})));
+    world.update(maybe.clone()).run_failing("create source-1");
+    world.update(maybe.clone()).run();
+    assert_eq!(world.alive(), ["C/A-1", "source-2"]);
+
+    let mut world = World::created(spec(json!({"A": {}})));
+    world.update(maybe.clone()).run_failing("create C/A-1");
+    world.delete().run();
+    assert_eq!(world.alive(), [""; 0]);
 
     let mut world = World::created(spec(json!({"A": {}})));
     start_borrower(&world, maybe);

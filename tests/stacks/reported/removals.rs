@@ -226,3 +226,18 @@ fn a_group_inside_an_owner_that_is_replaced_takes_any_name() {
     world.update(with(2, removing(json!(["7"])))).run();
     assert_eq!(world.phase(), Phase::UPDATE_COMPLETE);
 }
+
+#[test]
+fn a_group_shrinks_from_the_largest_count_that_it_has_had_since_its_last_complete_request() {
+    let with = |count: u32, more| {
+        spec(json!({"G": group_of(count, thing(), more), "X": {"depends_on": "G"}}))
+    };
+    for between in [with(3, json!({})), spec(json!({"X": {}}))] {
+        let mut world = World::creating(with(4, json!({})));
+        world
+            .run_failing("create X-1")
+            .update(between)
+            .run_failing("create X-2");
+        assert_stopped(&mut world, with(3, removing(json!(["typo"]))));
+    }
+}

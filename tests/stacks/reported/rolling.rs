@@ -143,10 +143,13 @@ fn a_group_that_takes_the_place_of_a_resource_can_be_rolled_back_during_a_pause(
 }
 
 #[test]
-fn a_drift_check_does_not_start_a_pause_again() {
+fn a_drift_check_neither_ends_a_pause_nor_starts_it_again() {
     let paused = |v| rolling(v, json!({"pause_time": 30}));
     let mut world = World::created(paused(1));
+    world.wait(100);
     world.update(paused(2)).run();
+    world.cancel().check().run();
+    assert_eq!(world.retry().run(), NOTHING);
     world.cancel().wait(30);
     world.check().run();
     assert_eq!(world.retry().run(), ["update G/1-1"]);

@@ -217,3 +217,35 @@ fn reasons_are_withheld_for_whatever_read_a_parameter_before_it_was_hidden() {
         .answer("delete B-1", Outcome::failed("it is busy"));
     assert!(world.reason().ends_with("it is busy"));
 }
+
+#[test]
+fn reasons_are_withheld_for_whatever_read_it_through_others_too() {
+    let failed = || Outcome::failed("it was HUNTER2");
+    let through_a_value = |is_hidden, value: Value| {
+        let reader = json!({"fixed": {"get_attr": ["V", "value"]}});
+        with_secret(
+            "hunter2",
+            is_hidden,
+            json!({"V": {"type": "OS::Heat::Value", "value": value}, "B": reader}),
+        )
+    };
+    let mut world = World::created(through_a_value(false, secret()));
+    (world.update(through_a_value(true, json!("x")))).answer("delete B-1", failed());
+    assert_hidden(&world, "HUNTER2");
+
+    let through_an_output = |is_hidden: bool, resources| {
+        let file = json!({
+            "heat_template_version": "2021-04-16",
+            "parameters": {"secret": {"type": "string", "default": "hunter2", "hidden": is_hidden}},
+            "outputs": {"out": {"value": secret()}},
+        });
+        spec(resources).file("c.yaml", file.to_string())
+    };
+    let (owner, reader) = (
+        json!({"type": "c.yaml"}),
+        json!({"v": {"get_attr": ["C", "out"]}}),
+    );
+    let mut world = World::created(through_an_output(false, json!({"C": owner, "B": reader})));
+    (world.update(through_an_output(true, json!({"C": owner})))).answer("delete B-1", failed());
+    assert_hidden(&world, "HUNTER2");
+}

@@ -270,6 +270,8 @@ fn a_blocking_read_inside_a_transaction_is_an_error_that_does_not_end_the_watche
         set.recv(),
         Some((7, Err(WatchError::InTransaction)))
     ));
+    let later = state.try_wait_for(Revision::new(1));
+    assert_eq!(later.unwrap_err(), WatchError::InTransaction);
     assert!(matches!(watcher.recv_timeout(Duration::ZERO), Ok(None)));
     assert!(matches!(
         of_other.recv_timeout(Duration::from_millis(1)),

@@ -13,7 +13,6 @@ pub(crate) const DELETIONS: &str = "stack_deletions";
 pub(crate) fn records(tx: &mut Transaction<'_>, stack: StackId) -> Result<(), Error> {
     let deleted = Resource::in_tree(tx, stack).filter(|record| !record.is_live());
     let deleted = Vec::from_iter(deleted.cloned());
-
     for record in &deleted {
         remember_member_id(tx, record)?;
         if record.notes.kind.is_owner() {

@@ -3,8 +3,8 @@
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::action::ACTIONS;
 use crate::stack::action::ActionResult::{self, *};
+use crate::stack::action::{ACTIONS, Answer};
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data::{self, Data, DataMap};
 use crate::stack::model::{Change, Member, Object, Presence, Secret, WithheldReason, referred};
@@ -17,26 +17,6 @@ pub(crate) const MISSING: &str = "its object is missing";
 
 /// How many bytes of a failure's public summary are kept.
 const SUMMARY_BYTES: usize = 256;
-
-/// An outcome that fits its action.
-pub(crate) struct Answer {
-    pub(crate) result: ActionResult,
-    pub(crate) physical_id: Option<SmolStr>,
-    /// Only a preview's answers have none, which makes every attribute unknown.
-    pub(crate) attributes: Option<Vec<(SmolStr, Data)>>,
-    pub(crate) summary: Option<SmolStr>,
-}
-
-impl Answer {
-    pub(super) fn failed(reason: String, summary: Option<SmolStr>) -> Self {
-        Self {
-            result: Failed(reason),
-            physical_id: None,
-            attributes: Some(Vec::new()),
-            summary,
-        }
-    }
-}
 
 impl Traversal<'_, '_> {
     /// Ends an action, and stores what came of it. `is_own` tells whether its traversal is still running.

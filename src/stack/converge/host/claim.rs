@@ -1,10 +1,10 @@
 //! Handing actions to the host.
 
 use crate::Error;
-use crate::stack::action::{ACTIONS, Custody, queue};
+use crate::stack::action::{ACTIONS, Answer, Custody, queue};
 use crate::stack::converge::entry::operate;
 use crate::stack::converge::gate::Fate;
-use crate::stack::converge::host::answer::Answer;
+
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::{Member, Object, Presence, referred};
 use crate::stack::{Action, ActionKind, ClaimSpec, Phase, Progress, Resource, data, upgrade};

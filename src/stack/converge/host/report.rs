@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use crate::Error;
 use crate::stack::action::ActionResult::{Failed, Missing, Retry};
-use crate::stack::action::{ACTIONS, Custody, accept_attributes, held, in_flight};
+use crate::stack::action::{ACTIONS, Answer, Custody, Setback, accept_attributes, held, in_flight};
 use crate::stack::converge::entry::operate;
-use crate::stack::converge::host::answer::Answer;
-use crate::stack::converge::host::retry::Setback;
+
 use crate::stack::converge::traversal::{Traversal, failure};
 use crate::stack::model::{Member, Stage, referred};
 use crate::stack::{Action, ActionId, ActionKind, Outcome, Phase, Resource, StackError};

@@ -3,14 +3,12 @@
 //! Between attempts an action stays in flight as far as its stack goes, so nothing that waits for it
 //! moves on, and no rule about objects has to know of retries.
 
-use std::time::Duration;
-
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::action::{ACTIONS, ActionBackoff, Custody, queue};
+use crate::stack::action::{ACTIONS, ActionBackoff, Answer, Custody, Setback, queue};
 use crate::stack::converge::entry::operate;
-use crate::stack::converge::host::answer::Answer;
+
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::{WithheldReason, referred};
 use crate::stack::{Action, ActionId, data};
@@ -18,16 +16,6 @@ use crate::store::Transaction;
 use crate::work::{LEASE_ENDED, Overdue};
 
 const RELEASED: &str = "its worker was lost";
-
-/// Why an attempt did not end its action.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Setback {
-    /// The host asked for another, perhaps after a delay of its own.
-    Asked(Option<Duration>),
-    /// The host's call timed out, or the lease ended.
-    Unanswered,
-    Released,
-}
 
 impl Transaction<'_> {
     /// Takes back every action [in flight](crate::View::actions_in_flight), for a host that has

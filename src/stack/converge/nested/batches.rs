@@ -18,7 +18,7 @@ impl Traversal<'_, '_> {
         owner: &Member,
         pace: Option<Pace>,
         is_new: bool,
-        owes_pause: bool,
+        pause_owed: Option<Timestamp>,
     ) -> Inside {
         let due = owner.inside(self.tx).filter(|member| self.is_due(member));
         self.make_pending(due.cloned().collect());
@@ -42,14 +42,16 @@ impl Traversal<'_, '_> {
             ready.extend(self.is_ready(member).then(|| member.clone()));
         }
         self.ready.extend(ready);
-        let owes_pause = owes_pause && pace.is_some_and(|pace| !pace.pause.is_zero());
-        let beneath = Resource::under(view, owner.stack, owner.name()).take_while(|_| owes_pause);
+        // The batch that owes it may have ended only after its request did.
+        let owed = pause_owed.filter(|_| pace.is_some_and(|pace| !pace.pause.is_zero()));
+        let beneath =
+            Resource::under(view, owner.stack, owner.name()).take_while(|_| owed.is_some());
         let objects = Vec::from_iter(beneath.filter(|record| record.notes.kind == Kind::Host));
         let states = [Phase::CREATE_COMPLETE, Phase::UPDATE_COMPLETE];
         let written = (objects.iter()).filter(|record| states.contains(&record.state));
         let batches = pace.zip(last).map(|(pace, last)| Batches {
             has_acted: objects.iter().any(|record| record.is_busy()),
-            owed_since: written.map(|record| record.updated_at).max(),
+            owed_since: written.map(|record| record.updated_at).max().max(owed),
             group: self.member(owner.name()).and_then(|owner| owner.serving),
             size: pace.size,
             last,

@@ -42,7 +42,7 @@ impl Traversal<'_, '_> {
                 return self.fail_record(member, error);
             }
         };
-        let (is_new, owes_pause) = (!before.is_created, before.owes_pause);
+        let (is_new, pause_owed) = (!before.is_created, before.pause_owed);
         let pace = group.and_then(|group| match is_new {
             true => group.create_pace,
             false => group.update_pace,
@@ -71,7 +71,7 @@ impl Traversal<'_, '_> {
         } else {
             self.enter_as_current(record, Progress::InProgress)?;
         }
-        let inside = self.start_inside(member, pace, is_new, owes_pause);
+        let inside = self.start_inside(member, pace, is_new, pause_owed);
         self.resume_nested(member, inside)
     }
 
@@ -97,7 +97,7 @@ impl Traversal<'_, '_> {
             outputs: Vec::new(),
             removed: Removals::default(),
             proposed: None,
-            owes_pause: false,
+            pause_owed: None,
         })
     }
 
@@ -158,7 +158,7 @@ impl Traversal<'_, '_> {
             hidden: bound.hidden,
             outputs: bound.outputs,
             proposed: Some(removals).filter(|removals| *removals != before.removed),
-            owes_pause: false,
+            pause_owed: None,
             ..before
         };
         data::put(self.tx, nested)

@@ -1,20 +1,18 @@
 //! What is stored for the removal lists of groups.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::Resource;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data;
-use crate::stack::model::{InService, Member, MemberIds, NestedStack, Object, owned_by};
+use crate::stack::model::{InService, MemberIds, NestedStack, Object, owned_by};
 use crate::stack::template::{Kind, Resolver, Roll, Tolerance};
 use crate::store::{Record, View};
 
 /// Lists the names and ids by which a removal list could mean each member of a group.
 pub(super) fn roll_of(view: &View, group: &NestedStack) -> Roll {
-    let mut members = BTreeMap::<SmolStr, BTreeSet<SmolStr>>::new();
+    let mut members = Roll::new();
     let mut add =
         |entry: &str, name: &str| _ = members.entry(entry.into()).or_default().insert(name.into());
 
@@ -34,10 +32,7 @@ pub(super) fn roll_of(view: &View, group: &NestedStack) -> Roll {
         earlier.ids.iter().for_each(|id| add(id, &earlier.key().1));
     }
     group.removed.names.iter().for_each(|name| add(name, name));
-    let owner = view.peek::<Resource>(&group.owner);
-    let owner = owner.and_then(|owner| Member::of(view, group.root, &owner.name));
-    let size = owner.map_or(0, |owner| owner.inside(view).count());
-    Roll { size, members }
+    members
 }
 
 impl Traversal<'_, '_> {
@@ -53,6 +48,7 @@ impl Traversal<'_, '_> {
                     self.tx.erase::<MemberIds>(&(group.owner, name.clone()))?;
                 }
                 group.removed = proposed;
+                group.removed.largest = group.removed.count;
             }
             data::put(self.tx, group)?;
         }

@@ -4,9 +4,13 @@ use crate::Error;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::{Object, Submission};
 use crate::stack::template::Definition;
-use crate::stack::{Action, DeletionPolicy, Stack, data};
+use crate::stack::{Action, DeletionPolicy, ObjectId, Stack, data};
 
 impl Traversal<'_, '_> {
+    pub(crate) fn may_adopt(&self) -> bool {
+        (self.stack.submission(self.tx)).is_some_and(|template| template.library.may_adopt())
+    }
+
     /// Why a definition cannot adopt its object.
     pub(crate) fn why_unadoptable(&self, adopter: &Definition) -> Option<String> {
         let mut deletes = self.tx.lookup(Action::REMOVING, &adopter.adopted()?);
@@ -15,28 +19,41 @@ impl Traversal<'_, '_> {
         Some(format!("stack {name:?} is deleting its object"))
     }
 
-    /// Holds the objects that these nested definitions may adopt, until the template is reached.
+    /// Holds the objects that these nested definitions may adopt, and no others, until the template is reached.
     pub(crate) fn foresee_adoptions<'d>(
         &mut self,
         definitions: impl Iterator<Item = &'d Definition>,
     ) -> Result<(), Error> {
         let adopts = Vec::from_iter(definitions.filter_map(Definition::adopted));
-        if let Some(template) = (self.stack.submission(self.tx)).filter(|_| !adopts.is_empty()) {
+        self.release_foreseen()?;
+        if let Some(template) =
+            (self.stack.submission(self.tx)).filter(|old| old.adopted() != adopts)
+        {
             let mut template = Submission::clone(template);
             template.adopts = Some((self.stack.id, adopts));
             data::put(self.tx, template)?;
         }
-        self.protect_foreseen(None)
-    }
-
-    /// Gives a policy to the stack's own objects that its nested stacks were expected to adopt.
-    pub(crate) fn protect_foreseen(&mut self, policy: Option<DeletionPolicy>) -> Result<(), Error> {
-        let template = self.stack.submission(self.tx).cloned();
-        for (of_type, id) in template.iter().flat_map(|template| template.adopted()) {
-            if let Some(object) = Object::named(self.tx, self.stack.id, of_type, id) {
-                self.protect(object.id, policy)?;
-            }
+        for id in self.foreseen() {
+            self.protect(id, None)?;
+            // The hold of an earlier template passes to this one.
+            Object::change(self.tx, id, |object| {
+                object.policy.undecided_in = object.policy.undecided_in.and(self.stack.template);
+            })?;
         }
         Ok(())
+    }
+
+    /// Ends those holds. An object that has been adopted meanwhile stays retained.
+    pub(crate) fn release_foreseen(&mut self) -> Result<(), Error> {
+        let weakest = Some(DeletionPolicy::Delete);
+        (self.foreseen().into_iter()).try_for_each(|id| self.protect(id, weakest))
+    }
+
+    fn foreseen(&self) -> Vec<ObjectId> {
+        let template = self.stack.submission(self.tx);
+        let names = template.iter().flat_map(|template| template.adopted());
+        let objects =
+            names.filter_map(|(of_type, id)| Object::named(self.tx, self.stack.id, of_type, id));
+        objects.map(|object| object.id).collect()
     }
 }

@@ -7,9 +7,9 @@ use smol_str::{SmolStr, format_smolstr};
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::{MASK, Object, Secret, WithheldReason, owned_by};
+use crate::stack::model::{MASK, Object, Secret, UseNode, WithheldReason, owned_by};
 use crate::stack::template::{Kind, Secrecy};
-use crate::stack::{ObjectId, Progress, Resource, StackEvent, StackId};
+use crate::stack::{ObjectId, Progress, Resource, ResourceId, StackEvent, StackId};
 use crate::store::{Row, View};
 
 impl Traversal<'_, '_> {
@@ -20,15 +20,20 @@ impl Traversal<'_, '_> {
     }
 
     /// Hides the values that parameters had while they were public. A stored definition does not tell
-    /// which parameters it read, so each of `suspects` counts as having been given them.
+    /// which parameters it read, so `suspects` and all that use them count as having been given them.
     pub(crate) fn hide_former(
         &mut self,
         texts: BTreeSet<SmolStr>,
         suspects: Vec<Row<Resource>>,
     ) -> Result<(), Error> {
         self.hide(texts)?;
-        let mut of_host = (suspects.iter()).filter(|record| record.notes.kind == Kind::Host);
-        of_host.try_for_each(|record| self.raise_secrecy(record.object(), Secrecy::Values))
+        let subjects = suspects.iter().map(|record| record.object().into());
+        let users = UseNode::all_users(self.tx, subjects);
+        let users =
+            users.filter_map(|number| ResourceId::row_numbered::<Resource>(self.tx, number));
+        let of_host = (users.chain(&suspects)).filter(|record| record.notes.kind == Kind::Host);
+        let objects = BTreeSet::from_iter(of_host.map(|record| record.object()));
+        (objects.into_iter()).try_for_each(|object| self.raise_secrecy(object, Secrecy::Values))
     }
 
     /// Notes that a secret has got into an object, and so into whatever reads it.

@@ -42,8 +42,9 @@ impl Traversal<'_, '_> {
         self.request.policies_read_attributes = walk.foresight.has_read && !walk.found.is_empty();
         let (found, hidden) = (walk.found, walk.hidden);
         for (owner, texts) in hidden {
-            let inside = Resource::under(self.tx, stack, &owner).cloned().collect();
-            self.hide_former(texts, inside)?;
+            let own = Resource::named(self.tx, stack, &owner);
+            let suspects = own.chain(Resource::under(self.tx, stack, &owner));
+            self.hide_former(texts, suspects.cloned().collect())?;
         }
         (found.iter()).try_for_each(|(path, policy)| self.protect_named(path, *policy))
     }
@@ -83,16 +84,18 @@ impl Walk<'_> {
         let (view, stack) = (self.view, self.stack);
         let beneath =
             |path: &str| Resource::under(view, stack, path).filter(|record| record.is_live());
+        let stack_of = |path| {
+            let mut records = Resource::named(view, stack, path).rev();
+            records.find_map(|record| view.peek::<NestedStack>(&record.id))
+        };
         let served = owners_and_values(definitions);
-        if !is_read && !(served.iter()).any(|owner| beneath(&owner.name).next().is_some()) {
+        if !is_read && served.iter().all(|owner| stack_of(&owner.name).is_none()) {
             return;
         }
         let read = served.iter().flat_map(|definition| definition.references());
         let read = BTreeSet::from_iter(read.map(|(path, _)| path));
         for definition in &served {
-            let path = &definition.name;
-            let mut records = Resource::named(view, stack, path).rev();
-            let nested = records.find_map(|record| view.peek::<NestedStack>(&record.id));
+            let (path, nested) = (&definition.name, stack_of(&definition.name));
             if definition.kind != Kind::Value && nested.is_none() {
                 continue;
             }
@@ -121,8 +124,7 @@ impl Walk<'_> {
                     }
                 }
                 // Without a valid file, the stored policies apply.
-                Ok(Err(error)) if !matches!(error.fault(), TemplateFault::TooMuchMemory { .. }) => {
-                }
+                Ok(Err(why)) if !matches!(why.fault(), TemplateFault::TooMuchMemory { .. }) => {}
                 _ => (self.found).extend(beneath(path).map(|record| (record.name.clone(), None))),
             }
         }

@@ -51,6 +51,10 @@ impl Traversal<'_, '_> {
 
         let (state, verb) = (self.request.state, ask.verb());
         if !self.request.is_reached() {
+            // The last request may have brought attributes that its own adoptions and policies read.
+            if !self.request.is_counted && self.may_adopt() {
+                self.survey_again()?;
+            }
             self.reevaluate_policies()?;
         }
         match (ask, state.operation, state.progress) {
@@ -99,7 +103,7 @@ impl Traversal<'_, '_> {
         self.set_fallback()?;
         self.submit(bound, library, dormant)?;
         if !secrets.is_empty() {
-            // A definition that read the parameter has changed, if only in its secrecy.
+            // A definition that read the parameter itself has changed, if only in its secrecy.
             let is_unchanged = |record: &Resource| {
                 let root = self.member(&record.name.split('/').next().unwrap_or_default().into());
                 record.is_serving(self.tx) && root.is_some_and(|root| !self.is_due(root))
@@ -107,8 +111,7 @@ impl Traversal<'_, '_> {
             let suspects = self.records().filter(|record| !is_unchanged(record));
             self.hide_former(secrets, suspects.cloned().collect())?;
         }
-        let failure = self.survey(budget)?;
-        self.begin(operation, failure)
+        (self.survey(budget)).and_then(|failure| self.begin(operation, failure))
     }
 
     /// Makes again the request that was rolled back.
@@ -117,20 +120,20 @@ impl Traversal<'_, '_> {
         self.swap_templates()?;
         self.protect_absent()?;
         self.request.is_counted = false;
-        self.begin_again(operation)
+        (self.survey_again()).and_then(|failure| self.begin(operation, failure))
     }
 
     /// The template was accepted once. Any fault that it has now fails the request in due course.
-    fn begin_again(&mut self, operation: Operation) -> Result<(), Error> {
+    fn survey_again(&mut self) -> Result<Option<SmolStr>, Error> {
         match self.survey(Budget::new(self.tx.setting::<StackLimits>().template_bytes)) {
-            Err(Error::Template(_)) => self.begin(operation, None),
-            failure => self.begin(operation, failure?),
+            Err(Error::Template(_)) => Ok(None),
+            failure => failure,
         }
     }
 
     fn reapply(&mut self, operation: Operation) -> Result<(), Error> {
         self.set_fallback()?;
-        self.begin_again(operation)
+        (self.survey_again()).and_then(|failure| self.begin(operation, failure))
     }
 
     fn delete(&mut self, timeout: Option<Duration>) -> Result<(), Error> {

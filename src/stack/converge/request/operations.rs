@@ -195,12 +195,11 @@ impl Transaction<'_> {
 /// Fails the stack whose deadline has come.
 pub(crate) fn time_out(tx: &mut Transaction<'_>, subject: &str) -> Result<(), Error> {
     let stack = subject.parse().ok().and_then(|id| tx.get::<Stack>(&id));
-    let Some(stack) = stack.filter(|stack| stack.state.is_in_progress()) else {
+    let Some(stack) = stack.filter(|stack| stack.deletion.is_none()) else {
         return Ok(());
     };
     operate(tx, &stack.id, "time out", |traversal| {
         let timeout = humantime::format_duration(stack.timeout.unwrap_or_default());
-        // The conversion of stored stacks may just have ended the request.
         match traversal.stack.state.is_in_progress() {
             true => traversal.fail(format_smolstr!("it timed out after {timeout}")),
             false => Ok(()),

@@ -8,14 +8,14 @@ use smol_str::SmolStr;
 use crate::Error;
 use crate::stack::converge::nested::expansion::Expander;
 use crate::stack::converge::traversal::{Traversal, failure};
-use crate::stack::model::{InService, Member, NestedStack, Submission};
+use crate::stack::model::{InService, Member, NestedStack};
 use crate::stack::template::{
     Budget, Definition, Foresight, Identity, Kind, Owner, Secrecy, Tolerance, owners_and_values,
 };
 use crate::stack::{
     ActionKind, Resource, Stack, StackLimits, TemplateError, TemplateFault, TemplateSite,
 };
-use crate::store::{Row, View};
+use crate::store::View;
 
 struct Survey<'a> {
     view: &'a View,
@@ -55,8 +55,7 @@ impl Traversal<'_, '_> {
         let stored = InService::new(view, stack.id, None);
         let (mut survey, mut guess) = (start(&(), false), start(&stored, true));
         survey.visit(definitions(), "", false)?;
-        let may_adopt = |template: &Row<Submission>| template.library.may_adopt();
-        if !survey.is_complete && stack.submission(view).is_some_and(may_adopt) {
+        if !survey.is_complete && self.may_adopt() {
             guess.visit(definitions(), "", false)?;
         }
         let (secrets, guarding, possible) = (survey.secrets, survey.guarding, guess.guarding);
@@ -70,7 +69,8 @@ impl Traversal<'_, '_> {
         self.request.is_counted = survey.is_complete;
         self.hide(secrets)?;
         (guarding.iter()).try_for_each(|definition| self.guard(definition))?;
-        self.foresee_adoptions(guarding.iter().chain(&possible))?;
+        let certain = guarding.iter().filter(|inner| !inner.is_uncertain);
+        self.foresee_adoptions(certain.chain(&possible))?;
         Ok(failure)
     }
 }
@@ -138,8 +138,8 @@ impl Survey<'_> {
         });
         self.guarding.extend(guards.cloned());
         self.visit(definitions.iter(), owner.shown_file(), nested.is_none())?;
-        if self.is_guessing && group.is_none() {
-            self.foresight.add_outputs(path, expansion.bound.outputs);
+        if self.is_guessing {
+            self.foresight.add_owner(owner.definition, expansion.bound);
         }
         Ok(())
     }

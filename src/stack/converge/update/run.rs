@@ -193,7 +193,6 @@ impl Traversal<'_, '_> {
         if let Some(why) = self.why_unadoptable(definition) {
             return self.fail_record(member, why);
         }
-
         let mut record = self.successor(member, unstarted.as_deref(), replaced)?;
         record.notes.is_external = definition.external_id.is_some();
         self.tx.write(record.clone())?;

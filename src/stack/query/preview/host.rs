@@ -7,9 +7,9 @@ use smol_str::{SmolStr, format_smolstr};
 
 use super::entry::Effect;
 use crate::Error;
-use crate::stack::action::ActionResult;
+use crate::stack::action::{ActionResult, Answer};
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::converge::{Answer, Candidates, is_stale};
+use crate::stack::converge::{Candidates, is_stale};
 use crate::stack::model::{Member, Object, Presence, referred};
 use crate::stack::template::Difference;
 use crate::stack::{Action, ActionKind, ClaimSpec, Resource};

@@ -2,23 +2,20 @@
 
 use smol_str::SmolStr;
 
-use super::condition::ConditionText;
-use super::definition::{
-    AttributesRead, BoundOutput, Definition, Kind, PropertyMap, Secrecy, Served, Traits,
-};
+use super::define::{definition, former_objects_policy};
+use super::definition::{AttributesRead, BoundOutput, Definition, Secrecy, Served};
 use super::evaluator::{Calls, Evaluator, Reference, Stopped};
 
 use super::owned::path_in;
 use super::program::Program;
 use super::scope::{Purpose, Scope};
-use crate::stack::data::{Data, DataMap, MAX_DEPTH};
+use crate::stack::data::{Data, DataMap};
 use crate::stack::template::declare::ExprNode;
-use crate::stack::template::error::malformed;
 use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::order::{cycle, dependencies_first};
 use crate::stack::template::{
-    Condition, DeletionPolicy, Expr, OutputSpec, ParameterSpec, ResourceSpec, Template,
-    TemplateError, TemplateFault, TemplateSite,
+    Condition, DeletionPolicy, OutputSpec, ParameterSpec, ResourceSpec, Template, TemplateError,
+    TemplateFault, TemplateSite,
 };
 
 /// A valid template in which only references to resources are still open.
@@ -270,240 +267,6 @@ fn exists(
     match condition.map_or(Ok(true), |condition| evaluator.holds(&condition.0.node)) {
         Err(Stopped::Unset(_)) if evaluator.scope.purpose == Purpose::Foresight => Ok(None),
         holds => holds.map(Some),
-    }
-}
-
-/// Leaves all that the resource depends on in the evaluator's references.
-fn definition(
-    mut definition: Definition,
-    spec: &ResourceSpec,
-    evaluator: &mut Evaluator<'_>,
-) -> Result<Definition, Stopped> {
-    if spec.resource_type.is_empty() {
-        return Err(TemplateFault::MissingKey { key: "type" }.into());
-    }
-    for label in [&*definition.name, &spec.resource_type, &spec.description] {
-        evaluator.budget.spend(footprint::label(label))?;
-    }
-    let is_inert = definition.kind == Kind::None || evaluator.scope.purpose == Purpose::Graph;
-    evaluator.calls = if is_inert {
-        Calls::Skipped
-    } else {
-        Calls::Refused
-    };
-    (evaluator.secrecy, evaluator.keeps_order) = (Secrecy::None, definition.kind.is_owner());
-    let mut secret_properties = Vec::new();
-    definition.description = spec.description.as_str().into();
-    definition.properties = section(
-        &spec.properties,
-        "properties",
-        evaluator,
-        &mut secret_properties,
-    )?;
-    definition.metadata = section(&spec.metadata, "metadata", evaluator, &mut Vec::new())?;
-    let (traits, are_known) = traits(spec, evaluator)?;
-    definition.traits = traits;
-    definition.is_uncertain = !are_known && evaluator.scope.purpose == Purpose::Foresight;
-    if let Some(nesting) = &mut definition.nesting {
-        let own = Some(&spec.properties.node);
-        let named = if definition.kind == Kind::Group {
-            own.and_then(|it| it.get("resource_def")?.get("properties"))
-        } else {
-            own
-        };
-        nesting.has_computed_names =
-            !matches!(named, Some(ExprNode::Map(_) | ExprNode::Ordered(_)));
-        nesting.secret_properties = secret_properties;
-        if definition.kind == Kind::Group {
-            nesting.public_types = public_types(&spec.properties.node, evaluator)?;
-        }
-    }
-    for name in &spec.depends_on {
-        evaluator
-            .budget
-            .spend(footprint::DEPENDENCY + footprint::label(name))?;
-        let unknown = || TemplateFault::UnknownResource { name: name.clone() };
-        let place = evaluator.resources.get(name.as_str()).ok_or_else(unknown)?;
-        evaluator
-            .references
-            .extend(place.map(Reference::PhysicalId));
-    }
-    let external_id = setting(spec.external_id.as_ref(), "external_id", evaluator)?;
-    definition.secrecy = evaluator.secrecy;
-    let external_id = match external_id {
-        _ if definition.kind == Kind::None => {
-            (
-                definition.properties,
-                definition.metadata,
-                definition.traits,
-            ) = Default::default();
-            if evaluator.scope.purpose != Purpose::Graph {
-                evaluator.calls = Calls::Refused;
-            }
-            let policy = former_objects_policy(spec, evaluator)?;
-            definition.traits.deletion_policy = policy.unwrap_or_default();
-            return Ok(definition);
-        }
-        Some(Data::Null) => return Ok(definition),
-        _ if definition.kind != Kind::Host => {
-            return Err(malformed("external_id", "used on a type that the host serves").into());
-        }
-        None if evaluator.scope.purpose == Purpose::Foresight => {
-            return Ok(Definition::unknown(definition.name));
-        }
-        Some(id) => (id.as_text().filter(|id| !id.is_empty()).map(SmolStr::from))
-            .ok_or(malformed("external_id", "a string that is not empty"))?,
-        None => SmolStr::default(),
-    };
-    if !spec.depends_on.is_empty() {
-        return Err(TemplateFault::ExternalWithDependencies.into());
-    }
-    evaluator.budget.spend(footprint::label(&external_id))?;
-    evaluator.references.clear();
-    definition.properties = PropertyMap::default();
-    definition.metadata = PropertyMap::default();
-    definition.traits.deletion_policy = DeletionPolicy::Retain;
-    definition.external_id = Some(external_id);
-    Ok(definition)
-}
-
-/// How many levels of a group's members have types that are neither secret nor read from a resource,
-/// unless all of them do.
-fn public_types(
-    mut properties: &ExprNode,
-    evaluator: &mut Evaluator<'_>,
-) -> Result<Option<u8>, Stopped> {
-    for level in 0..u8::MAX {
-        let member = properties.get("resource_def");
-        // Unless the type is written out by itself, it is part of a larger value.
-        let written = member.map_or(properties, |member| member.get("type").unwrap_or(member));
-        let is_map = matches!(properties, ExprNode::Map(_) | ExprNode::Ordered(_));
-        if is_map && member.is_none() {
-            break;
-        }
-        let before = std::mem::take(&mut evaluator.secrecy);
-        let program = evaluator.compile(written, MAX_DEPTH)?.unwrap_or_default();
-        let secrecy = std::mem::replace(&mut evaluator.secrecy, before);
-        if secrecy != Secrecy::None || program.references().next().is_some() {
-            return Ok(Some(level));
-        }
-        match member.and_then(|member| member.get("properties")) {
-            Some(inner) => properties = inner,
-            None => break,
-        }
-    }
-    Ok(None)
-}
-
-pub(super) fn section(
-    expr: &Expr,
-    what: &'static str,
-    evaluator: &mut Evaluator<'_>,
-    secret: &mut Vec<SmolStr>,
-) -> Result<PropertyMap, Stopped> {
-    let depth = evaluator.scope.limits.depth;
-    let mut programs = Vec::new();
-    if let ExprNode::Map(entries) = &expr.node {
-        programs.reserve_exact(entries.len());
-        for (name, node) in entries {
-            evaluator
-                .budget
-                .spend(footprint::VALUE + footprint::label(name))?;
-            let before = std::mem::take(&mut evaluator.secrecy);
-            programs
-                .extend((evaluator.compile(node, depth)?).map(|program| (name.into(), program)));
-            secret.extend((evaluator.secrecy != Secrecy::None).then(|| name.into()));
-            evaluator.secrecy = evaluator.secrecy.max(before);
-        }
-    } else if let Some(program) = evaluator.compile(&expr.node, depth + 1)? {
-        match program.last_data().map(Data::plain) {
-            Some(Data::Null) => {}
-            Some(Data::Map(_) | Data::Unknown) | None => return Ok(PropertyMap::Whole(program)),
-            Some(_) => return Err(malformed(what, "a map").into()),
-        }
-    }
-    Ok(PropertyMap::Entries(programs))
-}
-
-/// What holds for the object that a resource had before it was switched off, if that is known.
-pub(super) fn former_objects_policy(
-    spec: &ResourceSpec,
-    evaluator: &mut Evaluator<'_>,
-) -> Result<Option<DeletionPolicy>, Stopped> {
-    let policy = deletion_policy(spec, evaluator);
-    let is_retained = matches!(policy, Ok(Some(DeletionPolicy::Retain)));
-    match setting(spec.external_id.as_ref(), "external_id", evaluator) {
-        Ok(Some(id)) if id.as_text().is_some_and(|id| !id.is_empty()) => {
-            Ok(Some(DeletionPolicy::Retain))
-        }
-        Ok(None) if !is_retained => Ok(None),
-        Err(stop) if stop.is_exhausted() => Err(stop),
-        _ => policy,
-    }
-}
-
-/// Gives `None` if the policy is not known yet.
-fn deletion_policy(
-    spec: &ResourceSpec,
-    evaluator: &mut Evaluator<'_>,
-) -> Result<Option<DeletionPolicy>, Stopped> {
-    let Some(policy) = setting(spec.deletion_policy.as_ref(), "deletion_policy", evaluator)? else {
-        return Ok(None);
-    };
-    Ok(Some(match policy.as_text().as_deref() {
-        _ if policy == Data::Null => DeletionPolicy::Delete,
-        Some("Delete" | "delete") => DeletionPolicy::Delete,
-        Some("Retain" | "retain") => DeletionPolicy::Retain,
-        Some("Snapshot" | "snapshot") => DeletionPolicy::Snapshot,
-        _ => return Err(malformed("deletion_policy", "Delete, Retain or Snapshot").into()),
-    }))
-}
-
-/// Gives the traits, and whether all of them are known yet.
-fn traits(spec: &ResourceSpec, evaluator: &mut Evaluator<'_>) -> Result<(Traits, bool), Stopped> {
-    let deletion_policy = deletion_policy(spec, evaluator)?;
-    let update_policy = setting(spec.update_policy.as_ref(), "update_policy", evaluator)?;
-    let are_known = deletion_policy.is_some() && update_policy.is_some();
-    let update_policy = match update_policy {
-        None | Some(Data::Null) => DataMap::default(),
-        Some(map) if map.entries().is_some() => DataMap::new(map),
-        Some(_) => return Err(malformed("update_policy", "a map").into()),
-    };
-    let condition = (spec.condition.as_ref()).and_then(|c| serde_json::to_string(&c.0.node).ok());
-    evaluator
-        .budget
-        .spend(condition.as_deref().map_or(0, footprint::label))?;
-    let traits = Traits {
-        depends_on: spec.depends_on.iter().map(SmolStr::from).collect(),
-        condition: condition.map(|text| ConditionText(text.into())),
-        deletion_policy: deletion_policy.unwrap_or_default(),
-        update_policy,
-    };
-    Ok((traits, are_known))
-}
-
-/// A constant that the graph can do without: `None` if it needs a parameter that has no value.
-fn setting(
-    expr: Option<&Expr>,
-    what: &'static str,
-    evaluator: &mut Evaluator<'_>,
-) -> Result<Option<Data>, Stopped> {
-    let Some(Expr { node, .. }) = expr else {
-        return Ok(Some(Data::Null));
-    };
-    let mut has_calls = false;
-    node.walk(&mut |it| has_calls |= matches!(it, ExprNode::Call(..) | ExprNode::Unsupported(..)));
-    let is_skipped = has_calls && evaluator.calls == Calls::Skipped;
-    match if is_skipped {
-        Err(Stopped::Unset(String::new()))
-    } else {
-        evaluator.constant(node, what)
-    } {
-        // This stops again if the parameter decides a condition, which the graph does need.
-        Err(Stopped::Unset(_)) => evaluator
-            .compile(node, evaluator.scope.limits.depth + 1)
-            .map(|_| None),
-        value => value.map(Some),
     }
 }
 

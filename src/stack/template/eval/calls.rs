@@ -1,11 +1,12 @@
 //! Binding a call of a function.
 
 use super::Secrecy;
-use super::evaluator::{Calls, Evaluator, Stopped, without_value};
+use super::evaluator::{Calls, Evaluator, Stopped};
 use super::program::{Instruction, Program};
 use super::scope::Purpose;
 use crate::stack::data::{Data, MAX_DEPTH};
 use crate::stack::template::declare::ExprNode;
+use crate::stack::template::error::malformed;
 use crate::stack::template::functions::{Call, Function, Version};
 use crate::stack::template::{DeletionPolicy, ResolveError, TemplateFault};
 
@@ -113,5 +114,26 @@ impl Evaluator<'_> {
         self.emit(argument, MAX_DEPTH, &mut Program::default())?;
         out.push(Instruction::Data(Data::Unknown));
         Ok(())
+    }
+}
+
+/// Keeps a name that came from a parameter, or from the owner's metadata, out of the error.
+pub(super) fn without_value(
+    fault: TemplateFault,
+    name: &ExprNode,
+    expected: &'static str,
+) -> TemplateFault {
+    let mut is_owners = false;
+    name.walk(&mut |it| {
+        is_owners |=
+            matches!(it, ExprNode::Call(call, _) if call.function == Function::ResourceFacade)
+    });
+    match name.first_parameter() {
+        Some(parameter) => TemplateFault::UnknownTargetInParameter {
+            parameter: parameter.into(),
+            expected,
+        },
+        None if is_owners => malformed("what `resource_facade` names", expected),
+        None => fault,
     }
 }

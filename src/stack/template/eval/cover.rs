@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use smol_str::SmolStr;
 
-use super::bind::{former_objects_policy, output, section};
+use super::bind::output;
+use super::define::{former_objects_policy, section};
 use super::definition::{BoundOutput, Definition, Kind, Secrecy, Served};
 use super::evaluator::{Calls, Evaluator, Stopped};
 use super::owned::path_in;

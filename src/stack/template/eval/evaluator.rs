@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::Value;
 use smol_str::SmolStr;
 
+use super::calls::without_value;
 use super::definition::{Kind, Secrecy, Served};
 use super::owned::{OwnedAttribute, member_in, path_in};
 use super::parameters::Parameter;
@@ -15,7 +16,6 @@ use crate::stack::data::{Data, Steps};
 use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
 use crate::stack::template::footprint::{self, Budget, Exhausted};
-use crate::stack::template::functions::Function;
 use crate::stack::template::functions::same;
 use crate::stack::template::{TemplateError, TemplateFault, TemplateSite};
 
@@ -479,26 +479,5 @@ impl<'a> Evaluator<'a> {
         }
         let name = self.constant(node, what)?.as_text().map(SmolStr::from);
         Ok(name.ok_or(malformed(what, "a string, or a parameter that holds one"))?)
-    }
-}
-
-/// Keeps a name that came from a parameter, or from the owner's metadata, out of the error.
-pub(super) fn without_value(
-    fault: TemplateFault,
-    name: &ExprNode,
-    expected: &'static str,
-) -> TemplateFault {
-    let mut is_owners = false;
-    name.walk(&mut |it| {
-        is_owners |=
-            matches!(it, ExprNode::Call(call, _) if call.function == Function::ResourceFacade)
-    });
-    match name.first_parameter() {
-        Some(parameter) => TemplateFault::UnknownTargetInParameter {
-            parameter: parameter.into(),
-            expected,
-        },
-        None if is_owners => malformed("what `resource_facade` names", expected),
-        None => fault,
     }
 }

@@ -5,10 +5,9 @@ mod calls;
 mod condition;
 mod contents;
 mod cover;
+mod define;
 mod definition;
 mod evaluator;
-
-mod library;
 
 pub(crate) mod owned;
 mod parameters;
@@ -23,8 +22,6 @@ pub(crate) use cover::{Cover, Covers, Stored};
 pub(crate) use definition::{
     BoundOutput, Definition, Inputs, Kind, PropertyMap, Secrecy, Served, Traits,
 };
-
-pub(crate) use library::Library;
 
 pub(crate) use parameters::PROJECT_ID;
 pub(crate) use program::Program;

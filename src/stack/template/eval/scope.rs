@@ -3,10 +3,10 @@
 use smol_str::SmolStr;
 
 use super::definition::{Definition, Inputs, Kind, Nesting, Secrecy, Served};
-use super::library::Library;
 use super::owned::path_in;
 use super::resolve::Resolved;
 use crate::stack::data::Data;
+use crate::stack::template::Library;
 use crate::stack::template::TemplateFault;
 use crate::stack::template::declare::{GROUP, NONE, VALUE, is_template};
 use crate::stack::{StackId, StackLimits};

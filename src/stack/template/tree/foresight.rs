@@ -6,8 +6,8 @@ use smol_str::SmolStr;
 
 use crate::stack::data::Data;
 use crate::stack::template::{
-    BoundOutput, Budget, Definition, Kind, Reading, Resolved, Resolver, Secrecy, Target, Targets,
-    Tolerance, post_order, value_attributes,
+    Bound, BoundOutput, Budget, Definition, Kind, Reading, Resolved, Resolver, Secrecy, Target,
+    Targets, Tolerance, post_order, value_attributes,
 };
 use crate::stack::{ResolveError, StackLimits, TemplateFault};
 
@@ -18,6 +18,8 @@ pub(crate) struct Foresight<'a> {
     stored: &'a dyn Targets,
     values: BTreeMap<SmolStr, (Data, Secrecy)>,
     outputs: BTreeMap<SmolStr, Vec<BoundOutput>>,
+    /// The paths of the members of each group.
+    groups: BTreeMap<SmolStr, Vec<SmolStr>>,
     /// The attributes of owners that were costly to read, by owner and name.
     readings: BTreeMap<(SmolStr, SmolStr), Reading>,
     pub(crate) budget: Budget,
@@ -32,6 +34,7 @@ impl<'a> Foresight<'a> {
             stored,
             values: BTreeMap::new(),
             outputs: BTreeMap::new(),
+            groups: BTreeMap::new(),
             readings: BTreeMap::new(),
             budget,
             has_read: false,
@@ -59,6 +62,15 @@ impl<'a> Foresight<'a> {
         self.outputs.insert(path.clone(), outputs);
     }
 
+    /// Has later references read an owner's nested stack as it has been bound, whether or not it is stored.
+    pub(crate) fn add_owner(&mut self, owner: &Definition, inside: Bound) {
+        if owner.kind == Kind::Group {
+            let members = inside.definitions.into_iter().map(|member| member.name);
+            self.groups.insert(owner.name.clone(), members.collect());
+        }
+        self.add_outputs(&owner.name, inside.outputs);
+    }
+
     /// Lets later references read an `OS::Heat::Value`.
     pub(crate) fn add_value(
         &mut self,
@@ -79,12 +91,12 @@ impl Targets for Foresight<'_> {
                 return stored;
             };
             return Some(Target {
-                kind: Kind::Template,
+                kind: (self.groups.get(path)).map_or(Kind::Template, |_| Kind::Group),
                 physical_id: stored.and_then(|stored| stored.physical_id),
                 attributes: &Data::Null,
                 secrecy: Secrecy::None,
                 outputs,
-                removed: None,
+                removed: stored.and_then(|stored| stored.removed),
             });
         };
         Some(Target {
@@ -102,7 +114,7 @@ impl Targets for Foresight<'_> {
     }
 
     fn members(&self, group: &SmolStr) -> Vec<SmolStr> {
-        self.stored.members(group)
+        (self.groups.get(group).cloned()).unwrap_or_else(|| self.stored.members(group))
     }
 }
 

@@ -17,15 +17,12 @@ pub(crate) struct Removals {
     pub(crate) entries: BTreeMap<SmolStr, Option<SmolStr>>,
     /// The count that went with them.
     pub(crate) count: usize,
+    /// The largest count since the last template that was reached. A group with fewer members shrinks.
+    pub(crate) largest: usize,
 }
 
-/// The stored members of a group.
-pub(crate) struct Roll {
-    /// How many the last request that opened it has defined.
-    pub(crate) size: usize,
-    /// The members that each name, present id or earlier id could mean.
-    pub(crate) members: BTreeMap<SmolStr, BTreeSet<SmolStr>>,
-}
+/// The stored members of a group that each name, present id or earlier id could mean.
+pub(crate) type Roll = BTreeMap<SmolStr, BTreeSet<SmolStr>>;
 
 impl Group<'_> {
     /// What a new group removes. It takes any name.
@@ -35,6 +32,7 @@ impl Group<'_> {
             names: listed().collect(),
             entries: listed().map(|entry| (entry.clone(), Some(entry))).collect(),
             count: self.count.unwrap_or_default(),
+            largest: self.count.unwrap_or_default(),
         }
     }
 
@@ -52,16 +50,15 @@ impl Group<'_> {
         };
         let (mut removals, mut fault, roll) = (Removals::default(), None, LazyCell::new(roll));
         removals.count = self.count.unwrap_or(proposed.count);
+        removals.largest = removals.count.max(proposed.largest);
+        let shrinks = self.count.is_some_and(|count| count < proposed.largest);
         for (entry, position) in listed.iter().zip(1..) {
             let proposed = proposed.entries.get(entry);
             // An entry that matched nothing in a request that was never reached still matches nothing, and
             // is refused if this request shrinks the group.
             let bound = (removed.entries.get(entry)).or(proposed.filter(|name| name.is_some()));
             let name = bound.cloned().unwrap_or_else(|| {
-                let shrinks = self
-                    .count
-                    .is_some_and(|count| count < roll.size.max(removed.count));
-                let matches = roll.members.get(entry).filter(|_| proposed.is_none());
+                let matches = roll.get(entry).filter(|_| proposed.is_none());
                 match Vec::from_iter(matches.into_iter().flatten().take(2))[..] {
                     [name] => return Some(name.clone()),
                     [] if !shrinks => {}

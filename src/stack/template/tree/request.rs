@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use super::library::Library;
 use crate::stack::StackLimits;
 use crate::stack::data::{Data, DataMap, MAX_DEPTH};
 use crate::stack::template::declare::{MAX_REGISTRY_DEPTH, Merge, relative_to};
 use crate::stack::template::error::NOT_FINITE;
-use crate::stack::template::eval::{Library, PROJECT_ID};
+use crate::stack::template::eval::PROJECT_ID;
 use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::read::for_type;
 use crate::stack::template::{

@@ -55,8 +55,17 @@ pub(super) fn convert(
             None if is_first => (None, current),
             None => (current, None),
         };
-        let removed = removed.unwrap_or_default();
-        let proposed = proposed.filter(|proposed| *proposed != removed);
+        let members = Vec::from_iter(tx.lookup(Resource::LIVE_BY_OWNER, &group.id));
+        let counted = |mut removals: Removals| {
+            let mut names = BTreeSet::from_iter(members.iter().map(|member| member.name()));
+            names.retain(|name| !removals.names.contains(*name));
+            (removals.count, removals.largest) = (names.len(), names.len());
+            removals
+        };
+        let removed = counted(removed.unwrap_or_default());
+        let proposed = proposed
+            .map(counted)
+            .filter(|proposed| *proposed != removed);
         data::put(
             tx,
             NestedStack {
@@ -146,6 +155,6 @@ fn bound(view: &View, group: &Resource, stored: &StoredRemovals, history: &Histo
     Removals {
         entries: entries.collect(),
         names: stored.names.clone(),
-        count: 0,
+        ..Removals::default()
     }
 }
