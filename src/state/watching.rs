@@ -2,7 +2,7 @@
 
 use std::future;
 
-use std::task::Poll;
+use std::pin::pin;
 use std::time::Duration;
 
 use super::State;
@@ -108,7 +108,8 @@ impl State {
     /// learn of a halt instead of waiting for good, use [`try_wait_for`](Self::try_wait_for).
     #[must_use]
     pub fn wait_for(&self, revision: Revision) -> Snapshot {
-        (self.try_wait_for(revision)).unwrap_or_else(|_| block_on(|_| Poll::Pending))
+        let mut reached = pin!(self.wait_for_async(revision));
+        block_on(|context| reached.as_mut().poll(context))
     }
 
     /// [`wait_for`](Self::wait_for), but gives `None` once `timeout` has passed or the state has

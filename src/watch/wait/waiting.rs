@@ -123,7 +123,7 @@ impl Watcher {
     }
 }
 
-/// Blocks for each event, and ends when the watcher does.
+/// Blocks for each event, and ends where `recv` would give an error.
 impl IntoIterator for Watcher {
     type Item = Event;
     type IntoIter = Events;

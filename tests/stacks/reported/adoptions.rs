@@ -85,11 +85,6 @@ fn an_adoption_that_turns_out_to_be_switched_off_holds_nothing() {
     assert_eq!(world.alive(), ["C/A-1", "source-2"]);
 
     let mut world = World::created(spec(json!({"A": {}})));
-    world.update(maybe.clone()).run_failing("create C/A-1");
-    world.delete().run();
-    assert_eq!(world.alive(), [""; 0]);
-
-    let mut world = World::created(spec(json!({"A": {}})));
     start_borrower(&world, maybe);
     world.run();
     assert_eq!(world.delete().run(), ["delete A-1"]);
@@ -112,4 +107,29 @@ fn a_request_fails_if_another_stack_is_deleting_what_it_is_to_adopt() {
             "{reason}"
         );
     }
+}
+
+#[test]
+fn an_attribute_that_the_request_is_to_change_does_not_rule_an_adoption_out() {
+    let is_wanted = json!({"equals": [{"get_param": "p"}, "yes"]});
+    let file = child(json!({"A": {}, "X": {"external_id": "A-1", "condition": is_wanted}}));
+    let owner = json!({"type": "c.yaml", "p": out_of("source")});
+    let maybe = |v: &str| spec(json!({"source": {"v": v}, "C": owner})).file("c.yaml", &file);
+    let mut world = World::created(spec(json!({"A": {}})));
+    let other = start_borrower(&world, maybe("no"));
+    world.run();
+    (world
+        .state
+        .transact(|tx| tx.update_stack(&other, maybe("yes"))))
+    .unwrap();
+    assert_eq!(world.delete().phase(), Phase::DELETE_FAILED);
+}
+
+#[test]
+fn an_object_stays_held_once_the_attribute_that_named_it_is_lost() {
+    let mut world = World::created(spec(json!({"A": {}, "source": {"v": "A-1"}})));
+    world.update(adopting(json!({"v": "A-1", "w": 1})));
+    world.answer("update source-1", orchstate::Outcome::delete_first());
+    world.run_failing("create source-2").delete().run();
+    assert_eq!(world.alive(), ["A-1"]);
 }

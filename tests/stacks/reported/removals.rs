@@ -241,3 +241,18 @@ fn a_group_shrinks_from_the_largest_count_that_it_has_had_since_its_last_complet
         assert_stopped(&mut world, with(3, removing(json!(["typo"]))));
     }
 }
+
+#[test]
+fn a_group_that_was_rolled_back_grows_from_the_count_that_it_went_back_to() {
+    let mut world = World::created(things(2, json!({})));
+    world
+        .update(things(5, json!({})))
+        .run_failing("create G/4-1");
+    assert_stopped(&mut world, things(3, removing(json!(["long-gone"]))));
+    world.roll_back().run();
+    world.retry().run();
+    assert_eq!(
+        (world.phase(), world.alive().len()),
+        (Phase::UPDATE_COMPLETE, 3)
+    );
+}

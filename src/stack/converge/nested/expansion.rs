@@ -75,8 +75,7 @@ impl Expander<'_> {
                 .collect(),
         };
         let mut bound = scope.bind_nested(owner, Some((group, &names)), budget)?;
-        let is_partial =
-            group.count.is_none() || group.removals.is_none() || group.index_var.is_none();
+        let is_partial = group.is_partial();
         (bound.definitions.iter_mut()).for_each(|member| member.is_uncertain |= is_partial);
         Ok(Expansion {
             bound,

@@ -43,10 +43,7 @@ impl Traversal<'_, '_> {
             }
         };
         let (is_new, pause_owed) = (!before.is_created, before.pause_owed);
-        let pace = group.and_then(|group| match is_new {
-            true => group.create_pace,
-            false => group.update_pace,
-        });
+        let pace = group.and_then(|group| group.pace(is_new));
         self.store_nested(member, before, expansion)?;
 
         let inputs = resolved.inputs.sorted();

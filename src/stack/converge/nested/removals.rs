@@ -14,8 +14,7 @@ use crate::store::{Record, View};
 pub(super) fn roll_of(view: &View, group: &NestedStack) -> Roll {
     let mut members = Roll::new();
     let mut add =
-        |entry: &str, name: &str| _ = members.entry(entry.into()).or_default().insert(name.into());
-
+        |id: &str, name: &str| _ = members.entry(id.into()).or_default().insert(name.into());
     for record in view.lookup(Resource::LIVE_BY_OWNER, &group.owner) {
         add(record.name(), record.name());
         let stored = InService::new(view, group.root, Some(record));

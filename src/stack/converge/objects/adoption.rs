@@ -1,5 +1,7 @@
 //! Protecting the objects that a template adopts, before the nodes that adopt them have run.
 
+use std::collections::BTreeSet;
+
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::{Object, Submission};
@@ -7,6 +9,7 @@ use crate::stack::template::Definition;
 use crate::stack::{Action, DeletionPolicy, ObjectId, Stack, data};
 
 impl Traversal<'_, '_> {
+    /// Whether any nested stack of the current template could adopt an object.
     pub(crate) fn may_adopt(&self) -> bool {
         (self.stack.submission(self.tx)).is_some_and(|template| template.library.may_adopt())
     }
@@ -19,41 +22,39 @@ impl Traversal<'_, '_> {
         Some(format!("stack {name:?} is deleting its object"))
     }
 
-    /// Holds the objects that these nested definitions may adopt, and no others, until the template is reached.
+    /// Holds the objects that these nested definitions may adopt, until the template is reached.
     pub(crate) fn foresee_adoptions<'d>(
         &mut self,
         definitions: impl Iterator<Item = &'d Definition>,
     ) -> Result<(), Error> {
-        let adopts = Vec::from_iter(definitions.filter_map(Definition::adopted));
-        self.release_foreseen()?;
-        if let Some(template) =
-            (self.stack.submission(self.tx)).filter(|old| old.adopted() != adopts)
-        {
+        let mut adopts = BTreeSet::from_iter(definitions.filter_map(Definition::adopted));
+        if let Some(template) = (self.stack.submission(self.tx)).filter(|_| !adopts.is_empty()) {
             let mut template = Submission::clone(template);
-            template.adopts = Some((self.stack.id, adopts));
+            adopts.extend(template.adopted().iter().cloned());
+            template.adopts = Some((self.stack.id, adopts.into_iter().collect()));
             data::put(self.tx, template)?;
         }
-        for id in self.foreseen() {
-            self.protect(id, None)?;
-            // The hold of an earlier template passes to this one.
-            Object::change(self.tx, id, |object| {
+        (self.foreseen().into_iter()).try_for_each(|id| self.protect(id, None))
+    }
+
+    /// Takes over from the last template the holds on those of its objects that this one may adopt too.
+    pub(crate) fn inherit_foreseen(&mut self, earlier: &BTreeSet<ObjectId>) -> Result<(), Error> {
+        self.foreseen().intersection(earlier).try_for_each(|id| {
+            Object::change(self.tx, *id, |object| {
                 object.policy.undecided_in = object.policy.undecided_in.and(self.stack.template);
-            })?;
-        }
-        Ok(())
+            })
+        })
     }
 
-    /// Ends those holds. An object that has been adopted meanwhile stays retained.
+    /// Ends the holds. An object that has been adopted meanwhile stays retained.
     pub(crate) fn release_foreseen(&mut self) -> Result<(), Error> {
-        let weakest = Some(DeletionPolicy::Delete);
-        (self.foreseen().into_iter()).try_for_each(|id| self.protect(id, weakest))
+        (self.foreseen().iter()).try_for_each(|id| self.protect(*id, Some(DeletionPolicy::Delete)))
     }
 
-    fn foreseen(&self) -> Vec<ObjectId> {
+    pub(crate) fn foreseen(&self) -> BTreeSet<ObjectId> {
         let template = self.stack.submission(self.tx);
         let names = template.iter().flat_map(|template| template.adopted());
-        let objects =
-            names.filter_map(|(of_type, id)| Object::named(self.tx, self.stack.id, of_type, id));
-        objects.map(|object| object.id).collect()
+        let own = names.filter_map(|(kind, id)| Object::named(self.tx, self.stack.id, kind, id));
+        own.map(|object| object.id).collect()
     }
 }

@@ -16,7 +16,7 @@ use crate::stack::template::{
     Stored, Tolerance, owner_of, owners_and_values,
 };
 use crate::stack::{DeletionPolicy, Resource, StackId, StackLimits, TemplateError, TemplateFault};
-use crate::store::View;
+use crate::store::{Row, View};
 
 impl Traversal<'_, '_> {
     /// Puts the current template's policies in force at every depth, as the stored attributes give them.
@@ -35,17 +35,14 @@ impl Traversal<'_, '_> {
             library: &template.library,
             foresight: Foresight::new(limits, &stored, budget),
             found: Vec::new(),
-            hidden: Vec::new(),
+            secrets: BTreeSet::new(),
+            suspects: Vec::new(),
         };
         let defined = Member::in_root(view, stack).map(|member| &*member.definition);
         walk.visit(defined.chain(&template.dormant), false);
         self.request.policies_read_attributes = walk.foresight.has_read && !walk.found.is_empty();
-        let (found, hidden) = (walk.found, walk.hidden);
-        for (owner, texts) in hidden {
-            let own = Resource::named(self.tx, stack, &owner);
-            let suspects = own.chain(Resource::under(self.tx, stack, &owner));
-            self.hide_former(texts, suspects.cloned().collect())?;
-        }
+        let (found, secrets, suspects) = (walk.found, walk.secrets, walk.suspects);
+        self.hide_former(secrets, suspects)?;
         (found.iter()).try_for_each(|(path, policy)| self.protect_named(path, *policy))
     }
 
@@ -74,8 +71,9 @@ struct Walk<'a> {
     foresight: Foresight<'a>,
     /// The policy for each path, or `None` where it cannot be evaluated.
     found: Vec<(SmolStr, Option<DeletionPolicy>)>,
-    /// For each owner, the stored values of the parameters that have become hidden.
-    hidden: Vec<(SmolStr, BTreeSet<SmolStr>)>,
+    /// The stored values of the parameters that have become hidden, and the records that may have them.
+    secrets: BTreeSet<SmolStr>,
+    suspects: Vec<Row<Resource>>,
 }
 
 impl Walk<'_> {
@@ -150,7 +148,11 @@ impl Walk<'_> {
         if definition.kind == Kind::Template {
             let template = (self.library).template(&scope.file().into(), scope.limits)?;
             let texts = template.newly_hidden(&nested.hidden, &nested.parameters);
-            (self.hidden).extend((!texts.is_empty()).then(|| (definition.name.clone(), texts)));
+            if !texts.is_empty() {
+                let inside = Resource::under(self.view, self.stack, &definition.name);
+                (self.suspects).extend(inside.chain(self.view.peek(&nested.owner)).cloned());
+                self.secrets.extend(texts);
+            }
         }
         scope.covers_nested(owner, stored, &mut self.foresight.budget)
     }

@@ -23,8 +23,7 @@ impl Traversal<'_, '_> {
         };
         let records = Resource::named(view, self.stack.id, path);
         let records = records.filter(|record| policy.is_some() || !has_it(record));
-        let objects =
-            smallvec::SmallVec::<[_; 2]>::from_iter(records.map(|record| record.object()));
+        let objects = Vec::from_iter(records.map(|record| record.object()));
         (objects.into_iter()).try_for_each(|object| self.protect(object, policy))
     }
 

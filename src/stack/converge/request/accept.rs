@@ -52,7 +52,7 @@ impl Traversal<'_, '_> {
         let (state, verb) = (self.request.state, ask.verb());
         if !self.request.is_reached() {
             // The last request may have brought attributes that its own adoptions and policies read.
-            if !self.request.is_counted && self.may_adopt() {
+            if !matches!(ask, RequestKind::RollBack) && self.may_adopt() {
                 self.survey_again()?;
             }
             self.reevaluate_policies()?;
@@ -100,6 +100,7 @@ impl Traversal<'_, '_> {
         (self.stack.rollback, self.stack.timeout) = (spec.rollback, spec.timeout);
         // A large template need not be held while it is stored.
         drop(spec);
+        let earlier = self.foreseen();
         self.set_fallback()?;
         self.submit(bound, library, dormant)?;
         if !secrets.is_empty() {
@@ -111,12 +112,15 @@ impl Traversal<'_, '_> {
             let suspects = self.records().filter(|record| !is_unchanged(record));
             self.hide_former(secrets, suspects.cloned().collect())?;
         }
-        (self.survey(budget)).and_then(|failure| self.begin(operation, failure))
+        let failure = self.survey(budget)?;
+        self.inherit_foreseen(&earlier)?;
+        self.begin(operation, failure)
     }
 
     /// Makes again the request that was rolled back.
     fn undo_rollback(&mut self) -> Result<(), Error> {
         let operation = (self.stack.template).map_or(Operation::Create, |_| Operation::Update);
+        self.commit_removals()?;
         self.swap_templates()?;
         self.protect_absent()?;
         self.request.is_counted = false;

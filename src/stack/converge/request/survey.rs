@@ -69,8 +69,7 @@ impl Traversal<'_, '_> {
         self.request.is_counted = survey.is_complete;
         self.hide(secrets)?;
         (guarding.iter()).try_for_each(|definition| self.guard(definition))?;
-        let certain = guarding.iter().filter(|inner| !inner.is_uncertain);
-        self.foresee_adoptions(certain.chain(&possible))?;
+        self.foresee_adoptions(guarding.iter().chain(&possible))?;
         Ok(failure)
     }
 }

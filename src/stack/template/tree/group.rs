@@ -25,8 +25,8 @@ pub(crate) struct Group<'a> {
     /// Whether only those are removed, and none that was before.
     pub(crate) resets_removals: bool,
     /// The pace at which a new group is made, and that at which a group is updated.
-    pub(crate) create_pace: Option<Pace>,
-    pub(crate) update_pace: Option<Pace>,
+    create_pace: Option<Pace>,
+    update_pace: Option<Pace>,
 }
 
 /// How many members are worked on at once, and how long the next batch waits.
@@ -108,6 +108,18 @@ impl<'a> Group<'a> {
             create_pace: None,
             update_pace: None,
         })
+    }
+
+    pub(crate) fn pace(&self, is_new: bool) -> Option<Pace> {
+        match is_new {
+            true => self.create_pace,
+            false => self.update_pace,
+        }
+    }
+
+    /// Whether it is not known yet which members it has.
+    pub(crate) fn is_partial(&self) -> bool {
+        self.count.is_none() || self.removals.is_none() || self.index_var.is_none()
     }
 
     /// The first `count` numbers that are not removed.

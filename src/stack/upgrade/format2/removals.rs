@@ -55,7 +55,10 @@ pub(super) fn convert(
             None if is_first => (None, current),
             None => (current, None),
         };
-        let members = Vec::from_iter(tx.lookup(Resource::LIVE_BY_OWNER, &group.id));
+        let members = tx.lookup(Resource::LIVE_BY_OWNER, &group.id);
+        let members = Vec::from_iter(
+            members.filter(|member| !traversal.request.is_reached() || member.is_serving(tx)),
+        );
         let counted = |mut removals: Removals| {
             let mut names = BTreeSet::from_iter(members.iter().map(|member| member.name()));
             names.retain(|name| !removals.names.contains(*name));
