@@ -104,10 +104,9 @@ impl Traversal<'_, '_> {
             Some(record) if record.is_created() => ActionKind::Update,
             _ => ActionKind::Create,
         };
-        let shows_it =
-            |record: &Row<Resource>| record.is_created() || record.state == Phase::INIT_COMPLETE;
+        let can_show = |row: &Row<Resource>| row.is_created() || row.state == Phase::INIT_COMPLETE;
         let why = why.to_string();
-        if let Some(record) = record.filter(shows_it) {
+        if let Some(record) = record.filter(can_show) {
             let state = kind.operation().at(Progress::Failed);
             self.enter_record(Resource::clone(&record), state, &bounded(&why))?;
         }

@@ -227,7 +227,10 @@ impl Comparison<'_> {
                 served.is_some_and(|(_, id)| waits(id)) || surprise.object.iter().any(waits);
             // The object that was asked about may stay where it was to go, with all that it uses.
             let held = self.ledger.may_be_used_by(surprise.object.as_deref());
-            let may_stay = surprise.reuses_id || self.case.traversal.course != Course::Forward;
+            let mut adopted = self.ledger.adopted.iter();
+            let is_adopted = adopted.any(|(id, _)| surprise.object.as_ref() == Some(id));
+            let may_stay =
+                surprise.reuses_id || is_adopted || self.case.traversal.course != Course::Forward;
             let is_upstream = may_stay && object.is_some_and(|id| held.contains(id));
             let is_same =
                 surprise.path == path || (object.is_some() && object == surprise.object.as_deref());

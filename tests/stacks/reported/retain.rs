@@ -240,3 +240,13 @@ fn an_output_that_is_costly_to_read_is_read_once_for_all_the_policies_that_may_n
     world.run();
     assert_eq!(world.update(app(json!({"A": kept}))).run().len(), 100);
 }
+
+#[test]
+fn a_groups_file_does_not_cover_what_was_in_the_nested_template_that_it_replaces() {
+    let outer = child(json!({"A": {"type": "c.yaml"}}));
+    let nested = spec(json!({"N": {"type": "n.yaml"}})).file("n.yaml", outer);
+    let mut world = World::created(nested.file("c.yaml", volume("Delete")));
+    let group = spec(json!({"N": group_of(0, json!({"type": "c.yaml"}), json!({}))}));
+    let done = world.update(group.file("c.yaml", volume("Retain"))).run();
+    assert_eq!(done, ["delete N/A/A-1"]);
+}

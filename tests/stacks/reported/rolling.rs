@@ -154,3 +154,16 @@ fn a_drift_check_neither_ends_a_pause_nor_starts_it_again() {
     world.check().run();
     assert_eq!(world.retry().run(), ["update G/1-1"]);
 }
+
+#[test]
+fn members_whose_drift_checks_are_in_flight_are_still_updated_in_batches() {
+    let paused = |v| rolling(v, json!({"pause_time": 30}));
+    let mut world = World::created(paused(1));
+    assert_eq!(world.check().claim(9).len(), 3);
+    let done = world.update(paused(2)).run();
+    assert!(
+        done.iter()
+            .filter(|action| action.starts_with("update"))
+            .eq(["update G/0-1"])
+    );
+}

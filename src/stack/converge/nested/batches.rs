@@ -24,12 +24,12 @@ impl Traversal<'_, '_> {
         self.make_pending(due.cloned().collect());
         let view = &**self.tx;
         // A rolling update holds back only the members that exist. It first waits for those that an earlier
-        // request is still working on.
+        // request is still changing.
         let is_held_back = |member: &Member| {
             let record = member.record(view);
             let mut records = Resource::named(view, member.stack, member.name())
                 .chain(Resource::under(view, member.stack, member.name()));
-            !records.any(|record| record.is_busy())
+            !records.any(is_changing)
                 && (is_new || record.is_some_and(|record| record.state != Phase::INIT_COMPLETE))
         };
         let (mut running, mut last, mut ready) = (0, None, Vec::new());
@@ -50,7 +50,7 @@ impl Traversal<'_, '_> {
         let states = [Phase::CREATE_COMPLETE, Phase::UPDATE_COMPLETE];
         let written = (objects.iter()).filter(|record| states.contains(&record.state));
         let batches = pace.zip(last).map(|(pace, last)| Batches {
-            has_acted: objects.iter().any(|record| record.is_busy()),
+            has_acted: objects.iter().copied().any(is_changing),
             owed_since: written.map(|record| record.updated_at).max().max(owed),
             group: self.member(owner.name()).and_then(|owner| owner.serving),
             size: pace.size,
@@ -131,6 +131,10 @@ impl Traversal<'_, '_> {
             }
         }
     }
+}
+
+fn is_changing(record: &Row<Resource>) -> bool {
+    record.is_busy() && record.state != Phase::CHECK_IN_PROGRESS
 }
 
 /// Whether a member, or anything inside it, has no object that is known to work.

@@ -46,17 +46,15 @@ impl Traversal<'_, '_> {
             return Ok(());
         }
         let Findings { first, count } = std::mem::take(&mut self.request.run.findings);
+        let failed = Phase::CHECK_FAILED;
         match count {
             // Finding no drift does not make up for a request that failed.
             0 if self.request.state.progress == Progress::Failed => {
                 self.enter(self.request.state, self.request.reason.clone())
             }
             0 => self.enter(Phase::CHECK_COMPLETE, SmolStr::default()),
-            1 => self.enter(Phase::CHECK_FAILED, first),
-            _ => {
-                let reason = format_smolstr!("{first} (and {} more)", count - 1);
-                self.enter(Phase::CHECK_FAILED, reason)
-            }
+            1 => self.enter(failed, first),
+            _ => self.enter(failed, format_smolstr!("{first} (and {} more)", count - 1)),
         }
     }
 }

@@ -24,7 +24,12 @@ impl Scope<'_> {
         if let Some(group) = Group::of_member_definition(owner.inputs) {
             // A member that is a value matters only to those who read the group.
             let wanted = |name: &&SmolStr| stored.is_read || stored.owners.contains_key(*name);
-            let names = Vec::from_iter(stored.names.iter().filter(wanted).cloned());
+            // The stored names may be those of a nested template that the group is to replace.
+            let numbers = stored
+                .names
+                .iter()
+                .filter(|name| name.parse::<u64>().is_ok());
+            let names = Vec::from_iter(numbers.filter(wanted).cloned());
             let members = group.members(&names, owner, self, budget);
             covers.resources = members.map_err(|fault| self.refuse(fault))?;
         }
