@@ -46,9 +46,16 @@ fn any_history_keeps_the_invariants_settles_and_leaves_nothing_behind() {
     let must_reach_all = is_usual || config.cases >= 2000;
     let tally = RefCell::new(Tally::default());
     let result = TestRunner::new(config).run(&history(), |history: History| {
-        let before = HEAP.current_usage();
-        let ending = play(&history);
-        let left = HEAP.current_usage().saturating_sub(before);
+        let measure = || {
+            let before = HEAP.current_usage();
+            let ending = play(&history);
+            (HEAP.current_usage().saturating_sub(before), ending)
+        };
+        let (mut left, ending) = measure();
+        if left >= 4096 {
+            // The harness may have started another test's thread meanwhile. A leak comes again.
+            left = measure().0;
+        }
         // What is set up at first use stays, and comes to less than any state.
         prop_assert!(left < 4096, "{left} bytes are left when the host has gone");
         tally.borrow_mut().add(&ending.seen);
