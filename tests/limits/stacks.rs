@@ -67,7 +67,7 @@ fn a_hundred_thousand_stacks_converge_or_time_out_and_the_last_thousand_deleted_
 
 #[test]
 #[ignore = "heavy"]
-fn a_stack_keeps_its_newest_thousand_events() {
+fn a_large_stack_keeps_the_events_of_its_create_and_a_thousand_once_it_is_deleted() {
     let (count, world) = (scaled(10_000), World::new());
     let spec = StackSpec::new(repeating(ResourceSpec::new("Server"), count));
     let stack = world.ok(|tx| tx.create_stack("s", spec));
@@ -78,6 +78,9 @@ fn a_stack_keeps_its_newest_thousand_events() {
         (newest.name(), newest.state()),
         ("s", Phase::CREATE_COMPLETE)
     );
+    assert_eq!(world.state.stats().rows["stack_events"], 2 * count + 2);
+    world.ok(|tx| tx.delete_stack(&stack));
+    assert_eq!(converge(&world), count);
     assert_eq!(world.state.stats().rows["stack_events"], 1000);
 }
 
