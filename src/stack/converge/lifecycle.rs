@@ -30,12 +30,9 @@ impl Traversal<'_, '_> {
             records: self.review_records(),
             ..Run::default()
         };
-        match is_rollback {
-            // What a rollback finds inside an owner that it takes away was made by the request that it undoes.
-            true => self.request.policies_read_attributes = false,
-            false => self.evaluate_policies()?,
-        }
         (self.request.state, self.request.reason) = (operation.at(Progress::InProgress), reason);
+        self.protect_absent()?;
+        self.evaluate_policies()?;
         self.supersede(self.request.state, self.request.reason.clone())?;
         if !is_rollback {
             self.request.first_traversal = self.stack.traversal;

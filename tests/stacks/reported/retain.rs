@@ -250,3 +250,20 @@ fn a_groups_file_does_not_cover_what_was_in_the_nested_template_that_it_replaces
     let done = world.update(group.file("c.yaml", volume("Retain"))).run();
     assert_eq!(done, ["delete N/A/A-1"]);
 }
+
+#[test]
+fn a_rollback_gives_its_templates_retain_to_the_objects_that_it_spares_and_to_no_others() {
+    let template = |is_on: bool, policy: &str| {
+        spec(json!({"A": {"condition": is_on, "deletion_policy": policy}}))
+    };
+    for is_older in [true, false] {
+        let mut world = World::created(template(false, "Retain"));
+        world.update(template(true, "Delete")).claim(1);
+        if is_older {
+            world.update(template(true, "Delete"));
+        }
+        world.roll_back().run();
+        world.delete().run();
+        assert_eq!(world.alive(), Vec::from_iter(is_older.then_some("A-1")));
+    }
+}

@@ -43,9 +43,8 @@ impl Traversal<'_, '_> {
             let object = Object::get(view, record.object()).filter(|object| object.may_exist())?;
             Some((record.id, object.clone(), stays(record.id)))
         }));
-        let in_flight = view.lookup(Action::IN_FLIGHT, &stack);
-        let in_flight =
-            BTreeMap::from_iter(in_flight.map(|action| (action.resource, action.clone())));
+        let actions = view.lookup(Action::IN_FLIGHT, &stack).cloned();
+        let in_flight = BTreeMap::from_iter(actions.map(|action| (action.resource, action)));
         let mut spelling = Spelling::new(&listed);
         for (record, object, stays) in &listed {
             let coming = in_flight.get(record).map(|action| action.inputs.values());

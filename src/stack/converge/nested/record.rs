@@ -109,9 +109,8 @@ impl Traversal<'_, '_> {
             Progress::InProgress => "its request was superseded",
             Progress::Complete => "an object in its nested stack is kept",
         };
-        let records = self.records().rev();
-        let open =
-            records.filter(|record| record.state.is_in_progress() && record.notes.kind.is_owner());
+        let owners = self.records().filter(|record| record.notes.kind.is_owner());
+        let open = owners.rev().filter(|record| record.state.is_in_progress());
         for record in Vec::from_iter(open.map(|record| Resource::clone(record))) {
             let failed = record.state.operation.at(Progress::Failed);
             self.enter_record(record, failed, reason)?;

@@ -13,8 +13,7 @@ use crate::store::{Record, View};
 /// Lists the names and ids by which a removal list could mean each member of a group.
 pub(super) fn roll_of(view: &View, group: &NestedStack) -> Roll {
     let mut members = Roll::new();
-    let mut add =
-        |id: &str, name: &str| _ = members.entry(id.into()).or_default().insert(name.into());
+    let mut add = |id: &str, to: &str| _ = members.entry(id.into()).or_default().insert(to.into());
     for record in view.lookup(Resource::LIVE_BY_OWNER, &group.owner) {
         add(record.name(), record.name());
         let stored = InService::new(view, group.root, Some(record));

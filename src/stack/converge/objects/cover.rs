@@ -43,7 +43,7 @@ impl Traversal<'_, '_> {
         self.request.policies_read_attributes = walk.foresight.has_read && !walk.found.is_empty();
         let (found, secrets, suspects) = (walk.found, walk.secrets, walk.suspects);
         self.hide_former(secrets, suspects)?;
-        (found.iter()).try_for_each(|(path, policy)| self.protect_named(path, *policy))
+        (found.iter()).try_for_each(|(path, policy)| self.cover(path, *policy))
     }
 
     /// Evaluates them again, since the request may have brought the attributes that they read.

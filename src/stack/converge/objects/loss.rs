@@ -40,8 +40,7 @@ impl Traversal<'_, '_> {
             // The id of a host's object says nothing of what that object has read.
             let weakest = if is_hosts { Link::Values } else { Link::Id };
             let reads = |(target, link): &(UseId, Link)| *target == id && *link >= weakest;
-            let above =
-                UseNode::above(self.tx, id).filter(|node| node.edge_to(id).is_some_and(reads));
+            let above = UseNode::above(self.tx, id).filter(|up| up.edge_to(id).is_some_and(reads));
             left.extend(above.map(|node| node.id));
         }
         Ok(())

@@ -8,13 +8,24 @@ use crate::stack::model::{Member, Object, Policy, referred};
 use crate::stack::{DeletionPolicy, ObjectId, Resource};
 use crate::store::View;
 
+/// `None` is a policy that cannot be evaluated yet.
+type MaybePolicy = Option<DeletionPolicy>;
+
 impl Traversal<'_, '_> {
-    /// Puts what the current template says of a name in force for all its objects, unless that would
-    /// weaken their policies. `None` is a policy that cannot be evaluated yet.
+    /// Protects the objects of a name that the template may not have. A rollback deletes what its request
+    /// made there, so it protects only those that it spares.
+    pub(crate) fn cover(&mut self, path: &SmolStr, to: MaybePolicy) -> Result<(), Error> {
+        let undone = Some(self.request.first_traversal).filter(|_| self.request.is_rollback());
+        self.protect_named(path, to, undone.unwrap_or(u64::MAX))
+    }
+
+    /// Puts what the current template says of a name in force for its objects that are older than a
+    /// traversal, unless that would weaken their policies.
     pub(crate) fn protect_named(
         &mut self,
         path: &SmolStr,
-        policy: Option<DeletionPolicy>,
+        policy: MaybePolicy,
+        made_before: u64,
     ) -> Result<(), Error> {
         let (view, is_reached) = (&**self.tx, self.request.is_reached());
         // A record that has been brought to the template has been given its policy.
@@ -23,8 +34,9 @@ impl Traversal<'_, '_> {
         };
         let records = Resource::named(view, self.stack.id, path);
         let records = records.filter(|record| policy.is_some() || !has_it(record));
-        let objects = Vec::from_iter(records.map(|record| record.object()));
-        (objects.into_iter()).try_for_each(|object| self.protect(object, policy))
+        let objects = records.filter_map(|record| Object::get(view, record.object()).cloned());
+        let objects = Vec::from_iter(objects.filter(|object| object.created_in < made_before));
+        (objects.iter()).try_for_each(|object| self.protect(object.id, policy))
     }
 
     /// Gives the object of a record that serves its name the policy of that record, as far as it can have it.
@@ -37,11 +49,7 @@ impl Traversal<'_, '_> {
         Ok(())
     }
 
-    pub(crate) fn protect(
-        &mut self,
-        id: ObjectId,
-        policy: Option<DeletionPolicy>,
-    ) -> Result<(), Error> {
+    pub(crate) fn protect(&mut self, id: ObjectId, policy: MaybePolicy) -> Result<(), Error> {
         let Some(before) = Object::get(self.tx, id).map(|object| object.policy) else {
             return Ok(());
         };

@@ -122,7 +122,7 @@ impl Traversal<'_, '_> {
         let operation = (self.stack.template).map_or(Operation::Create, |_| Operation::Update);
         self.commit_removals()?;
         self.swap_templates()?;
-        self.protect_absent()?;
+
         self.request.is_counted = false;
         (self.survey_again()).and_then(|failure| self.begin(operation, failure))
     }

@@ -44,7 +44,7 @@ impl Traversal<'_, '_> {
         self.stack.template = Some(submission.id);
         self.stack.description = submission.description.clone();
         data::put(self.tx, submission)?;
-        self.protect_absent()?;
+
         self.set_outputs(bound.outputs)?;
         self.set_members(None, bound.definitions)
     }
@@ -236,10 +236,10 @@ impl Traversal<'_, '_> {
     }
 
     /// Puts in force the policies of the root's resources whose conditions are false.
-    pub(super) fn protect_absent(&mut self) -> Result<(), Error> {
+    pub(crate) fn protect_absent(&mut self) -> Result<(), Error> {
         let template = self.stack.submission(self.tx).cloned();
         let mut absent = template.iter().flat_map(|template| &template.absent);
-        absent.try_for_each(|(path, policy)| self.protect_named(path, Some(*policy)))
+        absent.try_for_each(|(path, policy)| self.cover(path, Some(*policy)))
     }
 
     /// Protects a definition's records, and gives the one that is likeliest to serve it. If the name has
@@ -250,8 +250,7 @@ impl Traversal<'_, '_> {
         serving: Option<ResourceId>,
         makes_record: bool,
     ) -> Result<Option<ResourceId>, Error> {
-        let rank =
-            |record: &&Row<Resource>| (Some(record.id) == serving, record.is_healthy(), record.id);
+        let rank = |row: &&Row<Resource>| (Some(row.id) == serving, row.is_healthy(), row.id);
         let likeliest = Resource::named(self.tx, self.stack.id, &definition.name).max_by_key(rank);
         let likeliest = likeliest.map(|record| record.id);
         if likeliest.is_some() || definition.external_id.is_some() {
@@ -259,7 +258,7 @@ impl Traversal<'_, '_> {
         }
         let policy = definition.traits.deletion_policy;
         if likeliest.is_some() && policy != DeletionPolicy::Delete {
-            self.protect_named(&definition.name, Some(policy))?;
+            self.protect_named(&definition.name, Some(policy), u64::MAX)?;
         }
         if likeliest.is_some() || !makes_record || self.stack.template.is_none() {
             return Ok(likeliest);

@@ -144,8 +144,7 @@ impl<'a> Candidates<'a> {
                 && !self.is_marked(record)
                 && record.notes.owner == self.owner
         });
-        let objects =
-            usable.filter_map(|record| Some((*record, Object::get(self.view, record.object())?)));
+        let objects = usable.filter_map(|row| Some((*row, Object::get(self.view, row.object())?)));
         objects.filter(|(_, object)| object.may_exist())
     }
 

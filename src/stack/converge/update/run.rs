@@ -231,10 +231,9 @@ impl Traversal<'_, '_> {
         };
         let known = (named.physical_id.as_ref())
             .and_then(|id| Object::named(self.tx, member.stack, &named.resource_type, id));
-        let is_being_deleted =
-            known.is_some_and(|known| Action::deleting(self.tx, known.id).is_some());
+        let is_going = known.is_some_and(|known| Action::deleting(self.tx, known.id).is_some());
         let was_missing = known.is_some_and(|known| known.presence == Presence::Missing);
-        if !is_being_deleted && (was_missing || named.lacks(&definition.attributes_read)) {
+        if !is_going && (was_missing || named.lacks(&definition.attributes_read)) {
             // The record gets its object as the check is claimed.
             self.notes_mut(member.name()).checked = Some(record.id);
             let action = Action::check(self.tx, &self.stack, &record, &named)?;

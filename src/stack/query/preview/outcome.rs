@@ -195,8 +195,7 @@ impl Outcome<'_> {
             None => "it is not in the template",
         };
         let object = Object::of(self.after, &record.id);
-        let was_there =
-            Object::of(self.before, &record.id).is_some_and(|object| object.may_exist());
+        let was_there = Object::of(self.before, &record.id).is_some_and(|old| old.may_exist());
         let is_doubted = |other: &Row<Resource>| self.rehearsal.unreadable.contains(&other.name);
         let (effect, why) = match now.map_or("", |now| &now.reason) {
             _ if !was_there => (Effect::Forget, "it has no object"),
