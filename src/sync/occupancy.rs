@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::thread_local;
 
-/// It only describes its lock, and guards nothing.
+/// The use of one lock, for `Stats` and for noticing a thread that would wait for itself.
 pub(crate) struct Occupancy {
     /// The token of the thread that holds the lock, or zero.
     holder: AtomicU64,
@@ -30,6 +30,7 @@ impl Occupancy {
     }
 
     pub(crate) fn is_held_by_this_thread(&self) -> bool {
+        // Only this thread ever stores its own token, so no ordering is needed.
         self.holder.load(Ordering::Relaxed) == thread_token()
     }
 

@@ -203,7 +203,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
     }
 
     /// Has a name's node run again, in this request if it is yet to run and otherwise in the next.
-    /// Whatever changes a definition, a record or an object outside that node must call this.
+    /// Code that changes a definition, a record or an object outside that node must call this.
     pub(crate) fn mark_dirty(&mut self, name: &SmolStr) {
         if let Some(member) = Member::of(self.tx, self.stack.id, name) {
             self.dirty.insert(self.tx, member.slot);

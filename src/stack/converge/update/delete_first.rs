@@ -42,7 +42,7 @@ impl Traversal<'_, '_> {
             if let Some(delete) = Action::deleting(self.tx, record.object()) {
                 return Ok(self.block(member, delete.resource));
             }
-            // Whatever this template's policy for the name waited for, it is known now.
+            // The member is bound now, so its policy replaces one that could not be evaluated earlier.
             let policy = member.definition.traits.deletion_policy;
             self.protect(record.object(), Some(policy))?;
             let refusal = match self.fate_of(&id)? {
