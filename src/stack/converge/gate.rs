@@ -160,7 +160,7 @@ pub(crate) fn policy_in_force(view: &View, object: &Object) -> (DeletionPolicy, 
 }
 
 /// Another stack that has the object by `external_id`, or whose template says that it is to.
-fn adopter(view: &View, object: &Object) -> Option<SmolStr> {
+pub(crate) fn adopter(view: &View, object: &Object) -> Option<SmolStr> {
     let name = (object.resource_type.clone(), object.physical_id.clone()?);
     let named = (view.lookup(Member::ADOPTING, &name)).map(|member| member.stack);
     let records = (view.lookup(Object::EXTERNAL, &name))

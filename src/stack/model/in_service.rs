@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use smol_str::SmolStr;
 
 use crate::stack::StackId;
+use crate::stack::data::DataMap;
 use crate::stack::model::{Member, NestedStack, Object, Resource, SetKind, SlotSet};
 use crate::stack::template::{Target, Targets, owner_of};
 use crate::store::{Row, View};
@@ -16,6 +17,8 @@ pub(crate) struct InService<'a> {
     stack: StackId,
     /// An owner that is read in place of any other record of its name.
     within: Option<&'a Row<Resource>>,
+    /// Whether a name with no usable object is read from one that is half made, half deleted or in another owner.
+    takes_any: bool,
 }
 
 impl<'a> InService<'a> {
@@ -24,7 +27,14 @@ impl<'a> InService<'a> {
             view,
             stack,
             within,
+            takes_any: false,
         }
+    }
+
+    /// Reads whatever is stored, as the policies of objects that are on their way out must.
+    pub(crate) fn or_stored(mut self) -> Self {
+        self.takes_any = true;
+        self
     }
 
     fn record(&self, path: &SmolStr) -> Option<&'a Row<Resource>> {
@@ -40,10 +50,17 @@ impl<'a> InService<'a> {
             let nested = self.view.peek::<NestedStack>(&record.id);
             record.replaces.is_none() || nested.is_none_or(|nested| nested.is_created)
         };
-        let usable = Resource::named(self.view, self.stack, path)
-            .filter(|record| record.is_created() && !record.missing && record.notes.owner == owner);
-        let rank = |record: &Resource| (is_whole(record), record.is_serving(self.view));
-        usable.max_by(|a, b| rank(a).cmp(&rank(b)))
+        let is_usable = |it: &Resource| it.is_created() && !it.missing && it.notes.owner == owner;
+        let can_be_read = |it: &Row<Object>| {
+            it.may_exist() && (!it.is_hosts() || it.attributes != DataMap::default())
+        };
+        let is_stored = |it: &Resource| {
+            self.takes_any && Object::of(self.view, &it.id).is_some_and(can_be_read)
+        };
+        let records = Resource::named(self.view, self.stack, path)
+            .filter(|it| is_usable(it) || is_stored(it));
+        let rank = |it: &Resource| (is_usable(it), is_whole(it), it.is_serving(self.view));
+        records.max_by(|a, b| rank(a).cmp(&rank(b)))
     }
 }
 

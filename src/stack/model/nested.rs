@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::data::{DataMap, holder};
-use crate::stack::model::{is_default, tables};
+use crate::stack::model::{Member, Resource, is_default, tables};
 use crate::stack::template::{BoundOutput, Removals};
 use crate::stack::{ResourceId, StackId};
 use crate::store::{Index, Row, Timestamp, Transaction, View};
@@ -65,6 +65,14 @@ impl NestedStack {
     /// A group's removals under the current template.
     pub(crate) fn removals(&self) -> &Removals {
         self.proposed.as_ref().unwrap_or(&self.removed)
+    }
+
+    /// Whether a group still has a member or a removed name for a record's, once that record has ended.
+    pub(crate) fn keeps_name_of(&self, view: &View, record: &Resource) -> bool {
+        let is_successor = |new: &Row<Resource>| new.notes.owner == Some(self.owner);
+        self.removals().names.contains(record.name())
+            || Member::of(view, record.stack, &record.name).is_some()
+            || Resource::named(view, record.stack, &record.name).any(is_successor)
     }
 
     pub(crate) fn with_id<'a>(view: &'a View, id: &StackId) -> Option<&'a Row<Self>> {

@@ -129,7 +129,8 @@ impl Case {
             object,
         };
         let record = ledger.record(claim.record);
-        record.is_given_up |= is_delete && !claim.is_first;
+        // Where another object has taken the name after all, the one that was in the way gets an ordinary delete.
+        record.is_given_up |= is_delete && (!claim.is_first || self.wiring.gap.is_none());
         record.has_create |= claim.kind == ActionKind::Create;
         if claim.kind == ActionKind::Create || (claim.writes() && self.target.is_none()) {
             record.protection.bring(claim.policy, self.traversal.number);

@@ -41,6 +41,8 @@ impl Protection {
 pub(super) struct Cover {
     pub(super) policy: DeletionPolicy,
     pub(super) may_retain: bool,
+    /// Whether its policy reads an attribute of a name that has no object left.
+    pub(super) is_unreadable: bool,
 }
 
 /// Finds the definition that would cover a record: in any member of a group, and under any owner, whether or not
@@ -103,12 +105,17 @@ fn advice(
             DeletionPolicy::Delete
         },
         may_retain: !(is_agreed && is_known && is_on) || coming == DeletionPolicy::Retain,
+        is_unreadable: stored.iter().all(Option::is_none),
     }
 }
 
 impl Cover {
     fn written(policy: DeletionPolicy) -> Self {
         let may_retain = policy == DeletionPolicy::Retain;
-        Self { policy, may_retain }
+        Self {
+            policy,
+            may_retain,
+            is_unreadable: false,
+        }
     }
 }

@@ -6,7 +6,7 @@ use super::listing::{Listed, Listing, Role, is_within};
 use super::{Answer, Case, Claim, Course, Judge, Ledger};
 use crate::testing::FindingKind::Mispreviewed;
 use crate::testing::{Cloud, Finding};
-use crate::{ActionId, ActionKind, Effect, Preview, PreviewEntry, Progress, StackId, View};
+use crate::{ActionId, ActionKind, Effect, Phase, Preview, PreviewEntry, Progress, StackId, View};
 
 /// A preview, kept to be compared with what its request then does. It comes from
 /// [`Cloud::expect`], and needs a cloud that is [told](Cloud::tell) of the stack's requests.
@@ -133,7 +133,8 @@ impl Comparison<'_> {
         {
             let record = self.check.before.record(&claim.record);
             let is_foreseen = entries.iter().any(|entry| self.foresees(entry, claim));
-            let is_unnamed = record.is_none() && self.is_in_unknown_group(&claim.path);
+            let is_new = record.is_none_or(|record| record.state == Phase::INIT_COMPLETE);
+            let is_unnamed = is_new && self.is_in_unknown_group(&claim.path);
             self.unless(
                 is_foreseen || is_unnamed || self.is_excused(&claim.path, record),
                 || format!("no entry foresees the {}: {}", claim.kind, claim.path),
@@ -227,8 +228,13 @@ impl Comparison<'_> {
                 served.is_some_and(|(_, id)| waits(id)) || surprise.object.iter().any(waits);
             // The object that was asked about may stay where it was to go, with all that it uses.
             let held = self.ledger.may_be_used_by(surprise.object.as_deref());
-            let mut adopted = self.ledger.adopted.iter();
-            let is_adopted = adopted.any(|(id, _)| surprise.object.as_ref() == Some(id));
+            let adopted = self.ledger.adopted.iter().map(|(id, _)| id.as_str());
+            let mut kept = self.ledger.may_be_used_by(adopted.clone());
+            kept.extend(adopted);
+            let is_adopted = surprise
+                .object
+                .as_deref()
+                .is_some_and(|id| kept.contains(id));
             let may_stay =
                 surprise.reuses_id || is_adopted || self.case.traversal.course != Course::Forward;
             let is_upstream = may_stay && object.is_some_and(|id| held.contains(id));

@@ -29,6 +29,8 @@ pub(super) struct Roster {
     bound: BTreeMap<SmolStr, Names>,
     /// The entries that were listed since, which an engine may or may not remember.
     tried: BTreeMap<SmolStr, Names>,
+    /// What `removed` and `bound` were when the current request was accepted.
+    at_request: (Names, BTreeMap<SmolStr, Names>),
     was_reached: bool,
     proposal: Proposal,
 }
@@ -101,6 +103,22 @@ impl Rosters {
             let aliases = ids.chain(own).chain([record.name().into()]);
             let roster = self.0.entry(group.id).or_default();
             (roster.aliases).extend(aliases.map(|alias| (alias, record.name().into())));
+        }
+    }
+
+    pub(super) fn begin_request(&mut self) {
+        for roster in self.0.values_mut() {
+            roster.at_request = (roster.removed.clone(), roster.bound.clone());
+        }
+    }
+
+    /// A request that may have reached its template is rolled back, and that undoes its removals.
+    pub(super) fn undo_request(&mut self) {
+        for roster in self.0.values_mut() {
+            let (removed, bound) = roster.at_request.clone();
+            roster.removed = roster.removed.either(&removed);
+            let is_new = |entry: &SmolStr, names: &mut Names| bound.get(entry) != Some(names);
+            roster.tried.extend(roster.bound.extract_if(.., is_new));
         }
     }
 

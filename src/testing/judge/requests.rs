@@ -116,6 +116,7 @@ impl Case {
     fn go_forward(&mut self, design: Design, view: &View, ledger: &mut Ledger) {
         self.requested = design.clone();
         self.fallbacks = self.reached.clone();
+        self.rosters.begin_request();
         self.traversal = self.traversal.next_request();
         self.begin(design, view, ledger);
     }
@@ -148,11 +149,21 @@ impl Case {
             (Course::Forward, _) => Course::BackFromReached,
             (course, _) => course,
         };
+        if self.traversal.course == Course::BackFromReached {
+            self.rosters.undo_request();
+        }
         self.begin(design, view, ledger);
         Ok(())
     }
 
     fn begin(&mut self, design: Design, view: &View, ledger: &mut Ledger) {
+        // An attribute that a policy reads may have gone since the last target was accepted, and cannot come now.
+        if let Some(last) = self.target.as_ref().filter(|_| self.reach < Reach::Surely) {
+            for record in &self.listing.records {
+                let cover = policy::cover(last, record, view, &self.listing);
+                ledger.record(record.id).protection.may_retain |= cover.is_unreadable;
+            }
+        }
         self.target = Some(design);
         self.reach = Reach::NotYet;
         self.health = Health::of(&self.listing);

@@ -256,3 +256,29 @@ fn a_group_that_was_rolled_back_grows_from_the_count_that_it_went_back_to() {
         (Phase::UPDATE_COMPLETE, 3)
     );
 }
+
+#[test]
+fn an_entry_stays_bound_when_a_rollback_takes_its_new_group_away() {
+    let mut world = World::created(spec(json!({"U": {}})));
+    world.update(things(2, removing(json!(["1"]))));
+    world.update(things(2, removing(json!(["1"]))));
+    world.run_failing("delete U-1").roll_back().run();
+    let done = world.update(things(2, removing(json!(["1"])))).run();
+    assert_eq!(world.phase(), Phase::UPDATE_COMPLETE);
+    assert!(done.iter().all(|it| !it.contains("G/1")), "{done:?}");
+}
+
+#[test]
+fn an_entry_means_a_member_whose_delete_ends_before_its_group_is_opened() {
+    let app = |v: u32, count: u32, more| {
+        let mut group = group_of(count, thing(), more);
+        group["depends_on"] = "U".into();
+        spec(json!({"G": group, "U": {"v": v}}))
+    };
+    let without_first = |v| app(v, 1, removing(json!(["G/0-1"])));
+    let mut world = World::created(app(1, 2, json!({})));
+    world.update(without_first(1)).run_holding("delete G/0-1");
+    world.roll_back().update(without_first(2));
+    assert_eq!(world.run(), ["delete G/0-1", "update U-1"]);
+    assert_eq!(world.phase(), Phase::UPDATE_COMPLETE);
+}

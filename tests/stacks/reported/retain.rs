@@ -267,3 +267,36 @@ fn a_rollback_gives_its_templates_retain_to_the_objects_that_it_spares_and_to_no
         assert_eq!(world.alive(), Vec::from_iter(is_older.then_some("A-1")));
     }
 }
+
+#[test]
+fn a_rollback_gives_the_retain_under_an_owner_that_is_off_to_objects_made_since() {
+    let mut world = World::created(owner(false, "Retain"));
+    let app = json!({"C": {"type": "c.yaml"}, "X": {"depends_on": "C"}});
+    let app = || spec(app.clone()).file("c.yaml", volume("Delete"));
+    world.update(app()).run_failing("create X-1");
+    world.update(app()).run_failing("create X-2");
+    world.roll_back().run();
+    world.delete().run();
+    assert_eq!(
+        (world.phase(), world.alive()),
+        (Phase::DELETE_COMPLETE, vec!["C/A-1"])
+    );
+}
+
+#[test]
+fn a_policy_reads_attributes_inside_an_owner_whose_create_never_ended() {
+    let member = child(json!({
+        "A": {"v": "Delete"},
+        "C": {"type": "c.yaml", "p": out_of("A")},
+        "X": {"depends_on": "C"},
+    }));
+    let app = spec(json!({"M": {"type": "member.yaml"}})).file("member.yaml", member);
+    let app = app.file("c.yaml", volume(given_policy()));
+    let mut world = World::creating(app.clone());
+    world.run_failing("create M/X-1");
+    world.update(app).cancel().delete().run();
+    assert_eq!(
+        (world.phase(), world.alive()),
+        (Phase::DELETE_COMPLETE, vec![])
+    );
+}

@@ -167,3 +167,15 @@ fn members_whose_drift_checks_are_in_flight_are_still_updated_in_batches() {
             .eq(["update G/0-1"])
     );
 }
+
+#[test]
+fn members_that_an_earlier_request_is_changing_still_go_in_batches() {
+    let mut world = World::created(rolling(1, json!({"max_batch_size": 1, "pause_time": 30})));
+    world
+        .update(rolling(2, json!({"max_batch_size": 2})))
+        .claim(9);
+    let done = world.roll_back().run();
+    assert_eq!(done, ["update G/0-1", "update G/1-1", "update G/0-1"]);
+    world.wait(30);
+    assert_eq!(world.run(), ["update G/1-1"]);
+}

@@ -40,9 +40,8 @@ fn remember_member_id(tx: &mut Transaction<'_>, record: &Resource) -> Result<(),
     let Some(group) = record.group(tx).and_then(|id| tx.peek::<NestedStack>(&id)) else {
         return Ok(());
     };
-    let (is_removed, group) = (group.removals().names.contains(record.name()), group.owner);
-    let is_successor = |new: &Row<Resource>| new.notes.owner == Some(group);
-    if !is_removed && !Resource::named(tx, record.stack, &record.name).any(is_successor) {
+    let (is_kept, group) = (group.keeps_name_of(tx, record), group.owner);
+    if !is_kept {
         return (tx.erase::<MemberIds>(&(group, record.name().into()))).map(drop);
     }
 

@@ -23,14 +23,9 @@ impl Traversal<'_, '_> {
         let due = owner.inside(self.tx).filter(|member| self.is_due(member));
         self.make_pending(due.cloned().collect());
         let view = &**self.tx;
-        // A rolling update holds back only the members that exist. It first waits for those that an earlier
-        // request is still changing.
+        // A rolling update holds back only the members that exist.
         let is_held_back = |member: &Member| {
-            let record = member.record(view);
-            let mut records = Resource::named(view, member.stack, member.name())
-                .chain(Resource::under(view, member.stack, member.name()));
-            !records.any(is_changing)
-                && (is_new || record.is_some_and(|record| record.state != Phase::INIT_COMPLETE))
+            is_new || (member.record(view)).is_some_and(|it| it.state != Phase::INIT_COMPLETE)
         };
         let (mut running, mut last, mut ready) = (0, None, Vec::new());
         for member in owner.inside(view).filter(|member| self.is_pending(member)) {
@@ -46,11 +41,10 @@ impl Traversal<'_, '_> {
         let owed = pause_owed.filter(|_| pace.is_some_and(|pace| !pace.pause.is_zero()));
         let beneath =
             Resource::under(view, owner.stack, owner.name()).take_while(|_| owed.is_some());
-        let objects = Vec::from_iter(beneath.filter(|record| record.notes.kind == Kind::Host));
         let states = [Phase::CREATE_COMPLETE, Phase::UPDATE_COMPLETE];
-        let written = (objects.iter()).filter(|record| states.contains(&record.state));
+        let written =
+            beneath.filter(|it| it.notes.kind == Kind::Host && states.contains(&it.state));
         let batches = pace.zip(last).map(|(pace, last)| Batches {
-            has_acted: objects.iter().copied().any(is_changing),
             owed_since: written.map(|record| record.updated_at).max().max(owed),
             group: self.member(owner.name()).and_then(|owner| owner.serving),
             size: pace.size,
@@ -83,6 +77,8 @@ impl Traversal<'_, '_> {
                 return Ok(Step::Waiting);
             }
             (inside.running, *batches) = (batch.len(), after);
+            batches.has_acted =
+                !after.pause_time.is_zero() && batch.iter().any(|it| is_changing(self.tx, it));
             self.ready.extend(batch);
         }
         self.notes_mut(owner.name()).inside = Some(inside).filter(|inside| inside.running > 0);
@@ -133,25 +129,34 @@ impl Traversal<'_, '_> {
     }
 }
 
-fn is_changing(record: &Row<Resource>) -> bool {
-    record.is_busy() && record.state != Phase::CHECK_IN_PROGRESS
+/// Whether an earlier request is still changing a member, or anything inside it.
+fn is_changing(view: &View, member: &Member) -> bool {
+    let mut records = Resource::named(view, member.stack, member.name()).chain(Resource::under(
+        view,
+        member.stack,
+        member.name(),
+    ));
+    records.any(|record| record.is_busy() && record.state != Phase::CHECK_IN_PROGRESS)
 }
 
 /// Whether a member, or anything inside it, has no object that is known to work.
 fn is_out_of_service(view: &View, member: &Row<Member>) -> bool {
     let mut members = member.under(view).chain([member]);
-    members.any(|member| {
-        let record = member.record(view);
-        let object = record.and_then(|record| Object::get(view, record.object()));
-        record.zip(object).is_none_or(|(record, object)| {
-            let has_failed = record.state.progress == Progress::Failed
-                && record.state.operation != Operation::Check;
-            // An owner fails with its request, so only what is inside tells how it is.
-            record.marked_for_replacement
-                || (object.is_hosts()
-                    && (has_failed || !record.is_healthy() || object.presence != Presence::Present))
+    is_changing(view, member)
+        || members.any(|member| {
+            let record = member.record(view);
+            let object = record.and_then(|record| Object::get(view, record.object()));
+            record.zip(object).is_none_or(|(record, object)| {
+                let has_failed = record.state.progress == Progress::Failed
+                    && record.state.operation != Operation::Check;
+                // An owner fails with its request, so only what is inside tells how it is.
+                record.marked_for_replacement
+                    || (object.is_hosts()
+                        && (has_failed
+                            || !record.is_healthy()
+                            || object.presence != Presence::Present))
+            })
         })
-    })
 }
 
 /// Starts the batch that has waited for a pause. `subject` is the id of the group's record.

@@ -14,7 +14,12 @@ use crate::store::{Record, View};
 pub(super) fn roll_of(view: &View, group: &NestedStack) -> Roll {
     let mut members = Roll::new();
     let mut add = |id: &str, to: &str| _ = members.entry(id.into()).or_default().insert(to.into());
-    for record in view.lookup(Resource::LIVE_BY_OWNER, &group.owner) {
+    let owner = view.peek::<Resource>(&group.owner);
+    let beneath = owner
+        .iter()
+        .flat_map(|it| Resource::under(view, it.stack, &it.name));
+    let own = beneath.filter(|record| record.notes.owner == Some(group.owner));
+    for record in own.filter(|record| record.is_live() || group.keeps_name_of(view, record)) {
         add(record.name(), record.name());
         let stored = InService::new(view, group.root, Some(record));
         let Some(object) = Object::get(view, record.object()) else {
@@ -34,13 +39,14 @@ pub(super) fn roll_of(view: &View, group: &NestedStack) -> Roll {
 }
 
 impl Traversal<'_, '_> {
-    /// Makes for good the removals of a template that was reached, now that no rollback can undo it.
+    /// Makes for good the removals of a template that was reached, now that no rollback can undo it. A group
+    /// that the template lacks keeps its proposal, so that the entries in that stay bound.
     pub(crate) fn commit_removals(&mut self) -> Result<(), Error> {
         let groups = self.tx.lookup(NestedStack::PROPOSING, &self.stack.id);
         for mut group in Vec::from_iter(groups.map(|group| NestedStack::clone(group))) {
             let owner = self.tx.peek::<Resource>(&group.owner);
             let is_in_template = owner.is_some_and(|owner| owner.is_serving(self.tx));
-            if let Some(proposed) = group.proposed.take().filter(|_| is_in_template) {
+            if let Some(proposed) = group.proposed.take_if(|_| is_in_template) {
                 // A name that is free again starts without the ids of its old member.
                 for name in group.removed.names.difference(&proposed.names) {
                     self.tx.erase::<MemberIds>(&(group.owner, name.clone()))?;

@@ -28,7 +28,7 @@ impl Traversal<'_, '_> {
         };
         let limits = view.setting::<StackLimits>();
         let budget = Budget::new(limits.template_bytes);
-        let stored = InService::new(view, stack, None);
+        let stored = InService::new(view, stack, None).or_stored();
         let mut walk = Walk {
             view,
             stack,

@@ -12,7 +12,7 @@ use crate::stack::converge::traversal::Traversal;
 use crate::stack::data::Data;
 use crate::stack::model::WithheldReason;
 use crate::stack::template::{
-    Bound, Budget, Cover, History, Identity, Kind, Purpose, Scope, Stored, owner_of,
+    Bound, Budget, Cover, History, Identity, Kind, Purpose, Scope, Stored,
 };
 use crate::stack::{
     Operation, Phase, Progress, Resource, StackId, StackLimits, StackSpec, Template, TemplateError,
@@ -188,8 +188,8 @@ struct Root<'a> {
 }
 
 impl Root<'_> {
-    /// The covers of the stored owners that a template switches off or maps to nothing. Nothing else of
-    /// those is stored with the template.
+    /// The covers of the resources that a template switches off or maps to nothing. Nothing else of those
+    /// is stored with the template, and a rollback to it may find objects that a later request made in them.
     fn dormant(
         &self,
         template: &Template,
@@ -204,11 +204,13 @@ impl Root<'_> {
             (bound.definitions.get(place.ok()?)).filter(|definition| definition.kind != Kind::None)
         };
         let mut stored = Stored::default();
-        for record in Resource::in_tree(self.view, self.stack) {
-            let is_root_owner = record.notes.kind.is_owner() && owner_of(&record.name).is_none();
-            if is_root_owner && record.is_live() && defined(&record.name).is_none() {
-                stored.add(self.view, record);
-            }
+        for (name, written) in template
+            .written_types()
+            .filter(|(name, _)| defined(name).is_none())
+        {
+            stored.owners.insert(name.clone(), written);
+            Resource::named(self.view, self.stack, &name).for_each(|it| stored.add(self.view, it));
+            stored.names.insert(name);
         }
         let scope = Scope {
             purpose: Purpose::Policies,

@@ -23,21 +23,31 @@ pub(super) struct Outcome<'a> {
     pub(super) observed: &'a Observed,
 }
 
+/// How the uses of a stack's leftovers may differ from those that the preview has followed.
+#[derive(Clone, Copy)]
+struct Doubts {
+    /// An object may turn out to be spared or adopted, and would then keep what it uses.
+    may_stay: bool,
+    /// A member was passed over, or an object that stays may yet serve its name. Either would give up its uses.
+    may_go: bool,
+}
+
 impl Outcome<'_> {
     /// One entry for each member and each other record, by path.
     pub(super) fn entries(&self) -> Vec<PreviewEntry> {
         let (stack, mut users) = (self.request.stack, Users::new(self.after));
         let records = Resource::in_tree(self.before, stack);
-        let leftovers = records.filter(|record| {
+        let leftovers = Vec::from_iter(records.filter(|record| {
             record.is_live()
                 && record.state != Phase::INIT_COMPLETE
                 && !record.is_serving(self.after)
-        });
+        }));
+        let doubts = self.doubts(&leftovers);
         let mut others = BTreeMap::<ResourceId, _>::new();
         // The most certain change beneath each owner.
         let mut inside = BTreeMap::<&str, Effect>::new();
         for record in leftovers {
-            let verdict = self.of_leftover(record, &mut users);
+            let verdict = self.of_leftover(record, doubts, &mut users);
             note_change(&mut inside, &record.name, verdict.0);
             others.insert(record.id, (record, verdict));
         }
@@ -78,6 +88,24 @@ impl Outcome<'_> {
         }
         entries.sort_by(|a, b| a.name.split('/').cmp(b.name.split('/')));
         entries
+    }
+
+    fn doubts(&self, leftovers: &[&Row<Resource>]) -> Doubts {
+        let now = || {
+            leftovers
+                .iter()
+                .filter_map(|old| self.after.peek::<Resource>(&old.id))
+        };
+        let is_adopted = |it: &Row<Object>| gate::adopter(self.after, it).is_some();
+        let has_skipped = !self.rehearsal.unreadable.is_empty();
+        Doubts {
+            may_stay: (has_skipped && self.request.is_rollback())
+                || now().any(|it| {
+                    it.reason == ASSUMED && Object::of(self.after, &it.id).is_some_and(is_adopted)
+                }),
+            may_go: has_skipped
+                || now().any(|it| it.is_live() && self.observed.verdicts.contains_key(&it.name)),
+        }
     }
 
     fn type_of(&self, member: &Member) -> SmolStr {
@@ -179,13 +207,13 @@ impl Outcome<'_> {
         (Some(old), (Effect::Replace, why))
     }
 
-    fn of_leftover(&self, record: &Resource, users: &mut Users<'_>) -> Verdict {
+    fn of_leftover(&self, record: &Resource, doubts: Doubts, users: &mut Users<'_>) -> Verdict {
         if let Some(owner) = self.unforeseeable_owner(&record.name) {
             return (Effect::Unknown, depends_on(owner));
         }
         let now = self.after.peek::<Resource>(&record.id);
         if let Some(held) = now.filter(|now| now.is_live()) {
-            return self.of_held(held, users);
+            return self.of_held(held, doubts, users);
         }
         let why = match Member::of(self.after, record.stack, &record.name) {
             _ if record.state == Phase::DELETE_IN_PROGRESS && record.is_busy() => {
@@ -203,32 +231,28 @@ impl Outcome<'_> {
                 (Effect::Unknown, "its deletion_policy is not known yet")
             }
             ASSUMED => (Effect::Retain, "its deletion_policy cannot be evaluated"),
-            RETAINED => (Effect::Retain, why),
+
             TAKEN_OVER if object.is_some_and(|object| object.presence != Presence::Gone) => {
                 match Resource::of_object(self.after, record.object()).any(is_doubted) {
                     true => (Effect::Unknown, TAKEN_OVER),
                     false => (Effect::Retain, TAKEN_OVER),
                 }
             }
-            // An object that the rollback turns out to spare would keep what it uses.
-            _ if self.request.is_rollback()
-                && !self.rehearsal.unreadable.is_empty()
-                && !record.is_busy() =>
-            {
+            _ if doubts.may_stay && !record.is_busy() => {
                 (Effect::Unknown, "an object that stays may use it")
             }
+            RETAINED => (Effect::Retain, why),
             _ => (Effect::Delete, why),
         };
         (effect, why.into())
     }
 
-    fn of_held(&self, record: &Row<Resource>, users: &mut Users<'_>) -> Verdict {
+    fn of_held(&self, record: &Row<Resource>, doubts: Doubts, users: &mut Users<'_>) -> Verdict {
         let view = self.after;
-
-        // A member that was passed over still has its old uses.
-        let kept = match self.rehearsal.unreadable.is_empty() {
-            true => Effect::Keep,
-            false => Effect::Unknown,
+        let kept = if doubts.may_go {
+            Effect::Unknown
+        } else {
+            Effect::Keep
         };
         match gate::fate(view, self.request, record) {
             Fate::Hold(Hold::Spared) => {

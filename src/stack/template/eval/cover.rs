@@ -46,6 +46,12 @@ impl History for Stored {
 }
 
 impl Template {
+    /// The name of each resource, with its type before the registry.
+    pub(crate) fn written_types(&self) -> impl Iterator<Item = (SmolStr, SmolStr)> {
+        (self.resources.iter())
+            .map(|(name, spec)| (name.into(), spec.resource_type.as_str().into()))
+    }
+
     /// `given` is a map of the parameters' values.
     pub(crate) fn covers(
         &self,
