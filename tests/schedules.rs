@@ -162,7 +162,10 @@ fn waiting_for_a_revision_ends_when_it_is_committed() {
     explore(|| {
         let state = state();
         let writer = count_to(2, &state);
-        assert_eq!(state.wait_for(Revision::new(2)).revision().get(), 2);
+        assert_eq!(
+            state.wait_for(Revision::new(2)).unwrap().revision().get(),
+            2
+        );
         writer.join().unwrap();
     });
 }

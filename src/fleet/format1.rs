@@ -15,7 +15,7 @@ use super::relation::{
 };
 use super::{Agent, Application, Hook, HookKind, Machine, MachineId, RelationId, Unit, UnitId};
 use crate::Error;
-use crate::store::{Index, Indexes, Record, Row, View};
+use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 use crate::text::bounded;
 
 /// A remote unit as one unit saw it. There was one for each pair.
@@ -211,4 +211,22 @@ fn convert_settings(tx: &mut Cascade<'_, '_>) -> Result<(), Error> {
         }
     }
     Ok(())
+}
+
+/// The times that this layer's rows tell of as past. In formats 1 and 2, the state's time starts at the latest.
+pub(crate) fn past_times(view: &View) -> impl Iterator<Item = Timestamp> {
+    let machines = view.rows::<Machine>().flat_map(|machine| {
+        let statuses = [machine.status().since(), machine.instance_status().since()];
+        statuses.into_iter().chain(machine.life_since)
+    });
+    let units = view.rows::<Unit>().flat_map(|unit| {
+        let statuses = [unit.agent_status().since(), unit.workload_status().since()];
+        statuses.into_iter().chain(unit.life_since)
+    });
+    (machines.chain(units))
+        .chain(
+            view.rows::<Application>()
+                .map(|application| application.added_at),
+        )
+        .chain(view.rows::<Hook>().filter_map(|hook| hook.since))
 }

@@ -45,6 +45,7 @@ pub use relation::{Relation, RelationId, Settings};
 pub use report::{ApplicationEntry, MachineEntry, ModelStatus, RelationEntry, UnitEntry};
 pub use status::{AgentStatus, InstanceStatus, MachineStatus, Status, WorkloadStatus};
 
+pub(crate) use format1::past_times;
 pub(crate) use hook::{Agent, HOOKS, HookRetries};
 pub(crate) use invariants::audit;
 

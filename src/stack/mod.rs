@@ -37,6 +37,7 @@ pub(crate) use converge::{TIMEOUT, end_pause, time_out};
 pub(crate) use id::{ObjectId, TemplateId};
 pub(crate) use invariants::audit;
 pub(crate) use model::node::PAUSE;
+pub(crate) use upgrade::past_times;
 
 pub(crate) fn register(schema: &mut impl crate::store::Registry) {
     data::register(schema);

@@ -2,16 +2,19 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::expiry::SCHEDULE;
 use super::handle::{Shared, State};
+use super::history::FENCES;
 use super::reactions::Reactions;
 use crate::Error;
 use crate::store::{
-    ChangeSet, Key, Options, Outbox, OutboxLimits, Packing, Published, Record, Registry, Schema,
-    Store, StoreError, Timestamp, Transaction,
+    ChangeSet, Clocks, Key, Options, Outbox, OutboxLimits, Packing, Published, Record, Registry,
+    Schema, Store, StoreError, TimeRecord, Timestamp, Transaction,
 };
 use crate::watch::{Catalog, Change, Hub, LogLimits};
 use crate::work::{Deadline, Declared, Queue, React};
@@ -30,6 +33,7 @@ pub struct StateBuilder {
     pub(super) schema: Schema,
     catalog: Catalog,
     options: Options,
+    clocks: Clocks,
     log: LogLimits,
     outbox: OutboxLimits,
     work: Declared,
@@ -71,13 +75,15 @@ impl StateBuilder {
         let mut builder = Self {
             schema: Schema::default(),
             catalog: Catalog::default(),
-            options: Options::new(Arc::new(Timestamp::now)),
+            options: Options::default(),
+            clocks: Clocks::system(),
             log: LogLimits::default(),
             outbox: OutboxLimits::default(),
             work: Declared::default(),
             reactions: Reactions::default(),
         };
         let tables = &mut BuiltIn(&mut builder);
+        tables.register::<TimeRecord>();
         crate::work::register(tables);
         #[cfg(feature = "fleet")]
         crate::fleet::register(tables);
@@ -129,9 +135,26 @@ impl StateBuilder {
         self
     }
 
-    /// Replaces the system clock. A transaction reads it at most once.
+    /// Replaces the system's wall clock, which gives the time of day.
+    ///
+    /// Without a [`steady_clock`](Self::steady_clock) it also measures lengths, so it must not step: a step
+    /// forward then counts as time that has passed, and a step back as none.
     pub fn clock(mut self, clock: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
-        self.options.clock = Arc::new(move || clock().min(Timestamp::LATEST_READING));
+        self.clocks.wall = Some(Arc::new(clock));
+        self
+    }
+
+    /// Replaces the system's monotonic clock, on which leases, backoffs and timeouts are
+    /// [counted](crate::work#time). It gives the time since any origin, and never goes back.
+    pub fn steady_clock(mut self, clock: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
+        self.clocks.steady = Some(Arc::new(clock));
+        self
+    }
+
+    /// Lets leases, timeouts and deadlines run on while the host is down, as backoffs do. It is for a host that
+    /// lives only for moments, such as a command line, in which they would otherwise never end.
+    pub fn count_downtime(mut self) -> Self {
+        self.clocks.counts_downtime = true;
         self
     }
 
@@ -234,7 +257,9 @@ impl StateBuilder {
         self.schema.set(self.work);
         self.schema.set(Arc::new(self.reactions));
         self.schema.set(React(|tx| tx.react()));
-        self.schema.set(Arc::clone(&self.options.clock));
+        self.schema.set(self.clocks);
+        self.schema.set(SCHEDULE);
+        self.schema.set(FENCES);
         let published = Arc::new(Published::new(self.schema));
         let hub = Arc::new(Hub::new(Arc::clone(&published), self.catalog, self.log));
         let store = Store::new(published, hub.clone(), self.options);

@@ -1,15 +1,18 @@
 //! Acting on the deadlines of every layer.
 
 use crate::Error;
-use crate::store::{Record, Timestamp, Transaction, View};
-use crate::work::{AFTER_REFUSAL, Due, Period, QueueKind, Tally, WorkError};
+use crate::store::{Moment, Record, Row, Schedule, Timestamp, Transaction, View};
+use crate::work::{self, AFTER_REFUSAL, Due, QueueKind, QueueName, Tally, WorkError};
 
-const QUEUE: &str = QueueKind::Host.due();
-const DEADLINES: &str = QueueKind::Deadlines.due();
+pub(super) const SCHEDULE: Schedule = Schedule {
+    is_pending: View::has_dues,
+    latest_past_time,
+};
 
 impl Transaction<'_> {
     /// Acts on every deadline that has come: leases and backoffs end, overdue stacks fail, and
-    /// [your own](crate::work::Deadline) are handled. Returns how many there were.
+    /// [your own](crate::work::Deadline) are handled. Returns how many there were. While anything is
+    /// pending, it also [records the time](Self::record_time) every two minutes.
     ///
     /// A [`Timer`](crate::Timer) calls it whenever it is needed.
     ///
@@ -22,82 +25,78 @@ impl Transaction<'_> {
             return Err(WorkError::NestedExpire.into());
         }
         self.atomically(|tx| {
-            tx.follow_clock()?;
-            let (now, mut expired) = (tx.now(), 0);
-            let first = |view: &View| {
-                Due::by(view, now)
-                    .find(|due| due.kind != DEADLINES)
-                    .cloned()
-            };
-            while let Some(due) = first(tx) {
-                tx.erase::<Due>(&due.key())?;
-                expired += tx.act_on(&due)?;
+            let (now, mut expired) = (tx.time(), 0);
+            for (time, queue) in Tally::overdue(tx, now) {
+                expired += tx.expire_dues(now, Some(time))? + tx.expire_queue(&queue)?;
             }
-            Ok(expired + tx.handle_deadlines()?)
+            expired += tx.expire_dues(now, None)? + tx.handle_deadlines()?;
+            if tx.is_time_to_record(now) {
+                tx.record_time()?;
+            }
+            Ok(expired)
         })
     }
 
-    fn act_or_defer(
-        &mut self,
-        due: &Due,
-        act: impl FnOnce(&mut Self) -> Result<(), Error>,
-    ) -> Result<usize, Error> {
-        if !self.try_expiring(act)? {
-            let period = Period::new(self.now(), AFTER_REFUSAL);
-            self.set_due(&due.kind, &due.subject, Some(period))?;
-        }
-        Ok(1)
+    /// Stores how far the [state's own time](crate::work#time) has got. Call it as a host closes, so that
+    /// its next run has no wait to repeat. It writes nothing unless a lease, a backoff or a deadline is running.
+    ///
+    /// # Errors
+    ///
+    /// None are expected.
+    pub fn record_time(&mut self) -> Result<(), Error> {
+        Ok(self.store_time()?)
     }
 
-    fn act_on(&mut self, due: &Due) -> Result<usize, Error> {
-        let Due { kind, subject, .. } = due;
-        let is_attempts = |name: &str| kind == QueueKind::Attempts.due() && subject == name;
-        match kind.as_str() {
-            QUEUE => self.expire_in_queue(subject),
-            #[cfg(feature = "fleet")]
-            crate::fleet::Lease::DEADLINE => self.act_or_defer(due, |tx| tx.expire_lease(subject)),
-            #[cfg(feature = "fleet")]
-            _ if is_attempts(crate::fleet::HOOKS.name) => self.expire_hooks(),
-            #[cfg(feature = "stack")]
-            crate::stack::TIMEOUT => {
-                self.act_or_defer(due, |tx| crate::stack::time_out(tx, subject))
+    /// Acts on the deadlines that have a row each, in their order, as far as any time of day that is given.
+    fn expire_dues(&mut self, now: Moment, until: Option<Timestamp>) -> Result<usize, Error> {
+        let time = |due: &Row<Due>| now.time_of_day(due.end);
+        let first = |view: &View| {
+            let over = Due::firsts(view).filter(|due| now.has_reached(due.end));
+            let first = over.min_by_key(|due| time(due)).cloned();
+            first.filter(|due| until.is_none_or(|until| time(due) <= until))
+        };
+        let mut expired = 0;
+        while let Some(due) = first(self) {
+            self.erase::<Due>(&due.key())?;
+            if !self.try_expiring(|tx| tx.act_on(&due))? {
+                let mut retry = Due::clone(&due);
+                (retry.end, retry.is_retry) = (self.after_living(AFTER_REFUSAL), true);
+                self.write(retry)?;
             }
+            expired += 1;
+        }
+        Ok(expired)
+    }
+
+    fn act_on(&mut self, due: &Due) -> Result<(), Error> {
+        match due.kind.as_str() {
+            #[cfg(feature = "fleet")]
+            crate::fleet::Lease::DEADLINE => self.expire_lease(&due.subject),
             #[cfg(feature = "stack")]
-            crate::stack::PAUSE => {
-                self.act_or_defer(due, |tx| crate::stack::end_pause(tx, subject))
-            }
+            crate::stack::TIMEOUT => crate::stack::time_out(self, &due.subject),
             #[cfg(feature = "stack")]
-            _ if is_attempts(crate::stack::ACTIONS.name) => self.expire_actions(),
+            crate::stack::PAUSE => crate::stack::end_pause(self, &due.subject),
+            _ => Ok(()),
+        }
+    }
+
+    fn expire_queue(&mut self, (kind, name): &QueueName) -> Result<usize, Error> {
+        match kind {
+            QueueKind::Host => self.expire_in_queue(name),
+            #[cfg(feature = "fleet")]
+            QueueKind::Attempts if name == crate::fleet::HOOKS.name => self.expire_hooks(),
+            #[cfg(feature = "stack")]
+            QueueKind::Attempts if name == crate::stack::ACTIONS.name => self.expire_actions(),
             _ => Ok(0),
         }
     }
-
-    /// Starts again each period that a clock which was set back would stretch.
-    fn follow_clock(&mut self) -> Result<(), Error> {
-        let suspects = Due::started_after(self, self.earliest_set_back());
-        let periods = suspects.map(|due| (due.clone(), Due::period(due, self)));
-        let moved: Vec<_> = periods
-            .filter(|(due, period)| period.until != due.at)
-            .collect();
-        for (due, period) in &moved {
-            self.set_due(&due.kind, &due.subject, Some(*period))?;
-            #[cfg(feature = "fleet")]
-            if due.kind == crate::fleet::Lease::DEADLINE {
-                self.move_lease(&due.subject, period.until)?;
-            }
-        }
-        if !self.follow_clock_in_queues()? && moved.is_empty() {
-            self.forget_set_back();
-        }
-        Ok(())
-    }
 }
 
-impl View {
-    /// Whether `expire` has anything to do, counting a clock that has gone back.
-    pub(super) fn needs_expiring(&self, now: Timestamp) -> bool {
-        self.next_deadline().is_some_and(|due| due <= now)
-            || Due::started_after(self, now).next().is_some()
-            || Tally::any_started_after(self, now)
-    }
+fn latest_past_time(view: &View) -> Timestamp {
+    let times = work::past_times(view);
+    #[cfg(feature = "fleet")]
+    let times = times.chain(crate::fleet::past_times(view));
+    #[cfg(feature = "stack")]
+    let times = times.chain(crate::stack::past_times(view));
+    times.max().unwrap_or_default()
 }

@@ -8,8 +8,8 @@ use std::{fmt, future};
 use super::Ticket;
 use crate::Error;
 use crate::store::{
-    ChangeSet, EncodingError, Published, Recovery, Revision, Snapshot, Store, StoreError,
-    StoredRow, Timestamp, Transaction,
+    ChangeSet, EncodingError, Published, Revision, Snapshot, Store, StoreError, StoredRow,
+    Timestamp, Transaction,
 };
 use crate::watch::Hub;
 
@@ -50,7 +50,7 @@ impl State {
     /// Another state that starts as this one's [snapshot](Self::snapshot), for trying things out. It takes
     /// constant time, since they share their rows until either writes, and waits for no transaction.
     ///
-    /// It has the same tables, queues, callbacks and limits, and reads the same clock. It has no journal,
+    /// It has the same tables, queues, callbacks and limits, and its time goes on from this one's. It has no journal,
     /// outbox or watcher, and is no replica. Counters go on from the same number in both, but its labels and
     /// the ids of its actions, hooks and claims are its own. Its rows still name the real world, so do not
     /// carry out its actions, hooks or plans there.
@@ -71,10 +71,11 @@ impl State {
         Self(Arc::new(Shared { store, hub }))
     }
 
-    /// The time on the state's [clock](crate::StateBuilder::clock), which its deadlines go by.
+    /// The time of day on the state's [clock](crate::StateBuilder::clock). The ends of leases and deadlines
+    /// are shown on that clock too.
     #[must_use]
     pub fn now(&self) -> Timestamp {
-        self.0.store.now()
+        self.snapshot().read_time().wall
     }
 
     /// Runs `work` as one transaction, and commits it if it succeeds. If it fails or panics, the
@@ -119,13 +120,12 @@ impl State {
     }
 
     /// [`transact`](Self::transact) on any async runtime. It waits for other writers, for room in
-    /// the [outbox](crate::store::Outbox) and for its confirmation without holding up a thread. So
-    /// that threads cannot starve it, after losing eight turns to them it blocks for the transactions
-    /// that are ahead of it, though never for the outbox.
+    /// the [outbox](crate::store::Outbox) and for its confirmation without holding up a thread. It never
+    /// blocks, and busy threads cannot starve it.
     ///
-    /// `work` runs within one poll. Dropping the future before that poll runs nothing, and dropping
-    /// it afterwards does not undo the transaction. One that is kept but no longer polled keeps its
-    /// place in a full outbox, as with any fair semaphore.
+    /// `work` runs within one poll. Dropping the future before that poll runs nothing. Dropping it afterwards
+    /// does not undo the transaction, but releases the keys, actions and hooks which that claimed. One that is
+    /// kept and no longer polled loses its turn after a moment.
     ///
     /// # Errors
     ///
@@ -149,7 +149,9 @@ impl State {
         let (mut opening, mut work) = (self.0.store.opening(), Some(work));
         let ticket = future::poll_fn(move |context| {
             let tx = ready!(opening.poll(context.waker()))?;
-            (work.take()).map_or(Poll::Pending, |work| Poll::Ready(Ok(Ticket::run(tx, work))))
+            (work.take()).map_or(Poll::Pending, |work| {
+                Poll::Ready(Ok(Ticket::run(tx, work).detached(self)))
+            })
         });
         let ticket: Result<_, StoreError> = ticket.await;
         ticket.map_err(Error::from)?.await
@@ -168,7 +170,7 @@ impl State {
         &self,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Error>,
     ) -> Result<Ticket<T>, Error> {
-        Ok(Ticket::run(self.0.store.begin_unless_full()?, work))
+        Ok(Ticket::run(self.0.store.begin_unless_full()?, work).detached(self))
     }
 
     /// Opens a transaction, first waiting for any that another thread has open, and for room in
@@ -176,7 +178,8 @@ impl State {
     ///
     /// # Errors
     ///
-    /// [`Nested`](crate::StoreError::Nested) if this thread has one open, and
+    /// [`Nested`](crate::StoreError::Nested) if this thread has one open,
+    /// [`HoldsBatch`](crate::StoreError::HoldsBatch) if it has a batch that the transaction would wait for, and
     /// [`Halted`](crate::StoreError::Halted) after a journal or a batch has failed.
     pub fn begin(&self) -> Result<Transaction<'_>, Error> {
         Ok(self.0.store.begin()?)
@@ -226,31 +229,6 @@ impl State {
     /// and those of [`begin`](Self::begin). The state then stays as it was.
     pub fn apply(&self, changes: &ChangeSet) -> Result<Revision, Error> {
         Ok(self.0.store.apply(changes)?)
-    }
-
-    /// Replaces everything with an [image](Snapshot::write_image), exactly: rows, revisions,
-    /// counters and work in flight. It skips the journal, and sends every watcher a snapshot.
-    ///
-    /// # Errors
-    ///
-    /// An [`EncodingError`](crate::EncodingError) that says what is wrong with the image,
-    /// [`NotUnique`](crate::StoreError::NotUnique) if its rows break an index,
-    /// [`SkipsJournal`](crate::StoreError::SkipsJournal) as for `apply`, and those of
-    /// [`begin`](Self::begin). The state then stays as it was.
-    pub fn restore(&self, mut image: impl Read) -> Result<Revision, Error> {
-        Ok(self.0.store.restore(&mut image)?)
-    }
-
-    /// Replaces everything with an image and the commits that follow it in a journal. Call it
-    /// once, on starting. The journal may begin before the image, and may have a torn tail. If it
-    /// goes back to the first commit, the image may be [empty](std::io::empty).
-    ///
-    /// # Errors
-    ///
-    /// A [`RecoveryError`](crate::store::RecoveryError) if either is damaged or they do not belong
-    /// together, and those of [`restore`](Self::restore). The state then stays as it was.
-    pub fn recover(&self, mut image: impl Read, mut journal: impl Read) -> Result<Recovery, Error> {
-        Ok(self.0.store.recover(&mut image, &mut journal)??)
     }
 
     /// The rows in an image or a journal, one by one, for a tool that prints them. Nothing is

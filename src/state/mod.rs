@@ -5,6 +5,7 @@ mod expiry;
 #[cfg(feature = "fleet")]
 mod fleet_watchers;
 mod handle;
+mod history;
 mod invariants;
 mod reactions;
 #[cfg(feature = "stack")]
@@ -12,6 +13,8 @@ mod stack_watchers;
 mod stats;
 mod ticket;
 mod timer;
+mod unreceived;
+mod waiting;
 mod watching;
 
 pub use builder::StateBuilder;

@@ -1,18 +1,25 @@
 //! The result of a transaction, held back until it is confirmed.
 
-use std::fmt;
 use std::pin::Pin;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
+use std::{fmt, mem};
 
+use super::State;
+use super::handle::Shared;
+use super::unreceived::Unreceived;
 use crate::Error;
-use crate::store::{Confirmation, Revision, StoreError, Transaction};
+use crate::store::{
+    Confirmation, Custody, Release, Revision, StoreError, Transaction, unless_held,
+};
 use crate::sync::{Parker, Timeout};
 
 /// Gives the result of a transaction that was [staged](crate::State::stage), once all that it wrote
 /// and read is confirmed. [`wait`](Self::wait) for it, or `.await` it.
 ///
-/// Dropping it does not undo the transaction.
+/// Dropping it does not undo the transaction. But nobody then has the keys, actions or hooks which that
+/// claimed, so those are released.
 ///
 /// ```
 /// use orchstate::State;
@@ -32,6 +39,9 @@ pub struct Ticket<T, E = Error> {
     result: Option<Result<T, E>>,
     pub(super) revision: Revision,
     confirmation: Confirmation,
+    releases: Vec<Release>,
+    /// It has one if its caller may put it aside.
+    origin: Option<(Weak<Shared>, Custody)>,
 }
 
 impl<T, E: From<Error>> Ticket<T, E> {
@@ -42,6 +52,7 @@ impl<T, E: From<Error>> Ticket<T, E> {
     ) -> Self {
         let mut revision = tx.revision();
         let result = work(&mut tx).and_then(|value| Ok(tx.react().map(|()| value)?));
+        let mut releases = mem::take(&mut tx.releases);
         let (result, confirmation) = match result {
             Ok(value) => match tx.stage() {
                 (Ok(made), confirmation) => {
@@ -52,11 +63,24 @@ impl<T, E: From<Error>> Ticket<T, E> {
             },
             Err(error) => (Err(error), tx.abort()),
         };
+        if result.is_err() {
+            releases.clear();
+        }
         Self {
             result: Some(result),
             revision,
             confirmation,
+            releases,
+            origin: None,
         }
+    }
+
+    /// The same for a caller that does not block for the result straight away.
+    pub(super) fn detached(mut self, state: &State) -> Self {
+        if !self.releases.is_empty() || !self.is_ready() {
+            self.origin = Some((Arc::downgrade(&state.0), state.0.store.custody()));
+        }
+        self
     }
 
     /// Whether [`wait`](Self::wait) would return at once.
@@ -68,23 +92,34 @@ impl<T, E: From<Error>> Ticket<T, E> {
     /// Blocks until it is ready or `timeout` has passed, and tells whether it is ready.
     #[must_use]
     pub fn is_ready_within(&mut self, timeout: Duration) -> bool {
-        let poll = |context: &mut Context<'_>| self.confirmation.poll(context.waker());
-        (Parker::reusing(None).block_on(Timeout::after(timeout), poll)).is_some()
+        self.wait_until(Timeout::after(timeout)).is_some()
     }
 
     /// Blocks until it is ready, and gives what [`transact`](crate::State::transact) would have.
     ///
     /// # Errors
     ///
-    /// As for `transact`.
+    /// As for `transact`. With [`HoldsBatch`](StoreError::HoldsBatch) the transaction stays staged.
     #[inline]
     pub fn wait(mut self) -> Result<T, E> {
-        let outcome = self.confirmation.wait();
+        let outcome = match self.origin {
+            Some((_, custody)) => unless_held(&mut self, |_| custody.hold(), Self::wait_until)
+                .unwrap_or(Err(StoreError::HoldsBatch)),
+            None => self.confirmation.wait(),
+        };
         self.finish(outcome)
+    }
+
+    fn wait_until(&mut self, timeout: Timeout) -> Option<Result<(), StoreError>> {
+        let block = |confirmation: &mut Confirmation| {
+            Parker::reusing(None).block_on(timeout, |context| confirmation.poll(context.waker()))
+        };
+        (self.confirmation.outcome()).or_else(|| block(&mut self.confirmation))
     }
 
     fn finish(&mut self, outcome: Result<(), StoreError>) -> Result<T, E> {
         outcome.map_err(Error::from)?;
+        self.releases.clear();
         (self.result.take()).unwrap_or_else(|| Err(Error::from(StoreError::TicketUsed).into()))
     }
 }
@@ -105,6 +140,19 @@ impl Transaction<'_> {
         let ticket = Ticket::run(self, |_| Ok::<_, Error>(()));
         let revision = ticket.revision;
         ticket.wait().map(|()| revision)
+    }
+}
+
+impl<T, E> Drop for Ticket<T, E> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some((state, _)) = self.origin.take_if(|_| !self.releases.is_empty()) {
+            Unreceived::release(
+                state,
+                self.confirmation.share(),
+                mem::take(&mut self.releases),
+            );
+        }
     }
 }
 

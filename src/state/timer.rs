@@ -7,10 +7,14 @@ use std::time::Duration;
 
 use super::State;
 use crate::Error;
+
 use crate::watch::{Stopper, WatchError, Watcher};
 
 /// Calls [`expire`](crate::Transaction::expire) at each deadline, and sleeps in between. Give it a
 /// thread or a task of its own. Of replicas, only the leader runs one.
+///
+/// While anything is pending it also records the [state's time](crate::work#time) every two minutes. On the
+/// system's clocks it wakes every second, and if it finds that the process was stopped, that counts as downtime.
 ///
 /// It holds its state, so that is not dropped until it is stopped. It sleeps in real time, so a test
 /// with a clock of its own calls `expire` instead.
@@ -52,8 +56,9 @@ impl Timer {
     /// Those of [`State::transact`] and [`expire`](crate::Transaction::expire), and
     /// [`WatchError::Halted`]. It can be run again after one, as on a replica that leads again.
     pub fn run(&mut self) -> Result<(), Error> {
+        let watch = Watch(&self.state);
         loop {
-            let wait = self.wait();
+            let wait = watch.wait();
             if wait.is_zero() {
                 self.state.transact(|tx| tx.expire())?;
             }
@@ -73,8 +78,9 @@ impl Timer {
         &mut self,
         mut sleep: impl FnMut(Duration) -> F,
     ) -> Result<(), Error> {
+        let watch = Watch(&self.state);
         loop {
-            let wait = self.wait();
+            let wait = watch.wait();
             if wait.is_zero() {
                 self.state.transact_async(|tx| tx.expire()).await?;
             }
@@ -88,17 +94,35 @@ impl Timer {
             }
         }
     }
+}
 
+/// A timer's attention to its state's time, which ends when this is dropped.
+struct Watch<'a>(&'a State);
+
+impl Watch<'_> {
+    /// How long the timer can sleep. It is zero if `expire` has something to do.
     fn wait(&self) -> Duration {
         /// Some runtimes panic on a longer sleep.
         const LONGEST: Duration = Duration::from_secs(24 * 3600);
-        /// No event tells of a clock that was set, or of a machine that was suspended.
+        /// No event tells of a wall clock that has stepped.
         const BETWEEN_READINGS: Duration = Duration::from_secs(10);
-        let (snapshot, now) = (self.state.snapshot(), self.state.now());
-        match snapshot.next_deadline() {
-            _ if snapshot.needs_expiring(now) => Duration::ZERO,
-            due => due.map_or(LONGEST, |due| BETWEEN_READINGS.min(due - now)),
+        let view = self.0.snapshot();
+        let promised = view.attend_time(view.has_dues());
+        if !view.has_dues() {
+            return LONGEST;
         }
+        let now = view.read_time();
+        if !view.keeps_time() || view.is_time_to_record(now) {
+            return Duration::ZERO;
+        }
+        let waits = view.first_ends().map(|end| now.time_until(end));
+        waits.fold(promised.unwrap_or(BETWEEN_READINGS), Duration::min)
+    }
+}
+
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        self.0.snapshot().attend_time(false);
     }
 }
 

@@ -1,15 +1,10 @@
-//! Making watchers, and waiting for a revision.
-
-use std::future;
-
-use std::pin::pin;
-use std::time::Duration;
+//! Making watchers.
 
 use super::State;
 use crate::Error;
-use crate::store::{Index, Key, Record, Revision, Snapshot, StoreError, View};
-use crate::sync::{Timeout, block_on};
-use crate::watch::{Subscription, WatchError, Watcher};
+use crate::store::{Index, Key, Record, StoreError, View};
+
+use crate::watch::{Subscription, Watcher};
 use crate::work::{Declared, Due, Queue, Tally};
 
 impl State {
@@ -102,72 +97,6 @@ impl State {
     /// [`next_deadline`](View::next_deadline) then, and wait on this watcher until that time.
     pub fn watch_deadlines(&self) -> Watcher {
         self.watch_built_in(Subscription::table::<Due>)
-    }
-
-    /// Blocks until the state has reached `revision`, and returns a snapshot at least that new. To
-    /// learn of a halt instead of waiting for good, use [`try_wait_for`](Self::try_wait_for).
-    #[must_use]
-    pub fn wait_for(&self, revision: Revision) -> Snapshot {
-        let mut reached = pin!(self.wait_for_async(revision));
-        block_on(|context| reached.as_mut().poll(context))
-    }
-
-    /// [`wait_for`](Self::wait_for), but gives `None` once `timeout` has passed or the state has
-    /// halted.
-    #[must_use]
-    pub fn wait_for_timeout(&self, revision: Revision, timeout: Duration) -> Option<Snapshot> {
-        let timeout = Timeout::after(timeout);
-        let mut commits = Watcher::new(&self.0.hub, Subscription::commits());
-        loop {
-            commits.recv_until(timeout).ok()??;
-            let reached = self.snapshot_from(revision);
-            // A steady run of commits must not keep the wait going past its time.
-            if reached.is_some() || timeout.remaining() == Some(Duration::ZERO) {
-                return reached;
-            }
-        }
-    }
-
-    /// [`wait_for`](Self::wait_for) on any async runtime. It is cancel-safe.
-    pub async fn wait_for_async(&self, revision: Revision) -> Snapshot {
-        match self.try_wait_for_async(revision).await {
-            Ok(snapshot) => snapshot,
-            Err(_) => future::pending().await,
-        }
-    }
-
-    /// [`wait_for`](Self::wait_for), unless the state halts first.
-    ///
-    /// # Errors
-    ///
-    /// [`WatchError::Halted`] and [`WatchError::InTransaction`].
-    pub fn try_wait_for(&self, revision: Revision) -> Result<Snapshot, WatchError> {
-        let mut commits = Watcher::new(&self.0.hub, Subscription::commits());
-        loop {
-            commits.recv()?;
-            if let Some(snapshot) = self.snapshot_from(revision) {
-                return Ok(snapshot);
-            }
-        }
-    }
-
-    /// [`try_wait_for`](Self::try_wait_for) on any async runtime. It is cancel-safe.
-    ///
-    /// # Errors
-    ///
-    /// [`WatchError::Halted`].
-    pub async fn try_wait_for_async(&self, revision: Revision) -> Result<Snapshot, WatchError> {
-        let mut commits = Watcher::new(&self.0.hub, Subscription::commits());
-        loop {
-            commits.recv_async().await?;
-            if let Some(snapshot) = self.snapshot_from(revision) {
-                return Ok(snapshot);
-            }
-        }
-    }
-
-    fn snapshot_from(&self, revision: Revision) -> Option<Snapshot> {
-        Some(self.snapshot()).filter(|snapshot| snapshot.revision() >= revision)
     }
 
     /// For the ready-made watchers, whose tables and indexes are always declared.

@@ -116,6 +116,10 @@ pub enum StoreError {
     /// This thread already has a transaction open on the state.
     #[error("cannot write: this thread already has a transaction open on the same state")]
     Nested,
+    /// This thread was the last to receive or read a [`Batch`](crate::store::Batch) that is not confirmed, so it
+    /// would wait for itself. Confirm the batch first, or use [`stage`](crate::State::stage).
+    #[error("cannot wait for a commit: this thread holds an unconfirmed batch of the same state")]
+    HoldsBatch,
     /// The state is a replica.
     #[error(
         "cannot commit: a replica takes only change sets, made with `prepare` or an outbox, through `apply`"
@@ -163,8 +167,8 @@ pub enum StoreError {
     #[error("cannot build the state: it can have a journal or an outbox, but not both")]
     JournalAndOutbox,
     /// The state's journal or outbox has had a commit or was recovered from, and would not learn of
-    /// this change. Every later commit would then be lost in a recovery. To go back to an image,
-    /// store it beside an empty journal and recover a new state from those.
+    /// this change. Every later commit would then be lost in a recovery. The manual has the steps for
+    /// [going back to a backup](crate::manual::hosting#going-back-to-a-backup).
     #[error("cannot {request}: the state's journal is in use, and would not know of this")]
     SkipsJournal {
         /// What was tried.

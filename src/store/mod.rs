@@ -6,6 +6,7 @@ mod error;
 mod outbox;
 mod schema;
 mod table;
+mod time;
 mod txn;
 mod violations;
 
@@ -14,18 +15,22 @@ pub use error::{RecoveryError, StoreError};
 pub use outbox::{Batch, Outbox};
 pub use schema::{AsKey, Composite, Index, Indexes, Key, Record, Row, Versioned, Writable};
 pub use table::Found;
-pub use txn::{Position, Revision, Snapshot, Timestamp, Transaction, View};
+pub use time::Timestamp;
+pub use txn::{Position, Revision, Snapshot, Transaction, View};
 pub use violations::{Violation, Violations};
 
-pub(crate) use commit::{Listener, Options, Publication, Published, RunId, Store};
+pub(crate) use commit::{
+    Fences, Listener, Loading, Options, Publication, Published, RevisionWait, RunId, Store,
+};
 pub(crate) use encoding::{
     JSON_NUMBER, JsonNumber, PAIRS, Packing, Untyped, read_value, transcode, write_value,
 };
 pub(crate) use error::Refusal;
-pub(crate) use outbox::{Confirmation, OutboxLimits};
+pub(crate) use outbox::{Confirmation, Custody, Hold, OutboxLimits, unless_held};
 pub(crate) use schema::{
     DynDifference, DynKey, DynRow, DynRows, Registry, Schema, TableId, try_out_order, weigh,
 };
 pub(crate) use table::{Difference, Edit, Entries, TableRows};
-pub(crate) use txn::Draft;
+pub(crate) use time::{Clocks, End, Moment, Scale, Schedule, TimeRecord};
+pub(crate) use txn::{Draft, Release};
 pub(crate) use violations::Audit;

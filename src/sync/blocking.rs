@@ -22,7 +22,11 @@ impl Timeout {
         Self(Instant::now().checked_add(timeout))
     }
 
-    pub(crate) fn remaining(self) -> Option<Duration> {
+    pub(crate) fn has_passed(self) -> bool {
+        self.remaining() == Some(Duration::ZERO)
+    }
+
+    fn remaining(self) -> Option<Duration> {
         self.0
             .map(|at| at.saturating_duration_since(Instant::now()))
     }

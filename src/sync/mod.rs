@@ -1,11 +1,13 @@
 //! Locks, and ways to wait.
 
 mod blocking;
+mod grace;
 mod occupancy;
 mod primitives;
 mod turn;
 
 pub(crate) use blocking::{Parker, Timeout, block_on, contain_panic, wake_all};
-pub(crate) use occupancy::{Occupancy, Waiting};
+pub(crate) use grace::{Grace, LONGEST_GRACE, nap};
+pub(crate) use occupancy::{Occupancy, Waiting, thread_token};
 pub(crate) use primitives::*;
-pub(crate) use turn::{Turn, TurnLock};
+pub(crate) use turn::{Bid, Turn, TurnLock};

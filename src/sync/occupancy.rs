@@ -29,6 +29,10 @@ impl Occupancy {
         }
     }
 
+    pub(super) fn is_held(&self) -> bool {
+        self.holder.load(Ordering::Relaxed) != 0
+    }
+
     pub(crate) fn is_held_by_this_thread(&self) -> bool {
         // Only this thread ever stores its own token, so no ordering is needed.
         self.holder.load(Ordering::Relaxed) == thread_token()
@@ -68,7 +72,8 @@ impl Drop for Waiting<'_> {
     }
 }
 
-fn thread_token() -> u64 {
+/// A number that no other thread has, and that is never zero.
+pub(crate) fn thread_token() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     thread_local! {
         static TOKEN: u64 = NEXT.fetch_add(1, Ordering::Relaxed);

@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 
 use crate::{State, StateBuilder, Timestamp};
 
-/// A clock that stands still until it is moved. It starts at the Unix epoch, and its clones are the
-/// same clock.
+/// A wall clock and a steady one, which stand still until they are moved. Time can pass on both, or the wall
+/// clock alone can step. It starts at the Unix epoch, and its clones are the same clock.
 ///
 /// ```
 /// use std::time::Duration;
@@ -18,10 +18,19 @@ use crate::{State, StateBuilder, Timestamp};
 /// let state = clock.builder().build()?;
 /// clock.advance(Duration::from_secs(90));
 /// assert_eq!(state.now().to_string(), "1970-01-01T00:01:30Z");
+/// clock.step_back(Duration::from_secs(60));
+/// assert_eq!(state.now().to_string(), "1970-01-01T00:00:30Z");
+/// assert_eq!(clock.elapsed(), Duration::from_secs(90));
 /// # Ok::<(), orchstate::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
-pub struct ManualClock(Arc<Mutex<Timestamp>>);
+pub struct ManualClock(Arc<Mutex<Hands>>);
+
+#[derive(Debug, Default)]
+struct Hands {
+    wall: Timestamp,
+    steady: Duration,
+}
 
 impl ManualClock {
     /// One at the Unix epoch.
@@ -38,23 +47,43 @@ impl ManualClock {
 
     /// Has a state that is being built read this clock.
     pub fn install(&self, builder: StateBuilder) -> StateBuilder {
-        let clock = self.clone();
-        builder.clock(move || clock.now())
+        let (wall, steady) = (self.clone(), self.clone());
+        (builder.clock(move || wall.now())).steady_clock(move || steady.elapsed())
     }
 
-    /// The time that it shows.
+    /// The time of day that it shows.
     #[must_use]
     pub fn now(&self) -> Timestamp {
-        *self.0.lock()
+        self.0.lock().wall
+    }
+
+    /// How much time has passed on it, leaving out its steps.
+    #[must_use]
+    pub fn elapsed(&self) -> Duration {
+        self.0.lock().steady
     }
 
     /// Lets time pass. Nothing expires until a transaction [acts on that](crate::Transaction::expire).
     pub fn advance(&self, time: Duration) {
-        *self.0.lock() += time;
+        let mut hands = self.0.lock();
+        hands.wall += time;
+        hands.steady = hands.steady.saturating_add(time);
     }
 
-    /// Sets it to any time, even an earlier one.
+    /// Lets time pass until it shows `time`. If that is earlier, it [steps back](Self::step_back) instead.
     pub fn set(&self, time: Timestamp) {
-        *self.0.lock() = time;
+        let mut hands = self.0.lock();
+        hands.steady = hands.steady.saturating_add(time - hands.wall);
+        hands.wall = time;
+    }
+
+    /// Sets the wall clock ahead, while no time passes.
+    pub fn step_forward(&self, step: Duration) {
+        self.0.lock().wall += step;
+    }
+
+    /// Sets the wall clock back, while no time passes.
+    pub fn step_back(&self, step: Duration) {
+        self.0.lock().wall -= step;
     }
 }

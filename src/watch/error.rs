@@ -18,9 +18,19 @@ pub enum WatchError {
     #[error("cannot read the watcher: its state has halted: {0}")]
     Halted(HaltCause),
     /// A blocking read found nothing, and its own thread has a transaction open, which keeps all others out.
-    /// Unlike the others, this does not end the watcher.
+    /// This does not end the watcher.
     #[error("cannot wait for an event: this thread has a transaction open on the same state")]
     InTransaction,
+    /// A read without a timeout found nothing, and its own thread holds the [`Batch`](crate::store::Batch) that all
+    /// later commits wait for. This does not end the watcher.
+    #[error("cannot wait for an event: this thread holds an unconfirmed batch of the same state")]
+    HoldsBatch,
+}
+
+impl WatchError {
+    pub(crate) fn halted(cause: &str) -> Self {
+        Self::Halted(HaltCause::new(cause))
+    }
 }
 
 /// Why a state halted, in at most 100 bytes. [`Stats::halted`](crate::Stats::halted) has it whole.
@@ -28,7 +38,7 @@ pub enum WatchError {
 pub struct HaltCause(ArrayString<100>);
 
 impl HaltCause {
-    pub(super) fn new(cause: &str) -> Self {
+    fn new(cause: &str) -> Self {
         let mut text = ArrayString::new();
         cause
             .chars()

@@ -5,11 +5,11 @@ use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
-use super::error::{HaltCause, WatchError};
+use super::error::WatchError;
 use super::log::{Evicted, History, LogLimits, Place, Reaper, Retained, TableLog};
 use super::route::{Appended, Backlog, Catalog, LoggedTable, Routes, Subscription, Topic};
 use super::wait::Woken;
-use crate::store::{Key, Listener, Position, Publication, Published, Revision};
+use crate::store::{Custody, Key, Listener, Position, Publication, Published, Revision};
 use crate::store::{Snapshot, StoreError, TableId, try_out_order};
 use crate::sync::Mutex;
 
@@ -68,6 +68,10 @@ impl Hub {
     /// Whether this thread has a transaction open on the state.
     pub(super) fn is_written_by_this_thread(&self) -> bool {
         self.published.writer.is_held_by_this_thread()
+    }
+
+    pub(super) fn custody(&self) -> Custody {
+        Custody::of(&self.published)
     }
 
     /// One for other tables of the same schema, without watchers or history.
@@ -291,10 +295,7 @@ impl Hub {
                 log.is_over()
             })
         });
-        if let Some(commits) = inner.routes.commits() {
-            inner.marks += 1;
-            commits.force_snapshot(Place::mark(inner.marks), woken);
-        }
+
         sizes.len()
     }
 }
@@ -320,21 +321,19 @@ impl Listener for Hub {
         inner.marks += 1;
         let mut mark = |topic: &Topic| topic.force_snapshot(Place::mark(inner.marks), &mut woken);
         inner.routes.for_each(&mut mark);
-        inner.routes.commits().into_iter().for_each(mark);
+
         drop(inner);
         unlock();
         woken.wake();
     }
 
     fn end(&self, halted: Option<&str>) {
-        let why = halted.map_or(WatchError::Closed, |it| {
-            WatchError::Halted(HaltCause::new(it))
-        });
+        let why = halted.map_or(WatchError::Closed, WatchError::halted);
         let (inner, mut woken) = (self.inner.lock(), Woken::default());
         self.end.get_or_init(|| why);
         let mut close = |topic: &Topic| topic.close(&mut woken);
         inner.routes.for_each(&mut close);
-        inner.routes.commits().into_iter().for_each(close);
+
         drop(inner);
         woken.wake();
     }

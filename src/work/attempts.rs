@@ -10,7 +10,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smol_str::SmolStr;
 
-use super::queue::{End, Entry, KeyBytes, Lane, OpenQueue, QueueKind, QueueName, Queued, Tally};
+use super::queue::{
+    Entry, KeyBytes, Lane, OpenQueue, QueueKind, QueueName, Queued, Side, Stage, Tally, Then,
+};
 use super::{AFTER_REFUSAL, Backoff, WorkError};
 use crate::Error;
 use crate::store::{Key, Row, Timestamp, Transaction, View};
@@ -44,7 +46,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
     }
 
     pub(crate) fn get(&self, view: &View, key: &K) -> Option<Queued<K>> {
-        Queued::new(self.entry(view, key)?).ok()
+        Queued::new(self.entry(view, key)?, view.read_time()).ok()
     }
 
     /// Notes that a worker has the key, and tells how many attempts in a row have failed.
@@ -65,12 +67,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
 
     /// Whether the key is claimed under a lease that is over.
     pub(crate) fn has_lapsed(&self, tx: &Transaction<'_>, key: &K) -> bool {
-        let claimed = self
-            .entry(tx, key)
-            .filter(|entry| entry.stage.lane() == Lane::Claimed);
-        let lease =
-            claimed.and_then(|it| Some(it.stage.period()?.as_of(tx, it.modified_revision())));
-        lease.is_some_and(|lease| lease.until <= tx.now())
+        (self.entry(tx, key)).is_some_and(|entry| entry.has_lapsed(tx.time()))
     }
 
     /// Makes the claim of a key last at least `length` from now, and gives its end if it has one.
@@ -82,7 +79,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
     ) -> Result<Option<Timestamp>, Error> {
         let is_leased = self
             .entry(tx, key)
-            .is_some_and(|entry| entry.due().is_some());
+            .is_some_and(|entry| entry.stage.end().is_some());
         is_leased
             .then(|| self.with(tx, key, |open, entry| open.extend(entry, length)))
             .transpose()
@@ -107,7 +104,8 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
         delay: Option<Duration>,
     ) -> Result<(), Error> {
         self.with(tx, key, |open, entry| {
-            let at = entry.due().map_or(open.now, |lease| lease.min(open.now));
+            let lapsed = entry.stage.end().filter(|end| open.now.has_reached(*end));
+            let at = lapsed.map_or(open.now, |end| open.now.moved_to(end));
             open.fail(entry, (at, reason), backoff, delay)
         })
     }
@@ -115,7 +113,9 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
     /// Ends a claim or a backoff. The key's failures still count.
     pub(crate) fn release(&self, tx: &mut Transaction<'_>, key: &K) -> Result<(), Error> {
         match self.entry(tx, key).map(|entry| entry.failures) {
-            Some(1..) => self.with(tx, key, |open, entry| open.wait(entry, End::Back, open.now)),
+            Some(1..) => self.with(tx, key, |open, entry| {
+                open.wait(entry, Side::Back, open.now.wall)
+            }),
             _ => self.forget(tx, key),
         }
     }
@@ -137,7 +137,12 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
         while let Some(overdue) = self.first_overdue(tx)? {
             if !tx.try_expiring(|tx| act(tx, &overdue))? {
                 let (Overdue::Lease(key) | Overdue::Backoff(key)) = &overdue;
-                self.extend(tx, key, AFTER_REFUSAL)?;
+                self.with(tx, key, |open, mut entry| {
+                    if let Stage::Claimed { then, .. } = &mut entry.stage {
+                        *then = Then::Expire;
+                    }
+                    open.extend(entry, AFTER_REFUSAL)
+                })?;
             }
             expired += 1;
         }
@@ -148,7 +153,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
         if tx.peek::<Tally>(&self.queue()).is_none() {
             return Ok(None);
         }
-        let Some(entry) = tx.in_queue(&self.queue(), |open| Ok(open.first_overdue()))? else {
+        let Some((_, entry)) = tx.in_queue(&self.queue(), |open| Ok(open.first_overdue()))? else {
             return Ok(None);
         };
         Ok(Some(match entry.stage.lane() {

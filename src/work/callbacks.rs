@@ -4,7 +4,7 @@ use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
-use super::queue::{Entry, KeyBytes, Lane, QueueKind, QueueName};
+use super::queue::{Entry, KeyBytes, QueueKind, QueueName, Tally};
 use super::{Backoff, Declared};
 use crate::Error;
 use crate::store::Transaction;
@@ -22,14 +22,16 @@ impl Transaction<'_> {
     /// Runs the handlers of the deadlines that have come, earliest first, and tells how many had. One
     /// that a handler sets waits for the next call.
     pub(crate) fn handle_deadlines(&mut self) -> Result<usize, Error> {
-        let now = Some(self.now());
-        let due = self.deadlines_in(Lane::Delayed, |entry| entry.due() <= now);
-        let mut due: Vec<_> = due
-            .map(|(name, entry)| (name.clone(), entry.clone()))
-            .collect();
-        due.sort_by_key(|(_, entry)| entry.due());
+        let (now, mut due) = (self.time(), Vec::new());
+        for tally in Tally::of_kind(self, QueueKind::Deadlines) {
+            for entries in tally.timed(self) {
+                let over = entries.take_while(|(end, _)| now.has_reached(*end));
+                due.extend(over.map(|(end, entry)| (end, tally.name.clone(), entry.clone())));
+            }
+        }
+        due.sort_by_key(|(end, ..)| now.time_of_day(*end));
         let mut handled = 0;
-        for (name, entry) in due {
+        for (_, name, entry) in due {
             self.catch_up_reactions()?;
             let stored = self.peek::<Entry>(&(entry.queue, entry.key.clone()));
             if stored.is_none_or(|stored| stored.stage != entry.stage) {

@@ -64,6 +64,12 @@ impl Transaction<'_> {
         Ok(number)
     }
 
+    /// Has a counter give no number below `floor`.
+    pub(crate) fn raise_counter(&mut self, counter: &str, floor: u64) -> Result<(), Error> {
+        let (name, issued) = (counter.into(), self.issued(counter).max(floor));
+        self.write(Counter { name, issued })
+    }
+
     /// Drops the counters whose names start with `prefix`, and that `is_spent` picks.
     pub(crate) fn erase_counters(
         &mut self,

@@ -10,9 +10,9 @@ use serde::de::DeserializeOwned;
 use smol_str::SmolStr;
 
 use super::queue::{Entry, KeyBytes, Lane, QueueKind, QueueName, Stage, Tally};
-use super::{Declared, Period, WorkError};
+use super::{Declared, WorkError};
 use crate::Error;
-use crate::store::{AsKey, Key, Row, Timestamp, Transaction, View};
+use crate::store::{AsKey, End, Key, Timestamp, Transaction, View};
 
 /// A kind of deadline, of which each key of type `K` can have one.
 ///
@@ -112,7 +112,7 @@ impl ParkedDeadline {
 }
 
 impl View {
-    /// When a key's deadline is, unless it has none or that is parked.
+    /// When a key's deadline is, on the wall clock as that is now, unless it has none or that is parked.
     ///
     /// # Errors
     ///
@@ -127,34 +127,24 @@ impl View {
     {
         let key = KeyBytes::of(&*key.as_key(), deadline.name)?;
         let tally = self.peek::<Tally>(&deadline.queue());
-        Ok(tally.and_then(|tally| tally.entry(self, &key)?.due()))
+        let end = tally.and_then(|tally| tally.entry(self, &key)?.stage.end());
+        Ok(end.map(|end| self.read_time().time_of_day(end)))
     }
 
     /// Every deadline that could not be handled, by name and then oldest first.
     pub fn parked_deadlines(&self) -> impl Iterator<Item = ParkedDeadline> {
-        self.deadlines_in(Lane::Parked, |_| true)
-            .map(|(name, entry)| ParkedDeadline {
-                name: name.1.clone(),
+        Tally::of_kind(self, QueueKind::Deadlines).flat_map(|tally| {
+            tally.lane(self, Lane::Parked).map(|entry| ParkedDeadline {
+                name: tally.name.1.clone(),
                 entry: Entry::clone(entry),
             })
-    }
-
-    /// The first entries of each name in a lane, for as long as `is_wanted`.
-    pub(super) fn deadlines_in(
-        &self,
-        lane: Lane,
-        is_wanted: impl Fn(&&Row<Entry>) -> bool + Copy,
-    ) -> impl Iterator<Item = (&QueueName, &Row<Entry>)> {
-        Tally::of_kind(self, QueueKind::Deadlines).flat_map(move |tally| {
-            let entries = tally.lane(self, lane).take_while(is_wanted);
-            entries.map(|entry| (&tally.name, entry))
         })
     }
 }
 
 impl Transaction<'_> {
-    /// Sets or moves a key's deadline to `after` from now. A clock that is set back puts it off by at
-    /// most that long again.
+    /// Sets or moves a key's deadline to `after` from now, in the [state's own time](crate::work#time). So
+    /// neither downtime nor a step of the wall clock brings it nearer.
     ///
     /// # Errors
     ///
@@ -168,10 +158,10 @@ impl Transaction<'_> {
     where
         K: Key + Serialize + DeserializeOwned,
     {
-        self.set_period(deadline, &key, Period::new(self.now(), after))
+        self.set_end(deadline, &key, self.after_living(after))
     }
 
-    /// Sets or moves a key's deadline to when the clock shows `time`.
+    /// Sets or moves a key's deadline to when the wall clock shows `time`.
     ///
     /// # Errors
     ///
@@ -185,7 +175,7 @@ impl Transaction<'_> {
     where
         K: Key + Serialize + DeserializeOwned,
     {
-        self.set_period(deadline, &key, Period::until(time))
+        self.set_end(deadline, &key, time.into())
     }
 
     /// Clears a key's deadline, if it has one, parked or not. It needs no handler.
@@ -201,7 +191,7 @@ impl Transaction<'_> {
         self.in_queue(&deadline.queue(), |open| open.remove(key))
     }
 
-    fn set_period<K>(&mut self, deadline: Deadline<K>, key: &K, period: Period) -> Result<(), Error>
+    fn set_end<K>(&mut self, deadline: Deadline<K>, key: &K, end: End) -> Result<(), Error>
     where
         K: Key + Serialize + DeserializeOwned,
     {
@@ -212,7 +202,7 @@ impl Transaction<'_> {
         }
         let key = KeyBytes::of(key, deadline.name)?;
         self.in_queue(&deadline.queue(), |open| {
-            open.enter(open.new_entry(key), Stage::Postponed(period))
+            open.enter(open.new_entry(key), Stage::Postponed(end))
         })
     }
 }

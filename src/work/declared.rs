@@ -7,8 +7,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smol_str::SmolStr;
 
-use super::WorkError;
 use super::queue::{Entry, KeyBytes, Policy, Queue, QueueKind, QueueName, Tally};
+use super::{WorkError, upgrade};
 use crate::Error;
 use crate::store::{Key, Transaction, View};
 
@@ -108,7 +108,8 @@ impl Declared {
         Self::find_deadline(view, name).map(|deadline| (deadline.key_type, &deadline.handler))
     }
 
-    /// Refuses to load a key that could never be handed out, as a table refuses such a row.
+    /// Refuses to load a key that could never be handed out, as a table refuses such a row. It gives
+    /// the entry as it is to be loaded, if that differs.
     pub(super) fn check_loaded(entry: &Entry, view: &View) -> Result<Option<Entry>, String> {
         let (kind, name) = &Tally::of_entry(view, entry)
             .ok_or("it is of no queue")?
@@ -122,10 +123,10 @@ impl Declared {
                 "deadline",
                 Self::find_deadline(view, name).map(|deadline| deadline.fits),
             ),
-            QueueKind::Attempts => return Ok(None),
+            QueueKind::Attempts => return Ok(upgrade::rescaled(entry, *kind)),
         };
         match fits.is_none_or(|fits| fits(&entry.key)) {
-            true => Ok(None),
+            true => Ok(upgrade::rescaled(entry, *kind)),
             false => Err(format!(
                 "it is not of the type that {what} {name:?} now has for its keys"
             )),

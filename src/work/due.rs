@@ -1,48 +1,53 @@
-//! The times at which something falls due, in one table so that one watcher covers them all.
+//! What falls due, in one table so that one watcher covers it all.
 //!
-//! A leader's lease and a stack's timeout have a row each. A queue has one for its earliest entry.
+//! A leader's lease, a stack's timeout and a group's pause have a row each. A queue knows its own ends, and
+//! has a row only to wake those who watch this table.
 
-use std::ops::Bound;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::Period;
+use super::queue::{QueueKind, Tally};
+use super::upgrade::StoredDue;
 use crate::Error;
-use crate::store::{Index, Indexes, Record, Row, Timestamp, Transaction, View};
+use crate::store::{End, Index, Indexes, Moment, Record, Row, Scale, Timestamp, Transaction, View};
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "StoredDue")]
 pub(crate) struct Due {
     /// Which layer set it, and so must act on it.
     pub(crate) kind: SmolStr,
     /// What it is for, in that layer's terms.
     pub(crate) subject: SmolStr,
-    pub(crate) at: Timestamp,
-    /// The start of the [`Period`] that ends then.
-    #[serde(default)]
-    from: Timestamp,
+    pub(crate) end: End,
+    /// Whether it is over already, and `end` is only the next try at what `on_change` has refused.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_retry: bool,
+    /// When it was set, which only format 2 stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) from: Option<Timestamp>,
 }
 
 impl Due {
-    const BY_TIME: Index<Self, Timestamp> = Index::new("time", |due| due.at);
-
-    const BY_START: Index<Self, Timestamp> = Index::optional("start", |due| {
-        Some(due.from).filter(|from| *from > Timestamp::UNIX_EPOCH)
+    const BY_END: Index<Self, End> = Index::optional("end", |due| {
+        (!QueueKind::is_due_kind(&due.kind)).then_some(due.end)
     });
 
-    /// Those whose time has come, earliest first.
-    pub(crate) fn by(view: &View, now: Timestamp) -> impl Iterator<Item = &Row<Self>> {
-        view.lookup_range(Self::BY_TIME, ..=now)
+    pub(crate) fn of<'v>(view: &'v View, kind: &str, subject: &str) -> Option<&'v Row<Self>> {
+        view.peek(&(kind.into(), subject.into()))
     }
 
-    pub(crate) fn started_after(view: &View, time: Timestamp) -> impl Iterator<Item = &Row<Self>> {
-        view.lookup_range(Self::BY_START, (Bound::Excluded(time), Bound::Unbounded))
+    /// The earliest of each scale, leaving out those of queues.
+    pub(crate) fn firsts(view: &View) -> impl Iterator<Item = &Row<Self>> {
+        Scale::ALL.into_iter().filter_map(|scale| {
+            let ends = scale.at(Duration::ZERO)..=scale.at(Duration::MAX);
+            view.lookup_range(Self::BY_END, ends).next()
+        })
     }
 
-    /// Its period, allowing for a clock that was set back.
-    pub(crate) fn period(row: &Row<Self>, tx: &Transaction<'_>) -> Period {
-        let (from, until) = (row.from, row.at);
-        Period { from, until }.as_of(tx, row.modified_revision())
+    pub(crate) fn is_over(&self, now: Moment) -> bool {
+        self.is_retry || now.has_reached(self.end)
     }
 }
 
@@ -56,15 +61,26 @@ impl Record for Due {
     }
 
     fn indexes(indexes: &mut Indexes<Self>) {
-        indexes.add(Self::BY_TIME).add(Self::BY_START);
+        indexes.add(Self::BY_END);
     }
 }
 
 impl View {
-    /// When [`expire`](Transaction::expire) next has something to do.
+    /// When [`expire`](Transaction::expire) next has something to do, on the wall clock as that is now.
     #[must_use]
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        (self.lookup_range(Due::BY_TIME, ..).next()).map(|due| due.at)
+        let now = self.has_dues().then(|| self.read_time())?;
+        self.first_ends().map(|end| now.time_of_day(end)).min()
+    }
+
+    pub(crate) fn has_dues(&self) -> bool {
+        self.count::<Due>() > 0
+    }
+
+    /// Some ends, among which is the next.
+    pub(crate) fn first_ends(&self) -> impl Iterator<Item = End> {
+        let of_queues = self.rows::<Tally>().flat_map(|tally| tally.firsts(self));
+        (Due::firsts(self).map(|due| due.end)).chain(of_queues.map(|(end, _)| end))
     }
 }
 
@@ -74,17 +90,23 @@ impl Transaction<'_> {
         &mut self,
         kind: &str,
         subject: &str,
-        period: Option<Period>,
+        end: Option<End>,
     ) -> Result<(), Error> {
         let (kind, subject) = (kind.into(), subject.into());
-        match period {
-            Some(Period { from, until: at }) => self.write(Due {
+        match end {
+            Some(end) => self.write(Due {
                 kind,
                 subject,
-                at,
-                from,
+                end,
+                is_retry: false,
+                from: None,
             }),
             None => self.erase::<Due>(&(kind, subject)).map(drop),
         }
+    }
+
+    /// The end of a lease or a timeout that starts now.
+    pub(crate) fn after_living(&self, length: Duration) -> End {
+        self.time().after(Scale::Lived, length)
     }
 }

@@ -69,7 +69,7 @@ macro_rules! unique_id {
         pub struct $name(Unique);
 
         impl $name {
-            const COUNTER: &str = $counter;
+            pub(crate) const COUNTER: &str = $counter;
 
             pub(crate) fn issue(tx: &mut $crate::Transaction<'_>) -> Result<Self, $crate::Error> {
                 Ok(Self(Unique(tx.issue(Self::COUNTER)?, tx.run())))
@@ -101,7 +101,7 @@ macro_rules! unique_id {
 pub(crate) use unique_id;
 
 unique_id! {
-    /// Identifies one [`Claim`](super::Claim). Later claims are greater, so it serves as a fencing token,
-    /// unless the state goes back to an earlier image.
+    /// Identifies one [`Claim`](super::Claim). Later claims are greater, also after going back to a
+    /// backup, so it serves as a fencing token.
     ClaimId, "claim id", "orchstate.claims"
 }

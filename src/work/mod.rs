@@ -10,8 +10,9 @@ mod declared;
 mod due;
 mod error;
 mod id;
-mod period;
+
 mod queue;
+mod upgrade;
 
 pub use backoff::Backoff;
 pub use blockers::{Wait, Waiter};
@@ -25,8 +26,9 @@ pub(crate) use callbacks::{AFTER_REFUSAL, React};
 pub(crate) use declared::Declared;
 pub(crate) use due::Due;
 pub(crate) use id::{Unique, unique_id};
-pub(crate) use period::{LEASE_ENDED, Period};
-pub(crate) use queue::{QueueKind, Tally, audit};
+
+pub(crate) use queue::{LEASE_ENDED, QueueKind, QueueName, Tally, audit};
+pub(crate) use upgrade::past_times;
 
 use crate::store::{Packing, Registry};
 

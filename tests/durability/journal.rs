@@ -103,14 +103,14 @@ fn a_journal_that_fails_or_panics_halts_the_state() {
 fn a_halt_reaches_those_who_wait_for_a_revision() {
     let state = builder().journal(|_| Err("disk full")).build().unwrap();
     std::thread::scope(|scope| {
-        let waiting = scope.spawn(|| state.try_wait_for(Revision::new(1)));
+        let waiting = scope.spawn(|| state.wait_for(Revision::new(1)));
         state.transact(|tx| tx.put(item(1, 1))).unwrap_err();
         let error = waiting.join().unwrap().unwrap_err();
         assert!(error.to_string().ends_with("disk full"), "{error}");
     });
     let for_good = std::time::Duration::MAX;
-    assert!(state.wait_for_timeout(Revision::new(1), for_good).is_none());
-    assert!(state.try_wait_for(Revision::new(0)).is_ok());
+    assert!(state.wait_for_timeout(Revision::new(1), for_good).is_err());
+    assert!(state.wait_for(Revision::new(0)).is_ok());
     assert!(state.stats().halted.unwrap().ends_with("disk full"));
 }
 

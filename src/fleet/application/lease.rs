@@ -8,8 +8,8 @@ use super::{ApplicationName, UnitId};
 use crate::Error;
 use crate::fleet::FleetError;
 use crate::fleet::cascade::Cascade;
-use crate::store::{Record, Row, Timestamp, Transaction, View};
-use crate::work::{Due, Period};
+use crate::store::{Moment, Record, Row, Timestamp, Transaction, View};
+use crate::work::Due;
 
 /// A unit's leadership of its application. It ends when it expires or the unit is removed.
 ///
@@ -37,7 +37,7 @@ impl Lease {
     /// The kind of a lease's deadline, whose subject is the application's name.
     pub(crate) const DEADLINE: &str = "lease";
 
-    const TERM_COUNTER: &str = "leadership_terms";
+    pub(crate) const TERM_COUNTER: &str = "leadership_terms";
 
     /// The leader.
     #[must_use]
@@ -46,13 +46,14 @@ impl Lease {
     }
 
     /// Numbers an unbroken run of leadership. Renewal keeps it, and each later run has a higher
-    /// one, so it serves as a fencing token.
+    /// one, also after going back to a backup, so it serves as a fencing token.
     #[must_use]
     pub fn term(&self) -> u64 {
         self.term
     }
 
-    /// The first moment at which it no longer holds.
+    /// The time of day at which it no longer holds. Downtime and steps of the wall clock move that.
+    /// [`View::lease`] allows for them, while the stored row, as watchers see it, has the time that was granted.
     #[must_use]
     pub fn expires(&self) -> Timestamp {
         self.expires
@@ -96,15 +97,15 @@ impl Transaction<'_> {
                     }));
                 }
             };
-            let period = Period::new(tx.now(), duration);
-            let (holder, expires) = (unit.clone(), period.until);
+            let (holder, expires) = (unit.clone(), tx.now() + duration);
             let lease = Lease {
                 holder,
                 term,
                 expires,
             };
             tx.write(lease.clone())?;
-            tx.set_due(Lease::DEADLINE, application.as_str(), Some(period))?;
+            let end = tx.after_living(duration);
+            tx.set_due(Lease::DEADLINE, application.as_str(), Some(end))?;
             tx.touch(unit);
             Ok(lease)
         })
@@ -113,27 +114,13 @@ impl Transaction<'_> {
     /// An application's lease, unless it is overdue.
     #[must_use]
     pub fn lease(&self, application: &ApplicationName) -> Option<Row<Lease>> {
-        let lease = self.get::<Lease>(application)?;
-        let due = self.peek::<Due>(&(Lease::DEADLINE.into(), application.as_str().into()));
-        let expires = due.map_or(lease.expires, |due| Due::period(due, self).until);
-        (self.now() < expires).then(|| match expires == lease.expires {
-            true => lease,
-            false => lease.with_record(Lease {
-                expires,
-                ..Lease::clone(&lease)
-            }),
-        })
+        self.lease_holding(application, self.time())
     }
 
-    /// Gives a lease the end that it has, now that the clock was set back.
-    pub(crate) fn move_lease(&mut self, subject: &str, expires: Timestamp) -> Result<(), Error> {
-        let name = subject
-            .parse()
-            .ok()
-            .filter(|name| self.peek::<Lease>(name).is_some());
-        name.map_or(Ok(()), |name| {
-            self.modify(&name, |lease: &mut Lease| lease.expires = expires)
-        })
+    /// Ends every lease, as a new history begins.
+    pub(crate) fn end_all_leases(&mut self) -> Result<(), Error> {
+        let names = Vec::from_iter(self.rows::<Lease>().map(|lease| lease.key()));
+        self.cascade(|tx| names.iter().try_for_each(|name| tx.end_lease(name)))
     }
 
     pub(in crate::fleet) fn leads(&self, unit: &UnitId) -> bool {
@@ -186,7 +173,38 @@ impl View {
     /// [`expire`](Transaction::expire) or a claim ends it; [a transaction](Transaction::lease) does not.
     #[must_use]
     pub fn lease(&self, application: &ApplicationName) -> Option<Row<Lease>> {
-        self.get(application)
+        let due =
+            Due::of(self, Lease::DEADLINE, application.as_str()).filter(|due| !due.is_retry)?;
+        self.lease_ending(application, self.read_time().time_of_day(due.end))
+    }
+
+    /// Whether a unit has a lease that holds at this very moment, which a snapshot's rows cannot tell.
+    pub(in crate::fleet) fn leads_now(&self, unit: &UnitId) -> bool {
+        self.lease_held_by(unit).is_some()
+            && self
+                .lease_holding(unit.application(), self.read_time())
+                .is_some()
+    }
+
+    fn lease_holding(&self, application: &ApplicationName, now: Moment) -> Option<Row<Lease>> {
+        let due =
+            Due::of(self, Lease::DEADLINE, application.as_str()).filter(|due| !due.is_over(now))?;
+        self.lease_ending(application, now.time_of_day(due.end))
+    }
+
+    fn lease_ending(
+        &self,
+        application: &ApplicationName,
+        expires: Timestamp,
+    ) -> Option<Row<Lease>> {
+        let lease = self.get::<Lease>(application)?;
+        Some(match expires == lease.expires {
+            true => lease,
+            false => lease.with_record(Lease {
+                expires,
+                ..Lease::clone(&lease)
+            }),
+        })
     }
 
     pub(in crate::fleet) fn lease_held_by(&self, unit: &UnitId) -> Option<&Row<Lease>> {

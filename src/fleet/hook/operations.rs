@@ -184,6 +184,7 @@ impl Cascade<'_, '_> {
             since: Some(self.now()),
         };
         self.write(hook.clone())?;
+        self.release_hook_unless_received(&hook.id);
         Ok(Some(hook))
     }
 

@@ -44,6 +44,13 @@ impl Transaction<'_> {
         Ok(units.len())
     }
 
+    pub(super) fn release_hook_unless_received(&mut self, id: &HookId) {
+        self.release_unless_received(std::iter::once(id).cloned(), |tx, id| {
+            tx.require_hook_held(&id)?;
+            tx.choose_again(&id.unit)
+        });
+    }
+
     /// Ends the leases and the backoffs that are over, and tells how many were.
     pub(crate) fn expire_hooks(&mut self) -> Result<usize, Error> {
         HOOKS.expire(self, |tx, overdue| match overdue {

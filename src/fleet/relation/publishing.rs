@@ -5,7 +5,7 @@ use super::{
 };
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
-use crate::fleet::{ApplicationName, FleetError, Lease, UnitId};
+use crate::fleet::{ApplicationName, FleetError, UnitId};
 use crate::store::{Record, Row, Transaction, View};
 
 impl Transaction<'_> {
@@ -197,10 +197,7 @@ impl View {
         relation: &RelationId,
         owner: &ApplicationName,
     ) -> Result<Settings, Error> {
-        let holds = |lease: &Row<Lease>| self.read_clock() < lease.expires();
-        self.settings_of(reader, relation, owner, || {
-            self.lease_held_by(reader).is_some_and(holds)
-        })
+        self.settings_of(reader, relation, owner, || self.leads_now(reader))
     }
 
     fn settings_of(

@@ -149,7 +149,7 @@ impl View {
             agent: unit.agent_status(),
             machine: unit.machine().cloned(),
             principal: unit.principal().cloned(),
-            leader: (self.lease_held_by(id)).is_some_and(|it| self.read_clock() < it.expires()),
+            leader: self.leads_now(id),
             hook: self.hook_in_flight(id).map(|hook| hook.kind().clone()),
             needs_upgrade: self.needs_upgrade(id),
         }

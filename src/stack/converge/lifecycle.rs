@@ -13,7 +13,6 @@ use crate::stack::model::{
 };
 use crate::stack::{Operation, Phase, Progress, Resource, StackEvent, data};
 use crate::store::Record;
-use crate::work::Period;
 
 /// The kind of a stack's deadline, whose subject is the stack's id.
 pub(crate) const TIMEOUT: &str = "stack";
@@ -37,7 +36,7 @@ impl Traversal<'_, '_> {
         if !is_rollback {
             self.request.first_traversal = self.stack.traversal;
         }
-        let deadline = (self.stack.timeout).map(|timeout| Period::new(self.tx.now(), timeout));
+        let deadline = (self.stack.timeout).map(|timeout| self.tx.after_living(timeout));
         (self.tx).set_due(TIMEOUT, &self.stack.id.to_smolstr(), deadline)?;
         self.find_pending()
     }

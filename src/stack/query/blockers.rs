@@ -123,7 +123,7 @@ fn wait(view: &View, action: &Action) -> Wait<Blocker> {
 
 fn paused(view: &View, pause: Pause) -> Option<Wait<Blocker>> {
     let group = view.peek::<Resource>(&pause.group)?;
-    let due = view.peek::<Due>(&(PAUSE.into(), pause.group.to_smolstr()));
+    let due = Due::of(view, PAUSE, &pause.group.to_smolstr());
     let blocker = Blocker {
         action: pause.id,
         kind: match group.state.operation {
@@ -135,7 +135,7 @@ fn paused(view: &View, pause: Pause) -> Option<Wait<Blocker>> {
         resource_type: group.resolved().to_string(),
         stage: ActionStage::Paused,
         attempt: 1,
-        until: due.map(|due| due.at),
+        until: due.map(|due| view.read_time().time_of_day(due.end)),
         reason: None,
     };
     let since = Some(pause.since);

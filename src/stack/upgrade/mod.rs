@@ -11,9 +11,9 @@ mod format2;
 use super::converge::traversal::Traversal;
 use super::model::{Object, Request, referred};
 use super::template::Inputs;
-use super::{Stack, StackId};
+use super::{Resource, Stack, StackId};
 use crate::Error;
-use crate::store::{Registry, Transaction, View};
+use crate::store::{Registry, Timestamp, Transaction, View};
 
 pub(super) fn register(schema: &mut impl Registry) {
     format1::rows::register(schema);
@@ -72,4 +72,10 @@ pub(crate) fn agrees_once_evaluated(
             _ => false,
         }
     })
+}
+
+/// The times that this layer's rows tell of as past.
+pub(crate) fn past_times(view: &View) -> impl Iterator<Item = Timestamp> {
+    (view.rows::<Stack>().map(|stack| stack.updated_at))
+        .chain(view.rows::<Resource>().map(|record| record.updated_at))
 }

@@ -4,34 +4,23 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Poll, Waker};
 
+use super::awaited::RevisionWait;
 use super::entropy::Entropy;
 use super::publish::{Listener, Published, Publisher};
 use super::trace::Span;
 use super::writer::{Common, Exclusive, Journal, Writer};
-use crate::store::outbox::{Confirmation, Outbox, OutboxFigures, OutboxLimits, Pipeline, Place};
-use crate::store::txn::{Clock, Tables};
-use crate::store::{Snapshot, StoreError, Timestamp, Transaction, View};
-use crate::sync::{Occupancy, Turn, TurnLock, Waiting, block_on};
+use crate::store::outbox::{
+    Confirmation, Custody, Outbox, OutboxFigures, OutboxLimits, Pipeline, Place,
+};
+use crate::store::txn::Tables;
+use crate::store::{Revision, Snapshot, StoreError, Transaction, View};
+use crate::sync::{Bid, Occupancy, Turn, TurnLock, Waiting, block_on};
 
-/// How often a task lets threads go first, before it queues for the writer's lock as they do.
-const TASK_PATIENCE: u8 = 8;
-
+#[derive(Default)]
 pub(crate) struct Options {
-    pub(crate) clock: Clock,
     pub(crate) journal: Option<Journal>,
     pub(crate) replica: bool,
     pub(crate) seed: Option<u64>,
-}
-
-impl Options {
-    pub(crate) fn new(clock: Clock) -> Self {
-        Self {
-            clock,
-            journal: None,
-            replica: false,
-            seed: None,
-        }
-    }
 }
 
 pub(crate) struct Store {
@@ -51,11 +40,11 @@ impl Store {
         Self::drawing_on(entropy, published, listener, options)
     }
 
-    /// One with the same clock, whose commits go nowhere and whose ids are its own.
+    /// One whose commits go nowhere and whose ids are its own.
     pub(crate) fn fork(&self, published: Arc<Published>, listener: Arc<dyn Listener>) -> Self {
         let entropy = (self.forks.0).fork(self.forks.1.fetch_add(1, Ordering::Relaxed));
-        let options = Options::new(Arc::clone(&self.common.clock));
-        Self::drawing_on(entropy, published, listener, options)
+
+        Self::drawing_on(entropy, published, listener, Options::default())
     }
 
     fn drawing_on(
@@ -71,7 +60,7 @@ impl Store {
                 schema: Arc::clone(&published.tables().schema),
                 publisher: Arc::new(Publisher::new(published, listener)),
                 pipeline: None,
-                clock: options.clock,
+
                 is_replica: options.replica,
             },
             exclusive: TurnLock::new(Exclusive::new(options.journal, entropy), occupancy),
@@ -91,16 +80,20 @@ impl Store {
         self.common.publisher.published.snapshot()
     }
 
-    pub(crate) fn now(&self) -> Timestamp {
-        (self.common.clock)()
-    }
-
     pub(crate) fn halted(&self) -> Option<&str> {
         self.common.publisher.halted()
     }
 
     pub(crate) fn occupancy(&self) -> &Occupancy {
         &self.common.publisher.published.writer
+    }
+
+    pub(crate) fn custody(&self) -> Custody {
+        Custody::of(&self.common.publisher.published)
+    }
+
+    pub(crate) fn wait_for(&self, revision: Revision) -> RevisionWait<'_> {
+        RevisionWait::new(&self.common.publisher, revision)
     }
 
     pub(crate) fn outbox_figures(&self) -> OutboxFigures {
@@ -112,6 +105,9 @@ impl Store {
         let Some(pipeline) = &self.common.pipeline else {
             return self.begin_on_published();
         };
+        if !self.custody().is_given_up() {
+            return Err(StoreError::HoldsBatch);
+        }
         let place = &mut Place::new(pipeline);
         let mut attempt = |waker: Option<&Waker>| self.on_tip(self.lock()?, place, waker);
         match attempt(None)? {
@@ -129,6 +125,15 @@ impl Store {
         tx.ok_or(StoreError::OutboxFull)
     }
 
+    /// A transaction on the tip, however full the outbox is. If another is open, there is none, and the waker is
+    /// woken after that one.
+    pub(crate) fn begin_out_of_turn(&self, waker: &Waker) -> Option<Transaction<'_>> {
+        let mut writer = self.writer(self.exclusive.lock_or_wake(waker).ok()?).ok()?;
+        let (tip, basis) = self.common.pipeline.as_ref()?.tip();
+        writer.basis = basis;
+        Some(writer.on(tip))
+    }
+
     /// A transaction that sees nothing that is staged.
     pub(crate) fn begin_on_published(&self) -> Result<Transaction<'_>, StoreError> {
         Ok(self.lock()?.on(self.common.publisher.published.tables()))
@@ -139,26 +144,26 @@ impl Store {
         Opening {
             store: self,
             place: self.common.pipeline.as_deref().map(Place::new),
-            turns_lost: 0,
-            releases: None,
+            bid: self.exclusive.bid(),
             waiting: None,
         }
     }
 
     pub(super) fn lock(&self) -> Result<Writer<'_>, StoreError> {
-        match self.try_lock()? {
+        match self.exclusive.try_lock() {
             Some(turn) => self.writer(turn),
             None => {
+                self.check_not_nested()?;
                 let _span = Span::wait("writer");
                 self.writer(self.exclusive.lock())
             }
         }
     }
 
-    fn try_lock(&self) -> Result<Option<Turn<'_, Exclusive>>, StoreError> {
-        match self.exclusive.try_lock() {
-            None if self.occupancy().is_held_by_this_thread() => Err(StoreError::Nested),
-            turn => Ok(turn),
+    fn check_not_nested(&self) -> Result<(), StoreError> {
+        match self.occupancy().is_held_by_this_thread() {
+            true => Err(StoreError::Nested),
+            false => Ok(()),
         }
     }
 
@@ -198,7 +203,7 @@ impl Drop for Store {
 }
 
 impl<'a> Writer<'a> {
-    fn on(mut self, base: Arc<Tables>) -> Transaction<'a> {
+    pub(super) fn on(mut self, base: Arc<Tables>) -> Transaction<'a> {
         let draft = self.turn.spare.take();
         Transaction::new(View::new(base, draft), self)
     }
@@ -208,41 +213,24 @@ impl<'a> Writer<'a> {
 pub(crate) struct Opening<'a> {
     store: &'a Store,
     place: Option<Place<'a>>,
-    turns_lost: u8,
-    /// How often the lock had been released to tasks, when it last found it held.
-    releases: Option<u64>,
+    bid: Bid<'a, Exclusive>,
     waiting: Option<(Waiting<'a>, Span)>,
 }
 
 impl<'a> Opening<'a> {
     pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Result<Transaction<'a>, StoreError>> {
         let store = self.store;
-        let writer = match store.try_lock()? {
-            Some(turn) => store.writer(turn)?,
-            None if self.turns_lost >= TASK_PATIENCE => {
-                self.waiting = None;
-                store.lock()?
-            }
-            None => match store.exclusive.lock_or_wake(waker) {
-                Ok(turn) => store.writer(turn)?,
-                Err(releases) => {
-                    (self.waiting)
-                        .get_or_insert_with(|| (store.occupancy().wait(), Span::wait("writer")));
-                    self.count_loss(releases);
-                    return Poll::Pending;
-                }
-            },
+        store.check_not_nested()?;
+        let Some(turn) = self.bid.poll(waker) else {
+            (self.waiting).get_or_insert_with(|| (store.occupancy().wait(), Span::wait("writer")));
+            return Poll::Pending;
         };
         self.waiting = None;
+        let writer = store.writer(turn)?;
         match &mut self.place {
             Some(place) => pending_if_none(store.on_tip(writer, place, Some(waker))),
             None => Poll::Ready(Ok(writer.on(store.common.publisher.published.tables()))),
         }
-    }
-
-    /// A poll for another reason loses no turn.
-    fn count_loss(&mut self, releases: u64) {
-        self.turns_lost += u8::from(self.releases.replace(releases) != Some(releases));
     }
 }
 

@@ -5,11 +5,36 @@ use std::panic;
 use std::sync::Arc;
 
 use super::engine::Store;
+use super::writer::Writer;
 use crate::store::outbox::{Deferred, Pipeline};
 use crate::store::txn::Tables;
 use crate::store::{
-    ChangeSet, Recovery, RecoveryError, Refusal, Revision, StoreError, View, encoding,
+    ChangeSet, Position, Recovery, RecoveryError, Refusal, Revision, StoreError, Timestamp,
+    Transaction, View, encoding,
 };
+
+/// Gives a number above every fencing token that a view has issued. The state sets it.
+pub(crate) struct Fences(pub(crate) fn(&View) -> u64);
+
+/// What a host has asked to load.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Loading {
+    /// An image and the state's own journal.
+    Journal,
+    Image,
+    /// An image from which a new history is to start.
+    Backup,
+}
+
+impl Loading {
+    fn request(self) -> &'static str {
+        match self {
+            Self::Journal => "recover",
+            Self::Image => "restore an image",
+            Self::Backup => "go back to an earlier image",
+        }
+    }
+}
 
 impl Store {
     pub(crate) fn apply(&self, changes: &ChangeSet) -> Result<Revision, Refusal> {
@@ -27,8 +52,12 @@ impl Store {
                 changes.check_follows(base.position)?;
                 publisher.check_unrecorded(REQUEST)?;
                 let draft = writer.turn.spare.take();
+                let time = Arc::clone(&base.time);
                 let draft = changes.decode(View::new(base, draft))?;
                 let _losers = discard(pipeline, REQUEST, |revision| StoreError::Lost { revision })?;
+                if !position.stamp.is_of_same_writer(writer.turn.stamp) {
+                    time.resign();
+                }
                 writer.publish(draft, position)
             }
         };
@@ -39,11 +68,59 @@ impl Store {
         Ok(position.revision)
     }
 
-    pub(crate) fn restore(&self, image: &mut dyn Read) -> Result<Revision, Refusal> {
-        let tables = encoding::read_image(image, Arc::clone(&self.common.schema))?;
+    /// Where it goes back, `begin_history` gets a transaction on the image, and the first number that is free.
+    pub(crate) fn restore<E: From<Refusal> + From<StoreError>>(
+        &self,
+        image: &mut dyn Read,
+        mut loading: Loading,
+        begin_history: fn(&mut Transaction<'_>, u64) -> Result<(), E>,
+    ) -> Result<Revision, E> {
+        let mut tables =
+            encoding::read_image(image, Arc::clone(&self.common.schema)).map_err(Refusal::from)?;
+        let mut writer = self.lock()?;
+        let (from, to) = (self.snapshot().position(), tables.position);
+        if to != from && to.revision <= from.revision && !self.common.is_replica {
+            loading = Loading::Backup;
+        }
+        if loading == Loading::Backup {
+            if self.has_own_journal(&writer) {
+                let request = loading.request();
+                return Err(StoreError::SkipsJournal { request }.into());
+            }
+            (tables, writer) = self.leap(writer, tables, begin_history)?;
+        }
         let revision = tables.position.revision;
-        self.replace(tables, "restore an image", Source::Elsewhere)?;
+        self.replace(writer, tables, loading)?;
         Ok(revision)
+    }
+
+    /// Makes the first tables of a history that shares no later revision with any other.
+    fn leap<'a, E: From<StoreError>>(
+        &'a self,
+        mut writer: Writer<'a>,
+        tables: Tables,
+        begin_history: fn(&mut Transaction<'_>, u64) -> Result<(), E>,
+    ) -> Result<(Tables, Writer<'a>), E> {
+        let image = View::new(Arc::new(tables), None);
+        let micros = (image.count_time().wall - Timestamp::UNIX_EPOCH).as_micros();
+        let floor = (writer.turn.highest_seen)
+            .max(highest_in(&self.snapshot()))
+            .max(highest_in(&image))
+            .max(micros.try_into().unwrap_or(u64::MAX));
+        let mut base = image.base;
+        Arc::make_mut(&mut base).position.revision = Revision::new(floor);
+        let revision = base.position.revision.next();
+        let stamp = writer.turn.stamp.advance();
+        writer.turn.start_run();
+        let mut tx = writer.on(base);
+        begin_history(&mut tx, revision.get())?;
+        let (mut tables, writer) = tx.into_tables()?;
+        tables.position = Position { revision, stamp };
+        Ok((tables, writer.ok_or(StoreError::Closed)?))
+    }
+
+    pub(crate) fn take_over(&self) -> Result<(), StoreError> {
+        self.lock().map(|_writer| self.snapshot().take_over())
     }
 
     /// The outer error is about the state, and the inner one about what is stored.
@@ -54,7 +131,7 @@ impl Store {
     ) -> Result<Result<Recovery, RecoveryError>, StoreError> {
         match encoding::recover(image, journal, &self.common.schema) {
             Ok((tables, recovery)) => {
-                (self.replace(tables, "recover", Source::OwnJournal)).map(|()| Ok(recovery))
+                (self.replace(self.lock()?, tables, Loading::Journal)).map(|()| Ok(recovery))
             }
             Err(error) => Ok(Err(error)),
         }
@@ -62,34 +139,45 @@ impl Store {
 
     fn replace(
         &self,
+        mut writer: Writer<'_>,
         tables: Tables,
-        request: &'static str,
-        from: Source,
+        loading: Loading,
     ) -> Result<(), StoreError> {
-        let (mut writer, common) = (self.lock()?, &self.common);
+        let (common, request) = (&self.common, loading.request());
+        let loaded = View::new(Arc::new(tables), None);
+        if !common.is_replica {
+            loaded.count_time();
+        }
         // An image of the very commit that the journal ends with leaves the journal right.
-        if common.pipeline.is_some() || tables.position != self.snapshot().position() {
+        if common.pipeline.is_some() || loaded.base.position != self.snapshot().position() {
             common.publisher.check_unrecorded(request)?;
         }
         let _staged = discard(common.pipeline.as_deref(), request, |revision| {
             let reason = "the state was restored".into();
             StoreError::Unconfirmed { revision, reason }
         })?;
-        let has_journal = writer.turn.journal.is_some() || common.pipeline.is_some();
-        if from == Source::OwnJournal && has_journal && !common.is_replica {
+        if loading == Loading::Journal && self.has_own_journal(&writer) {
             common.publisher.mark_recorded();
         }
+        writer.turn.highest_seen = writer.turn.highest_seen.max(highest_in(&self.snapshot()));
         writer.turn.start_run();
         let mut writer = Some(writer);
-        common.publisher.replace(tables, &mut || writer = None);
+        common.publisher.replace(loaded.base, &mut || writer = None);
         Ok(())
+    }
+
+    /// Whether the host stores the state's commits as a journal. A replica's go to a log that it shares.
+    fn has_own_journal(&self, writer: &Writer<'_>) -> bool {
+        (writer.turn.journal.is_some() || self.common.pipeline.is_some()) && !self.common.is_replica
     }
 }
 
-#[derive(PartialEq)]
-enum Source {
-    OwnJournal,
-    Elsewhere,
+/// The highest revision or fencing token of a history so far.
+fn highest_in(view: &View) -> u64 {
+    let fence = view
+        .setting_ref::<Fences>()
+        .map_or(0, |fences| fences.0(view));
+    fence.max(view.revision().get())
 }
 
 fn discard<'a>(

@@ -2,16 +2,19 @@
 //!
 //! Local commits, replayed change sets and confirmed batches all end in `publish`.
 
+mod awaited;
 mod engine;
 mod entropy;
 mod loading;
 mod publish;
-mod readings;
+
 pub(super) mod trace;
 mod writer;
 
+pub(crate) use awaited::RevisionWait;
 pub(crate) use engine::{Options, Store};
 pub(crate) use entropy::RunId;
+pub(crate) use loading::{Fences, Loading};
 pub(crate) use publish::{Listener, Publication, Published};
 
 pub(super) use publish::Publisher;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::{mem, thread};
 
+use super::awaited::Awaited;
 use crate::store::table::Reuse;
 use crate::store::txn::Tables;
 use crate::store::{Draft, Position, Schema, Snapshot, StoreError};
@@ -35,7 +36,10 @@ impl Published {
 
     /// One that starts with the tables of a snapshot.
     pub(crate) fn starting_at(snapshot: &Snapshot) -> Self {
-        Self::of(Arc::clone(&snapshot.base))
+        Self::of(Arc::new(Tables {
+            time: Arc::new(snapshot.base.time.fork()),
+            ..Tables::clone(&snapshot.base)
+        }))
     }
 
     fn of(tables: Arc<Tables>) -> Self {
@@ -64,6 +68,7 @@ pub(in crate::store) struct Publisher {
     halted: OnceLock<String>,
     /// Whether the host's journal may hold a commit that led here.
     is_recorded: AtomicBool,
+    pub(super) awaited: Awaited,
 }
 
 impl Publisher {
@@ -73,6 +78,7 @@ impl Publisher {
             listener,
             halted: OnceLock::new(),
             is_recorded: false.into(),
+            awaited: Awaited::default(),
         }
     }
 
@@ -103,14 +109,16 @@ impl Publisher {
             unlock(None);
             self.end();
         }
+        self.awaited.reach(position.revision);
         result
     }
 
     /// Puts other tables in place of the published ones. The caller lets go of its lock in `unlock`.
-    pub(super) fn replace(&self, tables: Tables, unlock: &mut dyn FnMut()) {
-        let (position, mut tables) = (tables.position, Arc::new(tables));
+    pub(super) fn replace(&self, mut tables: Arc<Tables>, unlock: &mut dyn FnMut()) {
+        let position = tables.position;
         let replace = &mut || mem::swap(&mut *self.published.tables.write(), &mut tables);
         self.listener.restore(position, replace, unlock);
+        self.awaited.reach(position.revision);
     }
 
     /// Refuses all further writes. The first cause is kept.
@@ -121,6 +129,7 @@ impl Publisher {
     /// Ends the watchers. It runs a host's code, so no lock may be held.
     pub(in crate::store) fn end(&self) {
         self.listener.end(self.halted());
+        self.awaited.end();
     }
 
     pub(in crate::store) fn halted(&self) -> Option<&str> {

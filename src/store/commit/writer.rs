@@ -1,17 +1,16 @@
 //! The right to write, and what becomes of a transaction's writes.
 
-use std::ops::DerefMut;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
 use super::entropy::{Entropy, RunId};
 use super::publish::Publisher;
-use super::readings::Readings;
+
+use crate::store::View;
 use crate::store::outbox::{Confirmation, Pipeline};
-use crate::store::txn::{Clock, Stamp};
+use crate::store::txn::Stamp;
 use crate::store::{ChangeSet, Draft, Position, Refusal, Revision, Schema, StoreError};
-use crate::store::{Timestamp, View};
-use crate::sync::{Mutex, Turn};
+use crate::sync::Turn;
 
 pub(super) type Journal = Box<dyn FnMut(&ChangeSet) -> Result<(), String> + Send>;
 
@@ -20,7 +19,7 @@ pub(super) struct Common {
     pub(super) publisher: Arc<Publisher>,
     pub(super) pipeline: Option<Arc<Pipeline>>,
     pub(super) schema: Arc<Schema>,
-    pub(super) clock: Clock,
+
     pub(super) is_replica: bool,
 }
 
@@ -29,10 +28,10 @@ pub(super) struct Exclusive {
     pub(super) journal: Option<Journal>,
     pub(super) spare: Option<Box<Draft>>,
     entropy: Entropy,
-    stamp: Stamp,
+    pub(super) stamp: Stamp,
     run: RunId,
-    /// A transaction reads the clock through a shared reference.
-    readings: Mutex<Readings>,
+    /// The highest revision or fencing token of any history that the state has left, or of its own commits.
+    pub(super) highest_seen: u64,
 }
 
 impl Exclusive {
@@ -42,14 +41,13 @@ impl Exclusive {
             spare: None,
             stamp: Stamp::new(entropy.draw(), entropy.draw()),
             run: RunId(entropy.draw()),
-            readings: Mutex::default(),
+            highest_seen: 0,
             entropy,
         }
     }
 
     pub(super) fn start_run(&mut self) {
         self.run = RunId(self.entropy.draw());
-        self.readings = Mutex::default();
     }
 }
 
@@ -61,19 +59,13 @@ pub(in crate::store) struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    pub(in crate::store) fn now(&self, at: Revision) -> Timestamp {
-        let now = (self.common.clock)();
-        self.readings().add((at, now));
-        now
-    }
-
-    pub(in crate::store) fn readings(&self) -> impl DerefMut<Target = Readings> {
-        self.turn.readings.lock()
-    }
-
     /// Whether its commits are encoded, for a journal, an outbox or other replicas.
     pub(in crate::store) fn encodes(&self) -> bool {
         self.turn.journal.is_some() || self.common.pipeline.is_some() || self.common.is_replica
+    }
+
+    pub(in crate::store) fn has_outbox(&self) -> bool {
+        self.common.pipeline.is_some()
     }
 
     pub(in crate::store) fn run(&self) -> RunId {
@@ -126,6 +118,7 @@ impl Writer<'_> {
             self.turn.spare = Some(draft);
             return None;
         }
+        self.turn.highest_seen = self.turn.highest_seen.max(revision.get());
         let stamp = self.turn.stamp.advance();
         Some((draft, Position { revision, stamp }))
     }

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::{fmt, mem, slice};
 
+use super::custody::Holder;
 use super::pipeline::Pipeline;
 use crate::store::ChangeSet;
 use crate::store::commit::trace::Span;
@@ -18,6 +19,8 @@ pub struct Batch {
     changes: Vec<ChangeSet>,
     /// Those of its commits. It is empty once the batch is confirmed or failed.
     numbers: Range<u64>,
+    /// It is gone once the batch is confirmed or failed.
+    holder: Option<Arc<Holder>>,
     span: Span,
 }
 
@@ -27,11 +30,14 @@ impl Batch {
         changes: Vec<ChangeSet>,
         numbers: Range<u64>,
     ) -> Self {
-        let first = changes.first().map_or(0, |first| first.revision().get());
+        let revisions = [changes.first(), changes.last()]
+            .map(|end| end.map(ChangeSet::revision).unwrap_or_default());
+        let published = Arc::clone(&pipeline.publisher.published);
         let bytes = changes.iter().map(|changes| changes.as_bytes().len());
         Self {
+            holder: Some(Holder::new(published, revisions, pipeline.is_replica)),
             pipeline,
-            span: Span::batch(first, changes.len(), bytes.sum()),
+            span: Span::batch(revisions[0].get(), changes.len(), bytes.sum()),
             changes,
             numbers,
         }
@@ -39,6 +45,7 @@ impl Batch {
 
     /// Its change sets.
     pub fn iter(&self) -> slice::Iter<'_, ChangeSet> {
+        self.holder.iter().for_each(Holder::touch);
         self.changes.iter()
     }
 
@@ -49,6 +56,7 @@ impl Batch {
     /// [`apply`](crate::State::apply) settles them.
     pub fn confirm(mut self) {
         self.span.confirmed(true);
+        self.holder = None;
         self.pipeline.confirm(&mem::take(&mut self.numbers));
     }
 
@@ -64,6 +72,7 @@ impl Batch {
     fn abandon(&mut self, reason: &str) {
         if !self.numbers.is_empty() {
             self.span.confirmed(false);
+            self.holder = None;
             self.pipeline.abandon(&mem::take(&mut self.numbers), reason);
         }
     }

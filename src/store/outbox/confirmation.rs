@@ -51,6 +51,11 @@ impl Confirmation {
         Self { signal, waiting }
     }
 
+    /// Another wait for the same commit.
+    pub(crate) fn share(&self) -> Self {
+        self.signal.clone().map(Self::of).unwrap_or_default()
+    }
+
     /// The outcome, if there is one yet.
     #[inline]
     pub(crate) fn outcome(&self) -> Option<Result<(), StoreError>> {

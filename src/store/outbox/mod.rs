@@ -2,6 +2,7 @@
 
 mod batch;
 mod confirmation;
+mod custody;
 mod pipeline;
 mod place;
 mod queue;
@@ -12,6 +13,7 @@ pub use batch::Batch;
 pub use receiver::Outbox;
 
 pub(crate) use confirmation::Confirmation;
+pub(crate) use custody::{Custody, Hold, unless_held};
 pub(crate) use queue::{OutboxFigures, OutboxLimits};
 
 pub(super) use pipeline::{Deferred, Pipeline};

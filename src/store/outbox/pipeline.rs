@@ -72,6 +72,11 @@ impl Pipeline {
         self.queue.lock().figures()
     }
 
+    /// The tip and the confirmation of its last commit, for a writer that cannot wait for room.
+    pub(in crate::store) fn tip(&self) -> (Arc<Tables>, Confirmation) {
+        self.queue.lock().tip(&self.publisher.published)
+    }
+
     /// Stages a commit that was made on the tip as of `basis`. It calls `unlock` before any of a
     /// host's code.
     pub(in crate::store) fn stage(
@@ -233,6 +238,17 @@ impl Pipeline {
     pub(super) fn invite(&self, queue: &mut Queue, deferred: &mut Deferred<'_>) {
         let free = self.publisher.halted().map_or(queue.free(), |_| usize::MAX);
         deferred.wakers.extend(queue.line.invite(free));
+        // The outbox's reader is always polled, so it keeps watch while the line waits for one who may not be.
+        if queue.is_held_up() {
+            Self::tell_reader(queue, deferred);
+        }
+    }
+
+    /// Keeps those who were woken and do not come from holding up the rest.
+    pub(super) fn look_after_line(&self, queue: &mut Queue, deferred: &mut Deferred<'_>) {
+        if queue.staged.is_empty() {
+            deferred.wakers.extend(queue.line.give_up_on_absent());
+        }
     }
 
     fn discard(

@@ -44,21 +44,21 @@ impl<'a> Place<'a> {
         spare: &mut Option<Box<Draft>>,
         invited: &mut Vec<Waker>,
     ) -> Result<Option<(Arc<Tables>, Confirmation)>, StoreError> {
-        let (pipeline, mut waker) = (self.pipeline, waker.cloned());
+        let (pipeline, mut own) = (self.pipeline, waker.cloned());
         let mut deferred = pipeline.deferred();
         let mut queue = pipeline.queue.lock();
         pipeline.publisher.check_running()?;
         let (number, free) = (self.number.take(), queue.free());
-        let earlier = number.and_then(|number| queue.line.leave(number));
-        let is_due = match number {
-            Some(_) => earlier.is_none(),
-            None => queue.line.leaves_room(free),
-        };
+        let (was_invited, _earlier) = number.map(|it| queue.line.leave(it)).unwrap_or_default();
+        if !was_invited {
+            pipeline.look_after_line(&mut queue, &mut deferred);
+        }
+        let is_due = was_invited || queue.line.leaves_room(number, free);
         let is_admitted = free > 0 && (is_due || (self.goes_first && queue.line.let_pass()));
         if is_admitted && is_due {
             queue.line.served();
         }
-        if let Some(waker) = waker.take_if(|_| !is_admitted) {
+        if let Some(waker) = own.take_if(|_| !is_admitted) {
             let number = number.unwrap_or_else(|| queue.line.next_number());
             queue.line.join(number, waker);
             self.number = Some(number);
@@ -67,12 +67,12 @@ impl<'a> Place<'a> {
         pipeline.invite(&mut queue, &mut deferred);
         let entered = is_admitted.then(|| {
             *spare = spare.take().or_else(|| queue.spares.pop());
-            let basis = queue.staged.back().map(|last| last.signal.clone());
-            let tip = queue.tip(&pipeline.publisher.published);
-            (tip, basis.map(Confirmation::of).unwrap_or_default())
+            queue.tip(&pipeline.publisher.published)
         });
+        let looks_again = !is_admitted && queue.is_held_up();
         drop(queue);
         invited.extend(deferred.wakers.drain(..));
+        invited.extend(waker.filter(|_| looks_again).cloned());
         let span = || self.span.take().unwrap_or_else(|| Span::wait("room"));
         self.span = self.number.is_some().then(span);
         Ok(entered)
@@ -84,7 +84,7 @@ impl Drop for Place<'_> {
         if let Some(number) = self.number {
             let mut deferred = self.pipeline.deferred();
             let mut queue = self.pipeline.queue.lock();
-            let _waker = queue.line.leave(number);
+            let (_, _waker) = queue.line.leave(number);
             self.pipeline.invite(&mut queue, &mut deferred);
             drop(queue);
         }

@@ -7,7 +7,7 @@ use std::task::Waker;
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::confirmation::Signal;
+use super::confirmation::{Confirmation, Signal};
 use super::room::Line;
 use crate::store::table::Reuse;
 use crate::store::txn::Tables;
@@ -97,7 +97,13 @@ impl Queue {
         }
     }
 
-    pub(super) fn tip(&mut self, published: &Published) -> Arc<Tables> {
+    /// Whether writers wait although it is empty, so that no confirmation will come to wake them.
+    pub(super) fn is_held_up(&self) -> bool {
+        self.staged.is_empty() && self.line.waits_for_invited()
+    }
+
+    /// The tip, and the confirmation of its last commit.
+    pub(super) fn tip(&mut self, published: &Published) -> (Arc<Tables>, Confirmation) {
         // Taken out, so that a panic leaves no tip with half a commit.
         let mut tip = self.tip.take().unwrap_or_else(|| published.tables());
         let has = |staged: &Staged| staged.position.revision <= tip.position.revision;
@@ -108,7 +114,8 @@ impl Queue {
             tables.position = staged.position;
         }
         self.tip = (!self.staged.is_empty()).then(|| Arc::clone(&tip));
-        tip
+        let basis = self.staged.back().map(|last| last.signal.clone());
+        (tip, basis.map(Confirmation::of).unwrap_or_default())
     }
 
     pub(super) fn push(&mut self, draft: Box<Draft>, changes: ChangeSet) -> Signal {

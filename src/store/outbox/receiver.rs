@@ -118,17 +118,22 @@ impl Outbox {
 
     fn take(&mut self, mut waker: Option<Waker>) -> Result<Option<Batch>, StoreError> {
         let pipeline = &self.pipeline;
+        let mut deferred = pipeline.deferred();
         let mut queue = pipeline.queue.lock();
-        let unsent = queue.take_unsent();
+        if queue.is_held_up() {
+            pipeline.look_after_line(&mut queue, &mut deferred);
+        }
+        let (unsent, looks_again) = (queue.take_unsent(), queue.is_held_up());
         let end = (pipeline.publisher.check_running().err())
             .or(queue.is_closed.then_some(StoreError::Closed));
         if let Some((sender, receiver)) = &queue.channel {
-            let _is_so_already = match end {
-                Some(_) => sender.try_send(()).is_err(),
-                None => receiver.try_recv().is_err(),
+            let _is_so_already = match end.is_some() || looks_again {
+                true => sender.try_send(()).is_err(),
+                false => receiver.try_recv().is_err(),
             };
         }
         let Some((changes, numbers)) = unsent else {
+            deferred.wakers.extend(waker.take_if(|_| looks_again));
             mem::swap(&mut queue.reader, &mut waker);
             return end.map_or(Ok(None), Err);
         };

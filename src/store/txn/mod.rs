@@ -4,7 +4,6 @@
 //! moves the draft into those tables in place, so it copies tree nodes only where a snapshot
 //! still shares them.
 
-mod clock;
 mod draft;
 mod position;
 mod revision;
@@ -13,15 +12,14 @@ mod tables;
 mod transaction;
 mod view;
 
-pub use clock::Timestamp;
 pub use position::Position;
 pub use revision::Revision;
 pub use snapshot::Snapshot;
 pub use transaction::Transaction;
 pub use view::View;
 
-pub(crate) use clock::Clock;
 pub(crate) use draft::Draft;
+pub(crate) use transaction::Release;
 
 pub(super) use position::Stamp;
 pub(super) use tables::Tables;

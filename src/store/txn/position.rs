@@ -19,6 +19,11 @@ impl Stamp {
         Self(high.get(), low.get())
     }
 
+    /// Whether one writer has made both.
+    pub(in crate::store) fn is_of_same_writer(self, other: Self) -> bool {
+        self.0 == other.0
+    }
+
     pub(in crate::store) fn advance(&mut self) -> Self {
         self.1 = self.1.wrapping_add(1);
         *self

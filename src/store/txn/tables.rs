@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Position;
 use crate::store::table::{AnyTable, Table};
+use crate::store::time::Timekeeper;
 use crate::store::{Record, Schema, TableId};
 
 /// Every table at one position.
@@ -12,6 +13,7 @@ pub(in crate::store) struct Tables {
     pub(in crate::store) schema: Arc<Schema>,
     pub(in crate::store) position: Position,
     pub(in crate::store) tables: Vec<Arc<dyn AnyTable>>,
+    pub(in crate::store) time: Arc<Timekeeper>,
 }
 
 impl Tables {
@@ -19,6 +21,7 @@ impl Tables {
         Self {
             tables: schema.empty.clone(),
             position: Position::default(),
+            time: Arc::default(),
             schema,
         }
     }

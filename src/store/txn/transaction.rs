@@ -5,14 +5,18 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use super::draft::{OpenTable, Savepoint};
-use super::{Draft, Revision, Tables, Timestamp, View};
+use super::{Draft, Revision, Tables, View};
 use crate::store::commit::Writer;
 use crate::store::commit::trace::TransactionSpan;
 use crate::store::encoding::check_row;
+use crate::store::table::Reuse;
 use crate::store::{
-    ChangeSet, Confirmation, Edit, EncodingError, Record, Refusal, Row, RunId, StoreError,
-    try_out_order,
+    ChangeSet, Confirmation, Edit, EncodingError, Moment, Record, Refusal, Row, RunId, StoreError,
+    Timestamp, try_out_order,
 };
+
+/// Gives back work that a transaction has claimed, unless that claim has ended since.
+pub(crate) type Release = Box<dyn FnOnce(&mut Transaction<'_>) + Send + Sync>;
 
 /// The one open transaction of a state. It derefs to a [`View`] that includes its own writes.
 ///
@@ -40,7 +44,7 @@ use crate::store::{
 #[must_use = "a transaction is aborted unless it is committed"]
 pub struct Transaction<'a> {
     view: View,
-    now: OnceLock<Timestamp>,
+    now: OnceLock<Moment>,
     /// A [trial](View::trial) has none, and is never committed.
     writer: Option<Writer<'a>>,
     span: Option<TransactionSpan>,
@@ -48,9 +52,24 @@ pub struct Transaction<'a> {
     pub(crate) is_in_callback: bool,
     /// Whether a row that the commit could not encode is refused as it is written.
     pub(crate) checks_rows: bool,
+    /// What is to be done if its caller never gets its result.
+    pub(crate) releases: Vec<Release>,
 }
 
 impl<'a> Transaction<'a> {
+    /// Ends a transaction on tables that nobody else has, and gives them with its writes.
+    pub(in crate::store) fn into_tables(
+        mut self,
+    ) -> Result<(Tables, Option<Writer<'a>>), StoreError> {
+        self.store_time()?;
+        let mut tables = Arc::unwrap_or_clone(self.view.base);
+        if let Some(draft) = &mut self.view.draft {
+            draft.settle();
+            draft.apply(&mut tables, Reuse::No);
+        }
+        Ok((tables, self.writer))
+    }
+
     pub(in crate::store) fn new(view: View, writer: Writer<'a>) -> Self {
         let span = Some(TransactionSpan::new(view.revision().get()));
         let (now, writer) = (OnceLock::new(), Some(writer));
@@ -59,6 +78,7 @@ impl<'a> Transaction<'a> {
             now,
             writer,
             span,
+            releases: Vec::new(),
             is_in_callback: false,
             checks_rows: false,
         }
@@ -76,6 +96,7 @@ impl<'a> Transaction<'a> {
     ) -> Result<T, E> {
         let mut guard = UndoGuard {
             savepoint: self.parts().0.save(),
+            releases: self.releases.len(),
             tx: self,
             has_succeeded: false,
         };
@@ -84,29 +105,25 @@ impl<'a> Transaction<'a> {
         Ok(value)
     }
 
-    /// The time of this transaction. The state's clock is read at the first call only.
+    /// The time of day of this transaction. The state's clocks are read at the first call only.
     pub fn now(&self) -> Timestamp {
-        let read = |writer: &Writer<'_>| writer.now(self.revision());
-        *(self.now).get_or_init(|| self.writer.as_ref().map_or(Timestamp::UNIX_EPOCH, read))
+        self.time().wall
     }
 
-    /// If the clock has gone back past `reading`, which was stored at revision `stored`, the time
-    /// that it showed when that was first seen.
-    pub(crate) fn set_back_past(&self, reading: Timestamp, stored: Revision) -> Option<Timestamp> {
-        let (now, mut readings) = (self.now(), self.writer.as_ref()?.readings());
-        readings.set_back_past((stored, reading), (self.revision(), now))
+    /// The time of this transaction, on every scale. In a trial, no time passes and nothing is over.
+    pub(crate) fn time(&self) -> Moment {
+        let count = |_| self.view.count_time();
+        *(self.now).get_or_init(|| self.writer.as_ref().map(count).unwrap_or_default())
     }
 
-    /// No later than any time that [`set_back_past`](Self::set_back_past) gives.
-    pub(crate) fn earliest_set_back(&self) -> Timestamp {
-        let now = self.now();
-        let set_back = (self.writer.as_ref()).and_then(|writer| writer.readings().set_back_to());
-        set_back.unwrap_or(now)
-    }
-
-    /// Notes that no stored reading is left from before the clock went back.
-    pub(crate) fn forget_set_back(&self) {
-        (self.writer.iter()).for_each(|writer| writer.readings().forget_set_back());
+    /// Adds the time to the writes, if it was read and they are going to make a commit.
+    #[inline]
+    fn carry_time(&mut self) -> Result<(), StoreError> {
+        let lags = self.now.get().is_some_and(|now| self.view.lags(*now));
+        match lags && self.view.draft.as_mut().is_some_and(|draft| draft.settle()) {
+            true => self.store_time(),
+            false => Ok(()),
+        }
     }
 
     /// Has `write` store the host's row with this key, and takes that back if the commit could not encode it.
@@ -124,13 +141,34 @@ impl<'a> Transaction<'a> {
         })
     }
 
+    /// Has `release` called for each of these claims if the caller gives up before it has them. That can happen
+    /// only with an outbox, since otherwise a commit and its result come together.
+    pub(crate) fn release_unless_received<C: Send + Sync + 'static, E>(
+        &mut self,
+        claims: impl ExactSizeIterator<Item = C>,
+        release: impl Fn(&mut Transaction<'_>, C) -> Result<(), E> + Send + Sync + 'static,
+    ) {
+        if claims.len() > 0 && self.writer.as_ref().is_some_and(Writer::has_outbox) {
+            let claims = Vec::from_iter(claims);
+            self.releases.push(Box::new(move |tx| {
+                for claim in claims.into_iter().rev() {
+                    // Nobody is left to hear of an error, and one must not keep the other claims.
+                    let _ = tx.atomically(|tx| release(tx, claim));
+                }
+            }));
+        }
+    }
+
     /// The run that ids are issued in. A trial has none.
     pub(crate) fn run(&self) -> Option<RunId> {
         self.writer.as_ref().map(Writer::run)
     }
 
     /// Publishes or stages the writes. The result holds once it is confirmed.
-    pub(crate) fn stage(self) -> (Result<Revision, Refusal>, Confirmation) {
+    pub(crate) fn stage(mut self) -> (Result<Revision, Refusal>, Confirmation) {
+        if let Err(error) = self.carry_time() {
+            return (Err(error.into()), self.abort());
+        }
         let base = self.view.revision();
         let Some(writer) = self.writer else {
             return (Ok(base), Confirmation::default());
@@ -150,7 +188,8 @@ impl<'a> Transaction<'a> {
     }
 
     /// Encodes the writes, if they change anything, instead of committing them.
-    pub(crate) fn prepare(self) -> Result<Option<ChangeSet>, Refusal> {
+    pub(crate) fn prepare(mut self) -> Result<Option<ChangeSet>, Refusal> {
+        self.carry_time()?;
         (self.writer).map_or(Ok(None), |writer| writer.prepare(self.view))
     }
 
@@ -288,6 +327,7 @@ impl View {
             now: OnceLock::new(),
             writer: None,
             span: None,
+            releases: Vec::new(),
             is_in_callback: false,
             checks_rows: false,
         }
@@ -312,6 +352,7 @@ impl fmt::Debug for Transaction<'_> {
 struct UndoGuard<'t, 'a> {
     tx: &'t mut Transaction<'a>,
     savepoint: Savepoint,
+    releases: usize,
     has_succeeded: bool,
 }
 
@@ -322,5 +363,8 @@ impl Drop for UndoGuard<'_, '_> {
             draft.roll_back(base, self.savepoint);
         }
         draft.release(self.savepoint);
+        if !self.has_succeeded {
+            self.tx.releases.truncate(self.releases);
+        }
     }
 }

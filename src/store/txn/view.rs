@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Bound, RangeBounds};
 use std::sync::{Arc, OnceLock};
 
-use super::{Clock, Draft, Revision, Tables, Timestamp};
+use super::{Draft, Revision, Tables};
 use crate::store::table::{IndexTree, Layered, Reuse};
 use crate::store::{
     AsKey, Audit, Composite, Entries, Index, Key, Record, Row, StoreError, TableId,
@@ -142,11 +142,6 @@ impl View {
 
     pub(crate) fn setting_ref<T: 'static>(&self) -> Option<&T> {
         self.base.schema.setting()
-    }
-
-    /// Reads the state's clock afresh. A transaction has [its own time](crate::Transaction::now).
-    pub(crate) fn read_clock(&self) -> Timestamp {
-        (self.setting_ref::<Clock>()).map_or(Timestamp::UNIX_EPOCH, |clock| clock())
     }
 
     pub(crate) fn key_entries<R: Record>(

@@ -16,9 +16,9 @@ use crate::watch::log::{Sides, TopicId};
 pub(crate) struct Routes {
     /// By table.
     tables: Box<[TableRoutes]>,
-    /// Those that select whole tables, or nothing.
-    unfiltered: BTreeMap<(Source, Vec<TableId>), Arc<Topic>>,
-    commits: Option<Arc<Topic>>,
+    /// Those that select whole tables.
+    unfiltered: BTreeMap<Vec<TableId>, Arc<Topic>>,
+
     made: u64,
 }
 
@@ -41,7 +41,7 @@ impl Routes {
         Self {
             tables: (0..tables).map(|_| TableRoutes::default()).collect(),
             unfiltered: BTreeMap::new(),
-            commits: None,
+
             made: 0,
         }
     }
@@ -72,7 +72,7 @@ impl Routes {
                 None => make(selection),
             },
             None => {
-                let key = (source, tables_of(&selection));
+                let key = tables_of(&selection);
                 let topic = Arc::clone(
                     self.unfiltered
                         .entry(key)
@@ -81,9 +81,7 @@ impl Routes {
                 if topic.id == id {
                     self.each_list(&topic, |whole| whole.push(Arc::clone(&topic)));
                 }
-                if source == Source::Commits {
-                    self.commits = Some(Arc::clone(&topic));
-                }
+
                 topic
             }
         };
@@ -96,10 +94,9 @@ impl Routes {
         if !topic.remove_watcher() {
             return;
         }
-        if let Source::Commits | Source::Tables = topic.source {
-            self.unfiltered
-                .remove(&(topic.source, tables_of(&topic.selection)));
-            self.commits.take_if(|commits| commits.id == topic.id);
+        if topic.source == Source::Tables {
+            self.unfiltered.remove(&tables_of(&topic.selection));
+
             return self.each_list(topic, |whole| whole.retain(|other| other.id != topic.id));
         }
         for selector in &topic.selection {
@@ -129,15 +126,9 @@ impl Routes {
             .is_some_and(|t| !(t.whole.is_empty() && t.filtered.is_empty()))
     }
 
-    /// The topic of those who wait for a revision.
-    pub(crate) fn commits(&self) -> Option<&Topic> {
-        self.commits.as_deref()
-    }
-
-    /// Visits every topic but [that](Self::commits).
+    /// Visits every topic.
     pub(crate) fn for_each(&self, visit: &mut dyn FnMut(&Topic)) {
-        let unfiltered = self.unfiltered.values();
-        (unfiltered.filter(|topic| topic.source == Source::Tables)).for_each(|topic| visit(topic));
+        self.unfiltered.values().for_each(|topic| visit(topic));
         let filtered = self.tables.iter().flat_map(|table| &table.filtered);
         filtered.for_each(|(_, router)| router.for_each(visit));
     }

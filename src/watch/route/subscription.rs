@@ -21,11 +21,6 @@ pub(crate) struct Subscription<T> {
 }
 
 impl Subscription<()> {
-    /// A snapshot event after every commit, with none of its rows.
-    pub(crate) fn commits() -> Self {
-        Self::unfiltered(Source::Commits, Selection::new())
-    }
-
     pub(crate) fn table<R: Record>(view: &View) -> Result<Self, StoreError> {
         Ok(Self::tables(smallvec![selector::<R>(
             view.table_id::<R>()?,
@@ -34,7 +29,12 @@ impl Subscription<()> {
     }
 
     pub(in crate::watch) fn tables(selection: Selection) -> Self {
-        Self::unfiltered(Source::Tables, selection)
+        Self {
+            source: Source::Tables,
+            selection,
+            value: (),
+            touched: None,
+        }
     }
 
     pub(crate) fn index<R: Record, V: Key>(
@@ -60,15 +60,6 @@ impl Subscription<()> {
             value: (),
             touched: Some(Box::new(touched)),
         })
-    }
-
-    fn unfiltered(source: Source, selection: Selection) -> Self {
-        Self {
-            source,
-            selection,
-            value: (),
-            touched: None,
-        }
     }
 }
 

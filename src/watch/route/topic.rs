@@ -11,8 +11,6 @@ use crate::watch::wait::{Waiters, WakerSlot, Woken};
 /// A family of topics, told apart by a key, an index value, a set of tables or nothing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Source {
-    /// Every commit, but none of their rows.
-    Commits,
     Tables,
     Keys(TableId),
     /// The second field is the index's place in its table.

@@ -8,6 +8,7 @@ use std::{fmt, future, mem};
 
 use slab::Slab;
 
+use crate::store::{Hold, unless_held};
 use crate::sync::Mutex;
 use crate::sync::{Parker, Timeout};
 use crate::watch::error::WatchError;
@@ -159,14 +160,23 @@ impl<K: Ord + Clone> WatchSet<K> {
     }
 
     /// Blocks until there is an event. It gives `None` at once if the set is empty, and
-    /// [`WatchError::InTransaction`] if this thread keeps the state of every member from committing.
+    /// [`WatchError::InTransaction`] or [`WatchError::HoldsBatch`] if this thread keeps
+    /// the state of every member from committing.
     pub fn recv(&mut self) -> Received<K> {
-        self.recv_until(Timeout::NEVER)
+        let hold = |set: &Self| {
+            let mut holds = set.iter().map(|(_, watcher)| watcher.hold());
+            let least = holds.try_fold(Hold::Next, |least, hold| {
+                (hold > Hold::None).then(|| least.min(hold))
+            });
+            least.unwrap_or_default()
+        };
+        let wait = |set: &mut Self, timeout| set.recv_until(timeout);
+        unless_held(self, hold, wait).unwrap_or_else(|| self.refuse(WatchError::HoldsBatch))
     }
 
     /// [`recv`](Self::recv), but also gives `None` once `timeout` has passed.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Received<K> {
-        self.recv_until(Timeout::after(timeout))
+        self.recv_until(Timeout::after(timeout))?
     }
 
     /// [`recv`](Self::recv) on any async runtime. It is cancel-safe.
@@ -191,20 +201,21 @@ impl<K: Ord + Clone> WatchSet<K> {
         }
     }
 
-    fn recv_until(&mut self, timeout: Timeout) -> Received<K> {
+    /// Gives `None` if the time is up.
+    fn recv_until(&mut self, timeout: Timeout) -> Option<Received<K>> {
         let is_stuck = |(_, watcher): (&K, &Watcher)| watcher.would_wait_for_itself(timeout);
         if self.iter().all(is_stuck) {
-            return self.try_recv().or_else(|| {
-                Some((
-                    self.iter().next()?.0.clone(),
-                    Err(WatchError::InTransaction),
-                ))
-            });
+            return Some(self.refuse(WatchError::InTransaction));
         }
         let parker = Parker::reusing(self.parker.take());
         let received = parker.block_on(timeout, |context| self.poll_recv(context));
         self.parker = Some(parker);
-        received?
+        received
+    }
+
+    /// An event that is there already, or else why there is no point in waiting for one.
+    fn refuse(&mut self, why: WatchError) -> Received<K> {
+        (self.try_recv()).or_else(|| Some((self.iter().next()?.0.clone(), Err(why))))
     }
 
     fn collect_woken(&mut self) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use crossbeam_channel::Receiver;
 
 use super::signals::Stopper;
+use crate::store::{Hold, unless_held};
 use crate::sync::{Parker, Timeout};
 use crate::watch::error::WatchError;
 use crate::watch::event::Event;
@@ -17,13 +18,14 @@ impl Watcher {
     ///
     /// # Errors
     ///
-    /// A [`WatchError`] once the watcher has ended, and [`WatchError::InTransaction`].
+    /// A [`WatchError`] once the watcher has ended, and [`WatchError::InTransaction`] or
+    /// [`WatchError::HoldsBatch`] if this very thread keeps any event from coming.
     pub fn recv(&mut self) -> Result<Event, WatchError> {
-        loop {
-            if let Some(event) = self.recv_until(Timeout::NEVER)? {
-                return Ok(event);
-            }
+        if let Some(event) = self.try_recv()? {
+            return Ok(event);
         }
+        let wait = |watcher: &mut Self, timeout| watcher.recv_until(timeout).transpose();
+        unless_held(self, Self::hold, wait).unwrap_or(Err(WatchError::HoldsBatch))
     }
 
     /// Blocks until there is an event, or gives `None` once `timeout` has passed.
@@ -92,7 +94,7 @@ impl Watcher {
         receiver
     }
 
-    pub(crate) fn recv_until(&mut self, timeout: Timeout) -> Result<Option<Event>, WatchError> {
+    fn recv_until(&mut self, timeout: Timeout) -> Result<Option<Event>, WatchError> {
         if let Some(event) = self.try_recv()? {
             return Ok(Some(event));
         }
@@ -109,7 +111,11 @@ impl Watcher {
     }
 
     pub(super) fn would_wait_for_itself(&self, timeout: Timeout) -> bool {
-        self.hub.is_written_by_this_thread() && timeout.remaining() != Some(Duration::ZERO)
+        self.hub.is_written_by_this_thread() && !timeout.has_passed()
+    }
+
+    pub(super) fn hold(&self) -> Hold {
+        self.hub.custody().hold()
     }
 
     /// Has a waker woken once there is something to read. Returns false instead if there is now.

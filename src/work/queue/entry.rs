@@ -1,11 +1,16 @@
 //! One key of a queue.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::key::KeyBytes;
-use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
-use crate::work::{ClaimId, Period};
+use crate::store::{End, Index, Indexes, Moment, Record, Row, Timestamp, View};
+use crate::work::{ClaimId, upgrade};
+
+/// Why an attempt failed whose worker said nothing.
+pub(crate) const LEASE_ENDED: &str = "its lease ended";
 
 /// Stands for a queue's name in the keys of its entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -30,11 +35,12 @@ pub(crate) enum Stage {
     /// At this place in the line.
     Waiting(u64),
     /// Put off without a failure.
-    Postponed(Period),
-    BackingOff(Period),
+    Postponed(#[serde(deserialize_with = "upgrade::end")] End),
+    BackingOff(#[serde(deserialize_with = "upgrade::end")] End),
     Claimed {
         id: ClaimId,
-        lease: Option<Period>,
+        #[serde(deserialize_with = "upgrade::lease")]
+        lease: Option<End>,
         then: Then,
     },
     Parked,
@@ -50,6 +56,21 @@ pub(crate) enum Then {
     Dequeue,
     /// It was dequeued and then enqueued, so the attempt that is running says nothing about it.
     Renew,
+    /// Its lease is over, and `on_change` has refused what follows from that. Its end is the next try.
+    Expire,
+}
+
+/// An entry's place in its lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Rank {
+    InLine(u64),
+    Until(End),
+    /// It has no end, and has been where it is since then.
+    Since(Timestamp),
+}
+
+impl Rank {
+    pub(super) const FIRST: Self = Self::InLine(0);
 }
 
 /// The entries of a queue that are counted and listed together.
@@ -71,14 +92,28 @@ impl Stage {
         }
     }
 
-    /// What ends the stage, if time does.
-    pub(in crate::work) fn period(mut self) -> Option<Period> {
-        self.period_mut().copied()
+    pub(super) fn claim(self) -> Option<ClaimId> {
+        match self {
+            Self::Claimed { id, .. } => Some(id),
+            _ => None,
+        }
     }
 
-    pub(super) fn period_mut(&mut self) -> Option<&mut Period> {
+    pub(super) fn then(self) -> Then {
         match self {
-            Self::Postponed(period) | Self::BackingOff(period) => Some(period),
+            Self::Claimed { then, .. } => then,
+            _ => Then::Nothing,
+        }
+    }
+
+    /// What ends the stage, if time does.
+    pub(in crate::work) fn end(mut self) -> Option<End> {
+        self.end_mut().copied()
+    }
+
+    pub(in crate::work) fn end_mut(&mut self) -> Option<&mut End> {
+        match self {
+            Self::Postponed(end) | Self::BackingOff(end) => Some(end),
             Self::Claimed { lease, .. } => lease.as_mut(),
             Self::Waiting(_) | Self::Parked => None,
         }
@@ -86,11 +121,10 @@ impl Stage {
 }
 
 impl Entry {
-    const ORDER: Index<Self, (QueueNumber, Lane, u64)> = Index::new("order", |entry| {
+    const ORDER: Index<Self, (QueueNumber, Lane, Rank)> = Index::new("order", |entry| {
         let rank = match entry.stage {
-            Stage::Waiting(place) => place,
-            Stage::Parked => entry.since.as_nanos(),
-            _ => entry.due().map_or(u64::MAX, Timestamp::as_nanos),
+            Stage::Waiting(place) => Rank::InLine(place),
+            stage => stage.end().map_or(Rank::Since(entry.since), Rank::Until),
         };
         (entry.queue, entry.stage.lane(), rank)
     });
@@ -100,13 +134,18 @@ impl Entry {
         view: &View,
         queue: QueueNumber,
         lane: Lane,
-        rank: u64,
+        rank: Rank,
     ) -> impl Iterator<Item = &Row<Self>> {
-        view.lookup_range(Self::ORDER, (queue, lane, rank)..=(queue, lane, u64::MAX))
+        let last = Rank::Since(Timestamp::UNIX_EPOCH + Duration::MAX);
+        view.lookup_range(Self::ORDER, (queue, lane, rank)..=(queue, lane, last))
     }
 
-    pub(in crate::work) fn due(&self) -> Option<Timestamp> {
-        self.stage.period().map(|period| period.until)
+    /// Whether it is claimed under a lease that is over.
+    pub(in crate::work) fn has_lapsed(&self, now: Moment) -> bool {
+        let Stage::Claimed { lease, then, .. } = self.stage else {
+            return false;
+        };
+        then == Then::Expire || lease.is_some_and(|end| now.has_reached(end))
     }
 
     /// Forgets its failures.

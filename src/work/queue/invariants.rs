@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::entry::{Entry, Lane, Stage};
+use super::entry::{Entry, Lane, Rank, Stage};
 use super::tally::Tally;
 use crate::store::{Audit, View};
 use crate::work::Due;
@@ -12,7 +12,7 @@ pub(crate) fn audit(view: &View, audit: &mut Audit) {
     for tally in view.rows::<Tally>() {
         let mut require = |holds, rule| audit.require::<Tally>(tally, holds, rule);
         require(numbers.insert(tally.number), "no two queues share a number");
-        let lane = |lane| Entry::ranked_from(view, tally.number, lane, 0);
+        let lane = |lane| Entry::ranked_from(view, tally.number, lane, Rank::FIRST);
         let lanes = [Lane::Waiting, Lane::Delayed, Lane::Claimed, Lane::Parked];
         let is_counted = lanes
             .into_iter()
@@ -25,18 +25,18 @@ pub(crate) fn audit(view: &View, audit: &mut Audit) {
             are_apart && places.iter().all(is_in_line),
             "each waiting key has a place of its own in the line",
         );
-        let first_end = lanes
+        let ends = lanes
             .into_iter()
             .flat_map(lane)
-            .filter_map(|it| it.due())
-            .min();
-        let due = view.peek::<Due>(&(tally.name.0.due().into(), tally.name.1.clone()));
+            .filter_map(|it| it.stage.end())
+            .count();
+        let timed = tally.timed(view).into_iter().flatten().count();
         require(
-            tally.due == first_end,
-            "it knows when its first lease or delay ends",
+            timed == ends,
+            "each lease and delay is on a scale of its queue",
         );
         require(
-            due.is_some() == first_end.is_some(),
+            Due::of(view, tally.name.0.due(), &tally.name.1).is_some() == (ends > 0),
             "it has a deadline just while a lease or a delay runs",
         );
     }

@@ -9,7 +9,7 @@ use super::handle::Queue;
 use super::key::KeyBytes;
 use super::tally::{QueueKind, Tally};
 use crate::Error;
-use crate::store::{AsKey, Key, Row, Timestamp, View};
+use crate::store::{AsKey, Key, Moment, Row, Timestamp, View};
 use crate::work::{Declared, WorkError};
 
 /// How many keys a queue has at each stage, from [`View::queue_stats`] or [`View::queues`].
@@ -66,7 +66,7 @@ pub enum Standing {
 }
 
 impl<K: DeserializeOwned> Queued<K> {
-    pub(in crate::work) fn new(entry: &Row<Entry>) -> Result<Self, WorkError> {
+    pub(in crate::work) fn new(entry: &Row<Entry>, now: Moment) -> Result<Self, WorkError> {
         Ok(Self {
             key: entry.key.read()?,
             standing: match entry.stage {
@@ -77,7 +77,7 @@ impl<K: DeserializeOwned> Queued<K> {
                 Stage::Parked => Standing::Parked,
             },
             since: entry.since,
-            until: entry.due(),
+            until: entry.stage.end().map(|end| now.time_of_day(end)),
             failures: entry.failures,
             reason: (entry.failures > 0).then(|| entry.reason.to_string()),
         })
@@ -116,7 +116,9 @@ impl View {
     {
         let key = KeyBytes::of(&*key.as_key(), queue.name())?;
         let entry = self.tally(queue)?.and_then(|tally| tally.entry(self, &key));
-        Ok(entry.map(Queued::new).transpose()?)
+        Ok(entry
+            .map(|entry| Queued::new(entry, self.read_time()))
+            .transpose()?)
     }
 
     /// A queue's keys at one stage, each with its failures and the last reason. Those that wait come in their
@@ -154,7 +156,10 @@ impl View {
             Standing::Parked => Lane::Parked,
         };
         // A key that its queue cannot read is refused as it is enqueued or loaded.
-        let keys = self.lane(queue, lane)?.flat_map(Queued::new);
+        let now = self.read_time();
+        let keys = self
+            .lane(queue, lane)?
+            .flat_map(move |entry| Queued::new(entry, now));
         Ok(keys.filter(move |key| key.standing == standing))
     }
 
@@ -167,9 +172,15 @@ impl View {
         &self,
         queue: Queue<K>,
     ) -> Result<Vec<Claim<K>>, Error> {
-        let claim = |entry: &Row<Entry>| match entry.stage {
-            Stage::Claimed { id, .. } => Some(Claim::new(queue.name(), entry, id, entry.due()?)),
-            _ => None,
+        let now = self.read_time();
+        let claim = |entry: &Row<Entry>| {
+            let expires = now.time_of_day(entry.stage.end()?);
+            Some(Claim::new(
+                queue.name(),
+                entry,
+                entry.stage.claim()?,
+                expires,
+            ))
         };
         let claims = self.lane(queue, Lane::Claimed)?.filter_map(claim);
         Ok(claims.collect::<Result<_, _>>()?)

@@ -18,11 +18,11 @@ pub use claim::{Claim, Next};
 pub use handle::Queue;
 pub use listing::{QueueStats, Queued, Standing};
 
-pub(crate) use tally::{QueueKind, Tally};
+pub(crate) use entry::LEASE_ENDED;
+pub(crate) use tally::{QueueKind, QueueName, Tally};
 
-pub(super) use entry::{Entry, Lane, Stage};
+pub(super) use entry::{Entry, Lane, Stage, Then};
 pub(super) use handle::Policy;
 pub(crate) use invariants::audit;
 pub(super) use key::KeyBytes;
-pub(super) use open::{End, OpenQueue};
-pub(super) use tally::QueueName;
+pub(super) use open::{OpenQueue, Side};

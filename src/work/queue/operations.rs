@@ -7,15 +7,15 @@ use serde::de::DeserializeOwned;
 use smol_str::SmolStr;
 
 use super::claim::{Claim, Next, Step};
-use super::entry::{Entry, Lane, Stage, Then};
+use super::entry::{Entry, LEASE_ENDED, Lane, Stage, Then};
 use super::handle::{Policy, Queue};
 use super::key::KeyBytes;
-use super::open::{End, OpenQueue};
-use super::tally::QueueKind;
+use super::open::{OpenQueue, Side};
+use super::tally::{QueueKind, QueueName, Tally};
 use crate::Error;
-use crate::store::{Key, Row, Timestamp, Transaction};
+use crate::store::{Key, Moment, Row, Scale, Timestamp, Transaction};
 use crate::text::bounded;
-use crate::work::{Backoff, Declared, LEASE_ENDED, Period, WorkError};
+use crate::work::{Backoff, Declared, WorkError};
 
 impl<'a> Transaction<'a> {
     /// Says that a key needs attention.
@@ -73,14 +73,21 @@ impl<'a> Transaction<'a> {
     where
         K: Key + Serialize + DeserializeOwned,
     {
-        self.in_hosts_queue::<K, _>(queue.name(), |open, Policy { lease, .. }| {
-            let waiting: Vec<_> = open.lane(Lane::Waiting).take(limit).cloned().collect();
-            let claim = |entry: &Row<Entry>| {
-                let id = open.claim(Entry::clone(entry), Some(lease))?;
-                Ok(Claim::new(queue.name(), entry, id, open.now + lease)?)
-            };
-            waiting.iter().map(claim).collect()
-        })
+        let claims: Vec<_> =
+            self.in_hosts_queue::<K, _>(queue.name(), |open, Policy { lease, .. }| {
+                let waiting: Vec<_> = open.lane(Lane::Waiting).take(limit).cloned().collect();
+                let claim = |entry: &Row<Entry>| {
+                    let id = open.claim(Entry::clone(entry), Some(lease))?;
+                    Ok(Claim::new(queue.name(), entry, id, open.now.wall + lease)?)
+                };
+                waiting.iter().map(claim).collect()
+            })?;
+        self.release_unless_received(claims.iter().cloned(), |tx, claim| {
+            let name = (QueueKind::Host, claim.queue.clone());
+            tx.release_in(&name, |open| Vec::from_iter(open.held("release", &claim)))
+                .map(drop)
+        });
+        Ok(claims)
     }
 
     /// Ends a claim. Make the writes that follow from the work in this same transaction, and pass an
@@ -93,9 +100,9 @@ impl<'a> Transaction<'a> {
     where
         K: Key + Serialize + DeserializeOwned,
     {
-        self.in_hosts_queue::<K, _>(&claim.queue, |open, Policy { backoff, .. }| {
+        self.with_held("finish", claim, |open, entry, backoff| {
             let is_delayed = next.0 != Step::Done;
-            open.end_claim(open.held("finish", claim)?, open.now, next.0, backoff)?;
+            open.end_claim(entry, open.now, next.0, backoff)?;
             // A delay of no time is over already.
             is_delayed
                 .then(|| open.catch_up(backoff))
@@ -113,38 +120,43 @@ impl<'a> Transaction<'a> {
     where
         K: Key + Serialize + DeserializeOwned,
     {
-        self.in_hosts_queue::<K, _>(&claim.queue, |open, _| {
-            open.extend(open.held("extend", claim)?, length)
-        })
+        self.with_held("extend", claim, |open, entry, _| open.extend(entry, length))
     }
 
     /// Ends every claim of a queue, for a host that has restarted and knows their workers to be gone.
-    /// The keys go to the front of the line, and no attempt is counted. That includes a lease which has run
-    /// out, unless `expire` or another write to the queue has ended it. Returns how many there were.
+    /// The keys go to the front of the line, and no attempt is counted. Returns how many there were.
     ///
     /// # Errors
     ///
     /// [`WorkError::UnknownQueue`].
     pub fn release_claims<K: Key>(&mut self, queue: Queue<K>) -> Result<usize, Error> {
-        let (name, policy) = Declared::queue::<K>(self, queue.name())?;
-        self.in_queue(&name, |open| {
-            let claimed = open
-                .lane(Lane::Claimed)
-                .filter_map(|entry| match entry.stage {
-                    Stage::Claimed { id, then, .. } => Some((id, then, Entry::clone(entry))),
-                    _ => None,
-                });
-            let mut claimed: Vec<_> = claimed.collect();
-            claimed.sort_unstable_by_key(|(id, ..)| *id);
+        let (name, _) = Declared::queue::<K>(self, queue.name())?;
+        self.release_in(&name, |open| open.claimed())
+    }
+
+    /// Ends the claims of every queue, even of one that this state does not know.
+    pub(crate) fn release_all_claims(&mut self) -> Result<(), Error> {
+        let queues = Tally::of_kind(self, QueueKind::Host).map(|tally| tally.name.clone());
+        (Vec::from_iter(queues).iter())
+            .try_for_each(|name| self.release_in(name, |open| open.claimed()).map(drop))
+    }
+
+    /// Ends the claims that `select` gives, in the order of their ids.
+    fn release_in(
+        &mut self,
+        name: &QueueName,
+        select: impl FnOnce(&OpenQueue<'_, '_>) -> Vec<Entry>,
+    ) -> Result<usize, Error> {
+        let policy = Declared::any_queue(self, &name.1).unwrap_or(Policy::DEFAULT);
+        self.in_queue(name, |open| {
+            let claimed = select(open);
             let released = claimed.len();
-            for (_, then, entry) in claimed.into_iter().rev() {
+            for entry in claimed.into_iter().rev() {
                 let since = entry.since;
-                match then {
+                match entry.stage.then() {
                     Then::Dequeue => open.remove(entry.key),
-                    Then::EnqueueNow => open.wait(entry.reset(), End::Front, since),
-                    Then::Nothing | Then::Enqueue | Then::Renew => {
-                        open.wait(entry, End::Front, since)
-                    }
+                    Then::EnqueueNow => open.wait(entry.reset(), Side::Front, since),
+                    _ => open.wait(entry, Side::Front, since),
                 }?;
             }
             open.catch_up(policy.backoff).map(|_| released)
@@ -165,6 +177,24 @@ impl<'a> Transaction<'a> {
     {
         self.in_hosts_queue::<K, _>(queue.name(), |open, _| {
             open.ask(KeyBytes::of(key, queue.name())?, asked)
+        })
+    }
+
+    /// A stale claim is refused before the queue catches up, since the refusal would take all that back.
+    fn with_held<K, T>(
+        &mut self,
+        request: &'static str,
+        claim: &Claim<K>,
+        operation: impl FnOnce(&mut OpenQueue<'_, 'a>, Entry, Backoff) -> Result<T, Error>,
+    ) -> Result<T, Error>
+    where
+        K: Key + Serialize + DeserializeOwned,
+    {
+        let (name, Policy { backoff, .. }) = Declared::queue::<K>(self, &claim.queue)?;
+        self.in_queue(&name, |open| {
+            let entry = open.held(request, claim)?;
+            open.catch_up(backoff)?;
+            operation(open, entry, backoff)
         })
     }
 
@@ -203,10 +233,10 @@ impl OpenQueue<'_, '_> {
             (_, Then::Dequeue) => self.remove(entry.key),
             (Some(Stage::Waiting(_)), Then::EnqueueNow) => {
                 let since = entry.since;
-                self.wait(entry.reset(), End::Front, since)
+                self.wait(entry.reset(), Side::Front, since)
             }
-            (_, Then::EnqueueNow) => self.wait(entry.reset(), End::Front, self.now),
-            (None | Some(Stage::Postponed(_)), _) => self.wait(entry, End::Back, self.now),
+            (_, Then::EnqueueNow) => self.wait(entry.reset(), Side::Front, self.now.wall),
+            (None | Some(Stage::Postponed(_)), _) => self.wait(entry, Side::Back, self.now.wall),
             (Some(Stage::Waiting(_) | Stage::BackingOff(_) | Stage::Parked), _) => Ok(()),
         }
     }
@@ -214,16 +244,22 @@ impl OpenQueue<'_, '_> {
     /// Ends the leases and delays that are over, in the order of their ends.
     fn catch_up(&mut self, backoff: Backoff) -> Result<usize, Error> {
         let mut ended = 0;
-        while let Some(entry) = self.first_overdue() {
-            let at = entry.due().unwrap_or(self.now);
+        while let Some((at, entry)) = self.first_overdue() {
             let (reason, after) = (LEASE_ENDED.into(), None);
             match entry.stage.lane() {
                 Lane::Claimed => self.end_claim(entry, at, Step::Retry { reason, after }, backoff),
-                _ => self.wait(entry, End::Back, at),
+                _ => self.wait(entry, Side::Back, at.wall),
             }?;
             ended += 1;
         }
         Ok(ended)
+    }
+
+    /// The entries that are claimed, in the order of their claims.
+    fn claimed(&self) -> Vec<Entry> {
+        let mut claimed = Vec::from_iter(self.lane(Lane::Claimed).map(|row| Entry::clone(row)));
+        claimed.sort_unstable_by_key(|entry| entry.stage.claim());
+        claimed
     }
 
     fn held<K>(&self, request: &'static str, claim: &Claim<K>) -> Result<Entry, WorkError>
@@ -231,7 +267,7 @@ impl OpenQueue<'_, '_> {
         K: Key + Serialize + DeserializeOwned,
     {
         let is_held =
-            |entry: &Entry| matches!(entry.stage, Stage::Claimed { id, .. } if id == *claim.id());
+            |entry: &Entry| entry.stage.claim() == Some(*claim.id()) && !entry.has_lapsed(self.now);
         let entry = self.get(&KeyBytes::of(claim.key(), &claim.queue)?);
         entry.filter(is_held).ok_or_else(|| WorkError::StaleClaim {
             request,
@@ -244,24 +280,27 @@ impl OpenQueue<'_, '_> {
     fn end_claim(
         &mut self,
         entry: Entry,
-        at: Timestamp,
+        at: Moment,
         step: Step,
         backoff: Backoff,
     ) -> Result<(), Error> {
-        let then = match entry.stage {
-            Stage::Claimed { then, .. } => then,
-            _ => Then::Nothing,
-        };
-        let (reason, backoff, delay) = match (then, step) {
-            (Then::Dequeue, _) | (Then::Nothing, Step::Done) => return self.remove(entry.key),
-            (Then::EnqueueNow, _) => return self.wait(entry.reset(), End::Front, at),
+        let (reason, backoff, delay) = match (entry.stage.then(), step) {
+            (Then::Dequeue, _) | (Then::Nothing | Then::Expire, Step::Done) => {
+                return self.remove(entry.key);
+            }
+            (Then::EnqueueNow, _) => return self.wait(entry.reset(), Side::Front, at.wall),
             (Then::Renew, _) | (Then::Enqueue, Step::Done | Step::After(_)) => {
-                return self.wait(entry.reset(), End::Back, at);
+                return self.wait(entry.reset(), Side::Back, at.wall);
             }
-            (Then::Nothing, Step::After(delay)) => {
-                return self.enter(entry.reset(), Stage::Postponed(Period::new(at, delay)));
+            (_, Step::After(delay)) => {
+                return self.enter(
+                    entry.reset(),
+                    Stage::Postponed(at.after(Scale::Passed, delay)),
+                );
             }
-            (Then::Nothing, Step::Park(reason)) => (reason, backoff.max_attempts(0), None),
+            (Then::Nothing | Then::Expire, Step::Park(reason)) => {
+                (reason, backoff.max_attempts(0), None)
+            }
             // The worker did not see the last change, so that still gets an attempt.
             (Then::Enqueue, Step::Park(reason)) => (reason, backoff.max_attempts(u32::MAX), None),
             (Then::Enqueue, Step::Retry { reason, after }) => {

@@ -1,11 +1,13 @@
 //! A queue's own row.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::entry::{Entry, Lane, QueueNumber, Stage};
+use super::entry::{Entry, Lane, QueueNumber, Rank, Stage};
 use super::key::KeyBytes;
-use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
+use crate::store::{End, Index, Indexes, Moment, Record, Row, Scale, Timestamp, View};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -26,6 +28,23 @@ impl QueueKind {
             Self::Attempts => "orchstate.attempts",
         }
     }
+
+    pub(in crate::work) fn is_due_kind(kind: &str) -> bool {
+        [Self::Host, Self::Deadlines, Self::Attempts]
+            .iter()
+            .any(|own| own.due() == kind)
+    }
+
+    /// Where its entries have ends, and on which scales.
+    fn timed_lanes(self) -> [(Lane, Scale); 2] {
+        match self {
+            Self::Host | Self::Attempts => [
+                (Lane::Delayed, Scale::Passed),
+                (Lane::Claimed, Scale::Lived),
+            ],
+            Self::Deadlines => [(Lane::Delayed, Scale::Lived), (Lane::Delayed, Scale::Wall)],
+        }
+    }
 }
 
 /// The place from which a line grows in both directions.
@@ -43,10 +62,9 @@ pub(crate) struct Tally {
     /// The places that were last given at each end of the line.
     pub(super) front: u64,
     pub(super) back: u64,
-    /// When the first entry falls due.
-    pub(super) due: Option<Timestamp>,
-    /// No entry's period starts later.
-    pub(super) latest: Timestamp,
+    /// When a period was last started, which only format 2 stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(in crate::work) latest: Option<Timestamp>,
 }
 
 impl Tally {
@@ -64,8 +82,7 @@ impl Tally {
             counts: [0; 4],
             front: MIDDLE,
             back: MIDDLE,
-            due: None,
-            latest: Timestamp::UNIX_EPOCH,
+            latest: None,
         }
     }
 
@@ -80,9 +97,49 @@ impl Tally {
         (view.rows::<Self>()).find(|tally| tally.number == entry.queue)
     }
 
-    /// Whether any queue may have a period that starts after `time`.
-    pub(crate) fn any_started_after(view: &View, time: Timestamp) -> bool {
-        view.rows::<Self>().any(|tally| tally.latest > time)
+    /// The queues in which something is over, each with the time of day at which the first was, in that order.
+    pub(crate) fn overdue(view: &View, now: Moment) -> Vec<(Timestamp, QueueName)> {
+        let overdue = view.rows::<Self>().filter_map(|tally| {
+            let (end, _) = tally.first_overdue(view, now)?;
+            Some((now.time_of_day(end), tally.name.clone()))
+        });
+        let mut overdue = Vec::from_iter(overdue);
+        overdue.sort_unstable();
+        overdue
+    }
+
+    /// For each scale that its entries end on, those entries in their order.
+    pub(in crate::work) fn timed<'v>(
+        &self,
+        view: &'v View,
+    ) -> [impl Iterator<Item = (End, &'v Row<Entry>)> + use<'v>; 2] {
+        self.name.0.timed_lanes().map(|(lane, scale)| {
+            let entries = self.ranked_from(view, lane, Rank::Until(scale.at(Duration::ZERO)));
+            entries.map_while(move |entry| {
+                let end = entry.stage.end().filter(|end| end.scale() == scale)?;
+                Some((end, entry))
+            })
+        })
+    }
+
+    /// The entry that ends first on each scale.
+    pub(in crate::work) fn firsts<'v>(
+        &self,
+        view: &'v View,
+    ) -> impl Iterator<Item = (End, &'v Row<Entry>)> + use<'v> {
+        self.timed(view)
+            .into_iter()
+            .filter_map(|mut entries| entries.next())
+    }
+
+    /// The entry whose lease or delay ended first, if any has.
+    pub(super) fn first_overdue<'v>(
+        &self,
+        view: &'v View,
+        now: Moment,
+    ) -> Option<(End, &'v Row<Entry>)> {
+        let over = self.firsts(view).filter(|(end, _)| now.has_reached(*end));
+        over.min_by_key(|(end, _)| now.time_of_day(*end))
     }
 
     pub(in crate::work) fn entry<'v>(
@@ -98,14 +155,23 @@ impl Tally {
         view: &'v View,
         lane: Lane,
     ) -> impl Iterator<Item = &'v Row<Entry>> + use<'v> {
+        self.ranked_from(view, lane, Rank::FIRST)
+    }
+
+    fn ranked_from<'v>(
+        &self,
+        view: &'v View,
+        lane: Lane,
+        rank: Rank,
+    ) -> impl Iterator<Item = &'v Row<Entry>> + use<'v> {
         let entries =
-            (self.count(lane) > 0).then(|| Entry::ranked_from(view, self.number, lane, 0));
+            (self.count(lane) > 0).then(|| Entry::ranked_from(view, self.number, lane, rank));
         entries.into_iter().flatten()
     }
 
     /// Those that came by the back are in order of age, and those that were sent to the front are not.
     pub(super) fn waiting_since(&self, view: &View) -> Option<Timestamp> {
-        let from = |place| Entry::ranked_from(view, self.number, Lane::Waiting, place);
+        let from = |place| self.ranked_from(view, Lane::Waiting, Rank::InLine(place));
         let is_ahead =
             |entry: &&Row<Entry>| matches!(entry.stage, Stage::Waiting(place) if place < MIDDLE);
         let oldest = from(0).take_while(is_ahead).chain(from(MIDDLE).next());

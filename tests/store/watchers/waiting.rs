@@ -149,17 +149,26 @@ fn a_stream_yields_what_was_committed_and_then_ends() {
 #[test]
 fn waiting_for_a_revision_gives_a_snapshot_at_least_that_new() {
     let (state, third) = (state(), Revision::new(3));
-    assert_eq!(state.wait_for(Revision::new(0)).revision().get(), 0);
-    assert!(state.wait_for_timeout(third, Duration::ZERO).is_none());
+    assert_eq!(
+        state.wait_for(Revision::new(0)).unwrap().revision().get(),
+        0
+    );
+    assert!(
+        state
+            .wait_for_timeout(third, Duration::ZERO)
+            .unwrap()
+            .is_none()
+    );
     thread::scope(|scope| {
         let waiters = [
-            scope.spawn(|| state.wait_for(third)),
+            scope.spawn(|| state.wait_for(third).unwrap()),
             scope.spawn(|| {
                 state
                     .wait_for_timeout(third, Duration::from_secs(3600))
                     .unwrap()
+                    .unwrap()
             }),
-            scope.spawn(|| block_on(state.wait_for_async(third))),
+            scope.spawn(|| block_on(state.wait_for_async(third)).unwrap()),
         ];
         // Commits to a private table count too.
         (0..3).for_each(|id| {
@@ -243,6 +252,7 @@ fn a_halt_ends_every_watcher_with_its_cause_once_what_was_committed_is_delivered
     assert!(
         state
             .wait_for_timeout(orchstate::Revision::new(2), Duration::ZERO)
+            .unwrap()
             .is_none()
     );
     drop(state);
@@ -270,7 +280,7 @@ fn a_blocking_read_inside_a_transaction_is_an_error_that_does_not_end_the_watche
         set.recv(),
         Some((7, Err(WatchError::InTransaction)))
     ));
-    let later = state.try_wait_for(Revision::new(1));
+    let later = state.wait_for(Revision::new(1));
     assert_eq!(later.unwrap_err(), WatchError::InTransaction);
     assert!(matches!(watcher.recv_timeout(Duration::ZERO), Ok(None)));
     assert!(matches!(

@@ -42,6 +42,7 @@ impl Transaction<'_> {
             loop {
                 let turn = queue::next(tx, types, limit - claimed.len());
                 let Some(first) = turn.first() else {
+                    tx.release_actions_unless_received(&claimed);
                     return Ok(claimed);
                 };
                 operate(tx, &first.stack, "claim an action of", |traversal| {

@@ -6,7 +6,7 @@
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::action::{ACTIONS, ActionBackoff, Answer, Custody, Setback, queue};
+use crate::stack::action::{ACTIONS, ActionBackoff, Answer, Custody, Setback, held, queue};
 use crate::stack::converge::entry::operate;
 
 use crate::stack::converge::traversal::Traversal;
@@ -31,6 +31,14 @@ impl Transaction<'_> {
         let ids: Vec<_> = self.actions_in_flight().map(|action| action.id).collect();
         self.atomically(|tx| (ids.iter()).try_for_each(|id| take_back(tx, id, Setback::Released)))?;
         Ok(ids.len())
+    }
+
+    pub(super) fn release_actions_unless_received(&mut self, claimed: &[Action]) {
+        let attempts = claimed.iter().map(|action| (action.id, action.attempt()));
+        self.release_unless_received(attempts, |tx, (id, attempt)| {
+            held(tx, "release", &id, attempt)?;
+            take_back(tx, &id, Setback::Released)
+        });
     }
 
     /// Ends the leases and the backoffs that are over, and tells how many were.

@@ -8,8 +8,7 @@ use crate::stack::converge::traversal::{Step, Traversal};
 use crate::stack::model::{Batches, Inside, Member, Object, PAUSE, Pause, Presence};
 use crate::stack::template::{Kind, Pace, name_of, owners_of, path_in};
 use crate::stack::{ActionId, Operation, Phase, Progress, Resource};
-use crate::store::{Row, Timestamp, Transaction, View};
-use crate::work::Period;
+use crate::store::{Row, Scale, Timestamp, Transaction, View};
 
 impl Traversal<'_, '_> {
     /// Gives nodes to the members that need them, and starts those that wait for nothing.
@@ -111,8 +110,12 @@ impl Traversal<'_, '_> {
 
     fn start_pause(&mut self, batches: &Batches, since: Timestamp) -> Result<Pause, Error> {
         let group = batches.group.ok_or_else(|| self.stack.refuse("update"))?;
-        let period = Period::new(since, batches.pause_time);
-        self.tx.set_due(PAUSE, &group.to_smolstr(), Some(period))?;
+        let now = self.tx.time();
+        let end = now.after(
+            Scale::Passed,
+            batches.pause_time.saturating_sub(now.wall - since),
+        );
+        self.tx.set_due(PAUSE, &group.to_smolstr(), Some(end))?;
         ActionId::issue(self.tx).map(|id| Pause { id, group, since })
     }
 

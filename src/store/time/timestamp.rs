@@ -1,16 +1,14 @@
-//! Time as the state stores it.
+//! Times of day.
 
 use std::fmt;
 use std::ops::{Add, AddAssign, Sub, SubAssign};
 use std::str::FromStr;
-use std::sync::Arc;
+
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::store::StoreError;
-
-pub(crate) type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
 /// A moment of wall-clock time, to the nanosecond, from 1970 to 2554.
 ///
@@ -33,9 +31,6 @@ impl Timestamp {
     /// The start of 1970 in UTC, and the earliest timestamp.
     pub const UNIX_EPOCH: Self = Self(0);
 
-    /// A deadline that is put off must lie ahead, or `expire` would never end.
-    pub(crate) const LATEST_READING: Self = Self(u64::MAX - 1);
-
     /// The system's time, which is a state's default [clock](crate::StateBuilder::clock).
     #[must_use]
     #[expect(clippy::disallowed_methods, reason = "this is the default clock")]
@@ -47,10 +42,6 @@ impl Timestamp {
     #[must_use]
     pub fn duration_since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
-    }
-
-    pub(crate) fn as_nanos(self) -> u64 {
-        self.0
     }
 
     /// humantime knows no offsets, and takes text after the `Z`, so it gets only what is before.

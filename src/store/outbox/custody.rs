@@ -1,0 +1,127 @@
+//! Noticing a thread that waits for a batch which it holds itself.
+//!
+//! A batch can move to another thread unseen. So it counts as held by the thread that last received or read it,
+//! and that thread's wait is refused only if nobody else has touched the batch for a second.
+
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use crate::store::{Published, Revision};
+use crate::sync::{LONGEST_GRACE, Timeout, nap, thread_local, thread_token};
+
+thread_local! {
+    static TOUCHED: RefCell<Vec<Weak<Holder>>> = RefCell::new(Vec::new());
+}
+
+/// Who has one batch. It lasts until the batch is confirmed or failed.
+pub(super) struct Holder {
+    published: Arc<Published>,
+    first: Revision,
+    last: Revision,
+    /// A replica's commits are published by `apply`, whoever holds their batch.
+    is_replicas: bool,
+    thread: AtomicU64,
+}
+
+impl Holder {
+    pub(super) fn new(
+        published: Arc<Published>,
+        [first, last]: [Revision; 2],
+        is_replicas: bool,
+    ) -> Arc<Self> {
+        let thread = AtomicU64::new(0);
+        let holder = Arc::new(Self {
+            published,
+            first,
+            last,
+            is_replicas,
+            thread,
+        });
+        holder.touch();
+        holder
+    }
+
+    /// Notes that this thread has the batch.
+    pub(super) fn touch(self: &Arc<Self>) {
+        if self.thread.swap(thread_token(), Ordering::Relaxed) != thread_token() {
+            let _thread_is_ending = TOUCHED.try_with(|touched| {
+                let mut touched = touched.borrow_mut();
+                if touched.len() == touched.capacity() {
+                    touched.retain(|holder| holder.strong_count() > 0);
+                }
+                touched.push(Arc::downgrade(self));
+            });
+        }
+    }
+
+    fn hold(&self) -> Hold {
+        let next = self.published.snapshot().revision().next();
+        match self.thread.load(Ordering::Relaxed) == thread_token() && next <= self.last {
+            true if self.first <= next && !self.is_replicas => Hold::Next,
+            true => Hold::Some,
+            false => Hold::None,
+        }
+    }
+}
+
+/// What this thread holds of one state's batches that are not yet published.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Hold {
+    #[default]
+    None,
+    Some,
+    /// Nothing more is published until this thread confirms its batch.
+    Next,
+}
+
+/// Stands for one state, to ask what this thread holds of it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Custody(usize);
+
+impl Custody {
+    pub(crate) fn of(published: &Published) -> Self {
+        Self(std::ptr::from_ref(published).addr())
+    }
+
+    pub(crate) fn hold(self) -> Hold {
+        let touched = TOUCHED
+            .try_with(|touched| Vec::from_iter(touched.borrow().iter().filter_map(Weak::upgrade)));
+        let own = (touched.iter().flatten()).filter(|holder| Self::of(&holder.published) == self);
+        own.map(|holder| holder.hold()).max().unwrap_or_default()
+    }
+
+    /// Gives any batch that this thread has passed on the time to show that. It tells whether none is left.
+    pub(in crate::store) fn is_given_up(self) -> bool {
+        let mut timeout = None;
+        while self.hold() != Hold::None {
+            if timeout
+                .get_or_insert_with(|| Timeout::after(LONGEST_GRACE))
+                .has_passed()
+            {
+                return false;
+            }
+            nap();
+        }
+        true
+    }
+}
+
+/// Has `waiter` wait without a limit, unless it waits for this thread. Then it gives `None`.
+pub(crate) fn unless_held<W, T>(
+    waiter: &mut W,
+    hold: impl Fn(&W) -> Hold,
+    mut wait: impl FnMut(&mut W, Timeout) -> Option<T>,
+) -> Option<T> {
+    loop {
+        let before = hold(waiter);
+        let timeout = match before {
+            Hold::None => Timeout::NEVER,
+            _ => Timeout::after(LONGEST_GRACE),
+        };
+        let result = wait(waiter, timeout);
+        if result.is_some() || (before == Hold::Next && hold(waiter) == Hold::Next) {
+            return result;
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The two clocks that a state reads.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Timestamp;
+
+type Clock<T> = Arc<dyn Fn() -> T + Send + Sync>;
+
+/// Two real clocks are never read at quite the same time. If they disagree by less than this, the wall
+/// clock has not stepped.
+const JITTER: Duration = Duration::from_millis(1);
+
+/// The clocks that a host has given, each of which replaces the system's.
+#[derive(Clone)]
+pub(crate) struct Clocks {
+    pub(crate) wall: Option<Clock<Timestamp>>,
+    pub(crate) steady: Option<Clock<Duration>>,
+    /// Whether leases, timeouts and deadlines run on while the state has no writer.
+    pub(crate) counts_downtime: bool,
+    origin: Instant,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Reading {
+    pub(super) wall: Timestamp,
+    pub(super) steady: Duration,
+}
+
+#[expect(
+    clippy::disallowed_methods,
+    reason = "this is the default steady clock"
+)]
+impl Clocks {
+    pub(crate) fn system() -> Self {
+        Self {
+            wall: None,
+            steady: None,
+            counts_downtime: false,
+            origin: Instant::now(),
+        }
+    }
+
+    pub(super) fn read(&self) -> Reading {
+        let wall = (self.wall.as_ref()).map_or_else(Timestamp::now, |clock| clock());
+        let steady = match (&self.steady, &self.wall) {
+            (Some(clock), _) => clock(),
+            (None, Some(_)) => wall - Timestamp::UNIX_EPOCH,
+            (None, None) => self.origin.elapsed(),
+        };
+        Reading { wall, steady }
+    }
+
+    pub(crate) fn are_the_systems(&self) -> bool {
+        self.wall.is_none() && self.steady.is_none()
+    }
+
+    /// Whether the host's wall clock stands in for a steady one, which can then go back.
+    pub(super) fn are_one(&self) -> bool {
+        self.wall.is_some() && self.steady.is_none()
+    }
+
+    /// The time of day, given what the steady clock predicts and what the wall clock shows. Keeping to the
+    /// prediction gives a lease the same end each time that it is shown.
+    pub(super) fn time_of_day(&self, predicted: Timestamp, shown: Timestamp) -> Timestamp {
+        let is_jitter = (predicted - shown).max(shown - predicted) < JITTER && !self.are_one();
+        if is_jitter { predicted } else { shown }
+    }
+}

@@ -1,0 +1,81 @@
+//! Storing how far the state's time has got.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{End, Moment, Timestamp};
+use crate::store::{Record, StoreError, Transaction, View};
+
+/// A commit that has read the time stores it, unless the stored time is closer than this.
+const RESOLUTION: Duration = Duration::from_millis(1);
+
+/// How long the time may go unrecorded while anything is pending.
+const INTERVAL: Duration = Duration::from_secs(120);
+
+/// A step or a downtime of this length is recorded without waiting for that interval.
+const NOTABLE_SHIFT: Duration = Duration::from_secs(1);
+
+/// The last moment that was recorded. A state has this row from its first lease, backoff or deadline on.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct TimeRecord(Moment);
+
+impl Record for TimeRecord {
+    const TABLE: &'static str = "orchstate.time";
+    const PRIVATE: bool = true;
+    type Key = ();
+
+    fn key(&self) {}
+}
+
+/// What the store has to ask the layers above it. The state sets it.
+pub(crate) struct Schedule {
+    /// Whether any lease, backoff, timeout or deadline is running.
+    pub(crate) is_pending: fn(&View) -> bool,
+    /// The latest time that some row tells of as past.
+    pub(crate) latest_past_time: fn(&View) -> Timestamp,
+}
+
+impl View {
+    pub(super) fn recorded_time(&self) -> Option<Moment> {
+        self.peek::<TimeRecord>(&()).map(|record| record.0)
+    }
+
+    /// The moment from which a writer that takes over counts on, if there is one.
+    pub(super) fn last_known_time(&self) -> Option<Moment> {
+        // Only formats 1 and 2 have something pending and no record.
+        let schedule = (self.setting_ref::<Schedule>()).filter(|it| (it.is_pending)(self));
+        let latest = || Some(Moment::aligned((schedule?.latest_past_time)(self)));
+        self.recorded_time().or_else(latest)
+    }
+
+    /// Whether the time should be recorded even if nothing else is committed.
+    pub(crate) fn is_time_to_record(&self, now: Moment) -> bool {
+        let is_stale = |recorded: Moment| {
+            let unshifted = recorded.moved_to(End::Lived(now.lived));
+            now.distance(recorded) >= INTERVAL || now.distance(unshifted) >= NOTABLE_SHIFT
+        };
+        self.has_pending() && self.recorded_time().is_none_or(is_stale)
+    }
+
+    /// Whether a commit that is made anyway should carry the time.
+    pub(in crate::store) fn lags(&self, now: Moment) -> bool {
+        let is_close = |recorded: Moment| now.distance(recorded) < RESOLUTION;
+        self.has_pending() && !self.recorded_time().is_some_and(is_close)
+    }
+
+    fn has_pending(&self) -> bool {
+        (self.setting_ref::<Schedule>()).is_some_and(|schedule| (schedule.is_pending)(self))
+    }
+}
+
+impl Transaction<'_> {
+    /// Stores the transaction's time, if anything depends on it.
+    pub(crate) fn store_time(&mut self) -> Result<(), StoreError> {
+        match self.has_pending() {
+            true => self.put_row(TimeRecord(self.time())),
+            false => Ok(()),
+        }
+    }
+}
