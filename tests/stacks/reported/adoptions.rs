@@ -133,3 +133,34 @@ fn an_object_stays_held_once_the_attribute_that_named_it_is_lost() {
     world.run_failing("create source-2").delete().run();
     assert_eq!(world.alive(), ["A-1"]);
 }
+
+#[test]
+fn an_object_that_may_be_adopted_stays_held_whatever_policy_its_old_name_has() {
+    let source = json!({"v": "N/A-1"});
+    let app = |is_on: bool| {
+        let old = json!({"type": "n.yaml", "p": out_of("source"), "condition": is_on});
+        let new = json!({"type": "c.yaml", "depends_on": "slow", "p": out_of("source"), "condition": !is_on});
+        spec(json!({"source": source, "N": old, "C": new, "slow": {"condition": !is_on}}))
+            .file("n.yaml", child(json!({"A": {"deletion_policy": "Delete"}})))
+            .file("c.yaml", adopter())
+    };
+    let mut world = World::created(app(true));
+    world.update(app(false)).run_failing("create slow-1");
+    world.delete().run();
+    assert_eq!(world.alive(), ["N/A-1"]);
+}
+
+#[test]
+fn an_object_that_may_be_adopted_is_not_deleted_first() {
+    let source = json!({"v": "A-1"});
+    let owner = json!({"type": "c.yaml", "depends_on": "A", "p": out_of("source")});
+    let request = spec(json!({"A": {"fixed": 2}, "source": source, "C": owner}));
+    let mut world = World::created(spec(json!({"A": {"fixed": 1}, "source": source})));
+    world.update(request.file("c.yaml", adopter()));
+    world.answer("update A-1", orchstate::Outcome::delete_first());
+    world.run();
+    assert_eq!(
+        (world.phase(), world.alive()),
+        (Phase::UPDATE_FAILED, vec!["A-1", "source-1"])
+    );
+}

@@ -51,6 +51,13 @@ impl Traversal<'_, '_> {
         (self.foreseen().iter()).try_for_each(|id| self.protect(*id, Some(DeletionPolicy::Delete)))
     }
 
+    /// Whether an object's hold must last, whatever policy the template has for its names.
+    pub(crate) fn may_yet_adopt(&self, object: &Object) -> bool {
+        let template = (self.stack.submission(self.tx)).filter(|_| !self.request.is_reached());
+        let name = (object.physical_id.clone()).map(|id| (object.resource_type.clone(), id));
+        (template.zip(name)).is_some_and(|(own, name)| own.adopted().binary_search(&name).is_ok())
+    }
+
     pub(crate) fn foreseen(&self) -> BTreeSet<ObjectId> {
         let template = self.stack.submission(self.tx);
         let names = template.iter().flat_map(|template| template.adopted());

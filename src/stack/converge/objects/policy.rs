@@ -50,14 +50,15 @@ impl Traversal<'_, '_> {
     }
 
     pub(crate) fn protect(&mut self, id: ObjectId, policy: MaybePolicy) -> Result<(), Error> {
-        let Some(before) = Object::get(self.tx, id).map(|object| object.policy) else {
+        let Some(object) = Object::get(self.tx, id) else {
             return Ok(());
         };
-        let (mut after, template) = (before, self.stack.template);
+        let (before, mut after, template) = (object.policy, object.policy, self.stack.template);
         match policy {
             Some(policy) => {
                 after.value = after.value.or_safer(policy);
-                after.undecided_in.take_if(|by| Some(*by) == template);
+                (after.undecided_in)
+                    .take_if(|by| Some(*by) == template && !self.may_yet_adopt(object));
             }
             None if before.in_force() == DeletionPolicy::Retain => {}
             None => after.undecided_in = template,
