@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use crate::stack::StackId;
 use crate::stack::data::DataMap;
 use crate::stack::model::{Member, NestedStack, Object, Resource, SetKind, SlotSet};
-use crate::stack::template::{Target, Targets, owner_of};
+use crate::stack::template::{Kind, Target, Targets, owner_of};
 use crate::store::{Row, View};
 
 /// For each name, the record that serves it or, if that has no usable object, the newest one that has.
@@ -66,7 +66,10 @@ impl<'a> InService<'a> {
 
 impl Targets for InService<'_> {
     fn target(&self, path: &SmolStr) -> Option<Target<'_>> {
-        let object = Object::get(self.view, self.record(path)?.object())?;
+        let record = self.record(path)?;
+        // A group that is half made or half deleted may lack members, which its attributes would not show.
+        let is_partial = self.takes_any && record.notes.kind == Kind::Group && !record.is_created();
+        let object = Object::get(self.view, record.object()).filter(|_| !is_partial)?;
         object.may_exist().then(|| object.target(self.view))
     }
 

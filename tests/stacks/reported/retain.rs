@@ -290,13 +290,50 @@ fn a_policy_reads_attributes_inside_an_owner_whose_create_never_ended() {
         "C": {"type": "c.yaml", "p": out_of("A")},
         "X": {"depends_on": "C"},
     }));
-    let app = spec(json!({"M": {"type": "member.yaml"}})).file("member.yaml", member);
-    let app = app.file("c.yaml", volume(given_policy()));
-    let mut world = World::creating(app.clone());
+    let app = |v: u32| {
+        spec(json!({"U": {"v": v}, "M": {"type": "member.yaml", "depends_on": "U"}}))
+            .file("member.yaml", &member)
+            .file("c.yaml", volume(given_policy()))
+    };
+    let mut world = World::creating(app(1));
     world.run_failing("create M/X-1");
-    world.update(app).cancel().delete().run();
+    // The update stops before it opens M, which therefore stays CREATE_FAILED.
+    world.update(app(2)).cancel().delete().run();
     assert_eq!(
         (world.phase(), world.alive()),
         (Phase::DELETE_COMPLETE, vec![])
     );
+}
+
+#[test]
+fn a_policy_that_reads_a_group_which_never_got_its_members_retains() {
+    let member = json!({"type": "Thing", "properties": {"v": "Retain"}});
+    let group = group_of(out_of("size"), member, json!({}));
+    let reader = json!({"type": "c.yaml", "p": {"list_join": ["", out_of("G")]}});
+    let app = spec(json!({"size": {"v": 100_000_000}, "G": group, "C": reader}));
+    let mut world = World::created(owner(true, "Delete"));
+    world.update(app.file("c.yaml", volume(given_policy())));
+    world.run();
+    assert_eq!(world.phase(), Phase::UPDATE_FAILED);
+    world.delete().run();
+    assert_eq!(world.alive(), ["C/A-1"]);
+}
+
+#[test]
+fn a_policy_that_reads_a_group_whose_members_were_deleted_retains() {
+    let group = |v: &str, more| group_of(2, json!({"type": "Thing", "properties": {"v": v}}), more);
+    let before = spec(json!({"G": group("", json!({})), "C": {"type": "c.yaml"}}));
+    let mut world = World::created(before.file("c.yaml", volume("Delete")));
+    world
+        .update(owner(true, "Delete"))
+        .run_failing("delete G/1-1");
+    let reader = json!({"type": "c.yaml", "p": {"list_join": ["", out_of("G")]}});
+    let app = spec(
+        json!({"X": {}, "G": group("Retain", json!({"depends_on": "X", "count": 1})), "C": reader}),
+    );
+    world
+        .update(app.file("c.yaml", volume(given_policy())))
+        .run_failing("create X-1");
+    world.delete().run();
+    assert_eq!(world.alive(), ["C/A-1"]);
 }
