@@ -23,7 +23,6 @@ pub(crate) mod traversal;
 mod update;
 
 pub(crate) use cleanup::run::{ASSUMED, RETAINED, TAKEN_OVER};
-
 pub(crate) use lifecycle::TIMEOUT;
 pub(crate) use nested::batches::end_pause;
 pub(crate) use request::accept::RequestKind;

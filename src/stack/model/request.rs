@@ -29,7 +29,6 @@ pub(crate) struct Request {
     pub(crate) has_losses: bool,
     /// Whether some value has become hidden since the listings were last masked.
     pub(crate) has_new_secrets: bool,
-
     pub(crate) run: Run,
 }
 
@@ -113,7 +112,6 @@ impl Request {
             policies_read_attributes: false,
             has_losses: false,
             has_new_secrets: false,
-
             run: Run::default(),
         }
     }

@@ -2,7 +2,6 @@
 
 use crate::Error;
 use crate::stack::model::{MemberIds, NestedStack, Object, Presence, WithheldReason, erase_owned};
-
 use crate::stack::{Action, Resource, Stack, StackEvent, StackId, StackLimits, data};
 use crate::store::{Row, Transaction};
 
@@ -44,7 +43,6 @@ fn remember_member_id(tx: &mut Transaction<'_>, record: &Resource) -> Result<(),
     if !is_kept {
         return (tx.erase::<MemberIds>(&(group, record.name().into()))).map(drop);
     }
-
     let id = Object::get(tx, record.object()).and_then(|object| object.listable_id().cloned());
     id.map_or(Ok(()), |id| MemberIds::add(tx, group, record.name(), id))
 }

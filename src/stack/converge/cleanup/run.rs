@@ -70,7 +70,6 @@ impl Traversal<'_, '_> {
         self.request.run.stage = self.request.run.stage.max(Stage::Deleting);
         self.request.run.creating.clear();
         let mut leftovers = self.leftovers();
-
         if leftovers.is_empty() {
             return Ok(leftovers);
         }

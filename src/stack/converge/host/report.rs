@@ -6,7 +6,6 @@ use crate::Error;
 use crate::stack::action::ActionResult::{Failed, Missing, Retry};
 use crate::stack::action::{ACTIONS, Answer, Custody, Setback, accept_attributes, held, in_flight};
 use crate::stack::converge::entry::operate;
-
 use crate::stack::converge::traversal::{Traversal, failure};
 use crate::stack::model::{Member, Stage, referred};
 use crate::stack::{Action, ActionId, ActionKind, Outcome, Phase, Resource, StackError};

@@ -7,7 +7,6 @@ use std::time::Duration;
 use smol_str::SmolStr;
 
 use crate::Error;
-
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data::Data;
 use crate::stack::model::WithheldReason;
@@ -122,7 +121,6 @@ impl Traversal<'_, '_> {
         let operation = (self.stack.template).map_or(Operation::Create, |_| Operation::Update);
         self.commit_removals()?;
         self.swap_templates()?;
-
         self.request.is_counted = false;
         (self.survey_again()).and_then(|failure| self.begin(operation, failure))
     }

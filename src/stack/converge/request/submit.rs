@@ -44,7 +44,6 @@ impl Traversal<'_, '_> {
         self.stack.template = Some(submission.id);
         self.stack.description = submission.description.clone();
         data::put(self.tx, submission)?;
-
         self.set_outputs(bound.outputs)?;
         self.set_members(None, bound.definitions)
     }

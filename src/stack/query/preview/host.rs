@@ -109,7 +109,6 @@ impl Observed {
                 }
                 (None, None) => (Effect::Update, "its last update failed".into()),
             };
-
             drop(candidates);
             match maybe_equal.iter().any(|id| *id != action.resource) {
                 true => self.doubt(traversal, path, verdict.1),

@@ -231,7 +231,6 @@ impl Outcome<'_> {
                 (Effect::Unknown, "its deletion_policy is not known yet")
             }
             ASSUMED => (Effect::Retain, "its deletion_policy cannot be evaluated"),
-
             TAKEN_OVER if object.is_some_and(|object| object.presence != Presence::Gone) => {
                 match Resource::of_object(self.after, record.object()).any(is_doubted) {
                     true => (Effect::Unknown, TAKEN_OVER),
