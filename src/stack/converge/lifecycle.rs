@@ -31,7 +31,6 @@ impl Traversal<'_, '_> {
             ..Run::default()
         };
         (self.request.state, self.request.reason) = (operation.at(Progress::InProgress), reason);
-        self.protect_absent()?;
         self.evaluate_policies()?;
         self.supersede(self.request.state, self.request.reason.clone())?;
         if !is_rollback {

@@ -41,9 +41,13 @@ impl Traversal<'_, '_> {
         let defined = Member::in_root(view, stack).map(|member| &*member.definition);
         walk.visit(defined.chain(&template.dormant), false);
         self.request.policies_read_attributes = walk.foresight.has_read && !walk.found.is_empty();
-        let (found, secrets, suspects) = (walk.found, walk.secrets, walk.suspects);
+        let (mut found, secrets, suspects) = (walk.found, walk.secrets, walk.suspects);
+        found.extend((template.absent.iter()).map(|(path, policy)| (path.clone(), Some(*policy))));
         self.hide_former(secrets, suspects)?;
-        (found.iter()).try_for_each(|(path, policy)| self.cover(path, *policy))
+        // A rollback deletes what its request made under these names, so it protects only what it spares.
+        let undone = Some(self.request.first_traversal).filter(|_| self.request.is_rollback());
+        let made_before = undone.unwrap_or(u64::MAX);
+        (found.iter()).try_for_each(|(path, policy)| self.protect_named(path, *policy, made_before))
     }
 
     /// Evaluates them again, since the request may have brought the attributes that they read.

@@ -12,13 +12,6 @@ use crate::store::View;
 type MaybePolicy = Option<DeletionPolicy>;
 
 impl Traversal<'_, '_> {
-    /// Protects the objects of a name that the template may not have. A rollback deletes what its request
-    /// made there, so it protects only those that it spares.
-    pub(crate) fn cover(&mut self, path: &SmolStr, to: MaybePolicy) -> Result<(), Error> {
-        let undone = Some(self.request.first_traversal).filter(|_| self.request.is_rollback());
-        self.protect_named(path, to, undone.unwrap_or(u64::MAX))
-    }
-
     /// Puts what the current template says of a name in force for its objects that are older than a
     /// traversal, unless that would weaken their policies.
     pub(crate) fn protect_named(

@@ -196,18 +196,16 @@ impl Root<'_> {
         scope: Scope<'_>,
         budget: &mut Budget,
     ) -> Result<Vec<Cover>, TemplateError> {
-        let defined = |name: &SmolStr| {
-            let place =
-                (bound.definitions).binary_search_by(|definition| definition.name.cmp(name));
-            (bound.definitions.get(place.ok()?)).filter(|definition| definition.kind != Kind::None)
+        let is_dormant = |name: &SmolStr| {
+            let place = (bound.definitions).binary_search_by(|other| other.name.cmp(name));
+            let defined = place.ok().and_then(|at| bound.definitions.get(at));
+            defined.is_none_or(|definition| definition.kind == Kind::None)
         };
-        let mut stored = Stored::default();
-        for (name, written) in template
-            .written_types()
-            .filter(|(name, _)| defined(name).is_none())
-        {
+        let (mut stored, types) = (Stored::default(), template.written_types());
+        for (name, written) in types.filter(|(name, _)| is_dormant(name)) {
             stored.owners.insert(name.clone(), written);
-            Resource::named(self.view, self.stack, &name).for_each(|it| stored.add(self.view, it));
+            let records = Resource::named(self.view, self.stack, &name);
+            records.for_each(|record| stored.add(self.view, record));
             stored.names.insert(name);
         }
         let scope = Scope {
@@ -216,7 +214,7 @@ impl Root<'_> {
             ..scope
         };
         let mut covers = template.covers(given, &scope, &stored, budget)?.resources;
-        covers.retain(|cover| defined(&cover.name).is_none());
+        covers.retain(|cover| is_dormant(&cover.name));
         Ok(covers)
     }
 }

@@ -234,13 +234,6 @@ impl Traversal<'_, '_> {
         Ok(())
     }
 
-    /// Puts in force the policies of the root's resources whose conditions are false.
-    pub(crate) fn protect_absent(&mut self) -> Result<(), Error> {
-        let template = self.stack.submission(self.tx).cloned();
-        let mut absent = template.iter().flat_map(|template| &template.absent);
-        absent.try_for_each(|(path, policy)| self.cover(path, Some(*policy)))
-    }
-
     /// Protects a definition's records, and gives the one that is likeliest to serve it. If the name has
     /// none, that is a new one or none.
     fn admit(

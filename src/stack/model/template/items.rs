@@ -27,10 +27,10 @@ pub(crate) struct Submission {
     pub(crate) library: Library,
     /// Whether its functions are left for the host to evaluate.
     pub(crate) is_unevaluated: bool,
-    /// The policies of the resources whose conditions are false, for a retry after a rollback.
+    /// The policies of the root's resources whose conditions are false.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) absent: Vec<(SmolStr, DeletionPolicy)>,
-    /// The owners that it switches off or maps to nothing, and that had something inside.
+    /// The resources that it switches off or maps to nothing, for the policies inside those that are owners.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) dormant: Vec<Cover>,
     /// Its stack, and the types and ids of the objects that its nested stacks may turn out to adopt.
