@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use smol_str::SmolStr;
 
 use crate::stack::model::{
-    Creating, Member, Object, Request, SetKind, SlotSet, Stage, Submission, UseNode,
+    Creating, Member, Object, Policy, Request, SetKind, SlotSet, Stage, Submission, UseNode,
 };
 use crate::stack::{Action, DeletionPolicy, Phase, Resource, ResourceId, Stack};
 use crate::store::{Row, View};
@@ -17,19 +17,14 @@ use crate::store::{Row, View};
 /// What is to become of an object that its stack does not want.
 pub(crate) enum Fate {
     Delete(Permit),
-    /// It stays in the cloud, and its records end.
-    Retain(Certainty),
+    /// It stays in the cloud, and its records end. It is assumed if its policy cannot be evaluated.
+    Retain {
+        is_assumed: bool,
+    },
     /// There is nothing to delete, and its records end.
     Forget,
     /// It stays listed for now.
     Hold(Hold),
-}
-
-/// Whether a `Retain` is known, or stands in for a policy that cannot be evaluated.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Certainty {
-    Known,
-    Assumed,
 }
 
 #[derive(PartialEq)]
@@ -107,12 +102,13 @@ fn decide(view: &View, request: &Request, record: &Row<Resource>) -> Result<Fate
     let is_empty = || (view.lookup(Resource::LIVE_BY_OWNER, &record.id).next()).is_none();
     require(!object.kind.is_owner() || is_empty(), Hold::Contents)?;
 
-    let (policy, certainty) = policy_in_force(view, object);
+    let policy = policy_in_force(view, object);
     let creating = request.run.creating.get(&object.resource_type);
-    if policy == DeletionPolicy::Retain {
+    if policy.in_force() == DeletionPolicy::Retain {
         // Once its records have ended, a create that finds the object would take it for its own.
         require(creating.is_none(), Hold::Creating)?;
-        return Ok(Fate::Retain(certainty));
+        let is_assumed = policy.value != DeletionPolicy::Retain;
+        return Ok(Fate::Retain { is_assumed });
     }
     if !object.is_hosts() {
         return Ok(Fate::Forget);
@@ -129,7 +125,7 @@ fn decide(view: &View, request: &Request, record: &Row<Resource>) -> Result<Fate
     Ok(Fate::Delete(Permit {
         record: best.filter(|_| !goes_first).unwrap_or(record).clone(),
         object: object.clone(),
-        policy,
+        policy: policy.value,
     }))
 }
 
@@ -142,21 +138,13 @@ fn may_serve(view: &View, record: &Resource) -> bool {
 }
 
 /// The safest of an object's own policy and the policies of its owners that are going.
-pub(crate) fn policy_in_force(view: &View, object: &Object) -> (DeletionPolicy, Certainty) {
+pub(crate) fn policy_in_force(view: &View, object: &Object) -> Policy {
     let owners = Resource::of_object(view, object.id).flat_map(|record| record.owners(view));
     let protecting = owners.filter_map(|owner| {
         let policy = Object::get(view, owner.object())?.policy;
         (policy.in_force() != DeletionPolicy::Delete && !owner.is_serving(view)).then_some(policy)
     });
-    let (mut known, mut in_force) = (object.policy.value, object.policy.in_force());
-    for policy in protecting {
-        known = known.or_safer(policy.value);
-        in_force = in_force.or_safer(policy.in_force());
-    }
-    match known == in_force {
-        true => (in_force, Certainty::Known),
-        false => (in_force, Certainty::Assumed),
-    }
+    protecting.fold(object.policy, Policy::or_safer)
 }
 
 /// Another stack that has the object by `external_id`, or whose template says that it is to.

@@ -7,7 +7,7 @@ use smol_str::format_smolstr;
 
 use crate::Error;
 use crate::stack::action::queue;
-use crate::stack::converge::gate::{self, Certainty, Fate, Hold, Permit};
+use crate::stack::converge::gate::{self, Fate, Hold, Permit};
 use crate::stack::converge::traversal::{Traversal, failure};
 use crate::stack::model::{
     Creating, Member, Object, Policy, Presence, Stage, Users, referred, short,
@@ -16,7 +16,7 @@ use crate::stack::template::Kind;
 use crate::stack::{
     Action, ActionKind, DeletionPolicy, ObjectId, Operation, Phase, Resource, ResourceId, data,
 };
-use crate::store::{Row, View};
+use crate::store::Row;
 
 pub(crate) const RETAINED: &str = "retained";
 pub(crate) const TAKEN_OVER: &str = "another record has its object";
@@ -98,6 +98,7 @@ impl Traversal<'_, '_> {
             let Some(survivor) = serving.first() else {
                 continue;
             };
+            let policy = Object::get(self.tx, id).map(|row| gate::policy_in_force(self.tx, row));
             for alias in aliases.iter().filter(|alias| !alias.is_busy()) {
                 self.end_record(Resource::clone(alias), TAKEN_OVER)?;
             }
@@ -105,7 +106,7 @@ impl Traversal<'_, '_> {
             self.mark_object_dirty(id);
             self.follow_policy(survivor)?;
             // What the host has retained with an owner stays retained under its new name.
-            if aliases.iter().any(|alias| is_kept_by_host(self.tx, alias)) {
+            if policy.is_some_and(Policy::is_by_host) {
                 Object::change(self.tx, id, |object| object.policy = Policy::BY_HOST)?;
             }
         }
@@ -120,7 +121,7 @@ impl Traversal<'_, '_> {
         for create in Action::creating(view, self.stack.id) {
             let is_kept = Object::of(view, &create.resource).is_some_and(|object| {
                 self.request.spares(object.created_in)
-                    || gate::policy_in_force(view, object).0 == DeletionPolicy::Retain
+                    || gate::policy_in_force(view, object).in_force() == DeletionPolicy::Retain
             });
             let of_type = (self.request.run.creating).entry(create.resource_type.clone());
             let creating = of_type.or_insert(Creating::ToDelete);
@@ -159,8 +160,8 @@ impl Traversal<'_, '_> {
                 return (self.enter_record(owner, Phase::DELETE_IN_PROGRESS, "")).map(drop);
             }
             Fate::Hold(_) => return Ok(()),
-            Fate::Retain(Certainty::Known) => RETAINED,
-            Fate::Retain(Certainty::Assumed) => {
+            Fate::Retain { is_assumed: false } => RETAINED,
+            Fate::Retain { is_assumed: true } => {
                 if self.request.run.remark.is_empty() {
                     let name = short(&record.name);
                     self.request.run.remark = format_smolstr!("an object of {name:?} is {ASSUMED}");
@@ -240,9 +241,4 @@ impl Traversal<'_, '_> {
             (_, None) => self.complete(self.request.run.remark.clone()),
         }
     }
-}
-
-fn is_kept_by_host(view: &View, record: &Resource) -> bool {
-    let mut going = record.owners(view).filter(|owner| !owner.is_serving(view));
-    going.any(|owner| Object::of(view, &owner.id).is_some_and(|owner| owner.policy.is_by_host()))
 }

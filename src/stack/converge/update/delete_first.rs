@@ -59,7 +59,7 @@ impl Traversal<'_, '_> {
                         Some(object.resource_type.clone());
                     return Ok(Step::Waiting);
                 }
-                Fate::Retain(_) => "it is retained".into(),
+                Fate::Retain { .. } => "it is retained".into(),
                 Fate::Hold(Hold::Spared) => {
                     "it is older than the request that is being rolled back".into()
                 }
