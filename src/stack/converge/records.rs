@@ -44,14 +44,10 @@ impl Traversal<'_, '_> {
 
     /// Has a record serve a name.
     pub(super) fn choose(&mut self, member: &Member, record: ResourceId) -> Result<(), Error> {
-        let (serving, stored) = (Some(record), referred::<Member>(self.tx, &member.key())?);
-        if stored.serving == serving {
+        let mut chosen = Member::clone(&*referred(self.tx, &member.key())?);
+        if chosen.serving.replace(record) == Some(record) {
             return Ok(());
         }
-        let chosen = Member {
-            serving,
-            ..Member::clone(&stored)
-        };
         Member::set(self.tx, &self.stack, member.name(), Some(chosen))
     }
 

@@ -13,8 +13,6 @@ pub(crate) struct Expansion {
     pub(crate) removals: Removals,
     /// Why a group's removal list might remove the wrong member.
     pub(crate) refusal: Option<TemplateError>,
-    /// Whether it may turn out to have other members than `bound` has.
-    pub(crate) is_partial: bool,
 }
 
 pub(crate) struct Expander<'a> {
@@ -50,7 +48,6 @@ impl Expander<'_> {
                 bound: scope.bind_nested(owner, None, budget)?,
                 removals: Removals::default(),
                 refusal: None,
-                is_partial: false,
             });
         };
         let (removals, refusal) = match self.nested {
@@ -62,11 +59,8 @@ impl Expander<'_> {
         let limit = scope.limits.resources;
         let names = match group.count {
             Some(count) if count > limit => {
-                return Err(scope.refuse(TemplateFault::too_many(
-                    count,
-                    limit,
-                    owner.secrecy != Secrecy::None,
-                )));
+                let is_hidden = owner.secrecy != Secrecy::None;
+                return Err(scope.refuse(TemplateFault::too_many(count, limit, is_hidden)));
             }
             Some(count) => Group::names(count, &removals.names),
             None => (Member::of(self.view, self.stack.id, &owner.definition.name).into_iter())
@@ -75,13 +69,11 @@ impl Expander<'_> {
                 .collect(),
         };
         let mut bound = scope.bind_nested(owner, Some((group, &names)), budget)?;
-        let is_partial = group.is_partial();
-        (bound.definitions.iter_mut()).for_each(|member| member.is_uncertain |= is_partial);
+        (bound.definitions.iter_mut()).for_each(|member| member.is_uncertain |= group.is_partial());
         Ok(Expansion {
             bound,
             removals,
             refusal: refusal.map(|fault| scope.refuse(fault)),
-            is_partial,
         })
     }
 }

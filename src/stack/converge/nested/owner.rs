@@ -26,6 +26,7 @@ impl Traversal<'_, '_> {
             Err(error) => return self.fail_record(member, error),
         };
         let index_var = group.as_ref().and_then(|group| group.index_var.as_ref());
+        let is_partial = group.as_ref().is_some_and(Group::is_partial);
         let (mut record, mut object) = self.record_for(member, index_var)?;
         let before = match self.tx.peek::<NestedStack>(&record.id) {
             Some(nested) => NestedStack::clone(nested),
@@ -42,6 +43,9 @@ impl Traversal<'_, '_> {
                 return self.fail_record(member, error);
             }
         };
+        if let Some(rehearsal) = self.rehearsal.as_mut().filter(|_| is_partial) {
+            rehearsal.unreadable.insert(member.name().clone());
+        }
         let (is_new, pause_owed) = (!before.is_created, before.pause_owed);
         let pace = group.and_then(|group| group.pace(is_new));
         self.store_nested(member, before, expansion)?;
@@ -143,9 +147,6 @@ impl Traversal<'_, '_> {
         expansion: Expansion,
     ) -> Result<(), Error> {
         let (bound, removals) = (expansion.bound, expansion.removals);
-        if let Some(rehearsal) = self.rehearsal.as_mut().filter(|_| expansion.is_partial) {
-            rehearsal.unreadable.insert(member.name().clone());
-        }
         self.hide(bound.secrets())?;
         self.set_members(Some(member), bound.definitions)?;
         let nested = NestedStack {
@@ -169,9 +170,7 @@ impl Traversal<'_, '_> {
         self.refresh_contents(member, &id)?;
         let nested = referred::<NestedStack>(self.tx, &id)?;
         if !nested.is_created && (record.notes.kind == Kind::Group || record.replaces.is_some()) {
-            let mut created = NestedStack::clone(&nested);
-            created.is_created = true;
-            data::put(self.tx, created)?;
+            (self.tx).modify(&id, |nested: &mut NestedStack| nested.is_created = true)?;
         }
         if nested.outputs.iter().any(|output| output.name == ID_OUTPUT) {
             self.remember_id(&record)?;

@@ -14,10 +14,8 @@ use crate::store::{Record, View};
 pub(super) fn roll_of(view: &View, group: &NestedStack) -> Roll {
     let mut members = Roll::new();
     let mut add = |id: &str, to: &str| _ = members.entry(id.into()).or_default().insert(to.into());
-    let owner = view.peek::<Resource>(&group.owner);
-    let beneath = owner
-        .iter()
-        .flat_map(|it| Resource::under(view, it.stack, &it.name));
+    let path = view.peek::<Resource>(&group.owner).map(|owner| &owner.name);
+    let beneath = (path.iter()).flat_map(|path| Resource::under(view, group.root, path));
     let own = beneath.filter(|record| record.notes.owner == Some(group.owner));
     for record in own.filter(|record| record.is_live() || group.keeps_name_of(view, record)) {
         add(record.name(), record.name());

@@ -53,19 +53,17 @@ impl Traversal<'_, '_> {
         if !mem::take(&mut self.request.has_new_secrets) && self.newly_secret.is_empty() {
             return Ok(());
         }
-        let stack = self.stack.id;
-        let masks = Masks {
-            stack,
-            withheld: self.withhold_reasons()?,
-        };
+        let (stack, withheld) = (self.stack.id, self.withhold_reasons()?);
+        let mask = |view: &View, reason: &SmolStr| masked(view, stack, &withheld, reason);
         for stored in Vec::from_iter(self.records().cloned()) {
             let mut record = Resource::clone(&stored);
-            record.reason = masks.reason(self.tx, &record.reason);
+            record.reason = mask(self.tx, &record.reason);
             if Secret::has(self.tx, stack, &record.resource_type) {
                 record.hide_type();
             }
             if record.notes.kind == Kind::Host {
-                record.physical_id = masks.id(self.tx, &record.physical_id);
+                record.physical_id =
+                    (record.physical_id).map(|id| Secret::mask_id(self.tx, stack, &id));
             }
             if record.physical_id != stored.physical_id {
                 self.raise_secrecy(record.object(), Secrecy::PhysicalId)?;
@@ -74,8 +72,8 @@ impl Traversal<'_, '_> {
         }
         for stored in Vec::from_iter(owned_by::<StackEvent, _, _>(self.tx, &stack).cloned()) {
             let mut event = StackEvent::clone(&stored);
-            event.reason = masks.reason(self.tx, &event.reason);
-            event.physical_id = masks.id(self.tx, &event.physical_id);
+            event.reason = mask(self.tx, &event.reason);
+            event.physical_id = (event.physical_id).map(|id| Secret::mask_id(self.tx, stack, &id));
             let record = event.resource.and_then(|id| self.tx.peek::<Resource>(&id));
             if let Some(shown) = &mut event.resource_type
                 && (record.is_some_and(|record| record.resource_type == MASK)
@@ -85,15 +83,14 @@ impl Traversal<'_, '_> {
             }
             self.tx.write(event)?;
         }
-        self.stack.reason = masks.reason(self.tx, &self.stack.reason);
-        self.request.reason = masks.reason(self.tx, &self.request.reason);
+        self.stack.reason = mask(self.tx, &self.stack.reason);
+        self.request.reason = mask(self.tx, &self.request.reason);
         self.newly_secret.clear();
         Ok(())
     }
 
-    /// Withholds the reasons that were given for objects which have turned out to hold a secret. It gives
-    /// the notice that stands for each.
-    fn withhold_reasons(&mut self) -> Result<BTreeMap<SmolStr, SmolStr>, Error> {
+    /// Withholds the reasons that were given for objects which have turned out to hold a secret.
+    fn withhold_reasons(&mut self) -> Result<Notices, Error> {
         let (view, stack) = (&**self.tx, self.stack.id);
         let reasons = owned_by::<StackEvent, _, _>(view, &stack).filter_map(|event| {
             let record = view.peek::<Resource>(event.resource()?)?;
@@ -120,25 +117,16 @@ impl Traversal<'_, '_> {
     }
 }
 
-struct Masks {
-    stack: StackId,
-    withheld: BTreeMap<SmolStr, SmolStr>,
-}
+/// For each reason that has just been withheld, the notice that stands for it.
+type Notices = BTreeMap<SmolStr, SmolStr>;
 
-impl Masks {
-    fn id(&self, view: &View, id: &Option<SmolStr>) -> Option<SmolStr> {
-        id.as_ref().map(|id| Secret::mask_id(view, self.stack, id))
-    }
-
-    fn reason(&self, view: &View, reason: &SmolStr) -> SmolStr {
-        // The reason of a stack or an owner ends with that of the resource which it names.
-        let quoted = reason.split_once("\": ").and_then(|(start, rest)| {
-            Some(format_smolstr!("{start}\": {}", self.withheld.get(rest)?))
-        });
-        match self.withheld.get(reason).cloned().or(quoted) {
-            Some(notice) => notice,
-            None if WithheldReason::is_notice(reason) => reason.clone(),
-            None => Secret::mask_id(view, self.stack, reason),
-        }
+fn masked(view: &View, stack: StackId, withheld: &Notices, reason: &SmolStr) -> SmolStr {
+    // The reason of a stack or an owner ends with that of the resource which it names.
+    let quoted = (reason.split_once("\": "))
+        .and_then(|(start, rest)| Some(format_smolstr!("{start}\": {}", withheld.get(rest)?)));
+    match withheld.get(reason).cloned().or(quoted) {
+        Some(notice) => notice,
+        None if WithheldReason::is_notice(reason) => reason.clone(),
+        None => Secret::mask_id(view, stack, reason),
     }
 }

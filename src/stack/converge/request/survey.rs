@@ -116,9 +116,10 @@ impl Survey<'_> {
             identity: Identity::UNKNOWN,
         };
         let expansion = expander.expand(group.as_ref(), &mut self.foresight.budget)?;
+        let is_partial = group.as_ref().is_some_and(|group| group.is_partial());
         let definitions = &expansion.bound.definitions;
         let certain = (definitions.iter().filter(|inner| !inner.is_uncertain)).count();
-        self.is_complete &= !expansion.is_partial && certain == definitions.len();
+        self.is_complete &= !is_partial && certain == definitions.len();
         self.resources += certain;
         self.has_hidden_count |= group.is_some() && owner.secrecy != Secrecy::None;
         let limit = view.setting::<StackLimits>().resources;

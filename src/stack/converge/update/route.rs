@@ -31,12 +31,11 @@ pub(crate) struct Candidates<'a> {
     original: Option<ResourceId>,
     /// The record that serves its owner. The records of another nested stack cannot serve it.
     owner: Option<ResourceId>,
-    is_rollback: bool,
-    first_traversal: u64,
+    request: &'a Request,
 }
 
 impl<'a> Candidates<'a> {
-    pub(crate) fn of(view: &'a View, request: &Request, member: &'a Member) -> Self {
+    pub(crate) fn of(view: &'a View, request: &'a Request, member: &'a Member) -> Self {
         let (stack, name, is_rollback) = (member.stack, member.name(), request.is_rollback());
         let mut records: SmallVec<[_; 2]> = Resource::named(view, stack, name).collect();
         let mut original = None;
@@ -57,8 +56,7 @@ impl<'a> Candidates<'a> {
             records,
             original,
             owner: Member::serving_owner(view, stack, name),
-            is_rollback,
-            first_traversal: request.first_traversal,
+            request,
         }
     }
 
@@ -110,7 +108,7 @@ impl<'a> Candidates<'a> {
         if let Some(record) = busy().next() {
             return Route::Wait(record.id);
         }
-        match self.has_other_external_id() && declined.is_empty() && !self.is_rollback {
+        match self.has_other_external_id() && declined.is_empty() && !self.request.is_rollback() {
             true => Route::Refuse,
             false => Route::Create(self.to_replace(declined).cloned()),
         }
@@ -133,8 +131,8 @@ impl<'a> Candidates<'a> {
     /// A mark is for the next request, and no rollback is that.
     fn is_marked(&self, record: &Resource) -> bool {
         record.marked_for_replacement
-            && !self.is_rollback
-            && record.notes.marked_in < self.first_traversal
+            && !self.request.is_rollback()
+            && record.notes.marked_in < self.request.first_traversal
     }
 
     fn healthy(&self) -> impl Iterator<Item = (&'a Row<Resource>, &'a Row<Object>)> {
