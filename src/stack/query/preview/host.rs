@@ -98,10 +98,8 @@ impl Observed {
                     && difference.from(&other.inputs, other.secrecy).is_empty()
             });
             let maybe_equal = Vec::from_iter(maybe_equal.map(|(record, _)| record.id));
-            let verdict = match (
-                maybe_equal.first().and(awaited),
-                changes(&difference, object),
-            ) {
+            let awaited = maybe_equal.first().and(awaited);
+            let verdict = match (awaited, changes(&difference, object)) {
                 (Some(awaited), _) => (Effect::Unknown, depends_on(awaited)),
                 (None, Some(verdict)) => verdict,
                 (None, None) if object.is_outdated => {

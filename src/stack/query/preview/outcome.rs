@@ -91,20 +91,16 @@ impl Outcome<'_> {
     }
 
     fn doubts(&self, leftovers: &[&Row<Resource>]) -> Doubts {
-        let now = || {
-            leftovers
-                .iter()
-                .filter_map(|old| self.after.peek::<Resource>(&old.id))
-        };
-        let is_adopted = |it: &Row<Object>| gate::adopter(self.after, it).is_some();
+        let view = self.after;
+        let now = || (leftovers.iter()).filter_map(|old| view.peek::<Resource>(&old.id));
+        let mut assumed = (now().filter(|record| record.reason == ASSUMED))
+            .filter_map(|record| Object::of(view, &record.id));
+        let has_verdict = |record: &Resource| self.observed.verdicts.contains_key(&record.name);
         let has_skipped = !self.rehearsal.unreadable.is_empty();
         Doubts {
             may_stay: (has_skipped && self.request.is_rollback())
-                || now().any(|it| {
-                    it.reason == ASSUMED && Object::of(self.after, &it.id).is_some_and(is_adopted)
-                }),
-            may_go: has_skipped
-                || now().any(|it| it.is_live() && self.observed.verdicts.contains_key(&it.name)),
+                || assumed.any(|object| gate::adopter(view, object).is_some()),
+            may_go: has_skipped || now().any(|record| record.is_live() && has_verdict(record)),
         }
     }
 
@@ -248,10 +244,9 @@ impl Outcome<'_> {
 
     fn of_held(&self, record: &Row<Resource>, doubts: Doubts, users: &mut Users<'_>) -> Verdict {
         let view = self.after;
-        let kept = if doubts.may_go {
-            Effect::Unknown
-        } else {
-            Effect::Keep
+        let kept = match doubts.may_go {
+            true => Effect::Unknown,
+            false => Effect::Keep,
         };
         match gate::fate(view, self.request, record) {
             Fate::Hold(Hold::Spared) => {
