@@ -257,10 +257,9 @@ impl<'t, 'a> Traversal<'t, 'a> {
 
     /// Notes that one dependency of a member is done, and gives how many are not.
     fn count_down(&mut self, member: &Member) -> usize {
-        let dependencies = member.definition.requires.len();
         let awaited = member.dependencies(self.tx);
         let awaited = awaited.filter(|dependency| self.is_pending(dependency));
-        match dependencies {
+        match member.definition.requires.len() {
             0 | 1 => return 0,
             2..=FEW_DEPENDENCIES => return awaited.count(),
             _ => {}

@@ -50,16 +50,15 @@ impl<'a> InService<'a> {
             let nested = self.view.peek::<NestedStack>(&record.id);
             record.replaces.is_none() || nested.is_none_or(|nested| nested.is_created)
         };
-        let is_usable = |it: &Resource| it.is_created() && !it.missing && it.notes.owner == owner;
-        let can_be_read = |it: &Row<Object>| {
-            it.may_exist() && (!it.is_hosts() || it.attributes != DataMap::default())
+        let is_usable =
+            |row: &Resource| row.is_created() && !row.missing && row.notes.owner == owner;
+        let can_be_read = |object: &Row<Object>| {
+            object.may_exist() && (!object.is_hosts() || object.attributes != DataMap::default())
         };
-        let is_stored = |it: &Resource| {
-            self.takes_any && Object::of(self.view, &it.id).is_some_and(can_be_read)
-        };
+        let is_stored = |row: &Resource| Object::of(self.view, &row.id).is_some_and(can_be_read);
         let records = Resource::named(self.view, self.stack, path)
-            .filter(|it| is_usable(it) || is_stored(it));
-        let rank = |it: &Resource| (is_usable(it), is_whole(it), it.is_serving(self.view));
+            .filter(|row| is_usable(row) || (self.takes_any && is_stored(row)));
+        let rank = |row: &Resource| (is_usable(row), is_whole(row), row.is_serving(self.view));
         records.max_by(|a, b| rank(a).cmp(&rank(b)))
     }
 }

@@ -21,6 +21,7 @@ struct Sought {
     node: Option<UseId>,
 }
 
+#[derive(Default)]
 struct Spelling {
     search: IdSearch,
     sought: Vec<Sought>,
@@ -70,7 +71,8 @@ impl Traversal<'_, '_> {
 
 impl Spelling {
     fn new(listed: &[(ResourceId, Row<Object>, bool)]) -> Self {
-        let (mut search, mut sought) = (IdSearch::default(), Vec::<Sought>::new());
+        let mut spelling = Self::default();
+        let Self { search, sought, .. } = &mut spelling;
         let identified = |wanted: bool| {
             let chosen = listed.iter().filter(move |(.., stays)| *stays == wanted);
             chosen.filter_map(|(_, object, _)| Some((object, object.physical_id.as_ref()?)))
@@ -84,15 +86,10 @@ impl Spelling {
         for place in identified(true).filter_map(|(_, id)| search.place_of(id)) {
             sought[place].is_vague = true;
         }
-        for of_id in &mut sought {
+        for of_id in sought {
             of_id.objects.sort_unstable();
         }
-        let parts = HashMap::new();
-        Self {
-            search,
-            sought,
-            parts,
-        }
+        spelling
     }
 
     /// Leaves out an object's own id, and the ids that it has from references, which are uses already.

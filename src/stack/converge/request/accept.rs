@@ -14,9 +14,8 @@ use crate::stack::template::{
     Bound, Budget, Cover, History, Identity, Kind, Purpose, Scope, Stored,
 };
 use crate::stack::{
-    Operation, Phase, Progress, Resource, StackId, StackLimits, StackSpec, Template, TemplateError,
+    Operation, Phase, Progress, Resource, StackLimits, StackSpec, Template, TemplateError,
 };
-use crate::store::View;
 
 pub(super) const CANCELLED: SmolStr = SmolStr::new_static("it was cancelled");
 
@@ -77,25 +76,24 @@ impl Traversal<'_, '_> {
     }
 
     fn apply(&mut self, operation: Operation, spec: Cow<'_, StackSpec>) -> Result<(), Error> {
-        let (view, stack, limits) = (&**self.tx, self.stack.id, self.tx.setting::<StackLimits>());
+        let limits = self.tx.setting::<StackLimits>();
         let mut budget = Budget::new(limits.template_bytes);
         let (library, given) = spec.assemble(&mut budget)?;
         let scope = Scope {
             purpose: Purpose::Deployment,
             library: &library,
             limits,
-            identity: Identity::of(stack, &self.stack.name),
+            identity: Identity::of(self.stack.id, &self.stack.name),
             owner: None,
-            history: &Root { view, stack },
+            history: self,
         };
         let bound = spec.template.bind(&given, &scope, &mut budget)?;
         let mut secrets = BTreeSet::new();
-        if let Some(current) = self.stack.submission(view) {
+        if let Some(current) = self.stack.submission(self.tx) {
             bound.check_follows(&current.immutable, &current.parameters)?;
             secrets = (spec.template).newly_hidden(&current.hidden, &current.parameters);
         }
-        let dormant =
-            Root { view, stack }.dormant(&spec.template, &given, &bound, scope, &mut budget)?;
+        let dormant = self.dormant(&spec.template, &given, &bound, scope, &mut budget)?;
         (self.stack.rollback, self.stack.timeout) = (spec.rollback, spec.timeout);
         // A large template need not be held while it is stored.
         drop(spec);
@@ -177,15 +175,7 @@ impl Traversal<'_, '_> {
         }
         self.start(Operation::Rollback, reason)
     }
-}
 
-/// The stored records of a tree's root.
-struct Root<'a> {
-    view: &'a View,
-    stack: StackId,
-}
-
-impl Root<'_> {
     /// The covers of the resources that a template switches off or maps to nothing. Nothing else of those
     /// is stored with the template, and a rollback to it may find objects that a later request made in them.
     fn dormant(
@@ -204,8 +194,8 @@ impl Root<'_> {
         let (mut stored, types) = (Stored::default(), template.written_types());
         for (name, written) in types.filter(|(name, _)| is_dormant(name)) {
             stored.owners.insert(name.clone(), written);
-            let records = Resource::named(self.view, self.stack, &name);
-            records.for_each(|record| stored.add(self.view, record));
+            let records = Resource::named(self.tx, self.stack.id, &name);
+            records.for_each(|record| stored.add(self.tx, record));
             stored.names.insert(name);
         }
         let scope = Scope {
@@ -219,10 +209,11 @@ impl Root<'_> {
     }
 }
 
-impl History for Root<'_> {
+/// The stored records of a tree's root.
+impl History for Traversal<'_, '_> {
     /// To take over a resource that the host has served would replace its object.
     fn stays_with_host(&self, name: &str, written: &str) -> bool {
-        Resource::named(self.view, self.stack, &name.into()).any(|record| {
+        Resource::named(self.tx, self.stack.id, &name.into()).any(|record| {
             record.notes.kind == Kind::Host
                 && record.resolved() == written
                 && record.state != Phase::INIT_COMPLETE

@@ -22,12 +22,11 @@ impl Traversal<'_, '_> {
         library: Library,
         dormant: Vec<Cover>,
     ) -> Result<(), Error> {
-        let replaced = self.stack.template.take();
-        let old = replaced.and_then(|id| self.tx.get::<Submission>(&id));
-        self.drop_unless_kept(replaced)?;
-        if old.is_some_and(|old| old.library != library) {
+        if (self.stack.submission(self.tx)).is_some_and(|old| old.library != library) {
             self.mark_owners_dirty();
         }
+        let replaced = self.stack.template.take();
+        self.drop_unless_kept(replaced)?;
         self.hide(bound.secrets())?;
         let submission = Submission {
             id: TemplateId::issue(self.tx)?,

@@ -151,7 +151,7 @@ impl Outcome<'_> {
             return (old, verdict.clone());
         }
         let Some(record) = old.filter(|old| old.state != Phase::INIT_COMPLETE) else {
-            return self.of_new(member, old);
+            return self.of_new(member);
         };
         let objects = Object::of(self.before, &record.id).zip(Object::of(self.after, &record.id));
         let Some((was, is)) = objects.filter(|_| definition.kind != Kind::Host) else {
@@ -172,18 +172,14 @@ impl Outcome<'_> {
         (old, verdict)
     }
 
-    /// The same for a member that gets a new object. `unstarted` is its record, if that exists already.
-    fn of_new<'r>(
-        &'r self,
-        member: &Member,
-        unstarted: Option<&'r Row<Resource>>,
-    ) -> (Option<&'r Row<Resource>>, Verdict) {
+    /// The same for a member that gets a new object. Its record may exist already, and is then not started.
+    fn of_new(&self, member: &Member) -> (Option<&Row<Resource>>, Verdict) {
         let definition = &member.definition;
         let make = (definition.external_id.as_ref()).map_or(Effect::Create, |_| Effect::Adopt);
         let new = member.record(self.after);
         let old = new.and_then(|new| self.before.peek::<Resource>(&new.replaces?));
         let Some((new, old)) = new.zip(old.filter(|old| old.is_live() && !old.is_busy())) else {
-            return (unstarted, (make, String::new()));
+            return (member.record(self.before), (make, String::new()));
         };
         let object = Object::get(self.before, old.object());
         let why = match () {
@@ -219,20 +215,18 @@ impl Outcome<'_> {
             None => "it is not in the template",
         };
         let object = Object::of(self.after, &record.id);
+        let is_left = object.is_some_and(|object| object.presence != Presence::Gone);
         let was_there = Object::of(self.before, &record.id).is_some_and(|old| old.may_exist());
         let is_doubted = |other: &Row<Resource>| self.rehearsal.unreadable.contains(&other.name);
+        let mut others = Resource::of_object(self.after, record.object());
         let (effect, why) = match now.map_or("", |now| &now.reason) {
             _ if !was_there => (Effect::Forget, "it has no object"),
             ASSUMED if self.observed.has_unknowns => {
                 (Effect::Unknown, "its deletion_policy is not known yet")
             }
             ASSUMED => (Effect::Retain, "its deletion_policy cannot be evaluated"),
-            TAKEN_OVER if object.is_some_and(|object| object.presence != Presence::Gone) => {
-                match Resource::of_object(self.after, record.object()).any(is_doubted) {
-                    true => (Effect::Unknown, TAKEN_OVER),
-                    false => (Effect::Retain, TAKEN_OVER),
-                }
-            }
+            TAKEN_OVER if is_left && others.any(is_doubted) => (Effect::Unknown, TAKEN_OVER),
+            TAKEN_OVER if is_left => (Effect::Retain, TAKEN_OVER),
             _ if doubts.may_stay && !record.is_busy() => {
                 (Effect::Unknown, "an object that stays may use it")
             }
