@@ -12,13 +12,6 @@ use crate::store::View;
 type MaybePolicy = Option<DeletionPolicy>;
 
 impl Traversal<'_, '_> {
-    /// Protects the objects of a name that the template may not have. A rollback deletes what its request
-    /// made there, so it protects only those that it spares.
-    pub(crate) fn cover(&mut self, path: &SmolStr, to: MaybePolicy) -> Result<(), Error> {
-        let undone = Some(self.request.first_traversal).filter(|_| self.request.is_rollback());
-        self.protect_named(path, to, undone.unwrap_or(u64::MAX))
-    }
-
     /// Puts what the current template says of a name in force for its objects that are older than a
     /// traversal, unless that would weaken their policies.
     pub(crate) fn protect_named(
@@ -50,14 +43,15 @@ impl Traversal<'_, '_> {
     }
 
     pub(crate) fn protect(&mut self, id: ObjectId, policy: MaybePolicy) -> Result<(), Error> {
-        let Some(before) = Object::get(self.tx, id).map(|object| object.policy) else {
+        let Some(object) = Object::get(self.tx, id) else {
             return Ok(());
         };
-        let (mut after, template) = (before, self.stack.template);
+        let (before, mut after, template) = (object.policy, object.policy, self.stack.template);
         match policy {
             Some(policy) => {
                 after.value = after.value.or_safer(policy);
-                after.undecided_in.take_if(|by| Some(*by) == template);
+                (after.undecided_in)
+                    .take_if(|by| Some(*by) == template && !self.may_yet_adopt(object));
             }
             None if before.in_force() == DeletionPolicy::Retain => {}
             None => after.undecided_in = template,

@@ -22,12 +22,11 @@ impl Traversal<'_, '_> {
         library: Library,
         dormant: Vec<Cover>,
     ) -> Result<(), Error> {
-        let replaced = self.stack.template.take();
-        let old = replaced.and_then(|id| self.tx.get::<Submission>(&id));
-        self.drop_unless_kept(replaced)?;
-        if old.is_some_and(|old| old.library != library) {
+        if (self.stack.submission(self.tx)).is_some_and(|old| old.library != library) {
             self.mark_owners_dirty();
         }
+        let replaced = self.stack.template.take();
+        self.drop_unless_kept(replaced)?;
         self.hide(bound.secrets())?;
         let submission = Submission {
             id: TemplateId::issue(self.tx)?,
@@ -44,7 +43,6 @@ impl Traversal<'_, '_> {
         self.stack.template = Some(submission.id);
         self.stack.description = submission.description.clone();
         data::put(self.tx, submission)?;
-
         self.set_outputs(bound.outputs)?;
         self.set_members(None, bound.definitions)
     }
@@ -233,13 +231,6 @@ impl Traversal<'_, '_> {
             }
         }
         Ok(())
-    }
-
-    /// Puts in force the policies of the root's resources whose conditions are false.
-    pub(crate) fn protect_absent(&mut self) -> Result<(), Error> {
-        let template = self.stack.submission(self.tx).cloned();
-        let mut absent = template.iter().flat_map(|template| &template.absent);
-        absent.try_for_each(|(path, policy)| self.cover(path, Some(*policy)))
     }
 
     /// Protects a definition's records, and gives the one that is likeliest to serve it. If the name has
