@@ -1,9 +1,12 @@
-//! A key's way through a queue, beside a plain commit.
+//! A key's way through a queue, beside a plain commit, and how late workers and waiting threads grow.
 
 mod support;
 
+use std::time::Duration;
+
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
-use orchstate::{Next, Queue};
+use orchstate::testing::ManualClock;
+use orchstate::{Next, Queue, Revision};
 use support::{ROWS, Server, builder, commit, filled, random_ids};
 
 const SYNC: Queue<u64> = Queue::new("sync");
@@ -38,5 +41,45 @@ fn reactions(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, cycle, reactions);
+/// One iteration has every worker of a queue finish too late, before `expire` has run.
+fn stale_finishes(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("work_stale_finishes");
+    for workers in [1_000, 10_000] {
+        let clock = ManualClock::new();
+        let state = clock.install(builder()).queue(SYNC).build().unwrap();
+        let claims = state.transact(|tx| {
+            (0..workers).try_for_each(|key| tx.enqueue(SYNC, key))?;
+            tx.claim(SYNC, usize::MAX)
+        });
+        let claims = claims.unwrap();
+        clock.advance(Duration::from_secs(3600));
+        let is_refused = |claim| state.transact(|tx| tx.finish(claim, Next::done())).is_err();
+        group.bench_function(BenchmarkId::from_parameter(workers), |bencher| {
+            bencher.iter(|| assert!(claims.iter().all(is_refused)));
+        });
+    }
+}
+
+/// One iteration has each thread wait for a revision of its own, and makes a hundred commits for each.
+fn waiting_threads(criterion: &mut Criterion) {
+    const COMMITS_EACH: u64 = 100;
+    let mut group = criterion.benchmark_group("wait_for_threads");
+    for threads in [50, 500] {
+        let (state, mut next_id) = (filled(builder(), ROWS), random_ids(ROWS));
+        let mut wait_and_commit = || {
+            let (state, start) = (&state, state.snapshot().revision().get());
+            std::thread::scope(|scope| {
+                for revision in (1..=threads).map(|own| Revision::new(start + own * COMMITS_EACH)) {
+                    scope.spawn(move || state.wait_for(revision).map(drop).unwrap());
+                }
+                (0..threads * COMMITS_EACH).for_each(|_| commit(state, next_id()));
+            });
+        };
+        group.bench_function(BenchmarkId::from_parameter(threads), |b| {
+            b.iter(&mut wait_and_commit)
+        });
+    }
+}
+
+criterion_group!(benches, cycle, reactions, stale_finishes, waiting_threads);
 criterion_main!(benches);

@@ -11,6 +11,8 @@
 //!     cargo test --release --test simulation any_history -- --nocapture
 //! ```
 
+#[path = "simulation/clocks/mod.rs"]
+mod clocks;
 #[path = "simulation/mod.rs"]
 mod simulation;
 mod support;
@@ -78,5 +80,14 @@ fn a_history_plays_the_same_way_twice() {
     let _turn = TURN.lock();
     proptest!(support::config(4), |(history in history())| {
         prop_assert_eq!(play(&history), play(&history));
+    });
+}
+
+#[test]
+fn no_clock_outage_backup_or_impatient_caller_harms_a_lease_a_node_or_a_fence() {
+    let _turn = TURN.lock();
+    let hosts = prop::sample::select(&[1, 3]);
+    proptest!(support::config(CASES), |(hosts in hosts, has_heartbeats in any::<bool>(), steps in clocks::steps())| {
+        clocks::play(hosts, has_heartbeats, &steps);
     });
 }

@@ -101,7 +101,8 @@ impl State {
         &self,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        Ticket::run(self.begin()?, work).wait()
+        let tx = self.0.store.begin_and_wait().map_err(Error::from)?;
+        Ticket::run(tx, work).wait()
     }
 
     /// [`transact`](Self::transact), and also gives the revision that it made, or that it read if
@@ -114,7 +115,7 @@ impl State {
         &self,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Error>,
     ) -> Result<(T, Revision), Error> {
-        let ticket = Ticket::run(self.begin()?, work);
+        let ticket = Ticket::run(self.0.store.begin_and_wait()?, work);
         let revision = ticket.revision;
         Ok((ticket.wait()?, revision))
     }
@@ -179,7 +180,7 @@ impl State {
     /// # Errors
     ///
     /// [`Nested`](crate::StoreError::Nested) if this thread has one open,
-    /// [`HoldsBatch`](crate::StoreError::HoldsBatch) if it has a batch that the transaction would wait for, and
+    /// [`HoldsBatch`](crate::StoreError::HoldsBatch) if the outbox is full and this thread has a batch, and
     /// [`Halted`](crate::StoreError::Halted) after a journal or a batch has failed.
     pub fn begin(&self) -> Result<Transaction<'_>, Error> {
         Ok(self.0.store.begin()?)

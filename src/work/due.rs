@@ -92,7 +92,7 @@ impl Transaction<'_> {
         subject: &str,
         end: Option<End>,
     ) -> Result<(), Error> {
-        let (kind, subject) = (kind.into(), subject.into());
+        let (kind, subject) = (SmolStr::from(kind), SmolStr::from(subject));
         match end {
             Some(end) => self.write(Due {
                 kind,
@@ -101,7 +101,12 @@ impl Transaction<'_> {
                 is_retry: false,
                 from: None,
             }),
-            None => self.erase::<Due>(&(kind, subject)).map(drop),
+            None if Due::of(self, &kind, &subject).is_none() => Ok(()),
+            None => {
+                // A commit that has read the time stores it, or drops it with the last deadline.
+                self.time();
+                self.erase::<Due>(&(kind, subject)).map(drop)
+            }
         }
     }
 

@@ -79,12 +79,12 @@ fn the_loser_of_two_equal_transactions_knows_that_it_lost() {
 
 #[test]
 fn a_revision_that_is_reached_again_after_a_restore_is_another_position() {
-    let state = tables::state();
+    let state = builder().replica().build().unwrap();
     let empty = tables::image(&state);
-    put(&state, item(1, 1));
+    state.apply(&prepared(&state, "first")).unwrap();
     let delayed = prepared(&state, "late");
     state.restore(&*empty).unwrap();
-    put(&state, item(1, 1));
+    state.apply(&prepared(&state, "first")).unwrap();
     assert!(matches!(
         refused(&state, &delayed),
         StoreError::Diverged { .. }

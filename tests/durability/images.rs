@@ -26,7 +26,8 @@ fn a_restore_replaces_everything_and_tells_every_watcher() {
     let mut watchers = [state.watch_all(), idle].map(started);
     let before = state.snapshot();
 
-    assert_eq!(state.restore(&*image(&source)).unwrap().get(), 3);
+    let revision = state.restore(&*image(&source)).unwrap();
+    assert!(revision > before.revision());
     let row = state.snapshot().get::<Item>(&1).unwrap();
     assert_eq!(
         (row.created_revision().get(), row.modified_revision().get()),
@@ -38,7 +39,7 @@ fn a_restore_replaces_everything_and_tells_every_watcher() {
     );
     for event in watchers.iter_mut().map(next) {
         assert!(event.is_snapshot());
-        assert_eq!(event.position(), source.snapshot().position());
+        assert_eq!(event.position(), state.snapshot().position());
     }
 }
 

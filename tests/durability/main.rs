@@ -39,6 +39,8 @@ mod populate;
 mod reading;
 mod recorder;
 
+#[cfg(all(feature = "fleet", feature = "stack"))]
+mod backups;
 mod change_sets;
 #[cfg(all(feature = "fleet", feature = "stack"))]
 mod damage;
@@ -61,6 +63,8 @@ mod samples;
 mod upgrade;
 #[cfg(all(feature = "fleet", feature = "stack"))]
 mod upgrade_hooks;
+#[cfg(all(feature = "fleet", feature = "stack"))]
+mod upgrade_time;
 #[cfg(all(feature = "fleet", feature = "stack"))]
 mod upgrade_trees;
 mod values;

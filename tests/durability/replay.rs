@@ -67,7 +67,10 @@ proptest! {
 
         // With one restore each, all three issue the same ids from here on.
         for state in [&original.state, &replayed.state] {
-            state.restore(&*image(state)).unwrap();
+            state.restore(&*image(state)).unwrap(); }
+        for host in [&original, &replayed, &restored] {
+            host.set_clock(past.len());
+            host.state.take_over().unwrap();
         }
         for (later, steps) in future.iter().enumerate() {
             let run = |host: &Recorder| {

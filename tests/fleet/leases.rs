@@ -11,7 +11,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 const SECOND: Duration = Duration::from_secs(1);
 
 #[test]
-fn a_clock_that_is_set_back_an_hour_prolongs_a_leaders_minute_by_a_minute() {
+fn a_clock_that_is_set_back_an_hour_leaves_a_leader_its_minute() {
     for has_timer in [false, true] {
         let world = World::new();
         world.advance(HOUR * 2);
@@ -181,4 +181,41 @@ fn a_hook_does_not_inherit_the_failures_of_another() {
     assert!(world.ok(|tx| tx.withdraw_hook(&id("db/0"), number)));
     world.ok(|tx| tx.destroy_unit(&id("db/0")));
     assert_eq!(world.claim("db/0", "stop").attempt(), 1);
+}
+
+#[test]
+fn a_wall_clock_that_steps_back_and_is_corrected_makes_no_second_leader() {
+    let world = World::new();
+    world.advance(HOUR * 2);
+    world.deploy(provider("db"), 2);
+    world.lead("db/0");
+    world.clock.step_back(HOUR);
+    world.ok(|tx| tx.expire());
+    world.clock.step_forward(HOUR);
+    world.advance(MINUTE - SECOND);
+    assert_eq!(world.ok(|tx| tx.expire()), 0);
+    let rival = |tx: &mut orchstate::Transaction<'_>| tx.claim_leadership(&id("db/1"), MINUTE);
+    assert_error!(world.refused(rival), LeadershipHeld);
+    world.advance(SECOND);
+    world.ok(rival);
+}
+
+#[test]
+fn a_lease_whose_expiry_on_change_refuses_stays_over() {
+    let refusal = || Err(orchstate::work::WorkError::refused("no").into());
+    let builder = State::builder()
+        .on_change::<orchstate::Lease>(move |_, change| change.new.map_or_else(refusal, |_| Ok(())))
+        .on_change::<Hook>(move |_, change| change.old.map_or(Ok(()), |_| refusal()));
+    let world = World::built_from(builder);
+    world.deploy(provider("db"), 1);
+    world.lead("db/0");
+    let hook = world.ok(|tx| tx.lease_hook(&id("db/0"), MINUTE)).unwrap();
+    world.advance(HOUR);
+    assert_eq!(world.ok(|tx| tx.expire()), 2);
+    assert!(world.ok(|tx| Ok(tx.lease(&id("db")))).is_none());
+    assert!(world.view().lease(&id("db")).is_none());
+    assert_error!(
+        world.refused(|tx| tx.extend_hook(hook.id(), MINUTE)),
+        HookNotInFlight
+    );
 }

@@ -15,7 +15,7 @@ pub const MINUTE: Duration = Duration::from_secs(60);
 
 pub struct World {
     pub state: State,
-    clock: ManualClock,
+    pub clock: ManualClock,
 }
 
 impl World {
@@ -62,7 +62,7 @@ impl World {
     }
 
     pub fn set_back(&self, time: Duration) {
-        self.clock.set(self.now() - time);
+        self.clock.step_back(time);
     }
 
     pub fn view(&self) -> Snapshot {

@@ -201,10 +201,15 @@ fn builder(setup: Setup, clock: &ManualClock) -> StateBuilder {
     let limits = StackLimits::new()
         .deleted_stacks(setup.stack_history)
         .events(3 * setup.stack_history);
-    (clock.builder().table::<Address>().queue(PUBLISH))
-        .on_change::<Address>(|tx, change| tx.enqueue(PUBLISH, change.key.clone()))
-        .log_capacity(setup.log_capacity)
-        .stack_limits(limits)
+    // The oracles here go by the wall clock. The simulation of clocks has those for the state's own time.
+    (clock
+        .builder()
+        .count_downtime()
+        .table::<Address>()
+        .queue(PUBLISH))
+    .on_change::<Address>(|tx, change| tx.enqueue(PUBLISH, change.key.clone()))
+    .log_capacity(setup.log_capacity)
+    .stack_limits(limits)
 }
 
 fn boot(journal: &Journal, builder: StateBuilder, setup: Setup) -> (State, Option<Outbox>) {

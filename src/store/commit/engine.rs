@@ -105,15 +105,21 @@ impl Store {
         let Some(pipeline) = &self.common.pipeline else {
             return self.begin_on_published();
         };
-        if !self.custody().is_given_up() {
-            return Err(StoreError::HoldsBatch);
-        }
+
         let place = &mut Place::new(pipeline);
         let mut attempt = |waker: Option<&Waker>| self.on_tip(self.lock()?, place, waker);
-        match attempt(None)? {
-            Some(tx) => Ok(tx),
-            None => block_on(|context| pending_if_none(attempt(Some(context.waker())))),
+        if let Some(tx) = attempt(None)? {
+            return Ok(tx);
         }
+        self.common.check_no_batch_held()?;
+        block_on(|context| pending_if_none(attempt(Some(context.waker()))))
+    }
+
+    /// [`begin`](Self::begin) for a thread that will wait for its confirmation too.
+    #[inline]
+    pub(crate) fn begin_and_wait(&self) -> Result<Transaction<'_>, StoreError> {
+        self.common.check_no_batch_held()?;
+        self.begin()
     }
 
     /// Fails where others would wait for room.

@@ -7,7 +7,7 @@ use super::entropy::{Entropy, RunId};
 use super::publish::Publisher;
 
 use crate::store::View;
-use crate::store::outbox::{Confirmation, Pipeline};
+use crate::store::outbox::{Confirmation, Custody, Pipeline};
 use crate::store::txn::Stamp;
 use crate::store::{ChangeSet, Draft, Position, Refusal, Revision, Schema, StoreError};
 use crate::sync::Turn;
@@ -21,6 +21,19 @@ pub(super) struct Common {
     pub(super) schema: Arc<Schema>,
 
     pub(super) is_replica: bool,
+}
+
+impl Common {
+    /// Refuses a thread that would wait for its own batch.
+    #[inline]
+    pub(super) fn check_no_batch_held(&self) -> Result<(), StoreError> {
+        // A halted state refuses at once, and for a better reason.
+        if self.pipeline.is_none() || self.publisher.halted().is_some() {
+            return Ok(());
+        }
+        let is_free = Custody::of(&self.publisher.published).is_given_up();
+        is_free.then_some(()).ok_or(StoreError::HoldsBatch)
+    }
 }
 
 /// What only one writer at a time may use.
@@ -62,6 +75,10 @@ impl Writer<'_> {
     /// Whether its commits are encoded, for a journal, an outbox or other replicas.
     pub(in crate::store) fn encodes(&self) -> bool {
         self.turn.journal.is_some() || self.common.pipeline.is_some() || self.common.is_replica
+    }
+
+    pub(in crate::store) fn check_no_batch_held(&self) -> Result<(), StoreError> {
+        self.common.check_no_batch_held()
     }
 
     pub(in crate::store) fn has_outbox(&self) -> bool {

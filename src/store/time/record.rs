@@ -16,7 +16,7 @@ const INTERVAL: Duration = Duration::from_secs(120);
 /// A step or a downtime of this length is recorded without waiting for that interval.
 const NOTABLE_SHIFT: Duration = Duration::from_secs(1);
 
-/// The last moment that was recorded. A state has this row from its first lease, backoff or deadline on.
+/// The last moment that was recorded. A state has this row just while something is pending.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct TimeRecord(Moment);
@@ -59,10 +59,12 @@ impl View {
         self.has_pending() && self.recorded_time().is_none_or(is_stale)
     }
 
-    /// Whether a commit that is made anyway should carry the time.
+    /// Whether a commit that is made anyway should [store the time](Transaction::store_time).
     pub(in crate::store) fn lags(&self, now: Moment) -> bool {
-        let is_close = |recorded: Moment| now.distance(recorded) < RESOLUTION;
-        self.has_pending() && !self.recorded_time().is_some_and(is_close)
+        match self.recorded_time() {
+            Some(recorded) => now.distance(recorded) >= RESOLUTION || !self.has_pending(),
+            None => self.has_pending(),
+        }
     }
 
     fn has_pending(&self) -> bool {
@@ -71,11 +73,11 @@ impl View {
 }
 
 impl Transaction<'_> {
-    /// Stores the transaction's time, if anything depends on it.
+    /// Stores the transaction's time, or else drops it if nothing depends on it.
     pub(crate) fn store_time(&mut self) -> Result<(), StoreError> {
         match self.has_pending() {
             true => self.put_row(TimeRecord(self.time())),
-            false => Ok(()),
+            false => self.remove_row::<TimeRecord>(&()).map(drop),
         }
     }
 }

@@ -159,6 +159,11 @@ impl<'a> Transaction<'a> {
         }
     }
 
+    /// Refuses a commit that would wait for a batch which this thread holds.
+    pub(crate) fn check_no_batch_held(&self) -> Result<(), StoreError> {
+        (self.writer.as_ref()).map_or(Ok(()), Writer::check_no_batch_held)
+    }
+
     /// The run that ids are issued in. A trial has none.
     pub(crate) fn run(&self) -> Option<RunId> {
         self.writer.as_ref().map(Writer::run)

@@ -2,6 +2,7 @@
 
 mod against_model;
 mod batches;
+mod giving_up;
 mod replicas;
 mod waiting;
 

@@ -249,14 +249,14 @@ fn a_halt_ends_every_watcher_with_its_cause_once_what_was_committed_is_delivered
     assert_eq!(state.stats().halted.as_deref(), Some(cause));
     assert_eq!(behind.recv().unwrap().revision().get(), 1);
     let late = started(state.watch_all()).recv().unwrap_err();
-    assert!(
-        state
-            .wait_for_timeout(orchstate::Revision::new(2), Duration::ZERO)
-            .unwrap()
-            .is_none()
-    );
+    let unreached = state.wait_for(Revision::new(2)).unwrap_err();
     drop(state);
-    for error in [behind.recv().unwrap_err(), waiter.join().unwrap(), late] {
+    for error in [
+        unreached,
+        behind.recv().unwrap_err(),
+        waiter.join().unwrap(),
+        late,
+    ] {
         assert_eq!(
             error.to_string(),
             format!("cannot read the watcher: its state has halted: {cause}")

@@ -1,4 +1,4 @@
-//! Random calls, crashes and passing time, against a list that is searched from end to end.
+//! Random calls, restarts and passing time, against a list that is searched from end to end.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -46,7 +46,7 @@ enum Step {
     Pass(u64),
     Expire,
     Abort,
-    Crash,
+    Restart,
     Release,
 }
 
@@ -62,7 +62,7 @@ fn step() -> impl Strategy<Value = Step> {
         6 => (1..16_000_u64).prop_map(Step::Pass),
         2 => Just(Step::Expire),
         1 => Just(Step::Abort),
-        1 => Just(Step::Crash),
+        1 => Just(Step::Restart),
         1 => Just(Step::Release),
     ]
 }
@@ -243,7 +243,8 @@ impl Run {
                 self.host.advance(Duration::from_millis(millis));
                 false
             }
-            Step::Crash => {
+            Step::Restart => {
+                self.host.ok(|tx| tx.record_time());
                 self.host = self.host.restarted(builder().queue(QUEUE)).unwrap();
                 false
             }

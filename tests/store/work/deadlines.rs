@@ -44,7 +44,7 @@ fn deadlines_are_set_moved_and_cleared_and_come_in_the_order_of_their_times() {
 }
 
 #[test]
-fn a_clock_that_is_set_back_restarts_a_time_to_live_and_leaves_a_time_of_day() {
+fn a_clock_that_is_set_back_moves_a_time_of_day_and_no_time_to_live() {
     let host = Host::new(enqueuing());
     host.ok(|tx| tx.set_deadline(SILENT, 1, seconds(60)));
     host.ok(|tx| tx.set_deadline_at(SILENT, 2, tx.now() + seconds(60)));

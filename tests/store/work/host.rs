@@ -56,7 +56,7 @@ impl Host {
     }
 
     pub fn set_back(&self, time: Duration) {
-        self.clock.set(self.clock.now() - time);
+        self.clock.step_back(time);
     }
 
     /// How long it is until the next deadline.

@@ -6,4 +6,5 @@ mod host;
 mod queues;
 mod reactions;
 mod refusals;
+mod time;
 mod waiting;

@@ -170,7 +170,7 @@ fn a_restarted_host_releases_its_claims_to_the_front_in_their_order() {
 }
 
 #[test]
-fn a_clock_that_is_set_back_prolongs_a_lease_or_a_backoff_by_at_most_its_length() {
+fn a_clock_that_is_set_back_prolongs_no_lease_or_backoff() {
     for restarts in [false, true] {
         let mut host = Host::with(SYNC.lease(seconds(60)));
         host.enqueue([1, 2]);

@@ -26,7 +26,8 @@ fn a_clock_that_is_set_back_and_corrected_ends_no_lease() {
     let claim = host.claim_one();
     host.set_back(seconds(3600));
     host.ok(|tx| Ok(tx.now()));
-    host.advance(seconds(3601));
+    host.clock.step_forward(seconds(3600));
+    host.advance(seconds(1));
     assert_eq!(host.expire(), 0);
     host.finish(&claim, Next::done());
 }

@@ -2,11 +2,12 @@
 //! deadlock. Run with `RUSTFLAGS="--cfg orchstate_shuttle" cargo test --test schedules`.
 #![cfg(orchstate_shuttle)]
 
-#[path = "support/tables.rs"]
+#[path = "../support/tables.rs"]
 mod tables;
+mod writers;
 
 use orchstate::watch::WatchSet;
-use orchstate::{Event, Revision, State, Transaction, WatchError, Watcher};
+use orchstate::{Event, Revision, State, WatchError, Watcher};
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::thread::{self, JoinHandle};
 use shuttle::{Config, Runner, future};
@@ -363,132 +364,5 @@ fn a_halt_just_after_a_commit_or_beside_a_join_wakes_a_blocked_reader() {
         assert_eq!(watcher.recv().unwrap().revision().get(), 1);
         assert!(matches!(watcher.recv(), Err(WatchError::Halted(_))));
         others.into_iter().for_each(|other| other.join().unwrap());
-    });
-}
-
-fn increment(tx: &mut Transaction<'_>) -> Result<u32, orchstate::Error> {
-    let value = tx.get::<Item>(&0).map_or(0, |item| item.value) + 1;
-    tx.put(item(0, value)).map(|()| value)
-}
-
-fn published(state: &State) -> u32 {
-    state
-        .snapshot()
-        .get::<Item>(&0)
-        .map_or(0, |item| item.value)
-}
-
-/// A thread, a task and a reader. None may return what is not published.
-fn callers(state: &State) -> [JoinHandle<Option<u32>>; 3] {
-    [0, 1, 2].map(|kind| {
-        let state = state.clone();
-        thread::spawn(move || {
-            let result = match kind {
-                0 => state.transact(increment),
-                1 => future::block_on(state.transact_async(increment)),
-                _ => state.transact(|tx| Ok(tx.get::<Item>(&0).map_or(0, |item| item.value))),
-            };
-            assert!(
-                !result
-                    .as_ref()
-                    .is_ok_and(|value| *value > published(&state))
-            );
-            result.ok().filter(|_| kind < 2)
-        })
-    })
-}
-
-fn written(callers: [JoinHandle<Option<u32>>; 3]) -> Vec<u32> {
-    let mut values = Vec::from_iter(callers.into_iter().filter_map(|it| it.join().unwrap()));
-    values.sort();
-    values
-}
-
-#[test]
-fn batches_that_are_confirmed_in_any_order_commit_each_transaction_once() {
-    explore(|| {
-        let capacity = 1 + shuttle::rand::Rng::gen_range(&mut shuttle::rand::thread_rng(), 0..2);
-        let (state, mut outbox) = builder()
-            .outbox_capacity(capacity)
-            .build_with_outbox()
-            .unwrap();
-        let (mut watcher, callers) = (started(state.watch_all()), callers(&state));
-        drop(state);
-        let drain = thread::spawn(move || {
-            while let Ok(batch) = outbox.recv() {
-                thread::spawn(move || batch.confirm());
-            }
-        });
-        follow(&mut watcher, 0, 2);
-        assert_eq!(written(callers), [1, 2]);
-        assert_eq!(watcher.recv().unwrap_err(), WatchError::Closed);
-        drain.join().unwrap();
-    });
-}
-
-#[test]
-fn a_dropped_batch_or_outbox_leaves_no_caller_or_watcher_waiting() {
-    explore(|| {
-        let (state, mut outbox) = builder().outbox_capacity(2).build_with_outbox().unwrap();
-        let (first, batch) = (state.stage(increment).unwrap(), outbox.recv().unwrap());
-        let (watcher, callers) = (started(state.watch_all()), callers(&state));
-        thread::spawn(move || batch.confirm());
-        drop(outbox.recv());
-        thread::spawn(move || drop(outbox));
-        let heard = watcher
-            .into_iter()
-            .map(|event| event.iter().count())
-            .sum::<usize>();
-        assert!(written(callers).is_empty());
-        assert_eq!(
-            [heard as u32, published(&state)],
-            [first.wait().unwrap_or(0); 2]
-        );
-    });
-}
-
-#[test]
-fn a_rival_that_is_applied_among_proposals_leaves_one_history() {
-    explore(|| {
-        let (state, mut outbox) = builder().replica().build_with_outbox().unwrap();
-        let rival = tables::state().prepare(increment).unwrap().1.unwrap();
-        let (callers, [proposer, other]) = (callers(&state), [state.clone(), state.clone()]);
-        let rival = thread::spawn(move || other.apply(&rival).is_ok());
-        let (done, stop) = shuttle::sync::mpsc::channel();
-        let apply = thread::spawn(move || {
-            while let Ok(batch) = outbox.recv() {
-                if stop.try_recv().is_ok() {
-                    return;
-                }
-                batch
-                    .iter()
-                    .for_each(|changes| drop(proposer.apply(changes)));
-                batch.confirm();
-            }
-        });
-        let (values, has_won) = (written(callers), u32::from(rival.join().unwrap()));
-        assert!(values.into_iter().eq(has_won + 1..=published(&state)));
-        done.send(()).unwrap();
-        drop(state.stage(increment));
-        apply.join().unwrap();
-    });
-}
-
-#[test]
-fn a_task_that_gives_up_its_wait_for_room_strands_no_other() {
-    explore(|| {
-        let (state, mut outbox) = builder().outbox_capacity(1).build_with_outbox().unwrap();
-        drop(state.stage(increment));
-        let [cancelled, patient] = [state.clone(), state];
-        thread::spawn(move || {
-            let context = &mut std::task::Context::from_waker(std::task::Waker::noop());
-            let mut task = Box::pin(cancelled.transact_async(increment));
-            drop(task.as_mut().poll(context));
-        });
-        let patient = thread::spawn(move || patient.transact(increment).unwrap());
-        while let Ok(batch) = outbox.recv() {
-            batch.confirm();
-        }
-        assert!(patient.join().unwrap() >= 2);
     });
 }
