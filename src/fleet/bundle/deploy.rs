@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::check::{Checked, in_file};
 use super::read::application_of;
+use super::size::check_size;
 use super::units::add_units;
 use super::{Bundle, BundleChange, BundleError, BundleFault};
 use crate::Error;
@@ -19,9 +20,11 @@ impl Transaction<'_> {
     ///
     /// # Errors
     ///
-    /// A [`BundleError`] with the file and the application that are at fault.
+    /// A [`BundleError`] with the file and the application that are at fault. A bundle that would add
+    /// too much to this state is refused with [`BundleFault::TooLarge`] before anything is written.
     pub fn deploy_bundle(&mut self, bundle: &Bundle) -> Result<Vec<BundleChange>, Error> {
         let applications = bundle.check()?;
+        check_size(self, bundle, &applications)?;
         self.atomically(|tx| {
             let mut changes = Vec::new();
             for application in &applications {

@@ -63,6 +63,25 @@ pub enum BundleFault {
         /// The most that all its applications may have together.
         limit: usize,
     },
+    /// The bundle would add too much to the state. The error names the largest contributor.
+    #[error(
+        "the bundle would add {records} records, past the limit of {limit}: \
+         {units} units including subordinates, {relations} relations, \
+         and {memberships} places of a unit in a relation"
+    )]
+    #[non_exhaustive]
+    TooLarge {
+        /// All that counts towards the limit, which includes applications and very long bases.
+        records: u64,
+        /// The most that one deployment may add.
+        limit: u64,
+        /// The new units, with the subordinates that would follow.
+        units: u64,
+        /// The new relations, with those among peers.
+        relations: u64,
+        /// One for each unit in each relation, where either of them is new.
+        memberships: u64,
+    },
     /// A subordinate has units or placements.
     #[error("it is subordinate, so it can have no \"num_units\" or \"to\"")]
     PlacedSubordinate,

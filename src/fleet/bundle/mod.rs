@@ -6,6 +6,7 @@ mod deploy;
 mod error;
 mod placement;
 mod read;
+mod size;
 mod source;
 mod units;
 mod value;

@@ -117,12 +117,12 @@ fn add_unit(
 
 impl Bundle {
     fn machine_spec(&self, base: &Option<SmolStr>) -> MachineSpec {
-        MachineSpec::new(
-            base.as_ref()
-                .or(self.base.as_ref())
-                .unwrap_or(&self.default_base)
-                .as_str(),
-        )
+        MachineSpec::new(self.base_or_default(base))
+    }
+
+    /// The base of a machine for which an application or a declared machine gives `base`.
+    pub(super) fn base_or_default<'a>(&'a self, base: &'a Option<SmolStr>) -> &'a str {
+        (base.as_ref().or(self.base.as_ref())).unwrap_or(&self.default_base)
     }
 }
 

@@ -29,21 +29,17 @@ impl Transaction<'_> {
         one: impl AsRef<str>,
         other: impl AsRef<str>,
     ) -> Result<RelationId, Error> {
-        let sides = Side::read_both(self, one.as_ref(), other.as_ref())?;
+        let stored = |name: &ApplicationName| Party::stored(self, name);
+        let sides = Side::read_both(stored, one.as_ref(), other.as_ref())?;
         let pair = EndpointPair::infer(&sides)?;
         pair.check(self)?;
-        let (requirer, provider) = pair.ids();
+        let relation = pair.relation();
         self.cascade(|tx| {
             let id = RelationId::issue(tx)?;
             tx.create_relation(Relation {
                 id,
-                life: Life::Alive,
                 life_since: Some(tx.now()),
-                endpoints: Endpoints::Pair { requirer, provider },
-                interface: pair.provider.endpoint.interface().into(),
-                scope: pair.scope(),
-                principal: pair.principal().cloned(),
-                implicit: pair.provider.is_implicit,
+                ..relation
             })?;
             Ok(id)
         })
@@ -83,36 +79,78 @@ impl Cascade<'_, '_> {
     }
 }
 
-fn require_alive(applications: [&Application; 2]) -> Result<(), FleetError> {
-    (applications.iter()).try_for_each(|row| row.life.require_alive("relate", row.name()))
+/// What relating needs to know of an application, which need not be stored yet.
+#[derive(Clone, Copy)]
+pub(in crate::fleet) struct Party<'a> {
+    pub(in crate::fleet) name: &'a ApplicationName,
+    pub(in crate::fleet) life: Life,
+    pub(in crate::fleet) is_subordinate: bool,
+    pub(in crate::fleet) endpoints: &'a [Endpoint],
+}
+
+impl<'a> Party<'a> {
+    fn stored(view: &'a View, name: &ApplicationName) -> Option<Self> {
+        view.peek::<Application>(name).map(|application| Self {
+            name: application.name(),
+            life: application.life,
+            is_subordinate: application.is_subordinate(),
+            endpoints: application.endpoints(),
+        })
+    }
+}
+
+#[cfg(feature = "yaml")]
+impl Relation {
+    /// The relation that [`Transaction::add_relation`] would make between two applications as `find`
+    /// gives them, and whether it exists already. Its id is a placeholder.
+    pub(in crate::fleet) fn planned<'a>(
+        view: &View,
+        find: impl Fn(&ApplicationName) -> Option<Party<'a>>,
+        [one, other]: [&'a str; 2],
+    ) -> Result<(Self, bool), Error> {
+        let sides = Side::read_both(find, one, other)?;
+        let pair = EndpointPair::infer(&sides)?;
+        Ok((pair.relation(), pair.existing(view).is_some()))
+    }
+}
+
+fn require_alive(applications: [Party<'_>; 2]) -> Result<(), FleetError> {
+    (applications.iter()).try_for_each(|party| party.life.require_alive("relate", party.name))
 }
 
 /// One side of a relation, as a caller names it.
 struct Side<'a> {
     text: &'a str,
-    application: Row<Application>,
+    application: Party<'a>,
     named: Option<EndpointId>,
 }
 
 impl<'a> Side<'a> {
-    fn read_both(view: &View, one: &'a str, other: &'a str) -> Result<[Self; 2], Error> {
-        let sides = [Self::read(view, one)?, Self::read(view, other)?];
+    fn read_both(
+        find: impl Fn(&ApplicationName) -> Option<Party<'a>>,
+        one: &'a str,
+        other: &'a str,
+    ) -> Result<[Self; 2], Error> {
+        let sides = [Self::read(&find, one)?, Self::read(&find, other)?];
         if let Some(endpoint) = sides.iter().find_map(Self::unknown_endpoint) {
-            require_alive(sides.each_ref().map(|side| &*side.application))?;
+            require_alive(sides.each_ref().map(|side| side.application))?;
             return Err(FleetError::UnknownEndpoint { endpoint }.into());
         }
         Ok(sides)
     }
 
-    fn read(view: &View, text: &'a str) -> Result<Self, Error> {
+    fn read(
+        find: impl Fn(&ApplicationName) -> Option<Party<'a>>,
+        text: &'a str,
+    ) -> Result<Self, Error> {
         let named: Option<EndpointId> = text.contains(':').then(|| text.parse()).transpose()?;
-        let application = match &named {
-            Some(endpoint) => view.application(endpoint.application())?,
-            None => view.application(&text.parse()?)?,
+        let name = match &named {
+            Some(endpoint) => endpoint.application().clone(),
+            None => text.parse()?,
         };
         Ok(Self {
             text,
-            application,
+            application: find(&name).ok_or_else(|| FleetError::not_found(&name))?,
             named,
         })
     }
@@ -124,8 +162,8 @@ impl<'a> Side<'a> {
 
     /// The endpoints that the caller may mean.
     fn ends(&self) -> impl Iterator<Item = Candidate<'_>> {
-        let application = &*self.application;
-        let declared = application.endpoints().iter();
+        let application = &self.application;
+        let declared = application.endpoints.iter();
         // A name means the declared endpoint, whatever its role.
         let hides = |it: &Endpoint| {
             it.name() == IMPLICIT.name() && (self.named.is_some() || it.role() == Role::Provider)
@@ -143,14 +181,14 @@ impl<'a> Side<'a> {
 
 #[derive(Clone, Copy)]
 struct Candidate<'a> {
-    application: &'a Application,
+    application: &'a Party<'a>,
     endpoint: &'a Endpoint,
     is_implicit: bool,
 }
 
 impl Candidate<'_> {
     fn id(self) -> EndpointId {
-        EndpointId::new(self.application.name(), self.endpoint.name())
+        EndpointId::new(self.application.name, self.endpoint.name())
     }
 
     fn require_room(self, view: &View) -> Result<(), FleetError> {
@@ -180,7 +218,7 @@ impl<'a> EndpointPair<'a> {
             (Role::Provider, Role::Requirer) => (other, one),
             _ => return None,
         };
-        let matches = one.application.name() != other.application.name()
+        let matches = one.application.name != other.application.name
             && one.endpoint.interface() == other.endpoint.interface();
         matches.then_some(Self { requirer, provider })
     }
@@ -206,10 +244,8 @@ impl<'a> EndpointPair<'a> {
     }
 
     fn check(self, view: &View) -> Result<(), FleetError> {
-        require_alive(self.ends().map(|end| end.application))?;
-        let (requirer, provider) = self.ids();
-        let ends = Endpoints::Pair { requirer, provider };
-        if let Some(existing) = view.lookup(Relation::BY_ENDPOINTS, &ends).next() {
+        require_alive(self.ends().map(|end| *end.application))?;
+        if let Some(existing) = self.existing(view) {
             return Err(FleetError::RelationExists {
                 relation: existing.id,
                 endpoints: existing.to_string(),
@@ -222,6 +258,27 @@ impl<'a> EndpointPair<'a> {
             return Err(FleetError::NoSubordinate { requirer, provider });
         }
         Ok(())
+    }
+
+    /// Their relation, with a placeholder id and no time.
+    fn relation(self) -> Relation {
+        let (requirer, provider) = self.ids();
+        Relation {
+            id: RelationId(0),
+            life: Life::Alive,
+            life_since: None,
+            endpoints: Endpoints::Pair { requirer, provider },
+            interface: self.provider.endpoint.interface().into(),
+            scope: self.scope(),
+            principal: self.principal().cloned(),
+            implicit: self.provider.is_implicit,
+        }
+    }
+
+    fn existing(self, view: &View) -> Option<&Row<Relation>> {
+        let (requirer, provider) = self.ids();
+        let ends = Endpoints::Pair { requirer, provider };
+        view.lookup(Relation::BY_ENDPOINTS, &ends).next()
     }
 
     fn ends(self) -> [Candidate<'a>; 2] {
@@ -241,12 +298,12 @@ impl<'a> EndpointPair<'a> {
 
     fn lacks_subordinate(self) -> bool {
         self.scope() == Scope::Container
-            && !(self.ends().iter()).any(|end| end.application.is_subordinate())
+            && !(self.ends().iter()).any(|end| end.application.is_subordinate)
     }
 
     fn principal(self) -> Option<&'a ApplicationName> {
         let mut applications = self.ends().into_iter().map(|end| end.application);
-        let principal = applications.find(|application| !application.is_subordinate());
-        (principal.filter(|_| self.scope() == Scope::Container)).map(Application::name)
+        let principal = applications.find(|application| !application.is_subordinate);
+        (principal.filter(|_| self.scope() == Scope::Container)).map(|party| party.name)
     }
 }

@@ -16,6 +16,8 @@ pub use record::Relation;
 pub use settings::Settings;
 
 pub(super) use cursor::CursorRange;
+#[cfg(feature = "yaml")]
+pub(super) use matching::Party;
 pub(super) use membership::{MemberState, Membership, Pending};
 pub(super) use presence::{Presence, Sequence, UnitEvent};
 pub(super) use record::MemberScope;

@@ -7,6 +7,7 @@ mod options;
 mod placement;
 mod reading;
 mod refreshes;
+mod sizes;
 mod status;
 
 use orchstate::Error;
