@@ -6,8 +6,10 @@ mod frames;
 mod support;
 
 mod applications;
+mod backlog;
 mod blockers;
 mod busy;
+mod catching_up;
 #[cfg(feature = "yaml")]
 mod charms;
 mod custom_hooks;

@@ -6,7 +6,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::membership::News;
 use super::presence::{Presence, Sequence, Side, UnitEvent};
 use super::{Membership, RelationId};
 use crate::Error;
@@ -34,12 +33,25 @@ impl Record for CursorRange {
     }
 }
 
-/// Remote units with numbers from `first` to `last`, all known as of `told`.
+/// Remote units with numbers from `first` to `last`, whose events up to `told` are no longer news.
 #[derive(Clone, Copy)]
-struct Span {
-    first: u64,
-    last: u64,
-    told: Sequence,
+pub(super) struct Span {
+    pub(super) first: u64,
+    pub(super) last: u64,
+    pub(super) told: Sequence,
+}
+
+impl Span {
+    /// Consecutive spans from the number `from` on, given the `last` and the `told` of each.
+    pub(super) fn series(
+        from: u64,
+        ends: impl Iterator<Item = (u64, Sequence)>,
+    ) -> impl Iterator<Item = Self> {
+        ends.scan(Some(from), |next, (last, told)| {
+            let first = std::mem::replace(next, last.checked_add(1))?;
+            Some(Self { first, last, told })
+        })
+    }
 }
 
 impl Membership {
@@ -50,57 +62,6 @@ impl Membership {
     /// What it has yet to hear of one remote unit.
     pub(super) fn news_of(&self, view: &View, presence: &Presence) -> Option<UnitEvent> {
         presence.news_for(self, self.told_of(view, presence.unit.number()))
-    }
-
-    /// The lowest remote unit, from a number on, of which it has yet to hear this event, and that
-    /// had arrived by `horizon`.
-    pub(in crate::fleet) fn first_with<'a>(
-        &self,
-        view: &'a View,
-        event: UnitEvent,
-        from: u64,
-        horizon: Sequence,
-    ) -> Option<&'a UnitId> {
-        (self.spans(view, from)).find_map(|span| self.first_in(view, span, event, horizon))
-    }
-
-    /// Whether its witnesses are right, by a look at every remote unit.
-    pub(in crate::fleet) fn knows_its_news(&self, view: &View) -> bool {
-        let mut unseen = self.news;
-        let all = Presence::numbered(view, &self.remote_side(), (0, u64::MAX));
-        for presence in all.filter(|_| self.is_watching() || self.is_ending()) {
-            match self
-                .news_of(view, presence)
-                .map(|it| (it, self.news.witness(it)))
-            {
-                Some((_, None)) => return false,
-                Some((event, Some(it))) if it == presence.unit.number() => unseen.set(event, None),
-                _ => {}
-            }
-        }
-        unseen == News::default()
-    }
-
-    /// Finds a witness for one kind of event. It is from the middle, so that few are needed whether units
-    /// are heard of, or go, from the lowest up or from the highest down.
-    pub(super) fn find_news(&mut self, view: &View, event: UnitEvent) {
-        let from = |number| {
-            Some(
-                self.first_with(view, event, number, Sequence::END)?
-                    .number(),
-            )
-        };
-        let witness = from(0).map(|lowest| {
-            let highest =
-                Presence::numbered(view, &self.remote_side(), (lowest, u64::MAX)).next_back();
-            let half = highest.map_or(0, |it| (it.unit.number() - lowest) / 2);
-            let steps = std::iter::successors(Some(half), |step| Some(step / 2));
-            (steps
-                .take_while(|step| *step > 0)
-                .find_map(|step| from(lowest + step)))
-            .unwrap_or(lowest)
-        });
-        self.news.set(event, witness);
     }
 
     /// The remote units that it has joined, by number.
@@ -115,41 +76,6 @@ impl Membership {
         joined.take_while(|_| self.joined > 0)
     }
 
-    fn first_in<'a>(
-        &self,
-        view: &'a View,
-        span: Span,
-        event: UnitEvent,
-        horizon: Sequence,
-    ) -> Option<&'a UnitId> {
-        let is_wanted = |it: &&Row<Presence>| {
-            (span.first..=span.last).contains(&it.unit.number())
-                && it.arrived <= horizon
-                && it.news_for(self, span.told) == Some(event)
-        };
-        let side = self.remote_side();
-        let mut by_number = Presence::numbered(view, &side, (span.first, span.last));
-        if self.is_ending() {
-            let any_joined = event == UnitEvent::Departure && span.told < Sequence::END;
-            return any_joined.then(|| by_number.find(is_wanted).map(|it| &it.unit))?;
-        }
-        // Going by number is quick if many have news, and going by event if few have. So do both
-        // in step, until either has the answer.
-        let mut by_event = Presence::since(view, &side, event, span.told);
-        let mut lowest: Option<&UnitId> = None;
-        loop {
-            if let Some(found) = Some(by_number.next()?).filter(is_wanted) {
-                return Some(&found.unit);
-            }
-            let Some(recent) = by_event.next() else {
-                return lowest;
-            };
-            if is_wanted(&recent) && lowest.is_none_or(|lowest| recent.unit < *lowest) {
-                lowest = Some(&recent.unit);
-            }
-        }
-    }
-
     fn ranges<'a>(
         &self,
         view: &'a View,
@@ -160,13 +86,14 @@ impl Membership {
     }
 
     /// All numbers from `from` on.
-    fn spans<'a>(&self, view: &'a View, from: u64) -> impl Iterator<Item = Span> + use<'a> {
+    pub(super) fn spans<'a>(
+        &self,
+        view: &'a View,
+        from: u64,
+    ) -> impl Iterator<Item = Span> + use<'a> {
         let ranges = self.ranges(view, (from, u64::MAX));
         let ends = (ranges.map(|range| (range.last, range.told))).chain([(u64::MAX, self.cursor)]);
-        ends.scan(Some(from), |next, (last, told)| {
-            let first = std::mem::replace(next, last.checked_add(1))?;
-            Some(Span { first, last, told })
-        })
+        Span::series(from, ends)
     }
 
     /// The span that ends just below a number.
@@ -247,15 +174,17 @@ impl Cascade<'_, '_> {
         let present = member.present(self);
         let mut below = member.span_below(self, number);
         let mut quiet_to = None;
-        // The ranges just below that have no news are up to date too, and become one.
+        // The units just below that have no news are up to date too, and become one range.
         while let Some(span) = below {
-            let has = |event| member.first_in(self, span, event, Sequence::END).is_some();
-            if member.news.events().any(has) {
-                self.write_range(&member, span.last, span.told)?;
+            let unheard = member.last_with_news(self, span);
+            if unheard != Some(span.last) {
+                self.erase::<CursorRange>(&(member.key(), span.last))?;
+                quiet_to = quiet_to.or(Some(span.last));
+            }
+            if let Some(last) = unheard {
+                self.write_range(&member, last, span.told)?;
                 break;
             }
-            self.erase::<CursorRange>(&(member.key(), span.last))?;
-            quiet_to = quiet_to.or(Some(span.last));
             below = member.span_below(self, span.first);
         }
         if let Some((event, _)) = more {
@@ -265,7 +194,9 @@ impl Cascade<'_, '_> {
             (quiet_to.iter()).try_for_each(|last| self.write_range(&member, *last, present))?;
         }
         self.write_range(&member, number, more.map_or(present, |(_, told)| told))?;
-        self.store_reviewed(member, number)
+        self.review(&mut member, number)?;
+        member.move_bookmarks(self);
+        self.store_member(member)
     }
 
     fn write_range(&mut self, member: &Membership, last: u64, told: Sequence) -> Result<(), Error> {
@@ -279,15 +210,24 @@ impl Cascade<'_, '_> {
         mut member: Membership,
         number: u64,
     ) -> Result<(), Error> {
+        self.review(&mut member, number)?;
+        self.store_member(member)
+    }
+
+    /// Replaces the witnesses that have this number. A member without news needs only its cursor.
+    fn review(&mut self, member: &mut Membership, number: u64) -> Result<(), Error> {
         for event in member.news.events() {
             if member.news.witness(event) == Some(number) {
                 member.find_news(self, event);
             }
         }
-        if member.news.events().next().is_none() && self.erase_ranges(&member)? {
-            member.cursor = member.present(self);
+        if !member.has_news() {
+            member.bookmarks = Box::default();
+            if self.erase_ranges(member)? {
+                member.cursor = member.present(self);
+            }
         }
-        self.store_member(member)
+        Ok(())
     }
 
     /// Tells whether there were any.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::presence::{Sequence, Side, UnitEvent};
+use super::search::Bookmark;
 use super::{MemberScope, RelationId};
 use crate::fleet::{ApplicationName, UnitId};
 use crate::store::{Index, Indexes, Record, Row, View};
@@ -33,6 +34,10 @@ pub(in crate::fleet) struct Membership {
     pub(in crate::fleet) cursor: Sequence,
     #[serde(default, rename = "unit_news")]
     pub(in crate::fleet) news: News,
+    /// Where its searches for news can start, by kind of event and then by number. A member has
+    /// them only while it catches up with a large side.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub(super) bookmarks: Box<[Bookmark]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,7 +75,8 @@ pub(super) enum Delivery {
 pub(in crate::fleet) struct News([Option<u64>; 3]);
 
 impl News {
-    const EVENTS: [UnitEvent; 3] = [UnitEvent::Departure, UnitEvent::Arrival, UnitEvent::Change];
+    pub(super) const EVENTS: [UnitEvent; 3] =
+        [UnitEvent::Departure, UnitEvent::Arrival, UnitEvent::Change];
 
     pub(in crate::fleet) fn set(&mut self, event: UnitEvent, witness: Option<u64>) {
         self.0[event as usize] = witness;

@@ -9,6 +9,7 @@ mod presence;
 mod publishing;
 mod record;
 mod scope;
+mod search;
 mod settings;
 
 pub use id::RelationId;

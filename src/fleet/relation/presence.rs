@@ -114,6 +114,15 @@ impl Presence {
         view.lookup_range(index, at(told.next())..=at(Sequence::END))
     }
 
+    /// When it last had an event of this kind.
+    pub(super) fn time_of(&self, event: UnitEvent) -> Option<Sequence> {
+        match event {
+            UnitEvent::Departure => self.left,
+            UnitEvent::Arrival => Some(self.arrived),
+            UnitEvent::Change => self.changed,
+        }
+    }
+
     pub(in crate::fleet) fn is_unused(&self, view: &View) -> bool {
         self.left.is_some()
             && self.joined_by == 0

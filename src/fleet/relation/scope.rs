@@ -50,6 +50,7 @@ impl Cascade<'_, '_> {
                 arrived: Sequence::START,
                 cursor: Sequence::START,
                 news: News::default(),
+                bookmarks: Box::default(),
             })
         })
     }
@@ -124,6 +125,7 @@ impl Cascade<'_, '_> {
                 false => MemberState::Ending,
             },
             news: News::default(),
+            bookmarks: Box::default(),
             ..member.clone()
         };
         if member.joined > 0 {

@@ -1,0 +1,244 @@
+//! Finding the remote units of which a member has news, without a look at all the others.
+//!
+//! A member's ranges say what it knows, but not which of them hold news of one kind, nor where. So
+//! a member that is behind in a large relation also keeps bookmarks, which say how far it has heard
+//! each kind of event. They only shorten searches: every answer is the same without them.
+
+use serde::{Deserialize, Serialize};
+
+use super::cursor::Span;
+use super::membership::News;
+use super::presence::{Presence, Sequence, UnitEvent};
+use super::{MemberScope, Membership};
+use crate::fleet::{Application, UnitId};
+use crate::store::{Row, View};
+
+/// A side with fewer units than this is searched quickly enough without bookmarks.
+const LARGE_SIDE: u64 = 16;
+
+/// The most bookmarks that a member keeps for one kind of event.
+const MAX_BOOKMARKS: usize = 8;
+
+/// No remote unit with a number up to `last` has news of this kind from `heard` or earlier.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Bookmark {
+    event: UnitEvent,
+    last: u64,
+    heard: Sequence,
+}
+
+impl Membership {
+    /// The lowest remote unit, from a number on, of which it has yet to hear this event, and that
+    /// had arrived by `horizon`.
+    pub(in crate::fleet) fn first_with<'a>(
+        &self,
+        view: &'a View,
+        event: UnitEvent,
+        from: u64,
+        horizon: Sequence,
+    ) -> Option<&'a UnitId> {
+        self.first_among(view, event, (from, u64::MAX), horizon)
+    }
+
+    /// Whether its witnesses and its bookmarks are right, by a look at every remote unit.
+    pub(in crate::fleet) fn knows_its_news(&self, view: &View) -> bool {
+        let mut unseen = self.news;
+        let all = Presence::numbered(view, &self.remote_side(), (0, u64::MAX));
+        for presence in all.filter(|_| self.is_watching() || self.is_ending()) {
+            let Some(event) = self.news_of(view, presence) else {
+                continue;
+            };
+            let number = presence.unit.number();
+            let hides = |mark: &Bookmark| {
+                number <= mark.last && presence.time_of(event) <= Some(mark.heard)
+            };
+            if self.news.witness(event).is_none() || self.bookmarks_of(event).any(hides) {
+                return false;
+            }
+            if self.news.witness(event) == Some(number) {
+                unseen.set(event, None);
+            }
+        }
+        unseen == News::default()
+    }
+
+    pub(super) fn has_news(&self) -> bool {
+        self.news.events().next().is_some()
+    }
+
+    /// Finds a witness for one kind of event. It is from the middle, so that few are needed whether units
+    /// are heard of, or go, from the lowest up or from the highest down.
+    pub(super) fn find_news(&mut self, view: &View, event: UnitEvent) {
+        let among = |numbers| {
+            (self.first_among(view, event, numbers, Sequence::END)).map(|unit| unit.number())
+        };
+        let witness = among((0, u64::MAX)).map(|lowest| {
+            let highest =
+                Presence::numbered(view, &self.remote_side(), (lowest, u64::MAX)).next_back();
+            let width = highest.map_or(0, |presence| presence.unit.number() - lowest);
+            let widths = std::iter::successors(Some(width), |width| Some(width / 2));
+            (widths.take_while(|width| *width > 1))
+                .find_map(|width| among((lowest + width / 2, lowest + width)))
+                .unwrap_or(lowest)
+        });
+        self.news.set(event, witness);
+    }
+
+    /// The highest number in one of its ranges of which it has any news.
+    pub(super) fn last_with_news(&self, view: &View, span: Span) -> Option<u64> {
+        let has_news = |presence: &Presence| presence.news_for(self, span.told).is_some();
+        let events = self.has_news().then(|| self.news.events())?;
+        let found = self.search(view, span, events, End::Highest, has_news)?;
+        Some(found.number())
+    }
+
+    /// Brings its bookmarks up to date after a hook, so that the next search starts where it must.
+    ///
+    /// No other moment would do. While `joined` is in flight, its unit can leave without that being
+    /// news yet, and a bookmark made then would hide the departure.
+    pub(super) fn move_bookmarks(&mut self, view: &View) {
+        if !self.is_watching() || !self.has_news() || !self.wants_bookmarks(view) {
+            return;
+        }
+        let mut moved = Vec::with_capacity(self.bookmarks.len() + 1);
+        for event in News::EVENTS {
+            self.add_bookmarks(view, event, &mut moved);
+        }
+        self.bookmarks = moved.into();
+    }
+
+    fn wants_bookmarks(&self, view: &View) -> bool {
+        let is_large = |remote: &Row<Application>| remote.alive_units() >= LARGE_SIDE;
+        !matches!(self.scope, MemberScope::Container(_))
+            && (!self.bookmarks.is_empty()
+                || self.joined >= LARGE_SIDE
+                || view.peek(&self.remote).is_some_and(is_large))
+    }
+
+    /// Appends the new bookmarks for one kind of event. Each reaches further than the one before, and
+    /// is older. The last one covers every unit.
+    fn add_bookmarks(&self, view: &View, event: UnitEvent, all: &mut Vec<Bookmark>) {
+        let (start, latest) = (all.len(), Sequence::latest(view));
+        let mark = |last, heard| Bookmark { event, last, heard };
+        let heard = self.heard_of_all(view, event).unwrap_or(latest);
+        // Changes go in rounds, which keep the oldest one recent. The others go from the lowest up.
+        let lowest = (event != UnitEvent::Change && heard < latest)
+            .then(|| self.first_with(view, event, 0, Sequence::END));
+        if let Some(lowest) = lowest.flatten().map(UnitId::number) {
+            all.extend(lowest.checked_sub(1).map(|last| mark(last, latest)));
+            let still_helps = |old: &&Bookmark| old.last >= lowest && old.heard > heard;
+            all.extend(self.bookmarks_of(event).filter(still_helps));
+        }
+        if all.len() - start >= MAX_BOOKMARKS {
+            // The bookmark that reaches least beyond the one before saves the least.
+            let reach = |at: &usize| all[*at].last.saturating_sub(all[at - 1].last);
+            if let Some(least) = (start + 1..all.len()).min_by_key(reach) {
+                all.remove(least);
+            }
+        }
+        all.push(mark(u64::MAX, heard));
+    }
+
+    /// The place just before the oldest event of this kind that is still news, if any is.
+    fn heard_of_all(&self, view: &View, event: UnitEvent) -> Option<Sequence> {
+        self.news.witness(event)?;
+        let known = self.bookmarks_of(event).last().map(|mark| mark.heard);
+        let known = known.or_else(|| self.spans(view, 0).map(|span| span.told).min())?;
+        let mut since = Presence::since(view, &self.remote_side(), event, known);
+        let oldest = since.find(|presence| self.news_of(view, presence) == Some(event))?;
+        oldest.time_of(event).map(Sequence::previous)
+    }
+
+    fn bookmarks_of(&self, event: UnitEvent) -> impl Iterator<Item = &Bookmark> {
+        (self.bookmarks.iter()).filter(move |mark| mark.event == event)
+    }
+
+    /// [`first_with`](Self::first_with), for the numbers from `from` to `to`.
+    fn first_among<'a>(
+        &self,
+        view: &'a View,
+        event: UnitEvent,
+        (from, to): (u64, u64),
+        horizon: Sequence,
+    ) -> Option<&'a UnitId> {
+        let has_bookmarks = !self.bookmarks.is_empty();
+        let first_in = |span: Span| {
+            let news = |presence: &Presence| match has_bookmarks {
+                true => self.news_of(view, presence),
+                false => presence.news_for(self, span.told),
+            };
+            let is_wanted =
+                |presence: &Presence| presence.arrived <= horizon && news(presence) == Some(event);
+            let last = span.last.min(to);
+            self.search(view, Span { last, ..span }, [event], End::Lowest, is_wanted)
+        };
+        let is_in_reach = |span: &Span| span.first <= to;
+        if has_bookmarks {
+            let marks = self.bookmarks_of(event).filter(|mark| mark.last >= from);
+            let spans = Span::series(from, marks.map(|mark| (mark.last, mark.heard)));
+            spans.take_while(is_in_reach).find_map(first_in)
+        } else {
+            (self.spans(view, from).take_while(is_in_reach)).find_map(first_in)
+        }
+    }
+
+    /// The wanted unit that is nearest to one end of a span. Only a unit with news of one of `events`
+    /// may be wanted.
+    fn search<'a>(
+        &self,
+        view: &'a View,
+        span: Span,
+        events: impl IntoIterator<Item = UnitEvent>,
+        end: End,
+        is_wanted: impl Fn(&Presence) -> bool,
+    ) -> Option<&'a UnitId> {
+        let (side, mut events) = (self.remote_side(), events.into_iter());
+        let by_number = || {
+            let mut rows = Presence::numbered(view, &side, (span.first, span.last));
+            std::iter::from_fn(move || match end {
+                End::Lowest => rows.next(),
+                End::Highest => rows.next_back(),
+            })
+        };
+        if self.is_ending() {
+            // Every unit that it has joined departs, though no event says so.
+            let any_joined =
+                events.any(|event| event == UnitEvent::Departure) && span.told < Sequence::END;
+            let found = any_joined.then(|| by_number().find(|presence| is_wanted(presence)));
+            return Some(&found??.unit);
+        }
+        // Going by number is quick if many have news, and going by event if few have. So do both
+        // in step, until either has the answer.
+        let (mut in_order, mut nearest) = (None, None::<&UnitId>);
+        for recent in events.flat_map(|event| Presence::since(view, &side, event, span.told)) {
+            let next = in_order.get_or_insert_with(by_number).next()?;
+            if is_wanted(next) {
+                return Some(&next.unit);
+            }
+            let number = recent.unit.number();
+            if (span.first..=span.last).contains(&number)
+                && nearest.is_none_or(|nearest| end.prefers(number, nearest.number()))
+                && is_wanted(recent)
+            {
+                nearest = Some(&recent.unit);
+            }
+        }
+        nearest
+    }
+}
+
+/// The end of a span at which a search starts.
+#[derive(Clone, Copy)]
+enum End {
+    Lowest,
+    Highest,
+}
+
+impl End {
+    fn prefers(self, number: u64, other: u64) -> bool {
+        match self {
+            Self::Lowest => number < other,
+            Self::Highest => number > other,
+        }
+    }
+}
