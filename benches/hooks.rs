@@ -1,9 +1,13 @@
 //! Hooks at scale. Each claim and each report is a transaction of its own, and throughput counts
 //! hooks, so equal rates at two sizes mean a constant cost per hook.
 
+#[path = "../tests/fleet/backlog.rs"]
+mod backlog;
+
 use std::hint::black_box;
 use std::time::Duration;
 
+use backlog::{Backlog, MIXES};
 use criterion::{
     BatchSize, BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group, criterion_main,
 };
@@ -54,22 +58,23 @@ fn settle(state: &State) -> u64 {
 }
 
 /// Times `work` on a fresh state of each size, and checks how many hooks it ran.
-fn at_sizes(
+fn at_sizes<S>(
     criterion: &mut Criterion,
     name: &str,
     sizes: &[u64],
-    hooks: fn(u64) -> u64,
-    prepare: fn(u64) -> State,
-    work: fn(&State) -> u64,
+    hooks: impl Fn(u64) -> u64,
+    prepare: impl Fn(u64) -> S,
+    work: fn(&S) -> u64,
 ) {
     let mut group = criterion.benchmark_group(name);
     group.sample_size(10).sampling_mode(SamplingMode::Flat);
     group.warm_up_time(Duration::from_millis(100));
     group.measurement_time(Duration::from_secs(2));
     for &size in sizes {
-        group.throughput(Throughput::Elements(hooks(size)));
+        let hooks = hooks(size);
+        group.throughput(Throughput::Elements(hooks));
         group.bench_function(BenchmarkId::from_parameter(size), |bencher| {
-            let checked = |state: &mut State| assert_eq!(work(state), hooks(size));
+            let checked = |state: &mut S| assert_eq!(work(state), hooks);
             bencher.iter_batched_ref(|| prepare(size), checked, BatchSize::PerIteration);
         });
     }
@@ -113,6 +118,21 @@ fn joining(criterion: &mut Criterion) {
     );
 }
 
+/// One unit works off a backlog of arrivals, changes and departures, in each of several mixes.
+/// Throughput counts remote units here. A mix takes from one to four hooks for each, at any size.
+fn catching_up(criterion: &mut Criterion) {
+    for mix in MIXES {
+        at_sizes(
+            criterion,
+            &format!("hooks_catch_up/{}", mix.name),
+            &[1_000, 10_000],
+            |n| n,
+            |n| Backlog::new(mix, n),
+            |backlog| backlog.work_off(|_| {}).min(backlog.units),
+        );
+    }
+}
+
 /// The principals' application is destroyed. Every unit runs departed, broken, stop and remove.
 fn tearing_down(criterion: &mut Criterion) {
     let prepare = |principals| settled(fleet(principals, subordinate()));
@@ -145,5 +165,12 @@ fn choosing(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, settling, joining, tearing_down, choosing);
+criterion_group!(
+    benches,
+    settling,
+    joining,
+    catching_up,
+    tearing_down,
+    choosing
+);
 criterion_main!(benches);

@@ -11,6 +11,9 @@ use orchstate::{
 use crate::world::*;
 use crate::{scaled, tables_in_use};
 
+#[path = "../fleet/backlog.rs"]
+mod backlog;
+
 /// Runs every hook, and counts them.
 fn run_hooks(world: &World) -> usize {
     let batch = |tx: &mut Transaction<'_>| {
@@ -125,6 +128,35 @@ fn fifty_thousand_principals_each_get_a_subordinate_and_are_forced() {
     world.ok(|tx| tx.force_machine(&id("0")));
     assert_eq!(world.view().units().count(), 0);
     destroy_applications(&world);
+}
+
+#[test]
+#[ignore = "heavy"]
+fn a_unit_catches_up_with_fifty_thousand_others_in_every_mix() {
+    for mix in backlog::MIXES {
+        let units = scaled(50_000) as u64;
+        let backlog = backlog::Backlog::new(mix, units);
+        assert!(backlog.work_off(|_| {}) >= units, "{}", mix.name);
+        assert_eq!(backlog.state.stats().rows["orchstate.relation_cursors"], 0);
+    }
+}
+
+#[test]
+#[ignore = "heavy"]
+#[cfg(feature = "yaml")]
+fn a_bundle_of_ten_thousand_units_in_23_relations_deploys_and_one_more_is_refused() {
+    use orchstate::fleet::{Bundle, Charm};
+
+    let deploy = |peers| {
+        let endpoints = (0..peers).map(|n| Endpoint::peer(&format!("p{n}"), "gossip"));
+        let charm = endpoints.fold(Charm::new("db"), Charm::endpoint);
+        let text = "applications: {db: {charm: db, num_units: 10000}}";
+        let bundle = Bundle::from_yaml("bundle.yaml", text)?;
+        let bundle = bundle.fetch_charms(|_| Ok::<_, Error>(charm.clone()))?;
+        State::new().transact(|tx| tx.deploy_bundle(&bundle))
+    };
+    assert_eq!(deploy(23).unwrap().len(), 20_001);
+    assert!(matches!(deploy(24), Err(Error::Bundle(_))));
 }
 
 #[test]
