@@ -9,6 +9,7 @@ mod presence;
 mod publishing;
 mod record;
 mod scope;
+mod search;
 mod settings;
 
 pub use id::RelationId;
@@ -16,6 +17,8 @@ pub use record::Relation;
 pub use settings::Settings;
 
 pub(super) use cursor::CursorRange;
+#[cfg(feature = "yaml")]
+pub(super) use matching::Party;
 pub(super) use membership::{MemberState, Membership, Pending};
 pub(super) use presence::{Presence, Sequence, UnitEvent};
 pub(super) use record::MemberScope;
