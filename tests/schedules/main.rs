@@ -7,7 +7,7 @@ mod tables;
 mod writers;
 
 use orchstate::watch::WatchSet;
-use orchstate::{Event, Revision, State, WatchError, Watcher};
+use orchstate::{Event, Revision, State, Transaction, WatchError, Watcher};
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::thread::{self, JoinHandle};
 use shuttle::{Config, Runner, future};

@@ -130,7 +130,9 @@ impl Case {
         };
         let record = ledger.record(claim.record);
         // Where another object has taken the name after all, the one that was in the way gets an ordinary delete.
-        record.is_given_up |= is_delete && (!claim.is_first || self.wiring.gap.is_none());
+        let served = place.and_then(|place| place.served_by.as_ref());
+        let is_displaced = served.is_some_and(|(_, id)| Some(id) != claim.object.as_ref());
+        record.is_given_up |= is_delete && (!claim.is_first || is_displaced);
         record.has_create |= claim.kind == ActionKind::Create;
         if claim.kind == ActionKind::Create || (claim.writes() && self.target.is_none()) {
             record.protection.bring(claim.policy, self.traversal.number);

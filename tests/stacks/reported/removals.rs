@@ -282,3 +282,12 @@ fn an_entry_means_a_member_whose_delete_ends_before_its_group_is_opened() {
     assert_eq!(world.run(), ["delete G/0-1", "update U-1"]);
     assert_eq!(world.phase(), Phase::UPDATE_COMPLETE);
 }
+
+#[test]
+fn a_rollback_undoes_a_removal_even_after_its_template_was_reached() {
+    let mut world = World::created(things(2, json!({})));
+    world.update(things(2, removing(json!(["1"]))));
+    world.run_failing("delete G/1-1").roll_back().run();
+    world.update(things(2, json!({}))).run();
+    assert_eq!(world.alive(), ["G/0-1", "G/1-2"]);
+}

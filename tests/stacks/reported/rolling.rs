@@ -179,3 +179,18 @@ fn members_that_an_earlier_request_is_changing_still_go_in_batches() {
     world.wait(30);
     assert_eq!(world.run(), ["update G/1-1"]);
 }
+
+#[test]
+fn a_member_whose_old_object_is_being_deleted_is_in_service() {
+    let one_by_one = |v| rolling(v, json!({"max_batch_size": 1}));
+    let mut world = World::created(one_by_one(1));
+    let mark = |world: &World, path| {
+        let record = world.state.snapshot().resource(&world.stack, path).unwrap();
+        (world.request(|tx, _| tx.mark_for_replacement(record.id(), true))).unwrap();
+    };
+    mark(&world, "G/0");
+    world.repair().run_holding("delete G/0-1");
+    mark(&world, "G/2");
+    let done = world.update(one_by_one(2)).run_holding("delete G/0-1");
+    assert_eq!(done.first().map(String::as_str), Some("create G/2-2"));
+}

@@ -139,7 +139,8 @@ fn is_changing(view: &View, member: &Member) -> bool {
         member.stack,
         member.name(),
     ));
-    records.any(|record| record.is_busy() && record.state != Phase::CHECK_IN_PROGRESS)
+    let writes = [Operation::Create, Operation::Update];
+    records.any(|record| record.is_busy() && writes.contains(&record.state.operation))
 }
 
 /// Whether a member, or anything inside it, has no object that is known to work.
