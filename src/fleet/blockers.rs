@@ -5,8 +5,12 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::fleet::machine::Provision;
 use crate::fleet::relation::Membership;
-use crate::fleet::{Agent, Entity, HOOKS, Hook, HookKind, Machine, MachineId, Unit, UnitId};
+use crate::fleet::{
+    Agent, Entity, HOOKS, Hook, HookKind, InstanceId, InstanceStatus, Machine, MachineId, STARTS,
+    Unit, UnitId,
+};
 use crate::store::{Timestamp, View};
 use crate::work::{Wait, Waiter};
 
@@ -35,9 +39,9 @@ pub enum Blocker {
     HookInFlight(Hook),
     /// The unit's hook has failed, and must be retried or skipped.
     HookFailed(Hook),
-    /// The machine is empty, and the rest is in the [provisioner's plan](View::provisioner_plan).
+    /// The machine is empty, and the rest is up to [reconciling](crate::Transaction::reconcile_instances).
     Provisioner,
-    /// The machine has no instance, and the provisioner is to start one.
+    /// The machine has no instance, and no provisioner has claimed its start.
     Instance,
     /// The unit's machine, or the container's parent, has no instance. It has blockers of its own.
     Machine(MachineId),
@@ -50,6 +54,20 @@ pub enum Blocker {
         /// When.
         until: Timestamp,
     },
+    /// A provisioner has claimed the machine's start, and has not answered.
+    StartInFlight,
+    /// The machine's last start has failed.
+    StartFailed {
+        /// Why.
+        reason: String,
+        /// When the next is due. There is none if it is out of attempts, until it is
+        /// [retried](crate::Transaction::retry_start).
+        until: Option<Timestamp>,
+    },
+    /// The cloud has ceased to list the machine's instance.
+    InstanceMissing(InstanceId),
+    /// The agent of this machine, or of the unit's, is silent.
+    Down(MachineId),
 }
 
 impl fmt::Display for Blocker {
@@ -65,6 +83,17 @@ impl fmt::Display for Blocker {
             }
             Self::Provisioner => f.write_str("the provisioner has not removed it"),
             Self::Instance => f.write_str("the provisioner has not recorded an instance for it"),
+            Self::StartInFlight => f.write_str("its start is in flight"),
+            Self::StartFailed {
+                reason,
+                until: Some(until),
+            } => write!(f, "its start is backing off until {until}: {reason}"),
+            Self::StartFailed {
+                reason,
+                until: None,
+            } => write!(f, "its start has failed for good: {reason}"),
+            Self::InstanceMissing(instance) => write!(f, "its instance {instance} is missing"),
+            Self::Down(id) => write!(f, "the agent of machine {id} is silent"),
             Self::Machine(id) => write!(f, "machine {id} has no instance"),
             Self::Assignment => f.write_str("it has not been assigned to a machine"),
             Self::HookBackingOff { hook, until } => {
@@ -110,9 +139,10 @@ impl<T: Into<Entity>> Waiter for T {
 fn of_machine(view: &View, machine: &Machine) -> Vec<Wait<Blocker>> {
     let since = machine.life_since;
     if machine.life.is_alive() {
-        let parent = unprovisioned(view, machine.id().parent().as_ref());
-        let awaited = (machine.instance().is_none()).then(|| parent.unwrap_or(Blocker::Instance));
-        return all_since(since, awaited);
+        return of_instance(view, machine)
+            .into_iter()
+            .chain(of_agent(machine))
+            .collect();
     }
     match machine.unit_count() {
         0 => all_since(since, [Blocker::Provisioner]),
@@ -123,6 +153,34 @@ fn of_machine(view: &View, machine: &Machine) -> Vec<Wait<Blocker>> {
     }
 }
 
+/// What an Alive machine's instance is waited for with, if it is.
+fn of_instance(view: &View, machine: &Machine) -> Option<Wait<Blocker>> {
+    let (id, status) = (machine.id(), machine.instance_status());
+    let blocker = match (machine.instance(), machine.provision) {
+        (Some(_), _) if status.value() != InstanceStatus::Missing => return None,
+        (Some(instance), _) => Blocker::InstanceMissing(instance.clone()),
+        (None, Provision::Claimed) => Blocker::StartInFlight,
+        (None, Provision::Failed) => {
+            let attempts = STARTS.get(view, id);
+            let (until, reason) = attempts.map_or((None, None), |it| (it.until, it.reason));
+            let reason = reason.unwrap_or_else(|| status.message().into());
+            Blocker::StartFailed { reason, until }
+        }
+        (None, _) => {
+            let parent = unprovisioned(view, id.parent().as_ref());
+            return all_since(machine.life_since, parent.or(Some(Blocker::Instance))).pop();
+        }
+    };
+    all_since(Some(status.since()), [blocker]).pop()
+}
+
+fn of_agent(machine: &Machine) -> Option<Wait<Blocker>> {
+    let down = machine
+        .is_down()
+        .then(|| Blocker::Down(machine.id().clone()));
+    all_since(Some(machine.status().since()), down).pop()
+}
+
 fn of_unit(view: &View, unit: &Unit) -> Result<Vec<Wait<Blocker>>, Error> {
     let (id, is_alive) = (unit.id(), unit.life.is_alive());
     let placement = match unit.machine() {
@@ -131,6 +189,10 @@ fn of_unit(view: &View, unit: &Unit) -> Result<Vec<Wait<Blocker>>, Error> {
         machine => unprovisioned(view, machine),
     };
     let mut waits = all_since(unit.life_since, placement);
+    waits.extend(
+        unit.machine()
+            .and_then(|id| of_agent(view.peek::<Machine>(id)?)),
+    );
     waits.extend(hook_wait(view, id)?);
     // An Alive unit waits only for a subordinate that stands in the way of its next.
     let subordinates = view

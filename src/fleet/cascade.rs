@@ -41,7 +41,7 @@ impl Cascade<'_, '_> {
     fn finish(&mut self) -> Result<(), Error> {
         while let Some(entity) = self.touched.pop_first() {
             match entity {
-                Entity::Machine(_) => {}
+                Entity::Machine(machine) => self.destroy_machine_if_vacated(&machine)?,
                 Entity::Unit(unit) => {
                     self.move_without_hooks(&unit)?;
                     self.update_due(&unit)?;

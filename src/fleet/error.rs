@@ -120,6 +120,38 @@ pub enum FleetError {
         /// The parent.
         parent: MachineId,
     },
+    /// A machine would have too many tags or addresses.
+    #[error("cannot give a machine more than {limit} {what}")]
+    TooMany {
+        /// What it would have.
+        what: &'static str,
+        /// The most that it may have.
+        limit: usize,
+    },
+    /// The start has been answered or adopted, its lease has ended, or its machine is no longer Alive.
+    #[error("cannot extend the start {label}: it is over")]
+    StaleStart {
+        /// Its label.
+        label: Label,
+    },
+    /// The agent is not that of the machine's instance, and never will be.
+    #[error("cannot authenticate machine {machine}: this is not its instance")]
+    WrongInstance {
+        /// The machine.
+        machine: MachineId,
+    },
+    /// The machine is Dead, so its agent has nothing more to do.
+    #[error("cannot authenticate machine {machine}: it is dead")]
+    MachineDead {
+        /// The machine.
+        machine: MachineId,
+    },
+    /// An agent has given its nonce for its credential.
+    #[error("cannot set the credential of machine {machine}: it has to differ from the nonce")]
+    ReusedNonce {
+        /// The machine.
+        machine: MachineId,
+    },
     /// The machine has its instance already. A caller that retries can recognise its own.
     #[error(
         "cannot provision machine {machine}: it is already provisioned with instance {instance}"
@@ -138,8 +170,8 @@ pub enum FleetError {
         /// The machine that records it.
         holder: MachineId,
     },
-    /// The machine does not record this nonce, or none yet. An agent that booted early retries.
-    #[error("cannot authenticate machine {machine}: it is not provisioned with this nonce")]
+    /// The machine has no instance yet. An agent that booted early retries.
+    #[error("cannot authenticate machine {machine}: it is not provisioned yet")]
     NotProvisioned {
         /// The machine.
         machine: MachineId,

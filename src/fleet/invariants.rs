@@ -10,8 +10,10 @@ use super::{
     Agent, Application, Hook, Lease, Life, Machine, QueuedHook, Relation, Unit, UnitId,
     WorkloadStatus,
 };
+use crate::fleet::STARTS;
+use crate::fleet::machine::{Absence, OpenStarts, Provision};
 use crate::store::{Audit, Record, View};
-use crate::work::Due;
+use crate::work::{Due, Standing};
 
 pub(crate) fn audit(view: &View, audit: &mut Audit) {
     // Format 1 has no cursors and shows no errors until it is converted.
@@ -50,6 +52,31 @@ fn machines(view: &View, audit: &mut Audit) {
             "a Dead machine has no unit",
         );
         require(id.was_issued(view), "its id was issued");
+        let is_awaiting = machine.life.is_alive() && machine.instance().is_none();
+        let has_starts = view.peek::<OpenStarts>(id).is_some() || STARTS.get(view, id).is_some();
+        require(
+            is_awaiting || !has_starts,
+            "it has starts only while it needs an instance",
+        );
+        let is_leased = STARTS
+            .get(view, id)
+            .is_some_and(|it| it.standing == Standing::Claimed);
+        require(
+            (machine.provision == Provision::Claimed)
+                == (is_leased && view.peek::<OpenStarts>(id).is_some()),
+            "a start in flight has a lease and a nonce",
+        );
+    }
+    for starts in view.rows::<OpenStarts>() {
+        audit.require::<OpenStarts>(
+            starts,
+            view.peek::<Machine>(&starts.machine).is_some(),
+            "its machine exists",
+        );
+    }
+    for absence in view.rows::<Absence>() {
+        let is_alive = life_of(view, &absence.machine, Machine::life) == Some(Life::Alive);
+        audit.require::<Absence>(absence, is_alive, "its machine is Alive");
     }
 }
 

@@ -39,7 +39,8 @@ pub use file_fault::FileFault;
 pub use hook::{Hook, HookId, HookKind, HookOutcome, QueuedHook};
 pub use life::{Entity, Life};
 pub use machine::{
-    InstanceId, Job, Label, Machine, MachineId, MachineSpec, Nonce, ProvisionerPlan,
+    Address, AddressScope, Hardware, InstanceId, Job, Label, Machine, MachineId, MachineSpec,
+    Nonce, ProvisionerPlan, ProvisioningPolicy, Start, Tags,
 };
 pub use relation::{Relation, RelationId, Settings};
 pub use report::{ApplicationEntry, MachineEntry, ModelStatus, RelationEntry, UnitEntry};
@@ -48,12 +49,15 @@ pub use status::{AgentStatus, InstanceStatus, MachineStatus, Status, WorkloadSta
 pub(crate) use format1::past_times;
 pub(crate) use hook::{Agent, HOOKS, HookRetries};
 pub(crate) use invariants::audit;
+pub(crate) use machine::STARTS;
 
 use crate::store::Registry;
 
 pub(crate) fn register(schema: &mut impl Registry) {
     schema
         .register::<Machine>()
+        .register::<machine::OpenStarts>()
+        .register::<machine::Absence>()
         .register::<Application>()
         .register::<Unit>()
         .register::<Lease>()

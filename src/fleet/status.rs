@@ -1,4 +1,4 @@
-//! What agents say about themselves. The engine stores statuses, and never acts on one.
+//! What agents and clouds say, and what the engine shows in its place. It never acts on a status.
 
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
@@ -62,6 +62,8 @@ worded_enum! {
         Stopped = "stopped",
         /// In trouble. It needs a message.
         Error = "error",
+        /// Its [heartbeats](crate::Transaction::heartbeat) have stopped, or never began in time. This cannot be set.
+        Down = "down",
     }
 }
 
@@ -81,6 +83,8 @@ worded_enum! {
         Error = "error",
         /// The cloud does not say.
         Unknown = "unknown",
+        /// The cloud has [ceased to list it](crate::ProvisionerPlan::missing). This cannot be set.
+        Missing = "missing",
     }
 }
 
@@ -100,6 +104,8 @@ worded_enum! {
         Failed = "failed",
         /// In need of an operator. It needs a message, and shows as the workload's status.
         Error = "error",
+        /// Its machine is [down](MachineStatus::Down). This cannot be set.
+        Lost = "lost",
     }
 }
 

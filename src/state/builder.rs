@@ -160,7 +160,7 @@ impl StateBuilder {
 
     /// Makes ids, labels and positions repeatable, for tests: the same calls with the same clock and
     /// seed then give the same bytes. States that share a cloud or a cluster need different seeds,
-    /// or none.
+    /// or none. Whoever knows the seed can work out the nonces of starts.
     pub fn seed(mut self, seed: u64) -> Self {
         self.options.seed = Some(seed);
         self

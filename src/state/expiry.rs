@@ -72,6 +72,8 @@ impl Transaction<'_> {
         match due.kind.as_str() {
             #[cfg(feature = "fleet")]
             crate::fleet::Lease::DEADLINE => self.expire_lease(&due.subject),
+            #[cfg(feature = "fleet")]
+            crate::fleet::Machine::SILENCE => self.miss_agent(&due.subject),
             #[cfg(feature = "stack")]
             crate::stack::TIMEOUT => crate::stack::time_out(self, &due.subject),
             #[cfg(feature = "stack")]
@@ -85,6 +87,8 @@ impl Transaction<'_> {
             QueueKind::Host => self.expire_in_queue(name),
             #[cfg(feature = "fleet")]
             QueueKind::Attempts if name == crate::fleet::HOOKS.name => self.expire_hooks(),
+            #[cfg(feature = "fleet")]
+            QueueKind::Attempts if name == crate::fleet::STARTS.name => self.expire_starts(),
             #[cfg(feature = "stack")]
             QueueKind::Attempts if name == crate::stack::ACTIONS.name => self.expire_actions(),
             _ => Ok(0),

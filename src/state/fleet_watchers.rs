@@ -1,7 +1,7 @@
 //! Ready-made watchers for those who serve machines and units, and the fleet's settings.
 
 use super::{State, StateBuilder};
-use crate::fleet::{Agent, HookRetries, Machine, MachineId, UnitId};
+use crate::fleet::{Agent, HookRetries, Machine, MachineId, ProvisioningPolicy, UnitId};
 use crate::watch::{Subscription, Watcher};
 use crate::work::Backoff;
 
@@ -11,9 +11,17 @@ impl State {
         self.watch_built_in(|view| Subscription::key::<Machine>(view, id.clone()))
     }
 
-    /// Wakes a provisioner whenever its [plan](crate::View::provisioner_plan) may have changed:
-    /// a machine is added, provisioned or removed, its life advances, or it is Dying and has
-    /// just become empty. Statuses do not wake it. Its rows are [`Machine`]s.
+    /// Watches the machines that have a [tag](crate::Transaction::set_tags) with this value, as they come, change and go.
+    pub fn watch_machines_tagged(&self, key: &str, value: &str) -> Watcher {
+        self.watch_built_in(|view| {
+            Subscription::value(view, Machine::BY_TAG, (key.into(), value.into()))
+        })
+    }
+
+    /// Wakes a provisioner whenever it may have a start to [claim](crate::Transaction::claim_starts) or something to
+    /// [reconcile](crate::Transaction::reconcile_instances): a start falls due or is claimed, a machine is provisioned or
+    /// removed, its life advances, or it is Dying and has just become empty. Statuses do not wake it. Its rows are
+    /// [`Machine`]s.
     pub fn watch_provisioning(&self) -> Watcher {
         self.watch_built_in(|view| Subscription::index(view, Machine::BY_STAGE))
     }
@@ -35,6 +43,12 @@ impl State {
 }
 
 impl StateBuilder {
+    /// Sets the lease and the backoff of starts, how long listings can lag, and how soon an agent has to show up.
+    pub fn provisioning(mut self, policy: ProvisioningPolicy) -> Self {
+        self.schema.set(policy);
+        self
+    }
+
     /// Has a failed hook [retried](crate::Transaction::retry_hook) by itself, after a backoff. By
     /// default, and once it is out of attempts, it waits for the host.
     pub fn retry_hooks(mut self, backoff: Backoff) -> Self {

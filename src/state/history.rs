@@ -98,7 +98,11 @@ fn begin_history(tx: &mut Transaction<'_>, floor: u64) -> Result<(), Error> {
     (FENCING_COUNTERS.iter()).try_for_each(|counter| tx.raise_counter(counter, floor))?;
     tx.release_all_claims()?;
     #[cfg(feature = "fleet")]
-    tx.release_hooks().and_then(|_| tx.end_all_leases())?;
+    {
+        tx.release_hooks()?;
+        tx.end_all_leases()?;
+        tx.disown_earlier_starts()?;
+    }
     #[cfg(feature = "stack")]
     tx.release_actions()?;
     Ok(())

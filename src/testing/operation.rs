@@ -228,9 +228,11 @@ impl FleetOperation {
 
 fn provision(tx: &mut Transaction<'_>) -> Result<(), Error> {
     let plan = tx.provisioner_plan([]);
-    for id in plan.start() {
-        let instance = format!("i-{}", Machine::label(&*tx.machine(id)?));
-        tx.set_provisioned(id, instance, &Nonce::bootstrap())?;
+    let waiting = tx
+        .machines()
+        .filter(|it| it.life().is_alive() && it.instance().is_none());
+    for label in Vec::from_iter(waiting.map(|machine| Machine::label(machine))) {
+        tx.set_provisioned(label.machine(), format!("i-{label}"), &Nonce::bootstrap())?;
     }
     (plan.mark_dead().iter()).try_for_each(|id| tx.mark_machine_dead(id))?;
     (plan.mark_dead().iter().chain(plan.remove())).try_for_each(|id| tx.remove_machine(id))

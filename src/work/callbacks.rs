@@ -53,16 +53,24 @@ impl Transaction<'_> {
         &mut self,
         act: impl FnOnce(&mut Self) -> Result<(), Error>,
     ) -> Result<bool, Error> {
-        if !self.tracks_changes() || self.is_in_callback {
-            return act(self).map(|()| true);
-        }
-        self.catch_up_reactions()?;
-        let Err(reason) = self.isolated(act) else {
+        let Err(reason) = self.unless_refused(act)? else {
             return Ok(true);
         };
         let name = (QueueKind::Deadlines, REFUSED.into());
         self.park(&name, KeyBytes::of(&(), REFUSED)?, &reason)
             .map(|()| false)
+    }
+
+    /// Runs `act` with all that its writes cause. If `on_change` refuses that, it is taken back, and the reason given.
+    pub(crate) fn unless_refused<T>(
+        &mut self,
+        act: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<Result<T, String>, Error> {
+        if !self.tracks_changes() || self.is_in_callback {
+            return act(self).map(Ok);
+        }
+        self.catch_up_reactions()?;
+        Ok(self.isolated(act))
     }
 
     fn catch_up_reactions(&mut self) -> Result<(), Error> {
@@ -71,11 +79,16 @@ impl Transaction<'_> {
     }
 
     /// Runs `act` with all that its writes cause, or else takes those back.
-    fn isolated(&mut self, act: impl FnOnce(&mut Self) -> Result<(), Error>) -> Result<(), String> {
+    fn isolated<T>(
+        &mut self,
+        act: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, String> {
         let was_in_callback = mem::replace(&mut self.is_in_callback, true);
         // Otherwise the commit would fail, with all the other deadlines in it.
         let checked_rows = mem::replace(&mut self.checks_rows, true);
-        let run = || self.atomically(|tx| act(tx).and_then(|()| tx.catch_up_reactions()));
+        let run = || {
+            self.atomically(|tx| act(tx).and_then(|value| tx.catch_up_reactions().map(|()| value)))
+        };
         let result = panic::catch_unwind(AssertUnwindSafe(run));
         (self.is_in_callback, self.checks_rows) = (was_in_callback, checked_rows);
         match result {

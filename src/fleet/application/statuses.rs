@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Application, ApplicationName, StatusSource, Unit, UnitId};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
-use crate::fleet::{AgentStatus, FleetError, Hook, Status, WorkloadStatus};
+use crate::fleet::{AgentStatus, FleetError, Hook, Machine, MachineId, Status, WorkloadStatus};
 use crate::store::{Index, Transaction, View};
 
 /// What a unit's agent has said.
@@ -53,7 +53,7 @@ impl Transaction<'_> {
     ///
     /// # Errors
     ///
-    /// [`FleetError::NotFound`], and [`FleetError::InvalidStatus`] for `Error` without a message,
+    /// [`FleetError::NotFound`], and [`FleetError::InvalidStatus`] for `Lost`, `Error` without a message,
     /// `Allocating` on an assigned unit, or any other value on an unassigned one.
     pub fn set_agent_status(
         &mut self,
@@ -64,6 +64,7 @@ impl Transaction<'_> {
         let assigned = self.unit(id)?.machine().is_some();
         let refusal = match status {
             AgentStatus::Error => message.is_empty().then_some("it needs a message"),
+            AgentStatus::Lost => Some("only a machine that is down shows that"),
             AgentStatus::Allocating => assigned.then_some("the unit is assigned"),
             _ => (!assigned).then_some("the unit is not assigned"),
         };
@@ -131,6 +132,16 @@ impl Cascade<'_, '_> {
             Status::new(WorkloadStatus::Error, &message, since)
         };
         let failure = self.failed_hook(id).map(|hook| failed(&hook));
+        let machine = self
+            .peek::<Unit>(id)
+            .and_then(|unit| self.peek::<Machine>(unit.machine()?));
+        let lost = (machine.filter(|it| it.is_down())).map(|it| {
+            Status::new(
+                AgentStatus::Lost,
+                "its machine is down",
+                it.status().since(),
+            )
+        });
         self.touch(id.application());
         self.modify(id, |unit: &mut Unit| {
             let shown = || Reported {
@@ -139,15 +150,29 @@ impl Cascade<'_, '_> {
             };
             let mut reported = unit.reported.take().map_or_else(shown, |it| *it);
             change(&mut reported);
-            (unit.agent_status, unit.workload_status) = match error_of(&reported.agent).or(failure)
-            {
-                Some(error) => {
-                    unit.reported = Some(Box::new(reported));
-                    (Status::new(AgentStatus::Idle, "", error.since()), error)
-                }
-                None => (reported.agent, reported.workload),
-            };
+            let error = error_of(&reported.agent).or(failure);
+            let idle =
+                (error.as_ref()).map(|error| Status::new(AgentStatus::Idle, "", error.since()));
+            let agent = lost.or(idle);
+            unit.reported = agent.is_some().then(|| Box::new(reported.clone()));
+            unit.agent_status = agent.unwrap_or(reported.agent);
+            unit.workload_status = error.unwrap_or(reported.workload);
         })
+    }
+
+    /// Has a unit that comes to a machine show as lost, if that is down.
+    pub(in crate::fleet) fn show_if_lost(
+        &mut self,
+        id: &UnitId,
+        machine: Option<&MachineId>,
+    ) -> Result<(), Error> {
+        match machine
+            .and_then(|id| self.peek::<Machine>(id))
+            .is_some_and(|it| it.is_down())
+        {
+            true => self.show_statuses(id, |_| {}),
+            false => Ok(()),
+        }
     }
 
     /// Has an application show its worst unit's status, unless a leader has set one.

@@ -6,6 +6,7 @@ use super::statuses::Reported;
 use super::{ApplicationName, UnitId};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
+use crate::fleet::machine::Lifespan;
 use crate::fleet::{
     Agent, AgentStatus, Constraints, FleetError, Job, Life, Machine, MachineId, MachineSpec,
     Status, WorkloadStatus,
@@ -39,7 +40,7 @@ pub struct Unit {
     /// Both are as they show.
     pub(super) agent_status: Status<AgentStatus>,
     pub(super) workload_status: Status<WorkloadStatus>,
-    /// What its agent has said, while an error shows instead.
+    /// What its agent has said, while an error or a loss shows instead.
     #[serde(default)]
     pub(super) reported: Option<Box<Reported>>,
     #[serde(default)]
@@ -159,12 +160,13 @@ impl Transaction<'_> {
         self.cascade(|tx| {
             tx.touch(id);
             tx.modify(id, |unit: &mut Unit| unit.machine = Some(machine.clone()))?;
+            tx.show_if_lost(id, Some(machine))?;
             tx.count_hosted_units(Some(machine), 1)
         })
     }
 
     /// Adds a machine or a container for a unit, and [assigns](Self::assign_unit) the unit to it. It
-    /// gets the unit's constraints, under any that the spec has.
+    /// gets the unit's constraints, under any that the spec has. It is destroyed with its last unit or container.
     ///
     /// # Errors
     ///
@@ -176,7 +178,7 @@ impl Transaction<'_> {
     ) -> Result<MachineId, Error> {
         let needed = self.unit(unit)?.constraints.clone();
         self.atomically(|tx| {
-            let machine = tx.add_machine_over(spec, &needed)?;
+            let machine = tx.add_machine_over(spec, &needed, Lifespan::WhileOccupied)?;
             tx.assign_unit(unit, &machine)?;
             Ok(machine)
         })
@@ -213,6 +215,7 @@ impl Cascade<'_, '_> {
         self.add_memberships(&unit)?;
         self.write(unit)?;
         self.write(Agent::new(&id))?;
+        self.show_if_lost(&id, principal.and_then(Unit::machine))?;
         self.touch(&id);
         self.touch(application);
         Ok(id)

@@ -10,6 +10,7 @@ use super::placement::{Placement, Target};
 use super::{Bundle, BundleChange};
 use crate::Error;
 use crate::fleet::application::Placed;
+use crate::fleet::machine::Lifespan;
 use crate::fleet::{ApplicationName, MachineId, MachineSpec, Unit, UnitId};
 use crate::store::{Transaction, View};
 
@@ -43,7 +44,7 @@ pub(super) fn add_units(
                 .machine_spec(&declared.base)
                 .constraints(declared.constraints.clone());
             let machine = tx
-                .add_machine(spec)
+                .add_machine_over(spec, &tx.model_constraints(), Lifespan::WhileOccupied)
                 .map_err(in_file(&bundle.machines.file, None))?;
             site.machines.insert(key, machine.clone());
             changes.push(BundleChange::AddMachine {
@@ -96,7 +97,7 @@ fn add_unit(
     let unit = tx.add_unit(application)?;
     let needs = tx.unit(&unit)?.constraints().clone();
     let mut add_machine = |spec| {
-        let machine = tx.add_machine_over(spec, &needs)?;
+        let machine = tx.add_machine_over(spec, &needs, Lifespan::WhileOccupied)?;
         changes.push(BundleChange::AddMachine {
             machine: machine.clone(),
             key: None,

@@ -34,8 +34,11 @@ impl MachineId {
     /// The counter that numbers top-level machines.
     pub(in crate::fleet) const COUNTER: &str = "machines";
 
-    pub(super) fn top_level(root: u64) -> Self {
-        Self::new(root, &[])
+    pub(super) const fn top_level(root: u64) -> Self {
+        Self {
+            root,
+            nesting: None,
+        }
     }
 
     fn new(root: u64, nesting: &[(SmolStr, u64)]) -> Self {

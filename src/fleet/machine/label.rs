@@ -9,8 +9,9 @@ use crate::Error;
 use crate::store::{RunId, Transaction, View};
 use crate::text::{Parse, Syntax, TextError, as_text, in_run, number_in_run, serde_as_text};
 
-/// Names a machine and the state that it belongs to, as in `3@7-3f9a0c1be2d44e58`. Give an
-/// instance [its machine's](crate::Machine::label) as it is started, as a tag in the cloud.
+/// Names a machine and the state that it belongs to, as in `3@7-3f9a0c1be2d44e58`. Tag an instance with
+/// [its start's](crate::fleet::Start::label) in the cloud, or with [its machine's](crate::Machine::label) if you
+/// provision it by hand.
 ///
 /// No other state gives the same label, nor this one after a restore. A machine that format 1
 /// stored has its id alone for one.
@@ -20,7 +21,7 @@ pub struct Label {
     pub(super) origin: Option<Origin>,
 }
 
-/// Which of the machines of which run it is.
+/// Which of the labels of which run it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Origin {
     number: u64,
@@ -28,19 +29,22 @@ pub(super) struct Origin {
 }
 
 impl Origin {
+    const COUNTERS: &str = "labels/";
+
     /// Each run has a counter, so a state knows its own labels for good, and no others.
     fn counter(run: RunId) -> SmolStr {
-        format_smolstr!("labels/{run}")
+        format_smolstr!("{}{run}", Self::COUNTERS)
+    }
+
+    /// Has the state know none of the labels that it has given so far.
+    pub(super) fn forget_all(tx: &mut Transaction<'_>) -> Result<(), Error> {
+        tx.erase_counters(Self::COUNTERS, |_, _| true)
     }
 
     pub(super) fn issue(tx: &mut Transaction<'_>) -> Result<Option<Self>, Error> {
         let Some(run) = tx.run() else { return Ok(None) };
         let number = tx.issue(&Self::counter(run))?;
         Ok(Some(Self { number, run }))
-    }
-
-    pub(super) fn was_issued(self, view: &View) -> bool {
-        self.number < view.issued(&Self::counter(self.run))
     }
 }
 
@@ -69,6 +73,21 @@ impl Label {
     #[must_use]
     pub fn machine(&self) -> &MachineId {
         &self.machine
+    }
+
+    /// One that no state gives.
+    pub(super) fn nobodys() -> &'static Self {
+        static NOBODYS: Label = Label {
+            machine: MachineId::top_level(u64::MAX),
+            origin: None,
+        };
+        &NOBODYS
+    }
+
+    /// Whether this history gave it.
+    pub(super) fn was_given(&self, view: &View) -> bool {
+        (self.origin)
+            .is_some_and(|origin| origin.number < view.issued(&Origin::counter(origin.run)))
     }
 }
 

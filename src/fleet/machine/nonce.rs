@@ -8,7 +8,8 @@ use sha2::{Digest, Sha256};
 
 use crate::fleet::FleetError;
 
-/// A secret that a provisioner hands to one instance, which later shows it to prove who it is.
+/// A secret that a provisioner hands to one instance, which later shows it to prove who it is. An agent's own
+/// [credential](crate::Transaction::set_credential) has this type too.
 ///
 /// The state keeps only its SHA-256 digest. `Debug` hides it, and it has no `Display`, so it
 /// reaches a log only through [`as_str`](Self::as_str).
@@ -25,8 +26,8 @@ use crate::fleet::FleetError;
 pub struct Nonce(Box<str>);
 
 impl Nonce {
-    /// A fresh nonce, with 122 bits from the system's random source. Make one for every attempt
-    /// to start an instance.
+    /// A fresh nonce, with 122 bits from the system's random source. It serves as a credential, or for an
+    /// instance that is provisioned by hand.
     #[must_use]
     #[expect(clippy::disallowed_methods, reason = "the host asks for randomness")]
     pub fn random() -> Self {
@@ -43,6 +44,15 @@ impl Nonce {
     #[must_use]
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    pub(super) fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(
+            uuid::Builder::from_random_bytes(bytes)
+                .into_uuid()
+                .to_string()
+                .into(),
+        )
     }
 
     pub(super) fn digest(&self) -> NonceDigest {

@@ -1,8 +1,13 @@
 //! Adding and provisioning machines, and setting their statuses.
 
+use super::details::checked_tags;
 use super::id::{MAX_DEPTH, container_type};
 use super::label::Origin;
-use super::{InstanceId, Machine, MachineId, MachineSpec, Nonce};
+use super::nonce::NonceDigest;
+use super::{
+    InstanceId, Lifespan, Machine, MachineId, MachineSpec, Nonce, OpenStarts, Provision,
+    ProvisioningPolicy,
+};
 use crate::Error;
 use crate::fleet::cascade::cloned_rows;
 use crate::fleet::{Constraints, FleetError, InstanceStatus, Life, MachineStatus, Status};
@@ -13,18 +18,20 @@ impl Transaction<'_> {
     ///
     /// # Errors
     ///
-    /// A [`FleetError`] for an empty base, no job or a repeated one. For a container, also for a
+    /// A [`FleetError`] for an empty base, no job or a repeated one, or too many or too long tags. For a container, also for a
     /// malformed or unsupported type, and a parent that is missing, not Alive or itself 16 deep.
     pub fn add_machine(&mut self, spec: MachineSpec) -> Result<MachineId, Error> {
-        self.add_machine_over(spec, &self.model_constraints())
+        self.add_machine_over(spec, &self.model_constraints(), Lifespan::UntilDestroyed)
     }
 
     pub(in crate::fleet) fn add_machine_over(
         &mut self,
         spec: MachineSpec,
         defaults: &Constraints,
+        lifespan: Lifespan,
     ) -> Result<MachineId, Error> {
         spec.check(None)?;
+        let tags = checked_tags(spec.tags)?;
         self.atomically(|tx| {
             let id = match &spec.container {
                 Some((parent, kind)) => tx.admit_container(parent, kind)?,
@@ -45,14 +52,21 @@ impl Transaction<'_> {
                 units: 0,
                 origin,
                 constraints: spec.constraints.over(defaults),
+                provision: Provision::ByHand,
+                lifespan,
+                credential_digest: None,
+                reported: None,
+                addresses: Vec::new(),
+                hardware: None,
+                zone: None,
+                tags,
             })?;
             Ok(id)
         })
     }
 
-    /// Adds a machine whose instance already runs, such as the first controller. Pass the instance
-    /// to each [plan](crate::View::provisioner_plan) with the machine's label, or it will never be
-    /// listed for stopping.
+    /// Adds a machine whose instance already runs, such as the first controller. List the instance
+    /// with the [machine's label](Machine::label) as you [reconcile](Self::reconcile_instances), or it will be missing.
     ///
     /// # Errors
     ///
@@ -76,14 +90,18 @@ impl Transaction<'_> {
     }
 
     /// Records the instance that was started for a machine, and the nonce that it was given.
-    /// This succeeds once, so of two racing provisioners exactly one wins.
+    /// This succeeds once, and ends the machine's starts. The nonce is that of a [start](Self::claim_starts), even
+    /// one whose lease has ended, or else the host's own.
+    ///
+    /// A provisioner whose instance is refused need do nothing about that, since a later
+    /// [plan](Self::reconcile_instances) stops it.
     ///
     /// # Errors
     ///
     /// The first that applies: [`FleetError::Empty`] for an empty instance id,
     /// [`NotFound`](FleetError::NotFound) for an id that was never issued,
     /// [`NotAlive`](FleetError::NotAlive) if the machine is Dying, Dead or removed,
-    /// [`AlreadyProvisioned`](FleetError::AlreadyProvisioned) even with the same values, and
+    /// [`AlreadyProvisioned`](FleetError::AlreadyProvisioned) even with the same values, unless those were adopted, and
     /// [`InstanceInUse`](FleetError::InstanceInUse) if another machine records the instance.
     pub fn set_provisioned(
         &mut self,
@@ -95,10 +113,33 @@ impl Transaction<'_> {
         let machine = self.machine_unless_removed(id)?;
         let life = machine.as_ref().map_or(Life::Dead, |machine| machine.life);
         life.require_alive("provision", id)?;
-        if let Some(instance) = machine.and_then(|machine| machine.instance.clone()) {
-            let machine = id.clone();
+        let digest = nonce.digest();
+        if let Some((machine, recorded)) =
+            machine.as_ref().and_then(|it| Some((it, it.instance()?)))
+        {
+            let is_adopted =
+                machine.provision == Provision::Adopted && machine.nonce_digest == Some(digest);
+            if is_adopted && *recorded == instance {
+                return Ok(());
+            }
+            let (machine, instance) = (id.clone(), recorded.clone());
             return Err(FleetError::AlreadyProvisioned { machine, instance }.into());
         }
+        let start = OpenStarts::of(self, id)
+            .iter()
+            .find(|(_, own)| *own == digest);
+        let start = start.map(|(origin, _)| (*origin, Provision::Started));
+        self.record_instance(id, instance, digest, start)
+    }
+
+    /// Gives an Alive machine its instance. `start` is the one that made that, with how it has come to light.
+    pub(super) fn record_instance(
+        &mut self,
+        id: &MachineId,
+        instance: InstanceId,
+        digest: NonceDigest,
+        start: Option<(Origin, Provision)>,
+    ) -> Result<(), Error> {
         if let Some(holder) = self.lookup(Machine::BY_INSTANCE, &instance).next() {
             let holder = holder.id.clone();
             return Err(FleetError::InstanceInUse { instance, holder }.into());
@@ -107,19 +148,51 @@ impl Transaction<'_> {
             for unit in cloned_rows(tx.units_on(id)) {
                 tx.touch(unit.id());
             }
+            let is_waiting = |it: &Machine| {
+                it.provision == Provision::AfterParent && it.id.parent().as_ref() == Some(id)
+            };
+            for container in cloned_rows(tx.containers(id).filter(|it| is_waiting(it))) {
+                tx.offer_start(&container.id)?;
+            }
+            // Only a start has set the instance's status, so only then is that the engine's to move on.
+            let started_at = (!OpenStarts::of(tx, id).is_empty()).then(|| tx.now());
+            tx.close_starts(id)?;
+            if let Some(timeout) = start.and(tx.setting::<ProvisioningPolicy>().agent_timeout) {
+                tx.await_agent(id, Some(timeout))?;
+            }
             tx.modify(id, |machine: &mut Machine| {
-                machine.instance = Some(instance);
-                machine.nonce_digest = Some(nonce.digest());
+                (machine.instance, machine.nonce_digest) = (Some(instance), Some(digest));
+                machine.origin = start.map(|(origin, _)| origin).or(machine.origin);
+                machine.provision = start.map_or(Provision::ByHand, |(_, how)| how);
+                if let Some(now) = started_at {
+                    machine
+                        .instance_status
+                        .set(InstanceStatus::Running, "", now);
+                }
             })
         })
+    }
+
+    /// Ends what a machine no longer waits for at this stage of its life.
+    pub(in crate::fleet) fn end_waits_of(
+        &mut self,
+        id: &MachineId,
+        life: Life,
+    ) -> Result<(), Error> {
+        self.close_starts(id)?;
+        self.forget_absence(id)?;
+        match life {
+            Life::Dead => self.await_agent(id, None),
+            _ => Ok(()),
+        }
     }
 
     /// Sets the status of a machine's agent, whatever the machine's life.
     ///
     /// # Errors
     ///
-    /// [`FleetError::NotFound`], and [`FleetError::InvalidStatus`] for `Error` without a message
-    /// or `Pending` on a provisioned machine.
+    /// [`FleetError::NotFound`], and [`FleetError::InvalidStatus`] for `Down`, for `Error` without a message
+    /// and for `Pending` on a provisioned machine.
     pub fn set_machine_status(
         &mut self,
         id: &MachineId,
@@ -129,12 +202,17 @@ impl Transaction<'_> {
         let provisioned = self.machine(id)?.instance.is_some();
         let refuse = |reason| Err(FleetError::invalid_status(id, status.word(), reason).into());
         match status {
+            MachineStatus::Down => refuse("only a missed heartbeat shows that"),
             MachineStatus::Error if message.is_empty() => refuse("it needs a message"),
             MachineStatus::Pending if provisioned => refuse("the machine is provisioned"),
             _ => {
                 let now = self.now();
                 self.modify(id, |machine: &mut Machine| {
-                    machine.status.set(status, message, now);
+                    let said = machine
+                        .reported
+                        .as_deref_mut()
+                        .unwrap_or(&mut machine.status);
+                    said.set(status, message, now);
                 })
             }
         }
@@ -144,7 +222,7 @@ impl Transaction<'_> {
     ///
     /// # Errors
     ///
-    /// [`FleetError::NotFound`] if there is no such machine.
+    /// [`FleetError::NotFound`], and [`FleetError::InvalidStatus`] for `Missing`.
     pub fn set_instance_status(
         &mut self,
         id: &MachineId,
@@ -152,6 +230,10 @@ impl Transaction<'_> {
         message: &str,
     ) -> Result<(), Error> {
         self.machine(id)?;
+        if status == InstanceStatus::Missing {
+            let reason = "only reconciling shows that";
+            return Err(FleetError::invalid_status(id, status.word(), reason).into());
+        }
         let now = self.now();
         self.modify(id, |machine: &mut Machine| {
             machine.instance_status.set(status, message, now);

@@ -1,137 +1,246 @@
-//! What a provisioner should do next, as a pure function of the state and the cloud.
+//! What a listing of the cloud's instances means, as a pure function of that and the state.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use serde::{Deserialize, Serialize};
 
-use super::record::MachineStage;
+use super::reconcile::Absence;
+use super::record::{MachineStage, Provision};
+use super::start::OpenStarts;
 use super::{InstanceId, Label, Machine, MachineId};
-use crate::fleet::{Constraints, Life};
-use crate::store::View;
+use crate::fleet::Life;
+use crate::store::{Moment, View};
 
-/// What brings the cloud and the machines into line, from [`View::provisioner_plan`].
-///
-/// A host that stops only what a plan lists harms no instance in use, and leaks none if it
-/// crashes between starting an instance and recording it.
+/// How the cloud and the machines differ, from [`reconcile_instances`](crate::Transaction::reconcile_instances)
+/// or [`View::provisioner_plan`]. The host's part is to [`stop`](Self::stop) instances.
 ///
 /// ```
-/// use orchstate::{MachineSpec, Nonce, State};
+/// use orchstate::{InstanceId, MachineSpec, State};
 ///
 /// let state = State::new();
 /// let id = state.transact(|tx| tx.add_machine(MachineSpec::new("ubuntu@24.04")))?;
-/// let label = state.snapshot().provisioner_plan([]).labels()[0].clone();
-/// assert_eq!(label.machine(), &id);
+/// let start = state.transact(|tx| tx.claim_starts(1))?.remove(0);
+/// let instance: InstanceId = "i-1".parse()?;
+/// let listing = [(instance.clone(), start.label().clone())];
 ///
-/// // The first start seemed to time out, so there was a second.
-/// let running = [("i-1".parse()?, label.clone()), ("i-2".parse()?, label)];
-/// state.transact(|tx| tx.set_provisioned(&id, "i-2", &Nonce::random()))?;
-/// assert_eq!(state.snapshot().provisioner_plan(running).stop(), ["i-1"]);
+/// // The provisioner crashed before it could record the instance.
+/// let plan = state.transact(|tx| tx.reconcile_instances(listing.clone()))?;
+/// assert_eq!(plan.adopt(), ["i-1"]);
+///
+/// state.transact(|tx| tx.force_machine(&id))?;
+/// let plan = state.transact(|tx| tx.reconcile_instances(listing))?;
+/// assert_eq!(plan.stop(), ["i-1"]);
+/// assert_eq!(plan.label_of(&instance), start.label());
 /// # Ok::<(), orchstate::Error>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use]
 pub struct ProvisionerPlan {
-    start: Vec<MachineId>,
-    labels: Vec<Label>,
-    constraints: Vec<Constraints>,
-    mark_dead: Vec<MachineId>,
+    pub(super) adopt: Vec<InstanceId>,
     stop: Vec<InstanceId>,
-    remove: Vec<MachineId>,
+    unknown: Vec<InstanceId>,
+    labels: BTreeMap<InstanceId, Label>,
+    missing: Vec<MachineId>,
+    pub(super) mark_dead: Vec<MachineId>,
+    pub(super) remove: Vec<MachineId>,
+    pub(super) refused: BTreeMap<MachineId, String>,
 }
 
 impl ProvisionerPlan {
-    /// The Alive machines without an instance. Start one for each, with its
-    /// [label](Self::labels), and record it with [`set_provisioned`](crate::Transaction::set_provisioned).
-    #[must_use]
-    pub fn start(&self) -> &[MachineId] {
-        &self.start
-    }
-
-    /// The labels of the machines to [`start`](Self::start), in the same order.
-    #[must_use]
-    pub fn labels(&self) -> &[Label] {
-        &self.labels
-    }
-
-    /// What the machines to [`start`](Self::start) need, in the same order.
-    #[must_use]
-    pub fn constraints(&self) -> &[Constraints] {
-        &self.constraints
-    }
-
-    /// The Dying machines that are empty, for
-    /// [`mark_machine_dead`](crate::Transaction::mark_machine_dead).
-    #[must_use]
-    pub fn mark_dead(&self) -> &[MachineId] {
-        &self.mark_dead
-    }
-
-    /// The instances that no machine will use again. Stopping them changes no row and so wakes
-    /// no watcher: make another plan afterwards.
+    /// The instances that no machine will use. A cloud may give an id out again, so stop each only while it
+    /// still has [its label](Self::label_of). That wakes no watcher, so reconcile again afterwards.
     #[must_use]
     pub fn stop(&self) -> &[InstanceId] {
         &self.stop
     }
 
-    /// The Dead machines whose instances no longer run, for
-    /// [`remove_machine`](crate::Transaction::remove_machine).
+    /// The label with which an instance of this plan was listed. For any other instance it is a label that no
+    /// state gives.
+    #[must_use]
+    pub fn label_of(&self, instance: &InstanceId) -> &Label {
+        self.labels.get(instance).unwrap_or(Label::nobodys())
+    }
+
+    /// The instances that are not this state's to judge: another state's, a copy's, or those of a history that
+    /// was lost. Show them to an operator.
+    #[must_use]
+    pub fn unknown(&self) -> &[InstanceId] {
+        &self.unknown
+    }
+
+    /// The Alive machines whose instances have been absent from listings for longer than those can
+    /// [lag](crate::fleet::ProvisioningPolicy::listing_lag). Nothing is destroyed for that.
+    #[must_use]
+    pub fn missing(&self) -> &[MachineId] {
+        &self.missing
+    }
+
+    /// The instances that were started and never recorded, which reconciling records.
+    #[must_use]
+    pub fn adopt(&self) -> &[InstanceId] {
+        &self.adopt
+    }
+
+    /// The Dying machines that are empty, which reconciling marks Dead. The next plan stops their instances.
+    #[must_use]
+    pub fn mark_dead(&self) -> &[MachineId] {
+        &self.mark_dead
+    }
+
+    /// The Dead machines whose instances no longer run, which reconciling removes.
     #[must_use]
     pub fn remove(&self) -> &[MachineId] {
         &self.remove
     }
 
-    /// Whether there is nothing to do.
+    /// The machines whose part [`on_change`](crate::StateBuilder::on_change) refused, each with its reason.
+    /// They are left as they were, and the next reconciling tries again.
+    pub fn refused(&self) -> impl Iterator<Item = (&MachineId, &str)> {
+        (self.refused.iter()).map(|(machine, reason)| (machine, reason.as_str()))
+    }
+
+    /// Whether there is nothing to adopt, stop, mark Dead or remove. Some may still be unknown or missing.
     #[must_use]
     pub fn is_empty(&self) -> bool {
-        *self == Self::default()
+        [&self.adopt, &self.stop].iter().all(|list| list.is_empty())
+            && [&self.mark_dead, &self.remove]
+                .iter()
+                .all(|list| list.is_empty())
     }
 }
 
+/// A plan, and what else reconciling has to note.
+#[derive(Default)]
+pub(super) struct Survey {
+    pub(super) plan: ProvisionerPlan,
+    /// The Alive machines whose instances are not listed.
+    pub(super) absent: Vec<MachineId>,
+    /// The starts that got an id which another machine records, with that machine.
+    pub(super) clashes: Vec<(Label, MachineId)>,
+}
+
+/// What is to become of one listed instance.
+enum Verdict {
+    Leave,
+    Adopt,
+    Clash(MachineId),
+    Stop,
+    Unknown,
+}
+
 impl View {
-    /// Plans a provisioner's next steps, given every instance that it sees running, each with the
-    /// label that it was started with.
-    ///
-    /// An instance that no machine records is left alone while its machine is unprovisioned, as
-    /// it may be about to be recorded, and if its label is not one that this state gave.
+    /// What [`reconcile_instances`](crate::Transaction::reconcile_instances) would make of a listing, without
+    /// doing any of it.
     pub fn provisioner_plan(
         &self,
         running: impl IntoIterator<Item = (InstanceId, Label)>,
     ) -> ProvisionerPlan {
-        let (mut seen, mut stop) = (BTreeSet::new(), BTreeSet::new());
-        for (instance, label) in running {
-            if self.is_abandoned(&instance, &label) {
-                stop.insert(instance.clone());
-            }
-            seen.insert(instance);
-        }
-        let at = |stage| self.lookup(Machine::BY_STAGE, &stage);
-        let runs = |machine: &Machine| machine.instance().is_some_and(|i| seen.contains(i));
-        ProvisionerPlan {
-            start: at(MachineStage::Unprovisioned)
-                .map(|m| m.id.clone())
-                .collect(),
-            labels: at(MachineStage::Unprovisioned).map(|m| m.label()).collect(),
-            constraints: at(MachineStage::Unprovisioned)
-                .map(|m| m.constraints.clone())
-                .collect(),
-            mark_dead: at(MachineStage::Drained).map(|m| m.id.clone()).collect(),
-            stop: stop.into_iter().collect(),
-            remove: (at(MachineStage::Dead).filter(|m| !runs(m)))
-                .map(|m| m.id.clone())
-                .collect(),
-        }
+        self.survey_instances(running.into_iter().collect(), self.read_time())
+            .plan
     }
 
-    fn is_abandoned(&self, instance: &InstanceId, label: &Label) -> bool {
-        if let Some(holder) = self.lookup(Machine::BY_INSTANCE, instance).next() {
-            return holder.life == Life::Dead;
-        }
-        let is_own = label.origin.is_some_and(|origin| origin.was_issued(self));
-        is_own
-            && match self.machine_unless_removed(&label.machine) {
-                Ok(Some(machine)) => machine.life == Life::Dead || machine.instance.is_some(),
-                Ok(None) => true,
-                Err(_never_issued) => false,
+    /// Goes through the listing and the recorded instances side by side, in the order of their ids.
+    pub(super) fn survey_instances(
+        &self,
+        mut listing: Vec<(InstanceId, Label)>,
+        now: Moment,
+    ) -> Survey {
+        listing.sort_unstable();
+        listing.dedup();
+        let (mut survey, mut adopting) = (Survey::default(), BTreeMap::new());
+        let mut listing = listing.into_iter().peekable();
+        let holders = self.lookup_range(Machine::BY_INSTANCE, ..);
+        for holder in holders.map(|row| Some(&**row)).chain([None]) {
+            let (recorded, mut runs) = (holder.and_then(Machine::instance), false);
+            while let Some((id, label)) =
+                listing.next_if(|(id, _)| recorded.is_none_or(|it| id <= it))
+            {
+                let holder = holder.filter(|_| recorded == Some(&id));
+                runs |= holder.is_some_and(|holder| self.may_have(holder, &label));
+                match self.verdict_on(&label, holder) {
+                    // The next plan stops any other instance of a machine that adopts one.
+                    Verdict::Adopt if adopting.contains_key(&label.machine) => {}
+                    Verdict::Adopt => _ = adopting.insert(label.machine.clone(), (id, label)),
+                    verdict => survey.note(verdict, id, label),
+                }
             }
+            holder
+                .filter(|_| !runs)
+                .into_iter()
+                .for_each(|holder| match holder.life {
+                    Life::Alive => survey.absent.push(holder.id.clone()),
+                    Life::Dying => {}
+                    Life::Dead => survey.plan.remove.push(holder.id.clone()),
+                });
+        }
+        (adopting.into_values()).for_each(|(id, label)| survey.note(Verdict::Adopt, id, label));
+
+        let (plan, at) = (&mut survey.plan, |stage| {
+            self.lookup(Machine::BY_STAGE, &stage)
+        });
+        plan.mark_dead = at(MachineStage::Drained).map(|it| it.id.clone()).collect();
+        let never_started = at(MachineStage::Dead).filter(|it| it.instance.is_none());
+        plan.remove.extend(never_started.map(|it| it.id.clone()));
+        plan.remove.sort_unstable();
+        survey.absent.sort_unstable();
+        let missing = survey
+            .absent
+            .iter()
+            .filter(|id| Absence::is_overdue(self, id, now));
+        plan.missing = missing.cloned().collect();
+        survey
+    }
+
+    /// Whether an instance with the id that a machine records can be that machine's. A host that records one by
+    /// hand may have taken it from another machine's start.
+    fn may_have(&self, holder: &Machine, label: &Label) -> bool {
+        holder.has_label(label) || (holder.provision == Provision::ByHand && label.was_given(self))
+    }
+
+    /// The one place that decides whether an instance may be stopped. `holder` records the instance's id.
+    fn verdict_on(&self, label: &Label, holder: Option<&Machine>) -> Verdict {
+        match holder.filter(|holder| self.may_have(holder, label)) {
+            Some(holder) if holder.id == label.machine && holder.life == Life::Dead => {
+                return Verdict::Stop;
+            }
+            Some(holder) if holder.id == label.machine => return Verdict::Leave,
+            Some(holder) if holder.life != Life::Dead => return Verdict::Unknown,
+            _ => {}
+        }
+        if OpenStarts::labelled(self, label).is_some() {
+            return match holder {
+                None => Verdict::Adopt,
+                // That machine is removed now, and the next plan adopts the instance.
+                Some(holder) if holder.life == Life::Dead => Verdict::Leave,
+                Some(holder) => Verdict::Clash(holder.id.clone()),
+            };
+        }
+        match self.machine_unless_removed(&label.machine) {
+            _ if !label.was_given(self) => Verdict::Unknown,
+            // The host may be about to record it by hand.
+            Ok(Some(machine)) if machine.life != Life::Dead && machine.instance.is_none() => {
+                Verdict::Leave
+            }
+            Ok(_) => Verdict::Stop,
+            Err(_never_issued) => Verdict::Unknown,
+        }
+    }
+}
+
+impl Survey {
+    /// A listing that lags may have one id with two labels. Only the first then counts, until the next listing.
+    fn note(&mut self, verdict: Verdict, id: InstanceId, label: Label) {
+        let list = match verdict {
+            Verdict::Leave => return,
+            Verdict::Clash(holder) => return self.clashes.push((label, holder)),
+            Verdict::Adopt => &mut self.plan.adopt,
+            Verdict::Stop => &mut self.plan.stop,
+            Verdict::Unknown => &mut self.plan.unknown,
+        };
+        if let Entry::Vacant(unlabelled) = self.plan.labels.entry(id) {
+            list.push(unlabelled.key().clone());
+            unlabelled.insert(label);
+        }
     }
 }

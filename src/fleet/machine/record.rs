@@ -5,7 +5,7 @@ use smol_str::SmolStr;
 
 use super::label::Origin;
 use super::nonce::NonceDigest;
-use super::{InstanceId, Job, Label, MachineId, Nonce};
+use super::{Address, Hardware, InstanceId, Job, Label, MachineId, Nonce, Tags};
 use crate::Error;
 use crate::fleet::{Constraints, FleetError, InstanceStatus, Life, MachineStatus, Status};
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
@@ -47,13 +47,70 @@ pub struct Machine {
     pub(super) origin: Option<Origin>,
     #[serde(default)]
     pub(super) constraints: Constraints,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(in crate::fleet) provision: Provision,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(in crate::fleet) lifespan: Lifespan,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) credential_digest: Option<NonceDigest>,
+    /// What its agent has said, while it shows as down.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) reported: Option<Box<Status<MachineStatus>>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) addresses: Vec<Address>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) hardware: Option<Box<Hardware>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) zone: Option<SmolStr>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) tags: Tags,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// How a machine's starts stand, or how it came by its instance.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(in crate::fleet) enum Provision {
+    /// No start has been claimed. If it has an instance, the host recorded that with a nonce of its own.
+    #[default]
+    ByHand,
+    /// It can be claimed again.
+    DueSince(Timestamp),
+    /// It is a container, and its parent has no instance.
+    AfterParent,
+    Claimed,
+    /// It is backing off, or was given up.
+    Failed,
+    /// Its provisioner has recorded a start's instance.
+    Started,
+    /// Reconciling has recorded a start's instance.
+    Adopted,
+}
+
+/// What ends a machine's service.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(in crate::fleet) enum Lifespan {
+    /// The host added it.
+    #[default]
+    UntilDestroyed,
+    /// It was made for units, and goes with its last unit or container.
+    WhileOccupied,
 }
 
 impl Machine {
+    /// The machines by the key and the value of each of their tags, for [`find`](View::find) and
+    /// [`watch_value`](crate::State::watch_value).
+    pub const BY_TAG: Index<Self, (String, String)> =
+        Index::multi("tag", |machine| machine.tags.clone().into_iter().collect());
+
     pub(super) const BY_INSTANCE: Index<Self, InstanceId> =
         Index::optional("instance", |machine: &Self| machine.instance.clone()).unique();
 
-    /// Changes exactly when the provisioner's plan may.
+    /// Changes whenever a provisioner may have something to do.
     pub(crate) const BY_STAGE: Index<Self, MachineStage> = Index::new("stage", MachineStage::of);
 
     pub(in crate::fleet) const ALIVE_CONTROLLERS: Index<Self, ()> =
@@ -67,7 +124,7 @@ impl Machine {
         &self.id
     }
 
-    /// What to label its instances with.
+    /// The label of its instance. Until it has one, this is the label for an instance that is provisioned by hand.
     #[must_use]
     pub fn label(&self) -> Label {
         let (machine, origin) = (self.id.clone(), self.origin);
@@ -112,6 +169,30 @@ impl Machine {
         self.nonce_digest == Some(nonce.digest())
     }
 
+    /// Its addresses, the preferred ones first.
+    #[must_use]
+    pub fn addresses(&self) -> &[Address] {
+        &self.addresses
+    }
+
+    /// What its instance has, once its provisioner has said.
+    #[must_use]
+    pub fn hardware(&self) -> Option<&Hardware> {
+        self.hardware.as_deref()
+    }
+
+    /// The availability zone of its instance, once its provisioner has said.
+    #[must_use]
+    pub fn zone(&self) -> Option<&str> {
+        self.zone.as_deref()
+    }
+
+    /// The host's own tags.
+    #[must_use]
+    pub fn tags(&self) -> &Tags {
+        &self.tags
+    }
+
     /// The status of its agent.
     #[must_use]
     pub fn status(&self) -> &Status<MachineStatus> {
@@ -137,6 +218,10 @@ impl Machine {
         self.units
     }
 
+    pub(super) fn has_label(&self, label: &Label) -> bool {
+        self.id == label.machine && self.origin == label.origin
+    }
+
     pub(in crate::fleet) fn has_job(&self, job: Job) -> bool {
         self.jobs.contains(&job)
     }
@@ -154,21 +239,25 @@ impl Record for Machine {
         indexes
             .add(Self::BY_INSTANCE)
             .add(Self::BY_STAGE)
+            .add(Self::BY_TAG)
             .add(Self::ALIVE_CONTROLLERS);
     }
 
     fn redacted(&self) -> Option<Self> {
         self.nonce_digest.map(|_| Self {
             nonce_digest: None,
+            credential_digest: None,
             ..self.clone()
         })
     }
 }
 
-/// All that the plan needs to know of a machine, besides which instance it records.
+/// All that a provisioner needs to know of a machine, besides which instance it records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum MachineStage {
-    Unprovisioned,
+    /// Its start can be claimed, and could since then.
+    Due(Timestamp),
+    Starting,
     Provisioned,
     Draining,
     Drained,
@@ -180,7 +269,11 @@ impl MachineStage {
         let provisioned = machine.instance.is_some();
         match machine.life {
             Life::Alive if provisioned => Self::Provisioned,
-            Life::Alive => Self::Unprovisioned,
+            Life::Alive => match machine.provision {
+                Provision::ByHand => Self::Due(machine.life_since.unwrap_or_default()),
+                Provision::DueSince(time) => Self::Due(time),
+                _ => Self::Starting,
+            },
             Life::Dying if machine.units == 0 => Self::Drained,
             Life::Dying => Self::Draining,
             Life::Dead => Self::Dead,
@@ -212,21 +305,6 @@ impl View {
         let later = self.key_entries::<Machine>(&(Excluded(id), Unbounded));
         let id = id.clone();
         later.map_while(move |(key, row)| key.is_within(&id).then_some(row))
-    }
-
-    /// Admits a machine's agent that shows the nonce which the machine was provisioned with.
-    ///
-    /// # Errors
-    ///
-    /// [`FleetError::NotProvisioned`] for any other nonce, and before one is recorded. An agent
-    /// may boot before its provisioner has recorded it, so it should retry on that error.
-    /// [`FleetError::NotFound`] if there is no such machine.
-    pub fn authenticate_machine(&self, id: &MachineId, nonce: &Nonce) -> Result<(), Error> {
-        if self.machine(id)?.check_provisioned(nonce) {
-            return Ok(());
-        }
-        let machine = id.clone();
-        Err(FleetError::NotProvisioned { machine }.into())
     }
 
     /// The machine, or `None` if it has been removed. An id that was never issued is an error.

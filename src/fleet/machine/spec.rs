@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{InstanceId, Job, MachineId};
+use super::{InstanceId, Job, MachineId, Tags};
 use crate::fleet::{Constraints, FleetError};
 
 /// Describes a machine for [`add_machine`](crate::Transaction::add_machine).
@@ -27,6 +27,8 @@ pub struct MachineSpec {
     pub(super) container: Option<(MachineId, String)>,
     #[serde(default, skip_serializing_if = "Constraints::is_empty")]
     pub(super) constraints: Constraints,
+    #[serde(default, skip_serializing_if = "Tags::is_empty")]
+    pub(super) tags: Tags,
 }
 
 impl MachineSpec {
@@ -37,6 +39,7 @@ impl MachineSpec {
             jobs: default_jobs(),
             container: None,
             constraints: Constraints::default(),
+            tags: Tags::new(),
         }
     }
 
@@ -55,6 +58,12 @@ impl MachineSpec {
     /// Says what it needs, over the [model's constraints](crate::Transaction::set_model_constraints).
     pub fn constraints(mut self, constraints: Constraints) -> Self {
         self.constraints = constraints;
+        self
+    }
+
+    /// Gives it a [tag](crate::Transaction::set_tags).
+    pub fn tag(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.tags.insert(key.into(), value.into());
         self
     }
 

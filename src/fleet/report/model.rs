@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::fleet::{
-    AgentStatus, ApplicationName, CharmId, Constraints, EndpointId, HookKind, InstanceId,
-    InstanceStatus, Life, MachineId, MachineStatus, Relation, RelationId, Scope, Status, Unit,
-    UnitId, WorkloadStatus,
+    Address, AgentStatus, ApplicationName, CharmId, Constraints, EndpointId, Hardware, HookKind,
+    InstanceId, InstanceStatus, Life, MachineId, MachineStatus, Relation, RelationId, Scope,
+    Status, Tags, Unit, UnitId, WorkloadStatus,
 };
 use crate::store::View;
 
@@ -86,6 +86,14 @@ pub struct MachineEntry {
     pub base: String,
     /// What it needs.
     pub constraints: Constraints,
+    /// Its addresses, the preferred ones first.
+    pub addresses: Vec<Address>,
+    /// What its instance has.
+    pub hardware: Option<Hardware>,
+    /// The availability zone of its instance.
+    pub zone: Option<String>,
+    /// The host's own tags.
+    pub tags: Tags,
 }
 
 /// A relation in a [`ModelStatus`].
@@ -128,6 +136,10 @@ impl View {
             instance: it.instance().cloned(),
             instance_status: it.instance_status().clone(),
             base: it.base().into(),
+            addresses: it.addresses().to_vec(),
+            hardware: it.hardware().cloned(),
+            zone: it.zone().map(Into::into),
+            tags: it.tags().clone(),
             constraints: it.constraints().clone(),
         });
         let mut relations = Vec::from_iter(self.relations().filter_map(|it| relation_entry(it)));

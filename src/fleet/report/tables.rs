@@ -24,7 +24,9 @@ impl Display for ModelStatus {
                 [
                     "Machine",
                     "State",
+                    "Address",
                     "Instance",
+                    "Zone",
                     "Base",
                     "Constraints",
                     "Message",
@@ -75,10 +77,10 @@ fn unit(it: &UnitEntry) -> [String; 5] {
     ]
 }
 
-fn machine(it: &MachineEntry) -> [String; 6] {
-    use crate::fleet::InstanceStatus::{Error, ProvisioningError};
+fn machine(it: &MachineEntry) -> [String; 8] {
+    use crate::fleet::InstanceStatus::{Error, Missing, ProvisioningError};
     let (instance, own) = (&it.instance_status, it.status.message());
-    let trouble = matches!(instance.value(), Error | ProvisioningError);
+    let trouble = matches!(instance.value(), Error | Missing | ProvisioningError);
     let said = if own.is_empty() || trouble {
         instance.message()
     } else {
@@ -87,7 +89,9 @@ fn machine(it: &MachineEntry) -> [String; 6] {
     [
         it.id.to_string(),
         it.status.value().to_string(),
+        or_blank(it.addresses.first().map(|address| address.value())),
         or_blank(it.instance.as_ref()),
+        or_blank(it.zone.as_ref()),
         it.base.clone(),
         it.constraints.to_string(),
         message(

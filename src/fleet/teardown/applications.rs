@@ -181,6 +181,9 @@ impl Cascade<'_, '_> {
         if let Some(principal) = unit.principal() {
             self.touch(principal);
         }
+        unit.machine()
+            .into_iter()
+            .for_each(|machine| self.touch(machine));
         self.count_hosted_units(unit.machine(), -1)
     }
 

@@ -2,11 +2,12 @@
 
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
+use crate::fleet::machine::{Lifespan, Provision};
 use crate::fleet::{Entity, FleetError, Life, Machine, MachineId};
 use crate::store::{Transaction, View};
 
 impl Transaction<'_> {
-    /// Makes a machine Dying. Once its units are gone, the provisioner's plan takes it from
+    /// Makes a machine Dying. Once its units are gone, [reconciling](Self::reconcile_instances) takes it from
     /// there. It changes nothing on a machine that is already Dying, Dead or removed.
     ///
     /// # Errors
@@ -39,6 +40,7 @@ impl Transaction<'_> {
         self.cascade(|tx| {
             for container in cloned_rows(tx.containers(id)) {
                 tx.force_remove_units_on(container.id())?;
+                tx.end_waits_of(container.id(), Life::Dead)?;
                 tx.erase::<Machine>(container.id())?;
             }
             tx.force_remove_units_on(id)?;
@@ -65,8 +67,14 @@ impl Transaction<'_> {
 
     fn advance_machine(&mut self, id: &MachineId, life: Life) -> Result<(), Error> {
         let now = Some(self.now());
-        self.modify(id, |machine: &mut Machine| {
-            (machine.life, machine.life_since) = (life, now)
+        self.atomically(|tx| {
+            tx.end_waits_of(id, life)?;
+            tx.modify(id, |machine: &mut Machine| {
+                (machine.life, machine.life_since) = (life, now);
+                if machine.instance().is_none() {
+                    machine.provision = Provision::ByHand;
+                }
+            })
         })
     }
 
@@ -80,8 +88,29 @@ impl Transaction<'_> {
             let machine = id.clone();
             return Err(FleetError::NotDead { machine }.into());
         }
-        self.erase_counters(&id.counter_prefix(), |_, _| true)?;
-        self.erase::<Machine>(id).map(drop)
+        self.atomically(|tx| {
+            tx.erase_counters(&id.counter_prefix(), |_, _| true)?;
+            let parent = tx.erase::<Machine>(id)?.and(id.parent());
+            parent.map_or(Ok(()), |parent| tx.destroy_machine_if_vacated(&parent))
+        })
+    }
+
+    /// Destroys a machine that was made for units, now that a unit or a container has left it, if that was its last.
+    pub(in crate::fleet) fn destroy_machine_if_vacated(
+        &mut self,
+        id: &MachineId,
+    ) -> Result<(), Error> {
+        let is_vacated = |it: &Machine| {
+            it.lifespan == Lifespan::WhileOccupied && it.life.is_alive() && it.units == 0
+        };
+        let goes = self.peek::<Machine>(id).is_some_and(|it| is_vacated(it))
+            && self.containers(id).next().is_none()
+            && self.require_another_controller("destroy", id).is_ok();
+        if goes {
+            self.advance_machine(id, Life::Dying)
+        } else {
+            Ok(())
+        }
     }
 }
 

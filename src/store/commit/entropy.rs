@@ -49,6 +49,16 @@ impl Entropy {
         Self { seed, draws: 0 }
     }
 
+    /// A secret that depends on the seed and on `purpose` alone. No draw tells anything of it.
+    pub(super) fn secret_for(&self, purpose: &str) -> [u8; 16] {
+        let hash = Sha256::new_with_prefix("secret").chain_update(self.seed.to_le_bytes());
+        hash.chain_update(purpose)
+            .finalize()
+            .first_chunk()
+            .copied()
+            .unwrap_or_default()
+    }
+
     pub(super) fn draw(&mut self) -> NonZeroU64 {
         self.draws += 1;
         let hash = Sha256::new_with_prefix(self.seed.to_le_bytes());

@@ -85,6 +85,10 @@ impl Writer<'_> {
         self.common.pipeline.is_some()
     }
 
+    pub(in crate::store) fn secret_for(&self, purpose: &str) -> [u8; 16] {
+        self.turn.entropy.secret_for(purpose)
+    }
+
     pub(in crate::store) fn run(&self) -> RunId {
         self.turn.run
     }

@@ -164,6 +164,11 @@ impl<'a> Transaction<'a> {
         (self.writer.as_ref()).map_or(Ok(()), Writer::check_no_batch_held)
     }
 
+    /// A secret that is this state's alone, and another for each purpose. A trial has none, and gets zeros.
+    pub(crate) fn secret_for(&self, purpose: &str) -> [u8; 16] {
+        (self.writer.as_ref()).map_or([0; 16], |writer| writer.secret_for(purpose))
+    }
+
     /// The run that ids are issued in. A trial has none.
     pub(crate) fn run(&self) -> Option<RunId> {
         self.writer.as_ref().map(Writer::run)

@@ -1,0 +1,142 @@
+//! A machine's agent: how it proves who it is, and whether it is still there.
+
+use std::time::Duration;
+
+use smol_str::ToSmolStr;
+
+use super::{Machine, MachineId, Nonce};
+use crate::Error;
+use crate::fleet::cascade::cloned_rows;
+use crate::fleet::{FleetError, Life, MachineStatus, Status};
+use crate::store::{Row, Transaction, View};
+
+impl Machine {
+    /// The kind of the deadline by which its agent has to be heard. Its subject is the machine's id.
+    pub(crate) const SILENCE: &str = "agent";
+
+    pub(in crate::fleet) fn is_down(&self) -> bool {
+        self.reported.is_some()
+    }
+}
+
+impl View {
+    /// Admits a machine's agent that shows the nonce which its instance was started with or, once it has
+    /// [set one](Transaction::set_credential), its credential.
+    ///
+    /// # Errors
+    ///
+    /// | Error | The agent should |
+    /// |---|---|
+    /// | [`FleetError::NotProvisioned`] | try again, since it may have booted before it was recorded |
+    /// | [`FleetError::WrongInstance`] | stop, since it is not this machine's instance |
+    /// | [`FleetError::MachineDead`], [`FleetError::NotFound`] | stop, since the machine is over |
+    pub fn authenticate_machine(&self, id: &MachineId, secret: &Nonce) -> Result<(), Error> {
+        let machine = self.machine_with_agent(id)?;
+        match machine.credential_digest.or(machine.nonce_digest) == Some(secret.digest()) {
+            true => Ok(()),
+            false => Err(FleetError::WrongInstance {
+                machine: id.clone(),
+            }
+            .into()),
+        }
+    }
+
+    fn machine_with_agent(&self, id: &MachineId) -> Result<Row<Machine>, Error> {
+        let (row, machine) = (self.machine(id)?, id.clone());
+        Err(Error::Fleet(match (row.life, &row.instance) {
+            (Life::Dead, _) => FleetError::MachineDead { machine },
+            (_, Some(_)) => return Ok(row),
+            (Life::Alive, None) => FleetError::NotProvisioned { machine },
+            (Life::Dying, None) => FleetError::WrongInstance { machine },
+        }))
+    }
+}
+
+impl Transaction<'_> {
+    /// Swaps the secret that an agent has `shown` for a `credential` that it has made itself. A nonce lies in boot
+    /// data that others can read, so an agent does this first. The old secret then authenticates no more.
+    ///
+    /// The agent should store the credential before it asks. To repeat the call succeeds, so a lost answer does no
+    /// harm.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`authenticate_machine`](View::authenticate_machine), and [`FleetError::ReusedNonce`] if the
+    /// credential is the nonce.
+    pub fn set_credential(
+        &mut self,
+        id: &MachineId,
+        shown: &Nonce,
+        credential: &Nonce,
+    ) -> Result<(), Error> {
+        let (machine, digest) = (self.machine_with_agent(id)?, Some(credential.digest()));
+        if machine.credential_digest != digest {
+            self.authenticate_machine(id, shown)?;
+        }
+        if machine.nonce_digest == digest {
+            return Err(FleetError::ReusedNonce {
+                machine: id.clone(),
+            }
+            .into());
+        }
+        self.modify(id, |machine: &mut Machine| {
+            machine.credential_digest = digest
+        })
+    }
+
+    /// Notes that a machine's agent is there. Unless another heartbeat comes `within` this much of the
+    /// [state's own time](crate::work#time), the machine shows as [down](MachineStatus::Down) and its units as
+    /// [lost](crate::AgentStatus::Lost), until one does. It changes no public row of a machine that is not down.
+    ///
+    /// # Errors
+    ///
+    /// As for [`authenticate_machine`](View::authenticate_machine), which the host should have called.
+    pub fn heartbeat(&mut self, id: &MachineId, within: Duration) -> Result<(), Error> {
+        let machine = self.machine_with_agent(id)?;
+        self.atomically(|tx| {
+            tx.await_agent(id, Some(within))?;
+            let now = tx.now();
+            let back = |said: &Status<_>| Status::new(said.value(), said.message(), now);
+            (machine.reported.as_deref().map(back))
+                .map_or(Ok(()), |status| tx.show_presence(id, status, None))
+        })
+    }
+
+    pub(super) fn await_agent(
+        &mut self,
+        id: &MachineId,
+        within: Option<Duration>,
+    ) -> Result<(), Error> {
+        let end = within.map(|length| self.after_living(length));
+        self.set_due(Machine::SILENCE, &id.to_smolstr(), end)
+    }
+
+    /// Acts on the deadline of an agent that has not been heard.
+    pub(crate) fn miss_agent(&mut self, subject: &str) -> Result<(), Error> {
+        let machine = subject
+            .parse()
+            .ok()
+            .and_then(|id: MachineId| self.get::<Machine>(&id));
+        let Some(machine) = machine.filter(|machine| !machine.is_down()) else {
+            return Ok(());
+        };
+        let down = Status::new(MachineStatus::Down, "its agent is silent", self.now());
+        self.show_presence(&machine.id, down, Some(machine.status.clone()))
+    }
+
+    /// `reported` is what the agent has said, while `shown` is not that.
+    fn show_presence(
+        &mut self,
+        id: &MachineId,
+        shown: Status<MachineStatus>,
+        reported: Option<Status<MachineStatus>>,
+    ) -> Result<(), Error> {
+        self.cascade(|tx| {
+            tx.modify(id, |it: &mut Machine| {
+                (it.status, it.reported) = (shown, reported.map(Box::new))
+            })?;
+            (cloned_rows(tx.units_on(id)).iter())
+                .try_for_each(|unit| tx.show_statuses(unit.id(), |_| {}))
+        })
+    }
+}

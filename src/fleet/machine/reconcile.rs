@@ -1,0 +1,170 @@
+//! The state's part of a plan: adopting, noticing what is missing, and ending machines' lives.
+
+use std::mem;
+
+use serde::{Deserialize, Serialize};
+use smol_str::ToSmolStr;
+
+use super::plan::Survey;
+use super::record::Provision;
+use super::start::OpenStarts;
+use super::{InstanceId, Label, Machine, MachineId, ProvisionerPlan, ProvisioningPolicy};
+use crate::Error;
+use crate::fleet::InstanceStatus;
+use crate::store::{Moment, Record, Transaction, View};
+use crate::work::Due;
+
+/// An Alive machine whose instance the last listing lacked. It has a deadline for as long as listings can lag.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::fleet) struct Absence {
+    pub(in crate::fleet) machine: MachineId,
+}
+
+impl Record for Absence {
+    const TABLE: &'static str = "orchstate.absent_instances";
+    const PRIVATE: bool = true;
+    type Key = MachineId;
+
+    fn key(&self) -> MachineId {
+        self.machine.clone()
+    }
+}
+
+impl Absence {
+    /// The kind of that deadline. Nothing happens when it comes, since only another listing can tell more.
+    const LAG: &str = "listing lag";
+
+    pub(super) fn is_overdue(view: &View, id: &MachineId, now: Moment) -> bool {
+        let lag = || Due::of(view, Self::LAG, &id.to_smolstr());
+        view.peek::<Self>(id).is_some() && lag().is_none_or(|lag| lag.is_over(now))
+    }
+}
+
+impl Transaction<'_> {
+    /// Compares the machines with every instance that the cloud lists as running, each with the label that it is
+    /// tagged with. It does the state's part, and leaves it to the host to [stop](ProvisionerPlan::stop) instances.
+    /// Call it on starting, after each event of [`watch_provisioning`](crate::State::watch_provisioning), and
+    /// about once a minute.
+    ///
+    /// It adopts the instances that were started and never recorded, marks empty Dying machines Dead, removes Dead
+    /// ones whose instances are gone, and notes which are missing. A listing may lag or be wrong: no instance is
+    /// stopped and no Alive machine destroyed for what it lacks.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`on_change`](crate::StateBuilder::on_change) for the transaction's earlier writes. A machine
+    /// that it refuses here [holds up no other](ProvisionerPlan::refused).
+    pub fn reconcile_instances(
+        &mut self,
+        running: impl IntoIterator<Item = (InstanceId, Label)>,
+    ) -> Result<ProvisionerPlan, Error> {
+        let Survey {
+            mut plan,
+            absent,
+            clashes,
+        } = self.survey_instances(running.into_iter().collect(), self.time());
+        let (mut refused, labels) = (mem::take(&mut plan.refused), &plan);
+        self.atomically(|tx| {
+            let mut apart = |tx: &mut Self, id: &MachineId, act: &dyn Fn(&mut Self) -> _| {
+                let refusal = tx.unless_refused(act)?.err();
+                refused.extend(refusal.map(|reason| (id.clone(), reason)));
+                Ok::<_, Error>(())
+            };
+            for instance in &labels.adopt {
+                let label = labels.label_of(instance);
+                apart(tx, &label.machine, &|tx| tx.adopt(instance, label))?;
+            }
+            for (label, holder) in &clashes {
+                apart(tx, &label.machine, &|tx| {
+                    tx.fail_clashing_start(label, holder)
+                })?;
+            }
+            let back =
+                (tx.rows::<Absence>()).filter(|it| absent.binary_search(&it.machine).is_err());
+            for id in Vec::from_iter(back.map(|absence| absence.key())) {
+                apart(tx, &id, &|tx| tx.note_return(&id))?;
+            }
+            absent.iter().try_for_each(|id| tx.note_absence(id))?;
+            for id in labels.missing() {
+                apart(tx, id, &|tx| {
+                    tx.show_instance(id, InstanceStatus::Missing, "the cloud does not list it")
+                })?;
+            }
+            for id in &labels.mark_dead {
+                apart(tx, id, &|tx| tx.mark_machine_dead(id))?;
+            }
+            (labels.remove.iter()).try_for_each(|id| apart(tx, id, &|tx| tx.remove_machine(id)))
+        })?;
+        plan.refused = refused;
+        Ok(plan)
+    }
+
+    /// Stops waiting for a machine's instance to be listed.
+    pub(super) fn forget_absence(&mut self, id: &MachineId) -> Result<(), Error> {
+        match self.erase::<Absence>(id)? {
+            Some(_) => self.set_due(Absence::LAG, &id.to_smolstr(), None),
+            None => Ok(()),
+        }
+    }
+
+    /// `on_change` may have acted on its machine since the survey.
+    fn adopt(&mut self, instance: &InstanceId, label: &Label) -> Result<(), Error> {
+        let Some((origin, digest)) = OpenStarts::labelled(self, label) else {
+            return Ok(());
+        };
+        self.record_instance(
+            &label.machine,
+            instance.clone(),
+            digest,
+            Some((origin, Provision::Adopted)),
+        )
+    }
+
+    /// Its instance runs on until the machine has another, or the cloud might give the same id again.
+    fn fail_clashing_start(&mut self, label: &Label, holder: &MachineId) -> Result<(), Error> {
+        let reason = format!("its instance has the id that machine {holder} records");
+        match self.is_running(label) {
+            true => self.count_failed_start(&label.machine, &reason),
+            false => Ok(()),
+        }
+    }
+
+    fn note_absence(&mut self, id: &MachineId) -> Result<(), Error> {
+        if self.peek::<Absence>(id).is_some() || !self.is_alive(id) {
+            return Ok(());
+        }
+        let end = self.after_living(self.setting::<ProvisioningPolicy>().listing_lag);
+        self.set_due(Absence::LAG, &id.to_smolstr(), Some(end))?;
+        self.write(Absence {
+            machine: id.clone(),
+        })
+    }
+
+    fn note_return(&mut self, id: &MachineId) -> Result<(), Error> {
+        self.forget_absence(id)?;
+        let was_missing = |it: &Machine| it.instance_status.value() == InstanceStatus::Missing;
+        match self.peek::<Machine>(id).is_some_and(|it| was_missing(it)) {
+            true => self.show_instance(id, InstanceStatus::Running, ""),
+            false => Ok(()),
+        }
+    }
+
+    fn show_instance(
+        &mut self,
+        id: &MachineId,
+        status: InstanceStatus,
+        message: &str,
+    ) -> Result<(), Error> {
+        let (now, is_alive) = (self.now(), self.is_alive(id));
+        let show = |machine: &mut Machine| machine.instance_status.set(status, message, now);
+        if is_alive {
+            self.modify(id, show)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn is_alive(&self, id: &MachineId) -> bool {
+        (self.peek::<Machine>(id)).is_some_and(|machine| machine.life.is_alive())
+    }
+}

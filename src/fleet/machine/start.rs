@@ -1,0 +1,310 @@
+//! Starts: claimed attempts to give a machine its instance.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::label::Origin;
+use super::nonce::NonceDigest;
+use super::record::{MachineStage, Provision};
+use super::{Label, Machine, MachineId, Nonce, ProvisioningPolicy, Tags};
+use crate::Error;
+use crate::fleet::cascade::cloned_rows;
+use crate::fleet::{Constraints, FleetError, InstanceStatus};
+use crate::store::{Record, Row, Timestamp, Transaction, View};
+use crate::text::bounded;
+use crate::work::{Attempts, LEASE_ENDED, Overdue};
+
+/// A machine has one start at a time, so its attempts go by its id.
+pub(crate) const STARTS: Attempts<MachineId> = Attempts::new("starts");
+
+/// How many of a machine's starts can still be adopted.
+const ADOPTABLE: usize = 16;
+
+/// One provisioner's leave to start one instance for a machine, from
+/// [`claim_starts`](Transaction::claim_starts).
+///
+/// Answer it with [`set_provisioned`](Transaction::set_provisioned) or
+/// [`fail_start`](Transaction::fail_start). `Debug` does not show its nonce.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use = "its machine gets no other start until it is answered, or its lease ends"]
+pub struct Start {
+    machine: Row<Machine>,
+    label: Label,
+    nonce: Nonce,
+    attempt: u32,
+}
+
+impl Start {
+    /// The machine that needs an instance.
+    #[must_use]
+    pub fn machine(&self) -> &MachineId {
+        self.label.machine()
+    }
+
+    /// What to tag the instance with. No other start has it, so it is also the cloud's idempotency key.
+    #[must_use]
+    pub fn label(&self) -> &Label {
+        &self.label
+    }
+
+    /// The secret to hand to the instance, with which its agent [authenticates](View::authenticate_machine).
+    #[must_use]
+    pub fn nonce(&self) -> &Nonce {
+        &self.nonce
+    }
+
+    /// The machine's operating system.
+    #[must_use]
+    pub fn base(&self) -> &str {
+        self.machine.base()
+    }
+
+    /// What the instance needs.
+    #[must_use]
+    pub fn constraints(&self) -> &Constraints {
+        self.machine.constraints()
+    }
+
+    /// The machine's tags.
+    #[must_use]
+    pub fn tags(&self) -> &Tags {
+        self.machine.tags()
+    }
+
+    /// Counts the machine's starts from 1.
+    #[must_use]
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+}
+
+/// The starts of a machine that has no instance yet. Any of them may have made one, whatever it answered.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::fleet) struct OpenStarts {
+    pub(in crate::fleet) machine: MachineId,
+    /// Oldest first.
+    starts: Vec<(Origin, NonceDigest)>,
+}
+
+impl Record for OpenStarts {
+    const TABLE: &'static str = "orchstate.starts";
+    const PRIVATE: bool = true;
+    type Key = MachineId;
+
+    fn key(&self) -> MachineId {
+        self.machine.clone()
+    }
+}
+
+impl OpenStarts {
+    pub(super) fn of<'v>(view: &'v View, machine: &MachineId) -> &'v [(Origin, NonceDigest)] {
+        view.peek::<Self>(machine).map_or(&[], |open| &open.starts)
+    }
+
+    /// The start that gave a label, unless its machine has no more use for it.
+    pub(super) fn labelled(view: &View, label: &Label) -> Option<(Origin, NonceDigest)> {
+        let mut open = Self::of(view, &label.machine).iter().copied();
+        open.find(|(origin, _)| Some(*origin) == label.origin)
+    }
+}
+
+impl Transaction<'_> {
+    /// Claims a start for up to `limit` machines that have no instance, the longest waiting first. Fewer than
+    /// `limit` means that no other is due, and [`watch_provisioning`](crate::State::watch_provisioning) tells when
+    /// one is. A container is due once its parent has an instance.
+    ///
+    /// Each has a fresh nonce and label, which are stored before the host does any I/O. So an instance that is
+    /// started and never recorded can be [adopted](Self::reconcile_instances).
+    ///
+    /// ```
+    /// use orchstate::{MachineSpec, State};
+    ///
+    /// let state = State::new();
+    /// let id = state.transact(|tx| tx.add_machine(MachineSpec::new("ubuntu@24.04")))?;
+    /// let start = state.transact(|tx| tx.claim_starts(10))?.remove(0);
+    /// assert!(state.transact(|tx| tx.claim_starts(10))?.is_empty()); // A rival gets nothing.
+    ///
+    /// state.transact(|tx| tx.set_provisioned(start.machine(), "i-0a1b", start.nonce()))?;
+    /// state.snapshot().authenticate_machine(&id, start.nonce())?;
+    /// # Ok::<(), orchstate::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`WorkError::ZeroLease`](crate::work::WorkError::ZeroLease) if the state was built with such a lease.
+    pub fn claim_starts(&mut self, limit: usize) -> Result<Vec<Start>, Error> {
+        STARTS.check_lease(Some(self.setting::<ProvisioningPolicy>().lease))?;
+        self.atomically(|tx| {
+            tx.expire_starts()?;
+            // A machine that `on_change` refuses stays due, and is passed over.
+            let (mut starts, mut refused) = (Vec::new(), 0);
+            loop {
+                let due = tx.lookup_range(Machine::BY_STAGE, ..MachineStage::Starting);
+                let due = cloned_rows(due.skip(refused).take(limit - starts.len()));
+                if due.is_empty() {
+                    return Ok(starts);
+                }
+                for machine in due {
+                    match tx.unless_refused(|tx| tx.claim_start(machine))? {
+                        Ok(start) => starts.extend(start),
+                        Err(_) => refused += 1,
+                    }
+                }
+            }
+        })
+    }
+
+    /// Says that the cloud refused a start, or did not answer. Its machine backs off, and shows the reason in its
+    /// [instance's status](Machine::instance_status) and its blockers. The start's nonce is blanked in that.
+    ///
+    /// It changes nothing if the start is over already, as after an adoption or the end of its lease.
+    ///
+    /// # Errors
+    ///
+    /// None are expected in a state that only this crate's operations have written.
+    pub fn fail_start(&mut self, start: &Start, reason: impl fmt::Display) -> Result<(), Error> {
+        if !self.is_running(&start.label) {
+            return Ok(());
+        }
+        let reason = reason.to_string().replace(start.nonce.as_str(), "[nonce]");
+        self.count_failed_start(start.machine(), &reason)
+    }
+
+    /// Makes a start's lease last at least `length` from now, and gives its end.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::StaleStart`] if the start is over.
+    pub fn extend_start(&mut self, start: &Start, length: Duration) -> Result<Timestamp, Error> {
+        let label = start.label.clone();
+        let end = match self.is_running(&label) {
+            true => STARTS.extend(self, start.machine(), length)?,
+            false => None,
+        };
+        Ok(end.ok_or(FleetError::StaleStart { label })?)
+    }
+
+    /// Makes a machine's next start due at once, if it is backing off or was given up, and resets its backoff.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`] if there is no such machine.
+    pub fn retry_start(&mut self, id: &MachineId) -> Result<(), Error> {
+        if self.machine(id)?.provision != Provision::Failed {
+            return Ok(());
+        }
+        self.atomically(|tx| STARTS.forget(tx, id).and_then(|()| tx.offer_start(id)))
+    }
+
+    /// Ends the leases and the backoffs that are over, and tells how many were.
+    pub(crate) fn expire_starts(&mut self) -> Result<usize, Error> {
+        STARTS.expire(self, |tx, overdue| match overdue {
+            Overdue::Lease(id) => tx.count_failed_start(id, LEASE_ENDED),
+            Overdue::Backoff(id) => tx.offer_start(id),
+        })
+    }
+
+    /// Cuts the fleet off from a history that is lost, which may have put any unrecorded instance to use. So no
+    /// earlier label counts as one that this history gave, and every start in flight is offered again.
+    pub(crate) fn disown_earlier_starts(&mut self) -> Result<(), Error> {
+        Origin::forget_all(self)?;
+        let starting = cloned_rows(self.lookup(Machine::BY_STAGE, &MachineStage::Starting));
+        let mut claimed = starting
+            .iter()
+            .filter(|it| it.provision == Provision::Claimed);
+        claimed.try_for_each(|machine| self.offer_start(&machine.id))
+    }
+
+    /// Forgets a machine's starts, as it gets its instance or ceases to need one.
+    pub(super) fn close_starts(&mut self, id: &MachineId) -> Result<(), Error> {
+        STARTS.forget(self, id)?;
+        self.erase::<OpenStarts>(id).map(drop)
+    }
+
+    /// Whether this is the label of a start that is claimed, and whose lease holds.
+    pub(super) fn is_running(&self, label: &Label) -> bool {
+        let id = &label.machine;
+        let newest = OpenStarts::of(self, id).last().map(|(origin, _)| *origin);
+        let is_claimed =
+            (self.peek::<Machine>(id)).is_some_and(|it| it.provision == Provision::Claimed);
+        is_claimed && newest == label.origin && !STARTS.has_lapsed(self, id)
+    }
+
+    pub(super) fn count_failed_start(&mut self, id: &MachineId, reason: &str) -> Result<(), Error> {
+        let (reason, backoff) = (
+            bounded(reason),
+            self.setting::<ProvisioningPolicy>().backoff,
+        );
+        self.atomically(|tx| {
+            match STARTS.is_last(tx, id, backoff) {
+                true => STARTS.forget(tx, id)?,
+                false => STARTS.fail(tx, id, reason.clone(), backoff, None)?,
+            }
+            let now = tx.now();
+            tx.modify(id, |machine: &mut Machine| {
+                machine.provision = Provision::Failed;
+                (machine.instance_status).set(InstanceStatus::ProvisioningError, &reason, now);
+            })
+        })
+    }
+
+    pub(super) fn offer_start(&mut self, id: &MachineId) -> Result<(), Error> {
+        STARTS.release(self, id)?;
+        let now = self.now();
+        self.modify(id, |machine: &mut Machine| {
+            machine.provision = Provision::DueSince(now);
+            if machine.instance_status.value() == InstanceStatus::Allocating {
+                (machine.instance_status).set(InstanceStatus::Pending, "", now);
+            }
+        })
+    }
+
+    /// Gives none for a container that has to wait for its parent.
+    fn claim_start(&mut self, machine: Row<Machine>) -> Result<Option<Start>, Error> {
+        let (id, now) = (machine.id.clone(), self.now());
+        let parent = id.parent().and_then(|parent| self.peek::<Machine>(&parent));
+        if parent.is_some_and(|parent| parent.instance.is_none()) {
+            self.modify(&id, |it: &mut Machine| {
+                it.provision = Provision::AfterParent
+            })?;
+            return Ok(None);
+        }
+        let origin = Origin::issue(self)?;
+        let label = Label {
+            machine: id.clone(),
+            origin,
+        };
+        let nonce = Nonce::from_bytes(self.secret_for(&label.to_string()));
+        let earlier = OpenStarts::of(self, &id);
+        let kept = earlier
+            .iter()
+            .skip((earlier.len() + 1).saturating_sub(ADOPTABLE));
+        let starts = kept
+            .copied()
+            .chain(origin.zip(Some(nonce.digest())))
+            .collect();
+        self.write(OpenStarts {
+            machine: id.clone(),
+            starts,
+        })?;
+        let failures = STARTS.begin(self, &id, Some(self.setting::<ProvisioningPolicy>().lease))?;
+        self.modify(&id, |machine: &mut Machine| {
+            machine.provision = Provision::Claimed;
+            (machine.instance_status).set(InstanceStatus::Allocating, "", now);
+        })?;
+        self.release_unless_received(std::iter::once(&label).cloned(), |tx, label| {
+            match tx.is_running(&label) {
+                true => tx.offer_start(&label.machine),
+                false => Ok(()),
+            }
+        });
+        Ok(Some(Start {
+            machine,
+            label,
+            nonce,
+            attempt: failures.saturating_add(1),
+        }))
+    }
+}
