@@ -20,6 +20,7 @@ mod hooks;
 mod leases;
 mod machines;
 mod provisioners;
+mod provisioning;
 mod relations;
 mod remote;
 mod settings;

@@ -1,9 +1,12 @@
-//! Two provisioners that act on stale plans, and crash, against one cloud.
+//! Rival provisioners that crash at any step, on a cloud that lags, loses instances, gives ids out again and serves
+//! another state too.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::VecDeque;
+use std::time::Duration;
 
-use orchstate::fleet::Label;
-use orchstate::{InstanceId, Life, MachineId, Nonce, ProvisionerPlan};
+use orchstate::fleet::{Label, Start};
+use orchstate::testing::{Fault, InstanceCall, Instances, Service, pick};
+use orchstate::{InstanceId, InstanceStatus, State, Watcher};
 use proptest::prelude::*;
 
 use crate::support;
@@ -12,134 +15,251 @@ use crate::world::*;
 #[derive(Clone, Copy, Debug)]
 enum Step {
     Add,
-    AddContainer(usize),
-    Destroy(usize),
-    Force(usize),
-    /// A provisioner lists the cloud's instances, to plan from later.
+    AddContainer(u8),
+    Destroy(u8),
+    Force(u8),
+    Claim(usize),
+    /// A provisioner lists the cloud's instances, and later reconciles by that.
     List(usize),
-    Plan(usize),
-    /// A provisioner does the next thing that it had planned.
-    Act(usize),
-    /// A provisioner forgets its plan, and any instance that it has not recorded.
+    /// The cloud answers a provisioner's listing with nothing.
+    ListNothing(usize),
+    /// A provisioner does the next thing that it has to do.
+    Act(usize, Option<Fault>),
+    /// A provisioner forgets all that it had to do.
     Crash(usize),
+    /// The host restarts from its image, and every provisioner with it.
+    Restart,
+    Wait(u64),
+    Vanish(u8),
+    /// The other state starts an instance, or stops one of its own.
+    Neighbour(bool),
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let (machine, provisioner) = (0..8usize, 0..2usize);
+    let fault = prop::option::weighted(
+        0.2,
+        prop::sample::select(&[Fault::Fails, Fault::FailsHalfway]),
+    );
+    let provisioner = || 0..3_usize;
     prop_oneof![
-        2 => Just(Step::Add),
-        1 => machine.clone().prop_map(Step::AddContainer),
-        1 => machine.clone().prop_map(Step::Destroy),
-        1 => machine.prop_map(Step::Force),
-        3 => provisioner.clone().prop_map(Step::List),
-        3 => provisioner.clone().prop_map(Step::Plan),
-        12 => provisioner.clone().prop_map(Step::Act),
-        1 => provisioner.prop_map(Step::Crash),
+        4 => Just(Step::Add),
+        1 => any::<u8>().prop_map(Step::AddContainer),
+        1 => any::<u8>().prop_map(Step::Destroy),
+        1 => any::<u8>().prop_map(Step::Force),
+        6 => provisioner().prop_map(Step::Claim),
+        5 => provisioner().prop_map(Step::List),
+        1 => provisioner().prop_map(Step::ListNothing),
+        24 => (provisioner(), fault).prop_map(|(which, fault)| Step::Act(which, fault)),
+        2 => provisioner().prop_map(Step::Crash),
+        1 => Just(Step::Restart),
+        3 => (1..400_u64).prop_map(Step::Wait),
+        1 => any::<u8>().prop_map(Step::Vanish),
+        2 => any::<bool>().prop_map(Step::Neighbour),
     ]
 }
 
 enum Task {
-    Start(Label),
-    Record(MachineId, InstanceId),
-    MarkDead(MachineId),
-    Stop(InstanceId),
-    Remove(MachineId),
+    Run(Start),
+    Record(Start, InstanceId),
+    Fail(Start),
+    Reconcile(Vec<(InstanceId, Label)>),
+    Stop(InstanceId, Label),
 }
 
-fn tasks(plan: &ProvisionerPlan) -> Vec<Task> {
-    (plan.labels().iter().cloned().map(Task::Start))
-        .chain(plan.mark_dead().iter().cloned().map(Task::MarkDead))
-        .chain(plan.stop().iter().cloned().map(Task::Stop))
-        .chain(plan.remove().iter().cloned().map(Task::Remove))
-        .collect()
-}
-
-struct Cloud {
+struct Run {
     world: World,
-    running: BTreeMap<InstanceId, Label>,
-    started: u64,
+    watcher: Watcher,
+    cloud: Instances,
+    tasks: [VecDeque<Task>; 3],
+    neighbour: State,
+    boots: u64,
 }
 
-impl Cloud {
-    /// Does a task, and returns the one that follows from it.
-    fn perform(&mut self, task: Task) -> Option<Task> {
-        match task {
-            Task::Start(label) => {
-                self.started += 1;
-                let instance: InstanceId = id(&format!("i-{}", self.started));
-                self.running.insert(instance.clone(), label.clone());
-                return Some(Task::Record(label.machine().clone(), instance));
+impl Run {
+    fn new(cloud: Instances) -> Self {
+        let world = World::new();
+        Self {
+            watcher: world.state.watch_provisioning(),
+            neighbour: world.clock.builder().seed(0).build().unwrap(),
+            world,
+            cloud,
+            tasks: Default::default(),
+            boots: 1,
+        }
+    }
+
+    fn take(&mut self, step: Step) {
+        let (state, view) = (self.world.state.clone(), self.world.view());
+        let on_machine =
+            |which, work: &dyn Fn(&mut orchstate::Transaction<'_>, &_) -> Result<(), _>| {
+                pick(view.machines(), which)
+                    .map(|machine| state.transact(|tx| work(tx, machine.id())));
+            };
+        let had_work = self.has_work();
+        woke(&mut self.watcher);
+        match step {
+            Step::Add => drop(self.world.add_machine()),
+            Step::AddContainer(which) => on_machine(which, &|tx, id| {
+                tx.add_machine(ubuntu().inside(id, "lxd")).map(drop)
+            }),
+            Step::Destroy(which) => on_machine(which, &|tx, id| tx.destroy_machine(id)),
+            Step::Force(which) => on_machine(which, &|tx, id| tx.force_machine(id)),
+            Step::Claim(which) => self.tasks[which].extend(
+                self.world
+                    .ok(|tx| tx.claim_starts(2))
+                    .into_iter()
+                    .map(Task::Run),
+            ),
+            Step::List(which) => self.tasks[which].push_back(Task::Reconcile(self.cloud.list())),
+            Step::ListNothing(which) => self.tasks[which].push_back(Task::Reconcile(Vec::new())),
+            Step::Act(which, fault) => self.act(which, fault),
+            Step::Crash(which) => self.tasks[which].clear(),
+            Step::Restart => self.restart(),
+            Step::Wait(seconds) => {
+                self.world.advance(Duration::from_secs(seconds));
+                self.world.ok(|tx| tx.expire());
+            }
+            Step::Vanish(which) => {
+                let ours = self
+                    .cloud
+                    .running()
+                    .filter(|(id, _)| self.cloud.nonce(id).is_some());
+                pick(ours, which)
+                    .into_iter()
+                    .for_each(|(id, _)| self.cloud.vanish(&id));
+            }
+            Step::Neighbour(starts) => self.act_as_neighbour(starts),
+        }
+        let view = self.world.view();
+        view.check_invariants().unwrap();
+        self.cloud.check(&view).unwrap();
+        assert!(
+            had_work || !self.has_work() || woke(&mut self.watcher),
+            "a wake-up was missed"
+        );
+    }
+
+    /// Whether there is a start to claim, or a machine to mark Dead.
+    fn has_work(&self) -> bool {
+        let fork = self.world.state.fork();
+        !fork.transact(|tx| tx.claim_starts(1)).unwrap().is_empty()
+            || !fork.snapshot().provisioner_plan([]).mark_dead().is_empty()
+    }
+
+    fn act(&mut self, which: usize, fault: Option<Fault>) {
+        let (world, tasks) = (&self.world, &mut self.tasks[which]);
+        match tasks.pop_front() {
+            None => {}
+            Some(Task::Run(start)) => {
+                let call = InstanceCall::Start(start.label().clone(), start.nonce().clone());
+                // A client tries a call again by itself, which starts a twin unless the cloud is idempotent.
+                let answer = (self.cloud.serve(&call, fault)).or_else(|| {
+                    (start.attempt() % 2 == 0).then(|| self.cloud.serve(&call, None))?
+                });
+                tasks.push_back(match answer {
+                    Some(instance) => Task::Record(start, instance),
+                    None => Task::Fail(start),
+                });
             }
             // A loser does nothing about it, and leaves its instance to a later plan.
-            Task::Record(machine, instance) => drop(
-                (self.world.state)
-                    .transact(|tx| tx.set_provisioned(&machine, instance, &Nonce::random())),
+            Some(Task::Record(start, instance)) => drop(
+                world
+                    .state
+                    .transact(|tx| tx.set_provisioned(start.machine(), instance, start.nonce())),
             ),
-            Task::MarkDead(machine) => self.world.ok(|tx| tx.mark_machine_dead(&machine)),
-            Task::Stop(instance) => drop(self.running.remove(&instance)),
-            Task::Remove(machine) => self.world.ok(|tx| tx.remove_machine(&machine)),
+            Some(Task::Fail(start)) => world.ok(|tx| tx.fail_start(&start, "the cloud said no")),
+            Some(Task::Reconcile(listing)) => {
+                let plan = world.ok(|tx| tx.reconcile_instances(listing));
+                let stop = |id: &InstanceId| Task::Stop(id.clone(), plan.label_of(id).clone());
+                tasks.extend(plan.stop().iter().map(stop));
+            }
+            Some(Task::Stop(id, label)) => {
+                let call = InstanceCall::StopIfLabelled(id, label);
+                self.cloud.judge(&world.view(), &call).unwrap();
+                self.cloud.serve(&call, fault);
+            }
         }
-        None
     }
 
-    fn in_use(&self) -> BTreeSet<InstanceId> {
-        let view = self.world.view();
-        let living = view
-            .machines()
-            .filter(|machine| machine.life() != Life::Dead);
-        living
-            .filter_map(|machine| machine.instance().cloned())
-            .collect()
+    fn act_as_neighbour(&mut self, starts: bool) {
+        let theirs = self
+            .cloud
+            .running()
+            .find(|(id, _)| self.cloud.nonce(id).is_none());
+        match theirs.filter(|_| !starts) {
+            Some((id, _)) => self.cloud.vanish(&id),
+            None => {
+                let claim = |tx: &mut orchstate::Transaction<'_>| {
+                    tx.add_machine(ubuntu()).and_then(|_| tx.claim_starts(1))
+                };
+                let start = self.neighbour.transact(claim).unwrap().remove(0);
+                self.cloud.start_for_another(start.label().clone());
+            }
+        }
     }
 
-    fn plan(&self) -> ProvisionerPlan {
-        self.world.view().provisioner_plan(self.running.clone())
+    fn restart(&mut self) {
+        let mut image = Vec::new();
+        self.world.view().write_image(&mut image).unwrap();
+        self.boots += 1;
+        self.world.state = self.world.clock.builder().seed(self.boots).build().unwrap();
+        self.world.state.restore(&*image).unwrap();
+        (self.watcher, self.tasks) = (self.world.state.watch_provisioning(), Default::default());
+    }
+
+    /// One provisioner works on with no fault, and an operator forces each machine that shows as missing.
+    fn settle(&mut self) {
+        self.tasks = Default::default();
+        for _ in 0..40 {
+            for step in [
+                Step::List(0),
+                Step::Claim(0),
+                Step::Claim(0),
+                Step::Wait(100),
+            ] {
+                self.take(step);
+                while !self.tasks[0].is_empty() {
+                    self.act(0, None);
+                }
+            }
+            for machine in self.world.view().machines().rev() {
+                if machine.instance_status().value() == InstanceStatus::Missing
+                    && self.is_gone(machine)
+                {
+                    self.world.ok(|tx| tx.force_machine(machine.id()));
+                }
+            }
+        }
+    }
+
+    fn is_gone(&self, machine: &orchstate::Machine) -> bool {
+        !(self.cloud.running())
+            .any(|(id, label)| machine.instance() == Some(&id) && label == machine.label())
     }
 }
 
 proptest! {
-    #![proptest_config(support::config(256))]
+    #![proptest_config(support::config(200))]
 
     #[test]
-    fn no_instance_in_use_is_stopped_and_none_leaks(steps in prop::collection::vec(step(), 0..150)) {
-        let mut cloud = Cloud { world: World::new(), running: BTreeMap::new(), started: 0 };
-        let mut listed = [BTreeMap::new(), BTreeMap::new()];
-        let mut planned = [Vec::new(), Vec::new()];
-        let mut watcher = cloud.world.state.watch_provisioning();
-        for step in steps {
-            let (state, before) = (cloud.world.state.clone(), cloud.world.view());
-            let machines: Vec<_> = before.machines().map(|row| row.id()).collect();
-            let pick = |n: usize| machines[n % machines.len()];
-            woke(&mut watcher);
-            match step {
-                Step::Add => drop(cloud.world.add_machine()),
-                Step::List(p) => listed[p] = cloud.running.clone(),
-                Step::Plan(p) => planned[p] = tasks(&before.provisioner_plan(listed[p].clone())),
-                Step::Act(p) => {
-                    let next = planned[p].pop().and_then(|task| cloud.perform(task));
-                    planned[p].extend(next);
-                }
-                Step::Crash(p) => planned[p].clear(),
-                _ if machines.is_empty() => {}
-                Step::AddContainer(n) => {
-                    drop(state.transact(|tx| tx.add_machine(ubuntu().inside(pick(n), "lxd"))));
-                }
-                Step::Destroy(n) => drop(state.transact(|tx| tx.destroy_machine(pick(n)))),
-                Step::Force(n) => cloud.world.ok(|tx| tx.force_machine(pick(n))),
-            }
-            prop_assert!(cloud.in_use().iter().all(|i| cloud.running.contains_key(i)));
-            let replanned = before.provisioner_plan(cloud.running.clone()) != cloud.plan();
-            prop_assert!(woke(&mut watcher) || !replanned, "a wake-up was missed");
-        }
+    fn nothing_in_use_or_anothers_is_stopped_nothing_leaks_and_each_machine_gets_one_instance_that_can_log_in(
+        (lag, reuses_ids, is_idempotent) in (0..3_usize, any::<bool>(), any::<bool>()),
+        steps in prop::collection::vec(step(), 0..200),
+    ) {
+        let cloud = Instances::default().lagging(lag);
+        let cloud = if reuses_ids { cloud.reusing_ids() } else { cloud };
+        let mut run = Run::new(if is_idempotent { cloud.idempotent() } else { cloud });
+        steps.into_iter().for_each(|step| run.take(step));
+        run.settle();
 
-        for _ in 0..4 {
-            for task in tasks(&cloud.plan()) {
-                cloud.perform(task).and_then(|next| cloud.perform(next));
-            }
+        let view = run.world.view();
+        run.cloud.check_at_rest(&view).unwrap();
+        for machine in view.machines() {
+            let is_admitted = |(id, _): &(InstanceId, Label)| {
+                (run.cloud.nonce(id)).is_some_and(|nonce| view.authenticate_machine(machine.id(), nonce).is_ok())
+            };
+            prop_assert_eq!(run.cloud.running().filter(is_admitted).count(), 1, "{:?}", machine);
+            prop_assert!(machine.life().is_alive() && view.blockers(machine.id()).unwrap().is_empty());
         }
-        prop_assert!(cloud.plan().is_empty());
-        prop_assert!(cloud.running.keys().eq(&cloud.in_use()));
-        let view = cloud.world.view();
-        prop_assert!(view.machines().all(|m| m.life().is_alive() && m.instance().is_some()));
     }
 }

@@ -37,14 +37,14 @@ use crate::store::{Moment, View};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use]
 pub struct ProvisionerPlan {
-    pub(super) adopt: Vec<InstanceId>,
+    adopt: Vec<InstanceId>,
     stop: Vec<InstanceId>,
     unknown: Vec<InstanceId>,
     labels: BTreeMap<InstanceId, Label>,
     missing: Vec<MachineId>,
-    pub(super) mark_dead: Vec<MachineId>,
-    pub(super) remove: Vec<MachineId>,
-    pub(super) refused: BTreeMap<MachineId, String>,
+    mark_dead: Vec<MachineId>,
+    remove: Vec<MachineId>,
+    refused: BTreeMap<MachineId, String>,
 }
 
 impl ProvisionerPlan {
@@ -95,7 +95,7 @@ impl ProvisionerPlan {
     }
 
     /// The machines whose part [`on_change`](crate::StateBuilder::on_change) refused, each with its reason.
-    /// They are left as they were, and the next reconciling tries again.
+    /// Nothing is adopted, marked or removed for them, and the next reconciling tries again.
     pub fn refused(&self) -> impl Iterator<Item = (&MachineId, &str)> {
         (self.refused.iter()).map(|(machine, reason)| (machine, reason.as_str()))
     }
@@ -107,6 +107,19 @@ impl ProvisionerPlan {
             && [&self.mark_dead, &self.remove]
                 .iter()
                 .all(|list| list.is_empty())
+    }
+
+    /// The plan without its part for the machines that were refused.
+    pub(super) fn without(mut self, refused: BTreeMap<MachineId, String>) -> Self {
+        let is_done = |id: &MachineId| !refused.contains_key(id);
+        (self.adopt).retain(|instance| {
+            self.labels
+                .get(instance)
+                .is_some_and(|it| is_done(&it.machine))
+        });
+        self.mark_dead.retain(is_done);
+        self.remove.retain(is_done);
+        Self { refused, ..self }
     }
 }
 

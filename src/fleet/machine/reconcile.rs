@@ -1,6 +1,6 @@
 //! The state's part of a plan: adopting, noticing what is missing, and ending machines' lives.
 
-use std::mem;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use smol_str::ToSmolStr;
@@ -59,19 +59,19 @@ impl Transaction<'_> {
         running: impl IntoIterator<Item = (InstanceId, Label)>,
     ) -> Result<ProvisionerPlan, Error> {
         let Survey {
-            mut plan,
+            plan,
             absent,
             clashes,
         } = self.survey_instances(running.into_iter().collect(), self.time());
-        let (mut refused, labels) = (mem::take(&mut plan.refused), &plan);
+        let mut refused = BTreeMap::new();
         self.atomically(|tx| {
             let mut apart = |tx: &mut Self, id: &MachineId, act: &dyn Fn(&mut Self) -> _| {
                 let refusal = tx.unless_refused(act)?.err();
                 refused.extend(refusal.map(|reason| (id.clone(), reason)));
                 Ok::<_, Error>(())
             };
-            for instance in &labels.adopt {
-                let label = labels.label_of(instance);
+            for instance in plan.adopt() {
+                let label = plan.label_of(instance);
                 apart(tx, &label.machine, &|tx| tx.adopt(instance, label))?;
             }
             for (label, holder) in &clashes {
@@ -85,18 +85,17 @@ impl Transaction<'_> {
                 apart(tx, &id, &|tx| tx.note_return(&id))?;
             }
             absent.iter().try_for_each(|id| tx.note_absence(id))?;
-            for id in labels.missing() {
+            for id in plan.missing() {
                 apart(tx, id, &|tx| {
                     tx.show_instance(id, InstanceStatus::Missing, "the cloud does not list it")
                 })?;
             }
-            for id in &labels.mark_dead {
+            for id in plan.mark_dead() {
                 apart(tx, id, &|tx| tx.mark_machine_dead(id))?;
             }
-            (labels.remove.iter()).try_for_each(|id| apart(tx, id, &|tx| tx.remove_machine(id)))
+            (plan.remove().iter()).try_for_each(|id| apart(tx, id, &|tx| tx.remove_machine(id)))
         })?;
-        plan.refused = refused;
-        Ok(plan)
+        Ok(plan.without(refused))
     }
 
     /// Stops waiting for a machine's instance to be listed.

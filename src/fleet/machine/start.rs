@@ -138,18 +138,22 @@ impl Transaction<'_> {
         STARTS.check_lease(Some(self.setting::<ProvisioningPolicy>().lease))?;
         self.atomically(|tx| {
             tx.expire_starts()?;
-            // A machine that `on_change` refuses stays due, and is passed over.
-            let (mut starts, mut refused) = (Vec::new(), 0);
+            // A machine that is about to go, or that `on_change` refuses, stays due and is passed over.
+            let (mut starts, mut passed) = (Vec::new(), 0);
             loop {
                 let due = tx.lookup_range(Machine::BY_STAGE, ..MachineStage::Starting);
-                let due = cloned_rows(due.skip(refused).take(limit - starts.len()));
+                let due = cloned_rows(due.skip(passed).take(limit - starts.len()));
                 if due.is_empty() {
                     return Ok(starts);
                 }
                 for machine in due {
+                    if tx.is_being_vacated(&machine) {
+                        passed += 1;
+                        continue;
+                    }
                     match tx.unless_refused(|tx| tx.claim_start(machine))? {
                         Ok(start) => starts.extend(start),
-                        Err(_) => refused += 1,
+                        Err(_) => passed += 1,
                     }
                 }
             }

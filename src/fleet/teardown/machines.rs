@@ -100,10 +100,8 @@ impl Transaction<'_> {
         &mut self,
         id: &MachineId,
     ) -> Result<(), Error> {
-        let is_vacated = |it: &Machine| {
-            it.lifespan == Lifespan::WhileOccupied && it.life.is_alive() && it.units == 0
-        };
-        let goes = self.peek::<Machine>(id).is_some_and(|it| is_vacated(it))
+        let goes = (self.peek::<Machine>(id))
+            .is_some_and(|it| it.life.is_alive() && is_unneeded(it))
             && self.containers(id).next().is_none()
             && self.require_another_controller("destroy", id).is_ok();
         if goes {
@@ -122,6 +120,14 @@ impl Cascade<'_, '_> {
 }
 
 impl View {
+    /// Whether a machine that was made for units has only containers left, which are all on their way out.
+    pub(in crate::fleet) fn is_being_vacated(&self, machine: &Machine) -> bool {
+        let containers = || self.containers(machine.id());
+        is_unneeded(machine)
+            && containers().next().is_some()
+            && containers().all(|it| !it.life.is_alive() || is_unneeded(it))
+    }
+
     fn machine_is_before(&self, id: &MachineId, life: Life) -> Result<bool, FleetError> {
         let machine = self.machine_unless_removed(id)?;
         Ok(machine.is_some_and(|machine| machine.life < life))
@@ -148,6 +154,10 @@ impl View {
         }
         Ok(())
     }
+}
+
+fn is_unneeded(machine: &Machine) -> bool {
+    machine.lifespan == Lifespan::WhileOccupied && machine.units == 0
 }
 
 fn require_vacant(
