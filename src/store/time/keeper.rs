@@ -46,6 +46,14 @@ impl Timekeeper {
 }
 
 impl Tenure {
+    /// Whether it has got as far as the time that a view records. A takeover can start from an earlier record
+    /// or from zero, and the count then says nothing about a commit that was in flight or an older snapshot.
+    fn covers(&self, recorded: Option<Moment>) -> bool {
+        recorded.is_none_or(|recorded| {
+            recorded.lived <= self.now.lived && recorded.passed <= self.now.passed
+        })
+    }
+
     fn begin(view: &View, clocks: &Clocks, reading: Reading) -> Self {
         let Reading { wall, steady } = reading;
         let last = (view.last_known_time()).unwrap_or(Moment {
@@ -102,7 +110,7 @@ impl View {
     /// The present moment, read afresh. A transaction has [its own](crate::Transaction::now). Where another
     /// writer keeps the time, this goes by that writer's last record and by the wall clock.
     pub(crate) fn read_time(&self) -> Moment {
-        let tenure = self.base.time.tenure();
+        let tenure = self.tenure();
         let Some(clocks) = self.setting_ref::<Clocks>() else {
             return Moment::default();
         };
@@ -122,8 +130,9 @@ impl View {
         let Some(clocks) = self.setting_ref::<Clocks>() else {
             return Moment::default();
         };
-        let reading = clocks.read();
-        if let Some(tenure) = &mut *self.base.time.0.lock() {
+        let (reading, recorded) = (clocks.read(), self.recorded_time());
+        let covers = |tenure: &&mut Tenure| tenure.covers(recorded);
+        if let Some(tenure) = self.base.time.0.lock().as_mut().filter(covers) {
             *tenure = tenure.advanced(clocks, reading);
             return tenure.now;
         }
@@ -140,7 +149,11 @@ impl View {
 
     /// Whether this process has taken the state's time over.
     pub(crate) fn keeps_time(&self) -> bool {
-        self.base.time.tenure().is_some()
+        self.tenure().is_some()
+    }
+
+    fn tenure(&self) -> Option<Tenure> {
+        (self.base.time.tenure()).filter(|tenure| tenure.covers(self.recorded_time()))
     }
 
     /// Has a timer make or withdraw its promise to come back soon, and gives how soon that has to be. Only

@@ -232,6 +232,32 @@ fn a_new_leader_counts_on_from_the_last_commit_whatever_its_clock_shows() {
 }
 
 #[test]
+fn a_commit_that_is_in_flight_during_a_takeover_keeps_the_length_of_its_deadline() {
+    let clock = ManualClock::new();
+    let state = clock.install(evicting()).build().unwrap();
+    state.take_over().unwrap();
+    clock.advance(10 * DAY);
+    let prepared = state.prepare(|tx| tx.set_deadline(SILENT, 1, seconds(30)));
+    state.take_over().unwrap();
+    state.apply(&prepared.unwrap().1.unwrap()).unwrap();
+    assert_eq!(state.transact(|tx| tx.expire()), Ok(0));
+    assert_comes_after(&state, &clock, seconds(30));
+}
+
+#[test]
+fn a_takeover_moves_no_end_in_an_earlier_snapshot() {
+    let host = Host::new(evicting());
+    host.state.take_over().unwrap();
+    host.advance(10 * DAY);
+    host.ok(|tx| tx.set_deadline(SILENT, 1, seconds(30)));
+    let earlier = host.state.snapshot();
+    host.ok(|tx| tx.clear_deadline(SILENT, 1));
+    host.state.take_over().unwrap();
+    let end = host.state.now() + seconds(30);
+    assert_eq!(earlier.deadline(SILENT, &1), Ok(Some(end)));
+}
+
+#[test]
 fn on_the_systems_clocks_a_lease_shows_one_end_however_often_it_is_read() {
     let state = evicting().build().unwrap();
     let work = |tx: &mut orchstate::Transaction<'_>| {
