@@ -11,7 +11,7 @@ use super::handle::Shared;
 use super::unreceived::Unreceived;
 use crate::Error;
 use crate::store::{
-    Confirmation, Custody, Release, Revision, StoreError, Transaction, unless_held,
+    Claimed, Confirmation, Custody, Release, Revision, RunId, StoreError, Transaction, unless_held,
 };
 use crate::sync::{Parker, Timeout};
 
@@ -40,6 +40,7 @@ pub struct Ticket<T, E = Error> {
     pub(super) revision: Revision,
     confirmation: Confirmation,
     releases: Vec<Release>,
+    run: Option<RunId>,
     /// It has one if its caller may put it aside.
     origin: Option<(Weak<Shared>, Custody)>,
 }
@@ -50,7 +51,7 @@ impl<T, E: From<Error>> Ticket<T, E> {
         mut tx: Transaction<'_>,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,
     ) -> Self {
-        let mut revision = tx.revision();
+        let (mut revision, run) = (tx.revision(), tx.run());
         let result = work(&mut tx).and_then(|value| Ok(tx.react().map(|()| value)?));
         let mut releases = mem::take(&mut tx.releases);
         let (result, confirmation) = match result {
@@ -71,6 +72,7 @@ impl<T, E: From<Error>> Ticket<T, E> {
             revision,
             confirmation,
             releases,
+            run,
             origin: None,
         }
     }
@@ -149,11 +151,12 @@ impl<T, E> Drop for Ticket<T, E> {
     #[inline]
     fn drop(&mut self) {
         if let Some((state, _)) = self.origin.take_if(|_| !self.releases.is_empty()) {
-            Unreceived::release(
-                state,
-                self.confirmation.share(),
-                mem::take(&mut self.releases),
-            );
+            let claimed = Claimed {
+                commit: self.confirmation.share(),
+                run: self.run,
+                releases: mem::take(&mut self.releases),
+            };
+            Unreceived::release(state, claimed);
         }
     }
 }

@@ -26,7 +26,7 @@ pub(crate) use encoding::{
     JSON_NUMBER, JsonNumber, PAIRS, Packing, Untyped, read_value, transcode, write_value,
 };
 pub(crate) use error::Refusal;
-pub(crate) use outbox::{Confirmation, Custody, Hold, OutboxLimits, unless_held};
+pub(crate) use outbox::{Claimed, Confirmation, Custody, Hold, OutboxLimits, unless_held};
 pub(crate) use schema::{
     DynDifference, DynKey, DynRow, DynRows, Registry, Schema, TableId, try_out_order, weigh,
 };

@@ -71,7 +71,10 @@ impl Transaction<'_> {
     }
 
     /// Runs `act` with all that its writes cause, or else takes those back.
-    fn isolated(&mut self, act: impl FnOnce(&mut Self) -> Result<(), Error>) -> Result<(), String> {
+    pub(crate) fn isolated(
+        &mut self,
+        act: impl FnOnce(&mut Self) -> Result<(), Error>,
+    ) -> Result<(), String> {
         let was_in_callback = mem::replace(&mut self.is_in_callback, true);
         // Otherwise the commit would fail, with all the other deadlines in it.
         let checked_rows = mem::replace(&mut self.checks_rows, true);

@@ -10,7 +10,7 @@ use super::publish::{Listener, Published, Publisher};
 use super::trace::Span;
 use super::writer::{Common, Exclusive, Journal, Writer};
 use crate::store::outbox::{
-    Confirmation, Custody, Outbox, OutboxFigures, OutboxLimits, Pipeline, Place,
+    Backlog, Confirmation, Custody, Outbox, OutboxFigures, OutboxLimits, Pipeline, Place,
 };
 use crate::store::txn::Tables;
 use crate::store::{Revision, Snapshot, StoreError, Transaction, View};
@@ -26,6 +26,7 @@ pub(crate) struct Options {
 pub(crate) struct Store {
     pub(super) common: Common,
     exclusive: TurnLock<Exclusive>,
+    pub(crate) unreceived: Backlog,
     /// What forks draw on, and how many there have been.
     forks: (Entropy, AtomicU64),
 }
@@ -64,6 +65,7 @@ impl Store {
                 is_replica: options.replica,
             },
             exclusive: TurnLock::new(Exclusive::new(options.journal, entropy), occupancy),
+            unreceived: Backlog::default(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Group commit: commits are staged, handed to the host in batches, and published once confirmed.
 
+mod backlog;
 mod batch;
 mod confirmation;
 mod custody;
@@ -12,6 +13,7 @@ mod room;
 pub use batch::Batch;
 pub use receiver::Outbox;
 
+pub(crate) use backlog::{Backlog, Claimed};
 pub(crate) use confirmation::Confirmation;
 pub(crate) use custody::{Custody, Hold, unless_held};
 pub(crate) use queue::{OutboxFigures, OutboxLimits};

@@ -1,14 +1,16 @@
 //! Callers that give up, futures that nobody polls, and threads that would wait for themselves.
 
+use std::sync::Arc;
 use std::task::{Context, Waker};
 use std::thread;
 
 use futures::FutureExt;
 use orchstate::watch::WatchSet;
 use orchstate::work::Standing;
-use orchstate::{Error, Outbox, Queue, Revision, State, StoreError, WatchError};
+use orchstate::{Error, Outbox, Queue, Revision, State, StoreError, Timestamp, WatchError};
+use parking_lot::Mutex;
 
-use super::{count, increment, plain, staged};
+use super::{count, increment, plain, replica, staged};
 use crate::tables::{self, builder, note, started};
 
 const SYNC: Queue<u16> = Queue::new("sync");
@@ -99,6 +101,55 @@ fn a_hook_and_an_action_that_their_caller_never_received_are_offered_again() {
     let again = state.stage(claim).unwrap();
     confirm_all(&mut outbox);
     assert_eq!(again.wait(), Ok([1, 1]));
+}
+
+#[test]
+fn any_number_of_callers_can_give_up_while_the_claims_of_others_are_being_released() {
+    const CALLERS: u16 = 3000;
+    // Each release reads the clock in its transaction, and at that moment the next caller gives up.
+    let tickets = Arc::new(Mutex::new(Vec::new()));
+    let remaining = Arc::clone(&tickets);
+    let give_up = move || {
+        let ticket = remaining.lock().pop();
+        drop(ticket);
+        Timestamp::UNIX_EPOCH
+    };
+    let builder = builder().queue(SYNC).clock(give_up.clone());
+    let (state, mut outbox) = builder.build_with_outbox().unwrap();
+    let claim = |key| state.stage(|tx| tx.enqueue(SYNC, key).and_then(|()| tx.claim(SYNC, 1)));
+    let staged = Vec::from_iter((0..CALLERS).map(|key| claim(key).unwrap()));
+    *tickets.lock() = staged;
+    give_up();
+    confirm_all(&mut outbox);
+    assert_eq!(waiting(&state).len(), usize::from(CALLERS));
+}
+
+#[cfg(feature = "stack")]
+#[test]
+fn a_ticket_from_a_lost_history_releases_nothing_in_the_new_one() {
+    use orchstate::{ResourceSpec, StackSpec, Template};
+
+    let (state, mut outbox) = replica();
+    let mut apply_all = || {
+        while let Some(batch) = outbox.try_recv().unwrap() {
+            assert!(batch.iter().all(|changes| state.apply(changes).is_ok()));
+            batch.confirm();
+        }
+    };
+    let template = Template::new().resource("web", ResourceSpec::new("Server"));
+    drop(state.stage(|tx| tx.create_stack("shop", StackSpec::new(template))));
+    apply_all();
+    let backup = tables::image(&state);
+    let lost = state.stage(|tx| tx.claim_actions(1)).unwrap();
+    apply_all();
+    state.restore_backup(&*backup).unwrap();
+
+    // The action has the same id and attempt in both histories.
+    let held = state.stage(|tx| tx.claim_actions(1)).unwrap();
+    drop(lost);
+    apply_all();
+    assert_eq!(held.wait().unwrap().len(), 1);
+    assert_eq!(state.snapshot().actions_in_flight().count(), 1);
 }
 
 #[test]
