@@ -101,15 +101,23 @@ impl<T, E: From<Error>> Ticket<T, E> {
     ///
     /// # Errors
     ///
-    /// As for `transact`. With [`HoldsBatch`](StoreError::HoldsBatch) the transaction stays staged.
+    /// As for `transact`, and [`InTransaction`](StoreError::InTransaction) if this thread has a transaction
+    /// open. With that error or [`HoldsBatch`](StoreError::HoldsBatch), the ticket's transaction stays staged.
     #[inline]
     pub fn wait(mut self) -> Result<T, E> {
         let outcome = match self.origin {
+            Some(_) if self.would_block_a_transaction() => Err(StoreError::InTransaction),
             Some((_, custody)) => unless_held(&mut self, |_| custody.hold(), Self::wait_until)
                 .unwrap_or(Err(StoreError::HoldsBatch)),
             None => self.confirmation.wait(),
         };
         self.finish(outcome)
+    }
+
+    fn would_block_a_transaction(&self) -> bool {
+        let state = (self.origin.as_ref()).and_then(|(state, _)| state.upgrade());
+        state.is_some_and(|state| state.store.occupancy().is_held_by_this_thread())
+            && !self.is_ready()
     }
 
     fn wait_until(&mut self, timeout: Timeout) -> Option<Result<(), StoreError>> {

@@ -116,6 +116,10 @@ pub enum StoreError {
     /// This thread already has a transaction open on the state.
     #[error("cannot write: this thread already has a transaction open on the same state")]
     Nested,
+    /// This thread would block on a [`Ticket`](crate::Ticket) or an [`Outbox`](crate::store::Outbox) while it
+    /// has a transaction open on the same state, which keeps other commits from being staged or applied.
+    #[error("cannot wait: this thread has a transaction open on the same state")]
+    InTransaction,
     /// This thread was the last to receive or read a [`Batch`](crate::store::Batch) that is not confirmed, so it
     /// would wait for itself. Confirm the batch first, or use [`stage`](crate::State::stage).
     #[error("cannot wait for a commit: this thread holds an unconfirmed batch of the same state")]

@@ -35,7 +35,8 @@ impl Outbox {
     /// # Errors
     ///
     /// [`Closed`](StoreError::Closed) once the state is gone and all that it staged has been handed
-    /// out, and [`Halted`](StoreError::Halted).
+    /// out, and [`Halted`](StoreError::Halted). [`InTransaction`](StoreError::InTransaction) if it would
+    /// block while this thread has a transaction open, which does not end the outbox.
     pub fn recv(&mut self) -> Result<Batch, StoreError> {
         loop {
             if let Some(batch) = self.recv_until(Timeout::NEVER)? {
@@ -111,7 +112,12 @@ impl Outbox {
 
     fn recv_until(&mut self, timeout: Timeout) -> Result<Option<Batch>, StoreError> {
         let parker = Parker::reusing(self.parker.take());
-        let read = parker.block_on(timeout, |context| self.poll_recv(context));
+        let writer = &self.pipeline.publisher.published.writer;
+        let is_stuck = writer.is_held_by_this_thread() && !timeout.has_passed();
+        let read = parker.block_on(timeout, |context| match self.poll_recv(context) {
+            Poll::Pending if is_stuck => Poll::Ready(Err(StoreError::InTransaction)),
+            polled => polled,
+        });
         self.parker = Some(parker);
         read.transpose()
     }

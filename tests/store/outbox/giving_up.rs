@@ -153,6 +153,20 @@ fn a_ticket_from_a_lost_history_releases_nothing_in_the_new_one() {
 }
 
 #[test]
+fn a_wait_for_a_ticket_or_a_batch_inside_a_transaction_is_an_error() {
+    let refusal = StoreError::InTransaction;
+    for (state, mut outbox) in [plain(), replica()] {
+        let ready = state.stage(|tx| Ok(count(tx))).unwrap();
+        let unconfirmed = state.stage(increment).unwrap();
+        let _open = state.begin().unwrap();
+        assert_eq!(ready.wait(), Ok(0));
+        assert_eq!(unconfirmed.wait(), Err(refusal.clone().into()));
+        outbox.recv().unwrap().confirm();
+        assert_eq!(outbox.recv().unwrap_err(), refusal);
+    }
+}
+
+#[test]
 fn futures_that_wait_for_room_and_are_not_polled_again_hold_up_no_writer() {
     let (state, mut outbox) = builder().outbox_bytes(1000).build_with_outbox().unwrap();
     drop(state.stage(|tx| tx.put(note(0, &"x".repeat(5000)))));
