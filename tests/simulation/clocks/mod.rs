@@ -83,16 +83,18 @@ struct World {
     judge: Judge,
     /// The time under a leader at which the next heartbeats are due, if the fleet sends any.
     next_beat: Option<Duration>,
-    backup: Option<Vec<u8>>,
+    /// The first backup is taken at the start, so that every `GoBack` has one.
+    backup: Vec<u8>,
 }
 
 /// Panics at the first thing that is wrong. Without heartbeats, only the timer records the time.
 pub fn play(hosts: usize, has_heartbeats: bool, steps: &[Step]) {
+    let cluster = Cluster::new(hosts);
     let mut world = World {
-        cluster: Cluster::new(hosts),
+        backup: cluster.image(),
+        cluster,
         judge: Judge::default(),
         next_beat: has_heartbeats.then_some(Duration::ZERO),
-        backup: None,
     };
     for step in steps.iter().chain([&Step::Pass(60_000)]) {
         world.take(step);
@@ -127,16 +129,14 @@ impl World {
             }
             Step::Claim { gives_up } => self.claim(gives_up),
             Step::Finish(which) => self.finish(which),
-            Step::Backup => self.backup = Some(cluster.image()),
+            Step::Backup => self.backup = cluster.image(),
             Step::GoBack => {
-                if let Some(backup) = &self.backup {
-                    cluster.go_back(backup);
-                    let lost = judge.note_going_back();
-                    lost.iter()
-                        .for_each(|held| assert!(cluster.commit(|tx| end(tx, held)).is_err()));
-                    // The fleet finds its control plane again, within the time that it would have taken anyway.
-                    self.next_beat = self.next_beat.map(|_| judge.lived + BEAT / 2);
-                }
+                cluster.go_back(&self.backup);
+                let lost = judge.note_going_back();
+                lost.iter()
+                    .for_each(|held| assert!(cluster.commit(|tx| end(tx, held)).is_err()));
+                // The fleet finds its control plane again, within the time that it would have taken anyway.
+                self.next_beat = self.next_beat.map(|_| judge.lived + BEAT / 2);
             }
         }
     }
