@@ -79,7 +79,7 @@ impl Transaction<'_> {
     }
 
     /// Runs `act` with all that its writes cause, or else takes those back.
-    fn isolated<T>(
+    pub(crate) fn isolated<T>(
         &mut self,
         act: impl FnOnce(&mut Self) -> Result<T, Error>,
     ) -> Result<T, String> {
