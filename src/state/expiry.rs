@@ -96,11 +96,14 @@ impl Transaction<'_> {
     }
 }
 
-fn latest_past_time(view: &View) -> Timestamp {
-    let times = work::past_times(view);
+/// A status may have been dated by a clock that ran ahead, and would then end every period. The times of periods
+/// count whatever the wall clock says, since the releases that wrote them corrected those after a set-back.
+fn latest_past_time(view: &View, wall: Timestamp) -> Timestamp {
+    let others = std::iter::empty::<Timestamp>();
     #[cfg(feature = "fleet")]
-    let times = times.chain(crate::fleet::past_times(view));
+    let others = others.chain(crate::fleet::past_times(view));
     #[cfg(feature = "stack")]
-    let times = times.chain(crate::stack::past_times(view));
+    let others = others.chain(crate::stack::past_times(view));
+    let times = work::past_times(view).chain(others.filter(|time| *time <= wall));
     times.max().unwrap_or_default()
 }

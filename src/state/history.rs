@@ -96,6 +96,11 @@ impl State {
 /// Cuts a backup off from those who took part in the history that is lost. No number below `floor` is free.
 fn begin_history(tx: &mut Transaction<'_>, floor: u64) -> Result<(), Error> {
     (FENCING_COUNTERS.iter()).try_for_each(|counter| tx.raise_counter(counter, floor))?;
+    // No rule of the host's may stand in the way of a recovery.
+    (tx.unless_refused(end_claims_and_leases)?).or_else(|_refusal| end_claims_and_leases(tx))
+}
+
+fn end_claims_and_leases(tx: &mut Transaction<'_>) -> Result<(), Error> {
     tx.release_all_claims()?;
     #[cfg(feature = "fleet")]
     {

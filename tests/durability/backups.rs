@@ -173,3 +173,21 @@ fn in_a_cluster_one_node_leaps_and_the_others_load_its_image() {
     follower.apply(&changes.unwrap()).unwrap();
     assert!(lease.term() > 0);
 }
+
+#[test]
+fn on_change_sees_the_leases_of_a_backup_end_and_cannot_refuse_the_recovery() -> Result<(), Error> {
+    for refuses in [false, true] {
+        let state = with_units(
+            builder().on_change::<Lease>(move |tx, change| match change.new {
+                None if refuses => Err(WorkError::refused("leaders stay").into()),
+                lease => tx.put(item(1, lease.is_some().into())).map(drop),
+            }),
+        );
+        elect(&state, "db/0");
+        state.restore_backup(&*image(&state))?;
+        let view = state.snapshot();
+        assert!(view.lease(&"db".parse()?).is_none());
+        assert_eq!(*view.get::<Item>(&1).unwrap(), item(1, refuses.into()));
+    }
+    Ok(())
+}

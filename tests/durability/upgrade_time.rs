@@ -55,6 +55,13 @@ fn the_time_of_format_2_starts_at_the_latest_that_it_stores() -> Result<(), Erro
 }
 
 #[test]
+fn a_status_that_is_dated_in_the_future_shortens_no_lease() -> Result<(), Error> {
+    let (state, _) = opened("format2/periods.bin", after_start(15))?;
+    assert_eq!(seconds_left(&state)?[..2], [Some(50), Some(60)]);
+    Ok(())
+}
+
+#[test]
 fn a_long_upgrade_ends_backoffs_and_dates_and_evicts_nobody() -> Result<(), Error> {
     let (state, clock) = opened("format2/periods.bin", after_start(86_400))?;
     assert_eq!(state.transact(|tx| tx.expire())?, 3);

@@ -75,8 +75,7 @@ impl Store {
         mut loading: Loading,
         begin_history: fn(&mut Transaction<'_>, u64) -> Result<(), E>,
     ) -> Result<Revision, E> {
-        let mut tables =
-            encoding::read_image(image, Arc::clone(&self.common.schema)).map_err(Refusal::from)?;
+        let mut tables = encoding::read_image(image, Arc::clone(&self.common.schema))?;
         let mut writer = self.lock()?;
         let (from, to) = (self.snapshot().position(), tables.position);
         if to != from && to.revision <= from.revision && !self.common.is_replica {

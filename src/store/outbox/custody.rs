@@ -11,7 +11,7 @@ use crate::store::{Published, Revision};
 use crate::sync::{LONGEST_GRACE, Timeout, nap, thread_local, thread_token};
 
 thread_local! {
-    static TOUCHED: RefCell<Vec<Weak<Holder>>> = RefCell::new(Vec::new());
+    static TOUCHED: RefCell<Vec<Weak<Holder>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Who has one batch. It lasts until the batch is confirmed or failed.

@@ -56,7 +56,7 @@ impl Tenure {
 
     fn begin(view: &View, clocks: &Clocks, reading: Reading) -> Self {
         let Reading { wall, steady } = reading;
-        let last = (view.last_known_time()).unwrap_or(Moment {
+        let last = (view.last_known_time(wall)).unwrap_or(Moment {
             wall,
             ..Moment::default()
         });

@@ -33,8 +33,8 @@ impl Record for TimeRecord {
 pub(crate) struct Schedule {
     /// Whether any lease, backoff, timeout or deadline is running.
     pub(crate) is_pending: fn(&View) -> bool,
-    /// The latest time that some row tells of as past.
-    pub(crate) latest_past_time: fn(&View) -> Timestamp,
+    /// The latest time that some row tells of as past, given the time on the wall clock.
+    pub(crate) latest_past_time: fn(&View, Timestamp) -> Timestamp,
 }
 
 impl View {
@@ -43,10 +43,10 @@ impl View {
     }
 
     /// The moment from which a writer that takes over counts on, if there is one.
-    pub(super) fn last_known_time(&self) -> Option<Moment> {
+    pub(super) fn last_known_time(&self, wall: Timestamp) -> Option<Moment> {
         // Only formats 1 and 2 have something pending and no record.
         let schedule = (self.setting_ref::<Schedule>()).filter(|it| (it.is_pending)(self));
-        let latest = || Some(Moment::aligned((schedule?.latest_past_time)(self)));
+        let latest = || Some(Moment::aligned((schedule?.latest_past_time)(self, wall)));
         self.recorded_time().or_else(latest)
     }
 
