@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use orchstate::fleet::Label;
 use orchstate::{
-    AgentStatus, Error, Hook, HookKind, HookOutcome, InstanceId, InstanceStatus, MachineStatus,
-    Nonce, State, Transaction, WorkloadStatus,
+    AgentStatus, Error, Hook, HookKind, HookOutcome, InstanceId, MachineStatus, State, Transaction,
+    WorkloadStatus,
 };
 
 #[derive(Default)]
@@ -34,53 +34,38 @@ impl Host {
         }
     }
 
-    /// Carries out one plan, and tells whether it had anything to do.
+    /// Starts and stops some instances, and tells whether there was anything to do.
     fn provision(&mut self) -> Result<bool, Error> {
-        let plan = self
-            .state
-            .snapshot()
-            .provisioner_plan(self.instances.clone());
-        for label in plan.labels() {
-            // A real cloud would choose its instance by the plan's constraints.
-            let instance: InstanceId =
-                format!("i-{}", label.machine()).replace('/', "-").parse()?;
-            self.instances.insert(instance.clone(), label.clone());
+        let starts = self.state.transact(|tx| tx.claim_starts(100))?;
+        for start in &starts {
+            // A real cloud would choose its instance by the start's constraints.
+            let machine = start.machine();
+            let instance: InstanceId = format!("i-{machine}").replace('/', "-").parse()?;
+            self.instances
+                .insert(instance.clone(), start.label().clone());
             self.state.transact(|tx| {
-                tx.set_provisioned(label.machine(), &instance, &Nonce::random())?;
-                tx.set_instance_status(label.machine(), InstanceStatus::Running, "")?;
-                tx.set_machine_status(label.machine(), MachineStatus::Started, "")
+                tx.set_provisioned(machine, &instance, start.nonce())?;
+                tx.set_machine_status(machine, MachineStatus::Started, "")
             })?;
         }
+        let listing = self.instances.clone();
+        let plan = self.state.transact(|tx| tx.reconcile_instances(listing))?;
         for instance in plan.stop() {
-            self.instances.remove(instance);
+            if self.instances.get(instance) == Some(plan.label_of(instance)) {
+                self.instances.remove(instance);
+            }
         }
-        self.state.transact(|tx| {
-            (plan.mark_dead().iter()).try_for_each(|machine| tx.mark_machine_dead(machine))?;
-            (plan.remove().iter()).try_for_each(|machine| tx.remove_machine(machine))
-        })?;
-        Ok(!plan.is_empty())
+        Ok(!starts.is_empty() || !plan.is_empty())
     }
 
-    /// Destroys every application and then every machine, and counts the hooks of that.
+    /// Destroys every application, and counts the hooks of that. A bundle's machines go with their units.
     pub fn destroy_everything(&mut self) -> Result<BTreeMap<&'static str, usize>, Error> {
         let view = self.state.snapshot();
         (self.state).transact(|tx| {
             view.applications()
                 .try_for_each(|it| tx.destroy_application(it.name()))
         })?;
-        let ran = self.settle()?;
-        // A machine can be destroyed once its containers have gone.
-        while let view = self.state.snapshot()
-            && view.machines().next().is_some()
-        {
-            let mut empty = view
-                .machines()
-                .filter(|it| view.containers(it.id()).next().is_none());
-            self.state
-                .transact(|tx| empty.try_for_each(|it| tx.destroy_machine(it.id())))?;
-            self.settle()?;
-        }
-        Ok(ran)
+        self.settle()
     }
 }
 

@@ -7,10 +7,11 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::thread;
 
+use orchstate::fleet::Label;
 use orchstate::{
     Action, ActionKind, ApplicationSpec, Endpoint, Error, Expr, Hook, HookKind, HookOutcome,
-    MachineSpec, Nonce, Outcome, Record, ResourceSpec, Revision, StackLimits, StackSpec, State,
-    StateBuilder, Template, Transaction, Writable,
+    InstanceId, Life, MachineSpec, Outcome, Record, ResourceSpec, Revision, StackLimits, StackSpec,
+    State, StateBuilder, Template, Transaction, View, Writable,
 };
 use serde::{Deserialize, Serialize};
 
@@ -90,21 +91,28 @@ pub fn step(state: &State) -> Result<Revision, Error> {
         let outcome = run_hook(hook);
         return commit(state, |tx| tx.report_hook(hook.id(), outcome));
     }
-    // A real host passes the instances that are running, and stops those that the plan lists.
-    let plan = view.provisioner_plan([]);
-    if let Some(machine) = plan.start().first() {
-        let (instance, nonce) = (format!("i-{machine}"), Nonce::random());
-        return commit(state, |tx| tx.set_provisioned(machine, instance, &nonce));
-    }
     commit(state, |tx| {
-        (plan.mark_dead().iter()).try_for_each(|id| tx.mark_machine_dead(id))?;
-        (plan.remove().iter()).try_for_each(|id| tx.remove_machine(id))?;
+        // The pretended cloud needs no call. A real host commits its claim first, then starts the
+        // instance and records it, as `examples/provisioner` does.
+        if let Some(start) = tx.claim_starts(1)?.pop() {
+            let machine = start.machine();
+            return tx.set_provisioned(machine, format!("i-{machine}"), start.nonce());
+        }
+        let plan = tx.reconcile_instances(listing(&view))?;
         let claimed = tx.claim_actions(10)?.len() + tx.claim_hooks(10)?.len();
         if claimed == 0 && plan.is_empty() {
             next_request(tx)?;
         }
         Ok(())
     })
+}
+
+/// The pretended cloud runs each recorded instance until its machine is Dead.
+fn listing(view: &View) -> Vec<(InstanceId, Label)> {
+    (view.machines())
+        .filter(|machine| machine.life() != Life::Dead)
+        .filter_map(|machine| Some((machine.instance()?.clone(), machine.label())))
+        .collect()
 }
 
 /// The action's id is the idempotency key: done again after a crash, it gives the same object.

@@ -41,8 +41,10 @@ impl Cloud {
         id
     }
 
-    pub fn stop(&mut self, instance: &InstanceId) {
-        self.instances.remove(instance);
+    pub fn stop_if_labelled(&mut self, instance: &InstanceId, label: &Label) {
+        if self.instances.get(instance) == Some(label) {
+            self.instances.remove(instance);
+        }
     }
 
     pub fn instances(&self) -> impl Iterator<Item = (InstanceId, Label)> {

@@ -3,9 +3,10 @@
 //! It does no I/O inside a transaction, and remembers nothing outside the state. So with a journal
 //! it could stop between any two lines, and pick up from the work in flight.
 
+use orchstate::fleet::Label;
 use orchstate::{
-    Action, ActionKind, Error, FleetError, MachineId, MachineSpec, MachineStatus, Nonce, Outcome,
-    Record, ResourceId, State, Transaction, View, Writable,
+    Action, ActionKind, Error, MachineId, MachineSpec, MachineStatus, Nonce, Outcome, Record,
+    ResourceId, State, Transaction, View, Writable,
 };
 use serde::{Deserialize, Serialize};
 
@@ -60,7 +61,9 @@ impl Host {
         self.provision()?;
         let snapshot = self.state.snapshot();
         for action in snapshot.actions_in_flight() {
-            let outcome = self.perform(&snapshot, action)?;
+            let Some(outcome) = self.perform(&snapshot, action)? else {
+                continue;
+            };
             self.state.transact(|tx| {
                 if action.kind() == ActionKind::Delete {
                     tx.remove::<Server>(action.resource())?;
@@ -71,15 +74,16 @@ impl Host {
         Ok(())
     }
 
-    fn perform(&mut self, view: &View, action: &Action) -> Result<Outcome, Error> {
+    /// Gives no outcome for a server whose machine still waits for its instance.
+    fn perform(&mut self, view: &View, action: &Action) -> Result<Option<Outcome>, Error> {
         let outcome = match (action.kind(), view.get::<Server>(action.resource())) {
             (ActionKind::Create, Some(server)) => match view.machine(&server.machine)?.instance() {
                 Some(instance) => Outcome::created(instance),
-                None => return Ok(Outcome::failed("no instance could be started")),
+                None => return Ok(None),
             },
             (ActionKind::Create, None) => Outcome::created(self.cloud.create(action.id())),
             // This cloud can change nothing in place.
-            (ActionKind::Update, _) => return Ok(Outcome::needs_replacement()),
+            (ActionKind::Update, _) => return Ok(Some(Outcome::needs_replacement())),
             (ActionKind::Check, _) => Outcome::checked(),
             // The provisioner has stopped a server's instance already.
             (ActionKind::Delete, Some(_)) => Outcome::deleted(),
@@ -91,58 +95,54 @@ impl Host {
             }
         };
         let read = action.attributes_read().names();
-        Ok(outcome.attributes(read.map(|name| (name, self.cloud.attribute(action, name)))))
+        let attributes = read.map(|name| (name, self.cloud.attribute(action, name)));
+        Ok(Some(outcome.attributes(attributes)))
     }
 
     /// Starts and stops instances until they match the machines.
     fn provision(&mut self) -> Result<(), Error> {
         loop {
-            let plan = (self.state.snapshot()).provisioner_plan(self.cloud.instances());
-            if plan.is_empty() {
+            let listing = self.cloud.instances();
+            let plan = self.state.transact(|tx| tx.reconcile_instances(listing))?;
+            for instance in plan.stop() {
+                self.cloud
+                    .stop_if_labelled(instance, plan.label_of(instance));
+            }
+            let starts = self.state.transact(|tx| tx.claim_starts(10))?;
+            for start in &starts {
+                // This cloud never fails. A host answers one that does with `fail_start`.
+                self.start_instance(start.label(), start.nonce())?;
+            }
+            if plan.is_empty() && starts.is_empty() {
                 return Ok(());
             }
-            for machine in plan.start() {
-                self.start_instance(machine)?;
-            }
-            for instance in plan.stop() {
-                self.cloud.stop(instance);
-            }
-            self.state.transact(|tx| {
-                (plan.mark_dead().iter()).try_for_each(|id| tx.mark_machine_dead(id))?;
-                (plan.remove().iter()).try_for_each(|id| tx.remove_machine(id))
-            })?;
         }
     }
 
-    /// Starts an instance with a nonce of its own, and records both unless another got there first.
-    fn start_instance(&mut self, machine: &MachineId) -> Result<(), Error> {
-        let nonce = Nonce::random();
-        let instance = self
-            .cloud
-            .start(&self.state.snapshot().machine(machine)?.label());
-        match (self.state).transact(|tx| tx.set_provisioned(machine, &instance, &nonce)) {
+    /// Starts an instance, and records it with its nonce unless the machine has no use for it.
+    fn start_instance(&mut self, label: &Label, nonce: &Nonce) -> Result<(), Error> {
+        let (machine, instance) = (label.machine(), self.cloud.start(label));
+        match (self.state).transact(|tx| tx.set_provisioned(machine, &instance, nonce)) {
             // The next plan stops the instance, since no machine records it.
-            Err(Error::Fleet(refusal @ FleetError::AlreadyProvisioned { .. })) => {
-                println!("Instance {instance} is refused: {refusal}.");
-            }
+            Err(Error::Fleet(refusal)) => println!("Instance {instance} is refused: {refusal}."),
             recorded => recorded?,
         }
 
         // The agent on the instance boots, and logs in with the nonce that it was handed.
         self.state.transact(|tx| {
-            if tx.machine(machine)?.check_provisioned(&nonce) {
-                return tx.set_machine_status(machine, MachineStatus::Started, "");
+            if let Err(refusal) = tx.authenticate_machine(machine, nonce) {
+                println!("Its agent is turned away: {refusal}.");
+                return Ok(());
             }
-            println!("Its agent has the wrong nonce, and is turned away.");
-            Ok(())
+            tx.set_machine_status(machine, MachineStatus::Started, "")
         })
     }
 
-    /// Plays a second provisioner that has acted on a stale plan.
+    /// Plays an operator who starts instances by hand, for machines that have theirs already.
     pub fn start_second_instances(&mut self) -> Result<(), Error> {
         for machine in self.state.snapshot().machines() {
             println!("\nStarting a second instance of machine {}.", machine.id());
-            self.start_instance(machine.id())?;
+            self.start_instance(&machine.label(), &Nonce::random())?;
         }
         self.provision()
     }

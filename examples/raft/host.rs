@@ -31,27 +31,34 @@ impl Cloud {
         self.instances.insert(instance.clone(), label.clone());
         Ok(instance)
     }
+
+    pub fn stop_if_labelled(&mut self, instance: &InstanceId, label: &Label) {
+        if self.instances.get(instance) == Some(label) {
+            self.instances.remove(instance);
+        }
+    }
 }
 
 /// Does a little of each kind of work, and tells whether there was any. It goes by the state
-/// alone, so a new leader carries on with whatever the old one left in flight.
+/// alone, so a new leader carries on with whatever the old one left in flight. It adopts the
+/// instance of an unanswered start, and a start that made none is due again after its lease.
 pub async fn step(leader: &Node, cloud: &mut Cloud) -> Result<bool> {
-    // List the instances before reading the state, so that none is newer than what is read.
-    let running = cloud.instances.clone();
     let view = leader.read().await?;
     for action in view.actions_in_flight() {
         let outcome = cloud.create(action);
         (leader.transact(|tx| tx.report(action.id(), outcome))).await?;
     }
-    let plan = view.provisioner_plan(running);
+    let listing = cloud.instances.clone();
+    let plan = (leader.transact(|tx| tx.reconcile_instances(listing))).await?;
     for instance in plan.stop() {
-        cloud.instances.remove(instance);
+        cloud.stop_if_labelled(instance, plan.label_of(instance));
     }
-    if let Some(label) = plan.labels().first() {
-        let nonce = Nonce::random();
-        let instance = cloud.start(label, &nonce)?;
-        (leader.transact(|tx| tx.set_provisioned(label.machine(), instance, &nonce))).await?;
+    let starts = leader.transact(|tx| tx.claim_starts(1)).await?;
+    for start in &starts {
+        let instance = cloud.start(start.label(), start.nonce())?;
+        (leader.transact(|tx| tx.set_provisioned(start.machine(), instance, start.nonce())))
+            .await?;
     }
-    let claimed = leader.transact(|tx| tx.claim_actions(2)).await?;
-    Ok(!claimed.is_empty() || !plan.is_empty())
+    let actions = leader.transact(|tx| tx.claim_actions(2)).await?;
+    Ok(!actions.is_empty() || !starts.is_empty() || !plan.is_empty())
 }

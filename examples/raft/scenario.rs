@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use orchstate::{
-    Error, Event, Expr, MachineSpec, MachineStatus, Nonce, ResourceSpec, StackId, StackSpec, State,
+    Error, Event, Expr, MachineSpec, MachineStatus, ResourceSpec, StackId, StackSpec, State,
     Template, Ticket, Transaction, Watcher,
 };
 
@@ -38,13 +38,13 @@ pub async fn run(out: &mut impl Write) -> Result<(Cluster, Cloud)> {
     // It does some more in the cloud, but is cut off before it can record that.
     let view = old.read().await?;
     let action = view.actions_in_flight().next().ok_or("none in flight")?;
-    let plan = view.provisioner_plan([]);
-    let label = plan.labels().first().ok_or("no machine to start")?;
-    let (outcome, nonce) = (cloud.create(action), Nonce::random());
-    let instance = cloud.start(label, &nonce)?;
+    let start = old.transact(|tx| tx.claim_starts(1)).await?.pop();
+    let start = start.ok_or("no machine to start")?;
+    let outcome = cloud.create(action);
+    let instance = cloud.start(start.label(), start.nonce())?;
     let ((), changes) = old.state.prepare(|tx| {
         tx.report(action.id(), outcome)?;
-        tx.set_provisioned(label.machine(), &instance, &nonce)
+        tx.set_provisioned(start.machine(), &instance, start.nonce())
     })?;
     let delayed = changes.ok_or("nothing changed")?;
     cluster.network.cut(old.id);
@@ -63,6 +63,11 @@ pub async fn run(out: &mut impl Write) -> Result<(Cluster, Cloud)> {
     )?;
     let (running, started) = (cloud.instances.len(), cloud.instances_started);
     writeln!(out, "It runs {running} of the {started} instances started.")?;
+    let machine = start.machine();
+    new.read()
+        .await?
+        .authenticate_machine(machine, start.nonce())?;
+    writeln!(out, "Machine {machine} has adopted {instance}.")?;
 
     // The state has moved on, so the old proposal has no effect even if Raft commits it.
     let refusal = new.propose(delayed).await.err().ok_or("it took effect")?;
