@@ -97,7 +97,7 @@ fn an_agent_that_boots_before_its_nonce_is_recorded_can_retry() {
     world.ok(|tx| tx.set_provisioned(&machine, "i-1", &nonce));
     assert_eq!(world.view().authenticate_machine(&machine, &nonce), Ok(()));
     let impostor = world.refused(|tx| tx.authenticate_machine(&machine, &Nonce::random()));
-    assert_error!(impostor, NotProvisioned);
+    assert_error!(impostor, WrongInstance);
 }
 
 // Launchpad 1671588.

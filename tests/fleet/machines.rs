@@ -268,10 +268,11 @@ fn the_plan_takes_a_machine_from_start_to_removal() {
     let world = World::new();
     let machine = world.add_machine();
     world.ok(|tx| tx.set_instance_status(&machine, InstanceStatus::ProvisioningError, "quota"));
-    assert_eq!(texts(plan(&world, &world.view(), &[]).start()), ["0"]);
+    let starts = world.ok(|tx| tx.claim_starts(9));
+    assert_eq!(texts(starts.iter().map(|start| start.machine())), ["0"]);
 
     let running = [("i-0", "0")];
-    world.provision(&machine);
+    world.ok(|tx| tx.set_provisioned(&machine, "i-0", starts[0].nonce()));
     assert!(plan(&world, &world.view(), &running).is_empty());
     world.ok(|tx| tx.destroy_machine(&machine));
     assert_eq!(
@@ -306,10 +307,11 @@ fn the_plan_stops_strays_and_leaves_strangers_alone() {
         ("foreign", "99"),
         ("foreign-container", "0/lxd/0"),
     ];
-    assert_eq!(
-        plan(&world, &labelled, &running).stop(),
-        ["i-0", "of-dead", "of-removed"]
-    );
+    // The cloud has given the Dead machine's instance id to a stranger.
+    let found = plan(&world, &labelled, &running);
+    assert_eq!(found.stop(), ["of-dead", "of-removed"]);
+    assert_eq!(found.unknown(), ["foreign", "foreign-container", "i-0"]);
+    assert_eq!(plan(&world, &labelled, &[("i-0", "0")]).stop(), ["i-0"]);
 }
 
 #[test]

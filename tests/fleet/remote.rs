@@ -79,7 +79,7 @@ fn statuses_and_roles_parse_as_they_print() {
     assert_eq!("peer".parse(), Ok(Role::Peer));
     assert_eq!(
         "up".parse::<MachineStatus>().unwrap_err().to_string(),
-        r#"cannot read the machine status "up": expected one of "pending" "started" "stopped" "error""#
+        r#"cannot read the machine status "up": expected one of "pending" "started" "stopped" "error" "down""#
     );
 }
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use orchstate::fleet::Label;
 use orchstate::{
-    ApplicationSpec, Endpoint, Error, FleetError, HookOutcome, InstanceId, Lease, MachineId, Nonce,
-    State, Transaction,
+    ApplicationSpec, Endpoint, Error, FleetError, HookOutcome, InstanceId, Lease, MachineId, State,
+    Transaction,
 };
 
 use crate::world::*;
@@ -54,19 +54,22 @@ fn a_million_machines_are_provisioned_restored_and_removed() {
     for _ in 0..count {
         world.add_machine();
     }
-    let plan = world.view().provisioner_plan([]);
-    assert_eq!(plan.start().len(), count);
-    let instance = |label: &Label| (id(&format!("i-{}", label.machine())), label.clone());
-    let running: Vec<(InstanceId, Label)> = plan.labels().iter().map(instance).collect();
-    let nonce = Nonce::random();
-    for batch in running.chunks(1000) {
+    let mut running: Vec<(InstanceId, Label)> = Vec::new();
+    while let starts @ [_, ..] = &*world.ok(|tx| tx.claim_starts(1000)) {
         world.ok(|tx| {
-            (batch.iter()).try_for_each(|(instance, label)| {
-                tx.set_provisioned(label.machine(), instance, &nonce)
+            starts.iter().try_for_each(|start| {
+                let instance: InstanceId = id(&format!("i-{}", start.machine()));
+                running.push((instance.clone(), start.label().clone()));
+                tx.set_provisioned(start.machine(), instance, start.nonce())
             })
         });
     }
-    assert!(world.view().provisioner_plan(running.clone()).is_empty());
+    assert_eq!(running.len(), count);
+    assert!(
+        world
+            .ok(|tx| tx.reconcile_instances(running.clone()))
+            .is_empty()
+    );
 
     let (mut image, digest) = (Vec::new(), world.view().digest().unwrap());
     world.view().write_image(&mut image).unwrap();
@@ -77,10 +80,13 @@ fn a_million_machines_are_provisioned_restored_and_removed() {
     assert_eq!(world.view().digest().unwrap(), digest);
 
     world.ok(|tx| (running.iter()).try_for_each(|(_, label)| tx.force_machine(label.machine())));
-    assert_eq!(world.view().provisioner_plan(running).stop().len(), count);
-    let plan = world.view().provisioner_plan([]);
-    world.ok(|tx| (plan.remove().iter()).try_for_each(|machine| tx.remove_machine(machine)));
-    assert_eq!(tables_in_use(&world.state), [""; 0]);
+    let plan = world.ok(|tx| tx.reconcile_instances(running));
+    assert_eq!(plan.stop().len(), count);
+    let plan = world.ok(|tx| tx.reconcile_instances([]));
+    assert_eq!(plan.remove().len(), count);
+    // The queue of starts keeps its one row of counts.
+    assert_eq!(tables_in_use(&world.state), ["orchstate.queues"]);
+    assert_eq!(world.state.stats().rows["orchstate.queues"], 1);
 }
 
 #[test]

@@ -55,9 +55,9 @@ fn a_unit_keeps_its_applications_over_the_models_and_passes_them_to_its_machine(
     world.ok(|tx| tx.add_machine_for(&early, ubuntu()));
     let machine = world.ok(|tx| tx.add_machine_for(&late, ubuntu().constraints(id("cores=8"))));
     world.add_machine();
-    let plan = world.view().provisioner_plan([]);
+    let starts = world.ok(|tx| tx.claim_starts(9));
     assert_eq!(
-        texts(plan.constraints()),
+        texts(starts.iter().map(|start| start.constraints())),
         [
             "cores=4 mem=1024M",
             "cores=8 mem=2048M zones=a",

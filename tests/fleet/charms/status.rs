@@ -43,10 +43,10 @@ db/0*    error     idle        0        (old charm) hook failed: "departed db/1"
 db/1     waiting   allocating  1        (dying) (old charm)
   log/1  waiting   allocating  1        (dying) (departed db/1)
 
-Machine  State    Instance  Base          Constraints  Message
-0        pending  i-0       ubuntu@24.04
-1        pending  i-1       ubuntu@24.04
-2        pending            ubuntu@24.04  mem=1024M    (provisioning error) no quota
+Machine  State    Address  Instance  Zone  Base          Constraints  Message
+0        pending           i-0             ubuntu@24.04
+1        pending           i-1             ubuntu@24.04
+2        pending                           ubuntu@24.04  mem=1024M    (provisioning error) no quota
 
 Relation provider  Requirer       Interface  Type         Message
 db:juju-info       log:juju-info  juju-info  subordinate

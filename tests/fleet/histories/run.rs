@@ -79,8 +79,9 @@ impl Run {
         match step {
             Step::Ask(operation) => self.ask(operation),
             Step::Provision => {
-                let plan = view.provisioner_plan([]);
-                plan.start().iter().for_each(|it| self.world.provision(it));
+                let waiting = (view.machines())
+                    .filter(|machine| machine.life().is_alive() && machine.instance().is_none());
+                waiting.for_each(|machine| self.world.provision(machine.id()));
                 Some(())
             }
             Step::Wait { seconds, expire } => {
