@@ -9,6 +9,7 @@ use orchstate::{
 use super::bell::Bell;
 use super::controller::{Address, PUBLISH};
 use super::history::Setup;
+use super::machines::POLICY;
 use super::must;
 use super::tally::{Seen, Situation::*};
 
@@ -209,6 +210,7 @@ fn builder(setup: Setup, clock: &ManualClock) -> StateBuilder {
         .queue(PUBLISH))
     .on_change::<Address>(|tx, change| tx.enqueue(PUBLISH, change.key.clone()))
     .log_capacity(setup.log_capacity)
+    .provisioning(POLICY)
     .stack_limits(limits)
 }
 

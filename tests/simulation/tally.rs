@@ -30,6 +30,10 @@ situations! {
     InstanceStartedWithoutAnswer,
     InstanceCallOutlivedItsCaller,
     CrashBetweenStartAndRecord,
+    InstanceAdopted,
+    AdoptedInstanceRecorded,
+    StartRepeatedAfterBackoff,
+    StartTakenOverAfterItsLease,
 
     JobTakenOverFromADeadWorker,
     LateWorkerRefused,

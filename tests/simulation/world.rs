@@ -364,7 +364,8 @@ impl World {
                 "a removed machine has left {row}"
             );
         }
-        assert!(left.remove("orchstate.queues") <= Some(2));
+        // Actions, hooks and starts keep one row of counts each.
+        assert!(left.remove("orchstate.queues") <= Some(3));
         let kept = view.deleted_stacks().count();
         assert!(kept as u64 <= self.host.setup.stack_history);
         assert_eq!(left.remove("stacks"), Some(kept));
