@@ -64,6 +64,8 @@ mod upgrade;
 #[cfg(all(feature = "fleet", feature = "stack"))]
 mod upgrade_hooks;
 #[cfg(all(feature = "fleet", feature = "stack"))]
+mod upgrade_machines;
+#[cfg(all(feature = "fleet", feature = "stack"))]
 mod upgrade_time;
 #[cfg(all(feature = "fleet", feature = "stack"))]
 mod upgrade_trees;

@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use fastrand::Rng;
+use orchstate::fleet::{Address, AddressScope, Hardware};
 use orchstate::testing::{FleetOperation, strategy};
 use orchstate::*;
 use proptest::prelude::*;
@@ -27,6 +28,9 @@ pub const OPERATIONS: &[(&str, usize)] = &[
     ("report_hook", 12), ("create_stack", 2), ("update_stack", 3),
     ("cancel_stack", 1), ("roll_back_stack", 1), ("delete_stack", 1), ("delete_stack_within", 1),
     ("claim_actions", 8), ("report", 12), ("set_resource_attribute", 1), ("expire", 2),
+    ("claim_starts", 2), ("set_provisioned", 1), ("fail_start", 1), ("reconcile_instances", 2),
+    ("heartbeat", 1), ("set_credential", 1), ("set_addresses", 1), ("set_hardware", 1),
+    ("set_zone", 1), ("set_tags", 1),
 ];
 
 pub fn step() -> impl Strategy<Value = Step> {
@@ -76,6 +80,39 @@ fn on_machines(tx: &mut Transaction<'_>, name: &str, rng: &mut Rng) -> Option<St
             let id = pick(rng, tx.provisioner_plan([]).mark_dead().to_vec()).or(id)?;
             said(tx.mark_machine_dead(&id))
         }
+        // No view gives a start back, so each operation that answers one claims it first.
+        "claim_starts" => said(tx.claim_starts(rng.usize(1..3))),
+        "set_provisioned" => {
+            let start = tx.claim_starts(1).ok()?.pop()?;
+            said(tx.set_provisioned(start.machine(), instance, start.nonce()))
+        }
+        "fail_start" => {
+            let start = tx.claim_starts(1).ok()?.pop()?;
+            said(tx.fail_start(&start, "no quota"))
+        }
+        "reconcile_instances" => {
+            // The listing lacks some recorded instances, and may have one to adopt.
+            let recorded = (tx.machines())
+                .filter_map(|machine| Some((machine.instance()?.clone(), machine.label())));
+            let mut listing = Vec::from_iter(recorded.filter(|_| rng.u8(..4) > 0));
+            for start in tx.claim_starts(rng.usize(..2)).ok()? {
+                listing.push((instance.parse().ok()?, start.label().clone()));
+            }
+            said(tx.reconcile_instances(listing))
+        }
+        "heartbeat" => said(tx.heartbeat(&id?, seconds(rng))),
+        "set_credential" => said(tx.set_credential(&id?, &nonce, &"credential".parse().ok()?)),
+        "set_addresses" => {
+            let address = |last| Address::new(format!("10.0.0.{last}"), AddressScope::Cloud);
+            said(tx.set_addresses(&id?, (0..rng.u8(..3)).map(address)))
+        }
+        "set_hardware" => {
+            let mut hardware = Hardware::default();
+            hardware.cores = rng.bool().then_some(4);
+            said(tx.set_hardware(&id?, hardware))
+        }
+        "set_zone" => said(tx.set_zone(&id?, pick(rng, ["north", "south"])?)),
+        "set_tags" => said(tx.set_tags(&id?, [("tenant", pick(rng, ["a", "b", ""])?)])),
         _ => None,
     }
 }

@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
-use orchstate::fleet::{Charm, OptionSpec, OptionType, RefreshSpec};
+use orchstate::fleet::{
+    Address, AddressScope, Charm, Hardware, OptionSpec, OptionType, RefreshSpec,
+};
 use orchstate::stack::ClaimSpec;
 use orchstate::work::Deadline;
 use orchstate::*;
 use serde_json::json;
 
 use crate::operations::{success, template};
+use crate::recorder::Recorder;
 use crate::tables::{Item, Password, note};
 
 /// Leaves rows in every table, and work of every kind in flight.
@@ -274,6 +277,62 @@ pub fn populate_charms(tx: &mut Transaction<'_>) -> Result<(), Error> {
     tx.report_hook(hooks[1].id(), HookOutcome::failed("disk full"))?;
     let next = RefreshSpec::new(charm("ring").with_revision(1)).option("port", 6432);
     tx.refresh_application(&db, next).map(drop)
+}
+
+/// Machines at every stage of provisioning. By their ids:
+///
+/// - 0 was started for a unit. It has a credential, every detail, and an agent that is silent.
+/// - 1 was adopted, and its instance is missing. Its agent has a minute for its next heartbeat.
+/// - 2 has an instance that the last listing lacked.
+/// - 3 has a start in flight, and a container that waits for it. The start's label is its tag `start`.
+/// - 4 is backing off, and 5 is due again after a failure.
+pub fn populate_machines(host: &Recorder) -> Result<(), Error> {
+    let (state, spec) = (&host.state, || MachineSpec::new("ubuntu@24.04"));
+    let listing = state.transact(|tx| {
+        let db = tx.add_application(ApplicationSpec::new("db"))?;
+        let unit = tx.add_unit(&db)?;
+        let id = tx.add_machine_for(&unit, spec().tag("tenant", "north"))?;
+        let start = tx.claim_starts(1)?.remove(0);
+        tx.set_provisioned(&id, "i-0", start.nonce())?;
+        tx.set_credential(&id, start.nonce(), &"credential".parse()?)?;
+        tx.set_machine_status(&id, MachineStatus::Started, "up")?;
+        tx.heartbeat(&id, MINUTE)?;
+        tx.set_addresses(&id, [Address::new("10.0.0.1", AddressScope::Cloud)])?;
+        tx.set_zone(&id, "zone-a")?;
+        let mut hardware = Hardware::default();
+        (hardware.arch, hardware.instance_type) = (Some("amd64".into()), Some("large".into()));
+        (hardware.cores, hardware.memory_mib) = (Some(4), Some(8192));
+        hardware.root_disk_mib = Some(20_480);
+        tx.set_hardware(&id, hardware)?;
+        let listing = [("i-0".parse::<InstanceId>()?, start.label().clone())];
+
+        tx.add_machine(spec())?;
+        let unrecorded = ("i-1".parse()?, tx.claim_starts(1)?[0].label().clone());
+        drop(tx.reconcile_instances([listing[0].clone(), unrecorded])?);
+        drop(tx.reconcile_instances(listing.clone())?);
+        Ok(listing)
+    })?;
+    host.set_clock(400);
+    let fail_a_new_machine = |tx: &mut Transaction<'_>| {
+        tx.add_machine(spec())?;
+        let start = tx.claim_starts(1)?.remove(0);
+        tx.fail_start(&start, "no quota")
+    };
+    state.transact(|tx| {
+        tx.expire()?;
+        tx.heartbeat(&"1".parse()?, MINUTE)?;
+        tx.inject_machine(spec(), "i-2", &Nonce::bootstrap())?;
+        drop(tx.reconcile_instances(listing)?);
+
+        let parent = tx.add_machine(spec())?;
+        tx.add_machine(spec().inside(&parent, "lxd"))?;
+        let label = tx.claim_starts(9)?[0].label().to_string();
+        tx.set_tags(&parent, [("start", label)])?;
+
+        fail_a_new_machine(tx)?;
+        fail_a_new_machine(tx)?;
+        tx.retry_start(&"5".parse()?)
+    })
 }
 
 fn applications() -> [ApplicationSpec; 3] {

@@ -3,8 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use orchstate::{Error, Event, Machine, MachineSpec, Nonce, Phase, State, Transaction};
-use tokio::time::timeout;
+use orchstate::fleet::ProvisioningPolicy;
+use orchstate::{
+    Error, Event, Machine, MachineSpec, Nonce, Phase, State, StateBuilder, Timestamp, Transaction,
+};
+use tokio::time::{Instant, timeout};
 
 use crate::raft::cluster::Cluster;
 use crate::raft::host::{Cloud, step};
@@ -14,6 +17,15 @@ use crate::tables::{self, image, next, note, started};
 
 async fn start() -> Result<Cluster> {
     Cluster::start(State::builder, Duration::ZERO).await
+}
+
+/// A state on the simulated clock, so that the lease of a start which a lost leader claimed can end.
+fn with_short_leases() -> StateBuilder {
+    let (boot, policy) = (
+        Instant::now(),
+        ProvisioningPolicy::new().lease(Duration::from_secs(2)),
+    );
+    (State::builder().provisioning(policy)).clock(move || Timestamp::UNIX_EPOCH + boot.elapsed())
 }
 
 fn add_machine(tx: &mut Transaction<'_>) -> Result<(), Error> {
@@ -42,7 +54,7 @@ async fn a_new_leader_finishes_what_the_old_one_began() -> Result<()> {
     let mut output = Vec::new();
     let (cluster, cloud) = scenario::run(&mut output).await?;
     assert_deployed(&cluster, &cloud);
-    assert_eq!((cloud.creates_asked, cloud.instances_started), (7, 5));
+    assert_eq!((cloud.creates_asked, cloud.instances_started), (7, 4));
 
     let (output, view) = (
         String::from_utf8(output)?,
@@ -152,7 +164,8 @@ async fn partitions_in_the_middle_of_work_leak_and_repeat_nothing() -> Result<()
     let mut interrupted = 0;
     for seed in 0..4 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (cluster, mut cloud) = (start().await?, Cloud::default());
+        let cluster = Cluster::start(with_short_leases, Duration::ZERO).await?;
+        let mut cloud = Cloud::default();
         cluster.leader().await?.transact(scenario::deploy).await?;
         for _ in 0..6 {
             let leader = cluster.leader().await?;
@@ -176,14 +189,20 @@ async fn partitions_in_the_middle_of_work_leak_and_repeat_nothing() -> Result<()
         cluster.network.heal();
         let mut finished = false;
         for _ in 0..100 {
-            finished = matches!(step(cluster.leader().await?, &mut cloud).await, Ok(false));
-            if finished {
-                break;
+            let leader = cluster.leader().await?;
+            if matches!(step(leader, &mut cloud).await, Ok(false)) {
+                let view = leader.state.snapshot();
+                finished = view.machines().all(|machine| machine.instance().is_some());
+                if finished {
+                    break;
+                }
+                tokio::time::sleep(Duration::from_secs(1)).await;
             }
         }
         assert!(finished);
         cluster.settle().await?;
         assert_deployed(&cluster, &cloud);
+        assert_eq!(cloud.instances_started, 4);
     }
     assert!(interrupted > 0);
     Ok(())

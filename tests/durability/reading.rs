@@ -47,6 +47,9 @@ fn fleet(view: &View, text: &mut Text) {
         let id = machine.id();
         text.add((machine, view.blockers(id)));
         text.list(view.containers(id));
+        for (key, value) in machine.tags() {
+            text.list(view.machines_tagged(key, value).map(|tagged| tagged.id()));
+        }
         text.list(view.units_on(id));
     }
     for application in view.applications() {

@@ -8,6 +8,7 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
+use orchstate::fleet::Start;
 use orchstate::stack::{ActionStage, ClaimSpec};
 use orchstate::work::Backoff;
 use orchstate::*;
@@ -15,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::operations::success;
 use crate::populate::{SILENT, SYNC, populate, populate_charms, populate_cleanup};
-use crate::populate::{populate_groups, populate_work};
+use crate::populate::{populate_groups, populate_machines, populate_work};
 use crate::reading::{everything, tear_down};
 use crate::recorder::{Recorder, replay, to_bytes};
 use crate::tables::{self, Password, builder};
@@ -159,6 +160,68 @@ fn the_sample_of_a_group_carries_on() -> Result<(), Error> {
     Ok(())
 }
 
+#[test]
+fn the_sample_of_machines_carries_on() -> Result<(), Error> {
+    let host = Recorder::new(builder());
+    host.set_clock(400);
+    host.state.restore(&*read("format3/machines.bin"))?;
+    let (state, view) = (&host.state, host.state.snapshot());
+    let id = |text: &str| text.parse::<MachineId>().unwrap();
+
+    let first = view.machine(&id("0"))?;
+    view.authenticate_machine(first.id(), &"credential".parse()?)?;
+    assert_eq!(first.status().value(), MachineStatus::Down);
+    assert_eq!(first.addresses()[0].value(), "10.0.0.1");
+    assert_eq!(first.zone(), Some("zone-a"));
+    assert_eq!(
+        first.hardware().unwrap().to_string(),
+        "arch=amd64 cores=4 instance-type=large mem=8192M root-disk=20480M"
+    );
+    assert!(view.machines_tagged("tenant", "north").eq([&first]));
+    state.transact(|tx| tx.heartbeat(first.id(), Duration::from_secs(3600)))?;
+    assert_eq!(
+        state.snapshot().machine(first.id())?.status().message(),
+        "up"
+    );
+
+    // Only machine 5 is due, until the start in flight is adopted and the backoff ends.
+    let claim = || {
+        let starts = state.transact(|tx| tx.claim_starts(9)).unwrap();
+        BTreeSet::from_iter(
+            starts
+                .iter()
+                .map(|start| (start.machine().clone(), start.attempt())),
+        )
+    };
+    assert_eq!(claim(), [(id("5"), 1)].into());
+    let listing = [
+        ("i-0".parse()?, first.label()),
+        (
+            "i-3".parse()?,
+            view.machine(&id("3"))?.tags()["start"].parse()?,
+        ),
+    ];
+    let reconcile = || state.transact(|tx| tx.reconcile_instances(listing.clone()));
+    let plan = reconcile()?;
+    assert_eq!(plan.adopt(), ["i-3"]);
+    assert_eq!(plan.missing(), [id("1")]);
+    host.set_clock(410);
+    assert_eq!(claim(), [(id("3/lxd/0"), 1), (id("4"), 2)].into());
+
+    host.set_clock(700);
+    state.transact(|tx| tx.expire())?;
+    assert_eq!(reconcile()?.missing(), [id("1"), id("2")]);
+    let view = state.snapshot();
+    assert_eq!(
+        view.machine(&id("1"))?.status().value(),
+        MachineStatus::Down
+    );
+
+    state.transact(|tx| tx.force_unit(&"db/0".parse()?))?;
+    assert_eq!(state.snapshot().machine(first.id())?.life(), Life::Dying);
+    Ok(())
+}
+
 /// An image and a journal of what `populate` makes in this build.
 pub fn fresh() -> (Vec<u8>, Vec<u8>) {
     let host = Recorder::new(builder());
@@ -179,7 +242,10 @@ fn write_the_samples() {
     charms.transact(populate_charms).unwrap();
     let groups = Recorder::new(builder()).state;
     populate_groups(&groups).unwrap();
+    let machines = Recorder::new(builder());
+    populate_machines(&machines).unwrap();
     for (name, bytes) in [
+        ("machines.bin", tables::image(&machines.state)),
         ("groups.bin", tables::image(&groups)),
         ("charms.bin", tables::image(&charms)),
         ("work.bin", tables::image(&work)),
@@ -199,7 +265,7 @@ fn opened(format: &str) -> [State; 2] {
     [restored(&format!("{format}/image.bin")), replayed]
 }
 
-const IMAGES: [&str; 10] = [
+const IMAGES: [&str; 11] = [
     "format1/image.bin",
     "format2/image.bin",
     "format2/cleanup.bin",
@@ -210,6 +276,7 @@ const IMAGES: [&str; 10] = [
     "format3/work.bin",
     "format3/charms.bin",
     "format3/groups.bin",
+    "format3/machines.bin",
 ];
 
 fn restored(image: &str) -> State {
@@ -305,9 +372,13 @@ fn every_field_of_the_samples_is_written_back_as_it_was() {
 
 #[test]
 fn the_samples_hold_what_was_written() -> Result<(), Box<dyn std::error::Error>> {
-    FORMATS
-        .into_iter()
-        .try_for_each(|format| check_contents(&opened(format)[0].snapshot()))
+    for format in FORMATS {
+        let [state, _] = opened(format);
+        check_contents(&state.snapshot())?;
+        let starts = state.transact(|tx| tx.claim_starts(9))?;
+        assert!(starts.iter().map(Start::machine).eq([&"0/lxd/0".parse()?]));
+    }
+    Ok(())
 }
 
 fn check_contents(view: &View) -> Result<(), Box<dyn std::error::Error>> {
@@ -317,7 +388,6 @@ fn check_contents(view: &View) -> Result<(), Box<dyn std::error::Error>> {
     assert!(machine.check_provisioned(&Nonce::bootstrap()));
     assert!(machine.supports_container("lxd") && !machine.supports_container("kvm"));
     assert_eq!(machine.status().message(), "up");
-    assert_eq!(view.provisioner_plan([]).start(), ["0/lxd/0".parse()?]);
 
     let (db, web): (UnitId, UnitId) = ("db/0".parse()?, "web/0".parse()?);
     let sql = view.entered_relations(&web).next().unwrap();
