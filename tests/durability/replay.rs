@@ -58,6 +58,15 @@ proptest! {
         image_after.get(&snapshots).write_image(&mut bytes).unwrap();
         let revision = restored.state.restore(&*bytes).unwrap();
         replay(&restored.state, &to_bytes(&journal[revision.get() as usize..])).unwrap();
+        for host in [&original, &replayed, &restored] {
+            host.set_clock(past.len());
+        }
+        assert_same(&replayed.state, &original.state);
+        // A restore is a takeover, which shifts the times of day at which leases end. So all three
+        // take over at one moment before the restored state is compared.
+        for host in [&original, &replayed, &restored] {
+            host.state.take_over().unwrap();
+        }
         let copies = [&replayed, &restored];
         for copy in copies {
             assert_same(&copy.state, &original.state);
@@ -69,7 +78,6 @@ proptest! {
         for state in [&original.state, &replayed.state] {
             state.restore(&*image(state)).unwrap(); }
         for host in [&original, &replayed, &restored] {
-            host.set_clock(past.len());
             host.state.take_over().unwrap();
         }
         for (later, steps) in future.iter().enumerate() {
