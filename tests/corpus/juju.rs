@@ -270,5 +270,7 @@ fn refresh(host: &mut Host, name: &ApplicationName, new: &Charm) {
 fn assert_nothing_left(state: &State) {
     let mut left = state.stats().rows;
     left.retain(|table, rows| *rows > 0 && *table != "counters");
+    // The queue of starts keeps its one row of counts.
+    assert!(left.remove("orchstate.queues") <= Some(1));
     assert!(left.is_empty(), "{left:?}");
 }

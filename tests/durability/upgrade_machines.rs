@@ -7,9 +7,11 @@ use crate::recorder::{Recorder, replay};
 use crate::samples::read;
 use crate::tables::builder;
 
+type Listed = (InstanceId, Label);
+
 /// Each format's image and journal, with the label that its release gave machine 0. That machine
 /// runs on `i-host`, and its container has no instance.
-fn opened() -> Result<Vec<(Recorder, (InstanceId, Label))>, Error> {
+fn opened() -> Result<Vec<(Recorder, Listed)>, Error> {
     let mut hosts = Vec::new();
     for (format, label) in [("format1", "0"), ("format2", "0@0-aed3d585e714aa94")] {
         let [restored, replayed] = [(); 2].map(|()| Recorder::new(builder()));
