@@ -43,7 +43,7 @@
 //! | `fleet` | on | machines, applications, charms, relations and hooks |
 //! | `stack` | on | templates and stacks |
 //! | `yaml` | on | templates, environments, charms and bundles in YAML |
-//! | `json` | on | [`watch::JsonEvent`], for clients that read events back |
+//! | `json` | on | [`Event::write_json`], and [`watch::JsonEvent`] and [`watch::LocalCopy`] for clients |
 //! | `stream` | off | `futures_core::Stream` for [`Watcher`] and [`Outbox`] |
 //! | `testing` | off | a kit for property tests, on proptest |
 //! | `tracing` | off | spans for transactions, waits and batches |
@@ -118,6 +118,6 @@ pub use store::{
 };
 pub use watch::{
     AnyChange, AnyKey, AnyRow, Baseline, Change, ChangeKind, Changes, Event, Events, NetChanges,
-    Stopper, WatchError, Watcher,
+    Stopper, TypedWatcher, WatchError, Watcher,
 };
 pub use work::{Next, Queue};

@@ -3,9 +3,19 @@
 use super::State;
 use crate::Error;
 use crate::store::{Index, Key, Record, StoreError, View};
-
-use crate::watch::{Subscription, Watcher};
+use crate::watch::{Subscription, TypedWatcher, Watcher};
 use crate::work::{Declared, Due, Queue, Tally};
+
+impl Watcher {
+    /// Turns a watcher of one table, in any selection, into one that lends its changes. It goes on from where it is.
+    ///
+    /// # Errors
+    ///
+    /// [`StoreError::WrongWatcherType`] unless it follows the table of `R` and no other.
+    pub fn typed<R: Record>(self) -> Result<TypedWatcher<R>, Error> {
+        Ok(TypedWatcher::new(self)?)
+    }
+}
 
 impl State {
     /// Watches every table that is not [private](Record::PRIVATE).
@@ -79,6 +89,36 @@ impl State {
     /// [`StoreError::UnknownTable`] or [`StoreError::UnknownIndex`] if either was not declared.
     pub fn watch_index<R: Record, V: Key>(&self, index: Index<R, V>) -> Result<Watcher, Error> {
         self.watch(|view| Subscription::index(view, index))
+    }
+
+    /// Watches all that some watchers select, with whole commits and one position. That is a tenant's view.
+    ///
+    /// Only their selections count, so call [`resume`](Watcher::resume) and the like on the result. A row that
+    /// several of them select comes once, and one that moves from one to another is updated.
+    ///
+    /// ```
+    /// # #[cfg(feature = "fleet")] {
+    /// use orchstate::{Application, State};
+    ///
+    /// let state = State::new();
+    /// let mut shop = state.watch_together([
+    ///     state.watch_machines_tagged("tenant", "shop"),
+    ///     state.watch_key::<Application>(&"shop".parse()?)?,
+    /// ])?;
+    /// assert!(shop.recv()?.is_snapshot());
+    /// # }
+    /// # Ok::<(), orchstate::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`StoreError::CannotWatchTogether`] if one watches another state, or if one follows a
+    /// [whole index](Self::watch_index) and another only a part of the same table.
+    pub fn watch_together(
+        &self,
+        watchers: impl IntoIterator<Item = Watcher>,
+    ) -> Result<Watcher, Error> {
+        Ok(Watcher::together(&self.0.hub, &Vec::from_iter(watchers))?)
     }
 
     /// Wakes a worker whenever a queue has keys to claim. One that

@@ -33,6 +33,20 @@ pub enum StoreError {
         /// The name.
         name: String,
     },
+    /// [`typed`](crate::Watcher::typed) was given a type that is not that of the watcher's one table.
+    #[error("cannot read a watcher as one of table {table:?} alone: it follows {watched:?}")]
+    WrongWatcherType {
+        /// The table of that type.
+        table: &'static str,
+        /// The watcher's tables.
+        watched: Vec<&'static str>,
+    },
+    /// [`watch_together`](crate::State::watch_together) was given watchers that one cannot stand for.
+    #[error("cannot follow these watchers together: {reason}")]
+    CannotWatchTogether {
+        /// Why not.
+        reason: String,
+    },
     /// The record type does not declare the index.
     #[error("cannot use index {index:?} of table {table:?}: `Record::indexes` does not declare it")]
     UnknownIndex {

@@ -32,5 +32,7 @@ pub(crate) use schema::{
 };
 pub(crate) use table::{Difference, Edit, Entries, TableRows};
 pub(crate) use time::{Clocks, End, Moment, Scale, Schedule, TimeRecord};
-pub(crate) use txn::{Draft, Release};
+#[cfg(feature = "json")]
+pub(crate) use txn::{Detached, DetachedWrites};
+pub(crate) use txn::{Draft, Release, SelectionId};
 pub(crate) use violations::Audit;

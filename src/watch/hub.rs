@@ -6,11 +6,17 @@ use std::sync::{Arc, OnceLock};
 use smallvec::SmallVec;
 
 use super::error::WatchError;
-use super::log::{Evicted, History, LogLimits, Place, Reaper, Retained, TableLog};
-use super::route::{Appended, Backlog, Catalog, LoggedTable, Routes, Subscription, Topic};
+use super::large::{LargeCommits, LargeNumber};
+use super::log::{
+    Evicted, History, LogLimits, LogReader, Parts, Place, Reaper, Retained, TableLog,
+};
+use super::onset::{NextOnset, Onset, Onsets};
+use super::route::{
+    Appended, Backlog, Catalog, LoggedTable, Routes, Selection, Subscription, Topic,
+};
 use super::wait::Woken;
 use crate::store::{Custody, Key, Listener, Position, Publication, Published, Revision};
-use crate::store::{Snapshot, StoreError, TableId, try_out_order};
+use crate::store::{Snapshot, StoreError, try_out_order};
 use crate::sync::Mutex;
 
 /// It outlives the state for as long as a watcher does, so that what was committed is delivered.
@@ -34,8 +40,8 @@ pub(crate) struct Hub {
 struct Inner {
     routes: Routes,
     logs: Box<[TableLog]>,
-    /// The tables whose newest commit is more than their log may hold.
-    oversized: Vec<TableId>,
+    large: LargeCommits,
+    onsets: Onsets,
     history: History,
     marks: u64,
     restores: u64,
@@ -47,7 +53,11 @@ pub(super) struct Moment {
     /// The cursor of a watcher that has read it.
     pub(super) last: Place,
     pub(super) restores: u64,
+    pub(super) onset: Option<NextOnset>,
 }
+
+/// A new watcher's topic, and the last large commit there, which it is not owed.
+pub(super) type Joined = (Arc<Topic>, LargeNumber);
 
 /// The figures of [`Stats`](crate::Stats) that are about watchers.
 pub(crate) struct Figures {
@@ -97,7 +107,8 @@ impl Hub {
                 routes: Routes::new(tables.len()),
                 logs: logs.collect(),
                 history: History::new(limits.changes),
-                oversized: Vec::new(),
+                large: LargeCommits::default(),
+                onsets: Onsets::default(),
                 marks: 0,
                 restores: 0,
             }),
@@ -144,10 +155,25 @@ impl Hub {
         Ok(Subscription::tables(chosen.into_values().collect()))
     }
 
-    pub(super) fn join<T: Key>(&self, subscription: Subscription<T>) -> Arc<Topic> {
+    pub(super) fn join<T: Key>(&self, subscription: Subscription<T>) -> Joined {
         try_out_order(subscription.value_to_route());
+        self.admit(|routes| routes.join(subscription))
+    }
+
+    /// Joins the union of some topics, each of which must keep a watcher meanwhile.
+    pub(super) fn join_union<'a>(
+        &self,
+        topics: impl Iterator<Item = &'a Arc<Topic>>,
+    ) -> Result<Joined, StoreError> {
+        let members = self.inner.lock().routes.members(topics);
+        let selection = Selection::union(members.iter().map(|member| &member.selection))?;
+        Ok(self.admit(|routes| routes.join_union(members, selection)))
+    }
+
+    fn admit(&self, join: impl FnOnce(&mut Routes) -> Arc<Topic>) -> Joined {
         let (mut inner, mut woken) = (self.inner.lock(), Woken::default());
-        let topic = inner.routes.join(subscription);
+        let topic = join(&mut inner.routes);
+        let settled = topic.last_large();
         let tables = topic
             .selection
             .iter()
@@ -160,20 +186,40 @@ impl Hub {
         drop(inner);
         woken.wake();
         self.watchers.fetch_add(1, Ordering::Relaxed);
-        topic
+        (topic, settled)
     }
 
-    pub(super) fn leave(&self, topic: &Topic) {
-        self.inner.lock().routes.leave(topic);
+    pub(super) fn leave(&self, topic: &Topic, settled: LargeNumber) {
+        let (mut evicted, mut inner) = (Evicted::new(), self.inner.lock());
+        inner.settle(topic, settled, &mut evicted);
+        inner.routes.leave(topic);
+        let _unwanted = (topic.watchers() == 0).then(|| inner.onsets.take(topic.id));
+        drop(inner);
         self.watchers.fetch_sub(1, Ordering::Relaxed);
     }
 
-    pub(super) fn moment(&self, topic: &Topic) -> Moment {
-        let inner = self.inner.lock();
+    /// Lets go of the large commits that one watcher was owed, unless its topic has been touched since
+    /// `cursor`. It gives the last of those that the watcher is done with.
+    pub(super) fn settle(
+        &self,
+        topic: &Topic,
+        cursor: Option<Place>,
+        settled: LargeNumber,
+    ) -> LargeNumber {
+        let (mut evicted, mut inner) = (Evicted::new(), self.inner.lock());
+        match cursor.is_none_or(|cursor| cursor == topic.last()) {
+            true => inner.settle(topic, settled, &mut evicted),
+            false => settled,
+        }
+    }
+
+    pub(super) fn moment(&self, topic: &Topic, wants_onset: bool) -> Moment {
+        let mut inner = self.inner.lock();
         Moment {
             snapshot: self.published.snapshot(),
             last: topic.last(),
             restores: inner.restores,
+            onset: wants_onset.then(|| inner.onsets.expect(topic.id)),
         }
     }
 
@@ -188,8 +234,9 @@ impl Hub {
     }
 
     /// The matching changes since a position, and the cursor that follows them. It fails if the
-    /// position is of another history, or some of those have left the logs.
+    /// position is of another history or selection, or some of those have left the logs.
     pub(super) fn backlog(&self, topic: &Topic, position: Position) -> Option<(Backlog, Place)> {
+        let position = Some(position).filter(|position| position.serves(topic.selection.id))?;
         let (since, inner) = (position.revision(), self.inner.lock());
         inner.history.at(since).filter(|known| *known == position)?;
         let (snapshot, cursor) = (self.published.snapshot(), topic.last());
@@ -267,8 +314,8 @@ impl Hub {
                 log.restart_at(position.revision(), evicted);
                 continue;
             };
-            let hits = inner.routes.hits(id, draft);
             let sizes = sizes.get(own_sizes).unwrap_or_default();
+            let hits = inner.routes.hits(id, draft, sizes.len());
             table.append(
                 draft,
                 Appended {
@@ -279,24 +326,41 @@ impl Hub {
                 log,
             );
             log.trim(position.revision(), evicted);
-            if log.is_over() && !inner.oversized.contains(&id) {
-                inner.oversized.push(id);
-            }
-            touched.extend(hits.whole.iter().map(|topic| &**topic));
-            touched.extend(hits.filtered.iter().map(|(_, topic, _)| *topic));
+            let whole = hits.whole.iter().map(|topic| &**topic);
+            let topics = whole.chain(hits.filtered.iter().map(|(_, topic, _)| *topic));
+            inner.large.note((id, log), topics.clone());
+            touched.extend(topics);
         }
-        touched.iter().for_each(|topic| topic.publish(woken));
-        // A table may not change again for a long time, and only a watcher can be owed its commit.
-        inner.oversized.retain(|id| {
-            inner.logs.get_mut(id.index()).is_some_and(|log| {
-                if !inner.routes.is_watched(*id) {
-                    log.trim(position.revision(), evicted);
-                }
-                log.is_over()
-            })
-        });
-
+        for topic in touched {
+            let before = topic.last();
+            topic.publish(woken);
+            if let Some(next) = inner.onsets.take(topic.id) {
+                self.record_onset(topic, before, &next);
+            }
+        }
+        inner.large.evict_read(&mut inner.logs, evicted);
         sizes.len()
+    }
+
+    /// Records the commit that has just moved a topic on from `before`.
+    fn record_onset(&self, topic: &Topic, before: Place, next: &NextOnset) {
+        let (mut changes, touches) = (Parts::new(), (before, topic.last()));
+        if (LogReader::default().gather(&self.retained, topic.id, touches, &mut changes)).is_ok() {
+            next.get_or_init(|| Onset::new(&topic.selection, changes, &self.published.snapshot()));
+        }
+    }
+}
+
+impl Inner {
+    fn settle(
+        &mut self,
+        topic: &Topic,
+        settled: LargeNumber,
+        evicted: &mut Evicted,
+    ) -> LargeNumber {
+        let settled = self.large.settle(topic, settled);
+        self.large.evict_read(&mut self.logs, evicted);
+        settled
     }
 }
 
@@ -314,6 +378,7 @@ impl Listener for Hub {
         let mut inner = self.inner.lock();
         replace();
         inner.restores += 1;
+        inner.large.forget();
         inner.history.restart_at(position);
         for log in &mut inner.logs {
             log.restart_at(position.revision(), &mut evicted);
@@ -321,7 +386,6 @@ impl Listener for Hub {
         inner.marks += 1;
         let mut mark = |topic: &Topic| topic.force_snapshot(Place::mark(inner.marks), &mut woken);
         inner.routes.for_each(&mut mark);
-
         drop(inner);
         unlock();
         woken.wake();
@@ -333,7 +397,6 @@ impl Listener for Hub {
         self.end.get_or_init(|| why);
         let mut close = |topic: &Topic| topic.close(&mut woken);
         inner.routes.for_each(&mut close);
-
         drop(inner);
         woken.wake();
     }

@@ -3,18 +3,22 @@
 mod error;
 mod event;
 mod hub;
+mod large;
 mod log;
+mod onset;
 mod route;
+mod typed;
 mod wait;
 mod watcher;
 
 pub use error::{HaltCause, WatchError};
 pub use event::{
-    AnyChange, AnyKey, AnyRow, Baseline, Change, ChangeKind, Changes, Event, NetChanges, Page,
-    Pages,
+    AnyChange, AnyKey, AnyRow, Baseline, Change, ChangeKind, Changes, Event, EventRows,
+    LentChanges, NetChanges, Page, Pages,
 };
 #[cfg(feature = "json")]
-pub use event::{JsonChange, JsonEvent};
+pub use event::{CopyError, JsonChange, JsonEvent, LocalCopy};
+pub use typed::TypedWatcher;
 pub use wait::{Events, Stopper, WatchSet};
 pub use watcher::Watcher;
 

@@ -6,11 +6,13 @@ use std::sync::atomic::Ordering;
 
 use super::error::WatchError;
 use super::event::{Baseline, Changes, Event};
-use super::hub::{Hub, Moment};
-use super::log::{Gap, LogReader, Part, Parts, Place};
-use super::route::{Backlog, Kept, Subscription, Topic};
+use super::hub::{Hub, Joined, Moment};
+use super::large::LargeNumber;
+use super::log::{Gap, LogReader, Part, Parts, Place, Shown};
+use super::onset::NextOnset;
+use super::route::{Backlog, Subscription, Topic};
 use super::wait::Signals;
-use crate::store::{Key, Position, Revision};
+use crate::store::{Key, Position, Revision, SelectionId, StoreError};
 
 /// Follows some of a state's rows, as [`Event`]s.
 ///
@@ -42,6 +44,8 @@ pub struct Watcher {
     pub(super) hub: Arc<Hub>,
     owed: Option<Box<Owed>>,
     net: Option<Box<Net>>,
+    /// The last of its topic's large commits that it is done with.
+    settled: LargeNumber,
     has_lagged: bool,
     pub(super) signals: Signals,
 }
@@ -59,13 +63,37 @@ struct Net(Option<Delivered>);
 struct Delivered {
     position: Position,
     restores: u64,
-    tables: Vec<Kept>,
+    onset: NextOnset,
+}
+
+impl Delivered {
+    fn at(moment: &Moment) -> Option<Self> {
+        Some(Self {
+            position: moment.snapshot.position(),
+            restores: moment.restores,
+            onset: moment.onset.clone()?,
+        })
+    }
 }
 
 impl Watcher {
     pub(crate) fn new<T: Key>(hub: &Arc<Hub>, subscription: Subscription<T>) -> Self {
+        Self::of(hub, hub.join(subscription))
+    }
+
+    pub(crate) fn together(hub: &Arc<Hub>, parts: &[Self]) -> Result<Self, StoreError> {
+        if parts.iter().any(|part| !Arc::ptr_eq(&part.hub, hub)) {
+            let reason = "one of them watches another state".into();
+            return Err(StoreError::CannotWatchTogether { reason });
+        }
+        let joined = hub.join_union(parts.iter().map(|part| &part.topic))?;
+        Ok(Self::of(hub, joined))
+    }
+
+    fn of(hub: &Arc<Hub>, (topic, settled): Joined) -> Self {
         Self {
-            topic: hub.join(subscription),
+            topic,
+            settled,
             cursor: Place::mark(0),
             reader: LogReader::default(),
             hub: Arc::clone(hub),
@@ -80,8 +108,8 @@ impl Watcher {
     /// [position](Self::position) of a watcher with the same selection, of one of its
     /// [events](Event::position), or of a [`Snapshot`](crate::Snapshot).
     ///
-    /// If the logs can no longer tell what it has missed, or the position is from another history,
-    /// the first event is a snapshot after all.
+    /// If the logs can no longer tell what it has missed, or the position is from another history or
+    /// another selection, the first event is a snapshot after all.
     pub fn resume(mut self, position: Position) -> Self {
         match self.hub.backlog(&self.topic, position) {
             Some((backlog, cursor)) => {
@@ -90,11 +118,14 @@ impl Watcher {
             }
             None => {
                 self.owed = Some(Box::new(Owed::Snapshot));
-                if position != Position::unknown(position.revision()) {
+                if position != Position::unknown(position.revision())
+                    && position.serves(self.selection_id())
+                {
                     self.count_lag();
                 }
             }
         }
+        self.settle_large_commits();
         self.refresh_channel();
         match self.net {
             Some(_) => self.net_on_lag(),
@@ -106,9 +137,9 @@ impl Watcher {
     /// as one [`Event::Changes`], with one change for each row that differs, all at the revision
     /// that they lead to. Their cost is that of what has changed in its tables, not of their size.
     ///
-    /// To work those out it keeps its tables as they were at its last event, so rows that have been
-    /// replaced since then stay in memory. A watcher of one key keeps only that row. A restore
-    /// still brings a snapshot, as does falling behind between a resume and its first event.
+    /// While it is owed a commit it keeps its tables as they were then, so rows that have been replaced
+    /// since stay in memory. A watcher of one key keeps only that row, and one that is up to date keeps
+    /// nothing. A restore still brings a snapshot, as does falling behind between a resume and its first event.
     ///
     /// ```
     /// # #[cfg(feature = "fleet")] {
@@ -126,9 +157,9 @@ impl Watcher {
     /// # Ok::<(), orchstate::Error>(())
     /// ```
     pub fn net_on_lag(mut self) -> Self {
-        let moment = self.hub.moment(&self.topic);
+        let moment = self.hub.moment(&self.topic, true);
         let is_current = self.owed.is_none() && moment.last == self.cursor;
-        self.net = Some(Box::new(Net(is_current.then(|| self.keep(&moment)))));
+        self.net = Some(Box::new(Net(Delivered::at(&moment).filter(|_| is_current))));
         self
     }
 
@@ -160,7 +191,9 @@ impl Watcher {
                 .and_then(|net| Some(net.0.as_ref()?.position)),
             Err(Gap::Mark) => None,
         }
-        .unwrap_or(Position::NOWHERE)
+        .map_or(Position::NOWHERE, |position| {
+            position.of(self.selection_id())
+        })
     }
 
     /// The next event, if one is ready.
@@ -170,32 +203,54 @@ impl Watcher {
     /// A [`WatchError`] once the watcher has ended.
     #[inline]
     pub fn try_recv(&mut self) -> Result<Option<Event>, WatchError> {
-        Ok(match self.read_one_part() {
-            Some(part) => Some(Event::Changes(Changes::one(part))),
-            None => self.read_and_refresh()?,
-        })
+        if let Some((last, shown)) = self.due_run()
+            && let Some(segment) = self.reader.segment(&self.hub.retained, last.segment())
+        {
+            self.advance_to(last);
+            let changes = Changes::one(Part { segment, shown }, self.selection_id());
+            return Ok(Some(Event::Changes(changes)));
+        }
+        self.read_anything()
     }
 
-    fn read_and_refresh(&mut self) -> Result<Option<Event>, WatchError> {
+    /// The topic's last touch and those before it that are due, if they are all in one segment and the read has
+    /// nothing else to see to. That is how a watcher that keeps up finds nearly all its changes.
+    #[inline]
+    pub(super) fn due_run(&self) -> Option<(Place, Shown)> {
+        let (cursor, last) = (self.idle_at()?, self.topic.last());
+        let is_plain = self.net.is_none() && self.settled == self.topic.last_large();
+        if last == cursor || !is_plain || self.signals.is_stopped() {
+            return None;
+        }
+        let (shown, before) = self.topic.link_at(last)?.after((cursor, last));
+        (before == cursor).then_some((last, shown))
+    }
+
+    #[inline]
+    pub(super) fn advance_to(&mut self, last: Place) {
+        self.cursor = last;
+        self.refresh_channel();
+    }
+
+    #[inline]
+    pub(super) fn selection_id(&self) -> SelectionId {
+        self.topic.selection.id
+    }
+
+    #[inline(never)]
+    fn read_anything(&mut self) -> Result<Option<Event>, WatchError> {
         let read = self.read();
+        self.settle_large_commits();
         self.refresh_channel();
         read
     }
 
-    /// Delivers what is due, if one link leads to all of it.
-    fn read_one_part(&mut self) -> Option<Part> {
-        let (cursor, last) = (self.idle_at()?, self.topic.last());
-        if last == cursor || self.net.is_some() || self.signals.is_stopped() {
-            return None;
+    fn settle_large_commits(&mut self) {
+        let is_stopped = self.signals.is_stopped();
+        if self.settled != self.topic.last_large() && (is_stopped || self.owed.is_none()) {
+            let cursor = (!is_stopped).then_some(self.cursor);
+            self.settled = self.hub.settle(&self.topic, cursor, self.settled);
         }
-        let (part, before) =
-            (self.reader).follow(&self.hub.retained, self.topic.id, (cursor, last))?;
-        if before != cursor {
-            return None;
-        }
-        self.cursor = last;
-        self.refresh_channel();
-        Some(part)
     }
 
     fn read(&mut self) -> Result<Option<Event>, WatchError> {
@@ -221,39 +276,35 @@ impl Watcher {
             return self.read_in_step();
         }
         self.cursor = last;
-        Ok(Some(Event::Changes(Changes::several(parts))))
+        Ok(Some(self.event_of(parts)))
     }
 
     /// A read that may need a snapshot of the moment that it reaches.
     fn read_in_step(&mut self) -> Result<Option<Event>, WatchError> {
-        let moment = self.hub.moment(&self.topic);
+        let moment = self.hub.moment(&self.topic, self.net.is_some());
         let (mut reader, mut parts) = (std::mem::take(&mut self.reader), Parts::new());
         let gathered = self.gather(&mut reader, moment.last, &mut parts);
         (self.reader, self.cursor, self.owed) = (reader, moment.last, None);
-        let now = self.net.as_ref().map(|_| self.keep(&moment));
+        let now = Delivered::at(&moment);
         let before = (self.net.as_mut()).and_then(|net| std::mem::replace(&mut net.0, now));
         let Err(gap) = gathered else {
-            return Ok(Some(Event::Changes(Changes::several(parts))));
+            return Ok(Some(self.event_of(parts)));
         };
         if gap == Gap::Lag {
             self.count_lag();
         }
         // The mark of a restore may lie behind what has left the log.
         let before = before.filter(|before| before.restores == moment.restores);
-        let now = self.net.as_ref().and_then(|net| net.0.as_ref());
-        let Some((before, now)) = before.zip(now).filter(|_| gap == Gap::Lag) else {
+        let onset = before.as_ref().and_then(|before| before.onset.get());
+        let Some(onset) = onset.filter(|_| gap == Gap::Lag) else {
             let baseline = Baseline::new(moment.snapshot, self.topic.selection.clone());
             return Ok(Some(Event::Snapshot(baseline)));
         };
-        parts.clear();
-        let tables = before.tables.iter().zip(&now.tables);
-        for (selector, (earlier, later)) in self.topic.selection.iter().zip(tables) {
-            selector.net(earlier, later, now.position, &mut parts);
-        }
+        let parts = onset.net_until(&self.topic.selection, &moment.snapshot);
         match parts.is_empty() {
             // It all cancelled out.
             true => self.read(),
-            false => Ok(Some(Event::Changes(Changes::several(parts)))),
+            false => Ok(Some(self.event_of(parts))),
         }
     }
 
@@ -273,13 +324,8 @@ impl Watcher {
         reader.gather(logs, self.topic.id, (self.cursor, last), parts)
     }
 
-    fn keep(&self, moment: &Moment) -> Delivered {
-        let selectors = self.topic.selection.iter();
-        Delivered {
-            position: moment.snapshot.position(),
-            restores: moment.restores,
-            tables: selectors.map(|it| it.keep(&moment.snapshot)).collect(),
-        }
+    fn event_of(&self, parts: Parts) -> Event {
+        Event::Changes(Changes::several(parts, self.selection_id()))
     }
 
     fn count_lag(&mut self) {
@@ -304,7 +350,7 @@ impl Watcher {
 impl Drop for Watcher {
     fn drop(&mut self) {
         self.signals.release(&self.topic.waiters);
-        self.hub.leave(&self.topic);
+        self.hub.leave(&self.topic, self.settled);
         (self.hub.lagged_watchers).fetch_sub(self.has_lagged.into(), Ordering::Relaxed);
     }
 }

@@ -114,7 +114,7 @@ impl Store {
         let mut tx = writer.on(base);
         begin_history(&mut tx, revision.get())?;
         let (mut tables, writer) = tx.into_tables()?;
-        tables.position = Position { revision, stamp };
+        tables.position = Position::new(revision, stamp);
         Ok((tables, writer.ok_or(StoreError::Closed)?))
     }
 

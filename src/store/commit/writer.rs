@@ -141,7 +141,7 @@ impl Writer<'_> {
         }
         self.turn.highest_seen = self.turn.highest_seen.max(revision.get());
         let stamp = self.turn.stamp.advance();
-        Some((draft, Position { revision, stamp }))
+        Some((draft, Position::new(revision, stamp)))
     }
 
     fn commit_now(

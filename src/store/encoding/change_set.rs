@@ -86,14 +86,8 @@ impl ChangeSet {
             return Err(KIND.corrupt("no commit has revision 0"));
         };
         Ok(Self {
-            parent: Position {
-                revision: Revision::new(before),
-                stamp: payload.parent_stamp,
-            },
-            position: Position {
-                revision: payload.revision,
-                stamp: payload.stamp,
-            },
+            parent: Position::new(Revision::new(before), payload.parent_stamp),
+            position: Position::new(payload.revision, payload.stamp),
             frame,
         })
     }

@@ -39,7 +39,9 @@ impl Snapshot {
     ///
     /// [`EncodingError::Io`] if the writer fails, and [`EncodingError::UnencodableRow`].
     pub fn write_image(&self, mut writer: impl Write) -> Result<(), EncodingError> {
-        let Position { revision, stamp } = self.position();
+        let Position {
+            revision, stamp, ..
+        } = self.position();
         let mut number = 0;
         let mut write_part = |section: Option<Section<'_>>| {
             let size = 64 + section.as_ref().map_or(0, Section::size);
@@ -128,7 +130,7 @@ impl ImageReader {
         let frame = Frame::read(KIND, reader)?.ok_or_else(|| KIND.truncated())?;
         let part: ImagePart<'_> = frame.payload(KIND)?;
         let (revision, stamp) = (part.revision, part.stamp);
-        let position = Position { revision, stamp };
+        let position = Position::new(revision, stamp);
         if revision > MAX_REVISION {
             return Err(KIND.corrupt("no history is that long"));
         }

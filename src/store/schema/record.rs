@@ -74,6 +74,13 @@ pub trait Record:
     fn redacted(&self) -> Option<Self> {
         None
     }
+
+    /// Roughly how many bytes the record holds on the heap, for the [bound](crate::StateBuilder::log_bytes) on
+    /// its table's log. Without it, that is estimated from what the record serializes. So state it if serde skips
+    /// a large field, or to spare each commit the estimate.
+    fn heap_bytes(&self) -> Option<usize> {
+        None
+    }
 }
 
 /// Marks a record that a host may write directly, with [`put`](crate::Transaction::put) and

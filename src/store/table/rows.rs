@@ -26,6 +26,10 @@ impl<R: Record> TableRows<R> {
         Self(tree)
     }
 
+    pub(crate) fn get(&self, key: &R::Key) -> Option<&Row<R>> {
+        self.0.get(key)
+    }
+
     pub(crate) fn since<'a>(
         &'a self,
         earlier: &'a Self,

@@ -4,6 +4,8 @@
 //! moves the draft into those tables in place, so it copies tree nodes only where a snapshot
 //! still shares them.
 
+#[cfg(feature = "json")]
+mod detached;
 mod draft;
 mod position;
 mod revision;
@@ -18,7 +20,10 @@ pub use snapshot::Snapshot;
 pub use transaction::Transaction;
 pub use view::View;
 
+#[cfg(feature = "json")]
+pub(crate) use detached::{Detached, DetachedWrites};
 pub(crate) use draft::Draft;
+pub(crate) use position::SelectionId;
 pub(crate) use transaction::Release;
 
 pub(super) use position::Stamp;

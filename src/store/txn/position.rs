@@ -1,9 +1,11 @@
 //! Where a state stands in its history.
 
-use std::fmt;
+use std::fmt::{self, Write};
+use std::hash::{Hash, Hasher};
 use std::num::NonZeroU64;
 use std::str::FromStr;
 
+use arrayvec::ArrayString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Revision;
@@ -30,10 +32,24 @@ impl Stamp {
     }
 }
 
+/// Tells what one watcher selects from what another does. The default stands for the whole state.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct SelectionId(u64);
+
+impl SelectionId {
+    pub(crate) fn new(hash: u64) -> Self {
+        Self(hash.max(1))
+    }
+}
+
 /// One point in one history: a revision, and a stamp unique to the commit that made it.
 ///
 /// A watcher [resumes](crate::Watcher::resume) from a position. It prints, parses and
 /// serializes as a short string, so a client can keep it as an opaque token.
+///
+/// The position of a watcher or an event also knows its selection, and a watcher of another selection that
+/// resumes from it starts with a snapshot. That of a [`Snapshot`](crate::Snapshot) serves any selection. Two
+/// positions are equal if they are the same point, whatever their selections.
 ///
 /// ```
 /// use orchstate::{Position, State};
@@ -43,20 +59,49 @@ impl Stamp {
 /// assert_eq!(position.to_string().parse::<Position>()?, position);
 /// # Ok::<(), orchstate::Error>(())
 /// ```
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, Eq)]
 pub struct Position {
     pub(in crate::store) revision: Revision,
     pub(in crate::store) stamp: Stamp,
+    selection: SelectionId,
 }
 
 impl Position {
+    pub(in crate::store) const fn new(revision: Revision, stamp: Stamp) -> Self {
+        let selection = SelectionId(0);
+        Self {
+            revision,
+            stamp,
+            selection,
+        }
+    }
+
+    /// The same point, as reached by a watcher of one selection.
+    pub(crate) fn of(self, selection: SelectionId) -> Self {
+        Self { selection, ..self }
+    }
+
+    /// Whether a client that is at this position holds all the rows of a selection.
+    pub(crate) fn serves(self, selection: SelectionId) -> bool {
+        [SelectionId::default(), selection].contains(&self.selection)
+    }
+
+    /// The revision, a dash and the stamp, and then a dash and the selection if it has one.
+    pub(crate) fn text(self) -> ArrayString<70> {
+        let (mut text, Stamp(high, low)) = (ArrayString::new(), self.stamp);
+        let _it_has_room = write!(text, "{}-{high:016x}{low:016x}", self.revision);
+        if self.selection != SelectionId::default() {
+            let _it_has_room = write!(text, "-{:016x}", self.selection.0);
+        }
+        text
+    }
+
     /// A position of no history, from which a watcher starts with a snapshot.
     pub(crate) const NOWHERE: Self = Self::unknown(Revision::new(0));
 
     /// No commit has this stamp, since the first half of a random one is never 0.
     pub(crate) const fn unknown(revision: Revision) -> Self {
-        let stamp = Stamp(0, u64::MAX);
-        Self { revision, stamp }
+        Self::new(revision, Stamp(0, u64::MAX))
     }
 
     /// Where the same writer gets to by committing every change set that it makes from here on.
@@ -66,7 +111,7 @@ impl Position {
             high,
             low.wrapping_add(revision.get().wrapping_sub(self.revision.get())),
         );
-        Self { revision, stamp }
+        Self::new(revision, stamp)
     }
 
     /// The revision at this position.
@@ -76,10 +121,21 @@ impl Position {
     }
 }
 
+impl PartialEq for Position {
+    fn eq(&self, other: &Self) -> bool {
+        (self.revision, self.stamp) == (other.revision, other.stamp)
+    }
+}
+
+impl Hash for Position {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (self.revision, self.stamp).hash(hasher);
+    }
+}
+
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Stamp(high, low) = self.stamp;
-        write!(f, "{}-{high:016x}{low:016x}", self.revision)
+        f.write_str(&self.text())
     }
 }
 
@@ -94,11 +150,18 @@ impl FromStr for Position {
 
     fn from_str(text: &str) -> Result<Self, StoreError> {
         let parse = || {
-            let (revision, stamp) = text.split_once('-').filter(|(_, s)| s.len() == 32)?;
-            let stamp = u128::from_str_radix(stamp, 16).ok()?;
+            let (revision, rest) = text.split_once('-')?;
+            let (stamp, selection) = rest.split_once('-').unwrap_or((rest, "0000000000000000"));
+            let hex = |text: &str, digits| {
+                u128::from_str_radix(text, 16)
+                    .ok()
+                    .filter(|_| text.len() == digits)
+            };
+            let stamp = hex(stamp, 32)?;
             Some(Self {
                 revision: revision.parse().ok()?,
                 stamp: Stamp((stamp >> 64) as u64, stamp as u64),
+                selection: SelectionId(hex(selection, 16)? as u64),
             })
         };
         parse().ok_or_else(|| StoreError::InvalidPosition { text: text.into() })
@@ -107,7 +170,7 @@ impl FromStr for Position {
 
 impl Serialize for Position {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        serializer.serialize_str(&self.text())
     }
 }
 

@@ -33,6 +33,11 @@ impl Snapshot {
         self.base.position
     }
 
+    #[cfg(feature = "json")]
+    pub(super) fn tables_mut(&mut self) -> &mut Tables {
+        Arc::make_mut(&mut self.0.base)
+    }
+
     pub(crate) fn table_rows<R: Record>(&self) -> TableRows<R> {
         TableRows(self.tree::<R>().map_or_else(RowTree::new, RowTree::clone))
     }

@@ -27,11 +27,13 @@ use crate::watch::route::Selection;
 #[derive(Clone)]
 pub struct Baseline {
     snapshot: Snapshot,
-    pub(super) selection: Selection,
+    /// Boxed, so that every event is small.
+    pub(super) selection: Box<Selection>,
 }
 
 impl Baseline {
     pub(in crate::watch) fn new(snapshot: Snapshot, selection: Selection) -> Self {
+        let selection = Box::new(selection);
         Self {
             snapshot,
             selection,
@@ -47,7 +49,7 @@ impl Baseline {
     /// Where to [resume](crate::Watcher::resume) in order to hear what follows.
     #[must_use]
     pub fn position(&self) -> Position {
-        self.snapshot.position()
+        self.snapshot.position().of(self.selection.id)
     }
 
     /// The whole state at that revision, selected or not.

@@ -86,7 +86,8 @@ impl fmt::Display for ChangeKind {
     }
 }
 
-/// A [`Change`] to any table. It serializes with these fields, and `kind`.
+/// A [`Change`] to any table. It serializes with these fields, `kind`, and the `created` and `modified`
+/// revisions of its new row, or else of its old one.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct AnyChange<'a> {
@@ -145,11 +146,20 @@ impl Serialize for AnyChange<'_> {
                 || (rows.iter().flatten()).any(|row| row.measure().has_compound_keys));
         let [old, new] = rows.map(|row| row.map(|value| Pairs { value, has_pairs }));
         let value = self.key.0;
-        let mut fields = serializer.serialize_struct("Change", 6 + usize::from(has_pairs))?;
+        let mut fields = serializer.serialize_struct("Change", 8 + usize::from(has_pairs))?;
         fields.serialize_field("revision", &self.revision)?;
         fields.serialize_field("kind", &self.kind())?;
         fields.serialize_field("table", self.table)?;
         fields.serialize_field("key", &Pairs { value, has_pairs })?;
+        let row = self.new.or(self.old);
+        fields.serialize_field(
+            "created",
+            &row.map_or(self.revision, AnyRow::created_revision),
+        )?;
+        fields.serialize_field(
+            "modified",
+            &row.map_or(self.revision, AnyRow::modified_revision),
+        )?;
         fields.serialize_field("old", &old)?;
         fields.serialize_field("new", &new)?;
         if has_pairs {

@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 
 use super::change::{AnyChange, Change};
 use super::net::NetChanges;
-use crate::store::{Position, Record, Revision};
-use crate::watch::log::{Part, Parts, Shown, Slot};
+use crate::store::{Position, Record, Revision, SelectionId};
+use crate::watch::log::{Part, Parts, Segment, Shown, Slot, Slots};
 
 /// The matching commits since a watcher's last event, whole and in order. There is at least one.
 ///
@@ -34,28 +34,37 @@ use crate::watch::log::{Part, Parts, Shown, Slot};
 /// # Ok::<(), orchstate::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Changes(Held);
+pub struct Changes {
+    held: Held,
+    selection: SelectionId,
+}
 
 #[derive(Clone)]
 enum Held {
     /// What a watcher that keeps up is mostly owed. It is much cheaper to make than a list.
     One(Part),
-    Several(Parts),
+    Several(Box<Parts>),
 }
 
 impl Changes {
     #[inline]
-    pub(in crate::watch) fn one(part: Part) -> Self {
-        Self(Held::One(part))
+    pub(in crate::watch) fn one(part: Part, selection: SelectionId) -> Self {
+        let held = Held::One(part);
+        Self { held, selection }
     }
 
-    pub(in crate::watch) fn several(parts: Parts) -> Self {
-        Self(Held::Several(parts))
+    pub(in crate::watch) fn several(parts: Parts, selection: SelectionId) -> Self {
+        let held = Held::Several(Box::new(parts));
+        Self { held, selection }
+    }
+
+    pub(in crate::watch) fn last_segment(&self) -> Option<&Segment> {
+        Some(&self.parts().last()?.segment)
     }
 
     #[inline]
     pub(super) fn parts(&self) -> &[Part] {
-        match &self.0 {
+        match &self.held {
             Held::One(part) => slice::from_ref(part),
             Held::Several(parts) => parts,
         }
@@ -72,7 +81,7 @@ impl Changes {
     pub fn position(&self) -> Position {
         let ends = self.parts().iter().filter_map(Part::last_position);
         ends.max_by_key(|end| end.revision())
-            .unwrap_or(Position::NOWHERE)
+            .map_or(Position::NOWHERE, |end| end.of(self.selection))
     }
 
     /// The changes to the table of `R`.
@@ -83,14 +92,24 @@ impl Changes {
 
     /// The changes to every table.
     pub fn iter(&self) -> impl Iterator<Item = AnyChange<'_>> {
+        self.slots()
+            .filter_map(|(part, slot)| any_change(part, slot))
+    }
+
+    /// Where each change lies, in the order in which they are listed.
+    pub(super) fn slots(&self) -> impl Iterator<Item = (&Part, usize)> {
         let table = |part: &Part| part.segment.id.table();
         let mut tables: SmallVec<[_; 2]> = (self.parts().chunk_by(|a, b| table(a) == table(b)))
-            .map(|parts| any_changes(parts).peekable())
+            .map(|parts| slots(parts).peekable())
             .collect();
         iter::from_fn(move || {
-            let next = tables
-                .iter_mut()
-                .filter_map(|table| Some((table.peek()?.revision, table)));
+            if let [only] = &mut *tables {
+                return only.next();
+            }
+            let next = tables.iter_mut().filter_map(|table| {
+                let &(part, slot) = table.peek()?;
+                Some((part.segment.position(slot)?.revision(), table))
+            });
             next.min_by_key(|(revision, _)| *revision)?.1.next()
         })
     }
@@ -114,19 +133,23 @@ impl fmt::Debug for Changes {
     }
 }
 
+fn slots(parts: &[Part]) -> impl Iterator<Item = (&Part, usize)> {
+    (parts.iter()).flat_map(|part| part.slots().map(move |slot| (part, slot)))
+}
+
 pub(super) fn any_changes(parts: &[Part]) -> impl Iterator<Item = AnyChange<'_>> {
-    parts.iter().flat_map(|part| {
-        part.slots().filter_map(|slot| {
-            let (segment, sides) = (&*part.segment, part.shown.sides(slot));
-            let (key, old, new) = segment.difference(slot)?;
-            let shown = (key, old.filter(|_| sides.old), new.filter(|_| sides.new));
-            Some(AnyChange::of(
-                segment.position(slot)?.revision(),
-                segment.table(),
-                shown,
-            ))
-        })
-    })
+    slots(parts).filter_map(|(part, slot)| any_change(part, slot))
+}
+
+pub(super) fn any_change(part: &Part, slot: usize) -> Option<AnyChange<'_>> {
+    let (segment, sides) = (&*part.segment, part.shown.sides(slot));
+    let (key, old, new) = segment.difference(slot)?;
+    let shown = (key, old.filter(|_| sides.old), new.filter(|_| sides.new));
+    Some(AnyChange::of(
+        segment.position(slot)?.revision(),
+        segment.table(),
+        shown,
+    ))
 }
 
 /// The changes to one table: the inner loop of every watcher.
@@ -146,6 +169,16 @@ impl<'a, R: Record> Rows<'a, R> {
             slots: &[],
             shown: Shown::default(),
             left: 0,
+        }
+    }
+
+    #[inline]
+    pub(super) fn within(slots: &'a Slots<R>, shown: Shown) -> Self {
+        Self {
+            parts: [].iter(),
+            slots: &slots.0,
+            shown,
+            left: shown.slots(),
         }
     }
 }

@@ -30,8 +30,8 @@ use crate::store::{PAIRS, Position, Record, Revision, transcode};
 pub struct JsonEvent {
     kind: EventKind,
     position: Position,
-    #[serde(default)]
-    more: bool,
+    /// Only a page has it.
+    more: Option<bool>,
     rows: Vec<JsonChange>,
 }
 
@@ -55,6 +55,13 @@ pub struct JsonChange<K = Value, R = Value> {
     pub table: String,
     /// The row's key.
     pub key: K,
+    /// The revision that created the row.
+    #[serde(default)]
+    pub created: Revision,
+    /// The revision that last changed the new row, or else the old one. A
+    /// [compare-and-swap](crate::Transaction::put_if_unchanged) takes this, since a net change has a later `revision`.
+    #[serde(default)]
+    pub modified: Revision,
     /// The record before.
     pub old: Option<R>,
     /// The record after.
@@ -74,7 +81,11 @@ impl JsonEvent {
     /// Whether it is a page that leaves its snapshot incomplete.
     #[must_use]
     pub fn has_more(&self) -> bool {
-        self.more
+        self.more == Some(true)
+    }
+
+    pub(super) fn is_page(&self) -> bool {
+        self.more.is_some()
     }
 
     /// Where to [resume](crate::Watcher::resume) in order to hear what follows.
@@ -105,6 +116,8 @@ impl JsonEvent {
                 kind: change.kind,
                 table: change.table.clone(),
                 key: change.read(&change.key)?,
+                created: change.created,
+                modified: change.modified,
                 old: side(&change.old, ChangeKind::Added)?,
                 new: side(&change.new, ChangeKind::Removed)?,
                 pairs: false,

@@ -1,5 +1,7 @@
 //! What a watcher yields, and its serialized form.
 
+use std::fmt;
+
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
@@ -75,12 +77,7 @@ impl Event {
     /// The changes to the table of `R`. A snapshot's rows all come as added.
     #[inline]
     pub fn rows<R: Record>(&self) -> impl Iterator<Item = Change<'_, R>> {
-        let (parts, added) = match self {
-            Self::Snapshot(baseline) => (&[][..], baseline.selected::<R>()),
-            Self::Changes(changes) => (changes.parts(), None),
-        };
-        let changed = Rows::new(parts);
-        EventRows { changed, added }
+        EventRows::of(self)
     }
 
     /// The changes to every table. A snapshot's rows all come as added.
@@ -96,10 +93,37 @@ impl Event {
     }
 }
 
-/// One of the two is empty.
-struct EventRows<'a, R: Record> {
+/// The iterator of [`LentChanges`](crate::watch::LentChanges).
+pub struct EventRows<'a, R: Record> {
+    /// One of the two is empty.
     changed: Rows<'a, R>,
     added: Option<DynRows<'a>>,
+}
+
+impl<'a, R: Record> EventRows<'a, R> {
+    #[inline]
+    pub(super) fn of(event: &'a Event) -> Self {
+        let (parts, added) = match event {
+            Event::Snapshot(baseline) => (&[][..], baseline.selected::<R>()),
+            Event::Changes(changes) => (changes.parts(), None),
+        };
+        let changed = Rows::new(parts);
+        Self { changed, added }
+    }
+
+    #[inline]
+    pub(super) fn changed(changed: Rows<'a, R>) -> Self {
+        Self {
+            changed,
+            added: None,
+        }
+    }
+}
+
+impl<R: Record> fmt::Debug for EventRows<'_, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EventRows").finish_non_exhaustive()
+    }
 }
 
 impl<'a, R: Record> Iterator for EventRows<'a, R> {

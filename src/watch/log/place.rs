@@ -67,7 +67,7 @@ impl Place {
 }
 
 /// Whether a change's old row is shown, and whether its new one is.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Sides {
     pub(crate) old: bool,
     pub(crate) new: bool,
@@ -78,6 +78,13 @@ impl Sides {
         old: true,
         new: true,
     };
+
+    pub(crate) fn or(self, other: Self) -> Self {
+        Self {
+            old: self.old || other.old,
+            new: self.new || other.new,
+        }
+    }
 }
 
 /// The [`Sides`] of each slot of a segment: the old ones in the lower half, the new in the upper.
@@ -97,6 +104,10 @@ impl Shown {
         (self.0 | self.0 >> SLOTS) as u32
     }
 
+    pub(crate) fn last_slot(self) -> Option<usize> {
+        Some(self.slots().checked_ilog2()? as usize)
+    }
+
     #[inline]
     pub(crate) fn sides(self, slot: usize) -> Sides {
         Sides {
@@ -112,7 +123,7 @@ impl Shown {
 }
 
 /// Unique among the topics of a state.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TopicId(pub(crate) u64);
 
 /// Leads from a change that touched a topic to the earlier ones, so that a reader visits no
@@ -124,4 +135,16 @@ pub(crate) struct Link {
     pub(crate) shown: Shown,
     /// The touch before those.
     pub(crate) before: Place,
+}
+
+impl Link {
+    /// Those of its touches that come after `cursor`, and the touch before those. The link lies at `last`.
+    #[inline]
+    pub(crate) fn after(&self, (cursor, last): (Place, Place)) -> (Shown, Place) {
+        let read = 1 << cursor.slot();
+        match cursor.segment() == last.segment() && self.shown.slots() & read != 0 {
+            true => (self.shown.among(!(read | (read - 1))), cursor),
+            false => (self.shown, self.before),
+        }
+    }
 }

@@ -44,20 +44,14 @@ impl LogReader {
     }
 
     /// The touches after `cursor` that the link at `last` leads to, and the touch before those.
-    #[inline]
-    pub(crate) fn follow(
+    fn follow(
         &mut self,
         logs: &[Arc<Retained>],
         topic: TopicId,
         (cursor, last): (Place, Place),
     ) -> Option<(Part, Place)> {
         let segment = self.segment(logs, last.segment())?;
-        let (link, read) = (segment.link(last.slot(), topic)?, 1 << cursor.slot());
-        let (shown, before) =
-            match cursor.segment() == last.segment() && link.shown.slots() & read != 0 {
-                true => (link.shown.among(!(read | (read - 1))), cursor),
-                false => (link.shown, link.before),
-            };
+        let (shown, before) = segment.link(last.slot(), topic)?.after((cursor, last));
         Some((Part { segment, shown }, before))
     }
 
@@ -68,24 +62,32 @@ impl LogReader {
         logs: &[Arc<Retained>],
         id: SegmentId,
     ) -> Option<Arc<Segment>> {
-        match self.0.iter().find(|(known, _)| *known == id) {
-            Some((_, segment)) => segment.upgrade(),
-            None => self.move_to(logs, id),
+        match self.0.first() {
+            Some((known, segment)) if *known == id => segment.upgrade(),
+            _ => self.move_to(logs, id),
         }
     }
 
+    #[inline(never)]
     fn move_to(&mut self, logs: &[Arc<Retained>], id: SegmentId) -> Option<Arc<Segment>> {
+        // The table that was read last comes first.
+        if let Some(at) = (self.0.iter()).position(|(known, _)| known.table() == id.table()) {
+            self.0.swap(0, at);
+        }
         let known = self
             .0
-            .iter_mut()
-            .find(|(known, _)| known.table() == id.table());
+            .first_mut()
+            .filter(|(known, _)| known.table() == id.table());
+        if let Some((_, segment)) = known.as_ref().filter(|(known, _)| *known == id) {
+            return segment.upgrade();
+        }
         let before = known.as_ref().filter(|(known, _)| known.plus(1) == id);
         let segment = before.and_then(|(_, before)| before.upgrade()?.next.get()?.upgrade());
         let segment = segment.or_else(|| logs.get(id.table())?.get(id))?;
         match known {
             Some(known) if known.0 < id => *known = (id, Arc::downgrade(&segment)),
             Some(_) => {}
-            None => self.0.push((id, Arc::downgrade(&segment))),
+            None => self.0.insert(0, (id, Arc::downgrade(&segment))),
         }
         Some(segment)
     }

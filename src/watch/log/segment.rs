@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::memo::Memo;
 use super::place::{Link, SLOTS, SegmentId, Shown, Sides, TopicId};
+use super::texts::Texts;
 use crate::store::{DynDifference, Edit, Position, Record, Revision, Row, TableId};
 
 /// Consecutive changes to one table. The writer fills its slots from the front while readers share
@@ -17,7 +18,9 @@ pub(crate) struct Segment {
     pub(crate) id: SegmentId,
     pub(super) next: OnceLock<Weak<Self>>,
     pub(crate) memo: Memo,
-    slots: Box<dyn AnySlots>,
+    pub(crate) texts: Texts,
+    /// A typed watcher may share them.
+    slots: Arc<dyn AnySlots>,
 }
 
 pub(crate) struct Slot<R: Record> {
@@ -28,7 +31,13 @@ pub(crate) struct Slot<R: Record> {
     pub(crate) links: Box<[Link]>,
 }
 
-struct Slots<R: Record>([OnceLock<Slot<R>>; SLOTS]);
+pub(crate) struct Slots<R: Record>(pub(crate) [OnceLock<Slot<R>>; SLOTS]);
+
+impl<R: Record> Slots<R> {
+    pub(crate) fn get(&self, slot: usize) -> Option<&Slot<R>> {
+        self.0.get(slot)?.get()
+    }
+}
 
 trait AnySlots: Any + Send + Sync {
     fn table(&self) -> &'static str;
@@ -40,12 +49,13 @@ trait AnySlots: Any + Send + Sync {
 }
 
 impl Segment {
-    pub(super) fn new<R: Record>(id: SegmentId) -> Self {
+    pub(super) fn new<R: Record>(id: SegmentId, texts: Texts) -> Self {
         Self {
             id,
             next: OnceLock::new(),
             memo: Memo::default(),
-            slots: Box::new(Slots::<R>([const { OnceLock::new() }; SLOTS])),
+            texts,
+            slots: Arc::new(Slots::<R>([const { OnceLock::new() }; SLOTS])),
         }
     }
 
@@ -53,6 +63,11 @@ impl Segment {
     #[inline]
     pub(crate) fn typed<R: Record>(&self) -> Option<&[OnceLock<Slot<R>>; SLOTS]> {
         Some(&(&*self.slots as &dyn Any).downcast_ref::<Slots<R>>()?.0)
+    }
+
+    pub(crate) fn share_slots<R: Record>(&self) -> Option<Arc<Slots<R>>> {
+        let slots: Arc<dyn Any + Send + Sync> = self.slots.clone();
+        slots.downcast().ok()
     }
 
     pub(crate) fn table(&self) -> &'static str {
@@ -79,7 +94,9 @@ impl Segment {
     }
 
     pub(super) fn free(&mut self, slots: Range<usize>) {
-        self.slots.free(slots);
+        if let Some(unshared) = Arc::get_mut(&mut self.slots) {
+            unshared.free(slots);
+        }
     }
 
     /// Whether it will get no more changes.
@@ -94,7 +111,7 @@ impl<R: Record> AnySlots for Slots<R> {
     }
 
     fn link(&self, slot: usize, topic: TopicId) -> Option<&Link> {
-        let links = &self.0.get(slot)?.get()?.links;
+        let links = &self.get(slot)?.links;
         links.get(
             links
                 .binary_search_by_key(&topic.0, |link| link.topic.0)
@@ -103,7 +120,7 @@ impl<R: Record> AnySlots for Slots<R> {
     }
 
     fn position(&self, slot: usize) -> Option<&Position> {
-        Some(&self.0.get(slot)?.get()?.position)
+        Some(&self.get(slot)?.position)
     }
 
     fn free(&mut self, slots: Range<usize>) {
@@ -127,7 +144,7 @@ impl<R: Record> AnySlots for Slots<R> {
     }
 
     fn difference(&self, slot: usize) -> Option<DynDifference<'_>> {
-        let Edit { key, old, new } = &self.0.get(slot)?.get()?.edit;
+        let Edit { key, old, new } = &self.get(slot)?.edit;
         Some((
             key,
             old.as_ref().map(|row| row as _),
@@ -155,8 +172,10 @@ impl Part {
         let mut changes = changes.peekable();
         iter::from_fn(move || {
             changes.peek()?;
-            let (segment, mut shown) =
-                (Segment::new::<R>(SegmentId::first(table)), Shown::default());
+            let (segment, mut shown) = (
+                Segment::new::<R>(SegmentId::first(table), Texts::default()),
+                Shown::default(),
+            );
             for ((at, slot), (position, edit)) in
                 segment.typed::<R>()?.iter().enumerate().zip(&mut changes)
             {
@@ -191,7 +210,6 @@ impl Part {
     }
 
     pub(crate) fn last_position(&self) -> Option<Position> {
-        self.segment
-            .position(self.shown.slots().checked_ilog2()? as usize)
+        self.segment.position(self.shown.last_slot()?)
     }
 }

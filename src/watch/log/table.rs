@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::place::{Place, SLOTS, SegmentId};
 use super::segment::{Segment, Slot};
+use super::texts::{Budget, Texts};
 use crate::store::{Record, Revision, TableId};
 use crate::sync::Mutex;
 
@@ -82,6 +83,7 @@ pub(crate) struct Weight {
 pub(crate) struct TableLog {
     limits: LogLimits,
     retained: Arc<Retained>,
+    budget: Arc<Budget>,
     /// One for each retained segment.
     loads: VecDeque<Load>,
     total: Load,
@@ -113,6 +115,7 @@ impl TableLog {
         Self {
             limits,
             retained,
+            budget: Arc::new(Budget::new(limits.bytes)),
             loads: VecDeque::new(),
             total: Load::default(),
             newest: None,
@@ -131,7 +134,8 @@ impl TableLog {
         let held = bytes.saturating_add(weight.shared);
         self.newest_bytes = self.newest_bytes.saturating_add(held);
         if self.newest_bytes > room || self.loads.back().is_none_or(|load| load.changes >= slots) {
-            self.add_segment(Arc::new(Segment::new::<R>(self.next)));
+            let texts = Texts::within(&self.budget);
+            self.add_segment(Arc::new(Segment::new::<R>(self.next, texts)));
             self.newest_bytes = held;
         }
         if let Some((segment, load)) = self.newest.as_ref().zip(self.loads.back_mut())
@@ -154,14 +158,16 @@ impl TableLog {
 
     /// Gets back within its limits, as far as it can while keeping the commit of `newest` whole.
     pub(crate) fn trim(&mut self, newest: Revision, evicted: &mut Evicted) {
-        while self.is_over()
+        while (self.is_over() || self.budget.is_crowded(self.total.bytes))
             && let Some(load) = self.loads.pop_front_if(|load| load.revision < newest)
         {
             self.total.changes -= load.changes;
             self.total.bytes = self.total.bytes.saturating_sub(load.bytes);
             self.complete_after = load.revision;
-            evicted.extend(self.retained.0.lock().pop_front());
+            let segment = self.retained.0.lock().pop_front();
+            evicted.extend(segment.inspect(|segment| segment.texts.leave()));
         }
+        self.budget.set_rows(self.total.bytes);
         // One huge commit must not leave huge lists behind.
         if self.loads.capacity() > 4 * self.loads.len() + SLOTS {
             self.loads.shrink_to_fit();
@@ -174,14 +180,25 @@ impl TableLog {
         self.total.changes > self.limits.changes || self.total.bytes > self.limits.bytes
     }
 
+    /// Lets go of every change.
+    pub(crate) fn clear(&mut self, evicted: &mut Evicted) {
+        if self.newest.take().is_some() {
+            let segments = std::mem::take(&mut *self.retained.0.lock());
+            evicted.extend(
+                segments
+                    .into_iter()
+                    .inspect(|segment| segment.texts.leave()),
+            );
+            self.complete_after = std::mem::take(&mut self.total).revision;
+            self.loads = VecDeque::new();
+            self.budget.set_rows(0);
+        }
+    }
+
     /// Forgets everything, and knows nothing of what happened up to `revision`.
     pub(crate) fn restart_at(&mut self, revision: Revision, evicted: &mut Evicted) {
+        self.clear(evicted);
         self.complete_after = revision;
-        if self.newest.take().is_some() {
-            evicted.extend(self.retained.0.lock().drain(..));
-            self.loads.clear();
-            self.total = Load::default();
-        }
     }
 
     /// The segments with changes after `revision`, unless some of those have left.
@@ -201,6 +218,9 @@ impl TableLog {
 
     /// How many changes it holds, and how many bytes.
     pub(crate) fn size(&self) -> (usize, usize) {
-        (self.total.changes, self.total.bytes)
+        (
+            self.total.changes,
+            self.total.bytes.saturating_add(self.budget.texts()),
+        )
     }
 }

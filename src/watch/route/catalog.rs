@@ -72,6 +72,9 @@ impl<R: Record> TypedTable<R> {
     }
 
     fn bytes(&self, row: &R) -> usize {
+        if let Some(stated) = row.heap_bytes() {
+            return size_of::<R>().saturating_add(stated);
+        }
         let packed = (self.packing).and_then(|p| Some(((p.pack)(row)?, (p.shared_bytes)(row))));
         let (row, shared) = (packed.as_ref()).map_or((row, 0), |(row, shared)| (row, *shared));
         (size_of::<R>() + weigh(row)).saturating_add(shared)

@@ -1,8 +1,8 @@
-//! The four ways to select from a table.
+//! The ways to select from a table.
 
 use std::any::Any;
 use std::ops::Bound;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crate::store::{Difference, Index, Key, Record, Revision, Row, TableRows, View};
 use crate::watch::log::{Segment, Shown, Sides, Slot};
@@ -12,8 +12,17 @@ pub(super) type SelectedRows<'a, R> =
 
 /// Picks some of one table's rows and changes.
 pub(super) trait Filter<R: Record>: Send + Sync + 'static {
+    /// What it selects, in words that are the same in every process.
+    fn describe(&self) -> String;
+
+    fn extent(&self) -> Extent {
+        Extent::SomeRows
+    }
+
     /// Whether [`rows`](Self::rows) must find them all before it gives the first.
-    const SORTS: bool = false;
+    fn sorts(&self) -> bool {
+        false
+    }
 
     /// The value that tells its topic from the others of its source.
     fn routed_by(&self) -> &dyn Any {
@@ -46,9 +55,28 @@ pub(super) trait Filter<R: Record>: Send + Sync + 'static {
     }
 }
 
+/// How much of its table a filter shows.
+#[derive(PartialEq)]
+pub(super) enum Extent {
+    Everything,
+    /// Every change to the rows that it selects.
+    SomeRows,
+    /// Only some of the changes to those.
+    SomeChanges,
+}
+
+#[derive(Clone)]
 pub(super) struct WholeTable;
 
 impl<R: Record> Filter<R> for WholeTable {
+    fn describe(&self) -> String {
+        String::new()
+    }
+
+    fn extent(&self) -> Extent {
+        Extent::Everything
+    }
+
     fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> SelectedRows<'a, R> {
         Box::new(view.key_entries::<R>(&(start, Bound::Unbounded)))
     }
@@ -62,9 +90,14 @@ impl<R: Record> Filter<R> for WholeTable {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct OneKey<K>(pub(super) K);
 
 impl<R: Record> Filter<R> for OneKey<R::Key> {
+    fn describe(&self) -> String {
+        format!("key {:?}", self.0)
+    }
+
     fn routed_by(&self) -> &dyn Any {
         &self.0
     }
@@ -103,7 +136,17 @@ impl<R: Record> Filter<R> for OneKey<R::Key> {
 
 pub(super) struct OneValue<R, V>(pub(super) Index<R, V>, pub(super) V);
 
+impl<R, V: Clone> Clone for OneValue<R, V> {
+    fn clone(&self) -> Self {
+        Self(self.0, self.1.clone())
+    }
+}
+
 impl<R: Record, V: Key> Filter<R> for OneValue<R, V> {
+    fn describe(&self) -> String {
+        format!("value {:?} {:?}", self.0.name(), self.1)
+    }
+
     fn routed_by(&self) -> &dyn Any {
         &self.1
     }
@@ -139,19 +182,32 @@ impl<R: Record, V: Key> Filter<R> for OneValue<R, V> {
 /// The rows of an index, and only the changes to what it lists them under.
 pub(super) struct WholeIndex<R, V>(pub(super) Index<R, V>);
 
+impl<R, V> Clone for WholeIndex<R, V> {
+    fn clone(&self) -> Self {
+        Self(self.0)
+    }
+}
+
 impl<R: Record, V: Key> Filter<R> for WholeIndex<R, V> {
-    const SORTS: bool = true;
+    fn describe(&self) -> String {
+        format!("index {:?}", self.0.name())
+    }
+
+    fn extent(&self) -> Extent {
+        Extent::SomeChanges
+    }
+
+    fn sorts(&self) -> bool {
+        true
+    }
 
     fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> SelectedRows<'a, R> {
         use std::ops::RangeBounds;
 
         // The index may leave out most of the table, so start from it and restore key order.
         let entries = view.declared_entries(self.0, &..);
-        let mut rows: Vec<_> = entries.map(|((_, key), row)| (key, row)).collect();
-        rows.retain(|(key, _)| (start, Bound::Unbounded).contains(*key));
-        rows.sort_by_key(|(key, _)| *key);
-        rows.dedup_by_key(|(key, _)| *key);
-        Box::new(rows.into_iter())
+        let rows = entries.map(|((_, key), row)| (key, row));
+        in_key_order(rows.filter(|(key, _)| (start, Bound::Unbounded).contains(*key)))
     }
 
     fn sides(&self, (_, old, new): Difference<'_, R>) -> Sides {
@@ -173,6 +229,49 @@ impl<R: Record, V: Key> Filter<R> for WholeIndex<R, V> {
         };
         look_up(segment, self.0.name(), &Listed, list).unwrap_or_else(|| scan_each(self, segment))
     }
+}
+
+/// The rows that any of several keys and index values select.
+pub(super) struct AnyOf<R>(pub(super) Arc<[Box<dyn Filter<R>>]>);
+
+impl<R> Clone for AnyOf<R> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<R: Record> Filter<R> for AnyOf<R> {
+    fn describe(&self) -> String {
+        let mut parts = Vec::from_iter(self.0.iter().map(|filter| filter.describe()));
+        parts.sort_unstable();
+        format!("{parts:?}")
+    }
+
+    fn sorts(&self) -> bool {
+        true
+    }
+
+    fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> SelectedRows<'a, R> {
+        in_key_order(self.0.iter().flat_map(|filter| filter.rows(view, start)))
+    }
+
+    fn sides(&self, difference: Difference<'_, R>) -> Sides {
+        let sides = self.0.iter().map(|filter| filter.sides(difference));
+        sides.fold(Sides::default(), Sides::or)
+    }
+
+    fn scan(&self, segment: &Segment) -> Shown {
+        Shown((self.0.iter()).fold(0, |shown, filter| shown | filter.scan(segment).0))
+    }
+}
+
+fn in_key_order<'a, R: Record>(
+    rows: impl Iterator<Item = (&'a R::Key, &'a Row<R>)>,
+) -> SelectedRows<'a, R> {
+    let mut rows = Vec::from_iter(rows);
+    rows.sort_by_key(|(key, _)| *key);
+    rows.dedup_by_key(|(key, _)| *key);
+    Box::new(rows.into_iter())
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

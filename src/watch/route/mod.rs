@@ -3,14 +3,17 @@
 mod catalog;
 mod filter;
 mod routes;
+mod selection;
 mod selector;
 mod subscription;
 mod topic;
+mod unions;
 
 pub(crate) use catalog::Catalog;
 pub(crate) use subscription::Subscription;
 
 pub(super) use catalog::{Appended, LoggedTable};
 pub(super) use routes::Routes;
-pub(super) use selector::{Backlog, Kept, Pager, Selection};
+pub(super) use selection::Selection;
+pub(super) use selector::{Backlog, Kept, Pager};
 pub(super) use topic::Topic;

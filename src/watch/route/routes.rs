@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::selector::Selection;
+use super::selection::Selection;
 use super::subscription::{Subscription, Touched};
 use super::topic::{Source, Topic};
+use super::unions::{Members, Unions};
 use crate::store::{Draft, Key, TableId};
 use crate::watch::log::{Sides, TopicId};
 
@@ -18,7 +19,7 @@ pub(crate) struct Routes {
     tables: Box<[TableRoutes]>,
     /// Those that select whole tables.
     unfiltered: BTreeMap<Vec<TableId>, Arc<Topic>>,
-
+    unions: Unions,
     made: u64,
 }
 
@@ -41,7 +42,7 @@ impl Routes {
         Self {
             tables: (0..tables).map(|_| TableRoutes::default()).collect(),
             unfiltered: BTreeMap::new(),
-
+            unions: Unions::default(),
             made: 0,
         }
     }
@@ -81,7 +82,6 @@ impl Routes {
                 if topic.id == id {
                     self.each_list(&topic, |whole| whole.push(Arc::clone(&topic)));
                 }
-
                 topic
             }
         };
@@ -89,17 +89,43 @@ impl Routes {
         topic
     }
 
-    /// Forgets the topic when its last watcher leaves.
+    /// The members of the union of some topics.
+    pub(crate) fn members<'a>(&self, topics: impl Iterator<Item = &'a Arc<Topic>>) -> Members {
+        self.unions.flatten(topics)
+    }
+
+    /// The topic for one more watcher of a union. Each member must still be routed.
+    pub(crate) fn join_union(&mut self, members: Members, selection: Selection) -> Arc<Topic> {
+        self.made += 1;
+        let make = || Topic::new(TopicId(self.made), Source::Union, selection);
+        let topic = match &*members {
+            [only] => Arc::clone(only),
+            _ => self.unions.join(members, make),
+        };
+        topic.add_watcher();
+        topic
+    }
+
     pub(crate) fn leave(&mut self, topic: &Topic) {
-        if !topic.remove_watcher() {
+        topic.remove_watcher();
+        self.forget_if_unused(topic);
+    }
+
+    fn forget_if_unused(&mut self, topic: &Topic) {
+        if topic.watchers() > 0 || self.unions.of(topic).next().is_some() {
             return;
+        }
+        if topic.source == Source::Union {
+            let members = self.unions.remove(topic.id);
+            return members
+                .iter()
+                .for_each(|member| self.forget_if_unused(member));
         }
         if topic.source == Source::Tables {
             self.unfiltered.remove(&tables_of(&topic.selection));
-
             return self.each_list(topic, |whole| whole.retain(|other| other.id != topic.id));
         }
-        for selector in &topic.selection {
+        for selector in topic.selection.iter() {
             if let Some(table) = self.tables.get_mut(selector.table().index()) {
                 (table.filtered).retain_mut(|(source, router)| {
                     *source != topic.source || router.remove(selector.routed_by())
@@ -108,7 +134,7 @@ impl Routes {
         }
     }
 
-    pub(crate) fn hits(&self, table: TableId, draft: &Draft) -> Hits<'_> {
+    pub(crate) fn hits(&self, table: TableId, draft: &Draft, edits: usize) -> Hits<'_> {
         let routes = self.tables.get(table.index());
         let mut hits = Hits {
             whole: routes.map_or(&[], |routes| &routes.whole),
@@ -117,13 +143,9 @@ impl Routes {
         for (_, router) in routes.into_iter().flat_map(|routes| &routes.filtered) {
             router.route(draft, &mut hits);
         }
+        self.unions.pass_on(&mut hits, edits);
         hits.filtered.sort_unstable_by_key(|(number, ..)| *number);
         hits
-    }
-
-    pub(crate) fn is_watched(&self, table: TableId) -> bool {
-        (self.tables.get(table.index()))
-            .is_some_and(|t| !(t.whole.is_empty() && t.filtered.is_empty()))
     }
 
     /// Visits every topic.
@@ -131,10 +153,11 @@ impl Routes {
         self.unfiltered.values().for_each(|topic| visit(topic));
         let filtered = self.tables.iter().flat_map(|table| &table.filtered);
         filtered.for_each(|(_, router)| router.for_each(visit));
+        self.unions.all().for_each(visit);
     }
 
     fn each_list(&mut self, topic: &Topic, mut change: impl FnMut(&mut Vec<Arc<Topic>>)) {
-        for selector in &topic.selection {
+        for selector in topic.selection.iter() {
             if let Some(table) = self.tables.get_mut(selector.table().index()) {
                 change(&mut table.whole);
             }

@@ -1,21 +1,17 @@
-//! A watcher's selection, whatever the types of its tables.
+//! What a watcher selects from one table, whatever its type.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
+use std::collections::BTreeMap;
 use std::iter;
 use std::marker::PhantomData;
 use std::ops::Bound;
 use std::sync::{Arc, OnceLock};
 
-use smallvec::SmallVec;
-
-use super::filter::Filter;
+use super::filter::{AnyOf, Extent, Filter, WholeTable};
 use crate::store::{
-    DynRows, Edit, Position, Record, Revision, Row, Snapshot, TableId, TableRows, View,
+    DynRows, Edit, Position, Record, Revision, Row, Snapshot, StoreError, TableId, TableRows, View,
 };
 use crate::watch::log::{Part, Parts, Recent, SegmentId, Shown};
-
-/// One selector for each table, in the order of the tables.
-pub(crate) type Selection = SmallVec<[Arc<dyn Selector>; 1]>;
 
 /// The selected rows at one moment, in a form that only their selector knows.
 pub(crate) type Kept = Box<dyn Any + Send + Sync>;
@@ -30,6 +26,12 @@ pub(crate) type Pager = Box<dyn FnMut(usize) -> Parts + Send + Sync>;
 pub(crate) trait Selector: Send + Sync {
     fn table(&self) -> TableId;
     fn name(&self) -> &'static str;
+    fn record(&self) -> TypeId;
+    fn describe(&self) -> String;
+    /// A `Box<dyn Filter<R>>`.
+    fn filter(&self) -> Box<dyn Any>;
+    /// One selector for several of this one's table.
+    fn union(&self, all: &[&Arc<dyn Selector>]) -> Result<Arc<dyn Selector>, StoreError>;
     fn routed_by(&self) -> &dyn Any;
     fn rows<'a>(&self, view: &'a View) -> DynRows<'a>;
     fn pager(self: Arc<Self>, snapshot: Snapshot) -> Pager;
@@ -43,8 +45,9 @@ pub(crate) trait Selector: Send + Sync {
         found: &mut Backlog,
     ) -> Option<()>;
     fn keep(&self, snapshot: &Snapshot) -> Kept;
-    /// Adds what leads from `earlier` to `later`, as if one commit had reached `position` by it.
-    fn net(&self, earlier: &Kept, later: &Kept, position: Position, parts: &mut Parts);
+    /// Adds what leads from just before a commit to a snapshot, as if one commit had made it. The first
+    /// commit is given as its changes, and as what was kept just after it.
+    fn net(&self, first: (&[Part], &Kept), snapshot: &Snapshot, parts: &mut Parts);
 }
 
 struct Typed<R, F> {
@@ -53,7 +56,10 @@ struct Typed<R, F> {
     record: PhantomData<R>,
 }
 
-pub(super) fn selector<R: Record>(table: TableId, filter: impl Filter<R>) -> Arc<dyn Selector> {
+pub(super) fn selector<R: Record>(
+    table: TableId,
+    filter: impl Filter<R> + Clone,
+) -> Arc<dyn Selector> {
     Arc::new(Typed {
         table,
         filter,
@@ -61,13 +67,29 @@ pub(super) fn selector<R: Record>(table: TableId, filter: impl Filter<R>) -> Arc
     })
 }
 
-impl<R: Record, F: Filter<R>> Selector for Typed<R, F> {
+impl<R: Record, F: Filter<R> + Clone> Selector for Typed<R, F> {
     fn table(&self) -> TableId {
         self.table
     }
 
     fn name(&self) -> &'static str {
         R::TABLE
+    }
+
+    fn record(&self) -> TypeId {
+        TypeId::of::<R>()
+    }
+
+    fn describe(&self) -> String {
+        self.filter.describe()
+    }
+
+    fn filter(&self) -> Box<dyn Any> {
+        Box::new(Box::new(self.filter.clone()) as Box<dyn Filter<R>>)
+    }
+
+    fn union(&self, all: &[&Arc<dyn Selector>]) -> Result<Arc<dyn Selector>, StoreError> {
+        union::<R>(self.table, all)
     }
 
     fn routed_by(&self) -> &dyn Any {
@@ -85,7 +107,11 @@ impl<R: Record, F: Filter<R>> Selector for Typed<R, F> {
         Box::new(move |count| {
             if found.is_empty() {
                 let rows = self.filter.rows(&snapshot, start.as_ref());
-                let rows = rows.take(if F::SORTS { usize::MAX } else { count });
+                let rows = rows.take(if self.filter.sorts() {
+                    usize::MAX
+                } else {
+                    count
+                });
                 found.extend(rows.map(|(key, row)| (key.clone(), row.clone())));
                 if let Some((last, _)) = found.back() {
                     start = Bound::Excluded(last.clone());
@@ -146,21 +172,58 @@ impl<R: Record, F: Filter<R>> Selector for Typed<R, F> {
         Box::new(self.filter.narrow(snapshot.table_rows()))
     }
 
-    fn net(&self, earlier: &Kept, later: &Kept, position: Position, parts: &mut Parts) {
-        let [Some(earlier), Some(later)] =
-            [earlier, later].map(|kept| kept.downcast_ref::<TableRows<R>>())
-        else {
-            return;
-        };
-        let changes = later
-            .since(earlier)
-            .filter_map(|difference @ (key, old, new)| {
-                let sides = self.filter.sides(difference);
-                let (old, new) = (old.filter(|_| sides.old), new.filter(|_| sides.new));
-                old.or(new)?;
-                let (key, old, new) = (key.clone(), old.cloned(), new.cloned());
-                Some((position, Edit { key, old, new }))
-            });
-        parts.extend(Part::outside_the_log::<R>(self.table, changes));
+    fn net(&self, (first, kept): (&[Part], &Kept), snapshot: &Snapshot, parts: &mut Parts) {
+        if let Some(earlier) = kept.downcast_ref::<TableRows<R>>() {
+            parts.extend(net(self.table, &self.filter, (first, earlier), snapshot));
+        }
     }
+}
+
+fn union<R: Record>(
+    table: TableId,
+    all: &[&Arc<dyn Selector>],
+) -> Result<Arc<dyn Selector>, StoreError> {
+    let filters = all
+        .iter()
+        .filter_map(|it| Some(*it.filter().downcast().ok()?));
+    let filters: Arc<[Box<dyn Filter<R>>]> = filters.collect();
+    let has = |extent| filters.iter().any(|filter| filter.extent() == extent);
+    if has(Extent::Everything) {
+        Ok(selector::<R>(table, WholeTable))
+    } else if has(Extent::SomeChanges) {
+        // A row that left the other selection would seem to be gone, though the index still lists it.
+        let reason = format!(
+            "one follows a whole index of table {:?}, and another some of its rows",
+            R::TABLE
+        );
+        Err(StoreError::CannotWatchTogether { reason })
+    } else {
+        Ok(selector(table, AnyOf(filters)))
+    }
+}
+
+fn net<R: Record>(
+    table: TableId,
+    filter: &dyn Filter<R>,
+    (first, earlier): (&[Part], &TableRows<R>),
+    snapshot: &Snapshot,
+) -> Parts {
+    let later = filter.narrow(snapshot.table_rows());
+    let since = later.since(earlier);
+    let mut rows = BTreeMap::from_iter(since.map(|(key, old, new)| (key, (old, new))));
+    for part in first {
+        let slots = part.segment.typed::<R>().map_or(&[][..], |slots| slots);
+        for slot in part.slots().filter_map(|at| slots.get(at)?.get()) {
+            let Edit { key, old, .. } = &slot.edit;
+            rows.insert(key, (old.as_ref(), later.get(key)));
+        }
+    }
+    let changes = rows.into_iter().filter_map(|(key, (old, new))| {
+        let sides = filter.sides((key, old, new));
+        let (old, new) = (old.filter(|_| sides.old), new.filter(|_| sides.new));
+        old.or(new)?;
+        let (key, old, new) = (key.clone(), old.cloned(), new.cloned());
+        Some((snapshot.position(), Edit { key, old, new }))
+    });
+    Part::outside_the_log::<R>(table, changes).collect()
 }

@@ -1,9 +1,10 @@
 //! A selection, with what it takes to route commits to it.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::filter::{OneKey, OneValue, WholeIndex, WholeTable};
-use super::selector::{Selection, selector};
+use super::selection::Selection;
+use super::selector::selector;
 use super::topic::Source;
 use crate::store::{Draft, Edit, Index, Key, Record, StoreError, TableId, View};
 use crate::watch::log::Sides;
@@ -22,10 +23,8 @@ pub(crate) struct Subscription<T> {
 
 impl Subscription<()> {
     pub(crate) fn table<R: Record>(view: &View) -> Result<Self, StoreError> {
-        Ok(Self::tables(smallvec![selector::<R>(
-            view.table_id::<R>()?,
-            WholeTable
-        )]))
+        let whole = selector::<R>(view.table_id::<R>()?, WholeTable);
+        Ok(Self::tables(Selection::from_iter([whole])))
     }
 
     pub(in crate::watch) fn tables(selection: Selection) -> Self {
@@ -56,7 +55,7 @@ impl Subscription<()> {
         };
         Ok(Self {
             source: Source::Index(table, slot),
-            selection: smallvec![selector(table, WholeIndex(index))],
+            selection: Selection::from_iter([selector(table, WholeIndex(index))]),
             value: (),
             touched: Some(Box::new(touched)),
         })
@@ -72,7 +71,7 @@ impl<T: Key> Subscription<T> {
         let table = view.table_id::<R>()?;
         Ok(Self {
             source: Source::Keys(table),
-            selection: smallvec![selector::<R>(table, OneKey(key.clone()))],
+            selection: Selection::from_iter([selector::<R>(table, OneKey(key.clone()))]),
             value: key,
             touched: Some(Box::new(move |draft, visit| {
                 let edits = draft.row_edits::<R>(table).iter().enumerate();
@@ -89,7 +88,7 @@ impl<T: Key> Subscription<T> {
         let (table, slot, index) = view.declared_index(index)?;
         Ok(Self {
             source: Source::Values(table, slot),
-            selection: smallvec![selector(table, OneValue(index, value.clone()))],
+            selection: Selection::from_iter([selector(table, OneValue(index, value.clone()))]),
             value,
             touched: Some(Box::new(move |draft, visit| {
                 for entry in draft.index_edits::<R, T>(table, slot) {

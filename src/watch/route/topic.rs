@@ -2,9 +2,10 @@
 
 use std::sync::atomic as unexplored;
 
-use super::selector::Selection;
+use super::selection::Selection;
 use crate::store::TableId;
 use crate::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use crate::watch::large::LargeNumber;
 use crate::watch::log::{Link, Place, Shown, Sides, TopicId};
 use crate::watch::wait::{Waiters, WakerSlot, Woken};
 
@@ -16,6 +17,8 @@ pub(crate) enum Source {
     /// The second field is the index's place in its table.
     Index(TableId, usize),
     Values(TableId, usize),
+    /// Other topics together.
+    Union,
 }
 
 pub(crate) struct Topic {
@@ -23,11 +26,12 @@ pub(crate) struct Topic {
     /// needs no lock to follow it.
     last: AtomicU64,
     closed: AtomicBool,
+    /// The newest commit that touched it and was more than a log may hold.
+    last_large: unexplored::AtomicU32,
     pub(crate) id: TopicId,
     pub(crate) waiters: Waiters,
-    /// The writer's own copy of the newest link, and its place. With `watchers`, these change only
-    /// under the hub's lock.
-    linked: [unexplored::AtomicU64; 3],
+    /// The place of the newest link, and that link. With `watchers`, these change only under the hub's lock.
+    linked: [AtomicU64; 3],
     watchers: unexplored::AtomicUsize,
     pub(crate) source: Source,
     pub(crate) selection: Selection,
@@ -39,9 +43,10 @@ impl Topic {
         Self {
             last: AtomicU64::new(start),
             closed: AtomicBool::new(false),
+            last_large: 0.into(),
             id,
             waiters: Waiters::default(),
-            linked: [start, start, 0].map(Into::into),
+            linked: [start, start, 0].map(AtomicU64::new),
             watchers: 0.into(),
             source,
             selection,
@@ -52,9 +57,22 @@ impl Topic {
         self.watchers.fetch_add(1, Ordering::Relaxed);
     }
 
-    /// Returns whether that was the last.
-    pub(super) fn remove_watcher(&self) -> bool {
-        self.watchers.fetch_sub(1, Ordering::Relaxed) == 1
+    pub(super) fn remove_watcher(&self) {
+        self.watchers.fetch_sub(1, Ordering::Relaxed);
+    }
+
+    /// How many watchers follow it, not counting those of its unions.
+    pub(crate) fn watchers(&self) -> usize {
+        self.watchers.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn last_large(&self) -> LargeNumber {
+        LargeNumber(self.last_large.load(Ordering::Relaxed))
+    }
+
+    pub(crate) fn set_last_large(&self, number: LargeNumber) {
+        self.last_large.store(number.0, Ordering::Relaxed);
     }
 
     /// The link for a change that touches it. Readers see it after [`publish`](Self::publish).
@@ -66,7 +84,7 @@ impl Topic {
         };
         shown.add(place.slot(), sides);
         for (word, value) in self.linked.iter().zip([place.0, before.0, shown.0]) {
-            word.store(value, Ordering::Relaxed);
+            word.store(value, Ordering::Release);
         }
         let topic = self.id;
         Link {
@@ -74,6 +92,19 @@ impl Topic {
             shown,
             before,
         }
+    }
+
+    /// The link at [`last`](Self::last), unless a commit has begun to add another. That spares readers the search
+    /// for it in the log. The place is written first and read last, so it gives away a link that is torn.
+    #[inline]
+    pub(crate) fn link_at(&self, last: Place) -> Option<Link> {
+        let [place, before, shown] = &self.linked;
+        let link = Link {
+            topic: self.id,
+            shown: Shown(shown.load(Ordering::Acquire)),
+            before: Place(before.load(Ordering::Acquire)),
+        };
+        (place.load(Ordering::Relaxed) == last.0).then_some(link)
     }
 
     /// Tells its watchers of any new links, and leaves those who wait to `woken`.

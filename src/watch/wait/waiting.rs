@@ -54,7 +54,7 @@ impl Watcher {
     #[inline]
     pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Result<Event, WatchError>> {
         loop {
-            if self.idle_at() == Some(self.topic.last()) && self.arm(context.waker()) {
+            if self.waits(context.waker()) {
                 return Poll::Pending;
             }
             if let Some(ready) = self.try_recv().transpose() {
@@ -116,6 +116,12 @@ impl Watcher {
 
     pub(super) fn hold(&self) -> Hold {
         self.hub.custody().hold()
+    }
+
+    /// Whether there is nothing to read. If so, the waker is woken once there is.
+    #[inline]
+    pub(in crate::watch) fn waits(&mut self, waker: &Waker) -> bool {
+        self.idle_at() == Some(self.topic.last()) && self.arm(waker)
     }
 
     /// Has a waker woken once there is something to read. Returns false instead if there is now.
