@@ -367,3 +367,109 @@ fn the_bytes_of_a_log_include_its_links_to_many_selections() {
         assert!(grown < 512 << 10, "{grown}");
     });
 }
+
+const LARGE: isize = 16 << 20;
+
+/// Commits notes that take `LARGE` bytes in all, or removes them.
+fn write_large(state: &State, is_removal: bool) {
+    let write = |tx: &mut orchstate::Transaction<'_>, id| match is_removal {
+        true => tx.remove::<Note>(&id).map(drop),
+        false => tx.put(note(id, &"x".repeat(LARGE as usize / 1024))),
+    };
+    (state.transact(|tx| (0..1024).try_for_each(|id| write(tx, id)))).unwrap();
+}
+
+#[test]
+fn a_large_commit_is_freed_as_soon_as_the_last_watcher_that_is_owed_it_is_done() {
+    type Finish = fn(Watcher) -> Option<Watcher>;
+    let ways: [Finish; 4] = [
+        |_| None,
+        |mut watcher| (next(&mut watcher).iter().count() == 1024).then_some(watcher),
+        |mut watcher| {
+            watcher.stopper().stop();
+            watcher.try_recv().is_err().then_some(watcher)
+        },
+        |watcher| {
+            let mut typed = watcher.typed::<Note>().unwrap();
+            while typed.try_recv().unwrap().is_some() {}
+            std::mem::forget(typed);
+            None
+        },
+    ];
+    for finish in ways {
+        alone(|state| {
+            write_large(&state, false);
+            let mut untouched = started(state.watch_key::<Note>(&2000).unwrap());
+            let [mut first, last] = [(); 2].map(|()| started(state.watch_table::<Note>().unwrap()));
+            write_large(&state, true);
+            let _too_late = started(state.watch_table::<Note>().unwrap());
+            assert!(growth(|| drop(next(&mut first))) > -SLACK);
+            let mut kept = None;
+            assert!(growth(|| kept = finish(last)) < SLACK - LARGE);
+            assert!(untouched.try_recv().unwrap().is_none());
+        });
+    }
+}
+
+#[test]
+fn watchers_that_ask_for_net_changes_and_are_owed_none_keep_no_old_rows() {
+    alone(|state| {
+        let rewrite = |value| (0..1000).for_each(|id| put(&state, item(id, value)));
+        rewrite(0);
+        let mut idle = Vec::new();
+        let grown = growth(|| {
+            for round in 1..10 {
+                let group = state.watch_value(Item::BY_GROUP, &1).unwrap();
+                let names = state.watch_index(Item::BY_NAME).unwrap();
+                idle.extend([group, names].map(|watcher| started(watcher.net_on_lag())));
+                rewrite(round);
+            }
+        });
+        assert!(grown < SLACK, "{grown} bytes");
+    });
+}
+
+#[test]
+fn a_record_that_states_its_size_keeps_the_log_within_its_bytes() {
+    #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    struct Cached {
+        id: u8,
+        #[serde(skip)]
+        cache: Vec<u8>,
+    }
+    record!(Cached, "cached", id: u8, fn heap_bytes(&self) -> Option<usize> {
+        Some(self.cache.capacity())
+    });
+    alone(|_| {
+        let state = builder()
+            .table::<Cached>()
+            .log_bytes(1 << 20)
+            .build()
+            .unwrap();
+        let write = |byte| {
+            put(
+                &state,
+                Cached {
+                    id: 0,
+                    cache: vec![byte; 100_000],
+                },
+            )
+        };
+        assert!(growth(|| (0..100).for_each(write)) < 3 << 19);
+        assert!(state.stats().log_bytes > 1 << 19);
+    });
+}
+
+#[test]
+fn watchers_of_several_selections_leave_nothing_behind() {
+    alone(|state| {
+        let grown = growth(|| {
+            for id in 0..5000 {
+                let parts = [state.watch_key::<Item>(&id), state.watch_key::<Note>(&id)];
+                let together = state.watch_together(parts.map(Result::unwrap)).unwrap();
+                drop(started(together.net_on_lag()));
+            }
+        });
+        assert!(grown < SLACK, "{grown} bytes");
+    });
+}

@@ -57,6 +57,67 @@ fn subscribing_during_commits_misses_none_and_repeats_none() {
 }
 
 #[test]
+fn a_typed_watcher_that_reads_during_commits_misses_none_and_repeats_none() {
+    explore(|| {
+        // Each segment holds three changes.
+        let state = builder().log_capacity(48).build().unwrap();
+        let watcher = started(state.watch_table::<Item>().unwrap());
+        let (mut typed, mut values) = (watcher.typed::<Item>().unwrap(), Vec::new());
+        let writer = count_to(5, &state);
+        while values.last() != Some(&5) {
+            values.extend(typed.recv().unwrap().iter().map(|it| it.new.unwrap().value));
+        }
+        assert_eq!(values, [1, 2, 3, 4, 5]);
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_watcher_of_several_selections_made_during_commits_gets_each_whole() {
+    explore(|| {
+        let state = state();
+        let own = state.clone();
+        let writer = thread::spawn(move || {
+            for value in 1..=3 {
+                let both = |tx: &mut Transaction<'_>| {
+                    tx.put(item(0, value))?;
+                    tx.put(note(0, &value.to_string()))
+                };
+                own.transact(both).unwrap();
+            }
+        });
+        let parts = [state.watch_key::<Item>(&0), state.watch_table::<Note>()];
+        let mut watcher = state.watch_together(parts.map(Result::unwrap)).unwrap();
+        let mut reached = watcher.recv().unwrap().revision().get();
+        while reached < 3 {
+            let event = watcher.recv().unwrap();
+            let whole = (reached + 1..=event.revision().get()).flat_map(|it| [it, it]);
+            assert!(event.iter().map(|it| it.revision.get()).eq(whole));
+            reached = event.revision().get();
+        }
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_large_commit_stays_for_each_watcher_that_is_owed_it_and_no_longer() {
+    explore(|| {
+        let state = builder().log_capacity(1).build().unwrap();
+        let readers = [(); 2].map(|()| {
+            let mut watcher = started(state.watch_all());
+            thread::spawn(move || (watcher.recv().unwrap().is_snapshot(), watcher))
+        });
+        let own = state.clone();
+        let passing = thread::spawn(move || drop(own.watch_all()));
+        (state.transact(|tx| (0..2).try_for_each(|id| tx.put(item(id, 0))))).unwrap();
+        let read = readers.map(|reader| reader.join().unwrap());
+        passing.join().unwrap();
+        assert!(!read[0].0 && !read[1].0);
+        assert_eq!(state.stats().log_changes, 0);
+    });
+}
+
+#[test]
 fn resuming_during_commits_misses_none_and_needs_no_snapshot() {
     explore(|| {
         let state = state();

@@ -121,7 +121,7 @@ fn events_serialize_to_json() {
     let old = json!({"id": 1, "text": "a \"quoted\"\nline"});
 
     let event = next(&mut watcher);
-    let added = json!({"revision": 1, "kind": "added", "table": "notes", "key": 1, "old": null, "new": old});
+    let added = json!({"revision": 1, "kind": "added", "table": "notes", "key": 1, "created": 1, "modified": 1, "old": null, "new": old});
     let expected =
         json!({"kind": "snapshot", "revision": 1, "position": position(&event), "rows": [added]});
     assert_eq!(serde_json::to_value(&event).unwrap(), expected);
@@ -129,7 +129,7 @@ fn events_serialize_to_json() {
     put(&state, note(1, "b"));
     let event = next(&mut watcher);
     let new = json!({"id": 1, "text": "b"});
-    let updated = json!({"revision": 2, "kind": "updated", "table": "notes", "key": 1, "old": old, "new": new});
+    let updated = json!({"revision": 2, "kind": "updated", "table": "notes", "key": 1, "created": 1, "modified": 2, "old": old, "new": new});
     let expected =
         json!({"kind": "changes", "revision": 2, "position": position(&event), "rows": [updated]});
     assert_eq!(serde_json::to_value(&event).unwrap(), expected);

@@ -6,14 +6,15 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use orchstate::{Event, Position, State, Stats, WatchError, Watcher};
+use orchstate::watch::LentChanges;
+use orchstate::{Event, Position, State, Stats, TypedWatcher, WatchError, Watcher};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use super::selection::{Delta, Selection, deltas, selection};
+use super::selection::{Delta, Selection, delta, deltas, selection};
 use crate::model::{self, Model, Write};
-use crate::tables::builder;
+use crate::tables::{Item, builder};
 
 #[derive(Clone, Debug)]
 pub struct Script {
@@ -149,13 +150,49 @@ impl Wake for Witness {
     }
 }
 
+enum Either {
+    Owned(Watcher),
+    Typed(TypedWatcher<Item>),
+}
+
+macro_rules! either {
+    ($either:expr, $watcher:ident => $call:expr) => {
+        match $either {
+            Either::Owned($watcher) => $call,
+            Either::Typed($watcher) => $call,
+        }
+    };
+}
+
+impl From<Event> for Heard {
+    fn from(event: Event) -> Self {
+        Self {
+            deltas: deltas(&event),
+            revision: event.revision().get(),
+            is_snapshot: event.is_snapshot(),
+            held: Some(event),
+        }
+    }
+}
+
+impl From<LentChanges<'_, Item>> for Heard {
+    fn from(changes: LentChanges<'_, Item>) -> Self {
+        Self {
+            deltas: changes.iter().map(delta).collect(),
+            revision: changes.revision().get(),
+            is_snapshot: changes.is_snapshot(),
+            held: None,
+        }
+    }
+}
+
 struct Player {
     state: std::sync::Weak<State>,
     history: History,
     /// That of each revision.
     positions: Vec<Position>,
     /// Each with its place among the history's readers.
-    watchers: Vec<(Watcher, usize)>,
+    watchers: Vec<(Either, usize)>,
 }
 
 impl Script {
@@ -206,8 +243,10 @@ impl Script {
                 _ if count == 0 => {}
                 Step::Reconnect(who) => {
                     let (watcher, reader) = player.watchers.remove(who.index(count));
-                    let (position, reader) =
-                        (watcher.position(), &mut player.history.readers[reader]);
+                    let (position, reader) = (
+                        either!(&watcher, it => it.position()),
+                        &mut player.history.readers[reader],
+                    );
                     reader.left_at.get_or_insert(at);
                     let selection = reader.selection;
                     drop(watcher);
@@ -223,7 +262,7 @@ impl Script {
                     let (watcher, reader) = &mut player.watchers[who.index(count)];
                     player.history.readers[*reader].left_at.get_or_insert(at);
                     match step {
-                        Step::Stop(_) => watcher.stopper().stop(),
+                        Step::Stop(_) => either!(watcher, it => it.stopper().stop()),
                         _ => drop(player.watchers.remove(who.index(count))),
                     }
                 }
@@ -245,7 +284,12 @@ impl Player {
     }
 
     fn add(&mut self, watcher: Watcher, selection: Selection, resumed: Option<u64>) {
-        self.watchers.push((watcher, self.history.readers.len()));
+        let number = self.history.readers.len();
+        let watcher = match selection.tables() {
+            [Selection::Items] if number % 2 == 1 => Either::Typed(watcher.typed().unwrap()),
+            _ => Either::Owned(watcher),
+        };
+        self.watchers.push((watcher, number));
         self.history.readers.push(Reader {
             selection,
             is_net: false,
@@ -258,17 +302,17 @@ impl Player {
     fn read(&mut self, who: usize, way: Way) {
         let at = self.now();
         let (watcher, reader) = &mut self.watchers[who];
-        let position = self
-            .positions
-            .iter()
-            .position(|known| *known == watcher.position());
+        let position = either!(&*watcher, it => it.position());
+        let position = self.positions.iter().position(|known| *known == position);
         let (mut ready, mut woken_at) = (None, None);
-        let result = match way {
-            Way::Try => watcher.try_recv(),
-            Way::Timeout => watcher.recv_timeout(Duration::ZERO),
+        let mut result = match way {
+            Way::Try => either!(watcher, it => it.try_recv().map(|read| read.map(Heard::from))),
+            Way::Timeout => {
+                either!(watcher, it => it.recv_timeout(Duration::ZERO).map(|read| read.map(Heard::from)))
+            }
             Way::Channel => {
-                ready = Some(watcher.channel().try_recv().is_ok());
-                watcher.try_recv()
+                ready = Some(either!(&mut *watcher, it => it.channel().try_recv().is_ok()));
+                either!(watcher, it => it.try_recv().map(|read| read.map(Heard::from)))
             }
             Way::Async => {
                 let witness = Witness {
@@ -277,7 +321,9 @@ impl Player {
                 };
                 let record = Arc::clone(&witness.woken_at);
                 let waker = Waker::from(Arc::new(witness));
-                match pin!(watcher.recv_async()).poll(&mut Context::from_waker(&waker)) {
+                let context = &mut Context::from_waker(&waker);
+                match either!(watcher, it => pin!(it.recv_async()).poll(context).map_ok(Heard::from))
+                {
                     Poll::Ready(result) => result.map(Some),
                     Poll::Pending => {
                         woken_at = Some(record);
@@ -286,19 +332,16 @@ impl Player {
                 }
             }
         };
-        let hear = |event: Event| Heard {
-            deltas: deltas(&event),
-            revision: event.revision().get(),
-            is_snapshot: event.is_snapshot(),
-            held: (at.is_multiple_of(4)).then_some(event),
-        };
+        if let Ok(Some(heard)) = &mut result {
+            heard.held.take_if(|_| !at.is_multiple_of(4));
+        }
         let reader = &mut self.history.readers[*reader];
         reader.reads.push(Read {
             at,
             position: position.map(|revision| revision as u64),
             stopped: reader.left_at.is_some(),
             closed: self.state.strong_count() == 0,
-            result: result.map(|event| event.map(hear)),
+            result,
             ready,
             woken_at,
         });

@@ -18,6 +18,12 @@ pub enum Selection {
     Group(u8),
     Tag(u8),
     Names,
+    /// A group, a tag, an item and a note, together.
+    Tenant(u8),
+    /// Two groups together.
+    Groups(u8),
+    /// A group, and all the notes.
+    GroupAndNotes(u8),
 }
 
 /// A row of any table, with its record as text.
@@ -42,11 +48,16 @@ pub fn selection() -> impl Strategy<Value = Selection> {
         2 => (0..3u8).prop_map(Selection::Group),
         2 => (0..3u8).prop_map(Selection::Tag),
         2 => Just(Selection::Names),
+        2 => (0..3u8).prop_map(Selection::Tenant),
+        2 => (0..2u8).prop_map(Selection::Groups),
+        1 => (0..3u8).prop_map(Selection::GroupAndNotes),
     ]
 }
 
 impl Selection {
     pub fn watch(self, state: &State) -> Watcher {
+        let together =
+            |parts: &[Self]| state.watch_together(parts.iter().map(|part| part.watch(state)));
         match self {
             Self::All => Ok(state.watch_all()),
             Self::Items => state.watch_table::<Item>(),
@@ -56,6 +67,13 @@ impl Selection {
             Self::Group(group) => state.watch_value(Item::BY_GROUP, &group),
             Self::Tag(tag) => state.watch_value(Item::BY_TAG, &tag),
             Self::Names => state.watch_index(Item::BY_NAME),
+            Self::Tenant(n) => {
+                let items = together(&[Self::Group(n), Self::Tag(n), Self::Key(n.into())]);
+                state
+                    .watch_together([items, state.watch_key::<Note>(&n.into())].map(Result::unwrap))
+            }
+            Self::Groups(n) => together(&[Self::Group(n), Self::Group(n + 1)]),
+            Self::GroupAndNotes(n) => together(&[Self::Group(n), Self::Notes]),
         }
         .unwrap()
     }
@@ -63,7 +81,7 @@ impl Selection {
     /// The whole tables that it selects from.
     pub fn tables(self) -> &'static [Self] {
         match self {
-            Self::All => &[Self::Items, Self::Notes],
+            Self::All | Self::Tenant(_) | Self::GroupAndNotes(_) => &[Self::Items, Self::Notes],
             Self::Notes => &[Self::Notes],
             Self::Passwords => &[Self::Passwords],
             _ => &[Self::Items],
@@ -75,14 +93,18 @@ impl Selection {
             Self::All | Self::Items => true,
             Self::Notes | Self::Passwords => false,
             Self::Key(id) => row.record.id == id,
-            Self::Group(group) => row.record.group == group,
+            Self::Group(group) | Self::GroupAndNotes(group) => row.record.group == group,
+            Self::Groups(n) => (n..=n + 1).contains(&row.record.group),
+            Self::Tenant(n) => {
+                row.record.group == n || row.record.tags.contains(&n) || row.record.id == u16::from(n)
+            }
             Self::Tag(tag) => row.record.tags.contains(&tag),
             Self::Names => row.record.name.is_some(),
         });
-        let notes = model
-            .notes
-            .values()
-            .filter(|_| matches!(self, Self::All | Self::Notes));
+        let notes = model.notes.values().filter(|row| match self {
+            Self::Tenant(n) => row.record.id == u16::from(n),
+            _ => matches!(self, Self::All | Self::Notes | Self::GroupAndNotes(_)),
+        });
         let passwords = (model.passwords.values()).filter(|_| matches!(self, Self::Passwords));
         (items
             .map(entry)
@@ -161,6 +183,12 @@ pub fn deltas(event: &Event) -> Vec<Delta> {
             rows.for_each(|change| listed.push(delta(change)));
             assert_eq!(listed, expected);
         }
+    }
+    #[cfg(feature = "json")]
+    {
+        let mut written = Vec::new();
+        event.write_json(&mut written).unwrap();
+        assert_eq!(written, serde_json::to_vec(event).unwrap());
     }
     let all: Vec<_> = event.iter().map(typed).collect();
     check_typed::<Item>(event, &all);

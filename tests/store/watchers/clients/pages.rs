@@ -8,11 +8,11 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::selection::{deltas, selection, typed};
 use crate::model;
 use crate::record;
 use crate::support::config;
 use crate::tables::{Item, item, next, note, put, remove, started, state};
+use crate::watchers::selection::{deltas, selection, typed};
 
 fn sent(event: &impl Serialize) -> JsonEvent {
     serde_json::from_str(&serde_json::to_string(event).unwrap()).unwrap()

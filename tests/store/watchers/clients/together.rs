@@ -1,0 +1,129 @@
+//! One watcher of several selections, and positions that know their selection.
+
+use orchstate::{ChangeKind, Error, State, StoreError, Watcher};
+
+use crate::tables::{Item, Note, image, item, next, note, put, started, state};
+
+fn in_group(id: u16, group: u8) -> Item {
+    Item {
+        group,
+        ..item(id, 0)
+    }
+}
+
+fn group(state: &State, group: u8) -> Watcher {
+    state.watch_value(Item::BY_GROUP, &group).unwrap()
+}
+
+fn tenant(state: &State, number: u8) -> Watcher {
+    let own_note = state.watch_key::<Note>(&number.into()).unwrap();
+    (state.watch_together([group(state, number), own_note])).unwrap()
+}
+
+#[test]
+fn a_tenant_gets_its_own_rows_of_a_commit_to_several_tables_as_one_event() -> Result<(), Error> {
+    let state = state();
+    let mut watcher = started(tenant(&state, 1));
+    state.transact(|tx| {
+        (0..3).try_for_each(|n| tx.put(in_group(10 + n, n as u8)).and(tx.put(note(n, "a"))))
+    })?;
+    let event = next(&mut watcher);
+    let heard = event.iter().map(|it| format!("{} {:?}", it.table, it.key));
+    assert!(heard.eq(["items 11", "notes 1"]));
+    assert!(watcher.try_recv()?.is_none());
+    Ok(())
+}
+
+#[test]
+fn a_row_that_moves_between_two_parts_is_updated_and_never_removed() -> Result<(), Error> {
+    let state = state();
+    put(&state, in_group(1, 1));
+    let mut watcher = started(state.watch_together([group(&state, 1), group(&state, 2)])?);
+    [2, 3].map(|group| put(&state, in_group(1, group)));
+    let kinds = Vec::from_iter(next(&mut watcher).iter().map(|change| change.kind()));
+    assert_eq!(kinds, [ChangeKind::Updated, ChangeKind::Removed]);
+    Ok(())
+}
+
+#[test]
+fn a_position_of_another_selection_leads_to_a_snapshot_and_that_of_the_state_serves_any() {
+    let state = state();
+    put(&state, note(1, "a"));
+    let selections: [fn(&State) -> Watcher; 8] = [
+        |state| state.watch_tables(["items"]).unwrap(),
+        |state| state.watch_tables(["items", "notes"]).unwrap(),
+        |state| state.watch_key::<Item>(&1).unwrap(),
+        |state| state.watch_value(Item::BY_TAG, &1).unwrap(),
+        |state| state.watch_index(Item::BY_GROUP).unwrap(),
+        |state| group(state, 1),
+        |state| tenant(state, 1),
+        |state| tenant(state, 2),
+    ];
+    for (from, first) in selections.iter().enumerate() {
+        let mut watcher = first(&state);
+        for position in [next(&mut watcher).position(), watcher.position()] {
+            let token = position.to_string();
+            for (to, second) in selections.iter().enumerate() {
+                let event = second(&state).resume(token.parse().unwrap()).try_recv();
+                let is_snapshot = event.unwrap().is_some_and(|event| event.is_snapshot());
+                assert_eq!(is_snapshot, from != to, "{from} to {to}");
+            }
+        }
+        let mut resumed = first(&state).resume(state.snapshot().position());
+        assert!(resumed.try_recv().unwrap().is_none());
+    }
+    assert_eq!(state.stats().lags, 0);
+}
+
+#[test]
+fn a_position_serves_the_same_parts_in_any_order_on_another_replica() -> Result<(), Error> {
+    let (leader, follower) = (state(), state());
+    put(&leader, in_group(1, 1));
+    follower.restore(&*image(&leader))?;
+    let position =
+        next(&mut leader.watch_together([1, 2, 3].map(|n| group(&leader, n)))?).position();
+
+    let some = follower.watch_together([3, 1].map(|n| group(&follower, n)))?;
+    let all = follower.watch_together([group(&follower, 2), group(&follower, 1), some])?;
+    assert!(all.resume(position).try_recv()?.is_none());
+    Ok(())
+}
+
+#[test]
+fn the_parts_go_on_when_a_watcher_of_them_together_is_dropped_and_it_when_they_are() {
+    let state = state();
+    let [mut part, mut whole, other] =
+        [group(&state, 1), tenant(&state, 1), tenant(&state, 1)].map(started);
+    drop(other);
+    put(&state, in_group(1, 1));
+    assert_eq!(
+        [&mut part, &mut whole].map(|it| next(it).iter().count()),
+        [1, 1]
+    );
+    drop(part);
+    put(&state, in_group(2, 1));
+    let mut part = started(group(&state, 1));
+    assert_eq!(next(&mut whole).iter().count(), 1);
+    drop(whole);
+    put(&state, in_group(3, 1));
+    assert!(next(&mut part).rows::<Item>().map(|it| *it.key).eq([3]));
+}
+
+#[test]
+fn watchers_of_another_state_and_parts_of_a_watched_index_are_refused() -> Result<(), Error> {
+    let (state, other) = (state(), state());
+    let names = || state.watch_index(Item::BY_NAME);
+    for parts in [[names()?, other.watch_all()], [names()?, group(&state, 1)]] {
+        assert!(matches!(
+            state.watch_together(parts),
+            Err(Error::Store(StoreError::CannotWatchTogether { .. }))
+        ));
+    }
+    assert!(
+        state
+            .watch_together([names()?, names()?, state.watch_table::<Note>()?])
+            .is_ok()
+    );
+    assert_eq!(next(&mut state.watch_together([])?).iter().count(), 0);
+    Ok(())
+}
