@@ -73,7 +73,7 @@ impl Start {
         self.machine.tags()
     }
 
-    /// Counts the machine's starts from 1.
+    /// One more than the machine's starts that have failed since it was added or [retried](Transaction::retry_start).
     #[must_use]
     pub fn attempt(&self) -> u32 {
         self.attempt
@@ -140,23 +140,25 @@ impl Transaction<'_> {
             tx.expire_starts()?;
             // A machine that is about to go, or that `on_change` refuses, stays due and is passed over.
             let (mut starts, mut passed) = (Vec::new(), 0);
-            loop {
-                let due = tx.lookup_range(Machine::BY_STAGE, ..MachineStage::Starting);
-                let due = cloned_rows(due.skip(passed).take(limit - starts.len()));
-                if due.is_empty() {
-                    return Ok(starts);
+            let mut batch = Vec::new().into_iter();
+            while starts.len() < limit {
+                if batch.len() == 0 {
+                    // A batch is at least as long as what it skips, so skipping takes linear time in all.
+                    let due = tx.lookup_range(Machine::BY_STAGE, ..MachineStage::Starting);
+                    let length = passed.max(limit - starts.len());
+                    batch = cloned_rows(due.skip(passed).take(length)).into_iter();
                 }
-                for machine in due {
-                    if tx.is_being_vacated(&machine) {
-                        passed += 1;
-                        continue;
-                    }
-                    match tx.unless_refused(|tx| tx.claim_start(machine))? {
-                        Ok(start) => starts.extend(start),
-                        Err(_) => passed += 1,
-                    }
+                let Some(machine) = batch.next() else { break };
+                if tx.is_being_vacated(&machine) {
+                    passed += 1;
+                    continue;
+                }
+                match tx.unless_refused(|tx| tx.claim_start(&machine.id))? {
+                    Ok(start) => starts.extend(start),
+                    Err(_) => passed += 1,
                 }
             }
+            Ok(starts)
         })
     }
 
@@ -265,8 +267,12 @@ impl Transaction<'_> {
         })
     }
 
-    /// Gives none for a container that has to wait for its parent.
-    fn claim_start(&mut self, machine: Row<Machine>) -> Result<Option<Start>, Error> {
+    /// Gives none for a container that has to wait for its parent, or if `on_change` has left the machine no longer due.
+    fn claim_start(&mut self, id: &MachineId) -> Result<Option<Start>, Error> {
+        let is_due = |it: &Row<Machine>| matches!(MachineStage::of(it), MachineStage::Due(_));
+        let Some(machine) = self.get::<Machine>(id).filter(is_due) else {
+            return Ok(None);
+        };
         let (id, now) = (machine.id.clone(), self.now());
         let parent = id.parent().and_then(|parent| self.peek::<Machine>(&parent));
         if parent.is_some_and(|parent| parent.instance.is_none()) {

@@ -122,10 +122,12 @@ impl Cascade<'_, '_> {
 impl View {
     /// Whether a machine that was made for units has only containers left, which are all on their way out.
     pub(in crate::fleet) fn is_being_vacated(&self, machine: &Machine) -> bool {
-        let containers = || self.containers(machine.id());
-        is_unneeded(machine)
-            && containers().next().is_some()
-            && containers().all(|it| !it.life.is_alive() || is_unneeded(it))
+        // An empty machine that is still Alive has been kept, as the last controller is.
+        let only_holds_containers =
+            |it: &Machine| is_unneeded(it) && self.containers(it.id()).next().is_some();
+        only_holds_containers(machine)
+            && (self.containers(machine.id()))
+                .all(|it| !it.life.is_alive() || only_holds_containers(it))
     }
 
     fn machine_is_before(&self, id: &MachineId, life: Life) -> Result<bool, FleetError> {

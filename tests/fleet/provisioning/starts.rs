@@ -6,10 +6,10 @@ use std::time::Duration;
 use futures::FutureExt;
 use orchstate::fleet::ProvisioningPolicy;
 use orchstate::work::{Backoff, WorkError};
-use orchstate::{InstanceStatus, Machine, Nonce, State};
+use orchstate::{InstanceStatus, Job, Machine, Nonce, State};
 
 use super::listed;
-use crate::world::{MINUTE, World, assert_error, texts, ubuntu, woke};
+use crate::world::{MINUTE, World, assert_error, id, provider, texts, ubuntu, woke};
 
 fn with_policy(policy: ProvisioningPolicy) -> World {
     World::built_from(State::builder().provisioning(policy))
@@ -221,4 +221,35 @@ fn a_seed_gives_the_same_nonces_and_no_two_other_states_do() {
     };
     assert_eq!(nonce(World::new().state), nonce(World::new().state));
     assert_ne!(nonce(State::new()), nonce(State::new()));
+}
+
+#[test]
+fn a_machine_that_on_change_destroys_or_provisions_during_a_claim_gets_no_start() {
+    let world = World::built_from(State::builder().on_change::<Machine>(|tx, change| {
+        if change.old.is_some() && change.key.to_string() == "0" {
+            tx.destroy_machine(&id("1"))?;
+            tx.set_provisioned(&id("2"), "i-hand", &Nonce::bootstrap())?;
+        }
+        Ok(())
+    }));
+    world.ok(|tx| (0..4).try_for_each(|_| tx.add_machine(ubuntu()).map(drop)));
+    let starts = world.ok(|tx| tx.claim_starts(3));
+    assert_eq!(texts(starts.iter().map(|it| it.machine())), ["0", "3"]);
+    world.view().check_invariants().unwrap();
+}
+
+#[test]
+fn a_machine_is_started_for_a_container_that_outlives_its_unit_as_the_last_controller() {
+    let world = World::new();
+    world.ok(|tx| {
+        let db = tx.add_application(provider("db"))?;
+        let units = [tx.add_unit(&db)?, tx.add_unit(&db)?];
+        let parent = tx.add_machine_for(&units[0], ubuntu())?;
+        let controller = ubuntu().jobs([Job::HostUnits, Job::ManageModel]);
+        tx.add_machine_for(&units[1], controller.inside(&parent, "lxd"))?;
+        tx.destroy_application(&db)
+    });
+    assert!(world.reconcile(&[]).is_empty());
+    world.record(&world.start(), "i-1");
+    assert_eq!(*world.start().machine(), id("0/lxd/0"));
 }
