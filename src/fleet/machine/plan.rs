@@ -129,6 +129,8 @@ pub(super) struct Survey {
     pub(super) plan: ProvisionerPlan,
     /// The Alive machines whose instances are not listed.
     pub(super) absent: Vec<MachineId>,
+    /// The machines whose instances are listed again.
+    pub(super) returned: Vec<MachineId>,
     /// The starts that got an id which another machine records, with that machine.
     pub(super) clashes: Vec<(Label, MachineId)>,
 }
@@ -170,22 +172,27 @@ impl View {
                 listing.next_if(|(id, _)| recorded.is_none_or(|it| id <= it))
             {
                 let holder = holder.filter(|_| recorded == Some(&id));
-                runs |= holder.is_some_and(|holder| self.may_have(holder, &label));
-                match self.verdict_on(&label, holder) {
+                let verdict = self.verdict_on(&label, holder);
+                // A Dead machine waits only for an instance that is being stopped.
+                runs |= holder.is_some_and(|holder| {
+                    self.may_have(holder, &label)
+                        && (holder.life != Life::Dead || matches!(verdict, Verdict::Stop))
+                });
+                match verdict {
                     // The next plan stops any other instance of a machine that adopts one.
                     Verdict::Adopt if adopting.contains_key(&label.machine) => {}
                     Verdict::Adopt => _ = adopting.insert(label.machine.clone(), (id, label)),
                     verdict => survey.note(verdict, id, label),
                 }
             }
-            holder
-                .filter(|_| !runs)
-                .into_iter()
-                .for_each(|holder| match holder.life {
-                    Life::Alive => survey.absent.push(holder.id.clone()),
-                    Life::Dying => {}
-                    Life::Dead => survey.plan.remove.push(holder.id.clone()),
-                });
+            let Some(holder) = holder else { break };
+            let list = match (runs, holder.life) {
+                (true, _) if Absence::is_noted(self, holder) => &mut survey.returned,
+                (false, Life::Alive) => &mut survey.absent,
+                (false, Life::Dead) => &mut survey.plan.remove,
+                _ => continue,
+            };
+            list.push(holder.id.clone());
         }
         (adopting.into_values()).for_each(|(id, label)| survey.note(Verdict::Adopt, id, label));
 

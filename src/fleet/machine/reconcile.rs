@@ -34,6 +34,12 @@ impl Absence {
     /// The kind of that deadline. Nothing happens when it comes, since only another listing can tell more.
     const LAG: &str = "listing lag";
 
+    /// Whether an earlier listing lacked a machine's instance. Only the status tells that once it is not Alive.
+    pub(super) fn is_noted(view: &View, machine: &Machine) -> bool {
+        machine.instance_status.value() == InstanceStatus::Missing
+            || view.peek::<Self>(&machine.id).is_some()
+    }
+
     pub(super) fn is_overdue(view: &View, id: &MachineId, now: Moment) -> bool {
         let lag = || Due::of(view, Self::LAG, &id.to_smolstr());
         view.peek::<Self>(id).is_some() && lag().is_none_or(|lag| lag.is_over(now))
@@ -61,6 +67,7 @@ impl Transaction<'_> {
         let Survey {
             plan,
             absent,
+            returned,
             clashes,
         } = self.survey_instances(running.into_iter().collect(), self.time());
         let mut refused = BTreeMap::new();
@@ -79,16 +86,12 @@ impl Transaction<'_> {
                     tx.fail_clashing_start(label, holder)
                 })?;
             }
-            let back =
-                (tx.rows::<Absence>()).filter(|it| absent.binary_search(&it.machine).is_err());
-            for id in Vec::from_iter(back.map(|absence| absence.key())) {
-                apart(tx, &id, &|tx| tx.note_return(&id))?;
+            for id in &returned {
+                apart(tx, id, &|tx| tx.note_return(id))?;
             }
             absent.iter().try_for_each(|id| tx.note_absence(id))?;
             for id in plan.missing() {
-                apart(tx, id, &|tx| {
-                    tx.show_instance(id, InstanceStatus::Missing, "the cloud does not list it")
-                })?;
+                apart(tx, id, &|tx| tx.note_missing(id))?;
             }
             for id in plan.mark_dead() {
                 apart(tx, id, &|tx| tx.mark_machine_dead(id))?;
@@ -139,6 +142,13 @@ impl Transaction<'_> {
         })
     }
 
+    fn note_missing(&mut self, id: &MachineId) -> Result<(), Error> {
+        match self.is_alive(id) {
+            true => self.show_instance(id, InstanceStatus::Missing, "the cloud does not list it"),
+            false => Ok(()),
+        }
+    }
+
     fn note_return(&mut self, id: &MachineId) -> Result<(), Error> {
         self.forget_absence(id)?;
         let was_missing = |it: &Machine| it.instance_status.value() == InstanceStatus::Missing;
@@ -154,13 +164,10 @@ impl Transaction<'_> {
         status: InstanceStatus,
         message: &str,
     ) -> Result<(), Error> {
-        let (now, is_alive) = (self.now(), self.is_alive(id));
-        let show = |machine: &mut Machine| machine.instance_status.set(status, message, now);
-        if is_alive {
-            self.modify(id, show)
-        } else {
-            Ok(())
-        }
+        let now = self.now();
+        self.modify(id, |machine: &mut Machine| {
+            machine.instance_status.set(status, message, now)
+        })
     }
 
     fn is_alive(&self, id: &MachineId) -> bool {

@@ -1,7 +1,7 @@
 //! A listing stops only what is surely ours and surely unused.
 
 use orchstate::work::WorkError;
-use orchstate::{Blocker, InstanceStatus, Life, Machine, State};
+use orchstate::{Blocker, InstanceStatus, Life, Machine, Nonce, State};
 
 use super::listed;
 use crate::world::{MINUTE, World, assert_error, id, provider, texts, ubuntu};
@@ -265,4 +265,28 @@ fn a_bundle_whose_applications_are_removed_at_once_leaves_no_machine_to_start() 
     assert!(world.ok(|tx| tx.claim_starts(9)).is_empty());
     while !world.reconcile(&[]).is_empty() {}
     assert_eq!(world.view().machines().count(), 0);
+}
+
+#[test]
+fn a_dead_injected_machine_gives_up_an_id_that_the_cloud_has_given_to_a_start() {
+    let world = World::new();
+    let injected = world.ok(|tx| tx.inject_machine(ubuntu(), "i-1", &Nonce::random()));
+    world.ok(|tx| tx.force_machine(&injected));
+    world.add_machine();
+    let listing = [listed(&world.start(), "i-1")];
+    assert_eq!(world.reconcile(&listing).remove(), [injected]);
+    assert_eq!(world.reconcile(&listing).adopt(), ["i-1"]);
+}
+
+#[test]
+fn a_machine_that_is_destroyed_while_missing_does_not_show_as_missing_once_it_is_listed() {
+    let world = World::new();
+    let (start, instance) = world.started("i-1");
+    drop(world.reconcile(&[]));
+    world.advance(MINUTE * 10);
+    assert_eq!(world.reconcile(&[]).missing(), [id("0")]);
+    world.ok(|tx| tx.destroy_machine(start.machine()));
+    drop(world.reconcile(&[instance]));
+    let machine = world.view().machine(start.machine()).unwrap();
+    assert_ne!(machine.instance_status().value(), InstanceStatus::Missing);
 }
