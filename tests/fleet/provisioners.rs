@@ -1,12 +1,12 @@
 //! Rival provisioners that crash at any step, on a cloud that lags, loses instances, gives ids out again and serves
 //! another state too.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use orchstate::fleet::{Label, Start};
 use orchstate::testing::{Fault, InstanceCall, Instances, Service, pick};
-use orchstate::{InstanceId, InstanceStatus, State, Watcher};
+use orchstate::{InstanceId, InstanceStatus, Life, MachineId, State, Timestamp, Watcher};
 use proptest::prelude::*;
 
 use crate::support;
@@ -73,6 +73,8 @@ struct Run {
     tasks: [VecDeque<Task>; 3],
     neighbour: State,
     boots: u64,
+    /// The end of the lease of each start that has been neither failed nor listed.
+    leases: BTreeMap<Label, Timestamp>,
 }
 
 impl Run {
@@ -85,6 +87,7 @@ impl Run {
             cloud,
             tasks: Default::default(),
             boots: 1,
+            leases: BTreeMap::new(),
         }
     }
 
@@ -104,12 +107,7 @@ impl Run {
             }),
             Step::Destroy(which) => on_machine(which, &|tx, id| tx.destroy_machine(id)),
             Step::Force(which) => on_machine(which, &|tx, id| tx.force_machine(id)),
-            Step::Claim(which) => self.tasks[which].extend(
-                self.world
-                    .ok(|tx| tx.claim_starts(2))
-                    .into_iter()
-                    .map(Task::Run),
-            ),
+            Step::Claim(which) => self.claim(which),
             Step::List(which) => self.tasks[which].push_back(Task::Reconcile(self.cloud.list())),
             Step::ListNothing(which) => self.tasks[which].push_back(Task::Reconcile(Vec::new())),
             Step::Act(which, fault) => self.act(which, fault),
@@ -133,6 +131,15 @@ impl Run {
         let view = self.world.view();
         view.check_invariants().unwrap();
         self.cloud.check(&view).unwrap();
+        for (id, label) in self.cloud.running() {
+            let machine = view.machine(label.machine());
+            let is_over = !machine.is_ok_and(|machine| machine.life() != Life::Dead);
+            let is_admitted = |nonce| view.authenticate_machine(label.machine(), nonce).is_ok();
+            assert!(
+                !(is_over && self.cloud.nonce(&id).is_some_and(is_admitted)),
+                "the agent of a Dead or removed machine was admitted"
+            );
+        }
         assert!(
             had_work || !self.has_work() || woke(&mut self.watcher),
             "a wake-up was missed"
@@ -144,6 +151,19 @@ impl Run {
         let fork = self.world.state.fork();
         !fork.transact(|tx| tx.claim_starts(1)).unwrap().is_empty()
             || !fork.snapshot().provisioner_plan([]).mark_dead().is_empty()
+    }
+
+    fn claim(&mut self, which: usize) {
+        let now = self.world.now();
+        self.leases.retain(|_, end| *end > now);
+        for start in self.world.ok(|tx| tx.claim_starts(2)) {
+            assert!(
+                self.leases.keys().all(|it| it.machine() != start.machine()),
+                "a machine got a second start while its first was in flight"
+            );
+            self.leases.insert(start.label().clone(), now + MINUTE * 5);
+            self.tasks[which].push_back(Task::Run(start));
+        }
     }
 
     fn act(&mut self, which: usize, fault: Option<Fault>) {
@@ -167,9 +187,17 @@ impl Run {
                     .state
                     .transact(|tx| tx.set_provisioned(start.machine(), instance, start.nonce())),
             ),
-            Some(Task::Fail(start)) => world.ok(|tx| tx.fail_start(&start, "the cloud said no")),
+            Some(Task::Fail(start)) => {
+                self.leases.remove(start.label());
+                world.ok(|tx| tx.fail_start(&start, "the cloud said no"));
+            }
             Some(Task::Reconcile(listing)) => {
+                for (_, label) in &listing {
+                    self.leases.remove(label);
+                }
+                let before = alive_machines(world);
                 let plan = world.ok(|tx| tx.reconcile_instances(listing));
+                assert_eq!(alive_machines(world), before, "a listing ended a machine");
                 let stop = |id: &InstanceId| Task::Stop(id.clone(), plan.label_of(id).clone());
                 tasks.extend(plan.stop().iter().map(stop));
             }
@@ -236,6 +264,12 @@ impl Run {
         !(self.cloud.running())
             .any(|(id, label)| machine.instance() == Some(&id) && label == machine.label())
     }
+}
+
+fn alive_machines(world: &World) -> Vec<MachineId> {
+    let view = world.view();
+    let alive = view.machines().filter(|it| it.life().is_alive());
+    alive.map(|machine| machine.id().clone()).collect()
 }
 
 proptest! {
