@@ -134,6 +134,12 @@ pub enum FleetError {
         /// Its label.
         label: Label,
     },
+    /// The nonce is of another machine's start, another state's or a lost history's, or of one long superseded.
+    #[error("cannot provision machine {machine}: the nonce is not that of any of its starts")]
+    ForeignNonce {
+        /// The machine.
+        machine: MachineId,
+    },
     /// The agent is not that of the machine's instance, and never will be.
     #[error("cannot authenticate machine {machine}: this is not its instance")]
     WrongInstance {

@@ -40,7 +40,7 @@ impl ManualClock {
     }
 
     /// Starts a state on this clock with a fixed [seed](StateBuilder::seed), so that the same steps give
-    /// the same rows, ids and bytes.
+    /// the same rows, ids and bytes. That includes labels, so give states that share a cloud different seeds.
     pub fn builder(&self) -> StateBuilder {
         self.install(State::builder()).seed(1)
     }

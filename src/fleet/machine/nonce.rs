@@ -46,13 +46,15 @@ impl Nonce {
         &self.0
     }
 
-    pub(super) fn from_bytes(bytes: [u8; 16]) -> Self {
-        Self(
-            uuid::Builder::from_random_bytes(bytes)
-                .into_uuid()
-                .to_string()
-                .into(),
-        )
+    /// How a start's nonce begins, which tells it from one of the host's own.
+    const OF_START: &str = "orchstate-";
+
+    pub(super) fn of_start(bytes: [u8; 16]) -> Self {
+        Self(format!("{}{:032x}", Self::OF_START, u128::from_be_bytes(bytes)).into())
+    }
+
+    pub(super) fn is_of_start(&self) -> bool {
+        self.0.starts_with(Self::OF_START)
     }
 
     pub(super) fn digest(&self) -> NonceDigest {

@@ -101,7 +101,8 @@ impl Transaction<'_> {
     /// The first that applies: [`FleetError::Empty`] for an empty instance id,
     /// [`NotFound`](FleetError::NotFound) for an id that was never issued,
     /// [`NotAlive`](FleetError::NotAlive) if the machine is Dying, Dead or removed,
-    /// [`AlreadyProvisioned`](FleetError::AlreadyProvisioned) even with the same values, unless those were adopted, and
+    /// [`AlreadyProvisioned`](FleetError::AlreadyProvisioned) even with the same values, unless those were adopted,
+    /// [`ForeignNonce`](FleetError::ForeignNonce) for that of a start which is not this machine's, and
     /// [`InstanceInUse`](FleetError::InstanceInUse) if another machine records the instance.
     pub fn set_provisioned(
         &mut self,
@@ -128,6 +129,12 @@ impl Transaction<'_> {
         let start = OpenStarts::of(self, id)
             .iter()
             .find(|(_, own)| *own == digest);
+        if start.is_none() && nonce.is_of_start() {
+            return Err(FleetError::ForeignNonce {
+                machine: id.clone(),
+            }
+            .into());
+        }
         let start = start.map(|(origin, _)| (*origin, Provision::Started));
         self.record_instance(id, instance, digest, start)
     }

@@ -176,6 +176,7 @@ impl View {
                 // A Dead machine waits only for an instance that is being stopped.
                 runs |= holder.is_some_and(|holder| {
                     self.may_have(holder, &label)
+                        && holder.id == label.machine
                         && (holder.life != Life::Dead || matches!(verdict, Verdict::Stop))
                 });
                 match verdict {

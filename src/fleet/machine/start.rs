@@ -286,7 +286,7 @@ impl Transaction<'_> {
             machine: id.clone(),
             origin,
         };
-        let nonce = Nonce::from_bytes(self.secret_for(&label.to_string()));
+        let nonce = Nonce::of_start(self.secret_for(&label.to_string()));
         let earlier = OpenStarts::of(self, &id);
         let kept = earlier
             .iter()

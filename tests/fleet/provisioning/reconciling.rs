@@ -1,7 +1,7 @@
 //! A listing stops only what is surely ours and surely unused.
 
 use orchstate::work::WorkError;
-use orchstate::{Blocker, InstanceStatus, Life, Machine, Nonce, State};
+use orchstate::{Blocker, Error, FleetError, InstanceStatus, Life, Machine, Nonce, State};
 
 use super::listed;
 use crate::world::{MINUTE, World, assert_error, id, provider, texts, ubuntu};
@@ -289,4 +289,38 @@ fn a_machine_that_is_destroyed_while_missing_does_not_show_as_missing_once_it_is
     drop(world.reconcile(&[instance]));
     let machine = world.view().machine(start.machine()).unwrap();
     assert_ne!(machine.instance_status().value(), InstanceStatus::Missing);
+}
+
+#[test]
+fn a_machine_that_was_provisioned_by_hand_is_missing_once_its_id_has_gone_to_another_start() {
+    let world = World::new();
+    let injected = world.ok(|tx| tx.inject_machine(ubuntu(), "i-1", &Nonce::random()));
+    world.add_machine();
+    let listing = [listed(&world.start(), "i-1")];
+    assert!(world.reconcile(&listing).missing().is_empty());
+    world.clock.advance(5 * MINUTE);
+    let plan = world.reconcile(&listing);
+    assert_eq!(plan.missing(), [injected]);
+    assert!(plan.stop().is_empty() && plan.unknown() == ["i-1"]);
+}
+
+#[test]
+fn a_start_of_a_lost_history_or_of_another_machine_provisions_nothing() {
+    let world = World::new();
+    let backup = world.image();
+    world.add_machine();
+    let lost = world.start();
+    world.state.restore_backup(&*backup).unwrap();
+    let machine = world.add_machine();
+    let own = world.start();
+    world.add_machine();
+    for foreign in [lost, world.start()] {
+        let refused =
+            (world.state).transact(|tx| tx.set_provisioned(&machine, "i-1", foreign.nonce()));
+        assert!(matches!(
+            refused,
+            Err(Error::Fleet(FleetError::ForeignNonce { .. }))
+        ));
+    }
+    world.record(&own, "i-2");
 }
