@@ -16,7 +16,8 @@ PANELS = {
     "fanout_batch_10000": "100 commits, read by 10,000 watchers",
 }
 BARS = {
-    "orchstate": "orchstate",
+    "orchstate_typed": "orchstate, lent",
+    "orchstate": "orchstate, owned",
     "orchstate_stoppable": "… with stoppers",
     "orchstate_interleaved": "… two selections",
     "orchstate_events_kept": "… events kept",

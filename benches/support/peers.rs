@@ -90,7 +90,7 @@ pub struct Routed<F> {
     statuses: FxHashMap<Status, F>,
 }
 
-impl<F: Feed> Routed<F> {
+impl<F: Default> Routed<F> {
     pub fn key(&mut self, id: u64) -> &mut F {
         self.keys.entry(id).or_default()
     }
@@ -98,18 +98,24 @@ impl<F: Feed> Routed<F> {
     pub fn status(&mut self, status: Status) -> &mut F {
         self.statuses.entry(status).or_default()
     }
+
+    /// Visits the feeds that a change concerns, other than the table's.
+    fn each_filtered_for(&mut self, change: &Change, mut visit: impl FnMut(&mut F)) {
+        for status in [change.old.status, change.new.status] {
+            self.statuses.get_mut(&status).map(&mut visit);
+        }
+        self.keys.get_mut(&change.new.id).map(visit);
+    }
+
+    pub fn each_for(&mut self, change: &Change, mut visit: impl FnMut(&mut F)) {
+        self.each_filtered_for(change, &mut visit);
+        visit(&mut self.table);
+    }
 }
 
 impl<F: Feed> Feed for Routed<F> {
     fn send(&mut self, change: Arc<Change>) {
-        for status in [change.old.status, change.new.status] {
-            if let Some(feed) = self.statuses.get_mut(&status) {
-                feed.send(Arc::clone(&change));
-            }
-        }
-        if let Some(feed) = self.keys.get_mut(&change.new.id) {
-            feed.send(Arc::clone(&change));
-        }
+        self.each_filtered_for(&change, |feed| feed.send(Arc::clone(&change)));
         self.table.send(change);
     }
 }

@@ -34,5 +34,5 @@ pub(crate) use table::{Difference, Edit, Entries, TableRows};
 pub(crate) use time::{Clocks, End, Moment, Scale, Schedule, TimeRecord};
 #[cfg(feature = "json")]
 pub(crate) use txn::{Detached, DetachedWrites};
-pub(crate) use txn::{Draft, Release, SelectionId};
+pub(crate) use txn::{Draft, Point, Release, SelectionId};
 pub(crate) use violations::Audit;

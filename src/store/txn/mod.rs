@@ -23,7 +23,7 @@ pub use view::View;
 #[cfg(feature = "json")]
 pub(crate) use detached::{Detached, DetachedWrites};
 pub(crate) use draft::Draft;
-pub(crate) use position::SelectionId;
+pub(crate) use position::{Point, SelectionId};
 pub(crate) use transaction::Release;
 
 pub(super) use position::Stamp;

@@ -42,6 +42,21 @@ impl SelectionId {
     }
 }
 
+/// A [`Position`] without a selection, as the logs store it.
+#[derive(Clone, Copy)]
+pub(crate) struct Point(Revision, Stamp);
+
+impl Point {
+    #[inline]
+    pub(crate) fn revision(self) -> Revision {
+        self.0
+    }
+
+    pub(crate) fn position(self) -> Position {
+        Position::new(self.0, self.1)
+    }
+}
+
 /// One point in one history: a revision, and a stamp unique to the commit that made it.
 ///
 /// A watcher [resumes](crate::Watcher::resume) from a position. It prints, parses and
@@ -74,6 +89,10 @@ impl Position {
             stamp,
             selection,
         }
+    }
+
+    pub(crate) fn point(self) -> Point {
+        Point(self.revision, self.stamp)
     }
 
     /// The same point, as reached by a watcher of one selection.

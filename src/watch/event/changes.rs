@@ -43,7 +43,7 @@ pub struct Changes {
 enum Held {
     /// What a watcher that keeps up is mostly owed. It is much cheaper to make than a list.
     One(Part),
-    Several(Box<Parts>),
+    Several(Parts),
 }
 
 impl Changes {
@@ -54,7 +54,7 @@ impl Changes {
     }
 
     pub(in crate::watch) fn several(parts: Parts, selection: SelectionId) -> Self {
-        let held = Held::Several(Box::new(parts));
+        let held = Held::Several(parts);
         Self { held, selection }
     }
 
@@ -196,14 +196,13 @@ impl<'a, R: Record> Iterator for Rows<'a, R> {
         }
         let at = self.left.trailing_zeros() as usize;
         self.left &= self.left - 1;
-        let (Slot { position, edit, .. }, sides) =
-            (self.slots.get(at)?.get()?, self.shown.sides(at));
+        let (Slot { point, edit, .. }, sides) = (self.slots.get(at)?.get()?, self.shown.sides(at));
         let (old, new) = (edit.old.as_ref(), edit.new.as_ref());
         let shown = (
             &edit.key,
             old.filter(|_| sides.old),
             new.filter(|_| sides.new),
         );
-        Some(Change::of(position.revision(), shown))
+        Some(Change::of(point.revision(), shown))
     }
 }

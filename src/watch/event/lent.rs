@@ -37,7 +37,9 @@ impl<'a, R: Record> LentChanges<'a, R> {
         match self.0 {
             Lent::Held(slots, shown, selection) => {
                 let last = shown.last_slot().and_then(|slot| slots.get(slot));
-                last.map_or(Position::NOWHERE, |slot| slot.position.of(selection))
+                last.map_or(Position::NOWHERE, |slot| {
+                    slot.point.position().of(selection)
+                })
             }
             Lent::Event(event) => event.position(),
         }

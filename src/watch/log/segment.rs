@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::memo::Memo;
 use super::place::{Link, SLOTS, SegmentId, Shown, Sides, TopicId};
 use super::texts::Texts;
-use crate::store::{DynDifference, Edit, Position, Record, Revision, Row, TableId};
+use crate::store::{DynDifference, Edit, Point, Position, Record, Revision, Row, TableId};
 
 /// Consecutive changes to one table. The writer fills its slots from the front while readers share
 /// it, and neither takes a lock.
@@ -25,7 +25,7 @@ pub(crate) struct Segment {
 
 pub(crate) struct Slot<R: Record> {
     /// That of the commit which made the change.
-    pub(crate) position: Position,
+    pub(crate) point: Point,
     pub(crate) edit: Edit<R::Key, R>,
     /// Sorted by topic.
     pub(crate) links: Box<[Link]>,
@@ -42,7 +42,7 @@ impl<R: Record> Slots<R> {
 trait AnySlots: Any + Send + Sync {
     fn table(&self) -> &'static str;
     fn link(&self, slot: usize, topic: TopicId) -> Option<&Link>;
-    fn position(&self, slot: usize) -> Option<&Position>;
+    fn point(&self, slot: usize) -> Option<&Point>;
     fn difference(&self, slot: usize) -> Option<DynDifference<'_>>;
     fn count_until(&self, revision: Revision) -> usize;
     fn free(&mut self, slots: Range<usize>);
@@ -80,7 +80,7 @@ impl Segment {
     }
 
     pub(crate) fn position(&self, slot: usize) -> Option<Position> {
-        self.slots.position(slot).copied()
+        Some(self.slots.point(slot)?.position())
     }
 
     pub(crate) fn difference(&self, slot: usize) -> Option<DynDifference<'_>> {
@@ -119,8 +119,8 @@ impl<R: Record> AnySlots for Slots<R> {
         )
     }
 
-    fn position(&self, slot: usize) -> Option<&Position> {
-        Some(&self.get(slot)?.position)
+    fn point(&self, slot: usize) -> Option<&Point> {
+        Some(&self.get(slot)?.point)
     }
 
     fn free(&mut self, slots: Range<usize>) {
@@ -137,10 +137,7 @@ impl<R: Record> AnySlots for Slots<R> {
     }
 
     fn count_until(&self, revision: Revision) -> usize {
-        (self.0).partition_point(|slot| {
-            slot.get()
-                .is_some_and(|s| s.position.revision() <= revision)
-        })
+        (self.0).partition_point(|slot| slot.get().is_some_and(|s| s.point.revision() <= revision))
     }
 
     fn difference(&self, slot: usize) -> Option<DynDifference<'_>> {
@@ -181,7 +178,7 @@ impl Part {
             {
                 let links = Box::default();
                 slot.get_or_init(|| Slot {
-                    position,
+                    point: position.point(),
                     edit,
                     links,
                 });

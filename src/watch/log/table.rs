@@ -142,8 +142,8 @@ impl TableLog {
             && let Some(empty) = segment.typed().and_then(|slots| slots.get(load.changes))
         {
             let slot = empty.get_or_init(|| make(Place::new(segment.id, load.changes)));
-            load.add(bytes, slot.position.revision());
-            self.total.add(bytes, slot.position.revision());
+            load.add(bytes, slot.point.revision());
+            self.total.add(bytes, slot.point.revision());
         }
     }
 

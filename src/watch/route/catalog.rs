@@ -106,7 +106,7 @@ impl<R: Record> LoggedTable for TypedTable<R> {
     }
 
     fn append(&self, draft: &mut Draft, commit: Appended<'_, '_>, log: &mut TableLog) {
-        let (position, hits) = (commit.position, commit.hits);
+        let (point, hits) = (commit.position.point(), commit.hits);
         let mut filtered = &hits.filtered[..];
         for (number, edit) in draft.take_edits::<R>(self.id).enumerate() {
             let count = filtered.iter().take_while(|hit| hit.0 == number).count();
@@ -119,11 +119,7 @@ impl<R: Record> LoggedTable for TypedTable<R> {
                 let topics = whole.chain(own.iter().map(|(_, topic, sides)| (*topic, *sides)));
                 let mut links: Box<[_]> = topics.map(|(it, sides)| it.link(place, sides)).collect();
                 links.sort_unstable_by_key(|link| link.topic.0);
-                Slot::<R> {
-                    position,
-                    edit,
-                    links,
-                }
+                Slot::<R> { point, edit, links }
             });
         }
     }

@@ -96,7 +96,9 @@ impl Selection {
             Self::Group(group) | Self::GroupAndNotes(group) => row.record.group == group,
             Self::Groups(n) => (n..=n + 1).contains(&row.record.group),
             Self::Tenant(n) => {
-                row.record.group == n || row.record.tags.contains(&n) || row.record.id == u16::from(n)
+                row.record.group == n
+                    || row.record.tags.contains(&n)
+                    || row.record.id == u16::from(n)
             }
             Self::Tag(tag) => row.record.tags.contains(&tag),
             Self::Names => row.record.name.is_some(),

@@ -39,7 +39,7 @@ fn a_row_that_moves_between_two_parts_is_updated_and_never_removed() -> Result<(
     let state = state();
     put(&state, in_group(1, 1));
     let mut watcher = started(state.watch_together([group(&state, 1), group(&state, 2)])?);
-    [2, 3].map(|group| put(&state, in_group(1, group)));
+    (2..=3).for_each(|group| put(&state, in_group(1, group)));
     let kinds = Vec::from_iter(next(&mut watcher).iter().map(|change| change.kind()));
     assert_eq!(kinds, [ChangeKind::Updated, ChangeKind::Removed]);
     Ok(())

@@ -1,7 +1,10 @@
 //! Commits reaching watchers, beside a channel per watcher and tokio's broadcast. Every figure
 //! includes the commits, every watcher reads a field of every change, and deliveries are counted.
 
+mod served;
+#[path = "../support/mod.rs"]
 mod support;
+mod threads;
 
 use std::hint::black_box;
 use std::sync::Arc;
@@ -11,8 +14,8 @@ use std::time::Instant;
 
 use criterion::measurement::WallTime;
 use criterion::{Bencher, BenchmarkGroup, BenchmarkId, Criterion, criterion_group, criterion_main};
-use orchstate::watch::WatchSet;
-use orchstate::{Event, State, Watcher};
+use orchstate::watch::{LentChanges, WatchSet};
+use orchstate::{Event, State, TypedWatcher, Watcher};
 use support::peers::{Broadcast, Change, Channels, Routed, Store, TaskChannels};
 use support::{ROWS, Server, commit, random_ids, started};
 use tokio::runtime::{Builder, Runtime};
@@ -36,6 +39,18 @@ fn consume(event: &Event) -> usize {
     count
 }
 
+fn consume_lent(changes: LentChanges<'_, Server>) -> usize {
+    assert!(!changes.is_snapshot(), "a watcher lagged");
+    let mut count = 0;
+    for change in changes {
+        if let Some(server) = change.new {
+            black_box(server.status);
+            count += 1;
+        }
+    }
+    count
+}
+
 fn consume_peer(change: Arc<Change>) -> usize {
     black_box(change.new.status);
     1
@@ -50,6 +65,18 @@ fn read(watcher: &mut Watcher) -> usize {
 
 fn table_watchers(state: &State, count: usize) -> Vec<Watcher> {
     many(count, || started(state.watch_table::<Server>()))
+}
+
+fn read_lent(watcher: &mut TypedWatcher<Server>) -> usize {
+    match watcher.try_recv().unwrap() {
+        Some(changes) => consume_lent(changes),
+        None => 0,
+    }
+}
+
+fn typed_watchers(state: &State, count: usize) -> Vec<TypedWatcher<Server>> {
+    let watchers = table_watchers(state, count).into_iter();
+    watchers.map(|watcher| watcher.typed().unwrap()).collect()
 }
 
 fn many<T>(count: usize, make: impl FnMut() -> T) -> Vec<T> {
@@ -139,6 +166,13 @@ fn other_ways_to_read<const COMMITS: usize>(
     state: &State,
 ) {
     let commit = |id| commit(state, id);
+
+    let watchers = typed_watchers(state, WATCHERS).into_iter();
+    let stoppable = watchers.map(|mut watcher| (watcher.stopper(), watcher));
+    let run = polled::<COMMITS, _>(commit, stoppable.collect(), |(_, watcher)| {
+        read_lent(watcher)
+    });
+    group.bench_function("orchstate_typed", run);
 
     // Two selections take turns.
     let pair = || [Ok(state.watch_all()), state.watch_table::<Server>()].map(started);
@@ -330,6 +364,22 @@ fn tasks(criterion: &mut Criterion) {
         );
         group.bench_function("orchstate", run);
 
+        let state = support::state();
+        let writer = state.clone();
+        let run = parked(
+            runtime(),
+            move |id| commit(&writer, id),
+            |tally| {
+                let mut watcher = typed_watchers(&state, 1).remove(0);
+                async move {
+                    while let Ok(changes) = watcher.recv_async().await {
+                        tally.add(consume_lent(changes));
+                    }
+                }
+            },
+        );
+        group.bench_function("orchstate_typed", run);
+
         let store = Arc::new(Store::filled());
         let writer = Arc::clone(&store);
         let run = parked(
@@ -364,5 +414,13 @@ fn tasks(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, polling, keyed, sets, tasks);
+criterion_group!(
+    benches,
+    polling,
+    keyed,
+    sets,
+    tasks,
+    threads::threads,
+    served::served
+);
 criterion_main!(benches);
