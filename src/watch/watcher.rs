@@ -203,14 +203,19 @@ impl Watcher {
     /// A [`WatchError`] once the watcher has ended.
     #[inline]
     pub fn try_recv(&mut self) -> Result<Option<Event>, WatchError> {
-        if let Some((last, shown)) = self.due_run()
-            && let Some(segment) = self.reader.segment(&self.hub.retained, last.segment())
-        {
-            self.advance_to(last);
-            let changes = Changes::one(Part { segment, shown }, self.selection_id());
-            return Ok(Some(Event::Changes(changes)));
-        }
-        self.read_anything()
+        Ok(match self.read_run() {
+            Some(part) => Some(Event::Changes(Changes::one(part, self.selection_id()))),
+            None => self.read_anything()?,
+        })
+    }
+
+    /// It is out of line and gives two words, so that the caller builds the event in place and never copies it.
+    #[inline(never)]
+    fn read_run(&mut self) -> Option<Part> {
+        let (last, shown) = self.due_run()?;
+        let segment = self.reader.segment(&self.hub.retained, last.segment())?;
+        self.advance_to(last);
+        Some(Part { segment, shown })
     }
 
     /// The topic's last touch and those before it that are due, if they are all in one segment and the read has

@@ -8,10 +8,14 @@ use crossbeam_channel::Receiver;
 
 use super::signals::Stopper;
 use crate::store::{Hold, unless_held};
-use crate::sync::{Parker, Timeout};
+use crate::sync::{Parker, Timeout, thread};
 use crate::watch::error::WatchError;
 use crate::watch::event::Event;
 use crate::watch::watcher::Watcher;
+
+/// How often a blocking read gives way to other threads before it sleeps. While commits come quickly, that
+/// spares the writer a system call for each reader.
+const YIELDS: usize = 4;
 
 impl Watcher {
     /// Blocks until there is an event.
@@ -100,6 +104,12 @@ impl Watcher {
         }
         if self.would_wait_for_itself(timeout) {
             return Err(WatchError::InTransaction);
+        }
+        for _ in (0..YIELDS).take_while(|_| !timeout.has_passed()) {
+            thread::yield_now();
+            if let Some(event) = self.try_recv()? {
+                return Ok(Some(event));
+            }
         }
         let parker = Parker::reusing(self.signals.parker.take());
         let read = parker.block_on(timeout, |context| self.poll_recv(context));
