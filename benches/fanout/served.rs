@@ -28,10 +28,13 @@ fn selections() -> impl Iterator<Item = Selection> {
     })
 }
 
+/// Takes one client's bytes out of the buffer.
+type Socket<'a> = &'a mut dyn FnMut(&mut Vec<u8>);
+
 /// One iteration makes the commits, then has `serve` write all that is due into one buffer, a client at a time.
 fn serving(
     commit: impl Fn(u64),
-    mut serve: impl FnMut(&mut Vec<u8>, &mut dyn FnMut(&mut Vec<u8>)),
+    mut serve: impl FnMut(&mut Vec<u8>, Socket<'_>),
 ) -> impl FnMut(&mut Bencher<'_>) {
     let (mut next_id, mut buffer) = (random_ids(ROWS), Vec::new());
     move |bencher| {
@@ -98,7 +101,7 @@ fn route<F: Default>(routed: &mut Routed<F>, selection: Selection) -> &mut F {
 fn drain<T>(
     receivers: Vec<Receiver<T>>,
     write: impl Fn(T, &mut Vec<u8>),
-) -> impl FnMut(&mut Vec<u8>, &mut dyn FnMut(&mut Vec<u8>)) {
+) -> impl FnMut(&mut Vec<u8>, Socket<'_>) {
     move |buffer, send| {
         for receiver in receivers.iter().filter(|receiver| !receiver.is_empty()) {
             receiver.try_iter().for_each(|item| write(item, buffer));

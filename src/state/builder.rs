@@ -181,15 +181,15 @@ impl StateBuilder {
     }
 
     /// Sets how many row changes each table's log keeps for watchers that are behind; 8,192 by
-    /// default. While a table is watched, its newest commit is kept whatever its size.
+    /// default. A table's newest commit is kept whatever its size, for as long as a watcher is owed it.
     pub fn log_capacity(mut self, changes: usize) -> Self {
         self.log.changes = changes;
         self
     }
 
     /// Sets roughly how much memory each table's log may keep alive; 32 MiB by default. Rows are
-    /// measured by what they serialize. While a table is watched, its newest commit is kept
-    /// whatever its size.
+    /// measured by what they serialize, unless they [state their size](Record::heap_bytes), and the JSON that is
+    /// kept of them counts too. A table's newest commit is kept whatever its size, for as long as a watcher is owed it.
     pub fn log_bytes(mut self, bytes: usize) -> Self {
         self.log.bytes = bytes;
         self

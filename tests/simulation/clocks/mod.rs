@@ -187,7 +187,13 @@ impl World {
             }
         }
         match is_in_transaction {
-            true => drop(state.prepare(|_| Ok(Some(future).map(drop))).unwrap()),
+            true => {
+                let prepared = state.prepare(|_| {
+                    drop(future);
+                    Ok(())
+                });
+                drop(prepared.unwrap());
+            }
             false => drop(future),
         }
         self.cluster.confirm();

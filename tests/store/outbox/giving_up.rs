@@ -47,7 +47,13 @@ fn keys_that_their_caller_never_received_wait_again_in_their_order() {
                 confirm_all(&mut outbox);
             }
             match is_in_transaction {
-                true => drop(state.prepare(|_| Ok(Some(future).map(drop))).unwrap()),
+                true => {
+                    let prepared = state.prepare(|_| {
+                        drop(future);
+                        Ok(())
+                    });
+                    drop(prepared.unwrap());
+                }
                 false => drop(future),
             }
             confirm_all(&mut outbox);

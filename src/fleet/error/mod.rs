@@ -1,11 +1,12 @@
 //! What machines, applications, relations and hooks refuse.
 
+mod making;
+
 use super::{
     ApplicationName, EndpointId, Entity, HookId, InstanceId, Job, Label, Life, MachineId,
     OptionType, RefreshFault, RelationId, UnitId,
 };
 use crate::store::Timestamp;
-use crate::text::{TextError, from_str};
 
 /// Why an operation on machines, applications, units, relations or hooks was refused.
 ///
@@ -420,73 +421,6 @@ pub enum FleetError {
         hook: HookId,
     },
 }
-
-impl FleetError {
-    pub(super) fn subordinate(request: &'static str, entity: impl Into<Entity>) -> Self {
-        let entity = entity.into();
-        Self::Subordinate { request, entity }
-    }
-
-    pub(super) fn not_found(entity: impl Into<Entity>) -> Self {
-        let entity = entity.into();
-        Self::NotFound { entity }
-    }
-
-    pub(super) fn invalid_status(
-        entity: impl Into<Entity>,
-        status: &'static str,
-        reason: &'static str,
-    ) -> Self {
-        Self::InvalidStatus {
-            entity: entity.into(),
-            status,
-            reason,
-        }
-    }
-}
-
-impl Life {
-    pub(super) fn require_alive(
-        self,
-        request: &'static str,
-        entity: impl Into<Entity>,
-    ) -> Result<(), FleetError> {
-        if self.is_alive() {
-            return Ok(());
-        }
-        let entity = entity.into();
-        Err(FleetError::NotAlive { request, entity })
-    }
-}
-
-impl From<TextError> for FleetError {
-    fn from(error: TextError) -> Self {
-        match error {
-            TextError::Empty { what } => Self::Empty { what },
-            TextError::TooLong {
-                what,
-                length,
-                limit,
-            } => Self::TooLong {
-                what,
-                length,
-                limit,
-            },
-            TextError::Malformed {
-                what,
-                text,
-                expected,
-            } => Self::Malformed {
-                what,
-                text,
-                expected,
-            },
-        }
-    }
-}
-
-from_str!(FleetError: ApplicationName, EndpointId, HookId, InstanceId, MachineId, RelationId, UnitId);
-from_str!(FleetError: Job, Label, Life, OptionType);
 
 fn taken(life: Life) -> &'static str {
     match life {
