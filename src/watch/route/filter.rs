@@ -1,7 +1,9 @@
 //! The ways to select from a table.
 
 use std::any::Any;
-use std::ops::Bound;
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+use std::ops::{Bound, RangeBounds};
 use std::sync::{Arc, OnceLock};
 
 use crate::store::{Difference, Index, Key, Record, Revision, Row, TableRows, View};
@@ -9,6 +11,8 @@ use crate::watch::log::{Segment, Shown, Sides, Slot};
 
 pub(super) type SelectedRows<'a, R> =
     Box<dyn Iterator<Item = (&'a <R as Record>::Key, &'a Row<R>)> + Send + 'a>;
+
+type Filters<R> = [Box<dyn Filter<R>>];
 
 /// Picks some of one table's rows and changes.
 pub(super) trait Filter<R: Record>: Send + Sync + 'static {
@@ -33,6 +37,22 @@ pub(super) trait Filter<R: Record>: Send + Sync + 'static {
     fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> SelectedRows<'a, R>;
 
     fn sides(&self, difference: Difference<'_, R>) -> Sides;
+
+    /// The name of its index. Filters with the same one are of one kind, as are those of keys.
+    fn kind(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Where it comes among the filters of its kind.
+    fn compare(&self, _: &dyn Filter<R>) -> Ordering {
+        Ordering::Equal
+    }
+
+    /// What any of some filters of its kind shows. They are in order.
+    fn sides_of_any(&self, filters: &Filters<R>, difference: Difference<'_, R>) -> Sides {
+        let sides = filters.iter().map(|filter| filter.sides(difference));
+        sides.fold(Sides::default(), Sides::or)
+    }
 
     /// What it shows of a segment.
     fn scan(&self, segment: &Segment) -> Shown {
@@ -103,17 +123,26 @@ impl<R: Record> Filter<R> for OneKey<R::Key> {
     }
 
     fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> SelectedRows<'a, R> {
-        let start = if start == Bound::Unbounded {
-            Bound::Included(&self.0)
-        } else {
-            start
-        };
-        Box::new(view.key_entries::<R>(&(start, Bound::Included(&self.0))))
+        let own = view.key_entries::<R>(&(&self.0..=&self.0));
+        let is_due = (start, Bound::Unbounded).contains(&self.0);
+        Box::new(own.filter(move |_| is_due))
     }
 
     fn sides(&self, (key, ..): Difference<'_, R>) -> Sides {
         let (old, new) = (*key == self.0, *key == self.0);
         Sides { old, new }
+    }
+
+    fn compare(&self, other: &dyn Filter<R>) -> Ordering {
+        Some(&self.0).cmp(&other.routed_by().downcast_ref())
+    }
+
+    fn sides_of_any(&self, filters: &Filters<R>, (key, ..): Difference<'_, R>) -> Sides {
+        let is_shown = is_among(filters, key);
+        Sides {
+            old: is_shown,
+            new: is_shown,
+        }
     }
 
     fn scan(&self, segment: &Segment) -> Shown {
@@ -163,6 +192,20 @@ impl<R: Record, V: Key> Filter<R> for OneValue<R, V> {
         Sides { old, new }
     }
 
+    fn kind(&self) -> Option<&'static str> {
+        Some(self.0.name())
+    }
+
+    fn compare(&self, other: &dyn Filter<R>) -> Ordering {
+        Some(&self.1).cmp(&other.routed_by().downcast_ref())
+    }
+
+    fn sides_of_any(&self, filters: &Filters<R>, (_, old, new): Difference<'_, R>) -> Sides {
+        let is_shown = |row| values(self.0, row).iter().any(|it| is_among(filters, it));
+        let [old, new] = [old, new].map(is_shown);
+        Sides { old, new }
+    }
+
     fn scan(&self, segment: &Segment) -> Shown {
         let list = |Slot { edit, .. }: &Slot<R>| {
             let listed = |row: &Option<Row<R>>, old| {
@@ -202,8 +245,6 @@ impl<R: Record, V: Key> Filter<R> for WholeIndex<R, V> {
     }
 
     fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> SelectedRows<'a, R> {
-        use std::ops::RangeBounds;
-
         // The index may leave out most of the table, so start from it and restore key order.
         let entries = view.declared_entries(self.0, &..);
         let rows = entries.map(|((_, key), row)| (key, row));
@@ -231,8 +272,26 @@ impl<R: Record, V: Key> Filter<R> for WholeIndex<R, V> {
     }
 }
 
-/// The rows that any of several keys and index values select.
-pub(super) struct AnyOf<R>(pub(super) Arc<[Box<dyn Filter<R>>]>);
+/// The rows that any of several keys and index values select. It has one ordered list for each kind of filter.
+pub(super) struct AnyOf<R>(Arc<[Box<Filters<R>>]>);
+
+impl<R: Record> AnyOf<R> {
+    /// Up to this many filters, looking each up in a segment is quicker than trying each of its changes.
+    const FEW: usize = 32;
+
+    pub(super) fn new(filters: Vec<Box<dyn Filter<R>>>) -> Self {
+        let mut kinds = BTreeMap::<_, Vec<_>>::new();
+        for filter in filters {
+            kinds.entry(filter.kind()).or_default().push(filter);
+        }
+        (kinds.values_mut()).for_each(|kind| kind.sort_unstable_by(|a, b| a.compare(&**b)));
+        Self(kinds.into_values().map(Vec::into_boxed_slice).collect())
+    }
+
+    fn filters(&self) -> impl Iterator<Item = &dyn Filter<R>> {
+        self.0.iter().flatten().map(|filter| &**filter)
+    }
+}
 
 impl<R> Clone for AnyOf<R> {
     fn clone(&self) -> Self {
@@ -242,7 +301,7 @@ impl<R> Clone for AnyOf<R> {
 
 impl<R: Record> Filter<R> for AnyOf<R> {
     fn describe(&self) -> String {
-        let mut parts = Vec::from_iter(self.0.iter().map(|filter| filter.describe()));
+        let mut parts = Vec::from_iter(self.filters().map(|filter| filter.describe()));
         parts.sort_unstable();
         format!("{parts:?}")
     }
@@ -252,17 +311,27 @@ impl<R: Record> Filter<R> for AnyOf<R> {
     }
 
     fn rows<'a>(&self, view: &'a View, start: Bound<&R::Key>) -> SelectedRows<'a, R> {
-        in_key_order(self.0.iter().flat_map(|filter| filter.rows(view, start)))
+        in_key_order(self.filters().flat_map(|filter| filter.rows(view, start)))
     }
 
     fn sides(&self, difference: Difference<'_, R>) -> Sides {
-        let sides = self.0.iter().map(|filter| filter.sides(difference));
+        let kinds = self.0.iter();
+        let sides = kinds.filter_map(|kind| Some(kind.first()?.sides_of_any(kind, difference)));
         sides.fold(Sides::default(), Sides::or)
     }
 
     fn scan(&self, segment: &Segment) -> Shown {
-        Shown((self.0.iter()).fold(0, |shown, filter| shown | filter.scan(segment).0))
+        if self.0.iter().map(|kind| kind.len()).sum::<usize>() > Self::FEW {
+            return scan_each(self, segment);
+        }
+        Shown((self.filters()).fold(0, |shown, filter| shown | filter.scan(segment).0))
     }
+}
+
+/// Whether one of some ordered filters of one kind is routed by a value.
+fn is_among<R: Record, T: Key>(filters: &Filters<R>, value: &T) -> bool {
+    let found = filters.binary_search_by(|it| it.routed_by().downcast_ref().cmp(&Some(value)));
+    found.is_ok()
 }
 
 fn in_key_order<'a, R: Record>(
@@ -308,7 +377,7 @@ fn look_up<R: Record, T: Ord + Send + Sync + 'static>(
     list: impl Fn(&Slot<R>) -> Vec<(T, Sides)>,
 ) -> Option<Shown> {
     let sort = || {
-        let mut sorted = std::collections::BTreeMap::<T, Shown>::new();
+        let mut sorted = BTreeMap::<T, Shown>::new();
         for (at, slot) in filled(segment) {
             for (value, sides) in list(slot) {
                 sorted.entry(value).or_default().add(at, sides);

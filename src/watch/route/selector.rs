@@ -186,7 +186,7 @@ fn union<R: Record>(
     let filters = all
         .iter()
         .filter_map(|it| Some(*it.filter().downcast().ok()?));
-    let filters: Arc<[Box<dyn Filter<R>>]> = filters.collect();
+    let filters: Vec<Box<dyn Filter<R>>> = filters.collect();
     let has = |extent| filters.iter().any(|filter| filter.extent() == extent);
     if has(Extent::Everything) {
         Ok(selector::<R>(table, WholeTable))
@@ -198,7 +198,7 @@ fn union<R: Record>(
         );
         Err(StoreError::CannotWatchTogether { reason })
     } else {
-        Ok(selector(table, AnyOf(filters)))
+        Ok(selector(table, AnyOf::new(filters)))
     }
 }
 

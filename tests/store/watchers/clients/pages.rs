@@ -213,3 +213,20 @@ fn every_page_tells_the_revision_of_its_snapshot() {
     let revision = |page| serde_json::to_value(page).unwrap()["revision"].take();
     assert_eq!(Vec::from_iter(baseline.pages(1).map(revision)), [3, 3, 3]);
 }
+
+#[test]
+fn the_pages_of_several_keys_hold_no_row_that_lies_between_them() {
+    let state = state();
+    (0..10).for_each(|id| put(&state, item(id, 0)));
+    // The last key has no row, and so lies beyond the last row that is selected.
+    remove(&state, 8);
+    let keys = [1, 4, 8].map(|id| state.watch_key::<Item>(&id).unwrap());
+    let Ok(Event::Snapshot(baseline)) = state.watch_together(keys).unwrap().recv() else {
+        panic!("the first event is a snapshot");
+    };
+    for rows in 1..5 {
+        let pages = Vec::from_iter(baseline.pages(rows));
+        let ids = pages.iter().flat_map(|page| page.rows::<Item>());
+        assert_eq!(Vec::from_iter(ids.map(|change| *change.key)), [1, 4]);
+    }
+}

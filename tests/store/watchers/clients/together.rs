@@ -127,3 +127,39 @@ fn watchers_of_another_state_and_parts_of_a_watched_index_are_refused() -> Resul
     assert_eq!(next(&mut state.watch_together([])?).iter().count(), 0);
     Ok(())
 }
+
+#[test]
+fn the_net_changes_of_many_values_together_cost_no_more_for_each_value() -> Result<(), Error> {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use orchstate::{Index, Indexes};
+
+    static LISTINGS: AtomicUsize = AtomicUsize::new(0);
+    #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    struct Port {
+        id: u16,
+    }
+    const BY_OWNER: Index<Port, u16> = Index::new("owner", |port| {
+        LISTINGS.fetch_add(1, Relaxed);
+        port.id
+    });
+    crate::record!(Port, "ports", id: u16, fn indexes(indexes: &mut Indexes<Self>) {
+        indexes.add(BY_OWNER);
+    });
+
+    let state = State::builder().table::<Port>().log_capacity(2).build()?;
+    let even = (0..200)
+        .rev()
+        .map(|n| state.watch_value(BY_OWNER, &(2 * n)));
+    let keys = [7, 3, 5].map(|id| state.watch_key::<Port>(&id));
+    let parts = even.chain(keys).map(Result::unwrap);
+    let mut watcher = started(state.watch_together(parts)?.net_on_lag());
+    (0..400).for_each(|id| put(&state, Port { id }));
+
+    LISTINGS.store(0, Relaxed);
+    let event = next(&mut watcher);
+    let selected = (0..400).filter(|id| id % 2 == 0 || [3, 5, 7].contains(id));
+    assert!(!event.is_snapshot() && event.rows::<Port>().map(|it| *it.key).eq(selected));
+    assert!(LISTINGS.load(Relaxed) <= 2 * 400);
+    Ok(())
+}
