@@ -473,3 +473,20 @@ fn watchers_of_several_selections_leave_nothing_behind() {
         assert!(grown < SLACK, "{grown} bytes");
     });
 }
+
+#[cfg(feature = "json")]
+#[test]
+fn the_json_of_changes_is_freed_as_they_leave_the_log() {
+    alone(|_| {
+        let state = builder().log_bytes(4 << 20).build().unwrap();
+        let (mut watcher, mut grown) = (started(state.watch_all()), 0);
+        for round in 0..300 {
+            // JSON takes six bytes for each of these characters.
+            let text = "\u{1}".repeat(5000 + round);
+            grown += growth(|| put(&state, note(0, &text)));
+            grown += growth(|| next(&mut watcher).write_json(std::io::sink()).unwrap());
+            let uncounted = grown - state.stats().log_bytes as isize;
+            assert!(uncounted < 512 << 10, "{uncounted} bytes");
+        }
+    });
+}

@@ -94,6 +94,10 @@ impl Segment {
     }
 
     pub(super) fn free(&mut self, slots: Range<usize>) {
+        // The log no longer counts the texts, which can be far larger than the rows.
+        if slots.start == 0 {
+            self.texts = Texts::default();
+        }
         if let Some(unshared) = Arc::get_mut(&mut self.slots) {
             unshared.free(slots);
         }
