@@ -105,6 +105,12 @@ impl Position {
         [SelectionId::default(), selection].contains(&self.selection)
     }
 
+    /// Whether an event at this position can come after one at `earlier`, from a watcher of the same selection.
+    #[cfg(feature = "json")]
+    pub(crate) fn can_follow(self, earlier: Self) -> bool {
+        self.revision > earlier.revision && earlier.serves(self.selection)
+    }
+
     /// The revision, a dash and the stamp, and then a dash and the selection if it has one.
     pub(crate) fn text(self) -> ArrayString<70> {
         let (mut text, Stamp(high, low)) = (ArrayString::new(), self.stamp);

@@ -4,7 +4,8 @@ use std::fmt;
 
 use super::json::JsonEvent;
 use crate::store::{
-    Detached, DetachedWrites, Position, Record, Schema, Snapshot, StoreError, Versioned,
+    Detached, DetachedWrites, Packing, Position, Record, Registry, Schema, Snapshot, StoreError,
+    Versioned,
 };
 
 /// The rows that a client has been sent, to be queried like the state itself: with the tables' own types and
@@ -33,6 +34,7 @@ pub struct LocalCopy {
 }
 
 struct CopiedTable {
+    name: &'static str,
     register: fn(&mut Schema),
     write: fn(&JsonEvent, &mut DetachedWrites<'_>) -> Result<(), CopyError>,
 }
@@ -49,7 +51,8 @@ enum Stage {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum CopyError {
-    /// Changes came without a whole snapshot before them, or a later page without the first.
+    /// Changes came without a whole snapshot before them, or a later page without the first. Or they are no newer
+    /// than the copy, or are of another selection.
     #[error("cannot copy the event at {position}: it does not follow the last one that was copied")]
     OutOfOrder {
         /// That of the event.
@@ -71,7 +74,7 @@ impl LocalCopy {
     pub fn new() -> Self {
         Self {
             tables: Vec::new(),
-            shown: Detached::new(Schema::default()),
+            shown: Detached::new(schema(&[])),
             stage: Stage::NeedsSnapshot,
         }
     }
@@ -82,15 +85,16 @@ impl LocalCopy {
     ///
     /// [`StoreError::DuplicateTable`] or [`StoreError::DuplicateIndex`] if two have one name.
     pub fn table<R: Record>(self) -> Result<Self, StoreError> {
-        let (mut tables, mut schema) = (self.tables, Schema::default());
-        tables
-            .iter()
-            .for_each(|table| (table.register)(&mut schema));
-        if !schema.has::<R>() {
-            let (register, write) = (register::<R>, write::<R>);
-            register(&mut schema);
-            tables.push(CopiedTable { register, write });
+        let mut tables = self.tables;
+        if !given_schema(&tables).has::<R>() {
+            let (name, register, write) = (R::TABLE, register::<R>, write::<R>);
+            tables.push(CopiedTable {
+                name,
+                register,
+                write,
+            });
         }
+        let schema = schema(&tables);
         schema.check_names()?;
         Ok(Self {
             tables,
@@ -100,7 +104,7 @@ impl LocalCopy {
     }
 
     /// Takes in the next event or page, whole or not at all. A snapshot that comes in pages replaces the rows
-    /// only with its last page.
+    /// only with its last page. Give it every message in order, since it cannot tell that one was left out.
     ///
     /// # Errors
     ///
@@ -117,7 +121,11 @@ impl LocalCopy {
             {
                 Some(paged)
             }
-            Stage::Following if !event.is_page() => None,
+            Stage::Following
+                if !event.is_page() && position.can_follow(self.shown.snapshot().position()) =>
+            {
+                None
+            }
             _ => return Err(CopyError::OutOfOrder { position }),
         };
         (paged.as_mut().unwrap_or(&mut self.shown)).advance(position, write)?;
@@ -151,6 +159,39 @@ impl LocalCopy {
             true => self.snapshot().position(),
             false => Position::NOWHERE,
         }
+    }
+}
+
+fn given_schema(tables: &[CopiedTable]) -> Schema {
+    let mut schema = Schema::default();
+    (tables.iter()).for_each(|table| (table.register)(&mut schema));
+    schema
+}
+
+/// The given tables and the built-in ones, since a built-in query counts on every table that it reads.
+fn schema(given: &[CopiedTable]) -> Schema {
+    let schema = given_schema(given);
+    let mut tables = BuiltIn { schema, given };
+    crate::work::register(&mut tables);
+    #[cfg(feature = "fleet")]
+    crate::fleet::register(&mut tables);
+    #[cfg(feature = "stack")]
+    crate::stack::register(&mut tables);
+    tables.schema
+}
+
+/// Adds each built-in table, unless the client reads the table of that name with a type of its own.
+struct BuiltIn<'a> {
+    schema: Schema,
+    given: &'a [CopiedTable],
+}
+
+impl Registry for BuiltIn<'_> {
+    fn add<R: Record>(&mut self, _: Option<Packing<R>>) -> &mut Self {
+        if self.given.iter().all(|table| table.name != R::TABLE) {
+            register::<R>(&mut self.schema);
+        }
+        self
     }
 }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::model;
 use crate::support::config;
-use crate::tables::{Item, Note, builder, item, next, note, put, remove, state};
+use crate::tables::{Item, Note, builder, item, next, note, put, remove, started, state};
 use crate::watchers::selection::{Selection, selection};
 
 fn copy() -> LocalCopy {
@@ -111,4 +111,46 @@ fn an_event_with_a_row_that_does_not_fit_changes_nothing_and_leads_to_a_snapshot
         CopyError::Unreadable { table: "notes", .. }
     ));
     assert!(ids(&copy).is_empty() && reconnect(&state, &copy)[0].is_snapshot());
+}
+
+#[test]
+fn changes_that_come_again_or_late_or_are_of_another_selection_are_refused() {
+    let state = state();
+    let mut watcher = state.watch_all();
+    let mut messages = vec![sent(&next(&mut watcher))];
+    for value in 1..=2 {
+        put(&state, item(1, value));
+        messages.push(sent(&next(&mut watcher)));
+    }
+    let mut other = started(state.watch_key::<Item>(&1).unwrap());
+    put(&state, item(1, 3));
+    for wrong in [&messages[1], &messages[2], &sent(&next(&mut other))] {
+        let mut copy = copy();
+        messages.iter().for_each(|it| copy.apply(it).unwrap());
+        assert!(matches!(
+            copy.apply(wrong),
+            Err(CopyError::OutOfOrder { .. })
+        ));
+        assert_eq!(copy.snapshot().get::<Item>(&1).unwrap().value, 2);
+    }
+}
+
+#[cfg(feature = "fleet")]
+#[test]
+fn a_query_of_a_built_in_table_that_the_copy_was_not_given_finds_nothing() {
+    use orchstate::{Machine, MachineSpec};
+
+    let state = state();
+    let id = (state.transact(|tx| tx.add_machine(MachineSpec::new("ubuntu@24.04")))).unwrap();
+    let mut machines = LocalCopy::new().table::<Machine>().unwrap();
+    for (copy, count) in [
+        (&mut machines, 1),
+        (&mut copy(), 0),
+        (&mut LocalCopy::new(), 0),
+    ] {
+        copy.apply(&sent(&next(&mut state.watch_all()))).unwrap();
+        assert_eq!(copy.snapshot().machines().count(), count);
+        assert_eq!(copy.snapshot().units_on(&id).count(), 0);
+        assert_eq!(copy.snapshot().machines_tagged("tenant", "shop").count(), 0);
+    }
 }
