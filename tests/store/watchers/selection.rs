@@ -18,7 +18,7 @@ pub enum Selection {
     Group(u8),
     Tag(u8),
     Names,
-    /// A group, a tag, an item and a note, together.
+    /// A group, a tag, some items and a note, together.
     Tenant(u8),
     /// Two groups together.
     Groups(u8),
@@ -54,6 +54,11 @@ pub fn selection() -> impl Strategy<Value = Selection> {
     ]
 }
 
+/// The items that a tenant follows by key. The last lies beyond all the rows that the tests write.
+fn tenant_keys(tenant: u8) -> [u16; 3] {
+    [tenant.into(), u16::from(tenant) + 7, u16::MAX]
+}
+
 impl Selection {
     pub fn watch(self, state: &State) -> Watcher {
         let together =
@@ -68,7 +73,8 @@ impl Selection {
             Self::Tag(tag) => state.watch_value(Item::BY_TAG, &tag),
             Self::Names => state.watch_index(Item::BY_NAME),
             Self::Tenant(n) => {
-                let items = together(&[Self::Group(n), Self::Tag(n), Self::Key(n.into())]);
+                let [a, b, c] = tenant_keys(n).map(Self::Key);
+                let items = together(&[Self::Group(n), Self::Tag(n), a, b, c]);
                 state
                     .watch_together([items, state.watch_key::<Note>(&n.into())].map(Result::unwrap))
             }
@@ -98,7 +104,7 @@ impl Selection {
             Self::Tenant(n) => {
                 row.record.group == n
                     || row.record.tags.contains(&n)
-                    || row.record.id == u16::from(n)
+                    || tenant_keys(n).contains(&row.record.id)
             }
             Self::Tag(tag) => row.record.tags.contains(&tag),
             Self::Names => row.record.name.is_some(),

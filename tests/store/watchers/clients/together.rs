@@ -163,3 +163,28 @@ fn the_net_changes_of_many_values_together_cost_no_more_for_each_value() -> Resu
     assert!(LISTINGS.load(Relaxed) <= 2 * 400);
     Ok(())
 }
+
+#[test]
+fn a_watcher_of_many_keys_and_values_resumes_with_just_their_changes() -> Result<(), Error> {
+    let state = state();
+    let before = state.snapshot().position();
+    (0..200).for_each(|id| put(&state, in_group(id, u8::from(id == 101))));
+    let keys = (0..50).map(|n| state.watch_key::<Item>(&(2 * n)).unwrap());
+    let together = state.watch_together(keys.chain([group(&state, 1)]))?;
+    let event = next(&mut together.resume(before));
+    let selected = (0..100).step_by(2).chain([101]);
+    assert!(!event.is_snapshot() && event.rows::<Item>().map(|it| *it.key).eq(selected));
+    Ok(())
+}
+
+#[test]
+fn a_large_commit_waits_for_a_slow_tenant_while_others_read_it_come_and_go() -> Result<(), Error> {
+    let state = crate::tables::builder().log_capacity(2).build()?;
+    let [mut quick, mut slow] = [(); 2].map(|()| started(tenant(&state, 1)));
+    state.transact(|tx| (0..10).try_for_each(|id| tx.put(in_group(id, 1))))?;
+    assert!(!next(&mut quick).is_snapshot());
+    drop((quick, started(tenant(&state, 1)), tenant(&state, 1)));
+    assert!(!next(&mut slow).is_snapshot());
+    assert_eq!(state.stats().log_changes, 0);
+    Ok(())
+}
