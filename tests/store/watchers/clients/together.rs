@@ -127,3 +127,64 @@ fn watchers_of_another_state_and_parts_of_a_watched_index_are_refused() -> Resul
     assert_eq!(next(&mut state.watch_together([])?).iter().count(), 0);
     Ok(())
 }
+
+#[test]
+fn the_net_changes_of_many_values_together_cost_no_more_for_each_value() -> Result<(), Error> {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use orchstate::{Index, Indexes};
+
+    static LISTINGS: AtomicUsize = AtomicUsize::new(0);
+    #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    struct Port {
+        id: u16,
+    }
+    const BY_OWNER: Index<Port, u16> = Index::new("owner", |port| {
+        LISTINGS.fetch_add(1, Relaxed);
+        port.id
+    });
+    crate::record!(Port, "ports", id: u16, fn indexes(indexes: &mut Indexes<Self>) {
+        indexes.add(BY_OWNER);
+    });
+
+    let state = State::builder().table::<Port>().log_capacity(2).build()?;
+    let even = (0..200)
+        .rev()
+        .map(|n| state.watch_value(BY_OWNER, &(2 * n)));
+    let keys = [7, 3, 5].map(|id| state.watch_key::<Port>(&id));
+    let parts = even.chain(keys).map(Result::unwrap);
+    let mut watcher = started(state.watch_together(parts)?.net_on_lag());
+    (0..400).for_each(|id| put(&state, Port { id }));
+
+    LISTINGS.store(0, Relaxed);
+    let event = next(&mut watcher);
+    let selected = (0..400).filter(|id| id % 2 == 0 || [3, 5, 7].contains(id));
+    assert!(!event.is_snapshot() && event.rows::<Port>().map(|it| *it.key).eq(selected));
+    assert!(LISTINGS.load(Relaxed) <= 2 * 400);
+    Ok(())
+}
+
+#[test]
+fn a_watcher_of_many_keys_and_values_resumes_with_just_their_changes() -> Result<(), Error> {
+    let state = state();
+    let before = state.snapshot().position();
+    (0..200).for_each(|id| put(&state, in_group(id, u8::from(id == 101))));
+    let keys = (0..50).map(|n| state.watch_key::<Item>(&(2 * n)).unwrap());
+    let together = state.watch_together(keys.chain([group(&state, 1)]))?;
+    let event = next(&mut together.resume(before));
+    let selected = (0..100).step_by(2).chain([101]);
+    assert!(!event.is_snapshot() && event.rows::<Item>().map(|it| *it.key).eq(selected));
+    Ok(())
+}
+
+#[test]
+fn a_large_commit_waits_for_a_slow_tenant_while_others_read_it_come_and_go() -> Result<(), Error> {
+    let state = crate::tables::builder().log_capacity(2).build()?;
+    let [mut quick, mut slow] = [(); 2].map(|()| started(tenant(&state, 1)));
+    state.transact(|tx| (0..10).try_for_each(|id| tx.put(in_group(id, 1))))?;
+    assert!(!next(&mut quick).is_snapshot());
+    drop((quick, started(tenant(&state, 1)), tenant(&state, 1)));
+    assert!(!next(&mut slow).is_snapshot());
+    assert_eq!(state.stats().log_changes, 0);
+    Ok(())
+}
