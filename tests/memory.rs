@@ -400,6 +400,7 @@ fn a_large_commit_is_freed_as_soon_as_the_last_watcher_that_is_owed_it_is_done()
         alone(|state| {
             write_large(&state, false);
             let mut untouched = started(state.watch_key::<Note>(&2000).unwrap());
+            let _owed_only_a_snapshot = state.watch_table::<Note>().unwrap();
             let [mut first, last] = [(); 2].map(|()| started(state.watch_table::<Note>().unwrap()));
             write_large(&state, true);
             let _too_late = started(state.watch_table::<Note>().unwrap());

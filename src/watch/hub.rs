@@ -56,9 +56,6 @@ pub(super) struct Moment {
     pub(super) onset: Option<NextOnset>,
 }
 
-/// A new watcher's topic, and the last large commit there, which it is not owed.
-pub(super) type Joined = (Arc<Topic>, LargeNumber);
-
 /// The figures of [`Stats`](crate::Stats) that are about watchers.
 pub(crate) struct Figures {
     pub(crate) commits: usize,
@@ -155,7 +152,7 @@ impl Hub {
         Ok(Subscription::tables(chosen.into_values().collect()))
     }
 
-    pub(super) fn join<T: Key>(&self, subscription: Subscription<T>) -> Joined {
+    pub(super) fn join<T: Key>(&self, subscription: Subscription<T>) -> Arc<Topic> {
         try_out_order(subscription.value_to_route());
         self.admit(|routes| routes.join(subscription))
     }
@@ -164,16 +161,15 @@ impl Hub {
     pub(super) fn join_union<'a>(
         &self,
         topics: impl Iterator<Item = &'a Arc<Topic>>,
-    ) -> Result<Joined, StoreError> {
+    ) -> Result<Arc<Topic>, StoreError> {
         let members = self.inner.lock().routes.members(topics);
         let selection = Selection::union(members.iter().map(|member| &member.selection))?;
         Ok(self.admit(|routes| routes.join_union(members, selection)))
     }
 
-    fn admit(&self, join: impl FnOnce(&mut Routes) -> Arc<Topic>) -> Joined {
+    fn admit(&self, join: impl FnOnce(&mut Routes) -> Arc<Topic>) -> Arc<Topic> {
         let (mut inner, mut woken) = (self.inner.lock(), Woken::default());
         let topic = join(&mut inner.routes);
-        let settled = topic.last_large();
         let tables = topic
             .selection
             .iter()
@@ -186,12 +182,23 @@ impl Hub {
         drop(inner);
         woken.wake();
         self.watchers.fetch_add(1, Ordering::Relaxed);
-        (topic, settled)
+        topic
     }
 
-    pub(super) fn leave(&self, topic: &Topic, settled: LargeNumber) {
+    /// Counts one more watcher as owed its topic's commits from now on, and gives the last large one before those.
+    pub(super) fn add_reader(&self, topic: &Topic) -> LargeNumber {
+        let _inner = self.inner.lock();
+        topic.add_reader();
+        topic.last_large()
+    }
+
+    /// A watcher that was counted as a reader gives the last large commit that it has settled.
+    pub(super) fn leave(&self, topic: &Topic, settled: Option<LargeNumber>) {
         let (mut evicted, mut inner) = (Evicted::new(), self.inner.lock());
-        inner.settle(topic, settled, &mut evicted);
+        if let Some(settled) = settled {
+            inner.settle(topic, settled, &mut evicted);
+            topic.remove_reader();
+        }
         inner.routes.leave(topic);
         let _unwanted = (topic.watchers() == 0).then(|| inner.onsets.take(topic.id));
         drop(inner);
@@ -315,7 +322,7 @@ impl Hub {
                 continue;
             };
             let sizes = sizes.get(own_sizes).unwrap_or_default();
-            let hits = inner.routes.hits(id, draft, sizes.len());
+            let hits = inner.routes.hits(id, draft);
             table.append(
                 draft,
                 Appended {
@@ -326,7 +333,7 @@ impl Hub {
                 log,
             );
             log.trim(position.revision(), evicted);
-            let whole = hits.whole.iter().map(|topic| &**topic);
+            let whole = hits.whole.iter().copied();
             let topics = whole.chain(hits.filtered.iter().map(|(_, topic, _)| *topic));
             inner.large.note((id, log), topics.clone());
             touched.extend(topics);

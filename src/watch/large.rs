@@ -41,11 +41,11 @@ impl LargeCommits {
         if log.is_over() {
             self.newest.0 = self.newest.0.wrapping_add(1);
             let touched = touched.inspect(|topic| topic.set_last_large(self.newest));
-            let watched = touched.filter(|topic| topic.watchers() > 0);
+            let watched = touched.filter(|topic| topic.readers() > 0);
             self.kept.push(LargeCommit {
                 table,
                 number: self.newest,
-                unread: watched.map(|topic| (topic.id, topic.watchers())).collect(),
+                unread: watched.map(|topic| (topic.id, topic.readers())).collect(),
             });
         }
     }

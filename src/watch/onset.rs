@@ -19,7 +19,7 @@ pub(super) struct Onset {
     tables: Vec<Kept>,
 }
 
-/// It is filled by the next commit that touches its topic.
+/// The onset of a watcher that is up to date. The next commit that touches its topic fills it.
 pub(super) type NextOnset = Arc<OnceLock<Onset>>;
 
 impl Onset {

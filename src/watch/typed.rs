@@ -18,7 +18,7 @@ use crate::store::{Position, Record, StoreError};
 /// A [`Watcher`] of one table, which lends its changes where a plain one gives owned events. That makes it the
 /// fastest way to read. [`Watcher::typed`] makes one, and it keeps the same [contract](crate::watch#the-contract).
 ///
-/// It keeps what it last lent until its next read, and after that at most one segment of the log.
+/// A typed watcher keeps what it last lent until its next read, and after that at most one segment of the log.
 ///
 /// ```
 /// # #[cfg(feature = "fleet")] {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use super::error::WatchError;
 use super::event::{Baseline, Changes, Event};
-use super::hub::{Hub, Joined, Moment};
+use super::hub::{Hub, Moment};
 use super::large::LargeNumber;
 use super::log::{Gap, LogReader, Part, Parts, Place, Shown};
 use super::onset::NextOnset;
@@ -46,6 +46,8 @@ pub struct Watcher {
     net: Option<Box<Net>>,
     /// The last of its topic's large commits that it is done with.
     settled: LargeNumber,
+    /// Whether large commits are kept for it, as they are once it has read or resumed.
+    is_reader: bool,
     has_lagged: bool,
     pub(super) signals: Signals,
 }
@@ -86,14 +88,15 @@ impl Watcher {
             let reason = "one of them watches another state".into();
             return Err(StoreError::CannotWatchTogether { reason });
         }
-        let joined = hub.join_union(parts.iter().map(|part| &part.topic))?;
-        Ok(Self::of(hub, joined))
+        let topic = hub.join_union(parts.iter().map(|part| &part.topic))?;
+        Ok(Self::of(hub, topic))
     }
 
-    fn of(hub: &Arc<Hub>, (topic, settled): Joined) -> Self {
+    fn of(hub: &Arc<Hub>, topic: Arc<Topic>) -> Self {
         Self {
             topic,
-            settled,
+            settled: LargeNumber::default(),
+            is_reader: false,
             cursor: Place::mark(0),
             reader: LogReader::default(),
             hub: Arc::clone(hub),
@@ -111,6 +114,7 @@ impl Watcher {
     /// If the logs can no longer tell what it has missed, or the position is from another history or
     /// another selection, the first event is a snapshot after all.
     pub fn resume(mut self, position: Position) -> Self {
+        self.become_reader();
         match self.hub.backlog(&self.topic, position) {
             Some((backlog, cursor)) => {
                 self.owed = (!backlog.is_empty()).then(|| Box::new(Owed::Backlog(backlog)));
@@ -209,7 +213,7 @@ impl Watcher {
         })
     }
 
-    /// It is out of line and gives two words, so that the caller builds the event in place and never copies it.
+    /// This read is out of line and gives two words, so that the caller builds the event in place and never copies it.
     #[inline(never)]
     fn read_run(&mut self) -> Option<Part> {
         let (last, shown) = self.due_run()?;
@@ -250,9 +254,16 @@ impl Watcher {
         read
     }
 
+    fn become_reader(&mut self) {
+        if !std::mem::replace(&mut self.is_reader, true) {
+            self.settled = self.hub.add_reader(&self.topic);
+        }
+    }
+
     fn settle_large_commits(&mut self) {
         let is_stopped = self.signals.is_stopped();
-        if self.settled != self.topic.last_large() && (is_stopped || self.owed.is_none()) {
+        let is_unsettled = self.is_reader && self.settled != self.topic.last_large();
+        if is_unsettled && (is_stopped || self.owed.is_none()) {
             let cursor = (!is_stopped).then_some(self.cursor);
             self.settled = self.hub.settle(&self.topic, cursor, self.settled);
         }
@@ -286,6 +297,7 @@ impl Watcher {
 
     /// A read that may need a snapshot of the moment that it reaches.
     fn read_in_step(&mut self) -> Result<Option<Event>, WatchError> {
+        self.become_reader();
         let moment = self.hub.moment(&self.topic, self.net.is_some());
         let (mut reader, mut parts) = (std::mem::take(&mut self.reader), Parts::new());
         let gathered = self.gather(&mut reader, moment.last, &mut parts);
@@ -355,7 +367,8 @@ impl Watcher {
 impl Drop for Watcher {
     fn drop(&mut self) {
         self.signals.release(&self.topic.waiters);
-        self.hub.leave(&self.topic, self.settled);
+        self.hub
+            .leave(&self.topic, self.is_reader.then_some(self.settled));
         (self.hub.lagged_watchers).fetch_sub(self.has_lagged.into(), Ordering::Relaxed);
     }
 }

@@ -47,14 +47,14 @@ impl Nonce {
     }
 
     /// How a start's nonce begins, which tells it from one of the host's own.
-    const OF_START: &str = "orchstate-";
+    const OF_START: &str = "orchstate-start-";
 
     pub(super) fn of_start(bytes: [u8; 16]) -> Self {
         Self(format!("{}{:032x}", Self::OF_START, u128::from_be_bytes(bytes)).into())
     }
 
     pub(super) fn is_of_start(&self) -> bool {
-        self.0.starts_with(Self::OF_START)
+        (self.0.strip_prefix(Self::OF_START)).is_some_and(|digits| digits.len() == 32)
     }
 
     pub(super) fn digest(&self) -> NonceDigest {

@@ -33,6 +33,8 @@ pub(crate) struct Schema {
     /// The record types whose changes a transaction lists as it goes.
     tracked: FxHashSet<TypeId>,
     settings: FxHashMap<TypeId, Box<dyn Any + Send + Sync>>,
+    /// Whether built-in tables may be missing, as in a client's copy. Those read as empty.
+    pub(in crate::store) is_partial: bool,
 }
 
 impl Schema {

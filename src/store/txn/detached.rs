@@ -15,7 +15,8 @@ pub(crate) struct DetachedWrites<'a> {
 }
 
 impl Detached {
-    pub(crate) fn new(schema: Schema) -> Self {
+    pub(crate) fn new(mut schema: Schema) -> Self {
+        schema.is_partial = true;
         Self::empty(Arc::new(schema))
     }
 

@@ -159,7 +159,11 @@ impl View {
         values: &impl RangeBounds<V>,
     ) -> Entries<'_, (V, R::Key), R> {
         let layered = self.layered_index(index);
-        debug_assert!(layered.is_ok(), "{index:?} of {} is undeclared", R::TABLE);
+        debug_assert!(
+            layered.is_ok() || self.base.schema.is_partial,
+            "{index:?} of {} is undeclared",
+            R::TABLE
+        );
         layered.map_or_else(
             |_| Entries::default(),
             |tree| tree.range(values, |(value, _)| value),

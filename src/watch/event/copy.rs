@@ -4,8 +4,7 @@ use std::fmt;
 
 use super::json::JsonEvent;
 use crate::store::{
-    Detached, DetachedWrites, Packing, Position, Record, Registry, Schema, Snapshot, StoreError,
-    Versioned,
+    Detached, DetachedWrites, Position, Record, Schema, Snapshot, StoreError, Versioned,
 };
 
 /// The rows that a client has been sent, to be queried like the state itself: with the tables' own types and
@@ -34,7 +33,6 @@ pub struct LocalCopy {
 }
 
 struct CopiedTable {
-    name: &'static str,
     register: fn(&mut Schema),
     write: fn(&JsonEvent, &mut DetachedWrites<'_>) -> Result<(), CopyError>,
 }
@@ -74,7 +72,7 @@ impl LocalCopy {
     pub fn new() -> Self {
         Self {
             tables: Vec::new(),
-            shown: Detached::new(schema(&[])),
+            shown: Detached::new(Schema::default()),
             stage: Stage::NeedsSnapshot,
         }
     }
@@ -85,16 +83,13 @@ impl LocalCopy {
     ///
     /// [`StoreError::DuplicateTable`] or [`StoreError::DuplicateIndex`] if two have one name.
     pub fn table<R: Record>(self) -> Result<Self, StoreError> {
-        let mut tables = self.tables;
-        if !given_schema(&tables).has::<R>() {
-            let (name, register, write) = (R::TABLE, register::<R>, write::<R>);
-            tables.push(CopiedTable {
-                name,
-                register,
-                write,
-            });
+        let (mut tables, mut schema) = (self.tables, Schema::default());
+        (tables.iter()).for_each(|table| (table.register)(&mut schema));
+        if !schema.has::<R>() {
+            let (register, write) = (register::<R>, write::<R>);
+            register(&mut schema);
+            tables.push(CopiedTable { register, write });
         }
-        let schema = schema(&tables);
         schema.check_names()?;
         Ok(Self {
             tables,
@@ -159,39 +154,6 @@ impl LocalCopy {
             true => self.snapshot().position(),
             false => Position::NOWHERE,
         }
-    }
-}
-
-fn given_schema(tables: &[CopiedTable]) -> Schema {
-    let mut schema = Schema::default();
-    (tables.iter()).for_each(|table| (table.register)(&mut schema));
-    schema
-}
-
-/// The given tables and the built-in ones, since a built-in query counts on every table that it reads.
-fn schema(given: &[CopiedTable]) -> Schema {
-    let schema = given_schema(given);
-    let mut tables = BuiltIn { schema, given };
-    crate::work::register(&mut tables);
-    #[cfg(feature = "fleet")]
-    crate::fleet::register(&mut tables);
-    #[cfg(feature = "stack")]
-    crate::stack::register(&mut tables);
-    tables.schema
-}
-
-/// Adds each built-in table, unless the client reads the table of that name with a type of its own.
-struct BuiltIn<'a> {
-    schema: Schema,
-    given: &'a [CopiedTable],
-}
-
-impl Registry for BuiltIn<'_> {
-    fn add<R: Record>(&mut self, _: Option<Packing<R>>) -> &mut Self {
-        if self.given.iter().all(|table| table.name != R::TABLE) {
-            register::<R>(&mut self.schema);
-        }
-        self
     }
 }
 

@@ -10,7 +10,7 @@ impl Event {
     /// get it. The log keeps the text, within its [bound in bytes](crate::StateBuilder::log_bytes). A snapshot is
     /// encoded each time, so send a large one as [pages](crate::Baseline::pages).
     ///
-    /// It makes several small writes for each change, so give it a `Vec` or a buffered writer.
+    /// Each change takes two small writes, so pass a `Vec` or a buffered writer.
     ///
     /// ```
     /// let state = orchstate::State::new();

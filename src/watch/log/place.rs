@@ -127,7 +127,8 @@ impl Shown {
 pub(crate) struct TopicId(pub(crate) u64);
 
 /// Leads from a change that touched a topic to the earlier ones, so that a reader visits no
-/// others. It lies in the log, and so leaves with it.
+/// others. It lies in the log, and so leaves with it. A topic that selects every change needs one only at
+/// a commit's last change in each segment.
 #[derive(Clone, Copy)]
 pub(crate) struct Link {
     pub(crate) topic: TopicId,
@@ -138,7 +139,7 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    /// Those of its touches that come after `cursor`, and the touch before those. The link lies at `last`.
+    /// The link's touches that come after `cursor`, and the touch before those. The link lies at `last`.
     #[inline]
     pub(crate) fn after(&self, (cursor, last): (Place, Place)) -> (Shown, Place) {
         let read = 1 << cursor.slot();

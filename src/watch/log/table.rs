@@ -125,25 +125,42 @@ impl TableLog {
         }
     }
 
-    /// Adds the slot that `make` gives for its place.
-    pub(crate) fn push<R: Record>(&mut self, weight: Weight, make: impl FnOnce(Place) -> Slot<R>) {
+    /// Adds one commit's changes. `make` gives each its slot, and is told whether that ends the commit's run of
+    /// changes in its segment. Such a slot weighs `run_bytes` more.
+    pub(crate) fn append<R: Record, T>(
+        &mut self,
+        changes: impl Iterator<Item = (Weight, T)>,
+        run_bytes: usize,
+        mut make: impl FnMut(T, Place, bool) -> Slot<R>,
+    ) {
         // Whole segments leave, so each is a small share of the log.
         let slots = (self.limits.changes / 16).clamp(1, SLOTS);
         let room = (self.limits.bytes / 16).min(SEGMENT_BYTES);
-        let bytes = weight.own.saturating_add(size_of::<Slot<R>>());
-        let held = bytes.saturating_add(weight.shared);
-        self.newest_bytes = self.newest_bytes.saturating_add(held);
-        if self.newest_bytes > room || self.loads.back().is_none_or(|load| load.changes >= slots) {
-            let texts = Texts::within(&self.budget);
-            self.add_segment(Arc::new(Segment::new::<R>(self.next, texts)));
-            self.newest_bytes = held;
-        }
-        if let Some((segment, load)) = self.newest.as_ref().zip(self.loads.back_mut())
-            && let Some(empty) = segment.typed().and_then(|slots| slots.get(load.changes))
-        {
-            let slot = empty.get_or_init(|| make(Place::new(segment.id, load.changes)));
-            load.add(bytes, slot.point.revision());
-            self.total.add(bytes, slot.point.revision());
+        let own = |weight: Weight| weight.own.saturating_add(size_of::<Slot<R>>());
+        let held = |weight: Weight| own(weight).saturating_add(weight.shared);
+        let mut changes = changes.peekable();
+        while let Some((weight, change)) = changes.next() {
+            let fits = self.newest_bytes.saturating_add(held(weight)) <= room;
+            if !fits || self.loads.back().is_none_or(|load| load.changes >= slots) {
+                let texts = Texts::within(&self.budget);
+                self.add_segment(Arc::new(Segment::new::<R>(self.next, texts)));
+            }
+            let Some((segment, load)) = self.newest.as_ref().zip(self.loads.back_mut()) else {
+                return;
+            };
+            self.newest_bytes = self.newest_bytes.saturating_add(held(weight));
+            let ends_run = changes.peek().is_none_or(|(next, _)| {
+                load.changes + 1 >= slots || self.newest_bytes.saturating_add(held(*next)) > room
+            });
+            let more = if ends_run { run_bytes } else { 0 };
+            self.newest_bytes = self.newest_bytes.saturating_add(more);
+            if let Some(empty) = segment.typed().and_then(|slots| slots.get(load.changes)) {
+                let place = Place::new(segment.id, load.changes);
+                let slot = empty.get_or_init(|| make(change, place, ends_run));
+                let bytes = own(weight).saturating_add(more);
+                load.add(bytes, slot.point.revision());
+                self.total.add(bytes, slot.point.revision());
+            }
         }
     }
 
@@ -153,6 +170,7 @@ impl TableLog {
             previous.next.get_or_init(|| Arc::downgrade(&segment));
         }
         self.loads.push_back(Load::default());
+        self.newest_bytes = 0;
         (self.newest, self.next) = (Some(segment), self.next.plus(1));
     }
 

@@ -9,7 +9,7 @@ use super::filter::WholeTable;
 use super::routes::Hits;
 use super::selector::{Selector, selector};
 use crate::store::{Draft, Edit, Packing, Position, Record, Row, TableId, View, weigh};
-use crate::watch::log::{Link, Sides, Slot, TableLog, Weight};
+use crate::watch::log::{Link, Shown, Sides, Slot, TableLog, Weight};
 
 /// The tables of a state that is being built.
 #[derive(Default)]
@@ -108,19 +108,30 @@ impl<R: Record> LoggedTable for TypedTable<R> {
     fn append(&self, draft: &mut Draft, commit: Appended<'_, '_>, log: &mut TableLog) {
         let (point, hits) = (commit.position.point(), commit.hits);
         let mut filtered = &hits.filtered[..];
-        for (number, edit) in draft.take_edits::<R>(self.id).enumerate() {
+        let edits = draft.take_edits::<R>(self.id).enumerate();
+        let changes = edits.map(|(number, edit)| {
             let count = filtered.iter().take_while(|hit| hit.0 == number).count();
             let own = filtered.split_off(..count).unwrap_or_default();
             let mut weight = commit.sizes.get(number).copied().unwrap_or_default();
-            let links = (hits.whole.len() + own.len()) * size_of::<Link>();
-            weight.own = weight.own.saturating_add(links);
-            log.push(weight, |place| {
-                let whole = hits.whole.iter().map(|topic| (&**topic, Sides::BOTH));
-                let topics = whole.chain(own.iter().map(|(_, topic, sides)| (*topic, *sides)));
-                let mut links: Box<[_]> = topics.map(|(it, sides)| it.link(place, sides)).collect();
-                links.sort_unstable_by_key(|link| link.topic.0);
-                Slot::<R> { point, edit, links }
+            weight.own = weight.own.saturating_add(own.len() * size_of::<Link>());
+            (weight, (edit, own))
+        });
+        let (mut run, run_bytes) = (Shown::default(), hits.whole.len() * size_of::<Link>());
+        log.append(changes, run_bytes, |(edit, own), place, ends_run| {
+            run.add(place.slot(), Sides::BOTH);
+            let (whole, touches) = match ends_run {
+                true => (&hits.whole[..], std::mem::take(&mut run)),
+                false => Default::default(),
+            };
+            let filtered = own.iter().map(|(_, topic, sides)| {
+                let mut touch = Shown::default();
+                touch.add(place.slot(), *sides);
+                topic.link(place, touch)
             });
-        }
+            let whole = whole.iter().map(|topic| topic.link(place, touches));
+            let mut links: Box<[_]> = whole.chain(filtered).collect();
+            links.sort_unstable_by_key(|link| link.topic);
+            Slot::<R> { point, edit, links }
+        });
     }
 }

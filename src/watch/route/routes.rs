@@ -32,7 +32,7 @@ struct TableRoutes {
 /// The topics that a commit's edits to one table touch.
 pub(crate) struct Hits<'a> {
     /// Each of these selects every edit.
-    pub(crate) whole: &'a [Arc<Topic>],
+    pub(crate) whole: SmallVec<[&'a Topic; 4]>,
     /// With the number of an edit, and in the order of those.
     pub(crate) filtered: SmallVec<[(usize, &'a Topic, Sides); 4]>,
 }
@@ -134,16 +134,19 @@ impl Routes {
         }
     }
 
-    pub(crate) fn hits(&self, table: TableId, draft: &Draft, edits: usize) -> Hits<'_> {
+    pub(crate) fn hits(&self, table: TableId, draft: &Draft) -> Hits<'_> {
         let routes = self.tables.get(table.index());
         let mut hits = Hits {
-            whole: routes.map_or(&[], |routes| &routes.whole),
+            whole: SmallVec::new(),
             filtered: SmallVec::new(),
         };
+        for topic in routes.map_or(&[][..], |routes| &routes.whole) {
+            hits.whole.push(topic);
+        }
         for (_, router) in routes.into_iter().flat_map(|routes| &routes.filtered) {
             router.route(draft, &mut hits);
         }
-        self.unions.pass_on(&mut hits, edits);
+        self.unions.pass_on(&mut hits);
         hits.filtered.sort_unstable_by_key(|(number, ..)| *number);
         hits
     }

@@ -6,7 +6,7 @@ use super::selection::Selection;
 use crate::store::TableId;
 use crate::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use crate::watch::large::LargeNumber;
-use crate::watch::log::{Link, Place, Shown, Sides, TopicId};
+use crate::watch::log::{Link, Place, Shown, TopicId};
 use crate::watch::wait::{Waiters, WakerSlot, Woken};
 
 /// A family of topics, told apart by a key, an index value, a set of tables or nothing.
@@ -33,6 +33,8 @@ pub(crate) struct Topic {
     /// The place of the newest link, and that link. With `watchers`, these change only under the hub's lock.
     linked: [AtomicU64; 3],
     watchers: unexplored::AtomicUsize,
+    /// Those of its watchers that have read or resumed. The others are owed no commit, only a snapshot.
+    readers: unexplored::AtomicUsize,
     pub(crate) source: Source,
     pub(crate) selection: Selection,
 }
@@ -48,6 +50,7 @@ impl Topic {
             waiters: Waiters::default(),
             linked: [start, start, 0].map(AtomicU64::new),
             watchers: 0.into(),
+            readers: 0.into(),
             source,
             selection,
         }
@@ -66,6 +69,18 @@ impl Topic {
         self.watchers.load(Ordering::Relaxed)
     }
 
+    pub(crate) fn add_reader(&self) {
+        self.readers.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(crate) fn remove_reader(&self) {
+        self.readers.fetch_sub(1, Ordering::Relaxed);
+    }
+
+    pub(crate) fn readers(&self) -> usize {
+        self.readers.load(Ordering::Relaxed)
+    }
+
     #[inline]
     pub(crate) fn last_large(&self) -> LargeNumber {
         LargeNumber(self.last_large.load(Ordering::Relaxed))
@@ -75,14 +90,15 @@ impl Topic {
         self.last_large.store(number.0, Ordering::Relaxed);
     }
 
-    /// The link for a change that touches it. Readers see it after [`publish`](Self::publish).
-    pub(crate) fn link(&self, place: Place, sides: Sides) -> Link {
+    /// The link for some more touches in one segment, the last of which is at `place`. Readers see it after
+    /// [`publish`](Self::publish).
+    pub(crate) fn link(&self, place: Place, touches: Shown) -> Link {
         let [previous, before, shown] = self.linked.each_ref().map(|w| w.load(Ordering::Relaxed));
         let (before, mut shown) = match Place(previous).segment() == place.segment() {
             true => (Place(before), Shown(shown)),
             false => (Place(previous), Shown::default()),
         };
-        shown.add(place.slot(), sides);
+        shown.0 |= touches.0;
         for (word, value) in self.linked.iter().zip([place.0, before.0, shown.0]) {
             word.store(value, Ordering::Release);
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::routes::Hits;
 use super::topic::Topic;
-use crate::watch::log::{Sides, TopicId};
+use crate::watch::log::TopicId;
 
 /// By id, and none of them is a union.
 pub(crate) type Members = Vec<Arc<Topic>>;
@@ -66,22 +66,30 @@ impl Unions {
         self.by_members.values().map(|union| &**union)
     }
 
-    /// Adds the hits on unions that follow from those on their members, among a table's `edits`.
+    /// Adds the hits on unions that follow from those on their members.
     #[inline]
-    pub(super) fn pass_on<'a>(&'a self, hits: &mut Hits<'a>, edits: usize) {
+    pub(super) fn pass_on<'a>(&'a self, hits: &mut Hits<'a>) {
         if !self.members.is_empty() {
-            self.add_hits(hits, edits);
+            self.add_hits(hits);
         }
     }
 
-    fn add_hits<'a>(&'a self, hits: &mut Hits<'a>, edits: usize) {
+    /// A topic's unions, and the topic itself if it has watchers of its own.
+    fn reached_through<'a>(&'a self, topic: &'a Topic) -> impl Iterator<Item = &'a Topic> {
+        self.of(topic)
+            .chain((topic.watchers() > 0).then_some(topic))
+    }
+
+    fn add_hits<'a>(&'a self, hits: &mut Hits<'a>) {
+        let whole = std::mem::take(&mut hits.whole).into_iter();
+        (hits.whole).extend(whole.flat_map(|topic| self.reached_through(topic)));
+        hits.whole.sort_unstable_by_key(|topic| topic.id);
+        hits.whole.dedup_by_key(|topic| topic.id);
         for (number, member, sides) in std::mem::take(&mut hits.filtered) {
-            let watched = Some(member).filter(|member| member.watchers() > 0);
-            let topics = self.of(member).chain(watched);
+            let is_partial =
+                |topic: &&Topic| (hits.whole.binary_search_by_key(&topic.id, |it| it.id)).is_err();
+            let topics = self.reached_through(member).filter(is_partial);
             (hits.filtered).extend(topics.map(|topic| (number, topic, sides)));
-        }
-        for union in hits.whole.iter().flat_map(|member| self.of(member)) {
-            (hits.filtered).extend((0..edits).map(|number| (number, union, Sides::BOTH)));
         }
         // A row that moves from one member to another stays in the union.
         (hits.filtered).sort_unstable_by_key(|(number, topic, _)| (*number, topic.id));

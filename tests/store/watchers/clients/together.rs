@@ -188,3 +188,19 @@ fn a_large_commit_waits_for_a_slow_tenant_while_others_read_it_come_and_go() -> 
     assert_eq!(state.stats().log_changes, 0);
     Ok(())
 }
+
+#[test]
+fn a_table_that_all_tenants_follow_takes_little_log_for_each_of_them() -> Result<(), Error> {
+    let state = state();
+    let view =
+        |id| state.watch_together([state.watch_key::<Item>(&id)?, state.watch_table::<Note>()?]);
+    let mut views = (0..1000)
+        .map(|id| view(id).map(started))
+        .collect::<Result<Vec<_>, _>>()?;
+    state.transact(|tx| (0..320).try_for_each(|id| tx.put(note(id, "a"))))?;
+    assert!(state.stats().log_bytes < 1000 * 320);
+    for view in &mut views {
+        assert!(next(view).rows::<Note>().map(|it| *it.key).eq(0..320));
+    }
+    Ok(())
+}
