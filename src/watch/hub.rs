@@ -192,6 +192,13 @@ impl Hub {
         topic.last_large()
     }
 
+    /// Counts one watcher as owed no commit, neither those after `settled` nor any to come.
+    pub(super) fn remove_reader(&self, topic: &Topic, settled: LargeNumber) {
+        let (mut evicted, mut inner) = (Evicted::new(), self.inner.lock());
+        inner.settle(topic, settled, &mut evicted);
+        topic.remove_reader();
+    }
+
     /// A watcher that was counted as a reader gives the last large commit that it has settled.
     pub(super) fn leave(&self, topic: &Topic, settled: Option<LargeNumber>) {
         let (mut evicted, mut inner) = (Evicted::new(), self.inner.lock());

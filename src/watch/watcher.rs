@@ -46,7 +46,7 @@ pub struct Watcher {
     net: Option<Box<Net>>,
     /// The last of its topic's large commits that it is done with.
     settled: LargeNumber,
-    /// Whether large commits are kept for it, as they are once it has read or resumed.
+    /// Whether large commits are kept for it, as they are unless its first event is to be a snapshot.
     is_reader: bool,
     has_lagged: bool,
     pub(super) signals: Signals,
@@ -122,6 +122,8 @@ impl Watcher {
             }
             None => {
                 self.owed = Some(Box::new(Owed::Snapshot));
+                self.is_reader = false;
+                self.hub.remove_reader(&self.topic, self.settled);
                 if position != Position::unknown(position.revision())
                     && position.serves(self.selection_id())
                 {

@@ -33,7 +33,7 @@ pub(crate) struct Topic {
     /// The place of the newest link, and that link. With `watchers`, these change only under the hub's lock.
     linked: [AtomicU64; 3],
     watchers: unexplored::AtomicUsize,
-    /// Those of its watchers that have read or resumed. The others are owed no commit, only a snapshot.
+    /// Those of its watchers that have read, or resumed with success. The others are owed no commit, only a snapshot.
     readers: unexplored::AtomicUsize,
     pub(crate) source: Source,
     pub(crate) selection: Selection,

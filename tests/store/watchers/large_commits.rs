@@ -6,7 +6,7 @@ use orchstate::{Index, Indexes, State};
 use serde::{Deserialize, Serialize};
 
 use crate::record;
-use crate::tables::{Item, item, next, started, state};
+use crate::tables::{Item, builder, item, next, started, state};
 
 #[test]
 fn each_value_shows_just_its_own_rows_of_large_commits() {
@@ -77,4 +77,23 @@ fn a_watcher_for_each_row_of_a_large_commit_does_not_cost_the_square() {
         assert!(next(&mut watcher).rows::<Seat>().map(|c| *c.key).eq([id]));
     }
     assert!(LOOKS.load(Ordering::Relaxed) < 5000);
+}
+
+#[test]
+fn a_watcher_whose_resume_leads_to_a_snapshot_keeps_no_large_commit_until_it_has_read() {
+    let state = builder().log_capacity(8).build().unwrap();
+    let write = |value| {
+        (state.transact(|tx| (0..100).try_for_each(|id| tx.put(item(id, value))))).unwrap();
+    };
+    let too_old = state.snapshot().position();
+    write(0);
+    let mut watcher = state.watch_table::<Item>().unwrap().resume(too_old);
+    write(1);
+    assert_eq!(state.stats().log_changes, 0);
+    assert!(next(&mut watcher).is_snapshot());
+    write(2);
+    assert!(!next(&mut watcher).is_snapshot());
+    write(3);
+    let _resumed_again = watcher.resume(too_old);
+    assert_eq!(state.stats().log_changes, 0);
 }
