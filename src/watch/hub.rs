@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use smallvec::SmallVec;
 
 use super::error::WatchError;
-use super::large::{LargeCommits, LargeNumber};
+use super::large::{LargeCommits, LargeNumber, Loan};
 use super::log::{
     Evicted, History, LogLimits, LogReader, Parts, Place, Reaper, Retained, TableLog,
 };
@@ -199,13 +199,8 @@ impl Hub {
         topic.remove_reader();
     }
 
-    /// A watcher that was counted as a reader gives the last large commit that it has settled.
-    pub(super) fn leave(&self, topic: &Topic, settled: Option<LargeNumber>) {
-        let (mut evicted, mut inner) = (Evicted::new(), self.inner.lock());
-        if let Some(settled) = settled {
-            inner.settle(topic, settled, &mut evicted);
-            topic.remove_reader();
-        }
+    pub(super) fn leave(&self, topic: &Topic) {
+        let mut inner = self.inner.lock();
         inner.routes.leave(topic);
         let _unwanted = (topic.watchers() == 0).then(|| inner.onsets.take(topic.id));
         drop(inner);
@@ -245,6 +240,20 @@ impl Hub {
 
     pub(super) fn position_at(&self, revision: Revision) -> Option<Position> {
         self.inner.lock().history.at(revision)
+    }
+
+    pub(super) fn borrow_large_commits(&self, topic: &Topic) -> Vec<Loan> {
+        self.inner.lock().large.lend(topic)
+    }
+
+    /// Gives loans back, and lets go of the large commits that only they kept.
+    pub(super) fn give_back(&self, loans: Vec<Loan>) {
+        if !loans.is_empty() {
+            drop(loans);
+            let mut evicted = Evicted::new();
+            let inner = &mut *self.inner.lock();
+            inner.large.evict_read(&mut inner.logs, &mut evicted);
+        }
     }
 
     /// The matching changes since a position, and the cursor that follows them. It fails if the

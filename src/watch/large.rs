@@ -1,5 +1,7 @@
 //! Commits that are more than a log may hold. One is kept only while some watcher is still owed it.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use super::log::{Evicted, TableLog, TopicId};
@@ -16,6 +18,9 @@ impl LargeNumber {
     }
 }
 
+/// Keeps a large commit for a watcher that has resumed from before it, and so was not counted with its topic.
+pub(super) type Loan = Arc<()>;
+
 #[derive(Default)]
 pub(super) struct LargeCommits {
     /// At most one for each table, since the next commit to a table pushes the last out.
@@ -28,6 +33,7 @@ struct LargeCommit {
     number: LargeNumber,
     /// How many of each topic's watchers have not read it.
     unread: FxHashMap<TopicId, usize>,
+    loan: Loan,
 }
 
 impl LargeCommits {
@@ -45,6 +51,7 @@ impl LargeCommits {
             self.kept.push(LargeCommit {
                 table,
                 number: self.newest,
+                loan: Loan::default(),
                 unread: watched.map(|topic| (topic.id, topic.readers())).collect(),
             });
         }
@@ -62,6 +69,13 @@ impl LargeCommits {
         topic.last_large()
     }
 
+    /// A loan of each one in a topic's tables.
+    pub(super) fn lend(&self, topic: &Topic) -> Vec<Loan> {
+        let is_selected = |table| topic.selection.iter().any(|it| it.table() == table);
+        let selected = self.kept.iter().filter(|commit| is_selected(commit.table));
+        selected.map(|commit| Arc::clone(&commit.loan)).collect()
+    }
+
     /// Forgets them all, as the logs start again.
     pub(super) fn forget(&mut self) {
         self.kept.clear();
@@ -69,7 +83,9 @@ impl LargeCommits {
 
     /// Takes those that nobody is owed out of their logs.
     pub(super) fn evict_read(&mut self, logs: &mut [TableLog], evicted: &mut Evicted) {
-        for commit in self.kept.extract_if(.., |commit| commit.unread.is_empty()) {
+        let is_read =
+            |it: &mut LargeCommit| it.unread.is_empty() && Arc::strong_count(&it.loan) == 1;
+        for commit in self.kept.extract_if(.., is_read) {
             if let Some(log) = logs.get_mut(commit.table.index()) {
                 log.clear(evicted);
             }

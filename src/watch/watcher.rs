@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use super::error::WatchError;
 use super::event::{Baseline, Changes, Event};
 use super::hub::{Hub, Moment};
-use super::large::LargeNumber;
+use super::large::{LargeNumber, Loan};
 use super::log::{Gap, LogReader, Part, Parts, Place, Shown};
 use super::onset::NextOnset;
 use super::route::{Backlog, Subscription, Topic};
@@ -56,7 +56,7 @@ pub struct Watcher {
 enum Owed {
     Snapshot,
     /// The matching changes between a resumed position and the cursor.
-    Backlog(Backlog),
+    Backlog(Backlog, Vec<Loan>),
 }
 
 /// What a watcher that asked for net changes has delivered, once it has delivered anything.
@@ -115,15 +115,21 @@ impl Watcher {
     /// another selection, the first event is a snapshot after all.
     pub fn resume(mut self, position: Position) -> Self {
         self.become_reader();
+        let loans = self.hub.borrow_large_commits(&self.topic);
         match self.hub.backlog(&self.topic, position) {
+            Some((backlog, cursor)) if backlog.is_empty() => {
+                self.hub.give_back(loans);
+                self.owe(None);
+                self.cursor = cursor;
+            }
             Some((backlog, cursor)) => {
-                self.owed = (!backlog.is_empty()).then(|| Box::new(Owed::Backlog(backlog)));
+                self.owe(Some(Owed::Backlog(backlog, loans)));
                 self.cursor = cursor;
             }
             None => {
-                self.owed = Some(Box::new(Owed::Snapshot));
-                self.is_reader = false;
-                self.hub.remove_reader(&self.topic, self.settled);
+                self.hub.give_back(loans);
+                self.owe(Some(Owed::Snapshot));
+                self.cease_to_be_reader();
                 if position != Position::unknown(position.revision())
                     && position.serves(self.selection_id())
                 {
@@ -262,6 +268,19 @@ impl Watcher {
         }
     }
 
+    fn cease_to_be_reader(&mut self) {
+        if std::mem::take(&mut self.is_reader) {
+            self.hub.remove_reader(&self.topic, self.settled);
+        }
+    }
+
+    fn owe(&mut self, owed: Option<Owed>) {
+        let earlier = std::mem::replace(&mut self.owed, owed.map(Box::new));
+        if let Some(Owed::Backlog(_, loans)) = earlier.map(|earlier| *earlier) {
+            self.hub.give_back(loans);
+        }
+    }
+
     fn settle_large_commits(&mut self) {
         let is_stopped = self.signals.is_stopped();
         let is_unsettled = self.is_reader && self.settled != self.topic.last_large();
@@ -303,7 +322,8 @@ impl Watcher {
         let moment = self.hub.moment(&self.topic, self.net.is_some());
         let (mut reader, mut parts) = (std::mem::take(&mut self.reader), Parts::new());
         let gathered = self.gather(&mut reader, moment.last, &mut parts);
-        (self.reader, self.cursor, self.owed) = (reader, moment.last, None);
+        (self.reader, self.cursor) = (reader, moment.last);
+        self.owe(None);
         let now = Delivered::at(&moment);
         let before = (self.net.as_mut()).and_then(|net| std::mem::replace(&mut net.0, now));
         let Err(gap) = gathered else {
@@ -332,7 +352,7 @@ impl Watcher {
         let logs = &self.hub.retained;
         match self.owed.as_deref() {
             Some(Owed::Snapshot) => return Err(Gap::Mark),
-            Some(Owed::Backlog(backlog)) => {
+            Some(Owed::Backlog(backlog, _)) => {
                 for &(id, shown) in backlog {
                     let segment = reader.segment(logs, id).ok_or(Gap::Lag)?;
                     parts.push(Part { segment, shown });
@@ -369,8 +389,9 @@ impl Watcher {
 impl Drop for Watcher {
     fn drop(&mut self) {
         self.signals.release(&self.topic.waiters);
-        self.hub
-            .leave(&self.topic, self.is_reader.then_some(self.settled));
+        self.owe(None);
+        self.cease_to_be_reader();
+        self.hub.leave(&self.topic);
         (self.hub.lagged_watchers).fetch_sub(self.has_lagged.into(), Ordering::Relaxed);
     }
 }

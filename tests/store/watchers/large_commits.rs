@@ -97,3 +97,19 @@ fn a_watcher_whose_resume_leads_to_a_snapshot_keeps_no_large_commit_until_it_has
     let _resumed_again = watcher.resume(too_old);
     assert_eq!(state.stats().log_changes, 0);
 }
+
+#[test]
+fn a_large_commit_stays_for_a_watcher_that_has_resumed_from_before_it_and_no_longer() {
+    for reads in [true, false] {
+        let state = builder().log_capacity(40).build().unwrap();
+        let mut first = started(state.watch_all());
+        let before = state.snapshot().position();
+        (state.transact(|tx| (0..100).try_for_each(|id| tx.put(item(id, 0))))).unwrap();
+        let mut resumed = Some(state.watch_table::<Item>().unwrap().resume(before));
+        next(&mut first);
+        assert_eq!(state.stats().log_changes, 100);
+        resumed.take_if(|_| !reads);
+        assert!(resumed.as_mut().is_none_or(|it| !next(it).is_snapshot()));
+        assert_eq!(state.stats().log_changes, 0);
+    }
+}
