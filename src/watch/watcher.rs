@@ -184,7 +184,7 @@ impl Watcher {
     pub fn position(&self) -> Position {
         let (newest, last) = self.hub.newest(&self.topic);
         let mut parts = Parts::new();
-        match self.gather(&mut LogReader::default(), last, &mut parts) {
+        match self.gather(&mut self.reader.clone(), last, &mut parts) {
             Ok(()) if parts.is_empty() => Some(newest),
             Ok(()) => {
                 let first = parts.iter().filter_map(Part::first_position);

@@ -19,7 +19,7 @@ pub(crate) enum Gap {
 
 /// The segment that a watcher last read of each table. It reaches those, and the ones after them,
 /// without a lock. They are not kept alive, so a watcher that stalls holds no row.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct LogReader(SmallVec<[(SegmentId, Weak<Segment>); 1]>);
 
 impl LogReader {
