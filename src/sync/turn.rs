@@ -1,8 +1,8 @@
 //! A lock that is taken in turn, that knows its holder, and that a task can wait for.
 //!
 //! Threads get it in the order in which they asked. It is never handed to a task, which might not be polled
-//! again. Tasks are woken to try for it instead. One that keeps losing reserves the next turn, and everybody
-//! else then leaves the lock free for a [`Grace`].
+//! again. Tasks are woken to try for it instead. One that keeps losing reserves the next turn, and threads
+//! and newly arrived tasks then leave the lock free for a [`Grace`].
 
 use std::marker::PhantomData;
 use std::mem;
@@ -177,8 +177,10 @@ impl<'a, T> Bid<'a, T> {
     /// Takes the lock, or else has the task woken when it is worth trying again. It never blocks.
     pub(crate) fn poll(&mut self, waker: &Waker) -> Option<Turn<'a, T>> {
         let lock = self.lock;
-        let is_anothers = (lock.reserved_for()).is_some_and(|task| Some(task) != self.number);
-        if is_anothers && !lock.occupancy.is_held() {
+        // Only a newcomer stands back, so each other task overtakes a reservation at most once. If all stood
+        // back, a crowd of tasks would all be polled for each turn.
+        let stands_back = self.losses == 0 && lock.reserved_for().is_some();
+        if stands_back && !lock.occupancy.is_held() {
             // Nothing would wake it if the other never came, so it looks again after the rest of its runtime.
             waker.wake_by_ref();
             return None;
