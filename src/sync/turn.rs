@@ -75,7 +75,7 @@ impl<T> TurnLock<T> {
         let _waiting = self.occupancy.wait();
         self.threads_in_line.fetch_add(1, Ordering::Relaxed);
         let line = self.line.lock();
-        // It stands back for one task only, so that tasks starve no thread.
+        // A thread stands back for one task only, so that tasks starve no thread.
         let first = self.reserved_for();
         while first.is_some() && self.reserved_for() == first {
             nap();
@@ -165,7 +165,7 @@ impl Tasks {
 /// Dropping it gives up any reservation.
 pub(crate) struct Bid<'a, T> {
     lock: &'a TurnLock<T>,
-    /// It has one from when it first tries to reserve a turn.
+    /// The task gets its number when it first tries to reserve a turn.
     number: Option<u64>,
     losses: u32,
     reserves_at: u32,

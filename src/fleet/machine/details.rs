@@ -43,7 +43,7 @@ pub struct Address {
 }
 
 impl Address {
-    /// One that can be reached within `scope`.
+    /// An address that can be reached within `scope`.
     pub fn new(value: impl fmt::Display, scope: AddressScope) -> Self {
         let value = value.to_string().into();
         Self { value, scope }

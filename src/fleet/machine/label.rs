@@ -75,7 +75,7 @@ impl Label {
         &self.machine
     }
 
-    /// One that no state gives.
+    /// A label that no state gives.
     pub(super) fn nobodys() -> &'static Self {
         static NOBODYS: Label = Label {
             machine: MachineId::top_level(u64::MAX),

@@ -26,7 +26,7 @@ struct Tenure {
 }
 
 impl Timekeeper {
-    /// One that counts on by itself from where this one is.
+    /// A timekeeper for a fork, which counts on by itself from where this one is.
     pub(in crate::store) fn fork(&self) -> Self {
         let unattended = |tenure| Tenure {
             is_attended: false,

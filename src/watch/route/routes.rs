@@ -17,7 +17,7 @@ use crate::watch::log::{Sides, TopicId};
 pub(crate) struct Routes {
     /// By table.
     tables: Box<[TableRoutes]>,
-    /// Those that select whole tables.
+    /// The topics that select whole tables.
     unfiltered: BTreeMap<Vec<TableId>, Arc<Topic>>,
     unions: Unions,
     made: u64,
