@@ -45,6 +45,10 @@ pub enum StackError {
         what: &'static str,
         name: String,
     },
+    /// The stack has no template to read or to patch. It is a group or a chain, it is being deleted, its
+    /// create was rolled back, or its last request was made before version 0.3.
+    #[error("cannot find a template stored for stack {stack}")]
+    NoTemplate { stack: StackId },
     /// The record is gone, or no action on it has been reported yet.
     #[error("cannot find the values of resource {resource}: it is gone or not yet created")]
     NoValues { resource: ResourceId },

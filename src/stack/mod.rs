@@ -8,6 +8,7 @@ mod id;
 mod invariants;
 mod limits;
 mod model;
+mod patch;
 mod query;
 mod spec;
 mod template;
@@ -25,11 +26,12 @@ pub use model::stack::Stack;
 pub use query::{
     ActionStage, Blocker, Effect, ListedResource, Preview, PreviewEntry, ResourceFilter,
 };
+pub use patch::StackPatch;
 pub use spec::StackSpec;
 pub use template::{
     AttributesRead, Condition, DeletionPolicy, Environment, Expr, Function, Graph, GraphResource,
     OutputSpec, ParameterConstraint, ParameterSpec, ParameterType, ResolveError, ResourceSpec,
-    Template, TemplateError, TemplateFault, TemplateSite,
+    Template, TemplateError, TemplateFault, TemplateSite, YaqlError,
 };
 
 pub(crate) use action::{ACTIONS, ActionBackoff};

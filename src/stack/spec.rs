@@ -7,13 +7,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::data::Data;
-use super::template::{Budget, File, Files, Library, Shallow};
+
+use super::template::{Budget, File, Files, Inherited, Overlay, Shallow};
 use super::{Environment, Graph, StackLimits, Template, TemplateError};
 
 /// A template with its files, its environments and the values of its parameters, and how to treat a failure.
 ///
 /// Nothing carries over from one request to the next: an update gives every parameter and file again.
+/// To change only some of them, use a [`StackPatch`](crate::stack::StackPatch).
 ///
 /// It serializes whole, secrets included, so that a client can send it. `Debug` shows no value.
 ///
@@ -35,11 +36,11 @@ use super::{Environment, Graph, StackLimits, Template, TemplateError};
 pub struct StackSpec {
     pub(crate) template: Template,
     #[serde(default)]
-    files: Files,
+    pub(super) files: Files,
     #[serde(default)]
-    environments: Vec<Environment>,
+    pub(super) environments: Vec<Environment>,
     #[serde(default)]
-    parameters: BTreeMap<String, Shallow>,
+    pub(super) parameters: BTreeMap<String, Shallow>,
     #[serde(default)]
     pub(crate) rollback: bool,
     #[serde(default)]
@@ -102,7 +103,7 @@ impl StackSpec {
         load: impl FnMut(&str) -> Result<Option<String>, E>,
     ) -> Result<Self, E> {
         self.files
-            .load(&self.template, &self.environments, load)
+            .load(Some(&self.template), &self.environments, load)
             .map(|()| self)
     }
 
@@ -136,30 +137,21 @@ impl StackSpec {
     /// As for [`Template::graph`].
     pub fn graph_within(&self, limits: StackLimits) -> Result<Graph, TemplateError> {
         let budget = &mut Budget::new(limits.template_bytes);
-        let (library, given) = Files::default().assemble(
-            &self.template,
-            &self.environments,
-            &self.parameters,
-            budget,
-        )?;
+        let overlay = Overlay { files: &Files::default(), ..self.overlay() };
+let (library, given) = overlay.assemble(&self.template, Inherited::default(), limits, budget)?;
         self.template.graph_with(&given, &library, limits)
     }
 
-    /// The library, and a map of the values that the template is given.
-    pub(crate) fn assemble(&self, budget: &mut Budget) -> Result<(Library, Data), TemplateError> {
-        self.files
-            .assemble(&self.template, &self.environments, &self.parameters, budget)
-    }
+    pub(crate) fn overlay(&self) -> Overlay<'_> {
+ Overlay { files: &self.files, environments: &self.environments, parameters: &self.parameters }
+}
 }
 
 impl fmt::Debug for StackSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("StackSpec")
-            .field("template", &self.template)
-            .field("files", &self.files.0.keys())
-            .field("environments", &self.environments)
-            .field("parameters", &self.parameters.keys())
-            .field("rollback", &self.rollback)
+        let mut out = f.debug_struct("StackSpec");
+self.overlay().describe(out.field("template", &self.template));
+out.field("rollback", &self.rollback)
             .field("timeout", &self.timeout)
             .finish()
     }

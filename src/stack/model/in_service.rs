@@ -67,7 +67,7 @@ impl Targets for InService<'_> {
     fn target(&self, path: &SmolStr) -> Option<Target<'_>> {
         let record = self.record(path)?;
         // A group that is half made or half deleted may lack members, which its attributes would not show.
-        let is_partial = self.takes_any && record.notes.kind == Kind::Group && !record.is_created();
+        let is_partial = self.takes_any && record.notes.kind.has_members() && !record.is_created();
         let object = Object::get(self.view, record.object()).filter(|_| !is_partial)?;
         object.may_exist().then(|| object.target(self.view))
     }

@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::model::{NestedStack, Phase, Submission};
-use crate::stack::{StackError, StackId, TemplateId};
+use crate::stack::{StackError, StackId, Template, TemplateId};
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
 /// A named set of resources that converges on a template. The row changes only when a request
@@ -100,7 +100,12 @@ impl Stack {
         view.peek(&self.template?)
     }
 
-    pub(crate) fn refuse(&self, request: &'static str) -> Error {
+    pub(crate) fn stored_template(&self, view: &View) -> Result<Template, Error> {
+   let source = self.submission(view).and_then(|submission| submission.source.as_ref());
+   Ok((source.ok_or(StackError::NoTemplate { stack: self.id })?).read(view.setting())?)
+ }
+
+ pub(crate) fn refuse(&self, request: &'static str) -> Error {
         Error::Stack(StackError::WrongState {
             request,
             name: self.name.to_string(),

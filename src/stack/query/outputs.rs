@@ -1,4 +1,4 @@
-//! Outputs, parameters and the values of resources, which are given only by name.
+//! Outputs, templates, parameters and the values of resources, which are given only by name.
 
 use serde_json::Value;
 
@@ -6,8 +6,8 @@ use super::tree::Located;
 use crate::Error;
 use crate::stack::data::DataMap;
 use crate::stack::model::{InService, Member, Object, Output, Presence, owned_by};
-use crate::stack::template::{Resolver, Tolerance};
-use crate::stack::{Resource, ResourceId, ResourceValues, StackError, StackId, upgrade};
+use crate::stack::template::{Kind, Resolver, Tolerance};
+use crate::stack::{Resource, ResourceId, ResourceValues, StackError, StackId, Template, upgrade};
 use crate::store::{Row, View};
 
 impl View {
@@ -67,6 +67,25 @@ impl View {
             output: name.into(),
             cause,
         })?)
+    }
+
+    /// A stack's current template, **with the defaults of hidden parameters**. That of a root is the
+    /// one that a [patch](crate::Transaction::patch_stack) keeps.
+    ///
+    /// # Errors
+    ///
+    /// [`StackError::StackNotFound`] and [`StackError::NoTemplate`].
+    pub fn stack_template(&self, stack: &StackId) -> Result<Template, Error> {
+        let view = upgrade::current(self)?;
+        let Located { root, nested } = Located::find(view, stack)?;
+        let Some((_, owner)) = nested else {
+            return root.stored_template(view);
+        };
+        let member = Member::of(view, root.id, &owner.name);
+        let member = member.filter(|member| member.serving == Some(owner.id) && member.definition.kind == Kind::Template);
+        let nesting = member.and_then(|member| member.definition.nesting.as_ref());
+        let (submission, nesting) = (root.submission(view).zip(nesting)).ok_or(StackError::NoTemplate { stack: *stack })?;
+        Ok(Template::clone(&*submission.library.template(&nesting.file, view.setting())?))
     }
 
     /// The value that one parameter of a stack's current template has, hidden or not.

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::functions::Function;
+use super::yaql::YaqlError;
 
 /// A refused template: where the fault is, and what it is. It never holds a parameter's value.
 ///
@@ -137,7 +138,7 @@ pub enum TemplateFault {
     /// `Ref` is used in a version that has dropped it.
     #[error("`Ref` exists only in version 2013-05-23; use `get_resource` or `get_param`")]
     RemovedRef,
-    /// A condition uses `yaql`, a resource, or a function that is only for values.
+    /// A condition uses a resource, or a function that is only for values.
     #[error("`{}` is not supported in a condition", .function.escape_debug())]
     FunctionInCondition { function: String },
     /// A resource's name is empty or has a `/`.
@@ -192,7 +193,7 @@ pub enum TemplateFault {
         column: usize,
         reason: String,
     },
-    /// It uses `yaql`, `Fn::GetAZs`, a function that its version has dropped, or a part of a registry
+    /// It uses `Fn::GetAZs`, a function that its version has dropped, or a part of a registry
     /// that only Heat has.
     #[error("`{}` is not supported, or not in this version", .what.escape_debug())]
     Unsupported { what: String },
@@ -308,8 +309,17 @@ pub enum ResolveError {
         /// What it needs, as in "be given a list".
         must: &'static str,
     },
+    /// A `yaql` expression cannot be parsed or evaluated.
+    #[error(transparent)]
+    Yaql(YaqlError),
+    /// An output cannot be evaluated, whatever its resources give. That fails only its readers.
+    #[error("{cause}")]
+    Invalid {
+        /// What is wrong with the output.
+        cause: String,
+    },
     /// A function makes or reads more than [`StackLimits::template_bytes`](crate::StackLimits::template_bytes)
-    /// leaves, or gives more than `filled_bytes`.
+    /// leaves, or gives more than `filled_bytes`. That also bounds all the work of one `yaql` expression.
     #[error("`{function}` goes past the limit of {limit} bytes")]
     TooCostly {
         /// The function.

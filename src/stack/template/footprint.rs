@@ -74,6 +74,18 @@ impl Budget {
         Ok(())
     }
 
+    pub(crate) fn exhausted(&self) -> Exhausted {
+        Exhausted { limit: self.limit }
+    }
+
+    /// Lets `work` spend at most `most` of what is left.
+    pub(crate) fn at_most<T>(&mut self, most: usize, work: impl FnOnce(&mut Self) -> T) -> Result<T, Exhausted> {
+        let mut own = Self::new(most.min(self.limit.saturating_sub(self.spent)));
+        let result = work(&mut own);
+        self.spend(own.spent.min(own.limit.saturating_add(1)))?;
+        Ok(result)
+    }
+
     /// Pays for reading, which takes only time.
     pub(crate) fn scan(&mut self, bytes: usize) -> Result<(), Exhausted> {
         self.spend(bytes / 2)

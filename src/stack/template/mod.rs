@@ -7,6 +7,7 @@
 
 mod declare;
 mod derived;
+mod digits;
 mod error;
 mod eval;
 mod footprint;
@@ -14,10 +15,12 @@ mod functions;
 mod graph;
 mod order;
 mod read;
+mod source;
 mod tree;
 mod unevaluated;
 mod value;
 mod write;
+mod yaql;
 
 pub use declare::{
     Condition, DeletionPolicy, Environment, Expr, OutputSpec, ParameterConstraint, ParameterSpec,
@@ -27,6 +30,7 @@ pub use error::{ResolveError, TemplateError, TemplateFault, TemplateSite};
 pub use eval::AttributesRead;
 pub use functions::Function;
 pub use graph::{Graph, GraphResource};
+pub use yaql::YaqlError;
 
 pub(crate) use eval::owned::{ID_OUTPUT, name_of, owner_of, owners_of, path_in, paths_under};
 pub(crate) use eval::{
@@ -37,7 +41,8 @@ pub(crate) use eval::{
 pub(crate) use footprint::Budget;
 pub(crate) use order::{cycles, flood, post_order};
 pub(crate) use tree::{
-    Difference, File, Files, Foresight, Group, Library, Pace, Removals, Roll, owners_and_values,
+    Difference, File, Files, Foresight, Group, Inherited, Library, Overlay, Pace, Removals, Roll, owners_and_values,
     secrets_of, value_attributes,
 };
+pub(crate) use source::Source;
 pub(crate) use value::Shallow;

@@ -6,7 +6,7 @@ use smol_str::SmolStr;
 
 use super::declare::ExprNode;
 use super::error::malformed;
-use super::functions::Call;
+use super::functions::{Call, Function};
 use super::read::{ANY_VERSION, Dialect, PLAIN_MAP, Place};
 use super::{
     Condition, Expr, OutputSpec, ParameterConstraint, ParameterSpec, ResourceSpec, Template,
@@ -30,34 +30,39 @@ type Written = Result<Node, TemplateFault>;
 
 impl Template {
     pub(crate) fn to_hot(&self) -> Written {
-        let writer = Writer(Dialect::new(
-            self.version,
-            !self.conditions.is_empty(),
-            [].into_iter(),
-        ));
-        let named = |condition: &Condition| match writer.test(&condition.0.node)? {
+ let writer = self.writer();
+ let document = self.document_with(each(&self.resources, |spec| writer.resource(spec))?)?;
+ match has_merge_key(&document) {
+   true => Err(malformed("a name, or a key in a parameter's value,", "other than `<<`")),
+   false => Ok(document),
+ }
+ }
+
+ /// Each resource by itself, sorted by name.
+ pub(super) fn resources_as_hot(&self) -> impl Iterator<Item = (&String, Written)> {
+   let writer = self.writer();
+   (self.resources.iter()).map(move |(name, spec)| (name, writer.resource(spec)))
+ }
+
+ fn writer(&self) -> Writer {
+   Writer(Dialect::new(self.version, !self.conditions.is_empty(), [].into_iter()))
+ }
+
+ /// The whole document around a section of resources, which is left out if it is null.
+ pub(super) fn document_with(&self, resources: Node) -> Written {
+ let writer = self.writer();
+ let named = |condition: &Condition| match writer.test(&condition.0.node)? {
             // A condition cannot be defined as another's name.
             name @ Node::Text(_) => Ok(call("and", Node::from_iter([name, Node::Bool(true)]))),
             other => Ok(other),
         };
-        let document = fields([
-            ("heat_template_version", self.version.date().into()),
+        Ok(fields([ ("heat_template_version", self.version.date().into()),
             ("description", text(&self.description)),
             ("parameters", each(&self.parameters, parameter)?),
             ("conditions", each(&self.conditions, named)?),
-            (
-                "resources",
-                each(&self.resources, |it| writer.resource(it))?,
-            ),
-            ("outputs", each(&self.outputs, |it| writer.output(it))?),
-        ]);
-        match has_merge_key(&document) {
-            true => Err(malformed(
-                "a name, or a key in a parameter's value,",
-                "other than `<<`",
-            )),
-            false => Ok(document),
-        }
+            ("resources", resources),
+("outputs", each(&self.outputs, |spec| writer.output(spec))?),
+]))
     }
 }
 
@@ -196,8 +201,8 @@ impl Writer {
             ExprNode::Resource(name) => call("get_resource", self.write(name, place)?),
             ExprNode::Attribute(path) => call("get_attr", list(path)?),
             ExprNode::If(_) if place == Place::Condition => return Err(in_condition("if")),
-            ExprNode::Call(it, _) if place == Place::Condition => {
-                return Err(in_condition(it.function.word()));
+            ExprNode::Call(Call { function, .. }, _) if place == Place::Condition && *function != Function::Yaql => {
+ return Err(in_condition(function.word()));
             }
             ExprNode::If(parts) => {
                 let parts = parts.iter().enumerate().map(|(at, part)| {
@@ -205,7 +210,7 @@ impl Writer {
                 });
                 call(&name("if", self.0.has_if), parts.collect::<Written>()?)
             }
-            ExprNode::Call(Call { function, version }, argument) => call(
+            ExprNode::Call(Call { function, version, .. }, argument) => call(
                 &name(function.word(), *version == self.0.version),
                 self.write(argument, place)?,
             ),

@@ -1,5 +1,6 @@
 //! What an owner's nested stack is to hold. A survey and an update node both decide that here.
 
+use crate::stack::converge::nested::history::StoredHistory;
 use crate::stack::converge::nested::removals::roll_of;
 use crate::stack::model::{Member, NestedStack};
 use crate::stack::template::{
@@ -41,7 +42,7 @@ impl Expander<'_> {
             limits: self.view.setting(),
             identity: self.identity,
             owner: Some(owner),
-            history: &(),
+            history: &StoredHistory { view: self.view, root: self.stack.id, owner: &owner.definition.name },
         };
         let Some(group) = group else {
             return Ok(Expansion {

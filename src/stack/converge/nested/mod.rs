@@ -5,6 +5,7 @@
 
 pub(super) mod batches;
 pub(super) mod expansion;
+pub(super) mod history;
 mod owner;
 mod record;
 mod removals;

@@ -9,7 +9,7 @@ use crate::stack::converge::traversal::{Step, Traversal};
 use crate::stack::data::{self, DataMap};
 use crate::stack::model::{Member, MemberIds, NestedStack, Secret, referred, short};
 use crate::stack::template::{
-    Group, ID_OUTPUT, Identity, Kind, Owner, Removals, Resolved, Resolver, Tolerance,
+    Group, ID_OUTPUT, Identity, Owner, Removals, Resolved, Resolver, Tolerance,
 };
 use crate::stack::{Phase, Progress, Resource, StackId, StackLimits, TemplateError, TemplateFault};
 use crate::store::Record;
@@ -169,7 +169,7 @@ impl Traversal<'_, '_> {
         self.follow_policy(&record)?;
         self.refresh_contents(member, &id)?;
         let nested = referred::<NestedStack>(self.tx, &id)?;
-        if !nested.is_created && (record.notes.kind == Kind::Group || record.replaces.is_some()) {
+        if !nested.is_created && (record.notes.kind.has_members() || record.replaces.is_some()) {
             (self.tx).modify(&id, |nested: &mut NestedStack| nested.is_created = true)?;
         }
         if nested.outputs.iter().any(|output| output.name == ID_OUTPUT) {

@@ -7,14 +7,15 @@ use std::time::Duration;
 use smol_str::SmolStr;
 
 use crate::Error;
+use crate::stack::converge::nested::history::StoredHistory;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data::Data;
 use crate::stack::model::WithheldReason;
 use crate::stack::template::{
-    Bound, Budget, Cover, History, Identity, Kind, Purpose, Scope, Stored,
+    Bound, Budget, Cover, Identity, Inherited, Kind, Purpose, Scope, Source, Stored,
 };
 use crate::stack::{
-    Operation, Phase, Progress, Resource, StackLimits, StackSpec, Template, TemplateError,
+    Operation, Progress, Resource, StackLimits, StackPatch, StackSpec, Template, TemplateError,
 };
 
 pub(super) const CANCELLED: SmolStr = SmolStr::new_static("it was cancelled");
@@ -23,6 +24,7 @@ pub(super) const CANCELLED: SmolStr = SmolStr::new_static("it was cancelled");
 pub(crate) enum RequestKind<'s> {
     Create(Cow<'s, StackSpec>),
     Update(Cow<'s, StackSpec>),
+Patch(Cow<'s, StackPatch>),
     RollBack,
     Retry,
     Repair,
@@ -34,6 +36,7 @@ impl RequestKind<'_> {
         match self {
             Self::Create(_) => "create",
             Self::Update(_) => "update",
+Self::Patch(_) => "patch",
             Self::RollBack => "roll back",
             Self::Retry => "retry",
             Self::Repair => "repair",
@@ -59,8 +62,9 @@ impl Traversal<'_, '_> {
             (RequestKind::Delete(timeout), ..) => self.delete(timeout),
             (RequestKind::Retry, Delete, Failed) => self.delete(self.stack.timeout),
             (_, Delete, _) => Err(self.stack.refuse(verb)),
-            (RequestKind::Create(spec), ..) => self.apply(Create, spec),
-            (RequestKind::Update(spec), ..) => self.apply(Update, spec),
+            (RequestKind::Create(spec), ..) => self.apply(Create, spec, Inherited::default()),
+            (RequestKind::Update(spec), ..) => self.apply(Update, spec, Inherited::default()),
+(RequestKind::Patch(patch), ..) => self.patch(patch.into_owned()),
             (RequestKind::RollBack, Create | Update, InProgress) => self.roll_back(CANCELLED),
             (RequestKind::RollBack, _, Failed) | (RequestKind::Retry, Rollback, Failed) => {
                 self.roll_back(self.request.reason.clone())
@@ -75,17 +79,24 @@ impl Traversal<'_, '_> {
         WithheldReason::purge(self.tx, &self.stack)
     }
 
-    fn apply(&mut self, operation: Operation, spec: Cow<'_, StackSpec>) -> Result<(), Error> {
+    /// Updates to what a patch makes of the current request.
+ fn patch(&mut self, patch: StackPatch) -> Result<(), Error> {
+   let mut inherited = (self.stack.submission(self.tx)).map(|current| current.inherited()).unwrap_or_default();
+   let spec = patch.into_spec(self.tx, &self.stack, &mut inherited)?;
+   self.apply(Operation::Update, Cow::Owned(spec), inherited)
+ }
+
+ fn apply(&mut self, operation: Operation, spec: Cow<'_, StackSpec>, inherited: Inherited) -> Result<(), Error> {
         let limits = self.tx.setting::<StackLimits>();
         let mut budget = Budget::new(limits.template_bytes);
-        let (library, given) = spec.assemble(&mut budget)?;
+        let (library, given) = (spec.overlay()).assemble(&spec.template, inherited, limits, &mut budget)?;
         let scope = Scope {
             purpose: Purpose::Deployment,
             library: &library,
             limits,
             identity: Identity::of(self.stack.id, &self.stack.name),
             owner: None,
-            history: self,
+            history: &StoredHistory { view: self.tx, root: self.stack.id, owner: "" },
         };
         let bound = spec.template.bind(&given, &scope, &mut budget)?;
         let mut secrets = BTreeSet::new();
@@ -94,12 +105,13 @@ impl Traversal<'_, '_> {
             secrets = (spec.template).newly_hidden(&current.hidden, &current.parameters);
         }
         let dormant = self.dormant(&spec.template, &given, &bound, scope, &mut budget)?;
-        (self.stack.rollback, self.stack.timeout) = (spec.rollback, spec.timeout);
+        let source = Source::of(&spec.template, &mut budget)?;
+(self.stack.rollback, self.stack.timeout) = (spec.rollback, spec.timeout);
         // A large template need not be held while it is stored.
         drop(spec);
         let earlier = self.foreseen();
         self.set_fallback()?;
-        self.submit(bound, library, dormant)?;
+        self.submit(bound, library, (source, given), dormant)?;
         if !secrets.is_empty() {
             // A definition that read the parameter itself has changed, if only in its secrecy.
             let is_unchanged = |record: &Resource| {
@@ -209,14 +221,4 @@ impl Traversal<'_, '_> {
     }
 }
 
-/// The stored records of a tree's root.
-impl History for Traversal<'_, '_> {
-    /// To take over a resource that the host has served would replace its object.
-    fn stays_with_host(&self, name: &str, written: &str) -> bool {
-        Resource::named(self.tx, self.stack.id, &name.into()).any(|record| {
-            record.notes.kind == Kind::Host
-                && record.resolved() == written
-                && record.state != Phase::INIT_COMPLETE
-        })
-    }
-}
+

@@ -11,7 +11,7 @@ use crate::stack::converge::request::accept::{CANCELLED, RequestKind};
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::id::check_stack_name;
 use crate::stack::model::Request;
-use crate::stack::{Phase, Progress, Stack, StackError, StackId, StackSpec, upgrade};
+use crate::stack::{Phase, Progress, Stack, StackError, StackId, StackPatch, StackSpec, upgrade};
 use crate::store::Transaction;
 
 impl Transaction<'_> {
@@ -64,6 +64,16 @@ impl Transaction<'_> {
     /// [`TemplateError`](crate::TemplateError).
     pub fn update_stack(&mut self, id: &StackId, spec: StackSpec) -> Result<(), Error> {
         make(self, id, RequestKind::Update(Cow::Owned(spec)))
+    }
+
+    /// [`update_stack`](Self::update_stack) to the stack's current template, files, environments and
+    /// parameters, with a patch laid over them. After a rollback, those are the ones that it returned to.
+    ///
+    /// # Errors
+    ///
+    /// Those of `update_stack`, and [`StackError::NoTemplate`] if neither the stack nor the patch has one.
+    pub fn patch_stack(&mut self, id: &StackId, patch: StackPatch) -> Result<(), Error> {
+        make(self, id, RequestKind::Patch(Cow::Owned(patch)))
     }
 
     /// Fails a create, an update or a drift check that is in progress, and leaves its resources as

@@ -7,10 +7,11 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
+use crate::stack::data::Data;
 use crate::stack::model::{
     Census, Member, MemberSlot, Object, Output, Previous, Submission, TemplateItem, owned_by,
 };
-use crate::stack::template::{Bound, BoundOutput, Cover, Definition, Library, owner_of};
+use crate::stack::template::{Bound, BoundOutput, Cover, Definition, Library, Source, owner_of};
 use crate::stack::{DeletionPolicy, Resource, ResourceId, StackId, TemplateId, data};
 use crate::store::{Row, View};
 
@@ -20,6 +21,7 @@ impl Traversal<'_, '_> {
         &mut self,
         bound: Bound,
         library: Library,
+(source, given): (Option<Source>, Data),
         dormant: Vec<Cover>,
     ) -> Result<(), Error> {
         if (self.stack.submission(self.tx)).is_some_and(|old| old.library != library) {
@@ -35,7 +37,9 @@ impl Traversal<'_, '_> {
             immutable: bound.immutable,
             hidden: bound.hidden,
             library,
-            is_unevaluated: false,
+source,
+given: Some(given),
+ is_unevaluated: false,
             absent: bound.absent,
             dormant,
             adopts: None,

@@ -28,7 +28,7 @@ impl Traversal<'_, '_> {
         match (self.resolve(member)?, kind) {
             (Err(step), _) => Ok(step),
             (Ok(resolved), Kind::Host) => self.update_object(member, resolved),
-            (Ok(resolved), Kind::Group | Kind::Template) => self.open_nested(member, resolved),
+            (Ok(resolved), Kind::Group | Kind::Chain | Kind::Template) => self.open_nested(member, resolved),
             (Ok(resolved), Kind::Value | Kind::None) => self.hold_value(member, resolved),
         }
     }

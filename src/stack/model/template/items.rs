@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::data::{self, DataMap, Holder, holder};
+use crate::stack::data::{self, Data, DataMap, Holder, holder};
 use crate::stack::model::{Stack, owned_by, tables};
-use crate::stack::template::{Cover, Library, Program};
+use crate::stack::template::{Cover, Inherited, Library, Program, Source};
 use crate::stack::{DeletionPolicy, StackId, TemplateId};
 use crate::store::{Index, Record, Row, Transaction, View};
 
@@ -25,7 +25,13 @@ pub(crate) struct Submission {
     pub(crate) immutable: Vec<SmolStr>,
     pub(crate) hidden: Vec<SmolStr>,
     pub(crate) library: Library,
-    /// Whether its functions are left for the host to evaluate.
+    /// The root template. One that an earlier format stored has none.
+ #[serde(default, skip_serializing_if = "Option::is_none")]
+ pub(crate) source: Option<Source>,
+ /// A map of the values that the root was given, before any default or conversion.
+ #[serde(default, skip_serializing_if = "Option::is_none")]
+ pub(crate) given: Option<Data>,
+ /// Whether its functions are left for the host to evaluate.
     pub(crate) is_unevaluated: bool,
     /// The policies of the root's resources whose conditions are false.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -42,7 +48,16 @@ impl Submission {
     pub(crate) const ADOPTING: Index<Self, (SmolStr, SmolStr)> =
         Index::multi("adopting", |row| row.adopted().to_vec());
 
-    pub(crate) fn adopted(&self) -> &[(SmolStr, SmolStr)] {
+    /// What a patch takes over. An earlier format did not note which values were given, so there all
+ /// count as given but those that equal an environment's default.
+ pub(crate) fn inherited(&self) -> Inherited {
+   let given = self.given.as_ref().unwrap_or(self.parameters.data());
+   let is_given = |name: &str| self.given.is_some() || !self.library.has_default(name, given.get(name));
+   let given = given.written_entries().filter(|(name, _)| is_given(name));
+   Inherited { library: self.library.clone(), given: given.cloned().collect() }
+ }
+
+ pub(crate) fn adopted(&self) -> &[(SmolStr, SmolStr)] {
         self.adopts.as_ref().map_or(&[], |(_, objects)| objects)
     }
 }
@@ -168,6 +183,6 @@ impl TemplateItem for Output {
     }
 }
 
-holder!(Submission: parameters, library, dormant);
+holder!(Submission: parameters, library, source, given, dormant);
 holder!(Previous<P> where P: part);
 holder!(Output: value);

@@ -12,7 +12,7 @@ pub use entry::{Effect, Preview, PreviewEntry};
 use crate::Error;
 use crate::stack::converge::RequestKind;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::{StackId, StackSpec, upgrade};
+use crate::stack::{StackId, StackPatch, StackSpec, upgrade};
 use crate::store::View;
 
 impl View {
@@ -23,6 +23,15 @@ impl View {
     /// Those of `update_stack`.
     pub fn preview_update(&self, stack: &StackId, spec: &StackSpec) -> Result<Preview, Error> {
         preview(self, stack, RequestKind::Update(Cow::Borrowed(spec)))
+    }
+
+    /// What [`patch_stack`](crate::Transaction::patch_stack) would do.
+    ///
+    /// # Errors
+    ///
+    /// Those of `patch_stack`.
+    pub fn preview_patch(&self, stack: &StackId, patch: &StackPatch) -> Result<Preview, Error> {
+        preview(self, stack, RequestKind::Patch(Cow::Borrowed(patch)))
     }
 
     /// What [`roll_back_stack`](crate::Transaction::roll_back_stack) would do.

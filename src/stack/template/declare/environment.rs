@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::OnceLock;
 
+use glob::Pattern;
 use serde::{Deserialize, Serialize, Serializer, ser};
 use serde_json::Value;
 use smol_str::SmolStr;
-use wildmatch::WildMatch;
+
 
 use super::files::{is_template, relative_to};
 use crate::stack::template::TemplateFault;
@@ -36,8 +37,7 @@ pub struct Environment {
     pub(in crate::stack::template) parameters: BTreeMap<SmolStr, Node>,
     pub(in crate::stack::template) defaults: BTreeMap<SmolStr, Node>,
     pub(in crate::stack::template) strategies: BTreeMap<SmolStr, Merge>,
-    /// `None` takes back an earlier environment's entry.
-    pub(in crate::stack::template) types: BTreeMap<SmolStr, Option<SmolStr>>,
+    pub(in crate::stack::template) types: BTreeMap<SmolStr, SmolStr>,
     pub(in crate::stack::template) resources: Option<Registry>,
     /// What was wrong with something that the builder was given.
     pub(in crate::stack::template) fault: Option<TemplateFault>,
@@ -48,12 +48,17 @@ pub struct Environment {
 pub(crate) struct Registry {
     pub(crate) types: BTreeMap<SmolStr, SmolStr>,
     pub(crate) resources: Vec<(SmolStr, Registry)>,
-    /// The places in `resources`, by name; those of patterns are under `None`.
+    
     #[serde(skip)]
     pub(crate) places: Derived<OnceLock<Places>>,
 }
 
-type Places = HashMap<Option<SmolStr>, Vec<usize>>;
+/// Where the entries are in a registry's `resources`.
+#[derive(Clone, Default)]
+pub(crate) struct Places {
+  by_name: HashMap<SmolStr, usize>,
+  by_pattern: Vec<(Pattern, usize)>,
+}
 
 /// What a later value does to an earlier one.
 #[derive(Clone, Copy, PartialEq)]
@@ -111,12 +116,12 @@ impl Environment {
     /// Maps a type to another, or to a template's name. `A::*` stands for every type with that prefix.
     pub fn map_type(mut self, from: impl AsRef<str>, to: impl AsRef<str>) -> Self {
         self.types
-            .insert(from.as_ref().into(), Some(to.as_ref().into()));
+            .insert(from.as_ref().into(), to.as_ref().into());
         self
     }
 
     /// [`map_type`](Self::map_type) for the one resource at a path, such as `app/db`. The names of its
-    /// owners may be patterns with `*` and `?`.
+    /// owners may be patterns with `*`, `?` and classes such as `[0-9]`.
     pub fn map_type_at(mut self, path: &str, from: impl AsRef<str>, to: impl AsRef<str>) -> Self {
         if path.split('/').count() > MAX_REGISTRY_DEPTH {
             self.fault = Some(TemplateFault::TooDeep {
@@ -142,7 +147,7 @@ impl Environment {
     /// Takes the names of its templates as relative to `name`, which is this file's own among a
     /// request's [files](crate::StackSpec::file), such as `env/site.yaml`.
     pub fn located_at(mut self, name: &str) -> Self {
-        let mut targets: Vec<_> = self.types.values_mut().flatten().collect();
+        let mut targets: Vec<_> = self.types.values_mut().collect();
         let mut registries = Vec::from_iter(&mut self.resources);
         while let Some(registry) = registries.pop() {
             targets.extend(registry.types.values_mut());
@@ -156,7 +161,7 @@ impl Environment {
 
     /// The templates that its registry names, sorted.
     pub fn files(&self) -> impl Iterator<Item = &str> {
-        let mut targets: std::collections::BTreeSet<_> = self.types.values().flatten().collect();
+        let mut targets: BTreeSet<_> = self.types.values().collect();
         let mut registries = Vec::from_iter(&self.resources);
         while let Some(registry) = registries.pop() {
             targets.extend(registry.types.values());
@@ -180,34 +185,34 @@ impl Environment {
 }
 
 impl Registry {
-    /// The entries that serve a name, in the order in which they were written.
-    pub(crate) fn inside(
-        &self,
-        name: &str,
-        may_match: bool,
-    ) -> impl Iterator<Item = &Self> + use<'_> {
-        let places = self.places.get_or_init(|| {
-            let mut places = Places::new();
-            for (at, (key, _)) in self.resources.iter().enumerate() {
-                places.entry(Some(key.clone())).or_default().push(at);
-                if key.contains(['*', '?']) {
-                    places.entry(None).or_default().push(at);
-                }
-            }
-            places
-        });
-        let under = |key| places.get(&key).into_iter().flatten().copied();
-        let matches = |at: &usize| {
-            (self.resources.get(*at)).is_some_and(|it| WildMatch::new(&it.0).matches(name))
-        };
-        let mut found = BTreeSet::from_iter(under(Some(name.into())));
-        if may_match {
-            found.extend(under(None).filter(matches));
-        }
-        found
-            .into_iter()
-            .filter_map(|at| Some(&self.resources.get(at)?.1))
-    }
+    /// The entries that serve a name, from the weakest: the patterns as they were written, and then the name itself.
+ pub(crate) fn inside(&self, name: &str, may_match: bool) -> impl Iterator<Item = &Self> {
+   let places = self.places.get_or_init(|| {
+      let mut places = Places::default();
+      for (place, (key, _)) in self.resources.iter().enumerate() {
+         places.by_name.insert(key.clone(), place);
+         places.by_pattern.extend(pattern(key).map(|pattern| (pattern, place)));
+      }
+      places
+   });
+   let matching = (places.by_pattern.iter()).filter(move |(pattern, _)| may_match && pattern.matches(name));
+   let exact = places.by_name.get(name);
+   let matching = matching.map(|(_, place)| place).filter(move |place| Some(*place) != exact);
+   (matching.chain(exact)).filter_map(|place| Some(&self.resources.get(*place)?.1))
+ }
+
+ /// Lays other entries over these, name by name at every depth.
+ pub(crate) fn extend(&mut self, later: &Self) {
+   self.types.extend(later.types.clone());
+   let places = HashMap::<_, _>::from_iter(self.resources.iter().map(|(name, _)| name.clone()).zip(0..));
+   for (name, inner) in &later.resources {
+      match places.get(name).and_then(|place: &usize| self.resources.get_mut(*place)) {
+        Some((_, own)) => own.extend(inner),
+        None => self.resources.push((name.clone(), inner.clone())),
+      }
+   }
+   self.places = Derived::default();
+ }
 
     pub(crate) fn depth(&self) -> usize {
         self.resources
@@ -232,13 +237,20 @@ impl Registry {
     }
 }
 
+/// The key as a pattern, if it is one. Stars in a row mean what one does.
+fn pattern(key: &str) -> Option<Pattern> {
+  let mut characters = Vec::from_iter(key.contains(['*', '?', '[']).then_some(key)?.chars());
+  characters.dedup_by(|a, b| (*a, *b) == ('*', '*'));
+  Pattern::new(&String::from_iter(characters)).ok()
+}
+
 impl Serialize for Environment {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         if let Some(fault) = &self.fault {
             return Err(ser::Error::custom(fault));
         }
         let types = (self.types.iter())
-            .map(|(from, to)| (from.clone(), to.clone().map_or(Node::Null, Node::Text)));
+            .map(|(from, to)| (from.clone(), Node::Text(to.clone())));
         let resources = self
             .resources
             .iter()

@@ -170,6 +170,12 @@ impl Expr {
         Self::call(Function::StrReplace, argument)
     }
 
+    /// The result of a query, to which the data is `$.data`: HOT's `yaql`.
+    pub fn yaql(expression: impl Into<Self>, data: impl Into<Self>) -> Self {
+        let argument = Self::map([("data", data.into()), ("expression", expression.into())]);
+        Self::call(Function::Yaql, argument)
+    }
+
     /// The text of one of the request's [files](crate::StackSpec::file): HOT's `get_file`.
     pub fn file(name: impl Into<Self>) -> Self {
         Self::call(Function::GetFile, name)
@@ -246,6 +252,11 @@ impl Condition {
     /// Whether `item` is in a list, or part of a string.
     pub fn contains(item: impl Into<Expr>, within: impl Into<Expr>) -> Self {
         Self(Expr::over([item.into(), within.into()], ExprNode::Contains))
+    }
+
+    /// The result of a [query](Expr::yaql), which must be a boolean.
+    pub fn yaql(expression: impl Into<Expr>, data: impl Into<Expr>) -> Self {
+        Self(Expr::yaql(expression, data))
     }
 
     /// Whether all of the conditions hold.

@@ -6,6 +6,7 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::expr::ExprNode;
+use super::resource::CHAIN;
 use super::sections::Template;
 use crate::stack::template::functions::Function;
 
@@ -73,7 +74,14 @@ impl Template {
                 .values()
                 .map(|spec| spec.resource_type.as_str()),
         );
-        templates.retain(|name| is_template(name));
+        let chains = (self.resources.values()).filter(|spec| spec.resource_type == CHAIN);
+ for types in chains.filter_map(|chain| chain.properties.node.get("resources")) {
+    types.walk(&mut |node| match node {
+       ExprNode::Data(Value::Array(types)) => templates.extend(types.iter().filter_map(Value::as_str)),
+       _ => templates.extend(literal(node)),
+    });
+ }
+ templates.retain(|name| is_template(name));
         [texts, templates]
     }
 }

@@ -22,4 +22,4 @@ pub(super) use environment::{MAX_REGISTRY_DEPTH, Merge, Registry};
 pub(super) use expr::ExprNode;
 pub(super) use files::{is_template, relative_to};
 pub(super) use parameter_type::{boolean, number};
-pub(super) use resource::{GROUP, NONE, VALUE};
+pub(super) use resource::{CHAIN, GROUP, NONE, VALUE};

@@ -1,6 +1,10 @@
 //! The types of parameters, and converting a value to one.
 
+use smol_str::format_smolstr;
+
 use crate::stack::data::Data;
+use crate::stack::template::digits::without_underscores;
+use crate::stack::template::yaql::python_text;
 use crate::stack::template::footprint::{self, Budget, Exhausted};
 use crate::text::worded_enum;
 
@@ -14,7 +18,8 @@ worded_enum! {
         Number = "number",
         /// A boolean, or one of `t`, `true`, `on`, `y`, `yes` and `1` or their opposites, in any case.
         Boolean = "boolean",
-        /// A list of strings. Text is split at every comma, and not trimmed.
+        /// A list of strings. Text is split at every comma, and not trimmed. Each item of a list becomes
+        /// the text that Python prints for it.
         CommaDelimitedList = "comma_delimited_list",
         /// Any value. Text, unless empty, is parsed as JSON.
         Json = "json",
@@ -40,11 +45,10 @@ impl ParameterType {
                 budget.scan(items.len() * 8)?;
                 match items.iter().all(|item| item.as_str().is_some()) {
                     true => Some(value.clone()),
-                    false => items
-                        .iter()
-                        .map(text)
-                        .collect::<Option<Vec<_>>>()
-                        .map(Data::list),
+                    false => {
+ let texts = items.iter().map(|item| item_text(item, budget));
+ Some(Data::list(texts.collect::<Result<Vec<_>, _>>()?))
+ }
                 }
             }
             (Self::CommaDelimitedList, Data::Text(items)) => {
@@ -59,21 +63,58 @@ impl ParameterType {
             (Self::CommaDelimitedList, _) => None,
             (Self::Json, Data::Text(json)) if !json.is_empty() => budget.read_json(json)?,
             (Self::Json, _) => Some(value.clone()),
-        })
-    }
-}
+ })
+ }
+
+ /// What an owner's property is to the parameter of its nested template. In a list, null is empty
+ /// text, and a map becomes an item `.member.INDEX.KEY=VALUE` for each of its entries.
+ pub(crate) fn property_as_value(self, property: &Data, budget: &mut Budget) -> Result<Data, Exhausted> {
+   let is_special = |item: &Data| *item == Data::Null || item.entries().is_some();
+   let items = property.items().filter(|_| self == Self::CommaDelimitedList);
+   let Some(items) = items.filter(|items| items.iter().any(is_special)) else {
+      return Ok(property.clone());
+   };
+   let mut flat = Vec::new();
+   for (index, item) in items.iter().enumerate() {
+      match item {
+        Data::Null => flat.push(Data::text("")),
+        _ if !item.is_known() => flat.push(Data::Unknown),
+        _ if item.entries().is_none() => flat.push(item.clone()),
+        _ => for (key, value) in item.written_entries() {
+           budget.spend(footprint::VALUE + footprint::text(key.len()))?;
+           let value = python_text(value, budget)?;
+           flat.push(Data::text(format_smolstr!(".member.{index}.{key}={value}")));
+        },
+      }
+   }
+   Ok(Data::list(flat))
+ }
+
+ pub(crate) fn empty_value(self) -> Data {
+   match self {
+     Self::String => Data::text(""),
+     Self::Number => Data::Unsigned(0),
+     Self::Boolean => Data::Bool(false),
+     Self::CommaDelimitedList => Data::list([]),
+     Self::Json => Data::map([]),
+   }
+ }
+ }
+
+ fn item_text(item: &Data, budget: &mut Budget) -> Result<Data, Exhausted> {
+   match item.plain() {
+     Data::Text(_) => Ok(item.clone()),
+     _ if !item.is_known() => Ok(Data::Unknown),
+     _ => python_text(item, budget).map(Data::text),
+   }
+ }
 
 pub(crate) fn number(value: &Data) -> Option<Data> {
     let text = match value.plain() {
         Data::Unsigned(_) | Data::Negative(_) | Data::Float(_) => return Some(value.clone()),
         other => other.as_str()?.trim(),
     };
-    // As in Python, an underscore may stand between two digits.
-    let parts: Vec<_> = text.split('_').collect();
-    let is_digit = |it: char| it.is_ascii_digit();
-    let is_joined =
-        |pair: &[&str]| matches!(pair, [a, b] if a.ends_with(is_digit) && b.starts_with(is_digit));
-    let text = parts.windows(2).all(is_joined).then(|| parts.concat())?;
+    let text = without_underscores(text)?;
     match text.parse::<i128>() {
         Ok(integer) => (u64::try_from(integer).map(Data::Unsigned))
             .or_else(|_| i64::try_from(integer).map(Data::Negative))

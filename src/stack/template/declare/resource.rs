@@ -8,6 +8,7 @@ use super::expr::ExprNode;
 use crate::stack::template::{Condition, Expr};
 
 pub(crate) const GROUP: &str = "OS::Heat::ResourceGroup";
+pub(crate) const CHAIN: &str = "OS::Heat::ResourceChain";
 pub(crate) const VALUE: &str = "OS::Heat::Value";
 pub(crate) const NONE: &str = "OS::Heat::None";
 
@@ -76,6 +77,12 @@ impl ResourceSpec {
             .map(|(key, _)| (key, true.into()));
         (Self::new(GROUP).property("count", count))
             .property("resource_def", Expr::map(parts.into_iter().chain(refused)))
+    }
+
+    /// An `OS::Heat::ResourceChain` with a member of each of these types, which depends on the one before.
+    /// Set the property `resource_properties` to a map that each member gets, and `concurrent` to free them.
+    pub fn chain(types: impl Into<Expr>) -> Self {
+        Self::new(CHAIN).property("resources", types)
     }
 
     /// An `OS::Heat::Value`, whose attribute `value` is this.

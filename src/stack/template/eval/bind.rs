@@ -4,13 +4,14 @@ use smol_str::SmolStr;
 
 use super::define::{definition, former_objects_policy};
 use super::definition::{AttributesRead, BoundOutput, Definition, Secrecy, Served};
-use super::evaluator::{Calls, Evaluator, Reference, Stopped};
+use super::evaluator::{Calls, Evaluator, Reference};
+use super::stopped::Stopped;
 
 use super::owned::path_in;
 use super::program::Program;
 use super::scope::{Purpose, Scope};
 use crate::stack::data::{Data, DataMap};
-use crate::stack::template::declare::ExprNode;
+
 use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::order::{cycle, dependencies_first};
 use crate::stack::template::{
@@ -57,10 +58,9 @@ impl Template {
             budget.spend(footprint::label(&self.description) + parts * footprint::VALUE);
         described.map_err(|it| TemplateFault::from(it).at(TemplateSite::Template))?;
         let values = self.parameter_values(given, scope, budget)?;
-        let mut evaluator = Evaluator::new(scope, &values, *budget);
-        let defined = self
-            .decide_conditions(&mut evaluator)
-            .and_then(|()| Ok((self.define(&mut evaluator)?, self.absent(&mut evaluator)?)));
+        let mut evaluator = Evaluator::new(self, scope, &values, *budget);
+        let defined = self.define(&mut evaluator);
+ let defined = defined.and_then(|defined| Ok((defined, self.absent(&mut evaluator)?)));
         *budget = evaluator.budget;
         let ((definitions, outputs), absent) = defined?;
 
@@ -78,37 +78,6 @@ impl Template {
             absent,
             outputs,
         })
-    }
-
-    /// Decides each named condition once, after those that it names.
-    pub(super) fn decide_conditions<'a>(
-        &'a self,
-        evaluator: &mut Evaluator<'a>,
-    ) -> Result<(), TemplateError> {
-        let site = |name: &str| TemplateSite::Condition(name.into());
-        let (names, conditions): (Vec<&str>, Vec<&Condition>) = (self.conditions.iter())
-            .map(|(name, condition)| (name.as_str(), condition))
-            .unzip();
-        let requires = (names.iter().zip(&conditions))
-            .map(|(name, condition)| named_in(condition, &names).map_err(|f| f.at(site(name))))
-            .collect::<Result<Vec<_>, _>>()?;
-        let order = dependencies_first(&requires).map_err(|members| {
-            let (first, fault) = cycle(&members, &names);
-            fault.at(site(&first))
-        })?;
-        for (name, condition) in order
-            .iter()
-            .filter_map(|at| names.get(*at).zip(conditions.get(*at)))
-        {
-            // A parameter without a value matters only if the condition is used.
-            match evaluator.holds(&condition.0.node) {
-                Err(Stopped::Fault(fault)) if evaluator.scope.purpose != Purpose::Policies => {
-                    return Err(fault.at(site(name)));
-                }
-                decided => evaluator.conditions.insert(name, decided),
-            };
-        }
-        Ok(())
     }
 
     /// Lists in `evaluator` which resources exist, and gives those.
@@ -214,12 +183,14 @@ impl Template {
         evaluator.keeps_order = false;
         evaluator.calls = match scope.purpose {
             Purpose::Graph => Calls::Skipped,
-            _ => scope.owner.map_or(Calls::Refused, |_| Calls::Deferred),
+            _ => Calls::Deferred,
         };
         for (name, spec) in &self.outputs {
             evaluator.secrecy = Secrecy::None;
-            let value = output(spec, evaluator)
-                .map_err(|stop| stop.at(TemplateSite::Output(name.clone())))?;
+            let value = output(spec, evaluator).or_else(|stop| match stop.fault_in_values() {
+   Some(fault) => Ok(Program::failing(fault)),
+   None => Err(stop.at(TemplateSite::Output(name.clone()))),
+ })?;
             let (name, description) = (name.into(), spec.description.as_str().into());
             outputs.push(BoundOutput {
                 name,
@@ -238,25 +209,6 @@ impl Template {
         }
         Ok((definitions, outputs))
     }
-}
-
-/// The places in `names` of the conditions that one names, having checked all of it.
-fn named_in(condition: &Condition, names: &[&str]) -> Result<Vec<usize>, TemplateFault> {
-    let mut found = Vec::new();
-    condition.0.node.walk(&mut |node| match node {
-        ExprNode::Named(name) => {
-            let unknown = |_| TemplateFault::UnknownCondition { name: name.clone() };
-            found.push(names.binary_search(&name.as_str()).map_err(unknown));
-        }
-        ExprNode::Resource(_) | ExprNode::Attribute(_) => {
-            let is_id = matches!(node, ExprNode::Resource(_));
-            let function = if is_id { "get_resource" } else { "get_attr" }.into();
-            found.push(Err(TemplateFault::FunctionInCondition { function }));
-        }
-        ExprNode::Fault(fault) => found.push(Err(TemplateFault::clone(fault))),
-        _ => {}
-    });
-    found.into_iter().collect()
 }
 
 /// `None` if a check or a preview cannot tell yet.

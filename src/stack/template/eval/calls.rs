@@ -1,7 +1,8 @@
 //! Binding a call of a function.
 
 use super::Secrecy;
-use super::evaluator::{Calls, Evaluator, Stopped};
+use super::evaluator::{Calls, Evaluator};
+use super::stopped::Stopped;
 use super::program::{Instruction, Program};
 use super::scope::Purpose;
 use crate::stack::data::{Data, MAX_DEPTH};
@@ -13,7 +14,7 @@ use crate::stack::template::{DeletionPolicy, ResolveError, TemplateFault};
 impl Evaluator<'_> {
     pub(super) fn call(
         &mut self,
-        call: Call,
+        call: &Call,
         argument: &ExprNode,
         room: usize,
         out: &mut Program,
@@ -79,19 +80,10 @@ impl Evaluator<'_> {
         let value = out
             .last_data()
             .map(|it| call.within(it, self.scope.limits, &mut self.budget));
-        match value {
-            Some(Ok(value)) => {
-                out.0.pop();
-                self.place(value, room, out)?;
-            }
-            Some(Err(error))
-                if self.calls == Calls::Refused
-                    || !matches!(error, ResolveError::Arguments { .. }) =>
-            {
-                return Err(TemplateFault::Unresolvable(error).into());
-            }
-            Some(Err(_)) | None => out.push(Instruction::Call(call)),
-        }
+        match value.transpose().map_err(TemplateFault::Unresolvable)? {
+ Some(value) => { out.0.pop(); self.place(value, room, out)?; }
+ None => out.push(Instruction::Call(call.clone())),
+ }
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::mem;
 use smol_str::{SmolStr, format_smolstr};
 
 use super::definition::{AttributesRead, Kind};
-use super::owned::{ID_OUTPUT, OF_GROUP, REMOVED, member_in, name_of, of_members, path_in};
+use super::owned::{ID_OUTPUT, REMOVED, member_in, name_of, path_in};
 use super::resolve::{Reading, Resolver, Target};
 use crate::stack::data::{Data, Steps};
 use crate::stack::template::ResolveError;
@@ -18,7 +18,7 @@ const FEW_BYTES: usize = 16 << 10;
 impl Target<'_> {
     /// The names of a nested template's outputs, or of a group's own attributes, sorted.
     fn own_attributes(&self) -> impl Iterator<Item = SmolStr> {
-        let of_group = OF_GROUP.into_iter().filter(|_| self.kind == Kind::Group);
+        let of_group = self.kind.own_attributes().iter().copied();
         let outputs = self.outputs.iter().map(|output| output.name.clone());
         (outputs.filter(|name| member_in(name).is_none())).chain(of_group.map(SmolStr::from))
     }
@@ -119,33 +119,33 @@ impl Resolver<'_> {
             let is_inside = exists && !member.contains('/');
             return (is_inside.then(|| self.of_member(&path, attribute))).transpose();
         }
-        if target.kind != Kind::Group {
+        if !target.kind.has_members() {
             let Some(output) = target.output(name) else {
                 return Ok(None);
             };
             self.secrecy = output.secrecy;
             return self.value(&output.value).map(Some);
         }
-        if name == REMOVED {
+        if target.kind == Kind::Group && name == REMOVED {
             let mut removed = Vec::from_iter(target.removed.into_iter().flatten().cloned());
             removed.sort_by_key(SmolStr::len);
             return Ok(Some(Data::list(removed.into_iter().map(Data::text))));
         }
-        self.of_each_member(owner, name).map(Some)
+        self.of_each_member(owner, target.kind, name).map(Some)
     }
 
     /// A member that has no object is left out of a map. In a list it is null, so that the members
     /// after it keep their places, and nulls of that kind at the end are left out.
-    fn of_each_member(&mut self, group: &SmolStr, name: &str) -> Result<Data, ResolveError> {
+    fn of_each_member(&mut self, group: &SmolStr, kind: Kind, name: &str) -> Result<Data, ResolveError> {
         let mut each = Vec::new();
         for path in self.targets.members(group) {
-            let value = match self.of_member(&path, of_members(name)) {
+            let value = match self.of_member(&path, kind.of_members(name)) {
                 Err(ResolveError::NotReady { .. }) => None,
                 value => Some(value?),
             };
             each.push((SmolStr::from(name_of(&path)), value));
         }
-        if name == "refs_map" || name.starts_with("attributes.") {
+        if (kind == Kind::Group && name == "refs_map") || name.starts_with("attributes.") {
             let present = each
                 .into_iter()
                 .filter_map(|(name, value)| Some((name, value?)));

@@ -7,7 +7,8 @@ use smol_str::SmolStr;
 use super::bind::output;
 use super::define::{former_objects_policy, section};
 use super::definition::{BoundOutput, Definition, Kind, Secrecy, Served};
-use super::evaluator::{Calls, Evaluator, Stopped};
+use super::evaluator::{Calls, Evaluator};
+use super::stopped::Stopped;
 use super::owned::path_in;
 use super::program::Program;
 use super::scope::{History, Scope};
@@ -69,9 +70,8 @@ impl Template {
             return Ok(Covers::default());
         }
         let values = self.parameter_values(given, scope, budget)?;
-        let mut evaluator = Evaluator::new(scope, &values, *budget);
-        // A condition that cannot be decided makes invalid only the policies that use it.
-        let _ = self.decide_conditions(&mut evaluator);
+        let mut evaluator = Evaluator::new(self, scope, &values, *budget);
+        
         (evaluator.resources).extend(self.resources.keys().map(|name| (name.as_str(), Some(0))));
         let mut covers = Covers::default();
         for (name, spec) in &self.resources {

@@ -4,7 +4,8 @@ use smol_str::SmolStr;
 
 use super::condition::ConditionText;
 use super::definition::{Definition, Kind, PropertyMap, Secrecy, Traits};
-use super::evaluator::{Calls, Evaluator, Reference, Stopped};
+use super::evaluator::{Calls, Evaluator, Reference};
+use super::stopped::Stopped;
 
 use super::scope::Purpose;
 use crate::stack::data::{Data, DataMap, MAX_DEPTH};
@@ -46,11 +47,11 @@ pub(super) fn definition(
     definition.is_uncertain = !are_known && evaluator.scope.purpose == Purpose::Foresight;
     if let Some(nesting) = &mut definition.nesting {
         let own = Some(&spec.properties.node);
-        let named = if definition.kind == Kind::Group {
-            own.and_then(|it| it.get("resource_def")?.get("properties"))
-        } else {
-            own
-        };
+        let named = match definition.kind {
+  Kind::Group => own.and_then(|own| own.get("resource_def")?.get("properties")),
+  Kind::Chain => own.and_then(|own| own.get("resource_properties")),
+  _ => own,
+ };
         nesting.has_computed_names =
             !matches!(named, Some(ExprNode::Map(_) | ExprNode::Ordered(_)));
         nesting.secret_properties = secret_properties;

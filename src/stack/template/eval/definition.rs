@@ -103,14 +103,17 @@ pub(crate) enum Kind {
     Value,
     None,
     Group,
-    Template,
+ Chain,
+ Template,
 }
 
 impl Kind {
     /// Whether it has a nested stack.
     pub(crate) fn is_owner(self) -> bool {
-        matches!(self, Self::Group | Self::Template)
-    }
+        self.has_members() || self == Self::Template }
+
+ /// Whether its nested stack has numbered members, which its properties define.
+ pub(crate) fn has_members(self) -> bool { matches!(self, Self::Group | Self::Chain) }
 }
 
 /// What an owner passes on to its nested stack, besides its properties.

@@ -6,51 +6,20 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::calls::without_value;
+use super::decide::Conditions;
 use super::definition::{Kind, Secrecy, Served};
 use super::owned::{OwnedAttribute, member_in, path_in};
 use super::parameters::Parameter;
 use super::program::{Instruction, Program};
 use super::resolve::{Resolver, Tolerance};
 use super::scope::Scope;
+use super::stopped::Stopped;
 use crate::stack::data::{Data, Steps};
 use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
-use crate::stack::template::footprint::{self, Budget, Exhausted};
-use crate::stack::template::functions::same;
-use crate::stack::template::{TemplateError, TemplateFault, TemplateSite};
+use crate::stack::template::footprint::{self, Budget};
 
-/// Why an evaluation stopped.
-#[derive(Clone)]
-pub(crate) enum Stopped {
-    Fault(TemplateFault),
-    /// It needs this parameter, which has no value.
-    Unset(String),
-}
-
-impl Stopped {
-    pub(super) fn is_exhausted(&self) -> bool {
-        matches!(self, Self::Fault(TemplateFault::TooMuchMemory { .. }))
-    }
-
-    pub(crate) fn at(self, site: TemplateSite) -> TemplateError {
-        match self {
-            Self::Fault(fault) => fault.at(site),
-            Self::Unset(name) => TemplateFault::NoValue.at(TemplateSite::Parameter(name)),
-        }
-    }
-}
-
-impl From<TemplateFault> for Stopped {
-    fn from(fault: TemplateFault) -> Self {
-        Self::Fault(fault)
-    }
-}
-
-impl From<Exhausted> for Stopped {
-    fn from(exhausted: Exhausted) -> Self {
-        Self::Fault(exhausted.into())
-    }
-}
+use crate::stack::template::{Template, TemplateFault};
 
 /// A reference to the resource at a place among those that exist.
 pub(crate) enum Reference {
@@ -63,7 +32,7 @@ pub(crate) enum Reference {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Calls {
     Refused,
-    /// In a nested stack's output, it fails only those who read that.
+    /// In an output, it is not looked for before its references are known, since it fails only its readers.
     Deferred,
     /// Only its references matter, so it is not made.
     Skipped,
@@ -74,7 +43,7 @@ pub(super) enum Calls {
 pub(crate) struct Evaluator<'a> {
     pub(super) scope: &'a Scope<'a>,
     parameters: &'a BTreeMap<&'a str, Parameter>,
-    pub(super) conditions: BTreeMap<&'a str, Result<bool, Stopped>>,
+    pub(super) conditions: Conditions<'a>,
     /// Every resource, with its place among those that exist unless its condition is false.
     pub(super) resources: HashMap<&'a str, Option<usize>>,
     /// Who serves each of those that exist.
@@ -95,15 +64,15 @@ pub(crate) struct Evaluator<'a> {
 }
 
 impl<'a> Evaluator<'a> {
-    pub(super) fn new(
-        scope: &'a Scope<'a>,
+    pub(super) fn new(template: &'a Template,
+ scope: &'a Scope<'a>,
         parameters: &'a BTreeMap<&'a str, Parameter>,
         budget: Budget,
     ) -> Self {
         Self {
             scope,
             parameters,
-            conditions: BTreeMap::new(),
+            conditions: Conditions::new(&template.conditions),
             resources: HashMap::new(),
             served: Vec::new(),
             references: Vec::new(),
@@ -162,49 +131,6 @@ impl<'a> Evaluator<'a> {
             .is_known()
             .then_some(value)
             .ok_or_else(|| Stopped::Unset(self.unset.to_string()))
-    }
-
-    pub(crate) fn holds(&mut self, node: &ExprNode) -> Result<bool, Stopped> {
-        match node {
-            ExprNode::Named(name) => match self.conditions.get(name.as_str()) {
-                Some(decided) => decided.clone(),
-                None => Err(TemplateFault::UnknownCondition { name: name.clone() }.into()),
-            },
-            ExprNode::Not(inner) => Ok(!self.holds(inner)?),
-            ExprNode::All(parts) => self.any_is(false, parts).map(|found| !found),
-            ExprNode::Any(parts) => self.any_is(true, parts),
-            ExprNode::Equals(pair) => self.pair(pair).map(|(a, b)| same(&a, &b)),
-            ExprNode::Contains(pair) => {
-                let (item, within) = self.pair(pair)?;
-                match (within.items(), item.as_str().zip(within.as_str())) {
-                    (Some(items), _) => Ok(items.iter().any(|one| same(one, &item))),
-                    (_, Some((part, whole))) => Ok(whole.contains(part.as_str())),
-                    _ => Err(malformed("`contains`", "given an item and a list").into()),
-                }
-            }
-            other => match self.constant(other, "a condition")? {
-                Data::Bool(holds) => Ok(holds),
-                Data::Text(name) if self.conditions.contains_key(name.as_str()) => {
-                    self.holds(&ExprNode::Named(name.into()))
-                }
-                _ => Err(malformed("a condition", "true or false").into()),
-            },
-        }
-    }
-
-    fn any_is(&mut self, wanted: bool, parts: &[ExprNode]) -> Result<bool, Stopped> {
-        for part in parts {
-            if self.holds(part)? == wanted {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    fn pair(&mut self, pair: &[ExprNode]) -> Result<(Data, Data), Stopped> {
-        let mut values = pair.iter().map(|node| self.constant(node, "a condition"));
-        let mut next = || values.next().unwrap_or(Ok(Data::Null));
-        Ok((next()?, next()?))
     }
 
     /// Adds the instructions that give the node's value, and tells whether it has one.
@@ -270,7 +196,7 @@ impl<'a> Evaluator<'a> {
                     Instruction::OrderedMap(keys)
                 });
             }
-            ExprNode::Call(call, argument) => self.call(*call, argument, room, out)?,
+            ExprNode::Call(call, argument) => self.call(call, argument, room, out)?,
             ExprNode::Unsupported(function, argument) => {
                 self.unsupported(function, argument, out)?
             }

@@ -5,6 +5,7 @@ mod calls;
 mod condition;
 mod contents;
 mod cover;
+mod decide;
 mod define;
 mod definition;
 mod evaluator;
@@ -14,6 +15,7 @@ mod parameters;
 mod program;
 mod resolve;
 mod scope;
+mod stopped;
 
 pub use definition::AttributesRead;
 

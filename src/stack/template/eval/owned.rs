@@ -10,8 +10,22 @@ pub(crate) const ID_OUTPUT: &str = "OS::stack_id";
 
 pub(crate) const REMOVED: &str = "removed_rsrc_list";
 
-/// A group's own attributes. Any other is its members'.
-pub(crate) const OF_GROUP: [&str; 3] = ["refs", "refs_map", REMOVED];
+impl Kind {
+  /// The own attributes of a group or a chain. Any other attribute is its members'.
+  pub(super) fn own_attributes(self) -> &'static [&'static str] {
+     match self {
+       Self::Group => &["refs", "refs_map", REMOVED],
+       Self::Chain => &["refs"],
+       _ => &[],
+     }
+  }
+
+  /// The attribute of every member that an attribute of their owner stands for, if it does.
+  pub(crate) fn of_members(self, attribute: &str) -> Option<&str> {
+    let is_own = self.own_attributes().contains(&attribute) || member_in(attribute).is_some();
+    (self.has_members() && !is_own).then(|| attribute.strip_prefix("attributes.").unwrap_or(attribute))
+  }
+ }
 
 pub(crate) fn name_of(path: &str) -> &str {
     path.rsplit_once('/').map_or(path, |(_, name)| name)
@@ -55,7 +69,7 @@ impl<'a> OwnedAttribute<'a> {
         let (name, path) = operands.split_first()?;
         let name = name.as_text().unwrap_or_default();
         let member = member_in(&name).filter(|_| kind.is_owner());
-        let is_of_each = kind == Kind::Group && member.is_none() && !OF_GROUP.contains(&&*name);
+        let is_of_each = kind.of_members(&name).is_some();
         let takes_more = matches!(member, Some((_, None))) || (is_of_each && name == "attributes");
         let (name, path) = match path.split_first().filter(|_| takes_more) {
             Some((more, path)) => (
@@ -81,8 +95,4 @@ pub(crate) fn member_in(attribute: &str) -> Option<(&str, Option<&str>)> {
     )
 }
 
-/// The attribute of every member that an attribute of their group stands for, if it does.
-pub(crate) fn of_members(attribute: &str) -> Option<&str> {
-    let is_own = OF_GROUP.contains(&attribute) || member_in(attribute).is_some();
-    (!is_own).then(|| attribute.strip_prefix("attributes.").unwrap_or(attribute))
-}
+

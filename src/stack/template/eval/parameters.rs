@@ -17,7 +17,7 @@ pub(crate) struct Parameter {
 }
 
 impl Template {
-    /// `given` is a map, in which null means not given.
+    /// `given` is a map. A null in it gives the default or, in a nested template that has none, an empty value.
     pub(super) fn parameter_values(
         &self,
         given: &Data,
@@ -51,11 +51,7 @@ impl Template {
             (PROJECT_ID, predefined(&scope.library.project)),
         ]);
         for (name, spec) in self.parameters() {
-            let given = if *given == Data::Unknown {
-                Some(given)
-            } else {
-                given.get(name).filter(|it| **it != Data::Null)
-            };
+            let given = if *given == Data::Unknown { Some(given) } else { given.get(name) };
             let value = match value_of(name, spec, given, scope, budget) {
                 Ok(value) => value,
                 Err(fault) if is_strict || matches!(fault, TemplateFault::TooMuchMemory { .. }) => {
@@ -63,7 +59,7 @@ impl Template {
                 }
                 Err(_) => Data::Null,
             };
-            let is_secret = given.is_some()
+            let is_secret = given.is_some_and(|given| *given != Data::Null)
                 && scope
                     .owner
                     .is_some_and(|owner| owner.is_secret(&SmolStr::from(name)));
@@ -87,15 +83,21 @@ fn value_of(
     budget: &mut Budget,
 ) -> Result<Data, TemplateFault> {
     let depth = scope.limits.depth;
-    // A default must meet the constraints even where it is not used.
-    let default = spec
-        .ordered_default()?
-        .map(|it| spec.accept(it, depth, budget))
-        .transpose()?;
-    let value = match given.or_else(|| scope.library.default_of(name, spec.parameter_type())) {
-        Some(value) => spec.accept(value, depth, budget)?,
-        None if scope.purpose == Purpose::Graph => default.unwrap_or(Data::Unknown),
-        None => default.ok_or(TemplateFault::NoValue)?,
+    let (kind, is_nested) = (spec.parameter_type(), scope.owner.is_some());
+    let default = spec.ordered_default()?;
+    if let Some(default) = default.filter(|_| !is_nested) {
+        // The root's defaults must meet the constraints even where they are not used.
+        spec.accept(default, depth, budget)?;
+    }
+    let value = match given.filter(|given| **given != Data::Null) {
+        Some(property) if is_nested => Some(kind.property_as_value(property, budget)?),
+        given => (given.or_else(|| scope.library.default_of(name, kind)).or(default)).cloned(),
+    };
+    let value = match value {
+        Some(value) => spec.accept(&value, depth, budget)?,
+        None if is_nested && given.is_some() => spec.accept(&kind.empty_value(), depth, budget)?,
+        None if scope.purpose == Purpose::Graph => Data::Unknown,
+        None => return Err(TemplateFault::NoValue),
     };
     budget.spend(footprint::label(name) + footprint::shared(&value))?;
     if scope.owner.is_none() {

@@ -1,7 +1,7 @@
 //! A value whose references to resources are still open.
 
 use serde::{Deserialize, Serialize};
-use smol_str::SmolStr;
+use smol_str::{SmolStr, ToSmolStr};
 
 use crate::stack::data::{Data, Holder, Steps, holder};
 use crate::stack::model::is_default;
@@ -29,7 +29,9 @@ pub(super) enum Instruction {
     Select(usize),
     /// Takes its one argument.
     Call(Call),
-    PhysicalId(SmolStr),
+    /// Stands for an output that cannot be evaluated, and has the reason.
+Fail(SmolStr),
+PhysicalId(SmolStr),
     /// Takes an attribute's name and a path into it, or nothing for all attributes.
     Attribute {
         resource: SmolStr,
@@ -44,7 +46,7 @@ pub(super) enum Instruction {
 impl Instruction {
     pub(super) fn operands(&self) -> usize {
         match self {
-            Self::Data(_) | Self::PhysicalId(_) => 0,
+            Self::Data(_) | Self::Fail(_) | Self::PhysicalId(_) => 0,
             Self::Call(_) => 1,
             Self::List(operands) | Self::Attribute { operands, .. } => *operands,
             Self::Map(keys) | Self::OrderedMap(keys) => keys.len(),
@@ -58,7 +60,11 @@ impl Program {
         Self(vec![Instruction::Data(value)])
     }
 
-    pub(super) fn has_calls(&self) -> bool {
+    pub(super) fn failing(cause: impl ToSmolStr) -> Self {
+ Self(vec![Instruction::Fail(cause.to_smolstr())])
+}
+
+pub(super) fn has_calls(&self) -> bool {
         (self.0.iter()).any(|instruction| matches!(instruction, Instruction::Call(_)))
     }
 

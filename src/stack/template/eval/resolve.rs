@@ -204,7 +204,8 @@ impl<'a> Resolver<'a> {
                     self.limits,
                     &mut self.budget,
                 ),
-                Instruction::PhysicalId(resource) => self.physical_id(resource),
+                Instruction::Fail(cause) => Err(ResolveError::Invalid { cause: cause.to_string() }),
+Instruction::PhysicalId(resource) => self.physical_id(resource),
                 Instruction::Attribute {
                     resource,
                     spelled_out,
@@ -269,7 +270,7 @@ impl<'a> Resolver<'a> {
         }) = OwnedAttribute::of(target.kind, operands)
         else {
             let all = match target.kind.is_owner() {
-                true => self.all_of_owner(resource, &target)?,
+ true => self.all_of_owner(resource, &target)?,
                 false => target.attributes.clone(),
             };
             return self.fill_from(resource, all);
@@ -333,20 +334,20 @@ impl<'a> Target<'a> {
 }
 
 impl Call {
-    pub(crate) fn within(
-        self,
+    pub(crate) fn within(&self,
         argument: &Data,
         limits: StackLimits,
         budget: &mut Budget,
     ) -> Result<Data, ResolveError> {
         let (function, limit) = (self.function, limits.filled_bytes);
-        match self.apply(argument, budget) {
+        match self.apply(argument, limit, budget) {
             Ok(value) if value.size().bytes > limit => {
                 Err(ResolveError::TooCostly { function, limit })
             }
             Ok(value) => Ok(value),
             Err(CallFault::Arguments(must)) => Err(ResolveError::Arguments { function, must }),
-            Err(CallFault::Exhausted(Exhausted { limit })) => {
+            Err(CallFault::Yaql(error)) => Err(ResolveError::Yaql(error)),
+Err(CallFault::Exhausted(Exhausted { limit })) => {
                 Err(ResolveError::TooCostly { function, limit })
             }
         }

@@ -8,7 +8,7 @@ use super::resolve::Resolved;
 use crate::stack::data::Data;
 use crate::stack::template::Library;
 use crate::stack::template::TemplateFault;
-use crate::stack::template::declare::{GROUP, NONE, VALUE, is_template};
+use crate::stack::template::declare::{CHAIN, GROUP, NONE, VALUE, is_template};
 use crate::stack::{StackId, StackLimits};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -138,7 +138,10 @@ impl Scope<'_> {
             .map_or(&[][..], |nesting| &nesting.spent_entries);
         let registry = &self.library.registry;
         let (resolved, entry) = registry.resolve(|| path_in(self.path(), name), written, spent)?;
-        if self.purpose == Purpose::Policies && resolved == NONE {
+        if resolved == CHAIN && self.history.stays_with_host(name, CHAIN) {
+   return Ok(Served::by_host(CHAIN));
+ }
+ if self.purpose == Purpose::Policies && resolved == NONE {
             // What an owner holds is still covered by its file when it is mapped to nothing.
             let former = [Some(written.into()), self.history.former_type(name)];
             let mut served = (former.into_iter().flatten())
@@ -187,6 +190,7 @@ impl Scope<'_> {
 fn kind_of(resource_type: &str) -> Kind {
     match resource_type {
         GROUP => Kind::Group,
+CHAIN => Kind::Chain,
         VALUE => Kind::Value,
         NONE => Kind::None,
         _ if is_template(resource_type) => Kind::Template,

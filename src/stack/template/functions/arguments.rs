@@ -3,12 +3,14 @@
 use smol_str::SmolStr;
 
 use crate::stack::data::Data;
+use crate::stack::template::YaqlError;
 use crate::stack::template::footprint::{self, Budget, Exhausted};
 
 pub(crate) enum CallFault {
     /// What the function must do or be, as in "be given a list".
     Arguments(&'static str),
-    Exhausted(Exhausted),
+    Yaql(YaqlError),
+Exhausted(Exhausted),
 }
 
 pub(super) enum Stop {

@@ -5,6 +5,8 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use super::version::Version;
+use crate::stack::template::derived::Derived;
+use crate::stack::template::yaql::Parsed;
 use crate::text::worded_enum;
 
 worded_enum! {
@@ -41,6 +43,8 @@ worded_enum! {
         Digest = "digest",
         /// `{scheme, username, password, host, port, path, query, fragment}`, all optional: a URL.
         MakeUrl = "make_url",
+        /// `{expression, data}`: the result of a query in yaql, to which the data is `$.data`.
+        Yaql = "yaql",
         /// A name: the text of that [file](crate::StackSpec::file).
         GetFile = "get_file",
         /// `metadata`, `update_policy` or `deletion_policy`: that of the resource which owns this stack.
@@ -71,7 +75,7 @@ impl Function {
             Self::Repeat | Self::Digest => Version::KILO,
             Self::StrSplit => Version::LIBERTY,
             Self::MapMerge => Version::MITAKA,
-            Self::MapReplace => Version::NEWTON,
+            Self::MapReplace | Self::Yaql => Version::NEWTON,
             Self::Filter | Self::StrReplaceStrict => Version::OCATA,
             Self::StrReplaceVstrict
             | Self::MakeUrl
@@ -106,17 +110,24 @@ impl Function {
 }
 
 /// A function as one version has it.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Call {
     pub(crate) function: Function,
     pub(crate) version: Version,
+    /// Only a call of `yaql` has this. One that was read from a stored row parses its expression each time.
+    #[serde(skip)]
+    pub(super) parsed: Derived<Option<Parsed>>,
+}
+
+impl Call {
+    pub(crate) fn new(function: Function, version: Version) -> Self {
+        let parsed = (function == Function::Yaql).then(Parsed::default).into();
+        Self { function, version, parsed }
+    }
 }
 
 impl From<Function> for Call {
     fn from(function: Function) -> Self {
-        Self {
-            function,
-            version: *function.versions().end(),
-        }
+        Self::new(function, *function.versions().end())
     }
 }

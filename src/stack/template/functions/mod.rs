@@ -3,6 +3,7 @@
 mod arguments;
 mod collections;
 mod function;
+mod query;
 mod rendering;
 mod repeat;
 mod strings;
@@ -22,16 +23,16 @@ use crate::stack::template::footprint::Budget;
 use arguments::{Outcome, Stop};
 
 impl Call {
-    /// It gives `Unknown` as soon as it needs something that is.
-    pub(crate) fn apply(self, argument: &Data, budget: &mut Budget) -> Result<Data, CallFault> {
-        match self.run(argument, budget) {
+    /// It gives `Unknown` as soon as it needs something that is. A query may spend at most `most`.
+ pub(crate) fn apply(&self, argument: &Data, most: usize, budget: &mut Budget) -> Result<Data, CallFault> {
+        match self.run(argument, most, budget) {
             Ok(value) => Ok(value),
             Err(Stop::Unknown) => Ok(Data::Unknown),
             Err(Stop::Fault(fault)) => Err(fault),
         }
     }
 
-    fn run(self, argument: &Data, budget: &mut Budget) -> Outcome {
+    fn run(&self, argument: &Data, most: usize, budget: &mut Budget) -> Outcome {
         use Function::*;
         let takes_json = self.version >= Version::LIBERTY;
         match self.function {
@@ -55,7 +56,8 @@ impl Call {
             FnMemberListToMap => collections::members_to_map(argument, budget),
             Repeat => repeat::repeat(argument, self.version, budget),
             MakeUrl => url::make_url(argument, budget),
-            // These read the request, so binding has replaced them.
+            Yaql => budget.at_most(most, |budget| query::yaql(argument, self.parsed.as_ref(), budget))?,
+ // These read the request, so binding has replaced them.
             GetFile | ResourceFacade | FnResourceFacade => Err(Stop::Unknown),
         }
     }

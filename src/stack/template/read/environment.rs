@@ -70,7 +70,8 @@ fn read(node: &Node) -> Result<Environment, TemplateFault> {
     };
     let (resources, types): (Vec<_>, _) =
         (fields.map("resource_registry")?.iter()).partition(|(key, _)| key == "resources");
-    let resources = resources.first().map(|(_, node)| resources_entry(node));
+    let resources = resources.first().filter(|(_, node)| !node.is_null());
+ let resources = resources.map(|(_, node)| resources_entry(node));
     Ok(Environment {
         parameters: fields.map("parameters")?.iter().cloned().collect(),
         defaults: fields.map("parameter_defaults")?.iter().cloned().collect(),
@@ -79,13 +80,14 @@ fn read(node: &Node) -> Result<Environment, TemplateFault> {
             .iter()
             .map(strategy)
             .collect::<Result<_, _>>()?,
-        types: types.into_iter().map(mapping).collect::<Result<_, _>>()?,
+        types: (types.into_iter().filter_map(|entry| mapping(entry).transpose())).collect::<Result<_, _>>()?,
         resources: resources.transpose()?,
         fault: None,
     })
 }
 
-fn mapping((key, target): &(SmolStr, Node)) -> Result<(SmolStr, Option<SmolStr>), TemplateFault> {
+/// A type that is mapped to null keeps any mapping of an earlier environment.
+fn mapping((key, target): &(SmolStr, Node)) -> Result<Option<(SmolStr, SmolStr)>, TemplateFault> {
     match target {
         // To pass over `restricted_actions` would replace what must not be.
         _ if ["hooks", "restricted_actions", "base_url"].contains(&key.as_str()) => {
@@ -93,8 +95,8 @@ fn mapping((key, target): &(SmolStr, Node)) -> Result<(SmolStr, Option<SmolStr>)
                 what: key.to_string(),
             })
         }
-        Node::Text(target) if !target.is_empty() => Ok((key.clone(), Some(target.clone()))),
-        Node::Null => Ok((key.clone(), None)),
+        Node::Text(target) if !target.is_empty() => Ok(Some((key.clone(), target.clone()))),
+        Node::Null => Ok(None),
         _ => Err(malformed(
             "an entry of `resource_registry`",
             "a type or a file's name",
@@ -111,7 +113,7 @@ fn resources_entry(node: &Node) -> Result<Registry, TemplateFault> {
                 .push((key.clone(), resources_entry(value)?)),
             _ => registry
                 .types
-                .extend(mapping(entry).map(|(key, target)| Some(key).zip(target))?),
+                .extend(mapping(entry)?),
         }
     }
     Ok(registry)

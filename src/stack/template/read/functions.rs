@@ -142,10 +142,10 @@ impl Dialect {
         }
         let is_refused = match Function::parse(name) {
             Ok(function) if function.versions().contains(&version) => {
-                return Some(ExprNode::Call(Call { function, version }, argument()));
+                return Some(ExprNode::Call(Call::new(function, version), argument()));
             }
             Ok(function) => *function.versions().end() < version,
-            Err(_) => name == "Fn::GetAZs" || (name == "yaql" && version >= Version::NEWTON),
+            Err(_) => name == "Fn::GetAZs",
         };
         is_refused.then(|| ExprNode::Unsupported(name.into(), argument()))
     }
@@ -174,8 +174,10 @@ impl Dialect {
             "contains" => (two().map(ExprNode::Contains)).ok_or(malformed("`contains`", values)),
             "and" => (several().map(ExprNode::All)).ok_or(malformed("`and`", conditions)),
             "or" => (several().map(ExprNode::Any)).ok_or(malformed("`or`", conditions)),
-            // Taken for data, these would silently compare unequal.
-            _ if ["Ref", "get_attr", "get_resource", "if", "yaql"].contains(&name)
+            "yaql" if self.version >= Version::PIKE => Ok(self.query(argument, self.version)),
+ "orchstate::yaql" => Ok(self.query(argument, Version::NEWEST)),
+ // Taken for data, these would silently compare unequal.
+            _ if ["Ref", "get_attr", "get_resource", "if"].contains(&name)
                 || name.starts_with("Fn::")
                 || Function::parse(name).is_ok() =>
             {
@@ -188,7 +190,12 @@ impl Dialect {
         Some(node.unwrap_or_else(ExprNode::from))
     }
 
-    fn plain_map(&self, pairs: &Node, place: Place) -> ExprNode {
+    /// A query in a condition, whose data can read only parameters and other queries.
+ fn query(&self, argument: &Node, version: Version) -> ExprNode {
+   ExprNode::Call(Call::new(Function::Yaql, version), Box::new(self.read(argument, Place::Condition)))
+ }
+
+ fn plain_map(&self, pairs: &Node, place: Place) -> ExprNode {
         let entry = |pair: &Node| match pair.items()? {
             [Node::Text(key), value] => Some((key.to_string(), self.read(value, place))),
             _ => None,

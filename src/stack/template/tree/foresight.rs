@@ -18,8 +18,8 @@ pub(crate) struct Foresight<'a> {
     stored: &'a dyn Targets,
     values: BTreeMap<SmolStr, (Data, Secrecy)>,
     outputs: BTreeMap<SmolStr, Vec<BoundOutput>>,
-    /// The paths of the members of each group.
-    groups: BTreeMap<SmolStr, Vec<SmolStr>>,
+    /// The kind of each group or chain, and the paths of its members.
+ groups: BTreeMap<SmolStr, (Kind, Vec<SmolStr>)>,
     /// The attributes of owners that were costly to read, by owner and name.
     readings: BTreeMap<(SmolStr, SmolStr), Reading>,
     pub(crate) budget: Budget,
@@ -64,9 +64,9 @@ impl<'a> Foresight<'a> {
 
     /// Has later references read an owner's nested stack as it has been bound, whether or not it is stored.
     pub(crate) fn add_owner(&mut self, owner: &Definition, inside: Bound) {
-        if owner.kind == Kind::Group {
+        if owner.kind.has_members() {
             let members = inside.definitions.into_iter().map(|member| member.name);
-            self.groups.insert(owner.name.clone(), members.collect());
+            self.groups.insert(owner.name.clone(), (owner.kind, members.collect()));
         }
         self.add_outputs(&owner.name, inside.outputs);
     }
@@ -91,7 +91,7 @@ impl Targets for Foresight<'_> {
                 return stored;
             };
             return Some(Target {
-                kind: (self.groups.get(path)).map_or(Kind::Template, |_| Kind::Group),
+                kind: (self.groups.get(path)).map_or(Kind::Template, |(kind, _)| *kind),
                 physical_id: stored.and_then(|stored| stored.physical_id),
                 attributes: &Data::Null,
                 secrecy: Secrecy::None,
@@ -114,7 +114,7 @@ impl Targets for Foresight<'_> {
     }
 
     fn members(&self, group: &SmolStr) -> Vec<SmolStr> {
-        (self.groups.get(group).cloned()).unwrap_or_else(|| self.stored.members(group))
+        (self.groups.get(group)).map_or_else(|| self.stored.members(group), |(_, members)| members.clone())
     }
 }
 

@@ -1,25 +1,27 @@
-//! `OS::Heat::ResourceGroup`.
+//! `OS::Heat::ResourceGroup`. A chain converges as a group that has no removals and no batches.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use smol_str::{SmolStr, ToSmolStr};
 
+use super::chain::Chain;
+use super::member::{Mould, field, section};
 use super::value::known_keys;
 use crate::stack::data::Data;
 use crate::stack::template::declare::number;
 use crate::stack::template::error::malformed;
-use crate::stack::template::eval::owned::{of_members, path_in};
-use crate::stack::template::eval::{Definition, Inputs, Kind, Owner, PropertyMap, Scope, Secrecy};
-use crate::stack::template::footprint::{self, Budget};
+
+use crate::stack::template::eval::{Definition, Inputs, Kind, Owner, Scope};
+use crate::stack::template::footprint::Budget;
 use crate::stack::template::functions::{CallFault, Pattern};
-use crate::stack::template::{AttributesRead, TemplateFault};
+use crate::stack::template::{ResolveError, TemplateFault};
 
 /// A group's properties. `None` is what is not known yet.
 pub(crate) struct Group<'a> {
     pub(crate) count: Option<usize>,
     pub(crate) index_var: Option<SmolStr>,
-    member: &'a Data,
+    recipe: Recipe<'a>,
     /// The names and ids of the members to remove, as they are listed.
     pub(crate) removals: Option<Vec<SmolStr>>,
     /// Whether only those are removed, and none that was before.
@@ -27,6 +29,13 @@ pub(crate) struct Group<'a> {
     /// The pace at which a new group is made, and that at which a group is updated.
     create_pace: Option<Pace>,
     update_pace: Option<Pace>,
+}
+
+/// What defines the members.
+enum Recipe<'a> {
+  /// A group's `resource_def`.
+  Copies(&'a Data),
+  Chain(Chain<'a>),
 }
 
 /// How many members are worked on at once, and how long the next batch waits.
@@ -37,7 +46,15 @@ pub(crate) struct Pace {
 }
 
 impl<'a> Group<'a> {
-    pub(crate) fn new(inputs: &'a Inputs) -> Result<Self, TemplateFault> {
+    pub(crate) fn new(kind: Kind, inputs: &'a Inputs) -> Result<Self, TemplateFault> {
+ if kind == Kind::Chain {
+   let chain = Chain::new(inputs)?;
+   return Ok(Self {
+     count: chain.count(),
+     removals: Some(Vec::new()),
+     ..Self::of_recipe(Recipe::Chain(chain), Some(SmolStr::default()))
+   });
+ }
         let (properties, policy) = (inputs.properties.data(), inputs.traits.update_policy.data());
         known_keys(
             properties,
@@ -85,7 +102,7 @@ impl<'a> Group<'a> {
         Ok(Self {
             count,
             index_var,
-            member,
+ recipe: Recipe::Copies(member),
             removals: removals(properties)?.filter(|_| mode.is_none_or(Data::is_known)),
             resets_removals,
             create_pace: pace("batch_create", &["max_batch_size", "pause_time"])?,
@@ -97,18 +114,18 @@ impl<'a> Group<'a> {
     }
 
     /// Just what defines the members, for a group whose other properties may be wrong.
-    pub(crate) fn of_member_definition(inputs: &'a Inputs) -> Option<Self> {
-        let properties = inputs.properties.data();
-        Some(Self {
-            count: None,
-            index_var: index_var(properties).ok()?,
-            member: field(properties, "resource_def")?,
-            removals: None,
-            resets_removals: false,
-            create_pace: None,
-            update_pace: None,
-        })
-    }
+    pub(crate) fn of_member_definition(kind: Kind, inputs: &'a Inputs) -> Option<Self> {
+ if kind == Kind::Chain {
+   return Self::new(kind, inputs).ok();
+ }
+ let properties = inputs.properties.data();
+ let member = field(properties, "resource_def")?;
+ Some(Self::of_recipe(Recipe::Copies(member), index_var(properties).ok()?))
+ }
+
+ fn of_recipe(recipe: Recipe<'a>, index_var: Option<SmolStr>) -> Self {
+   Self { count: None, index_var, recipe, removals: None, resets_removals: false, create_pace: None, update_pace: None }
+ }
 
     pub(crate) fn pace(&self, is_new: bool) -> Option<Pace> {
         match is_new {
@@ -132,117 +149,33 @@ impl<'a> Group<'a> {
     }
 
     /// Sorted by path.
-    pub(crate) fn members(
-        &self,
-        names: &[SmolStr],
-        owner: Owner<'_>,
-        scope: &Scope<'_>,
-        budget: &mut Budget,
-    ) -> Result<Vec<Definition>, TemplateFault> {
-        let written =
-            field(self.member, "type").ok_or(TemplateFault::MissingKey { key: "type" })?;
-        if names.is_empty() {
-            return Ok(Vec::new());
-        }
-        let section = |key| {
-            let section = field(self.member, key)
-                .cloned()
-                .unwrap_or_else(|| Data::map([]));
-            let is_map = section.entries().is_some() || section == Data::Unknown;
-            is_map.then_some(section).ok_or(malformed(key, "a map"))
-        };
-        let (properties, metadata) = (section("properties")?, section("metadata")?.sorted());
-        let properties = match (properties.entries(), &self.index_var) {
-            (Some(entries), Some(_)) => {
-                Data::map(entries.iter().filter(|(_, it)| *it != Data::Null).cloned())
-            }
-            _ => Data::Unknown,
-        };
-        let pattern = Pattern::of_member(
-            &properties,
-            self.index_var.as_deref().unwrap_or("%index%"),
-            budget,
-        )?;
-        let is_secret = owner.is_secret(&"resource_def".into());
-        let secret_types = (owner.definition.nesting.as_ref())
-            .and_then(|nesting| nesting.public_types)
-            .filter(|_| is_secret);
-        let has_secret_type = secret_types == Some(0);
-        let of_all = read_of_all(&owner.definition.attributes_read);
-        let mut members = Vec::with_capacity(names.len());
-        for name in names {
-            let path = path_in(scope.path(), name);
-            let written = match (written, written.as_str().filter(|text| !text.is_empty())) {
-                (Data::Unknown, _) => scope.history.former_type(name),
-                (_, text) => Some(text.ok_or(malformed("type", "a string"))?.clone()),
-            };
-            let Some(written) = &written else {
-                members.push(Definition::unknown(path));
-                continue;
-            };
-            let served = scope
-                .serve(name, written)
-                .map_err(|fault| match has_secret_type {
-                    true => malformed("type", "a type, or a file of the request"),
-                    false => fault,
-                })?;
-            let read = of_all.names().map(footprint::label).sum::<usize>();
-            budget.spend(
-                footprint::RESOURCE
-                    + footprint::label(&path)
-                    + footprint::label(written)
-                    + footprint::shared(&metadata)
-                    + read,
-            )?;
-            let mut member = Definition::new(path, written, served);
-            member.has_secret_type = has_secret_type;
-            if member.kind != Kind::None {
-                let properties = pattern.for_member(name, budget)?;
-                if let Some(nesting) = member.nesting.as_mut().filter(|_| is_secret) {
-                    let are_computed = owner
-                        .definition
-                        .nesting
-                        .iter()
-                        .any(|it| it.has_computed_names);
-                    nesting.has_computed_names = are_computed || member.kind == Kind::Group;
-                    nesting.public_types = secret_types.map(|levels| levels.saturating_sub(1));
-                    nesting.secret_properties = properties
-                        .written_entries()
-                        .map(|it| it.0.clone())
-                        .collect();
-                }
-                (member.properties, member.metadata) = (
-                    PropertyMap::constant(properties),
-                    PropertyMap::constant(metadata.clone()),
-                );
-            }
-            member.secrecy = if is_secret {
-                Secrecy::Values
-            } else {
-                Secrecy::None
-            };
-            member.attributes_read = of_all.clone();
-            members.push(member);
-        }
+    pub(crate) fn members(&self, names: &[SmolStr], owner: Owner<'_>, scope: &Scope<'_>, budget: &mut Budget) -> Result<Vec<Definition>, TemplateFault> {
+        let mut members = match &self.recipe {
+            Recipe::Copies(member) => self.copies(member, names, owner, scope, budget),
+            Recipe::Chain(chain) => chain.members(names, owner, scope, budget),
+        }?;
         members.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Ok(members)
     }
-}
 
-fn read_of_all(of_group: &AttributesRead) -> AttributesRead {
-    let mut read = AttributesRead::default();
-    of_group
-        .names()
-        .filter_map(of_members)
-        .for_each(|name| read.add(Some(name.into())));
-    read
-}
-
-fn field<'a>(map: &'a Data, key: &str) -> Option<&'a Data> {
-    if *map == Data::Unknown {
-        Some(map)
-    } else {
-        map.get(key).filter(|it| **it != Data::Null)
+    fn copies(&self, member: &Data, names: &[SmolStr], owner: Owner<'_>, scope: &Scope<'_>, budget: &mut Budget) -> Result<Vec<Definition>, TemplateFault> {
+        let written = field(member, "type").ok_or(TemplateFault::MissingKey { key: "type" })?;
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (properties, metadata) = (section(member, "properties")?, section(member, "metadata")?.sorted());
+        let properties = match (properties.entries(), &self.index_var) {
+            (Some(entries), Some(_)) => Data::map(entries.iter().filter(|(_, value)| *value != Data::Null).cloned()),
+            _ => Data::Unknown,
+        };
+        let pattern = Pattern::of_member(&properties, self.index_var.as_deref().unwrap_or("%index%"), budget)?;
+        let is_secret = owner.is_secret(&"resource_def".into());
+        let public_types = (owner.definition.nesting.as_ref()).and_then(|nesting| nesting.public_types);
+        let mould = Mould::new(owner, metadata, is_secret, public_types.filter(|_| is_secret));
+        let members = names.iter().map(|name| {
+            mould.member(name, written, scope, budget, |budget| Ok(pattern.for_member(name, budget)?))
+        });
+        members.collect()
     }
 }
 
@@ -309,7 +242,8 @@ impl From<CallFault> for TemplateFault {
     fn from(fault: CallFault) -> Self {
         match fault {
             CallFault::Arguments(expected) => malformed("resource_def", expected),
-            CallFault::Exhausted(exhausted) => exhausted.into(),
+            CallFault::Yaql(error) => Self::Unresolvable(ResolveError::Yaql(error)),
+CallFault::Exhausted(exhausted) => exhausted.into(),
         }
     }
 }

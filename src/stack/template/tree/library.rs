@@ -33,7 +33,24 @@ pub(crate) struct Read {
 }
 
 impl Library {
-    /// Whether any file may have a resource that adopts an object.
+    /// Adds files, in place of any of their names.
+ pub(super) fn add_files(&mut self, files: Vec<(SmolStr, Data)>) {
+    self.files.extend(files);
+    self.read = Derived::default();
+ }
+
+ /// The type of each parameter that any template among the files declares.
+ pub(super) fn parameter_types(&self, limits: StackLimits) -> HashMap<String, ParameterType> {
+    let names = self.files.entries().iter().map(|(name, _)| name);
+    let templates = names.filter(|name| is_template(name)).filter_map(|name| self.template(name, limits).ok());
+    let mut types = HashMap::new();
+    for template in templates {
+       types.extend((template.parameters()).map(|(name, spec)| (name.into(), spec.parameter_type())));
+    }
+    types
+ }
+
+ /// Whether any file may have a resource that adopts an object.
     pub(crate) fn may_adopt(&self) -> bool {
         let mut texts = (self.files.entries().iter()).filter_map(|(_, text)| text.as_str());
         texts.any(|text| text.contains("external_id"))
@@ -75,7 +92,13 @@ impl Library {
         template
     }
 
-    pub(crate) fn default_of(&self, name: &str, kind: ParameterType) -> Option<&Data> {
+    /// Whether a parameter's default here is this very value.
+ pub(crate) fn has_default(&self, name: &str, value: Option<&Data>) -> bool {
+   let forms = self.defaults.data().get(name).and_then(Data::items);
+   (forms.into_iter().flatten()).any(|default| Some(&default.clone().sorted()) == value)
+ }
+
+ pub(crate) fn default_of(&self, name: &str, kind: ParameterType) -> Option<&Data> {
         let [value, written] = self.defaults.data().get(name)?.items()? else {
             return None;
         };
@@ -98,7 +121,14 @@ pub(crate) struct TypeMap {
 }
 
 impl TypeMap {
-    /// What a type stands for, and the exact entry that said so last. The `spent` entries do not count.
+    /// Lays other entries over these, name by name.
+ pub(super) fn extend(&mut self, later: Self) {
+   self.exact.extend(later.exact);
+   self.wildcards.extend(later.wildcards);
+   self.by_resource.extend(&later.by_resource);
+ }
+
+ /// What a type stands for, and the exact entry that said so last. The `spent` entries do not count.
     pub(crate) fn resolve(
         &self,
         path: impl FnOnce() -> SmolStr,

@@ -1,10 +1,14 @@
 //! What the engine's own types make of their properties.
 
+mod chain;
 mod difference;
+mod files;
 mod foresight;
 mod group;
 mod guarded;
+mod layers;
 mod library;
+mod member;
 mod nested;
 mod removals;
 mod request;
@@ -16,5 +20,6 @@ pub(crate) use group::{Group, Pace};
 pub(crate) use guarded::secrets_of;
 pub(crate) use library::Library;
 pub(crate) use removals::{Removals, Roll};
-pub(crate) use request::{File, Files};
+pub(crate) use request::{Inherited, Overlay};
+pub(crate) use files::{File, Files};
 pub(crate) use value::value_attributes;

@@ -21,7 +21,7 @@ impl Scope<'_> {
             return template.covers(owner.inputs.properties.data(), self, stored, budget);
         }
         let mut covers = Covers::default();
-        if let Some(group) = Group::of_member_definition(owner.inputs) {
+        if let Some(group) = Group::of_member_definition(owner.definition.kind, owner.inputs) {
             // A member that is a value matters only to those who read the group.
             let wanted = |name: &&SmolStr| stored.is_read || stored.owners.contains_key(*name);
             // The stored names may be those of a nested template that the group is to replace.
@@ -86,15 +86,16 @@ impl Scope<'_> {
     pub(crate) fn refuse(&self, fault: TemplateFault) -> TemplateError {
         let group = self
             .owner
-            .filter(|owner| owner.definition.kind == Kind::Group);
+            .filter(|owner| owner.definition.kind.has_members());
         fault.in_resource(self.path(), group.map_or("", |group| group.shown_file()))
     }
 }
 
 impl<'a> Owner<'a> {
-    /// Its properties as a group's, if it is one.
+    /// Its properties, if it is a group or a chain.
     pub(crate) fn group(&self) -> Result<Option<Group<'a>>, TemplateError> {
-        let group = (self.definition.kind == Kind::Group).then(|| Group::new(self.inputs));
+        let kind = self.definition.kind;
+ let group = kind.has_members().then(|| Group::new(kind, self.inputs));
         (group.transpose())
             .map_err(|fault| fault.in_resource(&self.definition.name, self.shown_file()))
     }

@@ -1,0 +1,143 @@
+//! What an update changes of the request before it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::template::{File, Files, Inherited, Overlay, Shallow};
+use super::{Environment, Stack, StackSpec, Template};
+use crate::Error;
+use crate::store::View;
+
+/// Changes to a stack's current template, files, environments and parameters. What it does not name
+/// stays as it is, so a host can resize a stack without keeping its templates or its secrets.
+///
+/// It serializes whole, secrets included, so that a client can send it. `Debug` shows no value.
+///
+/// ```
+/// use orchstate::stack::StackPatch;
+/// use orchstate::{Expr, ParameterSpec, ParameterType, ResourceSpec, StackSpec, State, Template};
+///
+/// let template = Template::new()
+///     .parameter("count", ParameterSpec::new(ParameterType::Number))
+///     .parameter("token", ParameterSpec::new(ParameterType::String).hidden(true))
+///     .resource("nodes", ResourceSpec::group(Expr::parameter("count"), ResourceSpec::new("Server")));
+/// let spec = StackSpec::new(template).parameter("count", 3).parameter("token", "hunter2");
+/// let state = State::new();
+/// let stack = state.transact(|tx| tx.create_stack("cluster", spec))?;
+///
+/// state.transact(|tx| tx.patch_stack(&stack, StackPatch::new().parameter("count", 5)))?;
+/// assert_eq!(state.transact(|tx| tx.claim_actions(10))?.len(), 5);
+/// assert_eq!(state.snapshot().stack_parameter(&stack, "token")?, "hunter2");
+/// # Ok::<(), orchstate::Error>(())
+/// ```
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+// A misspelt `rollback` must not pass for none.
+#[serde(default, deny_unknown_fields)]
+#[must_use]
+pub struct StackPatch {
+    template: Option<Template>,
+    files: Files,
+    environments: Vec<Environment>,
+    parameters: BTreeMap<String, Shallow>,
+    cleared_parameters: BTreeSet<String>,
+    rollback: Option<bool>,
+    timeout: Option<Duration>,
+}
+
+impl StackPatch {
+    /// A patch that changes nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Replaces the root template. The values of the parameters that it does not declare are forgotten.
+    pub fn root(mut self, template: Template) -> Self {
+        self.template = Some(template);
+        self
+    }
+
+    /// Gives a parameter another value, as [`StackSpec::parameter`] does.
+    pub fn parameter(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        (self.parameters).insert(name.into(), Shallow::new(value.into()));
+        self
+    }
+
+    /// Forgets the value that a parameter was given. Unless this patch gives it another, it has its default again.
+    pub fn clear_parameter(mut self, name: impl Into<String>) -> Self {
+        self.cleared_parameters.insert(name.into());
+        self
+    }
+
+    /// Adds or replaces a file, as [`StackSpec::file`] does.
+    pub fn file(mut self, name: impl AsRef<str>, text: impl AsRef<str>) -> Self {
+        (self.files.0).insert(name.as_ref().into(), File::Text(text.as_ref().into()));
+        self
+    }
+
+    /// Adds or replaces a nested template, as [`StackSpec::template`] does.
+    pub fn template(mut self, name: impl AsRef<str>, template: Template) -> Self {
+        (self.files.0).insert(name.as_ref().into(), File::Template(template.into()));
+        self
+    }
+
+    /// Lays an environment over the stored ones, name by name. A merge strategy serves only the
+    /// environments of one patch, so applying that patch twice changes nothing more.
+    pub fn environment(mut self, environment: Environment) -> Self {
+        self.environments.push(environment);
+        self
+    }
+
+    /// Adds the files that the patch's own root and environments name, as [`StackSpec::load_files`] does.
+    ///
+    /// # Errors
+    ///
+    /// Those of `load`.
+    pub fn load_files<E>(mut self, load: impl FnMut(&str) -> Result<Option<String>, E>) -> Result<Self, E> {
+        (self.files.load(self.template.as_ref(), &self.environments, load)).map(|()| self)
+    }
+
+    /// Changes [whether a failure is rolled back](StackSpec::rollback).
+    pub fn rollback(mut self, rollback: bool) -> Self {
+        self.rollback = Some(rollback);
+        self
+    }
+
+    /// Changes the [timeout](StackSpec::timeout).
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// The request that is to be laid over `inherited`, from which the cleared parameters are taken out.
+    pub(crate) fn into_spec(self, view: &View, stack: &Stack, inherited: &mut Inherited) -> Result<StackSpec, Error> {
+        (inherited.given).retain(|name, _| !self.cleared_parameters.contains(name.as_str()));
+        Ok(StackSpec {
+            template: self.template.map_or_else(|| stack.stored_template(view), Ok)?,
+            files: self.files,
+            environments: self.environments,
+            parameters: self.parameters,
+            rollback: self.rollback.unwrap_or(stack.rollback),
+            timeout: self.timeout.or(stack.timeout),
+        })
+    }
+}
+
+impl fmt::Debug for StackPatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let overlay = Overlay {
+            files: &self.files,
+            environments: &self.environments,
+            parameters: &self.parameters,
+        };
+        let mut out = f.debug_struct("StackPatch");
+        overlay.describe(out.field("template", &self.template));
+        out.field("cleared_parameters", &self.cleared_parameters)
+            .field("rollback", &self.rollback)
+            .field("timeout", &self.timeout)
+            .finish()
+    }
+}

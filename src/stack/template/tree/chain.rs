@@ -1,0 +1,82 @@
+//! `OS::Heat::ResourceChain`.
+
+use smol_str::{SmolStr, ToSmolStr};
+
+use super::member::{Mould, field, section};
+use super::value::known_keys;
+use crate::stack::data::Data;
+use crate::stack::template::TemplateFault;
+use crate::stack::template::declare::boolean;
+use crate::stack::template::error::malformed;
+use crate::stack::template::eval::owned::path_in;
+use crate::stack::template::eval::{Definition, Inputs, Owner, Scope};
+use crate::stack::template::footprint::{self, Budget};
+
+/// A chain's properties. `None` is what is not known yet.
+pub(super) struct Chain<'a> {
+    types: Option<&'a [Data]>,
+    properties: Data,
+    is_concurrent: Option<bool>,
+}
+
+impl<'a> Chain<'a> {
+    pub(super) fn new(inputs: &'a Inputs) -> Result<Self, TemplateFault> {
+        let properties = inputs.properties.data();
+        known_keys(properties, "its properties", &["resources", "concurrent", "resource_properties"])?;
+        let types = match field(properties, "resources") {
+            None => return Err(TemplateFault::MissingKey { key: "resources" }),
+            Some(Data::Unknown) => None,
+            Some(types) => Some(types.items().ok_or(malformed("resources", "a list of types"))?),
+        };
+        let is_concurrent = match field(properties, "concurrent") {
+            None => Some(false),
+            Some(Data::Unknown) => None,
+            Some(flag) => Some(boolean(flag).ok_or(malformed("concurrent", "a boolean"))?),
+        };
+        Ok(Self {
+            types,
+            properties: section(properties, "resource_properties")?,
+            is_concurrent,
+        })
+    }
+
+    /// An item that is not known yet may turn out to be left out.
+    pub(super) fn count(&self) -> Option<usize> {
+        let types = self.types.filter(|types| !types.contains(&Data::Unknown));
+        types.map(<[_]>::len)
+    }
+
+    /// A name past the end of the list is that of a member which is leaving.
+    pub(super) fn members(
+        &self,
+        names: &[SmolStr],
+        owner: Owner<'_>,
+        scope: &Scope<'_>,
+        budget: &mut Budget,
+    ) -> Result<Vec<Definition>, TemplateFault> {
+        let has_secret_types = owner.is_secret(&"resources".into());
+        let is_secret = has_secret_types || owner.is_secret(&"resource_properties".into());
+        // The types of a member's own members are in its properties.
+        let public_types = is_secret.then_some(u8::from(!has_secret_types));
+        let mould = Mould::new(owner, Data::map([]), is_secret, public_types);
+        let members = names.iter().map(|name| {
+            let index = name.parse::<usize>().ok();
+            let written = self.types.zip(index).and_then(|(types, index)| types.get(index));
+            let properties = |budget: &mut Budget| {
+                let entries = self.properties.entries().unwrap_or_default();
+                budget.spend(entries.len() * footprint::VALUE + footprint::shared(self.properties.plain()))?;
+                Ok(self.properties.clone())
+            };
+            let mut member = mould.member(name, written.unwrap_or(&Data::Unknown), scope, budget, properties)?;
+            member.is_uncertain |= self.is_concurrent.is_none();
+            let before = index.and_then(|index| index.checked_sub(1));
+            if let Some(before) = before.filter(|_| self.is_concurrent == Some(false)) {
+                let before = before.to_smolstr();
+                member.requires = vec![path_in(scope.path(), &before)];
+                member.traits.depends_on = vec![before];
+            }
+            Ok(member)
+        });
+        members.collect()
+    }
+}

@@ -1,0 +1,139 @@
+//! yaql's standard library. Each file has a table of overloads, which are tried in order.
+
+/// Declares a file's table. Each line has how the overload may be called, its names, its parameters
+/// and its result. The first identifier names the machine for those results. A parameter needs no
+/// type where a function that it is passed to gives one.
+macro_rules! overloads {
+    ($machine:ident; $($usage:ident $($name:literal)|+ ($($parameter:ident $(: $type:ty)?),*) => $result:expr;)*) => {
+        pub(super) const OVERLOADS: &[super::Overload] = &[$(super::Overload {
+            names: &[$($name),+],
+            usage: super::Usage::$usage,
+            run: |$machine, arguments| {
+                $(
+                    let name = stringify!($parameter);
+                    let taken$(: Option<$type>)? = super::Parameter::take(arguments, name, $machine)?;
+                    let Some($parameter) = taken else { return Ok(None) };
+                )*
+                match arguments.are_all_taken() {
+                    true => Ok(Some(super::Value::from($result))),
+                    false => Ok(None),
+                }
+            },
+        }),*];
+    };
+}
+
+mod control;
+mod dicts;
+mod format;
+mod lists;
+mod math;
+mod operators;
+mod patterns;
+mod queries;
+mod reductions;
+mod sets;
+mod sorting;
+mod sources;
+mod strings;
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
+use super::arguments::{Arguments, Parameter};
+use super::fault::{Outcome, fail};
+use super::machine::Machine;
+use super::syntax::Form;
+use super::value::Value;
+
+/// The functions of dates, times and randomness. Their results would change from one evaluation
+/// to the next, and with them the resources that read them.
+const REFUSED: [&str; 8] = [
+    "datetime",
+    "isDatetime",
+    "isTimespan",
+    "localtz",
+    "now",
+    "random",
+    "timespan",
+    "utctz",
+];
+
+pub(super) struct Overload {
+    names: &'static [&'static str],
+    usage: Usage,
+    /// Gives `None` if the overload does not take the arguments.
+    pub(super) run: for<'a> fn(&mut Machine<'a>, &mut Arguments<'a>) -> Outcome<Option<Value<'a>>>,
+}
+
+/// Whether an overload is called as `f(a, b)`, as `a.f(b)`, or in either way.
+#[derive(Clone, Copy, PartialEq)]
+enum Usage {
+    Function,
+    Method,
+    Either,
+}
+
+/// The overloads of each name, as a function and as a method.
+static BY_NAME: LazyLock<FxHashMap<&str, [Vec<&Overload>; 2]>> = LazyLock::new(|| {
+    let tables = [
+        operators::OVERLOADS,
+        control::OVERLOADS,
+        math::OVERLOADS,
+        strings::OVERLOADS,
+        format::OVERLOADS,
+        patterns::OVERLOADS,
+        dicts::OVERLOADS,
+        lists::OVERLOADS,
+        sets::OVERLOADS,
+        queries::OVERLOADS,
+        reductions::OVERLOADS,
+        sorting::OVERLOADS,
+        sources::OVERLOADS,
+    ];
+    let mut by_name = FxHashMap::<_, [Vec<_>; 2]>::default();
+    for overload in tables.into_iter().flatten() {
+        for name in overload.names {
+            let [functions, methods] = by_name.entry(*name).or_default();
+            functions.extend((overload.usage != Usage::Method).then_some(overload));
+            methods.extend((overload.usage != Usage::Function).then_some(overload));
+        }
+    }
+    by_name
+});
+
+pub(super) fn overloads(name: &str, form: Form) -> Outcome<&'static [&'static Overload]> {
+    match (BY_NAME.get(name), form) {
+        (Some([functions, _]), Form::Function) if !functions.is_empty() => Ok(functions),
+        (Some([_, methods]), Form::Method) if !methods.is_empty() => Ok(methods),
+        (Some(_), Form::Function) => fail("it can only be called as a method"),
+        (Some(_), Form::Method) => fail("it cannot be called as a method"),
+        _ if REFUSED.contains(&name) => fail("dates and randomness are not supported"),
+        _ => fail("there is no such function"),
+    }
+}
+
+/// The name, if it is yaql's own and so can be shown in an error.
+pub(super) fn known_name(name: &str) -> Option<&'static str> {
+    let own = BY_NAME.get_key_value(name).map(|(own, _)| *own);
+    own.or_else(|| REFUSED.into_iter().find(|refused| *refused == name))
+}
+
+/// A count that must not be negative. One that is too large for this machine counts as the largest.
+fn count(number: i128) -> Outcome<usize> {
+    match number >= 0 {
+        true => Ok(clamped(number)),
+        false => fail("a count must not be negative"),
+    }
+}
+
+fn clamped(number: i128) -> usize {
+    usize::try_from(number.max(0)).unwrap_or(usize::MAX)
+}
+
+/// A bound of a slice as Python takes it: a negative one counts from the end, and none is out of range.
+fn bound(index: i128, length: usize) -> usize {
+    let from_start = if index < 0 { index + length as i128 } else { index };
+    clamped(from_start).min(length)
+}

@@ -1,0 +1,92 @@
+//! yaql, the query language of HOT's `yaql` function, as its Python library evaluates it.
+//!
+//! The `lexer` and the `parser` make a tree of calls, in which operators are functions too. The
+//! `machine` runs that tree, and finds each function in the `library`. Lists and maps of the template
+//! are read in place, and are part of the result without being copied.
+
+mod arguments;
+mod equality;
+mod fault;
+mod lexer;
+mod library;
+mod machine;
+mod parser;
+mod printing;
+mod result;
+mod scope;
+mod stream;
+mod syntax;
+mod value;
+
+use std::sync::{Arc, OnceLock};
+
+use smol_str::SmolStr;
+
+pub use fault::YaqlError;
+
+pub(crate) use fault::Failure;
+pub(crate) use printing::python_text;
+
+use crate::stack::data::Data;
+use crate::stack::template::footprint::Budget;
+use fault::Fault;
+use machine::Machine;
+use scope::Scope;
+use syntax::Node;
+use value::Value;
+
+
+
+/// Keeps the expression of one call in a template once it is parsed. Its clones share that.
+#[derive(Clone, Default)]
+pub(crate) struct Parsed(Arc<OnceLock<Expression>>);
+
+impl Parsed {
+    /// Evaluates `text` with `$` bound to `root`. If a part of that is not known yet, it checks only the syntax.
+    pub(crate) fn evaluate(&self, text: &SmolStr, root: &Data, budget: &mut Budget) -> Result<Data, Failure> {
+        if let Some(kept) = self.0.get().filter(|kept| kept.text == *text) {
+            // What a request may spend must not depend on whether its template was used before.
+            budget.spend(kept.cost)?;
+            return kept.evaluate(root, budget);
+        }
+        let expression = Expression::parse(text, budget)?;
+        let result = expression.evaluate(root, budget);
+        self.0.get_or_init(|| expression);
+        result
+    }
+}
+
+/// A parsed expression. It may hold a secret, so it has no `Debug`.
+struct Expression {
+    text: SmolStr,
+    root: Node,
+    /// What parsing it has cost of the budget.
+    cost: usize,
+}
+
+impl Expression {
+    fn parse(text: &SmolStr, budget: &mut Budget) -> Result<Self, Failure> {
+        let before = budget.spent;
+        let root = parser::parse(text, budget).map_err(|fault| fault.in_text(text, budget))?;
+        let (text, cost) = (text.clone(), budget.spent - before);
+        Ok(Self { text, root, cost })
+    }
+
+    
+
+    fn evaluate(&self, root: &Data, budget: &mut Budget) -> Result<Data, Failure> {
+        if !root.is_known() {
+ return Ok(Data::Unknown);
+}
+let mut machine = Machine::new(*budget);
+        let result = self.run(root, &mut machine);
+        *budget = machine.budget;
+        result.map_err(|fault| fault.in_text(&self.text, budget))
+    }
+
+    fn run<'a>(&'a self, root: &Data, machine: &mut Machine<'a>) -> Result<Data, Fault> {
+        let scope = Scope::default().with_positional([Value::from(root)], machine)?;
+        let result = machine.evaluate(&self.root, &scope)?;
+        result::to_data(&result, machine)
+    }
+}

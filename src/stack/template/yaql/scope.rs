@@ -1,0 +1,98 @@
+//! The variables and functions that a part of an expression can see.
+
+use std::rc::Rc;
+
+use smallvec::SmallVec;
+use smol_str::SmolStr;
+
+use super::fault::Outcome;
+use super::machine::{Machine, cost};
+use super::syntax::Node;
+use super::value::{Extent, Value};
+
+/// A chain of frames, of which the innermost that has a name wins.
+#[derive(Clone, Default)]
+pub(super) struct Scope<'a>(Option<Rc<Frame<'a>>>);
+
+struct Frame<'a> {
+    bindings: Bindings<'a>,
+    outer: Scope<'a>,
+    extent: Extent,
+}
+
+#[derive(Default)]
+pub(super) struct Bindings<'a> {
+    pub(super) positional: SmallVec<[Value<'a>; 2]>,
+    pub(super) named: Vec<(SmolStr, Value<'a>)>,
+    /// A function that `def` has defined, with its body.
+    pub(super) function: Option<(SmolStr, &'a Node)>,
+}
+
+impl<'a> Scope<'a> {
+    pub(super) fn with(&self, bindings: Bindings<'a>, machine: &mut Machine<'a>) -> Outcome<Self> {
+        let named = bindings.named.iter().map(|(_, value)| value);
+        let values = bindings.positional.iter().chain(named);
+        machine.spend(cost::OBJECT + values.clone().count() * cost::ITEM)?;
+        let extent = Extent::around(values.map(Value::extent).chain([self.extent()]))?;
+        let outer = self.clone();
+        Ok(Self(Some(Rc::new(Frame {
+            bindings,
+            outer,
+            extent,
+        }))))
+    }
+
+    pub(super) fn with_positional(
+        &self,
+        values: impl IntoIterator<Item = Value<'a>>,
+        machine: &mut Machine<'a>,
+    ) -> Outcome<Self> {
+        let bindings = Bindings {
+            positional: values.into_iter().collect(),
+            ..Bindings::default()
+        };
+        self.with(bindings, machine)
+    }
+
+    /// A variable that is not bound is null.
+    pub(super) fn variable(&self, variable: &Node, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+        for frame in self.frames() {
+            let Bindings { positional, named, .. } = &frame.bindings;
+            let found = match variable {
+                Node::Positional(index) => positional.get(*index),
+                Node::Named(name) => {
+                    machine.spend(named.len().saturating_mul(1 + name.len() / 16))?;
+                    let found = named.iter().rfind(|(own, _)| own == name);
+                    found.map(|(_, value)| value)
+                }
+                _ => None,
+            };
+            machine.spend(1)?;
+            if let Some(value) = found {
+                return Ok(value.clone());
+            }
+        }
+        Ok(Value::Null)
+    }
+
+    /// The body of a defined function, and the scope that it runs in. That has the function itself.
+    pub(super) fn function(&self, name: &str) -> Option<(&'a Node, Self)> {
+        self.frames().find_map(|frame| {
+            let (own, body) = frame.bindings.function.as_ref()?;
+            (own == name).then(|| (*body, Self(Some(Rc::clone(frame)))))
+        })
+    }
+
+    pub(super) fn extent(&self) -> Extent {
+        self.0.as_ref().map(|frame| frame.extent).unwrap_or_default()
+    }
+
+    /// What tells this scope from every other that exists.
+    pub(super) fn address(&self) -> Option<usize> {
+        self.0.as_ref().map(|frame| Rc::as_ptr(frame).addr())
+    }
+
+    fn frames(&self) -> impl Iterator<Item = &Rc<Frame<'a>>> {
+        std::iter::successors(self.0.as_ref(), |frame| frame.outer.0.as_ref())
+    }
+}

@@ -1,0 +1,153 @@
+//! Lazy collections.
+//!
+//! The machine owns them all, and a value holds only an id. So a chain of any length, in which each
+//! reads the one before, is dropped without recursion.
+
+use std::mem;
+
+use super::fault::{Outcome, fail};
+use super::machine::{Machine, cost};
+use super::value::{List, Value};
+
+#[derive(Clone, Copy, PartialEq, Hash)]
+pub(super) struct StreamId(usize);
+
+#[derive(Clone, Copy, PartialEq, Hash)]
+pub(super) struct MemoId(usize);
+
+/// The next item of a collection, or `None` at its end.
+pub(super) type Next<'a> = Outcome<Option<Value<'a>>>;
+
+type Source<'a> = Box<dyn FnMut(&mut Machine<'a>) -> Next<'a> + 'a>;
+
+#[derive(Default)]
+pub(super) struct Streams<'a> {
+    streams: Vec<Stream<'a>>,
+    /// The stream behind each memo, and the items that have been read from that.
+    memos: Vec<(StreamId, Vec<Value<'a>>)>,
+}
+
+enum Stream<'a> {
+    Open(Source<'a>),
+    BeingRead,
+    Ended,
+}
+
+/// A place in a collection. The copy of a cursor on a stream shares that stream's place.
+#[derive(Clone)]
+pub(super) enum Cursor<'a> {
+    List(List<'a>, usize),
+    Stream(StreamId),
+    Memo(MemoId, usize),
+}
+
+impl<'a> Cursor<'a> {
+    pub(super) fn next(&mut self, machine: &mut Machine<'a>) -> Next<'a> {
+        machine.spend(cost::PULL)?;
+        let (item, index) = match self {
+            Self::Stream(id) => return machine.pull(*id),
+            Self::List(list, index) => (list.get(*index), index),
+            Self::Memo(id, index) => (machine.recall(*id, *index)?, index),
+        };
+        *index += usize::from(item.is_some());
+        Ok(item)
+    }
+
+    /// The next item that `is_wanted` accepts.
+    pub(super) fn find(
+        &mut self,
+        machine: &mut Machine<'a>,
+        mut is_wanted: impl FnMut(&Value<'a>, &mut Machine<'a>) -> Outcome<bool>,
+    ) -> Next<'a> {
+        while let Some(item) = self.next(machine)? {
+            if is_wanted(&item, machine)? {
+                return Ok(Some(item));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The next `count` items, or as many as are left.
+    pub(super) fn take(&mut self, count: usize, machine: &mut Machine<'a>) -> Outcome<Vec<Value<'a>>> {
+        let mut items = Vec::new();
+        while items.len() < count
+            && let Some(item) = self.next(machine)?
+        {
+            machine.spend(cost::ITEM)?;
+            items.push(item);
+        }
+        Ok(items)
+    }
+
+    pub(super) fn rest(mut self, machine: &mut Machine<'a>) -> Outcome<Vec<Value<'a>>> {
+        self.take(usize::MAX, machine)
+    }
+
+    /// The same items, from a cursor whose copies each have their own place.
+    pub(super) fn repeatable(self, machine: &mut Machine<'a>) -> Outcome<Self> {
+        let Self::Stream(stream) = self else {
+            return Ok(self);
+        };
+        machine.spend(cost::OBJECT)?;
+        machine.streams.memos.push((stream, Vec::new()));
+        Ok(Self::Memo(MemoId(machine.streams.memos.len() - 1), 0))
+    }
+
+    /// The whole collection that the cursor goes through.
+    pub(super) fn into_value(self) -> Value<'a> {
+        match self {
+            Self::List(list, _) => Value::List(list),
+            Self::Stream(id) => Value::Stream(id),
+            Self::Memo(id, _) => Value::Memo(id),
+        }
+    }
+}
+
+impl<'a> Machine<'a> {
+    /// A lazy collection of what `source` gives until it first gives `None`.
+    pub(super) fn stream(&mut self, source: impl FnMut(&mut Self) -> Next<'a> + 'a) -> Outcome<Value<'a>> {
+        self.spend(cost::OBJECT + mem::size_of_val(&source).next_multiple_of(256))?;
+        self.streams.streams.push(Stream::Open(Box::new(source)));
+        Ok(Value::Stream(StreamId(self.streams.streams.len() - 1)))
+    }
+
+    /// A lazy collection of items that are all there.
+    pub(super) fn stream_of(&mut self, items: Vec<Value<'a>>) -> Outcome<Value<'a>> {
+        self.spend(items.len() * cost::ITEM)?;
+        let mut items = items.into_iter();
+        self.stream(move |_| Ok(items.next()))
+    }
+
+    fn pull(&mut self, id: StreamId) -> Next<'a> {
+        let (item, after) = match self.swap(id, Stream::BeingRead) {
+            Stream::Open(mut source) => match self.nested(cost::PULL_DEPTH, &mut source) {
+                Ok(Some(item)) => (Ok(Some(item)), Stream::Open(source)),
+                end => (end, Stream::Ended),
+            },
+            Stream::BeingRead => return fail("a collection reads itself"),
+            Stream::Ended => (Ok(None), Stream::Ended),
+        };
+        self.swap(id, after);
+        item
+    }
+
+    fn swap(&mut self, id: StreamId, new: Stream<'a>) -> Stream<'a> {
+        let stream = self.streams.streams.get_mut(id.0);
+        stream.map_or(Stream::Ended, |stream| mem::replace(stream, new))
+    }
+
+    fn recall(&mut self, id: MemoId, index: usize) -> Next<'a> {
+        let Some((stream, seen)) = self.streams.memos.get(id.0) else {
+            return Ok(None);
+        };
+        if let Some(item) = seen.get(index) {
+            return Ok(Some(item.clone()));
+        }
+        let item = self.pull(*stream)?;
+        self.spend(2 * cost::ITEM)?;
+        if let Some((_, seen)) = self.streams.memos.get_mut(id.0) {
+            seen.extend(item.clone());
+        }
+        Ok(item)
+    }
+}

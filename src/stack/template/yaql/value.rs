@@ -1,0 +1,282 @@
+//! The values that an expression works on.
+
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use smol_str::SmolStr;
+
+use super::fault::{Outcome, fail};
+use super::machine::{Machine, cost};
+use super::scope::Scope;
+use super::stream::{Cursor, MemoId, StreamId};
+use crate::stack::data::{Data, MAX_DEPTH};
+use crate::stack::template::regex::Regex;
+
+/// A value is cheap to clone. It borrows from the expression, whose parts a context may hold.
+#[derive(Clone, Default)]
+pub(super) enum Value<'a> {
+    #[default]
+    Null,
+    Bool(bool),
+    Integer(i128),
+    /// It is always finite.
+    Float(f64),
+    Text(SmolStr),
+    List(List<'a>),
+    Dict(Dict<'a>),
+    /// A lazy collection, which can be read once.
+    Stream(StreamId),
+    /// A lazy collection that keeps what has been read of it.
+    Memo(MemoId),
+    Regex(Rc<Regex>),
+    /// What `let` and its kin give, for `->` to take.
+    Context(Scope<'a>),
+}
+
+/// A collection whose items are all there.
+#[derive(Clone)]
+pub(super) enum List<'a> {
+    Shared(Data),
+    Built(Rc<(Vec<Value<'a>>, Shape, Extent)>),
+}
+
+/// What kind of collection a [`List`] is to yaql.
+#[derive(Clone, PartialEq)]
+pub(super) enum Shape {
+    Sequence,
+    Set,
+    /// The keys or items of a dictionary. They compare as a set does, and add as a list does.
+    Keys,
+    Values,
+    /// The result of `orderBy`, with the length of each run of items that are tied so far.
+    Sorted(Vec<usize>),
+}
+
+#[derive(Clone)]
+pub(super) enum Dict<'a> {
+    Shared(Data),
+    Built(Rc<(Entries<'a>, Extent)>),
+}
+
+pub(super) type Entries<'a> = IndexMap<Value<'a>, Value<'a>>;
+
+/// How large a value is, with every shared part counted each time that it appears.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Extent {
+    /// How deep the parts that the expression built nest. That bounds each recursion over a value.
+    depth: usize,
+    pub(super) bytes: usize,
+}
+
+impl Extent {
+    /// The extent of something that holds these parts. It refuses one that is too deep.
+    pub(super) fn around(parts: impl IntoIterator<Item = Self>) -> Outcome<Self> {
+        let whole = parts.into_iter().fold(Self::flat(0), |whole, part| Self {
+            depth: whole.depth.max(part.depth + 1),
+            bytes: whole.bytes.saturating_add(part.bytes),
+        });
+        match whole.depth <= MAX_DEPTH {
+            true => Ok(whole),
+            false => fail("a value nests more than 200 deep"),
+        }
+    }
+
+    fn flat(bytes: usize) -> Self {
+        let bytes = bytes.saturating_add(cost::ITEM);
+        Self { depth: 0, bytes }
+    }
+}
+
+impl<'a> Value<'a> {
+    pub(super) fn float(number: f64) -> Outcome<Self> {
+        match number.is_finite() {
+            true => Ok(Self::Float(number)),
+            false => fail("the result is not a finite number"),
+        }
+    }
+
+    /// Pays for the list, so its maker need do so beforehand only if it may be far larger than its sources.
+    pub(super) fn collection(items: Vec<Self>, shape: Shape, machine: &mut Machine<'a>) -> Outcome<Self> {
+        machine.spend(cost::OBJECT + items.len() * cost::ITEM)?;
+        let extent = Extent::around(items.iter().map(Self::extent))?;
+        Ok(Self::List(List::Built(Rc::new((items, shape, extent)))))
+    }
+
+    pub(super) fn list(items: impl Into<Vec<Self>>, machine: &mut Machine<'a>) -> Outcome<Self> {
+        Self::collection(items.into(), Shape::Sequence, machine)
+    }
+
+    pub(super) fn dict(entries: Entries<'a>, machine: &mut Machine<'a>) -> Outcome<Self> {
+        machine.spend(cost::OBJECT + entries.len() * cost::ENTRY)?;
+        let parts = entries.iter().flat_map(|(key, value)| [key, value]);
+        let extent = Extent::around(parts.map(Self::extent))?;
+        Ok(Self::Dict(Dict::Built(Rc::new((entries, extent)))))
+    }
+
+    pub(super) fn extent(&self) -> Extent {
+        match self {
+            Self::Text(text) => Extent::flat(text.len()),
+            Self::List(List::Shared(data)) | Self::Dict(Dict::Shared(data)) => {
+                Extent::flat(data.size().bytes)
+            }
+            Self::List(List::Built(list)) => list.2,
+            Self::Dict(Dict::Built(dict)) => dict.1,
+            Self::Context(scope) => scope.extent(),
+            _ => Extent::flat(0),
+        }
+    }
+
+    /// As in Python, a lazy collection is true even if it is empty.
+    pub(super) fn is_true(&self) -> bool {
+        match self {
+            Self::Null => false,
+            Self::Bool(flag) => *flag,
+            Self::Integer(number) => *number != 0,
+            Self::Float(number) => *number != 0.0,
+            Self::Text(text) => !text.is_empty(),
+            Self::List(list) => list.len() > 0 || matches!(list.shape(), Shape::Sorted(_)),
+            Self::Dict(dict) => dict.len() > 0,
+            _ => true,
+        }
+    }
+
+    pub(super) fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    pub(super) fn is_lazy(&self) -> bool {
+        matches!(self, Self::Stream(_) | Self::Memo(_))
+    }
+
+    pub(super) fn as_sequence(&self) -> Option<&List<'a>> {
+        match self {
+            Self::List(list) if *list.shape() == Shape::Sequence => Some(list),
+            _ => None,
+        }
+    }
+
+    pub(super) fn as_set(&self) -> Option<&List<'a>> {
+        match self {
+            Self::List(list) if list.is_set() => Some(list),
+            _ => None,
+        }
+    }
+
+    /// A way through the items, if it is a collection. Neither text nor a dictionary is one.
+    pub(super) fn cursor(&self) -> Option<Cursor<'a>> {
+        match self {
+            Self::List(list) => Some(Cursor::List(list.clone(), 0)),
+            Self::Stream(id) => Some(Cursor::Stream(*id)),
+            Self::Memo(id) => Some(Cursor::Memo(*id, 0)),
+            _ => None,
+        }
+    }
+}
+
+impl<'a> List<'a> {
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Shared(data) => data.items().unwrap_or_default().len(),
+            Self::Built(list) => list.0.len(),
+        }
+    }
+
+    pub(super) fn get(&self, index: usize) -> Option<Value<'a>> {
+        match self {
+            Self::Shared(data) => data.items()?.get(index).map(Value::from),
+            Self::Built(list) => list.0.get(index).cloned(),
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = Value<'a>> {
+        (0..self.len()).map(|index| self.get(index).unwrap_or_default())
+    }
+
+    pub(super) fn shape(&self) -> &Shape {
+        match self {
+            Self::Shared(_) => &Shape::Sequence,
+            Self::Built(list) => &list.1,
+        }
+    }
+
+    pub(super) fn is_set(&self) -> bool {
+        matches!(self.shape(), Shape::Set | Shape::Keys)
+    }
+}
+
+impl<'a> Dict<'a> {
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Shared(data) => data.entries().unwrap_or_default().len(),
+            Self::Built(dict) => dict.0.len(),
+        }
+    }
+
+    /// The caller pays for reading the key.
+    pub(super) fn get(&self, key: &Value<'a>) -> Option<Value<'a>> {
+        match (self, key) {
+            (Self::Shared(data), Value::Text(key)) => data.get(key).map(Value::from),
+            (Self::Shared(_), _) => None,
+            (Self::Built(dict), _) => dict.0.get(key).cloned(),
+        }
+    }
+
+    /// The entries in the order in which they were written or added.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Value<'a>, Value<'a>)> {
+        let (shared, built) = match self {
+            Self::Shared(data) => (Some(data), None),
+            Self::Built(dict) => (None, Some(&dict.0)),
+        };
+        let shared = shared.into_iter().flat_map(Data::written_entries);
+        let built = built.into_iter().flatten();
+        (shared.map(|(key, value)| (Value::Text(key.clone()), value.into())))
+            .chain(built.map(|(key, value)| (key.clone(), value.clone())))
+    }
+
+    /// A copy of the entries, to be changed.
+    pub(super) fn to_entries(&self, machine: &mut Machine<'a>) -> Outcome<Entries<'a>> {
+        if let Self::Built(dict) = self {
+            machine.spend(dict.0.len() * cost::PULL)?;
+            return Ok(dict.0.clone());
+        }
+        let mut entries = Entries::with_capacity(self.len());
+        for (key, value) in self.iter() {
+            entries.insert(machine.scanned(key)?, value);
+        }
+        Ok(entries)
+    }
+}
+
+impl From<&Data> for Value<'_> {
+    fn from(data: &Data) -> Self {
+        match data.plain() {
+            Data::Bool(flag) => Self::Bool(*flag),
+            Data::Unsigned(number) => Self::Integer((*number).into()),
+            Data::Negative(number) => Self::Integer((*number).into()),
+            Data::Float(number) => Self::Float(*number),
+            Data::Text(text) => Self::Text(text.clone()),
+            Data::List(_) => Self::List(List::Shared(data.clone())),
+            Data::Map(_) => Self::Dict(Dict::Shared(data.clone())),
+            _ => Self::Null,
+        }
+    }
+}
+
+macro_rules! values_from {
+    ($($type:ty => $make:expr,)*) => {$(
+        impl From<$type> for Value<'_> {
+            fn from(value: $type) -> Self {
+                $make(value)
+            }
+        }
+    )*};
+}
+
+values_from! {
+    bool => Self::Bool,
+    i128 => Self::Integer,
+    usize => |count| Self::Integer(count as i128),
+    SmolStr => Self::Text,
+    &str => |text: &str| Self::Text(text.into()),
+    String => |text: String| Self::Text(text.into()),
+}
