@@ -12,6 +12,7 @@ mod files;
 mod functions;
 mod limits;
 mod parameters;
+mod patterns;
 mod references;
 mod refusals;
 mod writing;

@@ -209,19 +209,6 @@ fn a_pattern_is_pythons_and_must_span_the_value() {
 }
 
 #[test]
-fn a_pattern_that_can_go_back_takes_only_short_values_however_it_is_spelt() {
-    let too_costly = Err("its `allowed_pattern` takes too much work to match".into());
-    let check = |pattern: &str, value: String| {
-        let declaration = format!("type: string, constraints: [{{allowed_pattern: '{pattern}'}}]");
-        accepted(&declaration, value.into())
-    };
-    for pattern in ["(?:a*+x|a)*", "(?=a)a*", r"(a)(a)(a)\3a*"] {
-        assert_eq!(check(pattern, "a".repeat(8193)), too_costly, "{pattern}");
-    }
-    assert!(check("(?:a*x|a)*", "a".repeat(8193)).is_ok());
-}
-
-#[test]
 fn json_text_is_data_whatever_its_keys() {
     let odd = json!({"orchstate::number": [1, "x"]});
     assert_eq!(accepted("type: json", odd.to_string().into()), Ok(odd));

@@ -14,6 +14,7 @@ mod functions;
 mod graph;
 mod order;
 mod read;
+mod regex;
 mod tree;
 mod unevaluated;
 mod value;

@@ -91,7 +91,6 @@ impl ParameterConstraint {
             Self::AllowedPattern(pattern) => {
                 let text = value.as_str().filter(|_| kind == ParameterType::String);
                 let text = text.ok_or(malformed("`allowed_pattern`", "used on a string"))?;
-                budget.spend(pattern.len().saturating_mul(text.len()) / 16)?;
                 matcher.spans(pattern, text, budget)?
             }
             Self::Custom(_) => true,
