@@ -4,6 +4,10 @@
 //! ORCHSTATE_CORPUS=FOLDER cargo test --test corpus -- --ignored
 //! ```
 
+#[path = "corpus/case.rs"]
+mod case;
+#[path = "corpus/deleting.rs"]
+mod deleting;
 #[path = "corpus/deployed.rs"]
 mod deployed;
 #[path = "../examples/bundle/files.rs"]
@@ -21,10 +25,13 @@ mod replay;
 mod template_file;
 #[path = "../examples/support/text_file.rs"]
 mod text_file;
+#[path = "corpus/yaql.rs"]
+mod yaql;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use case::Case;
 use orchstate::{Environment, Error, Graph, StackSpec, State, Template};
 use replay::{Order, Replay};
 use serde_json::Value;
@@ -35,12 +42,12 @@ fn corpus() -> PathBuf {
         .into()
 }
 
-/// The files of one folder of the corpus that have this extension. There must be some.
-fn cases(folder: &str, extension: &str) -> Vec<PathBuf> {
+/// The files of one folder of the corpus whose names end so. There must be some.
+fn cases(folder: &str, ending: &str) -> Vec<PathBuf> {
     let folder = corpus().join(folder);
     let entries = fs::read_dir(&folder).unwrap_or_else(|e| panic!("{}: {e}", folder.display()));
     let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|found| found == extension));
+    paths.retain(|path| path.to_string_lossy().ends_with(&format!(".{ending}")));
     assert!(!paths.is_empty(), "{} has no cases", folder.display());
     paths.sort();
     paths
@@ -161,27 +168,50 @@ fn functions() {
     println!("{} cases", cases.len());
 }
 
-#[test]
-#[ignore = "needs ORCHSTATE_CORPUS"]
-fn deployed() {
-    let (paths, files) = (cases("deployed", "json"), corpus().join("deployed/files"));
+fn deploy_all(paths: &[PathBuf], loader: deployed::Loader) {
     let mut differences = Vec::new();
-    for path in &paths {
-        let case = read_json(path);
-        let mut deployment = deployed::Deployment::new(&files, &case);
-        let steps = [&case]
-            .into_iter()
-            .chain(case["then"].as_array().into_iter().flatten());
-        for (number, step) in steps
-            .take_while(|step| step.get("defect").is_none())
-            .enumerate()
-        {
+    for path in paths {
+        let case = Case::read(path);
+        let mut deployment = deployed::Deployment::new(&case, loader);
+        let steps = case.steps().take_while(|step| step.get("defect").is_none());
+        for (number, step) in steps.enumerate() {
             let found = deployment.step(step).into_iter();
-            differences.extend(found.map(|it| format!("{}, step {number}: {it}", path.display())));
+            differences
+                .extend(found.map(|how| format!("{}, step {number}: {how}", path.display())));
         }
     }
     assert!(differences.is_empty(), "{}", differences.join("\n"));
     println!("{} stacks", paths.len());
+}
+
+#[test]
+#[ignore = "needs ORCHSTATE_CORPUS"]
+fn deployed() {
+    deploy_all(&cases("deployed", "json"), Case::with_listed_files);
+}
+
+#[test]
+#[ignore = "needs ORCHSTATE_CORPUS"]
+fn production() {
+    deploy_all(&cases("production", "json.xz"), Case::with_loaded_files);
+}
+
+#[test]
+#[ignore = "needs ORCHSTATE_CORPUS"]
+fn yaql() {
+    let own_tests = fs::read(corpus().join("production/yaql.json")).unwrap();
+    let mut all: Vec<yaql::Case> = serde_json::from_slice(&own_tests).unwrap();
+    for path in cases("production", "yaql.jsonl.xz") {
+        let lines = case::unpacked(&path);
+        all.extend(
+            serde_json::Deserializer::from_slice(&lines)
+                .into_iter()
+                .map(Result::unwrap),
+        );
+    }
+    let differences = Vec::from_iter(all.iter().filter_map(yaql::difference));
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+    println!("{} expressions", all.len());
 }
 
 #[test]

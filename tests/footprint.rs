@@ -1,5 +1,8 @@
 //! Templates and attributes take no more memory than their limits say, as an allocator counts it.
 
+#[path = "support/runaways.rs"]
+mod runaways;
+
 use std::sync::{Mutex, PoisonError};
 
 use orchstate::{Error, Expr, Outcome, ResourceSpec, StackLimits, StackSpec, State, Template};
@@ -195,5 +198,21 @@ fn a_template_that_explodes_is_refused_by_name() {
         let refusal = created.unwrap_err().to_string();
         assert!(refusal.contains(words), "{refusal}");
         assert!(bytes < 1 << 30, "{bytes} bytes for {refusal}");
+    }
+}
+
+#[test]
+#[ignore = "heavy"]
+fn a_query_that_runs_away_is_refused_by_name() {
+    for expression in runaways::runaways() {
+        let web = ResourceSpec::new("T").property("p", Expr::yaql(&*expression, 0));
+        let (spec, state) = (
+            StackSpec::new(Template::new().resource("web", web)),
+            State::new(),
+        );
+        let (created, bytes) = peak(|| state.transact(|tx| tx.create_stack("s", spec)));
+        let refusal = created.unwrap_err().to_string();
+        assert!(refusal.contains(r#"resource "web": `yaql`"#), "{refusal}");
+        assert!(bytes < 1 << 30, "{bytes} bytes for {expression}");
     }
 }

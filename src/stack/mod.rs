@@ -23,10 +23,10 @@ pub use model::object::Object as ResourceValues;
 pub use model::phase::{Operation, Phase, Progress};
 pub use model::resource::Resource;
 pub use model::stack::Stack;
+pub use patch::StackPatch;
 pub use query::{
     ActionStage, Blocker, Effect, ListedResource, Preview, PreviewEntry, ResourceFilter,
 };
-pub use patch::StackPatch;
 pub use spec::StackSpec;
 pub use template::{
     AttributesRead, Condition, DeletionPolicy, Environment, Expr, Function, Graph, GraphResource,

@@ -96,8 +96,14 @@ impl StackPatch {
     /// # Errors
     ///
     /// Those of `load`.
-    pub fn load_files<E>(mut self, load: impl FnMut(&str) -> Result<Option<String>, E>) -> Result<Self, E> {
-        (self.files.load(self.template.as_ref(), &self.environments, load)).map(|()| self)
+    pub fn load_files<E>(
+        mut self,
+        load: impl FnMut(&str) -> Result<Option<String>, E>,
+    ) -> Result<Self, E> {
+        (self
+            .files
+            .load(self.template.as_ref(), &self.environments, load))
+        .map(|()| self)
     }
 
     /// Changes [whether a failure is rolled back](StackSpec::rollback).
@@ -113,10 +119,17 @@ impl StackPatch {
     }
 
     /// The request that is to be laid over `inherited`, from which the cleared parameters are taken out.
-    pub(crate) fn into_spec(self, view: &View, stack: &Stack, inherited: &mut Inherited) -> Result<StackSpec, Error> {
+    pub(crate) fn into_spec(
+        self,
+        view: &View,
+        stack: &Stack,
+        inherited: &mut Inherited,
+    ) -> Result<StackSpec, Error> {
         (inherited.given).retain(|name, _| !self.cleared_parameters.contains(name.as_str()));
         Ok(StackSpec {
-            template: self.template.map_or_else(|| stack.stored_template(view), Ok)?,
+            template: self
+                .template
+                .map_or_else(|| stack.stored_template(view), Ok)?,
             files: self.files,
             environments: self.environments,
             parameters: self.parameters,

@@ -7,7 +7,6 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-
 use super::template::{Budget, File, Files, Inherited, Overlay, Shallow};
 use super::{Environment, Graph, StackLimits, Template, TemplateError};
 
@@ -137,21 +136,30 @@ impl StackSpec {
     /// As for [`Template::graph`].
     pub fn graph_within(&self, limits: StackLimits) -> Result<Graph, TemplateError> {
         let budget = &mut Budget::new(limits.template_bytes);
-        let overlay = Overlay { files: &Files::default(), ..self.overlay() };
-let (library, given) = overlay.assemble(&self.template, Inherited::default(), limits, budget)?;
+        let overlay = Overlay {
+            files: &Files::default(),
+            ..self.overlay()
+        };
+        let (library, given) =
+            overlay.assemble(&self.template, Inherited::default(), limits, budget)?;
         self.template.graph_with(&given, &library, limits)
     }
 
     pub(crate) fn overlay(&self) -> Overlay<'_> {
- Overlay { files: &self.files, environments: &self.environments, parameters: &self.parameters }
-}
+        Overlay {
+            files: &self.files,
+            environments: &self.environments,
+            parameters: &self.parameters,
+        }
+    }
 }
 
 impl fmt::Debug for StackSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut out = f.debug_struct("StackSpec");
-self.overlay().describe(out.field("template", &self.template));
-out.field("rollback", &self.rollback)
+        self.overlay()
+            .describe(out.field("template", &self.template));
+        out.field("rollback", &self.rollback)
             .field("timeout", &self.timeout)
             .finish()
     }

@@ -1,30 +1,39 @@
 //! Whole trees of stacks on a fake cloud, against what Heat made of them.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
-use orchstate::{Action, ActionKind, Environment, Error, ListedResource, Outcome, ResourceFilter};
-use orchstate::{StackId, StackSpec, State, Template, View};
+use orchstate::testing::ManualClock;
+use orchstate::{Action, ActionKind, Error, ListedResource, Outcome, ResourceFilter};
+use orchstate::{StackId, StackSpec, State, View};
 use serde_json::{Value, json};
 
+use crate::case::Case;
+use crate::deleting::Deletion;
+
+/// How a request gets its files.
+pub type Loader = fn(&Case, &Value) -> Result<StackSpec, Error>;
+
 pub struct Deployment<'a> {
-    /// Where the real templates are.
-    files: &'a Path,
-    case: &'a Value,
+    case: &'a Case,
+    loader: Loader,
+    clock: ManualClock,
     state: State,
     stack: Option<StackId>,
 }
 
 impl<'a> Deployment<'a> {
-    pub fn new(files: &'a Path, case: &'a Value) -> Self {
+    pub fn new(case: &'a Case, loader: Loader) -> Self {
+        let clock = ManualClock::new();
         // With a journal, every row must also survive its encoding.
-        let state = State::builder()
+        let state = clock
+            .builder()
             .journal(|_| Ok::<_, String>(()))
             .build()
             .unwrap();
         Self {
-            files,
             case,
+            loader,
+            clock,
             state,
             stack: None,
         }
@@ -33,13 +42,17 @@ impl<'a> Deployment<'a> {
     /// Makes one request, and gives how its results differ from Heat's.
     pub fn step(&mut self, step: &Value) -> Vec<String> {
         let expected = &step["expected"];
+        let deleted = self
+            .stack
+            .filter(|_| step["do"] == "delete" && step["fail"].is_null());
+        let deletion = deleted.map(|stack| Deletion::new(&self.state.snapshot(), stack));
         let stack = match (self.request(step), expected == "refused") {
             (Ok(stack), false) => stack,
             (Err(Error::Template(_)), true) => return Vec::new(),
             (result, _) => return vec![format!("the request gave {result:?}")],
         };
         self.stack = Some(stack);
-        let actions = self.work(step);
+        let actions = self.work(step, deletion);
         let view = self.state.snapshot();
         let listed = view
             .find_resources(
@@ -70,8 +83,7 @@ impl<'a> Deployment<'a> {
         let mut differences = Vec::new();
         let mut compare = |what: &str, ours: &Value, heats: &Value| {
             differences.extend(
-                (ours != heats)
-                    .then(|| format!("{what}: {ours}, but Heat gave {heats} ({})", row.reason())),
+                difference(what, ours, heats).map(|how| format!("{how} ({})", row.reason())),
             );
         };
         for (key, ours) in found.as_object().unwrap() {
@@ -105,18 +117,6 @@ impl<'a> Deployment<'a> {
         differences
     }
 
-    fn text(&self, step: &Value, path: &Value) -> String {
-        let path = path.as_str().unwrap();
-        let steps = [step, self.case]
-            .into_iter()
-            .chain(self.case["then"].as_array().into_iter().flatten());
-        let given = steps.filter_map(|it| it["texts"][path].as_str()).next();
-        given.map_or_else(
-            || std::fs::read_to_string(self.files.join(path)).unwrap(),
-            String::from,
-        )
-    }
-
     fn request(&self, step: &Value) -> Result<StackId, Error> {
         if let Some(stack) = self.stack.filter(|_| step["do"] == "delete") {
             return self
@@ -124,17 +124,7 @@ impl<'a> Deployment<'a> {
                 .transact(|tx| tx.delete_stack(&stack))
                 .map(|()| stack);
         }
-        let mut spec = StackSpec::new(Template::from_yaml(&self.text(step, &step["root"]))?);
-        for path in step["environments"].as_array().into_iter().flatten() {
-            spec = spec.environment(Environment::from_yaml(&self.text(step, path))?);
-        }
-        for (name, path) in step["files"].as_object().into_iter().flatten() {
-            spec = spec.file(name, self.text(step, path));
-        }
-        for (name, value) in step["parameters"].as_object().into_iter().flatten() {
-            spec = spec.parameter(name, value.clone());
-        }
-        let spec = spec.rollback(step["rollback"] == true);
+        let spec = (self.loader)(self.case, step)?;
         self.state.transact(|tx| match self.stack {
             Some(stack) => tx.update_stack(&stack, spec).map(|()| stack),
             None => tx.create_stack("test", spec),
@@ -142,7 +132,7 @@ impl<'a> Deployment<'a> {
     }
 
     /// Gives what the cloud was asked to change, sorted.
-    fn work(&self, step: &Value) -> Vec<String> {
+    fn work(&self, step: &Value, mut deletion: Option<Deletion>) -> Vec<String> {
         let (mut done, mut to_fail, mut held) = (Vec::new(), step["fail"].as_str(), None);
         let label = |action: &Action| format!("{} {}", action.kind(), action.path());
         let report = |action: &Action, outcome| {
@@ -157,8 +147,15 @@ impl<'a> Deployment<'a> {
                 }
                 Some(action) => {
                     done.extend((action.kind() != ActionKind::Check).then(|| label(&action)));
-                    report(&action, self.outcome(step, &action));
+                    deletion.iter().for_each(|deletion| {
+                        deletion.claimed(&self.state.snapshot(), action.path())
+                    });
+                    report(&action, self.case.outcome(step, &action, action.path()));
+                    deletion.iter_mut().for_each(|deletion| {
+                        deletion.reported(&self.state.snapshot(), action.path())
+                    });
                 }
+                None if self.waits_out_pause() => {}
                 None => {
                     let Some(action) = held.take() else { break };
                     done.push(format!("{} (failed)", label(&action)));
@@ -170,47 +167,67 @@ impl<'a> Deployment<'a> {
         done
     }
 
-    fn outcome(&self, step: &Value, action: &Action) -> Outcome {
-        let path = action.path();
-        let given = |name: &str| {
-            [step, self.case]
-                .into_iter()
-                .find_map(|it| it["attributes"][path].get(name).cloned())
+    fn waits_out_pause(&self) -> bool {
+        let Some(end) = self.state.snapshot().next_deadline() else {
+            return false;
         };
-        let attributes = action.attributes_read().names().map(|name| {
-            (
-                name,
-                given(name).unwrap_or_else(|| format!("{path}.{name}").into()),
-            )
-        });
-        match action.kind() {
-            ActionKind::Create => Outcome::created(format!("id-{path}")).attributes(attributes),
-            ActionKind::Update => Outcome::updated().attributes(attributes),
-            ActionKind::Check => Outcome::checked().attributes(attributes),
-            ActionKind::Delete => Outcome::deleted(),
-        }
+        self.clock.set(end);
+        self.state.transact(|tx| tx.expire()).unwrap() > 0
     }
 }
 
+/// Puts our own ids in the place of the placeholders, such as `<<stack_id:PATH>>`.
 fn with_our_ids(expected: &Value, view: &View, root: &StackId, listed: &[ListedResource]) -> Value {
-    let mut text = expected.to_string();
+    let mut ours = BTreeMap::new();
     let nested = listed
         .iter()
-        .filter_map(|it| Some((it.path(), it.nested_stack()?)));
+        .filter_map(|record| Some((record.path(), record.nested_stack()?)));
     for (path, id) in nested.chain([("", root)]) {
-        text = text.replace(&format!("<<stack_id:{path}>>"), &id.to_string());
-        text = text.replace(
-            &format!("<<stack_name:{path}>>"),
-            view.stack(id).unwrap().name(),
+        ours.insert(format!("stack_id:{path}"), id.to_string());
+        ours.insert(
+            format!("stack_name:{path}"),
+            view.stack(id).unwrap().name().into(),
         );
     }
     for record in listed {
-        text = text.replace(
-            &format!("<<id:{}>>", record.path()),
-            record.physical_id().unwrap_or_default(),
+        ours.insert(
+            format!("id:{}", record.path()),
+            record.physical_id().unwrap_or_default().into(),
         );
     }
-    serde_json::from_str(&text).unwrap()
+    let text = expected.to_string();
+    let mut pieces = text.split("<<");
+    let mut filled = String::from_iter(pieces.next());
+    for piece in pieces {
+        match piece
+            .split_once(">>")
+            .and_then(|(name, rest)| Some((ours.get(name)?, rest)))
+        {
+            Some((id, rest)) => filled.extend([id, rest]),
+            None => filled.extend(["<<", piece]),
+        }
+    }
+    serde_json::from_str(&filled).unwrap()
+}
+
+/// Where two values first differ, and how.
+fn difference(what: &str, ours: &Value, heats: &Value) -> Option<String> {
+    match (ours, heats) {
+        _ if ours == heats => None,
+        (Value::Object(a), Value::Object(b))
+            if a.keys().all(|key| b.contains_key(key)) && a.len() == b.len() =>
+        {
+            a.iter()
+                .find_map(|(key, ours)| difference(&format!("{what}.{key}"), ours, &b[key]))
+        }
+        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => (0..a.len())
+            .find_map(|index| difference(&format!("{what}[{index}]"), &a[index], &b[index])),
+        _ => Some(format!(
+            "{what}: {:.600}, but Heat gave {:.600}",
+            ours.to_string(),
+            heats.to_string()
+        )),
+    }
 }
 
 /// In the form of the case. Heat has no properties for some.

@@ -5,6 +5,7 @@ mod support;
 
 mod adoption;
 mod attributes;
+mod chains;
 mod claims;
 mod delete_first;
 mod drift;
@@ -18,6 +19,7 @@ mod interruptions;
 mod listing;
 mod nested;
 mod owner_attributes;
+mod patches;
 mod preview;
 mod remote;
 mod reported;

@@ -1,5 +1,7 @@
 //! Templates, through the public API.
 
+#[path = "../support/runaways.rs"]
+mod runaways;
 #[path = "../../examples/support/template_file.rs"]
 mod template_file;
 #[path = "../../examples/support/text_file.rs"]
@@ -10,12 +12,15 @@ mod conditions;
 mod environments;
 mod files;
 mod functions;
+mod leniency;
 mod limits;
 mod parameters;
+mod patterns;
 mod references;
 mod refusals;
 mod writing;
 mod yaml;
+mod yaql;
 
 use orchstate::{Outcome, StackSpec, State, Template};
 use serde_json::{Value, json};

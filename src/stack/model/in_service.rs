@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use crate::stack::StackId;
 use crate::stack::data::DataMap;
 use crate::stack::model::{Member, NestedStack, Object, Resource, SetKind, SlotSet};
-use crate::stack::template::{Kind, Target, Targets, owner_of};
+use crate::stack::template::{Target, Targets, owner_of};
 use crate::store::{Row, View};
 
 /// For each name, the record that serves it or, if that has no usable object, the newest one that has.

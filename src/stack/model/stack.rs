@@ -101,11 +101,13 @@ impl Stack {
     }
 
     pub(crate) fn stored_template(&self, view: &View) -> Result<Template, Error> {
-   let source = self.submission(view).and_then(|submission| submission.source.as_ref());
-   Ok((source.ok_or(StackError::NoTemplate { stack: self.id })?).read(view.setting())?)
- }
+        let source = self
+            .submission(view)
+            .and_then(|submission| submission.source.as_ref());
+        Ok((source.ok_or(StackError::NoTemplate { stack: self.id })?).read(view.setting())?)
+    }
 
- pub(crate) fn refuse(&self, request: &'static str) -> Error {
+    pub(crate) fn refuse(&self, request: &'static str) -> Error {
         Error::Stack(StackError::WrongState {
             request,
             name: self.name.to_string(),

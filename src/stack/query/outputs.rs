@@ -82,10 +82,15 @@ impl View {
             return root.stored_template(view);
         };
         let member = Member::of(view, root.id, &owner.name);
-        let member = member.filter(|member| member.serving == Some(owner.id) && member.definition.kind == Kind::Template);
+        let member = member.filter(|member| {
+            member.serving == Some(owner.id) && member.definition.kind == Kind::Template
+        });
         let nesting = member.and_then(|member| member.definition.nesting.as_ref());
-        let (submission, nesting) = (root.submission(view).zip(nesting)).ok_or(StackError::NoTemplate { stack: *stack })?;
-        Ok(Template::clone(&*submission.library.template(&nesting.file, view.setting())?))
+        let (submission, nesting) =
+            (root.submission(view).zip(nesting)).ok_or(StackError::NoTemplate { stack: *stack })?;
+        Ok(Template::clone(
+            &*submission.library.template(&nesting.file, view.setting())?,
+        ))
     }
 
     /// The value that one parameter of a stack's current template has, hidden or not.

@@ -8,9 +8,9 @@ use std::ops::Deref;
 pub(crate) struct Derived<T>(T);
 
 impl<T> From<T> for Derived<T> {
- fn from(value: T) -> Self {
- Self(value)
- }
+    fn from(value: T) -> Self {
+        Self(value)
+    }
 }
 
 impl<T> Deref for Derived<T> {

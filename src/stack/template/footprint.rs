@@ -79,7 +79,11 @@ impl Budget {
     }
 
     /// Lets `work` spend at most `most` of what is left.
-    pub(crate) fn at_most<T>(&mut self, most: usize, work: impl FnOnce(&mut Self) -> T) -> Result<T, Exhausted> {
+    pub(crate) fn at_most<T>(
+        &mut self,
+        most: usize,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> Result<T, Exhausted> {
         let mut own = Self::new(most.min(self.limit.saturating_sub(self.spent)));
         let result = work(&mut own);
         self.spend(own.spent.min(own.limit.saturating_add(1)))?;

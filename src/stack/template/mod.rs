@@ -15,6 +15,7 @@ mod functions;
 mod graph;
 mod order;
 mod read;
+mod regex;
 mod source;
 mod tree;
 mod unevaluated;
@@ -40,9 +41,9 @@ pub(crate) use eval::{
 };
 pub(crate) use footprint::Budget;
 pub(crate) use order::{cycles, flood, post_order};
-pub(crate) use tree::{
-    Difference, File, Files, Foresight, Group, Inherited, Library, Overlay, Pace, Removals, Roll, owners_and_values,
-    secrets_of, value_attributes,
-};
 pub(crate) use source::Source;
+pub(crate) use tree::{
+    Difference, File, Files, Foresight, Group, Inherited, Library, Overlay, Pace, Removals, Roll,
+    owners_and_values, secrets_of, value_attributes,
+};
 pub(crate) use value::Shallow;

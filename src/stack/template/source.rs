@@ -24,7 +24,10 @@ holder!(Source: 0);
 
 impl Source {
     /// Gives `None` for one of the few built templates that HOT cannot hold.
-    pub(crate) fn of(template: &Template, budget: &mut Budget) -> Result<Option<Self>, TemplateError> {
+    pub(crate) fn of(
+        template: &Template,
+        budget: &mut Budget,
+    ) -> Result<Option<Self>, TemplateError> {
         let Some((source, bytes)) = Self::write(template) else {
             return Ok(None);
         };
@@ -49,13 +52,16 @@ impl Source {
         tree.piece.extend(b"}}");
         tree.end(LEVELS)?;
         let bytes = head.len() + tree.bytes;
-        let parts = [Data::text(head)].into_iter().chain(tree.lists.into_iter().flatten());
+        let parts = [Data::text(head)]
+            .into_iter()
+            .chain(tree.lists.into_iter().flatten());
         Some((Self(Data::list(parts)), bytes))
     }
 
     pub(crate) fn read(&self, limits: StackLimits) -> Result<Template, TemplateError> {
         let mut text = String::new();
-        (self.0).for_each_leaf(&mut |piece| text.extend(piece.as_str().map(|piece| piece.as_str())));
+        (self.0)
+            .for_each_leaf(&mut |piece| text.extend(piece.as_str().map(|piece| piece.as_str())));
         Template::from_text(&text, limits, &mut { limits.template_bytes })
     }
 }

@@ -42,7 +42,11 @@ impl Expander<'_> {
             limits: self.view.setting(),
             identity: self.identity,
             owner: Some(owner),
-            history: &StoredHistory { view: self.view, root: self.stack.id, owner: &owner.definition.name },
+            history: &StoredHistory {
+                view: self.view,
+                root: self.stack.id,
+                owner: &owner.definition.name,
+            },
         };
         let Some(group) = group else {
             return Ok(Expansion {

@@ -24,7 +24,7 @@ pub(super) const CANCELLED: SmolStr = SmolStr::new_static("it was cancelled");
 pub(crate) enum RequestKind<'s> {
     Create(Cow<'s, StackSpec>),
     Update(Cow<'s, StackSpec>),
-Patch(Cow<'s, StackPatch>),
+    Patch(Cow<'s, StackPatch>),
     RollBack,
     Retry,
     Repair,
@@ -36,7 +36,7 @@ impl RequestKind<'_> {
         match self {
             Self::Create(_) => "create",
             Self::Update(_) => "update",
-Self::Patch(_) => "patch",
+            Self::Patch(_) => "patch",
             Self::RollBack => "roll back",
             Self::Retry => "retry",
             Self::Repair => "repair",
@@ -64,7 +64,7 @@ impl Traversal<'_, '_> {
             (_, Delete, _) => Err(self.stack.refuse(verb)),
             (RequestKind::Create(spec), ..) => self.apply(Create, spec, Inherited::default()),
             (RequestKind::Update(spec), ..) => self.apply(Update, spec, Inherited::default()),
-(RequestKind::Patch(patch), ..) => self.patch(patch.into_owned()),
+            (RequestKind::Patch(patch), ..) => self.patch(patch.into_owned()),
             (RequestKind::RollBack, Create | Update, InProgress) => self.roll_back(CANCELLED),
             (RequestKind::RollBack, _, Failed) | (RequestKind::Retry, Rollback, Failed) => {
                 self.roll_back(self.request.reason.clone())
@@ -80,23 +80,35 @@ impl Traversal<'_, '_> {
     }
 
     /// Updates to what a patch makes of the current request.
- fn patch(&mut self, patch: StackPatch) -> Result<(), Error> {
-   let mut inherited = (self.stack.submission(self.tx)).map(|current| current.inherited()).unwrap_or_default();
-   let spec = patch.into_spec(self.tx, &self.stack, &mut inherited)?;
-   self.apply(Operation::Update, Cow::Owned(spec), inherited)
- }
+    fn patch(&mut self, patch: StackPatch) -> Result<(), Error> {
+        let mut inherited = (self.stack.submission(self.tx))
+            .map(|current| current.inherited())
+            .unwrap_or_default();
+        let spec = patch.into_spec(self.tx, &self.stack, &mut inherited)?;
+        self.apply(Operation::Update, Cow::Owned(spec), inherited)
+    }
 
- fn apply(&mut self, operation: Operation, spec: Cow<'_, StackSpec>, inherited: Inherited) -> Result<(), Error> {
+    fn apply(
+        &mut self,
+        operation: Operation,
+        spec: Cow<'_, StackSpec>,
+        inherited: Inherited,
+    ) -> Result<(), Error> {
         let limits = self.tx.setting::<StackLimits>();
         let mut budget = Budget::new(limits.template_bytes);
-        let (library, given) = (spec.overlay()).assemble(&spec.template, inherited, limits, &mut budget)?;
+        let (library, given) =
+            (spec.overlay()).assemble(&spec.template, inherited, limits, &mut budget)?;
         let scope = Scope {
             purpose: Purpose::Deployment,
             library: &library,
             limits,
             identity: Identity::of(self.stack.id, &self.stack.name),
             owner: None,
-            history: &StoredHistory { view: self.tx, root: self.stack.id, owner: "" },
+            history: &StoredHistory {
+                view: self.tx,
+                root: self.stack.id,
+                owner: "",
+            },
         };
         let bound = spec.template.bind(&given, &scope, &mut budget)?;
         let mut secrets = BTreeSet::new();
@@ -106,7 +118,7 @@ impl Traversal<'_, '_> {
         }
         let dormant = self.dormant(&spec.template, &given, &bound, scope, &mut budget)?;
         let source = Source::of(&spec.template, &mut budget)?;
-(self.stack.rollback, self.stack.timeout) = (spec.rollback, spec.timeout);
+        (self.stack.rollback, self.stack.timeout) = (spec.rollback, spec.timeout);
         // A large template need not be held while it is stored.
         drop(spec);
         let earlier = self.foreseen();
@@ -220,5 +232,3 @@ impl Traversal<'_, '_> {
         Ok(covers)
     }
 }
-
-

@@ -21,7 +21,7 @@ impl Traversal<'_, '_> {
         &mut self,
         bound: Bound,
         library: Library,
-(source, given): (Option<Source>, Data),
+        (source, given): (Option<Source>, Data),
         dormant: Vec<Cover>,
     ) -> Result<(), Error> {
         if (self.stack.submission(self.tx)).is_some_and(|old| old.library != library) {
@@ -37,9 +37,9 @@ impl Traversal<'_, '_> {
             immutable: bound.immutable,
             hidden: bound.hidden,
             library,
-source,
-given: Some(given),
- is_unevaluated: false,
+            source,
+            given: Some(given),
+            is_unevaluated: false,
             absent: bound.absent,
             dormant,
             adopts: None,

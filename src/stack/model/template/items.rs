@@ -26,12 +26,12 @@ pub(crate) struct Submission {
     pub(crate) hidden: Vec<SmolStr>,
     pub(crate) library: Library,
     /// The root template. One that an earlier format stored has none.
- #[serde(default, skip_serializing_if = "Option::is_none")]
- pub(crate) source: Option<Source>,
- /// A map of the values that the root was given, before any default or conversion.
- #[serde(default, skip_serializing_if = "Option::is_none")]
- pub(crate) given: Option<Data>,
- /// Whether its functions are left for the host to evaluate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) source: Option<Source>,
+    /// A map of the values that the root was given, before any default or conversion.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) given: Option<Data>,
+    /// Whether its functions are left for the host to evaluate.
     pub(crate) is_unevaluated: bool,
     /// The policies of the root's resources whose conditions are false.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -49,15 +49,19 @@ impl Submission {
         Index::multi("adopting", |row| row.adopted().to_vec());
 
     /// What a patch takes over. An earlier format did not note which values were given, so there all
- /// count as given but those that equal an environment's default.
- pub(crate) fn inherited(&self) -> Inherited {
-   let given = self.given.as_ref().unwrap_or(self.parameters.data());
-   let is_given = |name: &str| self.given.is_some() || !self.library.has_default(name, given.get(name));
-   let given = given.written_entries().filter(|(name, _)| is_given(name));
-   Inherited { library: self.library.clone(), given: given.cloned().collect() }
- }
+    /// count as given but those that equal an environment's default.
+    pub(crate) fn inherited(&self) -> Inherited {
+        let given = self.given.as_ref().unwrap_or(self.parameters.data());
+        let is_given =
+            |name: &str| self.given.is_some() || !self.library.has_default(name, given.get(name));
+        let given = given.written_entries().filter(|(name, _)| is_given(name));
+        Inherited {
+            library: self.library.clone(),
+            given: given.cloned().collect(),
+        }
+    }
 
- pub(crate) fn adopted(&self) -> &[(SmolStr, SmolStr)] {
+    pub(crate) fn adopted(&self) -> &[(SmolStr, SmolStr)] {
         self.adopts.as_ref().map_or(&[], |(_, objects)| objects)
     }
 }

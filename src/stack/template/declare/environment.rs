@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize, Serializer, ser};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-
 use super::files::{is_template, relative_to};
 use crate::stack::template::TemplateFault;
 use crate::stack::template::derived::Derived;
@@ -48,7 +47,7 @@ pub struct Environment {
 pub(crate) struct Registry {
     pub(crate) types: BTreeMap<SmolStr, SmolStr>,
     pub(crate) resources: Vec<(SmolStr, Registry)>,
-    
+
     #[serde(skip)]
     pub(crate) places: Derived<OnceLock<Places>>,
 }
@@ -56,8 +55,8 @@ pub(crate) struct Registry {
 /// Where the entries are in a registry's `resources`.
 #[derive(Clone, Default)]
 pub(crate) struct Places {
-  by_name: HashMap<SmolStr, usize>,
-  by_pattern: Vec<(Pattern, usize)>,
+    by_name: HashMap<SmolStr, usize>,
+    by_pattern: Vec<(Pattern, usize)>,
 }
 
 /// What a later value does to an earlier one.
@@ -115,8 +114,7 @@ impl Environment {
 
     /// Maps a type to another, or to a template's name. `A::*` stands for every type with that prefix.
     pub fn map_type(mut self, from: impl AsRef<str>, to: impl AsRef<str>) -> Self {
-        self.types
-            .insert(from.as_ref().into(), to.as_ref().into());
+        self.types.insert(from.as_ref().into(), to.as_ref().into());
         self
     }
 
@@ -186,33 +184,43 @@ impl Environment {
 
 impl Registry {
     /// The entries that serve a name, from the weakest: the patterns as they were written, and then the name itself.
- pub(crate) fn inside(&self, name: &str, may_match: bool) -> impl Iterator<Item = &Self> {
-   let places = self.places.get_or_init(|| {
-      let mut places = Places::default();
-      for (place, (key, _)) in self.resources.iter().enumerate() {
-         places.by_name.insert(key.clone(), place);
-         places.by_pattern.extend(pattern(key).map(|pattern| (pattern, place)));
-      }
-      places
-   });
-   let matching = (places.by_pattern.iter()).filter(move |(pattern, _)| may_match && pattern.matches(name));
-   let exact = places.by_name.get(name);
-   let matching = matching.map(|(_, place)| place).filter(move |place| Some(*place) != exact);
-   (matching.chain(exact)).filter_map(|place| Some(&self.resources.get(*place)?.1))
- }
+    pub(crate) fn inside(&self, name: &str, may_match: bool) -> impl Iterator<Item = &Self> {
+        let places = self.places.get_or_init(|| {
+            let mut places = Places::default();
+            for (place, (key, _)) in self.resources.iter().enumerate() {
+                places.by_name.insert(key.clone(), place);
+                places
+                    .by_pattern
+                    .extend(pattern(key).map(|pattern| (pattern, place)));
+            }
+            places
+        });
+        let matching = (places.by_pattern.iter())
+            .filter(move |(pattern, _)| may_match && pattern.matches(name));
+        let exact = places.by_name.get(name);
+        let matching = matching
+            .map(|(_, place)| place)
+            .filter(move |place| Some(*place) != exact);
+        (matching.chain(exact)).filter_map(|place| Some(&self.resources.get(*place)?.1))
+    }
 
- /// Lays other entries over these, name by name at every depth.
- pub(crate) fn extend(&mut self, later: &Self) {
-   self.types.extend(later.types.clone());
-   let places = HashMap::<_, _>::from_iter(self.resources.iter().map(|(name, _)| name.clone()).zip(0..));
-   for (name, inner) in &later.resources {
-      match places.get(name).and_then(|place: &usize| self.resources.get_mut(*place)) {
-        Some((_, own)) => own.extend(inner),
-        None => self.resources.push((name.clone(), inner.clone())),
-      }
-   }
-   self.places = Derived::default();
- }
+    /// Lays other entries over these, name by name at every depth.
+    pub(crate) fn extend(&mut self, later: &Self) {
+        self.types.extend(later.types.clone());
+        let places = HashMap::<_, _>::from_iter(
+            self.resources.iter().map(|(name, _)| name.clone()).zip(0..),
+        );
+        for (name, inner) in &later.resources {
+            match places
+                .get(name)
+                .and_then(|place: &usize| self.resources.get_mut(*place))
+            {
+                Some((_, own)) => own.extend(inner),
+                None => self.resources.push((name.clone(), inner.clone())),
+            }
+        }
+        self.places = Derived::default();
+    }
 
     pub(crate) fn depth(&self) -> usize {
         self.resources
@@ -239,9 +247,9 @@ impl Registry {
 
 /// The key as a pattern, if it is one. Stars in a row mean what one does.
 fn pattern(key: &str) -> Option<Pattern> {
-  let mut characters = Vec::from_iter(key.contains(['*', '?', '[']).then_some(key)?.chars());
-  characters.dedup_by(|a, b| (*a, *b) == ('*', '*'));
-  Pattern::new(&String::from_iter(characters)).ok()
+    let mut characters = Vec::from_iter(key.contains(['*', '?', '[']).then_some(key)?.chars());
+    characters.dedup_by(|a, b| (*a, *b) == ('*', '*'));
+    Pattern::new(&String::from_iter(characters)).ok()
 }
 
 impl Serialize for Environment {
@@ -249,8 +257,7 @@ impl Serialize for Environment {
         if let Some(fault) = &self.fault {
             return Err(ser::Error::custom(fault));
         }
-        let types = (self.types.iter())
-            .map(|(from, to)| (from.clone(), Node::Text(to.clone())));
+        let types = (self.types.iter()).map(|(from, to)| (from.clone(), Node::Text(to.clone())));
         let resources = self
             .resources
             .iter()

@@ -75,13 +75,15 @@ impl Template {
                 .map(|spec| spec.resource_type.as_str()),
         );
         let chains = (self.resources.values()).filter(|spec| spec.resource_type == CHAIN);
- for types in chains.filter_map(|chain| chain.properties.node.get("resources")) {
-    types.walk(&mut |node| match node {
-       ExprNode::Data(Value::Array(types)) => templates.extend(types.iter().filter_map(Value::as_str)),
-       _ => templates.extend(literal(node)),
-    });
- }
- templates.retain(|name| is_template(name));
+        for types in chains.filter_map(|chain| chain.properties.node.get("resources")) {
+            types.walk(&mut |node| match node {
+                ExprNode::Data(Value::Array(types)) => {
+                    templates.extend(types.iter().filter_map(Value::as_str))
+                }
+                _ => templates.extend(literal(node)),
+            });
+        }
+        templates.retain(|name| is_template(name));
         [texts, templates]
     }
 }

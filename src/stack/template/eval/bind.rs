@@ -60,7 +60,7 @@ impl Template {
         let values = self.parameter_values(given, scope, budget)?;
         let mut evaluator = Evaluator::new(self, scope, &values, *budget);
         let defined = self.define(&mut evaluator);
- let defined = defined.and_then(|defined| Ok((defined, self.absent(&mut evaluator)?)));
+        let defined = defined.and_then(|defined| Ok((defined, self.absent(&mut evaluator)?)));
         *budget = evaluator.budget;
         let ((definitions, outputs), absent) = defined?;
 
@@ -188,9 +188,9 @@ impl Template {
         for (name, spec) in &self.outputs {
             evaluator.secrecy = Secrecy::None;
             let value = output(spec, evaluator).or_else(|stop| match stop.fault_in_values() {
-   Some(fault) => Ok(Program::failing(fault)),
-   None => Err(stop.at(TemplateSite::Output(name.clone()))),
- })?;
+                Some(fault) => Ok(Program::failing(fault)),
+                None => Err(stop.at(TemplateSite::Output(name.clone()))),
+            })?;
             let (name, description) = (name.into(), spec.description.as_str().into());
             outputs.push(BoundOutput {
                 name,

@@ -2,9 +2,9 @@
 
 use super::Secrecy;
 use super::evaluator::{Calls, Evaluator};
-use super::stopped::Stopped;
 use super::program::{Instruction, Program};
 use super::scope::Purpose;
+use super::stopped::Stopped;
 use crate::stack::data::{Data, MAX_DEPTH};
 use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
@@ -81,9 +81,12 @@ impl Evaluator<'_> {
             .last_data()
             .map(|it| call.within(it, self.scope.limits, &mut self.budget));
         match value.transpose().map_err(TemplateFault::Unresolvable)? {
- Some(value) => { out.0.pop(); self.place(value, room, out)?; }
- None => out.push(Instruction::Call(call.clone())),
- }
+            Some(value) => {
+                out.0.pop();
+                self.place(value, room, out)?;
+            }
+            None => out.push(Instruction::Call(call.clone())),
+        }
         Ok(())
     }
 

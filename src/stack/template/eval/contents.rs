@@ -136,7 +136,12 @@ impl Resolver<'_> {
 
     /// A member that has no object is left out of a map. In a list it is null, so that the members
     /// after it keep their places, and nulls of that kind at the end are left out.
-    fn of_each_member(&mut self, group: &SmolStr, kind: Kind, name: &str) -> Result<Data, ResolveError> {
+    fn of_each_member(
+        &mut self,
+        group: &SmolStr,
+        kind: Kind,
+        name: &str,
+    ) -> Result<Data, ResolveError> {
         let mut each = Vec::new();
         for path in self.targets.members(group) {
             let value = match self.of_member(&path, kind.of_members(name)) {

@@ -8,10 +8,10 @@ use super::bind::output;
 use super::define::{former_objects_policy, section};
 use super::definition::{BoundOutput, Definition, Kind, Secrecy, Served};
 use super::evaluator::{Calls, Evaluator};
-use super::stopped::Stopped;
 use super::owned::path_in;
 use super::program::Program;
 use super::scope::{History, Scope};
+use super::stopped::Stopped;
 use crate::stack::data::Data;
 use crate::stack::template::footprint::Budget;
 use crate::stack::template::{ResourceSpec, Template, TemplateError, TemplateSite};
@@ -71,7 +71,7 @@ impl Template {
         }
         let values = self.parameter_values(given, scope, budget)?;
         let mut evaluator = Evaluator::new(self, scope, &values, *budget);
-        
+
         (evaluator.resources).extend(self.resources.keys().map(|name| (name.as_str(), Some(0))));
         let mut covers = Covers::default();
         for (name, spec) in &self.resources {

@@ -34,13 +34,19 @@ enum Decision {
 
 impl<'a> Conditions<'a> {
     pub(super) fn new(declared: &'a BTreeMap<String, Condition>) -> Self {
-        Self { declared, decisions: HashMap::new(), open: Vec::new(), indirections: 0 }
+        Self {
+            declared,
+            decisions: HashMap::new(),
+            open: Vec::new(),
+            indirections: 0,
+        }
     }
 
     /// Opens a declared condition, unless it has been opened before.
     fn visit(&mut self, name: &str) {
         let declared = self.declared.get_key_value(name);
-        let Some((name, condition)) = declared.filter(|_| !self.decisions.contains_key(name)) else {
+        let Some((name, condition)) = declared.filter(|_| !self.decisions.contains_key(name))
+        else {
             return;
         };
         let mut named = Vec::new();
@@ -87,7 +93,9 @@ impl Evaluator<'_> {
             }
             other => match self.constant(other, "a condition")? {
                 Data::Bool(holds) => Ok(holds),
-                Data::Text(name) if self.conditions.declared.contains_key(name.as_str()) => self.named(&name),
+                Data::Text(name) if self.conditions.declared.contains_key(name.as_str()) => {
+                    self.named(&name)
+                }
                 _ => Err(malformed("a condition", "true or false").into()),
             },
         }
@@ -108,28 +116,37 @@ impl Evaluator<'_> {
         Ok((next()?, next()?))
     }
 
-
     /// Decides the conditions that a named one names before that one, so a long chain needs no recursion.
     fn named(&mut self, name: &str) -> Result<bool, Stopped> {
         let outer = self.conditions.open.len();
         self.conditions.visit(name);
-        while let Some((next, named)) = self.conditions.open.get_mut(outer..).and_then(<[_]>::last_mut) {
+        while let Some((next, named)) = self
+            .conditions
+            .open
+            .get_mut(outer..)
+            .and_then(<[_]>::last_mut)
+        {
             if let Some(inner) = named.pop() {
                 self.conditions.visit(inner);
                 continue;
             }
             let next = *next;
             let decided = self.decide(next).map_err(|stop| match stop {
-                Stopped::Fault(fault) => Stopped::Condition(fault.at(TemplateSite::Condition(next.into()))),
+                Stopped::Fault(fault) => {
+                    Stopped::Condition(fault.at(TemplateSite::Condition(next.into())))
+                }
                 other => other,
             });
             self.conditions.open.pop();
-            self.conditions.decisions.insert(next, Decision::Made(decided));
+            self.conditions
+                .decisions
+                .insert(next, Decision::Made(decided));
         }
         // Each cycle that is found lists its members.
         if let Some(Decision::Open(place)) = self.conditions.decisions.get(name) {
             let members = self.conditions.open.iter().skip(*place);
-            self.budget.spend(members.map(|(name, _)| footprint::text(name.len())).sum())?;
+            self.budget
+                .spend(members.map(|(name, _)| footprint::text(name.len())).sum())?;
         }
         self.conditions.decision(name)
     }
@@ -141,7 +158,10 @@ impl Evaluator<'_> {
         };
         check(&condition.node)?;
         if self.conditions.indirections > MAX_INDIRECTIONS {
-            return Err(TemplateFault::TooDeep { limit: MAX_INDIRECTIONS }.into());
+            return Err(TemplateFault::TooDeep {
+                limit: MAX_INDIRECTIONS,
+            }
+            .into());
         }
         let secrecy = mem::take(&mut self.secrecy);
         self.conditions.indirections += 1;
@@ -160,5 +180,9 @@ fn check(condition: &ExprNode) -> Result<(), TemplateFault> {
         ExprNode::Attribute(_) => _ = function.get_or_insert("get_attr"),
         _ => {}
     });
-    function.map_or(Ok(()), |function| Err(TemplateFault::FunctionInCondition { function: function.into() }))
+    function.map_or(Ok(()), |function| {
+        Err(TemplateFault::FunctionInCondition {
+            function: function.into(),
+        })
+    })
 }

@@ -48,10 +48,10 @@ pub(super) fn definition(
     if let Some(nesting) = &mut definition.nesting {
         let own = Some(&spec.properties.node);
         let named = match definition.kind {
-  Kind::Group => own.and_then(|own| own.get("resource_def")?.get("properties")),
-  Kind::Chain => own.and_then(|own| own.get("resource_properties")),
-  _ => own,
- };
+            Kind::Group => own.and_then(|own| own.get("resource_def")?.get("properties")),
+            Kind::Chain => own.and_then(|own| own.get("resource_properties")),
+            _ => own,
+        };
         nesting.has_computed_names =
             !matches!(named, Some(ExprNode::Map(_) | ExprNode::Ordered(_)));
         nesting.secret_properties = secret_properties;

@@ -64,8 +64,9 @@ pub(crate) struct Evaluator<'a> {
 }
 
 impl<'a> Evaluator<'a> {
-    pub(super) fn new(template: &'a Template,
- scope: &'a Scope<'a>,
+    pub(super) fn new(
+        template: &'a Template,
+        scope: &'a Scope<'a>,
         parameters: &'a BTreeMap<&'a str, Parameter>,
         budget: Budget,
     ) -> Self {

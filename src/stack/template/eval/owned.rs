@@ -11,21 +11,22 @@ pub(crate) const ID_OUTPUT: &str = "OS::stack_id";
 pub(crate) const REMOVED: &str = "removed_rsrc_list";
 
 impl Kind {
-  /// The own attributes of a group or a chain. Any other attribute is its members'.
-  pub(super) fn own_attributes(self) -> &'static [&'static str] {
-     match self {
-       Self::Group => &["refs", "refs_map", REMOVED],
-       Self::Chain => &["refs"],
-       _ => &[],
-     }
-  }
+    /// The own attributes of a group or a chain. Any other attribute is its members'.
+    pub(super) fn own_attributes(self) -> &'static [&'static str] {
+        match self {
+            Self::Group => &["refs", "refs_map", REMOVED],
+            Self::Chain => &["refs"],
+            _ => &[],
+        }
+    }
 
-  /// The attribute of every member that an attribute of their owner stands for, if it does.
-  pub(crate) fn of_members(self, attribute: &str) -> Option<&str> {
-    let is_own = self.own_attributes().contains(&attribute) || member_in(attribute).is_some();
-    (self.has_members() && !is_own).then(|| attribute.strip_prefix("attributes.").unwrap_or(attribute))
-  }
- }
+    /// The attribute of every member that an attribute of their owner stands for, if it does.
+    pub(crate) fn of_members(self, attribute: &str) -> Option<&str> {
+        let is_own = self.own_attributes().contains(&attribute) || member_in(attribute).is_some();
+        (self.has_members() && !is_own)
+            .then(|| attribute.strip_prefix("attributes.").unwrap_or(attribute))
+    }
+}
 
 pub(crate) fn name_of(path: &str) -> &str {
     path.rsplit_once('/').map_or(path, |(_, name)| name)
@@ -94,5 +95,3 @@ pub(crate) fn member_in(attribute: &str) -> Option<(&str, Option<&str>)> {
             .map_or((rest, None), |(name, attribute)| (name, Some(attribute))),
     )
 }
-
-

@@ -51,7 +51,11 @@ impl Template {
             (PROJECT_ID, predefined(&scope.library.project)),
         ]);
         for (name, spec) in self.parameters() {
-            let given = if *given == Data::Unknown { Some(given) } else { given.get(name) };
+            let given = if *given == Data::Unknown {
+                Some(given)
+            } else {
+                given.get(name)
+            };
             let value = match value_of(name, spec, given, scope, budget) {
                 Ok(value) => value,
                 Err(fault) if is_strict || matches!(fault, TemplateFault::TooMuchMemory { .. }) => {
@@ -91,7 +95,10 @@ fn value_of(
     }
     let value = match given.filter(|given| **given != Data::Null) {
         Some(property) if is_nested => Some(kind.property_as_value(property, budget)?),
-        given => (given.or_else(|| scope.library.default_of(name, kind)).or(default)).cloned(),
+        given => (given
+            .or_else(|| scope.library.default_of(name, kind))
+            .or(default))
+        .cloned(),
     };
     let value = match value {
         Some(value) => spec.accept(&value, depth, budget)?,

@@ -30,8 +30,8 @@ pub(super) enum Instruction {
     /// Takes its one argument.
     Call(Call),
     /// Stands for an output that cannot be evaluated, and has the reason.
-Fail(SmolStr),
-PhysicalId(SmolStr),
+    Fail(SmolStr),
+    PhysicalId(SmolStr),
     /// Takes an attribute's name and a path into it, or nothing for all attributes.
     Attribute {
         resource: SmolStr,
@@ -61,10 +61,10 @@ impl Program {
     }
 
     pub(super) fn failing(cause: impl ToSmolStr) -> Self {
- Self(vec![Instruction::Fail(cause.to_smolstr())])
-}
+        Self(vec![Instruction::Fail(cause.to_smolstr())])
+    }
 
-pub(super) fn has_calls(&self) -> bool {
+    pub(super) fn has_calls(&self) -> bool {
         (self.0.iter()).any(|instruction| matches!(instruction, Instruction::Call(_)))
     }
 

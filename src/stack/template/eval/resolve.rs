@@ -204,8 +204,10 @@ impl<'a> Resolver<'a> {
                     self.limits,
                     &mut self.budget,
                 ),
-                Instruction::Fail(cause) => Err(ResolveError::Invalid { cause: cause.to_string() }),
-Instruction::PhysicalId(resource) => self.physical_id(resource),
+                Instruction::Fail(cause) => Err(ResolveError::Invalid {
+                    cause: cause.to_string(),
+                }),
+                Instruction::PhysicalId(resource) => self.physical_id(resource),
                 Instruction::Attribute {
                     resource,
                     spelled_out,
@@ -270,7 +272,7 @@ Instruction::PhysicalId(resource) => self.physical_id(resource),
         }) = OwnedAttribute::of(target.kind, operands)
         else {
             let all = match target.kind.is_owner() {
- true => self.all_of_owner(resource, &target)?,
+                true => self.all_of_owner(resource, &target)?,
                 false => target.attributes.clone(),
             };
             return self.fill_from(resource, all);
@@ -334,7 +336,8 @@ impl<'a> Target<'a> {
 }
 
 impl Call {
-    pub(crate) fn within(&self,
+    pub(crate) fn within(
+        &self,
         argument: &Data,
         limits: StackLimits,
         budget: &mut Budget,
@@ -347,7 +350,7 @@ impl Call {
             Ok(value) => Ok(value),
             Err(CallFault::Arguments(must)) => Err(ResolveError::Arguments { function, must }),
             Err(CallFault::Yaql(error)) => Err(ResolveError::Yaql(error)),
-Err(CallFault::Exhausted(Exhausted { limit })) => {
+            Err(CallFault::Exhausted(Exhausted { limit })) => {
                 Err(ResolveError::TooCostly { function, limit })
             }
         }

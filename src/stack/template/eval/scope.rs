@@ -139,9 +139,9 @@ impl Scope<'_> {
         let registry = &self.library.registry;
         let (resolved, entry) = registry.resolve(|| path_in(self.path(), name), written, spent)?;
         if resolved == CHAIN && self.history.stays_with_host(name, CHAIN) {
-   return Ok(Served::by_host(CHAIN));
- }
- if self.purpose == Purpose::Policies && resolved == NONE {
+            return Ok(Served::by_host(CHAIN));
+        }
+        if self.purpose == Purpose::Policies && resolved == NONE {
             // What an owner holds is still covered by its file when it is mapped to nothing.
             let former = [Some(written.into()), self.history.former_type(name)];
             let mut served = (former.into_iter().flatten())
@@ -190,7 +190,7 @@ impl Scope<'_> {
 fn kind_of(resource_type: &str) -> Kind {
     match resource_type {
         GROUP => Kind::Group,
-CHAIN => Kind::Chain,
+        CHAIN => Kind::Chain,
         VALUE => Kind::Value,
         NONE => Kind::None,
         _ if is_template(resource_type) => Kind::Template,

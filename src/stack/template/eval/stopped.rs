@@ -26,7 +26,9 @@ impl Stopped {
                     | TemplateFault::UnknownAttribute { .. }
                     | TemplateFault::UnknownParameter { .. }
                     | TemplateFault::UnknownTargetInParameter { .. }
-                    | TemplateFault::Unresolvable(ResolveError::Arguments { .. } | ResolveError::Yaql(_))
+                    | TemplateFault::Unresolvable(
+                        ResolveError::Arguments { .. } | ResolveError::Yaql(_)
+                    )
             )
         })
     }

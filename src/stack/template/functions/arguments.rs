@@ -10,7 +10,7 @@ pub(crate) enum CallFault {
     /// What the function must do or be, as in "be given a list".
     Arguments(&'static str),
     Yaql(YaqlError),
-Exhausted(Exhausted),
+    Exhausted(Exhausted),
 }
 
 pub(super) enum Stop {

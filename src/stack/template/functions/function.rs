@@ -122,7 +122,11 @@ pub(crate) struct Call {
 impl Call {
     pub(crate) fn new(function: Function, version: Version) -> Self {
         let parsed = (function == Function::Yaql).then(Parsed::default).into();
-        Self { function, version, parsed }
+        Self {
+            function,
+            version,
+            parsed,
+        }
     }
 }
 

@@ -24,7 +24,12 @@ use arguments::{Outcome, Stop};
 
 impl Call {
     /// It gives `Unknown` as soon as it needs something that is. A query may spend at most `most`.
- pub(crate) fn apply(&self, argument: &Data, most: usize, budget: &mut Budget) -> Result<Data, CallFault> {
+    pub(crate) fn apply(
+        &self,
+        argument: &Data,
+        most: usize,
+        budget: &mut Budget,
+    ) -> Result<Data, CallFault> {
         match self.run(argument, most, budget) {
             Ok(value) => Ok(value),
             Err(Stop::Unknown) => Ok(Data::Unknown),
@@ -56,8 +61,10 @@ impl Call {
             FnMemberListToMap => collections::members_to_map(argument, budget),
             Repeat => repeat::repeat(argument, self.version, budget),
             MakeUrl => url::make_url(argument, budget),
-            Yaql => budget.at_most(most, |budget| query::yaql(argument, self.parsed.as_ref(), budget))?,
- // These read the request, so binding has replaced them.
+            Yaql => budget.at_most(most, |budget| {
+                query::yaql(argument, self.parsed.as_ref(), budget)
+            })?,
+            // These read the request, so binding has replaced them.
             GetFile | ResourceFacade | FnResourceFacade => Err(Stop::Unknown),
         }
     }

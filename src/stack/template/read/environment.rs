@@ -71,7 +71,7 @@ fn read(node: &Node) -> Result<Environment, TemplateFault> {
     let (resources, types): (Vec<_>, _) =
         (fields.map("resource_registry")?.iter()).partition(|(key, _)| key == "resources");
     let resources = resources.first().filter(|(_, node)| !node.is_null());
- let resources = resources.map(|(_, node)| resources_entry(node));
+    let resources = resources.map(|(_, node)| resources_entry(node));
     Ok(Environment {
         parameters: fields.map("parameters")?.iter().cloned().collect(),
         defaults: fields.map("parameter_defaults")?.iter().cloned().collect(),
@@ -80,7 +80,10 @@ fn read(node: &Node) -> Result<Environment, TemplateFault> {
             .iter()
             .map(strategy)
             .collect::<Result<_, _>>()?,
-        types: (types.into_iter().filter_map(|entry| mapping(entry).transpose())).collect::<Result<_, _>>()?,
+        types: (types
+            .into_iter()
+            .filter_map(|entry| mapping(entry).transpose()))
+        .collect::<Result<_, _>>()?,
         resources: resources.transpose()?,
         fault: None,
     })
@@ -111,9 +114,7 @@ fn resources_entry(node: &Node) -> Result<Registry, TemplateFault> {
             Node::Map(_) => registry
                 .resources
                 .push((key.clone(), resources_entry(value)?)),
-            _ => registry
-                .types
-                .extend(mapping(entry)?),
+            _ => registry.types.extend(mapping(entry)?),
         }
     }
     Ok(registry)

@@ -175,8 +175,8 @@ impl Dialect {
             "and" => (several().map(ExprNode::All)).ok_or(malformed("`and`", conditions)),
             "or" => (several().map(ExprNode::Any)).ok_or(malformed("`or`", conditions)),
             "yaql" if self.version >= Version::PIKE => Ok(self.query(argument, self.version)),
- "orchstate::yaql" => Ok(self.query(argument, Version::NEWEST)),
- // Taken for data, these would silently compare unequal.
+            "orchstate::yaql" => Ok(self.query(argument, Version::NEWEST)),
+            // Taken for data, these would silently compare unequal.
             _ if ["Ref", "get_attr", "get_resource", "if"].contains(&name)
                 || name.starts_with("Fn::")
                 || Function::parse(name).is_ok() =>
@@ -191,11 +191,14 @@ impl Dialect {
     }
 
     /// A query in a condition, whose data can read only parameters and other queries.
- fn query(&self, argument: &Node, version: Version) -> ExprNode {
-   ExprNode::Call(Call::new(Function::Yaql, version), Box::new(self.read(argument, Place::Condition)))
- }
+    fn query(&self, argument: &Node, version: Version) -> ExprNode {
+        ExprNode::Call(
+            Call::new(Function::Yaql, version),
+            Box::new(self.read(argument, Place::Condition)),
+        )
+    }
 
- fn plain_map(&self, pairs: &Node, place: Place) -> ExprNode {
+    fn plain_map(&self, pairs: &Node, place: Place) -> ExprNode {
         let entry = |pair: &Node| match pair.items()? {
             [Node::Text(key), value] => Some((key.to_string(), self.read(value, place))),
             _ => None,

@@ -22,11 +22,19 @@ pub(super) struct Chain<'a> {
 impl<'a> Chain<'a> {
     pub(super) fn new(inputs: &'a Inputs) -> Result<Self, TemplateFault> {
         let properties = inputs.properties.data();
-        known_keys(properties, "its properties", &["resources", "concurrent", "resource_properties"])?;
+        known_keys(
+            properties,
+            "its properties",
+            &["resources", "concurrent", "resource_properties"],
+        )?;
         let types = match field(properties, "resources") {
             None => return Err(TemplateFault::MissingKey { key: "resources" }),
             Some(Data::Unknown) => None,
-            Some(types) => Some(types.items().ok_or(malformed("resources", "a list of types"))?),
+            Some(types) => Some(
+                types
+                    .items()
+                    .ok_or(malformed("resources", "a list of types"))?,
+            ),
         };
         let is_concurrent = match field(properties, "concurrent") {
             None => Some(false),
@@ -61,13 +69,24 @@ impl<'a> Chain<'a> {
         let mould = Mould::new(owner, Data::map([]), is_secret, public_types);
         let members = names.iter().map(|name| {
             let index = name.parse::<usize>().ok();
-            let written = self.types.zip(index).and_then(|(types, index)| types.get(index));
+            let written = self
+                .types
+                .zip(index)
+                .and_then(|(types, index)| types.get(index));
             let properties = |budget: &mut Budget| {
                 let entries = self.properties.entries().unwrap_or_default();
-                budget.spend(entries.len() * footprint::VALUE + footprint::shared(self.properties.plain()))?;
+                budget.spend(
+                    entries.len() * footprint::VALUE + footprint::shared(self.properties.plain()),
+                )?;
                 Ok(self.properties.clone())
             };
-            let mut member = mould.member(name, written.unwrap_or(&Data::Unknown), scope, budget, properties)?;
+            let mut member = mould.member(
+                name,
+                written.unwrap_or(&Data::Unknown),
+                scope,
+                budget,
+                properties,
+            )?;
             member.is_uncertain |= self.is_concurrent.is_none();
             let before = index.and_then(|index| index.checked_sub(1));
             if let Some(before) = before.filter(|_| self.is_concurrent == Some(false)) {

@@ -94,4 +94,3 @@ impl Files {
         entries.collect()
     }
 }
-

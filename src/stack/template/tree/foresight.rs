@@ -19,7 +19,7 @@ pub(crate) struct Foresight<'a> {
     values: BTreeMap<SmolStr, (Data, Secrecy)>,
     outputs: BTreeMap<SmolStr, Vec<BoundOutput>>,
     /// The kind of each group or chain, and the paths of its members.
- groups: BTreeMap<SmolStr, (Kind, Vec<SmolStr>)>,
+    groups: BTreeMap<SmolStr, (Kind, Vec<SmolStr>)>,
     /// The attributes of owners that were costly to read, by owner and name.
     readings: BTreeMap<(SmolStr, SmolStr), Reading>,
     pub(crate) budget: Budget,
@@ -66,7 +66,8 @@ impl<'a> Foresight<'a> {
     pub(crate) fn add_owner(&mut self, owner: &Definition, inside: Bound) {
         if owner.kind.has_members() {
             let members = inside.definitions.into_iter().map(|member| member.name);
-            self.groups.insert(owner.name.clone(), (owner.kind, members.collect()));
+            self.groups
+                .insert(owner.name.clone(), (owner.kind, members.collect()));
         }
         self.add_outputs(&owner.name, inside.outputs);
     }
@@ -114,7 +115,10 @@ impl Targets for Foresight<'_> {
     }
 
     fn members(&self, group: &SmolStr) -> Vec<SmolStr> {
-        (self.groups.get(group)).map_or_else(|| self.stored.members(group), |(_, members)| members.clone())
+        (self.groups.get(group)).map_or_else(
+            || self.stored.members(group),
+            |(_, members)| members.clone(),
+        )
     }
 }
 

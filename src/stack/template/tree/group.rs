@@ -33,9 +33,9 @@ pub(crate) struct Group<'a> {
 
 /// What defines the members.
 enum Recipe<'a> {
-  /// A group's `resource_def`.
-  Copies(&'a Data),
-  Chain(Chain<'a>),
+    /// A group's `resource_def`.
+    Copies(&'a Data),
+    Chain(Chain<'a>),
 }
 
 /// How many members are worked on at once, and how long the next batch waits.
@@ -47,14 +47,14 @@ pub(crate) struct Pace {
 
 impl<'a> Group<'a> {
     pub(crate) fn new(kind: Kind, inputs: &'a Inputs) -> Result<Self, TemplateFault> {
- if kind == Kind::Chain {
-   let chain = Chain::new(inputs)?;
-   return Ok(Self {
-     count: chain.count(),
-     removals: Some(Vec::new()),
-     ..Self::of_recipe(Recipe::Chain(chain), Some(SmolStr::default()))
-   });
- }
+        if kind == Kind::Chain {
+            let chain = Chain::new(inputs)?;
+            return Ok(Self {
+                count: chain.count(),
+                removals: Some(Vec::new()),
+                ..Self::of_recipe(Recipe::Chain(chain), Some(SmolStr::default()))
+            });
+        }
         let (properties, policy) = (inputs.properties.data(), inputs.traits.update_policy.data());
         known_keys(
             properties,
@@ -102,7 +102,7 @@ impl<'a> Group<'a> {
         Ok(Self {
             count,
             index_var,
- recipe: Recipe::Copies(member),
+            recipe: Recipe::Copies(member),
             removals: removals(properties)?.filter(|_| mode.is_none_or(Data::is_known)),
             resets_removals,
             create_pace: pace("batch_create", &["max_batch_size", "pause_time"])?,
@@ -115,17 +115,28 @@ impl<'a> Group<'a> {
 
     /// Just what defines the members, for a group whose other properties may be wrong.
     pub(crate) fn of_member_definition(kind: Kind, inputs: &'a Inputs) -> Option<Self> {
- if kind == Kind::Chain {
-   return Self::new(kind, inputs).ok();
- }
- let properties = inputs.properties.data();
- let member = field(properties, "resource_def")?;
- Some(Self::of_recipe(Recipe::Copies(member), index_var(properties).ok()?))
- }
+        if kind == Kind::Chain {
+            return Self::new(kind, inputs).ok();
+        }
+        let properties = inputs.properties.data();
+        let member = field(properties, "resource_def")?;
+        Some(Self::of_recipe(
+            Recipe::Copies(member),
+            index_var(properties).ok()?,
+        ))
+    }
 
- fn of_recipe(recipe: Recipe<'a>, index_var: Option<SmolStr>) -> Self {
-   Self { count: None, index_var, recipe, removals: None, resets_removals: false, create_pace: None, update_pace: None }
- }
+    fn of_recipe(recipe: Recipe<'a>, index_var: Option<SmolStr>) -> Self {
+        Self {
+            count: None,
+            index_var,
+            recipe,
+            removals: None,
+            resets_removals: false,
+            create_pace: None,
+            update_pace: None,
+        }
+    }
 
     pub(crate) fn pace(&self, is_new: bool) -> Option<Pace> {
         match is_new {
@@ -149,7 +160,13 @@ impl<'a> Group<'a> {
     }
 
     /// Sorted by path.
-    pub(crate) fn members(&self, names: &[SmolStr], owner: Owner<'_>, scope: &Scope<'_>, budget: &mut Budget) -> Result<Vec<Definition>, TemplateFault> {
+    pub(crate) fn members(
+        &self,
+        names: &[SmolStr],
+        owner: Owner<'_>,
+        scope: &Scope<'_>,
+        budget: &mut Budget,
+    ) -> Result<Vec<Definition>, TemplateFault> {
         let mut members = match &self.recipe {
             Recipe::Copies(member) => self.copies(member, names, owner, scope, budget),
             Recipe::Chain(chain) => chain.members(names, owner, scope, budget),
@@ -158,22 +175,49 @@ impl<'a> Group<'a> {
         Ok(members)
     }
 
-    fn copies(&self, member: &Data, names: &[SmolStr], owner: Owner<'_>, scope: &Scope<'_>, budget: &mut Budget) -> Result<Vec<Definition>, TemplateFault> {
+    fn copies(
+        &self,
+        member: &Data,
+        names: &[SmolStr],
+        owner: Owner<'_>,
+        scope: &Scope<'_>,
+        budget: &mut Budget,
+    ) -> Result<Vec<Definition>, TemplateFault> {
         let written = field(member, "type").ok_or(TemplateFault::MissingKey { key: "type" })?;
         if names.is_empty() {
             return Ok(Vec::new());
         }
-        let (properties, metadata) = (section(member, "properties")?, section(member, "metadata")?.sorted());
+        let (properties, metadata) = (
+            section(member, "properties")?,
+            section(member, "metadata")?.sorted(),
+        );
         let properties = match (properties.entries(), &self.index_var) {
-            (Some(entries), Some(_)) => Data::map(entries.iter().filter(|(_, value)| *value != Data::Null).cloned()),
+            (Some(entries), Some(_)) => Data::map(
+                entries
+                    .iter()
+                    .filter(|(_, value)| *value != Data::Null)
+                    .cloned(),
+            ),
             _ => Data::Unknown,
         };
-        let pattern = Pattern::of_member(&properties, self.index_var.as_deref().unwrap_or("%index%"), budget)?;
+        let pattern = Pattern::of_member(
+            &properties,
+            self.index_var.as_deref().unwrap_or("%index%"),
+            budget,
+        )?;
         let is_secret = owner.is_secret(&"resource_def".into());
-        let public_types = (owner.definition.nesting.as_ref()).and_then(|nesting| nesting.public_types);
-        let mould = Mould::new(owner, metadata, is_secret, public_types.filter(|_| is_secret));
+        let public_types =
+            (owner.definition.nesting.as_ref()).and_then(|nesting| nesting.public_types);
+        let mould = Mould::new(
+            owner,
+            metadata,
+            is_secret,
+            public_types.filter(|_| is_secret),
+        );
         let members = names.iter().map(|name| {
-            mould.member(name, written, scope, budget, |budget| Ok(pattern.for_member(name, budget)?))
+            mould.member(name, written, scope, budget, |budget| {
+                Ok(pattern.for_member(name, budget)?)
+            })
         });
         members.collect()
     }
@@ -243,7 +287,7 @@ impl From<CallFault> for TemplateFault {
         match fault {
             CallFault::Arguments(expected) => malformed("resource_def", expected),
             CallFault::Yaql(error) => Self::Unresolvable(ResolveError::Yaql(error)),
-CallFault::Exhausted(exhausted) => exhausted.into(),
+            CallFault::Exhausted(exhausted) => exhausted.into(),
         }
     }
 }

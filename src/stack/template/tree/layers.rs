@@ -28,7 +28,9 @@ impl Layers {
         let (mut all, mut strategies) = (Self::default(), BTreeMap::new());
         for environment in environments {
             environment.fault.clone().map_or(Ok(()), Err)?;
-            strategies.extend((environment.strategies.iter()).map(|(name, merge)| (name.as_str(), *merge)));
+            strategies.extend(
+                (environment.strategies.iter()).map(|(name, merge)| (name.as_str(), *merge)),
+            );
             let sections = [
                 (&mut all.parameters, &environment.parameters),
                 (&mut all.defaults, &environment.defaults),
@@ -37,9 +39,14 @@ impl Layers {
                 for (name, later) in own.iter().filter(|(_, node)| !node.is_null()) {
                     let strategy = strategies.get(name.as_str()).or(strategies.get("default"));
                     let strategy = strategy.filter(|strategy| **strategy != Merge::Overwrite);
-                    let merging = all.get(name).zip(strategy).and_then(|both| Some((both, declared_type(name)?)));
+                    let merging = all
+                        .get(name)
+                        .zip(strategy)
+                        .and_then(|both| Some((both, declared_type(name)?)));
                     let value = match merging {
-                        Some(((earlier, strategy), kind)) => merged_values(earlier, later, kind, *strategy, budget)?,
+                        Some(((earlier, strategy), kind)) => {
+                            merged_values(earlier, later, kind, *strategy, budget)?
+                        }
                         None => later.clone(),
                     };
                     all.insert(name.clone(), value);
@@ -49,11 +56,17 @@ impl Layers {
         }
         match all.registry.by_resource.depth() <= MAX_REGISTRY_DEPTH {
             true => Ok(all),
-            false => Err(TemplateFault::TooDeep { limit: MAX_REGISTRY_DEPTH }),
+            false => Err(TemplateFault::TooDeep {
+                limit: MAX_REGISTRY_DEPTH,
+            }),
         }
     }
 
-    fn add_registry(&mut self, environment: &Environment, budget: &mut Budget) -> Result<(), TemplateFault> {
+    fn add_registry(
+        &mut self,
+        environment: &Environment,
+        budget: &mut Budget,
+    ) -> Result<(), TemplateFault> {
         for (from, to) in &environment.types {
             budget.spend(footprint::label(from) + footprint::label(to))?;
             let entries = match from.ends_with('*') {
@@ -70,13 +83,27 @@ impl Layers {
 }
 
 /// For a `json` parameter, text is parsed first.
-fn merged_values(earlier: &Node, later: &Node, kind: ParameterType, strategy: Merge, budget: &mut Budget) -> Result<Node, TemplateFault> {
+fn merged_values(
+    earlier: &Node,
+    later: &Node,
+    kind: ParameterType,
+    strategy: Merge,
+    budget: &mut Budget,
+) -> Result<Node, TemplateFault> {
     let mut parsed = |node: &Node| match (kind, node) {
         (ParameterType::Json, Node::Text(text)) => budget.parse_json(text),
         _ => Ok(None),
     };
-    let (old, new) = (parsed(earlier)?, parsed(later)?.filter(|new| new.entries().is_some()));
-    Ok(merged(old.as_ref().unwrap_or(earlier), new.as_ref().unwrap_or(later), kind, strategy))
+    let (old, new) = (
+        parsed(earlier)?,
+        parsed(later)?.filter(|new| new.entries().is_some()),
+    );
+    Ok(merged(
+        old.as_ref().unwrap_or(earlier),
+        new.as_ref().unwrap_or(later),
+        kind,
+        strategy,
+    ))
 }
 
 fn merged(earlier: &Node, later: &Node, kind: ParameterType, strategy: Merge) -> Node {

@@ -21,11 +21,19 @@ pub(super) struct Mould {
 }
 
 impl Mould {
-    pub(super) fn new(owner: Owner<'_>, metadata: Data, is_secret: bool, public_types: Option<u8>) -> Self {
+    pub(super) fn new(
+        owner: Owner<'_>,
+        metadata: Data,
+        is_secret: bool,
+        public_types: Option<u8>,
+    ) -> Self {
         let owner = owner.definition;
         let mut attributes_read = AttributesRead::default();
-        (owner.attributes_read.names().filter_map(|name| owner.kind.of_members(name)))
-            .for_each(|name| attributes_read.add(Some(name.into())));
+        (owner
+            .attributes_read
+            .names()
+            .filter_map(|name| owner.kind.of_members(name)))
+        .for_each(|name| attributes_read.add(Some(name.into())));
         Self {
             metadata,
             is_secret,
@@ -53,10 +61,12 @@ impl Mould {
             return Ok(Definition::unknown(path));
         };
         let has_secret_type = self.public_types == Some(0);
-        let served = scope.serve(name, written).map_err(|fault| match has_secret_type {
-            true => malformed("type", "a type, or a file of the request"),
-            false => fault,
-        })?;
+        let served = scope
+            .serve(name, written)
+            .map_err(|fault| match has_secret_type {
+                true => malformed("type", "a type, or a file of the request"),
+                false => fault,
+            })?;
         let labels = self.attributes_read.names().chain([&*path, written]);
         let labels = labels.map(footprint::label).sum::<usize>();
         budget.spend(footprint::RESOURCE + labels + footprint::shared(&self.metadata))?;
@@ -73,7 +83,9 @@ impl Mould {
         if let Some(nesting) = member.nesting.as_mut().filter(|_| self.is_secret) {
             nesting.has_computed_names = self.has_computed_names || member.kind.has_members();
             nesting.public_types = self.public_types.map(|levels| levels.saturating_sub(1));
-            let names = properties.written_entries().map(|(name, _)| SmolStr::clone(name));
+            let names = properties
+                .written_entries()
+                .map(|(name, _)| SmolStr::clone(name));
             nesting.secret_properties = names.collect();
         }
         member.properties = PropertyMap::constant(properties);

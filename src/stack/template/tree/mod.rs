@@ -15,11 +15,11 @@ mod request;
 mod value;
 
 pub(crate) use difference::Difference;
+pub(crate) use files::{File, Files};
 pub(crate) use foresight::{Foresight, owners_and_values};
 pub(crate) use group::{Group, Pace};
 pub(crate) use guarded::secrets_of;
 pub(crate) use library::Library;
 pub(crate) use removals::{Removals, Roll};
 pub(crate) use request::{Inherited, Overlay};
-pub(crate) use files::{File, Files};
 pub(crate) use value::value_attributes;

@@ -95,7 +95,7 @@ impl<'a> Owner<'a> {
     /// Its properties, if it is a group or a chain.
     pub(crate) fn group(&self) -> Result<Option<Group<'a>>, TemplateError> {
         let kind = self.definition.kind;
- let group = kind.has_members().then(|| Group::new(kind, self.inputs));
+        let group = kind.has_members().then(|| Group::new(kind, self.inputs));
         (group.transpose())
             .map_err(|fault| fault.in_resource(&self.definition.name, self.shown_file()))
     }

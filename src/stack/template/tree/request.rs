@@ -13,9 +13,11 @@ use crate::stack::StackLimits;
 use crate::stack::data::{Data, MAX_DEPTH};
 use crate::stack::template::error::NOT_FINITE;
 use crate::stack::template::eval::PROJECT_ID;
-use crate::stack::template::footprint::Budget;
+use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::read::for_type;
-use crate::stack::template::{Environment, ParameterType, Shallow, Template, TemplateError, TemplateFault, TemplateSite};
+use crate::stack::template::{
+    Environment, ParameterType, Shallow, Template, TemplateError, TemplateFault, TemplateSite,
+};
 use crate::yaml::Node;
 
 /// What a request gives besides its template.
@@ -43,13 +45,22 @@ impl Overlay<'_> {
         limits: StackLimits,
         budget: &mut Budget,
     ) -> Result<(Library, Data), TemplateError> {
-        let Inherited { mut library, mut given } = inherited;
+        let Inherited {
+            mut library,
+            mut given,
+        } = inherited;
         given.retain(|name, _| root.parameters.contains_key(name.as_str()));
+        let kept = [library.files.data(), library.defaults.data()]
+            .into_iter()
+            .chain(given.values());
+        (budget.spend(kept.map(|kept| footprint::text(kept.size().bytes)).sum()))
+            .map_err(|exhausted| TemplateFault::from(exhausted).at(TemplateSite::Template))?;
         library.add_files(self.files.texts(budget)?);
         (self.add_environments(root, &mut library, &mut given, limits, budget))
             .map_err(|fault| fault.at(TemplateSite::Environment))?;
         for (name, value) in self.parameters {
-            let value = (value.whole()).and_then(|value| Ok(budget.spend_on(value).map(|()| Data::from_json(value))?));
+            let value = (value.whole())
+                .and_then(|value| Ok(budget.spend_on(value).map(|()| Data::from_json(value))?));
             match value.map_err(|fault| fault.at(TemplateSite::Parameter(name.clone())))? {
                 Data::Null => drop(given.entry(name.into()).or_default()),
                 value => drop(given.insert(name.into(), value)),
@@ -87,9 +98,14 @@ impl Overlay<'_> {
             given.insert(name, data(&for_type(&node, kind), budget)?);
         }
         let defaults = layers.defaults.into_iter().map(|(name, node)| {
-            Ok((name, Data::list([data(&node, budget)?, data(&node.as_written(), budget)?])))
+            Ok((
+                name,
+                Data::list([data(&node, budget)?, data(&node.as_written(), budget)?]),
+            ))
         });
-        library.defaults.extend(defaults.collect::<Result<_, TemplateFault>>()?);
+        library
+            .defaults
+            .extend(defaults.collect::<Result<_, TemplateFault>>()?);
         library.registry.extend(layers.registry);
         Ok(())
     }
@@ -103,8 +119,11 @@ impl Overlay<'_> {
 
 fn data(node: &Node, budget: &mut Budget) -> Result<Data, TemplateFault> {
     // A number that is not finite can only be meant as text.
-    let value = (Data::from_node(node).or_else(|| Data::from_node(&node.as_written()))).ok_or(NOT_FINITE)?;
+    let value = (Data::from_node(node).or_else(|| Data::from_node(&node.as_written())))
+        .ok_or(NOT_FINITE)?;
     budget.spend(value.size().bytes.saturating_mul(4))?;
     let limit = MAX_DEPTH - 1;
-    (value.size().depth <= limit).then_some(value).ok_or(TemplateFault::TooDeep { limit })
+    (value.size().depth <= limit)
+        .then_some(value)
+        .ok_or(TemplateFault::TooDeep { limit })
 }

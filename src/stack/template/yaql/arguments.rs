@@ -36,7 +36,8 @@ pub(super) struct Arguments<'a> {
 impl<'a> Arguments<'a> {
     pub(super) fn written(call: &'a Call, scope: &Scope<'a>) -> Self {
         let positional = (call.positional.iter()).map(|node| node.as_ref().map(Argument::Written));
-        let pairs = (call.pairs.iter()).map(|(key, value)| (Argument::Written(key), Argument::Written(value)));
+        let pairs = (call.pairs.iter())
+            .map(|(key, value)| (Argument::Written(key), Argument::Written(value)));
         Self::new(scope, positional, pairs)
     }
 
@@ -75,10 +76,13 @@ impl<'a> Arguments<'a> {
         let Some(positional) = Vec::take(self, "", machine)? else {
             return mismatch();
         };
-        let named = self.pairs.iter_mut().map(|(key, value)| match key.keyword() {
-            Some(name) => Ok((name.clone(), value.evaluate(&self.scope, machine)?)),
-            None => fail("the name of an argument must be a bare word"),
-        });
+        let named = self
+            .pairs
+            .iter_mut()
+            .map(|(key, value)| match key.keyword() {
+                Some(name) => Ok((name.clone(), value.evaluate(&self.scope, machine)?)),
+                None => fail("the name of an argument must be a bare word"),
+            });
         let named = named.collect::<Outcome<_>>()?;
         self.pairs_taken = self.pairs.len();
         Ok(Bindings {
@@ -146,7 +150,11 @@ impl<'a> Lambda<'a> {
         self.evaluate_in(&self.scope, machine)
     }
 
-    pub(super) fn evaluate_in(&self, scope: &Scope<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+    pub(super) fn evaluate_in(
+        &self,
+        scope: &Scope<'a>,
+        machine: &mut Machine<'a>,
+    ) -> Outcome<Value<'a>> {
         match &self.body {
             Argument::Written(node) => machine.evaluate(node, scope),
             Argument::Evaluated(value) => Ok(value.clone()),
@@ -159,7 +167,9 @@ impl<'a> Lambda<'a> {
         values: [&Value<'a>; N],
         machine: &mut Machine<'a>,
     ) -> Outcome<Value<'a>> {
-        let scope = self.scope.with_positional(values.map(Value::clone), machine)?;
+        let scope = self
+            .scope
+            .with_positional(values.map(Value::clone), machine)?;
         self.evaluate_in(&scope, machine)
     }
 
@@ -168,8 +178,15 @@ impl<'a> Lambda<'a> {
     }
 
     /// What a selector makes of an item, or the item itself if there is no selector.
-    pub(super) fn select(selector: &Option<Self>, item: &Value<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
-        (selector.as_ref()).map_or_else(|| Ok(item.clone()), |selector| selector.call([item], machine))
+    pub(super) fn select(
+        selector: &Option<Self>,
+        item: &Value<'a>,
+        machine: &mut Machine<'a>,
+    ) -> Outcome<Value<'a>> {
+        (selector.as_ref()).map_or_else(
+            || Ok(item.clone()),
+            |selector| selector.call([item], machine),
+        )
     }
 }
 
@@ -193,23 +210,41 @@ pub(super) struct Here<'a>(pub(super) Scope<'a>);
 
 /// What a parameter takes from a call. `None` means that the overload does not fit.
 pub(super) trait Parameter<'a>: Sized {
-    fn take(arguments: &mut Arguments<'a>, name: &str, machine: &mut Machine<'a>) -> Outcome<Option<Self>>;
+    fn take(
+        arguments: &mut Arguments<'a>,
+        name: &str,
+        machine: &mut Machine<'a>,
+    ) -> Outcome<Option<Self>>;
 }
 
 /// What a parameter makes of one argument.
 pub(super) trait Single<'a>: Sized {
-    fn of(argument: &mut Argument<'a>, scope: &Scope<'a>, machine: &mut Machine<'a>) -> Outcome<Option<Self>>;
+    fn of(
+        argument: &mut Argument<'a>,
+        scope: &Scope<'a>,
+        machine: &mut Machine<'a>,
+    ) -> Outcome<Option<Self>>;
 }
 
 impl<'a, T: Single<'a>> Parameter<'a> for T {
-    fn take(arguments: &mut Arguments<'a>, name: &str, machine: &mut Machine<'a>) -> Outcome<Option<Self>> {
-        (arguments.next(name)).map_or(Ok(None), |(argument, scope)| T::of(argument, scope, machine))
+    fn take(
+        arguments: &mut Arguments<'a>,
+        name: &str,
+        machine: &mut Machine<'a>,
+    ) -> Outcome<Option<Self>> {
+        (arguments.next(name)).map_or(Ok(None), |(argument, scope)| {
+            T::of(argument, scope, machine)
+        })
     }
 }
 
 /// Null counts as left out, unless the type takes it.
 impl<'a, T: Single<'a>> Parameter<'a> for Option<T> {
-    fn take(arguments: &mut Arguments<'a>, name: &str, machine: &mut Machine<'a>) -> Outcome<Option<Self>> {
+    fn take(
+        arguments: &mut Arguments<'a>,
+        name: &str,
+        machine: &mut Machine<'a>,
+    ) -> Outcome<Option<Self>> {
         let Some((argument, scope)) = arguments.next(name) else {
             return Ok(Some(None));
         };
@@ -220,9 +255,15 @@ impl<'a, T: Single<'a>> Parameter<'a> for Option<T> {
 }
 
 impl<'a, T: Single<'a>> Parameter<'a> for Vec<T> {
-    fn take(arguments: &mut Arguments<'a>, _: &str, machine: &mut Machine<'a>) -> Outcome<Option<Self>> {
+    fn take(
+        arguments: &mut Arguments<'a>,
+        _: &str,
+        machine: &mut Machine<'a>,
+    ) -> Outcome<Option<Self>> {
         let count = (arguments.positional.len()).saturating_sub(arguments.positional_taken);
-        (0..count).map(|_| T::take(arguments, "", machine)).collect()
+        (0..count)
+            .map(|_| T::take(arguments, "", machine))
+            .collect()
     }
 }
 
@@ -236,7 +277,11 @@ impl<'a> Parameter<'a> for Pairs<'a> {
 }
 
 impl<'a> Parameter<'a> for Bindings<'a> {
-    fn take(arguments: &mut Arguments<'a>, _: &str, machine: &mut Machine<'a>) -> Outcome<Option<Self>> {
+    fn take(
+        arguments: &mut Arguments<'a>,
+        _: &str,
+        machine: &mut Machine<'a>,
+    ) -> Outcome<Option<Self>> {
         arguments.bindings(machine).map(Some)
     }
 }
@@ -248,14 +293,22 @@ impl<'a> Parameter<'a> for Here<'a> {
 }
 
 impl<'a> Single<'a> for Lambda<'a> {
-    fn of(argument: &mut Argument<'a>, scope: &Scope<'a>, _: &mut Machine<'a>) -> Outcome<Option<Self>> {
+    fn of(
+        argument: &mut Argument<'a>,
+        scope: &Scope<'a>,
+        _: &mut Machine<'a>,
+    ) -> Outcome<Option<Self>> {
         Ok(Some(Self::new(argument, scope)))
     }
 }
 
 /// Taking text pays for it, which covers any work that grows with the arguments alone.
 impl<'a> Single<'a> for SmolStr {
-    fn of(argument: &mut Argument<'a>, scope: &Scope<'a>, machine: &mut Machine<'a>) -> Outcome<Option<Self>> {
+    fn of(
+        argument: &mut Argument<'a>,
+        scope: &Scope<'a>,
+        machine: &mut Machine<'a>,
+    ) -> Outcome<Option<Self>> {
         match argument.evaluate(scope, machine)? {
             Value::Text(text) => machine.spend(2 * text.len()).map(|()| Some(text)),
             _ => Ok(None),

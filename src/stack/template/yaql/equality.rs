@@ -63,13 +63,22 @@ impl<'a> Value<'a> {
 
 impl<'a> Machine<'a> {
     /// Sorts by keys that [can be sorted](Value::can_be_sorted). Items that are tied keep their order.
-    pub(super) fn sort_by<T>(&mut self, items: &mut [T], key: fn(&T) -> &Value<'a>, is_descending: bool) -> Outcome<()> {
+    pub(super) fn sort_by<T>(
+        &mut self,
+        items: &mut [T],
+        key: fn(&T) -> &Value<'a>,
+        is_descending: bool,
+    ) -> Outcome<()> {
         let rounds = items.len().max(1).ilog2() as usize;
         let bytes = items.iter().map(|item| key(item).extent().bytes / 4);
         self.spend(bytes.fold(0, usize::saturating_add).saturating_mul(rounds))?;
         items.sort_by(|a, b| {
             let order = key(a).order(key(b)).unwrap_or(Ordering::Equal);
-            if is_descending { order.reverse() } else { order }
+            if is_descending {
+                order.reverse()
+            } else {
+                order
+            }
         });
         Ok(())
     }
@@ -94,9 +103,9 @@ impl PartialEq for Value<'_> {
                     _ => left.shape() == right.shape() && left.iter().eq(right.iter()),
                 }
             }
-            (Self::Dict(left), Self::Dict(right)) if left.len() == right.len() => {
-                left.iter().all(|(key, value)| right.get(&key) == Some(value))
-            }
+            (Self::Dict(left), Self::Dict(right)) if left.len() == right.len() => left
+                .iter()
+                .all(|(key, value)| right.get(&key) == Some(value)),
             (Self::Stream(left), Self::Stream(right)) => left == right,
             (Self::Memo(left), Self::Memo(right)) => left == right,
             (Self::Regex(left), Self::Regex(right)) => Rc::ptr_eq(left, right),

@@ -86,7 +86,11 @@ impl<'t> Lexer<'t> {
         let written = start.get(..start.len() - self.rest.len());
         let written = written.filter(|_| !self.rest.starts_with(is_in_word));
         let number = written.and_then(|written| match is_float {
-            true => (written.parse().ok().filter(|number: &f64| number.is_finite())).map(Node::Float),
+            true => (written
+                .parse()
+                .ok()
+                .filter(|number: &f64| number.is_finite()))
+            .map(Node::Float),
             false => written.parse().ok().map(Node::Integer),
         });
         number.map_or(fail("the number is malformed or too large"), Ok)
@@ -162,7 +166,9 @@ pub(super) fn unescape(text: &str) -> Option<Outcome<(char, &str)>> {
         }
         'N' if rest.starts_with('{') => return Some(fail("a character cannot be given by name")),
         _ => {
-            let mut pairs = "\\'\"abfnrtv".chars().zip("\\'\"\x07\x08\x0c\n\r\t\x0b".chars());
+            let mut pairs = "\\'\"abfnrtv"
+                .chars()
+                .zip("\\'\"\x07\x08\x0c\n\r\t\x0b".chars());
             let (_, meant) = pairs.find(|(known, _)| *known == letter)?;
             return Some(Ok((meant, rest)));
         }

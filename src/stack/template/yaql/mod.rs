@@ -35,15 +35,18 @@ use scope::Scope;
 use syntax::Node;
 use value::Value;
 
-
-
 /// Keeps the expression of one call in a template once it is parsed. Its clones share that.
 #[derive(Clone, Default)]
 pub(crate) struct Parsed(Arc<OnceLock<Expression>>);
 
 impl Parsed {
     /// Evaluates `text` with `$` bound to `root`. If a part of that is not known yet, it checks only the syntax.
-    pub(crate) fn evaluate(&self, text: &SmolStr, root: &Data, budget: &mut Budget) -> Result<Data, Failure> {
+    pub(crate) fn evaluate(
+        &self,
+        text: &SmolStr,
+        root: &Data,
+        budget: &mut Budget,
+    ) -> Result<Data, Failure> {
         if let Some(kept) = self.0.get().filter(|kept| kept.text == *text) {
             // What a request may spend must not depend on whether its template was used before.
             budget.spend(kept.cost)?;
@@ -72,13 +75,11 @@ impl Expression {
         Ok(Self { text, root, cost })
     }
 
-    
-
     fn evaluate(&self, root: &Data, budget: &mut Budget) -> Result<Data, Failure> {
         if !root.is_known() {
- return Ok(Data::Unknown);
-}
-let mut machine = Machine::new(*budget);
+            return Ok(Data::Unknown);
+        }
+        let mut machine = Machine::new(*budget);
         let result = self.run(root, &mut machine);
         *budget = machine.budget;
         result.map_err(|fault| fault.in_text(&self.text, budget))

@@ -48,13 +48,13 @@ impl Precedence {
 }
 
 pub(super) fn parse(text: &str, budget: &mut Budget) -> Outcome<Node> {
- budget.spend(text.len())?;
+    budget.spend(text.len())?;
     let mut lexer = Lexer::new(text);
     let (offset, token) = lexer.next()?;
     let mut parser = Parser {
         lexer,
- budget,
- offset,
+        budget,
+        offset,
         token,
         depth: 0,
     };
@@ -68,7 +68,7 @@ pub(super) fn parse(text: &str, budget: &mut Budget) -> Outcome<Node> {
 
 struct Parser<'t> {
     lexer: Lexer<'t>,
- budget: &'t mut Budget,
+    budget: &'t mut Budget,
     /// The token that is next, and its offset.
     token: Token,
     offset: usize,
@@ -107,7 +107,9 @@ impl Parser<'_> {
             Token::Symbol("[") => self.arguments(call("[…]"), "]"),
             Token::Symbol("{") => self.arguments(call("{…}"), "}"),
             Token::Symbol("not") => call("not …").with(self.expression(Precedence::Not)?),
-            Token::Symbol(sign @ ("+" | "-")) => call(sign).with(self.expression(Precedence::Sign)?),
+            Token::Symbol(sign @ ("+" | "-")) => {
+                call(sign).with(self.expression(Precedence::Sign)?)
+            }
             Token::Symbol("(") => {
                 let inner = self.expression(Precedence::Lowest)?;
                 self.close(")").map(|()| inner)
@@ -169,8 +171,8 @@ impl Parser<'_> {
     /// Moves on, and gives the token that was next.
     fn advance(&mut self) -> Outcome<Token> {
         self.budget.spend(BYTES_FOR_TOKEN)?;
-let (offset, token) = self.lexer.next()?;
- self.offset = offset;
+        let (offset, token) = self.lexer.next()?;
+        self.offset = offset;
         Ok(mem::replace(&mut self.token, token))
     }
 }

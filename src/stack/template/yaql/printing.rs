@@ -96,7 +96,11 @@ impl Printer {
             }
             other => match scalar_text(other) {
                 Some(number) => self.out.push_str(&number),
-                None => return fail("a lazy collection, a regular expression or a context has no text"),
+                None => {
+                    return fail(
+                        "a lazy collection, a regular expression or a context has no text",
+                    );
+                }
             },
         }
         Ok(())
@@ -124,7 +128,8 @@ impl Printer {
         let (quote, out) = (if is_double { '"' } else { '\'' }, &mut self.out);
         out.push(quote);
         for character in text.chars() {
-            let is_hidden = character.is_control() || (character.is_whitespace() && character != ' ');
+            let is_hidden =
+                character.is_control() || (character.is_whitespace() && character != ' ');
             match (character, u32::from(character)) {
                 ('\\' | '\n' | '\r' | '\t', _) => out.extend(character.escape_default()),
                 _ if character == quote => out.extend(['\\', quote]),

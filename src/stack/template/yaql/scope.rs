@@ -55,9 +55,15 @@ impl<'a> Scope<'a> {
     }
 
     /// A variable that is not bound is null.
-    pub(super) fn variable(&self, variable: &Node, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+    pub(super) fn variable(
+        &self,
+        variable: &Node,
+        machine: &mut Machine<'a>,
+    ) -> Outcome<Value<'a>> {
         for frame in self.frames() {
-            let Bindings { positional, named, .. } = &frame.bindings;
+            let Bindings {
+                positional, named, ..
+            } = &frame.bindings;
             let found = match variable {
                 Node::Positional(index) => positional.get(*index),
                 Node::Named(name) => {
@@ -84,7 +90,10 @@ impl<'a> Scope<'a> {
     }
 
     pub(super) fn extent(&self) -> Extent {
-        self.0.as_ref().map(|frame| frame.extent).unwrap_or_default()
+        self.0
+            .as_ref()
+            .map(|frame| frame.extent)
+            .unwrap_or_default()
     }
 
     /// What tells this scope from every other that exists.

@@ -68,7 +68,11 @@ impl<'a> Cursor<'a> {
     }
 
     /// The next `count` items, or as many as are left.
-    pub(super) fn take(&mut self, count: usize, machine: &mut Machine<'a>) -> Outcome<Vec<Value<'a>>> {
+    pub(super) fn take(
+        &mut self,
+        count: usize,
+        machine: &mut Machine<'a>,
+    ) -> Outcome<Vec<Value<'a>>> {
         let mut items = Vec::new();
         while items.len() < count
             && let Some(item) = self.next(machine)?
@@ -105,7 +109,10 @@ impl<'a> Cursor<'a> {
 
 impl<'a> Machine<'a> {
     /// A lazy collection of what `source` gives until it first gives `None`.
-    pub(super) fn stream(&mut self, source: impl FnMut(&mut Self) -> Next<'a> + 'a) -> Outcome<Value<'a>> {
+    pub(super) fn stream(
+        &mut self,
+        source: impl FnMut(&mut Self) -> Next<'a> + 'a,
+    ) -> Outcome<Value<'a>> {
         self.spend(cost::OBJECT + mem::size_of_val(&source).next_multiple_of(256))?;
         self.streams.streams.push(Stream::Open(Box::new(source)));
         Ok(Value::Stream(StreamId(self.streams.streams.len() - 1)))

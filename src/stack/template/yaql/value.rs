@@ -96,7 +96,11 @@ impl<'a> Value<'a> {
     }
 
     /// Pays for the list, so its maker need do so beforehand only if it may be far larger than its sources.
-    pub(super) fn collection(items: Vec<Self>, shape: Shape, machine: &mut Machine<'a>) -> Outcome<Self> {
+    pub(super) fn collection(
+        items: Vec<Self>,
+        shape: Shape,
+        machine: &mut Machine<'a>,
+    ) -> Outcome<Self> {
         machine.spend(cost::OBJECT + items.len() * cost::ITEM)?;
         let extent = Extent::around(items.iter().map(Self::extent))?;
         Ok(Self::List(List::Built(Rc::new((items, shape, extent)))))

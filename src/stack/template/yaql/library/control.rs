@@ -76,18 +76,29 @@ fn select_all_cases<'a>(cases: Vec<Lambda<'a>>, machine: &mut Machine<'a>) -> Ou
 fn examine<'a>(cases: Vec<Lambda<'a>>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
     let mut cases = cases.into_iter();
     machine.stream(move |machine| {
-        let value = cases.next().map(|case| case.evaluate(machine)).transpose()?;
+        let value = cases
+            .next()
+            .map(|case| case.evaluate(machine))
+            .transpose()?;
         Ok(value.map(|value| value.is_true().into()))
     })
 }
 
 /// A case that is out of range gets the last value.
-fn switch_case<'a>(case: i128, values: Vec<Lambda<'a>>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn switch_case<'a>(
+    case: i128,
+    values: Vec<Lambda<'a>>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     let chosen = usize::try_from(case).ok().and_then(|case| values.get(case));
     (chosen.or(values.last())).map_or(Ok(Value::Null), |value| value.evaluate(machine))
 }
 
-fn define<'a>(name: SmolStr, function: Lambda<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn define<'a>(
+    name: SmolStr,
+    function: Lambda<'a>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     let Argument::Written(body) = function.body else {
         return mismatch();
     };
@@ -148,7 +159,10 @@ fn call<'a>(
     let form = receiver.as_ref().map_or(Form::Function, |_| Form::Method);
     let positional = receiver.into_iter().chain(positional.iter());
     let positional = positional.map(|value| Some(Argument::Evaluated(value)));
-    let pairs = (named.iter()).map(|(key, value)| (Argument::Evaluated(key), Argument::Evaluated(value)));
+    let pairs =
+        (named.iter()).map(|(key, value)| (Argument::Evaluated(key), Argument::Evaluated(value)));
     let mut arguments = Arguments::new(&scope, positional, pairs);
-    machine.nested(cost::CALL_DEPTH, |machine| machine.call(&name, form, &mut arguments))
+    machine.nested(cost::CALL_DEPTH, |machine| {
+        machine.call(&name, form, &mut arguments)
+    })
 }

@@ -1,12 +1,12 @@
 //! Dictionaries.
 
+use super::operators::entry;
+use super::{reductions, sets};
 use crate::stack::template::yaql::arguments::{Lambda, Pairs};
 use crate::stack::template::yaql::fault::{Outcome, fail};
 use crate::stack::template::yaql::machine::{Machine, cost};
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::{Dict, Entries, List, Shape, Value};
-use super::operators::entry;
-use super::{reductions, sets};
 
 overloads! { machine;
     Function "dict" | "{…}" (pairs) => Value::dict(with_pairs(Entries::new(), pairs, machine)?, machine)?;
@@ -29,15 +29,29 @@ overloads! { machine;
 }
 
 /// Every entry is added through here, which pays for hashing its key and for holding it meanwhile.
-fn insert<'a>(entries: &mut Entries<'a>, key: Value<'a>, value: Value<'a>, machine: &mut Machine<'a>) -> Outcome<()> {
+fn insert<'a>(
+    entries: &mut Entries<'a>,
+    key: Value<'a>,
+    value: Value<'a>,
+    machine: &mut Machine<'a>,
+) -> Outcome<()> {
     machine.spend(cost::ENTRY)?;
     entries.insert(machine.scanned(key)?, value);
     Ok(())
 }
 
-fn with_pairs<'a>(mut entries: Entries<'a>, Pairs(pairs): Pairs<'a>, machine: &mut Machine<'a>) -> Outcome<Entries<'a>> {
+fn with_pairs<'a>(
+    mut entries: Entries<'a>,
+    Pairs(pairs): Pairs<'a>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Entries<'a>> {
     for (key, value) in pairs {
-        insert(&mut entries, key.evaluate(machine)?, value.evaluate(machine)?, machine)?;
+        insert(
+            &mut entries,
+            key.evaluate(machine)?,
+            value.evaluate(machine)?,
+            machine,
+        )?;
     }
     Ok(entries)
 }
@@ -49,7 +63,9 @@ fn from_items<'a>(mut items: Cursor<'a>, machine: &mut Machine<'a>) -> Outcome<V
     while let Some(item) = items.next(machine)? {
         let pair = match (&item, item.cursor()) {
             (_, Some(mut parts)) => parts.take(2, machine)?,
-            (Value::Text(text), _) => Vec::from_iter(text.chars().take(2).map(|part| part.to_string().into())),
+            (Value::Text(text), _) => {
+                Vec::from_iter(text.chars().take(2).map(|part| part.to_string().into()))
+            }
             (Value::Dict(dict), _) => Vec::from_iter(dict.iter().take(2).map(|(key, _)| key)),
             _ => Vec::new(),
         };
@@ -69,24 +85,39 @@ fn to_dict<'a>(
 ) -> Outcome<Value<'a>> {
     let mut entries = Entries::new();
     while let Some(item) = items.next(machine)? {
-        let (key, value) = (key.call([&item], machine)?, Lambda::select(&value, &item, machine)?);
+        let (key, value) = (
+            key.call([&item], machine)?,
+            Lambda::select(&value, &item, machine)?,
+        );
         insert(&mut entries, key, value, machine)?;
     }
     Value::dict(entries, machine)
 }
 
 fn values<'a>(dict: &Dict<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
-    Value::collection(dict.iter().map(|(_, value)| value).collect(), Shape::Values, machine)
+    Value::collection(
+        dict.iter().map(|(_, value)| value).collect(),
+        Shape::Values,
+        machine,
+    )
 }
 
 fn items<'a>(dict: &Dict<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
-    let pairs = dict.iter().map(|(key, value)| Value::list([key, value], machine));
+    let pairs = dict
+        .iter()
+        .map(|(key, value)| Value::list([key, value], machine));
     Value::collection(pairs.collect::<Outcome<_>>()?, Shape::Keys, machine)
 }
 
-fn contains_value<'a>(dict: &Dict<'a>, value: &Value<'a>, machine: &mut Machine<'a>) -> Outcome<bool> {
+fn contains_value<'a>(
+    dict: &Dict<'a>,
+    value: &Value<'a>,
+    machine: &mut Machine<'a>,
+) -> Outcome<bool> {
     let values = values(dict, machine)?.cursor();
-    values.map_or(Ok(false), |values| reductions::contains(values, value, machine))
+    values.map_or(Ok(false), |values| {
+        reductions::contains(values, value, machine)
+    })
 }
 
 pub(super) fn updated<'a>(
@@ -101,7 +132,11 @@ pub(super) fn updated<'a>(
     Value::dict(entries, machine)
 }
 
-fn without<'a>(dict: &Dict<'a>, keys: Vec<Value<'a>>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn without<'a>(
+    dict: &Dict<'a>,
+    keys: Vec<Value<'a>>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     let (keys, mut entries) = (sets::distinct(keys, machine)?, Entries::new());
     for (key, value) in dict.iter() {
         machine.scan(&key)?;
@@ -120,7 +155,13 @@ struct Merger<'a> {
 
 impl<'a> Merger<'a> {
     /// At level 1, dictionaries and lists count as any other values. No level means no such limit.
-    fn merge(&self, first: &Dict<'a>, second: &Dict<'a>, levels: i128, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+    fn merge(
+        &self,
+        first: &Dict<'a>,
+        second: &Dict<'a>,
+        levels: i128,
+        machine: &mut Machine<'a>,
+    ) -> Outcome<Value<'a>> {
         let mut entries = first.to_entries(machine)?;
         for (key, new) in second.iter() {
             machine.scan(&key)?;
@@ -128,7 +169,9 @@ impl<'a> Merger<'a> {
                 (None, _) => new,
                 (Some(Value::Dict(old)), Value::Dict(new)) if levels != 1 => {
                     let levels = levels.max(1) - 1;
-                    machine.nested(cost::CALL_DEPTH, |machine| self.merge(old, new, levels, machine))?
+                    machine.nested(cost::CALL_DEPTH, |machine| {
+                        self.merge(old, new, levels, machine)
+                    })?
                 }
                 (Some(old), _) if levels != 1 => match (old.as_sequence(), new.as_sequence()) {
                     (Some(old), Some(new)) => self.lists(old, new, machine)?,
@@ -142,15 +185,28 @@ impl<'a> Merger<'a> {
         Value::dict(entries, machine)
     }
 
-    fn lists(&self, old: &List<'a>, new: &List<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+    fn lists(
+        &self,
+        old: &List<'a>,
+        new: &List<'a>,
+        machine: &mut Machine<'a>,
+    ) -> Outcome<Value<'a>> {
         if let Some(merger) = &self.list_merger {
-            return merger.call([&Value::List(old.clone()), &Value::List(new.clone())], machine);
+            return merger.call(
+                [&Value::List(old.clone()), &Value::List(new.clone())],
+                machine,
+            );
         }
         let items = sets::distinct(old.iter().chain(new.iter()), machine)?;
         Value::list(Vec::from_iter(items), machine)
     }
 
-    fn items(&self, old: &Value<'a>, new: Value<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+    fn items(
+        &self,
+        old: &Value<'a>,
+        new: Value<'a>,
+        machine: &mut Machine<'a>,
+    ) -> Outcome<Value<'a>> {
         match &self.item_merger {
             Some(merger) => merger.call([old, &new], machine),
             None => Ok(new),

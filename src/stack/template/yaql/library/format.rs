@@ -2,11 +2,11 @@
 
 use smol_str::SmolStr;
 
+use super::operators::entry;
 use crate::stack::template::yaql::fault::{Outcome, Problem, fail};
 use crate::stack::template::yaql::machine::{Machine, cost};
 use crate::stack::template::yaql::scope::Bindings;
 use crate::stack::template::yaql::value::Value;
-use super::operators::entry;
 use crate::yaml::float_text;
 
 overloads! { machine;
@@ -25,7 +25,10 @@ impl<'a> Formatter<'a> {
     fn fill(&mut self, mut rest: &str, machine: &mut Machine<'a>) -> Outcome<String> {
         let mut out = String::new();
         machine.spend(cost::OBJECT + 4 * rest.len())?;
-        while let Some((before, from)) = rest.find(['{', '}']).and_then(|at| rest.split_at_checked(at)) {
+        while let Some((before, from)) = rest
+            .find(['{', '}'])
+            .and_then(|at| rest.split_at_checked(at))
+        {
             out.push_str(before);
             if let Some((doubled @ ("{{" | "}}"), after)) = from.split_at_checked(2) {
                 out.extend(doubled.chars().next());
@@ -33,7 +36,8 @@ impl<'a> Formatter<'a> {
                 continue;
             }
             let field;
-            (field, rest) = split_field(from).map_or(fail("the format has a brace without its partner"), Ok)?;
+            (field, rest) =
+                split_field(from).map_or(fail("the format has a brace without its partner"), Ok)?;
             let text = machine.nested(cost::CALL_DEPTH, |machine| self.field(field, machine))?;
             out.push_str(&text);
         }
@@ -42,14 +46,20 @@ impl<'a> Formatter<'a> {
 
     /// A field is `name[key]!conversion:specification`, and each part may be left out.
     fn field(&mut self, field: &str, machine: &mut Machine<'a>) -> Outcome<String> {
-        let (name, mut rest) = field.split_at(field.find(['[', '.', '!', ':']).unwrap_or(field.len()));
+        let (name, mut rest) =
+            field.split_at(field.find(['[', '.', '!', ':']).unwrap_or(field.len()));
         machine.spend(cost::OBJECT + self.values.named.len() * (1 + name.len() / 16))?;
-        let mut value = self.value(name).map_or(fail("the format names a value that is not given"), Ok)?;
-        while let Some((key, after)) = rest.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+        let mut value = self
+            .value(name)
+            .map_or(fail("the format names a value that is not given"), Ok)?;
+        while let Some((key, after)) = rest.strip_prefix('[').and_then(|rest| rest.split_once(']'))
+        {
             let key = key.parse().map_or_else(|_| key.into(), Value::Integer);
             value = match (&value, &key) {
                 (Value::Dict(dict), _) => entry(dict, &key, None, machine)?,
-                (Value::List(list), Value::Integer(index @ 0..)) => list.get(super::clamped(*index)).ok_or(Problem::OutOfRange)?,
+                (Value::List(list), Value::Integer(index @ 0..)) => list
+                    .get(super::clamped(*index))
+                    .ok_or(Problem::OutOfRange)?,
                 _ => return fail(MALFORMED),
             };
             rest = after;
@@ -67,7 +77,9 @@ impl<'a> Formatter<'a> {
             return Ok(plain.into());
         }
         let specification = Specification::parse(&specification).map_or(fail(MALFORMED), Ok)?;
-        let digits = specification.width.saturating_add(specification.precision.unwrap_or(0));
+        let digits = specification
+            .width
+            .saturating_add(specification.precision.unwrap_or(0));
         machine.spend(digits.saturating_add(400).saturating_mul(16))?;
         specification.apply(&value).map_or(fail(MALFORMED), Ok)
     }
@@ -81,7 +93,10 @@ impl<'a> Formatter<'a> {
             _ => name.parse().ok(),
         };
         let named = || self.values.named.iter().find(|(own, _)| own == name);
-        let found = index.map_or_else(|| named().map(|(_, value)| value), |index| self.values.positional.get(index));
+        let found = index.map_or_else(
+            || named().map(|(_, value)| value),
+            |index| self.values.positional.get(index),
+        );
         found.cloned()
     }
 }
@@ -111,7 +126,10 @@ struct Specification {
 
 impl Specification {
     fn parse(text: &str) -> Option<Self> {
-        let has_fill = text.chars().nth(1).is_some_and(|second| "<>=^".contains(second));
+        let has_fill = text
+            .chars()
+            .nth(1)
+            .is_some_and(|second| "<>=^".contains(second));
         let mut rest = text.chars().peekable();
         let fill = rest.next_if(|_| has_fill);
         let mut one_of = |allowed: &str| rest.next_if(|next| allowed.contains(*next));
@@ -119,17 +137,26 @@ impl Specification {
         let (shows_base, pads_with_zeros) = (one_of("#").is_some(), one_of("0").is_some());
         let width = String::from_iter(std::iter::from_fn(|| one_of("0123456789")));
         let grouping = one_of(",_");
-        let precision = one_of(".").map(|_| String::from_iter(std::iter::from_fn(|| one_of("0123456789"))));
+        let precision =
+            one_of(".").map(|_| String::from_iter(std::iter::from_fn(|| one_of("0123456789"))));
         let specification = Self {
             fill,
             align,
             sign,
             shows_base,
             pads_with_zeros,
-            width: if width.is_empty() { 0 } else { width.parse().ok()? },
+            width: if width.is_empty() {
+                0
+            } else {
+                width.parse().ok()?
+            },
             grouping,
             // Rust's own formatting takes no more digits than this.
-            precision: precision.map(|digits| digits.parse::<u16>()).transpose().ok()?.map(|digits| usize::from(digits).min(60_000)),
+            precision: precision
+                .map(|digits| digits.parse::<u16>())
+                .transpose()
+                .ok()?
+                .map(|digits| usize::from(digits).min(60_000)),
             kind: rest.next(),
         };
         rest.next().is_none().then_some(specification)
@@ -137,12 +164,16 @@ impl Specification {
 
     fn apply(&self, value: &Value<'_>) -> Option<String> {
         match (value, self.kind) {
-            (Value::Text(text), None | Some('s')) if self.sign.is_none() && self.grouping.is_none() => {
+            (Value::Text(text), None | Some('s'))
+                if self.sign.is_none() && self.grouping.is_none() =>
+            {
                 let shown = text.chars().take(self.precision.unwrap_or(usize::MAX));
                 Some(self.pad("", &String::from_iter(shown), '<'))
             }
             (Value::Bool(flag), _) => self.apply(&Value::Integer((*flag).into())),
-            (Value::Integer(number), Some('e' | 'E' | 'f' | 'F' | 'g' | 'G' | '%')) => self.float(*number as f64),
+            (Value::Integer(number), Some('e' | 'E' | 'f' | 'F' | 'g' | 'G' | '%')) => {
+                self.float(*number as f64)
+            }
             (Value::Integer(number), _) if self.precision.is_none() => self.integer(*number),
             (Value::Float(number), _) => self.float(*number),
             _ => None,
@@ -161,7 +192,12 @@ impl Specification {
             _ => return None,
         };
         let group = if base.is_empty() { 3 } else { 4 };
-        Some(self.number(number < 0, if self.shows_base { base } else { "" }, (&digits, ""), group))
+        Some(self.number(
+            number < 0,
+            if self.shows_base { base } else { "" },
+            (&digits, ""),
+            group,
+        ))
     }
 
     fn float(&self, number: f64) -> Option<String> {
@@ -185,8 +221,18 @@ impl Specification {
     }
 
     /// Takes the digits before the point, and all that follows them.
-    fn number(&self, is_negative: bool, base: &str, (whole, tail): (&str, &str), group: usize) -> String {
-        let sign = if is_negative { Some('-') } else { self.sign.filter(|sign| *sign != '-') };
+    fn number(
+        &self,
+        is_negative: bool,
+        base: &str,
+        (whole, tail): (&str, &str),
+        group: usize,
+    ) -> String {
+        let sign = if is_negative {
+            Some('-')
+        } else {
+            self.sign.filter(|sign| *sign != '-')
+        };
         let mut digits = String::new();
         for (digit, left) in whole.chars().zip((0..whole.chars().count()).rev()) {
             digits.push(digit);
@@ -197,8 +243,12 @@ impl Specification {
     }
 
     fn pad(&self, prefix: &str, body: &str, usual_align: char) -> String {
-        let missing = self.width.saturating_sub(prefix.len() + body.chars().count());
-        let fill = self.fill.unwrap_or(if self.pads_with_zeros { '0' } else { ' ' });
+        let missing = self
+            .width
+            .saturating_sub(prefix.len() + body.chars().count());
+        let fill = self
+            .fill
+            .unwrap_or(if self.pads_with_zeros { '0' } else { ' ' });
         let [before, between, after] = match self.align.unwrap_or(usual_align) {
             '<' => [0, 0, missing],
             '^' => [missing / 2, 0, missing - missing / 2],
@@ -229,5 +279,9 @@ fn general(number: f64, significant: usize, keeps_point: bool) -> Option<String>
         return Some(format!("{}e{exponent:+03}", trimmed(digits)));
     }
     let fixed = trimmed(format!("{number:.*}", decimals as usize));
-    Some(if keeps_point && !fixed.contains('.') { fixed + ".0" } else { fixed })
+    Some(if keeps_point && !fixed.contains('.') {
+        fixed + ".0"
+    } else {
+        fixed
+    })
 }

@@ -1,10 +1,10 @@
 //! Arithmetic, as Python does it on integers of up to 128 bits and on finite floats.
 
+use super::count;
 use crate::stack::template::yaql::arguments::Number;
 use crate::stack::template::yaql::fault::{Outcome, fail, mismatch};
 use crate::stack::template::yaql::machine::Machine;
 use crate::stack::template::yaql::value::Value;
-use super::count;
 
 overloads! { machine;
     Function "+" (op: Number) => unary(op, Some, |a| a)?;
@@ -41,7 +41,11 @@ pub(super) fn arithmetic<'a>(
     }
 }
 
-fn unary<'a>(operand: Number, on_integer: fn(i128) -> Option<i128>, on_float: fn(f64) -> f64) -> Outcome<Value<'a>> {
+fn unary<'a>(
+    operand: Number,
+    on_integer: fn(i128) -> Option<i128>,
+    on_float: fn(f64) -> f64,
+) -> Outcome<Value<'a>> {
     match operand {
         Number::Integer(number) => checked(on_integer(number)),
         Number::Float(number) => Value::float(on_float(number)),
@@ -49,7 +53,9 @@ fn unary<'a>(operand: Number, on_integer: fn(i128) -> Option<i128>, on_float: fn
 }
 
 pub(super) fn checked<'a>(number: Option<i128>) -> Outcome<Value<'a>> {
-    number.map_or(fail("an integer needs more than 128 bits"), |number| Ok(number.into()))
+    number.map_or(fail("an integer needs more than 128 bits"), |number| {
+        Ok(number.into())
+    })
 }
 
 fn divisor(number: Number) -> Outcome<Number> {
@@ -68,7 +74,11 @@ fn quotient(left: i128, right: i128) -> Option<i128> {
 /// Has the sign of the divisor.
 fn remainder(left: i128, right: i128) -> Option<i128> {
     let rest = left.checked_rem(right)?;
-    Some(if rest != 0 && (rest < 0) != (right < 0) { rest + right } else { rest })
+    Some(if rest != 0 && (rest < 0) != (right < 0) {
+        rest + right
+    } else {
+        rest
+    })
 }
 
 fn float_remainder(left: f64, right: f64) -> f64 {
@@ -79,7 +89,12 @@ fn float_remainder(left: f64, right: f64) -> f64 {
     }
 }
 
-fn power<'a>(base: Number, exponent: Number, modulus: Option<i128>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn power<'a>(
+    base: Number,
+    exponent: Number,
+    modulus: Option<i128>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     match (base, exponent, modulus) {
         (Number::Integer(base), Number::Integer(exponent @ 0..), _) => {
             if let Some(modulus) = modulus {
@@ -130,7 +145,11 @@ fn round<'a>(number: Number, digits: i128, machine: &mut Machine<'a>) -> Outcome
 
 fn shift_left<'a>(number: i128, bits: usize) -> Outcome<Value<'a>> {
     let factor = 2_i128.checked_pow(bits.min(128) as u32);
-    checked(factor.or((number == 0).then_some(0)).and_then(|factor| number.checked_mul(factor)))
+    checked(
+        factor
+            .or((number == 0).then_some(0))
+            .and_then(|factor| number.checked_mul(factor)),
+    )
 }
 
 fn integer<'a>(value: Value<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
@@ -138,7 +157,9 @@ fn integer<'a>(value: Value<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>
         Value::Null => Ok(Value::Integer(0)),
         Value::Bool(flag) => Ok(Value::Integer(flag.into())),
         Value::Integer(_) => Ok(value),
-        Value::Float(number) => checked((number.abs() < i128::MAX as f64).then_some(number as i128)),
+        Value::Float(number) => {
+            checked((number.abs() < i128::MAX as f64).then_some(number as i128))
+        }
         Value::Text(text) => parse(&text, machine).map(Value::Integer),
         _ => mismatch(),
     }
@@ -157,5 +178,6 @@ fn float<'a>(value: Value<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> 
 fn parse<T: std::str::FromStr>(text: &str, machine: &mut Machine<'_>) -> Outcome<T> {
     machine.spend(4 * text.len())?;
     let digits = crate::stack::template::digits::without_underscores(text.trim());
-    (digits.and_then(|digits| digits.parse().ok())).map_or(fail("the text is not such a number"), Ok)
+    (digits.and_then(|digits| digits.parse().ok()))
+        .map_or(fail("the text is not such a number"), Ok)
 }

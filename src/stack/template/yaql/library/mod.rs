@@ -134,6 +134,10 @@ fn clamped(number: i128) -> usize {
 
 /// A bound of a slice as Python takes it: a negative one counts from the end, and none is out of range.
 fn bound(index: i128, length: usize) -> usize {
-    let from_start = if index < 0 { index + length as i128 } else { index };
+    let from_start = if index < 0 {
+        index + length as i128
+    } else {
+        index
+    };
     clamped(from_start).min(length)
 }

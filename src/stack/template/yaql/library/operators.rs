@@ -2,12 +2,12 @@
 
 use std::cmp::Ordering;
 
+use super::{clamped, dicts, math, queries, reductions, sets};
 use crate::stack::template::yaql::arguments::{Lambda, Number, Sequence};
 use crate::stack::template::yaql::fault::{Outcome, Problem, fail, mismatch};
 use crate::stack::template::yaql::machine::{Machine, cost};
 use crate::stack::template::yaql::scope::Scope;
 use crate::stack::template::yaql::value::{Dict, Shape, Value};
-use super::{clamped, dicts, math, queries, reductions, sets};
 use smol_str::SmolStr;
 
 overloads! { machine;
@@ -37,20 +37,31 @@ overloads! { machine;
 }
 
 /// A key of a dictionary, or of each item of a collection.
-fn member<'a>(receiver: Value<'a>, key: Value<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn member<'a>(
+    receiver: Value<'a>,
+    key: Value<'a>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     match (&receiver, receiver.cursor()) {
         (Value::Dict(dict), _) => entry(dict, &key, None, machine),
         (_, Some(mut items)) => machine.stream(move |machine| {
             let item = items.next(machine)?;
-            item.map(|item| member(item, key.clone(), machine)).transpose()
+            item.map(|item| member(item, key.clone(), machine))
+                .transpose()
         }),
         _ => fail("only a dictionary or a collection has keys"),
     }
 }
 
 fn item<'a>(Sequence(list): &Sequence<'a>, index: i128) -> Outcome<Value<'a>> {
-    let from_start = if index < 0 { index + list.len() as i128 } else { index };
-    let found = usize::try_from(from_start).ok().and_then(|index| list.get(index));
+    let from_start = if index < 0 {
+        index + list.len() as i128
+    } else {
+        index
+    };
+    let found = usize::try_from(from_start)
+        .ok()
+        .and_then(|index| list.get(index));
     found.ok_or(Problem::OutOfRange.into())
 }
 
@@ -78,10 +89,16 @@ fn first_that_is<'a>(
 }
 
 /// Gives `None` for two sets of which neither has all of the other.
-fn compare<'a>(left: &Value<'a>, right: &Value<'a>, machine: &mut Machine<'a>) -> Outcome<Option<Ordering>> {
+fn compare<'a>(
+    left: &Value<'a>,
+    right: &Value<'a>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Option<Ordering>> {
     machine.scan(left)?;
     let Some((left_set, right_set)) = left.as_set().zip(right.as_set()) else {
-        return left.order(right).map_or(mismatch(), |order| Ok(Some(order)));
+        return left
+            .order(right)
+            .map_or(mismatch(), |order| Ok(Some(order)));
     };
     machine.scan(right)?;
     let order = left_set.len().cmp(&right_set.len());
@@ -92,17 +109,29 @@ fn compare<'a>(left: &Value<'a>, right: &Value<'a>, machine: &mut Machine<'a>) -
     Ok(are_nested.then_some(order))
 }
 
-pub(super) fn greater<'a>(a: Value<'a>, b: Value<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+pub(super) fn greater<'a>(
+    a: Value<'a>,
+    b: Value<'a>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     let is_less = compare(&a, &b, machine)? == Some(Ordering::Less);
     Ok(if is_less { b } else { a })
 }
 
-pub(super) fn lesser<'a>(a: Value<'a>, b: Value<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+pub(super) fn lesser<'a>(
+    a: Value<'a>,
+    b: Value<'a>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     let is_less = compare(&a, &b, machine)? == Some(Ordering::Less);
     Ok(if is_less { a } else { b })
 }
 
-pub(super) fn add<'a>(left: Value<'a>, right: Value<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+pub(super) fn add<'a>(
+    left: Value<'a>,
+    right: Value<'a>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     if let Some((left, right)) = Number::of_value(&left).zip(Number::of_value(&right)) {
         return math::arithmetic(left, right, i128::checked_add, |a, b| a + b);
     }
@@ -125,7 +154,11 @@ pub(super) fn add<'a>(left: Value<'a>, right: Value<'a>, machine: &mut Machine<'
     }
 }
 
-fn repeat_list<'a>(Sequence(list): &Sequence<'a>, times: i128, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn repeat_list<'a>(
+    Sequence(list): &Sequence<'a>,
+    times: i128,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     let length = list.len().saturating_mul(clamped(times));
     machine.spend(length.saturating_mul(cost::ITEM))?;
     let items = (0..length).filter_map(|index| list.get(index % list.len()));

@@ -5,14 +5,14 @@ use std::rc::Rc;
 
 use smol_str::SmolStr;
 
+use super::clamped;
+use crate::stack::template::regex::{Flags, Groups, Regex};
 use crate::stack::template::yaql::arguments::Lambda;
 use crate::stack::template::yaql::fault::{Outcome, fail};
 use crate::stack::template::yaql::lexer::unescape;
 use crate::stack::template::yaql::machine::{Machine, cost};
 use crate::stack::template::yaql::scope::Bindings;
 use crate::stack::template::yaql::value::{Entries, Value};
-use super::clamped;
-use crate::stack::template::regex::{Flags, Groups, Regex};
 
 overloads! { machine;
     Function "regex" (pattern, ignore_case, multi_line, dot_all) =>
@@ -44,7 +44,12 @@ fn flags(switches: [Option<Value<'_>>; 3]) -> Flags {
 
 fn escape(text: &str) -> String {
     let is_special = |character| "()[]{}?*+-|^$\\.&~# \t\n\r\x0b\x0c".contains(character);
-    let escaped = |character| is_special(character).then_some('\\').into_iter().chain([character]);
+    let escaped = |character| {
+        is_special(character)
+            .then_some('\\')
+            .into_iter()
+            .chain([character])
+    };
     text.chars().flat_map(escaped).collect()
 }
 
@@ -68,7 +73,11 @@ impl Matches {
         }
     }
 
-    fn of_pattern<'a>(pattern: Value<'a>, text: SmolStr, machine: &mut Machine<'a>) -> Outcome<Self> {
+    fn of_pattern<'a>(
+        pattern: Value<'a>,
+        text: SmolStr,
+        machine: &mut Machine<'a>,
+    ) -> Outcome<Self> {
         let regex = match machine.scanned(pattern)? {
             Value::Regex(regex) => regex,
             Value::Text(pattern) => machine.regex(pattern, Flags::default())?,
@@ -92,7 +101,9 @@ impl Matches {
 
     /// The text of a group, which is paid for.
     fn group(&self, group: usize, machine: &mut Machine<'_>) -> Outcome<Option<&str>> {
-        let text = self.range(group).and_then(|range| self.text.get(range.clone()));
+        let text = self
+            .range(group)
+            .and_then(|range| self.text.get(range.clone()));
         machine.spend(cost::ITEM + 2 * text.map_or(0, str::len))?;
         Ok(text)
     }
@@ -107,7 +118,11 @@ impl Matches {
     }
 
     /// Moves to the next match, and gives its text or what a selector makes of it.
-    fn select<'a>(&mut self, selector: &Option<Lambda<'a>>, machine: &mut Machine<'a>) -> Outcome<Option<Value<'a>>> {
+    fn select<'a>(
+        &mut self,
+        selector: &Option<Lambda<'a>>,
+        machine: &mut Machine<'a>,
+    ) -> Outcome<Option<Value<'a>>> {
         match (self.advance(machine)?, selector) {
             (false, _) => Ok(None),
             (true, None) => Ok(self.group(0, machine)?.map(Value::from)),
@@ -122,7 +137,9 @@ impl Matches {
             bindings.positional.push(self.describe(group, machine)?);
         }
         for (name, group) in self.regex.group_names() {
-            (bindings.named).extend((bindings.positional.get(*group)).map(|group| (name.clone(), group.clone())));
+            (bindings.named).extend(
+                (bindings.positional.get(*group)).map(|group| (name.clone(), group.clone())),
+            );
         }
         let scope = lambda.scope.with(bindings, machine)?;
         lambda.evaluate_in(&scope, machine)
@@ -137,11 +154,17 @@ impl Matches {
             before.map_or(Value::Integer(-1), |before| before.chars().count().into())
         };
         let fields = [
-            ("value", self.group(group, machine)?.map_or(Value::Null, Value::from)),
+            (
+                "value",
+                self.group(group, machine)?.map_or(Value::Null, Value::from),
+            ),
             ("start", position(range.map(|range| range.start))),
             ("end", position(range.map(|range| range.end))),
         ];
-        Value::dict(Entries::from(fields.map(|(key, value)| (key.into(), value))), machine)
+        Value::dict(
+            Entries::from(fields.map(|(key, value)| (key.into(), value))),
+            machine,
+        )
     }
 
     /// The text with each match replaced by what `add` appends.
@@ -162,7 +185,11 @@ impl Matches {
     }
 }
 
-fn search_all<'a>(mut matches: Matches, selector: Option<Lambda<'a>>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn search_all<'a>(
+    mut matches: Matches,
+    selector: Option<Lambda<'a>>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     machine.stream(move |machine| matches.select(&selector, machine))
 }
 
@@ -177,12 +204,20 @@ fn split<'a>(mut matches: Matches, machine: &mut Machine<'a>) -> Outcome<Value<'
             return Value::list(pieces, machine);
         }
         for group in 1..matches.groups.len() {
-            pieces.push(matches.group(group, machine)?.map_or(Value::Null, Value::from));
+            pieces.push(
+                matches
+                    .group(group, machine)?
+                    .map_or(Value::Null, Value::from),
+            );
         }
     }
 }
 
-fn replace_by<'a>(matches: Matches, replacement: Lambda<'a>, machine: &mut Machine<'a>) -> Outcome<String> {
+fn replace_by<'a>(
+    matches: Matches,
+    replacement: Lambda<'a>,
+    machine: &mut Machine<'a>,
+) -> Outcome<String> {
     matches.substitute(machine, |matches, out, machine| {
         match matches.evaluate(&replacement, machine)? {
             Value::Text(text) => machine.spend(2 * text.len()).map(|()| out.push_str(&text)),
@@ -219,7 +254,9 @@ fn replacement_parts(mut rest: &str, regex: &Regex) -> Outcome<Vec<Part>> {
         parts.extend(before.chars().map(Part::Character));
         let part;
         (part, rest) = match escape.as_bytes() {
-            [b'0', ..] | [b'1'..=b'3', b'0'..=b'7', b'0'..=b'7', ..] | [b'a' | b'b' | b'f' | b'n' | b'r' | b't' | b'v' | b'\\', ..] => {
+            [b'0', ..]
+            | [b'1'..=b'3', b'0'..=b'7', b'0'..=b'7', ..]
+            | [b'a' | b'b' | b'f' | b'n' | b'r' | b't' | b'v' | b'\\', ..] => {
                 let (character, rest) = unescape(escape).unwrap_or(Ok(('\\', escape)))?;
                 (Part::Character(character), rest)
             }
@@ -227,8 +264,15 @@ fn replacement_parts(mut rest: &str, regex: &Regex) -> Outcome<Vec<Part>> {
                 let length = 1 + usize::from(after.first().is_some_and(u8::is_ascii_digit));
                 reference(escape.split_at_checked(length), regex)?
             }
-            [b'g', ..] => reference(escape.strip_prefix("g<").and_then(|rest| rest.split_once('>')), regex)?,
-            [] | [b'a'..=b'z' | b'A'..=b'Z', ..] => return fail("the replacement has an escape that is not valid"),
+            [b'g', ..] => reference(
+                escape
+                    .strip_prefix("g<")
+                    .and_then(|rest| rest.split_once('>')),
+                regex,
+            )?,
+            [] | [b'a'..=b'z' | b'A'..=b'Z', ..] => {
+                return fail("the replacement has an escape that is not valid");
+            }
             _ => (Part::Character('\\'), escape),
         };
         parts.push(part);
@@ -244,5 +288,8 @@ fn reference<'t>(written: Option<(&str, &'t str)>, regex: &Regex) -> Outcome<(Pa
         let group = name.parse().ok().or(named.map(|(_, group)| *group))?;
         (group <= regex.group_count()).then_some((Part::Group(group), rest))
     });
-    found.map_or(fail("the replacement refers to a group that the pattern lacks"), Ok)
+    found.map_or(
+        fail("the replacement refers to a group that the pattern lacks"),
+        Ok,
+    )
 }

@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 
 use indexmap::IndexSet;
 
+use super::lists::only;
+use super::{math, sets};
 use crate::stack::template::yaql::arguments::Lambda;
 use crate::stack::template::yaql::fault::{Outcome, fail};
 use crate::stack::template::yaql::machine::{Machine, cost};
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::Value;
-use super::lists::only;
-use super::{math, sets};
 
 overloads! { machine;
     Method "where" | "filter" (collection, predicate: Lambda) =>
@@ -45,11 +45,20 @@ fn map<'a>(
     mut change: impl FnMut(Value<'a>, &mut Machine<'a>) -> Outcome<Value<'a>> + 'a,
     machine: &mut Machine<'a>,
 ) -> Outcome<Value<'a>> {
-    machine.stream(move |machine| items.next(machine)?.map(|item| change(item, machine)).transpose())
+    machine.stream(move |machine| {
+        items
+            .next(machine)?
+            .map(|item| change(item, machine))
+            .transpose()
+    })
 }
 
 /// A selected value that is no collection counts as one item.
-fn select_many<'a>(mut items: Cursor<'a>, selector: Lambda<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn select_many<'a>(
+    mut items: Cursor<'a>,
+    selector: Lambda<'a>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     let mut inner = None::<Cursor<'a>>;
     machine.stream(move |machine| {
         loop {
@@ -70,7 +79,11 @@ fn select_many<'a>(mut items: Cursor<'a>, selector: Lambda<'a>, machine: &mut Ma
     })
 }
 
-fn distinct<'a>(items: Cursor<'a>, key: Option<Lambda<'a>>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn distinct<'a>(
+    items: Cursor<'a>,
+    key: Option<Lambda<'a>>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     let mut seen = IndexSet::new();
     let is_first = move |item: &Value<'a>, machine: &mut Machine<'a>| {
         sets::is_new(&mut seen, Lambda::select(&key, item, machine)?, machine)
@@ -98,7 +111,11 @@ fn take<'a>(mut items: Cursor<'a>, count: usize, machine: &mut Machine<'a>) -> O
     machine.stream(move |machine| left.next().map_or(Ok(None), |_| items.next(machine)))
 }
 
-fn skip_while<'a>(items: Cursor<'a>, predicate: Lambda<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn skip_while<'a>(
+    items: Cursor<'a>,
+    predicate: Lambda<'a>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     let mut has_started = false;
     let is_kept = move |item: &Value<'a>, machine: &mut Machine<'a>| {
         has_started = has_started || !predicate.holds(item, machine)?;
@@ -107,14 +124,21 @@ fn skip_while<'a>(items: Cursor<'a>, predicate: Lambda<'a>, machine: &mut Machin
     filter(items, is_kept, machine)
 }
 
-fn take_while<'a>(mut items: Cursor<'a>, predicate: Lambda<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn take_while<'a>(
+    mut items: Cursor<'a>,
+    predicate: Lambda<'a>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     machine.stream(move |machine| match items.next(machine)? {
         Some(item) if predicate.holds(&item, machine)? => Ok(Some(item)),
         _ => Ok(None),
     })
 }
 
-pub(super) fn concat<'a>(collections: Vec<Cursor<'a>>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+pub(super) fn concat<'a>(
+    collections: Vec<Cursor<'a>>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     let mut left = VecDeque::from(collections);
     machine.stream(move |machine| {
         while let Some(items) = left.front_mut() {
@@ -128,7 +152,11 @@ pub(super) fn concat<'a>(collections: Vec<Cursor<'a>>, machine: &mut Machine<'a>
 }
 
 /// Ends with the shortest collection or, given a filler, with the longest.
-fn zip<'a>(mut collections: Vec<Cursor<'a>>, filler: Option<Value<'a>>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn zip<'a>(
+    mut collections: Vec<Cursor<'a>>,
+    filler: Option<Value<'a>>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     machine.stream(move |machine| {
         let (mut row, mut has_item) = (Vec::new(), false);
         for items in &mut collections {
@@ -179,7 +207,9 @@ fn accumulate<'a>(
     let mut total = None;
     machine.stream(move |machine| {
         machine.spend(cost::PULL)?;
-        let next = seed.take().map_or_else(|| items.next(machine), |seed| Ok(Some(seed)))?;
+        let next = seed
+            .take()
+            .map_or_else(|| items.next(machine), |seed| Ok(Some(seed)))?;
         total = match (total.take(), next) {
             (None, None) => return fail("`accumulate` needs a seed for an empty collection"),
             (Some(total), Some(item)) => Some(selector.call([&total, &item], machine)?),

@@ -1,11 +1,11 @@
 //! The functions that read a collection and give one value.
 
+use super::operators::{add, greater, lesser};
 use crate::stack::template::yaql::arguments::Lambda;
 use crate::stack::template::yaql::fault::{Outcome, fail};
 use crate::stack::template::yaql::machine::Machine;
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::Value;
-use super::operators::{add, greater, lesser};
 
 overloads! { machine;
     Either "len" (collection) => count(collection, machine)?;
@@ -43,20 +43,32 @@ fn count<'a>(mut items: Cursor<'a>, machine: &mut Machine<'a>) -> Outcome<usize>
     Ok(count)
 }
 
-pub(super) fn contains<'a>(mut items: Cursor<'a>, wanted: &Value<'a>, machine: &mut Machine<'a>) -> Outcome<bool> {
+pub(super) fn contains<'a>(
+    mut items: Cursor<'a>,
+    wanted: &Value<'a>,
+    machine: &mut Machine<'a>,
+) -> Outcome<bool> {
     let found = items.find(machine, |item, machine| machine.are_equal(item, wanted))?;
     Ok(found.is_some())
 }
 
 /// Without a predicate, any item will do, even one that is false.
-fn any<'a>(mut items: Cursor<'a>, predicate: Option<Lambda<'a>>, machine: &mut Machine<'a>) -> Outcome<bool> {
+fn any<'a>(
+    mut items: Cursor<'a>,
+    predicate: Option<Lambda<'a>>,
+    machine: &mut Machine<'a>,
+) -> Outcome<bool> {
     let found = items.find(machine, |item, machine| {
         (predicate.as_ref()).map_or(Ok(true), |predicate| predicate.holds(item, machine))
     })?;
     Ok(found.is_some())
 }
 
-fn all<'a>(mut items: Cursor<'a>, predicate: Option<Lambda<'a>>, machine: &mut Machine<'a>) -> Outcome<bool> {
+fn all<'a>(
+    mut items: Cursor<'a>,
+    predicate: Option<Lambda<'a>>,
+    machine: &mut Machine<'a>,
+) -> Outcome<bool> {
     let exception = items.find(machine, |item, machine| {
         Ok(!Lambda::select(&predicate, item, machine)?.is_true())
     })?;

@@ -2,12 +2,12 @@
 
 use indexmap::IndexSet;
 
+use super::lists::unpacked;
 use crate::stack::template::yaql::arguments::Set;
 use crate::stack::template::yaql::fault::Outcome;
 use crate::stack::template::yaql::machine::{Machine, cost};
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::{Shape, Value};
-use super::lists::unpacked;
 
 overloads! { machine;
     Function "set" (items) => set_of(unpacked(items, machine)?, machine)?;
@@ -22,7 +22,11 @@ overloads! { machine;
 }
 
 /// Adds an item to those that have been seen, and tells whether it is new.
-pub(super) fn is_new<'a>(seen: &mut IndexSet<Value<'a>>, item: Value<'a>, machine: &mut Machine<'a>) -> Outcome<bool> {
+pub(super) fn is_new<'a>(
+    seen: &mut IndexSet<Value<'a>>,
+    item: Value<'a>,
+    machine: &mut Machine<'a>,
+) -> Outcome<bool> {
     machine.spend(cost::ENTRY)?;
     Ok(seen.insert(machine.scanned(item)?))
 }
@@ -40,7 +44,10 @@ pub(super) fn distinct<'a>(
 }
 
 /// A set of numbers or of texts is kept sorted, so that the order of its sources causes no update.
-pub(super) fn set_of<'a>(items: impl IntoIterator<Item = Value<'a>>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+pub(super) fn set_of<'a>(
+    items: impl IntoIterator<Item = Value<'a>>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     let mut items = Vec::from_iter(distinct(items, machine)?);
     if Value::can_be_sorted(&items) {
         machine.sort_by(&mut items, |item| item, false)?;

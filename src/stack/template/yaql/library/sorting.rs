@@ -17,12 +17,28 @@ overloads! { machine;
         group_by(collection, key_selector, value_selector, aggregator, machine)?;
 }
 
-fn order_by<'a>(items: Cursor<'a>, key: &Lambda<'a>, is_descending: bool, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn order_by<'a>(
+    items: Cursor<'a>,
+    key: &Lambda<'a>,
+    is_descending: bool,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     let items = items.rest(machine)?;
-    sort_ties(&[items.len()], items.into_iter(), key, is_descending, machine)
+    sort_ties(
+        &[items.len()],
+        items.into_iter(),
+        key,
+        is_descending,
+        machine,
+    )
 }
 
-fn then_by<'a>(sorted: List<'a>, key: &Lambda<'a>, is_descending: bool, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn then_by<'a>(
+    sorted: List<'a>,
+    key: &Lambda<'a>,
+    is_descending: bool,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     match sorted.shape() {
         Shape::Sorted(ties) => sort_ties(ties, sorted.iter(), key, is_descending, machine),
         _ => mismatch(),
@@ -63,7 +79,10 @@ fn group_by<'a>(
 ) -> Outcome<Value<'a>> {
     let mut groups = IndexMap::<_, Vec<_>>::new();
     while let Some(item) = items.next(machine)? {
-        let (value, key) = (Lambda::select(&value, &item, machine)?, key.call([&item], machine)?);
+        let (value, key) = (
+            Lambda::select(&value, &item, machine)?,
+            key.call([&item], machine)?,
+        );
         machine.spend(cost::OBJECT + cost::ENTRY)?;
         groups.entry(machine.scanned(key)?).or_default().push(value);
     }
@@ -113,7 +132,10 @@ impl Convention {
                     return Value::list([key, result], machine);
                 }
                 (Err(fault), Self::Undecided)
-                    if matches!(fault.problem, Problem::Mismatch | Problem::OutOfRange) => fault,
+                    if matches!(fault.problem, Problem::Mismatch | Problem::OutOfRange) =>
+                {
+                    fault
+                }
                 (Err(fault), _) => return Err(fault),
             },
         };

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 
 use indexmap::IndexSet;
 
+use super::{math, sets};
 use crate::stack::template::yaql::arguments::Lambda;
 use crate::stack::template::yaql::fault::{Outcome, fail};
 use crate::stack::template::yaql::machine::Machine;
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::Value;
-use super::{math, sets};
 
 overloads! { machine;
     Function "range" (stop) => range(0, stop, 1, machine)?;
@@ -73,8 +73,11 @@ impl<'a> Generator<'a> {
 
     /// What is given for an item, unless that has been seen.
     fn visit(&mut self, item: &Value<'a>, machine: &mut Machine<'a>) -> Outcome<Option<Value<'a>>> {
-        let is_new = (self.seen.as_mut()).map_or(Ok(true), |seen| sets::is_new(seen, item.clone(), machine))?;
-        is_new.then(|| Lambda::select(&self.selector, item, machine)).transpose()
+        let is_new = (self.seen.as_mut())
+            .map_or(Ok(true), |seen| sets::is_new(seen, item.clone(), machine))?;
+        is_new
+            .then(|| Lambda::select(&self.selector, item, machine))
+            .transpose()
     }
 }
 

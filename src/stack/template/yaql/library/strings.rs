@@ -2,12 +2,12 @@
 
 use smol_str::SmolStr;
 
+use super::{bound, clamped};
 use crate::stack::template::yaql::fault::{Outcome, fail};
 use crate::stack::template::yaql::machine::{Machine, cost};
 use crate::stack::template::yaql::scope::Bindings;
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::{Dict, Value};
-use super::{bound, clamped};
 
 overloads! { machine;
     Function "str" (value: Value) => machine.text(&value)?;
@@ -41,7 +41,9 @@ overloads! { machine;
 
 /// A count that is negative or left out has no limit.
 fn most(count: Option<i128>) -> usize {
-    count.filter(|count| *count >= 0).map_or(usize::MAX, clamped)
+    count
+        .filter(|count| *count >= 0)
+        .map_or(usize::MAX, clamped)
 }
 
 fn is_space(character: char) -> bool {
@@ -50,8 +52,11 @@ fn is_space(character: char) -> bool {
 
 /// Tests for one of these characters, or by default for white space.
 fn one_of(characters: Option<SmolStr>) -> impl Fn(char) -> bool {
-    let set = characters.map(|characters| std::collections::BTreeSet::from_iter(characters.chars()));
-    move |character| (set.as_ref()).map_or_else(|| is_space(character), |set| set.contains(&character))
+    let set =
+        characters.map(|characters| std::collections::BTreeSet::from_iter(characters.chars()));
+    move |character| {
+        (set.as_ref()).map_or_else(|| is_space(character), |set| set.contains(&character))
+    }
 }
 
 fn trimmed(text: Option<SmolStr>, characters: Option<SmolStr>) -> Option<SmolStr> {
@@ -60,12 +65,20 @@ fn trimmed(text: Option<SmolStr>, characters: Option<SmolStr>) -> Option<SmolStr
 }
 
 /// A list of texts, each paid for as it is made.
-fn pieces<'a, 't>(pieces: impl IntoIterator<Item = &'t str>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn pieces<'a, 't>(
+    pieces: impl IntoIterator<Item = &'t str>,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     let texts = (pieces.into_iter()).map(|piece| machine.spend(cost::ITEM).map(|()| piece.into()));
     Value::list(texts.collect::<Outcome<Vec<_>>>()?, machine)
 }
 
-fn split<'a>(text: &str, separator: Option<SmolStr>, splits: usize, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn split<'a>(
+    text: &str,
+    separator: Option<SmolStr>,
+    splits: usize,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     match separator.as_deref() {
         Some("") => fail("the separator must not be empty"),
         Some(separator) => pieces(text.splitn(splits.saturating_add(1), separator), machine),
@@ -74,7 +87,10 @@ fn split<'a>(text: &str, separator: Option<SmolStr>, splits: usize, machine: &mu
             let words = std::iter::from_fn(|| {
                 rest = rest.trim_start_matches(is_space);
                 let word;
-                (word, rest) = left.next().and_then(|_| rest.split_once(is_space)).unwrap_or((rest, ""));
+                (word, rest) = left
+                    .next()
+                    .and_then(|_| rest.split_once(is_space))
+                    .unwrap_or((rest, ""));
                 (!word.is_empty()).then_some(word)
             });
             pieces(words, machine)
@@ -83,11 +99,24 @@ fn split<'a>(text: &str, separator: Option<SmolStr>, splits: usize, machine: &mu
 }
 
 /// Splitting from the right is splitting the reversed text from the left.
-fn right_split<'a>(text: &str, separator: Option<SmolStr>, splits: usize, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn right_split<'a>(
+    text: &str,
+    separator: Option<SmolStr>,
+    splits: usize,
+    machine: &mut Machine<'a>,
+) -> Outcome<Value<'a>> {
     let reversed = |text: &str| SmolStr::from_iter(text.chars().rev());
     machine.spend(4 * text.len())?;
-    let backwards = split(&reversed(text), separator.as_deref().map(reversed), splits, machine)?;
-    let backwards = backwards.as_sequence().into_iter().flat_map(|pieces| pieces.iter().rev());
+    let backwards = split(
+        &reversed(text),
+        separator.as_deref().map(reversed),
+        splits,
+        machine,
+    )?;
+    let backwards = backwards
+        .as_sequence()
+        .into_iter()
+        .flat_map(|pieces| pieces.iter().rev());
     let forwards = backwards.map(|piece| match piece {
         Value::Text(piece) => reversed(&piece).into(),
         other => other,
@@ -106,14 +135,25 @@ fn join<'a>(mut items: Cursor<'a>, separator: &str, machine: &mut Machine<'a>) -
     Ok(joined)
 }
 
-fn replace(text: &str, old: &str, new: &str, most: usize, machine: &mut Machine<'_>) -> Outcome<String> {
+fn replace(
+    text: &str,
+    old: &str,
+    new: &str,
+    most: usize,
+    machine: &mut Machine<'_>,
+) -> Outcome<String> {
     let count = text.matches(old).take(most).count();
     machine.spend(count.saturating_mul(cost::PULL + 2 * new.len()))?;
     Ok(text.replacen(old, new, most))
 }
 
 /// Each replacement works on the result of the one before.
-fn replace_each<'a>(mut text: SmolStr, replacements: Dict<'a>, most: usize, machine: &mut Machine<'a>) -> Outcome<SmolStr> {
+fn replace_each<'a>(
+    mut text: SmolStr,
+    replacements: Dict<'a>,
+    most: usize,
+    machine: &mut Machine<'a>,
+) -> Outcome<SmolStr> {
     for (old, new) in replacements.iter() {
         let (old, new) = (machine.text(&old)?, machine.text(&new)?);
         machine.spend(cost::ENTRY + 2 * (text.len() + old.len()))?;
@@ -128,7 +168,8 @@ fn slice(text: &str, start: i128, end: i128) -> Option<(usize, &str)> {
     let offset = |index| (text.char_indices().nth(index)).map_or(text.len(), |(offset, _)| offset);
     let (first, end) = (bound(start, length), bound(end, length));
     let part = text.get(offset(first)..offset(end));
-    part.filter(|_| start <= length as i128).map(|part| (first, part))
+    part.filter(|_| start <= length as i128)
+        .map(|part| (first, part))
 }
 
 /// A negative start counts from the end, and a negative length reaches to the end.
@@ -139,13 +180,22 @@ fn substring(text: &str, start: i128, length: i128) -> &str {
     slice(text, start, end).map_or("", |(_, part)| part)
 }
 
-fn index_of(text: &str, start: Option<i128>, length: Option<i128>, find: impl Fn(&str) -> Option<usize>) -> i128 {
+fn index_of(
+    text: &str,
+    start: Option<i128>,
+    length: Option<i128>,
+    find: impl Fn(&str) -> Option<usize>,
+) -> i128 {
     let (count, start) = (text.chars().count() as i128, start.unwrap_or(0));
-    let start = if start < 0 && length.is_some() { start + count } else { start };
-    let end = (length.filter(|length| *length >= 0)).map_or(count, |length| start.saturating_add(length));
-    let found = slice(text, start, end).and_then(|(before, part)| {
-        Some(before + part.get(..find(part)?)?.chars().count())
-    });
+    let start = if start < 0 && length.is_some() {
+        start + count
+    } else {
+        start
+    };
+    let end =
+        (length.filter(|length| *length >= 0)).map_or(count, |length| start.saturating_add(length));
+    let found = slice(text, start, end)
+        .and_then(|(before, part)| Some(before + part.get(..find(part)?)?.chars().count()));
     found.map_or(-1, |index| index as i128)
 }
 
@@ -161,14 +211,19 @@ fn characters<'a>(switches: Bindings<'a>, machine: &mut Machine<'a>) -> Outcome<
         ("letters", u8::is_ascii_alphabetic),
         ("octdigits", |byte| matches!(byte, b'0'..=b'7')),
         ("punctuation", u8::is_ascii_punctuation),
-        ("printable", |byte| matches!(byte, b' '..=b'~' | b'\t'..=b'\r')),
+        (
+            "printable",
+            |byte| matches!(byte, b' '..=b'~' | b'\t'..=b'\r'),
+        ),
         ("lowercase", u8::is_ascii_lowercase),
         ("uppercase", u8::is_ascii_uppercase),
         ("whitespace", is_white),
     ];
-    let by_name = (switches.named.iter()).map(|(name, is_on)| (classes.iter().find(|(own, _)| own == name), is_on));
-    let by_place = (switches.positional.iter().enumerate()).map(|(place, is_on)| (classes.get(place), is_on));
-    let mut chosen = Vec::new();
+    let by_name = (switches.named.iter())
+        .map(|(name, is_on)| (classes.iter().find(|(own, _)| own == name), is_on));
+    let by_place =
+        (switches.positional.iter().enumerate()).map(|(place, is_on)| (classes.get(place), is_on));
+    let mut chosen = Vec::<&fn(&u8) -> bool>::new();
     for (class, is_on) in by_place.chain(by_name) {
         let Some((_, has)) = class else {
             return fail("there is no such class of characters");
@@ -176,5 +231,8 @@ fn characters<'a>(switches: Bindings<'a>, machine: &mut Machine<'a>) -> Outcome<
         chosen.extend(is_on.is_true().then_some(has));
     }
     let bytes = (0..128).filter(|byte| chosen.iter().any(|has| has(byte)));
-    pieces(String::from_iter(bytes.map(char::from)).split_inclusive(|_| true), machine)
+    pieces(
+        String::from_iter(bytes.map(char::from)).split_inclusive(|_| true),
+        machine,
+    )
 }

@@ -1,0 +1,162 @@
+//! Chains: a member for each type, each after the one before.
+
+use orchstate::{Environment, Phase, ResourceSpec, StackSpec, Template};
+use serde_json::{Value, json};
+
+use crate::nested::{child, tree};
+use crate::world::{NOTHING, World, out_of, spec, spec_with};
+
+fn chain_of(types: Value) -> Value {
+    json!({"type": "OS::Heat::ResourceChain", "resources": types, "resource_properties": {"v": "%index%"}})
+}
+
+fn chain(types: Value) -> StackSpec {
+    spec(json!({"C": chain_of(types)}))
+}
+
+#[test]
+fn members_are_made_in_order_and_deleted_in_reverse() {
+    let mut world = World::creating(chain(json!(["Disk", "Thing", "Disk"])));
+    let first = world.claim(9);
+    assert_eq!((first.len(), first[0].resource_type()), (1, "Disk"));
+    assert_eq!(first[0].properties()["v"], "%index%");
+    assert_eq!(
+        world.run(),
+        ["create C/0-1", "create C/1-1", "create C/2-1"]
+    );
+    assert_eq!(world.required_by("C/0"), ["1"]);
+    assert_eq!(world.delete().claim(9).len(), 1);
+    assert_eq!(
+        world.run(),
+        ["delete C/2-1", "delete C/1-1", "delete C/0-1"]
+    );
+    assert_eq!(tree(&world), NOTHING);
+}
+
+#[test]
+fn the_members_of_a_concurrent_chain_do_not_wait() {
+    let concurrent = ResourceSpec::chain(["A", "B"]).property("concurrent", true);
+    let mut world = World::creating(StackSpec::new(Template::new().resource("C", concurrent)));
+    assert_eq!(world.claim(9).len(), 2);
+}
+
+#[test]
+fn a_member_whose_type_changes_is_replaced_and_a_rollback_keeps_the_old_one() {
+    let mut world = World::created(chain(json!(["A", "B", "C"])));
+    assert_eq!(world.update(chain(json!(["A", "B", "C"]))).run(), NOTHING);
+    let shorter = || chain(json!(["A", "C"]));
+    world
+        .update(shorter().rollback(true))
+        .run_failing("create C/1-2")
+        .run();
+    assert_eq!(world.phase(), Phase::ROLLBACK_COMPLETE);
+    assert_eq!(world.alive(), ["C/0-1", "C/1-1", "C/2-1"]);
+    assert_eq!(
+        world.update(shorter()).run(),
+        ["create C/1-3", "delete C/2-1", "delete C/1-1"]
+    );
+}
+
+#[test]
+fn a_chain_has_the_attributes_of_a_group_but_those_of_removal() {
+    let read = |path: Value| json!({"value": {"get_attr": path}});
+    let outputs = json!({
+        "refs": read(json!(["C", "refs"])),
+        "each": read(json!(["C", "out"])),
+        "by_name": read(json!(["C", "attributes", "out"])),
+        "one": read(json!(["C", "resource.1"])),
+        "members_own": read(json!(["C", "refs_map"])),
+    });
+    let mut chain = chain_of(json!(["Site::Inner", "Site::Inner"]));
+    chain["resource_properties"] = json!({"p": "x"});
+    let mut inner: Value =
+        serde_json::from_str(&child(json!({"A": {"v": {"get_param": "p"}}}))).unwrap();
+    inner["outputs"]["refs_map"] = json!({"value": 7});
+    inner["outputs"]["OS::stack_id"] = json!({"value": {"get_resource": "A"}});
+    let spec = spec_with(json!({"outputs": outputs}), json!({"C": chain}))
+        .environment(Environment::new().map_type("Site::Inner", "inner.yaml"))
+        .file("inner.yaml", inner.to_string());
+    let world = World::created(spec);
+    let output = |name| world.state.snapshot().output(&world.stack, name).unwrap();
+    assert_eq!(
+        ["refs", "each", "by_name", "one", "members_own"].map(output),
+        [
+            json!(["C/0/A-1", "C/1/A-1"]),
+            json!(["x", "x"]),
+            json!({"0": "x", "1": "x"}),
+            json!("C/1/A-1"),
+            json!([7, 7])
+        ],
+    );
+}
+
+#[test]
+fn the_types_may_come_from_an_attribute() {
+    let mut world = World::creating(spec(
+        json!({"N": {"v": ["A", "B"]}, "C": chain_of(out_of("N"))}),
+    ));
+    assert_eq!(world.run(), ["create N-1", "create C/0-1", "create C/1-1"]);
+}
+
+#[test]
+fn a_retain_in_the_file_of_a_member_that_leaves_holds() {
+    let with = |types: Value, policy: &str| {
+        let chain = json!({"type": "OS::Heat::ResourceChain", "resources": types});
+        spec(json!({"C": chain})).file("c.yaml", child(json!({"A": {"deletion_policy": policy}})))
+    };
+    let mut world = World::created(with(json!(["c.yaml", "c.yaml"]), "Delete"));
+    world.update(with(json!([]), "Retain")).run();
+    assert_eq!(
+        (world.phase(), world.alive()),
+        (Phase::UPDATE_COMPLETE, vec!["C/0/A-1", "C/1/A-1"])
+    );
+}
+
+#[test]
+fn a_hidden_type_or_property_stays_hidden() {
+    let hidden =
+        json!({"parameters": {"p": {"type": "string", "hidden": true, "default": "hunter2"}}});
+    let mut by_property = chain_of(json!(["Thing"]));
+    by_property["resource_properties"] = json!({"v": {"get_param": "p"}});
+    for chain in [by_property, chain_of(json!([{"get_param": "p"}]))] {
+        let mut world = World::creating(spec_with(hidden.clone(), json!({"C": chain})));
+        world.answer(
+            "create C/0-1",
+            orchstate::Outcome::failed("HUNTER2 will not do"),
+        );
+        let member = world
+            .state
+            .snapshot()
+            .resource(&world.stack, "C/0")
+            .unwrap();
+        let shown = format!(
+            "{} {}",
+            world.reason(),
+            serde_json::to_string(&member).unwrap()
+        );
+        assert!(!shown.to_lowercase().contains("hunter2"), "{shown}");
+    }
+}
+
+#[test]
+fn wrong_properties_are_refused_with_the_request() {
+    let world = World::created(spec(json!({})));
+    for (properties, words) in [
+        (json!({}), "it has no `resources`"),
+        (json!({"resources": "A"}), "a list of types"),
+        (json!({"resources": [1]}), "type must be a string"),
+        (
+            json!({"resources": [], "count": 1}),
+            "may have only the keys",
+        ),
+        (json!({"resources": ["gone.yaml"]}), "gone.yaml"),
+    ] {
+        let wrong =
+            spec(json!({"C": {"type": "OS::Heat::ResourceChain", "properties": properties}}));
+        let refusal = world.refusal(|tx, stack| tx.update_stack(stack, wrong));
+        assert!(
+            refusal.contains(r#"resource "C""#) && refusal.contains(words),
+            "{refusal}"
+        );
+    }
+}
