@@ -109,7 +109,7 @@ pub use stack::{
     ParameterConstraint, ParameterSpec, ParameterType, Phase, Preview, PreviewEntry, Progress,
     ResolveError, Resource, ResourceFilter, ResourceId, ResourceSpec, ResourceValues, Stack,
     StackError, StackEvent, StackId, StackLimits, StackSpec, Template, TemplateError,
-    TemplateFault, TemplateSite,
+    TemplateFault, TemplateSite, TemplateWarning,
 };
 pub use state::{State, StateBuilder, Stats, Ticket, Timer};
 pub use store::{

@@ -4,7 +4,7 @@ use smol_str::SmolStr;
 
 use super::{FileFault, OptionType, OptionValue};
 use crate::text::cut;
-use crate::yaml::{Node, Number, ReadError, ReadFault, Reading};
+use crate::yaml::{Node, Number, Place, ReadFault, Reading};
 
 const MAX_BYTES: usize = 16 << 20;
 const MAX_DEPTH: usize = 64;
@@ -18,15 +18,10 @@ pub(super) fn all(text: &str) -> Result<Vec<Node>, FileFault> {
         Node::Text(text) => size_of::<Node>() + text.len(),
         _ => size_of::<Node>(),
     };
-    let mut reading = Reading::new(MAX_DEPTH, MAX_BYTES, cost).as_juju_does();
+    let mut reading = Reading::new(MAX_DEPTH, MAX_BYTES, cost).for_juju();
     let mut documents = reading.documents(text).map_err(|error| {
-        let ReadError {
-            fault,
-            line,
-            column,
-            ..
-        } = error;
-        match fault {
+        let Place { line, column } = error.place;
+        match error.fault {
             ReadFault::TooDeep => FileFault::TooDeep { limit: MAX_DEPTH },
             ReadFault::TooLarge => FileFault::TooLarge { limit: MAX_BYTES },
             ReadFault::Invalid(reason) => FileFault::Unreadable {
@@ -147,8 +142,10 @@ impl<'a> Fields<'a> {
     pub(super) fn entries(&self, key: &str) -> Result<&'a [(SmolStr, Node)], FileFault> {
         // Tools write an empty section as either kind of brackets.
         let entries = |node: &'a Node| {
-            node.entries()
-                .or(node.items().filter(|it| it.is_empty()).map(|_| &[][..]))
+            node.entries().or(node
+                .items()
+                .filter(|items| items.is_empty())
+                .map(|_| &[][..]))
         };
         Ok(self.read(key, "a map", entries)?.unwrap_or_default())
     }

@@ -29,7 +29,7 @@ pub use spec::StackSpec;
 pub use template::{
     AttributesRead, Condition, DeletionPolicy, Environment, Expr, Function, Graph, GraphResource,
     OutputSpec, ParameterConstraint, ParameterSpec, ParameterType, ResolveError, ResourceSpec,
-    Template, TemplateError, TemplateFault, TemplateSite,
+    Template, TemplateError, TemplateFault, TemplateSite, TemplateWarning,
 };
 
 pub(crate) use action::{ACTIONS, ActionBackoff};

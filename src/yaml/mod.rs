@@ -1,25 +1,47 @@
 //! Documents as Python's YAML 1.1 reads them. They also come from JSON, or from a host's own parser.
+//!
+//! `parser` reads YAML's structure with a `cursor`, and leaves scalars to `styles` and anchors and tags to
+//! `properties`. `tree` makes nodes of what it finds. `through_serde` does that for any other format, and
+//! both build their maps with `entries`.
 
+#[cfg(feature = "yaml")]
+mod cursor;
+mod entries;
 mod node;
 #[cfg(feature = "yaml")]
-mod parse;
+mod parser;
+mod place;
+#[cfg(feature = "yaml")]
+mod properties;
 mod reading;
+mod repeats;
 #[cfg(feature = "yaml")]
 mod scalar;
+#[cfg(feature = "yaml")]
+mod styles;
+#[cfg(feature = "yaml")]
+mod tagged;
 mod through_serde;
+#[cfg(feature = "yaml")]
+mod tree;
 
 pub(crate) use node::{Node, Number, float_text};
+pub(crate) use place::Place;
 pub(crate) use reading::{ReadError, ReadFault, Reading};
+#[cfg(feature = "stack")]
+pub(crate) use repeats::{Repeat, Segment};
 
 impl Reading {
     /// Reads text as JSON if it is that, and otherwise as YAML.
     pub(crate) fn text(&mut self, text: &str) -> Result<Node, ReadError> {
-        let (text, before) = (text.trim_start_matches('\u{feff}'), *self);
+        let text = text.trim_start_matches('\u{feff}');
+        #[cfg(feature = "yaml")]
+        let bytes_left = self.bytes_left;
         match self.json(text) {
             #[cfg(feature = "yaml")]
             Err(error) if error.is_of_syntax => {
-                *self = before;
-                Ok(parse::documents(text, self, 1)?.pop().unwrap_or_default())
+                (self.bytes_left, self.repeats) = (bytes_left, Default::default());
+                Ok(parser::documents(text, self, 1)?.pop().unwrap_or_default())
             }
             result => result,
         }
@@ -28,6 +50,6 @@ impl Reading {
     /// Reads any number of YAML documents.
     #[cfg(feature = "yaml")]
     pub(crate) fn documents(&mut self, text: &str) -> Result<Vec<Node>, ReadError> {
-        parse::documents(text.trim_start_matches('\u{feff}'), self, usize::MAX)
+        parser::documents(text.trim_start_matches('\u{feff}'), self, usize::MAX)
     }
 }

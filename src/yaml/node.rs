@@ -58,7 +58,7 @@ impl Node {
             .or_else(|_| i64::try_from(number).map(Number::Negative));
         small.map_or_else(
             |_| Self::Text(number.to_smolstr()),
-            |it| Self::Number(it, None),
+            |number| Self::Number(number, None),
         )
     }
 

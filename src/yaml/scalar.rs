@@ -17,39 +17,58 @@ pub(super) fn bare(text: &str) -> Node {
         _ if is_word(&["null"]) => Node::Null,
         _ if is_word(&["yes", "true", "on"]) => Node::Bool(true),
         _ if is_word(&["no", "false", "off"]) => Node::Bool(false),
-        _ => match integer(text).map(Node::integer).or_else(|| float(text)) {
-            Some(Node::Number(number, _)) => Node::Number(
-                number,
-                (number.text() != text).then(|| text.to_owned().into()),
-            ),
-            _ => text.into(),
-        },
+        _ => integer(text)
+            .map(Node::integer)
+            .or_else(|| float(text))
+            .map_or_else(|| text.into(), |node| spelt(node, text)),
     }
 }
 
-/// Go has no base 60, but has `0o7`, and floats such as `1e3` and `-.5`.
+/// Gives a number the text that was written for it. An integer that is too large stays that text.
+pub(super) fn spelt(node: Node, text: &str) -> Node {
+    match node {
+        Node::Number(number, _) => Node::Number(
+            number,
+            (number.text() != text).then(|| text.to_owned().into()),
+        ),
+        _ => text.into(),
+    }
+}
+
+/// Go has no base 60, but has `0o7`, `0X1F`, and floats such as `1e3`, `-.5` and `089`.
 pub(super) fn bare_in_go(text: &str) -> Node {
-    let written = |number| Node::Number(number, Some(text.to_owned().into()));
-    let octal = || {
-        Some(Number::Unsigned(
-            digits(text.strip_prefix("0o")?, 8)?.try_into().ok()?,
-        ))
-    };
-    let is_float = text.contains(['.', 'e', 'E']);
-    let float = || {
-        text.parse()
+    let number = || {
+        let normal = text.replace('_', "").to_ascii_lowercase();
+        let integer = prefixed_integer(&normal).map(Node::integer);
+        let is_float = normal.contains(['.', 'e']) || signed(&normal).1.starts_with('0');
+        let float = normal
+            .parse()
             .ok()
-            .filter(|it: &f64| is_float && it.is_finite())
-            .map(Number::Float)
+            .filter(|float: &f64| is_float && float.is_finite());
+        integer.or(float.map(|float| Node::Number(Number::Float(float), None)))
     };
     match bare(text) {
         _ if text.contains(':') => text.into(),
-        Node::Text(_) => (octal().or_else(float)).map_or_else(|| text.into(), written),
+        Node::Text(_) if !text.starts_with('_') => {
+            number().map_or_else(|| text.into(), |node| spelt(node, text))
+        }
         node => node,
     }
 }
 
-fn signed(text: &str) -> (i8, &str) {
+/// An integer that starts with `0b`, `0o`, `0x` or, for octal, `0`.
+pub(super) fn prefixed_integer(text: &str) -> Option<i128> {
+    let (sign, rest) = signed(text);
+    let size = match rest.split_at_checked(2) {
+        Some(("0b", bits)) => digits(bits, 2),
+        Some(("0o", octal)) => digits(octal, 8),
+        Some(("0x", hex)) => digits(hex, 16),
+        _ => digits(rest, 8).filter(|_| rest.starts_with('0')),
+    };
+    Some(size? * i128::from(sign))
+}
+
+pub(super) fn signed(text: &str) -> (i8, &str) {
     match text.strip_prefix('-') {
         Some(rest) => (-1, rest),
         None => (1, text.strip_prefix('+').unwrap_or(text)),
@@ -57,7 +76,8 @@ fn signed(text: &str) -> (i8, &str) {
 }
 
 fn is_digits(text: &str, radix: u32) -> bool {
-    text.chars().all(|it| it == '_' || it.is_digit(radix))
+    text.chars()
+        .all(|digit| digit == '_' || digit.is_digit(radix))
 }
 
 fn digits(text: &str, radix: u32) -> Option<i128> {
@@ -71,19 +91,17 @@ fn base_60(text: &str) -> Option<i128> {
     parts.try_fold(digits(first, 10)?, |sum, part| {
         let is_place = part.len() <= 2 && !part.contains('_');
         sum.checked_mul(60)?
-            .checked_add(digits(part, 10).filter(|it| is_place && *it < 60)?)
+            .checked_add(digits(part, 10).filter(|place| is_place && *place < 60)?)
     })
 }
 
 fn integer(text: &str) -> Option<i128> {
     let (sign, rest) = signed(text);
-    let size = match rest.split_at_checked(2) {
-        Some(("0b", bits)) => digits(bits, 2),
-        Some(("0x", hex)) => digits(hex, 16),
-        _ if rest.starts_with('0') => digits(rest, 8),
-        _ => base_60(rest),
-    };
-    Some(size? * i128::from(sign))
+    match rest.as_bytes() {
+        [b'0', b'o', ..] => None,
+        [b'0', ..] => prefixed_integer(text),
+        _ => Some(base_60(rest)? * i128::from(sign)),
+    }
 }
 
 fn float(text: &str) -> Option<Node> {
@@ -91,7 +109,7 @@ fn float(text: &str) -> Option<Node> {
     let (whole, tail) = rest.split_once('.')?;
     let (fraction, exponent) = tail.split_once(['e', 'E']).unwrap_or((tail, "+0"));
     let is_exponent = exponent.starts_with(['+', '-']) && !exponent.contains('_');
-    let starts_well = |part: &str| part.starts_with(|it: char| it.is_ascii_digit());
+    let starts_well = |part: &str| part.starts_with(|first: char| first.is_ascii_digit());
     let size = match (whole, tail) {
         ("", "inf" | "Inf" | "INF") => f64::INFINITY,
         ("", "nan" | "NaN" | "NAN") if rest == text => f64::NAN,

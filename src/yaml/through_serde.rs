@@ -7,8 +7,9 @@ use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqA
 use serde::{Serialize, Serializer};
 use serde_json::error::Category;
 
-use super::reading::Entries;
-use super::{Node, Number, ReadError, ReadFault, Reading};
+use super::entries::Entries;
+use super::repeats::Segment;
+use super::{Node, Number, Place, ReadError, ReadFault, Reading};
 use crate::store::JSON_NUMBER;
 
 /// The one key of a map that stands for `[number, the text that was written]`.
@@ -35,6 +36,13 @@ impl Reading {
         let node = self
             .deserialize(&mut parser)
             .and_then(|node| parser.end().map(|()| node));
+        if node.is_ok() {
+            let mut keys = key_offsets(text).enumerate().peekable();
+            self.repeats.locate(text, |position| {
+                while keys.next_if(|(index, _)| *index < position).is_some() {}
+                keys.peek().map(|(_, offset)| *offset)
+            });
+        }
         node.map_err(|error| {
             let (line, column, message) = (error.line(), error.column(), error.to_string());
             let message = message
@@ -44,16 +52,34 @@ impl Reading {
                 fault: self
                     .limit_passed()
                     .unwrap_or_else(|| ReadFault::Invalid(message.into())),
-                line,
-                column,
+                place: Place { line, column },
                 is_of_syntax: error.classify() != Category::Data,
             }
         })
     }
 }
 
+/// Where each key of a valid JSON text starts.
+fn key_offsets(json: &str) -> impl Iterator<Item = usize> {
+    let (mut bytes, mut last_string) = (json.bytes().enumerate(), 0);
+    std::iter::from_fn(move || {
+        loop {
+            match bytes.next()? {
+                (_, b':') => return Some(last_string),
+                (offset, b'"') => {
+                    last_string = offset;
+                    while bytes.find(|(_, byte)| matches!(byte, b'"' | b'\\'))?.1 == b'\\' {
+                        bytes.next();
+                    }
+                }
+                _ => {}
+            }
+        }
+    })
+}
+
 /// Unlike `Value`'s own visitor, it bounds depth and size, takes any scalar as a key, and refuses
-/// what would be lost: a repeated key, a tag, NaN.
+/// what would be lost: a tag, or NaN.
 struct Reader<'a> {
     reading: &'a mut Reading,
     level: usize,
@@ -153,7 +179,13 @@ impl<'de> Visitor<'de> for Reader<'_> {
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut access: A) -> Result<Node, A::Error> {
         self.descend()?;
         let mut items = Vec::new();
+        let mut first_repeat = self.reading.repeats.count();
         while let Some(item) = access.next_element_seed(self.inside())? {
+            let index = || Segment::Index(items.len());
+            self.reading
+                .nest_repeats(first_repeat, index)
+                .map_err(past_limit)?;
+            first_repeat = self.reading.repeats.count();
             items.push(item);
         }
         Ok(Node::List(items.into()))
@@ -168,6 +200,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
                 return Ok(Node::from_json_number(&access.next_value::<String>()?));
             }
             Some(WRITTEN_NUMBER) if !self.reading.is_data => {
+                self.reading.keys_read += 1;
                 return match access.next_value_seed(self.inside())?.items() {
                     Some([Node::Number(number, _), Node::Text(text)]) => {
                         Ok(Node::Number(*number, Some(text.to_string().into())))
@@ -180,14 +213,18 @@ impl<'de> Visitor<'de> for Reader<'_> {
         let mut entries = Entries::default();
         while let Some(key) = next {
             let key = Entries::key(&key).map_err(de::Error::custom)?;
+            let (position, first_repeat) = (self.reading.keys_read, self.reading.repeats.count());
+            self.reading.keys_read += 1;
             let value = access.next_value_seed(self.inside())?;
             let unmerged = if self.merges && key == "<<" {
-                entries.merge(value)
+                entries.merge(value, first_repeat, self.reading)
             } else {
                 Err(value)
             };
             if let Err(value) = unmerged {
-                entries.insert(key, value).map_err(de::Error::custom)?;
+                entries
+                    .insert(key, position, value, first_repeat, self.reading)
+                    .map_err(past_limit)?;
             }
             next = access.next_key_seed(self.inside())?;
         }

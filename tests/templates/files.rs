@@ -74,7 +74,10 @@ resources:
 #[test]
 fn what_would_be_lost_silently_is_refused() {
     let twice = refusal("resources: {a: {type: T}, a: {type: U}}");
-    assert!(twice.contains(r#"the key "a" is repeated"#), "{twice}");
+    assert!(
+        twice.contains(r#"the key "resources.a" is repeated"#),
+        "{twice}"
+    );
     assert!(refusal("description: !Ref a").contains("it has a tag"));
     assert!(refusal("outputs: {o: {value: .nan}}").contains("must be finite"));
 }

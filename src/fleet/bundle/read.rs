@@ -83,6 +83,10 @@ impl Bundle {
     }
 
     fn read_the_rest(&mut self, fields: &Fields<'_>, file: &Arc<str>) -> Result<(), BundleFault> {
+        if fields.has("services") {
+            let (key, expected) = ("services".into(), r#"renamed to "applications""#);
+            return Err(FileFault::Malformed { key, expected }.into());
+        }
         if fields.has("default-base") || fields.has("series") {
             self.base = base(fields, "default-base")?;
         }

@@ -7,6 +7,12 @@ use std::ops::Deref;
 #[derive(Clone, Default)]
 pub(crate) struct Derived<T>(T);
 
+impl<T> From<T> for Derived<T> {
+    fn from(value: T) -> Self {
+        Self(value)
+    }
+}
+
 impl<T> Deref for Derived<T> {
     type Target = T;
 

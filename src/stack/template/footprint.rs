@@ -86,7 +86,7 @@ impl Budget {
 
     pub(crate) fn parse_json(&mut self, json: &str) -> Result<Option<Node>, Exhausted> {
         let left = self.limit.saturating_sub(self.spent);
-        let mut reading = Reading::new(MAX_DEPTH, left, of_node).as_data();
+        let mut reading = Reading::new(MAX_DEPTH, left, of_node).for_data();
         let node = reading.json(json);
         self.spend(left - reading.bytes_left)?;
         match node {

@@ -18,6 +18,7 @@ mod regex;
 mod tree;
 mod unevaluated;
 mod value;
+mod warning;
 mod write;
 
 pub use declare::{
@@ -28,6 +29,7 @@ pub use error::{ResolveError, TemplateError, TemplateFault, TemplateSite};
 pub use eval::AttributesRead;
 pub use functions::Function;
 pub use graph::{Graph, GraphResource};
+pub use warning::TemplateWarning;
 
 pub(crate) use eval::owned::{ID_OUTPUT, name_of, owner_of, owners_of, path_in, paths_under};
 pub(crate) use eval::{

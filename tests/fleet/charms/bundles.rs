@@ -221,7 +221,6 @@ fn each_refusal_names_the_file_the_application_and_the_cause_and_changes_nothing
     }
     for (text, cause) in [
         ("", "it has no applications"),
-        ("services: {db: {charm: db}}", "it has no applications"),
         ("- a", "it is not a map of keys and values"),
         ("a: [", "line "),
         (
@@ -311,4 +310,27 @@ fn deploying_again_keeps_an_architecture_that_the_bundle_does_not_name() {
         [r#"constrain db to "arch=arm64 mem=1M""#]
     );
     assert!(refusal(&world.state, &[&with("arch=amd64")]).ends_with("than arm64"));
+}
+
+#[test]
+fn a_merge_key_beats_the_keys_before_it_and_loses_to_those_after_it() {
+    let world = World::new();
+    let given = "{port: 1, <<: {port: 2, password: merged}, password: own}";
+    deploy(
+        &world,
+        &[&format!(
+            "applications: {{db: {{charm: db, options: {given}}}}}"
+        )],
+    );
+    assert_eq!(options(&world)["port"], 2);
+    assert_eq!(options(&world)["password"], "own");
+}
+
+#[test]
+fn the_old_key_for_applications_is_named() {
+    let refusal = refusal(&State::new(), &["services: {db: {charm: db}}"]);
+    assert!(
+        refusal.contains(r#""services" must be renamed to "applications""#),
+        "{refusal}"
+    );
 }

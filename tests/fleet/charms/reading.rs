@@ -197,6 +197,18 @@ fn a_charm_built_in_rust_is_checked_when_it_is_used() {
 }
 
 #[test]
+fn go_has_more_spellings_of_numbers_than_python() {
+    let options = "a: {type: int, default: 0X1F}, b: {type: int, default: -0o17}, \
+        c: {type: float, default: 089}, d: {default: 089}";
+    let read = charm("x", &format!("config: {{options: {{{options}}}}}"));
+    let default = |(_, option): (_, &OptionSpec)| option.default().unwrap().clone();
+    assert_eq!(
+        Vec::from_iter(read.options().iter().map(default)),
+        [31.into(), (-15).into(), 89.0.into(), "089".into()]
+    );
+}
+
+#[test]
 fn keys_and_numbers_read_as_they_do_in_go() {
     let options = "on: {default: 22:22}, no: {default: 1e3}, off: {type: float, default: 1e-3}, \
         1.10: {type: float, default: -.5}, mode: {type: int, default: 0o755}, tls: {type: boolean, default: n}";

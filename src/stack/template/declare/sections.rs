@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::stack::template::derived::Derived;
 use crate::stack::template::functions::Version;
-use crate::stack::template::{Condition, OutputSpec, ParameterSpec, ResourceSpec};
+use crate::stack::template::{Condition, OutputSpec, ParameterSpec, ResourceSpec, TemplateWarning};
 
 /// The resources that a stack should have, with parameters, conditions and outputs.
 ///
@@ -38,6 +39,7 @@ pub struct Template {
     pub(in crate::stack::template) conditions: BTreeMap<String, Condition>,
     pub(in crate::stack::template) resources: BTreeMap<String, ResourceSpec>,
     pub(in crate::stack::template) outputs: BTreeMap<String, OutputSpec>,
+    pub(in crate::stack::template) warnings: Derived<Vec<TemplateWarning>>,
 }
 
 impl Template {
@@ -74,6 +76,13 @@ impl Template {
     pub fn output(mut self, name: impl Into<String>, spec: OutputSpec) -> Self {
         self.outputs.insert(name.into(), spec);
         self
+    }
+
+    /// What was taken from the template's document though it is probably a mistake. Warnings take no
+    /// part in equality, and are not written out with the template.
+    #[must_use]
+    pub fn warnings(&self) -> &[TemplateWarning] {
+        &self.warnings
     }
 
     /// The declared parameters, by name.

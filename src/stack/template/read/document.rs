@@ -2,57 +2,106 @@
 
 use serde::de::{self, Deserializer};
 
+use super::repeats::{self, Loss};
 use crate::stack::StackLimits;
 use crate::stack::data::MAX_DEPTH;
-use crate::stack::template::TemplateFault;
 use crate::stack::template::footprint;
 use crate::stack::template::value::Shallow;
-use crate::yaml::{Node, ReadError, ReadFault, Reading};
+use crate::stack::template::{TemplateFault, TemplateWarning};
+use crate::yaml::{Node, Place, ReadFault, Reading};
 
 /// The deepest value, plus the sections around it.
 pub(crate) const MAX_DOCUMENT_DEPTH: usize = MAX_DEPTH + 6;
 
-/// `bytes_left` is what the document may take of the limit, and becomes what it leaves.
+/// A template's document, in which no repeated key could lose an object.
+pub(super) struct TemplateDocument {
+    pub(super) root: Node,
+    pub(super) warnings: Vec<TemplateWarning>,
+}
+
+impl TemplateDocument {
+    /// `bytes_left` is what the document may take of the limit, and becomes what it leaves.
+    pub(super) fn from_text(
+        text: &str,
+        limits: StackLimits,
+        bytes_left: &mut usize,
+    ) -> Result<Self, TemplateFault> {
+        let mut reading = reading(*bytes_left).listing_repeats();
+        let root = read_text(text, &mut reading, limits, bytes_left)?;
+        Self::new(root, reading)
+            .map_err(|loss| unreadable(loss.place.unwrap_or(Place::START), loss.reason))
+    }
+
+    pub(super) fn from_serde<'de, D: Deserializer<'de>>(
+        from: D,
+        limits: StackLimits,
+    ) -> Result<Self, D::Error> {
+        let mut reading = reading(limits.template_bytes).listing_repeats();
+        let root = read_serde(from, &mut reading, limits)?;
+        Self::new(root, reading).map_err(|loss| de::Error::custom(loss.reason))
+    }
+
+    fn new(root: Node, reading: Reading) -> Result<Self, Loss> {
+        let warnings = repeats::warnings(&reading.repeats.into_vec())?;
+        Ok(Self { root, warnings })
+    }
+}
+
+/// Reads a document in which any key may be repeated.
+#[cfg(feature = "yaml")]
 pub(crate) fn from_text(
     text: &str,
     limits: StackLimits,
     bytes_left: &mut usize,
 ) -> Result<Node, TemplateFault> {
-    let mut reading = Reading::new(MAX_DOCUMENT_DEPTH, *bytes_left, footprint::of_node);
-    let node = reading.text(text).map_err(
-        |ReadError {
-             fault,
-             line,
-             column,
-             ..
-         }| match fault {
-            ReadFault::Invalid(reason) => TemplateFault::Unreadable {
-                line,
-                column,
-                reason,
-            },
-            fault => past_limit(&fault, limits),
-        },
-    )?;
-    *bytes_left = reading.bytes_left;
-    Ok(node)
+    read_text(text, &mut reading(*bytes_left), limits, bytes_left)
 }
 
+/// Reads a document in which any key may be repeated.
 pub(crate) fn from_serde<'de, D: Deserializer<'de>>(
     from: D,
     limits: StackLimits,
 ) -> Result<Node, D::Error> {
-    let mut reading = Reading::new(
-        MAX_DOCUMENT_DEPTH,
-        limits.template_bytes,
-        footprint::of_node,
-    );
-    let node = reading.deserialize(from);
-    node.map_err(|error| {
-        reading
-            .limit_passed()
-            .map_or(error, |it| de::Error::custom(past_limit(&it, limits)))
-    })
+    read_serde(from, &mut reading(limits.template_bytes), limits)
+}
+
+fn reading(bytes: usize) -> Reading {
+    Reading::new(MAX_DOCUMENT_DEPTH, bytes, footprint::of_node)
+}
+
+fn read_text(
+    text: &str,
+    reading: &mut Reading,
+    limits: StackLimits,
+    bytes_left: &mut usize,
+) -> Result<Node, TemplateFault> {
+    let node = reading.text(text).map_err(|error| match error.fault {
+        ReadFault::Invalid(reason) => unreadable(error.place, reason),
+        fault => past_limit(&fault, limits),
+    })?;
+    *bytes_left = reading.bytes_left;
+    Ok(node)
+}
+
+fn read_serde<'de, D: Deserializer<'de>>(
+    from: D,
+    reading: &mut Reading,
+    limits: StackLimits,
+) -> Result<Node, D::Error> {
+    reading
+        .deserialize(from)
+        .map_err(|error| match reading.limit_passed() {
+            Some(fault) => de::Error::custom(past_limit(&fault, limits)),
+            None => error,
+        })
+}
+
+fn unreadable(Place { line, column }: Place, reason: String) -> TemplateFault {
+    TemplateFault::Unreadable {
+        line,
+        column,
+        reason,
+    }
 }
 
 fn past_limit(fault: &ReadFault, limits: StackLimits) -> TemplateFault {
@@ -69,12 +118,7 @@ impl<'de> de::Deserialize<'de> for Shallow {
         let limits = StackLimits::new();
         let mut reading =
             Reading::new(MAX_DEPTH, limits.template_bytes, footprint::of_node).without_merges();
-        let node = reading.deserialize(deserializer);
-        let node = node.map_err(|error| {
-            reading
-                .limit_passed()
-                .map_or(error, |it| de::Error::custom(past_limit(&it, limits)))
-        })?;
+        let node = read_serde(deserializer, &mut reading, limits)?;
         Ok(Self::new(node.to_json().unwrap_or_default()))
     }
 }

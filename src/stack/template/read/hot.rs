@@ -6,7 +6,7 @@ use serde::de::{self, Deserialize, Deserializer};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::document::{self, MAX_DOCUMENT_DEPTH};
+use super::document::{MAX_DOCUMENT_DEPTH, TemplateDocument};
 use super::fields::Fields;
 use super::functions::Dialect;
 use super::parameters::parameter;
@@ -63,13 +63,18 @@ impl TryFrom<Value> for Template {
         let node = within(document, MAX_DOCUMENT_DEPTH)
             .as_ref()
             .map(Node::from);
-        Self::read(&node.ok_or_else(|| whole(TemplateFault::TooDeep { limit: MAX_DEPTH }))?)
+        let root = node.ok_or_else(|| whole(TemplateFault::TooDeep { limit: MAX_DEPTH }))?;
+        Self::read(TemplateDocument {
+            root,
+            warnings: Vec::new(),
+        })
     }
 }
 
 impl Template {
     /// Reads HOT as Heat does: as JSON if it is that, and otherwise as YAML 1.1. A byte-order mark and
-    /// CRLF change nothing.
+    /// CRLF change nothing. A repeated key has its last value, and is listed in
+    /// [`warnings`](Self::warnings).
     ///
     /// # Errors
     ///
@@ -98,7 +103,7 @@ impl Template {
         deserializer: D,
         limits: StackLimits,
     ) -> Result<Self, D::Error> {
-        Self::read(&document::from_serde(deserializer, limits)?).map_err(de::Error::custom)
+        Self::read(TemplateDocument::from_serde(deserializer, limits)?).map_err(de::Error::custom)
     }
 
     pub(crate) fn from_text(
@@ -106,11 +111,11 @@ impl Template {
         limits: StackLimits,
         bytes_left: &mut usize,
     ) -> Result<Self, TemplateError> {
-        Self::read(&document::from_text(text, limits, bytes_left).map_err(whole)?)
+        Self::read(TemplateDocument::from_text(text, limits, bytes_left).map_err(whole)?)
     }
 
-    fn read(document: &Node) -> Result<Self, TemplateError> {
-        let (version, sections) = open(document).map_err(whole)?;
+    fn read(document: TemplateDocument) -> Result<Self, TemplateError> {
+        let (version, sections) = open(&document.root).map_err(whole)?;
         let description = sections.text("description").map_err(whole)?;
         let section = |key| sections.map(key).map_err(whole);
         let (parameters, conditions) = (section("parameters")?, section("conditions")?);
@@ -118,7 +123,7 @@ impl Template {
         let dialect = Dialect::new(
             version,
             !conditions.is_empty(),
-            resources.iter().map(|it| it.0.clone()),
+            resources.iter().map(|(name, _)| name.clone()),
         );
         Ok(Self {
             version,
@@ -128,10 +133,11 @@ impl Template {
                 Node::Text(_) => Err(malformed("its definition", "a boolean or a function")),
                 node => Ok(dialect.condition(node)),
             })?,
-            resources: each(resources, TemplateSite::Resource, |it| {
-                resource(it, &dialect)
+            resources: each(resources, TemplateSite::Resource, |node| {
+                resource(node, &dialect)
             })?,
-            outputs: each(outputs, TemplateSite::Output, |it| output(it, &dialect))?,
+            outputs: each(outputs, TemplateSite::Output, |node| output(node, &dialect))?,
+            warnings: document.warnings.into(),
         })
     }
 }
@@ -187,7 +193,7 @@ fn resource(node: &Node, dialect: &Dialect) -> Result<ResourceSpec, TemplateFaul
             fields
                 .get(key)
                 .filter(|_| !is_empty)
-                .map(|it| dialect.section(it)),
+                .map(|node| dialect.section(node)),
         )
     };
     spec.properties = section("properties")?.unwrap_or(spec.properties);
@@ -195,7 +201,7 @@ fn resource(node: &Node, dialect: &Dialect) -> Result<ResourceSpec, TemplateFaul
     spec.update_policy = section("update_policy")?;
     let names = fields
         .get("depends_on")
-        .map(|it| it.items().unwrap_or(std::slice::from_ref(it)));
+        .map(|node| node.items().unwrap_or(std::slice::from_ref(node)));
     let names = names
         .into_iter()
         .flatten()
@@ -203,11 +209,11 @@ fn resource(node: &Node, dialect: &Dialect) -> Result<ResourceSpec, TemplateFaul
     let not_names = malformed("depends_on", "a name or a list of names");
     spec.depends_on = names.collect::<Option<_>>().ok_or(not_names)?;
     spec.description = fields.text("description")?.unwrap_or_default();
-    spec.deletion_policy = fields.get("deletion_policy").map(|it| dialect.expr(it));
+    spec.deletion_policy = fields.get("deletion_policy").map(|node| dialect.expr(node));
     spec.external_id = fields
         .get("external_id")
-        .map(|it| dialect.expr(&it.as_written()));
-    spec.condition = fields.get("condition").map(|it| dialect.condition(it));
+        .map(|node| dialect.expr(&node.as_written()));
+    spec.condition = fields.get("condition").map(|node| dialect.condition(node));
     Ok(spec)
 }
 
@@ -223,6 +229,6 @@ fn output(node: &Node, dialect: &Dialect) -> Result<OutputSpec, TemplateFault> {
                 .ok_or(TemplateFault::MissingKey { key: "value" })?,
         ),
         description: fields.text("description")?.unwrap_or_default(),
-        condition: fields.get("condition").map(|it| dialect.condition(it)),
+        condition: fields.get("condition").map(|node| dialect.condition(node)),
     })
 }

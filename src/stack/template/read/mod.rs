@@ -6,6 +6,7 @@ mod fields;
 mod functions;
 mod hot;
 mod parameters;
+mod repeats;
 
 pub(super) use functions::{ANY_VERSION, Dialect, PLAIN_MAP, Place};
 pub(super) use parameters::for_type;

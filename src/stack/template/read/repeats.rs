@@ -1,0 +1,57 @@
+//! Which repeated keys refuse a template, and which are only warnings.
+
+use crate::stack::template::TemplateWarning;
+use crate::text::cut;
+use crate::yaml::{Place, Repeat, Segment};
+
+const MAX_KEY_BYTES: usize = 255;
+
+/// A repeated key whose first value could be all that keeps an object.
+pub(super) struct Loss {
+    pub(super) place: Option<Place>,
+    pub(super) reason: String,
+}
+
+pub(super) fn warnings(repeats: &[Repeat]) -> Result<Vec<TemplateWarning>, Loss> {
+    let mut warnings = Vec::new();
+    for repeat in repeats {
+        let mut path = Vec::from_iter(repeat.path().map(|segment| match segment {
+            Segment::Key(key) => cut(key, MAX_KEY_BYTES).into(),
+            Segment::Index(index) => index.to_string(),
+        }));
+        if repeat.changes_value && keeps_objects(&path) {
+            let reason = format!(
+                "the key {:?} is repeated with another value, which could lose an object",
+                path.join("."),
+            );
+            return Err(Loss {
+                place: repeat.place,
+                reason,
+            });
+        }
+        // The place of an anchor decides whether its keys may be named, so an alias adds no warning.
+        if repeat.is_copy {
+            continue;
+        }
+        let line = repeat.place.map(|place| place.line);
+        // Whether a parameter is hidden may itself be repeated, so every parameter is treated as hidden.
+        warnings.push(if path.len() > 3 && path[0] == "parameters" {
+            path.truncate(3);
+            TemplateWarning::RepeatedKeyInside { path, line }
+        } else {
+            TemplateWarning::RepeatedKey { path, line }
+        });
+    }
+    Ok(warnings)
+}
+
+/// Whether the key says which resources there are, or whether a resource's object may be deleted.
+fn keeps_objects(path: &[String]) -> bool {
+    match path {
+        [section] | [section, _] => section == "resources",
+        [section, _, key, ..] => {
+            section == "resources" && (key == "deletion_policy" || key == "external_id")
+        }
+        [] => false,
+    }
+}

@@ -1,0 +1,46 @@
+//! Lines and columns, which are worked out only when something must be reported.
+
+/// Both count from 1.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub(crate) line: usize,
+    pub(crate) column: usize,
+}
+
+impl Place {
+    pub(crate) const START: Self = Self { line: 1, column: 1 };
+}
+
+/// Finds the places of offsets, which must be asked for in ascending order.
+pub(super) struct Finder<'a> {
+    text: &'a [u8],
+    offset: usize,
+    place: Place,
+}
+
+impl<'a> Finder<'a> {
+    pub(super) fn new(text: &'a str) -> Self {
+        Self {
+            text: text.as_bytes(),
+            offset: 0,
+            place: Place::START,
+        }
+    }
+
+    pub(super) fn find(&mut self, offset: usize) -> Place {
+        for byte in self.text.iter().take(offset).skip(self.offset) {
+            match byte {
+                b'\n' => {
+                    self.place = Place {
+                        line: self.place.line + 1,
+                        column: 1,
+                    }
+                }
+                0x80..0xc0 => {}
+                _ => self.place.column += 1,
+            }
+        }
+        self.offset = offset;
+        self.place
+    }
+}
