@@ -175,6 +175,9 @@ fn deploy_all(paths: &[PathBuf], loader: deployed::Loader) {
         let mut deployment = deployed::Deployment::new(&case, loader);
         let steps = case.steps().take_while(|step| step.get("defect").is_none());
         for (number, step) in steps.enumerate() {
+            if !differences.is_empty() {
+                break;
+            }
             let found = deployment.step(step).into_iter();
             differences
                 .extend(found.map(|how| format!("{}, step {number}: {how}", path.display())));

@@ -11,7 +11,7 @@ use super::model::node::UpdateNode;
 use super::model::object::{Object, Presence};
 use super::model::request::Request;
 use super::model::secrecy::secrets::Secret;
-use super::model::template::items::{Output, Previous, Submission};
+use super::model::template::items::{Output, Previous, SourcePiece, Submission};
 use super::model::template::member::Member;
 use super::model::template::slots::{SetKind, SlotRow, SlotSet};
 use super::model::uses::UseNode;
@@ -44,6 +44,8 @@ pub(crate) fn audit(view: &View, audit: &mut Audit) {
     of_stacks::<Output>(view, audit, |key| key.0);
     of_stacks::<Previous<Member>>(view, audit, |key| key.0);
     of_stacks::<Previous<Output>>(view, audit, |key| key.0);
+    of_stacks::<SourcePiece>(view, audit, |key| key.0);
+    of_stacks::<Previous<SourcePiece>>(view, audit, |key| key.0);
     of_stacks::<SlotRow>(view, audit, |key| key.0.0);
     of_stacks::<UpdateNode>(view, audit, |key| key.0);
     of_records::<NestedStack>(view, audit, |owner| *owner);

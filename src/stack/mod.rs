@@ -31,7 +31,7 @@ pub use spec::StackSpec;
 pub use template::{
     AttributesRead, Condition, DeletionPolicy, Environment, Expr, Function, Graph, GraphResource,
     OutputSpec, ParameterConstraint, ParameterSpec, ParameterType, ResolveError, ResourceSpec,
-    Template, TemplateError, TemplateFault, TemplateSite, YaqlError,
+    Template, TemplateError, TemplateFault, TemplateSite, TemplateWarning, YaqlError,
 };
 
 pub(crate) use action::{ACTIONS, ActionBackoff};

@@ -16,6 +16,11 @@ fn list(view: &View, stack: &StackId) -> Vec<ListedResource> {
     view.find_resources(stack, &everything).unwrap()
 }
 
+/// A deleted record is listed until its request ends.
+fn is_alive(record: &ListedResource) -> bool {
+    record.state() != Phase::DELETE_COMPLETE
+}
+
 impl Deletion {
     /// Takes the state before the delete.
     pub fn new(view: &View, stack: StackId) -> Self {
@@ -42,7 +47,10 @@ impl Deletion {
 
     pub fn reported(&mut self, view: &View, path: &str) {
         assert!(self.objects.remove(path), "{path} is deleted once");
-        assert!(!self.check(view).contains_key(path), "{path} is gone");
+        assert!(
+            !self.check(view).get(path).is_some_and(is_alive),
+            "{path} is gone"
+        );
     }
 
     fn check(&self, view: &View) -> BTreeMap<String, ListedResource> {
@@ -55,7 +63,7 @@ impl Deletion {
             );
         }
         for path in &self.objects {
-            assert!(now.contains_key(path), "{path} still exists");
+            assert!(now.get(path).is_some_and(is_alive), "{path} still exists");
         }
         for (path, record) in &now {
             let was = &self.before[path];
@@ -88,7 +96,7 @@ impl Deletion {
             let sibling = |name: &str| [owner, name].join("/").trim_start_matches('/').to_owned();
             let users = was
                 .required_by()
-                .filter(|name| now.contains_key(&sibling(name)));
+                .filter(|name| now.get(&sibling(name)).is_some_and(is_alive));
             assert_eq!(
                 Vec::from_iter(record.required_by()),
                 Vec::from_iter(users),

@@ -24,7 +24,12 @@ fn members_are_made_in_order_and_deleted_in_reverse() {
         world.run(),
         ["create C/0-1", "create C/1-1", "create C/2-1"]
     );
-    assert_eq!(world.required_by("C/0"), ["1"]);
+    let first = world
+        .state
+        .snapshot()
+        .resource(&world.stack, "C/0")
+        .unwrap();
+    assert!(first.required_by().eq(["1"]));
     assert_eq!(world.delete().claim(9).len(), 1);
     assert_eq!(
         world.run(),

@@ -102,7 +102,7 @@ fn wrong_arguments_are_refused_with_the_request_even_beside_a_reference() {
 
 #[test]
 fn what_only_heat_can_evaluate_is_refused_by_name() {
-    for function in ["yaql", "Fn::GetAZs", "Fn::Join"] {
+    for function in ["Fn::GetAZs", "Fn::Join"] {
         let refusal = value(&format!("{{'{function}': []}}")).unwrap_err();
         assert!(
             refusal.contains(&format!("`{function}` is not supported")),

@@ -56,7 +56,9 @@ fn nothing_overflows_the_stack_however_deep_it_is() {
     assert!(is_too_deep(fault(holding(lists))));
     let negations = (0..DEEP).fold(Condition::from(true), |inner, _| !inner);
     assert!(is_too_deep(fault(
-        Template::new().condition("c", negations)
+        Template::new()
+            .condition("c", negations)
+            .resource("a", ResourceSpec::new("T").condition(Condition::named("c")))
     )));
 
     let json = || ParameterSpec::new(ParameterType::Json);

@@ -46,7 +46,7 @@ fn a_value_that_cannot_be_converted_is_refused() {
         ("number", json!("NaN")),
         ("number", json!("1e999")),
         ("boolean", json!("maybe")),
-        ("comma_delimited_list", json!([[]])),
+        ("comma_delimited_list", json!({})),
         ("json", json!("{")),
     ] {
         let refused = Err(format!("its value is not of type {kind}"));

@@ -142,14 +142,14 @@ fn a_cycle_shows_its_members_and_no_others() {
 }
 
 #[test]
-fn a_faulty_condition_is_named_even_if_unused() {
+fn a_faulty_condition_is_named_where_it_is_defined() {
     for (definition, cause) in [
         ("d", "a boolean or a function"),
         ("{not: d}", r#"itself: "c" -> "d" -> "c""#),
         ("{not: x}", "not a condition"),
         ("{and: [true]}", "two or more"),
         ("{equals: [1]}", "two values"),
-        ("{yaql: {expression: x}}", "`yaql` is not supported"),
+        ("{yaql: {expression: x}}", "true or false"),
         (
             "{equals: [{get_resource: a}, 1]}",
             "`get_resource` is not supported",
@@ -159,7 +159,9 @@ fn a_faulty_condition_is_named_even_if_unused() {
             "`list_join` is not supported",
         ),
     ] {
-        let sections = format!("conditions: {{c: {definition}, d: {{not: c}}}}");
+        let sections = format!(
+            "conditions: {{c: {definition}, d: {{not: c}}}}\nresources: {{a: {{type: T, condition: d}}}}"
+        );
         check(refusal(&sections), r#"condition "c""#, cause);
     }
 }

@@ -27,7 +27,7 @@ pub(crate) use rows::{erase_all, erase_owned, is_default, owned_by, referred, ta
 pub(crate) use secrecy::secrets::{MASK, Secret, short};
 pub(crate) use secrecy::withheld::WithheldReason;
 pub(crate) use stack::Stack;
-pub(crate) use template::items::{Output, Previous, Submission, TemplateItem};
+pub(crate) use template::items::{Output, Previous, SourcePiece, Submission, TemplateItem};
 pub(crate) use template::member::Member;
 pub(crate) use template::slots::{MemberSlot, SetKind, SlotSet};
 pub(crate) use users::Users;
@@ -44,6 +44,8 @@ pub(super) fn register(schema: &mut impl crate::store::Registry) {
         .register::<uses::UseNode>()
         .register::<nested::MemberIds>()
         .register::<template::slots::SlotRow>()
+        .register::<SourcePiece>()
+        .register::<Previous<SourcePiece>>()
         .register::<secrecy::secrets::Secret>()
         .register::<secrecy::withheld::WithheldReason>()
         .register_packed(packing::<node::UpdateNode>())

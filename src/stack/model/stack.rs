@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::model::{NestedStack, Phase, Submission};
+use crate::stack::model::{NestedStack, Phase, SourcePiece, Submission, owned_by};
 use crate::stack::{StackError, StackId, Template, TemplateId};
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
@@ -101,10 +101,10 @@ impl Stack {
     }
 
     pub(crate) fn stored_template(&self, view: &View) -> Result<Template, Error> {
-        let source = self
-            .submission(view)
-            .and_then(|submission| submission.source.as_ref());
-        Ok((source.ok_or(StackError::NoTemplate { stack: self.id })?).read(view.setting())?)
+        let pieces = owned_by::<SourcePiece, _, _>(view, &self.id);
+        let template =
+            Template::from_source(pieces.map(|piece| piece.text.as_str()), view.setting());
+        Ok(template.ok_or(StackError::NoTemplate { stack: self.id })??)
     }
 
     pub(crate) fn refuse(&self, request: &'static str) -> Error {

@@ -20,6 +20,7 @@ mod source;
 mod tree;
 mod unevaluated;
 mod value;
+mod warning;
 mod write;
 mod yaql;
 
@@ -31,6 +32,7 @@ pub use error::{ResolveError, TemplateError, TemplateFault, TemplateSite};
 pub use eval::AttributesRead;
 pub use functions::Function;
 pub use graph::{Graph, GraphResource};
+pub use warning::TemplateWarning;
 pub use yaql::YaqlError;
 
 pub(crate) use eval::owned::{ID_OUTPUT, name_of, owner_of, owners_of, path_in, paths_under};

@@ -1,94 +1,65 @@
 //! A root template as it is stored, so that it can be read back and patched.
+//!
+//! It is HOT in JSON, cut into named pieces. The one with the empty name has all but the resources.
+//! Each other has some resources, and is named after the first of those. The hash of a resource's
+//! name decides whether a piece ends after it, so a change to one resource changes one piece.
 
-use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 use super::footprint::{self, Budget};
 use super::{Template, TemplateError, TemplateFault, TemplateSite};
 use crate::stack::StackLimits;
-use crate::stack::data::{Data, holder};
 use crate::yaml::Node;
 
-/// A piece ends after about one resource in 2^this, and a list of pieces after as many pieces.
-const BITS_FOR_LEVEL: u32 = 3;
-const LEVELS: u32 = 6;
+/// A piece ends after one resource in this many, or once it has this many bytes.
+const RESOURCES_IN_PIECE: u32 = 16;
+const BYTES_IN_PIECE: usize = 1024;
 
-/// HOT in JSON, as a tree of lists whose leaves are the pieces of that text.
-///
-/// The hash of a resource's name decides which pieces and lists end after it. So a template in which
-/// one resource has changed shares all but a few small parts with the one before.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Source(Data);
+/// The name and the text of each piece, sorted by name.
+pub(crate) type Source = Vec<(SmolStr, SmolStr)>;
 
-holder!(Source: 0);
-
-impl Source {
-    /// Gives `None` for one of the few built templates that HOT cannot hold.
-    pub(crate) fn of(
-        template: &Template,
-        budget: &mut Budget,
-    ) -> Result<Option<Self>, TemplateError> {
-        let Some((source, bytes)) = Self::write(template) else {
-            return Ok(None);
-        };
-        (budget.spend(footprint::text(bytes)))
+impl Template {
+    /// One of the few built templates that HOT cannot hold has no pieces.
+    pub(crate) fn to_source(&self, budget: &mut Budget) -> Result<Source, TemplateError> {
+        let pieces = self.pieces().unwrap_or_default();
+        let bytes = pieces
+            .iter()
+            .map(|(name, text)| footprint::text(name.len() + text.len()));
+        (budget.spend(bytes.sum()))
             .map_err(|exhausted| TemplateFault::from(exhausted).at(TemplateSite::Template))?;
-        Ok(Some(source))
+        Ok(pieces)
     }
 
-    /// Gives the length of the text too.
-    fn write(template: &Template) -> Option<(Self, usize)> {
-        let mut head = serde_json::to_string(&template.document_with(Node::Null).ok()?).ok()?;
-        head.pop();
-        head.push_str(r#","resources":{"#);
-        let mut tree = Pieces::default();
-        for (index, (name, resource)) in template.resources_as_hot().enumerate() {
-            tree.piece.extend((index > 0).then_some(b','));
-            serde_json::to_writer(&mut tree.piece, name).ok()?;
-            tree.piece.push(b':');
-            serde_json::to_writer(&mut tree.piece, &resource.ok()?).ok()?;
-            tree.end(crc32fast::hash(name.as_bytes()).trailing_zeros() / BITS_FOR_LEVEL)?;
-        }
-        tree.piece.extend(b"}}");
-        tree.end(LEVELS)?;
-        let bytes = head.len() + tree.bytes;
-        let parts = [Data::text(head)]
-            .into_iter()
-            .chain(tree.lists.into_iter().flatten());
-        Some((Self(Data::list(parts)), bytes))
-    }
-
-    pub(crate) fn read(&self, limits: StackLimits) -> Result<Template, TemplateError> {
-        let mut text = String::new();
-        (self.0)
-            .for_each_leaf(&mut |piece| text.extend(piece.as_str().map(|piece| piece.as_str())));
-        Template::from_text(&text, limits, &mut { limits.template_bytes })
-    }
-}
-
-#[derive(Default)]
-struct Pieces {
-    piece: Vec<u8>,
-    /// The open list at each level, from the lowest.
-    lists: [Vec<Data>; LEVELS as usize],
-    bytes: usize,
-}
-
-impl Pieces {
-    /// Ends this many levels, of which the open piece is the first.
-    fn end(&mut self, levels: u32) -> Option<()> {
-        let Some(top) = levels.min(LEVELS).checked_sub(1) else {
-            return Some(());
-        };
-        let mut ended = Data::text(str::from_utf8(&self.piece).ok()?);
-        self.bytes += self.piece.len();
-        self.piece.clear();
-        for (level, list) in (0..=top).zip(&mut self.lists) {
-            list.push(ended.clone());
-            if level < top {
-                ended = Data::list(list.drain(..));
+    fn pieces(&self) -> Option<Source> {
+        let head = serde_json::to_string(&self.document_with(Node::Null).ok()?).ok()?;
+        let (mut pieces, mut text) = (vec![(SmolStr::default(), head.into())], Vec::new());
+        let (mut resources, mut first) = (self.resources_as_hot().peekable(), None);
+        while let Some((name, resource)) = resources.next() {
+            text.extend(first.map(|_| b','));
+            let piece = *first.get_or_insert(name);
+            serde_json::to_writer(&mut text, name).ok()?;
+            text.push(b':');
+            serde_json::to_writer(&mut text, &resource.ok()?).ok()?;
+            let is_boundary = crc32fast::hash(name.as_bytes()).is_multiple_of(RESOURCES_IN_PIECE);
+            if is_boundary || text.len() >= BYTES_IN_PIECE || resources.peek().is_none() {
+                pieces.push((piece.into(), str::from_utf8(&text).ok()?.into()));
+                text.clear();
+                first = None;
             }
         }
-        Some(())
+        Some(pieces)
+    }
+
+    /// Takes the texts of the pieces in their order. Without any, it gives `None`.
+    pub(crate) fn from_source<'a>(
+        mut pieces: impl Iterator<Item = &'a str>,
+        limits: StackLimits,
+    ) -> Option<Result<Self, TemplateError>> {
+        let head = pieces.next()?.strip_suffix('}')?;
+        let resources = Vec::from_iter(pieces).join(",");
+        let text = format!(r#"{head},"resources":{{{resources}}}}}"#);
+        Some(Self::from_text(&text, limits, &mut {
+            limits.template_bytes
+        }))
     }
 }

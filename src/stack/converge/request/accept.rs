@@ -12,7 +12,7 @@ use crate::stack::converge::traversal::Traversal;
 use crate::stack::data::Data;
 use crate::stack::model::WithheldReason;
 use crate::stack::template::{
-    Bound, Budget, Cover, Identity, Inherited, Kind, Purpose, Scope, Source, Stored,
+    Bound, Budget, Cover, Identity, Inherited, Kind, Purpose, Scope, Stored,
 };
 use crate::stack::{
     Operation, Progress, Resource, StackLimits, StackPatch, StackSpec, Template, TemplateError,
@@ -117,7 +117,7 @@ impl Traversal<'_, '_> {
             secrets = (spec.template).newly_hidden(&current.hidden, &current.parameters);
         }
         let dormant = self.dormant(&spec.template, &given, &bound, scope, &mut budget)?;
-        let source = Source::of(&spec.template, &mut budget)?;
+        let source = spec.template.to_source(&mut budget)?;
         (self.stack.rollback, self.stack.timeout) = (spec.rollback, spec.timeout);
         // A large template need not be held while it is stored.
         drop(spec);

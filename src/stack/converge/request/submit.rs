@@ -9,7 +9,8 @@ use crate::Error;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data::Data;
 use crate::stack::model::{
-    Census, Member, MemberSlot, Object, Output, Previous, Submission, TemplateItem, owned_by,
+    Census, Member, MemberSlot, Object, Output, Previous, SourcePiece, Submission, TemplateItem,
+    owned_by,
 };
 use crate::stack::template::{Bound, BoundOutput, Cover, Definition, Library, Source, owner_of};
 use crate::stack::{DeletionPolicy, Resource, ResourceId, StackId, TemplateId, data};
@@ -21,7 +22,7 @@ impl Traversal<'_, '_> {
         &mut self,
         bound: Bound,
         library: Library,
-        (source, given): (Option<Source>, Data),
+        (source, given): (Source, Data),
         dormant: Vec<Cover>,
     ) -> Result<(), Error> {
         if (self.stack.submission(self.tx)).is_some_and(|old| old.library != library) {
@@ -37,7 +38,6 @@ impl Traversal<'_, '_> {
             immutable: bound.immutable,
             hidden: bound.hidden,
             library,
-            source,
             given: Some(given),
             is_unevaluated: false,
             absent: bound.absent,
@@ -47,6 +47,7 @@ impl Traversal<'_, '_> {
         self.stack.template = Some(submission.id);
         self.stack.description = submission.description.clone();
         data::put(self.tx, submission)?;
+        self.set_source(source)?;
         self.set_outputs(bound.outputs)?;
         self.set_members(None, bound.definitions)
     }
@@ -55,6 +56,7 @@ impl Traversal<'_, '_> {
     pub(super) fn submit_nothing(&mut self) -> Result<(), Error> {
         let replaced = self.stack.template.take();
         self.drop_unless_kept(replaced)?;
+        self.set_source(Source::new())?;
         self.set_outputs(Vec::new())?;
         self.set_members(None, Vec::new())
     }
@@ -80,6 +82,7 @@ impl Traversal<'_, '_> {
             stack.description = current.description.clone();
         }
         Output::swap(self.tx, stack)?;
+        SourcePiece::swap(self.tx, stack)?;
         for name in Member::swap(self.tx, stack)? {
             let is_in_root = owner_of(&name).is_none();
             if let Some(member) = self.member(&name).cloned()
@@ -101,6 +104,7 @@ impl Traversal<'_, '_> {
         }
         Member::forget_previous(self.tx, &self.stack.id)?;
         Output::forget_previous(self.tx, &self.stack.id)?;
+        SourcePiece::forget_previous(self.tx, &self.stack.id)?;
         let previous = self.stack.previous_template.take();
         self.drop_unless_kept(previous)
     }
@@ -135,9 +139,23 @@ impl Traversal<'_, '_> {
             description: output.description,
             value: output.value,
         });
-        let stored = owned_by::<Output, _, _>(self.tx, &stack);
-        for change in changes(stored, outputs, |new| &new.name, Output::eq) {
-            Output::set(self.tx, &self.stack, &change.name, change.new)?;
+        self.set_items(outputs)
+    }
+
+    fn set_source(&mut self, source: Source) -> Result<(), Error> {
+        let stack = self.stack.id;
+        self.set_items(
+            source
+                .into_iter()
+                .map(|(name, text)| SourcePiece { stack, name, text }),
+        )
+    }
+
+    /// The items must be sorted by name.
+    fn set_items<P: TemplateItem>(&mut self, items: impl Iterator<Item = P>) -> Result<(), Error> {
+        let stored = owned_by::<P, _, _>(self.tx, &self.stack.id);
+        for change in changes(stored, items, P::name, P::eq) {
+            P::set(self.tx, &self.stack, &change.name, change.new)?;
         }
         Ok(())
     }

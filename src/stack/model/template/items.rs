@@ -12,7 +12,7 @@ use smol_str::SmolStr;
 use crate::Error;
 use crate::stack::data::{self, Data, DataMap, Holder, holder};
 use crate::stack::model::{Stack, owned_by, tables};
-use crate::stack::template::{Cover, Inherited, Library, Program, Source};
+use crate::stack::template::{Cover, Inherited, Library, Program};
 use crate::stack::{DeletionPolicy, StackId, TemplateId};
 use crate::store::{Index, Record, Row, Transaction, View};
 
@@ -25,10 +25,9 @@ pub(crate) struct Submission {
     pub(crate) immutable: Vec<SmolStr>,
     pub(crate) hidden: Vec<SmolStr>,
     pub(crate) library: Library,
-    /// The root template. One that an earlier format stored has none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) source: Option<Source>,
-    /// A map of the values that the root was given, before any default or conversion.
+
+    /// A map of the values that the root was given, before any default or conversion. An earlier
+    /// format did not store it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) given: Option<Data>,
     /// Whether its functions are left for the host to evaluate.
@@ -70,7 +69,7 @@ tables! {
     Submission in "orchstate.templates" by TemplateId = |row| row.id, ADOPTING;
 }
 
-/// A resource or an output of a stack's current template.
+/// A resource, an output or a piece of the source of a stack's current template.
 pub(crate) trait TemplateItem: Record<Key = (StackId, SmolStr)> + Holder + Clone {
     const PREVIOUS_TABLE: &'static str;
 
@@ -187,6 +186,32 @@ impl TemplateItem for Output {
     }
 }
 
-holder!(Submission: parameters, library, source, given, dormant);
+/// A piece of the text of a root template. One that an earlier format stored has none.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SourcePiece {
+    pub(crate) stack: StackId,
+    pub(crate) name: SmolStr,
+    pub(crate) text: SmolStr,
+}
+
+tables! {
+    SourcePiece in "orchstate.source_pieces" by (StackId, SmolStr) = |row| (row.stack, row.name.clone());
+}
+
+impl TemplateItem for SourcePiece {
+    const PREVIOUS_TABLE: &'static str = "orchstate.previous_source_pieces";
+
+    fn name(&self) -> &SmolStr {
+        &self.name
+    }
+}
+
+impl Holder for SourcePiece {
+    fn visit(&self, _: &mut dyn FnMut(&Data)) {}
+
+    fn visit_mut(&mut self, _: &mut dyn FnMut(&mut Data)) {}
+}
+
+holder!(Submission: parameters, library, given, dormant);
 holder!(Previous<P> where P: part);
 holder!(Output: value);

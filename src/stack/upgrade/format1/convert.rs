@@ -94,7 +94,7 @@ impl Conversion {
                 immutable: stored.immutable.clone(),
                 hidden: hidden.map(|(name, _)| name.clone()).collect(),
                 library: Library::default(),
-                source: None,
+
                 given: None,
                 is_unevaluated: true,
                 absent: Vec::new(),
