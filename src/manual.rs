@@ -15,7 +15,8 @@ macro_rules! page {
             "[templates]: crate::manual::templates\n",
             "[testing]: crate::testing\n",
             "[watchers]: crate::watch\n",
-            "[work]: crate::work\n\n",
+            "[work]: crate::work\n",
+            "[yaql]: crate::manual::yaql\n\n",
             include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/", $name, ".md")),
         )
     };
@@ -46,6 +47,10 @@ pub mod templates {}
 #[cfg(all(feature = "fleet", feature = "stack"))]
 #[doc = page!("tutorial")]
 pub mod tutorial {}
+
+#[cfg(all(feature = "stack", any(not(doctest), feature = "yaml")))]
+#[doc = page!("yaql")]
+pub mod yaql {}
 
 #[cfg(all(doctest, feature = "fleet", feature = "stack"))]
 #[doc = include_str!("../README.md")]

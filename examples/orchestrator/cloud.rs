@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use orchstate::fleet::Label;
 use orchstate::{Action, ActionId, InstanceId};
+use serde_json::{Value, json};
 
 #[derive(Default)]
 pub struct Cloud {
@@ -25,8 +26,27 @@ impl Cloud {
         self.objects.remove(id);
     }
 
-    pub fn attribute(&self, of: &Action, name: &str) -> String {
-        format!("{name} of {}", of.path())
+    /// The attributes that real templates step into have the shapes that OpenStack gives them.
+    pub fn attribute(&self, of: &Action, name: &str) -> Value {
+        let host = of
+            .path()
+            .bytes()
+            .fold(7_u16, |hash, byte| hash.wrapping_mul(31) ^ u16::from(byte));
+        let (address, cidr) = (format!("10.0.{}.{}", host >> 8, host & 0xff), "10.0.0.0/16");
+        let subnet = json!({
+           "cidr": cidr, "gateway_ip": "10.0.0.1", "ip_version": 4, "mtu": 1500,
+           "dns_nameservers": [], "host_routes": [], "tags": [],
+        });
+        match name {
+            "addresses" => json!({"ctlplane": [{"addr": address, "subnets": [subnet]}]}),
+            "networks" => json!({"ctlplane": [address]}),
+            "fixed_ips" => json!([{"ip_address": address, "subnet_id": "subnet"}]),
+            "segments" => json!([{"id": "segment"}]),
+            "subnets" => json!([subnet]),
+            "network" | "show" => subnet,
+            "cidr" => cidr.into(),
+            _ => format!("{name} of {}", of.path()).into(),
+        }
     }
 
     pub fn object_count(&self) -> usize {

@@ -61,37 +61,54 @@ impl Options {
             Some(file) => template_file::read(file)?,
             None => Template::from_yaml(include_str!("shop.yaml"))?,
         };
-        let made_up = placeholders::for_template(&template)
-            .into_iter()
-            .filter(|_| self.placeholders);
-        let made_up = made_up.fold(Environment::new(), |it, (name, value)| {
-            it.parameter_default(name, value)
-        });
-        let mut spec = StackSpec::new(template).environment(made_up);
-        if self.file.is_none() {
-            spec = spec.file("web.yaml", include_str!("web.yaml"));
-        }
-        for path in &self.environments {
-            let text = text_file::text(path).map_err(|error| failed(path, error))?;
-            let environment = Environment::from_yaml(&text).map_err(|error| failed(path, error))?;
-            spec = spec
-                .environment(environment.located_at(&std::path::absolute(path)?.to_string_lossy()));
+        for warning in template.warnings() {
+            eprintln!("warning: {warning}");
         }
         let folder = self
             .file
             .as_deref()
             .and_then(Path::parent)
             .unwrap_or(Path::new(""));
-        let spec = spec.load_files(|name| match text_file::text(&folder.join(name)) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
-            text => text
-                .map(Some)
-                .map_err(|error| failed(&folder.join(name), error)),
-        })?;
+        let environments = self.environments.iter().map(|path| environment(path));
+        let environments = environments.collect::<Result<Vec<_>>>()?;
+        let mut templates = vec![template.clone()];
+        let mut spec = StackSpec::new(template);
+        if self.file.is_none() {
+            spec = spec.file("web.yaml", include_str!("web.yaml"));
+        }
+        if self.placeholders {
+            // They go under the other environments, and are for every template that those lead to.
+            let whole = (environments.iter().cloned()).fold(spec.clone(), StackSpec::environment);
+            let _ = whole.load_files(|name| {
+                let text = read(&folder.join(name))?;
+                templates.extend(text.iter().flat_map(|text| Template::from_yaml(text)));
+                Ok::<_, String>(text)
+            })?;
+            let made_up = placeholders::for_templates(&templates).into_iter();
+            spec = spec.environment(made_up.fold(Environment::new(), |all, (name, value)| {
+                all.parameter_default(name, value)
+            }));
+        }
+        let spec = (environments.into_iter().fold(spec, StackSpec::environment))
+            .load_files(|name| read(&folder.join(name)))?;
         Ok(self
             .parameters
             .into_iter()
             .fold(spec, |spec, (name, value)| spec.parameter(name, value)))
+    }
+}
+
+fn environment(path: &Path) -> Result<Environment> {
+    let text = text_file::text(path).map_err(|error| failed(path, error))?;
+    let environment = Environment::from_yaml(&text).map_err(|error| failed(path, error))?;
+    Ok(environment.located_at(&std::path::absolute(path)?.to_string_lossy()))
+}
+
+/// A file that does not exist is refused only if the stack needs it.
+fn read(path: &Path) -> Result<Option<String>, String> {
+    match text_file::text(path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+        text => text.map(Some).map_err(|error| failed(path, error)),
     }
 }
 
@@ -119,6 +136,9 @@ fn run(spec: StackSpec) -> Result<()> {
 
     println!("\nDeleting the stack.");
     state.transact(|tx| tx.delete_stack(&stack))?;
+    // The listing comes in the middle: one round of deletes is done, and the next is in flight.
+    host.claim()?;
+    host.carry_out()?;
     host.claim()?;
     narrator.catch_up()?;
     resource_table::print(&state.snapshot(), &stack)?;

@@ -1,14 +1,32 @@
 //! Made-up values for the parameters that have no default.
 
+use std::collections::BTreeMap;
+
 use orchstate::{ParameterConstraint, ParameterSpec, ParameterType, Template};
 use serde_json::{Value, json};
 
-/// A value of the right type, within its constraints, for each parameter that needs one.
-pub fn for_template(template: &Template) -> Vec<(String, Value)> {
-    (template.parameters())
-        .filter(|(_, spec)| spec.default_value().is_none())
-        .map(|(name, spec)| (name.to_owned(), for_parameter(spec)))
-        .collect()
+/// A default for each parameter that lacks one in any of the templates. That is the default which
+/// another of them has, or else a value of the right type within its constraints.
+pub fn for_templates(templates: &[Template]) -> BTreeMap<String, Value> {
+    let all = || templates.iter().flat_map(Template::parameters);
+    let mut lacking = Vec::from_iter(all().filter(|(_, spec)| spec.default_value().is_none()));
+    // Of the declarations of one name, the last wins, so that is the one with the most constraints.
+    lacking.sort_by_key(|(_, spec)| spec.constraints().len());
+    let defaults =
+        BTreeMap::from_iter(all().filter_map(|(name, spec)| Some((name, spec.default_value()?))));
+    let values = BTreeMap::from_iter(lacking)
+        .into_iter()
+        .map(|(name, spec)| {
+            let default = defaults
+                .get(name)
+                .copied()
+                .filter(|default| fits(spec, default));
+            (
+                name.into(),
+                default.cloned().unwrap_or_else(|| for_parameter(spec)),
+            )
+        });
+    values.collect()
 }
 
 fn for_parameter(spec: &ParameterSpec) -> Value {

@@ -1,6 +1,7 @@
 //! Chains: a member for each type, each after the one before.
 
-use orchstate::{Environment, Phase, ResourceSpec, StackSpec, Template};
+use orchstate::stack::StackPatch;
+use orchstate::{Environment, Phase, ResourceSpec, StackError, StackSpec, State, Template};
 use serde_json::{Value, json};
 
 use crate::nested::{child, tree};
@@ -164,4 +165,49 @@ fn wrong_properties_are_refused_with_the_request() {
             "{refusal}"
         );
     }
+}
+
+/// Release 0.2.0 made this stack, with 5 for `size` and an environment's default of `b` for `zone`. Its
+/// host served a chain in the root, one that the registry maps to, and one in a nested stack.
+#[test]
+fn a_chain_that_the_host_has_made_stays_the_hosts_through_a_patch() {
+    let state = State::new();
+    state
+        .restore(&include_bytes!("../durability/format2/chains.bin")[..])
+        .unwrap();
+    let stack = *state.snapshot().stack_named("chains").unwrap().id();
+    let patch = |patch| state.transact(|tx| tx.patch_stack(&stack, patch));
+    assert_eq!(
+        patch(StackPatch::new()),
+        Err(StackError::NoTemplate { stack }.into())
+    );
+
+    let chain = |of_type| {
+        let properties = json!({"resources": ["A", "B"], "resource_properties": {"size": {"get_param": "size"}}});
+        json!({"type": of_type, "properties": properties})
+    };
+    let root = json!({
+        "heat_template_version": "wallaby",
+        "parameters": {"size": {"type": "number", "default": 1}, "zone": {"type": "string", "default": "a"}},
+        "resources": {
+            "direct": chain("OS::Heat::ResourceChain"),
+            "mapped": chain("Site::Chain"),
+            "nested": {"type": "inner.yaml"},
+            "new": chain("Site::Chain"),
+        },
+    });
+    let moved = Environment::new().parameter_default("zone", "c");
+    patch(
+        StackPatch::new()
+            .root(root.try_into().unwrap())
+            .environment(moved),
+    )
+    .unwrap();
+    let actions = state.transact(|tx| tx.claim_actions(9)).unwrap();
+    assert_eq!(
+        Vec::from_iter(actions.iter().map(|action| action.path())),
+        ["new/0"]
+    );
+    let parameter = |name| state.snapshot().stack_parameter(&stack, name).unwrap();
+    assert_eq!(["size", "zone"].map(parameter), [json!(5), json!("c")]);
 }

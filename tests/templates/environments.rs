@@ -93,7 +93,7 @@ fn what_an_environment_cannot_mean_is_refused() {
     for text in [
         "parameters:\n",
         "paramters: {}",
-        "resource_registry: {resources: {db: {restricted_actions: replace}}}",
+        "resource_registry: {resources: {db: {Server: [a]}}}",
     ] {
         assert!(
             Environment::from_yaml(text)

@@ -116,7 +116,7 @@ parameters:
   d: {type: json, constraints: [{length: {max: 2}}]}
   e: {type: boolean}
   f: {type: number, constraints: [{range: {max: -5}}]}");
-    let values = placeholders::for_template(&template).into_iter();
+    let values = placeholders::for_templates(std::slice::from_ref(&template)).into_iter();
     let spec = values.fold(StackSpec::new(template), |spec, (k, v)| {
         spec.parameter(k, v)
     });

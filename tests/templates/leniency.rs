@@ -225,3 +225,35 @@ fn an_environment_names_files_relative_to_its_own_path() {
     let spec = spec.load_files(|name| Ok::<_, ()>((name == "network/a.yaml").then(|| text.into())));
     assert_eq!(output(spec.unwrap()), Ok(json!("found")));
 }
+
+#[test]
+fn a_hook_or_a_restriction_is_refused_only_for_a_resource_that_it_matches() {
+    for (key, value) in [
+        ("hooks", "[pre-update, pre-delete]"),
+        ("restricted_actions", "replace"),
+    ] {
+        let guarding = |pattern| {
+            format!(
+                "{{Disk: fast.yaml, resources: {{'web*': {{'{pattern}': {{{key}: {value}}}}}}}}}"
+            )
+        };
+        assert_eq!(chosen(&[&guarding("db*")]), Ok(json!("fast")));
+        let refusal = chosen(&[&guarding("di*")]).unwrap_err();
+        assert!(
+            refusal.contains(r#"resource "disk""#)
+                && refusal.contains(&format!("`{key}` is not supported")),
+            "{refusal}"
+        );
+    }
+}
+
+#[test]
+fn a_base_url_goes_before_the_names_of_templates() {
+    let site = environment(
+        "resource_registry: {base_url: 'https://example.test/t/', A: ../a.yaml, resources: {r: {B: b.yaml}}}",
+    );
+    assert!(site.files().eq([
+        "https://example.test/a.yaml",
+        "https://example.test/t/b.yaml"
+    ]));
+}

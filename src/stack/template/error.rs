@@ -193,8 +193,8 @@ pub enum TemplateFault {
         column: usize,
         reason: String,
     },
-    /// It uses `Fn::GetAZs`, a function that its version has dropped, or a part of a registry
-    /// that only Heat has.
+    /// It uses `Fn::GetAZs`, a function that its version has dropped, or a resource for which the
+    /// registry has `hooks` or `restricted_actions`.
     #[error("`{}` is not supported, or not in this version", .what.escape_debug())]
     Unsupported { what: String },
     /// What it makes of its values is wrong, whatever its resources will give.

@@ -89,6 +89,9 @@ impl Merge {
     }
 }
 
+/// The keys with which a registry has Heat pause before a change to a resource, or forbid that change.
+pub(crate) const SAFEGUARDS: [&str; 2] = ["hooks", "restricted_actions"];
+
 /// So many names, at two levels each, still fit in a stored row.
 pub(crate) const MAX_REGISTRY_DEPTH: usize = 64;
 

@@ -18,7 +18,7 @@ pub use parameter_type::ParameterType;
 pub use resource::{DeletionPolicy, OutputSpec, ResourceSpec};
 pub use sections::Template;
 
-pub(super) use environment::{MAX_REGISTRY_DEPTH, Merge, Registry};
+pub(super) use environment::{MAX_REGISTRY_DEPTH, Merge, Registry, SAFEGUARDS};
 pub(super) use expr::ExprNode;
 pub(super) use files::{is_template, relative_to};
 pub(super) use parameter_type::{boolean, number};

@@ -1,12 +1,14 @@
 //! The sections of an environment.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Deserializer};
-use smol_str::SmolStr;
+use smol_str::{SmolStr, format_smolstr};
 
 use super::document;
 use super::fields::Fields;
 use crate::stack::StackLimits;
-use crate::stack::template::declare::{Merge, Registry};
+use crate::stack::template::declare::{Merge, Registry, SAFEGUARDS, is_template, relative_to};
 use crate::stack::template::error::malformed;
 use crate::stack::template::{Environment, TemplateError, TemplateFault, TemplateSite};
 use crate::yaml::Node;
@@ -68,10 +70,15 @@ fn read(node: &Node) -> Result<Environment, TemplateFault> {
             ))?,
         ))
     };
-    let (resources, types): (Vec<_>, _) =
-        (fields.map("resource_registry")?.iter()).partition(|(key, _)| key == "resources");
-    let resources = resources.first().filter(|(_, node)| !node.is_null());
-    let resources = resources.map(|(_, node)| resources_entry(node));
+    let registry = fields.get("resource_registry").unwrap_or(&Node::Null);
+    let (mut types, mut resources) = (BTreeMap::new(), None);
+    let base = base_url(registry, "")?;
+    for (key, value) in fields.map("resource_registry")? {
+        match key.as_str() {
+            "resources" if !value.is_null() => resources = Some(resources_entry(value, &base)?),
+            _ => types.extend(mapping(key, value, &base)?),
+        }
+    }
     Ok(Environment {
         parameters: fields.map("parameters")?.iter().cloned().collect(),
         defaults: fields.map("parameter_defaults")?.iter().cloned().collect(),
@@ -80,41 +87,52 @@ fn read(node: &Node) -> Result<Environment, TemplateFault> {
             .iter()
             .map(strategy)
             .collect::<Result<_, _>>()?,
-        types: (types
-            .into_iter()
-            .filter_map(|entry| mapping(entry).transpose()))
-        .collect::<Result<_, _>>()?,
-        resources: resources.transpose()?,
+        types,
+        resources,
         fault: None,
     })
 }
 
-/// A type that is mapped to null keeps any mapping of an earlier environment.
-fn mapping((key, target): &(SmolStr, Node)) -> Result<Option<(SmolStr, SmolStr)>, TemplateFault> {
-    match target {
-        // To pass over `restricted_actions` would replace what must not be.
-        _ if ["hooks", "restricted_actions", "base_url"].contains(&key.as_str()) => {
-            Err(TemplateFault::Unsupported {
-                what: key.to_string(),
-            })
-        }
-        Node::Text(target) if !target.is_empty() => Ok(Some((key.clone(), target.clone()))),
-        Node::Null => Ok(None),
-        _ => Err(malformed(
-            "an entry of `resource_registry`",
-            "a type or a file's name",
-        )),
-    }
+/// What the names of templates in a part of the registry are relative to.
+fn base_url(part: &Node, outer: &str) -> Result<SmolStr, TemplateFault> {
+    let own = Fields(part).text("base_url")?;
+    Ok(own.map_or(outer.into(), |url| {
+        format_smolstr!("{}/", url.trim_end_matches('/'))
+    }))
 }
 
-fn resources_entry(node: &Node) -> Result<Registry, TemplateFault> {
-    let mut registry = Registry::default();
-    for entry @ (key, value) in node.entries().ok_or(malformed("`resources`", "a map"))? {
+/// A type that is mapped to null keeps any mapping of an earlier environment.
+fn mapping(
+    key: &SmolStr,
+    target: &Node,
+    base: &str,
+) -> Result<Option<(SmolStr, SmolStr)>, TemplateFault> {
+    let target = match target {
+        _ if target.is_null() || key == "base_url" => None,
+        // A resource that has any of these is refused, so the first stands for them all.
+        Node::List(items) if SAFEGUARDS.contains(&key.as_str()) => {
+            items.iter().find_map(Node::text)
+        }
+        Node::Text(file) if is_template(file) && !base.is_empty() => Some(relative_to(base, file)),
+        Node::Text(target) if !target.is_empty() => Some(target.clone()),
+        _ => {
+            return Err(malformed(
+                "an entry of `resource_registry`",
+                "a type or a file's name",
+            ));
+        }
+    };
+    Ok(target.map(|target| (key.clone(), target)))
+}
+
+fn resources_entry(node: &Node, outer_base: &str) -> Result<Registry, TemplateFault> {
+    let (mut registry, base) = (Registry::default(), base_url(node, outer_base)?);
+    for (key, value) in node.entries().ok_or(malformed("`resources`", "a map"))? {
         match value {
-            Node::Map(_) => registry
-                .resources
-                .push((key.clone(), resources_entry(value)?)),
-            _ => registry.types.extend(mapping(entry)?),
+            Node::Map(_) => {
+                (registry.resources).push((key.clone(), resources_entry(value, &base)?))
+            }
+            _ => registry.types.extend(mapping(key, value, &base)?),
         }
     }
     Ok(registry)

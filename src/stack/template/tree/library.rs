@@ -9,7 +9,7 @@ use smol_str::{SmolStr, format_smolstr};
 
 use crate::stack::StackLimits;
 use crate::stack::data::{Data, DataMap, holder};
-use crate::stack::template::declare::{Registry, is_template, relative_to};
+use crate::stack::template::declare::{Registry, SAFEGUARDS, is_template, relative_to};
 use crate::stack::template::derived::Derived;
 use crate::stack::template::{ParameterType, Template, TemplateError, TemplateFault};
 
@@ -140,11 +140,12 @@ impl TypeMap {
         spent: &[SmolStr],
     ) -> Result<(SmolStr, Option<SmolStr>), TemplateFault> {
         const LONGEST_CHAIN: usize = 64;
-        let own = if self.by_resource.resources.is_empty() {
-            Vec::new()
-        } else {
-            self.entries_at(&path())
-        };
+        let mut own = Vec::new();
+        if !self.by_resource.resources.is_empty() {
+            let path = path();
+            self.check_unguarded(&path)?;
+            own = self.entries_at(&path, false);
+        }
         let (mut current, mut entry) = (SmolStr::from(written), None);
         for _ in 0..LONGEST_CHAIN {
             let exact = self
@@ -182,12 +183,21 @@ impl TypeMap {
         }
     }
 
-    /// Only an owner's name can be matched by a pattern.
-    fn entries_at(&self, path: &str) -> Vec<&Registry> {
+    /// The engine serves no safeguard. To pass over one would make the very change that it is to stop.
+    fn check_unguarded(&self, path: &str) -> Result<(), TemplateFault> {
+        let entries = self.entries_at(path, true);
+        let has = |key: &&str| entries.iter().any(|entry| entry.types.contains_key(*key));
+        (SAFEGUARDS.into_iter().find(has)).map_or(Ok(()), |key| {
+            Err(TemplateFault::Unsupported { what: key.into() })
+        })
+    }
+
+    /// A pattern can match the name of an owner and, if `matches_last` says so, that of the resource itself.
+    fn entries_at(&self, path: &str, matches_last: bool) -> Vec<&Registry> {
         let (mut found, mut names) = (vec![&self.by_resource], path.split('/').peekable());
         while let Some(name) = names.next() {
-            let is_owner = names.peek().is_some();
-            let inner = found.iter().flat_map(|it| it.inside(name, is_owner));
+            let may_match = matches_last || names.peek().is_some();
+            let inner = found.iter().flat_map(|it| it.inside(name, may_match));
             found = inner.collect();
         }
         found
