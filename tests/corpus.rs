@@ -173,9 +173,10 @@ fn deploy_all(paths: &[PathBuf], loader: deployed::Loader) {
     for path in paths {
         let case = Case::read(path);
         let mut deployment = deployed::Deployment::new(&case, loader);
+        let earlier = differences.len();
         let steps = case.steps().take_while(|step| step.get("defect").is_none());
         for (number, step) in steps.enumerate() {
-            if !differences.is_empty() {
+            if differences.len() > earlier {
                 break;
             }
             let found = deployment.step(step).into_iter();

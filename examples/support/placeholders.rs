@@ -60,8 +60,13 @@ fn for_parameter(spec: &ParameterSpec) -> Value {
             let texts = starts.map(|start| {
                 json!(start.to_owned() + &"x".repeat(length.saturating_sub(start.len())))
             });
-            texts
-                .iter()
+            // Patterns often ask for a UUID or a key in Base64, or allow nothing at all.
+            let shaped = [
+                json!("00000000-0000-4000-8000-000000000000"),
+                json!("A".repeat(38) + "=="),
+                json!(""),
+            ];
+            (texts.iter().chain(&shaped))
                 .find(|text| fits(spec, text))
                 .unwrap_or(&texts[0])
                 .clone()

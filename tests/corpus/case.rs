@@ -88,6 +88,17 @@ impl Case {
         )
     }
 
+    /// Whether our name of a file, which is relative to the root, and the name that Heat was given mean one file.
+    pub fn is_same_file(&self, step: &Value, ours: &str, heats: &str) -> bool {
+        let place = |path: &Path| self.files.join(path).canonicalize().ok();
+        let ours = place(&Path::new(step["root"].as_str().unwrap()).with_file_name(ours));
+        ours.is_some()
+            && ours
+                == step["files"][heats]
+                    .as_str()
+                    .and_then(|path| place(path.as_ref()))
+    }
+
     /// What the fake cloud answers, with the attributes that are recorded for the resource at `like`.
     pub fn outcome(&self, step: &Value, action: &Action, like: &str) -> Outcome {
         let path = action.path();

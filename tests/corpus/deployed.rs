@@ -100,8 +100,17 @@ impl<'a> Deployment<'a> {
             &json!(std::collections::BTreeSet::from_iter(heats.keys())),
         );
         for (path, heats) in heats {
-            (ours.get(&**path).iter())
-                .for_each(|it| compare(path, &resource(&view, it, heats), heats));
+            let Some(record) = ours.get(&**path) else {
+                continue;
+            };
+            let mut ours = resource(&view, record, heats);
+            let names = ours["resolved_type"]
+                .as_str()
+                .zip(heats["resolved_type"].as_str());
+            if names.is_some_and(|(ours, heats)| self.case.is_same_file(step, ours, heats)) {
+                ours["resolved_type"] = heats["resolved_type"].clone();
+            }
+            compare(path, &ours, heats);
         }
         let failed = step["fail"]
             .as_str()
