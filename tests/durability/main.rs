@@ -20,18 +20,6 @@ mod durable {
 }
 
 #[cfg(all(feature = "fleet", feature = "stack"))]
-#[path = "../../examples/raft"]
-mod raft {
-    pub mod cluster;
-    pub mod host;
-    pub mod log;
-    pub mod network;
-    pub mod node;
-    pub mod replica;
-    pub mod scenario;
-}
-
-#[cfg(all(feature = "fleet", feature = "stack"))]
 mod operations;
 #[cfg(all(feature = "fleet", feature = "stack"))]
 mod populate;
@@ -51,8 +39,6 @@ mod ids;
 mod images;
 mod inspection;
 mod journal;
-#[cfg(all(feature = "fleet", feature = "stack"))]
-mod raft_host;
 mod records;
 mod recovery;
 #[cfg(all(feature = "fleet", feature = "stack"))]

@@ -1,0 +1,1 @@
+//! A state of orchstate that outlives its process.
