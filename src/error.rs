@@ -4,7 +4,7 @@
 use crate::fleet::{CharmError, FleetError};
 #[cfg(feature = "stack")]
 use crate::stack::{StackError, TemplateError};
-use crate::store::{EncodingError, RecoveryError, Refusal, StoreError};
+use crate::store::{EncodingError, RecoveryError, Refusal, SchemaVersion, StoreError};
 use crate::watch::WatchError;
 use crate::work::WorkError;
 
@@ -31,6 +31,14 @@ pub enum Error {
     /// An image and a journal could not be recovered from.
     #[error(transparent)]
     Recovery(#[from] RecoveryError),
+    /// A step of a [migration](crate::migration) failed, so the data is as it was before any of them.
+    #[error("cannot migrate to schema version {version}: {cause}")]
+    Migration {
+        /// The migration's number.
+        version: SchemaVersion,
+        /// The step's error.
+        cause: Box<Error>,
+    },
     /// A watcher has ended.
     #[error(transparent)]
     Watch(#[from] WatchError),

@@ -33,6 +33,7 @@
 //! | deploy charms and bundles | [`manual::charms`] |
 //! | converge stacks | [`manual::templates`], [`stack`], [`manual::nesting`] |
 //! | survive a crash, or replicate | [`manual::hosting`] |
+//! | change the shape of stored rows | [`migration`] |
 //! | write property tests | [`testing`] |
 //! | know how it works, and how fast | [`manual::architecture`], [`manual::performance`] |
 //!
@@ -111,7 +112,7 @@ pub use stack::{
     StackError, StackEvent, StackId, StackLimits, StackSpec, Template, TemplateError,
     TemplateFault, TemplateSite,
 };
-pub use state::{State, StateBuilder, Stats, Ticket, Timer};
+pub use state::{State, StateBuilder, Stats, Ticket, Timer, migration};
 pub use store::{
     Batch, ChangeSet, Digest, EncodingError, Index, Indexes, Key, Outbox, Position, Record,
     Revision, Row, Snapshot, StoreError, Timestamp, Transaction, View, Writable,

@@ -432,11 +432,17 @@ fn watchers_that_ask_for_net_changes_and_are_owed_none_keep_no_old_rows() {
 
 #[test]
 fn a_record_that_states_its_size_keeps_the_log_within_its_bytes() {
-    #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    #[derive(Debug, serde::Serialize, serde::Deserialize)]
     struct Cached {
         id: u8,
+        version: u8,
         #[serde(skip)]
         cache: Vec<u8>,
+    }
+    impl PartialEq for Cached {
+        fn eq(&self, other: &Self) -> bool {
+            (self.id, self.version) == (other.id, other.version)
+        }
     }
     record!(Cached, "cached", id: u8, fn heap_bytes(&self) -> Option<usize> {
         Some(self.cache.capacity())
@@ -452,6 +458,7 @@ fn a_record_that_states_its_size_keeps_the_log_within_its_bytes() {
                 &state,
                 Cached {
                     id: 0,
+                    version: byte,
                     cache: vec![byte; 100_000],
                 },
             )

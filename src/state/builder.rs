@@ -10,11 +10,12 @@ use serde::de::DeserializeOwned;
 use super::expiry::SCHEDULE;
 use super::handle::{Shared, State};
 use super::history::FENCES;
+use super::migration::{Migration, Migrations};
 use super::reactions::Reactions;
 use crate::Error;
 use crate::store::{
     ChangeSet, Clocks, Key, Options, Outbox, OutboxLimits, Packing, Published, Record, Registry,
-    Schema, Store, StoreError, TimeRecord, Timestamp, Transaction,
+    Schema, Store, StoreError, TimeRecord, Timestamp, Transaction, VersionRecord,
 };
 use crate::watch::{Catalog, Change, Hub, LogLimits};
 use crate::work::{Deadline, Declared, Queue, React};
@@ -38,6 +39,7 @@ pub struct StateBuilder {
     outbox: OutboxLimits,
     work: Declared,
     reactions: Reactions,
+    migrations: Migrations,
 }
 
 impl State {
@@ -81,9 +83,11 @@ impl StateBuilder {
             outbox: OutboxLimits::default(),
             work: Declared::default(),
             reactions: Reactions::default(),
+            migrations: Migrations::default(),
         };
         let tables = &mut BuiltIn(&mut builder);
         tables.register::<TimeRecord>();
+        tables.register_packed::<VersionRecord>(Packing::first());
         crate::work::register(tables);
         #[cfg(feature = "fleet")]
         crate::fleet::register(tables);
@@ -94,8 +98,15 @@ impl StateBuilder {
 
     /// Registers a table of your own.
     pub fn table<R: Record>(mut self) -> Self {
-        self.schema.add::<R>(None);
+        self.schema.add_hosts::<R>();
         self.catalog.add::<R>(None, false);
+        self
+    }
+
+    /// Adds a [migration](crate::migration), which [`migrate`](Transaction::migrate) runs on data that has not
+    /// been through it.
+    pub fn migration(mut self, migration: Migration) -> Self {
+        self.migrations.add(migration);
         self
     }
 
@@ -226,9 +237,10 @@ impl StateBuilder {
     /// share a name, and [`DuplicateIndex`](crate::StoreError::DuplicateIndex) if two indexes of
     /// one table do. [`UnknownTable`](StoreError::UnknownTable) for an `on_change` of a table that is
     /// not registered. A [`WorkError`](crate::work::WorkError) if two queues or two deadlines share a name,
-    /// or a queue's lease is zero.
-    pub fn build(self) -> Result<State, Error> {
-        self.check()?;
+    /// or a queue's lease is zero. [`InvalidMigration`](StoreError::InvalidMigration) if the migrations' numbers
+    /// have a gap, or their record types do not fit the tables.
+    pub fn build(mut self) -> Result<State, Error> {
+        self.complete()?;
         Ok(State(Arc::new(self.assemble())))
     }
 
@@ -237,8 +249,8 @@ impl StateBuilder {
     /// # Errors
     ///
     /// Those of [`build`](Self::build), and [`JournalAndOutbox`](StoreError::JournalAndOutbox).
-    pub fn build_with_outbox(self) -> Result<(State, Outbox), Error> {
-        self.check()?;
+    pub fn build_with_outbox(mut self) -> Result<(State, Outbox), Error> {
+        self.complete()?;
         if self.options.journal.is_some() {
             return Err(StoreError::JournalAndOutbox.into());
         }
@@ -247,7 +259,9 @@ impl StateBuilder {
         Ok((State(Arc::new(shared)), outbox))
     }
 
-    fn check(&self) -> Result<(), Error> {
+    /// Adds the tables that migrations retire, and checks all that was declared.
+    fn complete(&mut self) -> Result<(), Error> {
+        (self.migrations).register(&mut self.schema, &mut self.catalog)?;
         self.schema.check_names()?;
         self.reactions.check(&self.schema)?;
         Ok(self.work.check()?)
@@ -256,6 +270,7 @@ impl StateBuilder {
     fn assemble(mut self) -> Shared {
         self.schema.set(self.work);
         self.schema.set(Arc::new(self.reactions));
+        self.schema.set(Arc::new(self.migrations));
         self.schema.set(React(|tx| tx.react()));
         self.schema.set(self.clocks);
         self.schema.set(SCHEDULE);

@@ -71,6 +71,12 @@ impl State {
         Self(Arc::new(Shared { store, hub }))
     }
 
+    /// Whether it was built as a [replica](crate::StateBuilder::replica).
+    #[must_use]
+    pub fn is_replica(&self) -> bool {
+        self.0.store.is_replica()
+    }
+
     /// The time of day on the state's [clock](crate::StateBuilder::clock). The ends of leases and deadlines
     /// are shown on that clock too.
     #[must_use]

@@ -43,6 +43,7 @@ impl State {
     ///   that this state has seen. So a compare-and-swap or a fencing token from the lost history is refused.
     ///   In a new state that needs a clock that is right.
     /// - Every claim and every leadership lease in the image ends, and its work is offered again.
+    /// - An image that is older than the program is [migrated](crate::migration).
     ///
     /// [Going back to a backup](crate::manual::hosting#going-back-to-a-backup) has the steps for a durable
     /// state and for a cluster.
@@ -76,8 +77,24 @@ impl State {
     ///
     /// A [`RecoveryError`](crate::store::RecoveryError) if either is damaged or they do not belong
     /// together, and those of [`restore`](Self::restore). The state then stays as it was.
-    pub fn recover(&self, mut image: impl Read, mut journal: impl Read) -> Result<Recovery, Error> {
-        Ok(self.0.store.recover(&mut image, &mut journal)??)
+    pub fn recover(&self, image: impl Read, journal: impl Read) -> Result<Recovery, Error> {
+        self.recover_through(image, journal, Revision::default())
+    }
+
+    /// [`recover`](Self::recover) for a host that has noted, apart from the journal, a revision that was
+    /// acknowledged. Only that tells a journal which has lost its end from one that was always shorter.
+    ///
+    /// # Errors
+    ///
+    /// Those of `recover`, and [`EndsEarly`](crate::store::RecoveryError::EndsEarly) if the journal does not reach
+    /// `acknowledged`.
+    pub fn recover_through(
+        &self,
+        mut image: impl Read,
+        mut journal: impl Read,
+        acknowledged: Revision,
+    ) -> Result<Recovery, Error> {
+        Ok((self.0.store).recover(&mut image, &mut journal, acknowledged)??)
     }
 
     /// Ends a downtime: the [state's own time](crate::work#time) goes on from where it was last recorded. Call
@@ -95,6 +112,7 @@ impl State {
 
 /// Cuts a backup off from those who took part in the history that is lost. No number below `floor` is free.
 fn begin_history(tx: &mut Transaction<'_>, floor: u64) -> Result<(), Error> {
+    tx.migrate()?;
     (FENCING_COUNTERS.iter()).try_for_each(|counter| tx.raise_counter(counter, floor))?;
     // No rule of the host's may stand in the way of a recovery.
     (tx.unless_refused(end_claims_and_leases)?).or_else(|_refusal| end_claims_and_leases(tx))

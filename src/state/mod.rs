@@ -7,6 +7,7 @@ mod fleet_watchers;
 mod handle;
 mod history;
 mod invariants;
+pub mod migration;
 mod reactions;
 #[cfg(feature = "stack")]
 mod stack_watchers;

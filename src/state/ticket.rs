@@ -143,13 +143,14 @@ impl Transaction<'_> {
     /// # Errors
     ///
     /// Those of [`on_change`](crate::StateBuilder::on_change).
-    /// [`StoreError::Replica`] on a replica without an outbox. With a journal or an outbox, an
+    /// [`StoreError::Replica`] on a replica without an outbox. [`StoreError::NeedsMigration`] if the data is older than
+    /// the program. With a journal or an outbox, or in a debug build, an
     /// [`EncodingError`](crate::EncodingError) if a row cannot be encoded. [`StoreError::Journal`]
     /// if the journal fails, and [`StoreError::Unconfirmed`] or [`StoreError::Lost`] if a batch does.
     /// [`StoreError::HoldsBatch`] if this thread has a batch that the commit would wait for.
     pub fn commit(self) -> Result<Revision, Error> {
         self.check_no_batch_held()?;
-        let ticket = Ticket::run(self, |_| Ok::<_, Error>(()));
+        let ticket = Ticket::run(self.with_blocking_caller(), |_| Ok::<_, Error>(()));
         let revision = ticket.revision;
         ticket.wait().map(|()| revision)
     }

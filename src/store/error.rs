@@ -1,6 +1,6 @@
 //! What tables, transactions and commits refuse.
 
-use super::{EncodingError, Revision};
+use super::{EncodingError, Revision, SchemaVersion};
 
 /// Why a table, an index or a commit refused. Keys are given as their `Debug` text.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -19,6 +19,35 @@ pub enum StoreError {
         table: &'static str,
         /// The name.
         index: &'static str,
+    },
+    /// A [migration](crate::migration) does not fit the others, or the program's tables.
+    #[error("cannot build the state with migration {version}: {reason}")]
+    InvalidMigration {
+        /// The migration's number.
+        version: SchemaVersion,
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// The data is older than the program, and the transaction did not begin with
+    /// [`migrate`](crate::Transaction::migrate).
+    #[error(
+        "cannot run a transaction on data of schema version {data}: call `migrate` to bring it to version {program}"
+    )]
+    NeedsMigration {
+        /// The data's version.
+        data: SchemaVersion,
+        /// The program's version.
+        program: SchemaVersion,
+    },
+    /// The record type is retired, or a migration wrote a type that only a later one brings in.
+    #[error("cannot write {record} to table {table:?}: schema version {version} has no such type")]
+    OtherVersion {
+        /// The table.
+        table: &'static str,
+        /// The name of the record type.
+        record: &'static str,
+        /// The version that was being written.
+        version: SchemaVersion,
     },
     /// The record type was not registered on the builder.
     #[error("cannot use table {table:?}: it was not registered with `StateBuilder::table`")]
@@ -257,6 +286,14 @@ pub enum RecoveryError {
         "cannot recover: the journal does not lead to the image at revision {image}, so it is of another state or has lost its end"
     )]
     Unrelated { image: Revision },
+    /// The journal has lost its end, or that has turned into zeros.
+    #[error(
+        "cannot recover: the journal ends at revision {reached}, but revision {acknowledged} was acknowledged"
+    )]
+    EndsEarly {
+        reached: Revision,
+        acknowledged: Revision,
+    },
 }
 
 /// Why a commit, a change set or an image was refused.

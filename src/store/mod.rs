@@ -13,7 +13,9 @@ mod violations;
 pub use encoding::{ChangeSet, Digest, EncodingError, Recovery, StoredRow};
 pub use error::{RecoveryError, StoreError};
 pub use outbox::{Batch, Outbox};
-pub use schema::{AsKey, Composite, Index, Indexes, Key, Record, Row, Versioned, Writable};
+pub use schema::{
+    AsKey, Composite, Index, Indexes, Key, Record, Row, SchemaVersion, Versioned, Writable,
+};
 pub use table::Found;
 pub use time::Timestamp;
 pub use txn::{Position, Revision, Snapshot, Transaction, View};
@@ -23,12 +25,13 @@ pub(crate) use commit::{
     Fences, Listener, Loading, Options, Publication, Published, RevisionWait, RunId, Store,
 };
 pub(crate) use encoding::{
-    JSON_NUMBER, JsonNumber, PAIRS, Packing, Untyped, read_value, transcode, write_value,
+    JSON_NUMBER, JsonNumber, PAIRS, Packing, Untyped, read_value, transcode, write_queue_key,
 };
 pub(crate) use error::Refusal;
 pub(crate) use outbox::{Claimed, Confirmation, Custody, Hold, OutboxLimits, unless_held};
 pub(crate) use schema::{
-    DynDifference, DynKey, DynRow, DynRows, Registry, Schema, TableId, try_out_order, weigh,
+    DynDifference, DynKey, DynRow, DynRows, Registry, Schema, TableId, VersionRecord,
+    try_out_order, weigh,
 };
 pub(crate) use table::{Difference, Edit, Entries, TableRows};
 pub(crate) use time::{Clocks, End, Moment, Scale, Schedule, TimeRecord};

@@ -70,12 +70,13 @@ impl Journal {
         Self::default()
     }
 
-    /// Builds a state, recovers it from what is stored, and has it write each commit here. Any state
-    /// that was opened earlier halts at its next commit.
+    /// Builds a state, recovers and migrates it from what is stored, and has it write each commit here. Any
+    /// state that was opened earlier halts at its next commit.
     ///
     /// # Errors
     ///
-    /// Those of [`build`](StateBuilder::build) and [`recover`](State::recover).
+    /// Those of [`build`](StateBuilder::build), [`recover`](State::recover) and
+    /// [`migrate`](crate::Transaction::migrate).
     pub fn open(&self, builder: StateBuilder) -> Result<State, Error> {
         let (disk, boot) = (Arc::clone(&self.0), self.0.lock().boot + 1);
         let write = move |changes: &ChangeSet| {
@@ -86,11 +87,13 @@ impl Journal {
             }
         };
         let state = builder.journal(write).build()?;
-        self.recover(&state).map(|()| state)
+        self.recover(&state)?;
+        state.transact(|tx| tx.migrate()).map(|()| state)
     }
 
     /// [`open`](Self::open) with an outbox, whose batches you hand to [`store`](Self::store). Of two
     /// states on one journal, the first to store a batch goes on, and the other halts at its next.
+    /// It does not migrate, since that commit too must come through the outbox.
     ///
     /// # Errors
     ///

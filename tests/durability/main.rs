@@ -34,11 +34,13 @@ mod change_sets;
 mod damage;
 #[cfg(all(unix, feature = "fleet", feature = "stack"))]
 mod durable_host;
+mod fitting;
 #[cfg(all(feature = "fleet", feature = "stack"))]
 mod ids;
 mod images;
 mod inspection;
 mod journal;
+mod migrations;
 mod records;
 mod recovery;
 #[cfg(all(feature = "fleet", feature = "stack"))]

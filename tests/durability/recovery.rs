@@ -3,7 +3,7 @@
 use std::io;
 
 use orchstate::store::{Recovery, RecoveryError};
-use orchstate::{EncodingError, Error, State, StoreError};
+use orchstate::{EncodingError, Error, Revision, State, StoreError};
 
 use crate::frames;
 use crate::recorder::{Recorder, refusal, to_bytes};
@@ -182,5 +182,32 @@ fn a_reader_that_fails_is_not_taken_for_a_torn_tail() {
     for start in [&journal[..30], &journal, &[0; 99]] {
         let error = tables::state().recover(&*images[0], io::Read::chain(start, Failing));
         assert!(error.unwrap_err().to_string().ends_with("bad sector"));
+    }
+}
+
+#[test]
+fn a_journal_that_ends_before_an_acknowledged_revision_is_refused() {
+    let host = Recorder::new(builder());
+    let empty = image(&host.state);
+    (0..1000).for_each(|id| put(&host.state, item(id, 0)));
+    let (whole, kept) = (to_bytes(&host.journal()), to_bytes(&host.journal()[..10]));
+    let zeroed = [kept.clone(), vec![0; whole.len() - kept.len()]].concat();
+    let (reached, acknowledged) = (Revision::new(10), Revision::new(1000));
+    for journal in [kept, zeroed] {
+        let error = refusal(&tables::state(), |state| {
+            state.recover_through(&*empty, &*journal, acknowledged)
+        });
+        assert_eq!(
+            error,
+            RecoveryError::EndsEarly {
+                reached,
+                acknowledged
+            }
+            .into()
+        );
+    }
+    for noted in [reached, acknowledged] {
+        let recovery = tables::state().recover_through(&*empty, &*whole, noted);
+        assert_eq!(recovery.unwrap().revision, acknowledged);
     }
 }

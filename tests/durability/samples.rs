@@ -244,7 +244,10 @@ fn write_the_samples() {
     populate_groups(&groups).unwrap();
     let machines = Recorder::new(builder());
     populate_machines(&machines).unwrap();
+    let migrated = migrated().state;
+    tables::put(&migrated, tables::note(1, "at version 1"));
     for (name, bytes) in [
+        ("migrated.bin", tables::image(&migrated)),
         ("machines.bin", tables::image(&machines.state)),
         ("groups.bin", tables::image(&groups)),
         ("charms.bin", tables::image(&charms)),
@@ -265,7 +268,7 @@ fn opened(format: &str) -> [State; 2] {
     [restored(&format!("{format}/image.bin")), replayed]
 }
 
-const IMAGES: [&str; 11] = [
+const IMAGES: [&str; 12] = [
     "format1/image.bin",
     "format2/image.bin",
     "format2/cleanup.bin",
@@ -277,10 +280,18 @@ const IMAGES: [&str; 11] = [
     "format3/charms.bin",
     "format3/groups.bin",
     "format3/machines.bin",
+    "format3/migrated.bin",
 ];
 
+fn migrated() -> Recorder {
+    Recorder::new(builder().migration(migration::Migration::new(1)))
+}
+
 fn restored(image: &str) -> State {
-    let state = Recorder::new(builder()).state;
+    let state = match image.ends_with("migrated.bin") {
+        true => migrated().state,
+        false => Recorder::new(builder()).state,
+    };
     state.restore(&*read(image)).unwrap();
     state
 }

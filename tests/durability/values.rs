@@ -25,11 +25,14 @@ fn unstorable<R: Writable + Clone>(record: R) -> String {
     assert_eq!(host.journal().len(), 1);
 
     let state = State::builder().table::<R>().build().unwrap();
-    put(&state, record);
-    assert_eq!(
-        state.snapshot().write_image(Vec::new()),
-        Err(encoding(error.clone()))
-    );
+    if cfg!(debug_assertions) {
+        let plain = refusal(&state, |state| state.transact(|tx| tx.put(record)));
+        assert_eq!(plain, error);
+    } else {
+        put(&state, record);
+        let imaged = state.snapshot().write_image(Vec::new());
+        assert_eq!(imaged, Err(encoding(error.clone())));
+    }
     error.to_string()
 }
 
@@ -59,9 +62,9 @@ fn a_row_that_would_not_decode_again_is_refused_when_it_is_written() {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Holder<T> {
+pub struct Holder<T> {
     id: u16,
-    value: T,
+    pub value: T,
 }
 
 impl<T: Debug + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static> Record
@@ -77,7 +80,7 @@ impl<T: Debug + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static
 
 impl<T> Writable for Holder<T> where Self: Record {}
 
-fn holding<T>(value: T) -> Holder<T> {
+pub fn holding<T>(value: T) -> Holder<T> {
     Holder { id: 1, value }
 }
 
@@ -229,15 +232,17 @@ fn a_row_that_nests_without_end_is_refused_before_the_stack_runs_out() {
         let error = error.to_string();
         assert!(error.ends_with("it is nested more than 256 deep"));
 
-        // Without a journal it is only measured.
+        // A row that is applied is only measured.
+        let names = tables::builder().table::<Holder<String>>().build().unwrap();
+        let prepared = names.prepare(|tx| tx.put(holding(format!("{endless:?}"))));
         let state = builder().build().unwrap();
-        put(&state, holding(endless));
+        state.apply(&prepared.unwrap().1.unwrap()).unwrap();
         assert!(state.snapshot().write_image(&mut Vec::new()).is_err());
     }
 }
 
 #[test]
-fn a_state_with_no_journal_encodes_nothing() {
+fn a_state_with_no_journal_encodes_only_in_a_debug_build() {
     thread_local!(static ENCODED: Cell<u32> = const { Cell::new(0) });
 
     // The log measures a row by serializing it into nothing. Only encoding reads it back.
@@ -257,7 +262,7 @@ fn a_state_with_no_journal_encodes_nothing() {
     let mut watcher = tables::started(state.watch_all());
     put(&state, Counted { id: 1 });
     assert_eq!(tables::next(&mut watcher).rows::<Counted>().count(), 1);
-    assert_eq!(ENCODED.get(), 0);
+    assert_eq!(ENCODED.take(), u32::from(cfg!(debug_assertions)));
 
     put(
         &Recorder::new(builder().table::<Counted>()).state,
@@ -385,7 +390,7 @@ fn a_record_has_the_bytes_that_another_messagepack_writer_gives_it() {
         shapes,
         Vec::from_iter(numbers),
         BTreeMap::from(texts),
-        u128::MAX,
+        u128::MAX >> 1,
         (),
     ));
     let has = |journal: Vec<u8>, part: Vec<u8>| journal.windows(part.len()).any(|it| it == part);

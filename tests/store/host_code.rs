@@ -81,22 +81,41 @@ fn a_row_destructor_may_read_the_state() {
     static STATE: OnceLock<State> = OnceLock::new();
     static DROPPED: AtomicUsize = AtomicUsize::new(0);
 
-    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    #[derive(Debug, Serialize, Deserialize)]
     struct Nosy {
         id: u8,
         version: u8,
+        /// It is false in the copy that a debug build decodes as a check.
+        #[serde(skip)]
+        is_stored: bool,
+    }
+    impl PartialEq for Nosy {
+        fn eq(&self, other: &Self) -> bool {
+            (self.id, self.version) == (other.id, other.version)
+        }
     }
     record!(Nosy, "nosy", id: u8);
 
     impl Drop for Nosy {
         fn drop(&mut self) {
-            read_elsewhere(STATE.get().unwrap());
-            DROPPED.fetch_add(1, Ordering::Relaxed);
+            if self.is_stored {
+                read_elsewhere(STATE.get().unwrap());
+                DROPPED.fetch_add(1, Ordering::Relaxed);
+            }
         }
     }
 
     let state = STATE.get_or_init(|| builder().table::<Nosy>().log_capacity(1).build().unwrap());
-    (0..10).for_each(|version| put(state, Nosy { id: 0, version }));
+    (0..10).for_each(|version| {
+        put(
+            state,
+            Nosy {
+                id: 0,
+                version,
+                is_stored: true,
+            },
+        )
+    });
     assert_eq!(
         DROPPED.load(Ordering::Relaxed),
         8,

@@ -86,6 +86,10 @@ impl Store {
         self.common.publisher.halted()
     }
 
+    pub(crate) fn is_replica(&self) -> bool {
+        self.common.is_replica
+    }
+
     pub(crate) fn occupancy(&self) -> &Occupancy {
         &self.common.publisher.published.writer
     }
@@ -121,7 +125,7 @@ impl Store {
     #[inline]
     pub(crate) fn begin_and_wait(&self) -> Result<Transaction<'_>, StoreError> {
         self.common.check_no_batch_held()?;
-        self.begin()
+        self.begin().map(Transaction::with_blocking_caller)
     }
 
     /// Fails where others would wait for room.
@@ -181,6 +185,7 @@ impl Store {
             common: &self.common,
             turn,
             basis: Confirmation::default(),
+            caller_blocks: false,
         })
     }
 

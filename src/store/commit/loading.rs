@@ -127,8 +127,9 @@ impl Store {
         &self,
         image: &mut dyn Read,
         journal: &mut dyn Read,
+        acknowledged: Revision,
     ) -> Result<Result<Recovery, RecoveryError>, StoreError> {
-        match encoding::recover(image, journal, &self.common.schema) {
+        match encoding::recover(image, journal, &self.common.schema, acknowledged) {
             Ok((tables, recovery)) => {
                 (self.replace(self.lock()?, tables, Loading::Journal)).map(|()| Ok(recovery))
             }

@@ -1,5 +1,6 @@
 //! The one way by which writes reach readers.
 
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -8,7 +9,7 @@ use std::{mem, thread};
 use super::awaited::Awaited;
 use crate::store::table::Reuse;
 use crate::store::txn::Tables;
-use crate::store::{Draft, Position, Schema, Snapshot, StoreError};
+use crate::store::{Draft, Position, Schema, Snapshot, StoreError, TableId, VersionRecord};
 use crate::sync::{Occupancy, RwLock};
 
 /// Carries out each change to the published tables, in order. A host's code that the change itself
@@ -69,11 +70,14 @@ pub(in crate::store) struct Publisher {
     /// Whether the host's journal may hold a commit that led here.
     is_recorded: AtomicBool,
     pub(super) awaited: Awaited,
+    /// The table of the data's version.
+    version_table: Option<TableId>,
 }
 
 impl Publisher {
     pub(super) fn new(published: Arc<Published>, listener: Arc<dyn Listener>) -> Self {
         Self {
+            version_table: published.tables().schema.id::<VersionRecord>(),
             published,
             listener,
             halted: OnceLock::new(),
@@ -99,7 +103,7 @@ impl Publisher {
             position,
             unlock: &mut |draft| unlock.take().map_or((), |unlock| unlock(Some(draft))),
         };
-        let result = panic::catch_unwind(AssertUnwindSafe(|| self.listener.commit(commit)));
+        let result = panic::catch_unwind(AssertUnwindSafe(|| self.announce(commit)));
         // Only a key's `Ord` or `Clone` can panic that early.
         if let Some(unlock) = unlock {
             let revision = position.revision;
@@ -111,6 +115,25 @@ impl Publisher {
         }
         self.awaited.reach(position.revision);
         result
+    }
+
+    /// A migration changes what a table's name stands for, so watchers start over from it, as from a restore.
+    #[inline]
+    fn announce(&self, commit: Publication<'_>) {
+        let (position, changed) = (commit.position, commit.draft.changed());
+        let sets_version = self.version_table.is_some_and(|id| changed.contains(&id));
+        // A state's first commit only records the version that it starts with.
+        if !sets_version || position.revision.get() == 1 {
+            return self.listener.commit(commit);
+        }
+        let commit = Cell::new(Some(commit));
+        let apply = &mut || {
+            let mut applied = commit.take();
+            applied.as_mut().map(Publication::apply);
+            commit.set(applied);
+        };
+        let finish = &mut || commit.take().map_or((), Publication::finish);
+        self.listener.restore(position, apply, finish);
     }
 
     /// Puts other tables in place of the published ones. The caller lets go of its lock in `unlock`.

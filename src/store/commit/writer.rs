@@ -69,12 +69,17 @@ pub(in crate::store) struct Writer<'a> {
     pub(super) turn: Turn<'a, Exclusive>,
     /// That of the newest staged commit which the transaction can read.
     pub(super) basis: Confirmation,
+    /// Whether its thread will block until the commit is confirmed.
+    pub(in crate::store) caller_blocks: bool,
 }
 
 impl Writer<'_> {
-    /// Whether its commits are encoded, for a journal, an outbox or other replicas.
+    /// Whether its commits are encoded: for a journal, an outbox or other replicas, or as a debug build's check.
     pub(in crate::store) fn encodes(&self) -> bool {
-        self.turn.journal.is_some() || self.common.pipeline.is_some() || self.common.is_replica
+        cfg!(debug_assertions)
+            || self.turn.journal.is_some()
+            || self.common.pipeline.is_some()
+            || self.common.is_replica
     }
 
     pub(in crate::store) fn check_no_batch_held(&self) -> Result<(), StoreError> {
@@ -115,8 +120,13 @@ impl Writer<'_> {
         };
         match ChangeSet::encode(&self.common.schema, &draft, parent, position) {
             Ok(changes) => {
-                let Self { turn, basis, .. } = self;
-                let staged = pipeline.stage(draft, changes, basis, || drop(turn));
+                let Self {
+                    turn,
+                    basis,
+                    caller_blocks,
+                    ..
+                } = self;
+                let staged = pipeline.stage(draft, changes, basis, caller_blocks, || drop(turn));
                 (Ok(position.revision), staged)
             }
             Err(error) => (Err(error.into()), self.abort()),
@@ -166,6 +176,8 @@ impl Writer<'_> {
                 publisher.end();
                 return Err(StoreError::Journal { revision, reason }.into());
             }
+        } else if cfg!(debug_assertions) {
+            ChangeSet::check_hosts_rows(&self.common.schema, &draft)?;
         }
         (self.publish(draft, position)).unwrap_or_else(|panic| panic::resume_unwind(panic));
         Ok(revision)

@@ -105,7 +105,9 @@ impl ChangeSet {
         };
         let purpose = Purpose::Storage;
         let mut writer = RowWriter { sink, purpose };
-        (schema.codecs(draft.changed().iter().copied()))
+        // Only a migration changes a retired table, and its new version implies that the table is emptied.
+        let changed = draft.changed().iter().copied();
+        (schema.codecs(changed.filter(|id| !schema.is_retired(*id))))
             .try_for_each(|(id, codec)| codec.encode_edits(draft, id, &mut writer))?;
         let size = 64 + sections.iter().map(Section::size).sum::<usize>();
         let payload = Payload {
@@ -119,6 +121,18 @@ impl ChangeSet {
             position,
             frame: Frame::new(KIND, &payload, size)?,
         })
+    }
+
+    /// Refuses a draft in which a row of the host's could not be encoded.
+    pub(in crate::store) fn check_hosts_rows(
+        schema: &Schema,
+        draft: &Draft,
+    ) -> Result<(), EncodingError> {
+        let (sink, purpose) = (&mut |_| Ok(()), Purpose::Storage);
+        let mut writer = RowWriter { sink, purpose };
+        let changed = draft.changed().iter().copied();
+        (schema.codecs(changed.filter(|id| schema.is_hosts(*id))))
+            .try_for_each(|(id, codec)| codec.encode_edits(draft, id, &mut writer))
     }
 
     /// The encoded form, with its format version and checksums.

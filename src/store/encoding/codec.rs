@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::msgpack::{CodecError, Untyped, ValueReader, transcode};
 use super::{EncodingError, Packing, RowReader, RowWriter};
 use crate::store::txn::Tables;
-use crate::store::{Draft, Record, TableId, View};
+use crate::store::{Draft, Record, TableId, VersionRecord, View};
 
 pub(in crate::store) struct Codec<R>(pub(in crate::store) Option<Packing<R>>);
 
@@ -30,6 +30,9 @@ pub(in crate::store) trait AnyCodec: Send + Sync {
 
     /// Writes decoded rows to the draft of `view` as they are. Their check must follow.
     fn decode(&self, view: &mut View, from: RowReader<'_>) -> Result<(), EncodingError>;
+
+    /// Removes every row of the table in the draft of `view`.
+    fn remove_all(&self, view: &mut View);
 }
 
 impl<R: Record> AnyCodec for Codec<R> {
@@ -78,17 +81,39 @@ impl<R: Record> AnyCodec for Codec<R> {
             Ok(())
         })
     }
+
+    fn remove_all(&self, view: &mut View) {
+        let keys = Vec::from_iter(view.key_entries::<R>(&..).map(|(key, _)| key.clone()));
+        for key in keys {
+            let draft = view.draft.get_or_insert_default();
+            draft.write_as_is::<R>(&view.base, key, None);
+        }
+    }
 }
 
 impl View {
     /// Adds the rows of one encoded section to the draft.
     pub(super) fn decode(&mut self, rows: RowReader<'_>) -> Result<(), EncodingError> {
         let schema = Arc::clone(&self.base.schema);
-        match schema.codec_named(rows.table()) {
-            Some(codec) => codec.decode(self, rows),
-            None => Err(EncodingError::UnknownTable {
-                table: rows.table().into(),
-            }),
+        let (data, oldest) = (self.stored_version(), schema.oldest_version);
+        let codec = schema.codec_at(rows.table(), data);
+        // The version is not known yet in the tables that are encoded first.
+        if data < oldest && !codec.is_some_and(|codec| codec.is_source()) {
+            return Err(EncodingError::OlderSchema { data, oldest });
         }
+        let Some(codec) = codec else {
+            let table = rows.table().into();
+            return Err(EncodingError::UnknownTable { table });
+        };
+        let sets_version = rows.table() == VersionRecord::TABLE;
+        codec.decode(self, rows)?;
+        if sets_version {
+            let (data, program) = (self.stored_version(), schema.program_version);
+            if data > program {
+                return Err(EncodingError::NewerSchema { data, program });
+            }
+            self.empty_retired_tables();
+        }
+        Ok(())
     }
 }

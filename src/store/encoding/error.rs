@@ -2,6 +2,8 @@
 
 use std::io;
 
+use crate::store::SchemaVersion;
+
 /// Why a change set or an image could not be encoded or decoded.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -35,6 +37,24 @@ pub enum EncodingError {
         version: u16,
         /// The newest format that this release reads.
         supported: u16,
+    },
+    /// The data has been through a [migration](crate::migration) that this program does not have.
+    #[error("cannot load data of schema version {data}: this program has only version {program}")]
+    NewerSchema {
+        /// The data's version.
+        data: SchemaVersion,
+        /// The program's version.
+        program: SchemaVersion,
+    },
+    /// The data needs a [migration](crate::migration) that this program no longer has.
+    #[error(
+        "cannot load data of schema version {data}: this program migrates only from version {oldest}"
+    )]
+    OlderSchema {
+        /// The data's version.
+        data: SchemaVersion,
+        /// The version that the program's first migration starts from.
+        oldest: SchemaVersion,
     },
     /// The data holds rows of a table that this state lacks.
     #[error(

@@ -13,7 +13,7 @@ use super::section::Section;
 use super::{EncodingError, RowReader, RowWriter};
 use crate::store::table::Reuse;
 use crate::store::txn::{Stamp, Tables};
-use crate::store::{Position, Refusal, Revision, Schema, Snapshot, TableId, View};
+use crate::store::{Position, Refusal, Revision, Schema, Snapshot, View};
 
 const KIND: FrameKind = FrameKind::Image;
 /// Leaves a restored state more revisions than it can ever use.
@@ -87,8 +87,7 @@ impl Snapshot {
             sink: &mut sink,
             purpose,
         };
-        let ids = (0..self.base.tables.len()).map(TableId);
-        (self.base.schema.codecs(ids))
+        (self.base.schema.codecs(self.base.schema.ids()))
             .try_for_each(|(_, codec)| codec.encode_rows(&self.base, &mut writer))
     }
 }

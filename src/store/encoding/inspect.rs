@@ -111,8 +111,10 @@ fn list_rows(
     from: &RowReader<'_>,
     to: &mut Vec<StoredRow>,
 ) -> Result<(), EncodingError> {
-    let (section, codec) = (from.section, schema.codec_named(from.table()));
-    let is_private = codec.map_or(section.privacy == Privacy::Private, |it| it.is_private());
+    let (section, codec) = (from.section, schema.sole_codec(from.table()));
+    let is_private = codec.map_or(section.privacy == Privacy::Private, |codec| {
+        codec.is_private()
+    });
     let mut values = ValueReader::new(&section.bytes);
     let mut next = || {
         let (key, revisions): (_, Option<_>) = (values.value()?, values.value()?);

@@ -21,7 +21,7 @@ pub use recovery::Recovery;
 
 pub(crate) use msgpack::{JSON_NUMBER, JsonNumber, PAIRS, Untyped, transcode};
 pub(crate) use packing::Packing;
-pub(crate) use value::{read_value, write_value};
+pub(crate) use value::{read_value, write_queue_key};
 
 pub(super) use codec::{AnyCodec, Codec};
 pub(super) use image::read_image;

@@ -17,6 +17,14 @@ pub(crate) struct Packing<R> {
 }
 
 impl<R> Packing<R> {
+    /// For rows that share nothing, but are needed to decode other tables.
+    pub(crate) fn first() -> Self {
+        Self {
+            is_source: true,
+            ..Self::checking(|_, _| Ok(None))
+        }
+    }
+
     /// For rows that share nothing, but must fit the state that loads them.
     pub(crate) fn checking(check: fn(&R, &View) -> Result<Option<R>, String>) -> Self {
         Self {

@@ -26,6 +26,7 @@ pub(in crate::store) fn recover(
     image: &mut dyn Read,
     journal: &mut dyn Read,
     schema: &Arc<Schema>,
+    acknowledged: Revision,
 ) -> Result<(Tables, Recovery), RecoveryError> {
     let image = whole_image(image, schema).map_err(|refusal| match refusal {
         Refusal::Store(cause) => RecoveryError::ImageRefused { cause },
@@ -59,6 +60,12 @@ pub(in crate::store) fn recover(
     let revision = replay.tables.position.revision;
     if replay.covered.is_some() {
         return Err(RecoveryError::Unrelated { image: revision });
+    }
+    if revision < acknowledged {
+        return Err(RecoveryError::EndsEarly {
+            reached: revision,
+            acknowledged,
+        });
     }
     let recovery = Recovery {
         revision,

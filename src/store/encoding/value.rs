@@ -11,15 +11,33 @@ const MAX_SECTION_BYTES: usize = u32::MAX as usize - 32;
 /// Appends a value in the first form that reads back equal, and gives it as it was read. A journal
 /// that cannot be replayed is lost data, and serde lets a type write what it cannot read, or what it
 /// reads as something else.
-pub(crate) fn write_value<T: PartialEq + Serialize + DeserializeOwned>(
+pub(super) fn write_value<T: PartialEq + Serialize + DeserializeOwned>(
     bytes: &mut Vec<u8>,
     value: &T,
+) -> Result<T, String> {
+    write_in_first_form(bytes, value, true)
+}
+
+/// [`write_value`] for the key of a queue or a deadline. Such a key is found by its bytes, so it keeps the bytes
+/// that earlier formats gave it.
+pub(crate) fn write_queue_key<T: PartialEq + Serialize + DeserializeOwned>(
+    bytes: &mut Vec<u8>,
+    key: &T,
+) -> Result<T, String> {
+    write_in_first_form(bytes, key, false)
+}
+
+#[inline]
+fn write_in_first_form<T: PartialEq + Serialize + DeserializeOwned>(
+    bytes: &mut Vec<u8>,
+    value: &T,
+    marks_signs: bool,
 ) -> Result<T, String> {
     let start = bytes.len();
     let mut attempt = |style, is_verbatim| {
         bytes.truncate(start);
         let mut writer = ValueWriter::new(bytes, style);
-        writer.is_verbatim = is_verbatim;
+        (writer.is_verbatim, writer.marks_signs) = (is_verbatim, marks_signs);
         writer.value(value).map_err(|error| error.to_string())?;
         check_size(bytes)?;
         read_back(bytes.get(start..).unwrap_or_default(), value)

@@ -13,7 +13,7 @@ use super::queue::{OutboxFigures, OutboxLimits, Queue, Staged};
 use crate::store::commit::Publisher;
 use crate::store::txn::Tables;
 use crate::store::{ChangeSet, Draft, Revision, StoreError};
-use crate::sync::{Mutex, wake_all};
+use crate::sync::{Mutex, contain_panic, wake_all};
 
 /// A plain state publishes under the queue's lock, so that a confirmation waits for no transaction.
 /// A replica publishes only in `apply`, under the writer's.
@@ -84,6 +84,7 @@ impl Pipeline {
         draft: Box<Draft>,
         changes: ChangeSet,
         basis: Confirmation,
+        caller_blocks: bool,
         unlock: impl FnOnce(),
     ) -> Confirmation {
         let mut deferred = self.deferred();
@@ -92,9 +93,19 @@ impl Pipeline {
         let is_sound = basis.outcome().unwrap_or(Ok(()));
         let staged = (is_sound.and_then(|()| self.publisher.check_running()))
             .map(|()| queue.push(draft, changes));
-        Self::tell_reader(&mut queue, &mut deferred);
+        let drain = caller_blocks.then(|| queue.drain_if_lone()).flatten();
+        if drain.is_none() {
+            Self::tell_reader(&mut queue, &mut deferred);
+        }
         drop(queue);
         unlock();
+        if let Some(drain) = drain {
+            contain_panic(|| drain());
+            let mut queue = self.queue.lock();
+            if !queue.unsent.is_empty() {
+                Self::tell_reader(&mut queue, &mut deferred);
+            }
+        }
         Confirmation::of(staged.unwrap_or_else(Signal::failed))
     }
 

@@ -16,6 +16,8 @@ use crate::store::{ChangeSet, Draft, Position, Published};
 /// Drafts that are kept for their allocations.
 const SPARES: usize = 256;
 
+pub(super) type Drain = Arc<dyn Fn() + Send + Sync>;
+
 /// Writers wait once this much is staged. One commit is let in whatever its size.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct OutboxLimits {
@@ -70,6 +72,10 @@ pub(super) struct Queue {
     largest: usize,
     pub(super) reader: Option<Waker>,
     pub(super) channel: Option<(Sender<()>, Receiver<()>)>,
+    /// What a lone writer calls in place of waking the reader.
+    pub(super) drain: Option<Drain>,
+    /// How many commits the last batch had.
+    last_batch: usize,
     /// Whether the state is gone.
     pub(super) is_closed: bool,
     figures: OutboxFigures,
@@ -140,9 +146,17 @@ impl Queue {
         signal
     }
 
+    /// The host's function for a lone writer, if the commit that was just staged seems to be one's. After a larger
+    /// batch the other writers are about to come back, and are better served by one batch together.
+    pub(super) fn drain_if_lone(&self) -> Option<Drain> {
+        let is_lone = self.staged.len() == 1 && self.last_batch <= 1;
+        self.drain.as_ref().filter(|_| is_lone).cloned()
+    }
+
     /// The next batch, with the numbers of its commits.
     pub(super) fn take_unsent(&mut self) -> Option<(Vec<ChangeSet>, Range<u64>)> {
         let count = Some(self.unsent.len()).filter(|count| *count > 0)?;
+        self.last_batch = count;
         self.figures.batches += 1;
         self.figures.batched_commits += count as u64;
         self.figures.largest_batch = self.figures.largest_batch.max(count);

@@ -92,6 +92,18 @@ impl Outbox {
         receiver.clone()
     }
 
+    /// Lets a lone writer store its own commit, so that it waits for no other thread.
+    ///
+    /// When a thread is about to block for the only commit that is staged, it calls `drain` and does not wake the
+    /// outbox's reader. `drain` should do what that reader does, under a lock that they share: call
+    /// [`try_recv`](Self::try_recv), store the batch and confirm it. If it leaves the commit in the outbox, the
+    /// reader is woken after all. Async callers and [`stage`](crate::State::stage) never call it.
+    ///
+    /// The state keeps `drain`, so that should hold the outbox only through a [`Weak`](std::sync::Weak).
+    pub fn on_lone_commit(&mut self, drain: impl Fn() + Send + Sync + 'static) {
+        let _earlier = self.pipeline.queue.lock().drain.replace(Arc::new(drain));
+    }
+
     /// What is published now, as [`State::snapshot`](crate::State::snapshot) gives it. The outbox's
     /// thread needs that for images, and a `State` of its own would keep it from ever ending.
     #[must_use]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Record, TableId};
+use super::{Record, SchemaVersion, TableId};
 use crate::store::StoreError;
 use crate::store::encoding::{AnyCodec, Codec, Packing};
 use crate::store::table::{AnyTable, Table};
@@ -29,21 +29,49 @@ pub(crate) struct Schema {
     /// An empty table of each record type, sorted by name.
     pub(in crate::store) empty: Vec<Arc<dyn AnyTable>>,
     codecs: Vec<Box<dyn AnyCodec>>,
+    origins: Vec<Origin>,
     ids: FxHashMap<TypeId, TableId>,
     /// The record types whose changes a transaction lists as it goes.
     tracked: FxHashSet<TypeId>,
     settings: FxHashMap<TypeId, Box<dyn Any + Send + Sync>>,
     /// Whether built-in tables may be missing, as in a client's copy. Those read as empty.
     pub(in crate::store) is_partial: bool,
+    /// The version that the program's first migration starts from.
+    pub(crate) oldest_version: SchemaVersion,
+    /// The version that its last migration leads to.
+    pub(crate) program_version: SchemaVersion,
+}
+
+/// Why a state has a table.
+#[derive(Clone, Copy)]
+enum Origin {
+    BuiltIn,
+    Host,
+    /// The table holds rows only of data that is older than this version.
+    Retired(SchemaVersion),
 }
 
 impl Schema {
-    /// Adds a table, unless it has it already.
+    /// Adds a built-in table, unless it has it already.
     pub(crate) fn add<R: Record>(&mut self, packing: Option<Packing<R>>) -> &mut Self {
+        self.insert(packing, Origin::BuiltIn)
+    }
+
+    pub(crate) fn add_hosts<R: Record>(&mut self) {
+        self.insert::<R>(None, Origin::Host);
+    }
+
+    /// Adds a table that the migration to `version` retires.
+    pub(crate) fn add_retired<R: Record>(&mut self, version: SchemaVersion) {
+        self.insert::<R>(None, Origin::Retired(version));
+    }
+
+    fn insert<R: Record>(&mut self, packing: Option<Packing<R>>, origin: Origin) -> &mut Self {
         if self.id::<R>().is_none() {
             let at = self.empty.partition_point(|table| table.name() < R::TABLE);
             self.empty.insert(at, Arc::new(Table::<R>::new()));
             self.codecs.insert(at, Box::new(Codec(packing)));
+            self.origins.insert(at, origin);
             for later in self.ids.values_mut().filter(|id| id.0 >= at) {
                 later.0 += 1;
             }
@@ -59,6 +87,29 @@ impl Schema {
 
     pub(crate) fn has<R: Record>(&self) -> bool {
         self.id::<R>().is_some()
+    }
+
+    /// Whether `R` is the type that its table has in data of some version.
+    pub(crate) fn has_at<R: Record>(&self, version: SchemaVersion) -> bool {
+        (self.id::<R>()).is_some_and(|id| self.id_at(R::TABLE, version) == Some(id))
+    }
+
+    #[inline]
+    pub(in crate::store) fn is_retired(&self, id: TableId) -> bool {
+        self.retired_by(id).is_some()
+    }
+
+    pub(in crate::store) fn is_hosts(&self, id: TableId) -> bool {
+        matches!(self.origins.get(id.0), Some(Origin::Host))
+    }
+
+    /// The codecs of the tables that data of some version no longer has.
+    pub(in crate::store) fn retired_at(
+        &self,
+        version: SchemaVersion,
+    ) -> impl Iterator<Item = &dyn AnyCodec> {
+        let is_gone = move |id: &TableId| self.retired_by(*id).is_some_and(|end| end <= version);
+        (self.codecs(self.ids().filter(is_gone))).map(|(_, codec)| codec)
     }
 
     /// Has transactions list their [unseen](crate::Transaction::take_unseen) changes to a table.
@@ -77,7 +128,9 @@ impl Schema {
     }
 
     pub(crate) fn check_names(&self) -> Result<(), StoreError> {
-        if let Some(table) = repeated(self.empty.iter().map(|table| table.name()).collect()) {
+        let names = self.empty.iter().map(|table| table.name());
+        let ends = self.ids().map(|id| self.retired_by(id));
+        if let Some((table, _)) = repeated(names.zip(ends).collect()) {
             return Err(StoreError::DuplicateTable { table });
         }
         self.empty.iter().try_for_each(|table| {
@@ -93,9 +146,23 @@ impl Schema {
         self.ids.get(&TypeId::of::<R>()).copied()
     }
 
-    pub(in crate::store) fn codec_named(&self, name: &str) -> Option<&dyn AnyCodec> {
-        let found = self.empty.binary_search_by(|table| table.name().cmp(name));
-        Some(&**self.codecs.get(found.ok()?)?)
+    pub(in crate::store) fn ids(&self) -> impl Iterator<Item = TableId> + Clone + use<> {
+        (0..self.empty.len()).map(TableId)
+    }
+
+    /// The codec that reads the table with this name in data of some version.
+    pub(in crate::store) fn codec_at(
+        &self,
+        name: &str,
+        version: SchemaVersion,
+    ) -> Option<&dyn AnyCodec> {
+        Some(&**self.codecs.get(self.id_at(name, version)?.0)?)
+    }
+
+    /// The codec of the table with this name, if it is the same in data of every version.
+    pub(in crate::store) fn sole_codec(&self, name: &str) -> Option<&dyn AnyCodec> {
+        let has_one_type = self.ids_named(name).all(|id| !self.is_retired(id));
+        (self.codec_at(name, self.program_version)).filter(|_| has_one_type)
     }
 
     /// The codecs of some tables, in the order in which those are encoded.
@@ -111,9 +178,30 @@ impl Schema {
     pub(in crate::store) fn setting<T: Any>(&self) -> Option<&T> {
         self.settings.get(&TypeId::of::<T>())?.downcast_ref()
     }
+
+    /// Of the types that share a name, a version has the one that is retired next after it.
+    fn id_at(&self, name: &str, version: SchemaVersion) -> Option<TableId> {
+        let ends = self.ids_named(name).map(|id| (self.retired_by(id), id));
+        let left = ends.filter(|(end, _)| end.is_none_or(|end| version < end));
+        (left.min_by_key(|(end, _)| (end.is_none(), *end))).map(|(_, id)| id)
+    }
+
+    fn ids_named(&self, name: &str) -> impl Iterator<Item = TableId> {
+        let first = self.empty.partition_point(|table| table.name() < name);
+        let tables = self.empty.iter().enumerate().skip(first);
+        (tables.take_while(move |(_, table)| table.name() == name)).map(|(at, _)| TableId(at))
+    }
+
+    #[inline]
+    fn retired_by(&self, id: TableId) -> Option<SchemaVersion> {
+        match self.origins.get(id.0)? {
+            Origin::Retired(version) => Some(*version),
+            Origin::BuiltIn | Origin::Host => None,
+        }
+    }
 }
 
-fn repeated(mut names: Vec<&'static str>) -> Option<&'static str> {
+fn repeated<T: Copy + Ord>(mut names: Vec<T>) -> Option<T> {
     names.sort_unstable();
     let mut neighbours = names.iter().zip(names.iter().skip(1));
     neighbours.find(|(a, b)| a == b).map(|(name, _)| *name)

@@ -55,6 +55,12 @@ impl<R: Record> OpenTable<'_, R> {
         self.draft.get(self.table, key)
     }
 
+    /// Keeps the write that follows from `on_change`.
+    pub(in crate::store) fn untracked(mut self) -> Self {
+        self.is_tracked = false;
+        self
+    }
+
     /// Stores `record` at `revision` in place of `old`, which [`get`](Self::get) gave for `key`.
     #[inline]
     pub(in crate::store) fn replace(

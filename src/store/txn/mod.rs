@@ -7,6 +7,7 @@
 #[cfg(feature = "json")]
 mod detached;
 mod draft;
+mod migrating;
 mod position;
 mod revision;
 mod snapshot;

@@ -53,9 +53,9 @@ impl Snapshot {
         self.base.typed::<R>().map(|(_, table)| &table.rows)
     }
 
-    /// Every table, in the order of their names.
+    /// Every table that is not retired, in the order of their names.
     pub(crate) fn tables(&self) -> impl Iterator<Item = TableView<'_>> {
-        (self.base.tables.iter()).map(|table| TableView { table: &**table })
+        self.base.current().map(|table| TableView { table })
     }
 }
 
@@ -93,7 +93,7 @@ impl<'a> TableView<'a> {
     }
 
     pub(crate) fn differences(self, earlier: &'a View) -> impl Iterator<Item = DynDifference<'a>> {
-        let mut earlier = earlier.base.tables.iter().map(|table| &**table);
+        let mut earlier = earlier.base.current();
         self.table
             .differences(earlier.find(|table| table.name() == self.name()))
     }

@@ -32,6 +32,12 @@ impl Tables {
         Some((id, self.any(id)?.typed()?))
     }
 
+    /// The tables that no migration retires, in the order of their names.
+    pub(in crate::store) fn current(&self) -> impl Iterator<Item = &dyn AnyTable> {
+        let ids = self.schema.ids().filter(|id| !self.schema.is_retired(*id));
+        ids.filter_map(|id| self.any(id))
+    }
+
     #[inline]
     pub(in crate::store) fn any(&self, id: TableId) -> Option<&dyn AnyTable> {
         self.tables.get(id.0).map(|table| &**table)

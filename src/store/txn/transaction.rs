@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use super::draft::{OpenTable, Savepoint};
+use super::migrating::Footing;
 use super::{Draft, Revision, Tables, View};
 use crate::store::commit::Writer;
 use crate::store::commit::trace::TransactionSpan;
@@ -43,7 +44,8 @@ pub(crate) type Release = Box<dyn FnOnce(&mut Transaction<'_>) + Send + Sync>;
 /// ```
 #[must_use = "a transaction is aborted unless it is committed"]
 pub struct Transaction<'a> {
-    view: View,
+    pub(super) view: View,
+    pub(super) footing: Footing,
     now: OnceLock<Moment>,
     /// A [trial](View::trial) has none, and is never committed.
     writer: Option<Writer<'a>>,
@@ -74,6 +76,7 @@ impl<'a> Transaction<'a> {
         let span = Some(TransactionSpan::new(view.revision().get()));
         let (now, writer) = (OnceLock::new(), Some(writer));
         Self {
+            footing: Footing::of(&view),
             view,
             now,
             writer,
@@ -114,6 +117,13 @@ impl<'a> Transaction<'a> {
     pub(crate) fn time(&self) -> Moment {
         let count = |_| self.view.count_time();
         *(self.now).get_or_init(|| self.writer.as_ref().map(count).unwrap_or_default())
+    }
+
+    /// Adds the rows that the store keeps for itself. Every commit and every proposal passes here.
+    #[inline]
+    fn finish_writes(&mut self) -> Result<(), StoreError> {
+        self.carry_version()?;
+        self.carry_time()
     }
 
     /// Adds the time to the writes, if it was read and they are going to make a commit.
@@ -164,6 +174,15 @@ impl<'a> Transaction<'a> {
         (self.writer.as_ref()).map_or(Ok(()), Writer::check_no_batch_held)
     }
 
+    /// Notes that this thread will block until the commit is confirmed.
+    #[inline]
+    pub(crate) fn with_blocking_caller(mut self) -> Self {
+        if let Some(writer) = &mut self.writer {
+            writer.caller_blocks = true;
+        }
+        self
+    }
+
     /// A secret that is this state's alone, and another for each purpose. A trial has none, and gets zeros.
     pub(crate) fn secret_for(&self, purpose: &str) -> [u8; 16] {
         (self.writer.as_ref()).map_or([0; 16], |writer| writer.secret_for(purpose))
@@ -176,7 +195,7 @@ impl<'a> Transaction<'a> {
 
     /// Publishes or stages the writes. The result holds once it is confirmed.
     pub(crate) fn stage(mut self) -> (Result<Revision, Refusal>, Confirmation) {
-        if let Err(error) = self.carry_time() {
+        if let Err(error) = self.finish_writes() {
             return (Err(error.into()), self.abort());
         }
         let base = self.view.revision();
@@ -199,7 +218,7 @@ impl<'a> Transaction<'a> {
 
     /// Encodes the writes, if they change anything, instead of committing them.
     pub(crate) fn prepare(mut self) -> Result<Option<ChangeSet>, Refusal> {
-        self.carry_time()?;
+        self.finish_writes()?;
         (self.writer).map_or(Ok(None), |writer| writer.prepare(self.view))
     }
 
@@ -294,8 +313,17 @@ impl<'a> Transaction<'a> {
 
     #[inline]
     fn open<R: Record>(&mut self) -> Result<OpenTable<'_, R>, StoreError> {
+        if self.program_version().get() > 0 {
+            self.check_version_of::<R>()?;
+        }
+        let is_migrating = self.is_migrating();
         let (draft, base) = self.parts();
-        draft.open(base)
+        let table = draft.open(base)?;
+        Ok(if is_migrating {
+            table.untracked()
+        } else {
+            table
+        })
     }
 
     #[inline]
@@ -334,6 +362,7 @@ impl View {
         let draft = self.draft.as_ref().map(|draft| draft.copy(&self.base));
         Transaction {
             view: Self::new(Arc::clone(&self.base), draft.map(Box::new)),
+            footing: Footing::Current,
             now: OnceLock::new(),
             writer: None,
             span: None,

@@ -21,11 +21,26 @@ type Opener = Box<dyn FnOnce(&View) -> Option<Box<dyn LoggedTable>> + Send>;
 impl Catalog {
     /// A table that `is_bookkeeping` has no log until something watches it.
     pub(crate) fn add<R: Record>(&mut self, packing: Option<Packing<R>>, is_bookkeeping: bool) {
+        self.push(packing, is_bookkeeping, !R::PRIVATE);
+    }
+
+    /// A retired table may share its name with another, so only its record type selects it.
+    pub(crate) fn add_retired<R: Record>(&mut self) {
+        self.push::<R>(None, true, false);
+    }
+
+    fn push<R: Record>(
+        &mut self,
+        packing: Option<Packing<R>>,
+        is_bookkeeping: bool,
+        is_public: bool,
+    ) {
         self.0.push(Box::new(move |view| {
             Some(Box::new(TypedTable {
                 id: view.table_id::<R>().ok()?,
                 packing,
                 is_bookkeeping,
+                is_public,
             }))
         }));
     }
@@ -60,6 +75,7 @@ struct TypedTable<R> {
     id: TableId,
     packing: Option<Packing<R>>,
     is_bookkeeping: bool,
+    is_public: bool,
 }
 
 impl<R: Record> TypedTable<R> {
@@ -91,7 +107,7 @@ impl<R: Record> LoggedTable for TypedTable<R> {
     }
 
     fn public(&self) -> Option<Arc<dyn Selector>> {
-        (!R::PRIVATE).then(|| selector::<R>(self.id, WholeTable))
+        self.is_public.then(|| selector::<R>(self.id, WholeTable))
     }
 
     fn weigh(&self, draft: &Draft, sizes: &mut SmallVec<[Weight; 8]>) {

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::SmallVec;
 
-use crate::store::{Key, read_value, write_value};
+use crate::store::{Key, read_value, write_queue_key};
 use crate::work::WorkError;
 
 /// Every queue shares one table, so that a state can load a queue that it does not know.
@@ -19,9 +19,9 @@ impl KeyBytes {
     {
         let mut bytes = Vec::with_capacity(32);
         // Equal keys may be spelt differently, and a worker gets the one that is read back.
-        let written = write_value(&mut bytes, key).and_then(|read_back| {
+        let written = write_queue_key(&mut bytes, key).and_then(|read_back| {
             bytes.clear();
-            write_value(&mut bytes, &read_back)
+            write_queue_key(&mut bytes, &read_back)
         });
         match written {
             Ok(_) => Ok(Self(SmallVec::from_slice(&bytes))),

@@ -3,6 +3,7 @@
 mod against_model;
 mod batches;
 mod giving_up;
+mod lone_writers;
 mod replicas;
 mod waiting;
 

@@ -17,6 +17,8 @@ pub(crate) enum CodecError {
     Malformed,
     #[error("a list or a map has more items than its type takes")]
     Leftover,
+    #[error("a number does not fit its type")]
+    Unfit,
     /// What a `Serialize` said.
     #[error("{0}")]
     Unwritable(String),

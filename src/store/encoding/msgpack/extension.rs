@@ -12,6 +12,10 @@ pub(super) const NESTED_NIL: u8 = 1;
 /// A whole key or record that was serialized as for a human-readable format.
 pub(super) const READABLE: u8 = 2;
 
+/// The bytes that format 3 puts before an `i128` and a `u128` whose top bit is set.
+pub(super) const NEGATIVE: u8 = 0xff;
+pub(super) const POSITIVE: u8 = 0;
+
 /// Format 1 wrote a newtype of this name as an extension, as rmp-serde does.
 pub(super) const HOST_EXTENSION: &str = "_ExtStruct";
 

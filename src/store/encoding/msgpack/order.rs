@@ -20,6 +20,19 @@ pub(super) fn is_hashed<T>() -> bool {
     is_named::<T>("HashMap") || is_named::<T>("HashSet")
 }
 
+/// Whether `T` is an iterator over a `HashMap` or a `HashSet`, perhaps inside adapters that take one item at a time.
+pub(super) fn iterates_hashed<T>() -> bool {
+    const ADAPTERS: [&str; 5] = ["Cloned", "Copied", "Filter", "FilterMap", "Map"];
+    let is_adapter = |path: &&str| {
+        let name = path.rsplit("::").next().unwrap_or_default();
+        path.starts_with("core::iter::") && ADAPTERS.contains(&name)
+    };
+    let source = type_name::<T>().split('<').find(|path| !is_adapter(path));
+    source.is_some_and(|path| {
+        path.starts_with("std::collections::hash") || path.starts_with("hashbrown::")
+    })
+}
+
 pub(super) fn is_sorted_already<T>() -> bool {
     is_named::<T>("BTreeMap")
 }

@@ -6,7 +6,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 use serde::{Deserialize, forward_to_deserialize_any};
 
 use super::error::{CodecError, MAX_DEPTH};
-use super::extension::{HOST_EXTENSION, HostExtension, NESTED_NIL, READABLE};
+use super::extension::{HOST_EXTENSION, HostExtension, NEGATIVE, NESTED_NIL, POSITIVE, READABLE};
 
 type Read<T> = Result<T, CodecError>;
 
@@ -22,6 +22,8 @@ pub(crate) struct ValueReader<'de> {
     is_readable: bool,
     depth: usize,
     wrappers: u8,
+    /// Whether a number may be rounded to fit a float, as one that came from JSON text must be.
+    pub(super) rounds: bool,
 }
 
 /// The start of a value.
@@ -47,6 +49,7 @@ impl<'de> ValueReader<'de> {
             is_readable: false,
             depth: 0,
             wrappers: 0,
+            rounds: false,
         }
     }
 
@@ -189,17 +192,37 @@ impl<'de> ValueReader<'de> {
             .ok_or(CodecError::TooDeep)
     }
 
+    /// Reads a 128-bit number, for a type in which a set top bit means `sign`.
     fn wide<V: Visitor<'de>>(
         &mut self,
         visitor: V,
+        sign: u8,
         visit: fn(V, [u8; 16]) -> Read<V::Value>,
     ) -> Read<V::Value> {
         match self.head()? {
-            Head::Bytes(bytes) => visit(
-                visitor,
-                bytes.try_into().map_err(|_| CodecError::Malformed)?,
-            ),
+            Head::Bytes(bytes) => match bytes.split_last_chunk() {
+                Some((mark, number)) if mark.is_empty() || mark == [sign] => {
+                    visit(visitor, *number)
+                }
+                _ => Err(CodecError::Unfit),
+            },
             head => self.visit(head, visitor),
+        }
+    }
+
+    /// Reads a number for a float type, to which `round` rounds. Serde itself would round silently.
+    fn float<V: Visitor<'de>>(&mut self, visitor: V, round: fn(f64) -> f64) -> Read<V::Value> {
+        let head = self.head()?;
+        let holds = |number: i128| round(number as f64) as i128 == number;
+        let fits = match head {
+            Head::Unsigned(number) => holds(number.into()),
+            Head::Signed(number) => holds(number.into()),
+            Head::Double(number) => number.is_nan() || round(number) == number,
+            _ => true,
+        };
+        match fits || self.rounds {
+            true => self.visit(head, visitor),
+            false => Err(CodecError::Unfit),
         }
     }
 }
@@ -268,7 +291,13 @@ impl<'de> Deserializer<'de> for &mut ValueReader<'de> {
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
         match self.head()? {
-            Head::Bytes(bytes) => visitor.visit_seq(SeqDeserializer::new(bytes.iter().copied())),
+            Head::Bytes(bytes) => {
+                let mut items = SeqDeserializer::<_, CodecError>::new(bytes.iter().copied());
+                let value = visitor.visit_seq(&mut items)?;
+                items
+                    .end()
+                    .map_or(Err(CodecError::Leftover), |()| Ok(value))
+            }
             head => self.visit(head, visitor),
         }
     }
@@ -299,19 +328,27 @@ impl<'de> Deserializer<'de> for &mut ValueReader<'de> {
     }
 
     fn deserialize_i128<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
-        self.wide(visitor, |visitor, bytes| {
+        self.wide(visitor, NEGATIVE, |visitor, bytes| {
             visitor.visit_i128(i128::from_be_bytes(bytes))
         })
     }
 
     fn deserialize_u128<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
-        self.wide(visitor, |visitor, bytes| {
+        self.wide(visitor, POSITIVE, |visitor, bytes| {
             visitor.visit_u128(u128::from_be_bytes(bytes))
         })
     }
 
+    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
+        self.float(visitor, |number| f64::from(number as f32))
+    }
+
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
+        self.float(visitor, |number| number)
+    }
+
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit
+        bool i8 i16 i32 i64 u8 u16 u32 u64 char str string bytes byte_buf unit
         tuple_struct map struct identifier ignored_any
     }
 }

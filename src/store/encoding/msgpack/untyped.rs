@@ -17,8 +17,12 @@ pub(crate) fn transcode<T: DeserializeOwned>(
     from: &(impl Serialize + ?Sized),
 ) -> Result<T, CodecError> {
     let mut bytes = Vec::new();
-    ValueWriter::new(&mut bytes, Style::Readable).value(from)?;
-    ValueReader::new(&bytes).value()
+    let mut writer = ValueWriter::new(&mut bytes, Style::Readable);
+    writer.marks_signs = false;
+    writer.value(from)?;
+    let mut reader = ValueReader::new(&bytes);
+    reader.rounds = true;
+    reader.value()
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -8,7 +8,7 @@ use serde::ser::{self, Serialize, SerializeMap, SerializeSeq, Serializer};
 use smol_str::ToSmolStr;
 
 use super::error::{CodecError, MAX_DEPTH};
-use super::extension::{NESTED_NIL, READABLE};
+use super::extension::{NEGATIVE, NESTED_NIL, POSITIVE, READABLE};
 use super::order::{self, JSON_NUMBER, JsonNumber};
 
 type Written = Result<(), CodecError>;
@@ -33,6 +33,8 @@ pub(crate) struct ValueWriter<'a> {
     wrappers: usize,
     /// Whether to keep the order of a map of JSON values, and the spelling of a JSON number.
     pub(crate) is_verbatim: bool,
+    /// Whether a 128-bit number whose top bit is set gets a byte for its sign.
+    pub(crate) marks_signs: bool,
 }
 
 impl<'a> ValueWriter<'a> {
@@ -43,6 +45,7 @@ impl<'a> ValueWriter<'a> {
             depth: 0,
             wrappers: 0,
             is_verbatim: false,
+            marks_signs: true,
         }
     }
 
@@ -111,6 +114,14 @@ impl<'a> ValueWriter<'a> {
         )
     }
 
+    /// Writes a 128-bit number. With its top bit set, only `sign` tells a negative number from a large one.
+    fn wide(&mut self, sign: u8, number: [u8; 16]) -> Written {
+        let mut signed = [sign; 17];
+        signed[1..].copy_from_slice(&number);
+        let is_marked = self.marks_signs && number[0] >= 0x80;
+        self.serialize_bytes(if is_marked { &signed } else { &number })
+    }
+
     fn variant(&mut self, name: &str) -> Written {
         Shape::Map.write_header(self.bytes, 1)?;
         self.serialize_str(name)
@@ -167,14 +178,14 @@ impl<'w, 'a> Serializer for &'w mut ValueWriter<'a> {
     fn serialize_i128(self, value: i128) -> Written {
         match i64::try_from(value) {
             Ok(small) if self.is_human_readable() => self.serialize_i64(small),
-            _ => self.serialize_bytes(&value.to_be_bytes()),
+            _ => self.wide(NEGATIVE, value.to_be_bytes()),
         }
     }
 
     fn serialize_u128(self, value: u128) -> Written {
         match u64::try_from(value) {
             Ok(small) if self.is_human_readable() => self.serialize_u64(small),
-            _ => self.serialize_bytes(&value.to_be_bytes()),
+            _ => self.wide(POSITIVE, value.to_be_bytes()),
         }
     }
 
@@ -306,7 +317,9 @@ impl<'w, 'a> Serializer for &'w mut ValueWriter<'a> {
     fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Written {
         let mut items = items.into_iter();
         let mut list = self.open(Shape::List, Some(items.size_hint().0))?;
-        list.is_sorted = order::is_hashed::<I>();
+        // Stored lists keep an iterator's order, since a map's keys and its values may be two lists side by side.
+        list.is_sorted = order::is_hashed::<I>()
+            || (list.writer.style == Style::Sorted && order::iterates_hashed::<I>());
         items.try_for_each(|item| list.serialize_element(&item))?;
         list.close()
     }

@@ -1,0 +1,165 @@
+//! Changing the shape of stored rows: splitting a field, changing a key, and renaming or dropping a table.
+//!
+//! [Migrating your tables](crate::manual::hosting#migrating-your-tables) is the guide.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::Error;
+pub use crate::store::SchemaVersion;
+use crate::store::{Record, Row, Schema, StoreError, Transaction, Writable};
+use crate::watch::Catalog;
+
+/// One numbered change to a host's tables, for [`StateBuilder::migration`](crate::StateBuilder::migration).
+///
+/// Its steps run in the order in which they were given. A record type that it *retires* is kept in the program
+/// only to read old data. That type is not registered with `table`, and it may share its
+/// [name](Record::TABLE) with the type that follows it.
+#[must_use = "a migration does nothing until it is given to a builder"]
+pub struct Migration {
+    version: SchemaVersion,
+    steps: Vec<Step>,
+    retirements: Vec<Retirement>,
+    targets: Vec<TargetCheck>,
+}
+
+type Step = Box<dyn Fn(&mut Transaction<'_>) -> Result<(), Error> + Send + Sync>;
+type Retirement = fn(&mut Schema, &mut Catalog, SchemaVersion) -> Result<(), StoreError>;
+type TargetCheck = fn(&Schema, SchemaVersion) -> Result<(), StoreError>;
+
+impl Migration {
+    /// A migration with no steps yet. A program's first has the number 1, and each later one the next number.
+    pub fn new(number: u32) -> Self {
+        Self {
+            version: SchemaVersion::new(number),
+            steps: Vec::new(),
+            retirements: Vec::new(),
+            targets: Vec::new(),
+        }
+    }
+
+    /// Inserts a `New` row for each `Old` one, and retires `Old`. The new rows may have other fields, another key
+    /// and another table name. If two of them have the same key, the migration fails.
+    pub fn convert<Old: Record, New: Writable>(
+        mut self,
+        convert: impl Fn(&Old) -> New + Send + Sync + 'static,
+    ) -> Self {
+        self.targets.push(check_target::<New>);
+        self.drop_table::<Old>().run(move |tx| {
+            let rows: Vec<Row<Old>> = tx.rows().cloned().collect();
+            rows.iter().try_for_each(|row| tx.insert(convert(row)))
+        })
+    }
+
+    /// Runs `work`, which can read and write the tables of the version before this migration and of the one after.
+    /// It must do no I/O.
+    pub fn run(
+        mut self,
+        work: impl Fn(&mut Transaction<'_>) -> Result<(), Error> + Send + Sync + 'static,
+    ) -> Self {
+        self.steps.push(Box::new(work));
+        self
+    }
+
+    /// Retires `Old`. Every step of this migration can still read its rows, which are then discarded.
+    pub fn drop_table<Old: Record>(mut self) -> Self {
+        self.retirements.push(retire::<Old>);
+        self
+    }
+}
+
+impl fmt::Debug for Migration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Migration")
+            .field("version", &self.version.get())
+            .finish_non_exhaustive()
+    }
+}
+
+impl Transaction<'_> {
+    /// Runs each [migration](crate::migration) that the data has not been through, in order, and all or none. If
+    /// there is none, it writes nothing. Call it first after loading stored data.
+    ///
+    /// No [`on_change`](crate::StateBuilder::on_change) function hears of its writes, and its commit sends every
+    /// watcher a snapshot.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Migration`], with the error of the step that failed.
+    pub fn migrate(&mut self) -> Result<(), Error> {
+        let migrations = self.setting::<Arc<Migrations>>();
+        let (data, is_nested) = (self.data_version(), self.is_migrating());
+        let mut pending =
+            (migrations.0.iter()).filter(|migration| migration.version > data && !is_nested);
+        self.atomically(|tx| {
+            pending.try_for_each(|Migration { version, steps, .. }| {
+                let run = |tx: &mut Self| steps.iter().try_for_each(|step| step(tx));
+                tx.migrate_to(*version, run).map_err(|cause| {
+                    let (version, cause) = (*version, Box::new(cause));
+                    Error::Migration { version, cause }
+                })
+            })
+        })
+    }
+}
+
+/// A program's migrations.
+#[derive(Default)]
+pub(super) struct Migrations(Vec<Migration>);
+
+impl Migrations {
+    pub(super) fn add(&mut self, migration: Migration) {
+        self.0.push(migration);
+        self.0.sort_by_key(|migration| migration.version);
+    }
+
+    /// Checks the numbers, and adds the retired tables to a schema that has all the others.
+    pub(super) fn register(
+        &self,
+        schema: &mut Schema,
+        catalog: &mut Catalog,
+    ) -> Result<(), StoreError> {
+        if let Some(first) = self.0.first() {
+            schema.oldest_version = first.version.previous();
+            schema.program_version = schema.oldest_version;
+        }
+        for migration in &self.0 {
+            let (version, last) = (migration.version, schema.program_version);
+            if last.get().checked_add(1) != Some(version.get()) {
+                let reason = format!("its number must be one more than {last}");
+                return Err(StoreError::InvalidMigration { version, reason });
+            }
+            schema.program_version = version;
+            (migration.retirements.iter())
+                .try_for_each(|retire| retire(schema, catalog, version))?;
+        }
+        self.0.iter().try_for_each(|migration| {
+            (migration.targets.iter()).try_for_each(|check| check(schema, migration.version))
+        })
+    }
+}
+
+fn retire<Old: Record>(
+    schema: &mut Schema,
+    catalog: &mut Catalog,
+    version: SchemaVersion,
+) -> Result<(), StoreError> {
+    if schema.has::<Old>() {
+        let record = std::any::type_name::<Old>();
+        let reason = format!("it retires {record}, which is registered or retired already");
+        return Err(StoreError::InvalidMigration { version, reason });
+    }
+    schema.add_retired::<Old>(version);
+    catalog.add_retired::<Old>();
+    Ok(())
+}
+
+fn check_target<New: Record>(schema: &Schema, version: SchemaVersion) -> Result<(), StoreError> {
+    schema.has_at::<New>(version).then_some(()).ok_or_else(|| {
+        let (record, table) = (std::any::type_name::<New>(), New::TABLE);
+        let reason = format!(
+            "it converts to {record}, which is not the type of table {table:?} at that version"
+        );
+        StoreError::InvalidMigration { version, reason }
+    })
+}

@@ -1,0 +1,125 @@
+//! Keeping each write to the record types of the data's own version.
+
+use super::{Transaction, View};
+use crate::store::{Record, SchemaVersion, StoreError, VersionRecord};
+
+/// How a transaction stands to the program's migrations.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Footing {
+    /// The transaction began on data of the program's version.
+    Current,
+    /// The transaction began on older data, or on a state with no commit yet.
+    Behind,
+    /// The migration to this version is running.
+    Migrating(SchemaVersion),
+}
+
+impl Footing {
+    #[inline]
+    pub(super) fn of(view: &View) -> Self {
+        let program = view.program_version();
+        match program == SchemaVersion::default() || view.stored_version() == program {
+            true => Self::Current,
+            false => Self::Behind,
+        }
+    }
+}
+
+impl View {
+    /// The number of the last [migration](crate::migration) that the state was built with.
+    #[must_use]
+    #[inline]
+    pub fn program_version(&self) -> SchemaVersion {
+        self.base.schema.program_version
+    }
+
+    /// The number of the last [migration](crate::migration) that the rows have been through. A state with no
+    /// commit yet has the program's version, and its first commit records that.
+    #[must_use]
+    pub fn data_version(&self) -> SchemaVersion {
+        match self.revision().get() {
+            0 => self.program_version(),
+            _ => self.stored_version(),
+        }
+    }
+
+    /// Whether the rows are older than the program. Until [`migrate`](Transaction::migrate) has run, every other
+    /// transaction is refused, and the tables that the migrations fill read as empty.
+    #[must_use]
+    pub fn needs_migration(&self) -> bool {
+        self.data_version() < self.program_version()
+    }
+
+    pub(in crate::store) fn stored_version(&self) -> SchemaVersion {
+        (self.peek::<VersionRecord>(&())).map_or_else(SchemaVersion::default, |record| record.0)
+    }
+
+    /// Empties the tables that are retired at the stored version. A change set does not list these removals,
+    /// so both the migration and the decoding of its commit end here.
+    pub(in crate::store) fn empty_retired_tables(&mut self) {
+        let (schema, version) = (self.base.schema.clone(), self.stored_version());
+        (schema.retired_at(version)).for_each(|codec| codec.remove_all(self));
+    }
+
+    fn check_migrated(&self) -> Result<(), StoreError> {
+        let (data, program) = (self.data_version(), self.program_version());
+        match data < program {
+            true => Err(StoreError::NeedsMigration { data, program }),
+            false => Ok(()),
+        }
+    }
+}
+
+impl Transaction<'_> {
+    /// Runs `work` as the migration to `version`, and then retires that migration's old tables. It cannot be
+    /// undone in part, so the caller must have begun an all-or-nothing operation before the first write.
+    pub(crate) fn migrate_to<E: From<StoreError>>(
+        &mut self,
+        version: SchemaVersion,
+        work: impl FnOnce(&mut Self) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.footing = Footing::Migrating(version);
+        let result = work(self).and_then(|()| Ok(self.put_row(VersionRecord(version))?));
+        self.footing = Footing::Behind;
+        result.map(|()| self.view.empty_retired_tables())
+    }
+
+    pub(crate) fn is_migrating(&self) -> bool {
+        matches!(self.footing, Footing::Migrating(_))
+    }
+
+    /// Refuses a write with a record type that the data's version does not have.
+    pub(super) fn check_version_of<R: Record>(&self) -> Result<(), StoreError> {
+        let (schema, id) = (&self.base.schema, self.table_id::<R>()?);
+        let (exists, version) = match self.footing {
+            Footing::Migrating(version) => {
+                let either = [version.previous(), version];
+                let exists = either.iter().any(|version| schema.has_at::<R>(*version));
+                (exists, version)
+            }
+            Footing::Behind => {
+                self.check_migrated()?;
+                (!schema.is_retired(id), schema.program_version)
+            }
+            Footing::Current => (!schema.is_retired(id), schema.program_version),
+        };
+        exists.then_some(()).ok_or(StoreError::OtherVersion {
+            table: R::TABLE,
+            record: std::any::type_name::<R>(),
+            version,
+        })
+    }
+
+    /// Refuses to commit on data that needs a migration, and has a state's first commit record its version.
+    #[inline]
+    pub(super) fn carry_version(&mut self) -> Result<(), StoreError> {
+        if self.footing == Footing::Current {
+            return Ok(());
+        }
+        self.check_migrated()?;
+        match self.view.draft.as_mut().is_some_and(|draft| draft.settle()) {
+            true => self.put_row(VersionRecord(self.program_version())),
+            false => Ok(()),
+        }
+    }
+}
