@@ -1,4 +1,4 @@
-//! Durable commits: the outbox beside a journal callback and beside redb.
+//! Durable commits: the outbox beside a journal callback and beside redb. On a real disk, `orchstate-disk` drains it.
 
 mod support;
 
@@ -11,9 +11,10 @@ use std::time::Duration;
 use criterion::measurement::WallTime;
 use criterion::{BenchmarkGroup, Criterion, SamplingMode, criterion_group, criterion_main};
 use orchstate::State;
+use orchstate_disk::Directory;
 use redb::{Database, ReadableTable, TableDefinition};
 use support::{Server, builder, commit};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 
 const ROWS: u64 = 1000;
 /// In each iteration, shared among the threads.
@@ -55,6 +56,17 @@ fn outbox(mut disk: impl Disk) -> impl Fn(u64) + Sync {
         }
     });
     committing(state)
+}
+
+fn directory() -> impl Fn(u64) + Sync {
+    let dir = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let directory = Directory::open(&dir, builder()).unwrap();
+    let commit = committing(directory.state().clone());
+    let open = (directory, dir);
+    move |id| {
+        let _lives_as_long_as_this = &open;
+        commit(id);
+    }
 }
 
 fn journal(mut disk: impl Disk) -> impl Fn(u64) + Sync {
@@ -123,12 +135,12 @@ fn durable(criterion: &mut Criterion) {
     slow_64.finish();
 
     let mut disk_64 = group(criterion, "durable_disk_64");
-    contest(&mut disk_64, "outbox", 64, outbox(real()));
+    contest(&mut disk_64, "outbox", 64, directory());
     contest(&mut disk_64, "redb", 64, redb());
     disk_64.finish();
 
     let mut disk_1 = group(criterion, "durable_disk_1");
-    contest(&mut disk_1, "outbox", 1, outbox(real()));
+    contest(&mut disk_1, "outbox", 1, directory());
     contest(&mut disk_1, "journal", 1, journal(real()));
 }
 

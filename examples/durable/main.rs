@@ -3,10 +3,8 @@
 //! Kill it at any moment and run it again. It recovers every commit that it printed, finishes the
 //! work that was in flight, and goes on. It relies on Unix to sync and lock a directory.
 //!
-//! `disk.rs` and `files.rs` are the part to copy. `work.rs` only keeps it busy.
+//! One call of `orchstate_disk::Directory` makes it durable. The rest of `work.rs` only keeps it busy.
 
-mod disk;
-mod files;
 mod work;
 
 use std::path::PathBuf;

@@ -13,9 +13,8 @@ use orchstate::{
     InstanceId, Life, MachineSpec, Outcome, Record, ResourceSpec, Revision, StackLimits, StackSpec,
     State, StateBuilder, Template, Transaction, View, Writable,
 };
+use orchstate_disk::{Directory, Options};
 use serde::{Deserialize, Serialize};
-
-use super::disk;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Meter {
@@ -39,8 +38,14 @@ pub fn builder() -> StateBuilder {
     State::builder().table::<Meter>().stack_limits(limits)
 }
 
+/// It takes images far more often than `Directory::open` would, so that a kill may come in the middle of one.
+pub fn open(dir: &Path) -> Result<Directory, orchstate_disk::Error> {
+    Directory::open_with(dir, builder(), Options::new().journal_bytes(64 * 1024))
+}
+
 pub fn run(dir: &Path, writers: u16) -> Result<Infallible, Box<dyn std::error::Error>> {
-    let (state, _disk) = disk::open(dir, builder())?;
+    let directory = open(dir)?;
+    let state = directory.state();
     let mut printed = state.snapshot().revision();
     writeln!(io::stdout(), "recovered {printed}")?;
     let (sender, acknowledged) = mpsc::sync_channel(writers.into());

@@ -1,4 +1,4 @@
-//! Change sets, images, journals and replicas, and the two example hosts that are built on them.
+//! Change sets, images, journals and replicas, and the example host that is built on them.
 #![cfg_attr(not(all(feature = "fleet", feature = "stack")), allow(dead_code))]
 
 #[path = "../support/frames.rs"]
@@ -13,9 +13,6 @@ mod tables;
 #[cfg(all(unix, feature = "fleet", feature = "stack"))]
 #[path = "../../examples/durable"]
 mod durable {
-    pub mod disk;
-    #[path = "../../tests/durability/faulty_files.rs"]
-    pub mod files;
     pub mod work;
 }
 
