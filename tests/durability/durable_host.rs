@@ -135,8 +135,10 @@ fn the_files_stay_small() {
     let dir = tempdir().unwrap();
     let mut largest_images = [0, 0];
     for last in (25..=1000).step_by(25) {
-        run_to(&open(dir.path()), last);
-        let image = fs::metadata(dir.path().join("image")).unwrap().len();
+        let directory = open(dir.path());
+        run_to(&directory, last);
+        let image = crate::tables::image(directory.state()).len();
+        directory.close().unwrap();
         let largest = &mut largest_images[usize::from(last > 500)];
         *largest = image.max(*largest);
         for entry in fs::read_dir(dir.path()).unwrap() {

@@ -115,9 +115,8 @@ pub(crate) fn mend(
             Ordering::Equal => kept.min(noted.length),
             Ordering::Greater => 0,
         };
-        if trusted < segment.length {
-            rewrite(&segment.id.path(dir), trusted, kept)?;
-        }
+        // Even a segment that looks right is synced, since an earlier opening may have cut it and then failed.
+        rewrite(&segment.id.path(dir), trusted, kept)?;
         (segment.length, length) = (kept, length - kept);
     }
     Ok(())

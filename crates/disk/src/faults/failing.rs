@@ -76,13 +76,15 @@ fn live(dir: &Path, disk: &Mutex<Disk>) {
     assert!(directory.close().is_err() || failure.is_none());
 }
 
-/// No directory at all, one of an earlier release, and one whose host was killed in the middle of a write.
+/// No directory at all, one of an earlier release, and one whose host was killed in the middle of a write, just
+/// as an image had made the next segment.
 fn starts() -> [Files; 3] {
     let dir = tempdir();
     let directory = open(dir.path());
     (0..3).for_each(|_| drop(count(directory.state(), 0)));
     let mut killed = files(dir.path());
     killed.get_mut("journal.1").unwrap().extend(b"ORCH");
+    killed.insert("journal.2".into(), Vec::new());
     [Files::new(), undivided(3), killed]
 }
 

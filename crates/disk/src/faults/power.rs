@@ -1,6 +1,6 @@
 //! A model of what would be left of a directory after a power cut.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -10,11 +10,12 @@ use super::support::Files;
 use crate::files::Call;
 
 type Inode = u64;
+type Names = BTreeMap<String, Inode>;
 
 pub(super) struct Platter {
     dir: PathBuf,
     /// The directory's entries when it was last synced.
-    names: BTreeMap<String, Inode>,
+    names: Names,
     files: BTreeMap<Inode, Stored>,
 }
 
@@ -66,7 +67,7 @@ impl Platter {
             },
         ];
         let mut outcomes = Vec::new();
-        for names in [self.list(), self.names.clone()] {
+        for names in self.listings() {
             outcomes.extend(contents.map(|content| {
                 let names = names.iter();
                 Files::from_iter(
@@ -77,7 +78,27 @@ impl Platter {
         outcomes
     }
 
-    fn list(&mut self) -> BTreeMap<String, Inode> {
+    /// The directory with none, all, or any one of the changes since it was synced. A rename is one change.
+    fn listings(&mut self) -> BTreeSet<Names> {
+        let current = self.list();
+        let mut listings = BTreeSet::from([self.names.clone(), current.clone()]);
+        for (name, inode) in &current {
+            let mut names = self.names.clone();
+            names.retain(|_, other| other != inode);
+            names.insert(name.clone(), *inode);
+            listings.insert(names);
+        }
+        for (name, inode) in &self.names {
+            if !current.contains_key(name) && current.values().all(|other| other != inode) {
+                let mut names = self.names.clone();
+                names.remove(name);
+                listings.insert(names);
+            }
+        }
+        listings
+    }
+
+    fn list(&mut self) -> Names {
         let entries = fs::read_dir(&self.dir).unwrap().map(Result::unwrap);
         let inodes = entries.map(|entry| {
             let inode = entry.metadata().unwrap().ino();
