@@ -453,15 +453,9 @@ fn a_record_that_states_its_size_keeps_the_log_within_its_bytes() {
             .log_bytes(1 << 20)
             .build()
             .unwrap();
-        let write = |byte| {
-            put(
-                &state,
-                Cached {
-                    id: 0,
-                    version: byte,
-                    cache: vec![byte; 100_000],
-                },
-            )
+        let write = |version| {
+            let (id, cache) = (0, vec![version; 100_000]);
+            put(&state, Cached { id, version, cache });
         };
         assert!(growth(|| (0..100).for_each(write)) < 3 << 19);
         assert!(state.stats().log_bytes > 1 << 19);

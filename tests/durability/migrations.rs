@@ -102,7 +102,9 @@ fn loaded(builder: StateBuilder, old: &State) -> State {
     state
 }
 
-fn proposal(state: &State, work: fn(&mut Transaction<'_>) -> Result<(), Error>) -> ChangeSet {
+type Work = fn(&mut Transaction<'_>) -> Result<(), Error>;
+
+fn proposal(state: &State, work: Work) -> ChangeSet {
     state.prepare(work).unwrap().1.unwrap()
 }
 
@@ -183,7 +185,7 @@ fn data_that_needs_a_migration_takes_no_other_transaction() {
     let state = loaded(release(2), &old_data().1);
     let (data, program) = (version(0), version(2));
     let expected = Error::from(StoreError::NeedsMigration { data, program });
-    let attempts: [fn(&mut Transaction<'_>) -> Result<(), Error>; 4] = [
+    let attempts: [Work; 4] = [
         |_| Ok(()),
         |tx| tx.put(server("a", 1)),
         |tx| tx.put(item(2, 0)),

@@ -1,6 +1,7 @@
 //! The handle to an open directory, and the two threads that serve it.
 
 use std::ops::ControlFlow;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
@@ -231,7 +232,12 @@ impl Directory {
                 recv(calls) -> call => call.is_ok(),
             }
         };
-        let run = move || while is_called() && serve(&keeper).is_continue() {};
+        // Confirming a batch runs the host's code. A panic there must not leave later commits waiting.
+        let goes_on = move || {
+            let served = panic::catch_unwind(AssertUnwindSafe(|| serve(&keeper)));
+            !matches!(served, Ok(ControlFlow::Break(())))
+        };
+        let run = move || while is_called() && goes_on() {};
         let thread = thread::Builder::new().name(name.into()).spawn(run);
         let failed = Error::io("start a thread for", &self.keeper.dir);
         self.threads.push(thread.map_err(failed)?);
@@ -247,7 +253,7 @@ impl Directory {
         // A host's waker that owns the directory may drop it on one of these very threads.
         let threads = mem::take(&mut self.threads).into_iter();
         for other in threads.filter(|other| other.thread().id() != thread::current().id()) {
-            let _a_panic_has_halted_the_state = other.join();
+            let _it_catches_its_panics = other.join();
         }
         self.keeper.checkpoint_if_due();
         self.keeper.finish()

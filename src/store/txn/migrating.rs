@@ -89,6 +89,7 @@ impl Transaction<'_> {
     }
 
     /// Refuses a write with a record type that the data's version does not have.
+    #[inline(never)]
     pub(super) fn check_version_of<R: Record>(&self) -> Result<(), StoreError> {
         let (schema, id) = (&self.base.schema, self.table_id::<R>()?);
         let (exists, version) = match self.footing {

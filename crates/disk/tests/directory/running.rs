@@ -3,8 +3,9 @@
 use std::os::unix::fs::PermissionsExt;
 use std::{fs, thread};
 
-use orchstate::{State, StoreError};
+use orchstate::{Record, State, StoreError, Writable};
 use orchstate_disk::{Directory, Error, Options};
+use serde::{Deserialize, Serialize};
 
 use crate::support::{
     Files, Meter, builder, count, counted, dir_with, files, open, tempdir, undivided,
@@ -32,6 +33,43 @@ fn a_caller_that_does_not_block_is_served_too() {
     directory.close().unwrap();
     last.wait().unwrap();
     assert_eq!(counted(&open(dir.path()), 1), 7);
+}
+
+#[test]
+fn a_panic_in_a_rows_destructor_leaves_no_later_commit_waiting() {
+    #[derive(Debug, Serialize, Deserialize)]
+    struct Touchy(u8, #[serde(skip)] bool);
+    impl PartialEq for Touchy {
+        fn eq(&self, other: &Self) -> bool {
+            self.0 == other.0
+        }
+    }
+    impl Drop for Touchy {
+        fn drop(&mut self) {
+            if self.1 {
+                std::panic::resume_unwind(Box::new("on purpose"));
+            }
+        }
+    }
+    impl Record for Touchy {
+        const TABLE: &'static str = "touchy";
+        type Key = ();
+        fn key(&self) {}
+    }
+    impl Writable for Touchy {}
+
+    let dir = tempdir();
+    let directory = Directory::open(
+        dir.path(),
+        State::builder().table::<Touchy>().log_capacity(1),
+    )
+    .unwrap();
+    for version in 0..20 {
+        let staged = directory
+            .state()
+            .stage(|tx| tx.put(Touchy(version, version == 0)));
+        staged.unwrap().wait().unwrap();
+    }
 }
 
 #[test]
