@@ -432,11 +432,17 @@ fn watchers_that_ask_for_net_changes_and_are_owed_none_keep_no_old_rows() {
 
 #[test]
 fn a_record_that_states_its_size_keeps_the_log_within_its_bytes() {
-    #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    #[derive(Debug, serde::Serialize, serde::Deserialize)]
     struct Cached {
         id: u8,
+        version: u8,
         #[serde(skip)]
         cache: Vec<u8>,
+    }
+    impl PartialEq for Cached {
+        fn eq(&self, other: &Self) -> bool {
+            (self.id, self.version) == (other.id, other.version)
+        }
     }
     record!(Cached, "cached", id: u8, fn heap_bytes(&self) -> Option<usize> {
         Some(self.cache.capacity())
@@ -447,14 +453,9 @@ fn a_record_that_states_its_size_keeps_the_log_within_its_bytes() {
             .log_bytes(1 << 20)
             .build()
             .unwrap();
-        let write = |byte| {
-            put(
-                &state,
-                Cached {
-                    id: 0,
-                    cache: vec![byte; 100_000],
-                },
-            )
+        let write = |version| {
+            let (id, cache) = (0, vec![version; 100_000]);
+            put(&state, Cached { id, version, cache });
         };
         assert!(growth(|| (0..100).for_each(write)) < 3 << 19);
         assert!(state.stats().log_bytes > 1 << 19);

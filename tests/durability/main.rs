@@ -1,4 +1,4 @@
-//! Change sets, images, journals and replicas, and the two example hosts that are built on them.
+//! Change sets, images, journals and replicas, and the example host that is built on them.
 #![cfg_attr(not(all(feature = "fleet", feature = "stack")), allow(dead_code))]
 
 #[path = "../support/frames.rs"]
@@ -13,22 +13,7 @@ mod tables;
 #[cfg(all(unix, feature = "fleet", feature = "stack"))]
 #[path = "../../examples/durable"]
 mod durable {
-    pub mod disk;
-    #[path = "../../tests/durability/faulty_files.rs"]
-    pub mod files;
     pub mod work;
-}
-
-#[cfg(all(feature = "fleet", feature = "stack"))]
-#[path = "../../examples/raft"]
-mod raft {
-    pub mod cluster;
-    pub mod host;
-    pub mod log;
-    pub mod network;
-    pub mod node;
-    pub mod replica;
-    pub mod scenario;
 }
 
 #[cfg(all(feature = "fleet", feature = "stack"))]
@@ -46,13 +31,13 @@ mod change_sets;
 mod damage;
 #[cfg(all(unix, feature = "fleet", feature = "stack"))]
 mod durable_host;
+mod fitting;
 #[cfg(all(feature = "fleet", feature = "stack"))]
 mod ids;
 mod images;
 mod inspection;
 mod journal;
-#[cfg(all(feature = "fleet", feature = "stack"))]
-mod raft_host;
+mod migrations;
 mod records;
 mod recovery;
 #[cfg(all(feature = "fleet", feature = "stack"))]
