@@ -46,7 +46,8 @@ pub enum StackError {
         name: String,
     },
     /// The stack has no template to read or to patch. It is a group or a chain, it is being deleted, its
-    /// create was rolled back, or its last request was made before version 0.3.
+    /// create was rolled back, or its last request was made before version 0.3. Or else its template was built in Rust,
+    /// with something that cannot be serialized as HOT.
     #[error("cannot find a template stored for stack {stack}")]
     NoTemplate { stack: StackId },
     /// The record is gone, or no action on it has been reported yet.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::template::{File, Files, Inherited, Overlay, Shallow};
-use super::{Environment, Stack, StackSpec, Template};
+use super::{Environment, Stack, StackSpec, Template, TemplateFault, TemplateSite};
 use crate::Error;
 use crate::store::View;
 
@@ -35,7 +35,7 @@ use crate::store::View;
 /// # Ok::<(), orchstate::Error>(())
 /// ```
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-// A misspelt `rollback` must not pass for none.
+// An unknown field is refused, or a misspelt `rollback` would silently be left out.
 #[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct StackPatch {
@@ -60,7 +60,8 @@ impl StackPatch {
         self
     }
 
-    /// Gives a parameter another value, as [`StackSpec::parameter`] does.
+    /// Gives a parameter another value, as [`StackSpec::parameter`] does. Null leaves the value as it is, while
+    /// [`clear_parameter`](Self::clear_parameter) forgets it.
     pub fn parameter(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         (self.parameters).insert(name.into(), Shallow::new(value.into()));
         self
@@ -84,8 +85,8 @@ impl StackPatch {
         self
     }
 
-    /// Lays an environment over the stored ones, name by name. A merge strategy serves only the
-    /// environments of one patch, so applying that patch twice changes nothing more.
+    /// Lays an environment over the stored ones, name by name. Its merge strategies merge it with this patch's
+    /// other environments, and never with the stored values. So it is safe to send a patch twice.
     pub fn environment(mut self, environment: Environment) -> Self {
         self.environments.push(environment);
         self
@@ -125,11 +126,17 @@ impl StackPatch {
         stack: &Stack,
         inherited: &mut Inherited,
     ) -> Result<StackSpec, Error> {
-        (inherited.given).retain(|name, _| !self.cleared_parameters.contains(name.as_str()));
+        let template = (self.template).map_or_else(|| stack.stored_template(view), Ok)?;
+        for name in self.cleared_parameters {
+            let was_given = inherited.given.remove(name.as_str()).is_some();
+            if !was_given && template.parameters().all(|(declared, _)| declared != name) {
+                return Err(TemplateFault::Undeclared
+                    .at(TemplateSite::Parameter(name))
+                    .into());
+            }
+        }
         Ok(StackSpec {
-            template: self
-                .template
-                .map_or_else(|| stack.stored_template(view), Ok)?,
+            template,
             files: self.files,
             environments: self.environments,
             parameters: self.parameters,

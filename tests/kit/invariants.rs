@@ -134,6 +134,7 @@ fn the_loss_of_any_table_that_others_depend_on_is_found() {
         "orchstate.member_sets",
         "orchstate.relation_cursors",
         "orchstate.relation_values",
+        "orchstate.source_pieces",
         "orchstate.time",
         "orchstate.uses",
         "stack_events",

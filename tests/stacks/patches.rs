@@ -213,3 +213,23 @@ fn a_large_template_is_read_back_whole_and_a_small_change_to_it_is_stored_small(
     assert!(bytes.load(Ordering::Relaxed) < 10_000, "{bytes:?}");
     assert_eq!(state.snapshot().stack_template(&stack).unwrap(), large(2));
 }
+
+#[test]
+fn a_file_is_replaced_however_its_name_is_spelt() {
+    for (stored, patched) in [("node.yaml", "./node.yaml"), ("./node.yaml", "node.yaml")] {
+        let site = Environment::new().map_type("Site::Node", stored);
+        let spec = StackSpec::new(template())
+            .environment(site)
+            .parameter("token", "t");
+        let mut world = World::created(spec.file(stored, node("small")));
+        let edited = StackPatch::new().file(patched, node("large"));
+        assert_eq!(world.patch(edited).run(), ["update G/0/A-1"]);
+    }
+}
+
+#[test]
+fn to_clear_a_parameter_that_there_never_was_is_refused() {
+    let misspelt = StackPatch::new().clear_parameter("cont");
+    let refusal = World::created(cluster()).refusal(|tx, stack| tx.patch_stack(stack, misspelt));
+    assert!(refusal.contains("does not declare it"), "{refusal}");
+}

@@ -1,6 +1,7 @@
 //! Templates and environments that Heat deploys although something in them is wrong or unusual.
 
-use orchstate::{Environment, StackSpec};
+use orchstate::stack::StackPatch;
+use orchstate::{Environment, StackSpec, State};
 use serde_json::{Value, json};
 
 use crate::{edges, hot, output, properties, refusal};
@@ -256,4 +257,69 @@ fn a_base_url_goes_before_the_names_of_templates() {
         "https://example.test/a.yaml",
         "https://example.test/t/b.yaml"
     ]));
+}
+
+#[test]
+fn an_empty_section_may_be_written_as_a_list_or_as_text() {
+    let template =
+        hot("parameters: []\nresources: ''\noutputs: {out: {value: 1, description: [a]}}");
+    let empty = environment("{parameters: [], parameter_defaults: '', resource_registry: {A: ''}}");
+    assert_eq!(
+        output(StackSpec::new(template).environment(empty)),
+        Ok(json!(1))
+    );
+}
+
+#[test]
+fn a_list_or_a_map_for_a_string_becomes_the_text_that_python_prints() {
+    let spec = StackSpec::new(hot(
+        "parameters: {p: {type: string, default: [a]}}\noutputs: {out: {value: {get_param: p}}}",
+    ));
+    assert_eq!(output(spec.clone()), Ok(json!("['a']")));
+    let given = spec.environment(environment("parameters: {p: {b: 1, a: true}}"));
+    assert_eq!(output(given), Ok(json!("{'b': 1, 'a': True}")));
+}
+
+#[test]
+fn a_resource_that_is_switched_off_may_read_a_parameter_that_is_gone() {
+    let template =
+        hot("resources: {off_: {type: OS::Heat::None, properties: {p: {get_param: gone}}}}");
+    assert_eq!(properties(StackSpec::new(template)), Ok(json!({})));
+}
+
+#[test]
+fn the_first_environment_that_sets_a_parameter_fixes_its_merge_strategy() {
+    let merged = |first: &str| {
+        let spec = StackSpec::new(hot(
+            "parameters: {p: {type: json}}\noutputs: {out: {value: {get_param: p}}}",
+        ));
+        let strategy = format!("parameter_merge_strategies: {{default: merge}}\n{first}");
+        let layers = [
+            &strategy,
+            "parameters: {p: {a: 1}}",
+            "parameters: {p: {b: 2}}",
+        ];
+        output(
+            layers
+                .map(environment)
+                .into_iter()
+                .fold(spec, StackSpec::environment),
+        )
+    };
+    assert_eq!(merged(""), Ok(json!({"b": 2})));
+    assert_eq!(merged("parameters: {p: {}}"), Ok(json!({"a": 1, "b": 2})));
+}
+
+#[test]
+fn a_template_with_an_infinite_number_that_is_not_used_can_be_patched() {
+    let template = hot("parameters: {is_finite: {type: boolean, default: true}}
+conditions: {finite: {get_param: is_finite}}
+resources: {v: {type: T, properties: {p: {if: [finite, 1, .inf]}}}}");
+    let state = State::new();
+    let stack = state
+        .transact(|tx| tx.create_stack("s", StackSpec::new(template)))
+        .unwrap();
+    let patch = |patch| state.transact(|tx| tx.patch_stack(&stack, patch));
+    assert_eq!(patch(StackPatch::new()), Ok(()));
+    assert!(patch(StackPatch::new().parameter("is_finite", false)).is_err());
 }

@@ -41,7 +41,6 @@ fn a_value_is_converted_to_the_declared_type() {
 #[test]
 fn a_value_that_cannot_be_converted_is_refused() {
     for (kind, given) in [
-        ("string", json!([])),
         ("number", json!("three")),
         ("number", json!("NaN")),
         ("number", json!("1e999")),

@@ -25,7 +25,7 @@ fn a_document_that_is_not_hot_is_refused() {
             r#""resource" is not a known key"#,
         ),
         (
-            "heat_template_version: pike\nresources: []",
+            "heat_template_version: pike\nresources: [a]",
             "resources must be a map",
         ),
     ] {

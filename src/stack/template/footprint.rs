@@ -17,7 +17,7 @@ pub(crate) const MAP: usize = MAP_BYTES + 64;
 /// A reference to a resource, which is in indexes too.
 pub(crate) const DEPENDENCY: usize = 512;
 
-/// A member of a group, which nothing else counts, with its rows.
+/// The rows of a root resource or of a group's member, besides its values.
 pub(crate) const RESOURCE: usize = 2048;
 
 /// A string or a key.

@@ -19,13 +19,14 @@ const BYTES_IN_PIECE: usize = 1024;
 pub(crate) type Source = Vec<(SmolStr, SmolStr)>;
 
 impl Template {
-    /// One of the few built templates that HOT cannot hold has no pieces.
+    /// A template that was built in Rust with something that HOT cannot hold, such as an infinite bound, has no pieces.
     pub(crate) fn to_source(&self, budget: &mut Budget) -> Result<Source, TemplateError> {
         let pieces = self.pieces().unwrap_or_default();
         let bytes = pieces
             .iter()
             .map(|(name, text)| footprint::text(name.len() + text.len()));
-        (budget.spend(bytes.sum()))
+        let rows = self.resources.len() * footprint::RESOURCE;
+        (budget.spend(rows + bytes.sum::<usize>()))
             .map_err(|exhausted| TemplateFault::from(exhausted).at(TemplateSite::Template))?;
         Ok(pieces)
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use smol_str::SmolStr;
 
 use super::declare::ExprNode;
-use super::error::malformed;
+use super::error::{NOT_FINITE, malformed};
 use super::functions::{Call, Function};
 use super::read::{ANY_VERSION, Dialect, PLAIN_MAP, Place};
 use super::{
@@ -241,6 +241,10 @@ impl Writer {
             // A call that was refused is written as another that is refused alike.
             ExprNode::Fault(fault) => match &**fault {
                 TemplateFault::RemovedRef => call("Ref", Node::Null),
+                // JSON has no such number.
+                fault if *fault == NOT_FINITE => {
+                    call("get_param", Node::from_iter([Node::Null; 0]))
+                }
                 TemplateFault::FunctionInCondition { function } => call(function, Node::Null),
                 TemplateFault::Malformed { what, .. }
                     if self.0.is_function(what.trim_matches('`'), place) =>

@@ -12,7 +12,7 @@ worded_enum! {
     /// The type of a parameter. It prints as HOT spells it.
     #[non_exhaustive]
     ParameterType, "parameter type" {
-        /// Text. A number becomes its text, and a boolean `True` or `False`.
+        /// Text. A number becomes its text, a boolean `True` or `False`, and a list or a map what Python prints for it.
         String = "string",
         /// An integer or a finite float, or text that spells one.
         Number = "number",
@@ -64,6 +64,19 @@ impl ParameterType {
             (Self::Json, Data::Text(json)) if !json.is_empty() => budget.read_json(json)?,
             (Self::Json, _) => Some(value.clone()),
         })
+    }
+
+    /// What a default, or a value from a request, is to a parameter. For a string, a list or a map becomes the text
+    /// that Python prints for it.
+    pub(crate) fn given_as_value(
+        self,
+        given: &Data,
+        budget: &mut Budget,
+    ) -> Result<Data, Exhausted> {
+        match (self, given.plain()) {
+            (Self::String, Data::List(_) | Data::Map(_)) => item_text(given, budget),
+            _ => Ok(given.clone()),
+        }
     }
 
     /// What an owner's property is to the parameter of its nested template. In a list, null is empty

@@ -12,7 +12,7 @@ use super::owned::{OwnedAttribute, member_in, path_in};
 use super::parameters::Parameter;
 use super::program::{Instruction, Program};
 use super::resolve::{Resolver, Tolerance};
-use super::scope::Scope;
+use super::scope::{Purpose, Scope};
 use super::stopped::Stopped;
 use crate::stack::data::{Data, Steps};
 use crate::stack::template::declare::ExprNode;
@@ -146,6 +146,13 @@ impl<'a> Evaluator<'a> {
             Err(Stopped::Unset(_)) if self.scope.purpose.allows_unknowns() => {
                 out.0.truncate(length);
                 out.push(Instruction::Data(Data::Unknown));
+                Ok(true)
+            }
+            Err(Stopped::Fault(TemplateFault::UnknownParameter { .. }))
+                if self.calls == Calls::Skipped && self.scope.purpose != Purpose::Graph =>
+            {
+                out.0.truncate(length);
+                out.push(Instruction::Data(Data::Null));
                 Ok(true)
             }
             Err(stop) if self.calls == Calls::Tolerated && !stop.is_exhausted() => {

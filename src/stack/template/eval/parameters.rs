@@ -91,14 +91,15 @@ fn value_of(
     let default = spec.ordered_default()?;
     if let Some(default) = default.filter(|_| !is_nested) {
         // The root's defaults must meet the constraints even where they are not used.
-        spec.accept(default, depth, budget)?;
+        spec.accept(&kind.given_as_value(default, budget)?, depth, budget)?;
     }
     let value = match given.filter(|given| **given != Data::Null) {
         Some(property) if is_nested => Some(kind.property_as_value(property, budget)?),
         given => (given
             .or_else(|| scope.library.default_of(name, kind))
             .or(default))
-        .cloned(),
+        .map(|value| kind.given_as_value(value, budget))
+        .transpose()?,
     };
     let value = match value {
         Some(value) => spec.accept(&value, depth, budget)?,

@@ -17,7 +17,8 @@ impl Stopped {
         matches!(self.fault(), Some(TemplateFault::TooMuchMemory { .. }))
     }
 
-    /// The fault, if it lies in the values that a well-formed expression meets.
+    /// The fault, if it spoils one value and not the template: the value reads something that is not there, or
+    /// gives a function what that cannot take. As in Heat, the name of no resource at all spoils the template.
     pub(super) fn fault_in_values(&self) -> Option<&TemplateFault> {
         self.fault().filter(|fault| {
             matches!(

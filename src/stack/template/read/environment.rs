@@ -101,7 +101,7 @@ fn base_url(part: &Node, outer: &str) -> Result<SmolStr, TemplateFault> {
     }))
 }
 
-/// A type that is mapped to null keeps any mapping of an earlier environment.
+/// A type that is mapped to null or to empty text keeps any mapping of an earlier environment.
 fn mapping(
     key: &SmolStr,
     target: &Node,
@@ -109,12 +109,12 @@ fn mapping(
 ) -> Result<Option<(SmolStr, SmolStr)>, TemplateFault> {
     let target = match target {
         _ if target.is_null() || key == "base_url" => None,
-        // A resource that has any of these is refused, so the first stands for them all.
+        // One item is enough to keep, since a resource that has any is refused.
         Node::List(items) if SAFEGUARDS.contains(&key.as_str()) => {
             items.iter().find_map(Node::text)
         }
         Node::Text(file) if is_template(file) && !base.is_empty() => Some(relative_to(base, file)),
-        Node::Text(target) if !target.is_empty() => Some(target.clone()),
+        Node::Text(target) => Some(target.clone()).filter(|it| !it.is_empty()),
         _ => {
             return Err(malformed(
                 "an entry of `resource_registry`",

@@ -53,7 +53,18 @@ impl<'a> Fields<'a> {
         self.text(key)?.ok_or(TemplateFault::MissingKey { key })
     }
 
+    /// The key `description`. Heat takes anything there, and only text is kept.
+    pub(crate) fn description(&self) -> String {
+        self.text("description").ok().flatten().unwrap_or_default()
+    }
+
+    /// An empty list or an empty text reads as an empty map.
     pub(crate) fn map(&self, key: &'static str) -> Result<&'a [(SmolStr, Node)], TemplateFault> {
-        Ok(self.read(key, "a map", Node::entries)?.unwrap_or_default())
+        let entries = |node: &'a Node| match node {
+            Node::List(items) if items.is_empty() => Some(&[][..]),
+            Node::Text(text) if text.is_empty() => Some(&[][..]),
+            _ => node.entries(),
+        };
+        Ok(self.read(key, "a map", entries)?.unwrap_or_default())
     }
 }

@@ -116,7 +116,7 @@ impl Template {
 
     fn read(document: TemplateDocument) -> Result<Self, TemplateError> {
         let (version, sections) = open(&document.root).map_err(whole)?;
-        let description = sections.text("description").map_err(whole)?;
+
         let section = |key| sections.map(key).map_err(whole);
         let (parameters, conditions) = (section("parameters")?, section("conditions")?);
         let (resources, outputs) = (section("resources")?, section("outputs")?);
@@ -127,7 +127,7 @@ impl Template {
         );
         Ok(Self {
             version,
-            description: description.unwrap_or_default(),
+            description: sections.description(),
             parameters: each(parameters, TemplateSite::Parameter, parameter)?,
             conditions: each(conditions, TemplateSite::Condition, |node| match node {
                 Node::Text(_) => Err(malformed("its definition", "a boolean or a function")),
@@ -208,7 +208,7 @@ fn resource(node: &Node, dialect: &Dialect) -> Result<ResourceSpec, TemplateFaul
         .map(|name| Some(name.text()?.into()));
     let not_names = malformed("depends_on", "a name or a list of names");
     spec.depends_on = names.collect::<Option<_>>().ok_or(not_names)?;
-    spec.description = fields.text("description")?.unwrap_or_default();
+    spec.description = fields.description();
     spec.deletion_policy = fields.get("deletion_policy").map(|node| dialect.expr(node));
     spec.external_id = fields
         .get("external_id")
@@ -228,7 +228,7 @@ fn output(node: &Node, dialect: &Dialect) -> Result<OutputSpec, TemplateFault> {
             node.get("value")
                 .ok_or(TemplateFault::MissingKey { key: "value" })?,
         ),
-        description: fields.text("description")?.unwrap_or_default(),
+        description: fields.description(),
         condition: fields.get("condition").map(|node| dialect.condition(node)),
     })
 }

@@ -45,7 +45,7 @@ pub(crate) fn parameter(value: &Node) -> Result<ParameterSpec, TemplateFault> {
     let mut spec = ParameterSpec::new(kind)
         .hidden(flag("hidden")?.unwrap_or(false))
         .immutable(flag("immutable")?.unwrap_or(false))
-        .description(fields.text("description")?.unwrap_or_default())
+        .description(fields.description())
         .default(default.to_json().ok_or(NOT_FINITE)?);
     if spec.default_value().is_some() {
         spec.written_default

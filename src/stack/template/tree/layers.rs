@@ -28,24 +28,27 @@ impl Layers {
         let (mut all, mut strategies) = (Self::default(), BTreeMap::new());
         for environment in environments {
             environment.fault.clone().map_or(Ok(()), Err)?;
-            strategies.extend(
-                (environment.strategies.iter()).map(|(name, merge)| (name.as_str(), *merge)),
-            );
+
             let sections = [
                 (&mut all.parameters, &environment.parameters),
                 (&mut all.defaults, &environment.defaults),
             ];
             for (all, own) in sections {
                 for (name, later) in own.iter().filter(|(_, node)| !node.is_null()) {
-                    let strategy = strategies.get(name.as_str()).or(strategies.get("default"));
-                    let strategy = strategy.filter(|strategy| **strategy != Merge::Overwrite);
+                    // As in Heat, the first environment that gives a parameter a value fixes its strategy.
+                    let named = environment.strategies.get(name);
+                    let strategy = (named.or(strategies.get(name)))
+                        .or(environment.strategies.get("default"))
+                        .map_or(Merge::Overwrite, |strategy| *strategy);
+                    strategies.insert(name, strategy);
+                    let strategy = Some(strategy).filter(|it| *it != Merge::Overwrite);
                     let merging = all
                         .get(name)
                         .zip(strategy)
                         .and_then(|both| Some((both, declared_type(name)?)));
                     let value = match merging {
                         Some(((earlier, strategy), kind)) => {
-                            merged_values(earlier, later, kind, *strategy, budget)?
+                            merged_values(earlier, later, kind, strategy, budget)?
                         }
                         None => later.clone(),
                     };

@@ -33,8 +33,17 @@ pub(crate) struct Read {
 }
 
 impl Library {
-    /// Adds files, in place of any of their names.
+    /// Adds files. Each replaces any that is there under a name which means the same, such as `./a` for `a`.
     pub(super) fn add_files(&mut self, files: Vec<(SmolStr, Data)>) {
+        let by_meaning = files
+            .iter()
+            .map(|(name, text)| (relative_to("", name), text));
+        let by_meaning = HashMap::<_, _>::from_iter(by_meaning);
+        let replaced = self.files.entries().iter().filter_map(|(name, _)| {
+            let text: &Data = by_meaning.get(&relative_to("", name))?;
+            Some((name.clone(), text.clone()))
+        });
+        self.files.extend(Vec::from_iter(replaced));
         self.files.extend(files);
         self.read = Derived::default();
     }

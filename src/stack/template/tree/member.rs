@@ -14,7 +14,7 @@ pub(super) struct Mould {
     metadata: Data,
     /// Whether a hidden value has gone into their properties.
     is_secret: bool,
-    /// How many levels of members have types that no hidden value can have gone into, unless all do.
+    /// Down to what depth the members' types are free of hidden values, and so may be shown. `None` is any depth.
     public_types: Option<u8>,
     has_computed_names: bool,
     attributes_read: AttributesRead,
@@ -55,7 +55,10 @@ impl Mould {
         let path = path_in(scope.path(), name);
         let written = match (written, written.as_str().filter(|text| !text.is_empty())) {
             (Data::Unknown, _) => scope.history.former_type(name),
-            (_, text) => Some(text.ok_or(malformed("type", "a string"))?.clone()),
+            (_, text) => Some(
+                text.ok_or(malformed("a member's type", "a string"))?
+                    .clone(),
+            ),
         };
         let Some(written) = &written else {
             return Ok(Definition::unknown(path));

@@ -34,8 +34,9 @@ impl Value<'_> {
             (Self::Float(left), Self::Float(right)) => left.partial_cmp(right),
             (Self::Integer(left), Self::Float(right)) => match other.whole() {
                 Some(right) => Some(left.cmp(&right)),
-                // A float that is no integer is either exact near its neighbours, or beyond them all.
+                // A float with a fraction is so small that rounding the integer cannot change their order.
                 None if right.fract() != 0.0 => (*left as f64).partial_cmp(right),
+                // Any other float is beyond every integer, so its sign decides.
                 None => 0.0.partial_cmp(right),
             },
             (Self::Float(_), Self::Integer(_)) => other.order(self).map(Ordering::reverse),

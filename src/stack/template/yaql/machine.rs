@@ -120,9 +120,12 @@ impl<'a> Machine<'a> {
         Ok(self.budget.spend(bytes)?)
     }
 
-    /// Pays for reading a whole value, as hashing it does.
+    /// Pays for reading a whole value, as hashing it does. To compare a set takes a table of its items too.
     pub(super) fn scan(&mut self, value: &Value<'a>) -> Outcome<()> {
-        self.spend(cost::PULL + value.extent().bytes / 2)
+        let in_set = value
+            .as_set()
+            .map_or(0, |set| set.len().saturating_mul(4 * cost::PULL));
+        self.spend(cost::PULL + in_set + value.extent().bytes / 2)
     }
 
     pub(super) fn scanned(&mut self, value: Value<'a>) -> Outcome<Value<'a>> {
