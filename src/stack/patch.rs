@@ -68,6 +68,7 @@ impl StackPatch {
     }
 
     /// Forgets the value that a parameter was given. Unless this patch gives it another, it has its default again.
+    /// A name that the root does not declare is refused, unless this patch replaces the root.
     pub fn clear_parameter(mut self, name: impl Into<String>) -> Self {
         self.cleared_parameters.insert(name.into());
         self
@@ -126,10 +127,12 @@ impl StackPatch {
         stack: &Stack,
         inherited: &mut Inherited,
     ) -> Result<StackSpec, Error> {
+        let has_root = self.template.is_some();
         let template = (self.template).map_or_else(|| stack.stored_template(view), Ok)?;
         for name in self.cleared_parameters {
-            let was_given = inherited.given.remove(name.as_str()).is_some();
-            if !was_given && template.parameters().all(|(declared, _)| declared != name) {
+            inherited.given.remove(name.as_str());
+            // The name may be that of a parameter which a new root has dropped.
+            if !has_root && template.parameters().all(|(declared, _)| declared != name) {
                 return Err(TemplateFault::Undeclared
                     .at(TemplateSite::Parameter(name))
                     .into());

@@ -263,7 +263,7 @@ fn a_base_url_goes_before_the_names_of_templates() {
 fn an_empty_section_may_be_written_as_a_list_or_as_text() {
     let template =
         hot("parameters: []\nresources: ''\noutputs: {out: {value: 1, description: [a]}}");
-    let empty = environment("{parameters: [], parameter_defaults: '', resource_registry: {A: ''}}");
+    let empty = environment("{parameters: [], parameter_defaults: ''}");
     assert_eq!(
         output(StackSpec::new(template).environment(empty)),
         Ok(json!(1))
@@ -273,9 +273,9 @@ fn an_empty_section_may_be_written_as_a_list_or_as_text() {
 #[test]
 fn a_list_or_a_map_for_a_string_becomes_the_text_that_python_prints() {
     let spec = StackSpec::new(hot(
-        "parameters: {p: {type: string, default: [a]}}\noutputs: {out: {value: {get_param: p}}}",
+        "parameters: {p: {type: string, default: [a, 1.10]}}\noutputs: {out: {value: {get_param: p}}}",
     ));
-    assert_eq!(output(spec.clone()), Ok(json!("['a']")));
+    assert_eq!(output(spec.clone()), Ok(json!("['a', 1.1]")));
     let given = spec.environment(environment("parameters: {p: {b: 1, a: true}}"));
     assert_eq!(output(given), Ok(json!("{'b': 1, 'a': True}")));
 }

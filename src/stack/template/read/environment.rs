@@ -101,7 +101,7 @@ fn base_url(part: &Node, outer: &str) -> Result<SmolStr, TemplateFault> {
     }))
 }
 
-/// A type that is mapped to null or to empty text keeps any mapping of an earlier environment.
+/// A type that is mapped to null  keeps any mapping of an earlier environment.
 fn mapping(
     key: &SmolStr,
     target: &Node,
@@ -114,7 +114,7 @@ fn mapping(
             items.iter().find_map(Node::text)
         }
         Node::Text(file) if is_template(file) && !base.is_empty() => Some(relative_to(base, file)),
-        Node::Text(target) => Some(target.clone()).filter(|it| !it.is_empty()),
+        Node::Text(target) if !target.is_empty() => Some(target.clone()),
         _ => {
             return Err(malformed(
                 "an entry of `resource_registry`",

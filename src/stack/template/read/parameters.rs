@@ -63,9 +63,8 @@ pub(crate) fn parameter(value: &Node) -> Result<ParameterSpec, TemplateFault> {
 /// A bare number that is given for text keeps its spelling, so that `1.10` and `0644` survive.
 pub(crate) fn for_type(node: &Node, kind: ParameterType) -> Node {
     match (kind, node) {
-        (ParameterType::String, _) | (ParameterType::CommaDelimitedList, Node::List(_)) => {
-            node.as_written()
-        }
+        (ParameterType::String, Node::Number(..))
+        | (ParameterType::CommaDelimitedList, Node::List(_)) => node.as_written(),
         _ => node.clone(),
     }
 }
@@ -80,8 +79,16 @@ fn constraints(
     let fields = Fields::new(entry, "a constraint", CONSTRAINT_KEYS)?;
     let mut found = Vec::new();
     let allowed = |node: &Node| {
-        node.items()
-            .and(for_type(node, kind).to_json()?.as_array().cloned())
+        let as_written = matches!(
+            kind,
+            ParameterType::String | ParameterType::CommaDelimitedList
+        );
+        let values = if as_written {
+            node.as_written()
+        } else {
+            node.clone()
+        };
+        values.to_json()?.as_array().cloned()
     };
     found.extend(
         fields

@@ -35,7 +35,8 @@ impl Layers {
             ];
             for (all, own) in sections {
                 for (name, later) in own.iter().filter(|(_, node)| !node.is_null()) {
-                    // As in Heat, the first environment that gives a parameter a value fixes its strategy.
+                    // As in Heat, the first environment that gives a parameter a value fixes its strategy, against any later
+                    // `default`.
                     let named = environment.strategies.get(name);
                     let strategy = (named.or(strategies.get(name)))
                         .or(environment.strategies.get("default"))

@@ -33,10 +33,11 @@ pub(crate) struct Read {
 }
 
 impl Library {
-    /// Adds files. Each replaces any that is there under a name which means the same, such as `./a` for `a`.
+    /// Adds files. One with a new name replaces any whose name means the same, as `./a` does `a`.
     pub(super) fn add_files(&mut self, files: Vec<(SmolStr, Data)>) {
         let by_meaning = files
             .iter()
+            .filter(|(name, _)| self.files.data().get(name).is_none())
             .map(|(name, text)| (relative_to("", name), text));
         let by_meaning = HashMap::<_, _>::from_iter(by_meaning);
         let replaced = self.files.entries().iter().filter_map(|(name, _)| {
@@ -115,8 +116,10 @@ impl Library {
         let [value, written] = self.defaults.data().get(name)?.items()? else {
             return None;
         };
-        let is_text = kind == ParameterType::String
-            || (kind == ParameterType::CommaDelimitedList && value.items().is_some());
+        let is_text = match value.items() {
+            Some(_) => kind == ParameterType::CommaDelimitedList,
+            None => kind == ParameterType::String,
+        };
         Some(if is_text { written } else { value })
     }
 }
