@@ -1,7 +1,7 @@
 //! The one error type that every narrower one converts into.
 
 #[cfg(feature = "fleet")]
-use crate::fleet::{CharmError, FleetError};
+use crate::fleet::{CharmError, FleetError, SecretError, TaskError, ToolError};
 #[cfg(feature = "stack")]
 use crate::stack::{StackError, TemplateError};
 use crate::store::{EncodingError, RecoveryError, Refusal, SchemaVersion, StoreError};
@@ -53,6 +53,18 @@ pub enum Error {
     #[cfg(feature = "fleet")]
     #[error(transparent)]
     Charm(#[from] CharmError),
+    /// A task refused.
+    #[cfg(feature = "fleet")]
+    #[error(transparent)]
+    Task(#[from] TaskError),
+    /// A secret refused.
+    #[cfg(feature = "fleet")]
+    #[error(transparent)]
+    Secret(#[from] SecretError),
+    /// A hook tool could not be read or served.
+    #[cfg(feature = "fleet")]
+    #[error(transparent)]
+    Tool(#[from] ToolError),
     /// A bundle is invalid, or does not fit the state.
     #[cfg(all(feature = "fleet", feature = "yaml"))]
     #[error(transparent)]

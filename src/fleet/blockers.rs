@@ -5,11 +5,12 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::fleet::hook::due_hook;
 use crate::fleet::machine::Provision;
 use crate::fleet::relation::Membership;
 use crate::fleet::{
-    Agent, Entity, HOOKS, Hook, HookKind, InstanceId, InstanceStatus, Machine, MachineId, STARTS,
-    Unit, UnitId,
+    Agent, Entity, HOOKS, Hook, HookKind, InstanceId, InstanceStatus, Machine, MachineId,
+    RelationId, STARTS, Unit, UnitId,
 };
 use crate::store::{Timestamp, View};
 use crate::work::{Wait, Waiter};
@@ -68,6 +69,15 @@ pub enum Blocker {
     InstanceMissing(InstanceId),
     /// The agent of this machine, or of the unit's, is silent.
     Down(MachineId),
+    /// The unit's next hook waits for that of this other unit, which holds their machine's lock.
+    MachineBusy(UnitId),
+    /// The unit is not told of a remote application's new settings until it has joined one of that one's units.
+    Gate {
+        /// The relation.
+        relation: RelationId,
+        /// The remote unit that it waits for, if that exists yet. It has blockers of its own.
+        unit: Option<UnitId>,
+    },
 }
 
 impl fmt::Display for Blocker {
@@ -94,6 +104,21 @@ impl fmt::Display for Blocker {
             } => write!(f, "its start has failed for good: {reason}"),
             Self::InstanceMissing(instance) => write!(f, "its instance {instance} is missing"),
             Self::Down(id) => write!(f, "the agent of machine {id} is silent"),
+            Self::MachineBusy(unit) => write!(f, "unit {unit} is running a hook on its machine"),
+            Self::Gate {
+                relation,
+                unit: Some(unit),
+            } => write!(
+                f,
+                "the gate of relation {relation} is closed until it has joined unit {unit}"
+            ),
+            Self::Gate {
+                relation,
+                unit: None,
+            } => write!(
+                f,
+                "the gate of relation {relation} is closed, and there is no unit to join yet"
+            ),
             Self::Machine(id) => write!(f, "machine {id} has no instance"),
             Self::Assignment => f.write_str("it has not been assigned to a machine"),
             Self::HookBackingOff { hook, until } => {
@@ -113,7 +138,7 @@ impl<T: Into<Entity>> Waiter for T {
     fn waits(self, view: &View) -> Result<Vec<Wait<Blocker>>, Error> {
         Ok(match self.into() {
             Entity::Machine(id) => of_machine(view, &*view.machine(&id)?),
-            Entity::Unit(id) => of_unit(view, &*view.unit(&id)?)?,
+            Entity::Unit(id) => of_unit(view, &*view.unit(&id)?),
             Entity::Relation(id) => {
                 let relation = view.relation(&id)?;
                 let members =
@@ -181,7 +206,7 @@ fn of_agent(machine: &Machine) -> Option<Wait<Blocker>> {
     all_since(Some(machine.status().since()), down).pop()
 }
 
-fn of_unit(view: &View, unit: &Unit) -> Result<Vec<Wait<Blocker>>, Error> {
+fn of_unit(view: &View, unit: &Unit) -> Vec<Wait<Blocker>> {
     let (id, is_alive) = (unit.id(), unit.life.is_alive());
     let placement = match unit.machine() {
         _ if !is_alive => None,
@@ -193,7 +218,14 @@ fn of_unit(view: &View, unit: &Unit) -> Result<Vec<Wait<Blocker>>, Error> {
         unit.machine()
             .and_then(|id| of_agent(view.peek::<Machine>(id)?)),
     );
-    waits.extend(hook_wait(view, id)?);
+    waits.extend(hook_waits(view, id));
+    let gates = Membership::of_unit(view, id)
+        .filter(|it| it.is_at_gate())
+        .map(|member| Blocker::Gate {
+            relation: member.relation,
+            unit: member.gatekeeper(view).cloned(),
+        });
+    waits.extend(all_since(None, gates));
     // An Alive unit waits only for a subordinate that stands in the way of its next.
     let subordinates = view
         .subordinates(id)
@@ -202,21 +234,38 @@ fn of_unit(view: &View, unit: &Unit) -> Result<Vec<Wait<Blocker>>, Error> {
         blocker: removal(it.id()),
         since: it.life_since.max(unit.life_since),
     }));
-    Ok(waits)
+    waits
 }
 
-fn hook_wait(view: &View, unit: &UnitId) -> Result<Option<Wait<Blocker>>, Error> {
-    let Some(hook) = view.peek::<Hook>(unit).map(|row| Hook::clone(row)) else {
+/// The hook that a unit has claimed, the task that it is running, and what it has due.
+fn hook_waits(view: &View, unit: &UnitId) -> Vec<Wait<Blocker>> {
+    let task = view.running_task(unit).and_then(|task| task.hook());
+    let claimed = view
+        .peek::<Hook>(unit)
+        .map(|row| &**row)
+        .into_iter()
+        .chain(task);
+    let mut waits = Vec::from_iter(claimed.cloned().map(|hook| {
+        let since = hook.since;
+        let blocker = match HOOKS.get(view, unit).and_then(|attempts| attempts.until) {
+            _ if hook.failure().is_none() => Blocker::HookInFlight(hook),
+            Some(until) => Blocker::HookBackingOff { hook, until },
+            None => Blocker::HookFailed(hook),
+        };
+        Wait { blocker, since }
+    }));
+    if let Some(kind) = due_hook(view, unit) {
+        let busy = view
+            .locked_by(unit, &kind)
+            .cloned()
+            .map(Blocker::MachineBusy);
         let since = view.peek::<Agent>(unit).and_then(|agent| agent.due_at);
-        return Ok(all_since(since, view.next_hook(unit)?.map(Blocker::HookDue)).pop());
-    };
-    let since = hook.since;
-    let blocker = match HOOKS.get(view, unit).and_then(|attempts| attempts.until) {
-        _ if hook.failure().is_none() => Blocker::HookInFlight(hook),
-        Some(until) => Blocker::HookBackingOff { hook, until },
-        None => Blocker::HookFailed(hook),
-    };
-    Ok(Some(Wait { blocker, since }))
+        waits.extend(all_since(
+            since,
+            [Blocker::HookDue(kind)].into_iter().chain(busy),
+        ));
+    }
+    waits
 }
 
 fn unprovisioned(view: &View, id: Option<&MachineId>) -> Option<Blocker> {

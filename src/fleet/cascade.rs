@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 
-use super::{Entity, format1};
+use super::{Entity, MachineId, format1};
 use crate::Error;
 use crate::store::{Record, Row, Transaction};
 
@@ -12,6 +12,8 @@ use crate::store::{Record, Row, Transaction};
 pub(super) struct Cascade<'t, 'a> {
     tx: &'t mut Transaction<'a>,
     touched: BTreeSet<Entity>,
+    /// The machines whose locks have been taken, or have lost a unit that held them or had them on offer.
+    locks: Vec<MachineId>,
 }
 
 impl<'a> Transaction<'a> {
@@ -21,9 +23,10 @@ impl<'a> Transaction<'a> {
         operation: impl FnOnce(&mut Cascade<'_, 'a>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         self.atomically(|tx| {
-            let touched = BTreeSet::new();
-            let mut cascade = Cascade { tx, touched };
+            let (touched, locks) = (BTreeSet::new(), Vec::new());
+            let mut cascade = Cascade { tx, touched, locks };
             format1::convert(&mut cascade)?;
+            cascade.introduce_locks()?;
             let value = operation(&mut cascade)?;
             cascade.finish()?;
             Ok(value)
@@ -34,6 +37,10 @@ impl<'a> Transaction<'a> {
 impl Cascade<'_, '_> {
     pub(super) fn touch(&mut self, entity: impl Into<Entity>) {
         self.touched.insert(entity.into());
+    }
+
+    pub(super) fn touch_lock(&mut self, machine: MachineId) {
+        self.locks.push(machine);
     }
 
     /// Only entering, leaving and removal touch anything more, so this ends. Units sort before the
@@ -54,7 +61,10 @@ impl Cascade<'_, '_> {
                 }
             }
         }
-        Ok(())
+        let mut locks = std::mem::take(&mut self.locks);
+        locks.sort_unstable();
+        locks.dedup();
+        (locks.iter()).try_for_each(|machine| self.review_lock(machine))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Reading the YAML of charms and bundles, and taking its keys one by one.
 
+use std::collections::BTreeMap;
+
 use smol_str::SmolStr;
 
 use super::{FileFault, OptionType, OptionValue};
@@ -42,6 +44,15 @@ pub(super) fn one(text: &str) -> Result<Node, FileFault> {
         0 | 1 => Ok(documents.pop().unwrap_or_default()),
         _ => Err(FileFault::SeveralDocuments),
     }
+}
+
+/// A document that is a map of scalars, each as the text that was written. Null is empty text.
+pub(super) fn texts(text: &str) -> Option<BTreeMap<String, String>> {
+    let entry = |(key, node): &(SmolStr, Node)| {
+        let value = (node.as_written().text()).or(node.is_null().then(SmolStr::default))?;
+        Some((key.to_string(), value.into()))
+    };
+    one(text).ok()?.entries()?.iter().map(entry).collect()
 }
 
 /// A scalar as the value of an option. A bare number for a string keeps the text that was written.

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use super::application::{LeaderSetting, LeaderSettings};
 use super::charm::{OptionsDigest, StoredCharm, StoredDigest, StoredOption};
+use super::hook::{Audience, Notice, Subject, due_hook};
 use super::relation::{
     CursorRange, MemberState, Membership, Owner, Presence, Setting, StoredSettings,
 };
+use super::secret::{Grant, Grantee, Tracker};
 use super::{
-    Agent, Application, Hook, Lease, Life, Machine, QueuedHook, Relation, Unit, UnitId,
-    WorkloadStatus,
+    Agent, Application, ApplicationName, Hook, Lease, Life, Machine, QueuedHook, Relation, Secret,
+    SecretOwner, SecretRevision, Task, TaskLine, TaskState, Unit, UnitId, WorkloadStatus,
 };
 use crate::fleet::STARTS;
 use crate::fleet::machine::{Absence, OpenStarts, Provision};
@@ -23,6 +26,8 @@ pub(crate) fn audit(view: &View, audit: &mut Audit) {
     units(view, audit);
     relations(view, audit);
     charms(view, audit);
+    notices_and_tasks(view, audit);
+    secrets(view, audit);
     if is_converted {
         statuses(view, audit);
         cursors(view, audit);
@@ -52,6 +57,10 @@ fn machines(view: &View, audit: &mut Audit) {
             "a Dead machine has no unit",
         );
         require(id.was_issued(view), "its id was issued");
+        require(
+            view.is_lock_sound(id),
+            "its lock is held or on offer while a unit waits for it",
+        );
         let is_awaiting = machine.life.is_alive() && machine.instance().is_none();
         let has_starts = view.peek::<OpenStarts>(id).is_some() || STARTS.get(view, id).is_some();
         require(
@@ -144,7 +153,7 @@ fn units(view: &View, audit: &mut Audit) {
         );
         let is_due = view.peek::<Agent>(id).map(|agent| agent.is_due());
         require(
-            is_due == view.next_hook(id).ok().map(|it| it.is_some()),
+            is_due == Some(due_hook(view, id).is_some()),
             "it is listed as having a hook due just while it has one",
         );
         let is_held = Agent::is_busy(view, id) || view.subordinates(id).next().is_some();
@@ -253,6 +262,115 @@ fn charms(view: &View, audit: &mut Audit) {
     }
     for digest in view.rows::<StoredDigest>() {
         audit.require::<StoredDigest>(digest, has_charm(digest.key()), "its charm exists");
+    }
+}
+
+fn has_application(view: &View, name: &ApplicationName) -> bool {
+    view.peek::<Application>(name).is_some()
+}
+
+fn notices_and_tasks(view: &View, audit: &mut Audit) {
+    for notice in view.rows::<Notice>() {
+        let has_audience = match &notice.audience {
+            Audience::Unit(unit) => has_unit(view, unit),
+            Audience::Leader(name) => has_application(view, name),
+        };
+        let has_subject = match notice.subject {
+            Subject::SecretExpired(id, number) | Subject::SecretRemove(id, number) => {
+                view.secret_revision(id, number).is_ok()
+            }
+            Subject::SecretRotate(id) | Subject::SecretChanged(id) => view.secret(&id).is_ok(),
+            Subject::Task(id) => view.task(&id).is_ok_and(|it| !it.state().is_finished()),
+            Subject::LeaderSettings | Subject::UpdateStatus => true,
+        };
+        audit.require::<Notice>(
+            notice,
+            has_audience && has_subject,
+            "its audience and its subject exist",
+        );
+    }
+    for task in view.tasks() {
+        let notice = (
+            Audience::Unit(task.unit().clone()),
+            Subject::Task(*task.id()),
+        );
+        let is_noticed = view.peek::<Notice>(&notice).is_some();
+        audit.require::<Task>(
+            task,
+            is_noticed != task.state().is_finished(),
+            "its unit has a notice of it until it finishes",
+        );
+        let is_run = view
+            .running_task(task.unit())
+            .is_some_and(|it| it.id() == task.id());
+        audit.require::<Task>(
+            task,
+            is_run == (task.state() == TaskState::Running),
+            "its unit knows just while it is running",
+        );
+    }
+    for line in view.rows::<TaskLine>() {
+        audit.require::<TaskLine>(line, view.task(&line.key().0).is_ok(), "its task exists");
+    }
+    for settings in view.rows::<LeaderSettings>() {
+        audit.require::<LeaderSettings>(
+            settings,
+            has_application(view, &settings.key()),
+            "its application exists",
+        );
+    }
+    for setting in view.rows::<LeaderSetting>() {
+        let has_settings = view.peek::<LeaderSettings>(&setting.key().0).is_some();
+        audit.require::<LeaderSetting>(
+            setting,
+            has_settings,
+            "its application's leader settings exist",
+        );
+    }
+}
+
+fn secrets(view: &View, audit: &mut Audit) {
+    for secret in view.secrets() {
+        let has_owner = match secret.owner() {
+            SecretOwner::Model => true,
+            SecretOwner::Application(name) => has_application(view, name),
+            SecretOwner::Unit(unit) => has_unit(view, unit),
+        };
+        audit.require::<Secret>(secret, has_owner, "its owner exists");
+        let last = view
+            .secret_revisions(secret.id())
+            .next_back()
+            .map(SecretRevision::number);
+        audit.require::<Secret>(
+            secret,
+            last == Some(secret.latest_revision()),
+            "it knows its latest revision",
+        );
+    }
+    for revision in view.rows::<SecretRevision>() {
+        audit.require::<SecretRevision>(
+            revision,
+            view.secret(&revision.key().0).is_ok(),
+            "its secret exists",
+        );
+    }
+    for grant in view.rows::<Grant>() {
+        let has_grantee = match &grant.to {
+            Grantee::Application(name) => has_application(view, name),
+            Grantee::Unit(unit) => has_unit(view, unit),
+        };
+        let has_relation = grant.relation.is_none_or(|id| view.relation(&id).is_ok());
+        let holds = has_grantee && has_relation && view.secret(&grant.secret).is_ok();
+        audit.require::<Grant>(
+            grant,
+            holds,
+            "its secret, its grantee and its relation exist",
+        );
+    }
+    for tracker in view.rows::<Tracker>() {
+        let may_read = has_unit(view, &tracker.unit)
+            && view.readable_secret(&tracker.unit, tracker.secret).is_ok();
+        audit.require::<Tracker>(tracker, may_read, "its unit may read its secret");
     }
 }
 

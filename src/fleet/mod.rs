@@ -7,6 +7,7 @@ mod bundle;
 mod cascade;
 mod charm;
 mod constraints;
+mod context;
 #[cfg(feature = "yaml")]
 mod document;
 mod endpoint;
@@ -17,13 +18,17 @@ mod hook;
 mod invariants;
 mod life;
 mod machine;
+mod model;
 mod relation;
 mod report;
+mod secret;
 mod status;
+mod task;
 mod teardown;
 
 pub use application::{
-    Application, ApplicationName, ApplicationSpec, EndpointId, Lease, Unit, UnitId,
+    Application, ApplicationName, ApplicationSpec, EndpointId, Lease, OpenPort, PortRange,
+    Protocol, Unit, UnitId,
 };
 pub use blockers::Blocker;
 #[cfg(feature = "yaml")]
@@ -33,6 +38,7 @@ pub use charm::{
     RefreshFault, RefreshSpec,
 };
 pub use constraints::Constraints;
+pub use context::{Format, HookContext, Reply, Tool, ToolError, Values};
 pub use endpoint::{Endpoint, Role, Scope};
 pub use error::FleetError;
 pub use file_fault::FileFault;
@@ -44,12 +50,19 @@ pub use machine::{
 };
 pub use relation::{Relation, RelationId, Settings};
 pub use report::{ApplicationEntry, MachineEntry, ModelStatus, RelationEntry, UnitEntry};
+pub use secret::{
+    Rotation, Secret, SecretContent, SecretError, SecretId, SecretOwner, SecretRevision, SecretSpec,
+};
 pub use status::{AgentStatus, InstanceStatus, MachineStatus, Status, WorkloadStatus};
+pub use task::{Task, TaskError, TaskId, TaskLine, TaskSpec, TaskState};
 
 pub(crate) use format1::past_times;
 pub(crate) use hook::{Agent, HOOKS, HookRetries};
 pub(crate) use invariants::audit;
 pub(crate) use machine::STARTS;
+pub(crate) use model::UPDATE_STATUS;
+pub(crate) use secret::{SECRET_EXPIRY, SECRET_ROTATION};
+pub(crate) use task::{KeptTasks, TASK_LEASE};
 
 use crate::store::Registry;
 
@@ -74,5 +87,15 @@ pub(crate) fn register(schema: &mut impl Registry) {
         .register::<relation::StoredSettings>()
         .register::<Agent>()
         .register::<QueuedHook>()
-        .register::<Hook>();
+        .register::<Hook>()
+        .register::<hook::Notice>()
+        .register::<model::Model>()
+        .register::<application::LeaderSettings>()
+        .register::<application::LeaderSetting>()
+        .register::<Task>()
+        .register::<TaskLine>()
+        .register::<Secret>()
+        .register::<SecretRevision>()
+        .register::<secret::Grant>()
+        .register::<secret::Tracker>();
 }

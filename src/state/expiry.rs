@@ -74,6 +74,14 @@ impl Transaction<'_> {
             crate::fleet::Lease::DEADLINE => self.expire_lease(&due.subject),
             #[cfg(feature = "fleet")]
             crate::fleet::Machine::SILENCE => self.miss_agent(&due.subject),
+            #[cfg(feature = "fleet")]
+            crate::fleet::UPDATE_STATUS => self.ask_for_status(&due.subject),
+            #[cfg(feature = "fleet")]
+            crate::fleet::TASK_LEASE => self.lose_task(&due.subject),
+            #[cfg(feature = "fleet")]
+            crate::fleet::SECRET_EXPIRY => self.expire_secret(&due.subject),
+            #[cfg(feature = "fleet")]
+            crate::fleet::SECRET_ROTATION => self.ask_for_rotation(&due.subject),
             #[cfg(feature = "stack")]
             crate::stack::TIMEOUT => crate::stack::time_out(self, &due.subject),
             #[cfg(feature = "stack")]

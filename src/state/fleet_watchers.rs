@@ -1,7 +1,9 @@
 //! Ready-made watchers for those who serve machines and units, and the fleet's settings.
 
 use super::{State, StateBuilder};
-use crate::fleet::{Agent, HookRetries, Machine, MachineId, ProvisioningPolicy, UnitId};
+use crate::fleet::{
+    Agent, HookRetries, KeptTasks, Machine, MachineId, ProvisioningPolicy, Task, TaskId, UnitId,
+};
 use crate::watch::{Subscription, Watcher};
 use crate::work::Backoff;
 
@@ -33,6 +35,12 @@ impl State {
         self.watch_built_in(|view| Subscription::key::<Agent>(view, unit.clone()))
     }
 
+    /// Wakes whoever waits for a task, whenever its state changes. Read it with [`task`](crate::View::task), since its
+    /// row here has no parameters, message or results.
+    pub fn watch_task(&self, id: &TaskId) -> Watcher {
+        self.watch_built_in(|view| Subscription::key::<Task>(view, *id))
+    }
+
     /// Wakes a worker whenever a unit joins or leaves
     /// [`units_with_hook_due`](crate::View::units_with_hook_due). After each event,
     /// [claim](crate::Transaction::claim_hooks) until there is none. Its rows are the engine's
@@ -46,6 +54,13 @@ impl StateBuilder {
     /// Sets the lease and the backoff of starts, how long listings can lag, and how soon an agent has to show up.
     pub fn provisioning(mut self, policy: ProvisioningPolicy) -> Self {
         self.schema.set(policy);
+        self
+    }
+
+    /// Sets how many finished [tasks](crate::Transaction::queue_task) are kept, which is 10,000 by default and at least one.
+    /// Those that finished first are dropped first.
+    pub fn keep_tasks(mut self, count: u64) -> Self {
+        self.schema.set(KeptTasks(count.max(1)));
         self
     }
 

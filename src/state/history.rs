@@ -42,7 +42,8 @@ impl State {
     /// - Revisions, leadership terms and claim ids leap past the wall clock's microseconds, and past all
     ///   that this state has seen. So a compare-and-swap or a fencing token from the lost history is refused.
     ///   In a new state that needs a clock that is right.
-    /// - Every claim and every leadership lease in the image ends, and its work is offered again.
+    /// - Every claim and every leadership lease in the image ends, and its work is offered again. Operators' tasks that
+    ///   were pending or running fail instead, since they may have run.
     /// - An image that is older than the program is [migrated](crate::migration).
     ///
     /// [Going back to a backup](crate::manual::hosting#going-back-to-a-backup) has the steps for a durable
@@ -122,6 +123,8 @@ fn end_claims_and_leases(tx: &mut Transaction<'_>) -> Result<(), Error> {
     tx.release_all_claims()?;
     #[cfg(feature = "fleet")]
     {
+        let why = "the state went back to a backup, so it may have run";
+        tx.fail_tasks(crate::fleet::TaskState::Pending, why)?;
         tx.release_hooks()?;
         tx.end_all_leases()?;
         tx.disown_earlier_starts()?;

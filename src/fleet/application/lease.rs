@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ApplicationName, UnitId};
+use super::{ApplicationName, Unit, UnitId};
 use crate::Error;
-use crate::fleet::FleetError;
 use crate::fleet::cascade::Cascade;
+use crate::fleet::{Agent, FleetError, Machine};
 use crate::store::{Moment, Record, Row, Timestamp, Transaction, View};
 use crate::work::Due;
 
@@ -76,9 +76,10 @@ impl Transaction<'_> {
     /// # Errors
     ///
     /// [`FleetError::LeadershipHeld`] while another unit's lease holds,
-    /// [`FleetError::ZeroLease`], and [`FleetError::NotFound`].
+    /// [`FleetError::NotAlive`] for a Dying unit that does not lead already, [`FleetError::ZeroLease`], and
+    /// [`FleetError::NotFound`].
     pub fn claim_leadership(&mut self, unit: &UnitId, duration: Duration) -> Result<Lease, Error> {
-        self.unit(unit)?;
+        let life = self.unit(unit)?.life;
         if duration.is_zero() {
             let unit = unit.clone();
             return Err(FleetError::ZeroLease { unit }.into());
@@ -87,7 +88,10 @@ impl Transaction<'_> {
         self.cascade(|tx| {
             tx.end_lease_if_overdue(application)?;
             let term = match tx.lease(application) {
-                None => tx.issue(Lease::TERM_COUNTER)?,
+                None => {
+                    life.require_alive("give the lease to", unit)?;
+                    tx.issue(Lease::TERM_COUNTER)?
+                }
                 Some(lease) if lease.holder == *unit => lease.term,
                 Some(lease) => {
                     return Err(Error::Fleet(FleetError::LeadershipHeld {
@@ -109,6 +113,45 @@ impl Transaction<'_> {
             tx.touch(unit);
             Ok(lease)
         })
+    }
+
+    /// Sees to it that an application has a leader for `duration` from now, and gives its lease. Call it again well
+    /// before that ends. There is none if no unit is fit to lead.
+    ///
+    /// A unit is fit if it is Alive, and on a provisioned machine that is not down. A fit leader is renewed. One that is
+    /// no longer fit keeps its lease until that ends, since it may still be acting on it. A vacant lease goes to the
+    /// first fit unit that has started and has no failed hook, or else to the first that is fit.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`] and [`FleetError::ZeroLease`].
+    pub fn elect_leader(
+        &mut self,
+        application: &ApplicationName,
+        duration: Duration,
+    ) -> Result<Option<Lease>, Error> {
+        self.application(application)?;
+        let is_fit = |unit: &&Row<Unit>| {
+            let machine = unit.machine().and_then(|id| self.peek::<Machine>(id));
+            unit.life.is_alive()
+                && machine.is_some_and(|it| it.instance().is_some() && !it.is_down())
+        };
+        let is_well = |unit: &&Row<Unit>| {
+            let has_started = self
+                .peek::<Agent>(unit.id())
+                .is_some_and(|it| it.has_started());
+            has_started && self.failed_hook(unit.id()).is_none()
+        };
+        let lease = self.lease(application);
+        let fit = || self.units_of(application).filter(is_fit);
+        let chosen = match &lease {
+            Some(lease) => self.peek::<Unit>(&lease.holder).filter(is_fit),
+            None => fit().find(is_well).or_else(|| fit().next()),
+        };
+        match chosen.map(|unit| unit.id().clone()) {
+            Some(unit) => self.claim_leadership(&unit, duration).map(Some),
+            None => Ok(lease.map(|lease| Lease::clone(&lease))),
+        }
     }
 
     /// An application's lease, unless it is overdue.
@@ -133,7 +176,7 @@ impl Transaction<'_> {
     }
 
     pub(in crate::fleet) fn require_leader(
-        &mut self,
+        &self,
         request: &'static str,
         unit: &UnitId,
     ) -> Result<(), Error> {

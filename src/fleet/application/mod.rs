@@ -1,7 +1,9 @@
 //! Applications, their units and their leaders.
 
 mod id;
+mod leader_settings;
 mod lease;
+mod ports;
 mod record;
 mod spec;
 mod statuses;
@@ -9,10 +11,13 @@ mod unit;
 
 pub use id::{ApplicationName, EndpointId, UnitId};
 pub use lease::Lease;
+pub use ports::{OpenPort, PortRange, Protocol};
 pub use record::Application;
 pub use spec::ApplicationSpec;
 pub use unit::Unit;
 
 pub(super) use id::endpoint_name;
+pub(super) use leader_settings::{LeaderSetting, LeaderSettings};
+pub(super) use ports::Ports;
 pub(super) use record::StatusSource;
-pub(super) use unit::Placed;
+pub(super) use unit::{Placed, checked_version};

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::{Application, ApplicationName, StatusSource, Unit, UnitId};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
-use crate::fleet::{AgentStatus, FleetError, Hook, Machine, MachineId, Status, WorkloadStatus};
+use crate::fleet::{
+    Agent, AgentStatus, FleetError, Hook, Machine, MachineId, Status, WorkloadStatus,
+};
 use crate::store::{Index, Transaction, View};
 
 /// What a unit's agent has said.
@@ -89,7 +91,12 @@ impl Transaction<'_> {
         self.unit(id)?;
         status.require_settable(id)?;
         let now = self.now();
-        self.cascade(|tx| tx.show_statuses(id, |it| it.workload.set(status, message, now)))
+        self.cascade(|tx| {
+            if status == WorkloadStatus::Waiting && !tx.existing::<Agent>(id)?.has_started() {
+                tx.modify(id, |agent: &mut Agent| agent.says_waiting = true)?;
+            }
+            tx.show_statuses(id, |it| it.workload.set(status, message, now))
+        })
     }
 
     /// Sets the status of a leader's application.
@@ -157,6 +164,19 @@ impl Cascade<'_, '_> {
             unit.reported = agent.is_some().then(|| Box::new(reported.clone()));
             unit.agent_status = agent.unwrap_or(reported.agent);
             unit.workload_status = error.unwrap_or(reported.workload);
+        })
+    }
+
+    /// A new unit shows as waiting. If it starts without having set a status, nothing is known of its workload.
+    pub(in crate::fleet) fn show_unknown_if_silent(&mut self, id: &UnitId) -> Result<(), Error> {
+        let (says_waiting, now) = (self.existing::<Agent>(id)?.says_waiting, self.now());
+        self.show_statuses(id, |Reported { workload, .. }| {
+            if workload.value() == WorkloadStatus::Waiting
+                && workload.message().is_empty()
+                && !says_waiting
+            {
+                workload.set(WorkloadStatus::Unknown, "", now);
+            }
         })
     }
 

@@ -1,9 +1,10 @@
 //! Units: adding them, and assigning them to machines.
 
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 use super::statuses::Reported;
-use super::{ApplicationName, UnitId};
+use super::{ApplicationName, OpenPort, Ports, UnitId};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
 use crate::fleet::machine::Lifespan;
@@ -11,6 +12,7 @@ use crate::fleet::{
     Agent, AgentStatus, Constraints, FleetError, Job, Life, Machine, MachineId, MachineSpec,
     Status, WorkloadStatus,
 };
+use crate::rows::is_default;
 use crate::store::{Index, Indexes, Record, Row, Timestamp, Transaction, View};
 
 /// One running copy of an application. Its hooks start once it is on a provisioned machine.
@@ -47,6 +49,21 @@ pub struct Unit {
     constraints: Constraints,
     #[serde(default)]
     pub(in crate::fleet) placed: Option<Placed>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(in crate::fleet) ports: Ports,
+    #[serde(default, skip_serializing_if = "is_default")]
+    workload_version: SmolStr,
+}
+
+pub(in crate::fleet) fn checked_version(version: &str) -> Result<SmolStr, FleetError> {
+    let (what, length, limit) = ("workload's version", version.len(), 255);
+    (length <= limit)
+        .then(|| version.into())
+        .ok_or(FleetError::TooLong {
+            what,
+            length,
+            limit,
+        })
 }
 
 /// What a bundle added a unit for, so that deploying it again can tell what is missing.
@@ -96,6 +113,17 @@ impl Unit {
     #[must_use]
     pub fn constraints(&self) -> &Constraints {
         &self.constraints
+    }
+
+    /// The ports that its hooks have opened, in order.
+    pub fn ports(&self) -> impl ExactSizeIterator<Item = &OpenPort> {
+        self.ports.iter()
+    }
+
+    /// The version of its software, as its hooks have given it. It is empty until they have.
+    #[must_use]
+    pub fn workload_version(&self) -> &str {
+        &self.workload_version
     }
 }
 
@@ -203,6 +231,8 @@ impl Cascade<'_, '_> {
             workload_status: Status::new(WorkloadStatus::Waiting, "", now),
             reported: None,
             placed: None,
+            ports: Ports::new(),
+            workload_version: SmolStr::default(),
             constraints: match principal {
                 Some(_) => Constraints::default(),
                 None => {
@@ -215,10 +245,20 @@ impl Cascade<'_, '_> {
         self.add_memberships(&unit)?;
         self.write(unit)?;
         self.write(Agent::new(&id))?;
+        self.tell_of_leader_settings(&id)?;
         self.show_if_lost(&id, principal.and_then(Unit::machine))?;
         self.touch(&id);
         self.touch(application);
         Ok(id)
+    }
+
+    pub(in crate::fleet) fn set_workload_version(
+        &mut self,
+        id: &UnitId,
+        version: &str,
+    ) -> Result<(), Error> {
+        let version = checked_version(version)?;
+        self.modify(id, |unit: &mut Unit| unit.workload_version = version)
     }
 
     pub(in crate::fleet) fn count_hosted_units(

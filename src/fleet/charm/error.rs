@@ -50,6 +50,12 @@ pub enum CharmFault {
         /// The endpoint.
         endpoint: String,
     },
+    /// The schema of a task's parameter nests too deeply.
+    #[error("a parameter of task {task:?} has a schema that nests more than 32 deep")]
+    DeepSchema {
+        /// The task.
+        task: String,
+    },
     /// An option's default is not of its type.
     #[error("the default of option {option:?} must be {}", expected.described())]
     UnfitDefault {

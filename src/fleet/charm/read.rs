@@ -2,16 +2,22 @@
 
 use super::{Charm, CharmError, CharmFault, OptionSpec, OptionType};
 use crate::fleet::document::{self, Fields};
-use crate::fleet::{Endpoint, EndpointId, FileFault, FleetError, Role, Scope};
+use crate::fleet::{Endpoint, EndpointId, FileFault, FleetError, Role, Scope, TaskSpec};
 use crate::text::Parse;
 use crate::yaml::Node;
 
 impl Charm {
     /// The files of a charm's folder that [`from_files`](Self::from_files) reads.
-    pub const FILES: [&str; 3] = ["metadata.yaml", "config.yaml", "charmcraft.yaml"];
+    pub const FILES: [&str; 4] = [
+        "metadata.yaml",
+        "config.yaml",
+        "charmcraft.yaml",
+        "actions.yaml",
+    ];
 
     /// Reads a charm from the paths and texts of its files. It needs `metadata.yaml` or
-    /// `charmcraft.yaml`, and takes options from `config.yaml` or else from `charmcraft.yaml`. Other
+    /// `charmcraft.yaml`, and takes options from `config.yaml` and tasks from `actions.yaml`, or else from
+    /// `charmcraft.yaml`. Other
     /// files and unknown keys are ignored. No file has the [revision](Self::with_revision).
     ///
     /// ```
@@ -37,7 +43,7 @@ impl Charm {
             charm: None,
             fault: fault.into(),
         };
-        let mut found = [None, None, None];
+        let mut found = [None, None, None, None];
         for (path, text) in files {
             let path = path.as_ref();
             let name = path.rsplit(['/', '\\']).next();
@@ -49,7 +55,7 @@ impl Charm {
                 *slot = Some((path.to_owned(), node));
             }
         }
-        let [metadata, config, unified] = found;
+        let [metadata, config, unified, actions] = found;
         let (file, node) = (metadata.as_ref().or(unified.as_ref()))
             .ok_or_else(|| unnamed(None, CharmFault::NoMetadata))?;
         let named = Fields::root(node).and_then(|it| Ok((it.required_text("name")?, it)));
@@ -57,6 +63,17 @@ impl Charm {
         let empty = Self::new(name);
         let charm =
             (with_metadata(empty.clone(), &fields)).map_err(|it| empty.refuse(Some(file), it))?;
+        let tasks = match (&actions, &unified) {
+            (Some((file, node)), _) => Some((file, node, "")),
+            (_, Some((file, node))) => node.get("actions").map(|node| (file, node, "actions.")),
+            _ => None,
+        };
+        let charm = match tasks {
+            Some((file, node, path)) => {
+                with_tasks(charm, node, path).map_err(|it| empty.refuse(Some(file), it))?
+            }
+            None => charm,
+        };
         let (file, options) = match (&config, &unified) {
             (Some((file, node)), _) => (file, Fields::root(node).map(Some)),
             (_, Some((file, node))) => (file, Fields::root(node).and_then(|it| it.inner("config"))),
@@ -112,6 +129,41 @@ fn endpoint(name: &str, role: Role, node: &Node, path: String) -> Result<Endpoin
     }
     let limit = fields.read("limit", "a whole number", |it| it.text()?.parse().ok())?;
     Ok(endpoint.with_limit(limit.unwrap_or(0)))
+}
+
+/// `path` leads to `node`, which is a map of Juju's actions or is empty.
+fn with_tasks(mut charm: Charm, node: &Node, path: &str) -> Result<Charm, CharmFault> {
+    let is_empty = node.is_null() || node.items().is_some_and(<[_]>::is_empty);
+    let entries = node.entries().or(is_empty.then_some(&[]));
+    for (name, node) in entries.ok_or(FileFault::NotAMap)? {
+        let fields = Fields::at(node, format!("{path}{name}"), "a map")?;
+        let description = fields.get("description").and_then(Node::text);
+        let mut spec = TaskSpec::new().with_description(description.unwrap_or_default());
+        for (parameter, schema) in fields.entries("params")? {
+            let schema = schema.to_json().ok_or_else(|| FileFault::Malformed {
+                key: fields.path_to(&format!("params.{parameter}")),
+                expected: "a schema with only finite numbers",
+            })?;
+            spec = spec.parameter(parameter.as_str(), schema);
+        }
+        let names = |node: &Node| {
+            node.items()?
+                .iter()
+                .map(|it| it.text().map(String::from))
+                .collect()
+        };
+        spec.required = fields
+            .read("required", "a list of names", names)?
+            .unwrap_or_default();
+        if fields.flag("additionalProperties")? {
+            spec = spec.other_parameters();
+        }
+        if fields.flag("parallel")? {
+            spec = spec.parallel();
+        }
+        charm = charm.task(name.as_str(), spec);
+    }
+    charm.check_tasks().map(|()| charm)
 }
 
 fn with_options(mut charm: Charm, config: Option<Fields<'_>>) -> Result<Charm, CharmFault> {

@@ -185,7 +185,10 @@ impl View {
         Ok(number.and_then(|number| Some(&**self.peek(&number)?)))
     }
 
-    pub(super) fn stored_charm_of(&self, unit: &UnitId) -> Result<Option<&StoredCharm>, Error> {
+    pub(in crate::fleet) fn stored_charm_of(
+        &self,
+        unit: &UnitId,
+    ) -> Result<Option<&StoredCharm>, Error> {
         self.unit(unit)?;
         let agent = self.peek::<Agent>(unit);
         match agent.and_then(|agent| agent.charm) {

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{CharmError, CharmFault, OptionSpec};
-use crate::fleet::{ApplicationName, Endpoint, FleetError, Role, Scope};
+use crate::fleet::{ApplicationName, Endpoint, FleetError, Role, Scope, TaskSpec};
 use crate::text::{Syntax, cut};
 
-/// What an application runs: a name, a revision, endpoints and options. Fetching and running its code
+/// What an application runs: a name, a revision, endpoints, options and tasks. Fetching and running its code
 /// is the host's. Two charms are the same only if they are equal in all of that.
 ///
 /// ```
@@ -37,6 +37,8 @@ pub struct Charm {
     endpoints: Vec<Endpoint>,
     #[serde(default)]
     options: BTreeMap<String, OptionSpec>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    tasks: BTreeMap<String, TaskSpec>,
 }
 
 fn sorted<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Endpoint>, D::Error> {
@@ -54,6 +56,7 @@ impl Charm {
             subordinate: false,
             endpoints: Vec::new(),
             options: BTreeMap::new(),
+            tasks: BTreeMap::new(),
         }
     }
 
@@ -81,6 +84,12 @@ impl Charm {
     /// Declares an option, in place of any of that name.
     pub fn option(mut self, name: impl Into<String>, spec: OptionSpec) -> Self {
         self.options.insert(name.into(), spec);
+        self
+    }
+
+    /// Declares a task, which Juju calls an action, in place of any of that name.
+    pub fn task(mut self, name: impl Into<String>, spec: TaskSpec) -> Self {
+        self.tasks.insert(name.into(), spec);
         self
     }
 
@@ -114,8 +123,17 @@ impl Charm {
         &self.options
     }
 
+    /// The tasks that an operator may queue for its units, by name.
+    #[must_use]
+    pub fn tasks(&self) -> &BTreeMap<String, TaskSpec> {
+        &self.tasks
+    }
+
     pub(in crate::fleet) fn check(&self) -> Result<(), CharmError> {
-        let checked = self.check_metadata().and_then(|()| self.check_options());
+        let checked = self
+            .check_metadata()
+            .and_then(|()| self.check_options())
+            .and_then(|()| self.check_tasks());
         checked.map_err(|fault| self.refuse(None, fault))
     }
 
@@ -145,6 +163,19 @@ impl Charm {
             }),
             None => Ok(()),
         }
+    }
+
+    pub(super) fn check_tasks(&self) -> Result<(), CharmFault> {
+        const NAME: Syntax = Syntax {
+            what: "task name",
+            expected: r#"letters, digits, "-" or "_""#,
+        };
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+        self.tasks.iter().try_for_each(|(name, spec)| {
+            (NAME.name(name, |name| name.chars().all(is_allowed))).map_err(FleetError::from)?;
+            let too_deep = || CharmFault::DeepSchema { task: name.clone() };
+            spec.is_shallow().then_some(()).ok_or_else(too_deep)
+        })
     }
 
     pub(super) fn check_options(&self) -> Result<(), CharmFault> {

@@ -4,7 +4,7 @@ mod making;
 
 use super::{
     ApplicationName, EndpointId, Entity, HookId, InstanceId, Job, Label, Life, MachineId,
-    OptionType, RefreshFault, RelationId, UnitId,
+    OptionType, PortRange, RefreshFault, RelationId, UnitId,
 };
 use crate::store::Timestamp;
 
@@ -318,7 +318,7 @@ pub enum FleetError {
         unit: UnitId,
     },
     /// The application does not declare the endpoint.
-    #[error("cannot relate endpoint {endpoint}: it is not declared")]
+    #[error("cannot use endpoint {endpoint}: it is not declared")]
     UnknownEndpoint {
         /// The endpoint.
         endpoint: EndpointId,
@@ -409,6 +409,24 @@ pub enum FleetError {
     /// The unit has as many hooks queued as it may.
     #[error("cannot queue a hook for unit {unit}: it has {limit} queued already")]
     TooManyHooks {
+        /// The unit.
+        unit: UnitId,
+        /// The most that it may have.
+        limit: usize,
+    },
+    /// The ports overlap others that are open on the machine.
+    #[error("cannot open or close {range}: it overlaps {other}, which unit {unit} has open")]
+    PortsInUse {
+        /// The ports that were asked for.
+        range: PortRange,
+        /// The unit that has the others.
+        unit: UnitId,
+        /// The others.
+        other: PortRange,
+    },
+    /// The unit has as many ranges of ports open as it may.
+    #[error("cannot open more than {limit} ranges of ports for unit {unit}")]
+    TooManyPorts {
         /// The unit.
         unit: UnitId,
         /// The most that it may have.

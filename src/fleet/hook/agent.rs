@@ -4,9 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Hook;
 use super::kind::HookKind;
+use super::lock::Standing;
 use super::turns::Turns;
 use crate::fleet::charm::{CharmNumber, OptionsDigest};
-use crate::fleet::{RelationId, UnitId};
+use crate::fleet::{MachineId, RelationId, TaskId, UnitId};
+use crate::rows::is_default;
 use crate::store::{Index, Indexes, Record, Timestamp, View};
 
 /// A unit's own record of its hooks. It changes whenever the unit gains a hook to claim, so
@@ -44,6 +46,21 @@ pub(crate) struct Agent {
     pub(in crate::fleet) charm: Option<UnitCharm>,
     #[serde(default)]
     pub(super) turns: Turns,
+    /// Its machine, while it holds that one's lock or needs it for the hook that it has due.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) lock: Option<(MachineId, Standing)>,
+    /// Formats 1 and 2 had no locks.
+    #[serde(default)]
+    pub(super) knows_lock: bool,
+    /// The task that it is running.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(in crate::fleet) task: Option<TaskId>,
+    /// Whether its machine's addresses have changed since it last published them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(in crate::fleet) has_moved: bool,
+    /// Whether it has said that it is waiting, which a new unit shows anyway.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(in crate::fleet) says_waiting: bool,
 }
 
 /// A unit's own charm, from its claim of `install` or `upgrade-charm` on.
@@ -78,8 +95,12 @@ pub(super) enum UnitStage {
 }
 
 impl Agent {
-    /// Longest waiting first, so that busy units cannot starve the others.
-    pub(crate) const DUE: Index<Self, u64> = Index::optional("due", |agent| agent.due_since);
+    /// Those that can claim a hook. The longest waiting come first, so that busy units cannot starve the others.
+    pub(crate) const DUE: Index<Self, u64> = Index::optional("due", |agent| {
+        agent
+            .due_since
+            .filter(|_| agent.standing() < Some(Standing::Asking))
+    });
 
     pub(in crate::fleet) const BY_CHARM: Index<Self, CharmNumber> =
         Index::optional("charm", |agent| Some(agent.charm?.number));
@@ -99,6 +120,11 @@ impl Agent {
             has_failed: false,
             charm: None,
             turns: Turns::default(),
+            lock: None,
+            knows_lock: true,
+            task: None,
+            has_moved: false,
+            says_waiting: false,
         }
     }
 
@@ -119,7 +145,7 @@ impl Agent {
     /// Whether the unit has a hook that is due, in flight or failed.
     pub(in crate::fleet) fn is_busy(view: &View, unit: &UnitId) -> bool {
         view.peek::<Hook>(unit).is_some()
-            || (view.peek::<Self>(unit)).is_some_and(|agent| agent.is_due())
+            || (view.peek::<Self>(unit)).is_some_and(|agent| agent.is_due() || agent.task.is_some())
     }
 
     pub(in crate::fleet) fn is_due(&self) -> bool {
@@ -137,7 +163,11 @@ impl Record for Agent {
     }
 
     fn indexes(indexes: &mut Indexes<Self>) {
-        indexes.add(Self::DUE).add(Self::BY_CHARM);
+        indexes
+            .add(Self::DUE)
+            .add(Self::BY_CHARM)
+            .add(Self::BY_LOCK)
+            .add(Self::WITHOUT_LOCK);
     }
 
     /// A short secret can be found from its digest.

@@ -1,8 +1,9 @@
 //! Which hook a unit runs next.
 
 use super::agent::{CharmHook, UnitStage};
+use super::lock::Standing;
 use super::turns::{Step, Turn, Turns};
-use super::{Agent, Hook, HookKind, QueuedHook};
+use super::{Agent, Hook, HookKind, Notice, QueuedHook, Subject};
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
 use crate::fleet::charm::{OptionsDigest, StoredCharm};
@@ -13,27 +14,30 @@ use crate::store::View;
 impl Cascade<'_, '_> {
     /// Brings the list of units with work up to date for one unit.
     pub(in crate::fleet) fn update_due(&mut self, unit: &UnitId) -> Result<(), Error> {
-        let Some(it) = Chooser::of(self, unit) else {
-            // Damaged data can list a unit that is not there, and a claim would ask it for ever.
-            return match self.peek::<Agent>(unit).and_then(|agent| agent.due_since) {
-                Some(_) => self.modify(unit, |it: &mut Agent| {
-                    (it.due_since, it.due_at) = (None, None)
-                }),
-                None => Ok(()),
-            };
+        let Some(agent) = self.peek::<Agent>(unit) else {
+            return Ok(());
         };
-        let (agent, is_due) = (it.agent, it.next().is_some());
-        let turns = if is_due {
-            agent.turns
-        } else {
-            Turns::default()
+        let next = due_hook(self, unit);
+        let lock = self.place_at_lock(agent, next.as_ref());
+        let is_idle = || agent.task.is_none() && self.peek::<Hook>(unit).is_none();
+        let turns = match next.is_none() && is_idle() {
+            true => Turns::default(),
+            false => agent.turns,
         };
-        if agent.due_since.is_some() == is_due && agent.turns == turns {
+        if agent.is_due() == next.is_some() && agent.turns == turns && agent.lock == lock {
             return Ok(());
         }
-        let due = (is_due.then(|| (self.revision().get(), self.now()))).unzip();
+        let due = match next {
+            None => (None, None),
+            Some(_) if agent.is_due() => (agent.due_since, agent.due_at),
+            Some(_) => (Some(self.revision().get()), Some(self.now())),
+        };
+        let left = (agent.lock.clone())
+            .filter(|old| old.1 <= Standing::Offered && lock.as_ref() != Some(old));
+        left.into_iter()
+            .for_each(|(machine, _)| self.touch_lock(machine));
         self.modify(unit, |agent: &mut Agent| {
-            ((agent.due_since, agent.due_at), agent.turns) = (due, turns);
+            ((agent.due_since, agent.due_at), agent.turns, agent.lock) = (due, turns, lock);
         })
     }
 
@@ -58,18 +62,19 @@ impl Cascade<'_, '_> {
 }
 
 impl View {
-    /// The hook that a unit would get if it claimed one now. There is none while one is in flight
-    /// or has failed. It goes by the [lease](Self::lease) that is stored, even if that is overdue.
+    /// The hook that a unit would get if it claimed one now. There is none while it or another unit on its
+    /// machine has one in flight, and only a task while one has failed. It goes by the [lease](Self::lease) that is stored, even if that is overdue.
     ///
     /// # Errors
     ///
     /// [`FleetError::NotFound`](crate::FleetError::NotFound) if there is no such unit.
     pub fn next_hook(&self, unit: &UnitId) -> Result<Option<HookKind>, Error> {
         self.unit(unit)?;
-        Ok(next_hook(self, unit))
+        Ok(due_hook(self, unit).filter(|kind| self.locked_by(unit, kind).is_none()))
     }
 
-    /// The units that have a hook to claim, the longest waiting first. It passes over no others.
+    /// The units that have a hook to claim, the longest waiting first. It leaves out those whose machines are busy.
+    /// Of a crowd that has waited for one machine, it may list only the first few.
     pub fn units_with_hook_due(&self) -> impl Iterator<Item = &UnitId> {
         self.lookup_range(Agent::DUE, ..).map(|agent| &agent.unit)
     }
@@ -82,8 +87,19 @@ impl View {
     }
 }
 
-pub(super) fn next_hook(view: &View, id: &UnitId) -> Option<HookKind> {
-    Chooser::of(view, id)?.next()
+/// The hook that a unit is to run next, once its machine is free.
+pub(in crate::fleet) fn due_hook(view: &View, id: &UnitId) -> Option<HookKind> {
+    match view.peek::<Hook>(id) {
+        None => Chooser::of(view, id)?.next(),
+        Some(hook) if hook.failure.is_some() && view.running_task(id).is_none() => {
+            first_task(view, id)
+        }
+        Some(_) => None,
+    }
+}
+
+fn first_task(view: &View, unit: &UnitId) -> Option<HookKind> {
+    Subject::Task(Notice::tasks(view, unit).next()?).hook(view)
 }
 
 /// A principal cannot enter while the subordinate of an earlier relation is still Dying.
@@ -103,7 +119,7 @@ struct Chooser<'a> {
 }
 
 impl<'a> Chooser<'a> {
-    /// Unless the unit has gone, or has a hook in flight or failed.
+    /// Unless the unit has gone, is running a task, or has a hook in flight or failed.
     fn of(view: &'a View, id: &UnitId) -> Option<Self> {
         if view.peek::<Hook>(id).is_some() {
             return None;
@@ -111,7 +127,9 @@ impl<'a> Chooser<'a> {
         Some(Self {
             view,
             unit: view.peek::<Unit>(id)?,
-            agent: view.peek::<Agent>(id)?,
+            agent: view
+                .peek::<Agent>(id)
+                .filter(|agent| agent.task.is_none())?,
             first_pending: Membership::first_pending(view, id),
         })
     }
@@ -124,10 +142,18 @@ impl<'a> Chooser<'a> {
         }
         let custom_first = || (!self.agent.last_was_custom).then(|| self.custom())?;
         let is_overdue = self.agent.turns.is_overdue() && self.is_alive();
+        let notice = self.first_notice();
+        let urgent = notice.filter(|subject| *subject != Subject::UpdateStatus);
+        let urgent_first = || {
+            urgent
+                .filter(|_| !self.agent.turns.has_heard_enough())?
+                .hook(self.view)
+        };
         (self.owed())
             .or_else(|| is_overdue.then(|| self.by_turn(Step::Departed))?)
             .or_else(|| self.created())
             .or_else(|| self.leader_elected())
+            .or_else(urgent_first)
             .or_else(|| self.start())
             .or_else(custom_first)
             .or_else(|| self.first(Step::Departed))
@@ -137,6 +163,20 @@ impl<'a> Chooser<'a> {
             .or_else(|| self.by_turn(Step::ApplicationChanged))
             .or_else(|| self.custom())
             .or_else(|| self.stop_then_remove())
+            .or_else(|| notice?.hook(self.view))
+    }
+
+    /// A Dying unit hears only of its tasks, and of none once it has stopped.
+    fn first_notice(&self) -> Option<Subject> {
+        let (view, unit) = (self.view, self.unit.id());
+        match self.agent.stage {
+            UnitStage::New | UnitStage::Stopped | UnitStage::Removed => None,
+            _ if !self.is_alive() => Notice::tasks(view, unit).next().map(Subject::Task),
+            _ if self.agent.turns.is_for_oldest_notice() => {
+                Notice::oldest(view, unit).or_else(|| Notice::first(view, unit))
+            }
+            _ => Notice::first(view, unit),
+        }
     }
 
     fn install(&self) -> Option<HookKind> {
@@ -148,7 +188,16 @@ impl<'a> Chooser<'a> {
 
     /// What its last hook has left it to do at once.
     fn owed(&self) -> Option<HookKind> {
-        if let Some((relation, unit)) = self.agent.owed_change.clone() {
+        // If that has failed, it would hold up the end of its relation for good.
+        let is_given_up = |(relation, _): &(RelationId, UnitId)| {
+            let member = || {
+                self.view
+                    .peek::<Membership>(&(self.unit.id().clone(), *relation))
+            };
+            self.agent.has_failed && member().is_none_or(|it| it.is_ending())
+        };
+        if let Some((relation, unit)) = self.agent.owed_change.clone().filter(|it| !is_given_up(it))
+        {
             return Some(HookKind::Changed { relation, unit });
         }
         // The refresh may be what mends the hook, and it would never come if that went first.

@@ -85,7 +85,7 @@ impl fmt::Debug for QueuedHook {
 }
 
 impl Transaction<'_> {
-    /// Queues a hook of your own for a unit, such as an operator's action or `update-status`, and gives
+    /// Queues a hook of your own for a unit, such as one for storage, and gives
     /// its [number](QueuedHook::number). It comes as a [`HookKind::Custom`] once the unit has started,
     /// in turns with the unit's other hooks, and before `stop`.
     ///

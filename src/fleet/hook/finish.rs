@@ -1,7 +1,7 @@
 //! What follows when a hook has succeeded, or is given up.
 
 use super::agent::{CharmHook, UnitStage};
-use super::{Agent, HOOKS, Hook, HookKind, QueuedHook};
+use super::{Agent, Audience, HOOKS, Hook, HookKind, QueuedHook};
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
 use crate::fleet::relation::{MemberState, Membership, Owner, Presence, StoredSettings};
@@ -12,6 +12,9 @@ impl Cascade<'_, '_> {
     /// Records that a hook has succeeded.
     pub(super) fn finish_hook(&mut self, hook: &Hook) -> Result<(), Error> {
         let unit = hook.unit();
+        if hook.kind == HookKind::ConfigChanged {
+            self.publish_new_address(unit)?;
+        }
         let mut agent = Agent::clone(self.existing::<Agent>(unit)?);
         agent.turns = agent.turns.after(self, &agent, &hook.kind);
         agent.finish(hook);
@@ -25,8 +28,10 @@ impl Cascade<'_, '_> {
                 for member in cloned_rows(waiting.filter(|m| m.state == MemberState::Created)) {
                     self.make_visible(&member)?;
                 }
+                self.show_unknown_if_silent(unit)?;
+                self.schedule_update_status(unit)?;
             }
-            _ => {}
+            _ => self.finish_notice(hook)?,
         }
         if let Some(relation) = hook.kind.relation() {
             self.finish_relation_hook(hook, &*self.member(unit, *relation)?)?;
@@ -77,8 +82,16 @@ impl Cascade<'_, '_> {
         for queued in cloned_rows(self.range_prefix::<QueuedHook>(unit)) {
             self.erase::<QueuedHook>(&queued.key())?;
         }
+        self.cancel_tasks_of(unit)?;
+        self.cancel_update_status(unit)?;
+        self.erase_notices(&Audience::Unit(unit.clone()))?;
         self.release_hook(unit)?;
-        self.erase::<Agent>(unit).map(drop)
+        let lock = self
+            .erase::<Agent>(unit)?
+            .and_then(|agent| agent.lock.clone());
+        lock.into_iter()
+            .for_each(|(machine, _)| self.touch_lock(machine));
+        Ok(())
     }
 
     pub(super) fn member(

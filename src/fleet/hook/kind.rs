@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fleet::{ApplicationName, RelationId, UnitId};
+use crate::fleet::{ApplicationName, RelationId, SecretId, TaskId, UnitId};
 
 /// What a hook tells its unit. It prints as its [name](Self::name) and what it is about, as in
 /// `start`, `created db` or `joined db/1`.
@@ -71,6 +71,41 @@ pub enum HookKind {
     Stop,
     /// The unit had installed, and is to clean up. This comes last.
     Remove,
+    /// Another unit has changed the [leader settings](crate::View::leader_settings).
+    LeaderSettingsChanged,
+    /// The unit has nothing else to do, and its [period](crate::Transaction::set_update_status_period) has passed.
+    UpdateStatus,
+    /// A secret that the unit has read has a new revision.
+    SecretChanged {
+        /// The secret.
+        secret: SecretId,
+    },
+    /// A secret that the unit manages is due for a new revision.
+    SecretRotate {
+        /// The secret.
+        secret: SecretId,
+    },
+    /// A revision of a secret that the unit manages has expired, and is to be removed.
+    SecretExpired {
+        /// The secret.
+        secret: SecretId,
+        /// The revision.
+        revision: u64,
+    },
+    /// Nobody reads an old revision of a secret that the unit manages any more, so it can be removed.
+    SecretRemove {
+        /// The secret.
+        secret: SecretId,
+        /// The revision.
+        revision: u64,
+    },
+    /// An operator's [task](crate::Transaction::queue_task). It prints as `task` and its own name.
+    Task {
+        /// The task.
+        task: TaskId,
+        /// The name under which the charm declares it.
+        name: String,
+    },
     /// One that the host has [queued](crate::Transaction::queue_hook). It prints as its own name.
     Custom {
         /// The name that it was given.
@@ -97,6 +132,13 @@ impl HookKind {
             Self::Broken { .. } => "broken",
             Self::Stop => "stop",
             Self::Remove => "remove",
+            Self::LeaderSettingsChanged => "leader-settings-changed",
+            Self::UpdateStatus => "update-status",
+            Self::SecretChanged { .. } => "secret-changed",
+            Self::SecretRotate { .. } => "secret-rotate",
+            Self::SecretExpired { .. } => "secret-expired",
+            Self::SecretRemove { .. } => "secret-remove",
+            Self::Task { .. } => "task",
             Self::Custom { .. } => "custom",
         }
     }
@@ -111,14 +153,19 @@ impl HookKind {
             | Self::ApplicationChanged { relation, .. }
             | Self::Departed { relation, .. }
             | Self::Broken { relation, .. } => Some(relation),
-            Self::Install
-            | Self::LeaderElected
-            | Self::ConfigChanged
-            | Self::UpgradeCharm
-            | Self::Start
-            | Self::Stop
-            | Self::Remove
-            | Self::Custom { .. } => None,
+            _ => None,
+        }
+    }
+
+    /// The secret, for a hook that is about one.
+    #[must_use]
+    pub fn secret(&self) -> Option<&SecretId> {
+        match self {
+            Self::SecretChanged { secret }
+            | Self::SecretRotate { secret }
+            | Self::SecretExpired { secret, .. }
+            | Self::SecretRemove { secret, .. } => Some(secret),
+            _ => None,
         }
     }
 
@@ -149,6 +196,7 @@ impl fmt::Display for HookKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = match self {
             Self::Custom { name, .. } => name,
+            Self::Task { name, .. } => return f.pad(&format!("task {name}")),
             _ => self.name(),
         };
         match (self.remote_unit(), self.remote_application()) {

@@ -9,6 +9,8 @@ mod custom;
 mod finish;
 mod id;
 mod kind;
+mod lock;
+mod notice;
 mod operations;
 mod outcome;
 mod record;
@@ -22,6 +24,8 @@ pub use outcome::HookOutcome;
 pub use record::Hook;
 
 pub(super) use agent::{CharmHook, UnitCharm};
+pub(super) use choice::due_hook;
+pub(super) use notice::{Audience, Notice, Subject};
 
 pub(crate) use agent::Agent;
 pub(crate) use retry::{HOOKS, HookRetries};

@@ -2,19 +2,20 @@
 
 use std::time::Duration;
 
-use super::choice::next_hook;
+use super::choice::due_hook;
+use super::lock::Standing;
 use super::outcome::HookResult;
-use super::{Agent, HOOKS, Hook, HookId, HookKind, HookOutcome, HookRetries};
+use super::{Agent, HOOKS, Hook, HookId, HookKind, HookOutcome, HookRetries, Notice};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
 use crate::fleet::relation::{Owner, StoredSettings};
-use crate::fleet::{FleetError, UnitId};
+use crate::fleet::{FleetError, TaskError, TaskId, UnitId};
 use crate::store::{Row, Transaction};
 
 impl Transaction<'_> {
     /// Claims a unit's next hook, which is then in flight until it is
-    /// [reported](Self::report_hook). There is none if nothing is due, and while another is in
-    /// flight or has failed.
+    /// [reported](Self::report_hook). There is none if nothing is due, or while the unit or another on its machine has one
+    /// in flight. While a hook of its own has failed, it gets only tasks.
     ///
     /// # Errors
     ///
@@ -41,13 +42,17 @@ impl Transaction<'_> {
         self.unit(unit)?;
         HOOKS.check_lease(lease)?;
         self.cascade(|tx| {
-            tx.expire_hooks()
-                .and_then(|_| tx.claim_next_hook(unit, lease))
+            tx.expire_hooks()?;
+            let hook = tx.claim_next_hook(unit, lease)?;
+            if hook.is_none() {
+                tx.ask_for_lock(unit)?;
+            }
+            Ok(hook)
         })
     }
 
     /// Claims the next hook of up to `limit` units, the longest waiting first. Fewer than `limit`
-    /// means that no other is due.
+    /// means that no other can be claimed. It gives one hook for each machine.
     ///
     /// # Errors
     ///
@@ -95,22 +100,27 @@ impl Transaction<'_> {
     ///
     /// [`FleetError::HookNotInFlight`] for a second report, one whose lease has ended, or one for a unit
     /// that was forced.
-    /// Those of [`set_unit_settings`](Self::set_unit_settings) and
-    /// [`set_application_settings`](Self::set_application_settings) refuse the whole report, and
+    /// A write that is refused, as when the unit has lost its lease, refuses the whole report, and
     /// the hook stays in flight.
     pub fn report_hook(&mut self, id: &HookId, outcome: HookOutcome) -> Result<(), Error> {
-        let hook = self.require_hook_held(id)?;
+        let hook = self.require_hook_held(id)?.clone();
+        if let HookKind::Task { task, .. } = hook.kind {
+            return self.cascade(|tx| tx.finish_task(&hook, &task, outcome));
+        }
+        if outcome.task_failure.is_some() || outcome.results != Default::default() {
+            let unit = id.unit.clone();
+            return Err(TaskError::NotATask { unit }.into());
+        }
         if let HookResult::Failed(reason) = outcome.result {
             let HookRetries(backoff) = self.setting();
             return self.fail_hook(&id.unit, &reason, backoff);
         }
         self.cascade(|tx| {
-            for (relation, writes) in outcome.application_settings.0 {
-                tx.write_application_settings(&id.unit, relation, writes)?;
+            // An address that the hook has written itself goes over the machine's.
+            if hook.kind == HookKind::ConfigChanged {
+                tx.publish_new_address(&id.unit)?;
             }
-            for (relation, writes) in outcome.unit_settings.0 {
-                tx.write_unit_settings(&id.unit, relation, writes)?;
-            }
+            tx.commit_writes(&hook, outcome)?;
             tx.finish_hook(&hook)
         })
     }
@@ -143,6 +153,52 @@ impl Transaction<'_> {
 }
 
 impl Cascade<'_, '_> {
+    fn commit_writes(&mut self, hook: &Hook, outcome: HookOutcome) -> Result<(), Error> {
+        let unit = hook.unit();
+        for (relation, writes) in outcome.application_settings.0 {
+            self.write_application_settings(unit, relation, writes)?;
+        }
+        for (relation, writes) in outcome.unit_settings.0 {
+            self.write_unit_settings(unit, relation, writes)?;
+        }
+        if !outcome.leader_settings.0.is_empty() {
+            self.write_leader_settings(unit, outcome.leader_settings)?;
+        }
+        self.edit_secrets(hook, &outcome.secrets)?;
+        (outcome.ports).map_or(Ok(()), |ports| self.set_ports(unit, ports))?;
+        (outcome.workload_version).map_or(Ok(()), |it| self.set_workload_version(unit, &it))
+    }
+
+    /// A task leaves any failed hook of its unit as it is.
+    fn finish_task(
+        &mut self,
+        hook: &Hook,
+        task: &TaskId,
+        mut outcome: HookOutcome,
+    ) -> Result<(), Error> {
+        let (results, mut failure) = (
+            std::mem::take(&mut outcome.results),
+            outcome.task_failure.take(),
+        );
+        match &outcome.result {
+            HookResult::Failed(reason) => failure = failure.or(Some(reason.clone())),
+            HookResult::Succeeded => self.commit_writes(hook, outcome)?,
+        }
+        let agent = self.existing::<Agent>(hook.unit())?;
+        let turns = agent.turns.after(self, agent, &hook.kind);
+        self.modify(hook.unit(), |agent: &mut Agent| agent.turns = turns)?;
+        self.report_task(task, &results, failure.as_deref())
+    }
+
+    /// Notes that a unit's agent has been turned away, if that was for its machine's lock.
+    fn ask_for_lock(&mut self, unit: &UnitId) -> Result<(), Error> {
+        self.update_due(unit)?;
+        match self.peek::<Agent>(unit).and_then(|agent| agent.standing()) {
+            Some(Standing::Waiting) => self.set_standing(unit, Standing::Asking),
+            _ => Ok(()),
+        }
+    }
+
     fn claim_next_hook(
         &mut self,
         unit: &UnitId,
@@ -152,7 +208,8 @@ impl Cascade<'_, '_> {
         if self.lease_held_by(unit).is_some() {
             self.end_lease_if_overdue(unit.application())?;
         }
-        let Some(kind) = next_hook(self, unit) else {
+        let Some(kind) = due_hook(self, unit).filter(|kind| self.locked_by(unit, kind).is_none())
+        else {
             return Ok(None);
         };
         if let HookKind::Created { relation, .. } = kind {
@@ -164,31 +221,46 @@ impl Cascade<'_, '_> {
             number: 0,
             run: self.run(),
         };
-        let is_another =
-            (self.existing::<Agent>(unit)?.retried.as_ref()).is_some_and(|it| *it != kind);
+        let (agent, machine) = (
+            self.existing::<Agent>(unit)?,
+            self.lock_for(unit, &kind).cloned(),
+        );
+        let is_another = agent.retried.as_ref().is_some_and(|it| *it != kind);
+        let task = match kind {
+            HookKind::Task { task, .. } => Some(task),
+            _ => None,
+        };
         self.modify(unit, |agent: &mut Agent| {
             id.number = agent.claims;
             agent.claims = agent.claims.wrapping_add(1);
-            (agent.due_since, agent.due_at, agent.retried) = (None, None, None);
+            (agent.due_since, agent.due_at, agent.task) = (None, None, task);
+            agent.retried = agent.retried.take().filter(|_| task.is_some());
+            agent.lock = machine.clone().map(|it| (it, Standing::Holding));
         })?;
-        self.hand_over_charm(unit, &kind)?;
-        if is_another {
-            HOOKS.forget(self, unit)?;
-        }
-        let hook = Hook {
+        machine.into_iter().for_each(|it| self.touch_lock(it));
+        let mut hook = Hook {
             id,
             delivers: self.latest_for(unit, &kind),
             kind,
             failure: None,
-            earlier_failures: HOOKS.begin(self, unit, lease)?,
+            earlier_failures: 0,
             since: Some(self.now()),
         };
-        self.write(hook.clone())?;
+        if let Some(task) = task {
+            self.start_task(&task, &hook, lease)?;
+        } else {
+            self.hand_over_charm(unit, &hook.kind)?;
+            if is_another {
+                HOOKS.forget(self, unit)?;
+            }
+            hook.earlier_failures = HOOKS.begin(self, unit, lease)?;
+            self.write(hook.clone())?;
+        }
         self.release_hook_unless_received(&hook.id);
         Ok(Some(hook))
     }
 
-    /// The version or the term that a hook tells of if it is claimed now.
+    /// The version, the term or the posting that a hook tells of if it is claimed now.
     fn latest_for(&self, unit: &UnitId, kind: &HookKind) -> u64 {
         match kind.clone() {
             HookKind::Changed { relation, unit } => {
@@ -199,7 +271,7 @@ impl Cascade<'_, '_> {
                 application,
             } => StoredSettings::version(self, relation, Owner::Application(application)),
             HookKind::LeaderElected => self.lease_held_by(unit).map_or(0, |lease| lease.term()),
-            _ => 0,
+            _ => Notice::latest_for(self, unit, kind).unwrap_or(0),
         }
     }
 }

@@ -7,10 +7,15 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use smol_str::{SmolStr, ToSmolStr};
 
 use crate::fleet::RelationId;
+use crate::fleet::application::Ports;
 use crate::fleet::relation::Writes;
+use crate::fleet::secret::SecretEdit;
+use crate::fleet::task::TaskResults;
+use crate::rows::is_default;
 
 /// How a hook ended, for [`report_hook`](crate::Transaction::report_hook). Its writes commit with
-/// the report if it succeeded, and are discarded if it failed.
+/// the report if it succeeded, and are discarded if it failed. Build one here, or get one with every kind of write from a
+/// [`HookContext`](crate::fleet::HookContext).
 ///
 /// It serializes whole, settings included, so that a unit's agent can send it back. `Debug` does
 /// not show them.
@@ -31,9 +36,23 @@ use crate::fleet::relation::Writes;
 pub struct HookOutcome {
     pub(super) result: HookResult,
     #[serde(default)]
-    pub(super) unit_settings: ByRelation,
+    pub(in crate::fleet) unit_settings: ByRelation,
     #[serde(default)]
-    pub(super) application_settings: ByRelation,
+    pub(in crate::fleet) application_settings: ByRelation,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(in crate::fleet) leader_settings: Writes,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(in crate::fleet) secrets: Vec<SecretEdit>,
+    /// All that the unit is to have open, if the hook has changed any.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(in crate::fleet) ports: Option<Ports>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(in crate::fleet) workload_version: Option<SmolStr>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(in crate::fleet) results: TaskResults,
+    /// Why a task has failed, by its own account.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(in crate::fleet) task_failure: Option<SmolStr>,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,7 +65,7 @@ pub(super) enum HookResult {
 /// Its keys serialize as text, since serde cannot read a number from a JSON key inside a host's
 /// tagged or flattened message.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub(super) struct ByRelation(pub(super) BTreeMap<RelationId, Writes>);
+pub(in crate::fleet) struct ByRelation(pub(in crate::fleet) BTreeMap<RelationId, Writes>);
 
 impl HookOutcome {
     /// The hook ran to its end.
@@ -55,6 +74,12 @@ impl HookOutcome {
             result: HookResult::Succeeded,
             unit_settings: ByRelation::default(),
             application_settings: ByRelation::default(),
+            leader_settings: Writes::default(),
+            secrets: Vec::new(),
+            ports: None,
+            workload_version: None,
+            results: TaskResults::default(),
+            task_failure: None,
         }
     }
 
@@ -64,6 +89,15 @@ impl HookOutcome {
         Self {
             result: HookResult::Failed(reason.to_smolstr()),
             ..Self::succeeded()
+        }
+    }
+
+    /// A failure that keeps only what a task has said of itself.
+    pub(in crate::fleet) fn into_failure(self, reason: impl fmt::Display) -> Self {
+        Self {
+            results: self.results,
+            task_failure: self.task_failure,
+            ..Self::failed(reason)
         }
     }
 
@@ -99,7 +133,7 @@ impl fmt::Debug for HookOutcome {
 }
 
 impl ByRelation {
-    fn of(&mut self, relation: &RelationId) -> &mut Writes {
+    pub(in crate::fleet) fn of(&mut self, relation: &RelationId) -> &mut Writes {
         self.0.entry(*relation).or_default()
     }
 }

@@ -36,7 +36,8 @@ use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 pub struct Hook {
     pub(super) id: HookId,
     pub(in crate::fleet) kind: HookKind,
-    /// What it tells its unit of, as of its claim: a version of some settings, or a lease's term.
+    /// What it tells its unit of, as of its claim: a version of some settings, a lease's term, or
+    /// the posting of a notice.
     pub(super) delivers: u64,
     pub(in crate::fleet) failure: Option<SmolStr>,
     /// How many attempts in a row had failed, and were retried without the host.
@@ -133,13 +134,14 @@ impl Record for Hook {
 }
 
 impl View {
-    /// A unit's hook that was claimed and has not been reported.
+    /// A unit's hook that was claimed and has not been reported. A task is not among these: it has its
+    /// [own claim](crate::fleet::Task::hook).
     #[must_use]
     pub fn hook_in_flight(&self, unit: &UnitId) -> Option<Row<Hook>> {
         self.get::<Hook>(unit).filter(|hook| hook.failure.is_none())
     }
 
-    /// Every hook in flight, by unit. A restarted host runs these again, reports them failed, or
+    /// Every hook in flight, by unit, without the tasks. A restarted host runs these again, reports them failed, or
     /// [releases](crate::Transaction::release_hooks) them.
     pub fn hooks_in_flight(&self) -> impl DoubleEndedIterator<Item = &Hook> {
         self.rows::<Hook>()

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Agent, Hook, HookId};
+use super::{Agent, Hook, HookId, HookKind};
 use crate::Error;
-use crate::fleet::{FleetError, UnitId};
-use crate::store::{Row, Timestamp, Transaction};
+use crate::fleet::{FleetError, TaskState, UnitId};
+use crate::store::{Timestamp, Transaction};
 use crate::text::bounded;
 use crate::work::{Attempts, Backoff, LEASE_ENDED, Overdue};
 
@@ -27,27 +27,34 @@ impl Transaction<'_> {
         id: &HookId,
         length: Duration,
     ) -> Result<Option<Timestamp>, Error> {
-        self.require_hook_held(id)?;
-        HOOKS.extend(self, &id.unit, length)
+        match self.require_hook_held(id)?.kind {
+            HookKind::Task { task, .. } => self.extend_task(&task, length),
+            _ => HOOKS.extend(self, &id.unit, length),
+        }
     }
 
     /// Forgets every hook [in flight](crate::View::hooks_in_flight), for a host that has restarted and
     /// knows their agents to be gone. Each unit's next one is chosen afresh, as after
-    /// [`retry_hook`](Self::retry_hook). Returns how many there were.
+    /// [`retry_hook`](Self::retry_hook). Each running task fails, since it must not run twice. Returns how
+    /// many hooks and tasks there were.
     ///
     /// # Errors
     ///
     /// None are expected in a state that only this crate's operations have written.
     pub fn release_hooks(&mut self) -> Result<usize, Error> {
         let units: Vec<_> = self.hooks_in_flight().map(|it| it.unit().clone()).collect();
-        self.atomically(|tx| units.iter().try_for_each(|unit| tx.choose_again(unit)))?;
-        Ok(units.len())
+        self.atomically(|tx| {
+            units.iter().try_for_each(|unit| tx.choose_again(unit))?;
+            Ok(units.len() + tx.fail_tasks(TaskState::Running, "its agent was lost")?)
+        })
     }
 
     pub(super) fn release_hook_unless_received(&mut self, id: &HookId) {
         self.release_unless_received(std::iter::once(id).cloned(), |tx, id| {
-            tx.require_hook_held(&id)?;
-            tx.choose_again(&id.unit)
+            match tx.require_hook_held(&id)?.kind {
+                HookKind::Task { task, .. } => tx.cascade(|tx| tx.take_back_task(&task)),
+                _ => tx.choose_again(&id.unit),
+            }
         });
     }
 
@@ -63,10 +70,18 @@ impl Transaction<'_> {
         })
     }
 
-    pub(super) fn require_hook_held(&self, id: &HookId) -> Result<Row<Hook>, FleetError> {
-        let is_held = |hook: &Row<Hook>| hook.id == *id && !HOOKS.has_lapsed(self, &id.unit);
-        let hook = self.hook_in_flight(&id.unit).filter(is_held);
-        hook.ok_or_else(|| FleetError::HookNotInFlight { hook: id.clone() })
+    /// The hook or the task of a claim that still holds.
+    pub(in crate::fleet) fn require_hook_held(&self, id: &HookId) -> Result<&Hook, FleetError> {
+        let own = self
+            .peek::<Hook>(&id.unit)
+            .filter(|hook| hook.failure.is_none());
+        let hook = match own {
+            Some(hook) => (!HOOKS.has_lapsed(self, &id.unit)).then_some(&**hook),
+            None => (self.running_task(&id.unit))
+                .and_then(|task| task.hook().filter(|_| !self.has_task_lapsed(task.id()))),
+        };
+        hook.filter(|hook| hook.id == *id)
+            .ok_or_else(|| FleetError::HookNotInFlight { hook: id.clone() })
     }
 
     pub(super) fn fail_hook(
@@ -84,6 +99,7 @@ impl Transaction<'_> {
             let failure = (Some(reason), Some(tx.now()));
             tx.modify(unit, |hook: &mut Hook| (hook.failure, hook.since) = failure)?;
             tx.modify(unit, |agent: &mut Agent| agent.has_failed = true)?;
+            tx.touch(unit);
             tx.show_statuses(unit, |_| {})
         })
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, HookKind};
+use super::{Agent, HookKind, Subject};
 use crate::fleet::RelationId;
 use crate::fleet::relation::{Membership, Presence, Sequence, UnitEvent};
 use crate::store::View;
@@ -48,6 +48,9 @@ pub(super) struct Turn {
 pub(super) struct Turns {
     /// How many hooks have gone ahead of the round.
     ahead: u8,
+    /// How many hooks it has run for notices, since its other hooks were last let past those.
+    #[serde(default, skip_serializing_if = "crate::rows::is_default")]
+    notices: u8,
     /// The last turn taken, and when its round began. Those who arrive later wait for the next
     /// round, or this one might never end.
     pub(super) round: Option<(Turn, Sequence)>,
@@ -59,8 +62,30 @@ impl Turns {
         self.ahead >= PATIENCE
     }
 
+    /// Whether the notice that has waited longest goes first now, so that a stream of others cannot starve it.
+    pub(super) fn is_for_oldest_notice(self) -> bool {
+        self.notices == PATIENCE
+    }
+
+    /// Whether any other hook that is due goes before the notices now.
+    pub(super) fn has_heard_enough(self) -> bool {
+        self.notices > PATIENCE
+    }
+
     /// The turns once a unit has finished a hook.
     pub(super) fn after(self, view: &View, agent: &Agent, kind: &HookKind) -> Self {
+        let notices = match Subject::of(kind) {
+            _ if self.has_heard_enough() && !agent.owes_hook() => 0,
+            Some(_) => self.notices.saturating_add(1),
+            None => self.notices,
+        };
+        Self {
+            notices,
+            ..self.in_round(view, agent, kind)
+        }
+    }
+
+    fn in_round(self, view: &View, agent: &Agent, kind: &HookKind) -> Self {
         if agent.owes_hook() || !agent.has_started() {
             return self;
         }
@@ -77,6 +102,7 @@ impl Turns {
         Self {
             ahead: if self.is_overdue() { PATIENCE - 1 } else { 0 },
             round: Some((turn, began)),
+            ..self
         }
     }
 

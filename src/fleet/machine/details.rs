@@ -62,6 +62,33 @@ impl Address {
     }
 }
 
+impl Machine {
+    /// The address that its units give to others: the first that its cloud can reach, or else the nearest thing.
+    #[must_use]
+    pub fn private_address(&self) -> Option<&str> {
+        self.first_address([
+            AddressScope::Cloud,
+            AddressScope::Public,
+            AddressScope::Machine,
+        ])
+    }
+
+    /// Its first public address, or else the nearest thing.
+    #[must_use]
+    pub fn public_address(&self) -> Option<&str> {
+        self.first_address([
+            AddressScope::Public,
+            AddressScope::Cloud,
+            AddressScope::Machine,
+        ])
+    }
+
+    fn first_address(&self, scopes: [AddressScope; 3]) -> Option<&str> {
+        let first_in = |scope| self.addresses.iter().find(|it| it.scope == scope);
+        scopes.into_iter().find_map(first_in).map(Address::value)
+    }
+}
+
 /// What an instance has, as far as its cloud says. Start from the default, and set what you know.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -94,7 +121,8 @@ impl fmt::Display for Hardware {
 }
 
 impl Transaction<'_> {
-    /// Replaces a machine's addresses, whatever its life. Give the preferred ones first.
+    /// Replaces a machine's addresses, whatever its life. Give the preferred ones first. Its units'
+    /// settings follow, after a `config-changed` in those that have a charm.
     ///
     /// # Errors
     ///
@@ -105,11 +133,17 @@ impl Transaction<'_> {
         id: &MachineId,
         addresses: impl IntoIterator<Item = Address>,
     ) -> Result<(), Error> {
-        self.machine(id)?;
+        let machine = self.machine(id)?;
         let addresses = Vec::from_iter(addresses.into_iter().take(MAX_ADDRESSES + 1));
         check_count("addresses", addresses.len(), MAX_ADDRESSES)?;
         (addresses.iter()).try_for_each(|address| check_text("address", &address.value))?;
-        self.modify(id, |machine: &mut Machine| machine.addresses = addresses)
+        if machine.addresses == addresses {
+            return Ok(());
+        }
+        self.cascade(|tx| {
+            tx.modify(id, |machine: &mut Machine| machine.addresses = addresses)?;
+            tx.follow_addresses(id)
+        })
     }
 
     /// Replaces what is known of a machine's hardware, whatever its life.

@@ -3,9 +3,9 @@
 use super::membership::Delivery;
 use super::{MemberScope, Membership, Owner, RelationId, StoredSettings};
 use crate::Error;
-use crate::fleet::ApplicationName;
 use crate::fleet::cascade::{Cascade, cloned_rows};
-use crate::store::View;
+use crate::fleet::{ApplicationName, Unit, UnitId};
+use crate::store::{Row, View};
 
 impl Membership {
     /// A change to an application's settings is held back until the unit has joined one of its
@@ -22,6 +22,25 @@ impl Membership {
         } else {
             Delivery::Withheld
         }
+    }
+
+    /// Whether the gate is holding back a change to the remote application's settings.
+    pub(in crate::fleet) fn is_at_gate(&self) -> bool {
+        self.is_watching() && self.delivery == Delivery::Withheld
+    }
+
+    /// The remote unit that is to open the gate, if one exists. Among several, any would do.
+    pub(in crate::fleet) fn gatekeeper<'v>(&self, view: &'v View) -> Option<&'v UnitId> {
+        let is_counterpart =
+            |it: &&Row<Unit>| it.life.is_alive() && *it.id().application() == self.remote;
+        let counterpart = match &self.scope {
+            MemberScope::Container(principal) => view
+                .subordinates(principal)
+                .chain(view.peek(principal))
+                .find(is_counterpart),
+            _ => view.units_of(&self.remote).find(is_counterpart),
+        };
+        counterpart.map(|unit| unit.id())
     }
 
     /// Notes that it knows this version of the remote application's settings.

@@ -1,5 +1,6 @@
 //! Relations: their records, who takes part in them, and the settings that they carry.
 
+mod addresses;
 mod cursor;
 mod gate;
 mod id;

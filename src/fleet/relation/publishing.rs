@@ -66,11 +66,7 @@ impl Cascade<'_, '_> {
     ) -> Result<(), Error> {
         self.unit(unit)?;
         self.relation(&relation)?;
-        let member = self.get::<Membership>(&(unit.clone(), relation));
-        let Some(member) = member.filter(|member| member.state != MemberState::Outside) else {
-            let unit = unit.clone();
-            return Err(FleetError::NotInScope { unit, relation }.into());
-        };
+        let member = self.entered_member(unit, relation)?;
         if self.merge(
             StoredSettings::of_unit(relation, unit, &member.scope),
             writes,
@@ -97,13 +93,10 @@ impl Cascade<'_, '_> {
     }
 
     /// Writes to the settings that have the key of `empty`, and tells whether it changed.
-    fn merge(&mut self, empty: StoredSettings, Writes(writes): Writes) -> Result<bool, Error> {
-        if writes.contains_key("") {
-            let what = "settings key";
-            return Err(FleetError::Empty { what }.into());
-        }
+    fn merge(&mut self, empty: StoredSettings, writes: Writes) -> Result<bool, Error> {
+        writes.check()?;
         let mut changed = false;
-        for (key, value) in writes {
+        for (key, value) in writes.0 {
             let of = empty.key();
             let setting = Setting { of, key, value };
             let old = self.peek::<Setting>(&setting.key());
@@ -156,6 +149,21 @@ impl Cascade<'_, '_> {
 }
 
 impl View {
+    /// A unit's part in a relation whose scope it is in.
+    pub(in crate::fleet) fn entered_member(
+        &self,
+        unit: &UnitId,
+        relation: RelationId,
+    ) -> Result<Row<Membership>, FleetError> {
+        let member = self.get::<Membership>(&(unit.clone(), relation));
+        member
+            .filter(|member| member.state != MemberState::Outside)
+            .ok_or_else(|| {
+                let unit = unit.clone();
+                FleetError::NotInScope { unit, relation }
+            })
+    }
+
     /// The settings of `owner`, as `reader` may see them: any unit that belongs in the same scope
     /// may, on either side. They outlast their owner until every unit that joined it has run
     /// `departed`.

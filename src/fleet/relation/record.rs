@@ -178,7 +178,7 @@ impl Relation {
     }
 
     /// The scope of a unit in this relation, if it belongs in it.
-    pub(super) fn scope_of(&self, unit: &Unit) -> Option<MemberScope> {
+    pub(in crate::fleet) fn scope_of(&self, unit: &Unit) -> Option<MemberScope> {
         let side = unit.id().application();
         self.endpoint_of(side)?;
         let container = unit.principal().unwrap_or(unit.id());

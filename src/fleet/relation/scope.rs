@@ -70,7 +70,8 @@ impl Cascade<'_, '_> {
             let principal = self.unit(&member.unit)?;
             self.create_unit(&member.remote, Some(&principal))?;
         }
-        self.set_member_state(member, MemberState::Entered)
+        self.set_member_state(member, MemberState::Entered)?;
+        self.publish_first_address(member)
     }
 
     /// A member has finished `created`, or has entered without it.

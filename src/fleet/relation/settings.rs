@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{MemberScope, Presence, RelationId};
-use crate::fleet::{ApplicationName, UnitId};
+use crate::fleet::{ApplicationName, FleetError, UnitId};
 use crate::store::{Index, Indexes, Record, View};
 
 /// What one unit or application has published in a relation: text by key.
@@ -39,6 +39,15 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// The values must be in key order.
+    pub(in crate::fleet) fn new<'a>(
+        version: u64,
+        values: impl Iterator<Item = (&'a SmolStr, &'a SmolStr)>,
+    ) -> Self {
+        let values = values.map(|(key, it)| (key.clone(), it.clone())).collect();
+        Self { version, values }
+    }
+
     /// The value of a key. No value is empty.
     #[must_use]
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -127,10 +136,7 @@ impl StoredSettings {
     pub(super) fn settings(&self, view: &View) -> Settings {
         let rows = view.prefixed::<Setting, _>(|(of, _)| of, &self.key());
         let values = (self.values.iter()).chain(rows.map(|row| (&row.key, &row.value)));
-        Settings {
-            version: self.version,
-            values: values.map(|(key, it)| (key.clone(), it.clone())).collect(),
-        }
+        Settings::new(self.version, values)
     }
 }
 
@@ -183,13 +189,22 @@ impl fmt::Debug for Setting {
 /// Changes to one owner's settings, in which an empty value deletes its key. It has no `Debug` on purpose.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(in crate::fleet) struct Writes(pub(super) BTreeMap<SmolStr, SmolStr>);
+pub(in crate::fleet) struct Writes(pub(in crate::fleet) BTreeMap<SmolStr, SmolStr>);
 
 impl Writes {
-    pub(super) fn of(values: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Self {
+    pub(in crate::fleet) fn of(
+        values: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Self {
         let mut writes = Self::default();
         writes.add(values);
         writes
+    }
+
+    pub(in crate::fleet) fn check(&self) -> Result<(), FleetError> {
+        let what = "settings key";
+        (!self.0.contains_key(""))
+            .then_some(())
+            .ok_or(FleetError::Empty { what })
     }
 
     pub(in crate::fleet) fn add(

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::fleet::{
     Address, AgentStatus, ApplicationName, CharmId, Constraints, EndpointId, Hardware, HookKind,
-    InstanceId, InstanceStatus, Life, MachineId, MachineStatus, Relation, RelationId, Scope,
-    Status, Tags, Unit, UnitId, WorkloadStatus,
+    InstanceId, InstanceStatus, Life, MachineId, MachineStatus, OpenPort, Relation, RelationId,
+    Scope, Status, Tags, Unit, UnitId, WorkloadStatus,
 };
 use crate::store::View;
 
@@ -66,6 +66,12 @@ pub struct UnitEntry {
     pub hook: Option<HookKind>,
     /// Whether it has yet to move to its application's charm.
     pub needs_upgrade: bool,
+    /// The ports that it has opened.
+    #[serde(default)]
+    pub ports: Vec<OpenPort>,
+    /// The version of its software, which may be empty.
+    #[serde(default)]
+    pub workload_version: String,
 }
 
 /// A machine or a container in a [`ModelStatus`].
@@ -163,6 +169,8 @@ impl View {
             principal: unit.principal().cloned(),
             leader: self.leads_now(id),
             hook: self.hook_in_flight(id).map(|hook| hook.kind().clone()),
+            ports: unit.ports().cloned().collect(),
+            workload_version: unit.workload_version().into(),
             needs_upgrade: self.needs_upgrade(id),
         }
     }

@@ -2,7 +2,9 @@
 
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
+use crate::fleet::hook::Audience;
 use crate::fleet::relation::Membership;
+use crate::fleet::secret::Grantee;
 use crate::fleet::{
     Agent, Application, ApplicationName, FleetError, Life, Relation, RelationId, Unit, UnitId,
 };
@@ -168,6 +170,7 @@ impl Cascade<'_, '_> {
 
     fn remove_unit(&mut self, unit: &Unit) -> Result<(), Error> {
         let id = unit.id();
+        self.forget_secrets_of(Grantee::Unit(id.clone()))?;
         self.erase_hooks_of(id)?;
         for member in cloned_rows(Membership::of_unit(self, id)) {
             self.leave(&member)?;
@@ -196,6 +199,7 @@ impl Cascade<'_, '_> {
         };
         if let Some(relation) = self.get(&id).filter(is_done) {
             relation.applications().for_each(|name| self.touch(name));
+            self.drop_grants_in(id)?;
             self.erase_settings(id)?;
             self.erase_presences(id)?;
             self.erase::<Relation>(&id)?;
@@ -216,6 +220,9 @@ impl Cascade<'_, '_> {
                 && self.relations_of(name).next().is_none()
         };
         if let Some(application) = self.get(name).filter(is_done) {
+            self.forget_secrets_of(Grantee::Application(name.clone()))?;
+            self.erase_notices(&Audience::Leader(name.clone()))?;
+            self.erase_leader_settings(name)?;
             self.erase::<Application>(&application.key())?;
         }
         self.erase_unused_charms(name)
@@ -224,7 +231,10 @@ impl Cascade<'_, '_> {
 
 impl View {
     /// The unit, or `None` if it has been removed. An id that was never issued is an error.
-    fn unit_unless_removed(&self, id: &UnitId) -> Result<Option<Row<Unit>>, FleetError> {
+    pub(in crate::fleet) fn unit_unless_removed(
+        &self,
+        id: &UnitId,
+    ) -> Result<Option<Row<Unit>>, FleetError> {
         match self.get(id) {
             None if id.number() >= self.issued(&id.application().unit_counter()) => {
                 Err(FleetError::not_found(id))

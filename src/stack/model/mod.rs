@@ -15,6 +15,7 @@ pub(crate) mod template;
 pub(crate) mod users;
 pub(crate) mod uses;
 
+pub(crate) use crate::rows::{erase_all, erase_owned, is_default, owned_by, tables};
 pub(crate) use event::StackEvent;
 pub(crate) use in_service::InService;
 pub(crate) use nested::{MemberIds, NestedStack};
@@ -23,7 +24,7 @@ pub(crate) use object::{Change, Object, Policy, Presence};
 pub(crate) use phase::{Operation, Phase};
 pub(crate) use request::{Census, Creating, Findings, Request, Run, Stage};
 pub(crate) use resource::Resource;
-pub(crate) use rows::{erase_all, erase_owned, is_default, owned_by, referred, tables};
+pub(crate) use rows::referred;
 pub(crate) use secrecy::secrets::{MASK, Secret, short};
 pub(crate) use secrecy::withheld::WithheldReason;
 pub(crate) use stack::Stack;

@@ -1,0 +1,124 @@
+//! The settings that an application's leader shares with its other units.
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::{ApplicationName, UnitId};
+use crate::Error;
+use crate::fleet::Settings;
+use crate::fleet::cascade::{Cascade, cloned_rows};
+use crate::fleet::hook::{Audience, Subject};
+use crate::fleet::relation::Writes;
+use crate::rows::{erase_owned, owned_by, tables};
+use crate::store::{Record, Transaction, View};
+
+/// It is made at an application's first write.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(in crate::fleet) struct LeaderSettings {
+    application: ApplicationName,
+    version: u64,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(in crate::fleet) struct LeaderSetting {
+    application: ApplicationName,
+    key: SmolStr,
+    value: SmolStr,
+}
+
+tables! {
+    LeaderSettings in "orchstate.leader_settings" by ApplicationName = |it| it.application.clone();
+    LeaderSetting in "orchstate.leader_values" by (ApplicationName, SmolStr) = |it| (it.application.clone(), it.key.clone());
+}
+
+impl Transaction<'_> {
+    /// Merges values into the leader settings of a leader's application. An empty value deletes its key. If anything
+    /// changes, the other units run `leader-settings-changed`.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`](crate::FleetError::NotFound), [`FleetError::Empty`](crate::FleetError::Empty) for an
+    /// empty key, and [`FleetError::NotLeader`](crate::FleetError::NotLeader) unless the unit holds an unexpired lease.
+    pub fn set_leader_settings(
+        &mut self,
+        leader: &UnitId,
+        values: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Result<(), Error> {
+        self.cascade(|tx| tx.write_leader_settings(leader, Writes::of(values)))
+    }
+
+    pub(in crate::fleet) fn check_leader_settings(
+        &self,
+        leader: &UnitId,
+        writes: &Writes,
+    ) -> Result<(), Error> {
+        self.require_leader("write the leader settings", leader)?;
+        Ok(writes.check()?)
+    }
+}
+
+impl Cascade<'_, '_> {
+    pub(in crate::fleet) fn write_leader_settings(
+        &mut self,
+        leader: &UnitId,
+        writes: Writes,
+    ) -> Result<(), Error> {
+        self.check_leader_settings(leader, &writes)?;
+        let (name, mut is_changed) = (leader.application(), false);
+        for (key, value) in writes.0 {
+            let setting = LeaderSetting {
+                application: name.clone(),
+                key,
+                value,
+            };
+            let old = self.peek::<LeaderSetting>(&setting.key());
+            is_changed |= old.map_or("", |old| &old.value) != setting.value;
+            match setting.value.is_empty() {
+                true => self.erase::<LeaderSetting>(&setting.key()).map(drop)?,
+                false => self.write(setting)?,
+            }
+        }
+        if !is_changed {
+            return Ok(());
+        }
+        let version = self.peek::<LeaderSettings>(name).map_or(0, |it| it.version);
+        self.write(LeaderSettings {
+            application: name.clone(),
+            version: version.wrapping_add(1),
+        })?;
+        let others = cloned_rows(self.units_of(name).filter(|unit| unit.id() != leader));
+        (others.iter()).try_for_each(|unit| self.tell_of_leader_settings(unit.id()))
+    }
+
+    /// Has a unit run `leader-settings-changed`, if its application has ever had any.
+    pub(super) fn tell_of_leader_settings(&mut self, unit: &UnitId) -> Result<(), Error> {
+        match self.peek::<LeaderSettings>(unit.application()) {
+            Some(_) => self.post(Audience::Unit(unit.clone()), Subject::LeaderSettings),
+            None => Ok(()),
+        }
+    }
+
+    pub(in crate::fleet) fn erase_leader_settings(
+        &mut self,
+        name: &ApplicationName,
+    ) -> Result<(), Error> {
+        self.erase::<LeaderSettings>(name)?;
+        erase_owned::<LeaderSetting, _, _>(self, name)
+    }
+}
+
+impl View {
+    /// An application's leader settings, which all its units may read.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`](crate::FleetError::NotFound) if there is no such application.
+    pub fn leader_settings(&self, application: &ApplicationName) -> Result<Settings, Error> {
+        self.application(application)?;
+        let version = self
+            .peek::<LeaderSettings>(application)
+            .map_or(0, |it| it.version);
+        let rows = owned_by::<LeaderSetting, _, _>(self, application);
+        Ok(Settings::new(version, rows.map(|it| (&it.key, &it.value))))
+    }
+}

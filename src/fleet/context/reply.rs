@@ -1,0 +1,71 @@
+//! What a hook tool gives back.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// The answer to a [`Tool`](super::Tool), in the shape that Juju gives it. That of a write is null.
+///
+/// It serializes as its value, secrets included. `Debug` does not show it.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Reply(pub(super) Value);
+
+/// How a command line asks for its [`Reply`] to be printed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Format {
+    /// For a shell: text as it is, `True` or `False`, a line for each item of a list, and nothing for null.
+    #[default]
+    Plain,
+    /// As JSON, which serves for YAML too.
+    Json,
+}
+
+impl Reply {
+    /// The value.
+    #[must_use]
+    pub fn value(&self) -> &Value {
+        &self.0
+    }
+
+    /// What the tool is to print on its standard output.
+    #[must_use]
+    pub fn printed(&self, format: Format) -> String {
+        let line = |value: &Value| match value {
+            Value::Null => String::new(),
+            Value::Bool(true) => "True\n".into(),
+            Value::Bool(false) => "False\n".into(),
+            Value::String(text) => format!("{text}\n"),
+            other => format!("{other}\n"),
+        };
+        match (format, &self.0) {
+            (Format::Json, value) => format!("{value}\n"),
+            (Format::Plain, Value::Array(items)) => items.iter().map(line).collect(),
+            (Format::Plain, value) => line(value),
+        }
+    }
+}
+
+impl fmt::Debug for Reply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Reply(..)")
+    }
+}
+
+/// A map of texts, or the value of one of its keys.
+pub(super) fn texts<'a>(
+    values: impl Iterator<Item = (&'a str, &'a str)>,
+    key: Option<&str>,
+) -> Value {
+    match key {
+        Some(key) => values
+            .filter(|(own, _)| *own == key)
+            .map(|(_, value)| value)
+            .next()
+            .into(),
+        None => values.collect(),
+    }
+}

@@ -1,0 +1,161 @@
+//! A machine's lock, which lets one hook at a time run there.
+//!
+//! The lock has no row of its own. Each unit that holds it or wants it says so in its agent's row, and one index lists
+//! those by machine. A change to that row is also what wakes the unit's agent.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Agent, Hook, HookKind};
+use crate::Error;
+use crate::fleet::cascade::{Cascade, cloned_rows};
+use crate::fleet::{MachineId, Task, Unit, UnitId};
+use crate::store::{Index, Row, View};
+
+/// To how many waiting units a free lock is offered, besides those that have asked. A hook then costs the same however
+/// crowded its machine is.
+const OFFERS: usize = 4;
+
+/// Where a unit stands with its machine's lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Standing {
+    Holding,
+    /// It has a hook due, and the lock is free.
+    Offered,
+    /// Its claim was turned away, so its agent is asleep until this changes.
+    Asking,
+    Waiting,
+}
+
+impl Agent {
+    pub(super) const BY_LOCK: Index<Self, (MachineId, Standing, Option<u64>)> =
+        Index::optional("lock", |agent| {
+            let (machine, standing) = agent.lock.clone()?;
+            Some((machine, standing, agent.due_since))
+        });
+
+    /// Those that formats 1 and 2 stored, until they are converted.
+    pub(in crate::fleet) const WITHOUT_LOCK: Index<Self, ()> =
+        Index::optional("without lock", |agent| (!agent.knows_lock).then_some(()));
+
+    pub(super) fn standing(&self) -> Option<Standing> {
+        self.lock.as_ref().map(|(_, standing)| *standing)
+    }
+
+    pub(in crate::fleet) fn holds_lock(&self) -> bool {
+        self.standing() == Some(Standing::Holding)
+    }
+}
+
+impl View {
+    /// The units of a machine in a range of standings, and within each the longest waiting first.
+    fn at_lock<'v>(
+        &'v self,
+        machine: &MachineId,
+        (first, last): (Standing, Standing),
+    ) -> impl Iterator<Item = &'v Row<Agent>> + use<'v> {
+        let range = (machine.clone(), first, None)..=(machine.clone(), last, Some(u64::MAX));
+        self.lookup_range(Agent::BY_LOCK, range)
+    }
+
+    /// The machine whose lock a unit needs for a hook.
+    pub(super) fn lock_for(&self, unit: &UnitId, kind: &HookKind) -> Option<&MachineId> {
+        if let HookKind::Task { task, .. } = kind
+            && self.peek::<Task>(task)?.is_parallel()
+        {
+            return None;
+        }
+        self.peek::<Unit>(unit)?.machine()
+    }
+
+    fn holder_besides(&self, unit: &UnitId, machine: &MachineId) -> Option<&UnitId> {
+        let holders = self.at_lock(machine, (Standing::Holding, Standing::Holding));
+        holders.map(|agent| &agent.unit).find(|it| *it != unit)
+    }
+
+    /// The unit whose hook has to end before this one can be claimed.
+    pub(in crate::fleet) fn locked_by(&self, unit: &UnitId, kind: &HookKind) -> Option<&UnitId> {
+        self.holder_besides(unit, self.lock_for(unit, kind)?)
+    }
+
+    /// Where a unit is to stand, given the hook that it has due.
+    pub(super) fn place_at_lock(
+        &self,
+        agent: &Agent,
+        due: Option<&HookKind>,
+    ) -> Option<(MachineId, Standing)> {
+        let Some(due) = due else {
+            let is_running = || {
+                let hook = self.peek::<Hook>(&agent.unit);
+                agent.task.is_some() || hook.is_some_and(|hook| hook.failure.is_none())
+            };
+            return (agent.lock.clone()).filter(|_| agent.holds_lock() && is_running());
+        };
+        let machine = self.lock_for(&agent.unit, due)?;
+        let standing = match agent.standing() {
+            None | Some(Standing::Holding) => match self.holder_besides(&agent.unit, machine) {
+                Some(_) => Standing::Waiting,
+                None => Standing::Offered,
+            },
+            Some(standing) => standing,
+        };
+        Some((machine.clone(), standing))
+    }
+
+    /// Whether a machine's lock is either held or on offer while any unit waits for it, and never both.
+    pub(in crate::fleet) fn is_lock_sound(&self, machine: &MachineId) -> bool {
+        let has = |first, last| self.at_lock(machine, (first, last)).next().is_some();
+        match (
+            has(Standing::Holding, Standing::Holding),
+            has(Standing::Offered, Standing::Offered),
+        ) {
+            (true, is_offered) => !is_offered,
+            (false, true) => !has(Standing::Asking, Standing::Asking),
+            (false, false) => !has(Standing::Asking, Standing::Waiting),
+        }
+    }
+}
+
+impl Cascade<'_, '_> {
+    /// Takes a machine's lock off offer while it is held, and otherwise offers it to those who are next.
+    pub(in crate::fleet) fn review_lock(&mut self, machine: &MachineId) -> Result<(), Error> {
+        use Standing::{Asking, Holding, Offered, Waiting};
+        let Some(first) = self.at_lock(machine, (Holding, Waiting)).next() else {
+            return Ok(());
+        };
+        let (moved, standing) = if first.holds_lock() {
+            (
+                cloned_rows(self.at_lock(machine, (Offered, Offered))),
+                Waiting,
+            )
+        } else {
+            let mut waiting = 0;
+            let next = self.at_lock(machine, (Asking, Waiting)).take_while(|it| {
+                waiting += usize::from(it.standing() == Some(Waiting));
+                waiting <= OFFERS
+            });
+            (cloned_rows(next), Offered)
+        };
+        (moved.iter()).try_for_each(|agent| self.set_standing(&agent.unit, standing))
+    }
+
+    pub(super) fn set_standing(&mut self, unit: &UnitId, standing: Standing) -> Result<(), Error> {
+        self.modify(unit, |agent: &mut Agent| {
+            agent.lock.iter_mut().for_each(|lock| lock.1 = standing);
+        })
+    }
+
+    /// Gives the lock to each hook that an earlier format had in flight. Several may share one until they end.
+    pub(in crate::fleet) fn introduce_locks(&mut self) -> Result<(), Error> {
+        let agents = cloned_rows(self.lookup(Agent::WITHOUT_LOCK, &()));
+        for agent in &agents {
+            let hook = self.hook_in_flight(&agent.unit);
+            let machine = hook.and_then(|hook| self.lock_for(&agent.unit, &hook.kind).cloned());
+            self.modify(&agent.unit, |agent: &mut Agent| {
+                agent.knows_lock = true;
+                agent.lock = machine.map(|machine| (machine, Standing::Holding));
+            })?;
+        }
+        (agents.iter()).try_for_each(|agent| self.update_due(&agent.unit))
+    }
+}

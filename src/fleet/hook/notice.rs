@@ -1,0 +1,200 @@
+//! Notices: the reasons for a hook that no other row shows, such as a secret that is due to rotate.
+//!
+//! A notice is a flag. However often it is posted, it causes one hook. If it is posted again while that hook runs, it
+//! causes another.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Hook, HookKind};
+use crate::Error;
+use crate::fleet::cascade::Cascade;
+use crate::fleet::{ApplicationName, Lease, SecretId, Task, TaskId, UnitId};
+use crate::rows::{erase_owned, owned_by, tables};
+use crate::store::{Index, Record, Row, View};
+
+/// Who is to run the hook.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(in crate::fleet) enum Audience {
+    Unit(UnitId),
+    /// Whoever leads the application at the time.
+    Leader(ApplicationName),
+}
+
+/// What a notice is about, in the order in which a unit hears of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(in crate::fleet) enum Subject {
+    LeaderSettings,
+    SecretExpired(SecretId, u64),
+    SecretRotate(SecretId),
+    SecretChanged(SecretId),
+    SecretRemove(SecretId, u64),
+    Task(TaskId),
+    UpdateStatus,
+}
+
+impl Subject {
+    pub(in crate::fleet) fn of(kind: &HookKind) -> Option<Self> {
+        Some(match *kind {
+            HookKind::LeaderSettingsChanged => Self::LeaderSettings,
+            HookKind::SecretExpired { secret, revision } => Self::SecretExpired(secret, revision),
+            HookKind::SecretRotate { secret } => Self::SecretRotate(secret),
+            HookKind::SecretChanged { secret } => Self::SecretChanged(secret),
+            HookKind::SecretRemove { secret, revision } => Self::SecretRemove(secret, revision),
+            HookKind::Task { task, .. } => Self::Task(task),
+            HookKind::UpdateStatus => Self::UpdateStatus,
+            _ => return None,
+        })
+    }
+
+    pub(super) fn hook(self, view: &View) -> Option<HookKind> {
+        Some(match self {
+            Self::LeaderSettings => HookKind::LeaderSettingsChanged,
+            Self::SecretExpired(secret, revision) => HookKind::SecretExpired { secret, revision },
+            Self::SecretRotate(secret) => HookKind::SecretRotate { secret },
+            Self::SecretChanged(secret) => HookKind::SecretChanged { secret },
+            Self::SecretRemove(secret, revision) => HookKind::SecretRemove { secret, revision },
+            Self::Task(task) => view.peek::<Task>(&task)?.kind(),
+            Self::UpdateStatus => HookKind::UpdateStatus,
+        })
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(in crate::fleet) struct Notice {
+    pub(in crate::fleet) audience: Audience,
+    pub(in crate::fleet) subject: Subject,
+    /// The number of the first posting that nobody has heard of.
+    first: u64,
+    /// The number of the last posting.
+    last: u64,
+}
+
+tables! {
+    Notice in "orchstate.notices" by (Audience, Subject) = |it| (it.audience.clone(), it.subject), BY_AGE;
+}
+
+impl Notice {
+    const COUNTER: &str = "orchstate.notices";
+
+    /// It leaves out `update-status`, which waits for everything else.
+    const BY_AGE: Index<Self, (Audience, u64)> = Index::optional("age", |it| {
+        (it.subject != Subject::UpdateStatus).then(|| (it.audience.clone(), it.first))
+    });
+
+    /// The audiences that a unit is in.
+    fn audiences(view: &View, unit: &UnitId) -> impl Iterator<Item = Audience> + use<> {
+        let has_any = view.count::<Self>() > 0;
+        let leads = has_any && view.lease_held_by(unit).is_some();
+        let own = has_any.then(|| Audience::Unit(unit.clone()));
+        own.into_iter()
+            .chain(leads.then(|| Audience::Leader(unit.application().clone())))
+    }
+
+    /// The first subject in their order that a unit has a notice of.
+    pub(super) fn first(view: &View, unit: &UnitId) -> Option<Subject> {
+        let first = |audience| Some(owned_by::<Self, _, _>(view, &audience).next()?.subject);
+        Self::audiences(view, unit).filter_map(first).min()
+    }
+
+    pub(super) fn oldest(view: &View, unit: &UnitId) -> Option<Subject> {
+        let oldest = |audience: Audience| {
+            let all = (audience.clone(), 0)..=(audience, u64::MAX);
+            view.lookup_range(Self::BY_AGE, all).next()
+        };
+        let oldest = Self::audiences(view, unit)
+            .filter_map(oldest)
+            .min_by_key(|it| it.first);
+        oldest.map(|notice| notice.subject)
+    }
+
+    /// A unit's pending tasks, in the order in which they were queued.
+    pub(in crate::fleet) fn tasks<'v>(
+        view: &'v View,
+        unit: &UnitId,
+    ) -> impl Iterator<Item = TaskId> + use<'v> {
+        let at = |subject| (Audience::Unit(unit.clone()), subject);
+        let range = at(Subject::Task(TaskId::LEAST))..at(Subject::UpdateStatus);
+        view.key_entries::<Self>(&range)
+            .filter_map(|(_, notice)| match notice.subject {
+                Subject::Task(task) => Some(task),
+                _ => None,
+            })
+    }
+
+    /// The notice that gives a unit this hook.
+    fn behind<'v>(view: &'v View, unit: &UnitId, kind: &HookKind) -> Option<&'v Row<Self>> {
+        let subject = Subject::of(kind)?;
+        Self::audiences(view, unit).find_map(|audience| view.peek(&(audience, subject)))
+    }
+
+    /// The last posting that a hook tells of if it is claimed now.
+    pub(super) fn latest_for(view: &View, unit: &UnitId, kind: &HookKind) -> Option<u64> {
+        Self::behind(view, unit, kind).map(|notice| notice.last)
+    }
+}
+
+impl Cascade<'_, '_> {
+    pub(in crate::fleet) fn post(
+        &mut self,
+        audience: Audience,
+        subject: Subject,
+    ) -> Result<(), Error> {
+        let last = self.issue(Notice::COUNTER)?;
+        let earlier = self.peek::<Notice>(&(audience.clone(), subject));
+        let first = earlier.map_or(last, |earlier| earlier.first);
+        self.touch_audience(&audience);
+        self.write(Notice {
+            audience,
+            subject,
+            first,
+            last,
+        })
+    }
+
+    pub(in crate::fleet) fn withdraw(
+        &mut self,
+        audience: Audience,
+        subject: Subject,
+    ) -> Result<(), Error> {
+        if let Some(notice) = self.erase::<Notice>(&(audience, subject))? {
+            self.touch_audience(&notice.audience);
+        }
+        Ok(())
+    }
+
+    /// Drops the notices of a unit or an application that is being removed.
+    pub(in crate::fleet) fn erase_notices(&mut self, audience: &Audience) -> Result<(), Error> {
+        erase_owned::<Notice, _, _>(self, audience)
+    }
+
+    /// Takes down the notice that a hook has answered. If the unit has lost its lease meanwhile, a notice for the
+    /// leader stays for the next one.
+    pub(super) fn finish_notice(&mut self, hook: &Hook) -> Result<(), Error> {
+        let Some(notice) = Notice::behind(self, hook.unit(), &hook.kind).cloned() else {
+            return Ok(());
+        };
+        if matches!(notice.audience, Audience::Leader(_)) && !self.leads(hook.unit()) {
+            return Ok(());
+        }
+        if notice.last != hook.delivers {
+            return self.modify(&notice.key(), |it: &mut Notice| it.first = it.last);
+        }
+        self.erase::<Notice>(&notice.key())?;
+        match notice.subject {
+            Subject::SecretExpired(secret, revision) => self.repeat_expiry(secret, revision),
+            Subject::SecretRotate(secret) => self.repeat_rotation(secret),
+            Subject::UpdateStatus => self.schedule_update_status(hook.unit()),
+            _ => Ok(()),
+        }
+    }
+
+    fn touch_audience(&mut self, audience: &Audience) {
+        let unit = match audience {
+            Audience::Unit(unit) => Some(unit),
+            Audience::Leader(name) => self.peek::<Lease>(name).map(|lease| lease.holder()),
+        };
+        unit.cloned().into_iter().for_each(|unit| self.touch(&unit));
+    }
+}

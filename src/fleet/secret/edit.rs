@@ -1,0 +1,188 @@
+//! What a hook does to secrets, and whether its unit may.
+
+use serde::{Deserialize, Serialize};
+
+use super::revisions::Revised;
+use super::{Grant, Grantee, Secret, SecretError, SecretId, SecretOwner, SecretSpec};
+use crate::Error;
+use crate::fleet::cascade::Cascade;
+use crate::fleet::{ApplicationName, FleetError, Hook, HookKind, RelationId, UnitId};
+use crate::store::{Row, Transaction};
+
+/// A hook's context tries each of these when it is asked for, and its report makes them all again for good.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(in crate::fleet) enum SecretEdit {
+    Add {
+        secret: SecretId,
+        for_unit: bool,
+        spec: SecretSpec,
+    },
+    Set {
+        secret: SecretId,
+        spec: SecretSpec,
+    },
+    Remove {
+        secret: SecretId,
+        revision: Option<u64>,
+    },
+    Grant {
+        secret: SecretId,
+        relation: RelationId,
+        unit: Option<UnitId>,
+    },
+    /// It takes back each grant that agrees with all that it gives.
+    Revoke {
+        secret: SecretId,
+        relation: Option<RelationId>,
+        application: Option<ApplicationName>,
+        unit: Option<UnitId>,
+    },
+    Track {
+        secret: SecretId,
+        revision: u64,
+        label: Option<String>,
+    },
+}
+
+/// The most edits in one hook. A context tries them all again for each new one.
+const MAX_EDITS: usize = 4096;
+
+impl Transaction<'_> {
+    /// A secret that a unit may change. Every change by a unit comes through here.
+    pub(in crate::fleet) fn managed_secret(
+        &self,
+        unit: &UnitId,
+        id: SecretId,
+    ) -> Result<Row<Secret>, Error> {
+        let secret = self.readable_secret(unit, id)?.clone();
+        match &secret.owner {
+            SecretOwner::Unit(owner) if owner == unit => {}
+            SecretOwner::Application(name) if name == unit.application() => {
+                self.require_leader("manage the application's secrets", unit)?;
+            }
+            owner => {
+                return Err(SecretError::NotOwner {
+                    secret: id,
+                    owner: owner.clone(),
+                }
+                .into());
+            }
+        }
+        Ok(secret)
+    }
+}
+
+impl Cascade<'_, '_> {
+    /// Makes a hook's edits, in their order.
+    pub(in crate::fleet) fn edit_secrets(
+        &mut self,
+        hook: &Hook,
+        edits: &[SecretEdit],
+    ) -> Result<(), Error> {
+        let (unit, mut revised) = (hook.unit(), Revised::new());
+        if edits.len() > MAX_EDITS {
+            let (unit, limit) = (unit.clone(), MAX_EDITS);
+            return Err(SecretError::TooManyChanges { unit, limit }.into());
+        }
+        (edits.iter()).try_for_each(|edit| self.edit_secret(unit, edit, &mut revised))?;
+        if edits
+            .iter()
+            .any(|edit| matches!(edit, SecretEdit::Add { .. }))
+        {
+            (SecretOwner::own_to(unit).into_iter())
+                .try_for_each(|owner| self.check_secret_count(owner))?;
+        }
+        match *hook.kind() {
+            HookKind::SecretRotate { secret } if revised.contains(&secret) => {
+                self.finish_rotation(secret)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn edit_secret(
+        &mut self,
+        unit: &UnitId,
+        edit: &SecretEdit,
+        revised: &mut Revised,
+    ) -> Result<(), Error> {
+        match edit {
+            SecretEdit::Add {
+                secret,
+                for_unit,
+                spec,
+            } => {
+                let [own, shared] = SecretOwner::own_to(unit);
+                if !for_unit {
+                    self.require_leader("add a secret for the application", unit)?;
+                }
+                self.create_secret(*secret, if *for_unit { own } else { shared }, spec, revised)
+            }
+            SecretEdit::Set { secret, spec } => {
+                self.managed_secret(unit, *secret)?;
+                self.change_secret(*secret, spec, revised)
+            }
+            SecretEdit::Remove { secret, revision } => {
+                self.remove_revisions(&*self.managed_secret(unit, *secret)?, *revision)
+            }
+            SecretEdit::Grant {
+                secret,
+                relation,
+                unit: to,
+            } => {
+                self.managed_secret(unit, *secret)?;
+                self.grant_in_relation(unit, *secret, *relation, to.as_ref())
+            }
+            SecretEdit::Revoke {
+                secret,
+                relation,
+                application,
+                unit: from,
+            } => {
+                self.managed_secret(unit, *secret)?;
+                self.revoke(*secret, |grant| {
+                    relation.is_none_or(|it| grant.relation == Some(it))
+                        && (application.as_ref()).is_none_or(|it| grant.to.application() == it)
+                        && (from.clone()).is_none_or(|it| grant.to == Grantee::Unit(it))
+                })
+            }
+            SecretEdit::Track {
+                secret,
+                revision,
+                label,
+            } => self.track(unit, *secret, *revision, label.as_deref()),
+        }
+    }
+
+    fn grant_in_relation(
+        &mut self,
+        owner: &UnitId,
+        secret: SecretId,
+        relation: RelationId,
+        unit: Option<&UnitId>,
+    ) -> Result<(), Error> {
+        let remote = self.entered_member(owner, relation)?.remote.clone();
+        let to = match unit {
+            None => Grantee::Application(remote),
+            Some(unit) if *unit.application() != remote => {
+                let application = unit.application().clone();
+                return Err(FleetError::NotRelated {
+                    application,
+                    relation,
+                }
+                .into());
+            }
+            // A hook may still be running for a unit that has been removed.
+            Some(unit) => match self.unit_unless_removed(unit)? {
+                Some(_) => Grantee::Unit(unit.clone()),
+                None => return Ok(()),
+            },
+        };
+        self.write(Grant {
+            secret,
+            to,
+            relation: Some(relation),
+        })
+    }
+}

@@ -1,0 +1,201 @@
+//! A secret's own row, and those of its revisions.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::{Rotation, SecretContent, SecretError, SecretId};
+use crate::Error;
+use crate::fleet::hook::Audience;
+use crate::fleet::{ApplicationName, UnitId};
+use crate::rows::{owned_by, tables};
+use crate::store::{Index, Row, Timestamp, View};
+
+/// Who may change a [`Secret`]. It goes when its owner is removed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum SecretOwner {
+    /// The operator.
+    Model,
+    /// An application's leader. All its units may read the secret.
+    Application(ApplicationName),
+    /// One unit.
+    Unit(UnitId),
+}
+
+impl SecretOwner {
+    /// The owners whose secrets a unit reads without a grant.
+    pub(in crate::fleet) fn own_to(unit: &UnitId) -> [Self; 2] {
+        [
+            Self::Unit(unit.clone()),
+            Self::Application(unit.application().clone()),
+        ]
+    }
+
+    /// Who runs the owner's hooks.
+    pub(super) fn audience(&self) -> Option<Audience> {
+        match self {
+            Self::Model => None,
+            Self::Application(name) => Some(Audience::Leader(name.clone())),
+            Self::Unit(unit) => Some(Audience::Unit(unit.clone())),
+        }
+    }
+}
+
+impl fmt::Display for SecretOwner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Model => f.write_str("the model"),
+            Self::Application(name) => write!(f, "application {name}"),
+            Self::Unit(unit) => write!(f, "unit {unit}"),
+        }
+    }
+}
+
+/// All that is known of a secret but its [revisions](View::secret_revisions).
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Secret {
+    pub(super) id: SecretId,
+    pub(super) owner: SecretOwner,
+    pub(super) label: Option<SmolStr>,
+    pub(super) description: SmolStr,
+    pub(super) rotation: Rotation,
+    pub(super) next_rotation: Option<Timestamp>,
+    pub(super) latest: u64,
+    /// The highest number that any revision has had.
+    pub(super) highest: u64,
+}
+
+impl Secret {
+    pub(super) const BY_OWNER: Index<Self, SecretOwner> =
+        Index::new("owner", |it| it.owner.clone());
+
+    pub(super) const BY_LABEL: Index<Self, (SecretOwner, SmolStr)> =
+        Index::optional("label", |it| Some((it.owner.clone(), it.label.clone()?)));
+
+    /// Its URI.
+    #[must_use]
+    pub fn id(&self) -> &SecretId {
+        &self.id
+    }
+
+    /// Who may change it.
+    #[must_use]
+    pub fn owner(&self) -> &SecretOwner {
+        &self.owner
+    }
+
+    /// The name by which its owner finds it.
+    #[must_use]
+    pub fn label(&self) -> Option<&str> {
+        self.label.as_deref()
+    }
+
+    /// What it is for, which may be empty.
+    #[must_use]
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    /// How often it is to be rotated.
+    #[must_use]
+    pub fn rotation(&self) -> Rotation {
+        self.rotation
+    }
+
+    /// When its next rotation is scheduled. That lies in the past until its owner has made a revision.
+    #[must_use]
+    pub fn next_rotation(&self) -> Option<Timestamp> {
+        self.next_rotation
+    }
+
+    /// The number of its latest revision.
+    #[must_use]
+    pub fn latest_revision(&self) -> u64 {
+        self.latest
+    }
+}
+
+/// One revision of a [`Secret`]. It is in no event, and `Debug` does not show its content.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SecretRevision {
+    pub(super) secret: SecretId,
+    pub(super) number: u64,
+    pub(super) content: SecretContent,
+    pub(super) created_at: Timestamp,
+    pub(super) expires: Option<Timestamp>,
+}
+
+tables! {
+    Secret in "orchstate.secrets" by SecretId = |it| it.id, BY_OWNER, BY_LABEL;
+    SecretRevision in "orchstate.secret_revisions" by (SecretId, u64) = |it| (it.secret, it.number);
+}
+
+impl SecretRevision {
+    /// Its number, from 1. No number is used twice.
+    #[must_use]
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// Its content.
+    #[must_use]
+    pub fn content(&self) -> &SecretContent {
+        &self.content
+    }
+
+    /// When it was made.
+    #[must_use]
+    pub fn created_at(&self) -> Timestamp {
+        self.created_at
+    }
+
+    /// When it expires, if it does.
+    #[must_use]
+    pub fn expires(&self) -> Option<Timestamp> {
+        self.expires
+    }
+}
+
+impl View {
+    /// The secret with this id.
+    ///
+    /// # Errors
+    ///
+    /// [`SecretError::NotFound`] if there is none.
+    pub fn secret(&self, id: &SecretId) -> Result<Row<Secret>, Error> {
+        Ok(self.get(id).ok_or(SecretError::NotFound { secret: *id })?)
+    }
+
+    /// All secrets, by id.
+    pub fn secrets(&self) -> impl DoubleEndedIterator<Item = &Row<Secret>> {
+        self.rows()
+    }
+
+    /// One owner's secrets, by id.
+    pub fn secrets_of<'v>(
+        &'v self,
+        owner: &SecretOwner,
+    ) -> impl DoubleEndedIterator<Item = &'v Row<Secret>> + use<'v> {
+        self.lookup(Secret::BY_OWNER, owner)
+    }
+
+    /// A secret's revisions with their content, the latest last. This is for the operator, and checks no right. A unit
+    /// reads secrets through its [context](crate::fleet::HookContext).
+    pub fn secret_revisions<'v>(
+        &'v self,
+        id: &SecretId,
+    ) -> impl DoubleEndedIterator<Item = &'v SecretRevision> + use<'v> {
+        owned_by::<SecretRevision, _, _>(self, id).map(Row::as_ref)
+    }
+
+    pub(in crate::fleet) fn secret_revision(
+        &self,
+        secret: SecretId,
+        revision: u64,
+    ) -> Result<&Row<SecretRevision>, SecretError> {
+        (self.peek(&(secret, revision))).ok_or(SecretError::UnknownRevision { secret, revision })
+    }
+}

@@ -1,0 +1,198 @@
+//! Adding, changing and removing secrets and their revisions, once the caller's right to do so is known.
+
+use std::collections::BTreeSet;
+
+use smol_str::SmolStr;
+
+use super::{
+    Grant, Rotation, Secret, SecretContent, SecretError, SecretId, SecretOwner, SecretRevision,
+    SecretSpec, Tracker,
+};
+use crate::Error;
+use crate::fleet::FleetError;
+use crate::fleet::cascade::{Cascade, cloned_rows};
+use crate::fleet::hook::{Audience, Subject};
+use crate::rows::{erase_owned, owned_by};
+use crate::text::{Syntax, bounded};
+
+const MAX_SECRETS: usize = 1000;
+
+/// The secrets that have gained a revision in this commit. More content for one of them goes into that revision.
+pub(in crate::fleet) type Revised = BTreeSet<SecretId>;
+
+/// A label as it is stored. Empty text is none.
+pub(super) fn checked_label(label: &str) -> Result<Option<SmolStr>, FleetError> {
+    const LABEL: Syntax = Syntax {
+        what: "secret's label",
+        expected: "text without control characters",
+    };
+    let checked = || LABEL.name(label, |it| !it.contains(char::is_control));
+    Ok((!label.is_empty()).then(checked).transpose()?)
+}
+
+impl Cascade<'_, '_> {
+    /// Its caller [counts the owner's secrets](Self::check_secret_count) afterwards.
+    pub(super) fn create_secret(
+        &mut self,
+        id: SecretId,
+        owner: SecretOwner,
+        spec: &SecretSpec,
+        revised: &mut Revised,
+    ) -> Result<(), Error> {
+        if self.peek::<Secret>(&id).is_some() {
+            return Err(SecretError::Exists { secret: id }.into());
+        }
+        if spec.content.is_none() {
+            let rule = "a new secret needs some";
+            return Err(SecretError::UnfitContent { rule }.into());
+        }
+        revised.remove(&id);
+        self.write(Secret {
+            id,
+            owner,
+            label: None,
+            description: SmolStr::default(),
+            rotation: Rotation::Never,
+            next_rotation: None,
+            latest: 0,
+            highest: 0,
+        })?;
+        self.change_secret(id, spec, revised)
+    }
+
+    pub(super) fn check_secret_count(&self, owner: SecretOwner) -> Result<(), Error> {
+        match self.secrets_of(&owner).nth(MAX_SECRETS) {
+            Some(_) => Err(SecretError::TooMany {
+                owner,
+                limit: MAX_SECRETS,
+            }
+            .into()),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn change_secret(
+        &mut self,
+        id: SecretId,
+        spec: &SecretSpec,
+        revised: &mut Revised,
+    ) -> Result<(), Error> {
+        let secret = self.secret(&id)?;
+        if let Some(label) = &spec.label {
+            let label = checked_label(label)?;
+            let holder = label
+                .as_ref()
+                .and_then(|it| self.labelled_by(&secret.owner, it));
+            if let Some((label, holder)) = label.as_ref().zip(holder.filter(|it| *it != id)) {
+                return Err(SecretError::LabelTaken {
+                    label: label.to_string(),
+                    holder,
+                }
+                .into());
+            }
+            self.modify(&id, |it: &mut Secret| it.label = label)?;
+        }
+        if let Some(description) = &spec.description {
+            self.modify(&id, |it: &mut Secret| it.description = bounded(description))?;
+        }
+        if let Some(content) = &spec.content {
+            self.revise(&secret, content, revised)?;
+        }
+        if let Some(time) = spec.expires {
+            self.set_expiry(&*self.secret(&id)?, time)?;
+        }
+        let rotation = spec.rotation.filter(|it| *it != secret.rotation);
+        rotation.map_or(Ok(()), |rotation| {
+            self.schedule_rotation(&secret, rotation, self.now())
+        })
+    }
+
+    fn revise(
+        &mut self,
+        secret: &Secret,
+        content: &SecretContent,
+        revised: &mut Revised,
+    ) -> Result<(), Error> {
+        content.check()?;
+        let (id, content) = (secret.id, content.clone());
+        let latest = self.peek::<SecretRevision>(&(id, secret.latest));
+        if latest.is_some_and(|latest| latest.content == content) {
+            return Ok(());
+        }
+        if !revised.insert(id) && secret.latest == secret.highest {
+            return self.modify(&(id, secret.latest), |it: &mut SecretRevision| {
+                it.content = content
+            });
+        }
+        let (number, created_at) = (secret.highest.saturating_add(1), self.now());
+        self.write(SecretRevision {
+            secret: id,
+            number,
+            content,
+            created_at,
+            expires: None,
+        })?;
+        self.modify(&id, |it: &mut Secret| {
+            (it.latest, it.highest) = (number, number)
+        })?;
+        for tracker in cloned_rows(owned_by::<Tracker, _, _>(self, &id)) {
+            self.post(
+                Audience::Unit(tracker.unit.clone()),
+                Subject::SecretChanged(id),
+            )?;
+        }
+        self.review_revision(id, secret.latest)
+    }
+
+    /// Has the owner run `secret-remove` for a revision just if it is obsolete. Call it only when the revision may have
+    /// become that or ceased to be, so that the owner hears of it once.
+    pub(super) fn review_revision(&mut self, id: SecretId, number: u64) -> Result<(), Error> {
+        let secret = self.secret(&id)?;
+        let is_obsolete = number != secret.latest
+            && self.peek::<SecretRevision>(&(id, number)).is_some()
+            && self
+                .lookup(Tracker::BY_REVISION, &(id, number))
+                .next()
+                .is_none();
+        match (secret.owner.audience(), Subject::SecretRemove(id, number)) {
+            (None, _) => Ok(()),
+            (Some(owner), subject) if is_obsolete => self.post(owner, subject),
+            (Some(owner), subject) => self.withdraw(owner, subject),
+        }
+    }
+
+    /// Removes one revision or all. The secret goes with its last.
+    pub(super) fn remove_revisions(
+        &mut self,
+        secret: &Secret,
+        only: Option<u64>,
+    ) -> Result<(), Error> {
+        let id = secret.id;
+        let numbers = match only {
+            Some(number) => vec![self.secret_revision(id, number)?.number],
+            None => Vec::from_iter(self.secret_revisions(&id).map(|it| it.number)),
+        };
+        for number in numbers {
+            self.erase::<SecretRevision>(&(id, number))?;
+            self.clear_expiry(secret, number)?;
+            self.review_revision(id, number)?;
+        }
+        let left = self.secret_revisions(&id).next_back().map(|it| it.number);
+        if let Some(latest) = left {
+            self.modify(&id, |it: &mut Secret| it.latest = latest)?;
+            return self.review_revision(id, latest);
+        }
+        self.schedule_rotation(secret, Rotation::Never, self.now())?;
+        for tracker in cloned_rows(owned_by::<Tracker, _, _>(self, &id)) {
+            self.drop_tracker(&tracker)?;
+        }
+        erase_owned::<Grant, _, _>(self, &id)?;
+        self.erase::<Secret>(&id).map(drop)
+    }
+
+    /// Removes the secrets of a unit or an application that is being removed.
+    pub(super) fn remove_secrets_of(&mut self, owner: &SecretOwner) -> Result<(), Error> {
+        (cloned_rows(self.secrets_of(owner)).iter())
+            .try_for_each(|it| self.remove_revisions(it, None))
+    }
+}

@@ -1,0 +1,126 @@
+//! Which revision of a secret each unit reads, and by what label it finds it.
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::revisions::checked_label;
+use super::{Secret, SecretError, SecretId, SecretOwner};
+use crate::Error;
+use crate::fleet::UnitId;
+use crate::fleet::cascade::Cascade;
+use crate::fleet::hook::{Audience, Subject};
+use crate::rows::tables;
+use crate::store::{Index, Record, View};
+
+/// A unit has one from its first read of a secret, for as long as it may read that.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(in crate::fleet) struct Tracker {
+    pub(in crate::fleet) secret: SecretId,
+    pub(in crate::fleet) unit: UnitId,
+    pub(in crate::fleet) revision: u64,
+    pub(in crate::fleet) label: Option<SmolStr>,
+}
+
+tables! {
+    Tracker in "orchstate.secret_trackers" by (SecretId, UnitId) = |it| (it.secret, it.unit.clone()),
+        BY_REVISION, BY_UNIT, BY_LABEL;
+}
+
+impl Tracker {
+    pub(super) const BY_REVISION: Index<Self, (SecretId, u64)> =
+        Index::new("revision", |it| (it.secret, it.revision));
+
+    pub(super) const BY_UNIT: Index<Self, UnitId> = Index::new("unit", |it| it.unit.clone());
+
+    const BY_LABEL: Index<Self, (UnitId, SmolStr)> =
+        Index::optional("label", |it| Some((it.unit.clone(), it.label.clone()?)));
+}
+
+impl View {
+    /// The secret that a label finds for an owner. For a unit, that is one of its own, its application's, or one that
+    /// it has labelled as a consumer.
+    pub(in crate::fleet) fn labelled_by(
+        &self,
+        owner: &SecretOwner,
+        label: &str,
+    ) -> Option<SecretId> {
+        let owned = |owner| {
+            Some(
+                self.lookup(Secret::BY_LABEL, &(owner, label.into()))
+                    .next()?
+                    .id,
+            )
+        };
+        let SecretOwner::Unit(unit) = owner else {
+            return owned(owner.clone());
+        };
+        let tracked = || {
+            self.lookup(Tracker::BY_LABEL, &(unit.clone(), label.into()))
+                .next()
+        };
+        (SecretOwner::own_to(unit).into_iter().find_map(owned)).or_else(|| Some(tracked()?.secret))
+    }
+
+    /// The label by which a unit knows a secret. A consumer never learns the owner's.
+    pub(in crate::fleet) fn label_known_to(&self, unit: &UnitId, id: SecretId) -> Option<&str> {
+        let secret = self.peek::<Secret>(&id)?;
+        let own = secret
+            .label()
+            .filter(|_| SecretOwner::own_to(unit).contains(&secret.owner));
+        own.or_else(|| self.peek::<Tracker>(&(id, unit.clone()))?.label.as_deref())
+    }
+}
+
+impl Cascade<'_, '_> {
+    /// Records a unit's read. If the secret or the right to it has gone since, there is nothing to record.
+    pub(super) fn track(
+        &mut self,
+        unit: &UnitId,
+        id: SecretId,
+        revision: u64,
+        label: Option<&str>,
+    ) -> Result<(), Error> {
+        let Ok(latest) = self.readable_secret(unit, id).map(|secret| secret.latest) else {
+            return Ok(());
+        };
+        let old = self.get::<Tracker>(&(id, unit.clone()));
+        let mut kept = old.as_ref().and_then(|old| old.label.clone());
+        if let Some(label) = label.filter(|it| kept.as_deref() != Some(*it)) {
+            match self.labelled_by(&SecretOwner::Unit(unit.clone()), label) {
+                Some(holder) if holder != id => {
+                    return Err(SecretError::LabelTaken {
+                        label: label.into(),
+                        holder,
+                    }
+                    .into());
+                }
+                Some(_) => {}
+                None => kept = checked_label(label)?,
+            }
+        }
+        self.write(Tracker {
+            secret: id,
+            unit: unit.clone(),
+            revision,
+            label: kept,
+        })?;
+        if old.as_ref().is_some_and(|old| old.revision == revision) {
+            return Ok(());
+        }
+        match (Audience::Unit(unit.clone()), Subject::SecretChanged(id)) {
+            (unit, subject) if revision == latest => self.withdraw(unit, subject)?,
+            (unit, subject) => self.post(unit, subject)?,
+        }
+        self.review_revision(id, revision)?;
+        old.map_or(Ok(()), |old| self.review_revision(id, old.revision))
+    }
+
+    pub(super) fn drop_tracker(&mut self, tracker: &Tracker) -> Result<(), Error> {
+        self.erase::<Tracker>(&tracker.key())?;
+        self.withdraw(
+            Audience::Unit(tracker.unit.clone()),
+            Subject::SecretChanged(tracker.secret),
+        )?;
+        self.review_revision(tracker.secret, tracker.revision)
+    }
+}
