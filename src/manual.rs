@@ -5,6 +5,7 @@
 macro_rules! page {
     ($name:literal) => {
         concat!(
+                        "[agents]: crate::manual::agents\n",
             "[charms]: crate::manual::charms\n",
             "[fleet]: crate::fleet\n",
             "[hosting]: crate::manual::hosting\n",
@@ -21,6 +22,10 @@ macro_rules! page {
         )
     };
 }
+
+#[cfg(feature = "fleet")]
+#[doc = page!("agents")]
+pub mod agents {}
 
 #[doc = page!("architecture")]
 pub mod architecture {}
