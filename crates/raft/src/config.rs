@@ -1,0 +1,124 @@
+//! The choices that are made when a node starts.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use openraft::SnapshotPolicy;
+
+use crate::credentials::Credentials;
+use crate::error::Error;
+use crate::ids::NodeId;
+
+/// A node's directory, address and credentials.
+#[derive(Clone, Debug)]
+#[must_use = "a configuration does nothing until a node is started with it"]
+pub struct Config {
+    pub(crate) directory: PathBuf,
+    pub(crate) listen: SocketAddr,
+    pub(crate) credentials: Credentials,
+    pub(crate) advertised: Option<String>,
+    pub(crate) routes: BTreeMap<NodeId, String>,
+    pub(crate) timing: Timing,
+    pub(crate) log_bytes: u64,
+}
+
+impl Config {
+    /// A node that keeps its files in `directory`, and listens for its peers on `listen`. With port 0 the system
+    /// chooses a port, which [`Node::address`](crate::Node::address) gives.
+    pub fn new(
+        directory: impl Into<PathBuf>,
+        listen: SocketAddr,
+        credentials: Credentials,
+    ) -> Self {
+        Self {
+            directory: directory.into(),
+            listen,
+            credentials,
+            advertised: None,
+            routes: BTreeMap::new(),
+            timing: Timing(Duration::from_millis(500)),
+            log_bytes: 64 << 20,
+        }
+    }
+
+    /// Sets the `host:port` at which peers reach the first node of a cluster. By default that is the address on
+    /// which it listens. Every other node gets its address from [`add_learner`](crate::Node::add_learner).
+    pub fn advertise(mut self, address: impl ToString) -> Self {
+        self.advertised = Some(address.to_string());
+        self
+    }
+
+    /// Has this node reach `peer` at this `host:port`, whatever the membership records. Use it for a tunnel, or for
+    /// a peer that has moved.
+    pub fn route(mut self, peer: NodeId, address: impl ToString) -> Self {
+        self.routes.insert(peer, address.to_string());
+        self
+    }
+
+    /// Sets the time from which all of a node's timeouts follow; 500 ms by default, and from 50 ms to a minute.
+    /// Give every node the same.
+    ///
+    /// A lost leader is replaced after about three times this. Half of it must be enough to send 64 KiB to a peer
+    /// and have that synced.
+    pub fn election_timeout(mut self, timeout: Duration) -> Self {
+        self.timing = Timing(timeout);
+        self
+    }
+
+    /// Sets how much the log grows before the node takes an image and drops the log behind it; 64 MiB by default.
+    /// The log may always grow by the size of the last image, so that a large state is not rewritten all the time.
+    pub fn compact_after_bytes(mut self, bytes: u64) -> Self {
+        self.log_bytes = bytes;
+        self
+    }
+
+    pub(crate) fn for_raft(&self) -> Result<openraft::Config, Error> {
+        const ALLOWED: RangeInclusive<u64> = 50..=60_000;
+        let unfit = |reason| Error::Config {
+            setting: "election timeout",
+            reason,
+        };
+        let timeout = u64::try_from(self.timing.0.as_millis()).unwrap_or(u64::MAX);
+        if !ALLOWED.contains(&timeout) {
+            return Err(unfit("it must be from 50 ms to a minute".into()));
+        }
+        let config = openraft::Config {
+            election_timeout_min: timeout,
+            election_timeout_max: timeout * 3 / 2,
+            // Openraft takes this for the deadline of an append, so it is as long as it can be. The real heartbeats
+            // come from the leader's check of its majority, at every beat.
+            heartbeat_interval: timeout * 9 / 10,
+            // The transport applies this to each chunk of an image, and not to the whole.
+            install_snapshot_timeout: timeout * 20,
+            snapshot_policy: SnapshotPolicy::Never,
+            max_payload_entries: 1024,
+            enable_pre_vote: Some(true),
+            // A leader that followers can hear but not answer must fall silent, or they would elect no other.
+            quorum_loss_probe_interval: Some(timeout * 4),
+            // A follower whose disk has lost the end of its log is sent that again. Otherwise the leader panics.
+            allow_log_reversion: Some(true),
+            backoff: Some(format!("{}ms ...{}ms", timeout / 20, timeout)),
+            ..openraft::Config::default()
+        };
+        config.validate().map_err(|error| unfit(error.to_string()))
+    }
+}
+
+/// The election timeout, and the times that follow from it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timing(Duration);
+
+impl Timing {
+    /// The time between heartbeats, and between tries.
+    pub(crate) fn beat(self) -> Duration {
+        self.0 / 5
+    }
+
+    /// How long a node waits for an answer before it concludes that none is coming.
+    pub(crate) fn patience(self) -> Duration {
+        self.0 * 4
+    }
+}

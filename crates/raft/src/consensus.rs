@@ -1,0 +1,47 @@
+//! The types that openraft is given.
+
+use openraft::type_config::alias;
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{DirectoryId, NodeId};
+use crate::pieces::Piece;
+
+openraft::declare_raft_types!(pub(crate) Types: D = Piece, R = Verdict, NodeId = NodeId, Node = Peer);
+
+pub(crate) type Entry = alias::EntryOf<Types>;
+pub(crate) type ImageMeta = alias::SnapshotMetaOf<Types>;
+pub(crate) type LogId = alias::LogIdOf<Types>;
+pub(crate) type Membership = openraft::Membership<NodeId, Peer>;
+pub(crate) type Metrics = openraft::RaftMetrics<Types>;
+pub(crate) type Payload = openraft::EntryPayload<Piece, Membership>;
+/// A term of Raft, with the node that leads in it.
+pub(crate) type Term = alias::CommittedLeaderIdOf<Types>;
+pub(crate) type Vote = alias::VoteOf<Types>;
+
+/// What the membership records of a node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Peer {
+    pub(crate) address: String,
+    pub(crate) directory: DirectoryId,
+}
+
+/// What became of an entry. Every node reaches the same verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Verdict {
+    Accepted,
+    /// The entry does not follow from what the log has before it, and had no effect.
+    OutOfPlace,
+}
+
+/// An upper bound on the bytes that an entry takes on a link or on disk.
+pub(crate) fn weight(payload: &Payload) -> usize {
+    const ENTRY: usize = 256;
+    const MEMBER: usize = 128;
+    let weigh_member = |(_, peer): (_, &Peer)| MEMBER + peer.address.len();
+    ENTRY
+        + match payload {
+            Payload::Blank => 0,
+            Payload::Normal(piece) => piece.len(),
+            Payload::Membership(members) => members.nodes().map(weigh_member).sum(),
+        }
+}

@@ -1,0 +1,218 @@
+//! Why a call failed.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use crate::ids::NodeId;
+
+/// Why a call failed. After any error but [`Unconfirmed`](Self::Unconfirmed), the call has changed nothing in the
+/// cluster.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The transaction's own function or the state refused.
+    #[error(transparent)]
+    State(#[from] orchstate::Error),
+    /// This node does not lead a majority. Ask the leader, or try again shortly.
+    #[error("cannot {request} on node {node}: {}", who_leads(.leader))]
+    #[non_exhaustive]
+    NotLeader {
+        /// What was asked.
+        request: &'static str,
+        /// The node that refused.
+        node: NodeId,
+        /// The leader, if this node knows of one.
+        leader: Option<NodeId>,
+    },
+    /// This node's program is newer than the data, so it serves nothing until the cluster has migrated that.
+    #[error(
+        "cannot {request} on node {node}: its program is at version {program}, and the data stays at version {data} until every voter is upgraded"
+    )]
+    #[non_exhaustive]
+    Upgrading {
+        /// What was asked.
+        request: &'static str,
+        /// The node that refused.
+        node: NodeId,
+        /// The number of the last migration that the node's program has.
+        program: u32,
+        /// The number of the last migration that has run.
+        data: u32,
+    },
+    /// This node is new, and no leader has sent it the state yet.
+    #[error("cannot {request} on node {node}: it is new, and no leader has sent it the state yet")]
+    #[non_exhaustive]
+    NotJoined {
+        /// What was asked.
+        request: &'static str,
+        /// The node that refused.
+        node: NodeId,
+    },
+    /// The node stopped leading during the call, which may still take effect. A transaction that a leader
+    /// acknowledges later sees whether it did.
+    #[error("cannot tell whether node {node} managed to {request}: {reason}")]
+    #[non_exhaustive]
+    Unconfirmed {
+        /// What was asked.
+        request: &'static str,
+        /// The node that was asked.
+        node: NodeId,
+        /// Why the outcome is unknown.
+        reason: String,
+    },
+    /// The node has stopped for good.
+    #[error("cannot use node {node}, which has stopped: {reason}")]
+    #[non_exhaustive]
+    Stopped {
+        /// The node.
+        node: NodeId,
+        /// Why it stopped.
+        reason: String,
+    },
+    /// A change of membership or a hand-over was refused.
+    #[error("cannot {request}, because of node {member}: {refusal}")]
+    #[non_exhaustive]
+    Membership {
+        /// What was asked.
+        request: &'static str,
+        /// The node that the refusal is about.
+        member: NodeId,
+        /// Why it was refused.
+        refusal: MembershipRefusal,
+    },
+    /// A directory does not suit the call.
+    #[error("cannot use {} for a node: {refusal}", .path.display())]
+    #[non_exhaustive]
+    Directory {
+        /// The directory.
+        path: PathBuf,
+        /// What is wrong with it.
+        refusal: DirectoryRefusal,
+    },
+    /// A file could not be read or written, or is damaged.
+    #[error("cannot {request} {}: {cause}", .path.display())]
+    #[non_exhaustive]
+    File {
+        /// What was tried.
+        request: &'static str,
+        /// The file or directory.
+        path: PathBuf,
+        /// Why it failed.
+        cause: io::Error,
+    },
+    /// The node cannot take connections.
+    #[error("cannot listen on {address}: {cause}")]
+    #[non_exhaustive]
+    Listen {
+        /// The address.
+        address: SocketAddr,
+        /// Why it failed.
+        cause: io::Error,
+    },
+    /// A certificate or a key is unfit.
+    #[error("cannot use {part}: {reason}")]
+    #[non_exhaustive]
+    Credentials {
+        /// The certificate or key.
+        part: &'static str,
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// A setting is unfit.
+    #[error("cannot start a node with this {setting}: {reason}")]
+    #[non_exhaustive]
+    Config {
+        /// The setting.
+        setting: &'static str,
+        /// What is wrong with it.
+        reason: String,
+    },
+}
+
+/// Why a change of membership or a hand-over was refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum MembershipRefusal {
+    /// No member has that number.
+    #[error("it is not a member")]
+    NotMember,
+    /// A member with another address or directory has that number.
+    #[error("a member has that number already, and must be removed first")]
+    AlreadyMember,
+    /// The node is a learner.
+    #[error("it is not a voter")]
+    NotVoter,
+    /// The node is the leader.
+    #[error("it is the leader, and must hand over first")]
+    IsLeader,
+    /// The node did not answer, or turned the leader away.
+    #[error("it cannot be reached: {0}")]
+    Unreachable(String),
+    /// The node answers, but gets no nearer to the end of the log.
+    #[error("it does not catch up with the log")]
+    Behind,
+    /// The node's program does not match the data.
+    #[error("its program is at version {program}, and the data is at version {data}")]
+    #[non_exhaustive]
+    OtherVersion {
+        /// The number of the last migration that the node's program has.
+        program: u32,
+        /// The number of the last migration that has run.
+        data: u32,
+    },
+    /// The change would leave the cluster unable to commit.
+    #[error("after that change only {reachable} of {voters} voters could be reached")]
+    #[non_exhaustive]
+    NoMajority {
+        /// How many voters answered.
+        reachable: usize,
+        /// How many voters there would be.
+        voters: usize,
+    },
+}
+
+/// Why a directory does not suit a call.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum DirectoryRefusal {
+    /// A running node has the directory.
+    #[error("a running node has locked it")]
+    Locked,
+    /// The directory has other files, and no log.
+    #[error("it is not empty, and holds no node's log")]
+    NotEmpty,
+    /// A new cluster needs a directory that is in none.
+    #[error("it belongs to a cluster already")]
+    InCluster,
+    /// The directory belongs to another node than the credentials name.
+    #[error("it belongs to node {0}")]
+    OtherNode(NodeId),
+    /// The directory has an image, and its log is empty.
+    #[error("it has an image, but the log that goes with the image is lost")]
+    LostLog,
+}
+
+impl Error {
+    pub(crate) fn file(request: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::File {
+            request,
+            path: path.into(),
+            cause,
+        }
+    }
+
+    pub(crate) fn credentials<E: ToString>(part: &'static str) -> impl FnOnce(E) -> Self {
+        move |reason| Self::Credentials {
+            part,
+            reason: reason.to_string(),
+        }
+    }
+}
+
+fn who_leads(leader: &Option<NodeId>) -> String {
+    match leader {
+        Some(leader) => format!("the leader is node {leader}"),
+        None => "it leads no majority, and knows of no leader".into(),
+    }
+}

@@ -1,0 +1,162 @@
+//! Connecting to a peer, and asking it things within a deadline.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tokio::net::{TcpStream, lookup_host};
+
+use super::protocol::{Connection, Hello, PROTOCOL, Request, Response, Welcome, within};
+use crate::config::{Config, Timing};
+use crate::consensus::Peer;
+use crate::credentials::Credentials;
+use crate::ids::{ClusterId, DirectoryId, NodeId};
+use crate::problems::{Problems, Subject};
+
+/// One node's way to its peers.
+#[derive(Clone)]
+pub(crate) struct Network(Arc<Settings>);
+
+struct Settings {
+    credentials: Credentials,
+    routes: BTreeMap<NodeId, String>,
+    timing: Timing,
+    cluster: OnceLock<ClusterId>,
+    problems: Problems,
+}
+
+impl Network {
+    pub(crate) fn new(config: &Config, cluster: Option<ClusterId>, problems: Problems) -> Self {
+        Self(Arc::new(Settings {
+            credentials: config.credentials.clone(),
+            routes: config.routes.clone(),
+            timing: config.timing,
+            cluster: cluster.map(OnceLock::from).unwrap_or_default(),
+            problems,
+        }))
+    }
+
+    /// Asks a member whether it is there, and which program it runs.
+    pub(crate) async fn probe(&self, id: NodeId, peer: &Peer) -> io::Result<Welcome> {
+        self.greet(id, &peer.address, Some(peer.directory)).await
+    }
+
+    /// Has a new node take this cluster for its own.
+    pub(crate) async fn invite(&self, id: NodeId, address: &str) -> io::Result<Welcome> {
+        self.greet(id, address, None).await
+    }
+
+    pub(super) fn credentials(&self) -> &Credentials {
+        &self.0.credentials
+    }
+
+    pub(super) fn enter_cluster(&self, cluster: ClusterId) {
+        self.0.cluster.get_or_init(|| cluster);
+    }
+
+    pub(super) fn link(&self, id: NodeId, peer: &Peer) -> Link {
+        Link {
+            network: self.clone(),
+            id,
+            peer: peer.clone(),
+            idle: None,
+            most_entries: usize::MAX,
+        }
+    }
+
+    async fn greet(
+        &self,
+        id: NodeId,
+        address: &str,
+        directory: Option<DirectoryId>,
+    ) -> io::Result<Welcome> {
+        let connecting = self.connect(id, address, directory);
+        Ok(within(self.0.timing.patience(), connecting).await?.1)
+    }
+
+    async fn connect(
+        &self,
+        to: NodeId,
+        address: &str,
+        directory: Option<DirectoryId>,
+    ) -> io::Result<(Connection, Welcome)> {
+        let cluster = self.0.cluster.get();
+        let cluster = *cluster.ok_or_else(|| io::Error::other("this node is in no cluster"))?;
+        let mut sockets = Vec::new();
+        for socket in lookup_host(self.address_of(to, address)).await? {
+            self.credentials().permit(socket.ip())?;
+            sockets.push(socket);
+        }
+        let stream = TcpStream::connect(sockets.as_slice()).await?;
+        stream.set_nodelay(true)?;
+        let mut connection = Connection::new(self.credentials().connect(stream, to).await?);
+        let hello = Hello {
+            protocol: PROTOCOL,
+            cluster,
+            to,
+            directory,
+        };
+        let welcome = connection.ask(&hello).await?;
+        Ok((connection, welcome))
+    }
+
+    fn address_of<'a>(&'a self, id: NodeId, recorded: &'a str) -> &'a str {
+        self.0.routes.get(&id).map_or(recorded, String::as_str)
+    }
+}
+
+/// A connection to one member, which is made when it is needed.
+pub(crate) struct Link {
+    network: Network,
+    id: NodeId,
+    peer: Peer,
+    /// An exchange takes this out, so one that fails or is dropped leaves no half-used connection behind.
+    idle: Option<Connection>,
+    /// How many entries the next append may carry.
+    pub(super) most_entries: usize,
+}
+
+impl Link {
+    /// Sends a request that is safe to repeat. Connecting and the exchange may each take `limit`.
+    pub(super) async fn call(
+        &mut self,
+        request: &Request,
+        limit: Duration,
+    ) -> io::Result<Response> {
+        if let Some(connection) = self.idle.take() {
+            match self.exchange(connection, request, limit).await {
+                // The peer may have closed the connection while it was idle.
+                Err(error) if error.kind() != io::ErrorKind::TimedOut => {}
+                answer => return answer,
+            }
+        }
+        let connection = self.connect(limit).await?;
+        self.exchange(connection, request, limit).await
+    }
+
+    pub(super) async fn connect(&self, limit: Duration) -> io::Result<Connection> {
+        let Peer { address, directory } = &self.peer;
+        let connecting = self.network.connect(self.id, address, Some(*directory));
+        Ok(within(limit, connecting).await?.0)
+    }
+
+    /// Shows the outcome of a call in the node's status.
+    pub(super) fn note<T>(&self, subject: fn(NodeId) -> Subject, outcome: &io::Result<T>) {
+        let address = self.network.address_of(self.id, &self.peer.address);
+        let failure = outcome.as_ref().err();
+        let problem = failure.map(|error| format!("at {address}: {error}"));
+        self.network.0.problems.note(subject(self.id), problem);
+    }
+
+    async fn exchange(
+        &mut self,
+        mut connection: Connection,
+        request: &Request,
+        limit: Duration,
+    ) -> io::Result<Response> {
+        let response = within(limit, connection.ask(request)).await?;
+        self.idle = Some(connection);
+        Ok(response)
+    }
+}

@@ -1,0 +1,374 @@
+//! The handle of a running node.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, io, net::SocketAddr, thread};
+
+use orchstate::{Revision, Snapshot, State, StateBuilder, StoreError, Transaction, Watcher};
+use tokio::sync::oneshot;
+
+use crate::config::Config;
+use crate::error::Error;
+use crate::ids::NodeId;
+use crate::lifecycle::{Origin, Running};
+use crate::membership::{self, Change};
+use crate::shared::{Duty, Shared, Standing};
+use crate::status::Status;
+use crate::{compaction, files};
+
+/// One node of a cluster.
+///
+/// This is a handle, cheap to clone and to share between threads. The node runs on threads of its own, and its
+/// futures work on any async runtime. It stops when its last handle is dropped, but
+/// [`shutdown`](Self::shutdown) is gentler on the cluster.
+#[derive(Clone)]
+pub struct Node(Arc<Running>);
+
+/// Starting and stopping.
+impl Node {
+    /// Starts a new cluster with an empty state, and returns once this node leads it. Call it once in a cluster's
+    /// life, and [`open`](Self::open) from then on.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Directory`] if the directory belongs to a cluster already, and those of `open`.
+    pub async fn create(config: Config, builder: StateBuilder) -> Result<Self, Error> {
+        Self::found(config, builder, Origin::Empty).await
+    }
+
+    /// [`create`](Self::create) with the state in a [backup](Self::backup). That starts a new history, as
+    /// [`State::restore_backup`] describes. No node of the old cluster can join the new one with its old directory.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::File`] if the backup cannot be read or does not fit the builder's tables, and those of `create`.
+    pub async fn restore(
+        backup: impl AsRef<Path>,
+        config: Config,
+        builder: StateBuilder,
+    ) -> Result<Self, Error> {
+        Self::found(config, builder, Origin::Backup(backup.as_ref().into())).await
+    }
+
+    /// Starts the node that a directory holds. If the directory is missing or empty, this is a new node, which waits
+    /// until a leader [adds](Self::add_learner) it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Directory`] if the directory is locked, is another node's or has other files. [`Error::File`] if a
+    /// file is damaged or newer than this program. [`Error::Listen`], [`Error::Config`], and the builder's own.
+    pub async fn open(config: Config, builder: StateBuilder) -> Result<Self, Error> {
+        let running = Running::start(config, builder, Origin::Existing).await?;
+        Ok(Self(Arc::new(running)))
+    }
+
+    /// Stops the node, and returns once its files are closed. A leader first finishes the transactions that it has
+    /// begun, and hands over to another voter if one can lead.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Stopped`] if the node had failed, or if its log cannot be synced.
+    pub async fn shutdown(&self) -> Result<(), Error> {
+        let shared = Arc::clone(&self.0.shared);
+        let resign = async move {
+            membership::resign(&shared).await;
+            Ok(())
+        };
+        let _stops_anyway = self.shared().run("shut down", resign).await;
+        self.0.stop().await
+    }
+
+    /// Waits until the node stops, and says why. A host should then exit, so that its supervisor notices.
+    pub async fn stopped(&self) -> Error {
+        self.shared().stopped().await
+    }
+
+    async fn found(config: Config, builder: StateBuilder, origin: Origin) -> Result<Self, Error> {
+        let node = Self(Arc::new(Running::start(config, builder, origin).await?));
+        node.while_leading(|| async {}).await?;
+        Ok(node)
+    }
+}
+
+/// Reading and writing.
+impl Node {
+    /// Runs `work` as one transaction, and returns once a majority has it on disk. Any number of tasks may call this
+    /// at once, and their commits then share syncs and round trips.
+    ///
+    /// `work` runs only after a majority has confirmed, during this call, that this node leads. So even a result
+    /// that wrote nothing, or an error, rests on everything that was acknowledged before the call.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Unconfirmed`] if the transaction may still take effect. After the others it has had none:
+    /// [`Error::State`] from `work`, [`Error::NotLeader`], [`Error::Upgrading`], [`Error::NotJoined`] and
+    /// [`Error::Stopped`].
+    pub async fn transact<T>(
+        &self,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<T, orchstate::Error>,
+    ) -> Result<T, Error> {
+        self.transact_with(|tx| Ok(work(tx)?)).await
+    }
+
+    /// [`transact`](Self::transact) with an error type of your own.
+    ///
+    /// # Errors
+    ///
+    /// As for `transact`.
+    pub async fn transact_with<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        const REQUEST: &str = "commit a transaction";
+        let shared = self.shared();
+        let tenure = shared.admit(REQUEST).await?;
+        let outcome = shared.state.transact_with_async(|tx| {
+            // This check is under the writer's lock, so a later tenure's takeover cannot have begun.
+            let result = shared.check_serving(tenure, REQUEST).map_err(E::from);
+            result.and_then(|()| work(tx)).map_err(Failure::Work)
+        });
+        let error = match outcome.await {
+            Ok(value) => return Ok(value),
+            Err(Failure::Work(error)) => return Err(error),
+            Err(Failure::Commit(error)) => error,
+        };
+        Err(E::from(match error {
+            orchstate::Error::Store(StoreError::Unconfirmed { reason, .. }) => {
+                shared.unconfirmed(REQUEST, reason)
+            }
+            orchstate::Error::Store(StoreError::Lost { .. }) => shared.refusal(REQUEST),
+            // A state can halt before a transaction or while its commit is on its way.
+            orchstate::Error::Store(StoreError::Halted { cause }) => {
+                shared.unconfirmed(REQUEST, cause)
+            }
+            error => Error::State(error),
+        }))
+    }
+
+    /// A linearizable read: a snapshot with every transaction that was acknowledged before this call. It costs one
+    /// round trip to a majority, and no sync.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotLeader`], and those of [`snapshot`](Self::snapshot).
+    pub async fn read(&self) -> Result<Snapshot, Error> {
+        const REQUEST: &str = "read the latest state";
+        self.shared().admit(REQUEST).await?;
+        self.shared().readable(REQUEST)
+    }
+
+    /// All that this node has applied so far. It works on any node and asks no other, so it may be out of date.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotJoined`], [`Error::Upgrading`] and [`Error::Stopped`], where the snapshot would lack rows that the
+    /// cluster has.
+    pub fn snapshot(&self) -> Result<Snapshot, Error> {
+        self.shared().readable("take a snapshot")
+    }
+
+    /// Waits until this node has applied `revision`, and gives a snapshot at least that new. With a revision from
+    /// the leader, a client can read its own writes on a follower.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Upgrading`] and [`Error::Stopped`].
+    pub async fn wait_for(&self, revision: Revision) -> Result<Snapshot, Error> {
+        match self.shared().state.wait_for_async(revision).await {
+            Ok(_) => self.snapshot(),
+            Err(_halted) => Err(self.stopped().await),
+        }
+    }
+
+    /// Starts a watcher, on any node. `select` calls one of the state's `watch_…` methods, and nothing else: a
+    /// transaction there would not be checked against a majority. The watcher ends when the node stops.
+    ///
+    /// # Errors
+    ///
+    /// Those of `select` and of [`snapshot`](Self::snapshot).
+    pub fn watch(
+        &self,
+        select: impl FnOnce(&State) -> Result<Watcher, orchstate::Error>,
+    ) -> Result<Watcher, Error> {
+        self.shared().readable("start a watcher")?;
+        Ok(select(&self.shared().state)?)
+    }
+
+    /// Calls `start` each time that this node becomes the leader, and drops its future as soon as the node stops
+    /// leading. It returns the output of a future that finishes while the node still leads.
+    ///
+    /// A leader that is cut off finds out late, so its future can briefly overlap with the next leader's. Its
+    /// transactions are refused meanwhile.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Stopped`].
+    pub async fn while_leading<F: Future>(
+        &self,
+        mut start: impl FnMut() -> F,
+    ) -> Result<F::Output, Error> {
+        let shared = self.shared();
+        loop {
+            let serving = shared.standing_where(|standing| match standing {
+                Standing::InOffice(tenure, Duty::Serving) => Some(*tenure),
+                _ => None,
+            });
+            let tenure = tokio::select! {
+                tenure = serving => tenure,
+                stopped = shared.stopped() => return Err(stopped),
+            };
+            let deposed =
+                shared.standing_where(|standing| (!standing.is_serving(tenure)).then_some(()));
+            let output = tokio::select! {
+                biased;
+                () = deposed => continue,
+                output = start() => output,
+            };
+            // A task that has failed because the node was deposed is started again.
+            if shared.standing.borrow().is_serving(tenure) {
+                return Ok(output);
+            }
+        }
+    }
+}
+
+/// Changing the membership. Only the leader takes these calls, one at a time. Each is safe to repeat.
+impl Node {
+    /// Adds the new node that listens at this `host:port`, as a learner. It then gets the state and every commit,
+    /// and has no vote.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Membership`] if the node cannot be reached, is in another cluster, is older than the data, or has
+    /// another member's number. [`Error::NotLeader`] and [`Error::Unconfirmed`].
+    pub async fn add_learner(&self, id: NodeId, address: impl ToString) -> Result<(), Error> {
+        self.change(Change::AddLearner(id, address.to_string()))
+            .await
+    }
+
+    /// Waits until a learner has caught up, and makes it a voter.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Membership`] if the node is no member or stops answering. [`Error::NotLeader`] and
+    /// [`Error::Unconfirmed`].
+    pub async fn promote(&self, id: NodeId) -> Result<(), Error> {
+        self.change(Change::Promote(id)).await
+    }
+
+    /// [Promotes](Self::promote) the learner `new` and [removes](Self::remove) the voter `old`, in one change.
+    ///
+    /// # Errors
+    ///
+    /// Those of `promote` and `remove`.
+    pub async fn replace(&self, old: NodeId, new: NodeId) -> Result<(), Error> {
+        self.change(Change::Replace { old, new }).await
+    }
+
+    /// Removes a voter or a learner, which need not be running.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Membership`] if the node is the leader, or if no majority of the remaining voters answers.
+    /// [`Error::NotLeader`] and [`Error::Unconfirmed`].
+    pub async fn remove(&self, id: NodeId) -> Result<(), Error> {
+        self.change(Change::Remove(id)).await
+    }
+
+    /// Finishes the transactions that have begun, and has another voter lead. It returns once that one is elected.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Membership`] if the node is no voter, cannot be reached, or needs a migration.
+    /// [`Error::NotLeader`] and [`Error::Unconfirmed`].
+    pub async fn hand_over(&self, to: NodeId) -> Result<(), Error> {
+        self.change(Change::HandOver(to)).await
+    }
+
+    async fn change(&self, change: Change) -> Result<(), Error> {
+        let shared = Arc::clone(&self.0.shared);
+        self.shared()
+            .run(change.request(), change.make(shared))
+            .await
+    }
+}
+
+/// Looking after a node.
+impl Node {
+    /// Writes all that this node has applied to a file that only its owner can read, and gives that revision.
+    /// Commits go on meanwhile. It works on a node that has no majority, and on one that has stopped.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::File`] and [`Error::NotJoined`]. A file that was at the path then stays as it was.
+    pub async fn backup(&self, path: impl AsRef<Path>) -> Result<Revision, Error> {
+        let (path, snapshot) = (path.as_ref(), self.shared().joined("take a backup")?);
+        let (target, revision) = (path.to_owned(), snapshot.revision());
+        let (done, written) = oneshot::channel();
+        let write = move || {
+            let image =
+                |file: &mut dyn io::Write| snapshot.write_image(file).map_err(io::Error::other);
+            drop(done.send(files::replace(&target, image)));
+        };
+        let written = async {
+            thread::Builder::new().spawn(write)?;
+            written.await.map_err(io::Error::other)?
+        };
+        written.await.map_err(Error::file("write", path))?;
+        Ok(revision)
+    }
+
+    /// Takes an image now, and drops the log behind it. The node also does that by itself as its log grows.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::File`], after which the node carries on with its old image. [`Error::Stopped`].
+    pub async fn compact(&self) -> Result<(), Error> {
+        let shared = Arc::clone(&self.0.shared);
+        let compact = async move { compaction::compact(&shared).await };
+        self.shared().run("compact its log", compact).await
+    }
+
+    /// What this node knows of itself and of its cluster. It asks no other node.
+    #[must_use]
+    pub fn status(&self) -> Status {
+        Status::of(self.shared())
+    }
+
+    /// This node's number.
+    #[must_use]
+    pub fn id(&self) -> NodeId {
+        self.shared().id
+    }
+
+    /// The address on which this node listens for its peers.
+    #[must_use]
+    pub fn address(&self) -> SocketAddr {
+        self.0.address
+    }
+
+    fn shared(&self) -> &Shared {
+        &self.0.shared
+    }
+}
+
+impl fmt::Debug for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Node")
+            .field("id", &self.id())
+            .field("address", &self.address())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Keeps the errors of a host's function apart from those of its commit.
+enum Failure<E> {
+    Work(E),
+    Commit(orchstate::Error),
+}
+
+impl<E> From<orchstate::Error> for Failure<E> {
+    fn from(error: orchstate::Error) -> Self {
+        Self::Commit(error)
+    }
+}

@@ -1,0 +1,53 @@
+//! The latest failure of each thing that a node keeps trying in the background.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::ids::NodeId;
+
+#[derive(Clone, Default)]
+pub(crate) struct Problems(Arc<Mutex<BTreeMap<Subject, String>>>);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Subject {
+    Link(NodeId),
+    Transfer(NodeId),
+    Image,
+    Timer,
+    Upgrade,
+}
+
+impl Problems {
+    /// Records a failure, or with `None` that the subject is well again.
+    pub(crate) fn note(&self, subject: Subject, failure: Option<String>) {
+        let mut problems = self.0.lock();
+        match failure {
+            Some(failure) => problems.insert(subject, failure),
+            None => problems.remove(&subject),
+        };
+    }
+
+    /// Forgets the problems that no longer matter, and gives a sentence for each of the others.
+    pub(crate) fn current(&self, matters: impl Fn(Subject) -> bool) -> Vec<String> {
+        let mut problems = self.0.lock();
+        problems.retain(|subject, _| matters(*subject));
+        (problems.iter())
+            .map(|(subject, failure)| format!("{subject} {failure}"))
+            .collect()
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Link(id) => write!(f, "cannot reach node {id}"),
+            Self::Transfer(id) => write!(f, "cannot send an image to node {id}"),
+            Self::Image => write!(f, "the log cannot be compacted:"),
+            Self::Timer => write!(f, "the timer has failed:"),
+            Self::Upgrade => write!(f, "the data cannot be migrated yet:"),
+        }
+    }
+}

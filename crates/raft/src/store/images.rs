@@ -1,0 +1,205 @@
+//! The newest image of the state, in one file with its place in the log.
+//!
+//! The file is a record of that place, the image, and a CRC-32 of both. A peer is sent the same bytes.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use openraft::type_config::alias::SnapshotOf;
+use orchstate::{Snapshot, State};
+use parking_lot::Mutex;
+use tempfile::{NamedTempFile, TempPath};
+
+use crate::consensus::{ImageMeta, LogId, Types};
+use crate::encoding::{invalid, read_record, write_record};
+use crate::files;
+
+const CHECKSUM_BYTES: u64 = 4;
+
+/// The place of a node's image. All of its methods block.
+#[derive(Clone)]
+pub(crate) struct Images {
+    path: PathBuf,
+    /// The last entry that the stored image covers. The lock is held while the file is replaced.
+    covered: Arc<Mutex<Option<LogId>>>,
+}
+
+/// An open image. It stays readable when a newer one takes its place.
+pub(crate) struct Image {
+    pub(crate) meta: ImageMeta,
+    file: File,
+    /// The file's name, until the image is stored.
+    draft: Option<TempPath>,
+}
+
+impl Images {
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
+        let images = Self {
+            path: path.into(),
+            covered: Arc::default(),
+        };
+        if let Some(image) = images.newest()? {
+            verify(&image.file)?;
+            *images.covered.lock() = image.meta.last_log_id;
+        }
+        Ok(images)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn newest(&self) -> io::Result<Option<Image>> {
+        match File::open(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            file => Image::read(file?, None).map(Some),
+        }
+    }
+
+    /// Writes an image of `snapshot`, and stores it.
+    pub(crate) fn write(&self, snapshot: &Snapshot, meta: &ImageMeta) -> io::Result<Image> {
+        let mut writer = Summing::new(Paced::new(self.draft()?));
+        write_record(meta, &mut writer)?;
+        snapshot
+            .write_image(&mut writer)
+            .map_err(io::Error::other)?;
+        let mut draft = writer.inner.file;
+        draft.write_all(&writer.hasher.finalize().to_le_bytes())?;
+        let mut image = Image::from_draft(draft)?;
+        self.store(&mut image).map(|()| image)
+    }
+
+    /// A file for an image that is on its way.
+    pub(crate) fn draft(&self) -> io::Result<NamedTempFile> {
+        files::draft_of(&self.path)
+    }
+
+    /// Makes `image` the node's image, unless a newer one has been stored meanwhile.
+    pub(crate) fn store(&self, image: &mut Image) -> io::Result<()> {
+        let draft = match image.draft.take() {
+            Some(draft) => draft,
+            // The image is another directory's, and stays there.
+            None => {
+                let mut copy = self.draft()?;
+                image.file.rewind()?;
+                io::copy(&mut image.file, &mut copy)?;
+                copy.as_file().sync_all()?;
+                copy.into_temp_path()
+            }
+        };
+        let mut covered = self.covered.lock();
+        if *covered <= image.meta.last_log_id {
+            files::publish(draft, &self.path)?;
+            *covered = image.meta.last_log_id;
+        }
+        Ok(())
+    }
+}
+
+impl Image {
+    /// Checks a peer's image before it can take the place of a sound one.
+    pub(crate) fn received(draft: NamedTempFile) -> io::Result<Self> {
+        verify(draft.as_file())?;
+        Self::from_draft(draft)
+    }
+
+    pub(crate) fn load_into(&self, state: &State) -> io::Result<()> {
+        let mut contents = contents(&self.file)?;
+        read_record::<ImageMeta>(&mut contents)?;
+        state.restore(contents).map(drop).map_err(invalid)
+    }
+
+    pub(crate) fn with_meta(self) -> SnapshotOf<Types, Self> {
+        SnapshotOf::<Types, Self> {
+            meta: self.meta.clone(),
+            snapshot: self,
+        }
+    }
+
+    /// The whole file, from its start.
+    pub(crate) fn into_file(mut self) -> io::Result<File> {
+        self.file.rewind().map(|()| self.file)
+    }
+
+    fn from_draft(draft: NamedTempFile) -> io::Result<Self> {
+        let (file, path) = draft.into_parts();
+        file.sync_all()?;
+        Self::read(file, Some(path))
+    }
+
+    fn read(file: File, draft: Option<TempPath>) -> io::Result<Self> {
+        let meta = read_record(contents(&file)?)?;
+        Ok(Self { meta, file, draft })
+    }
+}
+
+/// All of a file but its checksum.
+fn contents(mut file: &File) -> io::Result<impl Read> {
+    let length = file.metadata()?.len().saturating_sub(CHECKSUM_BYTES);
+    file.rewind()?;
+    Ok(BufReader::with_capacity(64 << 10, file.take(length)))
+}
+
+fn verify(mut file: &File) -> io::Result<()> {
+    let (mut summing, mut stored) = (Summing::new(io::sink()), [0; CHECKSUM_BYTES as usize]);
+    io::copy(&mut contents(file)?, &mut summing)?;
+    file.read_exact(&mut stored)?;
+    match summing.hasher.finalize().to_le_bytes() == stored {
+        true => Ok(()),
+        false => Err(invalid("the image does not match its checksum")),
+    }
+}
+
+/// Sums the bytes that pass through it.
+struct Summing<W> {
+    inner: W,
+    hasher: crc32fast::Hasher,
+}
+
+impl<W> Summing<W> {
+    fn new(inner: W) -> Self {
+        let hasher = crc32fast::Hasher::new();
+        Self { inner, hasher }
+    }
+}
+
+impl<W: Write> Write for Summing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.inner.write(bytes)?;
+        self.hasher.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}
+
+/// Syncs a file as it grows. One sync of a whole image would hold up the log's syncs, and with them every writer.
+struct Paced {
+    file: NamedTempFile,
+    unsynced: usize,
+}
+
+impl Paced {
+    fn new(file: NamedTempFile) -> Self {
+        Self { file, unsynced: 0 }
+    }
+}
+
+impl Write for Paced {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        const SYNC_BYTES: usize = 4 << 20;
+        if self.unsynced >= SYNC_BYTES {
+            self.file.as_file().sync_data()?;
+            self.unsynced = 0;
+        }
+        (self.file.write(bytes)).inspect(|written| self.unsynced += written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}

@@ -1,0 +1,268 @@
+//! Raft's log and vote, on the crate `raft-log`.
+//!
+//! The vote, the entries and the mark of what is committed are records of one file, in the order of their writing.
+//! So that mark is never durable ahead of its entries.
+
+use std::io::{self, Read, Write};
+use std::ops::{Bound, RangeBounds};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use openraft::storage::{IOFlushed, RaftLogStorage};
+use openraft::{LogIdOptionExt, LogState, RaftLogReader};
+use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
+use raft_log::api::raft_log_writer::RaftLogWriter;
+use raft_log::codeq::{self, Span};
+use raft_log::{RaftLog, Segment};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::oneshot;
+
+use crate::consensus::{Entry, LogId, Payload, Types, Vote, weight};
+use crate::encoding::{invalid, read_record, write_record};
+use crate::files;
+use crate::ids::Identity;
+
+/// An append ends with the entry that takes it to this size.
+const APPEND_BYTES: usize = 256 << 10;
+
+/// The log begins a new file once one has reached this size.
+const FILE_BYTES: u64 = 16 << 20;
+
+#[derive(Clone)]
+pub(crate) struct Log(Arc<RwLock<Files>>);
+
+struct Files {
+    log: RaftLog<Schema>,
+    /// The offset in the log at which the newest file is full.
+    full_at: u64,
+}
+
+impl Files {
+    /// The log makes its files with the process's default mode. Their directory is private already, and this keeps
+    /// a copy of a file private too.
+    fn make_private(&mut self) -> io::Result<()> {
+        self.full_at = self.log.stat().open_chunk.global_start + FILE_BYTES;
+        files::make_all_private(Path::new(&self.log.config().wal.dir))
+    }
+}
+
+impl Log {
+    pub(crate) fn open(directory: &Path) -> io::Result<Self> {
+        let directory = directory
+            .to_str()
+            .ok_or_else(|| invalid("the path is not UTF-8"))?;
+        let mut config = raft_log::Config::new(directory);
+        // The log cannot read its newest file back, so the cache must hold all the entries of one file.
+        config.log_cache_capacity = Some(64 << 20);
+        config.log_cache_max_items = Some(1 << 20);
+        config.wal.chunk_max_size = Some(FILE_BYTES as usize);
+        config.wal.read_buffer_size = Some(1 << 20);
+        // This is long enough to gather the writes that are queued. With no wait, each would get a sync of its own.
+        config.wal.flush_batch_wait = Some(Duration::from_micros(20));
+        let log = RaftLog::open(Arc::new(config))?;
+        let mut files = Files { log, full_at: 0 };
+        files.make_private()?;
+        Ok(Self(Arc::new(RwLock::new(files))))
+    }
+
+    pub(crate) fn identity(&self) -> Option<Identity> {
+        self.view().log_state().user_data.map(|identity| identity.0)
+    }
+
+    pub(crate) async fn save_identity(&self, identity: Identity) -> io::Result<()> {
+        self.write(|log| log.save_user_data(Some(Stored(identity))))?;
+        self.sync().await
+    }
+
+    /// Waits until all that has been written is durable.
+    pub(crate) async fn sync(&self) -> io::Result<()> {
+        let (waiter, synced) = oneshot::channel();
+        self.flush(Flush::Sync(Some(Synced::Waiter(waiter))))?;
+        synced
+            .await
+            .unwrap_or_else(|_| self.view().wait_worker_idle().and(Err(writer_gone())))
+    }
+
+    fn view(&self) -> MappedRwLockReadGuard<'_, RaftLog<Schema>> {
+        RwLockReadGuard::map(self.0.read(), |files| &files.log)
+    }
+
+    /// Adds records to the log's buffer. They reach the disk with the next flush.
+    fn write(
+        &self,
+        add: impl FnOnce(&mut RaftLog<Schema>) -> io::Result<Segment>,
+    ) -> io::Result<()> {
+        let mut files = self.0.write();
+        if add(&mut files.log)?.end().0 >= files.full_at {
+            files.make_private()?;
+        }
+        Ok(())
+    }
+
+    fn flush(&self, flush: Flush) -> io::Result<()> {
+        let log = &mut self.0.write().log;
+        let queued = match flush {
+            Flush::Write => log.flush(false, None),
+            Flush::Sync(callback) => log.flush(true, callback),
+        };
+        // Queueing fails when the log's thread has ended, and that thread has the real cause.
+        queued.or_else(|error| log.wait_worker_idle().and(Err(error)))
+    }
+
+    fn read(&self, start: u64, end: u64, byte_limit: usize) -> io::Result<Vec<Entry>> {
+        let (log, mut entries, mut bytes) = (self.view(), Vec::new(), 0);
+        for stored in log.read(start, end.max(start)) {
+            let (Stored(log_id), Stored(payload)) = stored?;
+            bytes += weight(&payload);
+            entries.push(Entry { log_id, payload });
+            if bytes >= byte_limit {
+                break;
+            }
+        }
+        Ok(entries)
+    }
+}
+
+impl RaftLogReader<Types> for Log {
+    async fn try_get_log_entries<R: RangeBounds<u64>>(
+        &mut self,
+        range: R,
+    ) -> io::Result<Vec<Entry>> {
+        let start = match range.start_bound() {
+            Bound::Included(first) => *first,
+            Bound::Excluded(before) => before.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(last) => last.saturating_add(1),
+            Bound::Excluded(end) => *end,
+            Bound::Unbounded => u64::MAX,
+        };
+        self.read(start, end, usize::MAX)
+    }
+
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
+        self.read(start, end, APPEND_BYTES)
+    }
+
+    async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
+        Ok(self.view().log_state().vote().map(|vote| vote.0))
+    }
+}
+
+impl RaftLogStorage<Types> for Log {
+    type LogReader = Self;
+
+    async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
+        let log = self.view();
+        Ok(LogState {
+            last_purged_log_id: log.log_state().purged().map(|purged| purged.0),
+            last_log_id: log.log_state().last().map(|last| last.0),
+        })
+    }
+
+    async fn get_log_reader(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
+        self.write(|log| log.save_vote(Stored(*vote)))?;
+        self.sync().await
+    }
+
+    /// The mark lets a node that restarts alone show what it showed before. Raft is safe without it, so it gets no
+    /// sync of its own.
+    async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
+        if let Some(committed) = committed {
+            self.write(|log| log.commit(Stored(committed)))?;
+        }
+        self.flush(Flush::Write)
+    }
+
+    async fn read_committed(&mut self) -> io::Result<Option<LogId>> {
+        Ok(self.view().log_state().committed().map(|last| last.0))
+    }
+
+    async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>
+    where
+        I: IntoIterator<Item = Entry>,
+    {
+        let records =
+            (entries.into_iter()).map(|entry| (Stored(entry.log_id), Stored(entry.payload)));
+        self.write(|log| log.append(records))?;
+        self.flush(Flush::Sync(Some(Synced::Raft(flushed))))
+    }
+
+    async fn truncate_after(&mut self, kept: Option<LogId>) -> io::Result<()> {
+        if kept.next_index() < self.get_log_state().await?.last_log_id.next_index() {
+            self.write(|log| log.truncate(kept.next_index()))?;
+        }
+        Ok(())
+    }
+
+    async fn purge(&mut self, last: LogId) -> io::Result<()> {
+        self.write(|log| log.purge(Stored(last)))?;
+        self.flush(Flush::Sync(None))
+    }
+}
+
+fn writer_gone() -> io::Error {
+    io::Error::other("the thread that writes the log has ended")
+}
+
+enum Flush {
+    Write,
+    Sync(Option<Synced>),
+}
+
+/// Who is told of a sync.
+enum Synced {
+    Raft(IOFlushed<Types>),
+    Waiter(oneshot::Sender<io::Result<()>>),
+}
+
+impl raft_log::Callback for Synced {
+    fn send(self, result: io::Result<()>) {
+        match self {
+            Self::Raft(flushed) => flushed.io_completed(result),
+            Self::Waiter(waiter) => drop(waiter.send(result)),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Schema;
+
+impl raft_log::Types for Schema {
+    type LogId = Stored<LogId>;
+    type LogPayload = Stored<Payload>;
+    type Vote = Stored<Vote>;
+    type Callback = Synced;
+    type UserData = Stored<Identity>;
+
+    fn log_index(log_id: &Stored<LogId>) -> u64 {
+        log_id.0.index
+    }
+
+    fn payload_size(payload: &Stored<Payload>) -> u64 {
+        weight(&payload.0) as u64
+    }
+}
+
+/// A value in the log. The log adds a checksum to each of its records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Stored<T>(T);
+
+impl<T: Serialize> codeq::Encode for Stored<T> {
+    fn encode<W: Write>(&self, writer: W) -> io::Result<usize> {
+        write_record(&self.0, writer)
+    }
+}
+
+impl<T: DeserializeOwned> codeq::Decode for Stored<T> {
+    fn decode<R: Read>(reader: R) -> io::Result<Self> {
+        read_record(reader).map(Self)
+    }
+}
