@@ -4,6 +4,8 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
+use orchstate::store::SchemaVersion;
+
 use crate::ids::NodeId;
 
 /// Why a call failed. After any error but [`Unconfirmed`](Self::Unconfirmed), the call has changed nothing in the
@@ -36,9 +38,9 @@ pub enum Error {
         /// The node that refused.
         node: NodeId,
         /// The number of the last migration that the node's program has.
-        program: u32,
+        program: SchemaVersion,
         /// The number of the last migration that has run.
-        data: u32,
+        data: SchemaVersion,
     },
     /// This node is new, and no leader has sent it the state yet.
     #[error("cannot {request} on node {node}: it is new, and no leader has sent it the state yet")]
@@ -157,9 +159,9 @@ pub enum MembershipRefusal {
     #[non_exhaustive]
     OtherVersion {
         /// The number of the last migration that the node's program has.
-        program: u32,
+        program: SchemaVersion,
         /// The number of the last migration that has run.
-        data: u32,
+        data: SchemaVersion,
     },
     /// The change would leave the cluster unable to commit.
     #[error("after that change only {reachable} of {voters} voters could be reached")]

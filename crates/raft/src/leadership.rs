@@ -22,7 +22,6 @@ use crate::pieces::Piece;
 use crate::problems::Subject;
 use crate::shared::{Admission, Duty, Shared, Standing, Tenure};
 use crate::upgrade;
-use crate::versions::Versions;
 
 /// Why a tenure has ended. The callers of staged commits are told.
 #[derive(Debug)]
@@ -91,11 +90,9 @@ impl Leadership {
         shared.raft.write_blank().await?;
         block_in_place(|| shared.state.take_over())?;
         self.outbox.fail_staged("the node had stopped leading");
-        let Versions { program, data } = Versions::of(&shared.state.snapshot());
-        let duty = if data < program {
-            Duty::Upgrading
-        } else {
-            Duty::Serving
+        let duty = match shared.state.snapshot().needs_migration() {
+            true => Duty::Upgrading,
+            false => Duty::Serving,
         };
         (shared.standing).send_replace(Standing::InOffice(tenure, duty));
 

@@ -32,7 +32,6 @@ mod shared;
 mod status;
 mod store;
 mod upgrade;
-mod versions;
 
 pub use authority::Authority;
 pub use config::Config;

@@ -28,7 +28,6 @@ use crate::net::{Network, Server};
 use crate::problems::Problems;
 use crate::shared::{Shared, Standing};
 use crate::store::{Directory, Log, Machine, Purpose, Raft};
-use crate::versions::Versions;
 
 /// Where a node's state comes from.
 pub(crate) enum Origin {
@@ -145,7 +144,7 @@ impl Parts {
         let raft =
             (raft.map_err(invalid)).map_err(Error::file("replay the log in", &config.directory))?;
 
-        let version = Versions::of(&state.snapshot()).program;
+        let version = state.snapshot().program_version();
         let server = Server::new(
             raft.clone(),
             network.clone(),

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use openraft::raft::Precondition;
 use openraft::type_config::alias::StoredMembershipOf;
 use openraft::{ChangeMembers, ServerState};
+use orchstate::store::SchemaVersion;
 
 use crate::consensus::{Metrics, Peer, Types};
 use crate::error::{Error, MembershipRefusal};
 use crate::ids::NodeId;
 use crate::peers;
 use crate::shared::{Duty, Shared, Tenure};
-use crate::versions::Versions;
 
 type Edit = ChangeMembers<NodeId, Peer>;
 
@@ -94,10 +94,10 @@ pub(crate) async fn resign(shared: &Shared) {
     let Some(tenure) = shared.standing.borrow().tenure() else {
         return;
     };
-    let (metrics, versions) = (shared.metrics(), Versions::of(&shared.state.snapshot()));
+    let (metrics, data) = (shared.metrics(), shared.state.snapshot().data_version());
     let others = (metrics.membership_config.voter_ids()).filter(|id| *id != shared.id);
     let answers = peers::versions_of(shared, &others.collect()).await;
-    let able = (answers.into_iter()).filter(|(_, version)| *version == Ok(versions.data));
+    let able = (answers.into_iter()).filter(|(_, version)| *version == Ok(data));
     let successor = (able.map(|(id, _)| id)).max_by_key(|id| peers::matched(&metrics, *id));
     leave(shared, tenure, successor).await;
 }
@@ -125,7 +125,7 @@ struct Checks<'a> {
     shared: &'a Shared,
     members: Arc<StoredMembershipOf<Types>>,
     voters: BTreeSet<NodeId>,
-    data_version: u32,
+    data_version: SchemaVersion,
 }
 
 impl<'a> Checks<'a> {
@@ -140,7 +140,7 @@ impl<'a> Checks<'a> {
             shared,
             voters: voters.unwrap_or_default(),
             members,
-            data_version: Versions::of(&shared.state.snapshot()).data,
+            data_version: shared.state.snapshot().data_version(),
         }
     }
 
@@ -187,7 +187,7 @@ impl<'a> Checks<'a> {
         }
         let welcome = self.shared.network.invite(id, &address).await;
         let welcome = welcome.map_err(|error| unreachable(&error))?;
-        self.check_version(welcome.version, u32::ge)?;
+        self.check_version(welcome.version, SchemaVersion::ge)?;
         let directory = welcome.directory;
         Ok(Step::Commit(Edit::AddNodes(
             [(id, Peer { address, directory })].into(),
@@ -208,7 +208,9 @@ impl<'a> Checks<'a> {
             voters.remove(&old);
         }
         if let Some(new) = new.filter(|new| voters.insert(*new)) {
-            self.check_ready(new, u32::ge).await.map_err(about(new))?;
+            self.check_ready(new, SchemaVersion::ge)
+                .await
+                .map_err(about(new))?;
         }
         if self.members.get_joint_config().as_slice() == std::slice::from_ref(&voters) {
             return Ok(Step::Nothing);
@@ -224,7 +226,7 @@ impl<'a> Checks<'a> {
 
     async fn hand_over(&self, id: NodeId) -> Result<Step, MembershipRefusal> {
         self.check_voter(id)?;
-        self.check_ready(id, u32::eq).await?;
+        self.check_ready(id, SchemaVersion::eq).await?;
         Ok(Step::HandOver(id))
     }
 
@@ -238,7 +240,7 @@ impl<'a> Checks<'a> {
     async fn check_ready(
         &self,
         id: NodeId,
-        fits: fn(&u32, &u32) -> bool,
+        fits: fn(&SchemaVersion, &SchemaVersion) -> bool,
     ) -> Result<(), MembershipRefusal> {
         self.check_version(peers::version_of(self.shared, id).await?, fits)?;
         peers::catch_up(self.shared, id).await
@@ -246,8 +248,8 @@ impl<'a> Checks<'a> {
 
     fn check_version(
         &self,
-        program: u32,
-        fits: fn(&u32, &u32) -> bool,
+        program: SchemaVersion,
+        fits: fn(&SchemaVersion, &SchemaVersion) -> bool,
     ) -> Result<(), MembershipRefusal> {
         let data = self.data_version;
         (fits(&program, &data).then_some(()))

@@ -136,7 +136,9 @@ impl Node {
             orchstate::Error::Store(StoreError::Unconfirmed { reason, .. }) => {
                 shared.unconfirmed(REQUEST, reason)
             }
-            orchstate::Error::Store(StoreError::Lost { .. }) => shared.refusal(REQUEST),
+            orchstate::Error::Store(
+                StoreError::Lost { .. } | StoreError::NeedsMigration { .. },
+            ) => shared.refusal(REQUEST),
             // A state can halt before a transaction or while its commit is on its way.
             orchstate::Error::Store(StoreError::Halted { cause }) => {
                 shared.unconfirmed(REQUEST, cause)

@@ -3,20 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
+use orchstate::store::SchemaVersion;
 use tokio::time::{Instant, sleep};
 
 use crate::consensus::Metrics;
 use crate::error::MembershipRefusal;
 use crate::ids::NodeId;
 use crate::shared::Shared;
-use crate::versions::Versions;
 
-pub(crate) type Answers = BTreeMap<NodeId, Result<u32, MembershipRefusal>>;
+pub(crate) type Answers = BTreeMap<NodeId, Result<SchemaVersion, MembershipRefusal>>;
 
 /// The version of the program that a member runs at this moment.
-pub(crate) async fn version_of(shared: &Shared, id: NodeId) -> Result<u32, MembershipRefusal> {
+pub(crate) async fn version_of(
+    shared: &Shared,
+    id: NodeId,
+) -> Result<SchemaVersion, MembershipRefusal> {
     if id == shared.id {
-        return Ok(Versions::of(&shared.state.snapshot()).program);
+        return Ok(shared.state.snapshot().program_version());
     }
     let members = shared.metrics().membership_config;
     let peer = members.get_node(&id).ok_or(MembershipRefusal::NotMember)?;
@@ -32,7 +35,10 @@ pub(crate) async fn versions_of(shared: &Shared, ids: &BTreeSet<NodeId>) -> Answ
 
 /// The member with the oldest program that can read the data, and that program's version. No other voter keeps
 /// such a member from leading.
-pub(crate) fn oldest_able(answers: &Answers, data: u32) -> Option<(NodeId, u32)> {
+pub(crate) fn oldest_able(
+    answers: &Answers,
+    data: SchemaVersion,
+) -> Option<(NodeId, SchemaVersion)> {
     let answered = (answers.iter()).filter_map(|(id, answer)| Some((*id, *answer.as_ref().ok()?)));
     (answered.filter(|(_, version)| *version >= data)).min_by_key(|(_, version)| *version)
 }

@@ -13,7 +13,6 @@ use crate::ids::NodeId;
 use crate::net::Network;
 use crate::problems::Problems;
 use crate::store::{Images, Raft};
-use crate::versions::Versions;
 
 pub(crate) struct Shared {
     pub(crate) id: NodeId,
@@ -97,15 +96,15 @@ impl Shared {
             return Err(stopped);
         }
         let snapshot = self.joined(request)?;
-        match Versions::of(&snapshot) {
-            Versions { program, data } if data < program => Err(Error::Upgrading {
+        if snapshot.needs_migration() {
+            return Err(Error::Upgrading {
                 request,
                 node,
-                program,
-                data,
-            }),
-            _ => Ok(snapshot),
+                program: snapshot.program_version(),
+                data: snapshot.data_version(),
+            });
         }
+        Ok(snapshot)
     }
 
     /// The state, unless this node has yet to be sent it. A cluster's first image has a commit.

@@ -1,13 +1,13 @@
 //! What a node knows of itself and of its cluster.
 
 use openraft::{Instant, ServerState};
+use orchstate::store::SchemaVersion;
 use orchstate::{Revision, Stats};
 
 use crate::ids::NodeId;
 use crate::peers;
 use crate::problems::Subject;
 use crate::shared::{Duty, Shared, Standing};
-use crate::versions::Versions;
 
 /// What a node knows of itself and of its cluster, from [`Node::status`](crate::Node::status).
 #[derive(Clone, Debug)]
@@ -22,9 +22,9 @@ pub struct Status {
     /// The last revision that the node has applied.
     pub revision: Revision,
     /// The number of the last migration that the node's program has.
-    pub program_version: u32,
+    pub program_version: SchemaVersion,
     /// The number of the last migration that has run on the node's data.
-    pub data_version: u32,
+    pub data_version: SchemaVersion,
     /// The members of the cluster, in the order of their numbers.
     pub members: Vec<Member>,
     /// A sentence for each thing that is failing at present, or for why the node has stopped.
@@ -101,14 +101,13 @@ impl Status {
                 Subject::Image => true,
             }),
         };
-        let versions = Versions::of(&snapshot);
         Self {
             role,
             leader: shared.leader(),
             term: metrics.current_term,
             revision: snapshot.revision(),
-            program_version: versions.program,
-            data_version: versions.data,
+            program_version: snapshot.program_version(),
+            data_version: snapshot.data_version(),
             members: members.collect(),
             problems,
             stats: shared.state.stats(),

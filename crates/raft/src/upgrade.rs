@@ -3,35 +3,34 @@
 //! A node that needs a migration still stands in elections, since it may be the only one whose log can win. Once it
 //! is elected it serves nothing, and hands over to a voter with an older program if one answers.
 
+use orchstate::Snapshot;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
 use crate::peers;
 use crate::problems::Subject;
 use crate::shared::{Duty, Shared, Tenure};
-use crate::versions::Versions;
 
 /// Returns once the data is at this program's version.
 pub(crate) async fn migrate_when_ready(shared: &Shared, tenure: Tenure) {
-    loop {
-        let versions = Versions::of(&shared.state.snapshot());
-        if versions.data >= versions.program {
-            return shared.problems.note(Subject::Upgrade, None);
-        }
-        if let Err(obstacle) = try_to_migrate(shared, tenure, versions).await {
+    while shared.state.snapshot().needs_migration() {
+        if let Err(obstacle) = try_to_migrate(shared, tenure).await {
             shared.problems.note(Subject::Upgrade, Some(obstacle));
             sleep(shared.timing.beat()).await;
         }
     }
+    shared.problems.note(Subject::Upgrade, None);
 }
 
-async fn try_to_migrate(shared: &Shared, tenure: Tenure, versions: Versions) -> Result<(), String> {
+async fn try_to_migrate(shared: &Shared, tenure: Tenure) -> Result<(), String> {
+    let versions = |view: Snapshot| (view.program_version(), view.data_version());
+    let (program, data) = versions(shared.state.snapshot());
     // The voters that are asked must be the voters when the migration is committed.
     let changing = shared.changing.lock().await;
     let voters = shared.metrics().membership_config.voter_ids().collect();
     let answers = peers::versions_of(shared, &voters).await;
-    if let Some((older, version)) = peers::oldest_able(&answers, versions.data)
-        && version < versions.program
+    if let Some((older, version)) = peers::oldest_able(&answers, data)
+        && version < program
     {
         if peers::catch_up(shared, older).await.is_ok() {
             shared.take_up(tenure, Duty::Leaving(Some(older)));
@@ -40,7 +39,7 @@ async fn try_to_migrate(shared: &Shared, tenure: Tenure, versions: Versions) -> 
     }
     for (voter, answer) in answers {
         match answer {
-            Ok(version) if version >= versions.program => {}
+            Ok(version) if version >= program => {}
             Ok(version) => return Err(format!("node {voter} is at version {version}")),
             Err(refusal) => {
                 return Err(format!(
@@ -51,7 +50,7 @@ async fn try_to_migrate(shared: &Shared, tenure: Tenure, versions: Versions) -> 
     }
     // The migrations are the host's code, and may take long.
     let state = shared.state.clone();
-    let migrated = spawn_blocking(move || state.transact(|tx| tx.record_time())).await;
+    let migrated = spawn_blocking(move || state.transact(|tx| tx.migrate())).await;
     let failure = match migrated {
         Ok(Ok(())) => return Ok(()),
         Ok(Err(error)) => error.to_string(),

@@ -9,6 +9,7 @@ use openraft::raft::{
     AppendEntriesRequest, SnapshotResponse, StreamAppendError, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
+use orchstate::store::SchemaVersion;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
@@ -37,7 +38,7 @@ pub(super) struct Hello {
 pub(crate) struct Welcome {
     pub(crate) directory: DirectoryId,
     /// The number of the last migration that the node's program has.
-    pub(crate) version: u32,
+    pub(crate) version: SchemaVersion,
 }
 
 #[derive(Serialize, Deserialize)]

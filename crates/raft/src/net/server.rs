@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use openraft::raft::SnapshotResponse;
+use orchstate::store::SchemaVersion;
 use tempfile::NamedTempFile;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Mutex;
@@ -27,7 +28,7 @@ pub(crate) struct Server {
     identity: Mutex<Identity>,
     log: Log,
     images: Images,
-    version: u32,
+    version: SchemaVersion,
     timing: Timing,
 }
 
@@ -45,7 +46,7 @@ impl Server {
         raft: Raft,
         network: Network,
         directory: &Directory,
-        version: u32,
+        version: SchemaVersion,
         timing: Timing,
     ) -> Self {
         Self {

@@ -1,16 +1,16 @@
 //! Clusters on loopback. `cargo test -- --ignored` runs the long tests.
 
 mod deployment;
-// mod history;
+mod history;
 mod leading;
 mod membership;
 #[path = "../../examples/cluster/process.rs"]
 mod process;
-// mod processes;
+mod processes;
 mod security;
 mod serving;
 mod sizes;
 mod storage;
 mod support;
-// mod upgrades;
+mod upgrades;
 mod wires;
