@@ -11,6 +11,7 @@ use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::version::TLS13;
 use tokio_rustls::rustls::{ClientConfig, CommonState, RootCertStore, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
@@ -82,14 +83,14 @@ impl Credentials {
         let secret = PrivateKeyDer::from_pem_slice(key).map_err(|_| "it is not a key in PEM");
         let secret = secret.map_err(Error::credentials(KEY))?;
         let server = ServerConfig::builder_with_provider(provider.clone())
-            .with_safe_default_protocol_versions()
+            .with_protocol_versions(&[&TLS13])
             .map(|server| server.with_client_cert_verifier(verifier))
             .and_then(|server| server.with_single_cert(chain.clone(), secret.clone_key()));
         let mut server = server.map_err(Error::credentials(KEY))?;
         // A resumed session would skip the check that a certificate has not expired.
         server.send_tls13_tickets = 0;
         let client = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
+            .with_protocol_versions(&[&TLS13])
             .map(|client| client.with_root_certificates(roots))
             .and_then(|client| client.with_client_auth_cert(chain, secret));
         let security = Security::Tls(Arc::new(Tls {

@@ -13,12 +13,15 @@ use tokio::sync::{mpsc, oneshot};
 
 pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 
+/// Who waits for the answer with each number.
+type Askers = HashMap<u64, oneshot::Sender<String>>;
+
 /// The child is killed when this is dropped, and ends by itself if the parent dies.
 pub struct Process {
     pub child: Mutex<Child>,
     questions: Mutex<(ChildStdin, u64)>,
-    /// Who waits for each answer. It is `None` once the child has ended.
-    waiting: Arc<Mutex<Option<HashMap<u64, oneshot::Sender<String>>>>>,
+    /// It is `None` once the child has ended.
+    waiting: Arc<Mutex<Option<Askers>>>,
 }
 
 impl Process {

@@ -60,8 +60,10 @@ impl Directory {
             _ => Ok(()),
         }?;
         files::remove_drafts(path).map_err(Error::file("tidy", path))?;
-        let saved = log.save_identity(identity).await;
-        saved.map_err(Error::file("write the log in", &log_path))?;
+        if log.identity().is_none() {
+            let saved = log.save_identity(identity).await;
+            saved.map_err(Error::file("write the log in", &log_path))?;
+        }
         let images = Images::open(&image_path).map_err(Error::file("read", &image_path))?;
         Ok(Self {
             identity,

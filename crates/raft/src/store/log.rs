@@ -198,6 +198,8 @@ impl RaftLogStorage<Types> for Log {
     async fn truncate_after(&mut self, kept: Option<LogId>) -> io::Result<()> {
         if kept.next_index() < self.get_log_state().await?.last_log_id.next_index() {
             self.write(|log| log.truncate(kept.next_index()))?;
+            // An image may be stored next. Raft cannot start from an image with entries that contradict it.
+            self.sync().await?;
         }
         Ok(())
     }
