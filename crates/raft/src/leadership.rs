@@ -5,17 +5,17 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
 use openraft::raft::WriteOption;
 use openraft::raft::linearizable_read::{Linearizer, LinearizerOption};
 use openraft::{ChangeMembers, ReadPolicy};
 use orchstate::{Outbox, Stopper};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::{block_in_place, spawn_blocking};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::consensus::{Term, Types, Verdict};
 use crate::pieces::Piece;
@@ -157,40 +157,53 @@ async fn admit_callers(
     Err(Ended("the node has stopped".into()))
 }
 
-/// Proposes each batch without waiting for the one before. Applying a batch is what answers its callers.
+/// Proposes one batch at a time, while the next gathers in the outbox. Applying a batch is what answers its callers.
 async fn propose_batches(
     shared: &Shared,
     term: Term,
     outbox: &mut Outbox,
 ) -> Result<Infallible, Ended> {
-    /// Beyond this many, commits gather in the outbox and share an entry.
-    const IN_FLIGHT: usize = 8;
-    let (mut proposed, mut number) = (FuturesUnordered::new(), 0);
+    let (mut number, mut last_round) = (0, Duration::ZERO);
     loop {
-        let batch = tokio::select! {
-            batch = outbox.recv_async(), if proposed.len() < IN_FLIGHT => batch?,
-            Some(outcome) = proposed.next() => {
-                outcome?;
-                continue;
-            }
-        };
-        let encoded: Vec<_> = batch.iter().map(|changes| changes.as_bytes()).collect();
-        let pieces = Piece::cut(number, Bytes::from(encoded.concat()));
-        batch.confirm();
-        number += 1;
+        let batch = gather(outbox, shared.writers.take_peak(), last_round).await?;
+        let (pieces, start) = (Piece::cut(number, batch), Instant::now());
         let in_this_term = WriteOption::expect_leader(term);
         let mut answers = shared.raft.client_write_many(pieces, in_this_term).await?;
-        proposed.push(async move {
-            while let Some(answer) = answers.next().await {
-                let verdict = answer?.ok().map(|written| written.response);
-                if verdict != Some(Verdict::Accepted) {
-                    return Err(Ended(
-                        "the node stopped leading while it was proposed".into(),
-                    ));
-                }
+        while let Some(answer) = answers.next().await {
+            if answer?.ok().map(|written| written.response) != Some(Verdict::Accepted) {
+                return Err(Ended(
+                    "the node stopped leading while the commit was proposed".into(),
+                ));
             }
-            Ok(())
-        });
+        }
+        (number, last_round) = (number + 1, start.elapsed());
+    }
+}
+
+/// Takes the next commits from the outbox, and waits a little if more `writers` were at work in the last round.
+///
+/// Writers that were just answered tend to write again. Without the wait they would split into groups, and each
+/// group would sit through another's sync before its own. A lone writer never waits.
+async fn gather(outbox: &mut Outbox, writers: usize, last_round: Duration) -> Result<Bytes, Ended> {
+    const TIMER_RESOLUTION: Duration = Duration::from_millis(1);
+    const LONGEST_WAIT: Duration = Duration::from_millis(5);
+    let (mut bytes, mut commits, wait) = (Vec::new(), 0, LONGEST_WAIT.min(last_round / 2));
+    let mut batch = outbox.recv_async().await?;
+    let deadline = Instant::now() + wait;
+    loop {
+        for changes in &batch {
+            bytes.extend_from_slice(changes.as_bytes());
+            commits += 1;
+        }
+        batch.confirm();
+        if commits >= writers || wait < TIMER_RESOLUTION {
+            return Ok(bytes.into());
+        }
+        batch = tokio::select! {
+            biased;
+            () = sleep_until(deadline) => return Ok(bytes.into()),
+            batch = outbox.recv_async() => batch?,
+        };
     }
 }
 
@@ -229,6 +242,8 @@ async fn serve(shared: &Shared, tenure: Tenure) -> Result<Infallible, Ended> {
     // A transaction waits for all that is staged before it, so no caller is left in doubt. A node that needs a
     // migration has staged nothing, and its state refuses this.
     let _hands_over_anyway = shared.state.transact_async(|tx| tx.record_time()).await;
+    // Those callers have asked for their proofs already, so they get them before this one.
+    shared.ask_for_proof().await?;
     if let Some(successor) = successor {
         shared.raft.trigger().transfer_leader(successor).await?;
     }

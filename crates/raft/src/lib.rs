@@ -31,7 +31,9 @@ mod problems;
 mod shared;
 mod status;
 mod store;
+mod transaction;
 mod upgrade;
+mod writers;
 
 pub use authority::Authority;
 pub use config::Config;

@@ -161,6 +161,7 @@ impl Parts {
             images,
             timing: config.timing,
             problems,
+            writers: Default::default(),
             runtime: Handle::current(),
             standing: watch::Sender::new(Standing::Following),
             admissions: admit,

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io, net::SocketAddr, thread};
 
-use orchstate::{Revision, Snapshot, State, StateBuilder, StoreError, Transaction, Watcher};
+use orchstate::{Revision, Snapshot, State, StateBuilder, Transaction, Watcher};
 use tokio::sync::oneshot;
 
 use crate::config::Config;
@@ -12,9 +12,9 @@ use crate::error::Error;
 use crate::ids::NodeId;
 use crate::lifecycle::{Origin, Running};
 use crate::membership::{self, Change};
-use crate::shared::{Duty, Shared, Standing};
+use crate::shared::{Shared, Standing};
 use crate::status::Status;
-use crate::{compaction, files};
+use crate::{compaction, files, transaction};
 
 /// One node of a cluster.
 ///
@@ -95,8 +95,8 @@ impl Node {
     /// Runs `work` as one transaction, and returns once a majority has it on disk. Any number of tasks may call this
     /// at once, and their commits then share syncs and round trips.
     ///
-    /// `work` runs only after a majority has confirmed, during this call, that this node leads. So even a result
-    /// that wrote nothing, or an error, rests on everything that was acknowledged before the call.
+    /// It gives the result of `work` only once a majority has confirmed, during this call, that this node leads. So
+    /// even an error, or a result that wrote nothing, rests on everything that was acknowledged before the call.
     ///
     /// # Errors
     ///
@@ -119,32 +119,7 @@ impl Node {
         &self,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        const REQUEST: &str = "commit a transaction";
-        let shared = self.shared();
-        let tenure = shared.admit(REQUEST).await?;
-        let outcome = shared.state.transact_with_async(|tx| {
-            // This check is under the writer's lock, so a later tenure's takeover cannot have begun.
-            let result = shared.check_serving(tenure, REQUEST).map_err(E::from);
-            result.and_then(|()| work(tx)).map_err(Failure::Work)
-        });
-        let error = match outcome.await {
-            Ok(value) => return Ok(value),
-            Err(Failure::Work(error)) => return Err(error),
-            Err(Failure::Commit(error)) => error,
-        };
-        Err(E::from(match error {
-            orchstate::Error::Store(StoreError::Unconfirmed { reason, .. }) => {
-                shared.unconfirmed(REQUEST, reason)
-            }
-            orchstate::Error::Store(
-                StoreError::Lost { .. } | StoreError::NeedsMigration { .. },
-            ) => shared.refusal(REQUEST),
-            // A state can halt before a transaction or while its commit is on its way.
-            orchstate::Error::Store(StoreError::Halted { cause }) => {
-                shared.unconfirmed(REQUEST, cause)
-            }
-            error => Error::State(error),
-        }))
+        transaction::run(self.shared(), work).await
     }
 
     /// A linearizable read: a snapshot with every transaction that was acknowledged before this call. It costs one
@@ -211,10 +186,7 @@ impl Node {
     ) -> Result<F::Output, Error> {
         let shared = self.shared();
         loop {
-            let serving = shared.standing_where(|standing| match standing {
-                Standing::InOffice(tenure, Duty::Serving) => Some(*tenure),
-                _ => None,
-            });
+            let serving = shared.standing_where(Standing::serving);
             let tenure = tokio::select! {
                 tenure = serving => tenure,
                 stopped = shared.stopped() => return Err(stopped),
@@ -360,17 +332,5 @@ impl fmt::Debug for Node {
             .field("id", &self.id())
             .field("address", &self.address())
             .finish_non_exhaustive()
-    }
-}
-
-/// Keeps the errors of a host's function apart from those of its commit.
-enum Failure<E> {
-    Work(E),
-    Commit(orchstate::Error),
-}
-
-impl<E> From<orchstate::Error> for Failure<E> {
-    fn from(error: orchstate::Error) -> Self {
-        Self::Commit(error)
     }
 }

@@ -13,6 +13,7 @@ use crate::ids::NodeId;
 use crate::net::Network;
 use crate::problems::Problems;
 use crate::store::{Images, Raft};
+use crate::writers::Writers;
 
 pub(crate) struct Shared {
     pub(crate) id: NodeId,
@@ -22,6 +23,7 @@ pub(crate) struct Shared {
     pub(crate) images: Images,
     pub(crate) timing: Timing,
     pub(crate) problems: Problems,
+    pub(crate) writers: Writers,
     pub(crate) runtime: Handle,
     pub(crate) standing: watch::Sender<Standing>,
     pub(crate) admissions: mpsc::UnboundedSender<Admission>,
@@ -65,8 +67,15 @@ impl Standing {
         }
     }
 
+    pub(crate) fn serving(&self) -> Option<Tenure> {
+        match self {
+            Self::InOffice(tenure, Duty::Serving) => Some(*tenure),
+            _ => None,
+        }
+    }
+
     pub(crate) fn is_serving(&self, tenure: Tenure) -> bool {
-        *self == Self::InOffice(tenure, Duty::Serving)
+        self.serving() == Some(tenure)
     }
 }
 
@@ -77,16 +86,14 @@ impl Shared {
     /// Returns once a majority has followed this node at some moment after the call began, and the node has applied
     /// all that was committed by then.
     pub(crate) async fn admit(&self, request: &'static str) -> Result<Tenure, Error> {
-        let (admission, admitted) = oneshot::channel();
-        drop(self.admissions.send(admission));
-        admitted.await.map_err(|_| self.refusal(request))
+        (self.ask_for_proof().await).map_err(|_| self.refusal(request))
     }
 
-    pub(crate) fn check_serving(&self, tenure: Tenure, request: &'static str) -> Result<(), Error> {
-        let is_serving = self.standing.borrow().is_serving(tenure);
-        is_serving
-            .then_some(())
-            .ok_or_else(|| self.refusal(request))
+    /// Starts what [`admit`](Self::admit) waits for. Callers get their answers in the order in which they ask.
+    pub(crate) fn ask_for_proof(&self) -> oneshot::Receiver<Tenure> {
+        let (admission, admitted) = oneshot::channel();
+        drop(self.admissions.send(admission));
+        admitted
     }
 
     /// The state as this node has it, unless that would mislead a reader.

@@ -155,7 +155,7 @@ async fn partitions_in_the_middle_of_work_leak_and_repeat_nothing() {
         .slow_down(Duration::from_millis(2), Duration::ZERO);
     cluster.transact(deploy).await;
     let mut interrupted = 0;
-    // A step makes at least nine round trips, so each cut falls in another place within it.
+    // A step makes at least six round trips, so each cut falls in another place within it.
     for delay in [3, 11, 17] {
         let leader = cluster.leader().await;
         cluster.wires.heal();

@@ -1,0 +1,64 @@
+//! Running a caller's transaction, and deciding what the caller may be told.
+
+use orchstate::{Revision, StoreError, Transaction};
+
+use crate::error::Error;
+use crate::shared::Shared;
+
+const REQUEST: &str = "commit a transaction";
+
+/// Keeps the errors of a host's function apart from those of its commit.
+enum Failure<E> {
+    Work(E),
+    Commit(orchstate::Error),
+    NotServing,
+}
+
+impl<E> From<orchstate::Error> for Failure<E> {
+    fn from(error: orchstate::Error) -> Self {
+        Self::Commit(error)
+    }
+}
+
+/// The proof of a majority is asked for first and awaited last, so its round trip overlaps with the commit's.
+pub(crate) async fn run<T, E: From<Error>>(
+    shared: &Shared,
+    work: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,
+) -> Result<T, E> {
+    let serving = shared.standing.borrow().serving();
+    let tenure = match serving {
+        Some(tenure) => tenure,
+        None => shared.admit(REQUEST).await?,
+    };
+    let (_counted, proof) = (shared.writers.enter(), shared.ask_for_proof());
+    let mut base = Revision::default();
+    let outcome = shared.state.transact_with_async(|tx| {
+        // This check is under the writer's lock, so a later tenure's takeover cannot have begun.
+        if shared.standing.borrow().serving() != Some(tenure) {
+            return Err(Failure::NotServing);
+        }
+        base = tx.revision();
+        work(tx).map_err(Failure::Work)
+    });
+    let result = match outcome.await {
+        Ok(value) => Ok(value),
+        Err(Failure::Work(error)) => Err(error),
+        Err(Failure::NotServing) => return Err(shared.refusal(REQUEST).into()),
+        Err(Failure::Commit(orchstate::Error::Store(StoreError::Lost { .. }))) => {
+            return Err(shared.refusal(REQUEST).into());
+        }
+        Err(Failure::Commit(orchstate::Error::Store(
+            StoreError::Unconfirmed { reason, .. } | StoreError::Halted { cause: reason },
+        ))) => return Err(shared.unconfirmed(REQUEST, reason).into()),
+        Err(Failure::Commit(error)) => Err(Error::State(error).into()),
+    };
+    // A transaction that has committed has taken the state past its base.
+    let may_have_committed = result.is_ok() && shared.state.snapshot().revision() > base;
+    match proof.await {
+        Ok(proved) if proved == tenure => result,
+        _ if may_have_committed => Err(shared
+            .unconfirmed(REQUEST, "the node has stopped leading")
+            .into()),
+        _ => Err(shared.refusal(REQUEST).into()),
+    }
+}
