@@ -17,7 +17,6 @@ use tokio::runtime::{Builder, Handle};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::compaction;
 use crate::config::Config;
 use crate::consensus::{ImageMeta, LogId, Membership, Peer, Term};
 use crate::encoding::invalid;
@@ -28,6 +27,7 @@ use crate::net::{Network, Server};
 use crate::problems::Problems;
 use crate::shared::{Shared, Standing};
 use crate::store::{Directory, Log, Machine, Purpose, Raft};
+use crate::{compaction, membership};
 
 /// Where a node's state comes from.
 pub(crate) enum Origin {
@@ -91,9 +91,14 @@ impl Running {
         })
     }
 
-    /// Returns once the node's files are closed.
+    /// Resigns if the node is elected, and returns once its files are closed.
     pub(crate) async fn stop(&self) -> Result<(), Error> {
-        self.stop.token().cancel();
+        // Resigning drops the host's tasks, and one of those may be the caller. So a task of the node's does it all.
+        let (shared, stop) = (Arc::clone(&self.shared), self.stop.token().clone());
+        self.shared.runtime.spawn(async move {
+            membership::resign(&shared).await;
+            stop.cancel();
+        });
         let mut failure = self.failure.clone();
         while failure.changed().await.is_ok() {}
         let (node, failure) = (self.shared.id, failure.borrow().clone());

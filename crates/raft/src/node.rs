@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::error::Error;
 use crate::ids::NodeId;
 use crate::lifecycle::{Origin, Running};
-use crate::membership::{self, Change};
+use crate::membership::Change;
 use crate::shared::{Shared, Standing};
 use crate::status::Status;
 use crate::{compaction, files, transaction};
@@ -63,18 +63,13 @@ impl Node {
     }
 
     /// Stops the node, and returns once its files are closed. A leader first finishes the transactions that it has
-    /// begun, and hands over to another voter if one can lead.
+    /// begun, and hands over to another voter if one can lead. Once this has been polled, the node stops even if the
+    /// future is dropped.
     ///
     /// # Errors
     ///
     /// [`Error::Stopped`] if the node had failed, or if its log cannot be synced.
     pub async fn shutdown(&self) -> Result<(), Error> {
-        let shared = Arc::clone(&self.0.shared);
-        let resign = async move {
-            membership::resign(&shared).await;
-            Ok(())
-        };
-        let _stops_anyway = self.shared().run("shut down", resign).await;
         self.0.stop().await
     }
 

@@ -163,3 +163,15 @@ async fn a_leader_that_shuts_down_has_a_successor_at_once() {
     );
     assert_eq!(cluster.settle().await.count::<Note>(), 1);
 }
+
+#[tokio::test]
+async fn a_hosts_task_can_shut_its_own_node_down() {
+    let cluster = Cluster::of(1, notes).await;
+    let (node, mut starts) = (&cluster.nodes[&1], 0);
+    let ended = node.while_leading(|| {
+        starts += 1;
+        assert_eq!(starts, 1, "the node leads again");
+        node.shutdown()
+    });
+    assert!(matches!(ended.await, Err(Error::Stopped { .. })));
+}
