@@ -1,0 +1,1 @@
+//! Random histories of tasks, secrets and locks.
