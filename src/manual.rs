@@ -5,7 +5,7 @@
 macro_rules! page {
     ($name:literal) => {
         concat!(
-                        "[agents]: crate::manual::agents\n",
+            "[agents]: crate::manual::agents\n",
             "[charms]: crate::manual::charms\n",
             "[fleet]: crate::fleet\n",
             "[hosting]: crate::manual::hosting\n",

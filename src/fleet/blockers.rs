@@ -219,13 +219,18 @@ fn of_unit(view: &View, unit: &Unit) -> Vec<Wait<Blocker>> {
             .and_then(|id| of_agent(view.peek::<Machine>(id)?)),
     );
     waits.extend(hook_waits(view, id));
-    let gates = Membership::of_unit(view, id)
-        .filter(|it| it.is_at_gate())
-        .map(|member| Blocker::Gate {
-            relation: member.relation,
-            unit: member.gatekeeper(view).cloned(),
-        });
-    waits.extend(all_since(None, gates));
+    let gates = Membership::of_unit(view, id).filter(|it| it.is_at_gate());
+    waits.extend(
+        gates.map(|member| Wait {
+            blocker: Blocker::Gate {
+                relation: member.relation,
+                unit: member.gatekeeper(view).cloned(),
+            },
+            // The gate has been closed for as long as the unit has belonged in the relation.
+            since: (view.relation(&member.relation).ok())
+                .and_then(|it| it.life_since.max(unit.life_since)),
+        }),
+    );
     // An Alive unit waits only for a subordinate that stands in the way of its next.
     let subordinates = view
         .subordinates(id)

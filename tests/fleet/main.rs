@@ -5,6 +5,7 @@ mod frames;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod agents;
 mod applications;
 mod backlog;
 mod blockers;

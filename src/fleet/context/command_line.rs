@@ -114,12 +114,10 @@ fn tool(name: &str, given: &mut Arguments<'_>, now: Timestamp) -> Result<Tool, U
             _ => return Err("it needs private-address or public-address".into()),
         },
         "goal-state" => Tool::GoalState,
-        "status-get" => {
-            given.switch("include-data")?;
-            Tool::StatusGet {
-                application: given.switch("application")?,
-            }
-        }
+        "status-get" => Tool::StatusGet {
+            application: given.switch("application")?,
+            brief: !given.switch("include-data")?,
+        },
         "status-set" => Tool::StatusSet {
             application: given.switch("application")?,
             status: given.required("a workload's status")?,

@@ -17,7 +17,7 @@ pub struct Reply(pub(super) Value);
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Format {
-    /// For a shell: text as it is, `True` or `False`, a line for each item of a list, and nothing for null.
+    /// For a shell: text as it is, `True` or `False`, a line for each item of a list or a map, and nothing for null.
     #[default]
     Plain,
     /// As JSON, which serves for YAML too.
@@ -44,6 +44,19 @@ impl Reply {
         match (format, &self.0) {
             (Format::Json, value) => format!("{value}\n"),
             (Format::Plain, Value::Array(items)) => items.iter().map(line).collect(),
+            (Format::Plain, Value::Object(entries)) if !entries.is_empty() => {
+                let is_bare = |key: &str| {
+                    key.starts_with(|c: char| c.is_ascii_alphabetic())
+                        && key
+                            .chars()
+                            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+                };
+                let entry = |(key, value): (&String, _)| match is_bare(key) {
+                    true => format!("{key}: {value}\n"),
+                    false => format!("{}: {value}\n", Value::from(key.as_str())),
+                };
+                entries.iter().map(entry).collect()
+            }
             (Format::Plain, value) => line(value),
         }
     }

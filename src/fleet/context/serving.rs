@@ -126,7 +126,11 @@ impl Transaction<'_> {
             Tool::NetworkGet { one_address: true } => context.address(self, false),
             Tool::UnitGet { public } => context.address(self, public),
             Tool::GoalState => context.goal_state(self),
-            Tool::StatusGet { application } => context.status(self, application),
+            Tool::StatusGet {
+                application: false,
+                brief: true,
+            } => Ok(context.status(self, false)?["status"].take()),
+            Tool::StatusGet { application, .. } => context.status(self, application),
             Tool::StatusSet {
                 application: false,
                 status,

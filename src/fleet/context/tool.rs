@@ -77,8 +77,9 @@ tools! {
         "unit-get" UnitGet { #[serde(default)] public: bool },
         /// Gives the units that the application and each related one are to have, started or not.
         "goal-state" GoalState,
-        /// Gives the unit's status or, for the leader, its `application`'s and all its units'.
-        "status-get" StatusGet { #[serde(default)] application: bool },
+        /// Gives the unit's status or, for the leader, its `application`'s and all its units'. The `brief` form of a
+        /// unit's is only the word.
+        "status-get" StatusGet { #[serde(default)] application: bool, #[serde(default)] brief: bool },
         /// Sets the unit's status or, for the leader, its `application`'s. This is written at once.
         "status-set" StatusSet { #[serde(default)] application: bool, status: WorkloadStatus, #[serde(default)] message: String },
         /// Sets the version of the unit's workload.

@@ -10,7 +10,7 @@ use crate::Error;
 use crate::fleet::hook::Audience;
 use crate::fleet::{ApplicationName, UnitId};
 use crate::rows::{owned_by, tables};
-use crate::store::{Index, Row, Timestamp, View};
+use crate::store::{Index, Record, Row, Timestamp, View};
 
 /// Who may change a [`Secret`]. It goes when its owner is removed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -118,8 +118,8 @@ impl Secret {
     }
 }
 
-/// One revision of a [`Secret`]. It is in no event, and `Debug` does not show its content.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+/// One revision of a [`Secret`]. Its content is in no event, and `Debug` does not show it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SecretRevision {
     pub(super) secret: SecretId,
     pub(super) number: u64,
@@ -129,8 +129,25 @@ pub struct SecretRevision {
 }
 
 tables! {
-    Secret in "orchstate.secrets" by SecretId = |it| it.id, BY_OWNER, BY_LABEL;
-    SecretRevision in "orchstate.secret_revisions" by (SecretId, u64) = |it| (it.secret, it.number);
+Secret in "orchstate.secrets" by SecretId = |it| it.id, BY_OWNER, BY_LABEL;
+}
+
+impl Record for SecretRevision {
+    const TABLE: &'static str = "orchstate.secret_revisions";
+    const PRIVATE: bool = true;
+    type Key = (SecretId, u64);
+
+    fn key(&self) -> Self::Key {
+        (self.secret, self.number)
+    }
+
+    fn redacted(&self) -> Option<Self> {
+        let content = SecretContent::from_iter::<[(&str, &str); 0]>([]);
+        Some(Self {
+            content,
+            ..self.clone()
+        })
+    }
 }
 
 impl SecretRevision {

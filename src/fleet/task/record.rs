@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 use super::{TaskError, TaskResults};
 use crate::Error;
 use crate::fleet::{Hook, HookKind, UnitId};
-use crate::rows::{owned_by, tables};
+use crate::rows::owned_by;
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 use crate::text::worded_enum;
 use crate::work::{Unique, unique_id};
@@ -187,7 +187,7 @@ impl fmt::Debug for Task {
     }
 }
 
-/// One line of a task's [log](View::task_log). `Debug` does not show its text.
+/// One line of a task's [log](View::task_log). Its text is in no event, and `Debug` does not show it.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskLine {
     pub(super) task: TaskId,
@@ -196,8 +196,29 @@ pub struct TaskLine {
     pub(super) text: SmolStr,
 }
 
-tables! {
-    TaskLine in "orchstate.task_lines" by (TaskId, u64) = |it| (it.task, it.number);
+impl Record for TaskLine {
+    const TABLE: &'static str = "orchstate.task_lines";
+    const PRIVATE: bool = true;
+    type Key = (TaskId, u64);
+
+    fn key(&self) -> Self::Key {
+        (self.task, self.number)
+    }
+
+    fn redacted(&self) -> Option<Self> {
+        Some(Self {
+            text: SmolStr::default(),
+            ..*self
+        })
+    }
+}
+
+impl fmt::Debug for TaskLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TaskLine")
+            .field(&self.key())
+            .finish_non_exhaustive()
+    }
 }
 
 impl TaskLine {

@@ -33,15 +33,15 @@ fn it_prints_as_tables_and_reads_back() {
     world.claim("log/1", "departed db/1");
 
     let status = world.view().model_status();
-    let expected = r#"App  Status   Scale  Charm  Rev  Message
-db   error    1      db     1    hook failed: "departed db/1"
-log  waiting  1      log    0
+    let expected = r#"App  Status  Scale  Charm  Rev  Message
+db   error   1      db     1    hook failed: "departed db/1"
+log  active  1      log    0    it's\nforged/0 \u{1b}[2J
 
 Unit     Workload  Agent       Machine  Message
 db/0*    error     idle        0        (old charm) hook failed: "departed db/1"
   log/0  active    allocating  0        it's\nforged/0 \u{1b}[2J
-db/1     waiting   allocating  1        (dying) (old charm)
-  log/1  waiting   allocating  1        (dying) (departed db/1)
+db/1     unknown   allocating  1        (dying) (old charm)
+  log/1  unknown   allocating  1        (dying) (departed db/1)
 
 Machine  State    Address  Instance  Zone  Base          Constraints  Message
 0        pending           i-0             ubuntu@24.04

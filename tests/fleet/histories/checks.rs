@@ -11,8 +11,24 @@ pub fn always(view: &View, model: &Model) {
     let due: BTreeSet<_> = view.units_with_hook_due().collect();
     for unit in view.units() {
         let (id, record) = (unit.id(), &model.units[unit.id()]);
-        let next = view.next_hook(id).unwrap();
+        let waits = view.blockers_since(id).unwrap();
+        let next = waits.iter().find_map(|wait| match &wait.blocker {
+            Blocker::HookDue(kind) => Some(kind.clone()),
+            _ => None,
+        });
         model.check_choice(view, unit, next.as_ref());
+        let neighbours = Vec::from_iter(
+            view.units()
+                .filter(|it| it.machine() == unit.machine())
+                .map(|it| it.id()),
+        );
+        let running = neighbours
+            .iter()
+            .filter(|it| view.hook_in_flight(it).is_some())
+            .count();
+        assert!(running <= 1, "the machine of {id} runs {running} hooks");
+        let claimable = next.clone().filter(|_| running == 0);
+        assert_eq!(view.next_hook(id).unwrap(), claimable);
         if record.charm.is_some() {
             assert_eq!(view.unit_charm(id).unwrap(), record.charm.as_ref());
             let level = view.unit_options(id).unwrap().get("level").cloned();
@@ -20,22 +36,38 @@ pub fn always(view: &View, model: &Model) {
         }
         let is_error = unit.workload_status().value() == WorkloadStatus::Error;
         assert_eq!(is_error, view.failed_hook(id).is_some());
-        assert_eq!(due.contains(id), next.is_some(), "whether {id} has work");
+        // Of a crowd on one machine, only the first few need be listed.
+        let is_crowded_out = neighbours.len() > 4 && neighbours.iter().any(|it| due.contains(it));
+        assert!(
+            due.contains(id) == claimable.is_some() || (claimable.is_some() && is_crowded_out),
+            "whether {id} has work"
+        );
         assert!(view.entered_relations(id).eq(record.scopes.keys()));
         for (relation, scope) in &record.scopes {
             assert!(view.joined_units(id, relation).eq(scope.joined.keys()));
             let is_readable = |other| view.unit_settings(id, relation, other).is_ok();
             assert!(scope.joined.keys().all(is_readable));
+            let row = view.relation(relation).unwrap();
+            let is_gated = record.finished.contains("start")
+                && scope.created
+                && !is_implicit(unit, &row)
+                && unit.life().is_alive()
+                && row.life().is_alive()
+                && scope.application_version != model.version(*relation, remote(unit, &row))
+                && !gate_is_open(view, unit, &row, scope);
+            let names_it = |it: &Wait<Blocker>| matches!(it.blocker, Blocker::Gate { relation: own, .. } if own == *relation);
+            assert_eq!(waits.iter().any(names_it), is_gated);
         }
         let machine = unit.machine().map(|id| view.machine(id).unwrap());
         let is_at_rest = unit.life().is_alive()
             && machine.is_some_and(|machine| machine.instance().is_some())
             && next.is_none()
             && view.get::<Hook>(id).is_none();
-        let waits = view.blockers_since(id).unwrap();
-        let is_removal = |wait: &Wait<Blocker>| matches!(wait.blocker, Blocker::Removal(_));
+        let is_for_another = |wait: &Wait<Blocker>| {
+            matches!(wait.blocker, Blocker::Removal(_) | Blocker::Gate { .. })
+        };
         assert_eq!(
-            unit.life().is_alive() && waits.iter().all(is_removal),
+            unit.life().is_alive() && waits.iter().all(is_for_another),
             is_at_rest
         );
         assert!(unit.life().is_alive() || !waits.is_empty());

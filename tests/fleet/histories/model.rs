@@ -259,6 +259,10 @@ impl Model {
             .lease(id.application())
             .filter(|lease| lease.holder() == id);
         let untold = term.is_some_and(|lease| Some(lease.term()) != record.told_term);
+        let is_given_up = |owed: &HookKind| {
+            let is_ending = |id| !alive || !view.relation(id).is_ok_and(|it| it.life().is_alive());
+            record.has_failed && owed.relation().is_some_and(is_ending)
+        };
         let own = [
             (
                 if record.owed == Some(HookKind::ConfigChanged) {
@@ -266,7 +270,7 @@ impl Model {
                 } else {
                     20
                 },
-                record.owed.clone(),
+                record.owed.clone().filter(|owed| !is_given_up(owed)),
             ),
             (
                 22,

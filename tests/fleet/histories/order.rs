@@ -8,7 +8,7 @@ use orchstate::{HookKind, RelationId, UnitId};
 #[derive(Default)]
 pub struct Order {
     last: Option<HookKind>,
-    /// A retry may go on to a newer charm.
+    /// A retry may go on to a newer charm, or give up a `changed` whose relation is ending.
     pub was_retried: bool,
     started: bool,
     /// The relations between `created` and `broken`, with the units joined in each.
@@ -23,7 +23,7 @@ impl Order {
         let was_retried = std::mem::take(&mut self.was_retried);
         match self.last.replace(kind.clone()) {
             None => assert_eq!(*kind, HookKind::Install),
-            Some(HookKind::Joined { relation, unit }) => {
+            Some(HookKind::Joined { relation, unit }) if !was_retried => {
                 assert_eq!(*kind, HookKind::Changed { relation, unit });
             }
             Some(HookKind::UpgradeCharm) if !was_retried => {
