@@ -25,6 +25,8 @@ mod reading;
 mod recorder;
 
 #[cfg(all(feature = "fleet", feature = "stack"))]
+mod agents;
+#[cfg(all(feature = "fleet", feature = "stack"))]
 mod backups;
 mod change_sets;
 #[cfg(all(feature = "fleet", feature = "stack"))]

@@ -42,7 +42,12 @@ fn populate_fleet(state: &State) -> Result<(), Error> {
         let [db, web, log] = applications().map(|spec| tx.add_application(spec));
         let (db, web, _) = (db?, web?, log?);
         let units = [tx.add_unit(&db)?, tx.add_unit(&db)?, tx.add_unit(&web)?];
-        (units.iter()).try_for_each(|unit| tx.assign_unit(unit, &machine))?;
+        tx.assign_unit(&units[0], &machine)?;
+        // In formats 1 and 2 these shared the first machine, and ran hooks there at once.
+        for unit in &units[1..] {
+            let own = tx.inject_machine(spec(), format!("i-{unit}"), &nonce)?;
+            tx.assign_unit(unit, &own)?;
+        }
         tx.add_relation("log", "db")?;
         Ok((units, tx.add_relation("web", "db")?))
     })?;
@@ -235,9 +240,10 @@ pub fn populate_work(tx: &mut Transaction<'_>) -> Result<(), Error> {
 
     populate_tree(tx)?;
 
-    let machine = tx.inject_machine(MachineSpec::new("ubuntu"), "i-1", &Nonce::bootstrap())?;
     let db = tx.add_application(ApplicationSpec::new("db"))?;
-    for _ in 0..2 {
+    for instance in ["i-1", "i-2"] {
+        let machine =
+            tx.inject_machine(MachineSpec::new("ubuntu"), instance, &Nonce::bootstrap())?;
         let unit = tx.add_unit(&db)?;
         tx.assign_unit(&unit, &machine)?;
         tx.queue_hook(&unit, "backup", "to s3")?;

@@ -100,7 +100,11 @@ fn carry_on_work(image: &str) -> Result<(), Error> {
         assert_eq!(tx.next_id("jobs")?, 1);
         let things = tx.claim_actions_with(&ClaimSpec::new().resource_types(["Thing"]), 9)?;
         assert!(things.iter().map(Action::attempt).eq([2, 2]));
-        assert!(tx.claim_hooks(9)?.iter().map(Hook::attempt).eq([2, 2]));
+        for unit in ["db/0", "db/1"] {
+            let hook = tx.claim_hook(&unit.parse()?)?.unwrap();
+            assert_eq!(hook.attempt(), 2);
+            tx.report_hook(hook.id(), HookOutcome::succeeded())?;
+        }
         assert_eq!(
             tx.queued_hooks(&"db/1".parse()?).next().unwrap().payload(),
             "to s3"
@@ -244,9 +248,12 @@ fn write_the_samples() {
     populate_groups(&groups).unwrap();
     let machines = Recorder::new(builder());
     populate_machines(&machines).unwrap();
+    let agents = Recorder::new(builder()).state;
+    agents.transact(crate::agents::populate_agents).unwrap();
     let migrated = migrated().state;
     tables::put(&migrated, tables::note(1, "at version 1"));
     for (name, bytes) in [
+        ("agents.bin", tables::image(&agents)),
         ("migrated.bin", tables::image(&migrated)),
         ("machines.bin", tables::image(&machines.state)),
         ("groups.bin", tables::image(&groups)),
@@ -268,7 +275,7 @@ fn opened(format: &str) -> [State; 2] {
     [restored(&format!("{format}/image.bin")), replayed]
 }
 
-const IMAGES: [&str; 12] = [
+const IMAGES: [&str; 13] = [
     "format1/image.bin",
     "format2/image.bin",
     "format2/cleanup.bin",
@@ -281,6 +288,7 @@ const IMAGES: [&str; 12] = [
     "format3/groups.bin",
     "format3/machines.bin",
     "format3/migrated.bin",
+    "format3/agents.bin",
 ];
 
 fn migrated() -> Recorder {

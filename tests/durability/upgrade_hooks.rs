@@ -4,7 +4,7 @@
 //! write, fail, are destroyed and are forced with hooks in flight. For each commit, `relations.txt` has
 //! the count and the checksum of the hooks that it ran from there to rest, in the way of `run_to_rest`.
 
-use orchstate::{ChangeSet, Hook, HookOutcome, State, Timestamp, View, WorkloadStatus};
+use orchstate::{Blocker, ChangeSet, Hook, HookOutcome, State, Timestamp, View, WorkloadStatus};
 
 use crate::samples::read;
 use crate::tables::image;
@@ -32,11 +32,13 @@ fn run_to_rest(state: &State) -> Vec<String> {
                 .transact(|tx| tx.report_hook(hook.id(), HookOutcome::succeeded()))
                 .unwrap();
         }
-        let Some(unit) = state.snapshot().units_with_hook_due().min().cloned() else {
+        let view = state.snapshot();
+        let mut units = view.units().map(|unit| unit.id());
+        let Some(unit) = units.find(|unit| view.next_hook(unit).unwrap().is_some()) else {
             ran.sort();
             return ran;
         };
-        hooks = Vec::from_iter(state.transact(|tx| tx.claim_hook(&unit)).unwrap());
+        hooks = Vec::from_iter(state.transact(|tx| tx.claim_hook(unit)).unwrap());
     }
 }
 
@@ -54,8 +56,12 @@ fn knowledge(view: &View) -> Vec<String> {
             })
         });
         format!(
-            "{unit} {:?} {:?}",
+            "{unit} {:?} {:?} {:?}",
             view.next_hook(unit),
+            view.blockers(unit)
+                .unwrap()
+                .iter()
+                .find(|it| matches!(it, Blocker::HookDue(_))),
             Vec::from_iter(joined)
         )
     };

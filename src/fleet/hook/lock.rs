@@ -75,7 +75,15 @@ impl View {
 
     /// The unit whose hook has to end before this one can be claimed.
     pub(in crate::fleet) fn locked_by(&self, unit: &UnitId, kind: &HookKind) -> Option<&UnitId> {
-        self.holder_besides(unit, self.lock_for(unit, kind)?)
+        let machine = self.lock_for(unit, kind)?;
+        if self.lookup(Agent::WITHOUT_LOCK, &()).next().is_some() {
+            let mut others = self
+                .units_on(machine)
+                .map(|it| it.id())
+                .filter(|it| *it != unit);
+            return others.find(|it| self.hook_in_flight(it).is_some());
+        }
+        self.holder_besides(unit, machine)
     }
 
     /// Where a unit is to stand, given the hook that it has due.
