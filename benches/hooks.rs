@@ -98,6 +98,30 @@ fn settling(criterion: &mut Criterion) {
     );
 }
 
+/// Units that all share one machine take turns at its lock, for install and start.
+fn crowding(criterion: &mut Criterion) {
+    let prepare = |units| {
+        let state = fleet(1, subordinate());
+        let crowded = state.transact(|tx| {
+            tx.force_application(&"log".parse()?)?;
+            let (db, machine) = ("db".parse()?, "0".parse()?);
+            (1..units).try_for_each(|_| {
+                tx.add_unit(&db)
+                    .and_then(|it| tx.assign_unit(&it, &machine))
+            })
+        });
+        crowded.map(|()| state).unwrap()
+    };
+    at_sizes(
+        criterion,
+        "hooks_crowd",
+        &[1_000, 10_000],
+        |n| 2 * n,
+        prepare,
+        settle,
+    );
+}
+
 /// One new unit runs install, created and start, then joined and changed for each counterpart.
 fn joining(criterion: &mut Criterion) {
     let prepare = |counterparts| {
@@ -168,6 +192,7 @@ fn choosing(criterion: &mut Criterion) {
 criterion_group!(
     benches,
     settling,
+    crowding,
     joining,
     catching_up,
     tearing_down,

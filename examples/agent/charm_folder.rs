@@ -1,15 +1,12 @@
-//! A charm as a folder: reading it, copying it for a unit, and finding the program for a hook.
+//! A charm as a folder: copying it for a unit, and finding the program for a hook.
 
-use std::io::{self, ErrorKind};
 use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
-
-use orchstate::fleet::Charm;
+use std::{env, fs, io};
 
 use crate::Result;
-use crate::text_file::{failed, text};
+use crate::text_file::failed;
 
 /// Writes the files that `ops` reads from `charmcraft.yaml`, as packing the charm would.
 const SPLIT_CHARMCRAFT: &str = "
@@ -21,21 +18,6 @@ for name, part in parts.items():
         with open(name, 'w') as file:
             yaml.safe_dump(part, file)
 ";
-
-pub fn read(folder: &Path) -> Result<Charm> {
-    let mut files = Vec::new();
-    for path in Charm::FILES.map(|name| folder.join(name)) {
-        match text(&path) {
-            Ok(text) => files.push((path.display().to_string(), text)),
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            Err(error) => return Err(failed(&path, error).into()),
-        }
-    }
-    match files.is_empty() {
-        true => Err(failed(folder, "there is no charm here").into()),
-        false => Ok(Charm::from_files(files)?),
-    }
-}
 
 /// Gives a unit its own copy of a charm, since charms keep state in their folder.
 pub fn install(source: &Path, charm: &Path, python: &Path) -> Result {

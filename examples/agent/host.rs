@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::runner::Runner;
-use crate::{Result, charm_folder};
+use crate::{Result, charm_files};
 
 const MINUTE: Duration = Duration::from_secs(60);
 const LEASE: Duration = Duration::from_secs(120);
@@ -53,7 +53,7 @@ impl Host {
 
     /// Adds an application under its charm's name. A subordinate gets its units from its relations instead.
     pub fn deploy(&mut self, folder: &Path, units: usize) -> Result<ApplicationName> {
-        let charm = charm_folder::read(folder)?;
+        let charm = charm_files::charm(folder)?;
         let units = if charm.is_subordinate() { 0 } else { units };
         let spec = ApplicationSpec::new(charm.name()).charm(charm);
         let application = self.state.transact(|tx| {

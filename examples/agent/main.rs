@@ -15,6 +15,8 @@
 //! It needs Unix, and a Python that has `ops`. `ORCHSTATE_PYTHON` names the interpreter, which is by
 //! default `python3`. `runner.rs` and `tool.rs` are the parts to copy.
 
+#[path = "../support/charm_files.rs"]
+mod charm_files;
 mod charm_folder;
 #[path = "../support/exit.rs"]
 mod exit;

@@ -1,11 +1,11 @@
 //! Reading a bundle and its charms from folders.
 
 use std::error::Error;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use orchstate::fleet::{Bundle, Charm, CharmSource};
 
+use crate::charm_files::charm;
 use crate::text_file::{failed, text};
 
 /// A bundle under its overlays. Each charm is the folder of its name in `charms`, or else the one at
@@ -29,19 +29,4 @@ fn fetch(source: CharmSource<'_>, charms: &Path) -> Result<Charm, Box<dyn Error>
         folder = Path::new(source.file).with_file_name(source.location);
     }
     Ok(charm(&folder)?.with_revision(source.revision.unwrap_or(0)))
-}
-
-pub fn charm(folder: &Path) -> Result<Charm, Box<dyn Error>> {
-    let mut files = Vec::new();
-    for path in Charm::FILES.map(|name| folder.join(name)) {
-        match text(&path) {
-            Ok(text) => files.push((path.display().to_string(), text)),
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            Err(error) => return Err(failed(&path, error).into()),
-        }
-    }
-    match files.is_empty() {
-        true => Err(failed(folder, "there is no charm here").into()),
-        false => Ok(Charm::from_files(files)?),
-    }
 }

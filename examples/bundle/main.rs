@@ -6,6 +6,8 @@
 //! cargo run --example bundle -- BUNDLE --charms DIR [--overlay FILE]...
 //! ```
 
+#[path = "../support/charm_files.rs"]
+mod charm_files;
 #[path = "../support/exit.rs"]
 mod exit;
 mod files;
@@ -67,7 +69,7 @@ fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
     }
 
     if arguments.bundle.is_none() {
-        let charm = files::charm(&own.join("charms/database-2"))?.with_revision(2);
+        let charm = charm_files::charm(&own.join("charms/database-2"))?.with_revision(2);
         let db = "db".parse()?;
         let gone = host
             .state

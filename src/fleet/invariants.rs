@@ -371,6 +371,10 @@ fn secrets(view: &View, audit: &mut Audit) {
         let may_read = has_unit(view, &tracker.unit)
             && view.readable_secret(&tracker.unit, tracker.secret).is_ok();
         audit.require::<Tracker>(tracker, may_read, "its unit may read its secret");
+        let has_revision = view
+            .secret_revision(tracker.secret, tracker.revision)
+            .is_ok();
+        audit.require::<Tracker>(tracker, has_revision, "its revision exists");
     }
 }
 

@@ -49,7 +49,7 @@ impl Transaction<'_> {
     }
 
     /// Has each Alive unit run `update-status` this long after its `start`, and after each `update-status`. `None`, which
-    /// is the default, stops that. It needs a [`Timer`](crate::Timer). Repeating it changes nothing.
+    /// is the default, stops that. A new period counts from now. It needs a [`Timer`](crate::Timer). Repeating it changes nothing.
     ///
     /// # Errors
     ///

@@ -1,6 +1,6 @@
 //! The tools for secrets.
 //!
-//! Each call rehearses the hook's edits so far, does its own work on the result, and takes it all back. So the rules that
+//! Each call rehearses the hook's edits that bear on it, does its own work on the result, and takes it all back. So the rules that
 //! refuse a call are the very ones that judge the report.
 
 use serde_json::{Value, json};
@@ -17,13 +17,25 @@ use crate::store::{Transaction, View};
 use crate::text::cut;
 
 impl HookContext {
+    /// `about` is the secret and the label that `read` looks at.
     fn rehearse<T>(
         &self,
         tx: &mut Transaction<'_>,
+        about: (Option<SecretId>, Option<&str>),
+        read: impl FnOnce(&Transaction<'_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let edits = tx.edits_bearing_on(self.unit(), &self.outcome.secrets, about);
+        self.rehearse_edits(tx, &edits, read)
+    }
+
+    fn rehearse_edits<T>(
+        &self,
+        tx: &mut Transaction<'_>,
+        edits: &[SecretEdit],
         read: impl FnOnce(&Transaction<'_>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let undone = tx.atomically(|tx| {
-            let edited = tx.cascade(|tx| tx.edit_secrets(&self.hook, &self.outcome.secrets));
+            let edited = tx.cascade(|tx| tx.edit_secrets(&self.hook, edits));
             Err::<std::convert::Infallible, _>(edited.and_then(|()| read(tx)))
         });
         let Err(result) = undone;
@@ -32,8 +44,9 @@ impl HookContext {
 
     /// Keeps one more edit, unless it is refused.
     fn edit(&mut self, tx: &mut Transaction<'_>, edit: SecretEdit) -> Result<(), Error> {
+        let (secret, _) = edit.subject();
         self.outcome.secrets.push(edit);
-        self.rehearse(tx, |_| Ok(()))
+        self.rehearse(tx, (Some(secret), None), |_| Ok(()))
             .inspect_err(|_| drop(self.outcome.secrets.pop()))
     }
 
@@ -138,25 +151,31 @@ impl HookContext {
     ) -> Result<Value, Error> {
         let unit = self.unit();
         let secret = id.map_or_else(
-            || self.rehearse(tx, |tx| Ok(self.find(tx, None, label.as_deref())?)),
+            || {
+                self.rehearse(tx, (None, label.as_deref()), |tx| {
+                    Ok(self.find(tx, None, label.as_deref())?)
+                })
+            },
             Ok,
         )?;
         let committed = tx.peek::<Secret>(&secret).map(|it| it.latest_revision());
-        let (content, newly_tracked) = self.rehearse(tx, |tx| {
-            let latest = tx.readable_secret(unit, secret)?.latest_revision();
-            let tracked = tx
-                .peek::<Tracker>(&(secret, unit.clone()))
-                .map(|it| it.revision);
-            // A first read does not show the hook's own update, unless the hook has removed what was there before.
-            let first = committed.filter(|it| tx.secret_revision(secret, *it).is_ok());
-            let revision = tracked.or(first).filter(|_| !refresh).unwrap_or(latest);
-            let shown = tx.secret_revision(secret, if peek { latest } else { revision })?;
-            let is_labelled =
-                label.is_none() || self.find(tx, None, label.as_deref()) == Ok(secret);
-            let is_new = tracked != Some(revision) || !is_labelled;
-            Ok((shown.content().clone(), is_new.then_some(revision)))
-        })?;
-        if let Some(revision) = newly_tracked {
+        let (content, newly_tracked) =
+            self.rehearse(tx, (Some(secret), label.as_deref()), |tx| {
+                let latest = tx.readable_secret(unit, secret)?.latest_revision();
+                let tracked = tx
+                    .peek::<Tracker>(&(secret, unit.clone()))
+                    .map(|it| it.revision);
+                // A first read does not show the hook's own update, unless the hook has removed what was there before.
+                let first = committed.filter(|it| tx.secret_revision(secret, *it).is_ok());
+                let revision = tracked.or(first).filter(|_| !refresh).unwrap_or(latest);
+                let shown = tx.secret_revision(secret, if peek { latest } else { revision })?;
+                let is_labelled =
+                    label.is_none() || self.find(tx, None, label.as_deref()) == Ok(secret);
+                let is_new = tracked != Some(revision) || !is_labelled;
+                Ok((shown.content().clone(), is_new.then_some(revision)))
+            })?;
+        if let Some(number) = newly_tracked {
+            let revision = tx.secret_revision(secret, number).is_ok().then_some(number);
             self.edit(
                 tx,
                 SecretEdit::Track {
@@ -175,7 +194,7 @@ impl HookContext {
         id: Option<SecretId>,
         label: Option<String>,
     ) -> Result<Value, Error> {
-        self.rehearse(tx, |tx| {
+        self.rehearse(tx, (id, label.as_deref()), |tx| {
             let secret = tx.managed_secret(self.unit(), self.find(tx, id, label.as_deref())?)?;
             let latest = tx.secret_revision(*secret.id(), secret.latest_revision())?;
             let is_units = matches!(secret.owner(), SecretOwner::Unit(_));
@@ -193,7 +212,7 @@ impl HookContext {
     }
 
     pub(super) fn secret_ids(&self, tx: &mut Transaction<'_>) -> Result<Value, Error> {
-        self.rehearse(tx, |tx| {
+        self.rehearse_edits(tx, &self.outcome.secrets, |tx| {
             let owners = SecretOwner::own_to(self.unit()).into_iter();
             let managed = owners.take(1 + usize::from(tx.leads(self.unit())));
             let secrets = managed.flat_map(|owner| tx.secrets_of(&owner));

@@ -1,13 +1,15 @@
 //! What a hook does to secrets, and whether its unit may.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
-use super::revisions::Revised;
+use super::revisions::{MAX_SECRETS, Revised};
 use super::{Grant, Grantee, Secret, SecretError, SecretId, SecretOwner, SecretSpec};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
 use crate::fleet::{ApplicationName, FleetError, Hook, HookKind, RelationId, UnitId};
-use crate::store::{Row, Transaction};
+use crate::store::{Row, Transaction, View};
 
 /// A hook's context tries each of these when it is asked for, and its report makes them all again for good.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,15 +40,76 @@ pub(in crate::fleet) enum SecretEdit {
         application: Option<ApplicationName>,
         unit: Option<UnitId>,
     },
+    /// A revision that the hook itself makes has no number yet.
     Track {
         secret: SecretId,
-        revision: u64,
+        revision: Option<u64>,
         label: Option<String>,
     },
 }
 
-/// The most edits in one hook. A context tries them all again for each new one.
+/// The most edits in one hook.
 const MAX_EDITS: usize = 4096;
+
+impl SecretEdit {
+    /// Its secret, and any label that it gives.
+    pub(in crate::fleet) fn subject(&self) -> (SecretId, Option<&str>) {
+        match self {
+            Self::Add { secret, spec, .. } | Self::Set { secret, spec } => {
+                (*secret, spec.label.as_deref())
+            }
+            Self::Track { secret, label, .. } => (*secret, label.as_deref()),
+            Self::Remove { secret, .. }
+            | Self::Grant { secret, .. }
+            | Self::Revoke { secret, .. } => (*secret, None),
+        }
+    }
+}
+
+impl View {
+    /// Those of a unit's edits that bear on one secret or one label. Only labels and the limits tie secrets together.
+    pub(in crate::fleet) fn edits_bearing_on(
+        &self,
+        unit: &UnitId,
+        edits: &[SecretEdit],
+        (secret, label): (Option<SecretId>, Option<&str>),
+    ) -> Vec<SecretEdit> {
+        let is_add = |edit: &&SecretEdit| matches!(edit, SecretEdit::Add { .. });
+        let may_be_too_many = |owner| {
+            let room =
+                MAX_SECRETS.saturating_sub(edits.iter().filter(is_add).count().saturating_sub(1));
+            room == 0 || self.secrets_of(&owner).nth(room - 1).is_some()
+        };
+        let is_adding = edits.last().filter(is_add).is_some();
+        if edits.len() > MAX_EDITS
+            || (is_adding && SecretOwner::own_to(unit).into_iter().any(may_be_too_many))
+        {
+            return edits.to_vec();
+        }
+        let (mut secrets, mut labels) = (BTreeSet::from_iter(secret), BTreeSet::from_iter(label));
+        let (owner, mut known) = (SecretOwner::Unit(unit.clone()), 0);
+        while known < secrets.len() + labels.len() {
+            known = secrets.len() + labels.len();
+            secrets.extend(
+                labels
+                    .iter()
+                    .flat_map(|it| self.all_labelled_by(&owner, it))
+                    .flatten(),
+            );
+            for (secret, label) in edits.iter().map(SecretEdit::subject) {
+                if secrets.contains(&secret) || label.is_some_and(|it| labels.contains(it)) {
+                    secrets.insert(secret);
+                    labels.extend(label);
+                }
+            }
+        }
+        edits
+            .iter()
+            .filter(|it| secrets.contains(&it.subject().0))
+            .cloned()
+            .collect()
+    }
+}
 
 impl Transaction<'_> {
     /// A secret that a unit may change. Every change by a unit comes through here.

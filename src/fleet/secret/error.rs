@@ -22,7 +22,7 @@ pub enum SecretError {
         /// The label.
         label: String,
     },
-    /// The revision never existed, or has been removed. A unit that tracked it can refresh.
+    /// The revision never existed, or has been removed.
     #[error("cannot use revision {revision} of {secret}: it is not found")]
     UnknownRevision {
         /// The secret.

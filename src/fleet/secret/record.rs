@@ -105,7 +105,7 @@ impl Secret {
         self.rotation
     }
 
-    /// When its next rotation is scheduled. That lies in the past until its owner has made a revision.
+    /// When its next rotation is scheduled. That lies in the past until a `secret-rotate` has made a revision.
     #[must_use]
     pub fn next_rotation(&self) -> Option<Timestamp> {
         self.next_rotation

@@ -13,9 +13,10 @@ use crate::fleet::FleetError;
 use crate::fleet::cascade::{Cascade, cloned_rows};
 use crate::fleet::hook::{Audience, Subject};
 use crate::rows::{erase_owned, owned_by};
+use crate::store::{Record, View};
 use crate::text::{Syntax, bounded};
 
-const MAX_SECRETS: usize = 1000;
+pub(super) const MAX_SECRETS: usize = 1000;
 
 /// The secrets that have gained a revision in this commit. More content for one of them goes into that revision.
 pub(in crate::fleet) type Revised = BTreeSet<SecretId>;
@@ -120,6 +121,11 @@ impl Cascade<'_, '_> {
             return Ok(());
         }
         if !revised.insert(id) && secret.latest == secret.highest {
+            let before = self.secret_revisions(&id).nth_back(1);
+            if before.is_some_and(|before| before.content == content) {
+                revised.remove(&id);
+                return self.remove_revisions(secret, Some(secret.latest));
+            }
             return self.modify(&(id, secret.latest), |it: &mut SecretRevision| {
                 it.content = content
             });
@@ -178,9 +184,8 @@ impl Cascade<'_, '_> {
             self.review_revision(id, number)?;
         }
         let left = self.secret_revisions(&id).next_back().map(|it| it.number);
-        if let Some(latest) = left {
-            self.modify(&id, |it: &mut Secret| it.latest = latest)?;
-            return self.review_revision(id, latest);
+        if let Some((removed, latest)) = only.zip(left) {
+            return self.fall_back(id, removed, latest);
         }
         self.schedule_rotation(secret, Rotation::Never, self.now())?;
         for tracker in cloned_rows(owned_by::<Tracker, _, _>(self, &id)) {
@@ -188,6 +193,24 @@ impl Cascade<'_, '_> {
         }
         erase_owned::<Grant, _, _>(self, &id)?;
         self.erase::<Secret>(&id).map(drop)
+    }
+
+    /// Moves the readers of a revision that has been removed to the latest. That causes no hook.
+    fn fall_back(&mut self, id: SecretId, removed: u64, latest: u64) -> Result<(), Error> {
+        let readers =
+            |view: &View, number| cloned_rows(view.lookup(Tracker::BY_REVISION, &(id, number)));
+        if removed > latest {
+            self.modify(&id, |it: &mut Secret| it.latest = latest)?;
+            self.review_revision(id, latest)?;
+            for tracker in readers(self, latest) {
+                self.withdraw(
+                    Audience::Unit(tracker.unit.clone()),
+                    Subject::SecretChanged(id),
+                )?;
+            }
+        }
+        (readers(self, removed).iter())
+            .try_for_each(|it| self.modify(&it.key(), |it: &mut Tracker| it.revision = latest))
     }
 
     /// Removes the secrets of a unit or an application that is being removed.

@@ -13,7 +13,7 @@ use crate::rows::tables;
 use crate::store::{Index, Record, View};
 
 /// A unit has one from its first read of a secret, for as long as it may read that.
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct Tracker {
     pub(in crate::fleet) secret: SecretId,
     pub(in crate::fleet) unit: UnitId,
@@ -44,6 +44,18 @@ impl View {
         owner: &SecretOwner,
         label: &str,
     ) -> Option<SecretId> {
+        self.all_labelled_by(owner, label)
+            .into_iter()
+            .flatten()
+            .next()
+    }
+
+    /// The same, with those that the first hides.
+    pub(super) fn all_labelled_by(
+        &self,
+        owner: &SecretOwner,
+        label: &str,
+    ) -> [Option<SecretId>; 3] {
         let owned = |owner| {
             Some(
                 self.lookup(Secret::BY_LABEL, &(owner, label.into()))
@@ -52,13 +64,13 @@ impl View {
             )
         };
         let SecretOwner::Unit(unit) = owner else {
-            return owned(owner.clone());
+            return [owned(owner.clone()), None, None];
         };
-        let tracked = || {
-            self.lookup(Tracker::BY_LABEL, &(unit.clone(), label.into()))
-                .next()
-        };
-        (SecretOwner::own_to(unit).into_iter().find_map(owned)).or_else(|| Some(tracked()?.secret))
+        let [own, shared] = SecretOwner::own_to(unit).map(owned);
+        let tracked = self
+            .lookup(Tracker::BY_LABEL, &(unit.clone(), label.into()))
+            .next();
+        [own, shared, tracked.map(|it| it.secret)]
     }
 
     /// The label by which a unit knows a secret. A consumer never learns the owner's.
@@ -72,17 +84,21 @@ impl View {
 }
 
 impl Cascade<'_, '_> {
-    /// Records a unit's read. If the secret or the right to it has gone since, there is nothing to record.
+    /// Records a unit's read of a revision, or else of the latest. If the secret or the right to it has gone since, there is nothing to record.
     pub(super) fn track(
         &mut self,
         unit: &UnitId,
         id: SecretId,
-        revision: u64,
+        read: Option<u64>,
         label: Option<&str>,
     ) -> Result<(), Error> {
         let Ok(latest) = self.readable_secret(unit, id).map(|secret| secret.latest) else {
             return Ok(());
         };
+        let read = read.unwrap_or(latest);
+        let revision = self
+            .secret_revision(id, read)
+            .map_or(latest, |it| it.number);
         let old = self.get::<Tracker>(&(id, unit.clone()));
         let mut kept = old.as_ref().and_then(|old| old.label.clone());
         if let Some(label) = label.filter(|it| kept.as_deref() != Some(*it)) {
@@ -104,11 +120,11 @@ impl Cascade<'_, '_> {
             revision,
             label: kept,
         })?;
-        if old.as_ref().is_some_and(|old| old.revision == revision) {
+        if old.as_ref().is_some_and(|old| old.revision == read) {
             return Ok(());
         }
         match (Audience::Unit(unit.clone()), Subject::SecretChanged(id)) {
-            (unit, subject) if revision == latest => self.withdraw(unit, subject)?,
+            (unit, subject) if read == latest => self.withdraw(unit, subject)?,
             (unit, subject) => self.post(unit, subject)?,
         }
         self.review_revision(id, revision)?;

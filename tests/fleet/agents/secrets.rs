@@ -329,3 +329,57 @@ fn content_is_in_no_event_or_debug_output() {
     );
     assert!(!shown.contains("swordfish"), "{shown}");
 }
+
+#[test]
+fn a_reader_whose_revision_is_removed_moves_to_the_latest() {
+    let (world, _, secret) = with_secret("");
+    world.call("db/0", &format!("secret-grant -r 0 {secret}"));
+    world.read("web/0", &secret);
+    let mut reading = world.prod("web/1");
+    reading.call(&format!("secret-get {secret}"));
+    let mut hook = world.prod("db/0");
+    hook.call(&format!("secret-set {secret} password=two"));
+    hook.call(&format!("secret-remove {secret} --revision 1"));
+    hook.succeed();
+    assert_eq!(
+        reading.call(&format!("secret-get {secret} password")),
+        "two"
+    );
+    reading.succeed();
+    assert_eq!(
+        world.settle(),
+        ["web/0 secret-changed", "web/1 secret-changed"]
+    );
+    assert_eq!(world.read("web/0", &secret).unwrap(), "two");
+}
+
+#[test]
+fn one_hook_can_pass_labels_from_secret_to_secret() {
+    let (world, _, first) = with_secret("");
+    let mut hook = world.prod("db/0");
+    hook.call(&format!("secret-set {first} --label old"));
+    let second = hook.call("secret-add --label main password=two");
+    assert!(
+        hook.refuse("secret-add --label old password=x")
+            .contains("already exists")
+    );
+    hook.call(&format!(
+        "secret-set {} --label new",
+        second.as_str().unwrap()
+    ));
+    hook.call("secret-add --label main password=three");
+    let reads = ["old", "new", "main"]
+        .map(|label| hook.call(&format!("secret-get --label {label}"))["password"].take());
+    assert_eq!(reads, ["one", "two", "three"]);
+    hook.succeed();
+}
+
+#[test]
+fn a_hook_is_refused_the_secret_past_its_owners_limit_at_the_call() {
+    let (world, _, _) = with_secret("");
+    let mut hook = world.prod("db/0");
+    (1..1000).for_each(|n| _ = hook.call(&format!("secret-add --label l{n} key=x")));
+    assert!(hook.refuse("secret-add key=x").contains("has 1000 already"));
+    hook.succeed();
+    assert_eq!(world.view().secrets().count(), 1000);
+}

@@ -86,6 +86,10 @@ impl<'a> Machine<'a> {
 }
 
 impl List<'_> {
+    #[expect(
+        clippy::mutable_key_type,
+        reason = "a value that can change hashes by its address"
+    )]
     pub(super) fn is_subset(&self, other: &Self) -> bool {
         let others = HashSet::<_>::from_iter(other.iter());
         self.iter().all(|item| others.contains(&item))

@@ -201,8 +201,9 @@ fn index_of(
 
 /// The ASCII characters in any of the classes that are switched on.
 fn characters<'a>(switches: Bindings<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
-    let is_white: fn(&u8) -> bool = |byte| matches!(byte, b' ' | b'\t'..=b'\r');
-    let classes: [(&str, fn(&u8) -> bool); 12] = [
+    type Class = fn(&u8) -> bool;
+    let is_white: Class = |byte| matches!(byte, b' ' | b'\t'..=b'\r');
+    let classes: [(&str, Class); 12] = [
         ("digits", u8::is_ascii_digit),
         ("hexdigits", u8::is_ascii_hexdigit),
         ("asciiLowercase", u8::is_ascii_lowercase),
