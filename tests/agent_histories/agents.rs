@@ -34,11 +34,11 @@ impl Run {
         let id = pick(self.model.units.keys().cloned(), unit)?;
         if !self.running.contains_key(&id) && self.claim(&id, leased).is_none() {
             self.queue_task(&id, (unit / 8).is_multiple_of(2));
-            self.check();
+            self.check_quickly();
             self.claim(&id, leased)?;
         }
         calls.iter().for_each(|call| self.call(&id, *call));
-        self.check();
+        self.check_quickly();
         self.report(&id, end?);
         Some(())
     }
@@ -89,7 +89,7 @@ impl Run {
             };
             self.check_wakeups();
             self.report(&unit, End::Succeeds);
-            self.check();
+            self.check_quickly();
         }
         false
     }
@@ -108,7 +108,7 @@ impl Run {
             let kind = self.claim(&unit, false)?;
             ran_a_hook |= !matches!(kind, HookKind::Task { .. });
             self.report(&unit, End::Succeeds);
-            self.check();
+            self.check_quickly();
         }
         assert!(
             ran_a_hook || matches!(waiting, None | Some(HookKind::UpdateStatus)),
@@ -129,13 +129,14 @@ impl Run {
     pub fn settle(&mut self) {
         while let Some(unit) = self.running.keys().next().cloned() {
             self.report(&unit, End::Succeeds);
-            self.check();
+            self.check_quickly();
         }
         for hook in self.view().failed_hooks() {
             self.attempt(|tx| tx.retry_hook(hook.id())).unwrap();
-            self.check();
+            self.check_quickly();
         }
         assert!(self.work(3000), "the hooks never end");
+        self.check();
     }
 
     pub fn report(&mut self, unit: &UnitId, end: End) {

@@ -128,3 +128,17 @@ fn the_id_of_a_lost_task_names_no_other() -> Result<(), Error> {
     assert_ne!(queue()?, lost);
     Ok(())
 }
+
+#[test]
+fn a_unit_and_its_application_each_have_labels_of_their_own() -> Result<(), Error> {
+    let scene = Scene::new()?;
+    scene
+        .state
+        .transact(|tx| tx.claim_leadership(&scene.unit, Duration::from_secs(60)))?;
+    let add = |label, for_unit| Tool::SecretAdd {
+        spec: password("first").label(label),
+        for_unit,
+    };
+    scene.run([add("one", true), add("one", false)])?;
+    scene.run([add("two", false), add("two", true)]).map(drop)
+}

@@ -30,13 +30,19 @@ impl Watchers {
 
 impl Run {
     pub fn check(&mut self) {
+        self.check_quickly();
+        let view = self.view();
+        view.check_invariants().unwrap();
+        self.check_secrets(&view);
+        self.check_tasks(&view);
+    }
+
+    /// The checks that are cheap enough to follow each of the many hooks within one step.
+    pub fn check_quickly(&mut self) {
         let view = self.view();
         self.model.prune(&view);
         self.lose_hooks(|running| view.unit(running.hook.unit()).is_err());
-        view.check_invariants().unwrap();
         self.check_wakeups();
-        self.check_secrets(&view);
-        self.check_tasks(&view);
         self.check_units(&view);
     }
 

@@ -18,7 +18,7 @@ use crate::agents::Running;
 use crate::judge::{Watchers, assert_hidden};
 use crate::model::{Model, Task};
 use crate::secrets::{Change, Edit, Grant, Made, Verdict};
-use crate::steps::{Request, Step};
+use crate::steps::{Call, End, Request, Step, Verb};
 
 pub const MAX_UNITS: usize = 9;
 /// Every text that must stay out of events, errors and `Debug` output starts with this.
@@ -87,6 +87,19 @@ impl Run {
             (run.view().units().count(), run.view().relations().count()),
             (6, 3)
         );
+        // The leader of `db` shares a secret that expires and rotates, and `web/0` reads both secrets.
+        for (unit, calls) in [
+            (0, [Call(Verb::Add, 1, 15), Call(Verb::Grant, 1, 4)]),
+            (4, [Call(Verb::Get, 1, 0), Call(Verb::Get, 2, 0)]),
+        ] {
+            let (calls, end) = (calls.into(), Some(End::Succeeds));
+            run.take(&Step::Act {
+                unit,
+                leased: false,
+                calls,
+                end,
+            });
+        }
         run
     }
 

@@ -109,6 +109,23 @@ impl Secrets {
         {
             return Verdict::Refuse;
         }
+        // A label that a unit knows from elsewhere is left to its own test in `cases`.
+        let is_shared = |label: &String| matches!(&owner, SecretOwner::Unit(unit) if self.find(unit, label).is_some_and(|holder| holder != id));
+        let verdict = match edit {
+            Edit::Add(_, change) | Edit::Set(change)
+                if change.label.as_ref().is_some_and(is_shared) =>
+            {
+                Verdict::Either
+            }
+            Edit::Label(label)
+                if self
+                    .find(unit.unwrap(), label)
+                    .is_some_and(|holder| holder != id) =>
+            {
+                Verdict::Either
+            }
+            _ => Verdict::Accept,
+        };
         let secret = self.0.entry(id).or_insert_with(|| Secret::new(owner));
         match edit {
             Edit::Add(_, change) | Edit::Set(change) => secret.change(id, change, made),
@@ -141,7 +158,7 @@ impl Secrets {
             }
         }
         self.0.retain(|_, secret| !secret.revisions.is_empty());
-        Verdict::Accept
+        verdict
     }
 
     /// Makes all of a hook's edits, in their order.
