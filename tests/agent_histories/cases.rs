@@ -10,15 +10,13 @@ use serde_json::json;
 /// One settled unit, which may read a secret of the model's.
 struct Scene {
     state: State,
-    clock: ManualClock,
     unit: UnitId,
     secret: SecretId,
 }
 
 impl Scene {
     fn new() -> Result<Self, Error> {
-        let clock = ManualClock::new();
-        let state = clock.builder().build()?;
+        let state = ManualClock::new().builder().build()?;
         let (unit, secret) = state.transact(|tx| {
             let machine = tx.inject_machine(MachineSpec::new("ubuntu"), "i-1", &Nonce::random())?;
             let charm = Charm::new("db").task("repair", TaskSpec::new());
@@ -34,7 +32,6 @@ impl Scene {
         })?;
         Ok(Self {
             state,
-            clock,
             unit,
             secret,
         })
@@ -97,19 +94,6 @@ fn a_revision_that_is_taken_back_causes_no_hook() -> Result<(), Error> {
         tx.remove_secret(&scene.secret, Some(2))
     })?;
     assert_eq!(scene.state.snapshot().next_hook(&scene.unit)?, None);
-    Ok(())
-}
-
-#[test]
-fn the_period_of_update_status_counts_from_the_start() -> Result<(), Error> {
-    let scene = Scene::new()?;
-    scene.clock.advance(Duration::from_secs(200));
-    scene
-        .state
-        .transact(|tx| tx.set_update_status_period(Some(Duration::from_secs(300))))?;
-    scene.clock.advance(Duration::from_secs(200));
-    scene.state.transact(|tx| tx.expire())?;
-    assert!(scene.state.snapshot().next_hook(&scene.unit)?.is_some());
     Ok(())
 }
 

@@ -192,7 +192,7 @@ impl Model {
         hooks
     }
 
-    /// A period that has just been set is left to its own test in `cases`.
+    /// A change of the period starts the count again.
     pub fn status_is_owed(&self, unit: &UnitId, now: Timestamp) -> bool {
         let set = self.period.zip(self.period_set_at);
         self.status_is_due(unit, now) && set.is_some_and(|(period, since)| since + period <= now)

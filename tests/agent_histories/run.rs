@@ -233,7 +233,9 @@ impl Run {
                 .attempt(|tx| tx.add_application(application_spec(one)))
                 .map(drop),
             Request::AddUnit => {
-                let machine = machine.filter(|_| view.units().count() < MAX_UNITS)?;
+                let is_alive = |id: &_| view.machine(id).unwrap().life() == orchstate::Life::Alive;
+                let machine =
+                    machine.filter(|id| is_alive(id) && view.units().count() < MAX_UNITS)?;
                 let unit = self.attempt(|tx| tx.add_unit(&application(one % 2)))?;
                 self.attempt(|tx| tx.assign_unit(&unit, &machine))
             }

@@ -149,12 +149,24 @@ impl Secrets {
                 let number = number.or(made.get(&id).copied()).unwrap_or(secret.latest());
                 let reader = secret.readers.entry(unit.unwrap().clone()).or_default();
                 reader.revision = number;
-                reader.told = reader.told.max(number);
+                // A unit that has read a revision which has gone since is told of the latest.
+                reader.told = if secret.revisions.contains_key(&number) {
+                    reader.told.max(number)
+                } else {
+                    0
+                };
             }
             Edit::Label(label) => {
                 if let Some(reader) = secret.readers.get_mut(unit.unwrap()) {
                     reader.label = Some(label.clone());
                 }
+            }
+        }
+        if let Some(&latest) = secret.revisions.keys().next_back() {
+            let readers = secret.readers.values_mut();
+            for reader in readers.filter(|reader| !secret.revisions.contains_key(&reader.revision))
+            {
+                reader.revision = latest;
             }
         }
         self.0.retain(|_, secret| !secret.revisions.is_empty());
