@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use orchstate::fleet::{Address, AddressScope, Task, TaskState};
 use orchstate::{
-    AgentStatus, ApplicationName, ApplicationSpec, Error, Hook, HookOutcome, MachineSpec,
-    MachineStatus, Nonce, Row, State, Timestamp, Transaction, UnitId,
+    AgentStatus, ApplicationName, ApplicationSpec, Error, Hook, MachineSpec, MachineStatus, Nonce,
+    Row, State, Timestamp, Transaction, UnitId,
 };
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -166,7 +166,7 @@ impl Host {
             Ok(()) => match state.transact(|tx| tx.report_hook(hook.id(), context.succeeded())) {
                 Ok(()) => return Ok(()),
                 // A write that was allowed at the call can still be refused with the report.
-                Err(refusal) => (refusal.to_string(), HookOutcome::failed(refusal)),
+                Err(refusal) => (refusal.to_string(), context.failed(refusal)),
             },
         };
         self.note_failure(failure);

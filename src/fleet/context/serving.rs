@@ -55,13 +55,13 @@ impl HookContext {
     }
 
     /// The outcome of a hook that has run to its end, with all its writes.
-    pub fn succeeded(self) -> HookOutcome {
-        self.outcome
+    pub fn succeeded(&self) -> HookOutcome {
+        self.outcome.clone()
     }
 
     /// The outcome of a hook that has failed. It has none of the writes, but a task keeps its results.
-    pub fn failed(self, reason: impl fmt::Display) -> HookOutcome {
-        self.outcome.into_failure(reason)
+    pub fn failed(&self, reason: impl fmt::Display) -> HookOutcome {
+        self.outcome.to_failure(reason)
     }
 
     pub(super) fn unit(&self) -> &UnitId {

@@ -95,7 +95,7 @@ pub(super) enum UnitStage {
 }
 
 impl Agent {
-    /// Those that can claim a hook. The longest waiting come first, so that busy units cannot starve the others.
+    /// The agents that can claim a hook. The longest waiting come first, so that busy units cannot starve the others.
     pub(crate) const DUE: Index<Self, u64> = Index::optional("due", |agent| {
         agent
             .due_since

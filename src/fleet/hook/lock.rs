@@ -34,7 +34,7 @@ impl Agent {
             Some((machine, standing, agent.due_since))
         });
 
-    /// Those that formats 1 and 2 stored, until they are converted.
+    /// The agents that formats 1 and 2 stored, until they are converted.
     pub(in crate::fleet) const WITHOUT_LOCK: Index<Self, ()> =
         Index::optional("without lock", |agent| (!agent.knows_lock).then_some(()));
 

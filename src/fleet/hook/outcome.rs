@@ -93,10 +93,10 @@ impl HookOutcome {
     }
 
     /// A failure that keeps only what a task has said of itself.
-    pub(in crate::fleet) fn into_failure(self, reason: impl fmt::Display) -> Self {
+    pub(in crate::fleet) fn to_failure(&self, reason: impl fmt::Display) -> Self {
         Self {
-            results: self.results,
-            task_failure: self.task_failure,
+            results: self.results.clone(),
+            task_failure: self.task_failure.clone(),
             ..Self::failed(reason)
         }
     }

@@ -81,9 +81,11 @@ impl Cascade<'_, '_> {
         let secret = self.secret(&id)?;
         if let Some(label) = &spec.label {
             let label = checked_label(label)?;
-            let holder = label
-                .as_ref()
-                .and_then(|it| self.labelled_by(&secret.owner, it));
+            // A unit's label may be the same as one of its application's, which it then hides.
+            let holder = label.as_ref().and_then(|it| {
+                let [own, _, tracked] = self.all_labelled_by(&secret.owner, it);
+                own.or(tracked)
+            });
             if let Some((label, holder)) = label.as_ref().zip(holder.filter(|it| *it != id)) {
                 return Err(SecretError::LabelTaken {
                     label: label.to_string(),
