@@ -62,7 +62,7 @@ pub(crate) use invariants::audit;
 pub(crate) use machine::STARTS;
 pub(crate) use model::UPDATE_STATUS;
 pub(crate) use secret::{SECRET_EXPIRY, SECRET_ROTATION};
-pub(crate) use task::{KeptTasks, TASK_LEASE};
+pub(crate) use task::{KeptTasks, TASKS};
 
 use crate::store::Registry;
 

@@ -76,8 +76,7 @@ impl Transaction<'_> {
             crate::fleet::Machine::SILENCE => self.miss_agent(&due.subject),
             #[cfg(feature = "fleet")]
             crate::fleet::UPDATE_STATUS => self.ask_for_status(&due.subject),
-            #[cfg(feature = "fleet")]
-            crate::fleet::TASK_LEASE => self.lose_task(&due.subject),
+
             #[cfg(feature = "fleet")]
             crate::fleet::SECRET_EXPIRY => self.expire_secret(&due.subject),
             #[cfg(feature = "fleet")]
@@ -95,6 +94,8 @@ impl Transaction<'_> {
             QueueKind::Host => self.expire_in_queue(name),
             #[cfg(feature = "fleet")]
             QueueKind::Attempts if name == crate::fleet::HOOKS.name => self.expire_hooks(),
+            #[cfg(feature = "fleet")]
+            QueueKind::Attempts if name == crate::fleet::TASKS.name => self.expire_tasks(),
             #[cfg(feature = "fleet")]
             QueueKind::Attempts if name == crate::fleet::STARTS.name => self.expire_starts(),
             #[cfg(feature = "stack")]

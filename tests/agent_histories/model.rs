@@ -99,10 +99,10 @@ impl Model {
             (HookKind::Install, _) => unit.installed = true,
             (HookKind::Stop | HookKind::Remove, _) => unit.stopped = true,
             (HookKind::Start | HookKind::UpdateStatus, _) => unit.reported_at = Some(now),
-            (HookKind::LeaderSettingsChanged, _) => {
-                if unit.heard.as_ref() != self.leader_settings.get(id.application()) {
-                    unit.heard = claim.leader_value;
-                }
+            (HookKind::LeaderSettingsChanged, _)
+                if unit.heard.as_ref() != self.leader_settings.get(id.application()) =>
+            {
+                unit.heard = claim.leader_value;
             }
             (HookKind::SecretChanged { .. }, Some(secret)) => {
                 if let Some(reader) = secret.readers.get_mut(id) {

@@ -146,16 +146,20 @@ fn with_tasks(mut charm: Charm, node: &Node, path: &str) -> Result<Charm, CharmF
             })?;
             spec = spec.parameter(parameter.as_str(), schema);
         }
-        let names = |node: &Node| {
-            node.items()?
-                .iter()
-                .map(|it| it.text().map(String::from))
-                .collect()
-        };
-        spec.required = fields
-            .read("required", "a list of names", names)?
+        let required = fields
+            .get("required")
+            .and_then(Node::items)
             .unwrap_or_default();
-        if fields.flag("additionalProperties")? {
+        spec.required = required
+            .iter()
+            .filter_map(Node::text)
+            .map(String::from)
+            .collect();
+        // A schema for the other parameters lets them in too.
+        if fields
+            .get("additionalProperties")
+            .is_some_and(|it| *it != Node::Bool(false))
+        {
             spec = spec.other_parameters();
         }
         if fields.flag("parallel")? {

@@ -41,15 +41,21 @@ impl<'a> Arguments<'a> {
     ) -> Result<Self, Usage> {
         let (mut flags, mut words) = (BTreeMap::new(), VecDeque::new());
         while let Some(word) = given.next() {
-            let flag = match word.as_str() {
-                "--" => break,
-                "-r" => "relation",
-                other if other.starts_with("--") => &other[2..],
+            let flag = match word.as_bytes() {
+                b"--" => break,
+                [b'-', b'-', ..] => word[2..].to_owned(),
+                b"-r" => "relation".into(),
+                [b'-', b'r', ..] => format!("relation={}", word[2..].trim_start_matches('=')),
+                b"-a" => "all".into(),
+                b"-h" => "help".into(),
+                // No tool has such a flag, so it is refused at the end.
+                [b'-', letter, ..] if letter.is_ascii_alphabetic() => "-".into(),
                 _ => {
                     words.push_back(word);
                     continue;
                 }
             };
+            let flag = flag.as_str();
             let (name, value) = match flag.split_once('=') {
                 Some((name, value)) => (name, value.to_owned()),
                 None if VALUED.contains(&flag) || also_valued == Some(flag) => (

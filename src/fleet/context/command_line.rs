@@ -1,6 +1,7 @@
 //! Reading a hook tool's command line, as Juju's own tools take it.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use super::arguments::{Arguments, Usage};
 use super::{Format, Tool, ToolError};
@@ -58,6 +59,9 @@ impl Tool {
                 "smart" => Some(Format::Plain),
                 _ => None,
             })?;
+            if given.switch("help")? {
+                return Ok((Self::Help, Format::Plain));
+            }
             let tool = tool(name, &mut given, now)?;
             given.finish().map(|()| (tool, format.unwrap_or_default()))
         });
@@ -221,10 +225,23 @@ fn is_for_unit(given: &mut Arguments<'_>) -> Result<bool, Usage> {
     Ok(owner?.unwrap_or(false))
 }
 
-fn spec(given: &mut Arguments<'_>, now: Timestamp) -> Result<SecretSpec, Usage> {
-    let time = |text: &str| {
-        (text.parse().ok()).or_else(|| Some(now + humantime::parse_duration(text).ok()?))
+/// A length of time as Go writes it, in hours, minutes and seconds, such as `1h30m`.
+fn length(text: &str) -> Option<Duration> {
+    const UNITS: [(char, f64); 3] = [('h', 3600.0), ('m', 60.0), ('s', 1.0)];
+    let seconds = |part: &str| {
+        let in_unit = |(unit, seconds): (char, f64)| {
+            Some(part.strip_suffix(unit)?.parse::<f64>().ok()? * seconds)
+        };
+        UNITS.into_iter().find_map(in_unit)
     };
+    let parts = text
+        .split_inclusive(UNITS.map(|(unit, _)| unit))
+        .map(seconds);
+    Duration::try_from_secs_f64(parts.reduce(|sum, part| Some(sum? + part?))??).ok()
+}
+
+fn spec(given: &mut Arguments<'_>, now: Timestamp) -> Result<SecretSpec, Usage> {
+    let time = |text: &str| (text.parse().ok()).or_else(|| Some(now + length(text)?));
     let content = given.values(true)?;
     Ok(SecretSpec {
         content: (!content.is_empty()).then(|| content.into_iter().collect()),

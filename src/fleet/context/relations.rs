@@ -117,6 +117,10 @@ impl HookContext {
                 (owner.application().clone(), Some(owner))
             }
             Some(name) => (name.parse()?, None),
+            None if remote.is_none() && !is_application && kind.relation() != Some(&relation) => {
+                let (tool, reason) = ("relation-get".into(), "it needs a unit, or --app".into());
+                return Err(ToolError::Usage { tool, reason }.into());
+            }
             None => (member.remote.clone(), remote.cloned()),
         };
         let (stored, pending) = match owner.filter(|_| !is_application) {

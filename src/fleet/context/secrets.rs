@@ -195,7 +195,10 @@ impl HookContext {
         label: Option<String>,
     ) -> Result<Value, Error> {
         self.rehearse(tx, (id, label.as_deref()), |tx| {
-            let secret = tx.managed_secret(self.unit(), self.find(tx, id, label.as_deref())?)?;
+            // Charms find out whether they manage a secret by whether this finds it.
+            let secret = self.find(tx, id, label.as_deref())?;
+            let secret = (tx.managed_secret(self.unit(), secret))
+                .map_err(|_| SecretError::NotFound { secret })?;
             let latest = tx.secret_revision(*secret.id(), secret.latest_revision())?;
             let is_units = matches!(secret.owner(), SecretOwner::Unit(_));
             let description = json!({

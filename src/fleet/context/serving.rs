@@ -101,6 +101,9 @@ impl Transaction<'_> {
     fn serve_tool(&mut self, context: &mut HookContext, tool: Tool) -> Result<Value, Error> {
         let written = |result: Result<(), Error>| result.map(|()| Value::Null);
         match tool {
+            Tool::Help => Ok(
+                "The tools take the arguments that Juju's do, such as --format and --file.".into(),
+            ),
             Tool::ConfigGet { key } => context.options(self, key),
             Tool::IsLeader => Ok(self.leads(context.unit()).into()),
             Tool::LeaderGet { key } => context.leader_settings(self, key),

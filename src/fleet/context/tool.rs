@@ -22,6 +22,9 @@ macro_rules! tools {
         #[allow(missing_docs, reason = "each tool's own text tells of its fields")]
         pub enum Tool {
             $($(#[$tool_doc])* #[serde(rename = $name)] $tool $({ $($fields)* })?,)*
+            /// Stands for any tool with `--help`. Older charms ask that to learn whether `relation-set` takes `--file`.
+            #[serde(rename = "help")]
+            Help,
         }
 
         impl Tool {
@@ -33,6 +36,7 @@ macro_rules! tools {
             pub fn name(&self) -> &'static str {
                 match self {
                     $(Self::$tool { .. } => $name,)*
+                    Self::Help => "help",
                 }
             }
         }

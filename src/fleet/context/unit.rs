@@ -102,7 +102,7 @@ impl HookContext {
         let lines = by_range
             .into_iter()
             .map(|(range, endpoints)| match with_endpoints {
-                true => format!("{range} ({})", endpoints.join(", ")),
+                true => format!("{range} ({})", endpoints.join(",")),
                 false => range.to_string(),
             });
         Ok(lines.collect())

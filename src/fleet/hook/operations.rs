@@ -43,6 +43,7 @@ impl Transaction<'_> {
         HOOKS.check_lease(lease)?;
         self.cascade(|tx| {
             tx.expire_hooks()?;
+            tx.expire_tasks()?;
             let hook = tx.claim_next_hook(unit, lease)?;
             if hook.is_none() {
                 tx.ask_for_lock(unit)?;
@@ -78,6 +79,7 @@ impl Transaction<'_> {
         HOOKS.check_lease(lease)?;
         self.atomically(|tx| {
             tx.expire_hooks()?;
+            tx.expire_tasks()?;
             let mut hooks = Vec::new();
             // A claim can give a new subordinate work, or find that a lease has lapsed. Either
             // way it takes its own unit off the list.

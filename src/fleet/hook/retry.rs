@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Agent, Hook, HookId, HookKind};
 use crate::Error;
-use crate::fleet::{FleetError, TaskState, UnitId};
+use crate::fleet::{FleetError, TASKS, TaskState, UnitId};
 use crate::store::{Timestamp, Transaction};
 use crate::text::bounded;
 use crate::work::{Attempts, Backoff, LEASE_ENDED, Overdue};
@@ -28,7 +28,7 @@ impl Transaction<'_> {
         length: Duration,
     ) -> Result<Option<Timestamp>, Error> {
         match self.require_hook_held(id)?.kind {
-            HookKind::Task { task, .. } => self.extend_task(&task, length),
+            HookKind::Task { task, .. } => TASKS.extend(self, &task, length),
             _ => HOOKS.extend(self, &id.unit, length),
         }
     }
@@ -78,7 +78,7 @@ impl Transaction<'_> {
         let hook = match own {
             Some(hook) => (!HOOKS.has_lapsed(self, &id.unit)).then_some(&**hook),
             None => (self.running_task(&id.unit))
-                .and_then(|task| task.hook().filter(|_| !self.has_task_lapsed(task.id()))),
+                .and_then(|task| task.hook().filter(|_| !TASKS.has_lapsed(self, task.id()))),
         };
         hook.filter(|hook| hook.id == *id)
             .ok_or_else(|| FleetError::HookNotInFlight { hook: id.clone() })

@@ -80,7 +80,7 @@ impl View {
                 MAX_SECRETS.saturating_sub(edits.iter().filter(is_add).count().saturating_sub(1));
             room == 0 || self.secrets_of(&owner).nth(room - 1).is_some()
         };
-        let is_adding = edits.last().filter(is_add).is_some();
+        let is_adding = edits.iter().any(|edit| is_add(&edit));
         if edits.len() > MAX_EDITS
             || (is_adding && SecretOwner::own_to(unit).into_iter().any(may_be_too_many))
         {
@@ -187,7 +187,11 @@ impl Cascade<'_, '_> {
                 self.change_secret(*secret, spec, revised)
             }
             SecretEdit::Remove { secret, revision } => {
-                self.remove_revisions(&*self.managed_secret(unit, *secret)?, *revision)
+                let secret = self.managed_secret(unit, *secret)?;
+                if revision.is_none_or(|it| it == secret.latest) {
+                    revised.remove(&secret.id);
+                }
+                self.remove_revisions(&secret, *revision)
             }
             SecretEdit::Grant {
                 secret,

@@ -204,15 +204,18 @@ impl Cascade<'_, '_> {
         if removed > latest {
             self.modify(&id, |it: &mut Secret| it.latest = latest)?;
             self.review_revision(id, latest)?;
-            for tracker in readers(self, latest) {
+            for tracker in readers(self, latest).iter().filter(|it| !it.was_moved) {
                 self.withdraw(
                     Audience::Unit(tracker.unit.clone()),
                     Subject::SecretChanged(id),
                 )?;
             }
         }
-        (readers(self, removed).iter())
-            .try_for_each(|it| self.modify(&it.key(), |it: &mut Tracker| it.revision = latest))
+        (readers(self, removed).iter()).try_for_each(|it| {
+            self.modify(&it.key(), |it: &mut Tracker| {
+                (it.revision, it.was_moved) = (latest, true)
+            })
+        })
     }
 
     /// Removes the secrets of a unit or an application that is being removed.

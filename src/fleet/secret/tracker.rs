@@ -19,6 +19,8 @@ pub(in crate::fleet) struct Tracker {
     pub(in crate::fleet) unit: UnitId,
     pub(in crate::fleet) revision: u64,
     pub(in crate::fleet) label: Option<SmolStr>,
+    /// Whether it has come to that revision only because the one that it read was removed.
+    pub(super) was_moved: bool,
 }
 
 tables! {
@@ -119,6 +121,7 @@ impl Cascade<'_, '_> {
             unit: unit.clone(),
             revision,
             label: kept,
+            was_moved: revision != read,
         })?;
         if old.as_ref().is_some_and(|old| old.revision == read) {
             return Ok(());

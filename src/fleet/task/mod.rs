@@ -13,4 +13,4 @@ pub use spec::TaskSpec;
 
 pub(super) use results::TaskResults;
 
-pub(crate) use running::{KeptTasks, TASK_LEASE};
+pub(crate) use running::{KeptTasks, TASKS};

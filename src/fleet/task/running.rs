@@ -4,20 +4,18 @@
 
 use std::time::Duration;
 
-use smol_str::ToSmolStr;
-
 use super::{Task, TaskId, TaskLine, TaskResults, TaskState};
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
 use crate::fleet::hook::{Audience, Notice, Subject};
 use crate::fleet::{Agent, Hook, UnitId};
 use crate::rows::erase_owned;
-use crate::store::{Row, Timestamp, Transaction, View};
+use crate::store::{Row, Transaction, View};
 use crate::text::bounded;
-use crate::work::{Due, LEASE_ENDED};
+use crate::work::{Attempts, LEASE_ENDED, Overdue};
 
-/// The kind of the deadline at which a task's lease ends. Its subject is the task's id.
-pub(crate) const TASK_LEASE: &str = "task";
+/// The leases of running tasks. No task has a second attempt.
+pub(crate) const TASKS: Attempts<TaskId> = Attempts::new("tasks");
 
 const FINISHED_COUNTER: &str = "orchstate.finished_tasks";
 const MAX_LINES: u64 = 1000;
@@ -37,39 +35,13 @@ impl View {
     pub(in crate::fleet) fn running_task(&self, unit: &UnitId) -> Option<&Row<Task>> {
         self.peek(&self.peek::<Agent>(unit)?.task?)
     }
-
-    fn task_lease(&self, id: &TaskId) -> Option<&Row<Due>> {
-        Due::of(self, TASK_LEASE, &id.to_smolstr())
-    }
 }
 
 impl Transaction<'_> {
-    pub(in crate::fleet) fn has_task_lapsed(&self, id: &TaskId) -> bool {
-        self.task_lease(id)
-            .is_some_and(|due| due.is_over(self.time()))
-    }
-
-    /// Makes the lease of a task last at least `length` from now, and gives its end if it has one.
-    pub(in crate::fleet) fn extend_task(
-        &mut self,
-        id: &TaskId,
-        length: Duration,
-    ) -> Result<Option<Timestamp>, Error> {
-        let Some(end) = self
-            .task_lease(id)
-            .map(|due| due.end.max(self.after_living(length)))
-        else {
-            return Ok(None);
-        };
-        self.set_due(TASK_LEASE, &id.to_smolstr(), Some(end))?;
-        Ok(Some(self.time().time_of_day(end)))
-    }
-
-    /// Acts on the deadline of a task's lease.
-    pub(crate) fn lose_task(&mut self, subject: &str) -> Result<(), Error> {
-        let is_running = |id: &TaskId| self.peek::<Task>(id).is_some_and(|it| it.hook().is_some());
-        (subject.parse().ok().filter(is_running)).map_or(Ok(()), |id| {
-            self.cascade(|tx| tx.end_task(&id, TaskState::Failed, LEASE_ENDED))
+    /// Fails the tasks whose leases are over, and tells how many there were.
+    pub(crate) fn expire_tasks(&mut self) -> Result<usize, Error> {
+        TASKS.expire(self, |tx, (Overdue::Lease(id) | Overdue::Backoff(id))| {
+            tx.cascade(|tx| tx.end_task(id, TaskState::Failed, LEASE_ENDED))
         })
     }
 
@@ -111,8 +83,7 @@ impl Cascade<'_, '_> {
         hook: &Hook,
         lease: Option<Duration>,
     ) -> Result<(), Error> {
-        let end = lease.map(|length| self.after_living(length));
-        self.set_due(TASK_LEASE, &id.to_smolstr(), end)?;
+        TASKS.begin(self, id, lease)?;
         self.modify(id, |task: &mut Task| {
             (task.state, task.hook) = (TaskState::Running, Some(hook.clone()))
         })
@@ -169,11 +140,12 @@ impl Cascade<'_, '_> {
     }
 
     fn free_unit_of(&mut self, task: &Task) -> Result<(), Error> {
+        TASKS.forget(self, &task.id)?;
         if task.state != TaskState::Running {
             return Ok(());
         }
         self.touch(&task.unit);
-        self.set_due(TASK_LEASE, &task.id.to_smolstr(), None)?;
+
         self.modify(&task.unit, |agent: &mut Agent| agent.task = None)
     }
 

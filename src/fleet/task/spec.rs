@@ -155,7 +155,7 @@ impl<'a> Shape<'a> {
         for (name, value) in values.iter_mut() {
             match self.properties.get(name) {
                 Some(schema) => fit(value, schema, &path_to(name))?,
-                None if self.takes_others => {}
+                None if self.takes_others || self.required.contains(&name.as_str()) => {}
                 None => return Err((path_to(name), "is not declared".into())),
             }
         }

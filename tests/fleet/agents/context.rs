@@ -155,6 +155,7 @@ fn what_is_forbidden_is_refused_at_the_call() {
         ("relation-list", "not a relation hook"),
         ("status-set error", "only an agent's status"),
         ("action-get", "another kind of hook"),
+        ("relation-get -r 0 key", "it needs a unit"),
     ] {
         let refusal = hook.refuse(line);
         assert!(refusal.contains(cause), "{line}: {refusal}");
@@ -207,6 +208,7 @@ fn a_reply_prints_for_a_shell_or_as_json() {
         printed("is-leader", &[]),
         ("False\n".into(), "false\n".into())
     );
+    assert!(printed("relation-set", &["--help"]).0.contains("--file"));
     assert_eq!(printed("status-get", &[]).0, "unknown\n");
     assert!(
         printed("status-get", &["--include-data"])
@@ -240,6 +242,12 @@ fn a_wrong_command_line_is_refused_without_quoting_it() {
         ("secret-get", &["swordfish"]),
         ("secret-set", &["--rotate", "swordfish"]),
         ("relation-set", &["-r"]),
+        ("relation-set", &["-x=swordfish"]),
+        (
+            "secret-add",
+            &["--expire", "18446744073709551615s 1000ms", "key=x"],
+        ),
+        ("secret-add", &["--expire", "1e300h", "key=x"]),
         ("is-leader", &["swordfish"]),
         ("open-port", &["0"]),
         ("open-port", &["90-80"]),
@@ -248,6 +256,10 @@ fn a_wrong_command_line_is_refused_without_quoting_it() {
         assert!(matches!(refusal, ToolError::Usage { .. }), "{refusal}");
         assert!(!format!("{refusal} {refusal:?}").contains("swordfish"));
     }
+    assert_eq!(
+        parse("relation-set", &["-r=db:3", "a=1"]),
+        parse("relation-set", &["--relation", "3", "a=1"])
+    );
     let (tool, _) = parse("leader-set", &["key=swordfish"]).unwrap();
     assert_eq!(format!("{tool:?}"), r#"Tool("leader-set", ..)"#);
 }

@@ -200,3 +200,19 @@ fn each_policy_has_its_period_and_months_are_those_of_the_calendar() {
     world.settle();
     assert_eq!(first("monthly"), "2032-02-29T08:30:00Z");
 }
+
+#[test]
+fn a_reader_that_was_moved_still_hears_of_the_change_if_a_later_one_is_taken_back() {
+    let (world, _, secret) = with_secret("");
+    world.read("db/1", &secret);
+    let mut hook = world.prod("db/0");
+    hook.call(&format!("secret-set {secret} password=two"));
+    hook.call(&format!("secret-remove {secret} --revision 1"));
+    hook.succeed();
+    let mut hook = world.prod("db/0");
+    ["three", "two"]
+        .into_iter()
+        .for_each(|it| _ = hook.call(&format!("secret-set {secret} password={it}")));
+    hook.succeed();
+    assert_eq!(world.settle(), ["db/1 secret-changed"]);
+}

@@ -143,7 +143,6 @@ fn only_the_owning_unit_or_the_owning_leader_changes_a_secret() {
         "secret-grant -r 0",
         "secret-revoke -r 0",
         "secret-remove",
-        "secret-info-get",
     ] {
         assert!(
             world
@@ -162,6 +161,13 @@ fn only_the_owning_unit_or_the_owning_leader_changes_a_secret() {
         );
     }
     assert_eq!(world.readers(own), ["db/1"]);
+    for unit in ["db/1", "web/0"] {
+        assert!(
+            world
+                .refuse(unit, &format!("secret-info-get {secret}"))
+                .contains("not found")
+        );
+    }
 }
 
 #[test]
@@ -376,10 +382,16 @@ fn one_hook_can_pass_labels_from_secret_to_secret() {
 
 #[test]
 fn a_hook_is_refused_the_secret_past_its_owners_limit_at_the_call() {
-    let (world, _, _) = with_secret("");
+    let (world, _, first) = with_secret("");
     let mut hook = world.prod("db/0");
     (1..1000).for_each(|n| _ = hook.call(&format!("secret-add --label l{n} key=x")));
     assert!(hook.refuse("secret-add key=x").contains("has 1000 already"));
+    hook.succeed();
+
+    let mut hook = world.prod("db/0");
+    hook.call(&format!("secret-remove {first}"));
+    let last = hook.call("secret-add key=x");
+    hook.call(&format!("secret-grant -r 0 {}", last.as_str().unwrap()));
     hook.succeed();
     assert_eq!(world.view().secrets().count(), 1000);
 }

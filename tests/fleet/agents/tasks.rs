@@ -276,7 +276,7 @@ fn a_task_whose_agent_is_lost_has_failed_and_does_not_run_again() {
         world.refused(|tx| tx.report_hook(hook.id(), HookOutcome::succeeded())),
         HookNotInFlight
     );
-    world.ok(|tx| tx.expire());
+    assert_eq!(world.ok(|tx| tx.claim_hooks(1)), []);
     assert_eq!(
         [released, leased].map(|it| world.task(it).state()),
         [TaskState::Failed; 2]
