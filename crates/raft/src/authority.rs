@@ -50,7 +50,8 @@ impl Authority {
     /// [`Error::File`], also if the file exists, since that may be the only copy of another key.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
-        let written = files::draft_of(path).and_then(|mut draft| {
+        let written = files::draft_of(path).and_then(|draft| {
+            let mut draft = draft.file;
             draft.write_all(self.0.key().serialize_pem().as_bytes())?;
             draft.as_file().sync_all()?;
             draft.persist_noclobber(path)?;

@@ -98,7 +98,10 @@ impl Config {
             enable_pre_vote: Some(true),
             // A leader that followers can hear but not answer must fall silent, or they would elect no other.
             quorum_loss_probe_interval: Some(timeout * 4),
-            // A follower whose disk has lost the end of its log is sent that again. Otherwise the leader panics.
+            // A node refuses to open a log that is shorter than its note, but cannot tell an old copy of its whole
+            // directory. With this off, a leader that meets such a member panics in a debug build, and in a release
+            // build counts entries that the member lacks. With it on, the leader sends those entries again, and the
+            // transport reports the member in the leader's status.
             allow_log_reversion: Some(true),
             backoff: Some(format!("{}ms ...{}ms", timeout / 20, timeout)),
             ..openraft::Config::default()

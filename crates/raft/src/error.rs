@@ -190,10 +190,31 @@ pub enum DirectoryRefusal {
     /// The directory belongs to another node than the credentials name.
     #[error("it belongs to node {0}")]
     OtherNode(NodeId),
-    /// The directory has an image, and its log is empty.
-    #[error("it has an image, but the log that goes with the image is lost")]
+    /// The directory has a node's other files, and no log.
+    #[error("its log is lost; {AFTER_A_LOSS}")]
     LostLog,
+    /// The log is cut short or damaged, so it lacks votes or entries that the node has acknowledged.
+    #[error(
+        "its log was synced up to byte {synced}, and is cut short or damaged at byte {sound}; {AFTER_A_LOSS}"
+    )]
+    #[non_exhaustive]
+    ShortLog {
+        /// The offset in the log at which its sound records end.
+        sound: u64,
+        /// The offset up to which the log was synced.
+        synced: u64,
+    },
+    /// The file `synced` is missing or damaged, so nothing shows that the log is whole.
+    #[error(
+        "its file `synced` is missing or damaged, so nothing shows that its log is whole; {AFTER_A_LOSS}"
+    )]
+    LostNote,
+    /// A `create` or a `restore` was interrupted before the cluster started.
+    #[error("a `create` or a `restore` was interrupted there, and must be run again")]
+    Unfinished,
 }
+
+const AFTER_A_LOSS: &str = "`replace` the node, or restore a backup if it is the only voter";
 
 impl Error {
     pub(crate) fn file(request: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {

@@ -9,6 +9,7 @@ use tempfile::{NamedTempFile, TempPath};
 
 const DRAFT_PREFIX: &str = ".draft-";
 const OWNER_ONLY: u32 = 0o700;
+const LARGEST_RESERVE: u64 = 256 << 20;
 
 /// Makes a directory if it is missing, and closes it to all but its owner.
 pub(crate) fn private_directory(path: &Path) -> io::Result<()> {
@@ -30,9 +31,41 @@ pub(crate) fn make_all_private(directory: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// A private file beside `path`, which is removed unless it is published.
-pub(crate) fn draft_of(path: &Path) -> io::Result<NamedTempFile> {
-    (tempfile::Builder::new().prefix(DRAFT_PREFIX)).tempfile_in(parent(path))
+/// A private file that is removed unless it is published.
+///
+/// A node stops if its log meets a full disk. So a draft refuses to grow into its reserve, which is half of the room
+/// that was free at its start, up to [`LARGEST_RESERVE`]. A small image, which lets the log shrink, thus still fits on
+/// a disk that is nearly full.
+pub(crate) struct Draft {
+    pub(crate) file: NamedTempFile,
+    reserve: u64,
+}
+
+impl Write for Draft {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let reserve = self.reserve;
+        let is_short = |free: u64| free.saturating_sub(bytes.len() as u64) < reserve;
+        if free_bytes(self.file.as_file()).is_some_and(is_short) {
+            let reason = format!("the disk's last {reserve} free bytes are kept for the log");
+            return Err(io::Error::new(io::ErrorKind::StorageFull, reason));
+        }
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+/// Starts a draft beside `path`.
+pub(crate) fn draft_of(path: &Path) -> io::Result<Draft> {
+    let file = (tempfile::Builder::new().prefix(DRAFT_PREFIX)).tempfile_in(parent(path))?;
+    let reserve = free_bytes(file.as_file()).map_or(0, |free| LARGEST_RESERVE.min(free / 2));
+    Ok(Draft { file, reserve })
+}
+
+pub(crate) fn is_draft(name: &str) -> bool {
+    name.starts_with(DRAFT_PREFIX)
 }
 
 /// Puts a draft that has been synced in the place of `path`.
@@ -48,15 +81,15 @@ pub(crate) fn replace(
 ) -> io::Result<()> {
     let mut draft = draft_of(path)?;
     write(&mut draft)?;
-    draft.as_file().sync_all()?;
-    publish(draft.into_temp_path(), path)
+    draft.file.as_file().sync_all()?;
+    publish(draft.file.into_temp_path(), path)
 }
 
 /// Removes the drafts that a crash has left in a directory.
 pub(crate) fn remove_drafts(directory: &Path) -> io::Result<()> {
     for entry in fs::read_dir(directory)? {
         let entry = entry?;
-        if (entry.file_name().to_string_lossy()).starts_with(DRAFT_PREFIX) {
+        if is_draft(&entry.file_name().to_string_lossy()) {
             fs::remove_file(entry.path())?;
         }
     }
@@ -67,7 +100,31 @@ pub(crate) fn sync_parent(path: &Path) -> io::Result<()> {
     File::open(parent(path))?.sync_all()
 }
 
-fn parent(path: &Path) -> &Path {
+/// The room on the file system of `file`, if that tells it.
+fn free_bytes(file: &File) -> Option<u64> {
+    let figures = rustix::fs::fstatvfs(file).ok()?;
+    Some(figures.f_bavail.saturating_mul(figures.f_frsize))
+}
+
+pub(crate) fn parent(path: &Path) -> &Path {
     let named = path.parent().filter(|parent| *parent != Path::new(""));
     named.unwrap_or(Path::new("."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A test cannot fill the disk that it shares, so it raises the reserve.
+    #[test]
+    fn a_draft_does_not_grow_into_the_room_that_is_kept_for_the_log() {
+        let root = tempfile::tempdir().unwrap();
+        let mut draft = draft_of(&root.path().join("image")).unwrap();
+        assert!(draft.reserve > 0);
+        draft.write_all(b"fits").unwrap();
+        draft.reserve = u64::MAX;
+        let refused = draft.write_all(b"does not fit").unwrap_err();
+        assert_eq!(refused.kind(), io::ErrorKind::StorageFull);
+        assert_eq!(fs::read(draft.file.path()).unwrap(), b"fits");
+    }
 }

@@ -48,7 +48,7 @@ impl fmt::Display for NodeId {
 
 /// Drawn when a directory is first used. A member is a directory and not just a number, so a node that has lost
 /// its disk is never asked to vote with what it has forgotten.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct DirectoryId(Uuid);
 
 impl DirectoryId {

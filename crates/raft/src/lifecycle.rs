@@ -199,6 +199,8 @@ impl Parts {
             halted = self.leadership.run() => Some(halted),
             never = compaction::run(&shared, &self.growth, self.log_bytes) => match never {},
         };
+        // Raft's wording of a failed write names no path.
+        let failure = failure.map(|failure| self.log.failure().unwrap_or(failure));
         let reason = failure.clone().unwrap_or_else(|| "it was shut down".into());
         (shared.standing).send_replace(Standing::Stopped(reason.clone()));
         server.abort();
@@ -206,9 +208,7 @@ impl Parts {
         self.leadership.outbox.halt(reason);
         drop(shared.raft.shutdown().await);
         let synced = self.log.sync().await;
-        failure.or(synced
-            .err()
-            .map(|error| format!("cannot sync the log: {error}")))
+        failure.or(synced.err().and_then(|_| self.log.failure()))
     }
 }
 

@@ -14,7 +14,7 @@ use crate::lifecycle::{Origin, Running};
 use crate::membership::Change;
 use crate::shared::{Shared, Standing};
 use crate::status::Status;
-use crate::{compaction, files, transaction};
+use crate::{compaction, files, store, transaction};
 
 /// One node of a cluster.
 ///
@@ -27,7 +27,7 @@ pub struct Node(Arc<Running>);
 /// Starting and stopping.
 impl Node {
     /// Starts a new cluster with an empty state, and returns once this node leads it. Call it once in a cluster's
-    /// life, and [`open`](Self::open) from then on.
+    /// life, and [`open`](Self::open) from then on. If it is interrupted before the cluster exists, call it again.
     ///
     /// # Errors
     ///
@@ -55,8 +55,9 @@ impl Node {
     ///
     /// # Errors
     ///
-    /// [`Error::Directory`] if the directory is locked, is another node's or has other files. [`Error::File`] if a
-    /// file is damaged or newer than this program. [`Error::Listen`], [`Error::Config`], and the builder's own.
+    /// [`Error::Directory`] if the directory is locked, is another node's, has other files, or has lost a part of its
+    /// log. [`Error::File`] if a file is otherwise damaged, or is newer than this program. [`Error::Listen`],
+    /// [`Error::Config`], and the builder's own.
     pub async fn open(config: Config, builder: StateBuilder) -> Result<Self, Error> {
         let running = Running::start(config, builder, Origin::Existing).await?;
         Ok(Self(Arc::new(running)))
@@ -269,9 +270,15 @@ impl Node {
     ///
     /// # Errors
     ///
-    /// [`Error::File`] and [`Error::NotJoined`]. A file that was at the path then stays as it was.
+    /// [`Error::File`], also if the path is one of the node's own files, and [`Error::NotJoined`]. A file that was at
+    /// the path then stays as it was.
     pub async fn backup(&self, path: impl AsRef<Path>) -> Result<Revision, Error> {
         let (path, snapshot) = (path.as_ref(), self.shared().joined("take a backup")?);
+        if store::is_own_file(files::parent(self.shared().images.path()), path) {
+            let reason = "the node keeps its own files there";
+            let cause = io::Error::new(io::ErrorKind::InvalidInput, reason);
+            return Err(Error::file("back up to", path)(cause));
+        }
         let (target, revision) = (path.to_owned(), snapshot.revision());
         let (done, written) = oneshot::channel();
         let write = move || {

@@ -33,8 +33,8 @@ pub(crate) async fn versions_of(shared: &Shared, ids: &BTreeSet<NodeId>) -> Answ
     join_all(ids.iter().map(ask)).await.into_iter().collect()
 }
 
-/// The member with the oldest program that can read the data, and that program's version. No other voter keeps
-/// such a member from leading.
+/// The member with the oldest program that can read the data, and that program's version. A node with a
+/// migration to run waits until every voter has that migration. This member has none that another able member lacks.
 pub(crate) fn oldest_able(
     answers: &Answers,
     data: SchemaVersion,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::ids::NodeId;
+use crate::ids::{DirectoryId, NodeId};
 
 #[derive(Clone, Default)]
 pub(crate) struct Problems(Arc<Mutex<BTreeMap<Subject, String>>>);
@@ -15,6 +15,8 @@ pub(crate) struct Problems(Arc<Mutex<BTreeMap<Subject, String>>>);
 pub(crate) enum Subject {
     Link(NodeId),
     Transfer(NodeId),
+    /// A member has lost entries that it had acknowledged.
+    Reversion(NodeId, DirectoryId),
     Image,
     Timer,
     Upgrade,
@@ -45,6 +47,7 @@ impl fmt::Display for Subject {
         match self {
             Self::Link(id) => write!(f, "cannot reach node {id}"),
             Self::Transfer(id) => write!(f, "cannot send an image to node {id}"),
+            Self::Reversion(id, _) => write!(f, "node {id} has lost entries that it acknowledged:"),
             Self::Image => write!(f, "the log cannot be compacted:"),
             Self::Timer => write!(f, "the timer has failed:"),
             Self::Upgrade => write!(f, "the data cannot be migrated yet:"),

@@ -97,6 +97,9 @@ impl Status {
             Standing::Stopped(reason) => vec![format!("the node has stopped: {reason}")],
             _ => shared.problems.current(|subject| match subject {
                 Subject::Link(id) | Subject::Transfer(id) => is_member(id) && !hears_a_leader,
+                Subject::Reversion(id, directory) => {
+                    (membership.get_node(&id)).is_some_and(|peer| peer.directory == directory)
+                }
                 Subject::Timer | Subject::Upgrade => standing.tenure().is_some(),
                 Subject::Image => true,
             }),

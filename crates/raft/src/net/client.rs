@@ -6,7 +6,7 @@ use std::time::Duration;
 use openraft::errors::{NetworkError, RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
-    AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest,
+    AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::type_config::alias::SnapshotOf;
@@ -43,6 +43,8 @@ impl RaftNetworkV2<Types> for Link {
         // again whatever is not acknowledged.
         request.entries.truncate(self.most_entries);
         let sent = request.entries.len();
+        let (vote, previous) = (request.vote, request.prev_log_id);
+        let has_acknowledged_previous = previous.is_some() && previous <= self.acknowledged(vote);
         let response = self.rpc(Request::Append(request), &option).await;
         if response.is_err() && sent > 0 {
             self.most_entries = sent.div_ceil(2);
@@ -50,7 +52,17 @@ impl RaftNetworkV2<Types> for Link {
             self.most_entries += sent.div_ceil(4);
         }
         match response? {
-            Response::Appended(result) => Ok(result.map_err(Into::into)),
+            Response::Appended(result) => {
+                let result = result.map_err(Into::into);
+                match &result {
+                    Ok(matched) => self.note_acknowledged(vote, *matched),
+                    Err(AppendError::Conflict { .. }) if has_acknowledged_previous => {
+                        self.note_reversion()
+                    }
+                    Err(_) => {}
+                }
+                Ok(result)
+            }
             _ => Err(Unreachable::new(&wrong_answer()).into()),
         }
     }

@@ -5,11 +5,12 @@ use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::net::{TcpStream, lookup_host};
 
 use super::protocol::{Connection, Hello, PROTOCOL, Request, Response, Welcome, within};
 use crate::config::{Config, Timing};
-use crate::consensus::Peer;
+use crate::consensus::{LogId, Peer, Vote};
 use crate::credentials::Credentials;
 use crate::ids::{ClusterId, DirectoryId, NodeId};
 use crate::problems::{Problems, Subject};
@@ -24,6 +25,8 @@ struct Settings {
     timing: Timing,
     cluster: OnceLock<ClusterId>,
     problems: Problems,
+    /// The last entry that each member has acknowledged to this node, and the vote under which this node led then.
+    acknowledged: Mutex<BTreeMap<DirectoryId, (Vote, Option<LogId>)>>,
 }
 
 impl Network {
@@ -34,6 +37,7 @@ impl Network {
             timing: config.timing,
             cluster: cluster.map(OnceLock::from).unwrap_or_default(),
             problems,
+            acknowledged: Mutex::default(),
         }))
     }
 
@@ -147,6 +151,32 @@ impl Link {
         let failure = outcome.as_ref().err();
         let problem = failure.map(|error| format!("at {address}: {error}"));
         self.network.0.problems.note(subject(self.id), problem);
+    }
+
+    /// The last entry that the member has acknowledged under this vote, on any of its links.
+    pub(super) fn acknowledged(&self, vote: Vote) -> Option<LogId> {
+        let (then, last) = *self
+            .network
+            .0
+            .acknowledged
+            .lock()
+            .get(&self.peer.directory)?;
+        last.filter(|_| then == vote)
+    }
+
+    pub(super) fn note_acknowledged(&self, vote: Vote, last: Option<LogId>) {
+        let mut all = self.network.0.acknowledged.lock();
+        let known = all.entry(self.peer.directory).or_insert((vote, last));
+        if known.0 != vote || known.1 < last {
+            *known = (vote, last);
+        }
+    }
+
+    /// Shows in the node's status that the member no longer has an entry that it acknowledged.
+    pub(super) fn note_reversion(&self) {
+        let subject = Subject::Reversion(self.id, self.peer.directory);
+        let advice = "its directory is an old copy or its disk loses writes, so `replace` it";
+        self.network.0.problems.note(subject, Some(advice.into()));
     }
 
     async fn exchange(

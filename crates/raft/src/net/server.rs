@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use openraft::raft::SnapshotResponse;
 use orchstate::store::SchemaVersion;
-use tempfile::NamedTempFile;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Mutex;
 use tokio::task::{JoinSet, block_in_place};
@@ -19,6 +18,7 @@ use super::protocol::{Answer, Connection, Hello, PROTOCOL, Request, Response, We
 use crate::config::Timing;
 use crate::consensus::{Types, Vote};
 use crate::encoding::invalid;
+use crate::files::Draft;
 use crate::ids::Identity;
 use crate::store::{Directory, Image, Images, Log, Raft};
 
@@ -37,7 +37,7 @@ pub(crate) struct Server {
 enum Incoming {
     #[default]
     Nothing,
-    Receiving(NamedTempFile),
+    Receiving(Draft),
     Installing(AbortOnDropHandle<io::Result<SnapshotResponse<Types>>>),
 }
 
@@ -197,11 +197,7 @@ impl Server {
     }
 }
 
-async fn install(
-    raft: Raft,
-    vote: Vote,
-    draft: NamedTempFile,
-) -> io::Result<SnapshotResponse<Types>> {
+async fn install(raft: Raft, vote: Vote, draft: Draft) -> io::Result<SnapshotResponse<Types>> {
     let image = block_in_place(|| Image::received(draft))?.with_meta();
     (raft.install_full_snapshot(vote, image).await).map_err(io::Error::other)
 }

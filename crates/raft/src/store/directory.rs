@@ -5,12 +5,15 @@ use std::{fs, io};
 
 use super::images::Images;
 use super::log::Log;
+use super::note::Note;
+use super::recovery::LogFiles;
 use crate::error::{DirectoryRefusal, Error};
 use crate::files;
 use crate::ids::{DirectoryId, Identity, NodeId};
 
 const LOG: &str = "log";
 const IMAGE: &str = "image";
+const NOTE: &str = "synced";
 
 /// A directory that is locked for as long as its log is open.
 pub(crate) struct Directory {
@@ -27,24 +30,20 @@ pub(crate) enum Purpose {
 
 impl Directory {
     pub(crate) async fn open(path: &Path, node: NodeId, purpose: Purpose) -> Result<Self, Error> {
-        let refuse = |refusal| Error::Directory {
-            path: path.into(),
-            refusal,
-        };
+        let refuse = |refusal| refused(path, refusal);
         let (log_path, image_path) = (path.join(LOG), path.join(IMAGE));
         if !log_path.exists() && has_files(path).map_err(Error::file("read", path))? {
-            return Err(refuse(match image_path.exists() {
-                true => DirectoryRefusal::LostLog,
-                false => DirectoryRefusal::NotEmpty,
-            }));
+            return Err(refuse(
+                match image_path.exists() || path.join(NOTE).exists() {
+                    true => DirectoryRefusal::LostLog,
+                    false => DirectoryRefusal::NotEmpty,
+                },
+            ));
         }
         for directory in [path, &log_path] {
             files::private_directory(directory).map_err(Error::file("create", directory))?;
         }
-        let log = Log::open(&log_path).map_err(|cause| match cause.kind() {
-            io::ErrorKind::WouldBlock => refuse(DirectoryRefusal::Locked),
-            _ => Error::file("open the log in", &log_path)(cause),
-        })?;
+        let log = open_log(path)?;
 
         let identity = log.identity().unwrap_or_else(|| Identity {
             node,
@@ -54,16 +53,24 @@ impl Directory {
         if identity.node != node {
             return Err(refuse(DirectoryRefusal::OtherNode(identity.node)));
         }
-        match identity.cluster {
-            Some(_) if purpose == Purpose::NewCluster => Err(refuse(DirectoryRefusal::InCluster)),
-            None if image_path.exists() => Err(refuse(DirectoryRefusal::LostLog)),
-            _ => Ok(()),
-        }?;
-        files::remove_drafts(path).map_err(Error::file("tidy", path))?;
-        if log.identity().is_none() {
-            let saved = log.save_identity(identity).await;
-            saved.map_err(Error::file("write the log in", &log_path))?;
+        match (identity.cluster, purpose) {
+            (Some(_), Purpose::NewCluster) => return Err(refuse(DirectoryRefusal::InCluster)),
+            (Some(_), Purpose::AnyCluster) => {}
+            (None, _) if !image_path.exists() => {}
+            (None, _) if log.identity().is_none() => return Err(refuse(DirectoryRefusal::LostLog)),
+            // The log is whole and names no cluster, so the image is that of a cluster which never started.
+            (None, Purpose::AnyCluster) => return Err(refuse(DirectoryRefusal::Unfinished)),
+            (None, Purpose::NewCluster) => {
+                fs::remove_file(&image_path).map_err(Error::file("remove", &image_path))?;
+            }
         }
+        files::remove_drafts(path).map_err(Error::file("tidy", path))?;
+        // Raft acknowledges every record that it finds in the log, so the note must cover them all.
+        let synced = match log.identity() {
+            Some(_) => log.sync().await,
+            None => log.save_identity(identity).await,
+        };
+        synced.map_err(Error::file("write the log in", &log_path))?;
         let images = Images::open(&image_path).map_err(Error::file("read", &image_path))?;
         Ok(Self {
             identity,
@@ -71,6 +78,52 @@ impl Directory {
             images,
         })
     }
+}
+
+/// Whether `path` names something that the node in `directory` keeps there, however the two are spelled.
+pub(crate) fn is_own_file(directory: &Path, path: &Path) -> bool {
+    let Ok(parent) = files::parent(path).canonicalize() else {
+        return false;
+    };
+    // Some file systems ignore case.
+    let name = (path.file_name().unwrap_or_default().to_string_lossy()).to_ascii_lowercase();
+    let is_reserved = [LOG, IMAGE, NOTE].contains(&name.as_str()) || files::is_draft(&name);
+    (directory.canonicalize()).is_ok_and(|own| is_reserved && parent == own)
+        || (directory.join(LOG).canonicalize()).is_ok_and(|log| parent.starts_with(log))
+}
+
+/// Opens the log of the directory at `path`, unless it ends before its note. A refusal changes no file.
+fn open_log(path: &Path) -> Result<Log, Error> {
+    let (log_path, note_path) = (path.join(LOG), path.join(NOTE));
+    let cannot_open = |cause: io::Error| match cause.kind() {
+        io::ErrorKind::WouldBlock => refused(path, DirectoryRefusal::Locked),
+        _ => Error::file("open the log in", &log_path)(cause),
+    };
+    let config = Log::config(&log_path).map_err(cannot_open)?;
+    let files = LogFiles::lock(&config.wal).map_err(cannot_open)?;
+    let synced = match Note::read(&note_path).map_err(Error::file("read", &note_path))? {
+        Some(synced) => synced,
+        // The note is made before the log's first file.
+        None if !files.is_empty() => return Err(refused(path, DirectoryRefusal::LostNote)),
+        None if path.join(IMAGE).exists() => return Err(refused(path, DirectoryRefusal::LostLog)),
+        None => {
+            Note::create(&note_path).map_err(Error::file("write", &note_path))?;
+            0
+        }
+    };
+    let sound = files.sound_end().map_err(cannot_open)?;
+    if sound < synced {
+        return Err(refused(path, DirectoryRefusal::ShortLog { sound, synced }));
+    }
+    (files.rewrite_from(synced)).map_err(Error::file("write the log in", &log_path))?;
+    drop(files);
+    let note = Note::open(&note_path).map_err(Error::file("open", &note_path))?;
+    Log::open(config, note).map_err(cannot_open)
+}
+
+fn refused(path: &Path, refusal: DirectoryRefusal) -> Error {
+    let path = path.into();
+    Error::Directory { path, refusal }
 }
 
 /// The root of a new file system counts as empty.

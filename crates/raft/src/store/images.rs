@@ -10,11 +10,11 @@ use std::sync::Arc;
 use openraft::type_config::alias::SnapshotOf;
 use orchstate::{Snapshot, State};
 use parking_lot::Mutex;
-use tempfile::{NamedTempFile, TempPath};
+use tempfile::TempPath;
 
 use crate::consensus::{ImageMeta, LogId, Types};
 use crate::encoding::{invalid, read_record, write_record};
-use crate::files;
+use crate::files::{self, Draft};
 
 const CHECKSUM_BYTES: u64 = 4;
 
@@ -65,14 +65,14 @@ impl Images {
         snapshot
             .write_image(&mut writer)
             .map_err(io::Error::other)?;
-        let mut draft = writer.inner.file;
+        let mut draft = writer.inner.draft;
         draft.write_all(&writer.hasher.finalize().to_le_bytes())?;
         let mut image = Image::from_draft(draft)?;
         self.store(&mut image).map(|()| image)
     }
 
     /// A file for an image that is on its way.
-    pub(crate) fn draft(&self) -> io::Result<NamedTempFile> {
+    pub(crate) fn draft(&self) -> io::Result<Draft> {
         files::draft_of(&self.path)
     }
 
@@ -85,8 +85,8 @@ impl Images {
                 let mut copy = self.draft()?;
                 image.file.rewind()?;
                 io::copy(&mut image.file, &mut copy)?;
-                copy.as_file().sync_all()?;
-                copy.into_temp_path()
+                copy.file.as_file().sync_all()?;
+                copy.file.into_temp_path()
             }
         };
         let mut covered = self.covered.lock();
@@ -100,8 +100,8 @@ impl Images {
 
 impl Image {
     /// Checks a peer's image before it can take the place of a sound one.
-    pub(crate) fn received(draft: NamedTempFile) -> io::Result<Self> {
-        verify(draft.as_file())?;
+    pub(crate) fn received(draft: Draft) -> io::Result<Self> {
+        verify(draft.file.as_file())?;
         Self::from_draft(draft)
     }
 
@@ -123,8 +123,8 @@ impl Image {
         self.file.rewind().map(|()| self.file)
     }
 
-    fn from_draft(draft: NamedTempFile) -> io::Result<Self> {
-        let (file, path) = draft.into_parts();
+    fn from_draft(draft: Draft) -> io::Result<Self> {
+        let (file, path) = draft.file.into_parts();
         file.sync_all()?;
         Self::read(file, Some(path))
     }
@@ -179,13 +179,13 @@ impl<W: Write> Write for Summing<W> {
 
 /// Syncs a file as it grows. One sync of a whole image would hold up the log's syncs, and with them every writer.
 struct Paced {
-    file: NamedTempFile,
+    draft: Draft,
     unsynced: usize,
 }
 
 impl Paced {
-    fn new(file: NamedTempFile) -> Self {
-        Self { file, unsynced: 0 }
+    fn new(draft: Draft) -> Self {
+        Self { draft, unsynced: 0 }
     }
 }
 
@@ -193,13 +193,13 @@ impl Write for Paced {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         const SYNC_BYTES: usize = 4 << 20;
         if self.unsynced >= SYNC_BYTES {
-            self.file.as_file().sync_data()?;
+            self.draft.file.as_file().sync_data()?;
             self.unsynced = 0;
         }
-        (self.file.write(bytes)).inspect(|written| self.unsynced += written)
+        (self.draft.write(bytes)).inspect(|written| self.unsynced += written)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+        self.draft.flush()
     }
 }

@@ -5,8 +5,8 @@
 
 use std::io::{self, Read, Write};
 use std::ops::{Bound, RangeBounds};
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use openraft::storage::{IOFlushed, RaftLogStorage};
@@ -19,8 +19,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
+use super::note::Note;
 use crate::consensus::{Entry, LogId, Payload, Types, Vote, weight};
 use crate::encoding::{invalid, read_record, write_record};
+use crate::error::Error;
 use crate::files;
 use crate::ids::Identity;
 
@@ -31,12 +33,37 @@ const APPEND_BYTES: usize = 256 << 10;
 const FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Clone)]
-pub(crate) struct Log(Arc<RwLock<Files>>);
+pub(crate) struct Log {
+    files: Arc<RwLock<Files>>,
+    outcomes: Arc<Outcomes>,
+}
+
+/// What the log's writes have come to. The thread that writes the log shares it.
+struct Outcomes {
+    directory: PathBuf,
+    note: Note,
+    first_failure: OnceLock<String>,
+}
+
+impl Outcomes {
+    /// Keeps the first failure of a write, and words it.
+    fn describe(&self, cause: &io::Error) -> String {
+        let copy = io::Error::new(cause.kind(), cause.to_string());
+        let word = || Error::file("write the log in", &self.directory)(copy).to_string();
+        self.first_failure.get_or_init(word).clone()
+    }
+
+    fn watch<T>(&self, written: io::Result<T>) -> io::Result<T> {
+        written.inspect_err(|cause| drop(self.describe(cause)))
+    }
+}
 
 struct Files {
     log: RaftLog<Schema>,
     /// The offset in the log at which the newest file is full.
     full_at: u64,
+    /// The offset in the log at which its last record ends.
+    end: u64,
 }
 
 impl Files {
@@ -49,7 +76,7 @@ impl Files {
 }
 
 impl Log {
-    pub(crate) fn open(directory: &Path) -> io::Result<Self> {
+    pub(super) fn config(directory: &Path) -> io::Result<raft_log::Config> {
         let directory = directory
             .to_str()
             .ok_or_else(|| invalid("the path is not UTF-8"))?;
@@ -61,10 +88,30 @@ impl Log {
         config.wal.read_buffer_size = Some(1 << 20);
         // This is long enough to gather the writes that are queued. With no wait, each would get a sync of its own.
         config.wal.flush_batch_wait = Some(Duration::from_micros(20));
+        Ok(config)
+    }
+
+    pub(super) fn open(config: raft_log::Config, note: Note) -> io::Result<Self> {
+        let outcomes = Arc::new(Outcomes {
+            directory: PathBuf::from(&config.wal.dir),
+            note,
+            first_failure: OnceLock::new(),
+        });
         let log = RaftLog::open(Arc::new(config))?;
-        let mut files = Files { log, full_at: 0 };
+        let end = log.stat().open_chunk.global_end;
+        let mut files = Files {
+            log,
+            full_at: 0,
+            end,
+        };
         files.make_private()?;
-        Ok(Self(Arc::new(RwLock::new(files))))
+        let files = Arc::new(RwLock::new(files));
+        Ok(Self { files, outcomes })
+    }
+
+    /// Why the log cannot be written, if a write has failed.
+    pub(crate) fn failure(&self) -> Option<String> {
+        self.outcomes.first_failure.get().cloned()
     }
 
     pub(crate) fn identity(&self) -> Option<Identity> {
@@ -76,17 +123,16 @@ impl Log {
         self.sync().await
     }
 
-    /// Waits until all that has been written is durable.
+    /// Waits until all that has been written is durable, and so is the note of that.
     pub(crate) async fn sync(&self) -> io::Result<()> {
         let (waiter, synced) = oneshot::channel();
-        self.flush(Flush::Sync(Some(Synced::Waiter(waiter))))?;
-        synced
-            .await
-            .unwrap_or_else(|_| self.view().wait_worker_idle().and(Err(writer_gone())))
+        self.flush(Flush::Sync(Listener::Waiter(waiter)))?;
+        let gone = |_| self.view().wait_worker_idle().and(Err(writer_gone()));
+        self.outcomes.watch(synced.await.unwrap_or_else(gone))
     }
 
     fn view(&self) -> MappedRwLockReadGuard<'_, RaftLog<Schema>> {
-        RwLockReadGuard::map(self.0.read(), |files| &files.log)
+        RwLockReadGuard::map(self.files.read(), |files| &files.log)
     }
 
     /// Adds records to the log's buffer. They reach the disk with the next flush.
@@ -94,21 +140,33 @@ impl Log {
         &self,
         add: impl FnOnce(&mut RaftLog<Schema>) -> io::Result<Segment>,
     ) -> io::Result<()> {
-        let mut files = self.0.write();
-        if add(&mut files.log)?.end().0 >= files.full_at {
-            files.make_private()?;
+        let mut files = self.files.write();
+        files.end = self.outcomes.watch(add(&mut files.log))?.end().0;
+        if files.end >= files.full_at {
+            self.outcomes.watch(files.make_private())?;
         }
         Ok(())
     }
 
     fn flush(&self, flush: Flush) -> io::Result<()> {
-        let log = &mut self.0.write().log;
+        let Files { log, end, .. } = &mut *self.files.write();
         let queued = match flush {
             Flush::Write => log.flush(false, None),
-            Flush::Sync(callback) => log.flush(true, callback),
+            Flush::Sync(listener) => {
+                let (end, outcomes) = (*end, Arc::clone(&self.outcomes));
+                log.flush(
+                    true,
+                    Some(Synced {
+                        end,
+                        outcomes,
+                        listener,
+                    }),
+                )
+            }
         };
         // Queueing fails when the log's thread has ended, and that thread has the real cause.
-        queued.or_else(|error| log.wait_worker_idle().and(Err(error)))
+        let queued = queued.or_else(|error| log.wait_worker_idle().and(Err(error)));
+        self.outcomes.watch(queued)
     }
 
     fn read(&self, start: u64, end: u64, byte_limit: usize) -> io::Result<Vec<Entry>> {
@@ -192,7 +250,7 @@ impl RaftLogStorage<Types> for Log {
         let records =
             (entries.into_iter()).map(|entry| (Stored(entry.log_id), Stored(entry.payload)));
         self.write(|log| log.append(records))?;
-        self.flush(Flush::Sync(Some(Synced::Raft(flushed))))
+        self.flush(Flush::Sync(Listener::Raft(flushed)))
     }
 
     async fn truncate_after(&mut self, kept: Option<LogId>) -> io::Result<()> {
@@ -206,7 +264,7 @@ impl RaftLogStorage<Types> for Log {
 
     async fn purge(&mut self, last: LogId) -> io::Result<()> {
         self.write(|log| log.purge(Stored(last)))?;
-        self.flush(Flush::Sync(None))
+        self.flush(Flush::Sync(Listener::Nobody))
     }
 }
 
@@ -216,26 +274,51 @@ fn writer_gone() -> io::Error {
 
 enum Flush {
     Write,
-    Sync(Option<Synced>),
+    Sync(Listener),
 }
 
 /// Who is told of a sync.
-enum Synced {
+enum Listener {
     Raft(IOFlushed<Types>),
     Waiter(oneshot::Sender<io::Result<()>>),
+    Nobody,
+}
+
+/// What follows a sync: the note is written, and then the listener is told.
+pub(super) struct Synced {
+    /// The offset in the log that the sync covers.
+    end: u64,
+    outcomes: Arc<Outcomes>,
+    listener: Listener,
 }
 
 impl raft_log::Callback for Synced {
     fn send(self, result: io::Result<()>) {
-        match self {
-            Self::Raft(flushed) => flushed.io_completed(result),
-            Self::Waiter(waiter) => drop(waiter.send(result)),
+        let Self {
+            end,
+            outcomes,
+            listener,
+        } = self;
+        let result = outcomes.watch(result);
+        if result.is_ok() {
+            // The records are durable whatever becomes of this, and the earlier note is still true.
+            drop(outcomes.note.advance(end));
+        }
+        match listener {
+            Listener::Raft(flushed) => {
+                let name_path = |cause| io::Error::other(outcomes.describe(&cause));
+                flushed.io_completed(result.map_err(name_path));
+            }
+            Listener::Waiter(waiter) => {
+                drop(waiter.send(result.and_then(|()| outcomes.note.settle(end))));
+            }
+            Listener::Nobody => {}
         }
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-struct Schema;
+pub(super) struct Schema;
 
 impl raft_log::Types for Schema {
     type LogId = Stored<LogId>;
@@ -255,7 +338,7 @@ impl raft_log::Types for Schema {
 
 /// A value in the log. The log adds a checksum to each of its records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Stored<T>(T);
+pub(super) struct Stored<T>(T);
 
 impl<T: Serialize> codeq::Encode for Stored<T> {
     fn encode<W: Write>(&self, writer: W) -> io::Result<usize> {

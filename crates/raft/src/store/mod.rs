@@ -4,10 +4,12 @@ mod directory;
 mod images;
 mod log;
 mod machine;
+mod note;
+mod recovery;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use directory::{Directory, Purpose};
+pub(crate) use directory::{Directory, Purpose, is_own_file};
 pub(crate) use images::{Image, Images};
 pub(crate) use log::Log;
 pub(crate) use machine::Machine;

@@ -1,0 +1,63 @@
+//! The note of how far the log is durable, which is kept apart from the log.
+//!
+//! The note is a byte offset. The log only ever appends, even to record a truncation, so the offset never falls. The
+//! file has two slots, each in a sector of its own, and the higher of their offsets counts. They are overwritten in
+//! place, so noting needs no room on the disk, and a torn write spoils only one of them.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use crate::files;
+
+const MAGIC: u64 = u64::from_le_bytes(*b"ORCHSYN1");
+const SECTOR: usize = 512;
+
+/// An offset is written only after the log has been synced up to it, so the note is never ahead of the log.
+pub(super) struct Note(File);
+
+impl Note {
+    /// Gives `None` if the note is missing or damaged.
+    pub(super) fn read(path: &Path) -> io::Result<Option<u64>> {
+        let mut bytes = Vec::new();
+        match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            file => file?.take(2 * SECTOR as u64).read_to_end(&mut bytes)?,
+        };
+        Ok(bytes.chunks(SECTOR).filter_map(decode).max())
+    }
+
+    /// Makes a durable note that vouches for nothing yet.
+    pub(super) fn create(path: &Path) -> io::Result<()> {
+        let mut sector = encode(0);
+        sector.resize(SECTOR, 0);
+        files::replace(path, |file| file.write_all(&sector.repeat(2)))
+    }
+
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
+        File::options().write(true).open(path).map(Self)
+    }
+
+    /// Writes the slot that is left for the system to sync. It is exact after a killed process.
+    pub(super) fn advance(&self, offset: u64) -> io::Result<()> {
+        self.0.write_all_at(&encode(offset), 0)
+    }
+
+    /// Writes the slot that is synced, and so outlasts a power cut.
+    pub(super) fn settle(&self, offset: u64) -> io::Result<()> {
+        self.0.write_all_at(&encode(offset), SECTOR as u64)?;
+        self.0.sync_data()
+    }
+}
+
+fn encode(offset: u64) -> Vec<u8> {
+    let mut bytes = [MAGIC, offset].map(u64::to_le_bytes).concat();
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes
+}
+
+fn decode(slot: &[u8]) -> Option<u64> {
+    let [_, offset] = slot.as_chunks().0.first_chunk()?.map(u64::from_le_bytes);
+    slot.starts_with(&encode(offset)).then_some(offset)
+}
