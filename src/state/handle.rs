@@ -217,7 +217,7 @@ impl State {
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,
     ) -> Result<(T, Option<ChangeSet>), E> {
         let mut tx = self.0.store.begin_on_published().map_err(Error::from)?;
-        let value = work(&mut tx)?;
+        let value = work(&mut tx).map_err(|error| tx.blame(error))?;
         tx.react()?;
         Ok((value, tx.prepare().map_err(Error::from)?))
     }

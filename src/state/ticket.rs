@@ -62,7 +62,7 @@ impl<T, E: From<Error>> Ticket<T, E> {
                 }
                 (Err(refusal), confirmation) => (Err(Error::from(refusal).into()), confirmation),
             },
-            Err(error) => (Err(error), tx.abort()),
+            Err(error) => (Err(tx.blame(error)), tx.abort()),
         };
         if result.is_err() {
             releases.clear();

@@ -164,7 +164,8 @@ pub enum StoreError {
     #[error("cannot wait: this thread has a transaction open on the same state")]
     InTransaction,
     /// This thread was the last to receive or read a [`Batch`](crate::store::Batch) that is not confirmed, so it
-    /// would wait for itself. Confirm the batch first, or use [`stage`](crate::State::stage).
+    /// would wait for itself. Confirm the batch first, or use [`stage`](crate::State::stage). A waker gets this
+    /// too, if it blocks on the thread that is confirming or failing a batch.
     #[error("cannot wait for a commit: this thread holds an unconfirmed batch of the same state")]
     HoldsBatch,
     /// The state is a replica.

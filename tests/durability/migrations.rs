@@ -183,8 +183,9 @@ fn data_that_needs_a_migration_takes_no_other_transaction() {
     let state = loaded(release(2), &old_data().1);
     let (data, program) = (version(0), version(2));
     let expected = Error::from(StoreError::NeedsMigration { data, program });
-    let attempts: [fn(&mut Transaction<'_>) -> Result<(), Error>; 4] = [
+    let attempts: [fn(&mut Transaction<'_>) -> Result<(), Error>; 5] = [
         |_| Ok(()),
+        |_| Err(StoreError::Closed.into()),
         |tx| tx.put(server("a", 1)),
         |tx| tx.put(item(2, 0)),
         |tx| tx.next_id("jobs").map(drop),

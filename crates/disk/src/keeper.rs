@@ -144,7 +144,7 @@ impl Keeper {
             Some(Err(_)) | None => return ControlFlow::Break(()),
         };
         let stored = self.append(&mut log.journal, &batch);
-        // Settling a batch runs the host's wakers, which may write.
+        // Settling a batch runs the host's wakers, which may stage commits or close the directory.
         drop(log);
         match stored {
             Ok(()) => batch.confirm(),

@@ -33,8 +33,8 @@ pub(crate) async fn versions_of(shared: &Shared, ids: &BTreeSet<NodeId>) -> Answ
     join_all(ids.iter().map(ask)).await.into_iter().collect()
 }
 
-/// The member with the oldest program that can read the data, and that program's version. A node with a
-/// migration to run waits until every voter has that migration. This member has none that another able member lacks.
+/// The member with the oldest program that can read the data, and that program's version. An elected node
+/// with a newer program cannot migrate until this member is upgraded, so it hands over to this member.
 pub(crate) fn oldest_able(
     answers: &Answers,
     data: SchemaVersion,

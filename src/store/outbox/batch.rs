@@ -56,7 +56,7 @@ impl Batch {
     /// [`apply`](crate::State::apply) settles them.
     pub fn confirm(mut self) {
         self.span.confirmed(true);
-        self.holder = None;
+        let _settling = self.holder.take().inspect(Holder::start_settling);
         self.pipeline.confirm(&mem::take(&mut self.numbers));
     }
 
@@ -72,7 +72,7 @@ impl Batch {
     fn abandon(&mut self, reason: &str) {
         if !self.numbers.is_empty() {
             self.span.confirmed(false);
-            self.holder = None;
+            let _settling = self.holder.take().inspect(Holder::start_settling);
             self.pipeline.abandon(&mem::take(&mut self.numbers), reason);
         }
     }

@@ -4,7 +4,7 @@
 //! and that thread's wait is refused only if nobody else has touched the batch for a second.
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use crate::store::{Published, Revision};
@@ -14,7 +14,7 @@ thread_local! {
     static TOUCHED: RefCell<Vec<Weak<Holder>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Who has one batch. It lasts until the batch is confirmed or failed.
+/// Who has one batch. It lasts until confirming or failing the batch has returned.
 pub(super) struct Holder {
     published: Arc<Published>,
     first: Revision,
@@ -22,6 +22,7 @@ pub(super) struct Holder {
     /// A replica's commits are published by `apply`, whoever holds their batch.
     is_replicas: bool,
     thread: AtomicU64,
+    is_settling: AtomicBool,
 }
 
 impl Holder {
@@ -37,6 +38,7 @@ impl Holder {
             last,
             is_replicas,
             thread,
+            is_settling: AtomicBool::new(false),
         });
         holder.touch();
         holder
@@ -55,9 +57,20 @@ impl Holder {
         }
     }
 
+    /// Notes that this thread is confirming or failing the batch. That runs the host's wakers, and a waker that
+    /// blocked would keep this thread from taking the next batch.
+    pub(super) fn start_settling(self: &Arc<Self>) {
+        self.touch();
+        self.is_settling.store(true, Ordering::Relaxed);
+    }
+
     fn hold(&self) -> Hold {
+        let is_this_threads = self.thread.load(Ordering::Relaxed) == thread_token();
+        if is_this_threads && self.is_settling.load(Ordering::Relaxed) {
+            return Hold::Next;
+        }
         let next = self.published.snapshot().revision().next();
-        match self.thread.load(Ordering::Relaxed) == thread_token() && next <= self.last {
+        match is_this_threads && next <= self.last {
             true if self.first <= next && !self.is_replicas => Hold::Next,
             true => Hold::Some,
             false => Hold::None,
@@ -71,7 +84,7 @@ pub(crate) enum Hold {
     #[default]
     None,
     Some,
-    /// Nothing more is published until this thread confirms its batch.
+    /// Nothing more is published until this thread has settled its batch.
     Next,
 }
 

@@ -1,6 +1,7 @@
 //! Keeping each write to the record types of the data's own version.
 
 use super::{Transaction, View};
+use crate::Error;
 use crate::store::{Record, SchemaVersion, StoreError, VersionRecord};
 
 /// How a transaction stands to the program's migrations.
@@ -12,6 +13,8 @@ pub(super) enum Footing {
     Behind,
     /// The migration to this version is running.
     Migrating(SchemaVersion),
+    /// A migration has run in this transaction, and may have failed.
+    AfterMigration,
 }
 
 impl Footing {
@@ -80,8 +83,17 @@ impl Transaction<'_> {
     ) -> Result<(), E> {
         self.footing = Footing::Migrating(version);
         let result = work(self).and_then(|()| Ok(self.put_row(VersionRecord(version))?));
-        self.footing = Footing::Behind;
+        self.footing = Footing::AfterMigration;
         result.map(|()| self.view.empty_retired_tables())
+    }
+
+    /// The error for a transaction whose function gave `own`. On data that needs a migration the function saw empty
+    /// tables, so its own error would mislead, unless it tried to migrate.
+    pub(crate) fn blame<E: From<Error>>(&self, own: E) -> E {
+        match (self.footing == Footing::Behind).then(|| self.check_migrated()) {
+            Some(Err(unmigrated)) => Error::from(unmigrated).into(),
+            _ => own,
+        }
     }
 
     pub(crate) fn is_migrating(&self) -> bool {
@@ -97,7 +109,7 @@ impl Transaction<'_> {
                 let exists = either.iter().any(|version| schema.has_at::<R>(*version));
                 (exists, version)
             }
-            Footing::Behind => {
+            Footing::Behind | Footing::AfterMigration => {
                 self.check_migrated()?;
                 (!schema.is_retired(id), schema.program_version)
             }

@@ -1,9 +1,12 @@
 //! Opening, committing, taking images and closing.
 
 use std::os::unix::fs::PermissionsExt;
+use std::sync::{Arc, mpsc};
+use std::task::{Context, Wake, Waker};
+use std::time::Duration;
 use std::{fs, thread};
 
-use orchstate::{State, StoreError};
+use orchstate::{Revision, State, StoreError};
 use orchstate_disk::{Directory, Error, Options};
 
 use crate::support::{
@@ -216,4 +219,33 @@ fn a_crash_at_any_step_of_the_earlier_example_recovers() {
                 .eq(["acknowledged", "image", "journal.1"])
         );
     }
+}
+
+#[test]
+fn a_waker_that_blocks_on_the_journals_thread_is_refused_and_holds_up_no_writer() {
+    struct Blocking(State, mpsc::Sender<Result<u64, orchstate::Error>>);
+
+    impl Wake for Blocking {
+        fn wake(self: Arc<Self>) {
+            let _staged = self.0.stage(|tx| tx.next_id("staged"));
+            drop(self.1.send(self.0.transact(|tx| tx.next_id("blocking"))));
+        }
+    }
+
+    let root = tempdir();
+    let directory = open(root.path());
+    let (state, (sender, outcome)) = (directory.state(), mpsc::channel());
+    let waker = Waker::from(Arc::new(Blocking(state.clone(), sender)));
+    let revision = Revision::new(state.snapshot().revision().get() + 1);
+    let mut next = Box::pin(state.wait_for_async(revision));
+    let polled = next.as_mut().poll(&mut Context::from_waker(&waker));
+    assert!(polled.is_pending());
+    let _ticket = state.stage(|tx| tx.next_id("first")).unwrap();
+    assert_eq!(
+        outcome.recv_timeout(Duration::from_secs(60)).unwrap(),
+        Err(StoreError::HoldsBatch.into())
+    );
+    assert_eq!(state.transact(|tx| tx.next_id("staged")), Ok(1));
+    drop(next);
+    directory.close().unwrap();
 }
