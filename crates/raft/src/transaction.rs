@@ -44,9 +44,10 @@ pub(crate) async fn run<T, E: From<Error>>(
         Ok(value) => Ok(value),
         Err(Failure::Work(error)) => Err(error),
         Err(Failure::NotServing) => return Err(shared.refusal(REQUEST).into()),
-        Err(Failure::Commit(orchstate::Error::Store(StoreError::Lost { .. }))) => {
-            return Err(shared.refusal(REQUEST).into());
-        }
+        // On a node that is upgrading, the state gives `NeedsMigration` in place of `NotServing`.
+        Err(Failure::Commit(orchstate::Error::Store(
+            StoreError::Lost { .. } | StoreError::NeedsMigration { .. },
+        ))) => return Err(shared.refusal(REQUEST).into()),
         Err(Failure::Commit(orchstate::Error::Store(
             StoreError::Unconfirmed { reason, .. } | StoreError::Halted { cause: reason },
         ))) => return Err(shared.unconfirmed(REQUEST, reason).into()),
