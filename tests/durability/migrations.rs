@@ -185,8 +185,9 @@ fn data_that_needs_a_migration_takes_no_other_transaction() {
     let state = loaded(release(2), &old_data().1);
     let (data, program) = (version(0), version(2));
     let expected = Error::from(StoreError::NeedsMigration { data, program });
-    let attempts: [Work; 4] = [
+    let attempts: [Work; 5] = [
         |_| Ok(()),
+        |_| Err(StoreError::Closed.into()),
         |tx| tx.put(server("a", 1)),
         |tx| tx.put(item(2, 0)),
         |tx| tx.next_id("jobs").map(drop),

@@ -135,7 +135,7 @@ impl Credentials {
         fs::create_dir_all(directory).map_err(Error::file("create", directory))?;
         for (name, pem) in FILES.iter().zip(&tls.pem) {
             let path = directory.join(name);
-            let written = files::replace(&path, |file| file.write_all(pem));
+            let written = files::replace(&path, None, |file| file.write_all(pem));
             written.map_err(Error::file("write", &path))?;
         }
         Ok(())

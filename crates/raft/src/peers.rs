@@ -33,8 +33,8 @@ pub(crate) async fn versions_of(shared: &Shared, ids: &BTreeSet<NodeId>) -> Answ
     join_all(ids.iter().map(ask)).await.into_iter().collect()
 }
 
-/// The member with the oldest program that can read the data, and that program's version. No other voter keeps
-/// such a member from leading.
+/// The member with the oldest program that can read the data, and that program's version. An elected node
+/// with a newer program cannot migrate until this member is upgraded, so it hands over to this member.
 pub(crate) fn oldest_able(
     answers: &Answers,
     data: SchemaVersion,

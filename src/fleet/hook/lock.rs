@@ -75,8 +75,12 @@ impl View {
 
     /// The unit whose hook has to end before this one can be claimed.
     pub(in crate::fleet) fn locked_by(&self, unit: &UnitId, kind: &HookKind) -> Option<&UnitId> {
+        let agent = self.peek::<Agent>(unit)?;
+        if agent.standing() == Some(Standing::Offered) {
+            return None;
+        }
         let machine = self.lock_for(unit, kind)?;
-        if self.lookup(Agent::WITHOUT_LOCK, &()).next().is_some() {
+        if !agent.knows_lock {
             let mut others = self
                 .units_on(machine)
                 .map(|it| it.id())
@@ -101,10 +105,8 @@ impl View {
         };
         let machine = self.lock_for(&agent.unit, due)?;
         let standing = match agent.standing() {
-            None | Some(Standing::Holding) => match self.holder_besides(&agent.unit, machine) {
-                Some(_) => Standing::Waiting,
-                None => Standing::Offered,
-            },
+            None if self.holder_besides(&agent.unit, machine).is_some() => Standing::Waiting,
+            None | Some(Standing::Holding) => Standing::Offered,
             Some(standing) => standing,
         };
         Some((machine.clone(), standing))
@@ -128,10 +130,27 @@ impl Cascade<'_, '_> {
     /// Takes a machine's lock off offer while it is held, and otherwise offers it to those who are next.
     pub(in crate::fleet) fn review_lock(&mut self, machine: &MachineId) -> Result<(), Error> {
         use Standing::{Asking, Holding, Offered, Waiting};
-        let Some(first) = self.at_lock(machine, (Holding, Waiting)).next() else {
-            return Ok(());
+        let mut all = self.at_lock(machine, (Holding, Waiting)).peekable();
+        let (moved, standing) = match all.peek().and_then(|first| first.standing()) {
+            None => return Ok(()),
+            Some(Holding) => {
+                let others = all.by_ref().skip_while(|it| it.holds_lock());
+                (
+                    cloned_rows(others.take_while(|it| it.standing() == Some(Offered))),
+                    Waiting,
+                )
+            }
+            Some(_) => {
+                let mut waiting = 0;
+                let next = self.at_lock(machine, (Asking, Waiting)).take_while(|it| {
+                    waiting += usize::from(it.standing() == Some(Waiting));
+                    waiting <= OFFERS
+                });
+                (cloned_rows(next), Offered)
+            }
         };
-        let (moved, standing) = if first.holds_lock() {
+        drop(all);
+        (moved, standing) = if first.holds_lock() {
             (
                 cloned_rows(self.at_lock(machine, (Offered, Offered))),
                 Waiting,

@@ -185,6 +185,7 @@ impl Cascade<'_, '_> {
         match notice.subject {
             Subject::SecretExpired(secret, revision) => self.repeat_expiry(secret, revision),
             Subject::SecretRotate(secret) => self.repeat_rotation(secret),
+            Subject::SecretRemove(secret, revision) => self.keep_obsolete(secret, revision),
             Subject::UpdateStatus => self.schedule_update_status(hook.unit()),
             _ => Ok(()),
         }

@@ -126,6 +126,8 @@ pub struct SecretRevision {
     pub(super) content: SecretContent,
     pub(super) created_at: Timestamp,
     pub(super) expires: Option<Timestamp>,
+    /// Whether its owner has run `secret-remove` for it.
+    pub(super) was_told: bool,
 }
 
 tables! {

@@ -139,6 +139,7 @@ impl Cascade<'_, '_> {
             content,
             created_at,
             expires: None,
+            was_told: false,
         })?;
         self.modify(&id, |it: &mut Secret| {
             (it.latest, it.highest) = (number, number)
@@ -152,12 +153,13 @@ impl Cascade<'_, '_> {
         self.review_revision(id, secret.latest)
     }
 
-    /// Has the owner run `secret-remove` for a revision just if it is obsolete. Call it only when the revision may have
-    /// become that or ceased to be, so that the owner hears of it once.
+    /// Has the owner run `secret-remove` for a revision just if it is obsolete, unless the owner has done so before.
     pub(super) fn review_revision(&mut self, id: SecretId, number: u64) -> Result<(), Error> {
         let secret = self.secret(&id)?;
         let is_obsolete = number != secret.latest
-            && self.peek::<SecretRevision>(&(id, number)).is_some()
+            && self
+                .peek::<SecretRevision>(&(id, number))
+                .is_some_and(|it| !it.was_told)
             && self
                 .lookup(Tracker::BY_REVISION, &(id, number))
                 .next()
@@ -167,6 +169,15 @@ impl Cascade<'_, '_> {
             (Some(owner), subject) if is_obsolete => self.post(owner, subject),
             (Some(owner), subject) => self.withdraw(owner, subject),
         }
+    }
+
+    /// The owner has run `secret-remove`, and kept the revision.
+    pub(in crate::fleet) fn keep_obsolete(
+        &mut self,
+        id: SecretId,
+        number: u64,
+    ) -> Result<(), Error> {
+        self.modify(&(id, number), |it: &mut SecretRevision| it.was_told = true)
     }
 
     /// Removes one revision or all. The secret goes with its last.
