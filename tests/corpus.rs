@@ -6,6 +6,8 @@
 
 #[path = "corpus/case.rs"]
 mod case;
+#[path = "../examples/support/charm_files.rs"]
+mod charm_files;
 #[path = "corpus/deleting.rs"]
 mod deleting;
 #[path = "corpus/deployed.rs"]

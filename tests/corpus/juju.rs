@@ -9,7 +9,7 @@ use orchstate::{ApplicationName, MachineId, State, View};
 use serde_json::{Value, json};
 
 use crate::host::Host;
-use crate::{corpus, files, read_json};
+use crate::{charm_files, corpus, files, read_json};
 
 pub fn check_all() {
     let charms = folders("charms");
@@ -32,7 +32,7 @@ fn folders(kind: &str) -> Vec<PathBuf> {
 }
 
 fn charm(folder: &str) -> Charm {
-    files::charm(&corpus().join("juju/charms").join(folder)).unwrap()
+    charm_files::charm(&corpus().join("juju/charms").join(folder)).unwrap()
 }
 
 /// Every number as a float, since a float's default may be written as an integer.
@@ -59,7 +59,7 @@ fn assert_agrees(found: &Value, folder: &Path) {
 }
 
 fn check_charm(folder: &Path) {
-    let charm = files::charm(folder).unwrap();
+    let charm = charm_files::charm(folder).unwrap();
     let endpoints = charm.endpoints().iter().map(|it| {
         json!({
             "name": it.name(), "role": it.role(), "interface": it.interface(), "scope": it.scope(),

@@ -150,19 +150,6 @@ impl Cascade<'_, '_> {
             }
         };
         drop(all);
-        (moved, standing) = if first.holds_lock() {
-            (
-                cloned_rows(self.at_lock(machine, (Offered, Offered))),
-                Waiting,
-            )
-        } else {
-            let mut waiting = 0;
-            let next = self.at_lock(machine, (Asking, Waiting)).take_while(|it| {
-                waiting += usize::from(it.standing() == Some(Waiting));
-                waiting <= OFFERS
-            });
-            (cloned_rows(next), Offered)
-        };
         (moved.iter()).try_for_each(|agent| self.set_standing(&agent.unit, standing))
     }
 

@@ -6,11 +6,7 @@ use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 use std::{fs, thread};
 
-<<<<<<< HEAD
-use orchstate::{Record, State, StoreError, Writable};
-=======
-use orchstate::{Revision, State, StoreError};
->>>>>>> raft
+use orchstate::{Record, Revision, State, StoreError, Writable};
 use orchstate_disk::{Directory, Error, Options};
 use serde::{Deserialize, Serialize};
 
@@ -162,7 +158,7 @@ fn closing_under_writers_keeps_what_they_were_told_and_refuses_the_rest() {
         let acknowledged = thread::scope(|scope| {
             let write = || std::iter::from_fn(|| count(&state, 0).ok()).last();
             let writers = [(); 4].map(|()| scope.spawn(write));
-            state.wait_for(orchstate::Revision::new(10)).unwrap();
+            state.wait_for(Revision::new(10)).unwrap();
             directory.close().unwrap();
             writers
                 .map(|writer| writer.join().unwrap())
