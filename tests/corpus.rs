@@ -12,9 +12,6 @@ mod charm_files;
 mod deleting;
 #[path = "corpus/deployed.rs"]
 mod deployed;
-#[path = "../examples/bundle/files.rs"]
-#[allow(dead_code, reason = "the corpus says which folder each charm is in")]
-mod files;
 #[path = "../examples/support/graph_json.rs"]
 mod graph_json;
 #[path = "../examples/bundle/host.rs"]

@@ -9,7 +9,7 @@ use orchstate::{ApplicationName, MachineId, State, View};
 use serde_json::{Value, json};
 
 use crate::host::Host;
-use crate::{charm_files, corpus, files, read_json};
+use crate::{charm_files, corpus, read_json};
 
 pub fn check_all() {
     let charms = folders("charms");
