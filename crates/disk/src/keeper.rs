@@ -18,7 +18,7 @@ use crate::{Error, Status, files, note};
 pub(crate) struct Keeper {
     pub(crate) dir: PathBuf,
     pub(crate) state: State,
-    /// It is held for the whole of a checkpoint.
+    /// This lock is held for the whole of a checkpoint.
     imaging: Mutex<()>,
     log: Mutex<Log>,
     room: Room,
@@ -29,7 +29,7 @@ pub(crate) struct Keeper {
 }
 
 struct Log {
-    /// It is taken out when the directory is closed.
+    /// The outbox is taken out when the directory is closed.
     outbox: Option<Outbox>,
     journal: Journal,
 }

@@ -27,9 +27,9 @@ pub(crate) struct Shared {
     pub(crate) runtime: Handle,
     pub(crate) standing: watch::Sender<Standing>,
     pub(crate) admissions: mpsc::UnboundedSender<Admission>,
-    /// It is held during a change of membership or a hand-over.
+    /// This lock is held during a change of membership or a hand-over.
     pub(crate) changing: Mutex<()>,
-    /// It is held while an image is written.
+    /// This lock is held while an image is written.
     pub(crate) compacting: Mutex<()>,
 }
 

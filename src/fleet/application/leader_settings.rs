@@ -12,7 +12,7 @@ use crate::fleet::relation::Writes;
 use crate::rows::{erase_owned, owned_by, tables};
 use crate::store::{Record, Transaction, View};
 
-/// It is made at an application's first write.
+/// The version of an application's leader settings. The row is made at their first write.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct LeaderSettings {
     application: ApplicationName,

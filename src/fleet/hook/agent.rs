@@ -46,7 +46,7 @@ pub(crate) struct Agent {
     pub(in crate::fleet) charm: Option<UnitCharm>,
     #[serde(default)]
     pub(super) turns: Turns,
-    /// Its machine, while it holds that one's lock or needs it for the hook that it has due.
+    /// The unit's machine, while the unit holds that machine's lock or needs it for the hook that is due.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) lock: Option<(MachineId, Standing)>,
     /// Formats 1 and 2 had no locks.

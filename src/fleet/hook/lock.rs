@@ -20,9 +20,9 @@ const OFFERS: usize = 4;
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Standing {
     Holding,
-    /// It has a hook due, and the lock is free.
+    /// The unit has a hook due, and the lock is free.
     Offered,
-    /// Its claim was turned away, so its agent is asleep until this changes.
+    /// The unit's claim was turned away, so its agent is asleep until this changes.
     Asking,
     Waiting,
 }

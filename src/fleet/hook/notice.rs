@@ -78,7 +78,7 @@ tables! {
 impl Notice {
     const COUNTER: &str = "orchstate.notices";
 
-    /// It leaves out `update-status`, which waits for everything else.
+    /// This index leaves out `update-status`, which waits for everything else.
     const BY_AGE: Index<Self, (Audience, u64)> = Index::optional("age", |it| {
         (it.subject != Subject::UpdateStatus).then(|| (it.audience.clone(), it.first))
     });

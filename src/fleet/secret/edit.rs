@@ -33,7 +33,7 @@ pub(in crate::fleet) enum SecretEdit {
         relation: RelationId,
         unit: Option<UnitId>,
     },
-    /// It takes back each grant that agrees with all that it gives.
+    /// Takes back each grant that matches every field that is given.
     Revoke {
         secret: SecretId,
         relation: Option<RelationId>,
@@ -52,7 +52,7 @@ pub(in crate::fleet) enum SecretEdit {
 const MAX_EDITS: usize = 4096;
 
 impl SecretEdit {
-    /// Its secret, and any label that it gives.
+    /// The secret that the edit is for, and any label that the edit gives.
     pub(in crate::fleet) fn subject(&self) -> (SecretId, Option<&str>) {
         match self {
             Self::Add { secret, spec, .. } | Self::Set { secret, spec } => {
@@ -67,7 +67,7 @@ impl SecretEdit {
 }
 
 impl View {
-    /// Those of a unit's edits that bear on one secret or one label. Only labels and the limits tie secrets together.
+    /// The edits of a unit's hook that bear on one secret or one label. Only labels and the limits tie secrets together.
     pub(in crate::fleet) fn edits_bearing_on(
         &self,
         unit: &UnitId,

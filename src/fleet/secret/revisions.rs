@@ -32,7 +32,7 @@ pub(super) fn checked_label(label: &str) -> Result<Option<SmolStr>, FleetError> 
 }
 
 impl Cascade<'_, '_> {
-    /// Its caller [counts the owner's secrets](Self::check_secret_count) afterwards.
+    /// The caller [counts the owner's secrets](Self::check_secret_count) afterwards.
     pub(super) fn create_secret(
         &mut self,
         id: SecretId,

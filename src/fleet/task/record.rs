@@ -27,15 +27,15 @@ worded_enum! {
     /// How far a [`Task`] has got.
     #[non_exhaustive]
     TaskState, "task state" {
-        /// It waits for its unit to claim it.
+        /// The task waits for its unit to claim it.
         Pending = "pending",
-        /// It has been claimed, and not reported.
+        /// The task has been claimed, and not reported.
         Running = "running",
-        /// It has succeeded.
+        /// The task has succeeded.
         Completed = "completed",
-        /// It has failed, or its agent was lost. It may have done some of its work.
+        /// The task has failed, or its agent was lost. It may have done some of its work.
         Failed = "failed",
-        /// It was cancelled, or its unit was removed.
+        /// The task was cancelled, or its unit was removed.
         Cancelled = "cancelled",
     }
 }
@@ -62,9 +62,9 @@ pub struct Task {
     pub(super) message: SmolStr,
     pub(super) results: TaskResults,
     pub(super) queued_at: Timestamp,
-    /// Its claim, from then on.
+    /// The claim, once the task has been claimed.
     pub(super) hook: Option<Hook>,
-    /// Its place among all that have finished, and the time.
+    /// The task's place among all that have finished, and when it finished.
     pub(super) finished: Option<(u64, Timestamp)>,
 }
 
@@ -234,7 +234,7 @@ impl TaskLine {
         self.time
     }
 
-    /// Its first 4 KiB.
+    /// The first 4 KiB of the line.
     #[must_use]
     pub fn text(&self) -> &str {
         &self.text

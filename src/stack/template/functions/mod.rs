@@ -23,7 +23,7 @@ use crate::stack::template::footprint::Budget;
 use arguments::{Outcome, Stop};
 
 impl Call {
-    /// It gives `Unknown` as soon as it needs something that is. A query may spend at most `most`.
+    /// The result is `Unknown` as soon as the function needs a value that is unknown. A query may spend at most `most`.
     pub(crate) fn apply(
         &self,
         argument: &Data,

@@ -19,7 +19,7 @@ pub(super) enum Value<'a> {
     Null,
     Bool(bool),
     Integer(i128),
-    /// It is always finite.
+    /// A float is always finite.
     Float(f64),
     Text(SmolStr),
     List(List<'a>),

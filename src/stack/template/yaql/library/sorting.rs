@@ -103,9 +103,9 @@ fn group_by<'a>(
 #[derive(Clone, Copy)]
 enum Convention {
     Undecided,
-    /// It takes the values, and gives what is to stand beside the key.
+    /// The aggregator takes the values, and gives what is to stand beside the key.
     Values,
-    /// It takes `[key, values]` and gives a whole pair. The fault is why it does not take the values.
+    /// The aggregator takes `[key, values]` and gives a whole pair. The fault is why it does not take the values.
     Pair(Fault),
 }
 
