@@ -172,6 +172,9 @@ impl Cascade<'_, '_> {
     /// Takes down the notice that a hook has answered. If the unit has lost its lease meanwhile, a notice for the
     /// leader stays for the next one.
     pub(super) fn finish_notice(&mut self, hook: &Hook) -> Result<(), Error> {
+        if let HookKind::SecretRemove { secret, revision } = hook.kind {
+            return self.keep_obsolete(hook.unit(), secret, revision);
+        }
         let Some(notice) = Notice::behind(self, hook.unit(), &hook.kind).cloned() else {
             return Ok(());
         };
@@ -185,7 +188,7 @@ impl Cascade<'_, '_> {
         match notice.subject {
             Subject::SecretExpired(secret, revision) => self.repeat_expiry(secret, revision),
             Subject::SecretRotate(secret) => self.repeat_rotation(secret),
-            Subject::SecretRemove(secret, revision) => self.keep_obsolete(secret, revision),
+
             Subject::UpdateStatus => self.schedule_update_status(hook.unit()),
             _ => Ok(()),
         }

@@ -9,9 +9,9 @@ use super::{
     SecretSpec, Tracker,
 };
 use crate::Error;
-use crate::fleet::FleetError;
 use crate::fleet::cascade::{Cascade, cloned_rows};
 use crate::fleet::hook::{Audience, Subject};
+use crate::fleet::{FleetError, UnitId};
 use crate::rows::{erase_owned, owned_by};
 use crate::store::{Record, View};
 use crate::text::{Syntax, bounded};
@@ -171,13 +171,18 @@ impl Cascade<'_, '_> {
         }
     }
 
-    /// The owner has run `secret-remove`, and kept the revision.
+    /// A unit has run `secret-remove`. If it still manages the secret and has kept the revision, that hook never comes again.
     pub(in crate::fleet) fn keep_obsolete(
         &mut self,
+        unit: &UnitId,
         id: SecretId,
         number: u64,
     ) -> Result<(), Error> {
-        self.modify(&(id, number), |it: &mut SecretRevision| it.was_told = true)
+        if self.managed_secret(unit, id).is_err() || self.secret_revision(id, number).is_err() {
+            return Ok(());
+        }
+        self.modify(&(id, number), |it: &mut SecretRevision| it.was_told = true)?;
+        self.review_revision(id, number)
     }
 
     /// Removes one revision or all. The secret goes with its last.

@@ -216,3 +216,17 @@ fn a_reader_that_was_moved_still_hears_of_the_change_if_a_later_one_is_taken_bac
     hook.succeed();
     assert_eq!(world.settle(), ["db/1 secret-changed"]);
 }
+
+#[test]
+fn secret_remove_comes_once_even_for_a_revision_that_is_the_latest_again_for_a_while() {
+    let (world, _, secret) = with_secret("");
+    world.call("db/0", &format!("secret-set {secret} password=two"));
+    let mut hook = world.enter("db/0", "secret-remove");
+    hook.call(&format!("secret-remove {secret} --revision 2"));
+    hook.call(&format!("secret-set {secret} password=three"));
+    hook.succeed();
+    assert_eq!(
+        (world.settle().len(), world.revisions(&secret)),
+        (0, vec![1, 3])
+    );
+}
