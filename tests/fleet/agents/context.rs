@@ -213,7 +213,7 @@ fn a_reply_prints_for_a_shell_or_as_json() {
     assert!(
         printed("status-get", &["--include-data"])
             .0
-            .contains("\nstatus: \"unknown\"\n")
+            .contains("status: \"unknown\"\n")
     );
     assert_eq!(printed("relation-ids", &["server"]).0, "server:0\n");
     assert_eq!(
