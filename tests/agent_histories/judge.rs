@@ -114,7 +114,12 @@ impl Run {
         }
         match kind {
             HookKind::Task { .. } => {
-                assert!(!self.model.units[unit].stopped, "{hook} runs after stop")
+                // A task may still repair a unit whose `remove` has failed.
+                let is_repair = view.failed_hook(unit).is_some();
+                assert!(
+                    is_repair || !self.model.units[unit].stopped,
+                    "{hook} runs after stop"
+                )
             }
             HookKind::UpdateStatus => {
                 assert!(self.model.status_is_due(unit, now), "{hook} is early")
