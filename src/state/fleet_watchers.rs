@@ -58,7 +58,7 @@ impl StateBuilder {
     }
 
     /// Sets how many finished [tasks](crate::Transaction::queue_task) are kept, which is 10,000 by default and at least one.
-    /// Those that finished first are dropped first.
+    /// The tasks that finished first are dropped first.
     pub fn keep_tasks(mut self, count: u64) -> Self {
         self.schema.set(KeptTasks(count.max(1)));
         self

@@ -17,7 +17,7 @@ use crate::store::{Index, Record, Row, View};
 #[serde(rename_all = "kebab-case")]
 pub(in crate::fleet) enum Audience {
     Unit(UnitId),
-    /// Whoever leads the application at the time.
+    /// The unit that holds the application's lease when the hook is claimed.
     Leader(ApplicationName),
 }
 

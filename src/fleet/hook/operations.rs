@@ -53,7 +53,7 @@ impl Transaction<'_> {
     }
 
     /// Claims the next hook of up to `limit` units, the longest waiting first. Fewer than `limit`
-    /// means that no other can be claimed. It gives one hook for each machine.
+    /// means that no other can be claimed. It gives one hook for each machine, besides parallel tasks.
     ///
     /// # Errors
     ///

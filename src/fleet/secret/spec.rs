@@ -105,7 +105,7 @@ pub struct SecretSpec {
 }
 
 impl SecretSpec {
-    /// One that gives nothing.
+    /// A spec with no field set, which would leave a secret as it is.
     pub fn new() -> Self {
         Self::default()
     }

@@ -20,7 +20,7 @@ const MAX_INDIRECTIONS: usize = 8;
 pub(super) struct Conditions<'a> {
     declared: &'a BTreeMap<String, Condition>,
     decisions: HashMap<&'a str, Decision>,
-    /// Those that are being decided, each with the names in it that have yet to be visited. Each
+    /// The conditions that are being decided, each with the names in it that have yet to be visited. Each
     /// waits for the one after it.
     open: Vec<(&'a str, Vec<&'a str>)>,
     indirections: usize,

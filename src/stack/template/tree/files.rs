@@ -58,7 +58,7 @@ impl Files {
                 .filter(|_| is_template && followed.insert(name.clone()))
             {
                 Some(File::Template(template)) => left.extend(named(&name, template)),
-                // One that cannot be read is refused with the request, if it is needed.
+                // A template that cannot be read is refused with the request, if it is needed.
                 Some(File::Text(text)) => {
                     let template =
                         Template::from_text(text, limits, &mut { limits.template_bytes });
