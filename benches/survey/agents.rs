@@ -17,7 +17,7 @@ pub const ALL: &[Scenario] = &[
     },
     Scenario {
         name: "one hook",
-        size: 100,
+        size: 90,
         play: one_hook,
     },
 ];
