@@ -1,4 +1,4 @@
-//! What stacks refuse.
+//! The errors of stack operations.
 
 use super::{ActionId, ActionKind, Operation, Phase, Progress, ResolveError, ResourceId, StackId};
 use crate::text::{TextError, from_str};
@@ -19,7 +19,7 @@ use crate::text::{TextError, from_str};
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message shows what its fields are")]
 pub enum StackError {
-    /// A name, an id or a state breaks its syntax. Of a long text, only the start is kept.
+    /// A name, an id or a state has invalid syntax. A long text is truncated.
     #[error("cannot read the {what} {text:?}: expected {expected}")]
     Malformed {
         what: &'static str,
@@ -45,9 +45,10 @@ pub enum StackError {
         what: &'static str,
         name: String,
     },
-    /// The stack has no template to read or to patch. It is a group or a chain, it is being deleted, its
-    /// create was rolled back, or its last request was made before version 0.3. Or else its template was built in Rust,
-    /// with something that cannot be serialized as HOT.
+    /// The stack has no template to read or to patch. This happens if the stack is a group or a
+    /// chain, is being deleted, had its create rolled back, or last had a request before version
+    /// 0.3. It also happens if the template was built in Rust with something that HOT cannot
+    /// express.
     #[error("cannot find a template stored for stack {stack}")]
     NoTemplate { stack: StackId },
     /// The record is gone, or no action on it has been reported yet.
@@ -76,12 +77,13 @@ pub enum StackError {
         action: ActionId,
         attempt: u32,
     },
-    /// A report without an attempt could be from a worker whose lease has ended.
+    /// The action has a lease, so the report must name its attempt. Otherwise the report could come
+    /// from a worker whose lease has ended.
     #[error(
         "cannot report action {action} without its attempt: it has a lease, so use `report_attempt`"
     )]
     AttemptNeeded { action: ActionId },
-    /// The outcome is none that this kind of action can have.
+    /// The outcome is not valid for this kind of action.
     #[error("cannot report {outcome} for action {action}: it is a request to {kind}")]
     OutcomeMismatch {
         action: ActionId,
@@ -91,7 +93,7 @@ pub enum StackError {
     /// See [`StackLimits::depth`](crate::StackLimits::depth).
     #[error("cannot store attribute {attribute:?}: it is nested more than {limit} deep")]
     AttributeTooDeep { attribute: String, limit: usize },
-    /// An output reads something that is not there, or not yet.
+    /// An output reads a value that does not exist, or does not exist yet.
     #[error("cannot resolve output {output:?}: {cause}")]
     Unresolved { output: String, cause: ResolveError },
 }

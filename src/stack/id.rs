@@ -11,10 +11,10 @@ use crate::store::{Record, Row, Transaction, View};
 use crate::text::{Parse, Syntax, TextError, counted_id, number};
 use crate::work::{Unique, unique_id};
 
-/// Identifies a stack. Unlike its name, it is never used again.
+/// Identifies a stack. Unlike a name, an id is never reused.
 ///
-/// A root's id is a number. A nested stack's is text such as `nested-7`, so that it cannot be taken for
-/// the name of a group's member.
+/// A root's id is a number. A nested stack's id is text such as `nested-7`, so that it cannot be
+/// mistaken for the name of a group's member.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StackId(pub(crate) u64);
 
@@ -110,12 +110,13 @@ unique_id! {
 }
 
 unique_id! {
-    /// Identifies an [`Action`](crate::Action) for good, so it serves as an idempotency key.
+    /// Identifies an [`Action`](crate::Action) across all its attempts, so it serves as an
+    /// idempotency key.
     ActionId, "action id", "actions"
 }
 
 counted_id! {
-    /// Identifies one submission of a template, even of the same one.
+    /// Identifies one submission of a template. Submitting the same template again gives a new id.
     pub(crate) TemplateId, "template id", "templates"
 }
 
@@ -131,7 +132,7 @@ impl Default for ObjectId {
 }
 
 impl ResourceId {
-    /// The part of the id that tells it from every other in this state.
+    /// The counter part of the id, which is unique within this state.
     pub(crate) fn number(self) -> u64 {
         self.0.0
     }
@@ -144,7 +145,7 @@ impl ResourceId {
 }
 
 impl ActionId {
-    /// It sorts after every id that has been issued, and no later than the next.
+    /// Returns an id that sorts after every issued id, and no later than the next to be issued.
     pub(crate) fn next(view: &View) -> Self {
         Self(Unique(view.issued(Self::COUNTER), None))
     }

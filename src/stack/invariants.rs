@@ -1,4 +1,4 @@
-//! What must hold of stacks, their records and their actions.
+//! Checks the invariants of stacks, records and actions.
 
 use std::collections::BTreeSet;
 
@@ -131,7 +131,8 @@ fn objects(view: &View, audit: &mut Audit) {
     }
 }
 
-/// What depends on other stacks, on other claims or on nodes yet to run is left to the claim.
+/// Checks that the gate permits every queued delete. Holds that depend on other stacks, other
+/// claims or nodes yet to run are allowed, because the claim checks them.
 fn deletes(view: &View, audit: &mut Audit) {
     let deletes = view
         .rows::<Action>()
@@ -226,7 +227,8 @@ fn templates(view: &View, audit: &mut Audit) {
     for member in view.rows::<Member>() {
         let has_request = view.peek::<Request>(&member.stack).is_some();
         audit.require::<Member>(member, has_request, "its stack has a request");
-        // A member is brought up to date only once a request reaches it, or first its owner.
+        // A member may point at a removed record until a request reaches the member, or reaches its
+        // owner first.
         let is_in = |set| SlotSet::of(member.stack, set).contains(view, member.slot);
         let serves = |id| match view.peek::<Resource>(&id) {
             Some(record) => record.stack == member.stack && record.name == *member.name(),

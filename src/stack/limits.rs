@@ -45,14 +45,15 @@ impl StackLimits {
         }
     }
 
-    /// How many resources a stack may have, with those of its nested stacks. The default is 100,000.
+    /// How many resources a stack may have, including those of its nested stacks. The default is
+    /// 100,000.
     pub const fn resources(mut self, resources: usize) -> Self {
         self.resources = resources;
         self
     }
 
-    /// How deep stacks may be nested. A group is one level. The default is 16, and anything above 64
-    /// counts as 64.
+    /// How deep stacks may be nested. A group is one level. The default is 16, and anything above
+    /// 64 counts as 64.
     pub const fn nesting(mut self, levels: usize) -> Self {
         self.nesting = if levels < 64 { levels } else { 64 };
         self
@@ -74,10 +75,9 @@ impl StackLimits {
         self
     }
 
-    /// Roughly how much memory a tree's templates and files may take, with aliases expanded and with what
-    /// functions make, counting
-    /// every copy that is made on the way to the journal. The default is 1 GiB, which is about
-    /// 200 MB of text. To read a larger one, use
+    /// Roughly how much memory a tree's templates and files may take. This counts expanded aliases,
+    /// the results of functions, and every copy made on the way to the journal. The default is 1
+    /// GiB, which is about 200 MB of text. To read a larger template, use
     /// [`Template::deserialize_within`](crate::Template::deserialize_within).
     pub const fn template_bytes(mut self, bytes: usize) -> Self {
         self.template_bytes = bytes;
@@ -85,15 +85,15 @@ impl StackLimits {
     }
 
     /// Roughly how much memory references may fill in: parameters across one template, and
-    /// attributes in one resource or output. It keeps a small template that repeats a large
+    /// attributes in one resource or output. The limit keeps a small template that repeats a large
     /// value from exhausting memory. The default is 256 MiB.
     pub const fn filled_bytes(mut self, bytes: usize) -> Self {
         self.filled_bytes = bytes;
         self
     }
 
-    /// How many of a tree's newest events are kept for every 250 of its resources, or fewer. The default
-    /// is 1,000.
+    /// How many of a tree's newest events are kept per 250 resources, rounding the resources up.
+    /// The default is 1,000.
     pub const fn events(mut self, events: u64) -> Self {
         self.events = events;
         self

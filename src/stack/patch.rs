@@ -1,4 +1,4 @@
-//! What an update changes of the request before it.
+//! Partial updates of a stack.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -12,10 +12,12 @@ use super::{Environment, Stack, StackSpec, Template, TemplateFault, TemplateSite
 use crate::Error;
 use crate::store::View;
 
-/// Changes to a stack's current template, files, environments and parameters. What it does not name
-/// stays as it is, so a host can resize a stack without keeping its templates or its secrets.
+/// Changes to a stack's current template, files, environments and parameters. Anything that the
+/// patch does not name stays as it is, so a host can resize a stack without keeping its templates
+/// or secrets.
 ///
-/// It serializes whole, secrets included, so that a client can send it. `Debug` shows no value.
+/// A patch serializes in full, secrets included, so that a client can send it. `Debug` shows no
+/// value.
 ///
 /// ```
 /// use orchstate::stack::StackPatch;
@@ -54,21 +56,23 @@ impl StackPatch {
         Self::default()
     }
 
-    /// Replaces the root template. The values of the parameters that it does not declare are forgotten.
+    /// Replaces the root template. The values of the parameters that it does not declare are
+    /// forgotten.
     pub fn root(mut self, template: Template) -> Self {
         self.template = Some(template);
         self
     }
 
-    /// Gives a parameter another value, as [`StackSpec::parameter`] does. Null leaves the value as it is, while
-    /// [`clear_parameter`](Self::clear_parameter) forgets it.
+    /// Gives a parameter another value, as [`StackSpec::parameter`] does. Null leaves the value as
+    /// it is. To forget a value, use [`clear_parameter`](Self::clear_parameter).
     pub fn parameter(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         (self.parameters).insert(name.into(), Shallow::new(value.into()));
         self
     }
 
-    /// Forgets the value that a parameter was given. Unless this patch gives it another, it has its default again.
-    /// A name that the root does not declare is refused, unless this patch replaces the root.
+    /// Forgets the value that a parameter was given. The parameter returns to its default, unless
+    /// this patch gives it a new value. A name that the root does not declare is refused, unless
+    /// this patch replaces the root.
     pub fn clear_parameter(mut self, name: impl Into<String>) -> Self {
         self.cleared_parameters.insert(name.into());
         self
@@ -86,18 +90,20 @@ impl StackPatch {
         self
     }
 
-    /// Lays an environment over the stored ones, name by name. Its merge strategies merge it with this patch's
-    /// other environments, and never with the stored values. So it is safe to send a patch twice.
+    /// Applies an environment over the stored ones, name by name. Its merge strategies apply only
+    /// among this patch's environments, never to the stored values, so it is safe to send a patch
+    /// twice.
     pub fn environment(mut self, environment: Environment) -> Self {
         self.environments.push(environment);
         self
     }
 
-    /// Adds the files that the patch's own root and environments name, as [`StackSpec::load_files`] does.
+    /// Adds the files that the patch's own root and environments name, as [`StackSpec::load_files`]
+    /// does.
     ///
     /// # Errors
     ///
-    /// Those of `load`.
+    /// Any error that `load` returns.
     pub fn load_files<E>(
         mut self,
         load: impl FnMut(&str) -> Result<Option<String>, E>,
@@ -120,7 +126,8 @@ impl StackPatch {
         self
     }
 
-    /// The request that is to be laid over `inherited`, from which the cleared parameters are taken out.
+    /// Builds the spec to apply over `inherited`, and removes the cleared parameters from
+    /// `inherited`.
     pub(crate) fn into_spec(
         self,
         view: &View,
@@ -131,7 +138,8 @@ impl StackPatch {
         let template = (self.template).map_or_else(|| stack.stored_template(view), Ok)?;
         for name in self.cleared_parameters {
             inherited.given.remove(name.as_str());
-            // The name may be that of a parameter which a new root has dropped.
+            // With a new root, an undeclared name is allowed, because the root may have dropped
+            // that parameter.
             if !has_root && template.parameters().all(|(declared, _)| declared != name) {
                 return Err(TemplateFault::Undeclared
                     .at(TemplateSite::Parameter(name))

@@ -1,4 +1,4 @@
-//! What a create or an update asks for.
+//! The input of a create or an update.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,12 +10,14 @@ use serde_json::Value;
 use super::template::{Budget, File, Files, Inherited, Overlay, Shallow};
 use super::{Environment, Graph, StackLimits, Template, TemplateError};
 
-/// A template with its files, its environments and the values of its parameters, and how to treat a failure.
+/// A template with its files, its environments and the values of its parameters, and how to treat a
+/// failure.
 ///
-/// Nothing carries over from one request to the next: an update gives every parameter and file again.
-/// To change only some of them, use a [`StackPatch`](crate::stack::StackPatch).
+/// Nothing carries over from one request to the next: an update gives every parameter and file
+/// again. To change only some of them, use a [`StackPatch`](crate::stack::StackPatch).
 ///
-/// It serializes whole, secrets included, so that a client can send it. `Debug` shows no value.
+/// A spec serializes in full, secrets included, so that a client can send it. `Debug` shows no
+/// value.
 ///
 /// ```
 /// use std::time::Duration;
@@ -29,7 +31,7 @@ use super::{Environment, Graph, StackLimits, Template, TemplateError};
 /// assert!(!format!("{spec:?}").contains("hunter2"));
 /// ```
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-// A misspelt `rollback` must not pass for none.
+// Refuse unknown fields, so that a misspelt `rollback` is not silently ignored.
 #[serde(deny_unknown_fields)]
 #[must_use]
 pub struct StackSpec {
@@ -59,8 +61,8 @@ impl StackSpec {
         }
     }
 
-    /// Gives a parameter its value, which is converted to the declared type: `"3"` will do for a
-    /// number. `OS::project_id` can be given too, and is otherwise empty.
+    /// Gives a parameter its value, which is converted to the declared type: `"3"` is accepted for
+    /// a number. `OS::project_id` can be given too, and is otherwise empty.
     pub fn parameter(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         (self.parameters).insert(name.into(), Shallow::new(value.into()));
         self
@@ -68,35 +70,38 @@ impl StackSpec {
 
     /// Adds a file, for `get_file` to read or as a nested template. Nothing else is ever fetched.
     ///
-    /// A name in a nested template is looked up relative to that template's own name, and then as it
-    /// is written.
+    /// A name in a nested template is looked up relative to that template's own name, and then as
+    /// it is written.
     pub fn file(mut self, name: impl AsRef<str>, text: impl AsRef<str>) -> Self {
         (self.files.0).insert(name.as_ref().into(), File::Text(text.as_ref().into()));
         self
     }
 
-    /// [`file`](Self::file) for a nested template that was built, or is read already. Its name must
-    /// end in `.yaml` or `.template` to be a resource's type.
+    /// Like [`file`](Self::file), for a nested template that is already built or parsed. To be used
+    /// as a resource's type, the name must end in `.yaml` or `.template`.
     pub fn template(mut self, name: impl AsRef<str>, template: Template) -> Self {
         (self.files.0).insert(name.as_ref().into(), File::Template(template.into()));
         self
     }
 
-    /// Adds an environment. A later one wins, name by name, and [`parameter`](Self::parameter) wins over all.
+    /// Adds an environment. Later environments override earlier ones, name by name, and
+    /// [`parameter`](Self::parameter) overrides them all.
     pub fn environment(mut self, environment: Environment) -> Self {
         self.environments.push(environment);
         self
     }
 
-    /// Adds the files that the template, the environments so far and their nested templates name outright.
+    /// Adds every file that is named literally by the template, the environments added so far, or
+    /// their nested templates.
     ///
-    /// `load` is asked once for each, by its name relative to the root template. It gives `None` for one
-    /// that does not exist, which is refused with the request only if it is needed. A name may be absolute
-    /// or have `..` in it, so with a template that you do not trust, check where it leads.
+    /// `load` is called once for each file, with its name relative to the root template. Return
+    /// `None` for a file that does not exist; the request is then refused only if it needs that
+    /// file. A name may be absolute or contain `..`, so check the path if you do not trust the
+    /// template.
     ///
     /// # Errors
     ///
-    /// Those of `load`.
+    /// Any error that `load` returns.
     pub fn load_files<E>(
         mut self,
         load: impl FnMut(&str) -> Result<Option<String>, E>,
@@ -106,15 +111,16 @@ impl StackSpec {
             .map(|()| self)
     }
 
-    /// Whether a failure takes the stack back to the last template that it reached, or to an
-    /// empty one. Once this template is reached and only deletes are left, no failure does.
+    /// Sets whether a failure rolls the stack back to the last template that it reached, or to an
+    /// empty one. A failure after this template is reached, when only deletes are left, never
+    /// causes a rollback.
     pub fn rollback(mut self, rollback: bool) -> Self {
         self.rollback = rollback;
         self
     }
 
     /// Makes [`expire`](crate::Transaction::expire) fail the request if it is still in progress
-    /// after this long. A rollback that follows gets as long again.
+    /// after this long. A rollback that follows gets the same timeout afresh.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
@@ -129,7 +135,7 @@ impl StackSpec {
         self.graph_within(StackLimits::new())
     }
 
-    /// [`StackSpec::graph`] under other limits than the default ones.
+    /// Like [`StackSpec::graph`], with the given limits instead of the defaults.
     ///
     /// # Errors
     ///

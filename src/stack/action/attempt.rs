@@ -1,4 +1,4 @@
-//! How far the attempts at an action have got.
+//! Tracks the attempts at an action: how many were made, and who holds the current one.
 
 use std::time::Duration;
 
@@ -17,31 +17,32 @@ pub(crate) struct ActionBackoff(pub(crate) Backoff);
 /// Why an attempt did not end its action.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Setback {
-    /// The host asked for another, perhaps after a delay of its own.
+    /// The host asked for a retry, and may have given a delay.
     Asked(Option<Duration>),
     /// The host's call timed out, or the lease ended.
     Unanswered,
     Released,
 }
 
-/// The default is that of an action that has not been tried yet.
+/// The state of an action's current attempt. The default describes an action not yet tried.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Attempt {
-    /// How many came before this one.
+    /// The number of earlier attempts.
     pub(crate) earlier: u32,
     pub(crate) custody: Custody,
     /// When the action was queued, or its custody last changed.
     pub(crate) since: Option<Timestamp>,
-    /// Whether the worker of an earlier attempt said nothing, so that it may have succeeded.
+    /// Whether an earlier attempt got no answer, and so may have succeeded.
     pub(crate) was_unanswered: bool,
     /// The revision at which an attempt first failed.
     pub(crate) first_claimed: Option<Revision>,
-    /// The node of uses that its first claim added, which goes again if the object is left untouched.
+    /// The use node that the first claim added. The node is released if the action turns out to
+    /// leave the object untouched.
     #[serde(default)]
     pub(crate) added_use: Option<UseId>,
 }
 
-/// Who has an action that has been claimed. To its stack it is in flight in all of these.
+/// Who holds a claimed action. The stack treats the action as in flight in all of these states.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Custody {
@@ -49,7 +50,7 @@ pub(crate) enum Custody {
     Unleased,
     Leased,
     BackingOff,
-    /// It can be claimed again.
+    /// The action can be claimed again.
     Offered,
 }
 
@@ -59,7 +60,8 @@ impl Custody {
     }
 }
 
-/// An action, if this attempt at it is still with its worker. `request` names the call, to refuse it.
+/// Returns the action if its worker still holds this attempt. `request` names the call in the
+/// error.
 pub(crate) fn held(
     view: &Transaction<'_>,
     request: &'static str,

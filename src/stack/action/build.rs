@@ -12,7 +12,7 @@ use crate::stack::{ActionId, Phase, Resource, Stack};
 use crate::store::Transaction;
 
 impl Action {
-    /// The create of a record that has no object.
+    /// Builds the create for a record that has no object.
     pub(crate) fn create(
         tx: &mut Transaction<'_>,
         stack: &Stack,
@@ -87,7 +87,7 @@ impl Action {
         Ok(action)
     }
 
-    /// Brings a delete up to date with a permit, which may ask for a snapshot that an earlier one did not.
+    /// Updates a delete from a newer permit, whose policy may now require a snapshot.
     pub(crate) fn renew(&mut self, permit: &Permit) {
         self.deletes = Some(permit.object().id);
         self.inputs.traits.deletion_policy = permit.policy();

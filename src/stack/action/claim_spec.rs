@@ -1,10 +1,11 @@
-//! What a worker asks for.
+//! Options for claiming actions.
 
 use std::time::Duration;
 
 use smol_str::SmolStr;
 
-/// What a worker asks of [`claim_actions_with`](crate::Transaction::claim_actions_with).
+/// Options for [`claim_actions_with`](crate::Transaction::claim_actions_with): a lease, and which
+/// resource types to claim.
 ///
 /// ```
 /// use std::time::Duration;
@@ -32,20 +33,22 @@ pub struct ClaimSpec {
 }
 
 impl ClaimSpec {
-    /// Any action, with no lease.
+    /// Claims actions of any type, with no lease.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Holds each action only for this long, unless it is [extended](crate::Transaction::extend_action).
-    /// Then the attempt has failed, and the action goes to another worker after a backoff. Answer with
+    /// Leases each action for `length`, unless the lease is
+    /// [extended](crate::Transaction::extend_action). When a lease ends, the attempt fails and the
+    /// action is offered again after a backoff. Answer with
     /// [`report_attempt`](crate::Transaction::report_attempt).
     pub fn lease(mut self, length: Duration) -> Self {
         self.lease = Some(length);
         self
     }
 
-    /// Takes only actions on these types, which take turns. An empty list takes none.
+    /// Claims only actions on these resource types, which are served in turn. An empty list matches
+    /// no action.
     pub fn resource_types(mut self, types: impl IntoIterator<Item: AsRef<str>>) -> Self {
         self.resource_types = Some(types.into_iter().map(SmolStr::new).collect());
         self

@@ -4,7 +4,7 @@ use crate::stack::Operation;
 use crate::text::worded_enum;
 
 worded_enum! {
-    /// What an [`Action`](crate::Action) asks for. Any of them can also be answered with
+    /// What an [`Action`](crate::Action) asks for. Every kind can also be answered with
     /// [`Outcome::failed`](crate::Outcome::failed).
     ActionKind, "action kind" {
         /// Make the object, and report [`created`](crate::Outcome::created).
@@ -15,8 +15,8 @@ worded_enum! {
         Update = "update",
         /// Remove the object, and report [`deleted`](crate::Outcome::deleted), also if it was gone.
         Delete = "delete",
-        /// Look the object up, change nothing, and report [`checked`](crate::Outcome::checked) with its
-        /// attributes, or [`missing`](crate::Outcome::missing). It comes in a
+        /// Look the object up, change nothing, and report [`checked`](crate::Outcome::checked) with
+        /// its attributes, or [`missing`](crate::Outcome::missing). A check is issued during a
         /// [drift check](crate::Transaction::check_stack), and when the template reads an attribute
         /// that is not known.
         Check = "check",

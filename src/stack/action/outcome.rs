@@ -1,4 +1,4 @@
-//! What came of an action.
+//! The outcome that the host reports for an action.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,9 +14,9 @@ use crate::stack::template::Shallow;
 use crate::stack::{StackError, StackLimits};
 use crate::store::View;
 
-/// What came of an [`Action`](crate::Action), to [`report`](crate::Transaction::report).
+/// The result of an [`Action`](crate::Action), to pass to [`report`](crate::Transaction::report).
 ///
-/// Like its action it serializes whole, secrets included, so that a worker can send it back in any
+/// An outcome serializes in full, secrets included, so that a worker can send it back in any
 /// self-describing format. `Debug` shows none of its values.
 ///
 /// ```
@@ -32,7 +32,7 @@ use crate::store::View;
 /// # Ok::<(), serde_json::Error>(())
 /// ```
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-// A misspelt `physical_id` that was passed over would leak its object.
+// Ignoring a misspelt `physical_id` would leak the object.
 #[serde(deny_unknown_fields)]
 #[must_use]
 pub struct Outcome {
@@ -66,7 +66,7 @@ pub(crate) enum ActionResult {
     },
 }
 
-/// A duration as a worker in any language would write it.
+/// A duration that serializes as a number of seconds, which any language can write.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "f64", into = "f64")]
 pub(crate) struct Seconds(pub(crate) Duration);
@@ -84,8 +84,8 @@ impl From<Seconds> for f64 {
 }
 
 impl Outcome {
-    /// The object now exists. If `physical_id` is empty it has none, and a reference to it gives
-    /// the resource's name.
+    /// The object now exists. If `physical_id` is empty, the object has no id, and a reference to
+    /// it resolves to the resource's name.
     pub fn created(physical_id: impl AsRef<str>) -> Self {
         Self::new(ActionResult::Created).physical_id(physical_id)
     }
@@ -95,8 +95,8 @@ impl Outcome {
         Self::new(ActionResult::Updated)
     }
 
-    /// The update cannot be made in place, and the object was left untouched. Unless another
-    /// object of that name will do, a new one is created, and the old one is deleted last.
+    /// The update cannot be made in place, and the object was left untouched. The stack creates a
+    /// new object, unless the resource already has another that fits, and deletes the old one last.
     pub fn needs_replacement() -> Self {
         Self::new(ActionResult::NeedsReplacement)
     }
@@ -105,20 +105,21 @@ impl Outcome {
     /// need the same unique name. **That object is then deleted while others may still use it**,
     /// and no rollback brings its data back.
     ///
-    /// - To an update it means "needs replacement", with this object deleted first.
-    /// - To a create that [replaces](crate::Action::replaces) something, it asks to delete what
-    ///   failed creates and deletes have left under the resource's name. If there is none of that,
-    ///   it asks to delete the replaced object, unless you answered an update of that with
-    ///   [`needs_replacement`](Self::needs_replacement). Another create follows.
+    /// - For an update, this means "needs replacement", and the object is deleted before the
+    ///   create.
+    /// - For a create that [replaces](crate::Action::replaces) an object, the stack deletes the
+    ///   objects that failed creates and deletes have left under the resource's name. If there are
+    ///   none, it deletes the replaced object, unless you answered that object's update with
+    ///   [`needs_replacement`](Self::needs_replacement). The stack then issues another create.
     ///
     /// The stack fails instead if the object is retained or serves another name, or if a rollback
-    /// would delete one that is older than its request.
+    /// would delete an object that is older than its request.
     pub fn delete_first() -> Self {
         Self::new(ActionResult::DeleteFirst)
     }
 
-    /// The object of a check or an update is not there. It is made again by the request that is
-    /// running or else by the next, and its record is dropped without a delete.
+    /// A check or an update found that the object does not exist. The running request, or else the
+    /// next, creates the object again. The old record is dropped without a delete.
     pub fn missing() -> Self {
         Self::new(ActionResult::Missing)
     }
@@ -133,19 +134,20 @@ impl Outcome {
         Self::new(ActionResult::Checked)
     }
 
-    /// The action failed. The first 4,096 bytes of `reason` are kept. Anyone can read them, unless
-    /// they are [withheld](crate::View::withheld_reason).
+    /// The action failed. The first 4,096 bytes of `reason` are kept. Anyone can read the reason,
+    /// unless it is [withheld](crate::View::withheld_reason).
     pub fn failed(reason: impl fmt::Display) -> Self {
         Self::new(ActionResult::Failed(reason.to_string()))
     }
 
     /// The attempt failed, and another may succeed. The same action comes again after a
-    /// [backoff](crate::StateBuilder::action_backoff). Meanwhile its stack stays in progress, and its
-    /// record shows the reason.
+    /// [backoff](crate::StateBuilder::action_backoff). Meanwhile its stack stays in progress, and
+    /// its record shows the reason.
     ///
-    /// It counts as [`failed`](Self::failed) once it is out of attempts, and as soon as its request has
-    /// ended or been superseded, unless it is a create that once went [unanswered](Self::unanswered). It takes
-    /// no physical id and no attributes.
+    /// A retry counts as [`failed`](Self::failed) once the action is out of attempts. It also
+    /// counts as failed as soon as the request has ended or been superseded, except for a create
+    /// with an earlier [unanswered](Self::unanswered) attempt. A retry cannot carry a physical id
+    /// or attributes.
     pub fn retry(reason: impl fmt::Display) -> Self {
         let (reason, after_seconds) = (reason.to_string(), None);
         Self::new(ActionResult::Retry {
@@ -155,8 +157,9 @@ impl Outcome {
         })
     }
 
-    /// [`retry`](Self::retry) for a call that timed out, and so may have succeeded. A create then comes
-    /// again until it has a result, even if its request is over, so that its object is not lost track of.
+    /// Like [`retry`](Self::retry), for a call that timed out and so may have succeeded. A create
+    /// is then retried even after its request is over, so that the stack does not lose track of the
+    /// object.
     pub fn unanswered(reason: impl fmt::Display) -> Self {
         Self::new(ActionResult::Retry {
             reason: reason.to_string(),
@@ -165,7 +168,8 @@ impl Outcome {
         })
     }
 
-    /// [`retry`](Self::retry) with `delay` in place of this one backoff, as a cloud may ask.
+    /// Like [`retry`](Self::retry), but waits for `delay` instead of the next backoff. Use this
+    /// when the cloud says how long to wait.
     pub fn retry_after(delay: Duration, reason: impl fmt::Display) -> Self {
         let (reason, after_seconds) = (reason.to_string(), Some(Seconds(delay)));
         Self::new(ActionResult::Retry {
@@ -182,14 +186,16 @@ impl Outcome {
         self
     }
 
-    /// Gives a failure or a retry a short summary that you vouch for as public, such as `NoValidHost`. It
-    /// shows where the reason is [withheld](crate::View::withheld_reason). Its first 256 bytes are kept.
+    /// Adds a short summary, such as `NoValidHost`, to a failure or a retry. The summary is shown
+    /// where the reason is [withheld](crate::View::withheld_reason), so it must hold no secret. Its
+    /// first 256 bytes are kept.
     pub fn summary(mut self, summary: impl AsRef<str>) -> Self {
         self.summary = Some(SmolStr::new(summary)).filter(|summary| !summary.is_empty());
         self
     }
 
-    /// Adds an attribute for references to read. One that is left out keeps its earlier value.
+    /// Adds an attribute for references to read. An attribute that the outcome omits keeps its
+    /// earlier value.
     pub fn attribute(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         (self.attributes).insert(name.into(), Shallow::new(value.into()));
         self
@@ -243,7 +249,7 @@ impl ActionResult {
     }
 }
 
-/// Shows nothing that the host put in, since any of it may be a secret.
+/// Shows only the kind of result, because the host's values may hold secrets.
 impl fmt::Debug for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Outcome({}, ..)", self.result.quoted())
@@ -265,7 +271,7 @@ impl Outcome {
         } else if matches!(self.result, ActionResult::Retry { .. })
             && (renames || !self.attributes.is_empty())
         {
-            // They would be dropped, and an object with them.
+            // A retry stores neither, so accepting them could leak an object.
             r#""retry" with a physical id or attributes"#
         } else {
             return Ok(());
@@ -278,7 +284,7 @@ impl Outcome {
     }
 }
 
-/// Attributes from the host, if none is too deep to store.
+/// Converts the host's attributes for storage. Fails if any is nested too deeply.
 pub(crate) fn accept_attributes(
     view: &View,
     attributes: BTreeMap<String, Shallow>,
@@ -291,11 +297,11 @@ pub(crate) fn accept_attributes(
     attributes.into_iter().map(accept).collect()
 }
 
-/// An outcome that fits its action.
+/// An outcome that has been validated against its action.
 pub(crate) struct Answer {
     pub(crate) result: ActionResult,
     pub(crate) physical_id: Option<SmolStr>,
-    /// Only a preview's answers have none, which makes every attribute unknown.
+    /// `None` makes every attribute unknown. Only previews use that.
     pub(crate) attributes: Option<Vec<(SmolStr, Data)>>,
     pub(crate) summary: Option<SmolStr>,
 }

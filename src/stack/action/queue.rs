@@ -1,4 +1,4 @@
-//! Actions that wait for the host. Stacks take turns.
+//! The queue of actions that wait for the host. Stacks are served round-robin.
 
 use std::ops::Bound;
 
@@ -10,7 +10,7 @@ use crate::Error;
 use crate::stack::{StackId, data};
 use crate::store::{Index, Indexes, Record, Row, Transaction, View};
 
-/// The place in line of a stack that has actions to claim.
+/// A stack's position in the round-robin. Only stacks with actions to claim have a row.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Turn {
     stack: StackId,
@@ -45,8 +45,8 @@ impl Record for Turn {
     }
 }
 
-/// How far the claims that ask for one type have got. They go round the stacks in the order of their
-/// ids, since the line may be long with stacks that have none of that type.
+/// The round-robin cursor for claims that ask for one resource type. These claims visit stacks in
+/// id order, because the main line may be full of stacks with no action of that type.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TypeTurn {
     resource_type: SmolStr,
@@ -80,7 +80,8 @@ pub(crate) fn offer(tx: &mut Transaction<'_>, mut action: Action) -> Result<(), 
     push(tx, action)
 }
 
-/// Drops a stack's actions that were never claimed. Their records show no trace of them.
+/// Removes a stack's actions that were never claimed. Their records need no change, because only a
+/// claim writes to a record.
 pub(crate) fn withdraw_all(tx: &mut Transaction<'_>, stack: &StackId) -> Result<(), Error> {
     let unclaimed = Action::queued(tx, stack).filter(|action| action.claimed_at.is_none());
     for id in Vec::from_iter(unclaimed.map(|action| action.id)) {
@@ -98,7 +99,8 @@ pub(crate) fn leave_line_if_idle(tx: &mut Transaction<'_>, stack: &StackId) -> R
         .map(drop)
 }
 
-/// Up to `limit` actions of the stack whose turn it is. That is one action, unless no other stack waits.
+/// Returns the next action of the stack whose turn it is. If no other stack is waiting and no types
+/// are given, returns up to `limit` actions.
 pub(crate) fn next(view: &View, types: Option<&[SmolStr]>, limit: usize) -> Vec<Row<Action>> {
     if let Some(types) = types {
         return Vec::from_iter(next_of_types(view, types).filter(|_| limit > 0));
@@ -133,7 +135,7 @@ fn next_of_types(view: &View, types: &[SmolStr]) -> Option<Row<Action>> {
     first.map(|(_, action)| action.clone())
 }
 
-/// Uses up the turn that began with an action.
+/// Ends the turn that began with `action`, and sends its stack to the back of the line.
 pub(crate) fn end_turn(
     tx: &mut Transaction<'_>,
     action: &Action,
@@ -156,14 +158,15 @@ pub(crate) fn end_turn(
 }
 
 impl View {
-    /// Every action that was claimed and not yet reported, by stack and then by id. A host that
-    /// has restarted does these again, or [releases](Transaction::release_actions) them.
+    /// Lists the actions that workers have claimed and not yet reported, by stack and then by id.
+    /// After a restart, the host either runs these again or
+    /// [releases](Transaction::release_actions) them.
     pub fn actions_in_flight(&self) -> impl DoubleEndedIterator<Item = &Action> {
         let claimed = self.lookup_range(Action::IN_FLIGHT, ..).map(|row| &**row);
         claimed.filter(|action| action.is_with_worker())
     }
 
-    /// Whether [`claim_actions`](Transaction::claim_actions) would give any.
+    /// Whether [`claim_actions`](Transaction::claim_actions) would return any action.
     #[must_use]
     pub fn has_actions_to_claim(&self) -> bool {
         self.count::<Turn>() > 0

@@ -14,12 +14,12 @@ use crate::stack::template::{AttributesRead, DeletionPolicy, Inputs, Secrecy, na
 use crate::stack::{ActionId, ObjectId, ResourceId, StackId, TemplateId};
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
-/// Something for the host to do to one object, with all that it needs to do it.
+/// A piece of work for the host to do on one object, with all the data that the work needs.
 ///
-/// Take actions with [`claim_actions`](crate::Transaction::claim_actions), and answer each with
-/// one [`report`](crate::Transaction::report). An action serializes whole, secrets included, so
-/// that it can be sent to a worker. `Debug` shows none of its values, and nor does a serialized
-/// event. A typed row of [`watch_actions`](crate::State::watch_actions) has them all.
+/// Get actions from [`claim_actions`](crate::Transaction::claim_actions), and answer each with one
+/// [`report`](crate::Transaction::report). An action serializes in full, secrets included, so that
+/// it can be sent to a worker. `Debug` and serialized events omit its values. The typed rows of
+/// [`watch_actions`](crate::State::watch_actions) include them.
 ///
 /// ```
 /// use orchstate::{ActionKind, Expr, Outcome, ResourceSpec, StackSpec, State, Template};
@@ -41,7 +41,7 @@ use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Action {
     pub(crate) id: ActionId,
-    /// Only the constructors set it, so that nothing else can make a delete.
+    /// Only the constructors set the kind, so that no other code can build a delete.
     pub(super) kind: ActionKind,
     pub(crate) stack: StackId,
     pub(crate) traversal: u64,
@@ -52,30 +52,31 @@ pub struct Action {
     pub(crate) physical_id: Option<SmolStr>,
     pub(crate) inputs: Inputs,
     pub(crate) previous: Option<Box<Inputs>>,
-    /// A check has it too, to leave its record `UPDATE_FAILED`.
+    /// Whether the object's last update failed. Checks carry the flag too, so that they leave the
+    /// record `UPDATE_FAILED`.
     pub(crate) follows_failure: bool,
     pub(crate) attributes_read: AttributesRead,
     pub(crate) claimed_at: Option<Timestamp>,
     #[serde(default)]
     pub(crate) replaces: Option<Box<Replaced>>,
-    /// What the record takes with the template.
+    /// The description that the record gets when it moves to this action's template.
     #[serde(default)]
     pub(crate) description: SmolStr,
     #[serde(default)]
     pub(crate) secrecy: Secrecy,
     #[serde(default)]
     pub(crate) attempt: Attempt,
-    /// Whether its inputs still have functions in them, for the host to evaluate.
+    /// Whether the inputs still contain functions for the host to evaluate.
     #[serde(default)]
     pub(crate) is_unevaluated: bool,
     #[serde(default)]
     pub(crate) has_secret_type: bool,
-    /// For a delete, its object.
+    /// The object that a delete removes.
     #[serde(default)]
     pub(crate) deletes: Option<ObjectId>,
 }
 
-/// The object whose place a create's object takes, from [`Action::replaces`].
+/// The old object that a create replaces, from [`Action::replaces`].
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Replaced {
     pub(crate) resource: ResourceId,
@@ -84,26 +85,26 @@ pub struct Replaced {
 }
 
 impl Replaced {
-    /// Its record.
+    /// The old object's record.
     #[must_use]
     pub fn resource(&self) -> &ResourceId {
         &self.resource
     }
 
-    /// Its type, which may not be the new object's.
+    /// The old object's type, which may differ from the new object's.
     #[must_use]
     pub fn resource_type(&self) -> &str {
         &self.resource_type
     }
 
-    /// Its id, unless its create reported none.
+    /// The old object's id, or `None` if its create reported no id.
     #[must_use]
     pub fn physical_id(&self) -> Option<&str> {
         self.physical_id.as_deref()
     }
 }
 
-/// Shows neither type nor physical id, which may quote a secret.
+/// Omits the type and the physical id, which may contain a secret.
 impl fmt::Debug for Replaced {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Replaced")
@@ -113,7 +114,8 @@ impl fmt::Debug for Replaced {
 }
 
 impl Action {
-    /// Those that can be claimed. Fewer attempts come first, so that a retry starves no other.
+    /// The actions that can be claimed. Actions with fewer attempts come first, so that retries
+    /// cannot starve new work.
     pub(crate) const QUEUED: Index<Self, (StackId, u32)> = Index::optional("queued", |action| {
         (action.is_claimable()).then_some((action.stack, action.attempt.earlier))
     });
@@ -123,17 +125,18 @@ impl Action {
             (a.is_claimable()).then(|| (a.resource_type.clone(), a.stack, a.attempt.earlier))
         });
 
-    /// Those between two attempts that fail as soon as their request is over.
+    /// The actions between two attempts that must fail as soon as their request is over.
     pub(crate) const RETRYING: Index<Self, StackId> = Index::optional("retrying", |action| {
         (!action.attempt.custody.is_workers() && !action.must_be_answered()).then_some(action.stack)
     });
 
-    /// From the first claim to the last report.
+    /// The actions that have been claimed at least once and have not ended.
     pub(crate) const IN_FLIGHT: Index<Self, StackId> = Index::optional("in_flight", |action| {
         action.claimed_at.map(|_| action.stack)
     });
 
-    /// The creates in flight, any of which may turn out to name an object that the stack has.
+    /// The creates in flight. Any of them may report the id of an object that the stack already
+    /// has.
     pub(crate) const CREATING: Index<Self, (StackId, SmolStr)> =
         Index::optional("creating", |action| {
             let is_creating = action.claimed_at.is_some() && action.kind == ActionKind::Create;
@@ -152,7 +155,7 @@ impl Action {
             Some((action.resource_type.clone(), id.clone()))
         });
 
-    /// Its id, to report with and to use as an idempotency key.
+    /// The action's id. Report with this id, and use it as an idempotency key.
     #[must_use]
     pub fn id(&self) -> &ActionId {
         &self.id
@@ -164,14 +167,14 @@ impl Action {
         self.kind
     }
 
-    /// The stack that it is for or, if that is nested, the root of its tree.
+    /// The action's stack. For a resource in a nested stack, this is the root of the tree.
     #[must_use]
     pub fn stack(&self) -> &StackId {
         &self.stack
     }
 
-    /// The record that it is for. Tag an object with this, and its delete can find it even if
-    /// its create failed without a physical id.
+    /// The record that the action works on. Tag the object with this id, so that a delete can find
+    /// the object even if its create failed without a physical id.
     #[must_use]
     pub fn resource(&self) -> &ResourceId {
         &self.resource
@@ -183,25 +186,28 @@ impl Action {
         name_of(&self.name)
     }
 
-    /// That name after those of its owners, as in `web/0/disk`. It is what serializes as `name`.
+    /// The resource's name prefixed with its owners' names, as in `web/0/disk`. The serialized
+    /// `name` field holds this path.
     #[must_use]
     pub fn path(&self) -> &str {
         &self.name
     }
 
-    /// The resource's type, after an [environment](crate::Environment)'s registry.
+    /// The resource's type, as mapped by the [environment](crate::Environment)'s registry.
     #[must_use]
     pub fn resource_type(&self) -> &str {
         &self.resource_type
     }
 
-    /// The object to act on. A create has none, nor has a record whose create reported none.
+    /// The id of the object to act on. This is `None` for a create, and for an object whose create
+    /// reported no id.
     #[must_use]
     pub fn physical_id(&self) -> Option<&str> {
         self.physical_id.as_deref()
     }
 
-    /// The properties to apply, with their references and functions evaluated. For a delete, those last applied.
+    /// The properties to apply, with their references and functions evaluated. A delete has the
+    /// properties that were last applied.
     #[must_use]
     pub fn properties(&self) -> &Map<String, Value> {
         self.inputs.properties.json()
@@ -233,15 +239,15 @@ impl Action {
         self.inputs.traits.deletion_policy
     }
 
-    /// Whether this is an update of an object whose last update failed. It may then be anywhere
-    /// between its previous properties and those that failed, so apply them all.
+    /// Whether this action updates an object whose last update failed. The failed update may have
+    /// been partly applied, so apply every property and not just those that differ.
     #[must_use]
     pub fn follows_failure(&self) -> bool {
         self.follows_failure && self.kind == ActionKind::Update
     }
 
-    /// For a create, the object that it replaces. That is deleted only later, unless it is missing
-    /// or was [deleted first](crate::Outcome::delete_first).
+    /// For a create, the object that it replaces. The old object is deleted later, unless it is
+    /// missing or was [deleted first](crate::Outcome::delete_first).
     #[must_use]
     pub fn replaces(&self) -> Option<&Replaced> {
         self.replaces.as_deref()
@@ -253,14 +259,14 @@ impl Action {
         &self.attributes_read
     }
 
-    /// Which attempt this is, from 1. The [id](Self::id) is the same in all of them.
+    /// The number of this attempt, counted from 1. Every attempt has the same [id](Self::id).
     #[must_use]
     pub fn attempt(&self) -> u32 {
         self.attempt.earlier.saturating_add(1)
     }
 
-    /// When it was last claimed. Only a row of [`watch_actions`](crate::State::watch_actions) may not
-    /// have been.
+    /// When the action was last claimed. This is `None` only in the rows of
+    /// [`watch_actions`](crate::State::watch_actions).
     #[must_use]
     pub fn claimed_at(&self) -> Option<Timestamp> {
         self.claimed_at
@@ -277,7 +283,7 @@ impl Action {
         creates.take_while(move |create| create.stack == stack)
     }
 
-    /// Its type as anyone may see it.
+    /// The resource type, masked if it is a secret.
     pub(crate) fn shown_type(&self) -> &str {
         if self.has_secret_type {
             MASK
@@ -294,7 +300,7 @@ impl Action {
             .is_some()
     }
 
-    /// A stack's actions that can be claimed, in their order.
+    /// A stack's actions that can be claimed, in claim order.
     pub(crate) fn queued<'v>(
         view: &'v View,
         stack: &StackId,
@@ -310,8 +316,8 @@ impl Action {
         self.claimed_at.is_none() || self.attempt.custody == Custody::Offered
     }
 
-    /// Whether it is tried again even if its request is over: it may have made an object, whose id
-    /// only another attempt can tell.
+    /// Whether the action is retried even after its request is over. An unanswered create may have
+    /// made an object, and only another attempt can learn that object's id.
     pub(crate) fn must_be_answered(&self) -> bool {
         self.attempt.was_unanswered && self.kind == ActionKind::Create
     }

@@ -1,12 +1,12 @@
-//! The one way in for every operation that writes to a stack.
+//! The entry point of every operation that writes to a stack.
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::{StackId, upgrade};
 use crate::store::Transaction;
 
-/// Has `work` change a stack, and then runs whatever can run. It does all of that or nothing. `verb`
-/// names the operation, to refuse it if the stack is deleted.
+/// Lets `work` change a stack, and then advances the traversal, all atomically. `verb` names the
+/// operation in the error for a deleted stack.
 pub(super) fn operate<T>(
     tx: &mut Transaction<'_>,
     stack: &StackId,

@@ -1,8 +1,8 @@
 //! The one place that decides whether an object may be deleted.
 //!
-//! [`fate`] reads a view and changes nothing. It is asked when a delete is queued, again at every claim
-//! of that, by previews and by the check of invariants. Only it can make a [`Permit`], and only a permit
-//! can make a delete.
+//! [`fate`] reads a view and changes nothing. It runs when a delete is queued, at every claim of
+//! the delete, in previews and in the invariant check. Only `fate` can make a [`Permit`], and
+//! building a delete requires a permit.
 
 use std::cmp::Reverse;
 
@@ -14,16 +14,17 @@ use crate::stack::model::{
 use crate::stack::{Action, DeletionPolicy, Phase, Resource, ResourceId, Stack};
 use crate::store::{Row, View};
 
-/// What is to become of an object that its stack does not want.
+/// The gate's decision on an object that its stack no longer wants.
 pub(crate) enum Fate {
     Delete(Permit),
-    /// It stays in the cloud, and its records end. It is assumed if its policy cannot be evaluated.
+    /// The object stays in the cloud, and its records end. `is_assumed` means that the policy could
+    /// not be evaluated.
     Retain {
         is_assumed: bool,
     },
-    /// There is nothing to delete, and its records end.
+    /// There is no object to delete, so the records just end.
     Forget,
-    /// It stays listed for now.
+    /// The object stays listed for now.
     Hold(Hold),
 }
 
@@ -31,24 +32,24 @@ pub(crate) enum Fate {
 pub(crate) enum Hold {
     /// The uses of leftovers are not all known yet.
     Unplanned,
-    /// An action on this record of it is in flight.
+    /// An action is in flight on this record of the object.
     Busy(ResourceId),
     /// A rollback deletes nothing that is older than its request.
     Spared,
     Used,
-    /// It serves a name, or may be about to.
+    /// The object serves a name, or may be about to.
     Serves,
-    /// The record that asks has failed, and another record has the object whole.
+    /// The given record has failed, but another record has created the same object successfully.
     Healthy,
-    /// It is an owner, and something is left inside it.
+    /// The object is an owner whose nested stack is not empty yet.
     Contents,
-    /// The other stack of this name has adopted it.
+    /// Another stack, named here, has adopted the object.
     Adopted(SmolStr),
-    /// A create in flight may be answered with its id.
+    /// A create in flight may report this object's id.
     Creating,
 }
 
-/// Leave to delete one object.
+/// Permission to delete one object.
 pub(crate) struct Permit {
     record: Row<Resource>,
     object: Row<Object>,
@@ -56,7 +57,7 @@ pub(crate) struct Permit {
 }
 
 impl Permit {
-    /// The record that shows the delete.
+    /// The record whose state shows the delete.
     pub(crate) fn record(&self) -> &Resource {
         &self.record
     }
@@ -70,8 +71,8 @@ impl Permit {
     }
 }
 
-/// The fate of a record's object. Until the template is reached, the only reason to ask is that the host
-/// wants the object deleted first, to make way for a new one of the record's name.
+/// Decides the fate of a record's object. Before the template is reached, a call means that the
+/// host wants the object deleted first, to make way for its replacement.
 pub(crate) fn fate(view: &View, request: &Request, record: &Row<Resource>) -> Fate {
     decide(view, request, record).unwrap_or_else(Fate::Hold)
 }
@@ -80,7 +81,7 @@ fn decide(view: &View, request: &Request, record: &Row<Resource>) -> Result<Fate
     let require = |holds: bool, or_else: Hold| holds.then_some(()).ok_or(or_else);
     require(request.run.stage != Stage::Reached, Hold::Unplanned)?;
     let (id, goes_first) = (record.object(), !request.is_reached());
-    // Between two attempts, the record is busy with the very delete that is being asked about.
+    // When a delete is claimed again, the record is busy with that same delete. Ignore it.
     let is_under_way = record.state == Phase::DELETE_IN_PROGRESS;
     let busy = Resource::busy_on(view, id).find(|busy| !is_under_way || busy.id != record.id);
     busy.map_or(Ok(()), |busy| Err(Hold::Busy(busy.id)))?;
@@ -105,7 +106,8 @@ fn decide(view: &View, request: &Request, record: &Row<Resource>) -> Result<Fate
     let policy = policy_in_force(view, object);
     let creating = request.run.creating.get(&object.resource_type);
     if policy.in_force() == DeletionPolicy::Retain {
-        // Once its records have ended, a create that finds the object would take it for its own.
+        // If the records ended now, a create that reported this object would treat it as new, and
+        // the retention would be lost.
         require(creating.is_none(), Hold::Creating)?;
         let is_assumed = policy.value != DeletionPolicy::Retain;
         return Ok(Fate::Retain { is_assumed });
@@ -119,7 +121,8 @@ fn decide(view: &View, request: &Request, record: &Row<Resource>) -> Result<Fate
         true => view.lookup(Action::CREATING, &of_type()).next().is_some(),
         false => creating == Some(&Creating::ToKeep),
     };
-    // A delete that is under way goes on, since a create that names its object is followed by a check.
+    // A delete that has started may continue, because a create that reports its object is followed
+    // by a check.
     require(!may_be_named || is_under_way, Hold::Creating)?;
     let best = records().max_by_key(|other| (other.is_created(), Reverse(other.id)));
     Ok(Fate::Delete(Permit {
@@ -129,7 +132,7 @@ fn decide(view: &View, request: &Request, record: &Row<Resource>) -> Result<Fate
     }))
 }
 
-/// A name whose node is not done may still choose any of its records.
+/// Whether a record serves its name, or still may. A pending member can choose any of its records.
 fn may_serve(view: &View, record: &Resource) -> bool {
     Member::of(view, record.stack, &record.name).is_some_and(|member| {
         member.serving == Some(record.id)
@@ -137,7 +140,7 @@ fn may_serve(view: &View, record: &Resource) -> bool {
     })
 }
 
-/// The safest of an object's own policy and the policies of its owners that are going.
+/// The safest among an object's own policy and the policies of its owners that are being removed.
 pub(crate) fn policy_in_force(view: &View, object: &Object) -> Policy {
     let owners = Resource::of_object(view, object.id).flat_map(|record| record.owners(view));
     let protecting = owners.filter_map(|owner| {
@@ -147,7 +150,8 @@ pub(crate) fn policy_in_force(view: &View, object: &Object) -> Policy {
     protecting.fold(object.policy, Policy::or_safer)
 }
 
-/// Another stack that has the object by `external_id`, or whose template says that it is to.
+/// The name of another stack that has adopted the object by `external_id`, or whose template is
+/// about to.
 pub(crate) fn adopter(view: &View, object: &Object) -> Option<SmolStr> {
     let name = (object.resource_type.clone(), object.physical_id.clone()?);
     let named = (view.lookup(Member::ADOPTING, &name)).map(|member| member.stack);

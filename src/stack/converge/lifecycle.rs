@@ -18,7 +18,7 @@ use crate::store::Record;
 pub(crate) const TIMEOUT: &str = "stack";
 
 impl Traversal<'_, '_> {
-    /// Supersedes whatever is running with a traversal to the current template.
+    /// Starts a traversal to the current template, superseding any that is running.
     pub(super) fn start(&mut self, operation: Operation, reason: SmolStr) -> Result<(), Error> {
         let is_rollback = operation == Operation::Rollback;
         if self.request.is_update() && self.request.is_reached() {
@@ -40,8 +40,9 @@ impl Traversal<'_, '_> {
         self.find_pending()
     }
 
-    /// Counts the tree's records, and marks the names that share an object which another record may have
-    /// changed. Names that all serve one object are left alone, or they would take turns to update it.
+    /// Returns the number of records in the tree. Also marks dirty the names whose shared object
+    /// another record may have changed. If every record of an object is serving, the names are left
+    /// alone, or they would take turns to update the object.
     fn review_records(&mut self) -> u64 {
         let view = &**self.tx;
         let (mut count, mut shared) = (0, BTreeSet::new());
@@ -59,13 +60,15 @@ impl Traversal<'_, '_> {
         count
     }
 
-    /// Takes the next traversal number, so that the actions in flight are of an earlier one.
+    /// Increments the traversal number, so that the actions in flight count as superseded, and
+    /// enters `state`.
     pub(super) fn supersede(&mut self, state: Phase, reason: SmolStr) -> Result<(), Error> {
         self.stack.traversal = self.stack.traversal.saturating_add(1);
         self.enter(state, reason)
     }
 
-    /// Fails the request, and rolls it back if it asked for that and has deleted nothing.
+    /// Fails the request. Starts a rollback if the request asked for one and has not reached its
+    /// template.
     pub(super) fn fail(&mut self, reason: SmolStr) -> Result<(), Error> {
         self.end(Progress::Failed, reason)?;
         if self.stack.rollback && !self.request.is_reached() && !self.request.is_rollback() {
@@ -75,7 +78,8 @@ impl Traversal<'_, '_> {
         purge::records(self.tx, self.stack.id)
     }
 
-    /// `remark` tells of any leftover that stays, or that was retained for want of a policy.
+    /// Completes the request. `remark` describes a leftover that stays, or that was retained
+    /// because its policy could not be evaluated.
     pub(super) fn complete(&mut self, remark: SmolStr) -> Result<(), Error> {
         let reason = match self.request.is_rollback() {
             true => self.request.reason.clone(),
@@ -95,13 +99,14 @@ impl Traversal<'_, '_> {
         purge::deleted_stack(self.tx, &self.stack)
     }
 
-    /// Ends the request, and does no more.
+    /// Ends the request, without a rollback or a purge.
     pub(super) fn end(&mut self, progress: Progress, reason: SmolStr) -> Result<(), Error> {
         (self.request.state.progress, self.request.reason) = (progress, reason);
         self.enter(self.request.state, self.request.reason.clone())
     }
 
-    /// Stores the stack in a new state. Of what was running, only the actions in flight are left.
+    /// Stores the stack in a new state. Drops the queued actions, the retries and the update nodes.
+    /// Actions in flight continue.
     pub(super) fn enter(&mut self, state: Phase, reason: SmolStr) -> Result<(), Error> {
         self.give_up_retries()?;
         queue::withdraw_all(self.tx, &self.stack.id)?;

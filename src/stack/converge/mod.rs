@@ -1,14 +1,16 @@
-//! Taking a stack to its template.
+//! Converges a stack on its template.
 //!
-//! A `request` stores what its template changes, and starts a `traversal`. That has two halves:
+//! A `request` stores the changes to the template, and starts a `traversal`, which has two halves:
 //!
 //! 1. Each member that may have to change has an `update` node, which runs after those of its
 //!    dependencies and finds it a record. When all are done the template is *reached*.
-//! 2. Only then does `cleanup` remove each record that is left over, after all that use it.
+//! 2. Then `cleanup` removes each *leftover*, which is a record that serves no name. A leftover
+//!    goes only after everything that uses it.
 //!
-//! Either half may queue an action. The `host` claims it and reports, which lets the traversal go on.
-//! The members of `nested` stacks have nodes in the same traversal. The `objects` module keeps each
-//! object's policy and uses true, and from those the `gate` alone decides whether it may be deleted.
+//! Either half may queue an action. The `host` claims the action and reports on it, which advances
+//! the traversal. The members of `nested` stacks have nodes in the same traversal. The `objects`
+//! module maintains each object's policy and uses, from which the `gate` alone decides whether the
+//! object may be deleted.
 
 mod cleanup;
 mod entry;

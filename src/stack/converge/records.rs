@@ -1,4 +1,4 @@
-//! Making records, changing their states and ending them, each with its event.
+//! Creates records, changes their states and ends them, and logs the events.
 
 use std::fmt::Display;
 
@@ -13,14 +13,15 @@ use crate::store::{Record, Row};
 use crate::text::bounded;
 
 impl Traversal<'_, '_> {
-    /// A record of the current template that has no object, and is not stored yet.
+    /// Builds a record for the current template. The record has no object and is not stored yet.
     pub(super) fn new_record(&mut self, definition: &Definition) -> Result<Resource, Error> {
         let template = (self.stack.template).ok_or_else(|| self.stack.refuse("update"))?;
         self.request.run.records += 1;
         Resource::new(self.tx, self.stack.id, template, definition)
     }
 
-    /// Has a record that is not started serve a member, in the place of `replaced`. The caller stores it.
+    /// Chooses `unstarted`, or else a new record, to serve a member in place of `replaced`. The
+    /// caller must store the record.
     pub(super) fn successor(
         &mut self,
         member: &Member,
@@ -42,7 +43,7 @@ impl Traversal<'_, '_> {
         self.choose(member, record.id).map(|()| record)
     }
 
-    /// Has a record serve a name.
+    /// Makes `record` the one that serves the member.
     pub(super) fn choose(&mut self, member: &Member, record: ResourceId) -> Result<(), Error> {
         let mut chosen = Member::clone(&*referred(self.tx, &member.key())?);
         if chosen.serving.replace(record) == Some(record) {
@@ -51,7 +52,7 @@ impl Traversal<'_, '_> {
         Member::set(self.tx, &self.stack, member.name(), Some(chosen))
     }
 
-    /// Marks every name that has a record of an object.
+    /// Marks dirty every name that has a record of the object.
     pub(super) fn mark_object_dirty(&mut self, object: ObjectId) {
         let records = Resource::of_object(self.tx, object);
         for name in Vec::from_iter(records.map(|record| record.name.clone())) {
@@ -59,7 +60,7 @@ impl Traversal<'_, '_> {
         }
     }
 
-    /// Stores a record in a new state, and gives the number of the event that tells of it.
+    /// Stores a record in a new state, and returns the number of the event that was logged.
     pub(super) fn enter_record(
         &mut self,
         mut record: Resource,
@@ -72,7 +73,7 @@ impl Traversal<'_, '_> {
         self.log(event)
     }
 
-    /// Takes a record out of the stack, so that what it used and its owner may be free to go.
+    /// Ends a record. The objects that it used, and its owner, may then be free to go.
     pub(super) fn end_record(&mut self, record: Resource, reason: &str) -> Result<(), Error> {
         self.release_uses_of(&record.id)?;
         self.released.extend(record.notes.owner.map(ObjectId));
@@ -87,7 +88,8 @@ impl Traversal<'_, '_> {
         self.release_uses(held.collect())
     }
 
-    /// Fails a member's node without troubling the host, and shows that on its record.
+    /// Fails a member's node without issuing an action, and shows the reason on the member's
+    /// record.
     pub(super) fn fail_record(
         &mut self,
         member: &Member,
@@ -109,8 +111,8 @@ impl Traversal<'_, '_> {
         Ok(Step::Failed(kind, why))
     }
 
-    /// Stores an event as the tree's newest, and drops those that are then past the limit. It gives
-    /// the event's number.
+    /// Appends an event, drops the oldest events beyond the limit, and returns the new event's
+    /// number.
     pub(super) fn log(&mut self, mut event: StackEvent) -> Result<u64, Error> {
         if self.rehearsal.is_some() {
             return Ok(0);

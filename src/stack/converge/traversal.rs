@@ -18,21 +18,22 @@ use crate::stack::{
 use crate::store::{Row, Transaction};
 use crate::text::bounded;
 
-/// A node with more dependencies than this counts them down, since looking at all of them as each
-/// is done would be quadratic.
+/// A node with more dependencies than this keeps a counter, because checking all of them whenever
+/// one finishes would be quadratic.
 const FEW_DEPENDENCIES: usize = 16;
 
-/// A stack, for as long as one operation works on it. What changes many times in an operation is kept
-/// here, and written once by [`finish`](Self::finish).
+/// The working state of a stack during one operation. Values that change many times in an operation
+/// are buffered here, and written once by [`finish`](Self::finish).
 pub(crate) struct Traversal<'t, 'a> {
     pub(crate) tx: &'t mut Transaction<'a>,
     pub(crate) stack: Stack,
     pub(crate) request: Request,
     pub(crate) pending: SlotSet,
     pub(crate) dirty: SlotSet,
-    /// Only listings read it, during a rollback.
+    /// See [`SetKind::Moved`]. Only listings read this set, during a rollback.
     pub(super) moved: SlotSet,
-    /// The update nodes that can run. It is a queue because a chain can be too long for recursion.
+    /// The update nodes that can run. They are queued because a chain can be too long for
+    /// recursion.
     pub(crate) ready: VecDeque<Row<Member>>,
     /// The notes that have changed, by path.
     pub(super) nodes: BTreeMap<SmolStr, Notes>,
@@ -40,36 +41,37 @@ pub(crate) struct Traversal<'t, 'a> {
     pub(super) released: VecDeque<ObjectId>,
     /// The objects whose queued deletes the gate may no longer permit.
     pub(super) reconsidered: Vec<ObjectId>,
-    /// The owners that have been opened with nothing changed, and whose rows do not show it yet.
+    /// The owners that opened unchanged, and have not yet been written as in progress.
     pub(super) unannounced: BTreeSet<ResourceId>,
     /// The objects that have turned out to hold a secret.
     pub(super) newly_secret: BTreeSet<ObjectId>,
     pub(super) next_event: Option<u64>,
-    /// Only a preview has one.
+    /// Set only during a preview.
     pub(crate) rehearsal: Option<Box<Rehearsal>>,
 }
 
-/// What a traversal notes when it runs for a preview, where values may be unknown and nothing fails it.
+/// What a traversal records during a preview, where values may be unknown and failures do not stop
+/// it.
 #[derive(Default)]
 pub(crate) struct Rehearsal {
     /// Why each of these members would fail the request.
     pub(crate) failures: BTreeMap<SmolStr, String>,
-    /// The members of which references can learn nothing.
+    /// The members for which every reference resolves to an unknown value.
     pub(crate) unreadable: BTreeSet<SmolStr>,
     /// For each member whose values are not all known, the first resource that they wait for.
     pub(crate) awaited: BTreeMap<SmolStr, SmolStr>,
 }
 
-/// What became of an update node that ran.
+/// The result of running an update node.
 pub(crate) enum Step {
     Done,
-    /// It waits for an action to be reported, or for the members inside it.
+    /// The node waits for an action's report, or for the members of its nested stack.
     Waiting,
-    /// It could not do this to its resource, for this reason.
+    /// The node failed. The fields are the kind of action that it attempted, and the reason.
     Failed(ActionKind, String),
 }
 
-/// The reason of a stack that fails at a resource.
+/// Formats the reason for a stack that failed at a resource.
 pub(super) fn failure(kind: ActionKind, name: &str, reason: impl Display) -> SmolStr {
     let name = short(name);
     bounded(&format!("cannot {kind} resource {name:?}: {reason}"))
@@ -95,7 +97,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
         }
     }
 
-    /// `verb` names the operation, to refuse it if the stack is deleted.
+    /// Loads a root stack. `verb` names the operation in the error for a deleted stack.
     pub(crate) fn load(
         tx: &'t mut Transaction<'a>,
         id: &StackId,
@@ -107,7 +109,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
         Ok(Self::new(tx, stack, request))
     }
 
-    /// Runs everything that can run, and writes what has been kept here.
+    /// Runs every node that can run, and writes the buffered state.
     pub(crate) fn finish(mut self) -> Result<(), Error> {
         self.advance()?;
         self.announce_owners()?;
@@ -145,8 +147,8 @@ impl<'t, 'a> Traversal<'t, 'a> {
         self.clean_up()
     }
 
-    /// Gives a node to each member that is dirty or was left pending, to its owners and to all that
-    /// depend on any of those.
+    /// Makes pending each member that is dirty or was left pending, along with its owners and all
+    /// their dependents.
     pub(super) fn find_pending(&mut self) -> Result<(), Error> {
         let id = self.stack.id;
         let busy = self.tx.lookup(Action::IN_FLIGHT, &id);
@@ -202,8 +204,9 @@ impl<'t, 'a> Traversal<'t, 'a> {
             && !(member.dependencies(self.tx)).any(|other| self.is_pending(other))
     }
 
-    /// Has a name's node run again, in this request if it is yet to run and otherwise in the next.
-    /// Code that changes a definition, a record or an object outside that node must call this.
+    /// Marks a name so that its node runs again: in this request if the node has yet to run, and
+    /// otherwise in the next. Code that changes a definition, a record or an object outside that
+    /// node must call this.
     pub(crate) fn mark_dirty(&mut self, name: &SmolStr) {
         if let Some(member) = Member::of(self.tx, self.stack.id, name) {
             self.dirty.insert(self.tx, member.slot);
@@ -224,7 +227,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
         Ok(())
     }
 
-    /// In a preview, passes over a member and all that is inside it.
+    /// In a preview, skips a member and everything inside it.
     pub(super) fn skip_node(&mut self, member: &Member) {
         for inner in member.under(self.tx) {
             self.pending.remove(self.tx, inner.slot);
@@ -255,7 +258,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
         }
     }
 
-    /// Notes that one dependency of a member is done, and gives how many are not.
+    /// Notes that one of a member's dependencies is done, and returns how many remain.
     fn count_down(&mut self, member: &Member) -> usize {
         let awaited = member.dependencies(self.tx);
         let awaited = awaited.filter(|dependency| self.is_pending(dependency));
@@ -294,7 +297,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
         Ok(())
     }
 
-    /// Has an update node run again once the action on `record` is over.
+    /// Blocks an update node until the action on `record` is over.
     pub(super) fn block(&mut self, member: &Member, record: ResourceId) -> Step {
         self.notes_mut(member.name()).blocked_on = Some(record);
         Step::Waiting
@@ -322,7 +325,8 @@ impl<'t, 'a> Traversal<'t, 'a> {
         Ok(())
     }
 
-    /// What is left of the limit of bytes for this traversal. Note what it has spent afterwards.
+    /// Returns the traversal's remaining memory budget. The caller must store what it spends in
+    /// `request.run.spent`.
     pub(super) fn budget(&self) -> Budget {
         let mut budget = Budget::new(self.tx.setting::<StackLimits>().template_bytes);
         budget.spent = self.request.run.spent;

@@ -1,5 +1,6 @@
-//! Values in serde. They look like JSON, except that a reference is a byte string, and that a map
-//! with an order of its own is a list: an empty byte string, and then each key and its value.
+//! The serde encoding of values, which is like JSON with two exceptions. A reference to a large
+//! value is a byte string. An ordered map is a list that holds an empty byte string and then each
+//! key and its value.
 
 use std::fmt;
 
@@ -13,12 +14,13 @@ use super::size::MAX_DEPTH;
 use super::tree::{Data, DataMap, Form, Large, LargeId};
 use crate::store::{JSON_NUMBER, JsonNumber};
 
-/// The number that serde_json reads from this text by default. One that it cannot hold stays text.
+/// Parses a number as serde_json does by default. A number that does not fit stays text.
 pub(crate) fn json_number(text: &str) -> Value {
     JsonNumber::parse(text).map_or_else(|| text.into(), |number| serde_json::json!(number))
 }
 
-/// Whether a map would be read back as one of serde_json's numbers, and so must go as a list.
+/// Whether a map would be read back as one of serde_json's numbers, and so must be encoded as a
+/// list.
 fn looks_like_number(entries: &[(SmolStr, Data)]) -> bool {
     entries.first().is_some_and(|(key, _)| key == JSON_NUMBER)
 }
@@ -55,7 +57,7 @@ impl Serialize for Data {
 
 impl<'de> Deserialize<'de> for Data {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // A map of properties is one level around its values.
+        // Allow one extra level for the map of properties around the values.
         DataReader {
             room: MAX_DEPTH + 1,
         }
@@ -77,7 +79,7 @@ impl<'de> Deserialize<'de> for DataMap {
 
 #[derive(Clone, Copy)]
 struct DataReader {
-    /// How many more levels there may be.
+    /// The number of nesting levels still allowed.
     room: usize,
 }
 

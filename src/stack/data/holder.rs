@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use super::tree::{Data, DataMap};
 
-/// Anything that has [`Data`] in it.
+/// A type that contains [`Data`] values.
 pub(crate) trait Holder {
     fn visit(&self, visit: &mut dyn FnMut(&Data));
     /// `visit` may change the form of a value, but not what it equals.
     fn visit_mut(&mut self, visit: &mut dyn FnMut(&mut Data));
 }
 
-/// Implements [`Holder`] for a struct, given its fields that are.
+/// Implements [`Holder`] for a struct, given the fields that hold values.
 macro_rules! holder {
     ($type:ty $(where $parameter:ident)?: $($field:tt),+) => {
         impl$(<$parameter: $crate::stack::data::Holder>)? $crate::stack::data::Holder for $type {

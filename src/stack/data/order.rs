@@ -8,7 +8,8 @@ use super::tree::{Data, Ordered};
 use crate::yaml::{Node, Number};
 
 impl Data {
-    /// A map that keeps the order of its entries. A repeated key keeps its first place and its last value.
+    /// A map that keeps the order of its entries. A repeated key keeps its first position and its
+    /// last value.
     pub(crate) fn ordered_map(entries: Vec<(SmolStr, Self)>) -> Self {
         if entries.is_sorted_by(|a, b| a.0 < b.0) {
             return Self::map(entries);
@@ -31,7 +32,7 @@ impl Data {
         }
     }
 
-    /// Unless it has a number that is not finite.
+    /// Converts a YAML node. Returns `None` if the node contains a number that is not finite.
     pub(crate) fn from_node(node: &Node) -> Option<Self> {
         Some(match node {
             Node::Null => Self::Null,
@@ -67,7 +68,7 @@ impl Data {
         }
     }
 
-    /// A map's entries in their order. Anything else has none.
+    /// Iterates over a map's entries in their written order. Other values have no entries.
     pub(crate) fn written_entries(&self) -> impl Iterator<Item = &(SmolStr, Self)> {
         let entries = self.entries().unwrap_or_default();
         let place = |at: usize| match self.unsealed() {
@@ -77,7 +78,7 @@ impl Data {
         (0..entries.len()).filter_map(move |at| entries.get(place(at)?))
     }
 
-    /// The same value with no order of its own, at any depth.
+    /// Returns the same value with every map sorted by key, at any depth.
     pub(crate) fn sorted(self) -> Self {
         self.resorted().unwrap_or(self)
     }

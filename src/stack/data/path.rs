@@ -4,21 +4,22 @@ use serde::{Deserialize, Serialize};
 
 use super::tree::Data;
 
-/// What may stand for a key or an index. Heat's two functions differ.
+/// Which values a path may use as keys and indexes. Heat's `get_param` and `get_attr` differ.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Steps {
-    /// In the templates that format 1 stored: any scalar, for either.
+    /// Any scalar can be a key or an index. Templates stored by format 1 use this.
     #[default]
     Any,
-    /// A key must be text, and an index may be.
+    /// A key must be text. An index may be text or a number.
     OfParameter,
-    /// A key must be text, and an index must not be.
+    /// A key must be text. An index must not be text.
     OfAttribute,
 }
 
 impl Data {
-    /// A negative index counts from the end. A path through what is unknown leads to that.
+    /// Follows a path into the value. A negative index counts from the end. An unknown value or
+    /// step gives an unknown result.
     pub(crate) fn select(&self, path: &[Self], steps: Steps) -> Option<&Self> {
         path.iter().try_fold(self, |value, step| {
             if *value == Self::Unknown || *step == Self::Unknown {

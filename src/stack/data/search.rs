@@ -7,12 +7,12 @@ use smol_str::{SmolStr, ToSmolStr};
 
 use super::tree::{Data, LargeId};
 
-/// The sought ids in some values.
+/// The ids that a search found in some values.
 #[derive(Clone, Default)]
 pub(crate) struct Found {
-    /// Their places among the sought ids.
+    /// The indexes of the ids, as returned by [`IdSearch::add`].
     pub(crate) ids: Vec<usize>,
-    /// The large parts that have more of them, by their places in [`IdSearch::parts`].
+    /// The large values that contain further ids, as indexes into [`IdSearch::parts`].
     pub(crate) parts: Vec<usize>,
 }
 
@@ -20,13 +20,13 @@ pub(crate) struct Found {
 #[derive(Default)]
 pub(crate) struct IdSearch {
     sought: HashMap<SmolStr, usize>,
-    /// What was found in large values. Each comes after its own parts.
+    /// The matches in each large value. A value comes after the large values inside it.
     pub(crate) parts: Vec<Found>,
     searched: FxHashMap<LargeId, Option<usize>>,
 }
 
 impl IdSearch {
-    /// Adds an id to those that are sought, and gives its place.
+    /// Adds an id to search for, and returns its index.
     pub(crate) fn seek(&mut self, id: &SmolStr) -> usize {
         let next = self.sought.len();
         *self.sought.entry(id.clone()).or_insert(next)

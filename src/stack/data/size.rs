@@ -1,16 +1,18 @@
 //! How deep a value nests, and how much memory it takes as a [`serde_json::Value`].
 
-/// No value nests deeper, whatever the limits say. That bounds every recursion over values, and
-/// leaves room for the row around one within the 256 levels that an encoded row may have.
+/// The most that a value can nest, whatever the limits say. This bounds every recursion over
+/// values, and leaves room for the enclosing row within the 256 levels that an encoded row may
+/// have.
 pub(crate) const MAX_DEPTH: usize = 200;
 
-/// Not `size_of`, which serde_json's features change. Refusals and stored bytes depend on it.
+/// The size of one value. This is not `size_of`, which varies with serde_json's features, because
+/// errors and stored bytes depend on the number.
 const VALUE_BYTES: usize = 32;
 
-/// What the smallest map with an entry takes, since a B-tree's node has room for eleven.
+/// The size of the smallest non-empty map. A B-tree node has room for eleven entries.
 pub(crate) const MAP_BYTES: usize = 11 * (24 + VALUE_BYTES);
 
-/// What a string takes besides its text, with the allocator's own share.
+/// The size of a string apart from its text, including allocator overhead.
 pub(crate) const TEXT_BYTES: usize = 24;
 
 #[derive(Clone, Copy)]

@@ -17,7 +17,8 @@ use crate::store::{Audit, Packing, Record, Registry, Row, Transaction, View};
 #[serde(transparent)]
 struct LargeValue(Data);
 
-/// Kept apart from the value, so that counting does not encode that again.
+/// The reference count of a large value. It has its own row, so that a change of count does not
+/// encode the value again.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct Uses {
     id: LargeId,
@@ -74,7 +75,8 @@ pub(crate) fn packing<R: Holder + Clone>() -> Packing<R> {
 pub(crate) fn put<R: Record + Holder>(tx: &mut Transaction<'_>, mut row: R) -> Result<(), Error> {
     let old = tx.get::<R>(&row.key());
     if has_large(&row) {
-        // An equal row would not be written, and the old one may hold its values inline.
+        // Writing an equal row is a no-op, and the old row may hold its values inline. Counting
+        // uses here would then leak them.
         if old.as_deref() == Some(&row) {
             return Ok(());
         }
@@ -96,7 +98,7 @@ pub(crate) fn remove<R: Record + Holder>(
     Ok(old)
 }
 
-/// Counts one more use of a large value, and gives the state's own copy of it.
+/// Increments a large value's reference count, and returns the stored copy.
 fn acquire(tx: &mut Transaction<'_>, large: &Arc<Large>) -> Result<Arc<Large>, Error> {
     let id = large.id;
     let uses = tx.peek::<Uses>(&id).map_or(0, |row| row.uses);
@@ -112,7 +114,8 @@ fn acquire(tx: &mut Transaction<'_>, large: &Arc<Large>) -> Result<Arc<Large>, E
     Ok(stored)
 }
 
-/// Gives up the large values of a row that has been erased.
+/// Decrements the reference counts of an erased row's large values, and removes those that reach
+/// zero.
 pub(crate) fn release(tx: &mut Transaction<'_>, holder: &impl Holder) -> Result<(), Error> {
     let mut ids = stored_ids(holder);
     while let Some(id) = ids.pop() {
@@ -211,7 +214,7 @@ fn try_each<E>(
 }
 
 impl LargeValue {
-    /// The same value in `form`, after `change` has had its parts.
+    /// Returns the same value in `form`, after applying `change` to its contents.
     fn with_parts(&self, change: impl FnOnce(&mut Data) -> Option<()>, form: Form) -> Option<Self> {
         let (id, mut value) = (self.0.large_id()?, self.0.unsealed().clone());
         change(&mut value)?;

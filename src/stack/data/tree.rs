@@ -17,8 +17,8 @@ const LARGE_BYTES: usize = 512;
 
 /// An immutable JSON value. It may be a secret, so it has no `Debug`.
 ///
-/// Whether a part is [`Large`] depends on that part alone. So equal values have equal trees, and
-/// a part that is put into another value stays shared.
+/// Whether a part is [`Large`] depends only on that part. So equal values have equal trees, and a
+/// part that is put into another value stays shared.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) enum Data {
     #[default]
@@ -31,11 +31,11 @@ pub(crate) enum Data {
     List(Arc<[Data]>),
     /// Sorted by key.
     Map(Arc<[(SmolStr, Data)]>),
-    /// A map whose keys were written in another order, which a few functions go by. No object is
-    /// given one, so no change of order causes an update.
+    /// A map whose keys were not written in sorted order, which matters to a few functions. Objects
+    /// only receive sorted maps, so reordering keys never causes an update.
     Ordered(Arc<Ordered>),
     Large(Arc<Large>),
-    /// What a check or a preview cannot know yet. It is never stored.
+    /// A value that a check or a preview cannot know yet. It is never stored.
     Unknown,
 }
 
@@ -43,7 +43,7 @@ pub(crate) enum Data {
 pub(crate) struct Ordered {
     /// Always a `Map`.
     pub(super) map: Data,
-    /// The place in that of each key, as they were written.
+    /// The index in `map` of each key, in written order.
     pub(super) places: Box<[usize]>,
 }
 
@@ -55,26 +55,27 @@ pub(crate) struct Large {
     pub(super) value: Data,
     pub(super) bytes: usize,
     pub(super) is_known: bool,
-    /// What [`Data::sorted`] gives, if that is another value.
+    /// The cached result of [`Data::sorted`], or `None` if the value is already sorted.
     pub(super) sorted: OnceLock<Option<Data>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Form {
-    /// It has no row of its own, and is encoded in place.
+    /// The value has no row of its own, and is encoded in place.
     Inline,
-    /// It has a row, and counts as a use of that.
+    /// The value has its own row, and this handle counts as a use of the row.
     Stored,
-    /// It stands for a stored one in an encoded row, and has no value.
+    /// A placeholder for a stored value inside an encoded row. It has an id but no contents.
     Reference,
 }
 
-/// The depth comes first, so that a value sorts after its parts.
+/// A large value's depth, followed by its SHA-256 digest. The depth comes first so that a value
+/// sorts after its parts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct LargeId(#[serde(with = "serde_bytes")] pub(super) [u8; 33]);
 
-/// Shows no digest, against which a guess at a secret could be checked.
+/// Omits the digest, which could be used to confirm a guess at a secret.
 impl std::fmt::Debug for LargeId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("LargeId(..)")
@@ -115,7 +116,7 @@ impl Data {
         Self::Map(entries.into_iter().collect()).sealed()
     }
 
-    /// Of entries with the same key, the last wins.
+    /// Builds a map from entries in any order. If a key is repeated, the last entry wins.
     pub(crate) fn unsorted_map(mut entries: Vec<(SmolStr, Self)>) -> Self {
         if !entries.is_sorted_by(|a, b| a.0 < b.0) {
             entries.reverse();
@@ -158,7 +159,7 @@ impl Data {
         }
     }
 
-    /// The value as anything but `Large` or `Ordered`.
+    /// Unwraps `Large` and `Ordered`.
     pub(crate) fn plain(&self) -> &Self {
         match self {
             Self::Large(large) => large.value.plain(),
@@ -167,7 +168,7 @@ impl Data {
         }
     }
 
-    /// The value as anything but `Large`.
+    /// Unwraps `Large` only.
     pub(super) fn unsealed(&self) -> &Self {
         match self {
             Self::Large(large) => &large.value,
@@ -234,7 +235,7 @@ impl Data {
         })
     }
 
-    /// Shows `visit` every scalar.
+    /// Calls `visit` on every scalar.
     pub(crate) fn for_each_leaf(&self, visit: &mut impl FnMut(&Self)) {
         match self.plain() {
             Self::List(items) => items.iter().for_each(|item| item.for_each_leaf(visit)),
@@ -259,7 +260,7 @@ impl Data {
         }
     }
 
-    /// Roughly how many bytes it adds to an encoded row. The stored format depends on these
+    /// Roughly how many bytes the value adds to an encoded row. The stored format depends on these
     /// numbers, since they decide what is large.
     pub(crate) fn weight(&self) -> usize {
         match self {
@@ -275,7 +276,7 @@ impl Data {
         }
     }
 
-    /// Shows `visit` each large part that is not inside another.
+    /// Calls `visit` on each outermost large part.
     pub(super) fn for_each_large(&self, visit: &mut impl FnMut(&Arc<Large>)) {
         match self {
             Self::List(items) => items.iter().for_each(|item| item.for_each_large(visit)),
@@ -286,7 +287,7 @@ impl Data {
         }
     }
 
-    /// Puts another form of the same part in place of each that `for_each_large` shows.
+    /// Replaces each outermost large part with another form of the same value.
     pub(super) fn replace_large<E>(
         &mut self,
         replace: &mut impl FnMut(&Arc<Large>) -> Result<Arc<Large>, E>,
@@ -307,7 +308,7 @@ impl Data {
         }
     }
 
-    /// Puts a reference in place of each stored part.
+    /// Replaces each stored part with a reference to it.
     pub(super) fn pack(&mut self) {
         let Ok(()) = self.replace_large::<Infallible>(&mut |large| {
             Ok(match large.form {
@@ -374,8 +375,8 @@ fn json_map(entries: &[(SmolStr, Data)]) -> Map<String, Value> {
     entries.map(|(k, v)| (k.to_string(), v.to_json())).collect()
 }
 
-/// A map that the public API lends as a [`Map`], which is made when it is first asked for. A
-/// clone starts without it, so what a host reads never ends up in a stored row.
+/// A map that the public API exposes as a [`Map`], which is built on first use. A clone does not
+/// copy that cache, so the expanded JSON never ends up in a stored row.
 pub(crate) struct DataMap {
     pub(super) data: Data,
     json: OnceLock<Box<Map<String, Value>>>,
@@ -399,7 +400,7 @@ impl DataMap {
         self.json.get_or_init(|| json_map(self.entries()).into())
     }
 
-    /// Adds entries, in place of any with their keys.
+    /// Adds entries, replacing any that have the same keys.
     pub(crate) fn extend(&mut self, entries: Vec<(SmolStr, Data)>) {
         if !entries.is_empty() {
             let all = self.entries().iter().cloned().chain(entries);

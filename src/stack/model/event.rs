@@ -8,7 +8,7 @@ use crate::stack::template::name_of;
 use crate::stack::{ResourceId, StackId};
 use crate::store::{Record, Timestamp};
 
-/// A stack, or one of its resources, entered a state.
+/// Records that a stack, or one of its resources, entered a state.
 ///
 /// ```
 /// use orchstate::{Outcome, ResourceSpec, StackSpec, State, Template};
@@ -43,49 +43,50 @@ pub struct StackEvent {
 }
 
 impl StackEvent {
-    /// The root of the tree that it happened in.
+    /// The root of the tree in which the event happened.
     #[must_use]
     pub fn stack(&self) -> &StackId {
         &self.stack
     }
 
-    /// Its place among the stack's events, counted from 0.
+    /// The event's position among the stack's events, counted from 0.
     #[must_use]
     pub fn sequence(&self) -> u64 {
         self.sequence
     }
 
-    /// When it happened.
+    /// When the event happened.
     #[must_use]
     pub fn time(&self) -> Timestamp {
         self.time
     }
 
-    /// The name of the resource, or else of the stack.
+    /// The name of the resource, or the stack's name for an event of the stack itself.
     #[must_use]
     pub fn name(&self) -> &str {
         name_of(&self.name)
     }
 
-    /// That name after those of its owners, as in `web/0/disk`. It is what serializes as `name`.
+    /// The name prefixed with its owners' names, as in `web/0/disk`. The serialized `name` field
+    /// holds this path.
     #[must_use]
     pub fn path(&self) -> &str {
         &self.name
     }
 
-    /// The record that changed, unless the stack itself did.
+    /// The record that changed, or `None` for an event of the stack itself.
     #[must_use]
     pub fn resource(&self) -> Option<&ResourceId> {
         self.resource.as_ref()
     }
 
-    /// That record's type.
+    /// The record's type.
     #[must_use]
     pub fn resource_type(&self) -> Option<&str> {
         self.resource_type.as_deref()
     }
 
-    /// That record's [physical id](crate::Resource::physical_id) at the time.
+    /// The record's [physical id](crate::Resource::physical_id) at the time.
     #[must_use]
     pub fn physical_id(&self) -> Option<&str> {
         self.physical_id.as_deref()
@@ -97,7 +98,7 @@ impl StackEvent {
         self.state
     }
 
-    /// The reason that went with it, which may be empty.
+    /// The reason for the new state, which may be empty.
     #[must_use]
     pub fn reason(&self) -> &str {
         &self.reason

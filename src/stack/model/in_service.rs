@@ -1,4 +1,4 @@
-//! Reading references from stored records, at any moment of any request.
+//! Resolves references against the stored records, at any point in a request.
 
 use std::collections::BTreeSet;
 
@@ -10,14 +10,16 @@ use crate::stack::model::{Member, NestedStack, Object, Resource, SetKind, SlotSe
 use crate::stack::template::{Target, Targets, owner_of};
 use crate::store::{Row, View};
 
-/// For each name, the record that serves it or, if that has no usable object, the newest one that has.
+/// Resolves each name to the record that serves it. If that record has no usable object, uses the
+/// newest record that has one.
 #[derive(Clone, Copy)]
 pub(crate) struct InService<'a> {
     view: &'a View,
     stack: StackId,
     /// An owner that is read in place of any other record of its name.
     within: Option<&'a Row<Resource>>,
-    /// Whether a name with no usable object is read from one that is half made, half deleted or in another owner.
+    /// Whether a name with no usable object falls back to an object that is half created, half
+    /// deleted or inside another owner.
     takes_any: bool,
 }
 
@@ -31,7 +33,7 @@ impl<'a> InService<'a> {
         }
     }
 
-    /// Reads whatever is stored, as the policies of objects that are on their way out must.
+    /// Enables the fallback to any stored object, which the policies of objects being removed need.
     pub(crate) fn or_stored(mut self) -> Self {
         self.takes_any = true;
         self
@@ -45,7 +47,8 @@ impl<'a> InService<'a> {
             Some(owner) => Some(self.record(&owner.into())?.id),
             None => None,
         };
-        // An owner whose create is tried again shows as an update, though it was never complete.
+        // An owner whose create is retried shows as an update, so its state does not say whether it
+        // was ever complete.
         let is_whole = |record: &Resource| {
             let nested = self.view.peek::<NestedStack>(&record.id);
             record.replaces.is_none() || nested.is_none_or(|nested| nested.is_created)
@@ -66,7 +69,8 @@ impl<'a> InService<'a> {
 impl Targets for InService<'_> {
     fn target(&self, path: &SmolStr) -> Option<Target<'_>> {
         let record = self.record(path)?;
-        // A group that is half made or half deleted may lack members, which its attributes would not show.
+        // A group that is half made or half deleted may lack members, which its attributes would
+        // not show.
         let is_partial = self.takes_any && record.notes.kind.has_members() && !record.is_created();
         let object = Object::get(self.view, record.object()).filter(|_| !is_partial)?;
         object.may_exist().then(|| object.target(self.view))

@@ -1,8 +1,8 @@
 //! Nested stacks.
 //!
-//! A tree is stored as its root: every member and record in it has the root's id, and its path for a
-//! name. So one traversal converges all of it, under one set of rules. What is left of a nested stack is
-//! this row.
+//! A tree is stored under its root: every member and record has the root's id, and its path as its
+//! name. So one traversal converges the whole tree, under one set of rules. The row in this module
+//! holds the little that belongs to a nested stack itself.
 
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
@@ -23,8 +23,8 @@ pub(crate) struct NestedStack {
     pub(crate) name: SmolStr,
     /// Changing `index_var` replaces the group.
     pub(crate) index_var: Option<SmolStr>,
-    /// Whether its members have once all been done. That decides a group's pace and which record of a
-    /// replaced owner is read, so it is noted only for groups and replacements.
+    /// Whether the stack has ever been complete. This decides a group's batch size, and which
+    /// record of a replaced owner is read, so it is set only for groups and replacements.
     pub(crate) is_created: bool,
     pub(crate) description: SmolStr,
     pub(crate) parameters: DataMap,
@@ -32,14 +32,14 @@ pub(crate) struct NestedStack {
     pub(crate) hidden: Vec<SmolStr>,
     /// Sorted by name.
     pub(crate) outputs: Vec<BoundOutput>,
-    /// What a group has removed for good, with templates that were reached.
+    /// A group's permanent removals, from templates that were reached.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) removed: Removals,
-    /// What the current template makes of that, if it differs. It takes the place of `removed` once
-    /// no rollback can undo the template.
+    /// The removals under the current template, if they differ from `removed`. They replace
+    /// `removed` once no rollback can undo the template.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) proposed: Option<Removals>,
-    /// Since when a pause is owed, if a request was stopped before that had ended.
+    /// The start of a pause that is still owed, because its request was stopped.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) pause_owed: Option<Timestamp>,
 }
@@ -67,7 +67,8 @@ impl NestedStack {
         self.proposed.as_ref().unwrap_or(&self.removed)
     }
 
-    /// Whether a group still has a member or a removed name for a record's, once that record has ended.
+    /// Whether the group still knows a record's name after the record ends, as a member, a
+    /// successor or a removed name.
     pub(crate) fn keeps_name_of(&self, view: &View, record: &Resource) -> bool {
         let is_successor = |new: &Row<Resource>| new.notes.owner == Some(self.owner);
         self.removals().names.contains(record.name())
@@ -85,7 +86,8 @@ tables! {
 }
 
 impl MemberIds {
-    /// An older id matches no member, and so cannot make a group shrink.
+    /// How many ids are kept per member. An older id matches no member, and so cannot make a group
+    /// shrink.
     const KEPT: usize = 16;
 
     pub(crate) fn add(

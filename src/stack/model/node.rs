@@ -14,7 +14,8 @@ use crate::store::{Index, Timestamp};
 /// The kind of the deadline that ends a group's pause. Its subject is the id of the group's record.
 pub(crate) const PAUSE: &str = "stack pause";
 
-/// Most nodes need no row. The rows that there are go when their traversal stops.
+/// The stored notes of an update node. Most nodes need no row, and all rows are removed when the
+/// traversal stops.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct UpdateNode {
     pub(crate) stack: StackId,
@@ -25,49 +26,51 @@ pub(crate) struct UpdateNode {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Notes {
-    /// How many dependencies are not done, if it has too many to look at each time.
+    /// The number of unfinished dependencies. Only a node with many dependencies keeps this count.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) waiting: Option<usize>,
-    /// It runs again when an action on this record is reported.
+    /// The node runs again when an action on this record is reported.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) blocked_on: Option<ResourceId>,
-    /// It runs again when no create of this type is in flight.
+    /// The node runs again when no create of this type is in flight.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) blocked_on_creates: Option<SmolStr>,
-    /// The records that answered its update with "needs replacement", in that order.
+    /// The records whose updates were answered with "needs replacement", in the order of the
+    /// answers.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) declined: Vec<ResourceId>,
-    /// The records that must go before it creates another.
+    /// The records that must be deleted before the node creates a new object.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) delete_first: Vec<ResourceId>,
-    /// The record whose attributes it has asked for.
+    /// The record whose attributes the node has requested with a check.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) checked: Option<ResourceId>,
-    /// Whether an object that it made itself has turned out to be missing.
+    /// Whether an object that the node created has already gone missing once.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) is_remade: bool,
-    /// The attributes that its readers have asked for since it was done. One may be a secret.
+    /// The attributes that readers have requested since the node finished. A name may be a secret.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) asked: Vec<SmolStr>,
-    /// Whether the check for the last of those is yet to be reported.
+    /// Whether the check for the last of `asked` has yet to be reported.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) is_asking: bool,
-    /// How far its nested stack has got, while that is open.
+    /// The progress of the node's nested stack, while that stack is open.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) inside: Option<Inside>,
-    /// An owner's attributes that were costly to read, kept for its other readers in this traversal.
+    /// An owner's attributes that were costly to read, kept for its other readers in this
+    /// traversal.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) readings: Vec<Reading>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Inside {
-    /// How many of its members' nodes are not done, leaving out those of later batches.
+    /// The number of unfinished member nodes, not counting later batches.
     pub(crate) running: usize,
     pub(crate) batches: Option<Batches>,
 }
 
-/// The members of a group that have yet to start, which are among those from `next` to `last`.
+/// The progress of a group's batches. The members yet to start have indexes from `next` to `last`.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Batches {
@@ -89,7 +92,7 @@ pub(crate) struct Batches {
 /// A group's wait between two batches.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Pause {
-    /// Its id among a stack's blockers. No action has this id.
+    /// The id that the pause shows as a blocker. No action has this id.
     pub(crate) id: ActionId,
     pub(crate) group: ResourceId,
     pub(crate) since: Timestamp,
@@ -126,7 +129,7 @@ holder!(UpdateNode: notes);
 holder!(Notes: readings);
 
 impl Batches {
-    /// Since when a pause would be owed, if the request stopped now.
+    /// The start of the pause that would be owed if the request stopped now.
     pub(crate) fn pause_owed(&self, now: Timestamp) -> Option<Timestamp> {
         let running = self.pause.map(|pause| pause.since);
         self.has_acted

@@ -1,4 +1,5 @@
-//! The row of one object. Records point at it, so an object that several names have is stored once.
+//! The row of one object. Records point at this row, so an object with several names is stored
+//! once.
 
 use std::fmt;
 
@@ -15,44 +16,47 @@ use crate::store::{Index, Indexes, Record, Row, Transaction, View};
 
 /// The properties, metadata and attributes of the object of a [`Resource`] record.
 ///
-/// They may hold secrets, so they must be asked for by name, as with [`View::resource_values`].
-/// `Debug` shows none, and nor does a serialized [`Row`] or event. To serialize them, deref the row.
+/// These values may hold secrets, so only explicit calls such as [`View::resource_values`] return
+/// them. `Debug`, a serialized [`Row`] and a serialized event all omit the values. To serialize
+/// them, deref the row.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Object {
     #[serde(rename = "resource")]
     pub(crate) id: ObjectId,
-    /// Only a row that awaits its upgrade can lack it.
+    /// `None` only in a row of an earlier format that has not been upgraded.
     pub(crate) stack: Option<StackId>,
-    /// A resource that the engine serves has a row too, for its policy and its age.
+    /// Who serves the object. A resource that the engine serves also has a row, which holds its
+    /// policy and age.
     pub(crate) kind: Kind,
-    /// Its type after the registry.
+    /// The type, as mapped by the registry.
     pub(crate) resource_type: SmolStr,
     pub(crate) physical_id: Option<SmolStr>,
     pub(crate) presence: Presence,
     pub(crate) policy: Policy,
-    /// The traversal whose create made it.
+    /// The traversal that created the object.
     pub(crate) created_in: u64,
     pub(crate) last_change: Change,
     pub(crate) inputs: Inputs,
-    /// The values that failed actions may have given it since its inputs were last applied.
+    /// The values that failed actions may have applied since the last successful one.
     pub(crate) attempted: Vec<Data>,
     pub(crate) attributes: DataMap,
     /// Whether the host has answered an action that asked for all attributes.
     pub(crate) has_all_attributes: bool,
-    /// It never falls, since the object may remember what it was once given.
+    /// Secrecy never decreases, because the object may still hold a value that it was once given.
     pub(crate) secrecy: Secrecy,
-    /// Whether some record has adopted it by `external_id`.
+    /// Whether some record has adopted the object by `external_id`.
     pub(crate) is_external: bool,
-    /// Whether it needs an update even if its values are unchanged.
+    /// Whether the object needs an update even if its values are unchanged.
     pub(crate) is_outdated: bool,
-    /// Whether its last update failed.
+    /// Whether the object's last update failed.
     pub(crate) is_half_updated: bool,
-    /// Whether it was lost, and the objects that spell out its id have not been outdated yet.
+    /// Whether the object was lost, and the objects that contain its id as a literal have yet to be
+    /// marked outdated.
     pub(crate) was_lost: bool,
-    /// Whether its inputs still have functions in them, which the host evaluated.
+    /// Whether the inputs still contain functions, which the host evaluated.
     pub(crate) is_unevaluated: bool,
-    /// Only the upgrade reads the last two fields, and it clears them.
+    /// Only the upgrade reads this field and the next, and it clears both.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) is_in_doubt: Option<bool>,
     #[serde(skip_serializing_if = "is_default")]
@@ -63,27 +67,29 @@ pub struct Object {
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Presence {
-    /// Its create is in flight.
+    /// The object's create is in flight.
     Expected,
     #[default]
     Present,
-    /// A delete may have removed it, so only a check can tell whether it exists.
+    /// A delete may have removed the object, so only a check can tell whether it exists.
     Doubtful,
-    /// The host has looked for it, and it was not there.
+    /// The host looked for the object and did not find it.
     Missing,
-    /// It has been deleted. The row outlasts the creates in flight, since one of them may have been
-    /// answered with this object just before.
+    /// The object has been deleted. Its row stays while creates are in flight, because one of them
+    /// may have found the object just before the delete.
     Gone,
 }
 
-/// The deletion policy in force, which may be that of a template that the object has not been brought to.
+/// The deletion policy in force. The policy may come from a template that has not yet been applied
+/// to the object.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Policy {
     pub(crate) value: DeletionPolicy,
-    /// The traversal that was running when it was set. No action of that one or an earlier one
-    /// weakens it by succeeding late.
+    /// The traversal that was running when the policy was set. A late report from that traversal or
+    /// an earlier one cannot weaken the policy.
     pub(crate) set_in: u64,
-    /// The template that has a policy for it which cannot be evaluated. That counts as `Retain`.
+    /// The template whose policy for the object cannot be evaluated. While this is set, the policy
+    /// counts as `Retain`.
     pub(crate) undecided_in: Option<TemplateId>,
 }
 
@@ -113,12 +119,12 @@ impl Policy {
     }
 }
 
-/// The last action that wrote to an object or lost it.
+/// The last action that wrote to an object, deleted it or found it missing.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Change {
     /// The traversal that issued the action.
     pub(crate) traversal: u64,
-    /// The number of the first action that was issued after its report.
+    /// The number of the first action issued after this action's report.
     pub(crate) next_action: u64,
 }
 
@@ -131,7 +137,7 @@ impl Change {
         }
     }
 
-    /// Whether an action may have been in flight at the same time.
+    /// Whether `action` may have been in flight at the same time as this change.
     pub(crate) fn overlaps(self, action: ActionId) -> bool {
         action.number() < self.next_action
     }
@@ -156,13 +162,13 @@ impl Object {
         self.physical_id.as_deref()
     }
 
-    /// The properties of its create, or of the last update that succeeded.
+    /// The properties of the object's create, or of the last update that succeeded.
     #[must_use]
     pub fn properties(&self) -> &Map<String, Value> {
         self.inputs.properties.json()
     }
 
-    /// The metadata that went with those properties.
+    /// The metadata that went with the properties.
     #[must_use]
     pub fn metadata(&self) -> &Map<String, Value> {
         self.inputs.metadata.json()
@@ -174,7 +180,8 @@ impl Object {
         self.attributes.json()
     }
 
-    /// The object of a record that has none yet, made by the given traversal.
+    /// Builds the first object row for a record. `created_in` is the traversal that creates the
+    /// object.
     pub(crate) fn new(record: &Resource, resource_type: &SmolStr, created_in: u64) -> Self {
         Self {
             id: record.object(),
@@ -194,9 +201,9 @@ impl Object {
         view.peek(&id.0)
     }
 
-    /// The object of a record, which it has from the first claim of an action on it.
+    /// Returns a record's object. The row exists from the first claim of an action on the record.
     pub(crate) fn of<'a>(view: &'a View, record: &ResourceId) -> Option<&'a Row<Self>> {
-        // Most records have made their own objects.
+        // Most records created their own objects, and so share their keys.
         (view.peek(record))
             .or_else(|| Self::get(view, view.peek::<Resource>(record)?.notes.object?))
     }
@@ -231,7 +238,8 @@ impl Object {
         data::put(tx, object)
     }
 
-    /// The id by which a removal list can name it. A nested stack whose id is a small number has none.
+    /// The id by which a removal list can name the object. A nested stack whose id is a small
+    /// number has no such id.
     pub(crate) fn listable_id(&self) -> Option<&SmolStr> {
         (self.physical_id.as_ref()).filter(|id| !(self.kind.is_owner() && is_small_number(id)))
     }
@@ -244,7 +252,7 @@ impl Object {
         !matches!(self.presence, Presence::Missing | Presence::Gone)
     }
 
-    /// Whether the host has yet to give some of these attributes.
+    /// Whether the host has yet to report some of these attributes.
     pub(crate) fn lacks(&self, read: &AttributesRead) -> bool {
         let attributes = self.attributes.data();
         let lacks_some = (read.includes_all() && !self.has_all_attributes)

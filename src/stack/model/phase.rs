@@ -24,32 +24,32 @@ pub struct Phase {
 }
 
 worded_enum! {
-    /// The first half of a [`Phase`].
+    /// What was done: the first half of a [`Phase`].
     #[non_exhaustive]
     Operation, "operation" {
-        /// A resource has a record, and nothing more yet.
+        /// The resource has a record, but no action on it has started.
         Init = "INIT",
-        /// It is made.
+        /// The stack or resource is created.
         Create = "CREATE",
-        /// Its objects are looked up, for drift or for attributes, or an `external_id` is adopted.
+        /// Objects are looked up for drift or for attributes, or an `external_id` is adopted.
         Check = "CHECK",
-        /// It is brought in line with a new template.
+        /// The stack or resource is changed to match a new template.
         Update = "UPDATE",
         /// A stack goes back to the last template that it reached.
         Rollback = "ROLLBACK",
-        /// It is removed.
+        /// The stack or resource is removed.
         Delete = "DELETE",
     }
 }
 
 worded_enum! {
-    /// The second half of a [`Phase`].
+    /// How far the operation got: the second half of a [`Phase`].
     Progress, "progress" {
-        /// It has begun. For a resource, an action is in flight.
+        /// The operation has begun. For a resource, an action is in flight.
         InProgress = "IN_PROGRESS",
-        /// It succeeded.
+        /// The operation succeeded.
         Complete = "COMPLETE",
-        /// It failed, timed out or was cancelled.
+        /// The operation failed, timed out or was cancelled.
         Failed = "FAILED",
     }
 }

@@ -8,20 +8,21 @@ use smol_str::SmolStr;
 use crate::stack::StackId;
 use crate::stack::model::{Operation, Phase, is_default, tables};
 
-/// Every stack that is not deleted has a request.
+/// The newest request of a stack. Every stack that is not deleted has one.
 ///
-/// It is apart from the stack's row because it changes in the middle of a request, and because a
-/// drift check takes over the stack's state without being a request.
+/// The request has its own row because it changes while the stack's row does not, and because a
+/// drift check overwrites the stack's state without being a request.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Request {
     pub(crate) stack: StackId,
     pub(crate) state: Phase,
     pub(crate) reason: SmolStr,
-    /// The traversal that it began with. A rollback keeps that of the request which it undoes.
+    /// The request's first traversal. A rollback keeps the value of the request that it undoes.
     pub(crate) first_traversal: u64,
     /// The first traversal of the last earlier update that reached its template.
     pub(crate) last_update: u64,
-    /// Whether the whole tree was known to be within the limit of resources when it was submitted.
+    /// Whether the whole tree was known to be within the resource limit when the request was
+    /// submitted.
     pub(crate) is_counted: bool,
     /// Whether some deletion policy in a nested stack depends on an attribute.
     pub(crate) policies_read_attributes: bool,
@@ -32,30 +33,31 @@ pub(crate) struct Request {
     pub(crate) run: Run,
 }
 
-/// What each traversal of a request starts afresh.
+/// The state that is reset at the start of each traversal.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Run {
     pub(crate) stage: Stage,
-    /// How many records the tree had at the start, and has been given since.
+    /// The number of records that the tree had at the start, plus those added since.
     pub(crate) records: u64,
-    /// Whether its template says just what the previous one does.
+    /// Whether the traversal returns to an earlier template: in a rollback, or in an update whose
+    /// template matches the previous one.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) is_going_back: bool,
-    /// The types of the creates that were in flight when its deletes were last planned. Any of
-    /// those may be answered with the id of a leftover.
+    /// The types of the creates that were in flight when deletes were last planned. Any such create
+    /// may report the id of a leftover.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) creating: BTreeMap<SmolStr, Creating>,
-    /// What nested stacks and functions have cost, of the limit of bytes.
+    /// The bytes of the memory budget that nested stacks and functions have used.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) spent: usize,
-    /// It is taken when a nested stack first needs it.
+    /// The count of members, taken when a nested stack first needs it.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) census: Option<Census>,
     /// Whether some group pauses between its batches.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) has_pauses: bool,
-    /// What the stack's reason is to say once the request is complete.
+    /// The reason that the stack will show when the request completes.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) remark: SmolStr,
     /// What the running drift check has found.
@@ -80,7 +82,7 @@ pub(crate) enum Stage {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Census {
     pub(crate) members: usize,
-    /// No member of either template has a slot from this one on.
+    /// Neither template uses this slot or any higher one.
     pub(crate) next_slot: u32,
 }
 
@@ -88,9 +90,11 @@ pub(crate) struct Census {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Creating {
-    /// They are to be deleted, so no retained leftover of their type is forgotten yet.
+    /// The new objects will all be deleted. Until they are reported, no retained leftover of their
+    /// type is forgotten.
     ToDelete,
-    /// One is to be kept, so no leftover of its type is deleted yet, either.
+    /// At least one new object will be kept. Until then, no leftover of its type is forgotten or
+    /// deleted.
     ToKeep,
 }
 
@@ -129,7 +133,8 @@ impl Request {
         self.state.operation == Operation::Rollback
     }
 
-    /// Whether it must leave alone an object, given the traversal that made that.
+    /// Whether the request is a rollback that must not delete an object created in traversal
+    /// `created_in`.
     pub(crate) fn spares(&self, created_in: u64) -> bool {
         self.is_rollback() && created_in < self.first_traversal
     }

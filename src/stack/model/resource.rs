@@ -12,8 +12,9 @@ use crate::store::{Index, Indexes, Record, Row, Timestamp, Transaction, View};
 /// The record of one object that a stack has, had or is about to have. While a resource is being
 /// replaced, several records share its name.
 ///
-/// It holds no properties or attributes: those are its [`ResourceValues`](crate::ResourceValues).
-/// [`View::resources`](crate::View::resources) lists records.
+/// The record's properties and attributes are kept separately, as
+/// [`ResourceValues`](crate::ResourceValues). [`View::resources`](crate::View::resources) lists
+/// records.
 ///
 /// ```
 /// use orchstate::{Outcome, Phase, ResourceSpec, StackSpec, State, Template};
@@ -35,13 +36,14 @@ pub struct Resource {
     pub(crate) id: ResourceId,
     pub(crate) stack: StackId,
     pub(crate) name: SmolStr,
-    /// The type as it may be shown. The one that actions use is its object's.
+    /// The type for display, which may be masked. Actions use the object's type.
     pub(crate) resource_type: SmolStr,
     pub(crate) state: Phase,
     pub(crate) reason: SmolStr,
-    /// The id as it may be shown. The one that actions and references use is its object's.
+    /// The id for display, which may be masked. Actions and references use the object's id.
     pub(crate) physical_id: Option<SmolStr>,
-    /// The template under which it was last acted on. Being found unchanged is not recorded.
+    /// The template of the last action on the record. A request that finds the record unchanged
+    /// does not update this field.
     pub(crate) template: TemplateId,
     pub(crate) replaces: Option<ResourceId>,
     pub(crate) replaced_by: Option<ResourceId>,
@@ -49,34 +51,38 @@ pub struct Resource {
     pub(crate) updated_at: Timestamp,
     #[serde(default)]
     pub(crate) description: SmolStr,
-    /// The policy in its own template. The policy in force is its object's.
+    /// The policy in the record's own template. The object holds the policy in force.
     #[serde(default)]
     pub(crate) deletion_policy: DeletionPolicy,
     #[serde(default)]
     pub(crate) missing: bool,
     #[serde(default)]
     pub(crate) marked_for_replacement: bool,
-    /// Only the last field can be left out, or a format without names would shift the others.
+    /// This field must stay last, because skipping an earlier field would shift the rest in a
+    /// format without field names.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) notes: RecordNotes,
 }
 
-/// What the engine has to remember of a record now and then.
+/// Internal fields that most records leave at their defaults.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct RecordNotes {
-    /// The traversal in which it was marked, whose request does not act on that.
+    /// The traversal that was running when the record was marked for replacement. That traversal's
+    /// request ignores the mark.
     pub(crate) marked_in: u64,
     pub(crate) kind: Kind,
-    /// The record whose nested stack it is in. That is listed for as long as this one is.
+    /// The record that owns this record's nested stack. The owner is listed for as long as this
+    /// record is.
     pub(crate) owner: Option<ResourceId>,
-    /// Its type after the registry, if that is another.
+    /// The type as mapped by the registry, if that differs from the written type.
     pub(crate) resolved_type: Option<SmolStr>,
-    /// Its object, if another record had that first.
+    /// The record's object, if another record had the object first.
     pub(crate) object: Option<ObjectId>,
-    /// Whether it has its object by `external_id`.
+    /// Whether the record adopted its object by `external_id`.
     pub(crate) is_external: bool,
-    /// Whether its last delete only made way for a replacement. If that failed, it can serve again.
+    /// Whether the record's last delete was a delete-first. If such a delete fails, the record can
+    /// serve again.
     pub(crate) made_way: bool,
     /// Only the upgrade reads this field, and it clears it.
     #[serde(skip_serializing_if = "is_default")]
@@ -93,7 +99,8 @@ impl Resource {
         record.notes.owner.filter(|_| record.is_live())
     });
 
-    /// The live records whose objects another record had first, by whether they are busy.
+    /// The live records that share an object which another record had first, keyed by the object
+    /// and by whether they are busy.
     const JOINED: Index<Self, (ObjectId, bool)> = Index::optional("joined", |record| {
         let object = record.notes.object.filter(|_| record.is_live())?;
         Some((object, record.is_busy()))
@@ -105,32 +112,34 @@ impl Resource {
         &self.id
     }
 
-    /// The stack that it belongs to or, if that is nested, the root of its tree.
+    /// The record's stack. For a resource in a nested stack, this is the root of the tree.
     #[must_use]
     pub fn stack(&self) -> &StackId {
         &self.stack
     }
 
-    /// Its name in the template.
+    /// The resource's name in the template.
     #[must_use]
     pub fn name(&self) -> &str {
         name_of(&self.name)
     }
 
-    /// That name after those of its owners, as in `web/0/disk`. It is what serializes as `name`.
+    /// The resource's name prefixed with its owners' names, as in `web/0/disk`. The serialized
+    /// `name` field holds this path.
     #[must_use]
     pub fn path(&self) -> &str {
         &self.name
     }
 
-    /// Its type, as the template writes it. A type that comes from a hidden parameter is masked.
+    /// The resource's type, as the template writes it. A type that comes from a hidden parameter is
+    /// masked.
     #[must_use]
     pub fn resource_type(&self) -> &str {
         &self.resource_type
     }
 
-    /// Its type after an [environment](crate::Environment)'s registry. That is what its actions have, and
-    /// it never changes once one is claimed.
+    /// The resource's type, as mapped by the [environment](crate::Environment)'s registry. Actions
+    /// carry this type, and it never changes once an action has been claimed.
     #[must_use]
     pub fn resolved_type(&self) -> &str {
         self.resolved()
@@ -140,14 +149,14 @@ impl Resource {
         (self.notes.resolved_type.as_ref()).unwrap_or(&self.resource_type)
     }
 
-    /// What was last done to it, and how far that got.
+    /// The last operation on the resource, and its progress.
     #[must_use]
     pub fn state(&self) -> Phase {
         self.state
     }
 
-    /// Why it failed, is replaced or went without a delete; otherwise empty. The host's reason may
-    /// be [withheld](View::withheld_reason).
+    /// Why the resource failed, is being replaced or was removed without a delete. Otherwise this
+    /// is empty. The host's reason may be [withheld](View::withheld_reason).
     #[must_use]
     pub fn reason(&self) -> &str {
         &self.reason
@@ -159,13 +168,13 @@ impl Resource {
         self.physical_id.as_deref()
     }
 
-    /// The record that it was made to replace, which may be gone.
+    /// The record that this one replaces, which may be gone.
     #[must_use]
     pub fn replaces(&self) -> Option<&ResourceId> {
         self.replaces.as_ref()
     }
 
-    /// The record that was made to replace it.
+    /// The record that replaces this one.
     #[must_use]
     pub fn replaced_by(&self) -> Option<&ResourceId> {
         self.replaced_by.as_ref()
@@ -177,19 +186,19 @@ impl Resource {
         self.created_at
     }
 
-    /// When its state last changed.
+    /// When the record's state last changed.
     #[must_use]
     pub fn updated_at(&self) -> Timestamp {
         self.updated_at
     }
 
-    /// Whether the host has said that its object is gone. The next request makes another.
+    /// Whether the host has reported the object missing. The next request creates a new object.
     #[must_use]
     pub fn is_missing(&self) -> bool {
         self.missing
     }
 
-    /// Whether the next request is to [replace](Transaction::mark_for_replacement) it.
+    /// Whether the next request is to [replace](Transaction::mark_for_replacement) the object.
     #[must_use]
     pub fn is_marked_for_replacement(&self) -> bool {
         self.marked_for_replacement
@@ -227,7 +236,7 @@ impl Resource {
         Ok(record)
     }
 
-    /// Takes all that a listing shows of a definition.
+    /// Copies a definition's type, kind, description and policy into the record.
     pub(crate) fn redefine(&mut self, view: &View, definition: &Definition) {
         self.retype(view, definition);
         self.notes.kind = definition.kind;
@@ -235,7 +244,7 @@ impl Resource {
         self.deletion_policy = definition.traits.deletion_policy;
     }
 
-    /// Takes a definition's type, as it is written and as it is resolved.
+    /// Copies a definition's written and resolved types into the record, masking a secret type.
     pub(crate) fn retype(&mut self, view: &View, definition: &Definition) {
         let written = definition.written_type();
         if definition.has_secret_type || Secret::has(view, self.stack, written) {
@@ -250,7 +259,7 @@ impl Resource {
         (self.resource_type, self.notes.resolved_type) = (MASK.into(), None);
     }
 
-    /// Where its object's row is, once it has one.
+    /// The key of the object's row, which may not exist yet.
     pub(crate) fn object(&self) -> ObjectId {
         self.notes.object.unwrap_or(ObjectId(self.id))
     }
@@ -259,15 +268,15 @@ impl Resource {
         view.peek(&self.notes.owner?)
     }
 
-    /// The group that it is a member of, while that is live.
+    /// The live group that the record is a member of, if any.
     pub(crate) fn group(&self, view: &View) -> Option<ResourceId> {
         let owner = self.owner(view)?;
         (owner.notes.kind == Kind::Group && owner.is_live()).then_some(owner.id)
     }
 
-    /// Its owners, from the nearest up to the root's.
+    /// The record's owners, from the nearest to the outermost.
     pub(crate) fn owners<'a>(&self, view: &'a View) -> impl Iterator<Item = &'a Row<Self>> {
-        // The bound holds even if damaged rows own each other.
+        // `take` ends the walk even if damaged rows own each other.
         std::iter::successors(self.owner(view), |record| record.owner(view)).take(self.name.len())
     }
 
@@ -323,13 +332,13 @@ impl Resource {
         self.state != Phase::DELETE_COMPLETE
     }
 
-    /// Whether an action on it is in flight.
+    /// Whether an action on the record is in flight.
     pub(crate) fn is_busy(&self) -> bool {
         self.state.is_in_progress() && self.notes.kind == Kind::Host
     }
 
-    /// Whether its object was made whole, and has not been given up. A failed update leaves one that can
-    /// be mended, and a failed check says nothing about it.
+    /// Whether the object was created successfully and has not been given up. This stays true after
+    /// a failed update, which can be repaired, and after a failed check.
     pub(crate) fn is_created(&self) -> bool {
         match self.state.operation {
             Operation::Create => self.state == Phase::CREATE_COMPLETE,
@@ -339,7 +348,7 @@ impl Resource {
         }
     }
 
-    /// Whether its object may go on serving its name.
+    /// Whether the object can keep serving its name.
     pub(crate) fn is_healthy(&self) -> bool {
         self.is_created() && !self.missing && !self.marked_for_replacement
     }

@@ -3,7 +3,7 @@
 use crate::Error;
 use crate::store::{Record, Row, StoreError, View};
 
-/// A row that another one refers to. Only a damaged image can lack it.
+/// Reads a row that another row refers to. Fails only if the state is damaged.
 pub(crate) fn referred<R: Record>(view: &View, key: &R::Key) -> Result<Row<R>, Error> {
     view.get(key).ok_or_else(|| {
         let (table, key) = (R::TABLE, format!("{key:?}"));

@@ -34,13 +34,15 @@ pub struct Stack {
     pub(crate) updated_at: Timestamp,
     /// `None` is the empty template, here and in `previous_template`.
     pub(crate) template: Option<TemplateId>,
-    /// What a rollback would go to or, after one, a retry.
+    /// The template that a rollback would return to. After a rollback, the template that a retry
+    /// would apply.
     pub(crate) previous_template: Option<TemplateId>,
-    /// Counts the traversals, so that a report can tell whether its own is still running.
+    /// The number of the newest traversal. A report uses it to tell whether its action was
+    /// superseded.
     pub(crate) traversal: u64,
     pub(crate) rollback: bool,
     pub(crate) timeout: Option<Duration>,
-    /// Its place among all the stacks that have been deleted.
+    /// The stack's position in the order of deletions, once it is deleted.
     pub(crate) deletion: Option<u64>,
 }
 
@@ -53,19 +55,19 @@ impl Stack {
     pub(crate) const BY_DELETION: Index<Self, u64> =
         Index::optional("deletion", |stack| stack.deletion);
 
-    /// Its id.
+    /// The stack's id.
     #[must_use]
     pub fn id(&self) -> &StackId {
         &self.id
     }
 
-    /// Its name, which is free again once it is deleted.
+    /// The stack's name, which can be reused once the stack is deleted.
     #[must_use]
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The description of the newest template that it was given or went back to.
+    /// The description of the template that the stack was last given or rolled back to.
     #[must_use]
     pub fn description(&self) -> &str {
         &self.description
@@ -77,13 +79,14 @@ impl Stack {
         self.state
     }
 
-    /// Why it failed, was rolled back or has kept an object that left its template; otherwise empty.
+    /// Why the stack failed, was rolled back or kept an object that left its template. Otherwise
+    /// this is empty.
     #[must_use]
     pub fn reason(&self) -> &str {
         &self.reason
     }
 
-    /// When it was created.
+    /// When the stack was created.
     #[must_use]
     pub fn created_at(&self) -> Timestamp {
         self.created_at
@@ -95,7 +98,7 @@ impl Stack {
         self.updated_at
     }
 
-    /// The row of its current template.
+    /// The row of the stack's current template.
     pub(crate) fn submission<'a>(&self, view: &'a View) -> Option<&'a Row<Submission>> {
         view.peek(&self.template?)
     }
@@ -134,7 +137,7 @@ impl View {
         NestedStack::with_id(self, id).map_or(*id, |nested| nested.root)
     }
 
-    /// A stack that is not nested.
+    /// Returns a root stack. Fails if `id` is unknown or names a nested stack.
     pub(crate) fn root_stack(&self, id: &StackId) -> Result<Row<Stack>, Error> {
         let refusal = || match (*id, self.root_of(id)) {
             (stack, root) if stack == root => StackError::StackNotFound { stack },

@@ -1,4 +1,4 @@
-//! Naming the records that use an object.
+//! Finds the records that use an object.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -9,11 +9,11 @@ use crate::stack::model::{Resource, Subject, UseId, UseNode};
 use crate::stack::template::{Kind, paths_under};
 use crate::store::{Row, View};
 
-/// Finds the nearest users of objects. It remembers what is above each node that it has passed through,
-/// since many objects may share that.
+/// Finds the nearest users of objects. The users of each intermediate node are cached, because many
+/// objects may share that node.
 pub(crate) struct Users<'a> {
     view: &'a View,
-    /// Each list is sorted by path.
+    /// The cached users of each intermediate node, sorted by path.
     above: HashMap<UseId, Vec<&'a Row<Resource>>>,
 }
 
@@ -23,7 +23,8 @@ impl<'a> Users<'a> {
         Self { view, above }
     }
 
-    /// The names of a record's users in its own stack. A user in a deeper stack counts as its owner.
+    /// The names of a record's users in its own stack. A user in a deeper stack counts as its
+    /// owner.
     pub(crate) fn names(&mut self, record: &Resource) -> Vec<SmolStr> {
         let prefix = record.name.strip_suffix(record.name()).unwrap_or_default();
         let mut names = BTreeSet::new();
@@ -43,7 +44,7 @@ impl<'a> Users<'a> {
         names.into_iter().collect()
     }
 
-    /// A user of a record's object that `picks` accepts.
+    /// Finds a user of a record's object for which `picks` returns true.
     pub(crate) fn find(
         &mut self,
         record: &Resource,
@@ -67,7 +68,8 @@ impl<'a> Users<'a> {
     }
 }
 
-/// The record that a node speaks for. A node that only passes on what its record once read has none.
+/// Returns the record that a node represents, or `None` for a node that only passes on what its
+/// record once read.
 fn user_of<'a>(view: &'a View, node: &UseNode) -> Option<&'a Row<Resource>> {
     let record = ResourceId::row_numbered::<Resource>(view, node.id.0)?;
     let is_engines = record.notes.kind != Kind::Host && node.id.subject() != Subject::SPELLED_OUT;

@@ -1,10 +1,11 @@
-//! Which objects use which, and must therefore be deleted before them.
+//! Tracks which objects use which. A user must be deleted before the objects that it uses.
 //!
-//! Each completion of a resource has one node, whose edges go to the nodes that its dependencies had
-//! at that moment. Those edges never change, so a node goes on naming the objects that its values came
-//! from after they are replaced. A record *holds* the node of its last completion, and the nodes of
-//! the updates that are in flight or have failed since. A node is removed once no record holds it and
-//! no edge leads to it. So an object is in use just while some edge leads to one of its nodes.
+//! Each time a resource completes, it gets a use node, with edges to the nodes that its
+//! dependencies had at that moment. Edges never change, so a node keeps naming the objects that its
+//! values came from, even after they are replaced. A record *holds* the node of its last
+//! completion, and the nodes of later updates that are in flight or have failed. A node is removed
+//! once no record holds it and no edge leads to it. An object is therefore in use exactly while
+//! some edge leads to one of its nodes.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -16,15 +17,15 @@ use crate::stack::model::tables;
 use crate::stack::{ObjectId, ResourceId};
 use crate::store::{Index, Row, Transaction, View};
 
-/// What a node stands for. Mostly that is an object, by the number in its id.
+/// What a use node stands for. This is usually an object, identified by the number in its id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Subject(pub(crate) u64);
 
 impl Subject {
-    /// What an owner depends on. Everything inside the owner has one edge to that node.
+    /// An owner's dependencies. Everything inside the owner has one edge to this node.
     pub(crate) const SURROUNDINGS: Self = Self(u64::MAX);
-    /// The leftovers whose ids some values spell out.
+    /// The leftovers whose ids appear as literals in some values.
     pub(crate) const SPELLED_OUT: Self = Self(u64::MAX - 1);
     /// What the objects of a cycle use outside the cycle.
     pub(crate) const BEYOND_CYCLE: Self = Self(u64::MAX - 2);
@@ -41,10 +42,10 @@ impl From<ObjectId> for Subject {
 pub(crate) struct UseId(pub(crate) u64, pub(crate) Subject, pub(crate) u32);
 
 impl UseId {
-    /// Stands for the record of a node that several records share.
+    /// The record number of a node that several records share.
     const NO_RECORD: u64 = u64::MAX;
 
-    /// An object by itself. A node that has no edges needs no row.
+    /// The node for an object that uses nothing. Such a node has no edges, and needs no row.
     pub(crate) fn bare(subject: impl Into<Subject>) -> Self {
         Self(Self::NO_RECORD, subject.into(), 0)
     }
@@ -54,14 +55,14 @@ impl UseId {
     }
 }
 
-/// What a user took from the other end of an edge.
+/// What a user read from the target of an edge.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Link {
-    /// Nothing, as with `depends_on`.
+    /// Nothing was read, as with `depends_on`.
     Order,
     Id,
-    /// Attributes, which may come from anything that the other end has read.
+    /// Attributes were read, and may derive from anything that the target has read.
     Values,
 }
 
@@ -73,7 +74,8 @@ pub(crate) struct UseNode {
     /// Sorted by subject, with one edge for each node.
     pub(crate) edges: Edges,
     pub(crate) is_held: bool,
-    /// Whether something that it read has been lost. No later completion can take it over.
+    /// Whether an object that this node read from has been lost. A later completion cannot reuse a
+    /// spoiled node.
     pub(crate) is_spoiled: bool,
 }
 
@@ -114,14 +116,14 @@ impl UseNode {
         (view.prefixed::<Self, _>(|id| &id.0, &record.number())).filter(|node| node.is_held)
     }
 
-    /// The node of a record's newest completion, unless that has used nothing.
+    /// The node of a record's newest completion, or `None` if that completion used nothing.
     pub(crate) fn current(view: &View, record: &ResourceId, subject: Subject) -> Option<UseId> {
         let newest = Self::versions(view, record.number(), subject).next_back();
         newest.filter(|node| node.is_held).map(|node| node.id)
     }
 
-    /// Has a record hold a node with these edges, besides those that it holds. It gives the node if it
-    /// is a new one.
+    /// Makes a record hold a node with these edges, in addition to those it already holds. Returns
+    /// the node if a new one was made.
     pub(crate) fn hold(
         tx: &mut Transaction<'_>,
         record: &ResourceId,
@@ -141,7 +143,7 @@ impl UseNode {
         tx.write(Self::new(id, edges, true)).map(|()| Some(id))
     }
 
-    /// Adds a node that no record holds. It must be given an edge from another before the commit.
+    /// Adds a node that no record holds. The caller must add an edge to it before the commit.
     pub(crate) fn share(
         tx: &mut Transaction<'_>,
         subject: Subject,
@@ -160,8 +162,8 @@ impl UseNode {
         held.map(|node| node.id).collect()
     }
 
-    /// Ends the holds on some nodes, and removes the nodes that nothing leads to any more. It gives the
-    /// subjects that have lost a user.
+    /// Ends the holds on some nodes, and removes the nodes that are no longer reachable. Returns
+    /// the subjects that lost a user.
     pub(crate) fn release(
         tx: &mut Transaction<'_>,
         held: Vec<UseId>,
@@ -190,7 +192,7 @@ impl UseNode {
         self.edges.get(place.ok()?)
     }
 
-    /// Its edges to any node of a subject.
+    /// This node's edges to any node of a subject.
     pub(crate) fn edges_to(&self, subject: Subject) -> impl Iterator<Item = &(UseId, Link)> {
         let start = (self.edges).partition_point(|(target, _)| target.subject() < subject);
         let edges = self.edges.iter().skip(start);

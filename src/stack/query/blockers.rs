@@ -13,7 +13,8 @@ use crate::stack::{Action, ActionId, ActionKind, Operation, Resource, ResourceId
 use crate::store::{Timestamp, View};
 use crate::work::{Due, Wait, Waiter};
 
-/// An action or a pause that a stack is waiting for, from [`View::blockers`]. It holds no secret.
+/// An action or a pause that a stack is waiting for, from [`View::blockers`]. A blocker holds no
+/// secret.
 ///
 /// ```
 /// use orchstate::{ResourceSpec, StackSpec, State, Template};
@@ -30,21 +31,21 @@ use crate::work::{Due, Wait, Waiter};
 pub struct Blocker {
     /// The action. A [pause](ActionStage::Paused) has an id that no action has.
     pub action: ActionId,
-    /// What it is to do.
+    /// The kind of action.
     pub kind: ActionKind,
-    /// The record that it is for.
+    /// The record that the action works on.
     pub resource: ResourceId,
     /// The resource's [path](Resource::path).
     pub path: String,
     /// The resource's type.
     pub resource_type: String,
-    /// How far it has got.
+    /// How far the action has got.
     pub stage: ActionStage,
-    /// The attempt that is to be claimed, is in flight or has just failed, from 1.
+    /// The number of the attempt that is queued, is in flight or has just failed, counted from 1.
     pub attempt: u32,
-    /// When its lease, its backoff or its pause ends.
+    /// When the lease, backoff or pause ends.
     pub until: Option<Timestamp>,
-    /// Why the last attempt failed, as its record shows it.
+    /// Why the last attempt failed, as the record shows it.
     pub reason: Option<String>,
 }
 
@@ -53,13 +54,13 @@ pub struct Blocker {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ActionStage {
-    /// It waits to be claimed.
+    /// The action waits to be claimed.
     Queued,
-    /// A worker has it.
+    /// A worker holds the action.
     InFlight,
     /// An attempt has failed, and it is too soon for the next.
     BackingOff,
-    /// A group waits its `pause_time` before its next batch. The blocker names the group.
+    /// A group waits for its `pause_time` before its next batch. The blocker names the group.
     Paused,
 }
 
@@ -81,7 +82,8 @@ impl fmt::Display for Blocker {
     }
 }
 
-/// A stack waits for its own actions, for those that an earlier request left in flight, and for pauses.
+/// A stack waits for its own actions, for those that an earlier request left in flight, and for
+/// pauses.
 impl Waiter for &StackId {
     type Blocker = Blocker;
 

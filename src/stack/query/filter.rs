@@ -70,13 +70,13 @@ impl ResourceFilter {
         self
     }
 
-    /// Selects records whose state has this first half.
+    /// Selects records whose state has this [`Operation`].
     pub fn operation(mut self, operation: Operation) -> Self {
         self.operations.insert(operation);
         self
     }
 
-    /// Selects records whose state has this second half.
+    /// Selects records whose state has this [`Progress`].
     pub fn progress(mut self, progress: Progress) -> Self {
         self.progress.insert(progress);
         self
@@ -95,14 +95,14 @@ impl ResourceFilter {
         self
     }
 
-    /// Lists nested stacks too, down to this many levels, even under owners that the filter leaves out.
-    /// The default is 0, and `usize::MAX` gives the whole tree.
+    /// Lists nested stacks too, down to this many levels, even under owners that the filter leaves
+    /// out. The default is 0, and `usize::MAX` gives the whole tree.
     pub fn nested_depth(mut self, levels: usize) -> Self {
         self.nested_depth = levels;
         self
     }
 
-    /// Whether a record that shows this state meets the criteria other than its name and age.
+    /// Whether a record, shown in `state`, meets every criterion except `names` and `newest`.
     pub(crate) fn admits(&self, record: &Resource, state: Phase) -> bool {
         fn allows<T: Ord>(allowed: &BTreeSet<T>, value: T) -> bool {
             allowed.is_empty() || allowed.contains(&value)

@@ -1,4 +1,4 @@
-//! Listing and showing resources, always from stored records and never from a template's names.
+//! Lists resources. Listings come from the stored records, never from a template's names.
 
 use std::ops::Deref;
 
@@ -14,7 +14,7 @@ use crate::stack::template::{name_of, owner_of, owners_of};
 use crate::stack::{Resource, Stack, StackError, StackId, upgrade};
 use crate::store::{Row, View};
 
-/// A [`Resource`] record, to which it derefs, with its place in the stack.
+/// A [`Resource`] record together with its position in the stack. Derefs to the record.
 ///
 /// ```
 /// use orchstate::{Outcome, Phase, ResourceSpec, StackSpec, State, Template};
@@ -51,25 +51,27 @@ pub struct ListedResource {
 }
 
 impl ListedResource {
-    /// The stack that it is in, which may be a nested one. [`stack`](Resource::stack) gives the root.
+    /// The stack that directly contains the resource, which may be nested.
+    /// [`stack`](Resource::stack) returns the root.
     #[must_use]
     pub fn own_stack(&self) -> &StackId {
         self.nested_in.as_ref().unwrap_or(&self.record.stack)
     }
 
-    /// The name of the resource that owns its stack, if that is nested.
+    /// The name of the owner, if the resource is in a nested stack.
     #[must_use]
     pub fn parent_resource(&self) -> Option<&str> {
         self.parent_resource.as_deref()
     }
 
-    /// The stack that it owns, once it has one. That can be read like any other, and takes no requests.
+    /// The nested stack that the resource owns, if any. A nested stack can be read like any other,
+    /// but takes no requests.
     #[must_use]
     pub fn nested_stack(&self) -> Option<&StackId> {
         self.nested_stack.as_ref()
     }
 
-    /// The name of its [own stack](Self::own_stack).
+    /// The name of the resource's [own stack](Self::own_stack).
     #[must_use]
     pub fn stack_name(&self) -> &str {
         &self.stack_name
@@ -88,8 +90,9 @@ impl ListedResource {
         self.current
     }
 
-    /// The sorted names of what depends on it directly, in its own stack. For a current record those are the
-    /// template's, created or not. For any other they are the records that may still be using it.
+    /// The sorted names of the resource's direct dependents in its own stack. For a current record,
+    /// the names come from the template, whether or not those resources exist yet. For any other
+    /// record, they name the records that may still be using it.
     pub fn required_by(&self) -> impl ExactSizeIterator<Item = &str> {
         self.required_by.iter().map(SmolStr::as_str)
     }
@@ -136,8 +139,9 @@ impl View {
         self.find_resources(stack, &ResourceFilter::new())
     }
 
-    /// Those of [`resources`](Self::resources) that a filter selects. With a
-    /// [`nested_depth`](ResourceFilter::nested_depth), each nested stack's follow, by its owner's path.
+    /// Like [`resources`](Self::resources), but lists only the records that a filter selects. With
+    /// a [`nested_depth`](ResourceFilter::nested_depth), the records of nested stacks follow,
+    /// sorted by their owners' paths.
     ///
     /// # Errors
     ///
@@ -183,8 +187,8 @@ impl View {
         Ok(records.into_iter().map(listed).collect())
     }
 
-    /// The newest record of a name or a path, even if that has left the template. Its properties and
-    /// attributes are in [`resource_values`](Self::resource_values).
+    /// The newest record of a name or a path, even if the resource has left the template. Its
+    /// properties and attributes are in [`resource_values`](Self::resource_values).
     ///
     /// # Errors
     ///

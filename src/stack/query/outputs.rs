@@ -1,4 +1,5 @@
-//! Outputs, templates, parameters and the values of resources, which are given only by name.
+//! Reads outputs, templates, parameters and resource values. These may hold secrets, so listings do
+//! not include them.
 
 use serde_json::Value;
 
@@ -28,8 +29,8 @@ impl View {
         Ok(of_root.chain(nested.map(|output| (output.name.as_str(), output.description.as_str()))))
     }
 
-    /// Resolves one output against the attributes last reported. It may be a secret. While a
-    /// replacement is not yet created, it reads the object that is being replaced.
+    /// Resolves one output against the attributes last reported. The value may be a secret. Until a
+    /// replacement has been created, the output reads the old object.
     ///
     /// ```
     /// use orchstate::{Expr, Outcome, OutputSpec, ResourceSpec, StackSpec, State, Template};
@@ -69,8 +70,8 @@ impl View {
         })?)
     }
 
-    /// A stack's current template, **with the defaults of hidden parameters**. That of a root is the
-    /// one that a [patch](crate::Transaction::patch_stack) keeps.
+    /// A stack's current template, **with the defaults of hidden parameters**. For a root, this is
+    /// the template that a [patch](crate::Transaction::patch_stack) keeps.
     ///
     /// # Errors
     ///
@@ -93,7 +94,7 @@ impl View {
         ))
     }
 
-    /// The value that one parameter of a stack's current template has, hidden or not.
+    /// The value of one parameter of a stack's current template, even if the parameter is hidden.
     ///
     /// # Errors
     ///
@@ -108,18 +109,19 @@ impl View {
         Ok(value.to_json())
     }
 
-    /// The properties, metadata and attributes of a record's object. An owner has the attributes that its
-    /// template reads, as far as its contents give them.
+    /// The properties, metadata and attributes of a record's object. For an owner, the attributes
+    /// are those that the template reads and that the nested stack can provide so far.
     ///
     /// # Errors
     ///
-    /// [`StackError::NoValues`] until its create is reported, and once the record is gone.
+    /// [`StackError::NoValues`] if the record's create has not been reported, or the record is
+    /// gone.
     pub fn resource_values(&self, id: &ResourceId) -> Result<Row<ResourceValues>, Error> {
         let view = upgrade::current(self)?;
         let object = Object::of(view, id).filter(|object| object.presence != Presence::Expected);
         let found = view.peek::<Resource>(id).zip(object);
         let (record, object) = found.ok_or(StackError::NoValues { resource: *id })?;
-        // Reading a copy leaves no expanded JSON in the stored row.
+        // Return a copy, so that the expanded JSON is not cached in the stored row.
         let mut values = Object::clone(object);
         let member = Member::of(view, record.stack, &record.name);
         if let Some(member) = member.filter(|_| object.kind.is_owner()) {

@@ -1,5 +1,5 @@
-//! Where a record stands in its stack's request. One that is found unchanged is not written, so its own
-//! row does not tell.
+//! Works out a record's status in the stack's request. The record's own row cannot say, because a
+//! request does not write the records that it finds unchanged.
 
 use crate::stack::model::{Member, Object, Request, SetKind, SlotSet};
 use crate::stack::{Phase, Resource, Stack};
@@ -25,7 +25,8 @@ pub(super) fn is_current(view: &View, stack: &Stack, request: &Request, record: 
     })
 }
 
-/// Every update passes through every nested stack, so an owner that one has passed shows as updated.
+/// The state to show for a record. Every update visits every nested stack, so an owner that an
+/// update has visited shows as updated, even though its row was not written.
 pub(super) fn shown_state(view: &View, stack: &Stack, record: &Resource) -> Phase {
     let is_updated = || {
         let request = view.peek::<Request>(&stack.id)?;

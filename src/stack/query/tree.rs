@@ -27,13 +27,13 @@ impl<'a> Located<'a> {
         })
     }
 
-    /// What the path of everything in it starts with.
+    /// The prefix shared by every path in this stack.
     pub(super) fn prefix(&self) -> SmolStr {
         let owner = self.nested.as_ref().map(|(_, owner)| &owner.name);
         owner.map_or_else(SmolStr::default, |path| format_smolstr!("{path}/"))
     }
 
-    /// How many stacks below this one a record is, if it is in this one's part of the tree.
+    /// How many levels below this stack a record is, or `None` if the record is outside it.
     pub(super) fn depth_of(&self, view: &View, record: &Resource) -> Option<usize> {
         match &self.nested {
             None => Some(owners_of(&record.name).count()),
@@ -43,8 +43,8 @@ impl<'a> Located<'a> {
 }
 
 impl View {
-    /// The stack with this id, even if it was [recently](crate::StackLimits::deleted_stacks) deleted. A
-    /// [nested](crate::ListedResource::nested_stack) one has its owner's state.
+    /// The stack with this id, even if it was [recently](crate::StackLimits::deleted_stacks)
+    /// deleted. A [nested](crate::ListedResource::nested_stack) stack has its owner's state.
     ///
     /// # Errors
     ///
@@ -66,8 +66,8 @@ impl View {
         }))
     }
 
-    /// The events of a stack and its nested stacks that are still [kept](crate::StackLimits::events),
-    /// oldest first.
+    /// The events of a stack and its nested stacks that are still
+    /// [kept](crate::StackLimits::events), oldest first.
     ///
     /// # Errors
     ///

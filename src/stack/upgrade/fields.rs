@@ -1,4 +1,4 @@
-//! What today's rows may carry from format 2 until they are converted.
+//! Fields that current row types carry from format 2 until the rows are converted.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 
 use crate::stack::ResourceId;
 
-/// The names that a group did not use, which format 2 kept with its template.
+/// A group's removed names, which format 2 stored with the template.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct StoredRemovals {
     pub(super) names: BTreeSet<SmolStr>,

@@ -1,8 +1,8 @@
-//! Stacks as the earlier formats stored them.
+//! Upgrades stacks that earlier formats stored.
 //!
-//! Their rows load as they are, so an image or a journal opens at the revision that it had. The first
-//! operation that writes to any stack converts them all, and so every replica does that at the same commit.
-//! Until then, a reader gets a converted copy. No other module knows of an earlier format.
+//! Old rows load unchanged, so an image or a journal opens at the revision that it had. The first
+//! operation that writes to any stack converts every stack, so all replicas convert at the same
+//! commit. Until then, readers get a converted copy. No other module knows about earlier formats.
 
 pub(crate) mod fields;
 mod format1;
@@ -37,7 +37,8 @@ pub(crate) fn current(view: &View) -> Result<&View, Error> {
     }
 }
 
-/// Either every stack has a request of today's format, or none has.
+/// Whether the stacks are in the current format. They are all converted together, so one request is
+/// enough to tell.
 fn is_current(view: &View) -> bool {
     view.count::<Request>() > 0 || view.stacks().next().is_none()
 }
@@ -57,7 +58,8 @@ fn convert(tx: &mut Transaction<'_>, id: &StackId) -> Result<(), Error> {
     traversal.finish()
 }
 
-/// Whether an object has these inputs, where format 1 left the functions of one side for the host to evaluate.
+/// Whether an object's inputs equal `inputs` after evaluation. This applies when one side comes
+/// from format 1, which left functions for the host to evaluate.
 pub(crate) fn agrees_once_evaluated(
     view: &View,
     stack: &Stack,
@@ -74,7 +76,7 @@ pub(crate) fn agrees_once_evaluated(
     })
 }
 
-/// The times that this layer's rows tell of as past.
+/// The times at which stacks and records were last updated, all of which are in the past.
 pub(crate) fn past_times(view: &View) -> impl Iterator<Item = Timestamp> {
     (view.rows::<Stack>().map(|stack| stack.updated_at))
         .chain(view.rows::<Resource>().map(|record| record.updated_at))

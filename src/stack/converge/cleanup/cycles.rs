@@ -1,8 +1,8 @@
-//! Cutting the cycles among leftovers, so that no object waits for itself.
+//! Breaks cycles of uses among leftovers, so that no delete waits for itself.
 //!
-//! The objects of a cycle are put in a line, in which each uses the next. The line follows the uses that
-//! templates declared, so what gives way is an id that was only spelled out. Each object goes on using all
-//! that the cycle used outside itself.
+//! The objects of a cycle are relinked as a chain, in which each object uses the next. The chain
+//! follows the dependencies that templates declared, so the edges that are dropped come from
+//! literal ids. Every object keeps using all that the cycle used outside itself.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,18 +20,18 @@ enum Vertex {
     Node(UseId),
 }
 
-/// Every listed object of a tree, and the nodes that those lead to.
+/// The graph of a tree's listed objects, and of the use nodes that they reach.
 #[derive(Default)]
 struct Graph {
     vertices: Vec<Vertex>,
     places: BTreeMap<Vertex, usize>,
     edges: Vec<Vec<usize>>,
-    /// The edges other than those to ids that are only spelled out.
+    /// The edges, without those that come from literal ids.
     declared: Vec<Vec<usize>>,
 }
 
 impl Traversal<'_, '_> {
-    /// Cuts each cycle that nothing which stays leads to.
+    /// Breaks every cycle that no remaining object can reach.
     pub(super) fn cut_cycles(&mut self, leftovers: &[Row<Resource>]) -> Result<(), Error> {
         let view = &**self.tx;
         let is_waiting = |record: &&Row<Resource>| match gate::fate(view, &self.request, record) {
@@ -61,7 +61,7 @@ impl Traversal<'_, '_> {
         Ok(())
     }
 
-    /// Has each of `objects` use the one before it and all that `exits` lead to, and nothing else.
+    /// Relinks `objects` so that each uses only its predecessor and the targets of `exits`.
     fn line_up(&mut self, objects: Vec<ObjectId>, exits: Edges) -> Result<(), Error> {
         let beyond =
             (!exits.is_empty()).then(|| UseNode::share(self.tx, Subject::BEYOND_CYCLE, exits));

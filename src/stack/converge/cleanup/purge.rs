@@ -20,7 +20,8 @@ pub(crate) fn records(tx: &mut Transaction<'_>, stack: StackId) -> Result<(), Er
         }
         tx.erase::<Resource>(&record.id)?;
     }
-    // A create in flight may have been answered with an object just before that was deleted.
+    // The row of a deleted object stays while creates are in flight, because one of them may have
+    // found the object just before the delete.
     let is_creating = Action::creating(tx, stack).next().is_some();
     let is_kept = |object: &Row<Object>| {
         is_creating && object.presence == Presence::Gone && object.physical_id.is_some()
@@ -33,8 +34,8 @@ pub(crate) fn records(tx: &mut Transaction<'_>, stack: StackId) -> Result<(), Er
     (unlisted.iter()).try_for_each(|id| data::remove::<Object>(tx, &id.0).map(drop))
 }
 
-/// Keeps the id of a group's member that is replaced or removed, and forgets the ids of one that a
-/// smaller count has left out.
+/// Remembers the id of a group member that was replaced or removed. If the member went because the
+/// count shrank, forgets all its ids instead.
 fn remember_member_id(tx: &mut Transaction<'_>, record: &Resource) -> Result<(), Error> {
     let Some(group) = record.group(tx).and_then(|id| tx.peek::<NestedStack>(&id)) else {
         return Ok(());
@@ -47,7 +48,8 @@ fn remember_member_id(tx: &mut Transaction<'_>, record: &Resource) -> Result<(),
     id.map_or(Ok(()), |id| MemberIds::add(tx, group, record.name(), id))
 }
 
-/// If `stack` is deleted, drops its withheld reasons, and the deleted stacks that it pushes past the limit.
+/// If `stack` is deleted, drops its withheld reasons, and drops the oldest deleted stacks beyond
+/// the limit.
 pub(crate) fn deleted_stack(tx: &mut Transaction<'_>, stack: &Stack) -> Result<(), Error> {
     if stack.deletion.is_none() {
         return Ok(());

@@ -1,4 +1,4 @@
-//! Carrying out the gate's decisions on the leftovers of a template that has been reached.
+//! Applies the gate's decisions to the leftovers, once the template is reached.
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -23,13 +23,14 @@ pub(crate) const TAKEN_OVER: &str = "another record has its object";
 pub(crate) const ASSUMED: &str = "retained, since its deletion_policy cannot be evaluated";
 
 impl Traversal<'_, '_> {
-    /// Removes what can go, and ends the request once nothing more can.
+    /// Disposes of the leftovers that can go, and ends the request when no more can.
     pub(crate) fn clean_up(&mut self) -> Result<(), Error> {
         let is_clean = self.request.run.stage == Stage::Reached && self.plan()?.is_empty();
         if self.dispose_of_released()? {
             return Ok(());
         }
-        // No action is left, so whatever remains is held for good, is in a cycle or has failed before.
+        // No action is left. Each remaining leftover is held for good, is part of a cycle, or has a
+        // delete that failed earlier.
         let mut left = if is_clean { Vec::new() } else { self.plan()? };
         if !left.is_empty() {
             self.cut_cycles(&left)?;
@@ -37,7 +38,7 @@ impl Traversal<'_, '_> {
                 return Ok(());
             }
             self.request.run.stage = Stage::DeletingAgain;
-            // The delete that failed longest ago comes first, so that each has its turn.
+            // Retry the oldest failure first, so that every failed delete gets a turn.
             left.sort_by_key(|record| {
                 Some(Object::of(self.tx, &record.id)?.last_change.next_action)
             });
@@ -65,7 +66,8 @@ impl Traversal<'_, '_> {
         records.cloned().collect()
     }
 
-    /// Completes what is known of the leftovers' uses, and has the gate asked about each.
+    /// Finds the remaining uses of the leftovers, and queues each leftover for the gate. Returns
+    /// the leftovers.
     fn plan(&mut self) -> Result<Vec<Row<Resource>>, Error> {
         self.request.run.stage = self.request.run.stage.max(Stage::Deleting);
         self.request.run.creating.clear();
@@ -75,7 +77,8 @@ impl Traversal<'_, '_> {
         }
         self.drop_aliases(&mut leftovers)?;
         for record in (leftovers.iter()).filter(|record| record.notes.kind != Kind::Host) {
-            // An owner or a value only passes uses on. Its own users and contents keep those that matter.
+            // Owners and values only pass uses on. The uses that matter are also held by their
+            // users and their contents.
             self.release_uses_of(&record.id)?;
         }
         self.hold_spelled_out_ids(&leftovers)?;
@@ -86,7 +89,8 @@ impl Traversal<'_, '_> {
         self.reconsider_deletes().map(|()| leftovers)
     }
 
-    /// Ends the idle leftovers whose objects serve a name through another record, as after a rename.
+    /// Ends the idle leftovers whose objects serve a name through another record, as after a
+    /// rename.
     fn drop_aliases(&mut self, leftovers: &mut Vec<Row<Resource>>) -> Result<(), Error> {
         let objects = leftovers.iter().map(|record| record.object());
         let is_shared = |id: &ObjectId| Resource::of_object(self.tx, *id).nth(1).is_some();
@@ -102,10 +106,11 @@ impl Traversal<'_, '_> {
             for alias in aliases.iter().filter(|alias| !alias.is_busy()) {
                 self.end_record(Resource::clone(alias), TAKEN_OVER)?;
             }
-            // The aliases may have been the last to write to it, and no longer keep their policies in force.
+            // An alias may have been the last to write to the object, and its policy no longer
+            // applies. So the surviving name must be checked again.
             self.mark_object_dirty(id);
             self.follow_policy(survivor)?;
-            // What the host has retained with an owner stays retained under its new name.
+            // An object that the host retained through its owner stays retained under its new name.
             if policy.is_some_and(Policy::is_by_host) {
                 Object::change(self.tx, id, |object| object.policy = Policy::BY_HOST)?;
             }
@@ -131,7 +136,8 @@ impl Traversal<'_, '_> {
         }
     }
 
-    /// Tells whether the stack has any action to wait for afterwards.
+    /// Asks the gate about each released object. Returns whether the stack then has an action to
+    /// wait for.
     fn dispose_of_released(&mut self) -> Result<bool, Error> {
         while let Some(object) = self.released.pop_front() {
             self.dispose_of(object)?;
@@ -149,7 +155,8 @@ impl Traversal<'_, '_> {
             Fate::Delete(permit) => {
                 let has_failed = Resource::of_object(view, id)
                     .any(|record| record.state == Phase::DELETE_FAILED);
-                // One object that cannot be deleted must not fail the stack before the others have gone.
+                // One object that cannot be deleted must not fail the stack before the others have
+                // gone.
                 return match has_failed && self.request.run.stage < Stage::DeletingAgain {
                     true => Ok(()),
                     false => self.queue_delete(&permit),
@@ -183,9 +190,9 @@ impl Traversal<'_, '_> {
         self.queue(action)
     }
 
-    /// Withdraws the unclaimed deletes that the gate has ceased to permit.
+    /// Withdraws the unclaimed deletes that the gate no longer permits.
     pub(crate) fn reconsider_deletes(&mut self) -> Result<(), Error> {
-        // The plan that is due reconsiders them all.
+        // In this stage `plan` is about to run, and reconsiders every queued delete.
         (self.reconsidered).retain(|_| self.request.run.stage != Stage::Reached);
         for object in mem::take(&mut self.reconsidered) {
             let queued =
@@ -199,14 +206,16 @@ impl Traversal<'_, '_> {
         Ok(())
     }
 
-    /// Asks the gate, which must see what this operation has done so far.
+    /// Asks the gate about a record. Saves the pending set first, because the gate reads stored
+    /// rows.
     pub(crate) fn fate_of(&mut self, record: &ResourceId) -> Result<Fate, Error> {
         self.pending.save(self.tx)?;
         let record = referred(self.tx, record)?;
         Ok(gate::fate(self.tx, &self.request, &record))
     }
 
-    /// Takes back a delete that was never claimed, and lets whatever asked for it decide again.
+    /// Removes a delete that was never claimed, and reruns the cleanup or the update node that
+    /// queued it.
     pub(crate) fn withdraw_delete(&mut self, delete: &Action) -> Result<(), Error> {
         data::remove::<Action>(self.tx, &delete.id)?;
         queue::leave_line_if_idle(self.tx, &delete.stack)?;
@@ -217,7 +226,7 @@ impl Traversal<'_, '_> {
         self.unblock(delete)
     }
 
-    /// Ends a request whose cleanup has left these records.
+    /// Ends the request. `left` holds the records that cleanup could not remove.
     fn conclude<'r>(&mut self, left: &'r [Row<Resource>]) -> Result<(), Error> {
         let (view, mut users) = (&**self.tx, Users::new(self.tx));
         let adopted = |record| match gate::fate(view, &self.request, record) {

@@ -1,4 +1,5 @@
-//! The last safety net: a leftover whose id is merely spelled out in an object's values counts as used.
+//! Finds literal ids: physical ids of leftovers that appear in another object's values without a
+//! reference. As a last safeguard, cleanup counts each match as a use.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -10,14 +11,14 @@ use crate::stack::template::Kind;
 use crate::stack::{Action, Resource, ResourceId};
 use crate::store::{Row, Transaction, View};
 
-/// The leftovers that have one physical id.
+/// The leftovers that share one physical id.
 #[derive(Default)]
 struct Sought {
     objects: Vec<Subject>,
-    /// Whether a match more likely means something else: a size, a port, or the object in service that has
-    /// the id too. Such a match orders deletes, but keeps nothing for good.
+    /// Whether a match probably means something else, such as a size, a port or a serving object
+    /// with the same id. Such a match orders deletes, but never keeps an object for good.
     is_vague: bool,
-    /// The node that leads to all the objects, once one has been needed.
+    /// The use node that leads to all of `objects`. It is created on first use.
     node: Option<UseId>,
 }
 
@@ -25,13 +26,14 @@ struct Sought {
 struct Spelling {
     search: IdSearch,
     sought: Vec<Sought>,
-    /// The node for each large value, as a record that stays reads it and as one that goes does.
+    /// The use node for each large value, keyed by the value's index and by whether its reader
+    /// stays.
     parts: HashMap<(usize, bool), Option<UseId>>,
 }
 
 impl Traversal<'_, '_> {
-    /// Has each listed object use the leftovers whose ids are among its values. The values of an action
-    /// that is in flight or has failed count too. `leftovers` is sorted by id.
+    /// Makes each listed object use the leftovers whose ids appear in its values. The values of
+    /// in-flight and failed actions count too. `leftovers` must be sorted by id.
     pub(super) fn hold_spelled_out_ids(
         &mut self,
         leftovers: &[Row<Resource>],
@@ -92,7 +94,8 @@ impl Spelling {
         spelling
     }
 
-    /// Leaves out an object's own id, and the ids that it has from references, which are uses already.
+    /// Removes from `found` the object's own id, and the ids that came from references, which
+    /// already count as uses.
     fn leave_out_explained(
         &self,
         view: &View,
@@ -150,7 +153,7 @@ impl Spelling {
     }
 }
 
-/// One node that leads wherever these edges do.
+/// Returns a single node that leads to every target of `edges`, or `None` if there are no edges.
 fn join(tx: &mut Transaction<'_>, edges: Edges) -> Result<Option<UseId>, Error> {
     match edges[..] {
         [] | [_] => Ok(edges.first().map(|(node, _)| *node)),

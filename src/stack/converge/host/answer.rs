@@ -1,4 +1,4 @@
-//! Bringing a record, its object and its uses up to date with an outcome.
+//! Applies an action's outcome to its record, its object and its uses.
 
 use smol_str::SmolStr;
 
@@ -19,7 +19,8 @@ pub(crate) const MISSING: &str = "its object is missing";
 const SUMMARY_BYTES: usize = 256;
 
 impl Traversal<'_, '_> {
-    /// Ends an action, and stores what came of it. `is_own` tells whether its traversal is still running.
+    /// Ends an action and stores its outcome. `is_own` says whether the action's traversal is still
+    /// running.
     pub(super) fn store_answer(
         &mut self,
         action: &Action,
@@ -40,7 +41,8 @@ impl Traversal<'_, '_> {
         } else {
             self.store_result(action, answer, record, is_own)?;
         }
-        // Only now, since the values that it shares with the object must stay stored.
+        // Release the action's values last, so that the values it shares with the object stay
+        // stored.
         data::release(self.tx, action)
     }
 
@@ -81,7 +83,7 @@ impl Traversal<'_, '_> {
         self.show_result(action, answer, record, secrecy)
     }
 
-    /// Tells whether the object is lost.
+    /// Applies a result to the object and its record. Returns whether the object no longer exists.
     fn change_object(
         &self,
         action: &Action,
@@ -95,12 +97,13 @@ impl Traversal<'_, '_> {
         object.has_all_attributes |= is_seen && action.attributes_read.includes_all();
         match (result, action.kind()) {
             (Created | Updated, _) => {
-                // Of two actions that overlapped, nobody knows which the object has seen last.
+                // If two actions overlapped, there is no way to know which reached the object last.
                 let last = object.last_change;
                 let may_differ = last.overlaps(action.id)
                     && last.traversal != action.traversal
                     && object.inputs != action.inputs;
-                // Only an update of this traversal is sure to come after what the object was waiting for.
+                // Only an action of this traversal is sure to have run after the object became
+                // outdated.
                 object.is_outdated = may_differ || (object.is_outdated && !is_own);
                 (object.inputs, object.is_unevaluated) =
                     (action.inputs.clone(), action.is_unevaluated);
@@ -114,7 +117,7 @@ impl Traversal<'_, '_> {
                 object.is_half_updated |= action.kind() == ActionKind::Update;
             }
             (Failed(_), ActionKind::Delete) => object.presence = Presence::Doubtful,
-            // A create that has named the object since the delete began has put it in doubt.
+            // A create reported this object after the delete began, so the object may exist.
             (Deleted, _) if object.presence == Presence::Doubtful => {}
             (Deleted, _) => object.presence = Presence::Gone,
             (Missing, _) if object.presence != Presence::Gone => {
@@ -162,7 +165,7 @@ impl Traversal<'_, '_> {
             Missing => (Progress::Failed, MISSING),
             Failed(reason) | Retry { reason, .. } => (Progress::Failed, &**reason),
         };
-        // Only an update that succeeds makes up for one that failed.
+        // The record stays `UPDATE_FAILED` until an update succeeds.
         let state = match action.follows_failure && answer.result != Updated {
             true => Phase::UPDATE_FAILED,
             false => action.kind().operation().at(progress),
@@ -174,8 +177,8 @@ impl Traversal<'_, '_> {
         self.enter_record(record, state, reason).map(drop)
     }
 
-    /// Shows why an attempt failed, on a record that stays in progress. It gives the reason as it may be
-    /// kept: masked, or to be withheld again.
+    /// Writes the reason for a failed attempt to the record, which stays in progress. Returns the
+    /// reason as [`enter_with_reason`](Self::enter_with_reason) does.
     pub(super) fn show_setback(
         &mut self,
         action: &Action,
@@ -189,7 +192,8 @@ impl Traversal<'_, '_> {
         self.enter_with_reason(record, state, reason, secrecy)
     }
 
-    /// Has a record enter a state with the host's reason and its summary. It gives the reason as it is kept.
+    /// Moves a record to `state` with the host's reason, which is masked or withheld as `secrecy`
+    /// requires. Returns the text to store: the masked reason, or the full text of a withheld one.
     fn enter_with_reason(
         &mut self,
         record: Resource,
@@ -217,7 +221,7 @@ impl Traversal<'_, '_> {
     }
 }
 
-/// Whether a secret was anywhere in an action, as far as is known now.
+/// The secrecy of an action, including secrets that were declared after it was queued.
 fn secrecy_of(view: &View, action: &Action, is_own: bool) -> Secrecy {
     let is_secret = |path: &SmolStr| {
         let records = Resource::named(view, action.stack, path);

@@ -11,20 +11,21 @@ use crate::stack::{Action, ActionKind, ClaimSpec, Phase, Progress, Resource, dat
 use crate::store::Transaction;
 
 impl Transaction<'_> {
-    /// Takes up to `limit` actions, which are in flight from now until each is
-    /// [reported](Self::report). They can all be done at once, in any order.
+    /// Claims up to `limit` actions. Each is in flight until it is [reported](Self::report). The
+    /// host may run them concurrently and in any order.
     ///
-    /// Stacks take turns, one action each and from one call to the next, so that a large stack
-    /// starves no other. [`watch_actions`](crate::State::watch_actions) tells when there are more.
+    /// Stacks are served round-robin, one action at a time and across calls, so that a large stack
+    /// cannot starve the others. [`watch_actions`](crate::State::watch_actions) signals when there
+    /// are more actions.
     ///
     /// # Errors
     ///
-    /// None are expected in a state that only this crate's operations have written.
+    /// Fails only if the stored rows are damaged.
     pub fn claim_actions(&mut self, limit: usize) -> Result<Vec<Action>, Error> {
         self.claim_actions_with(&ClaimSpec::new(), limit)
     }
 
-    /// [`claim_actions`](Self::claim_actions) with a lease, or of some resource types only.
+    /// Like [`claim_actions`](Self::claim_actions), with a lease or for some resource types only.
     ///
     /// # Errors
     ///
@@ -49,7 +50,7 @@ impl Transaction<'_> {
                     for action in &turn {
                         match traversal.claim(Action::clone(action), spec)? {
                             Some(action) => claimed.push(action),
-                            // To call off a delete may have changed the rest.
+                            // Cancelling a delete may have changed the other actions of this turn.
                             None => break,
                         }
                     }
@@ -95,7 +96,7 @@ impl Traversal<'_, '_> {
         data::put(self.tx, action.clone()).map(|()| Some(action))
     }
 
-    /// Notes on its record and its object that an action is under way.
+    /// Updates the record and the object for an action's first claim.
     fn start_action(&mut self, action: &mut Action) -> Result<(), Error> {
         let mut record = Resource::clone(&*referred(self.tx, &action.resource)?);
         let is_first = record.state == Phase::INIT_COMPLETE;
@@ -113,7 +114,8 @@ impl Traversal<'_, '_> {
         }
         if action.kind() == ActionKind::Delete {
             record.notes.made_way = !self.request.is_reached() && record.is_created();
-            // Doubt that arises from here on tells that a create has named the object meanwhile.
+            // Clear the doubt, so that any new doubt means a create reported the object during this
+            // delete.
             if referred::<Object>(self.tx, &record.object().0)?.presence == Presence::Doubtful {
                 Object::change(self.tx, record.object(), |object| {
                     object.presence = Presence::Present
@@ -124,7 +126,8 @@ impl Traversal<'_, '_> {
         self.enter_record(record, state, "").map(drop)
     }
 
-    /// The object that a record's first action is to make or adopt. It has no values until the report.
+    /// Builds the row for the object that a record's first action will create or adopt. The row has
+    /// no values until the report.
     pub(crate) fn expected_object(&self, record: &Resource, action: &Action) -> Object {
         Object {
             presence: Presence::Expected,

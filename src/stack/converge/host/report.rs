@@ -1,4 +1,4 @@
-//! Taking the host's answer to an action, and letting the stack go on.
+//! Accepts the host's report on an action, and advances the stack.
 
 use std::time::Duration;
 
@@ -12,8 +12,8 @@ use crate::stack::{Action, ActionId, ActionKind, Outcome, Phase, Resource, Stack
 use crate::store::{Row, Timestamp, Transaction};
 
 impl Transaction<'_> {
-    /// Ends an action that is in flight. The outcome is stored even if the stack has failed or
-    /// been given another template since, and whatever waited for the action goes on.
+    /// Reports the outcome of an action in flight, and starts the work that waited for it. The
+    /// outcome is stored even if the stack has since failed or been given another template.
     ///
     /// # Errors
     ///
@@ -29,12 +29,13 @@ impl Transaction<'_> {
         }
     }
 
-    /// [`report`](Self::report) for one [attempt](Action::attempt), as an action with a lease needs.
+    /// Like [`report`](Self::report), for one [attempt](Action::attempt). An action with a lease
+    /// must be reported this way.
     ///
     /// # Errors
     ///
-    /// [`StackError::StaleAttempt`] if its lease has ended, or it was reported or released. The others
-    /// are those of `report`.
+    /// [`StackError::StaleAttempt`] if the attempt's lease has ended, or the attempt was already
+    /// reported or released. Otherwise the same errors as `report`.
     pub fn report_attempt(
         &mut self,
         id: &ActionId,
@@ -45,8 +46,8 @@ impl Transaction<'_> {
         self.accept_outcome(&action, outcome)
     }
 
-    /// Makes the lease of an attempt last at least `length` from now, and gives its end. One that has
-    /// no lease stays so.
+    /// Extends an attempt's lease to at least `length` from now, and returns when the lease ends.
+    /// Returns `None` and changes nothing if the attempt has no lease.
     ///
     /// # Errors
     ///
@@ -94,7 +95,7 @@ impl Traversal<'_, '_> {
         self.stack.state.is_in_progress() && action.traversal == self.stack.traversal
     }
 
-    /// Ends an action, and lets whatever waited for it go on.
+    /// Ends an action, and resumes the nodes that waited for it.
     pub(crate) fn apply_outcome(
         &mut self,
         action: &Action,
@@ -143,10 +144,11 @@ impl Traversal<'_, '_> {
         }
     }
 
-    /// Has the gate asked again about a leftover whose action is over.
+    /// Queues a leftover for the gate again, now that its action is over.
     fn release_after(&mut self, action: &Action, record: &Resource) {
         let is_create = action.kind() == ActionKind::Create;
-        // Other objects may spell out a new id. One search finds them once the last create is reported.
+        // Other objects may contain a new id as a literal. Planning again after the last create
+        // finds them all in one search.
         if !is_create || record.physical_id.is_none() {
             self.released.push_back(record.object());
         }

@@ -1,7 +1,7 @@
-//! Trying an action again, because the host asked or its worker said nothing.
+//! Retries an action, because the host asked for that or the worker never answered.
 //!
-//! Between attempts an action stays in flight as far as its stack goes, so nothing that waits for it
-//! moves on, and no rule about objects has to know of retries.
+//! The stack treats an action as in flight between its attempts. So the action's dependents keep
+//! waiting, and the rules about objects need no special case for retries.
 
 use smol_str::SmolStr;
 
@@ -18,15 +18,15 @@ use crate::work::{LEASE_ENDED, Overdue};
 const RELEASED: &str = "its worker was lost";
 
 impl Transaction<'_> {
-    /// Takes back every action [in flight](crate::View::actions_in_flight), for a host that has
-    /// restarted and knows their workers to be gone. Returns how many there were.
+    /// Releases every action [in flight](crate::View::actions_in_flight), and returns their number.
+    /// Call this after a restart, when the workers are known to be gone.
     ///
-    /// Each can be claimed again at once, with the same id. If its request is over, only a create can,
-    /// and any other fails.
+    /// Each action can be claimed again at once, with the same id. If an action's request is over,
+    /// a create is still offered again, but any other kind fails.
     ///
     /// # Errors
     ///
-    /// None are expected in a state that only this crate's operations have written.
+    /// Fails only if the stored rows are damaged.
     pub fn release_actions(&mut self) -> Result<usize, Error> {
         let ids: Vec<_> = self.actions_in_flight().map(|action| action.id).collect();
         self.atomically(|tx| (ids.iter()).try_for_each(|id| take_back(tx, id, Setback::Released)))?;
@@ -41,7 +41,7 @@ impl Transaction<'_> {
         });
     }
 
-    /// Ends the leases and the backoffs that are over, and tells how many were.
+    /// Ends the leases and backoffs that are due, and returns their number.
     pub(crate) fn expire_actions(&mut self) -> Result<usize, Error> {
         ACTIONS.expire(self, |tx, overdue| match overdue {
             Overdue::Lease(id) => take_back(tx, id, Setback::Unanswered),
@@ -61,7 +61,7 @@ fn take_back(tx: &mut Transaction<'_>, id: &ActionId, setback: Setback) -> Resul
 }
 
 impl Traversal<'_, '_> {
-    /// Ends an attempt, and the action with it if there is to be no other.
+    /// Ends an attempt. Fails the action too if no further attempt is allowed.
     pub(super) fn retry(
         &mut self,
         action: &Action,
@@ -71,7 +71,7 @@ impl Traversal<'_, '_> {
     ) -> Result<(), Error> {
         let (mut action, is_own) = (action.clone(), self.owns(action));
         (action.attempt.first_claimed).get_or_insert(self.tx.revision());
-        // To ask for a retry says nothing of an earlier attempt.
+        // The flag is never cleared, because a later answer says nothing about an earlier attempt.
         action.attempt.was_unanswered |= !matches!(setback, Setback::Asked(_));
         let ActionBackoff(backoff) = self.tx.setting();
         let is_spent =
@@ -90,8 +90,8 @@ impl Traversal<'_, '_> {
         data::put(self.tx, action)
     }
 
-    /// Fails the actions that are between two attempts, as their request is over. Otherwise a delete
-    /// could wait for ever for a create that nobody wants, or a delete run that was called off.
+    /// Fails the actions that are between two attempts, because their request is over. Otherwise a
+    /// delete could wait for ever on an unwanted create, or a cancelled delete could still run.
     pub(crate) fn give_up_retries(&mut self) -> Result<(), Error> {
         let retrying = self.tx.lookup(Action::RETRYING, &self.stack.id);
         for action in retrying.cloned().collect::<Vec<_>>() {

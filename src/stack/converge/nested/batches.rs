@@ -1,4 +1,4 @@
-//! Starting the members of a nested stack: all at once, or a group's in batches.
+//! Starts the members of a nested stack, either all at once or in a group's batches.
 
 use smol_str::{SmolStr, ToSmolStr};
 
@@ -11,7 +11,7 @@ use crate::stack::{ActionId, Operation, Phase, Progress, Resource};
 use crate::store::{Row, Scale, Timestamp, Transaction, View};
 
 impl Traversal<'_, '_> {
-    /// Gives nodes to the members that need them, and starts those that wait for nothing.
+    /// Makes an owner's due members pending, and starts those that have nothing to wait for.
     pub(super) fn start_inside(
         &mut self,
         owner: &Member,
@@ -36,7 +36,8 @@ impl Traversal<'_, '_> {
             ready.extend(self.is_ready(member).then(|| member.clone()));
         }
         self.ready.extend(ready);
-        // The batch that owes it may have ended only after its request did.
+        // Count an owed pause from the last write, because the batch may have finished after its
+        // request ended.
         let owed = pause_owed.filter(|_| pace.is_some_and(|pace| !pace.pause.is_zero()));
         let beneath =
             Resource::under(view, owner.stack, owner.name()).take_while(|_| owed.is_some());
@@ -56,7 +57,8 @@ impl Traversal<'_, '_> {
         Inside { running, batches }
     }
 
-    /// Starts the next batch once the last is done, and closes the nested stack after them all.
+    /// Starts the next batch when the running one is done. Closes the nested stack after the last
+    /// batch.
     pub(crate) fn resume_nested(
         &mut self,
         owner: &Member,
@@ -64,7 +66,7 @@ impl Traversal<'_, '_> {
     ) -> Result<Step, Error> {
         if let Some(batches) = inside.batches.as_mut().filter(|_| inside.running == 0) {
             let (batch, after) = self.next_batch(owner, *batches);
-            // A pause that an earlier request owes does not keep a member out of service.
+            // Skip a pause owed by an earlier request if it would delay the repair of a member.
             let now = self.tx.now();
             let is_owed =
                 |since: &Timestamp| !after.is_mending && *since + batches.pause_time > now;
@@ -87,7 +89,8 @@ impl Traversal<'_, '_> {
         }
     }
 
-    /// The members that are out of service come first, so that no other is taken out before they are mended.
+    /// Picks the next batch. Members that are out of service come first, so that they are repaired
+    /// before a working member is taken down.
     fn next_batch(&self, group: &Member, mut batches: Batches) -> (Vec<Row<Member>>, Batches) {
         let mut batch = Vec::new();
         while batch.len() < batches.size {
@@ -153,7 +156,7 @@ fn is_out_of_service(view: &View, member: &Row<Member>) -> bool {
             record.zip(object).is_none_or(|(record, object)| {
                 let has_failed = record.state.progress == Progress::Failed
                     && record.state.operation != Operation::Check;
-                // An owner fails with its request, so only what is inside tells how it is.
+                // An owner fails whenever its request does, so only the host's objects count.
                 record.marked_for_replacement
                     || (object.is_hosts()
                         && (has_failed
@@ -163,7 +166,7 @@ fn is_out_of_service(view: &View, member: &Row<Member>) -> bool {
         })
 }
 
-/// Starts the batch that has waited for a pause. `subject` is the id of the group's record.
+/// Ends a group's pause and starts its next batch. `subject` is the id of the group's record.
 pub(crate) fn end_pause(tx: &mut Transaction<'_>, subject: &str) -> Result<(), Error> {
     let Some(group) = subject.parse().ok().and_then(|id| tx.get::<Resource>(&id)) else {
         return Ok(());

@@ -1,4 +1,5 @@
-//! What an owner's nested stack is to hold. A survey and an update node both decide that here.
+//! Works out the members of an owner's nested stack. The survey and the owner's update node share
+//! this code.
 
 use crate::stack::converge::nested::history::StoredHistory;
 use crate::stack::converge::nested::removals::roll_of;
@@ -20,7 +21,7 @@ pub(crate) struct Expander<'a> {
     pub(crate) view: &'a View,
     pub(crate) stack: &'a Stack,
     pub(crate) owner: Owner<'a>,
-    /// The stack that the owner has, unless it is a new one.
+    /// The owner's existing nested stack, or `None` if the stack is new.
     pub(crate) nested: Option<&'a NestedStack>,
     pub(crate) identity: Identity,
 }

@@ -1,4 +1,4 @@
-//! What the stored records of one stack of a tree say about who serves its resources.
+//! Tells from the stored records whether the host or the engine serves a resource.
 
 use crate::stack::template::{History, Kind, path_in};
 use crate::stack::{Phase, Resource, StackId};
@@ -12,7 +12,8 @@ pub(crate) struct StoredHistory<'a> {
 }
 
 impl History for StoredHistory<'_> {
-    /// To take over a resource that the host has served would replace its object.
+    /// A resource that the host has served stays with the host, because a takeover would replace
+    /// its object.
     fn stays_with_host(&self, name: &str, resource_type: &str) -> bool {
         Resource::named(self.view, self.root, &path_in(self.owner, name)).any(|record| {
             record.notes.kind == Kind::Host

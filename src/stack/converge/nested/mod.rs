@@ -1,7 +1,8 @@
 //! The resources that the engine serves itself.
 //!
-//! An owner's update node opens: it has its nested stack's `expansion` stored as members, and lets their
-//! nodes run, perhaps in `batches`. When those are done it closes.
+//! An owner's update node first *opens* the nested stack: it stores the `expansion` as members and
+//! runs their nodes, perhaps in `batches`. When those nodes are done, the owner's node *closes* the
+//! stack.
 
 pub(super) mod batches;
 pub(super) mod expansion;

@@ -1,4 +1,4 @@
-//! An owner's update node: opening its nested stack, and closing it once all inside is done.
+//! An owner's update node, which opens the nested stack and closes it when every member is done.
 
 use smol_str::{SmolStr, ToSmolStr, format_smolstr};
 
@@ -54,7 +54,8 @@ impl Traversal<'_, '_> {
         let is_unchanged = is_at_rest(&record) && object.inputs == inputs;
         (object.inputs, object.secrecy) = (inputs, object.secrecy.max(resolved.secrecy));
         data::put(self.tx, object)?;
-        // What is inside uses what its owner depends on, and belongs to one record of that owner.
+        // Members use their owner's dependencies and belong to one record of the owner. Mark them
+        // dirty if either has changed.
         let has_moved = self.replace_surroundings(member, &record)?;
         let view = &**self.tx;
         for inner in member.under(view).take_while(|_| has_moved) {
@@ -102,7 +103,7 @@ impl Traversal<'_, '_> {
         })
     }
 
-    /// Expands a nested stack, and checks what can be checked only now.
+    /// Expands a nested stack, and runs the checks that need its resolved parameters.
     fn expand(
         &mut self,
         owner: Owner<'_>,
@@ -184,7 +185,8 @@ impl Traversal<'_, '_> {
         Ok(Step::Done)
     }
 
-    /// Notes the id that an output gives a member of a group, since it changes with what is inside.
+    /// Remembers the id that a group member gets from its template's output. That id can change
+    /// with the member's contents.
     fn remember_id(&mut self, record: &Resource) -> Result<(), Error> {
         let Some(group) = record.group(self.tx) else {
             return Ok(());

@@ -1,4 +1,4 @@
-//! The records of what the engine serves, and the update nodes of values.
+//! The records of resources that the engine serves, and the update node for values.
 
 use std::mem;
 
@@ -13,7 +13,8 @@ use crate::stack::template::{Kind, Resolved, value_attributes};
 use crate::stack::{Operation, Phase, Progress, Resource};
 
 impl Traversal<'_, '_> {
-    /// Has a record serve a member, and makes one if none can. The caller stores it and its object.
+    /// Chooses the record that serves a member, or makes one if none fits. The caller must store
+    /// the record and its object.
     pub(super) fn record_for(
         &mut self,
         member: &Member,
@@ -39,7 +40,7 @@ impl Traversal<'_, '_> {
         Ok((record, object))
     }
 
-    /// The update node of an `OS::Heat::Value` or an `OS::Heat::None`.
+    /// Runs the update node of an `OS::Heat::Value` or an `OS::Heat::None`.
     pub(crate) fn hold_value(
         &mut self,
         member: &Member,
@@ -74,7 +75,8 @@ impl Traversal<'_, '_> {
         Ok(Step::Done)
     }
 
-    /// Brings a record to the current template, as a create if it is new and otherwise as an update.
+    /// Brings a record to the current template, as a create if it is new and otherwise as an
+    /// update.
     pub(super) fn enter_as_current(
         &mut self,
         mut record: Resource,
@@ -88,8 +90,8 @@ impl Traversal<'_, '_> {
         (self.enter_record(record, operation.at(progress), "")).map(drop)
     }
 
-    /// Shows the owners that are still open as in progress. An owner that closes in the operation that
-    /// opened it, with nothing changed, is never written.
+    /// Writes the owners that are still open as in progress. This is deferred so that an unchanged
+    /// owner which opens and closes in one operation needs no write.
     pub(crate) fn announce_owners(&mut self) -> Result<(), Error> {
         for id in mem::take(&mut self.unannounced) {
             let record = Resource::clone(&*referred(self.tx, &id)?);
@@ -98,7 +100,8 @@ impl Traversal<'_, '_> {
         Ok(())
     }
 
-    /// Fails the owners that are in progress, the innermost first, as the stack enters another state.
+    /// Fails the owners that are in progress, the innermost first, as the stack enters another
+    /// state.
     pub(crate) fn interrupt_owners(&mut self, state: Phase, reason: &str) -> Result<(), Error> {
         if !self.stack.state.is_in_progress() {
             return Ok(());

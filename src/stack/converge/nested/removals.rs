@@ -1,4 +1,4 @@
-//! What is stored for the removal lists of groups.
+//! Stores and reads the state behind a group's removal list.
 
 use smol_str::SmolStr;
 
@@ -10,7 +10,7 @@ use crate::stack::model::{InService, MemberIds, NestedStack, Object, owned_by};
 use crate::stack::template::{Kind, Resolver, Roll, Tolerance};
 use crate::store::{Record, View};
 
-/// Lists the names and ids by which a removal list could mean each member of a group.
+/// Maps each name or id that a removal list could contain to the group members that it could mean.
 pub(super) fn roll_of(view: &View, group: &NestedStack) -> Roll {
     let mut members = Roll::new();
     let mut add = |id: &str, to: &str| _ = members.entry(id.into()).or_default().insert(to.into());
@@ -37,8 +37,9 @@ pub(super) fn roll_of(view: &View, group: &NestedStack) -> Roll {
 }
 
 impl Traversal<'_, '_> {
-    /// Makes for good the removals of a template that was reached, now that no rollback can undo it. A group
-    /// that the template lacks keeps its proposal, so that the entries in that stay bound.
+    /// Makes the proposed removals permanent, once their template is reached and no rollback can
+    /// undo it. A group that is not in the template keeps its proposal, so that the proposal's
+    /// entries stay bound to their members.
     pub(crate) fn commit_removals(&mut self) -> Result<(), Error> {
         let groups = self.tx.lookup(NestedStack::PROPOSING, &self.stack.id);
         for mut group in Vec::from_iter(groups.map(|group| NestedStack::clone(group))) {

@@ -14,7 +14,7 @@ impl Traversal<'_, '_> {
         (self.stack.submission(self.tx)).is_some_and(|template| template.library.may_adopt())
     }
 
-    /// Why a definition cannot adopt its object.
+    /// Returns the reason why a definition cannot adopt its object, if there is one.
     pub(crate) fn why_unadoptable(&self, adopter: &Definition) -> Option<String> {
         let mut deletes = self.tx.lookup(Action::REMOVING, &adopter.adopted()?);
         let other = deletes.find(|delete| delete.stack != self.stack.id)?.stack;
@@ -22,7 +22,7 @@ impl Traversal<'_, '_> {
         Some(format!("stack {name:?} is deleting its object"))
     }
 
-    /// Holds the objects that these nested definitions may adopt, until the template is reached.
+    /// Protects the objects that these nested definitions may adopt, until the template is reached.
     pub(crate) fn foresee_adoptions<'d>(
         &mut self,
         definitions: impl Iterator<Item = &'d Definition>,
@@ -37,7 +37,8 @@ impl Traversal<'_, '_> {
         (self.foreseen().into_iter()).try_for_each(|id| self.protect(id, None))
     }
 
-    /// Takes over from the last template the holds on those of its objects that this one may adopt too.
+    /// Transfers protection from the previous template to the current one, for the objects in
+    /// `earlier` that the current template may also adopt.
     pub(crate) fn inherit_foreseen(&mut self, earlier: &BTreeSet<ObjectId>) -> Result<(), Error> {
         self.foreseen().intersection(earlier).try_for_each(|id| {
             Object::change(self.tx, *id, |object| {
@@ -46,12 +47,14 @@ impl Traversal<'_, '_> {
         })
     }
 
-    /// Ends the holds. An object that has been adopted meanwhile stays retained.
+    /// Lifts the protection of possible adoptions. An object that was adopted meanwhile stays
+    /// retained.
     pub(crate) fn release_foreseen(&mut self) -> Result<(), Error> {
         (self.foreseen().iter()).try_for_each(|id| self.protect(*id, Some(DeletionPolicy::Delete)))
     }
 
-    /// Whether an object's hold must last, whatever policy the template has for its names.
+    /// Whether the current template may still adopt an object. If so, the object stays protected
+    /// whatever policy its names have.
     pub(crate) fn may_yet_adopt(&self, object: &Object) -> bool {
         let template = (self.stack.submission(self.tx)).filter(|_| !self.request.is_reached());
         let name = (object.physical_id.clone()).map(|id| (object.resource_type.clone(), id));

@@ -1,4 +1,4 @@
-//! Masking what was public before a value became hidden.
+//! Masks text that was public before a value became hidden.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -13,14 +13,16 @@ use crate::stack::{ObjectId, Progress, Resource, ResourceId, StackEvent, StackId
 use crate::store::{Row, View};
 
 impl Traversal<'_, '_> {
-    /// Masks these values from now on, and in the listings as the stack next changes its state.
+    /// Masks these values from now on. Existing records and events are masked when the stack next
+    /// changes state.
     pub(crate) fn hide(&mut self, texts: BTreeSet<SmolStr>) -> Result<(), Error> {
         self.request.has_new_secrets |= Secret::add(self.tx, self.stack.id, texts)?;
         Ok(())
     }
 
-    /// Hides the values that parameters had while they were public. A stored definition does not tell
-    /// which parameters it read, so `suspects` and all that use them count as having been given them.
+    /// Hides the values that parameters had while they were public. A stored definition does not
+    /// say which parameters it read, so `suspects` and all their users are assumed to hold the
+    /// values.
     pub(crate) fn hide_former(
         &mut self,
         texts: BTreeSet<SmolStr>,
@@ -36,7 +38,8 @@ impl Traversal<'_, '_> {
         (objects.into_iter()).try_for_each(|object| self.raise_secrecy(object, Secrecy::Values))
     }
 
-    /// Notes that a secret has got into an object, and so into whatever reads it.
+    /// Notes that an object holds a secret, and marks its names dirty so that its readers inherit
+    /// the secrecy.
     pub(crate) fn raise_secrecy(&mut self, id: ObjectId, secrecy: Secrecy) -> Result<(), Error> {
         if secrecy == Secrecy::None
             || Object::get(self.tx, id).is_none_or(|object| object.secrecy >= secrecy)
@@ -48,7 +51,7 @@ impl Traversal<'_, '_> {
         Object::change(self.tx, id, |object| object.secrecy = secrecy)
     }
 
-    /// Goes over the records and events, if anything has become hidden since it last did.
+    /// Masks the stored records and events, if a value has become hidden since the last call.
     pub(crate) fn conceal(&mut self) -> Result<(), Error> {
         if !mem::take(&mut self.request.has_new_secrets) && self.newly_secret.is_empty() {
             return Ok(());
@@ -117,11 +120,11 @@ impl Traversal<'_, '_> {
     }
 }
 
-/// For each reason that has just been withheld, the notice that stands for it.
+/// Maps each newly withheld reason to the notice that replaces it.
 type Notices = BTreeMap<SmolStr, SmolStr>;
 
 fn masked(view: &View, stack: StackId, withheld: &Notices, reason: &SmolStr) -> SmolStr {
-    // The reason of a stack or an owner ends with that of the resource which it names.
+    // The reason of a stack or an owner ends by quoting the reason of the resource that failed.
     let quoted = (reason.split_once("\": "))
         .and_then(|(start, rest)| Some(format_smolstr!("{start}\": {}", withheld.get(rest)?)));
     match withheld.get(reason).cloned().or(quoted) {

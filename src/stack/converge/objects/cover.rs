@@ -1,8 +1,8 @@
-//! Finding what a template says of the objects inside nested stacks: their deletion policies, and which
-//! of their parameters are hidden.
+//! Evaluates what a template says about the objects inside nested stacks: their deletion policies,
+//! and which parameters are hidden.
 //!
-//! The walk follows the stored records, and not what the template expands to. So it reaches the members
-//! that a request removes, and what is inside the owners that it switches off.
+//! The walk follows the stored records rather than the template's expansion. It therefore reaches
+//! the members that a request removes, and the contents of owners that the request switches off.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +19,8 @@ use crate::stack::{DeletionPolicy, Resource, StackId, StackLimits, TemplateError
 use crate::store::{Row, View};
 
 impl Traversal<'_, '_> {
-    /// Puts the current template's policies in force at every depth, as the stored attributes give them.
+    /// Evaluates the current template's policies at every depth, using the stored attributes, and
+    /// applies them.
     pub(crate) fn evaluate_policies(&mut self) -> Result<(), Error> {
         let (view, stack) = (&**self.tx, self.stack.id);
         let Some(template) = self.stack.submission(view) else {
@@ -44,13 +45,14 @@ impl Traversal<'_, '_> {
         let (mut found, secrets, suspects) = (walk.found, walk.secrets, walk.suspects);
         found.extend((template.absent.iter()).map(|(path, policy)| (path.clone(), Some(*policy))));
         self.hide_former(secrets, suspects)?;
-        // A rollback deletes what its request made under these names, so it protects only what it spares.
+        // A rollback deletes the objects that the undone request made under these names, so only
+        // older objects are protected.
         let undone = Some(self.request.first_traversal).filter(|_| self.request.is_rollback());
         let made_before = undone.unwrap_or(u64::MAX);
         (found.iter()).try_for_each(|(path, policy)| self.protect_named(path, *policy, made_before))
     }
 
-    /// Evaluates them again, since the request may have brought the attributes that they read.
+    /// Evaluates the policies again if they read attributes, which the request may have changed.
     pub(crate) fn reevaluate_policies(&mut self) -> Result<(), Error> {
         match self.request.policies_read_attributes {
             true => self.evaluate_policies(),
@@ -75,13 +77,15 @@ struct Walk<'a> {
     foresight: Foresight<'a>,
     /// The policy for each path, or `None` where it cannot be evaluated.
     found: Vec<(SmolStr, Option<DeletionPolicy>)>,
-    /// The stored values of the parameters that have become hidden, and the records that may have them.
+    /// The stored values of the parameters that have become hidden, and the records that may have
+    /// them.
     secrets: BTreeSet<SmolStr>,
     suspects: Vec<Row<Resource>>,
 }
 
 impl Walk<'_> {
-    /// `is_read` tells whether a policy may depend on the outputs of the stack that has these definitions.
+    /// Collects the policies beneath the owners in `definitions`. `is_read` says whether a policy
+    /// may depend on the outputs of the stack that has these definitions.
     fn visit<'d>(&mut self, definitions: impl Iterator<Item = &'d Cover>, is_read: bool) {
         let (view, stack) = (self.view, self.stack);
         let beneath =
@@ -132,7 +136,7 @@ impl Walk<'_> {
         }
     }
 
-    /// What an owner's nested stack would define for the names that it has stored.
+    /// Evaluates an owner's nested template for the names that have stored records.
     fn covers(
         &mut self,
         definition: &Cover,

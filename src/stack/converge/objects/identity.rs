@@ -1,4 +1,4 @@
-//! A type and a physical id name one object, however many records have them.
+//! Identifies objects. A type and a physical id name one object, however many records point at it.
 
 use smol_str::SmolStr;
 
@@ -9,10 +9,11 @@ use crate::stack::template::Secrecy;
 use crate::stack::{Action, ActionId, Resource, data};
 
 impl Traversal<'_, '_> {
-    /// Gives a record and its new object their physical id. If the stack already has an object of that
-    /// name, the record points at that one instead. It gives the record's object, for the caller to store.
+    /// Gives a record and its new object their physical id. If the stack already has an object with
+    /// that type and id, points the record at the existing object. Returns the record's object,
+    /// which the caller must store.
     ///
-    /// `since` is the action from which on the object was being made or looked for.
+    /// `since` is the action that began to create or look up the object.
     pub(crate) fn identify(
         &mut self,
         record: &mut Resource,
@@ -60,7 +61,8 @@ impl Traversal<'_, '_> {
         Ok(object)
     }
 
-    /// Moves a record, with what it uses, from the object that it was expected to make to a known one.
+    /// Points a record and its uses at an existing object, and removes the row of the object that
+    /// the record was expected to create.
     fn point_at(&mut self, record: &mut Resource, known: &Object) -> Result<(), Error> {
         let expected = record.object();
         record.notes.object = Some(known.id);

@@ -1,7 +1,8 @@
-//! Updating the readers of an object that is lost while they still use it.
+//! Forces an update of the objects that read from an object which was lost.
 //!
-//! The object that takes its place may have the same id and attributes, which would leave its readers
-//! unchanged. But the cloud may have taken something of theirs along with it.
+//! The replacement may have the same id and attributes, so the readers' values may not change. They
+//! still need an update, because the cloud may have removed some of their state along with the lost
+//! object.
 
 use std::mem;
 
@@ -16,7 +17,7 @@ use crate::stack::{ObjectId, Resource, ResourceId};
 use crate::store::Row;
 
 impl Traversal<'_, '_> {
-    /// Outdates each object whose values came from a lost one.
+    /// Marks as outdated each object whose values came from the lost object.
     pub(crate) fn outdate_readers(&mut self, lost: ObjectId) -> Result<(), Error> {
         let subject = lost.into();
         let has_read =
@@ -24,7 +25,7 @@ impl Traversal<'_, '_> {
         let readers = UseNode::using(self.tx, subject).filter(has_read);
         let mut left = Vec::from_iter(readers.map(|node| node.id));
         while let Some(id) = left.pop() {
-            // What is above a spoiled node has been outdated already.
+            // The users of a spoiled node have already been marked.
             let Some(node) = self.tx.get::<UseNode>(&id).filter(|node| !node.is_spoiled) else {
                 continue;
             };
@@ -37,7 +38,8 @@ impl Traversal<'_, '_> {
                     object.is_outdated |= is_hosts
                 })?;
             }
-            // The id of a host's object says nothing of what that object has read.
+            // The id of a host's object does not depend on what the object has read, so only
+            // readers of its attributes are affected.
             let weakest = if is_hosts { Link::Values } else { Link::Id };
             let reads = |(target, link): &(UseId, Link)| *target == id && *link >= weakest;
             let above = UseNode::above(self.tx, id).filter(|up| up.edge_to(id).is_some_and(reads));
@@ -46,7 +48,8 @@ impl Traversal<'_, '_> {
         Ok(())
     }
 
-    /// Outdates the objects that spell out the id of a lost one, and have not been written since.
+    /// Marks as outdated the objects that contain a lost object's id as a literal, unless they were
+    /// written after the loss.
     pub(crate) fn outdate_spellers(&mut self) -> Result<(), Error> {
         if !mem::take(&mut self.request.has_losses) {
             return Ok(());

@@ -1,4 +1,4 @@
-//! Keeping true what the gate reads of each object: which records have it, its policy, and its uses.
+//! Maintains what the gate reads about each object: its records, its policy and its uses.
 
 mod adoption;
 mod conceal;

@@ -12,8 +12,8 @@ use crate::store::View;
 type MaybePolicy = Option<DeletionPolicy>;
 
 impl Traversal<'_, '_> {
-    /// Puts what the current template says of a name in force for its objects that are older than a
-    /// traversal, unless that would weaken their policies.
+    /// Applies the current template's policy for a name to the name's objects, unless that would
+    /// weaken their policies. Skips objects created in traversal `made_before` or later.
     pub(crate) fn protect_named(
         &mut self,
         path: &SmolStr,
@@ -21,7 +21,7 @@ impl Traversal<'_, '_> {
         made_before: u64,
     ) -> Result<(), Error> {
         let (view, is_reached) = (&**self.tx, self.request.is_reached());
-        // A record that has been brought to the template has been given its policy.
+        // A record that is already on the current template already has the evaluated policy.
         let has_it = |record: &Resource| {
             (is_reached || Some(record.template) == self.stack.template) && record.is_serving(view)
         };
@@ -32,7 +32,7 @@ impl Traversal<'_, '_> {
         (objects.iter()).try_for_each(|object| self.protect(object.id, policy))
     }
 
-    /// Gives the object of a record that serves its name the policy of that record, as far as it can have it.
+    /// Applies a serving record's policy to its object, as far as the object's other names allow.
     pub(crate) fn follow_policy(&mut self, record: &Resource) -> Result<(), Error> {
         let object = referred::<Object>(self.tx, &record.object().0)?;
         let policy = object.policy_after(self.tx, record, record.deletion_policy, None);
@@ -63,15 +63,16 @@ impl Traversal<'_, '_> {
         }
         after.set_in = after.set_in.max(self.stack.traversal);
         self.reconsidered.push(id);
-        // The node of each name takes the policy back if the name does not have it after all.
+        // Each name's update node lowers the policy again if the name turns out not to have it.
         self.mark_object_dirty(id);
         Object::change(self.tx, id, |object| object.policy = after)
     }
 }
 
 impl Object {
-    /// The policy once `record` has been brought to a definition that has `policy`. That weakens it only
-    /// as far as the object's other names allow. `late` is the traversal of an action that was superseded.
+    /// Returns the object's policy after `record` moves to a definition that has `policy`. The
+    /// policy is weakened only as far as the object's other names allow. If the action was
+    /// superseded, `late` is the traversal that issued it.
     pub(crate) fn policy_after(
         &self,
         view: &View,

@@ -1,4 +1,4 @@
-//! Giving each completion its node of uses.
+//! Records which objects each resource used when it completed.
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
@@ -7,7 +7,8 @@ use crate::stack::{ObjectId, Resource, ResourceId};
 use crate::store::View;
 
 impl Traversal<'_, '_> {
-    /// Adds what a member depends on now to what a record uses. It gives the node if that is a new one.
+    /// Adds a member's current dependencies to a record's uses. Returns the use node if a new one
+    /// was made.
     pub(crate) fn add_uses(
         &mut self,
         member: &Member,
@@ -17,7 +18,7 @@ impl Traversal<'_, '_> {
         UseNode::hold(self.tx, &record.id, record.object().into(), edges)
     }
 
-    /// Has a record use what a member depends on now, and nothing else.
+    /// Replaces a record's uses with the member's current dependencies.
     pub(crate) fn replace_uses(&mut self, member: &Member, record: &Resource) -> Result<(), Error> {
         self.add_uses(member, record)?;
         self.keep_newest_uses(&record.id, record.object().into())
@@ -31,7 +32,7 @@ impl Traversal<'_, '_> {
         self.release_uses(UseNode::superseded(self.tx, record, subject))
     }
 
-    /// Ends some holds. The objects that thereby lose a user may be free to go.
+    /// Releases the given use nodes, and queues for the gate each object that loses a user.
     pub(crate) fn release_uses(&mut self, held: Vec<UseId>) -> Result<(), Error> {
         let freed = UseNode::release(self.tx, held)?;
         if self.request.is_reached() {
@@ -41,7 +42,8 @@ impl Traversal<'_, '_> {
         Ok(())
     }
 
-    /// Notes what an owner depends on, for everything inside it to use. It tells whether that has changed.
+    /// Records an owner's dependencies, which everything inside the owner uses. Returns whether
+    /// they changed.
     pub(crate) fn replace_surroundings(
         &mut self,
         member: &Member,
@@ -49,7 +51,7 @@ impl Traversal<'_, '_> {
     ) -> Result<bool, Error> {
         let before = UseNode::current(self.tx, &owner.id, Subject::SURROUNDINGS);
         if member.definition.requires.is_empty() {
-            // What is inside then uses the surroundings of the next owner up.
+            // The contents then use the surroundings of the next owner up.
             self.release_uses(Vec::from_iter(before))?;
             return Ok(before.is_some());
         }
@@ -59,7 +61,7 @@ impl Traversal<'_, '_> {
         Ok(added.is_some())
     }
 
-    /// Brings the node that an owner's dependents use up to date, if any has needed one.
+    /// Updates the use node for an owner's contents, if a dependent has ever needed that node.
     pub(crate) fn refresh_contents(
         &mut self,
         member: &Member,
@@ -104,7 +106,7 @@ impl Traversal<'_, '_> {
         Ok(edges)
     }
 
-    /// The node that the users of a member have an edge to. The member's own node must be done.
+    /// Returns the use node that a member's users point at. The member's update node must be done.
     fn node_of(&mut self, member: &Member) -> Result<Option<UseId>, Error> {
         let object = (member.serving).and_then(|record| Object::of(self.tx, &record));
         let Some((record, object)) = member.serving.zip(object) else {
@@ -120,7 +122,7 @@ impl Traversal<'_, '_> {
     }
 }
 
-/// The edge to what the nearest owner with dependencies depends on.
+/// Returns the edge to the dependencies of the nearest owner that has any.
 fn surroundings(view: &View, owner: Option<ResourceId>) -> Option<(UseId, Link)> {
     let nearest = view.peek::<Resource>(&owner?)?;
     let mut owners = std::iter::once(nearest).chain(nearest.owners(view));

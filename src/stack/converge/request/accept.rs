@@ -1,4 +1,4 @@
-//! Which requests a stack takes, and which template each makes the current one.
+//! Decides whether a stack accepts a request, and which template the request makes current.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -46,13 +46,14 @@ impl RequestKind<'_> {
 }
 
 impl Traversal<'_, '_> {
-    /// Starts a traversal, and runs none of it.
+    /// Checks a request and starts its traversal, without running any node.
     pub(crate) fn accept(&mut self, ask: RequestKind<'_>) -> Result<(), Error> {
         use {Operation::*, Progress::*};
 
         let (state, verb) = (self.request.state, ask.verb());
         if !self.request.is_reached() {
-            // The last request may have brought attributes that its own adoptions and policies read.
+            // The previous request may have stored attributes that its own adoptions and policies
+            // read.
             if !matches!(ask, RequestKind::RollBack) && self.may_adopt() {
                 self.survey_again()?;
             }
@@ -79,7 +80,7 @@ impl Traversal<'_, '_> {
         WithheldReason::purge(self.tx, &self.stack)
     }
 
-    /// Updates to what a patch makes of the current request.
+    /// Applies a patch to the current request, and starts an update to the result.
     fn patch(&mut self, patch: StackPatch) -> Result<(), Error> {
         let mut inherited = (self.stack.submission(self.tx))
             .map(|current| current.inherited())
@@ -119,13 +120,14 @@ impl Traversal<'_, '_> {
         let dormant = self.dormant(&spec.template, &given, &bound, scope, &mut budget)?;
         let source = spec.template.to_source(&mut budget)?;
         (self.stack.rollback, self.stack.timeout) = (spec.rollback, spec.timeout);
-        // A large template need not be held while it is stored.
+        // Free the spec early, so that a large template is not in memory twice.
         drop(spec);
         let earlier = self.foreseen();
         self.set_fallback()?;
         self.submit(bound, library, (source, given), dormant)?;
         if !secrets.is_empty() {
-            // A definition that read the parameter itself has changed, if only in its secrecy.
+            // A definition that reads the parameter directly is now due, because at least its
+            // secrecy has changed. So unchanged records are not suspects.
             let is_unchanged = |record: &Resource| {
                 let root = self.member(&record.name.split('/').next().unwrap_or_default().into());
                 record.is_serving(self.tx) && root.is_some_and(|root| !self.is_due(root))
@@ -138,7 +140,7 @@ impl Traversal<'_, '_> {
         self.begin(operation, failure)
     }
 
-    /// Makes again the request that was rolled back.
+    /// Repeats the request that was rolled back.
     fn undo_rollback(&mut self) -> Result<(), Error> {
         let operation = (self.stack.template).map_or(Operation::Create, |_| Operation::Update);
         self.commit_removals()?;
@@ -147,7 +149,8 @@ impl Traversal<'_, '_> {
         (self.survey_again()).and_then(|failure| self.begin(operation, failure))
     }
 
-    /// The template was accepted once. Any fault that it has now fails the request in due course.
+    /// Surveys a template that was already accepted. Template errors are ignored here, because the
+    /// traversal fails when it reaches them.
     fn survey_again(&mut self) -> Result<Option<SmolStr>, Error> {
         match self.survey(Budget::new(self.tx.setting::<StackLimits>().template_bytes)) {
             Err(Error::Template(_)) => Ok(None),
@@ -167,7 +170,7 @@ impl Traversal<'_, '_> {
         self.begin(Operation::Delete, None)
     }
 
-    /// Makes the previous template the last one that was reached.
+    /// Sets the rollback target to the last template that was reached.
     fn set_fallback(&mut self) -> Result<(), Error> {
         if self.request.is_reached() || self.request.is_rollback() {
             self.forget_previous()?;
@@ -176,15 +179,15 @@ impl Traversal<'_, '_> {
         Ok(())
     }
 
-    /// A request that is sure to fail does so at once, before it can delete anything first. A preview goes
-    /// on to the resource at fault.
+    /// Starts the traversal. A request that is sure to fail fails at once, before a delete-first
+    /// can remove anything. A preview instead continues to the resource at fault.
     fn begin(&mut self, operation: Operation, failure: Option<SmolStr>) -> Result<(), Error> {
         self.moved.clear(self.tx)?;
         self.start(operation, SmolStr::default())?;
         (failure.filter(|_| self.rehearsal.is_none())).map_or(Ok(()), |reason| self.fail(reason))
     }
 
-    /// Starts to undo the request, or goes on with a rollback that failed.
+    /// Starts to undo the request, or resumes a rollback that failed.
     pub(crate) fn roll_back(&mut self, reason: SmolStr) -> Result<(), Error> {
         if !self.request.is_rollback() {
             let done = self.members().filter(|member| !self.is_pending(member));
@@ -200,8 +203,9 @@ impl Traversal<'_, '_> {
         self.start(Operation::Rollback, reason)
     }
 
-    /// The covers of the resources that a template switches off or maps to nothing. Nothing else of those
-    /// is stored with the template, and a rollback to it may find objects that a later request made in them.
+    /// Returns the covers of the resources that a template switches off or maps to nothing. The
+    /// template stores nothing else about these resources, yet a rollback to it may find objects
+    /// that a later request made inside them.
     fn dormant(
         &self,
         template: &Template,

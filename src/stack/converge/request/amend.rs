@@ -1,4 +1,4 @@
-//! What the host can say of a record outside any action.
+//! Changes that the host can make to a record outside any action.
 
 use std::collections::BTreeMap;
 
@@ -35,13 +35,14 @@ impl Transaction<'_> {
         })
     }
 
-    /// Sets whether the next request is to make a new object in the place of this record's, as for
-    /// one that is broken. Nothing happens until then, not even in a rollback, and the old object goes
-    /// last as ever.
+    /// Marks or unmarks a record, so that the next request replaces its object, for example because
+    /// the object is broken. Nothing happens before that request, and a rollback ignores the mark.
+    /// As usual, the old object is deleted last.
     ///
     /// # Errors
     ///
-    /// [`StackError::NoValues`] until its create is reported, and once the record is gone.
+    /// [`StackError::NoValues`] if the record's create has not been reported, or the record is
+    /// gone.
     pub fn mark_for_replacement(&mut self, id: &ResourceId, marked: bool) -> Result<(), Error> {
         amend(self, id, |traversal, _| {
             let marked_in = if marked { traversal.stack.traversal } else { 0 };
@@ -53,21 +54,24 @@ impl Transaction<'_> {
         })
     }
 
-    /// Has the stack retain a record's object, whatever its templates say from now on. Where the object
-    /// would be deleted, it is forgotten instead. For an owner, that covers what is inside when it goes.
+    /// Retains a record's object, whatever the stack's templates say from now on. The stack forgets
+    /// the object instead of deleting it. Retaining an owner also retains its contents when the
+    /// owner is removed.
     ///
-    /// This is the way out when a stack's delete fails because another stack has adopted an object, or
-    /// because the object cannot be deleted. A delete that a worker already has is not called back.
+    /// Use this when a stack's delete fails because another stack has adopted an object, or because
+    /// the object cannot be deleted. A delete that a worker has already claimed is not cancelled.
     ///
     /// # Errors
     ///
-    /// [`StackError::NoValues`] until its create is reported, and once the record is gone.
+    /// [`StackError::NoValues`] if the record's create has not been reported, or the record is
+    /// gone.
     pub fn retain_resource(&mut self, id: &ResourceId) -> Result<(), Error> {
         amend(self, id, |traversal, object| {
             let owner = referred::<Resource>(traversal.tx, id)?;
             for inner in Resource::under(traversal.tx, owner.stack, &owner.name) {
                 traversal.reconsidered.push(inner.object());
-                // A create whose object is now to be kept holds back other deletes.
+                // Plan again, because a create whose object is now retained holds back other
+                // deletes.
                 let is_creating = inner.is_busy() && inner.state == Phase::CREATE_IN_PROGRESS;
                 if is_creating && traversal.request.is_reached() {
                     traversal.request.run.stage = Stage::Reached;

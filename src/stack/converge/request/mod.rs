@@ -1,4 +1,4 @@
-//! What users ask of a stack, and how that changes its template.
+//! Requests on a stack, and how each changes the stack's template.
 
 pub(super) mod accept;
 mod amend;

@@ -1,4 +1,4 @@
-//! What users ask of a stack.
+//! The public operations that make requests of a stack.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -53,10 +53,10 @@ impl Transaction<'_> {
         })
     }
 
-    /// Starts to take a stack to another template, or to try the same one again.
+    /// Starts to update a stack to another template, or tries the same template again.
     ///
-    /// It supersedes any request in progress, whose unclaimed actions are withdrawn. Those in
-    /// flight are left to finish, and only what depends on them waits.
+    /// The update supersedes any request in progress, and withdraws that request's unclaimed
+    /// actions. Actions in flight are left to finish, and only their dependents wait for them.
     ///
     /// # Errors
     ///
@@ -66,12 +66,14 @@ impl Transaction<'_> {
         make(self, id, RequestKind::Update(Cow::Owned(spec)))
     }
 
-    /// [`update_stack`](Self::update_stack) to the stack's current template, files, environments and
-    /// parameters, with a patch laid over them. After a rollback, those are the ones that it returned to.
+    /// Like [`update_stack`](Self::update_stack), but applies a patch to the stack's current
+    /// template, files, environments and parameters. After a rollback, the patch applies to what
+    /// the stack rolled back to.
     ///
     /// # Errors
     ///
-    /// Those of `update_stack`, and [`StackError::NoTemplate`] if neither the stack nor the patch has one.
+    /// The errors of `update_stack`, and [`StackError::NoTemplate`] if neither the stack nor the
+    /// patch has a template.
     pub fn patch_stack(&mut self, id: &StackId, patch: StackPatch) -> Result<(), Error> {
         make(self, id, RequestKind::Patch(Cow::Owned(patch)))
     }
@@ -97,8 +99,9 @@ impl Transaction<'_> {
     /// Undoes a create or an update that is in progress or has failed. The stack goes back to the
     /// last template that it reached before that request, or to an empty one.
     ///
-    /// Only objects that the request made are deleted. Any others that the template does not name
-    /// stay listed until a later request. After `ROLLBACK_FAILED` it goes on with that rollback.
+    /// Only objects that the request made are deleted. Other objects that the template does not
+    /// name stay listed until a later request. After `ROLLBACK_FAILED`, this call resumes the
+    /// failed rollback.
     ///
     /// # Errors
     ///
@@ -107,8 +110,9 @@ impl Transaction<'_> {
         make(self, id, RequestKind::RollBack)
     }
 
-    /// Makes the last request again, if it failed or was rolled back, with the template,
-    /// parameters, rollback and timeout that it had. After `ROLLBACK_FAILED` that is the rollback.
+    /// Repeats the last request if it failed or was rolled back, with the same template,
+    /// parameters, rollback setting and timeout. After `ROLLBACK_FAILED`, this call retries the
+    /// rollback.
     ///
     /// ```
     /// use orchstate::{Outcome, Phase, ResourceSpec, StackSpec, State, Template};
@@ -140,16 +144,17 @@ impl Transaction<'_> {
     /// # Errors
     ///
     /// [`StackError::StackNotFound`], and [`StackError::WrongState`] unless the last request is
-    /// complete. After one that failed, [`retry_stack`](Self::retry_stack) does all this too.
+    /// complete. After a failed request, [`retry_stack`](Self::retry_stack) does all this too.
     pub fn repair_stack(&mut self, id: &StackId) -> Result<(), Error> {
         make(self, id, RequestKind::Repair)
     }
 
     /// Starts a drift check: each object gets a [`Check`](crate::ActionKind::Check), which
-    /// refreshes its attributes or finds it [missing](crate::Resource::is_missing). No object is changed.
+    /// refreshes its attributes or finds it [missing](crate::Resource::is_missing). No object is
+    /// changed.
     ///
-    /// If any is missing or cannot be looked up, the stack ends as `CHECK_FAILED`. Otherwise it
-    /// ends as `CHECK_COMPLETE` or, if its last request failed, as that left it.
+    /// If any object is missing or cannot be looked up, the stack ends as `CHECK_FAILED`. Otherwise
+    /// it ends as `CHECK_COMPLETE`, or returns to its failed state if its last request failed.
     ///
     /// ```
     /// use orchstate::{ActionKind, Outcome, Phase, ResourceSpec, StackSpec, State, Template};
@@ -181,8 +186,8 @@ impl Transaction<'_> {
         operate(self, id, "check", |traversal| traversal.start_check())
     }
 
-    /// Starts to delete a stack's resources, each after all that use it. It is accepted in any
-    /// state, also to go on after `DELETE_FAILED`.
+    /// Starts to delete a stack's resources, each after everything that uses it. The call is
+    /// accepted in any state, and resumes the delete after `DELETE_FAILED`.
     ///
     /// # Errors
     ///
@@ -191,8 +196,8 @@ impl Transaction<'_> {
         delete(self, id, None)
     }
 
-    /// [`delete_stack`](Self::delete_stack), which [`expire`](Self::expire) fails if it is still
-    /// in progress after `timeout`.
+    /// Like [`delete_stack`](Self::delete_stack), with a timeout. [`expire`](Self::expire) fails
+    /// the delete if it is still in progress after `timeout`.
     ///
     /// # Errors
     ///

@@ -61,7 +61,7 @@ impl Traversal<'_, '_> {
         self.set_members(None, Vec::new())
     }
 
-    /// Has every nested stack bound again, since any of them may read what has changed in the library.
+    /// Marks every owner dirty, because any nested stack may read what changed in the library.
     fn mark_owners_dirty(&mut self) {
         let members = Member::in_tree(self.tx, self.stack.id);
         for owner in members.filter(|member| member.definition.kind.is_owner()) {
@@ -109,14 +109,15 @@ impl Traversal<'_, '_> {
         self.drop_unless_kept(previous)
     }
 
-    /// Whether the previous template defines just the resources that the current one does.
+    /// Whether the previous template defines exactly the same resources as the current one.
     pub(crate) fn templates_agree(&self) -> bool {
         let mut differences = owned_by::<Previous<Member>, _, _>(self.tx, &self.stack.id);
         let is_same = |old: &Row<Previous<Member>>| {
             let new = self.member(&old.name).map(|new| &new.definition);
             owner_of(&old.name).is_some() || old.part.as_ref().map(|old| &old.definition) == new
         };
-        // Nested stacks follow from their owners and the library, but only once they are opened.
+        // Nested members are not compared, because they are known only once their stacks open. They
+        // follow from their owners and the library.
         let is_nested = |member: &Row<Member>| member.definition.kind.is_owner();
         self.stack.previous_template.is_some()
             && (self.libraries_agree() || !self.members().any(is_nested))
@@ -151,7 +152,7 @@ impl Traversal<'_, '_> {
         )
     }
 
-    /// The items must be sorted by name.
+    /// Replaces the template's items of one kind. `items` must be sorted by name.
     fn set_items<P: TemplateItem>(&mut self, items: impl Iterator<Item = P>) -> Result<(), Error> {
         let stored = owned_by::<P, _, _>(self.tx, &self.stack.id);
         for change in changes(stored, items, P::name, P::eq) {
@@ -160,7 +161,7 @@ impl Traversal<'_, '_> {
         Ok(())
     }
 
-    /// Gives one stack of the tree its members. The root has no owner.
+    /// Replaces the members of one stack in the tree. `owner` is `None` for the root.
     pub(crate) fn set_members(
         &mut self,
         owner: Option<&Member>,
@@ -219,7 +220,8 @@ impl Traversal<'_, '_> {
         (members.iter()).try_for_each(|member| self.remove_member(member))
     }
 
-    /// Counts the tree's members once for the traversal. To do so for each nested stack would be quadratic.
+    /// Counts the tree's members, once per traversal. Counting for each nested stack would be
+    /// quadratic.
     pub(crate) fn census(&mut self) -> &mut Census {
         let (view, stack) = (&*self.tx, self.stack.id);
         self.request.run.census.get_or_insert_with(|| Census {
@@ -233,7 +235,8 @@ impl Traversal<'_, '_> {
         MemberSlot(std::mem::replace(next, next.saturating_add(1)))
     }
 
-    /// Retains the object that a definition adopts, and hides what it keeps secret, before its node runs.
+    /// Retains the object that a definition adopts, and hides the definition's secrets, before its
+    /// node runs.
     pub(crate) fn guard(&mut self, definition: &Definition) -> Result<(), Error> {
         let stack = self.stack.id;
         let name = definition.adopted().filter(|_| !definition.is_uncertain);
@@ -255,8 +258,8 @@ impl Traversal<'_, '_> {
         Ok(())
     }
 
-    /// Protects a definition's records, and gives the one that is likeliest to serve it. If the name has
-    /// none, that is a new one or none.
+    /// Protects a definition's records, and returns the record most likely to serve it. If the name
+    /// has no record, makes one when `makes_record` is set.
     fn admit(
         &mut self,
         definition: &Definition,
@@ -299,7 +302,7 @@ struct ItemChange<P, N> {
     new: Option<N>,
 }
 
-/// Where the stored parts differ from `new`. Both are sorted by name.
+/// Lists the differences between the stored items and `new`. Both must be sorted by name.
 fn changes<'a, P: TemplateItem, N>(
     stored: impl Iterator<Item = &'a Row<P>>,
     new: impl IntoIterator<Item = N>,

@@ -1,5 +1,5 @@
-//! Checking a whole tree as its request is accepted, as far as that can be done before any resource
-//! is read.
+//! Checks a whole tree when a request is accepted, as far as is possible without reading any
+//! resource.
 
 use std::collections::BTreeSet;
 
@@ -21,7 +21,8 @@ struct Survey<'a> {
     view: &'a View,
     stack: &'a Stack,
     foresight: Foresight<'a>,
-    /// Whether it reads the stored attributes. The request may change those, so it then refuses nothing.
+    /// Whether the survey reads the stored attributes. The request may change them, so such a
+    /// survey ignores errors.
     is_guessing: bool,
     resources: usize,
     has_hidden_count: bool,
@@ -35,7 +36,7 @@ struct Survey<'a> {
 }
 
 impl Traversal<'_, '_> {
-    /// Refuses a tree that is invalid. For one that is valid but sure to fail, it gives the reason.
+    /// Refuses an invalid tree. If the tree is valid but sure to fail, returns the reason.
     pub(super) fn survey(&mut self, budget: Budget) -> Result<Option<SmolStr>, Error> {
         let (view, stack) = (&**self.tx, &self.stack);
         let members = Vec::from_iter(Member::in_root(view, stack.id).cloned());
@@ -75,14 +76,16 @@ impl Traversal<'_, '_> {
 }
 
 impl Survey<'_> {
-    /// `file` is the one that declares the definitions, and `is_new` tells whether their stack is to be made.
+    /// Surveys the owners and values in `definitions`, which `file` declares. `is_new` says whether
+    /// their stack has yet to be created.
     fn visit<'d>(
         &mut self,
         definitions: impl Iterator<Item = &'d Definition>,
         file: &str,
         is_new: bool,
     ) -> Result<(), TemplateError> {
-        // The faults of a resource that may not exist may never matter, and it may nest for ever.
+        // Skip resources that may not exist. Their errors may never matter, and they may nest
+        // without end.
         let certain = definitions.filter(|definition| !definition.is_uncertain);
         for definition in owners_and_values(certain) {
             let refuse = |fault: TemplateFault| fault.in_resource(&definition.name, file);

@@ -11,7 +11,7 @@ use crate::stack::{Action, ActionKind, Resource};
 use crate::store::{Row, View};
 
 impl Traversal<'_, '_> {
-    /// Notes what is meant by a create's answer that something must be deleted first.
+    /// Handles a create that was answered with "delete first", by choosing the records to delete.
     pub(super) fn make_way(&mut self, member: &Member, create: &Action) -> Result<Step, Error> {
         let view = &**self.tx;
         let records = Resource::named(view, member.stack, member.name());
@@ -32,7 +32,8 @@ impl Traversal<'_, '_> {
         self.run_node(member)
     }
 
-    /// Starts the next delete that a member's create waits for. It is done if there is none.
+    /// Starts the next delete that a member's create waits for. Returns `Done` if no delete is
+    /// left.
     pub(super) fn delete_first(&mut self, member: &Member) -> Result<Step, Error> {
         for id in self.notes(member.name()).delete_first.clone() {
             let record = self.tx.get::<Resource>(&id);
@@ -42,12 +43,14 @@ impl Traversal<'_, '_> {
             if let Some(delete) = Action::deleting(self.tx, record.object()) {
                 return Ok(self.block(member, delete.resource));
             }
-            // The member is bound now, so its policy replaces one that could not be evaluated earlier.
+            // The member is bound now, so its policy replaces one that could not be evaluated
+            // earlier.
             let policy = member.definition.traits.deletion_policy;
             self.protect(record.object(), Some(policy))?;
             let refusal = match self.fate_of(&id)? {
                 Fate::Delete(permit) => return self.queue_delete(&permit).map(|()| Step::Waiting),
-                // A create that failed on a name in use may have reported the object that has the name.
+                // A create that failed on a name conflict may have reported the id of the object
+                // that has the name.
                 Fate::Forget | Fate::Hold(Hold::Healthy) => {
                     self.end_record(Resource::clone(&record), TAKEN_OVER)?;
                     continue;

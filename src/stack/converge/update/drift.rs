@@ -1,4 +1,5 @@
-//! Looking up every object of a stack. It changes no object, and is no request of its own.
+//! The drift check, which looks up every object of a stack. A drift check changes no object, and
+//! does not count as a request.
 
 use smol_str::{SmolStr, format_smolstr};
 
@@ -18,7 +19,8 @@ impl Traversal<'_, '_> {
         records.iter().try_for_each(|record| self.check(record))
     }
 
-    /// Queues a check, if the record has a whole object. A busy one gets it once it is reported.
+    /// Queues a check if the record's object was created successfully. A busy record is checked
+    /// after its action is reported.
     pub(crate) fn check(&mut self, record: &Resource) -> Result<(), Error> {
         let object = Object::get(self.tx, record.object());
         let object = object.filter(|object| object.is_hosts() && object.presence != Presence::Gone);

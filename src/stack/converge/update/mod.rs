@@ -1,4 +1,4 @@
-//! The first half of a traversal: finding each member a record, and bringing that up to date.
+//! The first half of a traversal: choosing a record for each member, and updating that record.
 
 mod delete_first;
 mod drift;

@@ -12,7 +12,7 @@ use crate::stack::template::{
 };
 use crate::stack::{Action, Resource, ResourceId};
 
-/// A reference reads the record that serves its target, whose node is done.
+/// A reference reads the record that serves its target. The target's node is always done by then.
 impl Targets for Traversal<'_, '_> {
     fn target(&self, path: &SmolStr) -> Option<Target<'_>> {
         if (self.rehearsal.as_ref()).is_some_and(|rehearsal| rehearsal.unreadable.contains(path)) {
@@ -34,7 +34,8 @@ impl Targets for Traversal<'_, '_> {
 }
 
 impl Traversal<'_, '_> {
-    /// Gives a member's values or, if it cannot have them yet or at all, what becomes of its node.
+    /// Resolves a member's values. If the node must wait or fail instead, returns that result as
+    /// the inner `Err`.
     pub(super) fn resolve(&mut self, member: &Member) -> Result<Result<Resolved, Step>, Error> {
         let tolerance = (self.rehearsal.as_ref()).map_or(Tolerance::None, |_| Tolerance::NotReady);
         let mut resolver = Resolver::new(self.tx.setting(), self, tolerance);
@@ -51,7 +52,8 @@ impl Traversal<'_, '_> {
                 if let Some(rehearsal) = &mut self.rehearsal
                     && !resolved.inputs.is_known()
                 {
-                    // Without an unknown reference of its own, it has an unknown parameter from its owner.
+                    // If none of the member's own references is unknown, the unknown value is a
+                    // parameter from its owner.
                     let awaited = awaited.or(owner_of(member.name()).map(SmolStr::from));
                     (rehearsal.awaited)
                         .extend(awaited.map(|awaited| (member.name().clone(), awaited)));
@@ -68,8 +70,8 @@ impl Traversal<'_, '_> {
         self.fail_record(member, error).map(Err)
     }
 
-    /// Asks for an attribute whose name was not known while its resource's node ran. It gives the record
-    /// whose check to wait for, unless the host has been asked already.
+    /// Queues a check for an attribute whose name was not known when its resource's node ran.
+    /// Returns the record to wait for, or `None` if asking the host cannot help.
     fn ask_for(
         &mut self,
         name: SmolStr,

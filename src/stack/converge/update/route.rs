@@ -1,4 +1,4 @@
-//! Which of a name's records is to serve it.
+//! Chooses which of a name's records will serve it.
 
 use std::cmp::Reverse;
 
@@ -16,9 +16,9 @@ pub(super) enum Route {
     Wait(ResourceId),
     Keep(Row<Resource>, Row<Object>),
     Update(Row<Resource>, Row<Object>),
-    /// An object is to be made or adopted, perhaps in the place of another.
+    /// Create or adopt an object, replacing the given record if there is one.
     Create(Option<Row<Resource>>),
-    /// A record has another `external_id`.
+    /// Fail, because an existing record has a different `external_id`.
     Refuse,
 }
 
@@ -29,7 +29,8 @@ pub(crate) struct Candidates<'a> {
     records: SmallVec<[&'a Row<Resource>; 2]>,
     /// The record that served the template which the stack is going back to.
     original: Option<ResourceId>,
-    /// The record that serves its owner. The records of another nested stack cannot serve it.
+    /// The record that serves the member's owner. Records that belong to another owner cannot serve
+    /// the member.
     owner: Option<ResourceId>,
     request: &'a Request,
 }
@@ -40,7 +41,7 @@ impl<'a> Candidates<'a> {
         let mut records: SmallVec<[_; 2]> = Resource::named(view, stack, name).collect();
         let mut original = None;
         if records.len() > 1 {
-            // A rollback has brought back the members as they were.
+            // In a rollback, the current members are already the original ones.
             let previous = Member::previous(view, stack, name).filter(|_| !is_rollback);
             original = (previous.unwrap_or(member).serving).filter(|_| request.run.is_going_back);
             let replaced = member.record(view).and_then(|record| record.replaces);
@@ -75,7 +76,8 @@ impl<'a> Candidates<'a> {
         records.find(|record| record.state == Phase::INIT_COMPLETE)
     }
 
-    /// `declined` have answered that they need replacement.
+    /// Decides the next step. `declined` lists the records whose updates were answered with "needs
+    /// replacement".
     pub(super) fn route(
         &self,
         declined: &[ResourceId],
@@ -85,7 +87,8 @@ impl<'a> Candidates<'a> {
         let open = || (self.eligible()).filter(|(record, _)| !declined.contains(&record.id));
         for (record, object) in open() {
             let is_equal = is_external || is_equal(object);
-            // The original has the data, so changing it back is preferred to an equal newer object.
+            // The original object has the data, so changing it back is better than keeping a newer
+            // object that already matches.
             if !is_equal && Some(record.id) != self.original {
                 continue;
             }
@@ -97,7 +100,7 @@ impl<'a> Candidates<'a> {
                 Route::Update(record.clone(), object.clone())
             };
         }
-        // A delete in flight matters only to a create, which may need what that frees.
+        // Only a create waits for a delete in flight, because it may need what the delete frees.
         let busy = || self.records.iter().filter(|record| record.is_busy());
         if let Some(record) = busy().find(|record| record.state != Phase::DELETE_IN_PROGRESS) {
             return Route::Wait(record.id);
@@ -114,7 +117,8 @@ impl<'a> Candidates<'a> {
         }
     }
 
-    /// The record for a type that the engine serves. It is never replaced for having failed.
+    /// Finds the record to reuse for a type that the engine serves. A failure never causes such a
+    /// record to be replaced.
     pub(crate) fn for_engine(&self, index_var: Option<&SmolStr>) -> Option<&'a Row<Resource>> {
         self.records.iter().copied().find(|record| {
             let nested = self.view.peek::<NestedStack>(&record.id);
@@ -128,7 +132,8 @@ impl<'a> Candidates<'a> {
         })
     }
 
-    /// A mark is for the next request, and no rollback is that.
+    /// Whether this request must replace a marked record. A mark applies from the next request on,
+    /// and never to a rollback.
     fn is_marked(&self, record: &Resource) -> bool {
         record.marked_for_replacement
             && !self.request.is_rollback()
@@ -146,7 +151,8 @@ impl<'a> Candidates<'a> {
         objects.filter(|(_, object)| object.may_exist())
     }
 
-    /// An id whose check failed may be a mistake, so it can be corrected.
+    /// Whether a record has a different `external_id`. An id whose check failed is ignored, so that
+    /// a mistyped id can be corrected.
     fn has_other_external_id(&self) -> bool {
         self.healthy().any(|(record, object)| {
             external_id(record, object) != self.definition.external_id.as_ref()

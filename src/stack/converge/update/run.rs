@@ -1,4 +1,4 @@
-//! What the update node of a host's resource does when it runs, and when its action is answered.
+//! Runs update nodes, and resumes them when their actions are reported.
 
 use crate::Error;
 use crate::stack::action::{ActionResult, Replaced};
@@ -12,7 +12,7 @@ use crate::stack::{Action, ActionId, ActionKind, Phase, Resource, data};
 use crate::store::Row;
 
 impl Traversal<'_, '_> {
-    /// Takes a member whose dependencies are done one step further.
+    /// Runs the next step of a member whose dependencies are done.
     pub(crate) fn run_node(&mut self, member: &Member) -> Result<Step, Error> {
         let kind = member.definition.kind;
         if kind.is_owner()
@@ -35,7 +35,7 @@ impl Traversal<'_, '_> {
         }
     }
 
-    /// Takes an update node on from the answer to its own action.
+    /// Resumes an update node with the result of its own action.
     pub(crate) fn resume_node(
         &mut self,
         member: &Member,
@@ -58,7 +58,8 @@ impl Traversal<'_, '_> {
                     .extend((*result == ActionResult::DeleteFirst).then_some(record.id));
             }
             ActionResult::Missing => {
-                // A host that loses every object which it makes must not keep the node going for ever.
+                // Recreate a new object only once, or a host that loses every object would keep the
+                // node running for ever.
                 let created_in = referred::<Object>(self.tx, &record.object().0)?.created_in;
                 let is_new = created_in == self.stack.traversal
                     || (record.replaces.is_some() && Some(record.template) == self.stack.template);
@@ -108,7 +109,8 @@ impl Traversal<'_, '_> {
         self.serve(member, &record)
     }
 
-    /// Waits for a delete of the object and looks it up, if it may be gone.
+    /// If the object may be gone, waits for its delete or queues a check. Returns `None` if neither
+    /// is needed.
     fn verify(
         &mut self,
         member: &Member,
@@ -134,8 +136,8 @@ impl Traversal<'_, '_> {
         self.queue(action).map(|()| Step::Waiting)
     }
 
-    /// Has a record that matches its definition serve the name. The node is then done, unless the
-    /// object must be looked up first.
+    /// Makes a record that matches its definition serve the name. The node is then done, unless the
+    /// object must be checked first.
     fn serve(&mut self, member: &Member, record: &Resource) -> Result<Step, Error> {
         self.choose(member, record.id)?;
         if record.replaced_by.is_some() {
@@ -154,13 +156,13 @@ impl Traversal<'_, '_> {
             return self.queue_check(member, record, &object);
         }
         if lacks_attributes || record.marked_for_replacement || object.is_outdated {
-            // The next request deals with it.
+            // Leave the remaining work to the next request.
             self.dirty.insert(self.tx, member.slot);
         }
         Ok(Step::Done)
     }
 
-    /// Brings an unchanged record to the template. Mostly that writes nothing.
+    /// Moves an unchanged record to the current template. This usually writes nothing.
     fn keep(
         &mut self,
         member: &Member,
@@ -236,7 +238,7 @@ impl Traversal<'_, '_> {
         let is_going = known.is_some_and(|known| Action::deleting(self.tx, known.id).is_some());
         let was_missing = known.is_some_and(|known| known.presence == Presence::Missing);
         if !is_going && (was_missing || named.lacks(&definition.attributes_read)) {
-            // The record gets its object as the check is claimed.
+            // The record gets its object when the check is claimed.
             self.notes_mut(member.name()).checked = Some(record.id);
             let action = Action::check(self.tx, &self.stack, &record, &named)?;
             return self.queue_for(member, action, resolved);

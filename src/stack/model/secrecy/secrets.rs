@@ -1,4 +1,4 @@
-//! Text that anyone can read: it is bounded, and exact copies of hidden values are masked in it.
+//! Masks exact copies of hidden values in public text, and bounds the text's length.
 
 use std::collections::BTreeSet;
 
@@ -14,10 +14,11 @@ use crate::text::{REASON_BYTES, cut};
 
 pub(crate) const MASK: &str = "******";
 
-/// A shorter secret turns up inside ids by chance, as "1" does in "vm-1".
+/// Shorter secrets are not masked inside ids, because they appear there by chance, as "1" does in
+/// "vm-1".
 const SHORTEST_SECRET_INSIDE_AN_ID: usize = 4;
 
-/// As much of a resource's name as a reason shows.
+/// Truncates a resource's name for use in a reason.
 pub(crate) fn short(name: &str) -> SmolStr {
     cut(name, 256)
 }
@@ -26,7 +27,7 @@ pub(crate) fn short(name: &str) -> SmolStr {
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct Secret {
     stack: StackId,
-    /// Keys show in errors, so the text is no part of the key.
+    /// The key uses this number instead of the text, because keys appear in errors.
     number: u64,
     text: SmolStr,
 }
@@ -35,7 +36,7 @@ impl Secret {
     const BY_TEXT: Index<Self, (StackId, SmolStr)> =
         Index::new("text", |secret| (secret.stack, secret.text.clone()));
 
-    /// Adds secrets to those that are masked, and tells whether any is new.
+    /// Adds secrets to mask, and returns whether any is new.
     pub(crate) fn add(
         tx: &mut Transaction<'_>,
         stack: StackId,
@@ -76,12 +77,12 @@ impl Secret {
             && (view.lookup(Self::BY_TEXT, &(stack, text.into())).next()).is_some()
     }
 
-    /// A reason that is not withheld, as it may be shown.
+    /// Masks and truncates a reason that is not withheld.
     pub(crate) fn mask_reason(view: &View, stack: StackId, text: &str) -> SmolStr {
         Self::mask(view, stack, text, 1, REASON_BYTES)
     }
 
-    /// A physical id as it may be shown.
+    /// Masks the secrets in a physical id.
     pub(crate) fn mask_id(view: &View, stack: StackId, text: &str) -> SmolStr {
         let shortest = SHORTEST_SECRET_INSIDE_AN_ID.min(text.len());
         Self::mask(view, stack, text, shortest, usize::MAX)
@@ -127,7 +128,8 @@ fn longest_prefix(view: &View, stack: StackId, mut text: &str) -> usize {
         if text.starts_with(nearest.as_str()) {
             return nearest.len();
         }
-        // Any secret that `text` starts with sorts before `nearest`, and so starts that too.
+        // Any secret that is a prefix of `text` sorts before `nearest`, and so is also a prefix of
+        // `nearest`.
         let shared = (text.chars().zip(nearest.chars())).take_while(|(a, b)| a == b);
         let shared: usize = shared.map(|(character, _)| character.len_utf8()).sum();
         text = text.get(..shared).unwrap_or_default();

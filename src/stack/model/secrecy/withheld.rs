@@ -1,7 +1,7 @@
 //! Reasons that are withheld, since they may quote a hidden parameter.
 //!
-//! A host may quote a request in any encoding, so no search can find every copy of a secret. Its
-//! reason for a resource that a secret went into is therefore withheld whole.
+//! A host may quote a request in any encoding, so no search can find every copy of a secret. So if
+//! a secret went into a resource, the host's whole reason for that resource is withheld.
 
 use serde::{Deserialize, Serialize};
 use smol_str::{SmolStr, format_smolstr};
@@ -11,14 +11,14 @@ use crate::stack::model::{Resource, Stack, StackEvent, erase_all, is_default, ow
 use crate::stack::{ResourceId, StackId};
 use crate::store::{Index, Row, Transaction, View};
 
-/// A host's reason that the event with this sequence number does not show.
+/// A reason from the host that was withheld from the event numbered `sequence`.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct WithheldReason {
     pub(crate) stack: StackId,
     pub(crate) resource: ResourceId,
     pub(crate) sequence: u64,
     pub(crate) text: SmolStr,
-    /// What the host has vouched for as public.
+    /// The host's public summary of the reason.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) summary: Option<SmolStr>,
 }
@@ -28,7 +28,7 @@ impl WithheldReason {
 
     const NOTICE: &str = "the reason may quote a hidden parameter; see withheld_reason of resource";
 
-    /// What is shown in the place of a reason.
+    /// The text that is shown instead of a withheld reason.
     pub(crate) fn notice(resource: ResourceId, summary: Option<&str>) -> SmolStr {
         let summary = summary.map(|summary| format_smolstr!("{summary}; "));
         format_smolstr!("{}{} {resource}", summary.unwrap_or_default(), Self::NOTICE)
@@ -42,7 +42,8 @@ impl WithheldReason {
         owned_by::<Self, _, _>(view, resource).next_back()
     }
 
-    /// Stores it, and drops its record's earlier ones whose events have gone. Retries may go on for ever.
+    /// Stores the reason, and drops the record's earlier reasons whose events are gone. Endless
+    /// retries would otherwise grow the table without bound.
     pub(crate) fn add(self, tx: &mut Transaction<'_>) -> Result<(), Error> {
         let is_stale =
             |row: &&Row<Self>| tx.peek::<StackEvent>(&(row.stack, row.sequence)).is_none();
@@ -70,12 +71,12 @@ tables! {
 }
 
 impl View {
-    /// The newest reason that the host gave for a failure of this record, of those that were
-    /// withheld because a [hidden](crate::ParameterSpec::hidden) parameter went into its values.
-    /// **It may hold that secret.**
+    /// Returns the newest failure reason that was withheld from this record because a
+    /// [hidden](crate::ParameterSpec::hidden) parameter went into its values. **The reason may hold
+    /// that secret.**
     ///
-    /// It can be read for as long as the stack, the record or an event points to it, so also after
-    /// a rollback has removed the record.
+    /// The reason stays readable for as long as the stack, the record or an event points to it,
+    /// even after a rollback has removed the record.
     ///
     /// ```
     /// use orchstate::{Expr, Outcome, ParameterSpec, ParameterType, ResourceSpec, StackSpec};
@@ -101,8 +102,8 @@ impl View {
         WithheldReason::newest(self, resource).map(|row| row.text.as_str())
     }
 
-    /// The reason that was withheld from one event, as [`withheld_reason`](Self::withheld_reason)
-    /// gives the newest. **It may hold a secret.**
+    /// Like [`withheld_reason`](Self::withheld_reason), but returns the reason that was withheld
+    /// from one event. **The reason may hold a secret.**
     #[must_use]
     pub fn withheld_event_reason(&self, event: &StackEvent) -> Option<&str> {
         let row = self.peek::<WithheldReason>(&(*event.resource()?, event.sequence()))?;

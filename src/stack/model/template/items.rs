@@ -1,8 +1,8 @@
 //! A stack's templates as rows.
 //!
-//! A stack keeps at most two: its current one, and the one that a rollback or a retry would go
-//! to, called the previous. The current one has a row for each [`TemplateItem`]. The previous one has a
-//! row only for each part in which it differs, so that a request writes what it changes.
+//! A stack keeps at most two templates: the current one, and the *previous* one, which a rollback
+//! or a retry would go to. The current template has a row for each [`TemplateItem`]. The previous
+//! template has rows only for the items that differ, so a request writes only what it changes.
 
 use std::fmt;
 
@@ -16,7 +16,7 @@ use crate::stack::template::{Cover, Inherited, Library, Program};
 use crate::stack::{DeletionPolicy, StackId, TemplateId};
 use crate::store::{Index, Record, Row, Transaction, View};
 
-/// What one submission has besides its parts.
+/// The data of a submitted template, apart from its [`TemplateItem`]s.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Submission {
     pub(crate) id: TemplateId,
@@ -26,19 +26,20 @@ pub(crate) struct Submission {
     pub(crate) hidden: Vec<SmolStr>,
     pub(crate) library: Library,
 
-    /// A map of the values that the root was given, before any default or conversion. An earlier
-    /// format did not store it.
+    /// The parameter values that the root was given, before defaults and conversion. This is `None`
+    /// if an earlier format stored the template.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) given: Option<Data>,
-    /// Whether its functions are left for the host to evaluate.
+    /// Whether the template's functions are left for the host to evaluate.
     pub(crate) is_unevaluated: bool,
     /// The policies of the root's resources whose conditions are false.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) absent: Vec<(SmolStr, DeletionPolicy)>,
-    /// The resources that it switches off or maps to nothing, for the policies inside those that are owners.
+    /// The resources that the template switches off or maps to nothing. They are kept to evaluate
+    /// the policies inside any that are owners.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) dormant: Vec<Cover>,
-    /// Its stack, and the types and ids of the objects that its nested stacks may turn out to adopt.
+    /// The stack's id, and the type and id of each object that its nested stacks may adopt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) adopts: Option<(StackId, Vec<(SmolStr, SmolStr)>)>,
 }
@@ -47,8 +48,8 @@ impl Submission {
     pub(crate) const ADOPTING: Index<Self, (SmolStr, SmolStr)> =
         Index::multi("adopting", |row| row.adopted().to_vec());
 
-    /// What a patch takes over. An earlier format did not note which values were given, so there all
-    /// count as given but those that equal an environment's default.
+    /// Returns what a patch inherits. Earlier formats did not record which values were given, so
+    /// there every value counts as given unless it equals an environment's default.
     pub(crate) fn inherited(&self) -> Inherited {
         let given = self.given.as_ref().unwrap_or(self.parameters.data());
         let is_given =
@@ -75,7 +76,7 @@ pub(crate) trait TemplateItem: Record<Key = (StackId, SmolStr)> + Holder + Clone
 
     fn name(&self) -> &SmolStr;
 
-    /// Stores or removes a part, and keeps what the previous template has in its place.
+    /// Stores or removes an item, first saving the old item for the previous template.
     fn set(
         tx: &mut Transaction<'_>,
         stack: &Stack,
@@ -89,8 +90,8 @@ pub(crate) trait TemplateItem: Record<Key = (StackId, SmolStr)> + Holder + Clone
         store(tx, &key, part)
     }
 
-    /// Exchanges the parts of the two templates, whose ids `stack` has exchanged already. It
-    /// gives the names of those that differ.
+    /// Swaps the items of the two templates, and returns the names of those that differ. The caller
+    /// must already have swapped the template ids in `stack`.
     fn swap(tx: &mut Transaction<'_>, stack: &Stack) -> Result<Vec<SmolStr>, Error> {
         let incoming: Vec<_> = match stack.template {
             Some(_) => (owned_by::<Previous<Self>, _, _>(tx, &stack.id))
@@ -111,14 +112,14 @@ pub(crate) trait TemplateItem: Record<Key = (StackId, SmolStr)> + Holder + Clone
         Ok(names)
     }
 
-    /// Drops what is kept of the previous template.
+    /// Drops the previous template's items.
     fn forget_previous(tx: &mut Transaction<'_>, stack: &StackId) -> Result<(), Error> {
         let keys = owned_by::<Previous<Self>, _, _>(tx, stack).map(|row| row.key());
         let keys: Vec<_> = keys.collect();
         (keys.iter()).try_for_each(|key| data::remove::<Previous<Self>>(tx, key).map(drop))
     }
 
-    /// What the previous template has under a name, if that may differ from the current one's.
+    /// Returns the previous template's item under a name, if one was saved because it may differ.
     fn previous<'a>(view: &'a View, stack: StackId, name: &SmolStr) -> Option<&'a Self> {
         (view.peek::<Previous<Self>>(&(stack, name.clone()))?.part).as_ref()
     }
@@ -135,7 +136,8 @@ fn store<P: TemplateItem>(
     }
 }
 
-/// What the previous template has under a name, where it differs from the current one.
+/// The previous template's item under a name where the two templates differ. `part` is `None` if
+/// the previous template lacks the name.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Previous<P> {
     pub(crate) stack: StackId,
@@ -186,7 +188,7 @@ impl TemplateItem for Output {
     }
 }
 
-/// A piece of the text of a root template. One that an earlier format stored has none.
+/// A piece of a root template's text. Templates stored by an earlier format have no pieces.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SourcePiece {
     pub(crate) stack: StackId,

@@ -17,7 +17,8 @@ use crate::store::{Index, Record, Row, View};
 pub(crate) struct Member {
     pub(crate) stack: StackId,
     pub(crate) slot: MemberSlot,
-    /// Until the name's update node is done this is only the likeliest record, and may be gone.
+    /// The record that serves the name. Until the update node is done, this is only the likeliest
+    /// record, and it may be gone.
     pub(crate) serving: Option<ResourceId>,
     pub(crate) definition: Arc<Definition>,
     /// Only the upgrade reads this field, and it clears it.
@@ -35,11 +36,11 @@ impl Member {
         Some((member.stack, owner_of(member.name())?.into()))
     });
 
-    /// The members of every stack that adopt an object, by its type and id.
+    /// The members that adopt an object, across all stacks, by the object's type and id.
     pub(crate) const ADOPTING: Index<Self, (SmolStr, SmolStr)> =
         Index::optional("adopting", |member| member.definition.adopted());
 
-    /// The members of its own nested stack, by name.
+    /// The direct members of this owner's nested stack, by name.
     pub(crate) fn inside<'a>(&self, view: &'a View) -> impl Iterator<Item = &'a Row<Self>> {
         view.lookup(Self::BY_OWNER, &self.key())
     }
@@ -57,13 +58,13 @@ impl Member {
         Self::in_tree(view, stack).filter(|member| owner_of(member.name()).is_none())
     }
 
-    /// The members beneath it, at any depth.
+    /// The members beneath this owner, at any depth.
     pub(crate) fn under<'a>(&self, view: &'a View) -> impl Iterator<Item = &'a Row<Self>> {
         let paths = paths_under(self.name());
         view.range::<Self>((self.stack, paths.start)..(self.stack, paths.end))
     }
 
-    /// The record that serves it.
+    /// The record that serves this member.
     pub(crate) fn record<'a>(&self, view: &'a View) -> Option<&'a Row<Resource>> {
         view.peek(&self.serving?)
     }
@@ -86,12 +87,12 @@ impl Member {
         &self.definition.name
     }
 
-    /// The members that depend on it directly, by name.
+    /// The members that depend on this member directly, by name.
     pub(crate) fn dependents<'a>(&self, view: &'a View) -> impl Iterator<Item = &'a Row<Self>> {
         view.lookup(Self::BY_REQUIRED, &self.key())
     }
 
-    /// The members that it depends on directly, by name.
+    /// The members that this member depends on directly, by name.
     pub(crate) fn dependencies<'a>(&self, view: &'a View) -> impl Iterator<Item = &'a Row<Self>> {
         (self.definition.requires.iter()).filter_map(|name| Self::of(view, self.stack, name))
     }

@@ -1,7 +1,7 @@
 //! Sets of a stack's members, as bits.
 //!
-//! A request waits at everything that depends on what it changes. With a row for each of those, it
-//! could cost as much to change one resource as to change them all.
+//! A request must mark everything that depends on what it changes. If each mark were a row,
+//! changing one resource could cost as much as changing them all.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ const SLOTS_PER_ROW: u32 = WORDS as u32 * u64::BITS;
 pub(crate) struct MemberSlot(pub(crate) u32);
 
 impl MemberSlot {
-    /// Its row, its word in that, and its bit in that.
+    /// Returns the slot's row, the word within the row, and the bit mask within the word.
     fn place(self) -> (u32, usize, u64) {
         let (row, at) = (self.0 / SLOTS_PER_ROW, self.0 % SLOTS_PER_ROW);
         (row, (at / u64::BITS) as usize, 1 << (at % u64::BITS))
@@ -39,12 +39,12 @@ pub(crate) enum SetKind {
     Dirty,
     /// Only the upgrade reads this set, and it clears it.
     Changed,
-    /// During a rollback, the members whose records the failed request took to its own template
-    /// without changing them, and which are not back yet.
+    /// During a rollback, the members that the failed request found unchanged, and that the
+    /// rollback has not reached yet.
     Moved,
 }
 
-/// A run of one set's bits, of which at least one is 1.
+/// A block of one set's bits. A block of all zeros is not stored.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct SlotRow {
     owner: (StackId, SetKind),
@@ -74,7 +74,7 @@ impl SlotSet {
         words.is_some_and(|words| words[word] & bit != 0)
     }
 
-    /// Tells whether the slot is new to the set.
+    /// Adds a slot, and returns whether it is new to the set.
     pub(crate) fn insert(&mut self, view: &View, slot: MemberSlot) -> bool {
         let (word, bit) = self.word(view, slot);
         std::mem::replace(word, *word | bit) & bit == 0

@@ -9,8 +9,9 @@ use crate::columns::columns;
 use crate::stack::ResourceId;
 use crate::stack::template::name_of;
 
-/// What a request would do to each resource, as from [`preview_update`](crate::View::preview_update).
-/// It prints as a table, and holds names but no values.
+/// What a request would do to each resource, as from
+/// [`preview_update`](crate::View::preview_update). A preview prints as a table, and holds names
+/// but no values.
 ///
 /// ```
 /// use orchstate::{Effect, Expr, Outcome, ResourceSpec, StackSpec, State, Template};
@@ -41,8 +42,8 @@ use crate::stack::template::name_of;
 pub struct Preview(pub(super) Vec<PreviewEntry>);
 
 impl Preview {
-    /// One entry for each resource of the new template and each other record, at any depth, by path.
-    /// Of one name, the template's entry comes first.
+    /// One entry for each resource of the new template and for each other record, at any depth,
+    /// sorted by path. Among entries with the same path, the template's comes first.
     #[must_use]
     pub fn entries(&self) -> &[PreviewEntry] {
         &self.0
@@ -66,13 +67,14 @@ impl PreviewEntry {
         name_of(&self.name)
     }
 
-    /// That name after those of its owners, as in `web/0/disk`. It is what serializes as `name`.
+    /// The resource's name prefixed with its owners' names, as in `web/0/disk`. The serialized
+    /// `name` field holds this path.
     #[must_use]
     pub fn path(&self) -> &str {
         &self.name
     }
 
-    /// Its type in the new template or, if it would go, the one that it has.
+    /// The resource's type in the new template, or its current type if it would be removed.
     #[must_use]
     pub fn resource_type(&self) -> &str {
         &self.resource_type
@@ -90,7 +92,7 @@ impl PreviewEntry {
         self.effect
     }
 
-    /// Why, in words for people. It may be empty.
+    /// A human-readable reason for the effect, which may be empty.
     #[must_use]
     pub fn reason(&self) -> &str {
         &self.reason
@@ -102,21 +104,23 @@ impl PreviewEntry {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Effect {
-    /// Nothing. If it is not in the template, it would stay listed until a later request.
+    /// Nothing would change. A record that is not in the template would stay listed until a later
+    /// request.
     Keep,
     /// An object would be created.
     Create,
     /// An object with an `external_id` would be adopted.
     Adopt,
-    /// The host would be asked to update it, and may answer that it needs replacement.
+    /// The host would be asked to update the object, and may answer that it needs replacement.
     Update,
-    /// A new object would take its place, because its type changes or it is missing, marked or failed.
+    /// A new object would replace the old one, because the type changes or the old one is missing,
+    /// marked or failed.
     Replace,
-    /// The object would be deleted, unless an answer from the host turns out to name it.
+    /// The object would be deleted, unless the host reports its id for another resource.
     Delete,
     /// The object would be left in place and forgotten.
     Retain,
-    /// It depends on a result that is not known yet.
+    /// The effect depends on a result that is not known yet.
     Unknown,
     /// The request would fail here.
     Fail,

@@ -1,5 +1,5 @@
-//! The host that a preview runs against. Its actions succeed, its creates give new ids, and the attributes
-//! that it reports are unknown.
+//! The simulated host that a preview runs against. Every action succeeds, every create returns a
+//! new id, and all reported attributes are unknown.
 
 use std::collections::BTreeMap;
 
@@ -17,10 +17,10 @@ use crate::stack::{Action, ActionKind, ClaimSpec, Resource};
 /// An effect, and the reason for it.
 pub(super) type Verdict = (Effect, String);
 
-/// What the host has seen of a traversal.
+/// What the simulated host has seen of a traversal.
 #[derive(Default)]
 pub(super) struct Observed {
-    /// What the actions on existing objects say of their names.
+    /// The verdict for each path whose existing object received an action.
     pub(super) verdicts: BTreeMap<SmolStr, Verdict>,
     /// Whether any attribute has become unknown.
     pub(super) has_unknowns: bool,
@@ -69,7 +69,7 @@ impl Observed {
         traversal.apply_outcome(action, answer)
     }
 
-    /// Notes that nobody can tell yet which object will serve a name.
+    /// Notes that the preview cannot tell which object will serve a name.
     fn doubt(&mut self, traversal: &mut Traversal<'_, '_>, path: &SmolStr, why: String) {
         (self.verdicts.entry(path.clone())).or_insert((Effect::Unknown, why));
         if let Some(rehearsal) = &mut traversal.rehearsal {
@@ -89,7 +89,7 @@ impl Observed {
             let difference = Difference::new(&member.definition, &action.inputs, action.secrecy);
             let awaited =
                 (traversal.rehearsal.as_ref()).and_then(|rehearsal| rehearsal.awaited.get(path));
-            // Any record may turn out to be equal, and would then serve without an update.
+            // Any candidate may turn out to match, and would then serve without an update.
             let candidates = Candidates::of(view, &traversal.request, &member);
             let maybe_equal = candidates.eligible().filter(|(record, other)| {
                 let is_due = record.id == action.resource && is_stale(record, other);
@@ -117,7 +117,7 @@ impl Observed {
     }
 }
 
-/// An update, if anything is certain to differ.
+/// Returns an `Update` verdict if some value is certain to differ.
 pub(super) fn changes(difference: &Difference<'_>, object: &Object) -> Option<Verdict> {
     let names = Vec::from_iter(difference.from(&object.inputs, object.secrecy));
     (!names.is_empty()).then(|| (Effect::Update, format!("changes {}", names.join(", "))))

@@ -1,5 +1,4 @@
-//! What a request would do. It is accepted in a copy of the state that is thrown away, and its
-//! traversal runs there to the end.
+//! Previews a request by running its whole traversal in a throwaway copy of the state.
 
 mod entry;
 mod host;
@@ -20,7 +19,7 @@ impl View {
     ///
     /// # Errors
     ///
-    /// Those of `update_stack`.
+    /// The same errors as `update_stack`.
     pub fn preview_update(&self, stack: &StackId, spec: &StackSpec) -> Result<Preview, Error> {
         preview(self, stack, RequestKind::Update(Cow::Borrowed(spec)))
     }
@@ -29,7 +28,7 @@ impl View {
     ///
     /// # Errors
     ///
-    /// Those of `patch_stack`.
+    /// The same errors as `patch_stack`.
     pub fn preview_patch(&self, stack: &StackId, patch: &StackPatch) -> Result<Preview, Error> {
         preview(self, stack, RequestKind::Patch(Cow::Borrowed(patch)))
     }
@@ -38,7 +37,7 @@ impl View {
     ///
     /// # Errors
     ///
-    /// Those of `roll_back_stack`.
+    /// The same errors as `roll_back_stack`.
     pub fn preview_rollback(&self, stack: &StackId) -> Result<Preview, Error> {
         preview(self, stack, RequestKind::RollBack)
     }
@@ -47,7 +46,7 @@ impl View {
     ///
     /// # Errors
     ///
-    /// Those of `retry_stack`.
+    /// The same errors as `retry_stack`.
     pub fn preview_retry(&self, stack: &StackId) -> Result<Preview, Error> {
         preview(self, stack, RequestKind::Retry)
     }
@@ -56,16 +55,17 @@ impl View {
     ///
     /// # Errors
     ///
-    /// Those of `repair_stack`.
+    /// The same errors as `repair_stack`.
     pub fn preview_repair(&self, stack: &StackId) -> Result<Preview, Error> {
         preview(self, stack, RequestKind::Repair)
     }
 
-    /// What [`delete_stack`](crate::Transaction::delete_stack) would delete, and what retain.
+    /// What [`delete_stack`](crate::Transaction::delete_stack) would delete, and what it would
+    /// retain.
     ///
     /// # Errors
     ///
-    /// Those of `delete_stack`.
+    /// The same errors as `delete_stack`.
     pub fn preview_delete(&self, stack: &StackId) -> Result<Preview, Error> {
         match self.root_stack(stack)?.deletion {
             Some(_) => Ok(Preview(Vec::new())),

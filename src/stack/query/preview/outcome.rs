@@ -1,4 +1,4 @@
-//! Putting into words what a previewed traversal has done to each record.
+//! Builds a preview's entries by comparing a stack before and after the simulated traversal.
 
 use std::collections::BTreeMap;
 
@@ -23,12 +23,13 @@ pub(super) struct Outcome<'a> {
     pub(super) observed: &'a Observed,
 }
 
-/// How the uses of a stack's leftovers may differ from those that the preview has followed.
+/// The ways in which the real uses of leftovers may differ from those in the simulation.
 #[derive(Clone, Copy)]
 struct Doubts {
     /// An object may turn out to be spared or adopted, and would then keep what it uses.
     may_stay: bool,
-    /// A member was passed over, or an object that stays may yet serve its name. Either would give up its uses.
+    /// A member was skipped, or a remaining object may yet serve its name. Either could release
+    /// uses, and so free more objects.
     may_go: bool,
 }
 
@@ -52,7 +53,8 @@ impl Outcome<'_> {
             others.insert(record.id, (record, verdict));
         }
         let mut entries = Vec::new();
-        // A path sorts after its owner's, so this takes the inside of each owner first.
+        // A path sorts after its owner's, so the reverse order visits an owner's contents before
+        // the owner.
         for member in Member::in_tree(self.after, stack).rev() {
             let (record, (effect, mut reason)) =
                 self.of_member(member, inside.get(member.name().as_str()).copied());
@@ -114,7 +116,7 @@ impl Outcome<'_> {
         record.resource_type
     }
 
-    /// The other records that could serve a name of the host's.
+    /// The records that could serve a member instead, if the host serves that member.
     fn reserves(&self, member: &Member) -> impl Iterator<Item = &Row<Resource>> {
         let definition = &member.definition;
         Resource::named(self.before, member.stack, member.name()).filter(move |record| {
@@ -172,7 +174,8 @@ impl Outcome<'_> {
         (old, verdict)
     }
 
-    /// The same for a member that gets a new object. Its record may exist already, and is then not started.
+    /// Like [`of_member`](Self::of_member), for a member that gets a new object. The member may
+    /// already have a record that has not started.
     fn of_new(&self, member: &Member) -> (Option<&Row<Resource>>, Verdict) {
         let definition = &member.definition;
         let make = (definition.external_id.as_ref()).map_or(Effect::Create, |_| Effect::Adopt);

@@ -1,5 +1,5 @@
-//! Converting one stack, at any moment of any request. Where format 1 did not record something,
-//! this assumes whatever deletes and shows less.
+//! Converts one stack of format 1, at any point in a request. Where format 1 did not record a fact,
+//! the conversion makes the assumption that deletes less and reveals less.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,8 +19,8 @@ use crate::stack::template::{Definition, Library, Secrecy, Served};
 use crate::stack::{Action, Operation, Progress, Resource, Stack, TemplateId};
 use crate::store::{Row, Transaction, View};
 
-/// Leaves the actions in flight as they are, and withdraws those that are queued. It gives the
-/// stack's request, which is not yet stored.
+/// Converts a stack and returns its request, which the caller must store. Actions in flight are
+/// kept, and queued actions are withdrawn.
 pub(crate) fn convert(tx: &mut Transaction<'_>, stack: &Stack) -> Result<Request, Error> {
     let templates: Vec<_> = tx
         .lookup(StoredTemplate::BY_STACK, &stack.id)
@@ -58,7 +58,7 @@ pub(crate) fn convert(tx: &mut Transaction<'_>, stack: &Stack) -> Result<Request
         mut request,
         secrets,
     } = conversion;
-    // One that is in progress finds out for itself, and then plans its deletes.
+    // A request in progress notices by itself that it is reached, and then plans its deletes.
     if !any_pending && !stack.state.is_in_progress() {
         request.run.stage = Stage::Reached;
     }
@@ -144,7 +144,8 @@ impl Conversion {
             let name = &row.definition.name;
             let next = MemberSlot(u32::try_from(slots.len()).unwrap_or(u32::MAX));
             let chosen = Choice::of(view, &self.stack, name);
-            // The record that served the previous template is on it still, or was changed in place.
+            // The record that served the previous template is either still on that template or was
+            // updated in place.
             let records = Resource::named(view, self.stack.id, name);
             let likeliest = records.max_by_key(|record| {
                 let is_on_it = Some(record.template) == template;
@@ -202,7 +203,7 @@ impl Conversion {
         definition
     }
 
-    /// Notes which update nodes are not done, and tells whether there are any.
+    /// Stores which update nodes are not done, and returns whether there are any.
     fn pending(&self, tx: &mut Transaction<'_>) -> Result<bool, Error> {
         let stack = &self.stack;
         let mut pending = SlotSet::of(stack.id, SetKind::Pending);
@@ -244,7 +245,8 @@ impl Conversion {
             let current = Member::of(tx, stack.id, &record.name);
             let previous = Member::previous(tx, stack.id, &record.name);
             let members = current.map(|row| &**row).into_iter().chain(previous);
-            // Only a record that the current template has been applied to may have lost a Retain.
+            // A record that is on the current template may rightly have lost a `Retain`. Any other
+            // record gets the safest policy of both templates.
             let members = members.filter(|_| Some(record.template) != stack.template);
             let traits = (own.map(|own| &own.traits).into_iter())
                 .chain(values.as_ref().map(|values| &values.inputs.traits))
@@ -294,7 +296,8 @@ impl Conversion {
         Ok(())
     }
 
-    /// Any attribute may have been made from a secret, if the stack has one.
+    /// The secrecy of some values. If the stack has a secret, any attribute that a definition reads
+    /// is assumed to derive from it.
     fn secrecy_of(&self, defined: Option<&rows::OldDefinition>, values: &impl Holder) -> Secrecy {
         let Some(defined) = defined.filter(|_| !self.secrets.is_empty()) else {
             return self.secrecy_in(values);

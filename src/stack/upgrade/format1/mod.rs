@@ -12,7 +12,7 @@ use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::{Member, owned_by};
 use crate::stack::{Action, ActionKind};
 
-/// Retains the objects that the template adopts, and queues anew the work that had not been claimed.
+/// Retains the objects that the template adopts, and requeues the work that had not been claimed.
 pub(super) fn resume(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     let (id, own) = (traversal.stack.id, traversal.stack.traversal);
     let members = owned_by::<Member, _, _>(traversal.tx, &id);

@@ -1,5 +1,5 @@
 //! The tables that only format 1 has. Nothing is written to them, but a stack that has not been
-//! converted must encode as it did.
+//! converted must still encode to the same bytes.
 
 use std::collections::BTreeSet;
 
@@ -29,7 +29,8 @@ pub(super) struct StoredTemplate {
     pub(super) description: SmolStr,
     pub(super) parameters: DataMap,
     pub(super) immutable: Vec<SmolStr>,
-    /// Every string and number in its hidden parameters, and in some of earlier templates.
+    /// Every string and number in the template's hidden parameters, and some from earlier
+    /// templates.
     pub(super) secrets: BTreeSet<SmolStr>,
 }
 
@@ -48,7 +49,7 @@ pub(super) struct StoredDefinition {
 }
 
 impl StoredDefinition {
-    /// What a record's own template says of it.
+    /// Returns a record's definition in the record's own template.
     pub(super) fn of<'a>(view: &'a View, record: &Resource) -> Option<&'a OldDefinition> {
         Some(
             &view

@@ -27,13 +27,13 @@ pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     removals::convert(traversal, &records)?;
     objects::convert(traversal, &records)?;
     uses::convert(traversal)?;
-    // No gate has seen these.
+    // Withdraw the queued deletes, because the gate has not approved them.
     let queued = Action::queued(traversal.tx, &stack);
     let deletes =
         queued.filter(|action| action.kind() == ActionKind::Delete && action.claimed_at.is_none());
     (Vec::from_iter(deletes.cloned()).iter())
         .try_for_each(|delete| traversal.withdraw_delete(delete))?;
-    // Format 2 passed over the policies of the members that a request removes. Reaching the template
+    // Format 2 ignored the policies of the members that a request removes. Reaching the template
     // once more puts those in force before any further delete is queued.
     let is_applying =
         [Phase::CREATE_IN_PROGRESS, Phase::UPDATE_IN_PROGRESS].contains(&traversal.stack.state);

@@ -1,4 +1,4 @@
-//! Making one row for each object, out of the values that each of its records had.
+//! Merges the values that format 2 stored per record into one row per object.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -43,13 +43,13 @@ pub(super) fn convert(
     tombstones(traversal)
 }
 
-/// Stores the object of some records. `traversal` is the one that is running.
+/// Stores one object for the records that share it. `traversal` is the running traversal.
 fn merge(
     tx: &mut Transaction<'_>,
     traversal: u64,
     mut records: Vec<(&Row<Resource>, Row<Object>)>,
 ) -> Result<(), Error> {
-    // The record that knows the object best comes last.
+    // Sort the record with the most reliable view of the object last.
     records.sort_by_key(|(record, values)| {
         (
             record.is_live(),
@@ -94,7 +94,8 @@ fn merge(
         }
     }
     let id = object.id;
-    // The object is stored first, so that the large values which it shares with the others stay stored.
+    // The object is stored first, so that the large values which it shares with the others stay
+    // stored.
     data::put(tx, object)?;
     for (record, values) in &records {
         tx.modify(&record.id, |record: &mut Resource| {
@@ -137,7 +138,8 @@ fn policy_of(record: &Resource, traversal: u64) -> Policy {
     }
 }
 
-/// Gives each action in flight its object, which a create or an adoption did not have until its report.
+/// Gives each action in flight an object row. In format 2, a create or an adoption had no row until
+/// its report.
 fn actions(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     let stack = traversal.stack.id;
     let unclaimed =
@@ -173,9 +175,9 @@ fn actions(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     Ok(())
 }
 
-/// Lets an object serve again if a delete that only made way for its replacement has failed, or yet fails.
-/// Format 2 did not note those deletes. Each followed an update that was declined, and left its name with no
-/// other object.
+/// Flags the records of delete-first deletes, so that their objects can serve again if the delete
+/// fails. Format 2 did not record these deletes. Each is recognised because it followed a declined
+/// update, and left its name with no other object.
 fn note_deletes_that_made_way(
     traversal: &mut Traversal<'_, '_>,
     records: &[Row<Resource>],

@@ -126,7 +126,7 @@ impl History {
         Self(paths)
     }
 
-    /// The members of a group that had this id, or had it inside them.
+    /// The members of a group that had this id, or contained a resource that had it.
     fn members<'a>(&'a self, group: &'a str, id: &str) -> impl Iterator<Item = &'a str> + use<'a> {
         let paths = self.0.get(id).into_iter();
         let paths = paths.flat_map(move |paths| paths.range(paths_under(group)));
@@ -134,8 +134,9 @@ impl History {
     }
 }
 
-/// Binds the stored entries to the stored names. Format 2 did not note which id had removed which member,
-/// so the entries whose members are gone from the events too share out the names that are left.
+/// Binds the removal list's entries to the removed names. Format 2 did not record which id removed
+/// which member. Entries that the events cannot explain are therefore given the remaining names, in
+/// order.
 fn bound(view: &View, group: &Resource, stored: &StoredRemovals, history: &History) -> Removals {
     let mut by_id = BTreeMap::new();
     for member in view.lookup(Resource::LIVE_BY_OWNER, &group.id) {

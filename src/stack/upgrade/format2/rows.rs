@@ -1,5 +1,5 @@
-//! The tables that only formats 1 and 2 have. Nothing is written to them, but a stack that has not been
-//! converted must encode as it did.
+//! The tables that only formats 1 and 2 have. Nothing is written to them, but a stack that has not
+//! been converted must still encode to the same bytes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -52,7 +52,7 @@ impl StoredRequest {
             reason: self.reason.clone(),
             last_update: self.tree.last_update,
             is_counted: self.tree.is_counted,
-            // Format 2 passed over the policies that depend on attributes.
+            // Format 2 ignored the policies that depend on attributes.
             policies_read_attributes: self.state.operation != Operation::Rollback,
             run: Run {
                 stage: if self.is_reached {
@@ -77,7 +77,7 @@ pub(super) struct Requirements {
     resource: ResourceId,
     /// The records that served its dependencies, and those of its owners.
     pub(super) settled: Vec<ResourceId>,
-    /// The same for the action in flight.
+    /// Like `settled`, for the action in flight.
     pub(super) pending: Vec<ResourceId>,
     /// The other records whose physical ids were among its values.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -97,7 +97,7 @@ pub(super) struct IdList {
     value: LargeId,
 }
 
-/// What a record had ceased to require in the running traversal.
+/// The records that a record stopped requiring during the running traversal.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(super) struct Precedence {
     stack: StackId,

@@ -1,7 +1,8 @@
 //! Turning stored requirements into uses.
 //!
-//! Every requirement becomes a use, and whatever required an owner uses all that is beneath it. A member
-//! whose node is done has had its completion, so it then gets the uses that a completion gives today.
+//! Every requirement becomes a use, and a record that required an owner uses everything beneath the
+//! owner. A member whose node is done has completed, so it then gets the uses that a completion
+//! gives in the current format.
 
 use std::collections::BTreeMap;
 
@@ -51,7 +52,7 @@ pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     in_flight(traversal)
 }
 
-/// `records` is sorted by id.
+/// Creates a use node from each record's requirements. `records` must be sorted by id.
 fn from_requirements(tx: &mut Transaction<'_>, records: &[&Row<Resource>]) -> Result<(), Error> {
     let place = |id: &ResourceId| records.binary_search_by_key(id, |record| record.id).ok();
     let required = Vec::from_iter(records.iter().map(|record| {
@@ -68,7 +69,7 @@ fn from_requirements(tx: &mut Transaction<'_>, records: &[&Row<Resource>]) -> Re
     }));
     let mut links = Links::default();
     for at in post_order(&required) {
-        // An edge that closes a cycle finds no node yet, and so leads to just the object.
+        // An edge that closes a cycle has no target node yet, so it points at the bare object.
         let edges = required[at].iter().map(|next| {
             let subject = records[*next].object().into();
             let node = UseNode::current(tx, &records[*next].id, subject);
@@ -83,8 +84,9 @@ fn from_requirements(tx: &mut Transaction<'_>, records: &[&Row<Resource>]) -> Re
     Ok(())
 }
 
-/// What each name takes from its dependencies, in either of the stack's templates. Format 2 did not store
-/// that, and an object that only waited for another must get no update when that one is lost.
+/// What each name reads from its dependencies, in either of the stack's templates. Format 2 did not
+/// store this. It matters because an object that only waited for another must not be updated when
+/// the other is lost.
 #[derive(Default)]
 struct Links(BTreeMap<SmolStr, BTreeMap<SmolStr, Link>>);
 
@@ -93,7 +95,7 @@ impl Links {
         if used.notes.owner == Some(user.id) {
             return Link::Values;
         }
-        // A record also required what its owners did.
+        // In format 2, a record also had its owners' requirements.
         let mut paths = owners_of(&user.name).chain([user.path()]);
         let sibling = paths.find(|path| owner_of(path) == owner_of(&used.name));
         let link = sibling.and_then(|path| {
@@ -135,7 +137,8 @@ impl Links {
     }
 }
 
-/// The values of an action that failed were not kept, but the records whose ids they held were.
+/// Restores the ids in the values of failed actions. Format 2 did not keep those values, but did
+/// keep the records whose ids they contained.
 fn keep_held_ids(tx: &mut Transaction<'_>, records: &[&Row<Resource>]) -> Result<(), Error> {
     let mut lists = BTreeMap::new();
     for record in records {
@@ -162,7 +165,8 @@ fn held_ids(view: &View, holder: &ResourceId, lists: &mut BTreeMap<ResourceId, D
             return Some(Data::text(Object::of(view, id)?.physical_id.clone()?));
         }
         if !lists.contains_key(id) {
-            // A list inside a list is rare, and its ids are among the values that were applied.
+            // Nested lists are skipped. They are rare, and their ids are among the values that were
+            // applied.
             let stored = view
                 .peek::<Requirements>(id)
                 .into_iter()
@@ -175,7 +179,8 @@ fn held_ids(view: &View, holder: &ResourceId, lists: &mut BTreeMap<ResourceId, D
     ids.collect()
 }
 
-/// Gives today's uses to the members of one stack whose nodes are done, and shows `settle` each of those.
+/// Gives current-format uses to one stack's members whose nodes are done, and calls `on_done` with
+/// each name.
 fn complete(
     traversal: &mut Traversal<'_, '_>,
     owner: &SmolStr,
@@ -223,7 +228,8 @@ fn complete(
     Ok(())
 }
 
-/// A create or an update of the running traversal leaves just its own uses if it succeeds.
+/// Adds the uses of the running traversal's creates and updates, so that a successful report keeps
+/// only those uses.
 fn in_flight(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     let (stack, own) = (traversal.stack.id, traversal.stack.traversal);
     let actions = traversal
