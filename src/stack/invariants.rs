@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use smol_str::ToSmolStr;
 
 use super::converge::gate::{self, Fate, Hold};
-use super::data::UseCount;
+use super::data::RefCountAudit;
 use super::model::nested::{MemberIds, NestedStack};
 use super::model::node::UpdateNode;
 use super::model::object::{Object, Presence};
@@ -54,7 +54,7 @@ pub(crate) fn audit(view: &View, audit: &mut Audit) {
         let has_stack = view.peek::<Stack>(event.stack()).is_some();
         audit.require::<StackEvent>(event, has_stack, "its stack exists");
     }
-    UseCount::default()
+    RefCountAudit::default()
         .add::<Action>(view)
         .add::<NestedStack>(view)
         .add::<Object>(view)
@@ -102,7 +102,10 @@ fn objects(view: &View, audit: &mut Audit) {
             listed.contains(&object.id) || object.presence == Presence::Gone,
             "it goes with its record",
         );
-        let name = object.physical_id.as_ref().filter(|_| object.is_hosts());
+        let name = object
+            .physical_id
+            .as_ref()
+            .filter(|_| object.is_host_served());
         require(
             name.is_none_or(|id| names.insert((object.stack, &object.resource_type, id))),
             "no other object of its stack has its type and physical id",
@@ -165,7 +168,7 @@ fn progress(view: &View, audit: &mut Audit) {
         let mut require = |holds, rule| audit.require::<Action>(action, holds, rule);
         let record = view.peek::<Resource>(&action.resource);
         require(
-            record.is_some_and(|it| it.stack == action.stack),
+            record.is_some_and(|record| record.stack == action.stack),
             "its record exists",
         );
         working.insert(action.stack);
@@ -177,7 +180,7 @@ fn progress(view: &View, audit: &mut Audit) {
         } else {
             let stack = view.peek::<Stack>(&action.stack);
             require(
-                stack.is_some_and(|it| it.state.is_in_progress()),
+                stack.is_some_and(|stack| stack.state.is_in_progress()),
                 "it is queued only while its stack is in progress",
             );
         }
@@ -190,9 +193,9 @@ fn progress(view: &View, audit: &mut Audit) {
             is_busy == acted_on.contains(&record.id),
             "it is in progress just while an action on it is in flight",
         );
-        let owner = record.notes.owner.map(|it| view.peek::<Resource>(&it));
+        let owner = record.notes.owner.map(|id| view.peek::<Resource>(&id));
         require(
-            owner.is_none_or(|it| it.is_some()),
+            owner.is_none_or(|owner| owner.is_some()),
             "the owner of its nested stack is listed",
         );
     }
@@ -246,15 +249,18 @@ fn templates(view: &View, audit: &mut Audit) {
     }
     for stack in view
         .rows::<Request>()
-        .filter_map(|it| view.peek::<Stack>(&it.stack))
+        .filter_map(|request| view.peek::<Stack>(&request.stack))
     {
         let is_stored = stack
             .template
-            .is_none_or(|it| view.peek::<Submission>(&it).is_some());
+            .is_none_or(|id| view.peek::<Submission>(&id).is_some());
         audit.require::<Stack>(stack, is_stored, "its template is stored");
     }
-    let templates = view.rows::<Stack>().filter(|it| it.deletion.is_none());
-    let used = BTreeSet::from_iter(templates.flat_map(|it| [it.template, it.previous_template]));
+    let templates = view
+        .rows::<Stack>()
+        .filter(|stack| stack.deletion.is_none());
+    let used =
+        BTreeSet::from_iter(templates.flat_map(|stack| [stack.template, stack.previous_template]));
     for submission in view.rows::<Submission>() {
         let is_used = used.contains(&Some(submission.key()));
         audit.require::<Submission>(

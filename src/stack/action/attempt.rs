@@ -55,14 +55,14 @@ pub(crate) enum Custody {
 }
 
 impl Custody {
-    pub(crate) fn is_workers(self) -> bool {
+    pub(crate) fn is_with_worker(self) -> bool {
         matches!(self, Self::Unleased | Self::Leased)
     }
 }
 
 /// Returns the action if its worker still holds this attempt. `request` names the call in the
 /// error.
-pub(crate) fn held(
+pub(crate) fn held_attempt(
     view: &Transaction<'_>,
     request: &'static str,
     id: &ActionId,

@@ -83,12 +83,12 @@ impl Action {
     ) -> Result<Self, Error> {
         let mut action = Self::check(tx, stack, permit.record(), permit.object())?;
         (action.kind, action.follows_failure) = (ActionKind::Delete, false);
-        action.renew(permit);
+        action.apply_permit(permit);
         Ok(action)
     }
 
     /// Updates a delete from a newer permit, whose policy may now require a snapshot.
-    pub(crate) fn renew(&mut self, permit: &Permit) {
+    pub(crate) fn apply_permit(&mut self, permit: &Permit) {
         self.deletes = Some(permit.object().id);
         self.inputs.traits.deletion_policy = permit.policy();
     }

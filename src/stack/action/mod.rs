@@ -13,7 +13,7 @@ pub use kind::ActionKind;
 pub use outcome::Outcome;
 pub use record::{Action, Replaced};
 
-pub(crate) use attempt::{ACTIONS, ActionBackoff, Custody, Setback, held, in_flight};
+pub(crate) use attempt::{ACTIONS, ActionBackoff, Custody, Setback, held_attempt, in_flight};
 pub(crate) use outcome::{ActionResult, Answer, accept_attributes};
 
 use super::data::packing;
@@ -21,7 +21,7 @@ use crate::store::Registry;
 
 pub(super) fn register(schema: &mut impl Registry) {
     schema
-        .register::<queue::Turn>()
+        .register::<queue::StackTurn>()
         .register::<queue::TypeTurn>()
         .register_packed(packing::<Action>());
 }

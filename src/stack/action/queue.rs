@@ -12,12 +12,12 @@ use crate::store::{Index, Indexes, Record, Row, Transaction, View};
 
 /// A stack's position in the round-robin. Only stacks with actions to claim have a row.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Turn {
+pub(crate) struct StackTurn {
     stack: StackId,
     place: u64,
 }
 
-impl Turn {
+impl StackTurn {
     const BY_PLACE: Index<Self, u64> = Index::new("place", |turn| turn.place);
 
     /// Sends a stack to the back of the line.
@@ -31,7 +31,7 @@ impl Turn {
     }
 }
 
-impl Record for Turn {
+impl Record for StackTurn {
     const TABLE: &'static str = "stack_turns";
     const PRIVATE: bool = true;
     type Key = StackId;
@@ -66,10 +66,10 @@ impl Record for TypeTurn {
 }
 
 pub(crate) fn push(tx: &mut Transaction<'_>, action: Action) -> Result<(), Error> {
-    if tx.peek::<Turn>(&action.stack).is_none() {
-        Turn::wait(tx, action.stack)?;
+    if tx.peek::<StackTurn>(&action.stack).is_none() {
+        StackTurn::wait(tx, action.stack)?;
     }
-    data::put(tx, action)
+    data::write(tx, action)
 }
 
 /// Queues an action again, for its next attempt.
@@ -85,7 +85,7 @@ pub(crate) fn offer(tx: &mut Transaction<'_>, mut action: Action) -> Result<(), 
 pub(crate) fn withdraw_all(tx: &mut Transaction<'_>, stack: &StackId) -> Result<(), Error> {
     let unclaimed = Action::queued(tx, stack).filter(|action| action.claimed_at.is_none());
     for id in Vec::from_iter(unclaimed.map(|action| action.id)) {
-        data::remove::<Action>(tx, &id)?;
+        data::erase::<Action>(tx, &id)?;
     }
     leave_line_if_idle(tx, stack)
 }
@@ -94,7 +94,7 @@ pub(crate) fn withdraw_all(tx: &mut Transaction<'_>, stack: &StackId) -> Result<
 pub(crate) fn leave_line_if_idle(tx: &mut Transaction<'_>, stack: &StackId) -> Result<(), Error> {
     let is_idle = Action::queued(tx, stack).next().is_none();
     is_idle
-        .then(|| tx.erase::<Turn>(stack))
+        .then(|| tx.erase::<StackTurn>(stack))
         .transpose()
         .map(drop)
 }
@@ -105,12 +105,12 @@ pub(crate) fn next(view: &View, types: Option<&[SmolStr]>, limit: usize) -> Vec<
     if let Some(types) = types {
         return Vec::from_iter(next_of_types(view, types).filter(|_| limit > 0));
     }
-    let share = if view.count::<Turn>() == 1 {
+    let share = if view.count::<StackTurn>() == 1 {
         limit
     } else {
         limit.min(1)
     };
-    let line = view.lookup_range(Turn::BY_PLACE, ..);
+    let line = view.lookup_range(StackTurn::BY_PLACE, ..);
     let actions = line.flat_map(|turn| Action::queued(view, &turn.stack));
     actions.take(share).cloned().collect()
 }
@@ -152,8 +152,8 @@ pub(crate) fn end_turn(
     }
     let has_more = Action::queued(tx, &action.stack).next().is_some();
     match has_more {
-        true => Turn::wait(tx, action.stack),
-        false => tx.erase::<Turn>(&action.stack).map(drop),
+        true => StackTurn::wait(tx, action.stack),
+        false => tx.erase::<StackTurn>(&action.stack).map(drop),
     }
 }
 
@@ -169,6 +169,6 @@ impl View {
     /// Whether [`claim_actions`](Transaction::claim_actions) would return any action.
     #[must_use]
     pub fn has_actions_to_claim(&self) -> bool {
-        self.count::<Turn>() > 0
+        self.count::<StackTurn>() > 0
     }
 }

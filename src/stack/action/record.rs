@@ -121,13 +121,21 @@ impl Action {
     });
 
     pub(crate) const QUEUED_BY_TYPE: Index<Self, (SmolStr, StackId, u32)> =
-        Index::optional("type", |a| {
-            (a.is_claimable()).then(|| (a.resource_type.clone(), a.stack, a.attempt.earlier))
+        Index::optional("type", |action| {
+            let key = || {
+                (
+                    action.resource_type.clone(),
+                    action.stack,
+                    action.attempt.earlier,
+                )
+            };
+            action.is_claimable().then(key)
         });
 
     /// The actions between two attempts that must fail as soon as their request is over.
     pub(crate) const RETRYING: Index<Self, StackId> = Index::optional("retrying", |action| {
-        (!action.attempt.custody.is_workers() && !action.must_be_answered()).then_some(action.stack)
+        (!action.attempt.custody.is_with_worker() && !action.must_be_answered())
+            .then_some(action.stack)
     });
 
     /// The actions that have been claimed at least once and have not ended.
@@ -309,7 +317,7 @@ impl Action {
     }
 
     pub(crate) fn is_with_worker(&self) -> bool {
-        self.claimed_at.is_some() && self.attempt.custody.is_workers()
+        self.claimed_at.is_some() && self.attempt.custody.is_with_worker()
     }
 
     fn is_claimable(&self) -> bool {

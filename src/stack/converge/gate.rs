@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use smol_str::SmolStr;
 
 use crate::stack::model::{
-    Creating, Member, Object, Policy, Request, SetKind, SlotSet, Stage, Submission, UseNode,
+    Creating, Member, Object, Policy, Request, RunStage, SetKind, SlotSet, Submission, UseNode,
 };
 use crate::stack::{Action, DeletionPolicy, Phase, Resource, ResourceId, Stack};
 use crate::store::{Row, View};
@@ -79,8 +79,8 @@ pub(crate) fn fate(view: &View, request: &Request, record: &Row<Resource>) -> Fa
 
 fn decide(view: &View, request: &Request, record: &Row<Resource>) -> Result<Fate, Hold> {
     let require = |holds: bool, or_else: Hold| holds.then_some(()).ok_or(or_else);
-    require(request.run.stage != Stage::Reached, Hold::Unplanned)?;
-    let (id, goes_first) = (record.object(), !request.is_reached());
+    require(request.run.stage != RunStage::Reached, Hold::Unplanned)?;
+    let (id, is_delete_first) = (record.object(), !request.is_reached());
     // When a delete is claimed again, the record is busy with that same delete. Ignore it.
     let is_under_way = record.state == Phase::DELETE_IN_PROGRESS;
     let busy = Resource::busy_on(view, id).find(|busy| !is_under_way || busy.id != record.id);
@@ -89,17 +89,17 @@ fn decide(view: &View, request: &Request, record: &Row<Resource>) -> Result<Fate
     if let Some(object) = object {
         require(!request.spares(object.created_in), Hold::Spared)?;
         let mut users = UseNode::using(view, id.into());
-        require(goes_first || users.next().is_none(), Hold::Used)?;
+        require(is_delete_first || users.next().is_none(), Hold::Used)?;
     }
     let records = || Resource::of_object(view, id);
-    let mut others = records().filter(|other| !goes_first || other.name != record.name);
+    let mut others = records().filter(|other| !is_delete_first || other.name != record.name);
     require(!others.any(|other| may_serve(view, other)), Hold::Serves)?;
     let Some(object) = object else {
         return Ok(Fate::Forget);
     };
     let is_whole = record.is_created() || is_under_way;
     let has_whole = || records().any(|other| other.is_created());
-    require(!goes_first || is_whole || !has_whole(), Hold::Healthy)?;
+    require(!is_delete_first || is_whole || !has_whole(), Hold::Healthy)?;
     let is_empty = || (view.lookup(Resource::LIVE_BY_OWNER, &record.id).next()).is_none();
     require(!object.kind.is_owner() || is_empty(), Hold::Contents)?;
 
@@ -112,21 +112,21 @@ fn decide(view: &View, request: &Request, record: &Row<Resource>) -> Result<Fate
         let is_assumed = policy.value != DeletionPolicy::Retain;
         return Ok(Fate::Retain { is_assumed });
     }
-    if !object.is_hosts() {
+    if !object.is_host_served() {
         return Ok(Fate::Forget);
     }
     adopter(view, object).map_or(Ok(()), |stack| Err(Hold::Adopted(stack)))?;
     let of_type = || (record.stack, object.resource_type.clone());
-    let may_be_named = match goes_first {
+    let may_be_reported = match is_delete_first {
         true => view.lookup(Action::CREATING, &of_type()).next().is_some(),
         false => creating == Some(&Creating::ToKeep),
     };
     // A delete that has started may continue, because a create that reports its object is followed
     // by a check.
-    require(!may_be_named || is_under_way, Hold::Creating)?;
+    require(!may_be_reported || is_under_way, Hold::Creating)?;
     let best = records().max_by_key(|other| (other.is_created(), Reverse(other.id)));
     Ok(Fate::Delete(Permit {
-        record: best.filter(|_| !goes_first).unwrap_or(record).clone(),
+        record: best.filter(|_| !is_delete_first).unwrap_or(record).clone(),
         object: object.clone(),
         policy: policy.value,
     }))
@@ -158,12 +158,12 @@ pub(crate) fn adopter(view: &View, object: &Object) -> Option<SmolStr> {
     let records = (view.lookup(Object::EXTERNAL, &name))
         .flat_map(|adopted| Resource::of_object(view, adopted.id))
         .filter(|record| record.notes.is_external);
-    let foreseen = (view.lookup(Submission::ADOPTING, &name)).filter_map(|template| {
+    let adopting = (view.lookup(Submission::ADOPTING, &name)).filter_map(|template| {
         let stack = view.peek::<Stack>(&template.adopts.as_ref()?.0)?;
         let is_reached = view.peek::<Request>(&stack.id)?.is_reached();
         (stack.template == Some(template.id) && !is_reached).then_some(stack.id)
     });
-    let mut stacks = (named.chain(foreseen)).chain(records.map(|record| record.stack));
+    let mut stacks = (named.chain(adopting)).chain(records.map(|record| record.stack));
     let other = stacks.find(|stack| Some(*stack) != object.stack)?;
     Some((view.peek::<Stack>(&other)).map_or_else(SmolStr::default, |stack| stack.name.clone()))
 }

@@ -19,7 +19,11 @@ pub(crate) const TIMEOUT: &str = "stack";
 
 impl Traversal<'_, '_> {
     /// Starts a traversal to the current template, superseding any that is running.
-    pub(super) fn start(&mut self, operation: Operation, reason: SmolStr) -> Result<(), Error> {
+    pub(super) fn start_traversal(
+        &mut self,
+        operation: Operation,
+        reason: SmolStr,
+    ) -> Result<(), Error> {
         let is_rollback = operation == Operation::Rollback;
         if self.request.is_update() && self.request.is_reached() {
             self.request.last_update = self.request.first_traversal;
@@ -64,13 +68,13 @@ impl Traversal<'_, '_> {
     /// enters `state`.
     pub(super) fn supersede(&mut self, state: Phase, reason: SmolStr) -> Result<(), Error> {
         self.stack.traversal = self.stack.traversal.saturating_add(1);
-        self.enter(state, reason)
+        self.enter_state(state, reason)
     }
 
     /// Fails the request. Starts a rollback if the request asked for one and has not reached its
     /// template.
     pub(super) fn fail(&mut self, reason: SmolStr) -> Result<(), Error> {
-        self.end(Progress::Failed, reason)?;
+        self.end_request(Progress::Failed, reason)?;
         if self.stack.rollback && !self.request.is_reached() && !self.request.is_rollback() {
             self.reevaluate_policies()?;
             return self.roll_back(self.request.reason.clone());
@@ -90,7 +94,7 @@ impl Traversal<'_, '_> {
             self.request.run.records = 0;
             self.stack.deletion = Some(self.tx.issue(purge::DELETIONS)?);
         }
-        self.end(Progress::Complete, reason)?;
+        self.end_request(Progress::Complete, reason)?;
         purge::records(self.tx, self.stack.id)?;
         // An object that a rollback has spared may hold the secrets of the template that it undid.
         if !self.request.is_rollback() {
@@ -100,23 +104,23 @@ impl Traversal<'_, '_> {
     }
 
     /// Ends the request, without a rollback or a purge.
-    pub(super) fn end(&mut self, progress: Progress, reason: SmolStr) -> Result<(), Error> {
+    pub(super) fn end_request(&mut self, progress: Progress, reason: SmolStr) -> Result<(), Error> {
         (self.request.state.progress, self.request.reason) = (progress, reason);
-        self.enter(self.request.state, self.request.reason.clone())
+        self.enter_state(self.request.state, self.request.reason.clone())
     }
 
     /// Stores the stack in a new state. Drops the queued actions, the retries and the update nodes.
     /// Actions in flight continue.
-    pub(super) fn enter(&mut self, state: Phase, reason: SmolStr) -> Result<(), Error> {
+    pub(super) fn enter_state(&mut self, state: Phase, reason: SmolStr) -> Result<(), Error> {
         self.give_up_retries()?;
         queue::withdraw_all(self.tx, &self.stack.id)?;
         self.interrupt_owners(state, &reason)?;
         self.drop_nodes()?;
-        self.outdate_spellers()?;
+        self.outdate_literal_users()?;
         (self.tx).set_due(TIMEOUT, &self.stack.id.to_smolstr(), None)?;
         let stack = &mut self.stack;
         (stack.state, stack.reason, stack.updated_at) = (state, reason, self.tx.now());
-        self.conceal()?;
+        self.mask_stored_text()?;
         self.log(StackEvent::of_stack(&self.stack))?;
         self.tx.write(self.stack.clone())
     }
@@ -135,7 +139,7 @@ impl Traversal<'_, '_> {
                 let since = batches.pause_owed(self.tx.now());
                 (self.tx).modify(&group, |group: &mut NestedStack| group.pause_owed = since)?;
             }
-            data::remove::<UpdateNode>(self.tx, &node.key())?;
+            data::erase::<UpdateNode>(self.tx, &node.key())?;
         }
         Ok(())
     }

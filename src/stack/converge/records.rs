@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use crate::Error;
-use crate::stack::converge::traversal::{Step, Traversal};
+use crate::stack::converge::traversal::{NodeStep, Traversal};
 use crate::stack::model::{Member, TemplateItem, UseNode, owned_by, referred};
 use crate::stack::template::Definition;
 use crate::stack::{
@@ -40,11 +40,11 @@ impl Traversal<'_, '_> {
             let replaced_by = Some(record.id);
             (self.tx).modify(&old.id, |old: &mut Resource| old.replaced_by = replaced_by)?;
         }
-        self.choose(member, record.id).map(|()| record)
+        self.set_serving(member, record.id).map(|()| record)
     }
 
     /// Makes `record` the one that serves the member.
-    pub(super) fn choose(&mut self, member: &Member, record: ResourceId) -> Result<(), Error> {
+    pub(super) fn set_serving(&mut self, member: &Member, record: ResourceId) -> Result<(), Error> {
         let mut chosen = Member::clone(&*referred(self.tx, &member.key())?);
         if chosen.serving.replace(record) == Some(record) {
             return Ok(());
@@ -94,7 +94,7 @@ impl Traversal<'_, '_> {
         &mut self,
         member: &Member,
         why: impl Display,
-    ) -> Result<Step, Error> {
+    ) -> Result<NodeStep, Error> {
         let serving = referred::<Member>(self.tx, &member.key())?.serving;
         let record = serving.and_then(|id| self.tx.get::<Resource>(&id));
         let record = record.filter(|record| !record.is_busy());
@@ -108,13 +108,13 @@ impl Traversal<'_, '_> {
             let state = kind.operation().at(Progress::Failed);
             self.enter_record(Resource::clone(&record), state, &bounded(&why))?;
         }
-        Ok(Step::Failed(kind, why))
+        Ok(NodeStep::Failed(kind, why))
     }
 
     /// Appends an event, drops the oldest events beyond the limit, and returns the new event's
     /// number.
     pub(super) fn log(&mut self, mut event: StackEvent) -> Result<u64, Error> {
-        if self.rehearsal.is_some() {
+        if self.preview.is_some() {
             return Ok(0);
         }
         let stack = self.stack.id;

@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::model::{
-    Member, Notes, Request, SetKind, SlotSet, Stage, UpdateNode, is_default, short,
+    Member, NodeNotes, Request, RunStage, SetKind, SlotSet, UpdateNode, is_default, short_name,
 };
 use crate::stack::template::Budget;
 use crate::stack::{
@@ -36,24 +36,24 @@ pub(crate) struct Traversal<'t, 'a> {
     /// recursion.
     pub(crate) ready: VecDeque<Row<Member>>,
     /// The notes that have changed, by path.
-    pub(super) nodes: BTreeMap<SmolStr, Notes>,
+    pub(super) nodes: BTreeMap<SmolStr, NodeNotes>,
     /// The objects that may have become free to go.
     pub(super) released: VecDeque<ObjectId>,
     /// The objects whose queued deletes the gate may no longer permit.
     pub(super) reconsidered: Vec<ObjectId>,
     /// The owners that opened unchanged, and have not yet been written as in progress.
-    pub(super) unannounced: BTreeSet<ResourceId>,
+    pub(super) unwritten_owners: BTreeSet<ResourceId>,
     /// The objects that have turned out to hold a secret.
     pub(super) newly_secret: BTreeSet<ObjectId>,
     pub(super) next_event: Option<u64>,
     /// Set only during a preview.
-    pub(crate) rehearsal: Option<Box<Rehearsal>>,
+    pub(crate) preview: Option<Box<PreviewNotes>>,
 }
 
 /// What a traversal records during a preview, where values may be unknown and failures do not stop
 /// it.
 #[derive(Default)]
-pub(crate) struct Rehearsal {
+pub(crate) struct PreviewNotes {
     /// Why each of these members would fail the request.
     pub(crate) failures: BTreeMap<SmolStr, String>,
     /// The members for which every reference resolves to an unknown value.
@@ -63,7 +63,7 @@ pub(crate) struct Rehearsal {
 }
 
 /// The result of running an update node.
-pub(crate) enum Step {
+pub(crate) enum NodeStep {
     Done,
     /// The node waits for an action's report, or for the members of its nested stack.
     Waiting,
@@ -72,8 +72,8 @@ pub(crate) enum Step {
 }
 
 /// Formats the reason for a stack that failed at a resource.
-pub(super) fn failure(kind: ActionKind, name: &str, reason: impl Display) -> SmolStr {
-    let name = short(name);
+pub(super) fn failure_reason(kind: ActionKind, name: &str, reason: impl Display) -> SmolStr {
+    let name = short_name(name);
     bounded(&format!("cannot {kind} resource {name:?}: {reason}"))
 }
 
@@ -90,10 +90,10 @@ impl<'t, 'a> Traversal<'t, 'a> {
             nodes: BTreeMap::new(),
             released: VecDeque::new(),
             reconsidered: Vec::new(),
-            unannounced: BTreeSet::new(),
+            unwritten_owners: BTreeSet::new(),
             newly_secret: BTreeSet::new(),
             next_event: None,
-            rehearsal: None,
+            preview: None,
         }
     }
 
@@ -112,7 +112,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
     /// Runs every node that can run, and writes the buffered state.
     pub(crate) fn finish(mut self) -> Result<(), Error> {
         self.advance()?;
-        self.announce_owners()?;
+        self.write_open_owners()?;
         self.save_nodes()?;
         self.dirty.save(self.tx)?;
         self.moved.save(self.tx)?;
@@ -140,8 +140,8 @@ impl<'t, 'a> Traversal<'t, 'a> {
             return Ok(());
         }
         if !self.request.is_reached() {
-            self.request.run.stage = Stage::Reached;
-            self.release_foreseen()?;
+            self.request.run.stage = RunStage::Reached;
+            self.release_possible_adoptions()?;
             self.reevaluate_policies()?;
         }
         self.clean_up()
@@ -213,16 +213,18 @@ impl<'t, 'a> Traversal<'t, 'a> {
         }
     }
 
-    pub(super) fn apply_step(&mut self, member: &Member, step: Step) -> Result<(), Error> {
-        match (step, &mut self.rehearsal) {
-            (Step::Waiting, _) => {}
-            (Step::Done, _) => self.finish_node(member),
-            (Step::Failed(_, why), Some(rehearsal)) => {
-                rehearsal.failures.insert(member.name().clone(), why);
+    pub(super) fn apply_step(&mut self, member: &Member, step: NodeStep) -> Result<(), Error> {
+        match (step, &mut self.preview) {
+            (NodeStep::Waiting, _) => {}
+            (NodeStep::Done, _) => self.finish_node(member),
+            (NodeStep::Failed(_, why), Some(preview)) => {
+                preview.failures.insert(member.name().clone(), why);
                 self.skip_node(member);
                 self.finish_node(member);
             }
-            (Step::Failed(kind, why), None) => self.fail(failure(kind, member.name(), why))?,
+            (NodeStep::Failed(kind, why), None) => {
+                self.fail(failure_reason(kind, member.name(), why))?
+            }
         }
         Ok(())
     }
@@ -232,8 +234,8 @@ impl<'t, 'a> Traversal<'t, 'a> {
         for inner in member.under(self.tx) {
             self.pending.remove(self.tx, inner.slot);
         }
-        if let Some(rehearsal) = &mut self.rehearsal {
-            rehearsal.unreadable.insert(member.name().clone());
+        if let Some(preview) = &mut self.preview {
+            preview.unreadable.insert(member.name().clone());
         }
     }
 
@@ -273,13 +275,13 @@ impl<'t, 'a> Traversal<'t, 'a> {
         left
     }
 
-    pub(crate) fn notes(&self, name: &SmolStr) -> Cow<'_, Notes> {
+    pub(crate) fn notes(&self, name: &SmolStr) -> Cow<'_, NodeNotes> {
         let key = || (self.stack.id, name.clone());
         let stored = || self.tx.peek::<UpdateNode>(&key()).map(|node| &node.notes);
         (self.nodes.get(name).or_else(stored)).map_or_else(Cow::default, Cow::Borrowed)
     }
 
-    pub(super) fn notes_mut(&mut self, name: &SmolStr) -> &mut Notes {
+    pub(super) fn notes_mut(&mut self, name: &SmolStr) -> &mut NodeNotes {
         self.nodes.entry(name.clone()).or_insert_with(|| {
             let stored = self.tx.peek::<UpdateNode>(&(self.stack.id, name.clone()));
             stored.map(|node| node.notes.clone()).unwrap_or_default()
@@ -290,17 +292,17 @@ impl<'t, 'a> Traversal<'t, 'a> {
         let stack = self.stack.id;
         for (name, notes) in mem::take(&mut self.nodes) {
             match is_default(&notes) {
-                true => drop(data::remove::<UpdateNode>(self.tx, &(stack, name))?),
-                false => data::put(self.tx, UpdateNode { stack, name, notes })?,
+                true => drop(data::erase::<UpdateNode>(self.tx, &(stack, name))?),
+                false => data::write(self.tx, UpdateNode { stack, name, notes })?,
             }
         }
         Ok(())
     }
 
     /// Blocks an update node until the action on `record` is over.
-    pub(super) fn block(&mut self, member: &Member, record: ResourceId) -> Step {
+    pub(super) fn block(&mut self, member: &Member, record: ResourceId) -> NodeStep {
         self.notes_mut(member.name()).blocked_on = Some(record);
-        Step::Waiting
+        NodeStep::Waiting
     }
 
     /// Wakes the nodes that waited for an action which is over.

@@ -39,8 +39,8 @@ impl Serialize for Data {
                 serializer.collect_map(entries.iter().map(|(k, v)| (k, v)))
             }
             Self::Map(_) | Self::Ordered(_) => {
-                let mut list =
-                    serializer.serialize_seq(self.entries().map(|it| 1 + 2 * it.len()))?;
+                let mut list = serializer
+                    .serialize_seq(self.entries().map(|entries| 1 + 2 * entries.len()))?;
                 list.serialize_element(serde_bytes::Bytes::new(&[]))?;
                 for (key, value) in self.written_entries() {
                     list.serialize_element(key)?;

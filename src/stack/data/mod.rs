@@ -14,5 +14,5 @@ pub(crate) use holder::{Holder, holder};
 pub(crate) use path::Steps;
 pub(crate) use search::{Found, IdSearch, is_small_number};
 pub(crate) use size::{MAP_BYTES, MAX_DEPTH, TEXT_BYTES};
-pub(crate) use table::{UseCount, packing, put, register, release, remove};
+pub(crate) use table::{RefCountAudit, erase, packing, register, release, write};
 pub(crate) use tree::{Data, DataMap, LargeId};

@@ -62,7 +62,7 @@ impl Data {
             Self::List(items) => items.iter().map(Self::to_node).collect(),
             Self::Map(_) => Node::map(
                 self.written_entries()
-                    .map(|(key, it)| (key.clone(), it.to_node())),
+                    .map(|(key, value)| (key.clone(), value.to_node())),
             ),
             scalar => Node::from(&scalar.to_json()),
         }
@@ -91,7 +91,7 @@ impl Data {
             Self::Map(_) | Self::Ordered(_) if self.has_order() => Some(Self::map(
                 self.entries()?
                     .iter()
-                    .map(|(key, it)| (key.clone(), it.clone().sorted())),
+                    .map(|(key, value)| (key.clone(), value.clone().sorted())),
             )),
             Self::Large(large) => large.sorted.get_or_init(|| large.value.resorted()).clone(),
             _ => None,

@@ -27,12 +27,12 @@ pub(crate) struct IdSearch {
 
 impl IdSearch {
     /// Adds an id to search for, and returns its index.
-    pub(crate) fn seek(&mut self, id: &SmolStr) -> usize {
+    pub(crate) fn add(&mut self, id: &SmolStr) -> usize {
         let next = self.sought.len();
         *self.sought.entry(id.clone()).or_insert(next)
     }
 
-    pub(crate) fn place_of(&self, id: &str) -> Option<usize> {
+    pub(crate) fn index_of(&self, id: &str) -> Option<usize> {
         self.sought.get(id).copied()
     }
 
@@ -46,12 +46,12 @@ impl IdSearch {
 
     fn scan(&mut self, value: &Data, found: &mut Found) {
         match value {
-            Data::Text(text) => found.ids.extend(self.place_of(text)),
-            Data::Unsigned(number) => found.ids.extend(self.place_of(&number.to_smolstr())),
+            Data::Text(text) => found.ids.extend(self.index_of(text)),
+            Data::Unsigned(number) => found.ids.extend(self.index_of(&number.to_smolstr())),
             Data::List(items) => items.iter().for_each(|item| self.scan(item, found)),
             Data::Map(entries) => {
                 for (key, item) in entries.iter() {
-                    found.ids.extend(self.place_of(key));
+                    found.ids.extend(self.index_of(key));
                     self.scan(item, found);
                 }
             }
@@ -60,14 +60,14 @@ impl IdSearch {
     }
 
     fn part(&mut self, id: LargeId, value: &Data) -> Option<usize> {
-        if let Some(place) = self.searched.get(&id) {
-            return *place;
+        if let Some(index) = self.searched.get(&id) {
+            return *index;
         }
         let found = self.search([value]);
-        let place = (!found.ids.is_empty() || !found.parts.is_empty()).then_some(self.parts.len());
-        self.parts.extend(place.map(|_| found));
-        self.searched.insert(id, place);
-        place
+        let index = (!found.ids.is_empty() || !found.parts.is_empty()).then_some(self.parts.len());
+        self.parts.extend(index.map(|_| found));
+        self.searched.insert(id, index);
+        index
     }
 }
 

@@ -1,6 +1,6 @@
 //! The table of large values. Each is stored once, and removed with the last row that holds it.
 //!
-//! Rows that hold values must be written with [`put`] and [`remove`], which count the uses.
+//! Rows that hold values must be written with [`write()`] and [`erase`], which count the uses.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -20,13 +20,13 @@ struct LargeValue(Data);
 /// The reference count of a large value. It has its own row, so that a change of count does not
 /// encode the value again.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-struct Uses {
+struct RefCount {
     id: LargeId,
     uses: u64,
 }
 
 pub(crate) fn register(schema: &mut impl Registry) {
-    schema.register::<Uses>().register_packed(Packing {
+    schema.register::<RefCount>().register_packed(Packing {
         pack: |row: &LargeValue| {
             row.with_parts(
                 |value| {
@@ -72,7 +72,7 @@ pub(crate) fn packing<R: Holder + Clone>() -> Packing<R> {
 }
 
 /// Stores a row that holds values.
-pub(crate) fn put<R: Record + Holder>(tx: &mut Transaction<'_>, mut row: R) -> Result<(), Error> {
+pub(crate) fn write<R: Record + Holder>(tx: &mut Transaction<'_>, mut row: R) -> Result<(), Error> {
     let old = tx.get::<R>(&row.key());
     if has_large(&row) {
         // Writing an equal row is a no-op, and the old row may hold its values inline. Counting
@@ -81,7 +81,7 @@ pub(crate) fn put<R: Record + Holder>(tx: &mut Transaction<'_>, mut row: R) -> R
             return Ok(());
         }
         try_each(&mut row, |value| {
-            value.replace_large(&mut |l| acquire(tx, l))
+            value.replace_large(&mut |large| acquire(tx, large))
         })?;
     }
     tx.write(row)?;
@@ -89,7 +89,7 @@ pub(crate) fn put<R: Record + Holder>(tx: &mut Transaction<'_>, mut row: R) -> R
 }
 
 /// Removes a row that holds values.
-pub(crate) fn remove<R: Record + Holder>(
+pub(crate) fn erase<R: Record + Holder>(
     tx: &mut Transaction<'_>,
     key: &R::Key,
 ) -> Result<Option<Row<R>>, Error> {
@@ -101,9 +101,9 @@ pub(crate) fn remove<R: Record + Holder>(
 /// Increments a large value's reference count, and returns the stored copy.
 fn acquire(tx: &mut Transaction<'_>, large: &Arc<Large>) -> Result<Arc<Large>, Error> {
     let id = large.id;
-    let uses = tx.peek::<Uses>(&id).map_or(0, |row| row.uses);
+    let uses = tx.peek::<RefCount>(&id).map_or(0, |row| row.uses);
     let uses = uses.saturating_add(1);
-    tx.write(Uses { id, uses })?;
+    tx.write(RefCount { id, uses })?;
     if let Some(stored) = stored(tx, id) {
         return Ok(stored);
     }
@@ -119,10 +119,10 @@ fn acquire(tx: &mut Transaction<'_>, large: &Arc<Large>) -> Result<Arc<Large>, E
 pub(crate) fn release(tx: &mut Transaction<'_>, holder: &impl Holder) -> Result<(), Error> {
     let mut ids = stored_ids(holder);
     while let Some(id) = ids.pop() {
-        match tx.peek::<Uses>(&id).map(|row| row.uses) {
-            Some(uses @ 2..) => tx.write(Uses { id, uses: uses - 1 })?,
+        match tx.peek::<RefCount>(&id).map(|row| row.uses) {
+            Some(uses @ 2..) => tx.write(RefCount { id, uses: uses - 1 })?,
             _ => {
-                tx.erase::<Uses>(&id)?;
+                tx.erase::<RefCount>(&id)?;
                 let gone = tx.erase::<LargeValue>(&id)?;
                 ids.extend(gone.iter().flat_map(|row| stored_ids(row.0.unsealed())));
             }
@@ -133,9 +133,9 @@ pub(crate) fn release(tx: &mut Transaction<'_>, holder: &impl Holder) -> Result<
 
 /// The uses of each large value, counted afresh from the rows that hold them.
 #[derive(Default)]
-pub(crate) struct UseCount(BTreeMap<LargeId, u64>);
+pub(crate) struct RefCountAudit(BTreeMap<LargeId, u64>);
 
-impl UseCount {
+impl RefCountAudit {
     pub(crate) fn add<R: Record + Holder>(mut self, view: &View) -> Self {
         view.rows::<R>().for_each(|row| self.add_ids(&**row));
         self
@@ -144,13 +144,13 @@ impl UseCount {
     pub(crate) fn audit(mut self, view: &View, audit: &mut Audit) {
         for value in view.rows::<LargeValue>() {
             self.add_ids(value.0.unsealed());
-            let is_counted = view.peek::<Uses>(&value.key()).is_some();
+            let is_counted = view.peek::<RefCount>(&value.key()).is_some();
             audit.require::<LargeValue>(value, is_counted, "some row holds it");
         }
-        for uses in view.rows::<Uses>() {
+        for uses in view.rows::<RefCount>() {
             let is_right =
                 self.0.remove(&uses.id) == Some(uses.uses) && stored(view, uses.id).is_some();
-            audit.require::<Uses>(
+            audit.require::<RefCount>(
                 uses,
                 is_right,
                 "it counts the rows that hold a stored value",
@@ -158,7 +158,7 @@ impl UseCount {
         }
         for id in self.0.keys() {
             audit.note(
-                Uses::TABLE,
+                RefCount::TABLE,
                 id,
                 "a value that a row holds is counted".into(),
             );
@@ -189,7 +189,9 @@ fn stored(view: &View, id: LargeId) -> Option<Arc<Large>> {
 fn stored_ids(holder: &impl Holder) -> Vec<LargeId> {
     let mut ids = Vec::new();
     holder.visit(&mut |value| {
-        value.for_each_large(&mut |l| ids.extend((l.form == Form::Stored).then_some(l.id)));
+        value.for_each_large(&mut |large| {
+            ids.extend((large.form == Form::Stored).then_some(large.id))
+        });
     });
     ids
 }
@@ -238,7 +240,7 @@ impl fmt::Debug for LargeValue {
     }
 }
 
-impl Record for Uses {
+impl Record for RefCount {
     const TABLE: &'static str = "orchstate.large_value_uses";
     const PRIVATE: bool = true;
     type Key = LargeId;

@@ -324,13 +324,13 @@ impl Data {
             return self;
         }
         let mut hash = Sha256::new();
-        self.feed(&mut hash);
+        self.hash_into(&mut hash);
         let mut id = [u8::try_from(self.size().depth).unwrap_or(u8::MAX); 33];
         id[1..].copy_from_slice(&hash.finalize());
         Self::Large(Large::new(LargeId(id), Form::Inline, self))
     }
 
-    fn feed(&self, hash: &mut Sha256) {
+    fn hash_into(&self, hash: &mut Sha256) {
         fn head(hash: &mut Sha256, tag: u8, number: u64) {
             hash.update([tag]);
             hash.update(number.to_le_bytes());
@@ -344,7 +344,7 @@ impl Data {
             Self::Unknown => head(hash, b'?', 0),
             Self::Ordered(ordered) => {
                 (ordered.places.iter()).for_each(|place| head(hash, b'o', *place as u64));
-                ordered.map.feed(hash);
+                ordered.map.hash_into(hash);
             }
             Self::Bool(flag) => head(hash, b'b', (*flag).into()),
             Self::Unsigned(number) => head(hash, b'u', *number),
@@ -353,13 +353,13 @@ impl Data {
             Self::Text(string) => text(hash, string),
             Self::List(items) => {
                 head(hash, b'l', items.len() as u64);
-                items.iter().for_each(|item| item.feed(hash));
+                items.iter().for_each(|item| item.hash_into(hash));
             }
             Self::Map(entries) => {
                 head(hash, b'm', entries.len() as u64);
                 for (key, value) in entries.iter() {
                     text(hash, key);
-                    value.feed(hash);
+                    value.hash_into(hash);
                 }
             }
             Self::Large(large) => {

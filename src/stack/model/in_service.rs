@@ -20,7 +20,7 @@ pub(crate) struct InService<'a> {
     within: Option<&'a Row<Resource>>,
     /// Whether a name with no usable object falls back to an object that is half created, half
     /// deleted or inside another owner.
-    takes_any: bool,
+    falls_back: bool,
 }
 
 impl<'a> InService<'a> {
@@ -29,13 +29,13 @@ impl<'a> InService<'a> {
             view,
             stack,
             within,
-            takes_any: false,
+            falls_back: false,
         }
     }
 
     /// Enables the fallback to any stored object, which the policies of objects being removed need.
     pub(crate) fn or_stored(mut self) -> Self {
-        self.takes_any = true;
+        self.falls_back = true;
         self
     }
 
@@ -56,11 +56,12 @@ impl<'a> InService<'a> {
         let is_usable =
             |row: &Resource| row.is_created() && !row.missing && row.notes.owner == owner;
         let can_be_read = |object: &Row<Object>| {
-            object.may_exist() && (!object.is_hosts() || object.attributes != DataMap::default())
+            object.may_exist()
+                && (!object.is_host_served() || object.attributes != DataMap::default())
         };
         let is_stored = |row: &Resource| Object::of(self.view, &row.id).is_some_and(can_be_read);
         let records = Resource::named(self.view, self.stack, path)
-            .filter(|row| is_usable(row) || (self.takes_any && is_stored(row)));
+            .filter(|row| is_usable(row) || (self.falls_back && is_stored(row)));
         let rank = |row: &Resource| (is_usable(row), is_whole(row), row.is_serving(self.view));
         records.max_by(|a, b| rank(a).cmp(&rank(b)))
     }
@@ -71,7 +72,7 @@ impl Targets for InService<'_> {
         let record = self.record(path)?;
         // A group that is half made or half deleted may lack members, which its attributes would
         // not show.
-        let is_partial = self.takes_any && record.notes.kind.has_members() && !record.is_created();
+        let is_partial = self.falls_back && record.notes.kind.has_members() && !record.is_created();
         let object = Object::get(self.view, record.object()).filter(|_| !is_partial)?;
         object.may_exist().then(|| object.target(self.view))
     }

@@ -19,13 +19,13 @@ pub(crate) use crate::rows::{erase_all, erase_owned, is_default, owned_by, table
 pub(crate) use event::StackEvent;
 pub(crate) use in_service::InService;
 pub(crate) use nested::{MemberIds, NestedStack};
-pub(crate) use node::{Batches, Inside, Notes, PAUSE, Pause, UpdateNode};
-pub(crate) use object::{Change, Object, Policy, Presence};
+pub(crate) use node::{Batches, NestedProgress, NodeNotes, PAUSE, Pause, UpdateNode};
+pub(crate) use object::{LastChange, Object, Policy, Presence};
 pub(crate) use phase::{Operation, Phase};
-pub(crate) use request::{Census, Creating, Findings, Request, Run, Stage};
+pub(crate) use request::{Census, Creating, Findings, Request, Run, RunStage};
 pub(crate) use resource::Resource;
 pub(crate) use rows::referred;
-pub(crate) use secrecy::secrets::{MASK, Secret, short};
+pub(crate) use secrecy::secrets::{MASK, Secret, short_name};
 pub(crate) use secrecy::withheld::WithheldReason;
 pub(crate) use stack::Stack;
 pub(crate) use template::items::{Output, Previous, SourcePiece, Submission, TemplateItem};

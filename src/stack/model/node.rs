@@ -20,12 +20,12 @@ pub(crate) const PAUSE: &str = "stack pause";
 pub(crate) struct UpdateNode {
     pub(crate) stack: StackId,
     pub(crate) name: SmolStr,
-    pub(crate) notes: Notes,
+    pub(crate) notes: NodeNotes,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Notes {
+pub(crate) struct NodeNotes {
     /// The number of unfinished dependencies. Only a node with many dependencies keeps this count.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) waiting: Option<usize>,
@@ -56,7 +56,7 @@ pub(crate) struct Notes {
     pub(crate) is_asking: bool,
     /// The progress of the node's nested stack, while that stack is open.
     #[serde(skip_serializing_if = "is_default")]
-    pub(crate) inside: Option<Inside>,
+    pub(crate) inside: Option<NestedProgress>,
     /// An owner's attributes that were costly to read, kept for its other readers in this
     /// traversal.
     #[serde(skip_serializing_if = "is_default")]
@@ -64,7 +64,7 @@ pub(crate) struct Notes {
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Inside {
+pub(crate) struct NestedProgress {
     /// The number of unfinished member nodes, not counting later batches.
     pub(crate) running: usize,
     pub(crate) batches: Option<Batches>,
@@ -115,7 +115,7 @@ impl UpdateNode {
     }
 }
 
-impl Notes {
+impl NodeNotes {
     pub(crate) fn batches_mut(&mut self) -> Option<&mut Batches> {
         self.inside.as_mut()?.batches.as_mut()
     }
@@ -126,7 +126,7 @@ tables! {
 }
 
 holder!(UpdateNode: notes);
-holder!(Notes: readings);
+holder!(NodeNotes: readings);
 
 impl Batches {
     /// The start of the pause that would be owed if the request stopped now.

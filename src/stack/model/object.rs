@@ -36,7 +36,7 @@ pub struct Object {
     pub(crate) policy: Policy,
     /// The traversal that created the object.
     pub(crate) created_in: u64,
-    pub(crate) last_change: Change,
+    pub(crate) last_change: LastChange,
     pub(crate) inputs: Inputs,
     /// The values that failed actions may have applied since the last successful one.
     pub(crate) attempted: Vec<Data>,
@@ -121,14 +121,14 @@ impl Policy {
 
 /// The last action that wrote to an object, deleted it or found it missing.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Change {
+pub(crate) struct LastChange {
     /// The traversal that issued the action.
     pub(crate) traversal: u64,
     /// The number of the first action issued after this action's report.
     pub(crate) next_action: u64,
 }
 
-impl Change {
+impl LastChange {
     /// The change by an action that is being reported now.
     pub(crate) fn by(view: &View, action: &Action) -> Self {
         Self {
@@ -146,7 +146,10 @@ impl Change {
 impl Object {
     /// The host's objects, by physical id and type.
     const BY_NAME: Index<Self, (StackId, SmolStr, SmolStr)> = Index::optional("name", |object| {
-        let id = object.physical_id.as_ref().filter(|_| object.is_hosts())?;
+        let id = object
+            .physical_id
+            .as_ref()
+            .filter(|_| object.is_host_served())?;
         Some((object.stack?, id.clone(), object.resource_type.clone()))
     });
 
@@ -235,7 +238,7 @@ impl Object {
             return Ok(());
         };
         change(&mut object);
-        data::put(tx, object)
+        data::write(tx, object)
     }
 
     /// The id by which a removal list can name the object. A nested stack whose id is a small
@@ -244,7 +247,7 @@ impl Object {
         (self.physical_id.as_ref()).filter(|id| !(self.kind.is_owner() && is_small_number(id)))
     }
 
-    pub(crate) fn is_hosts(&self) -> bool {
+    pub(crate) fn is_host_served(&self) -> bool {
         self.kind == Kind::Host
     }
 

@@ -37,7 +37,7 @@ pub(crate) struct Request {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Run {
-    pub(crate) stage: Stage,
+    pub(crate) stage: RunStage,
     /// The number of records that the tree had at the start, plus those added since.
     pub(crate) records: u64,
     /// Whether the traversal returns to an earlier template: in a rollback, or in an update whose
@@ -67,7 +67,7 @@ pub(crate) struct Run {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Stage {
+pub(crate) enum RunStage {
     /// Some update node is not done.
     #[default]
     Updating,
@@ -122,7 +122,7 @@ impl Request {
 
     /// Whether every update node is done.
     pub(crate) fn is_reached(&self) -> bool {
-        self.run.stage != Stage::Updating
+        self.run.stage != RunStage::Updating
     }
 
     pub(crate) fn is_update(&self) -> bool {

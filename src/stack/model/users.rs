@@ -72,7 +72,7 @@ impl<'a> Users<'a> {
 /// record once read.
 fn user_of<'a>(view: &'a View, node: &UseNode) -> Option<&'a Row<Resource>> {
     let record = ResourceId::row_numbered::<Resource>(view, node.id.0)?;
-    let is_engines = record.notes.kind != Kind::Host && node.id.subject() != Subject::SPELLED_OUT;
+    let is_engines = record.notes.kind != Kind::Host && node.id.subject() != Subject::LITERAL_IDS;
     (record.is_live() && (node.is_held || is_engines)).then_some(record)
 }
 

@@ -26,7 +26,7 @@ impl Subject {
     /// An owner's dependencies. Everything inside the owner has one edge to this node.
     pub(crate) const SURROUNDINGS: Self = Self(u64::MAX);
     /// The leftovers whose ids appear as literals in some values.
-    pub(crate) const SPELLED_OUT: Self = Self(u64::MAX - 1);
+    pub(crate) const LITERAL_IDS: Self = Self(u64::MAX - 1);
     /// What the objects of a cycle use outside the cycle.
     pub(crate) const BEYOND_CYCLE: Self = Self(u64::MAX - 2);
 }
@@ -188,8 +188,8 @@ impl UseNode {
 
     pub(crate) fn edge_to(&self, id: UseId) -> Option<&(UseId, Link)> {
         let order = |id: UseId| (id.subject(), id);
-        let place = (self.edges).binary_search_by_key(&order(id), |(target, _)| order(*target));
-        self.edges.get(place.ok()?)
+        let index = (self.edges).binary_search_by_key(&order(id), |(target, _)| order(*target));
+        self.edges.get(index.ok()?)
     }
 
     /// This node's edges to any node of a subject.

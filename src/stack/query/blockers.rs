@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use smol_str::ToSmolStr;
 
-use super::tree::Located;
+use super::tree::StackLocation;
 use crate::Error;
 use crate::stack::action::{ACTIONS, Custody};
 use crate::stack::model::{PAUSE, Pause, UpdateNode};
@@ -88,7 +88,7 @@ impl Waiter for &StackId {
     type Blocker = Blocker;
 
     fn waits(self, view: &View) -> Result<Vec<Wait<Blocker>>, Error> {
-        let stack = Located::find(view, self)?;
+        let stack = StackLocation::find(view, self)?;
         let (root, prefix) = (&stack.root.id, stack.prefix());
         let unclaimed = Action::queued(view, root).filter(|action| action.claimed_at.is_none());
         let actions = view.lookup(Action::IN_FLIGHT, root).chain(unclaimed);

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use smol_str::{SmolStr, format_smolstr};
 
 use super::filter::ResourceFilter;
-use super::standing::{is_current, shown_state};
-use super::tree::Located;
+use super::status::{is_current, shown_state};
+use super::tree::StackLocation;
 use crate::Error;
 use crate::stack::model::{Member, NestedStack, Request, Users};
 use crate::stack::template::{name_of, owner_of, owners_of};
@@ -152,7 +152,7 @@ impl View {
         filter: &ResourceFilter,
     ) -> Result<Vec<ListedResource>, Error> {
         let view = upgrade::current(self)?;
-        let located = Located::find(view, stack)?;
+        let located = StackLocation::find(view, stack)?;
         let (stack, prefix) = (&located.root, located.prefix());
         let key = |name| (stack.id, format_smolstr!("{prefix}{name}"));
         let named = |name| view.lookup(Resource::BY_NAME, &key(name));

@@ -5,7 +5,7 @@ mod filter;
 mod listing;
 mod outputs;
 mod preview;
-mod standing;
+mod status;
 mod tree;
 
 pub use blockers::{ActionStage, Blocker};

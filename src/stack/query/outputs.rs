@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::tree::Located;
+use super::tree::StackLocation;
 use crate::Error;
 use crate::stack::data::DataMap;
 use crate::stack::model::{InService, Member, Object, Output, Presence, owned_by};
@@ -22,7 +22,7 @@ impl View {
         stack: &StackId,
     ) -> Result<impl Iterator<Item = (&'a str, &'a str)> + use<'a>, Error> {
         let view = upgrade::current(self)?;
-        let nested = Located::find(view, stack)?.nested.into_iter();
+        let nested = StackLocation::find(view, stack)?.nested.into_iter();
         let nested = nested.flat_map(|(nested, _)| &nested.outputs);
         let of_root = owned_by::<Output, _, _>(view, stack);
         let of_root = of_root.map(|output| (output.name.as_str(), output.description.as_str()));
@@ -54,7 +54,7 @@ impl View {
     /// [`StackError::StackNotFound`], [`StackError::NotInStack`] and [`StackError::Unresolved`].
     pub fn output(&self, stack: &StackId, name: &str) -> Result<Value, Error> {
         let view = upgrade::current(self)?;
-        let Located { root, nested } = Located::find(view, stack)?;
+        let StackLocation { root, nested } = StackLocation::find(view, stack)?;
         let output = match &nested {
             Some((nested, _)) => (nested.outputs.iter().find(|output| output.name == name))
                 .map(|output| &output.value),
@@ -78,7 +78,7 @@ impl View {
     /// [`StackError::StackNotFound`] and [`StackError::NoTemplate`].
     pub fn stack_template(&self, stack: &StackId) -> Result<Template, Error> {
         let view = upgrade::current(self)?;
-        let Located { root, nested } = Located::find(view, stack)?;
+        let StackLocation { root, nested } = StackLocation::find(view, stack)?;
         let Some((_, owner)) = nested else {
             return root.stored_template(view);
         };
@@ -101,7 +101,7 @@ impl View {
     /// [`StackError::StackNotFound`] and [`StackError::NotInStack`].
     pub fn stack_parameter(&self, stack: &StackId, name: &str) -> Result<Value, Error> {
         let view = upgrade::current(self)?;
-        let Located { root, nested } = Located::find(view, stack)?;
+        let StackLocation { root, nested } = StackLocation::find(view, stack)?;
         let parameters = (nested.map(|(nested, _)| &nested.parameters))
             .or(root.submission(view).map(|template| &template.parameters));
         let value = parameters.and_then(|parameters| parameters.data().get(name));

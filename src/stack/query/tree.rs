@@ -9,12 +9,12 @@ use crate::stack::{Resource, Stack, StackError, StackEvent, StackId, upgrade};
 use crate::store::{Row, View};
 
 /// A stack anywhere in a tree.
-pub(super) struct Located<'a> {
+pub(super) struct StackLocation<'a> {
     pub(super) root: Row<Stack>,
     pub(super) nested: Option<(&'a NestedStack, Row<Resource>)>,
 }
 
-impl<'a> Located<'a> {
+impl<'a> StackLocation<'a> {
     pub(super) fn find(view: &'a View, id: &StackId) -> Result<Self, Error> {
         if let Some(root) = view.get(id) {
             return Ok(Self { root, nested: None });
@@ -50,7 +50,7 @@ impl View {
     ///
     /// [`StackError::StackNotFound`].
     pub fn stack(&self, id: &StackId) -> Result<Row<Stack>, Error> {
-        let Located { root, nested } = Located::find(self, id)?;
+        let StackLocation { root, nested } = StackLocation::find(self, id)?;
         let Some((nested, owner)) = nested else {
             return Ok(root);
         };
@@ -58,7 +58,7 @@ impl View {
             id: nested.id,
             name: nested.name.clone(),
             description: nested.description.clone(),
-            state: super::standing::shown_state(upgrade::current(self)?, &root, &owner),
+            state: super::status::shown_state(upgrade::current(self)?, &root, &owner),
             reason: owner.reason.clone(),
             created_at: owner.created_at,
             updated_at: owner.updated_at,
@@ -76,7 +76,7 @@ impl View {
         &'a self,
         stack: &StackId,
     ) -> Result<impl DoubleEndedIterator<Item = &'a Row<StackEvent>> + use<'a>, Error> {
-        let stack = Located::find(self, stack)?;
+        let stack = StackLocation::find(self, stack)?;
         let prefix = stack.prefix();
         Ok(owned_by::<StackEvent, _, _>(self, &stack.root.id)
             .filter(move |event| event.path().starts_with(&*prefix)))

@@ -24,7 +24,7 @@ enum Vertex {
 #[derive(Default)]
 struct Graph {
     vertices: Vec<Vertex>,
-    places: BTreeMap<Vertex, usize>,
+    indexes: BTreeMap<Vertex, usize>,
     edges: Vec<Vec<usize>>,
     /// The edges, without those that come from literal ids.
     declared: Vec<Vec<usize>>,
@@ -42,27 +42,27 @@ impl Traversal<'_, '_> {
         let mut going = BTreeMap::from_iter(going.map(|id| (Subject::from(id), id)));
         going.retain(|_, id| !Resource::of_object(view, *id).any(|record| record.is_serving(view)));
         let graph = Graph::of(view, self.records().filter(|record| record.is_live()));
-        let object_at = |place: &usize| match graph.vertices[*place] {
+        let object_at = |index: &usize| match graph.vertices[*index] {
             Vertex::Object(subject) => Some(going.get(&subject).copied()),
             Vertex::Node(_) => None,
         };
         let mut seen = vec![false; graph.vertices.len()];
-        let staying = (0..seen.len()).filter(|place| object_at(place) == Some(None));
+        let staying = (0..seen.len()).filter(|index| object_at(index) == Some(None));
         flood(&graph.edges, staying.collect(), &mut seen);
         let mut rank = vec![0; seen.len()];
-        for (at, place) in post_order(&graph.declared).into_iter().enumerate() {
-            rank[place] = at;
+        for (at, index) in post_order(&graph.declared).into_iter().enumerate() {
+            rank[index] = at;
         }
         for mut cycle in cycles(&graph.edges, &mut seen) {
-            cycle.sort_by_key(|place| rank[*place]);
+            cycle.sort_by_key(|index| rank[*index]);
             let objects = cycle.iter().filter_map(object_at).flatten();
-            self.line_up(objects.collect(), graph.exits(&cycle))?;
+            self.relink_as_chain(objects.collect(), graph.exits(&cycle))?;
         }
         Ok(())
     }
 
     /// Relinks `objects` so that each uses only its predecessor and the targets of `exits`.
-    fn line_up(&mut self, objects: Vec<ObjectId>, exits: Edges) -> Result<(), Error> {
+    fn relink_as_chain(&mut self, objects: Vec<ObjectId>, exits: Edges) -> Result<(), Error> {
         let beyond =
             (!exits.is_empty()).then(|| UseNode::share(self.tx, Subject::BEYOND_CYCLE, exits));
         let (beyond, mut last, mut replaced) = (beyond.transpose()?, None, Vec::new());
@@ -88,7 +88,7 @@ impl Graph {
     fn of<'a>(view: &View, records: impl Iterator<Item = &'a Row<Resource>>) -> Self {
         let mut graph = Self::default();
         for record in records {
-            let object = graph.place(Vertex::Object(record.object().into()));
+            let object = graph.index(Vertex::Object(record.object().into()));
             UseNode::held_by(view, record.id).for_each(|node| graph.add_edges(object, node));
         }
         let mut next = 0;
@@ -96,7 +96,7 @@ impl Graph {
             if let Vertex::Node(id) = vertex {
                 view.peek::<UseNode>(&id)
                     .inspect(|node| graph.add_edges(next, node));
-                if let Some(&object) = graph.places.get(&Vertex::Object(id.subject())) {
+                if let Some(&object) = graph.indexes.get(&Vertex::Object(id.subject())) {
                     graph.edges[next].push(object);
                     graph.declared[next].push(object);
                 }
@@ -106,8 +106,8 @@ impl Graph {
         graph
     }
 
-    fn place(&mut self, vertex: Vertex) -> usize {
-        *self.places.entry(vertex).or_insert_with(|| {
+    fn index(&mut self, vertex: Vertex) -> usize {
+        *self.indexes.entry(vertex).or_insert_with(|| {
             self.vertices.push(vertex);
             self.edges.push(Vec::new());
             self.declared.push(Vec::new());
@@ -117,16 +117,16 @@ impl Graph {
 
     fn add_edges(&mut self, from: usize, node: &UseNode) {
         for (target, _) in &node.edges {
-            let to = self.place(Vertex::Node(*target));
+            let to = self.index(Vertex::Node(*target));
             self.edges[from].push(to);
-            self.declared[from].extend((node.id.subject() != Subject::SPELLED_OUT).then_some(to));
+            self.declared[from].extend((node.id.subject() != Subject::LITERAL_IDS).then_some(to));
         }
     }
 
     /// The edges that leave a cycle.
     fn exits(&self, cycle: &[usize]) -> Edges {
         let inside = BTreeSet::from_iter(cycle);
-        let targets = cycle.iter().flat_map(|place| &self.edges[*place]);
+        let targets = cycle.iter().flat_map(|index| &self.edges[*index]);
         let outside = targets.filter(|to| !inside.contains(to));
         let exits = outside.map(|to| match self.vertices[*to] {
             Vertex::Object(subject) => UseId::bare(subject),

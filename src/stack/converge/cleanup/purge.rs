@@ -15,7 +15,7 @@ pub(crate) fn records(tx: &mut Transaction<'_>, stack: StackId) -> Result<(), Er
     for record in &deleted {
         remember_member_id(tx, record)?;
         if record.notes.kind.is_owner() {
-            data::remove::<NestedStack>(tx, &record.id)?;
+            data::erase::<NestedStack>(tx, &record.id)?;
             erase_owned::<MemberIds, _, _>(tx, &record.id)?;
         }
         tx.erase::<Resource>(&record.id)?;
@@ -31,7 +31,7 @@ pub(crate) fn records(tx: &mut Transaction<'_>, stack: StackId) -> Result<(), Er
     let unlisted = (ended.chain(gone))
         .filter(|object| !is_kept(object) && Resource::of_object(tx, object.id).next().is_none());
     let unlisted = Vec::from_iter(unlisted.map(|object| object.id));
-    (unlisted.iter()).try_for_each(|id| data::remove::<Object>(tx, &id.0).map(drop))
+    (unlisted.iter()).try_for_each(|id| data::erase::<Object>(tx, &id.0).map(drop))
 }
 
 /// Remembers the id of a group member that was replaced or removed. If the member went because the

@@ -8,9 +8,9 @@ use smol_str::format_smolstr;
 use crate::Error;
 use crate::stack::action::queue;
 use crate::stack::converge::gate::{self, Fate, Hold, Permit};
-use crate::stack::converge::traversal::{Traversal, failure};
+use crate::stack::converge::traversal::{Traversal, failure_reason};
 use crate::stack::model::{
-    Creating, Member, Object, Policy, Presence, Stage, Users, referred, short,
+    Creating, Member, Object, Policy, Presence, RunStage, Users, referred, short_name,
 };
 use crate::stack::template::Kind;
 use crate::stack::{
@@ -25,19 +25,24 @@ pub(crate) const ASSUMED: &str = "retained, since its deletion_policy cannot be 
 impl Traversal<'_, '_> {
     /// Disposes of the leftovers that can go, and ends the request when no more can.
     pub(crate) fn clean_up(&mut self) -> Result<(), Error> {
-        let is_clean = self.request.run.stage == Stage::Reached && self.plan()?.is_empty();
+        let is_clean =
+            self.request.run.stage == RunStage::Reached && self.plan_deletes()?.is_empty();
         if self.dispose_of_released()? {
             return Ok(());
         }
         // No action is left. Each remaining leftover is held for good, is part of a cycle, or has a
         // delete that failed earlier.
-        let mut left = if is_clean { Vec::new() } else { self.plan()? };
+        let mut left = if is_clean {
+            Vec::new()
+        } else {
+            self.plan_deletes()?
+        };
         if !left.is_empty() {
             self.cut_cycles(&left)?;
             if self.dispose_of_released()? {
                 return Ok(());
             }
-            self.request.run.stage = Stage::DeletingAgain;
+            self.request.run.stage = RunStage::DeletingAgain;
             // Retry the oldest failure first, so that every failed delete gets a turn.
             left.sort_by_key(|record| {
                 Some(Object::of(self.tx, &record.id)?.last_change.next_action)
@@ -48,9 +53,9 @@ impl Traversal<'_, '_> {
             }
             left = self.leftovers();
         }
-        match self.rehearsal {
+        match self.preview {
             Some(_) => Ok(()),
-            None => self.conclude(&left),
+            None => self.finish_cleanup(&left),
         }
     }
 
@@ -68,8 +73,8 @@ impl Traversal<'_, '_> {
 
     /// Finds the remaining uses of the leftovers, and queues each leftover for the gate. Returns
     /// the leftovers.
-    fn plan(&mut self) -> Result<Vec<Row<Resource>>, Error> {
-        self.request.run.stage = self.request.run.stage.max(Stage::Deleting);
+    fn plan_deletes(&mut self) -> Result<Vec<Row<Resource>>, Error> {
+        self.request.run.stage = self.request.run.stage.max(RunStage::Deleting);
         self.request.run.creating.clear();
         let mut leftovers = self.leftovers();
         if leftovers.is_empty() {
@@ -81,7 +86,7 @@ impl Traversal<'_, '_> {
             // users and their contents.
             self.release_uses_of(&record.id)?;
         }
-        self.hold_spelled_out_ids(&leftovers)?;
+        self.hold_literal_ids(&leftovers)?;
         self.note_creates_in_flight();
         (self.released).extend(leftovers.iter().map(|record| record.object()));
         let queued = Action::queued(self.tx, &self.stack.id);
@@ -109,7 +114,7 @@ impl Traversal<'_, '_> {
             // An alias may have been the last to write to the object, and its policy no longer
             // applies. So the surviving name must be checked again.
             self.mark_object_dirty(id);
-            self.follow_policy(survivor)?;
+            self.apply_record_policy(survivor)?;
             // An object that the host retained through its owner stays retained under its new name.
             if policy.is_some_and(Policy::is_by_host) {
                 Object::change(self.tx, id, |object| object.policy = Policy::BY_HOST)?;
@@ -157,7 +162,7 @@ impl Traversal<'_, '_> {
                     .any(|record| record.state == Phase::DELETE_FAILED);
                 // One object that cannot be deleted must not fail the stack before the others have
                 // gone.
-                return match has_failed && self.request.run.stage < Stage::DeletingAgain {
+                return match has_failed && self.request.run.stage < RunStage::DeletingAgain {
                     true => Ok(()),
                     false => self.queue_delete(&permit),
                 };
@@ -170,7 +175,7 @@ impl Traversal<'_, '_> {
             Fate::Retain { is_assumed: false } => RETAINED,
             Fate::Retain { is_assumed: true } => {
                 if self.request.run.remark.is_empty() {
-                    let name = short(&record.name);
+                    let name = short_name(&record.name);
                     self.request.run.remark = format_smolstr!("an object of {name:?} is {ASSUMED}");
                 }
                 ASSUMED
@@ -192,8 +197,8 @@ impl Traversal<'_, '_> {
 
     /// Withdraws the unclaimed deletes that the gate no longer permits.
     pub(crate) fn reconsider_deletes(&mut self) -> Result<(), Error> {
-        // In this stage `plan` is about to run, and reconsiders every queued delete.
-        (self.reconsidered).retain(|_| self.request.run.stage != Stage::Reached);
+        // In this stage `plan_deletes` is about to run, and reconsiders every queued delete.
+        (self.reconsidered).retain(|_| self.request.run.stage != RunStage::Reached);
         for object in mem::take(&mut self.reconsidered) {
             let queued =
                 Action::deleting(self.tx, object).filter(|delete| delete.claimed_at.is_none());
@@ -217,7 +222,7 @@ impl Traversal<'_, '_> {
     /// Removes a delete that was never claimed, and reruns the cleanup or the update node that
     /// queued it.
     pub(crate) fn withdraw_delete(&mut self, delete: &Action) -> Result<(), Error> {
-        data::remove::<Action>(self.tx, &delete.id)?;
+        data::erase::<Action>(self.tx, &delete.id)?;
         queue::leave_line_if_idle(self.tx, &delete.stack)?;
         match self.request.is_reached() {
             true => self.released.extend(delete.deletes),
@@ -227,7 +232,7 @@ impl Traversal<'_, '_> {
     }
 
     /// Ends the request. `left` holds the records that cleanup could not remove.
-    fn conclude<'r>(&mut self, left: &'r [Row<Resource>]) -> Result<(), Error> {
+    fn finish_cleanup<'r>(&mut self, left: &'r [Row<Resource>]) -> Result<(), Error> {
         let (view, mut users) = (&**self.tx, Users::new(self.tx));
         let adopted = |record| match gate::fate(view, &self.request, record) {
             Fate::Hold(Hold::Adopted(by)) => Some((record, format!("stack {by:?} has adopted it"))),
@@ -235,16 +240,16 @@ impl Traversal<'_, '_> {
         };
         let used = |record: &'r Row<Resource>| {
             let user = users.find(record, |user| user.is_serving(view))?;
-            Some((record, format!("{:?} holds its id", short(&user.name))))
+            Some((record, format!("{:?} holds its id", short_name(&user.name))))
         };
         let kept = (left.iter().find_map(adopted)).or_else(|| left.iter().find_map(used));
         match (left.first(), kept) {
             (Some(first), kept) if self.request.state.operation == Operation::Delete => {
                 let (record, why) = kept.unwrap_or((first, "it is still in use".into()));
-                self.fail(failure(ActionKind::Delete, &record.name, why))
+                self.fail(failure_reason(ActionKind::Delete, &record.name, why))
             }
             (_, Some((record, why))) => {
-                let name = short(&record.name);
+                let name = short_name(&record.name);
                 self.complete(format!("an object of {name:?} is kept, since {why}").into())
             }
             (_, None) => self.complete(self.request.run.remark.clone()),

@@ -7,7 +7,7 @@ use crate::stack::action::ActionResult::{self, *};
 use crate::stack::action::{ACTIONS, Answer};
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data::{self, Data, DataMap};
-use crate::stack::model::{Change, Member, Object, Presence, Secret, WithheldReason, referred};
+use crate::stack::model::{LastChange, Member, Object, Presence, Secret, WithheldReason, referred};
 use crate::stack::template::Secrecy;
 use crate::stack::{Action, ActionKind, Phase, Progress, Resource};
 use crate::store::View;
@@ -35,7 +35,7 @@ impl Traversal<'_, '_> {
         }
         if (action.kind(), &answer.result) == (ActionKind::Create, &DeleteFirst) {
             self.release_uses_of(&record.id)?;
-            data::remove::<Object>(self.tx, &record.id)?;
+            data::erase::<Object>(self.tx, &record.id)?;
             let reason = "an old object must be deleted first";
             self.enter_record(record, Phase::INIT_COMPLETE, reason)?;
         } else {
@@ -68,7 +68,7 @@ impl Traversal<'_, '_> {
         object.was_lost |=
             is_lost && (object.presence != Presence::Gone || !self.request.is_reached());
         self.request.has_losses |= object.was_lost;
-        data::put(self.tx, object)?;
+        data::write(self.tx, object)?;
         match answer.result {
             Created | Updated => self.keep_newest_uses(&record.id, id.into())?,
             // The object was left untouched.
@@ -80,7 +80,7 @@ impl Traversal<'_, '_> {
         if is_lost {
             self.outdate_readers(id)?;
         }
-        self.show_result(action, answer, record, secrecy)
+        self.store_record_state(action, answer, record, secrecy)
     }
 
     /// Applies a result to the object and its record. Returns whether the object no longer exists.
@@ -146,11 +146,11 @@ impl Traversal<'_, '_> {
         if matches!(action.kind(), ActionKind::Create | ActionKind::Update) && !record.missing {
             (record.template, record.description) = (action.template, action.description.clone());
         }
-        object.last_change = Change::by(view, action);
+        object.last_change = LastChange::by(view, action);
         matches!(result, Deleted | Missing)
     }
 
-    fn show_result(
+    fn store_record_state(
         &mut self,
         action: &Action,
         answer: &mut Answer,
@@ -179,7 +179,7 @@ impl Traversal<'_, '_> {
 
     /// Writes the reason for a failed attempt to the record, which stays in progress. Returns the
     /// reason as [`enter_with_reason`](Self::enter_with_reason) does.
-    pub(super) fn show_setback(
+    pub(super) fn store_setback(
         &mut self,
         action: &Action,
         reason: (&str, Option<SmolStr>),

@@ -76,7 +76,7 @@ impl Traversal<'_, '_> {
     ) -> Result<Option<Action>, Error> {
         if action.kind() == ActionKind::Delete {
             match self.fate_of(&action.resource)? {
-                Fate::Delete(permit) => action.renew(&permit),
+                Fate::Delete(permit) => action.apply_permit(&permit),
                 _ if action.claimed_at.is_none() => {
                     return self.withdraw_delete(&action).map(|()| None);
                 }
@@ -93,7 +93,7 @@ impl Traversal<'_, '_> {
         ACTIONS.begin(self.tx, &action.id, spec.lease)?;
         action.attempt.custody = spec.lease.map_or(Custody::Unleased, |_| Custody::Leased);
         (action.claimed_at, action.attempt.since) = (Some(self.tx.now()), Some(self.tx.now()));
-        data::put(self.tx, action.clone()).map(|()| Some(action))
+        data::write(self.tx, action.clone()).map(|()| Some(action))
     }
 
     /// Updates the record and the object for an action's first claim.
@@ -106,7 +106,7 @@ impl Traversal<'_, '_> {
                 let id = action.physical_id.clone();
                 object = self.identify(&mut record, object, id, action.id)?;
             }
-            data::put(self.tx, object)?;
+            data::write(self.tx, object)?;
         }
         if is_first || action.kind() == ActionKind::Update {
             let member = referred::<Member>(self.tx, &(action.stack, action.name.clone()))?;

@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use crate::Error;
 use crate::stack::action::ActionResult::{Failed, Missing, Retry};
-use crate::stack::action::{ACTIONS, Answer, Custody, Setback, accept_attributes, held, in_flight};
+use crate::stack::action::{
+    ACTIONS, Answer, Custody, Setback, accept_attributes, held_attempt, in_flight,
+};
 use crate::stack::converge::entry::operate;
-use crate::stack::converge::traversal::{Traversal, failure};
-use crate::stack::model::{Member, Stage, referred};
+use crate::stack::converge::traversal::{Traversal, failure_reason};
+use crate::stack::model::{Member, RunStage, referred};
 use crate::stack::{Action, ActionId, ActionKind, Outcome, Phase, Resource, StackError};
 use crate::store::{Row, Timestamp, Transaction};
 
@@ -42,7 +44,7 @@ impl Transaction<'_> {
         attempt: u32,
         outcome: Outcome,
     ) -> Result<(), Error> {
-        let action = held(self, "report", id, attempt)?;
+        let action = held_attempt(self, "report", id, attempt)?;
         self.accept_outcome(&action, outcome)
     }
 
@@ -58,7 +60,7 @@ impl Transaction<'_> {
         attempt: u32,
         length: Duration,
     ) -> Result<Option<Timestamp>, Error> {
-        held(self, "extend", id, attempt)?;
+        held_attempt(self, "extend", id, attempt)?;
         ACTIONS.extend(self, id, length)
     }
 
@@ -115,7 +117,8 @@ impl Traversal<'_, '_> {
             return Ok(());
         }
         let has_failed = is_own && matches!(answer.result, Failed(_) | Missing);
-        let failed = has_failed.then(|| failure(action.kind(), &record.name, &record.reason));
+        let failed =
+            has_failed.then(|| failure_reason(action.kind(), &record.name, &record.reason));
         if self.stack.state == Phase::CHECK_IN_PROGRESS {
             self.add_finding(failed);
             return if is_own { Ok(()) } else { self.check(&record) };
@@ -124,14 +127,14 @@ impl Traversal<'_, '_> {
         if self.request.is_reached() {
             self.release_after(action, &record);
         }
-        let awaits_it = |member: &Row<Member>| {
+        let awaits_action = |member: &Row<Member>| {
             self.is_pending(member)
                 && (action.kind() != ActionKind::Delete
                     || self.notes(member.name()).delete_first.contains(&record.id))
         };
         match (member, failed) {
             _ if !is_own => Ok(()),
-            (Some(member), _) if awaits_it(&member) => {
+            (Some(member), _) if awaits_action(&member) => {
                 let step = self.resume_node(&member, action, &answer.result, &record)?;
                 self.apply_step(&member, step)
             }
@@ -153,7 +156,7 @@ impl Traversal<'_, '_> {
             self.released.push_back(record.object());
         }
         if is_create && Action::creating(self.tx, self.stack.id).next().is_none() {
-            self.request.run.stage = Stage::Reached;
+            self.request.run.stage = RunStage::Reached;
         }
     }
 }

@@ -6,7 +6,7 @@
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::action::{ACTIONS, ActionBackoff, Answer, Custody, Setback, held, queue};
+use crate::stack::action::{ACTIONS, ActionBackoff, Answer, Custody, Setback, held_attempt, queue};
 use crate::stack::converge::entry::operate;
 
 use crate::stack::converge::traversal::Traversal;
@@ -29,28 +29,30 @@ impl Transaction<'_> {
     /// Fails only if the stored rows are damaged.
     pub fn release_actions(&mut self) -> Result<usize, Error> {
         let ids: Vec<_> = self.actions_in_flight().map(|action| action.id).collect();
-        self.atomically(|tx| (ids.iter()).try_for_each(|id| take_back(tx, id, Setback::Released)))?;
+        self.atomically(|tx| {
+            (ids.iter()).try_for_each(|id| revoke_attempt(tx, id, Setback::Released))
+        })?;
         Ok(ids.len())
     }
 
     pub(super) fn release_actions_unless_received(&mut self, claimed: &[Action]) {
         let attempts = claimed.iter().map(|action| (action.id, action.attempt()));
         self.release_unless_received(attempts, |tx, (id, attempt)| {
-            held(tx, "release", &id, attempt)?;
-            take_back(tx, &id, Setback::Released)
+            held_attempt(tx, "release", &id, attempt)?;
+            revoke_attempt(tx, &id, Setback::Released)
         });
     }
 
     /// Ends the leases and backoffs that are due, and returns their number.
     pub(crate) fn expire_actions(&mut self) -> Result<usize, Error> {
         ACTIONS.expire(self, |tx, overdue| match overdue {
-            Overdue::Lease(id) => take_back(tx, id, Setback::Unanswered),
+            Overdue::Lease(id) => revoke_attempt(tx, id, Setback::Unanswered),
             Overdue::Backoff(id) => queue::offer(tx, Action::clone(&*referred(tx, id)?)),
         })
     }
 }
 
-fn take_back(tx: &mut Transaction<'_>, id: &ActionId, setback: Setback) -> Result<(), Error> {
+fn revoke_attempt(tx: &mut Transaction<'_>, id: &ActionId, setback: Setback) -> Result<(), Error> {
     let is_released = setback == Setback::Released;
     let reason = if is_released { RELEASED } else { LEASE_ENDED };
     let stack = referred::<Action>(tx, id)?.stack;
@@ -79,7 +81,7 @@ impl Traversal<'_, '_> {
         if is_spent || !(is_own || action.must_be_answered()) {
             return self.apply_outcome(&action, Answer::failed(reason, summary));
         }
-        let kept = self.show_setback(&action, (&reason, summary), is_own)?;
+        let kept = self.store_setback(&action, (&reason, summary), is_own)?;
         let delay = match setback {
             Setback::Released => return queue::offer(self.tx, action),
             Setback::Asked(delay) => delay,
@@ -87,7 +89,7 @@ impl Traversal<'_, '_> {
         };
         ACTIONS.fail(self.tx, &action.id, kept, backoff, delay)?;
         (action.attempt.custody, action.attempt.since) = (Custody::BackingOff, Some(self.tx.now()));
-        data::put(self.tx, action)
+        data::write(self.tx, action)
     }
 
     /// Fails the actions that are between two attempts, because their request is over. Otherwise a

@@ -4,8 +4,8 @@ use smol_str::{SmolStr, ToSmolStr};
 
 use crate::Error;
 use crate::stack::converge::entry::operate;
-use crate::stack::converge::traversal::{Step, Traversal};
-use crate::stack::model::{Batches, Inside, Member, Object, PAUSE, Pause, Presence};
+use crate::stack::converge::traversal::{NodeStep, Traversal};
+use crate::stack::model::{Batches, Member, NestedProgress, Object, PAUSE, Pause, Presence};
 use crate::stack::template::{Kind, Pace, name_of, owners_of, path_in};
 use crate::stack::{ActionId, Operation, Phase, Progress, Resource};
 use crate::store::{Row, Scale, Timestamp, Transaction, View};
@@ -18,13 +18,14 @@ impl Traversal<'_, '_> {
         pace: Option<Pace>,
         is_new: bool,
         pause_owed: Option<Timestamp>,
-    ) -> Inside {
+    ) -> NestedProgress {
         let due = owner.inside(self.tx).filter(|member| self.is_due(member));
         self.make_pending(due.cloned().collect());
         let view = &**self.tx;
         // A rolling update holds back only the members that exist.
         let is_held_back = |member: &Member| {
-            is_new || (member.record(view)).is_some_and(|it| it.state != Phase::INIT_COMPLETE)
+            is_new
+                || (member.record(view)).is_some_and(|record| record.state != Phase::INIT_COMPLETE)
         };
         let (mut running, mut last, mut ready) = (0, None, Vec::new());
         for member in owner.inside(view).filter(|member| self.is_pending(member)) {
@@ -42,8 +43,8 @@ impl Traversal<'_, '_> {
         let beneath =
             Resource::under(view, owner.stack, owner.name()).take_while(|_| owed.is_some());
         let states = [Phase::CREATE_COMPLETE, Phase::UPDATE_COMPLETE];
-        let written =
-            beneath.filter(|it| it.notes.kind == Kind::Host && states.contains(&it.state));
+        let written = beneath
+            .filter(|record| record.notes.kind == Kind::Host && states.contains(&record.state));
         let batches = pace.zip(last).map(|(pace, last)| Batches {
             owed_since: written.map(|record| record.updated_at).max().max(owed),
             group: self.member(owner.name()).and_then(|owner| owner.serving),
@@ -54,7 +55,7 @@ impl Traversal<'_, '_> {
             ..Batches::default()
         });
         self.request.run.has_pauses |= batches.is_some_and(|batches| !batches.pause_time.is_zero());
-        Inside { running, batches }
+        NestedProgress { running, batches }
     }
 
     /// Starts the next batch when the running one is done. Closes the nested stack after the last
@@ -62,8 +63,8 @@ impl Traversal<'_, '_> {
     pub(crate) fn resume_nested(
         &mut self,
         owner: &Member,
-        mut inside: Inside,
-    ) -> Result<Step, Error> {
+        mut inside: NestedProgress,
+    ) -> Result<NodeStep, Error> {
         if let Some(batches) = inside.batches.as_mut().filter(|_| inside.running == 0) {
             let (batch, after) = self.next_batch(owner, *batches);
             // Skip a pause owed by an earlier request if it would delay the repair of a member.
@@ -71,21 +72,21 @@ impl Traversal<'_, '_> {
             let is_owed =
                 |since: &Timestamp| !after.is_mending && *since + batches.pause_time > now;
             let since = (batches.has_acted.then_some(now)).or(batches.owed_since.filter(is_owed));
-            if let Some(since) = since.filter(|_| !batch.is_empty() && self.rehearsal.is_none()) {
+            if let Some(since) = since.filter(|_| !batch.is_empty() && self.preview.is_none()) {
                 batches.pause = Some(self.start_pause(batches, since.min(now))?);
                 (batches.has_acted, batches.owed_since) = (false, None);
                 self.notes_mut(owner.name()).inside = Some(inside);
-                return Ok(Step::Waiting);
+                return Ok(NodeStep::Waiting);
             }
             (inside.running, *batches) = (batch.len(), after);
-            batches.has_acted =
-                !after.pause_time.is_zero() && batch.iter().any(|it| is_changing(self.tx, it));
+            batches.has_acted = !after.pause_time.is_zero()
+                && batch.iter().any(|member| is_changing(self.tx, member));
             self.ready.extend(batch);
         }
         self.notes_mut(owner.name()).inside = Some(inside).filter(|inside| inside.running > 0);
         match inside.running {
             0 => self.close_nested(owner),
-            _ => Ok(Step::Waiting),
+            _ => Ok(NodeStep::Waiting),
         }
     }
 
@@ -158,7 +159,7 @@ fn is_out_of_service(view: &View, member: &Row<Member>) -> bool {
                     && record.state.operation != Operation::Check;
                 // An owner fails whenever its request does, so only the host's objects count.
                 record.marked_for_replacement
-                    || (object.is_hosts()
+                    || (object.is_host_served()
                         && (has_failed
                             || !record.is_healthy()
                             || object.presence != Presence::Present))

@@ -4,10 +4,10 @@ use smol_str::{SmolStr, ToSmolStr, format_smolstr};
 
 use crate::Error;
 use crate::stack::converge::nested::expansion::{Expander, Expansion};
-use crate::stack::converge::nested::record::is_at_rest;
-use crate::stack::converge::traversal::{Step, Traversal};
+use crate::stack::converge::nested::record::is_complete;
+use crate::stack::converge::traversal::{NodeStep, Traversal};
 use crate::stack::data::{self, DataMap};
-use crate::stack::model::{Member, MemberIds, NestedStack, Secret, referred, short};
+use crate::stack::model::{Member, MemberIds, NestedStack, Secret, referred, short_name};
 use crate::stack::template::{
     Group, ID_OUTPUT, Identity, Owner, Removals, Resolved, Resolver, Tolerance,
 };
@@ -19,7 +19,7 @@ impl Traversal<'_, '_> {
         &mut self,
         member: &Member,
         resolved: Resolved,
-    ) -> Result<Step, Error> {
+    ) -> Result<NodeStep, Error> {
         let owner = Owner::new(&member.definition, &resolved);
         let group = match owner.group() {
             Ok(group) => group,
@@ -37,23 +37,23 @@ impl Traversal<'_, '_> {
         let expansion = match self.expand(owner, group.as_ref(), &record, &before) {
             Ok(expansion) => expansion,
             Err(error) => {
-                data::put(self.tx, object)?;
-                data::put(self.tx, before)?;
+                data::write(self.tx, object)?;
+                data::write(self.tx, before)?;
                 self.tx.write(record)?;
                 return self.fail_record(member, error);
             }
         };
-        if let Some(rehearsal) = self.rehearsal.as_mut().filter(|_| is_partial) {
-            rehearsal.unreadable.insert(member.name().clone());
+        if let Some(preview) = self.preview.as_mut().filter(|_| is_partial) {
+            preview.unreadable.insert(member.name().clone());
         }
         let (is_new, pause_owed) = (!before.is_created, before.pause_owed);
         let pace = group.and_then(|group| group.pace(is_new));
         self.store_nested(member, before, expansion)?;
 
         let inputs = resolved.inputs.sorted();
-        let is_unchanged = is_at_rest(&record) && object.inputs == inputs;
+        let is_unchanged = is_complete(&record) && object.inputs == inputs;
         (object.inputs, object.secrecy) = (inputs, object.secrecy.max(resolved.secrecy));
-        data::put(self.tx, object)?;
+        data::write(self.tx, object)?;
         // Members use their owner's dependencies and belong to one record of the owner. Mark them
         // dirty if either has changed.
         let has_moved = self.replace_surroundings(member, &record)?;
@@ -68,7 +68,7 @@ impl Traversal<'_, '_> {
             }
         }
         if is_unchanged {
-            self.unannounced.insert(record.id);
+            self.unwritten_owners.insert(record.id);
             self.tx.write(record)?;
         } else {
             self.enter_as_current(record, Progress::InProgress)?;
@@ -89,7 +89,7 @@ impl Traversal<'_, '_> {
             owner: owner.id,
             id,
             root: owner.stack,
-            name: format_smolstr!("{parent}-{}-{id}", short(owner.name())),
+            name: format_smolstr!("{parent}-{}-{id}", short_name(owner.name())),
             index_var: index_var.cloned(),
             is_created: false,
             description: SmolStr::default(),
@@ -148,7 +148,7 @@ impl Traversal<'_, '_> {
         expansion: Expansion,
     ) -> Result<(), Error> {
         let (bound, removals) = (expansion.bound, expansion.removals);
-        self.hide(bound.secrets())?;
+        self.add_secrets(bound.secrets())?;
         self.set_members(Some(member), bound.definitions)?;
         let nested = NestedStack {
             description: bound.description,
@@ -160,14 +160,14 @@ impl Traversal<'_, '_> {
             pause_owed: None,
             ..before
         };
-        data::put(self.tx, nested)
+        data::write(self.tx, nested)
     }
 
-    pub(super) fn close_nested(&mut self, member: &Member) -> Result<Step, Error> {
+    pub(super) fn close_nested(&mut self, member: &Member) -> Result<NodeStep, Error> {
         let serving = referred::<Member>(self.tx, &member.key())?.serving;
         let id = serving.ok_or_else(|| self.stack.refuse("update"))?;
         let record = referred::<Resource>(self.tx, &id)?;
-        self.follow_policy(&record)?;
+        self.apply_record_policy(&record)?;
         self.refresh_contents(member, &id)?;
         let nested = referred::<NestedStack>(self.tx, &id)?;
         if !nested.is_created && (record.notes.kind.has_members() || record.replaces.is_some()) {
@@ -179,10 +179,10 @@ impl Traversal<'_, '_> {
         if record.marked_for_replacement {
             self.dirty.insert(self.tx, member.slot);
         }
-        if !self.unannounced.remove(&id) {
+        if !self.unwritten_owners.remove(&id) {
             self.enter_as_current(Resource::clone(&record), Progress::Complete)?;
         }
-        Ok(Step::Done)
+        Ok(NodeStep::Done)
     }
 
     /// Remembers the id that a group member gets from its template's output. That id can change

@@ -5,7 +5,7 @@ use std::mem;
 use smol_str::{SmolStr, ToSmolStr};
 
 use crate::Error;
-use crate::stack::converge::traversal::{Step, Traversal};
+use crate::stack::converge::traversal::{NodeStep, Traversal};
 use crate::stack::converge::update::route::Candidates;
 use crate::stack::data::{self, Data, DataMap};
 use crate::stack::model::{Member, Object, referred};
@@ -31,7 +31,7 @@ impl Traversal<'_, '_> {
             let object = Object::new(&record, &definition.resource_type, self.stack.traversal);
             return Ok((record, object));
         };
-        self.choose(member, found.id)?;
+        self.set_serving(member, found.id)?;
         let mut record = Resource::clone(&found);
         record.redefine(self.tx, definition);
         record.replaced_by = None;
@@ -41,11 +41,11 @@ impl Traversal<'_, '_> {
     }
 
     /// Runs the update node of an `OS::Heat::Value` or an `OS::Heat::None`.
-    pub(crate) fn hold_value(
+    pub(crate) fn run_value_node(
         &mut self,
         member: &Member,
         resolved: Resolved,
-    ) -> Result<Step, Error> {
+    ) -> Result<NodeStep, Error> {
         let mut budget = self.budget();
         let attributes = match member.definition.kind {
             Kind::Value => value_attributes(resolved.inputs.properties.data(), &mut budget),
@@ -57,13 +57,13 @@ impl Traversal<'_, '_> {
             Err(fault) => return self.fail_record(member, fault),
         };
         let (mut record, mut object) = self.record_for(member, None)?;
-        let is_unchanged = is_at_rest(&record) && object.inputs == resolved.inputs;
+        let is_unchanged = is_complete(&record) && object.inputs == resolved.inputs;
         let id = (object.physical_id).get_or_insert_with(|| record.id.to_smolstr());
         record.physical_id = Some(id.clone());
         (object.inputs, object.attributes) = (resolved.inputs, attributes);
         object.secrecy = object.secrecy.max(resolved.secrecy);
         object.policy = object.policy_after(self.tx, &record, record.deletion_policy, None);
-        data::put(self.tx, object)?;
+        data::write(self.tx, object)?;
         self.replace_uses(member, &record)?;
         if record.marked_for_replacement {
             self.dirty.insert(self.tx, member.slot);
@@ -72,7 +72,7 @@ impl Traversal<'_, '_> {
             true => self.tx.write(record)?,
             false => self.enter_as_current(record, Progress::Complete)?,
         }
-        Ok(Step::Done)
+        Ok(NodeStep::Done)
     }
 
     /// Brings a record to the current template, as a create if it is new and otherwise as an
@@ -92,8 +92,8 @@ impl Traversal<'_, '_> {
 
     /// Writes the owners that are still open as in progress. This is deferred so that an unchanged
     /// owner which opens and closes in one operation needs no write.
-    pub(crate) fn announce_owners(&mut self) -> Result<(), Error> {
-        for id in mem::take(&mut self.unannounced) {
+    pub(crate) fn write_open_owners(&mut self) -> Result<(), Error> {
+        for id in mem::take(&mut self.unwritten_owners) {
             let record = Resource::clone(&*referred(self.tx, &id)?);
             self.enter_as_current(record, Progress::InProgress)?;
         }
@@ -106,7 +106,7 @@ impl Traversal<'_, '_> {
         if !self.stack.state.is_in_progress() {
             return Ok(());
         }
-        self.announce_owners()?;
+        self.write_open_owners()?;
         let reason = match state.progress {
             Progress::Failed => reason,
             Progress::InProgress => "its request was superseded",
@@ -122,6 +122,6 @@ impl Traversal<'_, '_> {
     }
 }
 
-pub(super) fn is_at_rest(record: &Resource) -> bool {
+pub(super) fn is_complete(record: &Resource) -> bool {
     record.state.progress == Progress::Complete && record.state != Phase::INIT_COMPLETE
 }

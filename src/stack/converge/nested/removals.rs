@@ -53,7 +53,7 @@ impl Traversal<'_, '_> {
                 group.removed = proposed;
                 group.removed.largest = group.removed.count;
             }
-            data::put(self.tx, group)?;
+            data::write(self.tx, group)?;
         }
         Ok(())
     }

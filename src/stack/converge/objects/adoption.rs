@@ -23,7 +23,7 @@ impl Traversal<'_, '_> {
     }
 
     /// Protects the objects that these nested definitions may adopt, until the template is reached.
-    pub(crate) fn foresee_adoptions<'d>(
+    pub(crate) fn protect_possible_adoptions<'d>(
         &mut self,
         definitions: impl Iterator<Item = &'d Definition>,
     ) -> Result<(), Error> {
@@ -32,25 +32,32 @@ impl Traversal<'_, '_> {
             let mut template = Submission::clone(template);
             adopts.extend(template.adopted().iter().cloned());
             template.adopts = Some((self.stack.id, adopts.into_iter().collect()));
-            data::put(self.tx, template)?;
+            data::write(self.tx, template)?;
         }
-        (self.foreseen().into_iter()).try_for_each(|id| self.protect(id, None))
+        (self.possible_adoptions().into_iter()).try_for_each(|id| self.protect(id, None))
     }
 
     /// Transfers protection from the previous template to the current one, for the objects in
     /// `earlier` that the current template may also adopt.
-    pub(crate) fn inherit_foreseen(&mut self, earlier: &BTreeSet<ObjectId>) -> Result<(), Error> {
-        self.foreseen().intersection(earlier).try_for_each(|id| {
-            Object::change(self.tx, *id, |object| {
-                object.policy.undecided_in = object.policy.undecided_in.and(self.stack.template);
+    pub(crate) fn inherit_possible_adoptions(
+        &mut self,
+        earlier: &BTreeSet<ObjectId>,
+    ) -> Result<(), Error> {
+        self.possible_adoptions()
+            .intersection(earlier)
+            .try_for_each(|id| {
+                Object::change(self.tx, *id, |object| {
+                    object.policy.undecided_in =
+                        object.policy.undecided_in.and(self.stack.template);
+                })
             })
-        })
     }
 
     /// Lifts the protection of possible adoptions. An object that was adopted meanwhile stays
     /// retained.
-    pub(crate) fn release_foreseen(&mut self) -> Result<(), Error> {
-        (self.foreseen().iter()).try_for_each(|id| self.protect(*id, Some(DeletionPolicy::Delete)))
+    pub(crate) fn release_possible_adoptions(&mut self) -> Result<(), Error> {
+        (self.possible_adoptions().iter())
+            .try_for_each(|id| self.protect(*id, Some(DeletionPolicy::Delete)))
     }
 
     /// Whether the current template may still adopt an object. If so, the object stays protected
@@ -61,7 +68,7 @@ impl Traversal<'_, '_> {
         (template.zip(name)).is_some_and(|(own, name)| own.adopted().binary_search(&name).is_ok())
     }
 
-    pub(crate) fn foreseen(&self) -> BTreeSet<ObjectId> {
+    pub(crate) fn possible_adoptions(&self) -> BTreeSet<ObjectId> {
         let template = self.stack.submission(self.tx);
         let names = template.iter().flat_map(|template| template.adopted());
         let own = names.filter_map(|(kind, id)| Object::named(self.tx, self.stack.id, kind, id));

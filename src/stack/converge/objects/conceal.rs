@@ -15,7 +15,7 @@ use crate::store::{Row, View};
 impl Traversal<'_, '_> {
     /// Masks these values from now on. Existing records and events are masked when the stack next
     /// changes state.
-    pub(crate) fn hide(&mut self, texts: BTreeSet<SmolStr>) -> Result<(), Error> {
+    pub(crate) fn add_secrets(&mut self, texts: BTreeSet<SmolStr>) -> Result<(), Error> {
         self.request.has_new_secrets |= Secret::add(self.tx, self.stack.id, texts)?;
         Ok(())
     }
@@ -23,12 +23,12 @@ impl Traversal<'_, '_> {
     /// Hides the values that parameters had while they were public. A stored definition does not
     /// say which parameters it read, so `suspects` and all their users are assumed to hold the
     /// values.
-    pub(crate) fn hide_former(
+    pub(crate) fn hide_former_values(
         &mut self,
         texts: BTreeSet<SmolStr>,
         suspects: Vec<Row<Resource>>,
     ) -> Result<(), Error> {
-        self.hide(texts)?;
+        self.add_secrets(texts)?;
         let subjects = suspects.iter().map(|record| record.object().into());
         let users = UseNode::all_users(self.tx, subjects);
         let users =
@@ -52,7 +52,7 @@ impl Traversal<'_, '_> {
     }
 
     /// Masks the stored records and events, if a value has become hidden since the last call.
-    pub(crate) fn conceal(&mut self) -> Result<(), Error> {
+    pub(crate) fn mask_stored_text(&mut self) -> Result<(), Error> {
         if !mem::take(&mut self.request.has_new_secrets) && self.newly_secret.is_empty() {
             return Ok(());
         }

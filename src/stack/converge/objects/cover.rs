@@ -30,7 +30,7 @@ impl Traversal<'_, '_> {
         let limits = view.setting::<StackLimits>();
         let budget = Budget::new(limits.template_bytes);
         let stored = InService::new(view, stack, None).or_stored();
-        let mut walk = Walk {
+        let mut walk = PolicyWalk {
             view,
             stack,
             library: &template.library,
@@ -44,7 +44,7 @@ impl Traversal<'_, '_> {
         self.request.policies_read_attributes = walk.foresight.has_read && !walk.found.is_empty();
         let (mut found, secrets, suspects) = (walk.found, walk.secrets, walk.suspects);
         found.extend((template.absent.iter()).map(|(path, policy)| (path.clone(), Some(*policy))));
-        self.hide_former(secrets, suspects)?;
+        self.hide_former_values(secrets, suspects)?;
         // A rollback deletes the objects that the undone request made under these names, so only
         // older objects are protected.
         let undone = Some(self.request.first_traversal).filter(|_| self.request.is_rollback());
@@ -70,7 +70,7 @@ impl Stored {
     }
 }
 
-struct Walk<'a> {
+struct PolicyWalk<'a> {
     view: &'a View,
     stack: StackId,
     library: &'a Library,
@@ -83,7 +83,7 @@ struct Walk<'a> {
     suspects: Vec<Row<Resource>>,
 }
 
-impl Walk<'_> {
+impl PolicyWalk<'_> {
     /// Collects the policies beneath the owners in `definitions`. `is_read` says whether a policy
     /// may depend on the outputs of the stack that has these definitions.
     fn visit<'d>(&mut self, definitions: impl Iterator<Item = &'d Cover>, is_read: bool) {

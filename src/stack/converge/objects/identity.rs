@@ -72,6 +72,6 @@ impl Traversal<'_, '_> {
             UseNode::hold(self.tx, &record.id, known.id.into(), node.edges.clone())?;
         }
         self.release_uses(held.iter().map(|node| node.id).collect())?;
-        data::remove::<Object>(self.tx, &expected.0).map(drop)
+        data::erase::<Object>(self.tx, &expected.0).map(drop)
     }
 }

@@ -31,16 +31,21 @@ impl Traversal<'_, '_> {
             };
             (self.tx).modify(&id, |node: &mut UseNode| node.is_spoiled = true)?;
             let record = ResourceId::row_numbered::<Resource>(self.tx, id.0).cloned();
-            let is_hosts = (record.as_ref()).is_none_or(|record| record.notes.kind == Kind::Host);
+            let is_host_served =
+                (record.as_ref()).is_none_or(|record| record.notes.kind == Kind::Host);
             if let Some(record) = record.filter(|_| node.is_held) {
                 self.mark_dirty(&record.name);
                 Object::change(self.tx, record.object(), |object| {
-                    object.is_outdated |= is_hosts
+                    object.is_outdated |= is_host_served
                 })?;
             }
             // The id of a host's object does not depend on what the object has read, so only
             // readers of its attributes are affected.
-            let weakest = if is_hosts { Link::Values } else { Link::Id };
+            let weakest = if is_host_served {
+                Link::Values
+            } else {
+                Link::Id
+            };
             let reads = |(target, link): &(UseId, Link)| *target == id && *link >= weakest;
             let above = UseNode::above(self.tx, id).filter(|up| up.edge_to(id).is_some_and(reads));
             left.extend(above.map(|node| node.id));
@@ -50,7 +55,7 @@ impl Traversal<'_, '_> {
 
     /// Marks as outdated the objects that contain a lost object's id as a literal, unless they were
     /// written after the loss.
-    pub(crate) fn outdate_spellers(&mut self) -> Result<(), Error> {
+    pub(crate) fn outdate_literal_users(&mut self) -> Result<(), Error> {
         if !mem::take(&mut self.request.has_losses) {
             return Ok(());
         }
@@ -58,12 +63,12 @@ impl Traversal<'_, '_> {
         let lost = Object::identified(view, self.stack.id).filter(|object| object.was_lost);
         let lost = Vec::from_iter(lost.cloned());
         for object in &lost {
-            let place = search.seek(object.physical_id.as_ref().unwrap_or(&SmolStr::default()));
-            changed.resize(place + 1, object.last_change.next_action);
+            let index = search.add(object.physical_id.as_ref().unwrap_or(&SmolStr::default()));
+            changed.resize(index + 1, object.last_change.next_action);
         }
         let (mut in_parts, mut outdated) = (Vec::new(), Vec::new());
         for object in (self.records()).filter_map(|record| Object::get(view, record.object())) {
-            let found = search.search(object.inputs.values().filter(|_| object.is_hosts()));
+            let found = search.search(object.inputs.values().filter(|_| object.is_host_served()));
             let latest = |found: &Found, in_parts: &[Option<u64>]| {
                 let own = found.ids.iter().map(|at| changed.get(*at).copied());
                 let inner = found.parts.iter().map(|at| *in_parts.get(*at)?);

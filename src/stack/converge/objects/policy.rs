@@ -22,18 +22,18 @@ impl Traversal<'_, '_> {
     ) -> Result<(), Error> {
         let (view, is_reached) = (&**self.tx, self.request.is_reached());
         // A record that is already on the current template already has the evaluated policy.
-        let has_it = |record: &Resource| {
+        let has_policy = |record: &Resource| {
             (is_reached || Some(record.template) == self.stack.template) && record.is_serving(view)
         };
         let records = Resource::named(view, self.stack.id, path);
-        let records = records.filter(|record| policy.is_some() || !has_it(record));
+        let records = records.filter(|record| policy.is_some() || !has_policy(record));
         let objects = records.filter_map(|record| Object::get(view, record.object()).cloned());
         let objects = Vec::from_iter(objects.filter(|object| object.created_in < made_before));
         (objects.iter()).try_for_each(|object| self.protect(object.id, policy))
     }
 
     /// Applies a serving record's policy to its object, as far as the object's other names allow.
-    pub(crate) fn follow_policy(&mut self, record: &Resource) -> Result<(), Error> {
+    pub(crate) fn apply_record_policy(&mut self, record: &Resource) -> Result<(), Error> {
         let object = referred::<Object>(self.tx, &record.object().0)?;
         let policy = object.policy_after(self.tx, record, record.deletion_policy, None);
         if policy != object.policy {

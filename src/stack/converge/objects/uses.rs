@@ -89,8 +89,8 @@ impl Traversal<'_, '_> {
         let mut links =
             smallvec::SmallVec::<[_; 8]>::from_elem(Link::Order, definition.requires.len());
         for (name, reads_attribute) in definition.references() {
-            let place = definition.requires.binary_search(name).ok();
-            if let Some(link) = place.and_then(|at| links.get_mut(at)) {
+            let index = definition.requires.binary_search(name).ok();
+            if let Some(link) = index.and_then(|at| links.get_mut(at)) {
                 *link = match reads_attribute {
                     true => Link::Values,
                     false => Link::Id.max(*link),

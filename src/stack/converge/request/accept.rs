@@ -47,19 +47,19 @@ impl RequestKind<'_> {
 
 impl Traversal<'_, '_> {
     /// Checks a request and starts its traversal, without running any node.
-    pub(crate) fn accept(&mut self, ask: RequestKind<'_>) -> Result<(), Error> {
+    pub(crate) fn accept(&mut self, kind: RequestKind<'_>) -> Result<(), Error> {
         use {Operation::*, Progress::*};
 
-        let (state, verb) = (self.request.state, ask.verb());
+        let (state, verb) = (self.request.state, kind.verb());
         if !self.request.is_reached() {
             // The previous request may have stored attributes that its own adoptions and policies
             // read.
-            if !matches!(ask, RequestKind::RollBack) && self.may_adopt() {
+            if !matches!(kind, RequestKind::RollBack) && self.may_adopt() {
                 self.survey_again()?;
             }
             self.reevaluate_policies()?;
         }
-        match (ask, state.operation, state.progress) {
+        match (kind, state.operation, state.progress) {
             (RequestKind::Delete(timeout), ..) => self.delete(timeout),
             (RequestKind::Retry, Delete, Failed) => self.delete(self.stack.timeout),
             (_, Delete, _) => Err(self.stack.refuse(verb)),
@@ -122,7 +122,7 @@ impl Traversal<'_, '_> {
         (self.stack.rollback, self.stack.timeout) = (spec.rollback, spec.timeout);
         // Free the spec early, so that a large template is not in memory twice.
         drop(spec);
-        let earlier = self.foreseen();
+        let earlier = self.possible_adoptions();
         self.set_fallback()?;
         self.submit(bound, library, (source, given), dormant)?;
         if !secrets.is_empty() {
@@ -133,11 +133,11 @@ impl Traversal<'_, '_> {
                 record.is_serving(self.tx) && root.is_some_and(|root| !self.is_due(root))
             };
             let suspects = self.records().filter(|record| !is_unchanged(record));
-            self.hide_former(secrets, suspects.cloned().collect())?;
+            self.hide_former_values(secrets, suspects.cloned().collect())?;
         }
         let failure = self.survey(budget)?;
-        self.inherit_foreseen(&earlier)?;
-        self.begin(operation, failure)
+        self.inherit_possible_adoptions(&earlier)?;
+        self.begin_request(operation, failure)
     }
 
     /// Repeats the request that was rolled back.
@@ -146,7 +146,7 @@ impl Traversal<'_, '_> {
         self.commit_removals()?;
         self.swap_templates()?;
         self.request.is_counted = false;
-        (self.survey_again()).and_then(|failure| self.begin(operation, failure))
+        (self.survey_again()).and_then(|failure| self.begin_request(operation, failure))
     }
 
     /// Surveys a template that was already accepted. Template errors are ignored here, because the
@@ -160,14 +160,14 @@ impl Traversal<'_, '_> {
 
     fn reapply(&mut self, operation: Operation) -> Result<(), Error> {
         self.set_fallback()?;
-        (self.survey_again()).and_then(|failure| self.begin(operation, failure))
+        (self.survey_again()).and_then(|failure| self.begin_request(operation, failure))
     }
 
     fn delete(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
         (self.stack.rollback, self.stack.timeout) = (false, timeout);
         self.forget_previous()?;
         self.submit_nothing()?;
-        self.begin(Operation::Delete, None)
+        self.begin_request(Operation::Delete, None)
     }
 
     /// Sets the rollback target to the last template that was reached.
@@ -181,10 +181,14 @@ impl Traversal<'_, '_> {
 
     /// Starts the traversal. A request that is sure to fail fails at once, before a delete-first
     /// can remove anything. A preview instead continues to the resource at fault.
-    fn begin(&mut self, operation: Operation, failure: Option<SmolStr>) -> Result<(), Error> {
+    fn begin_request(
+        &mut self,
+        operation: Operation,
+        failure: Option<SmolStr>,
+    ) -> Result<(), Error> {
         self.moved.clear(self.tx)?;
-        self.start(operation, SmolStr::default())?;
-        (failure.filter(|_| self.rehearsal.is_none())).map_or(Ok(()), |reason| self.fail(reason))
+        self.start_traversal(operation, SmolStr::default())?;
+        (failure.filter(|_| self.preview.is_none())).map_or(Ok(()), |reason| self.fail(reason))
     }
 
     /// Starts to undo the request, or resumes a rollback that failed.
@@ -200,7 +204,7 @@ impl Traversal<'_, '_> {
                 }
             }
         }
-        self.start(Operation::Rollback, reason)
+        self.start_traversal(Operation::Rollback, reason)
     }
 
     /// Returns the covers of the resources that a template switches off or maps to nothing. The
@@ -215,8 +219,8 @@ impl Traversal<'_, '_> {
         budget: &mut Budget,
     ) -> Result<Vec<Cover>, TemplateError> {
         let is_dormant = |name: &SmolStr| {
-            let place = (bound.definitions).binary_search_by(|other| other.name.cmp(name));
-            let defined = place.ok().and_then(|at| bound.definitions.get(at));
+            let index = (bound.definitions).binary_search_by(|other| other.name.cmp(name));
+            let defined = index.ok().and_then(|at| bound.definitions.get(at));
             defined.is_none_or(|definition| definition.kind == Kind::None)
         };
         let (mut stored, types) = (Stored::default(), template.written_types());

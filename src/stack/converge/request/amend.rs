@@ -8,7 +8,7 @@ use crate::Error;
 use crate::stack::action::accept_attributes;
 use crate::stack::converge::entry::operate;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::{Object, Policy, Presence, Stage, referred};
+use crate::stack::model::{Object, Policy, Presence, RunStage, referred};
 use crate::stack::template::Shallow;
 use crate::stack::{ObjectId, Phase, Resource, ResourceId, StackError};
 use crate::store::Transaction;
@@ -74,7 +74,7 @@ impl Transaction<'_> {
                 // deletes.
                 let is_creating = inner.is_busy() && inner.state == Phase::CREATE_IN_PROGRESS;
                 if is_creating && traversal.request.is_reached() {
-                    traversal.request.run.stage = Stage::Reached;
+                    traversal.request.run.stage = RunStage::Reached;
                 }
             }
             traversal.reconsidered.push(object);

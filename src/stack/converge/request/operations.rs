@@ -63,7 +63,7 @@ impl Transaction<'_> {
     /// [`StackError::StackNotFound`], [`StackError::WrongState`] once a delete has begun, and a
     /// [`TemplateError`](crate::TemplateError).
     pub fn update_stack(&mut self, id: &StackId, spec: StackSpec) -> Result<(), Error> {
-        make(self, id, RequestKind::Update(Cow::Owned(spec)))
+        make_request(self, id, RequestKind::Update(Cow::Owned(spec)))
     }
 
     /// Like [`update_stack`](Self::update_stack), but applies a patch to the stack's current
@@ -75,7 +75,7 @@ impl Transaction<'_> {
     /// The errors of `update_stack`, and [`StackError::NoTemplate`] if neither the stack nor the
     /// patch has a template.
     pub fn patch_stack(&mut self, id: &StackId, patch: StackPatch) -> Result<(), Error> {
-        make(self, id, RequestKind::Patch(Cow::Owned(patch)))
+        make_request(self, id, RequestKind::Patch(Cow::Owned(patch)))
     }
 
     /// Fails a create, an update or a drift check that is in progress, and leaves its resources as
@@ -88,9 +88,9 @@ impl Transaction<'_> {
         operate(self, id, "cancel", |traversal| {
             match traversal.stack.state {
                 Phase::CREATE_IN_PROGRESS | Phase::UPDATE_IN_PROGRESS => {
-                    traversal.end(Progress::Failed, CANCELLED)
+                    traversal.end_request(Progress::Failed, CANCELLED)
                 }
-                Phase::CHECK_IN_PROGRESS => traversal.enter(Phase::CHECK_FAILED, CANCELLED),
+                Phase::CHECK_IN_PROGRESS => traversal.enter_state(Phase::CHECK_FAILED, CANCELLED),
                 _ => Err(traversal.stack.refuse("cancel")),
             }
         })
@@ -107,7 +107,7 @@ impl Transaction<'_> {
     ///
     /// [`StackError::StackNotFound`], and [`StackError::WrongState`] in any other state.
     pub fn roll_back_stack(&mut self, id: &StackId) -> Result<(), Error> {
-        make(self, id, RequestKind::RollBack)
+        make_request(self, id, RequestKind::RollBack)
     }
 
     /// Repeats the last request if it failed or was rolled back, with the same template,
@@ -134,7 +134,7 @@ impl Transaction<'_> {
     /// [`StackError::StackNotFound`], and [`StackError::WrongState`] if the last request is in
     /// progress or has succeeded.
     pub fn retry_stack(&mut self, id: &StackId) -> Result<(), Error> {
-        make(self, id, RequestKind::Retry)
+        make_request(self, id, RequestKind::Retry)
     }
 
     /// Starts an update to the template and parameters that the stack already has. It makes
@@ -146,7 +146,7 @@ impl Transaction<'_> {
     /// [`StackError::StackNotFound`], and [`StackError::WrongState`] unless the last request is
     /// complete. After a failed request, [`retry_stack`](Self::retry_stack) does all this too.
     pub fn repair_stack(&mut self, id: &StackId) -> Result<(), Error> {
-        make(self, id, RequestKind::Repair)
+        make_request(self, id, RequestKind::Repair)
     }
 
     /// Starts a drift check: each object gets a [`Check`](crate::ActionKind::Check), which
@@ -222,13 +222,17 @@ pub(crate) fn time_out(tx: &mut Transaction<'_>, subject: &str) -> Result<(), Er
     })
 }
 
-fn make(tx: &mut Transaction<'_>, id: &StackId, ask: RequestKind<'_>) -> Result<(), Error> {
-    operate(tx, id, ask.verb(), |traversal| traversal.accept(ask))
+fn make_request(
+    tx: &mut Transaction<'_>,
+    id: &StackId,
+    kind: RequestKind<'_>,
+) -> Result<(), Error> {
+    operate(tx, id, kind.verb(), |traversal| traversal.accept(kind))
 }
 
 fn delete(tx: &mut Transaction<'_>, id: &StackId, timeout: Option<Duration>) -> Result<(), Error> {
     match tx.root_stack(id)?.state {
         Phase::DELETE_COMPLETE => Ok(()),
-        _ => make(tx, id, RequestKind::Delete(timeout)),
+        _ => make_request(tx, id, RequestKind::Delete(timeout)),
     }
 }

@@ -30,7 +30,7 @@ impl Traversal<'_, '_> {
         }
         let replaced = self.stack.template.take();
         self.drop_unless_kept(replaced)?;
-        self.hide(bound.secrets())?;
+        self.add_secrets(bound.secrets())?;
         let submission = Submission {
             id: TemplateId::issue(self.tx)?,
             description: bound.description,
@@ -46,7 +46,7 @@ impl Traversal<'_, '_> {
         };
         self.stack.template = Some(submission.id);
         self.stack.description = submission.description.clone();
-        data::put(self.tx, submission)?;
+        data::write(self.tx, submission)?;
         self.set_source(source)?;
         self.set_outputs(bound.outputs)?;
         self.set_members(None, bound.definitions)
@@ -86,9 +86,10 @@ impl Traversal<'_, '_> {
         for name in Member::swap(self.tx, stack)? {
             let is_in_root = owner_of(&name).is_none();
             if let Some(member) = self.member(&name).cloned()
-                && let Some(record) = self.admit(&member.definition, member.serving, is_in_root)?
+                && let Some(record) =
+                    self.prepare_records(&member.definition, member.serving, is_in_root)?
             {
-                self.choose(&member, record)?;
+                self.set_serving(&member, record)?;
             }
             self.mark_dirty(&name);
         }
@@ -127,7 +128,7 @@ impl Traversal<'_, '_> {
     fn drop_unless_kept(&mut self, template: Option<TemplateId>) -> Result<(), Error> {
         let kept = [self.stack.template, self.stack.previous_template];
         match template.filter(|_| !kept.contains(&template)) {
-            Some(id) => data::remove::<Submission>(self.tx, &id).map(drop),
+            Some(id) => data::erase::<Submission>(self.tx, &id).map(drop),
             None => Ok(()),
         }
     }
@@ -195,7 +196,7 @@ impl Traversal<'_, '_> {
             let member = Member {
                 stack,
                 slot: slot.unwrap_or(MemberSlot(u32::MAX)),
-                serving: self.admit(&definition, serving, true)?,
+                serving: self.prepare_records(&definition, serving, true)?,
                 definition: Arc::new(definition),
                 removals: None,
             };
@@ -237,7 +238,7 @@ impl Traversal<'_, '_> {
 
     /// Retains the object that a definition adopts, and hides the definition's secrets, before its
     /// node runs.
-    pub(crate) fn guard(&mut self, definition: &Definition) -> Result<(), Error> {
+    pub(crate) fn protect_definition(&mut self, definition: &Definition) -> Result<(), Error> {
         let stack = self.stack.id;
         let name = definition.adopted().filter(|_| !definition.is_uncertain);
         let adopted = name.and_then(|(of_type, id)| Object::named(self.tx, stack, &of_type, &id));
@@ -260,7 +261,7 @@ impl Traversal<'_, '_> {
 
     /// Protects a definition's records, and returns the record most likely to serve it. If the name
     /// has no record, makes one when `makes_record` is set.
-    fn admit(
+    fn prepare_records(
         &mut self,
         definition: &Definition,
         serving: Option<ResourceId>,
@@ -270,7 +271,7 @@ impl Traversal<'_, '_> {
         let likeliest = Resource::named(self.tx, self.stack.id, &definition.name).max_by_key(rank);
         let likeliest = likeliest.map(|record| record.id);
         if likeliest.is_some() || definition.external_id.is_some() {
-            self.guard(definition)?;
+            self.protect_definition(definition)?;
         }
         let policy = definition.traits.deletion_policy;
         if likeliest.is_some() && policy != DeletionPolicy::Delete {

@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::converge::nested::expansion::Expander;
-use crate::stack::converge::traversal::{Traversal, failure};
+use crate::stack::converge::traversal::{Traversal, failure_reason};
 use crate::stack::model::{InService, Member, NestedStack};
 use crate::stack::template::{
     Budget, Definition, Foresight, Identity, Kind, Owner, Secrecy, Tolerance, owners_and_values,
@@ -64,13 +64,13 @@ impl Traversal<'_, '_> {
             (definitions().chain(&guarding)).filter(|definition| !definition.is_uncertain);
         let unadoptable = |adopter: &Definition| {
             let why = self.why_unadoptable(adopter)?;
-            Some(failure(ActionKind::Create, &adopter.name, why))
+            Some(failure_reason(ActionKind::Create, &adopter.name, why))
         };
         let failure = survey.failure.or_else(|| certain.find_map(unadoptable));
         self.request.is_counted = survey.is_complete;
-        self.hide(secrets)?;
-        (guarding.iter()).try_for_each(|definition| self.guard(definition))?;
-        self.foresee_adoptions(guarding.iter().chain(&possible))?;
+        self.add_secrets(secrets)?;
+        (guarding.iter()).try_for_each(|definition| self.protect_definition(definition))?;
+        self.protect_possible_adoptions(guarding.iter().chain(&possible))?;
         Ok(failure)
     }
 }
@@ -131,7 +131,7 @@ impl Survey<'_> {
             return Err(fault.at(TemplateSite::Template));
         }
         let refusal =
-            (expansion.refusal.as_ref()).map(|why| failure(ActionKind::Update, path, why));
+            (expansion.refusal.as_ref()).map(|why| failure_reason(ActionKind::Update, path, why));
         self.failure = self.failure.take().or(refusal);
         self.secrets.extend(expansion.bound.secrets());
         let is_stored = |path| Resource::named(view, self.stack.id, path).next().is_some();

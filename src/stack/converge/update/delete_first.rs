@@ -5,14 +5,18 @@ use smol_str::format_smolstr;
 use crate::Error;
 use crate::stack::converge::cleanup::run::TAKEN_OVER;
 use crate::stack::converge::gate::{Fate, Hold};
-use crate::stack::converge::traversal::{Step, Traversal};
+use crate::stack::converge::traversal::{NodeStep, Traversal};
 use crate::stack::model::{Member, Object, referred};
 use crate::stack::{Action, ActionKind, Resource};
 use crate::store::{Row, View};
 
 impl Traversal<'_, '_> {
     /// Handles a create that was answered with "delete first", by choosing the records to delete.
-    pub(super) fn make_way(&mut self, member: &Member, create: &Action) -> Result<Step, Error> {
+    pub(super) fn plan_delete_first(
+        &mut self,
+        member: &Member,
+        create: &Action,
+    ) -> Result<NodeStep, Error> {
         let view = &**self.tx;
         let records = Resource::named(view, member.stack, member.name());
         let records = Vec::from_iter(records.filter(|record| has_object(view, record)));
@@ -26,7 +30,7 @@ impl Traversal<'_, '_> {
         if in_the_way.is_empty() {
             let why = "the host asked to delete an old object first, but there is none that failed, \
                 and none whose update was answered so";
-            return Ok(Step::Failed(ActionKind::Create, why.into()));
+            return Ok(NodeStep::Failed(ActionKind::Create, why.into()));
         }
         (self.notes_mut(member.name()).delete_first).extend(in_the_way);
         self.run_node(member)
@@ -34,7 +38,7 @@ impl Traversal<'_, '_> {
 
     /// Starts the next delete that a member's create waits for. Returns `Done` if no delete is
     /// left.
-    pub(super) fn delete_first(&mut self, member: &Member) -> Result<Step, Error> {
+    pub(super) fn delete_first(&mut self, member: &Member) -> Result<NodeStep, Error> {
         for id in self.notes(member.name()).delete_first.clone() {
             let record = self.tx.get::<Resource>(&id);
             let Some(record) = record.filter(|record| has_object(self.tx, record)) else {
@@ -48,7 +52,9 @@ impl Traversal<'_, '_> {
             let policy = member.definition.traits.deletion_policy;
             self.protect(record.object(), Some(policy))?;
             let refusal = match self.fate_of(&id)? {
-                Fate::Delete(permit) => return self.queue_delete(&permit).map(|()| Step::Waiting),
+                Fate::Delete(permit) => {
+                    return self.queue_delete(&permit).map(|()| NodeStep::Waiting);
+                }
                 // A create that failed on a name conflict may have reported the id of the object
                 // that has the name.
                 Fate::Forget | Fate::Hold(Hold::Healthy) => {
@@ -60,7 +66,7 @@ impl Traversal<'_, '_> {
                     let object = referred::<Object>(self.tx, &record.object().0)?;
                     self.notes_mut(member.name()).blocked_on_creates =
                         Some(object.resource_type.clone());
-                    return Ok(Step::Waiting);
+                    return Ok(NodeStep::Waiting);
                 }
                 Fate::Retain { .. } => "it is retained".into(),
                 Fate::Hold(Hold::Spared) => {
@@ -70,9 +76,9 @@ impl Traversal<'_, '_> {
                 Fate::Hold(_) => "it serves another name too".into(),
             };
             let why = format!("its object must be deleted first, but {refusal}");
-            return Ok(Step::Failed(ActionKind::Update, why));
+            return Ok(NodeStep::Failed(ActionKind::Update, why));
         }
-        Ok(Step::Done)
+        Ok(NodeStep::Done)
     }
 }
 
@@ -80,5 +86,5 @@ fn has_object(view: &View, record: &Row<Resource>) -> bool {
     let object = Object::get(view, record.object());
     record.is_live()
         && !record.missing
-        && object.is_some_and(|object| object.is_hosts() && object.may_exist())
+        && object.is_some_and(|object| object.is_host_served() && object.may_exist())
 }

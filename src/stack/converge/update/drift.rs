@@ -23,7 +23,8 @@ impl Traversal<'_, '_> {
     /// after its action is reported.
     pub(crate) fn check(&mut self, record: &Resource) -> Result<(), Error> {
         let object = Object::get(self.tx, record.object());
-        let object = object.filter(|object| object.is_hosts() && object.presence != Presence::Gone);
+        let object =
+            object.filter(|object| object.is_host_served() && object.presence != Presence::Gone);
         let is_idle = record.is_created() && !record.is_busy();
         let Some(object) = object.filter(|_| is_idle).cloned() else {
             return Ok(());
@@ -52,11 +53,11 @@ impl Traversal<'_, '_> {
         match count {
             // Finding no drift does not make up for a request that failed.
             0 if self.request.state.progress == Progress::Failed => {
-                self.enter(self.request.state, self.request.reason.clone())
+                self.enter_state(self.request.state, self.request.reason.clone())
             }
-            0 => self.enter(Phase::CHECK_COMPLETE, SmolStr::default()),
-            1 => self.enter(failed, first),
-            _ => self.enter(failed, format_smolstr!("{first} (and {} more)", count - 1)),
+            0 => self.enter_state(Phase::CHECK_COMPLETE, SmolStr::default()),
+            1 => self.enter_state(failed, first),
+            _ => self.enter_state(failed, format_smolstr!("{first} (and {} more)", count - 1)),
         }
     }
 }

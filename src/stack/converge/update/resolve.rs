@@ -5,7 +5,7 @@ use std::mem;
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::converge::traversal::{Step, Traversal};
+use crate::stack::converge::traversal::{NodeStep, Traversal};
 use crate::stack::model::{Member, Object, referred};
 use crate::stack::template::{
     Kind, Reading, Resolved, Resolver, Secrecy, Target, Targets, Tolerance, owner_of,
@@ -15,7 +15,7 @@ use crate::stack::{Action, Resource, ResourceId};
 /// A reference reads the record that serves its target. The target's node is always done by then.
 impl Targets for Traversal<'_, '_> {
     fn target(&self, path: &SmolStr) -> Option<Target<'_>> {
-        if (self.rehearsal.as_ref()).is_some_and(|rehearsal| rehearsal.unreadable.contains(path)) {
+        if (self.preview.as_ref()).is_some_and(|preview| preview.unreadable.contains(path)) {
             return None;
         }
         let record = self.member(path)?.serving?;
@@ -36,8 +36,8 @@ impl Targets for Traversal<'_, '_> {
 impl Traversal<'_, '_> {
     /// Resolves a member's values. If the node must wait or fail instead, returns that result as
     /// the inner `Err`.
-    pub(super) fn resolve(&mut self, member: &Member) -> Result<Result<Resolved, Step>, Error> {
-        let tolerance = (self.rehearsal.as_ref()).map_or(Tolerance::None, |_| Tolerance::NotReady);
+    pub(super) fn resolve(&mut self, member: &Member) -> Result<Result<Resolved, NodeStep>, Error> {
+        let tolerance = (self.preview.as_ref()).map_or(Tolerance::None, |_| Tolerance::NotReady);
         let mut resolver = Resolver::new(self.tx.setting(), self, tolerance);
         resolver.budget = self.budget();
         let resolved = resolver.definition(&member.definition);
@@ -49,13 +49,13 @@ impl Traversal<'_, '_> {
         }
         let error = match resolved {
             Ok(resolved) => {
-                if let Some(rehearsal) = &mut self.rehearsal
+                if let Some(preview) = &mut self.preview
                     && !resolved.inputs.is_known()
                 {
                     // If none of the member's own references is unknown, the unknown value is a
                     // parameter from its owner.
                     let awaited = awaited.or(owner_of(member.name()).map(SmolStr::from));
-                    (rehearsal.awaited)
+                    (preview.awaited)
                         .extend(awaited.map(|awaited| (member.name().clone(), awaited)));
                 }
                 return Ok(Ok(resolved));

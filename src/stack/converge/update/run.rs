@@ -3,7 +3,7 @@
 use crate::Error;
 use crate::stack::action::{ActionResult, Replaced};
 use crate::stack::converge::host::answer::MISSING;
-use crate::stack::converge::traversal::{Step, Traversal};
+use crate::stack::converge::traversal::{NodeStep, Traversal};
 use crate::stack::converge::update::route::{Candidates, Route};
 use crate::stack::model::{MASK, Member, Object, Presence, referred};
 use crate::stack::template::{Kind, Resolved, Secrecy};
@@ -13,7 +13,7 @@ use crate::store::Row;
 
 impl Traversal<'_, '_> {
     /// Runs the next step of a member whose dependencies are done.
-    pub(crate) fn run_node(&mut self, member: &Member) -> Result<Step, Error> {
+    pub(crate) fn run_node(&mut self, member: &Member) -> Result<NodeStep, Error> {
         let kind = member.definition.kind;
         if kind.is_owner()
             && let Some(inside) = self.notes(member.name()).inside
@@ -23,7 +23,7 @@ impl Traversal<'_, '_> {
         self.dirty.remove(self.tx, member.slot);
         if member.definition.is_uncertain {
             self.skip_node(member);
-            return Ok(Step::Done);
+            return Ok(NodeStep::Done);
         }
         match (self.resolve(member)?, kind) {
             (Err(step), _) => Ok(step),
@@ -31,7 +31,7 @@ impl Traversal<'_, '_> {
             (Ok(resolved), Kind::Group | Kind::Chain | Kind::Template) => {
                 self.open_nested(member, resolved)
             }
-            (Ok(resolved), Kind::Value | Kind::None) => self.hold_value(member, resolved),
+            (Ok(resolved), Kind::Value | Kind::None) => self.run_value_node(member, resolved),
         }
     }
 
@@ -42,14 +42,14 @@ impl Traversal<'_, '_> {
         action: &Action,
         result: &ActionResult,
         record: &Resource,
-    ) -> Result<Step, Error> {
+    ) -> Result<NodeStep, Error> {
         match result {
             ActionResult::Created | ActionResult::Updated => return self.serve(member, record),
             ActionResult::Failed(_) | ActionResult::Retry { .. } => {
-                return Ok(Step::Failed(action.kind(), record.reason.to_string()));
+                return Ok(NodeStep::Failed(action.kind(), record.reason.to_string()));
             }
             ActionResult::DeleteFirst if action.kind() == ActionKind::Create => {
-                return self.make_way(member, action);
+                return self.plan_delete_first(member, action);
             }
             ActionResult::NeedsReplacement | ActionResult::DeleteFirst => {
                 let notes = self.notes_mut(member.name());
@@ -65,7 +65,7 @@ impl Traversal<'_, '_> {
                     || (record.replaces.is_some() && Some(record.template) == self.stack.template);
                 let notes = self.notes_mut(member.name());
                 if record.notes.is_external || (is_new && notes.is_remade) {
-                    return Ok(Step::Failed(action.kind(), MISSING.into()));
+                    return Ok(NodeStep::Failed(action.kind(), MISSING.into()));
                 }
                 notes.is_remade |= is_new;
             }
@@ -74,7 +74,7 @@ impl Traversal<'_, '_> {
         self.run_node(member)
     }
 
-    fn update_object(&mut self, member: &Member, resolved: Resolved) -> Result<Step, Error> {
+    fn update_object(&mut self, member: &Member, resolved: Resolved) -> Result<NodeStep, Error> {
         let view = &**self.tx;
         let candidates = Candidates::of(view, &self.request, member);
         let inputs = &resolved.inputs;
@@ -88,17 +88,17 @@ impl Traversal<'_, '_> {
             Route::Wait(record) => return Ok(self.block(member, *record)),
             Route::Refuse => {
                 let why = "its external_id cannot be added, removed or changed";
-                return Ok(Step::Failed(ActionKind::Update, why.into()));
+                return Ok(NodeStep::Failed(ActionKind::Update, why.into()));
             }
             Route::Create(replaced) => {
                 return match self.delete_first(member)? {
-                    Step::Done => self.create(member, unstarted, replaced.as_deref(), resolved),
+                    NodeStep::Done => self.create(member, unstarted, replaced.as_deref(), resolved),
                     step => Ok(step),
                 };
             }
             Route::Keep(record, object) | Route::Update(record, object) => (record, object),
         };
-        if let Some(step) = self.verify(member, record, object)? {
+        if let Some(step) = self.check_if_doubtful(member, record, object)? {
             return Ok(step);
         }
         if let Route::Update(..) = route {
@@ -111,12 +111,12 @@ impl Traversal<'_, '_> {
 
     /// If the object may be gone, waits for its delete or queues a check. Returns `None` if neither
     /// is needed.
-    fn verify(
+    fn check_if_doubtful(
         &mut self,
         member: &Member,
         record: &Resource,
         object: &Object,
-    ) -> Result<Option<Step>, Error> {
+    ) -> Result<Option<NodeStep>, Error> {
         if let Some(deleted) = Action::deleting(self.tx, object.id).map(|delete| delete.resource) {
             return Ok(Some(self.block(member, deleted)));
         }
@@ -129,17 +129,17 @@ impl Traversal<'_, '_> {
         member: &Member,
         record: &Resource,
         object: &Object,
-    ) -> Result<Step, Error> {
+    ) -> Result<NodeStep, Error> {
         let mut action = Action::check(self.tx, &self.stack, record, object)?;
         action.attributes_read = member.definition.attributes_read.clone();
         self.notes_mut(member.name()).checked = Some(record.id);
-        self.queue(action).map(|()| Step::Waiting)
+        self.queue(action).map(|()| NodeStep::Waiting)
     }
 
     /// Makes a record that matches its definition serve the name. The node is then done, unless the
     /// object must be checked first.
-    fn serve(&mut self, member: &Member, record: &Resource) -> Result<Step, Error> {
-        self.choose(member, record.id)?;
+    fn serve(&mut self, member: &Member, record: &Resource) -> Result<NodeStep, Error> {
+        self.set_serving(member, record.id)?;
         if record.replaced_by.is_some() {
             (self.tx).modify(&record.id, |record: &mut Resource| {
                 record.replaced_by = None
@@ -147,7 +147,7 @@ impl Traversal<'_, '_> {
         }
         let object = referred::<Object>(self.tx, &record.object().0)?;
         if object.presence == Presence::Doubtful
-            && let Some(step) = self.verify(member, record, &object)?
+            && let Some(step) = self.check_if_doubtful(member, record, &object)?
         {
             return Ok(step);
         }
@@ -159,7 +159,7 @@ impl Traversal<'_, '_> {
             // Leave the remaining work to the next request.
             self.dirty.insert(self.tx, member.slot);
         }
-        Ok(Step::Done)
+        Ok(NodeStep::Done)
     }
 
     /// Moves an unchanged record to the current template. This usually writes nothing.
@@ -175,7 +175,7 @@ impl Traversal<'_, '_> {
         if record != *stored {
             self.tx.write(record.clone())?;
         }
-        self.follow_policy(&record)?;
+        self.apply_record_policy(&record)?;
         if object.is_unevaluated && !self.is_unevaluated() && !record.notes.is_external {
             Object::change(self.tx, object.id, |object| {
                 (object.inputs, object.is_unevaluated) = (resolved.inputs, false);
@@ -192,7 +192,7 @@ impl Traversal<'_, '_> {
         unstarted: Option<Row<Resource>>,
         replaced: Option<&Resource>,
         resolved: Resolved,
-    ) -> Result<Step, Error> {
+    ) -> Result<NodeStep, Error> {
         let definition = &member.definition;
         if let Some(why) = self.why_unadoptable(definition) {
             return self.fail_record(member, why);
@@ -224,7 +224,7 @@ impl Traversal<'_, '_> {
         member: &Member,
         mut record: Resource,
         resolved: Resolved,
-    ) -> Result<Step, Error> {
+    ) -> Result<NodeStep, Error> {
         let definition = &member.definition;
         let named = Object {
             physical_id: definition.external_id.clone(),
@@ -245,7 +245,7 @@ impl Traversal<'_, '_> {
         }
         let (id, now) = (named.physical_id.clone(), ActionId::next(self.tx));
         let object = self.identify(&mut record, named, id, now)?;
-        data::put(self.tx, object)?;
+        data::write(self.tx, object)?;
         self.replace_uses(member, &record)?;
         self.enter_record(record.clone(), Phase::CHECK_COMPLETE, "")?;
         self.serve(member, &record)
@@ -261,11 +261,11 @@ impl Traversal<'_, '_> {
         member: &Member,
         mut action: Action,
         to: Resolved,
-    ) -> Result<Step, Error> {
+    ) -> Result<NodeStep, Error> {
         (action.inputs, action.is_unevaluated) = (to.inputs, self.is_unevaluated());
         action.secrecy = action.secrecy.max(to.secrecy);
         action.description = member.definition.description.clone();
         action.attributes_read = member.definition.attributes_read.clone();
-        self.queue(action).map(|()| Step::Waiting)
+        self.queue(action).map(|()| NodeStep::Waiting)
     }
 }

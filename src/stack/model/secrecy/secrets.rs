@@ -19,7 +19,7 @@ pub(crate) const MASK: &str = "******";
 const SHORTEST_SECRET_INSIDE_AN_ID: usize = 4;
 
 /// Truncates a resource's name for use in a reason.
-pub(crate) fn short(name: &str) -> SmolStr {
+pub(crate) fn short_name(name: &str) -> SmolStr {
     cut(name, 256)
 }
 

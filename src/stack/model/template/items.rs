@@ -105,7 +105,7 @@ pub(crate) trait TemplateItem: Record<Key = (StackId, SmolStr)> + Holder + Clone
             store(tx, &key, part)?;
             match stack.previous_template {
                 Some(_) => Previous::keep(tx, &key, outgoing)?,
-                None => drop(data::remove::<Previous<Self>>(tx, &key)?),
+                None => drop(data::erase::<Previous<Self>>(tx, &key)?),
             }
             names.push(key.1);
         }
@@ -116,7 +116,7 @@ pub(crate) trait TemplateItem: Record<Key = (StackId, SmolStr)> + Holder + Clone
     fn forget_previous(tx: &mut Transaction<'_>, stack: &StackId) -> Result<(), Error> {
         let keys = owned_by::<Previous<Self>, _, _>(tx, stack).map(|row| row.key());
         let keys: Vec<_> = keys.collect();
-        (keys.iter()).try_for_each(|key| data::remove::<Previous<Self>>(tx, key).map(drop))
+        (keys.iter()).try_for_each(|key| data::erase::<Previous<Self>>(tx, key).map(drop))
     }
 
     /// Returns the previous template's item under a name, if one was saved because it may differ.
@@ -131,8 +131,8 @@ fn store<P: TemplateItem>(
     part: Option<P>,
 ) -> Result<(), Error> {
     match part {
-        Some(part) => data::put(tx, part),
-        None => data::remove::<P>(tx, key).map(drop),
+        Some(part) => data::write(tx, part),
+        None => data::erase::<P>(tx, key).map(drop),
     }
 }
 
@@ -148,7 +148,7 @@ pub(crate) struct Previous<P> {
 impl<P: TemplateItem> Previous<P> {
     fn keep(tx: &mut Transaction<'_>, key: &P::Key, part: Option<Row<P>>) -> Result<(), Error> {
         let ((stack, name), part) = (key.clone(), part.as_deref().cloned());
-        data::put(tx, Self { stack, name, part })
+        data::write(tx, Self { stack, name, part })
     }
 }
 

@@ -22,7 +22,7 @@ pub(crate) struct MemberSlot(pub(crate) u32);
 
 impl MemberSlot {
     /// Returns the slot's row, the word within the row, and the bit mask within the word.
-    fn place(self) -> (u32, usize, u64) {
+    fn position(self) -> (u32, usize, u64) {
         let (row, at) = (self.0 / SLOTS_PER_ROW, self.0 % SLOTS_PER_ROW);
         (row, (at / u64::BITS) as usize, 1 << (at % u64::BITS))
     }
@@ -69,7 +69,7 @@ impl SlotSet {
     }
 
     pub(crate) fn contains(&self, view: &View, slot: MemberSlot) -> bool {
-        let (row, word, bit) = slot.place();
+        let (row, word, bit) = slot.position();
         let words = (self.changed.get(&row)).or_else(|| stored(view, self.owner, row));
         words.is_some_and(|words| words[word] & bit != 0)
     }
@@ -109,7 +109,7 @@ impl SlotSet {
     }
 
     fn word(&mut self, view: &View, slot: MemberSlot) -> (&mut u64, u64) {
-        let (row, word, bit) = slot.place();
+        let (row, word, bit) = slot.position();
         let load = || stored(view, self.owner, row).copied().unwrap_or_default();
         (&mut self.changed.entry(row).or_insert_with(load)[word], bit)
     }

@@ -27,12 +27,12 @@ pub(super) struct Observed {
 }
 
 /// Answers every action of a request that has been accepted, until none is left.
-pub(super) fn play(traversal: &mut Traversal<'_, '_>) -> Result<Observed, Error> {
+pub(super) fn run_to_end(traversal: &mut Traversal<'_, '_>) -> Result<Observed, Error> {
     let (stack, mut observed) = (traversal.stack.id, Observed::default());
     for action in Vec::from_iter(traversal.tx.lookup(Action::IN_FLIGHT, &stack).cloned()) {
         if action.kind() != ActionKind::Delete {
             let state = referred::<Resource>(traversal.tx, &action.resource)?.state;
-            observed.doubt(traversal, &action.name, format!("it is {state}"));
+            observed.mark_unknown(traversal, &action.name, format!("it is {state}"));
         }
         observed.answer(traversal, &action)?;
     }
@@ -70,10 +70,10 @@ impl Observed {
     }
 
     /// Notes that the preview cannot tell which object will serve a name.
-    fn doubt(&mut self, traversal: &mut Traversal<'_, '_>, path: &SmolStr, why: String) {
+    fn mark_unknown(&mut self, traversal: &mut Traversal<'_, '_>, path: &SmolStr, why: String) {
         (self.verdicts.entry(path.clone())).or_insert((Effect::Unknown, why));
-        if let Some(rehearsal) = &mut traversal.rehearsal {
-            rehearsal.unreadable.insert(path.clone());
+        if let Some(preview) = &mut traversal.preview {
+            preview.unreadable.insert(path.clone());
         }
     }
 
@@ -83,12 +83,12 @@ impl Observed {
             return Ok(());
         };
         if action.kind() == ActionKind::Check && object.presence == Presence::Doubtful {
-            self.doubt(traversal, path, "its object may have been deleted".into());
+            self.mark_unknown(traversal, path, "its object may have been deleted".into());
         } else if action.kind() == ActionKind::Update && !self.verdicts.contains_key(path) {
             let member = referred::<Member>(view, &(action.stack, path.clone()))?;
             let difference = Difference::new(&member.definition, &action.inputs, action.secrecy);
             let awaited =
-                (traversal.rehearsal.as_ref()).and_then(|rehearsal| rehearsal.awaited.get(path));
+                (traversal.preview.as_ref()).and_then(|preview| preview.awaited.get(path));
             // Any candidate may turn out to match, and would then serve without an update.
             let candidates = Candidates::of(view, &traversal.request, &member);
             let maybe_equal = candidates.eligible().filter(|(record, other)| {
@@ -109,7 +109,7 @@ impl Observed {
             };
             drop(candidates);
             match maybe_equal.iter().any(|id| *id != action.resource) {
-                true => self.doubt(traversal, path, verdict.1),
+                true => self.mark_unknown(traversal, path, verdict.1),
                 false => drop(self.verdicts.insert(path.clone(), verdict)),
             }
         }

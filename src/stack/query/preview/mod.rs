@@ -1,8 +1,8 @@
 //! Previews a request by running its whole traversal in a throwaway copy of the state.
 
+mod comparison;
 mod entry;
 mod host;
-mod outcome;
 
 use std::borrow::Cow;
 
@@ -74,20 +74,20 @@ impl View {
     }
 }
 
-fn preview(view: &View, stack: &StackId, ask: RequestKind<'_>) -> Result<Preview, Error> {
+fn preview(view: &View, stack: &StackId, kind: RequestKind<'_>) -> Result<Preview, Error> {
     let before = upgrade::current(view)?;
     before.trial(|tx| {
-        let mut traversal = Traversal::load(tx, stack, ask.verb())?;
-        traversal.rehearsal = Some(Box::default());
-        traversal.accept(ask)?;
-        let observed = host::play(&mut traversal)?;
-        let outcome = outcome::Outcome {
+        let mut traversal = Traversal::load(tx, stack, kind.verb())?;
+        traversal.preview = Some(Box::default());
+        traversal.accept(kind)?;
+        let observed = host::run_to_end(&mut traversal)?;
+        let comparison = comparison::Comparison {
             before,
             after: traversal.tx,
             request: &traversal.request,
-            rehearsal: &traversal.rehearsal.unwrap_or_default(),
+            preview: &traversal.preview.unwrap_or_default(),
             observed: &observed,
         };
-        Ok(Preview(outcome.entries()))
+        Ok(Preview(comparison.entries()))
     })
 }

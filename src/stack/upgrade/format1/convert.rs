@@ -12,7 +12,7 @@ use crate::Error;
 use crate::stack::action::queue;
 use crate::stack::data::{self, Data, Holder};
 use crate::stack::model::{
-    Member, MemberSlot, Object, Output, Previous, Request, Run, Secret, SetKind, SlotSet, Stage,
+    Member, MemberSlot, Object, Output, Previous, Request, Run, RunStage, Secret, SetKind, SlotSet,
     Submission, TemplateItem, erase_owned, owned_by, referred,
 };
 use crate::stack::template::{Definition, Library, Secrecy, Served};
@@ -60,7 +60,7 @@ pub(crate) fn convert(tx: &mut Transaction<'_>, stack: &Stack) -> Result<Request
     } = conversion;
     // A request in progress notices by itself that it is reached, and then plans its deletes.
     if !any_pending && !stack.state.is_in_progress() {
-        request.run.stage = Stage::Reached;
+        request.run.stage = RunStage::Reached;
     }
     Secret::add(tx, stack.id, secrets)?;
     for template in templates {
@@ -101,7 +101,7 @@ impl Conversion {
                 dormant: Vec::new(),
                 adopts: None,
             };
-            data::put(tx, submission)?;
+            data::write(tx, submission)?;
         }
         let mut slots = BTreeMap::new();
         let members = [current, previous].map(|id| self.members(tx, id, &mut slots));
@@ -123,12 +123,12 @@ impl Conversion {
             if previous.get(name) != current.get(name) {
                 let (stack, part) = (self.stack.id, previous.get(name).cloned());
                 let name = name.clone();
-                data::put(tx, Previous { stack, name, part })?;
+                data::write(tx, Previous { stack, name, part })?;
             }
         }
         current
             .into_values()
-            .try_for_each(|part| data::put(tx, part))
+            .try_for_each(|part| data::write(tx, part))
     }
 
     fn members(
@@ -148,8 +148,12 @@ impl Conversion {
             // updated in place.
             let records = Resource::named(view, self.stack.id, name);
             let likeliest = records.max_by_key(|record| {
-                let is_on_it = Some(record.template) == template;
-                (record.is_created(), is_on_it, Some(record.id) == chosen)
+                let is_on_template = Some(record.template) == template;
+                (
+                    record.is_created(),
+                    is_on_template,
+                    Some(record.id) == chosen,
+                )
             });
             let member = Member {
                 stack: self.stack.id,
@@ -268,7 +272,7 @@ impl Conversion {
                     true => self.secrecy_of(own, &values),
                     false => Secrecy::PhysicalId,
                 };
-                data::put(tx, values)?;
+                data::write(tx, values)?;
             }
             tx.write(record)?;
         }
@@ -291,7 +295,7 @@ impl Conversion {
                 record.deletion_policy = record.deletion_policy.or_safer(policy);
                 record.notes.policy_is_newer = Some(is_old);
             })?;
-            data::put(tx, action)?;
+            data::write(tx, action)?;
         }
         Ok(())
     }

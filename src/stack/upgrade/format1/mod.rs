@@ -21,7 +21,7 @@ pub(super) fn resume(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
             .filter(|member| member.definition.external_id.is_some())
             .cloned(),
     ) {
-        traversal.guard(&member.definition)?;
+        traversal.protect_definition(&member.definition)?;
     }
     let running = traversal.tx.lookup(Action::IN_FLIGHT, &id);
     let running =

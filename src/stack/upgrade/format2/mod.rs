@@ -7,7 +7,7 @@ mod uses;
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::{Member, Secret, SetKind, SlotSet, Stage, owned_by};
+use crate::stack::model::{Member, RunStage, Secret, SetKind, SlotSet, owned_by};
 use crate::stack::{Action, ActionKind, Phase, Resource};
 
 pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
@@ -38,7 +38,7 @@ pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     let is_applying =
         [Phase::CREATE_IN_PROGRESS, Phase::UPDATE_IN_PROGRESS].contains(&traversal.stack.state);
     if is_applying && traversal.pending.is_empty(traversal.tx) {
-        traversal.request.run.stage = Stage::Updating;
+        traversal.request.run.stage = RunStage::Updating;
     }
     Ok(())
 }

@@ -24,7 +24,10 @@ pub(super) fn convert(
         let Some(values) = traversal.tx.get::<Object>(&record.id) else {
             continue;
         };
-        let name = values.physical_id.clone().filter(|_| values.is_hosts());
+        let name = values
+            .physical_id
+            .clone()
+            .filter(|_| values.is_host_served());
         let name = name
             .map(|id| (record.resolved().clone(), id))
             .ok_or(record.id);
@@ -89,14 +92,14 @@ fn merge(
                 .extend(values.attributes.entries().to_vec());
         }
         let is_in_doubt = values.is_in_doubt == Some(true) || record.state == Phase::DELETE_FAILED;
-        if is_in_doubt && object.is_hosts() && object.presence == Presence::Present {
+        if is_in_doubt && object.is_host_served() && object.presence == Presence::Present {
             object.presence = Presence::Doubtful;
         }
     }
     let id = object.id;
     // The object is stored first, so that the large values which it shares with the others stay
     // stored.
-    data::put(tx, object)?;
+    data::write(tx, object)?;
     for (record, values) in &records {
         tx.modify(&record.id, |record: &mut Resource| {
             record.notes.object = Some(id).filter(|id| id.0 != record.id);
@@ -104,7 +107,7 @@ fn merge(
             record.deletion_policy = values.inputs.traits.deletion_policy;
         })?;
         if record.id != id.0 {
-            data::remove::<Object>(tx, &record.id)?;
+            data::erase::<Object>(tx, &record.id)?;
         }
     }
     let was_complete = last.state.progress == Progress::Complete
@@ -115,7 +118,7 @@ fn merge(
         .get::<NestedStack>(&last.id)
         .filter(|_| was_complete && last.replaces.is_some())
     {
-        Some(nested) => data::put(
+        Some(nested) => data::write(
             tx,
             NestedStack {
                 is_created: true,
@@ -163,12 +166,12 @@ fn actions(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
                     action.id,
                 )?;
             }
-            data::put(traversal.tx, object)?;
+            data::write(traversal.tx, object)?;
         }
         if action.kind() == ActionKind::Delete && action.claimed_at.is_some() {
             let mut delete = Action::clone(&action);
             delete.deletes = Some(record.object());
-            data::put(traversal.tx, delete)?;
+            data::write(traversal.tx, delete)?;
         }
         traversal.tx.write(record)?;
     }
@@ -221,7 +224,7 @@ fn tombstones(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
             },
         };
         object.last_change.next_action = tombstone.next_action.number();
-        data::put(tx, object)?;
+        data::write(tx, object)?;
     }
     erase_owned::<Tombstone, _, _>(tx, &stack)
 }

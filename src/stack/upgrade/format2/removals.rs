@@ -26,7 +26,7 @@ pub(super) fn convert(
             request.state.operation,
             Operation::Create | Operation::Update
         );
-    let history = History::of(tx, stack);
+    let history = IdHistory::of(tx, stack);
     for group in records
         .iter()
         .filter(|record| record.notes.kind == Kind::Group)
@@ -69,7 +69,7 @@ pub(super) fn convert(
         let proposed = proposed
             .map(counted)
             .filter(|proposed| *proposed != removed);
-        data::put(
+        data::write(
             tx,
             NestedStack {
                 removed,
@@ -85,7 +85,7 @@ pub(super) fn convert(
     }
     let members = owned_by::<Member, _, _>(tx, &stack).filter(|member| member.removals.is_some());
     for member in Vec::from_iter(members.cloned()) {
-        data::put(
+        data::write(
             tx,
             Member {
                 removals: None,
@@ -99,7 +99,7 @@ pub(super) fn convert(
             .part
             .iter_mut()
             .for_each(|member| member.removals = None);
-        data::put(tx, previous)?;
+        data::write(tx, previous)?;
     }
     Ok(())
 }
@@ -113,9 +113,9 @@ fn output_id(view: &View, member: &Resource) -> Option<SmolStr> {
 }
 
 /// The paths at which a stack's events show each physical id.
-struct History(BTreeMap<SmolStr, BTreeSet<SmolStr>>);
+struct IdHistory(BTreeMap<SmolStr, BTreeSet<SmolStr>>);
 
-impl History {
+impl IdHistory {
     fn of(view: &View, stack: StackId) -> Self {
         let mut paths = BTreeMap::<_, BTreeSet<_>>::new();
         for event in owned_by::<StackEvent, _, _>(view, &stack) {
@@ -137,7 +137,7 @@ impl History {
 /// Binds the removal list's entries to the removed names. Format 2 did not record which id removed
 /// which member. Entries that the events cannot explain are therefore given the remaining names, in
 /// order.
-fn bound(view: &View, group: &Resource, stored: &StoredRemovals, history: &History) -> Removals {
+fn bound(view: &View, group: &Resource, stored: &StoredRemovals, history: &IdHistory) -> Removals {
     let mut by_id = BTreeMap::new();
     for member in view.lookup(Resource::LIVE_BY_OWNER, &group.id) {
         let id = output_id(view, member)

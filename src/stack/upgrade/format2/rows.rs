@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::stack::data::LargeId;
-use crate::stack::model::{Census, Creating, Findings, Request, Run, Stage, is_default, tables};
+use crate::stack::model::{Census, Creating, Findings, Request, Run, RunStage, is_default, tables};
 use crate::stack::{ActionId, Operation, Phase, ResourceId, StackId};
 use crate::store::Registry;
 
@@ -56,9 +56,9 @@ impl StoredRequest {
             policies_read_attributes: self.state.operation != Operation::Rollback,
             run: Run {
                 stage: if self.is_reached {
-                    Stage::Reached
+                    RunStage::Reached
                 } else {
-                    Stage::Updating
+                    RunStage::Updating
                 },
                 is_going_back: self.is_going_back,
                 spent: self.tree.spent,

@@ -43,18 +43,18 @@ pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
 
     let view = &**traversal.tx;
     let members = owned_by::<Member, _, _>(view, &stack);
-    let mut unsettled =
+    let mut not_done =
         BTreeMap::from_iter(members.map(|member| (member.name().clone(), member.slot)));
     complete(traversal, &SmolStr::default(), &mut |name| {
-        _ = unsettled.remove(name)
+        _ = not_done.remove(name)
     })?;
-    (unsettled.into_values()).for_each(|slot| _ = traversal.dirty.insert(traversal.tx, slot));
+    (not_done.into_values()).for_each(|slot| _ = traversal.dirty.insert(traversal.tx, slot));
     in_flight(traversal)
 }
 
 /// Creates a use node from each record's requirements. `records` must be sorted by id.
 fn from_requirements(tx: &mut Transaction<'_>, records: &[&Row<Resource>]) -> Result<(), Error> {
-    let place = |id: &ResourceId| records.binary_search_by_key(id, |record| record.id).ok();
+    let index = |id: &ResourceId| records.binary_search_by_key(id, |record| record.id).ok();
     let required = Vec::from_iter(records.iter().map(|record| {
         let stored = tx.peek::<Requirements>(&record.id).into_iter();
         let stored = stored.flat_map(|stored| stored.settled.iter().chain(&stored.pending));
@@ -65,7 +65,7 @@ fn from_requirements(tx: &mut Transaction<'_>, records: &[&Row<Resource>]) -> Re
         let all = stored
             .chain(earlier.into_iter().flat_map(|earlier| &earlier.before))
             .chain(inside);
-        Vec::from_iter(all.filter_map(place))
+        Vec::from_iter(all.filter_map(index))
     }));
     let mut links = Links::default();
     for at in post_order(&required) {
@@ -142,8 +142,8 @@ impl Links {
 fn keep_held_ids(tx: &mut Transaction<'_>, records: &[&Row<Resource>]) -> Result<(), Error> {
     let mut lists = BTreeMap::new();
     for record in records {
-        let is_settled = record.state.progress == Progress::Complete && record.is_serving(tx);
-        let ids = if is_settled {
+        let is_complete = record.state.progress == Progress::Complete && record.is_serving(tx);
+        let ids = if is_complete {
             Vec::new()
         } else {
             held_ids(tx, &record.id, &mut lists)
@@ -184,26 +184,26 @@ fn held_ids(view: &View, holder: &ResourceId, lists: &mut BTreeMap<ResourceId, D
 fn complete(
     traversal: &mut Traversal<'_, '_>,
     owner: &SmolStr,
-    settle: &mut dyn FnMut(&SmolStr),
+    on_done: &mut dyn FnMut(&SmolStr),
 ) -> Result<(), Error> {
     let members = match traversal.member(owner) {
         Some(owner) => Vec::from_iter(owner.inside(traversal.tx).cloned()),
         None => Vec::from_iter(Member::in_root(traversal.tx, traversal.stack.id).cloned()),
     };
-    let place = |name: &SmolStr| {
+    let index = |name: &SmolStr| {
         members
             .binary_search_by(|member| member.name().cmp(name))
             .ok()
     };
-    let places = |member: &Row<Member>| {
+    let indexes = |member: &Row<Member>| {
         member
             .definition
             .requires
             .iter()
-            .filter_map(place)
+            .filter_map(index)
             .collect()
     };
-    for at in post_order(&Vec::from_iter(members.iter().map(places))) {
+    for at in post_order(&Vec::from_iter(members.iter().map(indexes))) {
         let member = &members[at];
         let is_open = traversal.notes(member.name()).inside.is_some();
         let record = member
@@ -214,12 +214,12 @@ fn complete(
         else {
             continue;
         };
-        settle(member.name());
+        on_done(member.name());
         if record.notes.kind.is_owner() {
             traversal.release_uses_of(&record.id)?;
             traversal.replace_surroundings(member, &record)?;
             if member.name().len() > owner.len() {
-                complete(traversal, member.name(), settle)?;
+                complete(traversal, member.name(), on_done)?;
             }
         } else if Object::get(traversal.tx, record.object()).is_some() {
             traversal.replace_uses(member, &record)?;

@@ -13,7 +13,7 @@ use crate::store::{Row, Transaction, View};
 
 /// The leftovers that share one physical id.
 #[derive(Default)]
-struct Sought {
+struct IdGroup {
     objects: Vec<Subject>,
     /// Whether a match probably means something else, such as a size, a port or a serving object
     /// with the same id. Such a match orders deletes, but never keeps an object for good.
@@ -23,9 +23,9 @@ struct Sought {
 }
 
 #[derive(Default)]
-struct Spelling {
+struct LiteralIds {
     search: IdSearch,
-    sought: Vec<Sought>,
+    sought: Vec<IdGroup>,
     /// The use node for each large value, keyed by the value's index and by whether its reader
     /// stays.
     parts: HashMap<(usize, bool), Option<UseId>>,
@@ -34,10 +34,7 @@ struct Spelling {
 impl Traversal<'_, '_> {
     /// Makes each listed object use the leftovers whose ids appear in its values. The values of
     /// in-flight and failed actions count too. `leftovers` must be sorted by id.
-    pub(super) fn hold_spelled_out_ids(
-        &mut self,
-        leftovers: &[Row<Resource>],
-    ) -> Result<(), Error> {
+    pub(super) fn hold_literal_ids(&mut self, leftovers: &[Row<Resource>]) -> Result<(), Error> {
         let (view, stack) = (&**self.tx, self.stack.id);
         let stays = |id| (leftovers.binary_search_by_key(&id, |left| left.id)).is_err();
         let listed =
@@ -48,22 +45,22 @@ impl Traversal<'_, '_> {
         }));
         let actions = view.lookup(Action::IN_FLIGHT, &stack).cloned();
         let in_flight = BTreeMap::from_iter(actions.map(|action| (action.resource, action)));
-        let mut spelling = Spelling::new(&listed);
+        let mut literals = LiteralIds::new(&listed);
         for (record, object, stays) in &listed {
             let coming = in_flight.get(record).map(|action| action.inputs.values());
             let values = object.inputs.values().chain(&object.attempted);
-            let mut found = (spelling.search).search(values.chain(coming.into_iter().flatten()));
-            let earlier = UseNode::current(self.tx, record, Subject::SPELLED_OUT);
+            let mut found = (literals.search).search(values.chain(coming.into_iter().flatten()));
+            let earlier = UseNode::current(self.tx, record, Subject::LITERAL_IDS);
             if found.ids.is_empty() && found.parts.is_empty() && earlier.is_none() {
                 continue;
             }
-            spelling.leave_out_explained(self.tx, record, object, &mut found);
-            let edges = spelling.edges(self.tx, &found, *stays)?;
+            literals.drop_known_uses(self.tx, record, object, &mut found);
+            let edges = literals.edges(self.tx, &found, *stays)?;
             match edges.is_empty() {
                 true => self.release_uses(Vec::from_iter(earlier))?,
                 false => {
-                    UseNode::hold(self.tx, record, Subject::SPELLED_OUT, edges)?;
-                    self.keep_newest_uses(record, Subject::SPELLED_OUT)?;
+                    UseNode::hold(self.tx, record, Subject::LITERAL_IDS, edges)?;
+                    self.keep_newest_uses(record, Subject::LITERAL_IDS)?;
                 }
             }
         }
@@ -71,32 +68,32 @@ impl Traversal<'_, '_> {
     }
 }
 
-impl Spelling {
+impl LiteralIds {
     fn new(listed: &[(ResourceId, Row<Object>, bool)]) -> Self {
-        let mut spelling = Self::default();
-        let Self { search, sought, .. } = &mut spelling;
+        let mut literals = Self::default();
+        let Self { search, sought, .. } = &mut literals;
         let identified = |wanted: bool| {
             let chosen = listed.iter().filter(move |(.., stays)| *stays == wanted);
             chosen.filter_map(|(_, object, _)| Some((object, object.physical_id.as_ref()?)))
         };
         for (object, id) in identified(false) {
-            let place = search.seek(id);
-            sought.resize_with(sought.len().max(place + 1), Sought::default);
-            sought[place].objects.push(object.id.into());
-            sought[place].is_vague = is_small_number(id);
+            let index = search.add(id);
+            sought.resize_with(sought.len().max(index + 1), IdGroup::default);
+            sought[index].objects.push(object.id.into());
+            sought[index].is_vague = is_small_number(id);
         }
-        for place in identified(true).filter_map(|(_, id)| search.place_of(id)) {
-            sought[place].is_vague = true;
+        for index in identified(true).filter_map(|(_, id)| search.index_of(id)) {
+            sought[index].is_vague = true;
         }
         for of_id in sought {
             of_id.objects.sort_unstable();
         }
-        spelling
+        literals
     }
 
     /// Removes from `found` the object's own id, and the ids that came from references, which
     /// already count as uses.
-    fn leave_out_explained(
+    fn drop_known_uses(
         &self,
         view: &View,
         record: &ResourceId,
@@ -104,22 +101,22 @@ impl Spelling {
         found: &mut Found,
     ) {
         let held = UseNode::held_by(view, *record)
-            .filter(|node| node.id.subject() != Subject::SPELLED_OUT);
+            .filter(|node| node.id.subject() != Subject::LITERAL_IDS);
         let used = (held.flat_map(|node| &node.edges)).map(|(target, _)| target.subject());
         let mut used = Vec::from_iter(used.chain([object.id.into()]));
         used.sort_unstable();
-        let is_explained = |place: &usize| {
-            let objects = &self.sought[*place].objects;
+        let is_known_use = |index: &usize| {
+            let objects = &self.sought[*index].objects;
             let mut lists = [objects, &used];
             lists.sort_by_key(|list| list.len());
             (lists[0].iter()).any(|subject| lists[1].binary_search(subject).is_ok())
         };
-        found.ids.retain(|place| !is_explained(place));
-        found.parts.retain(|place| {
-            let part = &self.search.parts[*place];
+        found.ids.retain(|index| !is_known_use(index));
+        found.parts.retain(|index| {
+            let part = &self.search.parts[*index];
             !(part.parts.is_empty()
                 && part.ids.len() <= used.len()
-                && part.ids.iter().all(is_explained))
+                && part.ids.iter().all(is_known_use))
         });
     }
 
@@ -130,8 +127,8 @@ impl Spelling {
         stays: bool,
     ) -> Result<Edges, Error> {
         let mut nodes = Vec::new();
-        for place in &found.ids {
-            let sought = &mut self.sought[*place];
+        for index in &found.ids {
+            let sought = &mut self.sought[*index];
             if stays && sought.is_vague {
                 continue;
             }
@@ -142,12 +139,12 @@ impl Spelling {
             }
             nodes.extend(sought.node);
         }
-        for &place in &found.parts {
-            if !self.parts.contains_key(&(place, stays)) {
-                let edges = self.edges(tx, &self.search.parts[place].clone(), stays)?;
-                self.parts.insert((place, stays), join(tx, edges)?);
+        for &index in &found.parts {
+            if !self.parts.contains_key(&(index, stays)) {
+                let edges = self.edges(tx, &self.search.parts[index].clone(), stays)?;
+                self.parts.insert((index, stays), join(tx, edges)?);
             }
-            nodes.extend(self.parts.get(&(place, stays)).copied().flatten());
+            nodes.extend(self.parts.get(&(index, stays)).copied().flatten());
         }
         Ok(nodes.into_iter().map(|node| (node, Link::Order)).collect())
     }
@@ -157,6 +154,6 @@ impl Spelling {
 fn join(tx: &mut Transaction<'_>, edges: Edges) -> Result<Option<UseId>, Error> {
     match edges[..] {
         [] | [_] => Ok(edges.first().map(|(node, _)| *node)),
-        _ => UseNode::share(tx, Subject::SPELLED_OUT, edges).map(Some),
+        _ => UseNode::share(tx, Subject::LITERAL_IDS, edges).map(Some),
     }
 }

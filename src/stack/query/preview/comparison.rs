@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use super::entry::{Effect, PreviewEntry};
 use super::host::{Observed, Verdict, changes, depends_on};
 use crate::stack::converge::gate::{self, Fate, Hold};
-use crate::stack::converge::traversal::Rehearsal;
+use crate::stack::converge::traversal::PreviewNotes;
 use crate::stack::converge::{ASSUMED, RETAINED, TAKEN_OVER};
 use crate::stack::model::{Member, Object, Presence, Request, Users};
 use crate::stack::template::{Difference, Kind, owners_of};
@@ -15,11 +15,11 @@ use crate::stack::{Operation, Phase, Progress, Resource, ResourceId};
 use crate::store::{Row, View};
 
 /// A stack before a request, and after the request has run to its end.
-pub(super) struct Outcome<'a> {
+pub(super) struct Comparison<'a> {
     pub(super) before: &'a View,
     pub(super) after: &'a View,
     pub(super) request: &'a Request,
-    pub(super) rehearsal: &'a Rehearsal,
+    pub(super) preview: &'a PreviewNotes,
     pub(super) observed: &'a Observed,
 }
 
@@ -33,7 +33,7 @@ struct Doubts {
     may_go: bool,
 }
 
-impl Outcome<'_> {
+impl Comparison<'_> {
     /// One entry for each member and each other record, by path.
     pub(super) fn entries(&self) -> Vec<PreviewEntry> {
         let (stack, mut users) = (self.request.stack, Users::new(self.after));
@@ -65,9 +65,9 @@ impl Outcome<'_> {
                 reason += "; the old object is not deleted";
             }
             if matches!(effect, Effect::Update | Effect::Unknown | Effect::Fail) {
-                for reserve in self.reserves(member) {
+                for alternative in self.alternatives(member) {
                     let verdict = (Effect::Unknown, "it may serve the name instead".into());
-                    (others.entry(reserve.id)).and_modify(|other| other.1 = verdict);
+                    (others.entry(alternative.id)).and_modify(|other| other.1 = verdict);
                 }
             }
             entries.push(PreviewEntry {
@@ -98,7 +98,7 @@ impl Outcome<'_> {
         let mut assumed = (now().filter(|record| record.reason == ASSUMED))
             .filter_map(|record| Object::of(view, &record.id));
         let has_verdict = |record: &Resource| self.observed.verdicts.contains_key(&record.name);
-        let has_skipped = !self.rehearsal.unreadable.is_empty();
+        let has_skipped = !self.preview.unreadable.is_empty();
         Doubts {
             may_stay: (has_skipped && self.request.is_rollback())
                 || assumed.any(|object| gate::adopter(view, object).is_some()),
@@ -117,10 +117,11 @@ impl Outcome<'_> {
     }
 
     /// The records that could serve a member instead, if the host serves that member.
-    fn reserves(&self, member: &Member) -> impl Iterator<Item = &Row<Resource>> {
+    fn alternatives(&self, member: &Member) -> impl Iterator<Item = &Row<Resource>> {
         let definition = &member.definition;
         Resource::named(self.before, member.stack, member.name()).filter(move |record| {
-            let object = Object::get(self.before, record.object()).filter(|old| old.is_hosts());
+            let object =
+                Object::get(self.before, record.object()).filter(|old| old.is_host_served());
             let fits =
                 object.is_some_and(|object| object.resource_type == definition.resource_type);
             let is_whole = record.is_created() && !record.missing;
@@ -130,8 +131,8 @@ impl Outcome<'_> {
     }
 
     /// The nearest owner of a path whose contents cannot be foreseen.
-    fn unforeseeable_owner<'p>(&self, path: &'p str) -> Option<&'p str> {
-        owners_of(path).find(|owner| self.rehearsal.unreadable.contains(*owner))
+    fn unreadable_owner<'p>(&self, path: &'p str) -> Option<&'p str> {
+        owners_of(path).find(|owner| self.preview.unreadable.contains(*owner))
     }
 
     /// The record that a member's entry is about, and what happens to it.
@@ -142,11 +143,11 @@ impl Outcome<'_> {
     ) -> (Option<&Row<Resource>>, Verdict) {
         let (path, definition) = (member.name(), &member.definition);
         let old = member.record(self.before);
-        if let Some(why) = self.rehearsal.failures.get(path) {
+        if let Some(why) = self.preview.failures.get(path) {
             return (old, (Effect::Fail, why.clone()));
         }
         let owner = owners_of(path).next().filter(|_| definition.is_uncertain);
-        if let Some(owner) = self.unforeseeable_owner(path).or(owner) {
+        if let Some(owner) = self.unreadable_owner(path).or(owner) {
             return (old, (Effect::Unknown, depends_on(owner)));
         }
         if let Some(verdict) = self.observed.verdicts.get(path) {
@@ -160,7 +161,7 @@ impl Outcome<'_> {
             return (old, (Effect::Keep, String::new()));
         };
         let changes = changes(&Difference::new(definition, &is.inputs, is.secrecy), was);
-        let verdict = changes.unwrap_or_else(|| match (inside, self.rehearsal.awaited.get(path)) {
+        let verdict = changes.unwrap_or_else(|| match (inside, self.preview.awaited.get(path)) {
             _ if record.state.progress != Progress::Complete => {
                 (Effect::Update, format!("it is {}", record.state))
             }
@@ -203,7 +204,7 @@ impl Outcome<'_> {
     }
 
     fn of_leftover(&self, record: &Resource, doubts: Doubts, users: &mut Users<'_>) -> Verdict {
-        if let Some(owner) = self.unforeseeable_owner(&record.name) {
+        if let Some(owner) = self.unreadable_owner(&record.name) {
             return (Effect::Unknown, depends_on(owner));
         }
         let now = self.after.peek::<Resource>(&record.id);
@@ -220,7 +221,7 @@ impl Outcome<'_> {
         let object = Object::of(self.after, &record.id);
         let is_left = object.is_some_and(|object| object.presence != Presence::Gone);
         let was_there = Object::of(self.before, &record.id).is_some_and(|old| old.may_exist());
-        let is_doubted = |other: &Row<Resource>| self.rehearsal.unreadable.contains(&other.name);
+        let is_doubted = |other: &Row<Resource>| self.preview.unreadable.contains(&other.name);
         let mut others = Resource::of_object(self.after, record.object());
         let (effect, why) = match now.map_or("", |now| &now.reason) {
             _ if !was_there => (Effect::Forget, "it has no object"),
