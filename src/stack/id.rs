@@ -6,7 +6,7 @@ use serde::de::{self, Deserializer};
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::Error;
-use crate::stack::StackError;
+
 use crate::store::{Record, Row, Transaction, View};
 use crate::text::{Parse, Syntax, TextError, counted_id, number};
 use crate::work::{Unique, unique_id};
@@ -157,14 +157,4 @@ impl ActionId {
     pub(crate) fn was_issued(self, view: &View) -> bool {
         self < Self::next(view)
     }
-}
-
-pub(super) fn check_stack_name(name: &str) -> Result<(), StackError> {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
-    let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic());
-    if starts_well && name.len() <= 255 && name.chars().all(is_allowed) {
-        return Ok(());
-    }
-    let expected = r#"a letter, then at most 254 letters, digits, "_", "." or "-""#;
-    Err(StackError::malformed("stack name", name, expected))
 }

@@ -6,15 +6,10 @@ use smol_str::ToSmolStr;
 
 use super::converge::gate::{self, Fate, Hold};
 use super::data::RefCountAudit;
-use super::model::nested::{MemberIds, NestedStack};
-use super::model::node::UpdateNode;
-use super::model::object::{Object, Presence};
-use super::model::request::Request;
-use super::model::secrecy::secrets::Secret;
-use super::model::template::items::{Output, Previous, SourcePiece, Submission};
-use super::model::template::member::Member;
-use super::model::template::slots::{SetKind, SlotRow, SlotSet};
-use super::model::uses::UseNode;
+use super::model::{
+    Member, MemberIds, NestedStack, Object, Output, Presence, Previous, Request, Secret, SetKind,
+    SlotRow, SlotSet, SourcePiece, Submission, UpdateNode, UseNode,
+};
 use super::template::owner_of;
 use super::{
     Action, ActionKind, Phase, Progress, Resource, ResourceId, Stack, StackEvent, StackId, TIMEOUT,

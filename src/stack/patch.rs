@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::spec::overlay_methods;
 use super::template::{File, Files, Inherited, Overlay, Shallow};
 use super::{Environment, Stack, StackSpec, Template, TemplateFault, TemplateSite};
 use crate::Error;
@@ -15,6 +16,12 @@ use crate::store::View;
 /// Changes to a stack's current template, files, environments and parameters. Anything that the
 /// patch does not name stays as it is, so a host can resize a stack without keeping its templates
 /// or secrets.
+///
+/// - A null [`parameter`](Self::parameter) leaves the stored value as it is. To forget a value, use
+///   [`clear_parameter`](Self::clear_parameter).
+/// - An [`environment`](Self::environment) applies over the stored ones, name by name. Its merge
+///   strategies apply only among the patch's own environments, never to the stored values, so it is
+///   safe to send a patch twice.
 ///
 /// A patch serializes in full, secrets included, so that a client can send it. `Debug` shows no
 /// value.
@@ -63,13 +70,6 @@ impl StackPatch {
         self
     }
 
-    /// Gives a parameter another value, as [`StackSpec::parameter`] does. Null leaves the value as
-    /// it is. To forget a value, use [`clear_parameter`](Self::clear_parameter).
-    pub fn parameter(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
-        (self.parameters).insert(name.into(), Shallow::new(value.into()));
-        self
-    }
-
     /// Forgets the value that a parameter was given. The parameter returns to its default, unless
     /// this patch gives it a new value. A name that the root does not declare is refused, unless
     /// this patch replaces the root.
@@ -78,41 +78,7 @@ impl StackPatch {
         self
     }
 
-    /// Adds or replaces a file, as [`StackSpec::file`] does.
-    pub fn file(mut self, name: impl AsRef<str>, text: impl AsRef<str>) -> Self {
-        (self.files.0).insert(name.as_ref().into(), File::Text(text.as_ref().into()));
-        self
-    }
-
-    /// Adds or replaces a nested template, as [`StackSpec::template`] does.
-    pub fn template(mut self, name: impl AsRef<str>, template: Template) -> Self {
-        (self.files.0).insert(name.as_ref().into(), File::Template(template.into()));
-        self
-    }
-
-    /// Applies an environment over the stored ones, name by name. Its merge strategies apply only
-    /// among this patch's environments, never to the stored values, so it is safe to send a patch
-    /// twice.
-    pub fn environment(mut self, environment: Environment) -> Self {
-        self.environments.push(environment);
-        self
-    }
-
-    /// Adds the files that the patch's own root and environments name, as [`StackSpec::load_files`]
-    /// does.
-    ///
-    /// # Errors
-    ///
-    /// Any error that `load` returns.
-    pub fn load_files<E>(
-        mut self,
-        load: impl FnMut(&str) -> Result<Option<String>, E>,
-    ) -> Result<Self, E> {
-        (self
-            .files
-            .load(self.template.as_ref(), &self.environments, load))
-        .map(|()| self)
-    }
+    overlay_methods!();
 
     /// Changes [whether a failure is rolled back](StackSpec::rollback).
     pub fn rollback(mut self, rollback: bool) -> Self {
@@ -159,13 +125,9 @@ impl StackPatch {
 
 impl fmt::Debug for StackPatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let overlay = Overlay {
-            files: &self.files,
-            environments: &self.environments,
-            parameters: &self.parameters,
-        };
         let mut out = f.debug_struct("StackPatch");
-        overlay.describe(out.field("template", &self.template));
+        self.overlay()
+            .describe(out.field("template", &self.template));
         out.field("cleared_parameters", &self.cleared_parameters)
             .field("rollback", &self.rollback)
             .field("timeout", &self.timeout)

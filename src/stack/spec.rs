@@ -10,6 +10,73 @@ use serde_json::Value;
 use super::template::{Budget, File, Files, Inherited, Overlay, Shallow};
 use super::{Environment, Graph, StackLimits, Template, TemplateError};
 
+/// Defines the methods that [`StackSpec`] and [`StackPatch`](super::StackPatch) share. The two
+/// cannot share an inner struct, because `serde(flatten)` does not work with `deny_unknown_fields`.
+macro_rules! overlay_methods {
+    () => {
+        /// Gives a parameter its value, which is converted to the declared type: `"3"` is
+        /// accepted for a number. `OS::project_id` can be given too, and is otherwise empty.
+        pub fn parameter(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+            (self.parameters).insert(name.into(), Shallow::new(value.into()));
+            self
+        }
+
+        /// Adds or replaces a file, for `get_file` to read or as a nested template. Nothing
+        /// else is ever fetched.
+        ///
+        /// A name in a nested template is looked up relative to that template's own name, and
+        /// then as it is written.
+        pub fn file(mut self, name: impl AsRef<str>, text: impl AsRef<str>) -> Self {
+            (self.files.0).insert(name.as_ref().into(), File::Text(text.as_ref().into()));
+            self
+        }
+
+        /// Like [`file`](Self::file), for a nested template that is already built or parsed. To
+        /// be used as a resource's type, the name must end in `.yaml` or `.template`.
+        pub fn template(mut self, name: impl AsRef<str>, template: Template) -> Self {
+            (self.files.0).insert(name.as_ref().into(), File::Template(template.into()));
+            self
+        }
+
+        /// Adds an environment. Later environments override earlier ones, name by name, and
+        /// [`parameter`](Self::parameter) overrides them all.
+        pub fn environment(mut self, environment: Environment) -> Self {
+            self.environments.push(environment);
+            self
+        }
+
+        /// Adds every file that is named literally by the root template given here, the
+        /// environments added so far, or their nested templates.
+        ///
+        /// `load` is called once for each file, with its name relative to the root template.
+        /// Return `None` for a file that does not exist; the request is then refused only if it
+        /// needs that file. A name may be absolute or contain `..`, so check the path if you do
+        /// not trust the template.
+        ///
+        /// # Errors
+        ///
+        /// Any error that `load` returns.
+        pub fn load_files<E>(
+            mut self,
+            load: impl FnMut(&str) -> Result<Option<String>, E>,
+        ) -> Result<Self, E> {
+            self.files
+                .load((&self.template).into(), &self.environments, load)
+                .map(|()| self)
+        }
+
+        pub(crate) fn overlay(&self) -> Overlay<'_> {
+            Overlay {
+                files: &self.files,
+                environments: &self.environments,
+                parameters: &self.parameters,
+            }
+        }
+    };
+}
+
+pub(super) use overlay_methods;
+
 /// A template with its files, its environments and the values of its parameters, and how to treat a
 /// failure.
 ///
@@ -61,55 +128,7 @@ impl StackSpec {
         }
     }
 
-    /// Gives a parameter its value, which is converted to the declared type: `"3"` is accepted for
-    /// a number. `OS::project_id` can be given too, and is otherwise empty.
-    pub fn parameter(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
-        (self.parameters).insert(name.into(), Shallow::new(value.into()));
-        self
-    }
-
-    /// Adds a file, for `get_file` to read or as a nested template. Nothing else is ever fetched.
-    ///
-    /// A name in a nested template is looked up relative to that template's own name, and then as
-    /// it is written.
-    pub fn file(mut self, name: impl AsRef<str>, text: impl AsRef<str>) -> Self {
-        (self.files.0).insert(name.as_ref().into(), File::Text(text.as_ref().into()));
-        self
-    }
-
-    /// Like [`file`](Self::file), for a nested template that is already built or parsed. To be used
-    /// as a resource's type, the name must end in `.yaml` or `.template`.
-    pub fn template(mut self, name: impl AsRef<str>, template: Template) -> Self {
-        (self.files.0).insert(name.as_ref().into(), File::Template(template.into()));
-        self
-    }
-
-    /// Adds an environment. Later environments override earlier ones, name by name, and
-    /// [`parameter`](Self::parameter) overrides them all.
-    pub fn environment(mut self, environment: Environment) -> Self {
-        self.environments.push(environment);
-        self
-    }
-
-    /// Adds every file that is named literally by the template, the environments added so far, or
-    /// their nested templates.
-    ///
-    /// `load` is called once for each file, with its name relative to the root template. Return
-    /// `None` for a file that does not exist; the request is then refused only if it needs that
-    /// file. A name may be absolute or contain `..`, so check the path if you do not trust the
-    /// template.
-    ///
-    /// # Errors
-    ///
-    /// Any error that `load` returns.
-    pub fn load_files<E>(
-        mut self,
-        load: impl FnMut(&str) -> Result<Option<String>, E>,
-    ) -> Result<Self, E> {
-        self.files
-            .load(Some(&self.template), &self.environments, load)
-            .map(|()| self)
-    }
+    overlay_methods!();
 
     /// Sets whether a failure rolls the stack back to the last template that it reached, or to an
     /// empty one. A failure after this template is reached, when only deletes are left, never
@@ -149,14 +168,6 @@ impl StackSpec {
         let (library, given) =
             overlay.assemble(&self.template, Inherited::default(), limits, budget)?;
         self.template.graph_with(&given, &library, limits)
-    }
-
-    pub(crate) fn overlay(&self) -> Overlay<'_> {
-        Overlay {
-            files: &self.files,
-            environments: &self.environments,
-            parameters: &self.parameters,
-        }
     }
 }
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::stack::ActionId;
 use crate::stack::model::UseId;
-use crate::stack::{Action, ActionId, StackError};
-use crate::store::{Revision, Row, Timestamp, Transaction, View};
+use crate::store::{Revision, Timestamp};
 use crate::work::{Attempts, Backoff};
 
 pub(crate) const ACTIONS: Attempts<ActionId> = Attempts::new("actions");
@@ -57,35 +57,5 @@ pub(crate) enum Custody {
 impl Custody {
     pub(crate) fn is_with_worker(self) -> bool {
         matches!(self, Self::Unleased | Self::Leased)
-    }
-}
-
-/// Returns the action if its worker still holds this attempt. `request` names the call in the
-/// error.
-pub(crate) fn held_attempt(
-    view: &Transaction<'_>,
-    request: &'static str,
-    id: &ActionId,
-    attempt: u32,
-) -> Result<Row<Action>, StackError> {
-    let is_held = |action: &Action| {
-        action.is_with_worker() && action.attempt() == attempt && !ACTIONS.has_lapsed(view, id)
-    };
-    match in_flight(view, id) {
-        Ok(action) if is_held(&action) => Ok(action),
-        Err(error @ StackError::NotClaimed { .. }) => Err(error),
-        _ => Err(StackError::StaleAttempt {
-            request,
-            action: *id,
-            attempt,
-        }),
-    }
-}
-
-pub(crate) fn in_flight(view: &View, id: &ActionId) -> Result<Row<Action>, StackError> {
-    match view.get::<Action>(id) {
-        Some(action) if action.claimed_at.is_some() => Ok(action),
-        None if id.was_issued(view) => Err(StackError::NotInFlight { action: *id }),
-        _ => Err(StackError::NotClaimed { action: *id }),
     }
 }

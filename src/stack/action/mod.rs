@@ -3,6 +3,7 @@
 mod attempt;
 mod build;
 mod claim_spec;
+mod claimed;
 mod kind;
 mod outcome;
 pub(crate) mod queue;
@@ -13,7 +14,8 @@ pub use kind::ActionKind;
 pub use outcome::Outcome;
 pub use record::{Action, Replaced};
 
-pub(crate) use attempt::{ACTIONS, ActionBackoff, Custody, Setback, held_attempt, in_flight};
+pub(crate) use attempt::{ACTIONS, ActionBackoff, Custody, Setback};
+pub(crate) use claimed::{held_attempt, in_flight};
 pub(crate) use outcome::{ActionResult, Answer, accept_attributes};
 
 use super::data::packing;

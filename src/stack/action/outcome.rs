@@ -149,34 +149,20 @@ impl Outcome {
     /// with an earlier [unanswered](Self::unanswered) attempt. A retry cannot carry a physical id
     /// or attributes.
     pub fn retry(reason: impl fmt::Display) -> Self {
-        let (reason, after_seconds) = (reason.to_string(), None);
-        Self::new(ActionResult::Retry {
-            reason,
-            after_seconds,
-            unanswered: false,
-        })
+        Self::new_retry(reason, None, false)
     }
 
     /// Like [`retry`](Self::retry), for a call that timed out and so may have succeeded. A create
     /// is then retried even after its request is over, so that the stack does not lose track of the
     /// object.
     pub fn unanswered(reason: impl fmt::Display) -> Self {
-        Self::new(ActionResult::Retry {
-            reason: reason.to_string(),
-            after_seconds: None,
-            unanswered: true,
-        })
+        Self::new_retry(reason, None, true)
     }
 
     /// Like [`retry`](Self::retry), but waits for `delay` instead of the next backoff. Use this
     /// when the cloud says how long to wait.
     pub fn retry_after(delay: Duration, reason: impl fmt::Display) -> Self {
-        let (reason, after_seconds) = (reason.to_string(), Some(Seconds(delay)));
-        Self::new(ActionResult::Retry {
-            reason,
-            after_seconds,
-            unanswered: false,
-        })
+        Self::new_retry(reason, Some(delay), false)
     }
 
     /// Names the object that a failed create left behind, so that it is deleted later. No other
@@ -208,6 +194,14 @@ impl Outcome {
     ) -> Self {
         let add = |outcome: Self, (name, value)| outcome.attribute(name, value);
         attributes.into_iter().fold(self, add)
+    }
+
+    fn new_retry(reason: impl fmt::Display, delay: Option<Duration>, unanswered: bool) -> Self {
+        Self::new(ActionResult::Retry {
+            reason: reason.to_string(),
+            after_seconds: delay.map(Seconds),
+            unanswered,
+        })
     }
 
     fn new(result: ActionResult) -> Self {

@@ -83,7 +83,7 @@ pub(crate) fn offer(tx: &mut Transaction<'_>, mut action: Action) -> Result<(), 
 /// Removes a stack's actions that were never claimed. Their records need no change, because only a
 /// claim writes to a record.
 pub(crate) fn withdraw_all(tx: &mut Transaction<'_>, stack: &StackId) -> Result<(), Error> {
-    let unclaimed = Action::queued(tx, stack).filter(|action| action.claimed_at.is_none());
+    let unclaimed = Action::unclaimed(tx, stack);
     for id in Vec::from_iter(unclaimed.map(|action| action.id)) {
         data::erase::<Action>(tx, &id)?;
     }
@@ -92,11 +92,10 @@ pub(crate) fn withdraw_all(tx: &mut Transaction<'_>, stack: &StackId) -> Result<
 
 /// Takes a stack out of the line if it has no action to claim.
 pub(crate) fn leave_line_if_idle(tx: &mut Transaction<'_>, stack: &StackId) -> Result<(), Error> {
-    let is_idle = Action::queued(tx, stack).next().is_none();
-    is_idle
-        .then(|| tx.erase::<StackTurn>(stack))
-        .transpose()
-        .map(drop)
+    if Action::queued(tx, stack).next().is_none() {
+        tx.erase::<StackTurn>(stack)?;
+    }
+    Ok(())
 }
 
 /// Returns the next action of the stack whose turn it is. If no other stack is waiting and no types

@@ -316,6 +316,14 @@ impl Action {
         view.lookup_range(Self::QUEUED, (*stack, 0)..=(*stack, u32::MAX))
     }
 
+    /// A stack's actions that have never been claimed.
+    pub(crate) fn unclaimed<'v>(
+        view: &'v View,
+        stack: &StackId,
+    ) -> impl Iterator<Item = &'v Row<Self>> + use<'v> {
+        Self::queued(view, stack).filter(|action| action.claimed_at.is_none())
+    }
+
     pub(crate) fn is_with_worker(&self) -> bool {
         self.claimed_at.is_some() && self.attempt.custody.is_with_worker()
     }

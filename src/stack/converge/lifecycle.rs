@@ -8,9 +8,7 @@ use crate::Error;
 use crate::stack::action::queue;
 use crate::stack::converge::cleanup::purge;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::{
-    NestedStack, Object, PAUSE, Presence, Run, Secret, UpdateNode, owned_by,
-};
+use crate::stack::model::{NestedStack, Object, PAUSE, Presence, Run, UpdateNode, owned_by};
 use crate::stack::{Operation, Phase, Progress, Resource, StackEvent, data};
 use crate::store::Record;
 
@@ -98,7 +96,7 @@ impl Traversal<'_, '_> {
         purge::records(self.tx, self.stack.id)?;
         // An object that a rollback has spared may hold the secrets of the template that it undid.
         if !self.request.is_rollback() {
-            Secret::purge(self.tx, &self.stack)?;
+            purge::secrets(self.tx, &self.stack)?;
         }
         purge::deleted_stack(self.tx, &self.stack)
     }

@@ -17,7 +17,8 @@ impl Traversal<'_, '_> {
     pub(super) fn new_record(&mut self, definition: &Definition) -> Result<Resource, Error> {
         let template = (self.stack.template).ok_or_else(|| self.stack.refuse("update"))?;
         self.request.run.records += 1;
-        Resource::new(self.tx, self.stack.id, template, definition)
+        let owner = Member::serving_owner(self.tx, self.stack.id, &definition.name);
+        Resource::new(self.tx, self.stack.id, template, owner, definition)
     }
 
     /// Chooses `unstarted`, or else a new record, to serve a member in place of `replaced`. The

@@ -12,7 +12,7 @@ pub(crate) mod rows;
 pub(crate) mod secrecy;
 pub(crate) mod stack;
 pub(crate) mod template;
-pub(crate) mod users;
+
 pub(crate) mod uses;
 
 pub(crate) use crate::rows::{erase_all, erase_owned, is_default, owned_by, tables};
@@ -30,31 +30,31 @@ pub(crate) use secrecy::withheld::WithheldReason;
 pub(crate) use stack::Stack;
 pub(crate) use template::items::{Output, Previous, SourcePiece, Submission, TemplateItem};
 pub(crate) use template::member::Member;
-pub(crate) use template::slots::{MemberSlot, SetKind, SlotSet};
-pub(crate) use users::Users;
-pub(crate) use uses::{Edges, Link, Subject, UseId, UseNode};
+pub(crate) use template::slots::{MemberSlot, SetKind, SlotRow, SlotSet};
+pub(crate) use uses::graph::{Edges, Link, Subject, UseId, UseNode};
+pub(crate) use uses::users::Users;
 
 use super::data::packing;
 
 pub(super) fn register(schema: &mut impl crate::store::Registry) {
     schema
-        .register::<stack::Stack>()
-        .register::<event::StackEvent>()
-        .register::<request::Request>()
-        .register::<resource::Resource>()
-        .register::<uses::UseNode>()
-        .register::<nested::MemberIds>()
-        .register::<template::slots::SlotRow>()
+        .register::<Stack>()
+        .register::<StackEvent>()
+        .register::<Request>()
+        .register::<Resource>()
+        .register::<UseNode>()
+        .register::<MemberIds>()
+        .register::<SlotRow>()
         .register::<SourcePiece>()
         .register::<Previous<SourcePiece>>()
-        .register::<secrecy::secrets::Secret>()
-        .register::<secrecy::withheld::WithheldReason>()
-        .register_packed(packing::<node::UpdateNode>())
-        .register_packed(packing::<nested::NestedStack>())
-        .register_packed(packing::<object::Object>())
-        .register_packed(packing::<template::member::Member>())
-        .register_packed(packing::<template::items::Previous<template::member::Member>>())
-        .register_packed(packing::<template::items::Output>())
-        .register_packed(packing::<template::items::Previous<template::items::Output>>())
-        .register_packed(packing::<template::items::Submission>());
+        .register::<Secret>()
+        .register::<WithheldReason>()
+        .register_packed(packing::<UpdateNode>())
+        .register_packed(packing::<NestedStack>())
+        .register_packed(packing::<Object>())
+        .register_packed(packing::<Member>())
+        .register_packed(packing::<Previous<Member>>())
+        .register_packed(packing::<Output>())
+        .register_packed(packing::<Previous<Output>>())
+        .register_packed(packing::<Submission>());
 }

@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::data::{self, Data, DataMap, holder, is_small_number};
-use crate::stack::model::{NestedStack, Resource, is_default};
+use crate::stack::model::{NestedStack, Resource, is_default, referred};
 use crate::stack::template::{AttributesRead, Inputs, Kind, Secrecy, Target};
 use crate::stack::{Action, ActionId, DeletionPolicy, ObjectId, ResourceId, StackId, TemplateId};
 use crate::store::{Index, Indexes, Record, Row, Transaction, View};
@@ -283,6 +283,13 @@ impl Object {
             outputs: nested.map_or(&[], |nested| &nested.outputs),
             removed: nested.map(|nested| &nested.removals().names),
         }
+    }
+}
+
+impl Resource {
+    /// The row of the record's object, for a caller that knows the row exists.
+    pub(crate) fn object_row(&self, view: &View) -> Result<Row<Object>, Error> {
+        referred(view, &self.object().0)
     }
 }
 

@@ -93,7 +93,7 @@ pub(crate) enum Creating {
     /// The new objects will all be deleted. Until they are reported, no retained leftover of their
     /// type is forgotten.
     ToDelete,
-    /// At least one new object will be kept. Until then, no leftover of its type is forgotten or
+    /// At least one new object will be kept. Meanwhile no leftover of its type is forgotten or
     /// deleted.
     ToKeep,
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::model::{MASK, Member, Operation, Phase, Secret, is_default};
+use crate::stack::model::{MASK, Operation, Phase, Secret, is_default};
 use crate::stack::template::{Definition, DeletionPolicy, Kind, name_of, paths_under};
 use crate::stack::{ObjectId, ResourceId, StackId, TemplateId};
 use crate::store::{Index, Indexes, Record, Row, Timestamp, Transaction, View};
@@ -209,6 +209,7 @@ impl Resource {
         tx: &mut Transaction<'_>,
         stack: StackId,
         template: TemplateId,
+        owner: Option<ResourceId>,
         definition: &Definition,
     ) -> Result<Self, Error> {
         let now = tx.now();
@@ -229,9 +230,12 @@ impl Resource {
             deletion_policy: DeletionPolicy::default(),
             missing: false,
             marked_for_replacement: false,
-            notes: RecordNotes::default(),
+            notes: RecordNotes {
+                owner,
+                ..RecordNotes::default()
+            },
         };
-        record.notes.owner = Member::serving_owner(tx, stack, &record.name);
+
         record.redefine(tx, definition);
         Ok(record)
     }
@@ -351,11 +355,6 @@ impl Resource {
     /// Whether the object can keep serving its name.
     pub(crate) fn is_healthy(&self) -> bool {
         self.is_created() && !self.missing && !self.marked_for_replacement
-    }
-
-    pub(crate) fn is_serving(&self, view: &View) -> bool {
-        let member = Member::of(view, self.stack, &self.name);
-        member.is_some_and(|member| member.serving == Some(self.id))
     }
 }
 

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::model::{NestedStack, Phase, SourcePiece, Submission, owned_by};
-use crate::stack::{StackError, StackId, Template, TemplateId};
+use crate::stack::model::{NestedStack, Phase};
+use crate::stack::{StackError, StackId, TemplateId};
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
 /// A named set of resources that converges on a template. The row changes only when a request
@@ -96,18 +96,6 @@ impl Stack {
     #[must_use]
     pub fn updated_at(&self) -> Timestamp {
         self.updated_at
-    }
-
-    /// The row of the stack's current template.
-    pub(crate) fn submission<'a>(&self, view: &'a View) -> Option<&'a Row<Submission>> {
-        view.peek(&self.template?)
-    }
-
-    pub(crate) fn stored_template(&self, view: &View) -> Result<Template, Error> {
-        let pieces = owned_by::<SourcePiece, _, _>(view, &self.id);
-        let template =
-            Template::from_source(pieces.map(|piece| piece.text.as_str()), view.setting());
-        Ok(template.ok_or(StackError::NoTemplate { stack: self.id })??)
     }
 
     pub(crate) fn refuse(&self, request: &'static str) -> Error {

@@ -90,7 +90,7 @@ impl Waiter for &StackId {
     fn waits(self, view: &View) -> Result<Vec<Wait<Blocker>>, Error> {
         let stack = StackLocation::find(view, self)?;
         let (root, prefix) = (&stack.root.id, stack.prefix());
-        let unclaimed = Action::queued(view, root).filter(|action| action.claimed_at.is_none());
+        let unclaimed = Action::unclaimed(view, root);
         let actions = view.lookup(Action::IN_FLIGHT, root).chain(unclaimed);
         let actions = actions.filter(|action| action.name.starts_with(&*prefix));
         let pauses = view.lookup(UpdateNode::PAUSED, root);

@@ -1,7 +1,12 @@
 //! Dropping the records and stacks that nothing needs any more.
 
+use std::collections::BTreeSet;
+
 use crate::Error;
-use crate::stack::model::{MemberIds, NestedStack, Object, Presence, WithheldReason, erase_owned};
+use crate::stack::model::{
+    MemberIds, NestedStack, Object, Presence, Secret, Submission, WithheldReason, erase_owned,
+};
+use crate::stack::template::secrets_of;
 use crate::stack::{Action, Resource, Stack, StackEvent, StackId, StackLimits, data};
 use crate::store::{Row, Transaction};
 
@@ -46,6 +51,18 @@ fn remember_member_id(tx: &mut Transaction<'_>, record: &Resource) -> Result<(),
     }
     let id = Object::get(tx, record.object()).and_then(|object| object.listable_id().cloned());
     id.map_or(Ok(()), |id| MemberIds::add(tx, group, record.name(), id))
+}
+
+/// Keeps only the secrets of the stack's own two templates, and of its nested stacks.
+pub(crate) fn secrets(tx: &mut Transaction<'_>, stack: &Stack) -> Result<(), Error> {
+    let ids = stack.template.iter().chain(&stack.previous_template);
+    let own = ids
+        .filter_map(|id| tx.peek::<Submission>(id))
+        .flat_map(|template| secrets_of(&template.hidden, &template.parameters));
+    let nested = tx.lookup(NestedStack::WITH_SECRETS, &stack.id);
+    let nested = nested.flat_map(|nested| secrets_of(&nested.hidden, &nested.parameters));
+    let kept = BTreeSet::from_iter(own.chain(nested));
+    Secret::retain(tx, stack.id, &kept)
 }
 
 /// If `stack` is deleted, drops its withheld reasons, and drops the oldest deleted stacks beyond

@@ -53,7 +53,7 @@ impl Traversal<'_, '_> {
         mut record: Resource,
         is_own: bool,
     ) -> Result<(), Error> {
-        let mut object = Object::clone(&*referred(self.tx, &record.object().0)?);
+        let mut object = Object::clone(&*record.object_row(self.tx)?);
         if action.kind() == ActionKind::Create {
             object.inputs = action.inputs.clone();
             object = self.identify(&mut record, object, answer.physical_id.take(), action.id)?;

@@ -116,7 +116,7 @@ impl Traversal<'_, '_> {
             record.notes.made_way = !self.request.is_reached() && record.is_created();
             // Clear the doubt, so that any new doubt means a create reported the object during this
             // delete.
-            if referred::<Object>(self.tx, &record.object().0)?.presence == Presence::Doubtful {
+            if record.object_row(self.tx)?.presence == Presence::Doubtful {
                 Object::change(self.tx, record.object(), |object| {
                     object.presence = Presence::Present
                 })?;

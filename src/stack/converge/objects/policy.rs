@@ -4,7 +4,7 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::{Member, Object, Policy, referred};
+use crate::stack::model::{Member, Object, Policy};
 use crate::stack::{DeletionPolicy, ObjectId, Resource};
 use crate::store::View;
 
@@ -34,7 +34,7 @@ impl Traversal<'_, '_> {
 
     /// Applies a serving record's policy to its object, as far as the object's other names allow.
     pub(crate) fn apply_record_policy(&mut self, record: &Resource) -> Result<(), Error> {
-        let object = referred::<Object>(self.tx, &record.object().0)?;
+        let object = record.object_row(self.tx)?;
         let policy = object.policy_after(self.tx, record, record.deletion_policy, None);
         if policy != object.policy {
             Object::change(self.tx, object.id, |object| object.policy = policy)?;

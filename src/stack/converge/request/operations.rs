@@ -9,7 +9,7 @@ use crate::Error;
 use crate::stack::converge::entry::operate;
 use crate::stack::converge::request::accept::{CANCELLED, RequestKind};
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::id::check_stack_name;
+
 use crate::stack::model::Request;
 use crate::stack::{Phase, Progress, Stack, StackError, StackId, StackPatch, StackSpec, upgrade};
 use crate::store::Transaction;
@@ -235,4 +235,14 @@ fn delete(tx: &mut Transaction<'_>, id: &StackId, timeout: Option<Duration>) -> 
         Phase::DELETE_COMPLETE => Ok(()),
         _ => make_request(tx, id, RequestKind::Delete(timeout)),
     }
+}
+
+fn check_stack_name(name: &str) -> Result<(), StackError> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic());
+    if starts_well && name.len() <= 255 && name.chars().all(is_allowed) {
+        return Ok(());
+    }
+    let expected = r#"a letter, then at most 254 letters, digits, "_", "." or "-""#;
+    Err(StackError::malformed("stack name", name, expected))
 }

@@ -6,7 +6,7 @@ use crate::Error;
 use crate::stack::converge::cleanup::run::TAKEN_OVER;
 use crate::stack::converge::gate::{Fate, Hold};
 use crate::stack::converge::traversal::{NodeStep, Traversal};
-use crate::stack::model::{Member, Object, referred};
+use crate::stack::model::{Member, Object};
 use crate::stack::{Action, ActionKind, Resource};
 use crate::store::{Row, View};
 
@@ -63,7 +63,7 @@ impl Traversal<'_, '_> {
                 }
                 Fate::Hold(Hold::Busy(busy)) => return Ok(self.block(member, busy)),
                 Fate::Hold(Hold::Creating) => {
-                    let object = referred::<Object>(self.tx, &record.object().0)?;
+                    let object = record.object_row(self.tx)?;
                     self.notes_mut(member.name()).blocked_on_creates =
                         Some(object.resource_type.clone());
                     return Ok(NodeStep::Waiting);

@@ -95,7 +95,7 @@ impl Traversal<'_, '_> {
         read.add(Some(attribute.clone()));
         notes.asked.push(attribute);
         notes.is_asking = true;
-        let object = referred::<Object>(self.tx, &record.object().0)?;
+        let object = record.object_row(self.tx)?;
         let mut action = Action::check(self.tx, &self.stack, &record, &object)?;
         (action.attributes_read, action.secrecy) = (read, action.secrecy.max(secrecy));
         self.queue(action).map(|()| Some(id))

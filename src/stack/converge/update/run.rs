@@ -5,7 +5,7 @@ use crate::stack::action::{ActionResult, Replaced};
 use crate::stack::converge::host::answer::MISSING;
 use crate::stack::converge::traversal::{NodeStep, Traversal};
 use crate::stack::converge::update::route::{Candidates, Route};
-use crate::stack::model::{MASK, Member, Object, Presence, referred};
+use crate::stack::model::{MASK, Member, Object, Presence};
 use crate::stack::template::{Kind, Resolved, Secrecy};
 use crate::stack::upgrade::agrees_once_evaluated;
 use crate::stack::{Action, ActionId, ActionKind, Phase, Resource, data};
@@ -60,7 +60,7 @@ impl Traversal<'_, '_> {
             ActionResult::Missing => {
                 // Recreate a new object only once, or a host that loses every object would keep the
                 // node running for ever.
-                let created_in = referred::<Object>(self.tx, &record.object().0)?.created_in;
+                let created_in = record.object_row(self.tx)?.created_in;
                 let is_new = created_in == self.stack.traversal
                     || (record.replaces.is_some() && Some(record.template) == self.stack.template);
                 let notes = self.notes_mut(member.name());
@@ -145,7 +145,7 @@ impl Traversal<'_, '_> {
                 record.replaced_by = None
             })?;
         }
-        let object = referred::<Object>(self.tx, &record.object().0)?;
+        let object = record.object_row(self.tx)?;
         if object.presence == Presence::Doubtful
             && let Some(step) = self.check_if_doubtful(member, record, &object)?
         {

@@ -7,8 +7,8 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::StackId;
-use crate::stack::model::{NestedStack, Stack, Submission, erase_all, owned_by, tables};
-use crate::stack::template::secrets_of;
+use crate::stack::model::{erase_all, owned_by, tables};
+
 use crate::store::{Index, Transaction, View};
 use crate::text::{REASON_BYTES, cut};
 
@@ -55,16 +55,13 @@ impl Secret {
         Ok(!texts.is_empty())
     }
 
-    /// Keeps only the secrets of the stack's own two templates, and of its nested stacks.
-    pub(crate) fn purge(tx: &mut Transaction<'_>, stack: &Stack) -> Result<(), Error> {
-        let ids = stack.template.iter().chain(&stack.previous_template);
-        let own = ids
-            .filter_map(|id| tx.peek::<Submission>(id))
-            .flat_map(|template| secrets_of(&template.hidden, &template.parameters));
-        let nested = tx.lookup(NestedStack::WITH_SECRETS, &stack.id);
-        let nested = nested.flat_map(|nested| secrets_of(&nested.hidden, &nested.parameters));
-        let kept = BTreeSet::from_iter(own.chain(nested));
-        let stale = owned_by::<Self, _, _>(tx, &stack.id).filter(|row| !kept.contains(&row.text));
+    /// Drops the stack's secrets that are not in `kept`.
+    pub(crate) fn retain(
+        tx: &mut Transaction<'_>,
+        stack: StackId,
+        kept: &BTreeSet<SmolStr>,
+    ) -> Result<(), Error> {
+        let stale = owned_by::<Self, _, _>(tx, &stack).filter(|row| !kept.contains(&row.text));
         erase_all(tx, stale.cloned().collect())
     }
 

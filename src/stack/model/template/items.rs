@@ -13,7 +13,7 @@ use crate::Error;
 use crate::stack::data::{self, Data, DataMap, Holder, holder};
 use crate::stack::model::{Stack, owned_by, tables};
 use crate::stack::template::{Cover, Inherited, Library, Program};
-use crate::stack::{DeletionPolicy, StackId, TemplateId};
+use crate::stack::{DeletionPolicy, StackError, StackId, Template, TemplateId};
 use crate::store::{Index, Record, Row, Transaction, View};
 
 /// The data of a submitted template, apart from its [`TemplateItem`]s.
@@ -68,6 +68,20 @@ impl Submission {
 
 tables! {
     Submission in "orchstate.templates" by TemplateId = |row| row.id, ADOPTING;
+}
+
+impl Stack {
+    /// The row of the stack's current template.
+    pub(crate) fn submission<'a>(&self, view: &'a View) -> Option<&'a Row<Submission>> {
+        view.peek(&self.template?)
+    }
+
+    pub(crate) fn stored_template(&self, view: &View) -> Result<Template, Error> {
+        let pieces = owned_by::<SourcePiece, _, _>(view, &self.id);
+        let template =
+            Template::from_source(pieces.map(|piece| piece.text.as_str()), view.setting());
+        Ok(template.ok_or(StackError::NoTemplate { stack: self.id })??)
+    }
 }
 
 /// A resource, an output or a piece of the source of a stack's current template.

@@ -98,6 +98,14 @@ impl Member {
     }
 }
 
+impl Resource {
+    /// Whether this record is the one that serves its name.
+    pub(crate) fn is_serving(&self, view: &View) -> bool {
+        let member = Member::of(view, self.stack, &self.name);
+        member.is_some_and(|member| member.serving == Some(self.id))
+    }
+}
+
 tables! {
     Member in "orchstate.members" by (StackId, SmolStr) = |row| (row.stack, row.name().clone()), BY_REQUIRED, BY_OWNER, ADOPTING;
 }

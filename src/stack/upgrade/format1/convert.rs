@@ -212,7 +212,7 @@ impl Conversion {
         let stack = &self.stack;
         let mut pending = SlotSet::of(stack.id, SetKind::Pending);
         let mut dirty = SlotSet::of(stack.id, SetKind::Dirty);
-        for member in owned_by::<Member, _, _>(tx, &stack.id) {
+        for member in Member::in_tree(tx, stack.id) {
             let record = member.serving.and_then(|id| tx.peek::<Resource>(&id));
             let is_done = match stack.state.progress {
                 Progress::InProgress => {
@@ -241,7 +241,7 @@ impl Conversion {
         let submitted = stack.template.max(stack.previous_template);
         let submitted = submitted.and_then(|id| tx.peek::<StoredTemplate>(&id));
         let requested_at = submitted.map(Row::created_revision);
-        let records: Vec<_> = tx.lookup(Resource::BY_STACK, &stack.id).cloned().collect();
+        let records: Vec<_> = Resource::in_tree(tx, stack.id).cloned().collect();
         for stored in records {
             let mut record = Resource::clone(&stored);
             let values = tx.peek::<Object>(&record.id).map(|row| Object::clone(row));

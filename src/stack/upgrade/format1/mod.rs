@@ -9,13 +9,13 @@ pub(super) use convert::convert;
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::{Member, owned_by};
+use crate::stack::model::Member;
 use crate::stack::{Action, ActionKind};
 
 /// Retains the objects that the template adopts, and requeues the work that had not been claimed.
 pub(super) fn resume(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     let (id, own) = (traversal.stack.id, traversal.stack.traversal);
-    let members = owned_by::<Member, _, _>(traversal.tx, &id);
+    let members = Member::in_tree(traversal.tx, id);
     for member in Vec::from_iter(
         members
             .filter(|member| member.definition.external_id.is_some())

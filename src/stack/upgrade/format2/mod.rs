@@ -7,19 +7,18 @@ mod uses;
 
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::{Member, RunStage, Secret, SetKind, SlotSet, owned_by};
+use crate::stack::model::{Member, RunStage, Secret, SetKind, SlotSet};
 use crate::stack::{Action, ActionKind, Phase, Resource};
 
 pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     let stack = traversal.stack.id;
-    let records = Vec::from_iter(traversal.tx.lookup(Resource::BY_STACK, &stack).cloned());
+    let records = Vec::from_iter(Resource::in_tree(traversal.tx, stack).cloned());
     traversal.request.run.records = records.len() as u64;
     if let Some(stored) = traversal.tx.erase::<rows::Secrets>(&stack)? {
         Secret::add(traversal.tx, stack, stored.secrets.clone())?;
     }
     let (view, mut changed) = (&**traversal.tx, SlotSet::of(stack, SetKind::Changed));
-    for member in
-        owned_by::<Member, _, _>(view, &stack).filter(|member| changed.contains(view, member.slot))
+    for member in Member::in_tree(view, stack).filter(|member| changed.contains(view, member.slot))
     {
         traversal.dirty.insert(view, member.slot);
     }
@@ -28,9 +27,8 @@ pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     objects::convert(traversal, &records)?;
     uses::convert(traversal)?;
     // Withdraw the queued deletes, because the gate has not approved them.
-    let queued = Action::queued(traversal.tx, &stack);
-    let deletes =
-        queued.filter(|action| action.kind() == ActionKind::Delete && action.claimed_at.is_none());
+    let unclaimed = Action::unclaimed(traversal.tx, &stack);
+    let deletes = unclaimed.filter(|action| action.kind() == ActionKind::Delete);
     (Vec::from_iter(deletes.cloned()).iter())
         .try_for_each(|delete| traversal.withdraw_delete(delete))?;
     // Format 2 ignored the policies of the members that a request removes. Reaching the template

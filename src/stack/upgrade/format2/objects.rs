@@ -145,8 +145,7 @@ fn policy_of(record: &Resource, traversal: u64) -> Policy {
 /// its report.
 fn actions(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     let stack = traversal.stack.id;
-    let unclaimed =
-        Action::queued(traversal.tx, &stack).filter(|action| action.claimed_at.is_none());
+    let unclaimed = Action::unclaimed(traversal.tx, &stack);
     let actions = traversal
         .tx
         .lookup(Action::IN_FLIGHT, &stack)

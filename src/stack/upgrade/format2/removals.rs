@@ -83,7 +83,7 @@ pub(super) fn convert(
             MemberIds::add(tx, group.id, member.name(), id)?;
         }
     }
-    let members = owned_by::<Member, _, _>(tx, &stack).filter(|member| member.removals.is_some());
+    let members = Member::in_tree(tx, stack).filter(|member| member.removals.is_some());
     for member in Vec::from_iter(members.cloned()) {
         data::write(
             tx,

@@ -12,16 +12,14 @@ use super::rows::{IdList, Precedence, Requirements};
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data::Data;
-use crate::stack::model::{
-    Link, Member, Object, TemplateItem, UseId, UseNode, erase_owned, owned_by,
-};
+use crate::stack::model::{Link, Member, Object, TemplateItem, UseId, UseNode, erase_owned};
 use crate::stack::template::{owner_of, owners_of, post_order};
 use crate::stack::{Action, ActionKind, Progress, Resource, ResourceId, StackId};
 use crate::store::{Row, Transaction, View};
 
 pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     let stack = traversal.stack.id;
-    let records = Vec::from_iter(traversal.tx.lookup(Resource::BY_STACK, &stack).cloned());
+    let records = Vec::from_iter(Resource::in_tree(traversal.tx, stack).cloned());
     let live = records.iter().filter(|record| record.is_live());
     let live =
         Vec::from_iter(live.filter(|record| Object::get(traversal.tx, record.object()).is_some()));
@@ -42,7 +40,7 @@ pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     erase_owned::<Precedence, _, _>(traversal.tx, &stack)?;
 
     let view = &**traversal.tx;
-    let members = owned_by::<Member, _, _>(view, &stack);
+    let members = Member::in_tree(view, stack);
     let mut not_done =
         BTreeMap::from_iter(members.map(|member| (member.name().clone(), member.slot)));
     complete(traversal, &SmolStr::default(), &mut |name| {
