@@ -5,6 +5,7 @@ use crate::stack::{Action, ActionBackoff, Resource, Stack, StackId, StackLimits}
 use crate::watch::{Subscription, Watcher};
 use crate::work::Backoff;
 
+/// # Watchers: stacks
 impl State {
     /// Watches one [`Stack`] row, which changes when a request begins or ends. A nested stack has
     /// no row of its own, so its id watches the root's row.

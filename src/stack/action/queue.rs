@@ -156,6 +156,7 @@ pub(crate) fn end_turn(
     }
 }
 
+/// # Actions: listing
 impl View {
     /// Lists the actions that workers have claimed and not yet reported, by stack and then by id.
     /// After a restart, the host either runs these again or

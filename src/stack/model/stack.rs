@@ -120,6 +120,7 @@ impl Record for Stack {
     }
 }
 
+/// # Stacks: finding and listing
 impl View {
     pub(crate) fn root_of(&self, id: &StackId) -> StackId {
         NestedStack::with_id(self, id).map_or(*id, |nested| nested.root)

@@ -128,6 +128,7 @@ impl Deref for ListedResource {
     }
 }
 
+/// # Stacks: resources
 impl View {
     /// Every stored record of a stack, by name and then oldest first, in any state of the stack.
     /// A deleted record is listed until the request that deleted it has ended.

@@ -11,6 +11,7 @@ use crate::stack::template::{Kind, Resolver, Tolerance};
 use crate::stack::{Resource, ResourceId, ResourceValues, StackError, StackId, Template, upgrade};
 use crate::store::{Row, View};
 
+/// # Stacks: outputs, templates and values
 impl View {
     /// The name and description of each output of a stack's current template, by name.
     ///

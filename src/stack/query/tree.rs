@@ -42,6 +42,7 @@ impl<'a> StackLocation<'a> {
     }
 }
 
+/// # Stacks: state and events
 impl View {
     /// The stack with this id, even if it was [recently](crate::StackLimits::deleted_stacks)
     /// deleted. A [nested](crate::ListedResource::nested_stack) stack has its owner's state.

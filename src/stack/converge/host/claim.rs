@@ -10,6 +10,7 @@ use crate::stack::model::{Member, Object, Presence, referred};
 use crate::stack::{Action, ActionKind, ClaimSpec, Phase, Progress, Resource, data, upgrade};
 use crate::store::Transaction;
 
+/// # Actions: claiming
 impl Transaction<'_> {
     /// Claims up to `limit` actions. Each is in flight until it is [reported](Self::report). The
     /// host may run them concurrently and in any order.

@@ -13,6 +13,7 @@ use crate::stack::model::{Member, RunStage, referred};
 use crate::stack::{Action, ActionId, ActionKind, Outcome, Phase, Resource, StackError};
 use crate::store::{Row, Timestamp, Transaction};
 
+/// # Actions: reporting
 impl Transaction<'_> {
     /// Reports the outcome of an action in flight, and starts the work that waited for it. The
     /// outcome is stored even if the stack has since failed or been given another template.

@@ -17,6 +17,7 @@ use crate::work::{LEASE_ENDED, Overdue};
 
 const RELEASED: &str = "its worker was lost";
 
+/// # Actions: releasing
 impl Transaction<'_> {
     /// Releases every action [in flight](crate::View::actions_in_flight), and returns their number.
     /// Call this after a restart, when the workers are known to be gone.

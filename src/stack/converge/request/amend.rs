@@ -13,6 +13,7 @@ use crate::stack::template::Shallow;
 use crate::stack::{ObjectId, Phase, Resource, ResourceId, StackError};
 use crate::store::Transaction;
 
+/// # Stacks: changing a resource
 impl Transaction<'_> {
     /// Records an attribute outside any action, such as one that has drifted. Outputs see it at
     /// once, and resources at their next update.

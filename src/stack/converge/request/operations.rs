@@ -14,6 +14,7 @@ use crate::stack::model::Request;
 use crate::stack::{Phase, Progress, Stack, StackError, StackId, StackPatch, StackSpec, upgrade};
 use crate::store::Transaction;
 
+/// # Stacks: requests
 impl Transaction<'_> {
     /// Checks a template and starts to create its resources, as [actions](Self::claim_actions).
     ///

@@ -70,6 +70,7 @@ tables! {
     WithheldReason in "orchstate.withheld_reasons" by (ResourceId, u64) = |row| (row.resource, row.sequence), BY_STACK;
 }
 
+/// # Stacks: withheld reasons
 impl View {
     /// Returns the newest failure reason that was withheld from this record because a
     /// [hidden](crate::ParameterSpec::hidden) parameter went into its values. **The reason may hold

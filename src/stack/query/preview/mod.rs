@@ -14,6 +14,7 @@ use crate::stack::converge::traversal::Traversal;
 use crate::stack::{StackId, StackPatch, StackSpec, upgrade};
 use crate::store::View;
 
+/// # Previews: stacks
 impl View {
     /// What [`update_stack`](crate::Transaction::update_stack) would do, without doing it.
     ///
