@@ -14,7 +14,7 @@ use crate::stack::template::Shallow;
 use crate::stack::{StackError, StackLimits};
 use crate::store::View;
 
-/// The result of an [`Action`](crate::Action), to pass to [`report`](crate::Transaction::report).
+/// The result of an [`Action`], to pass to [`report`](crate::Transaction::report).
 ///
 /// An outcome serializes in full, secrets included, so that a worker can send it back in any
 /// self-describing format. `Debug` shows none of its values.

@@ -9,9 +9,9 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::data::{DataMap, holder};
-use crate::stack::model::{Member, Resource, is_default, tables};
+use crate::stack::model::{Member, Resource, Stack, is_default, tables};
 use crate::stack::template::{BoundOutput, Removals};
-use crate::stack::{ResourceId, StackId};
+use crate::stack::{ResourceId, StackError, StackId};
 use crate::store::{Index, Row, Timestamp, Transaction, View};
 
 /// A nested stack, which lasts as long as its owner's record.
@@ -113,3 +113,19 @@ tables! {
 }
 
 holder!(NestedStack: parameters, outputs);
+
+impl View {
+    /// The root of the tree that a stack is in. Any id but a nested stack's is returned unchanged.
+    pub(crate) fn root_of(&self, id: &StackId) -> StackId {
+        NestedStack::with_id(self, id).map_or(*id, |nested| nested.root)
+    }
+
+    /// Returns a root stack. Fails if `id` is unknown or names a nested stack.
+    pub(crate) fn root_stack(&self, id: &StackId) -> Result<Row<Stack>, Error> {
+        let refusal = || match (*id, self.root_of(id)) {
+            (stack, root) if stack == root => StackError::StackNotFound { stack },
+            (stack, root) => StackError::Nested { stack, root },
+        };
+        Ok(self.get(id).ok_or_else(refusal)?)
+    }
+}

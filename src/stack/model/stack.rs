@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::model::{NestedStack, Phase};
+use crate::stack::model::Phase;
 use crate::stack::{StackError, StackId, TemplateId};
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
@@ -122,19 +122,6 @@ impl Record for Stack {
 
 /// # Stacks: finding and listing
 impl View {
-    pub(crate) fn root_of(&self, id: &StackId) -> StackId {
-        NestedStack::with_id(self, id).map_or(*id, |nested| nested.root)
-    }
-
-    /// Returns a root stack. Fails if `id` is unknown or names a nested stack.
-    pub(crate) fn root_stack(&self, id: &StackId) -> Result<Row<Stack>, Error> {
-        let refusal = || match (*id, self.root_of(id)) {
-            (stack, root) if stack == root => StackError::StackNotFound { stack },
-            (stack, root) => StackError::Nested { stack, root },
-        };
-        Ok(self.get(id).ok_or_else(refusal)?)
-    }
-
     /// The stack that has this name now.
     ///
     /// # Errors

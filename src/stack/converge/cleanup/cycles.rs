@@ -88,7 +88,7 @@ impl Graph {
     fn of<'a>(view: &View, records: impl Iterator<Item = &'a Row<Resource>>) -> Self {
         let mut graph = Self::default();
         for record in records {
-            let object = graph.index(Vertex::Object(record.object().into()));
+            let object = graph.add_vertex(Vertex::Object(record.object().into()));
             UseNode::held_by(view, record.id).for_each(|node| graph.add_edges(object, node));
         }
         let mut next = 0;
@@ -106,7 +106,7 @@ impl Graph {
         graph
     }
 
-    fn index(&mut self, vertex: Vertex) -> usize {
+    fn add_vertex(&mut self, vertex: Vertex) -> usize {
         *self.indexes.entry(vertex).or_insert_with(|| {
             self.vertices.push(vertex);
             self.edges.push(Vec::new());
@@ -117,7 +117,7 @@ impl Graph {
 
     fn add_edges(&mut self, from: usize, node: &UseNode) {
         for (target, _) in &node.edges {
-            let to = self.index(Vertex::Node(*target));
+            let to = self.add_vertex(Vertex::Node(*target));
             self.edges[from].push(to);
             self.declared[from].extend((node.id.subject() != Subject::LITERAL_IDS).then_some(to));
         }
