@@ -1,20 +1,15 @@
-//! What must hold of stacks, their records and their actions.
+//! Checks the invariants of stacks, records and actions.
 
 use std::collections::BTreeSet;
 
 use smol_str::ToSmolStr;
 
 use super::converge::gate::{self, Fate, Hold};
-use super::data::UseCount;
-use super::model::nested::{MemberIds, NestedStack};
-use super::model::node::UpdateNode;
-use super::model::object::{Object, Presence};
-use super::model::request::Request;
-use super::model::secrecy::secrets::Secret;
-use super::model::template::items::{Output, Previous, SourcePiece, Submission};
-use super::model::template::member::Member;
-use super::model::template::slots::{SetKind, SlotRow, SlotSet};
-use super::model::uses::UseNode;
+use super::data::RefCountAudit;
+use super::model::{
+    Member, MemberIds, NestedStack, Object, Output, Presence, Previous, Request, Secret, SetKind,
+    SlotRow, SlotSet, SourcePiece, Submission, UpdateNode, UseNode,
+};
 use super::template::owner_of;
 use super::{
     Action, ActionKind, Phase, Progress, Resource, ResourceId, Stack, StackEvent, StackId, TIMEOUT,
@@ -54,7 +49,7 @@ pub(crate) fn audit(view: &View, audit: &mut Audit) {
         let has_stack = view.peek::<Stack>(event.stack()).is_some();
         audit.require::<StackEvent>(event, has_stack, "its stack exists");
     }
-    UseCount::default()
+    RefCountAudit::default()
         .add::<Action>(view)
         .add::<NestedStack>(view)
         .add::<Object>(view)
@@ -102,7 +97,10 @@ fn objects(view: &View, audit: &mut Audit) {
             listed.contains(&object.id) || object.presence == Presence::Gone,
             "it goes with its record",
         );
-        let name = object.physical_id.as_ref().filter(|_| object.is_hosts());
+        let name = object
+            .physical_id
+            .as_ref()
+            .filter(|_| object.is_host_served());
         require(
             name.is_none_or(|id| names.insert((object.stack, &object.resource_type, id))),
             "no other object of its stack has its type and physical id",
@@ -131,7 +129,8 @@ fn objects(view: &View, audit: &mut Audit) {
     }
 }
 
-/// What depends on other stacks, on other claims or on nodes yet to run is left to the claim.
+/// Checks that the gate permits every queued delete. Holds that depend on other stacks, other
+/// claims or nodes yet to run are allowed, because the claim checks them.
 fn deletes(view: &View, audit: &mut Audit) {
     let deletes = view
         .rows::<Action>()
@@ -164,7 +163,7 @@ fn progress(view: &View, audit: &mut Audit) {
         let mut require = |holds, rule| audit.require::<Action>(action, holds, rule);
         let record = view.peek::<Resource>(&action.resource);
         require(
-            record.is_some_and(|it| it.stack == action.stack),
+            record.is_some_and(|record| record.stack == action.stack),
             "its record exists",
         );
         working.insert(action.stack);
@@ -176,7 +175,7 @@ fn progress(view: &View, audit: &mut Audit) {
         } else {
             let stack = view.peek::<Stack>(&action.stack);
             require(
-                stack.is_some_and(|it| it.state.is_in_progress()),
+                stack.is_some_and(|stack| stack.state.is_in_progress()),
                 "it is queued only while its stack is in progress",
             );
         }
@@ -189,9 +188,9 @@ fn progress(view: &View, audit: &mut Audit) {
             is_busy == acted_on.contains(&record.id),
             "it is in progress just while an action on it is in flight",
         );
-        let owner = record.notes.owner.map(|it| view.peek::<Resource>(&it));
+        let owner = record.notes.owner.map(|id| view.peek::<Resource>(&id));
         require(
-            owner.is_none_or(|it| it.is_some()),
+            owner.is_none_or(|owner| owner.is_some()),
             "the owner of its nested stack is listed",
         );
     }
@@ -226,7 +225,8 @@ fn templates(view: &View, audit: &mut Audit) {
     for member in view.rows::<Member>() {
         let has_request = view.peek::<Request>(&member.stack).is_some();
         audit.require::<Member>(member, has_request, "its stack has a request");
-        // A member is brought up to date only once a request reaches it, or first its owner.
+        // A member may point at a removed record until a request reaches the member, or reaches its
+        // owner first.
         let is_in = |set| SlotSet::of(member.stack, set).contains(view, member.slot);
         let serves = |id| match view.peek::<Resource>(&id) {
             Some(record) => record.stack == member.stack && record.name == *member.name(),
@@ -244,15 +244,18 @@ fn templates(view: &View, audit: &mut Audit) {
     }
     for stack in view
         .rows::<Request>()
-        .filter_map(|it| view.peek::<Stack>(&it.stack))
+        .filter_map(|request| view.peek::<Stack>(&request.stack))
     {
         let is_stored = stack
             .template
-            .is_none_or(|it| view.peek::<Submission>(&it).is_some());
+            .is_none_or(|id| view.peek::<Submission>(&id).is_some());
         audit.require::<Stack>(stack, is_stored, "its template is stored");
     }
-    let templates = view.rows::<Stack>().filter(|it| it.deletion.is_none());
-    let used = BTreeSet::from_iter(templates.flat_map(|it| [it.template, it.previous_template]));
+    let templates = view
+        .rows::<Stack>()
+        .filter(|stack| stack.deletion.is_none());
+    let used =
+        BTreeSet::from_iter(templates.flat_map(|stack| [stack.template, stack.previous_template]));
     for submission in view.rows::<Submission>() {
         let is_used = used.contains(&Some(submission.key()));
         audit.require::<Submission>(

@@ -12,7 +12,7 @@ use crate::stack::{ActionId, Phase, Resource, Stack};
 use crate::store::Transaction;
 
 impl Action {
-    /// The create of a record that has no object.
+    /// Builds the create for a record that has no object.
     pub(crate) fn create(
         tx: &mut Transaction<'_>,
         stack: &Stack,
@@ -83,12 +83,12 @@ impl Action {
     ) -> Result<Self, Error> {
         let mut action = Self::check(tx, stack, permit.record(), permit.object())?;
         (action.kind, action.follows_failure) = (ActionKind::Delete, false);
-        action.renew(permit);
+        action.apply_permit(permit);
         Ok(action)
     }
 
-    /// Brings a delete up to date with a permit, which may ask for a snapshot that an earlier one did not.
-    pub(crate) fn renew(&mut self, permit: &Permit) {
+    /// Updates a delete from a newer permit, whose policy may now require a snapshot.
+    pub(crate) fn apply_permit(&mut self, permit: &Permit) {
         self.deletes = Some(permit.object().id);
         self.inputs.traits.deletion_policy = permit.policy();
     }

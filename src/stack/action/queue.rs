@@ -1,4 +1,4 @@
-//! Actions that wait for the host. Stacks take turns.
+//! The queue of actions that wait for the host. Stacks are served round-robin.
 
 use std::ops::Bound;
 
@@ -10,14 +10,14 @@ use crate::Error;
 use crate::stack::{StackId, data};
 use crate::store::{Index, Indexes, Record, Row, Transaction, View};
 
-/// The place in line of a stack that has actions to claim.
+/// A stack's position in the round-robin. Only stacks with actions to claim have a row.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Turn {
+pub(crate) struct StackTurn {
     stack: StackId,
     place: u64,
 }
 
-impl Turn {
+impl StackTurn {
     const BY_PLACE: Index<Self, u64> = Index::new("place", |turn| turn.place);
 
     /// Sends a stack to the back of the line.
@@ -31,7 +31,7 @@ impl Turn {
     }
 }
 
-impl Record for Turn {
+impl Record for StackTurn {
     const TABLE: &'static str = "stack_turns";
     const PRIVATE: bool = true;
     type Key = StackId;
@@ -45,8 +45,8 @@ impl Record for Turn {
     }
 }
 
-/// How far the claims that ask for one type have got. They go round the stacks in the order of their
-/// ids, since the line may be long with stacks that have none of that type.
+/// The round-robin cursor for claims that ask for one resource type. These claims visit stacks in
+/// id order, because the main line may be full of stacks with no action of that type.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TypeTurn {
     resource_type: SmolStr,
@@ -66,10 +66,10 @@ impl Record for TypeTurn {
 }
 
 pub(crate) fn push(tx: &mut Transaction<'_>, action: Action) -> Result<(), Error> {
-    if tx.peek::<Turn>(&action.stack).is_none() {
-        Turn::wait(tx, action.stack)?;
+    if tx.peek::<StackTurn>(&action.stack).is_none() {
+        StackTurn::wait(tx, action.stack)?;
     }
-    data::put(tx, action)
+    data::write(tx, action)
 }
 
 /// Queues an action again, for its next attempt.
@@ -80,35 +80,36 @@ pub(crate) fn offer(tx: &mut Transaction<'_>, mut action: Action) -> Result<(), 
     push(tx, action)
 }
 
-/// Drops a stack's actions that were never claimed. Their records show no trace of them.
+/// Removes a stack's actions that were never claimed. Their records need no change, because only a
+/// claim writes to a record.
 pub(crate) fn withdraw_all(tx: &mut Transaction<'_>, stack: &StackId) -> Result<(), Error> {
-    let unclaimed = Action::queued(tx, stack).filter(|action| action.claimed_at.is_none());
+    let unclaimed = Action::unclaimed(tx, stack);
     for id in Vec::from_iter(unclaimed.map(|action| action.id)) {
-        data::remove::<Action>(tx, &id)?;
+        data::erase::<Action>(tx, &id)?;
     }
     leave_line_if_idle(tx, stack)
 }
 
 /// Takes a stack out of the line if it has no action to claim.
 pub(crate) fn leave_line_if_idle(tx: &mut Transaction<'_>, stack: &StackId) -> Result<(), Error> {
-    let is_idle = Action::queued(tx, stack).next().is_none();
-    is_idle
-        .then(|| tx.erase::<Turn>(stack))
-        .transpose()
-        .map(drop)
+    if Action::queued(tx, stack).next().is_none() {
+        tx.erase::<StackTurn>(stack)?;
+    }
+    Ok(())
 }
 
-/// Up to `limit` actions of the stack whose turn it is. That is one action, unless no other stack waits.
+/// Returns the next action of the stack whose turn it is. If no other stack is waiting and no types
+/// are given, returns up to `limit` actions.
 pub(crate) fn next(view: &View, types: Option<&[SmolStr]>, limit: usize) -> Vec<Row<Action>> {
     if let Some(types) = types {
         return Vec::from_iter(next_of_types(view, types).filter(|_| limit > 0));
     }
-    let share = if view.count::<Turn>() == 1 {
+    let share = if view.count::<StackTurn>() == 1 {
         limit
     } else {
         limit.min(1)
     };
-    let line = view.lookup_range(Turn::BY_PLACE, ..);
+    let line = view.lookup_range(StackTurn::BY_PLACE, ..);
     let actions = line.flat_map(|turn| Action::queued(view, &turn.stack));
     actions.take(share).cloned().collect()
 }
@@ -133,7 +134,7 @@ fn next_of_types(view: &View, types: &[SmolStr]) -> Option<Row<Action>> {
     first.map(|(_, action)| action.clone())
 }
 
-/// Uses up the turn that began with an action.
+/// Ends the turn that began with `action`, and sends its stack to the back of the line.
 pub(crate) fn end_turn(
     tx: &mut Transaction<'_>,
     action: &Action,
@@ -150,22 +151,24 @@ pub(crate) fn end_turn(
     }
     let has_more = Action::queued(tx, &action.stack).next().is_some();
     match has_more {
-        true => Turn::wait(tx, action.stack),
-        false => tx.erase::<Turn>(&action.stack).map(drop),
+        true => StackTurn::wait(tx, action.stack),
+        false => tx.erase::<StackTurn>(&action.stack).map(drop),
     }
 }
 
+/// # Actions: listing
 impl View {
-    /// Every action that was claimed and not yet reported, by stack and then by id. A host that
-    /// has restarted does these again, or [releases](Transaction::release_actions) them.
+    /// Lists the actions that workers have claimed and not yet reported, by stack and then by id.
+    /// After a restart, the host either runs these again or
+    /// [releases](Transaction::release_actions) them.
     pub fn actions_in_flight(&self) -> impl DoubleEndedIterator<Item = &Action> {
         let claimed = self.lookup_range(Action::IN_FLIGHT, ..).map(|row| &**row);
         claimed.filter(|action| action.is_with_worker())
     }
 
-    /// Whether [`claim_actions`](Transaction::claim_actions) would give any.
+    /// Whether [`claim_actions`](Transaction::claim_actions) would return any action.
     #[must_use]
     pub fn has_actions_to_claim(&self) -> bool {
-        self.count::<Turn>() > 0
+        self.count::<StackTurn>() > 0
     }
 }

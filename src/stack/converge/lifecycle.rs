@@ -8,9 +8,7 @@ use crate::Error;
 use crate::stack::action::queue;
 use crate::stack::converge::cleanup::purge;
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::model::{
-    NestedStack, Object, PAUSE, Presence, Run, Secret, UpdateNode, owned_by,
-};
+use crate::stack::model::{NestedStack, Object, PAUSE, Presence, Run, UpdateNode, owned_by};
 use crate::stack::{Operation, Phase, Progress, Resource, StackEvent, data};
 use crate::store::Record;
 
@@ -18,8 +16,12 @@ use crate::store::Record;
 pub(crate) const TIMEOUT: &str = "stack";
 
 impl Traversal<'_, '_> {
-    /// Supersedes whatever is running with a traversal to the current template.
-    pub(super) fn start(&mut self, operation: Operation, reason: SmolStr) -> Result<(), Error> {
+    /// Starts a traversal to the current template, superseding any that is running.
+    pub(super) fn start_traversal(
+        &mut self,
+        operation: Operation,
+        reason: SmolStr,
+    ) -> Result<(), Error> {
         let is_rollback = operation == Operation::Rollback;
         if self.request.is_update() && self.request.is_reached() {
             self.request.last_update = self.request.first_traversal;
@@ -40,8 +42,9 @@ impl Traversal<'_, '_> {
         self.find_pending()
     }
 
-    /// Counts the tree's records, and marks the names that share an object which another record may have
-    /// changed. Names that all serve one object are left alone, or they would take turns to update it.
+    /// Returns the number of records in the tree. Also marks dirty the names whose shared object
+    /// another record may have changed. If every record of an object is serving, the names are left
+    /// alone, or they would take turns to update the object.
     fn review_records(&mut self) -> u64 {
         let view = &**self.tx;
         let (mut count, mut shared) = (0, BTreeSet::new());
@@ -59,15 +62,17 @@ impl Traversal<'_, '_> {
         count
     }
 
-    /// Takes the next traversal number, so that the actions in flight are of an earlier one.
+    /// Increments the traversal number, so that the actions in flight count as superseded, and
+    /// enters `state`.
     pub(super) fn supersede(&mut self, state: Phase, reason: SmolStr) -> Result<(), Error> {
         self.stack.traversal = self.stack.traversal.saturating_add(1);
-        self.enter(state, reason)
+        self.enter_state(state, reason)
     }
 
-    /// Fails the request, and rolls it back if it asked for that and has deleted nothing.
+    /// Fails the request. Starts a rollback if the request asked for one and has not reached its
+    /// template.
     pub(super) fn fail(&mut self, reason: SmolStr) -> Result<(), Error> {
-        self.end(Progress::Failed, reason)?;
+        self.end_request(Progress::Failed, reason)?;
         if self.stack.rollback && !self.request.is_reached() && !self.request.is_rollback() {
             self.reevaluate_policies()?;
             return self.roll_back(self.request.reason.clone());
@@ -75,7 +80,8 @@ impl Traversal<'_, '_> {
         purge::records(self.tx, self.stack.id)
     }
 
-    /// `remark` tells of any leftover that stays, or that was retained for want of a policy.
+    /// Completes the request. `remark` describes a leftover that stays, or that was retained
+    /// because its policy could not be evaluated.
     pub(super) fn complete(&mut self, remark: SmolStr) -> Result<(), Error> {
         let reason = match self.request.is_rollback() {
             true => self.request.reason.clone(),
@@ -86,32 +92,33 @@ impl Traversal<'_, '_> {
             self.request.run.records = 0;
             self.stack.deletion = Some(self.tx.issue(purge::DELETIONS)?);
         }
-        self.end(Progress::Complete, reason)?;
+        self.end_request(Progress::Complete, reason)?;
         purge::records(self.tx, self.stack.id)?;
         // An object that a rollback has spared may hold the secrets of the template that it undid.
         if !self.request.is_rollback() {
-            Secret::purge(self.tx, &self.stack)?;
+            purge::secrets(self.tx, &self.stack)?;
         }
         purge::deleted_stack(self.tx, &self.stack)
     }
 
-    /// Ends the request, and does no more.
-    pub(super) fn end(&mut self, progress: Progress, reason: SmolStr) -> Result<(), Error> {
+    /// Ends the request, without a rollback or a purge.
+    pub(super) fn end_request(&mut self, progress: Progress, reason: SmolStr) -> Result<(), Error> {
         (self.request.state.progress, self.request.reason) = (progress, reason);
-        self.enter(self.request.state, self.request.reason.clone())
+        self.enter_state(self.request.state, self.request.reason.clone())
     }
 
-    /// Stores the stack in a new state. Of what was running, only the actions in flight are left.
-    pub(super) fn enter(&mut self, state: Phase, reason: SmolStr) -> Result<(), Error> {
+    /// Stores the stack in a new state. Drops the queued actions, the retries and the update nodes.
+    /// Actions in flight continue.
+    pub(super) fn enter_state(&mut self, state: Phase, reason: SmolStr) -> Result<(), Error> {
         self.give_up_retries()?;
         queue::withdraw_all(self.tx, &self.stack.id)?;
         self.interrupt_owners(state, &reason)?;
         self.drop_nodes()?;
-        self.outdate_spellers()?;
+        self.outdate_literal_users()?;
         (self.tx).set_due(TIMEOUT, &self.stack.id.to_smolstr(), None)?;
         let stack = &mut self.stack;
         (stack.state, stack.reason, stack.updated_at) = (state, reason, self.tx.now());
-        self.conceal()?;
+        self.mask_stored_text()?;
         self.log(StackEvent::of_stack(&self.stack))?;
         self.tx.write(self.stack.clone())
     }
@@ -130,7 +137,7 @@ impl Traversal<'_, '_> {
                 let since = batches.pause_owed(self.tx.now());
                 (self.tx).modify(&group, |group: &mut NestedStack| group.pause_owed = since)?;
             }
-            data::remove::<UpdateNode>(self.tx, &node.key())?;
+            data::erase::<UpdateNode>(self.tx, &node.key())?;
         }
         Ok(())
     }

@@ -1,9 +1,9 @@
-//! Making records, changing their states and ending them, each with its event.
+//! Creates records, changes their states and ends them, and logs the events.
 
 use std::fmt::Display;
 
 use crate::Error;
-use crate::stack::converge::traversal::{Step, Traversal};
+use crate::stack::converge::traversal::{NodeStep, Traversal};
 use crate::stack::model::{Member, TemplateItem, UseNode, owned_by, referred};
 use crate::stack::template::Definition;
 use crate::stack::{
@@ -13,14 +13,16 @@ use crate::store::{Record, Row};
 use crate::text::bounded;
 
 impl Traversal<'_, '_> {
-    /// A record of the current template that has no object, and is not stored yet.
+    /// Builds a record for the current template. The record has no object and is not stored yet.
     pub(super) fn new_record(&mut self, definition: &Definition) -> Result<Resource, Error> {
         let template = (self.stack.template).ok_or_else(|| self.stack.refuse("update"))?;
         self.request.run.records += 1;
-        Resource::new(self.tx, self.stack.id, template, definition)
+        let owner = Member::serving_owner(self.tx, self.stack.id, &definition.name);
+        Resource::new(self.tx, self.stack.id, template, owner, definition)
     }
 
-    /// Has a record that is not started serve a member, in the place of `replaced`. The caller stores it.
+    /// Chooses `unstarted`, or else a new record, to serve a member in place of `replaced`. The
+    /// caller must store the record.
     pub(super) fn successor(
         &mut self,
         member: &Member,
@@ -39,11 +41,11 @@ impl Traversal<'_, '_> {
             let replaced_by = Some(record.id);
             (self.tx).modify(&old.id, |old: &mut Resource| old.replaced_by = replaced_by)?;
         }
-        self.choose(member, record.id).map(|()| record)
+        self.set_serving(member, record.id).map(|()| record)
     }
 
-    /// Has a record serve a name.
-    pub(super) fn choose(&mut self, member: &Member, record: ResourceId) -> Result<(), Error> {
+    /// Makes `record` the one that serves the member.
+    pub(super) fn set_serving(&mut self, member: &Member, record: ResourceId) -> Result<(), Error> {
         let mut chosen = Member::clone(&*referred(self.tx, &member.key())?);
         if chosen.serving.replace(record) == Some(record) {
             return Ok(());
@@ -51,7 +53,7 @@ impl Traversal<'_, '_> {
         Member::set(self.tx, &self.stack, member.name(), Some(chosen))
     }
 
-    /// Marks every name that has a record of an object.
+    /// Marks dirty every name that has a record of the object.
     pub(super) fn mark_object_dirty(&mut self, object: ObjectId) {
         let records = Resource::of_object(self.tx, object);
         for name in Vec::from_iter(records.map(|record| record.name.clone())) {
@@ -59,7 +61,7 @@ impl Traversal<'_, '_> {
         }
     }
 
-    /// Stores a record in a new state, and gives the number of the event that tells of it.
+    /// Stores a record in a new state, and returns the number of the event that was logged.
     pub(super) fn enter_record(
         &mut self,
         mut record: Resource,
@@ -72,7 +74,7 @@ impl Traversal<'_, '_> {
         self.log(event)
     }
 
-    /// Takes a record out of the stack, so that what it used and its owner may be free to go.
+    /// Ends a record. The objects that it used, and its owner, may then be free to go.
     pub(super) fn end_record(&mut self, record: Resource, reason: &str) -> Result<(), Error> {
         self.release_uses_of(&record.id)?;
         self.released.extend(record.notes.owner.map(ObjectId));
@@ -87,12 +89,13 @@ impl Traversal<'_, '_> {
         self.release_uses(held.collect())
     }
 
-    /// Fails a member's node without troubling the host, and shows that on its record.
+    /// Fails a member's node without issuing an action, and shows the reason on the member's
+    /// record.
     pub(super) fn fail_record(
         &mut self,
         member: &Member,
         why: impl Display,
-    ) -> Result<Step, Error> {
+    ) -> Result<NodeStep, Error> {
         let serving = referred::<Member>(self.tx, &member.key())?.serving;
         let record = serving.and_then(|id| self.tx.get::<Resource>(&id));
         let record = record.filter(|record| !record.is_busy());
@@ -106,13 +109,13 @@ impl Traversal<'_, '_> {
             let state = kind.operation().at(Progress::Failed);
             self.enter_record(Resource::clone(&record), state, &bounded(&why))?;
         }
-        Ok(Step::Failed(kind, why))
+        Ok(NodeStep::Failed(kind, why))
     }
 
-    /// Stores an event as the tree's newest, and drops those that are then past the limit. It gives
-    /// the event's number.
+    /// Appends an event, drops the oldest events beyond the limit, and returns the new event's
+    /// number.
     pub(super) fn log(&mut self, mut event: StackEvent) -> Result<u64, Error> {
-        if self.rehearsal.is_some() {
+        if self.preview.is_some() {
             return Ok(0);
         }
         let stack = self.stack.id;

@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::stack::model::{
-    Member, Notes, Request, SetKind, SlotSet, Stage, UpdateNode, is_default, short,
+    Member, NodeNotes, Request, RunStage, SetKind, SlotSet, UpdateNode, is_default, short_name,
 };
 use crate::stack::template::Budget;
 use crate::stack::{
@@ -18,60 +18,62 @@ use crate::stack::{
 use crate::store::{Row, Transaction};
 use crate::text::bounded;
 
-/// A node with more dependencies than this counts them down, since looking at all of them as each
-/// is done would be quadratic.
+/// A node with more dependencies than this keeps a counter, because checking all of them whenever
+/// one finishes would be quadratic.
 const FEW_DEPENDENCIES: usize = 16;
 
-/// A stack, for as long as one operation works on it. What changes many times in an operation is kept
-/// here, and written once by [`finish`](Self::finish).
+/// The working state of a stack during one operation. Values that change many times in an operation
+/// are buffered here, and written once by [`finish`](Self::finish).
 pub(crate) struct Traversal<'t, 'a> {
     pub(crate) tx: &'t mut Transaction<'a>,
     pub(crate) stack: Stack,
     pub(crate) request: Request,
     pub(crate) pending: SlotSet,
     pub(crate) dirty: SlotSet,
-    /// Only listings read it, during a rollback.
+    /// See [`SetKind::Moved`]. Only listings read this set, during a rollback.
     pub(super) moved: SlotSet,
-    /// The update nodes that can run. It is a queue because a chain can be too long for recursion.
+    /// The update nodes that can run. They are queued because a chain can be too long for
+    /// recursion.
     pub(crate) ready: VecDeque<Row<Member>>,
     /// The notes that have changed, by path.
-    pub(super) nodes: BTreeMap<SmolStr, Notes>,
+    pub(super) nodes: BTreeMap<SmolStr, NodeNotes>,
     /// The objects that may have become free to go.
     pub(super) released: VecDeque<ObjectId>,
     /// The objects whose queued deletes the gate may no longer permit.
     pub(super) reconsidered: Vec<ObjectId>,
-    /// The owners that have been opened with nothing changed, and whose rows do not show it yet.
-    pub(super) unannounced: BTreeSet<ResourceId>,
+    /// The owners that opened unchanged, and have not yet been written as in progress.
+    pub(super) unwritten_owners: BTreeSet<ResourceId>,
     /// The objects that have turned out to hold a secret.
     pub(super) newly_secret: BTreeSet<ObjectId>,
     pub(super) next_event: Option<u64>,
-    /// Only a preview has one.
-    pub(crate) rehearsal: Option<Box<Rehearsal>>,
+    /// Set only during a preview.
+    pub(crate) preview: Option<Box<PreviewNotes>>,
 }
 
-/// What a traversal notes when it runs for a preview, where values may be unknown and nothing fails it.
+/// What a traversal records during a preview, where values may be unknown and failures do not stop
+/// it.
 #[derive(Default)]
-pub(crate) struct Rehearsal {
+pub(crate) struct PreviewNotes {
     /// Why each of these members would fail the request.
     pub(crate) failures: BTreeMap<SmolStr, String>,
-    /// The members of which references can learn nothing.
+    /// The members for which every reference resolves to an unknown value.
     pub(crate) unreadable: BTreeSet<SmolStr>,
     /// For each member whose values are not all known, the first resource that they wait for.
     pub(crate) awaited: BTreeMap<SmolStr, SmolStr>,
 }
 
-/// What became of an update node that ran.
-pub(crate) enum Step {
+/// The result of running an update node.
+pub(crate) enum NodeStep {
     Done,
-    /// It waits for an action to be reported, or for the members inside it.
+    /// The node waits for an action's report, or for the members of its nested stack.
     Waiting,
-    /// It could not do this to its resource, for this reason.
+    /// The node failed. The fields are the kind of action that it attempted, and the reason.
     Failed(ActionKind, String),
 }
 
-/// The reason of a stack that fails at a resource.
-pub(super) fn failure(kind: ActionKind, name: &str, reason: impl Display) -> SmolStr {
-    let name = short(name);
+/// Formats the reason for a stack that failed at a resource.
+pub(super) fn failure_reason(kind: ActionKind, name: &str, reason: impl Display) -> SmolStr {
+    let name = short_name(name);
     bounded(&format!("cannot {kind} resource {name:?}: {reason}"))
 }
 
@@ -88,14 +90,14 @@ impl<'t, 'a> Traversal<'t, 'a> {
             nodes: BTreeMap::new(),
             released: VecDeque::new(),
             reconsidered: Vec::new(),
-            unannounced: BTreeSet::new(),
+            unwritten_owners: BTreeSet::new(),
             newly_secret: BTreeSet::new(),
             next_event: None,
-            rehearsal: None,
+            preview: None,
         }
     }
 
-    /// `verb` names the operation, to refuse it if the stack is deleted.
+    /// Loads a root stack. `verb` names the operation in the error for a deleted stack.
     pub(crate) fn load(
         tx: &'t mut Transaction<'a>,
         id: &StackId,
@@ -107,10 +109,10 @@ impl<'t, 'a> Traversal<'t, 'a> {
         Ok(Self::new(tx, stack, request))
     }
 
-    /// Runs everything that can run, and writes what has been kept here.
+    /// Runs every node that can run, and writes the buffered state.
     pub(crate) fn finish(mut self) -> Result<(), Error> {
         self.advance()?;
-        self.announce_owners()?;
+        self.write_open_owners()?;
         self.save_nodes()?;
         self.dirty.save(self.tx)?;
         self.moved.save(self.tx)?;
@@ -138,15 +140,15 @@ impl<'t, 'a> Traversal<'t, 'a> {
             return Ok(());
         }
         if !self.request.is_reached() {
-            self.request.run.stage = Stage::Reached;
-            self.release_foreseen()?;
+            self.request.run.stage = RunStage::Reached;
+            self.release_possible_adoptions()?;
             self.reevaluate_policies()?;
         }
         self.clean_up()
     }
 
-    /// Gives a node to each member that is dirty or was left pending, to its owners and to all that
-    /// depend on any of those.
+    /// Makes pending each member that is dirty or was left pending, along with its owners and all
+    /// their dependents.
     pub(super) fn find_pending(&mut self) -> Result<(), Error> {
         let id = self.stack.id;
         let busy = self.tx.lookup(Action::IN_FLIGHT, &id);
@@ -202,35 +204,38 @@ impl<'t, 'a> Traversal<'t, 'a> {
             && !(member.dependencies(self.tx)).any(|other| self.is_pending(other))
     }
 
-    /// Has a name's node run again, in this request if it is yet to run and otherwise in the next.
-    /// Code that changes a definition, a record or an object outside that node must call this.
+    /// Marks a name so that its node runs again: in this request if the node has yet to run, and
+    /// otherwise in the next. Code that changes a definition, a record or an object outside that
+    /// node must call this.
     pub(crate) fn mark_dirty(&mut self, name: &SmolStr) {
         if let Some(member) = Member::of(self.tx, self.stack.id, name) {
             self.dirty.insert(self.tx, member.slot);
         }
     }
 
-    pub(super) fn apply_step(&mut self, member: &Member, step: Step) -> Result<(), Error> {
-        match (step, &mut self.rehearsal) {
-            (Step::Waiting, _) => {}
-            (Step::Done, _) => self.finish_node(member),
-            (Step::Failed(_, why), Some(rehearsal)) => {
-                rehearsal.failures.insert(member.name().clone(), why);
+    pub(super) fn apply_step(&mut self, member: &Member, step: NodeStep) -> Result<(), Error> {
+        match (step, &mut self.preview) {
+            (NodeStep::Waiting, _) => {}
+            (NodeStep::Done, _) => self.finish_node(member),
+            (NodeStep::Failed(_, why), Some(preview)) => {
+                preview.failures.insert(member.name().clone(), why);
                 self.skip_node(member);
                 self.finish_node(member);
             }
-            (Step::Failed(kind, why), None) => self.fail(failure(kind, member.name(), why))?,
+            (NodeStep::Failed(kind, why), None) => {
+                self.fail(failure_reason(kind, member.name(), why))?
+            }
         }
         Ok(())
     }
 
-    /// In a preview, passes over a member and all that is inside it.
+    /// In a preview, skips a member and everything inside it.
     pub(super) fn skip_node(&mut self, member: &Member) {
         for inner in member.under(self.tx) {
             self.pending.remove(self.tx, inner.slot);
         }
-        if let Some(rehearsal) = &mut self.rehearsal {
-            rehearsal.unreadable.insert(member.name().clone());
+        if let Some(preview) = &mut self.preview {
+            preview.unreadable.insert(member.name().clone());
         }
     }
 
@@ -255,7 +260,7 @@ impl<'t, 'a> Traversal<'t, 'a> {
         }
     }
 
-    /// Notes that one dependency of a member is done, and gives how many are not.
+    /// Notes that one of a member's dependencies is done, and returns how many remain.
     fn count_down(&mut self, member: &Member) -> usize {
         let awaited = member.dependencies(self.tx);
         let awaited = awaited.filter(|dependency| self.is_pending(dependency));
@@ -270,13 +275,13 @@ impl<'t, 'a> Traversal<'t, 'a> {
         left
     }
 
-    pub(crate) fn notes(&self, name: &SmolStr) -> Cow<'_, Notes> {
+    pub(crate) fn notes(&self, name: &SmolStr) -> Cow<'_, NodeNotes> {
         let key = || (self.stack.id, name.clone());
         let stored = || self.tx.peek::<UpdateNode>(&key()).map(|node| &node.notes);
         (self.nodes.get(name).or_else(stored)).map_or_else(Cow::default, Cow::Borrowed)
     }
 
-    pub(super) fn notes_mut(&mut self, name: &SmolStr) -> &mut Notes {
+    pub(super) fn notes_mut(&mut self, name: &SmolStr) -> &mut NodeNotes {
         self.nodes.entry(name.clone()).or_insert_with(|| {
             let stored = self.tx.peek::<UpdateNode>(&(self.stack.id, name.clone()));
             stored.map(|node| node.notes.clone()).unwrap_or_default()
@@ -287,17 +292,17 @@ impl<'t, 'a> Traversal<'t, 'a> {
         let stack = self.stack.id;
         for (name, notes) in mem::take(&mut self.nodes) {
             match is_default(&notes) {
-                true => drop(data::remove::<UpdateNode>(self.tx, &(stack, name))?),
-                false => data::put(self.tx, UpdateNode { stack, name, notes })?,
+                true => drop(data::erase::<UpdateNode>(self.tx, &(stack, name))?),
+                false => data::write(self.tx, UpdateNode { stack, name, notes })?,
             }
         }
         Ok(())
     }
 
-    /// Has an update node run again once the action on `record` is over.
-    pub(super) fn block(&mut self, member: &Member, record: ResourceId) -> Step {
+    /// Blocks an update node until the action on `record` is over.
+    pub(super) fn block(&mut self, member: &Member, record: ResourceId) -> NodeStep {
         self.notes_mut(member.name()).blocked_on = Some(record);
-        Step::Waiting
+        NodeStep::Waiting
     }
 
     /// Wakes the nodes that waited for an action which is over.
@@ -322,7 +327,8 @@ impl<'t, 'a> Traversal<'t, 'a> {
         Ok(())
     }
 
-    /// What is left of the limit of bytes for this traversal. Note what it has spent afterwards.
+    /// Returns the traversal's remaining memory budget. The caller must store what it spends in
+    /// `request.run.spent`.
     pub(super) fn budget(&self) -> Budget {
         let mut budget = Budget::new(self.tx.setting::<StackLimits>().template_bytes);
         budget.spent = self.request.run.spent;

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::model::{NestedStack, Phase, SourcePiece, Submission, owned_by};
-use crate::stack::{StackError, StackId, Template, TemplateId};
+use crate::stack::model::Phase;
+use crate::stack::{StackError, StackId, TemplateId};
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
 /// A named set of resources that converges on a template. The row changes only when a request
@@ -34,13 +34,15 @@ pub struct Stack {
     pub(crate) updated_at: Timestamp,
     /// `None` is the empty template, here and in `previous_template`.
     pub(crate) template: Option<TemplateId>,
-    /// What a rollback would go to or, after one, a retry.
+    /// The template that a rollback would return to. After a rollback, the template that a retry
+    /// would apply.
     pub(crate) previous_template: Option<TemplateId>,
-    /// Counts the traversals, so that a report can tell whether its own is still running.
+    /// The number of the newest traversal. A report uses it to tell whether its action was
+    /// superseded.
     pub(crate) traversal: u64,
     pub(crate) rollback: bool,
     pub(crate) timeout: Option<Duration>,
-    /// Its place among all the stacks that have been deleted.
+    /// The stack's position in the order of deletions, once it is deleted.
     pub(crate) deletion: Option<u64>,
 }
 
@@ -53,19 +55,19 @@ impl Stack {
     pub(crate) const BY_DELETION: Index<Self, u64> =
         Index::optional("deletion", |stack| stack.deletion);
 
-    /// Its id.
+    /// The stack's id.
     #[must_use]
     pub fn id(&self) -> &StackId {
         &self.id
     }
 
-    /// Its name, which is free again once it is deleted.
+    /// The stack's name, which can be reused once the stack is deleted.
     #[must_use]
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The description of the newest template that it was given or went back to.
+    /// The description of the template that the stack was last given or rolled back to.
     #[must_use]
     pub fn description(&self) -> &str {
         &self.description
@@ -77,13 +79,14 @@ impl Stack {
         self.state
     }
 
-    /// Why it failed, was rolled back or has kept an object that left its template; otherwise empty.
+    /// Why the stack failed, was rolled back or kept an object that left its template. Otherwise
+    /// this is empty.
     #[must_use]
     pub fn reason(&self) -> &str {
         &self.reason
     }
 
-    /// When it was created.
+    /// When the stack was created.
     #[must_use]
     pub fn created_at(&self) -> Timestamp {
         self.created_at
@@ -93,18 +96,6 @@ impl Stack {
     #[must_use]
     pub fn updated_at(&self) -> Timestamp {
         self.updated_at
-    }
-
-    /// The row of its current template.
-    pub(crate) fn submission<'a>(&self, view: &'a View) -> Option<&'a Row<Submission>> {
-        view.peek(&self.template?)
-    }
-
-    pub(crate) fn stored_template(&self, view: &View) -> Result<Template, Error> {
-        let pieces = owned_by::<SourcePiece, _, _>(view, &self.id);
-        let template =
-            Template::from_source(pieces.map(|piece| piece.text.as_str()), view.setting());
-        Ok(template.ok_or(StackError::NoTemplate { stack: self.id })??)
     }
 
     pub(crate) fn refuse(&self, request: &'static str) -> Error {
@@ -129,20 +120,8 @@ impl Record for Stack {
     }
 }
 
+/// # Stacks: finding and listing
 impl View {
-    pub(crate) fn root_of(&self, id: &StackId) -> StackId {
-        NestedStack::with_id(self, id).map_or(*id, |nested| nested.root)
-    }
-
-    /// A stack that is not nested.
-    pub(crate) fn root_stack(&self, id: &StackId) -> Result<Row<Stack>, Error> {
-        let refusal = || match (*id, self.root_of(id)) {
-            (stack, root) if stack == root => StackError::StackNotFound { stack },
-            (stack, root) => StackError::Nested { stack, root },
-        };
-        Ok(self.get(id).ok_or_else(refusal)?)
-    }
-
     /// The stack that has this name now.
     ///
     /// # Errors

@@ -1,8 +1,9 @@
-//! Outputs, templates, parameters and the values of resources, which are given only by name.
+//! Reads outputs, templates, parameters and resource values. These may hold secrets, so listings do
+//! not include them.
 
 use serde_json::Value;
 
-use super::tree::Located;
+use super::tree::StackLocation;
 use crate::Error;
 use crate::stack::data::DataMap;
 use crate::stack::model::{InService, Member, Object, Output, Presence, owned_by};
@@ -10,6 +11,7 @@ use crate::stack::template::{Kind, Resolver, Tolerance};
 use crate::stack::{Resource, ResourceId, ResourceValues, StackError, StackId, Template, upgrade};
 use crate::store::{Row, View};
 
+/// # Stacks: outputs, templates and values
 impl View {
     /// The name and description of each output of a stack's current template, by name.
     ///
@@ -21,15 +23,15 @@ impl View {
         stack: &StackId,
     ) -> Result<impl Iterator<Item = (&'a str, &'a str)> + use<'a>, Error> {
         let view = upgrade::current(self)?;
-        let nested = Located::find(view, stack)?.nested.into_iter();
+        let nested = StackLocation::find(view, stack)?.nested.into_iter();
         let nested = nested.flat_map(|(nested, _)| &nested.outputs);
         let of_root = owned_by::<Output, _, _>(view, stack);
         let of_root = of_root.map(|output| (output.name.as_str(), output.description.as_str()));
         Ok(of_root.chain(nested.map(|output| (output.name.as_str(), output.description.as_str()))))
     }
 
-    /// Resolves one output against the attributes last reported. It may be a secret. While a
-    /// replacement is not yet created, it reads the object that is being replaced.
+    /// Resolves one output against the attributes last reported. The value may be a secret. Until a
+    /// replacement has been created, the output reads the old object.
     ///
     /// ```
     /// use orchstate::{Expr, Outcome, OutputSpec, ResourceSpec, StackSpec, State, Template};
@@ -53,7 +55,7 @@ impl View {
     /// [`StackError::StackNotFound`], [`StackError::NotInStack`] and [`StackError::Unresolved`].
     pub fn output(&self, stack: &StackId, name: &str) -> Result<Value, Error> {
         let view = upgrade::current(self)?;
-        let Located { root, nested } = Located::find(view, stack)?;
+        let StackLocation { root, nested } = StackLocation::find(view, stack)?;
         let output = match &nested {
             Some((nested, _)) => (nested.outputs.iter().find(|output| output.name == name))
                 .map(|output| &output.value),
@@ -69,15 +71,15 @@ impl View {
         })?)
     }
 
-    /// A stack's current template, **with the defaults of hidden parameters**. That of a root is the
-    /// one that a [patch](crate::Transaction::patch_stack) keeps.
+    /// A stack's current template, **with the defaults of hidden parameters**. For a root, this is
+    /// the template that a [patch](crate::Transaction::patch_stack) keeps.
     ///
     /// # Errors
     ///
     /// [`StackError::StackNotFound`] and [`StackError::NoTemplate`].
     pub fn stack_template(&self, stack: &StackId) -> Result<Template, Error> {
         let view = upgrade::current(self)?;
-        let Located { root, nested } = Located::find(view, stack)?;
+        let StackLocation { root, nested } = StackLocation::find(view, stack)?;
         let Some((_, owner)) = nested else {
             return root.stored_template(view);
         };
@@ -93,14 +95,14 @@ impl View {
         ))
     }
 
-    /// The value that one parameter of a stack's current template has, hidden or not.
+    /// The value of one parameter of a stack's current template, even if the parameter is hidden.
     ///
     /// # Errors
     ///
     /// [`StackError::StackNotFound`] and [`StackError::NotInStack`].
     pub fn stack_parameter(&self, stack: &StackId, name: &str) -> Result<Value, Error> {
         let view = upgrade::current(self)?;
-        let Located { root, nested } = Located::find(view, stack)?;
+        let StackLocation { root, nested } = StackLocation::find(view, stack)?;
         let parameters = (nested.map(|(nested, _)| &nested.parameters))
             .or(root.submission(view).map(|template| &template.parameters));
         let value = parameters.and_then(|parameters| parameters.data().get(name));
@@ -108,18 +110,19 @@ impl View {
         Ok(value.to_json())
     }
 
-    /// The properties, metadata and attributes of a record's object. An owner has the attributes that its
-    /// template reads, as far as its contents give them.
+    /// The properties, metadata and attributes of a record's object. For an owner, the attributes
+    /// are those that the template reads and that the nested stack can provide so far.
     ///
     /// # Errors
     ///
-    /// [`StackError::NoValues`] until its create is reported, and once the record is gone.
+    /// [`StackError::NoValues`] if the record's create has not been reported, or the record is
+    /// gone.
     pub fn resource_values(&self, id: &ResourceId) -> Result<Row<ResourceValues>, Error> {
         let view = upgrade::current(self)?;
         let object = Object::of(view, id).filter(|object| object.presence != Presence::Expected);
         let found = view.peek::<Resource>(id).zip(object);
         let (record, object) = found.ok_or(StackError::NoValues { resource: *id })?;
-        // Reading a copy leaves no expanded JSON in the stored row.
+        // Return a copy, so that the expanded JSON is not cached in the stored row.
         let mut values = Object::clone(object);
         let member = Member::of(view, record.stack, &record.name);
         if let Some(member) = member.filter(|_| object.kind.is_owner()) {

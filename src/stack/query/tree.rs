@@ -9,12 +9,12 @@ use crate::stack::{Resource, Stack, StackError, StackEvent, StackId, upgrade};
 use crate::store::{Row, View};
 
 /// A stack anywhere in a tree.
-pub(super) struct Located<'a> {
+pub(super) struct StackLocation<'a> {
     pub(super) root: Row<Stack>,
     pub(super) nested: Option<(&'a NestedStack, Row<Resource>)>,
 }
 
-impl<'a> Located<'a> {
+impl<'a> StackLocation<'a> {
     pub(super) fn find(view: &'a View, id: &StackId) -> Result<Self, Error> {
         if let Some(root) = view.get(id) {
             return Ok(Self { root, nested: None });
@@ -27,13 +27,13 @@ impl<'a> Located<'a> {
         })
     }
 
-    /// What the path of everything in it starts with.
+    /// The prefix shared by every path in this stack.
     pub(super) fn prefix(&self) -> SmolStr {
         let owner = self.nested.as_ref().map(|(_, owner)| &owner.name);
         owner.map_or_else(SmolStr::default, |path| format_smolstr!("{path}/"))
     }
 
-    /// How many stacks below this one a record is, if it is in this one's part of the tree.
+    /// How many levels below this stack a record is, or `None` if the record is outside it.
     pub(super) fn depth_of(&self, view: &View, record: &Resource) -> Option<usize> {
         match &self.nested {
             None => Some(owners_of(&record.name).count()),
@@ -42,15 +42,16 @@ impl<'a> Located<'a> {
     }
 }
 
+/// # Stacks: state and events
 impl View {
-    /// The stack with this id, even if it was [recently](crate::StackLimits::deleted_stacks) deleted. A
-    /// [nested](crate::ListedResource::nested_stack) one has its owner's state.
+    /// The stack with this id, even if it was [recently](crate::StackLimits::deleted_stacks)
+    /// deleted. A [nested](crate::ListedResource::nested_stack) stack has its owner's state.
     ///
     /// # Errors
     ///
     /// [`StackError::StackNotFound`].
     pub fn stack(&self, id: &StackId) -> Result<Row<Stack>, Error> {
-        let Located { root, nested } = Located::find(self, id)?;
+        let StackLocation { root, nested } = StackLocation::find(self, id)?;
         let Some((nested, owner)) = nested else {
             return Ok(root);
         };
@@ -58,7 +59,7 @@ impl View {
             id: nested.id,
             name: nested.name.clone(),
             description: nested.description.clone(),
-            state: super::standing::shown_state(upgrade::current(self)?, &root, &owner),
+            state: super::status::shown_state(upgrade::current(self)?, &root, &owner),
             reason: owner.reason.clone(),
             created_at: owner.created_at,
             updated_at: owner.updated_at,
@@ -66,8 +67,8 @@ impl View {
         }))
     }
 
-    /// The events of a stack and its nested stacks that are still [kept](crate::StackLimits::events),
-    /// oldest first.
+    /// The events of a stack and its nested stacks that are still
+    /// [kept](crate::StackLimits::events), oldest first.
     ///
     /// # Errors
     ///
@@ -76,7 +77,7 @@ impl View {
         &'a self,
         stack: &StackId,
     ) -> Result<impl DoubleEndedIterator<Item = &'a Row<StackEvent>> + use<'a>, Error> {
-        let stack = Located::find(self, stack)?;
+        let stack = StackLocation::find(self, stack)?;
         let prefix = stack.prefix();
         Ok(owned_by::<StackEvent, _, _>(self, &stack.root.id)
             .filter(move |event| event.path().starts_with(&*prefix)))

@@ -1,7 +1,12 @@
 //! Dropping the records and stacks that nothing needs any more.
 
+use std::collections::BTreeSet;
+
 use crate::Error;
-use crate::stack::model::{MemberIds, NestedStack, Object, Presence, WithheldReason, erase_owned};
+use crate::stack::model::{
+    MemberIds, NestedStack, Object, Presence, Secret, Submission, WithheldReason, erase_owned,
+};
+use crate::stack::template::secrets_of;
 use crate::stack::{Action, Resource, Stack, StackEvent, StackId, StackLimits, data};
 use crate::store::{Row, Transaction};
 
@@ -15,12 +20,13 @@ pub(crate) fn records(tx: &mut Transaction<'_>, stack: StackId) -> Result<(), Er
     for record in &deleted {
         remember_member_id(tx, record)?;
         if record.notes.kind.is_owner() {
-            data::remove::<NestedStack>(tx, &record.id)?;
+            data::erase::<NestedStack>(tx, &record.id)?;
             erase_owned::<MemberIds, _, _>(tx, &record.id)?;
         }
         tx.erase::<Resource>(&record.id)?;
     }
-    // A create in flight may have been answered with an object just before that was deleted.
+    // The row of a deleted object stays while creates are in flight, because one of them may have
+    // found the object just before the delete.
     let is_creating = Action::creating(tx, stack).next().is_some();
     let is_kept = |object: &Row<Object>| {
         is_creating && object.presence == Presence::Gone && object.physical_id.is_some()
@@ -30,11 +36,11 @@ pub(crate) fn records(tx: &mut Transaction<'_>, stack: StackId) -> Result<(), Er
     let unlisted = (ended.chain(gone))
         .filter(|object| !is_kept(object) && Resource::of_object(tx, object.id).next().is_none());
     let unlisted = Vec::from_iter(unlisted.map(|object| object.id));
-    (unlisted.iter()).try_for_each(|id| data::remove::<Object>(tx, &id.0).map(drop))
+    (unlisted.iter()).try_for_each(|id| data::erase::<Object>(tx, &id.0).map(drop))
 }
 
-/// Keeps the id of a group's member that is replaced or removed, and forgets the ids of one that a
-/// smaller count has left out.
+/// Remembers the id of a group member that was replaced or removed. If the member went because the
+/// count shrank, forgets all its ids instead.
 fn remember_member_id(tx: &mut Transaction<'_>, record: &Resource) -> Result<(), Error> {
     let Some(group) = record.group(tx).and_then(|id| tx.peek::<NestedStack>(&id)) else {
         return Ok(());
@@ -47,7 +53,20 @@ fn remember_member_id(tx: &mut Transaction<'_>, record: &Resource) -> Result<(),
     id.map_or(Ok(()), |id| MemberIds::add(tx, group, record.name(), id))
 }
 
-/// If `stack` is deleted, drops its withheld reasons, and the deleted stacks that it pushes past the limit.
+/// Keeps only the secrets of the stack's own two templates, and of its nested stacks.
+pub(crate) fn secrets(tx: &mut Transaction<'_>, stack: &Stack) -> Result<(), Error> {
+    let ids = stack.template.iter().chain(&stack.previous_template);
+    let own = ids
+        .filter_map(|id| tx.peek::<Submission>(id))
+        .flat_map(|template| secrets_of(&template.hidden, &template.parameters));
+    let nested = tx.lookup(NestedStack::WITH_SECRETS, &stack.id);
+    let nested = nested.flat_map(|nested| secrets_of(&nested.hidden, &nested.parameters));
+    let kept = BTreeSet::from_iter(own.chain(nested));
+    Secret::retain(tx, stack.id, &kept)
+}
+
+/// If `stack` is deleted, drops its withheld reasons, and drops the oldest deleted stacks beyond
+/// the limit.
 pub(crate) fn deleted_stack(tx: &mut Transaction<'_>, stack: &Stack) -> Result<(), Error> {
     if stack.deletion.is_none() {
         return Ok(());

@@ -1,4 +1,4 @@
-//! Bringing a record, its object and its uses up to date with an outcome.
+//! Applies an action's outcome to its record, its object and its uses.
 
 use smol_str::SmolStr;
 
@@ -7,7 +7,7 @@ use crate::stack::action::ActionResult::{self, *};
 use crate::stack::action::{ACTIONS, Answer};
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data::{self, Data, DataMap};
-use crate::stack::model::{Change, Member, Object, Presence, Secret, WithheldReason, referred};
+use crate::stack::model::{LastChange, Member, Object, Presence, Secret, WithheldReason, referred};
 use crate::stack::template::Secrecy;
 use crate::stack::{Action, ActionKind, Phase, Progress, Resource};
 use crate::store::View;
@@ -19,7 +19,8 @@ pub(crate) const MISSING: &str = "its object is missing";
 const SUMMARY_BYTES: usize = 256;
 
 impl Traversal<'_, '_> {
-    /// Ends an action, and stores what came of it. `is_own` tells whether its traversal is still running.
+    /// Ends an action and stores its outcome. `is_own` says whether the action's traversal is still
+    /// running.
     pub(super) fn store_answer(
         &mut self,
         action: &Action,
@@ -34,13 +35,14 @@ impl Traversal<'_, '_> {
         }
         if (action.kind(), &answer.result) == (ActionKind::Create, &DeleteFirst) {
             self.release_uses_of(&record.id)?;
-            data::remove::<Object>(self.tx, &record.id)?;
+            data::erase::<Object>(self.tx, &record.id)?;
             let reason = "an old object must be deleted first";
             self.enter_record(record, Phase::INIT_COMPLETE, reason)?;
         } else {
             self.store_result(action, answer, record, is_own)?;
         }
-        // Only now, since the values that it shares with the object must stay stored.
+        // Release the action's values last, so that the values it shares with the object stay
+        // stored.
         data::release(self.tx, action)
     }
 
@@ -51,7 +53,7 @@ impl Traversal<'_, '_> {
         mut record: Resource,
         is_own: bool,
     ) -> Result<(), Error> {
-        let mut object = Object::clone(&*referred(self.tx, &record.object().0)?);
+        let mut object = Object::clone(&*record.object_row(self.tx)?);
         if action.kind() == ActionKind::Create {
             object.inputs = action.inputs.clone();
             object = self.identify(&mut record, object, answer.physical_id.take(), action.id)?;
@@ -66,7 +68,7 @@ impl Traversal<'_, '_> {
         object.was_lost |=
             is_lost && (object.presence != Presence::Gone || !self.request.is_reached());
         self.request.has_losses |= object.was_lost;
-        data::put(self.tx, object)?;
+        data::write(self.tx, object)?;
         match answer.result {
             Created | Updated => self.keep_newest_uses(&record.id, id.into())?,
             // The object was left untouched.
@@ -78,10 +80,10 @@ impl Traversal<'_, '_> {
         if is_lost {
             self.outdate_readers(id)?;
         }
-        self.show_result(action, answer, record, secrecy)
+        self.store_record_state(action, answer, record, secrecy)
     }
 
-    /// Tells whether the object is lost.
+    /// Applies a result to the object and its record. Returns whether the object no longer exists.
     fn change_object(
         &self,
         action: &Action,
@@ -95,12 +97,13 @@ impl Traversal<'_, '_> {
         object.has_all_attributes |= is_seen && action.attributes_read.includes_all();
         match (result, action.kind()) {
             (Created | Updated, _) => {
-                // Of two actions that overlapped, nobody knows which the object has seen last.
+                // If two actions overlapped, there is no way to know which reached the object last.
                 let last = object.last_change;
                 let may_differ = last.overlaps(action.id)
                     && last.traversal != action.traversal
                     && object.inputs != action.inputs;
-                // Only an update of this traversal is sure to come after what the object was waiting for.
+                // Only an action of this traversal is sure to have run after the object became
+                // outdated.
                 object.is_outdated = may_differ || (object.is_outdated && !is_own);
                 (object.inputs, object.is_unevaluated) =
                     (action.inputs.clone(), action.is_unevaluated);
@@ -114,7 +117,7 @@ impl Traversal<'_, '_> {
                 object.is_half_updated |= action.kind() == ActionKind::Update;
             }
             (Failed(_), ActionKind::Delete) => object.presence = Presence::Doubtful,
-            // A create that has named the object since the delete began has put it in doubt.
+            // A create reported this object after the delete began, so the object may exist.
             (Deleted, _) if object.presence == Presence::Doubtful => {}
             (Deleted, _) => object.presence = Presence::Gone,
             (Missing, _) if object.presence != Presence::Gone => {
@@ -143,11 +146,11 @@ impl Traversal<'_, '_> {
         if matches!(action.kind(), ActionKind::Create | ActionKind::Update) && !record.missing {
             (record.template, record.description) = (action.template, action.description.clone());
         }
-        object.last_change = Change::by(view, action);
+        object.last_change = LastChange::by(view, action);
         matches!(result, Deleted | Missing)
     }
 
-    fn show_result(
+    fn store_record_state(
         &mut self,
         action: &Action,
         answer: &mut Answer,
@@ -162,7 +165,7 @@ impl Traversal<'_, '_> {
             Missing => (Progress::Failed, MISSING),
             Failed(reason) | Retry { reason, .. } => (Progress::Failed, &**reason),
         };
-        // Only an update that succeeds makes up for one that failed.
+        // The record stays `UPDATE_FAILED` until an update succeeds.
         let state = match action.follows_failure && answer.result != Updated {
             true => Phase::UPDATE_FAILED,
             false => action.kind().operation().at(progress),
@@ -174,9 +177,9 @@ impl Traversal<'_, '_> {
         self.enter_record(record, state, reason).map(drop)
     }
 
-    /// Shows why an attempt failed, on a record that stays in progress. It gives the reason as it may be
-    /// kept: masked, or to be withheld again.
-    pub(super) fn show_setback(
+    /// Writes the reason for a failed attempt to the record, which stays in progress. Returns the
+    /// reason as [`enter_with_reason`](Self::enter_with_reason) does.
+    pub(super) fn store_setback(
         &mut self,
         action: &Action,
         reason: (&str, Option<SmolStr>),
@@ -189,7 +192,8 @@ impl Traversal<'_, '_> {
         self.enter_with_reason(record, state, reason, secrecy)
     }
 
-    /// Has a record enter a state with the host's reason and its summary. It gives the reason as it is kept.
+    /// Moves a record to `state` with the host's reason, which is masked or withheld as `secrecy`
+    /// requires. Returns the text to store: the masked reason, or the full text of a withheld one.
     fn enter_with_reason(
         &mut self,
         record: Resource,
@@ -217,7 +221,7 @@ impl Traversal<'_, '_> {
     }
 }
 
-/// Whether a secret was anywhere in an action, as far as is known now.
+/// The secrecy of an action, including secrets that were declared after it was queued.
 fn secrecy_of(view: &View, action: &Action, is_own: bool) -> Secrecy {
     let is_secret = |path: &SmolStr| {
         let records = Resource::named(view, action.stack, path);

@@ -1,19 +1,22 @@
-//! Taking the host's answer to an action, and letting the stack go on.
+//! Accepts the host's report on an action, and advances the stack.
 
 use std::time::Duration;
 
 use crate::Error;
 use crate::stack::action::ActionResult::{Failed, Missing, Retry};
-use crate::stack::action::{ACTIONS, Answer, Custody, Setback, accept_attributes, held, in_flight};
+use crate::stack::action::{
+    ACTIONS, Answer, Custody, Setback, accept_attributes, held_attempt, in_flight,
+};
 use crate::stack::converge::entry::operate;
-use crate::stack::converge::traversal::{Traversal, failure};
-use crate::stack::model::{Member, Stage, referred};
+use crate::stack::converge::traversal::{Traversal, failure_reason};
+use crate::stack::model::{Member, RunStage, referred};
 use crate::stack::{Action, ActionId, ActionKind, Outcome, Phase, Resource, StackError};
 use crate::store::{Row, Timestamp, Transaction};
 
+/// # Actions: reporting
 impl Transaction<'_> {
-    /// Ends an action that is in flight. The outcome is stored even if the stack has failed or
-    /// been given another template since, and whatever waited for the action goes on.
+    /// Reports the outcome of an action in flight, and starts the work that waited for it. The
+    /// outcome is stored even if the stack has since failed or been given another template.
     ///
     /// # Errors
     ///
@@ -29,24 +32,25 @@ impl Transaction<'_> {
         }
     }
 
-    /// [`report`](Self::report) for one [attempt](Action::attempt), as an action with a lease needs.
+    /// Like [`report`](Self::report), for one [attempt](Action::attempt). An action with a lease
+    /// must be reported this way.
     ///
     /// # Errors
     ///
-    /// [`StackError::StaleAttempt`] if its lease has ended, or it was reported or released. The others
-    /// are those of `report`.
+    /// [`StackError::StaleAttempt`] if the attempt's lease has ended, or the attempt was already
+    /// reported or released. Otherwise the same errors as `report`.
     pub fn report_attempt(
         &mut self,
         id: &ActionId,
         attempt: u32,
         outcome: Outcome,
     ) -> Result<(), Error> {
-        let action = held(self, "report", id, attempt)?;
+        let action = held_attempt(self, "report", id, attempt)?;
         self.accept_outcome(&action, outcome)
     }
 
-    /// Makes the lease of an attempt last at least `length` from now, and gives its end. One that has
-    /// no lease stays so.
+    /// Extends an attempt's lease to at least `length` from now, and returns when the lease ends.
+    /// Returns `None` and changes nothing if the attempt has no lease.
     ///
     /// # Errors
     ///
@@ -57,7 +61,7 @@ impl Transaction<'_> {
         attempt: u32,
         length: Duration,
     ) -> Result<Option<Timestamp>, Error> {
-        held(self, "extend", id, attempt)?;
+        held_attempt(self, "extend", id, attempt)?;
         ACTIONS.extend(self, id, length)
     }
 
@@ -94,7 +98,7 @@ impl Traversal<'_, '_> {
         self.stack.state.is_in_progress() && action.traversal == self.stack.traversal
     }
 
-    /// Ends an action, and lets whatever waited for it go on.
+    /// Ends an action, and resumes the nodes that waited for it.
     pub(crate) fn apply_outcome(
         &mut self,
         action: &Action,
@@ -114,7 +118,8 @@ impl Traversal<'_, '_> {
             return Ok(());
         }
         let has_failed = is_own && matches!(answer.result, Failed(_) | Missing);
-        let failed = has_failed.then(|| failure(action.kind(), &record.name, &record.reason));
+        let failed =
+            has_failed.then(|| failure_reason(action.kind(), &record.name, &record.reason));
         if self.stack.state == Phase::CHECK_IN_PROGRESS {
             self.add_finding(failed);
             return if is_own { Ok(()) } else { self.check(&record) };
@@ -123,14 +128,14 @@ impl Traversal<'_, '_> {
         if self.request.is_reached() {
             self.release_after(action, &record);
         }
-        let awaits_it = |member: &Row<Member>| {
+        let awaits_action = |member: &Row<Member>| {
             self.is_pending(member)
                 && (action.kind() != ActionKind::Delete
                     || self.notes(member.name()).delete_first.contains(&record.id))
         };
         match (member, failed) {
             _ if !is_own => Ok(()),
-            (Some(member), _) if awaits_it(&member) => {
+            (Some(member), _) if awaits_action(&member) => {
                 let step = self.resume_node(&member, action, &answer.result, &record)?;
                 self.apply_step(&member, step)
             }
@@ -143,15 +148,16 @@ impl Traversal<'_, '_> {
         }
     }
 
-    /// Has the gate asked again about a leftover whose action is over.
+    /// Queues a leftover for the gate again, now that its action is over.
     fn release_after(&mut self, action: &Action, record: &Resource) {
         let is_create = action.kind() == ActionKind::Create;
-        // Other objects may spell out a new id. One search finds them once the last create is reported.
+        // Other objects may contain a new id as a literal. Planning again after the last create
+        // finds them all in one search.
         if !is_create || record.physical_id.is_none() {
             self.released.push_back(record.object());
         }
         if is_create && Action::creating(self.tx, self.stack.id).next().is_none() {
-            self.request.run.stage = Stage::Reached;
+            self.request.run.stage = RunStage::Reached;
         }
     }
 }

@@ -1,30 +1,31 @@
-//! Starting the members of a nested stack: all at once, or a group's in batches.
+//! Starts the members of a nested stack, either all at once or in a group's batches.
 
 use smol_str::{SmolStr, ToSmolStr};
 
 use crate::Error;
 use crate::stack::converge::entry::operate;
-use crate::stack::converge::traversal::{Step, Traversal};
-use crate::stack::model::{Batches, Inside, Member, Object, PAUSE, Pause, Presence};
+use crate::stack::converge::traversal::{NodeStep, Traversal};
+use crate::stack::model::{Batches, Member, NestedProgress, Object, PAUSE, Pause, Presence};
 use crate::stack::template::{Kind, Pace, name_of, owners_of, path_in};
 use crate::stack::{ActionId, Operation, Phase, Progress, Resource};
 use crate::store::{Row, Scale, Timestamp, Transaction, View};
 
 impl Traversal<'_, '_> {
-    /// Gives nodes to the members that need them, and starts those that wait for nothing.
+    /// Makes an owner's due members pending, and starts those that have nothing to wait for.
     pub(super) fn start_inside(
         &mut self,
         owner: &Member,
         pace: Option<Pace>,
         is_new: bool,
         pause_owed: Option<Timestamp>,
-    ) -> Inside {
+    ) -> NestedProgress {
         let due = owner.inside(self.tx).filter(|member| self.is_due(member));
         self.make_pending(due.cloned().collect());
         let view = &**self.tx;
         // A rolling update holds back only the members that exist.
         let is_held_back = |member: &Member| {
-            is_new || (member.record(view)).is_some_and(|it| it.state != Phase::INIT_COMPLETE)
+            is_new
+                || (member.record(view)).is_some_and(|record| record.state != Phase::INIT_COMPLETE)
         };
         let (mut running, mut last, mut ready) = (0, None, Vec::new());
         for member in owner.inside(view).filter(|member| self.is_pending(member)) {
@@ -36,13 +37,14 @@ impl Traversal<'_, '_> {
             ready.extend(self.is_ready(member).then(|| member.clone()));
         }
         self.ready.extend(ready);
-        // The batch that owes it may have ended only after its request did.
+        // Count an owed pause from the last write, because the batch may have finished after its
+        // request ended.
         let owed = pause_owed.filter(|_| pace.is_some_and(|pace| !pace.pause.is_zero()));
         let beneath =
             Resource::under(view, owner.stack, owner.name()).take_while(|_| owed.is_some());
         let states = [Phase::CREATE_COMPLETE, Phase::UPDATE_COMPLETE];
-        let written =
-            beneath.filter(|it| it.notes.kind == Kind::Host && states.contains(&it.state));
+        let written = beneath
+            .filter(|record| record.notes.kind == Kind::Host && states.contains(&record.state));
         let batches = pace.zip(last).map(|(pace, last)| Batches {
             owed_since: written.map(|record| record.updated_at).max().max(owed),
             group: self.member(owner.name()).and_then(|owner| owner.serving),
@@ -53,41 +55,43 @@ impl Traversal<'_, '_> {
             ..Batches::default()
         });
         self.request.run.has_pauses |= batches.is_some_and(|batches| !batches.pause_time.is_zero());
-        Inside { running, batches }
+        NestedProgress { running, batches }
     }
 
-    /// Starts the next batch once the last is done, and closes the nested stack after them all.
+    /// Starts the next batch when the running one is done. Closes the nested stack after the last
+    /// batch.
     pub(crate) fn resume_nested(
         &mut self,
         owner: &Member,
-        mut inside: Inside,
-    ) -> Result<Step, Error> {
+        mut inside: NestedProgress,
+    ) -> Result<NodeStep, Error> {
         if let Some(batches) = inside.batches.as_mut().filter(|_| inside.running == 0) {
             let (batch, after) = self.next_batch(owner, *batches);
-            // A pause that an earlier request owes does not keep a member out of service.
+            // Skip a pause owed by an earlier request if it would delay the repair of a member.
             let now = self.tx.now();
             let is_owed =
                 |since: &Timestamp| !after.is_mending && *since + batches.pause_time > now;
             let since = (batches.has_acted.then_some(now)).or(batches.owed_since.filter(is_owed));
-            if let Some(since) = since.filter(|_| !batch.is_empty() && self.rehearsal.is_none()) {
+            if let Some(since) = since.filter(|_| !batch.is_empty() && self.preview.is_none()) {
                 batches.pause = Some(self.start_pause(batches, since.min(now))?);
                 (batches.has_acted, batches.owed_since) = (false, None);
                 self.notes_mut(owner.name()).inside = Some(inside);
-                return Ok(Step::Waiting);
+                return Ok(NodeStep::Waiting);
             }
             (inside.running, *batches) = (batch.len(), after);
-            batches.has_acted =
-                !after.pause_time.is_zero() && batch.iter().any(|it| is_changing(self.tx, it));
+            batches.has_acted = !after.pause_time.is_zero()
+                && batch.iter().any(|member| is_changing(self.tx, member));
             self.ready.extend(batch);
         }
         self.notes_mut(owner.name()).inside = Some(inside).filter(|inside| inside.running > 0);
         match inside.running {
             0 => self.close_nested(owner),
-            _ => Ok(Step::Waiting),
+            _ => Ok(NodeStep::Waiting),
         }
     }
 
-    /// The members that are out of service come first, so that no other is taken out before they are mended.
+    /// Picks the next batch. Members that are out of service come first, so that they are repaired
+    /// before a working member is taken down.
     fn next_batch(&self, group: &Member, mut batches: Batches) -> (Vec<Row<Member>>, Batches) {
         let mut batch = Vec::new();
         while batch.len() < batches.size {
@@ -153,9 +157,9 @@ fn is_out_of_service(view: &View, member: &Row<Member>) -> bool {
             record.zip(object).is_none_or(|(record, object)| {
                 let has_failed = record.state.progress == Progress::Failed
                     && record.state.operation != Operation::Check;
-                // An owner fails with its request, so only what is inside tells how it is.
+                // An owner fails whenever its request does, so only the host's objects count.
                 record.marked_for_replacement
-                    || (object.is_hosts()
+                    || (object.is_host_served()
                         && (has_failed
                             || !record.is_healthy()
                             || object.presence != Presence::Present))
@@ -163,7 +167,7 @@ fn is_out_of_service(view: &View, member: &Row<Member>) -> bool {
         })
 }
 
-/// Starts the batch that has waited for a pause. `subject` is the id of the group's record.
+/// Ends a group's pause and starts its next batch. `subject` is the id of the group's record.
 pub(crate) fn end_pause(tx: &mut Transaction<'_>, subject: &str) -> Result<(), Error> {
     let Some(group) = subject.parse().ok().and_then(|id| tx.get::<Resource>(&id)) else {
         return Ok(());

@@ -1,11 +1,11 @@
-//! The records of what the engine serves, and the update nodes of values.
+//! The records of resources that the engine serves, and the update node for values.
 
 use std::mem;
 
 use smol_str::{SmolStr, ToSmolStr};
 
 use crate::Error;
-use crate::stack::converge::traversal::{Step, Traversal};
+use crate::stack::converge::traversal::{NodeStep, Traversal};
 use crate::stack::converge::update::route::Candidates;
 use crate::stack::data::{self, Data, DataMap};
 use crate::stack::model::{Member, Object, referred};
@@ -13,7 +13,8 @@ use crate::stack::template::{Kind, Resolved, value_attributes};
 use crate::stack::{Operation, Phase, Progress, Resource};
 
 impl Traversal<'_, '_> {
-    /// Has a record serve a member, and makes one if none can. The caller stores it and its object.
+    /// Chooses the record that serves a member, or makes one if none fits. The caller must store
+    /// the record and its object.
     pub(super) fn record_for(
         &mut self,
         member: &Member,
@@ -30,7 +31,7 @@ impl Traversal<'_, '_> {
             let object = Object::new(&record, &definition.resource_type, self.stack.traversal);
             return Ok((record, object));
         };
-        self.choose(member, found.id)?;
+        self.set_serving(member, found.id)?;
         let mut record = Resource::clone(&found);
         record.redefine(self.tx, definition);
         record.replaced_by = None;
@@ -39,12 +40,12 @@ impl Traversal<'_, '_> {
         Ok((record, object))
     }
 
-    /// The update node of an `OS::Heat::Value` or an `OS::Heat::None`.
-    pub(crate) fn hold_value(
+    /// Runs the update node of an `OS::Heat::Value` or an `OS::Heat::None`.
+    pub(crate) fn run_value_node(
         &mut self,
         member: &Member,
         resolved: Resolved,
-    ) -> Result<Step, Error> {
+    ) -> Result<NodeStep, Error> {
         let mut budget = self.budget();
         let attributes = match member.definition.kind {
             Kind::Value => value_attributes(resolved.inputs.properties.data(), &mut budget),
@@ -56,13 +57,13 @@ impl Traversal<'_, '_> {
             Err(fault) => return self.fail_record(member, fault),
         };
         let (mut record, mut object) = self.record_for(member, None)?;
-        let is_unchanged = is_at_rest(&record) && object.inputs == resolved.inputs;
+        let is_unchanged = is_complete(&record) && object.inputs == resolved.inputs;
         let id = (object.physical_id).get_or_insert_with(|| record.id.to_smolstr());
         record.physical_id = Some(id.clone());
         (object.inputs, object.attributes) = (resolved.inputs, attributes);
         object.secrecy = object.secrecy.max(resolved.secrecy);
         object.policy = object.policy_after(self.tx, &record, record.deletion_policy, None);
-        data::put(self.tx, object)?;
+        data::write(self.tx, object)?;
         self.replace_uses(member, &record)?;
         if record.marked_for_replacement {
             self.dirty.insert(self.tx, member.slot);
@@ -71,10 +72,11 @@ impl Traversal<'_, '_> {
             true => self.tx.write(record)?,
             false => self.enter_as_current(record, Progress::Complete)?,
         }
-        Ok(Step::Done)
+        Ok(NodeStep::Done)
     }
 
-    /// Brings a record to the current template, as a create if it is new and otherwise as an update.
+    /// Brings a record to the current template, as a create if it is new and otherwise as an
+    /// update.
     pub(super) fn enter_as_current(
         &mut self,
         mut record: Resource,
@@ -88,22 +90,23 @@ impl Traversal<'_, '_> {
         (self.enter_record(record, operation.at(progress), "")).map(drop)
     }
 
-    /// Shows the owners that are still open as in progress. An owner that closes in the operation that
-    /// opened it, with nothing changed, is never written.
-    pub(crate) fn announce_owners(&mut self) -> Result<(), Error> {
-        for id in mem::take(&mut self.unannounced) {
+    /// Writes the owners that are still open as in progress. This is deferred so that an unchanged
+    /// owner which opens and closes in one operation needs no write.
+    pub(crate) fn write_open_owners(&mut self) -> Result<(), Error> {
+        for id in mem::take(&mut self.unwritten_owners) {
             let record = Resource::clone(&*referred(self.tx, &id)?);
             self.enter_as_current(record, Progress::InProgress)?;
         }
         Ok(())
     }
 
-    /// Fails the owners that are in progress, the innermost first, as the stack enters another state.
+    /// Fails the owners that are in progress, the innermost first, as the stack enters another
+    /// state.
     pub(crate) fn interrupt_owners(&mut self, state: Phase, reason: &str) -> Result<(), Error> {
         if !self.stack.state.is_in_progress() {
             return Ok(());
         }
-        self.announce_owners()?;
+        self.write_open_owners()?;
         let reason = match state.progress {
             Progress::Failed => reason,
             Progress::InProgress => "its request was superseded",
@@ -119,6 +122,6 @@ impl Traversal<'_, '_> {
     }
 }
 
-pub(super) fn is_at_rest(record: &Resource) -> bool {
+pub(super) fn is_complete(record: &Resource) -> bool {
     record.state.progress == Progress::Complete && record.state != Phase::INIT_COMPLETE
 }

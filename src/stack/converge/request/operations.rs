@@ -1,4 +1,4 @@
-//! What users ask of a stack.
+//! The public operations that make requests of a stack.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -9,11 +9,12 @@ use crate::Error;
 use crate::stack::converge::entry::operate;
 use crate::stack::converge::request::accept::{CANCELLED, RequestKind};
 use crate::stack::converge::traversal::Traversal;
-use crate::stack::id::check_stack_name;
+
 use crate::stack::model::Request;
 use crate::stack::{Phase, Progress, Stack, StackError, StackId, StackPatch, StackSpec, upgrade};
 use crate::store::Transaction;
 
+/// # Stacks: requests
 impl Transaction<'_> {
     /// Checks a template and starts to create its resources, as [actions](Self::claim_actions).
     ///
@@ -53,27 +54,29 @@ impl Transaction<'_> {
         })
     }
 
-    /// Starts to take a stack to another template, or to try the same one again.
+    /// Starts to update a stack to another template, or tries the same template again.
     ///
-    /// It supersedes any request in progress, whose unclaimed actions are withdrawn. Those in
-    /// flight are left to finish, and only what depends on them waits.
+    /// The update supersedes any request in progress, and withdraws that request's unclaimed
+    /// actions. Actions in flight are left to finish, and only their dependents wait for them.
     ///
     /// # Errors
     ///
     /// [`StackError::StackNotFound`], [`StackError::WrongState`] once a delete has begun, and a
     /// [`TemplateError`](crate::TemplateError).
     pub fn update_stack(&mut self, id: &StackId, spec: StackSpec) -> Result<(), Error> {
-        make(self, id, RequestKind::Update(Cow::Owned(spec)))
+        make_request(self, id, RequestKind::Update(Cow::Owned(spec)))
     }
 
-    /// [`update_stack`](Self::update_stack) to the stack's current template, files, environments and
-    /// parameters, with a patch laid over them. After a rollback, those are the ones that it returned to.
+    /// Like [`update_stack`](Self::update_stack), but applies a patch to the stack's current
+    /// template, files, environments and parameters. After a rollback, the patch applies to what
+    /// the stack rolled back to.
     ///
     /// # Errors
     ///
-    /// Those of `update_stack`, and [`StackError::NoTemplate`] if neither the stack nor the patch has one.
+    /// The errors of `update_stack`, and [`StackError::NoTemplate`] if neither the stack nor the
+    /// patch has a template.
     pub fn patch_stack(&mut self, id: &StackId, patch: StackPatch) -> Result<(), Error> {
-        make(self, id, RequestKind::Patch(Cow::Owned(patch)))
+        make_request(self, id, RequestKind::Patch(Cow::Owned(patch)))
     }
 
     /// Fails a create, an update or a drift check that is in progress, and leaves its resources as
@@ -86,9 +89,9 @@ impl Transaction<'_> {
         operate(self, id, "cancel", |traversal| {
             match traversal.stack.state {
                 Phase::CREATE_IN_PROGRESS | Phase::UPDATE_IN_PROGRESS => {
-                    traversal.end(Progress::Failed, CANCELLED)
+                    traversal.end_request(Progress::Failed, CANCELLED)
                 }
-                Phase::CHECK_IN_PROGRESS => traversal.enter(Phase::CHECK_FAILED, CANCELLED),
+                Phase::CHECK_IN_PROGRESS => traversal.enter_state(Phase::CHECK_FAILED, CANCELLED),
                 _ => Err(traversal.stack.refuse("cancel")),
             }
         })
@@ -97,18 +100,20 @@ impl Transaction<'_> {
     /// Undoes a create or an update that is in progress or has failed. The stack goes back to the
     /// last template that it reached before that request, or to an empty one.
     ///
-    /// Only objects that the request made are deleted. Any others that the template does not name
-    /// stay listed until a later request. After `ROLLBACK_FAILED` it goes on with that rollback.
+    /// Only objects that the request made are deleted. Other objects that the template does not
+    /// name stay listed until a later request. After `ROLLBACK_FAILED`, this call resumes the
+    /// failed rollback.
     ///
     /// # Errors
     ///
     /// [`StackError::StackNotFound`], and [`StackError::WrongState`] in any other state.
     pub fn roll_back_stack(&mut self, id: &StackId) -> Result<(), Error> {
-        make(self, id, RequestKind::RollBack)
+        make_request(self, id, RequestKind::RollBack)
     }
 
-    /// Makes the last request again, if it failed or was rolled back, with the template,
-    /// parameters, rollback and timeout that it had. After `ROLLBACK_FAILED` that is the rollback.
+    /// Repeats the last request if it failed or was rolled back, with the same template,
+    /// parameters, rollback setting and timeout. After `ROLLBACK_FAILED`, this call retries the
+    /// rollback.
     ///
     /// ```
     /// use orchstate::{Outcome, Phase, ResourceSpec, StackSpec, State, Template};
@@ -130,7 +135,7 @@ impl Transaction<'_> {
     /// [`StackError::StackNotFound`], and [`StackError::WrongState`] if the last request is in
     /// progress or has succeeded.
     pub fn retry_stack(&mut self, id: &StackId) -> Result<(), Error> {
-        make(self, id, RequestKind::Retry)
+        make_request(self, id, RequestKind::Retry)
     }
 
     /// Starts an update to the template and parameters that the stack already has. It makes
@@ -140,16 +145,17 @@ impl Transaction<'_> {
     /// # Errors
     ///
     /// [`StackError::StackNotFound`], and [`StackError::WrongState`] unless the last request is
-    /// complete. After one that failed, [`retry_stack`](Self::retry_stack) does all this too.
+    /// complete. After a failed request, [`retry_stack`](Self::retry_stack) does all this too.
     pub fn repair_stack(&mut self, id: &StackId) -> Result<(), Error> {
-        make(self, id, RequestKind::Repair)
+        make_request(self, id, RequestKind::Repair)
     }
 
     /// Starts a drift check: each object gets a [`Check`](crate::ActionKind::Check), which
-    /// refreshes its attributes or finds it [missing](crate::Resource::is_missing). No object is changed.
+    /// refreshes its attributes or finds it [missing](crate::Resource::is_missing). No object is
+    /// changed.
     ///
-    /// If any is missing or cannot be looked up, the stack ends as `CHECK_FAILED`. Otherwise it
-    /// ends as `CHECK_COMPLETE` or, if its last request failed, as that left it.
+    /// If any object is missing or cannot be looked up, the stack ends as `CHECK_FAILED`. Otherwise
+    /// it ends as `CHECK_COMPLETE`, or returns to its failed state if its last request failed.
     ///
     /// ```
     /// use orchstate::{ActionKind, Outcome, Phase, ResourceSpec, StackSpec, State, Template};
@@ -181,8 +187,8 @@ impl Transaction<'_> {
         operate(self, id, "check", |traversal| traversal.start_check())
     }
 
-    /// Starts to delete a stack's resources, each after all that use it. It is accepted in any
-    /// state, also to go on after `DELETE_FAILED`.
+    /// Starts to delete a stack's resources, each after everything that uses it. The call is
+    /// accepted in any state, and resumes the delete after `DELETE_FAILED`.
     ///
     /// # Errors
     ///
@@ -191,8 +197,8 @@ impl Transaction<'_> {
         delete(self, id, None)
     }
 
-    /// [`delete_stack`](Self::delete_stack), which [`expire`](Self::expire) fails if it is still
-    /// in progress after `timeout`.
+    /// Like [`delete_stack`](Self::delete_stack), with a timeout. [`expire`](Self::expire) fails
+    /// the delete if it is still in progress after `timeout`.
     ///
     /// # Errors
     ///
@@ -217,13 +223,27 @@ pub(crate) fn time_out(tx: &mut Transaction<'_>, subject: &str) -> Result<(), Er
     })
 }
 
-fn make(tx: &mut Transaction<'_>, id: &StackId, ask: RequestKind<'_>) -> Result<(), Error> {
-    operate(tx, id, ask.verb(), |traversal| traversal.accept(ask))
+fn make_request(
+    tx: &mut Transaction<'_>,
+    id: &StackId,
+    kind: RequestKind<'_>,
+) -> Result<(), Error> {
+    operate(tx, id, kind.verb(), |traversal| traversal.accept(kind))
 }
 
 fn delete(tx: &mut Transaction<'_>, id: &StackId, timeout: Option<Duration>) -> Result<(), Error> {
     match tx.root_stack(id)?.state {
         Phase::DELETE_COMPLETE => Ok(()),
-        _ => make(tx, id, RequestKind::Delete(timeout)),
+        _ => make_request(tx, id, RequestKind::Delete(timeout)),
     }
+}
+
+fn check_stack_name(name: &str) -> Result<(), StackError> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic());
+    if starts_well && name.len() <= 255 && name.chars().all(is_allowed) {
+        return Ok(());
+    }
+    let expected = r#"a letter, then at most 254 letters, digits, "_", "." or "-""#;
+    Err(StackError::malformed("stack name", name, expected))
 }

@@ -5,17 +5,17 @@ use std::mem;
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::converge::traversal::{Step, Traversal};
+use crate::stack::converge::traversal::{NodeStep, Traversal};
 use crate::stack::model::{Member, Object, referred};
 use crate::stack::template::{
     Kind, Reading, Resolved, Resolver, Secrecy, Target, Targets, Tolerance, owner_of,
 };
 use crate::stack::{Action, Resource, ResourceId};
 
-/// A reference reads the record that serves its target, whose node is done.
+/// A reference reads the record that serves its target. The target's node is always done by then.
 impl Targets for Traversal<'_, '_> {
     fn target(&self, path: &SmolStr) -> Option<Target<'_>> {
-        if (self.rehearsal.as_ref()).is_some_and(|rehearsal| rehearsal.unreadable.contains(path)) {
+        if (self.preview.as_ref()).is_some_and(|preview| preview.unreadable.contains(path)) {
             return None;
         }
         let record = self.member(path)?.serving?;
@@ -34,9 +34,10 @@ impl Targets for Traversal<'_, '_> {
 }
 
 impl Traversal<'_, '_> {
-    /// Gives a member's values or, if it cannot have them yet or at all, what becomes of its node.
-    pub(super) fn resolve(&mut self, member: &Member) -> Result<Result<Resolved, Step>, Error> {
-        let tolerance = (self.rehearsal.as_ref()).map_or(Tolerance::None, |_| Tolerance::NotReady);
+    /// Resolves a member's values. If the node must wait or fail instead, returns that result as
+    /// the inner `Err`.
+    pub(super) fn resolve(&mut self, member: &Member) -> Result<Result<Resolved, NodeStep>, Error> {
+        let tolerance = (self.preview.as_ref()).map_or(Tolerance::None, |_| Tolerance::NotReady);
         let mut resolver = Resolver::new(self.tx.setting(), self, tolerance);
         resolver.budget = self.budget();
         let resolved = resolver.definition(&member.definition);
@@ -48,12 +49,13 @@ impl Traversal<'_, '_> {
         }
         let error = match resolved {
             Ok(resolved) => {
-                if let Some(rehearsal) = &mut self.rehearsal
+                if let Some(preview) = &mut self.preview
                     && !resolved.inputs.is_known()
                 {
-                    // Without an unknown reference of its own, it has an unknown parameter from its owner.
+                    // If none of the member's own references is unknown, the unknown value is a
+                    // parameter from its owner.
                     let awaited = awaited.or(owner_of(member.name()).map(SmolStr::from));
-                    (rehearsal.awaited)
+                    (preview.awaited)
                         .extend(awaited.map(|awaited| (member.name().clone(), awaited)));
                 }
                 return Ok(Ok(resolved));
@@ -68,8 +70,8 @@ impl Traversal<'_, '_> {
         self.fail_record(member, error).map(Err)
     }
 
-    /// Asks for an attribute whose name was not known while its resource's node ran. It gives the record
-    /// whose check to wait for, unless the host has been asked already.
+    /// Queues a check for an attribute whose name was not known when its resource's node ran.
+    /// Returns the record to wait for, or `None` if asking the host cannot help.
     fn ask_for(
         &mut self,
         name: SmolStr,
@@ -93,7 +95,7 @@ impl Traversal<'_, '_> {
         read.add(Some(attribute.clone()));
         notes.asked.push(attribute);
         notes.is_asking = true;
-        let object = referred::<Object>(self.tx, &record.object().0)?;
+        let object = record.object_row(self.tx)?;
         let mut action = Action::check(self.tx, &self.stack, &record, &object)?;
         (action.attributes_read, action.secrecy) = (read, action.secrecy.max(secrecy));
         self.queue(action).map(|()| Some(id))

@@ -1,19 +1,19 @@
-//! What the update node of a host's resource does when it runs, and when its action is answered.
+//! Runs update nodes, and resumes them when their actions are reported.
 
 use crate::Error;
 use crate::stack::action::{ActionResult, Replaced};
 use crate::stack::converge::host::answer::MISSING;
-use crate::stack::converge::traversal::{Step, Traversal};
+use crate::stack::converge::traversal::{NodeStep, Traversal};
 use crate::stack::converge::update::route::{Candidates, Route};
-use crate::stack::model::{MASK, Member, Object, Presence, referred};
+use crate::stack::model::{MASK, Member, Object, Presence};
 use crate::stack::template::{Kind, Resolved, Secrecy};
 use crate::stack::upgrade::agrees_once_evaluated;
 use crate::stack::{Action, ActionId, ActionKind, Phase, Resource, data};
 use crate::store::Row;
 
 impl Traversal<'_, '_> {
-    /// Takes a member whose dependencies are done one step further.
-    pub(crate) fn run_node(&mut self, member: &Member) -> Result<Step, Error> {
+    /// Runs the next step of a member whose dependencies are done.
+    pub(crate) fn run_node(&mut self, member: &Member) -> Result<NodeStep, Error> {
         let kind = member.definition.kind;
         if kind.is_owner()
             && let Some(inside) = self.notes(member.name()).inside
@@ -23,7 +23,7 @@ impl Traversal<'_, '_> {
         self.dirty.remove(self.tx, member.slot);
         if member.definition.is_uncertain {
             self.skip_node(member);
-            return Ok(Step::Done);
+            return Ok(NodeStep::Done);
         }
         match (self.resolve(member)?, kind) {
             (Err(step), _) => Ok(step),
@@ -31,25 +31,25 @@ impl Traversal<'_, '_> {
             (Ok(resolved), Kind::Group | Kind::Chain | Kind::Template) => {
                 self.open_nested(member, resolved)
             }
-            (Ok(resolved), Kind::Value | Kind::None) => self.hold_value(member, resolved),
+            (Ok(resolved), Kind::Value | Kind::None) => self.run_value_node(member, resolved),
         }
     }
 
-    /// Takes an update node on from the answer to its own action.
+    /// Resumes an update node with the result of its own action.
     pub(crate) fn resume_node(
         &mut self,
         member: &Member,
         action: &Action,
         result: &ActionResult,
         record: &Resource,
-    ) -> Result<Step, Error> {
+    ) -> Result<NodeStep, Error> {
         match result {
             ActionResult::Created | ActionResult::Updated => return self.serve(member, record),
             ActionResult::Failed(_) | ActionResult::Retry { .. } => {
-                return Ok(Step::Failed(action.kind(), record.reason.to_string()));
+                return Ok(NodeStep::Failed(action.kind(), record.reason.to_string()));
             }
             ActionResult::DeleteFirst if action.kind() == ActionKind::Create => {
-                return self.make_way(member, action);
+                return self.plan_delete_first(member, action);
             }
             ActionResult::NeedsReplacement | ActionResult::DeleteFirst => {
                 let notes = self.notes_mut(member.name());
@@ -58,13 +58,14 @@ impl Traversal<'_, '_> {
                     .extend((*result == ActionResult::DeleteFirst).then_some(record.id));
             }
             ActionResult::Missing => {
-                // A host that loses every object which it makes must not keep the node going for ever.
-                let created_in = referred::<Object>(self.tx, &record.object().0)?.created_in;
+                // Recreate a new object only once, or a host that loses every object would keep the
+                // node running for ever.
+                let created_in = record.object_row(self.tx)?.created_in;
                 let is_new = created_in == self.stack.traversal
                     || (record.replaces.is_some() && Some(record.template) == self.stack.template);
                 let notes = self.notes_mut(member.name());
                 if record.notes.is_external || (is_new && notes.is_remade) {
-                    return Ok(Step::Failed(action.kind(), MISSING.into()));
+                    return Ok(NodeStep::Failed(action.kind(), MISSING.into()));
                 }
                 notes.is_remade |= is_new;
             }
@@ -73,7 +74,7 @@ impl Traversal<'_, '_> {
         self.run_node(member)
     }
 
-    fn update_object(&mut self, member: &Member, resolved: Resolved) -> Result<Step, Error> {
+    fn update_object(&mut self, member: &Member, resolved: Resolved) -> Result<NodeStep, Error> {
         let view = &**self.tx;
         let candidates = Candidates::of(view, &self.request, member);
         let inputs = &resolved.inputs;
@@ -87,17 +88,17 @@ impl Traversal<'_, '_> {
             Route::Wait(record) => return Ok(self.block(member, *record)),
             Route::Refuse => {
                 let why = "its external_id cannot be added, removed or changed";
-                return Ok(Step::Failed(ActionKind::Update, why.into()));
+                return Ok(NodeStep::Failed(ActionKind::Update, why.into()));
             }
             Route::Create(replaced) => {
                 return match self.delete_first(member)? {
-                    Step::Done => self.create(member, unstarted, replaced.as_deref(), resolved),
+                    NodeStep::Done => self.create(member, unstarted, replaced.as_deref(), resolved),
                     step => Ok(step),
                 };
             }
             Route::Keep(record, object) | Route::Update(record, object) => (record, object),
         };
-        if let Some(step) = self.verify(member, record, object)? {
+        if let Some(step) = self.check_if_doubtful(member, record, object)? {
             return Ok(step);
         }
         if let Route::Update(..) = route {
@@ -108,13 +109,14 @@ impl Traversal<'_, '_> {
         self.serve(member, &record)
     }
 
-    /// Waits for a delete of the object and looks it up, if it may be gone.
-    fn verify(
+    /// If the object may be gone, waits for its delete or queues a check. Returns `None` if neither
+    /// is needed.
+    fn check_if_doubtful(
         &mut self,
         member: &Member,
         record: &Resource,
         object: &Object,
-    ) -> Result<Option<Step>, Error> {
+    ) -> Result<Option<NodeStep>, Error> {
         if let Some(deleted) = Action::deleting(self.tx, object.id).map(|delete| delete.resource) {
             return Ok(Some(self.block(member, deleted)));
         }
@@ -127,25 +129,25 @@ impl Traversal<'_, '_> {
         member: &Member,
         record: &Resource,
         object: &Object,
-    ) -> Result<Step, Error> {
+    ) -> Result<NodeStep, Error> {
         let mut action = Action::check(self.tx, &self.stack, record, object)?;
         action.attributes_read = member.definition.attributes_read.clone();
         self.notes_mut(member.name()).checked = Some(record.id);
-        self.queue(action).map(|()| Step::Waiting)
+        self.queue(action).map(|()| NodeStep::Waiting)
     }
 
-    /// Has a record that matches its definition serve the name. The node is then done, unless the
-    /// object must be looked up first.
-    fn serve(&mut self, member: &Member, record: &Resource) -> Result<Step, Error> {
-        self.choose(member, record.id)?;
+    /// Makes a record that matches its definition serve the name. The node is then done, unless the
+    /// object must be checked first.
+    fn serve(&mut self, member: &Member, record: &Resource) -> Result<NodeStep, Error> {
+        self.set_serving(member, record.id)?;
         if record.replaced_by.is_some() {
             (self.tx).modify(&record.id, |record: &mut Resource| {
                 record.replaced_by = None
             })?;
         }
-        let object = referred::<Object>(self.tx, &record.object().0)?;
+        let object = record.object_row(self.tx)?;
         if object.presence == Presence::Doubtful
-            && let Some(step) = self.verify(member, record, &object)?
+            && let Some(step) = self.check_if_doubtful(member, record, &object)?
         {
             return Ok(step);
         }
@@ -154,13 +156,13 @@ impl Traversal<'_, '_> {
             return self.queue_check(member, record, &object);
         }
         if lacks_attributes || record.marked_for_replacement || object.is_outdated {
-            // The next request deals with it.
+            // Leave the remaining work to the next request.
             self.dirty.insert(self.tx, member.slot);
         }
-        Ok(Step::Done)
+        Ok(NodeStep::Done)
     }
 
-    /// Brings an unchanged record to the template. Mostly that writes nothing.
+    /// Moves an unchanged record to the current template. This usually writes nothing.
     fn keep(
         &mut self,
         member: &Member,
@@ -173,7 +175,7 @@ impl Traversal<'_, '_> {
         if record != *stored {
             self.tx.write(record.clone())?;
         }
-        self.follow_policy(&record)?;
+        self.apply_record_policy(&record)?;
         if object.is_unevaluated && !self.is_unevaluated() && !record.notes.is_external {
             Object::change(self.tx, object.id, |object| {
                 (object.inputs, object.is_unevaluated) = (resolved.inputs, false);
@@ -190,7 +192,7 @@ impl Traversal<'_, '_> {
         unstarted: Option<Row<Resource>>,
         replaced: Option<&Resource>,
         resolved: Resolved,
-    ) -> Result<Step, Error> {
+    ) -> Result<NodeStep, Error> {
         let definition = &member.definition;
         if let Some(why) = self.why_unadoptable(definition) {
             return self.fail_record(member, why);
@@ -222,7 +224,7 @@ impl Traversal<'_, '_> {
         member: &Member,
         mut record: Resource,
         resolved: Resolved,
-    ) -> Result<Step, Error> {
+    ) -> Result<NodeStep, Error> {
         let definition = &member.definition;
         let named = Object {
             physical_id: definition.external_id.clone(),
@@ -236,14 +238,14 @@ impl Traversal<'_, '_> {
         let is_going = known.is_some_and(|known| Action::deleting(self.tx, known.id).is_some());
         let was_missing = known.is_some_and(|known| known.presence == Presence::Missing);
         if !is_going && (was_missing || named.lacks(&definition.attributes_read)) {
-            // The record gets its object as the check is claimed.
+            // The record gets its object when the check is claimed.
             self.notes_mut(member.name()).checked = Some(record.id);
             let action = Action::check(self.tx, &self.stack, &record, &named)?;
             return self.queue_for(member, action, resolved);
         }
         let (id, now) = (named.physical_id.clone(), ActionId::next(self.tx));
         let object = self.identify(&mut record, named, id, now)?;
-        data::put(self.tx, object)?;
+        data::write(self.tx, object)?;
         self.replace_uses(member, &record)?;
         self.enter_record(record.clone(), Phase::CHECK_COMPLETE, "")?;
         self.serve(member, &record)
@@ -259,11 +261,11 @@ impl Traversal<'_, '_> {
         member: &Member,
         mut action: Action,
         to: Resolved,
-    ) -> Result<Step, Error> {
+    ) -> Result<NodeStep, Error> {
         (action.inputs, action.is_unevaluated) = (to.inputs, self.is_unevaluated());
         action.secrecy = action.secrecy.max(to.secrecy);
         action.description = member.definition.description.clone();
         action.attributes_read = member.definition.attributes_read.clone();
-        self.queue(action).map(|()| Step::Waiting)
+        self.queue(action).map(|()| NodeStep::Waiting)
     }
 }

@@ -1,9 +1,8 @@
-//! What a request would do. It is accepted in a copy of the state that is thrown away, and its
-//! traversal runs there to the end.
+//! Previews a request by running its whole traversal in a throwaway copy of the state.
 
+mod comparison;
 mod entry;
 mod host;
-mod outcome;
 
 use std::borrow::Cow;
 
@@ -15,12 +14,13 @@ use crate::stack::converge::traversal::Traversal;
 use crate::stack::{StackId, StackPatch, StackSpec, upgrade};
 use crate::store::View;
 
+/// # Previews: stacks
 impl View {
     /// What [`update_stack`](crate::Transaction::update_stack) would do, without doing it.
     ///
     /// # Errors
     ///
-    /// Those of `update_stack`.
+    /// The same errors as `update_stack`.
     pub fn preview_update(&self, stack: &StackId, spec: &StackSpec) -> Result<Preview, Error> {
         preview(self, stack, RequestKind::Update(Cow::Borrowed(spec)))
     }
@@ -29,7 +29,7 @@ impl View {
     ///
     /// # Errors
     ///
-    /// Those of `patch_stack`.
+    /// The same errors as `patch_stack`.
     pub fn preview_patch(&self, stack: &StackId, patch: &StackPatch) -> Result<Preview, Error> {
         preview(self, stack, RequestKind::Patch(Cow::Borrowed(patch)))
     }
@@ -38,7 +38,7 @@ impl View {
     ///
     /// # Errors
     ///
-    /// Those of `roll_back_stack`.
+    /// The same errors as `roll_back_stack`.
     pub fn preview_rollback(&self, stack: &StackId) -> Result<Preview, Error> {
         preview(self, stack, RequestKind::RollBack)
     }
@@ -47,7 +47,7 @@ impl View {
     ///
     /// # Errors
     ///
-    /// Those of `retry_stack`.
+    /// The same errors as `retry_stack`.
     pub fn preview_retry(&self, stack: &StackId) -> Result<Preview, Error> {
         preview(self, stack, RequestKind::Retry)
     }
@@ -56,16 +56,17 @@ impl View {
     ///
     /// # Errors
     ///
-    /// Those of `repair_stack`.
+    /// The same errors as `repair_stack`.
     pub fn preview_repair(&self, stack: &StackId) -> Result<Preview, Error> {
         preview(self, stack, RequestKind::Repair)
     }
 
-    /// What [`delete_stack`](crate::Transaction::delete_stack) would delete, and what retain.
+    /// What [`delete_stack`](crate::Transaction::delete_stack) would delete, and what it would
+    /// retain.
     ///
     /// # Errors
     ///
-    /// Those of `delete_stack`.
+    /// The same errors as `delete_stack`.
     pub fn preview_delete(&self, stack: &StackId) -> Result<Preview, Error> {
         match self.root_stack(stack)?.deletion {
             Some(_) => Ok(Preview(Vec::new())),
@@ -74,20 +75,20 @@ impl View {
     }
 }
 
-fn preview(view: &View, stack: &StackId, ask: RequestKind<'_>) -> Result<Preview, Error> {
+fn preview(view: &View, stack: &StackId, kind: RequestKind<'_>) -> Result<Preview, Error> {
     let before = upgrade::current(view)?;
     before.trial(|tx| {
-        let mut traversal = Traversal::load(tx, stack, ask.verb())?;
-        traversal.rehearsal = Some(Box::default());
-        traversal.accept(ask)?;
-        let observed = host::play(&mut traversal)?;
-        let outcome = outcome::Outcome {
+        let mut traversal = Traversal::load(tx, stack, kind.verb())?;
+        traversal.preview = Some(Box::default());
+        traversal.accept(kind)?;
+        let observed = host::run_to_end(&mut traversal)?;
+        let comparison = comparison::Comparison {
             before,
             after: traversal.tx,
             request: &traversal.request,
-            rehearsal: &traversal.rehearsal.unwrap_or_default(),
+            preview: &traversal.preview.unwrap_or_default(),
             observed: &observed,
         };
-        Ok(Preview(outcome.entries()))
+        Ok(Preview(comparison.entries()))
     })
 }

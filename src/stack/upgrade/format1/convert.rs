@@ -1,5 +1,5 @@
-//! Converting one stack, at any moment of any request. Where format 1 did not record something,
-//! this assumes whatever deletes and shows less.
+//! Converts one stack of format 1, at any point in a request. Where format 1 did not record a fact,
+//! the conversion makes the assumption that deletes less and reveals less.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,15 +12,15 @@ use crate::Error;
 use crate::stack::action::queue;
 use crate::stack::data::{self, Data, Holder};
 use crate::stack::model::{
-    Member, MemberSlot, Object, Output, Previous, Request, Run, Secret, SetKind, SlotSet, Stage,
+    Member, MemberSlot, Object, Output, Previous, Request, Run, RunStage, Secret, SetKind, SlotSet,
     Submission, TemplateItem, erase_owned, owned_by, referred,
 };
 use crate::stack::template::{Definition, Library, Secrecy, Served};
 use crate::stack::{Action, Operation, Progress, Resource, Stack, TemplateId};
 use crate::store::{Row, Transaction, View};
 
-/// Leaves the actions in flight as they are, and withdraws those that are queued. It gives the
-/// stack's request, which is not yet stored.
+/// Converts a stack and returns its request, which the caller must store. Actions in flight are
+/// kept, and queued actions are withdrawn.
 pub(crate) fn convert(tx: &mut Transaction<'_>, stack: &Stack) -> Result<Request, Error> {
     let templates: Vec<_> = tx
         .lookup(StoredTemplate::BY_STACK, &stack.id)
@@ -58,9 +58,9 @@ pub(crate) fn convert(tx: &mut Transaction<'_>, stack: &Stack) -> Result<Request
         mut request,
         secrets,
     } = conversion;
-    // One that is in progress finds out for itself, and then plans its deletes.
+    // A request in progress notices by itself that it is reached, and then plans its deletes.
     if !any_pending && !stack.state.is_in_progress() {
-        request.run.stage = Stage::Reached;
+        request.run.stage = RunStage::Reached;
     }
     Secret::add(tx, stack.id, secrets)?;
     for template in templates {
@@ -101,7 +101,7 @@ impl Conversion {
                 dormant: Vec::new(),
                 adopts: None,
             };
-            data::put(tx, submission)?;
+            data::write(tx, submission)?;
         }
         let mut slots = BTreeMap::new();
         let members = [current, previous].map(|id| self.members(tx, id, &mut slots));
@@ -123,12 +123,12 @@ impl Conversion {
             if previous.get(name) != current.get(name) {
                 let (stack, part) = (self.stack.id, previous.get(name).cloned());
                 let name = name.clone();
-                data::put(tx, Previous { stack, name, part })?;
+                data::write(tx, Previous { stack, name, part })?;
             }
         }
         current
             .into_values()
-            .try_for_each(|part| data::put(tx, part))
+            .try_for_each(|part| data::write(tx, part))
     }
 
     fn members(
@@ -144,11 +144,16 @@ impl Conversion {
             let name = &row.definition.name;
             let next = MemberSlot(u32::try_from(slots.len()).unwrap_or(u32::MAX));
             let chosen = Choice::of(view, &self.stack, name);
-            // The record that served the previous template is on it still, or was changed in place.
+            // The record that served the previous template is either still on that template or was
+            // updated in place.
             let records = Resource::named(view, self.stack.id, name);
             let likeliest = records.max_by_key(|record| {
-                let is_on_it = Some(record.template) == template;
-                (record.is_created(), is_on_it, Some(record.id) == chosen)
+                let is_on_template = Some(record.template) == template;
+                (
+                    record.is_created(),
+                    is_on_template,
+                    Some(record.id) == chosen,
+                )
             });
             let member = Member {
                 stack: self.stack.id,
@@ -202,12 +207,12 @@ impl Conversion {
         definition
     }
 
-    /// Notes which update nodes are not done, and tells whether there are any.
+    /// Stores which update nodes are not done, and returns whether there are any.
     fn pending(&self, tx: &mut Transaction<'_>) -> Result<bool, Error> {
         let stack = &self.stack;
         let mut pending = SlotSet::of(stack.id, SetKind::Pending);
         let mut dirty = SlotSet::of(stack.id, SetKind::Dirty);
-        for member in owned_by::<Member, _, _>(tx, &stack.id) {
+        for member in Member::in_tree(tx, stack.id) {
             let record = member.serving.and_then(|id| tx.peek::<Resource>(&id));
             let is_done = match stack.state.progress {
                 Progress::InProgress => {
@@ -236,7 +241,7 @@ impl Conversion {
         let submitted = stack.template.max(stack.previous_template);
         let submitted = submitted.and_then(|id| tx.peek::<StoredTemplate>(&id));
         let requested_at = submitted.map(Row::created_revision);
-        let records: Vec<_> = tx.lookup(Resource::BY_STACK, &stack.id).cloned().collect();
+        let records: Vec<_> = Resource::in_tree(tx, stack.id).cloned().collect();
         for stored in records {
             let mut record = Resource::clone(&stored);
             let values = tx.peek::<Object>(&record.id).map(|row| Object::clone(row));
@@ -244,7 +249,8 @@ impl Conversion {
             let current = Member::of(tx, stack.id, &record.name);
             let previous = Member::previous(tx, stack.id, &record.name);
             let members = current.map(|row| &**row).into_iter().chain(previous);
-            // Only a record that the current template has been applied to may have lost a Retain.
+            // A record that is on the current template may rightly have lost a `Retain`. Any other
+            // record gets the safest policy of both templates.
             let members = members.filter(|_| Some(record.template) != stack.template);
             let traits = (own.map(|own| &own.traits).into_iter())
                 .chain(values.as_ref().map(|values| &values.inputs.traits))
@@ -266,7 +272,7 @@ impl Conversion {
                     true => self.secrecy_of(own, &values),
                     false => Secrecy::PhysicalId,
                 };
-                data::put(tx, values)?;
+                data::write(tx, values)?;
             }
             tx.write(record)?;
         }
@@ -289,12 +295,13 @@ impl Conversion {
                 record.deletion_policy = record.deletion_policy.or_safer(policy);
                 record.notes.policy_is_newer = Some(is_old);
             })?;
-            data::put(tx, action)?;
+            data::write(tx, action)?;
         }
         Ok(())
     }
 
-    /// Any attribute may have been made from a secret, if the stack has one.
+    /// The secrecy of some values. If the stack has a secret, any attribute that a definition reads
+    /// is assumed to derive from it.
     fn secrecy_of(&self, defined: Option<&rows::OldDefinition>, values: &impl Holder) -> Secrecy {
         let Some(defined) = defined.filter(|_| !self.secrets.is_empty()) else {
             return self.secrecy_in(values);

@@ -1,4 +1,4 @@
-//! Making one row for each object, out of the values that each of its records had.
+//! Merges the values that format 2 stored per record into one row per object.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,7 +24,10 @@ pub(super) fn convert(
         let Some(values) = traversal.tx.get::<Object>(&record.id) else {
             continue;
         };
-        let name = values.physical_id.clone().filter(|_| values.is_hosts());
+        let name = values
+            .physical_id
+            .clone()
+            .filter(|_| values.is_host_served());
         let name = name
             .map(|id| (record.resolved().clone(), id))
             .ok_or(record.id);
@@ -43,13 +46,13 @@ pub(super) fn convert(
     tombstones(traversal)
 }
 
-/// Stores the object of some records. `traversal` is the one that is running.
+/// Stores one object for the records that share it. `traversal` is the running traversal.
 fn merge(
     tx: &mut Transaction<'_>,
     traversal: u64,
     mut records: Vec<(&Row<Resource>, Row<Object>)>,
 ) -> Result<(), Error> {
-    // The record that knows the object best comes last.
+    // Sort the record with the most reliable view of the object last.
     records.sort_by_key(|(record, values)| {
         (
             record.is_live(),
@@ -89,13 +92,14 @@ fn merge(
                 .extend(values.attributes.entries().to_vec());
         }
         let is_in_doubt = values.is_in_doubt == Some(true) || record.state == Phase::DELETE_FAILED;
-        if is_in_doubt && object.is_hosts() && object.presence == Presence::Present {
+        if is_in_doubt && object.is_host_served() && object.presence == Presence::Present {
             object.presence = Presence::Doubtful;
         }
     }
     let id = object.id;
-    // The object is stored first, so that the large values which it shares with the others stay stored.
-    data::put(tx, object)?;
+    // The object is stored first, so that the large values which it shares with the others stay
+    // stored.
+    data::write(tx, object)?;
     for (record, values) in &records {
         tx.modify(&record.id, |record: &mut Resource| {
             record.notes.object = Some(id).filter(|id| id.0 != record.id);
@@ -103,7 +107,7 @@ fn merge(
             record.deletion_policy = values.inputs.traits.deletion_policy;
         })?;
         if record.id != id.0 {
-            data::remove::<Object>(tx, &record.id)?;
+            data::erase::<Object>(tx, &record.id)?;
         }
     }
     let was_complete = last.state.progress == Progress::Complete
@@ -114,7 +118,7 @@ fn merge(
         .get::<NestedStack>(&last.id)
         .filter(|_| was_complete && last.replaces.is_some())
     {
-        Some(nested) => data::put(
+        Some(nested) => data::write(
             tx,
             NestedStack {
                 is_created: true,
@@ -137,11 +141,11 @@ fn policy_of(record: &Resource, traversal: u64) -> Policy {
     }
 }
 
-/// Gives each action in flight its object, which a create or an adoption did not have until its report.
+/// Gives each action in flight an object row. In format 2, a create or an adoption had no row until
+/// its report.
 fn actions(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     let stack = traversal.stack.id;
-    let unclaimed =
-        Action::queued(traversal.tx, &stack).filter(|action| action.claimed_at.is_none());
+    let unclaimed = Action::unclaimed(traversal.tx, &stack);
     let actions = traversal
         .tx
         .lookup(Action::IN_FLIGHT, &stack)
@@ -161,21 +165,21 @@ fn actions(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
                     action.id,
                 )?;
             }
-            data::put(traversal.tx, object)?;
+            data::write(traversal.tx, object)?;
         }
         if action.kind() == ActionKind::Delete && action.claimed_at.is_some() {
             let mut delete = Action::clone(&action);
             delete.deletes = Some(record.object());
-            data::put(traversal.tx, delete)?;
+            data::write(traversal.tx, delete)?;
         }
         traversal.tx.write(record)?;
     }
     Ok(())
 }
 
-/// Lets an object serve again if a delete that only made way for its replacement has failed, or yet fails.
-/// Format 2 did not note those deletes. Each followed an update that was declined, and left its name with no
-/// other object.
+/// Flags the records of delete-first deletes, so that their objects can serve again if the delete
+/// fails. Format 2 did not record these deletes. Each is recognised because it followed a declined
+/// update, and left its name with no other object.
 fn note_deletes_that_made_way(
     traversal: &mut Traversal<'_, '_>,
     records: &[Row<Resource>],
@@ -219,7 +223,7 @@ fn tombstones(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
             },
         };
         object.last_change.next_action = tombstone.next_action.number();
-        data::put(tx, object)?;
+        data::write(tx, object)?;
     }
     erase_owned::<Tombstone, _, _>(tx, &stack)
 }

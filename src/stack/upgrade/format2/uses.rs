@@ -1,7 +1,8 @@
 //! Turning stored requirements into uses.
 //!
-//! Every requirement becomes a use, and whatever required an owner uses all that is beneath it. A member
-//! whose node is done has had its completion, so it then gets the uses that a completion gives today.
+//! Every requirement becomes a use, and a record that required an owner uses everything beneath the
+//! owner. A member whose node is done has completed, so it then gets the uses that a completion
+//! gives in the current format.
 
 use std::collections::BTreeMap;
 
@@ -11,16 +12,14 @@ use super::rows::{IdList, Precedence, Requirements};
 use crate::Error;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data::Data;
-use crate::stack::model::{
-    Link, Member, Object, TemplateItem, UseId, UseNode, erase_owned, owned_by,
-};
+use crate::stack::model::{Link, Member, Object, TemplateItem, UseId, UseNode, erase_owned};
 use crate::stack::template::{owner_of, owners_of, post_order};
 use crate::stack::{Action, ActionKind, Progress, Resource, ResourceId, StackId};
 use crate::store::{Row, Transaction, View};
 
 pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     let stack = traversal.stack.id;
-    let records = Vec::from_iter(traversal.tx.lookup(Resource::BY_STACK, &stack).cloned());
+    let records = Vec::from_iter(Resource::in_tree(traversal.tx, stack).cloned());
     let live = records.iter().filter(|record| record.is_live());
     let live =
         Vec::from_iter(live.filter(|record| Object::get(traversal.tx, record.object()).is_some()));
@@ -41,19 +40,19 @@ pub(super) fn convert(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     erase_owned::<Precedence, _, _>(traversal.tx, &stack)?;
 
     let view = &**traversal.tx;
-    let members = owned_by::<Member, _, _>(view, &stack);
-    let mut unsettled =
+    let members = Member::in_tree(view, stack);
+    let mut not_done =
         BTreeMap::from_iter(members.map(|member| (member.name().clone(), member.slot)));
     complete(traversal, &SmolStr::default(), &mut |name| {
-        _ = unsettled.remove(name)
+        _ = not_done.remove(name)
     })?;
-    (unsettled.into_values()).for_each(|slot| _ = traversal.dirty.insert(traversal.tx, slot));
+    (not_done.into_values()).for_each(|slot| _ = traversal.dirty.insert(traversal.tx, slot));
     in_flight(traversal)
 }
 
-/// `records` is sorted by id.
+/// Creates a use node from each record's requirements. `records` must be sorted by id.
 fn from_requirements(tx: &mut Transaction<'_>, records: &[&Row<Resource>]) -> Result<(), Error> {
-    let place = |id: &ResourceId| records.binary_search_by_key(id, |record| record.id).ok();
+    let index = |id: &ResourceId| records.binary_search_by_key(id, |record| record.id).ok();
     let required = Vec::from_iter(records.iter().map(|record| {
         let stored = tx.peek::<Requirements>(&record.id).into_iter();
         let stored = stored.flat_map(|stored| stored.settled.iter().chain(&stored.pending));
@@ -64,11 +63,11 @@ fn from_requirements(tx: &mut Transaction<'_>, records: &[&Row<Resource>]) -> Re
         let all = stored
             .chain(earlier.into_iter().flat_map(|earlier| &earlier.before))
             .chain(inside);
-        Vec::from_iter(all.filter_map(place))
+        Vec::from_iter(all.filter_map(index))
     }));
     let mut links = Links::default();
     for at in post_order(&required) {
-        // An edge that closes a cycle finds no node yet, and so leads to just the object.
+        // An edge that closes a cycle has no target node yet, so it points at the bare object.
         let edges = required[at].iter().map(|next| {
             let subject = records[*next].object().into();
             let node = UseNode::current(tx, &records[*next].id, subject);
@@ -83,8 +82,9 @@ fn from_requirements(tx: &mut Transaction<'_>, records: &[&Row<Resource>]) -> Re
     Ok(())
 }
 
-/// What each name takes from its dependencies, in either of the stack's templates. Format 2 did not store
-/// that, and an object that only waited for another must get no update when that one is lost.
+/// What each name reads from its dependencies, in either of the stack's templates. Format 2 did not
+/// store this. It matters because an object that only waited for another must not be updated when
+/// the other is lost.
 #[derive(Default)]
 struct Links(BTreeMap<SmolStr, BTreeMap<SmolStr, Link>>);
 
@@ -93,7 +93,7 @@ impl Links {
         if used.notes.owner == Some(user.id) {
             return Link::Values;
         }
-        // A record also required what its owners did.
+        // In format 2, a record also had its owners' requirements.
         let mut paths = owners_of(&user.name).chain([user.path()]);
         let sibling = paths.find(|path| owner_of(path) == owner_of(&used.name));
         let link = sibling.and_then(|path| {
@@ -135,12 +135,13 @@ impl Links {
     }
 }
 
-/// The values of an action that failed were not kept, but the records whose ids they held were.
+/// Restores the ids in the values of failed actions. Format 2 did not keep those values, but did
+/// keep the records whose ids they contained.
 fn keep_held_ids(tx: &mut Transaction<'_>, records: &[&Row<Resource>]) -> Result<(), Error> {
     let mut lists = BTreeMap::new();
     for record in records {
-        let is_settled = record.state.progress == Progress::Complete && record.is_serving(tx);
-        let ids = if is_settled {
+        let is_complete = record.state.progress == Progress::Complete && record.is_serving(tx);
+        let ids = if is_complete {
             Vec::new()
         } else {
             held_ids(tx, &record.id, &mut lists)
@@ -162,7 +163,8 @@ fn held_ids(view: &View, holder: &ResourceId, lists: &mut BTreeMap<ResourceId, D
             return Some(Data::text(Object::of(view, id)?.physical_id.clone()?));
         }
         if !lists.contains_key(id) {
-            // A list inside a list is rare, and its ids are among the values that were applied.
+            // Nested lists are skipped. They are rare, and their ids are among the values that were
+            // applied.
             let stored = view
                 .peek::<Requirements>(id)
                 .into_iter()
@@ -175,30 +177,31 @@ fn held_ids(view: &View, holder: &ResourceId, lists: &mut BTreeMap<ResourceId, D
     ids.collect()
 }
 
-/// Gives today's uses to the members of one stack whose nodes are done, and shows `settle` each of those.
+/// Gives current-format uses to one stack's members whose nodes are done, and calls `on_done` with
+/// each name.
 fn complete(
     traversal: &mut Traversal<'_, '_>,
     owner: &SmolStr,
-    settle: &mut dyn FnMut(&SmolStr),
+    on_done: &mut dyn FnMut(&SmolStr),
 ) -> Result<(), Error> {
     let members = match traversal.member(owner) {
         Some(owner) => Vec::from_iter(owner.inside(traversal.tx).cloned()),
         None => Vec::from_iter(Member::in_root(traversal.tx, traversal.stack.id).cloned()),
     };
-    let place = |name: &SmolStr| {
+    let index = |name: &SmolStr| {
         members
             .binary_search_by(|member| member.name().cmp(name))
             .ok()
     };
-    let places = |member: &Row<Member>| {
+    let indexes = |member: &Row<Member>| {
         member
             .definition
             .requires
             .iter()
-            .filter_map(place)
+            .filter_map(index)
             .collect()
     };
-    for at in post_order(&Vec::from_iter(members.iter().map(places))) {
+    for at in post_order(&Vec::from_iter(members.iter().map(indexes))) {
         let member = &members[at];
         let is_open = traversal.notes(member.name()).inside.is_some();
         let record = member
@@ -209,12 +212,12 @@ fn complete(
         else {
             continue;
         };
-        settle(member.name());
+        on_done(member.name());
         if record.notes.kind.is_owner() {
             traversal.release_uses_of(&record.id)?;
             traversal.replace_surroundings(member, &record)?;
             if member.name().len() > owner.len() {
-                complete(traversal, member.name(), settle)?;
+                complete(traversal, member.name(), on_done)?;
             }
         } else if Object::get(traversal.tx, record.object()).is_some() {
             traversal.replace_uses(member, &record)?;
@@ -223,7 +226,8 @@ fn complete(
     Ok(())
 }
 
-/// A create or an update of the running traversal leaves just its own uses if it succeeds.
+/// Adds the uses of the running traversal's creates and updates, so that a successful report keeps
+/// only those uses.
 fn in_flight(traversal: &mut Traversal<'_, '_>) -> Result<(), Error> {
     let (stack, own) = (traversal.stack.id, traversal.stack.traversal);
     let actions = traversal
