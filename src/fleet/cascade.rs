@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 
-use super::{Entity, MachineId, format1};
+use super::{Entity, MachineId};
 use crate::Error;
 use crate::store::{Record, Row, Transaction};
 
@@ -25,8 +25,7 @@ impl<'a> Transaction<'a> {
         self.atomically(|tx| {
             let (touched, locks) = (BTreeSet::new(), Vec::new());
             let mut cascade = Cascade { tx, touched, locks };
-            format1::convert(&mut cascade)?;
-            cascade.introduce_locks()?;
+            cascade.upgrade_old_rows()?;
             let value = operation(&mut cascade)?;
             cascade.finish()?;
             Ok(value)

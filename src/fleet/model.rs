@@ -22,13 +22,13 @@ pub(super) struct Model {
 }
 
 tables! {
-    Model in "orchstate.model" by () = |_it| ();
+    Model in "orchstate.model" by () = |_model| ();
 }
 
 impl Model {
     fn of(view: &View) -> Self {
         view.peek::<Self>(&())
-            .map_or_else(Self::default, |it| Self::clone(it))
+            .map_or_else(Self::default, |model| Self::clone(model))
     }
 }
 
@@ -71,7 +71,7 @@ impl Transaction<'_> {
             for unit in cloned_rows(tx.units()) {
                 let notice = (Audience::Unit(unit.id().clone()), Subject::UpdateStatus);
                 if period.is_none() {
-                    tx.withdraw(notice.0, notice.1)?;
+                    tx.withdraw_notice(notice.0, notice.1)?;
                     tx.cancel_update_status(unit.id())?;
                 } else if tx.peek::<Notice>(&notice).is_none() {
                     tx.schedule_update_status(unit.id())?;
@@ -88,7 +88,7 @@ impl Transaction<'_> {
             .ok()
             .filter(|unit| self.peek::<Unit>(unit).is_some());
         unit.map_or(Ok(()), |unit| {
-            self.cascade(|tx| tx.post(Audience::Unit(unit), Subject::UpdateStatus))
+            self.cascade(|tx| tx.post_notice(Audience::Unit(unit), Subject::UpdateStatus))
         })
     }
 }
@@ -96,7 +96,10 @@ impl Transaction<'_> {
 impl Cascade<'_, '_> {
     /// Starts the wait for a started unit's next `update-status`, if there is a period.
     pub(super) fn schedule_update_status(&mut self, unit: &UnitId) -> Result<(), Error> {
-        let has_started = |_: &_| self.peek::<Agent>(unit).is_some_and(|it| it.has_started());
+        let has_started = |_: &_| {
+            self.peek::<Agent>(unit)
+                .is_some_and(|agent| agent.has_started())
+        };
         let Some(period) = self.update_status_period().filter(has_started) else {
             return Ok(());
         };

@@ -10,7 +10,7 @@ use crate::fleet::cascade::{Cascade, cloned_rows};
 use crate::fleet::hook::{Audience, Subject};
 use crate::fleet::relation::Writes;
 use crate::rows::{erase_owned, owned_by, tables};
-use crate::store::{Record, Transaction, View};
+use crate::store::{Transaction, View};
 
 /// The version of an application's leader settings. The row is made at their first write.
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -27,8 +27,8 @@ pub(in crate::fleet) struct LeaderSetting {
 }
 
 tables! {
-    LeaderSettings in "orchstate.leader_settings" by ApplicationName = |it| it.application.clone();
-    LeaderSetting in "orchstate.leader_values" by (ApplicationName, SmolStr) = |it| (it.application.clone(), it.key.clone());
+    LeaderSettings in "orchstate.leader_settings" by ApplicationName = |settings| settings.application.clone();
+    LeaderSetting in "orchstate.leader_values" by (ApplicationName, SmolStr) = |setting| (setting.application.clone(), setting.key.clone());
 }
 
 impl Transaction<'_> {
@@ -64,36 +64,30 @@ impl Cascade<'_, '_> {
         writes: Writes,
     ) -> Result<(), Error> {
         self.check_leader_settings(leader, &writes)?;
-        let (name, mut is_changed) = (leader.application(), false);
-        for (key, value) in writes.0 {
-            let setting = LeaderSetting {
-                application: name.clone(),
-                key,
-                value,
-            };
-            let old = self.peek::<LeaderSetting>(&setting.key());
-            is_changed |= old.map_or("", |old| &old.value) != setting.value;
-            match setting.value.is_empty() {
-                true => self.erase::<LeaderSetting>(&setting.key()).map(drop)?,
-                false => self.write(setting)?,
-            }
-        }
-        if !is_changed {
+        let name = leader.application();
+        let setting = |key, value| LeaderSetting {
+            application: name.clone(),
+            key,
+            value,
+        };
+        if !writes.apply(self, setting, |setting| &setting.value)? {
             return Ok(());
         }
-        let version = self.peek::<LeaderSettings>(name).map_or(0, |it| it.version);
+        let version = self
+            .peek::<LeaderSettings>(name)
+            .map_or(0, |settings| settings.version);
         self.write(LeaderSettings {
             application: name.clone(),
             version: version.wrapping_add(1),
         })?;
         let others = cloned_rows(self.units_of(name).filter(|unit| unit.id() != leader));
-        (others.iter()).try_for_each(|unit| self.tell_of_leader_settings(unit.id()))
+        (others.iter()).try_for_each(|unit| self.post_leader_settings_notice(unit.id()))
     }
 
     /// Has a unit run `leader-settings-changed`, if its application has ever had any.
-    pub(super) fn tell_of_leader_settings(&mut self, unit: &UnitId) -> Result<(), Error> {
+    pub(super) fn post_leader_settings_notice(&mut self, unit: &UnitId) -> Result<(), Error> {
         match self.peek::<LeaderSettings>(unit.application()) {
-            Some(_) => self.post(Audience::Unit(unit.clone()), Subject::LeaderSettings),
+            Some(_) => self.post_notice(Audience::Unit(unit.clone()), Subject::LeaderSettings),
             None => Ok(()),
         }
     }
@@ -117,8 +111,11 @@ impl View {
         self.application(application)?;
         let version = self
             .peek::<LeaderSettings>(application)
-            .map_or(0, |it| it.version);
+            .map_or(0, |settings| settings.version);
         let rows = owned_by::<LeaderSetting, _, _>(self, application);
-        Ok(Settings::new(version, rows.map(|it| (&it.key, &it.value))))
+        Ok(Settings::new(
+            version,
+            rows.map(|setting| (&setting.key, &setting.value)),
+        ))
     }
 }

@@ -134,12 +134,12 @@ impl Transaction<'_> {
         let is_fit = |unit: &&Row<Unit>| {
             let machine = unit.machine().and_then(|id| self.peek::<Machine>(id));
             unit.life.is_alive()
-                && machine.is_some_and(|it| it.instance().is_some() && !it.is_down())
+                && machine.is_some_and(|machine| machine.instance().is_some() && !machine.is_down())
         };
         let is_well = |unit: &&Row<Unit>| {
             let has_started = self
                 .peek::<Agent>(unit.id())
-                .is_some_and(|it| it.has_started());
+                .is_some_and(|agent| agent.has_started());
             has_started && self.failed_hook(unit.id()).is_none()
         };
         let lease = self.lease(application);

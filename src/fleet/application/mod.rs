@@ -3,6 +3,7 @@
 mod id;
 mod leader_settings;
 mod lease;
+mod port_range;
 mod ports;
 mod record;
 mod spec;
@@ -11,13 +12,13 @@ mod unit;
 
 pub use id::{ApplicationName, EndpointId, UnitId};
 pub use lease::Lease;
-pub use ports::{OpenPort, PortRange, Protocol};
+pub use port_range::{OpenPort, PortRange, Protocol};
 pub use record::Application;
 pub use spec::ApplicationSpec;
 pub use unit::Unit;
 
 pub(super) use id::endpoint_name;
 pub(super) use leader_settings::{LeaderSetting, LeaderSettings};
-pub(super) use ports::Ports;
+pub(super) use port_range::Ports;
 pub(super) use record::StatusSource;
 pub(super) use unit::{Placed, checked_version};

@@ -55,7 +55,9 @@ pub(in crate::fleet) enum StatusSource {
 impl Application {
     /// Those that format 1 stored, until they are converted.
     pub(in crate::fleet) const IN_FORMAT_1: Index<Self, ()> =
-        Index::optional("format 1", |it| it.status_from.is_none().then_some(()));
+        Index::optional("format 1", |application| {
+            application.status_from.is_none().then_some(())
+        });
 
     /// Its name, which is taken until it is removed.
     #[must_use]
@@ -153,6 +155,43 @@ impl Transaction<'_> {
             }
             tx.add_peer_relations(&name)?;
             Ok(name)
+        })
+    }
+}
+
+/// # Applications: constraints
+impl Transaction<'_> {
+    /// Replaces an application's constraints. Only the units that are added later get them.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::NotFound`], [`FleetError::NotAlive`], [`FleetError::Subordinate`], and
+    /// [`FleetError::OtherArchitecture`] if they name one, and it or its oldest unit has another.
+    pub fn set_constraints(
+        &mut self,
+        name: &ApplicationName,
+        constraints: Constraints,
+    ) -> Result<(), Error> {
+        let application = self.application(name)?;
+        application.life.require_alive("constrain", name)?;
+        if application.is_subordinate() {
+            return Err(FleetError::subordinate("constrain", name).into());
+        }
+        // Its units keep theirs, even if it has dropped the key.
+        let oldest = self.units_of(name).find(|unit| unit.life.is_alive());
+        let current =
+            (application.constraints.get("arch")).or_else(|| oldest?.constraints().get("arch"));
+        let architectures = current.zip(constraints.get("arch"));
+        if let Some((current, _)) = architectures.filter(|(old, new)| old != new) {
+            let (application, current) = (name.clone(), current.into());
+            return Err(FleetError::OtherArchitecture {
+                application,
+                current,
+            }
+            .into());
+        }
+        self.modify(name, |application: &mut Application| {
+            application.constraints = constraints
         })
     }
 }

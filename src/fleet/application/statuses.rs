@@ -3,8 +3,7 @@
 
 use std::cmp::Reverse;
 
-use serde::{Deserialize, Serialize};
-
+use super::unit::Reported;
 use super::{Application, ApplicationName, StatusSource, Unit, UnitId};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
@@ -12,13 +11,6 @@ use crate::fleet::{
     Agent, AgentStatus, FleetError, Hook, Machine, MachineId, Status, WorkloadStatus,
 };
 use crate::store::{Index, Transaction, View};
-
-/// What a unit's agent has said.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(in crate::fleet) struct Reported {
-    agent: Status<AgentStatus>,
-    workload: Status<WorkloadStatus>,
-}
 
 impl Unit {
     pub(super) const BY_STATUS: Index<Self, (ApplicationName, Reverse<WorkloadStatus>)> =
@@ -74,7 +66,9 @@ impl Transaction<'_> {
             return Err(FleetError::invalid_status(id, status.word(), reason).into());
         }
         let now = self.now();
-        self.cascade(|tx| tx.show_statuses(id, |it| it.agent.set(status, message, now)))
+        self.cascade(|tx| {
+            tx.update_statuses(id, |reported| reported.agent.set(status, message, now))
+        })
     }
 
     /// Sets the status of a unit's workload, whatever the unit's life.
@@ -95,7 +89,7 @@ impl Transaction<'_> {
             if status == WorkloadStatus::Waiting && !tx.existing::<Agent>(id)?.has_started() {
                 tx.modify(id, |agent: &mut Agent| agent.says_waiting = true)?;
             }
-            tx.show_statuses(id, |it| it.workload.set(status, message, now))
+            tx.update_statuses(id, |reported| reported.workload.set(status, message, now))
         })
     }
 
@@ -115,12 +109,13 @@ impl Transaction<'_> {
         status.require_settable(leader.application())?;
         let now = self.now();
         self.cascade(|tx| {
-            tx.modify(leader.application(), |it: &mut Application| {
+            tx.modify(leader.application(), |application: &mut Application| {
                 let first = || Status::new(status, message, now);
-                it.status
+                application
+                    .status
                     .get_or_insert_with(first)
                     .set(status, message, now);
-                it.status_from = Some(StatusSource::Leader);
+                application.status_from = Some(StatusSource::Leader);
             })
         })
     }
@@ -128,7 +123,7 @@ impl Transaction<'_> {
 
 impl Cascade<'_, '_> {
     /// Changes what a unit's agent has said, and works out afresh what shows.
-    pub(in crate::fleet) fn show_statuses(
+    pub(in crate::fleet) fn update_statuses(
         &mut self,
         id: &UnitId,
         change: impl FnOnce(&mut Reported),
@@ -142,11 +137,11 @@ impl Cascade<'_, '_> {
         let machine = self
             .peek::<Unit>(id)
             .and_then(|unit| self.peek::<Machine>(unit.machine()?));
-        let lost = (machine.filter(|it| it.is_down())).map(|it| {
+        let lost = (machine.filter(|machine| machine.is_down())).map(|machine| {
             Status::new(
                 AgentStatus::Lost,
                 "its machine is down",
-                it.status().since(),
+                machine.status().since(),
             )
         });
         self.touch(id.application());
@@ -155,7 +150,10 @@ impl Cascade<'_, '_> {
                 agent: unit.agent_status.clone(),
                 workload: unit.workload_status.clone(),
             };
-            let mut reported = unit.reported.take().map_or_else(shown, |it| *it);
+            let mut reported = unit
+                .reported
+                .take()
+                .map_or_else(shown, |reported| *reported);
             change(&mut reported);
             let error = error_of(&reported.agent).or(failure);
             let idle =
@@ -170,7 +168,7 @@ impl Cascade<'_, '_> {
     /// A new unit shows as waiting. If it starts without having set a status, nothing is known of its workload.
     pub(in crate::fleet) fn show_unknown_if_silent(&mut self, id: &UnitId) -> Result<(), Error> {
         let (says_waiting, now) = (self.existing::<Agent>(id)?.says_waiting, self.now());
-        self.show_statuses(id, |Reported { workload, .. }| {
+        self.update_statuses(id, |Reported { workload, .. }| {
             if workload.value() == WorkloadStatus::Waiting
                 && workload.message().is_empty()
                 && !says_waiting
@@ -188,9 +186,9 @@ impl Cascade<'_, '_> {
     ) -> Result<(), Error> {
         match machine
             .and_then(|id| self.peek::<Machine>(id))
-            .is_some_and(|it| it.is_down())
+            .is_some_and(|machine| machine.is_down())
         {
-            true => self.show_statuses(id, |_| {}),
+            true => self.update_statuses(id, |_| {}),
             false => Ok(()),
         }
     }
@@ -202,7 +200,9 @@ impl Cascade<'_, '_> {
         };
         let status = self.derived_status(application);
         match status.is_some() && status != application.status {
-            true => self.modify(name, |it: &mut Application| it.status = status),
+            true => self.modify(name, |application: &mut Application| {
+                application.status = status
+            }),
             false => Ok(()),
         }
     }

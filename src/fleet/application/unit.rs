@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::statuses::Reported;
 use super::{ApplicationName, OpenPort, Ports, UnitId};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
@@ -53,6 +52,13 @@ pub struct Unit {
     pub(in crate::fleet) ports: Ports,
     #[serde(default, skip_serializing_if = "is_default")]
     workload_version: SmolStr,
+}
+
+/// What a unit's agent has said.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(in crate::fleet) struct Reported {
+    pub(super) agent: Status<AgentStatus>,
+    pub(super) workload: Status<WorkloadStatus>,
 }
 
 pub(in crate::fleet) fn checked_version(version: &str) -> Result<SmolStr, FleetError> {
@@ -245,7 +251,7 @@ impl Cascade<'_, '_> {
         self.add_memberships(&unit)?;
         self.write(unit)?;
         self.write(Agent::new(&id))?;
-        self.tell_of_leader_settings(&id)?;
+        self.post_leader_settings_notice(&id)?;
         self.show_if_lost(&id, principal.and_then(Unit::machine))?;
         self.touch(&id);
         self.touch(application);

@@ -90,13 +90,15 @@ impl Bundle {
         for placement in &spec.to.value {
             let other = placement
                 .application()
-                .map(|it| (it, self.applications.get(it)));
+                .map(|name| (name, self.applications.get(name)));
             let (what, name) = match (&placement.target, other) {
                 (Target::Machine(key), _) if !self.machines.value.contains_key(key) => {
                     ("machine", key.to_string())
                 }
                 (_, Some((other, None))) => ("application", other.to_string()),
-                (Target::Unit(_, at), Some((other, Some(it)))) if *at >= it.units.value => {
+                (Target::Unit(_, at), Some((other, Some(other_spec))))
+                    if *at >= other_spec.units.value =>
+                {
                     ("unit", format!("{other}/{at}"))
                 }
                 _ => continue,
@@ -108,8 +110,8 @@ impl Bundle {
 
     fn check_machines(&self) -> Result<(), BundleError> {
         let machines = &self.machines.value;
-        let placements = self.applications.values().flat_map(|it| &it.to.value);
-        let used = BTreeSet::from_iter(placements.map(|it| &it.target));
+        let placements = self.applications.values().flat_map(|spec| &spec.to.value);
+        let used = BTreeSet::from_iter(placements.map(|placement| &placement.target));
         if let Some(&machine) = machines
             .keys()
             .find(|key| !used.contains(&Target::Machine(**key)))
@@ -131,13 +133,13 @@ impl Bundle {
     fn check_relations(&self) -> Result<(), BundleError> {
         let is_defined = |name: &&str| {
             name.parse()
-                .is_ok_and(|it| self.applications.contains_key(&it))
+                .is_ok_and(|name| self.applications.contains_key(&name))
         };
         self.relations.iter().try_for_each(|relation| {
             let [one, other] = relation.value.each_ref().map(|side| application_of(side));
             let (about, fault) = match [(one, other), (other, one)]
                 .into_iter()
-                .find(|it| !is_defined(&it.1))
+                .find(|pair| !is_defined(&pair.1))
             {
                 Some((about, name)) => {
                     let (what, name) = ("application", cut(name, 255).into());
@@ -154,18 +156,24 @@ impl Bundle {
 fn in_placing_order<'a>(all: &[Checked<'a>]) -> Result<Vec<Checked<'a>>, BundleError> {
     let mut waiting = BTreeMap::new();
     let mut followers = BTreeMap::<_, Vec<_>>::new();
-    for it in all {
-        let followed =
-            BTreeSet::from_iter(it.spec.to.value.iter().filter_map(|to| to.application()));
-        (followed.iter()).for_each(|name| followers.entry(*name).or_default().push(it.name));
-        waiting.insert(it.name, (*it, followed));
+    for checked in all {
+        let followed = BTreeSet::from_iter(
+            checked
+                .spec
+                .to
+                .value
+                .iter()
+                .filter_map(|to| to.application()),
+        );
+        (followed.iter()).for_each(|name| followers.entry(*name).or_default().push(checked.name));
+        waiting.insert(checked.name, (*checked, followed));
     }
     let free = waiting
         .iter()
         .filter(|(_, (_, followed))| followed.is_empty());
     let (mut ready, mut order) = (BTreeSet::from_iter(free.map(|(name, _)| *name)), Vec::new());
     while let Some(name) = ready.pop_first() {
-        order.extend(waiting.remove(name).map(|(it, _)| it));
+        order.extend(waiting.remove(name).map(|(checked, _)| checked));
         for follower in followers.remove(name).into_iter().flatten() {
             if let Some((_, followed)) = waiting.get_mut(follower)
                 && followed.remove(name)
@@ -176,20 +184,22 @@ fn in_placing_order<'a>(all: &[Checked<'a>]) -> Result<Vec<Checked<'a>>, BundleE
         }
     }
     // Whatever still waits leads to a cycle, and after as many steps as there are, is in it.
-    let path = std::iter::successors(waiting.values().next(), |(_, it)| waiting.get(it.first()?));
+    let path = std::iter::successors(waiting.values().next(), |(_, followed)| {
+        waiting.get(followed.first()?)
+    });
     path.take(waiting.len() + 1)
         .last()
-        .map_or(Ok(order), |(it, _)| {
+        .map_or(Ok(order), |(checked, _)| {
             Err(BundleError::new(
-                &it.spec.to.file,
-                Some(it.name.as_str()),
+                &checked.spec.to.file,
+                Some(checked.name.as_str()),
                 BundleFault::PlacementCycle,
             ))
         })
 }
 
 /// Says which part of a bundle asked for what an operation refused.
-pub(super) fn in_file(file: &str, application: Option<&str>) -> impl Fn(Error) -> Error + Copy {
+pub(super) fn blame_file(file: &str, application: Option<&str>) -> impl Fn(Error) -> Error + Copy {
     move |error| match error {
         Error::Fleet(error) => BundleError::new(file, application, error).into(),
         Error::Charm(error) => BundleError::new(file, application, error).into(),

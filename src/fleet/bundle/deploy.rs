@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::check::{Checked, in_file};
+use super::check::{Checked, blame_file};
 use super::read::application_of;
 use super::size::check_size;
 use super::units::add_units;
 use super::{Bundle, BundleChange, BundleError, BundleFault};
 use crate::Error;
-use crate::fleet::{
-    Application, ApplicationSpec, FleetError, Life, OptionValue, RefreshSpec, document,
-};
+use crate::fleet::file::document;
+use crate::fleet::{Application, ApplicationSpec, FleetError, Life, OptionValue, RefreshSpec};
 use crate::store::{Transaction, View};
 
 impl Transaction<'_> {
@@ -53,22 +52,22 @@ impl Checked<'_> {
     /// Adds or updates the application itself.
     fn deploy(self, tx: &mut Transaction<'_>) -> Result<Vec<BundleChange>, Error> {
         let (name, options) = (self.name, self.options()?);
-        let at_charm = in_file(&self.spec.location.file, Some(name.as_str()));
+        let at_charm = blame_file(&self.spec.location.file, Some(name.as_str()));
         // Exported bundles constrain subordinates, which have no machines for that to apply to.
         let constraints = Some(&self.spec.constraints.value)
-            .filter(|it| !it.is_empty() && !self.charm.is_subordinate());
+            .filter(|constraints| !constraints.is_empty() && !self.charm.is_subordinate());
         let Some(existing) = tx.get::<Application>(name) else {
             let spec = ApplicationSpec::new(name.as_str())
                 .charm(self.charm.clone())
                 .constraints(constraints.cloned().unwrap_or_default());
             let set = options
                 .into_iter()
-                .filter_map(|(name, it)| Some((name, it?)));
+                .filter_map(|(name, value)| Some((name, value?)));
             let spec = set.fold(spec, |spec, (name, value)| spec.option(name, value));
             let application = tx.add_application(spec).map_err(at_charm)?;
             return Ok(vec![BundleChange::AddApplication { application }]);
         };
-        (existing.life.require_alive("deploy to", name)).map_err(|it| at_charm(it.into()))?;
+        (existing.life.require_alive("deploy to", name)).map_err(|error| at_charm(error.into()))?;
         let (mut changes, before) = (Vec::new(), tx.options(name)?);
         let differs = |(option, value): &(&String, &Option<OptionValue>)| {
             before.get(option).filter(|_| before.is_set(option)) != value.as_ref()
@@ -93,10 +92,10 @@ impl Checked<'_> {
                 options,
             });
         }
-        let constraints = constraints.map(|it| it.keeping_arch_of(existing.constraints()));
-        if let Some(constraints) = constraints.filter(|it| it != existing.constraints()) {
+        let constraints = constraints.map(|new| new.keeping_arch_of(existing.constraints()));
+        if let Some(constraints) = constraints.filter(|new| new != existing.constraints()) {
             (tx.set_constraints(name, constraints.clone()))
-                .map_err(in_file(&self.spec.constraints.file, Some(name.as_str())))?;
+                .map_err(blame_file(&self.spec.constraints.file, Some(name.as_str())))?;
             let application = name.clone();
             changes.push(BundleChange::SetConstraints {
                 application,
@@ -109,14 +108,19 @@ impl Checked<'_> {
     /// The options that it names, as its charm's types. None resets one.
     fn options(self) -> Result<BTreeMap<String, Option<OptionValue>>, BundleError> {
         let mut options = BTreeMap::new();
-        for (name, said) in &self.spec.options {
-            let kind = self.charm.options().get(name.as_str()).map(|it| it.kind());
+        for (name, sourced) in &self.spec.options {
+            let kind = self
+                .charm
+                .options()
+                .get(name.as_str())
+                .map(|spec| spec.kind());
             // No type takes this, so a list or a map is refused like any unfit value.
             let unfit = OptionValue::Float(f64::NAN);
-            let given = document::option_value(&said.value, kind.unwrap_or_default());
-            let given = (!said.value.is_null()).then(|| given.unwrap_or(unfit));
-            let value = (self.charm.accept(self.name, name, given.as_ref()))
-                .map_err(|it| BundleError::new(&said.file, Some(self.name.as_str()), it))?;
+            let given = document::option_value(&sourced.value, kind.unwrap_or_default());
+            let given = (!sourced.value.is_null()).then(|| given.unwrap_or(unfit));
+            let value = (self.charm.accept(self.name, name, given.as_ref())).map_err(|error| {
+                BundleError::new(&sourced.file, Some(self.name.as_str()), error)
+            })?;
             options.insert(name.to_string(), value);
         }
         Ok(options)
@@ -129,8 +133,8 @@ fn add_relations(
     changes: &mut Vec<BundleChange>,
 ) -> Result<(), Error> {
     let mut listed = BTreeSet::new();
-    for said in &bundle.relations {
-        let [one, other] = &said.value;
+    for sourced in &bundle.relations {
+        let [one, other] = &sourced.value;
         let application = Some(application_of(one));
         let relation = match tx.add_relation(one, other) {
             Ok(relation) => {
@@ -146,12 +150,12 @@ fn add_relations(
                 life: Life::Alive,
                 ..
             })) => relation,
-            Err(error) => return Err(in_file(&said.file, application)(error)),
+            Err(error) => return Err(blame_file(&sourced.file, application)(error)),
         };
         if !listed.insert(relation) {
             let endpoints = tx.relation(&relation)?.to_string();
             let fault = BundleFault::RepeatedRelation { endpoints };
-            return Err(BundleError::new(&said.file, application, fault).into());
+            return Err(BundleError::new(&sourced.file, application, fault).into());
         }
     }
     Ok(())

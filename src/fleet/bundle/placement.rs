@@ -48,14 +48,14 @@ impl Placement {
 
     /// One for each unit, none of which names a bare application.
     pub(super) fn for_units(to: &[Self], units: usize) -> Vec<Self> {
-        let repeats = |it: &&Self| matches!(it.target, Target::New | Target::Application(_));
+        let repeats = |self: &&Self| matches!(self.target, Target::New | Target::Application(_));
         let rest = std::iter::repeat(to.last().filter(repeats).unwrap_or(&Self::NEW));
         let mut taken = BTreeMap::new();
         let numbered = |placement: &Self| match &placement.target {
             Target::Application(name) => {
                 let next = taken
                     .entry(name.clone())
-                    .and_modify(|it| *it += 1)
+                    .and_modify(|slot| *slot += 1)
                     .or_insert(0);
                 Self {
                     target: Target::Unit(name.clone(), *next),

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use smol_str::SmolStr;
 
 use super::placement::Placement;
-use super::value::{BundledApplication, BundledMachine, Said};
+use super::value::{BundledApplication, BundledMachine, Sourced};
 use super::{Bundle, BundleError, BundleFault};
-use crate::fleet::document::{self, Fields};
+use crate::fleet::file::document::{self, Fields};
 use crate::fleet::{ApplicationName, FileFault};
 use crate::text::number;
 use crate::yaml::Node;
@@ -27,7 +27,7 @@ impl Bundle {
             base: None,
             default_base: "ubuntu".into(),
             applications: BTreeMap::new(),
-            machines: Said::default(),
+            machines: Sourced::default(),
             relations: Vec::new(),
             existing: BTreeMap::new(),
         };
@@ -50,16 +50,16 @@ impl Bundle {
         let refuse = |fault: BundleFault| BundleError::new(&file, None, fault);
         // Each application that is removed, with how many relations there were by then.
         let mut removed = BTreeMap::new();
-        for node in document::all(text).map_err(|it| refuse(it.into()))? {
-            let fields = Fields::root(&node).map_err(|it| refuse(it.into()))?;
+        for node in document::all(text).map_err(|fault| refuse(fault.into()))? {
+            let fields = Fields::root(&node).map_err(|fault| refuse(fault.into()))?;
             let applications = fields
                 .entries("applications")
-                .map_err(|it| refuse(it.into()))?;
+                .map_err(|fault| refuse(fault.into()))?;
             for (name, node) in applications {
                 let refuse = |fault: BundleFault| BundleError::new(&file, Some(name), fault);
                 let name: ApplicationName = name
                     .parse()
-                    .map_err(|it| refuse(BundleFault::Refused(it)))?;
+                    .map_err(|error| refuse(BundleFault::Refused(error)))?;
                 if node.is_null() && layer == Layer::Overlay {
                     self.applications.remove(&name);
                     removed.insert(name.to_string(), self.relations.len());
@@ -68,7 +68,7 @@ impl Bundle {
                     application.read(node, &file, layer).map_err(refuse)?;
                 }
             }
-            self.read_the_rest(&fields, &file).map_err(refuse)?;
+            self.read_top_level(&fields, &file).map_err(refuse)?;
             layer = Layer::Overlay;
         }
         let mut places = 0..;
@@ -82,7 +82,7 @@ impl Bundle {
         Ok(())
     }
 
-    fn read_the_rest(&mut self, fields: &Fields<'_>, file: &Arc<str>) -> Result<(), BundleFault> {
+    fn read_top_level(&mut self, fields: &Fields<'_>, file: &Arc<str>) -> Result<(), BundleFault> {
         if fields.has("services") {
             let (key, expected) = ("services".into(), r#"renamed to "applications""#);
             return Err(FileFault::Malformed { key, expected }.into());
@@ -92,10 +92,12 @@ impl Bundle {
         }
         if fields.has("machines") {
             let machines = fields.entries("machines")?.iter().map(machine);
-            self.machines = said(machines.collect::<Result<_, _>>()?, file);
+            self.machines = sourced(machines.collect::<Result<_, _>>()?, file);
         }
         let pair = |node: &Node| match node.items()? {
-            [Node::Text(one), Node::Text(other)] => Some(said([one.clone(), other.clone()], file)),
+            [Node::Text(one), Node::Text(other)] => {
+                Some(sourced([one.clone(), other.clone()], file))
+            }
             _ => None,
         };
         let relations = fields.read("relations", "a list of pairs of applications", Node::items)?;
@@ -122,14 +124,15 @@ impl BundledApplication {
             false => Fields::root(node),
         }?;
         if fields.has("charm") || self.location.value.is_none() {
-            self.location = said(fields.text("charm")?, file);
+            self.location = sourced(fields.text("charm")?, file);
         }
         if fields.has("channel") {
             self.channel = fields.text("channel")?;
         }
         if fields.has("revision") {
-            self.revision =
-                fields.read("revision", "a whole number", |it| it.text()?.parse().ok())?;
+            self.revision = fields.read("revision", "a whole number", |node| {
+                node.text()?.parse().ok()
+            })?;
         }
         if ["charm", "channel", "revision"]
             .iter()
@@ -142,22 +145,22 @@ impl BundledApplication {
             .find(|key| fields.has(key))
         {
             // One too large for a number is past the limit like any other.
-            let count = |it: &Node| {
-                let digits = it
+            let count = |node: &Node| {
+                let digits = node
                     .text()
-                    .filter(|it| !it.is_empty() && it.bytes().all(|b| b.is_ascii_digit()));
+                    .filter(|text| !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit()));
                 Some(digits?.parse().unwrap_or(usize::MAX))
             };
-            self.units = said(
+            self.units = sourced(
                 fields.read(key, "a whole number", count)?.unwrap_or(0),
                 file,
             );
         }
         if fields.has("to") {
-            self.to = said(placements(&fields)?, file);
+            self.to = sourced(placements(&fields)?, file);
         }
         if fields.has("constraints") {
-            self.constraints = said(
+            self.constraints = sourced(
                 fields.text("constraints")?.unwrap_or_default().parse()?,
                 file,
             );
@@ -171,16 +174,18 @@ impl BundledApplication {
         for (name, node) in fields.entries("options")? {
             match node.is_null() && layer == Layer::Overlay {
                 true => self.options.remove(name),
-                false => self.options.insert(name.clone(), said(node.clone(), file)),
+                false => self
+                    .options
+                    .insert(name.clone(), sourced(node.clone(), file)),
             };
         }
         Ok(())
     }
 }
 
-fn said<T>(value: T, file: &Arc<str>) -> Said<T> {
+fn sourced<T>(value: T, file: &Arc<str>) -> Sourced<T> {
     let file = Arc::clone(file);
-    Said { value, file }
+    Sourced { value, file }
 }
 
 /// The application on one side of a relation.
@@ -190,7 +195,7 @@ pub(super) fn application_of(side: &str) -> &str {
 
 fn base(fields: &Fields<'_>, key: &str) -> Result<Option<SmolStr>, FileFault> {
     let given = [fields.text(key)?, fields.text("series")?];
-    Ok(given.into_iter().flatten().find(|it| !it.is_empty()))
+    Ok(given.into_iter().flatten().find(|base| !base.is_empty()))
 }
 
 fn placements(fields: &Fields<'_>) -> Result<Vec<Placement>, BundleFault> {
@@ -198,7 +203,7 @@ fn placements(fields: &Fields<'_>) -> Result<Vec<Placement>, BundleFault> {
         let entries = node.items().unwrap_or(std::slice::from_ref(node));
         entries
             .iter()
-            .map(|it| it.as_written().text())
+            .map(|entry| entry.as_written().text())
             .collect::<Option<Vec<_>>>()
     };
     let texts = fields.read("to", "a list of placements", texts)?;

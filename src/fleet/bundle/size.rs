@@ -23,7 +23,7 @@ pub(super) fn check_size(
     bundle: &Bundle,
     applications: &[Checked<'_>],
 ) -> Result<(), BundleError> {
-    let plan = Plan::new(view, bundle, applications);
+    let plan = Projection::new(view, bundle, applications);
     let of_applications = plan.units.keys().map(|name| plan.application_share(name));
     let of_relations = (plan.relations.iter()).map(|(file, new)| plan.relation_share(file, new));
     let shares = Vec::from_iter(of_applications.chain(of_relations));
@@ -71,7 +71,7 @@ struct UnitCount {
 }
 
 /// The model as it would be after the bundle.
-struct Plan<'a> {
+struct Projection<'a> {
     view: &'a View,
     bundle: &'a Bundle,
     applications: BTreeMap<&'a ApplicationName, Checked<'a>>,
@@ -81,7 +81,7 @@ struct Plan<'a> {
     units: BTreeMap<ApplicationName, UnitCount>,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> Projection<'a> {
     fn new(view: &'a View, bundle: &'a Bundle, applications: &[Checked<'a>]) -> Self {
         let mut plan = Self {
             view,
@@ -106,11 +106,11 @@ impl<'a> Plan<'a> {
             })
         };
         let mut listed = BTreeSet::new();
-        let planned = self.bundle.relations.iter().map_while(|said| {
-            let sides = said.value.each_ref().map(|side| side.as_str());
+        let planned = self.bundle.relations.iter().map_while(|sourced| {
+            let sides = sourced.value.each_ref().map(|side| side.as_str());
             let (relation, exists) = Relation::planned(self.view, find, sides).ok()?;
             let is_first = listed.insert(Vec::from_iter(relation.endpoints().cloned()));
-            is_first.then(|| (!exists).then_some((&*said.file, relation)))
+            is_first.then(|| (!exists).then_some((&*sourced.file, relation)))
         });
         planned.flatten().collect()
     }

@@ -31,13 +31,13 @@ pub(super) fn name_in(location: &SmolStr) -> (Option<&str>, Option<u64>) {
     // A packed charm is NAME_PLATFORM.charm.
     let packed = last
         .strip_suffix(".charm")
-        .and_then(|it| it.split('_').next());
+        .and_then(|stem| stem.split('_').next());
     let name = packed.unwrap_or(last);
     let revised = name
         .rsplit_once('-')
-        .and_then(|(name, it)| Some((name, it.parse().ok()?)));
+        .and_then(|(name, digits)| Some((name, digits.parse().ok()?)));
     let revised = revised.filter(|_| !location.starts_with(['.', '/']));
-    let (name, revision) = revised.map_or((name, None), |(name, it)| (name, Some(it)));
+    let (name, revision) = revised.map_or((name, None), |(name, revision)| (name, Some(revision)));
     (
         name.starts_with(char::is_alphanumeric).then_some(name),
         revision,

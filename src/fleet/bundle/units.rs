@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use smol_str::SmolStr;
 
-use super::check::{Checked, in_file};
+use super::check::{Checked, blame_file};
 use super::placement::{Placement, Target};
 use super::{Bundle, BundleChange};
 use crate::Error;
@@ -15,7 +15,7 @@ use crate::fleet::{ApplicationName, MachineId, MachineSpec, Unit, UnitId};
 use crate::store::{Transaction, View};
 
 /// Where each of an application's units is, in the order of its placements.
-type Places<'a> = BTreeMap<&'a ApplicationName, Vec<Option<MachineId>>>;
+type UnitMachines<'a> = BTreeMap<&'a ApplicationName, Vec<Option<MachineId>>>;
 
 pub(super) fn add_units(
     tx: &mut Transaction<'_>,
@@ -23,30 +23,38 @@ pub(super) fn add_units(
     applications: &[Checked<'_>],
     changes: &mut Vec<BundleChange>,
 ) -> Result<(), Error> {
-    let placements =
-        |it: &Checked<'_>| Placement::for_units(&it.spec.to.value, it.spec.units.value);
-    let wanted = Vec::from_iter(applications.iter().map(|it| (*it, placements(it))));
-    let mut site = Site {
+    let placements = |checked: &Checked<'_>| {
+        Placement::for_units(&checked.spec.to.value, checked.spec.units.value)
+    };
+    let wanted = Vec::from_iter(
+        applications
+            .iter()
+            .map(|checked| (*checked, placements(checked))),
+    );
+    let mut layout = Layout {
         machines: matched_machines(tx, bundle, &wanted)?,
-        places: Places::new(),
+        places: UnitMachines::new(),
     };
     let mut missing = Vec::new();
     for (application, placements) in &wanted {
-        let open = site.survey(tx, application.name, placements);
-        missing.extend(open.into_iter().map(|(at, it)| (*application, at, it)));
+        let open = layout.survey(tx, application.name, placements);
+        missing.extend(
+            open.into_iter()
+                .map(|(at, placement)| (*application, at, placement)),
+        );
     }
 
     // The bundle's own machines come first, so that in a new model they get their keys as ids.
-    let needed = BTreeSet::from_iter(missing.iter().map(|(_, _, it)| &it.target));
+    let needed = BTreeSet::from_iter(missing.iter().map(|(_, _, placement)| &placement.target));
     for (&key, declared) in &bundle.machines.value {
-        if needed.contains(&Target::Machine(key)) && !site.machines.contains_key(&key) {
+        if needed.contains(&Target::Machine(key)) && !layout.machines.contains_key(&key) {
             let spec = bundle
                 .machine_spec(&declared.base)
                 .constraints(declared.constraints.clone());
             let machine = tx
                 .add_machine_over(spec, &tx.model_constraints(), Lifespan::WhileOccupied)
-                .map_err(in_file(&bundle.machines.file, None))?;
-            site.machines.insert(key, machine.clone());
+                .map_err(blame_file(&bundle.machines.file, None))?;
+            layout.machines.insert(key, machine.clone());
             changes.push(BundleChange::AddMachine {
                 machine,
                 key: Some(key),
@@ -59,9 +67,9 @@ pub(super) fn add_units(
         } else {
             &spec.to.file
         };
-        let target = site.target(placement);
+        let target = layout.target(placement);
         let depth = (target.as_ref().filter(|_| placement.machine().is_some()))
-            .map(|it| lineage(it).len() - 1)
+            .map(|machine| lineage(machine).len() - 1)
             .filter(|depth| *depth > 0);
         let (unit, machine) = add_unit(
             tx,
@@ -71,14 +79,18 @@ pub(super) fn add_units(
             target,
             changes,
         )
-        .map_err(in_file(file, Some(name.as_str())))?;
+        .map_err(blame_file(file, Some(name.as_str())))?;
         let placed = Some(Placed {
             slot: at,
             machine: placement.machine(),
             depth,
         });
-        tx.modify(&unit, |it: &mut Unit| it.placed = placed)?;
-        if let Some(place) = site.places.get_mut(name).and_then(|it| it.get_mut(at)) {
+        tx.modify(&unit, |unit: &mut Unit| unit.placed = placed)?;
+        if let Some(place) = layout
+            .places
+            .get_mut(name)
+            .and_then(|machines| machines.get_mut(at))
+        {
             *place = Some(machine);
         }
     }
@@ -128,12 +140,12 @@ impl Bundle {
 }
 
 /// What the bundle's machines and units stand for in the state.
-struct Site<'a> {
+struct Layout<'a> {
     machines: BTreeMap<u64, MachineId>,
-    places: Places<'a>,
+    places: UnitMachines<'a>,
 }
 
-impl<'a> Site<'a> {
+impl<'a> Layout<'a> {
     /// The machine that a placement puts a unit or its container on, unless that is to be a new one.
     fn target(&self, placement: &Placement) -> Option<MachineId> {
         let machine = match &placement.target {
@@ -156,16 +168,16 @@ impl<'a> Site<'a> {
         placements: &'p [Placement],
     ) -> Vec<(usize, &'p Placement)> {
         let mut unmatched =
-            BTreeMap::from_iter(alive_units(view, name).map(|it| (it.id(), it.machine())));
+            BTreeMap::from_iter(alive_units(view, name).map(|unit| (unit.id(), unit.machine())));
         let (mut by_place, mut by_slot) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeMap::new());
         for unit in alive_units(view, name) {
-            by_slot.extend(unit.placed.map(|it| (it.slot, unit.id())));
+            by_slot.extend(unit.placed.map(|placed| (placed.slot, unit.id())));
             let in_container = unit
                 .machine()
-                .and_then(|it| Some((it.parent()?, it.container_type())));
+                .and_then(|machine| Some((machine.parent()?, machine.container_type())));
             for place in unit
                 .machine()
-                .map(|it| (it.clone(), None))
+                .map(|machine| (machine.clone(), None))
                 .into_iter()
                 .chain(in_container)
             {
@@ -175,7 +187,7 @@ impl<'a> Site<'a> {
         let spots = Vec::from_iter(
             placements
                 .iter()
-                .map(|it| Some((self.target(it)?, it.container))),
+                .map(|placement| Some((self.target(placement)?, placement.container))),
         );
         let mut places = vec![None; placements.len()];
         for pass in [
@@ -190,16 +202,17 @@ impl<'a> Site<'a> {
             {
                 let (own, there) = (
                     by_slot.get(&at).copied(),
-                    spot.as_ref().and_then(|it| by_place.get_mut(it)),
+                    spot.as_ref().and_then(|spot| by_place.get_mut(spot)),
                 );
                 // It would be a new machine anyway.
                 let is_anywhere = spot.is_none() && placement.machine().is_none();
                 *place = place.or_else(|| match pass {
                     Pass::OwnSlot => unmatched
-                        .remove(own.filter(|own| there.is_some_and(|it| it.contains(own)))?),
+                        .remove(own.filter(|own| there.is_some_and(|units| units.contains(own)))?),
                     Pass::SamePlace => {
                         let there = there?;
-                        std::iter::from_fn(|| there.pop_first()).find_map(|it| unmatched.remove(it))
+                        std::iter::from_fn(|| there.pop_first())
+                            .find_map(|unit| unmatched.remove(unit))
                     }
                     Pass::OwnSlotElsewhere => {
                         unmatched.remove(own.filter(|_| placement.machine().is_none())?)
@@ -213,11 +226,11 @@ impl<'a> Site<'a> {
             .iter()
             .enumerate()
             .zip(&places)
-            .filter(|(_, it)| it.is_none());
+            .filter(|(_, place)| place.is_none());
         let open = open.map(|(placement, _)| placement).collect();
         let places = places.into_iter().chain(unmatched.into_values().map(Some));
         self.places
-            .insert(name, places.map(|it| it.flatten().cloned()).collect());
+            .insert(name, places.map(|place| place.flatten().cloned()).collect());
         open
     }
 }
@@ -241,7 +254,10 @@ fn alive_units<'a>(
     view: &'a View,
     application: &ApplicationName,
 ) -> impl Iterator<Item = &'a Unit> + use<'a> {
-    (view.units_of(application).filter(|it| it.life().is_alive())).map(|row| &**row)
+    (view
+        .units_of(application)
+        .filter(|unit| unit.life().is_alive()))
+    .map(|row| &**row)
 }
 
 /// Finds the bundle's machines in the state: as the caller says, or else by the units on them.
@@ -253,19 +269,19 @@ fn matched_machines(
     let mut matched = bundle.existing.clone();
     for machine in matched.values() {
         view.machine(machine)
-            .map_err(in_file(&bundle.machines.file, None))?;
+            .map_err(blame_file(&bundle.machines.file, None))?;
     }
     // A unit in a container of its own tells only the root of the machine that its key stands for.
     let (mut roots, mut unplaced) = (Vec::new(), Vec::new());
     for (application, placements) in wanted {
         let keys = BTreeSet::from_iter(placements.iter().filter_map(Placement::machine));
         let mut hosts = BTreeMap::<_, VecDeque<_>>::new();
-        for (placed, machine) in
-            alive_units(view, application.name).filter_map(|it| Some((it.placed, it.machine()?)))
+        for (placed, machine) in alive_units(view, application.name)
+            .filter_map(|unit| Some((unit.placed, unit.machine()?)))
         {
-            match placed.map(|it| it.machine) {
+            match placed.map(|placed| placed.machine) {
                 Some(Some(key)) if keys.contains(&key) => {
-                    let depth = placed.and_then(|it| it.depth);
+                    let depth = placed.and_then(|placed| placed.depth);
                     match depth.and_then(|depth| lineage(machine).into_iter().nth_back(depth)) {
                         Some(named) => drop(matched.entry(key).or_insert(named)),
                         None => roots.push((key, machine.root())),
@@ -288,12 +304,12 @@ fn matched_machines(
     for (placements, mut hosts) in unplaced {
         for (key, container) in placements
             .iter()
-            .filter_map(|it| Some((it.machine()?, it.container)))
+            .filter_map(|placement| Some((placement.machine()?, placement.container)))
         {
             if let (Entry::Vacant(entry), Some(hosts)) =
                 (matched.entry(key), hosts.get_mut(&container))
                 && let Some(host) =
-                    std::iter::from_fn(|| hosts.pop_front()).find(|it| taken.insert(it.clone()))
+                    std::iter::from_fn(|| hosts.pop_front()).find(|host| taken.insert(host.clone()))
             {
                 entry.insert(host);
             }

@@ -36,30 +36,30 @@ pub struct Bundle {
     pub(super) base: Option<SmolStr>,
     pub(super) default_base: SmolStr,
     pub(super) applications: BTreeMap<ApplicationName, BundledApplication>,
-    pub(super) machines: Said<BTreeMap<u64, BundledMachine>>,
-    pub(super) relations: Vec<Said<[SmolStr; 2]>>,
+    pub(super) machines: Sourced<BTreeMap<u64, BundledMachine>>,
+    pub(super) relations: Vec<Sourced<[SmolStr; 2]>>,
     /// The machines of the state that the caller has named for some of its own.
     pub(super) existing: BTreeMap<u64, MachineId>,
 }
 
 /// A value, with the file that last gave it.
 #[derive(Clone, Default)]
-pub(super) struct Said<T> {
+pub(super) struct Sourced<T> {
     pub(super) value: T,
     pub(super) file: Arc<str>,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct BundledApplication {
-    pub(super) location: Said<Option<SmolStr>>,
+    pub(super) location: Sourced<Option<SmolStr>>,
     pub(super) channel: Option<SmolStr>,
     pub(super) revision: Option<u64>,
     pub(super) charm: Option<Charm>,
-    pub(super) units: Said<usize>,
-    pub(super) to: Said<Vec<Placement>>,
+    pub(super) units: Sourced<usize>,
+    pub(super) to: Sourced<Vec<Placement>>,
     /// Null resets one.
-    pub(super) options: BTreeMap<SmolStr, Said<Node>>,
-    pub(super) constraints: Said<Constraints>,
+    pub(super) options: BTreeMap<SmolStr, Sourced<Node>>,
+    pub(super) constraints: Sourced<Constraints>,
     pub(super) base: Option<SmolStr>,
 }
 
@@ -80,19 +80,19 @@ impl Bundle {
         mut self,
         mut fetch: impl FnMut(CharmSource<'_>) -> Result<Charm, E>,
     ) -> Result<Self, E> {
-        for (application, it) in &mut self.applications {
+        for (application, spec) in &mut self.applications {
             // Deploying refuses one that names no charm.
-            let Some(location) = &it.location.value else {
+            let Some(location) = &spec.location.value else {
                 continue;
             };
             let (application, (name, revision)) = (application.as_str(), name_in(location));
-            it.charm = Some(fetch(CharmSource {
+            spec.charm = Some(fetch(CharmSource {
                 application,
-                file: &it.location.file,
+                file: &spec.location.file,
                 location,
                 name: name.unwrap_or(application),
-                channel: it.channel.as_deref(),
-                revision: it.revision.or(revision),
+                channel: spec.channel.as_deref(),
+                revision: spec.revision.or(revision),
             })?);
         }
         Ok(self)

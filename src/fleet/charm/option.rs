@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use smol_str::SmolStr;
 
-use crate::fleet::constraints::boolean;
+use crate::fleet::machine::boolean;
 use crate::text::worded_enum;
 
 worded_enum! {
@@ -31,13 +31,15 @@ impl OptionType {
     /// A value that a caller gives, as this type. Text is read as from a command line.
     pub(in crate::fleet) fn accept(self, value: &OptionValue) -> Option<OptionValue> {
         match (self, value) {
-            (Self::Float, OptionValue::Text(text)) => self.keep(&text.parse::<f64>().ok()?.into()),
-            _ => self.keep(value),
+            (Self::Float, OptionValue::Text(text)) => {
+                self.coerce(&text.parse::<f64>().ok()?.into())
+            }
+            _ => self.coerce(value),
         }
     }
 
     /// A default or a stored value, as this type.
-    pub(super) fn keep(self, value: &OptionValue) -> Option<OptionValue> {
+    pub(super) fn coerce(self, value: &OptionValue) -> Option<OptionValue> {
         use OptionValue::{Boolean, Float, Int, Text};
         match (self, value) {
             (Self::String, Text(_)) | (Self::Int, Int(_)) | (Self::Boolean, Boolean(_)) => {
@@ -94,7 +96,7 @@ impl OptionSpec {
     /// Gives it a default, which must fit its type.
     pub fn with_default(mut self, value: impl Into<OptionValue>) -> Self {
         let value = value.into();
-        self.default = Some(self.kind.keep(&value).unwrap_or(value));
+        self.default = Some(self.kind.coerce(&value).unwrap_or(value));
         self
     }
 

@@ -3,14 +3,17 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::{Deserialize, Serialize, Serializer};
-use sha2::{Digest, Sha256};
+use serde::{Serialize, Serializer};
+
 use smol_str::SmolStr;
 
-use super::{Charm, CharmNumber, OptionValue, StoredCharm};
+use super::{
+    Charm, CharmNumber, OptionValue, OptionsDigest, StoredCharm, StoredDigest, StoredOption,
+};
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
 use crate::fleet::{Agent, ApplicationName, FleetError, UnitId};
+use crate::rows::erase_owned;
 use crate::store::{Record, Transaction, View};
 use crate::text::cut;
 
@@ -44,10 +47,11 @@ impl Options {
     fn of(view: &View, stored: Option<&StoredCharm>) -> Self {
         let values = stored.map(|stored| {
             let defaults = (stored.charm.options().iter()).filter_map(|(name, spec)| {
-                Some((name.into(), (spec.kind().keep(spec.default()?)?, false)))
+                Some((name.into(), (spec.kind().coerce(spec.default()?)?, false)))
             });
             let set = view.range_prefix::<StoredOption>(&stored.number);
-            (defaults.chain(set.map(|it| (it.name.clone(), (it.value.clone(), true))))).collect()
+            (defaults.chain(set.map(|option| (option.name.clone(), (option.value.clone(), true)))))
+                .collect()
         });
         Self {
             values: values.unwrap_or_default(),
@@ -64,74 +68,6 @@ impl Serialize for Options {
 impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Options").finish_non_exhaustive()
-    }
-}
-
-/// Values belong to a charm, so that a unit which has not upgraded keeps those that fit its own.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(in crate::fleet) struct StoredOption {
-    charm: CharmNumber,
-    pub(super) name: SmolStr,
-    pub(super) value: OptionValue,
-}
-
-impl StoredOption {
-    pub(in crate::fleet) fn fits(&self, charm: &Charm) -> bool {
-        let declared = charm.options().get(self.name.as_str());
-        declared.is_some_and(|it| it.kind().keep(&self.value).as_ref() == Some(&self.value))
-    }
-
-    fn digest(&self) -> u64 {
-        let text = format!("{:?} {:?} {}", self.name, self.value, self.value);
-        let bytes = Sha256::digest(text).into_iter().take(8);
-        bytes.fold(0, |digest, byte| digest << 8 | u64::from(byte))
-    }
-}
-
-impl Record for StoredOption {
-    const TABLE: &'static str = "orchstate.options";
-    const PRIVATE: bool = true;
-    type Key = (CharmNumber, SmolStr);
-
-    fn key(&self) -> Self::Key {
-        (self.charm, self.name.clone())
-    }
-}
-
-/// Stands for all the values that are set, so that a change which is undone causes no hook.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub(in crate::fleet) struct OptionsDigest(u64);
-
-impl OptionsDigest {
-    pub(in crate::fleet) fn of(view: &View, charm: CharmNumber) -> Self {
-        (view.peek::<StoredDigest>(&charm)).map_or_else(Self::default, |it| it.digest)
-    }
-
-    pub(in crate::fleet) fn afresh(view: &View, charm: CharmNumber) -> Self {
-        Self((view.range_prefix::<StoredOption>(&charm)).fold(0, |all, it| all ^ it.digest()))
-    }
-}
-
-impl fmt::Debug for OptionsDigest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("OptionsDigest(..)")
-    }
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(in crate::fleet) struct StoredDigest {
-    charm: CharmNumber,
-    digest: OptionsDigest,
-}
-
-impl Record for StoredDigest {
-    const TABLE: &'static str = "orchstate.option_digests";
-    const PRIVATE: bool = true;
-    type Key = CharmNumber;
-
-    fn key(&self) -> CharmNumber {
-        self.charm
     }
 }
 
@@ -227,11 +163,11 @@ impl Cascade<'_, '_> {
         let (mut digest, mut is_changed) = (OptionsDigest::of(self, charm), false);
         for (name, value) in values {
             let old = self.get::<StoredOption>(&(charm, name.clone()));
-            if old.as_ref().map(|it| &it.value) == value.as_ref() {
+            if old.as_ref().map(|old| &old.value) == value.as_ref() {
                 continue;
             }
             is_changed = true;
-            digest.0 ^= old.map_or(0, |it| it.digest());
+            digest.0 ^= old.map_or(0, |old| old.digest());
             match value {
                 Some(value) => {
                     let new = StoredOption { charm, name, value };
@@ -255,9 +191,7 @@ impl Cascade<'_, '_> {
     }
 
     pub(super) fn erase_options(&mut self, charm: CharmNumber) -> Result<(), Error> {
-        for option in cloned_rows(self.range_prefix::<StoredOption>(&charm)) {
-            self.erase::<StoredOption>(&option.key())?;
-        }
+        erase_owned::<StoredOption, _, _>(self, &charm)?;
         self.erase::<StoredDigest>(&charm).map(drop)
     }
 }

@@ -1,7 +1,7 @@
 //! Reading a charm from its YAML files.
 
 use super::{Charm, CharmError, CharmFault, OptionSpec, OptionType};
-use crate::fleet::document::{self, Fields};
+use crate::fleet::file::document::{self, Fields};
 use crate::fleet::{Endpoint, EndpointId, FileFault, FleetError, Role, Scope, TaskSpec};
 use crate::text::Parse;
 use crate::yaml::Node;
@@ -48,21 +48,22 @@ impl Charm {
             let path = path.as_ref();
             let name = path.rsplit(['/', '\\']).next();
             if let Some((_, slot)) =
-                (Self::FILES.iter().zip(&mut found)).find(|it| Some(*it.0) == name)
+                (Self::FILES.iter().zip(&mut found)).find(|entry| Some(*entry.0) == name)
             {
-                let node =
-                    document::one(text.as_ref()).map_err(|it| unnamed(Some(path), it.into()))?;
+                let node = document::one(text.as_ref())
+                    .map_err(|fault| unnamed(Some(path), fault.into()))?;
                 *slot = Some((path.to_owned(), node));
             }
         }
         let [metadata, config, unified, actions] = found;
         let (file, node) = (metadata.as_ref().or(unified.as_ref()))
             .ok_or_else(|| unnamed(None, CharmFault::NoMetadata))?;
-        let named = Fields::root(node).and_then(|it| Ok((it.required_text("name")?, it)));
-        let (name, fields) = named.map_err(|it| unnamed(Some(file), it.into()))?;
+        let named =
+            Fields::root(node).and_then(|fields| Ok((fields.required_text("name")?, fields)));
+        let (name, fields) = named.map_err(|fault| unnamed(Some(file), fault.into()))?;
         let empty = Self::new(name);
-        let charm =
-            (with_metadata(empty.clone(), &fields)).map_err(|it| empty.refuse(Some(file), it))?;
+        let charm = (with_metadata(empty.clone(), &fields))
+            .map_err(|fault| empty.refuse(Some(file), fault))?;
         let tasks = match (&actions, &unified) {
             (Some((file, node)), _) => Some((file, node, "")),
             (_, Some((file, node))) => node.get("actions").map(|node| (file, node, "actions.")),
@@ -70,13 +71,16 @@ impl Charm {
         };
         let charm = match tasks {
             Some((file, node, path)) => {
-                with_tasks(charm, node, path).map_err(|it| empty.refuse(Some(file), it))?
+                with_tasks(charm, node, path).map_err(|fault| empty.refuse(Some(file), fault))?
             }
             None => charm,
         };
         let (file, options) = match (&config, &unified) {
             (Some((file, node)), _) => (file, Fields::root(node).map(Some)),
-            (_, Some((file, node))) => (file, Fields::root(node).and_then(|it| it.inner("config"))),
+            (_, Some((file, node))) => (
+                file,
+                Fields::root(node).and_then(|fields| fields.inner("config")),
+            ),
             _ => return Ok(charm),
         };
         (options.map_err(CharmFault::from))
@@ -106,7 +110,7 @@ fn with_metadata(mut charm: Charm, fields: &Fields<'_>) -> Result<Charm, CharmFa
     charm.check_metadata()?;
     // Bindings are not ours, but they share the endpoints' names.
     let bindings = fields.entries("extra-bindings")?;
-    let is_bound = |it: &&Endpoint| bindings.iter().any(|(name, _)| name == it.name());
+    let is_bound = |endpoint: &&Endpoint| bindings.iter().any(|(name, _)| name == endpoint.name());
     if let Some(repeated) = charm.endpoints().iter().find(is_bound) {
         let endpoint = EndpointId::new(&charm.name().parse()?, repeated.name());
         return Err(FleetError::RepeatedEndpoint { endpoint }.into());
@@ -127,7 +131,7 @@ fn endpoint(name: &str, role: Role, node: &Node, path: String) -> Result<Endpoin
     if fields.flag("optional")? {
         endpoint = endpoint.optional();
     }
-    let limit = fields.read("limit", "a whole number", |it| it.text()?.parse().ok())?;
+    let limit = fields.read("limit", "a whole number", |node| node.text()?.parse().ok())?;
     Ok(endpoint.with_limit(limit.unwrap_or(0)))
 }
 
@@ -158,7 +162,7 @@ fn with_tasks(mut charm: Charm, node: &Node, path: &str) -> Result<Charm, CharmF
         // A schema for the other parameters lets them in too.
         if fields
             .get("additionalProperties")
-            .is_some_and(|it| *it != Node::Bool(false))
+            .is_some_and(|node| *node != Node::Bool(false))
         {
             spec = spec.other_parameters();
         }

@@ -85,7 +85,7 @@ impl Transaction<'_> {
         let old_options = self
             .charm(name)?
             .into_iter()
-            .flat_map(|it| it.options().keys());
+            .flat_map(|charm| charm.options().keys());
         let gone = old_options.filter(|option| !spec.charm.options().contains_key(*option));
         let gone = gone.cloned().collect();
         self.cascade(|tx| tx.refresh(name, spec.charm, values))?;
@@ -103,13 +103,15 @@ impl Cascade<'_, '_> {
         let endpoints = charm.endpoints().into();
         let charm = self.store_charm(name, charm)?;
         self.store_options(charm.number, values)?;
-        self.modify(name, |it: &mut Application| {
-            (it.charm, it.endpoints) = (Some(charm), endpoints);
+        self.modify(name, |application: &mut Application| {
+            (application.charm, application.endpoints) = (Some(charm), endpoints);
         })?;
         let application = self.application(name)?;
-        let dropped = (self.relations_of(name))
-            .filter(|it| it.is_peer() && it.served_by(name, application.endpoints()).is_none());
-        (cloned_rows(dropped).iter()).try_for_each(|it| self.mark_relation_dying(it))?;
+        let dropped = (self.relations_of(name)).filter(|relation| {
+            relation.is_peer() && relation.served_by(name, application.endpoints()).is_none()
+        });
+        (cloned_rows(dropped).iter())
+            .try_for_each(|relation| self.mark_relation_dying(relation))?;
         self.add_peer_relations(name)?;
         for unit in cloned_rows(self.units_of(name)) {
             self.touch(unit.id());
@@ -135,7 +137,10 @@ fn check_relations(
     }
     for row in view.relations_of(name) {
         let (relation, endpoints_text) = (*row.id(), || row.to_string());
-        match row.served_by(name, endpoints).map(|it| it.scope()) {
+        match row
+            .served_by(name, endpoints)
+            .map(|endpoint| endpoint.scope())
+        {
             _ if row.is_peer() || row.is_implicit_for(name) => {}
             None => {
                 return Err(RefreshFault::EndpointDropped {
@@ -153,11 +158,11 @@ fn check_relations(
         }
     }
     // Going over a limit was forced once, and refreshing to the same charm needs no force again.
-    let is_new = |it: &&_| !spec.force && !application.endpoints().contains(it);
+    let is_new = |endpoint: &&_| !spec.force && !application.endpoints().contains(endpoint);
     for declared in endpoints
         .iter()
         .filter(is_new)
-        .filter(|it| it.role() != Role::Peer)
+        .filter(|endpoint| endpoint.role() != Role::Peer)
     {
         let endpoint = EndpointId::new(name, declared.name());
         let relations = view.lookup(Relation::BY_ENDPOINT, &(endpoint.clone(), declared.role()));
@@ -186,7 +191,7 @@ fn carried_options(
             spec.charm.accept(name, option, value.as_ref())?,
         );
     }
-    let old_charm = view.stored_charm(name)?.map(|it| it.number);
+    let old_charm = view.stored_charm(name)?.map(|stored| stored.number);
     for (option, declared) in spec.charm.options() {
         if !spec.options.contains_key(option) {
             let old =
@@ -195,7 +200,7 @@ fn carried_options(
                 let (option, expected) = (option.clone(), declared.kind());
                 refuse(name, RefreshFault::UnfitValue { option, expected })
             };
-            let kept = old.map(|old| declared.kind().keep(&old.value).ok_or_else(unfit));
+            let kept = old.map(|old| declared.kind().coerce(&old.value).ok_or_else(unfit));
             values.insert(option.into(), kept.transpose()?);
         }
     }

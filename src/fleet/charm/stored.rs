@@ -1,50 +1,13 @@
 //! The charms that a state keeps: each application's, and earlier ones while units are on them.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
-use smol_str::SmolStr;
 
-use super::{Charm, OptionsDigest};
+use super::{Charm, CharmId, CharmNumber, OptionsDigest};
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
 use crate::fleet::hook::{CharmHook, UnitCharm};
 use crate::fleet::{Agent, Application, ApplicationName, HookKind, UnitId};
 use crate::store::{Index, Indexes, Record, View};
-use crate::text::counted_id;
-
-counted_id! {
-    /// Numbers one application's copy of a charm.
-    pub(in crate::fleet) CharmNumber, "charm number", "charms"
-}
-
-/// Which charm an application runs. It prints as its name and revision: `postgresql-7`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CharmId {
-    name: SmolStr,
-    revision: u64,
-    pub(in crate::fleet) number: CharmNumber,
-}
-
-impl CharmId {
-    /// The charm's name.
-    #[must_use]
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The charm's revision.
-    #[must_use]
-    pub fn revision(&self) -> u64 {
-        self.revision
-    }
-}
-
-impl fmt::Display for CharmId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{}-{}", self.name, self.revision))
-    }
-}
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct StoredCharm {
@@ -55,12 +18,12 @@ pub(in crate::fleet) struct StoredCharm {
 
 impl StoredCharm {
     const BY_APPLICATION: Index<Self, ApplicationName> =
-        Index::new("application", |it| it.application.clone());
+        Index::new("application", |stored| stored.application.clone());
 
     pub(in crate::fleet) fn is_used(&self, view: &View) -> bool {
         let latest = view
             .peek::<Application>(&self.application)
-            .and_then(|it| it.charm());
+            .and_then(|application| application.charm());
         latest.is_some_and(|latest| latest.number == self.number)
             || view.lookup(Agent::BY_CHARM, &self.number).next().is_some()
     }
@@ -89,7 +52,7 @@ impl Cascade<'_, '_> {
     ) -> Result<CharmId, Error> {
         let (name, revision) = (charm.name().into(), charm.revision());
         let kept = (self.lookup(StoredCharm::BY_APPLICATION, application))
-            .find_map(|it| (it.charm == charm).then_some(it.number));
+            .find_map(|stored| (stored.charm == charm).then_some(stored.number));
         let number = kept.map_or_else(|| CharmNumber::issue(self), Ok)?;
         self.write(StoredCharm {
             number,
@@ -142,7 +105,7 @@ impl Cascade<'_, '_> {
         name: &ApplicationName,
     ) -> Result<(), Error> {
         let unused =
-            (self.lookup(StoredCharm::BY_APPLICATION, name)).filter(|it| !it.is_used(self));
+            (self.lookup(StoredCharm::BY_APPLICATION, name)).filter(|stored| !stored.is_used(self));
         for stored in cloned_rows(unused) {
             self.erase_options(stored.number)?;
             self.erase::<StoredCharm>(&stored.number)?;
@@ -158,7 +121,7 @@ impl View {
     ///
     /// [`FleetError::NotFound`](crate::FleetError::NotFound) if there is no such application.
     pub fn charm(&self, application: &ApplicationName) -> Result<Option<&Charm>, Error> {
-        Ok(self.stored_charm(application)?.map(|it| &it.charm))
+        Ok(self.stored_charm(application)?.map(|stored| &stored.charm))
     }
 
     /// The charm whose code a unit's hooks are to run. It is the application's, but for a unit that has
@@ -168,7 +131,7 @@ impl View {
     ///
     /// [`FleetError::NotFound`](crate::FleetError::NotFound) if there is no such unit.
     pub fn unit_charm(&self, unit: &UnitId) -> Result<Option<&Charm>, Error> {
-        Ok(self.stored_charm_of(unit)?.map(|it| &it.charm))
+        Ok(self.stored_charm_of(unit)?.map(|stored| &stored.charm))
     }
 
     /// Whether a unit is on another charm than its application.
@@ -181,7 +144,10 @@ impl View {
         &self,
         application: &ApplicationName,
     ) -> Result<Option<&StoredCharm>, Error> {
-        let number = self.application(application)?.charm().map(|it| it.number);
+        let number = self
+            .application(application)?
+            .charm()
+            .map(|charm| charm.number);
         Ok(number.and_then(|number| Some(&**self.peek(&number)?)))
     }
 

@@ -76,7 +76,7 @@ impl Charm {
     /// Declares one more endpoint.
     pub fn endpoint(mut self, endpoint: Endpoint) -> Self {
         // Sorted, so that the order of a file makes no other charm.
-        let at = (self.endpoints).partition_point(|it| it.name() <= endpoint.name());
+        let at = (self.endpoints).partition_point(|other| other.name() <= endpoint.name());
         self.endpoints.insert(at, endpoint);
         self
     }
@@ -148,14 +148,16 @@ impl Charm {
     pub(super) fn check_metadata(&self) -> Result<(), CharmFault> {
         let name: ApplicationName = self.name.parse()?;
         Endpoint::check_all(&name, &self.endpoints)?;
-        let is_host = |it: &Endpoint| (it.role(), it.scope()) == (Role::Requirer, Scope::Container);
+        let is_host = |endpoint: &Endpoint| {
+            (endpoint.role(), endpoint.scope()) == (Role::Requirer, Scope::Container)
+        };
         if self.subordinate && !self.endpoints.iter().any(is_host) {
             return Err(CharmFault::NoPrincipal);
         }
         let is_reserved = |name: &str| name == "juju" || name.starts_with("juju-");
-        let misused = self.endpoints.iter().find(|it| {
-            (is_reserved(it.name()) && !(self.subordinate && is_host(it)))
-                || (is_reserved(it.interface()) && it.role() != Role::Requirer)
+        let misused = self.endpoints.iter().find(|endpoint| {
+            (is_reserved(endpoint.name()) && !(self.subordinate && is_host(endpoint)))
+                || (is_reserved(endpoint.interface()) && endpoint.role() != Role::Requirer)
         });
         match misused.filter(|_| !self.name.starts_with("juju-")) {
             Some(endpoint) => Err(CharmFault::Reserved {
@@ -185,7 +187,7 @@ impl Charm {
         };
         self.options.iter().try_for_each(|(name, spec)| {
             NAME.name(name, |_| true).map_err(FleetError::from)?;
-            match spec.default().map(|value| spec.kind().keep(value)) {
+            match spec.default().map(|value| spec.kind().coerce(value)) {
                 Some(None) => Err(CharmFault::UnfitDefault {
                     option: name.clone(),
                     expected: spec.kind(),

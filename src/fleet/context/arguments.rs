@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::str::FromStr;
 
 use super::Values;
-use crate::fleet::constraints::boolean;
+use crate::fleet::machine::boolean;
 
 /// The flags that take a value. Any other is a switch.
 const VALUED: &[&str] = &[
@@ -167,7 +167,7 @@ fn map_in(text: &str) -> Option<Values> {
         );
     }
     #[cfg(feature = "yaml")]
-    return crate::fleet::document::texts(text);
+    return crate::fleet::file::document::texts(text);
     #[cfg(not(feature = "yaml"))]
     None
 }

@@ -211,7 +211,7 @@ fn endpoints(given: &mut Arguments<'_>) -> Vec<String> {
     (list
         .split(',')
         .map(str::trim)
-        .filter(|it| !it.is_empty())
+        .filter(|name| !name.is_empty())
         .map(String::from))
     .collect()
 }

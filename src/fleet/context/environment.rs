@@ -22,16 +22,22 @@ impl Transaction<'_> {
         set("JUJU_VERSION", Some(&JUJU_VERSION));
         set("JUJU_CONTEXT_ID", Some(hook.id()));
         set("JUJU_UNIT_NAME", Some(unit.id()));
-        set("JUJU_PRINCIPAL_UNIT", unit.principal().map(|it| it as _));
-        set("JUJU_MACHINE_ID", unit.machine().map(|it| it as _));
+        set(
+            "JUJU_PRINCIPAL_UNIT",
+            unit.principal().map(|unit| unit as _),
+        );
+        set("JUJU_MACHINE_ID", unit.machine().map(|id| id as _));
         let machine = unit.machine().map(|id| self.machine(id)).transpose()?;
-        let zone = machine.as_ref().and_then(|it| it.zone());
-        set("JUJU_AVAILABILITY_ZONE", zone.as_ref().map(|it| it as _));
+        let zone = machine.as_ref().and_then(|machine| machine.zone());
+        set(
+            "JUJU_AVAILABILITY_ZONE",
+            zone.as_ref().map(|zone| zone as _),
+        );
         set(
             "JUJU_REMOTE_APP",
-            kind.remote_application().map(|it| it as _),
+            kind.remote_application().map(|name| name as _),
         );
-        set("JUJU_REMOTE_UNIT", kind.remote_unit().map(|it| it as _));
+        set("JUJU_REMOTE_UNIT", kind.remote_unit().map(|unit| unit as _));
         let mut name = kind.name().to_owned();
         if let Some(relation) = kind.relation() {
             let endpoint = self.endpoint_name(unit.id(), *relation)?;
@@ -42,7 +48,7 @@ impl Transaction<'_> {
         if let Some(secret) = kind.secret() {
             set("JUJU_SECRET_ID", Some(secret));
             let label = self.label_known_to(unit.id(), *secret);
-            set("JUJU_SECRET_LABEL", label.as_ref().map(|it| it as _));
+            set("JUJU_SECRET_LABEL", label.as_ref().map(|label| label as _));
         }
         let mut path = format!("hooks/{name}");
         match kind {

@@ -21,7 +21,7 @@ impl View {
         let relation = self.relation(&relation)?;
         Ok(relation
             .endpoint_of(unit.application())
-            .map_or("", |it| it.name())
+            .map_or("", |endpoint| endpoint.name())
             .into())
     }
 }
@@ -32,7 +32,7 @@ fn merged(stored: &Settings, pending: Option<&Writes>, key: Option<String>) -> V
     values.extend(
         pending
             .into_iter()
-            .flat_map(|it| &it.0)
+            .flat_map(|writes| &writes.0)
             .map(|(key, value)| (&**key, &**value)),
     );
     texts(
@@ -201,7 +201,7 @@ impl HookContext {
             )
         };
         let mut relations = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for member in Membership::of_unit(view, self.unit()).filter(|it| !it.is_peer()) {
+        for member in Membership::of_unit(view, self.unit()).filter(|member| !member.is_peer()) {
             let relation = view.relation(&member.relation)?;
             let word = if relation.life() == Life::Alive {
                 "joined"

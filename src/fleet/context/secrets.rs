@@ -24,8 +24,23 @@ impl HookContext {
         about: (Option<SecretId>, Option<&str>),
         read: impl FnOnce(&Transaction<'_>) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let edits = tx.edits_bearing_on(self.unit(), &self.outcome.secrets, about);
-        self.rehearse_edits(tx, &edits, read)
+        self.rehearse_edits(tx, &self.edits_to_rehearse(tx, about, None), read)
+    }
+
+    /// The edits so far that can affect the secret or the label in `about`, followed by `next`.
+    fn edits_to_rehearse(
+        &self,
+        view: &View,
+        about: (Option<SecretId>, Option<&str>),
+        next: Option<&SecretEdit>,
+    ) -> Vec<SecretEdit> {
+        let (index, unit, all) = (&self.edit_index, self.unit(), &self.outcome.secrets);
+        let mut edits = match index.may_exceed_limit(view, unit, all, next) {
+            true => all.clone(),
+            false => index.edits_affecting(view, unit, all, about),
+        };
+        edits.extend(next.cloned());
+        edits
     }
 
     fn rehearse_edits<T>(
@@ -44,10 +59,12 @@ impl HookContext {
 
     /// Keeps one more edit, unless it is refused.
     fn edit(&mut self, tx: &mut Transaction<'_>, edit: SecretEdit) -> Result<(), Error> {
-        let (secret, _) = edit.subject();
+        let (secret, label) = edit.subject();
+        let edits = self.edits_to_rehearse(tx, (Some(secret), label), Some(&edit));
+        self.rehearse_edits(tx, &edits, |_| Ok(()))?;
+        self.edit_index.insert(self.outcome.secrets.len(), &edit);
         self.outcome.secrets.push(edit);
-        self.rehearse(tx, (Some(secret), None), |_| Ok(()))
-            .inspect_err(|_| drop(self.outcome.secrets.pop()))
+        Ok(())
     }
 
     fn find(
@@ -158,15 +175,17 @@ impl HookContext {
             },
             Ok,
         )?;
-        let committed = tx.peek::<Secret>(&secret).map(|it| it.latest_revision());
+        let committed = tx
+            .peek::<Secret>(&secret)
+            .map(|stored| stored.latest_revision());
         let (content, newly_tracked) =
             self.rehearse(tx, (Some(secret), label.as_deref()), |tx| {
                 let latest = tx.readable_secret(unit, secret)?.latest_revision();
                 let tracked = tx
                     .peek::<Tracker>(&(secret, unit.clone()))
-                    .map(|it| it.revision);
+                    .map(|tracker| tracker.revision);
                 // A first read does not show the hook's own update, unless the hook has removed what was there before.
-                let first = committed.filter(|it| tx.secret_revision(secret, *it).is_ok());
+                let first = committed.filter(|number| tx.secret_revision(secret, *number).is_ok());
                 let revision = tracked.or(first).filter(|_| !refresh).unwrap_or(latest);
                 let shown = tx.secret_revision(secret, if peek { latest } else { revision })?;
                 let is_labelled =
@@ -205,9 +224,9 @@ impl HookContext {
                 "revision": latest.number(),
                 "owner": if is_units { "unit" } else { "application" },
                 "label": secret.label(),
-                "description": Some(secret.description()).filter(|it| !it.is_empty()),
+                "description": Some(secret.description()).filter(|text| !text.is_empty()),
                 "expiry": latest.expires(),
-                "rotation": Some(secret.rotation()).filter(|it| *it != Rotation::Never),
+                "rotation": Some(secret.rotation()).filter(|rotation| *rotation != Rotation::Never),
                 "rotates": secret.next_rotation(),
             });
             Ok(Value::from_iter([(secret.id().to_string(), description)]))
@@ -216,10 +235,10 @@ impl HookContext {
 
     pub(super) fn secret_ids(&self, tx: &mut Transaction<'_>) -> Result<Value, Error> {
         self.rehearse_edits(tx, &self.outcome.secrets, |tx| {
-            let owners = SecretOwner::own_to(self.unit()).into_iter();
+            let owners = SecretOwner::readable_by(self.unit()).into_iter();
             let managed = owners.take(1 + usize::from(tx.leads(self.unit())));
             let secrets = managed.flat_map(|owner| tx.secrets_of(&owner));
-            Ok(secrets.map(|it| it.id().to_string()).collect())
+            Ok(secrets.map(|secret| secret.id().to_string()).collect())
         })
     }
 }

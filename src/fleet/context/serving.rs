@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Reply, Tool};
 use crate::Error;
+use crate::fleet::secret::EditIndex;
 use crate::fleet::{Hook, HookId, HookOutcome, UnitId};
 use crate::store::Transaction;
 
@@ -38,6 +39,8 @@ pub struct HookContext {
     pub(super) hook: Hook,
     environment: BTreeMap<&'static str, String>,
     pub(super) outcome: HookOutcome,
+    /// Indexes the secret edits in `outcome`.
+    pub(super) edit_index: EditIndex,
 }
 
 impl HookContext {
@@ -83,6 +86,7 @@ impl Transaction<'_> {
             hook,
             environment,
             outcome,
+            edit_index: EditIndex::default(),
         })
     }
 

@@ -24,7 +24,7 @@ impl HookContext {
     }
 
     pub(super) fn status(&self, tx: &Transaction<'_>, application: bool) -> Result<Value, Error> {
-        let shown = |it: Status<WorkloadStatus>| json!({"status": it.value(), "message": it.message(), "status-data": {}});
+        let shown = |status: Status<WorkloadStatus>| json!({"status": status.value(), "message": status.message(), "status-data": {}});
         if !application {
             return Ok(shown(tx.unit(self.unit())?.workload_status()));
         }
@@ -32,7 +32,7 @@ impl HookContext {
         let name = self.unit().application();
         let units = tx
             .units_of(name)
-            .map(|it| (it.id().to_string(), shown(it.workload_status())));
+            .map(|unit| (unit.id().to_string(), shown(unit.workload_status())));
         Ok(
             json!({"application-status": shown(tx.application_status(name)?), "units": Value::from_iter(units)}),
         )
@@ -51,11 +51,11 @@ impl HookContext {
     }
 
     pub(super) fn address(&self, view: &View, is_public: bool) -> Result<Value, Error> {
-        let address = |it| {
+        let address = |machine| {
             if is_public {
-                Machine::public_address(it)
+                Machine::public_address(machine)
             } else {
-                Machine::private_address(it)
+                Machine::private_address(machine)
             }
         };
         Ok(self.machine(view)?.and_then(address).into())
@@ -65,16 +65,17 @@ impl HookContext {
     pub(super) fn network(&self, view: &View) -> Result<Value, Error> {
         let machine = self.machine(view)?;
         let private = machine.and_then(Machine::private_address);
-        let is_other =
-            |it: &&Address| Some(it.value()) != private && it.scope() != AddressScope::Machine;
+        let is_other = |address: &&Address| {
+            Some(address.value()) != private && address.scope() != AddressScope::Machine
+        };
         let others = machine
             .into_iter()
             .flat_map(Machine::addresses)
             .filter(is_other);
         let all = Vec::from_iter(private.into_iter().chain(others.map(Address::value)));
-        let bound = all
-            .iter()
-            .map(|it| json!({"hostname": "", "value": it, "address": it, "cidr": ""}));
+        let bound = all.iter().map(
+            |address| json!({"hostname": "", "value": address, "address": address, "cidr": ""}),
+        );
         let interface =
             json!({"interface-name": "", "mac-address": "", "addresses": Value::from_iter(bound)});
         let subnet = private.and_then(|address| match address.parse().ok()? {

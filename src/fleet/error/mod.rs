@@ -1,6 +1,6 @@
 //! What machines, applications, relations and hooks refuse.
 
-mod making;
+mod constructors;
 
 use super::{
     ApplicationName, EndpointId, Entity, HookId, InstanceId, Job, Label, Life, MachineId,

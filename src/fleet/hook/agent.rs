@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Hook;
 use super::kind::HookKind;
-use super::lock::Standing;
+
 use super::turns::Turns;
 use crate::fleet::charm::{CharmNumber, OptionsDigest};
 use crate::fleet::{MachineId, RelationId, TaskId, UnitId};
@@ -48,10 +48,10 @@ pub(crate) struct Agent {
     pub(super) turns: Turns,
     /// The unit's machine, while the unit holds that machine's lock or needs it for the hook that is due.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) lock: Option<(MachineId, Standing)>,
+    pub(super) lock: Option<(MachineId, LockStanding)>,
     /// Formats 1 and 2 had no locks.
     #[serde(default)]
-    pub(super) knows_lock: bool,
+    pub(in crate::fleet) knows_lock: bool,
     /// The task that it is running.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(in crate::fleet) task: Option<TaskId>,
@@ -94,12 +94,24 @@ pub(super) enum UnitStage {
     Removed,
 }
 
+/// Where a unit stands with its machine's lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum LockStanding {
+    Holding,
+    /// The unit has a hook due, and the lock is free.
+    Offered,
+    /// The unit's claim was turned away, so its agent is asleep until this changes.
+    Asking,
+    Waiting,
+}
+
 impl Agent {
     /// The agents that can claim a hook. The longest waiting come first, so that busy units cannot starve the others.
     pub(crate) const DUE: Index<Self, u64> = Index::optional("due", |agent| {
         agent
             .due_since
-            .filter(|_| agent.standing() < Some(Standing::Asking))
+            .filter(|_| agent.standing() < Some(LockStanding::Asking))
     });
 
     pub(in crate::fleet) const BY_CHARM: Index<Self, CharmNumber> =

@@ -1,24 +1,32 @@
 //! Which hook a unit runs next.
 
-use super::agent::{CharmHook, UnitStage};
-use super::lock::Standing;
-use super::turns::{Step, Turn, Turns};
+use super::agent::{CharmHook, LockStanding, UnitStage};
+use super::turns::{RoundPosition, RoundStep, Turns};
 use super::{Agent, Hook, HookKind, Notice, QueuedHook, Subject};
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
 use crate::fleet::charm::{OptionsDigest, StoredCharm};
-use crate::fleet::relation::{MemberState, Membership, Pending, Sequence, UnitEvent};
-use crate::fleet::{Application, Machine, Relation, RelationId, Unit, UnitId, format1};
+use crate::fleet::relation::{Counterpart, MemberState, Membership, Pending, Sequence, UnitEvent};
+use crate::fleet::{Application, Machine, Relation, RelationId, Unit, UnitId};
 use crate::store::View;
 
 impl Cascade<'_, '_> {
     /// Brings the list of units with work up to date for one unit.
     pub(in crate::fleet) fn update_due(&mut self, unit: &UnitId) -> Result<(), Error> {
+        self.record_due(unit, due_hook(self, unit))
+    }
+
+    /// Updates a unit's agent row, given the unit's [`due_hook`].
+    pub(super) fn record_due(
+        &mut self,
+        unit: &UnitId,
+        next: Option<HookKind>,
+    ) -> Result<(), Error> {
         let Some(agent) = self.peek::<Agent>(unit) else {
             return Ok(());
         };
-        let next = due_hook(self, unit);
-        let lock = self.place_at_lock(agent, next.as_ref());
+
+        let lock = self.lock_standing_for(agent, next.as_ref());
         let is_idle = || agent.task.is_none() && self.peek::<Hook>(unit).is_none();
         let turns = match next.is_none() && is_idle() {
             true => Turns::default(),
@@ -33,7 +41,7 @@ impl Cascade<'_, '_> {
             Some(_) => (Some(self.revision().get()), Some(self.now())),
         };
         let left = (agent.lock.clone())
-            .filter(|old| old.1 <= Standing::Offered && lock.as_ref() != Some(old));
+            .filter(|old| old.1 <= LockStanding::Offered && lock.as_ref() != Some(old));
         left.into_iter()
             .for_each(|(machine, _)| self.touch_lock(machine));
         self.modify(unit, |agent: &mut Agent| {
@@ -146,21 +154,21 @@ impl<'a> Chooser<'a> {
         let urgent = notice.filter(|subject| *subject != Subject::UpdateStatus);
         let urgent_first = || {
             urgent
-                .filter(|_| !self.agent.turns.has_heard_enough())?
+                .filter(|_| !self.agent.turns.must_notices_yield())?
                 .hook(self.view)
         };
         (self.owed())
-            .or_else(|| is_overdue.then(|| self.by_turn(Step::Departed))?)
+            .or_else(|| is_overdue.then(|| self.by_turn(RoundStep::Departed))?)
             .or_else(|| self.created())
             .or_else(|| self.leader_elected())
             .or_else(urgent_first)
             .or_else(|| self.start())
             .or_else(custom_first)
-            .or_else(|| self.first(Step::Departed))
-            .or_else(|| self.first(Step::Broken))
-            .or_else(|| self.first(Step::Charm))
-            .or_else(|| self.first(Step::Joined))
-            .or_else(|| self.by_turn(Step::ApplicationChanged))
+            .or_else(|| self.first(RoundStep::Departed))
+            .or_else(|| self.first(RoundStep::Broken))
+            .or_else(|| self.first(RoundStep::Charm))
+            .or_else(|| self.first(RoundStep::Joined))
+            .or_else(|| self.by_turn(RoundStep::ApplicationChanged))
             .or_else(|| self.custom())
             .or_else(|| self.stop_then_remove())
             .or_else(|| notice?.hook(self.view))
@@ -172,7 +180,7 @@ impl<'a> Chooser<'a> {
         match self.agent.stage {
             UnitStage::New | UnitStage::Stopped | UnitStage::Removed => None,
             _ if !self.is_alive() => Notice::tasks(view, unit).next().map(Subject::Task),
-            _ if self.agent.turns.is_for_oldest_notice() => {
+            _ if self.agent.turns.is_oldest_notice_next() => {
                 Notice::oldest(view, unit).or_else(|| Notice::first(view, unit))
             }
             _ => Notice::first(view, unit),
@@ -194,9 +202,13 @@ impl<'a> Chooser<'a> {
                 self.view
                     .peek::<Membership>(&(self.unit.id().clone(), *relation))
             };
-            self.agent.has_failed && member().is_none_or(|it| it.is_ending())
+            self.agent.has_failed && member().is_none_or(|member| member.is_ending())
         };
-        if let Some((relation, unit)) = self.agent.owed_change.clone().filter(|it| !is_given_up(it))
+        if let Some((relation, unit)) = self
+            .agent
+            .owed_change
+            .clone()
+            .filter(|owed| !is_given_up(owed))
         {
             return Some(HookKind::Changed { relation, unit });
         }
@@ -225,7 +237,7 @@ impl<'a> Chooser<'a> {
         if member.state != MemberState::Outside || self.has_latest_charm() {
             return true;
         }
-        let own = (self.agent.charm).and_then(|it| self.view.peek::<StoredCharm>(&it.number));
+        let own = (self.agent.charm).and_then(|charm| self.view.peek::<StoredCharm>(&charm.number));
         let relation = self.view.peek::<Relation>(&member.relation);
         own.zip(relation).is_some_and(|(own, relation)| {
             (relation.served_by(member.unit.application(), own.charm.endpoints())).is_some()
@@ -252,21 +264,27 @@ impl<'a> Chooser<'a> {
 
     /// The first hook of the round, from the step `lowest` on, that comes after the last turn. If
     /// there is none, a new round begins.
-    fn by_turn(&self, lowest: Step) -> Option<HookKind> {
-        use Step::{ApplicationChanged, Broken, Changed, Charm, Departed, Joined};
+    fn by_turn(&self, lowest: RoundStep) -> Option<HookKind> {
+        use RoundStep::{ApplicationChanged, Broken, Changed, Charm, Departed, Joined};
         let steps = [Departed, Broken, Charm, Joined, ApplicationChanged, Changed];
         let steps = steps.into_iter().filter(|step| *step >= lowest);
         let rest = self.agent.turns.round.and_then(|(last, began)| {
-            (steps.clone().filter(|step| *step >= last.step))
-                .find_map(|step| self.in_step(step, Some(last).filter(|it| it.step == step), began))
+            (steps.clone().filter(|step| *step >= last.step)).find_map(|step| {
+                self.in_step(
+                    step,
+                    Some(last).filter(|position| position.step == step),
+                    began,
+                )
+            })
         });
         rest.or_else(|| steps.clone().find_map(|step| self.first(step)))
     }
 
-    fn first(&self, step: Step) -> Option<HookKind> {
+    fn first(&self, step: RoundStep) -> Option<HookKind> {
         (self.in_step(step, None, Sequence::END)).or_else(|| {
-            let (relation, unit) = format1::first_with(self.view, self.unit.id(), step.event()?)?;
-            self.about(
+            let (relation, unit) =
+                Counterpart::first_with(self.view, self.unit.id(), step.event()?)?;
+            self.hook_about(
                 step,
                 self.view.peek(&(self.unit.id().clone(), relation))?,
                 unit,
@@ -275,27 +293,32 @@ impl<'a> Chooser<'a> {
     }
 
     /// The first hook of one step after a turn in it, among those who had arrived by `horizon`.
-    fn in_step(&self, step: Step, after: Option<Turn>, horizon: Sequence) -> Option<HookKind> {
-        if step == Step::Charm {
+    fn in_step(
+        &self,
+        step: RoundStep,
+        after: Option<RoundPosition>,
+        horizon: Sequence,
+    ) -> Option<HookKind> {
+        if step == RoundStep::Charm {
             return after.is_none().then(|| self.charm())?;
         }
         let pending = match step {
-            Step::Broken => Pending::Broken,
+            RoundStep::Broken => Pending::Broken,
             _ => (step.event()).map_or(Pending::ApplicationChanged, Pending::Unit),
         };
         let members = self.members(pending, after.map_or(FIRST, |turn| turn.relation));
         members
-            .filter(|it| it.arrived <= horizon)
+            .filter(|member| member.arrived <= horizon)
             .find_map(|member| {
                 let from = match after.filter(|turn| turn.relation.1 == member.relation) {
-                    Some(turn) if step == Step::Changed => turn.unit.checked_add(1)?,
+                    Some(turn) if step == RoundStep::Changed => turn.unit.checked_add(1)?,
                     Some(_) => return None,
                     None => 0,
                 };
                 let Some(event) = step.event() else {
                     let (relation, application) = (member.relation, member.remote.clone());
                     return match step {
-                        Step::Broken => (member.joined == 0).then_some(HookKind::Broken {
+                        RoundStep::Broken => (member.joined == 0).then_some(HookKind::Broken {
                             relation,
                             application,
                         }),
@@ -305,12 +328,12 @@ impl<'a> Chooser<'a> {
                         }),
                     };
                 };
-                let horizon = if step == Step::Changed {
+                let horizon = if step == RoundStep::Changed {
                     horizon
                 } else {
                     Sequence::END
                 };
-                self.about(
+                self.hook_about(
                     step,
                     member,
                     member.first_with(self.view, event, from, horizon)?,
@@ -319,7 +342,7 @@ impl<'a> Chooser<'a> {
     }
 
     /// The hook of one step for a remote unit.
-    fn about(&self, step: Step, member: &Membership, unit: &UnitId) -> Option<HookKind> {
+    fn hook_about(&self, step: RoundStep, member: &Membership, unit: &UnitId) -> Option<HookKind> {
         let (relation, unit) = (member.relation, unit.clone());
         Some(match step.event()? {
             UnitEvent::Arrival => HookKind::Joined { relation, unit },
@@ -330,7 +353,7 @@ impl<'a> Chooser<'a> {
                 unit,
             },
             // A Dying unit's other teardown hooks may still need its peers.
-            UnitEvent::Departure if member.is_peer() && self.first(Step::Broken).is_some() => {
+            UnitEvent::Departure if member.is_peer() && self.first(RoundStep::Broken).is_some() => {
                 return None;
             }
             UnitEvent::Departure => HookKind::Departed {
@@ -364,7 +387,7 @@ impl<'a> Chooser<'a> {
 
     fn has_latest_charm(&self) -> bool {
         let application = self.view.peek::<Application>(self.unit.id().application());
-        let latest = application.and_then(|it| Some(it.charm()?.number));
+        let latest = application.and_then(|application| Some(application.charm()?.number));
         self.agent.charm.map(|own| own.number) == latest
     }
 

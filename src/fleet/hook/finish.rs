@@ -1,20 +1,24 @@
 //! What follows when a hook has succeeded, or is given up.
 
 use super::agent::{CharmHook, UnitStage};
-use super::{Agent, Audience, HOOKS, Hook, HookKind, QueuedHook};
+use super::turns::{MAX_STREAK, RoundPosition, RoundStep, Turns};
+use super::{Agent, Audience, HOOKS, Hook, HookKind, HookOutcome, QueuedHook, Subject};
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
-use crate::fleet::relation::{MemberState, Membership, Owner, Presence, StoredSettings};
+use crate::fleet::relation::{MemberState, Membership, Owner, Presence, Sequence, StoredSettings};
 use crate::fleet::{FleetError, RelationId, UnitId};
-use crate::store::{Record, Row};
+use crate::rows::erase_owned;
+use crate::store::{Row, View};
 
 impl Cascade<'_, '_> {
     /// Records that a hook has succeeded.
-    pub(super) fn finish_hook(&mut self, hook: &Hook) -> Result<(), Error> {
+    pub(super) fn finish_hook(&mut self, hook: &Hook, outcome: HookOutcome) -> Result<(), Error> {
         let unit = hook.unit();
+        // Publish the address first, so that an address which the hook wrote itself replaces it.
         if hook.kind == HookKind::ConfigChanged {
             self.publish_new_address(unit)?;
         }
+        self.commit_writes(hook, outcome)?;
         let mut agent = Agent::clone(self.existing::<Agent>(unit)?);
         agent.turns = agent.turns.after(self, &agent, &hook.kind);
         agent.finish(hook);
@@ -37,6 +41,23 @@ impl Cascade<'_, '_> {
             self.finish_relation_hook(hook, &*self.member(unit, *relation)?)?;
         }
         self.release_hook(unit)
+    }
+
+    pub(super) fn commit_writes(&mut self, hook: &Hook, outcome: HookOutcome) -> Result<(), Error> {
+        let unit = hook.unit();
+        for (relation, writes) in outcome.application_settings.0 {
+            self.write_application_settings(unit, relation, writes)?;
+        }
+        for (relation, writes) in outcome.unit_settings.0 {
+            self.write_unit_settings(unit, relation, writes)?;
+        }
+        if !outcome.leader_settings.0.is_empty() {
+            self.write_leader_settings(unit, outcome.leader_settings)?;
+        }
+        self.edit_secrets(hook, &outcome.secrets)?;
+        (outcome.ports).map_or(Ok(()), |ports| self.set_ports(unit, ports))?;
+        (outcome.workload_version)
+            .map_or(Ok(()), |version| self.set_workload_version(unit, &version))
     }
 
     fn finish_relation_hook(&mut self, hook: &Hook, member: &Membership) -> Result<(), Error> {
@@ -68,7 +89,7 @@ impl Cascade<'_, '_> {
             return Ok(None);
         };
         if hook.failure.is_some() {
-            self.show_statuses(unit, |_| {})?;
+            self.update_statuses(unit, |_| {})?;
         }
         if let HookKind::Joined { relation, unit } = &hook.kind {
             let member = self.member(hook.unit(), *relation)?;
@@ -79,9 +100,7 @@ impl Cascade<'_, '_> {
 
     /// Drops all that is kept of the hooks of a unit that is being removed.
     pub(in crate::fleet) fn erase_hooks_of(&mut self, unit: &UnitId) -> Result<(), Error> {
-        for queued in cloned_rows(self.range_prefix::<QueuedHook>(unit)) {
-            self.erase::<QueuedHook>(&queued.key())?;
-        }
+        erase_owned::<QueuedHook, _, _>(self, unit)?;
         self.cancel_tasks_of(unit)?;
         self.cancel_update_status(unit)?;
         self.erase_notices(&Audience::Unit(unit.clone()))?;
@@ -127,5 +146,73 @@ impl Agent {
             }
             _ => {}
         }
+    }
+}
+
+impl Turns {
+    /// The turns once a unit has finished a hook.
+    pub(super) fn after(self, view: &View, agent: &Agent, kind: &HookKind) -> Self {
+        let notices = match Subject::of(kind) {
+            _ if self.must_notices_yield() && !agent.owes_hook() => 0,
+            Some(_) => self.notices.saturating_add(1),
+            None => self.notices,
+        };
+        Self {
+            notices,
+            ..self.in_round(view, agent, kind)
+        }
+    }
+
+    fn in_round(self, view: &View, agent: &Agent, kind: &HookKind) -> Self {
+        if agent.owes_hook() || !agent.has_started() {
+            return self;
+        }
+        let taken = Self::turn_of(view, agent, kind)
+            .filter(|(turn, _)| turn.step >= RoundStep::ApplicationChanged || self.is_overdue());
+        let Some((turn, arrived)) = taken else {
+            let ahead = self.ahead.saturating_add(1);
+            return Self { ahead, ..self };
+        };
+        let began = match self.round {
+            Some((last, began)) if last < turn && arrived <= began => began,
+            _ => Sequence::latest(view),
+        };
+        Self {
+            ahead: if self.is_overdue() { MAX_STREAK - 1 } else { 0 },
+            round: Some((turn, began)),
+            ..self
+        }
+    }
+
+    /// A hook's turn, and since when it has had one.
+    fn turn_of(view: &View, agent: &Agent, kind: &HookKind) -> Option<(RoundPosition, Sequence)> {
+        let step = match kind {
+            HookKind::Departed { .. } => RoundStep::Departed,
+            HookKind::Broken { .. } => RoundStep::Broken,
+            HookKind::UpgradeCharm | HookKind::ConfigChanged => RoundStep::Charm,
+            HookKind::Joined { .. } => RoundStep::Joined,
+            HookKind::ApplicationChanged { .. } => RoundStep::ApplicationChanged,
+            HookKind::Changed { .. } => RoundStep::Changed,
+            _ => return None,
+        };
+        let mut turn = RoundPosition {
+            step,
+            relation: (false, RelationId(0)),
+            unit: 0,
+        };
+        let Some(relation) = kind.relation() else {
+            return Some((turn, Sequence::START));
+        };
+        let member = view.peek::<Membership>(&(agent.unit.clone(), *relation))?;
+        let mut arrived = member.arrived;
+        turn.relation = (member.is_peer(), *relation);
+        if let HookKind::Changed { unit, .. } = kind {
+            turn.unit = unit.number();
+            arrived = arrived.max(
+                view.peek::<Presence>(&Presence::key_in(member, unit))?
+                    .arrived,
+            );
+        }
+        Some((turn, arrived))
     }
 }

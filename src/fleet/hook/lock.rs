@@ -3,8 +3,7 @@
 //! The lock has no row of its own. Each unit that holds it or wants it says so in its agent's row, and one index lists
 //! those by machine. A change to that row is also what wakes the unit's agent.
 
-use serde::{Deserialize, Serialize};
-
+use super::agent::LockStanding;
 use super::{Agent, Hook, HookKind};
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
@@ -15,20 +14,8 @@ use crate::store::{Index, Row, View};
 /// crowded its machine is.
 const OFFERS: usize = 4;
 
-/// Where a unit stands with its machine's lock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) enum Standing {
-    Holding,
-    /// The unit has a hook due, and the lock is free.
-    Offered,
-    /// The unit's claim was turned away, so its agent is asleep until this changes.
-    Asking,
-    Waiting,
-}
-
 impl Agent {
-    pub(super) const BY_LOCK: Index<Self, (MachineId, Standing, Option<u64>)> =
+    pub(super) const BY_LOCK: Index<Self, (MachineId, LockStanding, Option<u64>)> =
         Index::optional("lock", |agent| {
             let (machine, standing) = agent.lock.clone()?;
             Some((machine, standing, agent.due_since))
@@ -38,12 +25,12 @@ impl Agent {
     pub(in crate::fleet) const WITHOUT_LOCK: Index<Self, ()> =
         Index::optional("without lock", |agent| (!agent.knows_lock).then_some(()));
 
-    pub(super) fn standing(&self) -> Option<Standing> {
+    pub(super) fn standing(&self) -> Option<LockStanding> {
         self.lock.as_ref().map(|(_, standing)| *standing)
     }
 
     pub(in crate::fleet) fn holds_lock(&self) -> bool {
-        self.standing() == Some(Standing::Holding)
+        self.standing() == Some(LockStanding::Holding)
     }
 }
 
@@ -52,7 +39,7 @@ impl View {
     fn at_lock<'v>(
         &'v self,
         machine: &MachineId,
-        (first, last): (Standing, Standing),
+        (first, last): (LockStanding, LockStanding),
     ) -> impl Iterator<Item = &'v Row<Agent>> + use<'v> {
         let range = (machine.clone(), first, None)..=(machine.clone(), last, Some(u64::MAX));
         self.lookup_range(Agent::BY_LOCK, range)
@@ -69,33 +56,35 @@ impl View {
     }
 
     fn holder_besides(&self, unit: &UnitId, machine: &MachineId) -> Option<&UnitId> {
-        let holders = self.at_lock(machine, (Standing::Holding, Standing::Holding));
-        holders.map(|agent| &agent.unit).find(|it| *it != unit)
+        let holders = self.at_lock(machine, (LockStanding::Holding, LockStanding::Holding));
+        holders
+            .map(|agent| &agent.unit)
+            .find(|holder| *holder != unit)
     }
 
     /// The unit whose hook has to end before this one can be claimed.
     pub(in crate::fleet) fn locked_by(&self, unit: &UnitId, kind: &HookKind) -> Option<&UnitId> {
         let agent = self.peek::<Agent>(unit)?;
-        if agent.standing() == Some(Standing::Offered) {
+        if agent.standing() == Some(LockStanding::Offered) {
             return None;
         }
         let machine = self.lock_for(unit, kind)?;
         if !agent.knows_lock {
             let mut others = self
                 .units_on(machine)
-                .map(|it| it.id())
-                .filter(|it| *it != unit);
-            return others.find(|it| self.hook_in_flight(it).is_some());
+                .map(|other| other.id())
+                .filter(|other| *other != unit);
+            return others.find(|other| self.hook_in_flight(other).is_some());
         }
         self.holder_besides(unit, machine)
     }
 
     /// Where a unit is to stand, given the hook that it has due.
-    pub(super) fn place_at_lock(
+    pub(super) fn lock_standing_for(
         &self,
         agent: &Agent,
         due: Option<&HookKind>,
-    ) -> Option<(MachineId, Standing)> {
+    ) -> Option<(MachineId, LockStanding)> {
         let Some(due) = due else {
             let is_running = || {
                 let hook = self.peek::<Hook>(&agent.unit);
@@ -105,8 +94,8 @@ impl View {
         };
         let machine = self.lock_for(&agent.unit, due)?;
         let standing = match agent.standing() {
-            None if self.holder_besides(&agent.unit, machine).is_some() => Standing::Waiting,
-            None | Some(Standing::Holding) => Standing::Offered,
+            None if self.holder_besides(&agent.unit, machine).is_some() => LockStanding::Waiting,
+            None | Some(LockStanding::Holding) => LockStanding::Offered,
             Some(standing) => standing,
         };
         Some((machine.clone(), standing))
@@ -116,12 +105,12 @@ impl View {
     pub(in crate::fleet) fn is_lock_sound(&self, machine: &MachineId) -> bool {
         let has = |first, last| self.at_lock(machine, (first, last)).next().is_some();
         match (
-            has(Standing::Holding, Standing::Holding),
-            has(Standing::Offered, Standing::Offered),
+            has(LockStanding::Holding, LockStanding::Holding),
+            has(LockStanding::Offered, LockStanding::Offered),
         ) {
             (true, is_offered) => !is_offered,
-            (false, true) => !has(Standing::Asking, Standing::Asking),
-            (false, false) => !has(Standing::Asking, Standing::Waiting),
+            (false, true) => !has(LockStanding::Asking, LockStanding::Asking),
+            (false, false) => !has(LockStanding::Asking, LockStanding::Waiting),
         }
     }
 }
@@ -129,23 +118,25 @@ impl View {
 impl Cascade<'_, '_> {
     /// Takes a machine's lock off offer while it is held, and otherwise offers it to those who are next.
     pub(in crate::fleet) fn review_lock(&mut self, machine: &MachineId) -> Result<(), Error> {
-        use Standing::{Asking, Holding, Offered, Waiting};
+        use LockStanding::{Asking, Holding, Offered, Waiting};
         let mut all = self.at_lock(machine, (Holding, Waiting)).peekable();
         let (moved, standing) = match all.peek().and_then(|first| first.standing()) {
             None => return Ok(()),
             Some(Holding) => {
-                let others = all.by_ref().skip_while(|it| it.holds_lock());
+                let others = all.by_ref().skip_while(|agent| agent.holds_lock());
                 (
-                    cloned_rows(others.take_while(|it| it.standing() == Some(Offered))),
+                    cloned_rows(others.take_while(|agent| agent.standing() == Some(Offered))),
                     Waiting,
                 )
             }
             Some(_) => {
                 let mut waiting = 0;
-                let next = self.at_lock(machine, (Asking, Waiting)).take_while(|it| {
-                    waiting += usize::from(it.standing() == Some(Waiting));
-                    waiting <= OFFERS
-                });
+                let next = self
+                    .at_lock(machine, (Asking, Waiting))
+                    .take_while(|agent| {
+                        waiting += usize::from(agent.standing() == Some(Waiting));
+                        waiting <= OFFERS
+                    });
                 (cloned_rows(next), Offered)
             }
         };
@@ -153,23 +144,25 @@ impl Cascade<'_, '_> {
         (moved.iter()).try_for_each(|agent| self.set_standing(&agent.unit, standing))
     }
 
-    pub(super) fn set_standing(&mut self, unit: &UnitId, standing: Standing) -> Result<(), Error> {
+    /// Gives its machine's lock to the hook that a unit has in flight, if it has one.
+    pub(in crate::fleet) fn grant_lock_to_hook_in_flight(
+        &mut self,
+        unit: &UnitId,
+    ) -> Result<(), Error> {
+        let hook = self.hook_in_flight(unit);
+        let machine = hook.and_then(|hook| self.lock_for(unit, &hook.kind).cloned());
         self.modify(unit, |agent: &mut Agent| {
-            agent.lock.iter_mut().for_each(|lock| lock.1 = standing);
+            agent.lock = machine.map(|machine| (machine, LockStanding::Holding));
         })
     }
 
-    /// Gives the lock to each hook that an earlier format had in flight. Several may share one until they end.
-    pub(in crate::fleet) fn introduce_locks(&mut self) -> Result<(), Error> {
-        let agents = cloned_rows(self.lookup(Agent::WITHOUT_LOCK, &()));
-        for agent in &agents {
-            let hook = self.hook_in_flight(&agent.unit);
-            let machine = hook.and_then(|hook| self.lock_for(&agent.unit, &hook.kind).cloned());
-            self.modify(&agent.unit, |agent: &mut Agent| {
-                agent.knows_lock = true;
-                agent.lock = machine.map(|machine| (machine, Standing::Holding));
-            })?;
-        }
-        (agents.iter()).try_for_each(|agent| self.update_due(&agent.unit))
+    pub(super) fn set_standing(
+        &mut self,
+        unit: &UnitId,
+        standing: LockStanding,
+    ) -> Result<(), Error> {
+        self.modify(unit, |agent: &mut Agent| {
+            agent.lock.iter_mut().for_each(|lock| lock.1 = standing);
+        })
     }
 }

@@ -72,15 +72,15 @@ pub(in crate::fleet) struct Notice {
 }
 
 tables! {
-    Notice in "orchstate.notices" by (Audience, Subject) = |it| (it.audience.clone(), it.subject), BY_AGE;
+    Notice in "orchstate.notices" by (Audience, Subject) = |notice| (notice.audience.clone(), notice.subject), BY_AGE;
 }
 
 impl Notice {
     const COUNTER: &str = "orchstate.notices";
 
     /// This index leaves out `update-status`, which waits for everything else.
-    const BY_AGE: Index<Self, (Audience, u64)> = Index::optional("age", |it| {
-        (it.subject != Subject::UpdateStatus).then(|| (it.audience.clone(), it.first))
+    const BY_AGE: Index<Self, (Audience, u64)> = Index::optional("age", |notice| {
+        (notice.subject != Subject::UpdateStatus).then(|| (notice.audience.clone(), notice.first))
     });
 
     /// The audiences that a unit is in.
@@ -105,7 +105,7 @@ impl Notice {
         };
         let oldest = Self::audiences(view, unit)
             .filter_map(oldest)
-            .min_by_key(|it| it.first);
+            .min_by_key(|notice| notice.first);
         oldest.map(|notice| notice.subject)
     }
 
@@ -124,19 +124,19 @@ impl Notice {
     }
 
     /// The notice that gives a unit this hook.
-    fn behind<'v>(view: &'v View, unit: &UnitId, kind: &HookKind) -> Option<&'v Row<Self>> {
+    fn causing<'v>(view: &'v View, unit: &UnitId, kind: &HookKind) -> Option<&'v Row<Self>> {
         let subject = Subject::of(kind)?;
         Self::audiences(view, unit).find_map(|audience| view.peek(&(audience, subject)))
     }
 
     /// The last posting that a hook tells of if it is claimed now.
     pub(super) fn latest_for(view: &View, unit: &UnitId, kind: &HookKind) -> Option<u64> {
-        Self::behind(view, unit, kind).map(|notice| notice.last)
+        Self::causing(view, unit, kind).map(|notice| notice.last)
     }
 }
 
 impl Cascade<'_, '_> {
-    pub(in crate::fleet) fn post(
+    pub(in crate::fleet) fn post_notice(
         &mut self,
         audience: Audience,
         subject: Subject,
@@ -153,7 +153,7 @@ impl Cascade<'_, '_> {
         })
     }
 
-    pub(in crate::fleet) fn withdraw(
+    pub(in crate::fleet) fn withdraw_notice(
         &mut self,
         audience: Audience,
         subject: Subject,
@@ -173,16 +173,18 @@ impl Cascade<'_, '_> {
     /// leader stays for the next one.
     pub(super) fn finish_notice(&mut self, hook: &Hook) -> Result<(), Error> {
         if let HookKind::SecretRemove { secret, revision } = hook.kind {
-            return self.keep_obsolete(hook.unit(), secret, revision);
+            return self.finish_secret_remove(hook.unit(), secret, revision);
         }
-        let Some(notice) = Notice::behind(self, hook.unit(), &hook.kind).cloned() else {
+        let Some(notice) = Notice::causing(self, hook.unit(), &hook.kind).cloned() else {
             return Ok(());
         };
         if matches!(notice.audience, Audience::Leader(_)) && !self.leads(hook.unit()) {
             return Ok(());
         }
         if notice.last != hook.delivers {
-            return self.modify(&notice.key(), |it: &mut Notice| it.first = it.last);
+            return self.modify(&notice.key(), |notice: &mut Notice| {
+                notice.first = notice.last
+            });
         }
         self.erase::<Notice>(&notice.key())?;
         match notice.subject {

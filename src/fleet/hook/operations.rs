@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use super::agent::LockStanding;
 use super::choice::due_hook;
-use super::lock::Standing;
 use super::outcome::HookResult;
 use super::{Agent, HOOKS, Hook, HookId, HookKind, HookOutcome, HookRetries, Notice};
 use crate::Error;
@@ -117,14 +117,7 @@ impl Transaction<'_> {
             let HookRetries(backoff) = self.setting();
             return self.fail_hook(&id.unit, &reason, backoff);
         }
-        self.cascade(|tx| {
-            // An address that the hook has written itself goes over the machine's.
-            if hook.kind == HookKind::ConfigChanged {
-                tx.publish_new_address(&id.unit)?;
-            }
-            tx.commit_writes(&hook, outcome)?;
-            tx.finish_hook(&hook)
-        })
+        self.cascade(|tx| tx.finish_hook(&hook, outcome))
     }
 
     /// Forgets a failed hook, so that its unit's next one is chosen afresh. That is the same hook
@@ -145,7 +138,7 @@ impl Transaction<'_> {
     /// [`FleetError::HookNotFailed`] unless this hook is blocking its unit.
     pub fn skip_hook(&mut self, id: &HookId) -> Result<(), Error> {
         let hook = self.require_failed_hook(id)?;
-        self.cascade(|tx| tx.finish_hook(&hook))
+        self.cascade(|tx| tx.finish_hook(&hook, HookOutcome::succeeded()))
     }
 
     fn require_failed_hook(&self, id: &HookId) -> Result<Row<Hook>, FleetError> {
@@ -155,22 +148,6 @@ impl Transaction<'_> {
 }
 
 impl Cascade<'_, '_> {
-    fn commit_writes(&mut self, hook: &Hook, outcome: HookOutcome) -> Result<(), Error> {
-        let unit = hook.unit();
-        for (relation, writes) in outcome.application_settings.0 {
-            self.write_application_settings(unit, relation, writes)?;
-        }
-        for (relation, writes) in outcome.unit_settings.0 {
-            self.write_unit_settings(unit, relation, writes)?;
-        }
-        if !outcome.leader_settings.0.is_empty() {
-            self.write_leader_settings(unit, outcome.leader_settings)?;
-        }
-        self.edit_secrets(hook, &outcome.secrets)?;
-        (outcome.ports).map_or(Ok(()), |ports| self.set_ports(unit, ports))?;
-        (outcome.workload_version).map_or(Ok(()), |it| self.set_workload_version(unit, &it))
-    }
-
     /// A task leaves any failed hook of its unit as it is.
     fn finish_task(
         &mut self,
@@ -194,9 +171,8 @@ impl Cascade<'_, '_> {
 
     /// Notes that a unit's agent has been turned away, if that was for its machine's lock.
     fn ask_for_lock(&mut self, unit: &UnitId) -> Result<(), Error> {
-        self.update_due(unit)?;
         match self.peek::<Agent>(unit).and_then(|agent| agent.standing()) {
-            Some(Standing::Waiting) => self.set_standing(unit, Standing::Asking),
+            Some(LockStanding::Waiting) => self.set_standing(unit, LockStanding::Asking),
             _ => Ok(()),
         }
     }
@@ -206,14 +182,20 @@ impl Cascade<'_, '_> {
         unit: &UnitId,
         lease: Option<Duration>,
     ) -> Result<Option<Hook>, Error> {
-        self.touch(unit);
         if self.lease_held_by(unit).is_some() {
             self.end_lease_if_overdue(unit.application())?;
         }
-        let Some(kind) = due_hook(self, unit).filter(|kind| self.locked_by(unit, kind).is_none())
-        else {
-            return Ok(None);
+        let kind = match due_hook(self, unit) {
+            Some(kind) if self.locked_by(unit, &kind).is_none() => kind,
+            due => {
+                // A Dying unit that has just lost its last hook may be ready for removal.
+                if due.is_none() && self.peek::<Agent>(unit).is_some_and(|agent| agent.is_due()) {
+                    self.touch(unit);
+                }
+                return self.record_due(unit, due).map(|()| None);
+            }
         };
+        self.touch(unit);
         if let HookKind::Created { relation, .. } = kind {
             let member = self.member(unit, relation)?;
             self.enter(&member)?;
@@ -227,7 +209,10 @@ impl Cascade<'_, '_> {
             self.existing::<Agent>(unit)?,
             self.lock_for(unit, &kind).cloned(),
         );
-        let is_another = agent.retried.as_ref().is_some_and(|it| *it != kind);
+        let is_another = agent
+            .retried
+            .as_ref()
+            .is_some_and(|retried| *retried != kind);
         let task = match kind {
             HookKind::Task { task, .. } => Some(task),
             _ => None,
@@ -237,9 +222,13 @@ impl Cascade<'_, '_> {
             agent.claims = agent.claims.wrapping_add(1);
             (agent.due_since, agent.due_at, agent.task) = (None, None, task);
             agent.retried = agent.retried.take().filter(|_| task.is_some());
-            agent.lock = machine.clone().map(|it| (it, Standing::Holding));
+            agent.lock = machine
+                .clone()
+                .map(|machine| (machine, LockStanding::Holding));
         })?;
-        machine.into_iter().for_each(|it| self.touch_lock(it));
+        machine
+            .into_iter()
+            .for_each(|machine| self.touch_lock(machine));
         let mut hook = Hook {
             id,
             delivers: self.latest_for(unit, &kind),

@@ -42,9 +42,14 @@ impl Transaction<'_> {
     ///
     /// None are expected in a state that only this crate's operations have written.
     pub fn release_hooks(&mut self) -> Result<usize, Error> {
-        let units: Vec<_> = self.hooks_in_flight().map(|it| it.unit().clone()).collect();
+        let units: Vec<_> = self
+            .hooks_in_flight()
+            .map(|hook| hook.unit().clone())
+            .collect();
         self.atomically(|tx| {
-            units.iter().try_for_each(|unit| tx.choose_again(unit))?;
+            units
+                .iter()
+                .try_for_each(|unit| tx.release_for_retry(unit))?;
             Ok(units.len() + tx.fail_tasks(TaskState::Running, "its agent was lost")?)
         })
     }
@@ -52,8 +57,8 @@ impl Transaction<'_> {
     pub(super) fn release_hook_unless_received(&mut self, id: &HookId) {
         self.release_unless_received(std::iter::once(id).cloned(), |tx, id| {
             match tx.require_hook_held(&id)?.kind {
-                HookKind::Task { task, .. } => tx.cascade(|tx| tx.take_back_task(&task)),
-                _ => tx.choose_again(&id.unit),
+                HookKind::Task { task, .. } => tx.cascade(|tx| tx.requeue_task(&task)),
+                _ => tx.release_for_retry(&id.unit),
             }
         });
     }
@@ -66,7 +71,7 @@ impl Transaction<'_> {
                 let backoff = tx.setting::<HookRetries>().0.unwrap_or_default();
                 tx.fail_hook(unit, LEASE_ENDED, Some(backoff))
             }
-            Overdue::Backoff(unit) => tx.choose_again(unit),
+            Overdue::Backoff(unit) => tx.release_for_retry(unit),
         })
     }
 
@@ -100,11 +105,11 @@ impl Transaction<'_> {
             tx.modify(unit, |hook: &mut Hook| (hook.failure, hook.since) = failure)?;
             tx.modify(unit, |agent: &mut Agent| agent.has_failed = true)?;
             tx.touch(unit);
-            tx.show_statuses(unit, |_| {})
+            tx.update_statuses(unit, |_| {})
         })
     }
 
-    fn choose_again(&mut self, unit: &UnitId) -> Result<(), Error> {
+    fn release_for_retry(&mut self, unit: &UnitId) -> Result<(), Error> {
         self.cascade(|tx| {
             HOOKS.release(tx, unit)?;
             let retried = tx.erase_hook(unit)?;

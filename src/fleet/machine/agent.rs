@@ -98,7 +98,7 @@ impl Transaction<'_> {
             let now = tx.now();
             let back = |said: &Status<_>| Status::new(said.value(), said.message(), now);
             (machine.reported.as_deref().map(back))
-                .map_or(Ok(()), |status| tx.show_presence(id, status, None))
+                .map_or(Ok(()), |status| tx.set_agent_presence(id, status, None))
         })
     }
 
@@ -121,22 +121,22 @@ impl Transaction<'_> {
             return Ok(());
         };
         let down = Status::new(MachineStatus::Down, "its agent is silent", self.now());
-        self.show_presence(&machine.id, down, Some(machine.status.clone()))
+        self.set_agent_presence(&machine.id, down, Some(machine.status.clone()))
     }
 
     /// `reported` is what the agent has said, while `shown` is not that.
-    fn show_presence(
+    fn set_agent_presence(
         &mut self,
         id: &MachineId,
         shown: Status<MachineStatus>,
         reported: Option<Status<MachineStatus>>,
     ) -> Result<(), Error> {
         self.cascade(|tx| {
-            tx.modify(id, |it: &mut Machine| {
-                (it.status, it.reported) = (shown, reported.map(Box::new))
+            tx.modify(id, |machine: &mut Machine| {
+                (machine.status, machine.reported) = (shown, reported.map(Box::new))
             })?;
             (cloned_rows(tx.units_on(id)).iter())
-                .try_for_each(|unit| tx.show_statuses(unit.id(), |_| {}))
+                .try_for_each(|unit| tx.update_statuses(unit.id(), |_| {}))
         })
     }
 }

@@ -6,16 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Machine, MachineId};
-use crate::Error;
 use crate::fleet::FleetError;
-use crate::store::{Row, Transaction, View};
 use crate::text::{from_str, worded_enum};
-
-/// The most bytes in an address, a zone, a name of hardware, or a tag's key or value.
-const MAX_TEXT: usize = 255;
-const MAX_ADDRESSES: usize = 256;
-const MAX_TAGS: usize = 64;
 
 /// A machine's tags, as values by key.
 pub type Tags = BTreeMap<String, String>;
@@ -62,33 +54,6 @@ impl Address {
     }
 }
 
-impl Machine {
-    /// The address that its units give to others: the first that its cloud can reach, or else the nearest thing.
-    #[must_use]
-    pub fn private_address(&self) -> Option<&str> {
-        self.first_address([
-            AddressScope::Cloud,
-            AddressScope::Public,
-            AddressScope::Machine,
-        ])
-    }
-
-    /// Its first public address, or else the nearest thing.
-    #[must_use]
-    pub fn public_address(&self) -> Option<&str> {
-        self.first_address([
-            AddressScope::Public,
-            AddressScope::Cloud,
-            AddressScope::Machine,
-        ])
-    }
-
-    fn first_address(&self, scopes: [AddressScope; 3]) -> Option<&str> {
-        let first_in = |scope| self.addresses.iter().find(|it| it.scope == scope);
-        scopes.into_iter().find_map(first_in).map(Address::value)
-    }
-}
-
 /// What an instance has, as far as its cloud says. Start from the default, and set what you know.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -118,127 +83,4 @@ impl fmt::Display for Hardware {
         ];
         f.pad(&Vec::from_iter(parts.into_iter().flatten()).join(" "))
     }
-}
-
-impl Transaction<'_> {
-    /// Replaces a machine's addresses, whatever its life. Give the preferred ones first. Its units'
-    /// settings follow, after a `config-changed` in those that have a charm.
-    ///
-    /// # Errors
-    ///
-    /// [`FleetError::NotFound`], [`FleetError::Empty`] or [`FleetError::TooLong`] unless each has 1 to 255 bytes,
-    /// and [`FleetError::TooMany`] for more than 256.
-    pub fn set_addresses(
-        &mut self,
-        id: &MachineId,
-        addresses: impl IntoIterator<Item = Address>,
-    ) -> Result<(), Error> {
-        let machine = self.machine(id)?;
-        let addresses = Vec::from_iter(addresses.into_iter().take(MAX_ADDRESSES + 1));
-        check_count("addresses", addresses.len(), MAX_ADDRESSES)?;
-        (addresses.iter()).try_for_each(|address| check_text("address", &address.value))?;
-        if machine.addresses == addresses {
-            return Ok(());
-        }
-        self.cascade(|tx| {
-            tx.modify(id, |machine: &mut Machine| machine.addresses = addresses)?;
-            tx.follow_addresses(id)
-        })
-    }
-
-    /// Replaces what is known of a machine's hardware, whatever its life.
-    ///
-    /// # Errors
-    ///
-    /// [`FleetError::NotFound`], and [`FleetError::Empty`] or [`FleetError::TooLong`] unless each name has 1 to 255
-    /// bytes.
-    pub fn set_hardware(&mut self, id: &MachineId, hardware: Hardware) -> Result<(), Error> {
-        self.machine(id)?;
-        (hardware.arch.iter()).try_for_each(|arch| check_text("architecture", arch))?;
-        (hardware.instance_type.iter()).try_for_each(|name| check_text("instance type", name))?;
-        self.modify(id, |machine: &mut Machine| {
-            machine.hardware = Some(Box::new(hardware))
-        })
-    }
-
-    /// Sets the availability zone that a machine's instance is in, whatever the machine's life.
-    ///
-    /// # Errors
-    ///
-    /// [`FleetError::NotFound`], and [`FleetError::Empty`] or [`FleetError::TooLong`] unless it has 1 to 255 bytes.
-    pub fn set_zone(&mut self, id: &MachineId, zone: &str) -> Result<(), Error> {
-        self.machine(id)?;
-        check_text("zone", zone)?;
-        self.modify(id, |machine: &mut Machine| machine.zone = Some(zone.into()))
-    }
-
-    /// Merges tags into a machine's, whatever its life. An empty value deletes its key.
-    ///
-    /// ```
-    /// use orchstate::{MachineSpec, State};
-    ///
-    /// let state = State::new();
-    /// let id = state.transact(|tx| tx.add_machine(MachineSpec::new("ubuntu@24.04").tag("tenant", "north")))?;
-    /// state.transact(|tx| tx.set_tags(&id, [("tenant", "south"), ("role", "db")]))?;
-    /// assert_eq!(state.snapshot().machines_tagged("tenant", "north").count(), 0);
-    /// assert_eq!(state.snapshot().machines_tagged("tenant", "south").count(), 1);
-    /// # Ok::<(), orchstate::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// [`FleetError::NotFound`], [`FleetError::Empty`] for an empty key, [`FleetError::TooLong`] for a key or a value
-    /// of more than 255 bytes, and [`FleetError::TooMany`] if the machine would have more than 64.
-    pub fn set_tags(
-        &mut self,
-        id: &MachineId,
-        tags: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
-    ) -> Result<(), Error> {
-        let mut merged = self.machine(id)?.tags.clone();
-        merged.extend(
-            tags.into_iter()
-                .map(|(key, value)| (key.into(), value.into())),
-        );
-        let tags = checked_tags(merged)?;
-        self.modify(id, |machine: &mut Machine| machine.tags = tags)
-    }
-}
-
-impl View {
-    /// The machines that have a tag with this value, in the order of their ids.
-    pub fn machines_tagged<'a>(
-        &'a self,
-        key: &str,
-        value: &str,
-    ) -> impl DoubleEndedIterator<Item = &'a Row<Machine>> + use<'a> {
-        self.lookup(Machine::BY_TAG, &(key.into(), value.into()))
-    }
-}
-
-/// The tags without those that are empty.
-pub(super) fn checked_tags(mut tags: Tags) -> Result<Tags, FleetError> {
-    tags.retain(|_, value| !value.is_empty());
-    check_count("tags", tags.len(), MAX_TAGS)?;
-    for (key, value) in &tags {
-        check_text("tag's key", key).and_then(|()| check_text("tag's value", value))?;
-    }
-    Ok(tags)
-}
-
-fn check_text(what: &'static str, text: &str) -> Result<(), FleetError> {
-    match (text.len(), MAX_TEXT) {
-        (0, _) => Err(FleetError::Empty { what }),
-        (length, limit) if length > limit => Err(FleetError::TooLong {
-            what,
-            length,
-            limit,
-        }),
-        _ => Ok(()),
-    }
-}
-
-fn check_count(what: &'static str, count: usize, limit: usize) -> Result<(), FleetError> {
-    (count <= limit)
-        .then_some(())
-        .ok_or(FleetError::TooMany { what, limit })
 }

@@ -1,32 +1,31 @@
 //! Machines: their records, their starts, their agents, and comparing them with the cloud.
 
 mod agent;
+mod constraints;
+mod describing;
 mod details;
 mod id;
 mod job;
-mod label;
-mod nonce;
 mod operations;
-mod plan;
-mod policy;
-mod reconcile;
+mod provisioning;
 mod record;
 mod spec;
-mod start;
 
+pub use constraints::Constraints;
 pub use details::{Address, AddressScope, Hardware, Tags};
 pub use id::{InstanceId, MachineId};
 pub use job::Job;
-pub use label::Label;
-pub use nonce::Nonce;
-pub use plan::ProvisionerPlan;
-pub use policy::ProvisioningPolicy;
+pub use provisioning::label::Label;
+pub use provisioning::nonce::Nonce;
+pub use provisioning::plan::ProvisionerPlan;
+pub use provisioning::policy::ProvisioningPolicy;
+pub use provisioning::start::Start;
 pub use record::Machine;
 pub use spec::MachineSpec;
-pub use start::Start;
 
-pub(crate) use start::STARTS;
+pub(crate) use provisioning::start::STARTS;
 
-pub(super) use reconcile::Absence;
+pub(super) use constraints::{ModelConstraints, boolean};
+pub(super) use provisioning::absence::Absence;
+pub(super) use provisioning::start::OpenStarts;
 pub(super) use record::{Lifespan, Provision};
-pub(super) use start::OpenStarts;

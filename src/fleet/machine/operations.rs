@@ -1,9 +1,9 @@
 //! Adding and provisioning machines, and setting their statuses.
 
-use super::details::checked_tags;
+use super::describing::checked_tags;
 use super::id::{MAX_DEPTH, container_type};
-use super::label::Origin;
-use super::nonce::NonceDigest;
+use super::provisioning::label::Origin;
+use super::provisioning::nonce::NonceDigest;
 use super::{
     InstanceId, Lifespan, Machine, MachineId, MachineSpec, Nonce, OpenStarts, Provision,
     ProvisioningPolicy,
@@ -115,8 +115,9 @@ impl Transaction<'_> {
         let life = machine.as_ref().map_or(Life::Dead, |machine| machine.life);
         life.require_alive("provision", id)?;
         let digest = nonce.digest();
-        if let Some((machine, recorded)) =
-            machine.as_ref().and_then(|it| Some((it, it.instance()?)))
+        if let Some((machine, recorded)) = machine
+            .as_ref()
+            .and_then(|machine| Some((machine, machine.instance()?)))
         {
             let is_adopted =
                 machine.provision == Provision::Adopted && machine.nonce_digest == Some(digest);
@@ -155,10 +156,13 @@ impl Transaction<'_> {
             for unit in cloned_rows(tx.units_on(id)) {
                 tx.touch(unit.id());
             }
-            let is_waiting = |it: &Machine| {
-                it.provision == Provision::AfterParent && it.id.parent().as_ref() == Some(id)
+            let is_waiting = |machine: &Machine| {
+                machine.provision == Provision::AfterParent
+                    && machine.id.parent().as_ref() == Some(id)
             };
-            for container in cloned_rows(tx.containers(id).filter(|it| is_waiting(it))) {
+            for container in
+                cloned_rows(tx.containers(id).filter(|container| is_waiting(container)))
+            {
                 tx.offer_start(&container.id)?;
             }
             // Only a start has set the instance's status, so only then is that the engine's to move on.
@@ -181,7 +185,7 @@ impl Transaction<'_> {
     }
 
     /// Ends what a machine no longer waits for at this stage of its life.
-    pub(in crate::fleet) fn end_waits_of(
+    pub(in crate::fleet) fn cancel_pending_work(
         &mut self,
         id: &MachineId,
         life: Life,

@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::label::Origin;
-use super::nonce::NonceDigest;
-use super::{Address, Hardware, InstanceId, Job, Label, MachineId, Nonce, Tags};
+use super::provisioning::label::Origin;
+use super::provisioning::nonce::NonceDigest;
+use super::{Address, AddressScope, Hardware, InstanceId, Job, Label, MachineId, Nonce, Tags};
 use crate::Error;
 use crate::fleet::{Constraints, FleetError, InstanceStatus, Life, MachineStatus, Status};
+use crate::rows::is_default;
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
 /// A machine or a container, which a provisioner backs with one instance.
@@ -64,10 +65,6 @@ pub struct Machine {
     pub(super) zone: Option<SmolStr>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) tags: Tags,
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 /// How a machine's starts stand, or how it came by its instance.
@@ -227,6 +224,37 @@ impl Machine {
     }
 }
 
+impl Machine {
+    /// The address that its units give to others: the first that its cloud can reach, or else the nearest thing.
+    #[must_use]
+    pub fn private_address(&self) -> Option<&str> {
+        self.first_address([
+            AddressScope::Cloud,
+            AddressScope::Public,
+            AddressScope::Machine,
+        ])
+    }
+
+    /// Its first public address, or else the nearest thing.
+    #[must_use]
+    pub fn public_address(&self) -> Option<&str> {
+        self.first_address([
+            AddressScope::Public,
+            AddressScope::Cloud,
+            AddressScope::Machine,
+        ])
+    }
+
+    fn first_address(&self, scopes: [AddressScope; 3]) -> Option<&str> {
+        let first_in = |scope| {
+            self.addresses
+                .iter()
+                .find(|address| address.scope() == scope)
+        };
+        scopes.into_iter().find_map(first_in).map(Address::value)
+    }
+}
+
 impl Record for Machine {
     const TABLE: &'static str = "machines";
     type Key = MachineId;
@@ -316,7 +344,9 @@ impl View {
             return Ok(Some(machine));
         }
         // A removed machine takes its counters along, so any container of its may have existed.
-        let parent = id.parent().map(|it| self.machine_unless_removed(&it));
+        let parent = id
+            .parent()
+            .map(|parent| self.machine_unless_removed(&parent));
         match matches!(parent, Some(Ok(None))) || id.was_issued(self) {
             true => Ok(None),
             false => Err(FleetError::not_found(id)),

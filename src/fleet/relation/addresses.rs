@@ -26,7 +26,10 @@ impl Cascade<'_, '_> {
 
     /// A machine's addresses have changed. An Alive unit with a charm runs `config-changed` before others hear of that,
     /// so that it is ready at its new address.
-    pub(in crate::fleet) fn follow_addresses(&mut self, machine: &MachineId) -> Result<(), Error> {
+    pub(in crate::fleet) fn propagate_addresses(
+        &mut self,
+        machine: &MachineId,
+    ) -> Result<(), Error> {
         for unit in cloned_rows(self.units_on(machine)) {
             if unit.life.is_alive() && self.existing::<Agent>(unit.id())?.charm.is_some() {
                 self.touch(unit.id());

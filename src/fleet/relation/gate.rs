@@ -32,7 +32,7 @@ impl Membership {
     /// The remote unit that is to open the gate, if one exists. Among several, any would do.
     pub(in crate::fleet) fn gatekeeper<'v>(&self, view: &'v View) -> Option<&'v UnitId> {
         let is_counterpart =
-            |it: &&Row<Unit>| it.life.is_alive() && *it.id().application() == self.remote;
+            |unit: &&Row<Unit>| unit.life.is_alive() && *unit.id().application() == self.remote;
         let counterpart = match &self.scope {
             MemberScope::Container(principal) => view
                 .subordinates(principal)

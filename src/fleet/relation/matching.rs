@@ -1,10 +1,10 @@
 //! Adding relations: which endpoints match, and which pair a caller means.
 
+use super::endpoint::IMPLICIT;
 use super::record::Endpoints;
 use super::{Relation, RelationId};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
-use crate::fleet::endpoint::IMPLICIT;
 use crate::fleet::{
     Application, ApplicationName, Endpoint, EndpointId, FleetError, Life, Role, Scope,
 };
@@ -30,7 +30,7 @@ impl Transaction<'_> {
         other: impl AsRef<str>,
     ) -> Result<RelationId, Error> {
         let stored = |name: &ApplicationName| Party::stored(self, name);
-        let sides = Side::read_both(stored, one.as_ref(), other.as_ref())?;
+        let sides = NamedSide::read_both(stored, one.as_ref(), other.as_ref())?;
         let pair = EndpointPair::infer(&sides)?;
         pair.check(self)?;
         let relation = pair.relation();
@@ -53,7 +53,8 @@ impl Cascade<'_, '_> {
         name: &ApplicationName,
     ) -> Result<(), Error> {
         let application = self.application(name)?;
-        let is_wanted = |it: &&Endpoint| it.role() == Role::Peer && application.life.is_alive();
+        let is_wanted =
+            |endpoint: &&Endpoint| endpoint.role() == Role::Peer && application.life.is_alive();
         for peer in application.endpoints().iter().filter(is_wanted) {
             let endpoints = Endpoints::Peer(EndpointId::new(name, peer.name()));
             if (self.lookup(Relation::BY_ENDPOINTS, &endpoints).next()).is_none() {
@@ -108,7 +109,7 @@ impl Relation {
         find: impl Fn(&ApplicationName) -> Option<Party<'a>>,
         [one, other]: [&'a str; 2],
     ) -> Result<(Self, bool), Error> {
-        let sides = Side::read_both(find, one, other)?;
+        let sides = NamedSide::read_both(find, one, other)?;
         let pair = EndpointPair::infer(&sides)?;
         Ok((pair.relation(), pair.existing(view).is_some()))
     }
@@ -119,13 +120,13 @@ fn require_alive(applications: [Party<'_>; 2]) -> Result<(), FleetError> {
 }
 
 /// One side of a relation, as a caller names it.
-struct Side<'a> {
+struct NamedSide<'a> {
     text: &'a str,
     application: Party<'a>,
     named: Option<EndpointId>,
 }
 
-impl<'a> Side<'a> {
+impl<'a> NamedSide<'a> {
     fn read_both(
         find: impl Fn(&ApplicationName) -> Option<Party<'a>>,
         one: &'a str,
@@ -165,12 +166,15 @@ impl<'a> Side<'a> {
         let application = &self.application;
         let declared = application.endpoints.iter();
         // A name means the declared endpoint, whatever its role.
-        let hides = |it: &Endpoint| {
-            it.name() == IMPLICIT.name() && (self.named.is_some() || it.role() == Role::Provider)
+        let hides = |endpoint: &Endpoint| {
+            endpoint.name() == IMPLICIT.name()
+                && (self.named.is_some() || endpoint.role() == Role::Provider)
         };
         let implicit = (!declared.clone().any(hides)).then_some((&IMPLICIT, true));
         (declared.map(|endpoint| (endpoint, false)).chain(implicit))
-            .filter(|(it, _)| (self.named.as_ref()).is_none_or(|id| id.name() == it.name()))
+            .filter(|(endpoint, _)| {
+                (self.named.as_ref()).is_none_or(|id| id.name() == endpoint.name())
+            })
             .map(move |(endpoint, is_implicit)| Candidate {
                 application,
                 endpoint,
@@ -223,7 +227,7 @@ impl<'a> EndpointPair<'a> {
         matches.then_some(Self { requirer, provider })
     }
 
-    fn infer([one, other]: &'a [Side<'_>; 2]) -> Result<Self, FleetError> {
+    fn infer([one, other]: &'a [NamedSide<'_>; 2]) -> Result<Self, FleetError> {
         let (impossible, mut possible): (Vec<_>, Vec<_>) = (one.ends())
             .flat_map(|end| other.ends().filter_map(move |facing| Self::of(end, facing)))
             .partition(|pair| pair.lacks_subordinate());

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::presence::{Sequence, Side, UnitEvent};
-use super::search::Bookmark;
+use super::news::sequence::{Sequence, UnitEvent};
 use super::{MemberScope, RelationId};
 use crate::fleet::{ApplicationName, UnitId};
 use crate::store::{Index, Indexes, Record, Row, View};
@@ -89,8 +88,19 @@ impl News {
     pub(in crate::fleet) fn events(self) -> impl Iterator<Item = UnitEvent> {
         Self::EVENTS
             .into_iter()
-            .filter(move |it| self.witness(*it).is_some())
+            .filter(move |event| self.witness(*event).is_some())
     }
+}
+
+/// The units of one application in one scope of a relation.
+pub(super) type Side = (RelationId, MemberScope, ApplicationName);
+
+/// No remote unit with a number up to `last` has news of this kind from `heard` or earlier.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Bookmark {
+    pub(super) event: UnitEvent,
+    pub(super) last: u64,
+    pub(super) heard: Sequence,
 }
 
 /// Something that a member waits to do.
@@ -117,7 +127,14 @@ impl Membership {
                 _ => None,
             };
             let all = member.news.events().map(Pending::Unit).chain(own);
-            let at = |it| (member.unit.clone(), it, member.is_peer(), member.relation);
+            let at = |pending| {
+                (
+                    member.unit.clone(),
+                    pending,
+                    member.is_peer(),
+                    member.relation,
+                )
+            };
             all.map(at).collect()
         });
 
@@ -127,9 +144,10 @@ impl Membership {
     const BY_NEWS: Index<Self, (Side, UnitEvent, Option<u64>)> = Index::multi("news", |member| {
         let events = News::EVENTS.into_iter().filter(|_| member.is_watching());
         let listed = events.map(|event| (event, member.news.witness(event)));
-        let listed = listed.filter(|(event, it)| *event != UnitEvent::Departure || it.is_none());
+        let listed =
+            listed.filter(|(event, witness)| *event != UnitEvent::Departure || witness.is_none());
         listed
-            .map(|(event, it)| (member.remote_side(), event, it))
+            .map(|(event, witness)| (member.remote_side(), event, witness))
             .collect()
     });
 

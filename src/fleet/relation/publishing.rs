@@ -6,6 +6,7 @@ use super::{
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
 use crate::fleet::{ApplicationName, FleetError, UnitId};
+use crate::rows::erase_owned;
 use crate::store::{Record, Row, Transaction, View};
 
 impl Transaction<'_> {
@@ -67,7 +68,7 @@ impl Cascade<'_, '_> {
         self.unit(unit)?;
         self.relation(&relation)?;
         let member = self.entered_member(unit, relation)?;
-        if self.merge(
+        if self.merge_settings(
             StoredSettings::of_unit(relation, unit, &member.scope),
             writes,
         )? {
@@ -86,28 +87,21 @@ impl Cascade<'_, '_> {
         let application = leader.application();
         self.relation_with(relation, application)?;
         let owner = Owner::Application(application.clone());
-        if self.merge(StoredSettings::empty(relation, owner, None), writes)? {
+        if self.merge_settings(StoredSettings::empty(relation, owner, None), writes)? {
             self.mark_application_changed(relation, application)?;
         }
         Ok(())
     }
 
     /// Writes to the settings that have the key of `empty`, and tells whether it changed.
-    fn merge(&mut self, empty: StoredSettings, writes: Writes) -> Result<bool, Error> {
+    fn merge_settings(&mut self, empty: StoredSettings, writes: Writes) -> Result<bool, Error> {
         writes.check()?;
-        let mut changed = false;
-        for (key, value) in writes.0 {
-            let of = empty.key();
-            let setting = Setting { of, key, value };
-            let old = self.peek::<Setting>(&setting.key());
-            if old.map_or("", |old| &old.value) != setting.value {
-                changed = true;
-                match setting.value.is_empty() {
-                    true => self.erase::<Setting>(&setting.key()).map(drop)?,
-                    false => self.write(setting)?,
-                }
-            }
-        }
+        let setting = |key, value| Setting {
+            of: empty.key(),
+            key,
+            value,
+        };
+        let changed = writes.apply(self, setting, |setting| &setting.value)?;
         if changed {
             let found = self.peek::<StoredSettings>(&empty.key());
             let mut stored = found.map_or(empty, |stored| StoredSettings::clone(stored));
@@ -131,7 +125,7 @@ impl Cascade<'_, '_> {
     }
 
     /// Drops the settings of a removed unit, wherever nobody has it joined.
-    pub(in crate::fleet) fn erase_unread_settings(&mut self, unit: &UnitId) -> Result<(), Error> {
+    pub(in crate::fleet) fn erase_unneeded_settings(&mut self, unit: &UnitId) -> Result<(), Error> {
         for stored in cloned_rows(self.lookup(StoredSettings::BY_UNIT, unit)) {
             if !stored.is_read(self, unit) {
                 self.erase_values(&stored.key())?;
@@ -141,9 +135,7 @@ impl Cascade<'_, '_> {
     }
 
     fn erase_values(&mut self, of: &(RelationId, Owner)) -> Result<(), Error> {
-        for setting in cloned_rows(self.range_prefix::<Setting>(of)) {
-            self.erase::<Setting>(&setting.key())?;
-        }
+        erase_owned::<Setting, _, _>(self, of)?;
         self.erase::<StoredSettings>(of).map(drop)
     }
 }

@@ -156,8 +156,9 @@ impl Relation {
         endpoints: &'a [Endpoint],
     ) -> Option<&'a Endpoint> {
         let wanted = (self.endpoint_of(side)?.name(), self.role_of(side));
-        (endpoints.iter())
-            .find(|it| (it.name(), it.role()) == wanted && it.interface() == self.interface)
+        (endpoints.iter()).find(|endpoint| {
+            (endpoint.name(), endpoint.role()) == wanted && endpoint.interface() == self.interface
+        })
     }
 
     pub(in crate::fleet) fn applications(&self) -> impl Iterator<Item = &ApplicationName> {

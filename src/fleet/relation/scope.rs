@@ -1,7 +1,7 @@
 //! Moving units into and out of scopes.
 
 use super::membership::{Delivery, News};
-use super::presence::{Sequence, UnitEvent};
+use super::news::sequence::{Sequence, UnitEvent};
 use super::{MemberState, Membership, Relation, StoredSettings};
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};

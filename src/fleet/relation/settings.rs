@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{MemberScope, Presence, RelationId};
+use crate::Error;
 use crate::fleet::{ApplicationName, FleetError, UnitId};
-use crate::store::{Index, Indexes, Record, View};
+use crate::store::{Index, Indexes, Record, Transaction, View};
 
 /// What one unit or application has published in a relation: text by key.
 ///
@@ -44,7 +45,9 @@ impl Settings {
         version: u64,
         values: impl Iterator<Item = (&'a SmolStr, &'a SmolStr)>,
     ) -> Self {
-        let values = values.map(|(key, it)| (key.clone(), it.clone())).collect();
+        let values = values
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect();
         Self { version, values }
     }
 
@@ -205,6 +208,29 @@ impl Writes {
         (!self.0.contains_key(""))
             .then_some(())
             .ok_or(FleetError::Empty { what })
+    }
+
+    /// Writes one row for each key, or erases the row if the value is empty. Returns whether any
+    /// value changed.
+    pub(in crate::fleet) fn apply<R: Record + PartialEq>(
+        self,
+        tx: &mut Transaction<'_>,
+        make_row: impl Fn(SmolStr, SmolStr) -> R,
+        value_of: impl Fn(&R) -> &str,
+    ) -> Result<bool, Error> {
+        let mut is_changed = false;
+        for (key, value) in self.0 {
+            let row = make_row(key, value);
+            if tx.peek::<R>(&row.key()).map_or("", |old| value_of(old)) == value_of(&row) {
+                continue;
+            }
+            is_changed = true;
+            match value_of(&row).is_empty() {
+                true => tx.erase::<R>(&row.key()).map(drop)?,
+                false => tx.write(row)?,
+            }
+        }
+        Ok(is_changed)
     }
 
     pub(in crate::fleet) fn add(

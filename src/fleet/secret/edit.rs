@@ -1,15 +1,13 @@
 //! What a hook does to secrets, and whether its unit may.
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
 
-use super::revisions::{MAX_SECRETS, Revised};
+use super::revisions::Revised;
 use super::{Grant, Grantee, Secret, SecretError, SecretId, SecretOwner, SecretSpec};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
 use crate::fleet::{ApplicationName, FleetError, Hook, HookKind, RelationId, UnitId};
-use crate::store::{Row, Transaction, View};
+use crate::store::{Row, Transaction};
 
 /// A hook's context tries each of these when it is asked for, and its report makes them all again for good.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,7 +47,7 @@ pub(in crate::fleet) enum SecretEdit {
 }
 
 /// The most edits in one hook.
-const MAX_EDITS: usize = 4096;
+pub(super) const MAX_EDITS: usize = 4096;
 
 impl SecretEdit {
     /// The secret that the edit is for, and any label that the edit gives.
@@ -63,51 +61,6 @@ impl SecretEdit {
             | Self::Grant { secret, .. }
             | Self::Revoke { secret, .. } => (*secret, None),
         }
-    }
-}
-
-impl View {
-    /// The edits of a unit's hook that bear on one secret or one label. Only labels and the limits tie secrets together.
-    pub(in crate::fleet) fn edits_bearing_on(
-        &self,
-        unit: &UnitId,
-        edits: &[SecretEdit],
-        (secret, label): (Option<SecretId>, Option<&str>),
-    ) -> Vec<SecretEdit> {
-        let is_add = |edit: &&SecretEdit| matches!(edit, SecretEdit::Add { .. });
-        let may_be_too_many = |owner| {
-            let room =
-                MAX_SECRETS.saturating_sub(edits.iter().filter(is_add).count().saturating_sub(1));
-            room == 0 || self.secrets_of(&owner).nth(room - 1).is_some()
-        };
-        let is_adding = edits.iter().any(|edit| is_add(&edit));
-        if edits.len() > MAX_EDITS
-            || (is_adding && SecretOwner::own_to(unit).into_iter().any(may_be_too_many))
-        {
-            return edits.to_vec();
-        }
-        let (mut secrets, mut labels) = (BTreeSet::from_iter(secret), BTreeSet::from_iter(label));
-        let (owner, mut known) = (SecretOwner::Unit(unit.clone()), 0);
-        while known < secrets.len() + labels.len() {
-            known = secrets.len() + labels.len();
-            secrets.extend(
-                labels
-                    .iter()
-                    .flat_map(|it| self.all_labelled_by(&owner, it))
-                    .flatten(),
-            );
-            for (secret, label) in edits.iter().map(SecretEdit::subject) {
-                if secrets.contains(&secret) || label.is_some_and(|it| labels.contains(it)) {
-                    secrets.insert(secret);
-                    labels.extend(label);
-                }
-            }
-        }
-        edits
-            .iter()
-            .filter(|it| secrets.contains(&it.subject().0))
-            .cloned()
-            .collect()
     }
 }
 
@@ -153,7 +106,7 @@ impl Cascade<'_, '_> {
             .iter()
             .any(|edit| matches!(edit, SecretEdit::Add { .. }))
         {
-            (SecretOwner::own_to(unit).into_iter())
+            (SecretOwner::readable_by(unit).into_iter())
                 .try_for_each(|owner| self.check_secret_count(owner))?;
         }
         match *hook.kind() {
@@ -176,7 +129,7 @@ impl Cascade<'_, '_> {
                 for_unit,
                 spec,
             } => {
-                let [own, shared] = SecretOwner::own_to(unit);
+                let [own, shared] = SecretOwner::readable_by(unit);
                 if !for_unit {
                     self.require_leader("add a secret for the application", unit)?;
                 }
@@ -188,7 +141,7 @@ impl Cascade<'_, '_> {
             }
             SecretEdit::Remove { secret, revision } => {
                 let secret = self.managed_secret(unit, *secret)?;
-                if revision.is_none_or(|it| it == secret.latest) {
+                if revision.is_none_or(|number| number == secret.latest) {
                     revised.remove(&secret.id);
                 }
                 self.remove_revisions(&secret, *revision)
@@ -209,9 +162,9 @@ impl Cascade<'_, '_> {
             } => {
                 self.managed_secret(unit, *secret)?;
                 self.revoke(*secret, |grant| {
-                    relation.is_none_or(|it| grant.relation == Some(it))
-                        && (application.as_ref()).is_none_or(|it| grant.to.application() == it)
-                        && (from.clone()).is_none_or(|it| grant.to == Grantee::Unit(it))
+                    relation.is_none_or(|id| grant.relation == Some(id))
+                        && (application.as_ref()).is_none_or(|name| grant.to.application() == name)
+                        && (from.clone()).is_none_or(|unit| grant.to == Grantee::Unit(unit))
                 })
             }
             SecretEdit::Track {

@@ -35,13 +35,14 @@ pub(in crate::fleet) struct Grant {
 
 tables! {
     Grant in "orchstate.secret_grants" by (SecretId, (Grantee, Option<RelationId>))
-        = |it| (it.secret, (it.to.clone(), it.relation)), BY_GRANTEE, BY_RELATION;
+        = |grant| (grant.secret, (grant.to.clone(), grant.relation)), BY_GRANTEE, BY_RELATION;
 }
 
 impl Grant {
-    const BY_GRANTEE: Index<Self, Grantee> = Index::new("grantee", |it| it.to.clone());
+    const BY_GRANTEE: Index<Self, Grantee> = Index::new("grantee", |grant| grant.to.clone());
 
-    const BY_RELATION: Index<Self, RelationId> = Index::optional("relation", |it| it.relation);
+    const BY_RELATION: Index<Self, RelationId> =
+        Index::optional("relation", |grant| grant.relation);
 }
 
 impl View {
@@ -56,7 +57,7 @@ impl View {
             self.key_entries::<Grant>(&grants).next().is_some()
         };
         let is_readable = |secret: &&Row<Secret>| {
-            SecretOwner::own_to(unit).contains(&secret.owner)
+            SecretOwner::readable_by(unit).contains(&secret.owner)
                 || is_granted(Grantee::Application(unit.application().clone()))
                 || is_granted(Grantee::Unit(unit.clone()))
         };
@@ -72,7 +73,7 @@ impl Cascade<'_, '_> {
         is_meant: impl Fn(&Grant) -> bool,
     ) -> Result<(), Error> {
         self.drop_grants(cloned_rows(
-            owned_by::<Grant, _, _>(self, &id).filter(|it| is_meant(it)),
+            owned_by::<Grant, _, _>(self, &id).filter(|grant| is_meant(grant)),
         ))
     }
 
@@ -86,8 +87,8 @@ impl Cascade<'_, '_> {
             };
             let trackers =
                 self.key_entries::<Tracker>(&((grant.secret, first)..=(grant.secret, last)));
-            let barred = (trackers.map(|(_, it)| it))
-                .filter(|it| self.readable_secret(&it.unit, it.secret).is_err());
+            let barred = (trackers.map(|(_, tracker)| tracker))
+                .filter(|tracker| self.readable_secret(&tracker.unit, tracker.secret).is_err());
             (cloned_rows(barred).iter()).try_for_each(|tracker| self.drop_tracker(tracker))?;
         }
         Ok(())
@@ -108,7 +109,7 @@ impl Cascade<'_, '_> {
         })?;
         if let Grantee::Unit(unit) = &party {
             (cloned_rows(self.lookup(Tracker::BY_UNIT, unit)).iter())
-                .try_for_each(|it| self.drop_tracker(it))?;
+                .try_for_each(|tracker| self.drop_tracker(tracker))?;
         }
         self.drop_grants(cloned_rows(self.lookup(Grant::BY_GRANTEE, &party)))
     }

@@ -33,7 +33,7 @@ impl Transaction<'_> {
     ///
     /// [`SecretError::NotFound`], [`SecretError::NotOwner`], and those of [`add_secret`](Self::add_secret).
     pub fn update_secret(&mut self, id: &SecretId, spec: SecretSpec) -> Result<(), Error> {
-        self.model_secret(id)?;
+        self.require_model_secret(id)?;
         check_unscheduled(&spec)?;
         self.cascade(|tx| tx.change_secret(*id, &spec, &mut Revised::new()))
     }
@@ -44,7 +44,7 @@ impl Transaction<'_> {
     ///
     /// [`SecretError::NotFound`], [`SecretError::NotOwner`] and [`SecretError::UnknownRevision`].
     pub fn remove_secret(&mut self, id: &SecretId, revision: Option<u64>) -> Result<(), Error> {
-        let secret = self.model_secret(id)?;
+        let secret = self.require_model_secret(id)?;
         self.cascade(|tx| tx.remove_revisions(&secret, revision))
     }
 
@@ -58,7 +58,7 @@ impl Transaction<'_> {
         id: &SecretId,
         application: &ApplicationName,
     ) -> Result<(), Error> {
-        self.model_secret(id)?;
+        self.require_model_secret(id)?;
         self.application(application)?;
         let to = Grantee::Application(application.clone());
         self.write(Grant {
@@ -78,11 +78,11 @@ impl Transaction<'_> {
         id: &SecretId,
         application: &ApplicationName,
     ) -> Result<(), Error> {
-        self.model_secret(id)?;
+        self.require_model_secret(id)?;
         self.cascade(|tx| tx.revoke(*id, |grant| grant.to.application() == application))
     }
 
-    fn model_secret(&self, id: &SecretId) -> Result<Row<Secret>, Error> {
+    fn require_model_secret(&self, id: &SecretId) -> Result<Row<Secret>, Error> {
         let secret = self.secret(id)?;
         match secret.owner.clone() {
             SecretOwner::Model => Ok(secret),

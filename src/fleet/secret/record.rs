@@ -1,58 +1,12 @@
 //! A secret's own row, and those of its revisions.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Rotation, SecretContent, SecretError, SecretId};
+use super::{Rotation, SecretContent, SecretError, SecretId, SecretOwner};
 use crate::Error;
-use crate::fleet::hook::Audience;
-use crate::fleet::{ApplicationName, UnitId};
 use crate::rows::{owned_by, tables};
 use crate::store::{Index, Record, Row, Timestamp, View};
-
-/// Who may change a [`Secret`]. It goes when its owner is removed.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum SecretOwner {
-    /// The operator.
-    Model,
-    /// An application's leader. All its units may read the secret.
-    Application(ApplicationName),
-    /// One unit.
-    Unit(UnitId),
-}
-
-impl SecretOwner {
-    /// The owners whose secrets a unit reads without a grant.
-    pub(in crate::fleet) fn own_to(unit: &UnitId) -> [Self; 2] {
-        [
-            Self::Unit(unit.clone()),
-            Self::Application(unit.application().clone()),
-        ]
-    }
-
-    /// Who runs the owner's hooks.
-    pub(super) fn audience(&self) -> Option<Audience> {
-        match self {
-            Self::Model => None,
-            Self::Application(name) => Some(Audience::Leader(name.clone())),
-            Self::Unit(unit) => Some(Audience::Unit(unit.clone())),
-        }
-    }
-}
-
-impl fmt::Display for SecretOwner {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Model => f.write_str("the model"),
-            Self::Application(name) => write!(f, "application {name}"),
-            Self::Unit(unit) => write!(f, "unit {unit}"),
-        }
-    }
-}
 
 /// All that is known of a secret but its [revisions](View::secret_revisions).
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,10 +24,12 @@ pub struct Secret {
 
 impl Secret {
     pub(super) const BY_OWNER: Index<Self, SecretOwner> =
-        Index::new("owner", |it| it.owner.clone());
+        Index::new("owner", |secret| secret.owner.clone());
 
     pub(super) const BY_LABEL: Index<Self, (SecretOwner, SmolStr)> =
-        Index::optional("label", |it| Some((it.owner.clone(), it.label.clone()?)));
+        Index::optional("label", |secret| {
+            Some((secret.owner.clone(), secret.label.clone()?))
+        });
 
     /// Its URI.
     #[must_use]
@@ -131,7 +87,7 @@ pub struct SecretRevision {
 }
 
 tables! {
-Secret in "orchstate.secrets" by SecretId = |it| it.id, BY_OWNER, BY_LABEL;
+Secret in "orchstate.secrets" by SecretId = |secret| secret.id, BY_OWNER, BY_LABEL;
 }
 
 impl Record for SecretRevision {

@@ -4,32 +4,23 @@ use std::collections::BTreeSet;
 
 use smol_str::SmolStr;
 
+use super::spec::checked_label;
 use super::{
     Grant, Rotation, Secret, SecretContent, SecretError, SecretId, SecretOwner, SecretRevision,
     SecretSpec, Tracker,
 };
 use crate::Error;
+use crate::fleet::UnitId;
 use crate::fleet::cascade::{Cascade, cloned_rows};
 use crate::fleet::hook::{Audience, Subject};
-use crate::fleet::{FleetError, UnitId};
 use crate::rows::{erase_owned, owned_by};
 use crate::store::{Record, View};
-use crate::text::{Syntax, bounded};
+use crate::text::bounded;
 
 pub(super) const MAX_SECRETS: usize = 1000;
 
 /// The secrets that have gained a revision in this commit. More content for one of them goes into that revision.
 pub(in crate::fleet) type Revised = BTreeSet<SecretId>;
-
-/// A label as it is stored. Empty text is none.
-pub(super) fn checked_label(label: &str) -> Result<Option<SmolStr>, FleetError> {
-    const LABEL: Syntax = Syntax {
-        what: "secret's label",
-        expected: "text without control characters",
-    };
-    let checked = || LABEL.name(label, |it| !it.contains(char::is_control));
-    Ok((!label.is_empty()).then(checked).transpose()?)
-}
 
 impl Cascade<'_, '_> {
     /// The caller [counts the owner's secrets](Self::check_secret_count) afterwards.
@@ -82,21 +73,24 @@ impl Cascade<'_, '_> {
         if let Some(label) = &spec.label {
             let label = checked_label(label)?;
             // A unit's label may be the same as one of its application's, which it then hides.
-            let holder = label.as_ref().and_then(|it| {
-                let [own, _, tracked] = self.all_labelled_by(&secret.owner, it);
+            let holder = label.as_ref().and_then(|label| {
+                let [own, _, tracked] = self.all_labelled_by(&secret.owner, label);
                 own.or(tracked)
             });
-            if let Some((label, holder)) = label.as_ref().zip(holder.filter(|it| *it != id)) {
+            if let Some((label, holder)) = label.as_ref().zip(holder.filter(|holder| *holder != id))
+            {
                 return Err(SecretError::LabelTaken {
                     label: label.to_string(),
                     holder,
                 }
                 .into());
             }
-            self.modify(&id, |it: &mut Secret| it.label = label)?;
+            self.modify(&id, |secret: &mut Secret| secret.label = label)?;
         }
         if let Some(description) = &spec.description {
-            self.modify(&id, |it: &mut Secret| it.description = bounded(description))?;
+            self.modify(&id, |secret: &mut Secret| {
+                secret.description = bounded(description)
+            })?;
         }
         if let Some(content) = &spec.content {
             self.revise(&secret, content, revised)?;
@@ -104,7 +98,9 @@ impl Cascade<'_, '_> {
         if let Some(time) = spec.expires {
             self.set_expiry(&*self.secret(&id)?, time)?;
         }
-        let rotation = spec.rotation.filter(|it| *it != secret.rotation);
+        let rotation = spec
+            .rotation
+            .filter(|rotation| *rotation != secret.rotation);
         rotation.map_or(Ok(()), |rotation| {
             self.schedule_rotation(&secret, rotation, self.now())
         })
@@ -128,8 +124,8 @@ impl Cascade<'_, '_> {
                 revised.remove(&id);
                 return self.remove_revisions(secret, Some(secret.latest));
             }
-            return self.modify(&(id, secret.latest), |it: &mut SecretRevision| {
-                it.content = content
+            return self.modify(&(id, secret.latest), |revision: &mut SecretRevision| {
+                revision.content = content
             });
         }
         let (number, created_at) = (secret.highest.saturating_add(1), self.now());
@@ -141,11 +137,11 @@ impl Cascade<'_, '_> {
             expires: None,
             was_told: false,
         })?;
-        self.modify(&id, |it: &mut Secret| {
-            (it.latest, it.highest) = (number, number)
+        self.modify(&id, |secret: &mut Secret| {
+            (secret.latest, secret.highest) = (number, number)
         })?;
         for tracker in cloned_rows(owned_by::<Tracker, _, _>(self, &id)) {
-            self.post(
+            self.post_notice(
                 Audience::Unit(tracker.unit.clone()),
                 Subject::SecretChanged(id),
             )?;
@@ -159,20 +155,20 @@ impl Cascade<'_, '_> {
         let is_obsolete = number != secret.latest
             && self
                 .peek::<SecretRevision>(&(id, number))
-                .is_some_and(|it| !it.was_told)
+                .is_some_and(|revision| !revision.was_told)
             && self
                 .lookup(Tracker::BY_REVISION, &(id, number))
                 .next()
                 .is_none();
         match (secret.owner.audience(), Subject::SecretRemove(id, number)) {
             (None, _) => Ok(()),
-            (Some(owner), subject) if is_obsolete => self.post(owner, subject),
-            (Some(owner), subject) => self.withdraw(owner, subject),
+            (Some(owner), subject) if is_obsolete => self.post_notice(owner, subject),
+            (Some(owner), subject) => self.withdraw_notice(owner, subject),
         }
     }
 
     /// A unit has run `secret-remove`. If it still manages the secret and has kept the revision, that hook never comes again.
-    pub(in crate::fleet) fn keep_obsolete(
+    pub(in crate::fleet) fn finish_secret_remove(
         &mut self,
         unit: &UnitId,
         id: SecretId,
@@ -181,7 +177,9 @@ impl Cascade<'_, '_> {
         if self.managed_secret(unit, id).is_err() || self.secret_revision(id, number).is_err() {
             return Ok(());
         }
-        self.modify(&(id, number), |it: &mut SecretRevision| it.was_told = true)?;
+        self.modify(&(id, number), |revision: &mut SecretRevision| {
+            revision.was_told = true
+        })?;
         self.review_revision(id, number)
     }
 
@@ -194,16 +192,19 @@ impl Cascade<'_, '_> {
         let id = secret.id;
         let numbers = match only {
             Some(number) => vec![self.secret_revision(id, number)?.number],
-            None => Vec::from_iter(self.secret_revisions(&id).map(|it| it.number)),
+            None => Vec::from_iter(self.secret_revisions(&id).map(|revision| revision.number)),
         };
         for number in numbers {
             self.erase::<SecretRevision>(&(id, number))?;
             self.clear_expiry(secret, number)?;
             self.review_revision(id, number)?;
         }
-        let left = self.secret_revisions(&id).next_back().map(|it| it.number);
+        let left = self
+            .secret_revisions(&id)
+            .next_back()
+            .map(|revision| revision.number);
         if let Some((removed, latest)) = only.zip(left) {
-            return self.fall_back(id, removed, latest);
+            return self.move_trackers_to_latest(id, removed, latest);
         }
         self.schedule_rotation(secret, Rotation::Never, self.now())?;
         for tracker in cloned_rows(owned_by::<Tracker, _, _>(self, &id)) {
@@ -214,22 +215,30 @@ impl Cascade<'_, '_> {
     }
 
     /// Moves the readers of a revision that has been removed to the latest. That causes no hook.
-    fn fall_back(&mut self, id: SecretId, removed: u64, latest: u64) -> Result<(), Error> {
+    fn move_trackers_to_latest(
+        &mut self,
+        id: SecretId,
+        removed: u64,
+        latest: u64,
+    ) -> Result<(), Error> {
         let readers =
             |view: &View, number| cloned_rows(view.lookup(Tracker::BY_REVISION, &(id, number)));
         if removed > latest {
-            self.modify(&id, |it: &mut Secret| it.latest = latest)?;
+            self.modify(&id, |secret: &mut Secret| secret.latest = latest)?;
             self.review_revision(id, latest)?;
-            for tracker in readers(self, latest).iter().filter(|it| !it.was_moved) {
-                self.withdraw(
+            for tracker in readers(self, latest)
+                .iter()
+                .filter(|tracker| !tracker.was_moved)
+            {
+                self.withdraw_notice(
                     Audience::Unit(tracker.unit.clone()),
                     Subject::SecretChanged(id),
                 )?;
             }
         }
-        (readers(self, removed).iter()).try_for_each(|it| {
-            self.modify(&it.key(), |it: &mut Tracker| {
-                (it.revision, it.was_moved) = (latest, true)
+        (readers(self, removed).iter()).try_for_each(|reader| {
+            self.modify(&reader.key(), |tracker: &mut Tracker| {
+                (tracker.revision, tracker.was_moved) = (latest, true)
             })
         })
     }
@@ -237,6 +246,6 @@ impl Cascade<'_, '_> {
     /// Removes the secrets of a unit or an application that is being removed.
     pub(super) fn remove_secrets_of(&mut self, owner: &SecretOwner) -> Result<(), Error> {
         (cloned_rows(self.secrets_of(owner)).iter())
-            .try_for_each(|it| self.remove_revisions(it, None))
+            .try_for_each(|secret| self.remove_revisions(secret, None))
     }
 }

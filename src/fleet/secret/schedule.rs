@@ -19,56 +19,29 @@ pub(crate) const SECRET_ROTATION: &str = "secret-rotation";
 /// How soon a hook comes again if it has not removed the expired revision, or made a new one.
 const REPEAT: Duration = Duration::from_mins(5);
 
-impl Rotation {
-    /// One period later, unless there is no such time.
-    fn after(self, time: Timestamp) -> Option<Timestamp> {
-        let hours = |hours| Some(time + Duration::from_hours(hours));
-        let later = match self {
-            Self::Never => None,
-            Self::Hourly => hours(1),
-            Self::Daily => hours(24),
-            Self::Weekly => hours(7 * 24),
-            Self::Monthly => months_after(time, 1),
-            Self::Quarterly => months_after(time, 3),
-            Self::Yearly => months_after(time, 12),
-        };
-        later.filter(|later| *later > time)
-    }
-}
-
-/// The same day and time in a later month, or on its last day if it is too short.
-fn months_after(time: Timestamp, months: u32) -> Option<Timestamp> {
-    let text = time.to_string();
-    let number = |digits: std::ops::Range<usize>| text.get(digits)?.parse::<u32>().ok();
-    let (month, clock) = (
-        number(0..4)? * 12 + number(5..7)? - 1 + months,
-        text.get(10..)?,
-    );
-    let on = |day| {
-        format!("{}-{:02}-{day:02}{clock}", month / 12, month % 12 + 1)
-            .parse()
-            .ok()
-    };
-    (1..=number(8..10)?).rev().find_map(on)
-}
-
 impl Transaction<'_> {
     /// Acts on a revision's deadline.
     pub(crate) fn expire_secret(&mut self, subject: &str) -> Result<(), Error> {
         let read = |(id, number): (&str, &str)| id.parse().ok().zip(number.parse().ok());
         (subject.split_once('/').and_then(read)).map_or(Ok(()), |(id, number)| {
-            self.tell_owner(id, Subject::SecretExpired(id, number))
+            self.post_owner_notice(id, Subject::SecretExpired(id, number))
         })
     }
 
     /// Acts on the deadline for a secret's rotation.
     pub(crate) fn ask_for_rotation(&mut self, subject: &str) -> Result<(), Error> {
-        (subject.parse()).map_or(Ok(()), |id| self.tell_owner(id, Subject::SecretRotate(id)))
+        (subject.parse()).map_or(Ok(()), |id| {
+            self.post_owner_notice(id, Subject::SecretRotate(id))
+        })
     }
 
-    fn tell_owner(&mut self, id: SecretId, subject: Subject) -> Result<(), Error> {
-        let owner = self.peek::<Secret>(&id).and_then(|it| it.owner.audience());
-        owner.map_or(Ok(()), |owner| self.cascade(|tx| tx.post(owner, subject)))
+    fn post_owner_notice(&mut self, id: SecretId, subject: Subject) -> Result<(), Error> {
+        let owner = self
+            .peek::<Secret>(&id)
+            .and_then(|secret| secret.owner.audience());
+        owner.map_or(Ok(()), |owner| {
+            self.cascade(|tx| tx.post_notice(owner, subject))
+        })
     }
 }
 
@@ -79,15 +52,15 @@ impl Cascade<'_, '_> {
         if self.secret_revision(id, number)?.expires == Some(time) {
             return Ok(());
         }
-        self.modify(&(id, number), |it: &mut SecretRevision| {
-            it.expires = Some(time)
+        self.modify(&(id, number), |revision: &mut SecretRevision| {
+            revision.expires = Some(time)
         })?;
         self.clear_expiry(secret, number)?;
         self.set_expiry_due(id, number, Some(time.into()))
     }
 
     pub(super) fn clear_expiry(&mut self, secret: &Secret, number: u64) -> Result<(), Error> {
-        self.untell_owner(secret, Subject::SecretExpired(secret.id, number))?;
+        self.withdraw_owner_notice(secret, Subject::SecretExpired(secret.id, number))?;
         self.set_expiry_due(secret.id, number, None)
     }
 
@@ -109,10 +82,10 @@ impl Cascade<'_, '_> {
     ) -> Result<(), Error> {
         let mut times = std::iter::successors(rotation.after(from), |time| rotation.after(*time));
         let next = times.find(|time| *time > self.now());
-        self.modify(&secret.id, |it: &mut Secret| {
-            (it.rotation, it.next_rotation) = (rotation, next)
+        self.modify(&secret.id, |secret: &mut Secret| {
+            (secret.rotation, secret.next_rotation) = (rotation, next)
         })?;
-        self.untell_owner(secret, Subject::SecretRotate(secret.id))?;
+        self.withdraw_owner_notice(secret, Subject::SecretRotate(secret.id))?;
         self.set_due(
             SECRET_ROTATION,
             &secret.id.to_smolstr(),
@@ -125,10 +98,10 @@ impl Cascade<'_, '_> {
         let secret = self.get::<Secret>(&id);
         let scheduled = secret
             .as_ref()
-            .and_then(|it| it.next_rotation)
-            .filter(|it| *it <= self.now());
-        (secret.zip(scheduled)).map_or(Ok(()), |(it, from)| {
-            self.schedule_rotation(&it, it.rotation, from)
+            .and_then(|secret| secret.next_rotation)
+            .filter(|time| *time <= self.now());
+        (secret.zip(scheduled)).map_or(Ok(()), |(secret, from)| {
+            self.schedule_rotation(&secret, secret.rotation, from)
         })
     }
 
@@ -142,7 +115,7 @@ impl Cascade<'_, '_> {
         self.set_due(SECRET_EXPIRY, &format_smolstr!("{id}/{number}"), end)
     }
 
-    fn untell_owner(&mut self, secret: &Secret, subject: Subject) -> Result<(), Error> {
-        (secret.owner.audience()).map_or(Ok(()), |owner| self.withdraw(owner, subject))
+    fn withdraw_owner_notice(&mut self, secret: &Secret, subject: Subject) -> Result<(), Error> {
+        (secret.owner.audience()).map_or(Ok(()), |owner| self.withdraw_notice(owner, subject))
     }
 }

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::SecretError;
+use super::{Rotation, SecretError};
+use crate::fleet::FleetError;
 use crate::store::Timestamp;
-use crate::text::worded_enum;
+use crate::text::Syntax;
 
 const MAX_BYTES: usize = 1 << 20;
 
@@ -67,29 +68,6 @@ impl fmt::Debug for SecretContent {
     }
 }
 
-worded_enum! {
-    /// How often a secret's owner runs `secret-rotate`. Months are those of the calendar, in UTC.
-    #[non_exhaustive]
-    #[derive(Default)]
-    Rotation, "rotation policy" {
-        /// Never.
-        #[default]
-        Never = "never",
-        /// Every hour.
-        Hourly = "hourly",
-        /// Every day.
-        Daily = "daily",
-        /// Every seven days.
-        Weekly = "weekly",
-        /// Every month.
-        Monthly = "monthly",
-        /// Every three months.
-        Quarterly = "quarterly",
-        /// Every twelve months.
-        Yearly = "yearly",
-    }
-}
-
 /// Describes a new secret, which needs content, or a change to one, which leaves alone what it does not give.
 ///
 /// It serializes whole, and `Debug` shows no content.
@@ -142,4 +120,14 @@ impl SecretSpec {
         self.rotation = Some(rotation);
         self
     }
+}
+
+/// A label as it is stored. Empty text is none.
+pub(super) fn checked_label(label: &str) -> Result<Option<SmolStr>, FleetError> {
+    const LABEL: Syntax = Syntax {
+        what: "secret's label",
+        expected: "text without control characters",
+    };
+    let checked = || LABEL.name(label, |text| !text.contains(char::is_control));
+    Ok((!label.is_empty()).then(checked).transpose()?)
 }

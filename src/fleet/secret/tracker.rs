@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::revisions::checked_label;
+use super::spec::checked_label;
 use super::{Secret, SecretError, SecretId, SecretOwner};
 use crate::Error;
 use crate::fleet::UnitId;
@@ -24,18 +24,20 @@ pub(in crate::fleet) struct Tracker {
 }
 
 tables! {
-    Tracker in "orchstate.secret_trackers" by (SecretId, UnitId) = |it| (it.secret, it.unit.clone()),
+    Tracker in "orchstate.secret_trackers" by (SecretId, UnitId) = |tracker| (tracker.secret, tracker.unit.clone()),
         BY_REVISION, BY_UNIT, BY_LABEL;
 }
 
 impl Tracker {
     pub(super) const BY_REVISION: Index<Self, (SecretId, u64)> =
-        Index::new("revision", |it| (it.secret, it.revision));
+        Index::new("revision", |tracker| (tracker.secret, tracker.revision));
 
-    pub(super) const BY_UNIT: Index<Self, UnitId> = Index::new("unit", |it| it.unit.clone());
+    pub(super) const BY_UNIT: Index<Self, UnitId> =
+        Index::new("unit", |tracker| tracker.unit.clone());
 
-    const BY_LABEL: Index<Self, (UnitId, SmolStr)> =
-        Index::optional("label", |it| Some((it.unit.clone(), it.label.clone()?)));
+    const BY_LABEL: Index<Self, (UnitId, SmolStr)> = Index::optional("label", |tracker| {
+        Some((tracker.unit.clone(), tracker.label.clone()?))
+    });
 }
 
 impl View {
@@ -68,11 +70,11 @@ impl View {
         let SecretOwner::Unit(unit) = owner else {
             return [owned(owner.clone()), None, None];
         };
-        let [own, shared] = SecretOwner::own_to(unit).map(owned);
+        let [own, shared] = SecretOwner::readable_by(unit).map(owned);
         let tracked = self
             .lookup(Tracker::BY_LABEL, &(unit.clone(), label.into()))
             .next();
-        [own, shared, tracked.map(|it| it.secret)]
+        [own, shared, tracked.map(|tracker| tracker.secret)]
     }
 
     /// The label by which a unit knows a secret. A consumer never learns the owner's.
@@ -80,7 +82,7 @@ impl View {
         let secret = self.peek::<Secret>(&id)?;
         let own = secret
             .label()
-            .filter(|_| SecretOwner::own_to(unit).contains(&secret.owner));
+            .filter(|_| SecretOwner::readable_by(unit).contains(&secret.owner));
         own.or_else(|| self.peek::<Tracker>(&(id, unit.clone()))?.label.as_deref())
     }
 }
@@ -100,10 +102,10 @@ impl Cascade<'_, '_> {
         let read = read.unwrap_or(latest);
         let revision = self
             .secret_revision(id, read)
-            .map_or(latest, |it| it.number);
+            .map_or(latest, |found| found.number);
         let old = self.get::<Tracker>(&(id, unit.clone()));
         let mut kept = old.as_ref().and_then(|old| old.label.clone());
-        if let Some(label) = label.filter(|it| kept.as_deref() != Some(*it)) {
+        if let Some(label) = label.filter(|label| kept.as_deref() != Some(*label)) {
             match self.labelled_by(&SecretOwner::Unit(unit.clone()), label) {
                 Some(holder) if holder != id => {
                     return Err(SecretError::LabelTaken {
@@ -127,8 +129,8 @@ impl Cascade<'_, '_> {
             return Ok(());
         }
         match (Audience::Unit(unit.clone()), Subject::SecretChanged(id)) {
-            (unit, subject) if read == latest => self.withdraw(unit, subject)?,
-            (unit, subject) => self.post(unit, subject)?,
+            (unit, subject) if read == latest => self.withdraw_notice(unit, subject)?,
+            (unit, subject) => self.post_notice(unit, subject)?,
         }
         self.review_revision(id, revision)?;
         old.map_or(Ok(()), |old| self.review_revision(id, old.revision))
@@ -136,7 +138,7 @@ impl Cascade<'_, '_> {
 
     pub(super) fn drop_tracker(&mut self, tracker: &Tracker) -> Result<(), Error> {
         self.erase::<Tracker>(&tracker.key())?;
-        self.withdraw(
+        self.withdraw_notice(
             Audience::Unit(tracker.unit.clone()),
             Subject::SecretChanged(tracker.secret),
         )?;

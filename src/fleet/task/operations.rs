@@ -95,7 +95,7 @@ impl Transaction<'_> {
                 hook: None,
                 finished: None,
             })?;
-            tx.post(Audience::Unit(unit.clone()), Subject::Task(id))
+            tx.post_notice(Audience::Unit(unit.clone()), Subject::Task(id))
                 .map(|()| id)
         })
     }

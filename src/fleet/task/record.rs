@@ -6,47 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::{TaskError, TaskResults};
+use super::{TaskError, TaskId, TaskResults, TaskState};
 use crate::Error;
 use crate::fleet::{Hook, HookKind, UnitId};
 use crate::rows::owned_by;
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
-use crate::text::worded_enum;
-use crate::work::{Unique, unique_id};
-
-unique_id! {
-    /// Identifies one [`Task`].
-    TaskId, "task id", "orchstate.tasks"
-}
-
-impl TaskId {
-    pub(in crate::fleet) const LEAST: Self = Self(Unique(0, None));
-}
-
-worded_enum! {
-    /// How far a [`Task`] has got.
-    #[non_exhaustive]
-    TaskState, "task state" {
-        /// The task waits for its unit to claim it.
-        Pending = "pending",
-        /// The task has been claimed, and not reported.
-        Running = "running",
-        /// The task has succeeded.
-        Completed = "completed",
-        /// The task has failed, or its agent was lost. It may have done some of its work.
-        Failed = "failed",
-        /// The task was cancelled, or its unit was removed.
-        Cancelled = "cancelled",
-    }
-}
-
-impl TaskState {
-    /// Whether the state is final.
-    #[must_use]
-    pub fn is_finished(self) -> bool {
-        !matches!(self, Self::Pending | Self::Running)
-    }
-}
 
 /// One run of an operator's action on one unit. Its parameters, message and results are in no event, and `Debug` does
 /// not show them.
@@ -69,10 +33,10 @@ pub struct Task {
 }
 
 impl Task {
-    pub(super) const BY_UNIT: Index<Self, UnitId> = Index::new("unit", |it| it.unit.clone());
+    pub(super) const BY_UNIT: Index<Self, UnitId> = Index::new("unit", |task| task.unit.clone());
 
     pub(super) const BY_FINISH: Index<Self, Option<u64>> =
-        Index::new("finish", |it| it.finished.map(|(place, _)| place));
+        Index::new("finish", |task| task.finished.map(|(place, _)| place));
 
     /// Its id.
     #[must_use]

@@ -49,11 +49,11 @@ impl Transaction<'_> {
     pub(crate) fn fail_tasks(&mut self, state: TaskState, why: &str) -> Result<usize, Error> {
         let tasks = cloned_rows(
             self.lookup(Task::BY_FINISH, &None)
-                .filter(|it| it.state == state),
+                .filter(|task| task.state == state),
         );
         if !tasks.is_empty() {
             self.cascade(|tx| {
-                (tasks.iter()).try_for_each(|it| tx.end_task(&it.id, TaskState::Failed, why))
+                (tasks.iter()).try_for_each(|task| tx.end_task(&task.id, TaskState::Failed, why))
             })?;
         }
         Ok(tasks.len())
@@ -90,7 +90,7 @@ impl Cascade<'_, '_> {
     }
 
     /// Makes a task pending again, in the place that it had, since nobody has received its claim.
-    pub(in crate::fleet) fn take_back_task(&mut self, id: &TaskId) -> Result<(), Error> {
+    pub(in crate::fleet) fn requeue_task(&mut self, id: &TaskId) -> Result<(), Error> {
         self.free_unit_of(&*self.task(id)?)?;
         self.modify(id, |task: &mut Task| {
             (task.state, task.hook) = (TaskState::Pending, None)
@@ -126,7 +126,7 @@ impl Cascade<'_, '_> {
     ) -> Result<(), Error> {
         let task = self.task(id)?;
         self.free_unit_of(&task)?;
-        self.withdraw(Audience::Unit(task.unit.clone()), Subject::Task(*id))?;
+        self.withdraw_notice(Audience::Unit(task.unit.clone()), Subject::Task(*id))?;
         let (place, now) = (self.issue(FINISHED_COUNTER)?, self.now());
         self.modify(id, |task: &mut Task| {
             (task.state, task.message, task.finished) =

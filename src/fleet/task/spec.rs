@@ -181,7 +181,7 @@ impl<'a> Shape<'a> {
 fn listed(value: &Value) -> impl Iterator<Item = &Value> {
     let one = std::slice::from_ref(value)
         .iter()
-        .filter(|it| !it.is_null() && !it.is_array());
+        .filter(|value| !value.is_null() && !value.is_array());
     one.chain(value.as_array().into_iter().flatten())
 }
 
@@ -192,7 +192,8 @@ fn fit(value: &mut Value, schema: &Value, path: &str) -> Result<(), Unfit> {
     if types.peek().is_some() && !types.any(|name| has_type(value, name)) {
         return unfit("of type", "type");
     }
-    let is_same = |it: &Value| it == value || (it.is_number() && it.as_f64() == value.as_f64());
+    let is_same =
+        |other: &Value| other == value || (other.is_number() && other.as_f64() == value.as_f64());
     if (schema["enum"].as_array()).is_some_and(|allowed| !allowed.iter().any(is_same)) {
         return unfit("one of", "enum");
     }

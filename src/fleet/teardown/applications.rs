@@ -179,7 +179,7 @@ impl Cascade<'_, '_> {
             self.end_lease(id.application())?;
         }
         self.erase::<Unit>(id)?;
-        self.erase_unread_settings(id)?;
+        self.erase_unneeded_settings(id)?;
         self.touch(id.application());
         if let Some(principal) = unit.principal() {
             self.touch(principal);

@@ -40,7 +40,7 @@ impl Transaction<'_> {
         self.cascade(|tx| {
             for container in cloned_rows(tx.containers(id)) {
                 tx.force_remove_units_on(container.id())?;
-                tx.end_waits_of(container.id(), Life::Dead)?;
+                tx.cancel_pending_work(container.id(), Life::Dead)?;
                 tx.erase::<Machine>(container.id())?;
             }
             tx.force_remove_units_on(id)?;
@@ -68,7 +68,7 @@ impl Transaction<'_> {
     fn advance_machine(&mut self, id: &MachineId, life: Life) -> Result<(), Error> {
         let now = Some(self.now());
         self.atomically(|tx| {
-            tx.end_waits_of(id, life)?;
+            tx.cancel_pending_work(id, life)?;
             tx.modify(id, |machine: &mut Machine| {
                 (machine.life, machine.life_since) = (life, now);
                 if machine.instance().is_none() {
@@ -101,7 +101,7 @@ impl Transaction<'_> {
         id: &MachineId,
     ) -> Result<(), Error> {
         let goes = (self.peek::<Machine>(id))
-            .is_some_and(|it| it.life.is_alive() && is_unneeded(it))
+            .is_some_and(|machine| machine.life.is_alive() && is_unneeded(machine))
             && self.containers(id).next().is_none()
             && self.require_another_controller("destroy", id).is_ok();
         if goes {
@@ -123,11 +123,12 @@ impl View {
     /// Whether a machine that was made for units has only containers left, which are all on their way out.
     pub(in crate::fleet) fn is_being_vacated(&self, machine: &Machine) -> bool {
         // An empty machine that is still Alive has been kept, as the last controller is.
-        let only_holds_containers =
-            |it: &Machine| is_unneeded(it) && self.containers(it.id()).next().is_some();
+        let only_holds_containers = |machine: &Machine| {
+            is_unneeded(machine) && self.containers(machine.id()).next().is_some()
+        };
         only_holds_containers(machine)
             && (self.containers(machine.id()))
-                .all(|it| !it.life.is_alive() || only_holds_containers(it))
+                .all(|container| !container.life.is_alive() || only_holds_containers(container))
     }
 
     fn machine_is_before(&self, id: &MachineId, life: Life) -> Result<bool, FleetError> {

@@ -145,7 +145,7 @@ impl<T: Into<Entity>> Waiter for T {
                     Membership::of_relation(view, id).take_while(|_| !relation.life.is_alive());
                 all_since(
                     relation.life_since,
-                    members.map(|it| Blocker::InScope(it.unit.clone())),
+                    members.map(|member| Blocker::InScope(member.unit.clone())),
                 )
             }
             Entity::Application(name) => {
@@ -187,7 +187,8 @@ fn of_instance(view: &View, machine: &Machine) -> Option<Wait<Blocker>> {
         (None, Provision::Claimed) => Blocker::StartInFlight,
         (None, Provision::Failed) => {
             let attempts = STARTS.get(view, id);
-            let (until, reason) = attempts.map_or((None, None), |it| (it.until, it.reason));
+            let (until, reason) =
+                attempts.map_or((None, None), |attempts| (attempts.until, attempts.reason));
             let reason = reason.unwrap_or_else(|| status.message().into());
             Blocker::StartFailed { reason, until }
         }
@@ -219,25 +220,25 @@ fn of_unit(view: &View, unit: &Unit) -> Vec<Wait<Blocker>> {
             .and_then(|id| of_agent(view.peek::<Machine>(id)?)),
     );
     waits.extend(hook_waits(view, id));
-    let gates = Membership::of_unit(view, id).filter(|it| it.is_at_gate());
-    waits.extend(
-        gates.map(|member| Wait {
+    let gates = Membership::of_unit(view, id).filter(|member| member.is_at_gate());
+    waits.extend(gates.map(|member| {
+        Wait {
             blocker: Blocker::Gate {
                 relation: member.relation,
                 unit: member.gatekeeper(view).cloned(),
             },
             // The gate has been closed for as long as the unit has belonged in the relation.
             since: (view.relation(&member.relation).ok())
-                .and_then(|it| it.life_since.max(unit.life_since)),
-        }),
-    );
+                .and_then(|relation| relation.life_since.max(unit.life_since)),
+        }
+    }));
     // An Alive unit waits only for a subordinate that stands in the way of its next.
     let subordinates = view
         .subordinates(id)
-        .filter(|it| !is_alive || view.awaits_removal_of(id, it.id()));
-    waits.extend(subordinates.map(|it| Wait {
-        blocker: removal(it.id()),
-        since: it.life_since.max(unit.life_since),
+        .filter(|subordinate| !is_alive || view.awaits_removal_of(id, subordinate.id()));
+    waits.extend(subordinates.map(|subordinate| Wait {
+        blocker: removal(subordinate.id()),
+        since: subordinate.life_since.max(unit.life_since),
     }));
     waits
 }

@@ -4,8 +4,8 @@ use std::fmt;
 
 use smol_str::{SmolStr, format_smolstr};
 
-use super::MachineId;
 use crate::Error;
+use crate::fleet::machine::MachineId;
 use crate::store::{RunId, Transaction, View};
 use crate::text::{Parse, Syntax, TextError, as_text, in_run, number_in_run, serde_as_text};
 
@@ -17,13 +17,13 @@ use crate::text::{Parse, Syntax, TextError, as_text, in_run, number_in_run, serd
 /// stored has its id alone for one.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Label {
-    pub(super) machine: MachineId,
-    pub(super) origin: Option<Origin>,
+    pub(in crate::fleet::machine) machine: MachineId,
+    pub(in crate::fleet::machine) origin: Option<Origin>,
 }
 
 /// Which of the labels of which run it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Origin {
+pub(in crate::fleet::machine) struct Origin {
     number: u64,
     run: RunId,
 }
@@ -37,11 +37,13 @@ impl Origin {
     }
 
     /// Has the state know none of the labels that it has given so far.
-    pub(super) fn forget_all(tx: &mut Transaction<'_>) -> Result<(), Error> {
+    pub(in crate::fleet::machine) fn forget_all(tx: &mut Transaction<'_>) -> Result<(), Error> {
         tx.erase_counters(Self::COUNTERS, |_, _| true)
     }
 
-    pub(super) fn issue(tx: &mut Transaction<'_>) -> Result<Option<Self>, Error> {
+    pub(in crate::fleet::machine) fn issue(
+        tx: &mut Transaction<'_>,
+    ) -> Result<Option<Self>, Error> {
         let Some(run) = tx.run() else { return Ok(None) };
         let number = tx.issue(&Self::counter(run))?;
         Ok(Some(Self { number, run }))
@@ -76,16 +78,16 @@ impl Label {
     }
 
     /// A label that no state gives.
-    pub(super) fn nobodys() -> &'static Self {
-        static NOBODYS: Label = Label {
+    pub(in crate::fleet::machine) fn placeholder() -> &'static Self {
+        static PLACEHOLDER: Label = Label {
             machine: MachineId::top_level(u64::MAX),
             origin: None,
         };
-        &NOBODYS
+        &PLACEHOLDER
     }
 
     /// Whether this history gave it.
-    pub(super) fn was_given(&self, view: &View) -> bool {
+    pub(in crate::fleet::machine) fn was_given(&self, view: &View) -> bool {
         (self.origin)
             .is_some_and(|origin| origin.number < view.issued(&Origin::counter(origin.run)))
     }

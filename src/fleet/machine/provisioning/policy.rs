@@ -17,10 +17,10 @@ use crate::work::Backoff;
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct ProvisioningPolicy {
-    pub(super) lease: Duration,
-    pub(super) backoff: Backoff,
-    pub(super) listing_lag: Duration,
-    pub(super) agent_timeout: Option<Duration>,
+    pub(in crate::fleet::machine) lease: Duration,
+    pub(in crate::fleet::machine) backoff: Backoff,
+    pub(in crate::fleet::machine) listing_lag: Duration,
+    pub(in crate::fleet::machine) agent_timeout: Option<Duration>,
 }
 
 impl ProvisioningPolicy {

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::FleetError;
-use super::application::{ApplicationName, EndpointId, endpoint_name};
+use crate::fleet::FleetError;
+use crate::fleet::application::{ApplicationName, EndpointId, endpoint_name};
 use crate::text::{Syntax, from_str, worded_enum};
 
 /// Inferring a relation compares every endpoint of one application with every one of the other.
@@ -127,7 +127,10 @@ impl Endpoint {
     }
 
     /// Checks all that one application declares.
-    pub(super) fn check_all(application: &ApplicationName, all: &[Self]) -> Result<(), FleetError> {
+    pub(in crate::fleet) fn check_all(
+        application: &ApplicationName,
+        all: &[Self],
+    ) -> Result<(), FleetError> {
         const INTERFACE: Syntax = Syntax {
             what: "interface",
             expected: "any text",

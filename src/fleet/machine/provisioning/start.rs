@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::label::Origin;
 use super::nonce::NonceDigest;
-use super::record::{MachineStage, Provision};
-use super::{Label, Machine, MachineId, Nonce, ProvisioningPolicy, Tags};
 use crate::Error;
 use crate::fleet::cascade::cloned_rows;
+use crate::fleet::machine::record::{MachineStage, Provision};
+use crate::fleet::machine::{Label, Machine, MachineId, Nonce, ProvisioningPolicy, Tags};
 use crate::fleet::{Constraints, FleetError, InstanceStatus};
 use crate::store::{Record, Row, Timestamp, Transaction, View};
 use crate::text::bounded;
@@ -99,12 +99,18 @@ impl Record for OpenStarts {
 }
 
 impl OpenStarts {
-    pub(super) fn of<'v>(view: &'v View, machine: &MachineId) -> &'v [(Origin, NonceDigest)] {
+    pub(in crate::fleet::machine) fn of<'v>(
+        view: &'v View,
+        machine: &MachineId,
+    ) -> &'v [(Origin, NonceDigest)] {
         view.peek::<Self>(machine).map_or(&[], |open| &open.starts)
     }
 
     /// The start that gave a label, unless its machine has no more use for it.
-    pub(super) fn labelled(view: &View, label: &Label) -> Option<(Origin, NonceDigest)> {
+    pub(in crate::fleet::machine) fn labelled(
+        view: &View,
+        label: &Label,
+    ) -> Option<(Origin, NonceDigest)> {
         let mut open = Self::of(view, &label.machine).iter().copied();
         open.find(|(origin, _)| Some(*origin) == label.origin)
     }
@@ -171,7 +177,7 @@ impl Transaction<'_> {
     ///
     /// None are expected in a state that only this crate's operations have written.
     pub fn fail_start(&mut self, start: &Start, reason: impl fmt::Display) -> Result<(), Error> {
-        if !self.is_running(&start.label) {
+        if !self.is_start_in_flight(&start.label) {
             return Ok(());
         }
         let reason = reason.to_string().replace(start.nonce.as_str(), "[nonce]");
@@ -185,7 +191,7 @@ impl Transaction<'_> {
     /// [`FleetError::StaleStart`] if the start is over.
     pub fn extend_start(&mut self, start: &Start, length: Duration) -> Result<Timestamp, Error> {
         let label = start.label.clone();
-        let end = match self.is_running(&label) {
+        let end = match self.is_start_in_flight(&label) {
             true => STARTS.extend(self, start.machine(), length)?,
             false => None,
         };
@@ -219,26 +225,30 @@ impl Transaction<'_> {
         let starting = cloned_rows(self.lookup(Machine::BY_STAGE, &MachineStage::Starting));
         let mut claimed = starting
             .iter()
-            .filter(|it| it.provision == Provision::Claimed);
+            .filter(|machine| machine.provision == Provision::Claimed);
         claimed.try_for_each(|machine| self.offer_start(&machine.id))
     }
 
     /// Forgets a machine's starts, as it gets its instance or ceases to need one.
-    pub(super) fn close_starts(&mut self, id: &MachineId) -> Result<(), Error> {
+    pub(in crate::fleet::machine) fn close_starts(&mut self, id: &MachineId) -> Result<(), Error> {
         STARTS.forget(self, id)?;
         self.erase::<OpenStarts>(id).map(drop)
     }
 
     /// Whether this is the label of a start that is claimed, and whose lease holds.
-    pub(super) fn is_running(&self, label: &Label) -> bool {
+    pub(in crate::fleet::machine) fn is_start_in_flight(&self, label: &Label) -> bool {
         let id = &label.machine;
         let newest = OpenStarts::of(self, id).last().map(|(origin, _)| *origin);
-        let is_claimed =
-            (self.peek::<Machine>(id)).is_some_and(|it| it.provision == Provision::Claimed);
+        let is_claimed = (self.peek::<Machine>(id))
+            .is_some_and(|machine| machine.provision == Provision::Claimed);
         is_claimed && newest == label.origin && !STARTS.has_lapsed(self, id)
     }
 
-    pub(super) fn count_failed_start(&mut self, id: &MachineId, reason: &str) -> Result<(), Error> {
+    pub(in crate::fleet::machine) fn count_failed_start(
+        &mut self,
+        id: &MachineId,
+        reason: &str,
+    ) -> Result<(), Error> {
         let (reason, backoff) = (
             bounded(reason),
             self.setting::<ProvisioningPolicy>().backoff,
@@ -256,7 +266,7 @@ impl Transaction<'_> {
         })
     }
 
-    pub(super) fn offer_start(&mut self, id: &MachineId) -> Result<(), Error> {
+    pub(in crate::fleet::machine) fn offer_start(&mut self, id: &MachineId) -> Result<(), Error> {
         STARTS.release(self, id)?;
         let now = self.now();
         self.modify(id, |machine: &mut Machine| {
@@ -269,15 +279,16 @@ impl Transaction<'_> {
 
     /// Gives none for a container that has to wait for its parent, or if `on_change` has left the machine no longer due.
     fn claim_start(&mut self, id: &MachineId) -> Result<Option<Start>, Error> {
-        let is_due = |it: &Row<Machine>| matches!(MachineStage::of(it), MachineStage::Due(_));
+        let is_due =
+            |machine: &Row<Machine>| matches!(MachineStage::of(machine), MachineStage::Due(_));
         let Some(machine) = self.get::<Machine>(id).filter(is_due) else {
             return Ok(None);
         };
         let (id, now) = (machine.id.clone(), self.now());
         let parent = id.parent().and_then(|parent| self.peek::<Machine>(&parent));
         if parent.is_some_and(|parent| parent.instance.is_none()) {
-            self.modify(&id, |it: &mut Machine| {
-                it.provision = Provision::AfterParent
+            self.modify(&id, |machine: &mut Machine| {
+                machine.provision = Provision::AfterParent
             })?;
             return Ok(None);
         }
@@ -305,7 +316,7 @@ impl Transaction<'_> {
             (machine.instance_status).set(InstanceStatus::Allocating, "", now);
         })?;
         self.release_unless_received(std::iter::once(&label).cloned(), |tx, label| {
-            match tx.is_running(&label) {
+            match tx.is_start_in_flight(&label) {
                 true => tx.offer_start(&label.machine),
                 false => Ok(()),
             }

@@ -51,35 +51,39 @@ impl Display for ModelStatus {
     }
 }
 
-fn application(it: &ApplicationEntry) -> [String; 6] {
+fn application(entry: &ApplicationEntry) -> [String; 6] {
     [
-        it.name.to_string(),
-        it.status.value().to_string(),
-        it.units.to_string(),
-        or_blank(it.charm.as_ref().map(|charm| charm.name())),
-        or_blank(it.charm.as_ref().map(|charm| charm.revision())),
-        message(it.life, [], it.status.message()),
+        entry.name.to_string(),
+        entry.status.value().to_string(),
+        entry.units.to_string(),
+        or_blank(entry.charm.as_ref().map(|charm| charm.name())),
+        or_blank(entry.charm.as_ref().map(|charm| charm.revision())),
+        message(entry.life, [], entry.status.message()),
     ]
 }
 
-fn unit(it: &UnitEntry) -> [String; 5] {
-    let indent = if it.principal.is_some() { "  " } else { "" };
+fn unit(entry: &UnitEntry) -> [String; 5] {
+    let indent = if entry.principal.is_some() { "  " } else { "" };
     let notes = [
-        it.hook.as_ref().map(ToString::to_string),
-        it.needs_upgrade.then(|| "old charm".into()),
+        entry.hook.as_ref().map(ToString::to_string),
+        entry.needs_upgrade.then(|| "old charm".into()),
     ];
     [
-        format!("{indent}{}{}", it.id, if it.leader { "*" } else { "" }),
-        it.workload.value().to_string(),
-        it.agent.value().to_string(),
-        or_blank(it.machine.as_ref()),
-        message(it.life, notes, it.workload.message()),
+        format!(
+            "{indent}{}{}",
+            entry.id,
+            if entry.leader { "*" } else { "" }
+        ),
+        entry.workload.value().to_string(),
+        entry.agent.value().to_string(),
+        or_blank(entry.machine.as_ref()),
+        message(entry.life, notes, entry.workload.message()),
     ]
 }
 
-fn machine(it: &MachineEntry) -> [String; 8] {
+fn machine(entry: &MachineEntry) -> [String; 8] {
     use crate::fleet::InstanceStatus::{Error, Missing, ProvisioningError};
-    let (instance, own) = (&it.instance_status, it.status.message());
+    let (instance, own) = (&entry.instance_status, entry.status.message());
     let trouble = matches!(instance.value(), Error | Missing | ProvisioningError);
     let said = if own.is_empty() || trouble {
         instance.message()
@@ -87,38 +91,38 @@ fn machine(it: &MachineEntry) -> [String; 8] {
         own
     };
     [
-        it.id.to_string(),
-        it.status.value().to_string(),
-        or_blank(it.addresses.first().map(|address| address.value())),
-        or_blank(it.instance.as_ref()),
-        or_blank(it.zone.as_ref()),
-        it.base.clone(),
-        it.constraints.to_string(),
+        entry.id.to_string(),
+        entry.status.value().to_string(),
+        or_blank(entry.addresses.first().map(|address| address.value())),
+        or_blank(entry.instance.as_ref()),
+        or_blank(entry.zone.as_ref()),
+        entry.base.clone(),
+        entry.constraints.to_string(),
         message(
-            it.life,
+            entry.life,
             [trouble.then(|| instance.value().to_string())],
             said,
         ),
     ]
 }
 
-fn relation(it: &RelationEntry) -> [String; 5] {
-    let kind = match it.scope {
-        _ if it.provider == it.requirer => "peer",
+fn relation(entry: &RelationEntry) -> [String; 5] {
+    let kind = match entry.scope {
+        _ if entry.provider == entry.requirer => "peer",
         Scope::Container => "subordinate",
         Scope::Global => "regular",
     };
     [
-        it.provider.to_string(),
-        it.requirer.to_string(),
-        it.interface.clone(),
+        entry.provider.to_string(),
+        entry.requirer.to_string(),
+        entry.interface.clone(),
         kind.into(),
-        message(it.life, [], ""),
+        message(entry.life, [], ""),
     ]
 }
 
 fn or_blank(value: Option<impl Display>) -> String {
-    value.map(|it| it.to_string()).unwrap_or_default()
+    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 /// What was said, after what the engine has to add in brackets.

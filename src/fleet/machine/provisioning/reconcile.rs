@@ -2,49 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
 use smol_str::ToSmolStr;
 
+use super::absence::Absence;
 use super::plan::Survey;
-use super::record::Provision;
 use super::start::OpenStarts;
-use super::{InstanceId, Label, Machine, MachineId, ProvisionerPlan, ProvisioningPolicy};
 use crate::Error;
 use crate::fleet::InstanceStatus;
-use crate::store::{Moment, Record, Transaction, View};
-use crate::work::Due;
-
-/// An Alive machine whose instance the last listing lacked. It has a deadline for as long as listings can lag.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(in crate::fleet) struct Absence {
-    pub(in crate::fleet) machine: MachineId,
-}
-
-impl Record for Absence {
-    const TABLE: &'static str = "orchstate.absent_instances";
-    const PRIVATE: bool = true;
-    type Key = MachineId;
-
-    fn key(&self) -> MachineId {
-        self.machine.clone()
-    }
-}
-
-impl Absence {
-    /// The kind of that deadline. Nothing happens when it comes, since only another listing can tell more.
-    const LAG: &str = "listing lag";
-
-    /// Whether an earlier listing lacked a machine's instance. Only the status tells that once it is not Alive.
-    pub(super) fn is_noted(view: &View, machine: &Machine) -> bool {
-        machine.instance_status.value() == InstanceStatus::Missing
-            || view.peek::<Self>(&machine.id).is_some()
-    }
-
-    pub(super) fn is_overdue(view: &View, id: &MachineId, now: Moment) -> bool {
-        let lag = || Due::of(view, Self::LAG, &id.to_smolstr());
-        view.peek::<Self>(id).is_some() && lag().is_none_or(|lag| lag.is_over(now))
-    }
-}
+use crate::fleet::machine::record::Provision;
+use crate::fleet::machine::{
+    InstanceId, Label, Machine, MachineId, ProvisionerPlan, ProvisioningPolicy,
+};
+use crate::store::Transaction;
 
 impl Transaction<'_> {
     /// Compares the machines with every instance that the cloud lists as running, each with the label that it is
@@ -72,37 +41,40 @@ impl Transaction<'_> {
         } = self.survey_instances(running.into_iter().collect(), self.time());
         let mut refused = BTreeMap::new();
         self.atomically(|tx| {
-            let mut apart = |tx: &mut Self, id: &MachineId, act: &dyn Fn(&mut Self) -> _| {
+            let mut isolated = |tx: &mut Self, id: &MachineId, act: &dyn Fn(&mut Self) -> _| {
                 let refusal = tx.unless_refused(act)?.err();
                 refused.extend(refusal.map(|reason| (id.clone(), reason)));
                 Ok::<_, Error>(())
             };
             for instance in plan.adopt() {
                 let label = plan.label_of(instance);
-                apart(tx, &label.machine, &|tx| tx.adopt(instance, label))?;
+                isolated(tx, &label.machine, &|tx| tx.adopt(instance, label))?;
             }
             for (label, holder) in &clashes {
-                apart(tx, &label.machine, &|tx| {
+                isolated(tx, &label.machine, &|tx| {
                     tx.fail_clashing_start(label, holder)
                 })?;
             }
             for id in &returned {
-                apart(tx, id, &|tx| tx.note_return(id))?;
+                isolated(tx, id, &|tx| tx.note_return(id))?;
             }
             absent.iter().try_for_each(|id| tx.note_absence(id))?;
             for id in plan.missing() {
-                apart(tx, id, &|tx| tx.note_missing(id))?;
+                isolated(tx, id, &|tx| tx.note_missing(id))?;
             }
             for id in plan.mark_dead() {
-                apart(tx, id, &|tx| tx.mark_machine_dead(id))?;
+                isolated(tx, id, &|tx| tx.mark_machine_dead(id))?;
             }
-            (plan.remove().iter()).try_for_each(|id| apart(tx, id, &|tx| tx.remove_machine(id)))
+            (plan.remove().iter()).try_for_each(|id| isolated(tx, id, &|tx| tx.remove_machine(id)))
         })?;
         Ok(plan.without(refused))
     }
 
     /// Stops waiting for a machine's instance to be listed.
-    pub(super) fn forget_absence(&mut self, id: &MachineId) -> Result<(), Error> {
+    pub(in crate::fleet::machine) fn forget_absence(
+        &mut self,
+        id: &MachineId,
+    ) -> Result<(), Error> {
         match self.erase::<Absence>(id)? {
             Some(_) => self.set_due(Absence::LAG, &id.to_smolstr(), None),
             None => Ok(()),
@@ -125,7 +97,7 @@ impl Transaction<'_> {
     /// Its instance runs on until the machine has another, or the cloud might give the same id again.
     fn fail_clashing_start(&mut self, label: &Label, holder: &MachineId) -> Result<(), Error> {
         let reason = format!("its instance has the id that machine {holder} records");
-        match self.is_running(label) {
+        match self.is_start_in_flight(label) {
             true => self.count_failed_start(&label.machine, &reason),
             false => Ok(()),
         }
@@ -151,8 +123,12 @@ impl Transaction<'_> {
 
     fn note_return(&mut self, id: &MachineId) -> Result<(), Error> {
         self.forget_absence(id)?;
-        let was_missing = |it: &Machine| it.instance_status.value() == InstanceStatus::Missing;
-        match self.peek::<Machine>(id).is_some_and(|it| was_missing(it)) {
+        let was_missing =
+            |machine: &Machine| machine.instance_status.value() == InstanceStatus::Missing;
+        match self
+            .peek::<Machine>(id)
+            .is_some_and(|machine| was_missing(machine))
+        {
             true => self.show_instance(id, InstanceStatus::Running, ""),
             false => Ok(()),
         }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ApplicationName, MachineId, RelationId, UnitId};
+use crate::fleet::{ApplicationName, MachineId, RelationId, UnitId};
 use crate::text::worded_enum;
 
 worded_enum! {

@@ -2,54 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{MemberScope, Membership, RelationId};
+use super::sequence::{Sequence, UnitEvent};
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
-use crate::fleet::{ApplicationName, Hook, Unit, UnitId};
+use crate::fleet::relation::membership::Side;
+use crate::fleet::relation::{MemberScope, Membership, RelationId};
+use crate::fleet::{Hook, Unit, UnitId};
+use crate::rows::erase_all;
 use crate::store::{Index, Indexes, Record, Row, View};
-
-/// A place in the one sequence of all arrivals, writes and departures.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(transparent)]
-pub(in crate::fleet) struct Sequence(u64);
-
-impl Sequence {
-    const COUNTER: &str = "relation_events";
-
-    /// Before every event.
-    pub(in crate::fleet) const START: Self = Self(0);
-
-    /// After every event. To a unit for which a relation is ending, all the others leave then.
-    pub(in crate::fleet) const END: Self = Self(u64::MAX);
-
-    pub(in crate::fleet) fn latest(view: &View) -> Self {
-        Self(view.issued(Self::COUNTER))
-    }
-
-    pub(in crate::fleet) fn issue(tx: &mut Cascade<'_, '_>) -> Result<Self, Error> {
-        tx.issue(Self::COUNTER).map(|issued| Self(issued).next())
-    }
-
-    pub(super) fn previous(self) -> Self {
-        Self(self.0.saturating_sub(1))
-    }
-
-    fn next(self) -> Self {
-        Self(self.0.saturating_add(1))
-    }
-}
-
-/// What a unit can be told of a remote unit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(in crate::fleet) enum UnitEvent {
-    Departure,
-    Arrival,
-    Change,
-}
-
-/// The units of one application in one scope of a relation.
-pub(super) type Side = (RelationId, MemberScope, ApplicationName);
 
 /// A unit that is visible in a relation, or was and has yet to be departed by some who joined it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,17 +26,21 @@ pub(in crate::fleet) struct Presence {
 }
 
 impl Presence {
-    const BY_ARRIVAL: Index<Self, (Side, Sequence)> = Index::optional("arrival", |it| {
-        it.left.is_none().then(|| (it.side(), it.arrived))
+    const BY_ARRIVAL: Index<Self, (Side, Sequence)> = Index::optional("arrival", |presence| {
+        presence
+            .left
+            .is_none()
+            .then(|| (presence.side(), presence.arrived))
     });
 
-    const BY_CHANGE: Index<Self, (Side, Sequence)> = Index::optional("change", |it| {
-        let changed = it.changed.filter(|_| it.left.is_none())?;
-        Some((it.side(), changed))
+    const BY_CHANGE: Index<Self, (Side, Sequence)> = Index::optional("change", |presence| {
+        let changed = presence.changed.filter(|_| presence.left.is_none())?;
+        Some((presence.side(), changed))
     });
 
-    const BY_DEPARTURE: Index<Self, (Side, Sequence)> =
-        Index::optional("departure", |it| Some((it.side(), it.left?)));
+    const BY_DEPARTURE: Index<Self, (Side, Sequence)> = Index::optional("departure", |presence| {
+        Some((presence.side(), presence.left?))
+    });
 
     fn side(&self) -> Side {
         let application = self.unit.application().clone();
@@ -89,7 +53,7 @@ impl Presence {
     }
 
     /// The units of a side with numbers in a range, by number.
-    pub(super) fn numbered<'a>(
+    pub(in crate::fleet::relation) fn numbered<'a>(
         view: &'a View,
         (relation, scope, application): &Side,
         numbers: (u64, u64),
@@ -99,7 +63,7 @@ impl Presence {
     }
 
     /// The units of a side that have had an event since `told`.
-    pub(super) fn since<'a>(
+    pub(in crate::fleet::relation) fn since<'a>(
         view: &'a View,
         side: &Side,
         event: UnitEvent,
@@ -115,7 +79,7 @@ impl Presence {
     }
 
     /// When it last had an event of this kind.
-    pub(super) fn time_of(&self, event: UnitEvent) -> Option<Sequence> {
+    pub(in crate::fleet::relation) fn time_of(&self, event: UnitEvent) -> Option<Sequence> {
         match event {
             UnitEvent::Departure => self.left,
             UnitEvent::Arrival => Some(self.arrived),
@@ -130,12 +94,16 @@ impl Presence {
     }
 
     /// Whether a unit that knows of it as of `told` has joined it, and not departed it.
-    pub(super) fn is_joined(&self, told: Sequence) -> bool {
+    pub(in crate::fleet::relation) fn is_joined(&self, told: Sequence) -> bool {
         self.arrived <= told && told < self.left.unwrap_or(Sequence::END)
     }
 
     /// What a member that knows of it as of `told` has yet to hear.
-    pub(super) fn news_for(&self, member: &Membership, told: Sequence) -> Option<UnitEvent> {
+    pub(in crate::fleet::relation) fn news_for(
+        &self,
+        member: &Membership,
+        told: Sequence,
+    ) -> Option<UnitEvent> {
         let is_gone = self.left.is_some() || member.is_ending();
         match (self.is_joined(told), is_gone) {
             _ if self.unit == member.unit => None,
@@ -166,7 +134,7 @@ impl Record for Presence {
 
 impl Cascade<'_, '_> {
     /// Shows a member to the others in its scope.
-    pub(super) fn record_arrival(
+    pub(in crate::fleet::relation) fn record_arrival(
         &mut self,
         member: &Membership,
         arrived: Sequence,
@@ -183,10 +151,15 @@ impl Cascade<'_, '_> {
     }
 
     /// A member's settings have changed.
-    pub(super) fn record_change(&mut self, member: &Membership) -> Result<(), Error> {
+    pub(in crate::fleet::relation) fn record_change(
+        &mut self,
+        member: &Membership,
+    ) -> Result<(), Error> {
         let presence = self.get::<Presence>(&Presence::key_in(member, &member.unit));
         // Whoever joins it later is told of its latest settings then.
-        let Some(presence) = presence.filter(|it| it.left.is_none() && it.joined_by > 0) else {
+        let Some(presence) =
+            presence.filter(|presence| presence.left.is_none() && presence.joined_by > 0)
+        else {
             return Ok(());
         };
         let changed = Some(Sequence::issue(self)?);
@@ -197,7 +170,10 @@ impl Cascade<'_, '_> {
     }
 
     /// Hides a member from the others in its scope.
-    pub(super) fn record_departure(&mut self, member: &Membership) -> Result<(), Error> {
+    pub(in crate::fleet::relation) fn record_departure(
+        &mut self,
+        member: &Membership,
+    ) -> Result<(), Error> {
         let key = Presence::key_in(member, &member.unit);
         let Some(presence) = self.get::<Presence>(&key) else {
             return Ok(());
@@ -243,7 +219,7 @@ impl Cascade<'_, '_> {
         self.write(presence)
     }
 
-    pub(super) fn count_joined_by(
+    pub(in crate::fleet::relation) fn count_joined_by(
         &mut self,
         key: &<Presence as Record>::Key,
         change: i64,
@@ -262,7 +238,7 @@ impl Cascade<'_, '_> {
         let (relation, _, unit) = key;
         if self
             .peek::<Presence>(key)
-            .is_some_and(|it| it.is_unused(self))
+            .is_some_and(|presence| presence.is_unused(self))
         {
             self.erase::<Presence>(key)?;
             if self.peek::<Unit>(unit).is_none() {
@@ -273,7 +249,7 @@ impl Cascade<'_, '_> {
     }
 
     pub(in crate::fleet) fn erase_presences(&mut self, relation: RelationId) -> Result<(), Error> {
-        (cloned_rows(self.prefixed::<Presence, _>(|key| &key.0, &relation)).iter())
-            .try_for_each(|presence| self.erase::<Presence>(&presence.key()).map(drop))
+        let presences = cloned_rows(self.prefixed::<Presence, _>(|key| &key.0, &relation));
+        erase_all(self, presences)
     }
 }

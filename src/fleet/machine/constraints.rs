@@ -7,8 +7,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use smol_str::{SmolStr, ToSmolStr, format_smolstr};
 
-use super::{Application, ApplicationName, FleetError};
 use crate::Error;
+use crate::fleet::FleetError;
 use crate::store::{Record, Transaction, View};
 use crate::text::cut;
 
@@ -69,7 +69,7 @@ impl Constraints {
     }
 
     /// These, and those of `defaults` for the keys that these lack, without the cancelled ones.
-    pub(super) fn over(&self, defaults: &Self) -> Self {
+    pub(in crate::fleet) fn over(&self, defaults: &Self) -> Self {
         let mut all = BTreeMap::from_iter(defaults.iter().chain(self.iter()));
         all.retain(|_, value| !value.is_empty());
         Self::of(&all)
@@ -77,7 +77,7 @@ impl Constraints {
 
     /// These, with the architecture of `earlier` if they say nothing of that.
     #[cfg(feature = "yaml")]
-    pub(super) fn keeping_arch_of(&self, earlier: &Self) -> Self {
+    pub(in crate::fleet) fn keeping_arch_of(&self, earlier: &Self) -> Self {
         let arch = earlier.iter().filter(|(key, _)| *key == "arch");
         Self::of(&arch.chain(self.iter()).collect())
     }
@@ -130,7 +130,7 @@ fn read_value(key: &str, value: &str) -> Option<(Option<SmolStr>, &'static str)>
     let one_of = |words: &[&str]| words.contains(&value).then(|| value.into());
     Some(match key {
         "cores" | "cpu-power" => (
-            value.parse::<u64>().ok().map(|it| it.to_smolstr()),
+            value.parse::<u64>().ok().map(|number| number.to_smolstr()),
             "a whole number",
         ),
         "mem" | "root-disk" => (
@@ -145,10 +145,13 @@ fn read_value(key: &str, value: &str) -> Option<(Option<SmolStr>, &'static str)>
         ),
         "container" => (one_of(&["kvm", "lxd", "none"]), "kvm, lxd or none"),
         "tags" | "spaces" | "zones" => (
-            (value.split(',').all(|it| !matches!(it, "" | "^"))).then(|| value.into()),
+            (value.split(',').all(|name| !matches!(name, "" | "^"))).then(|| value.into()),
             "names with commas between them",
         ),
-        "allocate-public-ip" => (boolean(value).map(|it| it.to_smolstr()), "true or false"),
+        "allocate-public-ip" => (
+            boolean(value).map(|flag| flag.to_smolstr()),
+            "true or false",
+        ),
         "instance-type" | "instance-role" | "virt-type" | "root-disk-source" | "image-id" => {
             (Some(value.into()), "any text")
         }
@@ -157,7 +160,7 @@ fn read_value(key: &str, value: &str) -> Option<(Option<SmolStr>, &'static str)>
 }
 
 /// The words that Juju takes for a boolean.
-pub(super) fn boolean(text: &str) -> Option<bool> {
+pub(in crate::fleet) fn boolean(text: &str) -> Option<bool> {
     match text {
         "true" | "True" | "TRUE" | "t" | "T" | "1" => Some(true),
         "false" | "False" | "FALSE" | "f" | "F" | "0" => Some(false),
@@ -197,7 +200,7 @@ impl<'de> Deserialize<'de> for Constraints {
 
 /// The constraints of the whole model. There is no row while there are none.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct ModelConstraints {
+pub(in crate::fleet) struct ModelConstraints {
     constraints: Constraints,
 }
 
@@ -221,38 +224,6 @@ impl Transaction<'_> {
             false => self.write(ModelConstraints { constraints }),
         }
     }
-
-    /// Replaces an application's constraints. Only the units that are added later get them.
-    ///
-    /// # Errors
-    ///
-    /// [`FleetError::NotFound`], [`FleetError::NotAlive`], [`FleetError::Subordinate`], and
-    /// [`FleetError::OtherArchitecture`] if they name one, and it or its oldest unit has another.
-    pub fn set_constraints(
-        &mut self,
-        name: &ApplicationName,
-        constraints: Constraints,
-    ) -> Result<(), Error> {
-        let application = self.application(name)?;
-        application.life.require_alive("constrain", name)?;
-        if application.is_subordinate() {
-            return Err(FleetError::subordinate("constrain", name).into());
-        }
-        // Its units keep theirs, even if it has dropped the key.
-        let oldest = self.units_of(name).find(|unit| unit.life.is_alive());
-        let current =
-            (application.constraints.get("arch")).or_else(|| oldest?.constraints().get("arch"));
-        let architectures = current.zip(constraints.get("arch"));
-        if let Some((current, _)) = architectures.filter(|(old, new)| old != new) {
-            let (application, current) = (name.clone(), current.into());
-            return Err(FleetError::OtherArchitecture {
-                application,
-                current,
-            }
-            .into());
-        }
-        self.modify(name, |it: &mut Application| it.constraints = constraints)
-    }
 }
 
 impl View {
@@ -260,6 +231,6 @@ impl View {
     #[must_use]
     pub fn model_constraints(&self) -> Constraints {
         let row = self.peek::<ModelConstraints>(&());
-        row.map(|it| it.constraints.clone()).unwrap_or_default()
+        row.map(|row| row.constraints.clone()).unwrap_or_default()
     }
 }

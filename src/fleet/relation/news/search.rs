@@ -4,12 +4,11 @@
 //! a member that is behind in a large relation also keeps bookmarks, which say how far it has heard
 //! each kind of event. They only shorten searches: every answer is the same without them.
 
-use serde::{Deserialize, Serialize};
-
 use super::cursor::Span;
-use super::membership::News;
-use super::presence::{Presence, Sequence, UnitEvent};
-use super::{MemberScope, Membership};
+use super::presence::Presence;
+use super::sequence::{Sequence, UnitEvent};
+use crate::fleet::relation::membership::{Bookmark, News};
+use crate::fleet::relation::{MemberScope, Membership};
 use crate::fleet::{Application, UnitId};
 use crate::store::{Row, View};
 
@@ -18,14 +17,6 @@ const LARGE_SIDE: u64 = 16;
 
 /// The most bookmarks that a member keeps for one kind of event.
 const MAX_BOOKMARKS: usize = 8;
-
-/// No remote unit with a number up to `last` has news of this kind from `heard` or earlier.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Bookmark {
-    event: UnitEvent,
-    last: u64,
-    heard: Sequence,
-}
 
 impl Membership {
     /// The lowest remote unit, from a number on, of which it has yet to hear this event, and that
@@ -41,7 +32,7 @@ impl Membership {
     }
 
     /// Whether its witnesses and its bookmarks are right, by a look at every remote unit.
-    pub(in crate::fleet) fn knows_its_news(&self, view: &View) -> bool {
+    pub(in crate::fleet) fn is_news_consistent(&self, view: &View) -> bool {
         let mut unseen = self.news;
         let all = Presence::numbered(view, &self.remote_side(), (0, u64::MAX));
         for presence in all.filter(|_| self.is_watching() || self.is_ending()) {
@@ -62,13 +53,13 @@ impl Membership {
         unseen == News::default()
     }
 
-    pub(super) fn has_news(&self) -> bool {
+    pub(in crate::fleet::relation) fn has_news(&self) -> bool {
         self.news.events().next().is_some()
     }
 
     /// Finds a witness for one kind of event. It is from the middle, so that few are needed whether units
     /// are heard of, or go, from the lowest up or from the highest down.
-    pub(super) fn find_news(&mut self, view: &View, event: UnitEvent) {
+    pub(in crate::fleet::relation) fn find_news(&mut self, view: &View, event: UnitEvent) {
         let among = |numbers| {
             (self.first_among(view, event, numbers, Sequence::END)).map(|unit| unit.number())
         };
@@ -85,7 +76,11 @@ impl Membership {
     }
 
     /// The highest number in one of its ranges of which it has any news.
-    pub(super) fn last_with_news(&self, view: &View, span: Span) -> Option<u64> {
+    pub(in crate::fleet::relation) fn last_with_news(
+        &self,
+        view: &View,
+        span: Span,
+    ) -> Option<u64> {
         let has_news = |presence: &Presence| presence.news_for(self, span.told).is_some();
         let events = self.has_news().then(|| self.news.events())?;
         let found = self.search(view, span, events, End::Highest, has_news)?;
@@ -96,7 +91,7 @@ impl Membership {
     ///
     /// No other moment would do. While `joined` is in flight, its unit can leave without that being
     /// news yet, and a bookmark made then would hide the departure.
-    pub(super) fn move_bookmarks(&mut self, view: &View) {
+    pub(in crate::fleet::relation) fn move_bookmarks(&mut self, view: &View) {
         if !self.is_watching() || !self.has_news() || !self.wants_bookmarks(view) {
             return;
         }
@@ -120,7 +115,7 @@ impl Membership {
     fn add_bookmarks(&self, view: &View, event: UnitEvent, all: &mut Vec<Bookmark>) {
         let (start, latest) = (all.len(), Sequence::latest(view));
         let mark = |last, heard| Bookmark { event, last, heard };
-        let heard = self.heard_of_all(view, event).unwrap_or(latest);
+        let heard = self.before_oldest_news(view, event).unwrap_or(latest);
         // Changes go in rounds, which keep the oldest one recent. The others go from the lowest up.
         let lowest = (event != UnitEvent::Change && heard < latest)
             .then(|| self.first_with(view, event, 0, Sequence::END));
@@ -140,7 +135,7 @@ impl Membership {
     }
 
     /// The place just before the oldest event of this kind that is still news, if any is.
-    fn heard_of_all(&self, view: &View, event: UnitEvent) -> Option<Sequence> {
+    fn before_oldest_news(&self, view: &View, event: UnitEvent) -> Option<Sequence> {
         self.news.witness(event)?;
         let known = self.bookmarks_of(event).last().map(|mark| mark.heard);
         let known = known.or_else(|| self.spans(view, 0).map(|span| span.told).min())?;

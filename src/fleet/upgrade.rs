@@ -5,113 +5,60 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::application::StatusSource;
 use super::cascade::{Cascade, cloned_rows};
 use super::relation::{
-    CursorRange, MemberState, Membership, Owner, Presence, Sequence, Setting, StoredSettings,
-    UnitEvent,
+    Counterpart, CounterpartState, CursorRange, MemberState, Membership, Owner, Presence, Sequence,
+    Setting, StoredSettings, UnitEvent,
 };
-use super::{Agent, Application, Hook, HookKind, Machine, MachineId, RelationId, Unit, UnitId};
+use super::{Agent, Application, Hook, HookKind, Machine, MachineId, Unit, UnitId};
 use crate::Error;
-use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
+use crate::store::{Record, Row, Timestamp, View};
 use crate::text::bounded;
 
-/// A remote unit as one unit saw it. There was one for each pair.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Counterpart {
-    unit: UnitId,
-    relation: RelationId,
-    remote: UnitId,
-    peer: bool,
-    standing: Standing,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Standing {
-    /// Visible, and not joined.
-    New,
-    /// Joined, with settings that have not been delivered.
-    Changed,
-    Known,
-    /// Joined, but no longer visible, or the relation is ending.
-    Gone,
-}
-
-impl Counterpart {
-    const BY_NEWS: Index<Self, (UnitId, UnitEvent, bool)> =
-        Index::optional("news", |it| Some((it.unit.clone(), it.news()?, it.peer)));
-
-    fn news(&self) -> Option<UnitEvent> {
-        match self.standing {
-            Standing::New => Some(UnitEvent::Arrival),
-            Standing::Changed => Some(UnitEvent::Change),
-            Standing::Known => None,
-            Standing::Gone => Some(UnitEvent::Departure),
-        }
+impl Cascade<'_, '_> {
+    /// Converts every row that an earlier format stored. Each cascade starts with this.
+    pub(super) fn upgrade_old_rows(&mut self) -> Result<(), Error> {
+        convert_format_1(self)?;
+        add_locks(self)
     }
 }
 
-impl Record for Counterpart {
-    const TABLE: &'static str = "relation_counterparts";
-    const PRIVATE: bool = true;
-    type Key = ((UnitId, RelationId), UnitId);
-
-    fn key(&self) -> Self::Key {
-        ((self.unit.clone(), self.relation), self.remote.clone())
+/// Converts the agents of formats 1 and 2, which had no machine locks. Every hook in flight gets
+/// its machine's lock, so several hooks may share a lock until they end.
+fn add_locks(tx: &mut Cascade<'_, '_>) -> Result<(), Error> {
+    let agents = tx.lookup(Agent::WITHOUT_LOCK, &());
+    let units = Vec::from_iter(agents.map(|agent| agent.key()));
+    for unit in &units {
+        tx.modify(unit, |agent: &mut Agent| agent.knows_lock = true)?;
+        tx.grant_lock_to_hook_in_flight(unit)?;
     }
-
-    fn indexes(indexes: &mut Indexes<Self>) {
-        indexes.add(Self::BY_NEWS);
-    }
-}
-
-/// The first remote unit of which a unit has yet to hear an event.
-pub(super) fn first_with<'a>(
-    view: &'a View,
-    unit: &UnitId,
-    event: UnitEvent,
-) -> Option<(RelationId, &'a UnitId)> {
-    let at = |peer| (unit.clone(), event, peer);
-    let first = || (view.lookup_range(Counterpart::BY_NEWS, at(false)..=at(true))).next();
-    let first = (view.count::<Counterpart>() > 0).then(first)??;
-    Some((first.relation, &first.remote))
-}
-
-pub(super) fn joined_units<'a>(
-    view: &'a View,
-    member: &(UnitId, RelationId),
-) -> impl Iterator<Item = &'a UnitId> + use<'a> {
-    (view.prefixed::<Counterpart, _>(|(member, _)| member, member))
-        .filter(|counterpart| counterpart.standing != Standing::New)
-        .map(|counterpart| &counterpart.remote)
+    units.iter().try_for_each(|unit| tx.update_due(unit))
 }
 
 /// Converts the whole fleet, if it needs it.
-pub(super) fn convert(tx: &mut Cascade<'_, '_>) -> Result<(), Error> {
+fn convert_format_1(tx: &mut Cascade<'_, '_>) -> Result<(), Error> {
     let applications = cloned_rows(tx.lookup(Application::IN_FORMAT_1, &()));
     if applications.is_empty() {
         return Ok(());
     }
     let now = tx.now();
-    for name in applications.iter().map(|it| it.name()) {
+    for name in applications.iter().map(|application| application.name()) {
         tx.touch(name);
-        tx.modify(name, |it: &mut Application| {
-            let source = it.status.as_ref().map(|_| StatusSource::Leader);
-            it.status_from = source.or(Some(StatusSource::Units));
+        tx.modify(name, |application: &mut Application| {
+            let source = application.status.as_ref().map(|_| StatusSource::Leader);
+            application.status_from = source.or(Some(StatusSource::Units));
         })?;
     }
-    for hook in cloned_rows(tx.rows::<Hook>().filter(|it| it.failure.is_some())) {
-        tx.modify(hook.unit(), |it: &mut Hook| {
-            it.failure = it.failure.as_deref().map(bounded);
-            it.since = it.since.or(Some(now));
+    for hook in cloned_rows(tx.rows::<Hook>().filter(|hook| hook.failure.is_some())) {
+        tx.modify(hook.unit(), |hook: &mut Hook| {
+            hook.failure = hook.failure.as_deref().map(bounded);
+            hook.since = hook.since.or(Some(now));
         })?;
-        tx.modify(hook.unit(), |it: &mut Agent| it.has_failed = true)?;
+        tx.modify(hook.unit(), |agent: &mut Agent| agent.has_failed = true)?;
     }
     for unit in cloned_rows(tx.rows::<Unit>()) {
-        tx.show_statuses(unit.id(), |_| {})?;
+        tx.update_statuses(unit.id(), |_| {})?;
     }
     convert_counterparts(tx)?;
     convert_settings(tx)?;
@@ -135,14 +82,15 @@ fn convert_counterparts(tx: &mut Cascade<'_, '_>) -> Result<(), Error> {
                 unit: unit.clone(),
                 arrived,
                 changed: Some(changed),
-                left: (own.is_none_or(|it| it.state != MemberState::Visible)).then_some(left),
+                left: (own.is_none_or(|own| own.state != MemberState::Visible)).then_some(left),
                 joined_by: 0,
             }
         };
         let entry = presences.entry(Presence::key_in(member, unit));
         entry.or_insert_with(presence).joined_by += joined_by;
     };
-    let is_in_view = |it: &&Row<Membership>| it.state == MemberState::Visible || it.is_ending();
+    let is_in_view =
+        |member: &&Row<Membership>| member.state == MemberState::Visible || member.is_ending();
     for member in cloned_rows(tx.rows::<Membership>().filter(is_in_view)) {
         let mut member = Membership::clone(&member);
         member.arrived = arrived;
@@ -163,7 +111,7 @@ fn convert_counterparts(tx: &mut Cascade<'_, '_>) -> Result<(), Error> {
         let mut ranges: Vec<(u64, Sequence)> = Vec::new();
         for counterpart in cloned_rows(tx.range_prefix::<Counterpart>(&member.key())) {
             tx.erase::<Counterpart>(&counterpart.key())?;
-            let is_joined = counterpart.standing != Standing::New;
+            let is_joined = counterpart.standing != CounterpartState::New;
             note(tx, &member, &counterpart.remote, is_joined.into());
             let Some(event) = counterpart.news() else {
                 continue;
@@ -192,7 +140,9 @@ fn convert_counterparts(tx: &mut Cascade<'_, '_>) -> Result<(), Error> {
         }
         tx.write(member)?;
     }
-    presences.into_values().try_for_each(|it| tx.write(it))
+    presences
+        .into_values()
+        .try_for_each(|presence| tx.write(presence))
 }
 
 fn convert_settings(tx: &mut Cascade<'_, '_>) -> Result<(), Error> {
@@ -207,7 +157,7 @@ fn convert_settings(tx: &mut Cascade<'_, '_>) -> Result<(), Error> {
         if let Owner::Unit(unit) = owner
             && tx.peek::<Unit>(&unit).is_none()
         {
-            tx.erase_unread_settings(&unit)?;
+            tx.erase_unneeded_settings(&unit)?;
         }
     }
     Ok(())

@@ -49,15 +49,15 @@ impl Nonce {
     /// How a start's nonce begins, which tells it from one of the host's own.
     const OF_START: &str = "orchstate-start-";
 
-    pub(super) fn of_start(bytes: [u8; 16]) -> Self {
+    pub(in crate::fleet::machine) fn of_start(bytes: [u8; 16]) -> Self {
         Self(format!("{}{:032x}", Self::OF_START, u128::from_be_bytes(bytes)).into())
     }
 
-    pub(super) fn is_of_start(&self) -> bool {
+    pub(in crate::fleet::machine) fn is_of_start(&self) -> bool {
         (self.0.strip_prefix(Self::OF_START)).is_some_and(|digits| digits.len() == 32)
     }
 
-    pub(super) fn digest(&self) -> NonceDigest {
+    pub(in crate::fleet::machine) fn digest(&self) -> NonceDigest {
         NonceDigest(Sha256::digest(self.0.as_bytes()).into())
     }
 }
@@ -81,7 +81,7 @@ impl fmt::Debug for Nonce {
 
 /// Hidden like the nonce, since a weak nonce could be guessed from it.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct NonceDigest(#[serde(with = "serde_bytes")] [u8; 32]);
+pub(in crate::fleet::machine) struct NonceDigest(#[serde(with = "serde_bytes")] [u8; 32]);
 
 impl fmt::Debug for NonceDigest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

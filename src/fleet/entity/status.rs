@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Entity, FleetError};
+use crate::fleet::{Entity, FleetError};
 use crate::store::Timestamp;
 use crate::text::{from_str, worded_enum};
 
@@ -16,7 +16,7 @@ pub struct Status<S> {
 }
 
 impl<S: Copy + PartialEq> Status<S> {
-    pub(super) fn new(value: S, message: &str, since: Timestamp) -> Self {
+    pub(in crate::fleet) fn new(value: S, message: &str, since: Timestamp) -> Self {
         Self {
             value,
             message: message.into(),
@@ -25,7 +25,7 @@ impl<S: Copy + PartialEq> Status<S> {
     }
 
     /// Repeating a status changes nothing, so a heartbeat makes no commit.
-    pub(super) fn set(&mut self, value: S, message: &str, now: Timestamp) {
+    pub(in crate::fleet) fn set(&mut self, value: S, message: &str, now: Timestamp) {
         if self.value != value || self.message != message {
             *self = Self::new(value, message, now);
         }
@@ -131,7 +131,10 @@ worded_enum! {
 }
 
 impl WorkloadStatus {
-    pub(super) fn require_settable(self, entity: impl Into<Entity>) -> Result<(), FleetError> {
+    pub(in crate::fleet) fn require_settable(
+        self,
+        entity: impl Into<Entity>,
+    ) -> Result<(), FleetError> {
         if self != Self::Error {
             return Ok(());
         }

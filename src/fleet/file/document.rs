@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use smol_str::SmolStr;
 
-use super::{FileFault, OptionType, OptionValue};
+use crate::fleet::{FileFault, OptionType, OptionValue};
 use crate::text::cut;
 use crate::yaml::{Node, Number, Place, ReadFault, Reading};
 
@@ -12,7 +12,7 @@ const MAX_BYTES: usize = 16 << 20;
 const MAX_DEPTH: usize = 64;
 
 /// Every document of a file, but for empty ones.
-pub(super) fn all(text: &str) -> Result<Vec<Node>, FileFault> {
+pub(in crate::fleet) fn all(text: &str) -> Result<Vec<Node>, FileFault> {
     if text.len() > MAX_BYTES {
         return Err(FileFault::TooLarge { limit: MAX_BYTES });
     }
@@ -38,7 +38,7 @@ pub(super) fn all(text: &str) -> Result<Vec<Node>, FileFault> {
 }
 
 /// The one document of a file, which is null if it is empty.
-pub(super) fn one(text: &str) -> Result<Node, FileFault> {
+pub(in crate::fleet) fn one(text: &str) -> Result<Node, FileFault> {
     let mut documents = all(text)?;
     match documents.len() {
         0 | 1 => Ok(documents.pop().unwrap_or_default()),
@@ -47,7 +47,7 @@ pub(super) fn one(text: &str) -> Result<Node, FileFault> {
 }
 
 /// A document that is a map of scalars, each as the text that was written. Null is empty text.
-pub(super) fn texts(text: &str) -> Option<BTreeMap<String, String>> {
+pub(in crate::fleet) fn texts(text: &str) -> Option<BTreeMap<String, String>> {
     let entry = |(key, node): &(SmolStr, Node)| {
         let value = (node.as_written().text()).or(node.is_null().then(SmolStr::default))?;
         Some((key.to_string(), value.into()))
@@ -56,7 +56,7 @@ pub(super) fn texts(text: &str) -> Option<BTreeMap<String, String>> {
 }
 
 /// A scalar as the value of an option. A bare number for a string keeps the text that was written.
-pub(super) fn option_value(node: &Node, kind: OptionType) -> Option<OptionValue> {
+pub(in crate::fleet) fn option_value(node: &Node, kind: OptionType) -> Option<OptionValue> {
     Some(match node {
         Node::Number(..) if kind == OptionType::String => {
             OptionValue::Text(node.as_written().text()?)
@@ -79,19 +79,19 @@ pub(super) fn option_value(node: &Node, kind: OptionType) -> Option<OptionValue>
 }
 
 /// A map, with the keys that lead to it. Null reads as absent.
-pub(super) struct Fields<'a> {
+pub(in crate::fleet) struct Fields<'a> {
     node: &'a Node,
     path: String,
 }
 
 impl<'a> Fields<'a> {
-    pub(super) fn root(node: &'a Node) -> Result<Self, FileFault> {
+    pub(in crate::fleet) fn root(node: &'a Node) -> Result<Self, FileFault> {
         let path = String::new();
         (node.entries().map(|_| Self { node, path })).ok_or(FileFault::NotAMap)
     }
 
     /// Null reads as an empty map.
-    pub(super) fn at(
+    pub(in crate::fleet) fn at(
         node: &'a Node,
         path: String,
         expected: &'static str,
@@ -105,7 +105,7 @@ impl<'a> Fields<'a> {
         }
     }
 
-    pub(super) fn path_to(&self, key: &str) -> String {
+    pub(in crate::fleet) fn path_to(&self, key: &str) -> String {
         let key = cut(key, 512);
         match self.path.is_empty() {
             true => key.into(),
@@ -114,20 +114,20 @@ impl<'a> Fields<'a> {
     }
 
     /// Whether the key is there, even with null.
-    pub(super) fn has(&self, key: &str) -> bool {
+    pub(in crate::fleet) fn has(&self, key: &str) -> bool {
         self.node.get(key).is_some()
     }
 
-    pub(super) fn require(&self, key: &str) -> Result<(), FileFault> {
+    pub(in crate::fleet) fn require(&self, key: &str) -> Result<(), FileFault> {
         (self.has(key).then_some(())).ok_or_else(|| self.missing(key))
     }
 
-    pub(super) fn get(&self, key: &str) -> Option<&'a Node> {
+    pub(in crate::fleet) fn get(&self, key: &str) -> Option<&'a Node> {
         self.node.get(key).filter(|node| !node.is_null())
     }
 
     /// The key's value as `convert` reads it, which must be `expected`.
-    pub(super) fn read<T>(
+    pub(in crate::fleet) fn read<T>(
         &self,
         key: &str,
         expected: &'static str,
@@ -143,14 +143,14 @@ impl<'a> Fields<'a> {
         .transpose()
     }
 
-    pub(super) fn inner(&self, key: &str) -> Result<Option<Self>, FileFault> {
+    pub(in crate::fleet) fn inner(&self, key: &str) -> Result<Option<Self>, FileFault> {
         (self
             .get(key)
             .map(|node| Self::at(node, self.path_to(key), "a map")))
         .transpose()
     }
 
-    pub(super) fn entries(&self, key: &str) -> Result<&'a [(SmolStr, Node)], FileFault> {
+    pub(in crate::fleet) fn entries(&self, key: &str) -> Result<&'a [(SmolStr, Node)], FileFault> {
         // Tools write an empty section as either kind of brackets.
         let entries = |node: &'a Node| {
             node.entries().or(node
@@ -161,16 +161,16 @@ impl<'a> Fields<'a> {
         Ok(self.read(key, "a map", entries)?.unwrap_or_default())
     }
 
-    pub(super) fn text(&self, key: &str) -> Result<Option<SmolStr>, FileFault> {
+    pub(in crate::fleet) fn text(&self, key: &str) -> Result<Option<SmolStr>, FileFault> {
         self.read(key, "a string", |node| node.as_written().text())
     }
 
-    pub(super) fn required_text(&self, key: &str) -> Result<SmolStr, FileFault> {
+    pub(in crate::fleet) fn required_text(&self, key: &str) -> Result<SmolStr, FileFault> {
         self.text(key)?.ok_or_else(|| self.missing(key))
     }
 
-    pub(super) fn flag(&self, key: &str) -> Result<bool, FileFault> {
-        let flag = |node: &Node| super::constraints::boolean(&node.text()?);
+    pub(in crate::fleet) fn flag(&self, key: &str) -> Result<bool, FileFault> {
+        let flag = |node: &Node| crate::fleet::machine::boolean(&node.text()?);
         Ok(self.read(key, "true or false", flag)?.unwrap_or_default())
     }
 

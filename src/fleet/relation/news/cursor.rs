@@ -6,11 +6,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::presence::{Presence, Sequence, Side, UnitEvent};
-use super::{Membership, RelationId};
+use super::counterpart::Counterpart;
+use super::presence::Presence;
+use super::sequence::{Sequence, UnitEvent};
 use crate::Error;
+use crate::fleet::UnitId;
 use crate::fleet::cascade::{Cascade, cloned_rows};
-use crate::fleet::{UnitId, format1};
+use crate::fleet::relation::membership::Side;
+use crate::fleet::relation::{Membership, RelationId};
+use crate::rows::erase_all;
 use crate::store::{Record, Row, View};
 
 type MemberKey = (UnitId, RelationId);
@@ -35,15 +39,15 @@ impl Record for CursorRange {
 
 /// Remote units with numbers from `first` to `last`, whose events up to `told` are no longer news.
 #[derive(Clone, Copy)]
-pub(super) struct Span {
-    pub(super) first: u64,
-    pub(super) last: u64,
-    pub(super) told: Sequence,
+pub(in crate::fleet::relation) struct Span {
+    pub(in crate::fleet::relation) first: u64,
+    pub(in crate::fleet::relation) last: u64,
+    pub(in crate::fleet::relation) told: Sequence,
 }
 
 impl Span {
     /// Consecutive spans from the number `from` on, given the `last` and the `told` of each.
-    pub(super) fn series(
+    pub(in crate::fleet::relation) fn series(
         from: u64,
         ends: impl Iterator<Item = (u64, Sequence)>,
     ) -> impl Iterator<Item = Self> {
@@ -55,23 +59,27 @@ impl Span {
 }
 
 impl Membership {
-    pub(super) fn remote_side(&self) -> Side {
+    pub(in crate::fleet::relation) fn remote_side(&self) -> Side {
         (self.relation, self.scope.clone(), self.remote.clone())
     }
 
     /// What it has yet to hear of one remote unit.
-    pub(super) fn news_of(&self, view: &View, presence: &Presence) -> Option<UnitEvent> {
+    pub(in crate::fleet::relation) fn news_of(
+        &self,
+        view: &View,
+        presence: &Presence,
+    ) -> Option<UnitEvent> {
         presence.news_for(self, self.told_of(view, presence.unit.number()))
     }
 
     /// The remote units that it has joined, by number.
-    pub(super) fn joined_presences<'a>(
+    pub(in crate::fleet::relation) fn joined_presences<'a>(
         &'a self,
         view: &'a View,
     ) -> impl Iterator<Item = &'a Row<Presence>> {
         let joined = self.spans(view, 0).flat_map(move |span| {
             Presence::numbered(view, &self.remote_side(), (span.first, span.last))
-                .filter(move |it| it.unit != self.unit && it.is_joined(span.told))
+                .filter(move |presence| presence.unit != self.unit && presence.is_joined(span.told))
         });
         joined.take_while(|_| self.joined > 0)
     }
@@ -86,7 +94,7 @@ impl Membership {
     }
 
     /// All numbers from `from` on.
-    pub(super) fn spans<'a>(
+    pub(in crate::fleet::relation) fn spans<'a>(
         &self,
         view: &'a View,
         from: u64,
@@ -148,7 +156,11 @@ impl Cascade<'_, '_> {
         let unheard = presence.changed.filter(|_| !is_latest).or(presence.left);
         let told = unheard.map_or_else(|| Sequence::latest(self), Sequence::previous);
         let news = presence.news_for(member, told);
-        self.advance(member.clone(), remote.number(), news.map(|it| (it, told)))
+        self.advance_cursor(
+            member.clone(),
+            remote.number(),
+            news.map(|event| (event, told)),
+        )
     }
 
     pub(in crate::fleet) fn record_departed(
@@ -161,11 +173,11 @@ impl Cascade<'_, '_> {
             joined: member.joined.saturating_sub(1),
             ..member.clone()
         };
-        self.advance(member, remote.number(), None)
+        self.advance_cursor(member, remote.number(), None)
     }
 
     /// Moves a cursor on for one remote unit: to the present, or only so far if it has more news.
-    fn advance(
+    fn advance_cursor(
         &mut self,
         mut member: Membership,
         number: u64,
@@ -194,7 +206,7 @@ impl Cascade<'_, '_> {
             (quiet_to.iter()).try_for_each(|last| self.write_range(&member, *last, present))?;
         }
         self.write_range(&member, number, more.map_or(present, |(_, told)| told))?;
-        self.review(&mut member, number)?;
+        self.replace_witnesses(&mut member, number)?;
         member.move_bookmarks(self);
         self.store_member(member)
     }
@@ -205,17 +217,17 @@ impl Cascade<'_, '_> {
     }
 
     /// Stores a member whose news of the unit with this number may be over.
-    pub(super) fn store_reviewed(
+    pub(in crate::fleet::relation) fn store_reviewed(
         &mut self,
         mut member: Membership,
         number: u64,
     ) -> Result<(), Error> {
-        self.review(&mut member, number)?;
+        self.replace_witnesses(&mut member, number)?;
         self.store_member(member)
     }
 
     /// Replaces the witnesses that have this number. A member without news needs only its cursor.
-    fn review(&mut self, member: &mut Membership, number: u64) -> Result<(), Error> {
+    fn replace_witnesses(&mut self, member: &mut Membership, number: u64) -> Result<(), Error> {
         for event in member.news.events() {
             if member.news.witness(event) == Some(number) {
                 member.find_news(self, event);
@@ -233,12 +245,15 @@ impl Cascade<'_, '_> {
     /// Tells whether there were any.
     fn erase_ranges(&mut self, member: &Membership) -> Result<bool, Error> {
         let ranges = cloned_rows(member.ranges(self, (0, u64::MAX)));
-        (ranges.iter()).try_for_each(|range| self.erase::<CursorRange>(&range.key()).map(drop))?;
-        Ok(!ranges.is_empty())
+        let had_any = !ranges.is_empty();
+        erase_all(self, ranges).map(|()| had_any)
     }
 
     /// Drops what a member knows. Only a forced unit still has anybody joined when it leaves.
-    pub(super) fn forget_cursor(&mut self, member: &Membership) -> Result<(), Error> {
+    pub(in crate::fleet::relation) fn forget_cursor(
+        &mut self,
+        member: &Membership,
+    ) -> Result<(), Error> {
         // In a Dying relation the counts can stay: all that they hold goes with it.
         if member.joined > 0 && self.relation(&member.relation)?.life.is_alive() {
             for presence in cloned_rows(member.joined_presences(self)) {
@@ -260,6 +275,6 @@ impl View {
         let key = (unit.clone(), *relation);
         let joined = (self.peek::<Membership>(&key).into_iter())
             .flat_map(|member| member.joined_presences(self));
-        (joined.map(|presence| &presence.unit)).chain(format1::joined_units(self, &key))
+        (joined.map(|presence| &presence.unit)).chain(Counterpart::joined_units(self, &key))
     }
 }

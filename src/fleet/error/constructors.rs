@@ -3,7 +3,7 @@
 use super::FleetError;
 use crate::fleet::{
     ApplicationName, EndpointId, Entity, HookId, InstanceId, Job, Label, Life, MachineId,
-    OptionType, RelationId, UnitId,
+    OptionType, PortRange, Protocol, RelationId, UnitId,
 };
 use crate::text::{TextError, from_str};
 
@@ -72,4 +72,4 @@ impl From<TextError> for FleetError {
 }
 
 from_str!(FleetError: ApplicationName, EndpointId, HookId, InstanceId, MachineId, RelationId, UnitId);
-from_str!(FleetError: Job, Label, Life, OptionType);
+from_str!(FleetError: Job, Label, Life, OptionType, PortRange, Protocol);

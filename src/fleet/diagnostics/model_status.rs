@@ -124,31 +124,35 @@ impl View {
     /// Every application, unit, machine and relation with its status, as `juju status` gives them.
     #[must_use]
     pub fn model_status(&self) -> ModelStatus {
-        let applications = self.applications().map(|it| ApplicationEntry {
-            name: it.name().clone(),
-            life: it.life(),
-            status: self.status_of(it),
-            charm: it.charm().cloned(),
-            subordinate: it.is_subordinate(),
-            units: it.alive_units(),
-            constraints: it.constraints().clone(),
+        let applications = self.applications().map(|application| ApplicationEntry {
+            name: application.name().clone(),
+            life: application.life(),
+            status: self.status_of(application),
+            charm: application.charm().cloned(),
+            subordinate: application.is_subordinate(),
+            units: application.alive_units(),
+            constraints: application.constraints().clone(),
         });
-        let principals = self.units().filter(|it| it.principal().is_none());
-        let units = principals.flat_map(|it| [it].into_iter().chain(self.subordinates(it.id())));
-        let machines = self.machines().map(|it| MachineEntry {
-            id: it.id().clone(),
-            life: it.life(),
-            status: it.status().clone(),
-            instance: it.instance().cloned(),
-            instance_status: it.instance_status().clone(),
-            base: it.base().into(),
-            addresses: it.addresses().to_vec(),
-            hardware: it.hardware().cloned(),
-            zone: it.zone().map(Into::into),
-            tags: it.tags().clone(),
-            constraints: it.constraints().clone(),
+        let principals = self.units().filter(|unit| unit.principal().is_none());
+        let units =
+            principals.flat_map(|unit| [unit].into_iter().chain(self.subordinates(unit.id())));
+        let machines = self.machines().map(|machine| MachineEntry {
+            id: machine.id().clone(),
+            life: machine.life(),
+            status: machine.status().clone(),
+            instance: machine.instance().cloned(),
+            instance_status: machine.instance_status().clone(),
+            base: machine.base().into(),
+            addresses: machine.addresses().to_vec(),
+            hardware: machine.hardware().cloned(),
+            zone: machine.zone().map(Into::into),
+            tags: machine.tags().clone(),
+            constraints: machine.constraints().clone(),
         });
-        let mut relations = Vec::from_iter(self.relations().filter_map(|it| relation_entry(it)));
+        let mut relations = Vec::from_iter(
+            self.relations()
+                .filter_map(|relation| relation_entry(relation)),
+        );
         relations.sort_by(|a, b| (&a.provider, &a.requirer).cmp(&(&b.provider, &b.requirer)));
         ModelStatus {
             applications: applications.collect(),

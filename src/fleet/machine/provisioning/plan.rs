@@ -5,11 +5,11 @@ use std::collections::btree_map::Entry;
 
 use serde::{Deserialize, Serialize};
 
-use super::reconcile::Absence;
-use super::record::{MachineStage, Provision};
+use super::absence::Absence;
 use super::start::OpenStarts;
-use super::{InstanceId, Label, Machine, MachineId};
 use crate::fleet::Life;
+use crate::fleet::machine::record::{MachineStage, Provision};
+use crate::fleet::machine::{InstanceId, Label, Machine, MachineId};
 use crate::store::{Moment, View};
 
 /// How the cloud and the machines differ, from [`reconcile_instances`](crate::Transaction::reconcile_instances)
@@ -59,7 +59,7 @@ impl ProvisionerPlan {
     /// state gives.
     #[must_use]
     pub fn label_of(&self, instance: &InstanceId) -> &Label {
-        self.labels.get(instance).unwrap_or(Label::nobodys())
+        self.labels.get(instance).unwrap_or(Label::placeholder())
     }
 
     /// The instances that are not this state's to judge: another state's, a copy's, or those of a history that
@@ -110,12 +110,15 @@ impl ProvisionerPlan {
     }
 
     /// The plan without its part for the machines that were refused.
-    pub(super) fn without(mut self, refused: BTreeMap<MachineId, String>) -> Self {
+    pub(in crate::fleet::machine) fn without(
+        mut self,
+        refused: BTreeMap<MachineId, String>,
+    ) -> Self {
         let is_done = |id: &MachineId| !refused.contains_key(id);
         (self.adopt).retain(|instance| {
             self.labels
                 .get(instance)
-                .is_some_and(|it| is_done(&it.machine))
+                .is_some_and(|label| is_done(&label.machine))
         });
         self.mark_dead.retain(is_done);
         self.remove.retain(is_done);
@@ -125,14 +128,14 @@ impl ProvisionerPlan {
 
 /// A plan, and what else reconciling has to note.
 #[derive(Default)]
-pub(super) struct Survey {
-    pub(super) plan: ProvisionerPlan,
+pub(in crate::fleet::machine) struct Survey {
+    pub(in crate::fleet::machine) plan: ProvisionerPlan,
     /// The Alive machines whose instances are not listed.
-    pub(super) absent: Vec<MachineId>,
+    pub(in crate::fleet::machine) absent: Vec<MachineId>,
     /// The machines whose instances are listed again.
-    pub(super) returned: Vec<MachineId>,
+    pub(in crate::fleet::machine) returned: Vec<MachineId>,
     /// The starts that got an id which another machine records, with that machine.
-    pub(super) clashes: Vec<(Label, MachineId)>,
+    pub(in crate::fleet::machine) clashes: Vec<(Label, MachineId)>,
 }
 
 /// What is to become of one listed instance.
@@ -156,7 +159,7 @@ impl View {
     }
 
     /// Goes through the listing and the recorded instances side by side, in the order of their ids.
-    pub(super) fn survey_instances(
+    pub(in crate::fleet::machine) fn survey_instances(
         &self,
         mut listing: Vec<(InstanceId, Label)>,
         now: Moment,
@@ -169,7 +172,7 @@ impl View {
         for holder in holders.map(|row| Some(&**row)).chain([None]) {
             let (recorded, mut runs) = (holder.and_then(Machine::instance), false);
             while let Some((id, label)) =
-                listing.next_if(|(id, _)| recorded.is_none_or(|it| id <= it))
+                listing.next_if(|(id, _)| recorded.is_none_or(|recorded| id <= recorded))
             {
                 let holder = holder.filter(|_| recorded == Some(&id));
                 let verdict = self.verdict_on(&label, holder);
@@ -200,9 +203,12 @@ impl View {
         let (plan, at) = (&mut survey.plan, |stage| {
             self.lookup(Machine::BY_STAGE, &stage)
         });
-        plan.mark_dead = at(MachineStage::Drained).map(|it| it.id.clone()).collect();
-        let never_started = at(MachineStage::Dead).filter(|it| it.instance.is_none());
-        plan.remove.extend(never_started.map(|it| it.id.clone()));
+        plan.mark_dead = at(MachineStage::Drained)
+            .map(|machine| machine.id.clone())
+            .collect();
+        let never_started = at(MachineStage::Dead).filter(|machine| machine.instance.is_none());
+        plan.remove
+            .extend(never_started.map(|machine| machine.id.clone()));
         plan.remove.sort_unstable();
         survey.absent.sort_unstable();
         let missing = survey

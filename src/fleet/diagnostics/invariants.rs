@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::application::{LeaderSetting, LeaderSettings};
-use super::charm::{OptionsDigest, StoredCharm, StoredDigest, StoredOption};
-use super::hook::{Audience, Notice, Subject, due_hook};
-use super::relation::{
+use crate::fleet::STARTS;
+use crate::fleet::application::{LeaderSetting, LeaderSettings};
+use crate::fleet::charm::{OptionsDigest, StoredCharm, StoredDigest, StoredOption};
+use crate::fleet::hook::{Audience, Notice, Subject, due_hook};
+use crate::fleet::machine::{Absence, OpenStarts, Provision};
+use crate::fleet::relation::{
     CursorRange, MemberState, Membership, Owner, Presence, Setting, StoredSettings,
 };
-use super::secret::{Grant, Grantee, Tracker};
-use super::{
+use crate::fleet::secret::{Grant, Grantee, Tracker};
+use crate::fleet::{
     Agent, Application, ApplicationName, Hook, Lease, Life, Machine, QueuedHook, Relation, Secret,
     SecretOwner, SecretRevision, Task, TaskLine, TaskState, Unit, UnitId, WorkloadStatus,
 };
-use crate::fleet::STARTS;
-use crate::fleet::machine::{Absence, OpenStarts, Provision};
 use crate::store::{Audit, Record, View};
 use crate::work::{Due, Standing};
 
@@ -46,9 +46,11 @@ fn machines(view: &View, audit: &mut Audit) {
     for machine in view.machines() {
         let mut require = |holds, rule| audit.require::<Machine>(machine, holds, rule);
         let (id, units) = (machine.id(), view.units_on(machine.id()).count() as u64);
-        let parent = id.parent().map(|it| life_of(view, &it, Machine::life));
+        let parent = id
+            .parent()
+            .map(|parent| life_of(view, &parent, Machine::life));
         require(
-            parent.is_none_or(|it| it == Some(Life::Alive)),
+            parent.is_none_or(|life| life == Some(Life::Alive)),
             "a container's parent is Alive",
         );
         require(machine.unit_count() == units, "it counts its units");
@@ -69,7 +71,7 @@ fn machines(view: &View, audit: &mut Audit) {
         );
         let is_leased = STARTS
             .get(view, id)
-            .is_some_and(|it| it.standing == Standing::Claimed);
+            .is_some_and(|attempts| attempts.standing == Standing::Claimed);
         require(
             (machine.provision == Provision::Claimed)
                 == (is_leased && view.peek::<OpenStarts>(id).is_some()),
@@ -93,7 +95,10 @@ fn applications(view: &View, audit: &mut Audit) {
     for application in view.applications() {
         let mut require = |holds, rule| audit.require::<Application>(application, holds, rule);
         let name = application.name();
-        let alive = view.units_of(name).filter(|it| it.life.is_alive()).count() as u64;
+        let alive = view
+            .units_of(name)
+            .filter(|unit| unit.life.is_alive())
+            .count() as u64;
         require(
             application.alive_units() == alive,
             "it counts its Alive units",
@@ -106,18 +111,18 @@ fn applications(view: &View, audit: &mut Audit) {
         );
         let charm = application
             .charm()
-            .map(|it| view.peek::<StoredCharm>(&it.number));
-        let declares = |it: &StoredCharm| it.charm.endpoints() == application.endpoints();
+            .map(|charm| view.peek::<StoredCharm>(&charm.number));
+        let declares = |charm: &StoredCharm| charm.charm.endpoints() == application.endpoints();
         require(
-            charm.is_none_or(|it| it.is_some_and(|it| declares(it))),
+            charm.is_none_or(|found| found.is_some_and(|stored| declares(stored))),
             "its endpoints are its charm's",
         );
     }
-    for due in view.rows::<Due>().filter(|it| it.kind == Lease::DEADLINE) {
+    for due in view.rows::<Due>().filter(|due| due.kind == Lease::DEADLINE) {
         let has_lease = due
             .subject
             .parse()
-            .is_ok_and(|it| view.lease(&it).is_some());
+            .is_ok_and(|name| view.lease(&name).is_some());
         audit.require::<Due>(due, has_lease, "its lease exists");
     }
     for lease in view.rows::<Lease>() {
@@ -131,20 +136,20 @@ fn units(view: &View, audit: &mut Audit) {
     for unit in view.units() {
         let mut require = |holds, rule| audit.require::<Unit>(unit, holds, rule);
         let (id, is_alive) = (unit.id(), unit.life.is_alive());
-        let lives_on = |life: Option<Life>| life.is_some_and(|it| it.is_alive() || !is_alive);
+        let lives_on = |life: Option<Life>| life.is_some_and(|life| life.is_alive() || !is_alive);
         require(
             lives_on(life_of(view, id.application(), Application::life)),
             "its application exists, and is Alive while it is",
         );
-        let machine = unit.machine().map(|it| life_of(view, it, Machine::life));
+        let machine = unit.machine().map(|id| life_of(view, id, Machine::life));
         require(
             machine.is_none_or(lives_on),
             "its machine exists, and is Alive while it is",
         );
-        let principal = unit.principal().map(|it| view.peek::<Unit>(it));
-        let hosts = |it: &Unit| lives_on(Some(it.life)) && it.machine() == unit.machine();
+        let principal = unit.principal().map(|id| view.peek::<Unit>(id));
+        let hosts = |host: &Unit| lives_on(Some(host.life)) && host.machine() == unit.machine();
         require(
-            principal.is_none_or(|it| it.is_some_and(|it| hosts(it))),
+            principal.is_none_or(|found| found.is_some_and(|principal| hosts(principal))),
             "its principal is on its machine, and is Alive while it is",
         );
         require(
@@ -169,11 +174,12 @@ fn units(view: &View, audit: &mut Audit) {
         audit.require::<QueuedHook>(queued, has_unit(view, &queued.key().0), "its unit exists");
     }
     for hook in view.rows::<Hook>() {
-        let member = (hook.kind().relation()).map(|it| view.peek::<Membership>(&(hook.key(), *it)));
+        let member = (hook.kind().relation())
+            .map(|relation| view.peek::<Membership>(&(hook.key(), *relation)));
         audit.require::<Hook>(hook, has_unit(view, hook.unit()), "its unit exists");
         audit.require::<Hook>(
             hook,
-            member.is_none_or(|it| it.is_some()),
+            member.is_none_or(|member| member.is_some()),
             "its unit is in its relation",
         );
     }
@@ -184,10 +190,10 @@ fn relations(view: &View, audit: &mut Audit) {
         let mut require = |holds, rule| audit.require::<Relation>(relation, holds, rule);
         let is_alive = relation.life.is_alive();
         let takes_part = |name| {
-            view.peek::<Application>(name).is_some_and(|it| {
+            view.peek::<Application>(name).is_some_and(|application| {
                 let is_served = relation.is_implicit_for(name)
-                    || relation.served_by(name, it.endpoints()).is_some();
-                !is_alive || (it.life.is_alive() && is_served)
+                    || relation.served_by(name, application.endpoints()).is_some();
+                !is_alive || (application.life.is_alive() && is_served)
             })
         };
         require(
@@ -240,12 +246,12 @@ fn charms(view: &View, audit: &mut Audit) {
         require(stored.is_used(view), "an application or a unit is on it");
         let mut options = view.range_prefix::<StoredOption>(&stored.number);
         require(
-            options.all(|it| it.fits(&stored.charm)),
+            options.all(|option| option.fits(&stored.charm)),
             "the values of its options fit their types",
         );
         let digest = OptionsDigest::of(view, stored.number);
         require(
-            digest == OptionsDigest::afresh(view, stored.number),
+            digest == OptionsDigest::recompute(view, stored.number),
             "its digest is that of its options",
         );
     }
@@ -253,7 +259,7 @@ fn charms(view: &View, audit: &mut Audit) {
     for agent in view.rows::<Agent>() {
         audit.require::<Agent>(
             agent,
-            agent.charm.is_none_or(|it| has_charm(it.number)),
+            agent.charm.is_none_or(|charm| has_charm(charm.number)),
             "its charm exists",
         );
     }
@@ -280,7 +286,7 @@ fn notices_and_tasks(view: &View, audit: &mut Audit) {
                 view.secret_revision(id, number).is_ok()
             }
             Subject::SecretRotate(id) | Subject::SecretChanged(id) => view.secret(&id).is_ok(),
-            Subject::Task(id) => view.task(&id).is_ok_and(|it| !it.state().is_finished()),
+            Subject::Task(id) => view.task(&id).is_ok_and(|task| !task.state().is_finished()),
             Subject::LeaderSettings | Subject::UpdateStatus => true,
         };
         audit.require::<Notice>(
@@ -302,7 +308,7 @@ fn notices_and_tasks(view: &View, audit: &mut Audit) {
         );
         let is_run = view
             .running_task(task.unit())
-            .is_some_and(|it| it.id() == task.id());
+            .is_some_and(|running| running.id() == task.id());
         audit.require::<Task>(
             task,
             is_run == (task.state() == TaskState::Running),
@@ -389,7 +395,7 @@ fn statuses(view: &View, audit: &mut Audit) {
     for application in view.applications() {
         let is_current = view
             .derived_status(application)
-            .is_none_or(|it| application.status == Some(it));
+            .is_none_or(|status| application.status == Some(status));
         audit.require::<Application>(
             application,
             is_current,
@@ -403,11 +409,11 @@ fn cursors(view: &View, audit: &mut Audit) {
     for member in view.rows::<Membership>() {
         let mut require = |holds, rule| audit.require::<Membership>(member, holds, rule);
         require(
-            member.knows_its_news(view),
+            member.is_news_consistent(view),
             "it knows what kinds of news it has",
         );
         let own = view.peek::<Presence>(&Presence::key_in(member, &member.unit));
-        let is_shown = own.is_some_and(|it| it.left.is_none());
+        let is_shown = own.is_some_and(|presence| presence.left.is_none());
         require(
             is_shown == (member.state == MemberState::Visible),
             "others see it just while it is visible",
@@ -435,10 +441,11 @@ fn cursors(view: &View, audit: &mut Audit) {
         );
     }
     for range in view.rows::<CursorRange>() {
-        let has_news = |it: &Membership| it.news.events().next().is_some() || it.is_ending();
+        let has_news =
+            |member: &Membership| member.news.events().next().is_some() || member.is_ending();
         let is_behind = view
             .peek::<Membership>(&range.member)
-            .is_some_and(|it| has_news(it));
+            .is_some_and(|member| has_news(member));
         audit.require::<CursorRange>(range, is_behind, "its unit has news in that relation");
     }
     for stored in view.rows::<StoredSettings>() {
