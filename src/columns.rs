@@ -1,7 +1,7 @@
 //! Printing rows of text in columns.
 
-/// One line for the head and one for each row. A cell of more than `widest` characters pushes on the
-/// rest of its own row, and does not widen every other.
+/// Formats a table with one line for the head and one for each row. No column is padded to more
+/// than `widest` characters: a longer cell shifts the rest of its own row.
 pub(crate) fn columns<const N: usize>(
     head: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
@@ -22,7 +22,7 @@ pub(crate) fn columns<const N: usize>(
     rows.iter().map(line).collect()
 }
 
-/// Users' text must not start a row of its own, or drive the terminal.
+/// Escapes control characters, so that a user's text cannot start a new row or drive the terminal.
 fn printable(text: &str) -> String {
     let shown = |character: char| match character {
         '\'' | '"' | '\\' => character.to_string(),

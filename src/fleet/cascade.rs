@@ -1,4 +1,4 @@
-//! How an operation's consequences follow in the same transaction.
+//! Running an operation together with its consequences, in one transaction.
 
 use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
@@ -7,17 +7,19 @@ use super::{Entity, MachineId};
 use crate::Error;
 use crate::store::{Record, Row, Transaction};
 
-/// A transaction that remembers what an operation has touched, and looks at each of those once
-/// when it ends: a unit may have gained or lost a hook, and anything Dying may be free to go.
+/// A transaction that records which entities an operation touches, and reviews each of them when
+/// the operation ends. A unit may have gained or lost a hook, and a Dying entity may be ready for
+/// removal.
 pub(super) struct Cascade<'t, 'a> {
     tx: &'t mut Transaction<'a>,
     touched: BTreeSet<Entity>,
-    /// The machines whose locks have been taken, or have lost a unit that held them or had them on offer.
+    /// The machines whose locks need review: the lock was taken, or a unit that held it or was
+    /// offered it no longer wants it.
     locks: Vec<MachineId>,
 }
 
 impl<'a> Transaction<'a> {
-    /// Runs an operation and all that follows from it, atomically.
+    /// Runs an operation and all its consequences, atomically.
     pub(super) fn cascade<T>(
         &mut self,
         operation: impl FnOnce(&mut Cascade<'_, 'a>) -> Result<T, Error>,
@@ -42,8 +44,11 @@ impl Cascade<'_, '_> {
         self.locks.push(machine);
     }
 
-    /// Only entering, leaving and removal touch anything more, so this ends. Units sort before the
-    /// relations and applications that wait for them, which are therefore looked at once.
+    /// Reviews the touched entities, and then the locks.
+    ///
+    /// The loop ends, because a review touches more entities only when a unit enters or leaves a
+    /// relation or something is removed. Units sort before the relations and applications that wait
+    /// for them, so those are usually reviewed once.
     fn finish(&mut self) -> Result<(), Error> {
         while let Some(entity) = self.touched.pop_first() {
             match entity {
@@ -81,7 +86,7 @@ impl DerefMut for Cascade<'_, '_> {
     }
 }
 
-/// Takes handles to rows, so that their table can be written while they are gone through.
+/// Collects handles to rows, so that the caller can write to their table while it iterates.
 pub(super) fn cloned_rows<'a, R: Record>(rows: impl Iterator<Item = &'a Row<R>>) -> Vec<Row<R>> {
     rows.cloned().collect()
 }

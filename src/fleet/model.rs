@@ -1,4 +1,4 @@
-//! What holds for the whole model: its id, and how often its units run `update-status`.
+//! Settings of the whole model: its id, and how often its units run `update-status`.
 
 use std::time::Duration;
 
@@ -12,7 +12,8 @@ use crate::Error;
 use crate::rows::tables;
 use crate::store::{Scale, Transaction, View};
 
-/// The kind of the deadline at which a unit's `update-status` falls due. Its subject is the unit's id.
+/// The kind of the deadline at which a unit's `update-status` falls due. Its subject is the unit's
+/// id.
 pub(crate) const UPDATE_STATUS: &str = "update-status";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -33,7 +34,8 @@ impl Model {
 }
 
 impl Transaction<'_> {
-    /// The UUID by which charms tell this model from others. The first call draws it, and it never changes.
+    /// Returns the UUID by which charms tell this model from others. The first call generates the
+    /// UUID, which then never changes.
     ///
     /// # Errors
     ///
@@ -48,12 +50,13 @@ impl Transaction<'_> {
         self.write(model).map(|()| id)
     }
 
-    /// Has each Alive unit run `update-status` this long after its `start`, and after each `update-status`. `None`, which
-    /// is the default, stops that. A new period counts from now. It needs a [`Timer`](crate::Timer). Repeating it changes nothing.
+    /// Makes each Alive unit run `update-status` this long after its `start`, and after each
+    /// `update-status`. `None`, the default, turns the hook off. A new period counts from now, and
+    /// setting the same period again changes nothing. The host must run a [`Timer`](crate::Timer).
     ///
     /// # Errors
     ///
-    /// [`FleetError::Empty`] for a period of no time.
+    /// [`FleetError::Empty`] for a period of zero.
     pub fn set_update_status_period(&mut self, period: Option<Duration>) -> Result<(), Error> {
         if period == Some(Duration::ZERO) {
             let what = "period for update-status";
@@ -81,7 +84,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// Acts on a unit's deadline for `update-status`.
+    /// Posts a unit's `update-status` notice when its deadline arrives.
     pub(crate) fn ask_for_status(&mut self, subject: &str) -> Result<(), Error> {
         let unit = subject
             .parse()
@@ -94,7 +97,8 @@ impl Transaction<'_> {
 }
 
 impl Cascade<'_, '_> {
-    /// Starts the wait for a started unit's next `update-status`, if there is a period.
+    /// Sets the deadline for a unit's next `update-status`, if the unit has started and the model
+    /// has a period.
     pub(super) fn schedule_update_status(&mut self, unit: &UnitId) -> Result<(), Error> {
         let has_started = |_: &_| {
             self.peek::<Agent>(unit)
@@ -116,7 +120,8 @@ impl Cascade<'_, '_> {
 }
 
 impl View {
-    /// How often units run `update-status`, if that has been [set](Transaction::set_update_status_period).
+    /// How often units run `update-status`, if that has been
+    /// [set](Transaction::set_update_status_period).
     #[must_use]
     pub fn update_status_period(&self) -> Option<Duration> {
         self.peek::<Model>(&())?.update_status_period

@@ -1,7 +1,7 @@
-//! A fleet as format 1 stored it.
+//! Converting the rows that formats 1 and 2 stored.
 //!
-//! It is read as it is, and converted by the first operation that writes to it. So an image or a
-//! journal opens at the revision that it had, and every replica converts at the same commit.
+//! Old rows are loaded unchanged, and the first cascade converts them. So an image or a journal
+//! opens at the revision that it had, and every replica converts at the same commit.
 
 use std::collections::BTreeMap;
 
@@ -36,7 +36,7 @@ fn add_locks(tx: &mut Cascade<'_, '_>) -> Result<(), Error> {
     units.iter().try_for_each(|unit| tx.update_due(unit))
 }
 
-/// Converts the whole fleet, if it needs it.
+/// Converts the whole fleet, if format 1 stored it.
 fn convert_format_1(tx: &mut Cascade<'_, '_>) -> Result<(), Error> {
     let applications = cloned_rows(tx.lookup(Application::IN_FORMAT_1, &()));
     if applications.is_empty() {
@@ -67,8 +67,11 @@ fn convert_format_1(tx: &mut Cascade<'_, '_>) -> Result<(), Error> {
     })
 }
 
-/// Every unit is taken to have arrived, then to have written, and then, if it has, to have left.
-/// A member's cursor stands after as many of those three as it has heard.
+/// Replaces counterparts with presences and cursors.
+///
+/// The conversion invents three events for every unit: an arrival, then a write, and then a
+/// departure if the unit has left. A member's cursor is placed after the last of those that the
+/// member was told of.
 fn convert_counterparts(tx: &mut Cascade<'_, '_>) -> Result<(), Error> {
     let (arrived, changed) = (Sequence::issue(tx)?, Sequence::issue(tx)?);
     let left = Sequence::issue(tx)?;
@@ -163,7 +166,8 @@ fn convert_settings(tx: &mut Cascade<'_, '_>) -> Result<(), Error> {
     Ok(())
 }
 
-/// The times that this layer's rows tell of as past. In formats 1 and 2, the state's time starts at the latest.
+/// The past times that the fleet's rows record. When formats 1 and 2 are loaded, the state's time
+/// starts at the latest such time.
 pub(crate) fn past_times(view: &View) -> impl Iterator<Item = Timestamp> {
     let machines = view.rows::<Machine>().flat_map(|machine| {
         let statuses = [machine.status().since(), machine.instance_status().since()];

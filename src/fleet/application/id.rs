@@ -8,12 +8,13 @@ use smol_str::{SmolStr, format_smolstr};
 use crate::text::{Parse, Syntax, TextError, as_str, as_text, number, pad};
 
 /// An application's name, such as `db` or `db-2a`: words of lower-case letters and digits, joined
-/// by hyphens. It starts with a letter, and no word is a number.
+/// by hyphens. The name starts with a letter, and no word is a number.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ApplicationName(SmolStr);
 
 impl ApplicationName {
-    /// The counter that numbers its units. It outlives the application.
+    /// The name of the counter that numbers the application's units. The counter outlives the
+    /// application.
     pub(in crate::fleet) fn unit_counter(&self) -> SmolStr {
         format_smolstr!("units/{self}")
     }
@@ -24,8 +25,8 @@ impl ApplicationName {
     }
 }
 
-/// Names sort as their text does. Most keys of the fleet start with one, so a search mostly compares
-/// a name with itself, and testing short names for equality is much cheaper than ordering them.
+/// Names sort as text. Most keys in the fleet start with a name, so a search mostly compares equal
+/// names. Testing short names for equality first is much cheaper than ordering them.
 impl Ord for ApplicationName {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
@@ -83,13 +84,13 @@ impl UnitId {
         }
     }
 
-    /// The application that it is a unit of.
+    /// The unit's application.
     #[must_use]
     pub fn application(&self) -> &ApplicationName {
         &self.application
     }
 
-    /// Its number in that application.
+    /// The unit's number within its application.
     #[must_use]
     pub fn number(&self) -> u64 {
         self.number
@@ -131,13 +132,13 @@ impl EndpointId {
         }
     }
 
-    /// The application that declares it.
+    /// The application that declares the endpoint.
     #[must_use]
     pub fn application(&self) -> &ApplicationName {
         &self.application
     }
 
-    /// Its name in that application.
+    /// The endpoint's name within its application.
     #[must_use]
     pub fn name(&self) -> &str {
         &self.name

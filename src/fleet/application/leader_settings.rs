@@ -12,7 +12,7 @@ use crate::fleet::relation::Writes;
 use crate::rows::{erase_owned, owned_by, tables};
 use crate::store::{Transaction, View};
 
-/// The version of an application's leader settings. The row is made at their first write.
+/// The version of an application's leader settings. The first write creates this row.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct LeaderSettings {
     application: ApplicationName,
@@ -32,13 +32,15 @@ tables! {
 }
 
 impl Transaction<'_> {
-    /// Merges values into the leader settings of a leader's application. An empty value deletes its key. If anything
-    /// changes, the other units run `leader-settings-changed`.
+    /// Merges values into the leader settings of a leader's application. An empty value deletes its
+    /// key. If anything changes, the other units run `leader-settings-changed`.
     ///
     /// # Errors
     ///
-    /// [`FleetError::NotFound`](crate::FleetError::NotFound), [`FleetError::Empty`](crate::FleetError::Empty) for an
-    /// empty key, and [`FleetError::NotLeader`](crate::FleetError::NotLeader) unless the unit holds an unexpired lease.
+    /// [`FleetError::NotFound`](crate::FleetError::NotFound),
+    /// [`FleetError::Empty`](crate::FleetError::Empty) for an empty key, and
+    /// [`FleetError::NotLeader`](crate::FleetError::NotLeader) unless the unit holds an unexpired
+    /// lease.
     pub fn set_leader_settings(
         &mut self,
         leader: &UnitId,
@@ -84,7 +86,7 @@ impl Cascade<'_, '_> {
         (others.iter()).try_for_each(|unit| self.post_leader_settings_notice(unit.id()))
     }
 
-    /// Has a unit run `leader-settings-changed`, if its application has ever had any.
+    /// Makes a unit run `leader-settings-changed`, if its application has ever had leader settings.
     pub(super) fn post_leader_settings_notice(&mut self, unit: &UnitId) -> Result<(), Error> {
         match self.peek::<LeaderSettings>(unit.application()) {
             Some(_) => self.post_notice(Audience::Unit(unit.clone()), Subject::LeaderSettings),

@@ -11,7 +11,8 @@ use crate::fleet::{Agent, FleetError, Machine};
 use crate::store::{Moment, Record, Row, Timestamp, Transaction, View};
 use crate::work::Due;
 
-/// A unit's leadership of its application. It ends when it expires or the unit is removed.
+/// A unit's leadership of its application. A lease ends when it expires or when the unit is
+/// removed.
 ///
 /// ```
 /// use std::time::Duration;
@@ -45,15 +46,17 @@ impl Lease {
         &self.holder
     }
 
-    /// Numbers an unbroken run of leadership. Renewal keeps it, and each later run has a higher
-    /// one, also after going back to a backup, so it serves as a fencing token.
+    /// The number of this unbroken period of leadership. Renewal keeps the term. Each later period
+    /// has a higher term, even after a restore from a backup, so the term serves as a fencing
+    /// token.
     #[must_use]
     pub fn term(&self) -> u64 {
         self.term
     }
 
-    /// The time of day at which it no longer holds. Downtime and steps of the wall clock move that.
-    /// [`View::lease`] allows for them, while the stored row, as watchers see it, has the time that was granted.
+    /// The wall-clock time at which the lease ends. Downtime and steps of the wall clock move this
+    /// time. [`View::lease`] returns the adjusted time, while the stored row that watchers see has
+    /// the time that was granted.
     #[must_use]
     pub fn expires(&self) -> Timestamp {
         self.expires
@@ -71,12 +74,12 @@ impl Record for Lease {
 
 impl Transaction<'_> {
     /// Makes a unit its application's leader for `duration` from now, or renews its lease. An
-    /// overdue lease stands in nobody's way.
+    /// overdue lease does not block the claim.
     ///
     /// # Errors
     ///
-    /// [`FleetError::LeadershipHeld`] while another unit's lease holds,
-    /// [`FleetError::NotAlive`] for a Dying unit that does not lead already, [`FleetError::ZeroLease`], and
+    /// [`FleetError::LeadershipHeld`] while another unit's lease holds, [`FleetError::NotAlive`]
+    /// for a Dying unit that does not lead already, [`FleetError::ZeroLease`], and
     /// [`FleetError::NotFound`].
     pub fn claim_leadership(&mut self, unit: &UnitId, duration: Duration) -> Result<Lease, Error> {
         let life = self.unit(unit)?.life;
@@ -115,12 +118,14 @@ impl Transaction<'_> {
         })
     }
 
-    /// Sees to it that an application has a leader for `duration` from now, and gives its lease. Call it again well
-    /// before that ends. There is none if no unit is fit to lead.
+    /// Elects or renews an application's leader for `duration` from now, and returns the lease.
+    /// Call this again well before the lease ends. Returns `None` if the lease is vacant and no
+    /// unit is fit to lead.
     ///
-    /// A unit is fit if it is Alive, and on a provisioned machine that is not down. A fit leader is renewed. One that is
-    /// no longer fit keeps its lease until that ends, since it may still be acting on it. A vacant lease goes to the
-    /// first fit unit that has started and has no failed hook, or else to the first that is fit.
+    /// A unit is fit if it is Alive, and on a provisioned machine that is not down. A fit leader's
+    /// lease is renewed. A leader that is no longer fit keeps its lease until it expires, since the
+    /// unit may still be acting as leader. A vacant lease goes to the first fit unit that has
+    /// started and has no failed hook, or else to the first fit unit.
     ///
     /// # Errors
     ///
@@ -160,7 +165,7 @@ impl Transaction<'_> {
         self.lease_holding(application, self.time())
     }
 
-    /// Ends every lease, as a new history begins.
+    /// Ends every lease. A restore calls this when it begins a new history.
     pub(crate) fn end_all_leases(&mut self) -> Result<(), Error> {
         let names = Vec::from_iter(self.rows::<Lease>().map(|lease| lease.key()));
         self.cascade(|tx| names.iter().try_for_each(|name| tx.end_lease(name)))
@@ -170,7 +175,7 @@ impl Transaction<'_> {
         (self.lease(unit.application())).is_some_and(|lease| lease.holder == *unit)
     }
 
-    /// Acts on a lease's deadline.
+    /// Ends a lease when its deadline arrives.
     pub(crate) fn expire_lease(&mut self, subject: &str) -> Result<(), Error> {
         (subject.parse()).map_or(Ok(()), |name| self.cascade(|tx| tx.end_lease(&name)))
     }
@@ -212,8 +217,9 @@ impl Cascade<'_, '_> {
 }
 
 impl View {
-    /// An application's lease. A snapshot never changes, so it shows an overdue one until
-    /// [`expire`](Transaction::expire) or a claim ends it; [a transaction](Transaction::lease) does not.
+    /// An application's lease. A snapshot never changes, so it shows an overdue lease until
+    /// [`expire`](Transaction::expire) or a claim ends that lease. [`Transaction::lease`] hides
+    /// overdue leases.
     #[must_use]
     pub fn lease(&self, application: &ApplicationName) -> Option<Row<Lease>> {
         let due =
@@ -221,7 +227,8 @@ impl View {
         self.lease_ending(application, self.read_time().time_of_day(due.end))
     }
 
-    /// Whether a unit has a lease that holds at this very moment, which a snapshot's rows cannot tell.
+    /// Whether a unit holds an unexpired lease. This reads the clock, since a snapshot may still
+    /// hold an overdue lease.
     pub(in crate::fleet) fn leads_now(&self, unit: &UnitId) -> bool {
         self.lease_held_by(unit).is_some()
             && self

@@ -22,7 +22,8 @@ worded_enum! {
     }
 }
 
-/// Some ports of one protocol. It prints and parses as `80/tcp`, `5000-5010/udp` or `icmp`. A bare number is TCP.
+/// A range of ports of one protocol. It prints and parses as `80/tcp`, `5000-5010/udp` or `icmp`. A
+/// bare number means TCP.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PortRange {
     protocol: Protocol,
@@ -31,13 +32,13 @@ pub struct PortRange {
 }
 
 impl PortRange {
-    /// Its protocol.
+    /// The range's protocol.
     #[must_use]
     pub fn protocol(&self) -> Protocol {
         self.protocol
     }
 
-    /// Its numbers, unless it is ICMP.
+    /// The port numbers, or `None` for ICMP.
     #[must_use]
     pub fn numbers(&self) -> Option<RangeInclusive<u16>> {
         (self.protocol != Protocol::Icmp).then_some(self.first..=self.last)
@@ -111,7 +112,7 @@ impl OpenPort {
         self.range
     }
 
-    /// The name of the endpoint, unless they are open for all.
+    /// The endpoint's name, or `None` if the ports are open for all endpoints.
     #[must_use]
     pub fn endpoint(&self) -> Option<&str> {
         self.endpoint.as_deref()

@@ -1,4 +1,4 @@
-//! The ports that units open on their machines. A firewall is the host's.
+//! Opening and closing a unit's ports. The engine only records them: the host runs any firewall.
 
 use super::{EndpointId, OpenPort, PortRange, Ports, Unit, UnitId};
 use crate::Error;
@@ -9,7 +9,7 @@ use crate::store::View;
 const MAX_PORTS: usize = 1024;
 
 impl View {
-    /// A unit's `ports` with one range more. No endpoint stands for all.
+    /// Returns `ports` with one more range open. An empty list of endpoints means all endpoints.
     pub(in crate::fleet) fn with_port(
         &self,
         unit: &UnitId,
@@ -32,14 +32,14 @@ impl View {
         self.check_ports(unit, &ports).map(|()| ports)
     }
 
-    /// A unit's `ports` without one range.
+    /// Returns `ports` with one range closed. An empty list of endpoints means all endpoints.
     pub(in crate::fleet) fn without_port(
         &self,
         unit: &UnitId,
         mut ports: Ports,
         (range, endpoints): (PortRange, &[String]),
     ) -> Result<Ports, Error> {
-        // To close a part of a range would silently leave it open.
+        // Refuse to close part of a range, which would otherwise stay open without any error.
         if let Some(open) = ports
             .iter()
             .find(|open| open.range != range && open.range.overlaps(range))
@@ -64,7 +64,7 @@ impl View {
         self.check_ports(unit, &ports).map(|()| ports)
     }
 
-    /// Checks the ports that a unit is to have and does not have yet.
+    /// Checks a unit's new set of ports. Ports that are already open are not checked again.
     fn check_ports(&self, id: &UnitId, ports: &Ports) -> Result<(), Error> {
         if ports.len() > MAX_PORTS {
             let (unit, limit) = (id.clone(), MAX_PORTS);

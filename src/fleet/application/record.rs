@@ -26,16 +26,16 @@ use crate::store::{Index, Indexes, Record, Row, Timestamp, Transaction, View};
 pub struct Application {
     name: ApplicationName,
     pub(in crate::fleet) life: Life,
-    /// When it came to that stage of its life. Format 1 did not store it.
+    /// When the application entered its current stage of life. Format 1 did not store this.
     #[serde(default)]
     pub(in crate::fleet) life_since: Option<Timestamp>,
     pub(super) subordinate: bool,
     pub(in crate::fleet) endpoints: Arc<[Endpoint]>,
     alive_units: u64,
     pub(in crate::fleet) added_at: Timestamp,
-    /// What it shows. Format 1 stored only one that a leader had set.
+    /// The status that the application shows. Format 1 stored it only if a leader had set it.
     pub(in crate::fleet) status: Option<Status<WorkloadStatus>>,
-    /// Format 1 did not store this.
+    /// Where `status` comes from. Format 1 did not store this.
     #[serde(default)]
     pub(in crate::fleet) status_from: Option<StatusSource>,
     #[serde(default)]
@@ -53,50 +53,50 @@ pub(in crate::fleet) enum StatusSource {
 }
 
 impl Application {
-    /// Those that format 1 stored, until they are converted.
+    /// Lists the applications that format 1 stored, until they are converted.
     pub(in crate::fleet) const IN_FORMAT_1: Index<Self, ()> =
         Index::optional("format 1", |application| {
             application.status_from.is_none().then_some(())
         });
 
-    /// Its name, which is taken until it is removed.
+    /// The application's name. No other application can use the name until this one is removed.
     #[must_use]
     pub fn name(&self) -> &ApplicationName {
         &self.name
     }
 
-    /// Whether it is Alive or Dying.
+    /// Whether the application is Alive or Dying.
     #[must_use]
     pub fn life(&self) -> Life {
         self.life
     }
 
-    /// Whether its units run beside those of other applications.
+    /// Whether the application's units run beside those of other applications.
     #[must_use]
     pub fn is_subordinate(&self) -> bool {
         self.subordinate
     }
 
-    /// Its endpoints, as they were declared.
+    /// The application's endpoints, as they were declared.
     #[must_use]
     pub fn endpoints(&self) -> &[Endpoint] {
         &self.endpoints
     }
 
-    /// The charm that it is to run, if it has one. A unit may still be on an
-    /// [earlier one](View::unit_charm).
+    /// The application's charm, if it has one. A unit may still be on an [earlier
+    /// charm](View::unit_charm).
     #[must_use]
     pub fn charm(&self) -> Option<&CharmId> {
         self.charm.as_ref()
     }
 
-    /// Its own constraints, without the model's.
+    /// The application's own constraints, without the model's.
     #[must_use]
     pub fn constraints(&self) -> &Constraints {
         &self.constraints
     }
 
-    /// How many of its units are Alive.
+    /// How many of the application's units are Alive.
     #[must_use]
     pub fn alive_units(&self) -> u64 {
         self.alive_units
@@ -122,8 +122,8 @@ impl Transaction<'_> {
     /// # Errors
     ///
     /// A [`FleetError`] for a malformed name, for an endpoint that is malformed, repeated, or both
-    /// peer and container-scoped, and [`ApplicationExists`](FleetError::ApplicationExists). With a
-    /// charm, also a [`CharmError`](crate::fleet::CharmError) and those of
+    /// peer and container-scoped, and [`ApplicationExists`](FleetError::ApplicationExists). A spec
+    /// with a charm can also give a [`CharmError`](crate::fleet::CharmError) and the errors of
     /// [`set_options`](Self::set_options).
     pub fn add_application(&mut self, mut spec: ApplicationSpec) -> Result<ApplicationName, Error> {
         (spec.charm.iter()).try_for_each(|charm| charm.check())?;
@@ -161,12 +161,13 @@ impl Transaction<'_> {
 
 /// # Applications: constraints
 impl Transaction<'_> {
-    /// Replaces an application's constraints. Only the units that are added later get them.
+    /// Replaces an application's constraints. They apply only to units that are added later.
     ///
     /// # Errors
     ///
     /// [`FleetError::NotFound`], [`FleetError::NotAlive`], [`FleetError::Subordinate`], and
-    /// [`FleetError::OtherArchitecture`] if they name one, and it or its oldest unit has another.
+    /// [`FleetError::OtherArchitecture`] if the constraints name an architecture that differs from
+    /// that of the application or of its oldest unit.
     pub fn set_constraints(
         &mut self,
         name: &ApplicationName,
@@ -177,7 +178,7 @@ impl Transaction<'_> {
         if application.is_subordinate() {
             return Err(FleetError::subordinate("constrain", name).into());
         }
-        // Its units keep theirs, even if it has dropped the key.
+        // Units keep their architecture even after the application has dropped the key.
         let oldest = self.units_of(name).find(|unit| unit.life.is_alive());
         let current =
             (application.constraints.get("arch")).or_else(|| oldest?.constraints().get("arch"));
@@ -197,7 +198,7 @@ impl Transaction<'_> {
 }
 
 impl Cascade<'_, '_> {
-    /// Counts a unit that was added, or has stopped being Alive.
+    /// Adjusts the count of Alive units when a unit is added or stops being Alive.
     pub(in crate::fleet) fn count_alive_units(
         &mut self,
         name: &ApplicationName,

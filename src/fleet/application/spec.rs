@@ -1,4 +1,4 @@
-//! What a new application is to be.
+//! The description of a new application.
 
 use std::collections::BTreeMap;
 
@@ -50,38 +50,39 @@ impl ApplicationSpec {
         }
     }
 
-    /// Has it run a charm, which then says whether it is subordinate and what its endpoints are.
+    /// Sets the application's charm. The charm declares the endpoints, and whether the application
+    /// is subordinate.
     pub fn charm(mut self, charm: Charm) -> Self {
         self.charm = Some(charm);
         self
     }
 
-    /// Sets one of its charm's options.
+    /// Sets one of the charm's options.
     pub fn option(mut self, name: impl Into<String>, value: impl Into<OptionValue>) -> Self {
         self.options.insert(name.into(), value.into());
         self
     }
 
-    /// Says what the machines of its units need.
+    /// Sets the constraints for the machines of the application's units.
     pub fn constraints(mut self, constraints: Constraints) -> Self {
         self.constraints = constraints;
         self
     }
 
-    /// Makes it a subordinate application. Its units are not added by hand: one appears beside
-    /// each principal unit that enters a container-scoped relation with it.
+    /// Makes the application a subordinate. The engine then adds its units: one beside each
+    /// principal unit that enters a container-scoped relation with it.
     pub fn subordinate(mut self) -> Self {
         self.subordinate = true;
         self
     }
 
-    /// Declares one more endpoint, of at most 256.
+    /// Declares an endpoint. An application can have at most 256.
     pub fn endpoint(mut self, endpoint: Endpoint) -> Self {
         self.endpoints.push(endpoint);
         self
     }
 
-    /// Checks it, and takes over what its charm declares.
+    /// Validates the spec, and copies in the endpoints and the subordinate flag from its charm.
     pub(super) fn complete(&mut self) -> Result<ApplicationName, FleetError> {
         let application: ApplicationName = self.name.parse()?;
         if let Some(charm) = &self.charm {

@@ -1,5 +1,5 @@
-//! The statuses of units and applications. Their rows hold them as they show, so that a client of a
-//! watcher has nothing to work out.
+//! The statuses of units and applications. Rows store the derived statuses, so a watcher's client
+//! does not have to compute them.
 
 use std::cmp::Reverse;
 
@@ -19,8 +19,8 @@ impl Unit {
             (application, Reverse(unit.workload_status().value()))
         });
 
-    /// The status of its agent. An error shows in the [workload's status](Self::workload_status), and
-    /// the agent then reads as `Idle`.
+    /// The status of the unit's agent. An agent's error shows in the [workload's
+    /// status](Self::workload_status) instead, and the agent then reads as `Idle`.
     #[must_use]
     pub fn agent_status(&self) -> Status<AgentStatus> {
         match self.agent_status.value() {
@@ -29,10 +29,11 @@ impl Unit {
         }
     }
 
-    /// The status of its workload, or `Error` while its agent is in error or its hook has failed.
+    /// The status of the unit's workload, or `Error` while its agent is in error or its hook has
+    /// failed.
     #[must_use]
     pub fn workload_status(&self) -> Status<WorkloadStatus> {
-        // Only a row of format 1 still has an agent's error in place.
+        // Only a row of format 1 stores `Error` in `agent_status`.
         error_of(&self.agent_status).unwrap_or_else(|| self.workload_status.clone())
     }
 }
@@ -47,8 +48,8 @@ impl Transaction<'_> {
     ///
     /// # Errors
     ///
-    /// [`FleetError::NotFound`], and [`FleetError::InvalidStatus`] for `Lost`, `Error` without a message,
-    /// `Allocating` on an assigned unit, or any other value on an unassigned one.
+    /// [`FleetError::NotFound`], and [`FleetError::InvalidStatus`] for `Lost`, `Error` without a
+    /// message, `Allocating` on an assigned unit, or any other value on an unassigned one.
     pub fn set_agent_status(
         &mut self,
         id: &UnitId,
@@ -122,7 +123,8 @@ impl Transaction<'_> {
 }
 
 impl Cascade<'_, '_> {
-    /// Changes what a unit's agent has said, and works out afresh what shows.
+    /// Applies `change` to a unit's reported statuses, and recomputes the statuses that the unit
+    /// shows.
     pub(in crate::fleet) fn update_statuses(
         &mut self,
         id: &UnitId,
@@ -165,7 +167,8 @@ impl Cascade<'_, '_> {
         })
     }
 
-    /// A new unit shows as waiting. If it starts without having set a status, nothing is known of its workload.
+    /// Changes a new unit's initial `Waiting` status to `Unknown`, if the unit has started without
+    /// setting a status.
     pub(in crate::fleet) fn show_unknown_if_silent(&mut self, id: &UnitId) -> Result<(), Error> {
         let (says_waiting, now) = (self.existing::<Agent>(id)?.says_waiting, self.now());
         self.update_statuses(id, |Reported { workload, .. }| {
@@ -178,7 +181,7 @@ impl Cascade<'_, '_> {
         })
     }
 
-    /// Has a unit that comes to a machine show as lost, if that is down.
+    /// Marks a newly assigned unit as lost if its machine is down.
     pub(in crate::fleet) fn show_if_lost(
         &mut self,
         id: &UnitId,
@@ -193,7 +196,7 @@ impl Cascade<'_, '_> {
         }
     }
 
-    /// Has an application show its worst unit's status, unless a leader has set one.
+    /// Sets an application's status to that of its worst unit, unless a leader has set a status.
     pub(in crate::fleet) fn derive_status(&mut self, name: &ApplicationName) -> Result<(), Error> {
         let Some(application) = self.peek::<Application>(name) else {
             return Ok(());
@@ -209,8 +212,9 @@ impl Cascade<'_, '_> {
 }
 
 impl View {
-    /// The status that an application's leader has set. Until one has, it is that of its worst
-    /// unit, or `Unknown` without units. Its row serializes with the same, as `status`.
+    /// The status that an application's leader has set. Until a leader sets one, this is the status
+    /// of the worst unit, or `Unknown` without units. The application's row serializes the same
+    /// value as `status`.
     ///
     /// # Errors
     ///
@@ -226,7 +230,7 @@ impl View {
         (application.status.clone()).unwrap_or_else(|| self.worst_status(application))
     }
 
-    /// What an application is to show, unless a leader has set that.
+    /// The status that an application derives from its units, or `None` if a leader has set one.
     pub(in crate::fleet) fn derived_status(
         &self,
         application: &Application,

@@ -33,15 +33,16 @@ use crate::store::{Index, Indexes, Record, Row, Timestamp, Transaction, View};
 pub struct Unit {
     id: UnitId,
     pub(in crate::fleet) life: Life,
-    /// When it came to that stage of its life. Format 1 did not store it.
+    /// When the unit entered its current stage of life. Format 1 did not store this.
     #[serde(default)]
     pub(in crate::fleet) life_since: Option<Timestamp>,
     machine: Option<MachineId>,
     principal: Option<UnitId>,
-    /// Both are as they show.
+    /// The status that the unit shows. `workload_status` is likewise the one shown.
     pub(super) agent_status: Status<AgentStatus>,
     pub(super) workload_status: Status<WorkloadStatus>,
-    /// What its agent has said, while an error or a loss shows instead.
+    /// The statuses that the agent reported. They are stored only while `Error` or `Lost` hides
+    /// them.
     #[serde(default)]
     pub(super) reported: Option<Box<Reported>>,
     #[serde(default)]
@@ -54,7 +55,7 @@ pub struct Unit {
     workload_version: SmolStr,
 }
 
-/// What a unit's agent has said.
+/// The statuses that a unit's agent has reported.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::fleet) struct Reported {
     pub(super) agent: Status<AgentStatus>,
@@ -72,14 +73,15 @@ pub(in crate::fleet) fn checked_version(version: &str) -> Result<SmolStr, FleetE
         })
 }
 
-/// What a bundle added a unit for, so that deploying it again can tell what is missing.
+/// The placement for which a bundle added a unit. A later deployment uses this to find which units
+/// are missing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::fleet) struct Placed {
-    /// Its place among its application's units.
+    /// The unit's position among its application's placements.
     pub(in crate::fleet) slot: usize,
-    /// The key of the bundle's machine that it is on, or in a container on.
+    /// The key of the bundle's machine that hosts the unit, directly or in a container.
     pub(in crate::fleet) machine: Option<u64>,
-    /// How deep that machine lies, if the caller has named a container for it.
+    /// The nesting depth of that machine, if the caller mapped the key to a container.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(in crate::fleet) depth: Option<usize>,
 }
@@ -97,36 +99,36 @@ impl Unit {
         &self.id
     }
 
-    /// Whether it is Alive or Dying.
+    /// Whether the unit is Alive or Dying.
     #[must_use]
     pub fn life(&self) -> Life {
         self.life
     }
 
-    /// Its machine, once it is assigned. A subordinate has its principal's.
+    /// The unit's machine, once it is assigned. A subordinate is on its principal's machine.
     #[must_use]
     pub fn machine(&self) -> Option<&MachineId> {
         self.machine.as_ref()
     }
 
-    /// The unit that it is a subordinate of.
+    /// The unit's principal, if the unit is a subordinate.
     #[must_use]
     pub fn principal(&self) -> Option<&UnitId> {
         self.principal.as_ref()
     }
 
-    /// Its application's constraints over the model's, as they were when it was added.
+    /// The application's constraints merged over the model's, as they were when the unit was added.
     #[must_use]
     pub fn constraints(&self) -> &Constraints {
         &self.constraints
     }
 
-    /// The ports that its hooks have opened, in order.
+    /// The ports that the unit's hooks have opened, in order.
     pub fn ports(&self) -> impl ExactSizeIterator<Item = &OpenPort> {
         self.ports.iter()
     }
 
-    /// The version of its software, as its hooks have given it. It is empty until they have.
+    /// The version of the unit's software. It is empty until a hook sets it.
     #[must_use]
     pub fn workload_version(&self) -> &str {
         &self.workload_version
@@ -150,7 +152,7 @@ impl Record for Unit {
 }
 
 impl Transaction<'_> {
-    /// Adds a unit to a principal application. It waits until it is
+    /// Adds a unit to a principal application. The unit runs no hooks until it is
     /// [assigned](Self::assign_unit).
     ///
     /// # Errors
@@ -167,8 +169,8 @@ impl Transaction<'_> {
         self.cascade(|tx| tx.create_unit(application, None))
     }
 
-    /// Places a unit on a machine, for good. The machine need not be provisioned yet, and may
-    /// hold any number of units. Repeating it changes nothing.
+    /// Places a unit on a machine permanently. The machine need not be provisioned yet, and may
+    /// hold any number of units. Repeating the call changes nothing.
     ///
     /// # Errors
     ///
@@ -199,12 +201,13 @@ impl Transaction<'_> {
         })
     }
 
-    /// Adds a machine or a container for a unit, and [assigns](Self::assign_unit) the unit to it. It
-    /// gets the unit's constraints, under any that the spec has. It is destroyed with its last unit or container.
+    /// Adds a machine or a container for a unit, and [assigns](Self::assign_unit) the unit to it.
+    /// The machine gets the spec's constraints merged over the unit's. The machine is destroyed
+    /// when its last unit or container is removed.
     ///
     /// # Errors
     ///
-    /// Those of [`add_machine`](Self::add_machine) and of `assign_unit`.
+    /// The errors of [`add_machine`](Self::add_machine) and of `assign_unit`.
     pub fn add_machine_for(
         &mut self,
         unit: &UnitId,

@@ -6,56 +6,57 @@ use serde::{Deserialize, Serialize};
 
 use crate::fleet::{ApplicationName, Constraints, MachineId, RelationId, UnitId};
 
-/// One thing that [deploying](crate::Transaction::deploy_bundle) a bundle does. It has no option's value.
+/// One change that [deploying](crate::Transaction::deploy_bundle) a bundle makes. A change never
+/// holds an option's value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum BundleChange {
-    /// It adds an application, with its options, constraints and peer relations.
+    /// An application is added, with its options, constraints and peer relations.
     AddApplication {
         /// The application.
         application: ApplicationName,
     },
-    /// It moves an application to another charm.
+    /// An application moves to another charm.
     Refresh {
         /// The application.
         application: ApplicationName,
         /// The options that the new charm lacks.
         options_gone: Vec<String>,
     },
-    /// It sets or resets options of an application that exists.
+    /// Options of an existing application are set or reset.
     SetOptions {
         /// The application.
         application: ApplicationName,
-        /// The names of those that change.
+        /// The names of the options that change.
         options: Vec<String>,
     },
-    /// It replaces the constraints of an application that exists.
+    /// The constraints of an existing application are replaced.
     SetConstraints {
         /// The application.
         application: ApplicationName,
-        /// The new ones.
+        /// The new constraints.
         constraints: Constraints,
     },
-    /// It adds a machine or a container.
+    /// A machine or a container is added.
     AddMachine {
-        /// Its id.
+        /// The machine's id.
         machine: MachineId,
-        /// Its key in the bundle, if it has one.
+        /// The machine's key in the bundle, if it has one.
         key: Option<u64>,
     },
-    /// It adds a unit.
+    /// A unit is added.
     AddUnit {
-        /// Its id.
+        /// The unit's id.
         unit: UnitId,
-        /// The machine or container that it is assigned to.
+        /// The machine or container that the unit is assigned to.
         machine: MachineId,
     },
-    /// It adds a relation.
+    /// A relation is added.
     AddRelation {
-        /// Its id.
+        /// The relation's id.
         relation: RelationId,
-        /// Its requirer and its provider.
+        /// The relation's requirer and its provider.
         endpoints: String,
     },
 }

@@ -1,4 +1,4 @@
-//! What a bundle must get right by itself, whatever the state.
+//! The checks of a bundle that do not depend on the state.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use crate::Error;
 use crate::fleet::{ApplicationName, Charm, FileFault};
 use crate::text::cut;
 
-/// One transaction adds them all.
+/// The most units in a bundle. One transaction has to add them all.
 const MAX_UNITS: usize = 10_000;
 
 /// An application that has passed the checks.
@@ -22,7 +22,8 @@ pub(super) struct Checked<'a> {
 }
 
 impl Bundle {
-    /// Gives its applications in an order in which each comes after those that it is placed with.
+    /// Validates the bundle, and returns its applications. Each application comes after those that
+    /// its placements name.
     pub(super) fn check(&self) -> Result<Vec<Checked<'_>>, BundleError> {
         if self.applications.is_empty() {
             return Err(BundleError::new(
@@ -78,7 +79,7 @@ impl Bundle {
             return refuse(file, BundleFault::PlacedSubordinate);
         }
         if entries > units {
-            // An overlay is to blame, if either comes from one.
+            // If `to` or the number of units comes from an overlay, the error names the overlay.
             let units_are_given = !spec.units.file.is_empty();
             let file = if spec.to.file == self.file && units_are_given {
                 &spec.units.file
@@ -183,7 +184,8 @@ fn in_placing_order<'a>(all: &[Checked<'a>]) -> Result<Vec<Checked<'a>>, BundleE
             }
         }
     }
-    // Whatever still waits leads to a cycle, and after as many steps as there are, is in it.
+    // Every application that still waits leads into a cycle. A walk with as many steps as there are
+    // such applications must end inside the cycle.
     let path = std::iter::successors(waiting.values().next(), |(_, followed)| {
         waiting.get(followed.first()?)
     });
@@ -198,7 +200,8 @@ fn in_placing_order<'a>(all: &[Checked<'a>]) -> Result<Vec<Checked<'a>>, BundleE
         })
 }
 
-/// Says which part of a bundle asked for what an operation refused.
+/// Returns a function that wraps an operation's error in a [`BundleError`], which names the file
+/// and the application at fault.
 pub(super) fn blame_file(file: &str, application: Option<&str>) -> impl Fn(Error) -> Error + Copy {
     move |error| match error {
         Error::Fleet(error) => BundleError::new(file, application, error).into(),

@@ -1,4 +1,4 @@
-//! Bringing a state up to a bundle.
+//! Deploying a bundle into a state.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,14 +13,16 @@ use crate::fleet::{Application, ApplicationSpec, FleetError, Life, OptionValue, 
 use crate::store::{Transaction, View};
 
 impl Transaction<'_> {
-    /// Deploys a bundle, wholly or not at all, and lists what that did. It removes nothing: an application
-    /// that exists is refreshed if its charm differs, gets the constraints and options that the bundle
-    /// names, and grows to its number of units. So deploying it again changes nothing.
+    /// Deploys a bundle atomically, and returns the changes. Deploying removes nothing. An existing
+    /// application is refreshed if its charm differs, gets the constraints and options that the
+    /// bundle names, and grows to the bundle's number of units. So deploying the same bundle again
+    /// changes nothing.
     ///
     /// # Errors
     ///
-    /// A [`BundleError`] with the file and the application that are at fault. A bundle that would add
-    /// too much to this state is refused with [`BundleFault::TooLarge`] before anything is written.
+    /// A [`BundleError`] with the file and the application that are at fault. A bundle that would
+    /// add too much to this state is refused with [`BundleFault::TooLarge`] before anything is
+    /// written.
     pub fn deploy_bundle(&mut self, bundle: &Bundle) -> Result<Vec<BundleChange>, Error> {
         let applications = bundle.check()?;
         check_size(self, bundle, &applications)?;
@@ -37,8 +39,8 @@ impl Transaction<'_> {
 }
 
 impl View {
-    /// What [`deploy_bundle`](Transaction::deploy_bundle) would do on this view, with the ids that it
-    /// would issue. It takes no lock.
+    /// Returns the changes that [`deploy_bundle`](Transaction::deploy_bundle) would make on this
+    /// view, with the ids that it would issue. A preview takes no lock.
     ///
     /// # Errors
     ///
@@ -53,7 +55,8 @@ impl Checked<'_> {
     fn deploy(self, tx: &mut Transaction<'_>) -> Result<Vec<BundleChange>, Error> {
         let (name, options) = (self.name, self.options()?);
         let at_charm = blame_file(&self.spec.location.file, Some(name.as_str()));
-        // Exported bundles constrain subordinates, which have no machines for that to apply to.
+        // Exported bundles give constraints to subordinates. Ignore those, since a subordinate has
+        // no machines of its own.
         let constraints = Some(&self.spec.constraints.value)
             .filter(|constraints| !constraints.is_empty() && !self.charm.is_subordinate());
         let Some(existing) = tx.get::<Application>(name) else {
@@ -105,7 +108,7 @@ impl Checked<'_> {
         Ok(changes)
     }
 
-    /// The options that it names, as its charm's types. None resets one.
+    /// The options that the bundle gives, converted to the charm's types. `None` resets an option.
     fn options(self) -> Result<BTreeMap<String, Option<OptionValue>>, BundleError> {
         let mut options = BTreeMap::new();
         for (name, sourced) in &self.spec.options {
@@ -114,7 +117,7 @@ impl Checked<'_> {
                 .options()
                 .get(name.as_str())
                 .map(|spec| spec.kind());
-            // No type takes this, so a list or a map is refused like any unfit value.
+            // No option type accepts NaN, so a list or a map is refused like any other unfit value.
             let unfit = OptionValue::Float(f64::NAN);
             let given = document::option_value(&sourced.value, kind.unwrap_or_default());
             let given = (!sourced.value.is_null()).then(|| given.unwrap_or(unfit));

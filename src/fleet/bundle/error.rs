@@ -4,13 +4,13 @@ use std::fmt;
 
 use crate::fleet::{CharmError, FileFault, FleetError};
 
-/// Why a bundle cannot be read or deployed. It quotes no option's value.
+/// Why a bundle cannot be read or deployed. The error never quotes an option's value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub struct BundleError {
-    /// The bundle or the overlay that says what is wrong, as it was named.
+    /// The name of the bundle or the overlay that contains the fault.
     pub file: String,
-    /// The application that it is about, if any.
+    /// The application at fault, if any.
     pub application: Option<String>,
     /// What is wrong.
     pub fault: Box<BundleFault>,
@@ -45,7 +45,8 @@ pub enum BundleFault {
     /// A file is not YAML of the right shape.
     #[error(transparent)]
     File(#[from] FileFault),
-    /// A name, a constraint, an option, a refresh or a relation is refused, as it would be by itself.
+    /// A name, a constraint, an option, a refresh or a relation is refused, as it would be outside
+    /// a bundle.
     #[error(transparent)]
     Refused(#[from] FleetError),
     /// An application's charm is invalid.
@@ -71,15 +72,15 @@ pub enum BundleFault {
     )]
     #[non_exhaustive]
     TooLarge {
-        /// All that counts towards the limit, which includes applications and very long bases.
+        /// The records that count towards the limit. Applications and very long bases count too.
         records: u64,
         /// The most that one deployment may add.
         limit: u64,
-        /// The new units, with the subordinates that would follow.
+        /// The number of new units, including subordinates.
         units: u64,
-        /// The new relations, with those among peers.
+        /// The number of new relations, including peer relations.
         relations: u64,
-        /// One for each unit in each relation, where either of them is new.
+        /// The number of new pairs of a unit and a relation that it belongs in.
         memberships: u64,
     },
     /// A subordinate has units or placements.
@@ -88,9 +89,9 @@ pub enum BundleFault {
     /// There are more entries in `to` than units.
     #[error("it has {entries} entries in \"to\", but only {units} units")]
     TooManyPlacements {
-        /// How many entries there are.
+        /// The number of entries in `to`.
         entries: usize,
-        /// How many units.
+        /// The number of units.
         units: usize,
     },
     /// A placement, a relation or the caller names something that the bundle does not have.
@@ -98,24 +99,24 @@ pub enum BundleFault {
     Undefined {
         /// `machine`, `application` or `unit`.
         what: &'static str,
-        /// Its name.
+        /// The name that is not defined.
         name: String,
     },
-    /// One of its machines has constraints that cannot be read.
+    /// One of the bundle's machines has constraints that cannot be parsed.
     #[error("machine {machine}: {cause}")]
     Machine {
         /// The machine's key.
         machine: u64,
-        /// What is wrong with them.
+        /// What is wrong with the constraints.
         cause: FleetError,
     },
-    /// No unit is placed on one of its machines.
+    /// One of the bundle's machines has no unit placed on it.
     #[error("machine {machine} is in no application's \"to\"")]
     UnusedMachine {
         /// The machine's key.
         machine: u64,
     },
-    /// An application is placed, directly or not, with its own units.
+    /// An application's placements refer to its own units, directly or through other applications.
     #[error("its \"to\" leads back to itself")]
     PlacementCycle,
     /// A relation has one application on both sides.
@@ -124,7 +125,7 @@ pub enum BundleFault {
     /// A relation is listed twice.
     #[error("the relation {endpoints:?} is listed twice")]
     RepeatedRelation {
-        /// Its endpoints.
+        /// The relation's endpoints.
         endpoints: String,
     },
 }

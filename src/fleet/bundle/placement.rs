@@ -18,9 +18,10 @@ pub(super) struct Placement {
 pub(super) enum Target {
     New,
     Machine(u64),
-    /// By its place among the application's units, which need not be its number.
+    /// A unit, by its position among the application's units. The position need not be the unit's
+    /// number.
     Unit(ApplicationName, usize),
-    /// That application's next unit.
+    /// The next unit of the named application.
     Application(ApplicationName),
 }
 
@@ -30,7 +31,7 @@ impl Placement {
         target: Target::New,
     };
 
-    /// The key of the bundle's machine that it names.
+    /// The key of the bundle's machine that this placement names.
     pub(super) fn machine(&self) -> Option<u64> {
         match self.target {
             Target::Machine(key) => Some(key),
@@ -38,7 +39,7 @@ impl Placement {
         }
     }
 
-    /// The application that it follows.
+    /// The application whose unit this placement names.
     pub(super) fn application(&self) -> Option<&ApplicationName> {
         match &self.target {
             Target::Unit(name, _) | Target::Application(name) => Some(name),
@@ -46,7 +47,8 @@ impl Placement {
         }
     }
 
-    /// One for each unit, none of which names a bare application.
+    /// Expands `to` into one placement for each unit, and resolves each bare application to one of
+    /// its units.
     pub(super) fn for_units(to: &[Self], units: usize) -> Vec<Self> {
         let repeats = |self: &&Self| matches!(self.target, Target::New | Target::Application(_));
         let rest = std::iter::repeat(to.last().filter(repeats).unwrap_or(&Self::NEW));

@@ -15,12 +15,12 @@ use crate::yaml::Node;
 
 impl Bundle {
     /// Reads a bundle. Any documents after the first are [overlays](Self::overlay). The file's name
-    /// serves only for errors.
+    /// is used only in errors.
     ///
     /// # Errors
     ///
-    /// A [`BundleError`] if it is not YAML of the right shape. An overlay may mend anything else, so
-    /// that is checked when it is deployed or previewed.
+    /// A [`BundleError`] if the text is not YAML of the right shape. Other faults are checked when
+    /// the bundle is deployed or previewed, since an overlay may still fix them.
     pub fn from_yaml(file: &str, text: &str) -> Result<Self, BundleError> {
         let mut bundle = Self {
             file: file.into(),
@@ -35,7 +35,7 @@ impl Bundle {
         Ok(bundle)
     }
 
-    /// Lays another file over it.
+    /// Applies an overlay file to the bundle.
     ///
     /// # Errors
     ///
@@ -48,7 +48,8 @@ impl Bundle {
     fn read(&mut self, file: &str, text: &str, mut layer: Layer) -> Result<(), BundleError> {
         let file = Arc::<str>::from(file);
         let refuse = |fault: BundleFault| BundleError::new(&file, None, fault);
-        // Each application that is removed, with how many relations there were by then.
+        // Maps each removed application to the number of relations that were listed before its
+        // removal.
         let mut removed = BTreeMap::new();
         for node in document::all(text).map_err(|fault| refuse(fault.into()))? {
             let fields = Fields::root(&node).map_err(|fault| refuse(fault.into()))?;
@@ -117,7 +118,7 @@ enum Layer {
 }
 
 impl BundledApplication {
-    /// Takes over the keys that are there. Null clears one.
+    /// Applies the keys that are present in `node`. A null value clears its key.
     fn read(&mut self, node: &Node, file: &Arc<str>, layer: Layer) -> Result<(), BundleFault> {
         let fields = match node.is_null() {
             true => Fields::at(node, String::new(), "a map"),
@@ -144,7 +145,7 @@ impl BundledApplication {
             .into_iter()
             .find(|key| fields.has(key))
         {
-            // One too large for a number is past the limit like any other.
+            // A count that overflows saturates, and is later refused as over the limit.
             let count = |node: &Node| {
                 let digits = node
                     .text()

@@ -1,7 +1,8 @@
 //! How much a bundle would add to a state, counted before anything is written.
 //!
-//! Every unit has a record in each relation of its application, and every principal unit gets a unit
-//! of each subordinate application. Both multiply, so a short file can ask for millions of records.
+//! Every unit has a record in each relation of its application, and every principal unit gets a
+//! unit of each subordinate application. Both multiply, so a short file can ask for millions of
+//! records.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +15,7 @@ use crate::store::View;
 /// A record takes about a kilobyte until the one transaction that adds them all has committed.
 const MAX_RECORDS: u64 = 250_000;
 
-/// Each machine has its own copy of its base, so this much of a base counts as a record.
+/// Each machine stores a copy of its base, so this many bytes of a base count as one record.
 const BASE_BYTES_PER_RECORD: usize = 1024;
 
 /// Refuses a bundle that would add more than [`MAX_RECORDS`] to this state.
@@ -52,7 +53,7 @@ struct Share<'a> {
     units: u64,
     relations: u64,
     memberships: u64,
-    /// The application's own record, and its machines' long bases.
+    /// The records for the application itself, and for its machines' long bases.
     others: u64,
 }
 
@@ -62,15 +63,15 @@ impl Share<'_> {
     }
 }
 
-/// The Alive units of an application, once every principal has its subordinates.
+/// The number of Alive units of an application, once every principal has its subordinates.
 #[derive(Clone, Copy, Default)]
 struct UnitCount {
     added: u64,
-    /// How many there are with the added ones.
+    /// The existing units plus the added ones.
     total: u64,
 }
 
-/// The model as it would be after the bundle.
+/// The model as it would be after the bundle is deployed.
 struct Projection<'a> {
     view: &'a View,
     bundle: &'a Bundle,
@@ -95,7 +96,8 @@ impl<'a> Projection<'a> {
         plan
     }
 
-    /// Deploying stops at a relation that is unfit or repeated, and says why. So the list ends there.
+    /// The relations that the bundle would add. The list ends at the first invalid or repeated
+    /// relation, since deploying fails there with its own error.
     fn new_relations(&self) -> Vec<(&'a str, Relation)> {
         let find = |name: &ApplicationName| {
             self.applications.get(name).map(|checked| Party {
@@ -118,7 +120,8 @@ impl<'a> Projection<'a> {
     fn unit_counts(&self) -> BTreeMap<ApplicationName, UnitCount> {
         let new = self.relations.iter().map(|(_, relation)| (relation, false));
         let old = (self.applications.keys()).flat_map(|name| self.alive_relations(name));
-        // Each subordinate application with each of its principals, and whether they are linked yet.
+        // Maps each pair of a subordinate application and a principal to whether they are already
+        // related.
         let mut links = BTreeMap::new();
         for (relation, exists) in new.chain(old.map(|relation| (relation, true))) {
             for side in relation.applications() {
@@ -155,7 +158,8 @@ impl<'a> Projection<'a> {
         }
     }
 
-    /// The units of one side that belong in a relation: all, or those beside one principal application.
+    /// Counts the units of one side that belong in a relation: all of them, or only those beside
+    /// one principal application.
     fn members(&self, side: &ApplicationName, principal: Option<&ApplicationName>) -> UnitCount {
         (self.units.get(principal.unwrap_or(side)).copied()).unwrap_or_default()
     }
@@ -165,7 +169,8 @@ impl<'a> Projection<'a> {
         relations.filter(|relation| relation.life.is_alive())
     }
 
-    /// An application with its new units, its new peer relations, and what those units join that exists.
+    /// Counts an application, its new units, its new peer relations, and its new units' memberships
+    /// of existing relations.
     fn application_share<'s>(&'s self, name: &'s ApplicationName) -> Share<'s> {
         let (checked, units) = (self.applications.get(name), self.members(name, None));
         let endpoints = checked.map(|checked| checked.charm.endpoints());
@@ -197,7 +202,7 @@ impl<'a> Projection<'a> {
     /// How many records the base of one unit's machine counts for.
     fn base_records(&self, checked: &Checked<'_>) -> u64 {
         let own = self.bundle.base_or_default(&checked.spec.base);
-        // A declared machine follows the bundle's base, whatever the application's is.
+        // A declared machine uses the bundle's base, not the application's.
         let of_declared =
             (!checked.spec.to.value.is_empty()).then(|| self.bundle.base_or_default(&None));
         let bytes = own.len().max(of_declared.map_or(0, str::len));
@@ -207,7 +212,7 @@ impl<'a> Projection<'a> {
         }
     }
 
-    /// A new relation, with a membership for every old and new unit that belongs in it.
+    /// Counts a new relation, with a membership for every old and new unit that belongs in it.
     fn relation_share<'s>(&self, file: &'s str, relation: &'s Relation) -> Share<'s> {
         let members = |side| self.members(side, relation.principal_of(side)).total;
         Share {

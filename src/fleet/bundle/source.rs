@@ -2,18 +2,20 @@
 
 use smol_str::SmolStr;
 
-/// What a bundle says of one application's charm, for a host to [fetch](super::Bundle::fetch_charms) it by.
+/// What a bundle says about one application's charm. The host uses this to
+/// [fetch](super::Bundle::fetch_charms) the charm.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct CharmSource<'a> {
     /// The application.
     pub application: &'a str,
-    /// The bundle or the overlay that names the charm, as it was named.
+    /// The name of the bundle or the overlay that gives the charm.
     pub file: &'a str,
     /// The value of `charm` as it was written: a name, a URL or a path.
     pub location: &'a str,
-    /// The bare name in that: `mysql` for `ch:amd64/jammy/mysql-58` or `./charms/mysql`. If it has
-    /// none, as with `../`, this is the application's. It has no path separator.
+    /// The bare name in `location`: `mysql` for `ch:amd64/jammy/mysql-58` or `./charms/mysql`. If
+    /// the location has no name, as with `../`, this is the application's name. It never contains a
+    /// path separator.
     pub name: &'a str,
     /// The value of `channel`.
     pub channel: Option<&'a str>,
@@ -21,7 +23,7 @@ pub struct CharmSource<'a> {
     pub revision: Option<u64>,
 }
 
-/// The name in a charm's location, and the revision after it.
+/// Extracts the charm's name and revision from a location.
 pub(super) fn name_in(location: &SmolStr) -> (Option<&str>, Option<u64>) {
     let last = location
         .trim_end_matches('/')

@@ -14,7 +14,7 @@ use crate::fleet::machine::Lifespan;
 use crate::fleet::{ApplicationName, MachineId, MachineSpec, Unit, UnitId};
 use crate::store::{Transaction, View};
 
-/// Where each of an application's units is, in the order of its placements.
+/// The machine of each unit of each application, in the order of the application's placements.
 type UnitMachines<'a> = BTreeMap<&'a ApplicationName, Vec<Option<MachineId>>>;
 
 pub(super) fn add_units(
@@ -97,7 +97,7 @@ pub(super) fn add_units(
     Ok(())
 }
 
-/// Adds a unit on `target`, or in a container on it. Without one it gets a new machine.
+/// Adds a unit on `target`, or in a container on it. Without a target, the unit gets a new machine.
 fn add_unit(
     tx: &mut Transaction<'_>,
     application: &ApplicationName,
@@ -133,20 +133,21 @@ impl Bundle {
         MachineSpec::new(self.base_or_default(base))
     }
 
-    /// The base of a machine for which an application or a declared machine gives `base`.
+    /// Returns `base` if it is given, or else the bundle's base, or else the default.
     pub(super) fn base_or_default<'a>(&'a self, base: &'a Option<SmolStr>) -> &'a str {
         (base.as_ref().or(self.base.as_ref())).unwrap_or(&self.default_base)
     }
 }
 
-/// What the bundle's machines and units stand for in the state.
+/// Maps the bundle's machines and units to machines in the state.
 struct Layout<'a> {
     machines: BTreeMap<u64, MachineId>,
     places: UnitMachines<'a>,
 }
 
 impl<'a> Layout<'a> {
-    /// The machine that a placement puts a unit or its container on, unless that is to be a new one.
+    /// The machine on which a placement puts a unit or its container, or `None` if a new machine is
+    /// needed.
     fn target(&self, placement: &Placement) -> Option<MachineId> {
         let machine = match &placement.target {
             Target::Machine(key) => self.machines.get(key)?,
@@ -160,7 +161,8 @@ impl<'a> Layout<'a> {
         )
     }
 
-    /// Gives each unit that exists a placement, if possible one that it satisfies, and lists the rest.
+    /// Matches each existing unit to a placement, preferably one that the unit satisfies. Returns
+    /// the placements that have no unit.
     fn survey<'p>(
         &mut self,
         view: &View,
@@ -204,7 +206,7 @@ impl<'a> Layout<'a> {
                     by_slot.get(&at).copied(),
                     spot.as_ref().and_then(|spot| by_place.get_mut(spot)),
                 );
-                // It would be a new machine anyway.
+                // The placement asks for a new machine, so a unit on any machine satisfies it.
                 let is_anywhere = spot.is_none() && placement.machine().is_none();
                 *place = place.or_else(|| match pass {
                     Pass::OwnSlot => unmatched
@@ -235,7 +237,7 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// The ways in which a unit may count for a placement, the best first.
+/// The ways of matching a unit to a placement, from best to worst.
 #[derive(Clone, Copy)]
 enum Pass {
     OwnSlot,
@@ -245,7 +247,7 @@ enum Pass {
     Any,
 }
 
-/// A machine and those that it is inside, from the innermost out.
+/// A machine and its ancestors, from the innermost out.
 fn lineage(machine: &MachineId) -> Vec<MachineId> {
     std::iter::successors(Some(machine.clone()), MachineId::parent).collect()
 }
@@ -260,7 +262,8 @@ fn alive_units<'a>(
     .map(|row| &**row)
 }
 
-/// Finds the bundle's machines in the state: as the caller says, or else by the units on them.
+/// Maps the bundle's machines to existing ones: as the caller has mapped them, or else by the units
+/// on them.
 fn matched_machines(
     view: &View,
     bundle: &Bundle,
@@ -271,7 +274,7 @@ fn matched_machines(
         view.machine(machine)
             .map_err(blame_file(&bundle.machines.file, None))?;
     }
-    // A unit in a container of its own tells only the root of the machine that its key stands for.
+    // A unit in its own container identifies only the top-level machine for its key.
     let (mut roots, mut unplaced) = (Vec::new(), Vec::new());
     for (application, placements) in wanted {
         let keys = BTreeSet::from_iter(placements.iter().filter_map(Placement::machine));
@@ -300,7 +303,8 @@ fn matched_machines(
         matched.entry(key).or_insert(root);
     }
     let mut taken = BTreeSet::from_iter(matched.values().cloned());
-    // Units that were added by hand, or for keys that have gone, are taken in their order.
+    // Match the remaining keys, in order, to units that were added by hand or for keys that the
+    // bundle no longer has.
     for (placements, mut hosts) in unplaced {
         for (key, container) in placements
             .iter()

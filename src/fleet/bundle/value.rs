@@ -31,18 +31,18 @@ use crate::yaml::Node;
 #[derive(Clone)]
 #[must_use]
 pub struct Bundle {
-    /// The first file.
+    /// The name of the base file.
     pub(super) file: Arc<str>,
     pub(super) base: Option<SmolStr>,
     pub(super) default_base: SmolStr,
     pub(super) applications: BTreeMap<ApplicationName, BundledApplication>,
     pub(super) machines: Sourced<BTreeMap<u64, BundledMachine>>,
     pub(super) relations: Vec<Sourced<[SmolStr; 2]>>,
-    /// The machines of the state that the caller has named for some of its own.
+    /// The existing machines to which the caller has mapped some of the bundle's keys.
     pub(super) existing: BTreeMap<u64, MachineId>,
 }
 
-/// A value, with the file that last gave it.
+/// A value, with the name of the file that last set it.
 #[derive(Clone, Default)]
 pub(super) struct Sourced<T> {
     pub(super) value: T,
@@ -57,7 +57,7 @@ pub(super) struct BundledApplication {
     pub(super) charm: Option<Charm>,
     pub(super) units: Sourced<usize>,
     pub(super) to: Sourced<Vec<Placement>>,
-    /// Null resets one.
+    /// A null value resets its option.
     pub(super) options: BTreeMap<SmolStr, Sourced<Node>>,
     pub(super) constraints: Sourced<Constraints>,
     pub(super) base: Option<SmolStr>,
@@ -70,18 +70,18 @@ pub(super) struct BundledMachine {
 }
 
 impl Bundle {
-    /// Gets each application's charm from the host. Call it after the last overlay, and outside any
-    /// transaction.
+    /// Calls `fetch` to get each application's charm. Call this after the last overlay, and outside
+    /// any transaction.
     ///
     /// # Errors
     ///
-    /// The first that `fetch` returns.
+    /// The first error that `fetch` returns.
     pub fn fetch_charms<E>(
         mut self,
         mut fetch: impl FnMut(CharmSource<'_>) -> Result<Charm, E>,
     ) -> Result<Self, E> {
         for (application, spec) in &mut self.applications {
-            // Deploying refuses one that names no charm.
+            // Skip an application that names no charm. Deploying reports that error.
             let Some(location) = &spec.location.value else {
                 continue;
             };
@@ -98,7 +98,7 @@ impl Bundle {
         Ok(self)
     }
 
-    /// Has one of the bundle's machines stand for one that exists.
+    /// Maps one of the bundle's machines to an existing machine.
     pub fn machine(mut self, key: u64, existing: &MachineId) -> Self {
         self.existing.insert(key, existing.clone());
         self

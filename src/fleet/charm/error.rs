@@ -9,7 +9,7 @@ use crate::fleet::{FileFault, FleetError};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub struct CharmError {
-    /// The file that is at fault, as it was named, unless the charm was built in Rust.
+    /// The name of the file at fault, or `None` if the charm was built in Rust.
     pub file: Option<String>,
     /// The charm's name, if that could be read.
     pub charm: Option<String>,
@@ -36,13 +36,14 @@ pub enum CharmFault {
     /// A file is not YAML of the right shape.
     #[error(transparent)]
     File(#[from] FileFault),
-    /// A name or an endpoint is not one that an application may have.
+    /// The charm's name or one of its endpoints is not valid for an application.
     #[error(transparent)]
     Declaration(#[from] FleetError),
-    /// A subordinate has no way to get a principal.
+    /// The charm is subordinate but requires no container-scoped endpoint, so it could never get a
+    /// principal.
     #[error("it is subordinate, but requires no container-scoped endpoint")]
     NoPrincipal,
-    /// An endpoint has a name or an interface that is kept for the implicit one.
+    /// An endpoint uses a name or an interface that is reserved for the implicit endpoint.
     #[error(
         "endpoint {endpoint:?} uses a reserved name: \"juju\", or one that starts with \"juju-\""
     )]
@@ -61,7 +62,7 @@ pub enum CharmFault {
     UnfitDefault {
         /// The option.
         option: String,
-        /// Its type.
+        /// The option's type.
         expected: OptionType,
     },
 }

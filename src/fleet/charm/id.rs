@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 use crate::text::counted_id;
 
 counted_id! {
-    /// Numbers one application's copy of a charm.
+    /// Identifies one application's stored copy of a charm.
     pub(in crate::fleet) CharmNumber, "charm number", "charms"
 }
 

@@ -9,7 +9,7 @@ use crate::fleet::machine::boolean;
 use crate::text::worded_enum;
 
 worded_enum! {
-    /// What an option takes.
+    /// The type of an option's values.
     #[non_exhaustive]
     #[derive(Default)]
     OptionType, "option type" {
@@ -28,7 +28,7 @@ worded_enum! {
 }
 
 impl OptionType {
-    /// A value that a caller gives, as this type. Text is read as from a command line.
+    /// Converts a caller's value to this type. Text is parsed as it would be on a command line.
     pub(in crate::fleet) fn accept(self, value: &OptionValue) -> Option<OptionValue> {
         match (self, value) {
             (Self::Float, OptionValue::Text(text)) => {
@@ -38,7 +38,8 @@ impl OptionType {
         }
     }
 
-    /// A default or a stored value, as this type.
+    /// Converts a default or a stored value to this type. Unlike `accept`, this does not parse text
+    /// as a float.
     pub(super) fn coerce(self, value: &OptionValue) -> Option<OptionValue> {
         use OptionValue::{Boolean, Float, Int, Text};
         match (self, value) {
@@ -70,7 +71,7 @@ impl OptionType {
     }
 }
 
-/// What a charm declares of one option.
+/// A charm's declaration of one option.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[must_use]
@@ -84,7 +85,7 @@ pub struct OptionSpec {
 }
 
 impl OptionSpec {
-    /// An option that is unset until somebody sets it.
+    /// Declares an option of this type, without a default.
     pub fn new(kind: OptionType) -> Self {
         Self {
             kind,
@@ -93,32 +94,32 @@ impl OptionSpec {
         }
     }
 
-    /// Gives it a default, which must fit its type.
+    /// Sets the default, which must fit the option's type.
     pub fn with_default(mut self, value: impl Into<OptionValue>) -> Self {
         let value = value.into();
         self.default = Some(self.kind.coerce(&value).unwrap_or(value));
         self
     }
 
-    /// Says what it is for.
+    /// Sets the description.
     pub fn with_description(mut self, description: impl Into<String>) -> Self {
         self.description = description.into();
         self
     }
 
-    /// What it takes.
+    /// The option's type.
     #[must_use]
     pub fn kind(&self) -> OptionType {
         self.kind
     }
 
-    /// Its value while it is not set.
+    /// The value that the option has while it is not set.
     #[must_use]
     pub fn default(&self) -> Option<&OptionValue> {
         self.default.as_ref()
     }
 
-    /// What it is for, which may be empty.
+    /// The option's description, which may be empty.
     #[must_use]
     pub fn description(&self) -> &str {
         &self.description
@@ -130,18 +131,19 @@ impl OptionSpec {
 #[serde(untagged)]
 #[non_exhaustive]
 pub enum OptionValue {
-    /// That of a string or a secret. Given for another type, it is read as that.
+    /// The value of a string or a secret option. Text that is given for an option of another type
+    /// is parsed as that type.
     Text(SmolStr),
-    /// That of an int.
+    /// The value of an int option.
     Int(i64),
-    /// That of a float.
+    /// The value of a float option.
     Float(f64),
-    /// That of a boolean.
+    /// The value of a boolean option.
     Boolean(bool),
 }
 
 impl OptionValue {
-    /// The text, if it is that.
+    /// The text, if the value is text.
     #[must_use]
     pub fn as_str(&self) -> Option<&str> {
         match self {
@@ -150,7 +152,7 @@ impl OptionValue {
         }
     }
 
-    /// The integer, if it is one.
+    /// The integer, if the value is an integer.
     #[must_use]
     pub fn as_int(&self) -> Option<i64> {
         match self {
@@ -159,7 +161,7 @@ impl OptionValue {
         }
     }
 
-    /// The float, if it is one.
+    /// The float, if the value is a float.
     #[must_use]
     pub fn as_float(&self) -> Option<f64> {
         match self {
@@ -168,7 +170,7 @@ impl OptionValue {
         }
     }
 
-    /// The boolean, if it is one.
+    /// The boolean, if the value is a boolean.
     #[must_use]
     pub fn as_bool(&self) -> Option<bool> {
         match self {
@@ -266,7 +268,7 @@ impl<'de> de::Visitor<'de> for Visitor {
         Ok(flag.into())
     }
 
-    /// This is how serde_json hands over a number if any crate has asked it for arbitrary precision.
+    /// serde_json passes a number as a map if any crate enables its `arbitrary_precision` feature.
     fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<OptionValue, A::Error> {
         let entry = map.next_entry::<SmolStr, SmolStr>().ok().flatten();
         let number = entry.filter(|(key, _)| key == crate::store::JSON_NUMBER);

@@ -17,12 +17,13 @@ use crate::rows::erase_owned;
 use crate::store::{Record, Transaction, View};
 use crate::text::cut;
 
-/// An application's or a unit's options: what is set, over its charm's defaults.
+/// An application's or a unit's options: the values that are set, merged over the charm's defaults.
 ///
-/// Options often hold passwords, so `Debug` shows none. It serializes as a map of them all.
+/// Options often hold passwords, so `Debug` shows none of them. They serialize as a map of all the
+/// values.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Options {
-    /// With whether each is set.
+    /// Each value, with whether it was set explicitly.
     values: BTreeMap<SmolStr, (OptionValue, bool)>,
 }
 
@@ -72,14 +73,14 @@ impl fmt::Debug for Options {
 }
 
 impl Transaction<'_> {
-    /// Sets some of an application's options, and leaves the others. Text is read as the option's type.
-    /// Its units run `config-changed` if anything changes.
+    /// Sets some of an application's options, and leaves the others unchanged. Text is parsed as
+    /// the option's type. The application's units run `config-changed` if anything changes.
     ///
     /// # Errors
     ///
-    /// [`FleetError::NotFound`] and [`FleetError::NoCharm`]. One
-    /// [`UnknownOption`](FleetError::UnknownOption) or [`UnfitOption`](FleetError::UnfitOption)
-    /// refuses them all.
+    /// [`FleetError::NotFound`], [`FleetError::NoCharm`],
+    /// [`UnknownOption`](FleetError::UnknownOption) and [`UnfitOption`](FleetError::UnfitOption).
+    /// After an error, no option is set.
     pub fn set_options(
         &mut self,
         application: &ApplicationName,
@@ -89,7 +90,7 @@ impl Transaction<'_> {
         self.cascade(|tx| tx.write_options(application, values))
     }
 
-    /// Has some of an application's options follow their defaults again.
+    /// Resets some of an application's options to their defaults.
     ///
     /// # Errors
     ///
@@ -105,7 +106,8 @@ impl Transaction<'_> {
 }
 
 impl Charm {
-    /// A value that is given for an option, as its type. None resets it.
+    /// Checks a value for an option, and converts it to the option's type. `None` stands for a
+    /// reset.
     pub(in crate::fleet) fn accept(
         &self,
         application: &ApplicationName,
@@ -133,7 +135,7 @@ impl Charm {
 }
 
 impl Cascade<'_, '_> {
-    /// Sets and resets options.
+    /// Sets options, and resets those whose value is `None`.
     pub(in crate::fleet) fn write_options(
         &mut self,
         application: &ApplicationName,
@@ -180,7 +182,8 @@ impl Cascade<'_, '_> {
         if is_changed {
             self.write(StoredDigest { charm, digest })?;
             for agent in cloned_rows(self.lookup(Agent::BY_CHARM, &charm)) {
-                // A hook in flight may read this value, even if it is then undone.
+                // A hook in flight may read this value, so the unit needs another `config-changed`
+                // even if the change is then undone.
                 self.modify(&agent.key(), |agent: &mut Agent| {
                     (agent.charm.iter_mut()).for_each(|own| own.telling = None);
                 })?;
@@ -197,7 +200,7 @@ impl Cascade<'_, '_> {
 }
 
 impl View {
-    /// An application's options. One without a charm has none.
+    /// An application's options. An application without a charm has none.
     ///
     /// # Errors
     ///
@@ -206,8 +209,8 @@ impl View {
         Ok(Options::of(self, self.stored_charm(application)?))
     }
 
-    /// The options that a unit's hooks are to read: those of [its own charm](Self::unit_charm). Until it
-    /// upgrades, they stay as they were before a refresh.
+    /// The options that a unit's hooks should read, which are those of [the unit's own
+    /// charm](Self::unit_charm). After a refresh, the unit sees the old values until it upgrades.
     ///
     /// # Errors
     ///

@@ -15,10 +15,10 @@ impl Charm {
         "actions.yaml",
     ];
 
-    /// Reads a charm from the paths and texts of its files. It needs `metadata.yaml` or
-    /// `charmcraft.yaml`, and takes options from `config.yaml` and tasks from `actions.yaml`, or else from
-    /// `charmcraft.yaml`. Other
-    /// files and unknown keys are ignored. No file has the [revision](Self::with_revision).
+    /// Reads a charm from the paths and texts of its files. The files must include `metadata.yaml`
+    /// or `charmcraft.yaml`. Options come from `config.yaml` and tasks from `actions.yaml`, or else
+    /// both come from `charmcraft.yaml`. Other files and unknown keys are ignored. No file holds
+    /// the revision, so set it with [`with_revision`](Self::with_revision).
     ///
     /// ```
     /// use orchstate::fleet::Charm;
@@ -108,7 +108,7 @@ fn with_metadata(mut charm: Charm, fields: &Fields<'_>) -> Result<Charm, CharmFa
     endpoints.sort_by(|one, other| one.name().cmp(other.name()));
     charm = endpoints.into_iter().fold(charm, Charm::endpoint);
     charm.check_metadata()?;
-    // Bindings are not ours, but they share the endpoints' names.
+    // The engine does not use bindings, but their names must not clash with those of endpoints.
     let bindings = fields.entries("extra-bindings")?;
     let is_bound = |endpoint: &&Endpoint| bindings.iter().any(|(name, _)| name == endpoint.name());
     if let Some(repeated) = charm.endpoints().iter().find(is_bound) {
@@ -135,7 +135,8 @@ fn endpoint(name: &str, role: Role, node: &Node, path: String) -> Result<Endpoin
     Ok(endpoint.with_limit(limit.unwrap_or(0)))
 }
 
-/// `path` leads to `node`, which is a map of Juju's actions or is empty.
+/// Adds the tasks in `node`, which is a map of Juju's actions or is empty. Errors name keys under
+/// `path`.
 fn with_tasks(mut charm: Charm, node: &Node, path: &str) -> Result<Charm, CharmFault> {
     let is_empty = node.is_null() || node.items().is_some_and(<[_]>::is_empty);
     let entries = node.entries().or(is_empty.then_some(&[]));
@@ -159,7 +160,7 @@ fn with_tasks(mut charm: Charm, node: &Node, path: &str) -> Result<Charm, CharmF
             .filter_map(Node::text)
             .map(String::from)
             .collect();
-        // A schema for the other parameters lets them in too.
+        // Any value but `false`, including a schema, allows undeclared parameters.
         if fields
             .get("additionalProperties")
             .is_some_and(|node| *node != Node::Bool(false))

@@ -20,7 +20,7 @@ use crate::store::{Transaction, View};
 #[must_use]
 pub struct RefreshSpec {
     charm: Charm,
-    /// None resets one.
+    /// `None` resets its option.
     #[serde(default)]
     pub(in crate::fleet) options: BTreeMap<String, Option<OptionValue>>,
     #[serde(default)]
@@ -43,7 +43,7 @@ impl RefreshSpec {
         self
     }
 
-    /// Also has one of the new charm's options follow its default.
+    /// Also resets one of the new charm's options to its default.
     pub fn reset(mut self, name: impl Into<String>) -> Self {
         self.options.insert(name.into(), None);
         self
@@ -63,16 +63,18 @@ impl From<Charm> for RefreshSpec {
 }
 
 impl Transaction<'_> {
-    /// Moves an application to another charm, or gives it its first. Each unit runs `upgrade-charm`
-    /// and then `config-changed`. New peer endpoints get their relations, and those of dropped ones end.
+    /// Moves an application to another charm, or gives it its first charm. Each unit runs
+    /// `upgrade-charm` and then `config-changed`. New peer endpoints get their relations, and the
+    /// relations of dropped peer endpoints end.
     ///
-    /// Returns the names of the options that the old charm had and the new one lacks. Their values go.
+    /// Returns the names of the options that the old charm had and the new one lacks. Their values
+    /// are dropped.
     ///
     /// # Errors
     ///
-    /// [`FleetError::NotFound`], a [`CharmError`](super::CharmError), those of
-    /// [`set_options`](Self::set_options), and [`FleetError::RefreshRefused`] if it would break a
-    /// relation or lose the value of an option that stays.
+    /// [`FleetError::NotFound`], a [`CharmError`](super::CharmError), the errors of
+    /// [`set_options`](Self::set_options), and [`FleetError::RefreshRefused`] if the refresh would
+    /// break a relation or lose the value of an option that stays.
     pub fn refresh_application(
         &mut self,
         name: &ApplicationName,
@@ -157,7 +159,8 @@ fn check_relations(
             Some(_) => {}
         }
     }
-    // Going over a limit was forced once, and refreshing to the same charm needs no force again.
+    // Check only the endpoints that change. An unchanged endpoint can be over its limit only
+    // because an earlier refresh was forced.
     let is_new = |endpoint: &&_| !spec.force && !application.endpoints().contains(endpoint);
     for declared in endpoints
         .iter()
@@ -178,7 +181,8 @@ fn check_relations(
     Ok(())
 }
 
-/// What each of the new charm's options is to be set to.
+/// The value for each of the new charm's options: from the spec, or else carried over from the old
+/// charm.
 fn carried_options(
     view: &View,
     name: &ApplicationName,

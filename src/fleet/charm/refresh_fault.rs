@@ -10,12 +10,13 @@ pub enum RefreshFault {
     /// A principal cannot become a subordinate, nor the reverse.
     #[error("only one of it and the new charm is subordinate")]
     Subordinate,
-    /// The new charm lacks an endpoint that is in a relation, or gives it another role or interface.
+    /// The new charm lacks an endpoint that is in a relation, or gives it another role or
+    /// interface.
     #[error("the new charm lacks its endpoint in relation {relation}, {endpoints:?}")]
     EndpointDropped {
         /// The relation, which must be removed first.
         relation: RelationId,
-        /// Its endpoints.
+        /// The relation's endpoints.
         endpoints: String,
     },
     /// The new charm makes the endpoint of a global relation container-scoped.
@@ -23,17 +24,18 @@ pub enum RefreshFault {
     ScopeNarrowed {
         /// The relation, which must be removed first.
         relation: RelationId,
-        /// Its endpoints.
+        /// The relation's endpoints.
         endpoints: String,
     },
-    /// An endpoint has more relations than its new limit. The refresh can be [forced](super::RefreshSpec::force).
+    /// An endpoint has more relations than its new limit. The refresh can be
+    /// [forced](super::RefreshSpec::force).
     #[error("endpoint {endpoint} has {relations} relations, and the new charm's limit is {limit}")]
     OverLimit {
         /// The endpoint.
         endpoint: EndpointId,
-        /// Its new limit.
+        /// The endpoint's new limit.
         limit: u32,
-        /// How many relations it has.
+        /// How many relations the endpoint has.
         relations: usize,
     },
     /// An option is set to a value that its new type does not take.
@@ -43,7 +45,7 @@ pub enum RefreshFault {
     UnfitValue {
         /// The option.
         option: String,
-        /// Its new type.
+        /// The option's new type.
         expected: OptionType,
     },
 }

@@ -1,4 +1,5 @@
-//! The charms that a state keeps: each application's, and earlier ones while units are on them.
+//! The charms that a state stores: each application's current charm, and earlier ones that units
+//! still run.
 
 use serde::{Deserialize, Serialize};
 
@@ -44,7 +45,8 @@ impl Record for StoredCharm {
 }
 
 impl Cascade<'_, '_> {
-    /// One that units are still on keeps its number, so that going back to it needs no hook of them.
+    /// Stores a charm for an application. If an equal charm is still stored, it keeps its number,
+    /// so the units that still run it need no `upgrade-charm`.
     pub(in crate::fleet) fn store_charm(
         &mut self,
         application: &ApplicationName,
@@ -66,7 +68,7 @@ impl Cascade<'_, '_> {
         })
     }
 
-    /// Gives a unit what the hook that it is claiming needs of its application's charm.
+    /// Updates a unit's record of its charm and options, for the hook that the unit is claiming.
     pub(in crate::fleet) fn hand_over_charm(
         &mut self,
         unit: &UnitId,
@@ -85,7 +87,8 @@ impl Cascade<'_, '_> {
             HookKind::Install => latest(CharmHook::FirstConfig),
             HookKind::UpgradeCharm => latest(CharmHook::Upgrade),
             HookKind::ConfigChanged => self.existing::<Agent>(unit)?.charm.map(|own| UnitCharm {
-                // If the hook fails, it may have applied some of them.
+                // Forget the old digest: a hook that fails may have applied only some of the
+                // options.
                 told: None,
                 telling: Some(OptionsDigest::of(self, own.number)),
                 ..own
@@ -99,7 +102,8 @@ impl Cascade<'_, '_> {
         Ok(())
     }
 
-    /// Drops the charms, with their options, that neither an application nor any of its units is on.
+    /// Erases the charms, with their options, that neither the application nor any of its units
+    /// uses.
     pub(in crate::fleet) fn erase_unused_charms(
         &mut self,
         name: &ApplicationName,
@@ -124,8 +128,8 @@ impl View {
         Ok(self.stored_charm(application)?.map(|stored| &stored.charm))
     }
 
-    /// The charm whose code a unit's hooks are to run. It is the application's, but for a unit that has
-    /// not claimed `upgrade-charm` since a refresh.
+    /// The charm whose code a unit's hooks should run. This is the application's charm, unless the
+    /// unit has not claimed `upgrade-charm` since a refresh.
     ///
     /// # Errors
     ///
@@ -134,7 +138,7 @@ impl View {
         Ok(self.stored_charm_of(unit)?.map(|stored| &stored.charm))
     }
 
-    /// Whether a unit is on another charm than its application.
+    /// Whether a unit's charm differs from its application's.
     pub(in crate::fleet) fn needs_upgrade(&self, unit: &UnitId) -> bool {
         let number = |stored: Result<Option<&StoredCharm>, _>| Some(stored.ok()??.number);
         number(self.stored_charm_of(unit)) != number(self.stored_charm(unit.application()))

@@ -9,7 +9,8 @@ use smol_str::SmolStr;
 use super::{Charm, CharmNumber, OptionValue};
 use crate::store::{Record, View};
 
-/// Values belong to a charm, so that a unit which has not upgraded keeps those that fit its own.
+/// The value that is set for one option. Values are stored for each charm, so a unit that has not
+/// upgraded keeps the values that fit its own charm.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct StoredOption {
     pub(super) charm: CharmNumber,
@@ -40,7 +41,8 @@ impl Record for StoredOption {
     }
 }
 
-/// Stands for all the values that are set, so that a change which is undone causes no hook.
+/// A digest of all the values that are set. Units compare digests, so a change that is undone
+/// causes no hook.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(in crate::fleet) struct OptionsDigest(pub(super) u64);

@@ -8,8 +8,8 @@ use super::{CharmError, CharmFault, OptionSpec};
 use crate::fleet::{ApplicationName, Endpoint, FleetError, Role, Scope, TaskSpec};
 use crate::text::{Syntax, cut};
 
-/// What an application runs: a name, a revision, endpoints, options and tasks. Fetching and running its code
-/// is the host's. Two charms are the same only if they are equal in all of that.
+/// What an application runs: a name, a revision, endpoints, options and tasks. The host fetches and
+/// runs the charm's code. Two charms are the same only if all those fields are equal.
 ///
 /// ```
 /// use orchstate::fleet::{Charm, OptionSpec, OptionType};
@@ -60,14 +60,14 @@ impl Charm {
         }
     }
 
-    /// Numbers its code. Give new code a new revision, or a refresh to it changes nothing.
+    /// Sets the revision. Give new code a new revision, or a refresh to it changes nothing.
     pub fn with_revision(mut self, revision: u64) -> Self {
         self.revision = revision;
         self
     }
 
-    /// Makes it a [subordinate](crate::ApplicationSpec::subordinate), which must require a
-    /// container-scoped endpoint.
+    /// Makes the charm a [subordinate](crate::ApplicationSpec::subordinate). A subordinate charm
+    /// must require a container-scoped endpoint.
     pub fn subordinate(mut self) -> Self {
         self.subordinate = true;
         self
@@ -75,55 +75,55 @@ impl Charm {
 
     /// Declares one more endpoint.
     pub fn endpoint(mut self, endpoint: Endpoint) -> Self {
-        // Sorted, so that the order of a file makes no other charm.
+        // Keep the endpoints sorted, so that their order in a file does not affect equality.
         let at = (self.endpoints).partition_point(|other| other.name() <= endpoint.name());
         self.endpoints.insert(at, endpoint);
         self
     }
 
-    /// Declares an option, in place of any of that name.
+    /// Declares an option, replacing any option of that name.
     pub fn option(mut self, name: impl Into<String>, spec: OptionSpec) -> Self {
         self.options.insert(name.into(), spec);
         self
     }
 
-    /// Declares a task, which Juju calls an action, in place of any of that name.
+    /// Declares a task, which Juju calls an action, replacing any task of that name.
     pub fn task(mut self, name: impl Into<String>, spec: TaskSpec) -> Self {
         self.tasks.insert(name.into(), spec);
         self
     }
 
-    /// Its name.
+    /// The charm's name.
     #[must_use]
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Its revision.
+    /// The charm's revision.
     #[must_use]
     pub fn revision(&self) -> u64 {
         self.revision
     }
 
-    /// Whether its units run beside those of other applications.
+    /// Whether the charm's units run beside those of other applications.
     #[must_use]
     pub fn is_subordinate(&self) -> bool {
         self.subordinate
     }
 
-    /// The endpoints that it declares, by name.
+    /// The endpoints that the charm declares, by name.
     #[must_use]
     pub fn endpoints(&self) -> &[Endpoint] {
         &self.endpoints
     }
 
-    /// Its options, by name.
+    /// The charm's options, by name.
     #[must_use]
     pub fn options(&self) -> &BTreeMap<String, OptionSpec> {
         &self.options
     }
 
-    /// The tasks that an operator may queue for its units, by name.
+    /// The tasks that an operator may queue for the charm's units, by name.
     #[must_use]
     pub fn tasks(&self) -> &BTreeMap<String, TaskSpec> {
         &self.tasks

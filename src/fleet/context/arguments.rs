@@ -1,4 +1,4 @@
-//! Taking the flags and the words of a hook tool's command line, one by one.
+//! Reading the flags and the positional words of a hook tool's command line.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::str::FromStr;
@@ -20,7 +20,8 @@ const VALUED: &[&str] = &[
     "unit",
 ];
 
-/// What is wrong with a command line. It quotes no word, since one may be a secret.
+/// What is wrong with a command line. The message never quotes an argument, since one may be a
+/// secret.
 pub(super) type Usage = String;
 
 /// Reads a file that a command line names.
@@ -33,7 +34,8 @@ pub(super) struct Arguments<'a> {
 }
 
 impl<'a> Arguments<'a> {
-    /// `also_valued` is a flag that takes a value in this tool, and is a switch in others.
+    /// Splits a command line into flags and words. `also_valued` names a flag that takes a value in
+    /// this tool, though it is a switch in others.
     pub(super) fn new(
         mut given: impl Iterator<Item = String>,
         also_valued: Option<&str>,
@@ -48,7 +50,7 @@ impl<'a> Arguments<'a> {
                 [b'-', b'r', ..] => format!("relation={}", word[2..].trim_start_matches('=')),
                 b"-a" => "all".into(),
                 b"-h" => "help".into(),
-                // No tool has such a flag, so it is refused at the end.
+                // No tool has any other short flag. Record a placeholder, which `finish` refuses.
                 [b'-', letter, ..] if letter.is_ascii_alphabetic() => "-".into(),
                 _ => {
                     words.push_back(word);
@@ -76,7 +78,8 @@ impl<'a> Arguments<'a> {
         self.flags.remove(flag)
     }
 
-    /// A flag's value as `convert` reads it, which must be `expected`.
+    /// Reads a flag's value with `convert`. If that fails, the error says that the value must be
+    /// `expected`.
     pub(super) fn read<T>(
         &mut self,
         flag: &str,
@@ -124,8 +127,8 @@ impl<'a> Arguments<'a> {
         Vec::from_iter(self.words.drain(..)).join(" ")
     }
 
-    /// The map in any `--file`, with the remaining words as `KEY=VALUE` over it. With `takes_files`, the value of
-    /// `KEY#file=PATH` is the text of that file.
+    /// Reads the map in `--file`, if there is one, and merges the remaining `KEY=VALUE` words over
+    /// it. With `takes_files`, `KEY#file=PATH` sets the key to the text of that file.
     pub(super) fn values(&mut self, takes_files: bool) -> Result<Values, Usage> {
         let mut values = match self.text("file") {
             Some(path) => map_in(&self.file(&path)?).ok_or("--file must hold a map of texts")?,
@@ -147,7 +150,7 @@ impl<'a> Arguments<'a> {
         (self.read)(path).map_err(|why| format!("a file that it names cannot be read: {why}"))
     }
 
-    /// Refuses whatever has not been taken.
+    /// Fails if any flag or word has not been read.
     pub(super) fn finish(self) -> Result<(), Usage> {
         match (self.flags.is_empty(), self.words.is_empty()) {
             (false, _) => Err("it has a flag that this tool does not take".into()),
@@ -157,7 +160,8 @@ impl<'a> Arguments<'a> {
     }
 }
 
-/// `ops` writes JSON, and older charms write YAML. Null stands for empty text.
+/// Parses the map in a `--file`. The `ops` library writes JSON, and older charms write YAML. Null
+/// stands for empty text.
 fn map_in(text: &str) -> Option<Values> {
     if let Ok(map) = serde_json::from_str::<BTreeMap<String, Option<String>>>(text) {
         return Some(

@@ -12,10 +12,11 @@ use crate::text::cut;
 const SECRET: &str = "a secret's id";
 
 impl Tool {
-    /// Reads a command line as a charm gives it to the tool called `name`, and tells how it wants its reply printed.
+    /// Parses the arguments that a charm passed to the tool called `name`. Returns the call, and
+    /// the format in which to print its reply.
     ///
-    /// `read` gives the text of a file that the command line names, and `-` is the standard input. A secret's expiry
-    /// may be given as a length of time, which counts from `now`.
+    /// `read` gives the text of a file that the command line names, and `-` is the standard input.
+    /// A secret's expiry may be given as a length of time, which counts from `now`.
     ///
     /// ```
     /// use orchstate::Timestamp;
@@ -30,7 +31,8 @@ impl Tool {
     ///
     /// # Errors
     ///
-    /// [`ToolError::Unknown`] unless the name is among [`NAMES`](Self::NAMES), and [`ToolError::Usage`].
+    /// [`ToolError::Unknown`] unless the name is among [`NAMES`](Self::NAMES), and
+    /// [`ToolError::Usage`].
     pub fn parse<E: Display>(
         name: &str,
         arguments: impl IntoIterator<Item = impl Into<String>>,
@@ -162,7 +164,8 @@ fn secret_tool(name: &str, given: &mut Arguments<'_>, now: Timestamp) -> Result<
             spec: spec(given, now)?,
         },
         "secret-set" => {
-            // `ops` names an owner here too, though a secret never changes hands.
+            // The `ops` library passes `--owner` here too. Ignore it, since a secret's owner never
+            // changes.
             is_for_unit(given)?;
             Tool::SecretSet {
                 secret: given.required(SECRET)?,
@@ -199,7 +202,7 @@ fn secret_tool(name: &str, given: &mut Arguments<'_>, now: Timestamp) -> Result<
     })
 }
 
-/// A relation is given as its id, after an optional endpoint and a colon.
+/// Reads `--relation`, which is `ID` or `ENDPOINT:ID`.
 fn relation(given: &mut Arguments<'_>) -> Result<Option<RelationId>, Usage> {
     given.read("relation", "a relation's id", |text| {
         text.rsplit(':').next()?.parse().ok()
@@ -225,7 +228,7 @@ fn is_for_unit(given: &mut Arguments<'_>) -> Result<bool, Usage> {
     Ok(owner?.unwrap_or(false))
 }
 
-/// A length of time as Go writes it, in hours, minutes and seconds, such as `1h30m`.
+/// Parses a duration in Go's notation, with hours, minutes and seconds, such as `1h30m`.
 fn length(text: &str) -> Option<Duration> {
     const UNITS: [(char, f64); 3] = [('h', 3600.0), ('m', 60.0), ('s', 1.0)];
     let seconds = |part: &str| {

@@ -6,7 +6,8 @@ use crate::Error;
 use crate::fleet::{Hook, HookKind};
 use crate::store::Transaction;
 
-/// The version of Juju whose tools the engine has. Charms ask it whether there are secrets and ports.
+/// The version of Juju whose tools the engine provides. Charms check the version before they use
+/// secrets and ports.
 const JUJU_VERSION: &str = "3.6.0";
 
 impl Transaction<'_> {

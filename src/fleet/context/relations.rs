@@ -42,7 +42,7 @@ fn merged(stored: &Settings, pending: Option<&Writes>, key: Option<String>) -> V
 }
 
 impl HookContext {
-    /// The unit's part in the relation that a tool names, or else in the hook's own.
+    /// The unit's membership of the relation that a call names, or else of the hook's relation.
     pub(super) fn member(
         &self,
         view: &View,
@@ -110,7 +110,8 @@ impl HookContext {
         let remote = kind
             .remote_unit()
             .filter(|_| kind.relation() == Some(&relation));
-        // A name without a slash is an application's, and a unit stands for its application if that is asked for.
+        // A name without a slash is an application. With `--app`, a unit's name stands for its
+        // application.
         let (application, owner): (ApplicationName, Option<UnitId>) = match owner {
             Some(name) if name.contains('/') => {
                 let owner: UnitId = name.parse()?;

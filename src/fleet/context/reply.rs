@@ -5,9 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// The answer to a [`Tool`](super::Tool), in the shape that Juju gives it. That of a write is null.
+/// The answer to a [`Tool`](super::Tool), in the shape that Juju gives it. The answer to a write is
+/// null.
 ///
-/// It serializes as its value, secrets included. `Debug` does not show it.
+/// A reply serializes as its value, secrets included. `Debug` does not show the value.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Reply(pub(super) Value);
@@ -17,10 +18,11 @@ pub struct Reply(pub(super) Value);
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Format {
-    /// For a shell: text as it is, `True` or `False`, a line for each item of a list or a map, and nothing for null.
+    /// For a shell: text as it is, `True` or `False`, a line for each item of a list or a map, and
+    /// nothing for null.
     #[default]
     Plain,
-    /// As JSON, which serves for YAML too.
+    /// JSON, which is also valid YAML.
     Json,
 }
 
@@ -31,7 +33,7 @@ impl Reply {
         &self.0
     }
 
-    /// What the tool is to print on its standard output.
+    /// The text that the tool should print on its standard output.
     #[must_use]
     pub fn printed(&self, format: Format) -> String {
         let line = |value: &Value| match value {
@@ -68,7 +70,7 @@ impl fmt::Debug for Reply {
     }
 }
 
-/// A map of texts, or the value of one of its keys.
+/// Returns all the values as a map or, given a key, only that key's value.
 pub(super) fn texts<'a>(
     values: impl Iterator<Item = (&'a str, &'a str)>,
     key: Option<&str>,

@@ -1,7 +1,8 @@
 //! The tools for secrets.
 //!
-//! Each call rehearses the hook's edits that bear on it, does its own work on the result, and takes it all back. So the rules that
-//! refuse a call are the very ones that judge the report.
+//! Each call is a rehearsal: it applies the hook's earlier edits that can affect it, does its own
+//! work on the result, and rolls everything back. So the same code checks a call and the hook's
+//! final report.
 
 use serde_json::{Value, json};
 
@@ -17,7 +18,8 @@ use crate::store::{Transaction, View};
 use crate::text::cut;
 
 impl HookContext {
-    /// `about` is the secret and the label that `read` looks at.
+    /// Runs `read` on a state with the hook's edits applied, and rolls them back. `about` names the
+    /// secret and the label that `read` looks at.
     fn rehearse<T>(
         &self,
         tx: &mut Transaction<'_>,
@@ -57,7 +59,7 @@ impl HookContext {
         result
     }
 
-    /// Keeps one more edit, unless it is refused.
+    /// Checks an edit, and adds it to the hook's outcome if it is valid.
     fn edit(&mut self, tx: &mut Transaction<'_>, edit: SecretEdit) -> Result<(), Error> {
         let (secret, label) = edit.subject();
         let edits = self.edits_to_rehearse(tx, (Some(secret), label), Some(&edit));
@@ -184,7 +186,8 @@ impl HookContext {
                 let tracked = tx
                     .peek::<Tracker>(&(secret, unit.clone()))
                     .map(|tracker| tracker.revision);
-                // A first read does not show the hook's own update, unless the hook has removed what was there before.
+                // A first read shows the committed revision rather than the hook's own update,
+                // unless the hook has removed that revision.
                 let first = committed.filter(|number| tx.secret_revision(secret, *number).is_ok());
                 let revision = tracked.or(first).filter(|_| !refresh).unwrap_or(latest);
                 let shown = tx.secret_revision(secret, if peek { latest } else { revision })?;
@@ -214,7 +217,8 @@ impl HookContext {
         label: Option<String>,
     ) -> Result<Value, Error> {
         self.rehearse(tx, (id, label.as_deref()), |tx| {
-            // Charms find out whether they manage a secret by whether this finds it.
+            // Charms use this tool to learn whether they manage a secret, so any other secret is
+            // "not found".
             let secret = self.find(tx, id, label.as_deref())?;
             let secret = (tx.managed_secret(self.unit(), secret))
                 .map_err(|_| SecretError::NotFound { secret })?;

@@ -11,7 +11,8 @@ use crate::fleet::secret::EditIndex;
 use crate::fleet::{Hook, HookId, HookOutcome, UnitId};
 use crate::store::Transaction;
 
-/// One run of one hook, as its charm sees it. It holds the hook's writes until it becomes the hook's outcome.
+/// One run of one hook, as its charm sees it. The context buffers the hook's writes, and turns them
+/// into the hook's outcome.
 ///
 /// ```
 /// use orchstate::fleet::Tool;
@@ -50,8 +51,9 @@ impl HookContext {
         &self.hook
     }
 
-    /// The variables that tell a charm's `dispatch` which hook this is, such as `JUJU_DISPATCH_PATH` and
-    /// `JUJU_RELATION`. The host adds `JUJU_CHARM_DIR`, `JUJU_MODEL_NAME` and a `PATH` with the tools.
+    /// The variables that tell a charm's `dispatch` which hook this is, such as
+    /// `JUJU_DISPATCH_PATH` and `JUJU_RELATION`. The host adds `JUJU_CHARM_DIR`, `JUJU_MODEL_NAME`
+    /// and a `PATH` with the tools.
     #[must_use]
     pub fn environment(&self) -> &BTreeMap<&'static str, String> {
         &self.environment
@@ -62,7 +64,8 @@ impl HookContext {
         self.outcome.clone()
     }
 
-    /// The outcome of a hook that has failed. It has none of the writes, but a task keeps its results.
+    /// The outcome of a hook that has failed. The hook's writes are discarded, but a task keeps its
+    /// results.
     pub fn failed(&self, reason: impl fmt::Display) -> HookOutcome {
         self.outcome.to_failure(reason)
     }
@@ -90,13 +93,15 @@ impl Transaction<'_> {
         })
     }
 
-    /// Serves one call of a hook tool. A read sees the state as it is now, with the hook's own writes. A write is checked
-    /// now and kept in the context, except that statuses and a task's log are written at once.
+    /// Serves one call of a hook tool. A read sees the state as it is now, with the hook's own
+    /// writes. A write is checked now and kept in the context, except that statuses and a task's
+    /// log are written at once.
     ///
     /// # Errors
     ///
-    /// [`FleetError::HookNotInFlight`](crate::FleetError::HookNotInFlight) once the hook has ended, and whatever would
-    /// refuse the read or the write. A refusal leaves the context as it was, and its text is meant for the charm.
+    /// [`FleetError::HookNotInFlight`](crate::FleetError::HookNotInFlight) once the hook has ended,
+    /// and any error of the read or the write itself. An error leaves the context unchanged, and
+    /// its text is meant for the charm.
     pub fn use_tool(&mut self, context: &mut HookContext, tool: Tool) -> Result<Reply, Error> {
         self.require_hook_held(context.hook.id())?;
         self.serve_tool(context, tool).map(Reply)

@@ -12,7 +12,7 @@ use crate::fleet::{
 /// Text by key, as a [`Tool`] writes it.
 pub type Values = BTreeMap<String, String>;
 
-/// Declares [`Tool`], with the name under which Juju has each.
+/// Declares [`Tool`], with Juju's name for each variant.
 macro_rules! tools {
     ($(#[$doc:meta])* { $($(#[$tool_doc:meta])* $name:literal $tool:ident $({ $($fields:tt)* })?,)* }) => {
         $(#[$doc])*
@@ -22,7 +22,8 @@ macro_rules! tools {
         #[allow(missing_docs, reason = "each tool's own text tells of its fields")]
         pub enum Tool {
             $($(#[$tool_doc])* #[serde(rename = $name)] $tool $({ $($fields)* })?,)*
-            /// Stands for any tool with `--help`. Older charms ask that to learn whether `relation-set` takes `--file`.
+            /// Any tool called with `--help`. Older charms read the help to learn whether
+            /// `relation-set` takes `--file`.
             #[serde(rename = "help")]
             Help,
         }
@@ -31,7 +32,7 @@ macro_rules! tools {
             /// The names of all the tools, which a host puts on a hook's `PATH`.
             pub const NAMES: &[&str] = &[$($name),*];
 
-            /// Its name on the command line.
+            /// The tool's name on the command line.
             #[must_use]
             pub fn name(&self) -> &'static str {
                 match self {
@@ -44,11 +45,12 @@ macro_rules! tools {
 }
 
 tools! {
-    /// One call of one of Juju's hook tools, for [`use_tool`](crate::Transaction::use_tool). Build it, or
-    /// [parse](Self::parse) a command line.
+    /// One call of one of Juju's hook tools, for [`use_tool`](crate::Transaction::use_tool). Build
+    /// a call directly, or [parse](Self::parse) a command line.
     ///
-    /// It serializes whole, as in `{"tool": "relation-list", "relation": 3}`, and `Debug` shows only its name. A
-    /// `relation` that is left out is the hook's own. With a `key`, the reply is that one value or null.
+    /// A call serializes with all its fields, as in `{"tool": "relation-list", "relation": 3}`, but
+    /// `Debug` shows only its name. If `relation` is `None`, the hook's own relation is used. With
+    /// a `key`, the reply is that key's value or null.
     {
         /// Gives a map of the unit's options.
         "config-get" ConfigGet { key: Option<String> },
@@ -56,14 +58,17 @@ tools! {
         "is-leader" IsLeader,
         /// Gives a map of the leader settings.
         "leader-get" LeaderGet { key: Option<String> },
-        /// Merges values into the leader settings, which only the leader may do. An empty value deletes its key.
+        /// Merges values into the leader settings, which only the leader may do. An empty value
+        /// deletes its key.
         "leader-set" LeaderSet { values: Values },
-        /// Lists the relations of an endpoint that the unit is in, as `db:3`. In `broken`, that one is left out.
+        /// Lists the unit's relations at an endpoint, as `db:3`. A `broken` hook's own relation is
+        /// left out.
         "relation-ids" RelationIds { endpoint: Option<String> },
-        /// Lists the remote units as of this hook, or gives the remote `application`. In `joined` the joining unit is
-        /// listed, and in `departed` the departing one is not.
+        /// Lists the remote units as of this hook, or gives the remote `application`. In `joined`
+        /// the joining unit is listed, and in `departed` the departing one is not.
         "relation-list" RelationList { relation: Option<RelationId>, #[serde(default)] application: bool },
-        /// Gives a map of the settings of a unit or an `application`. The `owner` is by default the hook's remote one.
+        /// Gives a map of the settings of a unit or an `application`. The `owner` defaults to the
+        /// hook's remote unit or application.
         "relation-get" RelationGet {
             relation: Option<RelationId>,
             owner: Option<String>,
@@ -79,10 +84,11 @@ tools! {
         "network-get" NetworkGet { #[serde(default)] one_address: bool },
         /// Gives the machine's private or `public` address.
         "unit-get" UnitGet { #[serde(default)] public: bool },
-        /// Gives the units that the application and each related one are to have, started or not.
+        /// Gives the units of this application and of each related one, including those that have
+        /// not started.
         "goal-state" GoalState,
-        /// Gives the unit's status or, for the leader, its `application`'s and all its units'. The `brief` form of a
-        /// unit's is only the word.
+        /// Gives the unit's status or, for the leader, the status of its `application` and of all
+        /// its units. With `brief`, a unit's status is only its value, such as `active`.
         "status-get" StatusGet { #[serde(default)] application: bool, #[serde(default)] brief: bool },
         /// Sets the unit's status or, for the leader, its `application`'s. This is written at once.
         "status-set" StatusSet { #[serde(default)] application: bool, status: WorkloadStatus, #[serde(default)] message: String },
@@ -98,16 +104,18 @@ tools! {
         "action-get" ActionGet { key: Option<String> },
         /// Adds to the task's results.
         "action-set" ActionSet { values: Values },
-        /// Has the task end as failed. Its other writes still commit if it succeeds as a hook.
+        /// Marks the task as failed. The task's other writes still commit if its hook succeeds.
         "action-fail" ActionFail { message: String },
         /// Adds a line to the task's log. This is written at once.
         "action-log" ActionLog { message: String },
-        /// Adds a secret for the application, which only the leader may do, or `for_unit`. It gives the id.
+        /// Adds a secret, and gives its id. With `for_unit` the unit owns the secret. Otherwise the
+        /// application owns it, and only the leader may add it.
         "secret-add" SecretAdd { spec: SecretSpec, #[serde(default)] for_unit: bool },
         /// Changes a secret that the unit manages.
         "secret-set" SecretSet { secret: SecretId, spec: SecretSpec },
-        /// Gives a map of the revision that the unit tracks. To `peek` gives the latest, and to `refresh` also moves to
-        /// it. With both a `secret` and a `label`, the unit finds it by that label from then on.
+        /// Gives the content of the revision that the unit tracks. With `peek` it gives the latest
+        /// revision, and with `refresh` the unit also starts tracking the latest. If both `secret`
+        /// and `label` are given, the unit can find the secret by that label from then on.
         "secret-get" SecretGet {
             secret: Option<SecretId>,
             label: Option<String>,
@@ -121,16 +129,17 @@ tools! {
         "secret-info-get" SecretInfoGet { secret: Option<SecretId>, label: Option<String> },
         /// Lists the secrets that the unit manages.
         "secret-ids" SecretIds,
-        /// Lets a relation's remote application, or one `unit` of it, read a secret while that relation lasts.
+        /// Lets a relation's remote application, or one `unit` of it, read a secret while that
+        /// relation lasts.
         "secret-grant" SecretGrant { secret: SecretId, relation: Option<RelationId>, unit: Option<UnitId> },
-        /// Takes back each of a secret's grants that agrees with all that is given.
+        /// Revokes each grant of a secret that matches all the given fields.
         "secret-revoke" SecretRevoke {
             secret: SecretId,
             relation: Option<RelationId>,
             application: Option<ApplicationName>,
             unit: Option<UnitId>,
         },
-        /// Removes one `revision` of a secret, or the whole.
+        /// Removes one `revision` of a secret, or the whole secret.
         "secret-remove" SecretRemove { secret: SecretId, revision: Option<u64> },
     }
 }

@@ -15,7 +15,8 @@ use crate::fleet::{
 use crate::store::{Timestamp, View};
 use crate::work::{Wait, Waiter};
 
-/// One thing that a machine, an application, a unit or a relation is waiting for, from [`View::blockers`].
+/// One thing that a machine, an application, a unit or a relation is waiting for, from
+/// [`View::blockers`].
 ///
 /// ```
 /// use orchstate::{Blocker, MachineSpec, State};
@@ -30,7 +31,8 @@ use crate::work::{Wait, Waiter};
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Blocker {
-    /// A unit or a relation must be removed first. It has blockers of its own.
+    /// A unit or a relation must be removed first. Ask for that entity's blockers to learn why it
+    /// has not been.
     Removal(Entity),
     /// A unit must finish leaving the relation.
     InScope(UnitId),
@@ -40,42 +42,46 @@ pub enum Blocker {
     HookInFlight(Hook),
     /// The unit's hook has failed, and must be retried or skipped.
     HookFailed(Hook),
-    /// The machine is empty, and the rest is up to [reconciling](crate::Transaction::reconcile_instances).
+    /// The machine is empty, and waits for [reconciling](crate::Transaction::reconcile_instances)
+    /// to remove it.
     Provisioner,
     /// The machine has no instance, and no provisioner has claimed its start.
     Instance,
-    /// The unit's machine, or the container's parent, has no instance. It has blockers of its own.
+    /// The unit's machine, or the container's parent, has no instance. That machine has blockers of
+    /// its own.
     Machine(MachineId),
     /// The unit has not been assigned to a machine.
     Assignment,
-    /// The unit's hook has failed, and will be retried by itself.
+    /// The unit's hook has failed, and will be retried automatically.
     HookBackingOff {
         /// The hook.
         hook: Hook,
-        /// When.
+        /// When the hook will be retried.
         until: Timestamp,
     },
     /// A provisioner has claimed the machine's start, and has not answered.
     StartInFlight,
     /// The machine's last start has failed.
     StartFailed {
-        /// Why.
+        /// The reason for the failure.
         reason: String,
-        /// When the next is due. There is none if it is out of attempts, until it is
-        /// [retried](crate::Transaction::retry_start).
+        /// When the next start is due. `None` means that the machine is out of attempts, and needs
+        /// [`retry_start`](crate::Transaction::retry_start).
         until: Option<Timestamp>,
     },
-    /// The cloud has ceased to list the machine's instance.
+    /// The cloud no longer lists the machine's instance.
     InstanceMissing(InstanceId),
-    /// The agent of this machine, or of the unit's, is silent.
+    /// The agent of the machine, or of the unit's machine, has stopped sending heartbeats.
     Down(MachineId),
-    /// The unit's next hook waits for that of this other unit, which holds their machine's lock.
+    /// The unit's next hook must wait, because the named unit holds their machine's lock.
     MachineBusy(UnitId),
-    /// The unit is not told of a remote application's new settings until it has joined one of that one's units.
+    /// The remote application has new settings, which the unit is not told of until it has joined
+    /// one of that application's units.
     Gate {
         /// The relation.
         relation: RelationId,
-        /// The remote unit that it waits for, if that exists yet. It has blockers of its own.
+        /// The remote unit that must be joined, if one exists yet. That unit has blockers of its
+        /// own.
         unit: Option<UnitId>,
     },
 }
@@ -178,7 +184,7 @@ fn of_machine(view: &View, machine: &Machine) -> Vec<Wait<Blocker>> {
     }
 }
 
-/// What an Alive machine's instance is waited for with, if it is.
+/// The reason why an Alive machine has no running instance, if it has none.
 fn of_instance(view: &View, machine: &Machine) -> Option<Wait<Blocker>> {
     let (id, status) = (machine.id(), machine.instance_status());
     let blocker = match (machine.instance(), machine.provision) {
@@ -232,7 +238,8 @@ fn of_unit(view: &View, unit: &Unit) -> Vec<Wait<Blocker>> {
                 .and_then(|relation| relation.life_since.max(unit.life_since)),
         }
     }));
-    // An Alive unit waits only for a subordinate that stands in the way of its next.
+    // An Alive unit waits for a Dying subordinate only if it needs a replacement for that
+    // subordinate.
     let subordinates = view
         .subordinates(id)
         .filter(|subordinate| !is_alive || view.awaits_removal_of(id, subordinate.id()));
@@ -243,7 +250,7 @@ fn of_unit(view: &View, unit: &Unit) -> Vec<Wait<Blocker>> {
     waits
 }
 
-/// The hook that a unit has claimed, the task that it is running, and what it has due.
+/// The blockers for a unit's claimed hook, its running task and its next hook.
 fn hook_waits(view: &View, unit: &UnitId) -> Vec<Wait<Blocker>> {
     let task = view.running_task(unit).and_then(|task| task.hook());
     let claimed = view

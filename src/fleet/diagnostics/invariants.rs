@@ -1,4 +1,4 @@
-//! What must hold of machines, applications, units, relations and hooks.
+//! The invariants of the fleet's tables.
 
 use std::collections::BTreeMap;
 
@@ -19,7 +19,7 @@ use crate::store::{Audit, Record, View};
 use crate::work::{Due, Standing};
 
 pub(crate) fn audit(view: &View, audit: &mut Audit) {
-    // Format 1 has no cursors and shows no errors until it is converted.
+    // Until format 1 is converted, it has no cursors and its statuses show no failed hooks.
     let is_converted = (view.lookup(Application::IN_FORMAT_1, &()).next()).is_none();
     machines(view, audit);
     applications(view, audit);

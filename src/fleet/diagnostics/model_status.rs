@@ -1,4 +1,4 @@
-//! What the status of a model holds.
+//! The status of the whole model, as `juju status` gives it.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,18 +9,18 @@ use crate::fleet::{
 };
 use crate::store::View;
 
-/// The whole model at a glance, from [`View::model_status`]. It serializes, prints as tables, and
-/// has no setting, option or hook's reason.
+/// The status of the whole model, from [`View::model_status`]. It serializes, and prints as tables.
+/// It includes no settings, no options and no reasons for failed hooks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ModelStatus {
-    /// By name.
+    /// The applications, by name.
     pub applications: Vec<ApplicationEntry>,
     /// The principals by id, each followed by its subordinates.
     pub units: Vec<UnitEntry>,
-    /// By id, so each is followed by its containers.
+    /// The machines by id, each followed by its containers.
     pub machines: Vec<MachineEntry>,
-    /// By provider, and then by requirer.
+    /// The relations, by provider and then by requirer.
     pub relations: Vec<RelationEntry>,
 }
 
@@ -28,19 +28,19 @@ pub struct ModelStatus {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ApplicationEntry {
-    /// Its name.
+    /// The application's name.
     pub name: ApplicationName,
-    /// Whether it is Alive or Dying.
+    /// Whether the application is Alive or Dying.
     pub life: Life,
-    /// Its [status](View::application_status).
+    /// The application's [status](View::application_status).
     pub status: Status<WorkloadStatus>,
-    /// Its charm, if it has one.
+    /// The application's charm, if it has one.
     pub charm: Option<CharmId>,
-    /// Whether it is subordinate.
+    /// Whether the application is subordinate.
     pub subordinate: bool,
-    /// How many of its units are Alive.
+    /// How many of the application's units are Alive.
     pub units: u64,
-    /// Its own constraints.
+    /// The application's own constraints.
     pub constraints: Constraints,
 }
 
@@ -48,28 +48,28 @@ pub struct ApplicationEntry {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct UnitEntry {
-    /// Its id.
+    /// The unit's id.
     pub id: UnitId,
-    /// Whether it is Alive or Dying.
+    /// Whether the unit is Alive or Dying.
     pub life: Life,
-    /// The status of its workload, or its error.
+    /// The status of the unit's workload, or its error.
     pub workload: Status<WorkloadStatus>,
-    /// The status of its agent.
+    /// The status of the unit's agent.
     pub agent: Status<AgentStatus>,
-    /// Its machine, once it is assigned.
+    /// The unit's machine, once it is assigned.
     pub machine: Option<MachineId>,
-    /// The unit that it is a subordinate of.
+    /// The unit's principal, if the unit is a subordinate.
     pub principal: Option<UnitId>,
-    /// Whether it holds a lease that has not ended by the state's clock.
+    /// Whether the unit holds a lease that has not ended by the state's clock.
     pub leader: bool,
-    /// The hook that it is running.
+    /// The hook that the unit is running.
     pub hook: Option<HookKind>,
-    /// Whether it has yet to move to its application's charm.
+    /// Whether the unit has yet to move to its application's charm.
     pub needs_upgrade: bool,
-    /// The ports that it has opened.
+    /// The ports that the unit has opened.
     #[serde(default)]
     pub ports: Vec<OpenPort>,
-    /// The version of its software, which may be empty.
+    /// The version of the unit's software, which may be empty.
     #[serde(default)]
     pub workload_version: String,
 }
@@ -78,25 +78,25 @@ pub struct UnitEntry {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct MachineEntry {
-    /// Its id.
+    /// The machine's id.
     pub id: MachineId,
-    /// How far it is on its way out.
+    /// Whether the machine is Alive, Dying or Dead.
     pub life: Life,
-    /// The status of its agent.
+    /// The status of the machine's agent.
     pub status: Status<MachineStatus>,
-    /// Its instance, once it is provisioned.
+    /// The machine's instance, once it is provisioned.
     pub instance: Option<InstanceId>,
-    /// The status of that.
+    /// The status of the machine's instance.
     pub instance_status: Status<InstanceStatus>,
-    /// Its operating system.
+    /// The machine's operating system.
     pub base: String,
-    /// What it needs.
+    /// The machine's constraints.
     pub constraints: Constraints,
-    /// Its addresses, the preferred ones first.
+    /// The machine's addresses, the preferred ones first.
     pub addresses: Vec<Address>,
-    /// What its instance has.
+    /// The instance's hardware.
     pub hardware: Option<Hardware>,
-    /// The availability zone of its instance.
+    /// The availability zone of the machine's instance.
     pub zone: Option<String>,
     /// The host's own tags.
     pub tags: Tags,
@@ -106,15 +106,15 @@ pub struct MachineEntry {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RelationEntry {
-    /// Its id.
+    /// The relation's id.
     pub id: RelationId,
-    /// Whether it is Alive or Dying.
+    /// Whether the relation is Alive or Dying.
     pub life: Life,
-    /// Its provider, or its peer endpoint.
+    /// The relation's provider, or its peer endpoint.
     pub provider: EndpointId,
-    /// Its requirer, or its peer endpoint again.
+    /// The relation's requirer, or its peer endpoint again.
     pub requirer: EndpointId,
-    /// The name of its protocol.
+    /// The name of the relation's protocol.
     pub interface: String,
     /// Which units see each other.
     pub scope: Scope,

@@ -6,7 +6,7 @@ use super::{ApplicationEntry, MachineEntry, ModelStatus, RelationEntry, UnitEntr
 use crate::columns::columns;
 use crate::fleet::{Life, Scope};
 
-/// A longer cell pushes on the rest of its own row, and does not widen every other.
+/// The widest that a column is padded. A longer cell shifts the rest of its own row.
 const MAX_WIDTH: usize = 64;
 
 impl Display for ModelStatus {
@@ -125,14 +125,14 @@ fn or_blank(value: Option<impl Display>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-/// What was said, after what the engine has to add in brackets.
+/// Formats a status message, preceded by the entity's life and the engine's notes in brackets.
 fn message<const N: usize>(life: Life, notes: [Option<String>; N], said: &str) -> String {
     let life = (!life.is_alive()).then(|| life.to_string());
     let notes = life.into_iter().chain(notes.into_iter().flatten());
     notes.map(|note| format!("({note}) ")).collect::<String>() + said
 }
 
-/// There is none without rows.
+/// Formats a table, or returns `None` if it has no rows.
 fn table<const N: usize>(
     head: [&str; N],
     rows: impl Iterator<Item = [String; N]>,

@@ -1,4 +1,4 @@
-//! The things that live and die.
+//! The life cycle of machines, applications, units and relations.
 
 use std::fmt;
 
@@ -8,26 +8,27 @@ use crate::fleet::{ApplicationName, MachineId, RelationId, UnitId};
 use crate::text::worded_enum;
 
 worded_enum! {
-    /// How far something is on its way out. Life only advances, and ends in removal.
+    /// The stage of an entity's life cycle. Life only advances, and ends in removal.
     Life, "life" {
-        /// In service.
+        /// The entity is in service.
         Alive = "alive",
-        /// Asked to go, and waiting for what depends on it.
+        /// The entity has been destroyed, and waits for its dependents to go.
         Dying = "dying",
-        /// Kept only until its instance has stopped. Only machines are ever seen Dead.
+        /// The machine is kept only until its instance has stopped. No other entity is ever Dead.
         Dead = "dead",
     }
 }
 
 impl Life {
-    /// Whether it is [`Life::Alive`].
+    /// Whether the stage is [`Life::Alive`].
     #[must_use]
     pub fn is_alive(self) -> bool {
         self == Self::Alive
     }
 }
 
-/// Anything that has a [`Life`]. An id converts into it.
+/// A machine, a unit, a relation or an application. A reference to any of their ids converts into
+/// an `Entity`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]

@@ -1,4 +1,5 @@
-//! What agents and clouds say, and what the engine shows in its place. It never acts on a status.
+//! The statuses that agents and clouds report, and those that the engine derives. The engine never
+//! acts on a status.
 
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
@@ -24,7 +25,7 @@ impl<S: Copy + PartialEq> Status<S> {
         }
     }
 
-    /// Repeating a status changes nothing, so a heartbeat makes no commit.
+    /// Sets the status. Repeating a status keeps its time, and so causes no commit.
     pub(in crate::fleet) fn set(&mut self, value: S, message: &str, now: Timestamp) {
         if self.value != value || self.message != message {
             *self = Self::new(value, message, now);
@@ -54,15 +55,16 @@ worded_enum! {
     /// The status of a machine's agent.
     #[non_exhaustive]
     MachineStatus, "machine status" {
-        /// Not yet running. It can be set only while the machine is unprovisioned.
+        /// The agent is not running yet. This can be set only while the machine is unprovisioned.
         Pending = "pending",
-        /// Running.
+        /// The agent is running.
         Started = "started",
-        /// Shut down.
+        /// The agent has shut down.
         Stopped = "stopped",
-        /// In trouble. It needs a message.
+        /// The agent has a problem. This status needs a message.
         Error = "error",
-        /// Its [heartbeats](crate::Transaction::heartbeat) have stopped, or never began in time. This cannot be set.
+        /// The agent's [heartbeats](crate::Transaction::heartbeat) have stopped, or did not begin
+        /// in time. Only the engine sets this.
         Down = "down",
     }
 }
@@ -71,19 +73,20 @@ worded_enum! {
     /// The status of a machine's instance, as its cloud gives it.
     #[non_exhaustive]
     InstanceStatus, "instance status" {
-        /// Not yet asked for.
+        /// The instance has not been requested yet.
         Pending = "pending",
-        /// Being started.
+        /// The instance is being started.
         Allocating = "allocating",
-        /// Running.
+        /// The instance is running.
         Running = "running",
-        /// It could not be started.
+        /// The instance could not be started.
         ProvisioningError = "provisioning error",
-        /// In trouble.
+        /// The instance has a problem.
         Error = "error",
-        /// The cloud does not say.
+        /// The cloud reports no status.
         Unknown = "unknown",
-        /// The cloud has [ceased to list it](crate::ProvisionerPlan::missing). This cannot be set.
+        /// The cloud [no longer lists the instance](crate::ProvisionerPlan::missing). Only the
+        /// engine sets this.
         Missing = "missing",
     }
 }
@@ -92,38 +95,40 @@ worded_enum! {
     /// The status of a unit's agent.
     #[non_exhaustive]
     AgentStatus, "agent status" {
-        /// Waiting for a machine. It can be set only while the unit is unassigned.
+        /// The unit is waiting for a machine. This can be set only while the unit is unassigned.
         Allocating = "allocating",
-        /// With nothing to do.
+        /// The agent has nothing to do.
         Idle = "idle",
-        /// Running a hook.
+        /// The agent is running a hook.
         Executing = "executing",
-        /// Restarting its machine.
+        /// The agent is restarting its machine.
         Rebooting = "rebooting",
         /// The agent itself has broken down.
         Failed = "failed",
-        /// In need of an operator. It needs a message, and shows as the workload's status.
+        /// The agent needs an operator. This status needs a message, and shows as the workload's
+        /// status.
         Error = "error",
-        /// Its machine is [down](MachineStatus::Down). This cannot be set.
+        /// The unit's machine is [down](MachineStatus::Down). Only the engine sets this.
         Lost = "lost",
     }
 }
 
 worded_enum! {
-    /// The status of the software that a unit or an application runs. A greater one is worse.
+    /// The status of the software that a unit or an application runs. The variants are ordered from
+    /// least to most severe.
     #[non_exhaustive]
     WorkloadStatus, "workload status" {
-        /// It has not said.
+        /// The workload has not reported a status.
         Unknown = "unknown",
-        /// It has been shut down for good.
+        /// The workload has been shut down for good.
         Terminated = "terminated",
-        /// It is in service.
+        /// The workload is in service.
         Active = "active",
-        /// It is waiting for something that will come by itself.
+        /// The workload is waiting for something that needs no operator.
         Waiting = "waiting",
-        /// It is busy setting itself up.
+        /// The workload is busy setting itself up.
         Maintenance = "maintenance",
-        /// It needs an operator.
+        /// The workload needs an operator.
         Blocked = "blocked",
         /// The unit's agent is in error, or its hook has failed. This cannot be set directly.
         Error = "error",

@@ -1,4 +1,4 @@
-//! Making the errors that many operations share, and those of parsing.
+//! Constructors for the errors that many operations share, and conversions from parsing errors.
 
 use super::FleetError;
 use crate::fleet::{

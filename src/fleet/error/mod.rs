@@ -1,4 +1,4 @@
-//! What machines, applications, relations and hooks refuse.
+//! The errors of operations on machines, applications, relations and hooks.
 
 mod constructors;
 
@@ -37,9 +37,9 @@ pub enum FleetError {
     TooLong {
         /// What the name is for.
         what: &'static str,
-        /// Its length in bytes.
+        /// The length in bytes.
         length: usize,
-        /// The most that it may have.
+        /// The limit in bytes.
         limit: usize,
     },
     /// A name or an id breaks its syntax.
@@ -55,21 +55,21 @@ pub enum FleetError {
     /// The entity does not exist.
     #[error("cannot find {entity}")]
     NotFound {
-        /// What was asked for.
+        /// The entity that was not found.
         entity: Entity,
     },
     /// The operation needs an entity that is Alive.
     #[error("cannot {request} {entity}: it is not alive")]
     NotAlive {
-        /// What was tried.
+        /// The operation that was tried.
         request: &'static str,
-        /// What it was tried on.
+        /// The entity that is not Alive.
         entity: Entity,
     },
     /// Something still depends on the machine.
     #[error("cannot {request} machine {machine}: it still hosts {occupant}")]
     MachineOccupied {
-        /// What was tried.
+        /// The operation that was tried.
         request: &'static str,
         /// The machine.
         machine: MachineId,
@@ -79,7 +79,7 @@ pub enum FleetError {
     /// The operation would leave no Alive controller.
     #[error("cannot {request} machine {machine}: no controller would be left alive")]
     LastController {
-        /// What was tried.
+        /// The operation that was tried.
         request: &'static str,
         /// The machine, which is or contains the last controller.
         machine: MachineId,
@@ -99,7 +99,7 @@ pub enum FleetError {
         /// The job.
         job: Job,
     },
-    /// The parent has declared its container types, and this is not among them.
+    /// The parent has declared which container types it supports, and this type is not among them.
     #[error("cannot add a container to machine {parent}: it does not support the type {kind:?}")]
     UnsupportedContainer {
         /// The parent.
@@ -124,24 +124,26 @@ pub enum FleetError {
     /// A machine would have too many tags or addresses.
     #[error("cannot give a machine more than {limit} {what}")]
     TooMany {
-        /// What it would have.
+        /// Either "tags" or "addresses".
         what: &'static str,
-        /// The most that it may have.
+        /// The most that a machine may have.
         limit: usize,
     },
-    /// The start has been answered or adopted, its lease has ended, or its machine is no longer Alive.
+    /// The start has been answered or adopted, its lease has ended, or its machine is no longer
+    /// Alive.
     #[error("cannot extend the start {label}: it is over")]
     StaleStart {
-        /// Its label.
+        /// The start's label.
         label: Label,
     },
-    /// The nonce is of another machine's start, another state's or a lost history's, or of one long superseded.
+    /// The nonce belongs to a start of another machine, another state or a lost history, or to a
+    /// start that was superseded long ago.
     #[error("cannot provision machine {machine}: the nonce is not that of any of its starts")]
     ForeignNonce {
         /// The machine.
         machine: MachineId,
     },
-    /// The agent is not that of the machine's instance, and never will be.
+    /// The agent does not run on the machine's instance. Retrying will not help.
     #[error("cannot authenticate machine {machine}: this is not its instance")]
     WrongInstance {
         /// The machine.
@@ -153,20 +155,21 @@ pub enum FleetError {
         /// The machine.
         machine: MachineId,
     },
-    /// An agent has given its nonce for its credential.
+    /// An agent tried to use its nonce as its credential.
     #[error("cannot set the credential of machine {machine}: it has to differ from the nonce")]
     ReusedNonce {
         /// The machine.
         machine: MachineId,
     },
-    /// The machine has its instance already. A caller that retries can recognise its own.
+    /// The machine already has an instance. A caller that retries can check whether `instance` is
+    /// the one that it gave.
     #[error(
         "cannot provision machine {machine}: it is already provisioned with instance {instance}"
     )]
     AlreadyProvisioned {
         /// The machine.
         machine: MachineId,
-        /// The instance that it records.
+        /// The instance that the machine has.
         instance: InstanceId,
     },
     /// Another machine records the instance.
@@ -174,31 +177,32 @@ pub enum FleetError {
     InstanceInUse {
         /// The instance.
         instance: InstanceId,
-        /// The machine that records it.
+        /// The machine that has the instance.
         holder: MachineId,
     },
-    /// The machine has no instance yet. An agent that booted early retries.
+    /// The machine has no instance yet. An agent that booted early should retry.
     #[error("cannot authenticate machine {machine}: it is not provisioned yet")]
     NotProvisioned {
         /// The machine.
         machine: MachineId,
     },
-    /// The status cannot be set now, or not by a caller.
+    /// The status cannot be set now, or only the engine can set it.
     #[error("cannot set the status of {entity} to {status}: {reason}")]
     InvalidStatus {
-        /// Whose status it is.
+        /// The entity whose status was to be set.
         entity: Entity,
         /// The value.
         status: &'static str,
-        /// The rule that it breaks.
+        /// The rule that the status breaks.
         reason: &'static str,
     },
-    /// The name is taken until that application is removed.
+    /// An application has this name already. The name is free again once that application is
+    /// removed.
     #[error("cannot add application {application}: {}", taken(*life))]
     ApplicationExists {
         /// The application.
         application: ApplicationName,
-        /// The life of the one that has the name.
+        /// The life of the existing application.
         life: Life,
     },
     /// An application declares too many endpoints.
@@ -206,7 +210,7 @@ pub enum FleetError {
     TooManyEndpoints {
         /// The application.
         application: ApplicationName,
-        /// The most that it may have.
+        /// The most endpoints that an application may have.
         limit: usize,
     },
     /// Two endpoints of one application share a name.
@@ -221,7 +225,7 @@ pub enum FleetError {
         /// The endpoint.
         endpoint: EndpointId,
     },
-    /// An application has a charm, and endpoints or subordinacy of its own too.
+    /// The spec has a charm, and also declares endpoints or is marked as subordinate.
     #[error(
         "cannot add application {application}: its charm alone declares its endpoints, and whether it is subordinate"
     )]
@@ -252,7 +256,7 @@ pub enum FleetError {
         application: ApplicationName,
         /// The option.
         option: String,
-        /// Its type.
+        /// The option's type.
         expected: OptionType,
     },
     /// A refresh would break a relation or lose a value.
@@ -260,7 +264,7 @@ pub enum FleetError {
     RefreshRefused {
         /// The application.
         application: ApplicationName,
-        /// What is in the way.
+        /// Why the refresh was refused.
         fault: Box<RefreshFault>,
     },
     /// All units of an application share an architecture.
@@ -268,23 +272,24 @@ pub enum FleetError {
     OtherArchitecture {
         /// The application.
         application: ApplicationName,
-        /// The one that it has.
+        /// The application's current architecture.
         current: String,
     },
-    /// Subordinate units come and go with their principals and relations.
+    /// The operation does not apply to a subordinate, whose units the engine adds and removes with
+    /// their principals and relations.
     #[error("cannot {request} {entity}: it is subordinate, so its relations decide that")]
     Subordinate {
-        /// What was tried.
+        /// The operation that was tried.
         request: &'static str,
         /// The subordinate application or unit.
         entity: Entity,
     },
-    /// A unit never moves.
+    /// The unit is on another machine already, and cannot move.
     #[error("cannot assign unit {unit}: it is already on machine {machine}")]
     AlreadyAssigned {
         /// The unit.
         unit: UnitId,
-        /// The machine that it is on.
+        /// The unit's current machine.
         machine: MachineId,
     },
     /// The machine lacks [`Job::HostUnits`].
@@ -293,7 +298,7 @@ pub enum FleetError {
         /// The machine.
         machine: MachineId,
     },
-    /// A lease must last some time.
+    /// The lease's duration is zero.
     #[error("cannot make unit {unit} the leader: the lease would last no time")]
     ZeroLease {
         /// The unit.
@@ -306,13 +311,13 @@ pub enum FleetError {
         unit: UnitId,
         /// The leader.
         holder: UnitId,
-        /// When its lease ends, unless it is renewed.
+        /// When the leader's lease ends, unless it is renewed.
         expires: Timestamp,
     },
     /// Only the leader may do this.
     #[error("cannot {request}: unit {unit} is not the leader")]
     NotLeader {
-        /// What was tried.
+        /// The operation that was tried.
         request: &'static str,
         /// The unit.
         unit: UnitId,
@@ -330,7 +335,7 @@ pub enum FleetError {
     NoMatchingEndpoints {
         /// One side, as it was given.
         one: String,
-        /// The other.
+        /// The other side, as it was given.
         other: String,
     },
     /// Several pairs of endpoints match, so the caller must name them.
@@ -342,22 +347,22 @@ pub enum FleetError {
         /// Each pair, with its requirer first.
         candidates: Vec<(EndpointId, EndpointId)>,
     },
-    /// The endpoints are related until that relation is removed.
+    /// The endpoints are related already. They can be related again once that relation is removed.
     #[error("cannot add the relation {endpoints:?}: {}, as relation {relation}", taken(*life))]
     RelationExists {
         /// The relation that links them.
         relation: RelationId,
-        /// Its endpoints.
+        /// The relation's endpoints.
         endpoints: String,
-        /// Its life.
+        /// The existing relation's life.
         life: Life,
     },
-    /// The endpoint has as many relations as it takes, counting Dying ones.
+    /// The endpoint has reached its limit of relations, counting Dying ones.
     #[error("cannot relate endpoint {endpoint}: it is at its limit of {limit}")]
     EndpointFull {
         /// The endpoint.
         endpoint: EndpointId,
-        /// Its limit.
+        /// The endpoint's limit.
         limit: u32,
     },
     /// A container-scoped relation needs a subordinate application.
@@ -390,7 +395,8 @@ pub enum FleetError {
         /// The relation.
         relation: RelationId,
     },
-    /// The owner never entered the reader's scope, or is removed and has been departed by all.
+    /// The owner never entered the reader's scope, or it has been removed and every unit has
+    /// departed it.
     #[error("cannot find the settings of {owner} in relation {relation}, in the scope of {reader}")]
     SettingsNotFound {
         /// The unit that asked.
@@ -400,7 +406,8 @@ pub enum FleetError {
         /// The unit whose settings it asked for.
         owner: UnitId,
     },
-    /// The hook was reported already, was never claimed, has lost its lease, or went with its unit.
+    /// The hook was reported already, was never claimed or has lost its lease, or its unit was
+    /// removed.
     #[error("cannot report hook {hook}: it is not in flight")]
     HookNotInFlight {
         /// The hook.
@@ -411,7 +418,7 @@ pub enum FleetError {
     TooManyHooks {
         /// The unit.
         unit: UnitId,
-        /// The most that it may have.
+        /// The most hooks that a unit may have queued.
         limit: usize,
     },
     /// The ports overlap others that are open on the machine.
@@ -419,9 +426,9 @@ pub enum FleetError {
     PortsInUse {
         /// The ports that were asked for.
         range: PortRange,
-        /// The unit that has the others.
+        /// The unit that has the overlapping ports open.
         unit: UnitId,
-        /// The others.
+        /// The overlapping ports.
         other: PortRange,
     },
     /// The unit has as many ranges of ports open as it may.
@@ -429,7 +436,7 @@ pub enum FleetError {
     TooManyPorts {
         /// The unit.
         unit: UnitId,
-        /// The most that it may have.
+        /// The most ranges that a unit may have open.
         limit: usize,
     },
     /// The hook has not failed, or was resolved already.

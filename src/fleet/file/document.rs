@@ -1,4 +1,4 @@
-//! Reading the YAML of charms and bundles, and taking its keys one by one.
+//! Parsing the YAML of charms and bundles, and reading its keys.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::yaml::{Node, Number, Place, ReadFault, Reading};
 const MAX_BYTES: usize = 16 << 20;
 const MAX_DEPTH: usize = 64;
 
-/// Every document of a file, but for empty ones.
+/// Parses every document of a file, and skips the empty ones.
 pub(in crate::fleet) fn all(text: &str) -> Result<Vec<Node>, FileFault> {
     if text.len() > MAX_BYTES {
         return Err(FileFault::TooLarge { limit: MAX_BYTES });
@@ -37,7 +37,7 @@ pub(in crate::fleet) fn all(text: &str) -> Result<Vec<Node>, FileFault> {
     Ok(documents)
 }
 
-/// The one document of a file, which is null if it is empty.
+/// Parses a file that may have only one document. An empty file gives null.
 pub(in crate::fleet) fn one(text: &str) -> Result<Node, FileFault> {
     let mut documents = all(text)?;
     match documents.len() {
@@ -46,7 +46,8 @@ pub(in crate::fleet) fn one(text: &str) -> Result<Node, FileFault> {
     }
 }
 
-/// A document that is a map of scalars, each as the text that was written. Null is empty text.
+/// Parses a map of scalars, and keeps each scalar's text as it was written. Null becomes empty
+/// text.
 pub(in crate::fleet) fn texts(text: &str) -> Option<BTreeMap<String, String>> {
     let entry = |(key, node): &(SmolStr, Node)| {
         let value = (node.as_written().text()).or(node.is_null().then(SmolStr::default))?;
@@ -55,7 +56,8 @@ pub(in crate::fleet) fn texts(text: &str) -> Option<BTreeMap<String, String>> {
     one(text).ok()?.entries()?.iter().map(entry).collect()
 }
 
-/// A scalar as the value of an option. A bare number for a string keeps the text that was written.
+/// Converts a scalar to an option's value. An unquoted number for a string option keeps the text
+/// that was written.
 pub(in crate::fleet) fn option_value(node: &Node, kind: OptionType) -> Option<OptionValue> {
     Some(match node {
         Node::Number(..) if kind == OptionType::String => {
@@ -78,7 +80,7 @@ pub(in crate::fleet) fn option_value(node: &Node, kind: OptionType) -> Option<Op
     })
 }
 
-/// A map, with the keys that lead to it. Null reads as absent.
+/// A YAML map, with its path for error messages. A key whose value is null counts as absent.
 pub(in crate::fleet) struct Fields<'a> {
     node: &'a Node,
     path: String,
@@ -90,7 +92,7 @@ impl<'a> Fields<'a> {
         (node.entries().map(|_| Self { node, path })).ok_or(FileFault::NotAMap)
     }
 
-    /// Null reads as an empty map.
+    /// Wraps the map at `path`. Null counts as an empty map.
     pub(in crate::fleet) fn at(
         node: &'a Node,
         path: String,
@@ -113,7 +115,7 @@ impl<'a> Fields<'a> {
         }
     }
 
-    /// Whether the key is there, even with null.
+    /// Whether the key is present, even if its value is null.
     pub(in crate::fleet) fn has(&self, key: &str) -> bool {
         self.node.get(key).is_some()
     }
@@ -126,7 +128,8 @@ impl<'a> Fields<'a> {
         self.node.get(key).filter(|node| !node.is_null())
     }
 
-    /// The key's value as `convert` reads it, which must be `expected`.
+    /// Reads a key's value with `convert`. If that fails, the error says that the value must be
+    /// `expected`.
     pub(in crate::fleet) fn read<T>(
         &self,
         key: &str,
@@ -151,7 +154,7 @@ impl<'a> Fields<'a> {
     }
 
     pub(in crate::fleet) fn entries(&self, key: &str) -> Result<&'a [(SmolStr, Node)], FileFault> {
-        // Tools write an empty section as either kind of brackets.
+        // Tools write an empty section as either `{}` or `[]`.
         let entries = |node: &'a Node| {
             node.entries().or(node
                 .items()

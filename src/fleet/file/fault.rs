@@ -1,10 +1,11 @@
 //! Why a file is not YAML of the right shape.
 
-/// What is wrong with one file of a charm or a bundle. It quotes no value, which may be a secret.
+/// What is wrong with one file of a charm or a bundle. The error never quotes a value, since a
+/// value may be a secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum FileFault {
-    /// It is not YAML.
+    /// The file is not YAML.
     #[error("line {line}, column {column}: {reason}")]
     Unreadable {
         /// The line, from 1.
@@ -14,13 +15,13 @@ pub enum FileFault {
         /// What is wrong there.
         reason: String,
     },
-    /// It is too large, counting all that its aliases stand for.
+    /// The file is too large once its aliases are expanded.
     #[error("it takes more than {limit} bytes, with its aliases expanded")]
     TooLarge {
-        /// The most that it may take.
+        /// The limit in bytes.
         limit: usize,
     },
-    /// Its lists and maps nest too deeply.
+    /// The file's lists and maps nest too deeply.
     #[error("it nests more than {limit} deep")]
     TooDeep {
         /// The deepest nesting allowed.
@@ -29,21 +30,21 @@ pub enum FileFault {
     /// A charm's file has more than one YAML document.
     #[error("it has more than one document")]
     SeveralDocuments,
-    /// It is empty, or is something other than keys and values.
+    /// The file is empty, or its top level is not a map.
     #[error("it is not a map of keys and values")]
     NotAMap,
-    /// A key that must be there is not.
+    /// A required key is missing.
     #[error("it has no {key:?}")]
     Missing {
-        /// The key, after those that lead to it.
+        /// The key's dotted path.
         key: String,
     },
     /// A key has the wrong kind of value.
     #[error("{key:?} must be {expected}")]
     Malformed {
-        /// The key, after those that lead to it.
+        /// The key's dotted path.
         key: String,
-        /// What it takes.
+        /// The kind of value that the key requires.
         expected: &'static str,
     },
 }

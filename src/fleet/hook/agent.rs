@@ -11,70 +11,75 @@ use crate::fleet::{MachineId, RelationId, TaskId, UnitId};
 use crate::rows::is_default;
 use crate::store::{Index, Indexes, Record, Timestamp, View};
 
-/// A unit's own record of its hooks. It changes whenever the unit gains a hook to claim, so
-/// watching this row misses none.
+/// A unit's progress through its hooks. The row changes whenever the unit gains a hook to claim, so
+/// a watcher of the row misses no hook.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Agent {
     pub(super) unit: UnitId,
     #[serde(rename = "progress")]
     pub(super) stage: UnitStage,
-    /// How many hooks it has claimed, which numbers the next.
+    /// How many hooks the unit has claimed. This is also the number of its next claim.
     pub(super) claims: u64,
-    /// The counterpart that it has just joined.
+    /// The remote unit that this unit has just joined, and must run `changed` for next.
     pub(super) owed_change: Option<(RelationId, UnitId)>,
-    /// The last term of leadership that it was told of.
+    /// The last term for which the unit ran `leader-elected`.
     pub(super) told_term: Option<u64>,
-    /// While it has a hook to claim, the revision since which it has had one.
+    /// The revision since which the unit has had a hook to claim, or `None` if it has none.
     pub(super) due_since: Option<u64>,
-    /// The time of that.
+    /// The time at which `due_since` was set.
     #[serde(default)]
     pub(in crate::fleet) due_at: Option<Timestamp>,
-    /// How many hooks the host has queued for it, which numbers the next.
+    /// How many custom hooks the host has queued for the unit. This is also the number of the next
+    /// one.
     #[serde(default)]
     pub(super) queued: u64,
-    /// Whether the last hook that it finished was one of those.
+    /// Whether the unit's last finished hook was a custom hook.
     #[serde(default)]
     pub(super) last_was_custom: bool,
-    /// The hook whose failures count for its next, if that is the same.
+    /// The hook that was released for a retry. Its failures carry over only if the next claim is
+    /// the same hook.
     #[serde(default)]
     pub(super) retried: Option<HookKind>,
-    /// Whether a hook has failed since the last that it finished.
+    /// Whether a hook has failed since the unit last finished one.
     #[serde(default)]
     pub(in crate::fleet) has_failed: bool,
-    /// What it has been handed of its application's charm.
+    /// The charm that the unit runs, which may be older than its application's.
     #[serde(default)]
     pub(in crate::fleet) charm: Option<UnitCharm>,
     #[serde(default)]
     pub(super) turns: Turns,
-    /// The unit's machine, while the unit holds that machine's lock or needs it for the hook that is due.
+    /// The unit's machine, while the unit holds that machine's lock or needs it for the hook that
+    /// is due.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) lock: Option<(MachineId, LockStanding)>,
-    /// Formats 1 and 2 had no locks.
+    /// False only in a row of format 1 or 2, which had no locks.
     #[serde(default)]
     pub(in crate::fleet) knows_lock: bool,
-    /// The task that it is running.
+    /// The task that the unit is running.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(in crate::fleet) task: Option<TaskId>,
-    /// Whether its machine's addresses have changed since it last published them.
+    /// Whether the machine's addresses have changed since the unit last published them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(in crate::fleet) has_moved: bool,
-    /// Whether it has said that it is waiting, which a new unit shows anyway.
+    /// Whether the unit has set `Waiting` itself. The status cannot tell that, since a new unit
+    /// starts as `Waiting`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(in crate::fleet) says_waiting: bool,
 }
 
-/// A unit's own charm, from its claim of `install` or `upgrade-charm` on.
+/// The charm that a unit runs. Claiming `install` or `upgrade-charm` sets it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct UnitCharm {
     pub(in crate::fleet) number: CharmNumber,
     pub(in crate::fleet) owes: Option<CharmHook>,
-    /// The options that it was last told of.
+    /// The digest of the options that the unit was last told of.
     pub(in crate::fleet) told: Option<OptionsDigest>,
-    /// Those at the claim of its `config-changed`, unless any has been written since.
+    /// The digest of the options when the unit claimed `config-changed`. Writing any option clears
+    /// it.
     pub(in crate::fleet) telling: Option<OptionsDigest>,
 }
 
-/// What a unit must finish before it has taken up a charm.
+/// The next hook that a unit must finish to complete its move to a charm.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(in crate::fleet) enum CharmHook {
@@ -83,7 +88,7 @@ pub(in crate::fleet) enum CharmHook {
     FirstConfig,
 }
 
-/// The last of its own hooks that a unit has finished.
+/// The last life-cycle hook that a unit has finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum UnitStage {
@@ -101,13 +106,15 @@ pub(super) enum LockStanding {
     Holding,
     /// The unit has a hook due, and the lock is free.
     Offered,
-    /// The unit's claim was turned away, so its agent is asleep until this changes.
+    /// The unit tried to claim a hook while the lock was held. Its agent sleeps until the standing
+    /// changes.
     Asking,
     Waiting,
 }
 
 impl Agent {
-    /// The agents that can claim a hook. The longest waiting come first, so that busy units cannot starve the others.
+    /// The agents that can claim a hook. The longest waiting come first, so that busy units cannot
+    /// starve the others.
     pub(crate) const DUE: Index<Self, u64> = Index::optional("due", |agent| {
         agent
             .due_since
@@ -148,7 +155,7 @@ impl Agent {
         self.claims > 0
     }
 
-    /// Whether its next hook follows from its last.
+    /// Whether the unit's last hook requires a particular hook to come next.
     pub(super) fn owes_hook(&self) -> bool {
         let owes = self.charm.and_then(|charm| charm.owes);
         self.owed_change.is_some() || owes == Some(CharmHook::ConfigAfterUpgrade)
@@ -182,7 +189,7 @@ impl Record for Agent {
             .add(Self::WITHOUT_LOCK);
     }
 
-    /// A short secret can be found from its digest.
+    /// Hides the digests of options, since a short password can be guessed from its digest.
     fn redacted(&self) -> Option<Self> {
         let charm = self.charm.map(|charm| UnitCharm {
             told: None,

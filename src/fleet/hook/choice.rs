@@ -11,7 +11,7 @@ use crate::fleet::{Application, Machine, Relation, RelationId, Unit, UnitId};
 use crate::store::View;
 
 impl Cascade<'_, '_> {
-    /// Brings the list of units with work up to date for one unit.
+    /// Recomputes whether a unit has a hook due, and its standing at its machine's lock.
     pub(in crate::fleet) fn update_due(&mut self, unit: &UnitId) -> Result<(), Error> {
         self.record_due(unit, due_hook(self, unit))
     }
@@ -49,8 +49,8 @@ impl Cascade<'_, '_> {
         })
     }
 
-    /// Between hooks, an installed unit enters the relations of its implicit endpoint, and leaves
-    /// those among peers that a refresh has ended.
+    /// Makes the changes of scope that need no hook. Between hooks, an installed unit enters the
+    /// relations of its implicit endpoint, and leaves the peer relations that a refresh has ended.
     pub(in crate::fleet) fn move_without_hooks(&mut self, unit: &UnitId) -> Result<(), Error> {
         let members = cloned_rows(Membership::needing(self, unit, Pending::Move));
         let is_new = |chooser: Chooser<'_>| chooser.agent.stage == UnitStage::New;
@@ -70,8 +70,9 @@ impl Cascade<'_, '_> {
 }
 
 impl View {
-    /// The hook that a unit would get if it claimed one now. There is none while it or another unit on its
-    /// machine has one in flight, and only a task while one has failed. It goes by the [lease](Self::lease) that is stored, even if that is overdue.
+    /// The hook that a unit would get if it claimed one now. There is none while the unit, or
+    /// another on its machine, has a hook in flight. While the unit has a failed hook, it gets only
+    /// tasks. The answer uses the stored [lease](Self::lease), even if that lease is overdue.
     ///
     /// # Errors
     ///
@@ -81,8 +82,9 @@ impl View {
         Ok(due_hook(self, unit).filter(|kind| self.locked_by(unit, kind).is_none()))
     }
 
-    /// The units that have a hook to claim, the longest waiting first. It leaves out those whose machines are busy.
-    /// Of a crowd that has waited for one machine, it may list only the first few.
+    /// The units that have a hook to claim, the longest waiting first. Units whose machines are
+    /// busy are left out. If many units have waited for one machine, only the first few may be
+    /// listed.
     pub fn units_with_hook_due(&self) -> impl Iterator<Item = &UnitId> {
         self.lookup_range(Agent::DUE, ..).map(|agent| &agent.unit)
     }
@@ -110,7 +112,8 @@ fn first_task(view: &View, unit: &UnitId) -> Option<HookKind> {
     Subject::Task(Notice::tasks(view, unit).next()?).hook(view)
 }
 
-/// A principal cannot enter while the subordinate of an earlier relation is still Dying.
+/// The Dying subordinate, left from an earlier relation, that must be removed before a principal
+/// can enter this relation.
 fn old_subordinate(view: &View, member: &Membership) -> Option<UnitId> {
     let is_entering = member.state == MemberState::Outside && member.hosts_remote();
     let subordinate =
@@ -122,12 +125,14 @@ struct Chooser<'a> {
     view: &'a View,
     unit: &'a Unit,
     agent: &'a Agent,
-    /// None of its relations waits for anything less than this, which saves looking.
+    /// The least `Pending` of any of the unit's memberships. Searches for anything less are
+    /// skipped.
     first_pending: Option<Pending>,
 }
 
 impl<'a> Chooser<'a> {
-    /// Unless the unit has gone, is running a task, or has a hook in flight or failed.
+    /// Returns `None` if the unit has been removed, is running a task, or has a hook in flight or
+    /// failed.
     fn of(view: &'a View, id: &UnitId) -> Option<Self> {
         if view.peek::<Hook>(id).is_some() {
             return None;
@@ -142,8 +147,9 @@ impl<'a> Chooser<'a> {
         })
     }
 
-    /// The first hook that applies, in the order of the manual's table. Each line yields non-peer
-    /// relations before peer ones, then lower relation ids, then lower unit numbers.
+    /// The first hook that applies, in the order of the manual's table of hooks. Within a line of
+    /// the table, non-peer relations come before peer ones, then lower relation ids, then lower
+    /// unit numbers.
     fn next(&self) -> Option<HookKind> {
         if self.agent.stage == UnitStage::New {
             return self.install();
@@ -174,7 +180,8 @@ impl<'a> Chooser<'a> {
             .or_else(|| notice?.hook(self.view))
     }
 
-    /// A Dying unit hears only of its tasks, and of none once it has stopped.
+    /// The notice that the unit should act on first. A Dying unit acts only on tasks, and a stopped
+    /// unit on nothing.
     fn first_notice(&self) -> Option<Subject> {
         let (view, unit) = (self.view, self.unit.id());
         match self.agent.stage {
@@ -194,9 +201,10 @@ impl<'a> Chooser<'a> {
         self.is_alive().then_some(HookKind::Install)
     }
 
-    /// What its last hook has left it to do at once.
+    /// The hook that must directly follow the unit's last hook, if any.
     fn owed(&self) -> Option<HookKind> {
-        // If that has failed, it would hold up the end of its relation for good.
+        // Give up an owed `changed` that has failed once its relation is ending. Otherwise it could
+        // block the teardown forever.
         let is_given_up = |(relation, _): &(RelationId, UnitId)| {
             let member = || {
                 self.view
@@ -212,7 +220,8 @@ impl<'a> Chooser<'a> {
         {
             return Some(HookKind::Changed { relation, unit });
         }
-        // The refresh may be what mends the hook, and it would never come if that went first.
+        // After a failure, upgrade first. The new charm may fix the failing hook, which would
+        // otherwise block the upgrade forever.
         if self.agent.has_failed && self.is_alive() && !self.has_latest_charm() {
             return Some(HookKind::UpgradeCharm);
         }
@@ -255,15 +264,16 @@ impl<'a> Chooser<'a> {
             .then(|| owes.map_or(HookKind::Start, |_| HookKind::ConfigChanged))
     }
 
-    /// It takes turns with the relations' hooks, so that neither starves the other.
+    /// The first queued custom hook. Custom hooks alternate with relation hooks, so that neither
+    /// kind starves the other.
     fn custom(&self) -> Option<HookKind> {
         let may_have_any = self.agent.stage == UnitStage::Started && self.agent.queued > 0;
         let first = may_have_any.then(|| self.view.queued_hooks(self.unit.id()).next());
         first?.map(QueuedHook::kind)
     }
 
-    /// The first hook of the round, from the step `lowest` on, that comes after the last turn. If
-    /// there is none, a new round begins.
+    /// The next hook of the current round, among the steps from `lowest` on. If the round has no
+    /// hook left, this is the first hook of a new round.
     fn by_turn(&self, lowest: RoundStep) -> Option<HookKind> {
         use RoundStep::{ApplicationChanged, Broken, Changed, Charm, Departed, Joined};
         let steps = [Departed, Broken, Charm, Joined, ApplicationChanged, Changed];
@@ -292,7 +302,8 @@ impl<'a> Chooser<'a> {
         })
     }
 
-    /// The first hook of one step after a turn in it, among those who had arrived by `horizon`.
+    /// The first hook of one step that comes after the position `after`. Only members and remote
+    /// units that had arrived by `horizon` count.
     fn in_step(
         &self,
         step: RoundStep,
@@ -341,7 +352,7 @@ impl<'a> Chooser<'a> {
             })
     }
 
-    /// The hook of one step for a remote unit.
+    /// Builds the hook that a step runs for a remote unit.
     fn hook_about(&self, step: RoundStep, member: &Membership, unit: &UnitId) -> Option<HookKind> {
         let (relation, unit) = (member.relation, unit.clone());
         Some(match step.event()? {
@@ -352,7 +363,7 @@ impl<'a> Chooser<'a> {
                 departing: unit.clone(),
                 unit,
             },
-            // A Dying unit's other teardown hooks may still need its peers.
+            // Depart peers last, since a Dying unit's other teardown hooks may still need them.
             UnitEvent::Departure if member.is_peer() && self.first(RoundStep::Broken).is_some() => {
                 return None;
             }
@@ -406,5 +417,5 @@ impl<'a> Chooser<'a> {
     }
 }
 
-/// The place of the first relation.
+/// The lowest position in the order of relations, as `(is_peer, id)`.
 const FIRST: (bool, RelationId) = (false, RelationId(0));

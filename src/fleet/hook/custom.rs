@@ -11,12 +11,13 @@ use crate::fleet::{FleetError, UnitId};
 use crate::store::{Record, Timestamp, Transaction, View};
 use crate::text::Syntax;
 
-/// A unit that is blocked must not fill the memory with a host's periodic hooks.
+/// The most hooks that one unit can have queued. Without a limit, a host's periodic hooks for a
+/// blocked unit would fill the memory.
 const MAX_QUEUED: usize = 1000;
 const MAX_PAYLOAD: usize = 1 << 20;
 
-/// A hook of the host's own, from when it is [queued](Transaction::queue_hook) until it has succeeded or
-/// been skipped. It serializes whole, but its payload is in no event, and `Debug` does not show it.
+/// A custom hook, from when the host [queues](Transaction::queue_hook) it until it succeeds or is
+/// skipped. It serializes with its payload, but events and `Debug` leave the payload out.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QueuedHook {
     unit: UnitId,
@@ -27,25 +28,26 @@ pub struct QueuedHook {
 }
 
 impl QueuedHook {
-    /// Tells it from the others of its unit. They count from 0, and run in that order.
+    /// The hook's number among its unit's queued hooks. The numbers start at 0, and the hooks run
+    /// in that order.
     #[must_use]
     pub fn number(&self) -> u64 {
         self.number
     }
 
-    /// The name that it was given.
+    /// The name that the host gave the hook.
     #[must_use]
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The text that it was given.
+    /// The payload that the host gave the hook.
     #[must_use]
     pub fn payload(&self) -> &str {
         &self.payload
     }
 
-    /// When it was queued.
+    /// When the hook was queued.
     #[must_use]
     pub fn queued_at(&self) -> Timestamp {
         self.queued_at
@@ -85,15 +87,15 @@ impl fmt::Debug for QueuedHook {
 }
 
 impl Transaction<'_> {
-    /// Queues a hook of your own for a unit, such as one for storage, and gives
-    /// its [number](QueuedHook::number). It comes as a [`HookKind::Custom`] once the unit has started,
-    /// in turns with the unit's other hooks, and before `stop`.
+    /// Queues a custom hook for a unit, such as one for storage, and returns its
+    /// [number](QueuedHook::number). The unit gets it as a [`HookKind::Custom`] after `start` and
+    /// before `stop`, alternating with its other hooks.
     ///
     /// # Errors
     ///
-    /// [`FleetError::NotFound`] and [`FleetError::NotAlive`]; [`FleetError::Malformed`] unless the name is
-    /// up to 255 letters, digits, `-`, `_` or `.`; [`FleetError::TooLong`] for a payload of more than
-    /// 1 MiB; and [`FleetError::TooManyHooks`] if the unit has 1,000 queued.
+    /// [`FleetError::NotFound`] and [`FleetError::NotAlive`]; [`FleetError::Malformed`] unless the
+    /// name is up to 255 letters, digits, `-`, `_` or `.`; [`FleetError::TooLong`] for a payload of
+    /// more than 1 MiB; and [`FleetError::TooManyHooks`] if the unit has 1,000 queued.
     pub fn queue_hook(&mut self, unit: &UnitId, name: &str, payload: &str) -> Result<u64, Error> {
         const NAME: Syntax = Syntax {
             what: "hook name",
@@ -136,8 +138,8 @@ impl Transaction<'_> {
         })
     }
 
-    /// Takes back a queued hook, and tells whether it did. It does not take one that is in flight or
-    /// has failed; [`skip_hook`](Self::skip_hook) drops one that has failed.
+    /// Removes a queued hook, and returns whether it did. A hook that is in flight or has failed is
+    /// not removed. Use [`skip_hook`](Self::skip_hook) to drop a failed hook.
     ///
     /// # Errors
     ///
@@ -166,7 +168,7 @@ impl View {
         (self.prefixed::<QueuedHook, _>(|key| &key.0, unit)).map(|row| &**row)
     }
 
-    /// What was queued for a [`Custom`](HookKind::Custom) hook that has been claimed, with its payload.
+    /// The queue entry, with its payload, for a claimed [`Custom`](HookKind::Custom) hook.
     #[must_use]
     pub fn queued_hook(&self, hook: &Hook) -> Option<&QueuedHook> {
         let HookKind::Custom { number, .. } = hook.kind else {

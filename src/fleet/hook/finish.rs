@@ -1,4 +1,4 @@
-//! What follows when a hook has succeeded, or is given up.
+//! Updating the state when a hook has succeeded or is skipped.
 
 use super::agent::{CharmHook, UnitStage};
 use super::turns::{MAX_STREAK, RoundPosition, RoundStep, Turns};
@@ -11,7 +11,7 @@ use crate::rows::erase_owned;
 use crate::store::{Row, View};
 
 impl Cascade<'_, '_> {
-    /// Records that a hook has succeeded.
+    /// Commits a hook's writes, and records that the hook has succeeded.
     pub(super) fn finish_hook(&mut self, hook: &Hook, outcome: HookOutcome) -> Result<(), Error> {
         let unit = hook.unit();
         // Publish the address first, so that an address which the hook wrote itself replaces it.
@@ -82,7 +82,8 @@ impl Cascade<'_, '_> {
         self.erase_hook(unit).map(drop)
     }
 
-    /// Takes away the hook that a unit has claimed, with all that it held up.
+    /// Erases a unit's claimed hook, and clears the error status and the presence that the hook
+    /// kept in place. Returns the hook's kind.
     pub(super) fn erase_hook(&mut self, unit: &UnitId) -> Result<Option<HookKind>, Error> {
         self.touch(unit);
         let Some(hook) = self.erase::<Hook>(unit)? else {
@@ -98,7 +99,7 @@ impl Cascade<'_, '_> {
         Ok(Some(hook.kind.clone()))
     }
 
-    /// Drops all that is kept of the hooks of a unit that is being removed.
+    /// Erases all the hook state of a unit that is being removed.
     pub(in crate::fleet) fn erase_hooks_of(&mut self, unit: &UnitId) -> Result<(), Error> {
         erase_owned::<QueuedHook, _, _>(self, unit)?;
         self.cancel_tasks_of(unit)?;
@@ -150,7 +151,7 @@ impl Agent {
 }
 
 impl Turns {
-    /// The turns once a unit has finished a hook.
+    /// Returns the counters as they are after a unit has finished a hook.
     pub(super) fn after(self, view: &View, agent: &Agent, kind: &HookKind) -> Self {
         let notices = match Subject::of(kind) {
             _ if self.must_notices_yield() && !agent.owes_hook() => 0,
@@ -184,7 +185,7 @@ impl Turns {
         }
     }
 
-    /// A hook's turn, and since when it has had one.
+    /// A hook's position in the round, and when the units that it concerns arrived.
     fn turn_of(view: &View, agent: &Agent, kind: &HookKind) -> Option<(RoundPosition, Sequence)> {
         let step = match kind {
             HookKind::Departed { .. } => RoundStep::Departed,

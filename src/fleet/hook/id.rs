@@ -6,8 +6,9 @@ use crate::fleet::UnitId;
 use crate::store::RunId;
 use crate::text::{Parse, Syntax, TextError, as_text, in_run, number_in_run, pad};
 
-/// Names one claim of a hook, as in `db/0#3-3f9a0c1be2d44e58`. No other state issues the same, nor
-/// this one after a restore, so it serves as an idempotency key. A retry is a new claim, with a new id.
+/// Identifies one claim of a hook, as in `db/0#3-3f9a0c1be2d44e58`. No other state issues the same
+/// id, and neither does this state after a restore, so the id serves as an idempotency key. A retry
+/// is a new claim, with a new id.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HookId {
     pub(super) unit: UnitId,

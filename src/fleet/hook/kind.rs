@@ -1,4 +1,4 @@
-//! The hooks that there are.
+//! The kinds of hook.
 
 use std::fmt;
 
@@ -23,14 +23,15 @@ pub enum HookKind {
     },
     /// The unit has begun a term as its application's leader.
     LeaderElected,
-    /// The unit's [options](crate::View::unit_options) are new to it. Only a unit with a charm runs this.
+    /// The unit's [options](crate::View::unit_options) or its machine's addresses are new or have
+    /// changed. Only a unit with a charm runs this.
     ConfigChanged,
-    /// The unit is to move to its application's [charm](crate::View::unit_charm). Its very next hook
-    /// is `ConfigChanged`.
+    /// The unit must move to its application's [charm](crate::View::unit_charm). The unit's next
+    /// hook is always `ConfigChanged`.
     UpgradeCharm,
-    /// The unit is to start. Others see it only after this.
+    /// The unit must start its workload. Other units see it only after this hook.
     Start,
-    /// A remote unit has appeared. The unit's very next hook is `Changed` for it.
+    /// A remote unit has appeared. The unit's next hook is always `Changed` for that remote unit.
     Joined {
         /// The relation.
         relation: RelationId,
@@ -44,7 +45,7 @@ pub enum HookKind {
         /// The remote unit.
         unit: UnitId,
     },
-    /// The remote application's settings are new to this unit. Its name is also `changed`.
+    /// The remote application's settings are new to this unit. This hook is also named `changed`.
     ApplicationChanged {
         /// The relation.
         relation: RelationId,
@@ -67,13 +68,14 @@ pub enum HookKind {
         /// The remote application.
         application: ApplicationName,
     },
-    /// The unit had started, and is to stop.
+    /// The unit has started, and must now stop its workload.
     Stop,
-    /// The unit had installed, and is to clean up. This comes last.
+    /// The unit was installed, and must now clean up. This comes last.
     Remove,
     /// Another unit has changed the [leader settings](crate::View::leader_settings).
     LeaderSettingsChanged,
-    /// The unit has nothing else to do, and its [period](crate::Transaction::set_update_status_period) has passed.
+    /// The unit has nothing else to do, and its
+    /// [period](crate::Transaction::set_update_status_period) has passed.
     UpdateStatus,
     /// A secret that the unit has read has a new revision.
     SecretChanged {
@@ -92,7 +94,8 @@ pub enum HookKind {
         /// The revision.
         revision: u64,
     },
-    /// Nobody reads an old revision of a secret that the unit manages any more, so it can be removed.
+    /// Nobody reads an old revision of a secret that the unit manages any more, so it can be
+    /// removed.
     SecretRemove {
         /// The secret.
         secret: SecretId,
@@ -103,20 +106,22 @@ pub enum HookKind {
     Task {
         /// The task.
         task: TaskId,
-        /// The name under which the charm declares it.
+        /// The name under which the charm declares the task.
         name: String,
     },
-    /// One that the host has [queued](crate::Transaction::queue_hook). It prints as its own name.
+    /// A hook that the host has [queued](crate::Transaction::queue_hook). It prints as its own
+    /// name.
     Custom {
-        /// The name that it was given.
+        /// The name that the host gave the hook.
         name: String,
-        /// Its [number](super::QueuedHook::number).
+        /// The hook's [number](super::QueuedHook::number).
         number: u64,
     },
 }
 
 impl HookKind {
-    /// The hook's name, such as `leader-elected` or `joined`. All of a host's own are `custom`.
+    /// The hook's name, such as `leader-elected` or `joined`. Every hook that a host queues is
+    /// named `custom`.
     #[must_use]
     pub fn name(&self) -> &'static str {
         match self {

@@ -1,7 +1,8 @@
 //! A machine's lock, which lets one hook at a time run there.
 //!
-//! The lock has no row of its own. Each unit that holds it or wants it says so in its agent's row, and one index lists
-//! those by machine. A change to that row is also what wakes the unit's agent.
+//! The lock has no row of its own. Each unit that holds or wants the lock records that in its
+//! agent's row, and one index lists those rows by machine. A change to the row also wakes the
+//! unit's agent.
 
 use super::agent::LockStanding;
 use super::{Agent, Hook, HookKind};
@@ -10,8 +11,8 @@ use crate::fleet::cascade::{Cascade, cloned_rows};
 use crate::fleet::{MachineId, Task, Unit, UnitId};
 use crate::store::{Index, Row, View};
 
-/// To how many waiting units a free lock is offered, besides those that have asked. A hook then costs the same however
-/// crowded its machine is.
+/// The number of waiting units to which a free lock is offered, besides those that have asked for
+/// it. The limit keeps the cost of a hook independent of how many units share the machine.
 const OFFERS: usize = 4;
 
 impl Agent {
@@ -35,7 +36,8 @@ impl Agent {
 }
 
 impl View {
-    /// The units of a machine in a range of standings, and within each the longest waiting first.
+    /// The agents on a machine whose standings lie in a range. They come by standing, and then the
+    /// longest waiting first.
     fn at_lock<'v>(
         &'v self,
         machine: &MachineId,
@@ -62,7 +64,7 @@ impl View {
             .find(|holder| *holder != unit)
     }
 
-    /// The unit whose hook has to end before this one can be claimed.
+    /// The other unit whose hook must end before `unit` can claim a hook of this kind.
     pub(in crate::fleet) fn locked_by(&self, unit: &UnitId, kind: &HookKind) -> Option<&UnitId> {
         let agent = self.peek::<Agent>(unit)?;
         if agent.standing() == Some(LockStanding::Offered) {
@@ -79,7 +81,7 @@ impl View {
         self.holder_besides(unit, machine)
     }
 
-    /// Where a unit is to stand, given the hook that it has due.
+    /// The standing that a unit should have at its machine's lock, given the hook that it has due.
     pub(super) fn lock_standing_for(
         &self,
         agent: &Agent,
@@ -101,7 +103,8 @@ impl View {
         Some((machine.clone(), standing))
     }
 
-    /// Whether a machine's lock is either held or on offer while any unit waits for it, and never both.
+    /// Checks a lock's invariant: it is held or on offer whenever a unit waits for it, and never
+    /// both.
     pub(in crate::fleet) fn is_lock_sound(&self, machine: &MachineId) -> bool {
         let has = |first, last| self.at_lock(machine, (first, last)).next().is_some();
         match (
@@ -116,7 +119,8 @@ impl View {
 }
 
 impl Cascade<'_, '_> {
-    /// Takes a machine's lock off offer while it is held, and otherwise offers it to those who are next.
+    /// Withdraws the offers of a machine's lock if it is held. Otherwise offers the lock to the
+    /// next units in line.
     pub(in crate::fleet) fn review_lock(&mut self, machine: &MachineId) -> Result<(), Error> {
         use LockStanding::{Asking, Holding, Offered, Waiting};
         let mut all = self.at_lock(machine, (Holding, Waiting)).peekable();

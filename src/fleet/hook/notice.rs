@@ -1,7 +1,7 @@
 //! Notices: the reasons for a hook that no other row shows, such as a secret that is due to rotate.
 //!
-//! A notice is a flag. However often it is posted, it causes one hook. If it is posted again while that hook runs, it
-//! causes another.
+//! A notice is a flag, so posting it several times causes one hook. Posting it again while that
+//! hook runs causes another hook.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,7 @@ use crate::fleet::{ApplicationName, Lease, SecretId, Task, TaskId, UnitId};
 use crate::rows::{erase_owned, owned_by, tables};
 use crate::store::{Index, Record, Row, View};
 
-/// Who is to run the hook.
+/// The unit that must run a notice's hook.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(in crate::fleet) enum Audience {
@@ -21,7 +21,7 @@ pub(in crate::fleet) enum Audience {
     Leader(ApplicationName),
 }
 
-/// What a notice is about, in the order in which a unit hears of them.
+/// What a notice is about. The variants are in the order in which a unit runs their hooks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(in crate::fleet) enum Subject {
@@ -65,7 +65,7 @@ impl Subject {
 pub(in crate::fleet) struct Notice {
     pub(in crate::fleet) audience: Audience,
     pub(in crate::fleet) subject: Subject,
-    /// The number of the first posting that nobody has heard of.
+    /// The number of the first posting that no hook has handled yet.
     first: u64,
     /// The number of the last posting.
     last: u64,
@@ -92,7 +92,7 @@ impl Notice {
             .chain(leads.then(|| Audience::Leader(unit.application().clone())))
     }
 
-    /// The first subject in their order that a unit has a notice of.
+    /// The least subject among a unit's notices.
     pub(super) fn first(view: &View, unit: &UnitId) -> Option<Subject> {
         let first = |audience| Some(owned_by::<Self, _, _>(view, &audience).next()?.subject);
         Self::audiences(view, unit).filter_map(first).min()
@@ -123,13 +123,13 @@ impl Notice {
             })
     }
 
-    /// The notice that gives a unit this hook.
+    /// The notice that causes a unit to run this hook.
     fn causing<'v>(view: &'v View, unit: &UnitId, kind: &HookKind) -> Option<&'v Row<Self>> {
         let subject = Subject::of(kind)?;
         Self::audiences(view, unit).find_map(|audience| view.peek(&(audience, subject)))
     }
 
-    /// The last posting that a hook tells of if it is claimed now.
+    /// The number of the last posting that a hook covers if it is claimed now.
     pub(super) fn latest_for(view: &View, unit: &UnitId, kind: &HookKind) -> Option<u64> {
         Self::causing(view, unit, kind).map(|notice| notice.last)
     }
@@ -169,8 +169,8 @@ impl Cascade<'_, '_> {
         erase_owned::<Notice, _, _>(self, audience)
     }
 
-    /// Takes down the notice that a hook has answered. If the unit has lost its lease meanwhile, a notice for the
-    /// leader stays for the next one.
+    /// Clears the notice that a hook has handled. A notice for the leader stays for the next leader
+    /// if the unit has lost its lease meanwhile.
     pub(super) fn finish_notice(&mut self, hook: &Hook) -> Result<(), Error> {
         if let HookKind::SecretRemove { secret, revision } = hook.kind {
             return self.finish_secret_remove(hook.unit(), secret, revision);

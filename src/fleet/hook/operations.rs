@@ -14,8 +14,9 @@ use crate::store::{Row, Transaction};
 
 impl Transaction<'_> {
     /// Claims a unit's next hook, which is then in flight until it is
-    /// [reported](Self::report_hook). There is none if nothing is due, or while the unit or another on its machine has one
-    /// in flight. While a hook of its own has failed, it gets only tasks.
+    /// [reported](Self::report_hook). Returns `None` if nothing is due, or while the unit or
+    /// another on its machine has a hook in flight. While the unit has a failed hook, it gets only
+    /// tasks.
     ///
     /// # Errors
     ///
@@ -24,12 +25,13 @@ impl Transaction<'_> {
         self.claim_hook_of(unit, None)
     }
 
-    /// [`claim_hook`](Self::claim_hook) with a lease, which its agent can [extend](Self::extend_hook).
-    /// When that ends the hook has failed, and is retried after a backoff.
+    /// Like [`claim_hook`](Self::claim_hook), but with a lease that the agent can
+    /// [extend](Self::extend_hook). If the lease ends, the hook fails and is retried after a
+    /// backoff.
     ///
     /// # Errors
     ///
-    /// Those of `claim_hook`, and [`WorkError::ZeroLease`](crate::work::WorkError::ZeroLease).
+    /// The errors of `claim_hook`, and [`WorkError::ZeroLease`](crate::work::WorkError::ZeroLease).
     pub fn lease_hook(&mut self, unit: &UnitId, length: Duration) -> Result<Option<Hook>, Error> {
         self.claim_hook_of(unit, Some(length))
     }
@@ -52,8 +54,9 @@ impl Transaction<'_> {
         })
     }
 
-    /// Claims the next hook of up to `limit` units, the longest waiting first. Fewer than `limit`
-    /// means that no other can be claimed. It gives one hook for each machine, besides parallel tasks.
+    /// Claims the next hook of up to `limit` units, the longest waiting first. A result shorter
+    /// than `limit` means that no other hook can be claimed. Each machine gets at most one hook,
+    /// apart from parallel tasks.
     ///
     /// # Errors
     ///
@@ -62,7 +65,7 @@ impl Transaction<'_> {
         self.claim_any_hooks(limit, None)
     }
 
-    /// [`claim_hooks`](Self::claim_hooks), each with a [lease](Self::lease_hook).
+    /// Like [`claim_hooks`](Self::claim_hooks), but each hook has a [lease](Self::lease_hook).
     ///
     /// # Errors
     ///
@@ -81,8 +84,9 @@ impl Transaction<'_> {
             tx.expire_hooks()?;
             tx.expire_tasks()?;
             let mut hooks = Vec::new();
-            // A claim can give a new subordinate work, or find that a lease has lapsed. Either
-            // way it takes its own unit off the list.
+            // Read the list again after each batch, since a claim can give a new subordinate work,
+            // or return nothing because a lease has lapsed. Every attempt takes its unit off the
+            // list, so the loop ends.
             loop {
                 let due = tx.units_with_hook_due().take(limit - hooks.len());
                 let due: Vec<_> = due.cloned().collect();
@@ -96,14 +100,14 @@ impl Transaction<'_> {
         })
     }
 
-    /// Ends a hook in flight. Its writes commit with it, or not at all.
+    /// Reports the outcome of a hook in flight. The hook's writes commit atomically with the
+    /// report.
     ///
     /// # Errors
     ///
-    /// [`FleetError::HookNotInFlight`] for a second report, one whose lease has ended, or one for a unit
-    /// that was forced.
-    /// A write that is refused, as when the unit has lost its lease, refuses the whole report, and
-    /// the hook stays in flight.
+    /// [`FleetError::HookNotInFlight`] if the hook was reported already, its lease has ended, or
+    /// its unit was forced. If a write is refused, for example because the unit is no longer the
+    /// leader, the whole report fails and the hook stays in flight.
     pub fn report_hook(&mut self, id: &HookId, outcome: HookOutcome) -> Result<(), Error> {
         let hook = self.require_hook_held(id)?.clone();
         if let HookKind::Task { task, .. } = hook.kind {
@@ -120,8 +124,8 @@ impl Transaction<'_> {
         self.cascade(|tx| tx.finish_hook(&hook, outcome))
     }
 
-    /// Forgets a failed hook, so that its unit's next one is chosen afresh. That is the same hook
-    /// again unless something has changed.
+    /// Clears a failed hook, so that the unit's next hook is chosen again. The unit gets the same
+    /// hook unless something has changed.
     ///
     /// # Errors
     ///
@@ -148,7 +152,7 @@ impl Transaction<'_> {
 }
 
 impl Cascade<'_, '_> {
-    /// A task leaves any failed hook of its unit as it is.
+    /// Commits a task's writes and records its result. Any failed hook of the unit stays failed.
     fn finish_task(
         &mut self,
         hook: &Hook,
@@ -169,7 +173,8 @@ impl Cascade<'_, '_> {
         self.report_task(task, &results, failure.as_deref())
     }
 
-    /// Notes that a unit's agent has been turned away, if that was for its machine's lock.
+    /// Records that a unit's claim failed because its machine's lock is held, if that was the
+    /// reason.
     fn ask_for_lock(&mut self, unit: &UnitId) -> Result<(), Error> {
         match self.peek::<Agent>(unit).and_then(|agent| agent.standing()) {
             Some(LockStanding::Waiting) => self.set_standing(unit, LockStanding::Asking),
@@ -251,7 +256,8 @@ impl Cascade<'_, '_> {
         Ok(Some(hook))
     }
 
-    /// The version, the term or the posting that a hook tells of if it is claimed now.
+    /// The settings version, leadership term or notice posting that a hook covers if it is claimed
+    /// now.
     fn latest_for(&self, unit: &UnitId, kind: &HookKind) -> u64 {
         match kind.clone() {
             HookKind::Changed { relation, unit } => {

@@ -13,9 +13,9 @@ use crate::fleet::secret::SecretEdit;
 use crate::fleet::task::TaskResults;
 use crate::rows::is_default;
 
-/// How a hook ended, for [`report_hook`](crate::Transaction::report_hook). Its writes commit with
-/// the report if it succeeded, and are discarded if it failed. Build one here, or get one with every kind of write from a
-/// [`HookContext`](crate::fleet::HookContext).
+/// How a hook ended, for [`report_hook`](crate::Transaction::report_hook). The hook's writes commit
+/// with the report if it succeeded, and are discarded if it failed. Build an outcome directly, or
+/// get one from a [`HookContext`](crate::fleet::HookContext), which supports every kind of write.
 ///
 /// It serializes whole, settings included, so that a unit's agent can send it back. `Debug` does
 /// not show them.
@@ -43,14 +43,14 @@ pub struct HookOutcome {
     pub(in crate::fleet) leader_settings: Writes,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(in crate::fleet) secrets: Vec<SecretEdit>,
-    /// All that the unit is to have open, if the hook has changed any.
+    /// The unit's whole new set of open ports, if the hook has opened or closed any.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(in crate::fleet) ports: Option<Ports>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(in crate::fleet) workload_version: Option<SmolStr>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(in crate::fleet) results: TaskResults,
-    /// Why a task has failed, by its own account.
+    /// The message that a task gave to `action-fail`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(in crate::fleet) task_failure: Option<SmolStr>,
 }
@@ -62,8 +62,8 @@ pub(super) enum HookResult {
     Failed(SmolStr),
 }
 
-/// Its keys serialize as text, since serde cannot read a number from a JSON key inside a host's
-/// tagged or flattened message.
+/// The writes for each relation. The keys serialize as text, since serde cannot read a number from
+/// a JSON key inside a host's tagged or flattened message.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(in crate::fleet) struct ByRelation(pub(in crate::fleet) BTreeMap<RelationId, Writes>);
 
@@ -83,8 +83,8 @@ impl HookOutcome {
         }
     }
 
-    /// The hook failed, which blocks its unit. The first 4 KiB of the reason are kept, and are
-    /// in no event: read them from [`Hook::failure`](crate::Hook::failure).
+    /// The hook failed, which blocks its unit. The first 4 KiB of the reason are kept. Events leave
+    /// the reason out, so read it from [`Hook::failure`](crate::Hook::failure).
     pub fn failed(reason: impl fmt::Display) -> Self {
         Self {
             result: HookResult::Failed(reason.to_smolstr()),
@@ -92,7 +92,7 @@ impl HookOutcome {
         }
     }
 
-    /// A failure that keeps only what a task has said of itself.
+    /// Returns a failed outcome that keeps only a task's results and failure message.
     pub(in crate::fleet) fn to_failure(&self, reason: impl fmt::Display) -> Self {
         Self {
             results: self.results.clone(),
@@ -112,7 +112,8 @@ impl HookOutcome {
         self
     }
 
-    /// Also merges values into its application's settings, which only the leader may do.
+    /// Also merges values into the settings of the unit's application, which only the leader may
+    /// do.
     pub fn application_settings(
         mut self,
         relation: &RelationId,

@@ -36,14 +36,14 @@ use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 pub struct Hook {
     pub(super) id: HookId,
     pub(in crate::fleet) kind: HookKind,
-    /// What it tells its unit of, as of its claim: a version of some settings, a lease's term, or
-    /// the posting of a notice.
+    /// What the hook covered when it was claimed: a version of some settings, a leadership term, or
+    /// a posting of a notice.
     pub(super) delivers: u64,
     pub(in crate::fleet) failure: Option<SmolStr>,
-    /// How many attempts in a row had failed, and were retried without the host.
+    /// How many consecutive attempts failed, and were retried automatically, before this one.
     #[serde(default)]
     pub(super) earlier_failures: u32,
-    /// When it was claimed, or failed.
+    /// When the hook was claimed or, if it has failed, when it failed.
     #[serde(default)]
     pub(in crate::fleet) since: Option<Timestamp>,
 }
@@ -55,7 +55,7 @@ impl Hook {
             _ => None,
         });
 
-    /// Whether any unit has claimed `joined` for this one.
+    /// Whether any unit has claimed `joined` for `unit`.
     pub(in crate::fleet) fn is_joining(view: &View, relation: RelationId, unit: &UnitId) -> bool {
         (view
             .lookup(Self::BY_JOINING, &(relation, unit.clone()))
@@ -63,33 +63,33 @@ impl Hook {
         .is_some()
     }
 
-    /// What its report must name.
+    /// The id of this claim, which its report must give.
     #[must_use]
     pub fn id(&self) -> &HookId {
         &self.id
     }
 
-    /// The unit that runs it.
+    /// The unit that runs the hook.
     #[must_use]
     pub fn unit(&self) -> &UnitId {
         &self.id.unit
     }
 
-    /// Which hook it is.
+    /// The kind of hook.
     #[must_use]
     pub fn kind(&self) -> &HookKind {
         &self.kind
     }
 
-    /// Counts from 1, and goes up each time that the unit's hook is retried
-    /// [by itself](crate::StateBuilder::retry_hooks).
+    /// The number of this attempt. It starts at 1, and rises with each [automatic
+    /// retry](crate::StateBuilder::retry_hooks).
     #[must_use]
     pub fn attempt(&self) -> u32 {
         self.earlier_failures.saturating_add(1)
     }
 
-    /// The reason that was reported, if it has failed. It may quote a secret, so `Debug` hides it,
-    /// and it is empty in a serialized row or event.
+    /// The reported reason, if the hook has failed. The reason may quote a secret, so `Debug` hides
+    /// it, and it is empty in a serialized row or event.
     #[must_use]
     pub fn failure(&self) -> Option<&str> {
         self.failure.as_deref()
@@ -134,15 +134,15 @@ impl Record for Hook {
 }
 
 impl View {
-    /// A unit's hook that was claimed and has not been reported. A task is not among these: it has its
-    /// [own claim](crate::fleet::Task::hook).
+    /// The hook that a unit has claimed and not reported. This is never a task, since a task has
+    /// its [own claim](crate::fleet::Task::hook).
     #[must_use]
     pub fn hook_in_flight(&self, unit: &UnitId) -> Option<Row<Hook>> {
         self.get::<Hook>(unit).filter(|hook| hook.failure.is_none())
     }
 
-    /// Every hook in flight, by unit, without the tasks. A restarted host runs these again, reports them failed, or
-    /// [releases](crate::Transaction::release_hooks) them.
+    /// Every hook in flight, by unit, without the tasks. A restarted host runs these again, reports
+    /// them failed, or [releases](crate::Transaction::release_hooks) them.
     pub fn hooks_in_flight(&self) -> impl DoubleEndedIterator<Item = &Hook> {
         self.rows::<Hook>()
             .map(Row::as_ref)

@@ -1,4 +1,4 @@
-//! The leases of hooks, and retrying them without the host.
+//! The leases of hooks, and automatic retries.
 
 use std::time::Duration;
 
@@ -9,15 +9,15 @@ use crate::store::{Timestamp, Transaction};
 use crate::text::bounded;
 use crate::work::{Attempts, Backoff, LEASE_ENDED, Overdue};
 
-/// A unit has one hook at a time, so its attempts go by its id.
+/// The attempts of hooks. They are keyed by unit, since a unit has one hook at a time.
 pub(crate) const HOOKS: Attempts<UnitId> = Attempts::new("hooks");
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct HookRetries(pub(crate) Option<Backoff>);
 
 impl Transaction<'_> {
-    /// Makes the [lease](Self::lease_hook) of a hook last at least `length` from now, and gives its end.
-    /// One that has no lease stays so.
+    /// Extends the [lease](Self::lease_hook) of a hook to at least `length` from now, and returns
+    /// its end. For a hook without a lease, this does nothing and returns `None`.
     ///
     /// # Errors
     ///
@@ -33,10 +33,10 @@ impl Transaction<'_> {
         }
     }
 
-    /// Forgets every hook [in flight](crate::View::hooks_in_flight), for a host that has restarted and
-    /// knows their agents to be gone. Each unit's next one is chosen afresh, as after
-    /// [`retry_hook`](Self::retry_hook). Each running task fails, since it must not run twice. Returns how
-    /// many hooks and tasks there were.
+    /// Releases every hook [in flight](crate::View::hooks_in_flight). Call this when the host has
+    /// restarted and knows that the hooks' agents are gone. Each unit's next hook is chosen again,
+    /// as after [`retry_hook`](Self::retry_hook). Each running task fails, since a task must not
+    /// run twice. Returns the number of hooks and tasks.
     ///
     /// # Errors
     ///
@@ -63,11 +63,12 @@ impl Transaction<'_> {
         });
     }
 
-    /// Ends the leases and the backoffs that are over, and tells how many were.
+    /// Ends the hook leases and backoffs that are overdue, and returns how many there were.
     pub(crate) fn expire_hooks(&mut self) -> Result<usize, Error> {
         HOOKS.expire(self, |tx, overdue| match overdue {
             Overdue::Lease(unit) => {
-                // Whoever asks for a lease wants the hook to outlive its agent.
+                // Retry even without a retry policy: a host asks for a lease so that the hook
+                // survives the loss of its agent.
                 let backoff = tx.setting::<HookRetries>().0.unwrap_or_default();
                 tx.fail_hook(unit, LEASE_ENDED, Some(backoff))
             }
@@ -75,7 +76,8 @@ impl Transaction<'_> {
         })
     }
 
-    /// The hook or the task of a claim that still holds.
+    /// Returns the claimed hook or task with this id, unless the claim has ended or its lease has
+    /// lapsed.
     pub(in crate::fleet) fn require_hook_held(&self, id: &HookId) -> Result<&Hook, FleetError> {
         let own = self
             .peek::<Hook>(&id.unit)

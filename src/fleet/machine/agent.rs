@@ -11,7 +11,8 @@ use crate::fleet::{FleetError, Life, MachineStatus, Status};
 use crate::store::{Row, Transaction, View};
 
 impl Machine {
-    /// The kind of the deadline by which its agent has to be heard. Its subject is the machine's id.
+    /// The kind of the deadline for an agent's next heartbeat. The deadline's subject is the
+    /// machine's id.
     pub(crate) const SILENCE: &str = "agent";
 
     pub(in crate::fleet) fn is_down(&self) -> bool {
@@ -20,8 +21,9 @@ impl Machine {
 }
 
 impl View {
-    /// Admits a machine's agent that shows the nonce which its instance was started with or, once it has
-    /// [set one](Transaction::set_credential), its credential.
+    /// Checks the secret that a machine's agent presents. The secret is the nonce that its instance
+    /// was started with or, once the agent has [set one](Transaction::set_credential), its
+    /// credential.
     ///
     /// # Errors
     ///
@@ -53,16 +55,17 @@ impl View {
 }
 
 impl Transaction<'_> {
-    /// Swaps the secret that an agent has `shown` for a `credential` that it has made itself. A nonce lies in boot
-    /// data that others can read, so an agent does this first. The old secret then authenticates no more.
+    /// Replaces the secret that an agent has `shown` with a `credential` that the agent generated.
+    /// An agent should do this first, because its nonce is in boot data that others can read. The
+    /// old secret then stops working.
     ///
-    /// The agent should store the credential before it asks. To repeat the call succeeds, so a lost answer does no
-    /// harm.
+    /// The agent should store the credential before it calls this. Repeating the call succeeds, so
+    /// a lost answer does no harm.
     ///
     /// # Errors
     ///
-    /// Those of [`authenticate_machine`](View::authenticate_machine), and [`FleetError::ReusedNonce`] if the
-    /// credential is the nonce.
+    /// The errors of [`authenticate_machine`](View::authenticate_machine), and
+    /// [`FleetError::ReusedNonce`] if the credential is the nonce.
     pub fn set_credential(
         &mut self,
         id: &MachineId,
@@ -84,13 +87,15 @@ impl Transaction<'_> {
         })
     }
 
-    /// Notes that a machine's agent is there. Unless another heartbeat comes `within` this much of the
-    /// [state's own time](crate::work#time), the machine shows as [down](MachineStatus::Down) and its units as
-    /// [lost](crate::AgentStatus::Lost), until one does. It changes no public row of a machine that is not down.
+    /// Records a heartbeat from a machine's agent. The next one must come `within` this much of the
+    /// [state's own time](crate::work#time). Otherwise the machine shows as
+    /// [down](MachineStatus::Down) and its units as [lost](crate::AgentStatus::Lost), until a
+    /// heartbeat arrives. A heartbeat changes no public row unless the machine was down.
     ///
     /// # Errors
     ///
-    /// As for [`authenticate_machine`](View::authenticate_machine), which the host should have called.
+    /// As for [`authenticate_machine`](View::authenticate_machine), which the host should have
+    /// called.
     pub fn heartbeat(&mut self, id: &MachineId, within: Duration) -> Result<(), Error> {
         let machine = self.machine_with_agent(id)?;
         self.atomically(|tx| {
@@ -111,7 +116,7 @@ impl Transaction<'_> {
         self.set_due(Machine::SILENCE, &id.to_smolstr(), end)
     }
 
-    /// Acts on the deadline of an agent that has not been heard.
+    /// Marks a machine as down when its agent's deadline passes.
     pub(crate) fn miss_agent(&mut self, subject: &str) -> Result<(), Error> {
         let machine = subject
             .parse()
@@ -124,7 +129,8 @@ impl Transaction<'_> {
         self.set_agent_presence(&machine.id, down, Some(machine.status.clone()))
     }
 
-    /// `reported` is what the agent has said, while `shown` is not that.
+    /// Sets the status that a machine shows, and updates its units' statuses. While the machine is
+    /// down, `reported` keeps the agent's own status.
     fn set_agent_presence(
         &mut self,
         id: &MachineId,

@@ -12,11 +12,12 @@ use crate::fleet::FleetError;
 use crate::store::{Record, Transaction, View};
 use crate::text::cut;
 
-/// Each unit and machine has a copy.
+/// The longest text of constraints. It is bounded because each unit and machine stores a copy.
 const MAX_BYTES: usize = 4096;
 
-/// What a machine needs, as in `cores=2 mem=8G zones=a,b`. The engine hands these to the provisioner,
-/// and matches them against nothing. They print and serialize in one spelling, sorted by key.
+/// What a machine needs, as in `cores=2 mem=8G zones=a,b`. The engine passes constraints to the
+/// provisioner, and does not enforce them. They print and serialize in a canonical form, sorted by
+/// key.
 ///
 /// ```
 /// use orchstate::fleet::Constraints;
@@ -39,24 +40,24 @@ impl Constraints {
         Some(value).filter(|value| !value.is_empty())
     }
 
-    /// The keys and their values. An empty value cancels the model's.
+    /// The keys and their values. An empty value cancels the model's value for that key.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.split(' ').filter_map(|pair| pair.split_once('='))
     }
 
-    /// The fewest cores.
+    /// The minimum number of cores.
     #[must_use]
     pub fn cores(&self) -> Option<u64> {
         self.get("cores")?.parse().ok()
     }
 
-    /// The least memory, in MiB.
+    /// The minimum memory, in MiB.
     #[must_use]
     pub fn mem(&self) -> Option<u64> {
         self.size("mem")
     }
 
-    /// The smallest root disk, in MiB.
+    /// The minimum size of the root disk, in MiB.
     #[must_use]
     pub fn root_disk(&self) -> Option<u64> {
         self.size("root-disk")
@@ -68,14 +69,14 @@ impl Constraints {
         self.0.is_empty()
     }
 
-    /// These, and those of `defaults` for the keys that these lack, without the cancelled ones.
+    /// Merges these constraints over `defaults`, and drops the keys whose values are empty.
     pub(in crate::fleet) fn over(&self, defaults: &Self) -> Self {
         let mut all = BTreeMap::from_iter(defaults.iter().chain(self.iter()));
         all.retain(|_, value| !value.is_empty());
         Self::of(&all)
     }
 
-    /// These, with the architecture of `earlier` if they say nothing of that.
+    /// Adds the architecture from `earlier`, unless these constraints have an `arch` key.
     #[cfg(feature = "yaml")]
     pub(in crate::fleet) fn keeping_arch_of(&self, earlier: &Self) -> Self {
         let arch = earlier.iter().filter(|(key, _)| *key == "arch");
@@ -125,7 +126,8 @@ impl FromStr for Constraints {
 const KEYS: &str = "one of the keys allocate-public-ip, arch, container, cores, cpu-power, image-id, \
     instance-role, instance-type, mem, root-disk, root-disk-source, spaces, tags, virt-type or zones";
 
-/// A value in its one spelling if it is valid, and what the key takes, unless that is unknown.
+/// Returns the canonical form of a value, if it is valid, and a description of what the key
+/// accepts. Returns `None` for an unknown key.
 fn read_value(key: &str, value: &str) -> Option<(Option<SmolStr>, &'static str)> {
     let one_of = |words: &[&str]| words.contains(&value).then(|| value.into());
     Some(match key {
@@ -159,7 +161,7 @@ fn read_value(key: &str, value: &str) -> Option<(Option<SmolStr>, &'static str)>
     })
 }
 
-/// The words that Juju takes for a boolean.
+/// Parses the words that Juju accepts as booleans.
 pub(in crate::fleet) fn boolean(text: &str) -> Option<bool> {
     match text {
         "true" | "True" | "TRUE" | "t" | "T" | "1" => Some(true),
@@ -186,7 +188,8 @@ impl fmt::Display for Constraints {
 
 impl<'de> Deserialize<'de> for Constraints {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        // What `over` and the spelling of sizes add may take stored ones past the limit for text.
+        // Parse each pair separately. Merging and canonical sizes can make stored constraints
+        // longer than `MAX_BYTES`.
         let text = SmolStr::deserialize(from)?;
         let pairs = text.split_whitespace().map(Self::from_str);
         let pairs: Vec<_> = pairs.collect::<Result<_, _>>().map_err(de::Error::custom)?;
@@ -213,7 +216,8 @@ impl Record for ModelConstraints {
 }
 
 impl Transaction<'_> {
-    /// Replaces the constraints that later units and machines get wherever they have none of their own.
+    /// Replaces the model's constraints. They are the defaults for units and machines that are
+    /// added later.
     ///
     /// # Errors
     ///

@@ -11,13 +11,14 @@ const MAX_ADDRESSES: usize = 256;
 const MAX_TAGS: usize = 64;
 
 impl Transaction<'_> {
-    /// Replaces a machine's addresses, whatever its life. Give the preferred ones first. Its units'
-    /// settings follow, after a `config-changed` in those that have a charm.
+    /// Replaces a machine's addresses, whatever its life. List the preferred addresses first. The
+    /// addresses in its units' relation settings are updated too. A unit with a charm runs
+    /// `config-changed` before that update.
     ///
     /// # Errors
     ///
-    /// [`FleetError::NotFound`], [`FleetError::Empty`] or [`FleetError::TooLong`] unless each has 1 to 255 bytes,
-    /// and [`FleetError::TooMany`] for more than 256.
+    /// [`FleetError::NotFound`], [`FleetError::Empty`] or [`FleetError::TooLong`] unless each has 1
+    /// to 255 bytes, and [`FleetError::TooMany`] for more than 256.
     pub fn set_addresses(
         &mut self,
         id: &MachineId,
@@ -40,8 +41,8 @@ impl Transaction<'_> {
     ///
     /// # Errors
     ///
-    /// [`FleetError::NotFound`], and [`FleetError::Empty`] or [`FleetError::TooLong`] unless each name has 1 to 255
-    /// bytes.
+    /// [`FleetError::NotFound`], and [`FleetError::Empty`] or [`FleetError::TooLong`] unless each
+    /// name has 1 to 255 bytes.
     pub fn set_hardware(&mut self, id: &MachineId, hardware: Hardware) -> Result<(), Error> {
         self.machine(id)?;
         (hardware.arch.iter()).try_for_each(|arch| check_text("architecture", arch))?;
@@ -55,14 +56,15 @@ impl Transaction<'_> {
     ///
     /// # Errors
     ///
-    /// [`FleetError::NotFound`], and [`FleetError::Empty`] or [`FleetError::TooLong`] unless it has 1 to 255 bytes.
+    /// [`FleetError::NotFound`], and [`FleetError::Empty`] or [`FleetError::TooLong`] unless it has
+    /// 1 to 255 bytes.
     pub fn set_zone(&mut self, id: &MachineId, zone: &str) -> Result<(), Error> {
         self.machine(id)?;
         check_text("zone", zone)?;
         self.modify(id, |machine: &mut Machine| machine.zone = Some(zone.into()))
     }
 
-    /// Merges tags into a machine's, whatever its life. An empty value deletes its key.
+    /// Merges tags into a machine's tags, whatever its life. An empty value deletes its key.
     ///
     /// ```
     /// use orchstate::{MachineSpec, State};
@@ -77,8 +79,9 @@ impl Transaction<'_> {
     ///
     /// # Errors
     ///
-    /// [`FleetError::NotFound`], [`FleetError::Empty`] for an empty key, [`FleetError::TooLong`] for a key or a value
-    /// of more than 255 bytes, and [`FleetError::TooMany`] if the machine would have more than 64.
+    /// [`FleetError::NotFound`], [`FleetError::Empty`] for an empty key, [`FleetError::TooLong`]
+    /// for a key or a value of more than 255 bytes, and [`FleetError::TooMany`] if the machine
+    /// would have more than 64.
     pub fn set_tags(
         &mut self,
         id: &MachineId,
@@ -105,7 +108,7 @@ impl View {
     }
 }
 
-/// The tags without those that are empty.
+/// Drops the tags whose values are empty, and validates the rest.
 pub(super) fn checked_tags(mut tags: Tags) -> Result<Tags, FleetError> {
     tags.retain(|_, value| !value.is_empty());
     check_count("tags", tags.len(), MAX_TAGS)?;

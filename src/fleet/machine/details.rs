@@ -1,4 +1,4 @@
-//! What is known of a machine besides its life: its addresses, hardware and zone, and the host's own tags.
+//! The types of a machine's addresses, hardware and tags.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -16,11 +16,11 @@ worded_enum! {
     /// From where an [`Address`] can be reached.
     #[non_exhaustive]
     AddressScope, "address scope" {
-        /// From anywhere.
+        /// The address is reachable from anywhere.
         Public = "public",
-        /// From the other machines of its cloud.
+        /// The address is reachable from other machines in the same cloud.
         Cloud = "local-cloud",
-        /// From the machine and its containers alone.
+        /// The address is reachable only from the machine and its containers.
         Machine = "local-machine",
     }
 }
@@ -47,31 +47,32 @@ impl Address {
         &self.value
     }
 
-    /// From where it can be reached.
+    /// Where the address can be reached from.
     #[must_use]
     pub fn scope(&self) -> AddressScope {
         self.scope
     }
 }
 
-/// What an instance has, as far as its cloud says. Start from the default, and set what you know.
+/// An instance's hardware, as its cloud reports it. Start from the default, and set the fields that
+/// you know.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Hardware {
-    /// Its processors' architecture, such as `amd64`.
+    /// The processor architecture, such as `amd64`.
     pub arch: Option<String>,
-    /// How many cores it has.
+    /// The number of cores.
     pub cores: Option<u64>,
-    /// Its memory, in mebibytes.
+    /// The memory, in mebibytes.
     pub memory_mib: Option<u64>,
-    /// Its root disk, in mebibytes.
+    /// The size of the root disk, in mebibytes.
     pub root_disk_mib: Option<u64>,
-    /// The cloud's name for all that, such as `m5.large`.
+    /// The cloud's name for the type of instance, such as `m5.large`.
     pub instance_type: Option<String>,
 }
 
-/// It prints as constraints do, as in `arch=amd64 cores=4 mem=8192M`.
+/// Prints in the notation of constraints, as in `arch=amd64 cores=4 mem=8192M`.
 impl fmt::Display for Hardware {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let parts = [

@@ -8,7 +8,7 @@ use smol_str::{SmolStr, SmolStrBuilder, format_smolstr};
 use crate::store::View;
 use crate::text::{Parse, Syntax, TextError, as_str, as_text, number};
 
-/// How deeply containers may nest. An id holds all its ancestors, so this keeps it small.
+/// How deeply containers may nest. An id includes all its ancestors, so the limit keeps ids small.
 pub(super) const MAX_DEPTH: usize = 16;
 
 /// A machine's id: `3`, or `3/lxd/0` for a container. No id is issued twice.
@@ -26,7 +26,7 @@ pub(super) const MAX_DEPTH: usize = 16;
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MachineId {
     root: u64,
-    /// The type and number of each container on the way down; never empty.
+    /// The type and number of each container, from the outermost in. The list is never empty.
     nesting: Option<Arc<[(SmolStr, u64)]>>,
 }
 
@@ -52,14 +52,14 @@ impl MachineId {
         (nesting.len() <= MAX_DEPTH).then(|| Self::new(self.root, &nesting))
     }
 
-    /// The machine that this one is a container in.
+    /// The machine that directly hosts this container.
     #[must_use]
     pub fn parent(&self) -> Option<Self> {
         let (_, outer) = self.nesting().split_last()?;
         Some(Self::new(self.root, outer))
     }
 
-    /// The top-level machine that this is, or is a container in at any depth.
+    /// The top-level machine that this machine is, or is nested in.
     pub(in crate::fleet) fn root(&self) -> Self {
         Self::top_level(self.root)
     }
@@ -80,7 +80,7 @@ impl MachineId {
         format_smolstr!("{}{kind}", self.counter_prefix())
     }
 
-    /// What the counters of its containers start with, at any depth.
+    /// The common prefix of the counters of this machine's containers, at any depth.
     pub(in crate::fleet) fn counter_prefix(&self) -> SmolStr {
         format_smolstr!("{}/{self}/", Self::COUNTER)
     }

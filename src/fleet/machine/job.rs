@@ -1,4 +1,4 @@
-//! What machines are for.
+//! The jobs of machines.
 
 use crate::text::worded_enum;
 
@@ -6,9 +6,9 @@ worded_enum! {
     /// What a machine is for.
     #[non_exhaustive]
     Job, "job" {
-        /// Units can be assigned to it.
+        /// Units can be assigned to the machine.
         HostUnits = "host-units",
-        /// It is a controller. The last one that is Alive cannot be destroyed.
+        /// The machine is a controller. The last Alive controller cannot be destroyed.
         ManageModel = "manage-model",
     }
 }

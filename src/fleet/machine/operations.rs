@@ -18,8 +18,9 @@ impl Transaction<'_> {
     ///
     /// # Errors
     ///
-    /// A [`FleetError`] for an empty base, no job or a repeated one, or too many or too long tags. For a container, also for a
-    /// malformed or unsupported type, and a parent that is missing, not Alive or itself 16 deep.
+    /// A [`FleetError`] for an empty base, no job or a repeated one, or too many or too long tags.
+    /// For a container, also for a malformed or unsupported type, and a parent that is missing, not
+    /// Alive or itself 16 deep.
     pub fn add_machine(&mut self, spec: MachineSpec) -> Result<MachineId, Error> {
         self.add_machine_over(spec, &self.model_constraints(), Lifespan::UntilDestroyed)
     }
@@ -65,13 +66,15 @@ impl Transaction<'_> {
         })
     }
 
-    /// Adds a machine whose instance already runs, such as the first controller. List the instance
-    /// with the [machine's label](Machine::label) as you [reconcile](Self::reconcile_instances), or it will be missing.
+    /// Adds a machine whose instance already runs, such as the first controller. When you
+    /// [reconcile](Self::reconcile_instances), list the instance with the [machine's
+    /// label](Machine::label), or it will be reported as missing.
     ///
     /// # Errors
     ///
-    /// Those of [`add_machine`](Self::add_machine) and [`set_provisioned`](Self::set_provisioned),
-    /// and [`FleetError::InjectedContainer`] for a container.
+    /// The errors of [`add_machine`](Self::add_machine) and
+    /// [`set_provisioned`](Self::set_provisioned), and [`FleetError::InjectedContainer`] for a
+    /// container.
     pub fn inject_machine(
         &mut self,
         spec: MachineSpec,
@@ -89,21 +92,22 @@ impl Transaction<'_> {
         })
     }
 
-    /// Records the instance that was started for a machine, and the nonce that it was given.
-    /// This succeeds once, and ends the machine's starts. The nonce is that of a [start](Self::claim_starts), even
-    /// one whose lease has ended, or else the host's own.
+    /// Records the instance that was started for a machine, and the nonce that the instance was
+    /// given. This succeeds once for each machine, and ends the machine's starts. The nonce comes
+    /// from a [start](Self::claim_starts), even one whose lease has ended, or from the host.
     ///
-    /// A provisioner whose instance is refused need do nothing about that, since a later
-    /// [plan](Self::reconcile_instances) stops it.
+    /// If the instance is refused, the provisioner need not clean up: a later
+    /// [plan](Self::reconcile_instances) stops the instance.
     ///
     /// # Errors
     ///
     /// The first that applies: [`FleetError::Empty`] for an empty instance id,
     /// [`NotFound`](FleetError::NotFound) for an id that was never issued,
     /// [`NotAlive`](FleetError::NotAlive) if the machine is Dying, Dead or removed,
-    /// [`AlreadyProvisioned`](FleetError::AlreadyProvisioned) even with the same values, unless those were adopted,
-    /// [`ForeignNonce`](FleetError::ForeignNonce) for that of a start which is not this machine's, and
-    /// [`InstanceInUse`](FleetError::InstanceInUse) if another machine records the instance.
+    /// [`AlreadyProvisioned`](FleetError::AlreadyProvisioned) even with the same values, unless
+    /// reconciling adopted them, [`ForeignNonce`](FleetError::ForeignNonce) for the nonce of a
+    /// start that is not this machine's, and [`InstanceInUse`](FleetError::InstanceInUse) if
+    /// another machine records the instance.
     pub fn set_provisioned(
         &mut self,
         id: &MachineId,
@@ -140,7 +144,8 @@ impl Transaction<'_> {
         self.record_instance(id, instance, digest, start)
     }
 
-    /// Gives an Alive machine its instance. `start` is the one that made that, with how it has come to light.
+    /// Records an Alive machine's instance. `start` identifies the start that made the instance,
+    /// and whether the instance was reported or adopted.
     pub(super) fn record_instance(
         &mut self,
         id: &MachineId,
@@ -165,7 +170,8 @@ impl Transaction<'_> {
             {
                 tx.offer_start(&container.id)?;
             }
-            // Only a start has set the instance's status, so only then is that the engine's to move on.
+            // The engine advances the instance's status only if a start set it. Otherwise the
+            // status belongs to the host.
             let started_at = (!OpenStarts::of(tx, id).is_empty()).then(|| tx.now());
             tx.close_starts(id)?;
             if let Some(timeout) = start.and(tx.setting::<ProvisioningPolicy>().agent_timeout) {
@@ -184,7 +190,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// Ends what a machine no longer waits for at this stage of its life.
+    /// Cancels the starts and deadlines that a machine no longer needs once it reaches `life`.
     pub(in crate::fleet) fn cancel_pending_work(
         &mut self,
         id: &MachineId,
@@ -202,8 +208,8 @@ impl Transaction<'_> {
     ///
     /// # Errors
     ///
-    /// [`FleetError::NotFound`], and [`FleetError::InvalidStatus`] for `Down`, for `Error` without a message
-    /// and for `Pending` on a provisioned machine.
+    /// [`FleetError::NotFound`], and [`FleetError::InvalidStatus`] for `Down`, for `Error` without
+    /// a message and for `Pending` on a provisioned machine.
     pub fn set_machine_status(
         &mut self,
         id: &MachineId,
@@ -251,7 +257,8 @@ impl Transaction<'_> {
         })
     }
 
-    /// Declares the only container types that a machine takes from now on, which may be none.
+    /// Restricts a machine to these container types from now on. An empty list allows no
+    /// containers.
     ///
     /// # Errors
     ///
@@ -274,7 +281,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// Issues the id of a new container in `parent`, if it takes one.
+    /// Checks that `parent` can host a container of this type, and issues the container's id.
     fn admit_container(&mut self, parent: &MachineId, kind: &str) -> Result<MachineId, Error> {
         let kind = container_type(kind).map_err(FleetError::from)?;
         let host = self.machine(parent)?;

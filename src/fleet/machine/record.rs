@@ -33,7 +33,7 @@ pub struct Machine {
     pub(super) base: SmolStr,
     pub(super) jobs: Vec<Job>,
     pub(in crate::fleet) life: Life,
-    /// When it came to that stage of its life. Format 1 did not store it.
+    /// When the machine entered its current stage of life. Format 1 did not store this.
     #[serde(default)]
     pub(in crate::fleet) life_since: Option<Timestamp>,
     pub(super) instance: Option<InstanceId>,
@@ -42,7 +42,8 @@ pub struct Machine {
     pub(super) status: Status<MachineStatus>,
     pub(super) instance_status: Status<InstanceStatus>,
     pub(super) supported_containers: Option<Vec<SmolStr>>,
-    /// Counted here so that the row changes, and wakes the provisioner, when the last one goes.
+    /// The number of units. It is stored here so that removing the last unit changes this row, and
+    /// wakes the provisioner.
     pub(in crate::fleet) units: u64,
     #[serde(default)]
     pub(super) origin: Option<Origin>,
@@ -54,7 +55,7 @@ pub struct Machine {
     pub(in crate::fleet) lifespan: Lifespan,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) credential_digest: Option<NonceDigest>,
-    /// What its agent has said, while it shows as down.
+    /// The status that the agent reported. It is stored only while the machine shows as down.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) reported: Option<Box<Status<MachineStatus>>>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -67,34 +68,36 @@ pub struct Machine {
     pub(super) tags: Tags,
 }
 
-/// How a machine's starts stand, or how it came by its instance.
+/// The state of a machine's starts, or how the machine got its instance.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(in crate::fleet) enum Provision {
-    /// No start has been claimed. If it has an instance, the host recorded that with a nonce of its own.
+    /// No start has been claimed. If the machine has an instance, the host recorded it with a nonce
+    /// of its own.
     #[default]
     ByHand,
-    /// It can be claimed again.
+    /// Another start can be claimed, since this time.
     DueSince(Timestamp),
-    /// It is a container, and its parent has no instance.
+    /// The machine is a container whose parent has no instance.
     AfterParent,
     Claimed,
-    /// It is backing off, or was given up.
+    /// The last start failed. The machine is backing off, or is out of attempts.
     Failed,
-    /// Its provisioner has recorded a start's instance.
+    /// A provisioner recorded a start's instance.
     Started,
-    /// Reconciling has recorded a start's instance.
+    /// Reconciling recorded a start's instance.
     Adopted,
 }
 
-/// What ends a machine's service.
+/// When a machine is destroyed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(in crate::fleet) enum Lifespan {
-    /// The host added it.
+    /// The host added the machine, and only the host destroys it.
     #[default]
     UntilDestroyed,
-    /// It was made for units, and goes with its last unit or container.
+    /// The machine was added for units, and is destroyed when its last unit or container is
+    /// removed.
     WhileOccupied,
 }
 
@@ -107,7 +110,7 @@ impl Machine {
     pub(super) const BY_INSTANCE: Index<Self, InstanceId> =
         Index::optional("instance", |machine: &Self| machine.instance.clone()).unique();
 
-    /// Changes whenever a provisioner may have something to do.
+    /// A machine's entry in this index changes whenever a provisioner may have something to do.
     pub(crate) const BY_STAGE: Index<Self, MachineStage> = Index::new("stage", MachineStage::of);
 
     pub(in crate::fleet) const ALIVE_CONTROLLERS: Index<Self, ()> =
@@ -121,64 +124,65 @@ impl Machine {
         &self.id
     }
 
-    /// The label of its instance. Until it has one, this is the label for an instance that is provisioned by hand.
+    /// The label of the machine's instance. Until the machine has an instance, this is the label to
+    /// use when provisioning it by hand.
     #[must_use]
     pub fn label(&self) -> Label {
         let (machine, origin) = (self.id.clone(), self.origin);
         Label { machine, origin }
     }
 
-    /// The operating system that it was asked for with. The engine never reads it.
+    /// The operating system that was requested for the machine. The engine does not interpret it.
     #[must_use]
     pub fn base(&self) -> &str {
         &self.base
     }
 
-    /// What its instance needs. The engine matches this against nothing.
+    /// What the machine's instance needs. The engine does not enforce constraints.
     #[must_use]
     pub fn constraints(&self) -> &Constraints {
         &self.constraints
     }
 
-    /// What it is for.
+    /// The machine's jobs.
     #[must_use]
     pub fn jobs(&self) -> &[Job] {
         &self.jobs
     }
 
-    /// How far it is on its way out.
+    /// Whether the machine is Alive, Dying or Dead.
     #[must_use]
     pub fn life(&self) -> Life {
         self.life
     }
 
-    /// Its instance, once it is provisioned.
+    /// The machine's instance, once it is provisioned.
     #[must_use]
     pub fn instance(&self) -> Option<&InstanceId> {
         self.instance.as_ref()
     }
 
-    /// Whether it was provisioned with this nonce, whatever its life. A row of an event answers as
-    /// any other does. One that was read back from a serialized event lacks the digest, and so matches
-    /// no nonce.
+    /// Whether the machine was provisioned with this nonce, whatever its life. This also works on a
+    /// row from an event. A row that was deserialized from an event lacks the digest, and so
+    /// matches no nonce.
     #[must_use]
     pub fn check_provisioned(&self, nonce: &Nonce) -> bool {
         self.nonce_digest == Some(nonce.digest())
     }
 
-    /// Its addresses, the preferred ones first.
+    /// The machine's addresses, the preferred ones first.
     #[must_use]
     pub fn addresses(&self) -> &[Address] {
         &self.addresses
     }
 
-    /// What its instance has, once its provisioner has said.
+    /// The instance's hardware, once the provisioner has set it.
     #[must_use]
     pub fn hardware(&self) -> Option<&Hardware> {
         self.hardware.as_deref()
     }
 
-    /// The availability zone of its instance, once its provisioner has said.
+    /// The instance's availability zone, once the provisioner has set it.
     #[must_use]
     pub fn zone(&self) -> Option<&str> {
         self.zone.as_deref()
@@ -190,26 +194,26 @@ impl Machine {
         &self.tags
     }
 
-    /// The status of its agent.
+    /// The status of the machine's agent.
     #[must_use]
     pub fn status(&self) -> &Status<MachineStatus> {
         &self.status
     }
 
-    /// The status of its instance.
+    /// The status of the machine's instance.
     #[must_use]
     pub fn instance_status(&self) -> &Status<InstanceStatus> {
         &self.instance_status
     }
 
-    /// Whether it takes containers of a type. It takes any until it
-    /// [declares](crate::Transaction::set_supported_containers) some.
+    /// Whether the machine supports containers of a type. Every type is supported until the host
+    /// [restricts them](crate::Transaction::set_supported_containers).
     #[must_use]
     pub fn supports_container(&self, kind: &str) -> bool {
         (self.supported_containers.as_ref()).is_none_or(|kinds| kinds.iter().any(|k| k == kind))
     }
 
-    /// How many units it hosts, subordinates included.
+    /// How many units the machine hosts, subordinates included.
     #[must_use]
     pub fn unit_count(&self) -> u64 {
         self.units
@@ -225,7 +229,8 @@ impl Machine {
 }
 
 impl Machine {
-    /// The address that its units give to others: the first that its cloud can reach, or else the nearest thing.
+    /// The address that the machine's units give to others. This is the first cloud-local address,
+    /// or else the first public one, or else the first machine-local one.
     #[must_use]
     pub fn private_address(&self) -> Option<&str> {
         self.first_address([
@@ -235,7 +240,8 @@ impl Machine {
         ])
     }
 
-    /// Its first public address, or else the nearest thing.
+    /// The machine's first public address, or else its first cloud-local one, or else its first
+    /// machine-local one.
     #[must_use]
     pub fn public_address(&self) -> Option<&str> {
         self.first_address([
@@ -280,10 +286,10 @@ impl Record for Machine {
     }
 }
 
-/// All that a provisioner needs to know of a machine, besides which instance it records.
+/// A machine's stage, as far as a provisioner is concerned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum MachineStage {
-    /// Its start can be claimed, and could since then.
+    /// A start can be claimed, since this time.
     Due(Timestamp),
     Starting,
     Provisioned,
@@ -343,7 +349,8 @@ impl View {
         if let Some(machine) = self.get(id) {
             return Ok(Some(machine));
         }
-        // A removed machine takes its counters along, so any container of its may have existed.
+        // Removing a machine erases its counters, so assume that any container id under a removed
+        // machine was issued.
         let parent = id
             .parent()
             .map(|parent| self.machine_unless_removed(&parent));

@@ -1,4 +1,4 @@
-//! What a new machine is to be.
+//! The description of a new machine.
 
 use serde::{Deserialize, Serialize};
 
@@ -43,31 +43,32 @@ impl MachineSpec {
         }
     }
 
-    /// Replaces its jobs.
+    /// Replaces the machine's jobs.
     pub fn jobs(mut self, jobs: impl IntoIterator<Item = Job>) -> Self {
         self.jobs = jobs.into_iter().collect();
         self
     }
 
-    /// Makes it a container in `parent`, of a type such as `lxd` or `kvm`.
+    /// Makes the machine a container in `parent`, of a type such as `lxd` or `kvm`.
     pub fn inside(mut self, parent: &MachineId, kind: impl Into<String>) -> Self {
         self.container = Some((parent.clone(), kind.into()));
         self
     }
 
-    /// Says what it needs, over the [model's constraints](crate::Transaction::set_model_constraints).
+    /// Sets the machine's constraints, which are merged over the
+    /// [model's](crate::Transaction::set_model_constraints).
     pub fn constraints(mut self, constraints: Constraints) -> Self {
         self.constraints = constraints;
         self
     }
 
-    /// Gives it a [tag](crate::Transaction::set_tags).
+    /// Adds a [tag](crate::Transaction::set_tags).
     pub fn tag(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.tags.insert(key.into(), value.into());
         self
     }
 
-    /// Checks it, along with the instance that it is injected with, if any.
+    /// Validates the spec and, for an injected machine, its instance id.
     pub(super) fn check(&self, instance: Option<&str>) -> Result<(), FleetError> {
         if self.base.is_empty() {
             return Err(FleetError::Empty { what: "base" });

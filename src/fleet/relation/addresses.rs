@@ -1,4 +1,4 @@
-//! The addresses in a unit's settings, which follow those of its machine.
+//! Keeping the addresses in a unit's relation settings equal to its machine's.
 
 use super::{Membership, RelationId, Writes};
 use crate::Error;
@@ -16,7 +16,7 @@ impl View {
 }
 
 impl Cascade<'_, '_> {
-    /// Starts the settings of a unit that is entering a relation.
+    /// Writes the address into the settings of a unit that is entering a relation.
     pub(super) fn publish_first_address(&mut self, member: &Membership) -> Result<(), Error> {
         match self.address_of(&member.unit) {
             Some(_) => self.publish_address_in(&member.unit, member.relation),
@@ -24,8 +24,9 @@ impl Cascade<'_, '_> {
         }
     }
 
-    /// A machine's addresses have changed. An Alive unit with a charm runs `config-changed` before others hear of that,
-    /// so that it is ready at its new address.
+    /// Updates the units of a machine whose addresses have changed. An Alive unit with a charm runs
+    /// `config-changed` before its new address is published, so that it is ready at that address. A
+    /// unit that turns Dying before that hook keeps the address by which the other units know it.
     pub(in crate::fleet) fn propagate_addresses(
         &mut self,
         machine: &MachineId,
@@ -44,8 +45,8 @@ impl Cascade<'_, '_> {
         Ok(())
     }
 
-    /// Publishes the address of a unit that has moved, as its `config-changed` ends. If it has moved again while that
-    /// ran, another is due, and that one does it.
+    /// Publishes a unit's new address when its `config-changed` ends. If the address changed again
+    /// while the hook ran, another `config-changed` is due, and publishing waits for that one.
     pub(in crate::fleet) fn publish_new_address(&mut self, unit: &UnitId) -> Result<(), Error> {
         let agent = self.existing::<Agent>(unit)?;
         if !agent.has_moved || agent.charm.is_some_and(|own| own.telling.is_none()) {

@@ -9,10 +9,12 @@ use crate::fleet::FleetError;
 use crate::fleet::application::{ApplicationName, EndpointId, endpoint_name};
 use crate::text::{Syntax, from_str, worded_enum};
 
-/// Inferring a relation compares every endpoint of one application with every one of the other.
+/// Bounds the cost of inferring a relation, which compares every pair of endpoints of two
+/// applications.
 const MAX_ENDPOINTS: usize = 256;
 
-/// What every application provides without declaring it, so that any can have subordinates.
+/// The endpoint that every application provides without declaring it, so that any application can
+/// have subordinates.
 pub(super) static IMPLICIT: Endpoint = Endpoint {
     name: SmolStr::new_static("juju-info"),
     role: Role::Provider,
@@ -23,7 +25,7 @@ pub(super) static IMPLICIT: Endpoint = Endpoint {
 };
 
 /// A point at which an application can be related. A provider and a requirer match when their
-/// interfaces are equal. It is global and unlimited unless it says otherwise.
+/// interfaces are equal. By default an endpoint has global scope and no limit.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Endpoint {
@@ -51,8 +53,8 @@ impl Endpoint {
         Self::new(name, Role::Requirer, interface)
     }
 
-    /// An endpoint that relates the application's units to each other. Its relation comes and
-    /// goes with the application.
+    /// An endpoint that relates the application's units to each other. The peer relation is added
+    /// and removed with the application.
     #[must_use]
     pub fn peer(name: &str, interface: &str) -> Self {
         Self::new(name, Role::Peer, interface)
@@ -69,40 +71,41 @@ impl Endpoint {
         }
     }
 
-    /// Gives its relations [`Scope::Container`].
+    /// Gives the endpoint's relations [`Scope::Container`].
     #[must_use]
     pub fn container_scoped(mut self) -> Self {
         self.scope = Scope::Container;
         self
     }
 
-    /// Caps its relations, Dying ones included. Zero means no limit.
+    /// Limits how many relations the endpoint can have, Dying ones included. Zero means no limit.
     #[must_use]
     pub fn with_limit(mut self, limit: u32) -> Self {
         self.limit = limit;
         self
     }
 
-    /// Says that the application works without it. The engine enforces nothing either way.
+    /// Records that the application works without a relation at this endpoint. The engine does not
+    /// act on this flag.
     #[must_use]
     pub fn optional(mut self) -> Self {
         self.optional = true;
         self
     }
 
-    /// Whether it was declared [optional](Self::optional).
+    /// Whether the endpoint was declared [optional](Self::optional).
     #[must_use]
     pub fn is_optional(&self) -> bool {
         self.optional
     }
 
-    /// Its name, which is unique in its application.
+    /// The endpoint's name, which is unique in its application.
     #[must_use]
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The part that it plays.
+    /// Whether the endpoint is a provider, a requirer or a peer.
     #[must_use]
     pub fn role(&self) -> Role {
         self.role
@@ -114,19 +117,19 @@ impl Endpoint {
         &self.interface
     }
 
-    /// The scope that it asks for.
+    /// The scope that the endpoint asks for.
     #[must_use]
     pub fn scope(&self) -> Scope {
         self.scope
     }
 
-    /// The most relations that it takes, if there is a limit.
+    /// The most relations that the endpoint can have, if there is a limit.
     #[must_use]
     pub fn limit(&self) -> Option<u32> {
         Some(self.limit).filter(|limit| *limit > 0)
     }
 
-    /// Checks all that one application declares.
+    /// Checks all the endpoints that one application declares.
     pub(in crate::fleet) fn check_all(
         application: &ApplicationName,
         all: &[Self],
@@ -158,11 +161,11 @@ worded_enum! {
     /// The part that an endpoint plays in a relation.
     #[non_exhaustive]
     Role, "role" {
-        /// It offers its interface to requirers.
+        /// The endpoint offers its interface to requirers.
         Provider = "provider",
-        /// It uses a provider's interface.
+        /// The endpoint uses a provider's interface.
         Requirer = "requirer",
-        /// It joins the units of one application.
+        /// The endpoint joins the units of one application.
         Peer = "peer",
     }
 }
@@ -172,7 +175,7 @@ worded_enum! {
     #[non_exhaustive]
     #[derive(Default)]
     Scope, "scope" {
-        /// Each unit sees all those on the other side.
+        /// Each unit sees every unit on the other side.
         #[default]
         Global = "global",
         /// Each principal unit and its subordinates see only each other.

@@ -8,8 +8,9 @@ use crate::fleet::{ApplicationName, Unit, UnitId};
 use crate::store::{Row, View};
 
 impl Membership {
-    /// A change to an application's settings is held back until the unit has joined one of its
-    /// units, unless it has none.
+    /// Whether a change to the remote application's settings is due or withheld. The change is
+    /// withheld until the unit has joined one of that application's units, unless the application
+    /// has none.
     fn undelivered(&self, view: &View) -> Delivery {
         let has_no_units = || (view.application(&self.remote)).is_ok_and(|a| a.alive_units() == 0);
         let is_open = match self.scope {
@@ -29,7 +30,7 @@ impl Membership {
         self.is_watching() && self.delivery == Delivery::Withheld
     }
 
-    /// The remote unit that is to open the gate, if one exists. Among several, any would do.
+    /// A remote unit that would open the gate once it is joined, if one exists.
     pub(in crate::fleet) fn gatekeeper<'v>(&self, view: &'v View) -> Option<&'v UnitId> {
         let is_counterpart =
             |unit: &&Row<Unit>| unit.life.is_alive() && *unit.id().application() == self.remote;
@@ -43,7 +44,8 @@ impl Membership {
         counterpart.map(|unit| unit.id())
     }
 
-    /// Notes that it knows this version of the remote application's settings.
+    /// Returns the membership as it is after being told of this version of the remote application's
+    /// settings.
     pub(super) fn told_of_application(&self, view: &View, version: u64) -> Self {
         let owner = Owner::Application(self.remote.clone());
         let is_latest = version == StoredSettings::version(view, self.relation, owner);
@@ -66,7 +68,8 @@ impl Cascade<'_, '_> {
         self.store_member(member.told_of_application(self, version))
     }
 
-    /// An application's settings have changed. A member that already has one due needs no other.
+    /// Marks a change to an application's settings as undelivered for every member that was up to
+    /// date.
     pub(super) fn mark_application_changed(
         &mut self,
         relation: RelationId,
@@ -82,7 +85,7 @@ impl Cascade<'_, '_> {
         Ok(())
     }
 
-    /// An application has gained its first Alive unit, or lost its last.
+    /// Rechecks the gates when an application gains its first Alive unit, or loses its last.
     pub(in crate::fleet) fn review_deliveries_of(
         &mut self,
         application: &ApplicationName,
@@ -93,7 +96,8 @@ impl Cascade<'_, '_> {
             .try_for_each(|member| self.store_member(Membership::clone(member)))
     }
 
-    /// Every write of a member comes through here, so none is told of settings too early.
+    /// Stores a membership after rechecking its gate. Live code writes memberships only through
+    /// this function, so no unit is told of settings too early.
     pub(in crate::fleet) fn store_member(&mut self, mut member: Membership) -> Result<(), Error> {
         if member.delivery != Delivery::Delivered {
             member.delivery = member.undelivered(self);

@@ -47,7 +47,8 @@ impl Transaction<'_> {
 }
 
 impl Cascade<'_, '_> {
-    /// Gives a relation to each peer endpoint of an Alive application that has none, even a Dying one.
+    /// Adds a relation for each peer endpoint of an Alive application. An endpoint that still has a
+    /// relation, even a Dying one, is skipped.
     pub(in crate::fleet) fn add_peer_relations(
         &mut self,
         name: &ApplicationName,
@@ -80,7 +81,7 @@ impl Cascade<'_, '_> {
     }
 }
 
-/// What relating needs to know of an application, which need not be stored yet.
+/// The facts about an application that matching needs. The application need not be stored yet.
 #[derive(Clone, Copy)]
 pub(in crate::fleet) struct Party<'a> {
     pub(in crate::fleet) name: &'a ApplicationName,
@@ -102,8 +103,8 @@ impl<'a> Party<'a> {
 
 #[cfg(feature = "yaml")]
 impl Relation {
-    /// The relation that [`Transaction::add_relation`] would make between two applications as `find`
-    /// gives them, and whether it exists already. Its id is a placeholder.
+    /// The relation that [`Transaction::add_relation`] would make between two applications as
+    /// `find` gives them, and whether it exists already. Its id is a placeholder.
     pub(in crate::fleet) fn planned<'a>(
         view: &View,
         find: impl Fn(&ApplicationName) -> Option<Party<'a>>,
@@ -165,7 +166,8 @@ impl<'a> NamedSide<'a> {
     fn ends(&self) -> impl Iterator<Item = Candidate<'_>> {
         let application = &self.application;
         let declared = application.endpoints.iter();
-        // A name means the declared endpoint, whatever its role.
+        // A declared `juju-info` hides the implicit endpoint if it is a provider, or if the caller
+        // names it.
         let hides = |endpoint: &Endpoint| {
             endpoint.name() == IMPLICIT.name()
                 && (self.named.is_some() || endpoint.role() == Role::Provider)
@@ -235,7 +237,8 @@ impl<'a> EndpointPair<'a> {
             possible.retain(|pair| !pair.provider.is_implicit);
         }
         match (possible.as_slice(), impossible.as_slice()) {
-            // An impossible pair goes on to be refused for its own, clearer reason.
+            // If only impossible pairs match, return one, so that `check` refuses it with a clearer
+            // error.
             ([pair], _) | ([], [pair, ..]) => Ok(*pair),
             ([], []) => Err(FleetError::NoMatchingEndpoints {
                 one: one.text.into(),
@@ -264,7 +267,7 @@ impl<'a> EndpointPair<'a> {
         Ok(())
     }
 
-    /// Their relation, with a placeholder id and no time.
+    /// Builds the pair's relation, with a placeholder id and no time.
     fn relation(self) -> Relation {
         let (requirer, provider) = self.ids();
         Relation {

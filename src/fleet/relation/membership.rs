@@ -12,29 +12,29 @@ use crate::store::{Index, Indexes, Record, Row, View};
 pub(in crate::fleet) struct Membership {
     pub(in crate::fleet) unit: UnitId,
     pub(in crate::fleet) relation: RelationId,
-    /// The application whose units it sees.
+    /// The application whose units this unit sees.
     pub(in crate::fleet) remote: ApplicationName,
     #[serde(rename = "reach")]
     pub(in crate::fleet) scope: MemberScope,
     #[serde(rename = "phase")]
     pub(in crate::fleet) state: MemberState,
-    /// How many counterparts it has run `joined` for, and not yet `departed`.
+    /// How many remote units this unit has run `joined` for, and not yet `departed`.
     pub(in crate::fleet) joined: u64,
     #[serde(rename = "news")]
     pub(super) delivery: Delivery,
-    /// Whether it is on the side of the implicit endpoint, which runs no hooks.
+    /// Whether the unit is on the side of the implicit endpoint, which runs no hooks.
     #[serde(default)]
     pub(in crate::fleet) is_implicit: bool,
-    /// When it became visible.
+    /// When the unit became visible.
     #[serde(default)]
     pub(in crate::fleet) arrived: Sequence,
-    /// How far it knows of the remote units that none of its ranges covers.
+    /// The cursor for the remote units that no `CursorRange` covers.
     #[serde(default)]
     pub(in crate::fleet) cursor: Sequence,
     #[serde(default, rename = "unit_news")]
     pub(in crate::fleet) news: News,
-    /// Where its searches for news can start, by kind of event and then by number. A member has
-    /// them only while it catches up with a large side.
+    /// Where searches for news can start, sorted by kind of event and then by unit number. A member
+    /// has bookmarks only while it catches up with a large side.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub(super) bookmarks: Box<[Bookmark]>,
 }
@@ -42,17 +42,17 @@ pub(in crate::fleet) struct Membership {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(in crate::fleet) enum MemberState {
-    /// It is not in scope yet.
+    /// The unit is not in scope yet.
     #[serde(rename = "invited")]
     Outside,
-    /// It has claimed `created`, which it must now finish whatever happens.
+    /// The unit has claimed `created`, and must finish that hook whatever happens.
     Entered,
-    /// It has finished `created`, but not its own `start`.
+    /// The unit has finished `created`, but not its own `start`.
     Created,
     Visible,
-    /// It has finished `created`, and it or the relation is Dying.
+    /// The unit has finished `created`, and the unit or the relation is Dying.
     Ending,
-    /// It is Ending among peers, and its unit will outlive the relation.
+    /// Like `Ending`, but in a peer relation that the unit will outlive.
     Dropped,
 }
 
@@ -62,13 +62,14 @@ pub(in crate::fleet) enum MemberState {
 pub(super) enum Delivery {
     #[serde(rename = "told")]
     Delivered,
-    /// It has not, and must first join one of that application's units.
+    /// The member has not been told, and must first join one of that application's units.
     Withheld,
     Due,
 }
 
-/// For each kind of event of which a member has any yet to hear, the number of one such unit. Only what
-/// happens to that unit calls for a look at the others.
+/// A member's witnesses. For each kind of event that the member has yet to be told of, the witness
+/// is the number of one remote unit with such an event. The other remote units need a search only
+/// when something happens to the witness.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(in crate::fleet) struct News([Option<u64>; 3]);
@@ -95,7 +96,8 @@ impl News {
 /// The units of one application in one scope of a relation.
 pub(super) type Side = (RelationId, MemberScope, ApplicationName);
 
-/// No remote unit with a number up to `last` has news of this kind from `heard` or earlier.
+/// Records that no remote unit numbered up to `last` has an undelivered `event` at or before
+/// `heard`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Bookmark {
     pub(super) event: UnitEvent,
@@ -110,12 +112,12 @@ pub(in crate::fleet) enum Pending {
     Unit(UnitEvent),
     ApplicationChanged,
     Broken,
-    /// To enter or to leave its scope, without a hook.
+    /// The member must enter or leave its scope without running a hook.
     Move,
 }
 
 impl Membership {
-    /// The flag puts peer relations last.
+    /// Lists a unit's memberships by what they wait for. The `bool` sorts peer relations last.
     const BY_PENDING: Index<Self, (UnitId, Pending, bool, RelationId)> =
         Index::multi("pending", |member| {
             let own = match (member.state, member.delivery) {
@@ -140,7 +142,8 @@ impl Membership {
 
     const BY_RELATION: Index<Self, RelationId> = Index::new("relation", |member| member.relation);
 
-    /// Those who watch a side, by their witness for each kind of event. Departures need none here.
+    /// Lists the members that watch a side, by their witness for each kind of event. Departure
+    /// witnesses are never looked up, so they are left out.
     const BY_NEWS: Index<Self, (Side, UnitEvent, Option<u64>)> = Index::multi("news", |member| {
         let events = News::EVENTS.into_iter().filter(|_| member.is_watching());
         let listed = events.map(|event| (event, member.news.witness(event)));
@@ -156,7 +159,7 @@ impl Membership {
             (m.is_watching()).then(|| (m.remote.clone(), m.delivery, m.relation))
         });
 
-    /// A unit's members that wait for one thing, in the order in which they get it.
+    /// A unit's memberships that wait for `pending`, in the order in which they are served.
     pub(in crate::fleet) fn needing<'a>(
         view: &'a View,
         unit: &UnitId,
@@ -165,7 +168,8 @@ impl Membership {
         Self::needing_from(view, unit, pending, (false, RelationId(0)))
     }
 
-    /// [`needing`](Self::needing), from a peer or non-peer relation on.
+    /// Like [`needing`](Self::needing), but starts at the position `from`, given as `(is_peer,
+    /// id)`.
     pub(in crate::fleet) fn needing_from<'a>(
         view: &'a View,
         unit: &UnitId,
@@ -177,7 +181,7 @@ impl Membership {
         view.lookup_range(Self::BY_PENDING, at(from)..=at(last))
     }
 
-    /// The least of the things that a unit's members wait for.
+    /// The least `Pending` among a unit's memberships.
     pub(in crate::fleet) fn first_pending(view: &View, unit: &UnitId) -> Option<Pending> {
         let first = (unit.clone(), Pending::Created, false, RelationId(0));
         let (((listed, pending, ..), _), _) =
@@ -185,7 +189,8 @@ impl Membership {
         (listed == unit).then_some(*pending)
     }
 
-    /// The members that see a side, and have this witness for one kind of event, or no such news.
+    /// The members that watch a side and have this witness for `event`. A witness of `None` selects
+    /// the members without such news.
     pub(super) fn watching<'a>(
         view: &'a View,
         side: Side,
@@ -209,7 +214,7 @@ impl Membership {
         view.lookup(Self::BY_RELATION, &relation)
     }
 
-    /// Whether it is a principal, which gets a subordinate from the remote application.
+    /// Whether the unit is a principal that gets a subordinate from the remote application.
     pub(in crate::fleet) fn hosts_remote(&self) -> bool {
         matches!(&self.scope, MemberScope::Container(principal) if *principal == self.unit)
     }
@@ -222,7 +227,7 @@ impl Membership {
         matches!(self.state, MemberState::Ending | MemberState::Dropped)
     }
 
-    /// Whether it is told of what happens on the other side.
+    /// Whether the unit is told of events on the other side.
     pub(super) fn is_watching(&self) -> bool {
         self.state == MemberState::Visible && !self.is_implicit
     }

@@ -1,4 +1,4 @@
-//! Writing and reading settings, and who may.
+//! Writing and reading settings, and the rules on who may do so.
 
 use super::{
     MemberState, Membership, Owner, Relation, RelationId, Setting, Settings, StoredSettings, Writes,
@@ -10,11 +10,11 @@ use crate::rows::erase_owned;
 use crate::store::{Record, Row, Transaction, View};
 
 impl Transaction<'_> {
-    /// [`View::application_settings`], at the time of this transaction.
+    /// Like [`View::application_settings`], but judges the lease by this transaction's time.
     ///
     /// # Errors
     ///
-    /// As for that.
+    /// As for [`View::application_settings`].
     pub fn application_settings(
         &self,
         reader: &UnitId,
@@ -93,7 +93,8 @@ impl Cascade<'_, '_> {
         Ok(())
     }
 
-    /// Writes to the settings that have the key of `empty`, and tells whether it changed.
+    /// Merges writes into one owner's settings, and returns whether anything changed. `empty` is
+    /// the row to start from if the owner has none.
     fn merge_settings(&mut self, empty: StoredSettings, writes: Writes) -> Result<bool, Error> {
         writes.check()?;
         let setting = |key, value| Setting {
@@ -124,7 +125,7 @@ impl Cascade<'_, '_> {
         self.erase_values(&(relation, Owner::Unit(unit.clone())))
     }
 
-    /// Drops the settings of a removed unit, wherever nobody has it joined.
+    /// Erases a removed unit's settings in each relation where no unit still has it joined.
     pub(in crate::fleet) fn erase_unneeded_settings(&mut self, unit: &UnitId) -> Result<(), Error> {
         for stored in cloned_rows(self.lookup(StoredSettings::BY_UNIT, unit)) {
             if !stored.is_read(self, unit) {
@@ -141,7 +142,7 @@ impl Cascade<'_, '_> {
 }
 
 impl View {
-    /// A unit's part in a relation whose scope it is in.
+    /// A unit's membership of a relation. Fails unless the unit is in the relation's scope.
     pub(in crate::fleet) fn entered_member(
         &self,
         unit: &UnitId,
@@ -156,15 +157,16 @@ impl View {
             })
     }
 
-    /// The settings of `owner`, as `reader` may see them: any unit that belongs in the same scope
-    /// may, on either side. They outlast their owner until every unit that joined it has run
-    /// `departed`.
+    /// The settings of the unit `owner`, as read by `reader`. Any unit in the same scope may read
+    /// them, on either side. The settings outlast their owner until every unit that joined it has
+    /// run `departed`.
     ///
     /// # Errors
     ///
     /// [`FleetError::NotFound`] for the reader or the relation, [`FleetError::NotRelated`] if the
     /// relation is not the reader's application's, and [`FleetError::SettingsNotFound`] if the
-    /// owner never entered the reader's scope, as with a unit in another container, or they have gone.
+    /// owner never entered the reader's scope, as with a unit in another container, or they have
+    /// gone.
     pub fn unit_settings(
         &self,
         reader: &UnitId,
@@ -183,9 +185,10 @@ impl View {
         }
     }
 
-    /// The settings of an application, as `reader` may see them. Every unit may read the remote
-    /// application's, and its own among peers. Otherwise only the holder of the
-    /// [lease](Self::lease) may read its own side's, and only until that ends by the state's clock.
+    /// The settings of an application, as read by `reader`. Every unit may read the remote
+    /// application's settings, and in a peer relation its own application's. In other relations,
+    /// only the holder of an unexpired [lease](Self::lease) may read its own application's
+    /// settings.
     ///
     /// # Errors
     ///

@@ -31,7 +31,7 @@ use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 pub struct Relation {
     pub(super) id: RelationId,
     pub(in crate::fleet) life: Life,
-    /// When it came to that stage of its life. Format 1 did not store it.
+    /// When the relation entered its current stage of life. Format 1 did not store this.
     #[serde(default)]
     pub(in crate::fleet) life_since: Option<Timestamp>,
     pub(super) endpoints: Endpoints,
@@ -39,12 +39,12 @@ pub struct Relation {
     pub(super) scope: Scope,
     /// In a container-scoped relation, the application that is not subordinate, if either is.
     pub(super) principal: Option<ApplicationName>,
-    /// Whether its provider is the endpoint that every application has without declaring it.
+    /// Whether the provider is the implicit `juju-info` endpoint.
     #[serde(default)]
     pub(super) implicit: bool,
 }
 
-/// What a relation links. No two relations link the same.
+/// The endpoints that a relation links. No two relations link the same endpoints.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Endpoints {
@@ -61,7 +61,7 @@ pub(super) enum Endpoints {
 pub(in crate::fleet) enum MemberScope {
     Global,
     Peers,
-    /// That of one principal unit.
+    /// The scope of one principal unit and its subordinates.
     Container(UnitId),
 }
 
@@ -72,7 +72,8 @@ impl Relation {
     pub(super) const BY_ENDPOINTS: Index<Self, Endpoints> =
         Index::new("ends", |r: &Self| r.endpoints.clone()).unique();
 
-    /// An application may have two endpoints of one name, but not in one role.
+    /// Lists relations by endpoint and role. The role is needed because a declared endpoint can
+    /// have the implicit endpoint's name.
     pub(in crate::fleet) const BY_ENDPOINT: Index<Self, (EndpointId, Role)> =
         Index::multi("endpoint", |r| {
             let with_role = |end: &EndpointId| (end.clone(), r.role_of(end.application()));
@@ -96,13 +97,13 @@ impl Relation {
         &self.id
     }
 
-    /// Whether it is Alive or Dying.
+    /// Whether the relation is Alive or Dying.
     #[must_use]
     pub fn life(&self) -> Life {
         self.life
     }
 
-    /// Its requirer and then its provider, or its one peer endpoint.
+    /// The relation's requirer and then its provider, or its one peer endpoint.
     pub fn endpoints(&self) -> impl Iterator<Item = &EndpointId> {
         let (first, second) = match &self.endpoints {
             Endpoints::Pair { requirer, provider } => (requirer, Some(provider)),
@@ -111,7 +112,7 @@ impl Relation {
         std::iter::once(first).chain(second)
     }
 
-    /// An application's endpoint in it, if the application takes part.
+    /// An application's endpoint in the relation, if the application takes part.
     #[must_use]
     pub fn endpoint_of(&self, application: &ApplicationName) -> Option<&EndpointId> {
         self.endpoints().find(|e| e.application() == application)
@@ -123,19 +124,19 @@ impl Relation {
         &self.interface
     }
 
-    /// It is container-scoped if either endpoint is.
+    /// The relation's scope. A relation is container-scoped if either endpoint is.
     #[must_use]
     pub fn scope(&self) -> Scope {
         self.scope
     }
 
-    /// Whether it joins the units of one application.
+    /// Whether the relation joins the units of one application.
     #[must_use]
     pub fn is_peer(&self) -> bool {
         matches!(self.endpoints, Endpoints::Peer(_))
     }
 
-    /// The part that one of its applications plays.
+    /// The role of one of the relation's applications.
     pub(in crate::fleet) fn role_of(&self, side: &ApplicationName) -> Role {
         match &self.endpoints {
             Endpoints::Pair { requirer, .. } if requirer.application() == side => Role::Requirer,
@@ -149,7 +150,8 @@ impl Relation {
         self.implicit && self.role_of(side) == Role::Provider
     }
 
-    /// The one of some endpoints through which an application can take part.
+    /// The endpoint among `endpoints` that has the name, role and interface which `side` uses in
+    /// this relation.
     pub(in crate::fleet) fn served_by<'a>(
         &self,
         side: &ApplicationName,
@@ -165,12 +167,13 @@ impl Relation {
         self.endpoints().map(EndpointId::application)
     }
 
-    /// The application whose units those of `side` see. Among peers that is their own.
+    /// The application whose units the units of `side` see. In a peer relation this is `side`
+    /// itself.
     pub(super) fn remote_of<'a>(&'a self, side: &'a ApplicationName) -> &'a ApplicationName {
         (self.applications().find(|other| *other != side)).unwrap_or(side)
     }
 
-    /// The application that this relation makes the units of `side` subordinates of.
+    /// The principal application, if this relation makes the units of `side` its subordinates.
     pub(in crate::fleet) fn principal_of(
         &self,
         side: &ApplicationName,

@@ -20,7 +20,8 @@ impl Cascade<'_, '_> {
 
     pub(super) fn add_members(&mut self, relation: &Relation) -> Result<(), Error> {
         for side in relation.applications() {
-            // A subordinate application may serve many principals, so start from this one.
+            // A subordinate application may serve many principal applications, so search from this
+            // principal's units.
             let units = match relation.principal_of(side) {
                 Some(principal) => cloned_rows(
                     (self.units_of(principal))
@@ -74,7 +75,7 @@ impl Cascade<'_, '_> {
         self.publish_first_address(member)
     }
 
-    /// A member has finished `created`, or has entered without it.
+    /// Advances a member that has finished `created`, or has entered without that hook.
     pub(in crate::fleet) fn finish_entering(&mut self, member: &Membership) -> Result<(), Error> {
         let is_ending = !self.unit(&member.unit)?.life.is_alive()
             || !self.relation(&member.relation)?.life.is_alive();
@@ -85,7 +86,7 @@ impl Cascade<'_, '_> {
         }
     }
 
-    /// Shows a member to the others in its scope, and them to it.
+    /// Makes a member visible to the other units in its scope, and starts telling it of them.
     pub(in crate::fleet) fn make_visible(&mut self, member: &Membership) -> Result<(), Error> {
         let arrived = Sequence::issue(self)?;
         self.record_arrival(member, arrived)?;
@@ -100,7 +101,7 @@ impl Cascade<'_, '_> {
         self.store_member(member)
     }
 
-    /// A member starts to leave when its unit or its relation is Dying.
+    /// Starts a member's departure, because its unit or its relation is Dying.
     pub(in crate::fleet) fn start_leaving(&mut self, member: &Membership) -> Result<(), Error> {
         match member.state {
             MemberState::Outside => self.leave(member),
@@ -117,7 +118,8 @@ impl Cascade<'_, '_> {
         if member.is_implicit {
             return self.leave(member);
         }
-        // A Dying unit stays among its peers to its end, so that its last hooks can read them.
+        // A Dying unit stays in its peer relations until it is removed, so that its last hooks can
+        // read their settings.
         let outlives = self.unit(&member.unit)?.life.is_alive()
             && self.application(member.unit.application())?.life.is_alive();
         let mut member = Membership {
@@ -135,7 +137,7 @@ impl Cascade<'_, '_> {
         self.store_member(member)
     }
 
-    /// Takes a member out of its relation. Nobody sees it any more by now.
+    /// Erases a membership. The member must no longer be visible.
     pub(in crate::fleet) fn leave(&mut self, member: &Membership) -> Result<(), Error> {
         self.forget_cursor(member)?;
         self.touch(&member.unit);

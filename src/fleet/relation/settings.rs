@@ -69,7 +69,7 @@ impl Settings {
         self.values.is_empty()
     }
 
-    /// How many writes have changed them.
+    /// How many writes have changed the settings.
     #[must_use]
     pub fn version(&self) -> u64 {
         self.version
@@ -82,7 +82,7 @@ impl fmt::Debug for Settings {
     }
 }
 
-/// Whose settings they are.
+/// The owner of a set of settings.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(in crate::fleet) enum Owner {
@@ -90,17 +90,20 @@ pub(in crate::fleet) enum Owner {
     Unit(UnitId),
 }
 
-/// The version of one owner's settings. A unit's are made when it enters, and go once it is removed
-/// and departed. An application's are made when they are first written, and go with the relation.
+/// The version of one owner's settings. A unit's row is created when the unit enters, and erased
+/// once the unit is removed and departed. An application's row is created by the first write, and
+/// erased with the relation.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct StoredSettings {
     pub(in crate::fleet) relation: RelationId,
     pub(in crate::fleet) owner: Owner,
-    /// A unit's scope, which decides who may read it even after the unit has gone.
+    /// The owning unit's scope, which decides who may read the settings even after the unit is
+    /// removed.
     #[serde(rename = "reach")]
     pub(in crate::fleet) scope: Option<MemberScope>,
     pub(super) version: u64,
-    /// Format 1 kept the values here, so that a write copied them all.
+    /// The values of format 1, which kept them in this row. The conversion moves them to `Setting`
+    /// rows.
     #[serde(default)]
     pub(in crate::fleet) values: BTreeMap<SmolStr, SmolStr>,
 }
@@ -130,7 +133,7 @@ impl StoredSettings {
         (view.peek::<Self>(&(relation, owner))).map_or(0, |stored| stored.version)
     }
 
-    /// Whether others see the unit that they are of, or have yet to depart it.
+    /// Whether the owning unit is still visible, or some unit has yet to depart it.
     pub(in crate::fleet) fn is_read(&self, view: &View, unit: &UnitId) -> bool {
         let presence = |scope| view.peek::<Presence>(&(self.relation, scope, unit.clone()));
         self.scope.clone().and_then(presence).is_some()
@@ -189,7 +192,8 @@ impl fmt::Debug for Setting {
     }
 }
 
-/// Changes to one owner's settings, in which an empty value deletes its key. It has no `Debug` on purpose.
+/// Changes to one owner's settings. An empty value deletes its key. The type has no `Debug`, since
+/// the values may be passwords.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(in crate::fleet) struct Writes(pub(in crate::fleet) BTreeMap<SmolStr, SmolStr>);

@@ -1,4 +1,4 @@
-//! What a hook does to secrets, and whether its unit may.
+//! The changes that a hook makes to secrets, and the checks of its unit's right to make them.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,8 @@ use crate::fleet::cascade::Cascade;
 use crate::fleet::{ApplicationName, FleetError, Hook, HookKind, RelationId, UnitId};
 use crate::store::{Row, Transaction};
 
-/// A hook's context tries each of these when it is asked for, and its report makes them all again for good.
+/// One change that a hook makes to a secret. The hook's context rehearses each edit when the tool
+/// is called, and the report commits them all.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(in crate::fleet) enum SecretEdit {
@@ -31,14 +32,15 @@ pub(in crate::fleet) enum SecretEdit {
         relation: RelationId,
         unit: Option<UnitId>,
     },
-    /// Takes back each grant that matches every field that is given.
+    /// Revokes each grant that matches all the given fields.
     Revoke {
         secret: SecretId,
         relation: Option<RelationId>,
         application: Option<ApplicationName>,
         unit: Option<UnitId>,
     },
-    /// A revision that the hook itself makes has no number yet.
+    /// Records that the unit has read a revision. `revision` is `None` if the hook itself made the
+    /// revision, which has no number yet.
     Track {
         secret: SecretId,
         revision: Option<u64>,
@@ -65,7 +67,7 @@ impl SecretEdit {
 }
 
 impl Transaction<'_> {
-    /// A secret that a unit may change. Every change by a unit comes through here.
+    /// Returns a secret if the unit may change it. Every change by a unit passes this check.
     pub(in crate::fleet) fn managed_secret(
         &self,
         unit: &UnitId,
@@ -90,7 +92,7 @@ impl Transaction<'_> {
 }
 
 impl Cascade<'_, '_> {
-    /// Makes a hook's edits, in their order.
+    /// Applies a hook's edits in order.
     pub(in crate::fleet) fn edit_secrets(
         &mut self,
         hook: &Hook,
@@ -193,7 +195,7 @@ impl Cascade<'_, '_> {
                 }
                 .into());
             }
-            // A hook may still be running for a unit that has been removed.
+            // Ignore a grant to a removed unit, since a hook about that unit may still be running.
             Some(unit) => match self.unit_unless_removed(unit)? {
                 Some(_) => Grantee::Unit(unit.clone()),
                 None => return Ok(()),

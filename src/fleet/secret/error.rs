@@ -1,12 +1,14 @@
-//! What secrets refuse.
+//! The errors of operations on secrets.
 
 use super::{Rotation, SecretId, SecretOwner};
 use crate::fleet::{FleetError, UnitId};
 use crate::text::from_str;
 
-/// Why an operation on a [secret](super::Secret) was refused. It quotes no content.
+/// Why an operation on a [secret](super::Secret) was refused. The error never quotes a secret's
+/// content.
 ///
-/// `ops` takes a message with the words "not found" to mean that there is no such secret.
+/// The `ops` library treats any message with the words "not found" as meaning that there is no such
+/// secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SecretError {
@@ -35,7 +37,7 @@ pub enum SecretError {
     NotOwner {
         /// The secret.
         secret: SecretId,
-        /// Its owner.
+        /// The secret's owner.
         owner: SecretOwner,
     },
     /// An outcome adds a secret under an id that is in use.
@@ -49,7 +51,7 @@ pub enum SecretError {
     LabelTaken {
         /// The label.
         label: String,
-        /// The secret that has it.
+        /// The secret that has the label.
         holder: SecretId,
     },
     /// The content breaks a rule.
@@ -61,9 +63,9 @@ pub enum SecretError {
     /// The content is too large.
     #[error("cannot store a secret's content: it has {length} bytes, and the limit is {limit}")]
     TooLarge {
-        /// The bytes in its keys and values.
+        /// The total bytes in the content's keys and values.
         length: usize,
-        /// The most that it may have.
+        /// The limit in bytes.
         limit: usize,
     },
     /// The owner has as many secrets as it may.
@@ -71,10 +73,10 @@ pub enum SecretError {
     TooMany {
         /// The owner.
         owner: SecretOwner,
-        /// The most that it may have.
+        /// The most secrets that one owner may have.
         limit: usize,
     },
-    /// One hook has used secrets too often.
+    /// One hook has made too many changes to secrets.
     #[error(
         "cannot change a secret: unit {unit} has made {limit} such changes in this hook already"
     )]
@@ -84,7 +86,7 @@ pub enum SecretError {
         /// The most that one hook may make.
         limit: usize,
     },
-    /// A model's secret has no owner that could run a hook.
+    /// A model's secret cannot expire or rotate, since no charm owns it and could run those hooks.
     #[error("cannot have a model's secret expire or rotate: no charm owns it")]
     NoCharmToTell,
 }

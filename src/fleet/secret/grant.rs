@@ -25,7 +25,8 @@ impl Grantee {
     }
 }
 
-/// A right to read a secret. It lasts as long as its relation, and only a model's secret needs none.
+/// A right to read a secret. A grant ends with its relation. Only the grants of a model's secret
+/// have no relation.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct Grant {
     pub(in crate::fleet) secret: SecretId,
@@ -46,7 +47,7 @@ impl Grant {
 }
 
 impl View {
-    /// A secret that a unit may read. Every read by a unit comes through here.
+    /// Returns a secret if the unit may read it. Every read by a unit passes this check.
     pub(in crate::fleet) fn readable_secret(
         &self,
         unit: &UnitId,
@@ -66,7 +67,7 @@ impl View {
 }
 
 impl Cascade<'_, '_> {
-    /// Takes back those of a secret's grants that `is_meant` picks.
+    /// Revokes the grants of a secret for which `is_meant` returns true.
     pub(super) fn revoke(
         &mut self,
         id: SecretId,
@@ -77,7 +78,8 @@ impl Cascade<'_, '_> {
         ))
     }
 
-    /// A unit that loses its right stops tracking, so it hears no more of the secret and keeps no revision in use.
+    /// Erases grants, and the trackers of the units that lose their right to read. Such a unit gets
+    /// no more hooks for the secret, and keeps no revision in use.
     fn drop_grants(&mut self, grants: Vec<Row<Grant>>) -> Result<(), Error> {
         for grant in grants {
             self.erase::<Grant>(&grant.key())?;
@@ -98,7 +100,7 @@ impl Cascade<'_, '_> {
         self.drop_grants(cloned_rows(self.lookup(Grant::BY_RELATION, &relation)))
     }
 
-    /// Drops what a unit or an application that is being removed owns, tracks and has been granted.
+    /// Erases the secrets, trackers and grants of a unit or an application that is being removed.
     pub(in crate::fleet) fn forget_secrets_of(&mut self, party: Grantee) -> Result<(), Error> {
         if self.count::<Secret>() == 0 {
             return Ok(());

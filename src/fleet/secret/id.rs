@@ -8,14 +8,16 @@ use crate::text::{Parse, Syntax, TextError, as_text, pad};
 
 const DIGITS: &[u8; 32] = b"0123456789abcdefghijklmnopqrstuv";
 
-/// A secret's URI, such as `secret:9m4e2mr0ui3e8a215n4g`. To know it gives no right to read the secret.
+/// A secret's URI, such as `secret:9m4e2mr0ui3e8a215n4g`. Knowing the id gives no right to read the
+/// secret.
 ///
-/// It also parses without `secret:`, and as `secret://MODEL/ID`, since charms write it in those ways.
+/// An id also parses without `secret:`, and as `secret://MODEL/ID`, since charms write it in those
+/// ways.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SecretId([u8; 20]);
 
 impl SecretId {
-    /// The id that belongs to `origin`, which must never repeat.
+    /// Derives an id from `origin`. The caller must never use the same origin twice.
     pub(in crate::fleet) fn derived_from(origin: impl fmt::Display) -> Self {
         let hash = Sha256::digest(origin.to_string());
         Self(std::array::from_fn(|at| DIGITS[usize::from(hash[at] % 32)]))
@@ -34,7 +36,7 @@ impl Parse for SecretId {
         };
         let is_digit = |byte: &u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
         let id = <[u8; 20]>::try_from(digits.as_bytes()).ok();
-        // Text that is no id may be the content itself, given in the wrong place.
+        // Do not quote the text: it may be a secret's content that was passed in the wrong place.
         (id.filter(|id| id.iter().all(is_digit)).map(Self)).ok_or_else(|| SYNTAX.refuse("…"))
     }
 }

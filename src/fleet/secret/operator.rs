@@ -10,13 +10,13 @@ use crate::text::in_run;
 const COUNTER: &str = "orchstate.secrets";
 
 impl Transaction<'_> {
-    /// Adds a secret that belongs to the model. To hand it to a charm, [grant](Self::grant_secret) it, and give its id
-    /// as the value of an option of type `secret`.
+    /// Adds a secret that belongs to the model. To hand it to a charm, [grant](Self::grant_secret)
+    /// it, and give its id as the value of an option of type `secret`.
     ///
     /// # Errors
     ///
-    /// A [`SecretError`] for content that is missing, unfit or over 1 MiB, a label that is taken, an expiry or a
-    /// rotation, or if the model has 1,000 secrets.
+    /// A [`SecretError`] for content that is missing, unfit or over 1 MiB, a label that is taken,
+    /// an expiry or a rotation, or if the model has 1,000 secrets.
     pub fn add_secret(&mut self, spec: SecretSpec) -> Result<SecretId, Error> {
         check_unscheduled(&spec)?;
         self.cascade(|tx| {
@@ -26,19 +26,21 @@ impl Transaction<'_> {
         })
     }
 
-    /// Changes a model's secret. Content that differs from the latest makes a revision, and each unit that has read the
-    /// secret runs `secret-changed`.
+    /// Changes a model's secret. New content that differs from the latest revision makes a new
+    /// revision, and each unit that has read the secret runs `secret-changed`.
     ///
     /// # Errors
     ///
-    /// [`SecretError::NotFound`], [`SecretError::NotOwner`], and those of [`add_secret`](Self::add_secret).
+    /// [`SecretError::NotFound`], [`SecretError::NotOwner`], and the errors of
+    /// [`add_secret`](Self::add_secret).
     pub fn update_secret(&mut self, id: &SecretId, spec: SecretSpec) -> Result<(), Error> {
         self.require_model_secret(id)?;
         check_unscheduled(&spec)?;
         self.cascade(|tx| tx.change_secret(*id, &spec, &mut Revised::new()))
     }
 
-    /// Removes one revision of a model's secret or, with `None`, all. The secret goes with its last. No hook runs.
+    /// Removes one revision of a model's secret or, with `None`, all of them. Removing the last
+    /// revision removes the secret. No hook runs.
     ///
     /// # Errors
     ///
@@ -48,11 +50,12 @@ impl Transaction<'_> {
         self.cascade(|tx| tx.remove_revisions(&secret, revision))
     }
 
-    /// Lets an application's units read a model's secret. Repeating it changes nothing.
+    /// Lets an application's units read a model's secret. Repeating the call changes nothing.
     ///
     /// # Errors
     ///
-    /// [`SecretError::NotFound`], [`SecretError::NotOwner`], and [`FleetError::NotFound`](crate::FleetError::NotFound).
+    /// [`SecretError::NotFound`], [`SecretError::NotOwner`], and
+    /// [`FleetError::NotFound`](crate::FleetError::NotFound).
     pub fn grant_secret(
         &mut self,
         id: &SecretId,
@@ -68,7 +71,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// Takes back a [grant](Self::grant_secret). Repeating it changes nothing.
+    /// Revokes a [grant](Self::grant_secret). Repeating the call changes nothing.
     ///
     /// # Errors
     ///

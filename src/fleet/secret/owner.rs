@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::fleet::hook::Audience;
 use crate::fleet::{ApplicationName, UnitId};
 
-/// Who may change a [`Secret`](super::Secret). It goes when its owner is removed.
+/// Who may change a [`Secret`](super::Secret). A secret is removed with its owner.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -29,7 +29,7 @@ impl SecretOwner {
         ]
     }
 
-    /// Who runs the owner's hooks.
+    /// The audience for notices to the owner. The model has none.
     pub(super) fn audience(&self) -> Option<Audience> {
         match self {
             Self::Model => None,

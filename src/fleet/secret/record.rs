@@ -8,7 +8,7 @@ use crate::Error;
 use crate::rows::{owned_by, tables};
 use crate::store::{Index, Record, Row, Timestamp, View};
 
-/// All that is known of a secret but its [revisions](View::secret_revisions).
+/// A secret's metadata. The content is in its [revisions](View::secret_revisions).
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Secret {
     pub(super) id: SecretId,
@@ -31,43 +31,44 @@ impl Secret {
             Some((secret.owner.clone(), secret.label.clone()?))
         });
 
-    /// Its URI.
+    /// The secret's URI.
     #[must_use]
     pub fn id(&self) -> &SecretId {
         &self.id
     }
 
-    /// Who may change it.
+    /// The secret's owner, who alone may change it.
     #[must_use]
     pub fn owner(&self) -> &SecretOwner {
         &self.owner
     }
 
-    /// The name by which its owner finds it.
+    /// The name by which the owner finds the secret.
     #[must_use]
     pub fn label(&self) -> Option<&str> {
         self.label.as_deref()
     }
 
-    /// What it is for, which may be empty.
+    /// The secret's description, which may be empty.
     #[must_use]
     pub fn description(&self) -> &str {
         &self.description
     }
 
-    /// How often it is to be rotated.
+    /// How often the secret is to be rotated.
     #[must_use]
     pub fn rotation(&self) -> Rotation {
         self.rotation
     }
 
-    /// When its next rotation is scheduled. That lies in the past until a `secret-rotate` has made a revision.
+    /// When the next rotation is due. Once it is due, the time stays in the past until a
+    /// `secret-rotate` hook makes a revision.
     #[must_use]
     pub fn next_rotation(&self) -> Option<Timestamp> {
         self.next_rotation
     }
 
-    /// The number of its latest revision.
+    /// The number of the secret's latest revision.
     #[must_use]
     pub fn latest_revision(&self) -> u64 {
         self.latest
@@ -82,7 +83,7 @@ pub struct SecretRevision {
     pub(super) content: SecretContent,
     pub(super) created_at: Timestamp,
     pub(super) expires: Option<Timestamp>,
-    /// Whether its owner has run `secret-remove` for it.
+    /// Whether the owner has run `secret-remove` for this revision.
     pub(super) was_told: bool,
 }
 
@@ -109,25 +110,25 @@ impl Record for SecretRevision {
 }
 
 impl SecretRevision {
-    /// Its number, from 1. No number is used twice.
+    /// The revision's number, from 1. No number is used twice.
     #[must_use]
     pub fn number(&self) -> u64 {
         self.number
     }
 
-    /// Its content.
+    /// The revision's content.
     #[must_use]
     pub fn content(&self) -> &SecretContent {
         &self.content
     }
 
-    /// When it was made.
+    /// When the revision was made.
     #[must_use]
     pub fn created_at(&self) -> Timestamp {
         self.created_at
     }
 
-    /// When it expires, if it does.
+    /// When the revision expires, if it does.
     #[must_use]
     pub fn expires(&self) -> Option<Timestamp> {
         self.expires
@@ -157,8 +158,9 @@ impl View {
         self.lookup(Secret::BY_OWNER, owner)
     }
 
-    /// A secret's revisions with their content, the latest last. This is for the operator, and checks no right. A unit
-    /// reads secrets through its [context](crate::fleet::HookContext).
+    /// A secret's revisions with their content, the latest last. This method is for the operator,
+    /// and checks no access rights. A unit reads secrets through its
+    /// [context](crate::fleet::HookContext).
     pub fn secret_revisions<'v>(
         &'v self,
         id: &SecretId,

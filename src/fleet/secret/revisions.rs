@@ -1,4 +1,5 @@
-//! Adding, changing and removing secrets and their revisions, once the caller's right to do so is known.
+//! Adding, changing and removing secrets and their revisions, once the caller's right to do so is
+//! known.
 
 use std::collections::BTreeSet;
 
@@ -19,11 +20,13 @@ use crate::text::bounded;
 
 pub(super) const MAX_SECRETS: usize = 1000;
 
-/// The secrets that have gained a revision in this commit. More content for one of them goes into that revision.
+/// The secrets that have gained a revision in this commit. Further content for such a secret
+/// replaces that revision's content.
 pub(in crate::fleet) type Revised = BTreeSet<SecretId>;
 
 impl Cascade<'_, '_> {
-    /// The caller [counts the owner's secrets](Self::check_secret_count) afterwards.
+    /// Creates a secret. The caller must call [`check_secret_count`](Self::check_secret_count)
+    /// afterwards.
     pub(super) fn create_secret(
         &mut self,
         id: SecretId,
@@ -72,7 +75,8 @@ impl Cascade<'_, '_> {
         let secret = self.secret(&id)?;
         if let Some(label) = &spec.label {
             let label = checked_label(label)?;
-            // A unit's label may be the same as one of its application's, which it then hides.
+            // A unit may reuse the label of one of its application's secrets. The unit's own secret
+            // then hides the application's.
             let holder = label.as_ref().and_then(|label| {
                 let [own, _, tracked] = self.all_labelled_by(&secret.owner, label);
                 own.or(tracked)
@@ -149,7 +153,8 @@ impl Cascade<'_, '_> {
         self.review_revision(id, secret.latest)
     }
 
-    /// Has the owner run `secret-remove` for a revision just if it is obsolete, unless the owner has done so before.
+    /// Posts the `secret-remove` notice for a revision if the revision is obsolete, and withdraws
+    /// the notice otherwise. The owner is told of each revision only once.
     pub(super) fn review_revision(&mut self, id: SecretId, number: u64) -> Result<(), Error> {
         let secret = self.secret(&id)?;
         let is_obsolete = number != secret.latest
@@ -167,7 +172,8 @@ impl Cascade<'_, '_> {
         }
     }
 
-    /// A unit has run `secret-remove`. If it still manages the secret and has kept the revision, that hook never comes again.
+    /// Records that a unit has run `secret-remove`. If the unit still manages the secret and has
+    /// kept the revision, the hook is not repeated.
     pub(in crate::fleet) fn finish_secret_remove(
         &mut self,
         unit: &UnitId,
@@ -183,7 +189,7 @@ impl Cascade<'_, '_> {
         self.review_revision(id, number)
     }
 
-    /// Removes one revision or all. The secret goes with its last.
+    /// Removes one revision or all. Removing the last revision removes the secret.
     pub(super) fn remove_revisions(
         &mut self,
         secret: &Secret,
@@ -214,7 +220,7 @@ impl Cascade<'_, '_> {
         self.erase::<Secret>(&id).map(drop)
     }
 
-    /// Moves the readers of a revision that has been removed to the latest. That causes no hook.
+    /// Moves the readers of a removed revision to the latest revision. The move causes no hook.
     fn move_trackers_to_latest(
         &mut self,
         id: SecretId,

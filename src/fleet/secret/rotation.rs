@@ -29,7 +29,8 @@ worded_enum! {
 }
 
 impl Rotation {
-    /// One period later, unless there is no such time.
+    /// The time one period after `time`. Returns `None` for `Never`, or if the time is out of
+    /// range.
     pub(super) fn after(self, time: Timestamp) -> Option<Timestamp> {
         let hours = |hours| Some(time + Duration::from_hours(hours));
         let later = match self {
@@ -45,7 +46,7 @@ impl Rotation {
     }
 }
 
-/// The same day and time in a later month, or on its last day if it is too short.
+/// The same day and time in a later month, or the last day of that month if it is too short.
 fn months_after(time: Timestamp, months: u32) -> Option<Timestamp> {
     let text = time.to_string();
     let number = |digits: std::ops::Range<usize>| text.get(digits)?.parse::<u32>().ok();

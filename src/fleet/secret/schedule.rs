@@ -10,17 +10,19 @@ use crate::fleet::cascade::Cascade;
 use crate::fleet::hook::Subject;
 use crate::store::{End, Scale, Timestamp, Transaction};
 
-/// The kind of a revision's deadline. Its subject is the secret's id, a slash and the revision's number.
+/// The kind of a revision's deadline. Its subject is the secret's id, a slash and the revision's
+/// number.
 pub(crate) const SECRET_EXPIRY: &str = "secret-expiry";
 
 /// The kind of the deadline for a secret's next rotation. Its subject is the secret's id.
 pub(crate) const SECRET_ROTATION: &str = "secret-rotation";
 
-/// How soon a hook comes again if it has not removed the expired revision, or made a new one.
+/// The delay before `secret-expired` repeats if the hook kept the revision, or `secret-rotate`
+/// repeats if it made no new one.
 const REPEAT: Duration = Duration::from_mins(5);
 
 impl Transaction<'_> {
-    /// Acts on a revision's deadline.
+    /// Posts the `secret-expired` notice when a revision's deadline arrives.
     pub(crate) fn expire_secret(&mut self, subject: &str) -> Result<(), Error> {
         let read = |(id, number): (&str, &str)| id.parse().ok().zip(number.parse().ok());
         (subject.split_once('/').and_then(read)).map_or(Ok(()), |(id, number)| {
@@ -28,7 +30,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// Acts on the deadline for a secret's rotation.
+    /// Posts the `secret-rotate` notice when a secret's rotation is due.
     pub(crate) fn ask_for_rotation(&mut self, subject: &str) -> Result<(), Error> {
         (subject.parse()).map_or(Ok(()), |id| {
             self.post_owner_notice(id, Subject::SecretRotate(id))
@@ -46,7 +48,7 @@ impl Transaction<'_> {
 }
 
 impl Cascade<'_, '_> {
-    /// Has a secret's latest revision expire.
+    /// Sets when a secret's latest revision expires.
     pub(super) fn set_expiry(&mut self, secret: &Secret, time: Timestamp) -> Result<(), Error> {
         let (id, number) = (secret.id, secret.latest);
         if self.secret_revision(id, number)?.expires == Some(time) {
@@ -64,7 +66,7 @@ impl Cascade<'_, '_> {
         self.set_expiry_due(secret.id, number, None)
     }
 
-    /// The owner has run `secret-expired`, and kept the revision.
+    /// Schedules another `secret-expired`, because the owner kept the expired revision.
     pub(in crate::fleet) fn repeat_expiry(
         &mut self,
         id: SecretId,
@@ -73,7 +75,7 @@ impl Cascade<'_, '_> {
         self.set_expiry_due(id, number, Some(self.time().after(Scale::Passed, REPEAT)))
     }
 
-    /// Schedules the first rotation that lies a whole number of periods after `from`, and is yet to come.
+    /// Schedules the first future rotation that lies a whole number of periods after `from`.
     pub(super) fn schedule_rotation(
         &mut self,
         secret: &Secret,
@@ -93,7 +95,7 @@ impl Cascade<'_, '_> {
         )
     }
 
-    /// The owner has made a revision in `secret-rotate`.
+    /// Schedules the next rotation, after the owner has made a revision in `secret-rotate`.
     pub(super) fn finish_rotation(&mut self, id: SecretId) -> Result<(), Error> {
         let secret = self.get::<Secret>(&id);
         let scheduled = secret
@@ -105,7 +107,7 @@ impl Cascade<'_, '_> {
         })
     }
 
-    /// The owner has run `secret-rotate`, and made no revision.
+    /// Schedules another `secret-rotate`, because the owner made no revision.
     pub(in crate::fleet) fn repeat_rotation(&mut self, id: SecretId) -> Result<(), Error> {
         let end = self.time().after(Scale::Passed, REPEAT);
         self.set_due(SECRET_ROTATION, &id.to_smolstr(), Some(end))

@@ -1,4 +1,4 @@
-//! What is given to add or to change a secret.
+//! The description of a new secret, or of a change to one.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -68,9 +68,10 @@ impl fmt::Debug for SecretContent {
     }
 }
 
-/// Describes a new secret, which needs content, or a change to one, which leaves alone what it does not give.
+/// Describes a new secret or a change to one. A new secret needs content. A change leaves the
+/// fields that are not set as they are.
 ///
-/// It serializes whole, and `Debug` shows no content.
+/// A spec serializes with its content, but `Debug` does not show the content.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[must_use]
@@ -88,7 +89,7 @@ impl SecretSpec {
         Self::default()
     }
 
-    /// Gives the whole content of the next revision.
+    /// Sets the whole content of the next revision.
     pub fn content(
         mut self,
         values: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
@@ -97,32 +98,33 @@ impl SecretSpec {
         self
     }
 
-    /// Gives the name by which its owner finds it. Empty text takes that away.
+    /// Sets the name by which the owner finds the secret. Empty text removes the label.
     pub fn label(mut self, label: impl Into<String>) -> Self {
         self.label = Some(label.into());
         self
     }
 
-    /// Says what it is for.
+    /// Sets the description.
     pub fn description(mut self, description: impl Into<String>) -> Self {
         self.description = Some(description.into());
         self
     }
 
-    /// Has the latest revision expire at a time of day. Its owner then runs `secret-expired`, and it can still be read.
+    /// Sets the wall-clock time at which the latest revision expires. The owner then runs
+    /// `secret-expired`, but the revision can still be read.
     pub fn expires(mut self, time: Timestamp) -> Self {
         self.expires = Some(time);
         self
     }
 
-    /// Sets how often it is to be rotated.
+    /// Sets how often the secret is rotated.
     pub fn rotation(mut self, rotation: Rotation) -> Self {
         self.rotation = Some(rotation);
         self
     }
 }
 
-/// A label as it is stored. Empty text is none.
+/// Validates a label. Empty text means no label.
 pub(super) fn checked_label(label: &str) -> Result<Option<SmolStr>, FleetError> {
     const LABEL: Syntax = Syntax {
         what: "secret's label",

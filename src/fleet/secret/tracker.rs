@@ -12,14 +12,15 @@ use crate::fleet::hook::{Audience, Subject};
 use crate::rows::tables;
 use crate::store::{Index, Record, View};
 
-/// A unit has one from its first read of a secret, for as long as it may read that.
+/// The revision of a secret that one unit reads. The unit's first read creates the row, and the row
+/// stays while the unit may read the secret.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct Tracker {
     pub(in crate::fleet) secret: SecretId,
     pub(in crate::fleet) unit: UnitId,
     pub(in crate::fleet) revision: u64,
     pub(in crate::fleet) label: Option<SmolStr>,
-    /// Whether it has come to that revision only because the one that it read was removed.
+    /// Whether the unit was moved to `revision` because the revision that it had read was removed.
     pub(super) was_moved: bool,
 }
 
@@ -41,8 +42,8 @@ impl Tracker {
 }
 
 impl View {
-    /// The secret that a label finds for an owner. For a unit, that is one of its own, its application's, or one that
-    /// it has labelled as a consumer.
+    /// The secret that an owner finds under a label. A unit looks at its own secrets, then its
+    /// application's, and then those that it has labelled as a consumer.
     pub(in crate::fleet) fn labelled_by(
         &self,
         owner: &SecretOwner,
@@ -54,7 +55,8 @@ impl View {
             .next()
     }
 
-    /// The same, with those that the first hides.
+    /// Every secret that an owner has under a label, in the order in which `labelled_by` tries
+    /// them.
     pub(super) fn all_labelled_by(
         &self,
         owner: &SecretOwner,
@@ -77,7 +79,7 @@ impl View {
         [own, shared, tracked.map(|tracker| tracker.secret)]
     }
 
-    /// The label by which a unit knows a secret. A consumer never learns the owner's.
+    /// The label by which a unit knows a secret. A consumer never sees the owner's label.
     pub(in crate::fleet) fn label_known_to(&self, unit: &UnitId, id: SecretId) -> Option<&str> {
         let secret = self.peek::<Secret>(&id)?;
         let own = secret
@@ -88,7 +90,8 @@ impl View {
 }
 
 impl Cascade<'_, '_> {
-    /// Records a unit's read of a revision, or else of the latest. If the secret or the right to it has gone since, there is nothing to record.
+    /// Records that a unit has read a revision, or the latest if `read` is `None`. Does nothing if
+    /// the secret was removed, or the unit lost its right to it, since the read.
     pub(super) fn track(
         &mut self,
         unit: &UnitId,

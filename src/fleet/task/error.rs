@@ -1,10 +1,11 @@
-//! What tasks refuse.
+//! The errors of operations on tasks.
 
 use super::{TaskId, TaskState};
 use crate::fleet::{FleetError, UnitId};
 use crate::text::from_str;
 
-/// Why an operation on a [task](super::Task) was refused. It quotes no parameter and no result.
+/// Why an operation on a [task](super::Task) was refused. The error never quotes the value of a
+/// parameter or a result.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum TaskError {
@@ -21,9 +22,9 @@ pub enum TaskError {
     UnfitParameter {
         /// The task's name.
         name: String,
-        /// The parameter, after those that lead to it, as in `parameters.target.port`.
+        /// The parameter's path, as in `parameters.target.port`.
         parameter: String,
-        /// The rule that it breaks.
+        /// The rule that the parameter breaks.
         rule: String,
     },
     /// The unit has as many tasks pending as it may.
@@ -31,15 +32,15 @@ pub enum TaskError {
     TooMany {
         /// The unit.
         unit: UnitId,
-        /// The most that it may have.
+        /// The most tasks that a unit may have pending.
         limit: usize,
     },
     /// The parameters or the results are too large.
     #[error("cannot keep a task's {what}: they take more than {limit} bytes")]
     TooLarge {
-        /// Which of the two it is.
+        /// Either "parameters" or "results".
         what: &'static str,
-        /// The most that they may take.
+        /// The limit in bytes.
         limit: usize,
     },
     /// There never was such a task, or it has been forgotten.
@@ -51,11 +52,11 @@ pub enum TaskError {
     /// The task's state does not allow the request.
     #[error("cannot {request} task {task}: it is {state}")]
     WrongState {
-        /// What was tried.
+        /// The operation that was tried.
         request: &'static str,
         /// The task.
         task: TaskId,
-        /// Its state.
+        /// The task's state.
         state: TaskState,
     },
     /// Only a task has parameters, results and a log.

@@ -16,13 +16,15 @@ use crate::text::cut;
 const MAX_PENDING: usize = 1000;
 
 impl Transaction<'_> {
-    /// Queues a task that a unit's charm [declares](TaskSpec), with a map of parameters. The unit gets it as a
-    /// [`HookKind::Task`](crate::HookKind::Task), even while one of its hooks has failed.
+    /// Queues a task that a unit's charm [declares](TaskSpec), with a map of parameters. The unit
+    /// gets it as a [`HookKind::Task`](crate::HookKind::Task), even while one of its hooks has
+    /// failed.
     ///
     /// # Errors
     ///
-    /// [`FleetError::NotFound`](crate::FleetError::NotFound), [`TaskError::Undeclared`], [`TaskError::UnfitParameter`],
-    /// [`TaskError::TooLarge`] for more than 1 MiB of JSON, and [`TaskError::TooMany`] if the unit has 1,000 pending.
+    /// [`FleetError::NotFound`](crate::FleetError::NotFound), [`TaskError::Undeclared`],
+    /// [`TaskError::UnfitParameter`], [`TaskError::TooLarge`] for more than 1 MiB of JSON, and
+    /// [`TaskError::TooMany`] if the unit has 1,000 pending.
     pub fn queue_task(
         &mut self,
         unit: &UnitId,
@@ -32,11 +34,12 @@ impl Transaction<'_> {
         self.queue_shared_task(unit, name, |spec| accepted(spec, name, parameters))
     }
 
-    /// [`queue_task`](Self::queue_task) for several units at once, in their order. A unit that is listed twice gets one.
+    /// Like [`queue_task`](Self::queue_task), but for several units at once. Returns the ids in the
+    /// order of the units. A unit that is listed twice gets one task.
     ///
     /// # Errors
     ///
-    /// Those of `queue_task`. A refusal for one unit queues none.
+    /// The errors of `queue_task`. If any unit is refused, no task is queued.
     pub fn queue_tasks<'u>(
         &mut self,
         units: impl IntoIterator<Item = &'u UnitId>,
@@ -100,7 +103,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// Cancels a pending task. Repeating it changes nothing.
+    /// Cancels a pending task. Repeating the call changes nothing.
     ///
     /// # Errors
     ///
@@ -120,8 +123,8 @@ impl Transaction<'_> {
         }
     }
 
-    /// Drops a finished task with its parameters, results and log, sooner than the
-    /// [limit](crate::StateBuilder::keep_tasks) would. Repeating it changes nothing.
+    /// Erases a finished task with its parameters, results and log, without waiting for the
+    /// [limit](crate::StateBuilder::keep_tasks) to drop it. Repeating the call changes nothing.
     ///
     /// # Errors
     ///
@@ -139,7 +142,7 @@ impl Transaction<'_> {
     }
 }
 
-/// The text of the parameters, with their defaults.
+/// Validates a task's parameters, fills in the defaults, and returns them as JSON text.
 fn accepted(spec: &TaskSpec, name: &str, given: &Value) -> Result<SmolStr, TaskError> {
     let mut values = spec.accept(given).map_err(|(parameter, rule)| {
         let name = name.into();

@@ -12,8 +12,8 @@ use crate::fleet::{Hook, HookKind, UnitId};
 use crate::rows::owned_by;
 use crate::store::{Index, Indexes, Record, Row, Timestamp, View};
 
-/// One run of an operator's action on one unit. Its parameters, message and results are in no event, and `Debug` does
-/// not show them.
+/// One run of an operator's action on one unit. Its parameters, message and results are in no
+/// event, and `Debug` does not show them.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
     pub(super) id: TaskId,
@@ -21,14 +21,14 @@ pub struct Task {
     pub(super) name: SmolStr,
     pub(super) state: TaskState,
     pub(super) is_parallel: bool,
-    /// As JSON text, which the tasks of one run share.
+    /// The parameters as JSON text. Tasks that were queued together share the text.
     pub(super) parameters: SmolStr,
     pub(super) message: SmolStr,
     pub(super) results: TaskResults,
     pub(super) queued_at: Timestamp,
     /// The claim, once the task has been claimed.
     pub(super) hook: Option<Hook>,
-    /// The task's place among all that have finished, and when it finished.
+    /// The task's position in the order of finishing, and when it finished.
     pub(super) finished: Option<(u64, Timestamp)>,
 }
 
@@ -38,73 +38,73 @@ impl Task {
     pub(super) const BY_FINISH: Index<Self, Option<u64>> =
         Index::new("finish", |task| task.finished.map(|(place, _)| place));
 
-    /// Its id.
+    /// The task's id.
     #[must_use]
     pub fn id(&self) -> &TaskId {
         &self.id
     }
 
-    /// The unit that it is for, which may have been removed since.
+    /// The task's unit, which may have been removed since.
     #[must_use]
     pub fn unit(&self) -> &UnitId {
         &self.unit
     }
 
-    /// The name under which the charm declares it.
+    /// The name under which the charm declares the task.
     #[must_use]
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// How far it has got.
+    /// The task's state.
     #[must_use]
     pub fn state(&self) -> TaskState {
         self.state
     }
 
-    /// Whether it runs without its machine's lock.
+    /// Whether the task runs without its machine's lock.
     #[must_use]
     pub fn is_parallel(&self) -> bool {
         self.is_parallel
     }
 
-    /// A map of its parameters, with the defaults filled in.
+    /// A map of the task's parameters, with the defaults filled in.
     #[must_use]
     pub fn parameters(&self) -> Value {
         serde_json::from_str(&self.parameters).unwrap_or_default()
     }
 
-    /// Why it failed or was cancelled. Otherwise it is empty.
+    /// Why the task failed or was cancelled. The message is empty in other states.
     #[must_use]
     pub fn message(&self) -> &str {
         &self.message
     }
 
-    /// A map of what it has reported. The key `a.b` is the entry `b` of the map `a`.
+    /// The task's results, as a map. The key `a.b` is the entry `b` of the map `a`.
     #[must_use]
     pub fn results(&self) -> Value {
         self.results.nested()
     }
 
-    /// When it was queued.
+    /// When the task was queued.
     #[must_use]
     pub fn queued_at(&self) -> Timestamp {
         self.queued_at
     }
 
-    /// When it was claimed, if it was.
+    /// When the task was claimed, if it was.
     #[must_use]
     pub fn started_at(&self) -> Option<Timestamp> {
         self.hook.as_ref()?.since
     }
 
-    /// When it came to its final state, if it has.
+    /// When the task reached its final state, if it has.
     #[must_use]
     pub fn finished_at(&self) -> Option<Timestamp> {
         self.finished.map(|(_, time)| time)
     }
 
-    /// Its claim, while it is running.
+    /// The task's claim, while it is running.
     #[must_use]
     pub fn hook(&self) -> Option<&Hook> {
         self.hook
@@ -151,7 +151,8 @@ impl fmt::Debug for Task {
     }
 }
 
-/// One line of a task's [log](View::task_log). Its text is in no event, and `Debug` does not show it.
+/// One line of a task's [log](View::task_log). Its text is in no event, and `Debug` does not show
+/// it.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskLine {
     pub(super) task: TaskId,
@@ -186,13 +187,13 @@ impl fmt::Debug for TaskLine {
 }
 
 impl TaskLine {
-    /// Its place in the log, from 0.
+    /// The line's place in the log, from 0.
     #[must_use]
     pub fn number(&self) -> u64 {
         self.number
     }
 
-    /// When it was written.
+    /// When the line was written.
     #[must_use]
     pub fn time(&self) -> Timestamp {
         self.time

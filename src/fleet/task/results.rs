@@ -14,13 +14,15 @@ use crate::text::Syntax;
 /// The most bytes in a task's parameters, and in its results.
 pub(super) const MAX_BYTES: usize = 1 << 20;
 
-/// No key is the start of another, up to a dot. It has no `Debug` on purpose.
+/// A task's results, by dotted key. No key is a dotted prefix of another. The type has no `Debug`,
+/// since results may be secrets.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(in crate::fleet) struct TaskResults(BTreeMap<SmolStr, SmolStr>);
 
 impl TaskResults {
-    /// These results with more. Each replaces what was under its key, and any text that stood where it needs a map.
+    /// Returns these results with `values` added. A new key replaces everything nested under it,
+    /// and any text stored at one of its prefixes.
     pub(in crate::fleet) fn with<'a>(
         &self,
         values: impl IntoIterator<Item = (&'a str, &'a str)>,
@@ -54,7 +56,7 @@ impl TaskResults {
         }
     }
 
-    /// These results once they have been checked, as is needed if an agent has sent them.
+    /// Validates results that an agent has sent, which may have bypassed `with`.
     pub(super) fn checked(&self) -> Result<Self, Error> {
         Self::default().with(self.0.iter().map(|(key, value)| (&**key, &**value)))
     }

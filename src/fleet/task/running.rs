@@ -1,6 +1,7 @@
 //! A task from its claim to its end.
 //!
-//! Its claim is kept in its own row, apart from the unit's other hooks, since it may run while one of those has failed.
+//! The claim is stored in the task's row rather than in the table of hooks, since a task may run
+//! while its unit has a failed hook.
 
 use std::time::Duration;
 
@@ -38,14 +39,14 @@ impl View {
 }
 
 impl Transaction<'_> {
-    /// Fails the tasks whose leases are over, and tells how many there were.
+    /// Fails the tasks whose leases are overdue, and returns how many there were.
     pub(crate) fn expire_tasks(&mut self) -> Result<usize, Error> {
         TASKS.expire(self, |tx, (Overdue::Lease(id) | Overdue::Backoff(id))| {
             tx.cascade(|tx| tx.end_task(id, TaskState::Failed, LEASE_ENDED))
         })
     }
 
-    /// Fails the tasks in one state that is not final, and tells how many there were.
+    /// Fails every task in `state`, which must not be final, and returns how many there were.
     pub(crate) fn fail_tasks(&mut self, state: TaskState, why: &str) -> Result<usize, Error> {
         let tasks = cloned_rows(
             self.lookup(Task::BY_FINISH, &None)
@@ -89,7 +90,8 @@ impl Cascade<'_, '_> {
         })
     }
 
-    /// Makes a task pending again, in the place that it had, since nobody has received its claim.
+    /// Makes a task pending again, at its old position in the queue, because its claim never
+    /// reached an agent.
     pub(in crate::fleet) fn requeue_task(&mut self, id: &TaskId) -> Result<(), Error> {
         self.free_unit_of(&*self.task(id)?)?;
         self.modify(id, |task: &mut Task| {

@@ -1,4 +1,4 @@
-//! What a charm declares of a task, and checking parameters against that.
+//! A charm's declaration of a task, and checking parameters against it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,8 +12,9 @@ const MAX_DEPTH: usize = 32;
 
 /// What a charm declares of one [task](super::Task), as an entry of Juju's `actions.yaml` does.
 ///
-/// Each parameter has a JSON Schema. Of that, the engine checks `type`, `enum`, `minimum`, `maximum`, `items`,
-/// `properties`, `required` and `additionalProperties`, and fills in `default`. It leaves other keywords to the charm.
+/// Each parameter has a JSON Schema. Of that, the engine checks `type`, `enum`, `minimum`,
+/// `maximum`, `items`, `properties`, `required` and `additionalProperties`, and fills in `default`.
+/// It leaves other keywords to the charm.
 ///
 /// ```
 /// use orchstate::fleet::{Charm, TaskSpec};
@@ -44,7 +45,7 @@ impl TaskSpec {
         Self::default()
     }
 
-    /// Says what it is for.
+    /// Sets the description.
     pub fn with_description(mut self, description: impl Into<String>) -> Self {
         self.description = description.into();
         self
@@ -63,19 +64,20 @@ impl TaskSpec {
         self.parameter(name, schema)
     }
 
-    /// Lets it take parameters that it does not declare. By default those are refused as misspelt.
+    /// Allows parameters that the task does not declare. By default they are refused, since they
+    /// are probably misspelt.
     pub fn other_parameters(mut self) -> Self {
         self.takes_others = true;
         self
     }
 
-    /// Lets it run while other units run hooks on its machine.
+    /// Lets the task run while other units run hooks on its machine.
     pub fn parallel(mut self) -> Self {
         self.parallel = true;
         self
     }
 
-    /// What it is for, which may be empty.
+    /// The task's description, which may be empty.
     #[must_use]
     pub fn description(&self) -> &str {
         &self.description
@@ -87,7 +89,7 @@ impl TaskSpec {
         &self.parameters
     }
 
-    /// Whether it runs without its machine's lock.
+    /// Whether the task runs without its machine's lock.
     #[must_use]
     pub fn is_parallel(&self) -> bool {
         self.parallel
@@ -99,7 +101,8 @@ impl TaskSpec {
             .all(|schema| is_within(schema, MAX_DEPTH))
     }
 
-    /// The parameters that are given, with the defaults of the others. Null stands for none.
+    /// Validates the given parameters, and fills in the defaults of the others. Null counts as an
+    /// empty map.
     pub(super) fn accept(&self, given: &Value) -> Result<Value, Unfit> {
         const ROOT: &str = "parameters";
         let mut values = match given {
@@ -128,7 +131,7 @@ fn is_within(value: &Value, depth: usize) -> bool {
     }
 }
 
-/// What a schema says of a map.
+/// The parts of a schema that describe a map.
 struct Shape<'a> {
     properties: BTreeMap<&'a String, &'a Value>,
     required: Vec<&'a str>,
@@ -177,7 +180,7 @@ impl<'a> Shape<'a> {
     }
 }
 
-/// The items of a list, or else the one value, unless that is null.
+/// Iterates over the items of a list, or over a single value. Null gives nothing.
 fn listed(value: &Value) -> impl Iterator<Item = &Value> {
     let one = std::slice::from_ref(value)
         .iter()
@@ -212,7 +215,7 @@ fn fit(value: &mut Value, schema: &Value, path: &str) -> Result<(), Unfit> {
     }
 }
 
-/// A name that JSON Schema does not have takes any value.
+/// Whether a value has a JSON Schema type. An unknown type name accepts any value.
 fn has_type(value: &Value, name: &str) -> bool {
     match name {
         "string" => value.is_string(),

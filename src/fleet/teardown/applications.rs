@@ -1,4 +1,4 @@
-//! How applications, units and relations end.
+//! Destroying and removing applications, units and relations.
 
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
@@ -11,8 +11,9 @@ use crate::fleet::{
 use crate::store::{Record, Row, Transaction, View};
 
 impl Transaction<'_> {
-    /// Makes a unit and its subordinates Dying. It is removed once they are, and it has no hook
-    /// left to run, which may be at once. Its machine stays. Repeating it changes nothing.
+    /// Makes a unit and its subordinates Dying. The unit is removed once its subordinates are gone
+    /// and it has no hook left to run, which may be at once. Its machine stays, unless the machine
+    /// was added for units and is now empty. Repeating the call changes nothing.
     ///
     /// # Errors
     ///
@@ -27,8 +28,9 @@ impl Transaction<'_> {
         }
     }
 
-    /// Removes a unit and its subordinates at once. They run no more hooks, and a report of one in
-    /// flight is refused; those who had joined them run `departed`. Repeating it changes nothing.
+    /// Removes a unit and its subordinates at once. They run no more hooks, and the report of a
+    /// hook in flight is refused. Units that had joined them run `departed`. Repeating the call
+    /// changes nothing.
     ///
     /// # Errors
     ///
@@ -43,8 +45,9 @@ impl Transaction<'_> {
         }
     }
 
-    /// Makes a relation Dying, with the subordinates that only it kept alive. It is removed when
-    /// the last unit has left it, which may be at once. Repeating it changes nothing.
+    /// Makes a relation Dying, with the subordinates that no other relation keeps alive. The
+    /// relation is removed when the last unit has left it, which may be at once. Repeating the call
+    /// changes nothing.
     ///
     /// # Errors
     ///
@@ -58,8 +61,8 @@ impl Transaction<'_> {
         }
     }
 
-    /// Makes an application Dying, with its units and relations. It is removed when the last of
-    /// them is, which may be at once. Repeating it changes nothing.
+    /// Makes an application Dying, with its units and relations. The application is removed with
+    /// the last of them, which may be at once. Repeating the call changes nothing.
     ///
     /// # Errors
     ///
@@ -68,8 +71,8 @@ impl Transaction<'_> {
         self.cascade(|tx| tx.mark_application_dying(name))
     }
 
-    /// Destroys an application and [forces](Self::force_unit) its units. It stays Dying until the
-    /// units of other applications have left its relations.
+    /// Destroys an application and [forces](Self::force_unit) its units. The application stays
+    /// Dying until the units of other applications have left its relations.
     ///
     /// # Errors
     ///

@@ -1,4 +1,5 @@
-//! How machines end. Unlike everything else they are seen Dead, while their instances stop.
+//! Destroying and removing machines. Unlike other entities, a machine is Dead for a while, until
+//! its instance has stopped.
 
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
@@ -7,8 +8,9 @@ use crate::fleet::{Entity, FleetError, Life, Machine, MachineId};
 use crate::store::{Transaction, View};
 
 impl Transaction<'_> {
-    /// Makes a machine Dying. Once its units are gone, [reconciling](Self::reconcile_instances) takes it from
-    /// there. It changes nothing on a machine that is already Dying, Dead or removed.
+    /// Makes a machine Dying. Once its units are gone, [reconciling](Self::reconcile_instances)
+    /// marks it Dead and later removes it. This changes nothing if the machine is already Dying,
+    /// Dead or removed.
     ///
     /// # Errors
     ///
@@ -27,7 +29,7 @@ impl Transaction<'_> {
     }
 
     /// Removes a machine's containers and units at once, without running a hook, and leaves it
-    /// Dead, so that the provisioner's plan stops its instance. Repeating it changes nothing.
+    /// Dead, so that the provisioner's plan stops its instance. Repeating the call changes nothing.
     ///
     /// # Errors
     ///
@@ -48,7 +50,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// Makes an empty machine Dead. It changes nothing on one that is already Dead or removed.
+    /// Makes an empty machine Dead. This changes nothing if the machine is already Dead or removed.
     ///
     /// # Errors
     ///
@@ -78,7 +80,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// Removes a Dead machine. Repeating it changes nothing.
+    /// Removes a Dead machine. Repeating the call changes nothing.
     ///
     /// # Errors
     ///
@@ -95,7 +97,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// Destroys a machine that was made for units, now that a unit or a container has left it, if that was its last.
+    /// Destroys a machine that was added for units, if its last unit or container has gone.
     pub(in crate::fleet) fn destroy_machine_if_vacated(
         &mut self,
         id: &MachineId,
@@ -120,9 +122,11 @@ impl Cascade<'_, '_> {
 }
 
 impl View {
-    /// Whether a machine that was made for units has only containers left, which are all on their way out.
+    /// Whether a machine that was added for units holds only containers, all of which are being
+    /// removed.
     pub(in crate::fleet) fn is_being_vacated(&self, machine: &Machine) -> bool {
-        // An empty machine that is still Alive has been kept, as the last controller is.
+        // An empty machine that is still Alive was kept on purpose, for example as the last
+        // controller.
         let only_holds_containers = |machine: &Machine| {
             is_unneeded(machine) && self.containers(machine.id()).next().is_some()
         };
@@ -144,7 +148,7 @@ impl View {
         require_vacant(request, id, self.containers(id).next().map(|row| row.id()))
     }
 
-    /// Refuses if there are Alive controllers, and all are this machine or containers in it.
+    /// Fails if this machine, with its containers, includes every Alive controller.
     fn require_another_controller(
         &self,
         request: &'static str,

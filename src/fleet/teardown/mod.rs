@@ -1,5 +1,7 @@
-//! How everything ends. Destroying makes something Dying, along with all that cannot live without
-//! it; the cascade removes it when nothing holds it any more; and forcing does not wait.
+//! Destroying and removing entities.
+//!
+//! Destroying an entity makes it Dying, along with everything that cannot live without it. The
+//! cascade removes a Dying entity once nothing depends on it. Forcing removes it without waiting.
 
 mod applications;
 mod machines;

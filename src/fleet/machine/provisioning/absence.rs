@@ -8,7 +8,8 @@ use crate::fleet::machine::{Machine, MachineId};
 use crate::store::{Moment, Record, View};
 use crate::work::Due;
 
-/// An Alive machine whose instance the last listing lacked. It has a deadline for as long as listings can lag.
+/// Marks an Alive machine whose instance was not in the last listing. An absence has a deadline,
+/// one listing lag after it began.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct Absence {
     pub(in crate::fleet) machine: MachineId,
@@ -25,10 +26,12 @@ impl Record for Absence {
 }
 
 impl Absence {
-    /// The kind of that deadline. Nothing happens when it comes, since only another listing can tell more.
+    /// The kind of an absence's deadline. Nothing happens when the deadline passes, since only
+    /// another listing can confirm the absence.
     pub(in crate::fleet::machine) const LAG: &str = "listing lag";
 
-    /// Whether an earlier listing lacked a machine's instance. Only the status tells that once it is not Alive.
+    /// Whether an earlier listing lacked a machine's instance. A machine that is not Alive has no
+    /// absence row, so this also checks the status.
     pub(in crate::fleet::machine) fn is_noted(view: &View, machine: &Machine) -> bool {
         machine.instance_status.value() == InstanceStatus::Missing
             || view.peek::<Self>(&machine.id).is_some()

@@ -1,4 +1,4 @@
-//! What an instance is labelled with, so that a plan can tell whose it is.
+//! The labels by which reconciling tells which machine and state an instance belongs to.
 
 use std::fmt;
 
@@ -9,19 +9,19 @@ use crate::fleet::machine::MachineId;
 use crate::store::{RunId, Transaction, View};
 use crate::text::{Parse, Syntax, TextError, as_text, in_run, number_in_run, serde_as_text};
 
-/// Names a machine and the state that it belongs to, as in `3@7-3f9a0c1be2d44e58`. Tag an instance with
-/// [its start's](crate::fleet::Start::label) in the cloud, or with [its machine's](crate::Machine::label) if you
-/// provision it by hand.
+/// Identifies a machine and the state that it belongs to, as in `3@7-3f9a0c1be2d44e58`. In the
+/// cloud, tag an instance with [its start's label](crate::fleet::Start::label), or with [its
+/// machine's label](crate::Machine::label) if you provision it by hand.
 ///
-/// No other state gives the same label, nor this one after a restore. A machine that format 1
-/// stored has its id alone for one.
+/// No other state issues the same label, and neither does this state after a restore. The label of
+/// a machine that format 1 stored is just its id.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Label {
     pub(in crate::fleet::machine) machine: MachineId,
     pub(in crate::fleet::machine) origin: Option<Origin>,
 }
 
-/// Which of the labels of which run it is.
+/// The run that issued a label, and the label's number within that run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(in crate::fleet::machine) struct Origin {
     number: u64,
@@ -31,12 +31,13 @@ pub(in crate::fleet::machine) struct Origin {
 impl Origin {
     const COUNTERS: &str = "labels/";
 
-    /// Each run has a counter, so a state knows its own labels for good, and no others.
+    /// The name of a run's counter of labels. The counters let a state recognise every label that
+    /// it issued, and no others.
     fn counter(run: RunId) -> SmolStr {
         format_smolstr!("{}{run}", Self::COUNTERS)
     }
 
-    /// Has the state know none of the labels that it has given so far.
+    /// Erases the counters, so that the state no longer recognises any label issued so far.
     pub(in crate::fleet::machine) fn forget_all(tx: &mut Transaction<'_>) -> Result<(), Error> {
         tx.erase_counters(Self::COUNTERS, |_, _| true)
     }
@@ -77,7 +78,7 @@ impl Label {
         &self.machine
     }
 
-    /// A label that no state gives.
+    /// A label that no state issues.
     pub(in crate::fleet::machine) fn placeholder() -> &'static Self {
         static PLACEHOLDER: Label = Label {
             machine: MachineId::top_level(u64::MAX),
@@ -86,7 +87,7 @@ impl Label {
         &PLACEHOLDER
     }
 
-    /// Whether this history gave it.
+    /// Whether this history of the state issued the label.
     pub(in crate::fleet::machine) fn was_given(&self, view: &View) -> bool {
         (self.origin)
             .is_some_and(|origin| origin.number < view.issued(&Origin::counter(origin.run)))

@@ -8,8 +8,8 @@ use sha2::{Digest, Sha256};
 
 use crate::fleet::FleetError;
 
-/// A secret that a provisioner hands to one instance, which later shows it to prove who it is. An agent's own
-/// [credential](crate::Transaction::set_credential) has this type too.
+/// A secret that a provisioner gives to one instance, which later presents it to prove its
+/// identity. An agent's own [credential](crate::Transaction::set_credential) has this type too.
 ///
 /// The state keeps only its SHA-256 digest. `Debug` hides it, and it has no `Display`, so it
 /// reaches a log only through [`as_str`](Self::as_str).
@@ -26,8 +26,8 @@ use crate::fleet::FleetError;
 pub struct Nonce(Box<str>);
 
 impl Nonce {
-    /// A fresh nonce, with 122 bits from the system's random source. It serves as a credential, or for an
-    /// instance that is provisioned by hand.
+    /// A fresh nonce, with 122 bits from the system's random source. It serves as a credential, or
+    /// for an instance that is provisioned by hand.
     #[must_use]
     #[expect(clippy::disallowed_methods, reason = "the host asks for randomness")]
     pub fn random() -> Self {
@@ -46,7 +46,7 @@ impl Nonce {
         &self.0
     }
 
-    /// How a start's nonce begins, which tells it from one of the host's own.
+    /// The prefix of a start's nonce, which distinguishes it from a nonce that the host made.
     const OF_START: &str = "orchstate-start-";
 
     pub(in crate::fleet::machine) fn of_start(bytes: [u8; 16]) -> Self {
@@ -79,7 +79,8 @@ impl fmt::Debug for Nonce {
     }
 }
 
-/// Hidden like the nonce, since a weak nonce could be guessed from it.
+/// The SHA-256 digest of a nonce. `Debug` hides it, since a weak nonce could be guessed from its
+/// digest.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::fleet::machine) struct NonceDigest(#[serde(with = "serde_bytes")] [u8; 32]);
 

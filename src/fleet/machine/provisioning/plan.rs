@@ -1,4 +1,4 @@
-//! What a listing of the cloud's instances means, as a pure function of that and the state.
+//! Comparing a listing of the cloud's instances with the machines, without changing the state.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -12,8 +12,9 @@ use crate::fleet::machine::record::{MachineStage, Provision};
 use crate::fleet::machine::{InstanceId, Label, Machine, MachineId};
 use crate::store::{Moment, View};
 
-/// How the cloud and the machines differ, from [`reconcile_instances`](crate::Transaction::reconcile_instances)
-/// or [`View::provisioner_plan`]. The host's part is to [`stop`](Self::stop) instances.
+/// How the cloud and the machines differ, from
+/// [`reconcile_instances`](crate::Transaction::reconcile_instances) or [`View::provisioner_plan`].
+/// The host must stop the instances in [`stop`](Self::stop), and the engine does the rest.
 ///
 /// ```
 /// use orchstate::{InstanceId, MachineSpec, State};
@@ -48,29 +49,32 @@ pub struct ProvisionerPlan {
 }
 
 impl ProvisionerPlan {
-    /// The instances that no machine will use. A cloud may give an id out again, so stop each only while it
-    /// still has [its label](Self::label_of). That wakes no watcher, so reconcile again afterwards.
+    /// The instances that no machine will use, which the host must stop. A cloud may reuse an id,
+    /// so stop an instance only while it still has [its label](Self::label_of). Stopping an
+    /// instance wakes no watcher, so reconcile again afterwards.
     #[must_use]
     pub fn stop(&self) -> &[InstanceId] {
         &self.stop
     }
 
-    /// The label with which an instance of this plan was listed. For any other instance it is a label that no
-    /// state gives.
+    /// The label with which an instance in this plan was listed. For any other instance, this
+    /// returns a label that no state issues.
     #[must_use]
     pub fn label_of(&self, instance: &InstanceId) -> &Label {
         self.labels.get(instance).unwrap_or(Label::placeholder())
     }
 
-    /// The instances that are not this state's to judge: another state's, a copy's, or those of a history that
-    /// was lost. Show them to an operator.
+    /// The instances that this state does not recognise, and so never stops. They belong to another
+    /// state, to a copy of this one, or to a history that was lost in a restore. Show them to an
+    /// operator.
     #[must_use]
     pub fn unknown(&self) -> &[InstanceId] {
         &self.unknown
     }
 
-    /// The Alive machines whose instances have been absent from listings for longer than those can
-    /// [lag](crate::fleet::ProvisioningPolicy::listing_lag). Nothing is destroyed for that.
+    /// The Alive machines whose instances have been absent from listings for longer than the
+    /// [listing lag](crate::fleet::ProvisioningPolicy::listing_lag). The engine does not destroy
+    /// these machines.
     #[must_use]
     pub fn missing(&self) -> &[MachineId] {
         &self.missing
@@ -82,7 +86,8 @@ impl ProvisionerPlan {
         &self.adopt
     }
 
-    /// The Dying machines that are empty, which reconciling marks Dead. The next plan stops their instances.
+    /// The Dying machines that are empty, which reconciling marks Dead. The next plan stops their
+    /// instances.
     #[must_use]
     pub fn mark_dead(&self) -> &[MachineId] {
         &self.mark_dead
@@ -94,13 +99,15 @@ impl ProvisionerPlan {
         &self.remove
     }
 
-    /// The machines whose part [`on_change`](crate::StateBuilder::on_change) refused, each with its reason.
-    /// Nothing is adopted, marked or removed for them, and the next reconciling tries again.
+    /// The machines whose changes [`on_change`](crate::StateBuilder::on_change) refused, each with
+    /// the reason. Nothing is adopted, marked or removed for them, and the next reconciliation
+    /// tries again.
     pub fn refused(&self) -> impl Iterator<Item = (&MachineId, &str)> {
         (self.refused.iter()).map(|(machine, reason)| (machine, reason.as_str()))
     }
 
-    /// Whether there is nothing to adopt, stop, mark Dead or remove. Some may still be unknown or missing.
+    /// Whether there is nothing to adopt, stop, mark Dead or remove. An empty plan may still list
+    /// unknown instances or missing machines.
     #[must_use]
     pub fn is_empty(&self) -> bool {
         [&self.adopt, &self.stop].iter().all(|list| list.is_empty())
@@ -109,7 +116,7 @@ impl ProvisionerPlan {
                 .all(|list| list.is_empty())
     }
 
-    /// The plan without its part for the machines that were refused.
+    /// Removes the refused machines from the plan's lists, and records the refusals.
     pub(in crate::fleet::machine) fn without(
         mut self,
         refused: BTreeMap<MachineId, String>,
@@ -126,7 +133,7 @@ impl ProvisionerPlan {
     }
 }
 
-/// A plan, and what else reconciling has to note.
+/// A plan, with the other findings that reconciling records.
 #[derive(Default)]
 pub(in crate::fleet::machine) struct Survey {
     pub(in crate::fleet::machine) plan: ProvisionerPlan,
@@ -134,11 +141,11 @@ pub(in crate::fleet::machine) struct Survey {
     pub(in crate::fleet::machine) absent: Vec<MachineId>,
     /// The machines whose instances are listed again.
     pub(in crate::fleet::machine) returned: Vec<MachineId>,
-    /// The starts that got an id which another machine records, with that machine.
+    /// The starts whose instances have an id that another machine records, each with that machine.
     pub(in crate::fleet::machine) clashes: Vec<(Label, MachineId)>,
 }
 
-/// What is to become of one listed instance.
+/// The decision about one listed instance.
 enum Verdict {
     Leave,
     Adopt,
@@ -148,8 +155,8 @@ enum Verdict {
 }
 
 impl View {
-    /// What [`reconcile_instances`](crate::Transaction::reconcile_instances) would make of a listing, without
-    /// doing any of it.
+    /// The plan that [`reconcile_instances`](crate::Transaction::reconcile_instances) would return
+    /// for a listing. This changes nothing.
     pub fn provisioner_plan(
         &self,
         running: impl IntoIterator<Item = (InstanceId, Label)>,
@@ -158,7 +165,8 @@ impl View {
             .plan
     }
 
-    /// Goes through the listing and the recorded instances side by side, in the order of their ids.
+    /// Compares the listing with the recorded instances, by merging the two in the order of their
+    /// ids.
     pub(in crate::fleet::machine) fn survey_instances(
         &self,
         mut listing: Vec<(InstanceId, Label)>,
@@ -219,13 +227,15 @@ impl View {
         survey
     }
 
-    /// Whether an instance with the id that a machine records can be that machine's. A host that records one by
-    /// hand may have taken it from another machine's start.
+    /// Whether a listed instance with this label can be the one that `holder` records under the
+    /// same id. A host that provisions by hand may have taken the instance from another machine's
+    /// start.
     fn may_have(&self, holder: &Machine, label: &Label) -> bool {
         holder.has_label(label) || (holder.provision == Provision::ByHand && label.was_given(self))
     }
 
-    /// The one place that decides whether an instance may be stopped. `holder` records the instance's id.
+    /// Decides what to do with a listed instance. No other code decides that an instance may be
+    /// stopped. `holder` is the machine that records the instance's id.
     fn verdict_on(&self, label: &Label, holder: Option<&Machine>) -> Verdict {
         match holder.filter(|holder| self.may_have(holder, label)) {
             Some(holder) if holder.id == label.machine && holder.life == Life::Dead => {
@@ -238,14 +248,14 @@ impl View {
         if OpenStarts::labelled(self, label).is_some() {
             return match holder {
                 None => Verdict::Adopt,
-                // That machine is removed now, and the next plan adopts the instance.
+                // This plan removes the Dead holder, and the next plan adopts the instance.
                 Some(holder) if holder.life == Life::Dead => Verdict::Leave,
                 Some(holder) => Verdict::Clash(holder.id.clone()),
             };
         }
         match self.machine_unless_removed(&label.machine) {
             _ if !label.was_given(self) => Verdict::Unknown,
-            // The host may be about to record it by hand.
+            // The host may be about to record the instance by hand.
             Ok(Some(machine)) if machine.life != Life::Dead && machine.instance.is_none() => {
                 Verdict::Leave
             }
@@ -256,7 +266,8 @@ impl View {
 }
 
 impl Survey {
-    /// A listing that lags may have one id with two labels. Only the first then counts, until the next listing.
+    /// Adds a verdict to the survey. A lagging listing may show one id with two labels, and then
+    /// only the first counts until the next listing.
     fn note(&mut self, verdict: Verdict, id: InstanceId, label: Label) {
         let list = match verdict {
             Verdict::Leave => return,

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::work::Backoff;
 
-/// The times that provisioning goes by, for [`StateBuilder::provisioning`](crate::StateBuilder::provisioning).
+/// The timeouts and the backoff of provisioning, for
+/// [`StateBuilder::provisioning`](crate::StateBuilder::provisioning).
 ///
 /// ```
 /// use std::time::Duration;
@@ -24,7 +25,7 @@ pub struct ProvisioningPolicy {
 }
 
 impl ProvisioningPolicy {
-    /// The defaults, which each method gives.
+    /// The default policy. Each setter documents its default.
     pub const fn new() -> Self {
         Self {
             lease: Duration::from_secs(300),
@@ -34,28 +35,30 @@ impl ProvisioningPolicy {
         }
     }
 
-    /// Sets how long a [start](crate::fleet::Start) may go unanswered before its machine gets another; five
-    /// minutes by default. Let it cover the cloud's call and the lag of its listings.
+    /// Sets how long a [start](crate::fleet::Start) may go unanswered before its machine gets
+    /// another. The default is five minutes. Allow enough time for the cloud's call and for the lag
+    /// of its listings.
     pub const fn lease(mut self, length: Duration) -> Self {
         self.lease = length;
         self
     }
 
-    /// Sets how long a machine waits after a failed start, and after how many it is given up. The default
+    /// Sets how long a machine waits after a failed start, and how many starts it gets. The default
     /// is [`Backoff::DEFAULT`], which never gives up.
     pub const fn backoff(mut self, backoff: Backoff) -> Self {
         self.backoff = backoff;
         self
     }
 
-    /// Sets how long an instance may be absent from listings before it is missing; five minutes by default.
+    /// Sets how long an instance may be absent from listings before it is missing; five minutes by
+    /// default.
     pub const fn listing_lag(mut self, lag: Duration) -> Self {
         self.listing_lag = lag;
         self
     }
 
-    /// Has a machine show as down unless its agent sends a [heartbeat](crate::Transaction::heartbeat) within
-    /// this time of its start being recorded. By default an agent may take any time.
+    /// Marks a machine as down unless its agent sends a [heartbeat](crate::Transaction::heartbeat)
+    /// within this time after a start's instance is recorded. By default there is no timeout.
     pub const fn agent_timeout(mut self, timeout: Duration) -> Self {
         self.agent_timeout = Some(timeout);
         self

@@ -1,4 +1,4 @@
-//! The state's part of a plan: adopting, noticing what is missing, and ending machines' lives.
+//! Applying a plan to the state: adopting instances, recording missing ones, and removing machines.
 
 use std::collections::BTreeMap;
 
@@ -16,19 +16,21 @@ use crate::fleet::machine::{
 use crate::store::Transaction;
 
 impl Transaction<'_> {
-    /// Compares the machines with every instance that the cloud lists as running, each with the label that it is
-    /// tagged with. It does the state's part, and leaves it to the host to [stop](ProvisionerPlan::stop) instances.
-    /// Call it on starting, after each event of [`watch_provisioning`](crate::State::watch_provisioning), and
-    /// about once a minute.
+    /// Reconciles the machines with the cloud's running instances, each listed with the label that
+    /// it is tagged with. This updates the state, and leaves the host to
+    /// [stop](ProvisionerPlan::stop) instances. Call it at startup, after each event of
+    /// [`watch_provisioning`](crate::State::watch_provisioning), and about once a minute.
     ///
-    /// It adopts the instances that were started and never recorded, marks empty Dying machines Dead, removes Dead
-    /// ones whose instances are gone, and notes which are missing. A listing may lag or be wrong: no instance is
-    /// stopped and no Alive machine destroyed for what it lacks.
+    /// Reconciling adopts the instances that were started and never recorded, marks empty Dying
+    /// machines Dead, removes Dead machines whose instances are gone, and records which instances
+    /// are missing. A listing may lag or be wrong, so an absence from it never stops an instance or
+    /// destroys an Alive machine.
     ///
     /// # Errors
     ///
-    /// Those of [`on_change`](crate::StateBuilder::on_change) for the transaction's earlier writes. A machine
-    /// that it refuses here [holds up no other](ProvisionerPlan::refused).
+    /// Any error that [`on_change`](crate::StateBuilder::on_change) returns for the transaction's
+    /// earlier writes. If `on_change` refuses a change that reconciling makes, that machine is
+    /// listed as [refused](ProvisionerPlan::refused) and the others proceed.
     pub fn reconcile_instances(
         &mut self,
         running: impl IntoIterator<Item = (InstanceId, Label)>,
@@ -81,7 +83,7 @@ impl Transaction<'_> {
         }
     }
 
-    /// `on_change` may have acted on its machine since the survey.
+    /// Records a start's instance, unless `on_change` has closed the start since the survey.
     fn adopt(&mut self, instance: &InstanceId, label: &Label) -> Result<(), Error> {
         let Some((origin, digest)) = OpenStarts::labelled(self, label) else {
             return Ok(());
@@ -94,7 +96,8 @@ impl Transaction<'_> {
         )
     }
 
-    /// Its instance runs on until the machine has another, or the cloud might give the same id again.
+    /// Fails a start whose instance has an id that another machine records. The instance keeps
+    /// running until its machine has another, or the cloud might issue the same id again.
     fn fail_clashing_start(&mut self, label: &Label, holder: &MachineId) -> Result<(), Error> {
         let reason = format!("its instance has the id that machine {holder} records");
         match self.is_start_in_flight(label) {

@@ -16,13 +16,13 @@ use crate::store::{Record, Row, Timestamp, Transaction, View};
 use crate::text::bounded;
 use crate::work::{Attempts, LEASE_ENDED, Overdue};
 
-/// A machine has one start at a time, so its attempts go by its id.
+/// The attempts of starts. They are keyed by machine, since a machine has one start at a time.
 pub(crate) const STARTS: Attempts<MachineId> = Attempts::new("starts");
 
-/// How many of a machine's starts can still be adopted.
+/// How many of a machine's most recent starts can still be adopted.
 const ADOPTABLE: usize = 16;
 
-/// One provisioner's leave to start one instance for a machine, from
+/// Permission for one provisioner to start one instance for a machine, from
 /// [`claim_starts`](Transaction::claim_starts).
 ///
 /// Answer it with [`set_provisioned`](Transaction::set_provisioned) or
@@ -43,13 +43,15 @@ impl Start {
         self.label.machine()
     }
 
-    /// What to tag the instance with. No other start has it, so it is also the cloud's idempotency key.
+    /// The label to tag the instance with. No other start has this label, so it also serves as an
+    /// idempotency key for the cloud.
     #[must_use]
     pub fn label(&self) -> &Label {
         &self.label
     }
 
-    /// The secret to hand to the instance, with which its agent [authenticates](View::authenticate_machine).
+    /// The secret to hand to the instance, with which its agent
+    /// [authenticates](View::authenticate_machine).
     #[must_use]
     pub fn nonce(&self) -> &Nonce {
         &self.nonce
@@ -73,14 +75,16 @@ impl Start {
         self.machine.tags()
     }
 
-    /// One more than the machine's starts that have failed since it was added or [retried](Transaction::retry_start).
+    /// The number of this attempt: one more than the starts that have failed since the machine was
+    /// added or [retried](Transaction::retry_start).
     #[must_use]
     pub fn attempt(&self) -> u32 {
         self.attempt
     }
 }
 
-/// The starts of a machine that has no instance yet. Any of them may have made one, whatever it answered.
+/// The starts of a machine that has no instance yet. Any of them may have created an instance, even
+/// one that was reported as failed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct OpenStarts {
     pub(in crate::fleet) machine: MachineId,
@@ -106,7 +110,7 @@ impl OpenStarts {
         view.peek::<Self>(machine).map_or(&[], |open| &open.starts)
     }
 
-    /// The start that gave a label, unless its machine has no more use for it.
+    /// The open start with this label, if the machine still has it.
     pub(in crate::fleet::machine) fn labelled(
         view: &View,
         label: &Label,
@@ -117,12 +121,13 @@ impl OpenStarts {
 }
 
 impl Transaction<'_> {
-    /// Claims a start for up to `limit` machines that have no instance, the longest waiting first. Fewer than
-    /// `limit` means that no other is due, and [`watch_provisioning`](crate::State::watch_provisioning) tells when
-    /// one is. A container is due once its parent has an instance.
+    /// Claims a start for up to `limit` machines that have no instance, the longest waiting first.
+    /// Fewer than `limit` means that no other is due, and
+    /// [`watch_provisioning`](crate::State::watch_provisioning) tells when one is. A container is
+    /// due once its parent has an instance.
     ///
-    /// Each has a fresh nonce and label, which are stored before the host does any I/O. So an instance that is
-    /// started and never recorded can be [adopted](Self::reconcile_instances).
+    /// Each has a fresh nonce and label, which are stored before the host does any I/O. So an
+    /// instance that is started and never recorded can be [adopted](Self::reconcile_instances).
     ///
     /// ```
     /// use orchstate::{MachineSpec, State};
@@ -139,17 +144,20 @@ impl Transaction<'_> {
     ///
     /// # Errors
     ///
-    /// [`WorkError::ZeroLease`](crate::work::WorkError::ZeroLease) if the state was built with such a lease.
+    /// [`WorkError::ZeroLease`](crate::work::WorkError::ZeroLease) if the state was built with such
+    /// a lease.
     pub fn claim_starts(&mut self, limit: usize) -> Result<Vec<Start>, Error> {
         STARTS.check_lease(Some(self.setting::<ProvisioningPolicy>().lease))?;
         self.atomically(|tx| {
             tx.expire_starts()?;
-            // A machine that is about to go, or that `on_change` refuses, stays due and is passed over.
+            // Skip a machine that is about to be destroyed, or whose claim `on_change` refuses. It
+            // stays due.
             let (mut starts, mut passed) = (Vec::new(), 0);
             let mut batch = Vec::new().into_iter();
             while starts.len() < limit {
                 if batch.len() == 0 {
-                    // A batch is at least as long as what it skips, so skipping takes linear time in all.
+                    // Each batch is at least as long as the prefix that it skips, so the total cost
+                    // of skipping is linear.
                     let due = tx.lookup_range(Machine::BY_STAGE, ..MachineStage::Starting);
                     let length = passed.max(limit - starts.len());
                     batch = cloned_rows(due.skip(passed).take(length)).into_iter();
@@ -168,10 +176,12 @@ impl Transaction<'_> {
         })
     }
 
-    /// Says that the cloud refused a start, or did not answer. Its machine backs off, and shows the reason in its
-    /// [instance's status](Machine::instance_status) and its blockers. The start's nonce is blanked in that.
+    /// Reports that the cloud refused a start, or did not answer. The machine backs off, and shows
+    /// the reason in its [instance's status](Machine::instance_status) and its blockers. The
+    /// start's nonce is blanked out of the reason.
     ///
-    /// It changes nothing if the start is over already, as after an adoption or the end of its lease.
+    /// This changes nothing if the start is already over, for example because its instance was
+    /// adopted or its lease has ended.
     ///
     /// # Errors
     ///
@@ -184,7 +194,7 @@ impl Transaction<'_> {
         self.count_failed_start(start.machine(), &reason)
     }
 
-    /// Makes a start's lease last at least `length` from now, and gives its end.
+    /// Extends a start's lease to at least `length` from now, and returns its end.
     ///
     /// # Errors
     ///
@@ -198,7 +208,8 @@ impl Transaction<'_> {
         Ok(end.ok_or(FleetError::StaleStart { label })?)
     }
 
-    /// Makes a machine's next start due at once, if it is backing off or was given up, and resets its backoff.
+    /// Makes a machine's next start due at once, if the machine is backing off or is out of
+    /// attempts, and resets its backoff.
     ///
     /// # Errors
     ///
@@ -210,7 +221,7 @@ impl Transaction<'_> {
         self.atomically(|tx| STARTS.forget(tx, id).and_then(|()| tx.offer_start(id)))
     }
 
-    /// Ends the leases and the backoffs that are over, and tells how many were.
+    /// Ends the start leases and backoffs that are overdue, and returns how many there were.
     pub(crate) fn expire_starts(&mut self) -> Result<usize, Error> {
         STARTS.expire(self, |tx, overdue| match overdue {
             Overdue::Lease(id) => tx.count_failed_start(id, LEASE_ENDED),
@@ -218,8 +229,8 @@ impl Transaction<'_> {
         })
     }
 
-    /// Cuts the fleet off from a history that is lost, which may have put any unrecorded instance to use. So no
-    /// earlier label counts as one that this history gave, and every start in flight is offered again.
+    /// Disowns every earlier label, and offers every start in flight again. A restore needs this,
+    /// because the lost history may have put any unrecorded instance to use.
     pub(crate) fn disown_earlier_starts(&mut self) -> Result<(), Error> {
         Origin::forget_all(self)?;
         let starting = cloned_rows(self.lookup(Machine::BY_STAGE, &MachineStage::Starting));
@@ -229,7 +240,7 @@ impl Transaction<'_> {
         claimed.try_for_each(|machine| self.offer_start(&machine.id))
     }
 
-    /// Forgets a machine's starts, as it gets its instance or ceases to need one.
+    /// Erases a machine's starts, once it has an instance or no longer needs one.
     pub(in crate::fleet::machine) fn close_starts(&mut self, id: &MachineId) -> Result<(), Error> {
         STARTS.forget(self, id)?;
         self.erase::<OpenStarts>(id).map(drop)
@@ -277,7 +288,8 @@ impl Transaction<'_> {
         })
     }
 
-    /// Gives none for a container that has to wait for its parent, or if `on_change` has left the machine no longer due.
+    /// Claims a machine's start. Returns `None` for a container that must wait for its parent, or
+    /// if `on_change` has changed the machine so that it is no longer due.
     fn claim_start(&mut self, id: &MachineId) -> Result<Option<Start>, Error> {
         let is_due =
             |machine: &Row<Machine>| matches!(MachineStage::of(machine), MachineStage::Due(_));

@@ -7,7 +7,7 @@ use super::sequence::UnitEvent;
 use crate::fleet::{RelationId, UnitId};
 use crate::store::{Index, Indexes, Record, View};
 
-/// A remote unit as one unit saw it. There was one for each pair.
+/// What one unit knew of one remote unit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct Counterpart {
     pub(in crate::fleet) unit: UnitId,
@@ -20,12 +20,12 @@ pub(in crate::fleet) struct Counterpart {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(in crate::fleet) enum CounterpartState {
-    /// Visible, and not joined.
+    /// The remote unit is visible, and has not been joined.
     New,
-    /// Joined, with settings that have not been delivered.
+    /// The remote unit is joined, and has settings that have not been delivered.
     Changed,
     Known,
-    /// Joined, but no longer visible, or the relation is ending.
+    /// The remote unit is joined, but is no longer visible or the relation is ending.
     Gone,
 }
 
@@ -43,7 +43,7 @@ impl Counterpart {
         }
     }
 
-    /// The first remote unit of which a unit has yet to hear an event.
+    /// The first remote unit for which `unit` has an undelivered event of this kind.
     pub(in crate::fleet) fn first_with<'a>(
         view: &'a View,
         unit: &UnitId,

@@ -1,8 +1,8 @@
-//! How far a unit has been told of the others in a relation.
+//! How much a unit has been told about the other units in a relation.
 //!
-//! A unit that has heard everything needs one number, its member's `cursor`: it knows of every
-//! other as of that place in the sequence. It hears of them in the order of their numbers, though,
-//! not of their events. So while it catches up, ranges of numbers have places of their own.
+//! A unit that is up to date needs one number, its membership's `cursor`: it knows of every event
+//! up to that point in the sequence. But hooks run in the order of unit numbers, not of events. So
+//! while a unit catches up, ranges of unit numbers have cursors of their own.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,8 @@ use crate::store::{Record, Row, View};
 
 type MemberKey = (UnitId, RelationId);
 
-/// What a member knows of the remote units up to one number, from the end of its range before.
+/// A member's cursor for a range of remote units. The range starts after the member's previous
+/// range, and ends at the unit number `last`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct CursorRange {
     pub(in crate::fleet) member: MemberKey,
@@ -37,7 +38,7 @@ impl Record for CursorRange {
     }
 }
 
-/// Remote units with numbers from `first` to `last`, whose events up to `told` are no longer news.
+/// The remote units numbered from `first` to `last`. The member knows of their events up to `told`.
 #[derive(Clone, Copy)]
 pub(in crate::fleet::relation) struct Span {
     pub(in crate::fleet::relation) first: u64,
@@ -63,7 +64,7 @@ impl Membership {
         (self.relation, self.scope.clone(), self.remote.clone())
     }
 
-    /// What it has yet to hear of one remote unit.
+    /// The event of one remote unit that the member has yet to be told of.
     pub(in crate::fleet::relation) fn news_of(
         &self,
         view: &View,
@@ -72,7 +73,7 @@ impl Membership {
         presence.news_for(self, self.told_of(view, presence.unit.number()))
     }
 
-    /// The remote units that it has joined, by number.
+    /// The remote units that the member has joined, by number.
     pub(in crate::fleet::relation) fn joined_presences<'a>(
         &'a self,
         view: &'a View,
@@ -93,7 +94,7 @@ impl Membership {
         view.key_entries(&keys).map(|(_, row)| row)
     }
 
-    /// All numbers from `from` on.
+    /// The spans that cover all unit numbers from `from` on.
     pub(in crate::fleet::relation) fn spans<'a>(
         &self,
         view: &'a View,
@@ -121,7 +122,7 @@ impl Membership {
         range.map_or(self.cursor, |range| range.told)
     }
 
-    /// The place that knows of everything so far.
+    /// The cursor of a member that is fully up to date.
     fn present(&self, view: &View) -> Sequence {
         match self.is_ending() {
             true => Sequence::END,
@@ -141,7 +142,7 @@ impl Cascade<'_, '_> {
             joined: member.joined.saturating_add(1),
             ..member.clone()
         };
-        // The `changed` that follows tells it of the latest settings.
+        // The `changed` hook that follows `joined` delivers the latest settings.
         self.record_changed(&member, remote, true)
     }
 
@@ -176,7 +177,8 @@ impl Cascade<'_, '_> {
         self.advance_cursor(member, remote.number(), None)
     }
 
-    /// Moves a cursor on for one remote unit: to the present, or only so far if it has more news.
+    /// Advances a member's cursor for one remote unit. The cursor moves to the present, unless
+    /// `more` gives an event that is still news and the position just before it.
     fn advance_cursor(
         &mut self,
         mut member: Membership,
@@ -186,7 +188,8 @@ impl Cascade<'_, '_> {
         let present = member.present(self);
         let mut below = member.span_below(self, number);
         let mut quiet_to = None;
-        // The units just below that have no news are up to date too, and become one range.
+        // The units just below this one that have no news are up to date too, so merge them into
+        // one range.
         while let Some(span) = below {
             let unheard = member.last_with_news(self, span);
             if unheard != Some(span.last) {
@@ -216,7 +219,8 @@ impl Cascade<'_, '_> {
         self.write(CursorRange { member, last, told })
     }
 
-    /// Stores a member whose news of the unit with this number may be over.
+    /// Stores a member after rechecking its news, since the remote unit with this number may no
+    /// longer have any.
     pub(in crate::fleet::relation) fn store_reviewed(
         &mut self,
         mut member: Membership,
@@ -226,7 +230,8 @@ impl Cascade<'_, '_> {
         self.store_member(member)
     }
 
-    /// Replaces the witnesses that have this number. A member without news needs only its cursor.
+    /// Finds a new witness for each kind of event whose witness is the unit with this number. If no
+    /// news is left, drops the member's ranges and bookmarks.
     fn replace_witnesses(&mut self, member: &mut Membership, number: u64) -> Result<(), Error> {
         for event in member.news.events() {
             if member.news.witness(event) == Some(number) {
@@ -242,19 +247,20 @@ impl Cascade<'_, '_> {
         Ok(())
     }
 
-    /// Tells whether there were any.
+    /// Erases a member's ranges, and returns whether it had any.
     fn erase_ranges(&mut self, member: &Membership) -> Result<bool, Error> {
         let ranges = cloned_rows(member.ranges(self, (0, u64::MAX)));
         let had_any = !ranges.is_empty();
         erase_all(self, ranges).map(|()| had_any)
     }
 
-    /// Drops what a member knows. Only a forced unit still has anybody joined when it leaves.
+    /// Erases a leaving member's ranges, and releases the presences that it has joined. Only a
+    /// forced unit leaves while it still has units joined.
     pub(in crate::fleet::relation) fn forget_cursor(
         &mut self,
         member: &Membership,
     ) -> Result<(), Error> {
-        // In a Dying relation the counts can stay: all that they hold goes with it.
+        // A Dying relation's counts need no update, since its presences are erased with it.
         if member.joined > 0 && self.relation(&member.relation)?.life.is_alive() {
             for presence in cloned_rows(member.joined_presences(self)) {
                 self.count_joined_by(&presence.key(), -1)?;

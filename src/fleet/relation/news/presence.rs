@@ -1,4 +1,4 @@
-//! When each unit came into view in a relation, last wrote its settings, and left.
+//! When each unit became visible in a relation, last wrote its settings, and left.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,17 +11,18 @@ use crate::fleet::{Hook, Unit, UnitId};
 use crate::rows::erase_all;
 use crate::store::{Index, Indexes, Record, Row, View};
 
-/// A unit that is visible in a relation, or was and has yet to be departed by some who joined it.
+/// A unit that is visible in a relation. After the unit leaves, the row stays until every unit that
+/// joined it has departed it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct Presence {
     pub(in crate::fleet) relation: RelationId,
     pub(in crate::fleet) scope: MemberScope,
     pub(in crate::fleet) unit: UnitId,
     pub(in crate::fleet) arrived: Sequence,
-    /// Its last write while it was visible.
+    /// The unit's last write of its settings while it was visible.
     pub(in crate::fleet) changed: Option<Sequence>,
     pub(in crate::fleet) left: Option<Sequence>,
-    /// How many units have run `joined` for it, and not yet `departed`.
+    /// How many units have run `joined` for this unit, and not yet `departed`.
     pub(in crate::fleet) joined_by: u64,
 }
 
@@ -47,7 +48,7 @@ impl Presence {
         (self.relation, self.scope.clone(), application)
     }
 
-    /// The key that a unit has in a member's scope.
+    /// The key of a unit's presence in a member's scope.
     pub(in crate::fleet) fn key_in(member: &Membership, unit: &UnitId) -> <Self as Record>::Key {
         (member.relation, member.scope.clone(), unit.clone())
     }
@@ -78,7 +79,7 @@ impl Presence {
         view.lookup_range(index, at(told.next())..=at(Sequence::END))
     }
 
-    /// When it last had an event of this kind.
+    /// When the unit last had an event of this kind.
     pub(in crate::fleet::relation) fn time_of(&self, event: UnitEvent) -> Option<Sequence> {
         match event {
             UnitEvent::Departure => self.left,
@@ -93,12 +94,12 @@ impl Presence {
             && !Hook::is_joining(view, self.relation, &self.unit)
     }
 
-    /// Whether a unit that knows of it as of `told` has joined it, and not departed it.
+    /// Whether a member whose cursor is at `told` has joined this unit, and not departed it.
     pub(in crate::fleet::relation) fn is_joined(&self, told: Sequence) -> bool {
         self.arrived <= told && told < self.left.unwrap_or(Sequence::END)
     }
 
-    /// What a member that knows of it as of `told` has yet to hear.
+    /// The event of this unit that is news to a member whose cursor is at `told`.
     pub(in crate::fleet::relation) fn news_for(
         &self,
         member: &Membership,
@@ -133,7 +134,7 @@ impl Record for Presence {
 }
 
 impl Cascade<'_, '_> {
-    /// Shows a member to the others in its scope.
+    /// Makes a member visible to the other units in its scope.
     pub(in crate::fleet::relation) fn record_arrival(
         &mut self,
         member: &Membership,
@@ -150,13 +151,14 @@ impl Cascade<'_, '_> {
         })
     }
 
-    /// A member's settings have changed.
+    /// Records that a member's settings have changed.
     pub(in crate::fleet::relation) fn record_change(
         &mut self,
         member: &Membership,
     ) -> Result<(), Error> {
         let presence = self.get::<Presence>(&Presence::key_in(member, &member.unit));
-        // Whoever joins it later is told of its latest settings then.
+        // If no unit has joined this one, no event is needed: a later `joined` delivers the latest
+        // settings anyway.
         let Some(presence) =
             presence.filter(|presence| presence.left.is_none() && presence.joined_by > 0)
         else {
@@ -185,7 +187,8 @@ impl Cascade<'_, '_> {
         if self.relation(&member.relation)?.life.is_alive() {
             let (side, number) = (presence.side(), member.unit.number());
             self.announce(presence)?;
-            // Its arrival or its change may have been the only one that somebody had due.
+            // This unit may be another member's witness for arrivals or changes, and those events
+            // are no longer news.
             for event in [UnitEvent::Arrival, UnitEvent::Change] {
                 for other in cloned_rows(Membership::watching(
                     self,
@@ -202,7 +205,8 @@ impl Cascade<'_, '_> {
         self.drop_presence_if_unused(&key)
     }
 
-    /// Stores an event, and wakes those to whom it is the first news of its kind.
+    /// Stores a presence with a new event, and makes its unit the witness for each member that had
+    /// no news of that kind.
     fn announce(&mut self, presence: Presence) -> Result<(), Error> {
         let event = match (presence.left, presence.changed) {
             (Some(_), _) => UnitEvent::Departure,
@@ -230,7 +234,8 @@ impl Cascade<'_, '_> {
         self.drop_presence_if_unused(key)
     }
 
-    /// Forgets a unit that has left, once nobody has it joined or is about to.
+    /// Erases the presence of a unit that has left, once no unit has it joined or is running
+    /// `joined` for it.
     pub(in crate::fleet) fn drop_presence_if_unused(
         &mut self,
         key: &<Presence as Record>::Key,

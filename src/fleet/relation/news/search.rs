@@ -1,8 +1,8 @@
-//! Finding the remote units of which a member has news, without a look at all the others.
+//! Finding the remote units that have news for a member, without scanning all of them.
 //!
-//! A member's ranges say what it knows, but not which of them hold news of one kind, nor where. So
-//! a member that is behind in a large relation also keeps bookmarks, which say how far it has heard
-//! each kind of event. They only shorten searches: every answer is the same without them.
+//! A member's ranges say what it knows, but not where the news of one kind is. So a member that is
+//! behind in a large relation also keeps bookmarks, which say how far it has been told of each kind
+//! of event. Bookmarks only shorten searches: every answer is the same without them.
 
 use super::cursor::Span;
 use super::presence::Presence;
@@ -19,7 +19,7 @@ const LARGE_SIDE: u64 = 16;
 const MAX_BOOKMARKS: usize = 8;
 
 impl Membership {
-    /// The lowest remote unit, from a number on, of which it has yet to hear this event, and that
+    /// The lowest-numbered remote unit, from the number `from` on, that has this event as news and
     /// had arrived by `horizon`.
     pub(in crate::fleet) fn first_with<'a>(
         &self,
@@ -31,7 +31,7 @@ impl Membership {
         self.first_among(view, event, (from, u64::MAX), horizon)
     }
 
-    /// Whether its witnesses and its bookmarks are right, by a look at every remote unit.
+    /// Checks the member's witnesses and bookmarks against a scan of every remote unit.
     pub(in crate::fleet) fn is_news_consistent(&self, view: &View) -> bool {
         let mut unseen = self.news;
         let all = Presence::numbered(view, &self.remote_side(), (0, u64::MAX));
@@ -57,8 +57,8 @@ impl Membership {
         self.news.events().next().is_some()
     }
 
-    /// Finds a witness for one kind of event. It is from the middle, so that few are needed whether units
-    /// are heard of, or go, from the lowest up or from the highest down.
+    /// Finds a witness for one kind of event. The witness is taken from the middle of the unit
+    /// numbers, so it is seldom replaced whether units are handled in rising or in falling order.
     pub(in crate::fleet::relation) fn find_news(&mut self, view: &View, event: UnitEvent) {
         let among = |numbers| {
             (self.first_among(view, event, numbers, Sequence::END)).map(|unit| unit.number())
@@ -75,7 +75,7 @@ impl Membership {
         self.news.set(event, witness);
     }
 
-    /// The highest number in one of its ranges of which it has any news.
+    /// The highest unit number in a span that has any news for the member.
     pub(in crate::fleet::relation) fn last_with_news(
         &self,
         view: &View,
@@ -87,10 +87,12 @@ impl Membership {
         Some(found.number())
     }
 
-    /// Brings its bookmarks up to date after a hook, so that the next search starts where it must.
+    /// Updates the member's bookmarks after a hook, so that the next search skips the units already
+    /// handled.
     ///
-    /// No other moment would do. While `joined` is in flight, its unit can leave without that being
-    /// news yet, and a bookmark made then would hide the departure.
+    /// Bookmarks must move only at that moment. While `joined` is in flight, the remote unit can
+    /// leave without its departure being news yet, and a bookmark made then would hide the
+    /// departure.
     pub(in crate::fleet::relation) fn move_bookmarks(&mut self, view: &View) {
         if !self.is_watching() || !self.has_news() || !self.wants_bookmarks(view) {
             return;
@@ -110,13 +112,14 @@ impl Membership {
                 || view.peek(&self.remote).is_some_and(is_large))
     }
 
-    /// Appends the new bookmarks for one kind of event. Each reaches further than the one before, and
-    /// is older. The last one covers every unit.
+    /// Appends the new bookmarks for one kind of event. Each bookmark covers more units than the
+    /// one before it, and is older. The last one covers every unit.
     fn add_bookmarks(&self, view: &View, event: UnitEvent, all: &mut Vec<Bookmark>) {
         let (start, latest) = (all.len(), Sequence::latest(view));
         let mark = |last, heard| Bookmark { event, last, heard };
         let heard = self.before_oldest_news(view, event).unwrap_or(latest);
-        // Changes go in rounds, which keep the oldest one recent. The others go from the lowest up.
+        // Changes are delivered in rounds, which keeps the oldest undelivered change recent. Other
+        // events are delivered from the lowest unit up, and need more bookmarks.
         let lowest = (event != UnitEvent::Change && heard < latest)
             .then(|| self.first_with(view, event, 0, Sequence::END));
         if let Some(lowest) = lowest.flatten().map(UnitId::number) {
@@ -125,7 +128,8 @@ impl Membership {
             all.extend(self.bookmarks_of(event).filter(still_helps));
         }
         if all.len() - start >= MAX_BOOKMARKS {
-            // The bookmark that reaches least beyond the one before saves the least.
+            // Drop the bookmark that adds the fewest units to the one before it, since it saves the
+            // least work.
             let reach = |at: &usize| all[*at].last.saturating_sub(all[at - 1].last);
             if let Some(least) = (start + 1..all.len()).min_by_key(reach) {
                 all.remove(least);
@@ -134,7 +138,7 @@ impl Membership {
         all.push(mark(u64::MAX, heard));
     }
 
-    /// The place just before the oldest event of this kind that is still news, if any is.
+    /// The position just before the oldest event of this kind that is still news, if there is one.
     fn before_oldest_news(&self, view: &View, event: UnitEvent) -> Option<Sequence> {
         self.news.witness(event)?;
         let known = self.bookmarks_of(event).last().map(|mark| mark.heard);
@@ -148,7 +152,7 @@ impl Membership {
         (self.bookmarks.iter()).filter(move |mark| mark.event == event)
     }
 
-    /// [`first_with`](Self::first_with), for the numbers from `from` to `to`.
+    /// Like [`first_with`](Self::first_with), but only for the unit numbers from `from` to `to`.
     fn first_among<'a>(
         &self,
         view: &'a View,
@@ -177,8 +181,8 @@ impl Membership {
         }
     }
 
-    /// The wanted unit that is nearest to one end of a span. Only a unit with news of one of `events`
-    /// may be wanted.
+    /// Finds the unit nearest to one end of a span that satisfies `is_wanted`. The predicate must
+    /// accept only units that have one of `events` as news.
     fn search<'a>(
         &self,
         view: &'a View,
@@ -196,14 +200,15 @@ impl Membership {
             })
         };
         if self.is_ending() {
-            // Every unit that it has joined departs, though no event says so.
+            // An ending member departs every unit that it has joined. Those departures have no
+            // events, so search by number.
             let any_joined =
                 events.any(|event| event == UnitEvent::Departure) && span.told < Sequence::END;
             let found = any_joined.then(|| by_number().find(|presence| is_wanted(presence)));
             return Some(&found??.unit);
         }
-        // Going by number is quick if many have news, and going by event if few have. So do both
-        // in step, until either has the answer.
+        // A scan by number is quick if many units have news, and a scan by event is quick if few
+        // have. Run both in step until either has the answer.
         let (mut in_order, mut nearest) = (None, None::<&UnitId>);
         for recent in events.flat_map(|event| Presence::since(view, &side, event, span.told)) {
             let next = in_order.get_or_insert_with(by_number).next()?;

@@ -6,7 +6,7 @@ use crate::Error;
 use crate::fleet::cascade::Cascade;
 use crate::store::View;
 
-/// A place in the one sequence of all arrivals, writes and departures.
+/// A position in the single sequence of all arrivals, writes and departures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(in crate::fleet) struct Sequence(u64);
@@ -17,7 +17,8 @@ impl Sequence {
     /// Before every event.
     pub(in crate::fleet) const START: Self = Self(0);
 
-    /// After every event. To a unit for which a relation is ending, all the others leave then.
+    /// After every event. A member whose relation is ending treats all remote units as leaving at
+    /// this position.
     pub(in crate::fleet) const END: Self = Self(u64::MAX);
 
     pub(in crate::fleet) fn latest(view: &View) -> Self {
