@@ -33,6 +33,7 @@ impl Model {
     }
 }
 
+/// # Model: id and update-status
 impl Transaction<'_> {
     /// Returns the UUID by which charms tell this model from others. The first call generates the
     /// UUID, which then never changes.
@@ -119,6 +120,7 @@ impl Cascade<'_, '_> {
     }
 }
 
+/// # Model: update-status
 impl View {
     /// How often units run `update-status`, if that has been
     /// [set](Transaction::set_update_status_period).

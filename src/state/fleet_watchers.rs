@@ -7,6 +7,7 @@ use crate::fleet::{
 use crate::watch::{Subscription, Watcher};
 use crate::work::Backoff;
 
+/// # Watchers: machines, hooks and tasks
 impl State {
     /// Watches one machine, whether or not it exists yet.
     pub fn watch_machine(&self, id: &MachineId) -> Watcher {

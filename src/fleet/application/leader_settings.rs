@@ -31,6 +31,7 @@ tables! {
     LeaderSetting in "orchstate.leader_values" by (ApplicationName, SmolStr) = |setting| (setting.application.clone(), setting.key.clone());
 }
 
+/// # Leadership: leader settings
 impl Transaction<'_> {
     /// Merges values into the leader settings of a leader's application. An empty value deletes its
     /// key. If anything changes, the other units run `leader-settings-changed`.
@@ -103,6 +104,7 @@ impl Cascade<'_, '_> {
     }
 }
 
+/// # Leadership: leader settings
 impl View {
     /// An application's leader settings, which all its units may read.
     ///

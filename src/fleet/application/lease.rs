@@ -72,6 +72,7 @@ impl Record for Lease {
     }
 }
 
+/// # Leadership: leases
 impl Transaction<'_> {
     /// Makes a unit its application's leader for `duration` from now, or renews its lease. An
     /// overdue lease does not block the claim.
@@ -216,6 +217,7 @@ impl Cascade<'_, '_> {
     }
 }
 
+/// # Leadership: leases
 impl View {
     /// An application's lease. A snapshot never changes, so it shows an overdue lease until
     /// [`expire`](Transaction::expire) or a claim ends that lease. [`Transaction::lease`] hides

@@ -116,6 +116,7 @@ impl Record for Application {
     }
 }
 
+/// # Applications: adding
 impl Transaction<'_> {
     /// Adds an application without units, and a relation for each of its peer endpoints.
     ///
@@ -214,6 +215,7 @@ impl Cascade<'_, '_> {
     }
 }
 
+/// # Applications
 impl View {
     /// The application with this name.
     ///

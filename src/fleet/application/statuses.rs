@@ -43,6 +43,7 @@ fn error_of(agent: &Status<AgentStatus>) -> Option<Status<WorkloadStatus>> {
         .then(|| Status::new(WorkloadStatus::Error, agent.message(), agent.since()))
 }
 
+/// # Units: statuses
 impl Transaction<'_> {
     /// Sets the status of a unit's agent, whatever the unit's life.
     ///
@@ -211,6 +212,7 @@ impl Cascade<'_, '_> {
     }
 }
 
+/// # Applications: statuses
 impl View {
     /// The status that an application's leader has set. Until a leader sets one, this is the status
     /// of the worst unit, or `Unknown` without units. The application's row serializes the same

@@ -151,6 +151,7 @@ impl Record for Unit {
     }
 }
 
+/// # Units: adding and assigning
 impl Transaction<'_> {
     /// Adds a unit to a principal application. The unit runs no hooks until it is
     /// [assigned](Self::assign_unit).
@@ -283,6 +284,7 @@ impl Cascade<'_, '_> {
     }
 }
 
+/// # Units
 impl View {
     /// The unit with this id.
     ///

@@ -12,6 +12,7 @@ use crate::fleet::file::document;
 use crate::fleet::{Application, ApplicationSpec, FleetError, Life, OptionValue, RefreshSpec};
 use crate::store::{Transaction, View};
 
+/// # Bundles
 impl Transaction<'_> {
     /// Deploys a bundle atomically, and returns the changes. Deploying removes nothing. An existing
     /// application is refreshed if its charm differs, gets the constraints and options that the
@@ -38,6 +39,7 @@ impl Transaction<'_> {
     }
 }
 
+/// # Bundles
 impl View {
     /// Returns the changes that [`deploy_bundle`](Transaction::deploy_bundle) would make on this
     /// view, with the ids that it would issue. A preview takes no lock.

@@ -72,6 +72,7 @@ impl fmt::Debug for Options {
     }
 }
 
+/// # Charms: options
 impl Transaction<'_> {
     /// Sets some of an application's options, and leaves the others unchanged. Text is parsed as
     /// the option's type. The application's units run `config-changed` if anything changes.
@@ -199,6 +200,7 @@ impl Cascade<'_, '_> {
     }
 }
 
+/// # Charms: options
 impl View {
     /// An application's options. An application without a charm has none.
     ///

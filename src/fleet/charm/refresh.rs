@@ -62,6 +62,7 @@ impl From<Charm> for RefreshSpec {
     }
 }
 
+/// # Charms: refreshing
 impl Transaction<'_> {
     /// Moves an application to another charm, or gives it its first charm. Each unit runs
     /// `upgrade-charm` and then `config-changed`. New peer endpoints get their relations, and the

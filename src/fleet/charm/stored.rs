@@ -118,6 +118,7 @@ impl Cascade<'_, '_> {
     }
 }
 
+/// # Charms
 impl View {
     /// An application's charm, if it has one.
     ///

@@ -75,6 +75,7 @@ impl HookContext {
     }
 }
 
+/// # Hooks: contexts and tools
 impl Transaction<'_> {
     /// The context of a hook in flight, with no writes yet.
     ///

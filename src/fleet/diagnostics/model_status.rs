@@ -120,6 +120,7 @@ pub struct RelationEntry {
     pub scope: Scope,
 }
 
+/// # Model: status
 impl View {
     /// Every application, unit, machine and relation with its status, as `juju status` gives them.
     #[must_use]

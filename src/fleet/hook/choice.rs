@@ -69,6 +69,7 @@ impl Cascade<'_, '_> {
     }
 }
 
+/// # Hooks: what is due
 impl View {
     /// The hook that a unit would get if it claimed one now. There is none while the unit, or
     /// another on its machine, has a hook in flight. While the unit has a failed hook, it gets only

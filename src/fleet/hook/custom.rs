@@ -86,6 +86,7 @@ impl fmt::Debug for QueuedHook {
     }
 }
 
+/// # Hooks: custom hooks
 impl Transaction<'_> {
     /// Queues a custom hook for a unit, such as one for storage, and returns its
     /// [number](QueuedHook::number). The unit gets it as a [`HookKind::Custom`] after `start` and
@@ -159,6 +160,7 @@ impl Transaction<'_> {
     }
 }
 
+/// # Hooks: custom hooks
 impl View {
     /// A unit's queued hooks in their order, with any that is in flight or has failed.
     pub fn queued_hooks<'v>(

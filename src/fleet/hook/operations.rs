@@ -12,6 +12,7 @@ use crate::fleet::relation::{Owner, StoredSettings};
 use crate::fleet::{FleetError, TaskError, TaskId, UnitId};
 use crate::store::{Row, Transaction};
 
+/// # Hooks: claiming and reporting
 impl Transaction<'_> {
     /// Claims a unit's next hook, which is then in flight until it is
     /// [reported](Self::report_hook). Returns `None` if nothing is due, or while the unit or

@@ -133,6 +133,7 @@ impl Record for Hook {
     }
 }
 
+/// # Hooks: in flight and failed
 impl View {
     /// The hook that a unit has claimed and not reported. This is never a task, since a task has
     /// its [own claim](crate::fleet::Task::hook).

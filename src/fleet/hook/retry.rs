@@ -15,6 +15,7 @@ pub(crate) const HOOKS: Attempts<UnitId> = Attempts::new("hooks");
 #[derive(Clone, Copy, Default)]
 pub(crate) struct HookRetries(pub(crate) Option<Backoff>);
 
+/// # Hooks: extending and releasing
 impl Transaction<'_> {
     /// Extends the [lease](Self::lease_hook) of a hook to at least `length` from now, and returns
     /// its end. For a hook without a lease, this does nothing and returns `None`.

@@ -20,6 +20,7 @@ impl Machine {
     }
 }
 
+/// # Machines: agents
 impl View {
     /// Checks the secret that a machine's agent presents. The secret is the nonce that its instance
     /// was started with or, once the agent has [set one](Transaction::set_credential), its
@@ -54,6 +55,7 @@ impl View {
     }
 }
 
+/// # Machines: agents
 impl Transaction<'_> {
     /// Replaces the secret that an agent has `shown` with a `credential` that the agent generated.
     /// An agent should do this first, because its nonce is in boot data that others can read. The

@@ -215,6 +215,7 @@ impl Record for ModelConstraints {
     fn key(&self) {}
 }
 
+/// # Model: constraints
 impl Transaction<'_> {
     /// Replaces the model's constraints. They are the defaults for units and machines that are
     /// added later.
@@ -230,6 +231,7 @@ impl Transaction<'_> {
     }
 }
 
+/// # Model: constraints
 impl View {
     /// The [model's constraints](Transaction::set_model_constraints).
     #[must_use]

@@ -10,6 +10,7 @@ const MAX_TEXT: usize = 255;
 const MAX_ADDRESSES: usize = 256;
 const MAX_TAGS: usize = 64;
 
+/// # Machines: addresses, hardware and tags
 impl Transaction<'_> {
     /// Replaces a machine's addresses, whatever its life. List the preferred addresses first. The
     /// addresses in its units' relation settings are updated too. A unit with a charm runs
@@ -97,6 +98,7 @@ impl Transaction<'_> {
     }
 }
 
+/// # Machines: tags
 impl View {
     /// The machines that have a tag with this value, in the order of their ids.
     pub fn machines_tagged<'a>(

@@ -13,6 +13,7 @@ use crate::fleet::cascade::cloned_rows;
 use crate::fleet::{Constraints, FleetError, InstanceStatus, Life, MachineStatus, Status};
 use crate::store::Transaction;
 
+/// # Machines: adding and provisioning
 impl Transaction<'_> {
     /// Adds a machine or a container, Alive and not yet provisioned.
     ///

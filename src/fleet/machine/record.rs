@@ -315,6 +315,7 @@ impl MachineStage {
     }
 }
 
+/// # Machines
 impl View {
     /// The machine with this id.
     ///

@@ -10,6 +10,7 @@ use crate::fleet::{
 };
 use crate::store::{Row, Transaction, View};
 
+/// # Relations: adding
 impl Transaction<'_> {
     /// Relates two applications, each given as `application` or `application:endpoint`, in either
     /// order. Endpoints that are left out are inferred, and the implicit `juju-info` is taken only

@@ -251,6 +251,7 @@ impl Record for Membership {
     }
 }
 
+/// # Relations: scopes
 impl View {
     /// The relations whose scopes a unit is in, and whose unit settings it may therefore write:
     /// from its claim of `created` to its report of `broken`.

@@ -9,6 +9,7 @@ use crate::fleet::{ApplicationName, FleetError, UnitId};
 use crate::rows::erase_owned;
 use crate::store::{Record, Row, Transaction, View};
 
+/// # Relations: settings
 impl Transaction<'_> {
     /// Like [`View::application_settings`], but judges the lease by this transaction's time.
     ///
@@ -141,6 +142,7 @@ impl Cascade<'_, '_> {
     }
 }
 
+/// # Relations: settings
 impl View {
     /// A unit's membership of a relation. Fails unless the unit is in the relation's scope.
     pub(in crate::fleet) fn entered_member(

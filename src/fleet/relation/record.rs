@@ -222,6 +222,7 @@ impl Record for Relation {
     }
 }
 
+/// # Relations
 impl View {
     /// The relation with this id.
     ///

@@ -9,6 +9,7 @@ use crate::text::in_run;
 
 const COUNTER: &str = "orchstate.secrets";
 
+/// # Secrets
 impl Transaction<'_> {
     /// Adds a secret that belongs to the model. To hand it to a charm, [grant](Self::grant_secret)
     /// it, and give its id as the value of an option of type `secret`.

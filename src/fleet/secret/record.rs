@@ -135,6 +135,7 @@ impl SecretRevision {
     }
 }
 
+/// # Secrets
 impl View {
     /// The secret with this id.
     ///

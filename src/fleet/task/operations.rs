@@ -15,6 +15,7 @@ use crate::text::cut;
 
 const MAX_PENDING: usize = 1000;
 
+/// # Tasks
 impl Transaction<'_> {
     /// Queues a task that a unit's charm [declares](TaskSpec), with a map of parameters. The unit
     /// gets it as a [`HookKind::Task`](crate::HookKind::Task), even while one of its hooks has

@@ -206,6 +206,7 @@ impl TaskLine {
     }
 }
 
+/// # Tasks
 impl View {
     /// The task with this id.
     ///

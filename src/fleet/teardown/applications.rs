@@ -10,6 +10,7 @@ use crate::fleet::{
 };
 use crate::store::{Record, Row, Transaction, View};
 
+/// # Applications: destroying applications, units and relations
 impl Transaction<'_> {
     /// Makes a unit and its subordinates Dying. The unit is removed once its subordinates are gone
     /// and it has no hook left to run, which may be at once. Its machine stays, unless the machine

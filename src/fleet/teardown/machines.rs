@@ -7,6 +7,7 @@ use crate::fleet::machine::{Lifespan, Provision};
 use crate::fleet::{Entity, FleetError, Life, Machine, MachineId};
 use crate::store::{Transaction, View};
 
+/// # Machines: destroying
 impl Transaction<'_> {
     /// Makes a machine Dying. Once its units are gone, [reconciling](Self::reconcile_instances)
     /// marks it Dead and later removes it. This changes nothing if the machine is already Dying,

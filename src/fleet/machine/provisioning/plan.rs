@@ -154,6 +154,7 @@ enum Verdict {
     Unknown,
 }
 
+/// # Machines: reconciling
 impl View {
     /// The plan that [`reconcile_instances`](crate::Transaction::reconcile_instances) would return
     /// for a listing. This changes nothing.

@@ -15,6 +15,7 @@ use crate::fleet::machine::{
 };
 use crate::store::Transaction;
 
+/// # Machines: reconciling
 impl Transaction<'_> {
     /// Reconciles the machines with the cloud's running instances, each listed with the label that
     /// it is tagged with. This updates the state, and leaves the host to

@@ -120,6 +120,7 @@ impl OpenStarts {
     }
 }
 
+/// # Machines: starts
 impl Transaction<'_> {
     /// Claims a start for up to `limit` machines that have no instance, the longest waiting first.
     /// Fewer than `limit` means that no other is due, and

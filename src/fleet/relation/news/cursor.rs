@@ -270,6 +270,7 @@ impl Cascade<'_, '_> {
     }
 }
 
+/// # Relations: joined units
 impl View {
     /// The remote units for which a unit has finished `joined` in a relation, and not yet
     /// `departed`, by number.
