@@ -50,7 +50,7 @@ impl Placement {
     /// Expands `to` into one placement for each unit, and resolves each bare application to one of
     /// its units.
     pub(super) fn for_units(to: &[Self], units: usize) -> Vec<Self> {
-        let repeats = |self: &&Self| matches!(self.target, Target::New | Target::Application(_));
+        let repeats = |last: &&Self| matches!(last.target, Target::New | Target::Application(_));
         let rest = std::iter::repeat(to.last().filter(repeats).unwrap_or(&Self::NEW));
         let mut taken = BTreeMap::new();
         let numbered = |placement: &Self| match &placement.target {

@@ -17,7 +17,7 @@ use crate::rows::is_default;
 /// with the report if it succeeded, and are discarded if it failed. Build an outcome directly, or
 /// get one from a [`HookContext`](crate::fleet::HookContext), which supports every kind of write.
 ///
-/// It serializes whole, settings included, so that a unit's agent can send it back. `Debug` does
+/// An outcome serializes with its writes, so that a unit's agent can send it back. `Debug` does
 /// not show them.
 ///
 /// ```

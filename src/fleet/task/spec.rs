@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 32;
 ///
 /// Each parameter has a JSON Schema. Of that, the engine checks `type`, `enum`, `minimum`,
 /// `maximum`, `items`, `properties`, `required` and `additionalProperties`, and fills in `default`.
-/// It leaves other keywords to the charm.
+/// Other keywords are left to the charm.
 ///
 /// ```
 /// use orchstate::fleet::{Charm, TaskSpec};
