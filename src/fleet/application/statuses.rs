@@ -1,10 +1,9 @@
-//! The statuses of units and applications. Their rows hold them as they show, so that a client of a
-//! watcher has nothing to work out.
+//! The statuses of units and applications. Rows store the derived statuses, so a watcher's client
+//! does not have to compute them.
 
 use std::cmp::Reverse;
 
-use serde::{Deserialize, Serialize};
-
+use super::unit::Reported;
 use super::{Application, ApplicationName, StatusSource, Unit, UnitId};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
@@ -13,13 +12,6 @@ use crate::fleet::{
 };
 use crate::store::{Index, Transaction, View};
 
-/// What a unit's agent has said.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(in crate::fleet) struct Reported {
-    agent: Status<AgentStatus>,
-    workload: Status<WorkloadStatus>,
-}
-
 impl Unit {
     pub(super) const BY_STATUS: Index<Self, (ApplicationName, Reverse<WorkloadStatus>)> =
         Index::new("status", |unit| {
@@ -27,8 +19,8 @@ impl Unit {
             (application, Reverse(unit.workload_status().value()))
         });
 
-    /// The status of its agent. An error shows in the [workload's status](Self::workload_status), and
-    /// the agent then reads as `Idle`.
+    /// The status of the unit's agent. An agent's error shows in the [workload's
+    /// status](Self::workload_status) instead, and the agent then reads as `Idle`.
     #[must_use]
     pub fn agent_status(&self) -> Status<AgentStatus> {
         match self.agent_status.value() {
@@ -37,10 +29,11 @@ impl Unit {
         }
     }
 
-    /// The status of its workload, or `Error` while its agent is in error or its hook has failed.
+    /// The status of the unit's workload, or `Error` while its agent is in error or its hook has
+    /// failed.
     #[must_use]
     pub fn workload_status(&self) -> Status<WorkloadStatus> {
-        // Only a row of format 1 still has an agent's error in place.
+        // Only a row of format 1 stores `Error` in `agent_status`.
         error_of(&self.agent_status).unwrap_or_else(|| self.workload_status.clone())
     }
 }
@@ -50,13 +43,14 @@ fn error_of(agent: &Status<AgentStatus>) -> Option<Status<WorkloadStatus>> {
         .then(|| Status::new(WorkloadStatus::Error, agent.message(), agent.since()))
 }
 
+/// # Units: statuses
 impl Transaction<'_> {
     /// Sets the status of a unit's agent, whatever the unit's life.
     ///
     /// # Errors
     ///
-    /// [`FleetError::NotFound`], and [`FleetError::InvalidStatus`] for `Lost`, `Error` without a message,
-    /// `Allocating` on an assigned unit, or any other value on an unassigned one.
+    /// [`FleetError::NotFound`], and [`FleetError::InvalidStatus`] for `Lost`, `Error` without a
+    /// message, `Allocating` on an assigned unit, or any other value on an unassigned one.
     pub fn set_agent_status(
         &mut self,
         id: &UnitId,
@@ -74,7 +68,9 @@ impl Transaction<'_> {
             return Err(FleetError::invalid_status(id, status.word(), reason).into());
         }
         let now = self.now();
-        self.cascade(|tx| tx.show_statuses(id, |it| it.agent.set(status, message, now)))
+        self.cascade(|tx| {
+            tx.update_statuses(id, |reported| reported.agent.set(status, message, now))
+        })
     }
 
     /// Sets the status of a unit's workload, whatever the unit's life.
@@ -95,7 +91,7 @@ impl Transaction<'_> {
             if status == WorkloadStatus::Waiting && !tx.existing::<Agent>(id)?.has_started() {
                 tx.modify(id, |agent: &mut Agent| agent.says_waiting = true)?;
             }
-            tx.show_statuses(id, |it| it.workload.set(status, message, now))
+            tx.update_statuses(id, |reported| reported.workload.set(status, message, now))
         })
     }
 
@@ -115,20 +111,22 @@ impl Transaction<'_> {
         status.require_settable(leader.application())?;
         let now = self.now();
         self.cascade(|tx| {
-            tx.modify(leader.application(), |it: &mut Application| {
+            tx.modify(leader.application(), |application: &mut Application| {
                 let first = || Status::new(status, message, now);
-                it.status
+                application
+                    .status
                     .get_or_insert_with(first)
                     .set(status, message, now);
-                it.status_from = Some(StatusSource::Leader);
+                application.status_from = Some(StatusSource::Leader);
             })
         })
     }
 }
 
 impl Cascade<'_, '_> {
-    /// Changes what a unit's agent has said, and works out afresh what shows.
-    pub(in crate::fleet) fn show_statuses(
+    /// Applies `change` to a unit's reported statuses, and recomputes the statuses that the unit
+    /// shows.
+    pub(in crate::fleet) fn update_statuses(
         &mut self,
         id: &UnitId,
         change: impl FnOnce(&mut Reported),
@@ -142,11 +140,11 @@ impl Cascade<'_, '_> {
         let machine = self
             .peek::<Unit>(id)
             .and_then(|unit| self.peek::<Machine>(unit.machine()?));
-        let lost = (machine.filter(|it| it.is_down())).map(|it| {
+        let lost = (machine.filter(|machine| machine.is_down())).map(|machine| {
             Status::new(
                 AgentStatus::Lost,
                 "its machine is down",
-                it.status().since(),
+                machine.status().since(),
             )
         });
         self.touch(id.application());
@@ -155,7 +153,10 @@ impl Cascade<'_, '_> {
                 agent: unit.agent_status.clone(),
                 workload: unit.workload_status.clone(),
             };
-            let mut reported = unit.reported.take().map_or_else(shown, |it| *it);
+            let mut reported = unit
+                .reported
+                .take()
+                .map_or_else(shown, |reported| *reported);
             change(&mut reported);
             let error = error_of(&reported.agent).or(failure);
             let idle =
@@ -167,10 +168,11 @@ impl Cascade<'_, '_> {
         })
     }
 
-    /// A new unit shows as waiting. If it starts without having set a status, nothing is known of its workload.
+    /// Changes a new unit's initial `Waiting` status to `Unknown`, if the unit has started without
+    /// setting a status.
     pub(in crate::fleet) fn show_unknown_if_silent(&mut self, id: &UnitId) -> Result<(), Error> {
         let (says_waiting, now) = (self.existing::<Agent>(id)?.says_waiting, self.now());
-        self.show_statuses(id, |Reported { workload, .. }| {
+        self.update_statuses(id, |Reported { workload, .. }| {
             if workload.value() == WorkloadStatus::Waiting
                 && workload.message().is_empty()
                 && !says_waiting
@@ -180,7 +182,7 @@ impl Cascade<'_, '_> {
         })
     }
 
-    /// Has a unit that comes to a machine show as lost, if that is down.
+    /// Marks a newly assigned unit as lost if its machine is down.
     pub(in crate::fleet) fn show_if_lost(
         &mut self,
         id: &UnitId,
@@ -188,29 +190,33 @@ impl Cascade<'_, '_> {
     ) -> Result<(), Error> {
         match machine
             .and_then(|id| self.peek::<Machine>(id))
-            .is_some_and(|it| it.is_down())
+            .is_some_and(|machine| machine.is_down())
         {
-            true => self.show_statuses(id, |_| {}),
+            true => self.update_statuses(id, |_| {}),
             false => Ok(()),
         }
     }
 
-    /// Has an application show its worst unit's status, unless a leader has set one.
+    /// Sets an application's status to that of its worst unit, unless a leader has set a status.
     pub(in crate::fleet) fn derive_status(&mut self, name: &ApplicationName) -> Result<(), Error> {
         let Some(application) = self.peek::<Application>(name) else {
             return Ok(());
         };
         let status = self.derived_status(application);
         match status.is_some() && status != application.status {
-            true => self.modify(name, |it: &mut Application| it.status = status),
+            true => self.modify(name, |application: &mut Application| {
+                application.status = status
+            }),
             false => Ok(()),
         }
     }
 }
 
+/// # Applications: statuses
 impl View {
-    /// The status that an application's leader has set. Until one has, it is that of its worst
-    /// unit, or `Unknown` without units. Its row serializes with the same, as `status`.
+    /// The status that an application's leader has set. Until a leader sets one, this is the status
+    /// of the worst unit, or `Unknown` without units. The application's row serializes the same
+    /// value as `status`.
     ///
     /// # Errors
     ///
@@ -226,7 +232,7 @@ impl View {
         (application.status.clone()).unwrap_or_else(|| self.worst_status(application))
     }
 
-    /// What an application is to show, unless a leader has set that.
+    /// The status that an application derives from its units, or `None` if a leader has set one.
     pub(in crate::fleet) fn derived_status(
         &self,
         application: &Application,

@@ -31,35 +31,35 @@ use crate::yaml::Node;
 #[derive(Clone)]
 #[must_use]
 pub struct Bundle {
-    /// The first file.
+    /// The name of the base file.
     pub(super) file: Arc<str>,
     pub(super) base: Option<SmolStr>,
     pub(super) default_base: SmolStr,
     pub(super) applications: BTreeMap<ApplicationName, BundledApplication>,
-    pub(super) machines: Said<BTreeMap<u64, BundledMachine>>,
-    pub(super) relations: Vec<Said<[SmolStr; 2]>>,
-    /// The machines of the state that the caller has named for some of its own.
+    pub(super) machines: Sourced<BTreeMap<u64, BundledMachine>>,
+    pub(super) relations: Vec<Sourced<[SmolStr; 2]>>,
+    /// The existing machines to which the caller has mapped some of the bundle's keys.
     pub(super) existing: BTreeMap<u64, MachineId>,
 }
 
-/// A value, with the file that last gave it.
+/// A value, with the name of the file that last set it.
 #[derive(Clone, Default)]
-pub(super) struct Said<T> {
+pub(super) struct Sourced<T> {
     pub(super) value: T,
     pub(super) file: Arc<str>,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct BundledApplication {
-    pub(super) location: Said<Option<SmolStr>>,
+    pub(super) location: Sourced<Option<SmolStr>>,
     pub(super) channel: Option<SmolStr>,
     pub(super) revision: Option<u64>,
     pub(super) charm: Option<Charm>,
-    pub(super) units: Said<usize>,
-    pub(super) to: Said<Vec<Placement>>,
-    /// Null resets one.
-    pub(super) options: BTreeMap<SmolStr, Said<Node>>,
-    pub(super) constraints: Said<Constraints>,
+    pub(super) units: Sourced<usize>,
+    pub(super) to: Sourced<Vec<Placement>>,
+    /// A null value resets its option.
+    pub(super) options: BTreeMap<SmolStr, Sourced<Node>>,
+    pub(super) constraints: Sourced<Constraints>,
     pub(super) base: Option<SmolStr>,
 }
 
@@ -70,35 +70,35 @@ pub(super) struct BundledMachine {
 }
 
 impl Bundle {
-    /// Gets each application's charm from the host. Call it after the last overlay, and outside any
-    /// transaction.
+    /// Calls `fetch` to get each application's charm. Call this after the last overlay, and outside
+    /// any transaction.
     ///
     /// # Errors
     ///
-    /// The first that `fetch` returns.
+    /// The first error that `fetch` returns.
     pub fn fetch_charms<E>(
         mut self,
         mut fetch: impl FnMut(CharmSource<'_>) -> Result<Charm, E>,
     ) -> Result<Self, E> {
-        for (application, it) in &mut self.applications {
-            // Deploying refuses one that names no charm.
-            let Some(location) = &it.location.value else {
+        for (application, spec) in &mut self.applications {
+            // Skip an application that names no charm. Deploying reports that error.
+            let Some(location) = &spec.location.value else {
                 continue;
             };
             let (application, (name, revision)) = (application.as_str(), name_in(location));
-            it.charm = Some(fetch(CharmSource {
+            spec.charm = Some(fetch(CharmSource {
                 application,
-                file: &it.location.file,
+                file: &spec.location.file,
                 location,
                 name: name.unwrap_or(application),
-                channel: it.channel.as_deref(),
-                revision: it.revision.or(revision),
+                channel: spec.channel.as_deref(),
+                revision: spec.revision.or(revision),
             })?);
         }
         Ok(self)
     }
 
-    /// Has one of the bundle's machines stand for one that exists.
+    /// Maps one of the bundle's machines to an existing machine.
     pub fn machine(mut self, key: u64, existing: &MachineId) -> Self {
         self.existing.insert(key, existing.clone());
         self

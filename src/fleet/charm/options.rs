@@ -3,23 +3,27 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::{Deserialize, Serialize, Serializer};
-use sha2::{Digest, Sha256};
+use serde::{Serialize, Serializer};
+
 use smol_str::SmolStr;
 
-use super::{Charm, CharmNumber, OptionValue, StoredCharm};
+use super::{
+    Charm, CharmNumber, OptionValue, OptionsDigest, StoredCharm, StoredDigest, StoredOption,
+};
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
 use crate::fleet::{Agent, ApplicationName, FleetError, UnitId};
+use crate::rows::erase_owned;
 use crate::store::{Record, Transaction, View};
 use crate::text::cut;
 
-/// An application's or a unit's options: what is set, over its charm's defaults.
+/// An application's or a unit's options: the values that are set, merged over the charm's defaults.
 ///
-/// Options often hold passwords, so `Debug` shows none. It serializes as a map of them all.
+/// Options often hold passwords, so `Debug` shows none of them. They serialize as a map of all the
+/// values.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Options {
-    /// With whether each is set.
+    /// Each value, with whether it was set explicitly.
     values: BTreeMap<SmolStr, (OptionValue, bool)>,
 }
 
@@ -44,10 +48,11 @@ impl Options {
     fn of(view: &View, stored: Option<&StoredCharm>) -> Self {
         let values = stored.map(|stored| {
             let defaults = (stored.charm.options().iter()).filter_map(|(name, spec)| {
-                Some((name.into(), (spec.kind().keep(spec.default()?)?, false)))
+                Some((name.into(), (spec.kind().coerce(spec.default()?)?, false)))
             });
             let set = view.range_prefix::<StoredOption>(&stored.number);
-            (defaults.chain(set.map(|it| (it.name.clone(), (it.value.clone(), true))))).collect()
+            (defaults.chain(set.map(|option| (option.name.clone(), (option.value.clone(), true)))))
+                .collect()
         });
         Self {
             values: values.unwrap_or_default(),
@@ -67,83 +72,16 @@ impl fmt::Debug for Options {
     }
 }
 
-/// Values belong to a charm, so that a unit which has not upgraded keeps those that fit its own.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(in crate::fleet) struct StoredOption {
-    charm: CharmNumber,
-    pub(super) name: SmolStr,
-    pub(super) value: OptionValue,
-}
-
-impl StoredOption {
-    pub(in crate::fleet) fn fits(&self, charm: &Charm) -> bool {
-        let declared = charm.options().get(self.name.as_str());
-        declared.is_some_and(|it| it.kind().keep(&self.value).as_ref() == Some(&self.value))
-    }
-
-    fn digest(&self) -> u64 {
-        let text = format!("{:?} {:?} {}", self.name, self.value, self.value);
-        let bytes = Sha256::digest(text).into_iter().take(8);
-        bytes.fold(0, |digest, byte| digest << 8 | u64::from(byte))
-    }
-}
-
-impl Record for StoredOption {
-    const TABLE: &'static str = "orchstate.options";
-    const PRIVATE: bool = true;
-    type Key = (CharmNumber, SmolStr);
-
-    fn key(&self) -> Self::Key {
-        (self.charm, self.name.clone())
-    }
-}
-
-/// Stands for all the values that are set, so that a change which is undone causes no hook.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub(in crate::fleet) struct OptionsDigest(u64);
-
-impl OptionsDigest {
-    pub(in crate::fleet) fn of(view: &View, charm: CharmNumber) -> Self {
-        (view.peek::<StoredDigest>(&charm)).map_or_else(Self::default, |it| it.digest)
-    }
-
-    pub(in crate::fleet) fn afresh(view: &View, charm: CharmNumber) -> Self {
-        Self((view.range_prefix::<StoredOption>(&charm)).fold(0, |all, it| all ^ it.digest()))
-    }
-}
-
-impl fmt::Debug for OptionsDigest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("OptionsDigest(..)")
-    }
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(in crate::fleet) struct StoredDigest {
-    charm: CharmNumber,
-    digest: OptionsDigest,
-}
-
-impl Record for StoredDigest {
-    const TABLE: &'static str = "orchstate.option_digests";
-    const PRIVATE: bool = true;
-    type Key = CharmNumber;
-
-    fn key(&self) -> CharmNumber {
-        self.charm
-    }
-}
-
+/// # Charms: options
 impl Transaction<'_> {
-    /// Sets some of an application's options, and leaves the others. Text is read as the option's type.
-    /// Its units run `config-changed` if anything changes.
+    /// Sets some of an application's options, and leaves the others unchanged. Text is parsed as
+    /// the option's type. The application's units run `config-changed` if anything changes.
     ///
     /// # Errors
     ///
-    /// [`FleetError::NotFound`] and [`FleetError::NoCharm`]. One
-    /// [`UnknownOption`](FleetError::UnknownOption) or [`UnfitOption`](FleetError::UnfitOption)
-    /// refuses them all.
+    /// [`FleetError::NotFound`], [`FleetError::NoCharm`],
+    /// [`UnknownOption`](FleetError::UnknownOption) and [`UnfitOption`](FleetError::UnfitOption).
+    /// After an error, no option is set.
     pub fn set_options(
         &mut self,
         application: &ApplicationName,
@@ -153,7 +91,7 @@ impl Transaction<'_> {
         self.cascade(|tx| tx.write_options(application, values))
     }
 
-    /// Has some of an application's options follow their defaults again.
+    /// Resets some of an application's options to their defaults.
     ///
     /// # Errors
     ///
@@ -169,7 +107,8 @@ impl Transaction<'_> {
 }
 
 impl Charm {
-    /// A value that is given for an option, as its type. None resets it.
+    /// Checks a value for an option, and converts it to the option's type. `None` stands for a
+    /// reset.
     pub(in crate::fleet) fn accept(
         &self,
         application: &ApplicationName,
@@ -197,7 +136,7 @@ impl Charm {
 }
 
 impl Cascade<'_, '_> {
-    /// Sets and resets options.
+    /// Sets options, and resets those whose value is `None`.
     pub(in crate::fleet) fn write_options(
         &mut self,
         application: &ApplicationName,
@@ -227,11 +166,11 @@ impl Cascade<'_, '_> {
         let (mut digest, mut is_changed) = (OptionsDigest::of(self, charm), false);
         for (name, value) in values {
             let old = self.get::<StoredOption>(&(charm, name.clone()));
-            if old.as_ref().map(|it| &it.value) == value.as_ref() {
+            if old.as_ref().map(|old| &old.value) == value.as_ref() {
                 continue;
             }
             is_changed = true;
-            digest.0 ^= old.map_or(0, |it| it.digest());
+            digest.0 ^= old.map_or(0, |old| old.digest());
             match value {
                 Some(value) => {
                     let new = StoredOption { charm, name, value };
@@ -244,7 +183,8 @@ impl Cascade<'_, '_> {
         if is_changed {
             self.write(StoredDigest { charm, digest })?;
             for agent in cloned_rows(self.lookup(Agent::BY_CHARM, &charm)) {
-                // A hook in flight may read this value, even if it is then undone.
+                // A hook in flight may read this value, so the unit needs another `config-changed`
+                // even if the change is then undone.
                 self.modify(&agent.key(), |agent: &mut Agent| {
                     (agent.charm.iter_mut()).for_each(|own| own.telling = None);
                 })?;
@@ -255,15 +195,14 @@ impl Cascade<'_, '_> {
     }
 
     pub(super) fn erase_options(&mut self, charm: CharmNumber) -> Result<(), Error> {
-        for option in cloned_rows(self.range_prefix::<StoredOption>(&charm)) {
-            self.erase::<StoredOption>(&option.key())?;
-        }
+        erase_owned::<StoredOption, _, _>(self, &charm)?;
         self.erase::<StoredDigest>(&charm).map(drop)
     }
 }
 
+/// # Charms: options
 impl View {
-    /// An application's options. One without a charm has none.
+    /// An application's options. An application without a charm has none.
     ///
     /// # Errors
     ///
@@ -272,8 +211,8 @@ impl View {
         Ok(Options::of(self, self.stored_charm(application)?))
     }
 
-    /// The options that a unit's hooks are to read: those of [its own charm](Self::unit_charm). Until it
-    /// upgrades, they stay as they were before a refresh.
+    /// The options that a unit's hooks should read, which are those of [the unit's own
+    /// charm](Self::unit_charm). After a refresh, the unit sees the old values until it upgrades.
     ///
     /// # Errors
     ///

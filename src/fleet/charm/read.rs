@@ -1,7 +1,7 @@
 //! Reading a charm from its YAML files.
 
 use super::{Charm, CharmError, CharmFault, OptionSpec, OptionType};
-use crate::fleet::document::{self, Fields};
+use crate::fleet::file::document::{self, Fields};
 use crate::fleet::{Endpoint, EndpointId, FileFault, FleetError, Role, Scope, TaskSpec};
 use crate::text::Parse;
 use crate::yaml::Node;
@@ -15,10 +15,10 @@ impl Charm {
         "actions.yaml",
     ];
 
-    /// Reads a charm from the paths and texts of its files. It needs `metadata.yaml` or
-    /// `charmcraft.yaml`, and takes options from `config.yaml` and tasks from `actions.yaml`, or else from
-    /// `charmcraft.yaml`. Other
-    /// files and unknown keys are ignored. No file has the [revision](Self::with_revision).
+    /// Reads a charm from the paths and texts of its files. The files must include `metadata.yaml`
+    /// or `charmcraft.yaml`. Options come from `config.yaml` and tasks from `actions.yaml`, or else
+    /// both come from `charmcraft.yaml`. Other files and unknown keys are ignored. No file holds
+    /// the revision, so set it with [`with_revision`](Self::with_revision).
     ///
     /// ```
     /// use orchstate::fleet::Charm;
@@ -48,21 +48,22 @@ impl Charm {
             let path = path.as_ref();
             let name = path.rsplit(['/', '\\']).next();
             if let Some((_, slot)) =
-                (Self::FILES.iter().zip(&mut found)).find(|it| Some(*it.0) == name)
+                (Self::FILES.iter().zip(&mut found)).find(|entry| Some(*entry.0) == name)
             {
-                let node =
-                    document::one(text.as_ref()).map_err(|it| unnamed(Some(path), it.into()))?;
+                let node = document::one(text.as_ref())
+                    .map_err(|fault| unnamed(Some(path), fault.into()))?;
                 *slot = Some((path.to_owned(), node));
             }
         }
         let [metadata, config, unified, actions] = found;
         let (file, node) = (metadata.as_ref().or(unified.as_ref()))
             .ok_or_else(|| unnamed(None, CharmFault::NoMetadata))?;
-        let named = Fields::root(node).and_then(|it| Ok((it.required_text("name")?, it)));
-        let (name, fields) = named.map_err(|it| unnamed(Some(file), it.into()))?;
+        let named =
+            Fields::root(node).and_then(|fields| Ok((fields.required_text("name")?, fields)));
+        let (name, fields) = named.map_err(|fault| unnamed(Some(file), fault.into()))?;
         let empty = Self::new(name);
-        let charm =
-            (with_metadata(empty.clone(), &fields)).map_err(|it| empty.refuse(Some(file), it))?;
+        let charm = (with_metadata(empty.clone(), &fields))
+            .map_err(|fault| empty.refuse(Some(file), fault))?;
         let tasks = match (&actions, &unified) {
             (Some((file, node)), _) => Some((file, node, "")),
             (_, Some((file, node))) => node.get("actions").map(|node| (file, node, "actions.")),
@@ -70,13 +71,16 @@ impl Charm {
         };
         let charm = match tasks {
             Some((file, node, path)) => {
-                with_tasks(charm, node, path).map_err(|it| empty.refuse(Some(file), it))?
+                with_tasks(charm, node, path).map_err(|fault| empty.refuse(Some(file), fault))?
             }
             None => charm,
         };
         let (file, options) = match (&config, &unified) {
             (Some((file, node)), _) => (file, Fields::root(node).map(Some)),
-            (_, Some((file, node))) => (file, Fields::root(node).and_then(|it| it.inner("config"))),
+            (_, Some((file, node))) => (
+                file,
+                Fields::root(node).and_then(|fields| fields.inner("config")),
+            ),
             _ => return Ok(charm),
         };
         (options.map_err(CharmFault::from))
@@ -104,9 +108,9 @@ fn with_metadata(mut charm: Charm, fields: &Fields<'_>) -> Result<Charm, CharmFa
     endpoints.sort_by(|one, other| one.name().cmp(other.name()));
     charm = endpoints.into_iter().fold(charm, Charm::endpoint);
     charm.check_metadata()?;
-    // Bindings are not ours, but they share the endpoints' names.
+    // The engine does not use bindings, but their names must not clash with those of endpoints.
     let bindings = fields.entries("extra-bindings")?;
-    let is_bound = |it: &&Endpoint| bindings.iter().any(|(name, _)| name == it.name());
+    let is_bound = |endpoint: &&Endpoint| bindings.iter().any(|(name, _)| name == endpoint.name());
     if let Some(repeated) = charm.endpoints().iter().find(is_bound) {
         let endpoint = EndpointId::new(&charm.name().parse()?, repeated.name());
         return Err(FleetError::RepeatedEndpoint { endpoint }.into());
@@ -127,11 +131,12 @@ fn endpoint(name: &str, role: Role, node: &Node, path: String) -> Result<Endpoin
     if fields.flag("optional")? {
         endpoint = endpoint.optional();
     }
-    let limit = fields.read("limit", "a whole number", |it| it.text()?.parse().ok())?;
+    let limit = fields.read("limit", "a whole number", |node| node.text()?.parse().ok())?;
     Ok(endpoint.with_limit(limit.unwrap_or(0)))
 }
 
-/// `path` leads to `node`, which is a map of Juju's actions or is empty.
+/// Adds the tasks in `node`, which is a map of Juju's actions or is empty. Errors name keys under
+/// `path`.
 fn with_tasks(mut charm: Charm, node: &Node, path: &str) -> Result<Charm, CharmFault> {
     let is_empty = node.is_null() || node.items().is_some_and(<[_]>::is_empty);
     let entries = node.entries().or(is_empty.then_some(&[]));
@@ -155,10 +160,10 @@ fn with_tasks(mut charm: Charm, node: &Node, path: &str) -> Result<Charm, CharmF
             .filter_map(Node::text)
             .map(String::from)
             .collect();
-        // A schema for the other parameters lets them in too.
+        // Any value but `false`, including a schema, allows undeclared parameters.
         if fields
             .get("additionalProperties")
-            .is_some_and(|it| *it != Node::Bool(false))
+            .is_some_and(|node| *node != Node::Bool(false))
         {
             spec = spec.other_parameters();
         }

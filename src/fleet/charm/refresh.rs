@@ -20,7 +20,7 @@ use crate::store::{Transaction, View};
 #[must_use]
 pub struct RefreshSpec {
     charm: Charm,
-    /// None resets one.
+    /// `None` resets its option.
     #[serde(default)]
     pub(in crate::fleet) options: BTreeMap<String, Option<OptionValue>>,
     #[serde(default)]
@@ -43,7 +43,7 @@ impl RefreshSpec {
         self
     }
 
-    /// Also has one of the new charm's options follow its default.
+    /// Also resets one of the new charm's options to its default.
     pub fn reset(mut self, name: impl Into<String>) -> Self {
         self.options.insert(name.into(), None);
         self
@@ -62,17 +62,20 @@ impl From<Charm> for RefreshSpec {
     }
 }
 
+/// # Charms: refreshing
 impl Transaction<'_> {
-    /// Moves an application to another charm, or gives it its first. Each unit runs `upgrade-charm`
-    /// and then `config-changed`. New peer endpoints get their relations, and those of dropped ones end.
+    /// Moves an application to another charm, or gives it its first charm. Each unit runs
+    /// `upgrade-charm` and then `config-changed`. New peer endpoints get their relations, and the
+    /// relations of dropped peer endpoints end.
     ///
-    /// Returns the names of the options that the old charm had and the new one lacks. Their values go.
+    /// Returns the names of the options that the old charm had and the new one lacks. Their values
+    /// are dropped.
     ///
     /// # Errors
     ///
-    /// [`FleetError::NotFound`], a [`CharmError`](super::CharmError), those of
-    /// [`set_options`](Self::set_options), and [`FleetError::RefreshRefused`] if it would break a
-    /// relation or lose the value of an option that stays.
+    /// [`FleetError::NotFound`], a [`CharmError`](super::CharmError), the errors of
+    /// [`set_options`](Self::set_options), and [`FleetError::RefreshRefused`] if the refresh would
+    /// break a relation or lose the value of an option that stays.
     pub fn refresh_application(
         &mut self,
         name: &ApplicationName,
@@ -85,7 +88,7 @@ impl Transaction<'_> {
         let old_options = self
             .charm(name)?
             .into_iter()
-            .flat_map(|it| it.options().keys());
+            .flat_map(|charm| charm.options().keys());
         let gone = old_options.filter(|option| !spec.charm.options().contains_key(*option));
         let gone = gone.cloned().collect();
         self.cascade(|tx| tx.refresh(name, spec.charm, values))?;
@@ -103,13 +106,15 @@ impl Cascade<'_, '_> {
         let endpoints = charm.endpoints().into();
         let charm = self.store_charm(name, charm)?;
         self.store_options(charm.number, values)?;
-        self.modify(name, |it: &mut Application| {
-            (it.charm, it.endpoints) = (Some(charm), endpoints);
+        self.modify(name, |application: &mut Application| {
+            (application.charm, application.endpoints) = (Some(charm), endpoints);
         })?;
         let application = self.application(name)?;
-        let dropped = (self.relations_of(name))
-            .filter(|it| it.is_peer() && it.served_by(name, application.endpoints()).is_none());
-        (cloned_rows(dropped).iter()).try_for_each(|it| self.mark_relation_dying(it))?;
+        let dropped = (self.relations_of(name)).filter(|relation| {
+            relation.is_peer() && relation.served_by(name, application.endpoints()).is_none()
+        });
+        (cloned_rows(dropped).iter())
+            .try_for_each(|relation| self.mark_relation_dying(relation))?;
         self.add_peer_relations(name)?;
         for unit in cloned_rows(self.units_of(name)) {
             self.touch(unit.id());
@@ -135,7 +140,10 @@ fn check_relations(
     }
     for row in view.relations_of(name) {
         let (relation, endpoints_text) = (*row.id(), || row.to_string());
-        match row.served_by(name, endpoints).map(|it| it.scope()) {
+        match row
+            .served_by(name, endpoints)
+            .map(|endpoint| endpoint.scope())
+        {
             _ if row.is_peer() || row.is_implicit_for(name) => {}
             None => {
                 return Err(RefreshFault::EndpointDropped {
@@ -152,12 +160,13 @@ fn check_relations(
             Some(_) => {}
         }
     }
-    // Going over a limit was forced once, and refreshing to the same charm needs no force again.
-    let is_new = |it: &&_| !spec.force && !application.endpoints().contains(it);
+    // Check only the endpoints that change. An unchanged endpoint can be over its limit only
+    // because an earlier refresh was forced.
+    let is_new = |endpoint: &&_| !spec.force && !application.endpoints().contains(endpoint);
     for declared in endpoints
         .iter()
         .filter(is_new)
-        .filter(|it| it.role() != Role::Peer)
+        .filter(|endpoint| endpoint.role() != Role::Peer)
     {
         let endpoint = EndpointId::new(name, declared.name());
         let relations = view.lookup(Relation::BY_ENDPOINT, &(endpoint.clone(), declared.role()));
@@ -173,7 +182,8 @@ fn check_relations(
     Ok(())
 }
 
-/// What each of the new charm's options is to be set to.
+/// The value for each of the new charm's options: from the spec, or else carried over from the old
+/// charm.
 fn carried_options(
     view: &View,
     name: &ApplicationName,
@@ -186,7 +196,7 @@ fn carried_options(
             spec.charm.accept(name, option, value.as_ref())?,
         );
     }
-    let old_charm = view.stored_charm(name)?.map(|it| it.number);
+    let old_charm = view.stored_charm(name)?.map(|stored| stored.number);
     for (option, declared) in spec.charm.options() {
         if !spec.options.contains_key(option) {
             let old =
@@ -195,7 +205,7 @@ fn carried_options(
                 let (option, expected) = (option.clone(), declared.kind());
                 refuse(name, RefreshFault::UnfitValue { option, expected })
             };
-            let kept = old.map(|old| declared.kind().keep(&old.value).ok_or_else(unfit));
+            let kept = old.map(|old| declared.kind().coerce(&old.value).ok_or_else(unfit));
             values.insert(option.into(), kept.transpose()?);
         }
     }

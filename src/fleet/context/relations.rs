@@ -21,7 +21,7 @@ impl View {
         let relation = self.relation(&relation)?;
         Ok(relation
             .endpoint_of(unit.application())
-            .map_or("", |it| it.name())
+            .map_or("", |endpoint| endpoint.name())
             .into())
     }
 }
@@ -32,7 +32,7 @@ fn merged(stored: &Settings, pending: Option<&Writes>, key: Option<String>) -> V
     values.extend(
         pending
             .into_iter()
-            .flat_map(|it| &it.0)
+            .flat_map(|writes| &writes.0)
             .map(|(key, value)| (&**key, &**value)),
     );
     texts(
@@ -42,7 +42,7 @@ fn merged(stored: &Settings, pending: Option<&Writes>, key: Option<String>) -> V
 }
 
 impl HookContext {
-    /// The unit's part in the relation that a tool names, or else in the hook's own.
+    /// The unit's membership of the relation that a call names, or else of the hook's relation.
     pub(super) fn member(
         &self,
         view: &View,
@@ -110,7 +110,8 @@ impl HookContext {
         let remote = kind
             .remote_unit()
             .filter(|_| kind.relation() == Some(&relation));
-        // A name without a slash is an application's, and a unit stands for its application if that is asked for.
+        // A name without a slash is an application. With `--app`, a unit's name stands for its
+        // application.
         let (application, owner): (ApplicationName, Option<UnitId>) = match owner {
             Some(name) if name.contains('/') => {
                 let owner: UnitId = name.parse()?;
@@ -201,7 +202,7 @@ impl HookContext {
             )
         };
         let mut relations = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for member in Membership::of_unit(view, self.unit()).filter(|it| !it.is_peer()) {
+        for member in Membership::of_unit(view, self.unit()).filter(|member| !member.is_peer()) {
             let relation = view.relation(&member.relation)?;
             let word = if relation.life() == Life::Alive {
                 "joined"

@@ -1,24 +1,32 @@
 //! Which hook a unit runs next.
 
-use super::agent::{CharmHook, UnitStage};
-use super::lock::Standing;
-use super::turns::{Step, Turn, Turns};
+use super::agent::{CharmHook, LockStanding, UnitStage};
+use super::turns::{RoundPosition, RoundStep, Turns};
 use super::{Agent, Hook, HookKind, Notice, QueuedHook, Subject};
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
 use crate::fleet::charm::{OptionsDigest, StoredCharm};
-use crate::fleet::relation::{MemberState, Membership, Pending, Sequence, UnitEvent};
-use crate::fleet::{Application, Machine, Relation, RelationId, Unit, UnitId, format1};
+use crate::fleet::relation::{Counterpart, MemberState, Membership, Pending, Sequence, UnitEvent};
+use crate::fleet::{Application, Machine, Relation, RelationId, Unit, UnitId};
 use crate::store::View;
 
 impl Cascade<'_, '_> {
-    /// Brings the list of units with work up to date for one unit.
+    /// Recomputes whether a unit has a hook due, and its standing at its machine's lock.
     pub(in crate::fleet) fn update_due(&mut self, unit: &UnitId) -> Result<(), Error> {
+        self.record_due(unit, due_hook(self, unit))
+    }
+
+    /// Updates a unit's agent row, given the unit's [`due_hook`].
+    pub(super) fn record_due(
+        &mut self,
+        unit: &UnitId,
+        next: Option<HookKind>,
+    ) -> Result<(), Error> {
         let Some(agent) = self.peek::<Agent>(unit) else {
             return Ok(());
         };
-        let next = due_hook(self, unit);
-        let lock = self.place_at_lock(agent, next.as_ref());
+
+        let lock = self.lock_standing_for(agent, next.as_ref());
         let is_idle = || agent.task.is_none() && self.peek::<Hook>(unit).is_none();
         let turns = match next.is_none() && is_idle() {
             true => Turns::default(),
@@ -33,7 +41,7 @@ impl Cascade<'_, '_> {
             Some(_) => (Some(self.revision().get()), Some(self.now())),
         };
         let left = (agent.lock.clone())
-            .filter(|old| old.1 <= Standing::Offered && lock.as_ref() != Some(old));
+            .filter(|old| old.1 <= LockStanding::Offered && lock.as_ref() != Some(old));
         left.into_iter()
             .for_each(|(machine, _)| self.touch_lock(machine));
         self.modify(unit, |agent: &mut Agent| {
@@ -41,8 +49,8 @@ impl Cascade<'_, '_> {
         })
     }
 
-    /// Between hooks, an installed unit enters the relations of its implicit endpoint, and leaves
-    /// those among peers that a refresh has ended.
+    /// Makes the changes of scope that need no hook. Between hooks, an installed unit enters the
+    /// relations of its implicit endpoint, and leaves the peer relations that a refresh has ended.
     pub(in crate::fleet) fn move_without_hooks(&mut self, unit: &UnitId) -> Result<(), Error> {
         let members = cloned_rows(Membership::needing(self, unit, Pending::Move));
         let is_new = |chooser: Chooser<'_>| chooser.agent.stage == UnitStage::New;
@@ -61,9 +69,11 @@ impl Cascade<'_, '_> {
     }
 }
 
+/// # Hooks: what is due
 impl View {
-    /// The hook that a unit would get if it claimed one now. There is none while it or another unit on its
-    /// machine has one in flight, and only a task while one has failed. It goes by the [lease](Self::lease) that is stored, even if that is overdue.
+    /// The hook that a unit would get if it claimed one now. There is none while the unit, or
+    /// another on its machine, has a hook in flight. While the unit has a failed hook, it gets only
+    /// tasks. The answer uses the stored [lease](Self::lease), even if that lease is overdue.
     ///
     /// # Errors
     ///
@@ -73,8 +83,9 @@ impl View {
         Ok(due_hook(self, unit).filter(|kind| self.locked_by(unit, kind).is_none()))
     }
 
-    /// The units that have a hook to claim, the longest waiting first. It leaves out those whose machines are busy.
-    /// Of a crowd that has waited for one machine, it may list only the first few.
+    /// The units that have a hook to claim, the longest waiting first. Units whose machines are
+    /// busy are left out. If many units have waited for one machine, only the first few may be
+    /// listed.
     pub fn units_with_hook_due(&self) -> impl Iterator<Item = &UnitId> {
         self.lookup_range(Agent::DUE, ..).map(|agent| &agent.unit)
     }
@@ -102,7 +113,8 @@ fn first_task(view: &View, unit: &UnitId) -> Option<HookKind> {
     Subject::Task(Notice::tasks(view, unit).next()?).hook(view)
 }
 
-/// A principal cannot enter while the subordinate of an earlier relation is still Dying.
+/// The Dying subordinate, left from an earlier relation, that must be removed before a principal
+/// can enter this relation.
 fn old_subordinate(view: &View, member: &Membership) -> Option<UnitId> {
     let is_entering = member.state == MemberState::Outside && member.hosts_remote();
     let subordinate =
@@ -114,12 +126,14 @@ struct Chooser<'a> {
     view: &'a View,
     unit: &'a Unit,
     agent: &'a Agent,
-    /// None of its relations waits for anything less than this, which saves looking.
+    /// The least `Pending` of any of the unit's memberships. Searches for anything less are
+    /// skipped.
     first_pending: Option<Pending>,
 }
 
 impl<'a> Chooser<'a> {
-    /// Unless the unit has gone, is running a task, or has a hook in flight or failed.
+    /// Returns `None` if the unit has been removed, is running a task, or has a hook in flight or
+    /// failed.
     fn of(view: &'a View, id: &UnitId) -> Option<Self> {
         if view.peek::<Hook>(id).is_some() {
             return None;
@@ -134,8 +148,9 @@ impl<'a> Chooser<'a> {
         })
     }
 
-    /// The first hook that applies, in the order of the manual's table. Each line yields non-peer
-    /// relations before peer ones, then lower relation ids, then lower unit numbers.
+    /// The first hook that applies, in the order of the manual's table of hooks. Within a line of
+    /// the table, non-peer relations come before peer ones, then lower relation ids, then lower
+    /// unit numbers.
     fn next(&self) -> Option<HookKind> {
         if self.agent.stage == UnitStage::New {
             return self.install();
@@ -146,33 +161,34 @@ impl<'a> Chooser<'a> {
         let urgent = notice.filter(|subject| *subject != Subject::UpdateStatus);
         let urgent_first = || {
             urgent
-                .filter(|_| !self.agent.turns.has_heard_enough())?
+                .filter(|_| !self.agent.turns.must_notices_yield())?
                 .hook(self.view)
         };
         (self.owed())
-            .or_else(|| is_overdue.then(|| self.by_turn(Step::Departed))?)
+            .or_else(|| is_overdue.then(|| self.by_turn(RoundStep::Departed))?)
             .or_else(|| self.created())
             .or_else(|| self.leader_elected())
             .or_else(urgent_first)
             .or_else(|| self.start())
             .or_else(custom_first)
-            .or_else(|| self.first(Step::Departed))
-            .or_else(|| self.first(Step::Broken))
-            .or_else(|| self.first(Step::Charm))
-            .or_else(|| self.first(Step::Joined))
-            .or_else(|| self.by_turn(Step::ApplicationChanged))
+            .or_else(|| self.first(RoundStep::Departed))
+            .or_else(|| self.first(RoundStep::Broken))
+            .or_else(|| self.first(RoundStep::Charm))
+            .or_else(|| self.first(RoundStep::Joined))
+            .or_else(|| self.by_turn(RoundStep::ApplicationChanged))
             .or_else(|| self.custom())
             .or_else(|| self.stop_then_remove())
             .or_else(|| notice?.hook(self.view))
     }
 
-    /// A Dying unit hears only of its tasks, and of none once it has stopped.
+    /// The notice that the unit should act on first. A Dying unit acts only on tasks, and a stopped
+    /// unit on nothing.
     fn first_notice(&self) -> Option<Subject> {
         let (view, unit) = (self.view, self.unit.id());
         match self.agent.stage {
             UnitStage::New | UnitStage::Stopped | UnitStage::Removed => None,
             _ if !self.is_alive() => Notice::tasks(view, unit).next().map(Subject::Task),
-            _ if self.agent.turns.is_for_oldest_notice() => {
+            _ if self.agent.turns.is_oldest_notice_next() => {
                 Notice::oldest(view, unit).or_else(|| Notice::first(view, unit))
             }
             _ => Notice::first(view, unit),
@@ -186,21 +202,27 @@ impl<'a> Chooser<'a> {
         self.is_alive().then_some(HookKind::Install)
     }
 
-    /// What its last hook has left it to do at once.
+    /// The hook that must directly follow the unit's last hook, if any.
     fn owed(&self) -> Option<HookKind> {
-        // If that has failed, it would hold up the end of its relation for good.
+        // Give up an owed `changed` that has failed once its relation is ending. Otherwise it could
+        // block the teardown forever.
         let is_given_up = |(relation, _): &(RelationId, UnitId)| {
             let member = || {
                 self.view
                     .peek::<Membership>(&(self.unit.id().clone(), *relation))
             };
-            self.agent.has_failed && member().is_none_or(|it| it.is_ending())
+            self.agent.has_failed && member().is_none_or(|member| member.is_ending())
         };
-        if let Some((relation, unit)) = self.agent.owed_change.clone().filter(|it| !is_given_up(it))
+        if let Some((relation, unit)) = self
+            .agent
+            .owed_change
+            .clone()
+            .filter(|owed| !is_given_up(owed))
         {
             return Some(HookKind::Changed { relation, unit });
         }
-        // The refresh may be what mends the hook, and it would never come if that went first.
+        // After a failure, upgrade first. The new charm may fix the failing hook, which would
+        // otherwise block the upgrade forever.
         if self.agent.has_failed && self.is_alive() && !self.has_latest_charm() {
             return Some(HookKind::UpgradeCharm);
         }
@@ -225,7 +247,7 @@ impl<'a> Chooser<'a> {
         if member.state != MemberState::Outside || self.has_latest_charm() {
             return true;
         }
-        let own = (self.agent.charm).and_then(|it| self.view.peek::<StoredCharm>(&it.number));
+        let own = (self.agent.charm).and_then(|charm| self.view.peek::<StoredCharm>(&charm.number));
         let relation = self.view.peek::<Relation>(&member.relation);
         own.zip(relation).is_some_and(|(own, relation)| {
             (relation.served_by(member.unit.application(), own.charm.endpoints())).is_some()
@@ -243,30 +265,37 @@ impl<'a> Chooser<'a> {
             .then(|| owes.map_or(HookKind::Start, |_| HookKind::ConfigChanged))
     }
 
-    /// It takes turns with the relations' hooks, so that neither starves the other.
+    /// The first queued custom hook. Custom hooks alternate with relation hooks, so that neither
+    /// kind starves the other.
     fn custom(&self) -> Option<HookKind> {
         let may_have_any = self.agent.stage == UnitStage::Started && self.agent.queued > 0;
         let first = may_have_any.then(|| self.view.queued_hooks(self.unit.id()).next());
         first?.map(QueuedHook::kind)
     }
 
-    /// The first hook of the round, from the step `lowest` on, that comes after the last turn. If
-    /// there is none, a new round begins.
-    fn by_turn(&self, lowest: Step) -> Option<HookKind> {
-        use Step::{ApplicationChanged, Broken, Changed, Charm, Departed, Joined};
+    /// The next hook of the current round, among the steps from `lowest` on. If the round has no
+    /// hook left, this is the first hook of a new round.
+    fn by_turn(&self, lowest: RoundStep) -> Option<HookKind> {
+        use RoundStep::{ApplicationChanged, Broken, Changed, Charm, Departed, Joined};
         let steps = [Departed, Broken, Charm, Joined, ApplicationChanged, Changed];
         let steps = steps.into_iter().filter(|step| *step >= lowest);
         let rest = self.agent.turns.round.and_then(|(last, began)| {
-            (steps.clone().filter(|step| *step >= last.step))
-                .find_map(|step| self.in_step(step, Some(last).filter(|it| it.step == step), began))
+            (steps.clone().filter(|step| *step >= last.step)).find_map(|step| {
+                self.in_step(
+                    step,
+                    Some(last).filter(|position| position.step == step),
+                    began,
+                )
+            })
         });
         rest.or_else(|| steps.clone().find_map(|step| self.first(step)))
     }
 
-    fn first(&self, step: Step) -> Option<HookKind> {
+    fn first(&self, step: RoundStep) -> Option<HookKind> {
         (self.in_step(step, None, Sequence::END)).or_else(|| {
-            let (relation, unit) = format1::first_with(self.view, self.unit.id(), step.event()?)?;
-            self.about(
+            let (relation, unit) =
+                Counterpart::first_with(self.view, self.unit.id(), step.event()?)?;
+            self.hook_about(
                 step,
                 self.view.peek(&(self.unit.id().clone(), relation))?,
                 unit,
@@ -274,28 +303,34 @@ impl<'a> Chooser<'a> {
         })
     }
 
-    /// The first hook of one step after a turn in it, among those who had arrived by `horizon`.
-    fn in_step(&self, step: Step, after: Option<Turn>, horizon: Sequence) -> Option<HookKind> {
-        if step == Step::Charm {
+    /// The first hook of one step that comes after the position `after`. Only members and remote
+    /// units that had arrived by `horizon` count.
+    fn in_step(
+        &self,
+        step: RoundStep,
+        after: Option<RoundPosition>,
+        horizon: Sequence,
+    ) -> Option<HookKind> {
+        if step == RoundStep::Charm {
             return after.is_none().then(|| self.charm())?;
         }
         let pending = match step {
-            Step::Broken => Pending::Broken,
+            RoundStep::Broken => Pending::Broken,
             _ => (step.event()).map_or(Pending::ApplicationChanged, Pending::Unit),
         };
         let members = self.members(pending, after.map_or(FIRST, |turn| turn.relation));
         members
-            .filter(|it| it.arrived <= horizon)
+            .filter(|member| member.arrived <= horizon)
             .find_map(|member| {
                 let from = match after.filter(|turn| turn.relation.1 == member.relation) {
-                    Some(turn) if step == Step::Changed => turn.unit.checked_add(1)?,
+                    Some(turn) if step == RoundStep::Changed => turn.unit.checked_add(1)?,
                     Some(_) => return None,
                     None => 0,
                 };
                 let Some(event) = step.event() else {
                     let (relation, application) = (member.relation, member.remote.clone());
                     return match step {
-                        Step::Broken => (member.joined == 0).then_some(HookKind::Broken {
+                        RoundStep::Broken => (member.joined == 0).then_some(HookKind::Broken {
                             relation,
                             application,
                         }),
@@ -305,12 +340,12 @@ impl<'a> Chooser<'a> {
                         }),
                     };
                 };
-                let horizon = if step == Step::Changed {
+                let horizon = if step == RoundStep::Changed {
                     horizon
                 } else {
                     Sequence::END
                 };
-                self.about(
+                self.hook_about(
                     step,
                     member,
                     member.first_with(self.view, event, from, horizon)?,
@@ -318,8 +353,8 @@ impl<'a> Chooser<'a> {
             })
     }
 
-    /// The hook of one step for a remote unit.
-    fn about(&self, step: Step, member: &Membership, unit: &UnitId) -> Option<HookKind> {
+    /// Builds the hook that a step runs for a remote unit.
+    fn hook_about(&self, step: RoundStep, member: &Membership, unit: &UnitId) -> Option<HookKind> {
         let (relation, unit) = (member.relation, unit.clone());
         Some(match step.event()? {
             UnitEvent::Arrival => HookKind::Joined { relation, unit },
@@ -329,8 +364,8 @@ impl<'a> Chooser<'a> {
                 departing: unit.clone(),
                 unit,
             },
-            // A Dying unit's other teardown hooks may still need its peers.
-            UnitEvent::Departure if member.is_peer() && self.first(Step::Broken).is_some() => {
+            // Depart peers last, since a Dying unit's other teardown hooks may still need them.
+            UnitEvent::Departure if member.is_peer() && self.first(RoundStep::Broken).is_some() => {
                 return None;
             }
             UnitEvent::Departure => HookKind::Departed {
@@ -364,7 +399,7 @@ impl<'a> Chooser<'a> {
 
     fn has_latest_charm(&self) -> bool {
         let application = self.view.peek::<Application>(self.unit.id().application());
-        let latest = application.and_then(|it| Some(it.charm()?.number));
+        let latest = application.and_then(|application| Some(application.charm()?.number));
         self.agent.charm.map(|own| own.number) == latest
     }
 
@@ -383,5 +418,5 @@ impl<'a> Chooser<'a> {
     }
 }
 
-/// The place of the first relation.
+/// The lowest position in the order of relations, as `(is_peer, id)`.
 const FIRST: (bool, RelationId) = (false, RelationId(0));

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use super::agent::LockStanding;
 use super::choice::due_hook;
-use super::lock::Standing;
 use super::outcome::HookResult;
 use super::{Agent, HOOKS, Hook, HookId, HookKind, HookOutcome, HookRetries, Notice};
 use crate::Error;
@@ -12,10 +12,12 @@ use crate::fleet::relation::{Owner, StoredSettings};
 use crate::fleet::{FleetError, TaskError, TaskId, UnitId};
 use crate::store::{Row, Transaction};
 
+/// # Hooks: claiming and reporting
 impl Transaction<'_> {
     /// Claims a unit's next hook, which is then in flight until it is
-    /// [reported](Self::report_hook). There is none if nothing is due, or while the unit or another on its machine has one
-    /// in flight. While a hook of its own has failed, it gets only tasks.
+    /// [reported](Self::report_hook). Returns `None` if nothing is due, or while the unit or
+    /// another on its machine has a hook in flight. While the unit has a failed hook, it gets only
+    /// tasks.
     ///
     /// # Errors
     ///
@@ -24,12 +26,13 @@ impl Transaction<'_> {
         self.claim_hook_of(unit, None)
     }
 
-    /// [`claim_hook`](Self::claim_hook) with a lease, which its agent can [extend](Self::extend_hook).
-    /// When that ends the hook has failed, and is retried after a backoff.
+    /// Like [`claim_hook`](Self::claim_hook), but with a lease that the agent can
+    /// [extend](Self::extend_hook). If the lease ends, the hook fails and is retried after a
+    /// backoff.
     ///
     /// # Errors
     ///
-    /// Those of `claim_hook`, and [`WorkError::ZeroLease`](crate::work::WorkError::ZeroLease).
+    /// The errors of `claim_hook`, and [`WorkError::ZeroLease`](crate::work::WorkError::ZeroLease).
     pub fn lease_hook(&mut self, unit: &UnitId, length: Duration) -> Result<Option<Hook>, Error> {
         self.claim_hook_of(unit, Some(length))
     }
@@ -52,8 +55,9 @@ impl Transaction<'_> {
         })
     }
 
-    /// Claims the next hook of up to `limit` units, the longest waiting first. Fewer than `limit`
-    /// means that no other can be claimed. It gives one hook for each machine, besides parallel tasks.
+    /// Claims the next hook of up to `limit` units, the longest waiting first. A result shorter
+    /// than `limit` means that no other hook can be claimed. Each machine gets at most one hook,
+    /// apart from parallel tasks.
     ///
     /// # Errors
     ///
@@ -62,7 +66,7 @@ impl Transaction<'_> {
         self.claim_any_hooks(limit, None)
     }
 
-    /// [`claim_hooks`](Self::claim_hooks), each with a [lease](Self::lease_hook).
+    /// Like [`claim_hooks`](Self::claim_hooks), but each hook has a [lease](Self::lease_hook).
     ///
     /// # Errors
     ///
@@ -81,8 +85,9 @@ impl Transaction<'_> {
             tx.expire_hooks()?;
             tx.expire_tasks()?;
             let mut hooks = Vec::new();
-            // A claim can give a new subordinate work, or find that a lease has lapsed. Either
-            // way it takes its own unit off the list.
+            // Read the list again after each batch, since a claim can give a new subordinate work,
+            // or return nothing because a lease has lapsed. Every attempt takes its unit off the
+            // list, so the loop ends.
             loop {
                 let due = tx.units_with_hook_due().take(limit - hooks.len());
                 let due: Vec<_> = due.cloned().collect();
@@ -96,14 +101,14 @@ impl Transaction<'_> {
         })
     }
 
-    /// Ends a hook in flight. Its writes commit with it, or not at all.
+    /// Reports the outcome of a hook in flight. The hook's writes commit atomically with the
+    /// report.
     ///
     /// # Errors
     ///
-    /// [`FleetError::HookNotInFlight`] for a second report, one whose lease has ended, or one for a unit
-    /// that was forced.
-    /// A write that is refused, as when the unit has lost its lease, refuses the whole report, and
-    /// the hook stays in flight.
+    /// [`FleetError::HookNotInFlight`] if the hook was reported already, its lease has ended, or
+    /// its unit was forced. If a write is refused, for example because the unit is no longer the
+    /// leader, the whole report fails and the hook stays in flight.
     pub fn report_hook(&mut self, id: &HookId, outcome: HookOutcome) -> Result<(), Error> {
         let hook = self.require_hook_held(id)?.clone();
         if let HookKind::Task { task, .. } = hook.kind {
@@ -117,18 +122,11 @@ impl Transaction<'_> {
             let HookRetries(backoff) = self.setting();
             return self.fail_hook(&id.unit, &reason, backoff);
         }
-        self.cascade(|tx| {
-            // An address that the hook has written itself goes over the machine's.
-            if hook.kind == HookKind::ConfigChanged {
-                tx.publish_new_address(&id.unit)?;
-            }
-            tx.commit_writes(&hook, outcome)?;
-            tx.finish_hook(&hook)
-        })
+        self.cascade(|tx| tx.finish_hook(&hook, outcome))
     }
 
-    /// Forgets a failed hook, so that its unit's next one is chosen afresh. That is the same hook
-    /// again unless something has changed.
+    /// Clears a failed hook, so that the unit's next hook is chosen again. The unit gets the same
+    /// hook unless something has changed.
     ///
     /// # Errors
     ///
@@ -145,7 +143,7 @@ impl Transaction<'_> {
     /// [`FleetError::HookNotFailed`] unless this hook is blocking its unit.
     pub fn skip_hook(&mut self, id: &HookId) -> Result<(), Error> {
         let hook = self.require_failed_hook(id)?;
-        self.cascade(|tx| tx.finish_hook(&hook))
+        self.cascade(|tx| tx.finish_hook(&hook, HookOutcome::succeeded()))
     }
 
     fn require_failed_hook(&self, id: &HookId) -> Result<Row<Hook>, FleetError> {
@@ -155,23 +153,7 @@ impl Transaction<'_> {
 }
 
 impl Cascade<'_, '_> {
-    fn commit_writes(&mut self, hook: &Hook, outcome: HookOutcome) -> Result<(), Error> {
-        let unit = hook.unit();
-        for (relation, writes) in outcome.application_settings.0 {
-            self.write_application_settings(unit, relation, writes)?;
-        }
-        for (relation, writes) in outcome.unit_settings.0 {
-            self.write_unit_settings(unit, relation, writes)?;
-        }
-        if !outcome.leader_settings.0.is_empty() {
-            self.write_leader_settings(unit, outcome.leader_settings)?;
-        }
-        self.edit_secrets(hook, &outcome.secrets)?;
-        (outcome.ports).map_or(Ok(()), |ports| self.set_ports(unit, ports))?;
-        (outcome.workload_version).map_or(Ok(()), |it| self.set_workload_version(unit, &it))
-    }
-
-    /// A task leaves any failed hook of its unit as it is.
+    /// Commits a task's writes and records its result. Any failed hook of the unit stays failed.
     fn finish_task(
         &mut self,
         hook: &Hook,
@@ -192,11 +174,11 @@ impl Cascade<'_, '_> {
         self.report_task(task, &results, failure.as_deref())
     }
 
-    /// Notes that a unit's agent has been turned away, if that was for its machine's lock.
+    /// Records that a unit's claim failed because its machine's lock is held, if that was the
+    /// reason.
     fn ask_for_lock(&mut self, unit: &UnitId) -> Result<(), Error> {
-        self.update_due(unit)?;
         match self.peek::<Agent>(unit).and_then(|agent| agent.standing()) {
-            Some(Standing::Waiting) => self.set_standing(unit, Standing::Asking),
+            Some(LockStanding::Waiting) => self.set_standing(unit, LockStanding::Asking),
             _ => Ok(()),
         }
     }
@@ -206,14 +188,20 @@ impl Cascade<'_, '_> {
         unit: &UnitId,
         lease: Option<Duration>,
     ) -> Result<Option<Hook>, Error> {
-        self.touch(unit);
         if self.lease_held_by(unit).is_some() {
             self.end_lease_if_overdue(unit.application())?;
         }
-        let Some(kind) = due_hook(self, unit).filter(|kind| self.locked_by(unit, kind).is_none())
-        else {
-            return Ok(None);
+        let kind = match due_hook(self, unit) {
+            Some(kind) if self.locked_by(unit, &kind).is_none() => kind,
+            due => {
+                // A Dying unit that has just lost its last hook may be ready for removal.
+                if due.is_none() && self.peek::<Agent>(unit).is_some_and(|agent| agent.is_due()) {
+                    self.touch(unit);
+                }
+                return self.record_due(unit, due).map(|()| None);
+            }
         };
+        self.touch(unit);
         if let HookKind::Created { relation, .. } = kind {
             let member = self.member(unit, relation)?;
             self.enter(&member)?;
@@ -227,7 +215,10 @@ impl Cascade<'_, '_> {
             self.existing::<Agent>(unit)?,
             self.lock_for(unit, &kind).cloned(),
         );
-        let is_another = agent.retried.as_ref().is_some_and(|it| *it != kind);
+        let is_another = agent
+            .retried
+            .as_ref()
+            .is_some_and(|retried| *retried != kind);
         let task = match kind {
             HookKind::Task { task, .. } => Some(task),
             _ => None,
@@ -237,9 +228,13 @@ impl Cascade<'_, '_> {
             agent.claims = agent.claims.wrapping_add(1);
             (agent.due_since, agent.due_at, agent.task) = (None, None, task);
             agent.retried = agent.retried.take().filter(|_| task.is_some());
-            agent.lock = machine.clone().map(|it| (it, Standing::Holding));
+            agent.lock = machine
+                .clone()
+                .map(|machine| (machine, LockStanding::Holding));
         })?;
-        machine.into_iter().for_each(|it| self.touch_lock(it));
+        machine
+            .into_iter()
+            .for_each(|machine| self.touch_lock(machine));
         let mut hook = Hook {
             id,
             delivers: self.latest_for(unit, &kind),
@@ -262,7 +257,8 @@ impl Cascade<'_, '_> {
         Ok(Some(hook))
     }
 
-    /// The version, the term or the posting that a hook tells of if it is claimed now.
+    /// The settings version, leadership term or notice posting that a hook covers if it is claimed
+    /// now.
     fn latest_for(&self, unit: &UnitId, kind: &HookKind) -> u64 {
         match kind.clone() {
             HookKind::Changed { relation, unit } => {

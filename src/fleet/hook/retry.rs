@@ -1,4 +1,4 @@
-//! The leases of hooks, and retrying them without the host.
+//! The leases of hooks, and automatic retries.
 
 use std::time::Duration;
 
@@ -9,15 +9,16 @@ use crate::store::{Timestamp, Transaction};
 use crate::text::bounded;
 use crate::work::{Attempts, Backoff, LEASE_ENDED, Overdue};
 
-/// A unit has one hook at a time, so its attempts go by its id.
+/// The attempts of hooks. They are keyed by unit, since a unit has one hook at a time.
 pub(crate) const HOOKS: Attempts<UnitId> = Attempts::new("hooks");
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct HookRetries(pub(crate) Option<Backoff>);
 
+/// # Hooks: extending and releasing
 impl Transaction<'_> {
-    /// Makes the [lease](Self::lease_hook) of a hook last at least `length` from now, and gives its end.
-    /// One that has no lease stays so.
+    /// Extends the [lease](Self::lease_hook) of a hook to at least `length` from now, and returns
+    /// its end. For a hook without a lease, this does nothing and returns `None`.
     ///
     /// # Errors
     ///
@@ -33,18 +34,23 @@ impl Transaction<'_> {
         }
     }
 
-    /// Forgets every hook [in flight](crate::View::hooks_in_flight), for a host that has restarted and
-    /// knows their agents to be gone. Each unit's next one is chosen afresh, as after
-    /// [`retry_hook`](Self::retry_hook). Each running task fails, since it must not run twice. Returns how
-    /// many hooks and tasks there were.
+    /// Releases every hook [in flight](crate::View::hooks_in_flight). Call this when the host has
+    /// restarted and knows that the hooks' agents are gone. Each unit's next hook is chosen again,
+    /// as after [`retry_hook`](Self::retry_hook). Each running task fails, since a task must not
+    /// run twice. Returns the number of hooks and tasks.
     ///
     /// # Errors
     ///
     /// None are expected in a state that only this crate's operations have written.
     pub fn release_hooks(&mut self) -> Result<usize, Error> {
-        let units: Vec<_> = self.hooks_in_flight().map(|it| it.unit().clone()).collect();
+        let units: Vec<_> = self
+            .hooks_in_flight()
+            .map(|hook| hook.unit().clone())
+            .collect();
         self.atomically(|tx| {
-            units.iter().try_for_each(|unit| tx.choose_again(unit))?;
+            units
+                .iter()
+                .try_for_each(|unit| tx.release_for_retry(unit))?;
             Ok(units.len() + tx.fail_tasks(TaskState::Running, "its agent was lost")?)
         })
     }
@@ -52,25 +58,27 @@ impl Transaction<'_> {
     pub(super) fn release_hook_unless_received(&mut self, id: &HookId) {
         self.release_unless_received(std::iter::once(id).cloned(), |tx, id| {
             match tx.require_hook_held(&id)?.kind {
-                HookKind::Task { task, .. } => tx.cascade(|tx| tx.take_back_task(&task)),
-                _ => tx.choose_again(&id.unit),
+                HookKind::Task { task, .. } => tx.cascade(|tx| tx.requeue_task(&task)),
+                _ => tx.release_for_retry(&id.unit),
             }
         });
     }
 
-    /// Ends the leases and the backoffs that are over, and tells how many were.
+    /// Ends the hook leases and backoffs that are overdue, and returns how many there were.
     pub(crate) fn expire_hooks(&mut self) -> Result<usize, Error> {
         HOOKS.expire(self, |tx, overdue| match overdue {
             Overdue::Lease(unit) => {
-                // Whoever asks for a lease wants the hook to outlive its agent.
+                // Retry even without a retry policy: a host asks for a lease so that the hook
+                // survives the loss of its agent.
                 let backoff = tx.setting::<HookRetries>().0.unwrap_or_default();
                 tx.fail_hook(unit, LEASE_ENDED, Some(backoff))
             }
-            Overdue::Backoff(unit) => tx.choose_again(unit),
+            Overdue::Backoff(unit) => tx.release_for_retry(unit),
         })
     }
 
-    /// The hook or the task of a claim that still holds.
+    /// Returns the claimed hook or task with this id, unless the claim has ended or its lease has
+    /// lapsed.
     pub(in crate::fleet) fn require_hook_held(&self, id: &HookId) -> Result<&Hook, FleetError> {
         let own = self
             .peek::<Hook>(&id.unit)
@@ -100,11 +108,11 @@ impl Transaction<'_> {
             tx.modify(unit, |hook: &mut Hook| (hook.failure, hook.since) = failure)?;
             tx.modify(unit, |agent: &mut Agent| agent.has_failed = true)?;
             tx.touch(unit);
-            tx.show_statuses(unit, |_| {})
+            tx.update_statuses(unit, |_| {})
         })
     }
 
-    fn choose_again(&mut self, unit: &UnitId) -> Result<(), Error> {
+    fn release_for_retry(&mut self, unit: &UnitId) -> Result<(), Error> {
         self.cascade(|tx| {
             HOOKS.release(tx, unit)?;
             let retried = tx.erase_hook(unit)?;

@@ -1,15 +1,16 @@
 //! Adding relations: which endpoints match, and which pair a caller means.
 
+use super::endpoint::IMPLICIT;
 use super::record::Endpoints;
 use super::{Relation, RelationId};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
-use crate::fleet::endpoint::IMPLICIT;
 use crate::fleet::{
     Application, ApplicationName, Endpoint, EndpointId, FleetError, Life, Role, Scope,
 };
 use crate::store::{Row, Transaction, View};
 
+/// # Relations: adding
 impl Transaction<'_> {
     /// Relates two applications, each given as `application` or `application:endpoint`, in either
     /// order. Endpoints that are left out are inferred, and the implicit `juju-info` is taken only
@@ -30,7 +31,7 @@ impl Transaction<'_> {
         other: impl AsRef<str>,
     ) -> Result<RelationId, Error> {
         let stored = |name: &ApplicationName| Party::stored(self, name);
-        let sides = Side::read_both(stored, one.as_ref(), other.as_ref())?;
+        let sides = NamedSide::read_both(stored, one.as_ref(), other.as_ref())?;
         let pair = EndpointPair::infer(&sides)?;
         pair.check(self)?;
         let relation = pair.relation();
@@ -47,13 +48,15 @@ impl Transaction<'_> {
 }
 
 impl Cascade<'_, '_> {
-    /// Gives a relation to each peer endpoint of an Alive application that has none, even a Dying one.
+    /// Adds a relation for each peer endpoint of an Alive application. An endpoint that still has a
+    /// relation, even a Dying one, is skipped.
     pub(in crate::fleet) fn add_peer_relations(
         &mut self,
         name: &ApplicationName,
     ) -> Result<(), Error> {
         let application = self.application(name)?;
-        let is_wanted = |it: &&Endpoint| it.role() == Role::Peer && application.life.is_alive();
+        let is_wanted =
+            |endpoint: &&Endpoint| endpoint.role() == Role::Peer && application.life.is_alive();
         for peer in application.endpoints().iter().filter(is_wanted) {
             let endpoints = Endpoints::Peer(EndpointId::new(name, peer.name()));
             if (self.lookup(Relation::BY_ENDPOINTS, &endpoints).next()).is_none() {
@@ -79,7 +82,7 @@ impl Cascade<'_, '_> {
     }
 }
 
-/// What relating needs to know of an application, which need not be stored yet.
+/// The facts about an application that matching needs. The application need not be stored yet.
 #[derive(Clone, Copy)]
 pub(in crate::fleet) struct Party<'a> {
     pub(in crate::fleet) name: &'a ApplicationName,
@@ -101,14 +104,14 @@ impl<'a> Party<'a> {
 
 #[cfg(feature = "yaml")]
 impl Relation {
-    /// The relation that [`Transaction::add_relation`] would make between two applications as `find`
-    /// gives them, and whether it exists already. Its id is a placeholder.
+    /// The relation that [`Transaction::add_relation`] would make between two applications as
+    /// `find` gives them, and whether it exists already. Its id is a placeholder.
     pub(in crate::fleet) fn planned<'a>(
         view: &View,
         find: impl Fn(&ApplicationName) -> Option<Party<'a>>,
         [one, other]: [&'a str; 2],
     ) -> Result<(Self, bool), Error> {
-        let sides = Side::read_both(find, one, other)?;
+        let sides = NamedSide::read_both(find, one, other)?;
         let pair = EndpointPair::infer(&sides)?;
         Ok((pair.relation(), pair.existing(view).is_some()))
     }
@@ -119,13 +122,13 @@ fn require_alive(applications: [Party<'_>; 2]) -> Result<(), FleetError> {
 }
 
 /// One side of a relation, as a caller names it.
-struct Side<'a> {
+struct NamedSide<'a> {
     text: &'a str,
     application: Party<'a>,
     named: Option<EndpointId>,
 }
 
-impl<'a> Side<'a> {
+impl<'a> NamedSide<'a> {
     fn read_both(
         find: impl Fn(&ApplicationName) -> Option<Party<'a>>,
         one: &'a str,
@@ -164,13 +167,17 @@ impl<'a> Side<'a> {
     fn ends(&self) -> impl Iterator<Item = Candidate<'_>> {
         let application = &self.application;
         let declared = application.endpoints.iter();
-        // A name means the declared endpoint, whatever its role.
-        let hides = |it: &Endpoint| {
-            it.name() == IMPLICIT.name() && (self.named.is_some() || it.role() == Role::Provider)
+        // A declared `juju-info` hides the implicit endpoint if it is a provider, or if the caller
+        // names it.
+        let hides = |endpoint: &Endpoint| {
+            endpoint.name() == IMPLICIT.name()
+                && (self.named.is_some() || endpoint.role() == Role::Provider)
         };
         let implicit = (!declared.clone().any(hides)).then_some((&IMPLICIT, true));
         (declared.map(|endpoint| (endpoint, false)).chain(implicit))
-            .filter(|(it, _)| (self.named.as_ref()).is_none_or(|id| id.name() == it.name()))
+            .filter(|(endpoint, _)| {
+                (self.named.as_ref()).is_none_or(|id| id.name() == endpoint.name())
+            })
             .map(move |(endpoint, is_implicit)| Candidate {
                 application,
                 endpoint,
@@ -223,7 +230,7 @@ impl<'a> EndpointPair<'a> {
         matches.then_some(Self { requirer, provider })
     }
 
-    fn infer([one, other]: &'a [Side<'_>; 2]) -> Result<Self, FleetError> {
+    fn infer([one, other]: &'a [NamedSide<'_>; 2]) -> Result<Self, FleetError> {
         let (impossible, mut possible): (Vec<_>, Vec<_>) = (one.ends())
             .flat_map(|end| other.ends().filter_map(move |facing| Self::of(end, facing)))
             .partition(|pair| pair.lacks_subordinate());
@@ -231,7 +238,8 @@ impl<'a> EndpointPair<'a> {
             possible.retain(|pair| !pair.provider.is_implicit);
         }
         match (possible.as_slice(), impossible.as_slice()) {
-            // An impossible pair goes on to be refused for its own, clearer reason.
+            // If only impossible pairs match, return one, so that `check` refuses it with a clearer
+            // error.
             ([pair], _) | ([], [pair, ..]) => Ok(*pair),
             ([], []) => Err(FleetError::NoMatchingEndpoints {
                 one: one.text.into(),
@@ -260,7 +268,7 @@ impl<'a> EndpointPair<'a> {
         Ok(())
     }
 
-    /// Their relation, with a placeholder id and no time.
+    /// Builds the pair's relation, with a placeholder id and no time.
     fn relation(self) -> Relation {
         let (requirer, provider) = self.ids();
         Relation {

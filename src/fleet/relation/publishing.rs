@@ -1,4 +1,4 @@
-//! Writing and reading settings, and who may.
+//! Writing and reading settings, and the rules on who may do so.
 
 use super::{
     MemberState, Membership, Owner, Relation, RelationId, Setting, Settings, StoredSettings, Writes,
@@ -6,14 +6,16 @@ use super::{
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
 use crate::fleet::{ApplicationName, FleetError, UnitId};
+use crate::rows::erase_owned;
 use crate::store::{Record, Row, Transaction, View};
 
+/// # Relations: settings
 impl Transaction<'_> {
-    /// [`View::application_settings`], at the time of this transaction.
+    /// Like [`View::application_settings`], but judges the lease by this transaction's time.
     ///
     /// # Errors
     ///
-    /// As for that.
+    /// As for [`View::application_settings`].
     pub fn application_settings(
         &self,
         reader: &UnitId,
@@ -67,7 +69,7 @@ impl Cascade<'_, '_> {
         self.unit(unit)?;
         self.relation(&relation)?;
         let member = self.entered_member(unit, relation)?;
-        if self.merge(
+        if self.merge_settings(
             StoredSettings::of_unit(relation, unit, &member.scope),
             writes,
         )? {
@@ -86,28 +88,22 @@ impl Cascade<'_, '_> {
         let application = leader.application();
         self.relation_with(relation, application)?;
         let owner = Owner::Application(application.clone());
-        if self.merge(StoredSettings::empty(relation, owner, None), writes)? {
+        if self.merge_settings(StoredSettings::empty(relation, owner, None), writes)? {
             self.mark_application_changed(relation, application)?;
         }
         Ok(())
     }
 
-    /// Writes to the settings that have the key of `empty`, and tells whether it changed.
-    fn merge(&mut self, empty: StoredSettings, writes: Writes) -> Result<bool, Error> {
+    /// Merges writes into one owner's settings, and returns whether anything changed. `empty` is
+    /// the row to start from if the owner has none.
+    fn merge_settings(&mut self, empty: StoredSettings, writes: Writes) -> Result<bool, Error> {
         writes.check()?;
-        let mut changed = false;
-        for (key, value) in writes.0 {
-            let of = empty.key();
-            let setting = Setting { of, key, value };
-            let old = self.peek::<Setting>(&setting.key());
-            if old.map_or("", |old| &old.value) != setting.value {
-                changed = true;
-                match setting.value.is_empty() {
-                    true => self.erase::<Setting>(&setting.key()).map(drop)?,
-                    false => self.write(setting)?,
-                }
-            }
-        }
+        let setting = |key, value| Setting {
+            of: empty.key(),
+            key,
+            value,
+        };
+        let changed = writes.apply(self, setting, |setting| &setting.value)?;
         if changed {
             let found = self.peek::<StoredSettings>(&empty.key());
             let mut stored = found.map_or(empty, |stored| StoredSettings::clone(stored));
@@ -130,8 +126,8 @@ impl Cascade<'_, '_> {
         self.erase_values(&(relation, Owner::Unit(unit.clone())))
     }
 
-    /// Drops the settings of a removed unit, wherever nobody has it joined.
-    pub(in crate::fleet) fn erase_unread_settings(&mut self, unit: &UnitId) -> Result<(), Error> {
+    /// Erases a removed unit's settings in each relation where no unit still has it joined.
+    pub(in crate::fleet) fn erase_unneeded_settings(&mut self, unit: &UnitId) -> Result<(), Error> {
         for stored in cloned_rows(self.lookup(StoredSettings::BY_UNIT, unit)) {
             if !stored.is_read(self, unit) {
                 self.erase_values(&stored.key())?;
@@ -141,15 +137,14 @@ impl Cascade<'_, '_> {
     }
 
     fn erase_values(&mut self, of: &(RelationId, Owner)) -> Result<(), Error> {
-        for setting in cloned_rows(self.range_prefix::<Setting>(of)) {
-            self.erase::<Setting>(&setting.key())?;
-        }
+        erase_owned::<Setting, _, _>(self, of)?;
         self.erase::<StoredSettings>(of).map(drop)
     }
 }
 
+/// # Relations: settings
 impl View {
-    /// A unit's part in a relation whose scope it is in.
+    /// A unit's membership of a relation. Fails unless the unit is in the relation's scope.
     pub(in crate::fleet) fn entered_member(
         &self,
         unit: &UnitId,
@@ -164,15 +159,16 @@ impl View {
             })
     }
 
-    /// The settings of `owner`, as `reader` may see them: any unit that belongs in the same scope
-    /// may, on either side. They outlast their owner until every unit that joined it has run
-    /// `departed`.
+    /// The settings of the unit `owner`, as read by `reader`. Any unit in the same scope may read
+    /// them, on either side. The settings outlast their owner until every unit that joined it has
+    /// run `departed`.
     ///
     /// # Errors
     ///
     /// [`FleetError::NotFound`] for the reader or the relation, [`FleetError::NotRelated`] if the
     /// relation is not the reader's application's, and [`FleetError::SettingsNotFound`] if the
-    /// owner never entered the reader's scope, as with a unit in another container, or they have gone.
+    /// owner never entered the reader's scope, as with a unit in another container, or they have
+    /// gone.
     pub fn unit_settings(
         &self,
         reader: &UnitId,
@@ -191,9 +187,10 @@ impl View {
         }
     }
 
-    /// The settings of an application, as `reader` may see them. Every unit may read the remote
-    /// application's, and its own among peers. Otherwise only the holder of the
-    /// [lease](Self::lease) may read its own side's, and only until that ends by the state's clock.
+    /// The settings of an application, as read by `reader`. Every unit may read the remote
+    /// application's settings, and in a peer relation its own application's. In other relations,
+    /// only the holder of an unexpired [lease](Self::lease) may read its own application's
+    /// settings.
     ///
     /// # Errors
     ///

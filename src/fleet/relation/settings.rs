@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{MemberScope, Presence, RelationId};
+use crate::Error;
 use crate::fleet::{ApplicationName, FleetError, UnitId};
-use crate::store::{Index, Indexes, Record, View};
+use crate::store::{Index, Indexes, Record, Transaction, View};
 
 /// What one unit or application has published in a relation: text by key.
 ///
@@ -44,7 +45,9 @@ impl Settings {
         version: u64,
         values: impl Iterator<Item = (&'a SmolStr, &'a SmolStr)>,
     ) -> Self {
-        let values = values.map(|(key, it)| (key.clone(), it.clone())).collect();
+        let values = values
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect();
         Self { version, values }
     }
 
@@ -66,7 +69,7 @@ impl Settings {
         self.values.is_empty()
     }
 
-    /// How many writes have changed them.
+    /// How many writes have changed the settings.
     #[must_use]
     pub fn version(&self) -> u64 {
         self.version
@@ -79,7 +82,7 @@ impl fmt::Debug for Settings {
     }
 }
 
-/// Whose settings they are.
+/// The owner of a set of settings.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(in crate::fleet) enum Owner {
@@ -87,17 +90,20 @@ pub(in crate::fleet) enum Owner {
     Unit(UnitId),
 }
 
-/// The version of one owner's settings. A unit's are made when it enters, and go once it is removed
-/// and departed. An application's are made when they are first written, and go with the relation.
+/// The version of one owner's settings. A unit's row is created when the unit enters, and erased
+/// once the unit is removed and departed. An application's row is created by the first write, and
+/// erased with the relation.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct StoredSettings {
     pub(in crate::fleet) relation: RelationId,
     pub(in crate::fleet) owner: Owner,
-    /// A unit's scope, which decides who may read it even after the unit has gone.
+    /// The owning unit's scope, which decides who may read the settings even after the unit is
+    /// removed.
     #[serde(rename = "reach")]
     pub(in crate::fleet) scope: Option<MemberScope>,
     pub(super) version: u64,
-    /// Format 1 kept the values here, so that a write copied them all.
+    /// The values of format 1, which kept them in this row. The conversion moves them to `Setting`
+    /// rows.
     #[serde(default)]
     pub(in crate::fleet) values: BTreeMap<SmolStr, SmolStr>,
 }
@@ -127,7 +133,7 @@ impl StoredSettings {
         (view.peek::<Self>(&(relation, owner))).map_or(0, |stored| stored.version)
     }
 
-    /// Whether others see the unit that they are of, or have yet to depart it.
+    /// Whether the owning unit is still visible, or some unit has yet to depart it.
     pub(in crate::fleet) fn is_read(&self, view: &View, unit: &UnitId) -> bool {
         let presence = |scope| view.peek::<Presence>(&(self.relation, scope, unit.clone()));
         self.scope.clone().and_then(presence).is_some()
@@ -186,7 +192,8 @@ impl fmt::Debug for Setting {
     }
 }
 
-/// Changes to one owner's settings, in which an empty value deletes its key. It has no `Debug` on purpose.
+/// Changes to one owner's settings. An empty value deletes its key. The type has no `Debug`, since
+/// the values may be passwords.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(in crate::fleet) struct Writes(pub(in crate::fleet) BTreeMap<SmolStr, SmolStr>);
@@ -205,6 +212,29 @@ impl Writes {
         (!self.0.contains_key(""))
             .then_some(())
             .ok_or(FleetError::Empty { what })
+    }
+
+    /// Writes one row for each key, or erases the row if the value is empty. Returns whether any
+    /// value changed.
+    pub(in crate::fleet) fn apply<R: Record + PartialEq>(
+        self,
+        tx: &mut Transaction<'_>,
+        make_row: impl Fn(SmolStr, SmolStr) -> R,
+        value_of: impl Fn(&R) -> &str,
+    ) -> Result<bool, Error> {
+        let mut is_changed = false;
+        for (key, value) in self.0 {
+            let row = make_row(key, value);
+            if tx.peek::<R>(&row.key()).map_or("", |old| value_of(old)) == value_of(&row) {
+                continue;
+            }
+            is_changed = true;
+            match value_of(&row).is_empty() {
+                true => tx.erase::<R>(&row.key()).map(drop)?,
+                false => tx.write(row)?,
+            }
+        }
+        Ok(is_changed)
     }
 
     pub(in crate::fleet) fn add(

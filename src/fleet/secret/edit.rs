@@ -1,17 +1,16 @@
-//! What a hook does to secrets, and whether its unit may.
-
-use std::collections::BTreeSet;
+//! The changes that a hook makes to secrets, and the checks of its unit's right to make them.
 
 use serde::{Deserialize, Serialize};
 
-use super::revisions::{MAX_SECRETS, Revised};
+use super::revisions::Revised;
 use super::{Grant, Grantee, Secret, SecretError, SecretId, SecretOwner, SecretSpec};
 use crate::Error;
 use crate::fleet::cascade::Cascade;
 use crate::fleet::{ApplicationName, FleetError, Hook, HookKind, RelationId, UnitId};
-use crate::store::{Row, Transaction, View};
+use crate::store::{Row, Transaction};
 
-/// A hook's context tries each of these when it is asked for, and its report makes them all again for good.
+/// One change that a hook makes to a secret. The hook's context rehearses each edit when the tool
+/// is called, and the report commits them all.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(in crate::fleet) enum SecretEdit {
@@ -33,14 +32,15 @@ pub(in crate::fleet) enum SecretEdit {
         relation: RelationId,
         unit: Option<UnitId>,
     },
-    /// Takes back each grant that matches every field that is given.
+    /// Revokes each grant that matches all the given fields.
     Revoke {
         secret: SecretId,
         relation: Option<RelationId>,
         application: Option<ApplicationName>,
         unit: Option<UnitId>,
     },
-    /// A revision that the hook itself makes has no number yet.
+    /// Records that the unit has read a revision. `revision` is `None` if the hook itself made the
+    /// revision, which has no number yet.
     Track {
         secret: SecretId,
         revision: Option<u64>,
@@ -49,7 +49,7 @@ pub(in crate::fleet) enum SecretEdit {
 }
 
 /// The most edits in one hook.
-const MAX_EDITS: usize = 4096;
+pub(super) const MAX_EDITS: usize = 4096;
 
 impl SecretEdit {
     /// The secret that the edit is for, and any label that the edit gives.
@@ -66,53 +66,8 @@ impl SecretEdit {
     }
 }
 
-impl View {
-    /// The edits of a unit's hook that bear on one secret or one label. Only labels and the limits tie secrets together.
-    pub(in crate::fleet) fn edits_bearing_on(
-        &self,
-        unit: &UnitId,
-        edits: &[SecretEdit],
-        (secret, label): (Option<SecretId>, Option<&str>),
-    ) -> Vec<SecretEdit> {
-        let is_add = |edit: &&SecretEdit| matches!(edit, SecretEdit::Add { .. });
-        let may_be_too_many = |owner| {
-            let room =
-                MAX_SECRETS.saturating_sub(edits.iter().filter(is_add).count().saturating_sub(1));
-            room == 0 || self.secrets_of(&owner).nth(room - 1).is_some()
-        };
-        let is_adding = edits.iter().any(|edit| is_add(&edit));
-        if edits.len() > MAX_EDITS
-            || (is_adding && SecretOwner::own_to(unit).into_iter().any(may_be_too_many))
-        {
-            return edits.to_vec();
-        }
-        let (mut secrets, mut labels) = (BTreeSet::from_iter(secret), BTreeSet::from_iter(label));
-        let (owner, mut known) = (SecretOwner::Unit(unit.clone()), 0);
-        while known < secrets.len() + labels.len() {
-            known = secrets.len() + labels.len();
-            secrets.extend(
-                labels
-                    .iter()
-                    .flat_map(|it| self.all_labelled_by(&owner, it))
-                    .flatten(),
-            );
-            for (secret, label) in edits.iter().map(SecretEdit::subject) {
-                if secrets.contains(&secret) || label.is_some_and(|it| labels.contains(it)) {
-                    secrets.insert(secret);
-                    labels.extend(label);
-                }
-            }
-        }
-        edits
-            .iter()
-            .filter(|it| secrets.contains(&it.subject().0))
-            .cloned()
-            .collect()
-    }
-}
-
 impl Transaction<'_> {
-    /// A secret that a unit may change. Every change by a unit comes through here.
+    /// Returns a secret if the unit may change it. Every change by a unit passes this check.
     pub(in crate::fleet) fn managed_secret(
         &self,
         unit: &UnitId,
@@ -137,7 +92,7 @@ impl Transaction<'_> {
 }
 
 impl Cascade<'_, '_> {
-    /// Makes a hook's edits, in their order.
+    /// Applies a hook's edits in order.
     pub(in crate::fleet) fn edit_secrets(
         &mut self,
         hook: &Hook,
@@ -153,7 +108,7 @@ impl Cascade<'_, '_> {
             .iter()
             .any(|edit| matches!(edit, SecretEdit::Add { .. }))
         {
-            (SecretOwner::own_to(unit).into_iter())
+            (SecretOwner::readable_by(unit).into_iter())
                 .try_for_each(|owner| self.check_secret_count(owner))?;
         }
         match *hook.kind() {
@@ -176,7 +131,7 @@ impl Cascade<'_, '_> {
                 for_unit,
                 spec,
             } => {
-                let [own, shared] = SecretOwner::own_to(unit);
+                let [own, shared] = SecretOwner::readable_by(unit);
                 if !for_unit {
                     self.require_leader("add a secret for the application", unit)?;
                 }
@@ -188,7 +143,7 @@ impl Cascade<'_, '_> {
             }
             SecretEdit::Remove { secret, revision } => {
                 let secret = self.managed_secret(unit, *secret)?;
-                if revision.is_none_or(|it| it == secret.latest) {
+                if revision.is_none_or(|number| number == secret.latest) {
                     revised.remove(&secret.id);
                 }
                 self.remove_revisions(&secret, *revision)
@@ -209,9 +164,9 @@ impl Cascade<'_, '_> {
             } => {
                 self.managed_secret(unit, *secret)?;
                 self.revoke(*secret, |grant| {
-                    relation.is_none_or(|it| grant.relation == Some(it))
-                        && (application.as_ref()).is_none_or(|it| grant.to.application() == it)
-                        && (from.clone()).is_none_or(|it| grant.to == Grantee::Unit(it))
+                    relation.is_none_or(|id| grant.relation == Some(id))
+                        && (application.as_ref()).is_none_or(|name| grant.to.application() == name)
+                        && (from.clone()).is_none_or(|unit| grant.to == Grantee::Unit(unit))
                 })
             }
             SecretEdit::Track {
@@ -240,7 +195,7 @@ impl Cascade<'_, '_> {
                 }
                 .into());
             }
-            // A hook may still be running for a unit that has been removed.
+            // Ignore a grant to a removed unit, since a hook about that unit may still be running.
             Some(unit) => match self.unit_unless_removed(unit)? {
                 Some(_) => Grantee::Unit(unit.clone()),
                 None => return Ok(()),

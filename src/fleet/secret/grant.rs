@@ -25,7 +25,8 @@ impl Grantee {
     }
 }
 
-/// A right to read a secret. It lasts as long as its relation, and only a model's secret needs none.
+/// A right to read a secret. A grant ends with its relation. Only the grants of a model's secret
+/// have no relation.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct Grant {
     pub(in crate::fleet) secret: SecretId,
@@ -35,17 +36,18 @@ pub(in crate::fleet) struct Grant {
 
 tables! {
     Grant in "orchstate.secret_grants" by (SecretId, (Grantee, Option<RelationId>))
-        = |it| (it.secret, (it.to.clone(), it.relation)), BY_GRANTEE, BY_RELATION;
+        = |grant| (grant.secret, (grant.to.clone(), grant.relation)), BY_GRANTEE, BY_RELATION;
 }
 
 impl Grant {
-    const BY_GRANTEE: Index<Self, Grantee> = Index::new("grantee", |it| it.to.clone());
+    const BY_GRANTEE: Index<Self, Grantee> = Index::new("grantee", |grant| grant.to.clone());
 
-    const BY_RELATION: Index<Self, RelationId> = Index::optional("relation", |it| it.relation);
+    const BY_RELATION: Index<Self, RelationId> =
+        Index::optional("relation", |grant| grant.relation);
 }
 
 impl View {
-    /// A secret that a unit may read. Every read by a unit comes through here.
+    /// Returns a secret if the unit may read it. Every read by a unit passes this check.
     pub(in crate::fleet) fn readable_secret(
         &self,
         unit: &UnitId,
@@ -56,7 +58,7 @@ impl View {
             self.key_entries::<Grant>(&grants).next().is_some()
         };
         let is_readable = |secret: &&Row<Secret>| {
-            SecretOwner::own_to(unit).contains(&secret.owner)
+            SecretOwner::readable_by(unit).contains(&secret.owner)
                 || is_granted(Grantee::Application(unit.application().clone()))
                 || is_granted(Grantee::Unit(unit.clone()))
         };
@@ -65,18 +67,19 @@ impl View {
 }
 
 impl Cascade<'_, '_> {
-    /// Takes back those of a secret's grants that `is_meant` picks.
+    /// Revokes the grants of a secret for which `is_meant` returns true.
     pub(super) fn revoke(
         &mut self,
         id: SecretId,
         is_meant: impl Fn(&Grant) -> bool,
     ) -> Result<(), Error> {
         self.drop_grants(cloned_rows(
-            owned_by::<Grant, _, _>(self, &id).filter(|it| is_meant(it)),
+            owned_by::<Grant, _, _>(self, &id).filter(|grant| is_meant(grant)),
         ))
     }
 
-    /// A unit that loses its right stops tracking, so it hears no more of the secret and keeps no revision in use.
+    /// Erases grants, and the trackers of the units that lose their right to read. Such a unit gets
+    /// no more hooks for the secret, and keeps no revision in use.
     fn drop_grants(&mut self, grants: Vec<Row<Grant>>) -> Result<(), Error> {
         for grant in grants {
             self.erase::<Grant>(&grant.key())?;
@@ -86,8 +89,8 @@ impl Cascade<'_, '_> {
             };
             let trackers =
                 self.key_entries::<Tracker>(&((grant.secret, first)..=(grant.secret, last)));
-            let barred = (trackers.map(|(_, it)| it))
-                .filter(|it| self.readable_secret(&it.unit, it.secret).is_err());
+            let barred = (trackers.map(|(_, tracker)| tracker))
+                .filter(|tracker| self.readable_secret(&tracker.unit, tracker.secret).is_err());
             (cloned_rows(barred).iter()).try_for_each(|tracker| self.drop_tracker(tracker))?;
         }
         Ok(())
@@ -97,7 +100,7 @@ impl Cascade<'_, '_> {
         self.drop_grants(cloned_rows(self.lookup(Grant::BY_RELATION, &relation)))
     }
 
-    /// Drops what a unit or an application that is being removed owns, tracks and has been granted.
+    /// Erases the secrets, trackers and grants of a unit or an application that is being removed.
     pub(in crate::fleet) fn forget_secrets_of(&mut self, party: Grantee) -> Result<(), Error> {
         if self.count::<Secret>() == 0 {
             return Ok(());
@@ -108,7 +111,7 @@ impl Cascade<'_, '_> {
         })?;
         if let Grantee::Unit(unit) = &party {
             (cloned_rows(self.lookup(Tracker::BY_UNIT, unit)).iter())
-                .try_for_each(|it| self.drop_tracker(it))?;
+                .try_for_each(|tracker| self.drop_tracker(tracker))?;
         }
         self.drop_grants(cloned_rows(self.lookup(Grant::BY_GRANTEE, &party)))
     }

@@ -9,14 +9,15 @@ use crate::text::in_run;
 
 const COUNTER: &str = "orchstate.secrets";
 
+/// # Secrets
 impl Transaction<'_> {
-    /// Adds a secret that belongs to the model. To hand it to a charm, [grant](Self::grant_secret) it, and give its id
-    /// as the value of an option of type `secret`.
+    /// Adds a secret that belongs to the model. To hand it to a charm, [grant](Self::grant_secret)
+    /// it, and give its id as the value of an option of type `secret`.
     ///
     /// # Errors
     ///
-    /// A [`SecretError`] for content that is missing, unfit or over 1 MiB, a label that is taken, an expiry or a
-    /// rotation, or if the model has 1,000 secrets.
+    /// A [`SecretError`] for content that is missing, unfit or over 1 MiB, a label that is taken,
+    /// an expiry or a rotation, or if the model has 1,000 secrets.
     pub fn add_secret(&mut self, spec: SecretSpec) -> Result<SecretId, Error> {
         check_unscheduled(&spec)?;
         self.cascade(|tx| {
@@ -26,39 +27,42 @@ impl Transaction<'_> {
         })
     }
 
-    /// Changes a model's secret. Content that differs from the latest makes a revision, and each unit that has read the
-    /// secret runs `secret-changed`.
+    /// Changes a model's secret. New content that differs from the latest revision makes a new
+    /// revision, and each unit that has read the secret runs `secret-changed`.
     ///
     /// # Errors
     ///
-    /// [`SecretError::NotFound`], [`SecretError::NotOwner`], and those of [`add_secret`](Self::add_secret).
+    /// [`SecretError::NotFound`], [`SecretError::NotOwner`], and the errors of
+    /// [`add_secret`](Self::add_secret).
     pub fn update_secret(&mut self, id: &SecretId, spec: SecretSpec) -> Result<(), Error> {
-        self.model_secret(id)?;
+        self.require_model_secret(id)?;
         check_unscheduled(&spec)?;
         self.cascade(|tx| tx.change_secret(*id, &spec, &mut Revised::new()))
     }
 
-    /// Removes one revision of a model's secret or, with `None`, all. The secret goes with its last. No hook runs.
+    /// Removes one revision of a model's secret or, with `None`, all of them. Removing the last
+    /// revision removes the secret. No hook runs.
     ///
     /// # Errors
     ///
     /// [`SecretError::NotFound`], [`SecretError::NotOwner`] and [`SecretError::UnknownRevision`].
     pub fn remove_secret(&mut self, id: &SecretId, revision: Option<u64>) -> Result<(), Error> {
-        let secret = self.model_secret(id)?;
+        let secret = self.require_model_secret(id)?;
         self.cascade(|tx| tx.remove_revisions(&secret, revision))
     }
 
-    /// Lets an application's units read a model's secret. Repeating it changes nothing.
+    /// Lets an application's units read a model's secret. Repeating the call changes nothing.
     ///
     /// # Errors
     ///
-    /// [`SecretError::NotFound`], [`SecretError::NotOwner`], and [`FleetError::NotFound`](crate::FleetError::NotFound).
+    /// [`SecretError::NotFound`], [`SecretError::NotOwner`], and
+    /// [`FleetError::NotFound`](crate::FleetError::NotFound).
     pub fn grant_secret(
         &mut self,
         id: &SecretId,
         application: &ApplicationName,
     ) -> Result<(), Error> {
-        self.model_secret(id)?;
+        self.require_model_secret(id)?;
         self.application(application)?;
         let to = Grantee::Application(application.clone());
         self.write(Grant {
@@ -68,7 +72,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// Takes back a [grant](Self::grant_secret). Repeating it changes nothing.
+    /// Revokes a [grant](Self::grant_secret). Repeating the call changes nothing.
     ///
     /// # Errors
     ///
@@ -78,11 +82,11 @@ impl Transaction<'_> {
         id: &SecretId,
         application: &ApplicationName,
     ) -> Result<(), Error> {
-        self.model_secret(id)?;
+        self.require_model_secret(id)?;
         self.cascade(|tx| tx.revoke(*id, |grant| grant.to.application() == application))
     }
 
-    fn model_secret(&self, id: &SecretId) -> Result<Row<Secret>, Error> {
+    fn require_model_secret(&self, id: &SecretId) -> Result<Row<Secret>, Error> {
         let secret = self.secret(id)?;
         match secret.owner.clone() {
             SecretOwner::Model => Ok(secret),

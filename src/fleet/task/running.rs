@@ -1,6 +1,7 @@
 //! A task from its claim to its end.
 //!
-//! Its claim is kept in its own row, apart from the unit's other hooks, since it may run while one of those has failed.
+//! The claim is stored in the task's row rather than in the table of hooks, since a task may run
+//! while its unit has a failed hook.
 
 use std::time::Duration;
 
@@ -38,22 +39,22 @@ impl View {
 }
 
 impl Transaction<'_> {
-    /// Fails the tasks whose leases are over, and tells how many there were.
+    /// Fails the tasks whose leases are overdue, and returns how many there were.
     pub(crate) fn expire_tasks(&mut self) -> Result<usize, Error> {
         TASKS.expire(self, |tx, (Overdue::Lease(id) | Overdue::Backoff(id))| {
             tx.cascade(|tx| tx.end_task(id, TaskState::Failed, LEASE_ENDED))
         })
     }
 
-    /// Fails the tasks in one state that is not final, and tells how many there were.
+    /// Fails every task in `state`, which must not be final, and returns how many there were.
     pub(crate) fn fail_tasks(&mut self, state: TaskState, why: &str) -> Result<usize, Error> {
         let tasks = cloned_rows(
             self.lookup(Task::BY_FINISH, &None)
-                .filter(|it| it.state == state),
+                .filter(|task| task.state == state),
         );
         if !tasks.is_empty() {
             self.cascade(|tx| {
-                (tasks.iter()).try_for_each(|it| tx.end_task(&it.id, TaskState::Failed, why))
+                (tasks.iter()).try_for_each(|task| tx.end_task(&task.id, TaskState::Failed, why))
             })?;
         }
         Ok(tasks.len())
@@ -89,8 +90,9 @@ impl Cascade<'_, '_> {
         })
     }
 
-    /// Makes a task pending again, in the place that it had, since nobody has received its claim.
-    pub(in crate::fleet) fn take_back_task(&mut self, id: &TaskId) -> Result<(), Error> {
+    /// Makes a task pending again, at its old position in the queue, because its claim never
+    /// reached an agent.
+    pub(in crate::fleet) fn requeue_task(&mut self, id: &TaskId) -> Result<(), Error> {
         self.free_unit_of(&*self.task(id)?)?;
         self.modify(id, |task: &mut Task| {
             (task.state, task.hook) = (TaskState::Pending, None)
@@ -126,7 +128,7 @@ impl Cascade<'_, '_> {
     ) -> Result<(), Error> {
         let task = self.task(id)?;
         self.free_unit_of(&task)?;
-        self.withdraw(Audience::Unit(task.unit.clone()), Subject::Task(*id))?;
+        self.withdraw_notice(Audience::Unit(task.unit.clone()), Subject::Task(*id))?;
         let (place, now) = (self.issue(FINISHED_COUNTER)?, self.now());
         self.modify(id, |task: &mut Task| {
             (task.state, task.message, task.finished) =

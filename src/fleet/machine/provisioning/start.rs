@@ -7,22 +7,22 @@ use serde::{Deserialize, Serialize};
 
 use super::label::Origin;
 use super::nonce::NonceDigest;
-use super::record::{MachineStage, Provision};
-use super::{Label, Machine, MachineId, Nonce, ProvisioningPolicy, Tags};
 use crate::Error;
 use crate::fleet::cascade::cloned_rows;
+use crate::fleet::machine::record::{MachineStage, Provision};
+use crate::fleet::machine::{Label, Machine, MachineId, Nonce, ProvisioningPolicy, Tags};
 use crate::fleet::{Constraints, FleetError, InstanceStatus};
 use crate::store::{Record, Row, Timestamp, Transaction, View};
 use crate::text::bounded;
 use crate::work::{Attempts, LEASE_ENDED, Overdue};
 
-/// A machine has one start at a time, so its attempts go by its id.
+/// The attempts of starts. They are keyed by machine, since a machine has one start at a time.
 pub(crate) const STARTS: Attempts<MachineId> = Attempts::new("starts");
 
-/// How many of a machine's starts can still be adopted.
+/// How many of a machine's most recent starts can still be adopted.
 const ADOPTABLE: usize = 16;
 
-/// One provisioner's leave to start one instance for a machine, from
+/// Permission for one provisioner to start one instance for a machine, from
 /// [`claim_starts`](Transaction::claim_starts).
 ///
 /// Answer it with [`set_provisioned`](Transaction::set_provisioned) or
@@ -43,13 +43,15 @@ impl Start {
         self.label.machine()
     }
 
-    /// What to tag the instance with. No other start has it, so it is also the cloud's idempotency key.
+    /// The label to tag the instance with. No other start has this label, so it also serves as an
+    /// idempotency key for the cloud.
     #[must_use]
     pub fn label(&self) -> &Label {
         &self.label
     }
 
-    /// The secret to hand to the instance, with which its agent [authenticates](View::authenticate_machine).
+    /// The secret to hand to the instance, with which its agent
+    /// [authenticates](View::authenticate_machine).
     #[must_use]
     pub fn nonce(&self) -> &Nonce {
         &self.nonce
@@ -73,14 +75,16 @@ impl Start {
         self.machine.tags()
     }
 
-    /// One more than the machine's starts that have failed since it was added or [retried](Transaction::retry_start).
+    /// The number of this attempt: one more than the starts that have failed since the machine was
+    /// added or [retried](Transaction::retry_start).
     #[must_use]
     pub fn attempt(&self) -> u32 {
         self.attempt
     }
 }
 
-/// The starts of a machine that has no instance yet. Any of them may have made one, whatever it answered.
+/// The starts of a machine that has no instance yet. Any of them may have created an instance, even
+/// one that was reported as failed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct OpenStarts {
     pub(in crate::fleet) machine: MachineId,
@@ -99,24 +103,32 @@ impl Record for OpenStarts {
 }
 
 impl OpenStarts {
-    pub(super) fn of<'v>(view: &'v View, machine: &MachineId) -> &'v [(Origin, NonceDigest)] {
+    pub(in crate::fleet::machine) fn of<'v>(
+        view: &'v View,
+        machine: &MachineId,
+    ) -> &'v [(Origin, NonceDigest)] {
         view.peek::<Self>(machine).map_or(&[], |open| &open.starts)
     }
 
-    /// The start that gave a label, unless its machine has no more use for it.
-    pub(super) fn labelled(view: &View, label: &Label) -> Option<(Origin, NonceDigest)> {
+    /// The open start with this label, if the machine still has it.
+    pub(in crate::fleet::machine) fn labelled(
+        view: &View,
+        label: &Label,
+    ) -> Option<(Origin, NonceDigest)> {
         let mut open = Self::of(view, &label.machine).iter().copied();
         open.find(|(origin, _)| Some(*origin) == label.origin)
     }
 }
 
+/// # Machines: starts
 impl Transaction<'_> {
-    /// Claims a start for up to `limit` machines that have no instance, the longest waiting first. Fewer than
-    /// `limit` means that no other is due, and [`watch_provisioning`](crate::State::watch_provisioning) tells when
-    /// one is. A container is due once its parent has an instance.
+    /// Claims a start for up to `limit` machines that have no instance, the longest waiting first.
+    /// Fewer than `limit` means that no other is due, and
+    /// [`watch_provisioning`](crate::State::watch_provisioning) tells when one is. A container is
+    /// due once its parent has an instance.
     ///
-    /// Each has a fresh nonce and label, which are stored before the host does any I/O. So an instance that is
-    /// started and never recorded can be [adopted](Self::reconcile_instances).
+    /// Each has a fresh nonce and label, which are stored before the host does any I/O. So an
+    /// instance that is started and never recorded can be [adopted](Self::reconcile_instances).
     ///
     /// ```
     /// use orchstate::{MachineSpec, State};
@@ -133,17 +145,20 @@ impl Transaction<'_> {
     ///
     /// # Errors
     ///
-    /// [`WorkError::ZeroLease`](crate::work::WorkError::ZeroLease) if the state was built with such a lease.
+    /// [`WorkError::ZeroLease`](crate::work::WorkError::ZeroLease) if the state was built with such
+    /// a lease.
     pub fn claim_starts(&mut self, limit: usize) -> Result<Vec<Start>, Error> {
         STARTS.check_lease(Some(self.setting::<ProvisioningPolicy>().lease))?;
         self.atomically(|tx| {
             tx.expire_starts()?;
-            // A machine that is about to go, or that `on_change` refuses, stays due and is passed over.
+            // Skip a machine that is about to be destroyed, or whose claim `on_change` refuses. It
+            // stays due.
             let (mut starts, mut passed) = (Vec::new(), 0);
             let mut batch = Vec::new().into_iter();
             while starts.len() < limit {
                 if batch.len() == 0 {
-                    // A batch is at least as long as what it skips, so skipping takes linear time in all.
+                    // Each batch is at least as long as the prefix that it skips, so the total cost
+                    // of skipping is linear.
                     let due = tx.lookup_range(Machine::BY_STAGE, ..MachineStage::Starting);
                     let length = passed.max(limit - starts.len());
                     batch = cloned_rows(due.skip(passed).take(length)).into_iter();
@@ -162,37 +177,40 @@ impl Transaction<'_> {
         })
     }
 
-    /// Says that the cloud refused a start, or did not answer. Its machine backs off, and shows the reason in its
-    /// [instance's status](Machine::instance_status) and its blockers. The start's nonce is blanked in that.
+    /// Reports that the cloud refused a start, or did not answer. The machine backs off, and shows
+    /// the reason in its [instance's status](Machine::instance_status) and its blockers. The
+    /// start's nonce is blanked out of the reason.
     ///
-    /// It changes nothing if the start is over already, as after an adoption or the end of its lease.
+    /// This changes nothing if the start is already over, for example because its instance was
+    /// adopted or its lease has ended.
     ///
     /// # Errors
     ///
     /// None are expected in a state that only this crate's operations have written.
     pub fn fail_start(&mut self, start: &Start, reason: impl fmt::Display) -> Result<(), Error> {
-        if !self.is_running(&start.label) {
+        if !self.is_start_in_flight(&start.label) {
             return Ok(());
         }
         let reason = reason.to_string().replace(start.nonce.as_str(), "[nonce]");
         self.count_failed_start(start.machine(), &reason)
     }
 
-    /// Makes a start's lease last at least `length` from now, and gives its end.
+    /// Extends a start's lease to at least `length` from now, and returns its end.
     ///
     /// # Errors
     ///
     /// [`FleetError::StaleStart`] if the start is over.
     pub fn extend_start(&mut self, start: &Start, length: Duration) -> Result<Timestamp, Error> {
         let label = start.label.clone();
-        let end = match self.is_running(&label) {
+        let end = match self.is_start_in_flight(&label) {
             true => STARTS.extend(self, start.machine(), length)?,
             false => None,
         };
         Ok(end.ok_or(FleetError::StaleStart { label })?)
     }
 
-    /// Makes a machine's next start due at once, if it is backing off or was given up, and resets its backoff.
+    /// Makes a machine's next start due at once, if the machine is backing off or is out of
+    /// attempts, and resets its backoff.
     ///
     /// # Errors
     ///
@@ -204,7 +222,7 @@ impl Transaction<'_> {
         self.atomically(|tx| STARTS.forget(tx, id).and_then(|()| tx.offer_start(id)))
     }
 
-    /// Ends the leases and the backoffs that are over, and tells how many were.
+    /// Ends the start leases and backoffs that are overdue, and returns how many there were.
     pub(crate) fn expire_starts(&mut self) -> Result<usize, Error> {
         STARTS.expire(self, |tx, overdue| match overdue {
             Overdue::Lease(id) => tx.count_failed_start(id, LEASE_ENDED),
@@ -212,33 +230,37 @@ impl Transaction<'_> {
         })
     }
 
-    /// Cuts the fleet off from a history that is lost, which may have put any unrecorded instance to use. So no
-    /// earlier label counts as one that this history gave, and every start in flight is offered again.
+    /// Disowns every earlier label, and offers every start in flight again. A restore needs this,
+    /// because the lost history may have put any unrecorded instance to use.
     pub(crate) fn disown_earlier_starts(&mut self) -> Result<(), Error> {
         Origin::forget_all(self)?;
         let starting = cloned_rows(self.lookup(Machine::BY_STAGE, &MachineStage::Starting));
         let mut claimed = starting
             .iter()
-            .filter(|it| it.provision == Provision::Claimed);
+            .filter(|machine| machine.provision == Provision::Claimed);
         claimed.try_for_each(|machine| self.offer_start(&machine.id))
     }
 
-    /// Forgets a machine's starts, as it gets its instance or ceases to need one.
-    pub(super) fn close_starts(&mut self, id: &MachineId) -> Result<(), Error> {
+    /// Erases a machine's starts, once it has an instance or no longer needs one.
+    pub(in crate::fleet::machine) fn close_starts(&mut self, id: &MachineId) -> Result<(), Error> {
         STARTS.forget(self, id)?;
         self.erase::<OpenStarts>(id).map(drop)
     }
 
     /// Whether this is the label of a start that is claimed, and whose lease holds.
-    pub(super) fn is_running(&self, label: &Label) -> bool {
+    pub(in crate::fleet::machine) fn is_start_in_flight(&self, label: &Label) -> bool {
         let id = &label.machine;
         let newest = OpenStarts::of(self, id).last().map(|(origin, _)| *origin);
-        let is_claimed =
-            (self.peek::<Machine>(id)).is_some_and(|it| it.provision == Provision::Claimed);
+        let is_claimed = (self.peek::<Machine>(id))
+            .is_some_and(|machine| machine.provision == Provision::Claimed);
         is_claimed && newest == label.origin && !STARTS.has_lapsed(self, id)
     }
 
-    pub(super) fn count_failed_start(&mut self, id: &MachineId, reason: &str) -> Result<(), Error> {
+    pub(in crate::fleet::machine) fn count_failed_start(
+        &mut self,
+        id: &MachineId,
+        reason: &str,
+    ) -> Result<(), Error> {
         let (reason, backoff) = (
             bounded(reason),
             self.setting::<ProvisioningPolicy>().backoff,
@@ -256,7 +278,7 @@ impl Transaction<'_> {
         })
     }
 
-    pub(super) fn offer_start(&mut self, id: &MachineId) -> Result<(), Error> {
+    pub(in crate::fleet::machine) fn offer_start(&mut self, id: &MachineId) -> Result<(), Error> {
         STARTS.release(self, id)?;
         let now = self.now();
         self.modify(id, |machine: &mut Machine| {
@@ -267,17 +289,19 @@ impl Transaction<'_> {
         })
     }
 
-    /// Gives none for a container that has to wait for its parent, or if `on_change` has left the machine no longer due.
+    /// Claims a machine's start. Returns `None` for a container that must wait for its parent, or
+    /// if `on_change` has changed the machine so that it is no longer due.
     fn claim_start(&mut self, id: &MachineId) -> Result<Option<Start>, Error> {
-        let is_due = |it: &Row<Machine>| matches!(MachineStage::of(it), MachineStage::Due(_));
+        let is_due =
+            |machine: &Row<Machine>| matches!(MachineStage::of(machine), MachineStage::Due(_));
         let Some(machine) = self.get::<Machine>(id).filter(is_due) else {
             return Ok(None);
         };
         let (id, now) = (machine.id.clone(), self.now());
         let parent = id.parent().and_then(|parent| self.peek::<Machine>(&parent));
         if parent.is_some_and(|parent| parent.instance.is_none()) {
-            self.modify(&id, |it: &mut Machine| {
-                it.provision = Provision::AfterParent
+            self.modify(&id, |machine: &mut Machine| {
+                machine.provision = Provision::AfterParent
             })?;
             return Ok(None);
         }
@@ -305,7 +329,7 @@ impl Transaction<'_> {
             (machine.instance_status).set(InstanceStatus::Allocating, "", now);
         })?;
         self.release_unless_received(std::iter::once(&label).cloned(), |tx, label| {
-            match tx.is_running(&label) {
+            match tx.is_start_in_flight(&label) {
                 true => tx.offer_start(&label.machine),
                 false => Ok(()),
             }

@@ -1,95 +1,60 @@
-//! When each unit came into view in a relation, last wrote its settings, and left.
+//! When each unit became visible in a relation, last wrote its settings, and left.
 
 use serde::{Deserialize, Serialize};
 
-use super::{MemberScope, Membership, RelationId};
+use super::sequence::{Sequence, UnitEvent};
 use crate::Error;
 use crate::fleet::cascade::{Cascade, cloned_rows};
-use crate::fleet::{ApplicationName, Hook, Unit, UnitId};
+use crate::fleet::relation::membership::Side;
+use crate::fleet::relation::{MemberScope, Membership, RelationId};
+use crate::fleet::{Hook, Unit, UnitId};
+use crate::rows::erase_all;
 use crate::store::{Index, Indexes, Record, Row, View};
 
-/// A place in the one sequence of all arrivals, writes and departures.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(transparent)]
-pub(in crate::fleet) struct Sequence(u64);
-
-impl Sequence {
-    const COUNTER: &str = "relation_events";
-
-    /// Before every event.
-    pub(in crate::fleet) const START: Self = Self(0);
-
-    /// After every event. To a unit for which a relation is ending, all the others leave then.
-    pub(in crate::fleet) const END: Self = Self(u64::MAX);
-
-    pub(in crate::fleet) fn latest(view: &View) -> Self {
-        Self(view.issued(Self::COUNTER))
-    }
-
-    pub(in crate::fleet) fn issue(tx: &mut Cascade<'_, '_>) -> Result<Self, Error> {
-        tx.issue(Self::COUNTER).map(|issued| Self(issued).next())
-    }
-
-    pub(super) fn previous(self) -> Self {
-        Self(self.0.saturating_sub(1))
-    }
-
-    fn next(self) -> Self {
-        Self(self.0.saturating_add(1))
-    }
-}
-
-/// What a unit can be told of a remote unit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(in crate::fleet) enum UnitEvent {
-    Departure,
-    Arrival,
-    Change,
-}
-
-/// The units of one application in one scope of a relation.
-pub(super) type Side = (RelationId, MemberScope, ApplicationName);
-
-/// A unit that is visible in a relation, or was and has yet to be departed by some who joined it.
+/// A unit that is visible in a relation. After the unit leaves, the row stays until every unit that
+/// joined it has departed it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct Presence {
     pub(in crate::fleet) relation: RelationId,
     pub(in crate::fleet) scope: MemberScope,
     pub(in crate::fleet) unit: UnitId,
     pub(in crate::fleet) arrived: Sequence,
-    /// Its last write while it was visible.
+    /// The unit's last write of its settings while it was visible.
     pub(in crate::fleet) changed: Option<Sequence>,
     pub(in crate::fleet) left: Option<Sequence>,
-    /// How many units have run `joined` for it, and not yet `departed`.
+    /// How many units have run `joined` for this unit, and not yet `departed`.
     pub(in crate::fleet) joined_by: u64,
 }
 
 impl Presence {
-    const BY_ARRIVAL: Index<Self, (Side, Sequence)> = Index::optional("arrival", |it| {
-        it.left.is_none().then(|| (it.side(), it.arrived))
+    const BY_ARRIVAL: Index<Self, (Side, Sequence)> = Index::optional("arrival", |presence| {
+        presence
+            .left
+            .is_none()
+            .then(|| (presence.side(), presence.arrived))
     });
 
-    const BY_CHANGE: Index<Self, (Side, Sequence)> = Index::optional("change", |it| {
-        let changed = it.changed.filter(|_| it.left.is_none())?;
-        Some((it.side(), changed))
+    const BY_CHANGE: Index<Self, (Side, Sequence)> = Index::optional("change", |presence| {
+        let changed = presence.changed.filter(|_| presence.left.is_none())?;
+        Some((presence.side(), changed))
     });
 
-    const BY_DEPARTURE: Index<Self, (Side, Sequence)> =
-        Index::optional("departure", |it| Some((it.side(), it.left?)));
+    const BY_DEPARTURE: Index<Self, (Side, Sequence)> = Index::optional("departure", |presence| {
+        Some((presence.side(), presence.left?))
+    });
 
     fn side(&self) -> Side {
         let application = self.unit.application().clone();
         (self.relation, self.scope.clone(), application)
     }
 
-    /// The key that a unit has in a member's scope.
+    /// The key of a unit's presence in a member's scope.
     pub(in crate::fleet) fn key_in(member: &Membership, unit: &UnitId) -> <Self as Record>::Key {
         (member.relation, member.scope.clone(), unit.clone())
     }
 
     /// The units of a side with numbers in a range, by number.
-    pub(super) fn numbered<'a>(
+    pub(in crate::fleet::relation) fn numbered<'a>(
         view: &'a View,
         (relation, scope, application): &Side,
         numbers: (u64, u64),
@@ -99,7 +64,7 @@ impl Presence {
     }
 
     /// The units of a side that have had an event since `told`.
-    pub(super) fn since<'a>(
+    pub(in crate::fleet::relation) fn since<'a>(
         view: &'a View,
         side: &Side,
         event: UnitEvent,
@@ -114,8 +79,8 @@ impl Presence {
         view.lookup_range(index, at(told.next())..=at(Sequence::END))
     }
 
-    /// When it last had an event of this kind.
-    pub(super) fn time_of(&self, event: UnitEvent) -> Option<Sequence> {
+    /// When the unit last had an event of this kind.
+    pub(in crate::fleet::relation) fn time_of(&self, event: UnitEvent) -> Option<Sequence> {
         match event {
             UnitEvent::Departure => self.left,
             UnitEvent::Arrival => Some(self.arrived),
@@ -129,13 +94,17 @@ impl Presence {
             && !Hook::is_joining(view, self.relation, &self.unit)
     }
 
-    /// Whether a unit that knows of it as of `told` has joined it, and not departed it.
-    pub(super) fn is_joined(&self, told: Sequence) -> bool {
+    /// Whether a member whose cursor is at `told` has joined this unit, and not departed it.
+    pub(in crate::fleet::relation) fn is_joined(&self, told: Sequence) -> bool {
         self.arrived <= told && told < self.left.unwrap_or(Sequence::END)
     }
 
-    /// What a member that knows of it as of `told` has yet to hear.
-    pub(super) fn news_for(&self, member: &Membership, told: Sequence) -> Option<UnitEvent> {
+    /// The event of this unit that is news to a member whose cursor is at `told`.
+    pub(in crate::fleet::relation) fn news_for(
+        &self,
+        member: &Membership,
+        told: Sequence,
+    ) -> Option<UnitEvent> {
         let is_gone = self.left.is_some() || member.is_ending();
         match (self.is_joined(told), is_gone) {
             _ if self.unit == member.unit => None,
@@ -165,8 +134,8 @@ impl Record for Presence {
 }
 
 impl Cascade<'_, '_> {
-    /// Shows a member to the others in its scope.
-    pub(super) fn record_arrival(
+    /// Makes a member visible to the other units in its scope.
+    pub(in crate::fleet::relation) fn record_arrival(
         &mut self,
         member: &Membership,
         arrived: Sequence,
@@ -182,11 +151,17 @@ impl Cascade<'_, '_> {
         })
     }
 
-    /// A member's settings have changed.
-    pub(super) fn record_change(&mut self, member: &Membership) -> Result<(), Error> {
+    /// Records that a member's settings have changed.
+    pub(in crate::fleet::relation) fn record_change(
+        &mut self,
+        member: &Membership,
+    ) -> Result<(), Error> {
         let presence = self.get::<Presence>(&Presence::key_in(member, &member.unit));
-        // Whoever joins it later is told of its latest settings then.
-        let Some(presence) = presence.filter(|it| it.left.is_none() && it.joined_by > 0) else {
+        // If no unit has joined this one, no event is needed: a later `joined` delivers the latest
+        // settings anyway.
+        let Some(presence) =
+            presence.filter(|presence| presence.left.is_none() && presence.joined_by > 0)
+        else {
             return Ok(());
         };
         let changed = Some(Sequence::issue(self)?);
@@ -197,7 +172,10 @@ impl Cascade<'_, '_> {
     }
 
     /// Hides a member from the others in its scope.
-    pub(super) fn record_departure(&mut self, member: &Membership) -> Result<(), Error> {
+    pub(in crate::fleet::relation) fn record_departure(
+        &mut self,
+        member: &Membership,
+    ) -> Result<(), Error> {
         let key = Presence::key_in(member, &member.unit);
         let Some(presence) = self.get::<Presence>(&key) else {
             return Ok(());
@@ -209,7 +187,8 @@ impl Cascade<'_, '_> {
         if self.relation(&member.relation)?.life.is_alive() {
             let (side, number) = (presence.side(), member.unit.number());
             self.announce(presence)?;
-            // Its arrival or its change may have been the only one that somebody had due.
+            // This unit may be another member's witness for arrivals or changes, and those events
+            // are no longer news.
             for event in [UnitEvent::Arrival, UnitEvent::Change] {
                 for other in cloned_rows(Membership::watching(
                     self,
@@ -226,7 +205,8 @@ impl Cascade<'_, '_> {
         self.drop_presence_if_unused(&key)
     }
 
-    /// Stores an event, and wakes those to whom it is the first news of its kind.
+    /// Stores a presence with a new event, and makes its unit the witness for each member that had
+    /// no news of that kind.
     fn announce(&mut self, presence: Presence) -> Result<(), Error> {
         let event = match (presence.left, presence.changed) {
             (Some(_), _) => UnitEvent::Departure,
@@ -243,7 +223,7 @@ impl Cascade<'_, '_> {
         self.write(presence)
     }
 
-    pub(super) fn count_joined_by(
+    pub(in crate::fleet::relation) fn count_joined_by(
         &mut self,
         key: &<Presence as Record>::Key,
         change: i64,
@@ -254,7 +234,8 @@ impl Cascade<'_, '_> {
         self.drop_presence_if_unused(key)
     }
 
-    /// Forgets a unit that has left, once nobody has it joined or is about to.
+    /// Erases the presence of a unit that has left, once no unit has it joined or is running
+    /// `joined` for it.
     pub(in crate::fleet) fn drop_presence_if_unused(
         &mut self,
         key: &<Presence as Record>::Key,
@@ -262,7 +243,7 @@ impl Cascade<'_, '_> {
         let (relation, _, unit) = key;
         if self
             .peek::<Presence>(key)
-            .is_some_and(|it| it.is_unused(self))
+            .is_some_and(|presence| presence.is_unused(self))
         {
             self.erase::<Presence>(key)?;
             if self.peek::<Unit>(unit).is_none() {
@@ -273,7 +254,7 @@ impl Cascade<'_, '_> {
     }
 
     pub(in crate::fleet) fn erase_presences(&mut self, relation: RelationId) -> Result<(), Error> {
-        (cloned_rows(self.prefixed::<Presence, _>(|key| &key.0, &relation)).iter())
-            .try_for_each(|presence| self.erase::<Presence>(&presence.key()).map(drop))
+        let presences = cloned_rows(self.prefixed::<Presence, _>(|key| &key.0, &relation));
+        erase_all(self, presences)
     }
 }

@@ -1,18 +1,18 @@
-//! Reading the YAML of charms and bundles, and taking its keys one by one.
+//! Parsing the YAML of charms and bundles, and reading its keys.
 
 use std::collections::BTreeMap;
 
 use smol_str::SmolStr;
 
-use super::{FileFault, OptionType, OptionValue};
+use crate::fleet::{FileFault, OptionType, OptionValue};
 use crate::text::cut;
 use crate::yaml::{Node, Number, Place, ReadFault, Reading};
 
 const MAX_BYTES: usize = 16 << 20;
 const MAX_DEPTH: usize = 64;
 
-/// Every document of a file, but for empty ones.
-pub(super) fn all(text: &str) -> Result<Vec<Node>, FileFault> {
+/// Parses every document of a file, and skips the empty ones.
+pub(in crate::fleet) fn all(text: &str) -> Result<Vec<Node>, FileFault> {
     if text.len() > MAX_BYTES {
         return Err(FileFault::TooLarge { limit: MAX_BYTES });
     }
@@ -37,8 +37,8 @@ pub(super) fn all(text: &str) -> Result<Vec<Node>, FileFault> {
     Ok(documents)
 }
 
-/// The one document of a file, which is null if it is empty.
-pub(super) fn one(text: &str) -> Result<Node, FileFault> {
+/// Parses a file that may have only one document. An empty file gives null.
+pub(in crate::fleet) fn one(text: &str) -> Result<Node, FileFault> {
     let mut documents = all(text)?;
     match documents.len() {
         0 | 1 => Ok(documents.pop().unwrap_or_default()),
@@ -46,8 +46,9 @@ pub(super) fn one(text: &str) -> Result<Node, FileFault> {
     }
 }
 
-/// A document that is a map of scalars, each as the text that was written. Null is empty text.
-pub(super) fn texts(text: &str) -> Option<BTreeMap<String, String>> {
+/// Parses a map of scalars, and keeps each scalar's text as it was written. Null becomes empty
+/// text.
+pub(in crate::fleet) fn texts(text: &str) -> Option<BTreeMap<String, String>> {
     let entry = |(key, node): &(SmolStr, Node)| {
         let value = (node.as_written().text()).or(node.is_null().then(SmolStr::default))?;
         Some((key.to_string(), value.into()))
@@ -55,8 +56,9 @@ pub(super) fn texts(text: &str) -> Option<BTreeMap<String, String>> {
     one(text).ok()?.entries()?.iter().map(entry).collect()
 }
 
-/// A scalar as the value of an option. A bare number for a string keeps the text that was written.
-pub(super) fn option_value(node: &Node, kind: OptionType) -> Option<OptionValue> {
+/// Converts a scalar to an option's value. An unquoted number for a string option keeps the text
+/// that was written.
+pub(in crate::fleet) fn option_value(node: &Node, kind: OptionType) -> Option<OptionValue> {
     Some(match node {
         Node::Number(..) if kind == OptionType::String => {
             OptionValue::Text(node.as_written().text()?)
@@ -78,20 +80,20 @@ pub(super) fn option_value(node: &Node, kind: OptionType) -> Option<OptionValue>
     })
 }
 
-/// A map, with the keys that lead to it. Null reads as absent.
-pub(super) struct Fields<'a> {
+/// A YAML map, with its path for error messages. A key whose value is null counts as absent.
+pub(in crate::fleet) struct Fields<'a> {
     node: &'a Node,
     path: String,
 }
 
 impl<'a> Fields<'a> {
-    pub(super) fn root(node: &'a Node) -> Result<Self, FileFault> {
+    pub(in crate::fleet) fn root(node: &'a Node) -> Result<Self, FileFault> {
         let path = String::new();
         (node.entries().map(|_| Self { node, path })).ok_or(FileFault::NotAMap)
     }
 
-    /// Null reads as an empty map.
-    pub(super) fn at(
+    /// Wraps the map at `path`. Null counts as an empty map.
+    pub(in crate::fleet) fn at(
         node: &'a Node,
         path: String,
         expected: &'static str,
@@ -105,7 +107,7 @@ impl<'a> Fields<'a> {
         }
     }
 
-    pub(super) fn path_to(&self, key: &str) -> String {
+    pub(in crate::fleet) fn path_to(&self, key: &str) -> String {
         let key = cut(key, 512);
         match self.path.is_empty() {
             true => key.into(),
@@ -113,21 +115,22 @@ impl<'a> Fields<'a> {
         }
     }
 
-    /// Whether the key is there, even with null.
-    pub(super) fn has(&self, key: &str) -> bool {
+    /// Whether the key is present, even if its value is null.
+    pub(in crate::fleet) fn has(&self, key: &str) -> bool {
         self.node.get(key).is_some()
     }
 
-    pub(super) fn require(&self, key: &str) -> Result<(), FileFault> {
+    pub(in crate::fleet) fn require(&self, key: &str) -> Result<(), FileFault> {
         (self.has(key).then_some(())).ok_or_else(|| self.missing(key))
     }
 
-    pub(super) fn get(&self, key: &str) -> Option<&'a Node> {
+    pub(in crate::fleet) fn get(&self, key: &str) -> Option<&'a Node> {
         self.node.get(key).filter(|node| !node.is_null())
     }
 
-    /// The key's value as `convert` reads it, which must be `expected`.
-    pub(super) fn read<T>(
+    /// Reads a key's value with `convert`. If that fails, the error says that the value must be
+    /// `expected`.
+    pub(in crate::fleet) fn read<T>(
         &self,
         key: &str,
         expected: &'static str,
@@ -143,15 +146,15 @@ impl<'a> Fields<'a> {
         .transpose()
     }
 
-    pub(super) fn inner(&self, key: &str) -> Result<Option<Self>, FileFault> {
+    pub(in crate::fleet) fn inner(&self, key: &str) -> Result<Option<Self>, FileFault> {
         (self
             .get(key)
             .map(|node| Self::at(node, self.path_to(key), "a map")))
         .transpose()
     }
 
-    pub(super) fn entries(&self, key: &str) -> Result<&'a [(SmolStr, Node)], FileFault> {
-        // Tools write an empty section as either kind of brackets.
+    pub(in crate::fleet) fn entries(&self, key: &str) -> Result<&'a [(SmolStr, Node)], FileFault> {
+        // Tools write an empty section as either `{}` or `[]`.
         let entries = |node: &'a Node| {
             node.entries().or(node
                 .items()
@@ -161,16 +164,16 @@ impl<'a> Fields<'a> {
         Ok(self.read(key, "a map", entries)?.unwrap_or_default())
     }
 
-    pub(super) fn text(&self, key: &str) -> Result<Option<SmolStr>, FileFault> {
+    pub(in crate::fleet) fn text(&self, key: &str) -> Result<Option<SmolStr>, FileFault> {
         self.read(key, "a string", |node| node.as_written().text())
     }
 
-    pub(super) fn required_text(&self, key: &str) -> Result<SmolStr, FileFault> {
+    pub(in crate::fleet) fn required_text(&self, key: &str) -> Result<SmolStr, FileFault> {
         self.text(key)?.ok_or_else(|| self.missing(key))
     }
 
-    pub(super) fn flag(&self, key: &str) -> Result<bool, FileFault> {
-        let flag = |node: &Node| super::constraints::boolean(&node.text()?);
+    pub(in crate::fleet) fn flag(&self, key: &str) -> Result<bool, FileFault> {
+        let flag = |node: &Node| crate::fleet::machine::boolean(&node.text()?);
         Ok(self.read(key, "true or false", flag)?.unwrap_or_default())
     }
 

@@ -1,21 +1,26 @@
-//! How far a unit has been told of the others in a relation.
+//! How much a unit has been told about the other units in a relation.
 //!
-//! A unit that has heard everything needs one number, its member's `cursor`: it knows of every
-//! other as of that place in the sequence. It hears of them in the order of their numbers, though,
-//! not of their events. So while it catches up, ranges of numbers have places of their own.
+//! A unit that is up to date needs one number, its membership's `cursor`: it knows of every event
+//! up to that point in the sequence. But hooks run in the order of unit numbers, not of events. So
+//! while a unit catches up, ranges of unit numbers have cursors of their own.
 
 use serde::{Deserialize, Serialize};
 
-use super::presence::{Presence, Sequence, Side, UnitEvent};
-use super::{Membership, RelationId};
+use super::counterpart::Counterpart;
+use super::presence::Presence;
+use super::sequence::{Sequence, UnitEvent};
 use crate::Error;
+use crate::fleet::UnitId;
 use crate::fleet::cascade::{Cascade, cloned_rows};
-use crate::fleet::{UnitId, format1};
+use crate::fleet::relation::membership::Side;
+use crate::fleet::relation::{Membership, RelationId};
+use crate::rows::erase_all;
 use crate::store::{Record, Row, View};
 
 type MemberKey = (UnitId, RelationId);
 
-/// What a member knows of the remote units up to one number, from the end of its range before.
+/// A member's cursor for a range of remote units. The range starts after the member's previous
+/// range, and ends at the unit number `last`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::fleet) struct CursorRange {
     pub(in crate::fleet) member: MemberKey,
@@ -33,17 +38,17 @@ impl Record for CursorRange {
     }
 }
 
-/// Remote units with numbers from `first` to `last`, whose events up to `told` are no longer news.
+/// The remote units numbered from `first` to `last`. The member knows of their events up to `told`.
 #[derive(Clone, Copy)]
-pub(super) struct Span {
-    pub(super) first: u64,
-    pub(super) last: u64,
-    pub(super) told: Sequence,
+pub(in crate::fleet::relation) struct Span {
+    pub(in crate::fleet::relation) first: u64,
+    pub(in crate::fleet::relation) last: u64,
+    pub(in crate::fleet::relation) told: Sequence,
 }
 
 impl Span {
     /// Consecutive spans from the number `from` on, given the `last` and the `told` of each.
-    pub(super) fn series(
+    pub(in crate::fleet::relation) fn series(
         from: u64,
         ends: impl Iterator<Item = (u64, Sequence)>,
     ) -> impl Iterator<Item = Self> {
@@ -55,23 +60,27 @@ impl Span {
 }
 
 impl Membership {
-    pub(super) fn remote_side(&self) -> Side {
+    pub(in crate::fleet::relation) fn remote_side(&self) -> Side {
         (self.relation, self.scope.clone(), self.remote.clone())
     }
 
-    /// What it has yet to hear of one remote unit.
-    pub(super) fn news_of(&self, view: &View, presence: &Presence) -> Option<UnitEvent> {
+    /// The event of one remote unit that the member has yet to be told of.
+    pub(in crate::fleet::relation) fn news_of(
+        &self,
+        view: &View,
+        presence: &Presence,
+    ) -> Option<UnitEvent> {
         presence.news_for(self, self.told_of(view, presence.unit.number()))
     }
 
-    /// The remote units that it has joined, by number.
-    pub(super) fn joined_presences<'a>(
+    /// The remote units that the member has joined, by number.
+    pub(in crate::fleet::relation) fn joined_presences<'a>(
         &'a self,
         view: &'a View,
     ) -> impl Iterator<Item = &'a Row<Presence>> {
         let joined = self.spans(view, 0).flat_map(move |span| {
             Presence::numbered(view, &self.remote_side(), (span.first, span.last))
-                .filter(move |it| it.unit != self.unit && it.is_joined(span.told))
+                .filter(move |presence| presence.unit != self.unit && presence.is_joined(span.told))
         });
         joined.take_while(|_| self.joined > 0)
     }
@@ -85,8 +94,8 @@ impl Membership {
         view.key_entries(&keys).map(|(_, row)| row)
     }
 
-    /// All numbers from `from` on.
-    pub(super) fn spans<'a>(
+    /// The spans that cover all unit numbers from `from` on.
+    pub(in crate::fleet::relation) fn spans<'a>(
         &self,
         view: &'a View,
         from: u64,
@@ -113,7 +122,7 @@ impl Membership {
         range.map_or(self.cursor, |range| range.told)
     }
 
-    /// The place that knows of everything so far.
+    /// The cursor of a member that is fully up to date.
     fn present(&self, view: &View) -> Sequence {
         match self.is_ending() {
             true => Sequence::END,
@@ -133,7 +142,7 @@ impl Cascade<'_, '_> {
             joined: member.joined.saturating_add(1),
             ..member.clone()
         };
-        // The `changed` that follows tells it of the latest settings.
+        // The `changed` hook that follows `joined` delivers the latest settings.
         self.record_changed(&member, remote, true)
     }
 
@@ -148,7 +157,11 @@ impl Cascade<'_, '_> {
         let unheard = presence.changed.filter(|_| !is_latest).or(presence.left);
         let told = unheard.map_or_else(|| Sequence::latest(self), Sequence::previous);
         let news = presence.news_for(member, told);
-        self.advance(member.clone(), remote.number(), news.map(|it| (it, told)))
+        self.advance_cursor(
+            member.clone(),
+            remote.number(),
+            news.map(|event| (event, told)),
+        )
     }
 
     pub(in crate::fleet) fn record_departed(
@@ -161,11 +174,12 @@ impl Cascade<'_, '_> {
             joined: member.joined.saturating_sub(1),
             ..member.clone()
         };
-        self.advance(member, remote.number(), None)
+        self.advance_cursor(member, remote.number(), None)
     }
 
-    /// Moves a cursor on for one remote unit: to the present, or only so far if it has more news.
-    fn advance(
+    /// Advances a member's cursor for one remote unit. The cursor moves to the present, unless
+    /// `more` gives an event that is still news and the position just before it.
+    fn advance_cursor(
         &mut self,
         mut member: Membership,
         number: u64,
@@ -174,7 +188,8 @@ impl Cascade<'_, '_> {
         let present = member.present(self);
         let mut below = member.span_below(self, number);
         let mut quiet_to = None;
-        // The units just below that have no news are up to date too, and become one range.
+        // The units just below this one that have no news are up to date too, so merge them into
+        // one range.
         while let Some(span) = below {
             let unheard = member.last_with_news(self, span);
             if unheard != Some(span.last) {
@@ -194,7 +209,7 @@ impl Cascade<'_, '_> {
             (quiet_to.iter()).try_for_each(|last| self.write_range(&member, *last, present))?;
         }
         self.write_range(&member, number, more.map_or(present, |(_, told)| told))?;
-        self.review(&mut member, number)?;
+        self.replace_witnesses(&mut member, number)?;
         member.move_bookmarks(self);
         self.store_member(member)
     }
@@ -204,18 +219,20 @@ impl Cascade<'_, '_> {
         self.write(CursorRange { member, last, told })
     }
 
-    /// Stores a member whose news of the unit with this number may be over.
-    pub(super) fn store_reviewed(
+    /// Stores a member after rechecking its news, since the remote unit with this number may no
+    /// longer have any.
+    pub(in crate::fleet::relation) fn store_reviewed(
         &mut self,
         mut member: Membership,
         number: u64,
     ) -> Result<(), Error> {
-        self.review(&mut member, number)?;
+        self.replace_witnesses(&mut member, number)?;
         self.store_member(member)
     }
 
-    /// Replaces the witnesses that have this number. A member without news needs only its cursor.
-    fn review(&mut self, member: &mut Membership, number: u64) -> Result<(), Error> {
+    /// Finds a new witness for each kind of event whose witness is the unit with this number. If no
+    /// news is left, drops the member's ranges and bookmarks.
+    fn replace_witnesses(&mut self, member: &mut Membership, number: u64) -> Result<(), Error> {
         for event in member.news.events() {
             if member.news.witness(event) == Some(number) {
                 member.find_news(self, event);
@@ -230,16 +247,20 @@ impl Cascade<'_, '_> {
         Ok(())
     }
 
-    /// Tells whether there were any.
+    /// Erases a member's ranges, and returns whether it had any.
     fn erase_ranges(&mut self, member: &Membership) -> Result<bool, Error> {
         let ranges = cloned_rows(member.ranges(self, (0, u64::MAX)));
-        (ranges.iter()).try_for_each(|range| self.erase::<CursorRange>(&range.key()).map(drop))?;
-        Ok(!ranges.is_empty())
+        let had_any = !ranges.is_empty();
+        erase_all(self, ranges).map(|()| had_any)
     }
 
-    /// Drops what a member knows. Only a forced unit still has anybody joined when it leaves.
-    pub(super) fn forget_cursor(&mut self, member: &Membership) -> Result<(), Error> {
-        // In a Dying relation the counts can stay: all that they hold goes with it.
+    /// Erases a leaving member's ranges, and releases the presences that it has joined. Only a
+    /// forced unit leaves while it still has units joined.
+    pub(in crate::fleet::relation) fn forget_cursor(
+        &mut self,
+        member: &Membership,
+    ) -> Result<(), Error> {
+        // A Dying relation's counts need no update, since its presences are erased with it.
         if member.joined > 0 && self.relation(&member.relation)?.life.is_alive() {
             for presence in cloned_rows(member.joined_presences(self)) {
                 self.count_joined_by(&presence.key(), -1)?;
@@ -249,6 +270,7 @@ impl Cascade<'_, '_> {
     }
 }
 
+/// # Relations: joined units
 impl View {
     /// The remote units for which a unit has finished `joined` in a relation, and not yet
     /// `departed`, by number.
@@ -260,6 +282,6 @@ impl View {
         let key = (unit.clone(), *relation);
         let joined = (self.peek::<Membership>(&key).into_iter())
             .flat_map(|member| member.joined_presences(self));
-        (joined.map(|presence| &presence.unit)).chain(format1::joined_units(self, &key))
+        (joined.map(|presence| &presence.unit)).chain(Counterpart::joined_units(self, &key))
     }
 }

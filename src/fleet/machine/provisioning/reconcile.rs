@@ -1,65 +1,37 @@
-//! The state's part of a plan: adopting, noticing what is missing, and ending machines' lives.
+//! Applying a plan to the state: adopting instances, recording missing ones, and removing machines.
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
 use smol_str::ToSmolStr;
 
+use super::absence::Absence;
 use super::plan::Survey;
-use super::record::Provision;
 use super::start::OpenStarts;
-use super::{InstanceId, Label, Machine, MachineId, ProvisionerPlan, ProvisioningPolicy};
 use crate::Error;
 use crate::fleet::InstanceStatus;
-use crate::store::{Moment, Record, Transaction, View};
-use crate::work::Due;
+use crate::fleet::machine::record::Provision;
+use crate::fleet::machine::{
+    InstanceId, Label, Machine, MachineId, ProvisionerPlan, ProvisioningPolicy,
+};
+use crate::store::Transaction;
 
-/// An Alive machine whose instance the last listing lacked. It has a deadline for as long as listings can lag.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(in crate::fleet) struct Absence {
-    pub(in crate::fleet) machine: MachineId,
-}
-
-impl Record for Absence {
-    const TABLE: &'static str = "orchstate.absent_instances";
-    const PRIVATE: bool = true;
-    type Key = MachineId;
-
-    fn key(&self) -> MachineId {
-        self.machine.clone()
-    }
-}
-
-impl Absence {
-    /// The kind of that deadline. Nothing happens when it comes, since only another listing can tell more.
-    const LAG: &str = "listing lag";
-
-    /// Whether an earlier listing lacked a machine's instance. Only the status tells that once it is not Alive.
-    pub(super) fn is_noted(view: &View, machine: &Machine) -> bool {
-        machine.instance_status.value() == InstanceStatus::Missing
-            || view.peek::<Self>(&machine.id).is_some()
-    }
-
-    pub(super) fn is_overdue(view: &View, id: &MachineId, now: Moment) -> bool {
-        let lag = || Due::of(view, Self::LAG, &id.to_smolstr());
-        view.peek::<Self>(id).is_some() && lag().is_none_or(|lag| lag.is_over(now))
-    }
-}
-
+/// # Machines: reconciling
 impl Transaction<'_> {
-    /// Compares the machines with every instance that the cloud lists as running, each with the label that it is
-    /// tagged with. It does the state's part, and leaves it to the host to [stop](ProvisionerPlan::stop) instances.
-    /// Call it on starting, after each event of [`watch_provisioning`](crate::State::watch_provisioning), and
-    /// about once a minute.
+    /// Reconciles the machines with the cloud's running instances, each listed with the label that
+    /// it is tagged with. This updates the state, and leaves the host to
+    /// [stop](ProvisionerPlan::stop) instances. Call it at startup, after each event of
+    /// [`watch_provisioning`](crate::State::watch_provisioning), and about once a minute.
     ///
-    /// It adopts the instances that were started and never recorded, marks empty Dying machines Dead, removes Dead
-    /// ones whose instances are gone, and notes which are missing. A listing may lag or be wrong: no instance is
-    /// stopped and no Alive machine destroyed for what it lacks.
+    /// Reconciling adopts the instances that were started and never recorded, marks empty Dying
+    /// machines Dead, removes Dead machines whose instances are gone, and records which instances
+    /// are missing. A listing may lag or be wrong, so an absence from it never stops an instance or
+    /// destroys an Alive machine.
     ///
     /// # Errors
     ///
-    /// Those of [`on_change`](crate::StateBuilder::on_change) for the transaction's earlier writes. A machine
-    /// that it refuses here [holds up no other](ProvisionerPlan::refused).
+    /// Any error that [`on_change`](crate::StateBuilder::on_change) returns for the transaction's
+    /// earlier writes. If `on_change` refuses a change that reconciling makes, that machine is
+    /// listed as [refused](ProvisionerPlan::refused) and the others proceed.
     pub fn reconcile_instances(
         &mut self,
         running: impl IntoIterator<Item = (InstanceId, Label)>,
@@ -72,44 +44,47 @@ impl Transaction<'_> {
         } = self.survey_instances(running.into_iter().collect(), self.time());
         let mut refused = BTreeMap::new();
         self.atomically(|tx| {
-            let mut apart = |tx: &mut Self, id: &MachineId, act: &dyn Fn(&mut Self) -> _| {
+            let mut isolated = |tx: &mut Self, id: &MachineId, act: &dyn Fn(&mut Self) -> _| {
                 let refusal = tx.unless_refused(act)?.err();
                 refused.extend(refusal.map(|reason| (id.clone(), reason)));
                 Ok::<_, Error>(())
             };
             for instance in plan.adopt() {
                 let label = plan.label_of(instance);
-                apart(tx, &label.machine, &|tx| tx.adopt(instance, label))?;
+                isolated(tx, &label.machine, &|tx| tx.adopt(instance, label))?;
             }
             for (label, holder) in &clashes {
-                apart(tx, &label.machine, &|tx| {
+                isolated(tx, &label.machine, &|tx| {
                     tx.fail_clashing_start(label, holder)
                 })?;
             }
             for id in &returned {
-                apart(tx, id, &|tx| tx.note_return(id))?;
+                isolated(tx, id, &|tx| tx.note_return(id))?;
             }
             absent.iter().try_for_each(|id| tx.note_absence(id))?;
             for id in plan.missing() {
-                apart(tx, id, &|tx| tx.note_missing(id))?;
+                isolated(tx, id, &|tx| tx.note_missing(id))?;
             }
             for id in plan.mark_dead() {
-                apart(tx, id, &|tx| tx.mark_machine_dead(id))?;
+                isolated(tx, id, &|tx| tx.mark_machine_dead(id))?;
             }
-            (plan.remove().iter()).try_for_each(|id| apart(tx, id, &|tx| tx.remove_machine(id)))
+            (plan.remove().iter()).try_for_each(|id| isolated(tx, id, &|tx| tx.remove_machine(id)))
         })?;
         Ok(plan.without(refused))
     }
 
     /// Stops waiting for a machine's instance to be listed.
-    pub(super) fn forget_absence(&mut self, id: &MachineId) -> Result<(), Error> {
+    pub(in crate::fleet::machine) fn forget_absence(
+        &mut self,
+        id: &MachineId,
+    ) -> Result<(), Error> {
         match self.erase::<Absence>(id)? {
             Some(_) => self.set_due(Absence::LAG, &id.to_smolstr(), None),
             None => Ok(()),
         }
     }
 
-    /// `on_change` may have acted on its machine since the survey.
+    /// Records a start's instance, unless `on_change` has closed the start since the survey.
     fn adopt(&mut self, instance: &InstanceId, label: &Label) -> Result<(), Error> {
         let Some((origin, digest)) = OpenStarts::labelled(self, label) else {
             return Ok(());
@@ -122,10 +97,11 @@ impl Transaction<'_> {
         )
     }
 
-    /// Its instance runs on until the machine has another, or the cloud might give the same id again.
+    /// Fails a start whose instance has an id that another machine records. The instance keeps
+    /// running until its machine has another, or the cloud might issue the same id again.
     fn fail_clashing_start(&mut self, label: &Label, holder: &MachineId) -> Result<(), Error> {
         let reason = format!("its instance has the id that machine {holder} records");
-        match self.is_running(label) {
+        match self.is_start_in_flight(label) {
             true => self.count_failed_start(&label.machine, &reason),
             false => Ok(()),
         }
@@ -151,8 +127,12 @@ impl Transaction<'_> {
 
     fn note_return(&mut self, id: &MachineId) -> Result<(), Error> {
         self.forget_absence(id)?;
-        let was_missing = |it: &Machine| it.instance_status.value() == InstanceStatus::Missing;
-        match self.peek::<Machine>(id).is_some_and(|it| was_missing(it)) {
+        let was_missing =
+            |machine: &Machine| machine.instance_status.value() == InstanceStatus::Missing;
+        match self
+            .peek::<Machine>(id)
+            .is_some_and(|machine| was_missing(machine))
+        {
             true => self.show_instance(id, InstanceStatus::Running, ""),
             false => Ok(()),
         }
