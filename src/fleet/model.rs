@@ -86,7 +86,7 @@ impl Transaction<'_> {
     }
 
     /// Posts a unit's `update-status` notice when its deadline arrives.
-    pub(crate) fn ask_for_status(&mut self, subject: &str) -> Result<(), Error> {
+    pub(crate) fn post_update_status(&mut self, subject: &str) -> Result<(), Error> {
         let unit = subject
             .parse()
             .ok()

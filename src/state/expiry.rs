@@ -73,14 +73,14 @@ impl Transaction<'_> {
             #[cfg(feature = "fleet")]
             crate::fleet::Lease::DEADLINE => self.expire_lease(&due.subject),
             #[cfg(feature = "fleet")]
-            crate::fleet::Machine::SILENCE => self.miss_agent(&due.subject),
+            crate::fleet::Machine::SILENCE => self.mark_machine_down(&due.subject),
             #[cfg(feature = "fleet")]
-            crate::fleet::UPDATE_STATUS => self.ask_for_status(&due.subject),
+            crate::fleet::UPDATE_STATUS => self.post_update_status(&due.subject),
 
             #[cfg(feature = "fleet")]
             crate::fleet::SECRET_EXPIRY => self.expire_secret(&due.subject),
             #[cfg(feature = "fleet")]
-            crate::fleet::SECRET_ROTATION => self.ask_for_rotation(&due.subject),
+            crate::fleet::SECRET_ROTATION => self.post_secret_rotate(&due.subject),
             #[cfg(feature = "stack")]
             crate::stack::TIMEOUT => crate::stack::time_out(self, &due.subject),
             #[cfg(feature = "stack")]

@@ -142,3 +142,24 @@ fn a_delete_that_fails_fails_the_request_and_no_create_follows() {
         ["delete dns-1", "create dns-2", "update web-1"]
     );
 }
+
+#[test]
+fn a_literal_id_that_two_types_share_gets_an_update_after_the_later_loss() {
+    let chain = |fixed: u32| {
+        spec(json!({
+            "first": {"type": "A", "fixed": fixed},
+            "user": {"target": "shared-id", "v": fixed, "depends_on": "first"},
+            "second": {"type": "B", "fixed": fixed, "depends_on": "user"},
+        }))
+    };
+    let shared = || Outcome::created("shared-id");
+    let mut world = World::creating(chain(1));
+    world.answer("create first-1", shared());
+    world.answer("create second-1", shared());
+    world.update(chain(2));
+    for name in ["first", "second"] {
+        world.answer(&format!("update {name}-1"), Outcome::delete_first());
+        world.answer(&format!("create {name}-2"), shared());
+    }
+    assert_eq!(world.run(), ["update user-1"]);
+}

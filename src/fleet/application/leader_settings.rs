@@ -112,14 +112,27 @@ impl View {
     ///
     /// [`FleetError::NotFound`](crate::FleetError::NotFound) if there is no such application.
     pub fn leader_settings(&self, application: &ApplicationName) -> Result<Settings, Error> {
+        self.read_leader_settings(application, None)
+    }
+
+    /// Reads an application's leader settings, or with `only` just that key of them.
+    pub(in crate::fleet) fn read_leader_settings(
+        &self,
+        application: &ApplicationName,
+        only: Option<&str>,
+    ) -> Result<Settings, Error> {
         self.application(application)?;
         let version = self
             .peek::<LeaderSettings>(application)
             .map_or(0, |settings| settings.version);
-        let rows = owned_by::<LeaderSetting, _, _>(self, application);
-        Ok(Settings::new(
-            version,
-            rows.map(|setting| (&setting.key, &setting.value)),
-        ))
+        let rows: Vec<_> = match only {
+            Some(key) => self
+                .peek::<LeaderSetting>(&(application.clone(), key.into()))
+                .into_iter()
+                .collect(),
+            None => owned_by::<LeaderSetting, _, _>(self, application).collect(),
+        };
+        let values = rows.iter().map(|setting| (&setting.key, &setting.value));
+        Ok(Settings::new(version, values))
     }
 }

@@ -9,96 +9,87 @@ use crate::store::View;
 const MAX_PORTS: usize = 1024;
 
 impl View {
-    /// Returns `ports` with one more range open. An empty list of endpoints means all endpoints.
-    pub(in crate::fleet) fn with_port(
+    /// Opens a range in a unit's `ports` for some endpoints, or for all if `endpoints` is empty.
+    /// A refusal leaves `ports` unchanged.
+    pub(in crate::fleet) fn open_port(
         &self,
         unit: &UnitId,
-        mut ports: Ports,
+        ports: &mut Ports,
         (range, endpoints): (PortRange, &[String]),
-    ) -> Result<Ports, Error> {
-        let for_all = OpenPort {
-            range,
-            endpoint: None,
-        };
+    ) -> Result<(), Error> {
+        let mut entries = Ports::from_iter(entries_of(ports, range).cloned());
         if endpoints.is_empty() {
-            ports.retain(|open| open.range != range);
-            ports.insert(for_all);
-        } else if !ports.contains(&for_all) {
-            ports.extend(endpoints.iter().map(|name| OpenPort {
-                range,
-                endpoint: Some(name.into()),
-            }));
+            entries = Ports::from([for_all(range)]);
+        } else if !entries.contains(&for_all(range)) {
+            entries.extend(endpoints.iter().map(|name| for_one(range, name)));
         }
-        self.check_ports(unit, &ports).map(|()| ports)
+        self.replace_range(unit, ports, range, entries)
     }
 
-    /// Returns `ports` with one range closed. An empty list of endpoints means all endpoints.
-    pub(in crate::fleet) fn without_port(
+    /// Closes a range in a unit's `ports` for some endpoints, or for all if `endpoints` is empty.
+    /// A refusal leaves `ports` unchanged.
+    pub(in crate::fleet) fn close_port(
         &self,
         unit: &UnitId,
-        mut ports: Ports,
+        ports: &mut Ports,
         (range, endpoints): (PortRange, &[String]),
-    ) -> Result<Ports, Error> {
+    ) -> Result<(), Error> {
         // Refuse to close part of a range, which would otherwise stay open without any error.
-        if let Some(open) = ports
-            .iter()
-            .find(|open| open.range != range && open.range.overlaps(range))
-        {
-            let (unit, other) = (unit.clone(), open.range);
+        if let Some(other) = overlapping(ports, range).find(|other| *other != range) {
+            let unit = unit.clone();
             return Err(FleetError::PortsInUse { range, unit, other }.into());
         }
-        if ports.remove(&OpenPort {
-            range,
-            endpoint: None,
-        }) {
+        let mut entries = Ports::from_iter(entries_of(ports, range).cloned());
+        if entries.remove(&for_all(range)) {
             let application = self.application(unit.application())?;
-            let names = application
-                .endpoints()
-                .iter()
-                .map(|endpoint| Some(endpoint.name().into()));
-            ports.extend(names.map(|endpoint| OpenPort { range, endpoint }));
+            let declared = application.endpoints().iter();
+            entries.extend(declared.map(|endpoint| for_one(range, endpoint.name())));
         }
         let is_kept =
             |name: &str| !endpoints.is_empty() && endpoints.iter().all(|endpoint| endpoint != name);
-        ports.retain(|open| open.range != range || open.endpoint().is_some_and(is_kept));
-        self.check_ports(unit, &ports).map(|()| ports)
+        entries.retain(|open| open.endpoint().is_some_and(is_kept));
+        self.replace_range(unit, ports, range, entries)
     }
 
-    /// Checks a unit's new set of ports. Ports that are already open are not checked again.
-    fn check_ports(&self, id: &UnitId, ports: &Ports) -> Result<(), Error> {
-        if ports.len() > MAX_PORTS {
-            let (unit, limit) = (id.clone(), MAX_PORTS);
-            return Err(FleetError::TooManyPorts { unit, limit }.into());
-        }
+    /// Makes `entries` the only entries of `range` in `ports`, unless they are refused.
+    fn replace_range(
+        &self,
+        unit: &UnitId,
+        ports: &mut Ports,
+        range: PortRange,
+        entries: Ports,
+    ) -> Result<(), Error> {
+        let old = Vec::from_iter(entries_of(ports, range).cloned());
+        check_port_count(unit, ports.len() - old.len() + entries.len())?;
+        self.check_new_ports(unit, ports, &entries)?;
+        old.iter().for_each(|open| _ = ports.remove(open));
+        ports.extend(entries);
+        Ok(())
+    }
+
+    /// Checks each of `entries` that the unit does not have open yet. It must name a declared
+    /// endpoint, and overlap neither another range in `ports` nor a neighbour's port.
+    fn check_new_ports(&self, id: &UnitId, ports: &Ports, entries: &Ports) -> Result<(), Error> {
         let (unit, application) = (self.unit(id)?, self.application(id.application())?);
-        for open in ports.difference(&unit.ports) {
-            let is_declared = |name: &&str| {
-                application
-                    .endpoints()
-                    .iter()
-                    .any(|endpoint| endpoint.name() == *name)
-            };
+        let is_declared =
+            |name: &&str| (application.endpoints().iter()).any(|endpoint| endpoint.name() == *name);
+        let on_machine = unit
+            .machine()
+            .into_iter()
+            .flat_map(|machine| self.units_on(machine));
+        let neighbours =
+            Vec::from_iter(on_machine.filter(|other| other.id() != id && !other.ports.is_empty()));
+        for open in entries.difference(&unit.ports) {
             if let Some(name) = open.endpoint().filter(|name| !is_declared(name)) {
                 let endpoint = EndpointId::new(id.application(), &crate::text::cut(name, 255));
                 return Err(FleetError::UnknownEndpoint { endpoint }.into());
             }
             let range = open.range;
-            let own = ports
-                .iter()
-                .filter(|other| other.range != range)
-                .map(|other| (id, other.range));
-            let neighbours = unit
-                .machine()
-                .into_iter()
-                .flat_map(|machine| self.units_on(machine));
-            let theirs =
-                (neighbours.filter(|neighbour| neighbour.id() != id)).flat_map(|neighbour| {
-                    neighbour
-                        .ports
-                        .iter()
-                        .map(|open| (neighbour.id(), open.range))
-                });
-            if let Some((unit, other)) = own.chain(theirs).find(|used| used.1.overlaps(range)) {
+            let own = overlapping(ports, range).filter(|other| *other != range);
+            let theirs = neighbours.iter().flat_map(|neighbour| {
+                overlapping(&neighbour.ports, range).map(|other| (neighbour.id(), other))
+            });
+            if let Some((unit, other)) = own.map(|other| (id, other)).chain(theirs).next() {
                 let unit = unit.clone();
                 return Err(FleetError::PortsInUse { range, unit, other }.into());
             }
@@ -109,7 +100,42 @@ impl View {
 
 impl Cascade<'_, '_> {
     pub(in crate::fleet) fn set_ports(&mut self, id: &UnitId, ports: Ports) -> Result<(), Error> {
-        self.check_ports(id, &ports)?;
+        check_port_count(id, ports.len())?;
+        self.check_new_ports(id, &ports, &ports)?;
         self.modify(id, |unit: &mut Unit| unit.ports = ports)
     }
+}
+
+fn check_port_count(unit: &UnitId, count: usize) -> Result<(), FleetError> {
+    if count > MAX_PORTS {
+        let (unit, limit) = (unit.clone(), MAX_PORTS);
+        return Err(FleetError::TooManyPorts { unit, limit });
+    }
+    Ok(())
+}
+
+/// The entry that opens a range for all endpoints. It sorts before the range's other entries.
+fn for_all(range: PortRange) -> OpenPort {
+    let endpoint = None;
+    OpenPort { range, endpoint }
+}
+
+fn for_one(range: PortRange, endpoint: &str) -> OpenPort {
+    let endpoint = Some(endpoint.into());
+    OpenPort { range, endpoint }
+}
+
+fn entries_of(ports: &Ports, range: PortRange) -> impl Iterator<Item = &OpenPort> {
+    (ports.range(for_all(range)..)).take_while(move |open| open.range == range)
+}
+
+/// The ranges in `ports` that overlap `range`. If any two ranges of a sorted set overlap, then two
+/// adjacent ones do, so the search stops at the first range on each side that does not.
+fn overlapping(ports: &Ports, range: PortRange) -> impl Iterator<Item = PortRange> {
+    let before = ports.range(..for_all(range)).rev().map(OpenPort::range);
+    let after = ports.range(for_all(range)..).map(OpenPort::range);
+    let overlaps = move |other: &PortRange| other.overlaps(range);
+    before
+        .take_while(overlaps)
+        .chain(after.take_while(overlaps))
 }

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::reply::texts;
 use super::{HookContext, ToolError, Values};
 use crate::Error;
 use crate::fleet::relation::{Membership, Writes};
@@ -27,18 +26,21 @@ impl View {
 }
 
 /// Settings as they will be once the hook's writes are merged in.
-fn merged(stored: &Settings, pending: Option<&Writes>, key: Option<String>) -> Value {
+fn merged(stored: &Settings, pending: Option<&Writes>, key: Option<&str>) -> Value {
+    if let Some(key) = key {
+        let written = pending.and_then(|writes| Some(writes.0.get(key)?.as_str()));
+        return written
+            .or(stored.get(key))
+            .filter(|value| !value.is_empty())
+            .into();
+    }
+    let written = pending.into_iter().flat_map(|writes| &writes.0);
     let mut values = BTreeMap::from_iter(stored.iter());
-    values.extend(
-        pending
-            .into_iter()
-            .flat_map(|writes| &writes.0)
-            .map(|(key, value)| (&**key, &**value)),
-    );
-    texts(
-        values.into_iter().filter(|(_, value)| !value.is_empty()),
-        key.as_deref(),
-    )
+    values.extend(written.map(|(key, value)| (&**key, &**value)));
+    values
+        .into_iter()
+        .filter(|(_, value)| !value.is_empty())
+        .collect()
 }
 
 impl HookContext {
@@ -106,7 +108,7 @@ impl HookContext {
         key: Option<String>,
     ) -> Result<Value, Error> {
         let (member, unit, kind) = (self.member(tx, relation)?, self.unit(), self.hook.kind());
-        let relation = member.relation;
+        let (relation, key) = (member.relation, key.as_deref());
         let remote = kind
             .remote_unit()
             .filter(|_| kind.relation() == Some(&relation));
@@ -127,13 +129,15 @@ impl HookContext {
         let (stored, pending) = match owner.filter(|_| !is_application) {
             Some(owner) => {
                 let pending = (owner == *unit).then_some(&self.outcome.unit_settings);
-                (tx.unit_settings(unit, &relation, &owner)?, pending)
+                (tx.read_unit_settings(unit, relation, &owner, key)?, pending)
             }
             None => {
                 let pending = (application == *unit.application())
                     .then_some(&self.outcome.application_settings);
                 (
-                    tx.application_settings(unit, &relation, &application)?,
+                    tx.read_application_settings(unit, &relation, &application, key, || {
+                        tx.leads(unit)
+                    })?,
                     pending,
                 )
             }
@@ -165,8 +169,12 @@ impl HookContext {
     }
 
     pub(super) fn leader_settings(&self, view: &View, key: Option<String>) -> Result<Value, Error> {
-        let stored = view.leader_settings(self.unit().application())?;
-        Ok(merged(&stored, Some(&self.outcome.leader_settings), key))
+        let stored = view.read_leader_settings(self.unit().application(), key.as_deref())?;
+        Ok(merged(
+            &stored,
+            Some(&self.outcome.leader_settings),
+            key.as_deref(),
+        ))
     }
 
     pub(super) fn set_leader_settings(

@@ -158,16 +158,14 @@ impl Transaction<'_> {
                 written(context.set_workload_version(&version))
             }
             Tool::OpenPort { range, endpoints } => {
-                let ports =
-                    self.with_port(context.unit(), context.ports(self)?, (range, &endpoints))?;
-                context.outcome.ports = Some(ports);
-                Ok(Value::Null)
+                written(context.change_ports(self, |unit, ports| {
+                    self.open_port(unit, ports, (range, &endpoints))
+                }))
             }
             Tool::ClosePort { range, endpoints } => {
-                let ports =
-                    self.without_port(context.unit(), context.ports(self)?, (range, &endpoints))?;
-                context.outcome.ports = Some(ports);
-                Ok(Value::Null)
+                written(context.change_ports(self, |unit, ports| {
+                    self.close_port(unit, ports, (range, &endpoints))
+                }))
             }
             Tool::OpenedPorts { endpoints } => context.opened_ports(self, endpoints),
             Tool::ActionGet { key } => context.parameters(self, key),

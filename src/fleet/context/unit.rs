@@ -8,7 +8,7 @@ use super::{HookContext, Values};
 use crate::Error;
 use crate::fleet::application::{Ports, checked_version};
 use crate::fleet::{
-    Address, AddressScope, HookKind, Machine, Status, TaskError, TaskId, WorkloadStatus,
+    Address, AddressScope, HookKind, Machine, Status, TaskError, TaskId, UnitId, WorkloadStatus,
 };
 use crate::store::{Transaction, View};
 use crate::text::bounded;
@@ -87,14 +87,25 @@ impl HookContext {
         )
     }
 
-    pub(super) fn ports(&self, view: &View) -> Result<Ports, Error> {
-        let unit = view.unit(self.unit())?;
-        Ok(self.outcome.ports.as_ref().unwrap_or(&unit.ports).clone())
+    /// Changes the ports that the unit is to have. The first change copies them into the outcome.
+    pub(super) fn change_ports(
+        &mut self,
+        view: &View,
+        change: impl FnOnce(&UnitId, &mut Ports) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let unit = self.hook.unit();
+        if let Some(ports) = &mut self.outcome.ports {
+            return change(unit, ports);
+        }
+        let mut ports = view.unit(unit)?.ports.clone();
+        change(unit, &mut ports)?;
+        self.outcome.ports = Some(ports);
+        Ok(())
     }
 
     pub(super) fn opened_ports(&self, view: &View, with_endpoints: bool) -> Result<Value, Error> {
-        let (ports, mut by_range) = (self.ports(view)?, BTreeMap::<_, Vec<_>>::new());
-        for open in &ports {
+        let (unit, mut by_range) = (view.unit(self.unit())?, BTreeMap::<_, Vec<_>>::new());
+        for open in self.outcome.ports.as_ref().unwrap_or(&unit.ports) {
             by_range
                 .entry(open.range())
                 .or_default()
@@ -127,8 +138,7 @@ impl HookContext {
     pub(super) fn add_results(&mut self, values: &Values) -> Result<(), Error> {
         self.task()?;
         let values = values.iter().map(|(key, value)| (&**key, &**value));
-        self.outcome.results = self.outcome.results.with(values)?;
-        Ok(())
+        self.outcome.results.add(values)
     }
 
     pub(super) fn fail_task(&mut self, message: &str) -> Result<(), Error> {

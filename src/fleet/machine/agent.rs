@@ -119,7 +119,7 @@ impl Transaction<'_> {
     }
 
     /// Marks a machine as down when its agent's deadline passes.
-    pub(crate) fn miss_agent(&mut self, subject: &str) -> Result<(), Error> {
+    pub(crate) fn mark_machine_down(&mut self, subject: &str) -> Result<(), Error> {
         let machine = subject
             .parse()
             .ok()

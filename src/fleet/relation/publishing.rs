@@ -22,7 +22,7 @@ impl Transaction<'_> {
         relation: &RelationId,
         owner: &ApplicationName,
     ) -> Result<Settings, Error> {
-        self.settings_of(reader, relation, owner, || self.leads(reader))
+        self.read_application_settings(reader, relation, owner, None, || self.leads(reader))
     }
 
     /// Merges values into a unit's own settings, outside any hook. An empty value deletes its
@@ -175,10 +175,23 @@ impl View {
         relation: &RelationId,
         owner: &UnitId,
     ) -> Result<Settings, Error> {
-        let (unit, relation) = (self.unit(reader)?, *relation);
+        self.read_unit_settings(reader, *relation, owner, None)
+    }
+
+    /// Reads a unit's settings, or with `only` just that key of them.
+    pub(in crate::fleet) fn read_unit_settings(
+        &self,
+        reader: &UnitId,
+        relation: RelationId,
+        owner: &UnitId,
+        only: Option<&str>,
+    ) -> Result<Settings, Error> {
+        let unit = self.unit(reader)?;
         let scope = (self.relation_with(relation, reader.application())?).scope_of(&unit);
         match self.peek::<StoredSettings>(&(relation, Owner::Unit(owner.clone()))) {
-            Some(stored) if scope.is_some() && stored.scope == scope => Ok(stored.settings(self)),
+            Some(stored) if scope.is_some() && stored.scope == scope => {
+                Ok(stored.settings(self, only))
+            }
             _ => Err(Error::Fleet(FleetError::SettingsNotFound {
                 reader: reader.clone(),
                 relation,
@@ -202,14 +215,16 @@ impl View {
         relation: &RelationId,
         owner: &ApplicationName,
     ) -> Result<Settings, Error> {
-        self.settings_of(reader, relation, owner, || self.leads_now(reader))
+        self.read_application_settings(reader, relation, owner, None, || self.leads_now(reader))
     }
 
-    fn settings_of(
+    /// Reads an application's settings, or with `only` just that key of them.
+    pub(in crate::fleet) fn read_application_settings(
         &self,
         reader: &UnitId,
         relation: &RelationId,
         owner: &ApplicationName,
+        only: Option<&str>,
         leads: impl FnOnce() -> bool,
     ) -> Result<Settings, Error> {
         self.unit(reader)?;
@@ -221,7 +236,7 @@ impl View {
         }
         let stored = self.peek::<StoredSettings>(&(*relation, Owner::Application(owner.clone())));
         Ok(stored
-            .map(|stored| stored.settings(self))
+            .map(|stored| stored.settings(self, only))
             .unwrap_or_default())
     }
 

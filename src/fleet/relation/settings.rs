@@ -139,10 +139,16 @@ impl StoredSettings {
         self.scope.clone().and_then(presence).is_some()
     }
 
-    pub(super) fn settings(&self, view: &View) -> Settings {
-        let rows = view.prefixed::<Setting, _>(|(of, _)| of, &self.key());
-        let values = (self.values.iter()).chain(rows.map(|row| (&row.key, &row.value)));
-        Settings::new(self.version, values)
+    /// The owner's settings, or with `only` just that key of them.
+    pub(super) fn settings(&self, view: &View, only: Option<&str>) -> Settings {
+        let Some(key) = only else {
+            let rows = view.prefixed::<Setting, _>(|(of, _)| of, &self.key());
+            let values = (self.values.iter()).chain(rows.map(|row| (&row.key, &row.value)));
+            return Settings::new(self.version, values);
+        };
+        let row = view.peek::<Setting>(&(self.key(), key.into()));
+        let entry = (self.values.get_key_value(key)).or(row.map(|row| (&row.key, &row.value)));
+        Settings::new(self.version, entry.into_iter())
     }
 }
 

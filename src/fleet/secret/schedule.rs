@@ -31,7 +31,7 @@ impl Transaction<'_> {
     }
 
     /// Posts the `secret-rotate` notice when a secret's rotation is due.
-    pub(crate) fn ask_for_rotation(&mut self, subject: &str) -> Result<(), Error> {
+    pub(crate) fn post_secret_rotate(&mut self, subject: &str) -> Result<(), Error> {
         (subject.parse()).map_or(Ok(()), |id| {
             self.post_owner_notice(id, Subject::SecretRotate(id))
         })

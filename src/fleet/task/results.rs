@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
 use smol_str::{SmolStr, format_smolstr};
 
@@ -16,17 +16,21 @@ pub(super) const MAX_BYTES: usize = 1 << 20;
 
 /// A task's results, by dotted key. No key is a dotted prefix of another. The type has no `Debug`,
 /// since results may be secrets.
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub(in crate::fleet) struct TaskResults(BTreeMap<SmolStr, SmolStr>);
+#[derive(Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(from = "BTreeMap<SmolStr, SmolStr>")]
+pub(in crate::fleet) struct TaskResults {
+    texts: BTreeMap<SmolStr, SmolStr>,
+    /// The total length of the keys and the texts. It is not stored.
+    bytes: usize,
+}
 
 impl TaskResults {
-    /// Returns these results with `values` added. A new key replaces everything nested under it,
-    /// and any text stored at one of its prefixes.
-    pub(in crate::fleet) fn with<'a>(
-        &self,
+    /// Adds `values`, or refuses them all. A new key replaces everything nested under it, and any
+    /// text stored at one of its prefixes.
+    pub(in crate::fleet) fn add<'a>(
+        &mut self,
         values: impl IntoIterator<Item = (&'a str, &'a str)>,
-    ) -> Result<Self, Error> {
+    ) -> Result<(), Error> {
         const KEY: Syntax = Syntax {
             what: "result's key",
             expected: r#"words of lower-case letters, digits and inner "-", joined by dots"#,
@@ -35,35 +39,57 @@ impl TaskResults {
             let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
             !word.is_empty() && word.trim_matches('-') == word && word.chars().all(is_allowed)
         };
-        let mut all = self.0.clone();
-        for (key, value) in values {
-            let key =
-                (KEY.name(key, |key| key.split('.').all(is_word))).map_err(FleetError::from)?;
-            let inner = format_smolstr!("{key}.")..format_smolstr!("{key}/");
-            all.extract_if(inner, |_, _| true).for_each(drop);
-            (key.match_indices('.')).for_each(|(dot, _)| drop(all.remove(&key[..dot])));
-            all.insert(key, value.into());
+        let mut checked = Vec::new();
+        for (key, text) in values {
+            let key = KEY.name(key, |key| key.split('.').all(is_word));
+            checked.push((key.map_err(FleetError::from)?, text));
+        }
+        // Each key that is set, with the entries that it replaced.
+        let mut undo = Vec::new();
+        for (key, text) in checked {
+            undo.push((key.clone(), self.remove_around(&key)));
+            self.insert(key, text.into());
+        }
+        if self.bytes <= MAX_BYTES {
+            return Ok(());
+        }
+        for (key, replaced) in undo.into_iter().rev() {
+            self.remove_around(&key);
+            (replaced.into_iter()).for_each(|(key, text)| self.insert(key, text));
         }
         let (what, limit) = ("results", MAX_BYTES);
-        match all
-            .iter()
-            .map(|(key, value)| key.len() + value.len())
-            .sum::<usize>()
-            > limit
-        {
-            true => Err(TaskError::TooLarge { what, limit }.into()),
-            false => Ok(Self(all)),
-        }
+        Err(TaskError::TooLarge { what, limit }.into())
     }
 
-    /// Validates results that an agent has sent, which may have bypassed `with`.
+    /// Adds a key that the results do not have.
+    fn insert(&mut self, key: SmolStr, text: SmolStr) {
+        self.bytes += key.len() + text.len();
+        self.texts.insert(key, text);
+    }
+
+    /// Removes and returns the entries at `key`, under it and at its prefixes.
+    fn remove_around(&mut self, key: &str) -> Vec<(SmolStr, SmolStr)> {
+        let inner = format_smolstr!("{key}.")..format_smolstr!("{key}/");
+        let mut removed = Vec::from_iter(self.texts.extract_if(inner, |_, _| true));
+        let ends = key
+            .match_indices('.')
+            .map(|(dot, _)| dot)
+            .chain([key.len()]);
+        removed.extend(ends.filter_map(|end| self.texts.remove_entry(&key[..end])));
+        (removed.iter()).for_each(|(key, text)| self.bytes -= key.len() + text.len());
+        removed
+    }
+
+    /// Validates results that an agent has sent, which may have bypassed `add`.
     pub(super) fn checked(&self) -> Result<Self, Error> {
-        Self::default().with(self.0.iter().map(|(key, value)| (&**key, &**value)))
+        let mut checked = Self::default();
+        checked.add(self.texts.iter().map(|(key, text)| (&**key, &**text)))?;
+        Ok(checked)
     }
 
     pub(super) fn nested(&self) -> Value {
         let mut root = Value::from(Map::new());
-        for (key, text) in &self.0 {
+        for (key, text) in &self.texts {
             let place = key.split('.').try_fold(&mut root, |outer, word| {
                 Some(
                     outer
@@ -77,5 +103,18 @@ impl TaskResults {
                 .for_each(|place| *place = text.as_str().into());
         }
         root
+    }
+}
+
+impl From<BTreeMap<SmolStr, SmolStr>> for TaskResults {
+    fn from(texts: BTreeMap<SmolStr, SmolStr>) -> Self {
+        let bytes = texts.iter().map(|(key, text)| key.len() + text.len()).sum();
+        Self { texts, bytes }
+    }
+}
+
+impl Serialize for TaskResults {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.texts.serialize(serializer)
     }
 }

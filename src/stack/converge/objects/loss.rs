@@ -64,7 +64,9 @@ impl Traversal<'_, '_> {
         let lost = Vec::from_iter(lost.cloned());
         for object in &lost {
             let index = search.add(object.physical_id.as_ref().unwrap_or(&SmolStr::default()));
-            changed.resize(index + 1, object.last_change.next_action);
+            // Objects of different types can share an id, and the latest of their losses counts.
+            changed.resize(changed.len().max(index + 1), 0);
+            changed[index] = changed[index].max(object.last_change.next_action);
         }
         let (mut in_parts, mut outdated) = (Vec::new(), Vec::new());
         for object in (self.records()).filter_map(|record| Object::get(view, record.object())) {
