@@ -22,16 +22,17 @@ use crate::work::WorkError;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A table, an index or a commit refused.
+    /// An operation on a table or an index, or a commit, was refused.
     #[error(transparent)]
     Store(#[from] StoreError),
     /// A change set or an image could not be encoded or decoded.
     #[error(transparent)]
     Encoding(#[from] EncodingError),
-    /// An image and a journal could not be recovered from.
+    /// Recovery from an image and a journal failed.
     #[error(transparent)]
     Recovery(#[from] RecoveryError),
-    /// A step of a [migration](crate::migration) failed, so the data is as it was before any of them.
+    /// A step of a [migration](crate::migration) failed. The data is unchanged, since all pending
+    /// migrations are rolled back together.
     #[error("cannot migrate to schema version {version}: {cause}")]
     Migration {
         /// The migration's number.
@@ -42,10 +43,10 @@ pub enum Error {
     /// A watcher has ended.
     #[error(transparent)]
     Watch(#[from] WatchError),
-    /// A queue, a claim, a deadline or a host's own function refused.
+    /// An operation on a queue, a claim or a deadline was refused, or a host's callback failed.
     #[error(transparent)]
     Work(#[from] WorkError),
-    /// A machine, an application, a unit, a relation or a hook refused.
+    /// An operation on a machine, an application, a unit, a relation or a hook was refused.
     #[cfg(feature = "fleet")]
     #[error(transparent)]
     Fleet(#[from] FleetError),
@@ -53,11 +54,11 @@ pub enum Error {
     #[cfg(feature = "fleet")]
     #[error(transparent)]
     Charm(#[from] CharmError),
-    /// A task refused.
+    /// An operation on a task was refused.
     #[cfg(feature = "fleet")]
     #[error(transparent)]
     Task(#[from] TaskError),
-    /// A secret refused.
+    /// An operation on a secret was refused.
     #[cfg(feature = "fleet")]
     #[error(transparent)]
     Secret(#[from] SecretError),
@@ -69,7 +70,7 @@ pub enum Error {
     #[cfg(all(feature = "fleet", feature = "yaml"))]
     #[error(transparent)]
     Bundle(#[from] crate::fleet::BundleError),
-    /// A stack, a resource or an action refused.
+    /// An operation on a stack, a resource or an action was refused.
     #[cfg(feature = "stack")]
     #[error(transparent)]
     Stack(#[from] StackError),

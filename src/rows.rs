@@ -1,5 +1,5 @@
-//! The store's operations on rows, with the error type that the whole crate shares. That type knows
-//! every layer, so the store itself cannot use it.
+//! The store's operations on rows, returning the crate-wide [`Error`]. They live outside the store
+//! because `Error` depends on every layer.
 
 use std::ops::{Bound, RangeBounds};
 
@@ -23,8 +23,9 @@ impl View {
         self.find_after(index, value, None)
     }
 
-    /// [`find`](Self::find), from the first key that is greater than `after`. That row need not
-    /// exist any more, and those before it cost nothing, so this serves for paging.
+    /// Like [`find`](Self::find), but starts at the first key greater than `after`. Use it for
+    /// paging: the row `after` need not exist any more, and skipping the earlier rows costs
+    /// nothing.
     ///
     /// # Errors
     ///
@@ -78,7 +79,7 @@ impl Transaction<'_> {
     ///
     /// # Errors
     ///
-    /// [`StoreError::RowExists`] if the key is taken, and those of [`put`](Self::put).
+    /// [`StoreError::RowExists`] if the key is taken, and the errors of [`put`](Self::put).
     pub fn insert<R: Writable>(&mut self, record: R) -> Result<(), Error> {
         let key = record.key();
         if self.peek::<R>(&key).is_some() {
@@ -88,7 +89,7 @@ impl Transaction<'_> {
         self.put(record)
     }
 
-    /// Stores a row, in place of any that has its key. Storing an equal record changes nothing.
+    /// Stores a row, replacing any row with the same key. Storing an equal record changes nothing.
     ///
     /// # Errors
     ///
@@ -107,7 +108,7 @@ impl Transaction<'_> {
     /// # Errors
     ///
     /// [`StoreError::RowChanged`] if it has changed since, [`StoreError::RowNotFound`] if it is
-    /// gone, and those of [`put`](Self::put).
+    /// gone, and the errors of [`put`](Self::put).
     pub fn put_if_unchanged<R: Writable>(
         &mut self,
         record: R,
@@ -126,12 +127,12 @@ impl Transaction<'_> {
         self.put(record)
     }
 
-    /// Stores a copy of a row, as `change` leaves it.
+    /// Updates a row: applies `change` to a copy of the record, and stores the copy.
     ///
     /// # Errors
     ///
-    /// [`StoreError::RowNotFound`] if there is no such row, [`StoreError::KeyChanged`] if
-    /// `change` alters its key, and those of [`put`](Self::put).
+    /// [`StoreError::RowNotFound`] if there is no such row, [`StoreError::KeyChanged`] if `change`
+    /// alters its key, and the errors of [`put`](Self::put).
     pub fn update<R: Writable + Clone>(
         &mut self,
         key: impl AsKey<R::Key>,
@@ -144,7 +145,7 @@ impl Transaction<'_> {
         }
     }
 
-    /// Removes a row and returns it. Removing one that is not there changes nothing.
+    /// Removes a row and returns it. If there is no such row, nothing changes.
     ///
     /// # Errors
     ///
@@ -156,12 +157,12 @@ impl Transaction<'_> {
         self.erase(&*key.as_key())
     }
 
-    /// [`Transaction::put`] for any record.
+    /// Like [`Transaction::put`], but also for built-in records, which are not [`Writable`].
     pub(crate) fn write<R: Record>(&mut self, record: R) -> Result<(), Error> {
         Ok(self.put_row(record)?)
     }
 
-    /// [`Transaction::update`] for any record.
+    /// Like [`Transaction::update`], but also for built-in records.
     pub(crate) fn modify<R: Record + Clone>(
         &mut self,
         key: &R::Key,
@@ -170,7 +171,7 @@ impl Transaction<'_> {
         Ok(self.update_row(key, change)?)
     }
 
-    /// [`Transaction::remove`] for any record.
+    /// Like [`Transaction::remove`], but also for built-in records.
     pub(crate) fn erase<R: Record>(&mut self, key: &R::Key) -> Result<Option<Row<R>>, Error> {
         Ok(self.remove_row(key)?)
     }
@@ -199,7 +200,7 @@ pub(crate) fn erase_all<R: Record>(
     (rows.iter()).try_for_each(|row| tx.erase::<R>(&row.key()).map(drop))
 }
 
-/// For a field that is left out of an encoded row while it has its default.
+/// A predicate for `skip_serializing_if` that omits a field with its default value.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -9,10 +9,10 @@ use crate::store::RunId;
 /// The most bytes in a name. Names are repeated in many keys, so they must stay small.
 const MAX_NAME: usize = 255;
 
-/// How much of a host's reason is kept.
+/// The most bytes of a host's reason that are stored.
 pub(crate) const REASON_BYTES: usize = 4096;
 
-/// As much of a reason as is kept.
+/// Truncates a reason to [`REASON_BYTES`].
 pub(crate) fn bounded(text: &str) -> SmolStr {
     cut(text, REASON_BYTES)
 }
@@ -43,7 +43,8 @@ pub(crate) enum TextError {
     },
 }
 
-/// `FromStr` without a layer's error, which holds ids and so must be declared after them.
+/// Like `FromStr`, but with a shared error type. A layer's own error contains ids, so the ids
+/// cannot depend on it.
 pub(crate) trait Parse: Sized {
     fn parse(text: &str) -> Result<Self, TextError>;
 }
@@ -154,7 +155,8 @@ pub(crate) fn in_run(number: u64, run: Option<RunId>) -> impl fmt::Display {
     })
 }
 
-/// `Formatter::pad` for text in several parts, which are joined only if there is a width or a precision.
+/// `Formatter::pad` for text in several parts, which are joined only if there is a width or a
+/// precision.
 pub(crate) fn pad(f: &mut fmt::Formatter<'_>, text: fmt::Arguments<'_>) -> fmt::Result {
     match f.width().or(f.precision()) {
         Some(_) => f.pad(&format_smolstr!("{text}")),
@@ -197,7 +199,7 @@ macro_rules! serde_as_text {
 macro_rules! as_str {
     ($name:ident) => {
         impl $name {
-            /// The text.
+            /// Returns the text.
             #[must_use]
             pub fn as_str(&self) -> &str {
                 &self.0

@@ -1,4 +1,4 @@
-//! The choices that are made once, when a state is built.
+//! The builder, which configures a state once, before it exists.
 
 use std::fmt;
 use std::sync::Arc;
@@ -49,7 +49,8 @@ impl State {
         Self(Arc::new(Self::builder().assemble()))
     }
 
-    /// Starts a state with tables of your own, another clock, a journal or other limits.
+    /// Returns a builder, for a state with tables of your own, another clock, a journal or other
+    /// limits.
     pub fn builder() -> StateBuilder {
         StateBuilder::new()
     }
@@ -61,7 +62,8 @@ impl Default for State {
     }
 }
 
-/// Registers the crate's own tables. Few of its private ones are ever watched.
+/// Registers the crate's built-in tables. Private tables are rarely watched, so they get no log
+/// until a watcher asks for one.
 struct BuiltIn<'a>(&'a mut StateBuilder);
 
 impl Registry for BuiltIn<'_> {
@@ -103,8 +105,8 @@ impl StateBuilder {
         self
     }
 
-    /// Adds a [migration](crate::migration), which [`migrate`](Transaction::migrate) runs on data that has not
-    /// been through it.
+    /// Adds a [migration](crate::migration), which [`migrate`](Transaction::migrate) runs on data
+    /// that has not been through it.
     pub fn migration(mut self, migration: Migration) -> Self {
         self.migrations.add(migration);
         self
@@ -116,12 +118,14 @@ impl StateBuilder {
         self
     }
 
-    /// Runs `function` for each net change to a table, yours or built in, just before its transaction
-    /// commits. Its writes are part of that commit and may cause further calls, and its error aborts
-    /// the transaction. It never runs on [`apply`](State::apply) or a restore.
+    /// Runs `function` for each net change to a table, yours or built in, just before the
+    /// transaction commits. The function's writes join that commit and may cause further calls. If
+    /// it returns an error, the transaction aborts. It never runs on [`apply`](State::apply) or a
+    /// restore.
     ///
-    /// It must do no I/O, and should not hold the state, which would then never be freed.
-    /// [Reacting to changes](crate::work#reacting-to-changes) has the order and the limits.
+    /// The function must do no I/O. It should not hold a handle to the state, or the state will
+    /// never be freed. [Reacting to changes](crate::work#reacting-to-changes) describes the order
+    /// of calls and their limits.
     pub fn on_change<R: Record>(
         mut self,
         function: impl Fn(&mut Transaction<'_>, Change<'_, R>) -> Result<(), Error>
@@ -134,8 +138,8 @@ impl StateBuilder {
         self
     }
 
-    /// Has [`expire`](Transaction::expire) call `handler` with each key whose deadline has come. If it
-    /// fails or panics, its writes are taken back and the deadline is
+    /// Registers the handler that [`expire`](Transaction::expire) calls for each key whose deadline
+    /// has passed. If the handler fails or panics, its writes are rolled back and the deadline is
     /// [parked](crate::View::parked_deadlines).
     pub fn on_deadline<K: Key + Serialize + DeserializeOwned>(
         mut self,
@@ -148,30 +152,32 @@ impl StateBuilder {
 
     /// Replaces the system's wall clock, which gives the time of day.
     ///
-    /// Without a [`steady_clock`](Self::steady_clock) it also measures lengths, so it must not step: a step
-    /// forward then counts as time that has passed, and a step back as none.
+    /// Without a [`steady_clock`](Self::steady_clock), this clock also measures durations, so it
+    /// must not jump. A jump forward would count as elapsed time, and a jump back as no time.
     pub fn clock(mut self, clock: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
         self.clocks.wall = Some(Arc::new(clock));
         self
     }
 
     /// Replaces the system's monotonic clock, on which leases, backoffs and timeouts are
-    /// [counted](crate::work#time). It gives the time since any origin, and never goes back.
+    /// [counted](crate::work#time). `clock` returns the time since any fixed origin, and must never
+    /// go back.
     pub fn steady_clock(mut self, clock: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
         self.clocks.steady = Some(Arc::new(clock));
         self
     }
 
-    /// Lets leases, timeouts and deadlines run on while the host is down, as backoffs do. It is for a host that
-    /// lives only for moments, such as a command line, in which they would otherwise never end.
+    /// Lets leases, timeouts and deadlines keep running while the host is down, as backoffs do. Use
+    /// it for a short-lived host, such as a command-line tool, in which they would otherwise never
+    /// end.
     pub fn count_downtime(mut self) -> Self {
         self.clocks.counts_downtime = true;
         self
     }
 
-    /// Makes ids, labels and positions repeatable, for tests: the same calls with the same clock and
-    /// seed then give the same bytes. States that share a cloud or a cluster need different seeds,
-    /// or none. Whoever knows the seed can work out the nonces of starts.
+    /// Makes ids, labels and positions repeatable, for tests: the same calls with the same clock
+    /// and seed then give the same bytes. States that share a cloud or a cluster need different
+    /// seeds, or none. Anyone who knows the seed can compute the nonces of machine starts.
     pub fn seed(mut self, seed: u64) -> Self {
         self.options.seed = Some(seed);
         self
@@ -185,32 +191,35 @@ impl StateBuilder {
     }
 
     /// Sets how many bytes of change sets may be staged in an outbox before writers wait; 32 MiB by
-    /// default. The commit that passes it may have any size.
+    /// default. The commit that crosses the limit may have any size.
     pub fn outbox_bytes(mut self, bytes: usize) -> Self {
         self.outbox.bytes = bytes;
         self
     }
 
     /// Sets how many row changes each table's log keeps for watchers that are behind; 8,192 by
-    /// default. A table's newest commit is kept whatever its size, for as long as a watcher is owed it.
+    /// default. A table's newest commit is kept whatever its size, for as long as a watcher has yet
+    /// to read it.
     pub fn log_capacity(mut self, changes: usize) -> Self {
         self.log.changes = changes;
         self
     }
 
     /// Sets roughly how much memory each table's log may keep alive; 32 MiB by default. Rows are
-    /// measured by what they serialize, unless they [state their size](Record::heap_bytes), and the JSON that is
-    /// kept of them counts too. A table's newest commit is kept whatever its size, for as long as a watcher is owed it.
+    /// measured by what they serialize, unless they [state their size](Record::heap_bytes), and
+    /// their cached JSON counts too. A table's newest commit is kept whatever its size, for as long
+    /// as a watcher has yet to read it.
     pub fn log_bytes(mut self, bytes: usize) -> Self {
         self.log.bytes = bytes;
         self
     }
 
-    /// Shows `journal` each local commit, in order, before any reader can see it. Other writers
-    /// wait meanwhile, so with many of them an [outbox](Self::build_with_outbox) is far faster.
+    /// Passes each local commit to `journal`, in order, before any reader can see the commit. Other
+    /// writers wait meanwhile, so an [outbox](Self::build_with_outbox) is far faster when there are
+    /// many writers.
     ///
-    /// If it fails or panics, nobody knows whether the commit was stored. So the commit fails and
-    /// the state refuses all further writes; recover a new one from what the journal holds.
+    /// If `journal` fails or panics, the commit may or may not have been stored. The commit then
+    /// fails and the state refuses all further writes. Recover a new state from the stored journal.
     pub fn journal<E: fmt::Display>(
         mut self,
         mut journal: impl FnMut(&ChangeSet) -> Result<(), E> + Send + 'static,
@@ -235,10 +244,10 @@ impl StateBuilder {
     ///
     /// [`DuplicateTable`](crate::StoreError::DuplicateTable) if two tables, yours or built in,
     /// share a name, and [`DuplicateIndex`](crate::StoreError::DuplicateIndex) if two indexes of
-    /// one table do. [`UnknownTable`](StoreError::UnknownTable) for an `on_change` of a table that is
-    /// not registered. A [`WorkError`](crate::work::WorkError) if two queues or two deadlines share a name,
-    /// or a queue's lease is zero. [`InvalidMigration`](StoreError::InvalidMigration) if the migrations' numbers
-    /// have a gap, or their record types do not fit the tables.
+    /// one table do. [`UnknownTable`](StoreError::UnknownTable) for an `on_change` of a table that
+    /// is not registered. A [`WorkError`](crate::work::WorkError) if two queues or two deadlines
+    /// share a name, or a queue's lease is zero. [`InvalidMigration`](StoreError::InvalidMigration)
+    /// if the migrations' numbers have a gap, or their record types do not fit the tables.
     pub fn build(mut self) -> Result<State, Error> {
         self.complete()?;
         Ok(State(Arc::new(self.assemble())))
@@ -248,7 +257,8 @@ impl StateBuilder {
     ///
     /// # Errors
     ///
-    /// Those of [`build`](Self::build), and [`JournalAndOutbox`](StoreError::JournalAndOutbox).
+    /// The errors of [`build`](Self::build), and
+    /// [`JournalAndOutbox`](StoreError::JournalAndOutbox).
     pub fn build_with_outbox(mut self) -> Result<(State, Outbox), Error> {
         self.complete()?;
         if self.options.journal.is_some() {
@@ -259,7 +269,7 @@ impl StateBuilder {
         Ok((State(Arc::new(shared)), outbox))
     }
 
-    /// Adds the tables that migrations retire, and checks all that was declared.
+    /// Adds the tables that migrations retire, and validates the declarations.
     fn complete(&mut self) -> Result<(), Error> {
         (self.migrations).register(&mut self.schema, &mut self.catalog)?;
         self.schema.check_names()?;

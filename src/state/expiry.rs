@@ -11,15 +11,17 @@ pub(super) const SCHEDULE: Schedule = Schedule {
 
 impl Transaction<'_> {
     /// Acts on every deadline that has come: leases and backoffs end, overdue stacks fail, and
-    /// [your own](crate::work::Deadline) are handled. Returns how many there were. While anything is
-    /// pending, it also [records the time](Self::record_time) every two minutes.
+    /// [your own](crate::work::Deadline) are handled. Returns how many there were. While anything
+    /// is pending, it also [records the time](Self::record_time) every two minutes.
     ///
     /// A [`Timer`](crate::Timer) calls it whenever it is needed.
     ///
     /// # Errors
     ///
-    /// [`WorkError::NestedExpire`], and those of [`on_change`](crate::StateBuilder::on_change) for
-    /// the transaction's earlier writes. What one deadline causes [holds up no other](crate::View::parked_deadlines).
+    /// [`WorkError::NestedExpire`], and the errors that
+    /// [`on_change`](crate::StateBuilder::on_change) returns for the transaction's earlier writes.
+    /// If handling one deadline fails, that deadline is [parked](crate::View::parked_deadlines) and
+    /// the others still run.
     pub fn expire(&mut self) -> Result<usize, Error> {
         if self.is_in_callback {
             return Err(WorkError::NestedExpire.into());
@@ -37,8 +39,9 @@ impl Transaction<'_> {
         })
     }
 
-    /// Stores how far the [state's own time](crate::work#time) has got. Call it as a host closes, so that
-    /// its next run has no wait to repeat. It writes nothing unless a lease, a backoff or a deadline is running.
+    /// Stores the [state's own time](crate::work#time). Call it when the host shuts down, so that
+    /// the next run does not repeat waits that have already elapsed. It writes nothing unless a
+    /// lease, a backoff or a deadline is running.
     ///
     /// # Errors
     ///
@@ -47,7 +50,8 @@ impl Transaction<'_> {
         Ok(self.store_time()?)
     }
 
-    /// Acts on the deadlines that have a row each, in their order, as far as any time of day that is given.
+    /// Expires the overdue [`Due`] rows, earliest first. With `until`, it leaves the rows that end
+    /// after that time of day.
     fn expire_dues(&mut self, now: Moment, until: Option<Timestamp>) -> Result<usize, Error> {
         let time = |due: &Row<Due>| now.time_of_day(due.end);
         let first = |view: &View| {
@@ -105,8 +109,10 @@ impl Transaction<'_> {
     }
 }
 
-/// A status may have been dated by a clock that ran ahead, and would then end every period. The times of periods
-/// count whatever the wall clock says, since the releases that wrote them corrected those after a set-back.
+/// Finds the latest past time in the rows, from which data in formats 1 and 2 resumes its clock.
+/// Status times after `wall` are ignored: a clock that ran ahead may have written them, and they
+/// would end every period at once. The start times of periods always count, because the releases
+/// that wrote them corrected them when the clock was set back.
 fn latest_past_time(view: &View, wall: Timestamp) -> Timestamp {
     let others = std::iter::empty::<Timestamp>();
     #[cfg(feature = "fleet")]

@@ -1,4 +1,4 @@
-//! The handle, and the ways to write through it.
+//! The `State` handle, and its methods for transactions.
 
 use std::io::Read;
 use std::sync::Arc;
@@ -40,20 +40,22 @@ pub(super) struct Shared {
 }
 
 impl State {
-    /// Everything as it is now. It waits for no transaction.
+    /// Returns a snapshot of the whole state. It never waits for a transaction.
     #[must_use]
     #[inline]
     pub fn snapshot(&self) -> Snapshot {
         self.0.store.snapshot()
     }
 
-    /// Another state that starts as this one's [snapshot](Self::snapshot), for trying things out. It takes
-    /// constant time, since they share their rows until either writes, and waits for no transaction.
+    /// Creates an independent state that starts from this state's [snapshot](Self::snapshot), for
+    /// trying things out. Forking takes constant time, because the two share their rows until
+    /// either writes. It never waits for a transaction.
     ///
-    /// It has the same tables, queues, callbacks and limits, and its time goes on from this one's. It has no journal,
-    /// outbox or watcher, and is no replica. Counters go on from the same number in both, but its labels and
-    /// the ids of its actions, hooks and claims are its own. Its rows still name the real world, so do not
-    /// carry out its actions, hooks or plans there.
+    /// The fork has the same tables, queues, callbacks and limits, and its time continues from this
+    /// state's. It has no journal, outbox or watchers, and is not a replica. Counters continue from
+    /// the same number in both states, but the fork issues its own labels and its own ids for
+    /// actions, hooks and claims. Its rows still describe the real world, so do not carry out its
+    /// actions, hooks or plans.
     ///
     /// ```
     /// let state = orchstate::State::new();
@@ -71,26 +73,26 @@ impl State {
         Self(Arc::new(Shared { store, hub }))
     }
 
-    /// Whether it was built as a [replica](crate::StateBuilder::replica).
+    /// Whether the state was built as a [replica](crate::StateBuilder::replica).
     #[must_use]
     pub fn is_replica(&self) -> bool {
         self.0.store.is_replica()
     }
 
-    /// The time of day on the state's [clock](crate::StateBuilder::clock). The ends of leases and deadlines
-    /// are shown on that clock too.
+    /// The time of day on the state's [clock](crate::StateBuilder::clock). The ends of leases and
+    /// deadlines are shown on that clock too.
     #[must_use]
     pub fn now(&self) -> Timestamp {
         self.snapshot().read_time().wall
     }
 
     /// Runs `work` as one transaction, and commits it if it succeeds. If it fails or panics, the
-    /// state stays as it was. With an [outbox](crate::store::Outbox) it returns, whatever its
-    /// result, once all that it wrote and read is confirmed.
+    /// state stays as it was. With an [outbox](crate::store::Outbox), the call returns only when
+    /// everything that the transaction wrote or read is confirmed, even if `work` fails.
     ///
     /// # Errors
     ///
-    /// Those of `work`, [`begin`](Self::begin) and [`Transaction::commit`].
+    /// The errors of `work`, [`begin`](Self::begin) and [`Transaction::commit`].
     pub fn transact<T>(
         &self,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Error>,
@@ -111,8 +113,9 @@ impl State {
         Ticket::run(tx, work).wait()
     }
 
-    /// [`transact`](Self::transact), and also gives the revision that it made, or that it read if
-    /// it changed nothing. A replica that has [reached](Self::wait_for) that shows its writes.
+    /// Like [`transact`](Self::transact), but also returns the revision that the transaction
+    /// committed. If nothing changed, it returns the revision that was read. A replica shows the
+    /// writes once it has [reached](Self::wait_for) that revision.
     ///
     /// # Errors
     ///
@@ -127,12 +130,13 @@ impl State {
     }
 
     /// [`transact`](Self::transact) on any async runtime. It waits for other writers, for room in
-    /// the [outbox](crate::store::Outbox) and for its confirmation without holding up a thread. It never
-    /// blocks, and busy threads cannot starve it.
+    /// the [outbox](crate::store::Outbox) and for its confirmation without holding up a thread. It
+    /// never blocks, and busy threads cannot starve it.
     ///
-    /// `work` runs within one poll. Dropping the future before that poll runs nothing. Dropping it afterwards
-    /// does not undo the transaction, but releases the keys, actions and hooks which that claimed. One that is
-    /// kept and no longer polled loses its turn after a moment.
+    /// `work` runs within one poll. If the future is dropped before that poll, nothing runs.
+    /// Dropping the future afterwards does not undo the transaction, but releases the keys, actions
+    /// and hooks that it claimed. A future that is kept but no longer polled loses its turn after a
+    /// short grace period.
     ///
     /// # Errors
     ///
@@ -164,15 +168,15 @@ impl State {
         ticket.map_err(Error::from)?.await
     }
 
-    /// Runs `work` as a transaction and stages it, without waiting for the
-    /// [outbox](crate::store::Outbox). So the thread that drains that can call it, and one thread
-    /// can put many commits into a batch. It waits only for a transaction that is open. While
-    /// others wait for room, it goes ahead of them every other time.
+    /// Runs `work` as a transaction and stages the commit, without waiting for the
+    /// [outbox](crate::store::Outbox). The thread that drains the outbox can therefore call it, and
+    /// one thread can put many commits into a batch. It waits only for an open transaction. While
+    /// other writers wait for room, it may take every second free place ahead of them.
     ///
     /// # Errors
     ///
-    /// [`OutboxFull`](crate::StoreError::OutboxFull), and those of [`begin`](Self::begin). `work`
-    /// has then not run. Its own result comes from the ticket.
+    /// [`OutboxFull`](crate::StoreError::OutboxFull), and the errors of [`begin`](Self::begin). In
+    /// these cases `work` has not run. The result of `work` comes from the ticket.
     pub fn stage<T>(
         &self,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Error>,
@@ -180,25 +184,25 @@ impl State {
         Ok(Ticket::run(self.0.store.begin_unless_full()?, work).detached(self))
     }
 
-    /// Opens a transaction, first waiting for any that another thread has open, and for room in
-    /// the outbox. Writers take turns.
+    /// Opens a transaction. It first waits for any other thread's transaction to end, and for room
+    /// in the outbox. Writers take turns.
     ///
     /// # Errors
     ///
-    /// [`Nested`](crate::StoreError::Nested) if this thread has one open,
-    /// [`HoldsBatch`](crate::StoreError::HoldsBatch) if the outbox is full and this thread has a batch, and
-    /// [`Halted`](crate::StoreError::Halted) after a journal or a batch has failed.
+    /// [`Nested`](crate::StoreError::Nested) if this thread has a transaction open,
+    /// [`HoldsBatch`](crate::StoreError::HoldsBatch) if the outbox is full and this thread has a
+    /// batch, and [`Halted`](crate::StoreError::Halted) after a journal or a batch has failed.
     pub fn begin(&self) -> Result<Transaction<'_>, Error> {
         Ok(self.0.store.begin()?)
     }
 
-    /// Runs `work` as a transaction without committing it. Returns its value and, unless it
-    /// changed nothing, the change set to replicate. The value holds only once that is applied.
-    /// It does not see what is staged.
+    /// Runs `work` as a transaction without committing it. Returns the value of `work`, and the
+    /// change set to replicate if anything changed. The value is valid only once that change set is
+    /// applied. The transaction does not see staged commits.
     ///
     /// # Errors
     ///
-    /// Those of `work` and [`begin`](Self::begin), and an
+    /// The errors of `work` and [`begin`](Self::begin), and an
     /// [`EncodingError`](crate::EncodingError) if a row cannot be encoded.
     pub fn prepare<T>(
         &self,
@@ -222,27 +226,30 @@ impl State {
         Ok((value, tx.prepare().map_err(Error::from)?))
     }
 
-    /// Commits a change set that was made on exactly this position. It runs no business rule,
-    /// reads no clock and skips the journal; watchers hear of it as of any commit. On a replica with
-    /// an outbox it publishes the oldest staged commit, or else all that are staged have lost.
+    /// Commits a change set that was made at exactly the state's current position. Applying runs no
+    /// business rule, reads no clock and skips the journal. Watchers see an ordinary commit. On a
+    /// replica with an outbox, applying the oldest staged commit publishes it, and applying any
+    /// other change set fails all staged commits as [`Lost`](crate::StoreError::Lost).
     ///
     /// # Errors
     ///
     /// [`AlreadyApplied`](crate::StoreError::AlreadyApplied), [`Stale`](crate::StoreError::Stale),
-    /// [`Gap`](crate::StoreError::Gap) or [`Diverged`](crate::StoreError::Diverged) if the state
-    /// is elsewhere; an [`EncodingError`](crate::EncodingError) or
+    /// [`Gap`](crate::StoreError::Gap) or [`Diverged`](crate::StoreError::Diverged) if the state is
+    /// at another position; an [`EncodingError`](crate::EncodingError) or
     /// [`NotUnique`](crate::StoreError::NotUnique) if the rows do not fit this state's tables;
-    /// [`SkipsJournal`](crate::StoreError::SkipsJournal) once its journal or outbox is in use;
-    /// and those of [`begin`](Self::begin). The state then stays as it was.
+    /// [`SkipsJournal`](crate::StoreError::SkipsJournal) once its journal or outbox is in use; and
+    /// the errors of [`begin`](Self::begin). The state then stays as it was.
     pub fn apply(&self, changes: &ChangeSet) -> Result<Revision, Error> {
         Ok(self.0.store.apply(changes)?)
     }
 
-    /// The rows in an image or a journal, one by one, for a tool that prints them. Nothing is
-    /// loaded, and their tables need not be registered; those that are can be redacted exactly.
+    /// Iterates over the rows in an image or a journal, for a tool that prints them. Nothing is
+    /// loaded into the state. Tables need not be registered, but only the rows of registered tables
+    /// can be redacted field by field.
     ///
-    /// It ends after the first error. A last record that is cut short gives
-    /// [`Truncated`](EncodingError::Truncated), and one that turns into zeros counts as damage.
+    /// The iterator ends after the first error. An incomplete last record gives
+    /// [`Truncated`](EncodingError::Truncated), and a last record that ends in zeros counts as
+    /// corrupt.
     pub fn inspect<R: Read>(
         &self,
         stored: R,

@@ -1,4 +1,5 @@
-//! Loading a history as it is, going back to a backup, and taking a state over.
+//! Restoring an image, recovering from a journal, going back to a backup, and taking over as
+//! leader.
 
 use std::io::Read;
 
@@ -23,31 +24,32 @@ impl State {
     /// Replaces everything with an [image](crate::Snapshot::write_image), exactly: rows, revisions,
     /// counters and work in flight. It skips the journal, and sends every watcher a snapshot.
     ///
-    /// If the image is of an earlier revision than the state has, or of another commit at the same
-    /// revision, this is [`restore_backup`](Self::restore_backup). A replica loads any image as it is.
+    /// If the image is older than the state, or holds a different commit at the same revision, this
+    /// call behaves as [`restore_backup`](Self::restore_backup). A replica loads any image
+    /// unchanged.
     ///
     /// # Errors
     ///
     /// An [`EncodingError`](crate::EncodingError) that says what is wrong with the image,
     /// [`NotUnique`](crate::StoreError::NotUnique) if its rows break an index,
-    /// [`SkipsJournal`](crate::StoreError::SkipsJournal) as for [`apply`](Self::apply), and those of
-    /// [`begin`](Self::begin). The state then stays as it was.
+    /// [`SkipsJournal`](crate::StoreError::SkipsJournal) as for [`apply`](Self::apply), and the
+    /// errors of [`begin`](Self::begin). The state then stays as it was.
     pub fn restore(&self, mut image: impl Read) -> Result<Revision, Error> {
         (self.0.store).restore(&mut image, Loading::Image, begin_history)
     }
 
-    /// Goes back to an image after which more has happened, in a new state or a running one. It starts a
-    /// new history, and returns the revision at which that begins.
+    /// Restores an image whose later commits are being abandoned, into a new state or a running
+    /// one. This starts a new history. Returns the first revision of that history.
     ///
-    /// - Revisions, leadership terms and claim ids leap past the wall clock's microseconds, and past all
-    ///   that this state has seen. So a compare-and-swap or a fencing token from the lost history is refused.
-    ///   In a new state that needs a clock that is right.
-    /// - Every claim and every leadership lease in the image ends, and its work is offered again. Operators' tasks that
-    ///   were pending or running fail instead, since they may have run.
+    /// - Revisions, leadership terms and claim ids jump past the wall clock's time in microseconds,
+    ///   and past every value that this state has seen. A compare-and-swap or a fencing token from
+    ///   the abandoned history is therefore refused. A new state needs a correct clock for this.
+    /// - Every claim and every leadership lease in the image ends, and its work is offered again.
+    ///   Operators' tasks that were pending or running fail instead, since they may have run.
     /// - An image that is older than the program is [migrated](crate::migration).
     ///
-    /// [Going back to a backup](crate::manual::hosting#going-back-to-a-backup) has the steps for a durable
-    /// state and for a cluster.
+    /// [Going back to a backup](crate::manual::hosting#going-back-to-a-backup) has the steps for a
+    /// durable state and for a cluster.
     ///
     /// ```
     /// use orchstate::State;
@@ -63,9 +65,9 @@ impl State {
     ///
     /// # Errors
     ///
-    /// Those of [`restore`](Self::restore). A state that has a journal, or an outbox and is no replica, always
-    /// gives [`SkipsJournal`](crate::StoreError::SkipsJournal), since its next commit would follow an image that
-    /// nobody has stored.
+    /// The errors of [`restore`](Self::restore). A state with a journal, or a non-replica with an
+    /// outbox, always returns [`SkipsJournal`](crate::StoreError::SkipsJournal), because its next
+    /// commit would follow an image that was never stored.
     pub fn restore_backup(&self, mut image: impl Read) -> Result<Revision, Error> {
         (self.0.store).restore(&mut image, Loading::Backup, begin_history)
     }
@@ -77,18 +79,19 @@ impl State {
     /// # Errors
     ///
     /// A [`RecoveryError`](crate::store::RecoveryError) if either is damaged or they do not belong
-    /// together, and those of [`restore`](Self::restore). The state then stays as it was.
+    /// together, and the errors of [`restore`](Self::restore). The state then stays as it was.
     pub fn recover(&self, image: impl Read, journal: impl Read) -> Result<Recovery, Error> {
         self.recover_through(image, journal, Revision::default())
     }
 
-    /// [`recover`](Self::recover) for a host that has noted, apart from the journal, a revision that was
-    /// acknowledged. Only that tells a journal which has lost its end from one that was always shorter.
+    /// Like [`recover`](Self::recover), for a host that stores an acknowledged revision apart from
+    /// the journal. Without that revision, a journal that has lost its end looks like a complete,
+    /// shorter journal.
     ///
     /// # Errors
     ///
-    /// Those of `recover`, and [`EndsEarly`](crate::store::RecoveryError::EndsEarly) if the journal does not reach
-    /// `acknowledged`.
+    /// The errors of `recover`, and [`EndsEarly`](crate::store::RecoveryError::EndsEarly) if the
+    /// journal does not reach `acknowledged`.
     pub fn recover_through(
         &self,
         mut image: impl Read,
@@ -98,9 +101,9 @@ impl State {
         Ok((self.0.store).recover(&mut image, &mut journal, acknowledged)??)
     }
 
-    /// Ends a downtime: the [state's own time](crate::work#time) goes on from where it was last recorded. Call
-    /// it on a replica each time that it becomes the leader, once it has caught up and before it takes requests.
-    /// It commits nothing, and waits only for a transaction that is open.
+    /// Ends a downtime, so that the [state's own time](crate::work#time) continues from where it
+    /// was last recorded. Call it each time a replica becomes the leader, after it has caught up
+    /// and before it takes requests. It commits nothing, and waits only for an open transaction.
     ///
     /// # Errors
     ///
@@ -111,11 +114,13 @@ impl State {
     }
 }
 
-/// Cuts a backup off from those who took part in the history that is lost. No number below `floor` is free.
+/// Prepares a restored backup: migrates it, raises the fencing counters to `floor`, and ends its
+/// claims and leases. Workers from the abandoned history can then no longer act on it.
 fn begin_history(tx: &mut Transaction<'_>, floor: u64) -> Result<(), Error> {
     tx.migrate()?;
     (FENCING_COUNTERS.iter()).try_for_each(|counter| tx.raise_counter(counter, floor))?;
-    // No rule of the host's may stand in the way of a recovery.
+    // If `on_change` refuses these writes, make them anyway: a host's rule must not block a
+    // recovery.
     (tx.unless_refused(end_claims_and_leases)?).or_else(|_refusal| end_claims_and_leases(tx))
 }
 

@@ -3,11 +3,12 @@
 use crate::store::{Audit, View, Violations};
 
 impl View {
-    /// Checks that the indexes agree with the rows, in your tables too, and that the built-in tables
-    /// agree with each other. It reads every row, so it is for tests, and for an image of doubtful origin.
+    /// Checks that the indexes agree with the rows, in your tables too, and that the built-in
+    /// tables agree with each other. It reads every row, so it is for tests, and for an image of
+    /// doubtful origin.
     ///
-    /// No operation of this crate breaks an invariant. An index function that is not pure does, and so
-    /// can stored bytes that were edited, since loading runs no rules.
+    /// No operation of this crate breaks an invariant. An impure index function can break one, and
+    /// so can edited stored bytes, because loading runs no business rules.
     ///
     /// ```
     /// let state = orchstate::State::new();
@@ -18,7 +19,7 @@ impl View {
     ///
     /// # Errors
     ///
-    /// [`Violations`], with the table, the key and the rule of each.
+    /// [`Violations`], which lists the table, the key and the broken rule of each violation.
     pub fn check_invariants(&self) -> Result<(), Violations> {
         let mut audit = Audit::default();
         self.audit_tables(&mut audit);

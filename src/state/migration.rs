@@ -1,4 +1,5 @@
-//! Changing the shape of stored rows: splitting a field, changing a key, and renaming or dropping a table.
+//! Changing the shape of stored rows: splitting a field, changing a key, and renaming or dropping a
+//! table.
 //!
 //! [Migrating your tables](crate::manual::hosting#migrating-your-tables) is the guide.
 
@@ -10,11 +11,12 @@ pub use crate::store::SchemaVersion;
 use crate::store::{Record, Row, Schema, StoreError, Transaction, Writable};
 use crate::watch::Catalog;
 
-/// One numbered change to a host's tables, for [`StateBuilder::migration`](crate::StateBuilder::migration).
+/// One numbered change to a host's tables, for
+/// [`StateBuilder::migration`](crate::StateBuilder::migration).
 ///
-/// Its steps run in the order in which they were given. A record type that it *retires* is kept in the program
-/// only to read old data. That type is not registered with `table`, and it may share its
-/// [name](Record::TABLE) with the type that follows it.
+/// Steps run in the order in which they were added. A migration can *retire* a record type, which
+/// then stays in the program only to read old data. Do not register a retired type with `table`. It
+/// may share its [name](Record::TABLE) with the type that replaces it.
 #[must_use = "a migration does nothing until it is given to a builder"]
 pub struct Migration {
     version: SchemaVersion,
@@ -28,7 +30,7 @@ type Retirement = fn(&mut Schema, &mut Catalog, SchemaVersion) -> Result<(), Sto
 type TargetCheck = fn(&Schema, SchemaVersion) -> Result<(), StoreError>;
 
 impl Migration {
-    /// A migration with no steps yet. A program's first has the number 1, and each later one the next number.
+    /// Creates a migration with no steps. Number a program's migrations consecutively, from 1.
     pub fn new(number: u32) -> Self {
         Self {
             version: SchemaVersion::new(number),
@@ -38,8 +40,9 @@ impl Migration {
         }
     }
 
-    /// Inserts a `New` row for each `Old` one, and retires `Old`. The new rows may have other fields, another key
-    /// and another table name. If two of them have the same key, the migration fails.
+    /// Inserts a `New` row for each `Old` one, and retires `Old`. The new rows may have other
+    /// fields, another key and another table name. If two of them have the same key, the migration
+    /// fails.
     pub fn convert<Old: Record, New: Writable>(
         mut self,
         convert: impl Fn(&Old) -> New + Send + Sync + 'static,
@@ -51,8 +54,8 @@ impl Migration {
         })
     }
 
-    /// Runs `work`, which can read and write the tables of the version before this migration and of the one after.
-    /// It must do no I/O.
+    /// Adds a step that runs `work`. The step can read and write the tables of both the old and the
+    /// new version, and must do no I/O.
     pub fn run(
         mut self,
         work: impl Fn(&mut Transaction<'_>) -> Result<(), Error> + Send + Sync + 'static,
@@ -61,7 +64,8 @@ impl Migration {
         self
     }
 
-    /// Retires `Old`. Every step of this migration can still read its rows, which are then discarded.
+    /// Retires `Old`. Every step of this migration can still read its rows, which are then
+    /// discarded.
     pub fn drop_table<Old: Record>(mut self) -> Self {
         self.retirements.push(retire::<Old>);
         self
@@ -77,11 +81,12 @@ impl fmt::Debug for Migration {
 }
 
 impl Transaction<'_> {
-    /// Runs each [migration](crate::migration) that the data has not been through, in order, and all or none. If
-    /// there is none, it writes nothing. Call it first after loading stored data.
+    /// Runs, in order, each [migration](crate::migration) that the data has not been through. If
+    /// one fails, all are rolled back. If none is pending, nothing is written. Call this first
+    /// after loading stored data.
     ///
-    /// No [`on_change`](crate::StateBuilder::on_change) function hears of its writes, and its commit sends every
-    /// watcher a snapshot.
+    /// The writes trigger no [`on_change`](crate::StateBuilder::on_change) function, and the commit
+    /// sends every watcher a snapshot.
     ///
     /// # Errors
     ///
@@ -113,7 +118,8 @@ impl Migrations {
         self.0.sort_by_key(|migration| migration.version);
     }
 
-    /// Checks the numbers, and adds the retired tables to a schema that has all the others.
+    /// Checks the migrations' numbers, and adds their retired tables. `schema` must already have
+    /// all the other tables.
     pub(super) fn register(
         &self,
         schema: &mut Schema,

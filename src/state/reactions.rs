@@ -1,4 +1,4 @@
-//! Running a host's functions on the changes of a transaction, until they cause no more.
+//! Runs a host's `on_change` functions on a transaction's changes, until no new changes appear.
 
 use std::any::Any;
 use std::mem;
@@ -9,12 +9,13 @@ use crate::store::{Record, Row, Schema, StoreError, Transaction};
 use crate::watch::Change;
 use crate::work::WorkError;
 
-/// How many rounds a chain may take. A round that reaches a row which the transaction had not
-/// touched is not counted, since those run out by themselves.
+/// The most rounds that a chain of reactions may take. A round is not counted if it changes a
+/// stored row for the first time in the transaction, because the supply of such rows is finite.
 const MAX_ROUNDS: usize = 1000;
 
-/// How many changes the functions may cause, besides an allowance for the size of the job. A chain
-/// that branches would fill the memory long before its last round.
+/// The most changes that the functions may cause, on top of an allowance for the size of the tables
+/// and of the transaction. Without this limit, a branching chain would exhaust memory long before
+/// its last round.
 const MAX_CHANGES: usize = 1_000_000;
 const CHANGES_FOR_EACH_OWN: usize = 16;
 
@@ -32,8 +33,8 @@ trait AnyReactions: Any + Send + Sync {
     fn check_registered(&self, schema: &Schema) -> Result<(), StoreError>;
     fn rows(&self, tx: &Transaction<'_>) -> usize;
     fn unseen(&self, tx: &Transaction<'_>) -> usize;
-    /// Calls the functions for each key that is unseen now, and `after_each` with whether its change
-    /// was the transaction's first to a stored row.
+    /// Calls the functions for each key that is currently unseen. After each key it calls
+    /// `after_each`, with `true` if this was the transaction's first change to a stored row.
     fn run(&self, tx: &mut Transaction<'_>, after_each: AfterEach<'_>) -> Result<(), Error>;
 }
 
@@ -59,7 +60,7 @@ impl<R: Record> AnyReactions for TableReactions<R> {
     fn run(&self, tx: &mut Transaction<'_>, after_each: AfterEach<'_>) -> Result<(), Error> {
         let revision = tx.revision().next();
         for key in tx.unseen::<R>().cloned().collect::<Vec<_>>() {
-            // It is taken only now, since an earlier call may have written the row again.
+            // Read the change only now, because an earlier call may have rewritten the row.
             let Some(edit) = tx.take_unseen::<R>(key) else {
                 continue;
             };
@@ -127,7 +128,8 @@ impl Reactions {
         Ok(())
     }
 
-    /// A cycle of tables comes round at least once in as many rounds as there are tables.
+    /// Builds the error for a chain that does not end. It names the tables that changed recently:
+    /// each table in a cycle changes at least once in as many rounds as there are tables.
     fn endless(&self, active: &[usize], round: usize, limit: usize, of: &'static str) -> WorkError {
         let is_recent = |last: usize| last > 0 && last + self.0.len() > round;
         let recent = self
@@ -141,7 +143,7 @@ impl Reactions {
 }
 
 impl Transaction<'_> {
-    /// Shows `on_change` all that it has not seen.
+    /// Runs the `on_change` functions on every change that they have not seen yet.
     #[inline]
     pub(super) fn react(&mut self) -> Result<(), Error> {
         match self.tracks_changes() {

@@ -8,7 +8,8 @@ use serde::Serialize;
 use super::State;
 use crate::store::Revision;
 
-/// The size of a state and the health of its writers, its watchers and its outbox, from [`State::stats`].
+/// The size of a state and the health of its writers, its watchers and its outbox, from
+/// [`State::stats`].
 ///
 /// ```
 /// # #[cfg(feature = "fleet")] {
@@ -27,38 +28,38 @@ pub struct Stats {
     pub revision: Revision,
     /// The number of rows in each table, private ones included.
     pub rows: BTreeMap<&'static str, usize>,
-    /// How many of the newest commits the logs hold whole.
+    /// How many of the newest commits are still complete in the logs.
     pub log_commits: usize,
     /// The number of row changes in the logs of all tables.
     pub log_changes: usize,
-    /// Roughly how much memory those keep alive.
+    /// Roughly how much memory the logs keep alive.
     pub log_bytes: usize,
     /// The number of watchers that exist.
     pub watchers: usize,
-    /// How many of them have fallen off a log. One counts from the read that finds this out.
+    /// How many watchers have fallen off a log. A watcher is counted once a read detects the lag.
     pub lagged_watchers: usize,
     /// How often any watcher, dropped ones included, has fallen off a log or failed to resume.
     pub lags: u64,
     /// How many commits are staged in the outbox, handed out or not.
     pub staged_commits: usize,
-    /// The size of their change sets.
+    /// The total size of the staged change sets.
     pub staged_bytes: usize,
     /// How many batches the outbox has handed out.
     pub batches: u64,
-    /// How many commits those had in all.
+    /// The total number of commits in those batches.
     pub batched_commits: u64,
-    /// The most commits that one had.
+    /// The number of commits in the largest batch.
     pub largest_batch: usize,
-    /// How long the transaction that is open has held the writer's lock, if one is.
+    /// How long the open transaction, if there is one, has held the writer's lock.
     pub writer_held_for: Option<Duration>,
     /// How many threads and tasks wait for that lock.
     pub waiting_writers: usize,
-    /// Why the state takes no more writes, if it does not.
+    /// Why the state has halted, if it has.
     pub halted: Option<String>,
 }
 
 impl State {
-    /// Current figures. Their cost does not depend on the number of rows or watchers.
+    /// Returns the current statistics. The cost does not depend on the number of rows or watchers.
     #[must_use]
     pub fn stats(&self) -> Stats {
         let snapshot = self.snapshot();

@@ -15,11 +15,12 @@ use crate::store::{
 };
 use crate::sync::{Parker, Timeout};
 
-/// Gives the result of a transaction that was [staged](crate::State::stage), once all that it wrote
-/// and read is confirmed. [`wait`](Self::wait) for it, or `.await` it.
+/// The pending result of a [staged](crate::State::stage) transaction. It becomes ready when
+/// everything that the transaction wrote or read is confirmed. [`wait`](Self::wait) for it, or
+/// `.await` it.
 ///
-/// Dropping it does not undo the transaction. But nobody then has the keys, actions or hooks which that
-/// claimed, so those are released.
+/// Dropping the ticket does not undo the transaction. It does release the keys, actions and hooks
+/// that the transaction claimed, since no worker will receive them.
 ///
 /// ```
 /// use orchstate::State;
@@ -35,13 +36,13 @@ use crate::sync::{Parker, Timeout};
 /// ```
 #[must_use = "only the ticket tells whether the transaction took effect"]
 pub struct Ticket<T, E = Error> {
-    /// It is taken when the future is done.
+    /// `None` once the result has been returned.
     result: Option<Result<T, E>>,
     pub(super) revision: Revision,
     confirmation: Confirmation,
     releases: Vec<Release>,
     run: Option<RunId>,
-    /// It has one if its caller may put it aside.
+    /// Set if the caller may keep the ticket for later or drop it, instead of waiting at once.
     origin: Option<(Weak<Shared>, Custody)>,
 }
 
@@ -77,7 +78,8 @@ impl<T, E: From<Error>> Ticket<T, E> {
         }
     }
 
-    /// The same for a caller that does not block for the result straight away.
+    /// Links the ticket to its state, for a caller that does not wait at once. The link lets `drop`
+    /// release claims, and lets `wait` detect a deadlock.
     pub(super) fn detached(mut self, state: &State) -> Self {
         if !self.releases.is_empty() || !self.is_ready() {
             self.origin = Some((Arc::downgrade(&state.0), state.0.store.custody()));
@@ -91,18 +93,20 @@ impl<T, E: From<Error>> Ticket<T, E> {
         self.confirmation.outcome().is_some()
     }
 
-    /// Blocks until it is ready or `timeout` has passed, and tells whether it is ready.
+    /// Blocks until the ticket is ready or `timeout` has passed. Returns whether it is ready.
     #[must_use]
     pub fn is_ready_within(&mut self, timeout: Duration) -> bool {
         self.wait_until(Timeout::after(timeout)).is_some()
     }
 
-    /// Blocks until it is ready, and gives what [`transact`](crate::State::transact) would have.
+    /// Blocks until the ticket is ready, and returns what [`transact`](crate::State::transact)
+    /// would have returned.
     ///
     /// # Errors
     ///
-    /// As for `transact`, and [`InTransaction`](StoreError::InTransaction) if this thread has a transaction
-    /// open. With that error or [`HoldsBatch`](StoreError::HoldsBatch), the ticket's transaction stays staged.
+    /// As for `transact`, and [`InTransaction`](StoreError::InTransaction) if this thread has a
+    /// transaction open. With that error or [`HoldsBatch`](StoreError::HoldsBatch), the ticket's
+    /// transaction stays staged.
     #[inline]
     pub fn wait(mut self) -> Result<T, E> {
         let outcome = match self.origin {
@@ -135,19 +139,19 @@ impl<T, E: From<Error>> Ticket<T, E> {
 }
 
 impl Transaction<'_> {
-    /// Makes the writes visible, and returns the revision that the state is now at. If they
-    /// add up to no change, there is no new revision and nobody is woken.
+    /// Makes the writes visible, and returns the state's new revision. If the writes have no net
+    /// effect, the revision stays the same and no watcher is woken.
     ///
-    /// With an outbox it blocks until its commit, and all that it has read, is confirmed.
+    /// With an outbox, the call blocks until the commit and everything that it read are confirmed.
     ///
     /// # Errors
     ///
-    /// Those of [`on_change`](crate::StateBuilder::on_change).
-    /// [`StoreError::Replica`] on a replica without an outbox. [`StoreError::NeedsMigration`] if the data is older than
-    /// the program. With a journal or an outbox, or in a debug build, an
+    /// The errors of [`on_change`](crate::StateBuilder::on_change). [`StoreError::Replica`] on a
+    /// replica without an outbox. [`StoreError::NeedsMigration`] if the data is older than the
+    /// program. With a journal or an outbox, or in a debug build, an
     /// [`EncodingError`](crate::EncodingError) if a row cannot be encoded. [`StoreError::Journal`]
-    /// if the journal fails, and [`StoreError::Unconfirmed`] or [`StoreError::Lost`] if a batch does.
-    /// [`StoreError::HoldsBatch`] if this thread has a batch that the commit would wait for.
+    /// if the journal fails, and [`StoreError::Unconfirmed`] or [`StoreError::Lost`] if a batch
+    /// does. [`StoreError::HoldsBatch`] if this thread has a batch that the commit would wait for.
     pub fn commit(self) -> Result<Revision, Error> {
         self.check_no_batch_held()?;
         let ticket = Ticket::run(self.with_blocking_caller(), |_| Ok::<_, Error>(()));
@@ -181,7 +185,7 @@ impl<T, E: From<Error>> Future for Ticket<T, E> {
     }
 }
 
-/// Shows nothing of the result, which may not hold.
+/// Omits the result, which may not be confirmed yet.
 impl<T, E> fmt::Debug for Ticket<T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Ticket").finish_non_exhaustive()

@@ -10,14 +10,15 @@ use crate::Error;
 
 use crate::watch::{Stopper, WatchError, Watcher};
 
-/// Calls [`expire`](crate::Transaction::expire) at each deadline, and sleeps in between. Give it a
-/// thread or a task of its own. Of replicas, only the leader runs one.
+/// Calls [`expire`](crate::Transaction::expire) at each deadline, and sleeps in between. Give the
+/// timer a thread or a task of its own. Among replicas, only the leader runs a timer.
 ///
-/// While anything is pending it also records the [state's time](crate::work#time) every two minutes. On the
-/// system's clocks it wakes every second, and if it finds that the process was stopped, that counts as downtime.
+/// While any deadline is pending, the timer also records the [state's time](crate::work#time) every
+/// two minutes. With the system's clocks it wakes every second, and counts any time for which the
+/// process was suspended as downtime.
 ///
-/// It holds its state, so that is not dropped until it is stopped. It sleeps in real time, so a test
-/// with a clock of its own calls `expire` instead.
+/// The timer keeps its state alive, so stop the timer to let the state be dropped. It sleeps in
+/// real time, so a test with its own clock should call `expire` instead.
 ///
 /// ```
 /// let state = orchstate::State::new();
@@ -44,7 +45,7 @@ impl State {
 }
 
 impl Timer {
-    /// What ends it from elsewhere.
+    /// Returns a handle that stops the timer from another thread or task.
     pub fn stopper(&mut self) -> Stopper {
         self.deadlines.stopper()
     }
@@ -53,8 +54,9 @@ impl Timer {
     ///
     /// # Errors
     ///
-    /// Those of [`State::transact`] and [`expire`](crate::Transaction::expire), and
-    /// [`WatchError::Halted`]. It can be run again after one, as on a replica that leads again.
+    /// The errors of [`State::transact`] and [`expire`](crate::Transaction::expire), and
+    /// [`WatchError::Halted`]. The timer can be run again after an error, as when a replica becomes
+    /// the leader again.
     pub fn run(&mut self) -> Result<(), Error> {
         let watch = Watch(&self.state);
         loop {
@@ -68,8 +70,8 @@ impl Timer {
         }
     }
 
-    /// [`run`](Self::run) on any async runtime, given its way to sleep, such as `tokio::time::sleep`.
-    /// It is cancel-safe.
+    /// [`run`](Self::run) on any async runtime, given its way to sleep, such as
+    /// `tokio::time::sleep`. It is cancel-safe.
     ///
     /// # Errors
     ///
@@ -96,15 +98,15 @@ impl Timer {
     }
 }
 
-/// A timer's attention to its state's time, which ends when this is dropped.
+/// A running timer's promise to read the clocks regularly. Dropping it withdraws the promise.
 struct Watch<'a>(&'a State);
 
 impl Watch<'_> {
-    /// How long the timer can sleep. It is zero if `expire` has something to do.
+    /// How long the timer can sleep. Zero means that `expire` has work to do.
     fn wait(&self) -> Duration {
         /// Some runtimes panic on a longer sleep.
         const LONGEST: Duration = Duration::from_secs(24 * 3600);
-        /// No event tells of a wall clock that has stepped.
+        /// A jump of the wall clock causes no event, so the timer must poll for it.
         const BETWEEN_READINGS: Duration = Duration::from_secs(10);
         let view = self.0.snapshot();
         let promised = view.attend_time(view.has_dues());

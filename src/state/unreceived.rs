@@ -8,10 +8,11 @@ use super::handle::Shared;
 use crate::Error;
 use crate::store::{Claimed, Store};
 
-/// Works off a state's backlog of claims that nobody has received.
+/// Releases the claims that callers never received.
 ///
-/// A future may be dropped anywhere, so its claims are released without waiting. If another transaction is
-/// open, this is the waker that the writer's lock wakes, and that transaction's thread releases them.
+/// A future may be dropped anywhere, so releasing its claims must not block. If another transaction
+/// is open, this type acts as a waker: the writer's lock wakes it on release, and that
+/// transaction's thread then releases the claims.
 pub(super) struct Unreceived(Weak<Shared>);
 
 impl Unreceived {
@@ -31,14 +32,16 @@ impl Wake for Unreceived {
     }
 }
 
-/// Releases the whole backlog in one commit, or else has `waker` woken when the writer's lock is free.
+/// Releases all unreceived claims in one commit. If the writer's lock is held, it registers `waker`
+/// to be woken when the lock is free.
 fn release_backlog(store: &Store, waker: &Waker) {
     let Some(tx) = store.begin_out_of_turn(waker) else {
         return;
     };
     let _nobody_waits_for_it = Ticket::<(), Error>::run(tx, |tx| {
         for claimed in store.unreceived.take() {
-            // If `on_change` refuses one caller's release, the other callers' claims are still released.
+            // If `on_change` refuses one caller's release, the other callers' claims are still
+            // released.
             let _nobody_hears_of_it = tx.isolated(|tx| {
                 claimed.release(tx);
                 Ok(())

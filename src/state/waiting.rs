@@ -14,8 +14,8 @@ impl State {
     ///
     /// # Errors
     ///
-    /// [`WatchError::Halted`] if it never will. [`WatchError::InTransaction`] and [`WatchError::HoldsBatch`] if
-    /// this very thread keeps it from getting there.
+    /// [`WatchError::Halted`] if the state halts first. [`WatchError::InTransaction`] or
+    /// [`WatchError::HoldsBatch`] if the calling thread itself blocks further commits.
     pub fn wait_for(&self, revision: Revision) -> Result<Snapshot, WatchError> {
         let hold = |_: &()| self.0.store.custody().hold();
         let wait = |(): &mut (), timeout| self.wait_until(revision, timeout);

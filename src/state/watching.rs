@@ -7,11 +7,12 @@ use crate::watch::{Subscription, TypedWatcher, Watcher};
 use crate::work::{Declared, Due, Queue, Tally};
 
 impl Watcher {
-    /// Turns a watcher of one table, in any selection, into one that lends its changes. It goes on from where it is.
+    /// Converts a watcher of one table, with any selection, into a [`TypedWatcher`], which lends
+    /// its changes. Reading continues from the same position.
     ///
     /// # Errors
     ///
-    /// [`StoreError::WrongWatcherType`] unless it follows the table of `R` and no other.
+    /// [`StoreError::WrongWatcherType`] unless the watcher follows only the table of `R`.
     pub fn typed<R: Record>(self) -> Result<TypedWatcher<R>, Error> {
         Ok(TypedWatcher::new(self)?)
     }
@@ -23,8 +24,8 @@ impl State {
         Watcher::new(&self.0.hub, self.0.hub.public_tables())
     }
 
-    /// Watches some tables by [name](Record::TABLE), as a client of a gateway might choose them. A
-    /// commit to several of them comes whole.
+    /// Watches several tables by [name](Record::TABLE), as a gateway's client might choose them. A
+    /// commit to several of these tables arrives in one event.
     ///
     /// ```
     /// # #[cfg(feature = "fleet")] {
@@ -38,8 +39,8 @@ impl State {
     ///
     /// # Errors
     ///
-    /// [`StoreError::NoPublicTable`] for a name that no table has, and for a
-    /// [private](Record::PRIVATE) one.
+    /// [`StoreError::NoPublicTable`] if a name is unknown, or its table is
+    /// [private](Record::PRIVATE).
     pub fn watch_tables(
         &self,
         names: impl IntoIterator<Item: AsRef<str>>,
@@ -81,8 +82,9 @@ impl State {
         self.watch(|view| Subscription::value(view, index, value.clone()))
     }
 
-    /// Watches all the rows of an index, but hears only when one enters it, leaves it or gets
-    /// another value in it. A mirror of this watcher is up to date in those values alone.
+    /// Watches all the rows of an index, but reports a row only when it enters the index, leaves it
+    /// or changes its indexed value. In a mirror of this watcher, only the indexed values are up to
+    /// date.
     ///
     /// # Errors
     ///
@@ -91,10 +93,12 @@ impl State {
         self.watch(|view| Subscription::index(view, index))
     }
 
-    /// Watches all that some watchers select, with whole commits and one position. That is a tenant's view.
+    /// Combines several watchers into one, which delivers whole commits and has a single position.
+    /// Use it to give a tenant one view of its rows.
     ///
-    /// Only their selections count, so call [`resume`](Watcher::resume) and the like on the result. A row that
-    /// several of them select comes once, and one that moves from one to another is updated.
+    /// Only the watchers' selections are used, so call [`resume`](Watcher::resume) and similar
+    /// methods on the result. A row that several watchers select is delivered once. A row that
+    /// moves from one selection to another is reported as updated.
     ///
     /// ```
     /// # #[cfg(feature = "fleet")] {
@@ -112,8 +116,8 @@ impl State {
     ///
     /// # Errors
     ///
-    /// [`StoreError::CannotWatchTogether`] if one watches another state, or if one follows a
-    /// [whole index](Self::watch_index) and another only a part of the same table.
+    /// [`StoreError::CannotWatchTogether`] if a watcher belongs to another state, or if one follows
+    /// a [whole index](Self::watch_index) and another only a part of the same table.
     pub fn watch_together(
         &self,
         watchers: impl IntoIterator<Item = Watcher>,
@@ -121,9 +125,10 @@ impl State {
         Ok(Watcher::together(&self.0.hub, &Vec::from_iter(watchers))?)
     }
 
-    /// Wakes a worker whenever a queue has keys to claim. One that
-    /// [claims](crate::Transaction::claim) after each event misses none: the first event comes at once,
-    /// and a claim that leaves some behind causes another. Its rows are not meant to be read.
+    /// Wakes a worker whenever a queue has keys to claim. A worker that
+    /// [claims](crate::Transaction::claim) after each event misses no key: the first event comes at
+    /// once, and a claim that leaves keys waiting causes another event. The events' rows are
+    /// internal, and are not meant to be read.
     ///
     /// # Errors
     ///
@@ -133,13 +138,14 @@ impl State {
         self.watch(|view| Subscription::value(view, Tally::READY, name))
     }
 
-    /// Wakes whenever the next deadline may have moved, for a [timer](Self::timer) of your own. Read
-    /// [`next_deadline`](View::next_deadline) then, and wait on this watcher until that time.
+    /// Wakes whenever the next deadline may have moved, for a [timer](Self::timer) of your own.
+    /// Read [`next_deadline`](View::next_deadline) then, and wait on this watcher until that time.
     pub fn watch_deadlines(&self) -> Watcher {
         self.watch_built_in(Subscription::table::<Due>)
     }
 
-    /// For the ready-made watchers, whose tables and indexes are always declared.
+    /// Creates a ready-made watcher. This cannot fail, because built-in tables and indexes are
+    /// always declared.
     pub(super) fn watch_built_in<T: Key>(
         &self,
         select: impl FnOnce(&View) -> Result<Subscription<T>, StoreError>,

@@ -1,8 +1,9 @@
-//! What tables, transactions and commits refuse.
+//! The errors of tables, transactions, commits and recovery.
 
 use super::{EncodingError, Revision, SchemaVersion};
 
-/// Why a table, an index or a commit refused. Keys are given as their `Debug` text.
+/// Why an operation on a table or an index, or a commit, was refused. Keys are given as their
+/// `Debug` text.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum StoreError {
@@ -55,22 +56,23 @@ pub enum StoreError {
         /// The table.
         table: &'static str,
     },
-    /// No table has the name, or it is [private](crate::Record::PRIVATE). Of a long name, only the
-    /// start is kept.
+    /// No table has the name, or the table is [private](crate::Record::PRIVATE). A long name is
+    /// truncated.
     #[error("cannot watch table {name:?} by name: there is none, or it is private")]
     NoPublicTable {
         /// The name.
         name: String,
     },
-    /// [`typed`](crate::Watcher::typed) was given a type that is not that of the watcher's one table.
+    /// [`typed`](crate::Watcher::typed) was called on a watcher that follows another table, or
+    /// several tables.
     #[error("cannot read a watcher as one of table {table:?} alone: it follows {watched:?}")]
     WrongWatcherType {
-        /// The table of that type.
+        /// The table of the requested type.
         table: &'static str,
         /// The watcher's tables.
         watched: Vec<&'static str>,
     },
-    /// [`watch_together`](crate::State::watch_together) was given watchers that one cannot stand for.
+    /// [`watch_together`](crate::State::watch_together) was given watchers that cannot be combined.
     #[error("cannot follow these watchers together: {reason}")]
     CannotWatchTogether {
         /// Why not.
@@ -100,7 +102,7 @@ pub enum StoreError {
         /// The row's key.
         key: String,
     },
-    /// A compare-and-swap lost.
+    /// A compare-and-swap failed, because the row has changed.
     #[error(
         "cannot replace row {key} of table {table:?} as of revision {seen}: it was last changed at revision {modified}"
     )]
@@ -148,7 +150,7 @@ pub enum StoreError {
         /// The text.
         text: String,
     },
-    /// Text is not a [`Timestamp`](crate::Timestamp). Of a long text, only the start is kept.
+    /// Text is not a [`Timestamp`](crate::Timestamp). Long text is truncated.
     #[error(
         "cannot read {text:?} as a time: expected one such as 2030-01-31T12:00:00Z, from 1970 to 2554"
     )]
@@ -159,13 +161,15 @@ pub enum StoreError {
     /// This thread already has a transaction open on the state.
     #[error("cannot write: this thread already has a transaction open on the same state")]
     Nested,
-    /// This thread would block on a [`Ticket`](crate::Ticket) or an [`Outbox`](crate::store::Outbox) while it
-    /// has a transaction open on the same state, which keeps other commits from being staged or applied.
+    /// This thread would block on a [`Ticket`](crate::Ticket) or an
+    /// [`Outbox`](crate::store::Outbox) while it has a transaction open on the same state, which
+    /// keeps other commits from being staged or applied.
     #[error("cannot wait: this thread has a transaction open on the same state")]
     InTransaction,
-    /// This thread was the last to receive or read a [`Batch`](crate::store::Batch) that is not confirmed, so it
-    /// would wait for itself. Confirm the batch first, or use [`stage`](crate::State::stage). A waker gets this
-    /// too, if it blocks on the thread that is confirming or failing a batch.
+    /// This thread holds an unconfirmed [`Batch`](crate::store::Batch), so it would wait for
+    /// itself. A batch is held by the thread that last received or read it. Confirm the batch
+    /// first, or use [`stage`](crate::State::stage). A waker also gets this error if it blocks on a
+    /// thread that is confirming or failing a batch.
     #[error("cannot wait for a commit: this thread holds an unconfirmed batch of the same state")]
     HoldsBatch,
     /// The state is a replica.
@@ -178,7 +182,7 @@ pub enum StoreError {
     Journal {
         /// The revision that the commit would have made.
         revision: Revision,
-        /// What the journal said.
+        /// The journal's error message.
         reason: String,
     },
     /// The outcome of an earlier commit is unknown. Recover a new state from what was stored.
@@ -187,36 +191,37 @@ pub enum StoreError {
         /// What went wrong first.
         cause: String,
     },
-    /// A staged commit, the caller's own or one that it read, may or may not take effect.
+    /// The outcome of a staged commit is unknown. It is the caller's own commit, or one that the
+    /// caller read.
     #[error("cannot tell whether revision {revision} is committed: {reason}")]
     Unconfirmed {
         /// The revision of that commit.
         revision: Revision,
-        /// Why it was given up on.
+        /// Why the commit was abandoned.
         reason: String,
     },
-    /// Another change set was applied in place of a staged commit, the caller's own or one that it
-    /// read. The transaction had no effect, and can be run again.
+    /// Another change set was applied in place of the caller's staged commit, or of a staged commit
+    /// that the caller read. The transaction had no effect, and can be run again.
     #[error("cannot commit revision {revision}: another change set was applied first")]
     Lost {
         /// The revision of that commit.
         revision: Revision,
     },
-    /// As much is staged as the limits allow. The transaction was not run.
+    /// The outbox is at its limit. The transaction was not run.
     #[error("cannot stage a transaction: the outbox is full")]
     OutboxFull,
-    /// A ticket was asked again after it had been awaited.
+    /// A ticket was polled or waited for after it had returned its result.
     #[error("cannot wait for the ticket: it has given its result already")]
     TicketUsed,
-    /// The state of an outbox is gone.
+    /// The outbox's state was dropped.
     #[error("cannot read the outbox: its state was dropped")]
     Closed,
     /// A builder with a journal was asked for an outbox too.
     #[error("cannot build the state: it can have a journal or an outbox, but not both")]
     JournalAndOutbox,
-    /// The state's journal or outbox has had a commit or was recovered from, and would not learn of
-    /// this change. Every later commit would then be lost in a recovery. The manual has the steps for
-    /// [going back to a backup](crate::manual::hosting#going-back-to-a-backup).
+    /// The change would bypass a journal or an outbox that is in use, because it has received a
+    /// commit or was recovered from. A recovery would then lose every later commit. The manual has
+    /// the steps for [going back to a backup](crate::manual::hosting#going-back-to-a-backup).
     #[error("cannot {request}: the state's journal is in use, and would not know of this")]
     SkipsJournal {
         /// What was tried.
@@ -228,7 +233,7 @@ pub enum StoreError {
         /// The change set's revision.
         revision: Revision,
     },
-    /// The state has reached the change set's revision, with it or with another.
+    /// The state has already reached the change set's revision, through this change set or another.
     #[error(
         "cannot apply the change set for revision {revision}: it is stale, as the state is at revision {current}"
     )]
@@ -263,8 +268,8 @@ impl StoreError {
     }
 }
 
-/// Why an image and a journal could not be [recovered](crate::State::recover) from. Each `offset`
-/// is that of a record in the journal, in bytes.
+/// Why [recovery](crate::State::recover) from an image and a journal failed. Each `offset` is the
+/// byte offset of a record in the journal.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message shows what its fields are")]
@@ -275,19 +280,19 @@ pub enum RecoveryError {
     /// The image's rows break a unique index.
     #[error("cannot recover from the image: {cause}")]
     ImageRefused { cause: StoreError },
-    /// A record is damaged in a way that no interrupted write explains, so it or a later one may
-    /// have been acknowledged. Or its rows do not fit this state's tables.
+    /// A record's rows do not fit this state's tables, or the record is damaged in a way that an
+    /// interrupted write cannot explain. That record or a later one may have been acknowledged.
     #[error("cannot recover from the journal at byte {offset}: {cause}")]
     Journal { offset: u64, cause: EncodingError },
     /// A record is out of order or of another history, or breaks a unique index.
     #[error("cannot recover from the journal at byte {offset}: {cause}")]
     JournalRefused { offset: u64, cause: StoreError },
-    /// The journal starts before the image, and never reaches the commit that the image is of.
+    /// The journal starts before the image, but never reaches the image's commit.
     #[error(
         "cannot recover: the journal does not lead to the image at revision {image}, so it is of another state or has lost its end"
     )]
     Unrelated { image: Revision },
-    /// The journal has lost its end, or that has turned into zeros.
+    /// The end of the journal is missing, or has been overwritten with zeros.
     #[error(
         "cannot recover: the journal ends at revision {reached}, but revision {acknowledged} was acknowledged"
     )]

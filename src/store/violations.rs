@@ -4,25 +4,25 @@ use std::fmt::{self, Debug};
 
 use super::Record;
 
-/// The invariants that a view breaks, from [`check_invariants`](crate::View::check_invariants). There
-/// is at least one. It prints the first ten.
+/// One or more broken invariants, from [`check_invariants`](crate::View::check_invariants).
+/// `Display` prints the first ten.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Violations(Vec<Violation>);
 
-/// One row that breaks one invariant. It has no value of the row but its key.
+/// One row that breaks one invariant. It holds only the row's key, and none of its other data.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Violation {
     /// The row's table.
     pub table: &'static str,
-    /// Its key, as `Debug` prints it.
+    /// The row's key, as `Debug` text.
     pub key: String,
-    /// What should be true of it.
+    /// What should be true of the row.
     pub rule: String,
 }
 
 impl Violations {
-    /// Each of them.
+    /// Iterates over the violations.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Violation> {
         self.0.iter()
     }
@@ -52,7 +52,7 @@ impl fmt::Display for Violation {
 pub(crate) struct Audit(Vec<Violation>);
 
 impl Audit {
-    /// Notes a row unless the rule holds for it.
+    /// Records a violation of `rule` by `row`, unless `holds` is true.
     pub(crate) fn require<R: Record>(&mut self, row: &R, holds: bool, rule: &str) {
         if !holds {
             self.note(R::TABLE, &row.key(), rule.into());

@@ -1,4 +1,4 @@
-//! Blocking a thread on a poll, and waking those who wait.
+//! Blocking a thread on a poll function, and waking waiters.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
@@ -32,14 +32,15 @@ impl Timeout {
     }
 }
 
-/// The waker of one thread. It is kept from one wait to the next, so that waiting allocates nothing.
+/// A waker that unparks one thread. Callers reuse it between waits, so that waiting allocates
+/// nothing.
 pub(crate) struct Parker {
     thread: ThreadId,
     waker: Waker,
 }
 
 impl Parker {
-    /// The current thread's, which may be the one that was `kept`.
+    /// Returns a parker for the current thread, reusing `kept` if it belongs to this thread.
     pub(crate) fn reusing(kept: Option<Box<Self>>) -> Box<Self> {
         let current = thread::current();
         kept.filter(|kept| kept.thread == current.id())
@@ -51,7 +52,7 @@ impl Parker {
             })
     }
 
-    /// Polls until that is ready, or gives `None` once the time is up.
+    /// Blocks until `poll` is ready, or returns `None` once the timeout has passed.
     pub(crate) fn block_on<T>(
         &self,
         timeout: Timeout,
@@ -70,7 +71,7 @@ impl Parker {
     }
 }
 
-/// Blocks this thread on a poll that it will not wait for often.
+/// Blocks until `poll` is ready. This allocates a parker, so use it only for infrequent waits.
 pub(crate) fn block_on<T>(mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> T {
     let parker = Parker::reusing(None);
     loop {
@@ -80,7 +81,8 @@ pub(crate) fn block_on<T>(mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> 
     }
 }
 
-/// One waker's panic must neither leave the rest asleep nor make a commit look failed.
+/// Runs host code and swallows its panic. One waker's panic must not leave the other waiters
+/// asleep, or make a commit look failed.
 pub(crate) fn contain_panic(host_code: impl FnOnce()) {
     let _reported_by_the_panic_hook = panic::catch_unwind(AssertUnwindSafe(host_code));
 }

@@ -1,17 +1,18 @@
-//! Waiting a little for one who has been woken, and who may never come.
+//! Grace periods: waiting briefly for a woken task that may never be polled.
 
 use std::time::Duration;
 
 use super::{Timeout, thread};
 
-/// A grace never lasts longer than this.
+/// The upper bound on any grace period.
 pub(crate) const LONGEST_GRACE: Duration = Duration::from_secs(1);
 
-/// A short grace also lasts for this many looks, so that a pause of the whole process does not end it.
+/// A short grace period also lasts for this many checks, so that a pause of the whole process does
+/// not end it.
 const LOOKS: u32 = 16;
 
-/// The time that a woken task has to take its turn. Nothing tells a future that is slow from one that nobody
-/// polls any more, so others wait for it only this long. It runs from the first look.
+/// The time that a woken task has to take its turn. A slow future cannot be told from an abandoned
+/// one, so other writers wait for it only this long. The period starts at the first check.
 pub(crate) struct Grace {
     length: Duration,
     ends: Option<[Timeout; 2]>,
@@ -29,7 +30,7 @@ impl Grace {
 
     pub(crate) fn is_over(&mut self) -> bool {
         self.looks = self.looks.saturating_add(1);
-        // An explored schedule has to repeat, so no clock decides it.
+        // Shuttle's schedules must be repeatable, so count checks instead of reading a clock.
         if cfg!(orchstate_shuttle) {
             return self.looks > LOOKS;
         }
@@ -39,7 +40,7 @@ impl Grace {
     }
 }
 
-/// Lets other threads run between two looks.
+/// Lets other threads run between two checks.
 pub(crate) fn nap() {
     match cfg!(orchstate_shuttle) {
         true => thread::yield_now(),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::thread_local;
 
-/// The use of one lock, for `Stats` and for noticing a thread that would wait for itself.
+/// Tracks the use of one lock, for `Stats` and for detecting a thread that would wait for itself.
 pub(crate) struct Occupancy {
     /// The token of the thread that holds the lock, or zero.
     holder: AtomicU64,
@@ -15,7 +15,7 @@ pub(crate) struct Occupancy {
     waiting: AtomicUsize,
 }
 
-/// Counts as one who waits until it is dropped.
+/// Counts as one waiter until it is dropped.
 pub(crate) struct Waiting<'a>(&'a Occupancy);
 
 #[expect(clippy::disallowed_methods, reason = "only `Stats` shows these times")]
@@ -38,7 +38,7 @@ impl Occupancy {
         self.holder.load(Ordering::Relaxed) == thread_token()
     }
 
-    /// How long its holder has had the lock, if it has one.
+    /// How long the current holder has held the lock, or `None` if the lock is free.
     pub(crate) fn held_for(&self) -> Option<Duration> {
         (self.holder.load(Ordering::Acquire) != 0).then(|| {
             let taken_at = Duration::from_nanos(self.taken_at.load(Ordering::Relaxed));

@@ -1,8 +1,9 @@
-//! A lock that is taken in turn, that knows its holder, and that a task can wait for.
+//! A fair lock that knows its holder, and that both threads and async tasks can wait for.
 //!
-//! Threads get it in the order in which they asked. It is never handed to a task, which might not be polled
-//! again. Tasks are woken to try for it instead. One that keeps losing reserves the next turn, and threads
-//! and newly arrived tasks then leave the lock free for a [`Grace`].
+//! Threads acquire the lock in the order in which they asked. The lock is never handed to a task,
+//! because the task might not be polled again. Tasks are woken to compete for it instead. A task
+//! that keeps losing reserves the next turn, and threads and newly arrived tasks then leave the
+//! lock free for a [`Grace`] period.
 
 use std::marker::PhantomData;
 use std::mem;
@@ -14,16 +15,17 @@ use std::time::Duration;
 use super::atomic::{AtomicBool, AtomicUsize, Ordering};
 use super::{FairMutex, FairMutexGuard, Grace, Mutex, Occupancy, nap, wake_all};
 
-/// How many turns a task loses before it reserves one. If it misses that, it waits for twice as many.
+/// How many turns a task loses before it reserves one. If it misses its reserved turn, it must
+/// double its losses before it reserves again.
 const PATIENCE: u32 = 4;
 
-/// A reservation lasts this long for each turn that its task has lost. So a slow task gets a longer one in the
-/// end, and what others lose to one that never comes is small.
+/// A reservation lasts this long for each turn that its task has lost. A slow task therefore gets a
+/// long enough reservation eventually, while an abandoned task costs the others little.
 const GRACE_FOR_EACH_LOSS: Duration = Duration::from_millis(1);
 
 pub(crate) struct TurnLock<T> {
     value: FairMutex<T>,
-    /// Threads that have to wait take this first, so that the first of them can stand back for a task.
+    /// Waiting threads queue on this lock first, so that the first of them can yield to a task.
     line: FairMutex<()>,
     threads_in_line: AtomicUsize,
     occupancy: Arc<Occupancy>,
@@ -40,11 +42,12 @@ struct Tasks {
 #[derive(Default)]
 struct WaitingTasks {
     wakers: Vec<Waker>,
-    /// How often they have been woken.
+    /// How many times a release has woken the waiting tasks.
     releases: u64,
-    /// How many have been given a number, which tells their age.
+    /// How many tasks have been given a number. A lower number means an older task.
     numbers: u64,
-    /// The task that has reserved the next turn. An older one can take that over.
+    /// The number of the task that has reserved the next turn. An older task can take the
+    /// reservation over.
     reservation: Option<(u64, Grace)>,
 }
 
@@ -52,7 +55,8 @@ pub(crate) struct Turn<'a, T> {
     occupancy: &'a Occupancy,
     guard: FairMutexGuard<'a, T>,
     _line: Option<FairMutexGuard<'a, ()>>,
-    /// After the guards, so that tasks are woken once the lock is free.
+    /// Declared after the guards, so that it is dropped, and wakes the tasks, once the lock is
+    /// free.
     waking: Waking<'a>,
     /// parking_lot's guards become `Send` if any crate in a build turns that feature on.
     not_send: PhantomData<std::sync::MutexGuard<'a, ()>>,
@@ -75,7 +79,7 @@ impl<T> TurnLock<T> {
         let _waiting = self.occupancy.wait();
         self.threads_in_line.fetch_add(1, Ordering::Relaxed);
         let line = self.line.lock();
-        // A thread stands back for one task only, so that tasks starve no thread.
+        // A thread yields to only one task, so that tasks cannot starve threads.
         let first = self.reserved_for();
         while first.is_some() && self.reserved_for() == first {
             nap();
@@ -92,8 +96,9 @@ impl<T> TurnLock<T> {
         (!is_wanted).then(|| self.seize())?
     }
 
-    /// Takes the lock if it is free, out of turn. Otherwise the waker is woken when it is next released, and the
-    /// error tells how often tasks have been woken so far.
+    /// Takes the lock if it is free, ignoring the line and reservations. Otherwise registers
+    /// `waker` for the next release, and returns the number of releases that have woken tasks so
+    /// far.
     pub(crate) fn lock_or_wake(&self, waker: &Waker) -> Result<Turn<'_, T>, u64> {
         if let Some(turn) = self.seize() {
             return Ok(turn);
@@ -105,12 +110,13 @@ impl<T> TurnLock<T> {
         waiting.wakers.extend(new);
         let releases = waiting.releases;
         drop(waiting);
-        // A release either finds this flag, or came so early that the lock is seen to be free.
+        // Either a release sees this flag, or it came early enough for the retry below to find the
+        // lock free.
         self.tasks.any_waits.swap(true, Ordering::AcqRel);
         self.seize().ok_or(releases)
     }
 
-    /// One task's wait for the lock.
+    /// Starts a task's wait for the lock.
     pub(crate) fn bid(&self) -> Bid<'_, T> {
         Bid {
             lock: self,
@@ -121,7 +127,8 @@ impl<T> TurnLock<T> {
         }
     }
 
-    /// The task whose turn is next. Its grace runs only while the lock is free.
+    /// The number of the task that has reserved the next turn. Its grace period runs only while the
+    /// lock is free.
     fn reserved_for(&self) -> Option<u64> {
         if !self.tasks.is_reserved.load(Ordering::Relaxed) {
             return None;
@@ -152,7 +159,8 @@ impl<T> TurnLock<T> {
 }
 
 impl Tasks {
-    /// Ends the reservation if `ends` says so, and otherwise gives its task.
+    /// Ends the reservation if `ends` returns true. Returns the number of the task whose
+    /// reservation remains, if any.
     fn end_reservation(&self, ends: impl FnOnce(&mut (u64, Grace)) -> bool) -> Option<u64> {
         let mut waiting = self.waiting.lock();
         if waiting.reservation.take_if(ends).is_some() {
@@ -162,26 +170,28 @@ impl Tasks {
     }
 }
 
-/// Dropping it gives up any reservation.
+/// One task's wait for the lock. Dropping it cancels the task's reservation.
 pub(crate) struct Bid<'a, T> {
     lock: &'a TurnLock<T>,
     /// The task gets its number when it first tries to reserve a turn.
     number: Option<u64>,
     losses: u32,
     reserves_at: u32,
-    /// How often the lock had been released to tasks, when it last found it held.
+    /// The lock's count of releases when this task last found it held.
     releases: Option<u64>,
 }
 
 impl<'a, T> Bid<'a, T> {
-    /// Takes the lock, or else has the task woken when it is worth trying again. It never blocks.
+    /// Takes the lock, or arranges for the task to be woken when it should try again. This never
+    /// blocks.
     pub(crate) fn poll(&mut self, waker: &Waker) -> Option<Turn<'a, T>> {
         let lock = self.lock;
-        // Only a newcomer stands back, so each other task overtakes a reservation at most once. If all stood
-        // back, a crowd of tasks would all be polled for each turn.
+        // Only a newly arrived task yields, so every other task overtakes a reservation at most
+        // once. If all tasks yielded, each turn would poll all of them.
         let stands_back = self.losses == 0 && lock.reserved_for().is_some();
         if stands_back && !lock.occupancy.is_held() {
-            // Nothing would wake it if the other never came, so it looks again after the rest of its runtime.
+            // Nothing would wake this task if the reserving task never came, so reschedule it to
+            // check again.
             waker.wake_by_ref();
             return None;
         }
@@ -191,7 +201,7 @@ impl<'a, T> Bid<'a, T> {
                 Some(turn)
             }
             Err(releases) => {
-                // A poll for another reason loses no turn.
+                // Count a loss only if the lock was released since the last poll.
                 let has_lost = self.releases.replace(releases) != Some(releases);
                 self.losses = self.losses.saturating_add(has_lost.into());
                 if self.losses >= self.reserves_at {
@@ -217,7 +227,8 @@ impl<'a, T> Bid<'a, T> {
         if let Some(number) = self.number {
             self.lock.tasks.end_reservation(|(task, _)| *task == number);
         }
-        // A task that finds no room in the outbox comes back, and has waited long enough already.
+        // A task that finds the outbox full will ask for the lock again. It keeps its losses, so it
+        // can reserve at once.
         self.reserves_at = PATIENCE;
     }
 }

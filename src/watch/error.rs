@@ -8,7 +8,7 @@ use arrayvec::ArrayString;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum WatchError {
-    /// Its [`Stopper`](crate::Stopper) was used.
+    /// The watcher's [`Stopper`](crate::Stopper) was used.
     #[error("cannot read the watcher: it was stopped")]
     Stopped,
     /// The last [`State`](crate::State) handle was dropped, and every commit has been delivered.
@@ -17,12 +17,13 @@ pub enum WatchError {
     /// The state takes no more writes, and every commit has been delivered.
     #[error("cannot read the watcher: its state has halted: {0}")]
     Halted(HaltCause),
-    /// A blocking read found nothing, and its own thread has a transaction open, which keeps all others out.
-    /// This does not end the watcher.
+    /// A blocking read found nothing, and the calling thread has a transaction open, which blocks
+    /// all other commits. This error does not end the watcher.
     #[error("cannot wait for an event: this thread has a transaction open on the same state")]
     InTransaction,
-    /// A read without a timeout found nothing, and its own thread holds the [`Batch`](crate::store::Batch) that all
-    /// later commits wait for. This does not end the watcher.
+    /// A read without a timeout found nothing, and the calling thread holds the
+    /// [`Batch`](crate::store::Batch) that all later commits wait for. This does not end the
+    /// watcher.
     #[error("cannot wait for an event: this thread holds an unconfirmed batch of the same state")]
     HoldsBatch,
 }
@@ -33,7 +34,8 @@ impl WatchError {
     }
 }
 
-/// Why a state halted, in at most 100 bytes. [`Stats::halted`](crate::Stats::halted) has it whole.
+/// Why a state halted, truncated to 100 bytes. [`Stats::halted`](crate::Stats::halted) has the full
+/// text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HaltCause(ArrayString<100>);
 

@@ -19,16 +19,17 @@ use crate::store::{Custody, Key, Listener, Position, Publication, Published, Rev
 use crate::store::{Snapshot, StoreError, try_out_order};
 use crate::sync::Mutex;
 
-/// It outlives the state for as long as a watcher does, so that what was committed is delivered.
+/// The logs and topics that a state's watchers share. Watchers keep the hub alive after the state
+/// is dropped, so that every commit is still delivered.
 pub(crate) struct Hub {
     published: Arc<Published>,
-    /// By table, as are `is_logged` and `retained`.
+    /// Indexed by table id, as are `is_logged` and `retained`.
     tables: Arc<[Box<dyn LoggedTable>]>,
     limits: LogLimits,
     is_logged: Box<[AtomicBool]>,
     pub(super) retained: Box<[Arc<Retained>]>,
-    /// A commit holds this from before it changes the tables until it has touched its topics. So
-    /// whoever else holds it finds the tables, the logs and the topics in step.
+    /// A commit holds this lock from before it changes the tables until it has touched its topics.
+    /// Any other holder therefore sees the tables, the logs and the topics at the same commit.
     inner: Mutex<Inner>,
     reaper: Reaper,
     pub(super) end: OnceLock<WatchError>,
@@ -47,10 +48,10 @@ struct Inner {
     restores: u64,
 }
 
-/// A snapshot, with where a topic and the state stood when it was taken.
+/// A snapshot, with a topic's last touch and the count of restores at the same commit.
 pub(super) struct Moment {
     pub(super) snapshot: Snapshot,
-    /// The cursor of a watcher that has read it.
+    /// The cursor for a watcher that has read the snapshot.
     pub(super) last: Place,
     pub(super) restores: u64,
     pub(super) onset: Option<NextOnset>,
@@ -81,7 +82,7 @@ impl Hub {
         Custody::of(&self.published)
     }
 
-    /// One for other tables of the same schema, without watchers or history.
+    /// Creates the hub of a fork, with the same schema but no watchers or history.
     pub(crate) fn fork(&self, published: Arc<Published>) -> Self {
         let position = published.snapshot().position();
         let hub = Self::with_tables(published, Arc::clone(&self.tables), self.limits);
@@ -157,7 +158,7 @@ impl Hub {
         self.admit(|routes| routes.join(subscription))
     }
 
-    /// Joins the union of some topics, each of which must keep a watcher meanwhile.
+    /// Joins the union of some topics. Each topic must keep at least one watcher during the call.
     pub(super) fn join_union<'a>(
         &self,
         topics: impl Iterator<Item = &'a Arc<Topic>>,
@@ -185,14 +186,16 @@ impl Hub {
         topic
     }
 
-    /// Counts one more watcher as owed its topic's commits from now on, and gives the last large one before those.
+    /// Counts a watcher as a reader of its topic's future commits. Returns the number of the
+    /// topic's latest large commit, which the watcher does not need.
     pub(super) fn add_reader(&self, topic: &Topic) -> LargeNumber {
         let _inner = self.inner.lock();
         topic.add_reader();
         topic.last_large()
     }
 
-    /// Counts one watcher as owed no commit, neither those after `settled` nor any to come.
+    /// Stops counting a watcher as a reader, and releases its hold on the large commits after
+    /// `last_large_read`.
     pub(super) fn remove_reader(&self, topic: &Topic, settled: LargeNumber) {
         let (mut evicted, mut inner) = (Evicted::new(), self.inner.lock());
         inner.settle(topic, settled, &mut evicted);
@@ -207,8 +210,9 @@ impl Hub {
         self.watchers.fetch_sub(1, Ordering::Relaxed);
     }
 
-    /// Lets go of the large commits that one watcher was owed, unless its topic has been touched since
-    /// `cursor`. It gives the last of those that the watcher is done with.
+    /// Releases one watcher's hold on the large commits that it has read, unless the topic has been
+    /// touched since `cursor`. Returns the number of the last large commit that the watcher is done
+    /// with.
     pub(super) fn settle(
         &self,
         topic: &Topic,
@@ -232,7 +236,7 @@ impl Hub {
         }
     }
 
-    /// The newest position, and the topic's last touch up to that.
+    /// Returns the newest position, and the topic's last touch at that position.
     pub(super) fn newest(&self, topic: &Topic) -> (Position, Place) {
         let inner = self.inner.lock();
         (inner.history.newest(), topic.last())
@@ -246,7 +250,7 @@ impl Hub {
         self.inner.lock().large.lend(topic)
     }
 
-    /// Gives loans back, and lets go of the large commits that only they kept.
+    /// Returns loans, and evicts the large commits that only those loans kept.
     pub(super) fn give_back(&self, loans: Vec<Loan>) {
         if !loans.is_empty() {
             drop(loans);
@@ -256,8 +260,9 @@ impl Hub {
         }
     }
 
-    /// The matching changes since a position, and the cursor that follows them. It fails if the
-    /// position is of another history or selection, or some of those have left the logs.
+    /// Returns the matching changes since `position`, and the cursor that follows them. Returns
+    /// `None` if the position belongs to another history or selection, or if some of the changes
+    /// have left the logs.
     pub(super) fn backlog(&self, topic: &Topic, position: Position) -> Option<(Backlog, Place)> {
         let position = Some(position).filter(|position| position.serves(topic.selection.id))?;
         let (since, inner) = (position.revision(), self.inner.lock());
@@ -270,7 +275,7 @@ impl Hub {
         let recent: SmallVec<[_; 1]> = tables
             .map(|table| inner.logs.get(table)?.since(since))
             .collect();
-        // Scanning runs a host's index functions.
+        // Release the lock first, because scanning runs the host's index functions.
         drop(inner);
         let mut backlog = Vec::new();
         for (selector, recent) in topic.selection.iter().zip(recent) {
@@ -308,14 +313,14 @@ impl Hub {
             .map(|table| &**table)
     }
 
-    /// Applies a commit, and adds it to the logs. It tells how many changes they took.
+    /// Applies a commit, and adds it to the logs. Returns the number of changes that were logged.
     fn append(
         &self,
         commit: &mut Publication<'_>,
         evicted: &mut Evicted,
         woken: &mut Woken,
     ) -> usize {
-        // Weighing runs a host's code, so it comes before the lock that readers take.
+        // Weighing runs host code, so do it before taking the lock that readers need.
         let (mut sizes, mut changed) = (SmallVec::new(), SmallVec::<[_; 8]>::new());
         for &id in commit.draft().changed() {
             let start = sizes.len();
@@ -365,7 +370,8 @@ impl Hub {
         sizes.len()
     }
 
-    /// Records the commit that has just moved a topic on from `before`.
+    /// Records the commit that has just touched a topic, for its `net_on_lag` watchers. `before` is
+    /// the topic's previous touch.
     fn record_onset(&self, topic: &Topic, before: Place, next: &NextOnset) {
         let (mut changes, touches) = (Parts::new(), (before, topic.last()));
         if (LogReader::default().gather(&self.retained, topic.id, touches, &mut changes)).is_ok() {

@@ -1,4 +1,5 @@
-//! Commits that are more than a log may hold. One is kept only while some watcher is still owed it.
+//! Commits that exceed a log's limits. Such a commit is kept only while a watcher has yet to read
+//! it.
 
 use std::sync::Arc;
 
@@ -8,7 +9,8 @@ use super::log::{Evicted, TableLog, TopicId};
 use super::route::Topic;
 use crate::store::TableId;
 
-/// Numbers a state's large commits. It wraps around, which at worst sends a watcher a snapshot.
+/// The sequence number of a large commit. It wraps around, which at worst sends a watcher a
+/// snapshot.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct LargeNumber(pub(crate) u32);
 
@@ -18,12 +20,13 @@ impl LargeNumber {
     }
 }
 
-/// Keeps a large commit for a watcher that has resumed from before it, and so was not counted with its topic.
+/// Keeps a large commit alive for a watcher that resumed from before it. That watcher was not
+/// counted among the topic's readers when the commit was made.
 pub(super) type Loan = Arc<()>;
 
 #[derive(Default)]
 pub(super) struct LargeCommits {
-    /// At most one for each table, since the next commit to a table pushes the last out.
+    /// At most one for each table, since the next commit to a table evicts the previous one.
     kept: Vec<LargeCommit>,
     newest: LargeNumber,
 }
@@ -31,13 +34,14 @@ pub(super) struct LargeCommits {
 struct LargeCommit {
     table: TableId,
     number: LargeNumber,
-    /// How many of each topic's watchers have not read it.
+    /// For each topic, how many of its watchers have not read the commit.
     unread: FxHashMap<TopicId, usize>,
     loan: Loan,
 }
 
 impl LargeCommits {
-    /// Notes a commit to a table, before the `touched` topics are published.
+    /// Records a commit to a table if it is large. Call this before the `touched` topics are
+    /// published.
     pub(super) fn note<'a>(
         &mut self,
         (table, log): (TableId, &TableLog),
@@ -57,7 +61,8 @@ impl LargeCommits {
         }
     }
 
-    /// Notes that one watcher of a topic needs none of those after `settled`, and gives its new number.
+    /// Notes that one watcher of a topic is done with the large commits after `last_large_read`.
+    /// Returns the watcher's new `last_large_read`.
     pub(super) fn settle(&mut self, topic: &Topic, settled: LargeNumber) -> LargeNumber {
         for commit in (self.kept.iter_mut()).filter(|commit| commit.number.is_after(settled)) {
             if let Some(unread @ 2..) = commit.unread.get_mut(&topic.id) {
@@ -69,19 +74,19 @@ impl LargeCommits {
         topic.last_large()
     }
 
-    /// A loan of each one in a topic's tables.
+    /// Returns a loan of each large commit in the topic's tables.
     pub(super) fn lend(&self, topic: &Topic) -> Vec<Loan> {
         let is_selected = |table| topic.selection.iter().any(|it| it.table() == table);
         let selected = self.kept.iter().filter(|commit| is_selected(commit.table));
         selected.map(|commit| Arc::clone(&commit.loan)).collect()
     }
 
-    /// Forgets them all, as the logs start again.
+    /// Forgets every large commit, when the logs restart.
     pub(super) fn forget(&mut self) {
         self.kept.clear();
     }
 
-    /// Takes those that nobody is owed out of their logs.
+    /// Evicts from the logs the large commits that no watcher needs any more.
     pub(super) fn evict_read(&mut self, logs: &mut [TableLog], evicted: &mut Evicted) {
         let is_read =
             |it: &mut LargeCommit| it.unread.is_empty() && Arc::strong_count(&it.loan) == 1;

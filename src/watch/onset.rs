@@ -1,7 +1,8 @@
-//! Where the net changes of a watcher that falls off the log start from.
+//! The starting point for the net changes of a watcher that falls off the log.
 //!
-//! A watcher that is up to date needs no copy of its tables, since the state's own show the same rows. So the
-//! copy is made by the first commit that it is owed, once for all the watchers of its topic.
+//! A watcher that is up to date needs no copy of its tables, because the state has the same rows.
+//! The copy is therefore made by the first commit that the watcher has not read, once for all
+//! watchers of its topic.
 
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -15,11 +16,12 @@ use crate::store::Snapshot;
 pub(super) struct Onset {
     /// What that commit changed in the selection.
     changes: Parts,
-    /// The selection's tables just after it.
+    /// The selection's tables just after that commit.
     tables: Vec<Kept>,
 }
 
-/// The onset of a watcher that is up to date. The next commit that touches its topic fills it.
+/// An empty cell for a watcher that is up to date. The next commit that touches the watcher's topic
+/// fills it.
 pub(super) type NextOnset = Arc<OnceLock<Onset>>;
 
 impl Onset {
@@ -28,7 +30,8 @@ impl Onset {
         Self { changes, tables }
     }
 
-    /// What leads from just before this commit to a snapshot, as if one commit had made it.
+    /// Returns the net changes from just before this commit to `snapshot`, as if one commit had
+    /// made them.
     pub(super) fn net_until(&self, selection: &Selection, snapshot: &Snapshot) -> Parts {
         let mut parts = Parts::new();
         for (selector, kept) in selection.iter().zip(&self.tables) {

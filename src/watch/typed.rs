@@ -15,10 +15,12 @@ use super::wait::Stopper;
 use super::watcher::Watcher;
 use crate::store::{Position, Record, StoreError};
 
-/// A [`Watcher`] of one table, which lends its changes where a plain one gives owned events. That makes it the
-/// fastest way to read. [`Watcher::typed`] makes one, and it keeps the same [contract](crate::watch#the-contract).
+/// A [`Watcher`] of one table, which lends its changes instead of returning owned events. It is the
+/// fastest way to read. [`Watcher::typed`] creates a typed watcher, which keeps the same
+/// [contract](crate::watch#the-contract).
 ///
-/// A typed watcher keeps what it last lent until its next read, and after that at most one segment of the log.
+/// A typed watcher keeps what it last lent until its next read, and after that at most one segment
+/// of the log.
 ///
 /// ```
 /// # #[cfg(feature = "fleet")] {
@@ -38,14 +40,15 @@ use crate::store::{Position, Record, StoreError};
 #[must_use = "a watcher does nothing unless it is read"]
 pub struct TypedWatcher<R: Record> {
     watcher: Watcher,
-    /// The segment that its last two touches were in. Further touches there are read without a write to
-    /// shared memory.
+    /// The segment that held the last two touches. Further touches in it are read without writing
+    /// to shared memory.
     held: Option<(SegmentId, Arc<Slots<R>>)>,
-    /// What it last lent, unless that lay in the held segment.
+    /// The event that was last lent, unless those changes were in the held segment.
     event: Option<Event>,
 }
 
-/// Where the changes of a read are: in the held segment, or else in the event.
+/// The result of a read: `Some` if the changes are in the held segment, and `None` if they are in
+/// `event`.
 type Read = Option<Shown>;
 
 impl<R: Record> TypedWatcher<R> {
@@ -123,7 +126,7 @@ impl<R: Record> TypedWatcher<R> {
         self.lend(read).ok_or(WatchError::Closed)
     }
 
-    /// Polls for the next changes, for those who write their own futures.
+    /// Polls for the next changes, for use in a custom future.
     #[inline]
     pub fn poll_recv(
         &mut self,
@@ -143,7 +146,8 @@ impl<R: Record> TypedWatcher<R> {
         Self::of(self.watcher.net_on_lag())
     }
 
-    /// Where to resume in order to hear all that it has not lent yet. See [`Watcher::position`].
+    /// Where to resume in order to receive everything that has not been lent yet. See
+    /// [`Watcher::position`].
     #[must_use]
     pub fn position(&self) -> Position {
         self.watcher.position()
@@ -154,7 +158,8 @@ impl<R: Record> TypedWatcher<R> {
         self.watcher.stopper()
     }
 
-    /// A channel that is ready when [`try_recv`](Self::try_recv) has something to give. See [`Watcher::channel`].
+    /// A channel that is ready when [`try_recv`](Self::try_recv) has something to give. See
+    /// [`Watcher::channel`].
     #[must_use]
     pub fn channel(&mut self) -> Receiver<()> {
         self.watcher.channel()
@@ -176,7 +181,8 @@ impl<R: Record> TypedWatcher<R> {
         }
     }
 
-    /// Starts every read. It delivers what is due, if all of that is in the held segment.
+    /// The fast path that starts every read. It returns the unread changes if they are all in the
+    /// held segment.
     #[inline]
     fn read_held(&mut self) -> Read {
         if self.event.is_some() {
@@ -201,7 +207,8 @@ impl<R: Record> TypedWatcher<R> {
         let before = self.watcher.cursor.segment();
         self.event = read(&mut self.watcher).inspect_err(|_| self.held = None)?;
         let segment = self.watcher.cursor.segment();
-        // A watcher that is seldom touched would gain nothing from the segment that it kept alive.
+        // Hold a segment only after two reads in it. A watcher that is seldom touched would gain
+        // nothing from keeping it alive.
         if segment != before {
             self.held = None;
         } else if let (Some(Event::Changes(changes)), None) = (&self.event, &self.held) {
@@ -220,7 +227,8 @@ impl<R: Record> TypedWatcher<R> {
     }
 }
 
-/// The same watcher, giving owned events from where it is. A [`WatchSet`](super::WatchSet) takes those.
+/// Converts back to a watcher of owned events, at the same position. A
+/// [`WatchSet`](super::WatchSet) needs this form.
 impl<R: Record> From<TypedWatcher<R>> for Watcher {
     fn from(typed: TypedWatcher<R>) -> Self {
         typed.watcher

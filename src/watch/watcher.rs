@@ -38,15 +38,16 @@ use crate::store::{Key, Position, Revision, SelectionId, StoreError};
 #[must_use = "a watcher does nothing unless it is read"]
 pub struct Watcher {
     pub(super) topic: Arc<Topic>,
-    /// The topic's last touch that is delivered, or covered by what is `owed`.
+    /// The topic's last touch that was delivered, or that `owed` covers.
     pub(super) cursor: Place,
     reader: LogReader,
     pub(super) hub: Arc<Hub>,
     owed: Option<Box<Owed>>,
     net: Option<Box<Net>>,
-    /// The last of its topic's large commits that it is done with.
+    /// The number of the topic's last large commit that this watcher is done with.
     settled: LargeNumber,
-    /// Whether large commits are kept for it, as they are unless its first event is to be a snapshot.
+    /// Whether large commits are kept for this watcher. They are not while it has yet to read its
+    /// first snapshot.
     is_reader: bool,
     has_lagged: bool,
     pub(super) signals: Signals,
@@ -59,7 +60,7 @@ enum Owed {
     Backlog(Backlog, Vec<Loan>),
 }
 
-/// What a watcher that asked for net changes has delivered, once it has delivered anything.
+/// The state of a `net_on_lag` watcher. `None` until it has delivered an event.
 struct Net(Option<Delivered>);
 
 struct Delivered {
@@ -107,12 +108,12 @@ impl Watcher {
         }
     }
 
-    /// Continues from a position instead of starting with a snapshot. That is the
+    /// Continues from a position instead of starting with a snapshot. Pass the
     /// [position](Self::position) of a watcher with the same selection, of one of its
     /// [events](Event::position), or of a [`Snapshot`](crate::Snapshot).
     ///
-    /// If the logs can no longer tell what it has missed, or the position is from another history or
-    /// another selection, the first event is a snapshot after all.
+    /// The first event is still a snapshot if the missed changes have left the logs, or if the
+    /// position is from another history or another selection.
     pub fn resume(mut self, position: Position) -> Self {
         self.become_reader();
         let loans = self.hub.borrow_large_commits(&self.topic);
@@ -145,13 +146,15 @@ impl Watcher {
         }
     }
 
-    /// Asks for net changes in place of a fresh snapshot, however far it falls behind. They come
-    /// as one [`Event::Changes`], with one change for each row that differs, all at the revision
-    /// that they lead to. Their cost is that of what has changed in its tables, not of their size.
+    /// Asks for net changes instead of a fresh snapshot, however far the watcher falls behind. They
+    /// arrive as one [`Event::Changes`], with one change for each row that differs, all at the
+    /// newest revision. The cost depends on how much has changed in the watched tables, and not on
+    /// their size.
     ///
-    /// While it is owed a commit it keeps its tables as they were then, so rows that have been replaced
-    /// since stay in memory. A watcher of one key keeps only that row, and one that is up to date keeps
-    /// nothing. A restore still brings a snapshot, as does falling behind between a resume and its first event.
+    /// While the watcher has an unread commit, it keeps its tables as they were at that commit, so
+    /// rows replaced since then stay in memory. A watcher of one key keeps only that row, and a
+    /// watcher that is up to date keeps nothing. A restore still causes a snapshot, and so does
+    /// falling behind between a resume and the first event.
     ///
     /// ```
     /// # #[cfg(feature = "fleet")] {
@@ -175,11 +178,12 @@ impl Watcher {
         self
     }
 
-    /// Where to [resume](Self::resume) in order to hear all that it has not delivered yet.
+    /// Where to [resume](Self::resume) in order to receive everything that this watcher has not
+    /// delivered yet.
     ///
-    /// While nothing is due, that is the state's newest position, so a client that has heard
-    /// nothing for a long time can still be given a fresh one. While a snapshot is due, it is a
-    /// position that leads to one.
+    /// If nothing is unread, this is the state's newest position, so even a client that has had no
+    /// events for a long time can be given a fresh position. If a snapshot is due, resuming from
+    /// the position delivers a snapshot.
     #[must_use]
     pub fn position(&self) -> Position {
         let (newest, last) = self.hub.newest(&self.topic);
@@ -221,7 +225,8 @@ impl Watcher {
         })
     }
 
-    /// This read is out of line and gives two words, so that the caller builds the event in place and never copies it.
+    /// The fast path of a read. It is not inlined and returns only two words, so that the caller
+    /// builds the event in place and never copies it.
     #[inline(never)]
     fn read_run(&mut self) -> Option<Part> {
         let (last, shown) = self.due_run()?;
@@ -230,8 +235,9 @@ impl Watcher {
         Some(Part { segment, shown })
     }
 
-    /// The topic's last touch and those before it that are due, if they are all in one segment and the read has
-    /// nothing else to see to. That is how a watcher that keeps up finds nearly all its changes.
+    /// Returns the topic's last touch and the unread changes, if they are all in one segment and
+    /// the read needs no other bookkeeping. A watcher that keeps up finds nearly all its changes
+    /// this way.
     #[inline]
     pub(super) fn due_run(&self) -> Option<(Place, Shown)> {
         let (cursor, last) = (self.idle_at()?, self.topic.last());
@@ -294,7 +300,7 @@ impl Watcher {
         if self.signals.is_stopped() {
             return Err(WatchError::Stopped);
         }
-        // Read in this order, a closed topic means that `last` is final.
+        // Load `is_closed` first: if the topic is closed, `last` is then final.
         let (is_closed, last) = (self.topic.is_closed(), self.topic.last());
         if self.idle_at() == Some(last) {
             return match is_closed {
@@ -316,7 +322,8 @@ impl Watcher {
         Ok(Some(self.event_of(parts)))
     }
 
-    /// A read that may need a snapshot of the moment that it reaches.
+    /// The slow path of a read. It takes a snapshot together with the topic's last touch, in case
+    /// the logs cannot supply the changes.
     fn read_in_step(&mut self) -> Result<Option<Event>, WatchError> {
         self.become_reader();
         let moment = self.hub.moment(&self.topic, self.net.is_some());
@@ -332,7 +339,8 @@ impl Watcher {
         if gap == Gap::Lag {
             self.count_lag();
         }
-        // The mark of a restore may lie behind what has left the log.
+        // Compare the counts of restores, because a restore's mark may be hidden behind evicted
+        // changes.
         let before = before.filter(|before| before.restores == moment.restores);
         let onset = before.as_ref().and_then(|before| before.onset.get());
         let Some(onset) = onset.filter(|_| gap == Gap::Lag) else {
@@ -341,13 +349,13 @@ impl Watcher {
         };
         let parts = onset.net_until(&self.topic.selection, &moment.snapshot);
         match parts.is_empty() {
-            // It all cancelled out.
+            // The changes cancelled out, so there is no event for them.
             true => self.read(),
             false => Ok(Some(self.event_of(parts))),
         }
     }
 
-    /// What is owed, and the touches up to `last`.
+    /// Collects the `owed` changes, and the touches up to `last`.
     fn gather(&self, reader: &mut LogReader, last: Place, parts: &mut Parts) -> Result<(), Gap> {
         let logs = &self.hub.retained;
         match self.owed.as_deref() {
@@ -374,7 +382,7 @@ impl Watcher {
         }
     }
 
-    /// Its cursor, unless it has an event to give whether or not its topic is touched.
+    /// The cursor, or `None` if an event is due regardless of new touches.
     #[inline]
     pub(super) fn idle_at(&self) -> Option<Place> {
         self.owed.is_none().then_some(self.cursor)

@@ -1,7 +1,7 @@
 //! The leases and retries of actions and hooks.
 //!
-//! Their order is a question for their own rows, so they are never claimed from a line. A key has an
-//! entry only from its first lease or failure on, and work that has neither costs nothing here.
+//! Actions and hooks are ordered by their own rows, so they are never claimed from a queue's line.
+//! A key gets an entry only when it has a lease or has failed, so other work costs nothing here.
 
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -22,7 +22,8 @@ pub(crate) struct Attempts<K> {
     keys: PhantomData<fn(K) -> K>,
 }
 
-/// What has come to its end. It stays first until the key fails, is released or is forgotten.
+/// A lease or a backoff that has ended. It stays first in order until its key is failed, released
+/// or forgotten.
 pub(crate) enum Overdue<K> {
     Lease(K),
     Backoff(K),
@@ -49,7 +50,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
         Queued::new(self.entry(view, key)?, view.read_time()).ok()
     }
 
-    /// Notes that a worker has the key, and tells how many attempts in a row have failed.
+    /// Notes that a worker has claimed the key, and returns how many attempts in a row have failed.
     pub(crate) fn begin(
         &self,
         tx: &mut Transaction<'_>,
@@ -85,7 +86,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
             .transpose()
     }
 
-    /// Whether there is to be no other attempt if this one fails.
+    /// Whether the current attempt is the last that `backoff` allows.
     pub(crate) fn is_last(&self, view: &View, key: &K, backoff: Backoff) -> bool {
         backoff.is_spent(
             self.entry(view, key)
@@ -127,7 +128,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
         }
     }
 
-    /// Has `act` end each lease and backoff that is over, and tells how many were.
+    /// Calls `act` for each lease and backoff that has ended, and returns how many there were.
     pub(crate) fn expire(
         &self,
         tx: &mut Transaction<'_>,

@@ -26,7 +26,8 @@ impl Backoff {
     /// From one second to five minutes, with no limit on attempts.
     pub const DEFAULT: Self = Self::new(Duration::from_secs(1), Duration::from_secs(300));
 
-    /// With no limit on attempts. No wait is longer than `cap`, the first included.
+    /// Creates a backoff with no limit on attempts. No wait is longer than `cap`, not even the
+    /// first.
     pub const fn new(first: Duration, cap: Duration) -> Self {
         Self {
             first,
@@ -35,7 +36,7 @@ impl Backoff {
         }
     }
 
-    /// Gives up once this many attempts in a row have failed. There is always a first.
+    /// Gives up once this many attempts in a row have failed. At least one attempt is always made.
     pub const fn max_attempts(mut self, attempts: u32) -> Self {
         self.max_attempts = Some(attempts);
         self
@@ -50,11 +51,12 @@ impl Backoff {
         if self.is_spent(failures) {
             return None;
         }
-        // By then even a nanosecond has doubled past any cap.
+        // After 96 doublings, even a nanosecond exceeds any cap.
         let doublings = failures.saturating_sub(1).min(96);
         let full = (0..doublings).fold(self.first, |wait, _| wait.saturating_mul(2));
         let full = full.min(self.cap);
-        // A checksum is linear, so alone it would move every key alike from one attempt to the next.
+        // A CRC is linear, so without mixing, every key's jitter would shift alike from one attempt
+        // to the next.
         let seed = u64::from(crc32fast::hash(key)) << 32 | u64::from(failures);
         let mix = |bits: u64| (bits ^ bits >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let steps = (mix(mix(seed)) >> 52) as u32;

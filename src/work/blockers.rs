@@ -1,4 +1,4 @@
-//! Asking anything what it is waiting for.
+//! Asking a stack or an entity of the fleet what it is waiting for.
 
 use std::fmt;
 
@@ -10,24 +10,24 @@ use crate::store::{Timestamp, View};
 /// What [`View::blockers`] can be asked about: a reference to the id of a stack, a machine, a unit,
 /// an application or a relation.
 pub trait Waiter {
-    /// One thing that it can wait for.
+    /// The type that describes one thing being waited for.
     type Blocker;
 
-    /// What [`View::blockers_since`] gives.
+    /// Implements [`View::blockers_since`].
     ///
     /// # Errors
     ///
-    /// If it does not exist.
+    /// Fails if the waiter does not exist.
     fn waits(self, view: &View) -> Result<Vec<Wait<Self::Blocker>>, Error>;
 }
 
-/// A blocker, and how long it has been one. It prints as both.
+/// A blocker, and the time at which the wait began. `Display` prints both.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Wait<B> {
     /// What is waited for.
     pub blocker: B,
-    /// When that began. Format 1 did not always store it.
+    /// When the wait began. Format 1 did not always store this time.
     pub since: Option<Timestamp>,
 }
 
@@ -39,21 +39,22 @@ impl<B: fmt::Display> fmt::Display for Wait<B> {
 }
 
 impl View {
-    /// What a stack, a machine, a unit, an application or a relation is waiting for, at any stage of
-    /// its life. The list is empty if it is at rest, and never while it is on its way out.
+    /// Lists what a stack, a machine, a unit, an application or a relation is waiting for, at any
+    /// stage of its life. The list is empty if the waiter is at rest, and is never empty while it
+    /// is being removed.
     ///
     /// # Errors
     ///
-    /// If it does not exist.
+    /// Fails if the waiter does not exist.
     pub fn blockers<W: Waiter>(&self, waiter: W) -> Result<Vec<W::Blocker>, Error> {
         Ok((waiter.waits(self)?.into_iter().map(|wait| wait.blocker)).collect())
     }
 
-    /// [`blockers`](Self::blockers), each with the time at which it became one.
+    /// Like [`blockers`](Self::blockers), but with the time at which each wait began.
     ///
     /// # Errors
     ///
-    /// If it does not exist.
+    /// Fails if the waiter does not exist.
     pub fn blockers_since<W: Waiter>(&self, waiter: W) -> Result<Vec<Wait<W::Blocker>>, Error> {
         waiter.waits(self)
     }

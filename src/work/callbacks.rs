@@ -1,4 +1,4 @@
-//! Running a host's functions as time runs out, so that one which fails holds up nothing else.
+//! Runs a host's callbacks during expiry, isolated so that one failure blocks nothing else.
 
 use std::mem;
 use std::panic::{self, AssertUnwindSafe};
@@ -10,17 +10,18 @@ use crate::Error;
 use crate::store::Transaction;
 use crate::text::bounded;
 
-/// How long it is until a built-in deadline that `on_change` refused comes again.
+/// The delay before a built-in deadline is retried, after `on_change` has refused its writes.
 pub(crate) const AFTER_REFUSAL: Duration = Duration::from_secs(60);
 
 const REFUSED: &str = "orchstate.expiry";
 
-/// Shows `on_change` all that it has not seen. The state sets it, since this layer does not know how.
+/// Runs the `on_change` functions on unseen changes. The state layer supplies the function, since
+/// it owns them.
 pub(crate) struct React(pub(crate) fn(&mut Transaction<'_>) -> Result<(), Error>);
 
 impl Transaction<'_> {
-    /// Runs the handlers of the deadlines that have come, earliest first, and tells how many had. One
-    /// that a handler sets waits for the next call.
+    /// Runs the handler of each deadline that has passed, earliest first, and returns how many
+    /// there were. A deadline that a handler sets waits for the next call.
     pub(crate) fn handle_deadlines(&mut self) -> Result<usize, Error> {
         let (now, mut due) = (self.time(), Vec::new());
         for tally in Tally::of_kind(self, QueueKind::Deadlines) {
@@ -48,7 +49,8 @@ impl Transaction<'_> {
         Ok(handled)
     }
 
-    /// Acts on a built-in deadline, and tells whether `on_change` let it.
+    /// Runs `act` for a built-in deadline. Returns false, and records the reason, if `on_change`
+    /// refused its writes.
     pub(crate) fn try_expiring(
         &mut self,
         act: impl FnOnce(&mut Self) -> Result<(), Error>,
@@ -61,7 +63,8 @@ impl Transaction<'_> {
             .map(|()| false)
     }
 
-    /// Runs `act` with all that its writes cause. If `on_change` refuses that, it is taken back, and the reason given.
+    /// Runs `act` and the `on_change` reactions to it. If they fail, their writes are rolled back
+    /// and the inner error gives the reason.
     pub(crate) fn unless_refused<T>(
         &mut self,
         act: impl FnOnce(&mut Self) -> Result<T, Error>,
@@ -78,13 +81,15 @@ impl Transaction<'_> {
         react.map_or(Ok(()), |react| react(self))
     }
 
-    /// Runs `act` with all that its writes cause, or else takes those back.
+    /// Runs `act` and the `on_change` reactions to it as one atomic operation. An error or a panic
+    /// is returned as text.
     pub(crate) fn isolated<T>(
         &mut self,
         act: impl FnOnce(&mut Self) -> Result<T, Error>,
     ) -> Result<T, String> {
         let was_in_callback = mem::replace(&mut self.is_in_callback, true);
-        // Otherwise the commit would fail, with all the other deadlines in it.
+        // Check each row as it is written. Otherwise an unencodable row would fail the commit, and
+        // every other deadline with it.
         let checked_rows = mem::replace(&mut self.checks_rows, true);
         let run = || {
             self.atomically(|tx| act(tx).and_then(|value| tx.catch_up_reactions().map(|()| value)))

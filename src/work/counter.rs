@@ -31,8 +31,9 @@ impl View {
 }
 
 impl Transaction<'_> {
-    /// Draws the next number from a counter of your own. Each counts from 0, and an aborted
-    /// transaction leaves no gap. Going back to an earlier image takes it back too.
+    /// Draws the next number from a counter of your own. Each counter starts at 0, and an aborted
+    /// transaction leaves no gap. Restoring an earlier image also restores the counter's earlier
+    /// value.
     ///
     /// ```
     /// let state = orchstate::State::new();
@@ -43,12 +44,12 @@ impl Transaction<'_> {
     ///
     /// # Errors
     ///
-    /// [`StoreError::CounterExhausted`] once it has given every 64-bit number.
+    /// [`StoreError::CounterExhausted`] once the counter has issued every 64-bit number.
     pub fn next_id(&mut self, counter: &str) -> Result<u64, Error> {
         self.issue(&format_smolstr!("host/{counter}"))
     }
 
-    /// Takes the counter's next number. Each counts from 0.
+    /// Returns the counter's next number. Each counter starts at 0.
     pub(crate) fn issue(&mut self, counter: &str) -> Result<u64, Error> {
         let (name, mut number) = (SmolStr::new(counter), 0);
         self.rewrite_row(&name, |old: Option<&Counter>| {
@@ -64,13 +65,13 @@ impl Transaction<'_> {
         Ok(number)
     }
 
-    /// Has a counter give no number below `floor`.
+    /// Raises a counter, so that it issues no number below `floor`.
     pub(crate) fn raise_counter(&mut self, counter: &str, floor: u64) -> Result<(), Error> {
         let (name, issued) = (counter.into(), self.issued(counter).max(floor));
         self.write(Counter { name, issued })
     }
 
-    /// Drops the counters whose names start with `prefix`, and that `is_spent` picks.
+    /// Removes the counters whose names start with `prefix` and satisfy `is_spent`.
     pub(crate) fn erase_counters(
         &mut self,
         prefix: &str,

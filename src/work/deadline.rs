@@ -1,4 +1,5 @@
-//! A host's own deadlines. Those of one name are a queue whose keys are all put off or parked.
+//! A host's own deadlines. The deadlines of one name are stored as a queue whose keys are all
+//! postponed or parked.
 
 use std::any::{TypeId, type_name};
 use std::fmt;
@@ -14,7 +15,7 @@ use super::{Declared, WorkError};
 use crate::Error;
 use crate::store::{AsKey, End, Key, Timestamp, Transaction, View};
 
-/// A kind of deadline, of which each key of type `K` can have one.
+/// A named kind of deadline. Each key of type `K` can have one deadline of this kind.
 ///
 /// Make it a constant, and give it a handler with
 /// [`StateBuilder::on_deadline`](crate::StateBuilder::on_deadline), which
@@ -41,7 +42,8 @@ pub struct Deadline<K> {
 }
 
 impl<K> Deadline<K> {
-    /// Its name is what is stored, and is unique among a state's deadlines.
+    /// Creates a kind of deadline. The name is stored, and must be unique among a state's
+    /// deadlines.
     pub const fn new(name: &'static str) -> Self {
         Self {
             name,
@@ -49,7 +51,7 @@ impl<K> Deadline<K> {
         }
     }
 
-    /// Its name.
+    /// The deadline's name.
     #[must_use]
     pub const fn name(&self) -> &'static str {
         self.name
@@ -77,8 +79,9 @@ impl<K> fmt::Debug for Deadline<K> {
 /// A deadline whose handler was missing, failed or panicked, from [`View::parked_deadlines`]. It
 /// stays until it is set again or cleared.
 ///
-/// If `on_change` refuses what a built-in lease, backoff or timeout causes, that is tried again a minute
-/// later. The last such refusal is listed too, as the `Deadline<()>` named `orchstate.expiry`.
+/// If `on_change` refuses the writes that a built-in lease, backoff or timeout causes, the expiry
+/// is retried a minute later. The last such refusal is also listed, as the `Deadline<()>` named
+/// `orchstate.expiry`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ParkedDeadline {
     name: SmolStr,
@@ -92,7 +95,7 @@ impl ParkedDeadline {
         &self.name
     }
 
-    /// Its key, if it is one of `deadline`.
+    /// The parked key, or `None` if it does not belong to `deadline`.
     #[must_use]
     pub fn key<K: DeserializeOwned>(&self, deadline: Deadline<K>) -> Option<K> {
         (self.entry.key.read().ok()).filter(|_| self.name == deadline.name)
@@ -104,7 +107,7 @@ impl ParkedDeadline {
         &self.entry.reason
     }
 
-    /// When it was parked.
+    /// When the deadline was parked.
     #[must_use]
     pub fn since(&self) -> Timestamp {
         self.entry.since
@@ -112,7 +115,8 @@ impl ParkedDeadline {
 }
 
 impl View {
-    /// When a key's deadline is, on the wall clock as that is now, unless it has none or that is parked.
+    /// Returns a key's deadline as a time on the current wall clock, or `None` if the key has no
+    /// deadline or is parked.
     ///
     /// # Errors
     ///
@@ -143,12 +147,14 @@ impl View {
 }
 
 impl Transaction<'_> {
-    /// Sets or moves a key's deadline to `after` from now, in the [state's own time](crate::work#time). So
-    /// neither downtime nor a step of the wall clock brings it nearer.
+    /// Sets or moves a key's deadline to `after` from now, in the [state's own
+    /// time](crate::work#time). Neither downtime nor a jump of the wall clock brings the deadline
+    /// nearer.
     ///
     /// # Errors
     ///
-    /// [`WorkError::UnknownDeadline`] if it has no handler, and [`WorkError::UnencodableKey`].
+    /// [`WorkError::UnknownDeadline`] if the deadline has no handler, and
+    /// [`WorkError::UnencodableKey`].
     pub fn set_deadline<K>(
         &mut self,
         deadline: Deadline<K>,
@@ -178,7 +184,7 @@ impl Transaction<'_> {
         self.set_end(deadline, &key, time.into())
     }
 
-    /// Clears a key's deadline, if it has one, parked or not. It needs no handler.
+    /// Clears a key's deadline, even if it is parked. The deadline need not have a handler.
     ///
     /// # Errors
     ///

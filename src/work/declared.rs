@@ -19,7 +19,8 @@ pub(super) type Handler =
 pub(crate) struct Declared {
     queues: Vec<DeclaredQueue>,
     deadlines: Vec<DeclaredDeadline>,
-    /// The first mistake, since a builder's methods cannot fail.
+    /// The first invalid declaration. It is reported by `build`, since the builder's other methods
+    /// cannot fail.
     fault: Option<WorkError>,
 }
 
@@ -37,7 +38,7 @@ struct DeclaredDeadline {
     fits: fn(&KeyBytes) -> bool,
 }
 
-/// Whether stored bytes are just what some key would be stored as.
+/// Whether `bytes` decode as a `K` that encodes to the same bytes again.
 fn fits<K: Key + Serialize + DeserializeOwned>(bytes: &KeyBytes) -> bool {
     let stored = bytes.read::<K>().and_then(|key| KeyBytes::of(&key, ""));
     stored.is_ok_and(|stored| stored == *bytes)
@@ -108,8 +109,8 @@ impl Declared {
         Self::find_deadline(view, name).map(|deadline| (deadline.key_type, &deadline.handler))
     }
 
-    /// Refuses to load a key that could never be handed out, as a table refuses such a row. It gives
-    /// the entry as it is to be loaded, if that differs.
+    /// Refuses to load an entry whose key does not fit its queue's key type, since it could never
+    /// be handed out. Returns a replacement entry if this one needs upgrading from an older format.
     pub(super) fn check_loaded(entry: &Entry, view: &View) -> Result<Option<Entry>, String> {
         let (kind, name) = &Tally::of_entry(view, entry)
             .ok_or("it is of no queue")?

@@ -1,7 +1,7 @@
-//! What falls due, in one table so that one watcher covers it all.
+//! The built-in deadlines. They share one table, so that one watcher covers them all.
 //!
-//! A leader's lease, a stack's timeout and a group's pause have a row each. A queue knows its own ends, and
-//! has a row only to wake those who watch this table.
+//! A leader's lease, a stack's timeout and a group's pause each have a row. A queue stores its ends
+//! in its own entries, and has a row here only to wake this table's watchers.
 
 use std::time::Duration;
 
@@ -16,15 +16,16 @@ use crate::store::{End, Index, Indexes, Moment, Record, Row, Scale, Timestamp, T
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "StoredDue")]
 pub(crate) struct Due {
-    /// Which layer set it, and so must act on it.
+    /// The kind of deadline, which decides the layer that handles it.
     pub(crate) kind: SmolStr,
-    /// What it is for, in that layer's terms.
+    /// What the deadline is for, in that layer's terms.
     pub(crate) subject: SmolStr,
     pub(crate) end: End,
-    /// Whether it is over already, and `end` is only the next try at what `on_change` has refused.
+    /// Whether the deadline has already passed and `on_change` refused its writes. `end` is then
+    /// the time of the retry.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_retry: bool,
-    /// When it was set, which only format 2 stored.
+    /// When the deadline was set. Only format 2 stored this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) from: Option<Timestamp>,
 }
@@ -38,7 +39,7 @@ impl Due {
         view.peek(&(kind.into(), subject.into()))
     }
 
-    /// The earliest of each scale, leaving out those of queues.
+    /// The earliest deadline on each scale, not counting the rows of queues.
     pub(crate) fn firsts(view: &View) -> impl Iterator<Item = &Row<Self>> {
         Scale::ALL.into_iter().filter_map(|scale| {
             let ends = scale.at(Duration::ZERO)..=scale.at(Duration::MAX);
@@ -66,7 +67,8 @@ impl Record for Due {
 }
 
 impl View {
-    /// When [`expire`](Transaction::expire) next has something to do, on the wall clock as that is now.
+    /// When [`expire`](Transaction::expire) next has work to do, as a time on the current wall
+    /// clock.
     #[must_use]
     pub fn next_deadline(&self) -> Option<Timestamp> {
         let now = self.has_dues().then(|| self.read_time())?;
@@ -77,7 +79,8 @@ impl View {
         self.count::<Due>() > 0
     }
 
-    /// Some ends, among which is the next.
+    /// The earliest ends of the built-in deadlines and of each queue, on each scale. The next
+    /// deadline is among them.
     pub(crate) fn first_ends(&self) -> impl Iterator<Item = End> {
         let of_queues = self.rows::<Tally>().flat_map(|tally| tally.firsts(self));
         (Due::firsts(self).map(|due| due.end)).chain(of_queues.map(|(end, _)| end))
@@ -103,7 +106,8 @@ impl Transaction<'_> {
             }),
             None if Due::of(self, &kind, &subject).is_none() => Ok(()),
             None => {
-                // A commit that has read the time stores it, or drops it with the last deadline.
+                // Read the time, so that the commit updates the time record, or removes it with the
+                // last deadline.
                 self.time();
                 self.erase::<Due>(&(kind, subject)).map(drop)
             }

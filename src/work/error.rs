@@ -1,4 +1,4 @@
-//! What queues, deadlines and a host's own functions refuse.
+//! The errors of queues, deadlines and a host's callbacks.
 
 use std::fmt;
 
@@ -11,7 +11,7 @@ use crate::text::{TextError, bounded, from_str};
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message shows what its fields are")]
 pub enum WorkError {
-    /// The builder was not given the queue, or was given one of that name with another type of key.
+    /// The queue was not registered, or was registered with another key type.
     #[error(
         "cannot use queue {queue:?}: it was not registered with `StateBuilder::queue`, with keys of type {key_type}"
     )]
@@ -19,7 +19,7 @@ pub enum WorkError {
         queue: String,
         key_type: &'static str,
     },
-    /// The builder was given no handler for the deadline, or one for another type of key.
+    /// The deadline has no handler, or its handler takes another key type.
     #[error(
         "cannot use deadline {deadline:?}: `StateBuilder::on_deadline` gave it no handler for keys of type {key_type}"
     )]
@@ -33,17 +33,18 @@ pub enum WorkError {
         what: &'static str,
         name: &'static str,
     },
-    /// Every claim would be over as soon as it was made.
+    /// The lease is zero, so every claim would end as soon as it was made.
     #[error("cannot hand out {work}: the lease would last no time")]
     ZeroLease { work: String },
-    /// A key would not come back the same from a journal.
+    /// A key cannot be encoded, or would decode as a different value.
     #[error("cannot store key {key} of {name:?}: {reason}")]
     UnencodableKey {
         name: String,
         key: String,
         reason: String,
     },
-    /// Its lease has ended, or it was finished or released. Another worker may have the key now.
+    /// The claim's lease has ended, or the claim was finished or released. Another worker may have
+    /// the key now.
     #[error("cannot {request} claim {claim} of key {key} in queue {queue:?}: it is no longer held")]
     StaleClaim {
         request: &'static str,
@@ -51,7 +52,7 @@ pub enum WorkError {
         key: String,
         claim: ClaimId,
     },
-    /// The functions of `on_change` kept causing each other.
+    /// The `on_change` functions kept triggering each other.
     #[error(
         "cannot commit: `on_change` keeps writing to the tables {tables:?}, past the limit of {limit} {of}"
     )]
@@ -60,7 +61,8 @@ pub enum WorkError {
         limit: usize,
         of: &'static str,
     },
-    /// `expire` calls a host's functions, so they cannot call it.
+    /// `expire` was called from a host's callback. This is not allowed, because `expire` itself
+    /// runs callbacks.
     #[error("cannot expire: it was called from `on_change` or the handler of a deadline")]
     NestedExpire,
     /// A host's own reason, from [`refused`](Self::refused).
@@ -72,8 +74,8 @@ pub enum WorkError {
 }
 
 impl WorkError {
-    /// An error of your own, for where the crate's [`Error`](crate::Error) is needed: in `on_change`,
-    /// or the handler of a deadline. The first 4,096 bytes of `reason` are kept.
+    /// An error of your own, for where the crate's [`Error`](crate::Error) is needed: in
+    /// `on_change`, or the handler of a deadline. The first 4,096 bytes of `reason` are kept.
     pub fn refused(reason: impl fmt::Display) -> Self {
         let reason = bounded(&reason.to_string()).into();
         Self::Refused { reason }

@@ -8,12 +8,13 @@ use serde::{Serialize, Serializer};
 use crate::store::RunId;
 use crate::text::{in_run, number_in_run};
 
-/// A counter's number with the run that issued it, so that it repeats nowhere. What format 1 issued
-/// has no run. Within a state, the number alone gives the order.
+/// A counter's number paired with the run that issued it, which makes it globally unique. Ids from
+/// format 1 have no run. Within a state, the number alone gives the order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Unique(pub(crate) u64, pub(crate) Option<RunId>);
 
-/// Text for people and for JSON, whose numbers are too small. An id of format 1 stays a number.
+/// Human-readable formats get text, since JSON's numbers are too small. An id from format 1 stays a
+/// number.
 impl Serialize for Unique {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.1 {
@@ -56,13 +57,13 @@ impl<'de> Visitor<'de> for UniqueVisitor {
     }
 }
 
-/// Declares such an id, with a counter of its own.
+/// Declares a [`Unique`] id type with a counter of its own.
 macro_rules! unique_id {
     ($(#[$doc:meta])* $name:ident, $what:literal, $counter:literal) => {
         $(#[$doc])*
         ///
-        /// It prints as text such as `7-3f9a0c1be2d44e58`, and no other state, nor this one after a
-        /// restore, issues the same.
+        /// The id prints as text such as `7-3f9a0c1be2d44e58`. It is never issued again, by another
+        /// state or by this state after a restore.
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize)]
         #[serde(transparent)]

@@ -1,8 +1,8 @@
-//! Reading the periods of formats 1 and 2, each as its row is loaded.
+//! Upgrades the periods of formats 1 and 2 as their rows are loaded.
 //!
-//! Those formats have only the wall clock. A period is two times of day, and one that starts in 1970 stands
-//! for a time of day. The state's own time starts out equal to the wall clock's, so each end keeps its
-//! number and is only given a scale.
+//! Those formats have only the wall clock. They store a period as two times of day, and a fixed
+//! time of day as a period that starts in 1970. The state's own time starts out equal to the wall
+//! clock, so each end keeps its value and only gains a scale.
 
 use std::time::Duration;
 
@@ -78,7 +78,8 @@ pub(super) fn lease<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option
     stored.map(StoredEnd::end).transpose()
 }
 
-/// Gives an entry's end the scale that its stage has in this kind of queue, unless it has that.
+/// Moves an entry's end to the scale that its stage uses in this kind of queue. Returns `None` if
+/// no change is needed.
 pub(super) fn rescaled(entry: &Entry, kind: QueueKind) -> Option<Entry> {
     let scale = match entry.stage {
         _ if kind == QueueKind::Deadlines => return None,
@@ -91,7 +92,7 @@ pub(super) fn rescaled(entry: &Entry, kind: QueueKind) -> Option<Entry> {
     Some(entry)
 }
 
-/// The times that this layer's rows tell of as past.
+/// The past times that this layer's rows record.
 pub(crate) fn past_times(view: &View) -> impl Iterator<Item = Timestamp> {
     (view.rows::<Due>().filter_map(|due| due.from))
         .chain(view.rows::<Tally>().filter_map(|tally| tally.latest))

@@ -1,4 +1,4 @@
-//! Waiting for a revision. A commit wakes only those who wait for it.
+//! Waiting for a revision. A commit wakes only the callers whose revision it reaches.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -17,18 +17,19 @@ pub(super) struct Awaited {
 
 #[derive(Default)]
 struct Waiting {
-    /// By revision, and then by a number of each one's own.
+    /// Keyed by the awaited revision, and then by a number unique to each waiter.
     wakers: BTreeMap<(Revision, u64), Waker>,
     numbers: u64,
-    /// Whether no more will be published.
+    /// Whether the state will publish no more commits.
     has_ended: bool,
 }
 
 impl Awaited {
-    /// Call it once a revision is published, and no lock is held.
+    /// Wakes the waiters for `revision` and earlier. Call it after publishing, with no lock held.
     #[inline]
     pub(super) fn reach(&self, revision: Revision) {
-        // One who waits sets the flag before reading the tables, so the tables' lock orders the two.
+        // A waiter sets the flag before it reads the tables, so the tables' lock orders that store
+        // before this load.
         if self.any_waits.load(Ordering::Relaxed) {
             let mut waiting = self.waiting.lock();
             let later = waiting.wakers.split_off(&(revision, u64::MAX));
@@ -64,7 +65,8 @@ impl<'a> RevisionWait<'a> {
         }
     }
 
-    /// A snapshot that is new enough, or else why the state has halted.
+    /// Resolves to a snapshot at or after the awaited revision, or to the reason that the state
+    /// halted.
     pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Result<Snapshot, &'a str>> {
         if let Some(snapshot) = self.reached() {
             return Poll::Ready(Ok(snapshot));

@@ -1,4 +1,4 @@
-//! A state's store, and how a transaction comes to be its writer.
+//! The store, and the ways to acquire its writer's lock and begin a transaction.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -27,7 +27,7 @@ pub(crate) struct Store {
     pub(super) common: Common,
     exclusive: TurnLock<Exclusive>,
     pub(crate) unreceived: Backlog,
-    /// What forks draw on, and how many there have been.
+    /// The entropy from which forks derive their own, and the number of forks so far.
     forks: (Entropy, AtomicU64),
 }
 
@@ -41,7 +41,7 @@ impl Store {
         Self::drawing_on(entropy, published, listener, options)
     }
 
-    /// One whose commits go nowhere and whose ids are its own.
+    /// Creates the store of a fork. It has no journal or outbox, and issues its own ids.
     pub(crate) fn fork(&self, published: Arc<Published>, listener: Arc<dyn Listener>) -> Self {
         let entropy = (self.forks.0).fork(self.forks.1.fetch_add(1, Ordering::Relaxed));
 
@@ -69,7 +69,7 @@ impl Store {
         }
     }
 
-    /// From now on, commits are staged.
+    /// Attaches an outbox. All later commits are staged in it.
     pub(crate) fn add_outbox(&mut self, limits: OutboxLimits) -> Outbox {
         let publisher = Arc::clone(&self.common.publisher);
         let pipeline = Arc::new(Pipeline::new(publisher, self.common.is_replica, limits));
@@ -128,7 +128,7 @@ impl Store {
         self.begin().map(Transaction::with_blocking_caller)
     }
 
-    /// Fails where others would wait for room.
+    /// Like [`begin`](Self::begin), but fails instead of waiting if the outbox is full.
     pub(crate) fn begin_unless_full(&self) -> Result<Transaction<'_>, StoreError> {
         let Some(pipeline) = &self.common.pipeline else {
             return self.begin_on_published();
@@ -137,8 +137,8 @@ impl Store {
         tx.ok_or(StoreError::OutboxFull)
     }
 
-    /// A transaction on the tip, however full the outbox is. If another is open, there is none, and the waker is
-    /// woken after that one.
+    /// Begins a transaction on the tip, even if the outbox is full. If another transaction is open,
+    /// returns `None` and wakes `waker` when that transaction ends.
     pub(crate) fn begin_out_of_turn(&self, waker: &Waker) -> Option<Transaction<'_>> {
         let mut writer = self.writer(self.exclusive.lock_or_wake(waker).ok()?).ok()?;
         let (tip, basis) = self.common.pipeline.as_ref()?.tip();
@@ -146,12 +146,12 @@ impl Store {
         Some(writer.on(tip))
     }
 
-    /// A transaction that sees nothing that is staged.
+    /// Begins a transaction on the published tables, which do not include staged commits.
     pub(crate) fn begin_on_published(&self) -> Result<Transaction<'_>, StoreError> {
         Ok(self.lock()?.on(self.common.publisher.published.tables()))
     }
 
-    /// [`begin`](Self::begin) for a task.
+    /// The async form of [`begin`](Self::begin).
     pub(crate) fn opening(&self) -> Opening<'_> {
         Opening {
             store: self,
@@ -189,7 +189,8 @@ impl Store {
         })
     }
 
-    /// Gives `None` if the outbox has no room yet, and then has any `waker` woken when it has.
+    /// Begins a transaction on the tip if the outbox has room. Otherwise returns `None`, and wakes
+    /// `waker` when there is room.
     fn on_tip<'a>(
         &self,
         mut writer: Writer<'a>,

@@ -1,4 +1,4 @@
-//! What makes the commits and the ids of one state unlike those of any other.
+//! The randomness that makes a state's commits and ids differ from those of every other state.
 
 use std::fmt;
 use std::num::NonZeroU64;
@@ -6,14 +6,14 @@ use std::num::NonZeroU64;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-/// Names one run of a state: from when it is built or restored, until the next restore. Counters
-/// can go back only between runs, so a number with a run's id never repeats.
+/// Identifies one run of a state. A run lasts from a build or a restore until the next restore.
+/// Counters go back only between runs, so a counter's number paired with a run id never repeats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct RunId(pub(super) NonZeroU64);
 
 impl RunId {
-    /// Reads only what it prints.
+    /// Parses exactly the form that `Display` prints: 16 lowercase hex digits.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let is_digit = |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
         let digits = Some(text).filter(|text| text.len() == 16 && text.bytes().all(is_digit))?;
@@ -41,7 +41,8 @@ impl Entropy {
         Self { seed, draws: 0 }
     }
 
-    /// Another source, whose draws are as repeatable as these, and unlike them.
+    /// Derives an independent source for the fork with this number. It is as repeatable as its
+    /// parent.
     pub(super) fn fork(&self, number: u64) -> Self {
         let hash = Sha256::new_with_prefix("fork").chain_update(self.seed.to_le_bytes());
         let hash = hash.chain_update(number.to_le_bytes()).finalize();
@@ -49,7 +50,8 @@ impl Entropy {
         Self { seed, draws: 0 }
     }
 
-    /// A secret that depends on the seed and on `purpose` alone. No draw tells anything of it.
+    /// Derives a secret from the seed and `purpose`. The numbers from `draw` reveal nothing about
+    /// it.
     pub(super) fn secret_for(&self, purpose: &str) -> [u8; 16] {
         let hash = Sha256::new_with_prefix("secret").chain_update(self.seed.to_le_bytes());
         hash.chain_update(purpose)

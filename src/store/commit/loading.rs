@@ -1,4 +1,4 @@
-//! Taking in what was encoded: a change set, an image, or an image and its journal.
+//! Loading encoded data: a change set, an image, or an image with its journal.
 
 use std::io::Read;
 use std::panic;
@@ -13,7 +13,8 @@ use crate::store::{
     Transaction, View, encoding,
 };
 
-/// Gives a number above every fencing token that a view has issued. The state sets it.
+/// Returns a number above every fencing token that a view has issued. The state layer supplies the
+/// function.
 pub(crate) struct Fences(pub(crate) fn(&View) -> u64);
 
 /// What a host has asked to load.
@@ -68,7 +69,8 @@ impl Store {
         Ok(position.revision)
     }
 
-    /// Where it goes back, `begin_history` gets a transaction on the image, and the first number that is free.
+    /// Replaces the tables with an image. If the image is a backup, `begin_history` is first called
+    /// with a transaction on the image and the first unused number.
     pub(crate) fn restore<E: From<Refusal> + From<StoreError>>(
         &self,
         image: &mut dyn Read,
@@ -93,7 +95,8 @@ impl Store {
         Ok(revision)
     }
 
-    /// Makes the first tables of a history that shares no later revision with any other.
+    /// Turns a backup's tables into the start of a new history, whose revisions are higher than
+    /// those of every earlier history.
     fn leap<'a, E: From<StoreError>>(
         &'a self,
         mut writer: Writer<'a>,
@@ -122,7 +125,8 @@ impl Store {
         self.lock().map(|_writer| self.snapshot().take_over())
     }
 
-    /// The outer error is about the state, and the inner one about what is stored.
+    /// The outer error says that the state cannot be written. The inner error says that the stored
+    /// data is bad.
     pub(crate) fn recover(
         &self,
         image: &mut dyn Read,
@@ -148,7 +152,7 @@ impl Store {
         if !common.is_replica {
             loaded.count_time();
         }
-        // An image of the very commit that the journal ends with leaves the journal right.
+        // Loading an image of the journal's last commit keeps the journal valid, so it is allowed.
         if common.pipeline.is_some() || loaded.base.position != self.snapshot().position() {
             common.publisher.check_unrecorded(request)?;
         }
@@ -166,7 +170,8 @@ impl Store {
         Ok(())
     }
 
-    /// Whether the host stores the state's commits as a journal. A replica's go to a log that it shares.
+    /// Whether the host stores this state's commits in a journal of its own. A replica's commits go
+    /// to a shared log instead.
     fn has_own_journal(&self, writer: &Writer<'_>) -> bool {
         (writer.turn.journal.is_some() || self.common.pipeline.is_some()) && !self.common.is_replica
     }

@@ -1,4 +1,4 @@
-//! The one way by which writes reach readers.
+//! Publishing: the only path by which writes reach readers.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
@@ -12,21 +12,21 @@ use crate::store::txn::Tables;
 use crate::store::{Draft, Position, Schema, Snapshot, StoreError, TableId, VersionRecord};
 use crate::sync::{Occupancy, RwLock};
 
-/// Carries out each change to the published tables, in order. A host's code that the change itself
-/// does not need must wait until the lock that orders them is released.
+/// Applies each change to the published tables, in order. An implementation must defer all host
+/// code that the change does not need until the ordering lock is released.
 pub(crate) trait Listener: Send + Sync {
     /// Must call [`Publication::apply`] and then [`Publication::finish`].
     fn commit(&self, commit: Publication<'_>);
     /// Must call `replace` and then `unlock`.
     fn restore(&self, position: Position, replace: &mut dyn FnMut(), unlock: &mut dyn FnMut());
-    /// There will be no more, because the state has halted or is gone.
+    /// Reports that no more changes will come, because the state has halted or was dropped.
     fn end(&self, halted: Option<&str>);
 }
 
 /// The tables that readers see.
 pub(crate) struct Published {
     tables: RwLock<Arc<Tables>>,
-    /// Who has the writer's lock.
+    /// Tracks which thread holds the writer's lock.
     pub(crate) writer: Arc<Occupancy>,
 }
 
@@ -35,7 +35,7 @@ impl Published {
         Self::of(Arc::new(Tables::empty(Arc::new(schema))))
     }
 
-    /// One that starts with the tables of a snapshot.
+    /// Starts from the tables of a snapshot, for a fork.
     pub(crate) fn starting_at(snapshot: &Snapshot) -> Self {
         Self::of(Arc::new(Tables {
             time: Arc::new(snapshot.base.time.fork()),
@@ -65,12 +65,12 @@ impl Published {
 pub(in crate::store) struct Publisher {
     pub(in crate::store) published: Arc<Published>,
     listener: Arc<dyn Listener>,
-    /// Why the outcome of a commit is in doubt, if it is.
+    /// Why the state has halted: set when the outcome of a commit is unknown.
     halted: OnceLock<String>,
-    /// Whether the host's journal may hold a commit that led here.
+    /// Whether the host's journal may hold one of this state's commits.
     is_recorded: AtomicBool,
     pub(super) awaited: Awaited,
-    /// The table of the data's version.
+    /// The id of the table that stores the data's schema version.
     version_table: Option<TableId>,
 }
 
@@ -86,10 +86,12 @@ impl Publisher {
         }
     }
 
-    /// Shows a commit to readers. The caller holds a lock that keeps commits in order, and lets go
-    /// of it in `unlock`, which gets the draft back unless the commit is left half done.
+    /// Makes a commit visible to readers. The caller holds a lock that keeps commits in order, and
+    /// releases it in `unlock`. `unlock` receives the emptied draft for reuse, or `None` if a panic
+    /// left the commit half done.
     ///
-    /// A panic in a host's code is returned, so that the caller can finish its work first.
+    /// A panic in host code is returned as an error, so that the caller can clean up before
+    /// resuming it.
     pub(in crate::store) fn publish(
         &self,
         draft: Box<Draft>,
@@ -104,7 +106,7 @@ impl Publisher {
             unlock: &mut |draft| unlock.take().map_or((), |unlock| unlock(Some(draft))),
         };
         let result = panic::catch_unwind(AssertUnwindSafe(|| self.announce(commit)));
-        // Only a key's `Ord` or `Clone` can panic that early.
+        // `unlock` was never called. Only a key's `Ord` or `Clone` can panic that early.
         if let Some(unlock) = unlock {
             let revision = position.revision;
             self.halt(format!(
@@ -117,7 +119,8 @@ impl Publisher {
         result
     }
 
-    /// A migration changes what a table's name stands for, so watchers start over from it, as from a restore.
+    /// Passes a commit to the listener. A migration changes which record type a table's name means,
+    /// so it is announced as a restore, and watchers start again from a snapshot.
     #[inline]
     fn announce(&self, commit: Publication<'_>) {
         let (position, changed) = (commit.position, commit.draft.changed());
@@ -136,7 +139,7 @@ impl Publisher {
         self.listener.restore(position, apply, finish);
     }
 
-    /// Puts other tables in place of the published ones. The caller lets go of its lock in `unlock`.
+    /// Replaces the published tables. The caller releases its lock in `unlock`.
     pub(super) fn replace(&self, mut tables: Arc<Tables>, unlock: &mut dyn FnMut()) {
         let position = tables.position;
         let replace = &mut || mem::swap(&mut *self.published.tables.write(), &mut tables);
@@ -149,7 +152,7 @@ impl Publisher {
         self.halted.get_or_init(|| cause);
     }
 
-    /// Ends the watchers. It runs a host's code, so no lock may be held.
+    /// Ends the watchers. This runs host code, so the caller must hold no lock.
     pub(in crate::store) fn end(&self) {
         self.listener.end(self.halted());
         self.awaited.end();
@@ -171,7 +174,8 @@ impl Publisher {
         self.is_recorded.store(true, Ordering::Relaxed);
     }
 
-    /// A change that skipped the journal would make every later record useless.
+    /// Refuses a change that would bypass a journal in use. Such a change would make every later
+    /// record impossible to replay.
     pub(in crate::store) fn check_unrecorded(
         &self,
         request: &'static str,
@@ -183,7 +187,7 @@ impl Publisher {
     }
 }
 
-/// A commit that nothing can refuse any more.
+/// A commit that has passed every check and is being published.
 pub(crate) struct Publication<'a> {
     published: &'a Published,
     draft: Box<Draft>,
@@ -196,7 +200,8 @@ impl Publication<'_> {
         &self.draft
     }
 
-    /// Shows it to readers. The edits can then be taken out of its draft.
+    /// Applies the commit to the published tables. The caller may then move the edits out of the
+    /// draft.
     pub(crate) fn apply(&mut self) -> (&mut Draft, Position) {
         let mut published = self.published.tables.write();
         let tables = Arc::make_mut(&mut published);
@@ -205,7 +210,7 @@ impl Publication<'_> {
         (&mut self.draft, self.position)
     }
 
-    /// Lets the next commit in.
+    /// Releases the ordering lock, so that the next commit can proceed.
     pub(crate) fn finish(mut self) {
         self.draft.clear();
         (self.unlock)(self.draft);

@@ -13,7 +13,7 @@ mod enabled {
 
     const TARGET: &str = "orchstate";
 
-    /// It is entered, so that what a host logs in a transaction lies inside it.
+    /// The span is entered, so that a host's logging inside a transaction is nested under it.
     pub(crate) struct TransactionSpan(EnteredSpan);
 
     pub(crate) struct Span(tracing::Span);

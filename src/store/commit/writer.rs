@@ -1,4 +1,4 @@
-//! The right to write, and what becomes of a transaction's writes.
+//! The holder of the writer's lock, which commits, stages or encodes a transaction's writes.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::sync::Turn;
 
 pub(super) type Journal = Box<dyn FnMut(&ChangeSet) -> Result<(), String> + Send>;
 
-/// What every writer of a state uses.
+/// The parts of the store that writers use without the lock.
 pub(super) struct Common {
     pub(super) publisher: Arc<Publisher>,
     pub(super) pipeline: Option<Arc<Pipeline>>,
@@ -27,7 +27,7 @@ impl Common {
     /// Refuses a thread that would wait for its own batch.
     #[inline]
     pub(super) fn check_no_batch_held(&self) -> Result<(), StoreError> {
-        // A halted state refuses at once, and for a better reason.
+        // Skip the check on a halted state, which refuses at once with a more useful error.
         if self.pipeline.is_none() || self.publisher.halted().is_some() {
             return Ok(());
         }
@@ -36,14 +36,15 @@ impl Common {
     }
 }
 
-/// What only one writer at a time may use.
+/// The parts of the store that the writer's lock protects.
 pub(super) struct Exclusive {
     pub(super) journal: Option<Journal>,
     pub(super) spare: Option<Box<Draft>>,
     entropy: Entropy,
     pub(super) stamp: Stamp,
     run: RunId,
-    /// The highest revision or fencing token of any history that the state has left, or of its own commits.
+    /// The highest revision or fencing token seen so far, in this state's own commits or in any
+    /// history that it has abandoned.
     pub(super) highest_seen: u64,
 }
 
@@ -67,14 +68,15 @@ impl Exclusive {
 pub(in crate::store) struct Writer<'a> {
     pub(super) common: &'a Common,
     pub(super) turn: Turn<'a, Exclusive>,
-    /// That of the newest staged commit which the transaction can read.
+    /// The confirmation of the newest staged commit that the transaction can read.
     pub(super) basis: Confirmation,
-    /// Whether its thread will block until the commit is confirmed.
+    /// Whether the calling thread will block until the commit is confirmed.
     pub(in crate::store) caller_blocks: bool,
 }
 
 impl Writer<'_> {
-    /// Whether its commits are encoded: for a journal, an outbox or other replicas, or as a debug build's check.
+    /// Whether commits are encoded. They are for a journal, an outbox or a replica, and as a check
+    /// in debug builds.
     pub(in crate::store) fn encodes(&self) -> bool {
         cfg!(debug_assertions)
             || self.turn.journal.is_some()
@@ -98,12 +100,14 @@ impl Writer<'_> {
         self.turn.run
     }
 
-    /// Ends the transaction with no writes. What it has read holds once this is confirmed.
+    /// Ends the transaction without writing. Its reads are valid once the returned confirmation
+    /// succeeds.
     pub(in crate::store) fn abort(self) -> Confirmation {
         self.basis
     }
 
-    /// Publishes or stages the writes of `view`. The result holds once it is confirmed.
+    /// Publishes or stages the writes of `view`. The result is valid once the returned confirmation
+    /// succeeds.
     pub(in crate::store) fn commit(
         mut self,
         view: View,
@@ -140,8 +144,8 @@ impl Writer<'_> {
         Ok(self.settle(view).map(encode).transpose()?)
     }
 
-    /// The net writes of `view`, if any, and the position that they lead to. It lets go of the
-    /// view's tables, so that they can be changed in place.
+    /// Returns the net writes of `view`, if any, and the position that they lead to. It drops the
+    /// view's reference to the tables, so that the commit can change them in place.
     fn settle(&mut self, view: View) -> Option<(Box<Draft>, Position)> {
         let revision = view.revision().next();
         let mut draft = view.draft?;

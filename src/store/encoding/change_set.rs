@@ -19,8 +19,9 @@ const KIND: FrameKind = FrameKind::ChangeSet;
 /// [journal](crate::StateBuilder::journal) stores, what
 /// [`prepare`](crate::State::prepare) makes, and what [`apply`](crate::State::apply) takes.
 ///
-/// Its bytes know their own length, so a journal is just one after another. It serializes as
-/// those bytes, so it can be a Raft entry as it is. **The bytes hold secrets**; `Debug` does not.
+/// Each change set encodes its own length, so a journal is simply their concatenation. A change set
+/// serializes as its bytes, so it can serve directly as a Raft entry. **The bytes hold secrets**;
+/// the `Debug` output does not.
 ///
 /// ```
 /// # #[cfg(feature = "fleet")] {
@@ -57,8 +58,8 @@ impl ChangeSet {
     ///
     /// # Errors
     ///
-    /// Those of [`read_from`](Self::read_from); no bytes at all count as truncated, and bytes
-    /// left over as corrupt.
+    /// The errors of [`read_from`](Self::read_from). Empty input counts as truncated, and trailing
+    /// bytes count as corrupt.
     pub fn from_bytes(mut bytes: &[u8]) -> Result<Self, EncodingError> {
         let changes = Self::read_from(&mut bytes)?.ok_or_else(|| KIND.truncated())?;
         if !bytes.is_empty() {
@@ -67,14 +68,14 @@ impl ChangeSet {
         Ok(changes)
     }
 
-    /// Reads the next change set of a journal, and no byte more. It gives `None` at a clean end.
-    /// Its rows are decoded only when it is applied.
+    /// Reads the next change set from a journal, without reading past its end. Returns `None` at a
+    /// clean end of the journal. The rows are decoded only when the change set is applied.
     ///
     /// # Errors
     ///
     /// [`Truncated`](EncodingError::Truncated) if the data ends inside a change set,
     /// [`Corrupt`](EncodingError::Corrupt), [`Foreign`](EncodingError::Foreign) or
-    /// [`NewerFormat`](EncodingError::NewerFormat) if it cannot be one, and
+    /// [`NewerFormat`](EncodingError::NewerFormat) if the data is not a readable change set, and
     /// [`Io`](EncodingError::Io) if the reader fails.
     pub fn read_from(reader: &mut impl Read) -> Result<Option<Self>, EncodingError> {
         Frame::read(KIND, reader)?.map(Self::from_frame).transpose()
@@ -105,7 +106,8 @@ impl ChangeSet {
         };
         let purpose = Purpose::Storage;
         let mut writer = RowWriter { sink, purpose };
-        // Only a migration changes a retired table, and its new version implies that the table is emptied.
+        // Skip retired tables. Only a migration changes one, and the new version implies that it is
+        // emptied.
         let changed = draft.changed().iter().copied();
         (schema.codecs(changed.filter(|id| !schema.is_retired(*id))))
             .try_for_each(|(id, codec)| codec.encode_edits(draft, id, &mut writer))?;
@@ -123,7 +125,7 @@ impl ChangeSet {
         })
     }
 
-    /// Refuses a draft in which a row of the host's could not be encoded.
+    /// Checks that every changed row in the host's tables can be encoded.
     pub(in crate::store) fn check_hosts_rows(
         schema: &Schema,
         draft: &Draft,
@@ -141,19 +143,19 @@ impl ChangeSet {
         self.frame.bytes()
     }
 
-    /// The revision that it makes.
+    /// The revision that the change set creates.
     #[must_use]
     pub fn revision(&self) -> Revision {
         self.position.revision
     }
 
-    /// The position that it leads to.
+    /// The state's position after the change set is applied.
     #[must_use]
     pub fn position(&self) -> Position {
         self.position
     }
 
-    /// The only position at which it can be applied.
+    /// The only position at which the change set can be applied.
     #[must_use]
     pub fn parent(&self) -> Position {
         self.parent
@@ -188,7 +190,8 @@ impl ChangeSet {
         })
     }
 
-    /// A draft that is ready to publish on top of `view`, which has no writes yet.
+    /// Decodes the rows into a draft that is ready to publish on top of `view`. The view must have
+    /// no writes yet.
     pub(in crate::store) fn decode(&self, mut view: View) -> Result<Box<Draft>, Refusal> {
         self.for_each_section(|rows| view.decode(rows))?;
         Ok(view.into_checked_draft()?)

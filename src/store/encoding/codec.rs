@@ -11,12 +11,12 @@ pub(in crate::store) struct Codec<R>(pub(in crate::store) Option<Packing<R>>);
 
 /// A [`Codec`] of any record type.
 pub(in crate::store) trait AnyCodec: Send + Sync {
-    /// Whether other tables' encoded rows refer to this one's.
+    /// Whether the encoded rows of other tables refer to this table's rows.
     fn is_source(&self) -> bool;
 
     fn is_private(&self) -> bool;
 
-    /// The record that `encoded` starts with, as an event would show it.
+    /// Decodes the record at the start of `encoded`, and redacts it as an event would.
     fn redacted(&self, encoded: &[u8]) -> Result<Untyped, CodecError>;
 
     fn encode_rows(&self, tables: &Tables, to: &mut RowWriter<'_>) -> Result<(), EncodingError>;
@@ -28,7 +28,8 @@ pub(in crate::store) trait AnyCodec: Send + Sync {
         to: &mut RowWriter<'_>,
     ) -> Result<(), EncodingError>;
 
-    /// Writes decoded rows to the draft of `view` as they are. Their check must follow.
+    /// Writes decoded rows to the draft of `view` without checking them. The caller must check
+    /// uniqueness afterwards.
     fn decode(&self, view: &mut View, from: RowReader<'_>) -> Result<(), EncodingError>;
 
     /// Removes every row of the table in the draft of `view`.
@@ -97,7 +98,7 @@ impl View {
         let schema = Arc::clone(&self.base.schema);
         let (data, oldest) = (self.stored_version(), schema.oldest_version);
         let codec = schema.codec_at(rows.table(), data);
-        // The version is not known yet in the tables that are encoded first.
+        // Source tables are decoded before the version is known, so they skip this check.
         if data < oldest && !codec.is_some_and(|codec| codec.is_source()) {
             return Err(EncodingError::OlderSchema { data, oldest });
         }

@@ -8,7 +8,7 @@ use crate::store::SchemaVersion;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum EncodingError {
-    /// The data is sound as far as it goes, but ends early, as after an interrupted write.
+    /// The data is valid as far as it goes, but ends early, as after an interrupted write.
     #[error("cannot decode {what}: the data is truncated")]
     Truncated {
         /// "a change set" or "an image".
@@ -22,12 +22,12 @@ pub enum EncodingError {
         /// What is wrong with it.
         reason: &'static str,
     },
-    /// The data is something else.
+    /// The data is not of the expected kind.
     #[error("cannot decode {what}: the data is {found}")]
     Foreign {
         /// "a change set" or "an image".
         what: &'static str,
-        /// What it is instead.
+        /// What the data is instead.
         found: &'static str,
     },
     /// A later release of this crate wrote the data.
@@ -69,12 +69,12 @@ pub enum EncodingError {
     UndecodableRow {
         /// The table.
         table: &'static str,
-        /// The row's key, as `Debug` text, or `?` if that is what failed.
+        /// The row's key, as `Debug` text, or `?` if the key itself could not be decoded.
         key: String,
-        /// What serde said, unless it may quote a secret.
+        /// Serde's message, unless it might quote a secret.
         reason: String,
     },
-    /// A row's `Serialize` failed, or what it wrote would not decode to the same value.
+    /// A row's `Serialize` failed, or its output would not decode to the same value.
     #[error("cannot encode row {key} of table {table:?}: {reason}")]
     UnencodableRow {
         /// The table.
@@ -87,9 +87,9 @@ pub enum EncodingError {
     /// The host's reader or writer failed.
     #[error("cannot read or write encoded data: {message}")]
     Io {
-        /// The kind of its error.
+        /// The kind of the I/O error.
         kind: io::ErrorKind,
-        /// The text of its error.
+        /// The text of the I/O error.
         message: String,
     },
 }

@@ -8,10 +8,12 @@ use super::EncodingError;
 use super::msgpack::{Style, ValueReader, ValueWriter};
 
 const MAGIC: &[u8; 4] = b"ORCH";
-/// The format that is written. Its frames are laid out as those of the earlier formats, which are read too.
+/// The format version that is written. Earlier formats have the same frame layout, and are still
+/// read.
 const FORMAT: u16 = 3;
-/// Magic (4), format (2), kind (2), payload length (8), payload checksum (4), and a checksum of
-/// all those (4). The last is what tells a damaged length from a missing tail.
+/// The header's length: magic (4), format (2), kind (2), payload length (8), payload checksum (4),
+/// and header checksum (4). The header checksum distinguishes a damaged length from a truncated
+/// payload.
 const HEADER: usize = 24;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,7 +45,7 @@ impl FrameKind {
     }
 }
 
-/// A whole frame whose checksums hold.
+/// A complete frame with valid checksums.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Frame(Vec<u8>);
 
@@ -77,7 +79,8 @@ impl Frame {
         Self::read_into(kind, reader, &mut Vec::with_capacity(HEADER))
     }
 
-    /// [`read`](Self::read), which leaves in `bytes` all that it has read of a frame that it refuses.
+    /// Like [`read`](Self::read), but on an error `bytes` keeps the part of the frame that was
+    /// read.
     pub(super) fn read_into(
         kind: FrameKind,
         reader: &mut dyn Read,
@@ -119,8 +122,8 @@ impl Frame {
         Ok(Some(Self(std::mem::take(bytes))))
     }
 
-    /// Whether a frame that was refused is sound up to some point, and all zeros from there. A file
-    /// system may leave that, by making a file longer before it writes the data.
+    /// Whether a refused frame looks like a valid prefix followed by zeros. A crash can leave this
+    /// pattern, because a file system may extend a file before it writes the data.
     pub(super) fn ends_in_zeros(refused: &[u8]) -> bool {
         let zeros = refused.iter().rev().take_while(|byte| **byte == 0).count();
         let written = refused.get(..refused.len() - zeros).unwrap_or_default();
@@ -129,7 +132,7 @@ impl Frame {
         zeros >= if is_format_1 { 16 } else { 1 } && written.iter().zip(MAGIC).all(|(a, b)| a == b)
     }
 
-    /// What the first bytes of some data say that it is.
+    /// Guesses the kind of frame from its first bytes.
     pub(super) fn kind_of(start: &[u8]) -> FrameKind {
         match start.get(6) == Some(&(FrameKind::Image as u8)) {
             true => FrameKind::Image,
@@ -158,7 +161,8 @@ impl Frame {
     }
 }
 
-/// Grows `bytes` only as data arrives, so a false length allocates little.
+/// Reads up to `length` bytes. The buffer grows only as data arrives, so a corrupt length cannot
+/// cause a large allocation.
 fn append(reader: &mut dyn Read, length: u64, bytes: &mut Vec<u8>) -> Result<u64, EncodingError> {
     bytes.reserve(length.min(4096) as usize);
     let read = reader.take(length).read_to_end(bytes);

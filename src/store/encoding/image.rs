@@ -16,10 +16,11 @@ use crate::store::txn::{Stamp, Tables};
 use crate::store::{Position, Refusal, Revision, Schema, Snapshot, View};
 
 const KIND: FrameKind = FrameKind::Image;
-/// Leaves a restored state more revisions than it can ever use.
+/// The highest revision that an image may have. It leaves a restored state more revisions than it
+/// can ever use.
 const MAX_REVISION: Revision = Revision::new(u64::MAX / 2);
 
-/// An image is a run of parts, numbered from 0. The last, and only the last, has no section.
+/// An image is a sequence of parts, numbered from 0. A part without a section marks the end.
 #[derive(Serialize, Deserialize)]
 struct ImagePart<'a> {
     revision: Revision,
@@ -32,8 +33,8 @@ struct ImagePart<'a> {
 impl Snapshot {
     /// Writes everything in the snapshot, for [`State::restore`](crate::State::restore).
     ///
-    /// It streams in parts of about 256 KB and takes no lock, so commits go on meanwhile.
-    /// **The bytes hold secrets.**
+    /// The image is streamed in parts of about 256 KB. No lock is taken, so commits continue
+    /// meanwhile. **The bytes hold secrets.**
     ///
     /// # Errors
     ///
@@ -120,7 +121,7 @@ pub(super) struct ImageReader {
 }
 
 impl ImageReader {
-    /// Reads one part, and tells whether another follows.
+    /// Reads one part, and returns whether another follows.
     pub(super) fn next(
         &mut self,
         reader: &mut dyn Read,

@@ -15,9 +15,10 @@ use crate::store::{Revision, Schema, Snapshot};
 
 /// One row of an image or a journal, from [`State::inspect`](crate::State::inspect).
 ///
-/// It serializes as `revision`, `table`, `key` and `removed`, with `created`, `modified` and
-/// `record` unless it is removed. The record is [redacted](crate::Record::redacted). It is left out
-/// if its table is private, or if it may have a secret and its type is not registered.
+/// A row serializes as `revision`, `table`, `key` and `removed`. Unless it was removed, it also has
+/// `created`, `modified` and `record`. The record is [redacted](crate::Record::redacted). The
+/// record is omitted if its table is private, or if it may hold a secret and its type is not
+/// registered.
 #[derive(Clone, PartialEq, Serialize)]
 pub struct StoredRow {
     revision: Revision,
@@ -41,7 +42,7 @@ struct Revisions {
 }
 
 impl StoredRow {
-    /// That of its change set, or of its image.
+    /// The revision of the change set or image that holds the row.
     #[must_use]
     pub fn revision(&self) -> Revision {
         self.revision
@@ -53,8 +54,8 @@ impl StoredRow {
         &self.table
     }
 
-    /// Whether its table is [private](crate::Record::PRIVATE). Format 1 does not say, so there that
-    /// is taken to be so of every table that is not registered.
+    /// Whether the row's table is [private](crate::Record::PRIVATE). Format 1 does not store this
+    /// flag, so in that format every unregistered table counts as private.
     #[must_use]
     pub fn is_private(&self) -> bool {
         self.is_private

@@ -7,17 +7,17 @@ use crate::store::View;
 pub(crate) struct Packing<R> {
     /// The record with references in place of its shared parts, if it has any.
     pub(crate) pack: fn(&R) -> Option<R>,
-    /// The reverse, given the rows decoded so far. It fails on a reference that leads nowhere.
+    /// Reverses `pack`, using the rows decoded so far. Fails on a dangling reference.
     pub(crate) unpack: fn(&R, &View) -> Result<Option<R>, String>,
-    /// Roughly how much memory the parts take that `pack` leaves out.
+    /// Roughly how much memory is used by the shared parts that `pack` leaves out.
     pub(crate) shared_bytes: fn(&R) -> usize,
-    /// Whether references lead to this table, which is then encoded before the others. Its own
-    /// rows may refer only to those with lower keys.
+    /// Whether other rows refer to this table. A source table is encoded before the others, and its
+    /// own rows may refer only to rows with lower keys.
     pub(crate) is_source: bool,
 }
 
 impl<R> Packing<R> {
-    /// For rows that share nothing, but are needed to decode other tables.
+    /// The packing for a table that shares nothing, but must be decoded before the other tables.
     pub(crate) fn first() -> Self {
         Self {
             is_source: true,
@@ -25,7 +25,7 @@ impl<R> Packing<R> {
         }
     }
 
-    /// For rows that share nothing, but must fit the state that loads them.
+    /// The packing for a table that shares nothing, but whose rows are checked as they are loaded.
     pub(crate) fn checking(check: fn(&R, &View) -> Result<Option<R>, String>) -> Self {
         Self {
             pack: |_| None,

@@ -16,9 +16,11 @@ use crate::store::{Draft, Position, RecoveryError, Refusal, Revision, Schema, Vi
 pub struct Recovery {
     /// The revision that the state is now at.
     pub revision: Revision,
-    /// The length of the journal's whole records. Cut it there before anything is appended.
+    /// The length of the journal's complete records. Truncate the journal to this length before
+    /// appending to it.
     pub journal_length: u64,
-    /// How many bytes follow those: what is left of a write that was never acknowledged.
+    /// How many bytes follow the last complete record. They are the remains of a write that was
+    /// never acknowledged.
     pub torn_bytes: u64,
 }
 
@@ -52,7 +54,8 @@ pub(in crate::store) fn recover(
         replay.take(&changes, offset)?;
         offset += changes.as_bytes().len() as u64;
     };
-    // Unless the journal has the whole history, an empty image is one that was lost.
+    // An empty image is valid only if the journal starts at the first commit. Otherwise the image
+    // was lost.
     if !has_image && offset == 0 {
         let cause = FrameKind::Image.truncated();
         return Err(RecoveryError::Image { cause });
@@ -128,7 +131,7 @@ fn next_record(journal: &mut impl BufRead) -> Result<Next, EncodingError> {
 
 struct Replay {
     tables: Arc<Tables>,
-    /// Where the journal has got to, while it is still before the image.
+    /// The position that the journal has reached, while its records are still covered by the image.
     covered: Option<Position>,
     spare: Option<Box<Draft>>,
 }

@@ -17,7 +17,7 @@ const SECTION_BYTES: usize = 256 * 1024;
 
 type Sink<'a> = dyn FnMut(Section<'static>) -> Result<(), EncodingError> + 'a;
 
-/// Encodes rows, and hands each finished section on.
+/// Encodes rows, and passes each finished section to the sink.
 pub(in crate::store) struct RowWriter<'a> {
     pub(super) sink: &'a mut Sink<'a>,
     pub(super) purpose: Purpose,
@@ -61,7 +61,7 @@ impl RowWriter<'_> {
     }
 }
 
-/// Refuses a host's row that a commit could not encode.
+/// Checks that a commit would be able to encode a host's row.
 pub(in crate::store) fn check_row<R: Record>(
     key: &R::Key,
     row: &Row<R>,
@@ -96,7 +96,8 @@ impl Purpose {
         }
     }
 
-    /// It gives the value as it will be read back, unless it never will be.
+    /// Encodes a value. For storage it also returns the value as it will be decoded. A digest is
+    /// never decoded, so it gets `None`.
     fn write<T: PartialEq + Serialize + DeserializeOwned>(
         self,
         bytes: &mut Vec<u8>,
@@ -109,7 +110,8 @@ impl Purpose {
     }
 }
 
-/// Decodes one section, of a change set for `revision` or of an image at it.
+/// Decodes one section of a change set or an image. `revision` is the revision of that change set
+/// or image.
 pub(in crate::store) struct RowReader<'a> {
     pub(super) section: &'a Section<'a>,
     pub(super) kind: FrameKind,

@@ -4,22 +4,23 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-/// Some rows of one table. Each is its key; its two revisions, or nil if it was removed; and,
-/// unless it was removed, its record.
+/// Some rows of one table. A row is encoded as its key, its two revisions and its record. A removed
+/// row is encoded as its key and a nil.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Section<'a> {
     pub(super) table: &'a str,
     pub(super) rows: u64,
     #[serde(with = "serde_bytes", borrow)]
     pub(super) bytes: Cow<'a, [u8]>,
-    /// It comes last and has two bits set, so that no change set ends in a zero as a torn one may,
-    /// even if a bit has flipped.
+    /// This field comes last, and each of its values has two bits set. A complete change set
+    /// therefore never ends in a zero byte, even after a bit flip, and cannot be mistaken for a
+    /// torn one.
     #[serde(default)]
     pub(super) privacy: Privacy,
 }
 
 impl Section<'_> {
-    /// Roughly its encoded size.
+    /// Roughly the section's encoded size.
     pub(super) fn size(&self) -> usize {
         self.table.len() + self.bytes.len() + 16
     }
@@ -32,7 +33,7 @@ pub(super) enum Privacy {
     Public = 3,
     /// The table is public, but some of these records have a secret in them.
     Redacted = 5,
-    /// Format 1 does not say, so its sections count as this.
+    /// The default, because format 1 does not store a section's privacy.
     #[default]
     Private = 6,
 }

@@ -1,4 +1,4 @@
-//! One key or record as bytes that are sure to read back.
+//! Encodes one key or record, and verifies that the bytes decode to the same value.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -8,9 +8,9 @@ use super::msgpack::{CodecError, Style, ValueReader, ValueWriter};
 /// MessagePack's longest byte string, less room for a row's revisions.
 const MAX_SECTION_BYTES: usize = u32::MAX as usize - 32;
 
-/// Appends a value in the first form that reads back equal, and gives it as it was read. A journal
-/// that cannot be replayed is lost data, and serde lets a type write what it cannot read, or what it
-/// reads as something else.
+/// Appends a value in the first style that decodes to an equal value, and returns the decoded
+/// value. The check is needed because serde lets a type write data that it cannot read, or reads
+/// differently, and a journal that cannot be replayed is lost data.
 pub(super) fn write_value<T: PartialEq + Serialize + DeserializeOwned>(
     bytes: &mut Vec<u8>,
     value: &T,
@@ -18,8 +18,8 @@ pub(super) fn write_value<T: PartialEq + Serialize + DeserializeOwned>(
     write_in_first_form(bytes, value, true)
 }
 
-/// [`write_value`] for the key of a queue or a deadline. Such a key is found by its bytes, so it keeps the bytes
-/// that earlier formats gave it.
+/// Like [`write_value`], for the key of a queue or a deadline. Such keys are looked up by their
+/// bytes, so they must keep the encoding that earlier formats used.
 pub(crate) fn write_queue_key<T: PartialEq + Serialize + DeserializeOwned>(
     bytes: &mut Vec<u8>,
     key: &T,
@@ -43,8 +43,9 @@ fn write_in_first_form<T: PartialEq + Serialize + DeserializeOwned>(
         read_back(bytes.get(start..).unwrap_or_default(), value)
     };
     attempt(Style::Stored, false).or_else(|reason| {
-        // Serde reads what is in a tagged enum or a flattened struct as if it were JSON. And to some
-        // types order matters, or `1.10` is not `1.1`.
+        // Serde decodes the contents of tagged enums and flattened structs in human-readable form,
+        // so try that style. Then try verbatim, for types that depend on the order of a map or that
+        // distinguish `1.10` from `1.1`.
         attempt(Style::Readable, false)
             .or_else(|_| attempt(Style::Stored, true))
             .or_else(|_| attempt(Style::Readable, true))
@@ -76,7 +77,7 @@ fn check_size(bytes: &[u8]) -> Result<(), String> {
 fn read_back<T: PartialEq + DeserializeOwned>(written: &[u8], value: &T) -> Result<T, String> {
     let decoded: T =
         read_value(written).map_err(|error| format!("it would not decode again: {error}"))?;
-    // A value that holds a NaN equals nothing, not even a faithful copy.
+    // A value that holds a NaN is not equal to itself, so it cannot be compared with its copy.
     if decoded != *value && value.eq(value) {
         return Err("it would decode as a different value; \
             look for a skipped field or an untagged enum"

@@ -1,4 +1,4 @@
-//! The claims that no caller has received, until a transaction releases them.
+//! Holds the claims that no caller received, until a transaction releases them.
 
 use std::mem;
 
@@ -6,7 +6,7 @@ use super::Confirmation;
 use crate::store::{Release, RunId, Transaction};
 use crate::sync::{Mutex, contain_panic};
 
-/// What one staged commit has claimed.
+/// The claims that one staged commit made.
 pub(crate) struct Claimed {
     pub(crate) commit: Confirmation,
     pub(crate) run: Option<RunId>,
@@ -14,8 +14,8 @@ pub(crate) struct Claimed {
 }
 
 impl Claimed {
-    /// Releases the claims, unless their commit has failed or an image has been loaded since. In both cases
-    /// the same ids may have been given to another worker.
+    /// Releases the claims, unless their commit has failed or an image has been loaded since. In
+    /// both cases the same ids may have been given to another worker.
     pub(crate) fn release(self, tx: &mut Transaction<'_>) {
         let has_failed = matches!(self.commit.outcome(), Some(Err(_)));
         if !has_failed && self.run == tx.run() {
@@ -24,19 +24,20 @@ impl Claimed {
     }
 }
 
-/// The claims of one state that wait to be released. One thread at a time works them off.
+/// A state's claims that are waiting to be released. One thread at a time releases them.
 #[derive(Default)]
 pub(crate) struct Backlog(Mutex<Waiting>);
 
 #[derive(Default)]
 struct Waiting {
     claimed: Vec<Claimed>,
-    /// The calls of `work_off` that are not answered yet. It is zero unless one of them is running.
+    /// How many calls of `drain_with` have not been served yet. Zero unless a call is running.
     requests: usize,
 }
 
 impl Backlog {
-    /// Tells whether the backlog was empty. If it was not, an earlier caller sees to it.
+    /// Adds claims, and returns whether the list was empty. If it was not, an earlier caller is
+    /// already responsible for draining it.
     pub(crate) fn push(&self, claimed: Claimed) -> bool {
         let mut waiting = self.0.lock();
         waiting.claimed.push(claimed);
@@ -47,8 +48,9 @@ impl Backlog {
         mem::take(&mut self.0.lock().claimed)
     }
 
-    /// Calls `attempt`, or has the call that is already running repeat its own. The end of an attempt's
-    /// transaction can ask for the next attempt, so nested calls would overflow the stack.
+    /// Calls `attempt` to drain the list. If a call is already running, that call repeats its own
+    /// attempt instead. Ending one attempt's transaction can request the next attempt, so recursing
+    /// here could overflow the stack.
     pub(crate) fn work_off(&self, attempt: impl Fn()) {
         let mut waiting = self.0.lock();
         waiting.requests += 1;

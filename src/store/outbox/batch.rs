@@ -9,17 +9,17 @@ use super::pipeline::Pipeline;
 use crate::store::ChangeSet;
 use crate::store::commit::trace::Span;
 
-/// Staged change sets, in order, from an [`Outbox`](crate::store::Outbox). There is at least one.
+/// One or more staged change sets, in order, from an [`Outbox`](crate::store::Outbox).
 ///
-/// Make them durable, and then [`confirm`](Self::confirm) it. Dropping it is the same as
-/// [`fail`](Self::fail).
+/// Make the change sets durable, and then [`confirm`](Self::confirm) the batch. Dropping the batch
+/// is the same as calling [`fail`](Self::fail).
 #[must_use = "a batch that is dropped unconfirmed fails"]
 pub struct Batch {
     pipeline: Arc<Pipeline>,
     changes: Vec<ChangeSet>,
-    /// Those of its commits. It is empty once the batch is confirmed or failed.
+    /// The staging numbers of the batch's commits. Empty once the batch is confirmed or failed.
     numbers: Range<u64>,
-    /// It is gone once the batch is confirmed or failed.
+    /// `None` once the batch is confirmed or failed.
     holder: Option<Arc<Holder>>,
     span: Span,
 }
@@ -43,28 +43,28 @@ impl Batch {
         }
     }
 
-    /// Its change sets.
+    /// Iterates over the change sets, in order.
     pub fn iter(&self) -> slice::Iter<'_, ChangeSet> {
         self.holder.iter().for_each(Holder::touch);
         self.changes.iter()
     }
 
-    /// Says that its change sets are durable. Once every earlier batch is confirmed too, readers
-    /// see them and their callers return.
+    /// Reports that the change sets are durable. Once every earlier batch is confirmed too, readers
+    /// see the commits and their callers return.
     ///
-    /// On a [replica](crate::StateBuilder::replica) it says only that they were proposed, and
-    /// [`apply`](crate::State::apply) settles them.
+    /// On a [replica](crate::StateBuilder::replica), this reports only that the change sets were
+    /// proposed. [`apply`](crate::State::apply) decides their outcome.
     pub fn confirm(mut self) {
         self.span.confirmed(true);
         let _settling = self.holder.take().inspect(Holder::start_settling);
         self.pipeline.confirm(&mem::take(&mut self.numbers));
     }
 
-    /// Says that its change sets may or may not be durable. Their callers, and those of all later
-    /// ones, get [`Unconfirmed`](crate::StoreError::Unconfirmed) with this reason.
+    /// Reports that the change sets may or may not be durable. The callers of these commits, and of
+    /// all later commits, get [`Unconfirmed`](crate::StoreError::Unconfirmed) with this reason.
     ///
-    /// A plain state then halts. A replica forgets those commits, and carries on. If they are no
-    /// longer staged, this changes nothing.
+    /// A state that is not a replica then halts. A replica discards the commits and carries on. If
+    /// the commits are no longer staged, nothing changes.
     pub fn fail(mut self, reason: impl fmt::Display) {
         self.abandon(&reason.to_string());
     }

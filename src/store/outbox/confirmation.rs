@@ -1,4 +1,4 @@
-//! Waiting to learn whether a staged commit holds.
+//! Waiting for the outcome of a staged commit.
 
 use std::mem;
 use std::sync::Arc;
@@ -10,8 +10,8 @@ use crate::store::StoreError;
 use crate::store::commit::trace::Span;
 use crate::sync::{Mutex, block_on};
 
-/// The outcome of one staged commit. Its own caller waits for it, and so does any who read it and
-/// wrote nothing.
+/// The outcome of one staged commit. The commit's caller waits for it, and so does every
+/// transaction that read the commit and wrote nothing.
 #[derive(Clone, Default)]
 pub(super) struct Signal(Arc<Mutex<Waiting>>);
 
@@ -28,7 +28,7 @@ impl Signal {
         signal
     }
 
-    /// It gives the wakers, to be woken once no lock is held.
+    /// Sets the outcome, and returns the wakers. The caller must wake them when it holds no lock.
     pub(super) fn settle(&self, outcome: Result<(), StoreError>) -> impl Iterator<Item = Waker> {
         let mut waiting = self.0.lock();
         waiting.outcome = Some(outcome);
@@ -41,7 +41,7 @@ impl Signal {
 #[derive(Default)]
 pub(crate) struct Confirmation {
     signal: Option<Signal>,
-    /// Where its waker is.
+    /// The slab key of this waiter's waker, and the span that traces the wait.
     waiting: Option<(usize, Span)>,
 }
 

@@ -1,7 +1,8 @@
-//! Noticing a thread that waits for a batch which it holds itself.
+//! Detects a thread that would deadlock by waiting for a batch that it holds itself.
 //!
-//! A batch can move to another thread unseen. So it counts as held by the thread that last received or read it,
-//! and that thread's wait is refused only if nobody else has touched the batch for a second.
+//! Moving a batch to another thread cannot be observed. A batch therefore counts as held by the
+//! thread that last received or read it. That thread's wait is refused only if no other thread
+//! touches the batch within a second.
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -14,12 +15,14 @@ thread_local! {
     static TOUCHED: RefCell<Vec<Weak<Holder>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Who has one batch. It lasts until confirming or failing the batch has returned.
+/// Records which thread holds one batch. It lives until the call that confirms or fails the batch
+/// returns.
 pub(super) struct Holder {
     published: Arc<Published>,
     first: Revision,
     last: Revision,
-    /// A replica's commits are published by `apply`, whoever holds their batch.
+    /// Whether the batch is a replica's. `apply` publishes a replica's commits, no matter who holds
+    /// their batch.
     is_replicas: bool,
     thread: AtomicU64,
     is_settling: AtomicBool,
@@ -57,8 +60,8 @@ impl Holder {
         }
     }
 
-    /// Notes that this thread is confirming or failing the batch. That runs the host's wakers, and a waker that
-    /// blocked would keep this thread from taking the next batch.
+    /// Notes that this thread is confirming or failing the batch. That runs the host's wakers, and
+    /// a waker that blocked would keep this thread from taking the next batch.
     pub(super) fn start_settling(self: &Arc<Self>) {
         self.touch();
         self.is_settling.store(true, Ordering::Relaxed);
@@ -78,17 +81,18 @@ impl Holder {
     }
 }
 
-/// What this thread holds of one state's batches that are not yet published.
+/// Whether this thread holds any of a state's unpublished batches.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Hold {
     #[default]
     None,
     Some,
-    /// Nothing more is published until this thread has settled its batch.
+    /// This thread holds the next batch, so nothing is published until it confirms or fails that
+    /// batch.
     Next,
 }
 
-/// Stands for one state, to ask what this thread holds of it.
+/// Identifies a state by address, to look up which of its batches this thread holds.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Custody(usize);
 
@@ -104,7 +108,8 @@ impl Custody {
         own.map(|holder| holder.hold()).max().unwrap_or_default()
     }
 
-    /// Gives any batch that this thread has passed on the time to show that. It tells whether none is left.
+    /// Returns whether this thread holds no batch. It first waits up to a second, in case a batch
+    /// has moved to a thread that has not touched it yet.
     pub(in crate::store) fn is_given_up(self) -> bool {
         let mut timeout = None;
         while self.hold() != Hold::None {
@@ -120,7 +125,8 @@ impl Custody {
     }
 }
 
-/// Has `waiter` wait without a limit, unless it waits for this thread. Then it gives `None`.
+/// Calls `wait` until it returns a result. Returns `None` instead if this thread holds the next
+/// batch, since the wait could then never end.
 pub(crate) fn unless_held<W, T>(
     waiter: &mut W,
     hold: impl Fn(&W) -> Hold,

@@ -1,4 +1,5 @@
-//! What a state and its outbox share: staging commits, and settling them.
+//! The pipeline that a state shares with its outbox. It stages commits, and later publishes or
+//! discards them.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -15,15 +16,16 @@ use crate::store::txn::Tables;
 use crate::store::{ChangeSet, Draft, Revision, StoreError};
 use crate::sync::{Mutex, contain_panic, wake_all};
 
-/// A plain state publishes under the queue's lock, so that a confirmation waits for no transaction.
-/// A replica publishes only in `apply`, under the writer's.
+/// A state that is not a replica publishes under the queue's lock, so a confirmation never waits
+/// for a transaction. A replica publishes only in `apply`, under the writer's lock.
 pub(in crate::store) struct Pipeline {
     pub(super) publisher: Arc<Publisher>,
     pub(super) is_replica: bool,
     pub(super) queue: Mutex<Queue>,
 }
 
-/// What runs a host's code, and so is left until no lock is held. It is done when this is dropped.
+/// Work that runs host code, such as waking wakers and dropping rows. The work is done when this
+/// value is dropped, which must be after every lock is released.
 pub(in crate::store) struct Deferred<'a> {
     publisher: &'a Publisher,
     pub(super) wakers: SmallVec<[Waker; 4]>,
@@ -41,7 +43,7 @@ impl Drop for Deferred<'_> {
     }
 }
 
-/// A replica's own commit, whose callers are told once it is published.
+/// A replica's own commit that is being applied. Its waiters are notified once it is published.
 pub(in crate::store) struct Applied<'a> {
     signal: Signal,
     deferred: Deferred<'a>,
@@ -77,8 +79,8 @@ impl Pipeline {
         self.queue.lock().tip(&self.publisher.published)
     }
 
-    /// Stages a commit that was made on the tip as of `basis`. It calls `unlock` before any of a
-    /// host's code.
+    /// Stages a commit. `basis` confirms the last staged commit that the transaction could read.
+    /// `unlock` is called before any host code runs.
     pub(in crate::store) fn stage(
         &self,
         draft: Box<Draft>,
@@ -89,7 +91,7 @@ impl Pipeline {
     ) -> Confirmation {
         let mut deferred = self.deferred();
         let mut queue = self.queue.lock();
-        // What it was made on may have been discarded since.
+        // The commits that the transaction read may have been discarded meanwhile.
         let is_sound = basis.outcome().unwrap_or(Ok(()));
         let staged = (is_sound.and_then(|()| self.publisher.check_running()))
             .map(|()| queue.push(draft, changes));
@@ -109,7 +111,8 @@ impl Pipeline {
         Confirmation::of(staged.unwrap_or_else(Signal::failed))
     }
 
-    /// Publishes a batch's commits, unless an earlier batch is still out. Then that one will.
+    /// Marks a batch's commits as confirmed, and publishes them. If an earlier batch is
+    /// unconfirmed, its confirmation publishes these commits too.
     pub(super) fn confirm(&self, numbers: &Range<u64>) {
         if self.is_replica {
             return;
@@ -125,7 +128,8 @@ impl Pipeline {
             let Some(oldest) = queue.pop_if(|oldest| oldest.is_confirmed) else {
                 break;
             };
-            // With the tip gone, the published tables can be changed in place.
+            // Drop the tip when nothing is staged, so that the published tables can be changed in
+            // place.
             drop(queue.staged.is_empty().then(|| queue.tip.take()));
             let published = (self.publisher).publish(oldest.draft, oldest.position, |draft| {
                 let outcome = match draft {
@@ -148,7 +152,7 @@ impl Pipeline {
         first_panic.unwrap_or_else(|panic| panic::resume_unwind(panic));
     }
 
-    /// Gives up on a batch's commits, and so on all later ones.
+    /// Fails a batch's commits, and all later commits.
     pub(super) fn abandon(&self, numbers: &Range<u64>, reason: &str) {
         let mut deferred = self.deferred();
         let mut queue = self.queue.lock();
@@ -162,23 +166,24 @@ impl Pipeline {
         }
     }
 
-    /// Gives up on all that is staged. With nothing staged, a plain state goes on.
+    /// Fails every staged commit. If nothing is staged, the state does not halt.
     pub(super) fn abandon_all(&self, reason: &str) {
         self.abandon(&(0..u64::MAX), reason);
     }
 
-    /// There is nobody left to confirm anything.
+    /// Halts the state and fails every staged commit, because the outbox is gone.
     pub(super) fn disconnect(&self, reason: &str) {
         let mut deferred = self.deferred();
         let mut queue = self.queue.lock();
-        // With the state gone and nothing staged, this is the ordinary end.
+        // If the state was dropped and nothing is staged, this is a normal shutdown.
         if !(queue.is_closed && queue.staged.is_empty()) {
             self.publisher.halt(reason.into());
         }
         self.discard(&mut queue, 0, unconfirmed(reason), &mut deferred);
     }
 
-    /// The state is gone. What is staged can still be confirmed, but nothing can be applied.
+    /// Notes that the state was dropped. Staged commits can still be confirmed, except on a
+    /// replica, where nothing could apply them.
     pub(in crate::store) fn close(&self) {
         let mut deferred = self.deferred();
         let mut queue = self.queue.lock();
@@ -194,8 +199,8 @@ impl Pipeline {
         self.after_removal(&mut queue, &mut deferred);
     }
 
-    /// The draft of a replica's oldest staged commit, if this is its change set. The caller holds
-    /// the writer's lock, and must publish it.
+    /// Removes a replica's oldest staged commit if `changes` is its change set, and returns its
+    /// draft. The caller holds the writer's lock, and must publish the draft.
     pub(in crate::store) fn take_oldest(
         &self,
         changes: &ChangeSet,
@@ -212,7 +217,8 @@ impl Pipeline {
         Some((draft, Applied { signal, deferred }))
     }
 
-    /// Discards all that is staged, for a change from elsewhere. The caller holds the writer's lock.
+    /// Discards every staged commit, before a foreign change set or an image is loaded. The caller
+    /// holds the writer's lock.
     pub(in crate::store) fn make_way(
         &self,
         request: &'static str,
@@ -220,7 +226,8 @@ impl Pipeline {
     ) -> Result<Deferred<'_>, StoreError> {
         let mut deferred = self.deferred();
         let mut queue = self.queue.lock();
-        // The first batch may have been handed out, or the outbox dropped, since the caller looked.
+        // Check again under the lock: since the caller checked, the first batch may have been
+        // handed out or the outbox dropped.
         self.publisher.check_unrecorded(request)?;
         self.publisher.check_running()?;
         self.discard(&mut queue, 0, error, &mut deferred);
@@ -234,7 +241,8 @@ impl Pipeline {
         }
     }
 
-    /// Make it before the lock is taken, so that it is dropped after.
+    /// Call this before locking the queue, so that the result is dropped after the lock is
+    /// released.
     pub(super) fn deferred(&self) -> Deferred<'_> {
         Deferred {
             publisher: &self.publisher,
@@ -245,17 +253,20 @@ impl Pipeline {
         }
     }
 
-    /// Wakes the writers for whom there is room, or all of them if they are to be refused.
+    /// Wakes as many waiting writers as there is room for. On a halted state it wakes all of them,
+    /// so that they see the error.
     pub(super) fn invite(&self, queue: &mut Queue, deferred: &mut Deferred<'_>) {
         let free = self.publisher.halted().map_or(queue.free(), |_| usize::MAX);
         deferred.wakers.extend(queue.line.invite(free));
-        // The outbox's reader is always polled, so it keeps watch while the line waits for one who may not be.
+        // An invited writer may never be polled again. The outbox's reader always is, so wake it to
+        // time the invitation out.
         if queue.is_held_up() {
             Self::tell_reader(queue, deferred);
         }
     }
 
-    /// Keeps those who were woken and do not come from holding up the rest.
+    /// Withdraws invitations that writers have not taken up in time, so that the other writers can
+    /// proceed.
     pub(super) fn look_after_line(&self, queue: &mut Queue, deferred: &mut Deferred<'_>) {
         if queue.staged.is_empty() {
             deferred.wakers.extend(queue.line.give_up_on_absent());
@@ -280,7 +291,8 @@ impl Pipeline {
     fn after_removal(&self, queue: &mut Queue, deferred: &mut Deferred<'_>) {
         self.invite(queue, deferred);
         if queue.is_closed || self.publisher.halted().is_some() {
-            // Earlier batches may still be confirmed, and watchers are owed those.
+            // Watchers end only when nothing is staged, because earlier batches may still be
+            // confirmed.
             deferred.ends_watchers = queue.staged.is_empty();
             Self::tell_reader(queue, deferred);
         }

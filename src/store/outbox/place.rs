@@ -1,4 +1,4 @@
-//! A writer's way past the outbox's limits, to the tip.
+//! Back-pressure: admits a writer when the outbox has room.
 
 use std::sync::Arc;
 use std::task::Waker;
@@ -9,10 +9,10 @@ use crate::store::commit::trace::Span;
 use crate::store::txn::Tables;
 use crate::store::{Draft, StoreError};
 
-/// A writer's place in the line for room. Dropping it gives the place up.
+/// One writer's request for room in the outbox. Dropping it leaves the line.
 pub(in crate::store) struct Place<'a> {
     pipeline: &'a Pipeline,
-    /// Its number, while it is in the line or has been invited.
+    /// The writer's number in the line, while it waits or is invited.
     number: Option<u64>,
     goes_first: bool,
     span: Option<Span>,
@@ -28,16 +28,17 @@ impl<'a> Place<'a> {
         }
     }
 
-    /// For the thread that drains the outbox, which cannot wait in the line.
+    /// Creates a request that may skip the line. The thread that drains the outbox needs this,
+    /// since it cannot wait.
     pub(in crate::store) fn first(pipeline: &'a Pipeline) -> Self {
         let mut place = Self::new(pipeline);
         place.goes_first = true;
         place
     }
 
-    /// The tip and the confirmation of its last commit, if there is room for another. If not, any
-    /// `waker` is woken when there is. The caller holds the writer's lock, and must wake those who are
-    /// `invited` once it has let go of that.
+    /// If the outbox has room, returns the tip and the confirmation of the tip's last commit.
+    /// Otherwise `waker` is woken when there is room. The caller holds the writer's lock, and must
+    /// wake the wakers in `invited` after releasing it.
     pub(in crate::store) fn enter(
         &mut self,
         waker: Option<&Waker>,
@@ -63,7 +64,7 @@ impl<'a> Place<'a> {
             queue.line.join(number, waker);
             self.number = Some(number);
         }
-        // It may stage nothing, so the room that was kept for it is offered again.
+        // This writer may stage nothing, so offer the room that was reserved for it again.
         pipeline.invite(&mut queue, &mut deferred);
         let entered = is_admitted.then(|| {
             *spare = spare.take().or_else(|| queue.spares.pop());

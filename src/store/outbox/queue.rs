@@ -13,7 +13,7 @@ use crate::store::table::Reuse;
 use crate::store::txn::Tables;
 use crate::store::{ChangeSet, Draft, Position, Published};
 
-/// Drafts that are kept for their allocations.
+/// The most empty drafts that are kept, to reuse their allocations.
 const SPARES: usize = 256;
 
 pub(super) type Drain = Arc<dyn Fn() + Send + Sync>;
@@ -45,7 +45,7 @@ pub(crate) struct OutboxFigures {
 }
 
 pub(super) struct Staged {
-    /// Unlike a revision, it is not used again after a discard.
+    /// The staging number. Unlike a revision, it is not reused after a discard.
     pub(super) number: u64,
     pub(super) position: Position,
     pub(super) checksum: u32,
@@ -59,24 +59,24 @@ pub(super) struct Staged {
 pub(super) struct Queue {
     limits: OutboxLimits,
     pub(super) staged: VecDeque<Staged>,
-    /// The change sets of the last of those, which no batch has had.
+    /// The change sets of the newest staged commits, which have not been handed out in a batch yet.
     pub(super) unsent: Vec<ChangeSet>,
     numbers: u64,
-    /// The published tables with staged commits applied. Each joins it only when a transaction
-    /// needs it, so a lone writer copies no tree node.
+    /// The published tables with the staged commits applied. A commit is applied to the tip only
+    /// when a transaction needs to read it, so a lone writer copies no tree nodes.
     pub(super) tip: Option<Arc<Tables>>,
     #[expect(clippy::vec_box, reason = "transactions take their drafts boxed")]
     pub(super) spares: Vec<Box<Draft>>,
     pub(super) line: Line,
-    /// The size of the largest commit since nobody last waited for room.
+    /// The size of the largest commit since the line was last empty.
     largest: usize,
     pub(super) reader: Option<Waker>,
     pub(super) channel: Option<(Sender<()>, Receiver<()>)>,
-    /// What a lone writer calls in place of waking the reader.
+    /// The function that a lone writer calls instead of waking the reader.
     pub(super) drain: Option<Drain>,
     /// How many commits the last batch had.
     last_batch: usize,
-    /// Whether the state is gone.
+    /// Whether the state was dropped.
     pub(super) is_closed: bool,
     figures: OutboxFigures,
 }
@@ -89,7 +89,7 @@ impl Queue {
         }
     }
 
-    /// How many more commits it is likely to take. It is 0 only if it is full.
+    /// Estimates how many more commits fit. The result is 0 only if the outbox is full.
     pub(super) fn free(&self) -> usize {
         let bytes = (self.limits.bytes.max(1)).saturating_sub(self.figures.staged_bytes);
         let commits = self.limits.commits.max(1).saturating_sub(self.staged.len());
@@ -103,14 +103,15 @@ impl Queue {
         }
     }
 
-    /// Whether writers wait although it is empty, so that no confirmation will come to wake them.
+    /// Whether writers are waiting although nothing is staged. No confirmation will then come to
+    /// wake them.
     pub(super) fn is_held_up(&self) -> bool {
         self.staged.is_empty() && self.line.waits_for_invited()
     }
 
     /// The tip, and the confirmation of its last commit.
     pub(super) fn tip(&mut self, published: &Published) -> (Arc<Tables>, Confirmation) {
-        // Taken out, so that a panic leaves no tip with half a commit.
+        // Take the tip out first, so that a panic cannot leave a half-applied tip behind.
         let mut tip = self.tip.take().unwrap_or_else(|| published.tables());
         let has = |staged: &Staged| staged.position.revision <= tip.position.revision;
         let applied = self.staged.partition_point(has);
@@ -146,8 +147,9 @@ impl Queue {
         signal
     }
 
-    /// The host's function for a lone writer, if the commit that was just staged seems to be one's. After a larger
-    /// batch the other writers are about to come back, and are better served by one batch together.
+    /// Returns the host's drain function if the commit just staged seems to come from a lone
+    /// writer. After a batch of several commits, the other writers are about to return, and one
+    /// shared batch serves them better.
     pub(super) fn drain_if_lone(&self) -> Option<Drain> {
         let is_lone = self.staged.len() == 1 && self.last_batch <= 1;
         self.drain.as_ref().filter(|_| is_lone).cloned()
@@ -164,20 +166,21 @@ impl Queue {
         Some((std::mem::take(&mut self.unsent), numbers))
     }
 
-    /// Where the commits with these numbers are, as far as they are still staged.
+    /// Returns the index range in `staged` of the commits with these numbers that are still staged.
     pub(super) fn find(&self, numbers: &Range<u64>) -> Range<usize> {
         let place = |number| self.staged.partition_point(|it| it.number < number);
         place(numbers.start)..place(numbers.end)
     }
 
-    /// Takes out the oldest commit, to be published.
+    /// Removes the oldest commit for publishing, if `is_due` accepts it.
     pub(super) fn pop_if(&mut self, is_due: impl FnOnce(&Staged) -> bool) -> Option<Staged> {
         let oldest = self.staged.pop_front_if(|oldest| is_due(oldest))?;
         self.figures.staged_bytes -= oldest.bytes;
         Some(oldest)
     }
 
-    /// Takes out a commit that was handed out, or the oldest, and all that follow it.
+    /// Removes the commit at `at` and all later commits. That commit must be the oldest, or must
+    /// have been handed out.
     pub(super) fn split_off(&mut self, at: usize) -> VecDeque<Staged> {
         let discarded = self.staged.split_off(at);
         self.figures.staged_bytes -= discarded.iter().map(|it| it.bytes).sum::<usize>();

@@ -12,12 +12,13 @@ use super::pipeline::Pipeline;
 use crate::store::{Snapshot, StoreError};
 use crate::sync::{Parker, Timeout};
 
-/// Hands the host the commits that are staged, so that many share one sync or one round trip. It
-/// comes from [`build_with_outbox`](crate::StateBuilder::build_with_outbox), and
-/// [Hosting](crate::manual::hosting) describes it.
+/// Hands staged commits to the host in batches, so that many commits share one sync or one round
+/// trip. [`build_with_outbox`](crate::StateBuilder::build_with_outbox) creates an outbox, and
+/// [Hosting](crate::manual::hosting) describes its use.
 ///
-/// Each read gives all that has been staged since the last. Several batches may be out at once.
-/// **Dropping it halts the state**, and fails every batch that is not yet published.
+/// Each read returns everything staged since the previous read. Several batches may be outstanding
+/// at once. **Dropping the outbox halts the state**, and fails every batch that is not yet
+/// published.
 #[must_use = "dropping the outbox halts its state"]
 pub struct Outbox {
     pipeline: Arc<Pipeline>,
@@ -34,9 +35,10 @@ impl Outbox {
     ///
     /// # Errors
     ///
-    /// [`Closed`](StoreError::Closed) once the state is gone and all that it staged has been handed
-    /// out, and [`Halted`](StoreError::Halted). [`InTransaction`](StoreError::InTransaction) if it would
-    /// block while this thread has a transaction open, which does not end the outbox.
+    /// [`Closed`](StoreError::Closed) once the state is dropped and all its staged commits have
+    /// been handed out. [`Halted`](StoreError::Halted) if the state has halted.
+    /// [`InTransaction`](StoreError::InTransaction) if the call would block while this thread has a
+    /// transaction open; the outbox is still usable after that error.
     pub fn recv(&mut self) -> Result<Batch, StoreError> {
         loop {
             if let Some(batch) = self.recv_until(Timeout::NEVER)? {
@@ -54,7 +56,7 @@ impl Outbox {
         self.recv_until(Timeout::after(timeout))
     }
 
-    /// The next batch, if anything is staged for one.
+    /// Returns the next batch without blocking, or `None` if nothing new is staged.
     ///
     /// # Errors
     ///
@@ -72,15 +74,14 @@ impl Outbox {
         future::poll_fn(|context| self.poll_recv(context))
     }
 
-    /// Polls for the next batch, for those who write their own futures.
+    /// Polls for the next batch, for use in a custom future.
     pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Result<Batch, StoreError>> {
         let taken = self.take(Some(context.waker().clone()));
         taken.transpose().map_or(Poll::Pending, Poll::Ready)
     }
 
-    /// A channel for [`crossbeam_channel::select!`] that is ready when
-    /// [`try_recv`](Self::try_recv) may have a batch or an error to give. Each time that you receive
-    /// from it, call `try_recv`.
+    /// A channel for [`crossbeam_channel::select!`] that is ready when [`try_recv`](Self::try_recv)
+    /// may have a batch or an error to give. Each time that you receive from it, call `try_recv`.
     #[must_use]
     pub fn channel(&mut self) -> Receiver<()> {
         let mut queue = self.pipeline.queue.lock();
@@ -94,30 +95,33 @@ impl Outbox {
 
     /// Lets a lone writer store its own commit, so that it waits for no other thread.
     ///
-    /// When a thread is about to block for the only commit that is staged, it calls `drain` and does not wake the
-    /// outbox's reader. `drain` should do what that reader does, under a lock that they share: call
-    /// [`try_recv`](Self::try_recv), store the batch and confirm it. If it leaves the commit in the outbox, the
-    /// reader is woken after all. Async callers and [`stage`](crate::State::stage) never call it.
+    /// When a thread is about to block on the only staged commit, it calls `drain` instead of
+    /// waking the outbox's reader. `drain` should do the reader's job, under a lock that the two
+    /// share: call [`try_recv`](Self::try_recv), store the batch and confirm it. If `drain` leaves
+    /// the commit in the outbox, the reader is woken after all. Async callers and
+    /// [`stage`](crate::State::stage) never call `drain`.
     ///
-    /// The state keeps `drain`, so that should hold the outbox only through a [`Weak`](std::sync::Weak).
+    /// The state keeps `drain` alive, so `drain` should hold the outbox only through a
+    /// [`Weak`](std::sync::Weak).
     pub fn on_lone_commit(&mut self, drain: impl Fn() + Send + Sync + 'static) {
         let _earlier = self.pipeline.queue.lock().drain.replace(Arc::new(drain));
     }
 
-    /// What is published now, as [`State::snapshot`](crate::State::snapshot) gives it. The outbox's
-    /// thread needs that for images, and a `State` of its own would keep it from ever ending.
+    /// Returns the published state, as [`State::snapshot`](crate::State::snapshot) does. The
+    /// outbox's thread can write images from it without holding a `State`, which would keep the
+    /// outbox from ever closing.
     #[must_use]
     pub fn snapshot(&self) -> Snapshot {
         self.pipeline.publisher.published.snapshot()
     }
 
-    /// [Fails](Batch::fail) all that is staged, handed out or not. Call it on a replica that stops
-    /// leading, since what it has proposed may never be applied or refused.
+    /// [Fails](Batch::fail) every staged commit, whether or not it was handed out. Call this when a
+    /// replica stops leading, since its proposals may never be applied or refused.
     pub fn fail_staged(&mut self, reason: impl fmt::Display) {
         self.pipeline.abandon_all(&reason.to_string());
     }
 
-    /// Drops it, and so halts the state, with a cause for errors, watchers and stats to give.
+    /// Drops the outbox, which halts the state. Errors, watchers and stats then report `cause`.
     pub fn halt(self, cause: impl fmt::Display) {
         self.pipeline.disconnect(&cause.to_string());
     }

@@ -7,21 +7,22 @@ use std::time::Duration;
 
 use crate::sync::Grace;
 
-/// How long an empty outbox keeps room for writers who have been woken. It doubles each time that none comes.
+/// How long an empty outbox reserves room for invited writers. The period doubles each time that no
+/// invited writer comes.
 const FIRST_GRACE: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub(super) struct Line {
-    /// By number, which is the order of arrival.
+    /// The waiting writers, by number, which is their order of arrival.
     waiting: BTreeMap<u64, Waker>,
-    /// Those who have been woken, and have not come back yet. Room is kept for them.
+    /// The writers that have been woken and have not returned yet. Room is reserved for them.
     invited: BTreeSet<u64>,
     numbers: u64,
-    /// Whether the last to be let in went ahead of the line.
+    /// Whether the last writer that was admitted skipped the line.
     was_passed: bool,
-    /// It runs while the outbox is empty and none of those who are invited comes.
+    /// Runs while the outbox is empty and no invited writer has returned.
     grace: Option<Grace>,
-    /// How many graces in a row have run out.
+    /// How many grace periods in a row have run out.
     lapses: u32,
 }
 
@@ -30,22 +31,24 @@ impl Line {
         self.waiting.is_empty() && self.invited.is_empty()
     }
 
-    /// Whether some writers wait only for others who have been woken.
+    /// Whether some writers are waiting behind invited writers.
     pub(super) fn waits_for_invited(&self) -> bool {
         !self.waiting.is_empty() && !self.invited.is_empty()
     }
 
-    /// Lets one who cannot wait go first, unless the last to be let in did so too.
+    /// Lets a writer that cannot wait skip the line, unless the last admitted writer skipped it
+    /// too.
     pub(super) fn let_pass(&mut self) -> bool {
         !mem::replace(&mut self.was_passed, true)
     }
 
-    /// Notes that a writer was let in whose turn it was.
+    /// Notes that a writer was admitted in its proper turn.
     pub(super) fn served(&mut self) {
         self.was_passed = false;
     }
 
-    /// Whether a writer who was not invited may have one of `free` places. A newcomer has no number.
+    /// Whether an uninvited writer may take one of `free` places. `number` is `None` for a writer
+    /// that has not joined the line.
     pub(super) fn leaves_room(&self, number: Option<u64>, free: usize) -> bool {
         let first = self.waiting.first_key_value();
         let is_first = first.is_none_or(|(first, _)| number.is_some_and(|own| own < *first));
@@ -61,7 +64,8 @@ impl Line {
         self.waiting.insert(number, waker);
     }
 
-    /// It tells whether the writer was invited, and gives any waker that it had left.
+    /// Removes a writer from the line. Returns whether it was invited, and its stored waker if it
+    /// had one.
     pub(super) fn leave(&mut self, number: u64) -> (bool, Option<Waker>) {
         let was_invited = self.invited.remove(&number);
         if was_invited {
@@ -70,7 +74,7 @@ impl Line {
         (was_invited, self.waiting.remove(&number))
     }
 
-    /// Takes out of the line as many as fit into `free` places.
+    /// Invites the first waiting writers, until `free` are invited, and returns their wakers.
     pub(super) fn invite(&mut self, free: usize) -> impl Iterator<Item = Waker> {
         std::iter::from_fn(move || {
             let (number, waker) =
@@ -80,8 +84,9 @@ impl Line {
         })
     }
 
-    /// Notes that the outbox is empty. Once those who are invited have had their grace, no room is kept for
-    /// them. It then gives everybody to be woken, since the next in line may be as absent. All keep their numbers.
+    /// Call this while the outbox is empty. Once the grace period is over, it withdraws all
+    /// invitations and returns the waker of every waiting writer, because the next in line may be
+    /// absent too. Writers keep their numbers.
     pub(super) fn give_up_on_absent(&mut self) -> impl Iterator<Item = Waker> + use<> {
         let grace = || Grace::new(FIRST_GRACE * (1 << self.lapses.min(8)));
         let is_over = !self.invited.is_empty() && self.grace.get_or_insert_with(grace).is_over();

@@ -81,7 +81,7 @@ impl<R, V> Index<R, V> {
 }
 
 impl<R, V: Ord> Index<R, V> {
-    /// Replaces `values` with those of `record`, sorted and without repeats.
+    /// Replaces the contents of `values` with the record's indexed values, sorted and deduplicated.
     #[inline]
     pub(crate) fn extract(&self, record: Option<&R>, values: &mut Vec<V>) {
         values.clear();

@@ -1,4 +1,4 @@
-//! What rows are sorted and found by.
+//! The traits of primary keys and index values.
 
 use std::borrow::Cow;
 use std::fmt::Debug;
@@ -8,8 +8,9 @@ pub trait Key: Ord + Clone + Debug + Send + Sync + 'static {}
 
 impl<T: Ord + Clone + Debug + Send + Sync + 'static> Key for T {}
 
-/// An `Ord` that panics on some values, such as NaN, must do so in the call that brings one. Its
-/// first comparison might otherwise come halfway through a commit.
+/// Compares a key with itself, so that an `Ord` that panics on some values, such as NaN, panics in
+/// the call that supplies the key. Otherwise its first comparison might come halfway through a
+/// commit.
 #[inline]
 pub(crate) fn try_out_order<K: Key>(key: &K) {
     let _ = key.cmp(key);
@@ -42,10 +43,10 @@ impl AsKey<String> for &str {
 
 /// A key or an index value that sorts by its first part before any other, as a tuple does.
 pub trait Composite {
-    /// The type of that part.
+    /// The type of the first part.
     type First: Key;
 
-    /// That part.
+    /// The first part.
     fn first(&self) -> &Self::First;
 }
 

@@ -1,22 +1,22 @@
-//! What can be learnt of any record by serializing it into nothing.
+//! A serializer that writes nothing, and only measures a value's size and shape.
 
 use std::fmt;
 
 use serde::{Serialize, Serializer, ser};
 
-/// A string, list or map has a pointer, a length and a capacity, and the allocator takes its share.
+/// The overhead of a string or a list: a pointer, a length, a capacity and the allocator's header.
 const ALLOCATION: usize = 40;
 
-/// A map has room for several entries, however few it holds.
+/// The overhead of a map, which allocates room for several entries even if it holds few.
 const MAP: usize = 256;
 
-/// Short of the stack's end.
+/// Stops the recursion before the stack overflows.
 const MAX_DEPTH: u16 = 1024;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Measure {
     bytes: usize,
-    /// Whether it has a map whose keys are not scalars.
+    /// Whether the value contains a map whose keys are not scalars.
     pub(crate) has_compound_keys: bool,
     is_human_readable: bool,
     is_in_key: bool,
@@ -35,13 +35,14 @@ pub(crate) fn measure(value: &impl Serialize) -> Measure {
 
 /// Roughly how much memory a value takes. Fields that are not serialized do not count.
 ///
-/// It goes by the binary form, in which times and ids are numbers that need no formatting.
+/// The estimate uses the binary form, in which times and ids are numbers and need no formatting.
 pub(crate) fn weigh(value: &impl Serialize) -> usize {
     Measure::default().of(value).bytes
 }
 
 impl Measure {
-    /// If the value fails to serialize or nests too deep, this is of the part that came before.
+    /// Measures `value`. If it fails to serialize or nests too deeply, the result covers only the
+    /// part before the failure.
     fn of(mut self, value: &impl Serialize) -> Self {
         let _partial = value.serialize(&mut self);
         self
@@ -170,7 +171,7 @@ impl Serializer for &mut Measure {
         self.is_human_readable
     }
 
-    /// Counts the text without making it.
+    /// Counts the text's length without allocating it.
     fn collect_str<T: fmt::Display + ?Sized>(self, value: &T) -> fmt::Result {
         struct Length<'a>(&'a mut Measure);
 

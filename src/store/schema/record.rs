@@ -55,7 +55,7 @@ pub trait Record:
     const TABLE: &'static str;
 
     /// Whether to keep the table out of [`watch_all`](crate::State::watch_all), because it holds
-    /// secrets or bookkeeping. Whoever names the record type can still read and watch it.
+    /// secrets or bookkeeping. Code that names the record type can still read and watch it.
     const PRIVATE: bool = false;
 
     /// The primary key. It is cloned often, so a small one is faster.
@@ -69,22 +69,25 @@ pub trait Record:
         let _ = indexes;
     }
 
-    /// A copy with its secrets blanked, if it has any. A [`Row`], and so every event, serializes
-    /// and prints this in the record's place. Change sets and images hold the whole record.
+    /// Returns a copy with the secrets blanked, or `None` if the record has no secrets. A [`Row`],
+    /// and so every event, serializes and prints this copy instead of the record. Change sets and
+    /// images hold the whole record.
     fn redacted(&self) -> Option<Self> {
         None
     }
 
-    /// Roughly how many bytes the record holds on the heap, for the [bound](crate::StateBuilder::log_bytes) on
-    /// its table's log. Without it, that is estimated from what the record serializes. So state it if serde skips
-    /// a large field, or to spare each commit the estimate.
+    /// Roughly how many bytes the record holds on the heap, for the
+    /// [bound](crate::StateBuilder::log_bytes) on its table's log. By default the size is estimated
+    /// from what the record serializes. Override this method if serde skips a large field, or to
+    /// spare each commit the estimate.
     fn heap_bytes(&self) -> Option<usize> {
         None
     }
 }
 
-/// Marks a record that a host may write directly, with [`put`](crate::Transaction::put) and
-/// its kin. Built-in records lack it, so they change only through their own operations.
+/// Marks a record that a host may write directly, with [`put`](crate::Transaction::put) and similar
+/// methods. Built-in records do not implement this trait, so they change only through their own
+/// operations.
 pub trait Writable: Record {}
 
 /// The indexes of one table, as [`Record::indexes`] declares them.
@@ -115,7 +118,8 @@ impl<R: Record> Debug for Row<R> {
     }
 }
 
-/// Serializes as the [redacted](Record::redacted) record alone. [`Row::versioned`] adds its revisions.
+/// Serializes as the [redacted](Record::redacted) record alone. [`Row::versioned`] adds its
+/// revisions.
 impl<R: Record> Serialize for Row<R> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         R::serialize(self.redacted().as_ref().unwrap_or(self), serializer)

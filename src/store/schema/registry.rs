@@ -10,7 +10,8 @@ use crate::store::StoreError;
 use crate::store::encoding::{AnyCodec, Codec, Packing};
 use crate::store::table::{AnyTable, Table};
 
-/// Takes the tables of a state that is being built. Layers above the store hear of them this way.
+/// Collects the tables of a state that is being built. The built-in layers register their tables
+/// through this trait.
 pub(crate) trait Registry {
     fn add<R: Record>(&mut self, packing: Option<Packing<R>>) -> &mut Self;
 
@@ -31,14 +32,15 @@ pub(crate) struct Schema {
     codecs: Vec<Box<dyn AnyCodec>>,
     origins: Vec<Origin>,
     ids: FxHashMap<TypeId, TableId>,
-    /// The record types whose changes a transaction lists as it goes.
+    /// The record types whose changes a transaction tracks for `on_change`.
     tracked: FxHashSet<TypeId>,
     settings: FxHashMap<TypeId, Box<dyn Any + Send + Sync>>,
-    /// Whether built-in tables may be missing, as in a client's copy. Those read as empty.
+    /// Whether built-in tables may be missing, as in a client's copy. A missing table reads as
+    /// empty.
     pub(in crate::store) is_partial: bool,
     /// The version that the program's first migration starts from.
     pub(crate) oldest_version: SchemaVersion,
-    /// The version that its last migration leads to.
+    /// The version that the program's last migration leads to.
     pub(crate) program_version: SchemaVersion,
 }
 
@@ -47,12 +49,12 @@ pub(crate) struct Schema {
 enum Origin {
     BuiltIn,
     Host,
-    /// The table holds rows only of data that is older than this version.
+    /// The table has rows only in data older than this version.
     Retired(SchemaVersion),
 }
 
 impl Schema {
-    /// Adds a built-in table, unless it has it already.
+    /// Adds a built-in table, unless it is already registered.
     pub(crate) fn add<R: Record>(&mut self, packing: Option<Packing<R>>) -> &mut Self {
         self.insert(packing, Origin::BuiltIn)
     }
@@ -89,7 +91,7 @@ impl Schema {
         self.id::<R>().is_some()
     }
 
-    /// Whether `R` is the type that its table has in data of some version.
+    /// Whether `R` is the record type of its table in data of `version`.
     pub(crate) fn has_at<R: Record>(&self, version: SchemaVersion) -> bool {
         (self.id::<R>()).is_some_and(|id| self.id_at(R::TABLE, version) == Some(id))
     }
@@ -103,7 +105,7 @@ impl Schema {
         matches!(self.origins.get(id.0), Some(Origin::Host))
     }
 
-    /// The codecs of the tables that data of some version no longer has.
+    /// The codecs of the tables that are retired at `version` or earlier.
     pub(in crate::store) fn retired_at(
         &self,
         version: SchemaVersion,
@@ -112,7 +114,8 @@ impl Schema {
         (self.codecs(self.ids().filter(is_gone))).map(|(_, codec)| codec)
     }
 
-    /// Has transactions list their [unseen](crate::Transaction::take_unseen) changes to a table.
+    /// Makes transactions track their [unseen](crate::Transaction::take_unseen) changes to the
+    /// table of `R`.
     pub(crate) fn track<R: Record>(&mut self) {
         self.tracked.insert(TypeId::of::<R>());
     }
@@ -150,7 +153,7 @@ impl Schema {
         (0..self.empty.len()).map(TableId)
     }
 
-    /// The codec that reads the table with this name in data of some version.
+    /// The codec that reads the table with this name in data of `version`.
     pub(in crate::store) fn codec_at(
         &self,
         name: &str,
@@ -165,7 +168,7 @@ impl Schema {
         (self.codec_at(name, self.program_version)).filter(|_| has_one_type)
     }
 
-    /// The codecs of some tables, in the order in which those are encoded.
+    /// The codecs of the given tables, in encoding order: source tables first.
     pub(in crate::store) fn codecs(
         &self,
         ids: impl Iterator<Item = TableId> + Clone,
@@ -179,7 +182,8 @@ impl Schema {
         self.settings.get(&TypeId::of::<T>())?.downcast_ref()
     }
 
-    /// Of the types that share a name, a version has the one that is retired next after it.
+    /// Finds the table that `name` means in data of `version`. If several record types share the
+    /// name, it is the first to be retired after `version`, or else the current type.
     fn id_at(&self, name: &str, version: SchemaVersion) -> Option<TableId> {
         let ends = self.ids_named(name).map(|id| (self.retired_by(id), id));
         let left = ends.filter(|(end, _)| end.is_none_or(|end| version < end));

@@ -19,7 +19,8 @@ impl<R> Row<R> {
         }))
     }
 
-    /// The revision that created the row. One that is removed and made again has a later one.
+    /// The revision that created the row. Removing and recreating a row gives it a later creation
+    /// revision.
     #[must_use]
     pub fn created_revision(&self) -> Revision {
         self.0.created
@@ -31,8 +32,9 @@ impl<R> Row<R> {
         self.0.modified
     }
 
-    /// This row in a form that serializes with its revisions, and is read back as a
-    /// `Versioned<R>`. The record is [redacted](crate::Record::redacted), as a row's always is.
+    /// Returns the row in a form that serializes with its revisions, and deserializes as a
+    /// `Versioned<R>`. The record is [redacted](crate::Record::redacted), as it is whenever a row
+    /// is serialized.
     #[must_use]
     pub fn versioned(&self) -> Versioned<Self> {
         Versioned {
@@ -47,7 +49,7 @@ impl<R> Row<R> {
         Self::new(self.0.created, self.0.modified, record)
     }
 
-    /// Brings its reference count and the start of its record into the cache.
+    /// Prefetches the row's reference count and the start of its record into the cache.
     pub(crate) fn read_ahead(&self) {
         std::hint::black_box((Arc::strong_count(&self.0), self.0.modified));
     }
@@ -86,8 +88,8 @@ impl<R: PartialEq> PartialEq for Row<R> {
 
 impl<R: Eq> Eq for Row<R> {}
 
-/// A record with the revisions of its row, from [`Row::versioned`]. A client that is sent one can
-/// ask for a [compare-and-swap](crate::Transaction::put_if_unchanged) later.
+/// A record with the revisions of its row, from [`Row::versioned`]. A client that receives these
+/// revisions can ask for a [compare-and-swap](crate::Transaction::put_if_unchanged) later.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Versioned<R> {

@@ -1,7 +1,7 @@
 //! How tables are numbered.
 
-/// A table's place in its state. Tables are numbered in the order of their names, so the order
-/// of registration shows nowhere.
+/// A table's number in its state. Tables are numbered by name, so the order of registration has no
+/// visible effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct TableId(pub(in crate::store) usize);
 

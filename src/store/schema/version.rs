@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Record;
 
-/// The number of the last [migration](crate::migration) that some data has been through, or that a program
-/// has. It is 0 before the first.
+/// The number of the last [migration](crate::migration) that some data has been through, or that a
+/// program has. It is 0 before the first.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -38,8 +38,8 @@ impl fmt::Display for SchemaVersion {
     }
 }
 
-/// The version of a state's rows. Data at version 0 has no such row. It is encoded before the host's
-/// tables, since it decides which record type reads each of those.
+/// The version of a state's rows. Data at version 0 has no such row. It is encoded before the
+/// host's tables, since it decides which record type reads each of those.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct VersionRecord(pub(in crate::store) SchemaVersion);

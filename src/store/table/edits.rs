@@ -1,4 +1,4 @@
-//! A transaction's edits to one tree, and how the tree reads with them laid over it.
+//! A transaction's edits to one tree, and reads that merge those edits with the tree.
 
 use std::cmp::Ordering;
 use std::mem;
@@ -19,7 +19,7 @@ pub(crate) struct Edit<K, R> {
 }
 
 impl<K, R> Edit<K, R> {
-    /// Whether the same row, perhaps changed, is there before and after.
+    /// Whether the edit changes an existing row, as opposed to adding, removing or recreating one.
     pub(crate) fn is_update(&self) -> bool {
         matches!((&self.old, &self.new), (Some(old), Some(new))
             if old.created_revision() == new.created_revision())
@@ -33,8 +33,8 @@ impl<K, R> Edit<K, R> {
     }
 }
 
-/// Whether edits will be applied once more. A staged commit goes into the tip, and later into the
-/// published tables.
+/// Whether the edits will be applied a second time. A staged commit is applied to the tip, and
+/// later to the published tables.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Reuse {
     No,
@@ -44,10 +44,11 @@ pub(crate) enum Reuse {
 /// A transaction's edits to one tree.
 ///
 /// A few edits stay in a sorted list, which reads merge with the tree and the commit replays in
-/// place. Past [`Edits::FEW`] they go into a private copy of the tree instead, so that reads
-/// never wade through removed entries and readers wait only for a pointer swap.
+/// place. Past [`Edits::FEW`] they go into a private copy of the tree instead, so that reads never
+/// have to skip removed entries and readers wait only for a pointer swap.
 pub(crate) struct Edits<K, R> {
-    /// Sorted, with one edit per key, unless there is a copy and the list is not yet settled.
+    /// Sorted, with one edit per key. Once there is a `copy`, edits are only appended until the
+    /// list is compacted.
     list: Vec<Edit<K, R>>,
     copy: Option<RowTree<K, R>>,
 }
@@ -62,7 +63,7 @@ impl<K: Key, R> Edits<K, R> {
         }
     }
 
-    /// Records an edit whose `old` is what a read would give now.
+    /// Records an edit. `edit.old` must be the row that a read would return now.
     pub(crate) fn push(&mut self, base: &RowTree<K, R>, edit: Edit<K, R>) {
         if let Some(copy) = &mut self.copy {
             replay(copy, &edit);
@@ -85,7 +86,7 @@ impl<K: Key, R> Edits<K, R> {
         }
     }
 
-    /// Leaves one edit for each key that ends up different, in key order.
+    /// Compacts the list to one edit for each key whose row has changed, in key order.
     pub(crate) fn settle(&mut self) {
         if self.copy.is_some() {
             self.list.sort_by(|a, b| a.key.cmp(&b.key));
@@ -102,7 +103,8 @@ impl<K: Key, R> Edits<K, R> {
         }
     }
 
-    /// Runs under the readers' lock, and so drops no row: the edits still hold the old ones.
+    /// Applies the edits to `tree`. This runs under the readers' lock, so it must drop no row. It
+    /// drops none, because the edits still hold the old rows.
     pub(crate) fn apply(&mut self, tree: &mut RowTree<K, R>, reuse: Reuse) {
         match &mut self.copy {
             Some(copy) if reuse == Reuse::Yes => tree.clone_from(copy),
@@ -115,7 +117,8 @@ impl<K: Key, R> Edits<K, R> {
         self.list.drain(..)
     }
 
-    /// Keeps the list's allocation for the next transaction only if that is small.
+    /// Removes all edits. The list's allocation is kept for the next transaction only if it is
+    /// small.
     pub(crate) fn clear(&mut self) {
         match self.copy {
             Some(_) => *self = Self::new(),

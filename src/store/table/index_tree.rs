@@ -93,7 +93,7 @@ impl<K: Key, R: Send + Sync + 'static, V: Key> AnyIndex<K, R> for IndexTree<K, R
 pub(crate) struct IndexDraft<K, R, V> {
     index: Index<R, V>,
     pub(crate) edits: Edits<EntryKey<K, V>, R>,
-    /// The values of the row being written, kept from `prepare` to `stage`.
+    /// The indexed values of the row being written, kept from `prepare` until `stage`.
     old_values: Vec<V>,
     new_values: Vec<V>,
 }
@@ -118,15 +118,17 @@ impl<K: Key, R: Send + Sync + 'static, V: Key> IndexDraft<K, R, V> {
 
 /// An [`IndexDraft`] with any type of value.
 ///
-/// A write prepares and checks every index before it stages any, so that neither a refusal nor
-/// a panic in an index function leaves them out of step.
+/// A write prepares and checks every index before it stages any. A refusal, or a panic in an index
+/// function, therefore cannot leave the indexes out of step.
 pub(crate) trait AnyIndexDraft<K, R>: Any + Send + Sync {
-    /// Tells whether the index lists the old row or the new one. If not, there is nothing to stage.
+    /// Computes the row's old and new values, and returns whether there are any. If not, there is
+    /// nothing to stage.
     fn prepare(&mut self, edit: &Edit<K, R>) -> bool;
     fn check_prepared(&self, base: &dyn AnyIndex<K, R>, key: &K) -> Result<(), Clash<K>>;
     fn stage(&mut self, base: &dyn AnyIndex<K, R>, edit: &Edit<K, R>);
     fn settle(&mut self);
-    /// Checks uniqueness after the fact, for writes whose order is unknown.
+    /// Checks uniqueness after all writes are made, for decoded rows whose original order is
+    /// unknown.
     fn check_settled(&self, base: &dyn AnyIndex<K, R>) -> Result<(), Clash<K>>;
     fn apply(&mut self, base: &mut dyn AnyIndex<K, R>, reuse: Reuse);
     fn clear(&mut self);
@@ -160,7 +162,8 @@ impl<K: Key, R: Send + Sync + 'static, V: Key> AnyIndexDraft<K, R> for IndexDraf
     fn stage(&mut self, base: &dyn AnyIndex<K, R>, edit: &Edit<K, R>) {
         let Some(base) = base.typed() else { return };
         let (old_values, new_values) = (&mut self.old_values, &mut self.new_values);
-        // Values are popped, and the lowest must come first: ascending inserts fill the nodes.
+        // Reverse the values so that the lowest is popped first, because ascending inserts fill the
+        // nodes.
         old_values.reverse();
         new_values.reverse();
         loop {

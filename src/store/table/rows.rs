@@ -13,11 +13,11 @@ pub(crate) type Difference<'a, R> = (
     Option<&'a Row<R>>,
 );
 
-/// Unlike a snapshot, it keeps no index and no other table alive.
+/// The rows of one table. Unlike a snapshot, this keeps no index and no other table alive.
 pub(crate) struct TableRows<R: Record>(pub(crate) RowTree<R::Key, R>);
 
 impl<R: Record> TableRows<R> {
-    /// Just the row with this key, if there is one.
+    /// Returns a copy that holds only the row with this key, if there is one.
     pub(crate) fn only(&self, key: &R::Key) -> Self {
         let mut tree = RowTree::new();
         if let Some(row) = self.0.get(key) {
@@ -38,7 +38,7 @@ impl<R: Record> TableRows<R> {
     }
 }
 
-/// In key order. `None` is an empty table.
+/// Lists the rows that differ between two trees, in key order. `None` stands for an empty table.
 pub(crate) fn differences<'a, R: Record>(
     earlier: Option<&'a RowTree<R::Key, R>>,
     later: Option<&'a RowTree<R::Key, R>>,
@@ -49,7 +49,8 @@ pub(crate) fn differences<'a, R: Record>(
     })
 }
 
-/// The rows that [`find`](crate::View::find) and the like give, from either end.
+/// A double-ended iterator over the rows that [`find`](crate::View::find) and similar methods
+/// return.
 #[must_use = "rows are found as they are asked for"]
 pub struct Found<'a, R: Record, V>(pub(crate) Entries<'a, (V, R::Key), R>);
 

@@ -1,14 +1,14 @@
-//! Finding a place in the short, sorted slices of tree nodes and edit lists.
+//! Searching the short, sorted slices of tree nodes and edit lists.
 //!
-//! Each function takes the key type `K`, which decides how it searches. A key that owns memory, as
-//! text does, is dear to compare, so a bisection makes as few comparisons as it can. Other keys
-//! are searched by strides and then by steps. Those loads do not wait for each other, so their
-//! cache misses overlap.
+//! Each function chooses its method by the key type `K`. A key that owns memory, such as a string,
+//! is expensive to compare, so it gets a binary search. Other keys get a linear search, in strides
+//! of four and then in single steps. The loads of a linear search are independent, so their cache
+//! misses overlap.
 
 use std::cmp::Ordering;
 use std::mem;
 
-/// Where `items` has `key`, or would have it.
+/// Returns the index of `key` in `items`, or the index at which it would be inserted.
 #[inline]
 pub(super) fn find<K: Ord, T>(
     items: &[T],
@@ -25,7 +25,7 @@ pub(super) fn find<K: Ord, T>(
     }
 }
 
-/// How many items come before the first for which `before` does not hold.
+/// Counts the leading items for which `before` is true.
 #[inline]
 pub(super) fn count_while<K, T>(items: &[T], before: impl Fn(&T) -> bool) -> usize {
     if !mem::needs_drop::<K>() && items.len() <= MOST_STRIDDEN {
@@ -39,7 +39,8 @@ pub(super) fn count_while<K, T>(items: &[T], before: impl Fn(&T) -> bool) -> usi
     at
 }
 
-/// [`count_while`] for the end of a range, counted from its start. Most ranges have one entry or none.
+/// Like [`count_while`], but faster for small counts. It finds the end of a range from its start,
+/// and most ranges have at most one entry.
 #[inline]
 pub(super) fn count_few_while<K, T>(items: &[T], before: impl Fn(&T) -> bool) -> usize {
     const FEW: usize = 2;

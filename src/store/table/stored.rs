@@ -36,8 +36,8 @@ impl<R: Record> Table<R> {
         Some((slot, self.indexes.get(slot)?.typed()?))
     }
 
-    /// The edit that stores `record` at `revision` in place of `old`, which is what the
-    /// transaction reads under `key`, unless the two are equal.
+    /// Returns the edit that replaces `old` with `record` at `revision`, or `None` if they are
+    /// equal. `old` is the row that the transaction currently reads under `key`.
     #[inline]
     pub(crate) fn plan_replace(
         &self,
@@ -73,7 +73,8 @@ pub(crate) trait AnyTable: Any + Send + Sync {
     fn is_private(&self) -> bool;
     fn index_names(&self) -> Vec<&'static str>;
     fn len(&self) -> usize;
-    /// What leads here from an earlier table. One of another record type counts as empty.
+    /// Lists the differences from an earlier table. An earlier table of another record type counts
+    /// as empty.
     fn differences<'a>(
         &'a self,
         earlier: Option<&'a dyn AnyTable>,
@@ -81,7 +82,7 @@ pub(crate) trait AnyTable: Any + Send + Sync {
     /// A copy that shares all its tree nodes with this one.
     fn share(&self) -> Arc<dyn AnyTable>;
     fn draft(&self) -> Box<dyn AnyTableDraft>;
-    /// No row of it may be later than `revision`.
+    /// Checks the rows' keys and revisions, and the indexes. No row may be newer than `revision`.
     fn audit(&self, revision: Revision, audit: &mut Audit);
 }
 
@@ -168,9 +169,10 @@ impl<R: Record> AnyTable for Table<R> {
 pub(crate) struct TableDraft<R: Record> {
     pub(crate) rows: Edits<R::Key, R>,
     indexes: Vec<IndexSlot<R>>,
-    /// If the table is tracked, the keys written since they were last taken, and their rows then.
+    /// For a tracked table: each key written since `on_change` last saw it, with the row that it
+    /// had then.
     pub(crate) unseen: BTreeMap<R::Key, Option<Row<R>>>,
-    /// What would take back each step of the operations now running.
+    /// The undo log of the atomic operations that are running.
     undo: Vec<Undo<R>>,
 }
 
@@ -197,14 +199,15 @@ impl<R: Record> TableDraft<R> {
         self.rows.over(&base.rows).get(key)
     }
 
-    /// The draft of the table's `slot`th index, if that has been written.
+    /// The draft of the table's `slot`th index, if the transaction has written to that index.
     #[inline]
     pub(crate) fn index<V: Key>(&self, slot: usize) -> Option<&IndexDraft<R::Key, R, V>> {
         let index = self.indexes.get(slot).filter(|index| index.is_written)?;
         index.draft.typed()
     }
 
-    /// Makes `edit`, or refuses it whole. If it is `undoable`, `undo_one` can take it back.
+    /// Applies `edit` to the table and its indexes, or changes nothing on an error. If `undoable`
+    /// is set, `undo_one` can revert the edit.
     pub(crate) fn write(
         &mut self,
         base: &Table<R>,
@@ -229,7 +232,8 @@ impl<R: Record> TableDraft<R> {
         Ok(())
     }
 
-    /// The row that an unseen key had. If that is `undoable`, `undo_one` makes it unseen again.
+    /// Marks a key as seen, and returns the row that it had when it was last seen. If `undoable` is
+    /// set, `undo_one` makes the key unseen again.
     pub(crate) fn take_unseen(&mut self, key: &R::Key, undoable: bool) -> Option<Option<Row<R>>> {
         let (key, old) = self.unseen.remove_entry(key)?;
         (self.undo).extend(undoable.then(|| Undo::Take(key, old.clone())));
@@ -261,13 +265,14 @@ impl<R: Record> TableDraft<R> {
     }
 }
 
-/// A [`TableDraft`] of any record type. Each `base` is the table that it was made from.
+/// A [`TableDraft`] of any record type. Each `base` argument must be the table that the draft was
+/// made from.
 pub(crate) trait AnyTableDraft: Any + Send + Sync {
     fn undo_one(&mut self, base: &dyn AnyTable);
     fn forget_undo(&mut self);
     /// Another draft with the same edits.
     fn copy(&self, base: &dyn AnyTable) -> Box<dyn AnyTableDraft>;
-    /// Reduces the edits to their net effect, and tells whether there is any.
+    /// Reduces the edits to their net effect, and returns whether any remain.
     fn settle(&mut self) -> bool;
     fn check_settled(&self, base: &dyn AnyTable) -> Result<(), StoreError>;
     fn apply(&mut self, base: &mut dyn AnyTable, reuse: Reuse);

@@ -1,9 +1,10 @@
 //! The persistent map behind every table and index: a B+tree that changes a node in place unless
 //! a snapshot shares it, and copies it otherwise.
 //!
-//! It is not imbl's `OrdMap`, because a commit is mostly cache misses in this tree and the store
-//! needs what only the nodes give. Keys lie apart from values, ascending inserts leave nodes nearly
-//! full, and a range is found by two predicates, so that the first part of a key is enough.
+//! The tree replaces imbl's `OrdMap` because most of a commit's time goes on cache misses here, and
+//! the store needs control of the nodes. Keys are stored apart from values, and ascending inserts
+//! leave nodes nearly full. A range is defined by two predicates, so the first part of a key is
+//! enough to find it.
 
 use std::sync::Arc;
 
@@ -12,9 +13,9 @@ use arrayvec::ArrayVec;
 use super::search::{count_while, find};
 use super::tree_range::Range;
 
-/// A node that reaches this many entries is split. Wider ones are dearer to copy.
+/// A node that reaches this many entries is split. Wider nodes would cost more to copy.
 pub(super) const FULL: usize = 24;
-/// A node that a removal leaves with fewer is merged with a sibling, or evened out with it.
+/// A node that has fewer entries after a removal is merged or rebalanced with a sibling.
 const SPARSE: usize = FULL / 4;
 
 #[derive(Clone)]
@@ -29,8 +30,8 @@ pub(super) enum Child<K, V> {
     Branch(Arc<Node<K, Self>>),
 }
 
-/// In a branch, each key is a lower bound of its child. The first key is not consulted, but is
-/// kept right for when the node is appended to its left sibling.
+/// In a branch, each key is a lower bound of its child. Searches ignore the first key, but it is
+/// kept correct because it is needed when the node is appended to its left sibling.
 #[derive(Clone)]
 #[repr(C)] // The keys share a cache line with the reference count.
 pub(super) struct Node<K, T> {
@@ -85,8 +86,8 @@ impl<K: Ord + Clone, V: Clone> Tree<K, V> {
         self.range(|_| false, |_| true)
     }
 
-    /// The entries that are not `before_start` but are `before_end`. Each of the two must hold
-    /// for the keys up to some point, and for none after it.
+    /// The entries that are not `before_start` but are `before_end`. Each predicate must be true
+    /// for a prefix of the keys, and false for the rest.
     #[inline]
     pub(super) fn range(
         &self,
@@ -146,7 +147,7 @@ impl<K: Ord + Clone, V: Clone> Child<K, V> {
         }
     }
 
-    /// Merges or evens out the child at `right` and the one before it.
+    /// Merges or rebalances the child at `right` and its left sibling.
     fn even_out(branch: &mut Node<K, Self>, right: usize) {
         let bound = match branch.items.get_mut(right - 1..=right) {
             Some([Self::Leaf(a), Self::Leaf(b)]) => Arc::make_mut(a).share_with(Arc::make_mut(b)),
@@ -170,19 +171,20 @@ impl<K: Ord + Clone, T> Node<K, T> {
         }
     }
 
-    /// The child of a branch in which `before` stops holding.
+    /// Returns the index of the child in which `before` becomes false.
     #[inline]
     pub(super) fn route(&self, before: impl Fn(&K) -> bool) -> usize {
         count_while::<K, K>(self.keys.get(1..).unwrap_or_default(), before)
     }
 
-    /// Where a leaf has the key, or would have it.
+    /// Returns the index of `key` in a leaf, or the index at which it would be inserted.
     #[inline]
     fn search(&self, key: &K) -> Result<usize, usize> {
         find(&self.keys, |key| key, key)
     }
 
-    /// Splits the node if that fills it, so there is always room for one more.
+    /// Inserts an entry. If the node becomes full it is split, so a node always has room for one
+    /// more entry.
     fn insert<C>(
         &mut self,
         at: usize,
@@ -195,8 +197,8 @@ impl<K: Ord + Clone, T> Node<K, T> {
         if !self.keys.is_full() {
             return None;
         }
-        // Ids mostly ascend, and then the left part would never get another entry. Two go right,
-        // so that every child has a sibling.
+        // Ids mostly ascend, so after an append the left node is unlikely to grow again: leave it
+        // nearly full. Move two entries to the right, so that every child has a sibling.
         let kept = if at == FULL - 1 { FULL - 2 } else { FULL / 2 };
         let right = self.split_off(kept);
         Some((right.keys.first()?.clone(), wrap(Arc::new(right))))
@@ -207,8 +209,9 @@ impl<K: Ord + Clone, T> Node<K, T> {
         self.items.pop_at(at);
     }
 
-    /// Takes all the entries of `right` if they fit with room to spare, and otherwise leaves each
-    /// node half. Returns the new lower bound of `right`, unless it is empty.
+    /// Moves all the entries of `right` into this node if they fit with room to spare. Otherwise
+    /// divides the entries evenly. Returns the new lower bound of `right`, or `None` if it is now
+    /// empty.
     fn share_with(&mut self, right: &mut Self) -> Option<K> {
         let total = self.keys.len() + right.keys.len();
         let kept = if total <= FULL - SPARSE {

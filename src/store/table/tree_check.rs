@@ -1,4 +1,4 @@
-//! The shape of the tree, which no read through the public API can show.
+//! Tests of the tree's shape, which the public API does not expose.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -10,7 +10,7 @@ use super::tree::{Child, FULL, Node, Tree};
 
 type Bounds<'a> = (Option<&'a u16>, Option<&'a u16>);
 
-/// Panics unless the tree is well formed. It gives the number of leaves.
+/// Panics unless the tree is well formed. Returns the number of leaves.
 fn validate(tree: &Tree<u16, u32>) -> usize {
     let mut leaves = Vec::new();
     if let Some(root) = &tree.root {
@@ -58,7 +58,8 @@ fn check_node<T>(node: &Node<u16, T>, consulted: &[u16], (lower, upper): Bounds<
     );
 }
 
-/// Inserts or removes `count` keys, `stride` apart, which wraps round to go down or to scatter.
+/// Inserts or removes `count` keys, `stride` apart. Keys wrap around, so a large stride descends or
+/// scatters.
 #[derive(Clone, Debug)]
 struct Run {
     inserts: bool,
@@ -89,7 +90,8 @@ fn config() -> ProptestConfig {
     }
 }
 
-/// Reads a range of the tree from the ends that the bits of `from_front` choose, and each key in it.
+/// Checks a range, and each key in it, against a model. The bits of `from_front` choose which end
+/// each step reads.
 fn check_reads<K: Ord + Clone>(
     keys: &[u16],
     wrap: fn(u16) -> K,

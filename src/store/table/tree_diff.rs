@@ -1,4 +1,4 @@
-//! Comparing two versions of a tree, at the cost of where they differ.
+//! Compares two versions of a tree, in time proportional to their differences.
 
 use std::cmp::Ordering;
 use std::iter::Zip;
@@ -10,7 +10,7 @@ use super::tree::{Child, Tree};
 /// A key with its value in the earlier tree and in the later one.
 pub(super) type EntryPair<'a, K, V> = (&'a K, Option<&'a V>, Option<&'a V>);
 
-/// The entries of two trees in key order, but for those in the nodes that the two share.
+/// Merges the entries of two trees in key order, skipping the nodes that the trees share.
 pub(super) fn unshared<'a, K: Ord, V>(
     earlier: Option<&'a Tree<K, V>>,
     later: Option<&'a Tree<K, V>>,
@@ -25,7 +25,7 @@ pub(super) fn unshared<'a, K: Ord, V>(
                     new.skip();
                     continue;
                 }
-                // The taller one may hold the other.
+                // Open the taller node first, since it may contain the other.
                 (Next::Node(_, a), Next::Node(_, b)) if a < b => {
                     new.open();
                     continue;
@@ -59,12 +59,13 @@ fn is_same<K, V>(a: &Child<K, V>, b: &Child<K, V>) -> bool {
 
 enum Next<'a, K, V> {
     Entry(&'a K),
-    /// With its height, which is 0 for a leaf.
+    /// A subtree and its height, which is 0 for a leaf.
     Node(&'a Child<K, V>, usize),
     End,
 }
 
-/// What is left of a tree: the rest of one leaf, and then whole nodes, the next one last.
+/// The unvisited part of a tree: the rest of the current leaf, and a stack of subtrees with the
+/// next on top.
 struct Walk<'a, K, V> {
     entries: Zip<slice::Iter<'a, K>, slice::Iter<'a, V>>,
     nodes: Vec<(&'a Child<K, V>, usize)>,

@@ -7,11 +7,11 @@ use super::Timestamp;
 
 type Clock<T> = Arc<dyn Fn() -> T + Send + Sync>;
 
-/// Two real clocks are never read at quite the same time. If they disagree by less than this, the wall
-/// clock has not stepped.
+/// The two clocks cannot be read at exactly the same instant. A disagreement smaller than this is
+/// noise, and not a jump of the wall clock.
 const JITTER: Duration = Duration::from_millis(1);
 
-/// The clocks that a host has given, each of which replaces the system's.
+/// The clocks that a host has supplied. `None` means the system's clock.
 #[derive(Clone)]
 pub(crate) struct Clocks {
     pub(crate) wall: Option<Clock<Timestamp>>,
@@ -55,13 +55,14 @@ impl Clocks {
         self.wall.is_none() && self.steady.is_none()
     }
 
-    /// Whether the host's wall clock stands in for a steady one, which can then go back.
+    /// Whether the host's wall clock also serves as the steady clock. Steady readings can then go
+    /// back.
     pub(super) fn are_one(&self) -> bool {
         self.wall.is_some() && self.steady.is_none()
     }
 
-    /// The time of day, given what the steady clock predicts and what the wall clock shows. Keeping to the
-    /// prediction gives a lease the same end each time that it is shown.
+    /// Chooses the time of day. It returns the steady clock's prediction unless the wall clock has
+    /// jumped, so that a lease shows the same end each time it is read.
     pub(super) fn time_of_day(&self, predicted: Timestamp, shown: Timestamp) -> Timestamp {
         let is_jitter = (predicted - shown).max(shown - predicted) < JITTER && !self.are_one();
         if is_jitter { predicted } else { shown }

@@ -7,11 +7,12 @@ use super::{End, Moment};
 use crate::store::View;
 use crate::sync::Mutex;
 
-/// A timer that promises to look at the clocks does so at least twice in this time. A longer gap between
-/// two readings shows that the process was stopped.
+/// An attending timer reads the clocks at least twice in this time. A longer gap between two
+/// readings means that the process was suspended.
 const STALL: Duration = Duration::from_secs(2);
 
-/// The time of one history in this process. Its tables share it, so an image that is loaded has another.
+/// Counts the time of one history in this process. All versions of that history's tables share one
+/// timekeeper, and loading an image creates a new one.
 #[derive(Default)]
 pub(in crate::store) struct Timekeeper(Mutex<Option<Tenure>>);
 
@@ -19,14 +20,14 @@ pub(in crate::store) struct Timekeeper(Mutex<Option<Tenure>>);
 #[derive(Clone, Copy)]
 struct Tenure {
     now: Moment,
-    /// What the steady clock showed at that moment.
+    /// The steady clock's reading at `now`.
     steady: Duration,
     /// Whether a timer has promised another reading soon.
     is_attended: bool,
 }
 
 impl Timekeeper {
-    /// A timekeeper for a fork, which counts on by itself from where this one is.
+    /// Returns an independent timekeeper for a fork, starting at the current time.
     pub(in crate::store) fn fork(&self) -> Self {
         let unattended = |tenure| Tenure {
             is_attended: false,
@@ -35,7 +36,8 @@ impl Timekeeper {
         Self(Mutex::new(self.tenure().map(unattended)))
     }
 
-    /// Notes that another writer has the state. The next transaction that reads the time takes over.
+    /// Notes that another process is now the writer. The next local transaction that reads the time
+    /// takes over again.
     pub(in crate::store) fn resign(&self) {
         *self.0.lock() = None;
     }
@@ -46,8 +48,9 @@ impl Timekeeper {
 }
 
 impl Tenure {
-    /// Whether it has got as far as the time that a view records. A takeover can start from an earlier record
-    /// or from zero, and the count then says nothing about a commit that was in flight or an older snapshot.
+    /// Whether this count has reached the time that a view records. A takeover can start from an
+    /// earlier record or from zero. The count is then invalid for an older snapshot, or for a
+    /// commit that was in flight.
     fn covers(&self, recorded: Option<Moment>) -> bool {
         recorded.is_none_or(|recorded| {
             recorded.lived <= self.now.lived && recorded.passed <= self.now.passed
@@ -80,7 +83,7 @@ impl Tenure {
         now.wall = clocks.time_of_day(now.wall, reading.wall);
         Self {
             now,
-            // A timer and a writer may bring their readings in either order.
+            // A timer and a writer may report their readings out of order, so keep the later one.
             steady: match clocks.are_one() {
                 true => reading.steady,
                 false => reading.steady.max(self.steady),
@@ -107,8 +110,9 @@ impl Moment {
 
 /// No lock is held while a host's clock is read.
 impl View {
-    /// The present moment, read afresh. A transaction has [its own](crate::Transaction::now). Where another
-    /// writer keeps the time, this goes by that writer's last record and by the wall clock.
+    /// Reads the current time from the clocks. A transaction uses [its
+    /// own](crate::Transaction::now) fixed time instead. If another process is the writer, the time
+    /// is estimated from that writer's last record and the wall clock.
     pub(crate) fn read_time(&self) -> Moment {
         let tenure = self.tenure();
         let Some(clocks) = self.setting_ref::<Clocks>() else {
@@ -125,7 +129,8 @@ impl View {
         }
     }
 
-    /// Counts the time up to the present, after taking over if need be. The caller is the state's writer.
+    /// Advances the count to the present, taking over first if necessary. The caller must be the
+    /// state's writer.
     pub(in crate::store) fn count_time(&self) -> Moment {
         let Some(clocks) = self.setting_ref::<Clocks>() else {
             return Moment::default();
@@ -141,13 +146,14 @@ impl View {
         tenure.now
     }
 
-    /// Counts on from the stored time, and takes all since then for downtime. The caller is the writer.
+    /// Restarts the count from the stored time, and treats the time since then as downtime. The
+    /// caller must be the state's writer.
     pub(in crate::store) fn take_over(&self) {
         self.base.time.resign();
         self.count_time();
     }
 
-    /// Whether this process has taken the state's time over.
+    /// Whether this process is counting the state's time.
     pub(crate) fn keeps_time(&self) -> bool {
         self.tenure().is_some()
     }
@@ -156,8 +162,9 @@ impl View {
         (self.base.time.tenure()).filter(|tenure| tenure.covers(self.recorded_time()))
     }
 
-    /// Has a timer make or withdraw its promise to come back soon, and gives how soon that has to be. Only
-    /// the system's clocks tell anything by a broken promise, since a host's own may leap.
+    /// Records or withdraws a timer's promise to read the clocks again soon, and returns how soon.
+    /// Returns `None` for a host's own clocks: they may jump, so a long gap would not prove a
+    /// suspension.
     pub(crate) fn attend_time(&self, promises: bool) -> Option<Duration> {
         let clocks = (self.setting_ref::<Clocks>()).filter(|clocks| clocks.are_the_systems())?;
         let reading = clocks.read();

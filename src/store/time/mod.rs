@@ -1,7 +1,7 @@
-//! Time: the wall clock, and the state's own time, on which lengths are counted.
+//! Time: the wall clock, and the state's own time, which measures durations.
 //!
-//! A writer counts the state's time in memory, from its steady clock. Commits store how far that has
-//! got, and whoever takes the state over counts on from there.
+//! A writer counts the state's time in memory, from its steady clock. Commits store the count, and
+//! the next writer continues from the stored value.
 
 mod clocks;
 mod keeper;

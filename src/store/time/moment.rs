@@ -8,9 +8,9 @@ use super::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Scale {
-    /// The time that some writer of the state has lived through. Leases and timeouts run on it.
+    /// The time for which the state has had a writer. Leases and timeouts use this scale.
     Lived,
-    /// That time and all downtime. Backoffs, delays and pauses run on it.
+    /// Lived time plus all downtime. Backoffs, delays and pauses use this scale.
     Passed,
     /// The wall clock, since 1970.
     Wall,
@@ -28,7 +28,7 @@ impl Scale {
     }
 }
 
-/// The first point at which something is over. Ends sort by scale, and then by time.
+/// The point at which a period ends. Ends sort by scale, and then by time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum End {
@@ -68,7 +68,7 @@ pub(crate) struct Moment {
 }
 
 impl Moment {
-    /// One at which all scales show the time of day, as they do in formats 1 and 2.
+    /// A moment at which every scale shows the time of day, as in formats 1 and 2.
     pub(super) fn aligned(wall: Timestamp) -> Self {
         let time = wall - Timestamp::UNIX_EPOCH;
         Self {
@@ -83,7 +83,8 @@ impl Moment {
         scale.at(self.on(scale).saturating_add(length))
     }
 
-    /// The last point of a scale is never reached, so whatever is put off does lie ahead.
+    /// Whether `end` has come. The last point of a scale is never reached, so a postponed end
+    /// always lies in the future, even if its time saturates.
     pub(crate) fn has_reached(self, end: End) -> bool {
         end.time() <= self.on(end.scale()) && end.time() < Duration::MAX
     }
@@ -92,7 +93,7 @@ impl Moment {
         end.time().saturating_sub(self.on(end.scale()))
     }
 
-    /// The moment of an end, earlier or later, if the scales do not shift.
+    /// Projects this moment forward or back to `end`, assuming that the scales do not shift.
     pub(crate) fn moved_to(self, end: End) -> Self {
         let ago = self.on(end.scale()).saturating_sub(end.time());
         let ahead = self.time_until(end);
@@ -104,12 +105,12 @@ impl Moment {
         }
     }
 
-    /// What the wall clock shows at an end, if it does not step.
+    /// The time of day at `end`, assuming that the wall clock does not jump.
     pub(crate) fn time_of_day(self, end: End) -> Timestamp {
         self.moved_to(end).wall
     }
 
-    /// By how much the two differ, on the scale where they differ most.
+    /// The largest difference between the two moments on any scale.
     pub(super) fn distance(self, other: Self) -> Duration {
         let distances = Scale::ALL.map(|scale| self.on(scale).abs_diff(other.on(scale)));
         distances.into_iter().max().unwrap_or_default()

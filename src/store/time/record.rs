@@ -1,4 +1,4 @@
-//! Storing how far the state's time has got.
+//! Stores the state's time in a row.
 
 use std::time::Duration;
 
@@ -13,10 +13,10 @@ const RESOLUTION: Duration = Duration::from_millis(1);
 /// How long the time may go unrecorded while anything is pending.
 const INTERVAL: Duration = Duration::from_secs(120);
 
-/// A step or a downtime of this length is recorded without waiting for that interval.
+/// A clock jump or a downtime of this length is recorded at once, without waiting for [`INTERVAL`].
 const NOTABLE_SHIFT: Duration = Duration::from_secs(1);
 
-/// The last moment that was recorded. A state has this row just while something is pending.
+/// The last recorded moment. This row exists only while a deadline is pending.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct TimeRecord(Moment);
@@ -29,11 +29,12 @@ impl Record for TimeRecord {
     fn key(&self) {}
 }
 
-/// What the store has to ask the layers above it. The state sets it.
+/// The questions about deadlines that the store must ask higher layers. The state layer supplies
+/// the functions.
 pub(crate) struct Schedule {
     /// Whether any lease, backoff, timeout or deadline is running.
     pub(crate) is_pending: fn(&View) -> bool,
-    /// The latest time that some row tells of as past, given the time on the wall clock.
+    /// Returns the latest past time that any row records, given the wall clock's time.
     pub(crate) latest_past_time: fn(&View, Timestamp) -> Timestamp,
 }
 
@@ -42,9 +43,9 @@ impl View {
         self.peek::<TimeRecord>(&()).map(|record| record.0)
     }
 
-    /// The moment from which a writer that takes over counts on, if there is one.
+    /// The moment from which a new writer continues the count, if there is one.
     pub(super) fn last_known_time(&self, wall: Timestamp) -> Option<Moment> {
-        // Only formats 1 and 2 have something pending and no record.
+        // Only data in formats 1 and 2 can have a pending deadline but no time record.
         let schedule = (self.setting_ref::<Schedule>()).filter(|it| (it.is_pending)(self));
         let latest = || Some(Moment::aligned((schedule?.latest_past_time)(self, wall)));
         self.recorded_time().or_else(latest)
@@ -59,7 +60,8 @@ impl View {
         self.has_pending() && self.recorded_time().is_none_or(is_stale)
     }
 
-    /// Whether a commit that is made anyway should [store the time](Transaction::store_time).
+    /// Whether the stored time is stale enough for a commit that has other writes to [update
+    /// it](Transaction::store_time).
     pub(in crate::store) fn lags(&self, now: Moment) -> bool {
         match self.recorded_time() {
             Some(recorded) => now.distance(recorded) >= RESOLUTION || !self.has_pending(),
@@ -73,7 +75,7 @@ impl View {
 }
 
 impl Transaction<'_> {
-    /// Stores the transaction's time, or else drops it if nothing depends on it.
+    /// Stores the transaction's time, or removes the time record if no deadline is pending.
     pub(crate) fn store_time(&mut self) -> Result<(), StoreError> {
         match self.has_pending() {
             true => self.put_row(TimeRecord(self.time())),

@@ -44,7 +44,8 @@ impl Timestamp {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
 
-    /// humantime knows no offsets, and takes text after the `Z`, so it gets only what is before.
+    /// Parses RFC 3339. humantime does not support offsets and accepts text after the `Z`, so the
+    /// zone is split off and parsed here.
     fn read(text: &str) -> Option<Self> {
         let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit());
         let text = text.to_ascii_uppercase();

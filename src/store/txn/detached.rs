@@ -1,4 +1,4 @@
-//! Tables that belong to no state, and take rows just as they are given.
+//! Tables that belong to no state, and store rows without checking them.
 
 use std::sync::Arc;
 
@@ -35,7 +35,8 @@ impl Detached {
         &self.0
     }
 
-    /// Makes all the writes of `write` and moves to `position`, or changes nothing if that fails.
+    /// Applies the writes that `write` makes, and moves to `position`. If `write` fails, nothing
+    /// changes.
     pub(crate) fn advance<E>(
         &mut self,
         position: Position,
@@ -53,7 +54,8 @@ impl Detached {
 }
 
 impl DetachedWrites<'_> {
-    /// Stores or removes a row. No index is held to be unique, since redacted rows may look alike.
+    /// Stores or removes a row. Unique indexes are not enforced, since redacted rows may look
+    /// alike.
     pub(crate) fn write<R: Record>(&mut self, key: R::Key, row: Option<Versioned<R>>) {
         let row = row.map(|row| Row::new(row.created, row.modified, row.record));
         self.draft.write_as_is::<R>(self.base, key, row);

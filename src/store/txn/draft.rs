@@ -12,26 +12,27 @@ use crate::store::{Edit, Key, Record, Revision, Row, StoreError, TableId};
 pub(crate) struct Draft {
     /// By table id.
     tables: Vec<TableSlot>,
-    /// The tables written to. Once settled, only those that really changed, in order.
+    /// The tables that were written. After compaction: the tables that really changed, in order.
     written: Vec<TableId>,
-    /// How many all-or-nothing operations with a [`Savepoint::Logged`] are running, one inside the other.
+    /// The nesting depth of running atomic operations that have a [`Savepoint::Logged`].
     depth: usize,
-    /// The table of each write that they made.
+    /// The table of each write that those operations made.
     undo: Vec<TableId>,
 }
 
 #[derive(Default)]
 struct TableSlot {
-    /// It is made when the table is first opened, and kept for later transactions.
+    /// Created when the table is first opened, and reused by later transactions.
     draft: Option<Box<dyn AnyTableDraft>>,
     /// Whether [`Draft::written`] lists the table. If not, reads need not look at its draft.
     is_written: bool,
 }
 
-/// How far the writes had got when an all-or-nothing operation began.
+/// The state of the draft when an atomic operation began.
 #[derive(Clone, Copy)]
 pub(in crate::store) enum Savepoint {
-    /// Nothing was written. Emptying the draft takes the operation back, so its writes are not logged.
+    /// Nothing had been written. Emptying the draft rolls the operation back, so its writes are not
+    /// logged.
     Start,
     /// The length of the undo log.
     Logged(usize),
@@ -55,7 +56,7 @@ impl<R: Record> OpenTable<'_, R> {
         self.draft.get(self.table, key)
     }
 
-    /// Keeps the write that follows from `on_change`.
+    /// Hides the next write from `on_change`.
     pub(in crate::store) fn untracked(mut self) -> Self {
         self.is_tracked = false;
         self
@@ -74,7 +75,8 @@ impl<R: Record> OpenTable<'_, R> {
         edit.map_or(Ok(()), |edit| self.write(edit))
     }
 
-    /// Makes an edit whose old row is what [`get`](Self::get) gave, or refuses it whole.
+    /// Applies an edit, or changes nothing on an error. `edit.old` must be the row that
+    /// [`get`](Self::get) returned.
     pub(in crate::store) fn write(mut self, edit: Edit<R::Key, R>) -> Result<(), StoreError> {
         self.mark_written();
         (self.draft).write(self.table, edit, self.undo.is_some(), self.is_tracked)?;
@@ -140,7 +142,7 @@ impl Draft {
         }
     }
 
-    /// Another draft with the same writes, none of which it can take back.
+    /// Copies the draft's writes, without its undo log.
     pub(in crate::store) fn copy(&self, base: &Tables) -> Self {
         let copy = |id| {
             let draft = (self.any(id).zip(base.any(id))).map(|(draft, table)| draft.copy(table));
@@ -164,7 +166,7 @@ impl Draft {
         Savepoint::Logged(self.undo.len())
     }
 
-    /// Takes back the writes since the savepoint of the innermost operation.
+    /// Rolls back the writes made since the innermost operation's savepoint.
     pub(in crate::store) fn roll_back(&mut self, base: &Tables, savepoint: Savepoint) {
         let Savepoint::Logged(kept) = savepoint else {
             for id in self.written.drain(..) {
@@ -196,7 +198,7 @@ impl Draft {
         }
     }
 
-    /// Reduces the writes to their net effect, and tells whether there is any.
+    /// Reduces the writes to their net effect, and returns whether any remain.
     pub(in crate::store) fn settle(&mut self) -> bool {
         self.written.sort_unstable();
         self.written.retain(|id| {
@@ -274,7 +276,7 @@ impl Draft {
         index().map_or(&[], |draft| draft.edits.list())
     }
 
-    /// The draft of a table, if that has been written.
+    /// The draft of a table, if the transaction has written to that table.
     #[inline]
     pub(in crate::store) fn typed<R: Record>(&self, id: TableId) -> Option<&TableDraft<R>> {
         self.any(id)?.typed()

@@ -1,10 +1,10 @@
-//! Keeping each write to the record types of the data's own version.
+//! Restricts writes to the record types of the data's schema version.
 
 use super::{Transaction, View};
 use crate::Error;
 use crate::store::{Record, SchemaVersion, StoreError, VersionRecord};
 
-/// How a transaction stands to the program's migrations.
+/// Where a transaction stands with respect to the program's migrations.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Footing {
     /// The transaction began on data of the program's version.
@@ -36,8 +36,8 @@ impl View {
         self.base.schema.program_version
     }
 
-    /// The number of the last [migration](crate::migration) that the rows have been through. A state with no
-    /// commit yet has the program's version, and its first commit records that.
+    /// The number of the last [migration](crate::migration) that the rows have been through. A
+    /// state with no commit yet has the program's version, and its first commit records that.
     #[must_use]
     pub fn data_version(&self) -> SchemaVersion {
         match self.revision().get() {
@@ -46,8 +46,9 @@ impl View {
         }
     }
 
-    /// Whether the rows are older than the program. Until [`migrate`](Transaction::migrate) has run, every other
-    /// transaction is refused, and the tables that the migrations fill read as empty.
+    /// Whether the rows are older than the program. Until [`migrate`](Transaction::migrate) has
+    /// run, every other transaction is refused, and the tables that the migrations fill read as
+    /// empty.
     #[must_use]
     pub fn needs_migration(&self) -> bool {
         self.data_version() < self.program_version()
@@ -57,8 +58,8 @@ impl View {
         (self.peek::<VersionRecord>(&())).map_or_else(SchemaVersion::default, |record| record.0)
     }
 
-    /// Empties the tables that are retired at the stored version. A change set does not list these removals,
-    /// so both the migration and the decoding of its commit end here.
+    /// Empties the tables that are retired at the stored version. A change set does not list these
+    /// removals, so both a migration and the decoding of its commit call this.
     pub(in crate::store) fn empty_retired_tables(&mut self) {
         let (schema, version) = (self.base.schema.clone(), self.stored_version());
         (schema.retired_at(version)).for_each(|codec| codec.remove_all(self));
@@ -74,8 +75,9 @@ impl View {
 }
 
 impl Transaction<'_> {
-    /// Runs `work` as the migration to `version`, and then retires that migration's old tables. It cannot be
-    /// undone in part, so the caller must have begun an all-or-nothing operation before the first write.
+    /// Runs `work` as the migration to `version`, and then empties the tables that it retires.
+    /// Emptying is not logged for undo, so the caller must begin an atomic operation before the
+    /// transaction's first write.
     pub(crate) fn migrate_to<E: From<StoreError>>(
         &mut self,
         version: SchemaVersion,
@@ -87,8 +89,9 @@ impl Transaction<'_> {
         result.map(|()| self.view.empty_retired_tables())
     }
 
-    /// The error for a transaction whose function gave `own`. On data that needs a migration the function saw empty
-    /// tables, so its own error would mislead, unless it tried to migrate.
+    /// Returns the error that should replace the error of a failed transaction, if its data needs a
+    /// migration and it did not try to migrate. Such a transaction saw empty tables, so its own
+    /// error would mislead.
     pub(crate) fn blame<E: From<Error>>(&self, own: E) -> E {
         match (self.footing == Footing::Behind).then(|| self.check_migrated()) {
             Some(Err(unmigrated)) => Error::from(unmigrated).into(),
@@ -123,7 +126,8 @@ impl Transaction<'_> {
         })
     }
 
-    /// Refuses to commit on data that needs a migration, and has a state's first commit record its version.
+    /// Refuses to commit on data that needs a migration. On a state's first commit, it stores the
+    /// program's version.
     #[inline]
     pub(super) fn carry_version(&mut self) -> Result<(), StoreError> {
         if self.footing == Footing::Current {

@@ -11,17 +11,17 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::Revision;
 use crate::store::StoreError;
 
-/// Tells one commit from every other, in any history. All empty states share the default one.
+/// Identifies one commit uniquely, across all histories. Every empty state has the default stamp.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(in crate::store) struct Stamp(u64, u64);
 
 impl Stamp {
-    /// A writer counts on from one random stamp.
+    /// Creates a writer's random first stamp. Its later stamps count up from this one.
     pub(in crate::store) fn new(high: NonZeroU64, low: NonZeroU64) -> Self {
         Self(high.get(), low.get())
     }
 
-    /// Whether one writer has made both.
+    /// Whether the same writer made both stamps.
     pub(in crate::store) fn is_of_same_writer(self, other: Self) -> bool {
         self.0 == other.0
     }
@@ -32,7 +32,7 @@ impl Stamp {
     }
 }
 
-/// Tells what one watcher selects from what another does. The default stands for the whole state.
+/// A hash that identifies a watcher's selection. The default stands for the whole state.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct SelectionId(u64);
 
@@ -62,9 +62,9 @@ impl Point {
 /// A watcher [resumes](crate::Watcher::resume) from a position. It prints, parses and
 /// serializes as a short string, so a client can keep it as an opaque token.
 ///
-/// The position of a watcher or an event also knows its selection, and a watcher of another selection that
-/// resumes from it starts with a snapshot. That of a [`Snapshot`](crate::Snapshot) serves any selection. Two
-/// positions are equal if they are the same point, whatever their selections.
+/// The position of a watcher or an event also records its selection. A watcher with another
+/// selection that resumes from such a position starts with a snapshot. The position of a
+/// [`Snapshot`](crate::Snapshot) is valid for any selection. Equality ignores selections.
 ///
 /// ```
 /// use orchstate::{Position, State};
@@ -105,13 +105,14 @@ impl Position {
         [SelectionId::default(), selection].contains(&self.selection)
     }
 
-    /// Whether an event at this position can come after one at `earlier`, from a watcher of the same selection.
+    /// Whether an event at this position can come after one at `earlier`, from a watcher of the
+    /// same selection.
     #[cfg(feature = "json")]
     pub(crate) fn can_follow(self, earlier: Self) -> bool {
         self.revision > earlier.revision && earlier.serves(self.selection)
     }
 
-    /// The revision, a dash and the stamp, and then a dash and the selection if it has one.
+    /// Formats the position as `REVISION-STAMP`, followed by `-SELECTION` if it has a selection.
     pub(crate) fn text(self) -> ArrayString<70> {
         let (mut text, Stamp(high, low)) = (ArrayString::new(), self.stamp);
         let _it_has_room = write!(text, "{}-{high:016x}{low:016x}", self.revision);
@@ -124,12 +125,14 @@ impl Position {
     /// A position of no history, from which a watcher starts with a snapshot.
     pub(crate) const NOWHERE: Self = Self::unknown(Revision::new(0));
 
-    /// No commit has this stamp, since the first half of a random one is never 0.
+    /// A position at `revision` that belongs to no history. No commit has its stamp, because the
+    /// first half of a real stamp is never 0.
     pub(crate) const fn unknown(revision: Revision) -> Self {
         Self::new(revision, Stamp(0, u64::MAX))
     }
 
-    /// Where the same writer gets to by committing every change set that it makes from here on.
+    /// The position that the same writer reaches at `revision`, if every change set that it makes
+    /// from here on is committed.
     pub(crate) fn advanced_to(self, revision: Revision) -> Self {
         let Stamp(high, low) = self.stamp;
         let stamp = Stamp(

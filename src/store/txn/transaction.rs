@@ -16,7 +16,7 @@ use crate::store::{
     Timestamp, try_out_order,
 };
 
-/// Gives back work that a transaction has claimed, unless that claim has ended since.
+/// Releases work that a transaction claimed, unless the claim has already ended.
 pub(crate) type Release = Box<dyn FnOnce(&mut Transaction<'_>) + Send + Sync>;
 
 /// The one open transaction of a state. It derefs to a [`View`] that includes its own writes.
@@ -26,8 +26,8 @@ pub(crate) type Release = Box<dyn FnOnce(&mut Transaction<'_>) + Send + Sync>;
 /// dropping it aborts. Other writers wait while it is open, so do no I/O in it; it is not `Send`,
 /// which keeps it from being held across an `.await` in a spawned task.
 ///
-/// With an [outbox](crate::store::Outbox) it reads commits that are not confirmed yet. So act on
-/// what it shows only once `transact` or [`commit`](Self::commit) has returned.
+/// With an [outbox](crate::store::Outbox), a transaction reads commits that are not confirmed yet.
+/// Act on what it read only after `transact` or [`commit`](Self::commit) has returned.
 ///
 /// ```
 /// # #[cfg(feature = "fleet")] {
@@ -47,19 +47,20 @@ pub struct Transaction<'a> {
     pub(super) view: View,
     pub(super) footing: Footing,
     now: OnceLock<Moment>,
-    /// A [trial](View::trial) has none, and is never committed.
+    /// `None` in a [trial](View::trial), which is never committed.
     writer: Option<Writer<'a>>,
     span: Option<TransactionSpan>,
-    /// Whether the state has called a host's function, which has not returned.
+    /// Whether a host's `on_change` function or deadline handler is running.
     pub(crate) is_in_callback: bool,
-    /// Whether a row that the commit could not encode is refused as it is written.
+    /// Whether each write checks at once that its row can be encoded, instead of leaving that to
+    /// the commit.
     pub(crate) checks_rows: bool,
-    /// What is to be done if its caller never gets its result.
+    /// The releases to run if the caller never receives the transaction's result.
     pub(crate) releases: Vec<Release>,
 }
 
 impl<'a> Transaction<'a> {
-    /// Ends a transaction on tables that nobody else has, and gives them with its writes.
+    /// Ends a transaction on private tables, and returns those tables with the writes applied.
     pub(in crate::store) fn into_tables(
         mut self,
     ) -> Result<(Tables, Option<Writer<'a>>), StoreError> {
@@ -87,12 +88,13 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    /// Runs several writes as one operation: if `operation` fails or panics they are all taken
-    /// back, and the transaction can go on. Every built-in operation behaves so already.
+    /// Runs several writes as one operation. If `operation` fails or panics, its writes are rolled
+    /// back and the transaction can continue. Every built-in operation is already atomic in this
+    /// way.
     ///
     /// # Errors
     ///
-    /// Whatever `operation` returns.
+    /// The error that `operation` returns.
     pub fn atomically<T, E>(
         &mut self,
         operation: impl FnOnce(&mut Self) -> Result<T, E>,
@@ -113,20 +115,22 @@ impl<'a> Transaction<'a> {
         self.time().wall
     }
 
-    /// The time of this transaction, on every scale. In a trial, no time passes and nothing is over.
+    /// The time of this transaction, on every scale. In a trial the time is zero, so nothing
+    /// expires.
     pub(crate) fn time(&self) -> Moment {
         let count = |_| self.view.count_time();
         *(self.now).get_or_init(|| self.writer.as_ref().map(count).unwrap_or_default())
     }
 
-    /// Adds the rows that the store keeps for itself. Every commit and every proposal passes here.
+    /// Adds the store's own rows for the version and the time. Every commit and every proposal
+    /// calls this.
     #[inline]
     fn finish_writes(&mut self) -> Result<(), StoreError> {
         self.carry_version()?;
         self.carry_time()
     }
 
-    /// Adds the time to the writes, if it was read and they are going to make a commit.
+    /// Stores the time, if the transaction read it and has other changes to commit.
     #[inline]
     fn carry_time(&mut self) -> Result<(), StoreError> {
         let lags = self.now.get().is_some_and(|now| self.view.lags(*now));
@@ -136,7 +140,7 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    /// Has `write` store the host's row with this key, and takes that back if the commit could not encode it.
+    /// Calls `write` to store a host's row, and rolls the write back if the row cannot be encoded.
     #[cold]
     pub(crate) fn write_checked<R: Record, E: From<EncodingError>>(
         &mut self,
@@ -151,8 +155,9 @@ impl<'a> Transaction<'a> {
         })
     }
 
-    /// Has `release` called for each of these claims if the caller gives up before it has them. That can happen
-    /// only with an outbox, since otherwise a commit and its result come together.
+    /// Arranges for `release` to be called on each claim if the caller gives up before receiving
+    /// the claims. This can happen only with an outbox, since otherwise the result is returned as
+    /// the commit is made.
     pub(crate) fn release_unless_received<C: Send + Sync + 'static, E>(
         &mut self,
         claims: impl ExactSizeIterator<Item = C>,
@@ -162,7 +167,8 @@ impl<'a> Transaction<'a> {
             let claims = Vec::from_iter(claims);
             self.releases.push(Box::new(move |tx| {
                 for claim in claims.into_iter().rev() {
-                    // Nobody is left to hear of an error, and one must not keep the other claims.
+                    // No caller is left to receive an error, and one failure must not block the
+                    // other releases.
                     let _ = tx.atomically(|tx| release(tx, claim));
                 }
             }));
@@ -183,17 +189,17 @@ impl<'a> Transaction<'a> {
         self
     }
 
-    /// A secret that is this state's alone, and another for each purpose. A trial has none, and gets zeros.
+    /// Returns a secret that is unique to this state and to `purpose`. A trial gets zeros.
     pub(crate) fn secret_for(&self, purpose: &str) -> [u8; 16] {
         (self.writer.as_ref()).map_or([0; 16], |writer| writer.secret_for(purpose))
     }
 
-    /// The run that ids are issued in. A trial has none.
+    /// The current run, which makes issued ids unique. `None` in a trial.
     pub(crate) fn run(&self) -> Option<RunId> {
         self.writer.as_ref().map(Writer::run)
     }
 
-    /// Publishes or stages the writes. The result holds once it is confirmed.
+    /// Publishes or stages the writes. The result is valid once the returned confirmation succeeds.
     pub(crate) fn stage(mut self) -> (Result<Revision, Refusal>, Confirmation) {
         if let Err(error) = self.finish_writes() {
             return (Err(error.into()), self.abort());
@@ -210,7 +216,8 @@ impl<'a> Transaction<'a> {
         (result, confirmation)
     }
 
-    /// Drops the writes. What it has read holds once this is confirmed.
+    /// Discards the writes. The transaction's reads are valid once the returned confirmation
+    /// succeeds.
     pub(crate) fn abort(self) -> Confirmation {
         drop(self.view);
         self.writer.map(Writer::abort).unwrap_or_default()
@@ -242,7 +249,8 @@ impl<'a> Transaction<'a> {
         })
     }
 
-    /// Stores the record that `make` gives for the one with this key, which is looked up only once.
+    /// Replaces the row under `key` with the record that `make` derives from it. The key is looked
+    /// up only once.
     #[inline]
     pub(crate) fn rewrite_row<R: Record>(
         &mut self,
@@ -289,7 +297,7 @@ impl<'a> Transaction<'a> {
         self.view.base.schema.tracks_any()
     }
 
-    /// The keys of a tracked table that were written since they were last taken.
+    /// The keys of a tracked table that were written since `on_change` last saw them.
     pub(crate) fn unseen<R: Record>(&self) -> impl ExactSizeIterator<Item = &R::Key> {
         let table = || {
             self.view
@@ -300,7 +308,8 @@ impl<'a> Transaction<'a> {
         table().map(|it| it.unseen.keys()).unwrap_or_default()
     }
 
-    /// The net change to a row since its key was last taken. Taking is undone as writing is.
+    /// Marks a key as seen, and returns the net change to its row since it was last seen. A
+    /// rollback makes the key unseen again.
     pub(crate) fn take_unseen<R: Record>(&mut self, key: R::Key) -> Option<Edit<R::Key, R>> {
         let id = self.table_id::<R>().ok()?;
         let (old, new) = (
@@ -344,8 +353,9 @@ impl View {
         work(&mut self.private_copy())
     }
 
-    /// This view with the rows of an older format converted, for reading before any commit has done
-    /// that. The result is kept, so ask only while the rows that `convert` reads are unchanged.
+    /// Returns this view with the rows of an older format converted, for reading before a commit
+    /// has converted them. The result is cached, so call this only while the rows that `convert`
+    /// reads are unchanged.
     pub(crate) fn converted<E>(
         &self,
         convert: impl FnOnce(&mut Transaction<'_>) -> Result<(), E>,
@@ -387,7 +397,7 @@ impl fmt::Debug for Transaction<'_> {
     }
 }
 
-/// Ends an all-or-nothing operation when dropped, so that a panic also takes its writes back.
+/// Ends an atomic operation when dropped, so that a panic also rolls its writes back.
 struct UndoGuard<'t, 'a> {
     tx: &'t mut Transaction<'a>,
     savepoint: Savepoint,

@@ -13,8 +13,9 @@ use crate::store::{
 /// An index, with its table and its place among that table's indexes.
 type PlacedIndex<'a, R, V> = (TableId, usize, &'a IndexTree<<R as Record>::Key, R, V>);
 
-/// Everything that can be read. A [`Snapshot`](crate::Snapshot) and a [`Transaction`](crate::Transaction) both
-/// deref to it, so a function that takes a `&View` works on either.
+/// Read access to a state. A [`Snapshot`](crate::Snapshot) and a
+/// [`Transaction`](crate::Transaction) both deref to a view, so a function that takes a `&View`
+/// works on either.
 ///
 /// A transaction's view includes its own writes. A table that was never registered reads as
 /// empty, since every write to it is refused.
@@ -34,7 +35,7 @@ type PlacedIndex<'a, R, V> = (TableId, usize, &'a IndexTree<<R as Record>::Key, 
 pub struct View {
     pub(in crate::store) base: Arc<Tables>,
     pub(in crate::store) draft: Option<Box<Draft>>,
-    /// What [`View::converted`] has made.
+    /// The cached result of [`View::converted`].
     pub(super) converted: OnceLock<Box<View>>,
 }
 
@@ -88,13 +89,14 @@ impl View {
         self.prefixed(R::Key::first, &first.as_key())
     }
 
-    /// [`View::get`] without taking a handle.
+    /// Like [`View::get`], but borrows the row instead of cloning its handle.
     #[inline]
     pub(crate) fn peek<R: Record>(&self, key: &R::Key) -> Option<&Row<R>> {
         self.layered::<R>()?.get(key)
     }
 
-    /// The rows whose keys start with `prefix`, where `part` picks the part that keys sort by first.
+    /// The rows whose keys start with `prefix`, where `part` picks the part that keys sort by
+    /// first.
     pub(crate) fn prefixed<'a, R: Record, T: Ord>(
         &'a self,
         part: fn(&R::Key) -> &T,
@@ -123,7 +125,8 @@ impl View {
         self.declared_entries(index, &values).map(|(_, row)| row)
     }
 
-    /// The last row of a built-in index whose value passes `is_early`, which must pass a prefix of them.
+    /// The last row of a built-in index whose value satisfies `is_early`. The predicate must be
+    /// true for a prefix of the values, and false for the rest.
     #[cfg(feature = "stack")]
     pub(crate) fn last_where<R: Record, V: Key>(
         &self,
@@ -170,7 +173,7 @@ impl View {
         )
     }
 
-    /// The entries of an index under one value, from a row's key on.
+    /// The entries that an index lists under one value, starting at the row key `start`.
     pub(crate) fn value_entries<R: Record, V: Key>(
         &self,
         index: Index<R, V>,
@@ -230,8 +233,8 @@ impl View {
         id.ok_or(StoreError::UnknownTable { table: R::TABLE })
     }
 
-    /// The table of the index with this name, its place among that table's indexes, and the index
-    /// as it was declared: the caller's may have another function.
+    /// Returns the index's table, its slot in that table, and the index as it was declared. Indexes
+    /// are matched by name, so the caller's copy may have a different function.
     pub(crate) fn declared_index<R: Record, V: Key>(
         &self,
         index: Index<R, V>,

@@ -8,7 +8,8 @@ use crate::watch::route::Selection;
 
 /// All the rows that a watcher selects, at one revision: replace what you hold with these.
 ///
-/// Rows are listed by table name, then by key. It holds a [`Snapshot`], so drop it once it is read.
+/// Rows are listed by table name, then by key. A baseline holds a [`Snapshot`], so drop it after
+/// reading.
 ///
 /// ```
 /// # #[cfg(feature = "fleet")] {
@@ -40,7 +41,7 @@ impl Baseline {
         }
     }
 
-    /// The revision that it shows.
+    /// The revision of the snapshot.
     #[must_use]
     pub fn revision(&self) -> Revision {
         self.snapshot.revision()

@@ -86,8 +86,8 @@ impl fmt::Display for ChangeKind {
     }
 }
 
-/// A [`Change`] to any table. It serializes with these fields, `kind`, and the `created` and `modified`
-/// revisions of its new row, or else of its old one.
+/// A [`Change`] to any table. It serializes as these fields plus `kind`, `created` and `modified`.
+/// The last two are the revisions of the new row, or of the old row if there is no new one.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct AnyChange<'a> {
@@ -125,7 +125,7 @@ impl<'a> AnyChange<'a> {
         ChangeKind::of(self.old.map(created), self.new.map(created))
     }
 
-    /// The same change with its type, if it is to the table of `R`.
+    /// Returns the typed change, if this change is to the table of `R`.
     #[must_use]
     pub fn typed<R: Record>(&self) -> Option<Change<'a, R>> {
         self.old.or(self.new)?.0.typed::<R>()?;

@@ -12,9 +12,9 @@ use crate::watch::log::{Part, Parts, Segment, Shown, Slot, Slots};
 
 /// The matching commits since a watcher's last event, whole and in order. There is at least one.
 ///
-/// Changes are listed by revision, then by table name, then by key. This is a view of the shared
-/// log, so making it copies nothing. Holding it keeps the segments of the log that its changes
-/// lie in alive, with the rows that it does not show.
+/// Changes are listed by revision, then by table name, then by key. The event is a view of the
+/// shared log, so creating it copies nothing. While you hold the event, it keeps its log segments
+/// alive, including the rows in them that it does not show.
 ///
 /// ```
 /// # #[cfg(feature = "fleet")] {
@@ -41,7 +41,7 @@ pub struct Changes {
 
 #[derive(Clone)]
 enum Held {
-    /// What a watcher that keeps up is mostly owed. It is much cheaper to make than a list.
+    /// The usual case for a watcher that keeps up. One part is much cheaper to build than a list.
     One(Part),
     Several(Parts),
 }
@@ -96,7 +96,7 @@ impl Changes {
             .filter_map(|(part, slot)| any_change(part, slot))
     }
 
-    /// Where each change lies, in the order in which they are listed.
+    /// The part and slot of each change, in listing order.
     pub(super) fn slots(&self) -> impl Iterator<Item = (&Part, usize)> {
         let table = |part: &Part| part.segment.id.table();
         let mut tables: SmallVec<[_; 2]> = (self.parts().chunk_by(|a, b| table(a) == table(b)))
@@ -114,7 +114,7 @@ impl Changes {
         })
     }
 
-    /// What the commits add up to, as one change for each row.
+    /// Reduces the commits to one net change for each row.
     #[must_use]
     pub fn net(&self) -> NetChanges<'_> {
         NetChanges::new(self.iter().collect())
@@ -155,7 +155,7 @@ pub(super) fn any_change(part: &Part, slot: usize) -> Option<AnyChange<'_>> {
 /// The changes to one table: the inner loop of every watcher.
 pub(super) struct Rows<'a, R: Record> {
     parts: slice::Iter<'a, Part>,
-    /// Of the part that is being read.
+    /// The slots of the part that is being read.
     slots: &'a [OnceLock<Slot<R>>],
     shown: Shown,
     left: u32,

@@ -4,11 +4,11 @@ use super::change::{AnyChange, Change};
 use crate::store::{Record, Snapshot};
 
 impl Snapshot {
-    /// What leads from `earlier` to this snapshot in the table of `R`: one change for each row that
-    /// differs, by key, and all at this snapshot's revision.
+    /// Lists the changes from `earlier` to this snapshot in the table of `R`. There is one change
+    /// for each row that differs, in key order, and each has this snapshot's revision.
     ///
-    /// Snapshots of one state share whatever has not changed, and that is skipped. So this costs
-    /// what differs, not what the table holds.
+    /// Snapshots of one state share their unchanged tree nodes, which the comparison skips. The
+    /// cost therefore depends on the number of differences, and not on the size of the table.
     ///
     /// ```
     /// # #[cfg(feature = "fleet")] {

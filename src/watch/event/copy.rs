@@ -7,8 +7,9 @@ use crate::store::{
     Detached, DetachedWrites, Position, Record, Schema, Snapshot, StoreError, Versioned,
 };
 
-/// The rows that a client has been sent, to be queried like the state itself: with the tables' own types and
-/// indexes, and with each row's own revisions. It ignores the tables that it was not given.
+/// A client's copy of the rows that it has received. Query it like the state itself: it has the
+/// tables' own types and indexes, and each row keeps its revisions. Tables that were not added to
+/// the copy are ignored.
 ///
 /// ```
 /// # #[cfg(feature = "fleet")] {
@@ -39,21 +40,22 @@ struct CopiedTable {
 
 enum Stage {
     NeedsSnapshot,
-    /// The pages of a snapshot so far. They are shown once the last has come.
+    /// The pages of a snapshot received so far. They become visible when the last page arrives.
     Paging(Detached),
     Following,
 }
 
-/// Why a [`LocalCopy`] refused an event. It keeps the rows that it had, and then needs a snapshot, to which its
-/// [position](LocalCopy::position) leads.
+/// Why a [`LocalCopy`] refused an event. The copy keeps its rows, but needs a new snapshot.
+/// Resuming from its [position](LocalCopy::position) delivers one.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum CopyError {
-    /// Changes came without a whole snapshot before them, or a later page without the first. Or they are no newer
-    /// than the copy, or are of another selection.
+    /// The event cannot follow the previous one. Either changes arrived before a complete snapshot,
+    /// a page arrived without the first page, or the changes are not newer than the copy or belong
+    /// to another selection.
     #[error("cannot copy the event at {position}: it does not follow the last one that was copied")]
     OutOfOrder {
-        /// That of the event.
+        /// The position of the event.
         position: Position,
     },
     /// A row does not fit the type of its table.
@@ -61,7 +63,7 @@ pub enum CopyError {
     Unreadable {
         /// The table.
         table: &'static str,
-        /// What does not fit.
+        /// The decoding error.
         cause: serde_json::Error,
     },
 }
@@ -77,11 +79,12 @@ impl LocalCopy {
         }
     }
 
-    /// An empty copy that has the table of `R` as well.
+    /// Adds the table of `R`, and empties the copy.
     ///
     /// # Errors
     ///
-    /// [`StoreError::DuplicateTable`] or [`StoreError::DuplicateIndex`] if two have one name.
+    /// [`StoreError::DuplicateTable`] or [`StoreError::DuplicateIndex`] if two tables, or two
+    /// indexes of a table, share a name.
     pub fn table<R: Record>(self) -> Result<Self, StoreError> {
         let (mut tables, mut schema) = (self.tables, Schema::default());
         (tables.iter()).for_each(|table| (table.register)(&mut schema));
@@ -98,12 +101,13 @@ impl LocalCopy {
         })
     }
 
-    /// Takes in the next event or page, whole or not at all. A snapshot that comes in pages replaces the rows
-    /// only with its last page. Give it every message in order, since it cannot tell that one was left out.
+    /// Applies the next event or page atomically. A paged snapshot replaces the rows only when its
+    /// last page arrives. Pass every message in order, because the copy cannot detect a missing
+    /// one.
     ///
     /// # Errors
     ///
-    /// A [`CopyError`]. Connect again then, with the copy's position.
+    /// A [`CopyError`]. After an error, reconnect and resume from the copy's position.
     pub fn apply(&mut self, event: &JsonEvent) -> Result<(), CopyError> {
         let position = event.position();
         let write = |writes: &mut DetachedWrites<'_>| {
@@ -135,19 +139,21 @@ impl LocalCopy {
         Ok(())
     }
 
-    /// The rows as of the last whole event. Clone it to keep them or to hand them to another thread.
+    /// The rows as of the last complete event. Clone the snapshot to keep it or to send it to
+    /// another thread.
     #[must_use]
     pub fn snapshot(&self) -> &Snapshot {
         self.shown.snapshot()
     }
 
-    /// Whether it has a whole snapshot, and every event that it was given since.
+    /// Whether the copy holds a complete snapshot, and has applied every event since.
     #[must_use]
     pub fn is_following(&self) -> bool {
         matches!(self.stage, Stage::Following)
     }
 
-    /// Where to [resume](crate::Watcher::resume) on connecting. Unless the copy is following, that leads to a snapshot.
+    /// Where to [resume](crate::Watcher::resume) on connecting. If the copy is not following,
+    /// resuming there delivers a snapshot.
     #[must_use]
     pub fn position(&self) -> Position {
         match self.is_following() {

@@ -1,4 +1,4 @@
-//! Writing events as JSON, from the texts that the logs keep.
+//! Writes events as JSON, using the text that the logs cache.
 
 use std::io::{self, Write};
 
@@ -6,9 +6,10 @@ use super::changes::{Changes, any_change};
 use super::kinds::Event;
 
 impl Event {
-    /// Writes what `serde_json::to_writer` would, but encodes each change only once for all the watchers that
-    /// get it. The log keeps the text, within its [bound in bytes](crate::StateBuilder::log_bytes). A snapshot is
-    /// encoded each time, so send a large one as [pages](crate::Baseline::pages).
+    /// Writes what `serde_json::to_writer` would, but encodes each change only once for all the
+    /// watchers that get it. The log keeps the text, within its [bound in
+    /// bytes](crate::StateBuilder::log_bytes). A snapshot is encoded each time, so send a large one
+    /// as [pages](crate::Baseline::pages).
     ///
     /// Each change takes two small writes, so pass a `Vec` or a buffered writer.
     ///
@@ -22,7 +23,8 @@ impl Event {
     ///
     /// # Errors
     ///
-    /// Those of the writer, and `InvalidData` if a row fails to serialize. Part of the event has then been written.
+    /// The writer's errors, and `InvalidData` if a row fails to serialize. Part of the event has
+    /// then been written.
     pub fn write_json(&self, writer: impl Write) -> io::Result<()> {
         match self {
             Self::Snapshot(baseline) => Ok(serde_json::to_writer(writer, baseline)?),
@@ -32,7 +34,7 @@ impl Event {
 }
 
 impl Changes {
-    /// Writes it as [`Event::write_json`] does.
+    /// Writes the changes as [`Event::write_json`] does.
     ///
     /// # Errors
     ///

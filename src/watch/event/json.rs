@@ -30,7 +30,7 @@ use crate::store::{PAIRS, Position, Record, Revision, transcode};
 pub struct JsonEvent {
     kind: EventKind,
     position: Position,
-    /// Only a page has it.
+    /// Present only in a page.
     more: Option<bool>,
     rows: Vec<JsonChange>,
 }
@@ -58,8 +58,9 @@ pub struct JsonChange<K = Value, R = Value> {
     /// The revision that created the row.
     #[serde(default)]
     pub created: Revision,
-    /// The revision that last changed the new row, or else the old one. A
-    /// [compare-and-swap](crate::Transaction::put_if_unchanged) takes this, since a net change has a later `revision`.
+    /// The revision that last changed the new row, or the old row if there is no new one. Use this
+    /// for a [compare-and-swap](crate::Transaction::put_if_unchanged), since the `revision` of a
+    /// net change may be later.
     #[serde(default)]
     pub modified: Revision,
     /// The record before.
@@ -78,7 +79,7 @@ impl JsonEvent {
         self.kind == EventKind::Snapshot
     }
 
-    /// Whether it is a page that leaves its snapshot incomplete.
+    /// Whether this is a page of a snapshot, and more pages follow.
     #[must_use]
     pub fn has_more(&self) -> bool {
         self.more == Some(true)
@@ -99,7 +100,7 @@ impl JsonEvent {
         self.rows.iter()
     }
 
-    /// The changes to the table of `R`. One is an error if it does not fit that type.
+    /// The changes to the table of `R`. A change that does not deserialize as `R` yields an error.
     pub fn rows<R: Record>(
         &self,
     ) -> impl Iterator<Item = Result<JsonChange<R::Key, R>, serde_json::Error>> {

@@ -45,8 +45,8 @@ use crate::store::{DynRows, Position, Record, Revision};
 /// of [`AnyChange`]. A [`JsonEvent`](crate::watch::JsonEvent) reads that back.
 #[derive(Clone, Debug)]
 pub enum Event {
-    /// Replace what you hold with this. It comes first, and again after a watcher has fallen off
-    /// the log or the state was restored.
+    /// Replace what you hold with this snapshot. It is the first event, and comes again after the
+    /// watcher falls off the log or the state is restored.
     Snapshot(Baseline),
     /// The commits since the last event.
     Changes(Changes),
@@ -95,7 +95,7 @@ impl Event {
 
 /// The iterator of [`LentChanges`](crate::watch::LentChanges).
 pub struct EventRows<'a, R: Record> {
-    /// One of the two is empty.
+    /// At most one of `changed` and `added` has rows.
     changed: Rows<'a, R>,
     added: Option<DynRows<'a>>,
 }
@@ -164,7 +164,7 @@ impl Serialize for Changes {
     }
 }
 
-/// Only a page tells whether there is `more`.
+/// `more` is `Some` only for a page.
 pub(super) fn serialize_event<'a, S: Serializer>(
     serializer: S,
     kind: &str,

@@ -8,8 +8,8 @@ use super::kinds::{Event, EventRows};
 use crate::store::{Position, Record, Revision, SelectionId};
 use crate::watch::log::{Shown, Slots};
 
-/// One event of a [`TypedWatcher`](crate::TypedWatcher), borrowed until its next read. Iterating gives each
-/// [`Change`] in order, and a snapshot's rows all come as added.
+/// One event of a [`TypedWatcher`](crate::TypedWatcher), borrowed until its next read. Iterating
+/// gives each [`Change`] in order, and a snapshot's rows all come as added.
 pub struct LentChanges<'a, R: Record>(pub(in crate::watch) Lent<'a, R>);
 
 pub(in crate::watch) enum Lent<'a, R: Record> {
@@ -25,7 +25,7 @@ impl<'a, R: Record> LentChanges<'a, R> {
         matches!(self.0, Lent::Event(Event::Snapshot(_)))
     }
 
-    /// The revision that it brings its reader to.
+    /// The revision that the event brings its reader to.
     #[must_use]
     pub fn revision(&self) -> Revision {
         self.position().revision()

@@ -5,10 +5,10 @@ use serde::Serialize;
 use super::change::{AnyChange, Change};
 use crate::store::Record;
 
-/// What some [`Changes`](crate::Changes) add up to: for each row, its first `old` and its last
-/// `new`, by table name and then by key. It serializes as a list.
+/// The net effect of some [`Changes`](crate::Changes): for each row, its first `old` and its last
+/// `new`. Rows are listed by table name and then by key, and serialize as a list.
 ///
-/// A row that was created and then removed is left out. One that was removed and then created
+/// A row that was created and then removed is left out. A row that was removed and then created
 /// again is [`Recreated`](crate::ChangeKind::Recreated), even if its contents are the same.
 #[derive(Clone, Debug, Serialize)]
 #[serde(transparent)]

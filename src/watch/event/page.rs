@@ -14,8 +14,8 @@ use crate::watch::log::{Part, Parts};
 use crate::watch::route::Pager;
 
 impl Baseline {
-    /// Its rows in pages of at most `rows` each, so that no message need hold them all. There is
-    /// always a first page. A size of 0 counts as 1.
+    /// Splits the baseline into pages of at most `rows` rows, so that no single message has to hold
+    /// them all. There is always at least one page. A size of 0 counts as 1.
     ///
     /// ```
     /// # #[cfg(feature = "fleet")] {
@@ -48,15 +48,15 @@ impl Baseline {
     }
 }
 
-/// The pages of a [`Baseline`]. It is owned, so a slow client's can be kept and sent bit by bit. It
-/// holds the snapshot until the last page is made.
+/// An iterator over the pages of a [`Baseline`]. It is owned, so you can keep it and send pages as
+/// a slow client takes them. It holds the snapshot until the last page is made.
 #[must_use = "pages are made as they are asked for"]
 pub struct Pages {
-    /// Of the tables that may have rows left.
+    /// The pagers of the tables that may have rows left.
     pagers: VecDeque<Pager>,
     rows: usize,
     position: Position,
-    /// Made ahead, to tell whether the page before it is the last.
+    /// The next page, built in advance to learn whether the current page is the last.
     next: Option<Parts>,
     is_first: bool,
 }
@@ -103,9 +103,9 @@ impl fmt::Debug for Pages {
 
 /// Some rows of a snapshot, all as added.
 ///
-/// It serializes as an [`Event`](crate::Event): the first as a snapshot, and the others as changes.
-/// So a client that mirrors events needs no more code for pages. The field `more` tells whether
-/// another page follows.
+/// A page serializes as an [`Event`](crate::Event): the first page as a snapshot, and the others as
+/// changes. A client that mirrors events therefore needs no extra code for pages. The field `more`
+/// says whether another page follows.
 #[derive(Clone)]
 pub struct Page {
     parts: Parts,
@@ -115,20 +115,20 @@ pub struct Page {
 }
 
 impl Page {
-    /// Whether it replaces all earlier events.
+    /// Whether this is the first page, which replaces all earlier events.
     #[must_use]
     pub fn is_first(&self) -> bool {
         self.is_first
     }
 
-    /// Whether it completes the snapshot.
+    /// Whether this page completes the snapshot.
     #[must_use]
     pub fn is_last(&self) -> bool {
         self.is_last
     }
 
-    /// Where to [resume](crate::Watcher::resume). From any page but the last, that starts the
-    /// snapshot again, so a client that is cut off halfway misses no row.
+    /// Where to [resume](crate::Watcher::resume). Resuming from any page but the last restarts the
+    /// snapshot, so a client that is cut off halfway misses no row.
     #[must_use]
     pub fn position(&self) -> Position {
         match self.is_last {
@@ -137,12 +137,12 @@ impl Page {
         }
     }
 
-    /// Its rows of the table of `R`.
+    /// The page's rows from the table of `R`.
     pub fn rows<R: Record>(&self) -> impl Iterator<Item = Change<'_, R>> {
         Rows::new(&self.parts)
     }
 
-    /// Its rows of every table, by table name and then by key.
+    /// The page's rows from every table, by table name and then by key.
     pub fn iter(&self) -> impl Iterator<Item = AnyChange<'_>> {
         any_changes(&self.parts)
     }

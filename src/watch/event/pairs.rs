@@ -1,6 +1,6 @@
 //! Maps whose keys JSON cannot write, such as tuples.
 //!
-//! In a change that has one, every map whose keys are not strings is written as
+//! In a change that contains such a map, every map whose keys are not strings is written as
 //! `{"$pairs": [[key, value], …]}`.
 
 use serde::{Serialize, Serializer, ser};

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use crate::store::{Position, Revision};
 
-/// How many runs are kept, unless a log holds more commits than this.
+/// How many runs are kept. The log's capacity is used instead if it is larger.
 const RUNS: usize = 1 << 16;
 
 /// One writer's consecutive commits have consecutive stamps, so each such run needs only its first

@@ -1,4 +1,4 @@
-//! What the readers of a segment have worked out from it, kept so that only one need do so.
+//! A cache of values derived from a segment, so that only one reader has to compute each.
 
 use std::any::Any;
 use std::sync::OnceLock;
@@ -14,8 +14,9 @@ struct MemoEntry {
 }
 
 impl Memo {
-    /// The value of this type under `key`. `make` may run a host's code, so no
-    /// other reader waits for it: two that race both make a value, and one is dropped.
+    /// Returns the value of type `T` under `key`, computing it if necessary. `make` may run host
+    /// code, so readers never wait for each other. If two race, both compute the value and one
+    /// result is dropped.
     pub(crate) fn recall<T: Any + Send + Sync>(
         &self,
         key: &'static str,

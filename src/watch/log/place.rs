@@ -1,4 +1,4 @@
-//! Places in the logs, and the links that lead a topic from one to another.
+//! Addresses of changes in the logs, and the links that chain a topic's changes together.
 
 use crate::store::TableId;
 
@@ -29,13 +29,13 @@ impl SegmentId {
         (self.0 >> NUMBER_BITS) as usize
     }
 
-    /// How many segments of its table it comes after `other`.
+    /// How many segments after `other` this segment comes, in the same table.
     pub(super) fn since(self, other: Self) -> Option<usize> {
         usize::try_from(self.0.checked_sub(other.0)?).ok()
     }
 }
 
-/// One change in one table's log, or a mark that lies in none.
+/// The address of one change in one table's log, or a mark, which is in no log.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Place(pub(crate) u64);
 
@@ -46,7 +46,8 @@ impl Place {
         Self(segment.0 * SLOTS as u64 + slot as u64)
     }
 
-    /// A topic starts at mark 0. A watcher that comes to any other needs a snapshot.
+    /// A topic starts at mark 0, and each restore moves it to a new mark. A watcher that reaches a
+    /// later mark needs a snapshot.
     pub(crate) fn mark(number: u64) -> Self {
         Self(Self::MARK | number)
     }
@@ -98,7 +99,7 @@ impl Shown {
         self.0 |= (u64::from(sides.old) | u64::from(sides.new) << SLOTS) << slot;
     }
 
-    /// The slots of which anything is shown.
+    /// A bit for each slot whose old or new row is shown.
     #[inline]
     pub(crate) fn slots(self) -> u32 {
         (self.0 | self.0 >> SLOTS) as u32
@@ -126,20 +127,22 @@ impl Shown {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TopicId(pub(crate) u64);
 
-/// Leads from a change that touched a topic to the earlier ones, so that a reader visits no
-/// others. It lies in the log, and so leaves with it. A topic that selects every change needs one only at
-/// a commit's last change in each segment.
+/// Points from a change that touched a topic to the topic's earlier changes, so that a reader
+/// visits no others. A link is stored in the log, and is evicted with its change. A topic that
+/// selects every change needs a link only at each commit's last change in a segment.
 #[derive(Clone, Copy)]
 pub(crate) struct Link {
     pub(crate) topic: TopicId,
-    /// The topic's touches since it was last touched in another segment, this one included.
+    /// The topic's touches in this segment since it was last touched in another, including this
+    /// touch.
     pub(crate) shown: Shown,
-    /// The touch before those.
+    /// The touch before those in `shown`.
     pub(crate) before: Place,
 }
 
 impl Link {
-    /// The link's touches that come after `cursor`, and the touch before those. The link lies at `last`.
+    /// Returns the link's touches after `cursor`, and the touch before them. `last` is the link's
+    /// own address.
     #[inline]
     pub(crate) fn after(&self, (cursor, last): (Place, Place)) -> (Shown, Place) {
         let read = 1 << cursor.slot();

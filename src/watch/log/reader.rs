@@ -8,22 +8,22 @@ use super::place::{Place, SegmentId, TopicId};
 use super::segment::{Part, Parts, Segment};
 use super::table::Retained;
 
-/// Why the logs cannot give what a watcher is owed.
+/// Why the logs cannot supply a watcher's unread changes.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Gap {
-    /// Some of it has left.
+    /// Some of the changes were evicted.
     Lag,
     /// The state was restored.
     Mark,
 }
 
-/// The segment that a watcher last read of each table. It reaches those, and the ones after them,
-/// without a lock. They are not kept alive, so a watcher that stalls holds no row.
+/// Remembers the segment that a watcher last read in each table, so that it reaches that segment
+/// and the next without a lock. The references are weak, so a stalled watcher keeps no row alive.
 #[derive(Clone, Default)]
 pub(crate) struct LogReader(SmallVec<[(SegmentId, Weak<Segment>); 1]>);
 
 impl LogReader {
-    /// Adds a topic's touches after `cursor` and up to `last` to `parts`, and puts those in order.
+    /// Adds a topic's touches after `cursor` and up to `last` to `parts`, and sorts the parts.
     pub(crate) fn gather(
         &mut self,
         logs: &[Arc<Retained>],
@@ -43,7 +43,7 @@ impl LogReader {
         Ok(())
     }
 
-    /// The touches after `cursor` that the link at `last` leads to, and the touch before those.
+    /// Follows the link at `last`. Returns its touches after `cursor`, and the touch before them.
     fn follow(
         &mut self,
         logs: &[Arc<Retained>],
@@ -93,7 +93,8 @@ impl LogReader {
     }
 }
 
-/// A topic of several tables may come back to a segment many times.
+/// Sorts the parts, and merges those of the same segment. A topic of several tables may visit a
+/// segment many times.
 fn put_in_order(parts: &mut Parts) {
     parts.sort_unstable_by_key(|part| part.segment.id);
     parts.dedup_by(|later, earlier| {

@@ -9,19 +9,19 @@ use parking_lot::Mutex;
 use super::segment::Segment;
 use super::table::Evicted;
 
-/// A segment, and how many of its slots are freed. Dropping a row runs a host's code, so nobody
-/// ever waits for this lock.
+/// The segment being freed, and how many of its slots are already freed. Dropping a row runs host
+/// code, so this lock is only ever tried, never waited for.
 #[derive(Default)]
 pub(crate) struct Reaper(Mutex<Option<(Segment, usize)>>);
 
 impl Reaper {
-    /// Frees as many `changes` as a commit made. Of the segments that it pushed out, one is
-    /// taken over, and the rest are freed at once.
+    /// Frees as many old changes as a commit added. One of the `evicted` segments is kept to be
+    /// freed gradually, and the rest are freed at once.
     pub(crate) fn reap(&self, mut evicted: Evicted, changes: usize) {
         let Some(mut taken) = self.0.try_lock() else {
             return;
         };
-        // One that an event still shows is left for that event to free.
+        // If an event still holds the segment, that event frees it.
         if let Some(segment) = evicted.pop().and_then(Arc::into_inner) {
             *taken = Some((segment, 0));
         }

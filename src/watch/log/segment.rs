@@ -19,12 +19,12 @@ pub(crate) struct Segment {
     pub(super) next: OnceLock<Weak<Self>>,
     pub(crate) memo: Memo,
     pub(crate) texts: Texts,
-    /// A typed watcher may share them.
+    /// In an `Arc` of their own, because a typed watcher may share the slots.
     slots: Arc<dyn AnySlots>,
 }
 
 pub(crate) struct Slot<R: Record> {
-    /// That of the commit which made the change.
+    /// The position of the commit that made the change.
     pub(crate) point: Point,
     pub(crate) edit: Edit<R::Key, R>,
     /// Sorted by topic.
@@ -59,7 +59,7 @@ impl Segment {
         }
     }
 
-    /// Its slots, if it is of the table of `R`.
+    /// The segment's slots, if it belongs to the table of `R`.
     #[inline]
     pub(crate) fn typed<R: Record>(&self) -> Option<&[OnceLock<Slot<R>>; SLOTS]> {
         Some(&(&*self.slots as &dyn Any).downcast_ref::<Slots<R>>()?.0)
@@ -94,7 +94,8 @@ impl Segment {
     }
 
     pub(super) fn free(&mut self, slots: Range<usize>) {
-        // The log no longer counts the texts, which can be far larger than the rows.
+        // Free the cached texts first. The log no longer counts them, and they can be far larger
+        // than the rows.
         if slots.start == 0 {
             self.texts = Texts::default();
         }
@@ -103,7 +104,7 @@ impl Segment {
         }
     }
 
-    /// Whether it will get no more changes.
+    /// Whether the segment will get no more changes.
     pub(crate) fn is_closed(&self) -> bool {
         self.next.get().is_some()
     }
@@ -128,7 +129,8 @@ impl<R: Record> AnySlots for Slots<R> {
     }
 
     fn free(&mut self, slots: Range<usize>) {
-        // These rows are long out of the cache. Read together, their misses overlap.
+        // These rows left the CPU cache long ago. Prefetch them together, so that the misses
+        // overlap.
         if slots.start == 0 {
             let edits = self
                 .0
@@ -161,7 +163,7 @@ pub(crate) struct Part {
     pub(crate) shown: Shown,
 }
 
-/// By table, and then in the order of the log. Those of one commit seldom need an allocation.
+/// Parts sorted by table, and then in log order. The parts of one commit usually fit inline.
 pub(crate) type Parts = SmallVec<[Part; 4]>;
 
 impl Part {

@@ -11,7 +11,8 @@ use super::texts::{Budget, Texts};
 use crate::store::{Record, Revision, TableId};
 use crate::sync::Mutex;
 
-/// An event keeps its segments alive, so a segment with more than one change stays below this.
+/// The size limit of a segment with more than one change. It bounds how much memory an event keeps
+/// alive.
 const SEGMENT_BYTES: usize = 256 << 10;
 
 /// What each table's log may hold, unless its newest commit alone has more.
@@ -30,8 +31,8 @@ impl Default for LogLimits {
     }
 }
 
-/// Segments that have left a log. Dropping rows runs a host's code, so it waits until after the
-/// locks.
+/// Segments that have left a log. Dropping rows runs host code, so drop this list only after
+/// releasing the locks.
 pub(crate) type Evicted = SmallVec<[Arc<Segment>; 2]>;
 
 /// The segments of a log, oldest first. The writer takes the lock only to add or remove one.
@@ -45,7 +46,7 @@ impl Retained {
     }
 }
 
-/// Consecutive segments of a log. Any of them may leave it before it is asked for.
+/// Consecutive segments of a log. Any of them may be evicted before it is fetched.
 pub(crate) struct Recent {
     retained: Arc<Retained>,
     first: SegmentId,
@@ -57,7 +58,7 @@ impl Recent {
         self.retained.get(self.first.plus(at))
     }
 
-    /// Leaves out those that start after `revision`.
+    /// Drops the segments that start after `revision` from the range.
     pub(crate) fn end_at(&mut self, revision: Revision) -> Option<()> {
         let mut kept = 0;
         while kept < self.count {
@@ -75,8 +76,8 @@ impl Recent {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Weight {
     pub(crate) own: usize,
-    /// The new row. It is in its table or is the old row of a later change, so it costs the log
-    /// nothing, but an event that holds the segment keeps it.
+    /// The size of the new row. The table or a later change also holds that row, so it is not
+    /// charged to the log. An event that holds the segment does keep it alive.
     pub(crate) shared: usize,
 }
 
@@ -84,14 +85,14 @@ pub(crate) struct TableLog {
     limits: LogLimits,
     retained: Arc<Retained>,
     budget: Arc<Budget>,
-    /// One for each retained segment.
+    /// The load of each retained segment.
     loads: VecDeque<Load>,
     total: Load,
     newest: Option<Arc<Segment>>,
-    /// All that the newest segment keeps alive.
+    /// The bytes that the newest segment keeps alive, including shared rows.
     newest_bytes: usize,
     next: SegmentId,
-    /// It holds every change that is later than this.
+    /// The log holds every change after this revision.
     complete_after: Revision,
 }
 
@@ -99,7 +100,7 @@ pub(crate) struct TableLog {
 struct Load {
     changes: usize,
     bytes: usize,
-    /// That of the last change.
+    /// The revision of the last change.
     revision: Revision,
 }
 
@@ -125,15 +126,15 @@ impl TableLog {
         }
     }
 
-    /// Adds one commit's changes. `make` gives each its slot, and is told whether that ends the commit's run of
-    /// changes in its segment. Such a slot weighs `run_bytes` more.
+    /// Adds one commit's changes. `make` builds each change's slot, and is told whether the slot is
+    /// the commit's last in its segment. Such a slot weighs `run_bytes` more.
     pub(crate) fn append<R: Record, T>(
         &mut self,
         changes: impl Iterator<Item = (Weight, T)>,
         run_bytes: usize,
         mut make: impl FnMut(T, Place, bool) -> Slot<R>,
     ) {
-        // Whole segments leave, so each is a small share of the log.
+        // Eviction removes whole segments, so keep each segment to a small share of the log.
         let slots = (self.limits.changes / 16).clamp(1, SLOTS);
         let room = (self.limits.bytes / 16).min(SEGMENT_BYTES);
         let own = |weight: Weight| weight.own.saturating_add(size_of::<Slot<R>>());
@@ -174,7 +175,8 @@ impl TableLog {
         (self.newest, self.next) = (Some(segment), self.next.plus(1));
     }
 
-    /// Gets back within its limits, as far as it can while keeping the commit of `newest` whole.
+    /// Evicts old segments until the log is within its limits, but never any part of the commit at
+    /// `newest`.
     pub(crate) fn trim(&mut self, newest: Revision, evicted: &mut Evicted) {
         while (self.is_over() || self.budget.is_crowded(self.total.bytes))
             && let Some(load) = self.loads.pop_front_if(|load| load.revision < newest)
@@ -198,7 +200,7 @@ impl TableLog {
         self.total.changes > self.limits.changes || self.total.bytes > self.limits.bytes
     }
 
-    /// Lets go of every change.
+    /// Evicts every change.
     pub(crate) fn clear(&mut self, evicted: &mut Evicted) {
         if self.newest.take().is_some() {
             let segments = std::mem::take(&mut *self.retained.0.lock());
@@ -213,13 +215,13 @@ impl TableLog {
         }
     }
 
-    /// Forgets everything, and knows nothing of what happened up to `revision`.
+    /// Evicts every change, and marks the log as complete only after `revision`.
     pub(crate) fn restart_at(&mut self, revision: Revision, evicted: &mut Evicted) {
         self.clear(evicted);
         self.complete_after = revision;
     }
 
-    /// The segments with changes after `revision`, unless some of those have left.
+    /// The segments with changes after `revision`, or `None` if some of those changes were evicted.
     pub(crate) fn since(&self, revision: Revision) -> Option<Recent> {
         let earlier = self.loads.partition_point(|load| load.revision <= revision);
         let count = self.loads.len() - earlier;
@@ -234,7 +236,7 @@ impl TableLog {
         self.complete_after
     }
 
-    /// How many changes it holds, and how many bytes.
+    /// The number of changes in the log, and their size in bytes.
     pub(crate) fn size(&self) -> (usize, usize) {
         (
             self.total.changes,

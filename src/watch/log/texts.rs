@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 
 use super::place::{SLOTS, Sides};
 
-/// How a log's bytes are shared between its rows, which the writer adds, and their texts, which readers add.
+/// How a log's bytes are shared between its rows, which the writer adds, and their texts, which
+/// readers add.
 pub(super) struct Budget {
     limit: usize,
     rows: AtomicUsize,
@@ -34,8 +35,8 @@ impl Budget {
         self.texts.load(Relaxed)
     }
 
-    /// Whether a log with so many bytes of rows should let some go. Once readers have encoded any change, a
-    /// quarter is kept free for the texts of the newest.
+    /// Whether a log with `rows` bytes of rows should evict some. Once a reader has encoded any
+    /// change, a quarter of the budget is kept free for the texts of new changes.
     pub(super) fn is_crowded(&self, rows: usize) -> bool {
         self.is_wanted.load(Relaxed)
             && rows.saturating_add(self.texts()) > self.limit - self.limit / 4
@@ -55,7 +56,7 @@ type Table = [[OnceLock<Box<[u8]>>; 3]; SLOTS];
 #[derive(Default)]
 pub(crate) struct Texts {
     table: OnceLock<Box<Table>>,
-    /// The budget and what this has taken from it, while the segment is in a log.
+    /// The log's budget and the bytes charged to it. `None` when the segment is not in a log.
     charge: Mutex<Option<(Arc<Budget>, usize)>>,
 }
 
@@ -72,7 +73,7 @@ impl Texts {
         Some(cell(self.table.get()?, slot, sides)?.get()?)
     }
 
-    /// Keeps a text, if the segment is in a log that has room for it.
+    /// Caches a text, if the segment is in a log that has room for it.
     pub(crate) fn offer(&self, slot: usize, sides: Sides, text: &[u8]) {
         let mut charge = self.charge.lock();
         let bytes = text.len() + self.table.get().map_or(size_of::<Table>(), |_| 0);
@@ -86,7 +87,7 @@ impl Texts {
         }
     }
 
-    /// Gives back what it took from the budget, as its segment leaves the log.
+    /// Refunds the charged bytes to the budget. Call this when the segment is evicted.
     pub(super) fn leave(&self) {
         if let Some((budget, taken)) = self.charge.lock().take() {
             budget.texts.fetch_sub(taken, Relaxed);

@@ -15,11 +15,12 @@ use crate::watch::log::{Link, Shown, Sides, Slot, TableLog, Weight};
 #[derive(Default)]
 pub(crate) struct Catalog(Vec<Opener>);
 
-/// A table's id is known only once they are all registered.
+/// Builds a table's entry. This is deferred because table ids are known only once all tables are
+/// registered.
 type Opener = Box<dyn FnOnce(&View) -> Option<Box<dyn LoggedTable>> + Send>;
 
 impl Catalog {
-    /// A table that `is_bookkeeping` has no log until something watches it.
+    /// Adds a table. If `is_bookkeeping` is set, the table has no log until something watches it.
     pub(crate) fn add<R: Record>(&mut self, packing: Option<Packing<R>>, is_bookkeeping: bool) {
         self.push(packing, is_bookkeeping, !R::PRIVATE);
     }
@@ -45,7 +46,7 @@ impl Catalog {
         }));
     }
 
-    /// In the order of their ids.
+    /// Builds the entries, in order of table id.
     pub(in crate::watch) fn open(self, view: &View) -> Box<[Box<dyn LoggedTable>]> {
         let mut tables: Vec<_> = self.0.into_iter().filter_map(|open| open(view)).collect();
         tables.sort_by_key(|table| table.id());
@@ -57,9 +58,10 @@ impl Catalog {
 pub(crate) trait LoggedTable: Send + Sync {
     fn id(&self) -> TableId;
     fn is_bookkeeping(&self) -> bool;
-    /// The selector of all its rows, unless it is private.
+    /// The selector of all the table's rows, or `None` if the table is private.
     fn public(&self) -> Option<Arc<dyn Selector>>;
-    /// Adds roughly how many bytes a log would keep alive for each of a draft's edits.
+    /// Appends to `sizes`, for each of a draft's edits, roughly how many bytes the log would keep
+    /// alive.
     fn weigh(&self, draft: &Draft, sizes: &mut SmallVec<[Weight; 8]>);
     /// Moves a draft's edits to the log, linked to the topics that they touch.
     fn append(&self, draft: &mut Draft, commit: Appended<'_, '_>, log: &mut TableLog);
@@ -111,7 +113,8 @@ impl<R: Record> LoggedTable for TypedTable<R> {
     }
 
     fn weigh(&self, draft: &Draft, sizes: &mut SmallVec<[Weight; 8]>) {
-        // The commit may be in the journal already, so a host's `Serialize` cannot stop it.
+        // The commit may already be in the journal, so a panic in the host's `Serialize` must not
+        // stop it.
         let weight = |edit| panic::catch_unwind(AssertUnwindSafe(|| self.weight(edit)));
         sizes.extend(
             draft

@@ -16,19 +16,20 @@ type Filters<R> = [Box<dyn Filter<R>>];
 
 /// Picks some of one table's rows and changes.
 pub(super) trait Filter<R: Record>: Send + Sync + 'static {
-    /// What it selects, in words that are the same in every process.
+    /// Describes the filter, in text that is the same in every process.
     fn describe(&self) -> String;
 
     fn extent(&self) -> Extent {
         Extent::SomeRows
     }
 
-    /// Whether [`rows`](Self::rows) must find them all before it gives the first.
+    /// Whether [`rows`](Self::rows) must collect and sort all the rows before it yields the first.
     fn sorts(&self) -> bool {
         false
     }
 
-    /// The value that tells its topic from the others of its source.
+    /// The key or index value that distinguishes this filter's topic from others with the same
+    /// source.
     fn routed_by(&self) -> &dyn Any {
         &()
     }
@@ -38,38 +39,40 @@ pub(super) trait Filter<R: Record>: Send + Sync + 'static {
 
     fn sides(&self, difference: Difference<'_, R>) -> Sides;
 
-    /// The name of its index. Filters with the same one are of one kind, as are those of keys.
+    /// The name of the filter's index, or `None` for a key. Filters with the same name are of one
+    /// kind.
     fn kind(&self) -> Option<&'static str> {
         None
     }
 
-    /// Where it comes among the filters of its kind.
+    /// Orders this filter against another of the same kind.
     fn compare(&self, _: &dyn Filter<R>) -> Ordering {
         Ordering::Equal
     }
 
-    /// What any of some filters of its kind shows. They are in order.
+    /// The sides of a change that any of `filters` shows. The filters must be sorted, and of this
+    /// filter's kind.
     fn sides_of_any(&self, filters: &Filters<R>, difference: Difference<'_, R>) -> Sides {
         let sides = filters.iter().map(|filter| filter.sides(difference));
         sides.fold(Sides::default(), Sides::or)
     }
 
-    /// What it shows of a segment.
+    /// The changes in a segment that the filter shows.
     fn scan(&self, segment: &Segment) -> Shown {
         scan_each(self, segment)
     }
 
-    /// The revision of the selection's last change, if its current row tells.
+    /// The revision of the selection's last change, if the given row is enough to determine it.
     fn changed_at(&self, _: Option<&Row<R>>) -> Option<Revision> {
         None
     }
 
-    /// Its one row, if it selects just one.
+    /// The selected row, if the filter selects a single key.
     fn row<'a>(&self, _: &'a View) -> Option<&'a Row<R>> {
         None
     }
 
-    /// Leaves out rows that it can never show, if that is cheap.
+    /// Drops the rows that the filter can never show, if doing so is cheap.
     fn narrow(&self, rows: TableRows<R>) -> TableRows<R> {
         rows
     }
@@ -79,9 +82,9 @@ pub(super) trait Filter<R: Record>: Send + Sync + 'static {
 #[derive(PartialEq)]
 pub(super) enum Extent {
     Everything,
-    /// Every change to the rows that it selects.
+    /// Every change to the selected rows.
     SomeRows,
-    /// Only some of the changes to those.
+    /// Only some of the changes to the selected rows.
     SomeChanges,
 }
 
@@ -222,7 +225,7 @@ impl<R: Record, V: Key> Filter<R> for OneValue<R, V> {
     }
 }
 
-/// The rows of an index, and only the changes to what it lists them under.
+/// Selects the rows of an index, and only the changes to their indexed values.
 pub(super) struct WholeIndex<R, V>(pub(super) Index<R, V>);
 
 impl<R, V> Clone for WholeIndex<R, V> {
@@ -272,11 +275,13 @@ impl<R: Record, V: Key> Filter<R> for WholeIndex<R, V> {
     }
 }
 
-/// The rows that any of several keys and index values select. It has one ordered list for each kind of filter.
+/// The rows that any of several keys and index values select. It has one ordered list for each kind
+/// of filter.
 pub(super) struct AnyOf<R>(Arc<[Box<Filters<R>>]>);
 
 impl<R: Record> AnyOf<R> {
-    /// Up to this many filters, looking each up in a segment is quicker than trying each of its changes.
+    /// With at most this many filters, looking each filter up in a segment is faster than testing
+    /// each change.
     const FEW: usize = 32;
 
     pub(super) fn new(filters: Vec<Box<dyn Filter<R>>>) -> Self {
@@ -328,7 +333,7 @@ impl<R: Record> Filter<R> for AnyOf<R> {
     }
 }
 
-/// Whether one of some ordered filters of one kind is routed by a value.
+/// Whether any of `filters` selects `value`. The filters must be sorted, and of one kind.
 fn is_among<R: Record, T: Key>(filters: &Filters<R>, value: &T) -> bool {
     let found = filters.binary_search_by(|it| it.routed_by().downcast_ref().cmp(&Some(value)));
     found.is_ok()
@@ -368,8 +373,9 @@ fn scan_each<R: Record>(filter: &(impl Filter<R> + ?Sized), segment: &Segment) -
     shown
 }
 
-/// What a segment has under `value`, unless it is still being filled. The first watcher to ask
-/// sorts it by what `list` gives, for all the others that resume after it.
+/// Looks `value` up in a segment, or returns `None` if the segment is still being filled. The first
+/// caller indexes the segment by the values that `list` returns, and later callers reuse that
+/// index.
 fn look_up<R: Record, T: Ord + Send + Sync + 'static>(
     segment: &Segment,
     name: &'static str,

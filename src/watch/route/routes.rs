@@ -15,7 +15,7 @@ use crate::watch::log::{Sides, TopicId};
 
 /// Every topic that has a watcher.
 pub(crate) struct Routes {
-    /// By table.
+    /// Indexed by table id.
     tables: Box<[TableRoutes]>,
     /// The topics that select whole tables.
     unfiltered: BTreeMap<Vec<TableId>, Arc<Topic>>,
@@ -31,9 +31,9 @@ struct TableRoutes {
 
 /// The topics that a commit's edits to one table touch.
 pub(crate) struct Hits<'a> {
-    /// Each of these selects every edit.
+    /// The topics that select every edit.
     pub(crate) whole: SmallVec<[&'a Topic; 4]>,
-    /// With the number of an edit, and in the order of those.
+    /// The other topics, each with the number of an edit that it selects, sorted by that number.
     pub(crate) filtered: SmallVec<[(usize, &'a Topic, Sides); 4]>,
 }
 
@@ -47,7 +47,7 @@ impl Routes {
         }
     }
 
-    /// The topic for one more watcher.
+    /// Adds a watcher to the subscription's topic, creating the topic if necessary.
     pub(crate) fn join<T: Key>(&mut self, subscription: Subscription<T>) -> Arc<Topic> {
         let Subscription {
             source,
@@ -94,7 +94,8 @@ impl Routes {
         self.unions.flatten(topics)
     }
 
-    /// The topic for one more watcher of a union. Each member must still be routed.
+    /// Adds a watcher to the union of `members`, creating the union if necessary. Each member must
+    /// still be routed.
     pub(crate) fn join_union(&mut self, members: Members, selection: Selection) -> Arc<Topic> {
         self.made += 1;
         let make = || Topic::new(TopicId(self.made), Source::Union, selection);

@@ -31,8 +31,8 @@ impl Selection {
     }
 }
 
-/// The id comes from the names of tables and indexes and from how keys and values print, so it is the same in
-/// every process.
+/// The id comes from the names of tables and indexes and from how keys and values print, so it is
+/// the same in every process.
 impl FromIterator<Arc<dyn Selector>> for Selection {
     fn from_iter<I: IntoIterator<Item = Arc<dyn Selector>>>(selectors: I) -> Self {
         let (selectors, mut hasher) = (SmallVec::<[_; 1]>::from_iter(selectors), Sha256::new());

@@ -13,10 +13,10 @@ use crate::store::{
 };
 use crate::watch::log::{Part, Parts, Recent, SegmentId, Shown};
 
-/// The selected rows at one moment, in a form that only their selector knows.
+/// The selected rows at one moment, in a form that only their selector can read.
 pub(crate) type Kept = Box<dyn Any + Send + Sync>;
 
-/// Changes in the logs, which it does not keep alive.
+/// References to changes in the logs. They do not keep the changes alive.
 pub(crate) type Backlog = Vec<(SegmentId, Shown)>;
 
 /// Gives the parts that hold the next `n` selected rows, or as many as are left.
@@ -28,15 +28,16 @@ pub(crate) trait Selector: Send + Sync {
     fn name(&self) -> &'static str;
     fn record(&self) -> TypeId;
     fn describe(&self) -> String;
-    /// A `Box<dyn Filter<R>>`.
+    /// The selector's filter, as a type-erased `Box<dyn Filter<R>>`.
     fn filter(&self) -> Box<dyn Any>;
-    /// One selector for several of this one's table.
+    /// Combines several selectors of this table into one.
     fn union(&self, all: &[&Arc<dyn Selector>]) -> Result<Arc<dyn Selector>, StoreError>;
     fn routed_by(&self) -> &dyn Any;
     fn rows<'a>(&self, view: &'a View) -> DynRows<'a>;
     fn pager(self: Arc<Self>, snapshot: Snapshot) -> Pager;
-    /// Adds what it shows of the changes that lead from `since` to `view`, which are in `recent`
-    /// if the log has them all. It fails if one that it needs has left.
+    /// Adds to `found` the selected changes between `since` and `view`. `recent` holds their
+    /// segments, or is `None` if the log is incomplete. Returns `None` if a needed change was
+    /// evicted.
     fn backlog(
         &self,
         since: Revision,
@@ -45,8 +46,8 @@ pub(crate) trait Selector: Send + Sync {
         found: &mut Backlog,
     ) -> Option<()>;
     fn keep(&self, snapshot: &Snapshot) -> Kept;
-    /// Adds what leads from just before a commit to a snapshot, as if one commit had made it. The first
-    /// commit is given as its changes, and as what was kept just after it.
+    /// Adds the net changes from just before a commit to `snapshot`, as if one commit had made
+    /// them. `first` describes that commit: its changes, and the rows kept just after it.
     fn net(&self, first: (&[Part], &Kept), snapshot: &Snapshot, parts: &mut Parts);
 }
 
@@ -191,7 +192,8 @@ fn union<R: Record>(
     if has(Extent::Everything) {
         Ok(selector::<R>(table, WholeTable))
     } else if has(Extent::SomeChanges) {
-        // A row that left the other selection would seem to be gone, though the index still lists it.
+        // A row that left the other selection would seem to be gone, though the index still lists
+        // it.
         let reason = format!(
             "one follows a whole index of table {:?}, and another some of its rows",
             R::TABLE

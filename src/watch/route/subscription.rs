@@ -9,15 +9,15 @@ use super::topic::Source;
 use crate::store::{Draft, Edit, Index, Key, Record, StoreError, TableId, View};
 use crate::watch::log::Sides;
 
-/// Shows its visitor each `T` that a settled draft touches in one table, with the number of the
-/// edit that does, and what that shows.
+/// Calls its visitor for each key or value that a compacted draft touches in one table. The visitor
+/// also gets the number of the edit, and the sides of it that are shown.
 pub(super) type Touched<T> = Box<dyn Fn(&Draft, &mut dyn FnMut(&T, usize, Sides)) + Send + Sync>;
 
 pub(crate) struct Subscription<T> {
     pub(super) source: Source,
     pub(super) selection: Selection,
     pub(super) value: T,
-    /// None is needed where whole tables are selected.
+    /// `None` if whole tables are selected.
     pub(super) touched: Option<Touched<T>>,
 }
 
@@ -104,7 +104,7 @@ impl<T: Key> Subscription<T> {
     }
 }
 
-/// The number of the row's edit that an edit to an index comes from.
+/// The number of the row edit that caused an index edit.
 fn number_of<R: Record, V>(draft: &Draft, table: TableId, entry: &Edit<(V, R::Key), R>) -> usize {
     (draft.row_edits::<R>(table)).partition_point(|edit| edit.key < entry.key.1)
 }

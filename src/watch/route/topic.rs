@@ -1,4 +1,5 @@
-//! What all the watchers of one selection share: where it was last touched, and who waits for it.
+//! A topic: the state that all watchers of one selection share. It records the last touch, and the
+//! waiting watchers.
 
 use std::sync::atomic as unexplored;
 
@@ -9,7 +10,8 @@ use crate::watch::large::LargeNumber;
 use crate::watch::log::{Link, Place, Shown, TopicId};
 use crate::watch::wait::{Waiters, WakerSlot, Woken};
 
-/// A family of topics, told apart by a key, an index value, a set of tables or nothing.
+/// A family of topics. Within a family, a key, an index value or a set of tables identifies each
+/// topic.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Source {
     Tables,
@@ -17,23 +19,25 @@ pub(crate) enum Source {
     /// The second field is the index's place in its table.
     Index(TableId, usize),
     Values(TableId, usize),
-    /// Other topics together.
+    /// A union of other topics.
     Union,
 }
 
 pub(crate) struct Topic {
-    /// Its newest touch. That is stored only once the whole commit is in the logs, so a reader
-    /// needs no lock to follow it.
+    /// The address of the newest touch. It is stored only once the whole commit is in the logs, so
+    /// a reader can follow it without a lock.
     last: AtomicU64,
     closed: AtomicBool,
-    /// The newest commit that touched it and was more than a log may hold.
+    /// The number of the newest large commit that touched the topic.
     last_large: unexplored::AtomicU32,
     pub(crate) id: TopicId,
     pub(crate) waiters: Waiters,
-    /// The place of the newest link, and that link. With `watchers`, these change only under the hub's lock.
+    /// The newest link: its address, its `before` and its `shown`. This field and `watchers` change
+    /// only under the hub's lock.
     linked: [AtomicU64; 3],
     watchers: unexplored::AtomicUsize,
-    /// Those of its watchers that have read, or resumed with success. The others are owed no commit, only a snapshot.
+    /// How many of the watchers have read an event or resumed successfully. The others will start
+    /// with a snapshot, and so need no commits.
     readers: unexplored::AtomicUsize,
     pub(crate) source: Source,
     pub(crate) selection: Selection,
@@ -64,7 +68,7 @@ impl Topic {
         self.watchers.fetch_sub(1, Ordering::Relaxed);
     }
 
-    /// How many watchers follow it, not counting those of its unions.
+    /// How many watchers follow the topic directly, and not through a union.
     pub(crate) fn watchers(&self) -> usize {
         self.watchers.load(Ordering::Relaxed)
     }
@@ -90,8 +94,8 @@ impl Topic {
         self.last_large.store(number.0, Ordering::Relaxed);
     }
 
-    /// The link for some more touches in one segment, the last of which is at `place`. Readers see it after
-    /// [`publish`](Self::publish).
+    /// Creates the link for more touches in one segment, the last of which is at `place`. Readers
+    /// see the link after [`publish`](Self::publish).
     pub(crate) fn link(&self, place: Place, touches: Shown) -> Link {
         let [previous, before, shown] = self.linked.each_ref().map(|w| w.load(Ordering::Relaxed));
         let (before, mut shown) = match Place(previous).segment() == place.segment() {
@@ -110,8 +114,9 @@ impl Topic {
         }
     }
 
-    /// The link at [`last`](Self::last), unless a commit has begun to add another. That spares readers the search
-    /// for it in the log. The place is written first and read last, so it gives away a link that is torn.
+    /// Returns the link at [`last`](Self::last), which spares readers a search of the log. Returns
+    /// `None` if a commit has begun to add another link. The address is written first and read
+    /// last, so a torn read is detected.
     #[inline]
     pub(crate) fn link_at(&self, last: Place) -> Option<Link> {
         let [place, before, shown] = &self.linked;
@@ -123,7 +128,7 @@ impl Topic {
         (place.load(Ordering::Relaxed) == last.0).then_some(link)
     }
 
-    /// Tells its watchers of any new links, and leaves those who wait to `woken`.
+    /// Makes new links visible to readers, and adds the waiting watchers to `woken`.
     pub(crate) fn publish(&self, woken: &mut Woken) {
         let newest = self.linked[0].load(Ordering::Relaxed);
         if self.last.load(Ordering::Relaxed) != newest {
@@ -132,13 +137,13 @@ impl Topic {
         }
     }
 
-    /// Has each of its watchers start again with a snapshot.
+    /// Makes each of the topic's watchers start again with a snapshot.
     pub(crate) fn force_snapshot(&self, mark: Place, woken: &mut Woken) {
         self.linked[0].store(mark.0, Ordering::Relaxed);
         self.publish(woken);
     }
 
-    /// Closes it, and has all its waiters woken.
+    /// Closes the topic, and adds all its waiters to `woken`.
     pub(crate) fn close(&self, woken: &mut Woken) {
         self.closed.store(true, Ordering::Release);
         self.waiters.close(woken);
@@ -154,8 +159,8 @@ impl Topic {
         self.closed.load(Ordering::Acquire)
     }
 
-    /// Has the slot's waker woken by the next touch. Returns false instead if there has been a
-    /// touch since `cursor`, or can be no more.
+    /// Arranges for the next touch to wake the slot's waker. Returns false instead if the topic was
+    /// touched since `cursor`, or is closed.
     #[inline]
     pub(crate) fn arm(&self, slot: &WakerSlot, cursor: Place) -> bool {
         self.waiters.wait(slot);

@@ -9,14 +9,14 @@ use super::routes::Hits;
 use super::topic::Topic;
 use crate::watch::log::TopicId;
 
-/// By id, and none of them is a union.
+/// The topics in a union, sorted by id. No member is itself a union.
 pub(crate) type Members = Vec<Arc<Topic>>;
 
 #[derive(Default)]
 pub(super) struct Unions {
     by_members: BTreeMap<Vec<TopicId>, Arc<Topic>>,
     members: BTreeMap<TopicId, Members>,
-    /// Each union, under the id of each of its members and its own.
+    /// Each union, keyed by `(member id, union id)` for each of its members.
     of_member: BTreeMap<(TopicId, TopicId), Arc<Topic>>,
 }
 
@@ -35,7 +35,7 @@ impl Unions {
         members
     }
 
-    /// The union of these members, which all its watchers share.
+    /// Returns the union of these members, creating it if necessary.
     pub(super) fn join(&mut self, members: Members, make: impl FnOnce() -> Topic) -> Arc<Topic> {
         let union = self.by_members.entry(ids(&members)).or_insert_with(|| {
             let union = Arc::new(make());

@@ -15,11 +15,11 @@ use crate::watch::error::WatchError;
 use crate::watch::event::Event;
 use crate::watch::watcher::Watcher;
 
-/// Many watchers, each under a key of yours, that one thread or task reads. A read costs only what
-/// is ready, however many are idle, and those that are ready take turns.
+/// Many watchers, each under a key of your choice, that one thread or task reads. Idle watchers add
+/// nothing to the cost of a read, and ready watchers take turns.
 ///
-/// Each read gives a key with an event. When a watcher ends, its key comes once with the error, and
-/// it leaves the set. The watchers may be of different states.
+/// Each read returns a key and an event. When a watcher ends, its key is returned once with the
+/// error, and the watcher leaves the set. The watchers may belong to different states.
 ///
 /// ```
 /// # #[cfg(feature = "fleet")] {
@@ -45,7 +45,7 @@ use crate::watch::watcher::Watcher;
 pub struct WatchSet<K> {
     members: Slab<SetMember<K>>,
     numbers: BTreeMap<K, usize>,
-    /// The members to look at, in turn. Each is here once at most, as its `is_ready` tells.
+    /// The members to read, in order. A member's `is_ready` flag keeps it from being queued twice.
     ready: VecDeque<usize>,
     woken: Arc<Mutex<WokenMembers>>,
     parker: Option<Box<Parker>>,
@@ -58,7 +58,7 @@ struct SetMember<K> {
     is_ready: bool,
 }
 
-/// The members that have been woken since the set last looked, and who waits for one.
+/// The members that were woken since the set last checked, and the waker of the set's reader.
 #[derive(Default)]
 struct WokenMembers {
     numbers: Vec<usize>,
@@ -79,13 +79,13 @@ impl<K: Ord + Clone> WatchSet<K> {
         }
     }
 
-    /// Adds a watcher, and gives back any that had its key.
+    /// Adds a watcher, and returns the watcher that previously had the key.
     pub fn insert(&mut self, key: K, watcher: Watcher) -> Option<Watcher> {
         let replaced = self.remove(&key);
         let (number, woken) = (self.members.vacant_key(), Arc::downgrade(&self.woken));
         self.numbers.insert(key.clone(), number);
         let waker = Waker::from(Arc::new(MemberWaker { number, woken }));
-        // As a wake-up, so that a read which is pending hears of it.
+        // Wake the new member, so that a pending read notices it.
         waker.wake_by_ref();
         self.members.insert(SetMember {
             key,
@@ -96,7 +96,7 @@ impl<K: Ord + Clone> WatchSet<K> {
         replaced
     }
 
-    /// Takes a watcher out, with whatever it has not delivered.
+    /// Removes a watcher and returns it. Its undelivered events can still be read from it.
     pub fn remove(&mut self, key: &K) -> Option<Watcher> {
         let number = self.numbers.remove(key)?;
         Some(self.members.try_remove(number)?.watcher)
@@ -116,13 +116,13 @@ impl<K: Ord + Clone> WatchSet<K> {
         members.map(|member| (&member.key, &member.watcher))
     }
 
-    /// How many watchers it has.
+    /// The number of watchers in the set.
     #[must_use]
     pub fn len(&self) -> usize {
         self.members.len()
     }
 
-    /// Whether it has none.
+    /// Whether the set has no watchers.
     #[must_use]
     pub fn is_empty(&self) -> bool {
         self.members.is_empty()
@@ -144,7 +144,8 @@ impl<K: Ord + Clone> WatchSet<K> {
             };
             let read = member.watcher.try_recv();
             member.is_ready = false;
-            // Going by the waker puts it behind all that are ready already.
+            // Requeue the member through its waker, which puts it behind the members that are
+            // already ready.
             if read.is_ok() && !member.watcher.arm(&member.waker) {
                 member.waker.wake_by_ref();
             }
@@ -184,7 +185,7 @@ impl<K: Ord + Clone> WatchSet<K> {
         future::poll_fn(|context| self.poll_recv(context))
     }
 
-    /// Polls for the next event, for those who write their own futures.
+    /// Polls for the next event, for use in a custom future.
     pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Received<K>> {
         loop {
             let received = self.try_recv();
@@ -213,7 +214,8 @@ impl<K: Ord + Clone> WatchSet<K> {
         received
     }
 
-    /// An event that is there already, or else why there is no point in waiting for one.
+    /// Returns an event if one is ready. Otherwise returns `why`, the reason that waiting would
+    /// never end.
     fn refuse(&mut self, why: WatchError) -> Received<K> {
         (self.try_recv()).or_else(|| Some((self.iter().next()?.0.clone(), Err(why))))
     }
@@ -253,7 +255,7 @@ impl<K> fmt::Debug for WatchSet<K> {
 
 struct MemberWaker {
     number: usize,
-    /// A watcher that was taken out keeps this waker, and must not keep the set's reader alive.
+    /// Weak, because a removed watcher keeps this waker and must not keep the set's reader alive.
     woken: std::sync::Weak<Mutex<WokenMembers>>,
 }
 

@@ -30,7 +30,7 @@ use crate::watch::route::Topic;
 pub struct Stopper(Arc<StopFlag>);
 
 impl Stopper {
-    /// Stops the watcher and wakes whoever waits on it. Doing so again does nothing.
+    /// Stops the watcher and wakes its reader. Further calls do nothing.
     pub fn stop(&self) {
         self.0.stopped.store(true, Ordering::SeqCst);
         self.0.take_slots().iter().for_each(SlotRef::wake);
@@ -45,10 +45,10 @@ impl fmt::Debug for Stopper {
 
 #[derive(Default)]
 struct StopFlag {
-    /// Sequentially consistent: a stop that finds the channel full relies on the reader, who may
-    /// just have drained it, to see this.
+    /// Sequentially consistent. A stop that finds the channel full sends nothing, and relies on the
+    /// reader to see this flag after draining the channel.
     stopped: AtomicBool,
-    /// Those of a waiting read and of the channel.
+    /// The waker slots of the watcher's reads and of its channel.
     slots: Mutex<Vec<SlotRef>>,
 }
 
@@ -62,7 +62,7 @@ impl StopFlag {
 pub(crate) struct Signals {
     stop: Option<Arc<StopFlag>>,
     channel: Option<Box<Channel>>,
-    /// That of a blocked or pending read.
+    /// The waker slot for blocked or pending reads.
     slot: Option<WakerSlot>,
     pub(super) parker: Option<Box<Parker>>,
 }
@@ -104,7 +104,7 @@ impl Signals {
         channel.receiver.clone()
     }
 
-    /// The slot of its reads, with this waker in it.
+    /// Returns the slot for reads, after storing `waker` in it.
     #[inline]
     pub(super) fn slot_of(&mut self, waker: &Waker, waiters: &Waiters) -> &WakerSlot {
         let slot =
@@ -126,7 +126,7 @@ impl Signals {
         let Some(channel) = &self.channel else {
             return;
         };
-        // Drain first: whatever the signal was for is noticed again below.
+        // Drain the channel first. If the signal still applies, the code below sends it again.
         if !channel.receiver.is_empty() {
             let _stale = channel.receiver.try_recv();
         }
@@ -135,7 +135,8 @@ impl Signals {
         }
     }
 
-    /// Gives up its slots. A stopper that outlives the watcher then wakes none who take them over.
+    /// Frees the waker slots, so that a stopper that outlives the watcher cannot wake their next
+    /// owners.
     pub(crate) fn release(&mut self, waiters: &Waiters) {
         self.stop.iter().for_each(|stop| drop(stop.take_slots()));
         let channel = self.channel.take().map(|channel| channel.slot);
@@ -143,7 +144,8 @@ impl Signals {
     }
 }
 
-/// A stop may have come already, so check [`Signals::is_stopped`] before relying on it to wake this.
+/// Adds a slot that a stop will wake. A stop may already have happened, so check
+/// [`Signals::is_stopped`] before waiting.
 fn add_slot(waker: &Waker, waiters: &Waiters, stop: Option<&StopFlag>) -> WakerSlot {
     let slot = waiters.add(waker);
     if let Some(stop) = stop {

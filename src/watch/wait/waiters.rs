@@ -13,7 +13,8 @@ use smallvec::SmallVec;
 use crate::sync::atomic::{AtomicU64, Ordering};
 use crate::sync::{Mutex, contain_panic};
 
-/// How many slots a group has. The bit after theirs says that it is among the `listed`.
+/// The number of slots in a group. The remaining bit of the word says that the group is in
+/// `listed`.
 const SLOTS: usize = 63;
 const LISTED: u64 = 1 << SLOTS;
 
@@ -22,9 +23,9 @@ pub(crate) struct Waiters(Mutex<Groups>);
 
 #[derive(Default)]
 struct Groups {
-    /// Those in which someone has begun to wait since the last release.
+    /// The groups in which a wait has begun since the last release.
     listed: SmallVec<[Arc<Group>; 1]>,
-    /// Those with a free slot. An empty one is freed.
+    /// The groups with a free slot. The references are weak, so an empty group is freed.
     with_room: SmallVec<[Weak<Group>; 1]>,
     all: SmallVec<[Weak<Group>; 1]>,
 }
@@ -32,15 +33,16 @@ struct Groups {
 #[derive(Default)]
 struct Group {
     waiting: AtomicU64,
-    /// Copied on write, so that they are woken with no lock held. Cloning or dropping a waker runs
-    /// a host's code as well, hence the inner `Arc`.
+    /// Copied on write, so that the wakers can be woken with no lock held. The inner `Arc` avoids
+    /// cloning or dropping a waker under the lock, which would run host code.
     wakers: Mutex<Arc<Slab<Arc<Waker>>>>,
 }
 
 /// One waker's slot in a group. It must be given up with [`Waiters::remove`].
 pub(crate) struct WakerSlot {
     pub(crate) place: SlotRef,
-    /// Not a clone of it: a watcher often lives in the task that its waker keeps alive.
+    /// The waker's identity, and not a clone. A watcher often lives in the task that its waker
+    /// keeps alive, so a clone would form a cycle.
     waker: WakerId,
 }
 
@@ -50,7 +52,8 @@ pub(crate) struct SlotRef {
     number: usize,
 }
 
-/// What [`Waker::will_wake`] compares. It is good for as long as that waker is stored.
+/// The pointers that [`Waker::will_wake`] compares. They are valid for as long as the waker is
+/// stored.
 #[derive(PartialEq, Eq)]
 struct WakerId(usize, usize);
 
@@ -76,7 +79,8 @@ impl Waiters {
         WakerSlot { place, waker }
     }
 
-    /// A stale bit is harmless, because empty slots are skipped.
+    /// Frees a slot. Its waiting bit may stay set, which is harmless because waking skips empty
+    /// slots.
     pub(crate) fn remove(&self, slot: WakerSlot) {
         let SlotRef { group, number } = slot.place;
         let (taken, _waker) = group.edit(|slots| (slots.len(), slots.try_remove(number)));
@@ -85,8 +89,8 @@ impl Waiters {
         }
     }
 
-    /// Has the slot's waker woken once. A [`release`](Self::release) either finds it, or came so
-    /// early that the caller sees all that was done before that release.
+    /// Marks the slot to be woken once. Either a concurrent [`release`](Self::release) sees the
+    /// mark, or the caller sees everything that happened before that release.
     #[inline]
     pub(crate) fn wait(&self, WakerSlot { place, .. }: &WakerSlot) {
         if (place.group.waiting).fetch_or(1 << place.number, Ordering::AcqRel) & LISTED == 0 {
@@ -101,7 +105,7 @@ impl Waiters {
         }
     }
 
-    /// Ends every wait, and leaves the waking to `woken`.
+    /// Ends every wait, and adds the slots to `woken` to be woken later.
     pub(crate) fn release(&self, woken: &mut Woken) {
         for group in self.0.lock().listed.drain(..) {
             let waiting = group.waiting.swap(0, Ordering::AcqRel);
@@ -109,7 +113,7 @@ impl Waiters {
         }
     }
 
-    /// Has `woken` wake every waker for the last time, and drop it.
+    /// Adds every group to `woken`, which wakes each waker one last time and then drops it.
     pub(crate) fn close(&self, woken: &mut Woken) {
         let mut groups = self.0.lock();
         for group in groups.listed.drain(..) {
@@ -144,7 +148,8 @@ impl Group {
             }
             slots &= slots - 1;
         }
-        // If one of them has left meanwhile, this copy is its last owner.
+        // If a waker was removed meanwhile, this copy is its last owner, and dropping it runs host
+        // code.
         contain_panic(|| drop(wakers));
     }
 }
@@ -171,7 +176,7 @@ impl WakerSlot {
 }
 
 impl SlotRef {
-    /// Wakes its waker, whether or not that is waiting.
+    /// Wakes the slot's waker, whether or not it is waiting.
     pub(crate) fn wake(&self) {
         self.group.wake(1 << self.number);
     }
@@ -191,7 +196,8 @@ impl Woken {
         }
         for group in self.closed {
             let wakers = mem::take(&mut *group.wakers.lock());
-            // Another thread may have released some of them, and will find them gone.
+            // Wake every waker. Another thread may have released some of them, and will find their
+            // slots empty.
             (wakers.iter()).for_each(|(_, waker)| contain_panic(|| waker.wake_by_ref()));
             contain_panic(|| drop(wakers));
         }

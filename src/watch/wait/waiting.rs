@@ -13,7 +13,7 @@ use crate::watch::error::WatchError;
 use crate::watch::event::Event;
 use crate::watch::watcher::Watcher;
 
-/// How often a blocking read gives way to other threads before it sleeps. While commits come quickly, that
+/// How many times a blocking read yields before it sleeps. While commits come quickly, yielding
 /// spares the writer a system call for each reader.
 const YIELDS: usize = 4;
 
@@ -23,7 +23,7 @@ impl Watcher {
     /// # Errors
     ///
     /// A [`WatchError`] once the watcher has ended, and [`WatchError::InTransaction`] or
-    /// [`WatchError::HoldsBatch`] if this very thread keeps any event from coming.
+    /// [`WatchError::HoldsBatch`] if the calling thread itself blocks further commits.
     pub fn recv(&mut self) -> Result<Event, WatchError> {
         if let Some(event) = self.try_recv()? {
             return Ok(event);
@@ -54,7 +54,7 @@ impl Watcher {
         future::poll_fn(|context| self.poll_recv(context))
     }
 
-    /// Polls for the next event, for those who write their own futures.
+    /// Polls for the next event, for use in a custom future.
     #[inline]
     pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Result<Event, WatchError>> {
         loop {
@@ -75,8 +75,8 @@ impl Watcher {
     /// A channel for [`crossbeam_channel::select!`] that is ready when
     /// [`try_recv`](Self::try_recv) has an event or an error to give.
     ///
-    /// Each time that you receive from it, call `try_recv` at least once: that is what makes it
-    /// ready again. Now and then there may be nothing to read after all.
+    /// Each time that you receive from the channel, call `try_recv` at least once to re-arm it.
+    /// Spurious wake-ups are possible.
     ///
     /// ```
     /// use orchstate::State;
@@ -128,13 +128,14 @@ impl Watcher {
         self.hub.custody().hold()
     }
 
-    /// Whether there is nothing to read. If so, the waker is woken once there is.
+    /// Returns true if there is nothing to read. In that case `waker` is woken when there is.
     #[inline]
     pub(in crate::watch) fn waits(&mut self, waker: &Waker) -> bool {
         self.idle_at() == Some(self.topic.last()) && self.arm(waker)
     }
 
-    /// Has a waker woken once there is something to read. Returns false instead if there is now.
+    /// Arranges for `waker` to be woken when there is something to read. Returns false instead if
+    /// there already is.
     #[inline]
     pub(super) fn arm(&mut self, waker: &Waker) -> bool {
         let Some(cursor) = self.idle_at() else {
@@ -155,8 +156,8 @@ impl IntoIterator for Watcher {
     }
 }
 
-/// A [`Watcher`] as a blocking iterator, which ends for good where [`recv`](Watcher::recv) would give an
-/// error.
+/// A [`Watcher`] as a blocking iterator, which ends for good where [`recv`](Watcher::recv) would
+/// give an error.
 ///
 /// ```
 /// use orchstate::State;

@@ -14,8 +14,8 @@ use crate::work::{ClaimId, WorkError};
 /// One worker's hold on one key, from [`claim`](crate::Transaction::claim) until
 /// [`finish`](crate::Transaction::finish) or the end of its lease.
 ///
-/// It serializes, in a self-describing format, so a worker can be another process. Dropping it
-/// releases nothing.
+/// A claim can be serialized in a self-describing format, so a worker can be another process.
+/// Dropping a claim does not release it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use = "its key goes to no other worker until it is finished, or its lease ends"]
 pub struct Claim<K> {
@@ -47,19 +47,19 @@ impl<K> Claim<K> {
         })
     }
 
-    /// What needs attention.
+    /// The claimed key.
     #[must_use]
     pub fn key(&self) -> &K {
         &self.key
     }
 
-    /// Its id. Each attempt has a new one.
+    /// The claim's id. Each attempt has a new id.
     #[must_use]
     pub fn id(&self) -> &ClaimId {
         &self.id
     }
 
-    /// Counts from 1, and starts again after a success.
+    /// The number of this attempt. It counts from 1, and starts again after a success.
     #[must_use]
     pub fn attempt(&self) -> u32 {
         self.attempt
@@ -71,15 +71,15 @@ impl<K> Claim<K> {
         self.last_reason.as_deref()
     }
 
-    /// When its lease was to end, as of when this was made.
+    /// When the lease ends. Extending the lease does not update this value.
     #[must_use]
     pub fn expires(&self) -> Timestamp {
         self.expires
     }
 }
 
-/// What is to become of a claimed key, for [`finish`](crate::Transaction::finish). The first 4,096
-/// bytes of a reason are kept. It serializes, as its claim does.
+/// What should happen to a claimed key, for [`finish`](crate::Transaction::finish). The first 4,096
+/// bytes of a reason are kept. Like a claim, this type can be serialized.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 #[must_use]
@@ -98,30 +98,31 @@ pub(super) enum Step {
 }
 
 impl Next {
-    /// It succeeded. The key leaves the queue, unless it was enqueued again meanwhile.
+    /// The work succeeded. The key leaves the queue, unless it was enqueued again meanwhile.
     pub fn done() -> Self {
         Self(Step::Done)
     }
 
-    /// It succeeded, and is to be looked at again after `delay`, or as soon as it is enqueued.
+    /// The work succeeded. The key is offered again after `delay`, or as soon as it is enqueued.
     pub fn after(delay: Duration) -> Self {
         Self(Step::After(delay))
     }
 
-    /// It failed. The key backs off, or is parked if that was its last attempt.
+    /// The work failed. The key backs off, or is parked if that was its last attempt.
     pub fn retry(reason: impl fmt::Display) -> Self {
         let (reason, after) = (reason.to_string(), None);
         Self(Step::Retry { reason, after })
     }
 
-    /// [`retry`](Self::retry) with `delay` in place of this one backoff, as a server may ask.
+    /// Like [`retry`](Self::retry), but waits for `delay` instead of the usual backoff, as a server
+    /// may request.
     pub fn retry_after(delay: Duration, reason: impl fmt::Display) -> Self {
         let (reason, after) = (reason.to_string(), Some(delay));
         Self(Step::Retry { reason, after })
     }
 
-    /// It failed, and trying again would not help. The key is parked at once, unless it was enqueued
-    /// again meanwhile: the worker did not see that change, so it is retried.
+    /// The work failed, and retrying would not help. The key is parked at once. If it was enqueued
+    /// again during the claim, it is retried instead, because the worker did not see that change.
     pub fn park(reason: impl fmt::Display) -> Self {
         Self(Step::Park(reason.to_string()))
     }

@@ -9,7 +9,7 @@ use super::key::KeyBytes;
 use crate::store::{End, Index, Indexes, Moment, Record, Row, Timestamp, View};
 use crate::work::{ClaimId, upgrade};
 
-/// Why an attempt failed whose worker said nothing.
+/// The failure reason for a claim whose worker did not report before its lease ended.
 pub(crate) const LEASE_ENDED: &str = "its lease ended";
 
 /// Stands for a queue's name in the keys of its entries.
@@ -22,9 +22,9 @@ pub(crate) struct Entry {
     pub(in crate::work) queue: QueueNumber,
     pub(in crate::work) key: KeyBytes,
     pub(in crate::work) stage: Stage,
-    /// When it came to that stage.
+    /// When the entry reached its stage.
     pub(in crate::work) since: Timestamp,
-    /// How many attempts in a row have failed, and why the last did.
+    /// How many attempts in a row have failed. `reason` says why the last one failed.
     pub(in crate::work) failures: u32,
     pub(in crate::work) reason: SmolStr,
 }
@@ -32,9 +32,9 @@ pub(crate) struct Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Stage {
-    /// At this place in the line.
+    /// Waiting at this place in the line.
     Waiting(u64),
-    /// Put off without a failure.
+    /// Delayed without having failed.
     Postponed(#[serde(deserialize_with = "upgrade::end")] End),
     BackingOff(#[serde(deserialize_with = "upgrade::end")] End),
     Claimed {
@@ -46,7 +46,7 @@ pub(crate) enum Stage {
     Parked,
 }
 
-/// What was asked of a key while it was claimed.
+/// A request that arrived while the key was claimed. It takes effect when the claim ends.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Then {
@@ -54,9 +54,10 @@ pub(crate) enum Then {
     Enqueue,
     EnqueueNow,
     Dequeue,
-    /// It was dequeued and then enqueued, so the attempt that is running says nothing about it.
+    /// The key was dequeued and then enqueued, so the running attempt's result is ignored.
     Renew,
-    /// Its lease is over, and `on_change` has refused what follows from that. Its end is the next try.
+    /// The lease has ended, but `on_change` refused the resulting writes. The lease's end is now
+    /// the time of the retry.
     Expire,
 }
 
@@ -65,7 +66,7 @@ pub(crate) enum Then {
 pub(super) enum Rank {
     InLine(u64),
     Until(End),
-    /// It has no end, and has been where it is since then.
+    /// The entry has no end, and sorts by when it reached its stage.
     Since(Timestamp),
 }
 
@@ -106,7 +107,7 @@ impl Stage {
         }
     }
 
-    /// What ends the stage, if time does.
+    /// When the stage ends, if it has a lease or a delay.
     pub(in crate::work) fn end(mut self) -> Option<End> {
         self.end_mut().copied()
     }
@@ -129,7 +130,8 @@ impl Entry {
         (entry.queue, entry.stage.lane(), rank)
     });
 
-    /// Those that wait in their order, those that are parked by age, and the others as they fall due.
+    /// Lists a lane's entries from `rank` on. Waiting entries come in line order, parked entries
+    /// oldest first, and the others by their ends.
     pub(super) fn ranked_from(
         view: &View,
         queue: QueueNumber,
@@ -140,7 +142,7 @@ impl Entry {
         view.lookup_range(Self::ORDER, (queue, lane, rank)..=(queue, lane, last))
     }
 
-    /// Whether it is claimed under a lease that is over.
+    /// Whether the entry is claimed under a lease that has ended.
     pub(in crate::work) fn has_lapsed(&self, now: Moment) -> bool {
         let Stage::Claimed { lease, then, .. } = self.stage else {
             return false;
@@ -148,7 +150,7 @@ impl Entry {
         then == Then::Expire || lease.is_some_and(|end| now.has_reached(end))
     }
 
-    /// Forgets its failures.
+    /// Clears the entry's failures.
     pub(super) fn reset(self) -> Self {
         Self {
             failures: 0,
@@ -159,7 +161,7 @@ impl Entry {
 }
 
 impl Record for Entry {
-    /// It sorts after the table of tallies, and so is loaded after it.
+    /// This name sorts after the table of tallies, so entries are loaded after their tallies.
     const TABLE: &'static str = "orchstate.work_entries";
     const PRIVATE: bool = true;
     type Key = (QueueNumber, KeyBytes);

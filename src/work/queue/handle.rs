@@ -9,9 +9,10 @@ use crate::work::Backoff;
 /// A set of keys of type `K` that need attention. It is kept in rows, so it commits with the write
 /// that causes it and survives a crash.
 ///
-/// Make it a constant and register it with [`StateBuilder::queue`](crate::StateBuilder::queue),
-/// whose copy gives the lease and the backoff. A key can be anything that a table's key can be. Two
-/// are the same key if they serialize alike.
+/// Make the queue a constant and register it with
+/// [`StateBuilder::queue`](crate::StateBuilder::queue). The registered copy decides the lease and
+/// the backoff. Any type that can be a table's key can be a queue's key. Two keys are the same if
+/// they serialize alike.
 ///
 /// ```
 /// use orchstate::{Next, Queue, State};
@@ -46,8 +47,8 @@ impl Policy {
 }
 
 impl<K> Queue<K> {
-    /// A queue with a lease of five minutes and the [default backoff](Backoff::DEFAULT). Its name is
-    /// what is stored, and is unique among a state's queues.
+    /// A queue with a lease of five minutes and the [default backoff](Backoff::DEFAULT). The name
+    /// is stored, and must be unique among a state's queues.
     pub const fn new(name: &'static str) -> Self {
         Self {
             name,
@@ -62,13 +63,13 @@ impl<K> Queue<K> {
         self
     }
 
-    /// Sets how long a key waits after a failure, and after how many it is parked.
+    /// Sets how long a key waits after a failure, and after how many failures it is parked.
     pub const fn backoff(mut self, backoff: Backoff) -> Self {
         self.policy.backoff = backoff;
         self
     }
 
-    /// Its name.
+    /// The queue's name.
     #[must_use]
     pub const fn name(&self) -> &'static str {
         self.name

@@ -1,4 +1,4 @@
-//! What must hold of queues.
+//! The invariants of queues.
 
 use std::collections::BTreeSet;
 

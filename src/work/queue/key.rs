@@ -7,18 +7,20 @@ use smallvec::SmallVec;
 use crate::store::{Key, read_value, write_queue_key};
 use crate::work::WorkError;
 
-/// Every queue shares one table, so that a state can load a queue that it does not know.
+/// An encoded key. Keys are stored as bytes so that all queues can share one table, and a state can
+/// load a queue that it does not know.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct KeyBytes(SmallVec<[u8; 16]>);
 
 impl KeyBytes {
-    /// `name` is that of its queue.
+    /// Encodes a key. `name` is the queue's name, for the error message.
     pub(in crate::work) fn of<K>(key: &K, name: &str) -> Result<Self, WorkError>
     where
         K: Key + Serialize + DeserializeOwned,
     {
         let mut bytes = Vec::with_capacity(32);
-        // Equal keys may be spelt differently, and a worker gets the one that is read back.
+        // Equal keys may serialize differently. Encode the decoded key, since that is the key a
+        // worker receives.
         let written = write_queue_key(&mut bytes, key).and_then(|read_back| {
             bytes.clear();
             write_queue_key(&mut bytes, &read_back)
@@ -43,7 +45,7 @@ impl KeyBytes {
     }
 }
 
-/// A derived one would go byte by byte.
+/// Copies the slice at once. A derived `Clone` would copy byte by byte.
 impl Clone for KeyBytes {
     fn clone(&self) -> Self {
         Self(SmallVec::from_slice(&self.0))

@@ -18,15 +18,15 @@ use crate::work::{Declared, WorkError};
 pub struct QueueStats {
     /// The queue's name.
     pub name: String,
-    /// Those that can be claimed: its depth.
+    /// The keys that can be claimed. This is the queue's depth.
     pub waiting: usize,
-    /// Those that are backing off, or were put off.
+    /// The keys that are backing off or postponed.
     pub delayed: usize,
-    /// Those that workers have.
+    /// The keys that workers have claimed.
     pub claimed: usize,
-    /// Those that have been given up on.
+    /// The keys that have been given up on.
     pub parked: usize,
-    /// Since when the one that has waited longest has done so.
+    /// When the longest-waiting key began to wait.
     pub waiting_since: Option<Timestamp>,
 }
 
@@ -36,15 +36,15 @@ pub struct QueueStats {
 pub struct Queued<K> {
     /// The key.
     pub key: K,
-    /// Its stage.
+    /// The key's stage.
     pub standing: Standing,
-    /// When it came to that stage.
+    /// When the key reached that stage.
     pub since: Timestamp,
-    /// When its lease or its delay ends.
+    /// When the key's lease or delay ends.
     pub until: Option<Timestamp>,
     /// How many attempts in a row have failed.
     pub failures: u32,
-    /// Why the last of those did.
+    /// Why the last failed attempt failed.
     pub reason: Option<String>,
 }
 
@@ -52,16 +52,17 @@ pub struct Queued<K> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Standing {
-    /// It can be claimed.
+    /// The key can be claimed.
     Waiting,
-    /// It was put off with [`Next::after`](crate::Next::after).
+    /// The key was postponed with [`Next::after`](crate::Next::after).
     Postponed,
     /// An attempt has failed, and it is too soon for the next.
     BackingOff,
-    /// A worker has it.
+    /// A worker has claimed the key.
     Claimed,
-    /// It stays until it is [forced](crate::Transaction::enqueue_now) or
-    /// [taken out](crate::Transaction::dequeue).
+    /// The key has been given up on. It stays until
+    /// [`enqueue_now`](crate::Transaction::enqueue_now) or [`dequeue`](crate::Transaction::dequeue)
+    /// is called for it.
     Parked,
 }
 
@@ -84,10 +85,11 @@ impl<K: DeserializeOwned> Queued<K> {
     }
 }
 
-/// These show what is stored. A lease or a delay that is over stays until
-/// [`expire`](crate::Transaction::expire), or the next write to its queue.
+/// These methods show what is stored. An expired lease or delay stays visible until
+/// [`expire`](crate::Transaction::expire) runs, or until the next write to its queue.
 impl View {
-    /// A queue's figures. Their cost grows only with the keys that were sent to the front.
+    /// Returns a queue's statistics. The cost grows only with the number of keys that were sent to
+    /// the front.
     ///
     /// # Errors
     ///
@@ -100,7 +102,8 @@ impl View {
         Ok(self.tally(queue)?.map_or_else(unused, |it| self.stats(it)))
     }
 
-    /// The figures of every queue that has ever had a key, by name, registered or not.
+    /// Returns the statistics of every queue that has ever had a key, registered or not, in order
+    /// of name.
     pub fn queues(&self) -> impl Iterator<Item = QueueStats> {
         Tally::of_kind(self, QueueKind::Host).map(|tally| self.stats(tally))
     }
@@ -121,8 +124,8 @@ impl View {
             .transpose()?)
     }
 
-    /// A queue's keys at one stage, each with its failures and the last reason. Those that wait come in their
-    /// order, those that are parked oldest first, and the others by the end of their delay or lease.
+    /// A queue's keys at one stage, each with its failures and the last reason. Waiting keys come
+    /// in line order, parked keys oldest first, and the others by the end of their delay or lease.
     ///
     /// ```
     /// use orchstate::{Next, Queue, State, work::Standing};
@@ -155,7 +158,8 @@ impl View {
             Standing::Claimed => Lane::Claimed,
             Standing::Parked => Lane::Parked,
         };
-        // A key that its queue cannot read is refused as it is enqueued or loaded.
+        // Decoding cannot fail here, because an unreadable key is refused when it is enqueued or
+        // loaded.
         let now = self.read_time();
         let keys = self
             .lane(queue, lane)?

@@ -1,8 +1,8 @@
 //! Queues of keys, kept in rows.
 //!
-//! Each key is an `entry`, and each queue has a `tally` of its entries. An `open` queue keeps the
-//! two in step, and moves entries from one stage to the next. Hosts' queues, hosts' deadlines and the
-//! attempts of actions and hooks are all queues in this sense.
+//! Each key is an `entry`, and each queue has a `tally` that counts its entries. An `open` queue
+//! keeps the two in step as it moves entries between stages. Hosts' queues, hosts' deadlines, and
+//! the attempts of actions and hooks are all stored as queues.
 
 mod claim;
 mod entry;

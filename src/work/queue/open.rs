@@ -11,13 +11,13 @@ use crate::Error;
 use crate::store::{Moment, Row, Scale, Timestamp, Transaction};
 use crate::work::{Backoff, ClaimId};
 
-/// A queue, for as long as one operation works on it.
+/// A queue that one operation is working on. Its tally is written back when the operation ends.
 pub(in crate::work) struct OpenQueue<'t, 'a> {
     tx: &'t mut Transaction<'a>,
     tally: Tally,
     pub(in crate::work) now: Moment,
     is_changed: bool,
-    /// Whether the queue's row among all that falls due may be out of date.
+    /// Whether the queue's [`Due`](crate::work::Due) row may be out of date.
     have_periods_changed: bool,
 }
 
@@ -29,7 +29,7 @@ pub(in crate::work) enum Side {
 }
 
 impl<'a> Transaction<'a> {
-    /// Runs `operation` atomically.
+    /// Opens a queue and runs `operation` on it atomically.
     pub(in crate::work) fn in_queue<T>(
         &mut self,
         name: &QueueName,
@@ -58,7 +58,8 @@ impl OpenQueue<'_, '_> {
         self.tally.entry(self.tx, key).map(|row| Entry::clone(row))
     }
 
-    /// An entry that is not stored yet. Its stage means nothing until it is given one.
+    /// Creates an entry without storing it. Its stage is a placeholder that the caller must
+    /// replace.
     pub(in crate::work) fn new_entry(&self, key: KeyBytes) -> Entry {
         Entry {
             queue: self.tally.number,
@@ -106,7 +107,8 @@ impl OpenQueue<'_, '_> {
             .map(|()| id)
     }
 
-    /// Makes a lease or a backoff last at least `length` from now, and gives the time of day at which it ends.
+    /// Makes a lease or a backoff last at least `length` from now, and gives the time of day at
+    /// which it ends.
     pub(in crate::work) fn extend(
         &mut self,
         mut entry: Entry,
@@ -120,8 +122,8 @@ impl OpenQueue<'_, '_> {
         self.put(entry).map(|()| shown)
     }
 
-    /// Counts a failure at the moment `at`. The entry backs off, for `delay` if that is given, or is
-    /// parked.
+    /// Counts a failure at the moment `at`. The entry is parked if that was its last attempt.
+    /// Otherwise it backs off, for `delay` if that is given.
     pub(in crate::work) fn fail(
         &mut self,
         mut entry: Entry,

@@ -18,7 +18,7 @@ use crate::text::bounded;
 use crate::work::{Backoff, Declared, WorkError};
 
 impl<'a> Transaction<'a> {
-    /// Says that a key needs attention.
+    /// Marks a key as needing attention.
     ///
     /// | The key is | Then |
     /// |---|---|
@@ -28,7 +28,8 @@ impl<'a> Transaction<'a> {
     ///
     /// # Errors
     ///
-    /// [`WorkError::UnknownQueue`], and [`WorkError::UnencodableKey`] if it would not read back.
+    /// [`WorkError::UnknownQueue`], and [`WorkError::UnencodableKey`] if the key would not decode
+    /// to the same value.
     pub fn enqueue<K>(&mut self, queue: Queue<K>, key: K) -> Result<(), Error>
     where
         K: Key + Serialize + DeserializeOwned,
@@ -36,8 +37,8 @@ impl<'a> Transaction<'a> {
         self.ask(queue, &key, Then::Enqueue)
     }
 
-    /// Sends a key to the front of the line and resets its backoff, even if it is parked. One that is
-    /// claimed goes there after its finish.
+    /// Sends a key to the front of the line and resets its backoff, even if it is parked. A claimed
+    /// key goes to the front when its claim is finished.
     ///
     /// # Errors
     ///
@@ -49,8 +50,9 @@ impl<'a> Transaction<'a> {
         self.ask(queue, &key, Then::EnqueueNow)
     }
 
-    /// Takes a key out of a queue, if it is there, and forgets its failures. One that is claimed goes with
-    /// its finish. If it is enqueued before that, it starts afresh whatever its worker answers.
+    /// Removes a key from a queue, if it is there, and forgets its failures. A claimed key is
+    /// removed when its claim is finished. If the key is enqueued again before then, it starts
+    /// afresh regardless of its worker's answer.
     ///
     /// # Errors
     ///
@@ -62,9 +64,9 @@ impl<'a> Transaction<'a> {
         self.ask(queue, &key, Then::Dequeue)
     }
 
-    /// Takes up to `limit` keys, the longest waiting first. Each goes to no other worker until it is
-    /// [finished](Self::finish) or its lease ends. [`watch_queue`](crate::State::watch_queue) tells
-    /// when there are more.
+    /// Takes up to `limit` keys, the longest waiting first. Each goes to no other worker until it
+    /// is [finished](Self::finish) or its lease ends. [`watch_queue`](crate::State::watch_queue)
+    /// tells when there are more.
     ///
     /// # Errors
     ///
@@ -90,12 +92,12 @@ impl<'a> Transaction<'a> {
         Ok(claims)
     }
 
-    /// Ends a claim. Make the writes that follow from the work in this same transaction, and pass an
-    /// error on: then a worker whose lease has ended writes nothing.
+    /// Ends a claim. Write the results of the work in the same transaction, and propagate this
+    /// method's error. A worker whose lease has ended then writes nothing.
     ///
     /// # Errors
     ///
-    /// [`WorkError::StaleClaim`] if its lease has ended, or it was finished or released.
+    /// [`WorkError::StaleClaim`] if the lease has ended, or the claim was finished or released.
     pub fn finish<K>(&mut self, claim: &Claim<K>, next: Next) -> Result<(), Error>
     where
         K: Key + Serialize + DeserializeOwned,
@@ -103,7 +105,7 @@ impl<'a> Transaction<'a> {
         self.with_held("finish", claim, |open, entry, backoff| {
             let is_delayed = next.0 != Step::Done;
             open.end_claim(entry, open.now, next.0, backoff)?;
-            // A delay of no time is over already.
+            // A zero delay has already ended, so let the key wait at once.
             is_delayed
                 .then(|| open.catch_up(backoff))
                 .transpose()
@@ -123,8 +125,9 @@ impl<'a> Transaction<'a> {
         self.with_held("extend", claim, |open, entry, _| open.extend(entry, length))
     }
 
-    /// Ends every claim of a queue, for a host that has restarted and knows their workers to be gone.
-    /// The keys go to the front of the line, and no attempt is counted. Returns how many there were.
+    /// Ends every claim of a queue, for a host that has restarted and knows their workers to be
+    /// gone. The keys go to the front of the line, and no attempt is counted. Returns how many
+    /// there were.
     ///
     /// # Errors
     ///
@@ -141,7 +144,8 @@ impl<'a> Transaction<'a> {
             .try_for_each(|name| self.release_in(name, |open| open.claimed()).map(drop))
     }
 
-    /// Ends the claims that `select` gives, in the order of their ids.
+    /// Ends the claims that `select` returns, and puts their keys at the front of the line in the
+    /// same order.
     fn release_in(
         &mut self,
         name: &QueueName,
@@ -180,7 +184,8 @@ impl<'a> Transaction<'a> {
         })
     }
 
-    /// A stale claim is refused before the queue catches up, since the refusal would take all that back.
+    /// Runs `operation` on a claim's entry. A stale claim is refused before the queue catches up,
+    /// because the refusal would roll the catching up back.
     fn with_held<K, T>(
         &mut self,
         request: &'static str,
@@ -198,7 +203,8 @@ impl<'a> Transaction<'a> {
         })
     }
 
-    /// The operation first catches up with the time, so its result does not depend on when `expire` ran.
+    /// Runs `operation` on a host's queue. Overdue leases and delays are ended first, so the result
+    /// does not depend on when `expire` last ran.
     fn in_hosts_queue<K: Key, T>(
         &mut self,
         name: &str,
@@ -301,7 +307,7 @@ impl OpenQueue<'_, '_> {
             (Then::Nothing | Then::Expire, Step::Park(reason)) => {
                 (reason, backoff.max_attempts(0), None)
             }
-            // The worker did not see the last change, so that still gets an attempt.
+            // The worker did not see the latest change, so the key gets another attempt.
             (Then::Enqueue, Step::Park(reason)) => (reason, backoff.max_attempts(u32::MAX), None),
             (Then::Enqueue, Step::Retry { reason, after }) => {
                 (reason, backoff.max_attempts(u32::MAX), after)

@@ -1,4 +1,4 @@
-//! A queue's own row.
+//! A queue's tally: the row that holds its counts and the ends of its line.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ pub(crate) enum QueueKind {
 }
 
 impl QueueKind {
-    /// The kind of its row among [all that falls due](crate::work::Due).
+    /// The `kind` of the queue's [`Due`](crate::work::Due) row.
     pub(crate) const fn due(self) -> &'static str {
         match self {
             Self::Host => "orchstate.queue",
@@ -35,7 +35,7 @@ impl QueueKind {
             .any(|own| own.due() == kind)
     }
 
-    /// Where its entries have ends, and on which scales.
+    /// The lanes in which this kind of queue has ends, with the scale of each.
     fn timed_lanes(self) -> [(Lane, Scale); 2] {
         match self {
             Self::Host | Self::Attempts => [
@@ -52,17 +52,18 @@ const MIDDLE: u64 = 1 << 63;
 
 pub(crate) type QueueName = (QueueKind, SmolStr);
 
-/// A queue has one from its first key on. It changes whenever an entry does, and workers watch it.
+/// A queue's counts. The row is created with the queue's first key and changes whenever an entry
+/// does, so workers watch it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tally {
     pub(in crate::work) name: QueueName,
     pub(super) number: QueueNumber,
-    /// By lane.
+    /// The number of entries in each lane.
     counts: [usize; 4],
     /// The places that were last given at each end of the line.
     pub(super) front: u64,
     pub(super) back: u64,
-    /// When a period was last started, which only format 2 stored.
+    /// When a period was last started. Only format 2 stored this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(in crate::work) latest: Option<Timestamp>,
 }
@@ -74,7 +75,8 @@ impl Tally {
         is_ready.then(|| tally.name.1.clone())
     });
 
-    /// That of a queue which has none yet. None is ever removed, so their count is a new number.
+    /// Creates the tally of a new queue. Tallies are never removed, so their count is an unused
+    /// queue number.
     pub(super) fn new(view: &View, name: QueueName) -> Self {
         Self {
             name,
@@ -97,7 +99,8 @@ impl Tally {
         (view.rows::<Self>()).find(|tally| tally.number == entry.queue)
     }
 
-    /// The queues in which something is over, each with the time of day at which the first was, in that order.
+    /// Lists the queues with an overdue entry, each with the time of day of its earliest end,
+    /// sorted by that time.
     pub(crate) fn overdue(view: &View, now: Moment) -> Vec<(Timestamp, QueueName)> {
         let overdue = view.rows::<Self>().filter_map(|tally| {
             let (end, _) = tally.first_overdue(view, now)?;
@@ -108,7 +111,8 @@ impl Tally {
         overdue
     }
 
-    /// For each scale that its entries end on, those entries in their order.
+    /// Returns one iterator for each of the queue's two scales, over the entries that end on that
+    /// scale, earliest first.
     pub(in crate::work) fn timed<'v>(
         &self,
         view: &'v View,
@@ -169,7 +173,8 @@ impl Tally {
         entries.into_iter().flatten()
     }
 
-    /// Those that came by the back are in order of age, and those that were sent to the front are not.
+    /// When the longest-waiting key began to wait. Keys that joined at the back are ordered by age,
+    /// so only the first of them is read. Keys that were sent to the front must all be read.
     pub(super) fn waiting_since(&self, view: &View) -> Option<Timestamp> {
         let from = |place| self.ranked_from(view, Lane::Waiting, Rank::InLine(place));
         let is_ahead =

@@ -19,10 +19,10 @@ pub(crate) enum CodecError {
     Leftover,
     #[error("a number does not fit its type")]
     Unfit,
-    /// What a `Serialize` said.
+    /// The message of a failed `Serialize`.
     #[error("{0}")]
     Unwritable(String),
-    /// What a `Deserialize` said, without anything that may be a secret.
+    /// The message of a failed `Deserialize`, with anything that might be a secret removed.
     #[error("{0}")]
     Unreadable(String),
 }
@@ -33,7 +33,8 @@ impl ser::Error for CodecError {
     }
 }
 
-/// Serde's own complaints quote the offending value, and a host's may quote it anywhere.
+/// Discards the offending value from each message, since it might be a secret. Serde's own messages
+/// quote the value, and a host's custom message may quote it anywhere.
 impl de::Error for CodecError {
     fn custom<T: Display>(_: T) -> Self {
         Self::Unreadable("a value is not valid for its type".into())

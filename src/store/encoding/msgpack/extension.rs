@@ -6,10 +6,11 @@ use serde::forward_to_deserialize_any;
 
 use super::error::CodecError;
 
-/// A nil inside one or more `Some`s. Its one byte says how many.
+/// The extension type for a nil inside one or more `Some`s. Its payload is one byte: the number of
+/// `Some`s.
 pub(super) const NESTED_NIL: u8 = 1;
 
-/// A whole key or record that was serialized as for a human-readable format.
+/// The extension type for a whole key or record that was serialized in its human-readable form.
 pub(super) const READABLE: u8 = 2;
 
 /// The bytes that format 3 puts before an `i128` and a `u128` whose top bit is set.
@@ -19,7 +20,7 @@ pub(super) const POSITIVE: u8 = 0;
 /// Format 1 wrote a newtype of this name as an extension, as rmp-serde does.
 pub(super) const HOST_EXTENSION: &str = "_ExtStruct";
 
-/// Its type and its bytes.
+/// An extension value: its type and its payload.
 pub(super) struct HostExtension<'a>(pub(super) u8, pub(super) &'a [u8]);
 
 impl HostExtension<'_> {

@@ -1,8 +1,8 @@
 //! Serde to and from MessagePack, as rows are stored.
 //!
-//! It writes what rmp-serde writes with named fields, which is format 1. It exists for what that
-//! cannot do: store `Some(None)`, give equal values equal bytes whatever other crates switch on in
-//! serde_json, and bound the depth of enums.
+//! The output matches rmp-serde with named fields, which is format 1. This codec exists because
+//! rmp-serde cannot do three things: store `Some(None)`, give equal values equal bytes regardless
+//! of serde_json's features, and bound the depth of enums.
 
 mod error;
 mod extension;

@@ -1,6 +1,7 @@
 //! Giving equal values equal bytes.
 //!
-//! Serde does not say whether a collection's order means anything, so this goes by its type's name.
+//! Serde does not say whether a collection's order is significant, so this module decides by the
+//! name of the collection's type.
 
 use std::any::type_name;
 use std::ops::Range;
@@ -20,7 +21,8 @@ pub(super) fn is_hashed<T>() -> bool {
     is_named::<T>("HashMap") || is_named::<T>("HashSet")
 }
 
-/// Whether `T` is an iterator over a `HashMap` or a `HashSet`, perhaps inside adapters that take one item at a time.
+/// Whether `T` is an iterator over a `HashMap` or a `HashSet`, perhaps inside adapters that take
+/// one item at a time.
 pub(super) fn iterates_hashed<T>() -> bool {
     const ADAPTERS: [&str; 5] = ["Cloned", "Copied", "Filter", "FilterMap", "Map"];
     let is_adapter = |path: &&str| {
@@ -37,14 +39,16 @@ pub(super) fn is_sorted_already<T>() -> bool {
     is_named::<T>("BTreeMap")
 }
 
-/// The order of a JSON object's keys depends on serde_json's `preserve_order`.
+/// Whether `T` is a serde_json type. Its maps need sorting, because their order depends on the
+/// `preserve_order` feature.
 pub(super) fn is_json_value<T: ?Sized>() -> bool {
     type_name::<T>()
         .trim_start_matches('&')
         .starts_with("serde_json::")
 }
 
-/// Sorts the items that fill the end of `bytes`, given where the key of each lies.
+/// Sorts the encoded items at the end of `bytes` by key. `keys` gives the byte range of each item's
+/// key.
 pub(super) fn sort(bytes: &mut Vec<u8>, keys: &[Range<usize>]) {
     let key = |range: &Range<usize>| {
         let encoded = bytes.get(range.clone()).unwrap_or_default();
@@ -96,7 +100,7 @@ impl JsonNumber {
             .or_else(|| float().map(Self::Float))
     }
 
-    /// [`parse`](Self::parse), unless that would lose a digit.
+    /// Like [`parse`](Self::parse), but returns `None` if parsing would lose a digit.
     pub(super) fn parse_exactly(text: &str) -> Option<Self> {
         let digits = |text: &str| {
             let mantissa = text.split(['e', 'E']).next().unwrap_or_default();

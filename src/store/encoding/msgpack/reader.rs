@@ -1,4 +1,4 @@
-//! Bytes to values. No input makes it panic, recurse without bound or allocate much.
+//! Decodes MessagePack. No input makes the reader panic, recurse without bound or allocate much.
 
 use rmp::Marker;
 use serde::de::value::SeqDeserializer;
@@ -10,11 +10,11 @@ use super::extension::{HOST_EXTENSION, HostExtension, NEGATIVE, NESTED_NIL, POSI
 
 type Read<T> = Result<T, CodecError>;
 
-/// How many options and newtypes may lie around one value. They take no byte, so a type that
-/// recurses through them alone would never end.
+/// The most options and newtypes that may wrap one value. Wrappers consume no input, so a type that
+/// recurses only through them would otherwise loop forever.
 const MAX_WRAPPERS: u8 = 64;
 
-/// A length is believed only this far before the items have been seen.
+/// The largest encoded length that is trusted as a size hint.
 const MAX_SIZE_HINT: usize = 1024;
 
 pub(crate) struct ValueReader<'de> {
@@ -53,7 +53,7 @@ impl<'de> ValueReader<'de> {
         }
     }
 
-    /// What has not been read.
+    /// The input that has not been read yet.
     pub(crate) fn rest(&self) -> &'de [u8] {
         self.bytes
     }
@@ -192,7 +192,8 @@ impl<'de> ValueReader<'de> {
             .ok_or(CodecError::TooDeep)
     }
 
-    /// Reads a 128-bit number, for a type in which a set top bit means `sign`.
+    /// Reads a 128-bit number. `sign` is the sign byte that the target type accepts before a number
+    /// whose top bit is set.
     fn wide<V: Visitor<'de>>(
         &mut self,
         visitor: V,
@@ -210,7 +211,8 @@ impl<'de> ValueReader<'de> {
         }
     }
 
-    /// Reads a number for a float type, to which `round` rounds. Serde itself would round silently.
+    /// Reads a float, and refuses a number that the target type cannot hold exactly. `round` rounds
+    /// to that type. Serde alone would round silently.
     fn float<V: Visitor<'de>>(&mut self, visitor: V, round: fn(f64) -> f64) -> Read<V::Value> {
         let head = self.head()?;
         let holds = |number: i128| round(number as f64) as i128 == number;
@@ -227,7 +229,8 @@ impl<'de> ValueReader<'de> {
     }
 }
 
-/// A visitor may take only the narrow types, which format 1 gave it. Those widen by default.
+/// Visits a number as the narrowest type that holds it, as format 1 did. A visitor may implement
+/// only the narrow methods, and serde widens for the visitors that do not.
 fn visit_unsigned<'de, V: Visitor<'de>>(number: u64, visitor: V) -> Read<V::Value> {
     match (
         u8::try_from(number),

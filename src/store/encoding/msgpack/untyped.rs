@@ -12,7 +12,8 @@ use super::writer::{Style, ValueWriter};
 /// A map whose keys are not all strings is written as `{"$pairs": [[key, value], …]}`.
 pub(crate) const PAIRS: &str = "$pairs";
 
-/// Reads as one type what another writes for a human-readable format.
+/// Converts between types by serializing `from` in its human-readable form and deserializing the
+/// result as `T`.
 pub(crate) fn transcode<T: DeserializeOwned>(
     from: &(impl Serialize + ?Sized),
 ) -> Result<T, CodecError> {

@@ -1,4 +1,4 @@
-//! Values to bytes.
+//! Encodes values as MessagePack.
 
 use std::fmt::Display;
 use std::ops::Range;
@@ -15,9 +15,9 @@ type Written = Result<(), CodecError>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Style {
-    /// Only what has no order of its own is sorted.
+    /// Sorts only collections that have no order of their own.
     Stored,
-    /// The same, with each type in the form that it has for JSON.
+    /// Like `Stored`, but each type takes its human-readable form, as in JSON.
     Readable,
     /// Every map is sorted, for a digest.
     Sorted,
@@ -29,7 +29,8 @@ pub(crate) struct ValueWriter<'a> {
     bytes: &'a mut Vec<u8>,
     style: Style,
     depth: usize,
-    /// How many options and newtypes the value is in. They are no levels to the reader.
+    /// How many options and newtypes wrap the current value. The reader does not count them as
+    /// nesting.
     wrappers: usize,
     /// Whether to keep the order of a map of JSON values, and the spelling of a JSON number.
     pub(crate) is_verbatim: bool,
@@ -61,7 +62,8 @@ impl<'a> ValueWriter<'a> {
         Ok(())
     }
 
-    /// The reader has the exact limit. This only stops a value short of the stack's end.
+    /// Writes a nested value. The depth check only prevents a stack overflow; the reader enforces
+    /// the exact limit.
     #[inline]
     fn inside<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
         if self.depth > MAX_DEPTH {
@@ -114,7 +116,8 @@ impl<'a> ValueWriter<'a> {
         )
     }
 
-    /// Writes a 128-bit number. With its top bit set, only `sign` tells a negative number from a large one.
+    /// Writes a 128-bit number. If its top bit is set, the `sign` byte is prepended to distinguish
+    /// a negative number from a large one.
     fn wide(&mut self, sign: u8, number: [u8; 16]) -> Written {
         let mut signed = [sign; 17];
         signed[1..].copy_from_slice(&number);
@@ -132,7 +135,7 @@ fn length(count: usize) -> Result<u32, CodecError> {
     count.try_into().map_err(|_| CodecError::TooLarge)
 }
 
-/// Writing to a `Vec` cannot fail.
+/// Discards the result of a write to a `Vec`, which cannot fail.
 fn done<T, E>(_: Result<T, E>) -> Written {
     Ok(())
 }
@@ -200,7 +203,7 @@ impl<'w, 'a> Serializer for &'w mut ValueWriter<'a> {
         Ok(())
     }
 
-    /// Unlike serde's own, this allocates nothing for a short text, such as an id.
+    /// Unlike serde's default, this method does not allocate for short text, such as an id.
     fn collect_str<T: Display + ?Sized>(self, value: &T) -> Written {
         self.serialize_str(&value.to_smolstr())
     }
@@ -317,7 +320,8 @@ impl<'w, 'a> Serializer for &'w mut ValueWriter<'a> {
     fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Written {
         let mut items = items.into_iter();
         let mut list = self.open(Shape::List, Some(items.size_hint().0))?;
-        // Stored lists keep an iterator's order, since a map's keys and its values may be two lists side by side.
+        // Stored lists keep an iterator's order, since a map's keys and its values may be two lists
+        // side by side.
         list.is_sorted = order::is_hashed::<I>()
             || (list.writer.style == Style::Sorted && order::iterates_hashed::<I>());
         items.try_for_each(|item| list.serialize_element(&item))?;
@@ -364,12 +368,14 @@ pub(crate) struct ItemWriter<'w, 'a> {
     shape: Shape,
     header: Range<usize>,
     expected: usize,
-    /// A JSON object knows its length, and a struct with flattened fields does not.
+    /// Whether the length was known in advance. It is for a JSON object, but not for a struct with
+    /// flattened fields.
     is_counted: bool,
     count: usize,
-    /// Whether its items are to be sorted.
+    /// Whether the items must be sorted when the collection is closed.
     is_sorted: bool,
-    /// Where the latest key lies, and where all do if they are to be sorted.
+    /// The byte range of the latest key. `keys` has the ranges of all keys, if they are to be
+    /// sorted.
     key: Range<usize>,
     keys: Vec<Range<usize>>,
 }
@@ -389,7 +395,7 @@ impl ItemWriter<'_, '_> {
         self.writer.inside(value)
     }
 
-    /// A list's item is its own key.
+    /// Writes a list item, which serves as its own sort key.
     #[inline]
     fn item<T: Serialize + ?Sized>(&mut self, item: &T) -> Written {
         self.key(item)?;
