@@ -9,6 +9,7 @@ use crate::store::{
     Writable,
 };
 
+/// # Rows: by index
 impl View {
     /// The rows that an index lists under `value`, in key order.
     ///
@@ -74,6 +75,7 @@ impl View {
     }
 }
 
+/// # Rows
 impl Transaction<'_> {
     /// Stores a new row.
     ///

@@ -11,7 +11,7 @@ use super::expiry::SCHEDULE;
 use super::handle::{Shared, State};
 use super::history::FENCES;
 use super::migration::{Migration, Migrations};
-use super::reactions::Reactions;
+use super::write::Reactions;
 use crate::Error;
 use crate::store::{
     ChangeSet, Clocks, Key, Options, Outbox, OutboxLimits, Packing, Published, Record, Registry,
@@ -42,6 +42,7 @@ pub struct StateBuilder {
     migrations: Migrations,
 }
 
+/// # Rows: creating a state
 impl State {
     /// An empty state with the built-in tables, the system clock and no journal.
     #[must_use]

@@ -9,6 +9,7 @@ pub(super) const SCHEDULE: Schedule = Schedule {
     latest_past_time,
 };
 
+/// # Time
 impl Transaction<'_> {
     /// Acts on every deadline that has come: leases and backoffs end, overdue stacks fail, and
     /// [your own](crate::work::Deadline) are handled. Returns how many there were. While anything

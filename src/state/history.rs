@@ -20,6 +20,7 @@ pub(super) const FENCES: Fences = Fences(|view: &View| {
     issued.max().unwrap_or_default()
 });
 
+/// # Recovery
 impl State {
     /// Replaces everything with an [image](crate::Snapshot::write_image), exactly: rows, revisions,
     /// counters and work in flight. It skips the journal, and sends every watcher a snapshot.

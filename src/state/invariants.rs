@@ -2,6 +2,7 @@
 
 use crate::store::{Audit, View, Violations};
 
+/// # Diagnostics: invariants
 impl View {
     /// Checks that the indexes agree with the rows, in your tables too, and that the built-in
     /// tables agree with each other. It reads every row, so it is for tests, and for an image of

@@ -80,6 +80,7 @@ impl fmt::Debug for Migration {
     }
 }
 
+/// # Migrations
 impl Transaction<'_> {
     /// Runs, in order, each [migration](crate::migration) that the data has not been through. If
     /// one fails, all are rolled back. If none is pending, nothing is written. Call this first

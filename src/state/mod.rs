@@ -8,18 +8,16 @@ mod handle;
 mod history;
 mod invariants;
 pub mod migration;
-mod reactions;
 #[cfg(feature = "stack")]
 mod stack_watchers;
 mod stats;
-mod ticket;
 mod timer;
-mod unreceived;
 mod waiting;
 mod watching;
+mod write;
 
 pub use builder::StateBuilder;
 pub use handle::State;
 pub use stats::Stats;
-pub use ticket::Ticket;
 pub use timer::Timer;
+pub use write::Ticket;

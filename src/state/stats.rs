@@ -58,6 +58,7 @@ pub struct Stats {
     pub halted: Option<String>,
 }
 
+/// # Diagnostics
 impl State {
     /// Returns the current statistics. The cost does not depend on the number of rows or watchers.
     #[must_use]

@@ -36,6 +36,7 @@ pub struct Timer {
     deadlines: Watcher,
 }
 
+/// # Deadlines
 impl State {
     /// A timer for this state's leases, backoffs, timeouts and deadlines.
     pub fn timer(&self) -> Timer {

@@ -9,6 +9,7 @@ use crate::store::{Revision, RevisionWait, Snapshot, unless_held};
 use crate::sync::{Parker, Timeout};
 use crate::watch::WatchError;
 
+/// # Watchers: waiting for a revision
 impl State {
     /// Blocks until the state has reached `revision`, and returns a snapshot at least that new.
     ///

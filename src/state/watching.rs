@@ -18,6 +18,7 @@ impl Watcher {
     }
 }
 
+/// # Watchers
 impl State {
     /// Watches every table that is not [private](Record::PRIVATE).
     pub fn watch_all(&self) -> Watcher {

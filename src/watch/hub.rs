@@ -6,13 +6,13 @@ use std::sync::{Arc, OnceLock};
 use smallvec::SmallVec;
 
 use super::error::WatchError;
-use super::large::{LargeCommits, LargeNumber, Loan};
+use super::large::{LargeCommits, Loan};
 use super::log::{
     Evicted, History, LogLimits, LogReader, Parts, Place, Reaper, Retained, TableLog,
 };
 use super::onset::{NextOnset, Onset, Onsets};
 use super::route::{
-    Appended, Backlog, Catalog, LoggedTable, Routes, Selection, Subscription, Topic,
+    Appended, Backlog, Catalog, LargeNumber, LoggedTable, Routes, Selection, Subscription, Topic,
 };
 use super::wait::Woken;
 use crate::store::{Custody, Key, Listener, Position, Publication, Published, Revision};

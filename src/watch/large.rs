@@ -6,19 +6,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::log::{Evicted, TableLog, TopicId};
-use super::route::Topic;
+use super::route::{LargeNumber, Topic};
 use crate::store::TableId;
-
-/// The sequence number of a large commit. It wraps around, which at worst sends a watcher a
-/// snapshot.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) struct LargeNumber(pub(crate) u32);
-
-impl LargeNumber {
-    fn is_after(self, other: Self) -> bool {
-        self.0.wrapping_sub(other.0).cast_signed() > 0
-    }
-}
 
 /// Keeps a large commit alive for a watcher that resumed from before it. That watcher was not
 /// counted among the topic's readers when the commit was made.

@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering;
 use super::error::WatchError;
 use super::event::{Baseline, Changes, Event};
 use super::hub::{Hub, Moment};
-use super::large::{LargeNumber, Loan};
+use super::large::Loan;
 use super::log::{Gap, LogReader, Part, Parts, Place, Shown};
 use super::onset::NextOnset;
-use super::route::{Backlog, Subscription, Topic};
+use super::route::{Backlog, LargeNumber, Subscription, Topic};
 use super::wait::Signals;
 use crate::store::{Key, Position, Revision, SelectionId, StoreError};
 

@@ -38,6 +38,7 @@ impl<B: fmt::Display> fmt::Display for Wait<B> {
     }
 }
 
+/// # Diagnostics: blockers
 impl View {
     /// Lists what a stack, a machine, a unit, an application or a relation is waiting for, at any
     /// stage of its life. The list is empty if the waiter is at rest, and is never empty while it

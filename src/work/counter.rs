@@ -30,6 +30,7 @@ impl View {
     }
 }
 
+/// # Rows: counters for ids
 impl Transaction<'_> {
     /// Draws the next number from a counter of your own. Each counter starts at 0, and an aborted
     /// transaction leaves no gap. Restoring an earlier image also restores the counter's earlier

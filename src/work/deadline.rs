@@ -114,6 +114,7 @@ impl ParkedDeadline {
     }
 }
 
+/// # Deadlines
 impl View {
     /// Returns a key's deadline as a time on the current wall clock, or `None` if the key has no
     /// deadline or is parked.
@@ -146,6 +147,7 @@ impl View {
     }
 }
 
+/// # Deadlines
 impl Transaction<'_> {
     /// Sets or moves a key's deadline to `after` from now, in the [state's own
     /// time](crate::work#time). Neither downtime nor a jump of the wall clock brings the deadline

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::queue::{QueueKind, Tally};
-use super::upgrade::StoredDue;
+use super::stored_end::{NO_END, old_end};
 use crate::Error;
 use crate::store::{End, Index, Indexes, Moment, Record, Row, Scale, Timestamp, Transaction, View};
 
@@ -28,6 +28,33 @@ pub(crate) struct Due {
     /// When the deadline was set. Only format 2 stored this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) from: Option<Timestamp>,
+}
+
+/// A [`Due`] of any format.
+#[derive(Deserialize)]
+struct StoredDue {
+    kind: SmolStr,
+    subject: SmolStr,
+    end: Option<End>,
+    #[serde(default)]
+    is_retry: bool,
+    at: Option<Timestamp>,
+    from: Option<Timestamp>,
+}
+
+impl TryFrom<StoredDue> for Due {
+    type Error = &'static str;
+
+    fn try_from(stored: StoredDue) -> Result<Self, Self::Error> {
+        let old = stored.at.map(|at| old_end(stored.from, at));
+        Ok(Self {
+            kind: stored.kind,
+            subject: stored.subject,
+            end: stored.end.or(old).ok_or(NO_END)?,
+            is_retry: stored.is_retry,
+            from: stored.from,
+        })
+    }
 }
 
 impl Due {
@@ -66,6 +93,7 @@ impl Record for Due {
     }
 }
 
+/// # Time
 impl View {
     /// When [`expire`](Transaction::expire) next has work to do, as a time on the current wall
     /// clock.

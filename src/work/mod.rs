@@ -12,6 +12,7 @@ mod error;
 mod id;
 
 mod queue;
+mod stored_end;
 mod upgrade;
 
 pub use backoff::Backoff;

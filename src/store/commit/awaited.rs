@@ -1,11 +1,10 @@
-//! Waiting for a revision. A commit wakes only the callers whose revision it reaches.
+//! The wakers that wait for a revision. A commit wakes only those whose revision it reaches.
 
 use std::collections::BTreeMap;
 use std::mem;
-use std::task::{Poll, Waker};
+use std::task::Waker;
 
-use super::publish::Publisher;
-use crate::store::{Revision, Snapshot};
+use crate::store::Revision;
 use crate::sync::atomic::{AtomicBool, Ordering};
 use crate::sync::{Mutex, wake_all};
 
@@ -40,63 +39,35 @@ impl Awaited {
         }
     }
 
+    /// Stores a waiter's waker, and gives the waiter a `number` on its first call. Returns whether
+    /// the state has ended.
+    pub(super) fn register(
+        &self,
+        revision: Revision,
+        number: &mut Option<u64>,
+        waker: &Waker,
+    ) -> bool {
+        // Cloning and dropping a waker run host code, so both are done outside the lock.
+        let waker = waker.clone();
+        let mut waiting = self.waiting.lock();
+        waiting.numbers += 1;
+        let number = *number.get_or_insert(waiting.numbers);
+        let earlier = waiting.wakers.insert((revision, number), waker);
+        self.any_waits.store(true, Ordering::Relaxed);
+        let has_ended = waiting.has_ended;
+        drop((waiting, earlier));
+        has_ended
+    }
+
+    pub(super) fn remove(&self, revision: Revision, number: u64) {
+        let _waker = self.waiting.lock().wakers.remove(&(revision, number));
+    }
+
     pub(super) fn end(&self) {
         let mut waiting = self.waiting.lock();
         waiting.has_ended = true;
         let all = mem::take(&mut waiting.wakers);
         drop(waiting);
         wake_all(all.into_values());
-    }
-}
-
-/// One caller's wait for a revision.
-pub(crate) struct RevisionWait<'a> {
-    publisher: &'a Publisher,
-    revision: Revision,
-    number: Option<u64>,
-}
-
-impl<'a> RevisionWait<'a> {
-    pub(super) fn new(publisher: &'a Publisher, revision: Revision) -> Self {
-        Self {
-            publisher,
-            revision,
-            number: None,
-        }
-    }
-
-    /// Resolves to a snapshot at or after the awaited revision, or to the reason that the state
-    /// halted.
-    pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Result<Snapshot, &'a str>> {
-        if let Some(snapshot) = self.reached() {
-            return Poll::Ready(Ok(snapshot));
-        }
-        // Cloning and dropping a waker run a host's code, so both are done outside the lock.
-        let (awaited, waker) = (&self.publisher.awaited, waker.clone());
-        let mut waiting = awaited.waiting.lock();
-        waiting.numbers += 1;
-        let number = *self.number.get_or_insert(waiting.numbers);
-        let earlier = waiting.wakers.insert((self.revision, number), waker);
-        awaited.any_waits.store(true, Ordering::Relaxed);
-        let has_ended = waiting.has_ended;
-        drop((waiting, earlier));
-        match self.reached() {
-            Some(snapshot) => Poll::Ready(Ok(snapshot)),
-            None if has_ended => Poll::Ready(Err(self.publisher.halted().unwrap_or_default())),
-            None => Poll::Pending,
-        }
-    }
-
-    fn reached(&self) -> Option<Snapshot> {
-        Some(self.publisher.published.snapshot()).filter(|it| it.revision() >= self.revision)
-    }
-}
-
-impl Drop for RevisionWait<'_> {
-    fn drop(&mut self) {
-        if let Some(number) = self.number {
-            let waiting = &self.publisher.awaited.waiting;
-            let _waker = waiting.lock().wakers.remove(&(self.revision, number));
-        }
     }
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Poll, Waker};
 
-use super::awaited::RevisionWait;
 use super::entropy::Entropy;
 use super::publish::{Listener, Published, Publisher};
+use super::revision_wait::RevisionWait;
 use super::trace::Span;
 use super::writer::{Common, Exclusive, Journal, Writer};
 use crate::store::outbox::{

@@ -7,15 +7,16 @@ mod engine;
 mod entropy;
 mod loading;
 mod publish;
+mod revision_wait;
 
 pub(super) mod trace;
 mod writer;
 
-pub(crate) use awaited::RevisionWait;
 pub(crate) use engine::{Options, Store};
 pub(crate) use entropy::RunId;
 pub(crate) use loading::{Fences, Loading};
 pub(crate) use publish::{Listener, Publication, Published};
+pub(crate) use revision_wait::RevisionWait;
 
 pub(super) use publish::Publisher;
 pub(super) use writer::Writer;

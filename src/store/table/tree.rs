@@ -11,7 +11,6 @@ use std::sync::Arc;
 use arrayvec::ArrayVec;
 
 use super::search::{count_while, find};
-use super::tree_range::Range;
 
 /// A node that reaches this many entries is split. Wider nodes would cost more to copy.
 pub(super) const FULL: usize = 24;
@@ -80,25 +79,6 @@ impl<K: Ord + Clone, V: Clone> Tree<K, V> {
                 Child::Leaf(leaf) => return leaf.items.get(leaf.search(key).ok()?),
             }
         }
-    }
-
-    pub(crate) fn iter(&self) -> Range<'_, K, V> {
-        self.range(|_| false, |_| true)
-    }
-
-    /// The entries that are not `before_start` but are `before_end`. Each predicate must be true
-    /// for a prefix of the keys, and false for the rest.
-    #[inline]
-    pub(super) fn range(
-        &self,
-        before_start: impl Fn(&K) -> bool,
-        before_end: impl Fn(&K) -> bool,
-    ) -> Range<'_, K, V> {
-        let mut range = Range::default();
-        if let Some(root) = &self.root {
-            range.cover(root, before_start, before_end);
-        }
-        range
     }
 }
 

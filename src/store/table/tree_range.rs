@@ -5,7 +5,7 @@ use std::mem;
 use smallvec::SmallVec;
 
 use super::search::{count_few_while, count_while};
-use super::tree::{Child, Node};
+use super::tree::{Child, Node, Tree};
 
 /// Some entries of a tree, in key order from either end.
 pub(crate) struct Range<'a, K, V> {
@@ -21,10 +21,31 @@ struct Run<'a, K, V> {
     values: &'a [V],
 }
 
+impl<K: Ord + Clone, V: Clone> Tree<K, V> {
+    pub(crate) fn iter(&self) -> Range<'_, K, V> {
+        self.range(|_| false, |_| true)
+    }
+
+    /// The entries that are not `before_start` but are `before_end`. Each predicate must be true
+    /// for a prefix of the keys, and false for the rest.
+    #[inline]
+    pub(super) fn range(
+        &self,
+        before_start: impl Fn(&K) -> bool,
+        before_end: impl Fn(&K) -> bool,
+    ) -> Range<'_, K, V> {
+        let mut range = Range::default();
+        if let Some(root) = &self.root {
+            range.cover(root, before_start, before_end);
+        }
+        range
+    }
+}
+
 impl<'a, K: Ord + Clone, V> Range<'a, K, V> {
     /// Makes an empty range cover the entries of `child` that are not `before_start` but are
     /// `before_end`.
-    pub(super) fn cover(
+    fn cover(
         &mut self,
         mut child: &'a Child<K, V>,
         before_start: impl Fn(&K) -> bool,

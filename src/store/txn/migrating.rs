@@ -1,33 +1,10 @@
 //! Restricts writes to the record types of the data's schema version.
 
+use super::phase::Footing;
 use super::{Transaction, View};
-use crate::Error;
 use crate::store::{Record, SchemaVersion, StoreError, VersionRecord};
 
-/// Where a transaction stands with respect to the program's migrations.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Footing {
-    /// The transaction began on data of the program's version.
-    Current,
-    /// The transaction began on older data, or on a state with no commit yet.
-    Behind,
-    /// The migration to this version is running.
-    Migrating(SchemaVersion),
-    /// A migration has run in this transaction, and may have failed.
-    AfterMigration,
-}
-
-impl Footing {
-    #[inline]
-    pub(super) fn of(view: &View) -> Self {
-        let program = view.program_version();
-        match program == SchemaVersion::default() || view.stored_version() == program {
-            true => Self::Current,
-            false => Self::Behind,
-        }
-    }
-}
-
+/// # Migrations
 impl View {
     /// The number of the last [migration](crate::migration) that the state was built with.
     #[must_use]
@@ -92,11 +69,8 @@ impl Transaction<'_> {
     /// Returns the error that should replace the error of a failed transaction, if its data needs a
     /// migration and it did not try to migrate. Such a transaction saw empty tables, so its own
     /// error would mislead.
-    pub(crate) fn blame<E: From<Error>>(&self, own: E) -> E {
-        match (self.footing == Footing::Behind).then(|| self.check_migrated()) {
-            Some(Err(unmigrated)) => Error::from(unmigrated).into(),
-            _ => own,
-        }
+    pub(crate) fn missing_migration(&self) -> Option<StoreError> {
+        (self.footing == Footing::Behind).then(|| self.check_migrated().err())?
     }
 
     pub(crate) fn is_migrating(&self) -> bool {

@@ -8,6 +8,7 @@
 mod detached;
 mod draft;
 mod migrating;
+mod phase;
 mod position;
 mod revision;
 mod snapshot;

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use super::draft::{OpenTable, Savepoint};
-use super::migrating::Footing;
+use super::phase::Footing;
 use super::{Draft, Revision, Tables, View};
 use crate::store::commit::Writer;
 use crate::store::commit::trace::TransactionSpan;
@@ -59,6 +59,7 @@ pub struct Transaction<'a> {
     pub(crate) releases: Vec<Release>,
 }
 
+/// # Transactions: atomic operations and time
 impl<'a> Transaction<'a> {
     /// Ends a transaction on private tables, and returns those tables with the writes applied.
     pub(in crate::store) fn into_tables(

@@ -39,6 +39,7 @@ pub struct View {
     pub(super) converted: OnceLock<Box<View>>,
 }
 
+/// # Rows: by key
 impl View {
     pub(in crate::store) fn new(base: Arc<Tables>, draft: Option<Box<Draft>>) -> Self {
         let converted = OnceLock::new();

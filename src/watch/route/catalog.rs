@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::filter::WholeTable;
-use super::routes::Hits;
+use super::hits::Hits;
 use super::selector::{Selector, selector};
 use crate::store::{Draft, Edit, Packing, Position, Record, Row, TableId, View, weigh};
 use crate::watch::log::{Link, Shown, Sides, Slot, TableLog, Weight};

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod filter;
+mod hits;
 mod routes;
 mod selection;
 mod selector;
@@ -16,4 +17,4 @@ pub(super) use catalog::{Appended, LoggedTable};
 pub(super) use routes::Routes;
 pub(super) use selection::Selection;
 pub(super) use selector::{Backlog, Kept, Pager};
-pub(super) use topic::Topic;
+pub(super) use topic::{LargeNumber, Topic};

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::hits::Hits;
 use super::selection::Selection;
 use super::subscription::{Subscription, Touched};
 use super::topic::{Source, Topic};
 use super::unions::{Members, Unions};
 use crate::store::{Draft, Key, TableId};
-use crate::watch::log::{Sides, TopicId};
+use crate::watch::log::TopicId;
 
 /// Every topic that has a watcher.
 pub(crate) struct Routes {
@@ -27,14 +28,6 @@ pub(crate) struct Routes {
 struct TableRoutes {
     whole: Vec<Arc<Topic>>,
     filtered: Vec<(Source, Box<dyn AnyRouter>)>,
-}
-
-/// The topics that a commit's edits to one table touch.
-pub(crate) struct Hits<'a> {
-    /// The topics that select every edit.
-    pub(crate) whole: SmallVec<[&'a Topic; 4]>,
-    /// The other topics, each with the number of an edit that it selects, sorted by that number.
-    pub(crate) filtered: SmallVec<[(usize, &'a Topic, Sides); 4]>,
 }
 
 impl Routes {

@@ -6,7 +6,6 @@ use std::sync::atomic as unexplored;
 use super::selection::Selection;
 use crate::store::TableId;
 use crate::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use crate::watch::large::LargeNumber;
 use crate::watch::log::{Link, Place, Shown, TopicId};
 use crate::watch::wait::{Waiters, WakerSlot, Woken};
 
@@ -21,6 +20,17 @@ pub(crate) enum Source {
     Values(TableId, usize),
     /// A union of other topics.
     Union,
+}
+
+/// The sequence number of a large commit. It wraps around, which at worst sends a watcher a
+/// snapshot.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct LargeNumber(pub(crate) u32);
+
+impl LargeNumber {
+    pub(crate) fn is_after(self, other: Self) -> bool {
+        self.0.wrapping_sub(other.0).cast_signed() > 0
+    }
 }
 
 pub(crate) struct Topic {

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::routes::Hits;
+use super::hits::Hits;
 use super::topic::Topic;
 use crate::watch::log::TopicId;
 

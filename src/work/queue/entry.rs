@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 
 use super::key::KeyBytes;
 use crate::store::{End, Index, Indexes, Moment, Record, Row, Timestamp, View};
-use crate::work::{ClaimId, upgrade};
+use crate::work::{ClaimId, stored_end};
 
 /// The failure reason for a claim whose worker did not report before its lease ended.
 pub(crate) const LEASE_ENDED: &str = "its lease ended";
@@ -35,11 +35,11 @@ pub(crate) enum Stage {
     /// Waiting at this place in the line.
     Waiting(u64),
     /// Delayed without having failed.
-    Postponed(#[serde(deserialize_with = "upgrade::end")] End),
-    BackingOff(#[serde(deserialize_with = "upgrade::end")] End),
+    Postponed(#[serde(deserialize_with = "stored_end::end")] End),
+    BackingOff(#[serde(deserialize_with = "stored_end::end")] End),
     Claimed {
         id: ClaimId,
-        #[serde(deserialize_with = "upgrade::lease")]
+        #[serde(deserialize_with = "stored_end::lease")]
         lease: Option<End>,
         then: Then,
     },

@@ -85,6 +85,8 @@ impl<K: DeserializeOwned> Queued<K> {
     }
 }
 
+/// # Queues
+///
 /// These methods show what is stored. An expired lease or delay stays visible until
 /// [`expire`](crate::Transaction::expire) runs, or until the next write to its queue.
 impl View {

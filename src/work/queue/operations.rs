@@ -17,6 +17,7 @@ use crate::store::{Key, Moment, Row, Scale, Timestamp, Transaction};
 use crate::text::bounded;
 use crate::work::{Backoff, Declared, WorkError};
 
+/// # Queues
 impl<'a> Transaction<'a> {
     /// Marks a key as needing attention.
     ///

@@ -6,10 +6,10 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use std::{fmt, mem};
 
-use super::State;
-use super::handle::Shared;
 use super::unreceived::Unreceived;
 use crate::Error;
+use crate::state::State;
+use crate::state::handle::Shared;
 use crate::store::{
     Claimed, Confirmation, Custody, Release, Revision, RunId, StoreError, Transaction, unless_held,
 };
@@ -63,7 +63,7 @@ impl<T, E: From<Error>> Ticket<T, E> {
                 }
                 (Err(refusal), confirmation) => (Err(Error::from(refusal).into()), confirmation),
             },
-            Err(error) => (Err(tx.blame(error)), tx.abort()),
+            Err(error) => (Err(tx.missing_migration_or(error)), tx.abort()),
         };
         if result.is_err() {
             releases.clear();
@@ -138,6 +138,7 @@ impl<T, E: From<Error>> Ticket<T, E> {
     }
 }
 
+/// # Transactions: committing
 impl Transaction<'_> {
     /// Makes the writes visible, and returns the state's new revision. If the writes have no net
     /// effect, the revision stays the same and no watcher is woken.
@@ -157,6 +158,13 @@ impl Transaction<'_> {
         let ticket = Ticket::run(self.with_blocking_caller(), |_| Ok::<_, Error>(()));
         let revision = ticket.revision;
         ticket.wait().map(|()| revision)
+    }
+}
+
+impl Transaction<'_> {
+    /// Chooses the error of a failed transaction: the need for a migration, or else `error`.
+    pub(super) fn missing_migration_or<E: From<Error>>(&self, error: E) -> E {
+        (self.missing_migration()).map_or(error, |missing| Error::from(missing).into())
     }
 }
 

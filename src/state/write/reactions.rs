@@ -24,7 +24,7 @@ type Function<R> =
 
 /// The functions of each table, in the order in which the tables were first named.
 #[derive(Default)]
-pub(super) struct Reactions(Vec<Box<dyn AnyReactions>>);
+pub(in crate::state) struct Reactions(Vec<Box<dyn AnyReactions>>);
 
 struct TableReactions<R: Record>(Vec<Function<R>>);
 
@@ -83,7 +83,7 @@ impl<R: Record> AnyReactions for TableReactions<R> {
 }
 
 impl Reactions {
-    pub(super) fn add<R: Record>(&mut self, function: Function<R>) {
+    pub(in crate::state) fn add<R: Record>(&mut self, function: Function<R>) {
         let mut tables = self.0.iter_mut().map(|table| &mut **table as &mut dyn Any);
         match tables.find_map(<dyn Any>::downcast_mut::<TableReactions<R>>) {
             Some(table) => table.0.push(function),
@@ -91,7 +91,7 @@ impl Reactions {
         }
     }
 
-    pub(super) fn check(&self, schema: &Schema) -> Result<(), StoreError> {
+    pub(in crate::state) fn check(&self, schema: &Schema) -> Result<(), StoreError> {
         (self.0.iter()).try_for_each(|table| table.check_registered(schema))
     }
 
@@ -145,7 +145,7 @@ impl Reactions {
 impl Transaction<'_> {
     /// Runs the `on_change` functions on every change that they have not seen yet.
     #[inline]
-    pub(super) fn react(&mut self) -> Result<(), Error> {
+    pub(in crate::state) fn react(&mut self) -> Result<(), Error> {
         match self.tracks_changes() {
             true => self.run_reactions(),
             false => Ok(()),

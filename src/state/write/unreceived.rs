@@ -3,9 +3,7 @@
 use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 
-use super::Ticket;
-use super::handle::Shared;
-use crate::Error;
+use crate::state::handle::Shared;
 use crate::store::{Claimed, Store};
 
 /// Releases the claims that callers never received.
@@ -35,18 +33,18 @@ impl Wake for Unreceived {
 /// Releases all unreceived claims in one commit. If the writer's lock is held, it registers `waker`
 /// to be woken when the lock is free.
 fn release_backlog(store: &Store, waker: &Waker) {
-    let Some(tx) = store.begin_out_of_turn(waker) else {
+    let Some(mut tx) = store.begin_out_of_turn(waker) else {
         return;
     };
-    let _nobody_waits_for_it = Ticket::<(), Error>::run(tx, |tx| {
-        for claimed in store.unreceived.take() {
-            // If `on_change` refuses one caller's release, the other callers' claims are still
-            // released.
-            let _nobody_hears_of_it = tx.isolated(|tx| {
-                claimed.release(tx);
-                Ok(())
-            });
-        }
-        Ok(())
-    });
+    for claimed in store.unreceived.take() {
+        // If `on_change` refuses one caller's release, the other callers' claims are still
+        // released.
+        let _nobody_hears_of_it = tx.isolated(|tx| {
+            claimed.release(tx);
+            Ok(())
+        });
+    }
+    if tx.react().is_ok() {
+        let _nobody_waits_for_it = tx.stage();
+    }
 }

@@ -1,0 +1,28 @@
+//! Whether a transaction's data has been migrated.
+
+use super::View;
+use crate::store::SchemaVersion;
+
+/// Where a transaction stands with respect to the program's migrations.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Footing {
+    /// The transaction began on data of the program's version.
+    Current,
+    /// The transaction began on older data, or on a state with no commit yet.
+    Behind,
+    /// The migration to this version is running.
+    Migrating(SchemaVersion),
+    /// A migration has run in this transaction, and may have failed.
+    AfterMigration,
+}
+
+impl Footing {
+    #[inline]
+    pub(super) fn of(view: &View) -> Self {
+        let program = view.program_version();
+        match program == SchemaVersion::default() || view.stored_version() == program {
+            true => Self::Current,
+            false => Self::Behind,
+        }
+    }
+}
