@@ -161,7 +161,7 @@ impl Transaction<'_> {
 
     /// Like [`Transaction::put`], but also for built-in records, which are not [`Writable`].
     pub(crate) fn write<R: Record>(&mut self, record: R) -> Result<(), Error> {
-        Ok(self.put_row(record)?)
+        Ok(self.write_row(record)?)
     }
 
     /// Like [`Transaction::update`], but also for built-in records.
@@ -170,12 +170,12 @@ impl Transaction<'_> {
         key: &R::Key,
         change: impl FnOnce(&mut R),
     ) -> Result<(), Error> {
-        Ok(self.update_row(key, change)?)
+        Ok(self.modify_row(key, change)?)
     }
 
     /// Like [`Transaction::remove`], but also for built-in records.
     pub(crate) fn erase<R: Record>(&mut self, key: &R::Key) -> Result<Option<Row<R>>, Error> {
-        Ok(self.remove_row(key)?)
+        Ok(self.erase_row(key)?)
     }
 }
 

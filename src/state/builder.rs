@@ -101,7 +101,7 @@ impl StateBuilder {
 
     /// Registers a table of your own.
     pub fn table<R: Record>(mut self) -> Self {
-        self.schema.add_hosts::<R>();
+        self.schema.add_host_table::<R>();
         self.catalog.add::<R>(None, false);
         self
     }

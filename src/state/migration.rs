@@ -20,12 +20,12 @@ use crate::watch::Catalog;
 #[must_use = "a migration does nothing until it is given to a builder"]
 pub struct Migration {
     version: SchemaVersion,
-    steps: Vec<Step>,
+    steps: Vec<MigrationStep>,
     retirements: Vec<Retirement>,
     targets: Vec<TargetCheck>,
 }
 
-type Step = Box<dyn Fn(&mut Transaction<'_>) -> Result<(), Error> + Send + Sync>;
+type MigrationStep = Box<dyn Fn(&mut Transaction<'_>) -> Result<(), Error> + Send + Sync>;
 type Retirement = fn(&mut Schema, &mut Catalog, SchemaVersion) -> Result<(), StoreError>;
 type TargetCheck = fn(&Schema, SchemaVersion) -> Result<(), StoreError>;
 

@@ -59,9 +59,9 @@ impl Timer {
     /// [`WatchError::Halted`]. The timer can be run again after an error, as when a replica becomes
     /// the leader again.
     pub fn run(&mut self) -> Result<(), Error> {
-        let watch = Watch(&self.state);
+        let attendance = Attendance(&self.state);
         loop {
-            let wait = watch.wait();
+            let wait = attendance.wait();
             if wait.is_zero() {
                 self.state.transact(|tx| tx.expire())?;
             }
@@ -81,9 +81,9 @@ impl Timer {
         &mut self,
         mut sleep: impl FnMut(Duration) -> F,
     ) -> Result<(), Error> {
-        let watch = Watch(&self.state);
+        let attendance = Attendance(&self.state);
         loop {
-            let wait = watch.wait();
+            let wait = attendance.wait();
             if wait.is_zero() {
                 self.state.transact_async(|tx| tx.expire()).await?;
             }
@@ -100,9 +100,9 @@ impl Timer {
 }
 
 /// A running timer's promise to read the clocks regularly. Dropping it withdraws the promise.
-struct Watch<'a>(&'a State);
+struct Attendance<'a>(&'a State);
 
-impl Watch<'_> {
+impl Attendance<'_> {
     /// How long the timer can sleep. Zero means that `expire` has work to do.
     fn wait(&self) -> Duration {
         /// Some runtimes panic on a longer sleep.
@@ -123,7 +123,7 @@ impl Watch<'_> {
     }
 }
 
-impl Drop for Watch<'_> {
+impl Drop for Attendance<'_> {
     fn drop(&mut self) {
         self.0.snapshot().attend_time(false);
     }

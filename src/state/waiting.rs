@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::State;
-use crate::store::{Revision, RevisionWait, Snapshot, unless_held};
+use crate::store::{Revision, RevisionWait, Snapshot, wait_unless_holding_batch};
 use crate::sync::{Parker, Timeout};
 use crate::watch::WatchError;
 
@@ -18,9 +18,9 @@ impl State {
     /// [`WatchError::Halted`] if the state halts first. [`WatchError::InTransaction`] or
     /// [`WatchError::HoldsBatch`] if the calling thread itself blocks further commits.
     pub fn wait_for(&self, revision: Revision) -> Result<Snapshot, WatchError> {
-        let hold = |_: &()| self.0.store.custody().hold();
+        let hold = |_: &()| self.0.store.held_batches().hold();
         let wait = |(): &mut (), timeout| self.wait_until(revision, timeout);
-        unless_held(&mut (), hold, wait).unwrap_or(Err(WatchError::HoldsBatch))
+        wait_unless_holding_batch(&mut (), hold, wait).unwrap_or(Err(WatchError::HoldsBatch))
     }
 
     /// [`wait_for`](Self::wait_for), but gives `None` once `timeout` has passed.

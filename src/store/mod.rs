@@ -28,10 +28,12 @@ pub(crate) use encoding::{
     JSON_NUMBER, JsonNumber, PAIRS, Packing, Untyped, read_value, transcode, write_queue_key,
 };
 pub(crate) use error::Refusal;
-pub(crate) use outbox::{Claimed, Confirmation, Custody, Hold, OutboxLimits, unless_held};
+pub(crate) use outbox::{
+    BatchHold, Claimed, Confirmation, HeldBatches, OutboxLimits, wait_unless_holding_batch,
+};
 pub(crate) use schema::{
-    DynDifference, DynKey, DynRow, DynRows, Registry, Schema, TableId, VersionRecord,
-    try_out_order, weigh,
+    DynDifference, DynKey, DynRow, DynRows, Registry, Schema, TableId, VersionRecord, probe_ord,
+    weigh,
 };
 pub(crate) use table::{Difference, Edit, Entries, TableRows};
 pub(crate) use time::{Clocks, End, Moment, Scale, Schedule, TimeRecord};

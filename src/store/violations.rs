@@ -31,7 +31,7 @@ impl Violations {
 impl fmt::Display for Violations {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("the state breaks its invariants:")?;
-        (self.iter().take(10)).try_for_each(|it| write!(f, "\n  {it}"))?;
+        (self.iter().take(10)).try_for_each(|violation| write!(f, "\n  {violation}"))?;
         match self.0.len().saturating_sub(10) {
             0 => Ok(()),
             more => write!(f, "\n  and {more} more"),

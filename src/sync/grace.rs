@@ -9,14 +9,14 @@ pub(crate) const LONGEST_GRACE: Duration = Duration::from_secs(1);
 
 /// A short grace period also lasts for this many checks, so that a pause of the whole process does
 /// not end it.
-const LOOKS: u32 = 16;
+const MIN_CHECKS: u32 = 16;
 
 /// The time that a woken task has to take its turn. A slow future cannot be told from an abandoned
 /// one, so other writers wait for it only this long. The period starts at the first check.
 pub(crate) struct Grace {
     length: Duration,
     ends: Option<[Timeout; 2]>,
-    looks: u32,
+    checks: u32,
 }
 
 impl Grace {
@@ -24,19 +24,19 @@ impl Grace {
         Self {
             length,
             ends: None,
-            looks: 0,
+            checks: 0,
         }
     }
 
     pub(crate) fn is_over(&mut self) -> bool {
-        self.looks = self.looks.saturating_add(1);
+        self.checks = self.checks.saturating_add(1);
         // Shuttle's schedules must be repeatable, so count checks instead of reading a clock.
         if cfg!(orchstate_shuttle) {
-            return self.looks > LOOKS;
+            return self.checks > MIN_CHECKS;
         }
         let lengths = [self.length, LONGEST_GRACE];
         let [short, long] = *(self.ends).get_or_insert_with(|| lengths.map(Timeout::after));
-        (self.looks > LOOKS && short.has_passed()) || long.has_passed()
+        (self.checks > MIN_CHECKS && short.has_passed()) || long.has_passed()
     }
 }
 

@@ -8,6 +8,6 @@ mod turn;
 
 pub(crate) use blocking::{Parker, Timeout, block_on, contain_panic, wake_all};
 pub(crate) use grace::{Grace, LONGEST_GRACE, nap};
-pub(crate) use occupancy::{Occupancy, Waiting, thread_token};
+pub(crate) use occupancy::{Occupancy, WaitGuard, thread_token};
 pub(crate) use primitives::*;
-pub(crate) use turn::{Bid, Turn, TurnLock};
+pub(crate) use turn::{TaskWait, TurnGuard, TurnLock};

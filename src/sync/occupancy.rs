@@ -16,7 +16,7 @@ pub(crate) struct Occupancy {
 }
 
 /// Counts as one waiter until it is dropped.
-pub(crate) struct Waiting<'a>(&'a Occupancy);
+pub(crate) struct WaitGuard<'a>(&'a Occupancy);
 
 #[expect(clippy::disallowed_methods, reason = "only `Stats` shows these times")]
 impl Occupancy {
@@ -50,9 +50,9 @@ impl Occupancy {
         self.waiting.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn wait(&self) -> Waiting<'_> {
+    pub(crate) fn wait(&self) -> WaitGuard<'_> {
         self.waiting.fetch_add(1, Ordering::Relaxed);
-        Waiting(self)
+        WaitGuard(self)
     }
 
     pub(super) fn enter(&self) {
@@ -66,7 +66,7 @@ impl Occupancy {
     }
 }
 
-impl Drop for Waiting<'_> {
+impl Drop for WaitGuard<'_> {
     fn drop(&mut self) {
         self.0.waiting.fetch_sub(1, Ordering::Relaxed);
     }

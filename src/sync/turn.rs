@@ -51,18 +51,18 @@ struct WaitingTasks {
     reservation: Option<(u64, Grace)>,
 }
 
-pub(crate) struct Turn<'a, T> {
+pub(crate) struct TurnGuard<'a, T> {
     occupancy: &'a Occupancy,
     guard: FairMutexGuard<'a, T>,
     _line: Option<FairMutexGuard<'a, ()>>,
     /// Declared after the guards, so that it is dropped, and wakes the tasks, once the lock is
     /// free.
-    waking: Waking<'a>,
+    waking: WakeOnDrop<'a>,
     /// parking_lot's guards become `Send` if any crate in a build turns that feature on.
     not_send: PhantomData<std::sync::MutexGuard<'a, ()>>,
 }
 
-struct Waking<'a>(&'a Tasks);
+struct WakeOnDrop<'a>(&'a Tasks);
 
 impl<T> TurnLock<T> {
     pub(crate) fn new(value: T, occupancy: Arc<Occupancy>) -> Self {
@@ -75,7 +75,7 @@ impl<T> TurnLock<T> {
         }
     }
 
-    pub(crate) fn lock(&self) -> Turn<'_, T> {
+    pub(crate) fn lock(&self) -> TurnGuard<'_, T> {
         let _waiting = self.occupancy.wait();
         self.threads_in_line.fetch_add(1, Ordering::Relaxed);
         let line = self.line.lock();
@@ -86,21 +86,21 @@ impl<T> TurnLock<T> {
         }
         let guard = self.value.lock();
         self.threads_in_line.fetch_sub(1, Ordering::Relaxed);
-        self.taken(guard, Some(line))
+        self.make_guard(guard, Some(line))
     }
 
     /// Takes the lock if it is free and it is nobody else's turn.
-    pub(crate) fn try_lock(&self) -> Option<Turn<'_, T>> {
+    pub(crate) fn try_lock(&self) -> Option<TurnGuard<'_, T>> {
         let is_wanted = self.threads_in_line.load(Ordering::Relaxed) > 0
             || self.tasks.is_reserved.load(Ordering::Relaxed);
-        (!is_wanted).then(|| self.seize())?
+        (!is_wanted).then(|| self.try_lock_out_of_turn())?
     }
 
     /// Takes the lock if it is free, ignoring the line and reservations. Otherwise registers
     /// `waker` for the next release, and returns the number of releases that have woken tasks so
     /// far.
-    pub(crate) fn lock_or_wake(&self, waker: &Waker) -> Result<Turn<'_, T>, u64> {
-        if let Some(turn) = self.seize() {
+    pub(crate) fn lock_or_wake(&self, waker: &Waker) -> Result<TurnGuard<'_, T>, u64> {
+        if let Some(turn) = self.try_lock_out_of_turn() {
             return Ok(turn);
         }
         let mut waker = Some(waker.clone());
@@ -113,12 +113,12 @@ impl<T> TurnLock<T> {
         // Either a release sees this flag, or it came early enough for the retry below to find the
         // lock free.
         self.tasks.any_waits.swap(true, Ordering::AcqRel);
-        self.seize().ok_or(releases)
+        self.try_lock_out_of_turn().ok_or(releases)
     }
 
     /// Starts a task's wait for the lock.
-    pub(crate) fn bid(&self) -> Bid<'_, T> {
-        Bid {
+    pub(crate) fn task_wait(&self) -> TaskWait<'_, T> {
+        TaskWait {
             lock: self,
             number: None,
             losses: 0,
@@ -138,21 +138,23 @@ impl<T> TurnLock<T> {
             .end_reservation(|(_, grace)| is_free && grace.is_over())
     }
 
-    fn seize(&self) -> Option<Turn<'_, T>> {
-        self.value.try_lock().map(|guard| self.taken(guard, None))
+    fn try_lock_out_of_turn(&self) -> Option<TurnGuard<'_, T>> {
+        self.value
+            .try_lock()
+            .map(|guard| self.make_guard(guard, None))
     }
 
-    fn taken<'a>(
+    fn make_guard<'a>(
         &'a self,
         guard: FairMutexGuard<'a, T>,
         line: Option<FairMutexGuard<'a, ()>>,
-    ) -> Turn<'a, T> {
+    ) -> TurnGuard<'a, T> {
         self.occupancy.enter();
-        Turn {
+        TurnGuard {
             occupancy: &self.occupancy,
             guard,
             _line: line,
-            waking: Waking(&self.tasks),
+            waking: WakeOnDrop(&self.tasks),
             not_send: PhantomData,
         }
     }
@@ -171,7 +173,7 @@ impl Tasks {
 }
 
 /// One task's wait for the lock. Dropping it cancels the task's reservation.
-pub(crate) struct Bid<'a, T> {
+pub(crate) struct TaskWait<'a, T> {
     lock: &'a TurnLock<T>,
     /// The task gets its number when it first tries to reserve a turn.
     number: Option<u64>,
@@ -181,15 +183,15 @@ pub(crate) struct Bid<'a, T> {
     releases: Option<u64>,
 }
 
-impl<'a, T> Bid<'a, T> {
+impl<'a, T> TaskWait<'a, T> {
     /// Takes the lock, or arranges for the task to be woken when it should try again. This never
     /// blocks.
-    pub(crate) fn poll(&mut self, waker: &Waker) -> Option<Turn<'a, T>> {
+    pub(crate) fn poll(&mut self, waker: &Waker) -> Option<TurnGuard<'a, T>> {
         let lock = self.lock;
         // Only a newly arrived task yields, so every other task overtakes a reservation at most
         // once. If all tasks yielded, each turn would poll all of them.
-        let stands_back = self.losses == 0 && lock.reserved_for().is_some();
-        if stands_back && !lock.occupancy.is_held() {
+        let yields = self.losses == 0 && lock.reserved_for().is_some();
+        if yields && !lock.occupancy.is_held() {
             // Nothing would wake this task if the reserving task never came, so reschedule it to
             // check again.
             waker.wake_by_ref();
@@ -233,13 +235,13 @@ impl<'a, T> Bid<'a, T> {
     }
 }
 
-impl<T> Drop for Bid<'_, T> {
+impl<T> Drop for TaskWait<'_, T> {
     fn drop(&mut self) {
         self.withdraw();
     }
 }
 
-impl<T> Turn<'_, T> {
+impl<T> TurnGuard<'_, T> {
     pub(crate) fn wake_on_release(&self, wakers: Vec<Waker>) {
         if !wakers.is_empty() {
             let tasks = self.waking.0;
@@ -249,7 +251,7 @@ impl<T> Turn<'_, T> {
     }
 }
 
-impl<T> Deref for Turn<'_, T> {
+impl<T> Deref for TurnGuard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -257,19 +259,19 @@ impl<T> Deref for Turn<'_, T> {
     }
 }
 
-impl<T> DerefMut for Turn<'_, T> {
+impl<T> DerefMut for TurnGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
         &mut self.guard
     }
 }
 
-impl<T> Drop for Turn<'_, T> {
+impl<T> Drop for TurnGuard<'_, T> {
     fn drop(&mut self) {
         self.occupancy.leave();
     }
 }
 
-impl Drop for Waking<'_> {
+impl Drop for WakeOnDrop<'_> {
     fn drop(&mut self) {
         if self.0.any_waits.swap(false, Ordering::AcqRel) {
             let mut waiting = self.0.waiting.lock();

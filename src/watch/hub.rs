@@ -8,15 +8,15 @@ use smallvec::SmallVec;
 use super::error::WatchError;
 use super::large::{LargeCommits, Loan};
 use super::log::{
-    Evicted, History, LogLimits, LogReader, Parts, Place, Reaper, Retained, TableLog,
+    Evicted, History, LogAddress, LogLimits, LogReader, Parts, Reaper, Retained, TableLog,
 };
 use super::onset::{NextOnset, Onset, Onsets};
 use super::route::{
     Appended, Backlog, Catalog, LargeNumber, LoggedTable, Routes, Selection, Subscription, Topic,
 };
 use super::wait::Woken;
-use crate::store::{Custody, Key, Listener, Position, Publication, Published, Revision};
-use crate::store::{Snapshot, StoreError, try_out_order};
+use crate::store::{HeldBatches, Key, Listener, Position, Publication, Published, Revision};
+use crate::store::{Snapshot, StoreError, probe_ord};
 use crate::sync::Mutex;
 
 /// The logs and topics that a state's watchers share. Watchers keep the hub alive after the state
@@ -49,10 +49,10 @@ struct Inner {
 }
 
 /// A snapshot, with a topic's last touch and the count of restores at the same commit.
-pub(super) struct Moment {
+pub(super) struct TopicSnapshot {
     pub(super) snapshot: Snapshot,
     /// The cursor for a watcher that has read the snapshot.
-    pub(super) last: Place,
+    pub(super) last: LogAddress,
     pub(super) restores: u64,
     pub(super) onset: Option<NextOnset>,
 }
@@ -78,8 +78,8 @@ impl Hub {
         self.published.writer.is_held_by_this_thread()
     }
 
-    pub(super) fn custody(&self) -> Custody {
-        Custody::of(&self.published)
+    pub(super) fn held_batches(&self) -> HeldBatches {
+        HeldBatches::of(&self.published)
     }
 
     /// Creates the hub of a fork, with the same schema but no watchers or history.
@@ -154,7 +154,7 @@ impl Hub {
     }
 
     pub(super) fn join<T: Key>(&self, subscription: Subscription<T>) -> Arc<Topic> {
-        try_out_order(subscription.value_to_route());
+        probe_ord(subscription.value_to_route());
         self.admit(|routes| routes.join(subscription))
     }
 
@@ -196,9 +196,9 @@ impl Hub {
 
     /// Stops counting a watcher as a reader, and releases its hold on the large commits after
     /// `last_large_read`.
-    pub(super) fn remove_reader(&self, topic: &Topic, settled: LargeNumber) {
+    pub(super) fn remove_reader(&self, topic: &Topic, last_large_read: LargeNumber) {
         let (mut evicted, mut inner) = (Evicted::new(), self.inner.lock());
-        inner.settle(topic, settled, &mut evicted);
+        inner.release_large(topic, last_large_read, &mut evicted);
         topic.remove_reader();
     }
 
@@ -213,22 +213,22 @@ impl Hub {
     /// Releases one watcher's hold on the large commits that it has read, unless the topic has been
     /// touched since `cursor`. Returns the number of the last large commit that the watcher is done
     /// with.
-    pub(super) fn settle(
+    pub(super) fn release_large(
         &self,
         topic: &Topic,
-        cursor: Option<Place>,
-        settled: LargeNumber,
+        cursor: Option<LogAddress>,
+        last_large_read: LargeNumber,
     ) -> LargeNumber {
         let (mut evicted, mut inner) = (Evicted::new(), self.inner.lock());
         match cursor.is_none_or(|cursor| cursor == topic.last()) {
-            true => inner.settle(topic, settled, &mut evicted),
-            false => settled,
+            true => inner.release_large(topic, last_large_read, &mut evicted),
+            false => last_large_read,
         }
     }
 
-    pub(super) fn moment(&self, topic: &Topic, wants_onset: bool) -> Moment {
+    pub(super) fn topic_snapshot(&self, topic: &Topic, wants_onset: bool) -> TopicSnapshot {
         let mut inner = self.inner.lock();
-        Moment {
+        TopicSnapshot {
             snapshot: self.published.snapshot(),
             last: topic.last(),
             restores: inner.restores,
@@ -237,7 +237,7 @@ impl Hub {
     }
 
     /// Returns the newest position, and the topic's last touch at that position.
-    pub(super) fn newest(&self, topic: &Topic) -> (Position, Place) {
+    pub(super) fn newest(&self, topic: &Topic) -> (Position, LogAddress) {
         let inner = self.inner.lock();
         (inner.history.newest(), topic.last())
     }
@@ -251,7 +251,7 @@ impl Hub {
     }
 
     /// Returns loans, and evicts the large commits that only those loans kept.
-    pub(super) fn give_back(&self, loans: Vec<Loan>) {
+    pub(super) fn return_loans(&self, loans: Vec<Loan>) {
         if !loans.is_empty() {
             drop(loans);
             let mut evicted = Evicted::new();
@@ -263,7 +263,11 @@ impl Hub {
     /// Returns the matching changes since `position`, and the cursor that follows them. Returns
     /// `None` if the position belongs to another history or selection, or if some of the changes
     /// have left the logs.
-    pub(super) fn backlog(&self, topic: &Topic, position: Position) -> Option<(Backlog, Place)> {
+    pub(super) fn backlog(
+        &self,
+        topic: &Topic,
+        position: Position,
+    ) -> Option<(Backlog, LogAddress)> {
         let position = Some(position).filter(|position| position.serves(topic.selection.id))?;
         let (since, inner) = (position.revision(), self.inner.lock());
         inner.history.at(since).filter(|known| *known == position)?;
@@ -372,7 +376,7 @@ impl Hub {
 
     /// Records the commit that has just touched a topic, for its `net_on_lag` watchers. `before` is
     /// the topic's previous touch.
-    fn record_onset(&self, topic: &Topic, before: Place, next: &NextOnset) {
+    fn record_onset(&self, topic: &Topic, before: LogAddress, next: &NextOnset) {
         let (mut changes, touches) = (Parts::new(), (before, topic.last()));
         if (LogReader::default().gather(&self.retained, topic.id, touches, &mut changes)).is_ok() {
             next.get_or_init(|| Onset::new(&topic.selection, changes, &self.published.snapshot()));
@@ -381,15 +385,15 @@ impl Hub {
 }
 
 impl Inner {
-    fn settle(
+    fn release_large(
         &mut self,
         topic: &Topic,
-        settled: LargeNumber,
+        last_large_read: LargeNumber,
         evicted: &mut Evicted,
     ) -> LargeNumber {
-        let settled = self.large.settle(topic, settled);
+        let last_large_read = self.large.release_large(topic, last_large_read);
         self.large.evict_read(&mut self.logs, evicted);
-        settled
+        last_large_read
     }
 }
 
@@ -413,7 +417,8 @@ impl Listener for Hub {
             log.restart_at(position.revision(), &mut evicted);
         }
         inner.marks += 1;
-        let mut mark = |topic: &Topic| topic.force_snapshot(Place::mark(inner.marks), &mut woken);
+        let mut mark =
+            |topic: &Topic| topic.force_snapshot(LogAddress::mark(inner.marks), &mut woken);
         inner.routes.for_each(&mut mark);
         drop(inner);
         unlock();

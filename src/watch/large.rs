@@ -52,8 +52,14 @@ impl LargeCommits {
 
     /// Notes that one watcher of a topic is done with the large commits after `last_large_read`.
     /// Returns the watcher's new `last_large_read`.
-    pub(super) fn settle(&mut self, topic: &Topic, settled: LargeNumber) -> LargeNumber {
-        for commit in (self.kept.iter_mut()).filter(|commit| commit.number.is_after(settled)) {
+    pub(super) fn release_large(
+        &mut self,
+        topic: &Topic,
+        last_large_read: LargeNumber,
+    ) -> LargeNumber {
+        for commit in
+            (self.kept.iter_mut()).filter(|commit| commit.number.is_after(last_large_read))
+        {
             if let Some(unread @ 2..) = commit.unread.get_mut(&topic.id) {
                 *unread -= 1;
             } else {
@@ -65,7 +71,12 @@ impl LargeCommits {
 
     /// Returns a loan of each large commit in the topic's tables.
     pub(super) fn lend(&self, topic: &Topic) -> Vec<Loan> {
-        let is_selected = |table| topic.selection.iter().any(|it| it.table() == table);
+        let is_selected = |table| {
+            topic
+                .selection
+                .iter()
+                .any(|selector| selector.table() == table)
+        };
         let selected = self.kept.iter().filter(|commit| is_selected(commit.table));
         selected.map(|commit| Arc::clone(&commit.loan)).collect()
     }
@@ -77,8 +88,9 @@ impl LargeCommits {
 
     /// Evicts from the logs the large commits that no watcher needs any more.
     pub(super) fn evict_read(&mut self, logs: &mut [TableLog], evicted: &mut Evicted) {
-        let is_read =
-            |it: &mut LargeCommit| it.unread.is_empty() && Arc::strong_count(&it.loan) == 1;
+        let is_read = |commit: &mut LargeCommit| {
+            commit.unread.is_empty() && Arc::strong_count(&commit.loan) == 1
+        };
         for commit in self.kept.extract_if(.., is_read) {
             if let Some(log) = logs.get_mut(commit.table.index()) {
                 log.clear(evicted);

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use rustc_hash::FxHashMap;
 
 use super::log::{Parts, TopicId};
-use super::route::{Kept, Selection};
+use super::route::{KeptRows, Selection};
 use crate::store::Snapshot;
 
 /// The first commit that a watcher has not read.
@@ -17,7 +17,7 @@ pub(super) struct Onset {
     /// What that commit changed in the selection.
     changes: Parts,
     /// The selection's tables just after that commit.
-    tables: Vec<Kept>,
+    tables: Vec<KeptRows>,
 }
 
 /// An empty cell for a watcher that is up to date. The next commit that touches the watcher's topic
@@ -26,7 +26,10 @@ pub(super) type NextOnset = Arc<OnceLock<Onset>>;
 
 impl Onset {
     pub(super) fn new(selection: &Selection, changes: Parts, after: &Snapshot) -> Self {
-        let tables = selection.iter().map(|it| it.keep(after)).collect();
+        let tables = selection
+            .iter()
+            .map(|selector| selector.keep(after))
+            .collect();
         Self { changes, tables }
     }
 

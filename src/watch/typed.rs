@@ -171,7 +171,7 @@ impl<R: Record> TypedWatcher<R> {
             if let read @ Some(_) = self.read_held() {
                 return Poll::Ready(Ok(read));
             }
-            if self.watcher.waits(context.waker()) {
+            if self.watcher.arm_if_idle(context.waker()) {
                 return Poll::Pending;
             }
             self.read_event(Watcher::try_recv)?;

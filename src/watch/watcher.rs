@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering;
 
 use super::error::WatchError;
 use super::event::{Baseline, Changes, Event};
-use super::hub::{Hub, Moment};
+use super::hub::{Hub, TopicSnapshot};
 use super::large::Loan;
-use super::log::{Gap, LogReader, Part, Parts, Place, Shown};
+use super::log::{Gap, LogAddress, LogReader, Part, Parts, Shown};
 use super::onset::NextOnset;
 use super::route::{Backlog, LargeNumber, Subscription, Topic};
 use super::wait::Signals;
@@ -39,13 +39,13 @@ use crate::store::{Key, Position, Revision, SelectionId, StoreError};
 pub struct Watcher {
     pub(super) topic: Arc<Topic>,
     /// The topic's last touch that was delivered, or that `owed` covers.
-    pub(super) cursor: Place,
+    pub(super) cursor: LogAddress,
     reader: LogReader,
     pub(super) hub: Arc<Hub>,
     owed: Option<Box<Owed>>,
     net: Option<Box<Net>>,
     /// The number of the topic's last large commit that this watcher is done with.
-    settled: LargeNumber,
+    last_large_read: LargeNumber,
     /// Whether large commits are kept for this watcher. They are not while it has yet to read its
     /// first snapshot.
     is_reader: bool,
@@ -70,11 +70,11 @@ struct Delivered {
 }
 
 impl Delivered {
-    fn at(moment: &Moment) -> Option<Self> {
+    fn at(current: &TopicSnapshot) -> Option<Self> {
         Some(Self {
-            position: moment.snapshot.position(),
-            restores: moment.restores,
-            onset: moment.onset.clone()?,
+            position: current.snapshot.position(),
+            restores: current.restores,
+            onset: current.onset.clone()?,
         })
     }
 }
@@ -96,9 +96,9 @@ impl Watcher {
     fn of(hub: &Arc<Hub>, topic: Arc<Topic>) -> Self {
         Self {
             topic,
-            settled: LargeNumber::default(),
+            last_large_read: LargeNumber::default(),
             is_reader: false,
-            cursor: Place::mark(0),
+            cursor: LogAddress::mark(0),
             reader: LogReader::default(),
             hub: Arc::clone(hub),
             owed: Some(Box::new(Owed::Snapshot)),
@@ -115,11 +115,11 @@ impl Watcher {
     /// The first event is still a snapshot if the missed changes have left the logs, or if the
     /// position is from another history or another selection.
     pub fn resume(mut self, position: Position) -> Self {
-        self.become_reader();
+        self.start_reading();
         let loans = self.hub.borrow_large_commits(&self.topic);
         match self.hub.backlog(&self.topic, position) {
             Some((backlog, cursor)) if backlog.is_empty() => {
-                self.hub.give_back(loans);
+                self.hub.return_loans(loans);
                 self.owe(None);
                 self.cursor = cursor;
             }
@@ -128,9 +128,9 @@ impl Watcher {
                 self.cursor = cursor;
             }
             None => {
-                self.hub.give_back(loans);
+                self.hub.return_loans(loans);
                 self.owe(Some(Owed::Snapshot));
-                self.cease_to_be_reader();
+                self.stop_reading();
                 if position != Position::unknown(position.revision())
                     && position.serves(self.selection_id())
                 {
@@ -138,7 +138,7 @@ impl Watcher {
                 }
             }
         }
-        self.settle_large_commits();
+        self.release_large_commits();
         self.refresh_channel();
         match self.net {
             Some(_) => self.net_on_lag(),
@@ -172,9 +172,11 @@ impl Watcher {
     /// # Ok::<(), orchstate::Error>(())
     /// ```
     pub fn net_on_lag(mut self) -> Self {
-        let moment = self.hub.moment(&self.topic, true);
-        let is_current = self.owed.is_none() && moment.last == self.cursor;
-        self.net = Some(Box::new(Net(Delivered::at(&moment).filter(|_| is_current))));
+        let current = self.hub.topic_snapshot(&self.topic, true);
+        let is_current = self.owed.is_none() && current.last == self.cursor;
+        self.net = Some(Box::new(
+            Net(Delivered::at(&current).filter(|_| is_current)),
+        ));
         self
     }
 
@@ -219,16 +221,16 @@ impl Watcher {
     /// A [`WatchError`] once the watcher has ended.
     #[inline]
     pub fn try_recv(&mut self) -> Result<Option<Event>, WatchError> {
-        Ok(match self.read_run() {
+        Ok(match self.read_fast() {
             Some(part) => Some(Event::Changes(Changes::one(part, self.selection_id()))),
-            None => self.read_anything()?,
+            None => self.read_slow()?,
         })
     }
 
     /// The fast path of a read. It is not inlined and returns only two words, so that the caller
     /// builds the event in place and never copies it.
     #[inline(never)]
-    fn read_run(&mut self) -> Option<Part> {
+    fn read_fast(&mut self) -> Option<Part> {
         let (last, shown) = self.due_run()?;
         let segment = self.reader.segment(&self.hub.retained, last.segment())?;
         self.advance_to(last);
@@ -239,9 +241,9 @@ impl Watcher {
     /// the read needs no other bookkeeping. A watcher that keeps up finds nearly all its changes
     /// this way.
     #[inline]
-    pub(super) fn due_run(&self) -> Option<(Place, Shown)> {
+    pub(super) fn due_run(&self) -> Option<(LogAddress, Shown)> {
         let (cursor, last) = (self.idle_at()?, self.topic.last());
-        let is_plain = self.net.is_none() && self.settled == self.topic.last_large();
+        let is_plain = self.net.is_none() && self.last_large_read == self.topic.last_large();
         if last == cursor || !is_plain || self.signals.is_stopped() {
             return None;
         }
@@ -250,7 +252,7 @@ impl Watcher {
     }
 
     #[inline]
-    pub(super) fn advance_to(&mut self, last: Place) {
+    pub(super) fn advance_to(&mut self, last: LogAddress) {
         self.cursor = last;
         self.refresh_channel();
     }
@@ -261,38 +263,40 @@ impl Watcher {
     }
 
     #[inline(never)]
-    fn read_anything(&mut self) -> Result<Option<Event>, WatchError> {
+    fn read_slow(&mut self) -> Result<Option<Event>, WatchError> {
         let read = self.read();
-        self.settle_large_commits();
+        self.release_large_commits();
         self.refresh_channel();
         read
     }
 
-    fn become_reader(&mut self) {
+    fn start_reading(&mut self) {
         if !std::mem::replace(&mut self.is_reader, true) {
-            self.settled = self.hub.add_reader(&self.topic);
+            self.last_large_read = self.hub.add_reader(&self.topic);
         }
     }
 
-    fn cease_to_be_reader(&mut self) {
+    fn stop_reading(&mut self) {
         if std::mem::take(&mut self.is_reader) {
-            self.hub.remove_reader(&self.topic, self.settled);
+            self.hub.remove_reader(&self.topic, self.last_large_read);
         }
     }
 
     fn owe(&mut self, owed: Option<Owed>) {
         let earlier = std::mem::replace(&mut self.owed, owed.map(Box::new));
         if let Some(Owed::Backlog(_, loans)) = earlier.map(|earlier| *earlier) {
-            self.hub.give_back(loans);
+            self.hub.return_loans(loans);
         }
     }
 
-    fn settle_large_commits(&mut self) {
+    fn release_large_commits(&mut self) {
         let is_stopped = self.signals.is_stopped();
-        let is_unsettled = self.is_reader && self.settled != self.topic.last_large();
-        if is_unsettled && (is_stopped || self.owed.is_none()) {
+        let holds_large_commits = self.is_reader && self.last_large_read != self.topic.last_large();
+        if holds_large_commits && (is_stopped || self.owed.is_none()) {
             let cursor = (!is_stopped).then_some(self.cursor);
-            self.settled = self.hub.settle(&self.topic, cursor, self.settled);
+            self.last_large_read =
+                self.hub
+                    .release_large(&self.topic, cursor, self.last_large_read);
         }
     }
 
@@ -316,7 +320,7 @@ impl Watcher {
                 .gather(&self.hub.retained, self.topic.id, due, &mut parts))
             .is_err()
         {
-            return self.read_in_step();
+            return self.read_with_snapshot();
         }
         self.cursor = last;
         Ok(Some(self.event_of(parts)))
@@ -324,14 +328,14 @@ impl Watcher {
 
     /// The slow path of a read. It takes a snapshot together with the topic's last touch, in case
     /// the logs cannot supply the changes.
-    fn read_in_step(&mut self) -> Result<Option<Event>, WatchError> {
-        self.become_reader();
-        let moment = self.hub.moment(&self.topic, self.net.is_some());
+    fn read_with_snapshot(&mut self) -> Result<Option<Event>, WatchError> {
+        self.start_reading();
+        let current = self.hub.topic_snapshot(&self.topic, self.net.is_some());
         let (mut reader, mut parts) = (std::mem::take(&mut self.reader), Parts::new());
-        let gathered = self.gather(&mut reader, moment.last, &mut parts);
-        (self.reader, self.cursor) = (reader, moment.last);
+        let gathered = self.gather(&mut reader, current.last, &mut parts);
+        (self.reader, self.cursor) = (reader, current.last);
         self.owe(None);
-        let now = Delivered::at(&moment);
+        let now = Delivered::at(&current);
         let before = (self.net.as_mut()).and_then(|net| std::mem::replace(&mut net.0, now));
         let Err(gap) = gathered else {
             return Ok(Some(self.event_of(parts)));
@@ -341,13 +345,13 @@ impl Watcher {
         }
         // Compare the counts of restores, because a restore's mark may be hidden behind evicted
         // changes.
-        let before = before.filter(|before| before.restores == moment.restores);
+        let before = before.filter(|before| before.restores == current.restores);
         let onset = before.as_ref().and_then(|before| before.onset.get());
         let Some(onset) = onset.filter(|_| gap == Gap::Lag) else {
-            let baseline = Baseline::new(moment.snapshot, self.topic.selection.clone());
+            let baseline = Baseline::new(current.snapshot, self.topic.selection.clone());
             return Ok(Some(Event::Snapshot(baseline)));
         };
-        let parts = onset.net_until(&self.topic.selection, &moment.snapshot);
+        let parts = onset.net_until(&self.topic.selection, &current.snapshot);
         match parts.is_empty() {
             // The changes cancelled out, so there is no event for them.
             true => self.read(),
@@ -356,7 +360,12 @@ impl Watcher {
     }
 
     /// Collects the `owed` changes, and the touches up to `last`.
-    fn gather(&self, reader: &mut LogReader, last: Place, parts: &mut Parts) -> Result<(), Gap> {
+    fn gather(
+        &self,
+        reader: &mut LogReader,
+        last: LogAddress,
+        parts: &mut Parts,
+    ) -> Result<(), Gap> {
         let logs = &self.hub.retained;
         match self.owed.as_deref() {
             Some(Owed::Snapshot) => return Err(Gap::Mark),
@@ -384,7 +393,7 @@ impl Watcher {
 
     /// The cursor, or `None` if an event is due regardless of new touches.
     #[inline]
-    pub(super) fn idle_at(&self) -> Option<Place> {
+    pub(super) fn idle_at(&self) -> Option<LogAddress> {
         self.owed.is_none().then_some(self.cursor)
     }
 
@@ -398,7 +407,7 @@ impl Drop for Watcher {
     fn drop(&mut self) {
         self.signals.release(&self.topic.waiters);
         self.owe(None);
-        self.cease_to_be_reader();
+        self.stop_reading();
         self.hub.leave(&self.topic);
         (self.hub.lagged_watchers).fetch_sub(self.has_lagged.into(), Ordering::Relaxed);
     }

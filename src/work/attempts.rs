@@ -60,7 +60,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
         if lease.is_none() && self.entry(tx, key).is_none() {
             return Ok(0);
         }
-        self.with(tx, key, |open, entry| {
+        self.with_entry(tx, key, |open, entry| {
             let failures = entry.failures;
             open.claim(entry, lease).map(|_| failures)
         })
@@ -82,7 +82,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
             .entry(tx, key)
             .is_some_and(|entry| entry.stage.end().is_some());
         is_leased
-            .then(|| self.with(tx, key, |open, entry| open.extend(entry, length)))
+            .then(|| self.with_entry(tx, key, |open, entry| open.extend(entry, length)))
             .transpose()
     }
 
@@ -90,7 +90,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
     pub(crate) fn is_last(&self, view: &View, key: &K, backoff: Backoff) -> bool {
         backoff.is_spent(
             self.entry(view, key)
-                .map_or(0, |it| it.failures)
+                .map_or(0, |entry| entry.failures)
                 .saturating_add(1),
         )
     }
@@ -104,7 +104,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
         backoff: Backoff,
         delay: Option<Duration>,
     ) -> Result<(), Error> {
-        self.with(tx, key, |open, entry| {
+        self.with_entry(tx, key, |open, entry| {
             let lapsed = entry.stage.end().filter(|end| open.now.has_reached(*end));
             let at = lapsed.map_or(open.now, |end| open.now.moved_to(end));
             open.fail(entry, (at, reason), backoff, delay)
@@ -114,7 +114,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
     /// Ends a claim or a backoff. The key's failures still count.
     pub(crate) fn release(&self, tx: &mut Transaction<'_>, key: &K) -> Result<(), Error> {
         match self.entry(tx, key).map(|entry| entry.failures) {
-            Some(1..) => self.with(tx, key, |open, entry| {
+            Some(1..) => self.with_entry(tx, key, |open, entry| {
                 open.wait(entry, Side::Back, open.now.wall)
             }),
             _ => self.forget(tx, key),
@@ -123,7 +123,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
 
     pub(crate) fn forget(&self, tx: &mut Transaction<'_>, key: &K) -> Result<(), Error> {
         match self.entry(tx, key) {
-            Some(_) => self.with(tx, key, |open, entry| open.remove(entry.key)),
+            Some(_) => self.with_entry(tx, key, |open, entry| open.remove(entry.key)),
             None => Ok(()),
         }
     }
@@ -138,7 +138,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
         while let Some(overdue) = self.first_overdue(tx)? {
             if !tx.try_expiring(|tx| act(tx, &overdue))? {
                 let (Overdue::Lease(key) | Overdue::Backoff(key)) = &overdue;
-                self.with(tx, key, |open, mut entry| {
+                self.with_entry(tx, key, |open, mut entry| {
                     if let Stage::Claimed { then, .. } = &mut entry.stage {
                         *then = Then::Expire;
                     }
@@ -168,7 +168,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
         tally.entry(view, &KeyBytes::of(key, self.name).ok()?)
     }
 
-    fn with<T>(
+    fn with_entry<T>(
         &self,
         tx: &mut Transaction<'_>,
         key: &K,

@@ -39,8 +39,9 @@ impl Transaction<'_> {
                 continue;
             }
             self.in_queue(&name, |open| open.remove(entry.key.clone()))?;
-            let result = match Declared::handler(self, &name.1).map(|(_, it)| it.clone()) {
-                Some(handler) => self.isolated(|tx| handler(tx, &entry.key)),
+            let result = match Declared::handler(self, &name.1).map(|(_, handler)| handler.clone())
+            {
+                Some(handler) => self.run_isolated(|tx| handler(tx, &entry.key)),
                 None => Err("it has no handler".into()),
             };
             result.or_else(|reason| self.park(&name, entry.key.clone(), &reason))?;
@@ -73,7 +74,7 @@ impl Transaction<'_> {
             return act(self).map(Ok);
         }
         self.catch_up_reactions()?;
-        Ok(self.isolated(act))
+        Ok(self.run_isolated(act))
     }
 
     fn catch_up_reactions(&mut self) -> Result<(), Error> {
@@ -83,7 +84,7 @@ impl Transaction<'_> {
 
     /// Runs `act` and the `on_change` reactions to it as one atomic operation. An error or a panic
     /// is returned as text.
-    pub(crate) fn isolated<T>(
+    pub(crate) fn run_isolated<T>(
         &mut self,
         act: impl FnOnce(&mut Self) -> Result<T, Error>,
     ) -> Result<T, String> {

@@ -80,7 +80,7 @@ impl Transaction<'_> {
     ) -> Result<(), Error> {
         let names = self
             .range::<Counter>(SmolStr::new(prefix)..)
-            .map(|it| it.key());
+            .map(|counter| counter.key());
         let names = names.take_while(|name| name.starts_with(prefix));
         let spent: Vec<_> = names.filter(|name| is_spent(self, name)).collect();
         (spent.iter()).try_for_each(|name| self.erase::<Counter>(name).map(drop))

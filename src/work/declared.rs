@@ -91,8 +91,11 @@ impl Declared {
     }
 
     pub(crate) fn queue<K: Key>(view: &View, name: &str) -> Result<(QueueName, Policy), WorkError> {
-        match Self::find_queue(view, name).filter(|it| it.key_type == TypeId::of::<K>()) {
-            Some(it) => Ok(((QueueKind::Host, SmolStr::new_static(it.name)), it.policy)),
+        match Self::find_queue(view, name).filter(|queue| queue.key_type == TypeId::of::<K>()) {
+            Some(queue) => Ok((
+                (QueueKind::Host, SmolStr::new_static(queue.name)),
+                queue.policy,
+            )),
             None => Err(WorkError::UnknownQueue {
                 queue: name.into(),
                 key_type: type_name::<K>(),

@@ -92,7 +92,7 @@ macro_rules! unique_id {
         impl $crate::text::Parse for $name {
             fn parse(text: &str) -> Result<Self, $crate::text::TextError> {
                 let (what, expected) = ($what, "a number, a dash and 16 hex digits");
-                let id = $crate::text::number_in_run(text).map(|it| Self(Unique(it.0, it.1)));
+                let id = $crate::text::number_in_run(text).map(|id| Self(Unique(id.0, id.1)));
                 id.ok_or_else(|| $crate::text::Syntax { what, expected }.refuse(text))
             }
         }

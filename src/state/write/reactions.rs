@@ -75,7 +75,7 @@ impl<R: Record> AnyReactions for TableReactions<R> {
             after_each(
                 tx,
                 old.map(Row::modified_revision)
-                    .is_some_and(|it| it < revision),
+                    .is_some_and(|modified| modified < revision),
             )?;
         }
         Ok(())
@@ -117,8 +117,10 @@ impl Reactions {
                         counted_rounds >= MAX_ROUNDS,
                         changes + self.unseen(tx) > most,
                     ) {
-                        (true, _) => Err(self.endless(&active, round, MAX_ROUNDS, "rounds")),
-                        (_, true) => Err(self.endless(&active, round, most, "changes")),
+                        (true, _) => {
+                            Err(self.endless_chain_error(&active, round, MAX_ROUNDS, "rounds"))
+                        }
+                        (_, true) => Err(self.endless_chain_error(&active, round, most, "changes")),
                         _ => Ok(()),
                     }
                 })?;
@@ -130,7 +132,13 @@ impl Reactions {
 
     /// Builds the error for a chain that does not end. It names the tables that changed recently:
     /// each table in a cycle changes at least once in as many rounds as there are tables.
-    fn endless(&self, active: &[usize], round: usize, limit: usize, of: &'static str) -> WorkError {
+    fn endless_chain_error(
+        &self,
+        active: &[usize],
+        round: usize,
+        limit: usize,
+        of: &'static str,
+    ) -> WorkError {
         let is_recent = |last: usize| last > 0 && last + self.0.len() > round;
         let recent = self
             .0
@@ -154,7 +162,10 @@ impl Transaction<'_> {
 
     fn run_reactions(&mut self) -> Result<(), Error> {
         let reactions = self.setting_ref::<Arc<Reactions>>();
-        let Some(reactions) = reactions.filter(|it| it.unseen(self) > 0).cloned() else {
+        let Some(reactions) = reactions
+            .filter(|reactions| reactions.unseen(self) > 0)
+            .cloned()
+        else {
             return Ok(());
         };
         let was_in_callback = mem::replace(&mut self.is_in_callback, true);

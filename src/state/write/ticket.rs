@@ -11,7 +11,8 @@ use crate::Error;
 use crate::state::State;
 use crate::state::handle::Shared;
 use crate::store::{
-    Claimed, Confirmation, Custody, Release, Revision, RunId, StoreError, Transaction, unless_held,
+    Claimed, Confirmation, HeldBatches, Release, Revision, RunId, StoreError, Transaction,
+    wait_unless_holding_batch,
 };
 use crate::sync::{Parker, Timeout};
 
@@ -43,7 +44,7 @@ pub struct Ticket<T, E = Error> {
     releases: Vec<Release>,
     run: Option<RunId>,
     /// Set if the caller may keep the ticket for later or drop it, instead of waiting at once.
-    origin: Option<(Weak<Shared>, Custody)>,
+    origin: Option<(Weak<Shared>, HeldBatches)>,
 }
 
 impl<T, E: From<Error>> Ticket<T, E> {
@@ -82,7 +83,7 @@ impl<T, E: From<Error>> Ticket<T, E> {
     /// release claims, and lets `wait` detect a deadlock.
     pub(super) fn detached(mut self, state: &State) -> Self {
         if !self.releases.is_empty() || !self.is_ready() {
-            self.origin = Some((Arc::downgrade(&state.0), state.0.store.custody()));
+            self.origin = Some((Arc::downgrade(&state.0), state.0.store.held_batches()));
         }
         self
     }
@@ -111,8 +112,10 @@ impl<T, E: From<Error>> Ticket<T, E> {
     pub fn wait(mut self) -> Result<T, E> {
         let outcome = match self.origin {
             Some(_) if self.would_block_a_transaction() => Err(StoreError::InTransaction),
-            Some((_, custody)) => unless_held(&mut self, |_| custody.hold(), Self::wait_until)
-                .unwrap_or(Err(StoreError::HoldsBatch)),
+            Some((_, held_batches)) => {
+                wait_unless_holding_batch(&mut self, |_| held_batches.hold(), Self::wait_until)
+                    .unwrap_or(Err(StoreError::HoldsBatch))
+            }
             None => self.confirmation.wait(),
         };
         self.finish(outcome)

@@ -81,9 +81,9 @@ impl State {
         &self,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let (mut opening, mut work) = (self.0.store.opening(), Some(work));
+        let (mut begin_wait, mut work) = (self.0.store.begin_wait(), Some(work));
         let ticket = future::poll_fn(move |context| {
-            let tx = ready!(opening.poll(context.waker()))?;
+            let tx = ready!(begin_wait.poll(context.waker()))?;
             (work.take()).map_or(Poll::Pending, |work| {
                 Poll::Ready(Ok(Ticket::run(tx, work).detached(self)))
             })

@@ -25,21 +25,21 @@ impl Wake for Unreceived {
     fn wake(self: Arc<Self>) {
         if let Some(state) = self.0.upgrade() {
             let waker = Waker::from(self);
-            (state.store.unreceived).work_off(|| release_backlog(&state.store, &waker));
+            (state.store.unreceived).drain_with(|| release_unreceived(&state.store, &waker));
         }
     }
 }
 
 /// Releases all unreceived claims in one commit. If the writer's lock is held, it registers `waker`
 /// to be woken when the lock is free.
-fn release_backlog(store: &Store, waker: &Waker) {
+fn release_unreceived(store: &Store, waker: &Waker) {
     let Some(mut tx) = store.begin_out_of_turn(waker) else {
         return;
     };
     for claimed in store.unreceived.take() {
         // If `on_change` refuses one caller's release, the other callers' claims are still
         // released.
-        let _nobody_hears_of_it = tx.isolated(|tx| {
+        let _nobody_hears_of_it = tx.run_isolated(|tx| {
             claimed.release(tx);
             Ok(())
         });

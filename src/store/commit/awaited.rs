@@ -11,11 +11,11 @@ use crate::sync::{Mutex, wake_all};
 #[derive(Default)]
 pub(super) struct Awaited {
     any_waits: AtomicBool,
-    waiting: Mutex<Waiting>,
+    waiting: Mutex<RevisionWakers>,
 }
 
 #[derive(Default)]
-struct Waiting {
+struct RevisionWakers {
     /// Keyed by the awaited revision, and then by a number unique to each waiter.
     wakers: BTreeMap<(Revision, u64), Waker>,
     numbers: u64,

@@ -10,11 +10,12 @@ use super::revision_wait::RevisionWait;
 use super::trace::Span;
 use super::writer::{Common, Exclusive, Journal, Writer};
 use crate::store::outbox::{
-    Backlog, Confirmation, Custody, Outbox, OutboxFigures, OutboxLimits, Pipeline, Place,
+    Admission, Confirmation, HeldBatches, Outbox, OutboxFigures, OutboxLimits, Pipeline,
+    UnreceivedClaims,
 };
 use crate::store::txn::Tables;
 use crate::store::{Revision, Snapshot, StoreError, Transaction, View};
-use crate::sync::{Bid, Occupancy, Turn, TurnLock, Waiting, block_on};
+use crate::sync::{Occupancy, TaskWait, TurnGuard, TurnLock, WaitGuard, block_on};
 
 #[derive(Default)]
 pub(crate) struct Options {
@@ -26,7 +27,7 @@ pub(crate) struct Options {
 pub(crate) struct Store {
     pub(super) common: Common,
     exclusive: TurnLock<Exclusive>,
-    pub(crate) unreceived: Backlog,
+    pub(crate) unreceived: UnreceivedClaims,
     /// The entropy from which forks derive their own, and the number of forks so far.
     forks: (Entropy, AtomicU64),
 }
@@ -38,17 +39,17 @@ impl Store {
         options: Options,
     ) -> Self {
         let entropy = Entropy::new(options.seed);
-        Self::drawing_on(entropy, published, listener, options)
+        Self::with_entropy(entropy, published, listener, options)
     }
 
     /// Creates the store of a fork. It has no journal or outbox, and issues its own ids.
     pub(crate) fn fork(&self, published: Arc<Published>, listener: Arc<dyn Listener>) -> Self {
         let entropy = (self.forks.0).fork(self.forks.1.fetch_add(1, Ordering::Relaxed));
 
-        Self::drawing_on(entropy, published, listener, Options::default())
+        Self::with_entropy(entropy, published, listener, Options::default())
     }
 
-    fn drawing_on(
+    fn with_entropy(
         entropy: Entropy,
         published: Arc<Published>,
         listener: Arc<dyn Listener>,
@@ -65,7 +66,7 @@ impl Store {
                 is_replica: options.replica,
             },
             exclusive: TurnLock::new(Exclusive::new(options.journal, entropy), occupancy),
-            unreceived: Backlog::default(),
+            unreceived: UnreceivedClaims::default(),
         }
     }
 
@@ -94,8 +95,8 @@ impl Store {
         &self.common.publisher.published.writer
     }
 
-    pub(crate) fn custody(&self) -> Custody {
-        Custody::of(&self.common.publisher.published)
+    pub(crate) fn held_batches(&self) -> HeldBatches {
+        HeldBatches::of(&self.common.publisher.published)
     }
 
     pub(crate) fn wait_for(&self, revision: Revision) -> RevisionWait<'_> {
@@ -103,7 +104,7 @@ impl Store {
     }
 
     pub(crate) fn outbox_figures(&self) -> OutboxFigures {
-        (self.common.pipeline.as_ref()).map_or_else(Default::default, |it| it.figures())
+        (self.common.pipeline.as_ref()).map_or_else(Default::default, |pipeline| pipeline.figures())
     }
 
     /// Waits for the writer's lock, and for room in the outbox.
@@ -112,8 +113,8 @@ impl Store {
             return self.begin_on_published();
         };
 
-        let place = &mut Place::new(pipeline);
-        let mut attempt = |waker: Option<&Waker>| self.on_tip(self.lock()?, place, waker);
+        let admission = &mut Admission::new(pipeline);
+        let mut attempt = |waker: Option<&Waker>| self.begin_on_tip(self.lock()?, admission, waker);
         if let Some(tx) = attempt(None)? {
             return Ok(tx);
         }
@@ -133,7 +134,7 @@ impl Store {
         let Some(pipeline) = &self.common.pipeline else {
             return self.begin_on_published();
         };
-        let tx = self.on_tip(self.lock()?, &mut Place::first(pipeline), None)?;
+        let tx = self.begin_on_tip(self.lock()?, &mut Admission::priority(pipeline), None)?;
         tx.ok_or(StoreError::OutboxFull)
     }
 
@@ -152,11 +153,11 @@ impl Store {
     }
 
     /// The async form of [`begin`](Self::begin).
-    pub(crate) fn opening(&self) -> Opening<'_> {
-        Opening {
+    pub(crate) fn begin_wait(&self) -> BeginWait<'_> {
+        BeginWait {
             store: self,
-            place: self.common.pipeline.as_deref().map(Place::new),
-            bid: self.exclusive.bid(),
+            admission: self.common.pipeline.as_deref().map(Admission::new),
+            task_wait: self.exclusive.task_wait(),
             waiting: None,
         }
     }
@@ -179,7 +180,7 @@ impl Store {
         }
     }
 
-    fn writer<'a>(&'a self, turn: Turn<'a, Exclusive>) -> Result<Writer<'a>, StoreError> {
+    fn writer<'a>(&'a self, turn: TurnGuard<'a, Exclusive>) -> Result<Writer<'a>, StoreError> {
         self.common.publisher.check_running()?;
         Ok(Writer {
             common: &self.common,
@@ -191,16 +192,16 @@ impl Store {
 
     /// Begins a transaction on the tip if the outbox has room. Otherwise returns `None`, and wakes
     /// `waker` when there is room.
-    fn on_tip<'a>(
+    fn begin_on_tip<'a>(
         &self,
         mut writer: Writer<'a>,
-        place: &mut Place<'_>,
+        admission: &mut Admission<'_>,
         waker: Option<&Waker>,
     ) -> Result<Option<Transaction<'a>>, StoreError> {
         let mut invited = Vec::new();
-        let entered = place.enter(waker, &mut writer.turn.spare, &mut invited)?;
+        let admitted = admission.try_admit(waker, &mut writer.turn.spare, &mut invited)?;
         writer.turn.wake_on_release(invited);
-        Ok(entered.map(|(tip, basis)| {
+        Ok(admitted.map(|(tip, basis)| {
             writer.basis = basis;
             writer.on(tip)
         }))
@@ -224,25 +225,25 @@ impl<'a> Writer<'a> {
 }
 
 /// A task's wait to begin a transaction.
-pub(crate) struct Opening<'a> {
+pub(crate) struct BeginWait<'a> {
     store: &'a Store,
-    place: Option<Place<'a>>,
-    bid: Bid<'a, Exclusive>,
-    waiting: Option<(Waiting<'a>, Span)>,
+    admission: Option<Admission<'a>>,
+    task_wait: TaskWait<'a, Exclusive>,
+    waiting: Option<(WaitGuard<'a>, Span)>,
 }
 
-impl<'a> Opening<'a> {
+impl<'a> BeginWait<'a> {
     pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Result<Transaction<'a>, StoreError>> {
         let store = self.store;
         store.check_not_nested()?;
-        let Some(turn) = self.bid.poll(waker) else {
+        let Some(turn) = self.task_wait.poll(waker) else {
             (self.waiting).get_or_insert_with(|| (store.occupancy().wait(), Span::wait("writer")));
             return Poll::Pending;
         };
         self.waiting = None;
         let writer = store.writer(turn)?;
-        match &mut self.place {
-            Some(place) => pending_if_none(store.on_tip(writer, place, Some(waker))),
+        match &mut self.admission {
+            Some(admission) => pending_if_none(store.begin_on_tip(writer, admission, Some(waker))),
             None => Poll::Ready(Ok(writer.on(store.common.publisher.published.tables()))),
         }
     }

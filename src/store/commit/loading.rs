@@ -88,7 +88,7 @@ impl Store {
                 let request = loading.request();
                 return Err(StoreError::SkipsJournal { request }.into());
             }
-            (tables, writer) = self.leap(writer, tables, begin_history)?;
+            (tables, writer) = self.start_history(writer, tables, begin_history)?;
         }
         let revision = tables.position.revision;
         self.replace(writer, tables, loading)?;
@@ -97,7 +97,7 @@ impl Store {
 
     /// Turns a backup's tables into the start of a new history, whose revisions are higher than
     /// those of every earlier history.
-    fn leap<'a, E: From<StoreError>>(
+    fn start_history<'a, E: From<StoreError>>(
         &'a self,
         mut writer: Writer<'a>,
         tables: Tables,
@@ -190,5 +190,5 @@ fn discard<'a>(
     request: &'static str,
     error: impl Fn(Revision) -> StoreError,
 ) -> Result<Option<Deferred<'a>>, StoreError> {
-    (pipeline.map(|pipeline| pipeline.make_way(request, error))).transpose()
+    (pipeline.map(|pipeline| pipeline.discard_for_load(request, error))).transpose()
 }

@@ -37,7 +37,8 @@ impl<'a> RevisionWait<'a> {
     }
 
     fn reached(&self) -> Option<Snapshot> {
-        Some(self.publisher.published.snapshot()).filter(|it| it.revision() >= self.revision)
+        Some(self.publisher.published.snapshot())
+            .filter(|snapshot| snapshot.revision() >= self.revision)
     }
 }
 

@@ -7,10 +7,10 @@ use super::entropy::{Entropy, RunId};
 use super::publish::Publisher;
 
 use crate::store::View;
-use crate::store::outbox::{Confirmation, Custody, Pipeline};
+use crate::store::outbox::{Confirmation, HeldBatches, Pipeline};
 use crate::store::txn::Stamp;
 use crate::store::{ChangeSet, Draft, Position, Refusal, Revision, Schema, StoreError};
-use crate::sync::Turn;
+use crate::sync::TurnGuard;
 
 pub(super) type Journal = Box<dyn FnMut(&ChangeSet) -> Result<(), String> + Send>;
 
@@ -31,7 +31,7 @@ impl Common {
         if self.pipeline.is_none() || self.publisher.halted().is_some() {
             return Ok(());
         }
-        let is_free = Custody::of(&self.publisher.published).is_given_up();
+        let is_free = HeldBatches::of(&self.publisher.published).is_released();
         is_free.then_some(()).ok_or(StoreError::HoldsBatch)
     }
 }
@@ -67,7 +67,7 @@ impl Exclusive {
 
 pub(in crate::store) struct Writer<'a> {
     pub(super) common: &'a Common,
-    pub(super) turn: Turn<'a, Exclusive>,
+    pub(super) turn: TurnGuard<'a, Exclusive>,
     /// The confirmation of the newest staged commit that the transaction can read.
     pub(super) basis: Confirmation,
     /// Whether the calling thread will block until the commit is confirmed.
@@ -113,7 +113,7 @@ impl Writer<'_> {
         view: View,
     ) -> (Result<Revision, Refusal>, Confirmation) {
         let parent = view.base.position;
-        let Some((draft, position)) = self.settle(view) else {
+        let Some((draft, position)) = self.net_writes(view) else {
             return (Ok(parent.revision), self.abort());
         };
         let Some(pipeline) = &self.common.pipeline else {
@@ -141,15 +141,15 @@ impl Writer<'_> {
         let (parent, schema) = (view.base.position, &self.common.schema);
         let encode =
             |(draft, position): (Box<_>, _)| ChangeSet::encode(schema, &draft, parent, position);
-        Ok(self.settle(view).map(encode).transpose()?)
+        Ok(self.net_writes(view).map(encode).transpose()?)
     }
 
     /// Returns the net writes of `view`, if any, and the position that they lead to. It drops the
     /// view's reference to the tables, so that the commit can change them in place.
-    fn settle(&mut self, view: View) -> Option<(Box<Draft>, Position)> {
+    fn net_writes(&mut self, view: View) -> Option<(Box<Draft>, Position)> {
         let revision = view.revision().next();
         let mut draft = view.draft?;
-        if !draft.settle() {
+        if !draft.compact() {
             self.turn.spare = Some(draft);
             return None;
         }
@@ -181,7 +181,7 @@ impl Writer<'_> {
                 return Err(StoreError::Journal { revision, reason }.into());
             }
         } else if cfg!(debug_assertions) {
-            ChangeSet::check_hosts_rows(&self.common.schema, &draft)?;
+            ChangeSet::check_host_rows(&self.common.schema, &draft)?;
         }
         (self.publish(draft, position)).unwrap_or_else(|panic| panic::resume_unwind(panic));
         Ok(revision)

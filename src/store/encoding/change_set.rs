@@ -126,14 +126,14 @@ impl ChangeSet {
     }
 
     /// Checks that every changed row in the host's tables can be encoded.
-    pub(in crate::store) fn check_hosts_rows(
+    pub(in crate::store) fn check_host_rows(
         schema: &Schema,
         draft: &Draft,
     ) -> Result<(), EncodingError> {
         let (sink, purpose) = (&mut |_| Ok(()), Purpose::Storage);
         let mut writer = RowWriter { sink, purpose };
         let changed = draft.changed().iter().copied();
-        (schema.codecs(changed.filter(|id| schema.is_hosts(*id))))
+        (schema.codecs(changed.filter(|id| schema.is_host_table(*id))))
             .try_for_each(|(id, codec)| codec.encode_edits(draft, id, &mut writer))
     }
 

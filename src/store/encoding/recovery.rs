@@ -45,13 +45,13 @@ pub(in crate::store) fn recover(
     let torn_bytes = loop {
         let record = next_record(&mut journal);
         let changes = match record.map_err(|cause| RecoveryError::Journal { offset, cause })? {
-            Next::Record(changes) => changes,
-            Next::End { torn_bytes } => break torn_bytes,
+            JournalItem::Record(changes) => changes,
+            JournalItem::End { torn_bytes } => break torn_bytes,
         };
         if !has_image && offset == 0 && changes.parent() != Position::default() {
             break 0;
         }
-        replay.take(&changes, offset)?;
+        replay.apply_record(&changes, offset)?;
         offset += changes.as_bytes().len() as u64;
     };
     // An empty image is valid only if the journal starts at the first commit. Otherwise the image
@@ -99,16 +99,16 @@ fn is_at_end(reader: &mut impl BufRead) -> Result<bool, EncodingError> {
     }
 }
 
-enum Next {
+enum JournalItem {
     Record(ChangeSet),
     End { torn_bytes: u64 },
 }
 
-fn next_record(journal: &mut impl BufRead) -> Result<Next, EncodingError> {
+fn next_record(journal: &mut impl BufRead) -> Result<JournalItem, EncodingError> {
     let mut refused = Vec::new();
     let error = match Frame::read_into(FrameKind::ChangeSet, journal, &mut refused) {
-        Ok(Some(frame)) => return ChangeSet::from_frame(frame).map(Next::Record),
-        Ok(None) => return Ok(Next::End { torn_bytes: 0 }),
+        Ok(Some(frame)) => return ChangeSet::from_frame(frame).map(JournalItem::Record),
+        Ok(None) => return Ok(JournalItem::End { torn_bytes: 0 }),
         Err(error) => error,
     };
     let mut torn_bytes = refused.len() as u64;
@@ -126,7 +126,7 @@ fn next_record(journal: &mut impl BufRead) -> Result<Next, EncodingError> {
         }
         _ => return Err(error),
     }
-    Ok(Next::End { torn_bytes })
+    Ok(JournalItem::End { torn_bytes })
 }
 
 struct Replay {
@@ -137,7 +137,7 @@ struct Replay {
 }
 
 impl Replay {
-    fn take(&mut self, changes: &ChangeSet, offset: u64) -> Result<(), RecoveryError> {
+    fn apply_record(&mut self, changes: &ChangeSet, offset: u64) -> Result<(), RecoveryError> {
         let at = self.tables.position;
         if offset == 0 && changes.revision() <= at.revision {
             self.covered = Some(changes.parent());

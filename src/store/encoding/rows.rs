@@ -39,7 +39,7 @@ impl RowWriter<'_> {
         let mut rows = rows.peekable();
         while let Some((key, row)) = rows.next() {
             bytes.reserve(256);
-            let written = self.purpose.write_row(&mut bytes, key, row, packing);
+            let written = self.purpose.encode_row(&mut bytes, key, row, packing);
             written.map_err(|reason| unencodable::<R>(key, reason))?;
             count += 1;
             has_secret =
@@ -66,7 +66,7 @@ pub(in crate::store) fn check_row<R: Record>(
     key: &R::Key,
     row: &Row<R>,
 ) -> Result<(), EncodingError> {
-    let written = Purpose::Storage.write_row(&mut Vec::new(), key, Some(row), None);
+    let written = Purpose::Storage.encode_row(&mut Vec::new(), key, Some(row), None);
     written.map_err(|reason| unencodable::<R>(key, reason))
 }
 
@@ -76,7 +76,7 @@ fn unencodable<R: Record>(key: &R::Key, reason: String) -> EncodingError {
 }
 
 impl Purpose {
-    fn write_row<R: Record>(
+    fn encode_row<R: Record>(
         self,
         bytes: &mut Vec<u8>,
         key: &R::Key,

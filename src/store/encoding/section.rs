@@ -41,7 +41,7 @@ pub(super) enum Privacy {
 impl From<u8> for Privacy {
     fn from(number: u8) -> Self {
         let known = [Self::Public, Self::Redacted];
-        (known.into_iter().find(|it| *it as u8 == number)).unwrap_or_default()
+        (known.into_iter().find(|privacy| *privacy as u8 == number)).unwrap_or_default()
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::{fmt, mem, slice};
 
-use super::custody::Holder;
+use super::holder::BatchHolder;
 use super::pipeline::Pipeline;
 use crate::store::ChangeSet;
 use crate::store::commit::trace::Span;
@@ -20,7 +20,7 @@ pub struct Batch {
     /// The staging numbers of the batch's commits. Empty once the batch is confirmed or failed.
     numbers: Range<u64>,
     /// `None` once the batch is confirmed or failed.
-    holder: Option<Arc<Holder>>,
+    holder: Option<Arc<BatchHolder>>,
     span: Span,
 }
 
@@ -35,7 +35,7 @@ impl Batch {
         let published = Arc::clone(&pipeline.publisher.published);
         let bytes = changes.iter().map(|changes| changes.as_bytes().len());
         Self {
-            holder: Some(Holder::new(published, revisions, pipeline.is_replica)),
+            holder: Some(BatchHolder::new(published, revisions, pipeline.is_replica)),
             pipeline,
             span: Span::batch(revisions[0].get(), changes.len(), bytes.sum()),
             changes,
@@ -45,7 +45,7 @@ impl Batch {
 
     /// Iterates over the change sets, in order.
     pub fn iter(&self) -> slice::Iter<'_, ChangeSet> {
-        self.holder.iter().for_each(Holder::touch);
+        self.holder.iter().for_each(BatchHolder::touch);
         self.changes.iter()
     }
 
@@ -56,7 +56,7 @@ impl Batch {
     /// proposed. [`apply`](crate::State::apply) decides their outcome.
     pub fn confirm(mut self) {
         self.span.confirmed(true);
-        let _settling = self.holder.take().inspect(Holder::start_settling);
+        let _resolving = self.holder.take().inspect(BatchHolder::start_resolving);
         self.pipeline.confirm(&mem::take(&mut self.numbers));
     }
 
@@ -72,7 +72,7 @@ impl Batch {
     fn abandon(&mut self, reason: &str) {
         if !self.numbers.is_empty() {
             self.span.confirmed(false);
-            let _settling = self.holder.take().inspect(Holder::start_settling);
+            let _resolving = self.holder.take().inspect(BatchHolder::start_resolving);
             self.pipeline.abandon(&mem::take(&mut self.numbers), reason);
         }
     }

@@ -13,10 +13,10 @@ use crate::sync::{Mutex, block_on};
 /// The outcome of one staged commit. The commit's caller waits for it, and so does every
 /// transaction that read the commit and wrote nothing.
 #[derive(Clone, Default)]
-pub(super) struct Signal(Arc<Mutex<Waiting>>);
+pub(super) struct Signal(Arc<Mutex<SignalState>>);
 
 #[derive(Default)]
-struct Waiting {
+struct SignalState {
     outcome: Option<Result<(), StoreError>>,
     wakers: Slab<Waker>,
 }
@@ -29,7 +29,7 @@ impl Signal {
     }
 
     /// Sets the outcome, and returns the wakers. The caller must wake them when it holds no lock.
-    pub(super) fn settle(&self, outcome: Result<(), StoreError>) -> impl Iterator<Item = Waker> {
+    pub(super) fn resolve(&self, outcome: Result<(), StoreError>) -> impl Iterator<Item = Waker> {
         let mut waiting = self.0.lock();
         waiting.outcome = Some(outcome);
         let wakers = mem::take(&mut waiting.wakers);

@@ -1,22 +1,22 @@
 //! Group commit: commits are staged, handed to the host in batches, and published once confirmed.
 
-mod backlog;
+mod admission;
 mod batch;
 mod confirmation;
-mod custody;
+mod holder;
+mod line;
 mod pipeline;
-mod place;
 mod queue;
 mod receiver;
-mod room;
+mod unreceived;
 
 pub use batch::Batch;
 pub use receiver::Outbox;
 
-pub(crate) use backlog::{Backlog, Claimed};
 pub(crate) use confirmation::Confirmation;
-pub(crate) use custody::{Custody, Hold, unless_held};
+pub(crate) use holder::{BatchHold, HeldBatches, wait_unless_holding_batch};
 pub(crate) use queue::{OutboxFigures, OutboxLimits};
+pub(crate) use unreceived::{Claimed, UnreceivedClaims};
 
+pub(super) use admission::Admission;
 pub(super) use pipeline::{Deferred, Pipeline};
-pub(super) use place::Place;

@@ -10,7 +10,7 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 use super::confirmation::{Confirmation, Signal};
-use super::queue::{OutboxFigures, OutboxLimits, Queue, Staged};
+use super::queue::{OutboxFigures, OutboxLimits, Staged, StagedQueue};
 use crate::store::commit::Publisher;
 use crate::store::txn::Tables;
 use crate::store::{ChangeSet, Draft, Revision, StoreError};
@@ -21,7 +21,7 @@ use crate::sync::{Mutex, contain_panic, wake_all};
 pub(in crate::store) struct Pipeline {
     pub(super) publisher: Arc<Publisher>,
     pub(super) is_replica: bool,
-    pub(super) queue: Mutex<Queue>,
+    pub(super) queue: Mutex<StagedQueue>,
 }
 
 /// Work that runs host code, such as waking wakers and dropping rows. The work is done when this
@@ -53,7 +53,7 @@ impl Applied<'_> {
     pub(in crate::store) fn finish(mut self, is_published: bool) {
         let running = self.deferred.publisher.check_running();
         let outcome = if is_published { Ok(()) } else { running };
-        self.deferred.wakers.extend(self.signal.settle(outcome));
+        self.deferred.wakers.extend(self.signal.resolve(outcome));
     }
 }
 
@@ -66,7 +66,7 @@ impl Pipeline {
         Self {
             publisher,
             is_replica,
-            queue: Mutex::new(Queue::new(limits)),
+            queue: Mutex::new(StagedQueue::new(limits)),
         }
     }
 
@@ -97,7 +97,7 @@ impl Pipeline {
             .map(|()| queue.push(draft, changes));
         let drain = caller_blocks.then(|| queue.drain_if_lone()).flatten();
         if drain.is_none() {
-            Self::tell_reader(&mut queue, &mut deferred);
+            Self::wake_reader(&mut queue, &mut deferred);
         }
         drop(queue);
         unlock();
@@ -105,7 +105,7 @@ impl Pipeline {
             contain_panic(|| drain());
             let mut queue = self.queue.lock();
             if !queue.unsent.is_empty() {
-                Self::tell_reader(&mut queue, &mut deferred);
+                Self::wake_reader(&mut queue, &mut deferred);
             }
         }
         Confirmation::of(staged.unwrap_or_else(Signal::failed))
@@ -142,7 +142,7 @@ impl Pipeline {
                 if let Err(halted) = &outcome {
                     self.discard(&mut queue, 0, |_| halted.clone(), &mut deferred);
                 }
-                deferred.wakers.extend(oldest.signal.settle(outcome));
+                deferred.wakers.extend(oldest.signal.resolve(outcome));
                 self.after_removal(&mut queue, &mut deferred);
                 drop(queue);
             });
@@ -219,7 +219,7 @@ impl Pipeline {
 
     /// Discards every staged commit, before a foreign change set or an image is loaded. The caller
     /// holds the writer's lock.
-    pub(in crate::store) fn make_way(
+    pub(in crate::store) fn discard_for_load(
         &self,
         request: &'static str,
         error: impl Fn(Revision) -> StoreError,
@@ -255,27 +255,27 @@ impl Pipeline {
 
     /// Wakes as many waiting writers as there is room for. On a halted state it wakes all of them,
     /// so that they see the error.
-    pub(super) fn invite(&self, queue: &mut Queue, deferred: &mut Deferred<'_>) {
+    pub(super) fn invite(&self, queue: &mut StagedQueue, deferred: &mut Deferred<'_>) {
         let free = self.publisher.halted().map_or(queue.free(), |_| usize::MAX);
         deferred.wakers.extend(queue.line.invite(free));
         // An invited writer may never be polled again. The outbox's reader always is, so wake it to
         // time the invitation out.
-        if queue.is_held_up() {
-            Self::tell_reader(queue, deferred);
+        if queue.is_stalled() {
+            Self::wake_reader(queue, deferred);
         }
     }
 
     /// Withdraws invitations that writers have not taken up in time, so that the other writers can
     /// proceed.
-    pub(super) fn look_after_line(&self, queue: &mut Queue, deferred: &mut Deferred<'_>) {
+    pub(super) fn expire_invitations(&self, queue: &mut StagedQueue, deferred: &mut Deferred<'_>) {
         if queue.staged.is_empty() {
-            deferred.wakers.extend(queue.line.give_up_on_absent());
+            deferred.wakers.extend(queue.line.expire_invitations());
         }
     }
 
     fn discard(
         &self,
-        queue: &mut Queue,
+        queue: &mut StagedQueue,
         from: usize,
         error: impl Fn(Revision) -> StoreError,
         deferred: &mut Deferred<'_>,
@@ -283,22 +283,22 @@ impl Pipeline {
         (deferred.discarded, deferred.tip) = (queue.split_off(from), queue.tip.take());
         for staged in &deferred.discarded {
             let outcome = Err(error(staged.position.revision));
-            deferred.wakers.extend(staged.signal.settle(outcome));
+            deferred.wakers.extend(staged.signal.resolve(outcome));
         }
         self.after_removal(queue, deferred);
     }
 
-    fn after_removal(&self, queue: &mut Queue, deferred: &mut Deferred<'_>) {
+    fn after_removal(&self, queue: &mut StagedQueue, deferred: &mut Deferred<'_>) {
         self.invite(queue, deferred);
         if queue.is_closed || self.publisher.halted().is_some() {
             // Watchers end only when nothing is staged, because earlier batches may still be
             // confirmed.
             deferred.ends_watchers = queue.staged.is_empty();
-            Self::tell_reader(queue, deferred);
+            Self::wake_reader(queue, deferred);
         }
     }
 
-    fn tell_reader(queue: &mut Queue, deferred: &mut Deferred<'_>) {
+    fn wake_reader(queue: &mut StagedQueue, deferred: &mut Deferred<'_>) {
         deferred.wakers.extend(queue.reader.take());
         if let Some((sender, _)) = &queue.channel {
             let _is_ready_already = sender.try_send(());

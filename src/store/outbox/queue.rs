@@ -8,7 +8,7 @@ use std::task::Waker;
 use crossbeam_channel::{Receiver, Sender};
 
 use super::confirmation::{Confirmation, Signal};
-use super::room::Line;
+use super::line::Line;
 use crate::store::table::Reuse;
 use crate::store::txn::Tables;
 use crate::store::{ChangeSet, Draft, Position, Published};
@@ -56,7 +56,7 @@ pub(super) struct Staged {
 }
 
 #[derive(Default)]
-pub(super) struct Queue {
+pub(super) struct StagedQueue {
     limits: OutboxLimits,
     pub(super) staged: VecDeque<Staged>,
     /// The change sets of the newest staged commits, which have not been handed out in a batch yet.
@@ -81,7 +81,7 @@ pub(super) struct Queue {
     figures: OutboxFigures,
 }
 
-impl Queue {
+impl StagedQueue {
     pub(super) fn new(limits: OutboxLimits) -> Self {
         Self {
             limits,
@@ -105,7 +105,7 @@ impl Queue {
 
     /// Whether writers are waiting although nothing is staged. No confirmation will then come to
     /// wake them.
-    pub(super) fn is_held_up(&self) -> bool {
+    pub(super) fn is_stalled(&self) -> bool {
         self.staged.is_empty() && self.line.waits_for_invited()
     }
 
@@ -168,7 +168,7 @@ impl Queue {
 
     /// Returns the index range in `staged` of the commits with these numbers that are still staged.
     pub(super) fn find(&self, numbers: &Range<u64>) -> Range<usize> {
-        let place = |number| self.staged.partition_point(|it| it.number < number);
+        let place = |number| self.staged.partition_point(|staged| staged.number < number);
         place(numbers.start)..place(numbers.end)
     }
 
@@ -183,7 +183,7 @@ impl Queue {
     /// have been handed out.
     pub(super) fn split_off(&mut self, at: usize) -> VecDeque<Staged> {
         let discarded = self.staged.split_off(at);
-        self.figures.staged_bytes -= discarded.iter().map(|it| it.bytes).sum::<usize>();
+        self.figures.staged_bytes -= discarded.iter().map(|staged| staged.bytes).sum::<usize>();
         self.unsent.clear();
         discarded
     }

@@ -62,7 +62,7 @@ impl Outbox {
     ///
     /// As for [`recv`](Self::recv).
     pub fn try_recv(&mut self) -> Result<Option<Batch>, StoreError> {
-        self.take(None)
+        self.next_batch(None)
     }
 
     /// [`recv`](Self::recv) on any async runtime. It is cancel-safe.
@@ -76,7 +76,7 @@ impl Outbox {
 
     /// Polls for the next batch, for use in a custom future.
     pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Result<Batch, StoreError>> {
-        let taken = self.take(Some(context.waker().clone()));
+        let taken = self.next_batch(Some(context.waker().clone()));
         taken.transpose().map_or(Poll::Pending, Poll::Ready)
     }
 
@@ -138,14 +138,14 @@ impl Outbox {
         read.transpose()
     }
 
-    fn take(&mut self, mut waker: Option<Waker>) -> Result<Option<Batch>, StoreError> {
+    fn next_batch(&mut self, mut waker: Option<Waker>) -> Result<Option<Batch>, StoreError> {
         let pipeline = &self.pipeline;
         let mut deferred = pipeline.deferred();
         let mut queue = pipeline.queue.lock();
-        if queue.is_held_up() {
-            pipeline.look_after_line(&mut queue, &mut deferred);
+        if queue.is_stalled() {
+            pipeline.expire_invitations(&mut queue, &mut deferred);
         }
-        let (unsent, looks_again) = (queue.take_unsent(), queue.is_held_up());
+        let (unsent, looks_again) = (queue.take_unsent(), queue.is_stalled());
         let end = (pipeline.publisher.check_running().err())
             .or(queue.is_closed.then_some(StoreError::Closed));
         if let Some((sender, receiver)) = &queue.channel {

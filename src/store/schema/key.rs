@@ -12,7 +12,7 @@ impl<T: Ord + Clone + Debug + Send + Sync + 'static> Key for T {}
 /// the call that supplies the key. Otherwise its first comparison might come halfway through a
 /// commit.
 #[inline]
-pub(crate) fn try_out_order<K: Key>(key: &K) {
+pub(crate) fn probe_ord<K: Key>(key: &K) {
     let _ = key.cmp(key);
 }
 

@@ -17,7 +17,7 @@ pub use row::{Row, Versioned};
 pub use version::SchemaVersion;
 
 pub(crate) use erased::{DynDifference, DynKey, DynRow, DynRows};
-pub(crate) use key::try_out_order;
+pub(crate) use key::probe_ord;
 pub(crate) use measure::{Measure, measure, weigh};
 pub(crate) use registry::{Registry, Schema};
 pub(crate) use table_id::TableId;

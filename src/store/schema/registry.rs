@@ -59,7 +59,7 @@ impl Schema {
         self.insert(packing, Origin::BuiltIn)
     }
 
-    pub(crate) fn add_hosts<R: Record>(&mut self) {
+    pub(crate) fn add_host_table<R: Record>(&mut self) {
         self.insert::<R>(None, Origin::Host);
     }
 
@@ -101,7 +101,7 @@ impl Schema {
         self.retired_by(id).is_some()
     }
 
-    pub(in crate::store) fn is_hosts(&self, id: TableId) -> bool {
+    pub(in crate::store) fn is_host_table(&self, id: TableId) -> bool {
         matches!(self.origins.get(id.0), Some(Origin::Host))
     }
 

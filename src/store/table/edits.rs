@@ -69,7 +69,7 @@ impl<K: Key, R> Edits<K, R> {
             replay(copy, &edit);
             if self.list.len() == self.list.capacity() {
                 // Rewriting a few rows again and again must not pile up their versions.
-                self.settle();
+                self.compact();
                 self.list.reserve(self.list.len());
             }
             self.list.push(edit);
@@ -87,7 +87,7 @@ impl<K: Key, R> Edits<K, R> {
     }
 
     /// Compacts the list to one edit for each key whose row has changed, in key order.
-    pub(crate) fn settle(&mut self) {
+    pub(crate) fn compact(&mut self) {
         if self.copy.is_some() {
             self.list.sort_by(|a, b| a.key.cmp(&b.key));
             self.list.dedup_by(|later, earlier| {

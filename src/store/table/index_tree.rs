@@ -4,7 +4,7 @@ use std::any::Any;
 use std::cmp::Ordering;
 
 use super::edits::{Edit, Edits, Layered, Reuse, RowTree};
-use crate::store::{Index, Key, Row, try_out_order};
+use crate::store::{Index, Key, Row, probe_ord};
 
 /// An index entry sorts by its value, then by the row's key. It holds the row itself, so a scan
 /// needs no lookups.
@@ -45,7 +45,7 @@ pub(crate) trait AnyIndex<K, R>: Any + Send + Sync {
     fn share(&self) -> Box<dyn AnyIndex<K, R>>;
     fn draft(&self) -> Box<dyn AnyIndexDraft<K, R>>;
     /// The keys of the rows that it lists wrongly, or fails to list.
-    fn misfiled<'a>(&'a self, rows: &'a RowTree<K, R>) -> Vec<&'a K>;
+    fn wrongly_indexed<'a>(&'a self, rows: &'a RowTree<K, R>) -> Vec<&'a K>;
 }
 
 impl<K: Key, R: Send + Sync + 'static> dyn AnyIndex<K, R> {
@@ -73,7 +73,7 @@ impl<K: Key, R: Send + Sync + 'static, V: Key> AnyIndex<K, R> for IndexTree<K, R
         })
     }
 
-    fn misfiled<'a>(&'a self, rows: &'a RowTree<K, R>) -> Vec<&'a K> {
+    fn wrongly_indexed<'a>(&'a self, rows: &'a RowTree<K, R>) -> Vec<&'a K> {
         let (mut values, mut keys) = (Vec::new(), Vec::new());
         for (key, row) in rows.iter() {
             self.index.extract(Some(row), &mut values);
@@ -99,7 +99,12 @@ pub(crate) struct IndexDraft<K, R, V> {
 }
 
 impl<K: Key, R: Send + Sync + 'static, V: Key> IndexDraft<K, R, V> {
-    fn check_alone(&self, base: &dyn AnyIndex<K, R>, value: &V, key: &K) -> Result<(), Clash<K>> {
+    fn check_unique_value(
+        &self,
+        base: &dyn AnyIndex<K, R>,
+        value: &V,
+        key: &K,
+    ) -> Result<(), Clash<K>> {
         let rival = base.typed().and_then(|base| {
             let mut holders = base
                 .under(Some(self))
@@ -126,10 +131,10 @@ pub(crate) trait AnyIndexDraft<K, R>: Any + Send + Sync {
     fn prepare(&mut self, edit: &Edit<K, R>) -> bool;
     fn check_prepared(&self, base: &dyn AnyIndex<K, R>, key: &K) -> Result<(), Clash<K>>;
     fn stage(&mut self, base: &dyn AnyIndex<K, R>, edit: &Edit<K, R>);
-    fn settle(&mut self);
+    fn compact(&mut self);
     /// Checks uniqueness after all writes are made, for decoded rows whose original order is
     /// unknown.
-    fn check_settled(&self, base: &dyn AnyIndex<K, R>) -> Result<(), Clash<K>>;
+    fn check_unique(&self, base: &dyn AnyIndex<K, R>) -> Result<(), Clash<K>>;
     fn apply(&mut self, base: &mut dyn AnyIndex<K, R>, reuse: Reuse);
     fn clear(&mut self);
 }
@@ -146,7 +151,7 @@ impl<K: Key, R: Send + Sync + 'static, V: Key> AnyIndexDraft<K, R> for IndexDraf
             .extract(edit.old.as_deref(), &mut self.old_values);
         self.index
             .extract(edit.new.as_deref(), &mut self.new_values);
-        self.new_values.iter().for_each(try_out_order);
+        self.new_values.iter().for_each(probe_ord);
         !(self.old_values.is_empty() && self.new_values.is_empty())
     }
 
@@ -156,7 +161,7 @@ impl<K: Key, R: Send + Sync + 'static, V: Key> AnyIndexDraft<K, R> for IndexDraf
         }
         (self.new_values.iter())
             .filter(|value| self.old_values.binary_search(value).is_err())
-            .try_for_each(|value| self.check_alone(base, value, key))
+            .try_for_each(|value| self.check_unique_value(base, value, key))
     }
 
     fn stage(&mut self, base: &dyn AnyIndex<K, R>, edit: &Edit<K, R>) {
@@ -186,17 +191,17 @@ impl<K: Key, R: Send + Sync + 'static, V: Key> AnyIndexDraft<K, R> for IndexDraf
         }
     }
 
-    fn settle(&mut self) {
-        self.edits.settle();
+    fn compact(&mut self) {
+        self.edits.compact();
     }
 
-    fn check_settled(&self, base: &dyn AnyIndex<K, R>) -> Result<(), Clash<K>> {
+    fn check_unique(&self, base: &dyn AnyIndex<K, R>) -> Result<(), Clash<K>> {
         if !self.index.is_unique() {
             return Ok(());
         }
         (self.edits.list().iter())
             .filter(|edit| edit.old.is_none())
-            .try_for_each(|edit| self.check_alone(base, &edit.key.0, &edit.key.1))
+            .try_for_each(|edit| self.check_unique_value(base, &edit.key.0, &edit.key.1))
     }
 
     fn apply(&mut self, base: &mut dyn AnyIndex<K, R>, reuse: Reuse) {

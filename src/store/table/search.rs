@@ -15,7 +15,7 @@ pub(super) fn find<K: Ord, T>(
     key_of: impl Fn(&T) -> &K,
     key: &K,
 ) -> Result<usize, usize> {
-    if mem::needs_drop::<K>() || items.len() > MOST_STRIDDEN {
+    if mem::needs_drop::<K>() || items.len() > MAX_LINEAR_SEARCH {
         return bisect(items, |item| key_of(item).cmp(key));
     }
     let at = stride(items, |item| key_of(item) < key);
@@ -28,7 +28,7 @@ pub(super) fn find<K: Ord, T>(
 /// Counts the leading items for which `before` is true.
 #[inline]
 pub(super) fn count_while<K, T>(items: &[T], before: impl Fn(&T) -> bool) -> usize {
-    if !mem::needs_drop::<K>() && items.len() <= MOST_STRIDDEN {
+    if !mem::needs_drop::<K>() && items.len() <= MAX_LINEAR_SEARCH {
         return stride(items, before);
     }
     let order = |item: &T| match before(item) {
@@ -52,7 +52,7 @@ pub(super) fn count_few_while<K, T>(items: &[T], before: impl Fn(&T) -> bool) ->
 }
 
 /// A longer slice is bisected, whatever its keys.
-const MOST_STRIDDEN: usize = 32;
+const MAX_LINEAR_SEARCH: usize = 32;
 
 #[inline]
 fn stride<T>(items: &[T], before: impl Fn(&T) -> bool) -> usize {

@@ -141,7 +141,7 @@ impl<R: Record> AnyTable for Table<R> {
             );
         }
         for index in &self.indexes {
-            for key in index.misfiled(&self.rows) {
+            for key in index.wrongly_indexed(&self.rows) {
                 let rule = format!(
                     "the index {:?} lists it under just its values",
                     index.name()
@@ -189,7 +189,7 @@ struct IndexSlot<R: Record> {
 enum Undo<R: Record> {
     /// A key, the row that it had, and whether the write made the key unseen.
     Write(R::Key, Option<Row<R>>, bool),
-    Take(R::Key, Option<Row<R>>),
+    MarkSeen(R::Key, Option<Row<R>>),
 }
 
 impl<R: Record> TableDraft<R> {
@@ -236,7 +236,7 @@ impl<R: Record> TableDraft<R> {
     /// set, `undo_one` makes the key unseen again.
     pub(crate) fn take_unseen(&mut self, key: &R::Key, undoable: bool) -> Option<Option<Row<R>>> {
         let (key, old) = self.unseen.remove_entry(key)?;
-        (self.undo).extend(undoable.then(|| Undo::Take(key, old.clone())));
+        (self.undo).extend(undoable.then(|| Undo::MarkSeen(key, old.clone())));
         Some(old)
     }
 
@@ -273,8 +273,8 @@ pub(crate) trait AnyTableDraft: Any + Send + Sync {
     /// Another draft with the same edits.
     fn copy(&self, base: &dyn AnyTable) -> Box<dyn AnyTableDraft>;
     /// Reduces the edits to their net effect, and returns whether any remain.
-    fn settle(&mut self) -> bool;
-    fn check_settled(&self, base: &dyn AnyTable) -> Result<(), StoreError>;
+    fn compact(&mut self) -> bool;
+    fn check_unique(&self, base: &dyn AnyTable) -> Result<(), StoreError>;
     fn apply(&mut self, base: &mut dyn AnyTable, reuse: Reuse);
     fn clear(&mut self);
 }
@@ -298,7 +298,7 @@ impl<R: Record> AnyTableDraft for TableDraft<R> {
                 }
                 self.write_as_is(base, key, old);
             }
-            Some((_, Undo::Take(key, old))) => drop(self.unseen.insert(key, old)),
+            Some((_, Undo::MarkSeen(key, old))) => drop(self.unseen.insert(key, old)),
             None => {}
         }
     }
@@ -318,10 +318,10 @@ impl<R: Record> AnyTableDraft for TableDraft<R> {
         copy
     }
 
-    fn settle(&mut self) -> bool {
-        self.rows.settle();
+    fn compact(&mut self) -> bool {
+        self.rows.compact();
         self.written_indexes()
-            .for_each(|index| index.draft.settle());
+            .for_each(|index| index.draft.compact());
         let changed = !self.rows.list().is_empty();
         if !changed {
             self.clear();
@@ -329,10 +329,10 @@ impl<R: Record> AnyTableDraft for TableDraft<R> {
         changed
     }
 
-    fn check_settled(&self, base: &dyn AnyTable) -> Result<(), StoreError> {
+    fn check_unique(&self, base: &dyn AnyTable) -> Result<(), StoreError> {
         let indexes = base.typed::<R>().into_iter().flat_map(|base| &base.indexes);
         (self.indexes.iter().zip(indexes))
-            .try_for_each(|(index, stored)| index.draft.check_settled(&**stored))
+            .try_for_each(|(index, stored)| index.draft.check_unique(&**stored))
             .map_err(not_unique::<R>)
     }
 

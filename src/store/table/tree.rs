@@ -120,7 +120,7 @@ impl<K: Ord + Clone, V: Clone> Child<K, V> {
                 let at = branch.route(|k| k <= key);
                 let branch = Arc::make_mut(branch);
                 if (branch.items.get_mut(at)).is_some_and(|child| child.remove(key, len)) {
-                    Self::even_out(branch, at.max(1));
+                    Self::rebalance(branch, at.max(1));
                 }
                 branch.keys.len() < SPARSE
             }
@@ -128,11 +128,13 @@ impl<K: Ord + Clone, V: Clone> Child<K, V> {
     }
 
     /// Merges or rebalances the child at `right` and its left sibling.
-    fn even_out(branch: &mut Node<K, Self>, right: usize) {
+    fn rebalance(branch: &mut Node<K, Self>, right: usize) {
         let bound = match branch.items.get_mut(right - 1..=right) {
-            Some([Self::Leaf(a), Self::Leaf(b)]) => Arc::make_mut(a).share_with(Arc::make_mut(b)),
+            Some([Self::Leaf(a), Self::Leaf(b)]) => {
+                Arc::make_mut(a).merge_or_balance(Arc::make_mut(b))
+            }
             Some([Self::Branch(a), Self::Branch(b)]) => {
-                Arc::make_mut(a).share_with(Arc::make_mut(b))
+                Arc::make_mut(a).merge_or_balance(Arc::make_mut(b))
             }
             _ => return,
         };
@@ -192,7 +194,7 @@ impl<K: Ord + Clone, T> Node<K, T> {
     /// Moves all the entries of `right` into this node if they fit with room to spare. Otherwise
     /// divides the entries evenly. Returns the new lower bound of `right`, or `None` if it is now
     /// empty.
-    fn share_with(&mut self, right: &mut Self) -> Option<K> {
+    fn merge_or_balance(&mut self, right: &mut Self) -> Option<K> {
         let total = self.keys.len() + right.keys.len();
         let kept = if total <= FULL - SPARSE {
             total

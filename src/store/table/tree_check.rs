@@ -51,7 +51,8 @@ fn check_node<T>(node: &Node<u16, T>, consulted: &[u16], (lower, upper): Bounds<
         consulted.is_sorted_by(|a, b| a < b),
         "keys are out of order"
     );
-    let is_within = |key| lower.is_none_or(|it| it <= key) && upper.is_none_or(|it| key < it);
+    let is_within =
+        |key| lower.is_none_or(|bound| bound <= key) && upper.is_none_or(|bound| key < bound);
     assert!(
         consulted.iter().all(is_within),
         "a key is in the wrong node"

@@ -19,28 +19,28 @@ pub(super) fn unshared<'a, K: Ord, V>(
     std::iter::from_fn(move || {
         loop {
             let order = match (old.peek(), new.peek()) {
-                (Next::End, Next::End) => return None,
-                (Next::Node(a, _), Next::Node(b, _)) if is_same(a, b) => {
+                (WalkItem::End, WalkItem::End) => return None,
+                (WalkItem::Node(a, _), WalkItem::Node(b, _)) if is_same(a, b) => {
                     old.skip();
                     new.skip();
                     continue;
                 }
                 // Open the taller node first, since it may contain the other.
-                (Next::Node(_, a), Next::Node(_, b)) if a < b => {
+                (WalkItem::Node(_, a), WalkItem::Node(_, b)) if a < b => {
                     new.open();
                     continue;
                 }
-                (Next::Node(..), _) => {
+                (WalkItem::Node(..), _) => {
                     old.open();
                     continue;
                 }
-                (_, Next::Node(..)) => {
+                (_, WalkItem::Node(..)) => {
                     new.open();
                     continue;
                 }
-                (Next::Entry(a), Next::Entry(b)) => a.cmp(b),
-                (Next::Entry(_), Next::End) => Ordering::Less,
-                (Next::End, Next::Entry(_)) => Ordering::Greater,
+                (WalkItem::Entry(a), WalkItem::Entry(b)) => a.cmp(b),
+                (WalkItem::Entry(_), WalkItem::End) => Ordering::Less,
+                (WalkItem::End, WalkItem::Entry(_)) => Ordering::Greater,
             };
             let old = order.is_le().then(|| old.entries.next()).flatten();
             let new = order.is_ge().then(|| new.entries.next()).flatten();
@@ -57,7 +57,7 @@ fn is_same<K, V>(a: &Child<K, V>, b: &Child<K, V>) -> bool {
     }
 }
 
-enum Next<'a, K, V> {
+enum WalkItem<'a, K, V> {
     Entry(&'a K),
     /// A subtree and its height, which is 0 for a leaf.
     Node(&'a Child<K, V>, usize),
@@ -85,11 +85,11 @@ impl<'a, K, V> Walk<'a, K, V> {
         }
     }
 
-    fn peek(&self) -> Next<'a, K, V> {
+    fn peek(&self) -> WalkItem<'a, K, V> {
         match (self.entries.clone().next(), self.nodes.last()) {
-            (Some((key, _)), _) => Next::Entry(key),
-            (None, Some(&(node, height))) => Next::Node(node, height),
-            (None, None) => Next::End,
+            (Some((key, _)), _) => WalkItem::Entry(key),
+            (None, Some(&(node, height))) => WalkItem::Node(node, height),
+            (None, None) => WalkItem::End,
         }
     }
 

@@ -51,20 +51,21 @@ impl Clocks {
         Reading { wall, steady }
     }
 
-    pub(crate) fn are_the_systems(&self) -> bool {
+    pub(crate) fn are_system_clocks(&self) -> bool {
         self.wall.is_none() && self.steady.is_none()
     }
 
     /// Whether the host's wall clock also serves as the steady clock. Steady readings can then go
     /// back.
-    pub(super) fn are_one(&self) -> bool {
+    pub(super) fn wall_is_steady(&self) -> bool {
         self.wall.is_some() && self.steady.is_none()
     }
 
     /// Chooses the time of day. It returns the steady clock's prediction unless the wall clock has
     /// jumped, so that a lease shows the same end each time it is read.
     pub(super) fn time_of_day(&self, predicted: Timestamp, shown: Timestamp) -> Timestamp {
-        let is_jitter = (predicted - shown).max(shown - predicted) < JITTER && !self.are_one();
+        let is_jitter =
+            (predicted - shown).max(shown - predicted) < JITTER && !self.wall_is_steady();
         if is_jitter { predicted } else { shown }
     }
 }

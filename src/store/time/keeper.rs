@@ -84,7 +84,7 @@ impl Tenure {
         Self {
             now,
             // A timer and a writer may report their readings out of order, so keep the later one.
-            steady: match clocks.are_one() {
+            steady: match clocks.wall_is_steady() {
                 true => reading.steady,
                 false => reading.steady.max(self.steady),
             },
@@ -166,7 +166,7 @@ impl View {
     /// Returns `None` for a host's own clocks: they may jump, so a long gap would not prove a
     /// suspension.
     pub(crate) fn attend_time(&self, promises: bool) -> Option<Duration> {
-        let clocks = (self.setting_ref::<Clocks>()).filter(|clocks| clocks.are_the_systems())?;
+        let clocks = (self.setting_ref::<Clocks>()).filter(|clocks| clocks.are_system_clocks())?;
         let reading = clocks.read();
         let mut tenure = self.base.time.0.lock();
         *tenure = tenure.map(|tenure| Tenure {

@@ -46,7 +46,8 @@ impl View {
     /// The moment from which a new writer continues the count, if there is one.
     pub(super) fn last_known_time(&self, wall: Timestamp) -> Option<Moment> {
         // Only data in formats 1 and 2 can have a pending deadline but no time record.
-        let schedule = (self.setting_ref::<Schedule>()).filter(|it| (it.is_pending)(self));
+        let schedule =
+            (self.setting_ref::<Schedule>()).filter(|schedule| (schedule.is_pending)(self));
         let latest = || Some(Moment::aligned((schedule?.latest_past_time)(self, wall)));
         self.recorded_time().or_else(latest)
     }
@@ -62,7 +63,7 @@ impl View {
 
     /// Whether the stored time is stale enough for a commit that has other writes to [update
     /// it](Transaction::store_time).
-    pub(in crate::store) fn lags(&self, now: Moment) -> bool {
+    pub(in crate::store) fn is_stored_time_stale(&self, now: Moment) -> bool {
         match self.recorded_time() {
             Some(recorded) => now.distance(recorded) >= RESOLUTION || !self.has_pending(),
             None => self.has_pending(),
@@ -78,8 +79,8 @@ impl Transaction<'_> {
     /// Stores the transaction's time, or removes the time record if no deadline is pending.
     pub(crate) fn store_time(&mut self) -> Result<(), StoreError> {
         match self.has_pending() {
-            true => self.put_row(TimeRecord(self.time())),
-            false => self.remove_row::<TimeRecord>(&()).map(drop),
+            true => self.write_row(TimeRecord(self.time())),
+            false => self.erase_row::<TimeRecord>(&()).map(drop),
         }
     }
 }

@@ -46,7 +46,7 @@ impl Detached {
         let mut writes = DetachedWrites { base, draft };
         write(&mut writes)?;
         let (mut draft, tables) = (writes.draft, self.0.tables_mut());
-        draft.settle();
+        draft.compact();
         draft.apply(tables, Reuse::No);
         tables.position = position;
         Ok(())

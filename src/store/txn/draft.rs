@@ -129,7 +129,7 @@ impl Draft {
         Some(old)
     }
 
-    /// Stores or removes a decoded row. [`Draft::check_settled`] must follow.
+    /// Stores or removes a decoded row. [`Draft::check_unique`] must follow.
     pub(in crate::store) fn write_as_is<R: Record>(
         &mut self,
         base: &Tables,
@@ -199,21 +199,21 @@ impl Draft {
     }
 
     /// Reduces the writes to their net effect, and returns whether any remain.
-    pub(in crate::store) fn settle(&mut self) -> bool {
+    pub(in crate::store) fn compact(&mut self) -> bool {
         self.written.sort_unstable();
         self.written.retain(|id| {
             self.tables.get_mut(id.0).is_some_and(|table| {
-                table.is_written = table.draft.as_mut().is_some_and(|draft| draft.settle());
+                table.is_written = table.draft.as_mut().is_some_and(|draft| draft.compact());
                 table.is_written
             })
         });
         !self.written.is_empty()
     }
 
-    pub(in crate::store) fn check_settled(&self, base: &Tables) -> Result<(), StoreError> {
+    pub(in crate::store) fn check_unique(&self, base: &Tables) -> Result<(), StoreError> {
         (self.written.iter())
             .filter_map(|id| self.any(*id).zip(base.any(*id)))
-            .try_for_each(|(draft, table)| draft.check_settled(table))
+            .try_for_each(|(draft, table)| draft.check_unique(table))
     }
 
     /// Writes the settled edits into `base`, copying only what a snapshot shares.

@@ -1,6 +1,6 @@
 //! Restricts writes to the record types of the data's schema version.
 
-use super::phase::Footing;
+use super::phase::MigrationPhase;
 use super::{Transaction, View};
 use crate::store::{Record, SchemaVersion, StoreError, VersionRecord};
 
@@ -60,9 +60,9 @@ impl Transaction<'_> {
         version: SchemaVersion,
         work: impl FnOnce(&mut Self) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.footing = Footing::Migrating(version);
-        let result = work(self).and_then(|()| Ok(self.put_row(VersionRecord(version))?));
-        self.footing = Footing::AfterMigration;
+        self.phase = MigrationPhase::Migrating(version);
+        let result = work(self).and_then(|()| Ok(self.write_row(VersionRecord(version))?));
+        self.phase = MigrationPhase::AfterMigration;
         result.map(|()| self.view.empty_retired_tables())
     }
 
@@ -70,28 +70,28 @@ impl Transaction<'_> {
     /// migration and it did not try to migrate. Such a transaction saw empty tables, so its own
     /// error would mislead.
     pub(crate) fn missing_migration(&self) -> Option<StoreError> {
-        (self.footing == Footing::Behind).then(|| self.check_migrated().err())?
+        (self.phase == MigrationPhase::Behind).then(|| self.check_migrated().err())?
     }
 
     pub(crate) fn is_migrating(&self) -> bool {
-        matches!(self.footing, Footing::Migrating(_))
+        matches!(self.phase, MigrationPhase::Migrating(_))
     }
 
     /// Refuses a write with a record type that the data's version does not have.
     #[inline(never)]
     pub(super) fn check_version_of<R: Record>(&self) -> Result<(), StoreError> {
         let (schema, id) = (&self.base.schema, self.table_id::<R>()?);
-        let (exists, version) = match self.footing {
-            Footing::Migrating(version) => {
+        let (exists, version) = match self.phase {
+            MigrationPhase::Migrating(version) => {
                 let either = [version.previous(), version];
                 let exists = either.iter().any(|version| schema.has_at::<R>(*version));
                 (exists, version)
             }
-            Footing::Behind | Footing::AfterMigration => {
+            MigrationPhase::Behind | MigrationPhase::AfterMigration => {
                 self.check_migrated()?;
                 (!schema.is_retired(id), schema.program_version)
             }
-            Footing::Current => (!schema.is_retired(id), schema.program_version),
+            MigrationPhase::Current => (!schema.is_retired(id), schema.program_version),
         };
         exists.then_some(()).ok_or(StoreError::OtherVersion {
             table: R::TABLE,
@@ -103,13 +103,18 @@ impl Transaction<'_> {
     /// Refuses to commit on data that needs a migration. On a state's first commit, it stores the
     /// program's version.
     #[inline]
-    pub(super) fn carry_version(&mut self) -> Result<(), StoreError> {
-        if self.footing == Footing::Current {
+    pub(super) fn record_version(&mut self) -> Result<(), StoreError> {
+        if self.phase == MigrationPhase::Current {
             return Ok(());
         }
         self.check_migrated()?;
-        match self.view.draft.as_mut().is_some_and(|draft| draft.settle()) {
-            true => self.put_row(VersionRecord(self.program_version())),
+        match self
+            .view
+            .draft
+            .as_mut()
+            .is_some_and(|draft| draft.compact())
+        {
+            true => self.write_row(VersionRecord(self.program_version())),
             false => Ok(()),
         }
     }

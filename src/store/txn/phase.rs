@@ -5,7 +5,7 @@ use crate::store::SchemaVersion;
 
 /// Where a transaction stands with respect to the program's migrations.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Footing {
+pub(super) enum MigrationPhase {
     /// The transaction began on data of the program's version.
     Current,
     /// The transaction began on older data, or on a state with no commit yet.
@@ -16,7 +16,7 @@ pub(super) enum Footing {
     AfterMigration,
 }
 
-impl Footing {
+impl MigrationPhase {
     #[inline]
     pub(super) fn of(view: &View) -> Self {
         let program = view.program_version();

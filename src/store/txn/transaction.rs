@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use super::draft::{OpenTable, Savepoint};
-use super::phase::Footing;
+use super::phase::MigrationPhase;
 use super::{Draft, Revision, Tables, View};
 use crate::store::commit::Writer;
 use crate::store::commit::trace::TransactionSpan;
@@ -13,7 +13,7 @@ use crate::store::encoding::check_row;
 use crate::store::table::Reuse;
 use crate::store::{
     ChangeSet, Confirmation, Edit, EncodingError, Moment, Record, Refusal, Row, RunId, StoreError,
-    Timestamp, try_out_order,
+    Timestamp, probe_ord,
 };
 
 /// Releases work that a transaction claimed, unless the claim has already ended.
@@ -45,7 +45,7 @@ pub(crate) type Release = Box<dyn FnOnce(&mut Transaction<'_>) + Send + Sync>;
 #[must_use = "a transaction is aborted unless it is committed"]
 pub struct Transaction<'a> {
     pub(super) view: View,
-    pub(super) footing: Footing,
+    pub(super) phase: MigrationPhase,
     now: OnceLock<Moment>,
     /// `None` in a [trial](View::trial), which is never committed.
     writer: Option<Writer<'a>>,
@@ -68,7 +68,7 @@ impl<'a> Transaction<'a> {
         self.store_time()?;
         let mut tables = Arc::unwrap_or_clone(self.view.base);
         if let Some(draft) = &mut self.view.draft {
-            draft.settle();
+            draft.compact();
             draft.apply(&mut tables, Reuse::No);
         }
         Ok((tables, self.writer))
@@ -78,7 +78,7 @@ impl<'a> Transaction<'a> {
         let span = Some(TransactionSpan::new(view.revision().get()));
         let (now, writer) = (OnceLock::new(), Some(writer));
         Self {
-            footing: Footing::of(&view),
+            phase: MigrationPhase::of(&view),
             view,
             now,
             writer,
@@ -127,15 +127,24 @@ impl<'a> Transaction<'a> {
     /// calls this.
     #[inline]
     fn finish_writes(&mut self) -> Result<(), StoreError> {
-        self.carry_version()?;
-        self.carry_time()
+        self.record_version()?;
+        self.record_time_if_read()
     }
 
     /// Stores the time, if the transaction read it and has other changes to commit.
     #[inline]
-    fn carry_time(&mut self) -> Result<(), StoreError> {
-        let lags = self.now.get().is_some_and(|now| self.view.lags(*now));
-        match lags && self.view.draft.as_mut().is_some_and(|draft| draft.settle()) {
+    fn record_time_if_read(&mut self) -> Result<(), StoreError> {
+        let lags = self
+            .now
+            .get()
+            .is_some_and(|now| self.view.is_stored_time_stale(*now));
+        match lags
+            && self
+                .view
+                .draft
+                .as_mut()
+                .is_some_and(|draft| draft.compact())
+        {
             true => self.store_time(),
             false => Ok(()),
         }
@@ -210,7 +219,9 @@ impl<'a> Transaction<'a> {
             return (Ok(base), Confirmation::default());
         };
         let (result, confirmation) = writer.commit(self.view);
-        if let Some((span, revision)) = self.span.zip(result.as_ref().ok().filter(|it| **it > base))
+        if let Some((span, revision)) = self
+            .span
+            .zip(result.as_ref().ok().filter(|made| **made > base))
         {
             span.made(revision.get());
         }
@@ -230,15 +241,15 @@ impl<'a> Transaction<'a> {
         (self.writer).map_or(Ok(None), |writer| writer.prepare(self.view))
     }
 
-    pub(crate) fn put_row<R: Record>(&mut self, record: R) -> Result<(), StoreError> {
+    pub(crate) fn write_row<R: Record>(&mut self, record: R) -> Result<(), StoreError> {
         let (revision, table) = (self.revision().next(), self.open::<R>()?);
         let key = record.key();
-        try_out_order(&key);
+        probe_ord(&key);
         let old = table.get(&key).cloned();
         table.replace(key, old, record, revision)
     }
 
-    pub(crate) fn update_row<R: Record + Clone>(
+    pub(crate) fn modify_row<R: Record + Clone>(
         &mut self,
         key: &R::Key,
         change: impl FnOnce(&mut R),
@@ -269,7 +280,7 @@ impl<'a> Transaction<'a> {
         table.replace(new_key, old, record, revision)
     }
 
-    pub(crate) fn remove_row<R: Record>(
+    pub(crate) fn erase_row<R: Record>(
         &mut self,
         key: &R::Key,
     ) -> Result<Option<Row<R>>, StoreError> {
@@ -306,7 +317,7 @@ impl<'a> Transaction<'a> {
                 .as_ref()?
                 .typed::<R>(self.table_id::<R>().ok()?)
         };
-        table().map(|it| it.unseen.keys()).unwrap_or_default()
+        table().map(|draft| draft.unseen.keys()).unwrap_or_default()
     }
 
     /// Marks a key as seen, and returns the net change to its row since it was last seen. A
@@ -373,7 +384,7 @@ impl View {
         let draft = self.draft.as_ref().map(|draft| draft.copy(&self.base));
         Transaction {
             view: Self::new(Arc::clone(&self.base), draft.map(Box::new)),
-            footing: Footing::Current,
+            phase: MigrationPhase::Current,
             now: OnceLock::new(),
             writer: None,
             span: None,

@@ -214,7 +214,7 @@ impl View {
     pub(crate) fn audit_tables(&self, audit: &mut Audit) {
         let (mut tables, mut revision) = (Tables::clone(&self.base), self.revision());
         if let Some(mut draft) = self.draft.as_ref().map(|draft| draft.copy(&self.base)) {
-            draft.settle();
+            draft.compact();
             draft.apply(&mut tables, Reuse::No);
             revision = revision.next();
         }
@@ -224,8 +224,8 @@ impl View {
     /// The decoded rows as a draft that is ready to be applied.
     pub(in crate::store) fn into_checked_draft(self) -> Result<Box<Draft>, StoreError> {
         let mut draft = self.draft.unwrap_or_default();
-        draft.settle();
-        draft.check_settled(&self.base)?;
+        draft.compact();
+        draft.check_unique(&self.base)?;
         Ok(draft)
     }
 

@@ -30,7 +30,7 @@ use crate::store::{
 pub struct LocalCopy {
     tables: Vec<CopiedTable>,
     shown: Detached,
-    stage: Stage,
+    progress: CopyProgress,
 }
 
 struct CopiedTable {
@@ -38,7 +38,7 @@ struct CopiedTable {
     write: fn(&JsonEvent, &mut DetachedWrites<'_>) -> Result<(), CopyError>,
 }
 
-enum Stage {
+enum CopyProgress {
     NeedsSnapshot,
     /// The pages of a snapshot received so far. They become visible when the last page arrives.
     Paging(Detached),
@@ -75,7 +75,7 @@ impl LocalCopy {
         Self {
             tables: Vec::new(),
             shown: Detached::new(Schema::default()),
-            stage: Stage::NeedsSnapshot,
+            progress: CopyProgress::NeedsSnapshot,
         }
     }
 
@@ -97,7 +97,7 @@ impl LocalCopy {
         Ok(Self {
             tables,
             shown: Detached::new(schema),
-            stage: Stage::NeedsSnapshot,
+            progress: CopyProgress::NeedsSnapshot,
         })
     }
 
@@ -113,14 +113,14 @@ impl LocalCopy {
         let write = |writes: &mut DetachedWrites<'_>| {
             (self.tables.iter()).try_for_each(|table| (table.write)(event, writes))
         };
-        let mut paged = match std::mem::replace(&mut self.stage, Stage::NeedsSnapshot) {
+        let mut paged = match std::mem::replace(&mut self.progress, CopyProgress::NeedsSnapshot) {
             _ if event.is_snapshot() => Some(self.shown.emptied()),
-            Stage::Paging(paged)
+            CopyProgress::Paging(paged)
                 if event.is_page() && paged.snapshot().revision() == position.revision() =>
             {
                 Some(paged)
             }
-            Stage::Following
+            CopyProgress::Following
                 if !event.is_page() && position.can_follow(self.shown.snapshot().position()) =>
             {
                 None
@@ -128,13 +128,13 @@ impl LocalCopy {
             _ => return Err(CopyError::OutOfOrder { position }),
         };
         (paged.as_mut().unwrap_or(&mut self.shown)).advance(position, write)?;
-        self.stage = match paged {
-            Some(paged) if event.has_more() => Stage::Paging(paged),
+        self.progress = match paged {
+            Some(paged) if event.has_more() => CopyProgress::Paging(paged),
             Some(paged) => {
                 self.shown = paged;
-                Stage::Following
+                CopyProgress::Following
             }
-            None => Stage::Following,
+            None => CopyProgress::Following,
         };
         Ok(())
     }
@@ -149,7 +149,7 @@ impl LocalCopy {
     /// Whether the copy holds a complete snapshot, and has applied every event since.
     #[must_use]
     pub fn is_following(&self) -> bool {
-        matches!(self.stage, Stage::Following)
+        matches!(self.progress, CopyProgress::Following)
     }
 
     /// Where to [resume](crate::Watcher::resume) on connecting. If the copy is not following,

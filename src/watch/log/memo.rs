@@ -17,7 +17,7 @@ impl Memo {
     /// Returns the value of type `T` under `key`, computing it if necessary. `make` may run host
     /// code, so readers never wait for each other. If two race, both compute the value and one
     /// result is dropped.
-    pub(crate) fn recall<T: Any + Send + Sync>(
+    pub(crate) fn get_or_compute<T: Any + Send + Sync>(
         &self,
         key: &'static str,
         make: impl Fn() -> T,

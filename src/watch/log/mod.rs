@@ -1,8 +1,8 @@
 //! The recent changes to each table.
 
+mod address;
 mod history;
 mod memo;
-mod place;
 mod reader;
 mod reaper;
 mod segment;
@@ -11,8 +11,8 @@ mod texts;
 
 pub(crate) use table::LogLimits;
 
+pub(super) use address::{Link, LogAddress, SegmentId, Shown, Sides, TopicId};
 pub(super) use history::History;
-pub(super) use place::{Link, Place, SegmentId, Shown, Sides, TopicId};
 pub(super) use reader::{Gap, LogReader};
 pub(super) use reaper::Reaper;
 pub(super) use segment::{Part, Parts, Segment, Slot, Slots};

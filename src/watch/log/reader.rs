@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
 
-use super::place::{Place, SegmentId, TopicId};
+use super::address::{LogAddress, SegmentId, TopicId};
 use super::segment::{Part, Parts, Segment};
 use super::table::Retained;
 
@@ -28,28 +28,28 @@ impl LogReader {
         &mut self,
         logs: &[Arc<Retained>],
         topic: TopicId,
-        (cursor, mut last): (Place, Place),
+        (cursor, mut last): (LogAddress, LogAddress),
         parts: &mut Parts,
     ) -> Result<(), Gap> {
         while last != cursor {
             let gap = if last.is_mark() { Gap::Mark } else { Gap::Lag };
-            let (part, before) = self.follow(logs, topic, (cursor, last)).ok_or(gap)?;
+            let (part, before) = self.follow_link(logs, topic, (cursor, last)).ok_or(gap)?;
             parts.push(part);
             last = before;
         }
         if parts.len() > 1 {
-            put_in_order(parts);
+            sort_and_merge(parts);
         }
         Ok(())
     }
 
     /// Follows the link at `last`. Returns its touches after `cursor`, and the touch before them.
-    fn follow(
+    fn follow_link(
         &mut self,
         logs: &[Arc<Retained>],
         topic: TopicId,
-        (cursor, last): (Place, Place),
-    ) -> Option<(Part, Place)> {
+        (cursor, last): (LogAddress, LogAddress),
+    ) -> Option<(Part, LogAddress)> {
         let segment = self.segment(logs, last.segment())?;
         let (shown, before) = segment.link(last.slot(), topic)?.after((cursor, last));
         Some((Part { segment, shown }, before))
@@ -95,7 +95,7 @@ impl LogReader {
 
 /// Sorts the parts, and merges those of the same segment. A topic of several tables may visit a
 /// segment many times.
-fn put_in_order(parts: &mut Parts) {
+fn sort_and_merge(parts: &mut Parts) {
     parts.sort_unstable_by_key(|part| part.segment.id);
     parts.dedup_by(|later, earlier| {
         let is_same = later.segment.id == earlier.segment.id;

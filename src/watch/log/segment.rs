@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use smallvec::SmallVec;
 
+use super::address::{Link, SLOTS, SegmentId, Shown, Sides, TopicId};
 use super::memo::Memo;
-use super::place::{Link, SLOTS, SegmentId, Shown, Sides, TopicId};
 use super::texts::Texts;
 use crate::store::{DynDifference, Edit, Point, Position, Record, Revision, Row, TableId};
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::place::{Place, SLOTS, SegmentId};
+use super::address::{LogAddress, SLOTS, SegmentId};
 use super::segment::{Segment, Slot};
 use super::texts::{Budget, Texts};
 use crate::store::{Record, Revision, TableId};
@@ -132,7 +132,7 @@ impl TableLog {
         &mut self,
         changes: impl Iterator<Item = (Weight, T)>,
         run_bytes: usize,
-        mut make: impl FnMut(T, Place, bool) -> Slot<R>,
+        mut make: impl FnMut(T, LogAddress, bool) -> Slot<R>,
     ) {
         // Eviction removes whole segments, so keep each segment to a small share of the log.
         let slots = (self.limits.changes / 16).clamp(1, SLOTS);
@@ -156,8 +156,8 @@ impl TableLog {
             let more = if ends_run { run_bytes } else { 0 };
             self.newest_bytes = self.newest_bytes.saturating_add(more);
             if let Some(empty) = segment.typed().and_then(|slots| slots.get(load.changes)) {
-                let place = Place::new(segment.id, load.changes);
-                let slot = empty.get_or_init(|| make(change, place, ends_run));
+                let address = LogAddress::new(segment.id, load.changes);
+                let slot = empty.get_or_init(|| make(change, address, ends_run));
                 let bytes = own(weight).saturating_add(more);
                 load.add(bytes, slot.point.revision());
                 self.total.add(bytes, slot.point.revision());

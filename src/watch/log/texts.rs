@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::place::{SLOTS, Sides};
+use super::address::{SLOTS, Sides};
 
 /// How a log's bytes are shared between its rows, which the writer adds, and their texts, which
 /// readers add.
@@ -42,7 +42,7 @@ impl Budget {
             && rows.saturating_add(self.texts()) > self.limit - self.limit / 4
     }
 
-    fn take(&self, bytes: usize) -> bool {
+    fn try_charge(&self, bytes: usize) -> bool {
         self.is_wanted.store(true, Relaxed);
         let room = self.limit.saturating_sub(self.rows.load(Relaxed));
         let add = |texts: usize| texts.checked_add(bytes).filter(|texts| *texts <= room);
@@ -51,11 +51,11 @@ impl Budget {
 }
 
 /// A change has one text with its old row alone, one with its new row, and one with both.
-type Table = [[OnceLock<Box<[u8]>>; 3]; SLOTS];
+type TextCells = [[OnceLock<Box<[u8]>>; 3]; SLOTS];
 
 #[derive(Default)]
 pub(crate) struct Texts {
-    table: OnceLock<Box<Table>>,
+    table: OnceLock<Box<TextCells>>,
     /// The log's budget and the bytes charged to it. `None` when the segment is not in a log.
     charge: Mutex<Option<(Arc<Budget>, usize)>>,
 }
@@ -76,10 +76,10 @@ impl Texts {
     /// Caches a text, if the segment is in a log that has room for it.
     pub(crate) fn offer(&self, slot: usize, sides: Sides, text: &[u8]) {
         let mut charge = self.charge.lock();
-        let bytes = text.len() + self.table.get().map_or(size_of::<Table>(), |_| 0);
+        let bytes = text.len() + self.table.get().map_or(size_of::<TextCells>(), |_| 0);
         if let Some((budget, taken)) = &mut *charge
             && self.get(slot, sides).is_none()
-            && budget.take(bytes)
+            && budget.try_charge(bytes)
         {
             *taken += bytes;
             let cell = cell(self.table.get_or_init(Box::default), slot, sides);
@@ -96,7 +96,7 @@ impl Texts {
 }
 
 #[inline]
-fn cell(table: &Table, slot: usize, sides: Sides) -> Option<&OnceLock<Box<[u8]>>> {
+fn cell(table: &TextCells, slot: usize, sides: Sides) -> Option<&OnceLock<Box<[u8]>>> {
     let shown = usize::from(sides.old) + 2 * usize::from(sides.new);
     table.get(slot)?.get(shown.checked_sub(1)?)
 }

@@ -136,18 +136,18 @@ impl<R: Record> LoggedTable for TypedTable<R> {
             (weight, (edit, own))
         });
         let (mut run, run_bytes) = (Shown::default(), hits.whole.len() * size_of::<Link>());
-        log.append(changes, run_bytes, |(edit, own), place, ends_run| {
-            run.add(place.slot(), Sides::BOTH);
+        log.append(changes, run_bytes, |(edit, own), address, ends_run| {
+            run.add(address.slot(), Sides::BOTH);
             let (whole, touches) = match ends_run {
                 true => (&hits.whole[..], std::mem::take(&mut run)),
                 false => Default::default(),
             };
             let filtered = own.iter().map(|(_, topic, sides)| {
                 let mut touch = Shown::default();
-                touch.add(place.slot(), *sides);
-                topic.link(place, touch)
+                touch.add(address.slot(), *sides);
+                topic.link(address, touch)
             });
-            let whole = whole.iter().map(|topic| topic.link(place, touches));
+            let whole = whole.iter().map(|topic| topic.link(address, touches));
             let mut links: Box<[_]> = whole.chain(filtered).collect();
             links.sort_unstable_by_key(|link| link.topic);
             Slot::<R> { point, edit, links }

@@ -204,7 +204,11 @@ impl<R: Record, V: Key> Filter<R> for OneValue<R, V> {
     }
 
     fn sides_of_any(&self, filters: &Filters<R>, (_, old, new): Difference<'_, R>) -> Sides {
-        let is_shown = |row| values(self.0, row).iter().any(|it| is_among(filters, it));
+        let is_shown = |row| {
+            values(self.0, row)
+                .iter()
+                .any(|value| is_among(filters, value))
+        };
         let [old, new] = [old, new].map(is_shown);
         Sides { old, new }
     }
@@ -335,7 +339,8 @@ impl<R: Record> Filter<R> for AnyOf<R> {
 
 /// Whether any of `filters` selects `value`. The filters must be sorted, and of one kind.
 fn is_among<R: Record, T: Key>(filters: &Filters<R>, value: &T) -> bool {
-    let found = filters.binary_search_by(|it| it.routed_by().downcast_ref().cmp(&Some(value)));
+    let found =
+        filters.binary_search_by(|filter| filter.routed_by().downcast_ref().cmp(&Some(value)));
     found.is_ok()
 }
 
@@ -393,6 +398,6 @@ fn look_up<R: Record, T: Ord + Send + Sync + 'static>(
     };
     let sorted = segment
         .is_closed()
-        .then(|| segment.memo.recall(name, sort))??;
+        .then(|| segment.memo.get_or_compute(name, sort))??;
     Some(sorted.get(value).copied().unwrap_or_default())
 }

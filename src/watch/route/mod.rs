@@ -16,5 +16,5 @@ pub(crate) use subscription::Subscription;
 pub(super) use catalog::{Appended, LoggedTable};
 pub(super) use routes::Routes;
 pub(super) use selection::Selection;
-pub(super) use selector::{Backlog, Kept, Pager};
+pub(super) use selector::{Backlog, KeptRows, Pager};
 pub(super) use topic::{LargeNumber, Topic};

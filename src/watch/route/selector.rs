@@ -14,7 +14,7 @@ use crate::store::{
 use crate::watch::log::{Part, Parts, Recent, SegmentId, Shown};
 
 /// The selected rows at one moment, in a form that only their selector can read.
-pub(crate) type Kept = Box<dyn Any + Send + Sync>;
+pub(crate) type KeptRows = Box<dyn Any + Send + Sync>;
 
 /// References to changes in the logs. They do not keep the changes alive.
 pub(crate) type Backlog = Vec<(SegmentId, Shown)>;
@@ -45,10 +45,10 @@ pub(crate) trait Selector: Send + Sync {
         recent: Option<Recent>,
         found: &mut Backlog,
     ) -> Option<()>;
-    fn keep(&self, snapshot: &Snapshot) -> Kept;
+    fn keep(&self, snapshot: &Snapshot) -> KeptRows;
     /// Adds the net changes from just before a commit to `snapshot`, as if one commit had made
     /// them. `first` describes that commit: its changes, and the rows kept just after it.
-    fn net(&self, first: (&[Part], &Kept), snapshot: &Snapshot, parts: &mut Parts);
+    fn net(&self, first: (&[Part], &KeptRows), snapshot: &Snapshot, parts: &mut Parts);
 }
 
 struct Typed<R, F> {
@@ -169,11 +169,11 @@ impl<R: Record, F: Filter<R> + Clone> Selector for Typed<R, F> {
         Some(())
     }
 
-    fn keep(&self, snapshot: &Snapshot) -> Kept {
+    fn keep(&self, snapshot: &Snapshot) -> KeptRows {
         Box::new(self.filter.narrow(snapshot.table_rows()))
     }
 
-    fn net(&self, (first, kept): (&[Part], &Kept), snapshot: &Snapshot, parts: &mut Parts) {
+    fn net(&self, (first, kept): (&[Part], &KeptRows), snapshot: &Snapshot, parts: &mut Parts) {
         if let Some(earlier) = kept.downcast_ref::<TableRows<R>>() {
             parts.extend(net(self.table, &self.filter, (first, earlier), snapshot));
         }
@@ -186,7 +186,7 @@ fn union<R: Record>(
 ) -> Result<Arc<dyn Selector>, StoreError> {
     let filters = all
         .iter()
-        .filter_map(|it| Some(*it.filter().downcast().ok()?));
+        .filter_map(|selector| Some(*selector.filter().downcast().ok()?));
     let filters: Vec<Box<dyn Filter<R>>> = filters.collect();
     let has = |extent| filters.iter().any(|filter| filter.extent() == extent);
     if has(Extent::Everything) {

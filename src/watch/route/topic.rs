@@ -6,7 +6,7 @@ use std::sync::atomic as unexplored;
 use super::selection::Selection;
 use crate::store::TableId;
 use crate::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use crate::watch::log::{Link, Place, Shown, TopicId};
+use crate::watch::log::{Link, LogAddress, Shown, TopicId};
 use crate::watch::wait::{Waiters, WakerSlot, Woken};
 
 /// A family of topics. Within a family, a key, an index value or a set of tables identifies each
@@ -55,7 +55,7 @@ pub(crate) struct Topic {
 
 impl Topic {
     pub(super) fn new(id: TopicId, source: Source, selection: Selection) -> Self {
-        let Place(start) = Place::mark(0);
+        let LogAddress(start) = LogAddress::mark(0);
         Self {
             last: AtomicU64::new(start),
             closed: AtomicBool::new(false),
@@ -104,16 +104,16 @@ impl Topic {
         self.last_large.store(number.0, Ordering::Relaxed);
     }
 
-    /// Creates the link for more touches in one segment, the last of which is at `place`. Readers
+    /// Creates the link for more touches in one segment, the last of which is at `address`. Readers
     /// see the link after [`publish`](Self::publish).
-    pub(crate) fn link(&self, place: Place, touches: Shown) -> Link {
+    pub(crate) fn link(&self, address: LogAddress, touches: Shown) -> Link {
         let [previous, before, shown] = self.linked.each_ref().map(|w| w.load(Ordering::Relaxed));
-        let (before, mut shown) = match Place(previous).segment() == place.segment() {
-            true => (Place(before), Shown(shown)),
-            false => (Place(previous), Shown::default()),
+        let (before, mut shown) = match LogAddress(previous).segment() == address.segment() {
+            true => (LogAddress(before), Shown(shown)),
+            false => (LogAddress(previous), Shown::default()),
         };
         shown.0 |= touches.0;
-        for (word, value) in self.linked.iter().zip([place.0, before.0, shown.0]) {
+        for (word, value) in self.linked.iter().zip([address.0, before.0, shown.0]) {
             word.store(value, Ordering::Release);
         }
         let topic = self.id;
@@ -128,14 +128,14 @@ impl Topic {
     /// `None` if a commit has begun to add another link. The address is written first and read
     /// last, so a torn read is detected.
     #[inline]
-    pub(crate) fn link_at(&self, last: Place) -> Option<Link> {
-        let [place, before, shown] = &self.linked;
+    pub(crate) fn link_at(&self, last: LogAddress) -> Option<Link> {
+        let [address, before, shown] = &self.linked;
         let link = Link {
             topic: self.id,
             shown: Shown(shown.load(Ordering::Acquire)),
-            before: Place(before.load(Ordering::Acquire)),
+            before: LogAddress(before.load(Ordering::Acquire)),
         };
-        (place.load(Ordering::Relaxed) == last.0).then_some(link)
+        (address.load(Ordering::Relaxed) == last.0).then_some(link)
     }
 
     /// Makes new links visible to readers, and adds the waiting watchers to `woken`.
@@ -148,7 +148,7 @@ impl Topic {
     }
 
     /// Makes each of the topic's watchers start again with a snapshot.
-    pub(crate) fn force_snapshot(&self, mark: Place, woken: &mut Woken) {
+    pub(crate) fn force_snapshot(&self, mark: LogAddress, woken: &mut Woken) {
         self.linked[0].store(mark.0, Ordering::Relaxed);
         self.publish(woken);
     }
@@ -160,8 +160,8 @@ impl Topic {
     }
 
     #[inline]
-    pub(crate) fn last(&self) -> Place {
-        Place(self.last.load(Ordering::Acquire))
+    pub(crate) fn last(&self) -> LogAddress {
+        LogAddress(self.last.load(Ordering::Acquire))
     }
 
     #[inline]
@@ -172,7 +172,7 @@ impl Topic {
     /// Arranges for the next touch to wake the slot's waker. Returns false instead if the topic was
     /// touched since `cursor`, or is closed.
     #[inline]
-    pub(crate) fn arm(&self, slot: &WakerSlot, cursor: Place) -> bool {
+    pub(crate) fn arm(&self, slot: &WakerSlot, cursor: LogAddress) -> bool {
         self.waiters.wait(slot);
         let is_idle = self.last() == cursor && !self.is_closed();
         if !is_idle {

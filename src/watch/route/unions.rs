@@ -86,8 +86,9 @@ impl Unions {
         hits.whole.sort_unstable_by_key(|topic| topic.id);
         hits.whole.dedup_by_key(|topic| topic.id);
         for (number, member, sides) in std::mem::take(&mut hits.filtered) {
-            let is_partial =
-                |topic: &&Topic| (hits.whole.binary_search_by_key(&topic.id, |it| it.id)).is_err();
+            let is_partial = |topic: &&Topic| {
+                (hits.whole.binary_search_by_key(&topic.id, |whole| whole.id)).is_err()
+            };
             let topics = self.reached_through(member).filter(is_partial);
             (hits.filtered).extend(topics.map(|topic| (number, topic, sides)));
         }

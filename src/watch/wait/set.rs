@@ -8,7 +8,7 @@ use std::{fmt, future, mem};
 
 use slab::Slab;
 
-use crate::store::{Hold, unless_held};
+use crate::store::{BatchHold, wait_unless_holding_batch};
 use crate::sync::Mutex;
 use crate::sync::{Parker, Timeout};
 use crate::watch::error::WatchError;
@@ -166,13 +166,14 @@ impl<K: Ord + Clone> WatchSet<K> {
     pub fn recv(&mut self) -> Received<K> {
         let hold = |set: &Self| {
             let mut holds = set.iter().map(|(_, watcher)| watcher.hold());
-            let least = holds.try_fold(Hold::Next, |least, hold| {
-                (hold > Hold::None).then(|| least.min(hold))
+            let least = holds.try_fold(BatchHold::Next, |least, hold| {
+                (hold > BatchHold::None).then(|| least.min(hold))
             });
             least.unwrap_or_default()
         };
         let wait = |set: &mut Self, timeout| set.recv_until(timeout);
-        unless_held(self, hold, wait).unwrap_or_else(|| self.refuse(WatchError::HoldsBatch))
+        wait_unless_holding_batch(self, hold, wait)
+            .unwrap_or_else(|| self.refuse(WatchError::HoldsBatch))
     }
 
     /// [`recv`](Self::recv), but also gives `None` once `timeout` has passed.

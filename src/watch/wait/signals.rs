@@ -10,7 +10,7 @@ use super::waiters::{SlotRef, Waiters, WakerSlot};
 use crate::sync::Mutex;
 use crate::sync::Parker;
 use crate::sync::atomic::{AtomicBool, Ordering};
-use crate::watch::log::Place;
+use crate::watch::log::LogAddress;
 use crate::watch::route::Topic;
 
 /// Ends one [`Watcher`](crate::Watcher) from anywhere. Its reads then fail at once with
@@ -122,7 +122,7 @@ impl Signals {
     /// Makes the channel, if there is one, ready now or as soon as a read would give something.
     /// `idle_at` is the watcher's cursor, unless it already has an event to give.
     #[inline]
-    pub(crate) fn refresh_channel(&self, topic: &Topic, idle_at: Option<Place>) {
+    pub(crate) fn refresh_channel(&self, topic: &Topic, idle_at: Option<LogAddress>) {
         let Some(channel) = &self.channel else {
             return;
         };

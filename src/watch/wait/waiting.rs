@@ -7,7 +7,7 @@ use std::time::Duration;
 use crossbeam_channel::Receiver;
 
 use super::signals::Stopper;
-use crate::store::{Hold, unless_held};
+use crate::store::{BatchHold, wait_unless_holding_batch};
 use crate::sync::{Parker, Timeout, thread};
 use crate::watch::error::WatchError;
 use crate::watch::event::Event;
@@ -29,7 +29,7 @@ impl Watcher {
             return Ok(event);
         }
         let wait = |watcher: &mut Self, timeout| watcher.recv_until(timeout).transpose();
-        unless_held(self, Self::hold, wait).unwrap_or(Err(WatchError::HoldsBatch))
+        wait_unless_holding_batch(self, Self::hold, wait).unwrap_or(Err(WatchError::HoldsBatch))
     }
 
     /// Blocks until there is an event, or gives `None` once `timeout` has passed.
@@ -58,7 +58,7 @@ impl Watcher {
     #[inline]
     pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Result<Event, WatchError>> {
         loop {
-            if self.waits(context.waker()) {
+            if self.arm_if_idle(context.waker()) {
                 return Poll::Pending;
             }
             if let Some(ready) = self.try_recv().transpose() {
@@ -124,13 +124,13 @@ impl Watcher {
         self.hub.is_written_by_this_thread() && !timeout.has_passed()
     }
 
-    pub(super) fn hold(&self) -> Hold {
-        self.hub.custody().hold()
+    pub(super) fn hold(&self) -> BatchHold {
+        self.hub.held_batches().hold()
     }
 
     /// Returns true if there is nothing to read. In that case `waker` is woken when there is.
     #[inline]
-    pub(in crate::watch) fn waits(&mut self, waker: &Waker) -> bool {
+    pub(in crate::watch) fn arm_if_idle(&mut self, waker: &Waker) -> bool {
         self.idle_at() == Some(self.topic.last()) && self.arm(waker)
     }
 

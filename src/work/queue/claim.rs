@@ -83,11 +83,11 @@ impl<K> Claim<K> {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 #[must_use]
-pub struct Next(pub(super) Step);
+pub struct Next(pub(super) Verdict);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub(super) enum Step {
+#[serde(rename = "Step", rename_all = "kebab-case", deny_unknown_fields)]
+pub(super) enum Verdict {
     Done,
     After(Duration),
     Retry {
@@ -100,30 +100,30 @@ pub(super) enum Step {
 impl Next {
     /// The work succeeded. The key leaves the queue, unless it was enqueued again meanwhile.
     pub fn done() -> Self {
-        Self(Step::Done)
+        Self(Verdict::Done)
     }
 
     /// The work succeeded. The key is offered again after `delay`, or as soon as it is enqueued.
     pub fn after(delay: Duration) -> Self {
-        Self(Step::After(delay))
+        Self(Verdict::After(delay))
     }
 
     /// The work failed. The key backs off, or is parked if that was its last attempt.
     pub fn retry(reason: impl fmt::Display) -> Self {
         let (reason, after) = (reason.to_string(), None);
-        Self(Step::Retry { reason, after })
+        Self(Verdict::Retry { reason, after })
     }
 
     /// Like [`retry`](Self::retry), but waits for `delay` instead of the usual backoff, as a server
     /// may request.
     pub fn retry_after(delay: Duration, reason: impl fmt::Display) -> Self {
         let (reason, after) = (reason.to_string(), Some(delay));
-        Self(Step::Retry { reason, after })
+        Self(Verdict::Retry { reason, after })
     }
 
     /// The work failed, and retrying would not help. The key is parked at once. If it was enqueued
     /// again during the claim, it is retried instead, because the worker did not see that change.
     pub fn park(reason: impl fmt::Display) -> Self {
-        Self(Step::Park(reason.to_string()))
+        Self(Verdict::Park(reason.to_string()))
     }
 }

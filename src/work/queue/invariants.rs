@@ -12,13 +12,13 @@ pub(crate) fn audit(view: &View, audit: &mut Audit) {
     for tally in view.rows::<Tally>() {
         let mut require = |holds, rule| audit.require::<Tally>(tally, holds, rule);
         require(numbers.insert(tally.number), "no two queues share a number");
-        let lane = |lane| Entry::ranked_from(view, tally.number, lane, Rank::FIRST);
+        let entries = |lane| Entry::ranked_from(view, tally.number, lane, Rank::FIRST);
         let lanes = [Lane::Waiting, Lane::Delayed, Lane::Claimed, Lane::Parked];
         let is_counted = lanes
             .into_iter()
-            .all(|it| lane(it).count() == tally.count(it));
+            .all(|lane| entries(lane).count() == tally.count(lane));
         require(is_counted, "it counts its queue's entries");
-        let places = Vec::from_iter(lane(Lane::Waiting).map(|entry| entry.stage));
+        let places = Vec::from_iter(entries(Lane::Waiting).map(|entry| entry.stage));
         let is_in_line = |stage: &Stage| matches!(stage, Stage::Waiting(place) if (tally.front..=tally.back).contains(place));
         let are_apart = places.is_sorted_by(|one, next| one != next);
         require(
@@ -27,8 +27,8 @@ pub(crate) fn audit(view: &View, audit: &mut Audit) {
         );
         let ends = lanes
             .into_iter()
-            .flat_map(lane)
-            .filter_map(|it| it.stage.end())
+            .flat_map(entries)
+            .filter_map(|entry| entry.stage.end())
             .count();
         let timed = tally.timed(view).into_iter().flatten().count();
         require(

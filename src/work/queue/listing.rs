@@ -101,7 +101,9 @@ impl View {
             name: queue.name().into(),
             ..QueueStats::default()
         };
-        Ok(self.tally(queue)?.map_or_else(unused, |it| self.stats(it)))
+        Ok(self
+            .tally(queue)?
+            .map_or_else(unused, |tally| self.stats(tally)))
     }
 
     /// Returns the statistics of every queue that has ever had a key, registered or not, in order

@@ -37,7 +37,7 @@ impl<'a> Transaction<'a> {
     ) -> Result<T, Error> {
         let stored = self.peek::<Tally>(name);
 
-        let tally = stored.map_or_else(|| Tally::new(self, name.clone()), |it| Tally::clone(it));
+        let tally = stored.map_or_else(|| Tally::new(self, name.clone()), |row| Tally::clone(row));
         self.atomically(|tx| {
             let mut queue = OpenQueue {
                 now: tx.time(),
@@ -93,7 +93,7 @@ impl OpenQueue<'_, '_> {
         };
         *place = place.saturating_add_signed(step);
         (entry.stage, entry.since) = (Stage::Waiting(*place), since);
-        self.put(entry)
+        self.write(entry)
     }
 
     pub(in crate::work) fn claim(
@@ -119,7 +119,7 @@ impl OpenQueue<'_, '_> {
         };
         *end = self.now.after(end.scale(), length).max(*end);
         let shown = self.now.time_of_day(*end);
-        self.put(entry).map(|()| shown)
+        self.write(entry).map(|()| shown)
     }
 
     /// Counts a failure at the moment `at`. The entry is parked if that was its last attempt.
@@ -135,18 +135,18 @@ impl OpenQueue<'_, '_> {
         let usual = backoff.delay(entry.key.as_slice(), entry.failures);
         let end = usual.map(|usual| at.after(Scale::Passed, delay.unwrap_or(usual)));
         (entry.stage, entry.since) = (end.map_or(Stage::Parked, Stage::BackingOff), at.wall);
-        self.put(entry)
+        self.write(entry)
     }
 
     pub(in crate::work) fn enter(&mut self, entry: Entry, stage: Stage) -> Result<(), Error> {
-        self.put(Entry {
+        self.write(Entry {
             stage,
             since: self.now.wall,
             ..entry
         })
     }
 
-    pub(super) fn put(&mut self, entry: Entry) -> Result<(), Error> {
+    pub(super) fn write(&mut self, entry: Entry) -> Result<(), Error> {
         let old = self.tally.entry(self.tx, &entry.key).map(|old| old.stage);
         self.count(old, -1);
         self.count(Some(entry.stage), 1);

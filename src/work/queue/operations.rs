@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smol_str::SmolStr;
 
-use super::claim::{Claim, Next, Step};
+use super::claim::{Claim, Next, Verdict};
 use super::entry::{Entry, LEASE_ENDED, Lane, Stage, Then};
 use super::handle::{Policy, Queue};
 use super::key::KeyBytes;
@@ -35,7 +35,7 @@ impl<'a> Transaction<'a> {
     where
         K: Key + Serialize + DeserializeOwned,
     {
-        self.ask(queue, &key, Then::Enqueue)
+        self.apply_request(queue, &key, Then::Enqueue)
     }
 
     /// Sends a key to the front of the line and resets its backoff, even if it is parked. A claimed
@@ -48,7 +48,7 @@ impl<'a> Transaction<'a> {
     where
         K: Key + Serialize + DeserializeOwned,
     {
-        self.ask(queue, &key, Then::EnqueueNow)
+        self.apply_request(queue, &key, Then::EnqueueNow)
     }
 
     /// Removes a key from a queue, if it is there, and forgets its failures. A claimed key is
@@ -62,7 +62,7 @@ impl<'a> Transaction<'a> {
     where
         K: Key + Serialize + DeserializeOwned,
     {
-        self.ask(queue, &key, Then::Dequeue)
+        self.apply_request(queue, &key, Then::Dequeue)
     }
 
     /// Takes up to `limit` keys, the longest waiting first. Each goes to no other worker until it
@@ -77,7 +77,7 @@ impl<'a> Transaction<'a> {
         K: Key + Serialize + DeserializeOwned,
     {
         let claims: Vec<_> =
-            self.in_hosts_queue::<K, _>(queue.name(), |open, Policy { lease, .. }| {
+            self.in_host_queue::<K, _>(queue.name(), |open, Policy { lease, .. }| {
                 let waiting: Vec<_> = open.lane(Lane::Waiting).take(limit).cloned().collect();
                 let claim = |entry: &Row<Entry>| {
                     let id = open.claim(Entry::clone(entry), Some(lease))?;
@@ -104,7 +104,7 @@ impl<'a> Transaction<'a> {
         K: Key + Serialize + DeserializeOwned,
     {
         self.with_held("finish", claim, |open, entry, backoff| {
-            let is_delayed = next.0 != Step::Done;
+            let is_delayed = next.0 != Verdict::Done;
             open.end_claim(entry, open.now, next.0, backoff)?;
             // A zero delay has already ended, so let the key wait at once.
             is_delayed
@@ -171,17 +171,17 @@ impl<'a> Transaction<'a> {
     /// Ends the leases and delays of a queue that are over, even if this state does not know it.
     pub(crate) fn expire_in_queue(&mut self, name: &SmolStr) -> Result<usize, Error> {
         let policy = Declared::any_queue(self, name).unwrap_or(Policy::DEFAULT);
-        self.in_queue(&(QueueKind::Host, name.clone()), |it| {
-            it.catch_up(policy.backoff)
+        self.in_queue(&(QueueKind::Host, name.clone()), |open| {
+            open.catch_up(policy.backoff)
         })
     }
 
-    fn ask<K>(&mut self, queue: Queue<K>, key: &K, asked: Then) -> Result<(), Error>
+    fn apply_request<K>(&mut self, queue: Queue<K>, key: &K, request: Then) -> Result<(), Error>
     where
         K: Key + Serialize + DeserializeOwned,
     {
-        self.in_hosts_queue::<K, _>(queue.name(), |open, _| {
-            open.ask(KeyBytes::of(key, queue.name())?, asked)
+        self.in_host_queue::<K, _>(queue.name(), |open, _| {
+            open.apply_request(KeyBytes::of(key, queue.name())?, request)
         })
     }
 
@@ -206,7 +206,7 @@ impl<'a> Transaction<'a> {
 
     /// Runs `operation` on a host's queue. Overdue leases and delays are ended first, so the result
     /// does not depend on when `expire` last ran.
-    fn in_hosts_queue<K: Key, T>(
+    fn in_host_queue<K: Key, T>(
         &mut self,
         name: &str,
         operation: impl FnOnce(&mut OpenQueue<'_, 'a>, Policy) -> Result<T, Error>,
@@ -220,21 +220,21 @@ impl<'a> Transaction<'a> {
 }
 
 impl OpenQueue<'_, '_> {
-    fn ask(&mut self, key: KeyBytes, asked: Then) -> Result<(), Error> {
+    fn apply_request(&mut self, key: KeyBytes, request: Then) -> Result<(), Error> {
         let stored = self.get(&key);
         let stage = stored.as_ref().map(|entry| entry.stage);
         let mut entry = stored.unwrap_or_else(|| self.new_entry(key));
-        match (stage, asked) {
+        match (stage, request) {
             (Some(Stage::Claimed { id, lease, then }), _) => {
-                let then = match (then, asked) {
+                let then = match (then, request) {
                     (Then::EnqueueNow | Then::Renew, Then::Enqueue) => then,
                     (Then::Dequeue, Then::Enqueue) => Then::Renew,
-                    _ => asked,
+                    _ => request,
                 };
                 entry.stage = Stage::Claimed { id, lease, then };
-                match asked {
-                    Then::Dequeue => self.put(entry.reset()),
-                    _ => self.put(entry),
+                match request {
+                    Then::Dequeue => self.write(entry.reset()),
+                    _ => self.write(entry),
                 }
             }
             (_, Then::Dequeue) => self.remove(entry.key),
@@ -254,7 +254,9 @@ impl OpenQueue<'_, '_> {
         while let Some((at, entry)) = self.first_overdue() {
             let (reason, after) = (LEASE_ENDED.into(), None);
             match entry.stage.lane() {
-                Lane::Claimed => self.end_claim(entry, at, Step::Retry { reason, after }, backoff),
+                Lane::Claimed => {
+                    self.end_claim(entry, at, Verdict::Retry { reason, after }, backoff)
+                }
                 _ => self.wait(entry, Side::Back, at.wall),
             }?;
             ended += 1;
@@ -288,32 +290,34 @@ impl OpenQueue<'_, '_> {
         &mut self,
         entry: Entry,
         at: Moment,
-        step: Step,
+        verdict: Verdict,
         backoff: Backoff,
     ) -> Result<(), Error> {
-        let (reason, backoff, delay) = match (entry.stage.then(), step) {
-            (Then::Dequeue, _) | (Then::Nothing | Then::Expire, Step::Done) => {
+        let (reason, backoff, delay) = match (entry.stage.then(), verdict) {
+            (Then::Dequeue, _) | (Then::Nothing | Then::Expire, Verdict::Done) => {
                 return self.remove(entry.key);
             }
             (Then::EnqueueNow, _) => return self.wait(entry.reset(), Side::Front, at.wall),
-            (Then::Renew, _) | (Then::Enqueue, Step::Done | Step::After(_)) => {
+            (Then::Renew, _) | (Then::Enqueue, Verdict::Done | Verdict::After(_)) => {
                 return self.wait(entry.reset(), Side::Back, at.wall);
             }
-            (_, Step::After(delay)) => {
+            (_, Verdict::After(delay)) => {
                 return self.enter(
                     entry.reset(),
                     Stage::Postponed(at.after(Scale::Passed, delay)),
                 );
             }
-            (Then::Nothing | Then::Expire, Step::Park(reason)) => {
+            (Then::Nothing | Then::Expire, Verdict::Park(reason)) => {
                 (reason, backoff.max_attempts(0), None)
             }
             // The worker did not see the latest change, so the key gets another attempt.
-            (Then::Enqueue, Step::Park(reason)) => (reason, backoff.max_attempts(u32::MAX), None),
-            (Then::Enqueue, Step::Retry { reason, after }) => {
+            (Then::Enqueue, Verdict::Park(reason)) => {
+                (reason, backoff.max_attempts(u32::MAX), None)
+            }
+            (Then::Enqueue, Verdict::Retry { reason, after }) => {
                 (reason, backoff.max_attempts(u32::MAX), after)
             }
-            (_, Step::Retry { reason, after }) => (reason, backoff, after),
+            (_, Verdict::Retry { reason, after }) => (reason, backoff, after),
         };
         self.fail(entry, (at, bounded(&reason)), backoff, delay)
     }

@@ -19,7 +19,7 @@ pub(super) struct Line {
     invited: BTreeSet<u64>,
     numbers: u64,
     /// Whether the last writer that was admitted skipped the line.
-    was_passed: bool,
+    was_skipped: bool,
     /// Runs while the outbox is empty and no invited writer has returned.
     grace: Option<Grace>,
     /// How many grace periods in a row have run out.
@@ -38,13 +38,13 @@ impl Line {
 
     /// Lets a writer that cannot wait skip the line, unless the last admitted writer skipped it
     /// too.
-    pub(super) fn let_pass(&mut self) -> bool {
-        !mem::replace(&mut self.was_passed, true)
+    pub(super) fn try_skip(&mut self) -> bool {
+        !mem::replace(&mut self.was_skipped, true)
     }
 
     /// Notes that a writer was admitted in its proper turn.
     pub(super) fn served(&mut self) {
-        self.was_passed = false;
+        self.was_skipped = false;
     }
 
     /// Whether an uninvited writer may take one of `free` places. `number` is `None` for a writer
@@ -87,7 +87,7 @@ impl Line {
     /// Call this while the outbox is empty. Once the grace period is over, it withdraws all
     /// invitations and returns the waker of every waiting writer, because the next in line may be
     /// absent too. Writers keep their numbers.
-    pub(super) fn give_up_on_absent(&mut self) -> impl Iterator<Item = Waker> + use<> {
+    pub(super) fn expire_invitations(&mut self) -> impl Iterator<Item = Waker> + use<> {
         let grace = || Grace::new(FIRST_GRACE * (1 << self.lapses.min(8)));
         let is_over = !self.invited.is_empty() && self.grace.get_or_insert_with(grace).is_over();
         if is_over {

@@ -26,16 +26,16 @@ impl Claimed {
 
 /// A state's claims that are waiting to be released. One thread at a time releases them.
 #[derive(Default)]
-pub(crate) struct Backlog(Mutex<Waiting>);
+pub(crate) struct UnreceivedClaims(Mutex<PendingClaims>);
 
 #[derive(Default)]
-struct Waiting {
+struct PendingClaims {
     claimed: Vec<Claimed>,
     /// How many calls of `drain_with` have not been served yet. Zero unless a call is running.
     requests: usize,
 }
 
-impl Backlog {
+impl UnreceivedClaims {
     /// Adds claims, and returns whether the list was empty. If it was not, an earlier caller is
     /// already responsible for draining it.
     pub(crate) fn push(&self, claimed: Claimed) -> bool {
@@ -51,7 +51,7 @@ impl Backlog {
     /// Calls `attempt` to drain the list. If a call is already running, that call repeats its own
     /// attempt instead. Ending one attempt's transaction can request the next attempt, so recursing
     /// here could overflow the stack.
-    pub(crate) fn work_off(&self, attempt: impl Fn()) {
+    pub(crate) fn drain_with(&self, attempt: impl Fn()) {
         let mut waiting = self.0.lock();
         waiting.requests += 1;
         if waiting.requests > 1 {

@@ -10,7 +10,7 @@ use crate::store::txn::Tables;
 use crate::store::{Draft, StoreError};
 
 /// One writer's request for room in the outbox. Dropping it leaves the line.
-pub(in crate::store) struct Place<'a> {
+pub(in crate::store) struct Admission<'a> {
     pipeline: &'a Pipeline,
     /// The writer's number in the line, while it waits or is invited.
     number: Option<u64>,
@@ -18,7 +18,7 @@ pub(in crate::store) struct Place<'a> {
     span: Option<Span>,
 }
 
-impl<'a> Place<'a> {
+impl<'a> Admission<'a> {
     pub(in crate::store) fn new(pipeline: &'a Pipeline) -> Self {
         Self {
             pipeline,
@@ -30,16 +30,16 @@ impl<'a> Place<'a> {
 
     /// Creates a request that may skip the line. The thread that drains the outbox needs this,
     /// since it cannot wait.
-    pub(in crate::store) fn first(pipeline: &'a Pipeline) -> Self {
-        let mut place = Self::new(pipeline);
-        place.goes_first = true;
-        place
+    pub(in crate::store) fn priority(pipeline: &'a Pipeline) -> Self {
+        let mut admission = Self::new(pipeline);
+        admission.goes_first = true;
+        admission
     }
 
     /// If the outbox has room, returns the tip and the confirmation of the tip's last commit.
     /// Otherwise `waker` is woken when there is room. The caller holds the writer's lock, and must
     /// wake the wakers in `invited` after releasing it.
-    pub(in crate::store) fn enter(
+    pub(in crate::store) fn try_admit(
         &mut self,
         waker: Option<&Waker>,
         spare: &mut Option<Box<Draft>>,
@@ -50,12 +50,14 @@ impl<'a> Place<'a> {
         let mut queue = pipeline.queue.lock();
         pipeline.publisher.check_running()?;
         let (number, free) = (self.number.take(), queue.free());
-        let (was_invited, _earlier) = number.map(|it| queue.line.leave(it)).unwrap_or_default();
+        let (was_invited, _earlier) = number
+            .map(|number| queue.line.leave(number))
+            .unwrap_or_default();
         if !was_invited {
-            pipeline.look_after_line(&mut queue, &mut deferred);
+            pipeline.expire_invitations(&mut queue, &mut deferred);
         }
         let is_due = was_invited || queue.line.leaves_room(number, free);
-        let is_admitted = free > 0 && (is_due || (self.goes_first && queue.line.let_pass()));
+        let is_admitted = free > 0 && (is_due || (self.goes_first && queue.line.try_skip()));
         if is_admitted && is_due {
             queue.line.served();
         }
@@ -66,21 +68,21 @@ impl<'a> Place<'a> {
         }
         // This writer may stage nothing, so offer the room that was reserved for it again.
         pipeline.invite(&mut queue, &mut deferred);
-        let entered = is_admitted.then(|| {
+        let admitted = is_admitted.then(|| {
             *spare = spare.take().or_else(|| queue.spares.pop());
             queue.tip(&pipeline.publisher.published)
         });
-        let looks_again = !is_admitted && queue.is_held_up();
+        let looks_again = !is_admitted && queue.is_stalled();
         drop(queue);
         invited.extend(deferred.wakers.drain(..));
         invited.extend(waker.filter(|_| looks_again).cloned());
         let span = || self.span.take().unwrap_or_else(|| Span::wait("room"));
         self.span = self.number.is_some().then(span);
-        Ok(entered)
+        Ok(admitted)
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for Admission<'_> {
     fn drop(&mut self) {
         if let Some(number) = self.number {
             let mut deferred = self.pipeline.deferred();

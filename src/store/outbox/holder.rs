@@ -12,36 +12,36 @@ use crate::store::{Published, Revision};
 use crate::sync::{LONGEST_GRACE, Timeout, nap, thread_local, thread_token};
 
 thread_local! {
-    static TOUCHED: RefCell<Vec<Weak<Holder>>> = const { RefCell::new(Vec::new()) };
+    static TOUCHED: RefCell<Vec<Weak<BatchHolder>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Records which thread holds one batch. It lives until the call that confirms or fails the batch
 /// returns.
-pub(super) struct Holder {
+pub(super) struct BatchHolder {
     published: Arc<Published>,
     first: Revision,
     last: Revision,
     /// Whether the batch is a replica's. `apply` publishes a replica's commits, no matter who holds
     /// their batch.
-    is_replicas: bool,
+    is_replica: bool,
     thread: AtomicU64,
-    is_settling: AtomicBool,
+    is_resolving: AtomicBool,
 }
 
-impl Holder {
+impl BatchHolder {
     pub(super) fn new(
         published: Arc<Published>,
         [first, last]: [Revision; 2],
-        is_replicas: bool,
+        is_replica: bool,
     ) -> Arc<Self> {
         let thread = AtomicU64::new(0);
         let holder = Arc::new(Self {
             published,
             first,
             last,
-            is_replicas,
+            is_replica,
             thread,
-            is_settling: AtomicBool::new(false),
+            is_resolving: AtomicBool::new(false),
         });
         holder.touch();
         holder
@@ -62,28 +62,28 @@ impl Holder {
 
     /// Notes that this thread is confirming or failing the batch. That runs the host's wakers, and
     /// a waker that blocked would keep this thread from taking the next batch.
-    pub(super) fn start_settling(self: &Arc<Self>) {
+    pub(super) fn start_resolving(self: &Arc<Self>) {
         self.touch();
-        self.is_settling.store(true, Ordering::Relaxed);
+        self.is_resolving.store(true, Ordering::Relaxed);
     }
 
-    fn hold(&self) -> Hold {
+    fn hold(&self) -> BatchHold {
         let is_this_threads = self.thread.load(Ordering::Relaxed) == thread_token();
-        if is_this_threads && self.is_settling.load(Ordering::Relaxed) {
-            return Hold::Next;
+        if is_this_threads && self.is_resolving.load(Ordering::Relaxed) {
+            return BatchHold::Next;
         }
         let next = self.published.snapshot().revision().next();
         match is_this_threads && next <= self.last {
-            true if self.first <= next && !self.is_replicas => Hold::Next,
-            true => Hold::Some,
-            false => Hold::None,
+            true if self.first <= next && !self.is_replica => BatchHold::Next,
+            true => BatchHold::Some,
+            false => BatchHold::None,
         }
     }
 }
 
 /// Whether this thread holds any of a state's unpublished batches.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Hold {
+pub(crate) enum BatchHold {
     #[default]
     None,
     Some,
@@ -94,14 +94,14 @@ pub(crate) enum Hold {
 
 /// Identifies a state by address, to look up which of its batches this thread holds.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Custody(usize);
+pub(crate) struct HeldBatches(usize);
 
-impl Custody {
+impl HeldBatches {
     pub(crate) fn of(published: &Published) -> Self {
         Self(std::ptr::from_ref(published).addr())
     }
 
-    pub(crate) fn hold(self) -> Hold {
+    pub(crate) fn hold(self) -> BatchHold {
         let touched = TOUCHED
             .try_with(|touched| Vec::from_iter(touched.borrow().iter().filter_map(Weak::upgrade)));
         let own = (touched.iter().flatten()).filter(|holder| Self::of(&holder.published) == self);
@@ -110,9 +110,9 @@ impl Custody {
 
     /// Returns whether this thread holds no batch. It first waits up to a second, in case a batch
     /// has moved to a thread that has not touched it yet.
-    pub(in crate::store) fn is_given_up(self) -> bool {
+    pub(in crate::store) fn is_released(self) -> bool {
         let mut timeout = None;
-        while self.hold() != Hold::None {
+        while self.hold() != BatchHold::None {
             if timeout
                 .get_or_insert_with(|| Timeout::after(LONGEST_GRACE))
                 .has_passed()
@@ -127,19 +127,19 @@ impl Custody {
 
 /// Calls `wait` until it returns a result. Returns `None` instead if this thread holds the next
 /// batch, since the wait could then never end.
-pub(crate) fn unless_held<W, T>(
+pub(crate) fn wait_unless_holding_batch<W, T>(
     waiter: &mut W,
-    hold: impl Fn(&W) -> Hold,
+    hold: impl Fn(&W) -> BatchHold,
     mut wait: impl FnMut(&mut W, Timeout) -> Option<T>,
 ) -> Option<T> {
     loop {
         let before = hold(waiter);
         let timeout = match before {
-            Hold::None => Timeout::NEVER,
+            BatchHold::None => Timeout::NEVER,
             _ => Timeout::after(LONGEST_GRACE),
         };
         let result = wait(waiter, timeout);
-        if result.is_some() || (before == Hold::Next && hold(waiter) == Hold::Next) {
+        if result.is_some() || (before == BatchHold::Next && hold(waiter) == BatchHold::Next) {
             return result;
         }
     }

@@ -37,9 +37,9 @@ impl SegmentId {
 
 /// The address of one change in one table's log, or a mark, which is in no log.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Place(pub(crate) u64);
+pub(crate) struct LogAddress(pub(crate) u64);
 
-impl Place {
+impl LogAddress {
     const MARK: u64 = u64::MAX << (NUMBER_BITS + SLOTS.ilog2());
 
     pub(super) fn new(segment: SegmentId, slot: usize) -> Self {
@@ -137,14 +137,14 @@ pub(crate) struct Link {
     /// touch.
     pub(crate) shown: Shown,
     /// The touch before those in `shown`.
-    pub(crate) before: Place,
+    pub(crate) before: LogAddress,
 }
 
 impl Link {
     /// Returns the link's touches after `cursor`, and the touch before them. `last` is the link's
     /// own address.
     #[inline]
-    pub(crate) fn after(&self, (cursor, last): (Place, Place)) -> (Shown, Place) {
+    pub(crate) fn after(&self, (cursor, last): (LogAddress, LogAddress)) -> (Shown, LogAddress) {
         let read = 1 << cursor.slot();
         match cursor.segment() == last.segment() && self.shown.slots() & read != 0 {
             true => (self.shown.among(!(read | (read - 1))), cursor),
