@@ -71,7 +71,7 @@ impl Confirmation {
         let Some(Signal(signal)) = &self.signal else {
             return Poll::Ready(Ok(()));
         };
-        // Cloning and dropping a waker run a host's code, so both are done outside the lock.
+        // Cloning and dropping a waker run host code, so both are done outside the lock.
         let mut waker = waker.clone();
         let mut waiting = signal.lock();
         if let Some(outcome) = &waiting.outcome {

@@ -216,7 +216,7 @@ impl Draft {
             .try_for_each(|(draft, table)| draft.check_unique(table))
     }
 
-    /// Writes the settled edits into `base`, copying only what a snapshot shares.
+    /// Writes the compacted edits into `base`, copying only what a snapshot shares.
     pub(in crate::store) fn apply(&mut self, base: &mut Tables, reuse: Reuse) {
         for id in &self.written {
             let found = slot(&mut self.tables, *id).zip(base.tables.get_mut(id.0));
@@ -255,17 +255,17 @@ impl Draft {
         }
     }
 
-    /// The tables that a settled draft changes.
+    /// The tables that a compacted draft changes.
     pub(crate) fn changed(&self) -> &[TableId] {
         &self.written
     }
 
-    /// The settled edits to a table's rows, in key order.
+    /// The compacted edits to a table's rows, in key order.
     pub(crate) fn row_edits<R: Record>(&self, id: TableId) -> &[Edit<R::Key, R>] {
         self.typed(id).map_or(&[], |draft| draft.rows.list())
     }
 
-    /// The settled edits to the entries of a table's `slot`th index. A changed row has one for
+    /// The compacted edits to the entries of a table's `slot`th index. A changed row has one for
     /// each of its old and new values.
     pub(crate) fn index_edits<R: Record, V: Key>(
         &self,

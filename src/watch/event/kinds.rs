@@ -41,8 +41,8 @@ use crate::store::{DynRows, Position, Record, Revision};
 /// # Ok::<(), orchstate::Error>(())
 /// ```
 ///
-/// It serializes as `kind` (`"snapshot"` or `"changes"`), `revision`, `position` and `rows`, a list
-/// of [`AnyChange`]. A [`JsonEvent`](crate::watch::JsonEvent) reads that back.
+/// An event serializes as `kind` (`"snapshot"` or `"changes"`), `revision`, `position` and `rows`,
+/// a list of [`AnyChange`]. A [`JsonEvent`](crate::watch::JsonEvent) reads that back.
 #[derive(Clone, Debug)]
 pub enum Event {
     /// Replace what you hold with this snapshot. It is the first event, and comes again after the

@@ -193,7 +193,7 @@ impl<K: Ord + Clone> WatchSet<K> {
             if received.is_some() || self.is_empty() {
                 return Poll::Ready(received);
             }
-            // Cloning and dropping a waker run a host's code, so both are done outside the lock.
+            // Cloning and dropping a waker run host code, so both are done outside the lock.
             let mut reader = Some(context.waker().clone());
             let mut woken = self.woken.lock();
             if woken.numbers.is_empty() {

@@ -43,7 +43,7 @@ impl Watcher {
 
     /// Waits for an event on any async runtime.
     ///
-    /// It is cancel-safe: an event is taken only in the poll that returns it, so dropping the
+    /// This is cancel-safe: an event is taken only in the poll that returns it, so dropping the
     /// future loses nothing.
     ///
     /// # Errors
