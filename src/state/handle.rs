@@ -96,7 +96,7 @@ impl State {
     ///
     /// [`AlreadyApplied`](crate::StoreError::AlreadyApplied), [`Stale`](crate::StoreError::Stale),
     /// [`Gap`](crate::StoreError::Gap) or [`Diverged`](crate::StoreError::Diverged) if the state is
-    /// at another position; an [`EncodingError`](crate::EncodingError) or
+    /// at another position; an [`EncodingError`] or
     /// [`NotUnique`](crate::StoreError::NotUnique) if the rows do not fit this state's tables;
     /// [`SkipsJournal`](crate::StoreError::SkipsJournal) once its journal or outbox is in use; and
     /// the errors of [`begin`](Self::begin). The state then stays as it was.

@@ -27,8 +27,10 @@ use crate::store::{AsKey, End, Key, Timestamp, Transaction, View};
 ///
 /// const SILENT: Deadline<u32> = Deadline::new("silent");
 /// const EVICT: Queue<u32> = Queue::new("evict");
-/// let state = State::builder().queue(EVICT).on_deadline(SILENT, |tx, node| tx.enqueue(EVICT, node));
-/// let state = state.build()?;
+/// let state = State::builder()
+///     .queue(EVICT)
+///     .on_deadline(SILENT, |tx, node| tx.enqueue(EVICT, node))
+///     .build()?;
 ///
 /// state.transact(|tx| tx.set_deadline(SILENT, 7, Duration::ZERO))?; // Each heartbeat moves it.
 /// state.transact(|tx| tx.expire())?;
