@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::thread_local;
 
-/// The use of one lock, for `Stats` and for noticing a thread that would wait for itself.
+/// Tracks the use of one lock, for `Stats` and for detecting a thread that would wait for itself.
 pub(crate) struct Occupancy {
     /// The token of the thread that holds the lock, or zero.
     holder: AtomicU64,
@@ -15,8 +15,8 @@ pub(crate) struct Occupancy {
     waiting: AtomicUsize,
 }
 
-/// Counts as one who waits until it is dropped.
-pub(crate) struct Waiting<'a>(&'a Occupancy);
+/// Counts as one waiter until it is dropped.
+pub(crate) struct WaitGuard<'a>(&'a Occupancy);
 
 #[expect(clippy::disallowed_methods, reason = "only `Stats` shows these times")]
 impl Occupancy {
@@ -38,7 +38,7 @@ impl Occupancy {
         self.holder.load(Ordering::Relaxed) == thread_token()
     }
 
-    /// How long its holder has had the lock, if it has one.
+    /// How long the current holder has held the lock, or `None` if the lock is free.
     pub(crate) fn held_for(&self) -> Option<Duration> {
         (self.holder.load(Ordering::Acquire) != 0).then(|| {
             let taken_at = Duration::from_nanos(self.taken_at.load(Ordering::Relaxed));
@@ -50,9 +50,9 @@ impl Occupancy {
         self.waiting.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn wait(&self) -> Waiting<'_> {
+    pub(crate) fn wait(&self) -> WaitGuard<'_> {
         self.waiting.fetch_add(1, Ordering::Relaxed);
-        Waiting(self)
+        WaitGuard(self)
     }
 
     pub(super) fn enter(&self) {
@@ -66,7 +66,7 @@ impl Occupancy {
     }
 }
 
-impl Drop for Waiting<'_> {
+impl Drop for WaitGuard<'_> {
     fn drop(&mut self) {
         self.0.waiting.fetch_sub(1, Ordering::Relaxed);
     }

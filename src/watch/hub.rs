@@ -6,29 +6,30 @@ use std::sync::{Arc, OnceLock};
 use smallvec::SmallVec;
 
 use super::error::WatchError;
-use super::large::{LargeCommits, LargeNumber, Loan};
+use super::large::{LargeCommits, Loan};
 use super::log::{
-    Evicted, History, LogLimits, LogReader, Parts, Place, Reaper, Retained, TableLog,
+    Evicted, History, LogAddress, LogLimits, LogReader, Parts, Reaper, Retained, TableLog,
 };
 use super::onset::{NextOnset, Onset, Onsets};
 use super::route::{
-    Appended, Backlog, Catalog, LoggedTable, Routes, Selection, Subscription, Topic,
+    Appended, Backlog, Catalog, LargeNumber, LoggedTable, Routes, Selection, Subscription, Topic,
 };
 use super::wait::Woken;
-use crate::store::{Custody, Key, Listener, Position, Publication, Published, Revision};
-use crate::store::{Snapshot, StoreError, try_out_order};
+use crate::store::{HeldBatches, Key, Listener, Position, Publication, Published, Revision};
+use crate::store::{Snapshot, StoreError, probe_ord};
 use crate::sync::Mutex;
 
-/// It outlives the state for as long as a watcher does, so that what was committed is delivered.
+/// The logs and topics that a state's watchers share. Watchers keep the hub alive after the state
+/// is dropped, so that every commit is still delivered.
 pub(crate) struct Hub {
     published: Arc<Published>,
-    /// By table, as are `is_logged` and `retained`.
+    /// Indexed by table id, as are `is_logged` and `retained`.
     tables: Arc<[Box<dyn LoggedTable>]>,
     limits: LogLimits,
     is_logged: Box<[AtomicBool]>,
     pub(super) retained: Box<[Arc<Retained>]>,
-    /// A commit holds this from before it changes the tables until it has touched its topics. So
-    /// whoever else holds it finds the tables, the logs and the topics in step.
+    /// A commit holds this lock from before it changes the tables until it has touched its topics.
+    /// Any other holder therefore sees the tables, the logs and the topics at the same commit.
     inner: Mutex<Inner>,
     reaper: Reaper,
     pub(super) end: OnceLock<WatchError>,
@@ -47,11 +48,11 @@ struct Inner {
     restores: u64,
 }
 
-/// A snapshot, with where a topic and the state stood when it was taken.
-pub(super) struct Moment {
+/// A snapshot, with a topic's last touch and the count of restores at the same commit.
+pub(super) struct TopicSnapshot {
     pub(super) snapshot: Snapshot,
-    /// The cursor of a watcher that has read it.
-    pub(super) last: Place,
+    /// The cursor for a watcher that has read the snapshot.
+    pub(super) last: LogAddress,
     pub(super) restores: u64,
     pub(super) onset: Option<NextOnset>,
 }
@@ -77,11 +78,11 @@ impl Hub {
         self.published.writer.is_held_by_this_thread()
     }
 
-    pub(super) fn custody(&self) -> Custody {
-        Custody::of(&self.published)
+    pub(super) fn held_batches(&self) -> HeldBatches {
+        HeldBatches::of(&self.published)
     }
 
-    /// One for other tables of the same schema, without watchers or history.
+    /// Creates the hub of a fork, with the same schema but no watchers or history.
     pub(crate) fn fork(&self, published: Arc<Published>) -> Self {
         let position = published.snapshot().position();
         let hub = Self::with_tables(published, Arc::clone(&self.tables), self.limits);
@@ -153,11 +154,11 @@ impl Hub {
     }
 
     pub(super) fn join<T: Key>(&self, subscription: Subscription<T>) -> Arc<Topic> {
-        try_out_order(subscription.value_to_route());
+        probe_ord(subscription.value_to_route());
         self.admit(|routes| routes.join(subscription))
     }
 
-    /// Joins the union of some topics, each of which must keep a watcher meanwhile.
+    /// Joins the union of some topics. Each topic must keep at least one watcher during the call.
     pub(super) fn join_union<'a>(
         &self,
         topics: impl Iterator<Item = &'a Arc<Topic>>,
@@ -185,17 +186,19 @@ impl Hub {
         topic
     }
 
-    /// Counts one more watcher as owed its topic's commits from now on, and gives the last large one before those.
+    /// Counts a watcher as a reader of its topic's future commits. Returns the number of the
+    /// topic's latest large commit, which the watcher does not need.
     pub(super) fn add_reader(&self, topic: &Topic) -> LargeNumber {
         let _inner = self.inner.lock();
         topic.add_reader();
         topic.last_large()
     }
 
-    /// Counts one watcher as owed no commit, neither those after `settled` nor any to come.
-    pub(super) fn remove_reader(&self, topic: &Topic, settled: LargeNumber) {
+    /// Stops counting a watcher as a reader, and releases its hold on the large commits after
+    /// `last_large_read`.
+    pub(super) fn remove_reader(&self, topic: &Topic, last_large_read: LargeNumber) {
         let (mut evicted, mut inner) = (Evicted::new(), self.inner.lock());
-        inner.settle(topic, settled, &mut evicted);
+        inner.release_large(topic, last_large_read, &mut evicted);
         topic.remove_reader();
     }
 
@@ -207,24 +210,25 @@ impl Hub {
         self.watchers.fetch_sub(1, Ordering::Relaxed);
     }
 
-    /// Lets go of the large commits that one watcher was owed, unless its topic has been touched since
-    /// `cursor`. It gives the last of those that the watcher is done with.
-    pub(super) fn settle(
+    /// Releases one watcher's hold on the large commits that it has read, unless the topic has been
+    /// touched since `cursor`. Returns the number of the last large commit that the watcher is done
+    /// with.
+    pub(super) fn release_large(
         &self,
         topic: &Topic,
-        cursor: Option<Place>,
-        settled: LargeNumber,
+        cursor: Option<LogAddress>,
+        last_large_read: LargeNumber,
     ) -> LargeNumber {
         let (mut evicted, mut inner) = (Evicted::new(), self.inner.lock());
         match cursor.is_none_or(|cursor| cursor == topic.last()) {
-            true => inner.settle(topic, settled, &mut evicted),
-            false => settled,
+            true => inner.release_large(topic, last_large_read, &mut evicted),
+            false => last_large_read,
         }
     }
 
-    pub(super) fn moment(&self, topic: &Topic, wants_onset: bool) -> Moment {
+    pub(super) fn topic_snapshot(&self, topic: &Topic, wants_onset: bool) -> TopicSnapshot {
         let mut inner = self.inner.lock();
-        Moment {
+        TopicSnapshot {
             snapshot: self.published.snapshot(),
             last: topic.last(),
             restores: inner.restores,
@@ -232,8 +236,8 @@ impl Hub {
         }
     }
 
-    /// The newest position, and the topic's last touch up to that.
-    pub(super) fn newest(&self, topic: &Topic) -> (Position, Place) {
+    /// Returns the newest position, and the topic's last touch at that position.
+    pub(super) fn newest(&self, topic: &Topic) -> (Position, LogAddress) {
         let inner = self.inner.lock();
         (inner.history.newest(), topic.last())
     }
@@ -246,8 +250,8 @@ impl Hub {
         self.inner.lock().large.lend(topic)
     }
 
-    /// Gives loans back, and lets go of the large commits that only they kept.
-    pub(super) fn give_back(&self, loans: Vec<Loan>) {
+    /// Returns loans, and evicts the large commits that only those loans kept.
+    pub(super) fn return_loans(&self, loans: Vec<Loan>) {
         if !loans.is_empty() {
             drop(loans);
             let mut evicted = Evicted::new();
@@ -256,9 +260,14 @@ impl Hub {
         }
     }
 
-    /// The matching changes since a position, and the cursor that follows them. It fails if the
-    /// position is of another history or selection, or some of those have left the logs.
-    pub(super) fn backlog(&self, topic: &Topic, position: Position) -> Option<(Backlog, Place)> {
+    /// Returns the matching changes since `position`, and the cursor that follows them. Returns
+    /// `None` if the position belongs to another history or selection, or if some of the changes
+    /// have left the logs.
+    pub(super) fn backlog(
+        &self,
+        topic: &Topic,
+        position: Position,
+    ) -> Option<(Backlog, LogAddress)> {
         let position = Some(position).filter(|position| position.serves(topic.selection.id))?;
         let (since, inner) = (position.revision(), self.inner.lock());
         inner.history.at(since).filter(|known| *known == position)?;
@@ -270,7 +279,7 @@ impl Hub {
         let recent: SmallVec<[_; 1]> = tables
             .map(|table| inner.logs.get(table)?.since(since))
             .collect();
-        // Scanning runs a host's index functions.
+        // Release the lock first, because scanning runs the host's index functions.
         drop(inner);
         let mut backlog = Vec::new();
         for (selector, recent) in topic.selection.iter().zip(recent) {
@@ -308,14 +317,14 @@ impl Hub {
             .map(|table| &**table)
     }
 
-    /// Applies a commit, and adds it to the logs. It tells how many changes they took.
+    /// Applies a commit, and adds it to the logs. Returns the number of changes that were logged.
     fn append(
         &self,
         commit: &mut Publication<'_>,
         evicted: &mut Evicted,
         woken: &mut Woken,
     ) -> usize {
-        // Weighing runs a host's code, so it comes before the lock that readers take.
+        // Weighing runs host code, so do it before taking the lock that readers need.
         let (mut sizes, mut changed) = (SmallVec::new(), SmallVec::<[_; 8]>::new());
         for &id in commit.draft().changed() {
             let start = sizes.len();
@@ -365,8 +374,9 @@ impl Hub {
         sizes.len()
     }
 
-    /// Records the commit that has just moved a topic on from `before`.
-    fn record_onset(&self, topic: &Topic, before: Place, next: &NextOnset) {
+    /// Records the commit that has just touched a topic, for its `net_on_lag` watchers. `before` is
+    /// the topic's previous touch.
+    fn record_onset(&self, topic: &Topic, before: LogAddress, next: &NextOnset) {
         let (mut changes, touches) = (Parts::new(), (before, topic.last()));
         if (LogReader::default().gather(&self.retained, topic.id, touches, &mut changes)).is_ok() {
             next.get_or_init(|| Onset::new(&topic.selection, changes, &self.published.snapshot()));
@@ -375,15 +385,15 @@ impl Hub {
 }
 
 impl Inner {
-    fn settle(
+    fn release_large(
         &mut self,
         topic: &Topic,
-        settled: LargeNumber,
+        last_large_read: LargeNumber,
         evicted: &mut Evicted,
     ) -> LargeNumber {
-        let settled = self.large.settle(topic, settled);
+        let last_large_read = self.large.release_large(topic, last_large_read);
         self.large.evict_read(&mut self.logs, evicted);
-        settled
+        last_large_read
     }
 }
 
@@ -407,7 +417,8 @@ impl Listener for Hub {
             log.restart_at(position.revision(), &mut evicted);
         }
         inner.marks += 1;
-        let mut mark = |topic: &Topic| topic.force_snapshot(Place::mark(inner.marks), &mut woken);
+        let mut mark =
+            |topic: &Topic| topic.force_snapshot(LogAddress::mark(inner.marks), &mut woken);
         inner.routes.for_each(&mut mark);
         drop(inner);
         unlock();

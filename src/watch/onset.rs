@@ -1,34 +1,40 @@
-//! Where the net changes of a watcher that falls off the log start from.
+//! The starting point for the net changes of a watcher that falls off the log.
 //!
-//! A watcher that is up to date needs no copy of its tables, since the state's own show the same rows. So the
-//! copy is made by the first commit that it is owed, once for all the watchers of its topic.
+//! A watcher that is up to date needs no copy of its tables, because the state has the same rows.
+//! The copy is therefore made by the first commit that the watcher has not read, once for all
+//! watchers of its topic.
 
 use std::sync::{Arc, OnceLock, Weak};
 
 use rustc_hash::FxHashMap;
 
 use super::log::{Parts, TopicId};
-use super::route::{Kept, Selection};
+use super::route::{KeptRows, Selection};
 use crate::store::Snapshot;
 
 /// The first commit that a watcher has not read.
 pub(super) struct Onset {
     /// What that commit changed in the selection.
     changes: Parts,
-    /// The selection's tables just after it.
-    tables: Vec<Kept>,
+    /// The selection's tables just after that commit.
+    tables: Vec<KeptRows>,
 }
 
-/// The onset of a watcher that is up to date. The next commit that touches its topic fills it.
+/// An empty cell for a watcher that is up to date. The next commit that touches the watcher's topic
+/// fills it.
 pub(super) type NextOnset = Arc<OnceLock<Onset>>;
 
 impl Onset {
     pub(super) fn new(selection: &Selection, changes: Parts, after: &Snapshot) -> Self {
-        let tables = selection.iter().map(|it| it.keep(after)).collect();
+        let tables = selection
+            .iter()
+            .map(|selector| selector.keep(after))
+            .collect();
         Self { changes, tables }
     }
 
-    /// What leads from just before this commit to a snapshot, as if one commit had made it.
+    /// Returns the net changes from just before this commit to `snapshot`, as if one commit had
+    /// made them.
     pub(super) fn net_until(&self, selection: &Selection, snapshot: &Snapshot) -> Parts {
         let mut parts = Parts::new();
         for (selector, kept) in selection.iter().zip(&self.tables) {

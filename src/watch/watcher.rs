@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering;
 
 use super::error::WatchError;
 use super::event::{Baseline, Changes, Event};
-use super::hub::{Hub, Moment};
-use super::large::{LargeNumber, Loan};
-use super::log::{Gap, LogReader, Part, Parts, Place, Shown};
+use super::hub::{Hub, TopicSnapshot};
+use super::large::Loan;
+use super::log::{Gap, LogAddress, LogReader, Part, Parts, Shown};
 use super::onset::NextOnset;
-use super::route::{Backlog, Subscription, Topic};
+use super::route::{Backlog, LargeNumber, Subscription, Topic};
 use super::wait::Signals;
 use crate::store::{Key, Position, Revision, SelectionId, StoreError};
 
@@ -38,15 +38,16 @@ use crate::store::{Key, Position, Revision, SelectionId, StoreError};
 #[must_use = "a watcher does nothing unless it is read"]
 pub struct Watcher {
     pub(super) topic: Arc<Topic>,
-    /// The topic's last touch that is delivered, or covered by what is `owed`.
-    pub(super) cursor: Place,
+    /// The topic's last touch that was delivered, or that `owed` covers.
+    pub(super) cursor: LogAddress,
     reader: LogReader,
     pub(super) hub: Arc<Hub>,
     owed: Option<Box<Owed>>,
     net: Option<Box<Net>>,
-    /// The last of its topic's large commits that it is done with.
-    settled: LargeNumber,
-    /// Whether large commits are kept for it, as they are unless its first event is to be a snapshot.
+    /// The number of the topic's last large commit that this watcher is done with.
+    last_large_read: LargeNumber,
+    /// Whether large commits are kept for this watcher. They are not while it has yet to read its
+    /// first snapshot.
     is_reader: bool,
     has_lagged: bool,
     pub(super) signals: Signals,
@@ -59,7 +60,7 @@ enum Owed {
     Backlog(Backlog, Vec<Loan>),
 }
 
-/// What a watcher that asked for net changes has delivered, once it has delivered anything.
+/// The state of a `net_on_lag` watcher. `None` until it has delivered an event.
 struct Net(Option<Delivered>);
 
 struct Delivered {
@@ -69,11 +70,11 @@ struct Delivered {
 }
 
 impl Delivered {
-    fn at(moment: &Moment) -> Option<Self> {
+    fn at(current: &TopicSnapshot) -> Option<Self> {
         Some(Self {
-            position: moment.snapshot.position(),
-            restores: moment.restores,
-            onset: moment.onset.clone()?,
+            position: current.snapshot.position(),
+            restores: current.restores,
+            onset: current.onset.clone()?,
         })
     }
 }
@@ -95,9 +96,9 @@ impl Watcher {
     fn of(hub: &Arc<Hub>, topic: Arc<Topic>) -> Self {
         Self {
             topic,
-            settled: LargeNumber::default(),
+            last_large_read: LargeNumber::default(),
             is_reader: false,
-            cursor: Place::mark(0),
+            cursor: LogAddress::mark(0),
             reader: LogReader::default(),
             hub: Arc::clone(hub),
             owed: Some(Box::new(Owed::Snapshot)),
@@ -107,18 +108,18 @@ impl Watcher {
         }
     }
 
-    /// Continues from a position instead of starting with a snapshot. That is the
+    /// Continues from a position instead of starting with a snapshot. Pass the
     /// [position](Self::position) of a watcher with the same selection, of one of its
     /// [events](Event::position), or of a [`Snapshot`](crate::Snapshot).
     ///
-    /// If the logs can no longer tell what it has missed, or the position is from another history or
-    /// another selection, the first event is a snapshot after all.
+    /// The first event is still a snapshot if the missed changes have left the logs, or if the
+    /// position is from another history or another selection.
     pub fn resume(mut self, position: Position) -> Self {
-        self.become_reader();
+        self.start_reading();
         let loans = self.hub.borrow_large_commits(&self.topic);
         match self.hub.backlog(&self.topic, position) {
             Some((backlog, cursor)) if backlog.is_empty() => {
-                self.hub.give_back(loans);
+                self.hub.return_loans(loans);
                 self.owe(None);
                 self.cursor = cursor;
             }
@@ -127,9 +128,9 @@ impl Watcher {
                 self.cursor = cursor;
             }
             None => {
-                self.hub.give_back(loans);
+                self.hub.return_loans(loans);
                 self.owe(Some(Owed::Snapshot));
-                self.cease_to_be_reader();
+                self.stop_reading();
                 if position != Position::unknown(position.revision())
                     && position.serves(self.selection_id())
                 {
@@ -137,7 +138,7 @@ impl Watcher {
                 }
             }
         }
-        self.settle_large_commits();
+        self.release_large_commits();
         self.refresh_channel();
         match self.net {
             Some(_) => self.net_on_lag(),
@@ -145,13 +146,15 @@ impl Watcher {
         }
     }
 
-    /// Asks for net changes in place of a fresh snapshot, however far it falls behind. They come
-    /// as one [`Event::Changes`], with one change for each row that differs, all at the revision
-    /// that they lead to. Their cost is that of what has changed in its tables, not of their size.
+    /// Asks for net changes instead of a fresh snapshot, however far the watcher falls behind. They
+    /// arrive as one [`Event::Changes`], with one change for each row that differs, all at the
+    /// newest revision. The cost depends on how much has changed in the watched tables, and not on
+    /// their size.
     ///
-    /// While it is owed a commit it keeps its tables as they were then, so rows that have been replaced
-    /// since stay in memory. A watcher of one key keeps only that row, and one that is up to date keeps
-    /// nothing. A restore still brings a snapshot, as does falling behind between a resume and its first event.
+    /// While the watcher has an unread commit, it keeps its tables as they were at that commit, so
+    /// rows replaced since then stay in memory. A watcher of one key keeps only that row, and a
+    /// watcher that is up to date keeps nothing. A restore still causes a snapshot, and so does
+    /// falling behind between a resume and the first event.
     ///
     /// ```
     /// # #[cfg(feature = "fleet")] {
@@ -169,17 +172,20 @@ impl Watcher {
     /// # Ok::<(), orchstate::Error>(())
     /// ```
     pub fn net_on_lag(mut self) -> Self {
-        let moment = self.hub.moment(&self.topic, true);
-        let is_current = self.owed.is_none() && moment.last == self.cursor;
-        self.net = Some(Box::new(Net(Delivered::at(&moment).filter(|_| is_current))));
+        let current = self.hub.topic_snapshot(&self.topic, true);
+        let is_current = self.owed.is_none() && current.last == self.cursor;
+        self.net = Some(Box::new(
+            Net(Delivered::at(&current).filter(|_| is_current)),
+        ));
         self
     }
 
-    /// Where to [resume](Self::resume) in order to hear all that it has not delivered yet.
+    /// Where to [resume](Self::resume) in order to receive everything that this watcher has not
+    /// delivered yet.
     ///
-    /// While nothing is due, that is the state's newest position, so a client that has heard
-    /// nothing for a long time can still be given a fresh one. While a snapshot is due, it is a
-    /// position that leads to one.
+    /// If nothing is unread, this is the state's newest position, so even a client that has had no
+    /// events for a long time can be given a fresh position. If a snapshot is due, resuming from
+    /// the position delivers a snapshot.
     #[must_use]
     pub fn position(&self) -> Position {
         let (newest, last) = self.hub.newest(&self.topic);
@@ -215,27 +221,29 @@ impl Watcher {
     /// A [`WatchError`] once the watcher has ended.
     #[inline]
     pub fn try_recv(&mut self) -> Result<Option<Event>, WatchError> {
-        Ok(match self.read_run() {
+        Ok(match self.read_fast() {
             Some(part) => Some(Event::Changes(Changes::one(part, self.selection_id()))),
-            None => self.read_anything()?,
+            None => self.read_slow()?,
         })
     }
 
-    /// This read is out of line and gives two words, so that the caller builds the event in place and never copies it.
+    /// The fast path of a read. It is not inlined and returns only two words, so that the caller
+    /// builds the event in place and never copies it.
     #[inline(never)]
-    fn read_run(&mut self) -> Option<Part> {
+    fn read_fast(&mut self) -> Option<Part> {
         let (last, shown) = self.due_run()?;
         let segment = self.reader.segment(&self.hub.retained, last.segment())?;
         self.advance_to(last);
         Some(Part { segment, shown })
     }
 
-    /// The topic's last touch and those before it that are due, if they are all in one segment and the read has
-    /// nothing else to see to. That is how a watcher that keeps up finds nearly all its changes.
+    /// Returns the topic's last touch and the unread changes, if they are all in one segment and
+    /// the read needs no other bookkeeping. A watcher that keeps up finds nearly all its changes
+    /// this way.
     #[inline]
-    pub(super) fn due_run(&self) -> Option<(Place, Shown)> {
+    pub(super) fn due_run(&self) -> Option<(LogAddress, Shown)> {
         let (cursor, last) = (self.idle_at()?, self.topic.last());
-        let is_plain = self.net.is_none() && self.settled == self.topic.last_large();
+        let is_plain = self.net.is_none() && self.last_large_read == self.topic.last_large();
         if last == cursor || !is_plain || self.signals.is_stopped() {
             return None;
         }
@@ -244,7 +252,7 @@ impl Watcher {
     }
 
     #[inline]
-    pub(super) fn advance_to(&mut self, last: Place) {
+    pub(super) fn advance_to(&mut self, last: LogAddress) {
         self.cursor = last;
         self.refresh_channel();
     }
@@ -255,38 +263,40 @@ impl Watcher {
     }
 
     #[inline(never)]
-    fn read_anything(&mut self) -> Result<Option<Event>, WatchError> {
+    fn read_slow(&mut self) -> Result<Option<Event>, WatchError> {
         let read = self.read();
-        self.settle_large_commits();
+        self.release_large_commits();
         self.refresh_channel();
         read
     }
 
-    fn become_reader(&mut self) {
+    fn start_reading(&mut self) {
         if !std::mem::replace(&mut self.is_reader, true) {
-            self.settled = self.hub.add_reader(&self.topic);
+            self.last_large_read = self.hub.add_reader(&self.topic);
         }
     }
 
-    fn cease_to_be_reader(&mut self) {
+    fn stop_reading(&mut self) {
         if std::mem::take(&mut self.is_reader) {
-            self.hub.remove_reader(&self.topic, self.settled);
+            self.hub.remove_reader(&self.topic, self.last_large_read);
         }
     }
 
     fn owe(&mut self, owed: Option<Owed>) {
         let earlier = std::mem::replace(&mut self.owed, owed.map(Box::new));
         if let Some(Owed::Backlog(_, loans)) = earlier.map(|earlier| *earlier) {
-            self.hub.give_back(loans);
+            self.hub.return_loans(loans);
         }
     }
 
-    fn settle_large_commits(&mut self) {
+    fn release_large_commits(&mut self) {
         let is_stopped = self.signals.is_stopped();
-        let is_unsettled = self.is_reader && self.settled != self.topic.last_large();
-        if is_unsettled && (is_stopped || self.owed.is_none()) {
+        let holds_large_commits = self.is_reader && self.last_large_read != self.topic.last_large();
+        if holds_large_commits && (is_stopped || self.owed.is_none()) {
             let cursor = (!is_stopped).then_some(self.cursor);
-            self.settled = self.hub.settle(&self.topic, cursor, self.settled);
+            self.last_large_read =
+                self.hub
+                    .release_large(&self.topic, cursor, self.last_large_read);
         }
     }
 
@@ -294,7 +304,7 @@ impl Watcher {
         if self.signals.is_stopped() {
             return Err(WatchError::Stopped);
         }
-        // Read in this order, a closed topic means that `last` is final.
+        // Load `is_closed` first: if the topic is closed, `last` is then final.
         let (is_closed, last) = (self.topic.is_closed(), self.topic.last());
         if self.idle_at() == Some(last) {
             return match is_closed {
@@ -310,21 +320,22 @@ impl Watcher {
                 .gather(&self.hub.retained, self.topic.id, due, &mut parts))
             .is_err()
         {
-            return self.read_in_step();
+            return self.read_with_snapshot();
         }
         self.cursor = last;
         Ok(Some(self.event_of(parts)))
     }
 
-    /// A read that may need a snapshot of the moment that it reaches.
-    fn read_in_step(&mut self) -> Result<Option<Event>, WatchError> {
-        self.become_reader();
-        let moment = self.hub.moment(&self.topic, self.net.is_some());
+    /// The slow path of a read. It takes a snapshot together with the topic's last touch, in case
+    /// the logs cannot supply the changes.
+    fn read_with_snapshot(&mut self) -> Result<Option<Event>, WatchError> {
+        self.start_reading();
+        let current = self.hub.topic_snapshot(&self.topic, self.net.is_some());
         let (mut reader, mut parts) = (std::mem::take(&mut self.reader), Parts::new());
-        let gathered = self.gather(&mut reader, moment.last, &mut parts);
-        (self.reader, self.cursor) = (reader, moment.last);
+        let gathered = self.gather(&mut reader, current.last, &mut parts);
+        (self.reader, self.cursor) = (reader, current.last);
         self.owe(None);
-        let now = Delivered::at(&moment);
+        let now = Delivered::at(&current);
         let before = (self.net.as_mut()).and_then(|net| std::mem::replace(&mut net.0, now));
         let Err(gap) = gathered else {
             return Ok(Some(self.event_of(parts)));
@@ -332,23 +343,29 @@ impl Watcher {
         if gap == Gap::Lag {
             self.count_lag();
         }
-        // The mark of a restore may lie behind what has left the log.
-        let before = before.filter(|before| before.restores == moment.restores);
+        // Compare the counts of restores, because a restore's mark may be hidden behind evicted
+        // changes.
+        let before = before.filter(|before| before.restores == current.restores);
         let onset = before.as_ref().and_then(|before| before.onset.get());
         let Some(onset) = onset.filter(|_| gap == Gap::Lag) else {
-            let baseline = Baseline::new(moment.snapshot, self.topic.selection.clone());
+            let baseline = Baseline::new(current.snapshot, self.topic.selection.clone());
             return Ok(Some(Event::Snapshot(baseline)));
         };
-        let parts = onset.net_until(&self.topic.selection, &moment.snapshot);
+        let parts = onset.net_until(&self.topic.selection, &current.snapshot);
         match parts.is_empty() {
-            // It all cancelled out.
+            // The changes cancelled out, so there is no event for them.
             true => self.read(),
             false => Ok(Some(self.event_of(parts))),
         }
     }
 
-    /// What is owed, and the touches up to `last`.
-    fn gather(&self, reader: &mut LogReader, last: Place, parts: &mut Parts) -> Result<(), Gap> {
+    /// Collects the `owed` changes, and the touches up to `last`.
+    fn gather(
+        &self,
+        reader: &mut LogReader,
+        last: LogAddress,
+        parts: &mut Parts,
+    ) -> Result<(), Gap> {
         let logs = &self.hub.retained;
         match self.owed.as_deref() {
             Some(Owed::Snapshot) => return Err(Gap::Mark),
@@ -374,9 +391,9 @@ impl Watcher {
         }
     }
 
-    /// Its cursor, unless it has an event to give whether or not its topic is touched.
+    /// The cursor, or `None` if an event is due regardless of new touches.
     #[inline]
-    pub(super) fn idle_at(&self) -> Option<Place> {
+    pub(super) fn idle_at(&self) -> Option<LogAddress> {
         self.owed.is_none().then_some(self.cursor)
     }
 
@@ -390,7 +407,7 @@ impl Drop for Watcher {
     fn drop(&mut self) {
         self.signals.release(&self.topic.waiters);
         self.owe(None);
-        self.cease_to_be_reader();
+        self.stop_reading();
         self.hub.leave(&self.topic);
         (self.hub.lagged_watchers).fetch_sub(self.has_lagged.into(), Ordering::Relaxed);
     }

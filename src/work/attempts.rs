@@ -1,7 +1,7 @@
 //! The leases and retries of actions and hooks.
 //!
-//! Their order is a question for their own rows, so they are never claimed from a line. A key has an
-//! entry only from its first lease or failure on, and work that has neither costs nothing here.
+//! Actions and hooks are ordered by their own rows, so they are never claimed from a queue's line.
+//! A key gets an entry only when it has a lease or has failed, so other work costs nothing here.
 
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -22,7 +22,8 @@ pub(crate) struct Attempts<K> {
     keys: PhantomData<fn(K) -> K>,
 }
 
-/// What has come to its end. It stays first until the key fails, is released or is forgotten.
+/// A lease or a backoff that has ended. It stays first in order until its key is failed, released
+/// or forgotten.
 pub(crate) enum Overdue<K> {
     Lease(K),
     Backoff(K),
@@ -49,7 +50,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
         Queued::new(self.entry(view, key)?, view.read_time()).ok()
     }
 
-    /// Notes that a worker has the key, and tells how many attempts in a row have failed.
+    /// Notes that a worker has claimed the key, and returns how many attempts in a row have failed.
     pub(crate) fn begin(
         &self,
         tx: &mut Transaction<'_>,
@@ -59,7 +60,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
         if lease.is_none() && self.entry(tx, key).is_none() {
             return Ok(0);
         }
-        self.with(tx, key, |open, entry| {
+        self.with_entry(tx, key, |open, entry| {
             let failures = entry.failures;
             open.claim(entry, lease).map(|_| failures)
         })
@@ -81,15 +82,15 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
             .entry(tx, key)
             .is_some_and(|entry| entry.stage.end().is_some());
         is_leased
-            .then(|| self.with(tx, key, |open, entry| open.extend(entry, length)))
+            .then(|| self.with_entry(tx, key, |open, entry| open.extend(entry, length)))
             .transpose()
     }
 
-    /// Whether there is to be no other attempt if this one fails.
+    /// Whether the current attempt is the last that `backoff` allows.
     pub(crate) fn is_last(&self, view: &View, key: &K, backoff: Backoff) -> bool {
         backoff.is_spent(
             self.entry(view, key)
-                .map_or(0, |it| it.failures)
+                .map_or(0, |entry| entry.failures)
                 .saturating_add(1),
         )
     }
@@ -103,7 +104,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
         backoff: Backoff,
         delay: Option<Duration>,
     ) -> Result<(), Error> {
-        self.with(tx, key, |open, entry| {
+        self.with_entry(tx, key, |open, entry| {
             let lapsed = entry.stage.end().filter(|end| open.now.has_reached(*end));
             let at = lapsed.map_or(open.now, |end| open.now.moved_to(end));
             open.fail(entry, (at, reason), backoff, delay)
@@ -113,7 +114,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
     /// Ends a claim or a backoff. The key's failures still count.
     pub(crate) fn release(&self, tx: &mut Transaction<'_>, key: &K) -> Result<(), Error> {
         match self.entry(tx, key).map(|entry| entry.failures) {
-            Some(1..) => self.with(tx, key, |open, entry| {
+            Some(1..) => self.with_entry(tx, key, |open, entry| {
                 open.wait(entry, Side::Back, open.now.wall)
             }),
             _ => self.forget(tx, key),
@@ -122,12 +123,12 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
 
     pub(crate) fn forget(&self, tx: &mut Transaction<'_>, key: &K) -> Result<(), Error> {
         match self.entry(tx, key) {
-            Some(_) => self.with(tx, key, |open, entry| open.remove(entry.key)),
+            Some(_) => self.with_entry(tx, key, |open, entry| open.remove(entry.key)),
             None => Ok(()),
         }
     }
 
-    /// Has `act` end each lease and backoff that is over, and tells how many were.
+    /// Calls `act` for each lease and backoff that has ended, and returns how many there were.
     pub(crate) fn expire(
         &self,
         tx: &mut Transaction<'_>,
@@ -137,7 +138,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
         while let Some(overdue) = self.first_overdue(tx)? {
             if !tx.try_expiring(|tx| act(tx, &overdue))? {
                 let (Overdue::Lease(key) | Overdue::Backoff(key)) = &overdue;
-                self.with(tx, key, |open, mut entry| {
+                self.with_entry(tx, key, |open, mut entry| {
                     if let Stage::Claimed { then, .. } = &mut entry.stage {
                         *then = Then::Expire;
                     }
@@ -167,7 +168,7 @@ impl<K: Key + Serialize + DeserializeOwned> Attempts<K> {
         tally.entry(view, &KeyBytes::of(key, self.name).ok()?)
     }
 
-    fn with<T>(
+    fn with_entry<T>(
         &self,
         tx: &mut Transaction<'_>,
         key: &K,

@@ -1,4 +1,4 @@
-//! The right to write, and what becomes of a transaction's writes.
+//! The holder of the writer's lock, which commits, stages or encodes a transaction's writes.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
@@ -7,14 +7,14 @@ use super::entropy::{Entropy, RunId};
 use super::publish::Publisher;
 
 use crate::store::View;
-use crate::store::outbox::{Confirmation, Custody, Pipeline};
+use crate::store::outbox::{Confirmation, HeldBatches, Pipeline};
 use crate::store::txn::Stamp;
 use crate::store::{ChangeSet, Draft, Position, Refusal, Revision, Schema, StoreError};
-use crate::sync::Turn;
+use crate::sync::TurnGuard;
 
 pub(super) type Journal = Box<dyn FnMut(&ChangeSet) -> Result<(), String> + Send>;
 
-/// What every writer of a state uses.
+/// The parts of the store that writers use without the lock.
 pub(super) struct Common {
     pub(super) publisher: Arc<Publisher>,
     pub(super) pipeline: Option<Arc<Pipeline>>,
@@ -27,23 +27,24 @@ impl Common {
     /// Refuses a thread that would wait for its own batch.
     #[inline]
     pub(super) fn check_no_batch_held(&self) -> Result<(), StoreError> {
-        // A halted state refuses at once, and for a better reason.
+        // Skip the check on a halted state, which refuses at once with a more useful error.
         if self.pipeline.is_none() || self.publisher.halted().is_some() {
             return Ok(());
         }
-        let is_free = Custody::of(&self.publisher.published).is_given_up();
+        let is_free = HeldBatches::of(&self.publisher.published).is_released();
         is_free.then_some(()).ok_or(StoreError::HoldsBatch)
     }
 }
 
-/// What only one writer at a time may use.
+/// The parts of the store that the writer's lock protects.
 pub(super) struct Exclusive {
     pub(super) journal: Option<Journal>,
     pub(super) spare: Option<Box<Draft>>,
     entropy: Entropy,
     pub(super) stamp: Stamp,
     run: RunId,
-    /// The highest revision or fencing token of any history that the state has left, or of its own commits.
+    /// The highest revision or fencing token seen so far, in this state's own commits or in any
+    /// history that it has abandoned.
     pub(super) highest_seen: u64,
 }
 
@@ -66,15 +67,16 @@ impl Exclusive {
 
 pub(in crate::store) struct Writer<'a> {
     pub(super) common: &'a Common,
-    pub(super) turn: Turn<'a, Exclusive>,
-    /// That of the newest staged commit which the transaction can read.
+    pub(super) turn: TurnGuard<'a, Exclusive>,
+    /// The confirmation of the newest staged commit that the transaction can read.
     pub(super) basis: Confirmation,
-    /// Whether its thread will block until the commit is confirmed.
+    /// Whether the calling thread will block until the commit is confirmed.
     pub(in crate::store) caller_blocks: bool,
 }
 
 impl Writer<'_> {
-    /// Whether its commits are encoded: for a journal, an outbox or other replicas, or as a debug build's check.
+    /// Whether commits are encoded. They are for a journal, an outbox or a replica, and as a check
+    /// in debug builds.
     pub(in crate::store) fn encodes(&self) -> bool {
         cfg!(debug_assertions)
             || self.turn.journal.is_some()
@@ -98,18 +100,20 @@ impl Writer<'_> {
         self.turn.run
     }
 
-    /// Ends the transaction with no writes. What it has read holds once this is confirmed.
+    /// Ends the transaction without writing. Its reads are valid once the returned confirmation
+    /// succeeds.
     pub(in crate::store) fn abort(self) -> Confirmation {
         self.basis
     }
 
-    /// Publishes or stages the writes of `view`. The result holds once it is confirmed.
+    /// Publishes or stages the writes of `view`. The result is valid once the returned confirmation
+    /// succeeds.
     pub(in crate::store) fn commit(
         mut self,
         view: View,
     ) -> (Result<Revision, Refusal>, Confirmation) {
         let parent = view.base.position;
-        let Some((draft, position)) = self.settle(view) else {
+        let Some((draft, position)) = self.net_writes(view) else {
             return (Ok(parent.revision), self.abort());
         };
         let Some(pipeline) = &self.common.pipeline else {
@@ -137,15 +141,15 @@ impl Writer<'_> {
         let (parent, schema) = (view.base.position, &self.common.schema);
         let encode =
             |(draft, position): (Box<_>, _)| ChangeSet::encode(schema, &draft, parent, position);
-        Ok(self.settle(view).map(encode).transpose()?)
+        Ok(self.net_writes(view).map(encode).transpose()?)
     }
 
-    /// The net writes of `view`, if any, and the position that they lead to. It lets go of the
-    /// view's tables, so that they can be changed in place.
-    fn settle(&mut self, view: View) -> Option<(Box<Draft>, Position)> {
+    /// Returns the net writes of `view`, if any, and the position that they lead to. It drops the
+    /// view's reference to the tables, so that the commit can change them in place.
+    fn net_writes(&mut self, view: View) -> Option<(Box<Draft>, Position)> {
         let revision = view.revision().next();
         let mut draft = view.draft?;
-        if !draft.settle() {
+        if !draft.compact() {
             self.turn.spare = Some(draft);
             return None;
         }
@@ -177,7 +181,7 @@ impl Writer<'_> {
                 return Err(StoreError::Journal { revision, reason }.into());
             }
         } else if cfg!(debug_assertions) {
-            ChangeSet::check_hosts_rows(&self.common.schema, &draft)?;
+            ChangeSet::check_host_rows(&self.common.schema, &draft)?;
         }
         (self.publish(draft, position)).unwrap_or_else(|panic| panic::resume_unwind(panic));
         Ok(revision)

@@ -17,7 +17,7 @@ const SECTION_BYTES: usize = 256 * 1024;
 
 type Sink<'a> = dyn FnMut(Section<'static>) -> Result<(), EncodingError> + 'a;
 
-/// Encodes rows, and hands each finished section on.
+/// Encodes rows, and passes each finished section to the sink.
 pub(in crate::store) struct RowWriter<'a> {
     pub(super) sink: &'a mut Sink<'a>,
     pub(super) purpose: Purpose,
@@ -39,7 +39,7 @@ impl RowWriter<'_> {
         let mut rows = rows.peekable();
         while let Some((key, row)) = rows.next() {
             bytes.reserve(256);
-            let written = self.purpose.write_row(&mut bytes, key, row, packing);
+            let written = self.purpose.encode_row(&mut bytes, key, row, packing);
             written.map_err(|reason| unencodable::<R>(key, reason))?;
             count += 1;
             has_secret =
@@ -61,12 +61,12 @@ impl RowWriter<'_> {
     }
 }
 
-/// Refuses a host's row that a commit could not encode.
+/// Checks that a commit would be able to encode a host's row.
 pub(in crate::store) fn check_row<R: Record>(
     key: &R::Key,
     row: &Row<R>,
 ) -> Result<(), EncodingError> {
-    let written = Purpose::Storage.write_row(&mut Vec::new(), key, Some(row), None);
+    let written = Purpose::Storage.encode_row(&mut Vec::new(), key, Some(row), None);
     written.map_err(|reason| unencodable::<R>(key, reason))
 }
 
@@ -76,7 +76,7 @@ fn unencodable<R: Record>(key: &R::Key, reason: String) -> EncodingError {
 }
 
 impl Purpose {
-    fn write_row<R: Record>(
+    fn encode_row<R: Record>(
         self,
         bytes: &mut Vec<u8>,
         key: &R::Key,
@@ -96,7 +96,8 @@ impl Purpose {
         }
     }
 
-    /// It gives the value as it will be read back, unless it never will be.
+    /// Encodes a value. For storage it also returns the value as it will be decoded. A digest is
+    /// never decoded, so it gets `None`.
     fn write<T: PartialEq + Serialize + DeserializeOwned>(
         self,
         bytes: &mut Vec<u8>,
@@ -109,7 +110,8 @@ impl Purpose {
     }
 }
 
-/// Decodes one section, of a change set for `revision` or of an image at it.
+/// Decodes one section of a change set or an image. `revision` is the revision of that change set
+/// or image.
 pub(in crate::store) struct RowReader<'a> {
     pub(super) section: &'a Section<'a>,
     pub(super) kind: FrameKind,

@@ -1,4 +1,4 @@
-//! Waiting to learn whether a staged commit holds.
+//! Waiting for the outcome of a staged commit.
 
 use std::mem;
 use std::sync::Arc;
@@ -10,13 +10,13 @@ use crate::store::StoreError;
 use crate::store::commit::trace::Span;
 use crate::sync::{Mutex, block_on};
 
-/// The outcome of one staged commit. Its own caller waits for it, and so does any who read it and
-/// wrote nothing.
+/// The outcome of one staged commit. The commit's caller waits for it, and so does every
+/// transaction that read the commit and wrote nothing.
 #[derive(Clone, Default)]
-pub(super) struct Signal(Arc<Mutex<Waiting>>);
+pub(super) struct Signal(Arc<Mutex<SignalState>>);
 
 #[derive(Default)]
-struct Waiting {
+struct SignalState {
     outcome: Option<Result<(), StoreError>>,
     wakers: Slab<Waker>,
 }
@@ -28,8 +28,8 @@ impl Signal {
         signal
     }
 
-    /// It gives the wakers, to be woken once no lock is held.
-    pub(super) fn settle(&self, outcome: Result<(), StoreError>) -> impl Iterator<Item = Waker> {
+    /// Sets the outcome, and returns the wakers. The caller must wake them when it holds no lock.
+    pub(super) fn resolve(&self, outcome: Result<(), StoreError>) -> impl Iterator<Item = Waker> {
         let mut waiting = self.0.lock();
         waiting.outcome = Some(outcome);
         let wakers = mem::take(&mut waiting.wakers);
@@ -41,7 +41,7 @@ impl Signal {
 #[derive(Default)]
 pub(crate) struct Confirmation {
     signal: Option<Signal>,
-    /// Where its waker is.
+    /// The slab key of this waiter's waker, and the span that traces the wait.
     waiting: Option<(usize, Span)>,
 }
 
@@ -71,7 +71,7 @@ impl Confirmation {
         let Some(Signal(signal)) = &self.signal else {
             return Poll::Ready(Ok(()));
         };
-        // Cloning and dropping a waker run a host's code, so both are done outside the lock.
+        // Cloning and dropping a waker run host code, so both are done outside the lock.
         let mut waker = waker.clone();
         let mut waiting = signal.lock();
         if let Some(outcome) = &waiting.outcome {

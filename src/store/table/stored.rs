@@ -36,8 +36,8 @@ impl<R: Record> Table<R> {
         Some((slot, self.indexes.get(slot)?.typed()?))
     }
 
-    /// The edit that stores `record` at `revision` in place of `old`, which is what the
-    /// transaction reads under `key`, unless the two are equal.
+    /// Returns the edit that replaces `old` with `record` at `revision`, or `None` if they are
+    /// equal. `old` is the row that the transaction currently reads under `key`.
     #[inline]
     pub(crate) fn plan_replace(
         &self,
@@ -73,7 +73,8 @@ pub(crate) trait AnyTable: Any + Send + Sync {
     fn is_private(&self) -> bool;
     fn index_names(&self) -> Vec<&'static str>;
     fn len(&self) -> usize;
-    /// What leads here from an earlier table. One of another record type counts as empty.
+    /// Lists the differences from an earlier table. An earlier table of another record type counts
+    /// as empty.
     fn differences<'a>(
         &'a self,
         earlier: Option<&'a dyn AnyTable>,
@@ -81,7 +82,7 @@ pub(crate) trait AnyTable: Any + Send + Sync {
     /// A copy that shares all its tree nodes with this one.
     fn share(&self) -> Arc<dyn AnyTable>;
     fn draft(&self) -> Box<dyn AnyTableDraft>;
-    /// No row of it may be later than `revision`.
+    /// Checks the rows' keys and revisions, and the indexes. No row may be newer than `revision`.
     fn audit(&self, revision: Revision, audit: &mut Audit);
 }
 
@@ -140,7 +141,7 @@ impl<R: Record> AnyTable for Table<R> {
             );
         }
         for index in &self.indexes {
-            for key in index.misfiled(&self.rows) {
+            for key in index.wrongly_indexed(&self.rows) {
                 let rule = format!(
                     "the index {:?} lists it under just its values",
                     index.name()
@@ -168,9 +169,10 @@ impl<R: Record> AnyTable for Table<R> {
 pub(crate) struct TableDraft<R: Record> {
     pub(crate) rows: Edits<R::Key, R>,
     indexes: Vec<IndexSlot<R>>,
-    /// If the table is tracked, the keys written since they were last taken, and their rows then.
+    /// For a tracked table: each key written since `on_change` last saw it, with the row that it
+    /// had then.
     pub(crate) unseen: BTreeMap<R::Key, Option<Row<R>>>,
-    /// What would take back each step of the operations now running.
+    /// The undo log of the atomic operations that are running.
     undo: Vec<Undo<R>>,
 }
 
@@ -187,7 +189,7 @@ struct IndexSlot<R: Record> {
 enum Undo<R: Record> {
     /// A key, the row that it had, and whether the write made the key unseen.
     Write(R::Key, Option<Row<R>>, bool),
-    Take(R::Key, Option<Row<R>>),
+    MarkSeen(R::Key, Option<Row<R>>),
 }
 
 impl<R: Record> TableDraft<R> {
@@ -197,14 +199,15 @@ impl<R: Record> TableDraft<R> {
         self.rows.over(&base.rows).get(key)
     }
 
-    /// The draft of the table's `slot`th index, if that has been written.
+    /// The draft of the table's `slot`th index, if the transaction has written to that index.
     #[inline]
     pub(crate) fn index<V: Key>(&self, slot: usize) -> Option<&IndexDraft<R::Key, R, V>> {
         let index = self.indexes.get(slot).filter(|index| index.is_written)?;
         index.draft.typed()
     }
 
-    /// Makes `edit`, or refuses it whole. If it is `undoable`, `undo_one` can take it back.
+    /// Applies `edit` to the table and its indexes, or changes nothing on an error. If `undoable`
+    /// is set, `undo_one` can revert the edit.
     pub(crate) fn write(
         &mut self,
         base: &Table<R>,
@@ -229,10 +232,11 @@ impl<R: Record> TableDraft<R> {
         Ok(())
     }
 
-    /// The row that an unseen key had. If that is `undoable`, `undo_one` makes it unseen again.
+    /// Marks a key as seen, and returns the row that it had when it was last seen. If `undoable` is
+    /// set, `undo_one` makes the key unseen again.
     pub(crate) fn take_unseen(&mut self, key: &R::Key, undoable: bool) -> Option<Option<Row<R>>> {
         let (key, old) = self.unseen.remove_entry(key)?;
-        (self.undo).extend(undoable.then(|| Undo::Take(key, old.clone())));
+        (self.undo).extend(undoable.then(|| Undo::MarkSeen(key, old.clone())));
         Some(old)
     }
 
@@ -261,15 +265,16 @@ impl<R: Record> TableDraft<R> {
     }
 }
 
-/// A [`TableDraft`] of any record type. Each `base` is the table that it was made from.
+/// A [`TableDraft`] of any record type. Each `base` argument must be the table that the draft was
+/// made from.
 pub(crate) trait AnyTableDraft: Any + Send + Sync {
     fn undo_one(&mut self, base: &dyn AnyTable);
     fn forget_undo(&mut self);
     /// Another draft with the same edits.
     fn copy(&self, base: &dyn AnyTable) -> Box<dyn AnyTableDraft>;
-    /// Reduces the edits to their net effect, and tells whether there is any.
-    fn settle(&mut self) -> bool;
-    fn check_settled(&self, base: &dyn AnyTable) -> Result<(), StoreError>;
+    /// Reduces the edits to their net effect, and returns whether any remain.
+    fn compact(&mut self) -> bool;
+    fn check_unique(&self, base: &dyn AnyTable) -> Result<(), StoreError>;
     fn apply(&mut self, base: &mut dyn AnyTable, reuse: Reuse);
     fn clear(&mut self);
 }
@@ -293,7 +298,7 @@ impl<R: Record> AnyTableDraft for TableDraft<R> {
                 }
                 self.write_as_is(base, key, old);
             }
-            Some((_, Undo::Take(key, old))) => drop(self.unseen.insert(key, old)),
+            Some((_, Undo::MarkSeen(key, old))) => drop(self.unseen.insert(key, old)),
             None => {}
         }
     }
@@ -313,10 +318,10 @@ impl<R: Record> AnyTableDraft for TableDraft<R> {
         copy
     }
 
-    fn settle(&mut self) -> bool {
-        self.rows.settle();
+    fn compact(&mut self) -> bool {
+        self.rows.compact();
         self.written_indexes()
-            .for_each(|index| index.draft.settle());
+            .for_each(|index| index.draft.compact());
         let changed = !self.rows.list().is_empty();
         if !changed {
             self.clear();
@@ -324,10 +329,10 @@ impl<R: Record> AnyTableDraft for TableDraft<R> {
         changed
     }
 
-    fn check_settled(&self, base: &dyn AnyTable) -> Result<(), StoreError> {
+    fn check_unique(&self, base: &dyn AnyTable) -> Result<(), StoreError> {
         let indexes = base.typed::<R>().into_iter().flat_map(|base| &base.indexes);
         (self.indexes.iter().zip(indexes))
-            .try_for_each(|(index, stored)| index.draft.check_settled(&**stored))
+            .try_for_each(|(index, stored)| index.draft.check_unique(&**stored))
             .map_err(not_unique::<R>)
     }
 

@@ -1,4 +1,4 @@
-//! Comparing two versions of a tree, at the cost of where they differ.
+//! Compares two versions of a tree, in time proportional to their differences.
 
 use std::cmp::Ordering;
 use std::iter::Zip;
@@ -10,7 +10,7 @@ use super::tree::{Child, Tree};
 /// A key with its value in the earlier tree and in the later one.
 pub(super) type EntryPair<'a, K, V> = (&'a K, Option<&'a V>, Option<&'a V>);
 
-/// The entries of two trees in key order, but for those in the nodes that the two share.
+/// Merges the entries of two trees in key order, skipping the nodes that the trees share.
 pub(super) fn unshared<'a, K: Ord, V>(
     earlier: Option<&'a Tree<K, V>>,
     later: Option<&'a Tree<K, V>>,
@@ -19,28 +19,28 @@ pub(super) fn unshared<'a, K: Ord, V>(
     std::iter::from_fn(move || {
         loop {
             let order = match (old.peek(), new.peek()) {
-                (Next::End, Next::End) => return None,
-                (Next::Node(a, _), Next::Node(b, _)) if is_same(a, b) => {
+                (WalkItem::End, WalkItem::End) => return None,
+                (WalkItem::Node(a, _), WalkItem::Node(b, _)) if is_same(a, b) => {
                     old.skip();
                     new.skip();
                     continue;
                 }
-                // The taller one may hold the other.
-                (Next::Node(_, a), Next::Node(_, b)) if a < b => {
+                // Open the taller node first, since it may contain the other.
+                (WalkItem::Node(_, a), WalkItem::Node(_, b)) if a < b => {
                     new.open();
                     continue;
                 }
-                (Next::Node(..), _) => {
+                (WalkItem::Node(..), _) => {
                     old.open();
                     continue;
                 }
-                (_, Next::Node(..)) => {
+                (_, WalkItem::Node(..)) => {
                     new.open();
                     continue;
                 }
-                (Next::Entry(a), Next::Entry(b)) => a.cmp(b),
-                (Next::Entry(_), Next::End) => Ordering::Less,
-                (Next::End, Next::Entry(_)) => Ordering::Greater,
+                (WalkItem::Entry(a), WalkItem::Entry(b)) => a.cmp(b),
+                (WalkItem::Entry(_), WalkItem::End) => Ordering::Less,
+                (WalkItem::End, WalkItem::Entry(_)) => Ordering::Greater,
             };
             let old = order.is_le().then(|| old.entries.next()).flatten();
             let new = order.is_ge().then(|| new.entries.next()).flatten();
@@ -57,14 +57,15 @@ fn is_same<K, V>(a: &Child<K, V>, b: &Child<K, V>) -> bool {
     }
 }
 
-enum Next<'a, K, V> {
+enum WalkItem<'a, K, V> {
     Entry(&'a K),
-    /// With its height, which is 0 for a leaf.
+    /// A subtree and its height, which is 0 for a leaf.
     Node(&'a Child<K, V>, usize),
     End,
 }
 
-/// What is left of a tree: the rest of one leaf, and then whole nodes, the next one last.
+/// The unvisited part of a tree: the rest of the current leaf, and a stack of subtrees with the
+/// next on top.
 struct Walk<'a, K, V> {
     entries: Zip<slice::Iter<'a, K>, slice::Iter<'a, V>>,
     nodes: Vec<(&'a Child<K, V>, usize)>,
@@ -84,11 +85,11 @@ impl<'a, K, V> Walk<'a, K, V> {
         }
     }
 
-    fn peek(&self) -> Next<'a, K, V> {
+    fn peek(&self) -> WalkItem<'a, K, V> {
         match (self.entries.clone().next(), self.nodes.last()) {
-            (Some((key, _)), _) => Next::Entry(key),
-            (None, Some(&(node, height))) => Next::Node(node, height),
-            (None, None) => Next::End,
+            (Some((key, _)), _) => WalkItem::Entry(key),
+            (None, Some(&(node, height))) => WalkItem::Node(node, height),
+            (None, None) => WalkItem::End,
         }
     }
 

@@ -1,33 +1,10 @@
-//! Keeping each write to the record types of the data's own version.
+//! Restricts writes to the record types of the data's schema version.
 
+use super::phase::MigrationPhase;
 use super::{Transaction, View};
-use crate::Error;
 use crate::store::{Record, SchemaVersion, StoreError, VersionRecord};
 
-/// How a transaction stands to the program's migrations.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Footing {
-    /// The transaction began on data of the program's version.
-    Current,
-    /// The transaction began on older data, or on a state with no commit yet.
-    Behind,
-    /// The migration to this version is running.
-    Migrating(SchemaVersion),
-    /// A migration has run in this transaction, and may have failed.
-    AfterMigration,
-}
-
-impl Footing {
-    #[inline]
-    pub(super) fn of(view: &View) -> Self {
-        let program = view.program_version();
-        match program == SchemaVersion::default() || view.stored_version() == program {
-            true => Self::Current,
-            false => Self::Behind,
-        }
-    }
-}
-
+/// # Migrations
 impl View {
     /// The number of the last [migration](crate::migration) that the state was built with.
     #[must_use]
@@ -36,8 +13,8 @@ impl View {
         self.base.schema.program_version
     }
 
-    /// The number of the last [migration](crate::migration) that the rows have been through. A state with no
-    /// commit yet has the program's version, and its first commit records that.
+    /// The number of the last [migration](crate::migration) that the rows have been through. A
+    /// state with no commit yet has the program's version, and its first commit records that.
     #[must_use]
     pub fn data_version(&self) -> SchemaVersion {
         match self.revision().get() {
@@ -46,8 +23,9 @@ impl View {
         }
     }
 
-    /// Whether the rows are older than the program. Until [`migrate`](Transaction::migrate) has run, every other
-    /// transaction is refused, and the tables that the migrations fill read as empty.
+    /// Whether the rows are older than the program. Until [`migrate`](Transaction::migrate) has
+    /// run, every other transaction is refused, and the tables that the migrations fill read as
+    /// empty.
     #[must_use]
     pub fn needs_migration(&self) -> bool {
         self.data_version() < self.program_version()
@@ -57,8 +35,8 @@ impl View {
         (self.peek::<VersionRecord>(&())).map_or_else(SchemaVersion::default, |record| record.0)
     }
 
-    /// Empties the tables that are retired at the stored version. A change set does not list these removals,
-    /// so both the migration and the decoding of its commit end here.
+    /// Empties the tables that are retired at the stored version. A change set does not list these
+    /// removals, so both a migration and the decoding of its commit call this.
     pub(in crate::store) fn empty_retired_tables(&mut self) {
         let (schema, version) = (self.base.schema.clone(), self.stored_version());
         (schema.retired_at(version)).for_each(|codec| codec.remove_all(self));
@@ -74,47 +52,46 @@ impl View {
 }
 
 impl Transaction<'_> {
-    /// Runs `work` as the migration to `version`, and then retires that migration's old tables. It cannot be
-    /// undone in part, so the caller must have begun an all-or-nothing operation before the first write.
+    /// Runs `work` as the migration to `version`, and then empties the tables that it retires.
+    /// Emptying is not logged for undo, so the caller must begin an atomic operation before the
+    /// transaction's first write.
     pub(crate) fn migrate_to<E: From<StoreError>>(
         &mut self,
         version: SchemaVersion,
         work: impl FnOnce(&mut Self) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.footing = Footing::Migrating(version);
-        let result = work(self).and_then(|()| Ok(self.put_row(VersionRecord(version))?));
-        self.footing = Footing::AfterMigration;
+        self.phase = MigrationPhase::Migrating(version);
+        let result = work(self).and_then(|()| Ok(self.write_row(VersionRecord(version))?));
+        self.phase = MigrationPhase::AfterMigration;
         result.map(|()| self.view.empty_retired_tables())
     }
 
-    /// The error for a transaction whose function gave `own`. On data that needs a migration the function saw empty
-    /// tables, so its own error would mislead, unless it tried to migrate.
-    pub(crate) fn blame<E: From<Error>>(&self, own: E) -> E {
-        match (self.footing == Footing::Behind).then(|| self.check_migrated()) {
-            Some(Err(unmigrated)) => Error::from(unmigrated).into(),
-            _ => own,
-        }
+    /// Returns the error that should replace the error of a failed transaction, if its data needs a
+    /// migration and it did not try to migrate. Such a transaction saw empty tables, so its own
+    /// error would mislead.
+    pub(crate) fn missing_migration(&self) -> Option<StoreError> {
+        (self.phase == MigrationPhase::Behind).then(|| self.check_migrated().err())?
     }
 
     pub(crate) fn is_migrating(&self) -> bool {
-        matches!(self.footing, Footing::Migrating(_))
+        matches!(self.phase, MigrationPhase::Migrating(_))
     }
 
     /// Refuses a write with a record type that the data's version does not have.
     #[inline(never)]
     pub(super) fn check_version_of<R: Record>(&self) -> Result<(), StoreError> {
         let (schema, id) = (&self.base.schema, self.table_id::<R>()?);
-        let (exists, version) = match self.footing {
-            Footing::Migrating(version) => {
+        let (exists, version) = match self.phase {
+            MigrationPhase::Migrating(version) => {
                 let either = [version.previous(), version];
                 let exists = either.iter().any(|version| schema.has_at::<R>(*version));
                 (exists, version)
             }
-            Footing::Behind | Footing::AfterMigration => {
+            MigrationPhase::Behind | MigrationPhase::AfterMigration => {
                 self.check_migrated()?;
                 (!schema.is_retired(id), schema.program_version)
             }
-            Footing::Current => (!schema.is_retired(id), schema.program_version),
+            MigrationPhase::Current => (!schema.is_retired(id), schema.program_version),
         };
         exists.then_some(()).ok_or(StoreError::OtherVersion {
             table: R::TABLE,
@@ -123,15 +100,21 @@ impl Transaction<'_> {
         })
     }
 
-    /// Refuses to commit on data that needs a migration, and has a state's first commit record its version.
+    /// Refuses to commit on data that needs a migration. On a state's first commit, it stores the
+    /// program's version.
     #[inline]
-    pub(super) fn carry_version(&mut self) -> Result<(), StoreError> {
-        if self.footing == Footing::Current {
+    pub(super) fn record_version(&mut self) -> Result<(), StoreError> {
+        if self.phase == MigrationPhase::Current {
             return Ok(());
         }
         self.check_migrated()?;
-        match self.view.draft.as_mut().is_some_and(|draft| draft.settle()) {
-            true => self.put_row(VersionRecord(self.program_version())),
+        match self
+            .view
+            .draft
+            .as_mut()
+            .is_some_and(|draft| draft.compact())
+        {
+            true => self.write_row(VersionRecord(self.program_version())),
             false => Ok(()),
         }
     }

@@ -13,8 +13,9 @@ use crate::store::{
 /// An index, with its table and its place among that table's indexes.
 type PlacedIndex<'a, R, V> = (TableId, usize, &'a IndexTree<<R as Record>::Key, R, V>);
 
-/// Everything that can be read. A [`Snapshot`](crate::Snapshot) and a [`Transaction`](crate::Transaction) both
-/// deref to it, so a function that takes a `&View` works on either.
+/// Read access to a state. A [`Snapshot`](crate::Snapshot) and a
+/// [`Transaction`](crate::Transaction) both deref to a view, so a function that takes a `&View`
+/// works on either.
 ///
 /// A transaction's view includes its own writes. A table that was never registered reads as
 /// empty, since every write to it is refused.
@@ -34,10 +35,11 @@ type PlacedIndex<'a, R, V> = (TableId, usize, &'a IndexTree<<R as Record>::Key, 
 pub struct View {
     pub(in crate::store) base: Arc<Tables>,
     pub(in crate::store) draft: Option<Box<Draft>>,
-    /// What [`View::converted`] has made.
+    /// The cached result of [`View::converted`].
     pub(super) converted: OnceLock<Box<View>>,
 }
 
+/// # Rows: by key
 impl View {
     pub(in crate::store) fn new(base: Arc<Tables>, draft: Option<Box<Draft>>) -> Self {
         let converted = OnceLock::new();
@@ -88,13 +90,14 @@ impl View {
         self.prefixed(R::Key::first, &first.as_key())
     }
 
-    /// [`View::get`] without taking a handle.
+    /// Like [`View::get`], but borrows the row instead of cloning its handle.
     #[inline]
     pub(crate) fn peek<R: Record>(&self, key: &R::Key) -> Option<&Row<R>> {
         self.layered::<R>()?.get(key)
     }
 
-    /// The rows whose keys start with `prefix`, where `part` picks the part that keys sort by first.
+    /// The rows whose keys start with `prefix`, where `part` picks the part that keys sort by
+    /// first.
     pub(crate) fn prefixed<'a, R: Record, T: Ord>(
         &'a self,
         part: fn(&R::Key) -> &T,
@@ -123,7 +126,8 @@ impl View {
         self.declared_entries(index, &values).map(|(_, row)| row)
     }
 
-    /// The last row of a built-in index whose value passes `is_early`, which must pass a prefix of them.
+    /// The last row of a built-in index whose value satisfies `is_early`. The predicate must be
+    /// true for a prefix of the values, and false for the rest.
     #[cfg(feature = "stack")]
     pub(crate) fn last_where<R: Record, V: Key>(
         &self,
@@ -170,7 +174,7 @@ impl View {
         )
     }
 
-    /// The entries of an index under one value, from a row's key on.
+    /// The entries that an index lists under one value, starting at the row key `start`.
     pub(crate) fn value_entries<R: Record, V: Key>(
         &self,
         index: Index<R, V>,
@@ -210,7 +214,7 @@ impl View {
     pub(crate) fn audit_tables(&self, audit: &mut Audit) {
         let (mut tables, mut revision) = (Tables::clone(&self.base), self.revision());
         if let Some(mut draft) = self.draft.as_ref().map(|draft| draft.copy(&self.base)) {
-            draft.settle();
+            draft.compact();
             draft.apply(&mut tables, Reuse::No);
             revision = revision.next();
         }
@@ -220,8 +224,8 @@ impl View {
     /// The decoded rows as a draft that is ready to be applied.
     pub(in crate::store) fn into_checked_draft(self) -> Result<Box<Draft>, StoreError> {
         let mut draft = self.draft.unwrap_or_default();
-        draft.settle();
-        draft.check_settled(&self.base)?;
+        draft.compact();
+        draft.check_unique(&self.base)?;
         Ok(draft)
     }
 
@@ -230,8 +234,8 @@ impl View {
         id.ok_or(StoreError::UnknownTable { table: R::TABLE })
     }
 
-    /// The table of the index with this name, its place among that table's indexes, and the index
-    /// as it was declared: the caller's may have another function.
+    /// Returns the index's table, its slot in that table, and the index as it was declared. Indexes
+    /// are matched by name, so the caller's copy may have a different function.
     pub(crate) fn declared_index<R: Record, V: Key>(
         &self,
         index: Index<R, V>,

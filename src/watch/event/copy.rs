@@ -7,8 +7,9 @@ use crate::store::{
     Detached, DetachedWrites, Position, Record, Schema, Snapshot, StoreError, Versioned,
 };
 
-/// The rows that a client has been sent, to be queried like the state itself: with the tables' own types and
-/// indexes, and with each row's own revisions. It ignores the tables that it was not given.
+/// A client's copy of the rows that it has received. Query it like the state itself: it has the
+/// tables' own types and indexes, and each row keeps its revisions. Tables that were not added to
+/// the copy are ignored.
 ///
 /// ```
 /// # #[cfg(feature = "fleet")] {
@@ -29,7 +30,7 @@ use crate::store::{
 pub struct LocalCopy {
     tables: Vec<CopiedTable>,
     shown: Detached,
-    stage: Stage,
+    progress: CopyProgress,
 }
 
 struct CopiedTable {
@@ -37,23 +38,24 @@ struct CopiedTable {
     write: fn(&JsonEvent, &mut DetachedWrites<'_>) -> Result<(), CopyError>,
 }
 
-enum Stage {
+enum CopyProgress {
     NeedsSnapshot,
-    /// The pages of a snapshot so far. They are shown once the last has come.
+    /// The pages of a snapshot received so far. They become visible when the last page arrives.
     Paging(Detached),
     Following,
 }
 
-/// Why a [`LocalCopy`] refused an event. It keeps the rows that it had, and then needs a snapshot, to which its
-/// [position](LocalCopy::position) leads.
+/// Why a [`LocalCopy`] refused an event. The copy keeps its rows, but needs a new snapshot.
+/// Resuming from its [position](LocalCopy::position) delivers one.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum CopyError {
-    /// Changes came without a whole snapshot before them, or a later page without the first. Or they are no newer
-    /// than the copy, or are of another selection.
+    /// The event cannot follow the previous one. Either changes arrived before a complete snapshot,
+    /// a page arrived without the first page, or the changes are not newer than the copy or belong
+    /// to another selection.
     #[error("cannot copy the event at {position}: it does not follow the last one that was copied")]
     OutOfOrder {
-        /// That of the event.
+        /// The position of the event.
         position: Position,
     },
     /// A row does not fit the type of its table.
@@ -61,7 +63,7 @@ pub enum CopyError {
     Unreadable {
         /// The table.
         table: &'static str,
-        /// What does not fit.
+        /// The decoding error.
         cause: serde_json::Error,
     },
 }
@@ -73,15 +75,16 @@ impl LocalCopy {
         Self {
             tables: Vec::new(),
             shown: Detached::new(Schema::default()),
-            stage: Stage::NeedsSnapshot,
+            progress: CopyProgress::NeedsSnapshot,
         }
     }
 
-    /// An empty copy that has the table of `R` as well.
+    /// Adds the table of `R`, and empties the copy.
     ///
     /// # Errors
     ///
-    /// [`StoreError::DuplicateTable`] or [`StoreError::DuplicateIndex`] if two have one name.
+    /// [`StoreError::DuplicateTable`] or [`StoreError::DuplicateIndex`] if two tables, or two
+    /// indexes of a table, share a name.
     pub fn table<R: Record>(self) -> Result<Self, StoreError> {
         let (mut tables, mut schema) = (self.tables, Schema::default());
         (tables.iter()).for_each(|table| (table.register)(&mut schema));
@@ -94,29 +97,30 @@ impl LocalCopy {
         Ok(Self {
             tables,
             shown: Detached::new(schema),
-            stage: Stage::NeedsSnapshot,
+            progress: CopyProgress::NeedsSnapshot,
         })
     }
 
-    /// Takes in the next event or page, whole or not at all. A snapshot that comes in pages replaces the rows
-    /// only with its last page. Give it every message in order, since it cannot tell that one was left out.
+    /// Applies the next event or page atomically. A paged snapshot replaces the rows only when its
+    /// last page arrives. Pass every message in order, because the copy cannot detect a missing
+    /// one.
     ///
     /// # Errors
     ///
-    /// A [`CopyError`]. Connect again then, with the copy's position.
+    /// A [`CopyError`]. After an error, reconnect and resume from the copy's position.
     pub fn apply(&mut self, event: &JsonEvent) -> Result<(), CopyError> {
         let position = event.position();
         let write = |writes: &mut DetachedWrites<'_>| {
             (self.tables.iter()).try_for_each(|table| (table.write)(event, writes))
         };
-        let mut paged = match std::mem::replace(&mut self.stage, Stage::NeedsSnapshot) {
+        let mut paged = match std::mem::replace(&mut self.progress, CopyProgress::NeedsSnapshot) {
             _ if event.is_snapshot() => Some(self.shown.emptied()),
-            Stage::Paging(paged)
+            CopyProgress::Paging(paged)
                 if event.is_page() && paged.snapshot().revision() == position.revision() =>
             {
                 Some(paged)
             }
-            Stage::Following
+            CopyProgress::Following
                 if !event.is_page() && position.can_follow(self.shown.snapshot().position()) =>
             {
                 None
@@ -124,30 +128,32 @@ impl LocalCopy {
             _ => return Err(CopyError::OutOfOrder { position }),
         };
         (paged.as_mut().unwrap_or(&mut self.shown)).advance(position, write)?;
-        self.stage = match paged {
-            Some(paged) if event.has_more() => Stage::Paging(paged),
+        self.progress = match paged {
+            Some(paged) if event.has_more() => CopyProgress::Paging(paged),
             Some(paged) => {
                 self.shown = paged;
-                Stage::Following
+                CopyProgress::Following
             }
-            None => Stage::Following,
+            None => CopyProgress::Following,
         };
         Ok(())
     }
 
-    /// The rows as of the last whole event. Clone it to keep them or to hand them to another thread.
+    /// The rows as of the last complete event. Clone the snapshot to keep it or to send it to
+    /// another thread.
     #[must_use]
     pub fn snapshot(&self) -> &Snapshot {
         self.shown.snapshot()
     }
 
-    /// Whether it has a whole snapshot, and every event that it was given since.
+    /// Whether the copy holds a complete snapshot, and has applied every event since.
     #[must_use]
     pub fn is_following(&self) -> bool {
-        matches!(self.stage, Stage::Following)
+        matches!(self.progress, CopyProgress::Following)
     }
 
-    /// Where to [resume](crate::Watcher::resume) on connecting. Unless the copy is following, that leads to a snapshot.
+    /// Where to [resume](crate::Watcher::resume) on connecting. If the copy is not following,
+    /// resuming there delivers a snapshot.
     #[must_use]
     pub fn position(&self) -> Position {
         match self.is_following() {

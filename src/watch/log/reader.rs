@@ -4,52 +4,52 @@ use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
 
-use super::place::{Place, SegmentId, TopicId};
+use super::address::{LogAddress, SegmentId, TopicId};
 use super::segment::{Part, Parts, Segment};
 use super::table::Retained;
 
-/// Why the logs cannot give what a watcher is owed.
+/// Why the logs cannot supply a watcher's unread changes.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Gap {
-    /// Some of it has left.
+    /// Some of the changes were evicted.
     Lag,
     /// The state was restored.
     Mark,
 }
 
-/// The segment that a watcher last read of each table. It reaches those, and the ones after them,
-/// without a lock. They are not kept alive, so a watcher that stalls holds no row.
+/// Remembers the segment that a watcher last read in each table, so that it reaches that segment
+/// and the next without a lock. The references are weak, so a stalled watcher keeps no row alive.
 #[derive(Clone, Default)]
 pub(crate) struct LogReader(SmallVec<[(SegmentId, Weak<Segment>); 1]>);
 
 impl LogReader {
-    /// Adds a topic's touches after `cursor` and up to `last` to `parts`, and puts those in order.
+    /// Adds a topic's touches after `cursor` and up to `last` to `parts`, and sorts the parts.
     pub(crate) fn gather(
         &mut self,
         logs: &[Arc<Retained>],
         topic: TopicId,
-        (cursor, mut last): (Place, Place),
+        (cursor, mut last): (LogAddress, LogAddress),
         parts: &mut Parts,
     ) -> Result<(), Gap> {
         while last != cursor {
             let gap = if last.is_mark() { Gap::Mark } else { Gap::Lag };
-            let (part, before) = self.follow(logs, topic, (cursor, last)).ok_or(gap)?;
+            let (part, before) = self.follow_link(logs, topic, (cursor, last)).ok_or(gap)?;
             parts.push(part);
             last = before;
         }
         if parts.len() > 1 {
-            put_in_order(parts);
+            sort_and_merge(parts);
         }
         Ok(())
     }
 
-    /// The touches after `cursor` that the link at `last` leads to, and the touch before those.
-    fn follow(
+    /// Follows the link at `last`. Returns its touches after `cursor`, and the touch before them.
+    fn follow_link(
         &mut self,
         logs: &[Arc<Retained>],
         topic: TopicId,
-        (cursor, last): (Place, Place),
-    ) -> Option<(Part, Place)> {
+        (cursor, last): (LogAddress, LogAddress),
+    ) -> Option<(Part, LogAddress)> {
         let segment = self.segment(logs, last.segment())?;
         let (shown, before) = segment.link(last.slot(), topic)?.after((cursor, last));
         Some((Part { segment, shown }, before))
@@ -93,8 +93,9 @@ impl LogReader {
     }
 }
 
-/// A topic of several tables may come back to a segment many times.
-fn put_in_order(parts: &mut Parts) {
+/// Sorts the parts, and merges those of the same segment. A topic of several tables may visit a
+/// segment many times.
+fn sort_and_merge(parts: &mut Parts) {
     parts.sort_unstable_by_key(|part| part.segment.id);
     parts.dedup_by(|later, earlier| {
         let is_same = later.segment.id == earlier.segment.id;

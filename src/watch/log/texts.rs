@@ -6,9 +6,10 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::place::{SLOTS, Sides};
+use super::address::{SLOTS, Sides};
 
-/// How a log's bytes are shared between its rows, which the writer adds, and their texts, which readers add.
+/// How a log's bytes are shared between its rows, which the writer adds, and their texts, which
+/// readers add.
 pub(super) struct Budget {
     limit: usize,
     rows: AtomicUsize,
@@ -34,14 +35,14 @@ impl Budget {
         self.texts.load(Relaxed)
     }
 
-    /// Whether a log with so many bytes of rows should let some go. Once readers have encoded any change, a
-    /// quarter is kept free for the texts of the newest.
+    /// Whether a log with `rows` bytes of rows should evict some. Once a reader has encoded any
+    /// change, a quarter of the budget is kept free for the texts of new changes.
     pub(super) fn is_crowded(&self, rows: usize) -> bool {
         self.is_wanted.load(Relaxed)
             && rows.saturating_add(self.texts()) > self.limit - self.limit / 4
     }
 
-    fn take(&self, bytes: usize) -> bool {
+    fn try_charge(&self, bytes: usize) -> bool {
         self.is_wanted.store(true, Relaxed);
         let room = self.limit.saturating_sub(self.rows.load(Relaxed));
         let add = |texts: usize| texts.checked_add(bytes).filter(|texts| *texts <= room);
@@ -50,12 +51,12 @@ impl Budget {
 }
 
 /// A change has one text with its old row alone, one with its new row, and one with both.
-type Table = [[OnceLock<Box<[u8]>>; 3]; SLOTS];
+type TextCells = [[OnceLock<Box<[u8]>>; 3]; SLOTS];
 
 #[derive(Default)]
 pub(crate) struct Texts {
-    table: OnceLock<Box<Table>>,
-    /// The budget and what this has taken from it, while the segment is in a log.
+    table: OnceLock<Box<TextCells>>,
+    /// The log's budget and the bytes charged to it. `None` when the segment is not in a log.
     charge: Mutex<Option<(Arc<Budget>, usize)>>,
 }
 
@@ -72,13 +73,13 @@ impl Texts {
         Some(cell(self.table.get()?, slot, sides)?.get()?)
     }
 
-    /// Keeps a text, if the segment is in a log that has room for it.
+    /// Caches a text, if the segment is in a log that has room for it.
     pub(crate) fn offer(&self, slot: usize, sides: Sides, text: &[u8]) {
         let mut charge = self.charge.lock();
-        let bytes = text.len() + self.table.get().map_or(size_of::<Table>(), |_| 0);
+        let bytes = text.len() + self.table.get().map_or(size_of::<TextCells>(), |_| 0);
         if let Some((budget, taken)) = &mut *charge
             && self.get(slot, sides).is_none()
-            && budget.take(bytes)
+            && budget.try_charge(bytes)
         {
             *taken += bytes;
             let cell = cell(self.table.get_or_init(Box::default), slot, sides);
@@ -86,7 +87,7 @@ impl Texts {
         }
     }
 
-    /// Gives back what it took from the budget, as its segment leaves the log.
+    /// Refunds the charged bytes to the budget. Call this when the segment is evicted.
     pub(super) fn leave(&self) {
         if let Some((budget, taken)) = self.charge.lock().take() {
             budget.texts.fetch_sub(taken, Relaxed);
@@ -95,7 +96,7 @@ impl Texts {
 }
 
 #[inline]
-fn cell(table: &Table, slot: usize, sides: Sides) -> Option<&OnceLock<Box<[u8]>>> {
+fn cell(table: &TextCells, slot: usize, sides: Sides) -> Option<&OnceLock<Box<[u8]>>> {
     let shown = usize::from(sides.old) + 2 * usize::from(sides.new);
     table.get(slot)?.get(shown.checked_sub(1)?)
 }

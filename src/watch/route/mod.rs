@@ -2,6 +2,7 @@
 
 mod catalog;
 mod filter;
+mod hits;
 mod routes;
 mod selection;
 mod selector;
@@ -15,5 +16,5 @@ pub(crate) use subscription::Subscription;
 pub(super) use catalog::{Appended, LoggedTable};
 pub(super) use routes::Routes;
 pub(super) use selection::Selection;
-pub(super) use selector::{Backlog, Kept, Pager};
-pub(super) use topic::Topic;
+pub(super) use selector::{Backlog, KeptRows, Pager};
+pub(super) use topic::{LargeNumber, Topic};

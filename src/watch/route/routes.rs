@@ -6,16 +6,17 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::hits::Hits;
 use super::selection::Selection;
 use super::subscription::{Subscription, Touched};
 use super::topic::{Source, Topic};
 use super::unions::{Members, Unions};
 use crate::store::{Draft, Key, TableId};
-use crate::watch::log::{Sides, TopicId};
+use crate::watch::log::TopicId;
 
 /// Every topic that has a watcher.
 pub(crate) struct Routes {
-    /// By table.
+    /// Indexed by table id.
     tables: Box<[TableRoutes]>,
     /// The topics that select whole tables.
     unfiltered: BTreeMap<Vec<TableId>, Arc<Topic>>,
@@ -29,14 +30,6 @@ struct TableRoutes {
     filtered: Vec<(Source, Box<dyn AnyRouter>)>,
 }
 
-/// The topics that a commit's edits to one table touch.
-pub(crate) struct Hits<'a> {
-    /// Each of these selects every edit.
-    pub(crate) whole: SmallVec<[&'a Topic; 4]>,
-    /// With the number of an edit, and in the order of those.
-    pub(crate) filtered: SmallVec<[(usize, &'a Topic, Sides); 4]>,
-}
-
 impl Routes {
     pub(crate) fn new(tables: usize) -> Self {
         Self {
@@ -47,7 +40,7 @@ impl Routes {
         }
     }
 
-    /// The topic for one more watcher.
+    /// Adds a watcher to the subscription's topic, creating the topic if necessary.
     pub(crate) fn join<T: Key>(&mut self, subscription: Subscription<T>) -> Arc<Topic> {
         let Subscription {
             source,
@@ -94,7 +87,8 @@ impl Routes {
         self.unions.flatten(topics)
     }
 
-    /// The topic for one more watcher of a union. Each member must still be routed.
+    /// Adds a watcher to the union of `members`, creating the union if necessary. Each member must
+    /// still be routed.
     pub(crate) fn join_union(&mut self, members: Members, selection: Selection) -> Arc<Topic> {
         self.made += 1;
         let make = || Topic::new(TopicId(self.made), Source::Union, selection);

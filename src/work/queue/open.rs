@@ -11,13 +11,13 @@ use crate::Error;
 use crate::store::{Moment, Row, Scale, Timestamp, Transaction};
 use crate::work::{Backoff, ClaimId};
 
-/// A queue, for as long as one operation works on it.
+/// A queue that one operation is working on. Its tally is written back when the operation ends.
 pub(in crate::work) struct OpenQueue<'t, 'a> {
     tx: &'t mut Transaction<'a>,
     tally: Tally,
     pub(in crate::work) now: Moment,
     is_changed: bool,
-    /// Whether the queue's row among all that falls due may be out of date.
+    /// Whether the queue's [`Due`](crate::work::Due) row may be out of date.
     have_periods_changed: bool,
 }
 
@@ -29,7 +29,7 @@ pub(in crate::work) enum Side {
 }
 
 impl<'a> Transaction<'a> {
-    /// Runs `operation` atomically.
+    /// Opens a queue and runs `operation` on it atomically.
     pub(in crate::work) fn in_queue<T>(
         &mut self,
         name: &QueueName,
@@ -37,7 +37,7 @@ impl<'a> Transaction<'a> {
     ) -> Result<T, Error> {
         let stored = self.peek::<Tally>(name);
 
-        let tally = stored.map_or_else(|| Tally::new(self, name.clone()), |it| Tally::clone(it));
+        let tally = stored.map_or_else(|| Tally::new(self, name.clone()), |row| Tally::clone(row));
         self.atomically(|tx| {
             let mut queue = OpenQueue {
                 now: tx.time(),
@@ -58,7 +58,8 @@ impl OpenQueue<'_, '_> {
         self.tally.entry(self.tx, key).map(|row| Entry::clone(row))
     }
 
-    /// An entry that is not stored yet. Its stage means nothing until it is given one.
+    /// Creates an entry without storing it. Its stage is a placeholder that the caller must
+    /// replace.
     pub(in crate::work) fn new_entry(&self, key: KeyBytes) -> Entry {
         Entry {
             queue: self.tally.number,
@@ -92,7 +93,7 @@ impl OpenQueue<'_, '_> {
         };
         *place = place.saturating_add_signed(step);
         (entry.stage, entry.since) = (Stage::Waiting(*place), since);
-        self.put(entry)
+        self.write(entry)
     }
 
     pub(in crate::work) fn claim(
@@ -106,7 +107,8 @@ impl OpenQueue<'_, '_> {
             .map(|()| id)
     }
 
-    /// Makes a lease or a backoff last at least `length` from now, and gives the time of day at which it ends.
+    /// Makes a lease or a backoff last at least `length` from now, and gives the time of day at
+    /// which it ends.
     pub(in crate::work) fn extend(
         &mut self,
         mut entry: Entry,
@@ -117,11 +119,11 @@ impl OpenQueue<'_, '_> {
         };
         *end = self.now.after(end.scale(), length).max(*end);
         let shown = self.now.time_of_day(*end);
-        self.put(entry).map(|()| shown)
+        self.write(entry).map(|()| shown)
     }
 
-    /// Counts a failure at the moment `at`. The entry backs off, for `delay` if that is given, or is
-    /// parked.
+    /// Counts a failure at the moment `at`. The entry is parked if that was its last attempt.
+    /// Otherwise it backs off, for `delay` if that is given.
     pub(in crate::work) fn fail(
         &mut self,
         mut entry: Entry,
@@ -133,18 +135,18 @@ impl OpenQueue<'_, '_> {
         let usual = backoff.delay(entry.key.as_slice(), entry.failures);
         let end = usual.map(|usual| at.after(Scale::Passed, delay.unwrap_or(usual)));
         (entry.stage, entry.since) = (end.map_or(Stage::Parked, Stage::BackingOff), at.wall);
-        self.put(entry)
+        self.write(entry)
     }
 
     pub(in crate::work) fn enter(&mut self, entry: Entry, stage: Stage) -> Result<(), Error> {
-        self.put(Entry {
+        self.write(Entry {
             stage,
             since: self.now.wall,
             ..entry
         })
     }
 
-    pub(super) fn put(&mut self, entry: Entry) -> Result<(), Error> {
+    pub(super) fn write(&mut self, entry: Entry) -> Result<(), Error> {
         let old = self.tally.entry(self.tx, &entry.key).map(|old| old.stage);
         self.count(old, -1);
         self.count(Some(entry.stage), 1);

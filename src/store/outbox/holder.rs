@@ -1,7 +1,8 @@
-//! Noticing a thread that waits for a batch which it holds itself.
+//! Detects a thread that would deadlock by waiting for a batch that it holds itself.
 //!
-//! A batch can move to another thread unseen. So it counts as held by the thread that last received or read it,
-//! and that thread's wait is refused only if nobody else has touched the batch for a second.
+//! Moving a batch to another thread cannot be observed. A batch therefore counts as held by the
+//! thread that last received or read it. That thread's wait is refused only if no other thread
+//! touches the batch within a second.
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -11,34 +12,36 @@ use crate::store::{Published, Revision};
 use crate::sync::{LONGEST_GRACE, Timeout, nap, thread_local, thread_token};
 
 thread_local! {
-    static TOUCHED: RefCell<Vec<Weak<Holder>>> = const { RefCell::new(Vec::new()) };
+    static TOUCHED: RefCell<Vec<Weak<BatchHolder>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Who has one batch. It lasts until confirming or failing the batch has returned.
-pub(super) struct Holder {
+/// Records which thread holds one batch. It lives until the call that confirms or fails the batch
+/// returns.
+pub(super) struct BatchHolder {
     published: Arc<Published>,
     first: Revision,
     last: Revision,
-    /// A replica's commits are published by `apply`, whoever holds their batch.
-    is_replicas: bool,
+    /// Whether the batch is a replica's. `apply` publishes a replica's commits, no matter who holds
+    /// their batch.
+    is_replica: bool,
     thread: AtomicU64,
-    is_settling: AtomicBool,
+    is_resolving: AtomicBool,
 }
 
-impl Holder {
+impl BatchHolder {
     pub(super) fn new(
         published: Arc<Published>,
         [first, last]: [Revision; 2],
-        is_replicas: bool,
+        is_replica: bool,
     ) -> Arc<Self> {
         let thread = AtomicU64::new(0);
         let holder = Arc::new(Self {
             published,
             first,
             last,
-            is_replicas,
+            is_replica,
             thread,
-            is_settling: AtomicBool::new(false),
+            is_resolving: AtomicBool::new(false),
         });
         holder.touch();
         holder
@@ -57,57 +60,59 @@ impl Holder {
         }
     }
 
-    /// Notes that this thread is confirming or failing the batch. That runs the host's wakers, and a waker that
-    /// blocked would keep this thread from taking the next batch.
-    pub(super) fn start_settling(self: &Arc<Self>) {
+    /// Notes that this thread is confirming or failing the batch. That runs the host's wakers, and
+    /// a waker that blocked would keep this thread from taking the next batch.
+    pub(super) fn start_resolving(self: &Arc<Self>) {
         self.touch();
-        self.is_settling.store(true, Ordering::Relaxed);
+        self.is_resolving.store(true, Ordering::Relaxed);
     }
 
-    fn hold(&self) -> Hold {
+    fn hold(&self) -> BatchHold {
         let is_this_threads = self.thread.load(Ordering::Relaxed) == thread_token();
-        if is_this_threads && self.is_settling.load(Ordering::Relaxed) {
-            return Hold::Next;
+        if is_this_threads && self.is_resolving.load(Ordering::Relaxed) {
+            return BatchHold::Next;
         }
         let next = self.published.snapshot().revision().next();
         match is_this_threads && next <= self.last {
-            true if self.first <= next && !self.is_replicas => Hold::Next,
-            true => Hold::Some,
-            false => Hold::None,
+            true if self.first <= next && !self.is_replica => BatchHold::Next,
+            true => BatchHold::Some,
+            false => BatchHold::None,
         }
     }
 }
 
-/// What this thread holds of one state's batches that are not yet published.
+/// Whether this thread holds any of a state's unpublished batches.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Hold {
+pub(crate) enum BatchHold {
     #[default]
     None,
     Some,
-    /// Nothing more is published until this thread has settled its batch.
+    /// This thread holds the next batch, so nothing is published until it confirms or fails that
+    /// batch.
     Next,
 }
 
-/// Stands for one state, to ask what this thread holds of it.
+/// Identifies a state by address, to look up which of its batches this thread holds.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Custody(usize);
+pub(crate) struct HeldBatches(usize);
 
-impl Custody {
+impl HeldBatches {
     pub(crate) fn of(published: &Published) -> Self {
         Self(std::ptr::from_ref(published).addr())
     }
 
-    pub(crate) fn hold(self) -> Hold {
+    pub(crate) fn hold(self) -> BatchHold {
         let touched = TOUCHED
             .try_with(|touched| Vec::from_iter(touched.borrow().iter().filter_map(Weak::upgrade)));
         let own = (touched.iter().flatten()).filter(|holder| Self::of(&holder.published) == self);
         own.map(|holder| holder.hold()).max().unwrap_or_default()
     }
 
-    /// Gives any batch that this thread has passed on the time to show that. It tells whether none is left.
-    pub(in crate::store) fn is_given_up(self) -> bool {
+    /// Returns whether this thread holds no batch. It first waits up to a second, in case a batch
+    /// has moved to a thread that has not touched it yet.
+    pub(in crate::store) fn is_released(self) -> bool {
         let mut timeout = None;
-        while self.hold() != Hold::None {
+        while self.hold() != BatchHold::None {
             if timeout
                 .get_or_insert_with(|| Timeout::after(LONGEST_GRACE))
                 .has_passed()
@@ -120,20 +125,21 @@ impl Custody {
     }
 }
 
-/// Has `waiter` wait without a limit, unless it waits for this thread. Then it gives `None`.
-pub(crate) fn unless_held<W, T>(
+/// Calls `wait` until it returns a result. Returns `None` instead if this thread holds the next
+/// batch, since the wait could then never end.
+pub(crate) fn wait_unless_holding_batch<W, T>(
     waiter: &mut W,
-    hold: impl Fn(&W) -> Hold,
+    hold: impl Fn(&W) -> BatchHold,
     mut wait: impl FnMut(&mut W, Timeout) -> Option<T>,
 ) -> Option<T> {
     loop {
         let before = hold(waiter);
         let timeout = match before {
-            Hold::None => Timeout::NEVER,
+            BatchHold::None => Timeout::NEVER,
             _ => Timeout::after(LONGEST_GRACE),
         };
         let result = wait(waiter, timeout);
-        if result.is_some() || (before == Hold::Next && hold(waiter) == Hold::Next) {
+        if result.is_some() || (before == BatchHold::Next && hold(waiter) == BatchHold::Next) {
             return result;
         }
     }

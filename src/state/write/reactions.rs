@@ -1,4 +1,4 @@
-//! Running a host's functions on the changes of a transaction, until they cause no more.
+//! Runs a host's `on_change` functions on a transaction's changes, until no new changes appear.
 
 use std::any::Any;
 use std::mem;
@@ -9,12 +9,13 @@ use crate::store::{Record, Row, Schema, StoreError, Transaction};
 use crate::watch::Change;
 use crate::work::WorkError;
 
-/// How many rounds a chain may take. A round that reaches a row which the transaction had not
-/// touched is not counted, since those run out by themselves.
+/// The most rounds that a chain of reactions may take. A round is not counted if it changes a
+/// stored row for the first time in the transaction, because the supply of such rows is finite.
 const MAX_ROUNDS: usize = 1000;
 
-/// How many changes the functions may cause, besides an allowance for the size of the job. A chain
-/// that branches would fill the memory long before its last round.
+/// The most changes that the functions may cause, on top of an allowance for the size of the tables
+/// and of the transaction. Without this limit, a branching chain would exhaust memory long before
+/// its last round.
 const MAX_CHANGES: usize = 1_000_000;
 const CHANGES_FOR_EACH_OWN: usize = 16;
 
@@ -23,7 +24,7 @@ type Function<R> =
 
 /// The functions of each table, in the order in which the tables were first named.
 #[derive(Default)]
-pub(super) struct Reactions(Vec<Box<dyn AnyReactions>>);
+pub(in crate::state) struct Reactions(Vec<Box<dyn AnyReactions>>);
 
 struct TableReactions<R: Record>(Vec<Function<R>>);
 
@@ -32,8 +33,8 @@ trait AnyReactions: Any + Send + Sync {
     fn check_registered(&self, schema: &Schema) -> Result<(), StoreError>;
     fn rows(&self, tx: &Transaction<'_>) -> usize;
     fn unseen(&self, tx: &Transaction<'_>) -> usize;
-    /// Calls the functions for each key that is unseen now, and `after_each` with whether its change
-    /// was the transaction's first to a stored row.
+    /// Calls the functions for each key that is currently unseen. After each key it calls
+    /// `after_each`, with `true` if this was the transaction's first change to a stored row.
     fn run(&self, tx: &mut Transaction<'_>, after_each: AfterEach<'_>) -> Result<(), Error>;
 }
 
@@ -59,7 +60,7 @@ impl<R: Record> AnyReactions for TableReactions<R> {
     fn run(&self, tx: &mut Transaction<'_>, after_each: AfterEach<'_>) -> Result<(), Error> {
         let revision = tx.revision().next();
         for key in tx.unseen::<R>().cloned().collect::<Vec<_>>() {
-            // It is taken only now, since an earlier call may have written the row again.
+            // Read the change only now, because an earlier call may have rewritten the row.
             let Some(edit) = tx.take_unseen::<R>(key) else {
                 continue;
             };
@@ -74,7 +75,7 @@ impl<R: Record> AnyReactions for TableReactions<R> {
             after_each(
                 tx,
                 old.map(Row::modified_revision)
-                    .is_some_and(|it| it < revision),
+                    .is_some_and(|modified| modified < revision),
             )?;
         }
         Ok(())
@@ -82,7 +83,7 @@ impl<R: Record> AnyReactions for TableReactions<R> {
 }
 
 impl Reactions {
-    pub(super) fn add<R: Record>(&mut self, function: Function<R>) {
+    pub(in crate::state) fn add<R: Record>(&mut self, function: Function<R>) {
         let mut tables = self.0.iter_mut().map(|table| &mut **table as &mut dyn Any);
         match tables.find_map(<dyn Any>::downcast_mut::<TableReactions<R>>) {
             Some(table) => table.0.push(function),
@@ -90,7 +91,7 @@ impl Reactions {
         }
     }
 
-    pub(super) fn check(&self, schema: &Schema) -> Result<(), StoreError> {
+    pub(in crate::state) fn check(&self, schema: &Schema) -> Result<(), StoreError> {
         (self.0.iter()).try_for_each(|table| table.check_registered(schema))
     }
 
@@ -116,8 +117,10 @@ impl Reactions {
                         counted_rounds >= MAX_ROUNDS,
                         changes + self.unseen(tx) > most,
                     ) {
-                        (true, _) => Err(self.endless(&active, round, MAX_ROUNDS, "rounds")),
-                        (_, true) => Err(self.endless(&active, round, most, "changes")),
+                        (true, _) => {
+                            Err(self.endless_chain_error(&active, round, MAX_ROUNDS, "rounds"))
+                        }
+                        (_, true) => Err(self.endless_chain_error(&active, round, most, "changes")),
                         _ => Ok(()),
                     }
                 })?;
@@ -127,8 +130,15 @@ impl Reactions {
         Ok(())
     }
 
-    /// A cycle of tables comes round at least once in as many rounds as there are tables.
-    fn endless(&self, active: &[usize], round: usize, limit: usize, of: &'static str) -> WorkError {
+    /// Builds the error for a chain that does not end. It names the tables that changed recently:
+    /// each table in a cycle changes at least once in as many rounds as there are tables.
+    fn endless_chain_error(
+        &self,
+        active: &[usize],
+        round: usize,
+        limit: usize,
+        of: &'static str,
+    ) -> WorkError {
         let is_recent = |last: usize| last > 0 && last + self.0.len() > round;
         let recent = self
             .0
@@ -141,9 +151,9 @@ impl Reactions {
 }
 
 impl Transaction<'_> {
-    /// Shows `on_change` all that it has not seen.
+    /// Runs the `on_change` functions on every change that they have not seen yet.
     #[inline]
-    pub(super) fn react(&mut self) -> Result<(), Error> {
+    pub(in crate::state) fn react(&mut self) -> Result<(), Error> {
         match self.tracks_changes() {
             true => self.run_reactions(),
             false => Ok(()),
@@ -152,7 +162,10 @@ impl Transaction<'_> {
 
     fn run_reactions(&mut self) -> Result<(), Error> {
         let reactions = self.setting_ref::<Arc<Reactions>>();
-        let Some(reactions) = reactions.filter(|it| it.unseen(self) > 0).cloned() else {
+        let Some(reactions) = reactions
+            .filter(|reactions| reactions.unseen(self) > 0)
+            .cloned()
+        else {
             return Ok(());
         };
         let was_in_callback = mem::replace(&mut self.is_in_callback, true);
