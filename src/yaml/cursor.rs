@@ -1,4 +1,4 @@
-//! A place in YAML text, and the blanks, comments and line breaks between its tokens.
+//! A cursor over YAML text, which skips the blanks, comments and line breaks between tokens.
 
 use super::ReadFault;
 
@@ -11,7 +11,8 @@ impl Misread {
     }
 }
 
-/// The text must hold no NUL, which stands for its end, and no line break but LF, LS and PS.
+/// A position in the text. The text must contain no NUL, because `peek` returns NUL at the end, and
+/// no line breaks other than LF, LS and PS.
 #[derive(Clone, Copy)]
 pub(super) struct Cursor<'a> {
     text: &'a str,
@@ -21,11 +22,12 @@ pub(super) struct Cursor<'a> {
     gap: Option<(usize, Gap)>,
 }
 
-/// What lies before a token.
+/// Describes the white space before a token.
 #[derive(Clone, Copy)]
 pub(super) struct Gap {
     pub(super) starts_line: bool,
-    /// The column of the token or, since a tab does not indent, of a tab in its indentation.
+    /// The token's column. If its indentation contains a tab, this is the tab's column, because
+    /// tabs do not indent in YAML.
     pub(super) column: usize,
     /// Whether the token starts a line whose indentation has a tab.
     pub(super) has_tab: bool,
@@ -51,7 +53,8 @@ impl<'a> Cursor<'a> {
         is_next
     }
 
-    /// `is_wanted` must give one answer for all bytes outside ASCII.
+    /// Consumes bytes while `is_wanted` accepts them. The predicate must treat all non-ASCII bytes
+    /// alike, so that no character is split.
     pub(super) fn take_while(&mut self, is_wanted: impl Fn(u8) -> bool) -> &'a str {
         let start = self.offset;
         self.advance(
@@ -104,7 +107,7 @@ impl<'a> Cursor<'a> {
         self.is_line_end()
     }
 
-    /// Moves to the next token. To call it again there gives the same answer.
+    /// Moves to the next token. A second call at the same position returns the same gap.
     pub(super) fn skip_gap(&mut self) -> Gap {
         if let Some((_, gap)) = self.gap.filter(|(end, _)| *end == self.offset) {
             return gap;
@@ -112,7 +115,8 @@ impl<'a> Cursor<'a> {
         loop {
             let starts_line = self.column() == 0;
             if starts_line && self.rest().starts_with("\u{feff}".as_bytes()) {
-                // Joining files leaves a byte-order mark, which libyaml takes for one column.
+                // Concatenated files can have a byte-order mark here. libyaml counts it as one
+                // column.
                 (self.line_start, self.offset) = (self.offset + 2, self.offset + 3);
             }
             self.skip_indentation(usize::MAX);
@@ -145,7 +149,8 @@ impl<'a> Cursor<'a> {
         self.text.get(start..self.offset).unwrap_or_default()
     }
 
-    /// In bytes, which are characters wherever a column matters.
+    /// The column in bytes. Only ASCII precedes a token whose column matters, so bytes and
+    /// characters agree there.
     pub(super) fn column(&self) -> usize {
         self.offset - self.line_start
     }
@@ -162,12 +167,12 @@ impl<'a> Cursor<'a> {
         self.is_end() || self.break_at(0).is_some()
     }
 
-    /// Whether a blank, a line break or the end is that far ahead.
+    /// Whether the byte at distance `ahead` is a blank, a line break or the end of the text.
     pub(super) fn is_separator(&self, ahead: usize) -> bool {
         matches!(self.peek(ahead), b' ' | b'\t' | 0) || self.break_at(ahead).is_some()
     }
 
-    /// Whether the byte is next, and stands alone.
+    /// Whether `byte` is next and a separator follows it.
     pub(super) fn is_indicator(&self, byte: u8) -> bool {
         self.peek(0) == byte && self.is_separator(1)
     }
@@ -193,7 +198,7 @@ impl<'a> Cursor<'a> {
         self.text.as_bytes().get(self.offset..).unwrap_or_default()
     }
 
-    /// The length of the line break that is that far ahead, if there is one.
+    /// The length of the line break at distance `ahead`, if there is one.
     fn break_at(&self, ahead: usize) -> Option<usize> {
         match self.rest().get(ahead..)? {
             [b'\n', ..] => Some(1),

@@ -1,4 +1,5 @@
-//! The rules for a map's keys, whatever format it is read from.
+//! Builds a map from its entries, handling repeated keys and merge keys the same way for every
+//! format.
 
 use std::collections::HashMap;
 
@@ -10,19 +11,21 @@ use super::{Node, ReadFault, Reading};
 
 /// A map that is being read.
 ///
-/// Where a method takes `first_repeat`, that is the number of repeats found before its value began.
+/// The `first_repeat` argument of a method is the number of repeats that had been found before the
+/// entry's value began.
 #[derive(Default)]
 pub(super) struct Entries {
     own: Ordered,
-    /// What merge keys brought. A later entry wins.
+    /// The entries that merge keys (`<<`) added. A later entry overrides an earlier one.
     merged: Vec<(SmolStr, Node)>,
 }
 
-/// A key keeps its first place and its last value, as in Python.
+/// An insertion-ordered map. As in Python, a repeated key keeps its first position and takes its
+/// last value.
 #[derive(Default)]
 struct Ordered {
     entries: Vec<(SmolStr, Node)>,
-    /// Where each key is, once there are too many to look through.
+    /// The index of each key. It is built only when the map is too large for a linear search.
     places: HashMap<SmolStr, usize>,
 }
 
@@ -34,7 +37,8 @@ impl Entries {
         text.ok_or(NOT_A_KEY)
     }
 
-    /// Fails only at a limit.
+    /// Adds an entry, and records a repeat if the key is already present. Fails only if a limit is
+    /// exceeded.
     pub(super) fn insert(
         &mut self,
         key: SmolStr,
@@ -56,8 +60,8 @@ impl Entries {
         Ok(())
     }
 
-    /// Takes the value of a merge key, or gives it back if it is not a map or a list of them. In a list,
-    /// an earlier map wins.
+    /// Merges in the value of a merge key. In a list of maps, an earlier map wins. Returns the
+    /// value as the error if it is neither a map nor a list of maps.
     pub(super) fn merge(
         &mut self,
         value: Node,
@@ -79,7 +83,7 @@ impl Entries {
         Ok(())
     }
 
-    /// Merged keys come first, and lose to the map's own.
+    /// Returns the finished map. Merged keys come first, and the map's own entries override them.
     pub(super) fn finish(self) -> Node {
         if self.merged.is_empty() {
             return Node::Map(self.own.entries.into());

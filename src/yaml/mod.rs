@@ -1,8 +1,9 @@
-//! Documents as Python's YAML 1.1 reads them. They also come from JSON, or from a host's own parser.
+//! Reads YAML 1.1 documents as PyYAML does. Documents can also come from JSON or from the host's
+//! own serde parser.
 //!
-//! `parser` reads YAML's structure with a `cursor`, and leaves scalars to `styles` and anchors and tags to
-//! `properties`. `tree` makes nodes of what it finds. `through_serde` does that for any other format, and
-//! both build their maps with `entries`.
+//! `parser` reads YAML's structure with a `cursor`. It leaves scalars to `styles`, and anchors and
+//! tags to `properties`. `tree` builds nodes from the parser's output, and `through_serde` builds
+//! them from any other format. Both use `entries` to build maps.
 
 #[cfg(feature = "yaml")]
 mod cursor;
@@ -32,7 +33,7 @@ pub(crate) use reading::{ReadError, ReadFault, Reading};
 pub(crate) use repeats::{Repeat, Segment};
 
 impl Reading {
-    /// Reads text as JSON if it is that, and otherwise as YAML.
+    /// Reads the text as JSON if it is valid JSON, and otherwise as YAML.
     pub(crate) fn text(&mut self, text: &str) -> Result<Node, ReadError> {
         let text = text.trim_start_matches('\u{feff}');
         #[cfg(feature = "yaml")]

@@ -7,17 +7,17 @@ use smol_str::{SmolStr, ToSmolStr};
 
 use crate::store::JsonNumber;
 
-/// An alias shares its anchor's node.
+/// A parsed value. Clones are cheap, so an alias shares the node of its anchor.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) enum Node {
     #[default]
     Null,
     Bool(bool),
-    /// With the text that was written, if the number would not give that back.
+    /// A number, with its original spelling if printing the number would give different text.
     Number(Number, Option<Arc<String>>),
     Text(SmolStr),
     List(Arc<[Node]>),
-    /// In the order that was written, with no key repeated.
+    /// The entries are in document order, and no key is repeated.
     Map(Arc<[(SmolStr, Node)]>),
 }
 
@@ -25,7 +25,7 @@ pub(crate) enum Node {
 pub(crate) enum Number {
     Unsigned(u64),
     Negative(i64),
-    /// YAML can write one that is not finite.
+    /// A float, which may be infinite or NaN because YAML can express those.
     Float(f64),
 }
 
@@ -39,9 +39,9 @@ impl Number {
     }
 }
 
-/// As Python prints it: `1.0`, `1e+16`, `1e-05`.
+/// Formats a float as Python does: `1.0`, `1e+16`, `1e-05`.
 pub(crate) fn float_text(number: f64) -> String {
-    // Rust's `Debug` has the same digits, and turns to an exponent at the same sizes.
+    // Rust's `Debug` prints the same digits, and switches to an exponent at the same sizes.
     let text = format!("{number:?}").to_lowercase();
     match text.split_once('e') {
         None => text,
@@ -52,7 +52,8 @@ pub(crate) fn float_text(number: f64) -> String {
 }
 
 impl Node {
-    /// One past 64 bits is most likely an id, and only text keeps all of its digits.
+    /// Makes an integer node. An integer that needs more than 64 bits becomes text, because it is
+    /// most likely an id and only text keeps all its digits.
     pub(super) fn integer(number: i128) -> Self {
         let small = (u64::try_from(number).map(Number::Unsigned))
             .or_else(|_| i64::try_from(number).map(Number::Negative));
@@ -98,7 +99,7 @@ impl Node {
         found.map(|(_, node)| node)
     }
 
-    /// A string, number or boolean as the key that it would be.
+    /// Converts a string, number or boolean to text, as when it is used as a key.
     pub(crate) fn text(&self) -> Option<SmolStr> {
         match self {
             Self::Text(text) => Some(text.clone()),
@@ -108,7 +109,8 @@ impl Node {
         }
     }
 
-    /// For where text is wanted: a number, or each in a list, is the text that was written.
+    /// Replaces a number that has its own spelling, such as `1.10`, with that text. In a list, it
+    /// does so for each item. Use this where text is expected.
     pub(crate) fn as_written(&self) -> Self {
         match self {
             Self::Number(_, Some(written)) => Self::Text(written.as_str().into()),
@@ -117,7 +119,7 @@ impl Node {
         }
     }
 
-    /// Unless it has a number that is not finite.
+    /// Converts the node to JSON. Returns `None` if it contains a number that is not finite.
     pub(crate) fn to_json(&self) -> Option<Value> {
         Some(match self {
             Self::Null => Value::Null,
@@ -138,7 +140,7 @@ impl Node {
         })
     }
 
-    /// Whether they say the same, in whatever order and spelling.
+    /// Whether two nodes are equal, ignoring the order of keys and the spelling of numbers.
     pub(super) fn means(&self, other: &Self) -> bool {
         self == other
             || self
@@ -147,7 +149,7 @@ impl Node {
     }
 }
 
-/// The value must be shallow enough to walk by recursion.
+/// The conversion is recursive, so the caller must have bounded the value's depth.
 impl From<&Value> for Node {
     fn from(value: &Value) -> Self {
         match value {

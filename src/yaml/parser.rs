@@ -1,10 +1,11 @@
-//! YAML's documents and collections, by recursive descent.
+//! A recursive-descent parser for YAML's documents and collections.
 //!
-//! The grammar takes what either of PyYAML's loaders takes, and reads it as libyaml does. Where both
-//! refuse a text that has one plain meaning in YAML 1.2, such as a tab after a dash, it takes that too.
+//! The parser accepts any text that either of PyYAML's loaders accepts, and reads it as libyaml
+//! does. It also accepts text that both refuse but that has one clear meaning in YAML 1.2, such as
+//! a tab after a dash.
 //!
-//! Only a scalar or an alias can be a key, so nothing is read twice: such a leaf is held back until the
-//! next token shows whether it opens a map. The [`Tree`] bounds the depth.
+//! Only a scalar or an alias can be a key, so the parser never backtracks. It holds such a leaf
+//! until the next token shows whether the leaf starts a map. The [`Tree`] bounds the depth.
 
 use std::borrow::Cow;
 
@@ -20,7 +21,7 @@ pub(super) fn documents(
     reading: &mut Reading,
     most: usize,
 ) -> Result<Vec<Node>, ReadError> {
-    // One pass without branches clears nearly every text.
+    // A branch-free pass shows that most texts need no normalizing or further checks.
     let is_odd = |byte: u8| (is_control(byte) || byte == b'\r' || byte == 0x85) as u8;
     let is_usual = text.bytes().fold(0, |odd, byte| odd | is_odd(byte)) == 0;
     let text = match is_usual {
@@ -60,7 +61,7 @@ struct Parser<'a, 'r> {
     tree: Tree<'a, 'r>,
 }
 
-/// What comes before a node outside brackets.
+/// The token that precedes a node in block context.
 #[derive(Clone, Copy, PartialEq)]
 enum After {
     DocumentStart,
@@ -105,7 +106,7 @@ impl<'a> Parser<'a, '_> {
         if self.is_document_end() {
             return Ok(());
         }
-        // Each collection stops at a token that is not its own, so any stray token is refused here.
+        // A collection stops at any token that does not belong to it, so stray tokens end up here.
         Err(self.cursor.invalid(match gap {
             Gap { has_tab: true, .. } => "a tab cannot indent a line",
             Gap {
@@ -120,7 +121,8 @@ impl<'a> Parser<'a, '_> {
 
     /// Reads a node whose lines start at column `floor` or after it.
     fn block_node(&mut self, floor: usize, after: After) -> Result<(), Misread> {
-        // Properties on a line of their own are the node's. Those on a key's line are the key's.
+        // Properties on a line of their own belong to this node. Properties on the same line as a
+        // key belong to the key.
         let mut outer = Properties::default();
         loop {
             let gap = self.cursor.skip_gap();
@@ -181,7 +183,8 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    /// `first_key` has been read already, with its colon.
+    /// Reads a block map. If `first_key` is given, the caller has already consumed that key and its
+    /// colon.
     fn block_map(
         &mut self,
         column: usize,
@@ -309,7 +312,8 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    /// Adds a collection to the tree, or gives back a leaf.
+    /// Reads a node inside brackets. A collection is added to the tree, while a leaf is returned
+    /// because it may be a key.
     fn flow_node(&mut self, is_explicit_key: bool) -> Result<Option<Leaf<'a>>, Misread> {
         let mut properties = Properties::default();
         loop {
@@ -320,7 +324,8 @@ impl<'a> Parser<'a, '_> {
                     properties = properties.and(self.cursor.properties(&self.handles)?, start)?
                 }
                 b'[' | b'{' => return self.flow_collection(properties).map(|()| None),
-                // Only where PyYAML has no use for a colon can one start text, as in `[::1]`.
+                // A colon can start text, as in `[::1]`, only where PyYAML gives it no other
+                // meaning.
                 b':' if is_explicit_key || !properties.is_empty() => break,
                 b',' | b']' | b'}' => break,
                 _ if self.is_document_end() => break,

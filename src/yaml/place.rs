@@ -1,6 +1,6 @@
-//! Lines and columns, which are worked out only when something must be reported.
+//! Lines and columns, which are computed only for an error or a warning.
 
-/// Both count from 1.
+/// A line and a column, both counted from 1.
 #[derive(Clone, Copy)]
 pub(crate) struct Place {
     pub(crate) line: usize,
@@ -11,7 +11,7 @@ impl Place {
     pub(crate) const START: Self = Self { line: 1, column: 1 };
 }
 
-/// Finds the places of offsets, which must be asked for in ascending order.
+/// Converts byte offsets to lines and columns. The offsets must be given in ascending order.
 pub(super) struct Finder<'a> {
     text: &'a [u8],
     offset: usize,

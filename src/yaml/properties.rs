@@ -13,7 +13,7 @@ const MAX_TAG_BYTES: usize = 128;
 /// The tags that PyYAML's safe loader knows.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Tag {
-    /// A lone `!`, with which even a quoted scalar is read as a bare one.
+    /// A lone `!`, which makes even a quoted scalar resolve like an unquoted one.
     NonSpecific,
     Null,
     Bool,
@@ -28,7 +28,7 @@ pub(super) enum Tag {
     Set,
 }
 
-/// What is written before a node.
+/// The anchor and the tag that may precede a node.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Properties<'a> {
     pub(super) anchor: Option<&'a str>,
@@ -79,7 +79,8 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Reads from a `&` or a `*`. A name that PyYAML refuses goes on as far as in YAML 1.2.
+    /// Reads the name after a `&` or a `*`. If PyYAML would refuse the name, it is read by the
+    /// rules of YAML 1.2.
     pub(super) fn anchor_name(&mut self) -> Result<&'a str, Misread> {
         self.advance(1);
         let start = self.offset;
@@ -158,7 +159,7 @@ fn is_name(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')
 }
 
-/// Decodes each `%XX`, which is right only for ASCII. No known tag has anything else.
+/// Decodes each `%XX` escape. This is correct only for ASCII, which is enough for every known tag.
 fn unescape(uri: &str) -> Option<String> {
     let (mut cursor, mut plain) = (Cursor::new(uri), String::new());
     loop {

@@ -1,4 +1,4 @@
-//! The limits of reading a document, and its dialect.
+//! The limits and the dialect with which a document is read.
 
 use super::repeats::{Repeats, Segment};
 use super::{Node, Place};
@@ -8,20 +8,21 @@ pub(super) const NOT_A_KEY: &str = "a key must be a string, number or boolean";
 pub(super) const NO_TAGS: &str =
     "it has a tag, such as CloudFormation's !Ref; quote it if it is text";
 
-/// How much more may be read.
+/// The state of one read: its options, its remaining limits, and the repeated keys found so far.
 pub(crate) struct Reading {
     pub(crate) depth: usize,
     pub(crate) bytes_left: usize,
-    /// What a node will cost its user in memory, besides the nodes in it.
+    /// Estimates the memory that the caller will need for a node, excluding its children.
     pub(crate) cost: fn(&Node) -> usize,
     pub(super) merges: bool,
     pub(super) is_jujus: bool,
     pub(super) is_data: bool,
     pub(super) lists_repeats: bool,
     pub(crate) repeats: Repeats,
-    /// How many keys serde has given, which stands for a position in its document.
+    /// The number of keys read through serde. serde reports no offsets, so this count serves as the
+    /// position in the document.
     pub(super) keys_read: usize,
-    /// Why it stopped, since a parser's own error keeps only text.
+    /// The limit that stopped the read. It is kept here because a serde error can carry only text.
     pub(super) fault: Option<Limit>,
 }
 
@@ -31,7 +32,7 @@ pub(super) enum Limit {
     Bytes,
 }
 
-/// It quotes no value, which may be a secret.
+/// Why a document cannot be read. It never quotes a value, since values may be secrets.
 pub(crate) enum ReadFault {
     TooDeep,
     TooLarge,
@@ -41,7 +42,7 @@ pub(crate) enum ReadFault {
 pub(crate) struct ReadError {
     pub(crate) fault: ReadFault,
     pub(crate) place: Place,
-    /// Whether the text may be in another format.
+    /// Whether this is a syntax error, in which case the text may be valid in another format.
     pub(super) is_of_syntax: bool,
 }
 
@@ -61,7 +62,8 @@ impl Reading {
         }
     }
 
-    /// A repeated key always has its last value. With this, it is also noted in `repeats`.
+    /// Records repeated keys in `repeats`. With or without this option, a repeated key takes its
+    /// last value.
     pub(crate) fn listing_repeats(self) -> Self {
         Self {
             lists_repeats: true,
@@ -69,7 +71,7 @@ impl Reading {
         }
     }
 
-    /// Through serde, `<<` is then a key like any other.
+    /// Treats `<<` as an ordinary key when reading through serde.
     pub(crate) fn without_merges(self) -> Self {
         Self {
             merges: false,
@@ -77,7 +79,8 @@ impl Reading {
         }
     }
 
-    /// No key then has a meaning, not even one that a node serializes with.
+    /// Reads plain data, in which the special key that a [`Node`] uses to serialize a number's
+    /// spelling is an ordinary key.
     pub(crate) fn for_data(self) -> Self {
         Self {
             is_data: true,
@@ -85,8 +88,8 @@ impl Reading {
         }
     }
 
-    /// YAML is then read as in Go: a key keeps its spelling, a merge key beats the keys before it, and
-    /// [numbers differ](super::scalar::bare_in_go).
+    /// Reads YAML as Juju's Go library does. Keys keep their spelling, a merge key overrides the
+    /// keys before it, and [numbers follow Go's rules](super::scalar::bare_in_go).
     pub(crate) fn for_juju(self) -> Self {
         Self {
             is_jujus: true,

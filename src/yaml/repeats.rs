@@ -1,20 +1,20 @@
-//! The keys that a document repeats. Its reader decides which of them matter.
+//! Finds the repeated keys of a document. The caller decides which of them matter.
 
 use smol_str::SmolStr;
 
 use super::place::{Finder, Place};
 
-/// A key that its map already had.
+/// A second or later occurrence of a key in one map.
 #[derive(Clone)]
 pub(crate) struct Repeat {
-    /// From the key outwards, as far as the document has been read.
+    /// The path in reverse, from the key towards the root. It grows as enclosing collections close.
     outwards: Vec<Segment>,
-    /// A number that grows through the document, from which its format can find the key.
+    /// The key's position: a byte offset in YAML, or the number of earlier keys with serde.
     position: usize,
-    /// A host's parser tells no place.
+    /// The line and column, or `None` if the host's own parser read the document.
     pub(crate) place: Option<Place>,
     pub(crate) changes_value: bool,
-    /// Whether an alias brought it here from where it is written.
+    /// Whether this repeat is a copy made by an alias.
     pub(crate) is_copy: bool,
 }
 
@@ -25,12 +25,13 @@ pub(crate) enum Segment {
     Index(usize),
 }
 
-/// A path is built as its collections close, so a document without repeats pays nothing for it.
+/// The repeats found so far. Their paths are built as collections close, so a document without
+/// repeats spends nothing on paths.
 #[derive(Default)]
 pub(crate) struct Repeats(Vec<Repeat>);
 
 impl Repeat {
-    /// From the document's root to the key. A merge key is not a step.
+    /// The path from the document's root to the key. Merge keys are left out.
     pub(crate) fn path(&self) -> impl Iterator<Item = &Segment> {
         self.outwards.iter().rev()
     }
@@ -41,7 +42,7 @@ impl Repeat {
 }
 
 impl Segment {
-    /// With room for the text of a warning, in which a byte may be escaped.
+    /// The memory to charge for this segment, including its escaped text in a warning.
     pub(super) fn bytes(&self) -> usize {
         match self {
             Self::Key(key) => 4 * size_of::<Self>() + 8 * key.len(),
@@ -64,7 +65,7 @@ impl Repeats {
         self.0.get(first..).unwrap_or_default()
     }
 
-    /// Adds a repeat whose path is still empty, and gives its size.
+    /// Adds a repeat with an empty path, and returns the memory to charge for it.
     pub(super) fn add(&mut self, position: usize, changes_value: bool) -> usize {
         let repeat = Repeat {
             outwards: Vec::new(),
@@ -100,7 +101,8 @@ impl Repeats {
         }
     }
 
-    /// Sorts the repeats and gives each its place. `offset_of` gets their positions in ascending order.
+    /// Sorts the repeats and finds their lines and columns. `offset_of` converts a position to a
+    /// byte offset, and is called in ascending order.
     pub(super) fn locate(&mut self, text: &str, mut offset_of: impl FnMut(usize) -> Option<usize>) {
         self.0.sort_by_key(|repeat| repeat.position);
         let mut finder = Finder::new(text);

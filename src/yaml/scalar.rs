@@ -1,4 +1,4 @@
-//! What a bare scalar means in YAML 1.1, as Python reads it. A date stays text.
+//! Resolves an unquoted scalar to its YAML 1.1 type, as PyYAML does. Dates stay text.
 
 use super::{Node, Number};
 
@@ -24,7 +24,8 @@ pub(super) fn bare(text: &str) -> Node {
     }
 }
 
-/// Gives a number the text that was written for it. An integer that is too large stays that text.
+/// Attaches the original spelling to a number. An integer that is too large for 64 bits becomes
+/// that text.
 pub(super) fn spelt(node: Node, text: &str) -> Node {
     match node {
         Node::Number(number, _) => Node::Number(
@@ -35,7 +36,8 @@ pub(super) fn spelt(node: Node, text: &str) -> Node {
     }
 }
 
-/// Go has no base 60, but has `0o7`, `0X1F`, and floats such as `1e3`, `-.5` and `089`.
+/// Resolves an unquoted scalar as Go does. Go has no base 60, but accepts `0o7`, `0X1F`, and floats
+/// such as `1e3`, `-.5` and `089`.
 pub(super) fn bare_in_go(text: &str) -> Node {
     let number = || {
         let normal = text.replace('_', "").to_ascii_lowercase();
@@ -56,7 +58,7 @@ pub(super) fn bare_in_go(text: &str) -> Node {
     }
 }
 
-/// An integer that starts with `0b`, `0o`, `0x` or, for octal, `0`.
+/// Parses an integer that starts with `0b`, `0o`, `0x` or, for octal, `0`.
 pub(super) fn prefixed_integer(text: &str) -> Option<i128> {
     let (sign, rest) = signed(text);
     let size = match rest.split_at_checked(2) {
@@ -84,7 +86,7 @@ fn digits(text: &str, radix: u32) -> Option<i128> {
     is_digits(text, radix).then(|| i128::from_str_radix(&text.replace('_', ""), radix).ok())?
 }
 
-/// Decimal digits, and then any number of `:SS`.
+/// Parses decimal digits followed by any number of base-60 parts, as in `1:30:00`.
 fn base_60(text: &str) -> Option<i128> {
     let mut parts = text.split(':');
     let first = parts.next().filter(|first| !first.starts_with('_'))?;

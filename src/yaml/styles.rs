@@ -1,12 +1,12 @@
 //! The text of a scalar in each of YAML's styles: plain, quoted, literal and folded.
 //!
-//! A `floor` is the least column that is inside the enclosing block collection.
+//! A `floor` argument is the first column that lies inside the enclosing block collection.
 
 use std::borrow::Cow;
 
 use super::cursor::{Cursor, Misread, is_blank, is_flow_indicator};
 
-/// Where a plain scalar is, which decides what ends it.
+/// The context of a plain scalar, which decides which characters end it.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Context {
     Block { floor: usize },
@@ -22,7 +22,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Stops right after the scalar's last character.
+    /// Reads a plain scalar, and stops right after its last character.
     pub(super) fn plain(&mut self, context: Context) -> Cow<'a, str> {
         let mut text = Cow::Borrowed(self.plain_line(context));
         loop {
@@ -64,8 +64,8 @@ impl<'a> Cursor<'a> {
         self.is_indicator(b':') || context == Context::Flow && is_flow_indicator(next)
     }
 
-    /// Skips from the start of a line to the next text. Gives the lines that were empty, and how far the
-    /// text is indented.
+    /// Skips from the start of a line to the next text. Returns the empty lines that were skipped,
+    /// and the indentation of that text.
     fn empty_lines(&mut self) -> (&'a str, usize) {
         let start = self.offset;
         loop {
@@ -151,7 +151,7 @@ impl<'a> Cursor<'a> {
         Some(number)
     }
 
-    /// Reads from a `|` or a `>`, and stops at the start of the first line that is not the scalar's.
+    /// Reads a block scalar from its `|` or `>`, and stops at the start of the first line after it.
     pub(super) fn block_scalar(&mut self, floor: usize) -> Result<String, Misread> {
         let is_folded = self.peek(0) == b'>';
         self.advance(1);
@@ -188,7 +188,8 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// The sign that says what becomes of the last line breaks, and the indentation if it is given.
+    /// Reads a block scalar's header. Returns its chomping indicator (`+` or `-`) and its
+    /// indentation indicator, both of which are optional.
     fn block_header(&mut self) -> Result<(Option<u8>, Option<usize>), Misread> {
         let (mut chomping, mut increment) = (None, None);
         loop {
@@ -208,7 +209,8 @@ impl<'a> Cursor<'a> {
         Ok((chomping, increment))
     }
 
-    /// The most spaces that start a line, up to the first line with anything else.
+    /// Detects a block scalar's indentation: the most leading spaces on any line up to the first
+    /// non-empty one.
     fn first_indentation(mut self) -> usize {
         let mut most = 0;
         loop {
@@ -221,7 +223,8 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// Joins two lines: a lone line feed becomes a space, and one that empty lines follow is dropped.
+/// Folds a line break. A single line feed becomes a space, and a line feed followed by empty lines
+/// is dropped.
 fn fold(text: &mut String, first_break: &str, empty_lines: &str) {
     match (first_break, empty_lines) {
         ("\n", "") => text.push(' '),

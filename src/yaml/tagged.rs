@@ -1,10 +1,11 @@
-//! What a scalar means under an explicit tag. Python takes more spellings then than for a bare one.
+//! Resolves a scalar that has an explicit tag. PyYAML accepts more spellings with a tag than
+//! without one.
 
 use super::properties::Tag;
 use super::scalar::{self, signed};
 use super::{Node, Number};
 
-/// Gives `None` if the text does not fit the tag.
+/// Returns `None` if the text is not valid for the tag.
 pub(super) fn scalar(text: &str, tag: Tag) -> Option<Node> {
     let normal = || text.trim().replace('_', "").to_ascii_lowercase();
     match tag {
@@ -17,7 +18,7 @@ pub(super) fn scalar(text: &str, tag: Tag) -> Option<Node> {
             float @ Node::Number(Number::Float(_), _) => Some(float),
             _ => Some(Node::Number(Number::Float(float(&normal())?), None)),
         },
-        // Heat stores bytes as the text that they spell in UTF-8.
+        // Heat decodes binary data as UTF-8 text.
         Tag::Binary => Some(str::from_utf8(&base_64(text)?).ok()?.into()),
         Tag::Merge | Tag::List | Tag::Pairs | Tag::Map | Tag::Set => None,
     }
@@ -45,7 +46,8 @@ fn float(text: &str) -> Option<f64> {
     Some(size * f64::from(sign))
 }
 
-/// As Python does, this skips what is not in the alphabet, and stops once a group is padded.
+/// Decodes Base64 as Python does: it skips ASCII characters outside the alphabet, and stops after a
+/// padded group.
 fn base_64(text: &str) -> Option<Vec<u8>> {
     let (mut bytes, mut bits, mut in_group, mut padding) = (Vec::new(), 0u32, 0, 0);
     for byte in text.bytes() {

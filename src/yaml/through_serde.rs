@@ -1,4 +1,4 @@
-//! Nodes to and from any self-describing serde format.
+//! Converts nodes to and from any self-describing serde format.
 
 use std::any::type_name;
 use std::fmt;
@@ -12,16 +12,17 @@ use super::repeats::Segment;
 use super::{Node, Number, Place, ReadError, ReadFault, Reading};
 use crate::store::JSON_NUMBER;
 
-/// The one key of a map that stands for `[number, the text that was written]`.
+/// A number with its own spelling is serialized as a map from this key to `[number, spelling]`.
 const WRITTEN_NUMBER: &str = "orchstate::number";
 
 impl Reading {
-    /// After an error, [`limit_passed`](Self::limit_passed) tells whether a limit was the cause.
+    /// Reads a document through serde. After an error, [`limit_passed`](Self::limit_passed) tells
+    /// whether a limit was the cause.
     pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
         &mut self,
         from: D,
     ) -> Result<Node, D::Error> {
-        // YAML's parsers leave merge keys to their users, and do not tell a quoted one.
+        // serde's YAML parsers do not apply merge keys, and do not report whether `<<` was quoted.
         let merges = self.merges && type_name::<D::Error>() != type_name::<serde_json::Error>();
         Reader {
             reading: self,
@@ -59,7 +60,7 @@ impl Reading {
     }
 }
 
-/// Where each key of a valid JSON text starts.
+/// The offset of each key in a valid JSON text.
 fn key_offsets(json: &str) -> impl Iterator<Item = usize> {
     let (mut bytes, mut last_string) = (json.bytes().enumerate(), 0);
     std::iter::from_fn(move || {
@@ -78,8 +79,9 @@ fn key_offsets(json: &str) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Unlike `Value`'s own visitor, it bounds depth and size, takes any scalar as a key, and refuses
-/// what would be lost: a tag, or NaN.
+/// A visitor that builds a node. Unlike the visitor of `serde_json::Value`, it bounds depth and
+/// size, accepts any scalar as a key, and refuses tags and non-finite numbers instead of dropping
+/// them.
 struct Reader<'a> {
     reading: &'a mut Reading,
     level: usize,
@@ -192,7 +194,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut access: A) -> Result<Node, A::Error> {
-        // A number may come as a map, so whether this is a level shows only from its first key.
+        // A number can arrive as a map, so only the first key shows whether this adds a level.
         self.reading.reach(self.level).map_err(past_limit)?;
         let mut next = access.next_key_seed(self.inside())?;
         match next.as_ref().and_then(Node::text).as_deref() {

@@ -1,4 +1,4 @@
-//! Builds nodes from what the parser finds, within the limits of the reading.
+//! Builds nodes from the parser's output, and enforces the limits on depth and size.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -13,7 +13,7 @@ use super::{Node, ReadFault, Reading, scalar, tagged};
 
 const MISFIT: &str = "a value does not fit its tag";
 
-/// A node that has no nodes written inside it.
+/// A scalar or an alias.
 pub(super) struct Leaf<'a> {
     pub(super) content: Content<'a>,
     pub(super) properties: Properties<'a>,
@@ -40,7 +40,7 @@ pub(super) struct Tree<'a, 'r> {
     roots: Vec<Node>,
 }
 
-/// A node, with all that each alias of it brings.
+/// An anchored node, with the size, depth and repeats that each alias of it adds to the document.
 #[derive(Clone)]
 struct Anchored {
     node: Node,
@@ -49,7 +49,7 @@ struct Anchored {
     repeats: Vec<Repeat>,
 }
 
-/// How things stood where a node began.
+/// The state of the read at the start of a node.
 #[derive(Clone, Copy)]
 struct Start<'a> {
     anchor: Option<&'a str>,

@@ -1,9 +1,9 @@
-//! What is worked out from the rest of a value when it is first needed.
+//! A wrapper for fields that are no part of a value's identity, such as caches.
 
 use std::fmt;
 use std::ops::Deref;
 
-/// It takes no part in equality, and is not stored.
+/// A field that equality and `Debug` ignore, and that is never stored.
 #[derive(Clone, Default)]
 pub(crate) struct Derived<T>(T);
 

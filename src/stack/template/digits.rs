@@ -1,6 +1,6 @@
 //! Numbers as Python reads them from text.
 
-/// The text without its underscores, if each of them stands between two digits.
+/// Removes the underscores from a number. Returns `None` unless each is between two digits.
 pub(super) fn without_underscores(text: &str) -> Option<String> {
     let is_digit = |character: char| character.is_ascii_digit();
     let mut neighbours = text.split('_').zip(text.split('_').skip(1));

@@ -5,7 +5,8 @@ use std::fmt;
 use super::functions::Function;
 use super::yaql::YaqlError;
 
-/// A refused template: where the fault is, and what it is. It never holds a parameter's value.
+/// Describes why a template was refused, and which part is at fault. It never contains a
+/// parameter's value.
 ///
 /// ```
 /// use orchstate::{ResourceSpec, Template, TemplateFault, TemplateSite};
@@ -37,25 +38,25 @@ impl TemplateError {
         &self.0.site
     }
 
-    /// What is wrong with it.
+    /// The reason why that part was refused.
     #[must_use]
     pub fn fault(&self) -> &TemplateFault {
         &self.0.fault
     }
 
-    /// The name of the template's file, unless it is the root.
+    /// The file that contains the fault, or `None` for the root template.
     #[must_use]
     pub fn file(&self) -> Option<&str> {
         self.0.file.as_deref()
     }
 
-    /// The path of the resource whose nested stack it is in, if any.
+    /// The path of the resource that owns the faulty nested stack, or `None` for the root.
     #[must_use]
     pub fn owner(&self) -> Option<&str> {
         self.0.owner.as_deref()
     }
 
-    /// An empty text stands for the root.
+    /// Sets the file and the owner of the error. An empty string means the root.
     pub(crate) fn within(mut self, file: &str, owner: &str) -> Self {
         let named = |text: &str| (!text.is_empty()).then(|| text.into());
         (self.0.file, self.0.owner) = (named(file), named(owner));
@@ -108,22 +109,23 @@ impl fmt::Display for TemplateSite {
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message shows what its fields are")]
 pub enum TemplateFault {
-    /// It is in Amazon's format.
+    /// The template is in CloudFormation's format.
     #[error("it is a CloudFormation template, and only HOT is supported")]
     CloudFormation,
-    /// `heat_template_version` is none that Heat has.
+    /// `heat_template_version` is not a version that Heat defines.
     #[error("{version:?} is not a known heat_template_version; the newest is 2021-04-16")]
     UnknownVersion { version: String },
     /// A required key is absent.
     #[error("it has no `{key}`")]
     MissingKey { key: &'static str },
-    /// A key is none that HOT has there.
+    /// A map has a key that HOT does not allow there.
     #[error("{key:?} is not a known key; expected one of {}", .known.join(", "))]
     UnknownKey {
         key: String,
         known: &'static [&'static str],
     },
-    /// The properties of a group or a value have a key that is not one of these.
+    /// The properties of a group, a chain or a value have an unknown key. The key is not named,
+    /// because it may come from a secret.
     #[error("{what} may have only the keys {}", .known.join(", "))]
     OtherKeys {
         what: &'static str,
@@ -150,16 +152,16 @@ pub enum TemplateFault {
     /// A resource has both `external_id` and `depends_on`.
     #[error("a resource with `external_id` cannot have `depends_on`")]
     ExternalWithDependencies,
-    /// A reference names no resource.
+    /// A reference names a resource that the template does not declare.
     #[error("it refers to {name:?}, which is not a resource of the template")]
     UnknownResource { name: String },
     /// A reference names a resource whose condition is false.
     #[error("it refers to {name:?}, whose condition is false")]
     DisabledResource { name: String },
-    /// A reference names no parameter.
+    /// A reference names a parameter that the template does not declare.
     #[error("it refers to {name:?}, which is not a parameter of the template")]
     UnknownParameter { name: String },
-    /// A reference names no condition.
+    /// A reference names a condition that the template does not declare.
     #[error("it refers to {name:?}, which is not a condition of the template")]
     UnknownCondition { name: String },
     /// A reference takes its target's name from a parameter, and there is no such target.
@@ -168,7 +170,8 @@ pub enum TemplateFault {
         parameter: String,
         expected: &'static str,
     },
-    /// Each of these resources, or conditions, depends on the next, and the last on the first.
+    /// Resources or conditions form a cycle. Each member depends on the next, and the last on the
+    /// first.
     #[error("it depends on itself: {}", Ring(.members))]
     Cycle { members: Vec<String> },
     /// A value was given for a parameter that the template lacks.
@@ -180,7 +183,7 @@ pub enum TemplateFault {
     /// A parameter's value cannot be converted to its type.
     #[error("its value is not of type {expected}")]
     WrongType { expected: super::ParameterType },
-    /// A parameter's value breaks a constraint, given here without any allowed values.
+    /// A parameter's value breaks a constraint. The description never lists the allowed values.
     #[error("its value must be {constraint}")]
     ConstraintBroken { constraint: String },
     /// An update gives an immutable parameter another value.
@@ -193,23 +196,25 @@ pub enum TemplateFault {
         column: usize,
         reason: String,
     },
-    /// It uses `Fn::GetAZs`, a function that its version has dropped, or a resource for which the
-    /// registry has `hooks` or `restricted_actions`.
+    /// The template uses `Fn::GetAZs`, a function that its version has dropped, or a resource for
+    /// which the registry has `hooks` or `restricted_actions`.
     #[error("`{}` is not supported, or not in this version", .what.escape_debug())]
     Unsupported { what: String },
-    /// What it makes of its values is wrong, whatever its resources will give.
+    /// A value cannot be evaluated, regardless of what the resources later report.
     #[error(transparent)]
     Unresolvable(ResolveError),
     /// The request has no such [file](crate::StackSpec::file).
     #[error("it needs the file {name:?}, which the request does not have")]
     MissingFile { name: String },
-    /// It reads what is no output of a nested template, or no attribute of a value.
+    /// A reference reads an output that a nested template lacks, or an attribute that an
+    /// `OS::Heat::Value` lacks.
     #[error("it reads {name:?} of {resource:?}, which has no such output or attribute")]
     UnknownAttribute { resource: String, name: String },
     /// The registry maps the type back to itself, or a wildcard to a file.
     #[error("the registry maps its type in a circle, or maps a wildcard to a file")]
     BadMapping,
-    /// A pattern compiles to more than 32 MiB, backtracks too much, or looks around in a value of more than 8 KiB.
+    /// An `allowed_pattern` is too large once compiled, or matching it would exceed the limit on
+    /// backtracking or the request's budget.
     #[error("its `allowed_pattern` takes too much work to match")]
     PatternTooCostly,
     /// See [`StackLimits::nesting`](crate::StackLimits::nesting).
@@ -218,14 +223,15 @@ pub enum TemplateFault {
     /// See [`StackLimits::resources`](crate::StackLimits::resources).
     #[error("it has {count} resources, and the limit is {limit}")]
     TooManyResources { count: usize, limit: usize },
-    /// A new entry of a group's removal list names no member, while the group shrinks. Entries are counted
-    /// from 1 through all its `removal_policies`.
+    /// A group is shrinking, and a new entry of its removal list matches no member. Entries are
+    /// counted from 1 across all its `removal_policies`.
     #[error("entry {position} of its removal list matches no member, and the group is to shrink")]
     UnmatchedRemoval { position: usize },
     /// A new entry of a group's removal list is the name or an id of more than one member.
     #[error("entry {position} of its removal list could mean more than one member")]
     AmbiguousRemoval { position: usize },
-    /// [`TooManyResources`](Self::TooManyResources), where the count may come from a hidden parameter.
+    /// Like [`TooManyResources`](Self::TooManyResources), but omits the count because it may come
+    /// from a hidden parameter.
     #[error("it has more than {limit} resources, which is the limit")]
     TooManyToShow { limit: usize },
     /// See [`StackLimits::depth`](crate::StackLimits::depth).
@@ -257,7 +263,7 @@ pub(crate) const fn malformed(what: &'static str, expected: &'static str) -> Tem
     TemplateFault::Malformed { what, expected }
 }
 
-/// Prints a cycle back to its start, leaving out the end of a very long one.
+/// Prints a cycle as `a -> b -> a`, and abbreviates a very long one.
 struct Ring<'a>(&'a [String]);
 
 impl fmt::Display for Ring<'_> {
@@ -277,13 +283,13 @@ impl fmt::Display for Ring<'_> {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ResolveError {
-    /// It refers to a resource that has not been created.
+    /// The value refers to a resource that has not been created.
     #[error("it refers to {resource:?}, which has not been created")]
     NotReady {
         /// The resource referred to.
         resource: String,
     },
-    /// It reads an attribute that the host did not report.
+    /// The value reads an attribute that the host did not report.
     #[error("it reads {} of {resource:?}, which the host has not reported", shown(.attribute))]
     AttributeNotReported {
         /// The resource that lacks the attribute.
@@ -291,14 +297,14 @@ pub enum ResolveError {
         /// The attribute, unless its name comes from a parameter or another attribute.
         attribute: Option<String>,
     },
-    /// It reads what a nested stack cannot give.
+    /// The value reads an attribute that a nested stack cannot provide.
     #[error("it reads {} of {resource:?}, but {cause}", shown(.attribute))]
     Nested {
         /// The owner of the nested stack.
         resource: String,
         /// The attribute, unless its name comes from a parameter or another attribute.
         attribute: Option<String>,
-        /// What went wrong there.
+        /// The error inside the nested stack.
         cause: String,
     },
     /// A function was given the wrong arguments.
@@ -306,20 +312,22 @@ pub enum ResolveError {
     Arguments {
         /// The function.
         function: Function,
-        /// What it needs, as in "be given a list".
+        /// The requirement that was not met, such as "be given a list".
         must: &'static str,
     },
     /// A `yaql` expression cannot be parsed or evaluated.
     #[error(transparent)]
     Yaql(YaqlError),
-    /// An output cannot be evaluated, whatever its resources give. That fails only its readers.
+    /// An output cannot be evaluated, regardless of what the resources report. The template is
+    /// still accepted, and only reading the output fails.
     #[error("{cause}")]
     Invalid {
         /// What is wrong with the output.
         cause: String,
     },
-    /// A function makes or reads more than [`StackLimits::template_bytes`](crate::StackLimits::template_bytes)
-    /// leaves, or gives more than `filled_bytes`. That also bounds all the work of one `yaql` expression.
+    /// A function's work exceeds what is left of
+    /// [`StackLimits::template_bytes`](crate::StackLimits::template_bytes), or its result exceeds
+    /// `filled_bytes`. `filled_bytes` also bounds the total work of one `yaql` expression.
     #[error("`{function}` goes past the limit of {limit} bytes")]
     TooCostly {
         /// The function.
@@ -327,7 +335,8 @@ pub enum ResolveError {
         /// The limit.
         limit: usize,
     },
-    /// One reference stands for all the properties, or all the metadata, and gives no map.
+    /// The properties or the metadata are written as a single reference, and its value is not a
+    /// map.
     #[error("its properties and metadata must be maps")]
     NotAMap,
     /// See [`StackLimits::depth`](crate::StackLimits::depth).

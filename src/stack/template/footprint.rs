@@ -1,41 +1,42 @@
-//! What each part of a template costs in memory, from the document through to the journal.
+//! Estimates of the memory that each part of a template needs, from parsing through to the journal.
 //!
-//! These count every copy that can be alive at once: the template's own, the stored rows', and
-//! the two that a change set takes while it is encoded. `tests/footprint.rs` holds them against an
+//! The estimates count every copy that can exist at once: one in the template, one in the stored
+//! rows, and two while a change set is encoded. `tests/footprint.rs` checks them against a counting
 //! allocator.
 
 use super::TemplateFault;
 use crate::stack::data::{Data, MAP_BYTES, MAX_DEPTH, TEXT_BYTES};
 use crate::yaml::{Node, ReadFault, Reading};
 
-/// Any value, besides what it holds.
+/// The cost of any value, excluding its contents.
 pub(crate) const VALUE: usize = 112;
 
-/// A map, besides its keys and values.
+/// The extra cost of a map, excluding its keys and values.
 pub(crate) const MAP: usize = MAP_BYTES + 64;
 
-/// A reference to a resource, which is in indexes too.
+/// The cost of a reference to a resource, including its index entries.
 pub(crate) const DEPENDENCY: usize = 512;
 
-/// The rows of a root resource or of a group's member, besides its values.
+/// The cost of the rows of a root resource or a group member, excluding its values.
 pub(crate) const RESOURCE: usize = 2048;
 
-/// A string or a key.
+/// The cost of a string or a key of this length.
 pub(crate) fn text(bytes: usize) -> usize {
     bytes.saturating_mul(5).saturating_add(2 * TEXT_BYTES)
 }
 
-/// A name, a type or a description, which records and actions repeat.
+/// The cost of a name, a type or a description, which records and actions also copy.
 pub(crate) fn label(text: &str) -> usize {
     text.len().saturating_mul(14)
 }
 
-/// A value that something else holds too, so that its large parts cost nothing more.
+/// The cost of one more reference to an existing value. Its large parts are shared, and so are not
+/// counted again.
 pub(crate) fn shared(value: &Data) -> usize {
     VALUE + value.weight().saturating_mul(5)
 }
 
-/// A node of a document, besides the nodes in it.
+/// The cost of a document's node, excluding its children.
 pub(crate) fn of_node(node: &Node) -> usize {
     match node {
         Node::Text(string) => VALUE + text(string.len()),
@@ -54,7 +55,8 @@ impl From<Exhausted> for TemplateFault {
     }
 }
 
-/// Counts a tree of templates, and the work of its functions, against [`StackLimits::template_bytes`](crate::StackLimits::template_bytes).
+/// Tracks the memory of a tree of templates and the work of its functions against
+/// [`StackLimits::template_bytes`](crate::StackLimits::template_bytes).
 #[derive(Clone, Copy)]
 pub(crate) struct Budget {
     pub(crate) spent: usize,
@@ -78,7 +80,7 @@ impl Budget {
         Exhausted { limit: self.limit }
     }
 
-    /// Lets `work` spend at most `most` of what is left.
+    /// Runs `work` with a budget of at most `most` bytes, and charges what it spent to this budget.
     pub(crate) fn at_most<T>(
         &mut self,
         most: usize,
@@ -90,12 +92,12 @@ impl Budget {
         Ok(result)
     }
 
-    /// Pays for reading, which takes only time.
+    /// Charges for reading `bytes`, which costs time but no memory.
     pub(crate) fn scan(&mut self, bytes: usize) -> Result<(), Exhausted> {
         self.spend(bytes / 2)
     }
 
-    /// The value that a text spells, if it is JSON.
+    /// Parses JSON within the budget. Returns `None` if the text is not valid JSON.
     pub(crate) fn read_json(&mut self, json: &str) -> Result<Option<Data>, Exhausted> {
         Ok(self.parse_json(json)?.as_ref().and_then(Data::from_node))
     }

@@ -11,8 +11,8 @@ use crate::stack::data::Data;
 
 /// The resources of a valid template whose conditions hold, and their direct dependencies.
 ///
-/// Like its [`StackSpec`](crate::StackSpec) it serializes whole, with the name of any attribute that
-/// a parameter gave. `Debug` shows none of those.
+/// Like a [`StackSpec`](crate::StackSpec), a graph is serialized in full, including attribute names
+/// that came from parameters. `Debug` hides those names.
 ///
 /// ```
 /// use orchstate::{Expr, ResourceSpec, Template};
@@ -34,12 +34,13 @@ pub struct Graph {
 }
 
 impl Template {
-    /// Checks the template under the default [`StackLimits`], and gives the resources that exist
-    /// with the parameters' defaults, and what each depends on.
+    /// Checks the template under the default [`StackLimits`], using the parameters' defaults.
+    /// Returns the resources that exist and their dependencies.
     ///
-    /// Only parameters that decide a condition or name a reference's target need a value. Give
-    /// those with [`StackSpec::graph`](crate::StackSpec::graph). No file is needed: types stay as they
-    /// are written, and functions are checked only with a request.
+    /// A parameter needs a value only if it decides a condition or names the target of a reference.
+    /// Use [`StackSpec::graph`](crate::StackSpec::graph) to supply such values. No files are
+    /// needed, because types are left as written and functions are checked only when a request is
+    /// made.
     ///
     /// # Errors
     ///
@@ -94,7 +95,7 @@ impl Graph {
         Self { resources }
     }
 
-    /// Every resource, by name.
+    /// All resources, sorted by name.
     pub fn resources(&self) -> impl ExactSizeIterator<Item = &GraphResource> {
         self.resources.iter()
     }
@@ -124,29 +125,29 @@ pub struct GraphResource {
 }
 
 impl GraphResource {
-    /// Its name in the template.
+    /// The resource's name in the template.
     #[must_use]
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Its type.
+    /// The resource's type, as written in the template.
     #[must_use]
     pub fn resource_type(&self) -> &str {
         &self.resource_type
     }
 
-    /// The resources that it depends on directly, by name.
+    /// The names of the resources that this one depends on directly, sorted.
     pub fn requires(&self) -> impl ExactSizeIterator<Item = &str> {
         self.requires.iter().map(SmolStr::as_str)
     }
 
-    /// The resources that depend on it directly, by name.
+    /// The names of the resources that depend on this one directly, sorted.
     pub fn required_by(&self) -> impl ExactSizeIterator<Item = &str> {
         self.required_by.iter().map(SmolStr::as_str)
     }
 
-    /// Which of its attributes the template reads.
+    /// The attributes of this resource that the template reads.
     #[must_use]
     pub fn attributes_read(&self) -> &AttributesRead {
         &self.attributes_read

@@ -1,9 +1,11 @@
 //! Templates, from HOT or the builder to the definitions that a stack stores.
 //!
-//! `read` makes a [`Template`], whose values are trees, and `write` does the reverse. `eval` fills
-//! in its parameters and decides its conditions. That leaves a flat [`Program`] for each value, in
-//! which only references to resources, and the `functions` that wait for them, are still open. `tree`
-//! has the types that the engine serves itself.
+//! `read` parses a document into a [`Template`], whose types are in `declare`, and `write` does the
+//! reverse. `eval` binds a template: it fills in the parameters and decides the conditions. Binding
+//! compiles each value to a flat [`Program`], in which only references to resources, and the
+//! `functions` that need them, are still unresolved. `tree` assembles a request's files and
+//! environments, and implements the types that the engine serves itself, such as groups and nested
+//! templates.
 
 mod declare;
 mod derived;

@@ -1,9 +1,10 @@
-//! Ordering things after what they depend on, without recursion.
+//! Topological ordering and cycle detection, without recursion.
 
 use crate::stack::template::TemplateFault;
 
-/// Orders `0..requires.len()` so that each comes after all that it requires, but for the edges
-/// that close a cycle. `on_cycle` is shown the path that leads round each, and may stop the walk.
+/// Orders `0..requires.len()` so that each vertex follows the vertices that it requires, ignoring
+/// edges that close a cycle. `on_cycle` receives the members of each cycle, and can stop the walk
+/// by returning an error.
 fn walk<E>(
     requires: &[Vec<usize>],
     on_cycle: impl Fn(&mut dyn Iterator<Item = usize>) -> Result<(), E>,
@@ -49,14 +50,14 @@ fn walk<E>(
     }
 }
 
-/// Each after all that it requires, where no cycle prevents that.
+/// Orders the vertices so that each follows its dependencies, except where a cycle prevents it.
 pub(crate) fn post_order(requires: &[Vec<usize>]) -> Vec<usize> {
     let Ok(order) = walk::<std::convert::Infallible>(requires, |_| Ok(()));
     order
 }
 
-/// Each after all that it requires. If they form a cycle, gives its members instead, starting
-/// with the lowest.
+/// Orders the vertices so that each follows its dependencies. If there is a cycle, the error lists
+/// its members, starting with the lowest.
 pub(crate) fn dependencies_first(requires: &[Vec<usize>]) -> Result<Vec<usize>, Vec<usize>> {
     walk(requires, |members| {
         let mut cycle: Vec<_> = members.collect();
@@ -67,7 +68,7 @@ pub(crate) fn dependencies_first(requires: &[Vec<usize>]) -> Result<Vec<usize>, 
     })
 }
 
-/// The first member of a cycle, and the fault that lists them all.
+/// Returns the name of a cycle's first member, and the fault that lists all its members.
 pub(crate) fn cycle(members: &[usize], names: &[&str]) -> (String, TemplateFault) {
     let members = members.iter().filter_map(|at| names.get(*at));
     let members: Vec<String> = members.map(|name| (*name).into()).collect();
@@ -75,7 +76,8 @@ pub(crate) fn cycle(members: &[usize], names: &[&str]) -> (String, TemplateFault
     (first, TemplateFault::Cycle { members })
 }
 
-/// Marks and gives the vertices that can be reached from `left` without passing one that was seen.
+/// Returns the vertices that can be reached from `left` without passing through a `seen` vertex,
+/// and marks them as seen.
 pub(crate) fn flood(edges: &[Vec<usize>], mut left: Vec<usize>, seen: &mut [bool]) -> Vec<usize> {
     let mut reached = Vec::new();
     while let Some(place) = left.pop() {
@@ -87,8 +89,8 @@ pub(crate) fn flood(edges: &[Vec<usize>], mut left: Vec<usize>, seen: &mut [bool
     reached
 }
 
-/// The largest sets of two or more vertices that all lead to each other, among those not yet `seen`.
-/// This is Kosaraju's algorithm.
+/// Returns the strongly connected components that have two or more vertices, ignoring `seen`
+/// vertices. This is Kosaraju's algorithm.
 pub(crate) fn cycles(edges: &[Vec<usize>], seen: &mut [bool]) -> Vec<Vec<usize>> {
     let mut reversed = vec![Vec::new(); edges.len()];
     for (from, targets) in edges.iter().enumerate() {

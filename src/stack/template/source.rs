@@ -1,8 +1,9 @@
-//! A root template as it is stored, so that it can be read back and patched.
+//! The stored form of a root template, from which it can be read back and patched.
 //!
-//! It is HOT in JSON, cut into named pieces. The one with the empty name has all but the resources.
-//! Each other has some resources, and is named after the first of those. The hash of a resource's
-//! name decides whether a piece ends after it, so a change to one resource changes one piece.
+//! The template is written as HOT in JSON, and cut into named pieces. The piece with the empty name
+//! holds everything except the resources. Every other piece holds a run of resources, and is named
+//! after the first. The hash of a resource's name decides whether a piece ends after it, so
+//! changing one resource usually changes only one piece.
 
 use smol_str::SmolStr;
 
@@ -11,7 +12,7 @@ use super::{Template, TemplateError, TemplateFault, TemplateSite};
 use crate::stack::StackLimits;
 use crate::yaml::Node;
 
-/// A piece ends after one resource in this many, or once it has this many bytes.
+/// A piece ends after this many resources on average, or once it reaches `BYTES_IN_PIECE`.
 const RESOURCES_IN_PIECE: u32 = 16;
 const BYTES_IN_PIECE: usize = 1024;
 
@@ -19,7 +20,8 @@ const BYTES_IN_PIECE: usize = 1024;
 pub(crate) type Source = Vec<(SmolStr, SmolStr)>;
 
 impl Template {
-    /// A template that was built in Rust with something that HOT cannot hold, such as an infinite bound, has no pieces.
+    /// Cuts the template into pieces. Returns no pieces if the template was built in Rust with
+    /// something that HOT cannot express, such as an infinite bound.
     pub(crate) fn to_source(&self, budget: &mut Budget) -> Result<Source, TemplateError> {
         let pieces = self.pieces().unwrap_or_default();
         let bytes = pieces
@@ -51,7 +53,8 @@ impl Template {
         Some(pieces)
     }
 
-    /// Takes the texts of the pieces in their order. Without any, it gives `None`.
+    /// Reads a template back from the texts of its pieces, in order. Returns `None` if there are no
+    /// pieces.
     pub(crate) fn from_source<'a>(
         mut pieces: impl Iterator<Item = &'a str>,
         limits: StackLimits,

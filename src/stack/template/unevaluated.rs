@@ -1,5 +1,5 @@
-//! Inputs whose functions were left for the host to evaluate, as release 0.1.0 did. An object that has
-//! such inputs needs no update if they give what the template gives now.
+//! Compares inputs stored by release 0.1.0, which left functions for the host to evaluate. An
+//! object with such inputs needs no update if they evaluate to the template's current inputs.
 
 use super::{Inputs, Library};
 use crate::stack::StackLimits;

@@ -1,4 +1,4 @@
-//! Work on JSON values that is safe at any depth.
+//! Operations on JSON values that cannot overflow the stack, however deep the value is.
 
 use std::fmt;
 
@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::TemplateFault;
 use crate::stack::data::{Data, MAX_DEPTH, json_number};
 
-/// A value from outside. One that is too deep to clone, compare or drop safely is taken apart
-/// at once, and refused when it is used.
+/// A JSON value from the host. If it is too deep to clone, compare or drop safely, it is discarded
+/// at once, and using the wrapper reports an error.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Shallow(Option<Value>);
 
@@ -18,7 +18,7 @@ impl Shallow {
         Self(within(value, MAX_DEPTH))
     }
 
-    /// [`Shallow::within`], as a stack keeps it.
+    /// Converts the value to [`Data`], unless it nests deeper than `depth`.
     pub(crate) fn to_data(&self, depth: usize) -> Option<Data> {
         self.within(depth).map(Data::from_json)
     }
@@ -45,10 +45,10 @@ impl fmt::Debug for Shallow {
     }
 }
 
-/// Gives the value back if it nests at most `depth` deep, or else drops it without recursion.
+/// Returns the value if it nests at most `depth` deep. Otherwise drops it without recursion.
 ///
-/// Every value from outside comes through here, and leaves as it would be if no crate had switched
-/// on serde_json's `preserve_order` or `arbitrary_precision`.
+/// Every value from the host passes through here. The result is normalized, so it is the same
+/// whether or not another crate enables serde_json's `preserve_order` or `arbitrary_precision`.
 pub(crate) fn within(mut value: Value, depth: usize) -> Option<Value> {
     if depth_of(&value) <= depth {
         normalize(&mut value);

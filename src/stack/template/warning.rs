@@ -1,8 +1,9 @@
-//! What a template's author should hear of, though the template is taken.
+//! Warnings about a template that is accepted.
 
 use std::fmt;
 
-/// Something in a template's text that Heat takes, but that is probably a mistake. It holds no value.
+/// A likely mistake in a template's text that Heat nevertheless accepts. A warning never contains a
+/// value.
 ///
 /// ```
 /// use orchstate::Template;
@@ -27,8 +28,8 @@ pub enum TemplateWarning {
         /// The line of the repetition, from 1. A template that was read through serde has no lines.
         line: Option<usize>,
     },
-    /// A key is repeated inside a parameter's default or constraints. It is not named, since it may be
-    /// part of a secret.
+    /// A key is repeated inside a parameter's default or constraints. It is not named, since it may
+    /// be part of a secret.
     #[non_exhaustive]
     RepeatedKeyInside {
         /// The keys that lead to the default or the constraints.

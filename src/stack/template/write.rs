@@ -15,10 +15,11 @@ use super::{
 use crate::stack::data::Data;
 use crate::yaml::Node;
 
-/// Writes HOT of the version that it was read in, or of the newest, **with the defaults of hidden
-/// parameters**. What the engine does not keep, such as comments and labels, is not in it.
+/// Writes HOT in the version that the template was read in, or in the newest if it was built in
+/// Rust. **The output includes the defaults of hidden parameters.** It omits what the engine does
+/// not keep, such as comments and labels.
 ///
-/// HOT has no way to write data that looks like a function. So such a map is written as
+/// HOT cannot express a plain map that looks like a function call. Such a map is written as
 /// `{"orchstate::map": [[key, value]]}`, which only this crate reads.
 impl Serialize for Template {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -41,7 +42,7 @@ impl Template {
         }
     }
 
-    /// Each resource by itself, sorted by name.
+    /// Writes each resource separately, in order of name.
     pub(super) fn resources_as_hot(&self) -> impl Iterator<Item = (&String, Written)> {
         let writer = self.writer();
         (self.resources.iter()).map(move |(name, spec)| (name, writer.resource(spec)))
@@ -55,11 +56,12 @@ impl Template {
         ))
     }
 
-    /// The whole document around a section of resources, which is left out if it is null.
+    /// Writes the whole document around the given `resources` section, which is omitted if it is
+    /// null.
     pub(super) fn document_with(&self, resources: Node) -> Written {
         let writer = self.writer();
         let named = |condition: &Condition| match writer.test(&condition.0.node)? {
-            // A condition cannot be defined as another's name.
+            // HOT does not allow a condition's definition to be just another's name.
             name @ Node::Text(_) => Ok(call("and", Node::from_iter([name, Node::Bool(true)]))),
             other => Ok(other),
         };
@@ -74,7 +76,8 @@ impl Template {
     }
 }
 
-/// A host's YAML parser would have it merged away. Only in an expression is there another way to write it.
+/// Whether any map has the key `<<`, which a host's YAML parser would treat as a merge key. Only
+/// expressions have a way to escape it.
 fn has_merge_key(node: &Node) -> bool {
     match node {
         Node::List(items) => items.iter().any(has_merge_key),
@@ -238,10 +241,10 @@ impl Writer {
             ExprNode::Not(inner) => call("not", self.test(inner)?),
             ExprNode::All(all) => call("and", padded(all, true)?),
             ExprNode::Any(any) => call("or", padded(any, false)?),
-            // A call that was refused is written as another that is refused alike.
+            // Write an invalid call as one that the reader will refuse too.
             ExprNode::Fault(fault) => match &**fault {
                 TemplateFault::RemovedRef => call("Ref", Node::Null),
-                // JSON has no such number.
+                // JSON cannot express a non-finite number, so write another invalid value.
                 fault if *fault == NOT_FINITE => {
                     call("get_param", Node::from_iter([Node::Null; 0]))
                 }

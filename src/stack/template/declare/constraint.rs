@@ -1,4 +1,4 @@
-//! What a parameter's value must meet.
+//! Constraints on the value of a parameter.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
@@ -12,27 +12,27 @@ use crate::stack::template::footprint::Budget;
 use crate::stack::template::functions::same;
 use crate::stack::template::{ParameterType, TemplateFault};
 
-/// A constraint on a parameter. The engine checks all but [`Custom`](Self::Custom), which is the host's
-/// to check.
+/// A constraint on a parameter. The engine checks every kind except [`Custom`](Self::Custom), which
+/// the host must check.
 ///
-/// It prints as what a value must be, and never shows the allowed values.
+/// `Display` describes the requirement, and never shows the allowed values.
 #[derive(Clone, PartialEq)]
 #[non_exhaustive]
 pub enum ParameterConstraint {
-    /// The value, or each item of a comma-delimited list, is one of these.
+    /// The value must be one of these. For a comma-delimited list, each item must be.
     AllowedValues(Vec<Value>),
-    /// A string has this many characters, or a list or map this many items.
+    /// Bounds the number of characters in a string, or of items in a list or map.
     Length {
-        /// The fewest.
+        /// The minimum length.
         min: Option<u64>,
-        /// The most.
+        /// The maximum length.
         max: Option<u64>,
     },
-    /// A number lies between these, or is one of them.
+    /// Bounds a number. Both bounds are inclusive.
     Range {
-        /// The lowest.
+        /// The minimum value.
         min: Option<f64>,
-        /// The highest.
+        /// The maximum value.
         max: Option<f64>,
     },
     /// A number is `offset` more than a multiple of `step`.
@@ -49,7 +49,8 @@ pub enum ParameterConstraint {
 }
 
 impl ParameterConstraint {
-    /// `matcher` is where its pattern is kept once it is compiled.
+    /// Checks a value against the constraint. `matcher` caches the compiled pattern, if there is
+    /// one.
     pub(super) fn check(
         &self,
         kind: ParameterType,

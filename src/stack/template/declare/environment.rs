@@ -1,4 +1,4 @@
-//! What is particular to one deployment of a template.
+//! Environments, which hold the settings for one deployment of a template.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
@@ -17,8 +17,9 @@ use crate::yaml::Node;
 
 /// Values for parameters, and a registry that maps resource types to others or to templates.
 ///
-/// It reads and serializes as Heat's environment file, secrets included. Only a number whose spelling
-/// matters, such as `1.10`, is written in a form that Heat does not know. `Debug` shows no value.
+/// An environment is read and serialized in the format of Heat's environment files, including any
+/// secrets. The exception is a number whose spelling matters, such as `1.10`, which is written in a
+/// form that only this crate reads. `Debug` shows no values.
 ///
 /// ```
 /// use orchstate::{Environment, ResourceSpec, StackSpec, State, Template};
@@ -38,11 +39,12 @@ pub struct Environment {
     pub(in crate::stack::template) strategies: BTreeMap<SmolStr, Merge>,
     pub(in crate::stack::template) types: BTreeMap<SmolStr, SmolStr>,
     pub(in crate::stack::template) resources: Option<Registry>,
-    /// What was wrong with something that the builder was given.
+    /// An error from a builder method, which is reported when the environment is used.
     pub(in crate::stack::template) fault: Option<TemplateFault>,
 }
 
-/// The entries for one resource, and for those in its nested stack by name or by pattern.
+/// The type mappings for one resource, and the registries for the resources in its nested stack,
+/// keyed by name or by pattern.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Registry {
     pub(crate) types: BTreeMap<SmolStr, SmolStr>,
@@ -52,14 +54,14 @@ pub(crate) struct Registry {
     pub(crate) places: Derived<OnceLock<Places>>,
 }
 
-/// Where the entries are in a registry's `resources`.
+/// An index into a registry's `resources`.
 #[derive(Clone, Default)]
 pub(crate) struct Places {
     by_name: HashMap<SmolStr, usize>,
     by_pattern: Vec<(Pattern, usize)>,
 }
 
-/// What a later value does to an earlier one.
+/// How a later environment's value is combined with an earlier one.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Merge {
     Overwrite,
@@ -89,10 +91,11 @@ impl Merge {
     }
 }
 
-/// The keys with which a registry has Heat pause before a change to a resource, or forbid that change.
+/// The registry keys that make Heat pause before changing a resource, or forbid the change.
 pub(crate) const SAFEGUARDS: [&str; 2] = ["hooks", "restricted_actions"];
 
-/// So many names, at two levels each, still fit in a stored row.
+/// The deepest path in a registry. Each name takes two levels of nesting, and this many still fit
+/// in a stored row.
 pub(crate) const MAX_REGISTRY_DEPTH: usize = 64;
 
 impl Environment {
@@ -101,7 +104,7 @@ impl Environment {
         Self::default()
     }
 
-    /// Gives a parameter of the root template its value, unless the request does.
+    /// Sets a parameter of the root template. A value in the request overrides it.
     pub fn parameter(mut self, name: impl AsRef<str>, value: impl Into<Value>) -> Self {
         let value = self.accept(value.into());
         self.parameters.insert(name.as_ref().into(), value);
@@ -115,14 +118,15 @@ impl Environment {
         self
     }
 
-    /// Maps a type to another, or to a template's name. `A::*` stands for every type with that prefix.
+    /// Maps a type to another, or to a template's name. `A::*` stands for every type with that
+    /// prefix.
     pub fn map_type(mut self, from: impl AsRef<str>, to: impl AsRef<str>) -> Self {
         self.types.insert(from.as_ref().into(), to.as_ref().into());
         self
     }
 
-    /// [`map_type`](Self::map_type) for the one resource at a path, such as `app/db`. The names of its
-    /// owners may be patterns with `*`, `?` and classes such as `[0-9]`.
+    /// Like [`map_type`](Self::map_type), but only for the resource at a path such as `app/db`. The
+    /// names of its owners may be patterns with `*`, `?` and classes such as `[0-9]`.
     pub fn map_type_at(mut self, path: &str, from: impl AsRef<str>, to: impl AsRef<str>) -> Self {
         if path.split('/').count() > MAX_REGISTRY_DEPTH {
             self.fault = Some(TemplateFault::TooDeep {
@@ -145,8 +149,8 @@ impl Environment {
         self
     }
 
-    /// Takes the names of its templates as relative to `name`, which is this file's own among a
-    /// request's [files](crate::StackSpec::file), such as `env/site.yaml`.
+    /// Resolves the names of the registry's templates relative to `name`. Pass the environment's
+    /// own name among the request's [files](crate::StackSpec::file), such as `env/site.yaml`.
     pub fn located_at(mut self, name: &str) -> Self {
         let mut targets: Vec<_> = self.types.values_mut().collect();
         let mut registries = Vec::from_iter(&mut self.resources);
@@ -160,7 +164,7 @@ impl Environment {
         self
     }
 
-    /// The templates that its registry names, sorted.
+    /// The template files that the registry names, sorted.
     pub fn files(&self) -> impl Iterator<Item = &str> {
         let mut targets: BTreeSet<_> = self.types.values().collect();
         let mut registries = Vec::from_iter(&self.resources);
@@ -186,7 +190,8 @@ impl Environment {
 }
 
 impl Registry {
-    /// The entries that serve a name, from the weakest: the patterns as they were written, and then the name itself.
+    /// The inner registries that apply to `name`, in rising order of precedence: matching patterns
+    /// in written order if `may_match` is set, and then the exact name.
     pub(crate) fn inside(&self, name: &str, may_match: bool) -> impl Iterator<Item = &Self> {
         let places = self.places.get_or_init(|| {
             let mut places = Places::default();
@@ -207,7 +212,7 @@ impl Registry {
         (matching.chain(exact)).filter_map(|place| Some(&self.resources.get(*place)?.1))
     }
 
-    /// Lays other entries over these, name by name at every depth.
+    /// Merges `later` into this registry at every depth. Its entries override existing ones.
     pub(crate) fn extend(&mut self, later: &Self) {
         self.types.extend(later.types.clone());
         let places = HashMap::<_, _>::from_iter(
@@ -248,7 +253,7 @@ impl Registry {
     }
 }
 
-/// The key as a pattern, if it is one. Stars in a row mean what one does.
+/// Compiles the key as a glob if it contains a wildcard. Consecutive stars count as one.
 fn pattern(key: &str) -> Option<Pattern> {
     let mut characters = Vec::from_iter(key.contains(['*', '?', '[']).then_some(key)?.chars());
     characters.dedup_by(|a, b| (*a, *b) == ('*', '*'));

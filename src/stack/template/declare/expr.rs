@@ -13,8 +13,8 @@ use crate::stack::template::value::{depth_of, within};
 
 /// A value in a template: plain data, a reference, a function, or a list or map of those.
 ///
-/// Whatever converts to a [`serde_json::Value`] converts to an `Expr`. It stays data, even if it
-/// looks like a HOT function.
+/// Any type that converts to a [`serde_json::Value`] also converts to an `Expr`. The result is
+/// always data, even if it looks like a HOT function.
 ///
 /// ```
 /// use orchstate::{Expr, ResourceSpec, Template};
@@ -54,24 +54,27 @@ pub struct Expr {
 #[must_use]
 pub struct Condition(pub(crate) Expr);
 
-/// It nests at most a little over [`MAX_DEPTH`] deep, so it can be walked by recursion.
+/// A node of an expression or a condition. Its depth is at most slightly over [`MAX_DEPTH`], so
+/// recursion over it is safe.
 #[derive(Clone, PartialEq, Serialize)]
 pub(crate) enum ExprNode {
     Data(Value),
     List(Vec<ExprNode>),
     Map(BTreeMap<String, ExprNode>),
-    /// A map whose keys were not written in sorted order. Its order is no part of a condition's text.
+    /// A map whose keys were not written in sorted order. It serializes sorted, so that reordering
+    /// keys does not change a condition's text.
     #[serde(rename = "Map", serialize_with = "sorted")]
     Ordered(Vec<(String, ExprNode)>),
     Call(Call, Box<ExprNode>),
-    /// A function that is refused by name. A graph still has the references in its argument.
+    /// A call of a function that a request refuses. A graph still includes the references in its
+    /// argument.
     Unsupported(String, Box<ExprNode>),
     /// A parameter's name, then a path into its value.
     Parameter(Vec<ExprNode>),
     Resource(Box<ExprNode>),
     /// A resource's name, then an attribute's name and a path into its value.
     Attribute(Vec<ExprNode>),
-    /// A condition, then a value for true and maybe one for false.
+    /// A condition, the value if it is true and, optionally, the value if it is false.
     If(Vec<ExprNode>),
     Named(String),
     Equals(Vec<ExprNode>),
@@ -80,7 +83,8 @@ pub(crate) enum ExprNode {
     Not(Box<ExprNode>),
     All(Vec<ExprNode>),
     Any(Vec<ExprNode>),
-    /// Refused only if it is read: an unchosen branch or a disabled resource may hold anything.
+    /// An error that is reported only if the node is evaluated, because an unchosen branch or a
+    /// disabled resource may contain anything.
     Fault(#[serde(skip)] Box<TemplateFault>),
 }
 
@@ -101,8 +105,8 @@ impl Expr {
         Self::over([resource.into(), attribute.into()], ExprNode::Attribute)
     }
 
-    /// Steps into a [parameter](Self::parameter) or an [attribute](Self::attribute) by a map key
-    /// or a list index. On anything else, it makes the template invalid.
+    /// Selects part of a [parameter](Self::parameter) or an [attribute](Self::attribute) by a map
+    /// key or a list index. Calling this on any other expression makes the template invalid.
     pub fn at(mut self, step: impl Into<Self>) -> Self {
         let step = step.into();
         match &mut self.node {
@@ -118,7 +122,8 @@ impl Expr {
         Self::above(self.node, step.depth.max(self.depth.saturating_sub(1)))
     }
 
-    /// One of two values: HOT's `if`. The other is not read, and adds no dependency.
+    /// Chooses one of two values: HOT's `if`. The unchosen value is not evaluated, and adds no
+    /// dependency.
     pub fn either(condition: Condition, then: impl Into<Self>, otherwise: impl Into<Self>) -> Self {
         Self::over([condition.0, then.into(), otherwise.into()], ExprNode::If)
     }
@@ -133,7 +138,8 @@ impl Expr {
         Self::over(items.into_iter().map(Into::into), ExprNode::List)
     }
 
-    /// A map whose values may be references. `repeat` and `make_url` go by the order of its entries.
+    /// A map whose values may be references. The order of its entries matters to `repeat` and
+    /// `make_url`.
     pub fn map(entries: impl IntoIterator<Item = (impl Into<String>, impl Into<Self>)>) -> Self {
         let (keys, values): (Vec<String>, Vec<Self>) = (entries.into_iter())
             .map(|(key, value)| (key.into(), value.into()))
@@ -143,7 +149,7 @@ impl Expr {
         })
     }
 
-    /// Any of HOT's other functions, with the argument that HOT would give it.
+    /// Calls any other HOT function, with the same argument as in a HOT template.
     ///
     /// ```
     /// use orchstate::{Expr, OutputSpec, StackSpec, State, Template, stack::Function};
@@ -170,7 +176,7 @@ impl Expr {
         Self::call(Function::StrReplace, argument)
     }
 
-    /// The result of a query, to which the data is `$.data`: HOT's `yaql`.
+    /// Runs a query in which `$.data` is `data`: HOT's `yaql`.
     pub fn yaql(expression: impl Into<Self>, data: impl Into<Self>) -> Self {
         let argument = Self::map([("data", data.into()), ("expression", expression.into())]);
         Self::call(Function::Yaql, argument)
@@ -198,7 +204,8 @@ impl Expr {
         Self::above(node(parts.collect()), depth)
     }
 
-    /// Gives up on a tree as soon as it is too deep, while it can still be dropped.
+    /// Wraps a node whose children are `below` deep. A tree that becomes too deep is replaced by a
+    /// fault at once, while dropping it is still safe.
     fn above(node: ExprNode, below: usize) -> Self {
         match below + 1 {
             depth @ ..=MAX_DEPTH => Self { node, depth },
@@ -206,7 +213,7 @@ impl Expr {
         }
     }
 
-    /// Measures a node that was not built from its parts.
+    /// Computes the depth of an expression that the builder did not track.
     pub(super) fn measured(mut self) -> Self {
         self.depth = self.node.depth();
         self
@@ -234,7 +241,7 @@ impl fmt::Debug for Expr {
 }
 
 impl Condition {
-    /// The condition that the template [names](crate::Template::condition) so.
+    /// Refers to a condition that the template [declares](crate::Template::condition) by name.
     pub fn named(name: impl Into<String>) -> Self {
         Self(Expr::new(ExprNode::Named(name.into())))
     }
@@ -298,7 +305,7 @@ fn sorted<S: serde::Serializer>(entries: &[(String, ExprNode)], to: S) -> Result
 }
 
 impl ExprNode {
-    /// Of entries with the same key, the last wins.
+    /// Makes a map node. If a key is repeated, its last value wins.
     pub(crate) fn map(entries: Vec<(String, Self)>) -> Self {
         let is_repeating =
             || BTreeSet::from_iter(entries.iter().map(|(key, _)| key)).len() < entries.len();
@@ -308,7 +315,7 @@ impl ExprNode {
         }
     }
 
-    /// What a map that is written out has under a key.
+    /// Looks up a key, if this node is a literal map.
     pub(crate) fn get(&self, key: &str) -> Option<&Self> {
         match self {
             Self::Map(entries) => entries.get(key),
@@ -320,7 +327,7 @@ impl ExprNode {
         }
     }
 
-    /// Shows `visit` this node and every node inside it.
+    /// Calls `visit` on this node and all its descendants.
     pub(crate) fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
         visit(self);
         self.for_each_part(&mut |node| node.walk(visit));

@@ -1,4 +1,4 @@
-//! The names of files, and which of them a template has.
+//! Resolves file names, and lists the files that a template needs.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ pub(crate) fn is_template(resource_type: &str) -> bool {
     resource_type.ends_with(".yaml") || resource_type.ends_with(".template")
 }
 
-/// What `name` means in the file called `holder`, with no needless `.` or `..`.
+/// Resolves `name` relative to the file `holder`, and removes redundant `.` and `..` parts.
 pub(crate) fn relative_to(holder: &str, name: &str) -> SmolStr {
     if name.starts_with('/') || name.contains("://") {
         return name.into();
@@ -35,15 +35,15 @@ pub(crate) fn relative_to(holder: &str, name: &str) -> SmolStr {
 }
 
 impl Template {
-    /// The files that it names outright, as written and sorted: those that `get_file` reads, and the
-    /// templates that are its resources' types. [`StackSpec::load_files`](crate::StackSpec::load_files)
-    /// follows them through a whole tree.
+    /// The files that the template names literally, as written and sorted. These are the files that
+    /// `get_file` reads and the templates used as resource types.
+    /// [`StackSpec::load_files`](crate::StackSpec::load_files) follows them through a whole tree.
     pub fn files(&self) -> impl Iterator<Item = &str> {
         let [texts, templates] = self.files_by_use();
         BTreeSet::from_iter(texts.into_iter().chain(templates)).into_iter()
     }
 
-    /// Those that are read as text, and those that are templates.
+    /// Returns the files that are read as text, and then the files that are templates.
     pub(crate) fn files_by_use(&self) -> [Vec<&str>; 2] {
         let (mut texts, mut templates) = (Vec::new(), Vec::new());
         let sections = self.resources.values().flat_map(|spec| {
@@ -88,7 +88,7 @@ impl Template {
     }
 }
 
-/// The type in a group's `resource_def`, and in that of each group inside it.
+/// The member type in a group's `resource_def`, and those of any groups nested inside it.
 fn member_types(member: Option<&Value>) -> impl Iterator<Item = &str> {
     std::iter::successors(member, |it| it.pointer("/properties/resource_def"))
         .filter_map(|it| it.get("type")?.as_str())

@@ -35,7 +35,7 @@ pub struct ParameterSpec {
     hidden: bool,
     immutable: bool,
     constraints: Vec<ParameterConstraint>,
-    /// One for each constraint.
+    /// A cache for each constraint's compiled pattern, in the order of `constraints`.
     matchers: Derived<OnceLock<Vec<Matcher>>>,
 }
 
@@ -68,8 +68,9 @@ impl ParameterSpec {
         self
     }
 
-    /// Marks the value as a secret. The host's reason for the failure of any resource that it
-    /// reaches is [withheld](crate::View::withheld_reason), and a copy in a physical id is masked.
+    /// Marks the value as a secret. If a resource that depends on the value fails, the host's
+    /// reason is [withheld](crate::View::withheld_reason). Any copy of the value in a physical id
+    /// is masked.
     pub fn hidden(mut self, hidden: bool) -> Self {
         self.hidden = hidden;
         self
@@ -84,7 +85,7 @@ impl ParameterSpec {
     /// Adds a constraint.
     pub fn constraint(mut self, mut constraint: ParameterConstraint) -> Self {
         if let ParameterConstraint::AllowedValues(allowed) = &mut constraint {
-            // No value that is too deep gets as far as being compared with these.
+            // A parameter value this deep is refused earlier, so it could never match.
             let shallow = allowed.drain(..).filter_map(|v| within(v, MAX_DEPTH));
             *allowed = shallow.collect();
         }
@@ -123,13 +124,13 @@ impl ParameterSpec {
         self.immutable
     }
 
-    /// Every constraint, those that are left to the host included.
+    /// All constraints, including those that the host must check.
     #[must_use]
     pub fn constraints(&self) -> &[ParameterConstraint] {
         &self.constraints
     }
 
-    /// The default, with the order that its maps were written in.
+    /// The default, with the keys of its maps in written order.
     pub(crate) fn ordered_default(&self) -> Result<Option<&Data>, TemplateFault> {
         let Some(default) = self.default.as_ref().map(Shallow::whole).transpose()? else {
             return Ok(None);
@@ -140,7 +141,8 @@ impl ParameterSpec {
         ))
     }
 
-    /// Converts a value to the declared type and checks it, as far as it is known.
+    /// Converts a value to the declared type and, if the value is fully known, checks the
+    /// constraints.
     pub(crate) fn accept(
         &self,
         value: &Data,

@@ -12,14 +12,16 @@ worded_enum! {
     /// The type of a parameter. It prints as HOT spells it.
     #[non_exhaustive]
     ParameterType, "parameter type" {
-        /// Text. A number becomes its text, a boolean `True` or `False`, and a list or a map what Python prints for it.
+        /// Text. A number is converted to its text, a boolean to `True` or `False`, and a list or a
+        /// map to the text that Python prints for it.
         String = "string",
         /// An integer or a finite float, or text that spells one.
         Number = "number",
-        /// A boolean, or one of `t`, `true`, `on`, `y`, `yes` and `1` or their opposites, in any case.
+        /// A boolean, or one of `t`, `true`, `on`, `y`, `yes` and `1` or their opposites, in any
+        /// case.
         Boolean = "boolean",
-        /// A list of strings. Text is split at every comma, and not trimmed. Each item of a list becomes
-        /// the text that Python prints for it.
+        /// A list of strings. Text is split at every comma, and not trimmed. Each item of a list
+        /// becomes the text that Python prints for it.
         CommaDelimitedList = "comma_delimited_list",
         /// Any value. Text, unless empty, is parsed as JSON.
         Json = "json",
@@ -27,7 +29,8 @@ worded_enum! {
 }
 
 impl ParameterType {
-    /// What is not known yet stays so.
+    /// Converts a value to this type, or returns `None` if that is impossible. An unknown value
+    /// stays unknown.
     pub(crate) fn convert(
         self,
         value: &Data,
@@ -66,8 +69,8 @@ impl ParameterType {
         })
     }
 
-    /// What a default, or a value from a request, is to a parameter. For a string, a list or a map becomes the text
-    /// that Python prints for it.
+    /// Prepares a default or a request's value for conversion. For a string parameter, a list or a
+    /// map becomes the text that Python prints for it.
     pub(crate) fn given_as_value(
         self,
         given: &Data,
@@ -79,8 +82,9 @@ impl ParameterType {
         }
     }
 
-    /// What an owner's property is to the parameter of its nested template. In a list, null is empty
-    /// text, and a map becomes an item `.member.INDEX.KEY=VALUE` for each of its entries.
+    /// Prepares an owner's property for use as a parameter of its nested template. In a
+    /// comma-delimited list, null becomes empty text, and a map becomes one
+    /// `.member.INDEX.KEY=VALUE` item for each entry.
     pub(crate) fn property_as_value(
         self,
         property: &Data,

@@ -7,7 +7,7 @@ use crate::stack::template::error::malformed;
 use crate::stack::template::footprint::Budget;
 use crate::stack::template::regex::{Flags, Regex, RegexFault};
 
-/// Keeps one pattern from the first time that it is needed.
+/// Compiles a pattern on first use, and caches it.
 #[derive(Clone, Default)]
 pub(crate) struct Matcher(OnceLock<Regex>);
 

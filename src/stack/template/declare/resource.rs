@@ -39,8 +39,9 @@ pub struct ResourceSpec {
 }
 
 impl ResourceSpec {
-    /// A resource of a type. That is a name which the host understands, or that of a nested
-    /// [template](crate::StackSpec::template), ending in `.yaml` or `.template`.
+    /// Creates a resource of the given type. The type is either a name that the host understands,
+    /// or the name of a nested [template](crate::StackSpec::template), which ends in `.yaml` or
+    /// `.template`.
     pub fn new(resource_type: impl Into<String>) -> Self {
         Self {
             resource_type: resource_type.into(),
@@ -55,15 +56,16 @@ impl ResourceSpec {
         }
     }
 
-    /// An `OS::Heat::ResourceGroup` of `count` members, which have the type, properties and metadata of
-    /// `member`. In their properties, `%index%` stands for each one's name.
+    /// Creates an `OS::Heat::ResourceGroup` of `count` members, which have the type, properties and
+    /// metadata of `member`. In a member's properties, `%index%` is replaced by its name.
     pub fn group(count: impl Into<Expr>, member: Self) -> Self {
         let parts = [
             ("metadata", member.metadata.measured()),
             ("properties", member.properties.measured()),
             ("type", member.resource_type.into()),
         ];
-        // A member has none of these, and a policy must not be dropped in silence.
+        // Members cannot have these settings. Pass their keys on so that the request is refused,
+        // instead of silently dropping a policy.
         let extras = [
             ("condition", member.condition.is_some()),
             ("deletion_policy", member.deletion_policy.is_some()),
@@ -79,13 +81,14 @@ impl ResourceSpec {
             .property("resource_def", Expr::map(parts.into_iter().chain(refused)))
     }
 
-    /// An `OS::Heat::ResourceChain` with a member of each of these types, which depends on the one before.
-    /// Set the property `resource_properties` to a map that each member gets, and `concurrent` to free them.
+    /// Creates an `OS::Heat::ResourceChain` with one member of each type, each depending on the one
+    /// before. Set the property `resource_properties` to the properties of every member, and
+    /// `concurrent` to `true` to remove the dependencies.
     pub fn chain(types: impl Into<Expr>) -> Self {
         Self::new(CHAIN).property("resources", types)
     }
 
-    /// An `OS::Heat::Value`, whose attribute `value` is this.
+    /// Creates an `OS::Heat::Value`, which exposes `value` as its attribute `value`.
     pub fn value(value: impl Into<Expr>) -> Self {
         Self::new(VALUE).property("value", value)
     }
@@ -108,7 +111,8 @@ impl ResourceSpec {
         self
     }
 
-    /// Sets one entry of the update policy, which is for the host unless this is a group. It cannot refer to a resource.
+    /// Sets one entry of the update policy. The engine interprets the policy of a group, and passes
+    /// any other to the host. The value cannot refer to a resource.
     pub fn update_policy(mut self, name: impl Into<String>, value: impl Into<Expr>) -> Self {
         set(
             self.update_policy.get_or_insert_with(empty),
@@ -155,17 +159,18 @@ fn set(section: &mut Expr, name: String, value: Expr) {
 
 /// What happens to an object when its resource is removed or replaced, or its stack is deleted.
 ///
-/// `Retain` and `Snapshot` hold for every object of the resource's name from the moment that a
-/// request with them is accepted. An object loses one only on being brought to a template without it.
+/// `Retain` and `Snapshot` protect every object under the resource's name as soon as the request
+/// that sets them is accepted. An object loses the protection only when it is updated to a template
+/// that does not have it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum DeletionPolicy {
-    /// The host is asked to delete it.
+    /// The host is asked to delete the object.
     #[default]
     Delete,
-    /// It is left in place and forgotten.
+    /// The object is left in place, and the engine forgets it.
     Retain,
-    /// The host is asked to delete it, and should take a snapshot first.
+    /// The host is asked to delete the object, and should take a snapshot first.
     Snapshot,
 }
 
@@ -178,7 +183,7 @@ impl DeletionPolicy {
         }
     }
 
-    /// Whichever of the two loses less.
+    /// Returns the safer of two policies: `Retain`, then `Snapshot`, then `Delete`.
     pub(crate) fn or_safer(self, other: Self) -> Self {
         match (self, other) {
             (Self::Delete, _) | (_, Self::Retain) => other,
@@ -213,7 +218,7 @@ impl OutputSpec {
         self
     }
 
-    /// Makes the output null, and its value unread, unless the condition holds.
+    /// Makes the output null unless the condition holds. Its value is then not evaluated.
     pub fn condition(mut self, condition: Condition) -> Self {
         self.condition = Some(condition);
         self

@@ -8,9 +8,9 @@ use crate::stack::template::{Condition, OutputSpec, ParameterSpec, ResourceSpec,
 
 /// The resources that a stack should have, with parameters, conditions and outputs.
 ///
-/// Read one from HOT, with `from_yaml` or in any self-describing serde format, or build it in Rust. Reading checks its
-/// form. What depends on parameters, such as references and cycles, is checked by
-/// [`Template::graph`] and when a stack is created or updated.
+/// Read a template from HOT, with `from_yaml` or any self-describing serde format, or build one in
+/// Rust. Reading checks only the structure. References, cycles and anything else that depends on
+/// parameters are checked by [`Template::graph`], and when a stack is created or updated.
 ///
 /// ```
 /// use orchstate::{Expr, ResourceSpec, Template};
@@ -43,7 +43,7 @@ pub struct Template {
 }
 
 impl Template {
-    /// A template with nothing in it.
+    /// Creates an empty template.
     pub fn new() -> Self {
         Self::default()
     }
@@ -54,38 +54,38 @@ impl Template {
         self
     }
 
-    /// Declares a parameter, in place of any of that name.
+    /// Declares a parameter, replacing any with the same name.
     pub fn parameter(mut self, name: impl Into<String>, spec: ParameterSpec) -> Self {
         self.parameters.insert(name.into(), spec);
         self
     }
 
-    /// Names a condition, in place of any of that name.
+    /// Declares a named condition, replacing any with the same name.
     pub fn condition(mut self, name: impl Into<String>, condition: Condition) -> Self {
         self.conditions.insert(name.into(), condition);
         self
     }
 
-    /// Declares a resource, in place of any of that name.
+    /// Declares a resource, replacing any with the same name.
     pub fn resource(mut self, name: impl Into<String>, spec: ResourceSpec) -> Self {
         self.resources.insert(name.into(), spec);
         self
     }
 
-    /// Declares an output, in place of any of that name.
+    /// Declares an output, replacing any with the same name.
     pub fn output(mut self, name: impl Into<String>, spec: OutputSpec) -> Self {
         self.outputs.insert(name.into(), spec);
         self
     }
 
-    /// What was taken from the template's document though it is probably a mistake. Warnings take no
-    /// part in equality, and are not written out with the template.
+    /// The likely mistakes that were found while reading the template. Warnings do not affect
+    /// equality, and are not serialized.
     #[must_use]
     pub fn warnings(&self) -> &[TemplateWarning] {
         &self.warnings
     }
 
-    /// The declared parameters, by name.
+    /// The declared parameters, sorted by name.
     pub fn parameters(&self) -> impl ExactSizeIterator<Item = (&str, &ParameterSpec)> {
         (self.parameters.iter()).map(|(name, spec)| (name.as_str(), spec))
     }

@@ -19,22 +19,24 @@ use crate::stack::template::{
     TemplateFault, TemplateSite,
 };
 
-/// A valid template in which only references to resources are still open.
+/// A valid template with its parameters filled in. Only references to resources are still
+/// unresolved.
 #[derive(Default)]
 pub(crate) struct Bound {
     pub(crate) description: SmolStr,
     pub(crate) parameters: DataMap,
     pub(crate) immutable: Vec<SmolStr>,
     pub(crate) hidden: Vec<SmolStr>,
-    /// The resources that exist, by name.
+    /// The resources that exist, sorted by name.
     pub(crate) definitions: Vec<Definition>,
-    /// In the root, the names of those that do not, with any policy that protects an object which they had.
+    /// The root template's disabled resources that have a `Retain` or `Snapshot` policy, which
+    /// still protects any object that they had.
     pub(crate) absent: Vec<(SmolStr, DeletionPolicy)>,
-    /// By name.
+    /// The outputs, sorted by name.
     pub(crate) outputs: Vec<BoundOutput>,
 }
 
-/// A resource that exists, or may.
+/// A resource whose condition is true or not known yet.
 struct Enabled<'a> {
     name: &'a str,
     spec: &'a ResourceSpec,
@@ -42,7 +44,7 @@ struct Enabled<'a> {
 }
 
 impl Template {
-    /// `given` is a map of its parameters' values.
+    /// Checks the template and fills in its parameters. `given` maps parameter names to values.
     pub(crate) fn bind(
         &self,
         given: &Data,
@@ -80,7 +82,8 @@ impl Template {
         })
     }
 
-    /// Lists in `evaluator` which resources exist, and gives those.
+    /// Decides each resource's condition, records the results in `evaluator`, and returns the
+    /// enabled resources.
     fn enabled<'a>(
         &'a self,
         evaluator: &mut Evaluator<'a>,
@@ -133,7 +136,7 @@ impl Template {
                 Err(stop) if stop.is_exhausted() => {
                     return Err(stop.at(TemplateSite::Resource(name.clone())));
                 }
-                // What does not exist is not checked.
+                // Errors in a disabled resource are ignored.
                 Err(_) | Ok(None | Some(DeletionPolicy::Delete)) => {}
                 Ok(Some(policy)) => protected.push((name.into(), policy)),
             }
@@ -169,7 +172,8 @@ impl Template {
                 defined => defined.map_err(|stop| stop.at(TemplateSite::Resource(name.into())))?,
             };
             let mut places = take_references(evaluator, &mut reads);
-            // Those that close a cycle may never exist together.
+            // Ignore the edges of a resource that may not exist, since a cycle through it may not
+            // be real.
             places.retain(|_| !is_uncertain);
             let path_at = |place: &usize| {
                 path_in(scope.path(), names.get(*place).copied().unwrap_or_default())
@@ -211,7 +215,7 @@ impl Template {
     }
 }
 
-/// `None` if a check or a preview cannot tell yet.
+/// Decides an optional condition. Returns `None` if a check or a preview cannot tell yet.
 fn exists(
     condition: Option<&Condition>,
     evaluator: &mut Evaluator<'_>,
@@ -235,7 +239,8 @@ pub(super) fn output(spec: &OutputSpec, evaluator: &mut Evaluator<'_>) -> Result
     Ok(program.unwrap_or_default())
 }
 
-/// Notes which attributes were read, and gives the places referred to, in order and once each.
+/// Drains the evaluator's references, and records in `reads` which attributes they read. Returns
+/// the indexes of their targets, sorted and without duplicates.
 fn take_references(evaluator: &mut Evaluator<'_>, reads: &mut [AttributesRead]) -> Vec<usize> {
     let places = evaluator
         .references

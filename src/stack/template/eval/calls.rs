@@ -1,4 +1,4 @@
-//! Binding a call of a function.
+//! Compiles function calls, and evaluates those whose arguments are already known.
 
 use super::Secrecy;
 use super::evaluator::{Calls, Evaluator};
@@ -112,7 +112,8 @@ impl Evaluator<'_> {
     }
 }
 
-/// Keeps a name that came from a parameter, or from the owner's metadata, out of the error.
+/// Replaces `fault` with one that omits the name, if the name came from a parameter or from the
+/// owner's metadata and so may be a secret.
 pub(super) fn without_value(
     fault: TemplateFault,
     name: &ExprNode,

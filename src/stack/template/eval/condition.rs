@@ -1,15 +1,15 @@
-//! A resource's condition as it was written. A change to that causes an update.
+//! The text of a resource's condition. Changing that text causes an update.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
-/// The condition's nodes as JSON. It serves only to be compared.
+/// The condition's nodes as JSON. The text is only compared, and never evaluated.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct ConditionText(pub(super) SmolStr);
 
-/// A condition that was built equals the one that is read back from its HOT.
+/// A condition built in Rust equals the same condition read back from HOT.
 impl PartialEq for ConditionText {
     fn eq(&self, other: &Self) -> bool {
         let read = |Self(text): &Self| serde_json::from_str(text).ok().map(as_read);
@@ -17,7 +17,8 @@ impl PartialEq for ConditionText {
     }
 }
 
-/// The reader makes a node of each item of a list or a map, and needs two in an `and` or an `or`.
+/// Normalizes a condition to the form that the HOT reader produces: each item of a list or a map is
+/// its own node, and `and` and `or` have at least two operands.
 fn as_read(node: Value) -> Value {
     let data = |value| as_read(json!({"Data": value}));
     let Some((kind, inner)) = node.as_object().and_then(|node| node.iter().next()) else {

@@ -1,4 +1,4 @@
-//! Reading an owner's attributes from what is inside it.
+//! Computes an owner's attributes from its nested stack.
 
 use std::mem;
 
@@ -11,7 +11,8 @@ use crate::stack::data::{Data, Steps};
 use crate::stack::template::ResolveError;
 use crate::text::bounded;
 
-/// A reading that follows more references than this, or whose functions spend more bytes, is costly.
+/// An attribute is worth caching if computing it follows more than `FEW_LOOKUPS` references, or
+/// spends more than `FEW_BYTES` on functions.
 const FEW_LOOKUPS: usize = 32;
 const FEW_BYTES: usize = 16 << 10;
 
@@ -25,7 +26,8 @@ impl Target<'_> {
 }
 
 impl Resolver<'_> {
-    /// One attribute of an owner. `spelled_out` tells whether an error may show its name.
+    /// Reads one attribute of an owner. An error shows the attribute's name only if `spelled_out`
+    /// is set.
     pub(super) fn of_owner(
         &mut self,
         owner: &SmolStr,
@@ -55,7 +57,8 @@ impl Resolver<'_> {
         })
     }
 
-    /// A map of an owner's attributes that are `read`, leaving out those that cannot be evaluated.
+    /// Returns a map of the owner's attributes that `read` lists, omitting any that cannot be
+    /// evaluated.
     pub(crate) fn readable_of_owner(&mut self, owner: &SmolStr, read: &AttributesRead) -> Data {
         let Some(target) = self.targets.target(owner) else {
             return Data::map([]);
@@ -90,7 +93,8 @@ impl Resolver<'_> {
         target: &Target<'_>,
         name: &SmolStr,
     ) -> Result<Option<Reading>, ResolveError> {
-        // Only the result counts as filled in, and a reader is said to wait for the owner.
+        // Only the final value counts towards `filled`. If the value is unknown, the reader waits
+        // for the owner and not for a resource inside it.
         let outer = (mem::take(&mut self.filled), self.awaited.take());
         let (lookups, spent) = (self.lookups, self.budget.spent);
         let (value, secrecy) = self.apart(|resolver| resolver.read_contents(owner, target, name));
@@ -134,8 +138,9 @@ impl Resolver<'_> {
         self.of_each_member(owner, target.kind, name).map(Some)
     }
 
-    /// A member that has no object is left out of a map. In a list it is null, so that the members
-    /// after it keep their places, and nulls of that kind at the end are left out.
+    /// Collects one attribute from every member. A member without an object is omitted from a map.
+    /// In a list it is null, so that later members keep their indexes, but such nulls are trimmed
+    /// from the end.
     fn of_each_member(
         &mut self,
         group: &SmolStr,
@@ -156,7 +161,7 @@ impl Resolver<'_> {
                 .filter_map(|(name, value)| Some((name, value?)));
             return Ok(Data::map(present));
         }
-        // The names are numbers, and were in the order of their text.
+        // The names are numbers in text order, so a stable sort by length gives numeric order.
         each.sort_by_key(|(name, _)| name.len());
         while each.pop_if(|(_, value)| value.is_none()).is_some() {}
         let values = each.into_iter().map(|(_, value)| value.unwrap_or_default());

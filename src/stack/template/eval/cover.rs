@@ -1,4 +1,5 @@
-//! What a template says about objects that exist, whether or not it still has their resources.
+//! Finds the deletion policies that a template gives to existing objects, even where it disables
+//! their resources.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,17 +17,18 @@ use crate::stack::data::Data;
 use crate::stack::template::footprint::Budget;
 use crate::stack::template::{ResourceSpec, Template, TemplateError, TemplateSite};
 
-/// A resource as it would be if it were switched on, with just what deletion policies depend on: its
-/// own policy, and the properties of an owner or a value. A policy that is invalid counts as `Delete`,
-/// and the definition is uncertain while its policy is not known.
+/// A partial definition of a resource, evaluated as if it were enabled. It has only what deletion
+/// policies depend on: the resource's own policy, and the properties of an owner or a value. An
+/// invalid policy counts as `Delete`. The cover is marked uncertain while its policy is unknown.
 pub(crate) type Cover = Definition;
 
-/// What one stack of a tree would define for the names that it has stored.
+/// The covers that one stack's template gives to that stack's stored resources.
 #[derive(Default)]
 pub(crate) struct Covers {
-    /// The names that have a policy or had a nested stack, and the values that those may read, by path.
+    /// The resources that have a policy or had a nested stack, and the `OS::Heat::Value` resources
+    /// that they may read, sorted by path.
     pub(crate) resources: Vec<Cover>,
-    /// By name, if they were asked for.
+    /// The outputs, sorted by name. Empty unless [`Stored::is_read`] is set.
     pub(crate) outputs: Vec<BoundOutput>,
 }
 
@@ -34,7 +36,7 @@ pub(crate) struct Covers {
 #[derive(Default)]
 pub(crate) struct Stored {
     pub(crate) names: BTreeSet<SmolStr>,
-    /// The type of each name that is an owner.
+    /// The type of each owner, by name.
     pub(crate) owners: BTreeMap<SmolStr, SmolStr>,
     /// Whether a policy may depend on the stack's outputs.
     pub(crate) is_read: bool,
@@ -47,13 +49,13 @@ impl History for Stored {
 }
 
 impl Template {
-    /// The name of each resource, with its type before the registry.
+    /// The name of each resource, with its type before the registry maps it.
     pub(crate) fn written_types(&self) -> impl Iterator<Item = (SmolStr, SmolStr)> {
         (self.resources.iter())
             .map(|(name, spec)| (name.into(), spec.resource_type.as_str().into()))
     }
 
-    /// `given` is a map of the parameters' values.
+    /// Computes the covers for the `stored` resources. `given` maps parameter names to values.
     pub(crate) fn covers(
         &self,
         given: &Data,
@@ -106,7 +108,7 @@ impl Template {
     }
 }
 
-/// It fails only if the budget is exhausted.
+/// Fills in a cover's policy and properties. Fails only if the budget is exhausted.
 fn filled_in(
     mut cover: Cover,
     spec: &ResourceSpec,

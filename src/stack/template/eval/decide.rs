@@ -1,5 +1,5 @@
-//! Deciding conditions. A named one is decided once, when it is first used, so the faults of one
-//! that nothing uses do not matter.
+//! Decides conditions. A named condition is decided once, on first use, so errors in an unused
+//! condition are ignored.
 
 use std::collections::{BTreeMap, HashMap};
 use std::mem;
@@ -14,20 +14,20 @@ use crate::stack::template::functions::same;
 use crate::stack::template::order::cycle;
 use crate::stack::template::{Condition, TemplateFault, TemplateSite};
 
-/// How many conditions in a row may each take the name of the next from a value.
+/// The longest chain of conditions in which each gets the next one's name from a value.
 const MAX_INDIRECTIONS: usize = 8;
 
 pub(super) struct Conditions<'a> {
     declared: &'a BTreeMap<String, Condition>,
     decisions: HashMap<&'a str, Decision>,
-    /// The conditions that are being decided, each with the names in it that have yet to be visited. Each
-    /// waits for the one after it.
+    /// The stack of conditions being decided, each with the names in it that have not been visited
+    /// yet. Each entry waits for the one after it.
     open: Vec<(&'a str, Vec<&'a str>)>,
     indirections: usize,
 }
 
 enum Decision {
-    /// It is at this place among the open ones.
+    /// The condition is still being decided, and has this index in `Conditions::open`.
     Open(usize),
     Made(Result<bool, Stopped>),
 }
@@ -42,7 +42,7 @@ impl<'a> Conditions<'a> {
         }
     }
 
-    /// Opens a declared condition, unless it has been opened before.
+    /// Pushes a declared condition onto `open`, unless it has been visited before.
     fn visit(&mut self, name: &str) {
         let declared = self.declared.get_key_value(name);
         let Some((name, condition)) = declared.filter(|_| !self.decisions.contains_key(name))
@@ -116,7 +116,8 @@ impl Evaluator<'_> {
         Ok((next()?, next()?))
     }
 
-    /// Decides the conditions that a named one names before that one, so a long chain needs no recursion.
+    /// Decides a named condition. The conditions that it refers to are decided first, using an
+    /// explicit stack, so a long chain needs no recursion.
     fn named(&mut self, name: &str) -> Result<bool, Stopped> {
         let outer = self.conditions.open.len();
         self.conditions.visit(name);
@@ -142,7 +143,7 @@ impl Evaluator<'_> {
                 .decisions
                 .insert(next, Decision::Made(decided));
         }
-        // Each cycle that is found lists its members.
+        // The condition is part of a cycle. Charge for the error, which lists every member.
         if let Some(Decision::Open(place)) = self.conditions.decisions.get(name) {
             let members = self.conditions.open.iter().skip(*place);
             self.budget
@@ -151,7 +152,8 @@ impl Evaluator<'_> {
         self.conditions.decision(name)
     }
 
-    /// What a condition reads does not make its users secret.
+    /// Evaluates one declared condition. Reading a hidden parameter here does not make the
+    /// condition's users secret.
     fn decide(&mut self, name: &str) -> Result<bool, Stopped> {
         let Some(Condition(condition)) = self.conditions.declared.get(name) else {
             return Ok(false);
@@ -172,7 +174,8 @@ impl Evaluator<'_> {
     }
 }
 
-/// Refuses a condition that reads a resource, as one that is built in Rust can.
+/// Refuses a condition that reads a resource. Only a condition built in Rust can contain such a
+/// node.
 fn check(condition: &ExprNode) -> Result<(), TemplateFault> {
     let mut function = None;
     condition.walk(&mut |node| match node {

@@ -14,7 +14,7 @@ use crate::stack::template::error::malformed;
 use crate::stack::template::footprint::{self};
 use crate::stack::template::{DeletionPolicy, Expr, ResourceSpec, TemplateFault};
 
-/// Leaves all that the resource depends on in the evaluator's references.
+/// Compiles a resource into `definition`, and leaves its dependencies in `evaluator.references`.
 pub(super) fn definition(
     mut definition: Definition,
     spec: &ResourceSpec,
@@ -108,15 +108,15 @@ pub(super) fn definition(
     Ok(definition)
 }
 
-/// How many levels of a group's members have types that are neither secret nor read from a resource,
-/// unless all of them do.
+/// Counts the levels of nested groups whose member types are neither secret nor read from a
+/// resource. Returns `None` if that holds at every level.
 fn public_types(
     mut properties: &ExprNode,
     evaluator: &mut Evaluator<'_>,
 ) -> Result<Option<u8>, Stopped> {
     for level in 0..u8::MAX {
         let member = properties.get("resource_def");
-        // Unless the type is written out by itself, it is part of a larger value.
+        // If there is no literal `type` key, check the larger value that contains the type.
         let written = member.map_or(properties, |member| member.get("type").unwrap_or(member));
         let is_map = matches!(properties, ExprNode::Map(_) | ExprNode::Ordered(_));
         if is_map && member.is_none() {
@@ -166,7 +166,8 @@ pub(super) fn section(
     Ok(PropertyMap::Entries(programs))
 }
 
-/// What holds for the object that a resource had before it was switched off, if that is known.
+/// The policy for the object that a resource had before it was disabled. Returns `None` if the
+/// policy is not known yet.
 pub(super) fn former_objects_policy(
     spec: &ResourceSpec,
     evaluator: &mut Evaluator<'_>,
@@ -183,7 +184,7 @@ pub(super) fn former_objects_policy(
     }
 }
 
-/// Gives `None` if the policy is not known yet.
+/// Evaluates a resource's deletion policy. Returns `None` if it is not known yet.
 fn deletion_policy(
     spec: &ResourceSpec,
     evaluator: &mut Evaluator<'_>,
@@ -200,7 +201,7 @@ fn deletion_policy(
     }))
 }
 
-/// Gives the traits, and whether all of them are known yet.
+/// Evaluates a resource's traits, and tells whether all of them are known yet.
 fn traits(spec: &ResourceSpec, evaluator: &mut Evaluator<'_>) -> Result<(Traits, bool), Stopped> {
     let deletion_policy = deletion_policy(spec, evaluator)?;
     let update_policy = setting(spec.update_policy.as_ref(), "update_policy", evaluator)?;
@@ -223,7 +224,8 @@ fn traits(spec: &ResourceSpec, evaluator: &mut Evaluator<'_>) -> Result<(Traits,
     Ok((traits, are_known))
 }
 
-/// A constant that the graph can do without: `None` if it needs a parameter that has no value.
+/// Evaluates a setting, such as a policy, that a graph does not need. Returns `None` if it needs a
+/// parameter that has no value.
 fn setting(
     expr: Option<&Expr>,
     what: &'static str,
@@ -240,7 +242,7 @@ fn setting(
     } else {
         evaluator.constant(node, what)
     } {
-        // This stops again if the parameter decides a condition, which the graph does need.
+        // Compiling still fails if the parameter decides a condition, which the graph does need.
         Err(Stopped::Unset(_)) => evaluator
             .compile(node, evaluator.scope.limits.depth + 1)
             .map(|_| None),

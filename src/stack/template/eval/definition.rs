@@ -1,4 +1,5 @@
-//! One resource with its parameters filled in, and then with its references too.
+//! A resource after its parameters are filled in ([`Definition`]), and after its references are too
+//! ([`Inputs`]).
 
 use std::collections::BTreeSet;
 
@@ -11,12 +12,12 @@ use crate::stack::data::{Data, DataMap, Holder, holder};
 use crate::stack::model::is_default;
 use crate::stack::template::DeletionPolicy;
 
-/// It holds parameter values, so it has no `Debug`.
+/// A resource with its parameters filled in. It has no `Debug`, because it holds parameter values.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Definition {
-    /// Its path in the tree, as is each name in `requires` and in its programs.
+    /// The resource's path in the tree. The names in `requires` and in the programs are paths too.
     pub(crate) name: SmolStr,
-    /// As the registry has left it.
+    /// The type after the registry has mapped it.
     pub(crate) resource_type: SmolStr,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) written_type: Option<SmolStr>,
@@ -24,7 +25,7 @@ pub(crate) struct Definition {
     pub(crate) kind: Kind,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) nesting: Option<Box<Nesting>>,
-    /// In a check or a preview, whether it may turn out not to exist.
+    /// Whether the resource may turn out not to exist. Only checks and previews set this.
     #[serde(skip)]
     pub(crate) is_uncertain: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -36,20 +37,20 @@ pub(crate) struct Definition {
     pub(crate) traits: Traits,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) external_id: Option<SmolStr>,
-    /// Sorted.
+    /// The paths of the resources that this one depends on, sorted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) requires: Vec<SmolStr>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) attributes_read: AttributesRead,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) secrecy: Secrecy,
-    /// Whether a hidden parameter went into its type, as it can for a group's member.
+    /// Whether the type was derived from a hidden parameter, as a group member's can be.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) has_secret_type: bool,
 }
 
 impl Definition {
-    /// The type and the id of the object that it adopts.
+    /// The type and id of the external object that the resource adopts, if any.
     pub(crate) fn adopted(&self) -> Option<(SmolStr, SmolStr)> {
         let id = self.external_id.clone()?;
         Some((self.resource_type.clone(), id))
@@ -75,7 +76,7 @@ impl Definition {
         }
     }
 
-    /// One of which a check or a preview can tell nothing.
+    /// A placeholder for a resource about which a check or a preview knows nothing yet.
     pub(crate) fn unknown(name: SmolStr) -> Self {
         Self {
             is_uncertain: true,
@@ -83,7 +84,8 @@ impl Definition {
         }
     }
 
-    /// Each resource that its values refer to, and whether that reference reads an attribute.
+    /// The target of each reference in the properties and metadata, and whether the reference reads
+    /// an attribute.
     pub(crate) fn references(&self) -> impl Iterator<Item = (&SmolStr, bool)> {
         let programs = self.properties.programs().chain(self.metadata.programs());
         programs.flat_map(Program::references)
@@ -94,7 +96,7 @@ impl Definition {
     }
 }
 
-/// Who serves a resource: the host, or the engine as one of its own types.
+/// Says whether the host implements a resource, or which of the engine's own types it has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Kind {
@@ -108,12 +110,12 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    /// Whether it has a nested stack.
+    /// Whether a resource of this kind owns a nested stack.
     pub(crate) fn is_owner(self) -> bool {
         self.has_members() || self == Self::Template
     }
 
-    /// Whether its nested stack has numbered members, which its properties define.
+    /// Whether the nested stack consists of numbered members, which the owner's properties define.
     pub(crate) fn has_members(self) -> bool {
         matches!(self, Self::Group | Self::Chain)
     }
@@ -122,22 +124,23 @@ impl Kind {
 /// What an owner passes on to its nested stack, besides its properties.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Nesting {
-    /// The template's file or, for a group, the one that declares it.
+    /// The nested template's file. For a group or a chain, the file that declares it.
     pub(crate) file: SmolStr,
-    /// The registry's entries that chose the files down to here, so that each can wrap the type that it
-    /// stands for.
+    /// The registry entries that selected the files from the root down to here. They are not
+    /// applied again further down, so a template can use the type that it replaces.
     pub(crate) spent_entries: Vec<SmolStr>,
-    /// Those that a hidden parameter went into.
+    /// The names of the properties that were derived from a hidden parameter.
     pub(crate) secret_properties: Vec<SmolStr>,
-    /// Whether a function gives the names of its properties or, for a group, of its members'.
+    /// Whether a function computes the names of the properties. For a group, this concerns the
+    /// members' properties.
     pub(crate) has_computed_names: bool,
-    /// For a group, how many levels of members have types that no hidden parameter can have gone into,
-    /// unless all of them do.
+    /// For a group, the number of levels of members whose types cannot come from a hidden
+    /// parameter. `None` means all levels.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) public_types: Option<u8>,
 }
 
-/// Who serves a type.
+/// A type after the registry has mapped it, with the kind that implements it.
 #[derive(Clone)]
 pub(crate) struct Served {
     pub(crate) kind: Kind,
@@ -163,7 +166,7 @@ pub(crate) struct BoundOutput {
     pub(crate) secrecy: Secrecy,
 }
 
-/// A definition with every reference filled in. When any of it changes, an update is due.
+/// A definition with every reference filled in. Changing any part of it causes an update.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Inputs {
     pub(crate) properties: DataMap,
@@ -186,7 +189,7 @@ impl Inputs {
         entries.map(|(_, value)| value)
     }
 
-    /// With no map in an order of its own.
+    /// Sorts the keys of every map, discarding the written order.
     pub(crate) fn sorted(self) -> Self {
         let sorted = |map: DataMap| DataMap::new(map.data().clone().sorted());
         Self {
@@ -197,7 +200,7 @@ impl Inputs {
     }
 }
 
-/// What causes an update when it changes, besides properties and metadata.
+/// The settings, other than properties and metadata, that cause an update when they change.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Traits {
     pub(crate) depends_on: Vec<SmolStr>,
@@ -206,25 +209,26 @@ pub(crate) struct Traits {
     pub(crate) update_policy: DataMap,
 }
 
-/// How far the value of a hidden parameter has got into a resource.
+/// How far the value of a hidden parameter has spread into a resource.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Secrecy {
     #[default]
     None,
-    /// It went into its values, so it may be in any attribute or reason, in any encoding.
+    /// The secret is in the resource's inputs, so any attribute or failure reason may contain it in
+    /// any encoding.
     Values,
-    /// It is in its physical id too.
+    /// The secret is also in the resource's physical id.
     PhysicalId,
 }
 
-/// Properties or metadata.
+/// The compiled properties or metadata of a resource.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum PropertyMap {
-    /// Sorted by name.
+    /// One program for each key, sorted by key.
     Entries(Vec<(SmolStr, Program)>),
-    /// One function stands for the whole map.
+    /// One program computes the whole map.
     Whole(Program),
 }
 
@@ -293,7 +297,8 @@ impl AttributesRead {
         self.names.iter().map(SmolStr::as_str)
     }
 
-    /// Whether others may be read too: all at once, or one whose name is not known yet.
+    /// Whether other attributes may be read too, because the template reads all of them at once or
+    /// reads one whose name is not known yet.
     #[must_use]
     pub fn includes_all(&self) -> bool {
         self.all

@@ -21,22 +21,24 @@ use crate::stack::template::footprint::{self, Budget};
 
 use crate::stack::template::{Template, TemplateFault};
 
-/// A reference to the resource at a place among those that exist.
+/// A reference to a resource, identified by its index among the enabled resources.
 pub(crate) enum Reference {
     PhysicalId(usize),
-    /// To one attribute, or to any.
+    /// Reads the named attribute or, with `None`, possibly any attribute.
     Attribute(usize, Option<SmolStr>),
 }
 
-/// What becomes of a call whose arguments are wrong.
+/// How the evaluator treats function calls, and errors in their arguments.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Calls {
     Refused,
-    /// In an output, it is not looked for before its references are known, since it fails only its readers.
+    /// A call that waits for a reference is not checked in advance. This is for outputs, where an
+    /// error affects only the output's readers.
     Deferred,
-    /// Only its references matter, so it is not made.
+    /// Calls are not evaluated. Only the references in their arguments are collected.
     Skipped,
-    /// In the properties of an owner that is switched off, it gives an unknown value. So does any other fault.
+    /// An invalid call, like any other fault, gives an unknown value. This is for computing covers,
+    /// whose resources may be disabled.
     Tolerated,
 }
 
@@ -44,22 +46,24 @@ pub(crate) struct Evaluator<'a> {
     pub(super) scope: &'a Scope<'a>,
     parameters: &'a BTreeMap<&'a str, Parameter>,
     pub(super) conditions: Conditions<'a>,
-    /// Every resource, with its place among those that exist unless its condition is false.
+    /// Maps each resource's name to its index among the enabled resources, or to `None` if its
+    /// condition is false.
     pub(super) resources: HashMap<&'a str, Option<usize>>,
-    /// Who serves each of those that exist.
+    /// The resolved type of each enabled resource, by index.
     pub(super) served: Vec<Served>,
-    /// What has been referred to since this was last emptied.
+    /// The references found since this list was last drained.
     pub(super) references: Vec<Reference>,
     /// Whether a hidden parameter has been read since this was last reset.
     pub(super) secrecy: Secrecy,
     pub(super) budget: Budget,
     pub(super) calls: Calls,
-    /// Whether a function or a nested stack may yet go by the order of the maps that are made.
+    /// Whether maps must keep their written order, because a function or a nested stack may depend
+    /// on it.
     pub(super) keeps_order: bool,
-    /// Where programs are built, so that each is allocated once and at its size.
+    /// A scratch buffer for building programs, so that each is allocated once at its exact size.
     buffer: Program,
     filled: usize,
-    /// The last parameter that was read and is not known.
+    /// The name of the last parameter that was read and had an unknown value.
     unset: SmolStr,
 }
 
@@ -87,7 +91,8 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// The program for a value that may nest `room` deep, or `None` if an `if` leaves it out.
+    /// Compiles a value that may nest at most `room` deep. Returns `None` if an `if` omits the
+    /// value.
     pub(crate) fn compile(
         &mut self,
         node: &ExprNode,
@@ -97,7 +102,7 @@ impl<'a> Evaluator<'a> {
         let present = self.emit(node, room, &mut buffer)?;
         let program = present.then(|| Program(buffer.0.drain(..).collect()));
         self.buffer = buffer;
-        // Some arguments are wrong whatever the references among them give.
+        // Run the program with unknown references, to catch arguments that are always wrong.
         if let Some(program) = program
             .as_ref()
             .filter(|it| self.calls == Calls::Refused && it.has_calls())
@@ -113,7 +118,7 @@ impl<'a> Evaluator<'a> {
         Ok(program)
     }
 
-    /// A value that is needed before any resource exists. One that is left out is null.
+    /// Evaluates a value that is needed before any resource exists. An omitted value is null.
     pub(crate) fn constant(
         &mut self,
         node: &ExprNode,
@@ -134,7 +139,8 @@ impl<'a> Evaluator<'a> {
             .ok_or_else(|| Stopped::Unset(self.unset.to_string()))
     }
 
-    /// Adds the instructions that give the node's value, and tells whether it has one.
+    /// Appends the instructions that compute the node's value. Returns `false` if an `if` omits the
+    /// value.
     pub(super) fn emit(
         &mut self,
         node: &ExprNode,
@@ -156,7 +162,8 @@ impl<'a> Evaluator<'a> {
                 Ok(true)
             }
             Err(stop) if self.calls == Calls::Tolerated && !stop.is_exhausted() => {
-                // An unknown value cannot be stored, but a reference to no resource gives one.
+                // `Data::Unknown` cannot be stored, so emit a reference to a nonexistent resource,
+                // which resolves to it.
                 out.0.truncate(length);
                 out.push(Instruction::PhysicalId(SmolStr::default()));
                 Ok(true)
@@ -321,7 +328,7 @@ impl<'a> Evaluator<'a> {
         let empty = malformed("`get_attr`", "given a resource's name");
         let (target, rest) = arguments.split_first().ok_or(empty)?;
         let (place, resource) = self.target(target)?;
-        // An owner's attribute may take the first step of the path into its name.
+        // For an owner, the first step of the path may be part of the attribute's name.
         let mut known = Vec::new();
         for step in rest.chunks(1) {
             if self.path(step, out)? == 1 {
@@ -379,11 +386,11 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// Adds the steps of a path, and gives how many there are.
+    /// Emits the steps of a path, and returns their number.
     fn path(&mut self, path: &[ExprNode], out: &mut Program) -> Result<usize, Stopped> {
         let mut length = 0;
         for step in path {
-            // A list or a map would silently lead nowhere.
+            // Allow no nesting, since a list or a map as a step would silently match nothing.
             match self.emit(step, 0, out) {
                 Err(Stopped::Fault(TemplateFault::TooDeep { .. })) => {
                     let expected = "a key, an index or a reference to one";

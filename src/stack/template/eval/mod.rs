@@ -1,4 +1,5 @@
-//! From a template and its parameters to definitions, and from those to values.
+//! Evaluates templates in two stages. `bind` compiles a template and its parameters to definitions,
+//! and `resolve` later fills in their references to resources.
 
 mod bind;
 mod calls;

@@ -5,13 +5,14 @@ use smol_str::{SmolStr, format_smolstr};
 use super::definition::Kind;
 use crate::stack::data::Data;
 
-/// The output that stands for a nested template's id.
+/// The output with which a nested template overrides its owner's id.
 pub(crate) const ID_OUTPUT: &str = "OS::stack_id";
 
 pub(crate) const REMOVED: &str = "removed_rsrc_list";
 
 impl Kind {
-    /// The own attributes of a group or a chain. Any other attribute is its members'.
+    /// The attributes that belong to a group or a chain itself. Any other attribute is read from
+    /// its members.
     pub(super) fn own_attributes(self) -> &'static [&'static str] {
         match self {
             Self::Group => &["refs", "refs_map", REMOVED],
@@ -20,7 +21,8 @@ impl Kind {
         }
     }
 
-    /// The attribute of every member that an attribute of their owner stands for, if it does.
+    /// If `attribute` of a group or a chain is collected from its members, returns the name to read
+    /// from each member.
     pub(crate) fn of_members(self, attribute: &str) -> Option<&str> {
         let is_own = self.own_attributes().contains(&attribute) || member_in(attribute).is_some();
         (self.has_members() && !is_own)
@@ -36,12 +38,12 @@ pub(crate) fn owner_of(path: &str) -> Option<&str> {
     path.rsplit_once('/').map(|(owner, _)| owner)
 }
 
-/// From the nearest up to the root's.
+/// The paths of a resource's owners, from the nearest to the outermost.
 pub(crate) fn owners_of(path: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(owner_of(path), |path| owner_of(path))
 }
 
-/// An empty owner stands for the root.
+/// The path of `name` in the nested stack of `owner`. An empty owner means the root.
 pub(crate) fn path_in(owner: &str, name: &str) -> SmolStr {
     if owner.is_empty() {
         name.into()
@@ -50,22 +52,24 @@ pub(crate) fn path_in(owner: &str, name: &str) -> SmolStr {
     }
 }
 
-/// The bounds of the paths that go through an owner, at any depth.
+/// The range that contains the path of every resource under `owner`, at any depth.
 pub(crate) fn paths_under(owner: &str) -> std::ops::Range<SmolStr> {
     // The digit 0 follows the slash in byte order.
     format_smolstr!("{owner}/")..format_smolstr!("{owner}0")
 }
 
-/// What the operands of `get_attr` read.
+/// The operands of `get_attr`, split into an attribute's name and a path into its value.
 pub(crate) struct OwnedAttribute<'a> {
     pub(crate) name: SmolStr,
     pub(crate) path: &'a [Data],
-    /// Whether it has a value for each member of a group, and the path goes into each of those.
+    /// Whether the attribute has one value for each member of a group, in which case the path
+    /// applies to each value.
     pub(crate) is_of_each: bool,
 }
 
 impl<'a> OwnedAttribute<'a> {
-    /// `[resource.N, A]` is named `resource.N.A`, and `[attributes, A]` as `attributes.A`.
+    /// Splits the operands. For an owner, `[resource.N, A]` names the attribute `resource.N.A`, and
+    /// `[attributes, A]` names `attributes.A`.
     pub(crate) fn of(kind: Kind, operands: &'a [Data]) -> Option<Self> {
         let (name, path) = operands.split_first()?;
         let name = name.as_text().unwrap_or_default();
@@ -87,7 +91,7 @@ impl<'a> OwnedAttribute<'a> {
     }
 }
 
-/// The resource and any attribute that `resource.NAME.ATTRIBUTE` names.
+/// Splits `resource.NAME.ATTRIBUTE` into the name and the optional attribute.
 pub(crate) fn member_in(attribute: &str) -> Option<(&str, Option<&str>)> {
     let rest = attribute.strip_prefix("resource.")?;
     Some(

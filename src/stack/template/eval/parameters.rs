@@ -17,7 +17,8 @@ pub(crate) struct Parameter {
 }
 
 impl Template {
-    /// `given` is a map. A null in it gives the default or, in a nested template that has none, an empty value.
+    /// Computes every parameter's value from the map `given`. A null there selects the default. In
+    /// a nested template, a null for a parameter without a default selects the type's empty value.
     pub(super) fn parameter_values(
         &self,
         given: &Data,

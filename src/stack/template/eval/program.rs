@@ -1,4 +1,4 @@
-//! A value whose references to resources are still open.
+//! A compiled value, whose references to resources are still unresolved.
 
 use serde::{Deserialize, Serialize};
 use smol_str::{SmolStr, ToSmolStr};
@@ -7,8 +7,8 @@ use crate::stack::data::{Data, Holder, Steps, holder};
 use crate::stack::model::is_default;
 use crate::stack::template::functions::Call;
 
-/// The instructions of a stack machine. Being flat, it encodes no deeper than the data in it, and runs
-/// without recursion.
+/// The instructions of a stack machine. A program is flat, so it runs without recursion, and its
+/// encoding nests no deeper than the data in it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Program(pub(super) Vec<Instruction>);
@@ -17,22 +17,23 @@ pub(crate) struct Program(pub(super) Vec<Instruction>);
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Instruction {
     Data(Data),
-    /// Makes a list of this many values.
+    /// Pops this many values and makes a list.
     List(usize),
-    /// Makes a map of as many values as it has keys, which are sorted.
+    /// Pops one value for each key and makes a map. The keys are sorted.
     Map(Vec<SmolStr>),
-    /// The same, with its keys in the order that they were written.
+    /// Like `Map`, but the keys are in written order.
     OrderedMap(Vec<SmolStr>),
-    /// Takes a parameter's value and a path of this many steps into it.
+    /// Pops a parameter's value and a path of this many steps, and selects that part of the value.
     Parameter(usize),
-    /// The same, where any scalar is a step.
+    /// Like `Parameter`, but accepts any scalar as a step.
     Select(usize),
-    /// Takes its one argument.
+    /// Pops one argument and calls the function.
     Call(Call),
-    /// Stands for an output that cannot be evaluated, and has the reason.
+    /// Fails with this reason. It replaces an output that cannot be evaluated.
     Fail(SmolStr),
     PhysicalId(SmolStr),
-    /// Takes an attribute's name and a path into it, or nothing for all attributes.
+    /// Pops an attribute's name and a path into its value, and reads the attribute. With no
+    /// operands, it reads all attributes.
     Attribute {
         resource: SmolStr,
         operands: usize,
@@ -68,7 +69,7 @@ impl Program {
         (self.0.iter()).any(|instruction| matches!(instruction, Instruction::Call(_)))
     }
 
-    /// Adds an instruction. One that only gathers plain data is done at once.
+    /// Appends an instruction. A list or a map of constants is folded into one constant.
     pub(super) fn push(&mut self, instruction: Instruction) {
         let folded = match instruction {
             Instruction::List(length) => match self.take_data(length) {
@@ -115,7 +116,7 @@ impl Program {
         }
     }
 
-    /// Each resource that it refers to, and whether that reference reads an attribute.
+    /// The target of each reference, and whether the reference reads an attribute.
     pub(super) fn references(&self) -> impl Iterator<Item = (&SmolStr, bool)> {
         self.0.iter().filter_map(|instruction| match instruction {
             Instruction::PhysicalId(resource) => Some((resource, false)),

@@ -15,23 +15,24 @@ use crate::stack::template::ResolveError;
 use crate::stack::template::footprint::{Budget, Exhausted};
 use crate::stack::template::functions::{Call, CallFault};
 
-/// What a reference can read of a resource.
+/// The parts of a resource that a reference can read.
 #[derive(Clone, Copy)]
 pub(crate) struct Target<'a> {
     pub(crate) kind: Kind,
     pub(crate) physical_id: Option<&'a SmolStr>,
-    /// A map, or unknown in a preview. An owner has none, since its attributes come from its contents.
+    /// The attributes as a map, or unknown in a preview. An owner has none here, because its
+    /// attributes are computed from its nested stack.
     pub(crate) attributes: &'a Data,
     pub(crate) secrecy: Secrecy,
     /// The outputs of a nested template, sorted by name.
     pub(crate) outputs: &'a [BoundOutput],
-    /// The removed names of a group.
+    /// The names of a group's removed members.
     pub(crate) removed: Option<&'a BTreeSet<SmolStr>>,
 }
 
 /// Where a [`Resolver`] finds the resources that references name.
 pub(crate) trait Targets {
-    /// Gives `None` for a resource that is not ready to be read.
+    /// Returns `None` for a resource that is not ready to be read.
     fn target(&self, _path: &SmolStr) -> Option<Target<'_>> {
         None
     }
@@ -41,16 +42,16 @@ pub(crate) trait Targets {
         Vec::new()
     }
 
-    /// An owner's attribute that an earlier resolver has worked out.
+    /// Returns an owner's attribute if an earlier resolver computed it and it was cached.
     fn remembered(&self, _owner: &SmolStr, _name: &str) -> Option<Reading> {
         None
     }
 }
 
-/// No resource is ready.
+/// An empty set of targets, in which no resource is ready.
 impl Targets for () {}
 
-/// One attribute of an owner, as it was read from the owner's contents.
+/// One attribute of an owner, computed from its nested stack.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Reading {
     pub(crate) name: SmolStr,
@@ -60,7 +61,7 @@ pub(crate) struct Reading {
 
 holder!(Reading: value);
 
-/// How much may go wrong before a [`Resolver`] gives an error, and not an unknown value.
+/// Which failures a [`Resolver`] turns into unknown values instead of errors.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Tolerance {
     None,
@@ -74,7 +75,7 @@ pub(crate) enum Tolerance {
 pub(crate) struct Resolved {
     pub(crate) inputs: Inputs,
     pub(crate) secrecy: Secrecy,
-    /// The properties into which a reference has brought a secret.
+    /// The names of the properties that received a secret through a reference.
     pub(crate) secret_properties: Vec<SmolStr>,
 }
 
@@ -84,20 +85,22 @@ pub(crate) struct Resolver<'a> {
     limits: StackLimits,
     tolerance: Tolerance,
     pub(super) filled: usize,
-    /// What functions may make and read.
+    /// The budget for the memory and work of functions.
     pub(crate) budget: Budget,
-    /// The first target of a reference that was unknown.
+    /// The first resource whose referenced value was unknown.
     pub(crate) awaited: Option<SmolStr>,
-    /// The secrecy of what has been resolved.
+    /// The highest secrecy of any value resolved so far.
     pub(crate) secrecy: Secrecy,
-    /// The resource and the attribute of [`ResolveError::AttributeNotReported`], which may hide it.
+    /// The resource and attribute behind a [`ResolveError::AttributeNotReported`]. The error itself
+    /// may omit the attribute's name.
     pub(crate) unreported: Option<(SmolStr, SmolStr)>,
     /// How many references have been followed.
     pub(crate) lookups: usize,
-    /// Owners' attributes by owner and name. Outputs that each read an inner one twice would
-    /// otherwise take exponential time.
+    /// A cache of owners' attributes, by owner and name. Without it, nested outputs that each read
+    /// an inner output twice would take exponential time.
     pub(super) readings: HashMap<(SmolStr, SmolStr), Reading>,
-    /// The readings that are worth [remembering](Targets::remembered), with their owners.
+    /// The attributes that were costly enough to be worth [caching](Targets::remembered), with
+    /// their owners.
     pub(crate) costly: Vec<(SmolStr, Reading)>,
 }
 
@@ -118,7 +121,8 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Only an owner's inputs keep the order of their maps, for its nested stack.
+    /// Resolves a definition's properties and metadata. Maps keep their written order only for an
+    /// owner, whose nested stack may depend on it.
     pub(crate) fn definition(&mut self, definition: &Definition) -> Result<Resolved, ResolveError> {
         let mut secret_properties = Vec::new();
         let inputs = Inputs {
@@ -162,7 +166,7 @@ impl<'a> Resolver<'a> {
             .ok_or(ResolveError::NotAMap)
     }
 
-    /// Gives the secrecy of just what `resolve` reads.
+    /// Runs `resolve`, and also returns the secrecy of only the values that it read.
     pub(super) fn apart<T>(&mut self, resolve: impl FnOnce(&mut Self) -> T) -> (T, Secrecy) {
         let before = std::mem::take(&mut self.secrecy);
         let (value, own) = (resolve(self), self.secrecy);

@@ -1,4 +1,4 @@
-//! Where in a tree a template is bound.
+//! The context in which a template is bound: its purpose, its library and its position in the tree.
 
 use smol_str::SmolStr;
 
@@ -13,11 +13,12 @@ use crate::stack::{StackId, StackLimits};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
-    /// Only references matter. A parameter may lack a value, and no file is needed.
+    /// Building a graph, for which only references matter. Parameters may lack values, and no files
+    /// are needed.
     Graph,
     /// A check or a preview, for which some parameters are not known yet.
     Foresight,
-    /// Only deletion policies matter, and every resource counts as switched on.
+    /// Finding deletion policies. Every resource counts as enabled.
     Policies,
     Deployment,
 }
@@ -28,9 +29,10 @@ impl Purpose {
     }
 }
 
-/// What the stored records of one stack say about who serves its resources.
+/// What one stack's stored records say about the types that its resources had.
 pub(crate) trait History {
-    /// Whether the host has made an object of this name and type, which the engine must not take over.
+    /// Whether the host created an object with this name and type. If so, the engine must not take
+    /// the resource over as one of its own types.
     fn stays_with_host(&self, _name: &str, _written: &str) -> bool {
         false
     }
@@ -70,7 +72,7 @@ pub(crate) struct Owner<'a> {
     pub(crate) definition: &'a Definition,
     pub(crate) inputs: &'a Inputs,
     pub(crate) secrecy: Secrecy,
-    /// Those into which a reference has brought a secret.
+    /// The names of the properties that received a secret through a reference.
     pub(crate) secret_properties: &'a [SmolStr],
 }
 
@@ -84,7 +86,8 @@ impl<'a> Owner<'a> {
         }
     }
 
-    /// The file of its template or, for a group, the one that declares it, as an error may name that.
+    /// The file to name in an error: the nested template's file or, for a group, the file that
+    /// declares it. Empty if the owner's type is secret.
     pub(crate) fn shown_file(&self) -> &'a str {
         let nesting = self.definition.nesting.as_ref();
         let shown = nesting.filter(|_| !self.definition.has_secret_type);
@@ -113,7 +116,7 @@ pub(crate) struct Scope<'a> {
 }
 
 impl Scope<'_> {
-    /// Empty for the root.
+    /// The path of the stack's owner, or an empty string for the root.
     pub(crate) fn path(&self) -> &str {
         self.owner.map_or("", |owner| &owner.definition.name)
     }
@@ -142,7 +145,8 @@ impl Scope<'_> {
             return Ok(Served::by_host(CHAIN));
         }
         if self.purpose == Purpose::Policies && resolved == NONE {
-            // What an owner holds is still covered by its file when it is mapped to nothing.
+            // When an owner is mapped to `OS::Heat::None`, its former file still supplies the
+            // policies of its contents.
             let former = [Some(written.into()), self.history.former_type(name)];
             let mut served = (former.into_iter().flatten())
                 .filter_map(|former| self.served(former, self.file(), None).ok());
@@ -154,7 +158,8 @@ impl Scope<'_> {
         self.served(resolved, holder, entry)
     }
 
-    /// `holder` is the file that the type is relative to, and `entry` the registry's entry that chose it.
+    /// Classifies a type that the registry has already mapped. `holder` is the file that the type
+    /// is relative to, and `entry` is the registry entry that selected it.
     fn served(
         &self,
         resource_type: SmolStr,

@@ -6,9 +6,9 @@ use crate::stack::template::{ResolveError, TemplateError, TemplateFault, Templat
 #[derive(Clone)]
 pub(crate) enum Stopped {
     Fault(TemplateFault),
-    /// It uses a named condition that has this fault.
+    /// The value uses a named condition that has this error.
     Condition(TemplateError),
-    /// It needs this parameter, which has no value.
+    /// The value needs this parameter, which has no value.
     Unset(String),
 }
 
@@ -17,8 +17,9 @@ impl Stopped {
         matches!(self.fault(), Some(TemplateFault::TooMuchMemory { .. }))
     }
 
-    /// The fault, if it spoils one value and not the template: the value reads something that is not there, or
-    /// gives a function what that cannot take. As in Heat, the name of no resource at all spoils the template.
+    /// Returns the fault if it invalidates only one value and not the whole template. Such a value
+    /// reads something that is missing, or passes a function the wrong arguments. As in Heat, a
+    /// reference to an undeclared resource invalidates the template.
     pub(super) fn fault_in_values(&self) -> Option<&TemplateFault> {
         self.fault().filter(|fault| {
             matches!(

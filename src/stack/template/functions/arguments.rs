@@ -1,4 +1,5 @@
-//! Taking a function's argument apart. No refusal quotes any of it, since it may be a secret.
+//! Helpers that destructure a function's argument. Errors never quote the argument, since it may be
+//! a secret.
 
 use smol_str::SmolStr;
 
@@ -30,7 +31,7 @@ pub(super) fn wrong(must: &'static str) -> Stop {
     Stop::Fault(CallFault::Arguments(must))
 }
 
-/// For a value that is not what it must be, unless it may yet be.
+/// Refuses a value of the wrong type. If the value is unknown, the result is unknown instead.
 pub(super) fn unfit(value: &Data, must: &'static str) -> Stop {
     if *value == Data::Unknown {
         Stop::Unknown
@@ -73,13 +74,13 @@ pub(super) fn field<'a>(value: &'a Data, key: &str, must: &'static str) -> Outco
     value.get(key).ok_or_else(|| unfit(value, must))
 }
 
-/// For a value that is about to be read whole.
+/// Charges for reading a whole value, and stops if any part of it is unknown.
 pub(super) fn scanned<'a>(value: &'a Data, budget: &mut Budget) -> Outcome<&'a Data> {
     budget.scan(value.size().bytes)?;
     value.is_known().then_some(value).ok_or(Stop::Unknown)
 }
 
-/// It pays before it allocates.
+/// Concatenates the pieces, charging the budget before it allocates.
 pub(super) fn concatenated<'a>(
     pieces: impl Iterator<Item = &'a str> + Clone,
     budget: &mut Budget,
@@ -91,7 +92,7 @@ pub(super) fn concatenated<'a>(
     Ok(Data::text(text))
 }
 
-/// Pays for holding a value in a new list or map.
+/// Clones a value for a new list or map, and charges for the extra reference.
 pub(super) fn held(value: &Data, budget: &mut Budget) -> Outcome {
     budget.spend(footprint::shared(value))?;
     Ok(value.clone())

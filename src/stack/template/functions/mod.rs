@@ -23,7 +23,8 @@ use crate::stack::template::footprint::Budget;
 use arguments::{Outcome, Stop};
 
 impl Call {
-    /// The result is `Unknown` as soon as the function needs a value that is unknown. A query may spend at most `most`.
+    /// Calls the function. The result is `Unknown` if the function needs an unknown value. A `yaql`
+    /// query may spend at most `most` bytes of the budget.
     pub(crate) fn apply(
         &self,
         argument: &Data,
@@ -64,7 +65,7 @@ impl Call {
             Yaql => budget.at_most(most, |budget| {
                 query::yaql(argument, self.parsed.as_ref(), budget)
             })?,
-            // These read the request, so binding has replaced them.
+            // These functions read the request, so binding has already evaluated them.
             GetFile | ResourceFacade | FnResourceFacade => Err(Stop::Unknown),
         }
     }

@@ -7,7 +7,8 @@ use super::arguments::{Outcome, scanned, unfit};
 use crate::stack::data::Data;
 use crate::stack::template::footprint::Budget;
 
-/// Null is empty, a scalar is its text, and a list or a map is its JSON if that is allowed.
+/// Converts a value to text for insertion into a string. Null is empty. A list or a map becomes
+/// JSON if `takes_json` is set, and is refused otherwise.
 pub(super) fn rendered<'a>(
     value: &'a Data,
     takes_json: bool,
@@ -17,7 +18,7 @@ pub(super) fn rendered<'a>(
         Some(text) => Ok(text),
         None if *value == Data::Null => Ok("".into()),
         None if takes_json => {
-            // An escape is at most six times its character.
+            // Escaping makes a character at most six times longer.
             let bytes = scanned(value, budget)?.size().bytes;
             budget.spend(bytes.saturating_mul(6))?;
             let mut text = String::new();
@@ -31,7 +32,7 @@ pub(super) fn rendered<'a>(
     }
 }
 
-/// Text that two values share just if they are [`same`].
+/// Returns a key for hashing. Two values have the same key exactly when they are the [`same`].
 pub(super) fn identity(value: &Data, budget: &mut Budget) -> Outcome<String> {
     let bytes = scanned(value, budget)?.size().bytes;
     budget.spend(bytes)?;

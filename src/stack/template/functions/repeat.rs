@@ -10,7 +10,7 @@ use super::strings::{Piece, pieces};
 use crate::stack::data::Data;
 use crate::stack::template::footprint::{self, Budget};
 
-/// A value in which the variables have been found, so that what has none is shared by every copy.
+/// A value whose variables have been located. Every copy shares the parts that contain no variable.
 pub(crate) struct Pattern<'a>(Part<'a>);
 
 enum Part<'a> {
@@ -21,7 +21,7 @@ enum Part<'a> {
 }
 
 impl<'a> Pattern<'a> {
-    /// With one variable, which is not looked for in keys.
+    /// Locates a group's index variable in its members' properties. Map keys are not searched.
     pub(crate) fn of_member(
         value: &'a Data,
         variable: &str,

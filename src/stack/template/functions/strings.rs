@@ -14,11 +14,12 @@ use crate::stack::template::footprint::{self, Budget};
 #[derive(Clone, Copy)]
 pub(super) enum Piece<'a> {
     Text(&'a str),
-    /// Where the key at this place stood.
+    /// An occurrence of the key with this index.
     Key(usize),
 }
 
-/// Finds each key in turn, in the pieces that earlier ones have left.
+/// Splits a text at the occurrences of the keys. Each key is searched for only in the text that
+/// earlier keys left unmatched.
 pub(super) fn pieces<'a, 'k>(
     whole: &'a str,
     keys: impl Iterator<Item = (usize, &'k str)>,

@@ -40,7 +40,7 @@ pub(super) fn make_url(argument: &Data, budget: &mut Budget) -> Outcome {
         number.ok_or_else(|| unfit(port, "be given a port from 1 to 65535"))
     });
     let port = port.transpose()?;
-    // Escapes triple a text.
+    // Percent-encoding makes a text at most three times longer.
     let bytes = scanned(argument, budget)?.size().bytes;
     budget.spend(bytes.saturating_mul(3))?;
     let part = |key| {

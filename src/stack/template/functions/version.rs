@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Each version's date, and its release's name where that can stand for it.
+/// Each version's date, and the release name that HOT accepts in its place, if any.
 const VERSIONS: [(&str, Option<&str>); 11] = [
     ("2013-05-23", None),
     ("2014-10-16", None),
@@ -17,7 +17,7 @@ const VERSIONS: [(&str, Option<&str>); 11] = [
     ("2021-04-16", Some("wallaby")),
 ];
 
-/// A place among the versions. The default is the newest.
+/// A HOT version, as an index into [`VERSIONS`]. The default is the newest.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Version(usize);

@@ -1,4 +1,4 @@
-//! From text, or from any serde format, to one document.
+//! Reads a document from text or from any serde format, within the limits.
 
 use serde::de::{self, Deserializer};
 
@@ -10,17 +10,17 @@ use crate::stack::template::value::Shallow;
 use crate::stack::template::{TemplateFault, TemplateWarning};
 use crate::yaml::{Node, Place, ReadFault, Reading};
 
-/// The deepest value, plus the sections around it.
+/// The maximum depth of a value, plus the levels of the sections around it.
 pub(crate) const MAX_DOCUMENT_DEPTH: usize = MAX_DEPTH + 6;
 
-/// A template's document, in which no repeated key could lose an object.
+/// A template's document, checked to have no repeated key that could cause an object to be deleted.
 pub(super) struct TemplateDocument {
     pub(super) root: Node,
     pub(super) warnings: Vec<TemplateWarning>,
 }
 
 impl TemplateDocument {
-    /// `bytes_left` is what the document may take of the limit, and becomes what it leaves.
+    /// Reads JSON or YAML, and subtracts the document's cost from `bytes_left`.
     pub(super) fn from_text(
         text: &str,
         limits: StackLimits,

@@ -93,7 +93,8 @@ fn read(node: &Node) -> Result<Environment, TemplateFault> {
     })
 }
 
-/// What the names of templates in a part of the registry are relative to.
+/// The base URL for template names in one part of the registry. It defaults to that of the `outer`
+/// part.
 fn base_url(part: &Node, outer: &str) -> Result<SmolStr, TemplateFault> {
     let own = Fields(part).text("base_url")?;
     Ok(own.map_or(outer.into(), |url| {
@@ -101,7 +102,8 @@ fn base_url(part: &Node, outer: &str) -> Result<SmolStr, TemplateFault> {
     }))
 }
 
-/// A type that is mapped to null  keeps any mapping of an earlier environment.
+/// Reads one registry entry. An entry that maps to null is skipped, so any mapping from an earlier
+/// environment still applies.
 fn mapping(
     key: &SmolStr,
     target: &Node,
@@ -109,7 +111,7 @@ fn mapping(
 ) -> Result<Option<(SmolStr, SmolStr)>, TemplateFault> {
     let target = match target {
         _ if target.is_null() || key == "base_url" => None,
-        // One item is enough to keep, since a resource that has any is refused.
+        // Keep only one item, since a resource with any safeguard is refused.
         Node::List(items) if SAFEGUARDS.contains(&key.as_str()) => {
             items.iter().find_map(Node::text)
         }

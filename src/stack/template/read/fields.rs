@@ -1,4 +1,4 @@
-//! Taking the keys of one map of a document, one by one.
+//! Typed access to the fields of one map in a document.
 
 use smol_str::SmolStr;
 
@@ -32,7 +32,8 @@ impl<'a> Fields<'a> {
         self.0.get(key).filter(|node| !node.is_null())
     }
 
-    /// The key's value as `convert` reads it, which must be `expected`.
+    /// Reads a field with `convert`. If that fails, the error says that the field must be
+    /// `expected`.
     pub(crate) fn read<T>(
         &self,
         key: &'static str,
@@ -53,7 +54,7 @@ impl<'a> Fields<'a> {
         self.text(key)?.ok_or(TemplateFault::MissingKey { key })
     }
 
-    /// The key `description`. Heat takes anything there, and only text is kept.
+    /// Reads `description`. Heat accepts any value there, so a list or a map is ignored.
     pub(crate) fn description(&self) -> String {
         self.text("description").ok().flatten().unwrap_or_default()
     }

@@ -1,4 +1,4 @@
-//! HOT's functions. A map with one key that the template's version knows is a call.
+//! Reads HOT's functions. A map is a call if its only key is a function of the template's version.
 
 use std::collections::BTreeSet;
 use std::ops::RangeBounds;
@@ -12,21 +12,23 @@ use crate::stack::template::{Condition, Expr, TemplateFault};
 use crate::text::Parse;
 use crate::yaml::Node;
 
-/// Stands for a map that is no call, whatever its keys. Its argument is a list of `[key, value]`.
+/// Escapes a plain map that would otherwise look like a call. Its argument is a list of
+/// `[key, value]`.
 pub(crate) const PLAIN_MAP: &str = "orchstate::map";
 
-/// Before a function's name, it calls that whatever the template's version.
+/// A prefix that makes a function available regardless of the template's version.
 pub(crate) const ANY_VERSION: &str = "orchstate::";
 
-/// What differs between versions.
+/// The rules for reading expressions that depend on the template's version.
 pub(crate) struct Dialect {
     pub(crate) version: Version,
     pub(crate) has_if: bool,
-    /// The names that `Ref` takes for resources, in the one version that has it.
+    /// The names that `Ref` resolves as resources and not as parameters. `None` in the versions
+    /// that lack `Ref`.
     ref_targets: Option<BTreeSet<SmolStr>>,
 }
 
-/// Where a value stands.
+/// The context of an expression, which decides which functions it may use.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Place {
     Value,
@@ -42,7 +44,8 @@ impl Dialect {
     ) -> Self {
         Self {
             version,
-            // Heat refuses conditions in an older template. Whoever wrote them means `if` too.
+            // Heat refuses conditions in an older template, but this crate accepts them, and so
+            // must accept `if` there too.
             has_if: version >= Version::NEWTON || has_conditions,
             ref_targets: (version == Version::FIRST).then(|| resources.collect()),
         }
@@ -52,7 +55,8 @@ impl Dialect {
         Expr::new(self.read(node, Place::Value))
     }
 
-    /// Properties, metadata or a policy, whose own keys have no order.
+    /// Reads properties, metadata or an update policy. The order of their top-level keys is
+    /// discarded.
     pub(crate) fn section(&self, node: &Node) -> Expr {
         Expr::new(match self.read(node, Place::Value) {
             ExprNode::Ordered(entries) => ExprNode::Map(entries.into_iter().collect()),
@@ -89,7 +93,7 @@ impl Dialect {
             }
             scalar => match (scalar.to_json(), place) {
                 (Some(value), _) => ExprNode::Data(value),
-                // JSON has no such number, but a function can put it into text.
+                // JSON cannot express a non-finite number, but a function can use it as text.
                 (None, Place::Argument) => ExprNode::Data(scalar.text().as_deref().into()),
                 (None, _) => NOT_FINITE.into(),
             },
@@ -150,7 +154,7 @@ impl Dialect {
         is_refused.then(|| ExprNode::Unsupported(name.into(), argument()))
     }
 
-    /// Reads a place where a condition is expected, so that a string is a condition's name.
+    /// Reads a node where a condition is expected, so a string is the name of a condition.
     fn test(&self, node: &Node) -> ExprNode {
         match node {
             Node::Text(name) => ExprNode::Named(name.to_string()),
@@ -176,7 +180,7 @@ impl Dialect {
             "or" => (several().map(ExprNode::Any)).ok_or(malformed("`or`", conditions)),
             "yaql" if self.version >= Version::PIKE => Ok(self.query(argument, self.version)),
             "orchstate::yaql" => Ok(self.query(argument, Version::NEWEST)),
-            // Taken for data, these would silently compare unequal.
+            // Refuse these calls. If they were read as data, they would silently compare unequal.
             _ if ["Ref", "get_attr", "get_resource", "if"].contains(&name)
                 || name.starts_with("Fn::")
                 || Function::parse(name).is_ok() =>
@@ -190,7 +194,7 @@ impl Dialect {
         Some(node.unwrap_or_else(ExprNode::from))
     }
 
-    /// A query in a condition, whose data can read only parameters and other queries.
+    /// Reads a `yaql` call in a condition. Its data can use only parameters and other queries.
     fn query(&self, argument: &Node, version: Version) -> ExprNode {
         ExprNode::Call(
             Call::new(Function::Yaql, version),

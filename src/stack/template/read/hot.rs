@@ -47,8 +47,8 @@ const RESOURCE_KEYS: &[&str] = &[
 /// Reads HOT through a parser of your own. To get a [`TemplateError`] instead of the format's own
 /// error, convert a [`serde_json::Value`] with `try_from`.
 ///
-/// Reading stops at the default of [`StackLimits::template_bytes`]. Take any byte-order mark off the
-/// text first.
+/// Reading is limited to the default [`StackLimits::template_bytes`]. Remove any byte-order mark
+/// from the text first.
 impl<'de> Deserialize<'de> for Template {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::deserialize_within(deserializer, StackLimits::new())
@@ -72,9 +72,9 @@ impl TryFrom<Value> for Template {
 }
 
 impl Template {
-    /// Reads HOT as Heat does: as JSON if it is that, and otherwise as YAML 1.1. A byte-order mark and
-    /// CRLF change nothing. A repeated key has its last value, and is listed in
-    /// [`warnings`](Self::warnings).
+    /// Reads HOT as Heat does: as JSON if the text is valid JSON, and otherwise as YAML 1.1. A
+    /// byte-order mark and CRLF line endings are accepted. A repeated key takes its last value, and
+    /// is listed in [`warnings`](Self::warnings).
     ///
     /// # Errors
     ///
@@ -84,7 +84,7 @@ impl Template {
         Self::from_yaml_within(text, StackLimits::new())
     }
 
-    /// [`from_yaml`](Self::from_yaml) under other limits than the default ones.
+    /// Like [`from_yaml`](Self::from_yaml), with the given limits.
     ///
     /// # Errors
     ///
@@ -94,11 +94,11 @@ impl Template {
         Self::from_text(text, limits, &mut { limits.template_bytes })
     }
 
-    /// Reads HOT as `Deserialize` does, under other limits than the default ones.
+    /// Reads HOT as `Deserialize` does, with the given limits.
     ///
     /// # Errors
     ///
-    /// The format's own, with the text of any [`TemplateError`].
+    /// The format's own error type, which carries the message of any [`TemplateError`].
     pub fn deserialize_within<'de, D: Deserializer<'de>>(
         deserializer: D,
         limits: StackLimits,

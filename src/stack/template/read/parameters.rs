@@ -69,7 +69,8 @@ pub(crate) fn for_type(node: &Node, kind: ParameterType) -> Node {
     }
 }
 
-/// One entry of `constraints`. It usually holds one, but none that is written is ignored.
+/// Reads one entry of `constraints`. An entry usually holds one constraint, but if it has several,
+/// all of them apply.
 fn constraints(
     entry: &Node,
     kind: ParameterType,

@@ -1,4 +1,5 @@
-//! Which repeated keys refuse a template, and which are only warnings.
+//! Decides which of the repeated keys found by the YAML reader refuse a template, and which are
+//! only warnings.
 
 use crate::stack::template::TemplateWarning;
 use crate::text::cut;
@@ -6,7 +7,8 @@ use crate::yaml::{Place, Repeat, Segment};
 
 const MAX_KEY_BYTES: usize = 255;
 
-/// A repeated key whose first value could be all that keeps an object.
+/// The error for a repeated key whose overridden value may be the only thing that protects an
+/// object from deletion.
 pub(super) struct Loss {
     pub(super) place: Option<Place>,
     pub(super) reason: String,
@@ -29,12 +31,12 @@ pub(super) fn warnings(repeats: &[Repeat]) -> Result<Vec<TemplateWarning>, Loss>
                 reason,
             });
         }
-        // The place of an anchor decides whether its keys may be named, so an alias adds no warning.
+        // Warn only at the anchor, because its path decides whether the key may be shown.
         if repeat.is_copy {
             continue;
         }
         let line = repeat.place.map(|place| place.line);
-        // Whether a parameter is hidden may itself be repeated, so every parameter is treated as hidden.
+        // Treat every parameter as hidden, since the key `hidden` may itself be repeated.
         warnings.push(if path.len() > 3 && path[0] == "parameters" {
             path.truncate(3);
             TemplateWarning::RepeatedKeyInside { path, line }

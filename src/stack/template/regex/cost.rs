@@ -1,18 +1,20 @@
-//! Upper bounds on the engine's work, in bytes of a budget, each of which stands for about 5 ns.
+//! Upper bounds on the regex engine's work. The unit is a byte of the budget, which stands for
+//! about 5 ns.
 //!
-//! The engine gives a pattern to an automaton if it can, and an automaton may visit each of its states at
-//! each character. Otherwise the engine backtracks, and gives only some pieces to automata. It counts its
-//! backtracks but not what it reads between them, so that is bounded here from the pattern's shape.
+//! The engine compiles a pattern to an automaton if it can, and an automaton may visit every state
+//! at every character. Otherwise the engine backtracks, and uses automata only for parts of the
+//! pattern. It counts its backtracks but not the text that it reads between them, so this module
+//! bounds that reading from the pattern's shape.
 
 use super::tree::{Anchor, Class, GroupKind, Part, UNBOUNDED};
 
-/// One state of an automaton at one character, or one step of the backtracker.
+/// The cost of one automaton state at one character, or of one step of the backtracker.
 const STEP: usize = 2;
 
-/// A search, or a backtrack, that reads nothing.
+/// The fixed cost of a search or a backtrack.
 const CALL: usize = 16;
 
-/// Folding the cases of a class, or building one of Unicode's categories.
+/// The cost of case-folding a class, or of building a Unicode category.
 const UNICODE_CLASS: usize = 1 << 14;
 
 /// What a lowered pattern costs to compile and to run.
@@ -24,10 +26,11 @@ pub(super) struct Cost {
     pub(super) backtracks: bool,
     /// The most work between two backtracks.
     stride: Work,
-    /// The work on the way to a match. Its choices are never taken back, so no limit counts them.
+    /// The work along the path that matches. It involves no backtracking, so the backtrack limit
+    /// does not count it.
     path: Work,
     states: usize,
-    /// Each step may copy the places of all groups.
+    /// The cost of one step, which may copy the positions of all groups.
     step: usize,
     /// The most bytes in a match.
     width: usize,
@@ -47,12 +50,12 @@ enum Work {
     },
 }
 
-/// Where a part is, which decides whether its work shows in the count of backtracks.
+/// A part's position in the pattern, which decides whether the backtrack limit counts its work.
 #[derive(Clone, Copy)]
 struct Context {
     /// Nothing after the part can backtrack into it, so an automaton may take it.
     is_last: bool,
-    /// The part's choices are dropped uncounted once it has matched.
+    /// Once the part has matched, its alternatives are discarded without counting as backtracks.
     is_atomic: bool,
 }
 
@@ -86,13 +89,14 @@ impl Cost {
         cost
     }
 
-    /// A search by an automaton that reads at most `bytes`.
+    /// The cost of a search by an automaton that reads at most `bytes`.
     pub(super) fn of_reading(&self, bytes: usize) -> usize {
         let steps = self.states.saturating_mul(bytes + 1);
         steps.saturating_mul(self.step).saturating_add(CALL)
     }
 
-    /// A match from one starting place, or a search that backtracks at most `limit` times.
+    /// The cost of a match from one starting position, or of a search that backtracks at most
+    /// `limit` times.
     pub(super) fn of_attempt(&self, limit: usize, text_bytes: usize) -> usize {
         let price = |work: &Work| {
             work.steps(text_bytes)
@@ -105,13 +109,15 @@ impl Cost {
             .saturating_add(price(&self.path))
     }
 
-    /// How far an automaton may have read into what follows its match, in the hope of a better one.
+    /// Bounds how many bytes past its match an automaton may have read while looking for a longer
+    /// one.
     pub(super) fn overshoot(&self, rest: &[u8]) -> usize {
         let may_match = |byte: &&u8| !byte.is_ascii() || self.alphabet >> **byte & 1 == 1;
         rest.iter().take(self.width).take_while(may_match).count()
     }
 
-    /// Adds up what each part contributes alone, and returns the number of groups.
+    /// Adds each part's share to `parsing`, `automata` and `alphabet`. Returns the number of
+    /// capture groups.
     fn survey(&mut self, part: &Part) -> usize {
         self.parsing += 256;
         self.automata += 2 * usize::from(needs_backtracking(part));
@@ -122,7 +128,8 @@ impl Cost {
                 .iter()
                 .map(|range| (range.end() - range.start()) as usize + 1);
             let categories = class.categories.len();
-            // Each range is sorted into those before it, and folding visits each of its characters.
+            // Each range is inserted in sorted order, and case folding visits each of its
+            // characters.
             self.parsing +=
                 class.ranges.len() * (128 + class.ranges.len()) + categories * UNICODE_CLASS;
             if class.ignores_case {
@@ -159,7 +166,8 @@ impl Work {
     }
 }
 
-/// The pattern without the assertions that open it, if it is anchored, since those are tried only once.
+/// The part of the pattern that backtracking can retry. In an anchored pattern, the leading
+/// assertions run only once, and so are removed.
 fn retried(root: &Part) -> Part {
     let [Part::Anchor(Anchor::TextStart), Part::Sequence(parts), end] = root.children() else {
         return root.clone();
@@ -181,7 +189,7 @@ fn retried(root: &Part) -> Part {
 fn stride(part: &Part, context: Context) -> Work {
     if context.is_last && !backtracks(part) {
         let width = part.width();
-        // In a piece of one width, each state can be reached at only one character.
+        // In a fixed-width part, each state can be reached at only one character.
         let most = if width.min == width.max { 1 } else { width.max };
         return Work::rounds(1, most, Work::Steps(states(part)));
     }
@@ -210,7 +218,7 @@ fn stride(part: &Part, context: Context) -> Work {
             ref body, min, max, ..
         } => {
             let is_last = context.is_last && max == 1;
-            // The rounds of an inner loop use up the same text as those of this one.
+            // An inner loop consumes the same text as this one, so their rounds do not multiply.
             let each = stride(
                 body,
                 Context {
@@ -218,7 +226,8 @@ fn stride(part: &Part, context: Context) -> Work {
                     is_atomic: context.is_atomic && max == 1,
                 },
             );
-            // A body that matches nothing can go round as often as a bounded repetition lets it.
+            // A body that can match empty text may repeat up to the bound, however short the text
+            // is.
             let min = if max != UNBOUNDED && body.width().min == 0 {
                 max
             } else {
@@ -239,7 +248,7 @@ fn stride(part: &Part, context: Context) -> Work {
     }
 }
 
-/// The states of the part's automaton, in which a counted repetition is written out.
+/// The number of states in the part's automaton, with counted repetitions unrolled.
 fn states(part: &Part) -> usize {
     let inner = part
         .children()
@@ -262,7 +271,7 @@ fn backtracks(part: &Part) -> bool {
     needs_backtracking(part) || part.children().iter().any(backtracks)
 }
 
-/// Whether no automaton can match the part, whatever is inside it.
+/// Whether the part itself needs the backtracker, regardless of its children.
 fn needs_backtracking(part: &Part) -> bool {
     match part {
         Part::Group(kind, _) => *kind != GroupKind::Capture,

@@ -1,5 +1,5 @@
-//! Writes a lowered pattern in `fancy-regex`'s syntax. Any character but a letter or a digit is written
-//! by its number, so none can be taken for syntax.
+//! Writes a lowered pattern in `fancy-regex`'s syntax. Every character other than an ASCII letter
+//! or digit is written as a hex escape, so none can be mistaken for syntax.
 
 use std::fmt::{self, Display, Formatter};
 
@@ -70,8 +70,8 @@ impl Display for Part {
                     if *ignores_case { "i" } else { "" }
                 )
             }
-            // The engine backtracks into a group only if something refers to it, so a branch that never
-            // matches does that.
+            // The engine backtracks into a group only if a backreference names it, so add one in a
+            // branch that never matches.
             Self::Conditional(group, branches) => {
                 let ([matched, unmatched], never) = (&**branches, Class::default());
                 write!(
@@ -85,7 +85,7 @@ impl Display for Part {
 
 impl Display for Class {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        // No text has a surrogate, and the engine refuses to name one.
+        // Rust strings contain no surrogates, and the engine refuses them in a class.
         let bounds = self.ranges.iter().filter_map(|range| {
             let low = char::from_u32(*range.start()).unwrap_or('\u{e000}');
             let high = char::from_u32(*range.end()).unwrap_or('\u{d7ff}');

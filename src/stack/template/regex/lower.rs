@@ -1,4 +1,5 @@
-//! Rewrites a pattern, for one kind of text, into parts that mean the same to the engine as to Python.
+//! Rewrites a pattern so that the engine matches it as Python would. The rewrite is specialized for
+//! one kind of text.
 
 use super::tree::{Anchor, Class, GroupKind, Part};
 
@@ -6,9 +7,10 @@ use super::tree::{Anchor, Class, GroupKind, Part};
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Usage {
     pub(super) goal: Goal,
-    /// Unicode's `\w` takes 50 KB for each repetition, so a text that has no use for it gets ASCII's.
+    /// Whether the text is all ASCII. If so, ASCII classes are used, because Unicode's `\w` takes
+    /// 50 KB for each repetition.
     pub(super) is_ascii: bool,
-    /// Only then does `$` need a look-ahead.
+    /// Whether the text ends in a newline, which is the only case where `$` needs a look-ahead.
     pub(super) ends_in_newline: bool,
 }
 
@@ -16,11 +18,12 @@ pub(super) struct Usage {
 pub(super) enum Goal {
     Span,
     Search,
-    /// A search that refuses an empty match at the place where it begins.
+    /// A search that rejects an empty match at its starting position.
     Advance,
 }
 
-/// The ASCII letters that have cases outside ASCII. Unicode's folding lacks those of `i`.
+/// The ASCII letters that have case variants outside ASCII. Unicode's simple case folding omits
+/// those of `i`.
 const WIDE_CASES: [&str; 3] = ["Iiİı", "Kk\u{212a}", "Ss\u{17f}"];
 
 impl Usage {
@@ -34,7 +37,8 @@ impl Usage {
             ],
             Goal::Search => vec![root],
             Goal::Advance => {
-                // The engine gives up at a `\G` that fails while no choice is open, so one is left open.
+                // The engine abandons the search if `\G` fails with no alternative left, so add a
+                // dummy alternative.
                 let choice = Part::Choice(vec![
                     Part::Sequence(Vec::new()),
                     Part::Class(Class::default()),
@@ -81,8 +85,8 @@ impl Usage {
             };
         }
         if width.min == 0 && max > 1 && self.goal != Goal::Span {
-            // An automaton skips a round that matches nothing, where Python captures it and stops. An
-            // empty look-ahead makes the engine backtrack, as Python does.
+            // An automaton skips an empty repetition, whereas Python captures it and stops. An
+            // empty look-ahead forces the engine to backtrack, which matches Python.
             body = Part::Sequence(vec![body, ahead(false, nothing)]);
         }
         Part::Repeat {
@@ -125,7 +129,8 @@ impl Usage {
         }
     }
 
-    /// Outside ASCII, the engine's own `\b` has another idea of a word.
+    /// Builds a word boundary from look-arounds, because the engine's `\b` defines non-ASCII words
+    /// differently from Python's.
     fn word_edge(self, is_negated: bool, is_ascii: bool) -> Part {
         let word = Class {
             categories: vec!['w'],
@@ -146,7 +151,8 @@ impl Usage {
         Part::Choice(vec![side(true), side(false)])
     }
 
-    /// Leaves to the engine only the categories and the cases that need Unicode's tables.
+    /// Expands categories and case variants into ranges, except for those that need Unicode's
+    /// tables.
     fn class(self, class: &Class) -> Class {
         let mut lowered = class.clone();
         let mut add = |letter: char| lowered.ranges.push(letter.into()..=letter.into());

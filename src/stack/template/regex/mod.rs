@@ -1,7 +1,7 @@
 //! Python's regular expressions, with a bound on the work.
 //!
-//! `parse` reads a pattern into a `tree`. For each kind of text, `lower` and `emit` translate that tree
-//! for `fancy-regex`, and `cost` says what the translation may take to compile and to run.
+//! `parse` reads a pattern into a `tree`. For each kind of text, `lower` and `emit` translate that
+//! tree for `fancy-regex`, and `cost` says what the translation may take to compile and to run.
 
 mod cost;
 mod emit;
@@ -22,8 +22,8 @@ use super::footprint::{Budget, Exhausted};
 
 const MAX_PATTERN_BYTES: usize = 4096;
 
-/// The engine does not tell how often it backtracked, so a search pays for each of these limits in turn
-/// until one is enough.
+/// The engine does not report how often it backtracked. A search therefore tries these limits in
+/// turn, and is charged in full for each one that it tries.
 const BACKTRACK_LIMITS: [usize; 8] = [
     1 << 4,
     1 << 6,
@@ -35,7 +35,8 @@ const BACKTRACK_LIMITS: [usize; 8] = [
     1 << 20,
 ];
 
-/// Nor does an automaton tell its size, so it is paid for in the same way.
+/// The engine does not report an automaton's size either, so compiling tries and pays for these
+/// limits in turn.
 const SIZE_LIMITS: [usize; 7] = [
     1 << 13,
     1 << 15,
@@ -46,7 +47,8 @@ const SIZE_LIMITS: [usize; 7] = [
     1 << 25,
 ];
 
-/// A longer text is searched as Unicode, since to look through it before each match would be quadratic.
+/// A longer text is searched as Unicode, because checking it for ASCII before each match would take
+/// quadratic time.
 const MAX_BYTES_TO_CLASSIFY: usize = 1 << 14;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -71,21 +73,22 @@ impl From<Exhausted> for RegexFault {
 /// The byte range of each group that took part in a match. The first is the whole match.
 pub(crate) type Groups = Vec<Option<Range<usize>>>;
 
-/// A valid pattern. It is compiled for each usage when that is first needed, and clones share the result.
+/// A valid pattern. It is compiled for each usage when that is first needed, and clones share the
+/// result.
 #[derive(Clone)]
 pub(crate) struct Regex(Arc<Shared>);
 
 struct Shared {
     pattern: Pattern,
     pattern_bytes: usize,
-    /// One for each goal and each kind of text.
+    /// One translation for each combination of goal and kind of text.
     translations: [OnceLock<Box<Translation>>; 12],
 }
 
 struct Translation {
     source: String,
     cost: Cost,
-    /// One for each of the [`BACKTRACK_LIMITS`].
+    /// One compiled engine for each of the [`BACKTRACK_LIMITS`].
     engines: [OnceLock<fancy_regex::Regex>; BACKTRACK_LIMITS.len()],
 }
 
@@ -141,7 +144,8 @@ impl Regex {
         if cost.backtracks {
             return translation.run(budget, |limit| cost.of_attempt(limit, text.len()), search);
         }
-        // An automaton must be able to pay for all the rest, and then pays for what it can have read.
+        // Require enough budget to read the rest of the text, but charge only for what the
+        // automaton can have read.
         afford(budget, cost.of_reading(rest.len()))?;
         let groups = translation.run(budget, |_| 0, search)?;
         let whole = groups.iter().flatten().flatten().next();
@@ -151,7 +155,7 @@ impl Regex {
         Ok(groups)
     }
 
-    /// Each name, with the number of its group.
+    /// The name and number of each named group.
     pub(crate) fn group_names(&self) -> &[(SmolStr, usize)] {
         &self.0.pattern.group_names
     }
@@ -191,7 +195,8 @@ impl Regex {
 }
 
 impl Translation {
-    /// Every search passes through here, and pays `price` for each limit that it is tried with.
+    /// Runs a search with rising backtrack limits, and charges `price` for each limit tried. Every
+    /// search goes through this function.
     fn run<T>(
         &self,
         budget: &mut Budget,
@@ -216,7 +221,7 @@ impl Translation {
         budget: &mut Budget,
     ) -> Result<fancy_regex::Regex, RegexFault> {
         let mut builder = RegexBuilder::new(&self.source);
-        // The costs are those of the pattern as it is written.
+        // Disable optimization, because the costs were computed for the pattern as written.
         builder.optimize(false).backtrack_limit(backtrack_limit);
         for size in SIZE_LIMITS {
             // Each automaton is built forwards and backwards.
@@ -241,7 +246,8 @@ fn tree_bytes(pattern_bytes: usize) -> usize {
     (pattern_bytes + 4) * 128
 }
 
-/// Gives back a price that the budget can pay. A search that it cannot pay for is blamed on the pattern.
+/// Returns `price` if the budget can cover it, without spending it. Otherwise reports the pattern
+/// as too costly.
 fn afford(budget: &Budget, price: usize) -> Result<usize, RegexFault> {
     let mut trial = *budget;
     trial

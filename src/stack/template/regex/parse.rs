@@ -1,4 +1,5 @@
-//! The syntax of Python 3.11's `re`. A function here gives `None` where Python refuses the pattern.
+//! Parses the syntax of Python 3.11's `re`. The functions here return `None` where Python refuses
+//! the pattern.
 
 use smol_str::SmolStr;
 
@@ -36,7 +37,7 @@ pub(super) fn parse(pattern: &str, flags: Flags) -> Option<Pattern> {
 struct Mode {
     flags: Flags,
     is_verbose: bool,
-    /// Whether the flag `a` or `u` was given, and then whether it was `a`.
+    /// `Some(true)` after the flag `a`, `Some(false)` after the flag `u`, and otherwise `None`.
     is_ascii: Option<bool>,
 }
 
@@ -45,14 +46,15 @@ struct Parser<'a> {
     rest: &'a str,
     mode: Mode,
     depth: usize,
-    /// Flags for the whole pattern must come before anything else.
+    /// Whether the pattern proper has started, after which global flags are not allowed.
     has_begun: bool,
     /// The width of each group, once the group is closed.
     groups: Vec<Option<Width>>,
     names: Vec<(SmolStr, usize)>,
     /// How many groups had opened before the look-behind that is being read.
     groups_before_look_behind: Option<usize>,
-    /// A conditional may test a group that opens later.
+    /// The highest group that any conditional tests. It is checked at the end, because the group
+    /// may open later.
     last_group_tested: usize,
 }
 
@@ -102,7 +104,7 @@ impl<'a> Parser<'a> {
         Some(Part::Sequence(parts))
     }
 
-    /// Tells whether the comment was closed before the pattern ended.
+    /// Skips a comment, and tells whether it was closed before the pattern ended.
     fn skip_comment(&mut self, end: char) -> Option<bool> {
         while let Some(character) = self.next() {
             if character == end {
@@ -114,7 +116,7 @@ impl<'a> Parser<'a> {
         Some(false)
     }
 
-    /// Takes a quantifier, if one is next. A `{` that starts no count is a character like any other.
+    /// Reads a quantifier, if one is next. A `{` that does not start a valid count is a literal.
     fn count(&mut self) -> Option<(usize, Option<usize>)> {
         let before = self.rest;
         let count = match self.next()? {
@@ -341,7 +343,7 @@ impl<'a> Parser<'a> {
         found.map(|(_, group)| *group)
     }
 
-    /// Takes a group such as `(?i)`, if one is next.
+    /// Reads global flags such as `(?i)`, if they are next.
     fn global_flags(&mut self) -> bool {
         let before = self.rest;
         if self.eat("(?")
@@ -360,7 +362,7 @@ impl<'a> Parser<'a> {
         false
     }
 
-    /// Takes the flags of a group such as `(?i-s:…)`, and the colon.
+    /// Reads the flags and the colon of a group such as `(?i-s:…)`.
     fn scoped_flags(&mut self) -> Option<Mode> {
         let on = self.letters();
         let mut mode = self.mode.with(on, true)?;

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-/// The count of a repetition that has no end, and the width of what it matches.
+/// The maximum count of an unbounded repetition, and the maximum width of its match.
 pub(super) const UNBOUNDED: usize = usize::MAX;
 
 #[derive(Clone)]
@@ -47,7 +47,7 @@ pub(super) enum Anchor {
         is_negated: bool,
         is_ascii: bool,
     },
-    /// Any place but the one where the search began.
+    /// Any position other than the start of the search.
     Advanced,
 }
 

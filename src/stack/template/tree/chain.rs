@@ -12,7 +12,7 @@ use crate::stack::template::eval::owned::path_in;
 use crate::stack::template::eval::{Definition, Inputs, Owner, Scope};
 use crate::stack::template::footprint::{self, Budget};
 
-/// A chain's properties. `None` is what is not known yet.
+/// A chain's parsed properties. A field is `None` if its value is not known yet.
 pub(super) struct Chain<'a> {
     types: Option<&'a [Data]>,
     properties: Data,
@@ -48,13 +48,15 @@ impl<'a> Chain<'a> {
         })
     }
 
-    /// An item that is not known yet may turn out to be left out.
+    /// The number of members. It is unknown while any item is, because that item may turn out to be
+    /// omitted.
     pub(super) fn count(&self) -> Option<usize> {
         let types = self.types.filter(|types| !types.contains(&Data::Unknown));
         types.map(<[_]>::len)
     }
 
-    /// A name past the end of the list is that of a member which is leaving.
+    /// Defines the members with these names. A name past the end of the list belongs to a member
+    /// that is being removed.
     pub(super) fn members(
         &self,
         names: &[SmolStr],
@@ -64,7 +66,7 @@ impl<'a> Chain<'a> {
     ) -> Result<Vec<Definition>, TemplateFault> {
         let has_secret_types = owner.is_secret(&"resources".into());
         let is_secret = has_secret_types || owner.is_secret(&"resource_properties".into());
-        // The types of a member's own members are in its properties.
+        // If a member is itself a group, its properties contain the types of its own members.
         let public_types = is_secret.then_some(u8::from(!has_secret_types));
         let mould = Mould::new(owner, Data::map([]), is_secret, public_types);
         let members = names.iter().map(|name| {

@@ -1,4 +1,4 @@
-//! How a definition's values, as far as they are known, differ from what an object has.
+//! Compares the known parts of a definition's values with an object's stored inputs.
 
 use std::collections::BTreeSet;
 
@@ -10,9 +10,10 @@ use crate::stack::template::{Definition, Inputs, PropertyMap, Secrecy, owner_of}
 
 pub(crate) struct Difference<'a> {
     new: &'a Inputs,
-    /// Whether the names of the properties may be part of a value, as when one function stands for them all.
+    /// Whether the property names may themselves come from a value, as when one function computes
+    /// the whole map. Such names must not be shown.
     is_whole: bool,
-    /// Whether a property that is not known may turn out to be left out, as in a nested stack.
+    /// Whether an unknown property may turn out to be omitted, as it can in a nested stack.
     may_omit: bool,
 }
 
@@ -27,7 +28,8 @@ impl<'a> Difference<'a> {
         }
     }
 
-    /// The names of what is certain to differ from an object's inputs, given the secrecy of those.
+    /// The names of the properties and settings that are certain to differ from `old`. `secrecy` is
+    /// the secrecy of `old`.
     pub(crate) fn from(&self, old: &Inputs, secrecy: Secrecy) -> BTreeSet<SmolStr> {
         let new = self.new;
         let mut changed = self.differing(&old.properties, &new.properties);

@@ -23,7 +23,8 @@ pub(crate) enum File {
 pub(crate) struct Files(pub(crate) BTreeMap<SmolStr, File>);
 
 impl Files {
-    /// Asks `load` once for each file that is named from `root` or `environments` on, and is not there.
+    /// Calls `load` once for each missing file that `root` or `environments` name, directly or
+    /// through nested templates.
     pub(crate) fn load<E>(
         &mut self,
         root: Option<&Template>,
@@ -58,7 +59,7 @@ impl Files {
                 .filter(|_| is_template && followed.insert(name.clone()))
             {
                 Some(File::Template(template)) => left.extend(named(&name, template)),
-                // A template that cannot be read is refused with the request, if it is needed.
+                // Ignore an unreadable template here. The request refuses it if it is used.
                 Some(File::Text(text)) => {
                     let template =
                         Template::from_text(text, limits, &mut { limits.template_bytes });

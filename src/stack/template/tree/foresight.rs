@@ -1,4 +1,4 @@
-//! Resolving owners and values before their nodes have run.
+//! Resolves owners and values ahead of the traversal, for checks and deletion policies.
 
 use std::collections::BTreeMap;
 
@@ -11,8 +11,8 @@ use crate::stack::template::{
 };
 use crate::stack::{ResolveError, StackLimits, TemplateFault};
 
-/// What can be known of a tree's references at this moment: its values and outputs as the template
-/// defines them, and whatever else `stored` gives.
+/// Resolves references as far as is possible now. It uses the values and outputs that have been
+/// added from the new template, and falls back to `stored` for everything else.
 pub(crate) struct Foresight<'a> {
     limits: StackLimits,
     stored: &'a dyn Targets,
@@ -20,7 +20,7 @@ pub(crate) struct Foresight<'a> {
     outputs: BTreeMap<SmolStr, Vec<BoundOutput>>,
     /// The kind of each group or chain, and the paths of its members.
     groups: BTreeMap<SmolStr, (Kind, Vec<SmolStr>)>,
-    /// The attributes of owners that were costly to read, by owner and name.
+    /// A cache of the owners' attributes that were costly to compute, by owner and name.
     readings: BTreeMap<(SmolStr, SmolStr), Reading>,
     pub(crate) budget: Budget,
     /// Whether any reference has been followed.
@@ -57,12 +57,12 @@ impl<'a> Foresight<'a> {
         resolved
     }
 
-    /// Has later references read these outputs of a nested template, in the place of any that are stored.
+    /// Makes later references read these outputs of a nested template instead of the stored ones.
     pub(crate) fn add_outputs(&mut self, path: &SmolStr, outputs: Vec<BoundOutput>) {
         self.outputs.insert(path.clone(), outputs);
     }
 
-    /// Has later references read an owner's nested stack as it has been bound, whether or not it is stored.
+    /// Makes later references read the owner's newly bound nested stack instead of any stored one.
     pub(crate) fn add_owner(&mut self, owner: &Definition, inside: Bound) {
         if owner.kind.has_members() {
             let members = inside.definitions.into_iter().map(|member| member.name);
@@ -122,7 +122,7 @@ impl Targets for Foresight<'_> {
     }
 }
 
-/// The owners and values among one stack's definitions, each after those that it depends on.
+/// The owners and values among one stack's definitions, with dependencies first.
 pub(crate) fn owners_and_values<'d>(
     definitions: impl Iterator<Item = &'d Definition>,
 ) -> Vec<&'d Definition> {

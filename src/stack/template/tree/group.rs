@@ -17,21 +17,22 @@ use crate::stack::template::footprint::Budget;
 use crate::stack::template::functions::{CallFault, Pattern};
 use crate::stack::template::{ResolveError, TemplateFault};
 
-/// A group's properties. `None` is what is not known yet.
+/// A group's parsed properties. `count`, `index_var` and `removals` are `None` if they are not
+/// known yet.
 pub(crate) struct Group<'a> {
     pub(crate) count: Option<usize>,
     pub(crate) index_var: Option<SmolStr>,
     recipe: Recipe<'a>,
     /// The names and ids of the members to remove, as they are listed.
     pub(crate) removals: Option<Vec<SmolStr>>,
-    /// Whether only those are removed, and none that was before.
+    /// Whether `removals` replaces the earlier removals instead of adding to them.
     pub(crate) resets_removals: bool,
-    /// The pace at which a new group is made, and that at which a group is updated.
+    /// The batching from `batch_create`. `update_pace` has the batching from `rolling_update`.
     create_pace: Option<Pace>,
     update_pace: Option<Pace>,
 }
 
-/// What defines the members.
+/// The source of the members' definitions.
 enum Recipe<'a> {
     /// A group's `resource_def`.
     Copies(&'a Data),
@@ -113,7 +114,8 @@ impl<'a> Group<'a> {
         })
     }
 
-    /// Just what defines the members, for a group whose other properties may be wrong.
+    /// Parses only the members' definition, so that errors in the group's other properties are
+    /// ignored.
     pub(crate) fn of_member_definition(kind: Kind, inputs: &'a Inputs) -> Option<Self> {
         if kind == Kind::Chain {
             return Self::new(kind, inputs).ok();
@@ -145,7 +147,7 @@ impl<'a> Group<'a> {
         }
     }
 
-    /// Whether it is not known yet which members it has.
+    /// Whether the set of members is not fully known yet.
     pub(crate) fn is_partial(&self) -> bool {
         self.count.is_none() || self.removals.is_none() || self.index_var.is_none()
     }
@@ -159,7 +161,7 @@ impl<'a> Group<'a> {
             .collect()
     }
 
-    /// Sorted by path.
+    /// Defines the members with these names, and returns them sorted by path.
     pub(crate) fn members(
         &self,
         names: &[SmolStr],

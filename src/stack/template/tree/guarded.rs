@@ -1,4 +1,4 @@
-//! What the bound parameters of a template ask of its stack: to be hidden, or never to change.
+//! Enforces hidden and immutable parameters.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use crate::stack::data::{Data, DataMap};
 use crate::stack::template::{Bound, Template, TemplateError, TemplateFault, TemplateSite};
 
-/// Each string and number in the hidden parameters.
+/// Collects every non-empty string and every number in the hidden parameters.
 pub(crate) fn secrets_of(hidden: &[SmolStr], parameters: &DataMap) -> BTreeSet<SmolStr> {
     let mut secrets = BTreeSet::new();
     for value in hidden.iter().filter_map(|name| parameters.data().get(name)) {
@@ -40,7 +40,8 @@ impl Bound {
         secrets_of(&self.hidden, &self.parameters)
     }
 
-    /// Refuses to follow a template with these parameters, if it changes one that either calls immutable.
+    /// Checks an update from a template with these `parameters` and `immutable` names. Fails if it
+    /// changes a parameter that either template marks as immutable.
     pub(crate) fn check_follows(
         &self,
         immutable: &[SmolStr],

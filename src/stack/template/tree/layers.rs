@@ -1,4 +1,4 @@
-//! Laying a request's environments over each other.
+//! Merges a request's environments, with later ones taking precedence.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::{Environment, ParameterType, TemplateFault};
 use crate::yaml::Node;
 
-/// All the environments of a request as one. No value in it is null.
+/// The merged environments of a request. Null values have been dropped.
 #[derive(Default)]
 pub(super) struct Layers {
     pub(super) parameters: BTreeMap<SmolStr, Node>,
@@ -35,8 +35,8 @@ impl Layers {
             ];
             for (all, own) in sections {
                 for (name, later) in own.iter().filter(|(_, node)| !node.is_null()) {
-                    // As in Heat, the first environment that gives a parameter a value fixes its strategy, against any later
-                    // `default`.
+                    // As in Heat, the first environment that sets a parameter fixes its strategy,
+                    // and a later `default` strategy does not change it.
                     let named = environment.strategies.get(name);
                     let strategy = (named.or(strategies.get(name)))
                         .or(environment.strategies.get("default"))
@@ -86,7 +86,7 @@ impl Layers {
     }
 }
 
-/// For a `json` parameter, text is parsed first.
+/// Merges two values of one parameter. For a `json` parameter, text is parsed first.
 fn merged_values(
     earlier: &Node,
     later: &Node,

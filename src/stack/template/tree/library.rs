@@ -1,4 +1,4 @@
-//! What a request gives its whole tree: files, defaults and the registry.
+//! The files, parameter defaults and registry that a request shares with its whole tree.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -13,12 +13,14 @@ use crate::stack::template::declare::{Registry, SAFEGUARDS, is_template, relativ
 use crate::stack::template::derived::Derived;
 use crate::stack::template::{ParameterType, Template, TemplateError, TemplateFault};
 
-/// It is stored with the request, since a nested stack is bound only once its parameters are known.
+/// A request's files, defaults and registry. They are stored with the request, because a nested
+/// stack is bound only once its parameters are known.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Library {
     pub(crate) files: DataMap,
-    /// For each name, a list of its value and of that with its numbers as they were written.
+    /// Maps each name to `[value, written]`, where `written` keeps numbers as the text that was
+    /// written.
     pub(crate) defaults: DataMap,
     pub(crate) registry: TypeMap,
     pub(crate) project: Data,
@@ -33,7 +35,8 @@ pub(crate) struct Read {
 }
 
 impl Library {
-    /// Adds files. One with a new name replaces any whose name means the same, as `./a` does `a`.
+    /// Adds or replaces files. A file with a new name also replaces the text of any file whose name
+    /// is equivalent, as `./a` is to `a`.
     pub(super) fn add_files(&mut self, files: Vec<(SmolStr, Data)>) {
         let by_meaning = files
             .iter()
@@ -70,11 +73,13 @@ impl Library {
         texts.any(|text| text.contains("external_id"))
     }
 
-    /// The name and the text of what the file called `holder` means by `name`.
+    /// Looks up `name` relative to the file `holder`, and returns the name and text of the file
+    /// found.
     pub(crate) fn find(&self, holder: &str, name: &str) -> Result<(SmolStr, &Data), TemplateFault> {
         let relative = relative_to(holder, name);
         let text = |name: &str| Some((name.into(), self.files.data().get(name)?));
-        // A name in the root means that very entry, however it is spelt.
+        // The root template prefers an exact match of the name, and other files prefer the relative
+        // name.
         let found = if holder.is_empty() {
             text(name).or_else(|| text(&relative))
         } else {
@@ -85,7 +90,7 @@ impl Library {
         })
     }
 
-    /// Each file is read once, and all of them within one limit.
+    /// Parses a file as a template. Each file is parsed once, and all files share one memory limit.
     pub(crate) fn template(
         &self,
         file: &SmolStr,
@@ -106,7 +111,7 @@ impl Library {
         template
     }
 
-    /// Whether a parameter's default here is this very value.
+    /// Whether `value` equals the environments' default for the parameter.
     pub(crate) fn has_default(&self, name: &str, value: Option<&Data>) -> bool {
         let forms = self.defaults.data().get(name).and_then(Data::items);
         (forms.into_iter().flatten()).any(|default| Some(&default.clone().sorted()) == value)
@@ -126,25 +131,26 @@ impl Library {
 
 holder!(Library: files, defaults, project);
 
-/// The registries of a request's environments, as one.
+/// The merged registries of a request's environments.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct TypeMap {
     pub(crate) exact: BTreeMap<SmolStr, SmolStr>,
-    /// Their keys end in `*`.
+    /// The entries whose keys end in `*`.
     pub(crate) wildcards: BTreeMap<SmolStr, SmolStr>,
     pub(crate) by_resource: Registry,
 }
 
 impl TypeMap {
-    /// Lays other entries over these, name by name.
+    /// Merges `later` into this map. Its entries override existing ones.
     pub(super) fn extend(&mut self, later: Self) {
         self.exact.extend(later.exact);
         self.wildcards.extend(later.wildcards);
         self.by_resource.extend(&later.by_resource);
     }
 
-    /// What a type stands for, and the exact entry that said so last. The `spent` entries do not count.
+    /// Maps a type through the registry, ignoring the `spent` entries. Also returns the key of the
+    /// last mapping, if that was an exact entry.
     pub(crate) fn resolve(
         &self,
         path: impl FnOnce() -> SmolStr,
@@ -195,7 +201,8 @@ impl TypeMap {
         }
     }
 
-    /// The engine serves no safeguard. To pass over one would make the very change that it is to stop.
+    /// Refuses a resource that has `hooks` or `restricted_actions`. The engine implements neither,
+    /// and ignoring one would allow the change that it is meant to stop.
     fn check_unguarded(&self, path: &str) -> Result<(), TemplateFault> {
         let entries = self.entries_at(path, true);
         let has = |key: &&str| entries.iter().any(|entry| entry.types.contains_key(*key));
@@ -204,7 +211,8 @@ impl TypeMap {
         })
     }
 
-    /// A pattern can match the name of an owner and, if `matches_last` says so, that of the resource itself.
+    /// The registries that apply to the resource at `path`. Patterns match the names of its owners,
+    /// and match its own name only if `matches_last` is set.
     fn entries_at(&self, path: &str, matches_last: bool) -> Vec<&Registry> {
         let (mut found, mut names) = (vec![&self.by_resource], path.split('/').peekable());
         while let Some(name) = names.next() {

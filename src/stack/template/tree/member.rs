@@ -12,9 +12,10 @@ use crate::stack::template::{AttributesRead, TemplateFault};
 /// What all the members of one owner have in common.
 pub(super) struct Mould {
     metadata: Data,
-    /// Whether a hidden value has gone into their properties.
+    /// Whether the members' properties were derived from a hidden value.
     is_secret: bool,
-    /// Down to what depth the members' types are free of hidden values, and so may be shown. `None` is any depth.
+    /// The number of levels of members whose types are free of hidden values, and so may be shown.
+    /// `None` means all levels.
     public_types: Option<u8>,
     has_computed_names: bool,
     attributes_read: AttributesRead,
@@ -43,7 +44,7 @@ impl Mould {
         }
     }
 
-    /// A member whose type is not known keeps the one that it had, if it had one.
+    /// Defines one member. If its type is not known yet, it keeps any type that it had before.
     pub(super) fn member(
         &self,
         name: &str,
@@ -97,7 +98,7 @@ impl Mould {
     }
 }
 
-/// What a map has under a key, unless that is null. Every key of an unknown map is unknown.
+/// Looks up a key, treating null as absent. Every key of an unknown map has an unknown value.
 pub(super) fn field<'a>(map: &'a Data, key: &str) -> Option<&'a Data> {
     match map {
         Data::Unknown => Some(map),
@@ -105,7 +106,7 @@ pub(super) fn field<'a>(map: &'a Data, key: &str) -> Option<&'a Data> {
     }
 }
 
-/// A field that must be a map, and is empty by default.
+/// Reads a field that must be a map, and that defaults to an empty one.
 pub(super) fn section(map: &Data, key: &'static str) -> Result<Data, TemplateFault> {
     let section = field(map, key).cloned().unwrap_or_else(|| Data::map([]));
     let is_map = section.entries().is_some() || section == Data::Unknown;

@@ -1,4 +1,5 @@
-//! What the engine's own types make of their properties.
+//! Trees of stacks: the files and environments that a request shares with them, and the resource
+//! types that the engine implements itself.
 
 mod chain;
 mod difference;

@@ -9,7 +9,7 @@ use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::{TemplateError, TemplateFault, TemplateSite};
 
 impl Scope<'_> {
-    /// What an owner's nested stack would define for the names that it has stored.
+    /// Computes the covers that an owner's nested stack gives to its stored resources.
     pub(crate) fn covers_nested(
         &self,
         owner: Owner<'_>,
@@ -22,7 +22,7 @@ impl Scope<'_> {
         }
         let mut covers = Covers::default();
         if let Some(group) = Group::of_member_definition(owner.definition.kind, owner.inputs) {
-            // A member that is a value matters only to those who read the group.
+            // Members other than owners matter only if something reads the group.
             let wanted = |name: &&SmolStr| stored.is_read || stored.owners.contains_key(*name);
             // The stored names may be those of a nested template that the group is to replace.
             let numbers = stored
@@ -36,7 +36,8 @@ impl Scope<'_> {
         Ok(covers)
     }
 
-    /// `group` has the names of its members, if the owner is one.
+    /// Binds an owner's nested stack. If the owner is a group or a chain, `group` has its
+    /// properties and the names of its members.
     pub(crate) fn bind_nested(
         &self,
         owner: Owner<'_>,
@@ -82,7 +83,7 @@ impl Scope<'_> {
         Ok(bound)
     }
 
-    /// For a fault of the owner itself.
+    /// Makes an error that blames the owner itself, and not its nested stack.
     pub(crate) fn refuse(&self, fault: TemplateFault) -> TemplateError {
         let group = self
             .owner
@@ -92,7 +93,7 @@ impl Scope<'_> {
 }
 
 impl<'a> Owner<'a> {
-    /// Its properties, if it is a group or a chain.
+    /// Parses the owner's properties, if it is a group or a chain.
     pub(crate) fn group(&self) -> Result<Option<Group<'a>>, TemplateError> {
         let kind = self.definition.kind;
         let group = kind.has_members().then(|| Group::new(kind, self.inputs));
@@ -102,7 +103,8 @@ impl<'a> Owner<'a> {
 }
 
 impl TemplateFault {
-    /// Refuses a number of resources, and shows it unless it may come from a hidden parameter.
+    /// The fault for too many resources. It omits the count if that may come from a hidden
+    /// parameter.
     pub(crate) fn too_many(count: usize, limit: usize, may_be_hidden: bool) -> Self {
         match may_be_hidden {
             true => Self::TooManyToShow { limit },
@@ -110,7 +112,7 @@ impl TemplateFault {
         }
     }
 
-    /// At the resource with this path, which is declared in `file`.
+    /// Makes an error for the resource at `path`, which is declared in `file`.
     pub(crate) fn in_resource(self, path: &str, file: &str) -> TemplateError {
         self.at(TemplateSite::Resource(name_of(path).into()))
             .within(file, owner_of(path).unwrap_or_default())

@@ -9,23 +9,24 @@ use smol_str::SmolStr;
 use super::group::Group;
 use crate::stack::template::TemplateFault;
 
-/// The names that a group does not use.
+/// A group's removed members, whose names it skips.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Removals {
     pub(crate) names: BTreeSet<SmolStr>,
     /// The member that each entry of a removal list was bound to when it was first listed.
     pub(crate) entries: BTreeMap<SmolStr, Option<SmolStr>>,
-    /// The count that went with them.
+    /// The group's count when these removals were computed.
     pub(crate) count: usize,
-    /// The largest count since the last template that was reached. A group with fewer members shrinks.
+    /// The largest count since the stack last reached a template. A request with a lower count
+    /// shrinks the group.
     pub(crate) largest: usize,
 }
 
-/// The stored members of a group that each name, present id or earlier id could mean.
+/// Maps each name, current id and earlier id to the stored group members that it could mean.
 pub(crate) type Roll = BTreeMap<SmolStr, BTreeSet<SmolStr>>;
 
 impl Group<'_> {
-    /// What a new group removes. It takes any name.
+    /// The removals of a new group, which treats every entry as a member's name.
     pub(crate) fn first_removals(&self) -> Removals {
         let listed = || self.removals.iter().flatten().cloned();
         Removals {
@@ -36,9 +37,9 @@ impl Group<'_> {
         }
     }
 
-    /// What a stored group removes, given what it has `removed` for good and what its last request
-    /// `proposed`. An entry that is new is bound now. If that might remove the wrong member, the entry is
-    /// bound to nothing and a fault is given too.
+    /// Computes the removals of a stored group from its permanent removals (`removed`) and those of
+    /// its last request (`proposed`). New entries are bound to members now. An entry that might
+    /// remove the wrong member is left unbound, and a fault is returned as well.
     pub(crate) fn next_removals(
         &self,
         removed: &Removals,
@@ -54,8 +55,8 @@ impl Group<'_> {
         let shrinks = self.count.is_some_and(|count| count < proposed.largest);
         for (entry, position) in listed.iter().zip(1..) {
             let proposed = proposed.entries.get(entry);
-            // An entry that matched nothing in a request that was never reached still matches nothing, and
-            // is refused if this request shrinks the group.
+            // An entry that matched nothing in an unfinished request stays unmatched, and is
+            // refused if this request shrinks the group.
             let bound = (removed.entries.get(entry)).or(proposed.filter(|name| name.is_some()));
             let name = bound.cloned().unwrap_or_else(|| {
                 let matches = roll.get(entry).filter(|_| proposed.is_none());
@@ -73,7 +74,8 @@ impl Group<'_> {
         if !self.resets_removals {
             removals.names.extend(removed.names.iter().cloned());
         }
-        // An entry that is listed again means the same member for as long as that stays removed.
+        // Keep an entry's binding while its member stays removed, so that listing it again means
+        // the same member.
         let is_removed = |name: &SmolStr| removals.names.contains(name);
         let kept = (removed.entries.iter()).filter(|(_, name)| name.iter().any(is_removed));
         (removals.entries).extend(kept.map(|(entry, name)| (entry.clone(), name.clone())));

@@ -1,4 +1,5 @@
-//! From a request's files, environments and parameters to its library and the root's values.
+//! Builds a request's library and root parameter values from its files, environments and
+//! parameters.
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
@@ -20,7 +21,7 @@ use crate::stack::template::{
 };
 use crate::yaml::Node;
 
-/// What a request gives besides its template.
+/// The parts of a request other than its template.
 #[derive(Clone, Copy)]
 pub(crate) struct Overlay<'a> {
     pub(crate) files: &'a Files,
@@ -28,7 +29,8 @@ pub(crate) struct Overlay<'a> {
     pub(crate) parameters: &'a BTreeMap<String, Shallow>,
 }
 
-/// What a patch takes over from the request before it. Any other request starts from nothing.
+/// The values that a patch inherits from the previous request. Other requests use the empty
+/// default.
 #[derive(Default)]
 pub(crate) struct Inherited {
     pub(crate) library: Library,
@@ -37,7 +39,7 @@ pub(crate) struct Inherited {
 }
 
 impl Overlay<'_> {
-    /// The library, and a map of the values that the root is given.
+    /// Returns the library, and a map of the values given to the root's parameters.
     pub(crate) fn assemble(
         self,
         root: &Template,

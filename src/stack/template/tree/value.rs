@@ -6,7 +6,7 @@ use crate::stack::template::footprint::Budget;
 use crate::stack::template::{ParameterType, TemplateFault};
 use crate::text::Parse;
 
-/// The attributes of a value with these properties.
+/// Computes the attributes of an `OS::Heat::Value` from its properties.
 pub(crate) fn value_attributes(
     properties: &Data,
     budget: &mut Budget,
@@ -40,7 +40,8 @@ pub(crate) fn value_attributes(
     Ok(Data::map([("value".into(), value)]))
 }
 
-/// It names no key, since the map may have come from a secret.
+/// Checks that a map has only `known` keys. The error does not name the offending key, since the
+/// map may come from a secret.
 pub(super) fn known_keys(
     map: &Data,
     what: &'static str,

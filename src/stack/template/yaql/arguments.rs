@@ -1,7 +1,8 @@
 //! Fitting the arguments of a call to the parameters of an overload.
 //!
-//! The Rust type of a parameter says what it takes. An `Option` may be left out, a [`Lambda`] is
-//! not evaluated before the call, and a `Vec` takes all the arguments that are left.
+//! A parameter's Rust type says which arguments it accepts. An `Option` may be omitted, a
+//! [`Lambda`] is not evaluated before the call, and a `Vec` takes all remaining positional
+//! arguments.
 
 use std::rc::Rc;
 
@@ -25,10 +26,11 @@ pub(super) enum Argument<'a> {
 
 pub(super) struct Arguments<'a> {
     pub(super) scope: Scope<'a>,
-    /// `None` is an argument that is skipped.
+    /// The positional arguments. `None` is a skipped argument, as in `f(a,,c)`.
     positional: SmallVec<[Option<Argument<'a>>; 3]>,
     pairs: Vec<(Argument<'a>, Argument<'a>)>,
-    /// How many of each the overload that is being tried has taken.
+    /// The number of positional arguments that the current overload has consumed. `pairs_taken`
+    /// counts the pairs.
     positional_taken: usize,
     pairs_taken: usize,
 }
@@ -71,7 +73,7 @@ impl<'a> Arguments<'a> {
         self.positional_taken >= self.positional.len() && self.pairs_taken >= self.pairs.len()
     }
 
-    /// Takes all the arguments that are left, as variables.
+    /// Consumes all remaining arguments as variable bindings.
     pub(super) fn bindings(&mut self, machine: &mut Machine<'a>) -> Outcome<Bindings<'a>> {
         let Some(positional) = Vec::take(self, "", machine)? else {
             return mismatch();
@@ -161,7 +163,7 @@ impl<'a> Lambda<'a> {
         }
     }
 
-    /// Evaluates it with `$1`, `$2` and so on bound to the values.
+    /// Evaluates the lambda with `$1`, `$2` and so on bound to the values.
     pub(super) fn call<const N: usize>(
         &self,
         values: [&Value<'a>; N],
@@ -177,7 +179,7 @@ impl<'a> Lambda<'a> {
         Ok(self.call([item], machine)?.is_true())
     }
 
-    /// What a selector makes of an item, or the item itself if there is no selector.
+    /// Applies a selector to an item, or returns the item if there is no selector.
     pub(super) fn select(
         selector: &Option<Self>,
         item: &Value<'a>,
@@ -193,7 +195,7 @@ impl<'a> Lambda<'a> {
 /// All the arguments that are written as `key => value`, where the key is any expression.
 pub(super) struct Pairs<'a>(pub(super) Vec<(Lambda<'a>, Lambda<'a>)>);
 
-/// An integer or a float. A boolean is not one.
+/// An integer or a float. Booleans are not accepted as numbers.
 #[derive(Clone, Copy)]
 pub(super) enum Number {
     Integer(i128),
@@ -205,10 +207,11 @@ pub(super) struct Sequence<'a>(pub(super) List<'a>);
 
 pub(super) struct Set<'a>(pub(super) List<'a>);
 
-/// The scope that a call is written in. It takes no argument.
+/// A parameter that receives the caller's scope, and consumes no argument.
 pub(super) struct Here<'a>(pub(super) Scope<'a>);
 
-/// What a parameter takes from a call. `None` means that the overload does not fit.
+/// A parameter type that consumes any number of a call's arguments. `None` means that the overload
+/// does not match.
 pub(super) trait Parameter<'a>: Sized {
     fn take(
         arguments: &mut Arguments<'a>,
@@ -217,7 +220,7 @@ pub(super) trait Parameter<'a>: Sized {
     ) -> Outcome<Option<Self>>;
 }
 
-/// What a parameter makes of one argument.
+/// A parameter type that is converted from exactly one argument.
 pub(super) trait Single<'a>: Sized {
     fn of(
         argument: &mut Argument<'a>,
@@ -238,7 +241,7 @@ impl<'a, T: Single<'a>> Parameter<'a> for T {
     }
 }
 
-/// Null counts as left out, unless the type takes it.
+/// Null counts as an omitted argument, unless `T` accepts null.
 impl<'a, T: Single<'a>> Parameter<'a> for Option<T> {
     fn take(
         arguments: &mut Arguments<'a>,
@@ -302,7 +305,7 @@ impl<'a> Single<'a> for Lambda<'a> {
     }
 }
 
-/// Taking text pays for it, which covers any work that grows with the arguments alone.
+/// A text argument is charged by its length, which covers any work that is linear in the arguments.
 impl<'a> Single<'a> for SmolStr {
     fn of(
         argument: &mut Argument<'a>,

@@ -1,6 +1,6 @@
 //! Comparing and hashing values as Python does: 1, 1.0 and true are equal.
 //!
-//! These read a whole value, so their callers pay for that first, with `Machine::scan`.
+//! Both operations read a whole value, so callers must first charge for that with `Machine::scan`.
 
 use std::cmp::Ordering;
 use std::collections::HashSet;
@@ -34,7 +34,8 @@ impl Value<'_> {
             (Self::Float(left), Self::Float(right)) => left.partial_cmp(right),
             (Self::Integer(left), Self::Float(right)) => match other.whole() {
                 Some(right) => Some(left.cmp(&right)),
-                // A float with a fraction is so small that rounding the integer cannot change their order.
+                // A float with a fraction is small enough that rounding the integer cannot change
+                // the order.
                 None if right.fract() != 0.0 => (*left as f64).partial_cmp(right),
                 // Any other float is beyond every integer, so its sign decides.
                 None => 0.0.partial_cmp(right),
@@ -63,7 +64,8 @@ impl<'a> Value<'a> {
 }
 
 impl<'a> Machine<'a> {
-    /// Sorts by keys that [can be sorted](Value::can_be_sorted). Items that are tied keep their order.
+    /// Sorts by keys that [can be sorted](Value::can_be_sorted). Items that are tied keep their
+    /// order.
     pub(super) fn sort_by<T>(
         &mut self,
         items: &mut [T],
@@ -143,8 +145,8 @@ impl Hash for Value<'_> {
     }
 }
 
-/// A hash that ignores the order of the parts. Its keys are random, so that no template can make
-/// many values collide. No result depends on them.
+/// Hashes the parts regardless of their order. The hash keys are random, so a template cannot force
+/// collisions. No result depends on the keys.
 fn unordered(parts: impl Iterator<Item = impl Hash>) -> u64 {
     static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     (parts.map(|part| KEYS.hash_one(part))).fold(0, u64::wrapping_add)

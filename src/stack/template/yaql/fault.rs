@@ -1,11 +1,13 @@
-//! Why an expression fails. No message quotes data or the expression, since either may hold a secret.
+//! Why an expression fails. No message quotes data or the expression, since either may hold a
+//! secret.
 
 use std::fmt;
 
 use crate::stack::template::footprint::{Budget, Exhausted};
 use crate::stack::template::regex::RegexFault;
 
-/// Why a `yaql` expression cannot be parsed or evaluated. It quotes neither the expression nor its data.
+/// Why a `yaql` expression cannot be parsed or evaluated. It quotes neither the expression nor its
+/// data.
 ///
 /// ```
 /// use orchstate::{Expr, ResourceSpec, StackSpec, State, Template};
@@ -26,13 +28,13 @@ pub struct YaqlError {
 }
 
 impl YaqlError {
-    /// Where in the expression it fails, counting from 1.
+    /// The position in the expression at which it failed, in characters from 1.
     #[must_use]
     pub fn character(&self) -> Option<usize> {
         self.character
     }
 
-    /// The function or operator of yaql's library that fails, if it is one of those.
+    /// The name of the function or operator that failed, if it belongs to yaql's library.
     #[must_use]
     pub fn function(&self) -> Option<&str> {
         self.function
@@ -62,11 +64,11 @@ impl From<Exhausted> for Failure {
 
 pub(super) type Outcome<T> = Result<T, Fault>;
 
-/// A problem on its way out of an evaluation.
+/// An error that is propagating out of an evaluation, before it becomes a [`Failure`].
 #[derive(Clone, Copy)]
 pub(super) struct Fault {
     pub(super) problem: Problem,
-    /// The offset in bytes of the innermost part of the expression that it came through.
+    /// The byte offset of the innermost part of the expression that failed.
     offset: Option<usize>,
     function: Option<&'static str>,
 }
@@ -89,7 +91,7 @@ pub(super) fn mismatch<T>() -> Outcome<T> {
 }
 
 impl Fault {
-    /// Gives the fault a place, unless it has one.
+    /// Sets the fault's offset and function, unless an inner call has already set them.
     pub(super) fn at(mut self, offset: usize, function: Option<&'static str>) -> Self {
         if self.offset.is_none() {
             (self.offset, self.function) = (Some(offset), function);

@@ -5,7 +5,7 @@ use smol_str::SmolStr;
 use super::fault::{Outcome, fail};
 use super::syntax::Node;
 
-/// The longer of two that start alike comes first.
+/// A symbol comes before any other that is a prefix of it, so the longest match wins.
 const SYMBOLS: [&str; 23] = [
     "?.", "=~", "!~", ">=", "<=", "!=", "->", "=>", ".", "+", "-", "*", "/", ">", "<", "=", "(",
     ")", "[", "]", "{", "}", ",",
@@ -16,7 +16,7 @@ const WORD_OPERATORS: [&str; 5] = ["mod", "in", "not", "and", "or"];
 pub(super) enum Token {
     /// A constant, a bare word or a variable.
     Leaf(Node),
-    /// A name with the `(` that follows it at once.
+    /// A name followed immediately by `(`. The token includes the bracket.
     Function(SmolStr),
     /// An operator, a bracket or a comma.
     Symbol(&'static str),
@@ -33,7 +33,7 @@ impl<'t> Lexer<'t> {
         Self { text, rest: text }
     }
 
-    /// The next token, after its offset in bytes.
+    /// Returns the byte offset of the next token, and the token.
     pub(super) fn next(&mut self) -> Outcome<(usize, Token)> {
         self.rest = self.rest.trim_start_matches([' ', '\t', '\r', '\n']);
         let offset = self.text.len() - self.rest.len();
@@ -96,7 +96,7 @@ impl<'t> Lexer<'t> {
         number.map_or(fail("the number is malformed or too large"), Ok)
     }
 
-    /// Text between backticks has no escape but that of a backtick.
+    /// Reads a quoted string. Between backticks, only a backtick can be escaped.
     fn quoted(&mut self, quote: char) -> Outcome<SmolStr> {
         let (mut text, mut characters) = (String::new(), self.rest.chars());
         characters.next();
@@ -150,8 +150,8 @@ fn variable(name: &str) -> Node {
     }
 }
 
-/// Reads the Python escape whose backslash comes just before `text`, if it is one. It gives the
-/// character that is meant, and the text after the escape.
+/// Reads a Python escape from the text after its backslash. Returns the character and the remaining
+/// text, or `None` if the text starts no escape.
 pub(super) fn unescape(text: &str) -> Option<Outcome<(char, &str)>> {
     let mut characters = text.chars();
     let (letter, rest) = (characters.next()?, characters.as_str());

@@ -15,24 +15,25 @@ use super::value::Value;
 use crate::stack::template::footprint::Budget;
 use crate::stack::template::regex::{Flags, Regex};
 
-/// What each kind of work costs of the budget, which counts bytes. Work that takes only time costs
-/// about a byte for every two nanoseconds. Nothing is given back, so the budget bounds memory and time.
+/// The cost of each kind of work, in bytes of the budget. Work that takes only time costs about one
+/// byte for every two nanoseconds. Nothing is refunded, so the budget bounds both memory and time.
 pub(super) mod cost {
-    /// A call, and each of its arguments.
+    /// The cost of a call, and of each of its arguments.
     pub(crate) const CALL: usize = 32;
-    /// Reading the next item of a collection.
+    /// The cost of reading the next item of a collection.
     pub(crate) const PULL: usize = 16;
-    /// A list, a dictionary, a frame or a stream, besides what it holds.
+    /// The cost of a list, a dictionary, a frame or a stream, excluding its contents.
     pub(crate) const OBJECT: usize = 128;
     pub(crate) const ITEM: usize = 32;
     pub(crate) const ENTRY: usize = 96;
 
-    /// How much of the thread's stack a call takes, and how much the read of a lazy collection does.
+    /// The share of the depth limit that a call uses. `PULL_DEPTH` is the share for reading a lazy
+    /// collection.
     pub(crate) const CALL_DEPTH: usize = 2;
     pub(crate) const PULL_DEPTH: usize = 1;
 }
 
-/// This lets an expression nest deeper than Python's limit on recursion does.
+/// The limit on the machine's recursion. It allows deeper expressions than Python's own limit does.
 const MAX_DEPTH: usize = 500;
 
 pub(super) struct Machine<'a> {
@@ -76,7 +77,8 @@ impl<'a> Machine<'a> {
         self.call(&call.name, call.form, &mut arguments)
     }
 
-    /// Calls a defined function, or else the first overload in the library that takes the arguments.
+    /// Calls a defined function, or else the first overload in the library that takes the
+    /// arguments.
     pub(super) fn call(
         &mut self,
         name: &str,
@@ -101,7 +103,8 @@ impl<'a> Machine<'a> {
         mismatch()
     }
 
-    /// Every recursion of the machine goes through here.
+    /// Runs `work` at a greater depth, or fails at the depth limit. Every recursion of the machine
+    /// goes through this function.
     pub(super) fn nested<T>(
         &mut self,
         depth: usize,
@@ -120,7 +123,8 @@ impl<'a> Machine<'a> {
         Ok(self.budget.spend(bytes)?)
     }
 
-    /// Pays for reading a whole value, as hashing it does. To compare a set takes a table of its items too.
+    /// Charges for reading a whole value, as hashing does. A set costs more, because comparing it
+    /// builds a hash table.
     pub(super) fn scan(&mut self, value: &Value<'a>) -> Outcome<()> {
         let in_set = value
             .as_set()
@@ -143,7 +147,7 @@ impl<'a> Machine<'a> {
         self.spend(bytes).map(|()| left == right)
     }
 
-    /// Each pattern is compiled once in an evaluation.
+    /// Compiles a pattern, or returns it from this evaluation's cache.
     pub(super) fn regex(&mut self, pattern: SmolStr, flags: Flags) -> Outcome<Rc<Regex>> {
         let key = (pattern, flags);
         if let Some(regex) = self.regexes.get(&key) {

@@ -1,8 +1,8 @@
 //! yaql, the query language of HOT's `yaql` function, as its Python library evaluates it.
 //!
-//! The `lexer` and the `parser` make a tree of calls, in which operators are functions too. The
-//! `machine` runs that tree, and finds each function in the `library`. Lists and maps of the template
-//! are read in place, and are part of the result without being copied.
+//! The `lexer` and the `parser` build a tree of calls, in which operators are functions too. The
+//! `machine` runs the tree, and looks each function up in the `library`. The template's lists and
+//! maps are shared with the query and its result, and are not copied.
 
 mod arguments;
 mod equality;
@@ -35,12 +35,13 @@ use scope::Scope;
 use syntax::Node;
 use value::Value;
 
-/// Keeps the expression of one call in a template once it is parsed. Its clones share that.
+/// Caches the parsed expression of one `yaql` call in a template. Clones share the cache.
 #[derive(Clone, Default)]
 pub(crate) struct Parsed(Arc<OnceLock<Expression>>);
 
 impl Parsed {
-    /// Evaluates `text` with `$` bound to `root`. If a part of that is not known yet, it checks only the syntax.
+    /// Evaluates `text` with `$` bound to `root`. If any part of `root` is unknown, only the syntax
+    /// is checked and the result is unknown.
     pub(crate) fn evaluate(
         &self,
         text: &SmolStr,
@@ -48,7 +49,7 @@ impl Parsed {
         budget: &mut Budget,
     ) -> Result<Data, Failure> {
         if let Some(kept) = self.0.get().filter(|kept| kept.text == *text) {
-            // What a request may spend must not depend on whether its template was used before.
+            // Charge for parsing anyway, so that a request's cost does not depend on the cache.
             budget.spend(kept.cost)?;
             return kept.evaluate(root, budget);
         }
@@ -63,7 +64,7 @@ impl Parsed {
 struct Expression {
     text: SmolStr,
     root: Node,
-    /// What parsing it has cost of the budget.
+    /// The budget that parsing spent.
     cost: usize,
 }
 

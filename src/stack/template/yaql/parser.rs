@@ -15,7 +15,7 @@ const MAX_DEPTH: usize = 200;
 /// The memory that each token may take in the tree.
 const BYTES_FOR_TOKEN: usize = 128;
 
-/// The operators from the loosest to the tightest. Each binds tighter than the one before.
+/// The precedence levels, from the loosest to the tightest.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Precedence {
     Lowest,
@@ -69,7 +69,7 @@ pub(super) fn parse(text: &str, budget: &mut Budget) -> Outcome<Node> {
 struct Parser<'t> {
     lexer: Lexer<'t>,
     budget: &'t mut Budget,
-    /// The token that is next, and its offset.
+    /// The current token, which starts at `offset`.
     token: Token,
     offset: usize,
     depth: usize,
@@ -89,7 +89,7 @@ impl Parser<'_> {
             left = match operator {
                 "." | "?." => self.member(call)?,
                 "[" => self.arguments(call.named("[]"), "]")?,
-                // The arrow alone groups to the right.
+                // Only the arrow is right-associative.
                 "->" => call.with(self.expression(Precedence::Lowest)?)?,
                 _ => call.with(self.expression(own)?)?,
             };
@@ -168,7 +168,7 @@ impl Parser<'_> {
         matches!(self.token, Token::Symbol(next) if next == symbol)
     }
 
-    /// Moves on, and gives the token that was next.
+    /// Consumes and returns the current token.
     fn advance(&mut self) -> Outcome<Token> {
         self.budget.spend(BYTES_FOR_TOKEN)?;
         let (offset, token) = self.lexer.next()?;

@@ -14,7 +14,7 @@ use crate::yaml::float_text;
 /// An escape takes at most four bytes for each byte of text.
 const BYTES_FOR_PRINTING: usize = 4;
 
-/// What Python's `str` gives for plain data, such as `None` or `{'a': [1]}`.
+/// Converts plain data to text as Python's `str` does, giving for example `None` or `{'a': [1]}`.
 pub(crate) fn python_text(data: &Data, budget: &mut Budget) -> Result<SmolStr, Exhausted> {
     budget.spend(data.size().bytes.saturating_mul(BYTES_FOR_PRINTING))?;
     let printer = Printer::new(false);
@@ -34,17 +34,17 @@ pub(super) fn scalar_text(value: &Value<'_>) -> Option<SmolStr> {
 }
 
 impl<'a> Machine<'a> {
-    /// What yaql's `str` gives.
+    /// Converts a value to text as yaql's `str` does.
     pub(super) fn text(&mut self, value: &Value<'a>) -> Outcome<SmolStr> {
         scalar_text(value).map_or_else(|| self.python_text(value), Ok)
     }
 
-    /// What Python's `str` gives.
+    /// Converts a value to text as Python's `str` does.
     pub(super) fn python_text(&mut self, value: &Value<'a>) -> Outcome<SmolStr> {
         self.printer(value)?.text(value)
     }
 
-    /// What Python's `repr` gives.
+    /// Converts a value to text as Python's `repr` does.
     pub(super) fn representation(&mut self, value: &Value<'a>) -> Outcome<SmolStr> {
         self.printer(value)?.representation(value)
     }

@@ -10,7 +10,7 @@ use super::machine::{Machine, cost};
 use super::syntax::Node;
 use super::value::{Extent, Value};
 
-/// A chain of frames, of which the innermost that has a name wins.
+/// A chain of frames. A name resolves in the innermost frame that binds it.
 #[derive(Clone, Default)]
 pub(super) struct Scope<'a>(Option<Rc<Frame<'a>>>);
 
@@ -54,7 +54,7 @@ impl<'a> Scope<'a> {
         self.with(bindings, machine)
     }
 
-    /// A variable that is not bound is null.
+    /// Looks up a variable. An unbound variable is null.
     pub(super) fn variable(
         &self,
         variable: &Node,
@@ -81,7 +81,8 @@ impl<'a> Scope<'a> {
         Ok(Value::Null)
     }
 
-    /// The body of a defined function, and the scope that it runs in. That has the function itself.
+    /// Finds a function defined by `def`. Returns its body and the scope to run it in, which
+    /// includes the function itself so that it can recurse.
     pub(super) fn function(&self, name: &str) -> Option<(&'a Node, Self)> {
         self.frames().find_map(|frame| {
             let (own, body) = frame.bindings.function.as_ref()?;
@@ -96,7 +97,7 @@ impl<'a> Scope<'a> {
             .unwrap_or_default()
     }
 
-    /// What tells this scope from every other that exists.
+    /// An address that distinguishes this scope from every other live scope.
     pub(super) fn address(&self) -> Option<usize> {
         self.0.as_ref().map(|frame| Rc::as_ptr(frame).addr())
     }

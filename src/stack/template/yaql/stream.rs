@@ -1,7 +1,7 @@
 //! Lazy collections.
 //!
-//! The machine owns them all, and a value holds only an id. So a chain of any length, in which each
-//! reads the one before, is dropped without recursion.
+//! The machine owns every stream, and a value holds only an id. A long chain of streams can
+//! therefore be dropped without recursion.
 
 use std::mem;
 
@@ -23,7 +23,7 @@ type Source<'a> = Box<dyn FnMut(&mut Machine<'a>) -> Next<'a> + 'a>;
 #[derive(Default)]
 pub(super) struct Streams<'a> {
     streams: Vec<Stream<'a>>,
-    /// The stream behind each memo, and the items that have been read from that.
+    /// The stream behind each memo, and the items read from it so far.
     memos: Vec<(StreamId, Vec<Value<'a>>)>,
 }
 
@@ -33,7 +33,7 @@ enum Stream<'a> {
     Ended,
 }
 
-/// A place in a collection. The copy of a cursor on a stream shares that stream's place.
+/// A position in a collection. Clones of a cursor over a stream share one position.
 #[derive(Clone)]
 pub(super) enum Cursor<'a> {
     List(List<'a>, usize),
@@ -87,7 +87,8 @@ impl<'a> Cursor<'a> {
         self.take(usize::MAX, machine)
     }
 
-    /// The same items, from a cursor whose copies each have their own place.
+    /// Converts the cursor to one whose clones advance independently, memoizing a stream if
+    /// necessary.
     pub(super) fn repeatable(self, machine: &mut Machine<'a>) -> Outcome<Self> {
         let Self::Stream(stream) = self else {
             return Ok(self);
@@ -108,7 +109,7 @@ impl<'a> Cursor<'a> {
 }
 
 impl<'a> Machine<'a> {
-    /// A lazy collection of what `source` gives until it first gives `None`.
+    /// Makes a lazy collection that calls `source` for each item until it returns `None`.
     pub(super) fn stream(
         &mut self,
         source: impl FnMut(&mut Self) -> Next<'a> + 'a,
@@ -118,7 +119,7 @@ impl<'a> Machine<'a> {
         Ok(Value::Stream(StreamId(self.streams.streams.len() - 1)))
     }
 
-    /// A lazy collection of items that are all there.
+    /// Makes a lazy collection from items that are already computed.
     pub(super) fn stream_of(&mut self, items: Vec<Value<'a>>) -> Outcome<Value<'a>> {
         self.spend(items.len() * cost::ITEM)?;
         let mut items = items.into_iter();

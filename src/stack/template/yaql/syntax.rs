@@ -19,7 +19,7 @@ pub(super) enum Node {
 
 /// A call of a function, a method or an operator.
 pub(super) struct Call {
-    /// The offset in bytes of its name.
+    /// The byte offset of the call's name in the expression.
     pub(super) offset: usize,
     pub(super) name: SmolStr,
     pub(super) form: Form,
@@ -29,7 +29,7 @@ pub(super) struct Call {
     pub(super) pairs: Vec<(Node, Node)>,
     /// Whether a first argument that is null makes the result null, as after `?.`.
     pub(super) passes_null: bool,
-    /// How many calls deep it nests, counting itself.
+    /// The depth of the call tree, including this call.
     pub(super) depth: usize,
 }
 

@@ -26,14 +26,14 @@ pub(super) enum Value<'a> {
     Dict(Dict<'a>),
     /// A lazy collection, which can be read once.
     Stream(StreamId),
-    /// A lazy collection that keeps what has been read of it.
+    /// A lazy collection that caches its items, so it can be read repeatedly.
     Memo(MemoId),
     Regex(Rc<Regex>),
-    /// What `let` and its kin give, for `->` to take.
+    /// The scope that `let`, `with`, `def` or `unpack` returns, for use on the left of `->`.
     Context(Scope<'a>),
 }
 
-/// A collection whose items are all there.
+/// A collection whose items are all in memory.
 #[derive(Clone)]
 pub(super) enum List<'a> {
     Shared(Data),
@@ -63,13 +63,14 @@ pub(super) type Entries<'a> = IndexMap<Value<'a>, Value<'a>>;
 /// How large a value is, with every shared part counted each time that it appears.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Extent {
-    /// How deep the parts that the expression built nest. That bounds each recursion over a value.
+    /// The nesting depth of the parts that the expression built. Limiting it bounds every recursion
+    /// over a value.
     depth: usize,
     pub(super) bytes: usize,
 }
 
 impl Extent {
-    /// The extent of something that holds these parts. It refuses one that is too deep.
+    /// The extent of a container with these parts. Fails if the container would nest too deep.
     pub(super) fn around(parts: impl IntoIterator<Item = Self>) -> Outcome<Self> {
         let whole = parts.into_iter().fold(Self::flat(0), |whole, part| Self {
             depth: whole.depth.max(part.depth + 1),
@@ -95,7 +96,8 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// Pays for the list, so its maker need do so beforehand only if it may be far larger than its sources.
+    /// Makes a collection and charges for it. A caller need only charge in advance if the items may
+    /// be far larger than their sources.
     pub(super) fn collection(
         items: Vec<Self>,
         shape: Shape,
@@ -166,7 +168,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// A way through the items, if it is a collection. Neither text nor a dictionary is one.
+    /// Returns a cursor if the value is a collection. Text and dictionaries are not collections.
     pub(super) fn cursor(&self) -> Option<Cursor<'a>> {
         match self {
             Self::List(list) => Some(Cursor::List(list.clone(), 0)),
@@ -216,7 +218,7 @@ impl<'a> Dict<'a> {
         }
     }
 
-    /// The caller pays for reading the key.
+    /// Looks up a key. The caller must charge for hashing it.
     pub(super) fn get(&self, key: &Value<'a>) -> Option<Value<'a>> {
         match (self, key) {
             (Self::Shared(data), Value::Text(key)) => data.get(key).map(Value::from),

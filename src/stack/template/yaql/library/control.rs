@@ -84,7 +84,7 @@ fn examine<'a>(cases: Vec<Lambda<'a>>, machine: &mut Machine<'a>) -> Outcome<Val
     })
 }
 
-/// A case that is out of range gets the last value.
+/// Evaluates the value at index `case`, or the last value if the index is out of range.
 fn switch_case<'a>(
     case: i128,
     values: Vec<Lambda<'a>>,
@@ -131,7 +131,7 @@ fn unpack<'a>(
     scope.with(bindings, machine).map(Value::Context)
 }
 
-/// The message is left out of the error, since it may be made from data.
+/// Fails unless the condition holds. The error omits the message, since that may contain data.
 fn assert<'a>(
     value: Value<'a>,
     condition: Lambda<'a>,

@@ -28,7 +28,7 @@ overloads! { machine;
         Merger { list_merger, item_merger }.merge(&dict, &another, max_levels.unwrap_or(0), machine)?;
 }
 
-/// Every entry is added through here, which pays for hashing its key and for holding it meanwhile.
+/// Inserts an entry, and charges for hashing its key and for its temporary storage.
 fn insert<'a>(
     entries: &mut Entries<'a>,
     key: Value<'a>,
@@ -56,8 +56,8 @@ fn with_pairs<'a>(
     Ok(entries)
 }
 
-/// The first two of each item are a key and its value. As in Python, text counts as its characters
-/// and a dictionary as its keys.
+/// Builds a dictionary, using the first two elements of each item as a key and a value. As in
+/// Python, the elements of text are its characters, and those of a dictionary are its keys.
 fn from_items<'a>(mut items: Cursor<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
     let mut entries = Entries::new();
     while let Some(item) = items.next(machine)? {
@@ -147,14 +147,16 @@ fn without<'a>(
     Value::dict(entries, machine)
 }
 
-/// By default two lists give their distinct items, and of two other values the second wins.
+/// The options of `mergeWith`. By default, two lists merge to their distinct items, and for other
+/// values the second wins.
 struct Merger<'a> {
     list_merger: Option<Lambda<'a>>,
     item_merger: Option<Lambda<'a>>,
 }
 
 impl<'a> Merger<'a> {
-    /// At level 1, dictionaries and lists count as any other values. No level means no such limit.
+    /// Merges `levels` deep, or without limit if `levels` is 0. At the last level, dictionaries and
+    /// lists are treated like any other value.
     fn merge(
         &self,
         first: &Dict<'a>,

@@ -1,4 +1,5 @@
-//! `format`, which is Python's `str.format`. yaql 3 dropped it, and TripleO's templates use it.
+//! `format`, which is Python's `str.format`. yaql 3 dropped it, but TripleO's templates still use
+//! it.
 
 use smol_str::SmolStr;
 
@@ -44,7 +45,7 @@ impl<'a> Formatter<'a> {
         Ok(out + rest)
     }
 
-    /// A field is `name[key]!conversion:specification`, and each part may be left out.
+    /// Formats one field, `name[key]!conversion:specification`, in which every part is optional.
     fn field(&mut self, field: &str, machine: &mut Machine<'a>) -> Outcome<String> {
         let (name, mut rest) =
             field.split_at(field.find(['[', '.', '!', ':']).unwrap_or(field.len()));
@@ -101,7 +102,7 @@ impl<'a> Formatter<'a> {
     }
 }
 
-/// What is inside the braces that `text` starts with, and what follows them.
+/// Splits a text that starts with `{` into the contents of those braces and the text after them.
 fn split_field(text: &str) -> Option<(&str, &str)> {
     let (inside, mut open) = (text.strip_prefix('{')?, 1);
     let end = inside.find(|character| {
@@ -151,7 +152,7 @@ impl Specification {
                 width.parse().ok()?
             },
             grouping,
-            // Rust's own formatting takes no more digits than this.
+            // Cap the precision below the limit of Rust's formatter.
             precision: precision
                 .map(|digits| digits.parse::<u16>())
                 .transpose()
@@ -220,7 +221,8 @@ impl Specification {
         Some(self.number(number.is_sign_negative(), "", parts, 3))
     }
 
-    /// Takes the digits before the point, and all that follows them.
+    /// Adds the sign, grouping and padding to a number. `whole` has the digits before the point,
+    /// and `tail` has the rest.
     fn number(
         &self,
         is_negative: bool,
@@ -260,14 +262,14 @@ impl Specification {
     }
 }
 
-/// The digits, with one before the point, and the power of ten.
+/// Splits a number into the mantissa and the exponent of its scientific notation.
 fn scientific(number: f64, precision: usize) -> Option<(String, i64)> {
     let text = format!("{number:.precision$e}");
     let (digits, exponent) = text.split_once('e')?;
     Some((digits.into(), exponent.parse().ok()?))
 }
 
-/// So many significant digits, without the zeros at their end.
+/// Formats a number with `significant` digits and no trailing zeros, as Python's `g` does.
 fn general(number: f64, significant: usize, keeps_point: bool) -> Option<String> {
     let trimmed = |digits: String| match digits.contains('.') {
         true => digits.trim_end_matches('0').trim_end_matches('.').into(),

@@ -32,7 +32,7 @@ overloads! { machine;
     Method "sliceWhere" (collection, predicate) => slice_where(collection, predicate, machine)?;
 }
 
-/// A cursor on just these items.
+/// Makes a cursor over the given items.
 pub(super) fn only<'a>(
     items: impl Into<Vec<Value<'a>>>,
     machine: &mut Machine<'a>,
@@ -40,7 +40,7 @@ pub(super) fn only<'a>(
     Value::list(items, machine)?.cursor().map_or(mismatch(), Ok)
 }
 
-/// The values, with the items of each lazy collection in its place.
+/// Replaces each lazy collection among the values with its items.
 pub(super) fn unpacked<'a>(
     values: Vec<Value<'a>>,
     machine: &mut Machine<'a>,
@@ -50,7 +50,8 @@ pub(super) fn unpacked<'a>(
         .map_or(mismatch(), |items| items.rest(machine))
 }
 
-/// `open` has the collections that are being read, the innermost last.
+/// Lazily flattens the items for which `is_opened` holds. `open` is the stack of collections being
+/// read, with the innermost last.
 fn flatten<'a>(
     mut open: Vec<Cursor<'a>>,
     is_opened: fn(&Value<'a>) -> bool,
@@ -88,7 +89,7 @@ fn default_if_empty<'a>(
     Ok(if is_empty { default } else { items }.into_value())
 }
 
-/// A negative count reaches to the end.
+/// The range of `count` indexes from `position`. A negative count extends to the end.
 fn span(position: i128, count: Option<i128>) -> Range<i128> {
     match count.unwrap_or(1) {
         ..0 => position..i128::MAX,
@@ -96,7 +97,7 @@ fn span(position: i128, count: Option<i128>) -> Range<i128> {
     }
 }
 
-/// The new items stand where the first item in the span stood. If there is none, they are left out.
+/// Replaces the items in `span` with `new`. If the span contains no item, nothing is inserted.
 fn replace<'a>(
     mut items: Cursor<'a>,
     span: Range<i128>,
@@ -130,7 +131,8 @@ fn insert_into_list<'a>(
     Value::list(items, machine)
 }
 
-/// A set has no positions, and a lazy collection has no negative ones.
+/// Inserts into a collection that is not a sequence. A set is refused, and a negative position
+/// inserts nothing.
 fn insert<'a>(
     collection: Value<'a>,
     position: i128,
@@ -187,7 +189,7 @@ fn split_at<'a>(items: Cursor<'a>, index: i128, machine: &mut Machine<'a>) -> Ou
     )
 }
 
-/// The items that match are left out. An empty piece at the end is left out too.
+/// Splits at the matching items, and drops them. An empty last piece is dropped too.
 fn split_where<'a>(
     mut items: Cursor<'a>,
     is_separator: Lambda<'a>,

@@ -65,13 +65,13 @@ fn divisor(number: Number) -> Outcome<Number> {
     }
 }
 
-/// Rounds down, and not towards zero.
+/// Divides, rounding down as Python does and not towards zero.
 fn quotient(left: i128, right: i128) -> Option<i128> {
     let is_inexact = left.checked_rem(right)? != 0;
     Some(left.checked_div(right)? - i128::from(is_inexact && (left < 0) != (right < 0)))
 }
 
-/// Has the sign of the divisor.
+/// The remainder, which has the sign of the divisor as in Python.
 fn remainder(left: i128, right: i128) -> Option<i128> {
     let rest = left.checked_rem(right)?;
     Some(if rest != 0 && (rest < 0) != (right < 0) {
@@ -117,7 +117,7 @@ fn power<'a>(
     }
 }
 
-/// A number halfway between two goes to the even one.
+/// Rounds to `digits` decimal places, with ties going to the even digit.
 fn round<'a>(number: Number, digits: i128, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
     // No float has a digit further than this from its point.
     let places = digits.unsigned_abs().min(400) as u16;
@@ -174,7 +174,7 @@ fn float<'a>(value: Value<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> 
     })
 }
 
-/// As in Python, an underscore may stand between two digits.
+/// Parses a number. As in Python, an underscore may stand between two digits.
 fn parse<T: std::str::FromStr>(text: &str, machine: &mut Machine<'_>) -> Outcome<T> {
     machine.spend(4 * text.len())?;
     let digits = crate::stack::template::digits::without_underscores(text.trim());

@@ -1,8 +1,8 @@
 //! yaql's standard library. Each file has a table of overloads, which are tried in order.
 
-/// Declares a file's table. Each line has how the overload may be called, its names, its parameters
-/// and its result. The first identifier names the machine for those results. A parameter needs no
-/// type where a function that it is passed to gives one.
+/// Declares a file's table of overloads. Each line gives the call form, the names, the parameters
+/// and the result. The first identifier names the machine inside the result expressions. A
+/// parameter's type may be omitted where Rust can infer it.
 macro_rules! overloads {
     ($machine:ident; $($usage:ident $($name:literal)|+ ($($parameter:ident $(: $type:ty)?),*) => $result:expr;)*) => {
         pub(super) const OVERLOADS: &[super::Overload] = &[$(super::Overload {
@@ -47,8 +47,8 @@ use super::machine::Machine;
 use super::syntax::Form;
 use super::value::Value;
 
-/// The functions of dates, times and randomness. Their results would change from one evaluation
-/// to the next, and with them the resources that read them.
+/// The date, time and random functions, which are refused. Their results would differ between
+/// evaluations, and so would the resources that use them.
 const REFUSED: [&str; 8] = [
     "datetime",
     "isDatetime",
@@ -63,7 +63,7 @@ const REFUSED: [&str; 8] = [
 pub(super) struct Overload {
     names: &'static [&'static str],
     usage: Usage,
-    /// Gives `None` if the overload does not take the arguments.
+    /// Runs the overload, or returns `None` if it does not accept the arguments.
     pub(super) run: for<'a> fn(&mut Machine<'a>, &mut Arguments<'a>) -> Outcome<Option<Value<'a>>>,
 }
 
@@ -114,13 +114,13 @@ pub(super) fn overloads(name: &str, form: Form) -> Outcome<&'static [&'static Ov
     }
 }
 
-/// The name, if it is yaql's own and so can be shown in an error.
+/// Returns the name if yaql defines it, in which case an error can safely show it.
 pub(super) fn known_name(name: &str) -> Option<&'static str> {
     let own = BY_NAME.get_key_value(name).map(|(own, _)| *own);
     own.or_else(|| REFUSED.into_iter().find(|refused| *refused == name))
 }
 
-/// A count that must not be negative. One that is too large for this machine counts as the largest.
+/// Converts a count, and refuses a negative one. A count above `usize::MAX` saturates.
 fn count(number: i128) -> Outcome<usize> {
     match number >= 0 {
         true => Ok(clamped(number)),
@@ -132,7 +132,8 @@ fn clamped(number: i128) -> usize {
     usize::try_from(number.max(0)).unwrap_or(usize::MAX)
 }
 
-/// A bound of a slice as Python takes it: a negative one counts from the end, and none is out of range.
+/// Converts a slice bound as Python does: a negative bound counts from the end, and the result is
+/// clamped to the length.
 fn bound(index: i128, length: usize) -> usize {
     let from_start = if index < 0 {
         index + length as i128

@@ -36,7 +36,7 @@ overloads! { machine;
     Function "min" (a, b) => lesser(a, b, machine)?;
 }
 
-/// A key of a dictionary, or of each item of a collection.
+/// Looks up a key in a dictionary, or lazily in each item of a collection.
 fn member<'a>(
     receiver: Value<'a>,
     key: Value<'a>,
@@ -88,7 +88,7 @@ fn first_that_is<'a>(
     }
 }
 
-/// Gives `None` for two sets of which neither has all of the other.
+/// Orders two values. Returns `None` for two sets if neither is a subset of the other.
 fn compare<'a>(
     left: &Value<'a>,
     right: &Value<'a>,

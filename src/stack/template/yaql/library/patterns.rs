@@ -99,7 +99,7 @@ impl Matches {
         self.groups.get(group)?.as_ref()
     }
 
-    /// The text of a group, which is paid for.
+    /// Returns the text of a group, and charges for it.
     fn group(&self, group: usize, machine: &mut Machine<'_>) -> Outcome<Option<&str>> {
         let text = self
             .range(group)
@@ -108,7 +108,8 @@ impl Matches {
         Ok(text)
     }
 
-    /// Moves to the next match, and gives the text before it. After the last match it gives the rest.
+    /// Advances to the next match, and returns the text before it with `true`. If no match is left,
+    /// returns the rest of the text with `false`.
     fn next_gap(&mut self, machine: &mut Machine<'_>) -> Outcome<(&str, bool)> {
         let start = self.range(0).map_or(0, |last| last.end);
         let has_match = self.advance(machine)?;
@@ -117,7 +118,7 @@ impl Matches {
         Ok((self.text.get(start..end).unwrap_or_default(), has_match))
     }
 
-    /// Moves to the next match, and gives its text or what a selector makes of it.
+    /// Advances to the next match, and returns its text or the selector's result for it.
     fn select<'a>(
         &mut self,
         selector: &Option<Lambda<'a>>,
@@ -145,7 +146,8 @@ impl Matches {
         lambda.evaluate_in(&scope, machine)
     }
 
-    /// A group that took no part in the match has null for its value and -1 for its bounds.
+    /// Describes a group as a dictionary of `value`, `start` and `end`. An unmatched group has a
+    /// null value and bounds of -1.
     fn describe<'a>(&self, group: usize, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
         let range = self.range(group);
         machine.spend(range.map_or(0, |range| range.end / 16))?;
@@ -193,7 +195,8 @@ fn search_all<'a>(
     machine.stream(move |machine| matches.select(&selector, machine))
 }
 
-/// The groups of each match stand between the pieces.
+/// Splits the text at each match. As in Python, the captured groups are inserted between the
+/// pieces.
 fn split<'a>(mut matches: Matches, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
     let mut pieces = Vec::new();
     loop {
@@ -281,7 +284,7 @@ fn replacement_parts(mut rest: &str, regex: &Regex) -> Outcome<Vec<Part>> {
     Ok(parts)
 }
 
-/// Takes a group's name or number, and the text after that.
+/// Resolves a group reference. `written` has the group's name or number, and the text after it.
 fn reference<'t>(written: Option<(&str, &'t str)>, regex: &Regex) -> Outcome<(Part, &'t str)> {
     let found = written.and_then(|(name, rest)| {
         let named = regex.group_names().iter().find(|(own, _)| own == name);

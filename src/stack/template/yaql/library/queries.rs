@@ -53,7 +53,7 @@ fn map<'a>(
     })
 }
 
-/// A selected value that is no collection counts as one item.
+/// Flattens the selector's results. A result that is not a collection counts as one item.
 fn select_many<'a>(
     mut items: Cursor<'a>,
     selector: Lambda<'a>,
@@ -151,7 +151,7 @@ pub(super) fn concat<'a>(
     })
 }
 
-/// Ends with the shortest collection or, given a filler, with the longest.
+/// Zips the collections up to the shortest or, if there is a filler, up to the longest.
 fn zip<'a>(
     mut collections: Vec<Cursor<'a>>,
     filler: Option<Value<'a>>,
@@ -197,7 +197,7 @@ fn join<'a>(
     })
 }
 
-/// Gives the seed or the first item, and then each running total.
+/// Yields the seed or the first item, and then each running total.
 fn accumulate<'a>(
     mut items: Cursor<'a>,
     selector: Lambda<'a>,

@@ -52,7 +52,7 @@ pub(super) fn contains<'a>(
     Ok(found.is_some())
 }
 
-/// Without a predicate, any item will do, even one that is false.
+/// Whether any item matches. Without a predicate every item matches, even a false one.
 fn any<'a>(
     mut items: Cursor<'a>,
     predicate: Option<Lambda<'a>>,
@@ -110,7 +110,7 @@ enum Which {
     Last,
 }
 
-/// Gives -1 if no item matches.
+/// The index of the first or last matching item, or -1 if none matches.
 fn index<'a>(
     mut items: Cursor<'a>,
     which: Which,

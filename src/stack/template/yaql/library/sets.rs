@@ -31,7 +31,7 @@ pub(super) fn is_new<'a>(
     Ok(seen.insert(machine.scanned(item)?))
 }
 
-/// The first of each group of equal items.
+/// Removes duplicates, keeping the first occurrence of each item.
 pub(super) fn distinct<'a>(
     items: impl IntoIterator<Item = Value<'a>>,
     machine: &mut Machine<'a>,
@@ -43,7 +43,8 @@ pub(super) fn distinct<'a>(
     Ok(seen)
 }
 
-/// A set of numbers or of texts is kept sorted, so that the order of its sources causes no update.
+/// Makes a set. A set of numbers or of strings is sorted, so that reordering its inputs causes no
+/// update.
 pub(super) fn set_of<'a>(
     items: impl IntoIterator<Item = Value<'a>>,
     machine: &mut Machine<'a>,

@@ -99,13 +99,15 @@ fn group_by<'a>(
     })
 }
 
-/// What an aggregator takes. yaql finds that out by trying it on a group's values first.
+/// The calling convention of a `groupBy` aggregator. yaql detects it by trying the aggregator on a
+/// group's values first.
 #[derive(Clone, Copy)]
 enum Convention {
     Undecided,
-    /// The aggregator takes the values, and gives what is to stand beside the key.
+    /// The aggregator takes the values, and its result is paired with the key.
     Values,
-    /// The aggregator takes `[key, values]` and gives a whole pair. The fault is why it does not take the values.
+    /// The aggregator takes `[key, values]` and returns the whole pair. The fault came from trying
+    /// it on the values alone.
     Pair(Fault),
 }
 
@@ -121,7 +123,8 @@ impl Convention {
             Self::Pair(fault) => fault,
             _ => match (aggregator.call([&values], machine), *self) {
                 (Ok(result), _) => {
-                    // Two values can pass for a pair, so such a group may decide nothing.
+                    // A group of two values looks like a pair, so it may leave the convention
+                    // undecided.
                     let is_ambiguous = match first_of_two(&values).zip(first_of_two(&result)) {
                         Some((given, made)) => machine.are_equal(&given, &made)?,
                         None => false,

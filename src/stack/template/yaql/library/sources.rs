@@ -37,7 +37,7 @@ fn sequence<'a>(start: i128, step: i128, machine: &mut Machine<'a>) -> Outcome<V
     machine.stream(move |_| math::checked(numbers.next()).map(Some))
 }
 
-/// A negative count never ends.
+/// Repeats a value `times` times, or forever if `times` is negative.
 fn repeat<'a>(value: Value<'a>, times: i128, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
     let mut left = 0..times;
     machine.stream(move |_| Ok((times < 0 || left.next().is_some()).then(|| value.clone())))
@@ -58,7 +58,7 @@ fn cycle<'a>(items: Cursor<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>>
 struct Generator<'a> {
     producer: Lambda<'a>,
     selector: Option<Lambda<'a>>,
-    /// The items so far, if none is to be visited twice.
+    /// The items visited so far, if duplicates are to be skipped.
     seen: Option<IndexSet<Value<'a>>>,
 }
 
@@ -71,7 +71,7 @@ impl<'a> Generator<'a> {
         }
     }
 
-    /// What is given for an item, unless that has been seen.
+    /// Returns the selector's result for an item, or `None` if the item is a duplicate to skip.
     fn visit(&mut self, item: &Value<'a>, machine: &mut Machine<'a>) -> Outcome<Option<Value<'a>>> {
         let is_new = (self.seen.as_mut())
             .map_or(Ok(true), |seen| sets::is_new(seen, item.clone(), machine))?;

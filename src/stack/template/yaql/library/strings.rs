@@ -39,7 +39,7 @@ overloads! { machine;
     Method "lastIndexOf" (string: SmolStr, sub: SmolStr, start, length) => index_of(&string, start, length, |part| part.rfind(sub.as_str()));
 }
 
-/// A count that is negative or left out has no limit.
+/// Converts an optional limit. A negative or omitted count means no limit.
 fn most(count: Option<i128>) -> usize {
     count
         .filter(|count| *count >= 0)
@@ -64,7 +64,7 @@ fn trimmed(text: Option<SmolStr>, characters: Option<SmolStr>) -> Option<SmolStr
     (!rest.is_empty()).then_some(rest)
 }
 
-/// A list of texts, each paid for as it is made.
+/// Makes a list of strings, and charges for each as it is made.
 fn pieces<'a, 't>(
     pieces: impl IntoIterator<Item = &'t str>,
     machine: &mut Machine<'a>,
@@ -98,7 +98,7 @@ fn split<'a>(
     }
 }
 
-/// Splitting from the right is splitting the reversed text from the left.
+/// Splits from the right, by splitting the reversed text from the left.
 fn right_split<'a>(
     text: &str,
     separator: Option<SmolStr>,
@@ -162,7 +162,7 @@ fn replace_each<'a>(
     Ok(text)
 }
 
-/// The part between two bounds of a Python slice, after the number of characters before it.
+/// Slices by characters as Python does. Returns the index of the first character, and the slice.
 fn slice(text: &str, start: i128, end: i128) -> Option<(usize, &str)> {
     let length = text.chars().count();
     let offset = |index| (text.char_indices().nth(index)).map_or(text.len(), |(offset, _)| offset);
