@@ -3,9 +3,9 @@
 use super::ReadFault;
 
 /// A fault, with the offset of its cause.
-pub(super) struct Misread(pub(super) usize, pub(super) ReadFault);
+pub(super) struct ParseError(pub(super) usize, pub(super) ReadFault);
 
-impl Misread {
+impl ParseError {
     pub(super) fn invalid(offset: usize, reason: &str) -> Self {
         Self(offset, ReadFault::Invalid(reason.into()))
     }
@@ -190,8 +190,8 @@ impl<'a> Cursor<'a> {
         self.column() == 0 && self.peek(0) == b'%'
     }
 
-    pub(super) fn invalid(&self, reason: &str) -> Misread {
-        Misread::invalid(self.offset, reason)
+    pub(super) fn invalid(&self, reason: &str) -> ParseError {
+        ParseError::invalid(self.offset, reason)
     }
 
     fn rest(&self) -> &'a [u8] {

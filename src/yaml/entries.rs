@@ -15,7 +15,7 @@ use super::{Node, ReadFault, Reading};
 /// entry's value began.
 #[derive(Default)]
 pub(super) struct Entries {
-    own: Ordered,
+    own: OrderedMap,
     /// The entries that merge keys (`<<`) added. A later entry overrides an earlier one.
     merged: Vec<(SmolStr, Node)>,
 }
@@ -23,10 +23,10 @@ pub(super) struct Entries {
 /// An insertion-ordered map. As in Python, a repeated key keeps its first position and takes its
 /// last value.
 #[derive(Default)]
-struct Ordered {
+struct OrderedMap {
     entries: Vec<(SmolStr, Node)>,
     /// The index of each key. It is built only when the map is too large for a linear search.
-    places: HashMap<SmolStr, usize>,
+    indexes: HashMap<SmolStr, usize>,
 }
 
 impl Entries {
@@ -49,7 +49,9 @@ impl Entries {
     ) -> Result<(), ReadFault> {
         let earlier = self.own.get(&key);
         if let Some(earlier) = earlier.as_deref().filter(|_| reading.lists_repeats) {
-            let bytes = reading.repeats.add(position, !earlier.means(&value));
+            let bytes = reading
+                .repeats
+                .add(position, !earlier.is_equivalent(&value));
             reading.spend(bytes)?;
         }
         reading.nest_repeats(first_repeat, || Segment::Key(key.clone()))?;
@@ -76,7 +78,7 @@ impl Entries {
             reading.repeats.unnest(first_repeat);
         }
         let entries = maps.into_iter().rev().flatten().cloned();
-        match reading.is_jujus {
+        match reading.is_juju_dialect {
             true => self.own.extend(entries),
             false => self.merged.extend(entries),
         }
@@ -88,13 +90,13 @@ impl Entries {
         if self.merged.is_empty() {
             return Node::Map(self.own.entries.into());
         }
-        let mut all = Ordered::default();
+        let mut all = OrderedMap::default();
         all.extend(self.merged.into_iter().chain(self.own.entries));
         Node::Map(all.entries.into())
     }
 }
 
-impl Ordered {
+impl OrderedMap {
     fn extend(&mut self, entries: impl Iterator<Item = (SmolStr, Node)>) {
         for (key, value) in entries {
             match self.get(&key) {
@@ -113,11 +115,11 @@ impl Ordered {
                 .find(|(own, _)| own == key)
                 .map(|(_, node)| node);
         }
-        let unplaced = self.entries.iter().enumerate().skip(self.places.len());
-        self.places
-            .extend(unplaced.map(|(at, (key, _))| (key.clone(), at)));
+        let unindexed = self.entries.iter().enumerate().skip(self.indexes.len());
+        self.indexes
+            .extend(unindexed.map(|(at, (key, _))| (key.clone(), at)));
         self.entries
-            .get_mut(*self.places.get(key)?)
+            .get_mut(*self.indexes.get(key)?)
             .map(|(_, node)| node)
     }
 }

@@ -40,7 +40,7 @@ impl Reading {
         let bytes_left = self.bytes_left;
         match self.json(text) {
             #[cfg(feature = "yaml")]
-            Err(error) if error.is_of_syntax => {
+            Err(error) if error.is_syntax_error => {
                 (self.bytes_left, self.repeats) = (bytes_left, Default::default());
                 Ok(parser::documents(text, self, 1)?.pop().unwrap_or_default())
             }

@@ -141,7 +141,7 @@ impl Node {
     }
 
     /// Whether two nodes are equal, ignoring the order of keys and the spelling of numbers.
-    pub(super) fn means(&self, other: &Self) -> bool {
+    pub(super) fn is_equivalent(&self, other: &Self) -> bool {
         self == other
             || self
                 .to_json()

@@ -9,7 +9,7 @@
 
 use std::borrow::Cow;
 
-use super::cursor::{Cursor, Gap, Misread};
+use super::cursor::{Cursor, Gap, ParseError};
 use super::properties::{Handles, Properties};
 use super::reading::NOT_A_KEY;
 use super::styles::Context;
@@ -22,8 +22,8 @@ pub(super) fn documents(
     most: usize,
 ) -> Result<Vec<Node>, ReadError> {
     // A branch-free pass shows that most texts need no normalizing or further checks.
-    let is_odd = |byte: u8| (is_control(byte) || byte == b'\r' || byte == 0x85) as u8;
-    let is_usual = text.bytes().fold(0, |odd, byte| odd | is_odd(byte)) == 0;
+    let is_unusual = |byte: u8| (is_control(byte) || byte == b'\r' || byte == 0x85) as u8;
+    let is_usual = text.bytes().fold(0, |found, byte| found | is_unusual(byte)) == 0;
     let text = match is_usual {
         true => Cow::Borrowed(text),
         false => text
@@ -40,14 +40,14 @@ pub(super) fn documents(
         .then(|| text.bytes().position(is_control))
         .flatten()
     {
-        Some(offset) => Err(Misread::invalid(offset, "it has a control character")),
+        Some(offset) => Err(ParseError::invalid(offset, "it has a control character")),
         None => parser.stream(most),
     };
     reading.repeats.locate(&text, Some);
-    roots.map_err(|Misread(offset, fault)| ReadError {
+    roots.map_err(|ParseError(offset, fault)| ReadError {
         fault,
         place: place::Finder::new(&text).find(offset),
-        is_of_syntax: true,
+        is_syntax_error: true,
     })
 }
 
@@ -63,7 +63,7 @@ struct Parser<'a, 'r> {
 
 /// The token that precedes a node in block context.
 #[derive(Clone, Copy, PartialEq)]
-enum After {
+enum Preceding {
     DocumentStart,
     Dash,
     /// The `?` of an explicit key, or the `:` that follows such a key.
@@ -72,7 +72,7 @@ enum After {
 }
 
 impl<'a> Parser<'a, '_> {
-    fn stream(mut self, most: usize) -> Result<Vec<Node>, Misread> {
+    fn stream(mut self, most: usize) -> Result<Vec<Node>, ParseError> {
         let mut count = 0;
         loop {
             self.cursor.skip_gap();
@@ -89,7 +89,7 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    fn document(&mut self) -> Result<(), Misread> {
+    fn document(&mut self) -> Result<(), ParseError> {
         self.handles = Handles::default();
         let has_directives = self.cursor.is_directive();
         while self.cursor.is_directive() {
@@ -101,7 +101,7 @@ impl<'a> Parser<'a, '_> {
         } else if has_directives {
             return Err(self.cursor.invalid("a directive must be followed by `---`"));
         }
-        self.block_node(0, After::DocumentStart)?;
+        self.block_node(0, Preceding::DocumentStart)?;
         let gap = self.cursor.skip_gap();
         if self.is_document_end() {
             return Ok(());
@@ -120,18 +120,18 @@ impl<'a> Parser<'a, '_> {
     }
 
     /// Reads a node whose lines start at column `floor` or after it.
-    fn block_node(&mut self, floor: usize, after: After) -> Result<(), Misread> {
+    fn block_node(&mut self, floor: usize, after: Preceding) -> Result<(), ParseError> {
         // Properties on a line of their own belong to this node. Properties on the same line as a
         // key belong to the key.
         let mut outer = Properties::default();
         loop {
             let gap = self.cursor.skip_gap();
-            let is_compact = matches!(after, After::Dash | After::ExplicitIndicator);
+            let is_compact = matches!(after, Preceding::Dash | Preceding::ExplicitIndicator);
             let may_open = (gap.starts_line || is_compact) && !gap.has_tab;
             // A block scalar, and a list that is in a map, may start in their parent's column.
             let may_hang = match self.cursor.peek(0) {
                 b'|' | b'>' => true,
-                _ => after != After::Dash && self.cursor.is_indicator(b'-'),
+                _ => after != Preceding::Dash && self.cursor.is_indicator(b'-'),
             };
             if self.is_document_end()
                 || gap.starts_line && gap.column + usize::from(may_hang) < floor
@@ -171,12 +171,12 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    fn block_list(&mut self, column: usize, properties: Properties<'a>) -> Result<(), Misread> {
+    fn block_list(&mut self, column: usize, properties: Properties<'a>) -> Result<(), ParseError> {
         self.tree
             .begin(Kind::List, properties, self.cursor.offset)?;
         loop {
             self.cursor.advance(1);
-            self.block_node(column + 1, After::Dash)?;
+            self.block_node(column + 1, Preceding::Dash)?;
             if !self.continues_at(column) || !self.cursor.is_indicator(b'-') {
                 return self.tree.end();
             }
@@ -190,7 +190,7 @@ impl<'a> Parser<'a, '_> {
         column: usize,
         properties: Properties<'a>,
         mut first_key: Option<Leaf<'a>>,
-    ) -> Result<(), Misread> {
+    ) -> Result<(), ParseError> {
         let start = first_key
             .as_ref()
             .map_or(self.cursor.offset, |key| key.offset);
@@ -203,7 +203,7 @@ impl<'a> Parser<'a, '_> {
                     .take()
                     .map_or_else(|| self.implicit_key(column), Ok)?;
                 self.tree.leaf(key)?;
-                self.block_node(column + 1, After::Key)?;
+                self.block_node(column + 1, Preceding::Key)?;
             }
             if !self.continues_at(column) {
                 return self.tree.end();
@@ -211,22 +211,22 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    fn explicit_entry(&mut self, column: usize) -> Result<(), Misread> {
+    fn explicit_entry(&mut self, column: usize) -> Result<(), ParseError> {
         self.cursor.advance(1);
-        self.block_node(column + 1, After::ExplicitIndicator)?;
+        self.block_node(column + 1, Preceding::ExplicitIndicator)?;
         if !self.continues_at(column) || !self.cursor.is_indicator(b':') {
             return self.empty(Properties::default());
         }
         self.cursor.advance(1);
-        self.block_node(column + 1, After::ExplicitIndicator)
+        self.block_node(column + 1, Preceding::ExplicitIndicator)
     }
 
-    fn implicit_key(&mut self, column: usize) -> Result<Leaf<'a>, Misread> {
+    fn implicit_key(&mut self, column: usize) -> Result<Leaf<'a>, ParseError> {
         let properties = self.cursor.properties(&self.handles)?;
         let key = self.leaf(properties, Context::Block { floor: column + 1 })?;
         match self.eat_colon_after(&key) {
             true => Ok(key),
-            false => Err(Misread::invalid(
+            false => Err(ParseError::invalid(
                 key.offset,
                 "a key must be followed on its line by `: `",
             )),
@@ -251,7 +251,7 @@ impl<'a> Parser<'a, '_> {
     }
 
     /// Reads from an opening bracket to its match. Indentation has no meaning between them.
-    fn flow_collection(&mut self, properties: Properties<'a>) -> Result<(), Misread> {
+    fn flow_collection(&mut self, properties: Properties<'a>) -> Result<(), ParseError> {
         let start = self.cursor.offset;
         let (kind, closing, unseparated) = match self.cursor.peek(0) {
             b'[' => (Kind::List, b']', "a `,` or a `]` is missing"),
@@ -262,7 +262,7 @@ impl<'a> Parser<'a, '_> {
         let mut is_separated = true;
         while !self.eat_token(closing) {
             if self.is_document_end() {
-                return Err(Misread::invalid(start, "a bracket is never closed"));
+                return Err(ParseError::invalid(start, "a bracket is never closed"));
             } else if !is_separated {
                 return Err(self.cursor.invalid(unseparated));
             }
@@ -272,12 +272,12 @@ impl<'a> Parser<'a, '_> {
         self.tree.end()?;
         self.cursor.take_blanks();
         match self.cursor.is_indicator(b':') {
-            true => Err(Misread::invalid(start, NOT_A_KEY)),
+            true => Err(ParseError::invalid(start, NOT_A_KEY)),
             false => Ok(()),
         }
     }
 
-    fn flow_entry(&mut self, parent: Kind) -> Result<(), Misread> {
+    fn flow_entry(&mut self, parent: Kind) -> Result<(), ParseError> {
         if self.cursor.peek(0) == b',' {
             return Err(self.cursor.invalid("a `,` has nothing before it"));
         }
@@ -314,7 +314,7 @@ impl<'a> Parser<'a, '_> {
 
     /// Reads a node inside brackets. A collection is added to the tree, while a leaf is returned
     /// because it may be a key.
-    fn flow_node(&mut self, is_explicit_key: bool) -> Result<Option<Leaf<'a>>, Misread> {
+    fn flow_node(&mut self, is_explicit_key: bool) -> Result<Option<Leaf<'a>>, ParseError> {
         let mut properties = Properties::default();
         loop {
             self.cursor.skip_gap();
@@ -340,7 +340,11 @@ impl<'a> Parser<'a, '_> {
         self.cursor.eat(byte)
     }
 
-    fn leaf(&mut self, properties: Properties<'a>, context: Context) -> Result<Leaf<'a>, Misread> {
+    fn leaf(
+        &mut self,
+        properties: Properties<'a>,
+        context: Context,
+    ) -> Result<Leaf<'a>, ParseError> {
         let offset = self.cursor.offset;
         let content =
             match self.cursor.peek(0) {
@@ -359,7 +363,7 @@ impl<'a> Parser<'a, '_> {
         })
     }
 
-    fn empty(&mut self, properties: Properties<'a>) -> Result<(), Misread> {
+    fn empty(&mut self, properties: Properties<'a>) -> Result<(), ParseError> {
         self.tree.leaf(Leaf::empty(properties, self.cursor.offset))
     }
 }

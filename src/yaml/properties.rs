@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::cursor::{Cursor, Misread, is_blank, is_flow_indicator};
+use super::cursor::{Cursor, ParseError, is_blank, is_flow_indicator};
 use super::reading::NO_TAGS;
 
 const STANDARD_PREFIX: &str = "tag:yaml.org,2002:";
@@ -44,9 +44,9 @@ impl Properties<'_> {
         self.anchor.is_none() && self.tag.is_none()
     }
 
-    pub(super) fn and(self, other: Self, offset: usize) -> Result<Self, Misread> {
+    pub(super) fn and(self, other: Self, offset: usize) -> Result<Self, ParseError> {
         if self.anchor.and(other.anchor).is_some() || self.tag.and(other.tag).is_some() {
-            return Err(Misread::invalid(
+            return Err(ParseError::invalid(
                 offset,
                 "a value has two anchors or two tags",
             ));
@@ -60,7 +60,10 @@ impl Properties<'_> {
 
 impl<'a> Cursor<'a> {
     /// Reads the properties that are next on this line, and the blanks after them.
-    pub(super) fn properties(&mut self, handles: &Handles<'_>) -> Result<Properties<'a>, Misread> {
+    pub(super) fn properties(
+        &mut self,
+        handles: &Handles<'_>,
+    ) -> Result<Properties<'a>, ParseError> {
         let mut all = Properties::default();
         loop {
             let (start, mut one) = (self.offset, Properties::default());
@@ -69,7 +72,7 @@ impl<'a> Cursor<'a> {
                 b'!' => {
                     one.tag = Some(
                         self.tag(handles)
-                            .ok_or_else(|| Misread::invalid(start, NO_TAGS))?,
+                            .ok_or_else(|| ParseError::invalid(start, NO_TAGS))?,
                     )
                 }
                 _ => return Ok(all),
@@ -81,7 +84,7 @@ impl<'a> Cursor<'a> {
 
     /// Reads the name after a `&` or a `*`. If PyYAML would refuse the name, it is read by the
     /// rules of YAML 1.2.
-    pub(super) fn anchor_name(&mut self) -> Result<&'a str, Misread> {
+    pub(super) fn anchor_name(&mut self) -> Result<&'a str, ParseError> {
         self.advance(1);
         let start = self.offset;
         if self.take_while(is_name).is_empty() || !b"?:%@`".contains(&self.peek(0)) {
@@ -94,7 +97,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reads from a `%` to the end of its line.
-    pub(super) fn directive(&mut self, handles: &mut Handles<'a>) -> Result<(), Misread> {
+    pub(super) fn directive(&mut self, handles: &mut Handles<'a>) -> Result<(), ParseError> {
         let start = self.offset;
         let mut words = self.take_in_line(|_| false).split_ascii_whitespace();
         let is_valid = match (words.next(), words.next(), words.next()) {
@@ -106,7 +109,7 @@ impl<'a> Cursor<'a> {
         };
         is_valid
             .then_some(())
-            .ok_or_else(|| Misread::invalid(start, "a directive is malformed or repeated"))
+            .ok_or_else(|| ParseError::invalid(start, "a directive is malformed or repeated"))
     }
 
     fn tag(&mut self, handles: &Handles<'_>) -> Option<Tag> {

@@ -15,7 +15,7 @@ pub(crate) struct Reading {
     /// Estimates the memory that the caller will need for a node, excluding its children.
     pub(crate) cost: fn(&Node) -> usize,
     pub(super) merges: bool,
-    pub(super) is_jujus: bool,
+    pub(super) is_juju_dialect: bool,
     pub(super) is_data: bool,
     pub(super) lists_repeats: bool,
     pub(crate) repeats: Repeats,
@@ -43,7 +43,7 @@ pub(crate) struct ReadError {
     pub(crate) fault: ReadFault,
     pub(crate) place: Place,
     /// Whether this is a syntax error, in which case the text may be valid in another format.
-    pub(super) is_of_syntax: bool,
+    pub(super) is_syntax_error: bool,
 }
 
 impl Reading {
@@ -53,7 +53,7 @@ impl Reading {
             bytes_left: bytes,
             cost,
             merges: true,
-            is_jujus: false,
+            is_juju_dialect: false,
             is_data: false,
             lists_repeats: false,
             repeats: Repeats::default(),
@@ -92,7 +92,7 @@ impl Reading {
     /// keys before it, and [numbers follow Go's rules](super::scalar::bare_in_go).
     pub(crate) fn for_juju(self) -> Self {
         Self {
-            is_jujus: true,
+            is_juju_dialect: true,
             ..self
         }
     }
@@ -120,7 +120,7 @@ impl Reading {
         Ok(())
     }
 
-    pub(super) fn reach(&mut self, depth: usize) -> Result<(), ReadFault> {
+    pub(super) fn check_depth(&mut self, depth: usize) -> Result<(), ReadFault> {
         if depth > self.depth {
             self.fault = Some(Limit::Depth);
         }

@@ -8,7 +8,7 @@ use super::place::{Finder, Place};
 #[derive(Clone)]
 pub(crate) struct Repeat {
     /// The path in reverse, from the key towards the root. It grows as enclosing collections close.
-    outwards: Vec<Segment>,
+    reversed_path: Vec<Segment>,
     /// The key's position: a byte offset in YAML, or the number of earlier keys with serde.
     position: usize,
     /// The line and column, or `None` if the host's own parser read the document.
@@ -33,11 +33,11 @@ pub(crate) struct Repeats(Vec<Repeat>);
 impl Repeat {
     /// The path from the document's root to the key. Merge keys are left out.
     pub(crate) fn path(&self) -> impl Iterator<Item = &Segment> {
-        self.outwards.iter().rev()
+        self.reversed_path.iter().rev()
     }
 
     pub(super) fn bytes(&self) -> usize {
-        2 * size_of::<Self>() + self.outwards.iter().map(Segment::bytes).sum::<usize>()
+        2 * size_of::<Self>() + self.reversed_path.iter().map(Segment::bytes).sum::<usize>()
     }
 }
 
@@ -68,7 +68,7 @@ impl Repeats {
     /// Adds a repeat with an empty path, and returns the memory to charge for it.
     pub(super) fn add(&mut self, position: usize, changes_value: bool) -> usize {
         let repeat = Repeat {
-            outwards: Vec::new(),
+            reversed_path: Vec::new(),
             position,
             place: None,
             changes_value,
@@ -90,14 +90,14 @@ impl Repeats {
     /// Puts a segment before the paths of the repeats from `first` on.
     pub(super) fn nest(&mut self, first: usize, segment: &Segment) {
         for repeat in self.0.iter_mut().skip(first) {
-            repeat.outwards.push(segment.clone());
+            repeat.reversed_path.push(segment.clone());
         }
     }
 
     /// Undoes the last [`nest`](Self::nest).
     pub(super) fn unnest(&mut self, first: usize) {
         for repeat in self.0.iter_mut().skip(first) {
-            repeat.outwards.pop();
+            repeat.reversed_path.pop();
         }
     }
 

@@ -20,13 +20,13 @@ pub(super) fn bare(text: &str) -> Node {
         _ => integer(text)
             .map(Node::integer)
             .or_else(|| float(text))
-            .map_or_else(|| text.into(), |node| spelt(node, text)),
+            .map_or_else(|| text.into(), |node| with_spelling(node, text)),
     }
 }
 
 /// Attaches the original spelling to a number. An integer that is too large for 64 bits becomes
 /// that text.
-pub(super) fn spelt(node: Node, text: &str) -> Node {
+pub(super) fn with_spelling(node: Node, text: &str) -> Node {
     match node {
         Node::Number(number, _) => Node::Number(
             number,
@@ -52,7 +52,7 @@ pub(super) fn bare_in_go(text: &str) -> Node {
     match bare(text) {
         _ if text.contains(':') => text.into(),
         Node::Text(_) if !text.starts_with('_') => {
-            number().map_or_else(|| text.into(), |node| spelt(node, text))
+            number().map_or_else(|| text.into(), |node| with_spelling(node, text))
         }
         node => node,
     }

@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use super::cursor::{Cursor, Misread, is_blank, is_flow_indicator};
+use super::cursor::{Cursor, ParseError, is_blank, is_flow_indicator};
 
 /// The context of a plain scalar, which decides which characters end it.
 #[derive(Clone, Copy, PartialEq)]
@@ -79,13 +79,13 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    pub(super) fn quoted(&mut self) -> Result<Cow<'a, str>, Misread> {
+    pub(super) fn quoted(&mut self) -> Result<Cow<'a, str>, ParseError> {
         let (start, quote) = (self.offset, self.peek(0));
         self.advance(1);
         let mut text = Cow::Borrowed("");
         loop {
             if self.is_boundary() {
-                return Err(Misread::invalid(start, "a quote is never closed"));
+                return Err(ParseError::invalid(start, "a quote is never closed"));
             }
             let run = self.take_in_line(|byte| byte == quote || byte == b'\\' && quote == b'"');
             if let Some(first_break) = self.take_break() {
@@ -100,7 +100,7 @@ impl<'a> Cursor<'a> {
                     None => {
                         let unknown = self.offset - 1;
                         let unknown =
-                            || Misread::invalid(unknown, "a backslash starts no known escape");
+                            || ParseError::invalid(unknown, "a backslash starts no known escape");
                         text.to_mut().push(self.escape().ok_or_else(unknown)?);
                     }
                 }
@@ -152,7 +152,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reads a block scalar from its `|` or `>`, and stops at the start of the first line after it.
-    pub(super) fn block_scalar(&mut self, floor: usize) -> Result<String, Misread> {
+    pub(super) fn block_scalar(&mut self, floor: usize) -> Result<String, ParseError> {
         let is_folded = self.peek(0) == b'>';
         self.advance(1);
         let (chomping, increment) = self.block_header()?;
@@ -172,7 +172,7 @@ impl<'a> Cursor<'a> {
             if next.column() < column || next.is_end() {
                 match chomping {
                     Some(b'-') => {}
-                    Some(_) => keep(&mut text, last_break, breaks),
+                    Some(_) => keep_breaks(&mut text, last_break, breaks),
                     None => text.push_str(last_break),
                 }
                 return Ok(text);
@@ -181,7 +181,7 @@ impl<'a> Cursor<'a> {
             let is_foldable = is_folded && !is_blank(self.peek(0));
             match was_foldable && is_foldable {
                 true => fold(&mut text, last_break, breaks),
-                false => keep(&mut text, last_break, breaks),
+                false => keep_breaks(&mut text, last_break, breaks),
             }
             text.push_str(self.take_in_line(|_| false));
             (last_break, was_foldable) = (self.take_break().unwrap_or_default(), is_foldable);
@@ -190,7 +190,7 @@ impl<'a> Cursor<'a> {
 
     /// Reads a block scalar's header. Returns its chomping indicator (`+` or `-`) and its
     /// indentation indicator, both of which are optional.
-    fn block_header(&mut self) -> Result<(Option<u8>, Option<usize>), Misread> {
+    fn block_header(&mut self) -> Result<(Option<u8>, Option<usize>), ParseError> {
         let (mut chomping, mut increment) = (None, None);
         loop {
             match self.peek(0) {
@@ -228,12 +228,12 @@ impl<'a> Cursor<'a> {
 fn fold(text: &mut String, first_break: &str, empty_lines: &str) {
     match (first_break, empty_lines) {
         ("\n", "") => text.push(' '),
-        ("\n", _) => keep(text, "", empty_lines),
-        _ => keep(text, first_break, empty_lines),
+        ("\n", _) => keep_breaks(text, "", empty_lines),
+        _ => keep_breaks(text, first_break, empty_lines),
     }
 }
 
-fn keep(text: &mut String, first_break: &str, empty_lines: &str) {
+fn keep_breaks(text: &mut String, first_break: &str, empty_lines: &str) {
     text.push_str(first_break);
     text.extend(
         empty_lines

@@ -13,7 +13,10 @@ pub(super) fn scalar(text: &str, tag: Tag) -> Option<Node> {
         Tag::Null => Some(Node::Null),
         Tag::Bool => Some(scalar::bare(&text.to_ascii_lowercase()))
             .filter(|node| matches!(node, Node::Bool(_))),
-        Tag::Int => Some(scalar::spelt(Node::integer(integer(&normal())?), text)),
+        Tag::Int => Some(scalar::with_spelling(
+            Node::integer(integer(&normal())?),
+            text,
+        )),
         Tag::Float => match scalar::bare(text) {
             float @ Node::Number(Number::Float(_), _) => Some(float),
             _ => Some(Node::Number(Number::Float(float(&normal())?), None)),

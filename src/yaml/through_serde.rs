@@ -24,7 +24,7 @@ impl Reading {
     ) -> Result<Node, D::Error> {
         // serde's YAML parsers do not apply merge keys, and do not report whether `<<` was quoted.
         let merges = self.merges && type_name::<D::Error>() != type_name::<serde_json::Error>();
-        Reader {
+        NodeVisitor {
             reading: self,
             level: 0,
             merges,
@@ -54,7 +54,7 @@ impl Reading {
                     .limit_passed()
                     .unwrap_or_else(|| ReadFault::Invalid(message.into())),
                 place: Place { line, column },
-                is_of_syntax: error.classify() != Category::Data,
+                is_syntax_error: error.classify() != Category::Data,
             }
         })
     }
@@ -82,16 +82,16 @@ fn key_offsets(json: &str) -> impl Iterator<Item = usize> {
 /// A visitor that builds a node. Unlike the visitor of `serde_json::Value`, it bounds depth and
 /// size, accepts any scalar as a key, and refuses tags and non-finite numbers instead of dropping
 /// them.
-struct Reader<'a> {
+struct NodeVisitor<'a> {
     reading: &'a mut Reading,
     level: usize,
     /// Whether `<<` is YAML's merge key, or a key like any other.
     merges: bool,
 }
 
-impl Reader<'_> {
-    fn inside(&mut self) -> Reader<'_> {
-        Reader {
+impl NodeVisitor<'_> {
+    fn inside(&mut self) -> NodeVisitor<'_> {
+        NodeVisitor {
             reading: self.reading,
             level: self.level + 1,
             merges: self.merges,
@@ -99,7 +99,7 @@ impl Reader<'_> {
     }
 
     fn descend<E: de::Error>(&mut self) -> Result<(), E> {
-        self.reading.reach(self.level + 1).map_err(past_limit)
+        self.reading.check_depth(self.level + 1).map_err(past_limit)
     }
 }
 
@@ -107,7 +107,7 @@ fn past_limit<E: de::Error>(_: ReadFault) -> E {
     E::custom("it is past a limit")
 }
 
-impl<'de> DeserializeSeed<'de> for Reader<'_> {
+impl<'de> DeserializeSeed<'de> for NodeVisitor<'_> {
     type Value = Node;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
@@ -116,7 +116,7 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
             level,
             merges,
         } = self;
-        let node = deserializer.deserialize_any(Reader {
+        let node = deserializer.deserialize_any(NodeVisitor {
             reading,
             level,
             merges,
@@ -126,7 +126,7 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Reader<'_> {
+impl<'de> Visitor<'de> for NodeVisitor<'_> {
     type Value = Node;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -195,7 +195,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut access: A) -> Result<Node, A::Error> {
         // A number can arrive as a map, so only the first key shows whether this adds a level.
-        self.reading.reach(self.level).map_err(past_limit)?;
+        self.reading.check_depth(self.level).map_err(past_limit)?;
         let mut next = access.next_key_seed(self.inside())?;
         match next.as_ref().and_then(Node::text).as_deref() {
             Some(JSON_NUMBER) => {

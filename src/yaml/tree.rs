@@ -5,13 +5,13 @@ use std::collections::{HashMap, HashSet};
 
 use smol_str::SmolStr;
 
-use super::cursor::Misread;
+use super::cursor::ParseError;
 use super::entries::Entries;
 use super::properties::{Properties, Tag};
 use super::repeats::{Repeat, Segment};
 use super::{Node, ReadFault, Reading, scalar, tagged};
 
-const MISFIT: &str = "a value does not fit its tag";
+const TAG_MISMATCH: &str = "a value does not fit its tag";
 
 /// A scalar or an alias.
 pub(super) struct Leaf<'a> {
@@ -35,7 +35,7 @@ pub(super) enum Kind {
 
 pub(super) struct Tree<'a, 'r> {
     reading: &'r mut Reading,
-    open: Vec<Open<'a>>,
+    open: Vec<OpenCollection<'a>>,
     anchors: HashMap<&'a str, Anchored>,
     roots: Vec<Node>,
 }
@@ -51,16 +51,16 @@ struct Anchored {
 
 /// The state of the read at the start of a node.
 #[derive(Clone, Copy)]
-struct Start<'a> {
+struct NodeStart<'a> {
     anchor: Option<&'a str>,
     offset: usize,
     bytes_left: usize,
     repeats: usize,
 }
 
-struct Open<'a> {
+struct OpenCollection<'a> {
     collection: Collection,
-    start: Start<'a>,
+    start: NodeStart<'a>,
     depth: usize,
 }
 
@@ -100,7 +100,7 @@ impl<'a, 'r> Tree<'a, 'r> {
         }
     }
 
-    pub(super) fn leaf(&mut self, leaf: Leaf<'a>) -> Result<(), Misread> {
+    pub(super) fn leaf(&mut self, leaf: Leaf<'a>) -> Result<(), ParseError> {
         let start = self.start(leaf.properties, leaf.offset);
         let added = match &leaf.content {
             Content::Bare(text) => self.scalar(text, true, leaf.properties.tag, start),
@@ -108,7 +108,7 @@ impl<'a, 'r> Tree<'a, 'r> {
             Content::Alias(name) if leaf.properties.is_empty() => self.alias(name, start),
             Content::Alias(_) => Err(invalid("an alias cannot have an anchor or a tag")),
         };
-        added.map_err(|fault| Misread(start.offset, fault))
+        added.map_err(|fault| ParseError(start.offset, fault))
     }
 
     pub(super) fn begin(
@@ -116,7 +116,7 @@ impl<'a, 'r> Tree<'a, 'r> {
         kind: Kind,
         properties: Properties<'a>,
         offset: usize,
-    ) -> Result<(), Misread> {
+    ) -> Result<(), ParseError> {
         let is_pair = matches!(self.innermost(), Some(Collection::Pairs(_)));
         let collection = match (kind, properties.tag.filter(|tag| *tag != Tag::NonSpecific)) {
             (Kind::Map, _) if is_pair => Collection::Pair(Vec::new()),
@@ -124,24 +124,24 @@ impl<'a, 'r> Tree<'a, 'r> {
             (Kind::List, Some(Tag::Pairs)) if !is_pair => Collection::Pairs(Vec::new()),
             (Kind::Map, None | Some(Tag::Map)) => Collection::Map(Entries::default(), None),
             (Kind::Map, Some(Tag::Set)) => Collection::Set(Vec::new()),
-            _ => return Err(Misread::invalid(offset, MISFIT)),
+            _ => return Err(ParseError::invalid(offset, TAG_MISMATCH)),
         };
         if let Some(anchor) = properties.anchor {
             self.anchors.remove(anchor);
         }
         let start = self.start(properties, offset);
-        self.open.push(Open {
+        self.open.push(OpenCollection {
             collection,
             start,
             depth: 0,
         });
         self.reading
-            .reach(self.open.len())
-            .map_err(|fault| Misread(offset, fault))
+            .check_depth(self.open.len())
+            .map_err(|fault| ParseError(offset, fault))
     }
 
-    pub(super) fn end(&mut self) -> Result<(), Misread> {
-        let Some(Open {
+    pub(super) fn end(&mut self) -> Result<(), ParseError> {
+        let Some(OpenCollection {
             collection,
             start,
             depth,
@@ -157,15 +157,15 @@ impl<'a, 'r> Tree<'a, 'r> {
             Collection::Set(entries) => distinct_keys(entries),
         };
         let added = node.and_then(|node| self.complete(node, start, depth + 1));
-        added.map_err(|fault| Misread(start.offset, fault))
+        added.map_err(|fault| ParseError(start.offset, fault))
     }
 
     pub(super) fn into_roots(self) -> Vec<Node> {
         self.roots
     }
 
-    fn start(&self, properties: Properties<'a>, offset: usize) -> Start<'a> {
-        Start {
+    fn start(&self, properties: Properties<'a>, offset: usize) -> NodeStart<'a> {
+        NodeStart {
             anchor: properties.anchor,
             offset,
             bytes_left: self.reading.bytes_left,
@@ -182,7 +182,7 @@ impl<'a, 'r> Tree<'a, 'r> {
         text: &str,
         is_bare: bool,
         tag: Option<Tag>,
-        start: Start<'a>,
+        start: NodeStart<'a>,
     ) -> Result<(), ReadFault> {
         let is_resolved = tag.map_or(is_bare, |tag| {
             tag == Tag::NonSpecific && !(is_bare && text.is_empty())
@@ -197,25 +197,30 @@ impl<'a, 'r> Tree<'a, 'r> {
         }
         let node = match tag {
             Some(tag) if !is_resolved => {
-                tagged::scalar(text, tag).ok_or_else(|| invalid(MISFIT))?
+                tagged::scalar(text, tag).ok_or_else(|| invalid(TAG_MISMATCH))?
             }
-            _ if !is_resolved || is_key && self.reading.is_jujus => text.into(),
-            _ if self.reading.is_jujus => scalar::bare_in_go(text),
+            _ if !is_resolved || is_key && self.reading.is_juju_dialect => text.into(),
+            _ if self.reading.is_juju_dialect => scalar::bare_in_go(text),
             _ => scalar::bare(text),
         };
         self.complete(node, start, 0)
     }
 
-    fn alias(&mut self, name: &str, start: Start<'a>) -> Result<(), ReadFault> {
+    fn alias(&mut self, name: &str, start: NodeStart<'a>) -> Result<(), ReadFault> {
         let unknown = || invalid("an alias has no anchor before it, or is inside its own anchor");
         let anchored = self.anchors.get(name).cloned().ok_or_else(unknown)?;
         self.reading.spend(anchored.bytes)?;
-        self.reading.reach(self.open.len() + anchored.depth)?;
+        self.reading.check_depth(self.open.len() + anchored.depth)?;
         self.reading.repeats.add_copies(anchored.repeats);
         self.add(anchored.node, start, anchored.depth)
     }
 
-    fn complete(&mut self, node: Node, start: Start<'a>, depth: usize) -> Result<(), ReadFault> {
+    fn complete(
+        &mut self,
+        node: Node,
+        start: NodeStart<'a>,
+        depth: usize,
+    ) -> Result<(), ReadFault> {
         self.reading.spend((self.reading.cost)(&node))?;
         if let Some(anchor) = start.anchor {
             let repeats = self.reading.repeats.since(start.repeats).to_vec();
@@ -235,7 +240,7 @@ impl<'a, 'r> Tree<'a, 'r> {
         self.add(node, start, depth)
     }
 
-    fn add(&mut self, node: Node, start: Start<'a>, depth: usize) -> Result<(), ReadFault> {
+    fn add(&mut self, node: Node, start: NodeStart<'a>, depth: usize) -> Result<(), ReadFault> {
         let Some(open) = self.open.last_mut() else {
             self.roots.push(node);
             return Ok(());
@@ -245,7 +250,9 @@ impl<'a, 'r> Tree<'a, 'r> {
             Collection::List(items) | Collection::Set(items) | Collection::Pair(items) => {
                 (items, node)
             }
-            Collection::Pairs(items) => (items, as_pair(node).ok_or_else(|| invalid(MISFIT))?),
+            Collection::Pairs(items) => {
+                (items, as_pair(node).ok_or_else(|| invalid(TAG_MISMATCH))?)
+            }
             Collection::Map(entries, key) => {
                 return match key.take() {
                     None => {

@@ -172,7 +172,7 @@ pub enum TemplateFault {
     },
     /// Resources or conditions form a cycle. Each member depends on the next, and the last on the
     /// first.
-    #[error("it depends on itself: {}", Ring(.members))]
+    #[error("it depends on itself: {}", CyclePath(.members))]
     Cycle { members: Vec<String> },
     /// A value was given for a parameter that the template lacks.
     #[error("a value was given, but the template does not declare it")]
@@ -264,9 +264,9 @@ pub(crate) const fn malformed(what: &'static str, expected: &'static str) -> Tem
 }
 
 /// Prints a cycle as `a -> b -> a`, and abbreviates a very long one.
-struct Ring<'a>(&'a [String]);
+struct CyclePath<'a>(&'a [String]);
 
-impl fmt::Display for Ring<'_> {
+impl fmt::Display for CyclePath<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 20;
         for name in self.0.iter().take(SHOWN) {
@@ -290,7 +290,7 @@ pub enum ResolveError {
         resource: String,
     },
     /// The value reads an attribute that the host did not report.
-    #[error("it reads {} of {resource:?}, which the host has not reported", shown(.attribute))]
+    #[error("it reads {} of {resource:?}, which the host has not reported", attribute_phrase(.attribute))]
     AttributeNotReported {
         /// The resource that lacks the attribute.
         resource: String,
@@ -298,7 +298,7 @@ pub enum ResolveError {
         attribute: Option<String>,
     },
     /// The value reads an attribute that a nested stack cannot provide.
-    #[error("it reads {} of {resource:?}, but {cause}", shown(.attribute))]
+    #[error("it reads {} of {resource:?}, but {cause}", attribute_phrase(.attribute))]
     Nested {
         /// The owner of the nested stack.
         resource: String,
@@ -353,7 +353,7 @@ pub enum ResolveError {
     },
 }
 
-fn shown(attribute: &Option<String>) -> String {
+fn attribute_phrase(attribute: &Option<String>) -> String {
     match attribute {
         Some(name) => format!("attribute {name:?}"),
         None => "an attribute named by a reference".into(),

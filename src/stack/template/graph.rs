@@ -83,12 +83,12 @@ impl Graph {
         });
         let mut resources: Vec<_> = resources.collect();
         let edges = resources.iter().flat_map(|user| {
-            let places = (user.requires.iter())
+            let indexes = (user.requires.iter())
                 .filter_map(|name| resources.binary_search_by(|r| r.name.cmp(name)).ok());
-            places.map(|place| (place, user.name.clone()))
+            indexes.map(|index| (index, user.name.clone()))
         });
-        for (place, user) in edges.collect::<Vec<_>>() {
-            if let Some(required) = resources.get_mut(place) {
+        for (index, user) in edges.collect::<Vec<_>>() {
+            if let Some(required) = resources.get_mut(index) {
                 required.required_by.push(user);
             }
         }

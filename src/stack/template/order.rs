@@ -62,7 +62,7 @@ pub(crate) fn dependencies_first(requires: &[Vec<usize>]) -> Result<Vec<usize>, 
     walk(requires, |members| {
         let mut cycle: Vec<_> = members.collect();
         let lowest = (cycle.iter().enumerate()).min_by_key(|(_, member)| **member);
-        let lowest = lowest.map_or(0, |(place, _)| place);
+        let lowest = lowest.map_or(0, |(index, _)| index);
         cycle.rotate_left(lowest);
         Err(cycle)
     })
@@ -80,10 +80,10 @@ pub(crate) fn cycle(members: &[usize], names: &[&str]) -> (String, TemplateFault
 /// and marks them as seen.
 pub(crate) fn flood(edges: &[Vec<usize>], mut left: Vec<usize>, seen: &mut [bool]) -> Vec<usize> {
     let mut reached = Vec::new();
-    while let Some(place) = left.pop() {
-        if !std::mem::replace(&mut seen[place], true) {
-            reached.push(place);
-            left.extend(&edges[place]);
+    while let Some(index) = left.pop() {
+        if !std::mem::replace(&mut seen[index], true) {
+            reached.push(index);
+            left.extend(&edges[index]);
         }
     }
     reached

@@ -11,43 +11,43 @@ use crate::text::Parse;
 impl Inputs {
     /// Whether evaluating the functions in these inputs gives `new`.
     pub(crate) fn evaluate_to(&self, new: &Self, library: &Library, limits: StackLimits) -> bool {
-        let mut reader = Reader {
+        let mut evaluator = LegacyEvaluator {
             library,
             limits,
             budget: Budget::new(limits.template_bytes),
         };
         self.traits == new.traits
-            && reader.agrees(self.properties.data(), new.properties.data())
-            && reader.agrees(self.metadata.data(), new.metadata.data())
+            && evaluator.evaluates_to(self.properties.data(), new.properties.data())
+            && evaluator.evaluates_to(self.metadata.data(), new.metadata.data())
     }
 }
 
-struct Reader<'a> {
+struct LegacyEvaluator<'a> {
     library: &'a Library,
     limits: StackLimits,
     budget: Budget,
 }
 
-impl Reader<'_> {
-    fn agrees(&mut self, old: &Data, new: &Data) -> bool {
+impl LegacyEvaluator<'_> {
+    fn evaluates_to(&mut self, old: &Data, new: &Data) -> bool {
         let has_same_parts = match (old.plain(), new.plain()) {
             _ if old == new => true,
             (Data::List(a), Data::List(b)) => {
-                a.len() == b.len() && a.iter().zip(&**b).all(|(a, b)| self.agrees(a, b))
+                a.len() == b.len() && a.iter().zip(&**b).all(|(a, b)| self.evaluates_to(a, b))
             }
             (Data::Map(a), Data::Map(b)) => {
                 a.len() == b.len()
                     && a.iter()
                         .zip(&**b)
-                        .all(|(a, b)| a.0 == b.0 && self.agrees(&a.1, &b.1))
+                        .all(|(a, b)| a.0 == b.0 && self.evaluates_to(&a.1, &b.1))
             }
             _ => capitalized(old) == *new,
         };
-        let mut gives_it = |capitalizes| {
+        let mut gives_new = |capitalizes| {
             self.value(old, capitalizes)
-                .is_some_and(|it| it.sorted() == *new)
+                .is_some_and(|value| value.sorted() == *new)
         };
-        has_same_parts || (call_in(old).is_some() && (gives_it(false) || gives_it(true)))
+        has_same_parts || (call_in(old).is_some() && (gives_new(false) || gives_new(true)))
     }
 
     fn value(&mut self, old: &Data, capitalizes: bool) -> Option<Data> {
@@ -60,7 +60,7 @@ impl Reader<'_> {
                     .ok()
                     .map(|(_, text)| text.clone()),
                 _ => Call::from(function)
-                    .within(&argument, self.limits, &mut self.budget)
+                    .evaluate(&argument, self.limits, &mut self.budget)
                     .ok(),
             };
         }
@@ -70,7 +70,7 @@ impl Reader<'_> {
             Data::Map(entries) => Data::map(
                 entries
                     .iter()
-                    .map(|(key, it)| Some((key.clone(), inner(it)?)))
+                    .map(|(key, item)| Some((key.clone(), inner(item)?)))
                     .collect::<Option<Vec<_>>>()?,
             ),
             _ if capitalizes => capitalized(old),

@@ -15,7 +15,7 @@ pub(crate) struct Shallow(Option<Value>);
 
 impl Shallow {
     pub(crate) fn new(value: Value) -> Self {
-        Self(within(value, MAX_DEPTH))
+        Self(limit_depth(value, MAX_DEPTH))
     }
 
     /// Converts the value to [`Data`], unless it nests deeper than `depth`.
@@ -49,7 +49,7 @@ impl fmt::Debug for Shallow {
 ///
 /// Every value from the host passes through here. The result is normalized, so it is the same
 /// whether or not another crate enables serde_json's `preserve_order` or `arbitrary_precision`.
-pub(crate) fn within(mut value: Value, depth: usize) -> Option<Value> {
+pub(crate) fn limit_depth(mut value: Value, depth: usize) -> Option<Value> {
     if depth_of(&value) <= depth {
         normalize(&mut value);
         return Some(value);

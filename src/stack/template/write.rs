@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use super::declare::ExprNode;
 use super::error::{NOT_FINITE, malformed};
 use super::functions::{Call, Function};
-use super::read::{ANY_VERSION, Dialect, PLAIN_MAP, Place};
+use super::read::{ANY_VERSION, Dialect, ExprContext, PLAIN_MAP};
 use super::{
     Condition, Expr, OutputSpec, ParameterConstraint, ParameterSpec, ResourceSpec, Template,
     TemplateFault,
@@ -27,12 +27,14 @@ impl Serialize for Template {
     }
 }
 
-type Written = Result<Node, TemplateFault>;
+type WriteResult = Result<Node, TemplateFault>;
 
 impl Template {
-    pub(crate) fn to_hot(&self) -> Written {
+    pub(crate) fn to_hot(&self) -> WriteResult {
         let writer = self.writer();
-        let document = self.document_with(each(&self.resources, |spec| writer.resource(spec))?)?;
+        let document = self.document_with(write_section(&self.resources, |spec| {
+            writer.resource(spec)
+        })?)?;
         match has_merge_key(&document) {
             true => Err(malformed(
                 "a name, or a key in a parameter's value,",
@@ -43,7 +45,7 @@ impl Template {
     }
 
     /// Writes each resource separately, in order of name.
-    pub(super) fn resources_as_hot(&self) -> impl Iterator<Item = (&String, Written)> {
+    pub(super) fn resources_as_hot(&self) -> impl Iterator<Item = (&String, WriteResult)> {
         let writer = self.writer();
         (self.resources.iter()).map(move |(name, spec)| (name, writer.resource(spec)))
     }
@@ -58,9 +60,9 @@ impl Template {
 
     /// Writes the whole document around the given `resources` section, which is omitted if it is
     /// null.
-    pub(super) fn document_with(&self, resources: Node) -> Written {
+    pub(super) fn document_with(&self, resources: Node) -> WriteResult {
         let writer = self.writer();
-        let named = |condition: &Condition| match writer.test(&condition.0.node)? {
+        let named = |condition: &Condition| match writer.write_condition(&condition.0.node)? {
             // HOT does not allow a condition's definition to be just another's name.
             name @ Node::Text(_) => Ok(call("and", Node::from_iter([name, Node::Bool(true)]))),
             other => Ok(other),
@@ -68,10 +70,13 @@ impl Template {
         Ok(fields([
             ("heat_template_version", self.version.date().into()),
             ("description", text(&self.description)),
-            ("parameters", each(&self.parameters, parameter)?),
-            ("conditions", each(&self.conditions, named)?),
+            ("parameters", write_section(&self.parameters, parameter)?),
+            ("conditions", write_section(&self.conditions, named)?),
             ("resources", resources),
-            ("outputs", each(&self.outputs, |spec| writer.output(spec))?),
+            (
+                "outputs",
+                write_section(&self.outputs, |spec| writer.output(spec))?,
+            ),
         ]))
     }
 }
@@ -88,9 +93,9 @@ fn has_merge_key(node: &Node) -> bool {
     }
 }
 
-fn parameter(spec: &ParameterSpec) -> Written {
+fn parameter(spec: &ParameterSpec) -> WriteResult {
     let is_infinite = |bound: &Option<f64>| bound.is_some_and(|bound| !bound.is_finite());
-    let is_unwritable = |it: &_| matches!(it, ParameterConstraint::Range { min, max } if is_infinite(min) || is_infinite(max));
+    let is_unwritable = |constraint: &_| matches!(constraint, ParameterConstraint::Range { min, max } if is_infinite(min) || is_infinite(max));
     if spec.constraints().iter().any(is_unwritable) {
         return Err(malformed("a bound of `range`", "finite"));
     }
@@ -134,9 +139,11 @@ fn constraint(constraint: &ParameterConstraint) -> Node {
 struct Writer(Dialect);
 
 impl Writer {
-    fn resource(&self, spec: &ResourceSpec) -> Written {
-        let optional =
-            |expr: &Option<Expr>| expr.as_ref().map_or(Ok(Node::Null), |it| self.value(it));
+    fn resource(&self, spec: &ResourceSpec) -> WriteResult {
+        let optional = |expr: &Option<Expr>| {
+            expr.as_ref()
+                .map_or(Ok(Node::Null), |expr| self.value(expr))
+        };
         Ok(fields([
             ("type", spec.resource_type.as_str().into()),
             ("description", text(&spec.description)),
@@ -148,7 +155,7 @@ impl Writer {
                 unless_empty(
                     spec.depends_on
                         .iter()
-                        .map(|it| it.as_str().into())
+                        .map(|name| name.as_str().into())
                         .collect(),
                 ),
             ),
@@ -158,7 +165,7 @@ impl Writer {
         ]))
     }
 
-    fn output(&self, spec: &OutputSpec) -> Written {
+    fn output(&self, spec: &OutputSpec) -> WriteResult {
         let optional = [
             ("description", text(&spec.description)),
             ("condition", self.condition(spec.condition.as_ref())?),
@@ -167,28 +174,30 @@ impl Writer {
         Ok(Node::map(set.chain([("value", self.value(&spec.value)?)])))
     }
 
-    fn condition(&self, condition: Option<&Condition>) -> Written {
-        condition.map_or(Ok(Node::Null), |condition| self.test(&condition.0.node))
+    fn condition(&self, condition: Option<&Condition>) -> WriteResult {
+        condition.map_or(Ok(Node::Null), |condition| {
+            self.write_condition(&condition.0.node)
+        })
     }
 
-    fn test(&self, node: &ExprNode) -> Written {
-        self.write(node, Place::Condition)
+    fn write_condition(&self, node: &ExprNode) -> WriteResult {
+        self.write(node, ExprContext::Condition)
     }
 
-    fn value(&self, expr: &Expr) -> Written {
-        self.write(&expr.node, Place::Value)
+    fn value(&self, expr: &Expr) -> WriteResult {
+        self.write(&expr.node, ExprContext::Value)
     }
 
-    fn write(&self, node: &ExprNode, place: Place) -> Written {
-        let list = |nodes: &[ExprNode]| -> Written {
-            nodes.iter().map(|node| self.write(node, place)).collect()
+    fn write(&self, node: &ExprNode, context: ExprContext) -> WriteResult {
+        let list = |nodes: &[ExprNode]| -> WriteResult {
+            nodes.iter().map(|node| self.write(node, context)).collect()
         };
         // HOT's `and` and `or` take two conditions at least.
-        let padded = |nodes: &[ExprNode], neutral: bool| -> Written {
+        let padded = |nodes: &[ExprNode], neutral: bool| -> WriteResult {
             let padding = (nodes.len()..2).map(|_| Ok(Node::Bool(neutral)));
             nodes
                 .iter()
-                .map(|it| self.test(it))
+                .map(|node| self.write_condition(node))
                 .chain(padding)
                 .collect()
         };
@@ -199,29 +208,36 @@ impl Writer {
             format!("{}{name}", if is_known { "" } else { ANY_VERSION })
         };
         Ok(match node {
-            ExprNode::Data(data) => self.plain(data, place),
+            ExprNode::Data(data) => self.plain(data, context),
             ExprNode::List(items) => list(items)?,
-            ExprNode::Map(entries) => self.map(entries.iter(), place)?,
+            ExprNode::Map(entries) => self.map(entries.iter(), context)?,
             ExprNode::Ordered(entries) => {
-                self.map(entries.iter().map(|(key, node)| (key, node)), place)?
+                self.map(entries.iter().map(|(key, node)| (key, node)), context)?
             }
             ExprNode::Parameter(path) => match path.as_slice() {
                 [ExprNode::Data(name @ Value::String(_))] => call("get_param", name.into()),
                 _ => call("get_param", list(path)?),
             },
-            ExprNode::Resource(name) => call("get_resource", self.write(name, place)?),
+            ExprNode::Resource(name) => call("get_resource", self.write(name, context)?),
             ExprNode::Attribute(path) => call("get_attr", list(path)?),
-            ExprNode::If(_) if place == Place::Condition => return Err(in_condition("if")),
+            ExprNode::If(_) if context == ExprContext::Condition => return Err(in_condition("if")),
             ExprNode::Call(Call { function, .. }, _)
-                if place == Place::Condition && *function != Function::Yaql =>
+                if context == ExprContext::Condition && *function != Function::Yaql =>
             {
                 return Err(in_condition(function.word()));
             }
             ExprNode::If(parts) => {
                 let parts = parts.iter().enumerate().map(|(at, part)| {
-                    self.write(part, if at == 0 { Place::Condition } else { place })
+                    self.write(
+                        part,
+                        if at == 0 {
+                            ExprContext::Condition
+                        } else {
+                            context
+                        },
+                    )
                 });
-                call(&name("if", self.0.has_if), parts.collect::<Written>()?)
+                call(&name("if", self.0.has_if), parts.collect::<WriteResult>()?)
             }
             ExprNode::Call(
                 Call {
@@ -230,15 +246,15 @@ impl Writer {
                 argument,
             ) => call(
                 &name(function.word(), *version == self.0.version),
-                self.write(argument, place)?,
+                self.write(argument, context)?,
             ),
             ExprNode::Unsupported(function, argument) => {
-                call(function, self.write(argument, place)?)
+                call(function, self.write(argument, context)?)
             }
             ExprNode::Named(name) => name.as_str().into(),
             ExprNode::Equals(operands) => call("equals", list(operands)?),
             ExprNode::Contains(operands) => call("contains", list(operands)?),
-            ExprNode::Not(inner) => call("not", self.test(inner)?),
+            ExprNode::Not(inner) => call("not", self.write_condition(inner)?),
             ExprNode::All(all) => call("and", padded(all, true)?),
             ExprNode::Any(any) => call("or", padded(any, false)?),
             // Write an invalid call as one that the reader will refuse too.
@@ -250,7 +266,7 @@ impl Writer {
                 }
                 TemplateFault::FunctionInCondition { function } => call(function, Node::Null),
                 TemplateFault::Malformed { what, .. }
-                    if self.0.is_function(what.trim_matches('`'), place) =>
+                    if self.0.is_function(what.trim_matches('`'), context) =>
                 {
                     call(what.trim_matches('`'), Node::Null)
                 }
@@ -262,27 +278,27 @@ impl Writer {
     fn map<'a>(
         &self,
         entries: impl Iterator<Item = (&'a String, &'a ExprNode)>,
-        place: Place,
-    ) -> Written {
-        let written = entries.map(|(key, node)| Ok((key.into(), self.write(node, place)?)));
-        Ok(self.plain_map(written.collect::<Result<_, TemplateFault>>()?, place))
+        context: ExprContext,
+    ) -> WriteResult {
+        let written = entries.map(|(key, node)| Ok((key.into(), self.write(node, context)?)));
+        Ok(self.plain_map(written.collect::<Result<_, TemplateFault>>()?, context))
     }
 
-    fn plain(&self, data: &Value, place: Place) -> Node {
+    fn plain(&self, data: &Value, context: ExprContext) -> Node {
         match data {
-            Value::Array(items) => items.iter().map(|item| self.plain(item, place)).collect(),
+            Value::Array(items) => items.iter().map(|item| self.plain(item, context)).collect(),
             Value::Object(map) => self.plain_map(
                 map.iter()
-                    .map(|(key, it)| (key.into(), self.plain(it, place)))
+                    .map(|(key, item)| (key.into(), self.plain(item, context)))
                     .collect(),
-                place,
+                context,
             ),
             scalar => scalar.into(),
         }
     }
 
-    fn plain_map(&self, entries: Vec<(SmolStr, Node)>, place: Place) -> Node {
-        let is_call = matches!(&entries[..], [(key, _)] if self.0.is_function(key, place));
+    fn plain_map(&self, entries: Vec<(SmolStr, Node)>, context: ExprContext) -> Node {
+        let is_call = matches!(&entries[..], [(key, _)] if self.0.is_function(key, context));
         if !is_call && entries.iter().all(|(key, _)| key != "<<") {
             return Node::map(entries);
         }
@@ -300,10 +316,10 @@ fn call(function: &str, argument: Node) -> Node {
     Node::map([(function, argument)])
 }
 
-fn each<'a, T: 'a>(
+fn write_section<'a, T: 'a>(
     section: impl IntoIterator<Item = (&'a String, &'a T)>,
-    write: impl Fn(&T) -> Written,
-) -> Written {
+    write: impl Fn(&T) -> WriteResult,
+) -> WriteResult {
     let entries = section
         .into_iter()
         .map(|(name, spec)| Ok((name, write(spec)?)));

@@ -5,11 +5,11 @@ use std::fmt::{self, Display};
 
 use serde_json::Value;
 
-use super::pattern::Matcher;
+use super::pattern::PatternCache;
 use crate::stack::data::Data;
 use crate::stack::template::error::malformed;
 use crate::stack::template::footprint::Budget;
-use crate::stack::template::functions::same;
+use crate::stack::template::functions::loosely_equal;
 use crate::stack::template::{ParameterType, TemplateFault};
 
 /// A constraint on a parameter. The engine checks every kind except [`Custom`](Self::Custom), which
@@ -49,13 +49,13 @@ pub enum ParameterConstraint {
 }
 
 impl ParameterConstraint {
-    /// Checks a value against the constraint. `matcher` caches the compiled pattern, if there is
+    /// Checks a value against the constraint. `pattern_cache` caches the compiled pattern, if there is
     /// one.
     pub(super) fn check(
         &self,
         kind: ParameterType,
         value: &Data,
-        matcher: &Matcher,
+        pattern_cache: &PatternCache,
         budget: &mut Budget,
     ) -> Result<(), TemplateFault> {
         let number = || value.as_str().is_none().then(|| value.as_text()).flatten();
@@ -92,7 +92,7 @@ impl ParameterConstraint {
             Self::AllowedPattern(pattern) => {
                 let text = value.as_str().filter(|_| kind == ParameterType::String);
                 let text = text.ok_or(malformed("`allowed_pattern`", "used on a string"))?;
-                matcher.spans(pattern, text, budget)?
+                pattern_cache.is_full_match(pattern, text, budget)?
             }
             Self::Custom(_) => true,
         };
@@ -123,7 +123,7 @@ fn is_allowed(
         Some(items) => {
             BTreeSet::from_iter(items.iter().filter_map(Data::as_str)).is_subset(&texts())
         }
-        None => converted.iter().any(|one| same(one, value)),
+        None => converted.iter().any(|one| loosely_equal(one, value)),
     })
 }
 

@@ -51,12 +51,12 @@ pub(crate) struct Registry {
     pub(crate) resources: Vec<(SmolStr, Registry)>,
 
     #[serde(skip)]
-    pub(crate) places: Derived<OnceLock<Places>>,
+    pub(crate) positions: Derived<OnceLock<RegistryIndex>>,
 }
 
 /// An index into a registry's `resources`.
 #[derive(Clone, Default)]
-pub(crate) struct Places {
+pub(crate) struct RegistryIndex {
     by_name: HashMap<SmolStr, usize>,
     by_pattern: Vec<(Pattern, usize)>,
 }
@@ -136,12 +136,12 @@ impl Environment {
         }
         let mut registry = self.resources.get_or_insert_default();
         for name in path.split('/') {
-            let place = registry.resources.iter().position(|(own, _)| own == name);
-            let place = place.unwrap_or_else(|| {
+            let position = registry.resources.iter().position(|(own, _)| own == name);
+            let position = position.unwrap_or_else(|| {
                 registry.resources.push((name.into(), Registry::default()));
                 registry.resources.len() - 1
             });
-            registry = &mut registry.resources[place].1;
+            registry = &mut registry.resources[position].1;
         }
         registry
             .types
@@ -192,42 +192,42 @@ impl Environment {
 impl Registry {
     /// The inner registries that apply to `name`, in rising order of precedence: matching patterns
     /// in written order if `may_match` is set, and then the exact name.
-    pub(crate) fn inside(&self, name: &str, may_match: bool) -> impl Iterator<Item = &Self> {
-        let places = self.places.get_or_init(|| {
-            let mut places = Places::default();
-            for (place, (key, _)) in self.resources.iter().enumerate() {
-                places.by_name.insert(key.clone(), place);
-                places
+    pub(crate) fn entries_for(&self, name: &str, may_match: bool) -> impl Iterator<Item = &Self> {
+        let positions = self.positions.get_or_init(|| {
+            let mut positions = RegistryIndex::default();
+            for (position, (key, _)) in self.resources.iter().enumerate() {
+                positions.by_name.insert(key.clone(), position);
+                positions
                     .by_pattern
-                    .extend(pattern(key).map(|pattern| (pattern, place)));
+                    .extend(pattern(key).map(|pattern| (pattern, position)));
             }
-            places
+            positions
         });
-        let matching = (places.by_pattern.iter())
+        let matching = (positions.by_pattern.iter())
             .filter(move |(pattern, _)| may_match && pattern.matches(name));
-        let exact = places.by_name.get(name);
+        let exact = positions.by_name.get(name);
         let matching = matching
-            .map(|(_, place)| place)
-            .filter(move |place| Some(*place) != exact);
-        (matching.chain(exact)).filter_map(|place| Some(&self.resources.get(*place)?.1))
+            .map(|(_, position)| position)
+            .filter(move |position| Some(*position) != exact);
+        (matching.chain(exact)).filter_map(|position| Some(&self.resources.get(*position)?.1))
     }
 
     /// Merges `later` into this registry at every depth. Its entries override existing ones.
     pub(crate) fn extend(&mut self, later: &Self) {
         self.types.extend(later.types.clone());
-        let places = HashMap::<_, _>::from_iter(
+        let positions = HashMap::<_, _>::from_iter(
             self.resources.iter().map(|(name, _)| name.clone()).zip(0..),
         );
         for (name, inner) in &later.resources {
-            match places
+            match positions
                 .get(name)
-                .and_then(|place: &usize| self.resources.get_mut(*place))
+                .and_then(|position: &usize| self.resources.get_mut(*position))
             {
                 Some((_, own)) => own.extend(inner),
                 None => self.resources.push((name.clone(), inner.clone())),
             }
         }
-        self.places = Derived::default();
+        self.positions = Derived::default();
     }
 
     pub(crate) fn depth(&self) -> usize {
@@ -247,7 +247,7 @@ impl Registry {
             types.chain(
                 self.resources
                     .iter()
-                    .map(|(name, it)| (name.clone(), it.to_node())),
+                    .map(|(name, inner)| (name.clone(), inner.to_node())),
             ),
         )
     }
@@ -269,11 +269,11 @@ impl Serialize for Environment {
         let resources = self
             .resources
             .iter()
-            .map(|it| ("resources".into(), it.to_node()));
+            .map(|registry| ("resources".into(), registry.to_node()));
         let strategies = self
             .strategies
             .iter()
-            .map(|(name, it)| (name.clone(), it.word().into()));
+            .map(|(name, strategy)| (name.clone(), strategy.word().into()));
         let sections = [
             ("parameters", Node::map(self.parameters.clone())),
             ("parameter_defaults", Node::map(self.defaults.clone())),

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::stack::data::MAX_DEPTH;
 use crate::stack::template::TemplateFault;
 use crate::stack::template::functions::{Call, Function};
-use crate::stack::template::value::{depth_of, within};
+use crate::stack::template::value::{depth_of, limit_depth};
 
 /// A value in a template: plain data, a reference, a function, or a list or map of those.
 ///
@@ -91,18 +91,18 @@ pub(crate) enum ExprNode {
 impl Expr {
     /// A parameter's value: HOT's `get_param`.
     pub fn parameter(name: impl Into<String>) -> Self {
-        Self::over([name.into().into()], ExprNode::Parameter)
+        Self::from_parts([name.into().into()], ExprNode::Parameter)
     }
 
     /// A resource's physical id, or its name if it has none: HOT's `get_resource`.
     pub fn resource(name: impl Into<Self>) -> Self {
         let Self { node, depth } = name.into();
-        Self::above(ExprNode::Resource(Box::new(node)), depth)
+        Self::one_level_above(ExprNode::Resource(Box::new(node)), depth)
     }
 
     /// An attribute that the host reported for a resource: HOT's `get_attr`.
     pub fn attribute(resource: impl Into<Self>, attribute: impl Into<Self>) -> Self {
-        Self::over([resource.into(), attribute.into()], ExprNode::Attribute)
+        Self::from_parts([resource.into(), attribute.into()], ExprNode::Attribute)
     }
 
     /// Selects part of a [parameter](Self::parameter) or an [attribute](Self::attribute) by a map
@@ -119,23 +119,23 @@ impl Expr {
                 );
             }
         }
-        Self::above(self.node, step.depth.max(self.depth.saturating_sub(1)))
+        Self::one_level_above(self.node, step.depth.max(self.depth.saturating_sub(1)))
     }
 
     /// Chooses one of two values: HOT's `if`. The unchosen value is not evaluated, and adds no
     /// dependency.
     pub fn either(condition: Condition, then: impl Into<Self>, otherwise: impl Into<Self>) -> Self {
-        Self::over([condition.0, then.into(), otherwise.into()], ExprNode::If)
+        Self::from_parts([condition.0, then.into(), otherwise.into()], ExprNode::If)
     }
 
     /// A value that is left out of its list or map unless the condition holds.
     pub fn only_if(condition: Condition, then: impl Into<Self>) -> Self {
-        Self::over([condition.0, then.into()], ExprNode::If)
+        Self::from_parts([condition.0, then.into()], ExprNode::If)
     }
 
     /// A list whose items may be references.
     pub fn list(items: impl IntoIterator<Item = impl Into<Self>>) -> Self {
-        Self::over(items.into_iter().map(Into::into), ExprNode::List)
+        Self::from_parts(items.into_iter().map(Into::into), ExprNode::List)
     }
 
     /// A map whose values may be references. The order of its entries matters to `repeat` and
@@ -144,7 +144,7 @@ impl Expr {
         let (keys, values): (Vec<String>, Vec<Self>) = (entries.into_iter())
             .map(|(key, value)| (key.into(), value.into()))
             .unzip();
-        Self::over(values, |nodes| {
+        Self::from_parts(values, |nodes| {
             ExprNode::map(keys.into_iter().zip(nodes).collect())
         })
     }
@@ -164,7 +164,7 @@ impl Expr {
     /// ```
     pub fn call(function: Function, argument: impl Into<Self>) -> Self {
         let Self { node, depth } = argument.into();
-        Self::above(ExprNode::Call(function.into(), Box::new(node)), depth)
+        Self::one_level_above(ExprNode::Call(function.into(), Box::new(node)), depth)
     }
 
     /// A text with each key replaced by its value: HOT's `str_replace`.
@@ -192,7 +192,7 @@ impl Expr {
         Self { node, depth: 0 }
     }
 
-    fn over(
+    fn from_parts(
         parts: impl IntoIterator<Item = Self>,
         node: impl FnOnce(Vec<ExprNode>) -> ExprNode,
     ) -> Self {
@@ -201,12 +201,12 @@ impl Expr {
             depth = depth.max(part.depth);
             part.node
         });
-        Self::above(node(parts.collect()), depth)
+        Self::one_level_above(node(parts.collect()), depth)
     }
 
     /// Wraps a node whose children are `below` deep. A tree that becomes too deep is replaced by a
     /// fault at once, while dropping it is still safe.
-    fn above(node: ExprNode, below: usize) -> Self {
+    fn one_level_above(node: ExprNode, below: usize) -> Self {
         match below + 1 {
             depth @ ..=MAX_DEPTH => Self { node, depth },
             _ => Self::too_deep(),
@@ -226,7 +226,7 @@ impl Expr {
 
 impl<T: Into<Value>> From<T> for Expr {
     fn from(value: T) -> Self {
-        within(value.into(), MAX_DEPTH).map_or_else(Self::too_deep, |value| Self {
+        limit_depth(value.into(), MAX_DEPTH).map_or_else(Self::too_deep, |value| Self {
             depth: depth_of(&value),
             node: ExprNode::Data(value),
         })
@@ -253,12 +253,15 @@ impl Condition {
 
     /// Whether two values are equal. Parameters have their declared type, so 3 is not `"3"`.
     pub fn equals(a: impl Into<Expr>, b: impl Into<Expr>) -> Self {
-        Self(Expr::over([a.into(), b.into()], ExprNode::Equals))
+        Self(Expr::from_parts([a.into(), b.into()], ExprNode::Equals))
     }
 
     /// Whether `item` is in a list, or part of a string.
     pub fn contains(item: impl Into<Expr>, within: impl Into<Expr>) -> Self {
-        Self(Expr::over([item.into(), within.into()], ExprNode::Contains))
+        Self(Expr::from_parts(
+            [item.into(), within.into()],
+            ExprNode::Contains,
+        ))
     }
 
     /// The result of a [query](Expr::yaql), which must be a boolean.
@@ -268,7 +271,7 @@ impl Condition {
 
     /// Whether all of the conditions hold.
     pub fn all(conditions: impl IntoIterator<Item = Self>) -> Self {
-        Self(Expr::over(
+        Self(Expr::from_parts(
             conditions.into_iter().map(|c| c.0),
             ExprNode::All,
         ))
@@ -276,7 +279,7 @@ impl Condition {
 
     /// Whether any of the conditions holds.
     pub fn any(conditions: impl IntoIterator<Item = Self>) -> Self {
-        Self(Expr::over(
+        Self(Expr::from_parts(
             conditions.into_iter().map(|c| c.0),
             ExprNode::Any,
         ))
@@ -293,7 +296,7 @@ impl std::ops::Not for Condition {
     type Output = Self;
 
     fn not(self) -> Self {
-        Self(Expr::above(
+        Self(Expr::one_level_above(
             ExprNode::Not(Box::new(self.0.node)),
             self.0.depth,
         ))

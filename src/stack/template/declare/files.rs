@@ -64,8 +64,9 @@ impl Template {
                 ExprNode::Data(value) => templates.extend(member_types(value.get("resource_def"))),
                 _ => match node.get("resource_def") {
                     Some(ExprNode::Data(member)) => templates.extend(member_types(Some(member))),
-                    member => (member.and_then(|it| it.get("type")).into_iter())
-                        .for_each(|it| it.walk(&mut |it| templates.extend(literal(it)))),
+                    member => (member.and_then(|member| member.get("type")).into_iter()).for_each(
+                        |written| written.walk(&mut |part| templates.extend(literal(part))),
+                    ),
                 },
             });
         }
@@ -90,8 +91,8 @@ impl Template {
 
 /// The member type in a group's `resource_def`, and those of any groups nested inside it.
 fn member_types(member: Option<&Value>) -> impl Iterator<Item = &str> {
-    std::iter::successors(member, |it| it.pointer("/properties/resource_def"))
-        .filter_map(|it| it.get("type")?.as_str())
+    std::iter::successors(member, |member| member.pointer("/properties/resource_def"))
+        .filter_map(|member| member.get("type")?.as_str())
 }
 
 fn literal(node: &ExprNode) -> Option<&str> {

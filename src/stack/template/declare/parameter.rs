@@ -4,11 +4,11 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use super::pattern::Matcher;
+use super::pattern::PatternCache;
 use crate::stack::data::{Data, MAX_DEPTH};
 use crate::stack::template::derived::Derived;
 use crate::stack::template::footprint::Budget;
-use crate::stack::template::value::{Shallow, within};
+use crate::stack::template::value::{Shallow, limit_depth};
 use crate::stack::template::{ParameterConstraint, ParameterType, TemplateFault};
 
 /// One parameter of a [`Template`](crate::Template). Its `Debug` output shows no value.
@@ -36,7 +36,7 @@ pub struct ParameterSpec {
     immutable: bool,
     constraints: Vec<ParameterConstraint>,
     /// A cache for each constraint's compiled pattern, in the order of `constraints`.
-    matchers: Derived<OnceLock<Vec<Matcher>>>,
+    pattern_caches: Derived<OnceLock<Vec<PatternCache>>>,
 }
 
 impl ParameterSpec {
@@ -50,7 +50,7 @@ impl ParameterSpec {
             immutable: false,
             constraints: Vec::new(),
             written_default: Derived::default(),
-            matchers: Derived::default(),
+            pattern_caches: Derived::default(),
         }
     }
 
@@ -86,10 +86,10 @@ impl ParameterSpec {
     pub fn constraint(mut self, mut constraint: ParameterConstraint) -> Self {
         if let ParameterConstraint::AllowedValues(allowed) = &mut constraint {
             // A parameter value this deep is refused earlier, so it could never match.
-            let shallow = allowed.drain(..).filter_map(|v| within(v, MAX_DEPTH));
+            let shallow = allowed.drain(..).filter_map(|v| limit_depth(v, MAX_DEPTH));
             *allowed = shallow.collect();
         }
-        self.matchers = Derived::default();
+        self.pattern_caches = Derived::default();
         self.constraints.push(constraint);
         self
     }
@@ -155,16 +155,16 @@ impl ParameterSpec {
         if value.size().depth > limit {
             return Err(TemplateFault::TooDeep { limit });
         }
-        let matchers = self
-            .matchers
-            .get_or_init(|| vec![Matcher::default(); self.constraints.len()]);
-        for (constraint, matcher) in self
+        let pattern_caches = self
+            .pattern_caches
+            .get_or_init(|| vec![PatternCache::default(); self.constraints.len()]);
+        for (constraint, pattern_cache) in self
             .constraints
             .iter()
-            .zip(matchers)
+            .zip(pattern_caches)
             .filter(|_| value.is_known())
         {
-            constraint.check(expected, &value, matcher, budget)?;
+            constraint.check(expected, &value, pattern_cache, budget)?;
         }
         Ok(value)
     }

@@ -9,10 +9,10 @@ use crate::stack::template::regex::{Flags, Regex, RegexFault};
 
 /// Compiles a pattern on first use, and caches it.
 #[derive(Clone, Default)]
-pub(crate) struct Matcher(OnceLock<Regex>);
+pub(crate) struct PatternCache(OnceLock<Regex>);
 
-impl Matcher {
-    pub(crate) fn spans(
+impl PatternCache {
+    pub(crate) fn is_full_match(
         &self,
         pattern: &str,
         value: &str,
@@ -26,7 +26,9 @@ impl Matcher {
                 self.0.get_or_init(|| regex)
             }
         };
-        regex.spans(value, budget).map_err(to_template_fault)
+        regex
+            .is_full_match(value, budget)
+            .map_err(to_template_fault)
     }
 }
 

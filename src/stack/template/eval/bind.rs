@@ -2,9 +2,9 @@
 
 use smol_str::SmolStr;
 
-use super::define::{definition, former_objects_policy};
+use super::define::{definition, former_object_policy};
 use super::definition::{AttributesRead, BoundOutput, Definition, Secrecy, Served};
-use super::evaluator::{Calls, Evaluator, Reference};
+use super::evaluator::{CallMode, Evaluator, Reference};
 use super::stopped::Stopped;
 
 use super::owned::path_in;
@@ -58,7 +58,7 @@ impl Template {
         let parts = count + self.conditions.len() + self.outputs.len();
         let described =
             budget.spend(footprint::label(&self.description) + parts * footprint::VALUE);
-        described.map_err(|it| TemplateFault::from(it).at(TemplateSite::Template))?;
+        described.map_err(|exhausted| TemplateFault::from(exhausted).at(TemplateSite::Template))?;
         let values = self.parameter_values(given, scope, budget)?;
         let mut evaluator = Evaluator::new(self, scope, &values, *budget);
         let defined = self.define(&mut evaluator);
@@ -66,16 +66,17 @@ impl Template {
         *budget = evaluator.budget;
         let ((definitions, outputs), absent) = defined?;
 
-        let those = |has: fn(&ParameterSpec) -> bool| {
+        let names_where = |has: fn(&ParameterSpec) -> bool| {
             let chosen = self.parameters().filter(|(_, spec)| has(spec));
             chosen.map(|(name, _)| name.into()).collect()
         };
-        let values = (values.into_iter()).map(|(name, it)| (name.into(), it.value.sorted()));
+        let values =
+            (values.into_iter()).map(|(name, parameter)| (name.into(), parameter.value.sorted()));
         Ok(Bound {
             description: self.description.as_str().into(),
             parameters: DataMap::new(Data::map(values)),
-            immutable: those(ParameterSpec::is_immutable),
-            hidden: those(ParameterSpec::is_hidden),
+            immutable: names_where(ParameterSpec::is_immutable),
+            hidden: names_where(ParameterSpec::is_hidden),
             definitions,
             absent,
             outputs,
@@ -125,14 +126,14 @@ impl Template {
         &self,
         evaluator: &mut Evaluator<'_>,
     ) -> Result<Vec<(SmolStr, DeletionPolicy)>, TemplateError> {
-        evaluator.calls = Calls::Refused;
+        evaluator.calls = CallMode::Refused;
         let mut protected = Vec::new();
         for (name, spec) in &self.resources {
             let is_absent = evaluator.resources.get(name.as_str()) == Some(&None);
             if !is_absent || evaluator.scope.owner.is_some() {
                 continue;
             }
-            match former_objects_policy(spec, evaluator) {
+            match former_object_policy(spec, evaluator) {
                 Err(stop) if stop.is_exhausted() => {
                     return Err(stop.at(TemplateSite::Resource(name.clone())));
                 }
@@ -149,7 +150,7 @@ impl Template {
         evaluator: &mut Evaluator<'a>,
     ) -> Result<(Vec<Definition>, Vec<BoundOutput>), TemplateError> {
         let (enabled, scope) = (self.enabled(evaluator)?, evaluator.scope);
-        let names: Vec<&str> = enabled.iter().map(|it| it.name).collect();
+        let names: Vec<&str> = enabled.iter().map(|resource| resource.name).collect();
         let mut reads = vec![AttributesRead::default(); names.len()];
         let mut definitions = Vec::with_capacity(names.len());
         let mut requires = Vec::with_capacity(names.len());
@@ -171,30 +172,31 @@ impl Template {
                 Err(_) if is_uncertain => Definition::unknown(path),
                 defined => defined.map_err(|stop| stop.at(TemplateSite::Resource(name.into())))?,
             };
-            let mut places = take_references(evaluator, &mut reads);
+            let mut indexes = take_references(evaluator, &mut reads);
             // Ignore the edges of a resource that may not exist, since a cycle through it may not
             // be real.
-            places.retain(|_| !is_uncertain);
-            let path_at = |place: &usize| {
-                path_in(scope.path(), names.get(*place).copied().unwrap_or_default())
+            indexes.retain(|_| !is_uncertain);
+            let path_at = |index: &usize| {
+                path_in(scope.path(), names.get(*index).copied().unwrap_or_default())
             };
-            defined.requires = places.iter().map(path_at).collect();
+            defined.requires = indexes.iter().map(path_at).collect();
             defined.is_uncertain |= is_uncertain;
             definitions.push(defined);
-            requires.push(places);
+            requires.push(indexes);
         }
         let mut outputs = Vec::new();
         evaluator.keeps_order = false;
         evaluator.calls = match scope.purpose {
-            Purpose::Graph => Calls::Skipped,
-            _ => Calls::Deferred,
+            Purpose::Graph => CallMode::Skipped,
+            _ => CallMode::Deferred,
         };
         for (name, spec) in &self.outputs {
             evaluator.secrecy = Secrecy::None;
-            let value = output(spec, evaluator).or_else(|stop| match stop.fault_in_values() {
-                Some(fault) => Ok(Program::failing(fault)),
-                None => Err(stop.at(TemplateSite::Output(name.clone()))),
-            })?;
+            let value =
+                output(spec, evaluator).or_else(|stop| match stop.fault_of_one_value() {
+                    Some(fault) => Ok(Program::failing(fault)),
+                    None => Err(stop.at(TemplateSite::Output(name.clone()))),
+                })?;
             let (name, description) = (name.into(), spec.description.as_str().into());
             outputs.push(BoundOutput {
                 name,
@@ -242,20 +244,20 @@ pub(super) fn output(spec: &OutputSpec, evaluator: &mut Evaluator<'_>) -> Result
 /// Drains the evaluator's references, and records in `reads` which attributes they read. Returns
 /// the indexes of their targets, sorted and without duplicates.
 fn take_references(evaluator: &mut Evaluator<'_>, reads: &mut [AttributesRead]) -> Vec<usize> {
-    let places = evaluator
+    let indexes = evaluator
         .references
         .drain(..)
         .map(|reference| match reference {
-            Reference::PhysicalId(place) => place,
-            Reference::Attribute(place, name) => {
-                if let Some(read) = reads.get_mut(place) {
+            Reference::PhysicalId(index) => index,
+            Reference::Attribute(index, name) => {
+                if let Some(read) = reads.get_mut(index) {
                     read.add(name);
                 }
-                place
+                index
             }
         });
-    let mut places: Vec<usize> = places.collect();
-    places.sort_unstable();
-    places.dedup();
-    places
+    let mut indexes: Vec<usize> = indexes.collect();
+    indexes.sort_unstable();
+    indexes.dedup();
+    indexes
 }

@@ -1,7 +1,7 @@
 //! Compiles function calls, and evaluates those whose arguments are already known.
 
 use super::Secrecy;
-use super::evaluator::{Calls, Evaluator};
+use super::evaluator::{CallMode, Evaluator};
 use super::program::{Instruction, Program};
 use super::scope::Purpose;
 use super::stopped::Stopped;
@@ -27,15 +27,17 @@ impl Evaluator<'_> {
         );
         let has_value_as_flag = argument
             .get("permutations")
-            .is_some_and(|it| !matches!(it, ExprNode::Data(_)));
+            .is_some_and(|flag| !matches!(flag, ExprNode::Data(_)));
         match function {
-            _ if self.calls == Calls::Skipped => return self.skip(argument, out),
+            _ if self.calls == CallMode::Skipped => return self.skip(argument, out),
             Function::GetFile => {
                 let name = self.name(argument, "a file's name")?;
                 let found = self.scope.library.find(self.scope.file(), &name);
-                return self.fill(
+                return self.emit_filled(
                     found
-                        .map_err(|fault| without_value(fault, argument, "a file of the request"))?
+                        .map_err(|fault| {
+                            without_secret_name(fault, argument, "a file of the request")
+                        })?
                         .1,
                     room,
                     out,
@@ -61,7 +63,7 @@ impl Evaluator<'_> {
                     }
                 };
                 self.secrecy = self.secrecy.max(owner.secrecy.min(Secrecy::Values));
-                return self.fill(&value, room, out);
+                return self.emit_filled(&value, room, out);
             }
             _ if !function.takes_result() && !is_written_out => {
                 return Err(wrong("have its arguments written out").into());
@@ -79,11 +81,11 @@ impl Evaluator<'_> {
         }
         let value = out
             .last_data()
-            .map(|it| call.within(it, self.scope.limits, &mut self.budget));
+            .map(|argument| call.evaluate(argument, self.scope.limits, &mut self.budget));
         match value.transpose().map_err(TemplateFault::Unresolvable)? {
             Some(value) => {
                 out.0.pop();
-                self.place(value, room, out)?;
+                self.emit_constant(value, room, out)?;
             }
             None => out.push(Instruction::Call(call.clone())),
         }
@@ -96,7 +98,7 @@ impl Evaluator<'_> {
         argument: &ExprNode,
         out: &mut Program,
     ) -> Result<(), Stopped> {
-        match self.scope.purpose == Purpose::Graph || self.calls == Calls::Skipped {
+        match self.scope.purpose == Purpose::Graph || self.calls == CallMode::Skipped {
             true => self.skip(argument, out),
             false => Err(TemplateFault::Unsupported {
                 what: function.into(),
@@ -114,15 +116,15 @@ impl Evaluator<'_> {
 
 /// Replaces `fault` with one that omits the name, if the name came from a parameter or from the
 /// owner's metadata and so may be a secret.
-pub(super) fn without_value(
+pub(super) fn without_secret_name(
     fault: TemplateFault,
     name: &ExprNode,
     expected: &'static str,
 ) -> TemplateFault {
     let mut is_owners = false;
-    name.walk(&mut |it| {
+    name.walk(&mut |node| {
         is_owners |=
-            matches!(it, ExprNode::Call(call, _) if call.function == Function::ResourceFacade)
+            matches!(node, ExprNode::Call(call, _) if call.function == Function::ResourceFacade)
     });
     match name.first_parameter() {
         Some(parameter) => TemplateFault::UnknownTargetInParameter {

@@ -28,7 +28,7 @@ impl Target<'_> {
 impl Resolver<'_> {
     /// Reads one attribute of an owner. An error shows the attribute's name only if `spelled_out`
     /// is set.
-    pub(super) fn of_owner(
+    pub(super) fn owner_attribute(
         &mut self,
         owner: &SmolStr,
         target: &Target<'_>,
@@ -39,7 +39,7 @@ impl Resolver<'_> {
         let known = self.readings.get(&key).cloned();
         let reading = match known.or_else(|| self.targets.remembered(owner, name)) {
             Some(reading) => Ok(Some(reading)),
-            None => self.read_anew(owner, target, name),
+            None => self.compute_attribute(owner, target, name),
         };
         let cause = match reading {
             Ok(Some(reading)) => {
@@ -68,26 +68,26 @@ impl Resolver<'_> {
             .filter(|name| read.includes_all() || name == ID_OUTPUT);
         let names = read.names().map(SmolStr::from).chain(own);
         let values = names.filter_map(|name| {
-            let value = self.of_owner(owner, &target, &name, false).ok()?;
+            let value = self.owner_attribute(owner, &target, &name, false).ok()?;
             Some((name, value))
         });
         Data::unsorted_map(values.collect())
     }
 
     /// A map of a nested template's outputs, or of a group's own attributes.
-    pub(super) fn all_of_owner(
+    pub(super) fn all_owner_attributes(
         &mut self,
         owner: &SmolStr,
         target: &Target<'_>,
     ) -> Result<Data, ResolveError> {
         let all = target.own_attributes().map(|name| {
-            let value = self.of_owner(owner, target, &name, false)?;
+            let value = self.owner_attribute(owner, target, &name, false)?;
             Ok((name, value))
         });
         Ok(Data::map(all.collect::<Result<Vec<_>, ResolveError>>()?))
     }
 
-    fn read_anew(
+    fn compute_attribute(
         &mut self,
         owner: &SmolStr,
         target: &Target<'_>,
@@ -97,7 +97,8 @@ impl Resolver<'_> {
         // for the owner and not for a resource inside it.
         let outer = (mem::take(&mut self.filled), self.awaited.take());
         let (lookups, spent) = (self.lookups, self.budget.spent);
-        let (value, secrecy) = self.apart(|resolver| resolver.read_contents(owner, target, name));
+        let (value, secrecy) =
+            self.with_own_secrecy(|resolver| resolver.read_contents(owner, target, name));
         (self.filled, self.awaited) = outer;
         let reading = value?.map(|value| Reading {
             name: name.clone(),
@@ -121,7 +122,7 @@ impl Resolver<'_> {
             let exists =
                 self.targets.target(&path).is_some() || self.targets.members(owner).contains(&path);
             let is_inside = exists && !member.contains('/');
-            return (is_inside.then(|| self.of_member(&path, attribute))).transpose();
+            return (is_inside.then(|| self.member_attribute(&path, attribute))).transpose();
         }
         if !target.kind.has_members() {
             let Some(output) = target.output(name) else {
@@ -135,13 +136,14 @@ impl Resolver<'_> {
             removed.sort_by_key(SmolStr::len);
             return Ok(Some(Data::list(removed.into_iter().map(Data::text))));
         }
-        self.of_each_member(owner, target.kind, name).map(Some)
+        self.attribute_of_each_member(owner, target.kind, name)
+            .map(Some)
     }
 
     /// Collects one attribute from every member. A member without an object is omitted from a map.
     /// In a list it is null, so that later members keep their indexes, but such nulls are trimmed
     /// from the end.
-    fn of_each_member(
+    fn attribute_of_each_member(
         &mut self,
         group: &SmolStr,
         kind: Kind,
@@ -149,7 +151,7 @@ impl Resolver<'_> {
     ) -> Result<Data, ResolveError> {
         let mut each = Vec::new();
         for path in self.targets.members(group) {
-            let value = match self.of_member(&path, kind.of_members(name)) {
+            let value = match self.member_attribute(&path, kind.of_members(name)) {
                 Err(ResolveError::NotReady { .. }) => None,
                 value => Some(value?),
             };
@@ -168,7 +170,11 @@ impl Resolver<'_> {
         Ok(Data::list(values))
     }
 
-    fn of_member(&mut self, path: &SmolStr, attribute: Option<&str>) -> Result<Data, ResolveError> {
+    fn member_attribute(
+        &mut self,
+        path: &SmolStr,
+        attribute: Option<&str>,
+    ) -> Result<Data, ResolveError> {
         match attribute {
             Some(name) => self.attribute(path, &[Data::text(name)], false, Steps::OfAttribute),
             None => self.physical_id(path),

@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use smol_str::SmolStr;
 
 use super::bind::output;
-use super::define::{former_objects_policy, section};
+use super::define::{former_object_policy, section};
 use super::definition::{BoundOutput, Definition, Kind, Secrecy, Served};
-use super::evaluator::{Calls, Evaluator};
+use super::evaluator::{CallMode, Evaluator};
 use super::owned::path_in;
 use super::program::Program;
 use super::scope::{History, Scope};
@@ -88,7 +88,7 @@ impl Template {
                     .push(cover.map_err(|stop| stop.at(TemplateSite::Resource(name.clone())))?);
             }
         }
-        (evaluator.calls, evaluator.keeps_order) = (Calls::Tolerated, false);
+        (evaluator.calls, evaluator.keeps_order) = (CallMode::Tolerated, false);
         for (name, spec) in self.outputs.iter().filter(|_| stored.is_read) {
             let value = match output(spec, &mut evaluator) {
                 Err(stop) if stop.is_exhausted() => {
@@ -114,8 +114,8 @@ fn filled_in(
     spec: &ResourceSpec,
     evaluator: &mut Evaluator<'_>,
 ) -> Result<Cover, Stopped> {
-    evaluator.calls = Calls::Refused;
-    match former_objects_policy(spec, evaluator) {
+    evaluator.calls = CallMode::Refused;
+    match former_object_policy(spec, evaluator) {
         Ok(Some(policy)) => cover.traits.deletion_policy = policy,
         Ok(None) => cover.is_uncertain = true,
         Err(stop) if stop.is_exhausted() => return Err(stop),
@@ -124,7 +124,7 @@ fn filled_in(
     if matches!(cover.kind, Kind::Host | Kind::None) {
         return Ok(cover);
     }
-    (evaluator.calls, evaluator.keeps_order) = (Calls::Tolerated, true);
+    (evaluator.calls, evaluator.keeps_order) = (CallMode::Tolerated, true);
     let sections = [
         (&spec.properties, &mut cover.properties),
         (&spec.metadata, &mut cover.metadata),

@@ -10,7 +10,7 @@ use crate::stack::data::Data;
 use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
 use crate::stack::template::footprint;
-use crate::stack::template::functions::same;
+use crate::stack::template::functions::loosely_equal;
 use crate::stack::template::order::cycle;
 use crate::stack::template::{Condition, TemplateFault, TemplateSite};
 
@@ -62,10 +62,10 @@ impl<'a> Conditions<'a> {
     fn decision(&self, name: &str) -> Result<bool, Stopped> {
         match self.decisions.get(name) {
             Some(Decision::Made(decided)) => decided.clone(),
-            Some(Decision::Open(place)) => {
-                let names = Vec::from_iter(self.open.iter().skip(*place).map(|(name, _)| *name));
+            Some(Decision::Open(index)) => {
+                let names = Vec::from_iter(self.open.iter().skip(*index).map(|(name, _)| *name));
                 let mut members = Vec::from_iter(0..names.len());
-                let lowest = (0..names.len()).min_by_key(|place| names.get(*place));
+                let lowest = (0..names.len()).min_by_key(|index| names.get(*index));
                 members.rotate_left(lowest.unwrap_or(0));
                 let (first, fault) = cycle(&members, &names);
                 Err(Stopped::Condition(fault.at(TemplateSite::Condition(first))))
@@ -80,13 +80,13 @@ impl Evaluator<'_> {
         match node {
             ExprNode::Named(name) => self.named(name),
             ExprNode::Not(inner) => Ok(!self.holds(inner)?),
-            ExprNode::All(parts) => self.any_is(false, parts).map(|found| !found),
-            ExprNode::Any(parts) => self.any_is(true, parts),
-            ExprNode::Equals(pair) => self.pair(pair).map(|(a, b)| same(&a, &b)),
+            ExprNode::All(parts) => self.any_equals(false, parts).map(|found| !found),
+            ExprNode::Any(parts) => self.any_equals(true, parts),
+            ExprNode::Equals(pair) => self.pair(pair).map(|(a, b)| loosely_equal(&a, &b)),
             ExprNode::Contains(pair) => {
                 let (item, within) = self.pair(pair)?;
                 match (within.items(), item.as_str().zip(within.as_str())) {
-                    (Some(items), _) => Ok(items.iter().any(|one| same(one, &item))),
+                    (Some(items), _) => Ok(items.iter().any(|one| loosely_equal(one, &item))),
                     (_, Some((part, whole))) => Ok(whole.contains(part.as_str())),
                     _ => Err(malformed("`contains`", "given an item and a list").into()),
                 }
@@ -101,7 +101,7 @@ impl Evaluator<'_> {
         }
     }
 
-    fn any_is(&mut self, wanted: bool, parts: &[ExprNode]) -> Result<bool, Stopped> {
+    fn any_equals(&mut self, wanted: bool, parts: &[ExprNode]) -> Result<bool, Stopped> {
         for part in parts {
             if self.holds(part)? == wanted {
                 return Ok(true);
@@ -144,8 +144,8 @@ impl Evaluator<'_> {
                 .insert(next, Decision::Made(decided));
         }
         // The condition is part of a cycle. Charge for the error, which lists every member.
-        if let Some(Decision::Open(place)) = self.conditions.decisions.get(name) {
-            let members = self.conditions.open.iter().skip(*place);
+        if let Some(Decision::Open(index)) = self.conditions.decisions.get(name) {
+            let members = self.conditions.open.iter().skip(*index);
             self.budget
                 .spend(members.map(|(name, _)| footprint::text(name.len())).sum())?;
         }

@@ -4,7 +4,7 @@ use smol_str::SmolStr;
 
 use super::condition::ConditionText;
 use super::definition::{Definition, Kind, PropertyMap, Secrecy, Traits};
-use super::evaluator::{Calls, Evaluator, Reference};
+use super::evaluator::{CallMode, Evaluator, Reference};
 use super::stopped::Stopped;
 
 use super::scope::Purpose;
@@ -28,9 +28,9 @@ pub(super) fn definition(
     }
     let is_inert = definition.kind == Kind::None || evaluator.scope.purpose == Purpose::Graph;
     evaluator.calls = if is_inert {
-        Calls::Skipped
+        CallMode::Skipped
     } else {
-        Calls::Refused
+        CallMode::Refused
     };
     (evaluator.secrecy, evaluator.keeps_order) = (Secrecy::None, definition.kind.is_owner());
     let mut secret_properties = Vec::new();
@@ -64,10 +64,10 @@ pub(super) fn definition(
             .budget
             .spend(footprint::DEPENDENCY + footprint::label(name))?;
         let unknown = || TemplateFault::UnknownResource { name: name.clone() };
-        let place = evaluator.resources.get(name.as_str()).ok_or_else(unknown)?;
+        let index = evaluator.resources.get(name.as_str()).ok_or_else(unknown)?;
         evaluator
             .references
-            .extend(place.map(Reference::PhysicalId));
+            .extend(index.map(Reference::PhysicalId));
     }
     let external_id = setting(spec.external_id.as_ref(), "external_id", evaluator)?;
     definition.secrecy = evaluator.secrecy;
@@ -79,9 +79,9 @@ pub(super) fn definition(
                 definition.traits,
             ) = Default::default();
             if evaluator.scope.purpose != Purpose::Graph {
-                evaluator.calls = Calls::Refused;
+                evaluator.calls = CallMode::Refused;
             }
-            let policy = former_objects_policy(spec, evaluator)?;
+            let policy = former_object_policy(spec, evaluator)?;
             definition.traits.deletion_policy = policy.unwrap_or_default();
             return Ok(definition);
         }
@@ -168,7 +168,7 @@ pub(super) fn section(
 
 /// The policy for the object that a resource had before it was disabled. Returns `None` if the
 /// policy is not known yet.
-pub(super) fn former_objects_policy(
+pub(super) fn former_object_policy(
     spec: &ResourceSpec,
     evaluator: &mut Evaluator<'_>,
 ) -> Result<Option<DeletionPolicy>, Stopped> {
@@ -235,8 +235,10 @@ fn setting(
         return Ok(Some(Data::Null));
     };
     let mut has_calls = false;
-    node.walk(&mut |it| has_calls |= matches!(it, ExprNode::Call(..) | ExprNode::Unsupported(..)));
-    let is_skipped = has_calls && evaluator.calls == Calls::Skipped;
+    node.walk(&mut |part| {
+        has_calls |= matches!(part, ExprNode::Call(..) | ExprNode::Unsupported(..))
+    });
+    let is_skipped = has_calls && evaluator.calls == CallMode::Skipped;
     match if is_skipped {
         Err(Stopped::Unset(String::new()))
     } else {

@@ -238,7 +238,7 @@ impl PropertyMap {
             Some(entries) => Self::Entries(
                 entries
                     .iter()
-                    .map(|(key, it)| (key.clone(), Program::constant(it.clone())))
+                    .map(|(key, value)| (key.clone(), Program::constant(value.clone())))
                     .collect(),
             ),
             None => Self::Whole(Program::constant(map)),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::calls::without_value;
+use super::calls::without_secret_name;
 use super::decide::Conditions;
 use super::definition::{Kind, Secrecy, Served};
 use super::owned::{OwnedAttribute, member_in, path_in};
@@ -30,7 +30,7 @@ pub(crate) enum Reference {
 
 /// How the evaluator treats function calls, and errors in their arguments.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Calls {
+pub(super) enum CallMode {
     Refused,
     /// A call that waits for a reference is not checked in advance. This is for outputs, where an
     /// error affects only the output's readers.
@@ -56,7 +56,7 @@ pub(crate) struct Evaluator<'a> {
     /// Whether a hidden parameter has been read since this was last reset.
     pub(super) secrecy: Secrecy,
     pub(super) budget: Budget,
-    pub(super) calls: Calls,
+    pub(super) calls: CallMode,
     /// Whether maps must keep their written order, because a function or a nested stack may depend
     /// on it.
     pub(super) keeps_order: bool,
@@ -83,7 +83,7 @@ impl<'a> Evaluator<'a> {
             references: Vec::new(),
             secrecy: Secrecy::None,
             budget,
-            calls: Calls::Refused,
+            calls: CallMode::Refused,
             keeps_order: false,
             buffer: Program::default(),
             filled: 0,
@@ -105,7 +105,7 @@ impl<'a> Evaluator<'a> {
         // Run the program with unknown references, to catch arguments that are always wrong.
         if let Some(program) = program
             .as_ref()
-            .filter(|it| self.calls == Calls::Refused && it.has_calls())
+            .filter(|program| self.calls == CallMode::Refused && program.has_calls())
         {
             let limits = self.scope.limits.with_most_depth();
             let mut resolver = Resolver::new(limits, &(), Tolerance::NotReady);
@@ -125,7 +125,7 @@ impl<'a> Evaluator<'a> {
         what: &'static str,
     ) -> Result<Data, Stopped> {
         let outer = (self.calls, self.keeps_order);
-        (self.calls, self.keeps_order) = (Calls::Refused, false);
+        (self.calls, self.keeps_order) = (CallMode::Refused, false);
         let program = self.compile(node, self.scope.limits.depth + 1);
         (self.calls, self.keeps_order) = outer;
         let Some(mut program) = program? else {
@@ -155,13 +155,13 @@ impl<'a> Evaluator<'a> {
                 Ok(true)
             }
             Err(Stopped::Fault(TemplateFault::UnknownParameter { .. }))
-                if self.calls == Calls::Skipped && self.scope.purpose != Purpose::Graph =>
+                if self.calls == CallMode::Skipped && self.scope.purpose != Purpose::Graph =>
             {
                 out.0.truncate(length);
                 out.push(Instruction::Data(Data::Null));
                 Ok(true)
             }
-            Err(stop) if self.calls == Calls::Tolerated && !stop.is_exhausted() => {
+            Err(stop) if self.calls == CallMode::Tolerated && !stop.is_exhausted() => {
                 // `Data::Unknown` cannot be stored, so emit a reference to a nonexistent resource,
                 // which resolves to it.
                 out.0.truncate(length);
@@ -217,8 +217,8 @@ impl<'a> Evaluator<'a> {
             }
             ExprNode::Parameter(arguments) => self.parameter(arguments, room, out)?,
             ExprNode::Resource(target) => {
-                let (place, name) = self.target(target)?;
-                self.references.push(Reference::PhysicalId(place));
+                let (index, name) = self.target(target)?;
+                self.references.push(Reference::PhysicalId(index));
                 out.push(Instruction::PhysicalId(name));
             }
             ExprNode::Attribute(arguments) => self.attribute(arguments, out)?,
@@ -264,7 +264,7 @@ impl<'a> Evaluator<'a> {
         let name = self.name(node, "a parameter's name")?;
         let Some(Parameter { value, is_hidden }) = self.parameters.get(name.as_str()) else {
             let unknown = TemplateFault::UnknownParameter { name: name.into() };
-            return Err(without_value(unknown, node, "a parameter").into());
+            return Err(without_secret_name(unknown, node, "a parameter").into());
         };
         if *is_hidden {
             self.secrecy = Secrecy::Values;
@@ -275,7 +275,7 @@ impl<'a> Evaluator<'a> {
             self.unset = name;
         }
         if let Some(path) = steps.take_data(length) {
-            return self.fill(
+            return self.emit_filled(
                 value
                     .select(&path, Steps::OfParameter)
                     .unwrap_or(&Data::text("")),
@@ -283,13 +283,13 @@ impl<'a> Evaluator<'a> {
                 out,
             );
         }
-        self.fill(value, self.scope.limits.depth, out)?;
+        self.emit_filled(value, self.scope.limits.depth, out)?;
         out.append(steps);
         out.push(Instruction::Parameter(length));
         Ok(())
     }
 
-    pub(super) fn fill(
+    pub(super) fn emit_filled(
         &mut self,
         value: &Data,
         room: usize,
@@ -297,14 +297,14 @@ impl<'a> Evaluator<'a> {
     ) -> Result<(), Stopped> {
         let limit = self.scope.limits.filled_bytes;
         self.filled = self.filled.saturating_add(value.size().bytes);
-        self.place(value.clone(), room, out)?;
+        self.emit_constant(value.clone(), room, out)?;
         if self.filled > limit {
             return Err(TemplateFault::TooLarge { limit }.into());
         }
         Ok(())
     }
 
-    pub(super) fn place(
+    pub(super) fn emit_constant(
         &mut self,
         value: Data,
         room: usize,
@@ -327,7 +327,7 @@ impl<'a> Evaluator<'a> {
     fn attribute(&mut self, arguments: &[ExprNode], out: &mut Program) -> Result<(), Stopped> {
         let empty = malformed("`get_attr`", "given a resource's name");
         let (target, rest) = arguments.split_first().ok_or(empty)?;
-        let (place, resource) = self.target(target)?;
+        let (index, resource) = self.target(target)?;
         // For an owner, the first step of the path may be part of the attribute's name.
         let mut known = Vec::new();
         for step in rest.chunks(1) {
@@ -335,19 +335,25 @@ impl<'a> Evaluator<'a> {
                 known.push(out.last_data().cloned().unwrap_or(Data::Unknown));
             }
         }
-        let kind = self.served.get(place).map_or(Kind::Host, |it| it.kind);
+        let kind = self
+            .served
+            .get(index)
+            .map_or(Kind::Host, |served| served.kind);
         let read = OwnedAttribute::of(kind, &known);
-        let taken = known.len() - read.as_ref().map_or(0, |it| it.path.len());
-        let is_named = known.iter().take(taken).all(|it| it.as_text().is_some());
-        let name = read.filter(|_| is_named).map(|it| it.name);
+        let taken = known.len() - read.as_ref().map_or(0, |read| read.path.len());
+        let is_named = known
+            .iter()
+            .take(taken)
+            .all(|step| step.as_text().is_some());
+        let name = read.filter(|_| is_named).map(|read| read.name);
         let spelled_out = taken > 0
             && rest
                 .iter()
                 .take(taken)
-                .all(|it| matches!(it, ExprNode::Data(_)));
+                .all(|step| matches!(step, ExprNode::Data(_)));
         if let Some(name) = name
             .as_ref()
-            .filter(|name| spelled_out && !self.may_have(place, name))
+            .filter(|name| spelled_out && !self.may_have_attribute(index, name))
         {
             return Err(TemplateFault::UnknownAttribute {
                 resource: resource.into(),
@@ -355,7 +361,7 @@ impl<'a> Evaluator<'a> {
             }
             .into());
         }
-        self.references.push(Reference::Attribute(place, name));
+        self.references.push(Reference::Attribute(index, name));
         out.push(Instruction::Attribute {
             resource,
             operands: known.len(),
@@ -365,12 +371,12 @@ impl<'a> Evaluator<'a> {
         Ok(())
     }
 
-    fn may_have(&self, place: usize, attribute: &str) -> bool {
+    fn may_have_attribute(&self, index: usize, attribute: &str) -> bool {
         match self
             .served
-            .get(place)
-            .filter(|_| self.calls != Calls::Skipped)
-            .map(|it| (it.kind, &it.nesting))
+            .get(index)
+            .filter(|_| self.calls != CallMode::Skipped)
+            .map(|served| (served.kind, &served.nesting))
         {
             Some((Kind::Value, _)) => attribute == "value",
             Some((Kind::Template, Some(nesting))) if member_in(attribute).is_none() => {
@@ -380,7 +386,7 @@ impl<'a> Evaluator<'a> {
                     .template(&nesting.file, self.scope.limits);
                 template
                     .ok()
-                    .is_none_or(|it| it.outputs.contains_key(attribute))
+                    .is_none_or(|template| template.outputs.contains_key(attribute))
             }
             _ => true,
         }
@@ -407,11 +413,11 @@ impl<'a> Evaluator<'a> {
         self.budget
             .spend(footprint::DEPENDENCY + footprint::label(&name))?;
         let fault = match self.resources.get(name.as_str()) {
-            Some(Some(place)) => return Ok((*place, path_in(self.scope.path(), &name))),
+            Some(Some(index)) => return Ok((*index, path_in(self.scope.path(), &name))),
             Some(None) => TemplateFault::DisabledResource { name: name.into() },
             None => TemplateFault::UnknownResource { name: name.into() },
         };
-        Err(without_value(fault, node, "a resource that exists").into())
+        Err(without_secret_name(fault, node, "a resource that exists").into())
     }
 
     pub(super) fn name(&mut self, node: &ExprNode, what: &'static str) -> Result<SmolStr, Stopped> {

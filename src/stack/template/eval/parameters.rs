@@ -37,7 +37,7 @@ impl Template {
                     .definition
                     .nesting
                     .iter()
-                    .any(|it| it.has_computed_names)
+                    .any(|nesting| nesting.has_computed_names)
                     && owner.is_secret(name)
             });
             return Err(TemplateFault::Undeclared.at(site(if is_secret { "…" } else { name })));

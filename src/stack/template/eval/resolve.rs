@@ -151,7 +151,8 @@ impl<'a> Resolver<'a> {
             PropertyMap::Entries(entries) => {
                 let mut resolved = SmallVec::<[_; 8]>::new();
                 for (name, program) in entries {
-                    let (value, secrecy) = self.apart(|resolver| resolver.value(program));
+                    let (value, secrecy) =
+                        self.with_own_secrecy(|resolver| resolver.value(program));
                     secret.extend((secrecy != Secrecy::None).then(|| name.clone()));
                     resolved.push((name.clone(), value?));
                 }
@@ -167,7 +168,10 @@ impl<'a> Resolver<'a> {
     }
 
     /// Runs `resolve`, and also returns the secrecy of only the values that it read.
-    pub(super) fn apart<T>(&mut self, resolve: impl FnOnce(&mut Self) -> T) -> (T, Secrecy) {
+    pub(super) fn with_own_secrecy<T>(
+        &mut self,
+        resolve: impl FnOnce(&mut Self) -> T,
+    ) -> (T, Secrecy) {
         let before = std::mem::take(&mut self.secrecy);
         let (value, own) = (resolve(self), self.secrecy);
         self.secrecy = own.max(before);
@@ -203,7 +207,7 @@ impl<'a> Resolver<'a> {
                 }
                 Instruction::Select(_) => select(Steps::Any),
                 Instruction::Parameter(_) => select(Steps::OfParameter),
-                Instruction::Call(call) => call.within(
+                Instruction::Call(call) => call.evaluate(
                     taken.first().unwrap_or(&Data::Null),
                     self.limits,
                     &mut self.budget,
@@ -230,7 +234,7 @@ impl<'a> Resolver<'a> {
             stack.push(value);
         }
         Some(stack.pop().unwrap_or_default())
-            .filter(|it| it.size().depth <= room)
+            .filter(|value| value.size().depth <= room)
             .ok_or(too_deep)
     }
 
@@ -245,7 +249,7 @@ impl<'a> Resolver<'a> {
             self.secrecy = Secrecy::Values;
         }
         if target.output(owned::ID_OUTPUT).is_some() {
-            let id = self.of_owner(resource, &target, &owned::ID_OUTPUT.into(), true)?;
+            let id = self.owner_attribute(resource, &target, &owned::ID_OUTPUT.into(), true)?;
             return self.fill_from(resource, id);
         }
         let name = || owned::name_of(resource).into();
@@ -276,13 +280,15 @@ impl<'a> Resolver<'a> {
         }) = OwnedAttribute::of(target.kind, operands)
         else {
             let all = match target.kind.is_owner() {
-                true => self.all_of_owner(resource, &target)?,
+                true => self.all_owner_attributes(resource, &target)?,
                 false => target.attributes.clone(),
             };
             return self.fill_from(resource, all);
         };
         let whole = match target.attributes.get(&name) {
-            _ if target.kind.is_owner() => self.of_owner(resource, &target, &name, spelled_out)?,
+            _ if target.kind.is_owner() => {
+                self.owner_attribute(resource, &target, &name, spelled_out)?
+            }
             Some(whole) => whole.clone(),
             None if target.kind == Kind::None => Data::Null,
             None => {
@@ -299,9 +305,11 @@ impl<'a> Resolver<'a> {
             Data::List(items) if is_of_each && !path.is_empty() => {
                 Data::list(items.iter().map(select))
             }
-            Data::Map(entries) if is_of_each && !path.is_empty() => {
-                Data::map(entries.iter().map(|(key, it)| (key.clone(), select(it))))
-            }
+            Data::Map(entries) if is_of_each && !path.is_empty() => Data::map(
+                entries
+                    .iter()
+                    .map(|(key, item)| (key.clone(), select(item))),
+            ),
             _ => select(&whole),
         };
         self.fill_from(resource, value)
@@ -334,13 +342,13 @@ impl<'a> Resolver<'a> {
 
 impl<'a> Target<'a> {
     pub(super) fn output(&self, name: &str) -> Option<&'a BoundOutput> {
-        let place = (self.outputs).binary_search_by(|output| output.name.as_str().cmp(name));
-        self.outputs.get(place.ok()?)
+        let index = (self.outputs).binary_search_by(|output| output.name.as_str().cmp(name));
+        self.outputs.get(index.ok()?)
     }
 }
 
 impl Call {
-    pub(crate) fn within(
+    pub(crate) fn evaluate(
         &self,
         argument: &Data,
         limits: StackLimits,

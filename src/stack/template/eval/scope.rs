@@ -99,10 +99,12 @@ impl<'a> Owner<'a> {
             .definition
             .nesting
             .iter()
-            .flat_map(|it| &it.secret_properties);
+            .flat_map(|nesting| &nesting.secret_properties);
         let is_whole = matches!(self.definition.properties, super::PropertyMap::Whole(_));
         (is_whole && self.secrecy != Secrecy::None)
-            || own.chain(self.secret_properties).any(|it| it == property)
+            || own
+                .chain(self.secret_properties)
+                .any(|name| name == property)
     }
 }
 

@@ -20,7 +20,7 @@ impl Stopped {
     /// Returns the fault if it invalidates only one value and not the whole template. Such a value
     /// reads something that is missing, or passes a function the wrong arguments. As in Heat, a
     /// reference to an undeclared resource invalidates the template.
-    pub(super) fn fault_in_values(&self) -> Option<&TemplateFault> {
+    pub(super) fn fault_of_one_value(&self) -> Option<&TemplateFault> {
         self.fault().filter(|fault| {
             matches!(
                 fault,

@@ -4,30 +4,35 @@ use std::collections::{BTreeMap, HashSet};
 
 use smol_str::SmolStr;
 
-use super::arguments::{Outcome, held, list, map_or_null, scanned, text, tuple, unfit, wrong};
-use super::rendering::{identity, same};
+use super::arguments::{
+    CallResult, charged_clone, list, map_or_null, scanned, text, tuple, wrong, wrong_type,
+};
+use super::rendering::{equality_key, loosely_equal};
 use crate::stack::data::{Data, Steps};
 use crate::stack::template::footprint::{self, Budget};
 
-pub(super) fn concat(argument: &Data, is_unique: bool, budget: &mut Budget) -> Outcome {
+pub(super) fn concat(argument: &Data, is_unique: bool, budget: &mut Budget) -> CallResult {
     const MUST: &str = "be given a list of lists";
     let (mut all, mut seen) = (Vec::new(), HashSet::new());
-    for items in list(argument, MUST)?.iter().filter(|it| **it != Data::Null) {
+    for items in list(argument, MUST)?
+        .iter()
+        .filter(|items| **items != Data::Null)
+    {
         for item in list(items, MUST)? {
-            if !is_unique || seen.insert(identity(item, budget)?) {
-                all.push(held(item, budget)?);
+            if !is_unique || seen.insert(equality_key(item, budget)?) {
+                all.push(charged_clone(item, budget)?);
             }
         }
     }
     Ok(Data::list(all))
 }
 
-fn entry(key: &SmolStr, value: &Data, budget: &mut Budget) -> Outcome<(SmolStr, Data)> {
+fn entry(key: &SmolStr, value: &Data, budget: &mut Budget) -> CallResult<(SmolStr, Data)> {
     budget.spend(footprint::text(key.len()))?;
-    Ok((key.clone(), held(value, budget)?))
+    Ok((key.clone(), charged_clone(value, budget)?))
 }
 
-pub(super) fn merge(argument: &Data, budget: &mut Budget) -> Outcome {
+pub(super) fn merge(argument: &Data, budget: &mut Budget) -> CallResult {
     const MUST: &str = "be given a list of maps";
     let mut all = Vec::new();
     for map in list(argument, MUST)? {
@@ -38,7 +43,7 @@ pub(super) fn merge(argument: &Data, budget: &mut Budget) -> Outcome {
     Ok(Data::ordered_map(all))
 }
 
-pub(super) fn replace(argument: &Data, budget: &mut Budget) -> Outcome {
+pub(super) fn replace(argument: &Data, budget: &mut Budget) -> CallResult {
     const MUST: &str = "be given a map, and a map with the maps `keys` and `values`";
     let [input, changes] = tuple(argument, MUST)?;
     if map_or_null(changes, MUST)?
@@ -56,7 +61,7 @@ pub(super) fn replace(argument: &Data, budget: &mut Budget) -> Outcome {
             Data::Bool(flag) => flag.to_string().into(),
             new => new
                 .as_text()
-                .ok_or_else(|| unfit(new, "be given new keys that are strings"))?
+                .ok_or_else(|| wrong_type(new, "be given new keys that are strings"))?
                 .into(),
         };
         if (new != *key && input.get(&new).is_some()) || !made.insert(new.clone()) {
@@ -71,10 +76,11 @@ pub(super) fn replace(argument: &Data, budget: &mut Budget) -> Outcome {
     Ok(Data::ordered_map(all))
 }
 
-pub(super) fn filter(argument: &Data, budget: &mut Budget) -> Outcome {
+pub(super) fn filter(argument: &Data, budget: &mut Budget) -> CallResult {
     const MUST: &str = "be given two lists";
     let [values, items] = tuple(argument, MUST)?;
-    let is_empty = |it: &Data| *it == Data::Null || it.as_str().is_some_and(|it| it.is_empty());
+    let is_empty =
+        |value: &Data| *value == Data::Null || value.as_str().is_some_and(|text| text.is_empty());
     if is_empty(items) {
         return Ok(items.clone());
     }
@@ -84,26 +90,28 @@ pub(super) fn filter(argument: &Data, budget: &mut Budget) -> Outcome {
     }
     let unwanted = list(values, MUST)?
         .iter()
-        .map(|value| identity(value, budget));
-    let (unwanted, mut kept) = (unwanted.collect::<Outcome<HashSet<_>>>()?, Vec::new());
+        .map(|value| equality_key(value, budget));
+    let (unwanted, mut kept) = (unwanted.collect::<CallResult<HashSet<_>>>()?, Vec::new());
     for item in all {
-        if !unwanted.contains(&identity(item, budget)?) {
-            kept.push(held(item, budget)?);
+        if !unwanted.contains(&equality_key(item, budget)?) {
+            kept.push(charged_clone(item, budget)?);
         }
     }
     Ok(Data::list(kept))
 }
 
-pub(super) fn contains(argument: &Data, budget: &mut Budget) -> Outcome {
+pub(super) fn contains(argument: &Data, budget: &mut Budget) -> CallResult {
     const MUST: &str = "be given an item and a list, or two strings";
     let [item, within] = tuple(scanned(argument, budget)?, MUST)?;
     Ok(Data::Bool(match within.as_str() {
         Some(whole) => whole.contains(text(item, MUST)?.as_str()),
-        None => list(within, MUST)?.iter().any(|one| same(one, item)),
+        None => list(within, MUST)?
+            .iter()
+            .any(|one| loosely_equal(one, item)),
     }))
 }
 
-pub(super) fn select(argument: &Data, budget: &mut Budget) -> Outcome {
+pub(super) fn select(argument: &Data, budget: &mut Budget) -> CallResult {
     const MUST: &str = "be given an index and a list, or a key and a map";
     let [step, collection] = tuple(argument, MUST)?;
     let collection = match collection.as_str() {
@@ -117,16 +125,16 @@ pub(super) fn select(argument: &Data, budget: &mut Budget) -> Outcome {
             .is_some_and(|index| index.parse::<i128>().is_ok()),
         Data::Map(_) => step.as_str().is_some(),
         Data::Null => true,
-        other => return Err(unfit(other, MUST)),
+        other => return Err(wrong_type(other, MUST)),
     };
     let found = collection
         .select(std::slice::from_ref(step), Steps::OfParameter)
         .cloned();
     fits.then(|| found.unwrap_or_else(|| Data::text("")))
-        .ok_or_else(|| unfit(step, MUST))
+        .ok_or_else(|| wrong_type(step, MUST))
 }
 
-pub(super) fn members_to_map(argument: &Data, budget: &mut Budget) -> Outcome {
+pub(super) fn members_to_map(argument: &Data, budget: &mut Budget) -> CallResult {
     const MUST: &str = "be given two names, and a list of strings such as `.member.0.Name=a`";
     let [key_name, value_name, items] = tuple(scanned(argument, budget)?, MUST)?;
     let names = [text(key_name, MUST)?, text(value_name, MUST)?];
@@ -147,5 +155,5 @@ pub(super) fn members_to_map(argument: &Data, budget: &mut Budget) -> Outcome {
         .into_values()
         .filter_map(|[key, value]| key.zip(value));
     let entries = pairs.map(|(key, value)| entry(&key.into(), &Data::text(value), budget));
-    Ok(Data::ordered_map(entries.collect::<Outcome<_>>()?))
+    Ok(Data::ordered_map(entries.collect::<CallResult<_>>()?))
 }

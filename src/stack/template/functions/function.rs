@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::version::Version;
 use crate::stack::template::derived::Derived;
-use crate::stack::template::yaql::Parsed;
+use crate::stack::template::yaql::ExpressionCache;
 use crate::text::worded_enum;
 
 worded_enum! {
@@ -118,12 +118,14 @@ pub(crate) struct Call {
     /// Caches the parsed expression of a `yaql` call. A call decoded from a stored row has no
     /// cache, and parses its expression each time.
     #[serde(skip)]
-    pub(super) parsed: Derived<Option<Parsed>>,
+    pub(super) parsed: Derived<Option<ExpressionCache>>,
 }
 
 impl Call {
     pub(crate) fn new(function: Function, version: Version) -> Self {
-        let parsed = (function == Function::Yaql).then(Parsed::default).into();
+        let parsed = (function == Function::Yaql)
+            .then(ExpressionCache::default)
+            .into();
         Self {
             function,
             version,

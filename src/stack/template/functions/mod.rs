@@ -14,13 +14,13 @@ pub use function::Function;
 
 pub(crate) use arguments::CallFault;
 pub(crate) use function::Call;
-pub(crate) use rendering::same;
-pub(crate) use repeat::Pattern;
+pub(crate) use rendering::loosely_equal;
+pub(crate) use repeat::Substitution;
 pub(crate) use version::Version;
 
 use crate::stack::data::Data;
 use crate::stack::template::footprint::Budget;
-use arguments::{Outcome, Stop};
+use arguments::{CallResult, CallStop};
 
 impl Call {
     /// Calls the function. The result is `Unknown` if the function needs an unknown value. A `yaql`
@@ -33,12 +33,12 @@ impl Call {
     ) -> Result<Data, CallFault> {
         match self.run(argument, most, budget) {
             Ok(value) => Ok(value),
-            Err(Stop::Unknown) => Ok(Data::Unknown),
-            Err(Stop::Fault(fault)) => Err(fault),
+            Err(CallStop::Unknown) => Ok(Data::Unknown),
+            Err(CallStop::Fault(fault)) => Err(fault),
         }
     }
 
-    fn run(&self, argument: &Data, most: usize, budget: &mut Budget) -> Outcome {
+    fn run(&self, argument: &Data, most: usize, budget: &mut Budget) -> CallResult {
         use Function::*;
         let takes_json = self.version >= Version::LIBERTY;
         match self.function {
@@ -66,7 +66,7 @@ impl Call {
                 query::yaql(argument, self.parsed.as_ref(), budget)
             })?,
             // These functions read the request, so binding has already evaluated them.
-            GetFile | ResourceFacade | FnResourceFacade => Err(Stop::Unknown),
+            GetFile | ResourceFacade | FnResourceFacade => Err(CallStop::Unknown),
         }
     }
 }

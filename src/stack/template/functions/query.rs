@@ -1,11 +1,15 @@
 //! The function `yaql`.
 
-use super::arguments::{CallFault, Outcome, Stop, field, map, text, wrong};
+use super::arguments::{CallFault, CallResult, CallStop, field, map, text, wrong};
 use crate::stack::data::Data;
 use crate::stack::template::footprint::Budget;
-use crate::stack::template::yaql::{Failure, Parsed};
+use crate::stack::template::yaql::{ExpressionCache, Failure};
 
-pub(super) fn yaql(argument: &Data, parsed: Option<&Parsed>, budget: &mut Budget) -> Outcome {
+pub(super) fn yaql(
+    argument: &Data,
+    parsed: Option<&ExpressionCache>,
+    budget: &mut Budget,
+) -> CallResult {
     const MUST: &str = "be given a map with the string `expression`, and nothing else but `data`";
     let mut keys = map(argument, MUST)?.written_entries();
     if keys.any(|(key, _)| key != "expression" && key != "data") {
@@ -16,7 +20,7 @@ pub(super) fn yaql(argument: &Data, parsed: Option<&Parsed>, budget: &mut Budget
     let root = Data::map([("data".into(), data)]);
     let result = (parsed.cloned().unwrap_or_default()).evaluate(expression, &root, budget);
     result.map_err(|failure| match failure {
-        Failure::Error(error) => Stop::Fault(CallFault::Yaql(error)),
+        Failure::Error(error) => CallStop::Fault(CallFault::Yaql(error)),
         Failure::Exhausted(exhausted) => exhausted.into(),
     })
 }

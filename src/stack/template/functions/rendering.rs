@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use super::arguments::{Outcome, scanned, unfit};
+use super::arguments::{CallResult, scanned, wrong_type};
 use crate::stack::data::Data;
 use crate::stack::template::footprint::Budget;
 
@@ -13,7 +13,7 @@ pub(super) fn rendered<'a>(
     value: &'a Data,
     takes_json: bool,
     budget: &mut Budget,
-) -> Outcome<Cow<'a, str>> {
+) -> CallResult<Cow<'a, str>> {
     match value.as_text() {
         Some(text) => Ok(text),
         None if *value == Data::Null => Ok("".into()),
@@ -25,15 +25,15 @@ pub(super) fn rendered<'a>(
             json(value, false, &mut text);
             Ok(text.into())
         }
-        None => Err(unfit(
+        None => Err(wrong_type(
             value,
             "be given no list or map to put into text, in this version",
         )),
     }
 }
 
-/// Returns a key for hashing. Two values have the same key exactly when they are the [`same`].
-pub(super) fn identity(value: &Data, budget: &mut Budget) -> Outcome<String> {
+/// Returns a key for hashing. Two values have the same key exactly when they are the [`loosely_equal`].
+pub(super) fn equality_key(value: &Data, budget: &mut Budget) -> CallResult<String> {
     let bytes = scanned(value, budget)?.size().bytes;
     budget.spend(bytes)?;
     let mut text = String::new();
@@ -42,22 +42,22 @@ pub(super) fn identity(value: &Data, budget: &mut Budget) -> Outcome<String> {
 }
 
 /// Equality as functions, conditions and constraints see it: 3 is 3.0, but not "3".
-pub(crate) fn same(a: &Data, b: &Data) -> bool {
+pub(crate) fn loosely_equal(a: &Data, b: &Data) -> bool {
     match (a.plain(), b.plain()) {
         (Data::List(a), Data::List(b)) => {
-            a.len() == b.len() && a.iter().zip(&**b).all(|(a, b)| same(a, b))
+            a.len() == b.len() && a.iter().zip(&**b).all(|(a, b)| loosely_equal(a, b))
         }
         (Data::Map(a), Data::Map(b)) => {
             a.len() == b.len()
                 && a.iter()
                     .zip(&**b)
-                    .all(|(a, b)| a.0 == b.0 && same(&a.1, &b.1))
+                    .all(|(a, b)| a.0 == b.0 && loosely_equal(&a.1, &b.1))
         }
-        (a, b) => a == b || whole(a).is_some_and(|a| Some(a) == whole(b)),
+        (a, b) => a == b || as_integer(a).is_some_and(|a| Some(a) == as_integer(b)),
     }
 }
 
-fn whole(number: &Data) -> Option<i128> {
+fn as_integer(number: &Data) -> Option<i128> {
     match *number {
         Data::Unsigned(number) => Some(number.into()),
         Data::Negative(number) => Some(number.into()),
@@ -66,7 +66,7 @@ fn whole(number: &Data) -> Option<i128> {
     }
 }
 
-fn json(value: &Data, is_identity: bool, out: &mut String) {
+fn json(value: &Data, is_equality_key: bool, out: &mut String) {
     match value.plain() {
         Data::Text(text) => quoted(text, out),
         Data::Bool(flag) => _ = write!(out, "{flag}"),
@@ -74,7 +74,7 @@ fn json(value: &Data, is_identity: bool, out: &mut String) {
             out.push('[');
             for (at, item) in items.iter().enumerate() {
                 out.push_str(if at > 0 { ", " } else { "" });
-                json(item, is_identity, out);
+                json(item, is_equality_key, out);
             }
             out.push(']');
         }
@@ -84,11 +84,11 @@ fn json(value: &Data, is_identity: bool, out: &mut String) {
                 out.push_str(if at > 0 { ", " } else { "" });
                 quoted(key, out);
                 out.push_str(": ");
-                json(item, is_identity, out);
+                json(item, is_equality_key, out);
             }
             out.push('}');
         }
-        scalar => match whole(scalar).filter(|_| is_identity) {
+        scalar => match as_integer(scalar).filter(|_| is_equality_key) {
             Some(number) => _ = write!(out, "{number}"),
             None => out.push_str(scalar.as_text().as_deref().unwrap_or("null")),
         },

@@ -4,14 +4,15 @@ use smol_str::SmolStr;
 
 use super::Version;
 use super::arguments::{
-    CallFault, Outcome, Stop, concatenated, field, held, list, map, text, unfit, wrong,
+    CallFault, CallResult, CallStop, charged_clone, concatenated, field, list, map, text, wrong,
+    wrong_type,
 };
 use super::strings::{Piece, pieces};
 use crate::stack::data::Data;
 use crate::stack::template::footprint::{self, Budget};
 
 /// A value whose variables have been located. Every copy shares the parts that contain no variable.
-pub(crate) struct Pattern<'a>(Part<'a>);
+pub(crate) struct Substitution<'a>(Part<'a>);
 
 enum Part<'a> {
     Fixed(&'a Data),
@@ -20,7 +21,7 @@ enum Part<'a> {
     Map(Vec<(Vec<Piece<'a>>, Part<'a>)>),
 }
 
-impl<'a> Pattern<'a> {
+impl<'a> Substitution<'a> {
     /// Locates a group's index variable in its members' properties. Map keys are not searched.
     pub(crate) fn of_member(
         value: &'a Data,
@@ -30,15 +31,15 @@ impl<'a> Pattern<'a> {
         Part::new(value, &[variable], false, budget)
             .map(Self)
             .or_else(|stop| match stop {
-                Stop::Fault(fault) => Err(fault),
-                Stop::Unknown => Ok(Self(Part::Fixed(&Data::Unknown))),
+                CallStop::Fault(fault) => Err(fault),
+                CallStop::Unknown => Ok(Self(Part::Fixed(&Data::Unknown))),
             })
     }
 
     pub(crate) fn for_member(&self, name: &str, budget: &mut Budget) -> Result<Data, CallFault> {
         self.0.filled(&[name], budget).or_else(|stop| match stop {
-            Stop::Fault(fault) => Err(fault),
-            Stop::Unknown => Ok(Data::Unknown),
+            CallStop::Fault(fault) => Err(fault),
+            CallStop::Unknown => Ok(Data::Unknown),
         })
     }
 }
@@ -49,23 +50,24 @@ impl<'a> Part<'a> {
         variables: &[&str],
         in_keys: bool,
         budget: &mut Budget,
-    ) -> Outcome<Self> {
+    ) -> CallResult<Self> {
         budget.scan(footprint::VALUE)?;
         let find = |text, variables: &[&str], budget: &mut Budget| {
             pieces(text, variables.iter().copied().enumerate(), budget)
         };
-        let is_plain = |pieces: &[Piece<'_>]| pieces.iter().all(|it| matches!(it, Piece::Text(_)));
+        let is_plain =
+            |pieces: &[Piece<'_>]| pieces.iter().all(|piece| matches!(piece, Piece::Text(_)));
         let is_fixed = |part: &Self| matches!(part, Self::Fixed(_));
         let varying = match value.plain() {
             Data::Text(text) => Some(find(text, variables, budget)?)
-                .filter(|it| !is_plain(it))
+                .filter(|pieces| !is_plain(pieces))
                 .map(Self::Text),
             Data::List(items) => {
                 let parts = items
                     .iter()
                     .map(|item| Self::new(item, variables, in_keys, budget));
-                Some(parts.collect::<Outcome<Vec<_>>>()?)
-                    .filter(|it| !it.iter().all(is_fixed))
+                Some(parts.collect::<CallResult<Vec<_>>>()?)
+                    .filter(|parts| !parts.iter().all(is_fixed))
                     .map(Self::List)
             }
             Data::Map(_) => {
@@ -73,7 +75,7 @@ impl<'a> Part<'a> {
                     let key = find(key, if in_keys { variables } else { &[] }, budget)?;
                     Ok((key, Self::new(item, variables, in_keys, budget)?))
                 });
-                let parts = parts.collect::<Outcome<Vec<_>>>()?;
+                let parts = parts.collect::<CallResult<Vec<_>>>()?;
                 (!parts
                     .iter()
                     .all(|(key, part)| is_plain(key) && is_fixed(part)))
@@ -84,25 +86,25 @@ impl<'a> Part<'a> {
         Ok(varying.unwrap_or(Self::Fixed(value)))
     }
 
-    fn filled(&self, values: &[&str], budget: &mut Budget) -> Outcome {
+    fn filled(&self, values: &[&str], budget: &mut Budget) -> CallResult {
         let text = |pieces: &[Piece<'_>], budget: &mut Budget| {
             budget.scan(pieces.len() * 16)?;
             let parts = pieces.iter().map(|piece| match piece {
                 Piece::Text(text) => text,
-                Piece::Key(place) => values.get(*place).copied().unwrap_or_default(),
+                Piece::Key(index) => values.get(*index).copied().unwrap_or_default(),
             });
             concatenated(parts, budget)
         };
         match self {
-            Self::Fixed(value) => held(value, budget),
+            Self::Fixed(value) => charged_clone(value, budget),
             Self::Text(pieces) => text(pieces, budget),
             Self::List(parts) => {
                 budget.spend(footprint::VALUE)?;
                 Ok(Data::list(
                     parts
                         .iter()
-                        .map(|it| it.filled(values, budget))
-                        .collect::<Outcome<Vec<_>>>()?,
+                        .map(|part| part.filled(values, budget))
+                        .collect::<CallResult<Vec<_>>>()?,
                 ))
             }
             Self::Map(parts) => {
@@ -113,13 +115,13 @@ impl<'a> Part<'a> {
                         part.filled(values, budget)?,
                     ))
                 });
-                Ok(Data::ordered_map(entries.collect::<Outcome<_>>()?))
+                Ok(Data::ordered_map(entries.collect::<CallResult<_>>()?))
             }
         }
     }
 }
 
-pub(super) fn repeat(argument: &Data, version: Version, budget: &mut Budget) -> Outcome {
+pub(super) fn repeat(argument: &Data, version: Version, budget: &mut Budget) -> CallResult {
     const MUST: &str = "be given `for_each` and `template`";
     const RANGES: &str = "be given a map of variables to lists as `for_each`";
     let (for_each, template) = (
@@ -139,7 +141,7 @@ pub(super) fn repeat(argument: &Data, version: Version, budget: &mut Budget) -> 
         let items = match range.entries() {
             Some(_) if version >= Version::NEWTON => range
                 .written_entries()
-                .map(|it| Data::text(it.0.clone()))
+                .map(|entry| Data::text(entry.0.clone()))
                 .collect(),
             _ if *range == Data::Null => Vec::new(),
             _ => list(range, RANGES)?.to_vec(),
@@ -150,7 +152,7 @@ pub(super) fn repeat(argument: &Data, version: Version, budget: &mut Budget) -> 
         ranges.push(items);
     }
     if variables.is_empty() || variables.contains(&"") {
-        return Err(unfit(for_each, RANGES));
+        return Err(wrong_type(for_each, RANGES));
     }
     if is_in_step && lengths.windows(2).any(|pair| pair.first() != pair.last()) {
         return Err(wrong("be given lists of one length, without permutations"));
@@ -160,7 +162,7 @@ pub(super) fn repeat(argument: &Data, version: Version, budget: &mut Budget) -> 
         false => ranges.iter().map(Vec::len).fold(1, usize::saturating_mul),
     };
     budget.spend(copies.saturating_mul(16 + 8 * ranges.len()))?;
-    let (pattern, has_text) = (
+    let (substitution, has_text) = (
         Part::new(template, &variables, true, budget)?,
         has_text(template),
     );
@@ -181,10 +183,10 @@ pub(super) fn repeat(argument: &Data, version: Version, budget: &mut Budget) -> 
             rest /= range.len();
         }
         values.reverse();
-        pattern.filled(&values, budget)
+        substitution.filled(&values, budget)
     };
     Ok(Data::list(
-        (0..copies).map(copy).collect::<Outcome<Vec<_>>>()?,
+        (0..copies).map(copy).collect::<CallResult<Vec<_>>>()?,
     ))
 }
 

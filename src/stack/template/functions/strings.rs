@@ -5,7 +5,9 @@ use std::cmp::Reverse;
 use sha2::Digest;
 
 use super::Function;
-use super::arguments::{Outcome, concatenated, field, list, map, text, tuple, unfit, wrong};
+use super::arguments::{
+    CallResult, concatenated, field, list, map, text, tuple, wrong, wrong_type,
+};
 use super::rendering::rendered;
 use crate::stack::data::{Data, Steps};
 use crate::stack::template::footprint::{self, Budget};
@@ -24,9 +26,9 @@ pub(super) fn pieces<'a, 'k>(
     whole: &'a str,
     keys: impl Iterator<Item = (usize, &'k str)>,
     budget: &mut Budget,
-) -> Outcome<Vec<Piece<'a>>> {
+) -> CallResult<Vec<Piece<'a>>> {
     let mut pieces = vec![Piece::Text(whole)];
-    for (place, key) in keys {
+    for (index, key) in keys {
         budget.scan(whole.len() / 4 + (pieces.len() + 1) * (32 + key.len()))?;
         if !whole.contains(key) {
             continue;
@@ -39,7 +41,7 @@ pub(super) fn pieces<'a, 'k>(
             for (at, part) in text.split(key).enumerate() {
                 if at > 0 {
                     budget.spend(footprint::VALUE)?;
-                    pieces.push(Piece::Key(place));
+                    pieces.push(Piece::Key(index));
                 }
                 pieces.extend((!part.is_empty()).then_some(Piece::Text(part)));
             }
@@ -53,7 +55,7 @@ pub(super) fn str_replace(
     argument: &Data,
     takes_json: bool,
     budget: &mut Budget,
-) -> Outcome {
+) -> CallResult {
     const MUST: &str = "be given `template` and `params`";
     let (template, params) = (
         field(argument, "template", MUST)?,
@@ -62,7 +64,7 @@ pub(super) fn str_replace(
     replace(function, template, params, takes_json, budget)
 }
 
-pub(super) fn fn_replace(argument: &Data, budget: &mut Budget) -> Outcome {
+pub(super) fn fn_replace(argument: &Data, budget: &mut Budget) -> CallResult {
     let [params, template] = tuple(argument, "be given [params, template]")?;
     replace(Function::FnReplace, template, params, false, budget)
 }
@@ -73,7 +75,7 @@ fn replace(
     params: &Data,
     takes_json: bool,
     budget: &mut Budget,
-) -> Outcome {
+) -> CallResult {
     let params = map(params, "be given a map of params")?
         .entries()
         .unwrap_or_default();
@@ -94,8 +96,8 @@ fn replace(
     ) {
         let mut used: Vec<_> = pieces
             .iter()
-            .filter_map(|it| {
-                if let Piece::Key(at) = it {
+            .filter_map(|piece| {
+                if let Piece::Key(at) = piece {
                     Some(at)
                 } else {
                     None
@@ -120,12 +122,12 @@ fn replace(
     }
     let parts = pieces.iter().map(|piece| match piece {
         Piece::Text(text) => text,
-        Piece::Key(place) => values.get(*place).map_or("", |value| value),
+        Piece::Key(index) => values.get(*index).map_or("", |value| value),
     });
     concatenated(parts, budget)
 }
 
-pub(super) fn join(argument: &Data, takes_several: bool, budget: &mut Budget) -> Outcome {
+pub(super) fn join(argument: &Data, takes_several: bool, budget: &mut Budget) -> CallResult {
     const MUST: &str = "be given a delimiter and a list";
     let (delimiter, lists) = list(argument, MUST)?.split_first().ok_or(wrong(MUST))?;
     if lists.is_empty() || (lists.len() > 1 && !takes_several) {
@@ -135,14 +137,15 @@ pub(super) fn join(argument: &Data, takes_several: bool, budget: &mut Budget) ->
         text(delimiter, "be given a string as its delimiter")?,
         Vec::new(),
     );
-    let is_skipped = |it: &&Data| {
-        **it == Data::Null || (takes_several && it.as_str().is_some_and(|it| it.is_empty()))
+    let is_skipped = |value: &&Data| {
+        **value == Data::Null
+            || (takes_several && value.as_str().is_some_and(|text| text.is_empty()))
     };
     let lists = lists
         .iter()
-        .filter(|it| !is_skipped(it))
-        .map(|it| list(it, MUST));
-    let items = lists.collect::<Outcome<Vec<_>>>()?.into_iter().flatten();
+        .filter(|items| !is_skipped(items))
+        .map(|items| list(items, MUST));
+    let items = lists.collect::<CallResult<Vec<_>>>()?.into_iter().flatten();
     if items
         .clone()
         .any(|item| item.as_str().is_none() && item.as_text().is_some())
@@ -162,7 +165,7 @@ pub(super) fn join(argument: &Data, takes_several: bool, budget: &mut Budget) ->
     )
 }
 
-pub(super) fn split(argument: &Data, takes_index: bool, budget: &mut Budget) -> Outcome {
+pub(super) fn split(argument: &Data, takes_index: bool, budget: &mut Budget) -> CallResult {
     const MUST: &str = "be given a delimiter and a string";
     let (delimiter, whole, index) = match list(argument, MUST)? {
         [delimiter, whole] => (delimiter, whole, None),
@@ -172,24 +175,24 @@ pub(super) fn split(argument: &Data, takes_index: bool, budget: &mut Budget) -> 
     if *whole == Data::Null && takes_index {
         return Ok(Data::Null);
     }
-    let delimiter = Some(text(delimiter, MUST)?).filter(|it| !it.is_empty());
+    let delimiter = Some(text(delimiter, MUST)?).filter(|text| !text.is_empty());
     let delimiter = delimiter.ok_or(wrong("be given a delimiter that is not empty"))?;
     let piece = |piece| concatenated(std::iter::once(piece), budget);
     let all = Data::list(
         text(whole, MUST)?
             .split(delimiter.as_str())
             .map(piece)
-            .collect::<Outcome<Vec<_>>>()?,
+            .collect::<CallResult<Vec<_>>>()?,
     );
     index.map_or(Ok(all.clone()), |index| {
         let found = all
             .select(std::slice::from_ref(index), Steps::OfParameter)
             .cloned();
-        found.ok_or_else(|| unfit(index, "be given the index of one of the pieces"))
+        found.ok_or_else(|| wrong_type(index, "be given the index of one of the pieces"))
     })
 }
 
-pub(super) fn digest(argument: &Data, budget: &mut Budget) -> Outcome {
+pub(super) fn digest(argument: &Data, budget: &mut Budget) -> CallResult {
     const MUST: &str = "be given an algorithm and a string";
     fn hex<D: Digest>(text: &str) -> String {
         D::digest(text)

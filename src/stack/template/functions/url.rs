@@ -2,7 +2,7 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::arguments::{Outcome, concatenated, map, scanned, text, unfit, wrong};
+use super::arguments::{CallResult, concatenated, map, scanned, text, wrong, wrong_type};
 use super::rendering::rendered;
 use crate::stack::data::Data;
 use crate::stack::template::footprint::Budget;
@@ -23,7 +23,7 @@ const KEYS: [&str; 8] = [
 const WITH_AUTHORITY: &str = "file ftp git git+ssh gopher http https imap itms-services mms nfs nntp prospero \
     rsync rtsp rtsps rtspu sftp shttp snews svn svn+ssh telnet wais ws wss";
 
-pub(super) fn make_url(argument: &Data, budget: &mut Budget) -> Outcome {
+pub(super) fn make_url(argument: &Data, budget: &mut Budget) -> CallResult {
     const MUST: &str =
         "be given a map of scheme, username, password, host, port, path, query and fragment";
     if map(argument, MUST)?
@@ -35,17 +35,17 @@ pub(super) fn make_url(argument: &Data, budget: &mut Budget) -> Outcome {
     let port = argument.get("port").map(|port| {
         let number = port
             .as_text()
-            .and_then(|it| it.trim().parse::<u16>().ok())
-            .filter(|it| *it > 0);
-        number.ok_or_else(|| unfit(port, "be given a port from 1 to 65535"))
+            .and_then(|text| text.trim().parse::<u16>().ok())
+            .filter(|number| *number > 0);
+        number.ok_or_else(|| wrong_type(port, "be given a port from 1 to 65535"))
     });
     let port = port.transpose()?;
     // Percent-encoding makes a text at most three times longer.
     let bytes = scanned(argument, budget)?.size().bytes;
     budget.spend(bytes.saturating_mul(3))?;
     let part = |key| {
-        argument.get(key).map_or(Ok(""), |it| {
-            text(it, "be given strings as its parts").map(|it| it.as_str())
+        argument.get(key).map_or(Ok(""), |value| {
+            text(value, "be given strings as its parts").map(|text| text.as_str())
         })
     };
     let encoded = |key, set| part(key).map(|text| utf8_percent_encode(text, set).to_string());
@@ -65,7 +65,7 @@ pub(super) fn make_url(argument: &Data, budget: &mut Budget) -> Outcome {
     let host = part("host")?;
     let host = host
         .strip_prefix('[')
-        .and_then(|it| it.strip_suffix(']'))
+        .and_then(|inner| inner.strip_suffix(']'))
         .unwrap_or(host);
     let host = utf8_percent_encode(host, IN_HOST).to_string();
     let authority = [
@@ -80,7 +80,7 @@ pub(super) fn make_url(argument: &Data, budget: &mut Budget) -> Outcome {
     .concat();
     let path = encoded("path", IN_PATH)?;
     let has_slashes = !authority.is_empty()
-        || WITH_AUTHORITY.split(' ').any(|it| it == scheme)
+        || WITH_AUTHORITY.split(' ').any(|known| known == scheme)
         || path.starts_with("//");
     let parts = [
         scheme,
@@ -97,14 +97,14 @@ pub(super) fn make_url(argument: &Data, budget: &mut Budget) -> Outcome {
             "?",
             argument
                 .get("query")
-                .map_or(Ok(String::new()), |it| query(it, budget))?,
+                .map_or(Ok(String::new()), |fields| query(fields, budget))?,
         ),
         &after("#", encoded("fragment", IN_PATH)?),
     ];
     concatenated(parts.into_iter(), budget)
 }
 
-fn query(fields: &Data, budget: &mut Budget) -> Outcome<String> {
+fn query(fields: &Data, budget: &mut Budget) -> CallResult<String> {
     let encoded = |text: &str| {
         utf8_percent_encode(text, IN_PATH)
             .to_string()
@@ -119,5 +119,5 @@ fn query(fields: &Data, budget: &mut Budget) -> Outcome<String> {
                 encoded(&rendered(value, true, budget)?)
             ))
         });
-    Ok(pairs.collect::<Outcome<Vec<_>>>()?.join("&"))
+    Ok(pairs.collect::<CallResult<Vec<_>>>()?.join("&"))
 }

@@ -2,7 +2,7 @@
 
 use serde::de::{self, Deserializer};
 
-use super::repeats::{self, Loss};
+use super::repeats::{self, HarmfulRepeat};
 use crate::stack::StackLimits;
 use crate::stack::data::MAX_DEPTH;
 use crate::stack::template::footprint;
@@ -29,7 +29,7 @@ impl TemplateDocument {
         let mut reading = reading(*bytes_left).listing_repeats();
         let root = read_text(text, &mut reading, limits, bytes_left)?;
         Self::new(root, reading)
-            .map_err(|loss| unreadable(loss.place.unwrap_or(Place::START), loss.reason))
+            .map_err(|repeat| unreadable(repeat.place.unwrap_or(Place::START), repeat.reason))
     }
 
     pub(super) fn from_serde<'de, D: Deserializer<'de>>(
@@ -38,10 +38,10 @@ impl TemplateDocument {
     ) -> Result<Self, D::Error> {
         let mut reading = reading(limits.template_bytes).listing_repeats();
         let root = read_serde(from, &mut reading, limits)?;
-        Self::new(root, reading).map_err(|loss| de::Error::custom(loss.reason))
+        Self::new(root, reading).map_err(|repeat| de::Error::custom(repeat.reason))
     }
 
-    fn new(root: Node, reading: Reading) -> Result<Self, Loss> {
+    fn new(root: Node, reading: Reading) -> Result<Self, HarmfulRepeat> {
         let warnings = repeats::warnings(&reading.repeats.into_vec())?;
         Ok(Self { root, warnings })
     }

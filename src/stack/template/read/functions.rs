@@ -30,7 +30,7 @@ pub(crate) struct Dialect {
 
 /// The context of an expression, which decides which functions it may use.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Place {
+pub(crate) enum ExprContext {
     Value,
     Argument,
     Condition,
@@ -52,63 +52,63 @@ impl Dialect {
     }
 
     pub(crate) fn expr(&self, node: &Node) -> Expr {
-        Expr::new(self.read(node, Place::Value))
+        Expr::new(self.read(node, ExprContext::Value))
     }
 
     /// Reads properties, metadata or an update policy. The order of their top-level keys is
     /// discarded.
     pub(crate) fn section(&self, node: &Node) -> Expr {
-        Expr::new(match self.read(node, Place::Value) {
+        Expr::new(match self.read(node, ExprContext::Value) {
             ExprNode::Ordered(entries) => ExprNode::Map(entries.into_iter().collect()),
             other => other,
         })
     }
 
     pub(crate) fn condition(&self, node: &Node) -> Condition {
-        Condition(Expr::new(self.test(node)))
+        Condition(Expr::new(self.read_condition(node)))
     }
 
     /// Whether a map with this one key is read as a call.
-    pub(crate) fn is_function(&self, name: &str, place: Place) -> bool {
-        self.call(name, &Node::Null, place).is_some()
+    pub(crate) fn is_function(&self, name: &str, context: ExprContext) -> bool {
+        self.call(name, &Node::Null, context).is_some()
     }
 
-    fn read(&self, node: &Node, place: Place) -> ExprNode {
+    fn read(&self, node: &Node, context: ExprContext) -> ExprNode {
         match node {
             Node::List(items) => {
-                ExprNode::List(items.iter().map(|it| self.read(it, place)).collect())
+                ExprNode::List(items.iter().map(|item| self.read(item, context)).collect())
             }
             Node::Map(entries) => {
                 if let [(name, argument)] = &entries[..]
-                    && let Some(call) = self.call(name, argument, place)
+                    && let Some(call) = self.call(name, argument, context)
                 {
                     return call;
                 }
                 ExprNode::map(
                     entries
                         .iter()
-                        .map(|(key, it)| (key.to_string(), self.read(it, place)))
+                        .map(|(key, item)| (key.to_string(), self.read(item, context)))
                         .collect(),
                 )
             }
-            scalar => match (scalar.to_json(), place) {
+            scalar => match (scalar.to_json(), context) {
                 (Some(value), _) => ExprNode::Data(value),
                 // JSON cannot express a non-finite number, but a function can use it as text.
-                (None, Place::Argument) => ExprNode::Data(scalar.text().as_deref().into()),
+                (None, ExprContext::Argument) => ExprNode::Data(scalar.text().as_deref().into()),
                 (None, _) => NOT_FINITE.into(),
             },
         }
     }
 
-    fn call(&self, name: &str, argument: &Node, place: Place) -> Option<ExprNode> {
-        let read = |node| self.read(node, place);
+    fn call(&self, name: &str, argument: &Node, context: ExprContext) -> Option<ExprNode> {
+        let read = |node| self.read(node, context);
         Some(match name {
-            PLAIN_MAP => self.plain_map(argument, place),
+            PLAIN_MAP => self.plain_map(argument, context),
             "get_param" => ExprNode::Parameter(match argument {
                 Node::List(items) => items.iter().map(read).collect(),
                 name => vec![read(name)],
             }),
-            _ if place == Place::Condition => return self.condition_call(name, argument),
+            _ if context == ExprContext::Condition => return self.condition_call(name, argument),
             "get_resource" => ExprNode::Resource(Box::new(read(argument))),
             "get_attr" => match list(argument, 1..) {
                 Some(items) => ExprNode::Attribute(items.map(read).collect()),
@@ -117,7 +117,7 @@ impl Dialect {
             "if" if !self.has_if => return None,
             "if" | "orchstate::if" => match list(argument, 2..=3) {
                 Some(mut items) => {
-                    let condition = items.next().map(|it| self.test(it));
+                    let condition = items.next().map(|item| self.read_condition(item));
                     ExprNode::If(condition.into_iter().chain(items.map(read)).collect())
                 }
                 None => malformed("`if`", "given [condition, if true, if false]").into(),
@@ -135,7 +135,7 @@ impl Dialect {
 
     fn function(&self, name: &str, argument: &Node) -> Option<ExprNode> {
         let (argument, version) = (
-            || Box::new(self.read(argument, Place::Argument)),
+            || Box::new(self.read(argument, ExprContext::Argument)),
             self.version,
         );
         if let Some(name) = name.strip_prefix(ANY_VERSION) {
@@ -155,10 +155,10 @@ impl Dialect {
     }
 
     /// Reads a node where a condition is expected, so a string is the name of a condition.
-    fn test(&self, node: &Node) -> ExprNode {
+    fn read_condition(&self, node: &Node) -> ExprNode {
         match node {
             Node::Text(name) => ExprNode::Named(name.to_string()),
-            node => self.read(node, Place::Condition),
+            node => self.read(node, ExprContext::Condition),
         }
     }
 
@@ -166,14 +166,20 @@ impl Dialect {
         let two = || {
             Some(
                 list(argument, 2..=2)?
-                    .map(|it| self.read(it, Place::Condition))
+                    .map(|item| self.read(item, ExprContext::Condition))
                     .collect(),
             )
         };
-        let several = || Some(list(argument, 2..)?.map(|it| self.test(it)).collect());
+        let several = || {
+            Some(
+                list(argument, 2..)?
+                    .map(|item| self.read_condition(item))
+                    .collect(),
+            )
+        };
         let (values, conditions) = ("given two values", "given two or more conditions");
         let node = match name {
-            "not" => Ok(ExprNode::Not(Box::new(self.test(argument)))),
+            "not" => Ok(ExprNode::Not(Box::new(self.read_condition(argument)))),
             "equals" => (two().map(ExprNode::Equals)).ok_or(malformed("`equals`", values)),
             "contains" => (two().map(ExprNode::Contains)).ok_or(malformed("`contains`", values)),
             "and" => (several().map(ExprNode::All)).ok_or(malformed("`and`", conditions)),
@@ -198,13 +204,13 @@ impl Dialect {
     fn query(&self, argument: &Node, version: Version) -> ExprNode {
         ExprNode::Call(
             Call::new(Function::Yaql, version),
-            Box::new(self.read(argument, Place::Condition)),
+            Box::new(self.read(argument, ExprContext::Condition)),
         )
     }
 
-    fn plain_map(&self, pairs: &Node, place: Place) -> ExprNode {
+    fn plain_map(&self, pairs: &Node, context: ExprContext) -> ExprNode {
         let entry = |pair: &Node| match pair.items()? {
-            [Node::Text(key), value] => Some((key.to_string(), self.read(value, place))),
+            [Node::Text(key), value] => Some((key.to_string(), self.read(value, context))),
             _ => None,
         };
         let entries = list(pairs, ..).and_then(|pairs| pairs.map(entry).collect());

@@ -14,7 +14,7 @@ use crate::stack::StackLimits;
 use crate::stack::data::MAX_DEPTH;
 use crate::stack::template::error::malformed;
 use crate::stack::template::functions::Version;
-use crate::stack::template::value::within;
+use crate::stack::template::value::limit_depth;
 use crate::stack::template::{
     OutputSpec, ResourceSpec, Template, TemplateError, TemplateFault, TemplateSite,
 };
@@ -60,10 +60,10 @@ impl TryFrom<Value> for Template {
     type Error = TemplateError;
 
     fn try_from(document: Value) -> Result<Self, TemplateError> {
-        let node = within(document, MAX_DOCUMENT_DEPTH)
+        let node = limit_depth(document, MAX_DOCUMENT_DEPTH)
             .as_ref()
             .map(Node::from);
-        let root = node.ok_or_else(|| whole(TemplateFault::TooDeep { limit: MAX_DEPTH }))?;
+        let root = node.ok_or_else(|| at_template(TemplateFault::TooDeep { limit: MAX_DEPTH }))?;
         Self::read(TemplateDocument {
             root,
             warnings: Vec::new(),
@@ -111,13 +111,13 @@ impl Template {
         limits: StackLimits,
         bytes_left: &mut usize,
     ) -> Result<Self, TemplateError> {
-        Self::read(TemplateDocument::from_text(text, limits, bytes_left).map_err(whole)?)
+        Self::read(TemplateDocument::from_text(text, limits, bytes_left).map_err(at_template)?)
     }
 
     fn read(document: TemplateDocument) -> Result<Self, TemplateError> {
-        let (version, sections) = open(&document.root).map_err(whole)?;
+        let (version, sections) = version_and_sections(&document.root).map_err(at_template)?;
 
-        let section = |key| sections.map(key).map_err(whole);
+        let section = |key| sections.map(key).map_err(at_template);
         let (parameters, conditions) = (section("parameters")?, section("conditions")?);
         let (resources, outputs) = (section("resources")?, section("outputs")?);
         let dialect = Dialect::new(
@@ -128,26 +128,26 @@ impl Template {
         Ok(Self {
             version,
             description: sections.description(),
-            parameters: each(parameters, TemplateSite::Parameter, parameter)?,
-            conditions: each(conditions, TemplateSite::Condition, |node| match node {
+            parameters: read_section(parameters, TemplateSite::Parameter, parameter)?,
+            conditions: read_section(conditions, TemplateSite::Condition, |node| match node {
                 Node::Text(_) => Err(malformed("its definition", "a boolean or a function")),
                 node => Ok(dialect.condition(node)),
             })?,
-            resources: each(resources, TemplateSite::Resource, |node| {
+            resources: read_section(resources, TemplateSite::Resource, |node| {
                 resource(node, &dialect)
             })?,
-            outputs: each(outputs, TemplateSite::Output, |node| output(node, &dialect))?,
+            outputs: read_section(outputs, TemplateSite::Output, |node| output(node, &dialect))?,
             warnings: document.warnings.into(),
         })
     }
 }
 
-fn whole(fault: TemplateFault) -> TemplateError {
+fn at_template(fault: TemplateFault) -> TemplateError {
     fault.at(TemplateSite::Template)
 }
 
 /// Checks that the document is HOT.
-fn open(document: &Node) -> Result<(Version, Fields<'_>), TemplateFault> {
+fn version_and_sections(document: &Node) -> Result<(Version, Fields<'_>), TemplateFault> {
     let Some(version) = document.get(VERSION) else {
         let amazon = [
             "AWSTemplateFormatVersion",
@@ -169,7 +169,7 @@ fn open(document: &Node) -> Result<(Version, Fields<'_>), TemplateFault> {
     Ok((known, Fields::new(document, "it", SECTIONS)?))
 }
 
-fn each<T>(
+fn read_section<T>(
     section: &[(SmolStr, Node)],
     site: fn(String) -> TemplateSite,
     read: impl Fn(&Node) -> Result<T, TemplateFault>,

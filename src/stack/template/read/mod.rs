@@ -8,5 +8,5 @@ mod hot;
 mod parameters;
 mod repeats;
 
-pub(super) use functions::{ANY_VERSION, Dialect, PLAIN_MAP, Place};
+pub(super) use functions::{ANY_VERSION, Dialect, ExprContext, PLAIN_MAP};
 pub(super) use parameters::for_type;

@@ -9,24 +9,24 @@ const MAX_KEY_BYTES: usize = 255;
 
 /// The error for a repeated key whose overridden value may be the only thing that protects an
 /// object from deletion.
-pub(super) struct Loss {
+pub(super) struct HarmfulRepeat {
     pub(super) place: Option<Place>,
     pub(super) reason: String,
 }
 
-pub(super) fn warnings(repeats: &[Repeat]) -> Result<Vec<TemplateWarning>, Loss> {
+pub(super) fn warnings(repeats: &[Repeat]) -> Result<Vec<TemplateWarning>, HarmfulRepeat> {
     let mut warnings = Vec::new();
     for repeat in repeats {
         let mut path = Vec::from_iter(repeat.path().map(|segment| match segment {
             Segment::Key(key) => cut(key, MAX_KEY_BYTES).into(),
             Segment::Index(index) => index.to_string(),
         }));
-        if repeat.changes_value && keeps_objects(&path) {
+        if repeat.changes_value && protects_objects(&path) {
             let reason = format!(
                 "the key {:?} is repeated with another value, which could lose an object",
                 path.join("."),
             );
-            return Err(Loss {
+            return Err(HarmfulRepeat {
                 place: repeat.place,
                 reason,
             });
@@ -48,7 +48,7 @@ pub(super) fn warnings(repeats: &[Repeat]) -> Result<Vec<TemplateWarning>, Loss>
 }
 
 /// Whether the key says which resources there are, or whether a resource's object may be deleted.
-fn keeps_objects(path: &[String]) -> bool {
+fn protects_objects(path: &[String]) -> bool {
     match path {
         [section] | [section, _] => section == "resources",
         [section, _, key, ..] => {

@@ -110,7 +110,11 @@ impl Regex {
     }
 
     /// Whether the pattern matches the whole text, as in Python's `fullmatch`.
-    pub(crate) fn spans(&self, text: &str, budget: &mut Budget) -> Result<bool, RegexFault> {
+    pub(crate) fn is_full_match(
+        &self,
+        text: &str,
+        budget: &mut Budget,
+    ) -> Result<bool, RegexFault> {
         let translation = self.translation(Goal::Span, text, budget)?;
         let price = |limit| translation.cost.of_attempt(limit, text.len());
         translation.run(budget, price, |engine| engine.is_match(text))

@@ -2,7 +2,7 @@
 
 use smol_str::{SmolStr, ToSmolStr};
 
-use super::member::{Mould, field, section};
+use super::member::{MemberSettings, field, section};
 use super::value::known_keys;
 use crate::stack::data::Data;
 use crate::stack::template::TemplateFault;
@@ -68,7 +68,7 @@ impl<'a> Chain<'a> {
         let is_secret = has_secret_types || owner.is_secret(&"resource_properties".into());
         // If a member is itself a group, its properties contain the types of its own members.
         let public_types = is_secret.then_some(u8::from(!has_secret_types));
-        let mould = Mould::new(owner, Data::map([]), is_secret, public_types);
+        let settings = MemberSettings::new(owner, Data::map([]), is_secret, public_types);
         let members = names.iter().map(|name| {
             let index = name.parse::<usize>().ok();
             let written = self
@@ -82,7 +82,7 @@ impl<'a> Chain<'a> {
                 )?;
                 Ok(self.properties.clone())
             };
-            let mut member = mould.member(
+            let mut member = settings.member(
                 name,
                 written.unwrap_or(&Data::Unknown),
                 scope,

@@ -36,7 +36,7 @@ impl Files {
             Vec::from_iter(uses.flat_map(|(names, is_template)| {
                 names
                     .into_iter()
-                    .map(move |it| (relative_to(holder, it), is_template))
+                    .map(move |name| (relative_to(holder, name), is_template))
             }))
         };
         let mut left = root.map(|root| named("", root)).unwrap_or_default();
@@ -44,7 +44,7 @@ impl Files {
             environments
                 .iter()
                 .flat_map(Environment::files)
-                .map(|it| (relative_to("", it), true)),
+                .map(|name| (relative_to("", name), true)),
         );
         let (mut asked, mut followed) = (BTreeSet::new(), BTreeSet::new());
         while let Some((name, is_template)) = left.pop() {
@@ -63,7 +63,7 @@ impl Files {
                 Some(File::Text(text)) => {
                     let template =
                         Template::from_text(text, limits, &mut { limits.template_bytes });
-                    left.extend(template.iter().flat_map(|it| named(&name, it)));
+                    left.extend(template.iter().flat_map(|template| named(&name, template)));
                 }
                 None => {}
             }
@@ -78,7 +78,7 @@ impl Files {
                 File::Text(text) => Ok(text.clone()),
                 File::Template(template) => template
                     .to_hot()
-                    .map(|it| serde_json::to_string(&it).unwrap_or_default().into()),
+                    .map(|document| serde_json::to_string(&document).unwrap_or_default().into()),
             };
             let text = text.and_then(|text: SmolStr| {
                 Ok(budget

@@ -130,9 +130,9 @@ pub(crate) fn owners_and_values<'d>(
         definitions.filter(|definition| !matches!(definition.kind, Kind::Host | Kind::None));
     let mut served = Vec::from_iter(served);
     served.sort_by(|a, b| a.name.cmp(&b.name));
-    let place = |name: &SmolStr| served.binary_search_by(|other| other.name.cmp(name)).ok();
-    let places = |definition: &&Definition| definition.requires.iter().filter_map(place).collect();
-    let order = post_order(&Vec::from_iter(served.iter().map(places)));
+    let index = |name: &SmolStr| served.binary_search_by(|other| other.name.cmp(name)).ok();
+    let indexes = |definition: &&Definition| definition.requires.iter().filter_map(index).collect();
+    let order = post_order(&Vec::from_iter(served.iter().map(indexes)));
     order
         .into_iter()
         .filter_map(|at| served.get(at).copied())

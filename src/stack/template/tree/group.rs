@@ -6,7 +6,7 @@ use std::time::Duration;
 use smol_str::{SmolStr, ToSmolStr};
 
 use super::chain::Chain;
-use super::member::{Mould, field, section};
+use super::member::{MemberSettings, field, section};
 use super::value::known_keys;
 use crate::stack::data::Data;
 use crate::stack::template::declare::number;
@@ -14,7 +14,7 @@ use crate::stack::template::error::malformed;
 
 use crate::stack::template::eval::{Definition, Inputs, Kind, Owner, Scope};
 use crate::stack::template::footprint::Budget;
-use crate::stack::template::functions::{CallFault, Pattern};
+use crate::stack::template::functions::{CallFault, Substitution};
 use crate::stack::template::{ResolveError, TemplateFault};
 
 /// A group's parsed properties. `count`, `index_var` and `removals` are `None` if they are not
@@ -22,7 +22,7 @@ use crate::stack::template::{ResolveError, TemplateFault};
 pub(crate) struct Group<'a> {
     pub(crate) count: Option<usize>,
     pub(crate) index_var: Option<SmolStr>,
-    recipe: Recipe<'a>,
+    source: MemberSource<'a>,
     /// The names and ids of the members to remove, as they are listed.
     pub(crate) removals: Option<Vec<SmolStr>>,
     /// Whether `removals` replaces the earlier removals instead of adding to them.
@@ -33,7 +33,7 @@ pub(crate) struct Group<'a> {
 }
 
 /// The source of the members' definitions.
-enum Recipe<'a> {
+enum MemberSource<'a> {
     /// A group's `resource_def`.
     Copies(&'a Data),
     Chain(Chain<'a>),
@@ -53,7 +53,7 @@ impl<'a> Group<'a> {
             return Ok(Self {
                 count: chain.count(),
                 removals: Some(Vec::new()),
-                ..Self::of_recipe(Recipe::Chain(chain), Some(SmolStr::default()))
+                ..Self::from_source(MemberSource::Chain(chain), Some(SmolStr::default()))
             });
         }
         let (properties, policy) = (inputs.properties.data(), inputs.traits.update_policy.data());
@@ -77,12 +77,12 @@ impl<'a> Group<'a> {
             key: "resource_def",
         })?;
         known_keys(member, "resource_def", &["type", "properties", "metadata"])?;
-        let count = whole(properties, "count", 1)?;
+        let count = whole_number(properties, "count", 1)?;
         let index_var = index_var(properties)?;
         let mode = field(properties, "removal_policies_mode");
         let resets_removals = match mode
-            .filter(|it| it.is_known())
-            .map(|it| it.as_str().map(SmolStr::as_str))
+            .filter(|mode| mode.is_known())
+            .map(|mode| mode.as_str().map(SmolStr::as_str))
         {
             None | Some(Some("append")) => false,
             Some(Some("update")) => true,
@@ -93,17 +93,17 @@ impl<'a> Group<'a> {
                 return Ok(None);
             };
             known_keys(policy, key, known)?;
-            let most = whole(policy, "max_batch_size", 1)?.unwrap_or(1);
+            let most = whole_number(policy, "max_batch_size", 1)?.unwrap_or(1);
             let spare = count
                 .unwrap_or(0)
-                .saturating_sub(whole(policy, "min_in_service", 0)?.unwrap_or(0));
+                .saturating_sub(whole_number(policy, "min_in_service", 0)?.unwrap_or(0));
             let (size, pause) = (most.min(spare).max(1), pause(policy)?);
             Ok::<_, TemplateFault>(Some(Pace { size, pause }))
         };
         Ok(Self {
             count,
             index_var,
-            recipe: Recipe::Copies(member),
+            source: MemberSource::Copies(member),
             removals: removals(properties)?.filter(|_| mode.is_none_or(Data::is_known)),
             resets_removals,
             create_pace: pace("batch_create", &["max_batch_size", "pause_time"])?,
@@ -122,17 +122,17 @@ impl<'a> Group<'a> {
         }
         let properties = inputs.properties.data();
         let member = field(properties, "resource_def")?;
-        Some(Self::of_recipe(
-            Recipe::Copies(member),
+        Some(Self::from_source(
+            MemberSource::Copies(member),
             index_var(properties).ok()?,
         ))
     }
 
-    fn of_recipe(recipe: Recipe<'a>, index_var: Option<SmolStr>) -> Self {
+    fn from_source(source: MemberSource<'a>, index_var: Option<SmolStr>) -> Self {
         Self {
             count: None,
             index_var,
-            recipe,
+            source,
             removals: None,
             resets_removals: false,
             create_pace: None,
@@ -169,9 +169,9 @@ impl<'a> Group<'a> {
         scope: &Scope<'_>,
         budget: &mut Budget,
     ) -> Result<Vec<Definition>, TemplateFault> {
-        let mut members = match &self.recipe {
-            Recipe::Copies(member) => self.copies(member, names, owner, scope, budget),
-            Recipe::Chain(chain) => chain.members(names, owner, scope, budget),
+        let mut members = match &self.source {
+            MemberSource::Copies(member) => self.copies(member, names, owner, scope, budget),
+            MemberSource::Chain(chain) => chain.members(names, owner, scope, budget),
         }?;
         members.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Ok(members)
@@ -202,7 +202,7 @@ impl<'a> Group<'a> {
             ),
             _ => Data::Unknown,
         };
-        let pattern = Pattern::of_member(
+        let substitution = Substitution::of_member(
             &properties,
             self.index_var.as_deref().unwrap_or("%index%"),
             budget,
@@ -210,23 +210,27 @@ impl<'a> Group<'a> {
         let is_secret = owner.is_secret(&"resource_def".into());
         let public_types =
             (owner.definition.nesting.as_ref()).and_then(|nesting| nesting.public_types);
-        let mould = Mould::new(
+        let settings = MemberSettings::new(
             owner,
             metadata,
             is_secret,
             public_types.filter(|_| is_secret),
         );
         let members = names.iter().map(|name| {
-            mould.member(name, written, scope, budget, |budget| {
-                Ok(pattern.for_member(name, budget)?)
+            settings.member(name, written, scope, budget, |budget| {
+                Ok(substitution.for_member(name, budget)?)
             })
         });
         members.collect()
     }
 }
 
-fn whole(map: &Data, key: &'static str, default: usize) -> Result<Option<usize>, TemplateFault> {
-    match field(map, key).map(|it| (it, number(it))) {
+fn whole_number(
+    map: &Data,
+    key: &'static str,
+    default: usize,
+) -> Result<Option<usize>, TemplateFault> {
+    match field(map, key).map(|value| (value, number(value))) {
         None => Ok(Some(default)),
         Some((Data::Unknown, _)) => Ok(None),
         Some((_, Some(Data::Unsigned(number)))) => {

@@ -42,7 +42,7 @@ impl Layers {
                         .or(environment.strategies.get("default"))
                         .map_or(Merge::Overwrite, |strategy| *strategy);
                     strategies.insert(name, strategy);
-                    let strategy = Some(strategy).filter(|it| *it != Merge::Overwrite);
+                    let strategy = Some(strategy).filter(|strategy| *strategy != Merge::Overwrite);
                     let merging = all
                         .get(name)
                         .zip(strategy)
@@ -137,7 +137,7 @@ fn merged(earlier: &Node, later: &Node, kind: ParameterType, strategy: Merge) ->
 
 fn merged_maps(earlier: &Node, later: &Node, strategy: Merge) -> Node {
     let mut entries = earlier.entries().unwrap_or_default().to_vec();
-    let places: BTreeMap<_, _> = entries
+    let indexes: BTreeMap<_, _> = entries
         .iter()
         .map(|(key, _)| key.clone())
         .zip(0..)
@@ -148,7 +148,7 @@ fn merged_maps(earlier: &Node, later: &Node, strategy: Merge) -> Node {
         .iter()
         .filter(|(_, new)| !new.is_null())
     {
-        let Some((_, old)) = places.get(key).and_then(|at: &usize| entries.get_mut(*at)) else {
+        let Some((_, old)) = indexes.get(key).and_then(|at: &usize| entries.get_mut(*at)) else {
             entries.push((key.clone(), new.clone()));
             continue;
         };

@@ -25,11 +25,11 @@ pub(crate) struct Library {
     pub(crate) registry: TypeMap,
     pub(crate) project: Data,
     #[serde(skip)]
-    pub(crate) read: Derived<Arc<Mutex<Read>>>,
+    pub(crate) read: Derived<Arc<Mutex<ParsedTemplates>>>,
 }
 
 #[derive(Default)]
-pub(crate) struct Read {
+pub(crate) struct ParsedTemplates {
     templates: HashMap<SmolStr, Result<Arc<Template>, TemplateError>>,
     bytes: usize,
 }
@@ -103,7 +103,7 @@ impl Library {
         let text = self.files.data().get(file).and_then(Data::as_str);
         let mut left = limits.template_bytes.saturating_sub(read.bytes);
         let template =
-            Template::from_text(text.map_or("", |it| it), limits, &mut left).map(Arc::new);
+            Template::from_text(text.map_or("", |text| text), limits, &mut left).map(Arc::new);
         if template.is_ok() {
             read.bytes = limits.template_bytes - left;
         }
@@ -171,7 +171,9 @@ impl TypeMap {
                 .get(&current)
                 .filter(|_| !spent.contains(&current));
             let (next, by) = match (
-                own.iter().rev().find_map(|it| it.types.get(&current)),
+                own.iter()
+                    .rev()
+                    .find_map(|registry| registry.types.get(&current)),
                 exact,
             ) {
                 (Some(next), _) => (Some(next.clone()), None),
@@ -217,7 +219,9 @@ impl TypeMap {
         let (mut found, mut names) = (vec![&self.by_resource], path.split('/').peekable());
         while let Some(name) = names.next() {
             let may_match = matches_last || names.peek().is_some();
-            let inner = found.iter().flat_map(|it| it.inside(name, may_match));
+            let inner = found
+                .iter()
+                .flat_map(|registry| registry.entries_for(name, may_match));
             found = inner.collect();
         }
         found

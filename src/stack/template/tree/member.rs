@@ -10,7 +10,7 @@ use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::{AttributesRead, TemplateFault};
 
 /// What all the members of one owner have in common.
-pub(super) struct Mould {
+pub(super) struct MemberSettings {
     metadata: Data,
     /// Whether the members' properties were derived from a hidden value.
     is_secret: bool,
@@ -21,7 +21,7 @@ pub(super) struct Mould {
     attributes_read: AttributesRead,
 }
 
-impl Mould {
+impl MemberSettings {
     pub(super) fn new(
         owner: Owner<'_>,
         metadata: Data,

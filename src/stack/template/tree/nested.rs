@@ -71,8 +71,10 @@ impl Scope<'_> {
             .filter_map(member_in)
         {
             let path = path_in(self.path(), name);
-            let place = bound.definitions.binary_search_by(|it| it.name.cmp(&path));
-            if let Some(member) = place
+            let index = bound
+                .definitions
+                .binary_search_by(|member| member.name.cmp(&path));
+            if let Some(member) = index
                 .ok()
                 .filter(|_| attribute.is_some())
                 .and_then(|at| bound.definitions.get_mut(at))

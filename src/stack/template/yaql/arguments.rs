@@ -9,7 +9,7 @@ use std::rc::Rc;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-use super::fault::{Outcome, fail, mismatch};
+use super::fault::{YaqlResult, fail, mismatch};
 use super::machine::Machine;
 use super::scope::{Bindings, Scope};
 use super::stream::Cursor;
@@ -61,8 +61,8 @@ impl<'a> Arguments<'a> {
         self.positional.len() + 2 * self.pairs.len()
     }
 
-    pub(super) fn receiver(&mut self, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
-        Ok(Value::take(self, "", machine)?.unwrap_or_default())
+    pub(super) fn receiver(&mut self, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
+        Ok(Value::extract(self, "", machine)?.unwrap_or_default())
     }
 
     pub(super) fn rewind(&mut self) {
@@ -74,8 +74,8 @@ impl<'a> Arguments<'a> {
     }
 
     /// Consumes all remaining arguments as variable bindings.
-    pub(super) fn bindings(&mut self, machine: &mut Machine<'a>) -> Outcome<Bindings<'a>> {
-        let Some(positional) = Vec::take(self, "", machine)? else {
+    pub(super) fn bindings(&mut self, machine: &mut Machine<'a>) -> YaqlResult<Bindings<'a>> {
+        let Some(positional) = Vec::extract(self, "", machine)? else {
             return mismatch();
         };
         let named = self
@@ -85,7 +85,7 @@ impl<'a> Arguments<'a> {
                 Some(name) => Ok((name.clone(), value.evaluate(&self.scope, machine)?)),
                 None => fail("the name of an argument must be a bare word"),
             });
-        let named = named.collect::<Outcome<_>>()?;
+        let named = named.collect::<YaqlResult<_>>()?;
         self.pairs_taken = self.pairs.len();
         Ok(Bindings {
             positional: positional.into(),
@@ -100,7 +100,8 @@ impl<'a> Arguments<'a> {
         if let Some(Some(argument)) = self.positional.get_mut(self.positional_taken - 1) {
             return Some((argument, &self.scope));
         }
-        let is_named = |key: &Argument<'_>| key.keyword().is_some_and(|key| names(key, parameter));
+        let is_named =
+            |key: &Argument<'_>| key.keyword().is_some_and(|key| is_name_of(key, parameter));
         let (_, argument) = self.pairs.iter_mut().find(|(key, _)| is_named(key))?;
         self.pairs_taken += 1;
         Some((argument, &self.scope))
@@ -108,7 +109,7 @@ impl<'a> Arguments<'a> {
 }
 
 /// Whether a keyword in yaql's camel case names a parameter in Rust's snake case.
-fn names(keyword: &str, parameter: &str) -> bool {
+fn is_name_of(keyword: &str, parameter: &str) -> bool {
     let mut letters = parameter.chars();
     let spelt = std::iter::from_fn(|| match letters.next()? {
         '_' => letters.next().map(|letter| letter.to_ascii_uppercase()),
@@ -118,7 +119,7 @@ fn names(keyword: &str, parameter: &str) -> bool {
 }
 
 impl<'a> Argument<'a> {
-    fn evaluate(&mut self, scope: &Scope<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+    fn evaluate(&mut self, scope: &Scope<'a>, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
         let value = match self {
             Self::Written(node) => machine.evaluate(node, scope)?,
             Self::Evaluated(value) => return Ok(value.clone()),
@@ -148,7 +149,7 @@ impl<'a> Lambda<'a> {
         Self { body, scope }
     }
 
-    pub(super) fn evaluate(&self, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+    pub(super) fn evaluate(&self, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
         self.evaluate_in(&self.scope, machine)
     }
 
@@ -156,7 +157,7 @@ impl<'a> Lambda<'a> {
         &self,
         scope: &Scope<'a>,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Value<'a>> {
+    ) -> YaqlResult<Value<'a>> {
         match &self.body {
             Argument::Written(node) => machine.evaluate(node, scope),
             Argument::Evaluated(value) => Ok(value.clone()),
@@ -168,14 +169,14 @@ impl<'a> Lambda<'a> {
         &self,
         values: [&Value<'a>; N],
         machine: &mut Machine<'a>,
-    ) -> Outcome<Value<'a>> {
+    ) -> YaqlResult<Value<'a>> {
         let scope = self
             .scope
             .with_positional(values.map(Value::clone), machine)?;
         self.evaluate_in(&scope, machine)
     }
 
-    pub(super) fn holds(&self, item: &Value<'a>, machine: &mut Machine<'a>) -> Outcome<bool> {
+    pub(super) fn holds(&self, item: &Value<'a>, machine: &mut Machine<'a>) -> YaqlResult<bool> {
         Ok(self.call([item], machine)?.is_true())
     }
 
@@ -184,7 +185,7 @@ impl<'a> Lambda<'a> {
         selector: &Option<Self>,
         item: &Value<'a>,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Value<'a>> {
+    ) -> YaqlResult<Value<'a>> {
         (selector.as_ref()).map_or_else(
             || Ok(item.clone()),
             |selector| selector.call([item], machine),
@@ -208,70 +209,74 @@ pub(super) struct Sequence<'a>(pub(super) List<'a>);
 pub(super) struct Set<'a>(pub(super) List<'a>);
 
 /// A parameter that receives the caller's scope, and consumes no argument.
-pub(super) struct Here<'a>(pub(super) Scope<'a>);
+pub(super) struct CallerScope<'a>(pub(super) Scope<'a>);
 
 /// A parameter type that consumes any number of a call's arguments. `None` means that the overload
 /// does not match.
-pub(super) trait Parameter<'a>: Sized {
-    fn take(
+pub(super) trait FromArguments<'a>: Sized {
+    fn extract(
         arguments: &mut Arguments<'a>,
         name: &str,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Option<Self>>;
+    ) -> YaqlResult<Option<Self>>;
 }
 
 /// A parameter type that is converted from exactly one argument.
-pub(super) trait Single<'a>: Sized {
-    fn of(
+pub(super) trait FromArgument<'a>: Sized {
+    fn convert(
         argument: &mut Argument<'a>,
         scope: &Scope<'a>,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Option<Self>>;
+    ) -> YaqlResult<Option<Self>>;
 }
 
-impl<'a, T: Single<'a>> Parameter<'a> for T {
-    fn take(
+impl<'a, T: FromArgument<'a>> FromArguments<'a> for T {
+    fn extract(
         arguments: &mut Arguments<'a>,
         name: &str,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Option<Self>> {
+    ) -> YaqlResult<Option<Self>> {
         (arguments.next(name)).map_or(Ok(None), |(argument, scope)| {
-            T::of(argument, scope, machine)
+            T::convert(argument, scope, machine)
         })
     }
 }
 
 /// Null counts as an omitted argument, unless `T` accepts null.
-impl<'a, T: Single<'a>> Parameter<'a> for Option<T> {
-    fn take(
+impl<'a, T: FromArgument<'a>> FromArguments<'a> for Option<T> {
+    fn extract(
         arguments: &mut Arguments<'a>,
         name: &str,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Option<Self>> {
+    ) -> YaqlResult<Option<Self>> {
         let Some((argument, scope)) = arguments.next(name) else {
             return Ok(Some(None));
         };
-        let taken = T::of(argument, scope, machine)?;
+        let taken = T::convert(argument, scope, machine)?;
         let fits = taken.is_some() || matches!(argument, Argument::Evaluated(Value::Null));
         Ok(fits.then_some(taken))
     }
 }
 
-impl<'a, T: Single<'a>> Parameter<'a> for Vec<T> {
-    fn take(
+impl<'a, T: FromArgument<'a>> FromArguments<'a> for Vec<T> {
+    fn extract(
         arguments: &mut Arguments<'a>,
         _: &str,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Option<Self>> {
+    ) -> YaqlResult<Option<Self>> {
         let count = (arguments.positional.len()).saturating_sub(arguments.positional_taken);
         (0..count)
-            .map(|_| T::take(arguments, "", machine))
+            .map(|_| T::extract(arguments, "", machine))
             .collect()
     }
 }
 
-impl<'a> Parameter<'a> for Pairs<'a> {
-    fn take(arguments: &mut Arguments<'a>, _: &str, _: &mut Machine<'a>) -> Outcome<Option<Self>> {
+impl<'a> FromArguments<'a> for Pairs<'a> {
+    fn extract(
+        arguments: &mut Arguments<'a>,
+        _: &str,
+        _: &mut Machine<'a>,
+    ) -> YaqlResult<Option<Self>> {
         arguments.pairs_taken = arguments.pairs.len();
         let lambda = |argument| Lambda::new(argument, &arguments.scope);
         let pairs = (arguments.pairs.iter()).map(|(key, value)| (lambda(key), lambda(value)));
@@ -279,39 +284,43 @@ impl<'a> Parameter<'a> for Pairs<'a> {
     }
 }
 
-impl<'a> Parameter<'a> for Bindings<'a> {
-    fn take(
+impl<'a> FromArguments<'a> for Bindings<'a> {
+    fn extract(
         arguments: &mut Arguments<'a>,
         _: &str,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Option<Self>> {
+    ) -> YaqlResult<Option<Self>> {
         arguments.bindings(machine).map(Some)
     }
 }
 
-impl<'a> Parameter<'a> for Here<'a> {
-    fn take(arguments: &mut Arguments<'a>, _: &str, _: &mut Machine<'a>) -> Outcome<Option<Self>> {
+impl<'a> FromArguments<'a> for CallerScope<'a> {
+    fn extract(
+        arguments: &mut Arguments<'a>,
+        _: &str,
+        _: &mut Machine<'a>,
+    ) -> YaqlResult<Option<Self>> {
         Ok(Some(Self(arguments.scope.clone())))
     }
 }
 
-impl<'a> Single<'a> for Lambda<'a> {
-    fn of(
+impl<'a> FromArgument<'a> for Lambda<'a> {
+    fn convert(
         argument: &mut Argument<'a>,
         scope: &Scope<'a>,
         _: &mut Machine<'a>,
-    ) -> Outcome<Option<Self>> {
+    ) -> YaqlResult<Option<Self>> {
         Ok(Some(Self::new(argument, scope)))
     }
 }
 
 /// A text argument is charged by its length, which covers any work that is linear in the arguments.
-impl<'a> Single<'a> for SmolStr {
-    fn of(
+impl<'a> FromArgument<'a> for SmolStr {
+    fn convert(
         argument: &mut Argument<'a>,
         scope: &Scope<'a>,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Option<Self>> {
+    ) -> YaqlResult<Option<Self>> {
         match argument.evaluate(scope, machine)? {
             Value::Text(text) => machine.spend(2 * text.len()).map(|()| Some(text)),
             _ => Ok(None),
@@ -319,11 +328,11 @@ impl<'a> Single<'a> for SmolStr {
     }
 }
 
-macro_rules! singles {
+macro_rules! from_argument {
     ($($type:ty { $($pattern:pat $(if $guard:expr)? => $taken:expr),+ })*) => {$(
-        impl<'a> Single<'a> for $type {
+        impl<'a> FromArgument<'a> for $type {
             #[allow(unreachable_patterns, reason = "one type takes every value")]
-            fn of(argument: &mut Argument<'a>, scope: &Scope<'a>, machine: &mut Machine<'a>) -> Outcome<Option<Self>> {
+            fn convert(argument: &mut Argument<'a>, scope: &Scope<'a>, machine: &mut Machine<'a>) -> YaqlResult<Option<Self>> {
                 Ok(match argument.evaluate(scope, machine)? {
                     $($pattern $(if $guard)? => $taken,)+
                     _ => None,
@@ -333,7 +342,7 @@ macro_rules! singles {
     )*};
 }
 
-singles! {
+from_argument! {
     Value<'a> { value => Some(value) }
     Cursor<'a> { value => value.cursor() }
     Sequence<'a> { value => value.as_sequence().cloned().map(Self) }

@@ -8,13 +8,13 @@ use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use super::fault::Outcome;
+use super::fault::YaqlResult;
 use super::machine::Machine;
 use super::value::{List, Value};
 
 impl Value<'_> {
     /// The integer that the value equals, if there is one.
-    fn whole(&self) -> Option<i128> {
+    fn as_integer(&self) -> Option<i128> {
         match *self {
             Self::Bool(flag) => Some(flag.into()),
             Self::Integer(number) => Some(number),
@@ -32,7 +32,7 @@ impl Value<'_> {
             (Self::Text(left), Self::Text(right)) => Some(left.cmp(right)),
             (Self::Integer(left), Self::Integer(right)) => Some(left.cmp(right)),
             (Self::Float(left), Self::Float(right)) => left.partial_cmp(right),
-            (Self::Integer(left), Self::Float(right)) => match other.whole() {
+            (Self::Integer(left), Self::Float(right)) => match other.as_integer() {
                 Some(right) => Some(left.cmp(&right)),
                 // A float with a fraction is small enough that rounding the integer cannot change
                 // the order.
@@ -71,7 +71,7 @@ impl<'a> Machine<'a> {
         items: &mut [T],
         key: fn(&T) -> &Value<'a>,
         is_descending: bool,
-    ) -> Outcome<()> {
+    ) -> YaqlResult<()> {
         let rounds = items.len().max(1).ilog2() as usize;
         let bytes = items.iter().map(|item| key(item).extent().bytes / 4);
         self.spend(bytes.fold(0, usize::saturating_add).saturating_mul(rounds))?;
@@ -117,7 +117,9 @@ impl PartialEq for Value<'_> {
             (Self::Memo(left), Self::Memo(right)) => left == right,
             (Self::Regex(left), Self::Regex(right)) => Rc::ptr_eq(left, right),
             (Self::Context(left), Self::Context(right)) => left.address() == right.address(),
-            _ => self.whole().is_some_and(|own| other.whole() == Some(own)),
+            _ => self
+                .as_integer()
+                .is_some_and(|own| other.as_integer() == Some(own)),
         }
     }
 }
@@ -126,7 +128,7 @@ impl Eq for Value<'_> {}
 
 impl Hash for Value<'_> {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        match (self, self.whole()) {
+        match (self, self.as_integer()) {
             (_, Some(number)) => (0_u8, number).hash(hasher),
             (Self::Float(number), _) => (1_u8, number.to_bits()).hash(hasher),
             (Self::Text(text), _) => (2_u8, text).hash(hasher),

@@ -62,7 +62,7 @@ impl From<Exhausted> for Failure {
     }
 }
 
-pub(super) type Outcome<T> = Result<T, Fault>;
+pub(super) type YaqlResult<T> = Result<T, Fault>;
 
 /// An error that is propagating out of an evaluation, before it becomes a [`Failure`].
 #[derive(Clone, Copy)]
@@ -82,11 +82,11 @@ pub(super) enum Problem {
     Other(&'static str),
 }
 
-pub(super) fn fail<T>(problem: &'static str) -> Outcome<T> {
+pub(super) fn fail<T>(problem: &'static str) -> YaqlResult<T> {
     Err(Problem::Other(problem).into())
 }
 
-pub(super) fn mismatch<T>() -> Outcome<T> {
+pub(super) fn mismatch<T>() -> YaqlResult<T> {
     Err(Problem::Mismatch.into())
 }
 

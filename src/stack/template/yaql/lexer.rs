@@ -2,7 +2,7 @@
 
 use smol_str::SmolStr;
 
-use super::fault::{Outcome, fail};
+use super::fault::{YaqlResult, fail};
 use super::syntax::Node;
 
 /// A symbol comes before any other that is a prefix of it, so the longest match wins.
@@ -34,14 +34,14 @@ impl<'t> Lexer<'t> {
     }
 
     /// Returns the byte offset of the next token, and the token.
-    pub(super) fn next(&mut self) -> Outcome<(usize, Token)> {
+    pub(super) fn next(&mut self) -> YaqlResult<(usize, Token)> {
         self.rest = self.rest.trim_start_matches([' ', '\t', '\r', '\n']);
         let offset = self.text.len() - self.rest.len();
         let token = self.token().map_err(|fault| fault.at(offset, None))?;
         Ok((offset, token))
     }
 
-    fn token(&mut self) -> Outcome<Token> {
+    fn token(&mut self) -> YaqlResult<Token> {
         let Some(first) = self.rest.chars().next() else {
             return Ok(Token::End);
         };
@@ -60,7 +60,7 @@ impl<'t> Lexer<'t> {
         }
     }
 
-    fn word(&mut self) -> Outcome<Token> {
+    fn word(&mut self) -> YaqlResult<Token> {
         let word = self.take_while(is_in_word);
         if self.eat("(") {
             return Ok(Token::Function(word.into()));
@@ -77,7 +77,7 @@ impl<'t> Lexer<'t> {
         }))
     }
 
-    fn number(&mut self) -> Outcome<Node> {
+    fn number(&mut self) -> YaqlResult<Node> {
         let (start, is_digit) = (self.rest, |character: char| character.is_ascii_digit());
         self.take_while(is_digit);
         let fraction = self.rest.strip_prefix('.');
@@ -97,7 +97,7 @@ impl<'t> Lexer<'t> {
     }
 
     /// Reads a quoted string. Between backticks, only a backtick can be escaped.
-    fn quoted(&mut self, quote: char) -> Outcome<SmolStr> {
+    fn quoted(&mut self, quote: char) -> YaqlResult<SmolStr> {
         let (mut text, mut characters) = (String::new(), self.rest.chars());
         characters.next();
         while let Some(character) = characters.next() {
@@ -152,7 +152,7 @@ fn variable(name: &str) -> Node {
 
 /// Reads a Python escape from the text after its backslash. Returns the character and the remaining
 /// text, or `None` if the text starts no escape.
-pub(super) fn unescape(text: &str) -> Option<Outcome<(char, &str)>> {
+pub(super) fn unescape(text: &str) -> Option<YaqlResult<(char, &str)>> {
     let mut characters = text.chars();
     let (letter, rest) = (characters.next()?, characters.as_str());
     let (radix, (digits, rest)) = match letter {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use smol_str::SmolStr;
 
 use super::arguments::Arguments;
-use super::fault::{Outcome, fail, mismatch};
+use super::fault::{YaqlResult, fail, mismatch};
 use super::library;
 use super::scope::Scope;
 use super::stream::Streams;
@@ -56,7 +56,7 @@ impl<'a> Machine<'a> {
         }
     }
 
-    pub(super) fn evaluate(&mut self, node: &'a Node, scope: &Scope<'a>) -> Outcome<Value<'a>> {
+    pub(super) fn evaluate(&mut self, node: &'a Node, scope: &Scope<'a>) -> YaqlResult<Value<'a>> {
         Ok(match node {
             Node::Null => Value::Null,
             Node::Bool(flag) => Value::Bool(*flag),
@@ -69,7 +69,7 @@ impl<'a> Machine<'a> {
         })
     }
 
-    fn run(&mut self, call: &'a Call, scope: &Scope<'a>) -> Outcome<Value<'a>> {
+    fn run(&mut self, call: &'a Call, scope: &Scope<'a>) -> YaqlResult<Value<'a>> {
         let mut arguments = Arguments::written(call, scope);
         if call.passes_null && arguments.receiver(self)?.is_null() {
             return Ok(Value::Null);
@@ -84,7 +84,7 @@ impl<'a> Machine<'a> {
         name: &str,
         form: Form,
         arguments: &mut Arguments<'a>,
-    ) -> Outcome<Value<'a>> {
+    ) -> YaqlResult<Value<'a>> {
         self.spend(name.len() + (1 + arguments.len()) * cost::CALL)?;
         if self.has_definitions && form == Form::Function {
             self.spend(cost::OBJECT + name.len() * 4)?;
@@ -108,8 +108,8 @@ impl<'a> Machine<'a> {
     pub(super) fn nested<T>(
         &mut self,
         depth: usize,
-        work: impl FnOnce(&mut Self) -> Outcome<T>,
-    ) -> Outcome<T> {
+        work: impl FnOnce(&mut Self) -> YaqlResult<T>,
+    ) -> YaqlResult<T> {
         if self.depth + depth > MAX_DEPTH {
             return fail("its calls or its collections nest too deep");
         }
@@ -119,24 +119,24 @@ impl<'a> Machine<'a> {
         result
     }
 
-    pub(super) fn spend(&mut self, bytes: usize) -> Outcome<()> {
+    pub(super) fn spend(&mut self, bytes: usize) -> YaqlResult<()> {
         Ok(self.budget.spend(bytes)?)
     }
 
     /// Charges for reading a whole value, as hashing does. A set costs more, because comparing it
     /// builds a hash table.
-    pub(super) fn scan(&mut self, value: &Value<'a>) -> Outcome<()> {
+    pub(super) fn scan(&mut self, value: &Value<'a>) -> YaqlResult<()> {
         let in_set = value
             .as_set()
             .map_or(0, |set| set.len().saturating_mul(4 * cost::PULL));
         self.spend(cost::PULL + in_set + value.extent().bytes / 2)
     }
 
-    pub(super) fn scanned(&mut self, value: Value<'a>) -> Outcome<Value<'a>> {
+    pub(super) fn scanned(&mut self, value: Value<'a>) -> YaqlResult<Value<'a>> {
         self.scan(&value).map(|()| value)
     }
 
-    pub(super) fn are_equal(&mut self, left: &Value<'a>, right: &Value<'a>) -> Outcome<bool> {
+    pub(super) fn are_equal(&mut self, left: &Value<'a>, right: &Value<'a>) -> YaqlResult<bool> {
         let bytes = match (left, right) {
             (Value::Text(left), Value::Text(right)) => left.len().min(right.len()) / 16,
             (Value::List(_), Value::List(_)) | (Value::Dict(_), Value::Dict(_)) => {
@@ -148,7 +148,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Compiles a pattern, or returns it from this evaluation's cache.
-    pub(super) fn regex(&mut self, pattern: SmolStr, flags: Flags) -> Outcome<Rc<Regex>> {
+    pub(super) fn regex(&mut self, pattern: SmolStr, flags: Flags) -> YaqlResult<Rc<Regex>> {
         let key = (pattern, flags);
         if let Some(regex) = self.regexes.get(&key) {
             return Ok(Rc::clone(regex));

@@ -37,9 +37,9 @@ use value::Value;
 
 /// Caches the parsed expression of one `yaql` call in a template. Clones share the cache.
 #[derive(Clone, Default)]
-pub(crate) struct Parsed(Arc<OnceLock<Expression>>);
+pub(crate) struct ExpressionCache(Arc<OnceLock<Expression>>);
 
-impl Parsed {
+impl ExpressionCache {
     /// Evaluates `text` with `$` bound to `root`. If any part of `root` is unknown, only the syntax
     /// is checked and the result is unknown.
     pub(crate) fn evaluate(

@@ -4,7 +4,7 @@ use std::mem;
 
 use smol_str::SmolStr;
 
-use super::fault::{Outcome, fail};
+use super::fault::{YaqlResult, fail};
 use super::lexer::{Lexer, Token};
 use super::syntax::{Call, Form, Node};
 use crate::stack::template::footprint::Budget;
@@ -47,7 +47,7 @@ impl Precedence {
     }
 }
 
-pub(super) fn parse(text: &str, budget: &mut Budget) -> Outcome<Node> {
+pub(super) fn parse(text: &str, budget: &mut Budget) -> YaqlResult<Node> {
     budget.spend(text.len())?;
     let mut lexer = Lexer::new(text);
     let (offset, token) = lexer.next()?;
@@ -77,7 +77,7 @@ struct Parser<'t> {
 
 impl Parser<'_> {
     /// Reads an operand and the operators after it that bind tighter than `outer`.
-    fn expression(&mut self, outer: Precedence) -> Outcome<Node> {
+    fn expression(&mut self, outer: Precedence) -> YaqlResult<Node> {
         self.depth += 1;
         check_depth(self.depth)?;
         let mut left = self.operand()?;
@@ -98,7 +98,7 @@ impl Parser<'_> {
         Ok(left)
     }
 
-    fn operand(&mut self) -> Outcome<Node> {
+    fn operand(&mut self) -> YaqlResult<Node> {
         let offset = self.offset;
         let call = |name: &str| Call::new(offset, name, []);
         match self.advance()? {
@@ -119,7 +119,7 @@ impl Parser<'_> {
     }
 
     /// Reads what follows a dot. `call` has the receiver.
-    fn member(&mut self, mut call: Call) -> Outcome<Node> {
+    fn member(&mut self, mut call: Call) -> YaqlResult<Node> {
         (call.passes_null, call.offset) = (call.name == "?.", self.offset);
         match self.advance()? {
             Token::Leaf(key @ Node::Word(_)) => call.named(".").with(key),
@@ -132,7 +132,7 @@ impl Parser<'_> {
     }
 
     /// Reads arguments up to the closing bracket. Pairs come after all the others.
-    fn arguments(&mut self, mut call: Call, closing: &str) -> Outcome<Node> {
+    fn arguments(&mut self, mut call: Call, closing: &str) -> YaqlResult<Node> {
         let mut has_more = !self.is_at(closing);
         while has_more {
             let is_skipped = self.is_at(",");
@@ -150,14 +150,14 @@ impl Parser<'_> {
         call.finish()
     }
 
-    fn close(&mut self, bracket: &str) -> Outcome<()> {
+    fn close(&mut self, bracket: &str) -> YaqlResult<()> {
         match self.eat(bracket)? {
             true => Ok(()),
             false => fail("a closing bracket is expected"),
         }
     }
 
-    fn eat(&mut self, symbol: &str) -> Outcome<bool> {
+    fn eat(&mut self, symbol: &str) -> YaqlResult<bool> {
         match self.is_at(symbol) {
             true => self.advance().map(|_| true),
             false => Ok(false),
@@ -169,7 +169,7 @@ impl Parser<'_> {
     }
 
     /// Consumes and returns the current token.
-    fn advance(&mut self) -> Outcome<Token> {
+    fn advance(&mut self) -> YaqlResult<Token> {
         self.budget.spend(BYTES_FOR_TOKEN)?;
         let (offset, token) = self.lexer.next()?;
         self.offset = offset;
@@ -196,12 +196,12 @@ impl Call {
     }
 
     /// Adds the last operand.
-    fn with(mut self, operand: Node) -> Outcome<Node> {
+    fn with(mut self, operand: Node) -> YaqlResult<Node> {
         self.positional.push(Some(operand));
         self.finish()
     }
 
-    fn finish(mut self) -> Outcome<Node> {
+    fn finish(mut self) -> YaqlResult<Node> {
         let paired = self.pairs.iter().flat_map(|(key, value)| [key, value]);
         let arguments = self.positional.iter().flatten().chain(paired);
         self.depth = 1 + arguments.map(Node::depth).max().unwrap_or(0);
@@ -210,7 +210,7 @@ impl Call {
     }
 }
 
-fn check_depth(depth: usize) -> Outcome<()> {
+fn check_depth(depth: usize) -> YaqlResult<()> {
     match depth <= MAX_DEPTH {
         true => Ok(()),
         false => fail("the expression nests more than 200 deep"),

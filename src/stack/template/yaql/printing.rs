@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use smol_str::{SmolStr, ToSmolStr};
 
-use super::fault::{Outcome, fail};
+use super::fault::{YaqlResult, fail};
 use super::machine::Machine;
 use super::value::{List, Shape, Value};
 use crate::stack::data::Data;
@@ -35,21 +35,21 @@ pub(super) fn scalar_text(value: &Value<'_>) -> Option<SmolStr> {
 
 impl<'a> Machine<'a> {
     /// Converts a value to text as yaql's `str` does.
-    pub(super) fn text(&mut self, value: &Value<'a>) -> Outcome<SmolStr> {
+    pub(super) fn text(&mut self, value: &Value<'a>) -> YaqlResult<SmolStr> {
         scalar_text(value).map_or_else(|| self.python_text(value), Ok)
     }
 
     /// Converts a value to text as Python's `str` does.
-    pub(super) fn python_text(&mut self, value: &Value<'a>) -> Outcome<SmolStr> {
+    pub(super) fn python_text(&mut self, value: &Value<'a>) -> YaqlResult<SmolStr> {
         self.printer(value)?.text(value)
     }
 
     /// Converts a value to text as Python's `repr` does.
-    pub(super) fn representation(&mut self, value: &Value<'a>) -> Outcome<SmolStr> {
+    pub(super) fn representation(&mut self, value: &Value<'a>) -> YaqlResult<SmolStr> {
         self.printer(value)?.representation(value)
     }
 
-    fn printer(&mut self, value: &Value<'a>) -> Outcome<Printer> {
+    fn printer(&mut self, value: &Value<'a>) -> YaqlResult<Printer> {
         self.spend(value.extent().bytes.saturating_mul(BYTES_FOR_PRINTING))?;
         Ok(Printer::new(true))
     }
@@ -67,18 +67,18 @@ impl Printer {
         Self { out, has_tuples }
     }
 
-    fn text(self, value: &Value<'_>) -> Outcome<SmolStr> {
+    fn text(self, value: &Value<'_>) -> YaqlResult<SmolStr> {
         match value {
             Value::Text(text) => Ok(text.clone()),
             _ => self.representation(value),
         }
     }
 
-    fn representation(mut self, value: &Value<'_>) -> Outcome<SmolStr> {
+    fn representation(mut self, value: &Value<'_>) -> YaqlResult<SmolStr> {
         self.print(value).map(|()| self.out.into())
     }
 
-    fn print(&mut self, value: &Value<'_>) -> Outcome<()> {
+    fn print(&mut self, value: &Value<'_>) -> YaqlResult<()> {
         match value {
             Value::Null => self.out.push_str("None"),
             Value::Bool(flag) => self.out.push_str(if *flag { "True" } else { "False" }),
@@ -106,7 +106,7 @@ impl Printer {
         Ok(())
     }
 
-    fn list(&mut self, list: &List<'_>) -> Outcome<()> {
+    fn list(&mut self, list: &List<'_>) -> YaqlResult<()> {
         let (opening, closing) = match (list.shape(), list.len()) {
             (Shape::Set, 0) => ("frozenset(", ")"),
             (Shape::Set, _) => ("frozenset({", "})"),

@@ -2,7 +2,7 @@
 
 use smol_str::SmolStr;
 
-use super::fault::{Outcome, fail};
+use super::fault::{YaqlResult, fail};
 use super::machine::{Machine, cost};
 use super::printing::scalar_text;
 use super::value::{Dict, List, Value};
@@ -10,7 +10,7 @@ use crate::stack::data::Data;
 use crate::stack::template::footprint;
 
 /// Reads the lazy collections in a value to their ends. Sets become lists, and keys become text.
-pub(super) fn to_data<'a>(value: &Value<'a>, machine: &mut Machine<'a>) -> Outcome<Data> {
+pub(super) fn to_data<'a>(value: &Value<'a>, machine: &mut Machine<'a>) -> YaqlResult<Data> {
     machine.spend(footprint::VALUE)?;
     Ok(match value {
         Value::Null => Data::Null,
@@ -30,7 +30,7 @@ pub(super) fn to_data<'a>(value: &Value<'a>, machine: &mut Machine<'a>) -> Outco
         Value::Dict(dict) => machine.nested(cost::CALL_DEPTH, |machine| {
             let entries = (dict.iter())
                 .map(|(key, value)| Ok((key_text(&key, machine)?, to_data(&value, machine)?)));
-            entries.collect::<Outcome<_>>().map(Data::ordered_map)
+            entries.collect::<YaqlResult<_>>().map(Data::ordered_map)
         })?,
         _ => machine.nested(cost::CALL_DEPTH, |machine| {
             let Some(mut cursor) = value.cursor() else {
@@ -45,7 +45,7 @@ pub(super) fn to_data<'a>(value: &Value<'a>, machine: &mut Machine<'a>) -> Outco
     })
 }
 
-fn key_text(key: &Value<'_>, machine: &mut Machine<'_>) -> Outcome<SmolStr> {
+fn key_text(key: &Value<'_>, machine: &mut Machine<'_>) -> YaqlResult<SmolStr> {
     let Some(text) = scalar_text(key) else {
         return fail("its result has a key that is a collection");
     };

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-use super::fault::Outcome;
+use super::fault::YaqlResult;
 use super::machine::{Machine, cost};
 use super::syntax::Node;
 use super::value::{Extent, Value};
@@ -29,7 +29,11 @@ pub(super) struct Bindings<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub(super) fn with(&self, bindings: Bindings<'a>, machine: &mut Machine<'a>) -> Outcome<Self> {
+    pub(super) fn with(
+        &self,
+        bindings: Bindings<'a>,
+        machine: &mut Machine<'a>,
+    ) -> YaqlResult<Self> {
         let named = bindings.named.iter().map(|(_, value)| value);
         let values = bindings.positional.iter().chain(named);
         machine.spend(cost::OBJECT + values.clone().count() * cost::ITEM)?;
@@ -46,7 +50,7 @@ impl<'a> Scope<'a> {
         &self,
         values: impl IntoIterator<Item = Value<'a>>,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Self> {
+    ) -> YaqlResult<Self> {
         let bindings = Bindings {
             positional: values.into_iter().collect(),
             ..Bindings::default()
@@ -59,7 +63,7 @@ impl<'a> Scope<'a> {
         &self,
         variable: &Node,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Value<'a>> {
+    ) -> YaqlResult<Value<'a>> {
         for frame in self.frames() {
             let Bindings {
                 positional, named, ..

@@ -5,7 +5,7 @@
 
 use std::mem;
 
-use super::fault::{Outcome, fail};
+use super::fault::{YaqlResult, fail};
 use super::machine::{Machine, cost};
 use super::value::{List, Value};
 
@@ -16,7 +16,7 @@ pub(super) struct StreamId(usize);
 pub(super) struct MemoId(usize);
 
 /// The next item of a collection, or `None` at its end.
-pub(super) type Next<'a> = Outcome<Option<Value<'a>>>;
+pub(super) type Next<'a> = YaqlResult<Option<Value<'a>>>;
 
 type Source<'a> = Box<dyn FnMut(&mut Machine<'a>) -> Next<'a> + 'a>;
 
@@ -57,7 +57,7 @@ impl<'a> Cursor<'a> {
     pub(super) fn find(
         &mut self,
         machine: &mut Machine<'a>,
-        mut is_wanted: impl FnMut(&Value<'a>, &mut Machine<'a>) -> Outcome<bool>,
+        mut is_wanted: impl FnMut(&Value<'a>, &mut Machine<'a>) -> YaqlResult<bool>,
     ) -> Next<'a> {
         while let Some(item) = self.next(machine)? {
             if is_wanted(&item, machine)? {
@@ -72,7 +72,7 @@ impl<'a> Cursor<'a> {
         &mut self,
         count: usize,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Vec<Value<'a>>> {
+    ) -> YaqlResult<Vec<Value<'a>>> {
         let mut items = Vec::new();
         while items.len() < count
             && let Some(item) = self.next(machine)?
@@ -83,13 +83,13 @@ impl<'a> Cursor<'a> {
         Ok(items)
     }
 
-    pub(super) fn rest(mut self, machine: &mut Machine<'a>) -> Outcome<Vec<Value<'a>>> {
+    pub(super) fn rest(mut self, machine: &mut Machine<'a>) -> YaqlResult<Vec<Value<'a>>> {
         self.take(usize::MAX, machine)
     }
 
     /// Converts the cursor to one whose clones advance independently, memoizing a stream if
     /// necessary.
-    pub(super) fn repeatable(self, machine: &mut Machine<'a>) -> Outcome<Self> {
+    pub(super) fn repeatable(self, machine: &mut Machine<'a>) -> YaqlResult<Self> {
         let Self::Stream(stream) = self else {
             return Ok(self);
         };
@@ -113,14 +113,14 @@ impl<'a> Machine<'a> {
     pub(super) fn stream(
         &mut self,
         source: impl FnMut(&mut Self) -> Next<'a> + 'a,
-    ) -> Outcome<Value<'a>> {
+    ) -> YaqlResult<Value<'a>> {
         self.spend(cost::OBJECT + mem::size_of_val(&source).next_multiple_of(256))?;
         self.streams.streams.push(Stream::Open(Box::new(source)));
         Ok(Value::Stream(StreamId(self.streams.streams.len() - 1)))
     }
 
     /// Makes a lazy collection from items that are already computed.
-    pub(super) fn stream_of(&mut self, items: Vec<Value<'a>>) -> Outcome<Value<'a>> {
+    pub(super) fn stream_of(&mut self, items: Vec<Value<'a>>) -> YaqlResult<Value<'a>> {
         self.spend(items.len() * cost::ITEM)?;
         let mut items = items.into_iter();
         self.stream(move |_| Ok(items.next()))

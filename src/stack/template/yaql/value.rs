@@ -5,7 +5,7 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use smol_str::SmolStr;
 
-use super::fault::{Outcome, fail};
+use super::fault::{YaqlResult, fail};
 use super::machine::{Machine, cost};
 use super::scope::Scope;
 use super::stream::{Cursor, MemoId, StreamId};
@@ -71,7 +71,7 @@ pub(super) struct Extent {
 
 impl Extent {
     /// The extent of a container with these parts. Fails if the container would nest too deep.
-    pub(super) fn around(parts: impl IntoIterator<Item = Self>) -> Outcome<Self> {
+    pub(super) fn around(parts: impl IntoIterator<Item = Self>) -> YaqlResult<Self> {
         let whole = parts.into_iter().fold(Self::flat(0), |whole, part| Self {
             depth: whole.depth.max(part.depth + 1),
             bytes: whole.bytes.saturating_add(part.bytes),
@@ -89,7 +89,7 @@ impl Extent {
 }
 
 impl<'a> Value<'a> {
-    pub(super) fn float(number: f64) -> Outcome<Self> {
+    pub(super) fn float(number: f64) -> YaqlResult<Self> {
         match number.is_finite() {
             true => Ok(Self::Float(number)),
             false => fail("the result is not a finite number"),
@@ -102,17 +102,17 @@ impl<'a> Value<'a> {
         items: Vec<Self>,
         shape: Shape,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Self> {
+    ) -> YaqlResult<Self> {
         machine.spend(cost::OBJECT + items.len() * cost::ITEM)?;
         let extent = Extent::around(items.iter().map(Self::extent))?;
         Ok(Self::List(List::Built(Rc::new((items, shape, extent)))))
     }
 
-    pub(super) fn list(items: impl Into<Vec<Self>>, machine: &mut Machine<'a>) -> Outcome<Self> {
+    pub(super) fn list(items: impl Into<Vec<Self>>, machine: &mut Machine<'a>) -> YaqlResult<Self> {
         Self::collection(items.into(), Shape::Sequence, machine)
     }
 
-    pub(super) fn dict(entries: Entries<'a>, machine: &mut Machine<'a>) -> Outcome<Self> {
+    pub(super) fn dict(entries: Entries<'a>, machine: &mut Machine<'a>) -> YaqlResult<Self> {
         machine.spend(cost::OBJECT + entries.len() * cost::ENTRY)?;
         let parts = entries.iter().flat_map(|(key, value)| [key, value]);
         let extent = Extent::around(parts.map(Self::extent))?;
@@ -240,7 +240,7 @@ impl<'a> Dict<'a> {
     }
 
     /// A copy of the entries, to be changed.
-    pub(super) fn to_entries(&self, machine: &mut Machine<'a>) -> Outcome<Entries<'a>> {
+    pub(super) fn to_entries(&self, machine: &mut Machine<'a>) -> YaqlResult<Entries<'a>> {
         if let Self::Built(dict) = self {
             machine.spend(dict.0.len() * cost::PULL)?;
             return Ok(dict.0.clone());

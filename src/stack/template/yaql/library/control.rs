@@ -2,8 +2,10 @@
 
 use smol_str::SmolStr;
 
-use crate::stack::template::yaql::arguments::{Argument, Arguments, Here, Lambda, Pairs, Sequence};
-use crate::stack::template::yaql::fault::{Outcome, fail, mismatch};
+use crate::stack::template::yaql::arguments::{
+    Argument, Arguments, CallerScope, Lambda, Pairs, Sequence,
+};
+use crate::stack::template::yaql::fault::{YaqlResult, fail, mismatch};
 use crate::stack::template::yaql::machine::{Machine, cost};
 use crate::stack::template::yaql::scope::Bindings;
 use crate::stack::template::yaql::stream::Cursor;
@@ -29,15 +31,15 @@ overloads! { machine;
     Function "examine" (cases) => examine(cases, machine)?;
     Method "switchCase" (case, values) => switch_case(case, values, machine)?;
 
-    Function "let" (here: Here, variables) => Value::Context(here.0.with(variables, machine)?);
-    Function "with" (here: Here, values: Vec<Value>) => Value::Context(here.0.with_positional(values, machine)?);
+    Function "let" (here: CallerScope, variables) => Value::Context(here.0.with(variables, machine)?);
+    Function "with" (here: CallerScope, values: Vec<Value>) => Value::Context(here.0.with_positional(values, machine)?);
     Function "def" (name, func) => define(name, func, machine)?;
     Method "unpack" (here, sequence, names) => unpack(here, sequence, names, machine)?;
     Method "assert" (obj, condition, message) => assert(obj, condition, message, machine)?;
     Function "call" (here, name, args, kwargs, receiver) => call(here, name, args, kwargs, receiver, machine)?;
 }
 
-fn switch<'a>(Pairs(cases): Pairs<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn switch<'a>(Pairs(cases): Pairs<'a>, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     for (condition, value) in cases {
         if condition.evaluate(machine)?.is_true() {
             return value.evaluate(machine);
@@ -46,13 +48,13 @@ fn switch<'a>(Pairs(cases): Pairs<'a>, machine: &mut Machine<'a>) -> Outcome<Val
     Ok(Value::Null)
 }
 
-fn coalesce<'a>(values: Vec<Lambda<'a>>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn coalesce<'a>(values: Vec<Lambda<'a>>, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     let mut values = values.iter().map(|value| value.evaluate(machine));
     (values.find(|value| !matches!(value, Ok(Value::Null)))).unwrap_or(Ok(Value::Null))
 }
 
 /// The index of the first case that holds, or the number of cases.
-fn select_case<'a>(cases: Vec<Lambda<'a>>, machine: &mut Machine<'a>) -> Outcome<usize> {
+fn select_case<'a>(cases: Vec<Lambda<'a>>, machine: &mut Machine<'a>) -> YaqlResult<usize> {
     for (index, case) in cases.iter().enumerate() {
         if case.evaluate(machine)?.is_true() {
             return Ok(index);
@@ -61,7 +63,10 @@ fn select_case<'a>(cases: Vec<Lambda<'a>>, machine: &mut Machine<'a>) -> Outcome
     Ok(cases.len())
 }
 
-fn select_all_cases<'a>(cases: Vec<Lambda<'a>>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn select_all_cases<'a>(
+    cases: Vec<Lambda<'a>>,
+    machine: &mut Machine<'a>,
+) -> YaqlResult<Value<'a>> {
     let mut cases = cases.into_iter().enumerate();
     machine.stream(move |machine| {
         for (index, case) in cases.by_ref() {
@@ -73,7 +78,7 @@ fn select_all_cases<'a>(cases: Vec<Lambda<'a>>, machine: &mut Machine<'a>) -> Ou
     })
 }
 
-fn examine<'a>(cases: Vec<Lambda<'a>>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn examine<'a>(cases: Vec<Lambda<'a>>, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     let mut cases = cases.into_iter();
     machine.stream(move |machine| {
         let value = cases
@@ -89,7 +94,7 @@ fn switch_case<'a>(
     case: i128,
     values: Vec<Lambda<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let chosen = usize::try_from(case).ok().and_then(|case| values.get(case));
     (chosen.or(values.last())).map_or(Ok(Value::Null), |value| value.evaluate(machine))
 }
@@ -98,7 +103,7 @@ fn define<'a>(
     name: SmolStr,
     function: Lambda<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let Argument::Written(body) = function.body else {
         return mismatch();
     };
@@ -111,11 +116,11 @@ fn define<'a>(
 }
 
 fn unpack<'a>(
-    Here(scope): Here<'a>,
+    CallerScope(scope): CallerScope<'a>,
     mut items: Cursor<'a>,
     names: Vec<SmolStr>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     if names.is_empty() {
         let items = items.rest(machine)?;
         return scope.with_positional(items, machine).map(Value::Context);
@@ -137,7 +142,7 @@ fn assert<'a>(
     condition: Lambda<'a>,
     _message: Option<SmolStr>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let value = match value.cursor() {
         Some(items) => items.repeatable(machine)?.into_value(),
         None => value,
@@ -149,13 +154,13 @@ fn assert<'a>(
 }
 
 fn call<'a>(
-    Here(scope): Here<'a>,
+    CallerScope(scope): CallerScope<'a>,
     name: SmolStr,
     Sequence(positional): Sequence<'a>,
     named: Dict<'a>,
     receiver: Option<Value<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let form = receiver.as_ref().map_or(Form::Function, |_| Form::Method);
     let positional = receiver.into_iter().chain(positional.iter());
     let positional = positional.map(|value| Some(Argument::Evaluated(value)));

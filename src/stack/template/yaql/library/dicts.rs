@@ -3,7 +3,7 @@
 use super::operators::entry;
 use super::{reductions, sets};
 use crate::stack::template::yaql::arguments::{Lambda, Pairs};
-use crate::stack::template::yaql::fault::{Outcome, fail};
+use crate::stack::template::yaql::fault::{YaqlResult, fail};
 use crate::stack::template::yaql::machine::{Machine, cost};
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::{Dict, Entries, List, Shape, Value};
@@ -34,7 +34,7 @@ fn insert<'a>(
     key: Value<'a>,
     value: Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<()> {
+) -> YaqlResult<()> {
     machine.spend(cost::ENTRY)?;
     entries.insert(machine.scanned(key)?, value);
     Ok(())
@@ -44,7 +44,7 @@ fn with_pairs<'a>(
     mut entries: Entries<'a>,
     Pairs(pairs): Pairs<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Entries<'a>> {
+) -> YaqlResult<Entries<'a>> {
     for (key, value) in pairs {
         insert(
             &mut entries,
@@ -58,7 +58,7 @@ fn with_pairs<'a>(
 
 /// Builds a dictionary, using the first two elements of each item as a key and a value. As in
 /// Python, the elements of text are its characters, and those of a dictionary are its keys.
-fn from_items<'a>(mut items: Cursor<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn from_items<'a>(mut items: Cursor<'a>, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     let mut entries = Entries::new();
     while let Some(item) = items.next(machine)? {
         let pair = match (&item, item.cursor()) {
@@ -82,7 +82,7 @@ fn to_dict<'a>(
     key: Lambda<'a>,
     value: Option<Lambda<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let mut entries = Entries::new();
     while let Some(item) = items.next(machine)? {
         let (key, value) = (
@@ -94,7 +94,7 @@ fn to_dict<'a>(
     Value::dict(entries, machine)
 }
 
-fn values<'a>(dict: &Dict<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn values<'a>(dict: &Dict<'a>, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     Value::collection(
         dict.iter().map(|(_, value)| value).collect(),
         Shape::Values,
@@ -102,18 +102,18 @@ fn values<'a>(dict: &Dict<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> 
     )
 }
 
-fn items<'a>(dict: &Dict<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn items<'a>(dict: &Dict<'a>, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     let pairs = dict
         .iter()
         .map(|(key, value)| Value::list([key, value], machine));
-    Value::collection(pairs.collect::<Outcome<_>>()?, Shape::Keys, machine)
+    Value::collection(pairs.collect::<YaqlResult<_>>()?, Shape::Keys, machine)
 }
 
 fn contains_value<'a>(
     dict: &Dict<'a>,
     value: &Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<bool> {
+) -> YaqlResult<bool> {
     let values = values(dict, machine)?.cursor();
     values.map_or(Ok(false), |values| {
         reductions::contains(values, value, machine)
@@ -124,7 +124,7 @@ pub(super) fn updated<'a>(
     dict: &Dict<'a>,
     changes: impl IntoIterator<Item = (Value<'a>, Value<'a>)>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let mut entries = dict.to_entries(machine)?;
     for (key, value) in changes {
         insert(&mut entries, key, value, machine)?;
@@ -136,7 +136,7 @@ fn without<'a>(
     dict: &Dict<'a>,
     keys: Vec<Value<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let (keys, mut entries) = (sets::distinct(keys, machine)?, Entries::new());
     for (key, value) in dict.iter() {
         machine.scan(&key)?;
@@ -163,7 +163,7 @@ impl<'a> Merger<'a> {
         second: &Dict<'a>,
         levels: i128,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Value<'a>> {
+    ) -> YaqlResult<Value<'a>> {
         let mut entries = first.to_entries(machine)?;
         for (key, new) in second.iter() {
             machine.scan(&key)?;
@@ -192,7 +192,7 @@ impl<'a> Merger<'a> {
         old: &List<'a>,
         new: &List<'a>,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Value<'a>> {
+    ) -> YaqlResult<Value<'a>> {
         if let Some(merger) = &self.list_merger {
             return merger.call(
                 [&Value::List(old.clone()), &Value::List(new.clone())],
@@ -208,7 +208,7 @@ impl<'a> Merger<'a> {
         old: &Value<'a>,
         new: Value<'a>,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Value<'a>> {
+    ) -> YaqlResult<Value<'a>> {
         match &self.item_merger {
             Some(merger) => merger.call([old, &new], machine),
             None => Ok(new),

@@ -4,7 +4,7 @@
 use smol_str::SmolStr;
 
 use super::operators::entry;
-use crate::stack::template::yaql::fault::{Outcome, Problem, fail};
+use crate::stack::template::yaql::fault::{Problem, YaqlResult, fail};
 use crate::stack::template::yaql::machine::{Machine, cost};
 use crate::stack::template::yaql::scope::Bindings;
 use crate::stack::template::yaql::value::Value;
@@ -23,7 +23,7 @@ struct Formatter<'a> {
 }
 
 impl<'a> Formatter<'a> {
-    fn fill(&mut self, mut rest: &str, machine: &mut Machine<'a>) -> Outcome<String> {
+    fn fill(&mut self, mut rest: &str, machine: &mut Machine<'a>) -> YaqlResult<String> {
         let mut out = String::new();
         machine.spend(cost::OBJECT + 4 * rest.len())?;
         while let Some((before, from)) = rest
@@ -46,7 +46,7 @@ impl<'a> Formatter<'a> {
     }
 
     /// Formats one field, `name[key]!conversion:specification`, in which every part is optional.
-    fn field(&mut self, field: &str, machine: &mut Machine<'a>) -> Outcome<String> {
+    fn field(&mut self, field: &str, machine: &mut Machine<'a>) -> YaqlResult<String> {
         let (name, mut rest) =
             field.split_at(field.find(['[', '.', '!', ':']).unwrap_or(field.len()));
         machine.spend(cost::OBJECT + self.values.named.len() * (1 + name.len() / 16))?;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{bound, count};
 use crate::stack::template::yaql::arguments::{Lambda, Sequence};
-use crate::stack::template::yaql::fault::{Outcome, mismatch};
+use crate::stack::template::yaql::fault::{YaqlResult, mismatch};
 use crate::stack::template::yaql::machine::{Machine, cost};
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::{List, Value};
@@ -19,8 +19,8 @@ overloads! { machine;
     Method "reverse" (collection) => reverse(collection, machine)?;
     Method "defaultIfEmpty" (collection, default) => default_if_empty(collection, default, machine)?;
 
-    Method "delete" (collection, position, count) => replace(collection, span(position, count), only([], machine)?, machine)?;
-    Method "replace" (collection, position, value: Value, count) => replace(collection, span(position, count), only([value], machine)?, machine)?;
+    Method "delete" (collection, position, count) => replace(collection, span(position, count), cursor_over([], machine)?, machine)?;
+    Method "replace" (collection, position, value: Value, count) => replace(collection, span(position, count), cursor_over([value], machine)?, machine)?;
     Method "replaceMany" (collection, position, values, count) => replace(collection, span(position, count), values, machine)?;
     Method "insert" (collection: Sequence, position, value) => insert_into_list(&collection.0, position, value, machine)?;
     Method "insert" (collection, position, value) => insert(collection, position, value, machine)?;
@@ -33,10 +33,10 @@ overloads! { machine;
 }
 
 /// Makes a cursor over the given items.
-pub(super) fn only<'a>(
+pub(super) fn cursor_over<'a>(
     items: impl Into<Vec<Value<'a>>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Cursor<'a>> {
+) -> YaqlResult<Cursor<'a>> {
     Value::list(items, machine)?.cursor().map_or(mismatch(), Ok)
 }
 
@@ -44,8 +44,8 @@ pub(super) fn only<'a>(
 pub(super) fn unpacked<'a>(
     values: Vec<Value<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Vec<Value<'a>>> {
-    let flat = flatten(vec![only(values, machine)?], Value::is_lazy, machine)?;
+) -> YaqlResult<Vec<Value<'a>>> {
+    let flat = flatten(vec![cursor_over(values, machine)?], Value::is_lazy, machine)?;
     flat.cursor()
         .map_or(mismatch(), |items| items.rest(machine))
 }
@@ -56,7 +56,7 @@ fn flatten<'a>(
     mut open: Vec<Cursor<'a>>,
     is_opened: fn(&Value<'a>) -> bool,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     machine.stream(move |machine| {
         while let Some(items) = open.last_mut() {
             let Some(item) = items.next(machine)? else {
@@ -73,7 +73,7 @@ fn flatten<'a>(
     })
 }
 
-fn reverse<'a>(items: Cursor<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn reverse<'a>(items: Cursor<'a>, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     let mut items = items.rest(machine)?;
     items.reverse();
     machine.stream_of(items)
@@ -83,7 +83,7 @@ fn default_if_empty<'a>(
     items: Cursor<'a>,
     default: Cursor<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let mut items = items.repeatable(machine)?;
     let is_empty = items.next(machine)?.is_none();
     Ok(if is_empty { default } else { items }.into_value())
@@ -103,7 +103,7 @@ fn replace<'a>(
     span: Range<i128>,
     mut new: Cursor<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let (mut indexes, mut has_removed) = (0.., false);
     machine.stream(move |machine| {
         loop {
@@ -125,7 +125,7 @@ fn insert_into_list<'a>(
     position: i128,
     value: Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let mut items = Vec::from_iter(list.iter());
     items.insert(bound(position, items.len()), value);
     Value::list(items, machine)
@@ -138,14 +138,14 @@ fn insert<'a>(
     position: i128,
     value: Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let Some(items) = collection
         .cursor()
         .filter(|_| collection.as_set().is_none())
     else {
         return mismatch();
     };
-    let new = only(Vec::from_iter((position >= 0).then_some(value)), machine)?;
+    let new = cursor_over(Vec::from_iter((position >= 0).then_some(value)), machine)?;
     insert_many(items, position, new, machine)
 }
 
@@ -154,7 +154,7 @@ fn insert_many<'a>(
     mut before: i128,
     mut new: Cursor<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     machine.stream(move |machine| {
         if before > 0
             && let Some(item) = items.next(machine)?
@@ -171,7 +171,7 @@ fn slice<'a>(
     mut items: Cursor<'a>,
     length: usize,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     machine.stream(move |machine| {
         let piece = items.take(length, machine)?;
         (!piece.is_empty())
@@ -180,7 +180,11 @@ fn slice<'a>(
     })
 }
 
-fn split_at<'a>(items: Cursor<'a>, index: i128, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn split_at<'a>(
+    items: Cursor<'a>,
+    index: i128,
+    machine: &mut Machine<'a>,
+) -> YaqlResult<Value<'a>> {
     let mut head = items.rest(machine)?;
     let tail = head.split_off(bound(index, head.len()));
     Value::list(
@@ -194,7 +198,7 @@ fn split_where<'a>(
     mut items: Cursor<'a>,
     is_separator: Lambda<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     machine.stream(move |machine| {
         let mut piece = Vec::new();
         let separator = items.find(machine, |item, machine| {
@@ -213,7 +217,7 @@ fn slice_where<'a>(
     mut items: Cursor<'a>,
     key: Lambda<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let (mut piece, mut last_key) = (Vec::new(), None);
     machine.stream(move |machine| {
         let first_of_next = items.find(machine, |item, machine| {

@@ -2,7 +2,7 @@
 
 use super::count;
 use crate::stack::template::yaql::arguments::Number;
-use crate::stack::template::yaql::fault::{Outcome, fail, mismatch};
+use crate::stack::template::yaql::fault::{YaqlResult, fail, mismatch};
 use crate::stack::template::yaql::machine::Machine;
 use crate::stack::template::yaql::value::Value;
 
@@ -34,7 +34,7 @@ pub(super) fn arithmetic<'a>(
     right: Number,
     on_integers: fn(i128, i128) -> Option<i128>,
     on_floats: fn(f64, f64) -> f64,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     match (left, right) {
         (Number::Integer(left), Number::Integer(right)) => checked(on_integers(left, right)),
         _ => Value::float(on_floats(left.to_float(), right.to_float())),
@@ -45,20 +45,20 @@ fn unary<'a>(
     operand: Number,
     on_integer: fn(i128) -> Option<i128>,
     on_float: fn(f64) -> f64,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     match operand {
         Number::Integer(number) => checked(on_integer(number)),
         Number::Float(number) => Value::float(on_float(number)),
     }
 }
 
-pub(super) fn checked<'a>(number: Option<i128>) -> Outcome<Value<'a>> {
+pub(super) fn checked<'a>(number: Option<i128>) -> YaqlResult<Value<'a>> {
     number.map_or(fail("an integer needs more than 128 bits"), |number| {
         Ok(number.into())
     })
 }
 
-fn divisor(number: Number) -> Outcome<Number> {
+fn divisor(number: Number) -> YaqlResult<Number> {
     match number.to_float() == 0.0 {
         true => fail("it divides by zero"),
         false => Ok(number),
@@ -94,7 +94,7 @@ fn power<'a>(
     exponent: Number,
     modulus: Option<i128>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     match (base, exponent, modulus) {
         (Number::Integer(base), Number::Integer(exponent @ 0..), _) => {
             if let Some(modulus) = modulus {
@@ -118,7 +118,7 @@ fn power<'a>(
 }
 
 /// Rounds to `digits` decimal places, with ties going to the even digit.
-fn round<'a>(number: Number, digits: i128, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn round<'a>(number: Number, digits: i128, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     // No float has a digit further than this from its point.
     let places = digits.unsigned_abs().min(400) as u16;
     match (number, digits) {
@@ -143,7 +143,7 @@ fn round<'a>(number: Number, digits: i128, machine: &mut Machine<'a>) -> Outcome
     }
 }
 
-fn shift_left<'a>(number: i128, bits: usize) -> Outcome<Value<'a>> {
+fn shift_left<'a>(number: i128, bits: usize) -> YaqlResult<Value<'a>> {
     let factor = 2_i128.checked_pow(bits.min(128) as u32);
     checked(
         factor
@@ -152,7 +152,7 @@ fn shift_left<'a>(number: i128, bits: usize) -> Outcome<Value<'a>> {
     )
 }
 
-fn integer<'a>(value: Value<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn integer<'a>(value: Value<'a>, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     match value {
         Value::Null => Ok(Value::Integer(0)),
         Value::Bool(flag) => Ok(Value::Integer(flag.into())),
@@ -165,7 +165,7 @@ fn integer<'a>(value: Value<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>
     }
 }
 
-fn float<'a>(value: Value<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn float<'a>(value: Value<'a>, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     Value::float(match value {
         Value::Null => 0.0,
         Value::Bool(flag) => u8::from(flag).into(),
@@ -175,7 +175,7 @@ fn float<'a>(value: Value<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> 
 }
 
 /// Parses a number. As in Python, an underscore may stand between two digits.
-fn parse<T: std::str::FromStr>(text: &str, machine: &mut Machine<'_>) -> Outcome<T> {
+fn parse<T: std::str::FromStr>(text: &str, machine: &mut Machine<'_>) -> YaqlResult<T> {
     machine.spend(4 * text.len())?;
     let digits = crate::stack::template::digits::without_underscores(text.trim());
     (digits.and_then(|digits| digits.parse().ok()))

@@ -4,14 +4,14 @@
 /// and the result. The first identifier names the machine inside the result expressions. A
 /// parameter's type may be omitted where Rust can infer it.
 macro_rules! overloads {
-    ($machine:ident; $($usage:ident $($name:literal)|+ ($($parameter:ident $(: $type:ty)?),*) => $result:expr;)*) => {
+    ($machine:ident; $($forms:ident $($name:literal)|+ ($($parameter:ident $(: $type:ty)?),*) => $result:expr;)*) => {
         pub(super) const OVERLOADS: &[super::Overload] = &[$(super::Overload {
             names: &[$($name),+],
-            usage: super::Usage::$usage,
+            forms: super::CallForms::$forms,
             run: |$machine, arguments| {
                 $(
                     let name = stringify!($parameter);
-                    let taken$(: Option<$type>)? = super::Parameter::take(arguments, name, $machine)?;
+                    let taken$(: Option<$type>)? = super::FromArguments::extract(arguments, name, $machine)?;
                     let Some($parameter) = taken else { return Ok(None) };
                 )*
                 match arguments.are_all_taken() {
@@ -41,8 +41,8 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-use super::arguments::{Arguments, Parameter};
-use super::fault::{Outcome, fail};
+use super::arguments::{Arguments, FromArguments};
+use super::fault::{YaqlResult, fail};
 use super::machine::Machine;
 use super::syntax::Form;
 use super::value::Value;
@@ -62,14 +62,15 @@ const REFUSED: [&str; 8] = [
 
 pub(super) struct Overload {
     names: &'static [&'static str],
-    usage: Usage,
+    forms: CallForms,
     /// Runs the overload, or returns `None` if it does not accept the arguments.
-    pub(super) run: for<'a> fn(&mut Machine<'a>, &mut Arguments<'a>) -> Outcome<Option<Value<'a>>>,
+    pub(super) run:
+        for<'a> fn(&mut Machine<'a>, &mut Arguments<'a>) -> YaqlResult<Option<Value<'a>>>,
 }
 
 /// Whether an overload is called as `f(a, b)`, as `a.f(b)`, or in either way.
 #[derive(Clone, Copy, PartialEq)]
-enum Usage {
+enum CallForms {
     Function,
     Method,
     Either,
@@ -96,14 +97,14 @@ static BY_NAME: LazyLock<FxHashMap<&str, [Vec<&Overload>; 2]>> = LazyLock::new(|
     for overload in tables.into_iter().flatten() {
         for name in overload.names {
             let [functions, methods] = by_name.entry(*name).or_default();
-            functions.extend((overload.usage != Usage::Method).then_some(overload));
-            methods.extend((overload.usage != Usage::Function).then_some(overload));
+            functions.extend((overload.forms != CallForms::Method).then_some(overload));
+            methods.extend((overload.forms != CallForms::Function).then_some(overload));
         }
     }
     by_name
 });
 
-pub(super) fn overloads(name: &str, form: Form) -> Outcome<&'static [&'static Overload]> {
+pub(super) fn overloads(name: &str, form: Form) -> YaqlResult<&'static [&'static Overload]> {
     match (BY_NAME.get(name), form) {
         (Some([functions, _]), Form::Function) if !functions.is_empty() => Ok(functions),
         (Some([_, methods]), Form::Method) if !methods.is_empty() => Ok(methods),
@@ -121,7 +122,7 @@ pub(super) fn known_name(name: &str) -> Option<&'static str> {
 }
 
 /// Converts a count, and refuses a negative one. A count above `usize::MAX` saturates.
-fn count(number: i128) -> Outcome<usize> {
+fn count(number: i128) -> YaqlResult<usize> {
     match number >= 0 {
         true => Ok(clamped(number)),
         false => fail("a count must not be negative"),

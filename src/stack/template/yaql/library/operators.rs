@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::{clamped, dicts, math, queries, reductions, sets};
 use crate::stack::template::yaql::arguments::{Lambda, Number, Sequence};
-use crate::stack::template::yaql::fault::{Outcome, Problem, fail, mismatch};
+use crate::stack::template::yaql::fault::{Problem, YaqlResult, fail, mismatch};
 use crate::stack::template::yaql::machine::{Machine, cost};
 use crate::stack::template::yaql::scope::Scope;
 use crate::stack::template::yaql::value::{Dict, Shape, Value};
@@ -41,7 +41,7 @@ fn member<'a>(
     receiver: Value<'a>,
     key: Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     match (&receiver, receiver.cursor()) {
         (Value::Dict(dict), _) => entry(dict, &key, None, machine),
         (_, Some(mut items)) => machine.stream(move |machine| {
@@ -53,7 +53,7 @@ fn member<'a>(
     }
 }
 
-fn item<'a>(Sequence(list): &Sequence<'a>, index: i128) -> Outcome<Value<'a>> {
+fn item<'a>(Sequence(list): &Sequence<'a>, index: i128) -> YaqlResult<Value<'a>> {
     let from_start = if index < 0 {
         index + list.len() as i128
     } else {
@@ -70,7 +70,7 @@ pub(super) fn entry<'a>(
     key: &Value<'a>,
     default: Option<Value<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     machine.scan(key)?;
     (dict.get(key).or(default)).map_or(fail("the dictionary has no such key"), Ok)
 }
@@ -81,7 +81,7 @@ fn first_that_is<'a>(
     left: Value<'a>,
     right: Lambda<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     match left.is_true() == truth {
         true => Ok(left),
         false => right.evaluate(machine),
@@ -93,7 +93,7 @@ fn compare<'a>(
     left: &Value<'a>,
     right: &Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Option<Ordering>> {
+) -> YaqlResult<Option<Ordering>> {
     machine.scan(left)?;
     let Some((left_set, right_set)) = left.as_set().zip(right.as_set()) else {
         return left
@@ -113,7 +113,7 @@ pub(super) fn greater<'a>(
     a: Value<'a>,
     b: Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let is_less = compare(&a, &b, machine)? == Some(Ordering::Less);
     Ok(if is_less { b } else { a })
 }
@@ -122,7 +122,7 @@ pub(super) fn lesser<'a>(
     a: Value<'a>,
     b: Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let is_less = compare(&a, &b, machine)? == Some(Ordering::Less);
     Ok(if is_less { a } else { b })
 }
@@ -131,7 +131,7 @@ pub(super) fn add<'a>(
     left: Value<'a>,
     right: Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     if let Some((left, right)) = Number::of_value(&left).zip(Number::of_value(&right)) {
         return math::arithmetic(left, right, i128::checked_add, |a, b| a + b);
     }
@@ -158,14 +158,14 @@ fn repeat_list<'a>(
     Sequence(list): &Sequence<'a>,
     times: i128,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let length = list.len().saturating_mul(clamped(times));
     machine.spend(length.saturating_mul(cost::ITEM))?;
     let items = (0..length).filter_map(|index| list.get(index % list.len()));
     Value::list(Vec::from_iter(items), machine)
 }
 
-fn repeat_text(text: &str, times: i128, machine: &mut Machine<'_>) -> Outcome<String> {
+fn repeat_text(text: &str, times: i128, machine: &mut Machine<'_>) -> YaqlResult<String> {
     machine.spend(text.len().saturating_mul(clamped(times)))?;
     Ok(text.repeat(clamped(times)))
 }

@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 use super::clamped;
 use crate::stack::template::regex::{Flags, Groups, Regex};
 use crate::stack::template::yaql::arguments::Lambda;
-use crate::stack::template::yaql::fault::{Outcome, fail};
+use crate::stack::template::yaql::fault::{YaqlResult, fail};
 use crate::stack::template::yaql::lexer::unescape;
 use crate::stack::template::yaql::machine::{Machine, cost};
 use crate::stack::template::yaql::scope::Bindings;
@@ -77,7 +77,7 @@ impl Matches {
         pattern: Value<'a>,
         text: SmolStr,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Self> {
+    ) -> YaqlResult<Self> {
         let regex = match machine.scanned(pattern)? {
             Value::Regex(regex) => regex,
             Value::Text(pattern) => machine.regex(pattern, Flags::default())?,
@@ -87,7 +87,7 @@ impl Matches {
     }
 
     /// Moves to the next match, and tells whether there is one.
-    fn advance(&mut self, machine: &mut Machine<'_>) -> Outcome<bool> {
+    fn advance(&mut self, machine: &mut Machine<'_>) -> YaqlResult<bool> {
         if self.left.next().is_none() {
             return Ok(false);
         }
@@ -100,7 +100,7 @@ impl Matches {
     }
 
     /// Returns the text of a group, and charges for it.
-    fn group(&self, group: usize, machine: &mut Machine<'_>) -> Outcome<Option<&str>> {
+    fn group(&self, group: usize, machine: &mut Machine<'_>) -> YaqlResult<Option<&str>> {
         let text = self
             .range(group)
             .and_then(|range| self.text.get(range.clone()));
@@ -110,7 +110,7 @@ impl Matches {
 
     /// Advances to the next match, and returns the text before it with `true`. If no match is left,
     /// returns the rest of the text with `false`.
-    fn next_gap(&mut self, machine: &mut Machine<'_>) -> Outcome<(&str, bool)> {
+    fn next_gap(&mut self, machine: &mut Machine<'_>) -> YaqlResult<(&str, bool)> {
         let start = self.range(0).map_or(0, |last| last.end);
         let has_match = self.advance(machine)?;
         let next = self.range(0).filter(|_| has_match);
@@ -123,7 +123,7 @@ impl Matches {
         &mut self,
         selector: &Option<Lambda<'a>>,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Option<Value<'a>>> {
+    ) -> YaqlResult<Option<Value<'a>>> {
         match (self.advance(machine)?, selector) {
             (false, _) => Ok(None),
             (true, None) => Ok(self.group(0, machine)?.map(Value::from)),
@@ -132,7 +132,11 @@ impl Matches {
     }
 
     /// Evaluates a lambda with `$1` for the whole match, `$2` for its first group, and so on.
-    fn evaluate<'a>(&self, lambda: &Lambda<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+    fn evaluate<'a>(
+        &self,
+        lambda: &Lambda<'a>,
+        machine: &mut Machine<'a>,
+    ) -> YaqlResult<Value<'a>> {
         let mut bindings = Bindings::default();
         for group in 0..self.groups.len() {
             bindings.positional.push(self.describe(group, machine)?);
@@ -148,7 +152,7 @@ impl Matches {
 
     /// Describes a group as a dictionary of `value`, `start` and `end`. An unmatched group has a
     /// null value and bounds of -1.
-    fn describe<'a>(&self, group: usize, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+    fn describe<'a>(&self, group: usize, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
         let range = self.range(group);
         machine.spend(range.map_or(0, |range| range.end / 16))?;
         let position = |offset: Option<usize>| {
@@ -173,8 +177,8 @@ impl Matches {
     fn substitute<'a>(
         mut self,
         machine: &mut Machine<'a>,
-        mut add: impl FnMut(&Self, &mut String, &mut Machine<'a>) -> Outcome<()>,
-    ) -> Outcome<String> {
+        mut add: impl FnMut(&Self, &mut String, &mut Machine<'a>) -> YaqlResult<()>,
+    ) -> YaqlResult<String> {
         let mut out = String::new();
         loop {
             let (gap, has_match) = self.next_gap(machine)?;
@@ -191,13 +195,13 @@ fn search_all<'a>(
     mut matches: Matches,
     selector: Option<Lambda<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     machine.stream(move |machine| matches.select(&selector, machine))
 }
 
 /// Splits the text at each match. As in Python, the captured groups are inserted between the
 /// pieces.
-fn split<'a>(mut matches: Matches, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn split<'a>(mut matches: Matches, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     let mut pieces = Vec::new();
     loop {
         machine.spend(2 * cost::ITEM)?;
@@ -220,7 +224,7 @@ fn replace_by<'a>(
     matches: Matches,
     replacement: Lambda<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<String> {
+) -> YaqlResult<String> {
     matches.substitute(machine, |matches, out, machine| {
         match matches.evaluate(&replacement, machine)? {
             Value::Text(text) => machine.spend(2 * text.len()).map(|()| out.push_str(&text)),
@@ -230,7 +234,11 @@ fn replace_by<'a>(
     })
 }
 
-fn replace(matches: Matches, replacement: SmolStr, machine: &mut Machine<'_>) -> Outcome<String> {
+fn replace(
+    matches: Matches,
+    replacement: SmolStr,
+    machine: &mut Machine<'_>,
+) -> YaqlResult<String> {
     machine.spend(replacement.len() * cost::PULL)?;
     let parts = replacement_parts(&replacement, &matches.regex)?;
     matches.substitute(machine, |matches, out, machine| {
@@ -251,7 +259,7 @@ enum Part {
 }
 
 /// Reads a replacement as Python's `re.sub` does: `\1` and `\g<name>` stand for groups.
-fn replacement_parts(mut rest: &str, regex: &Regex) -> Outcome<Vec<Part>> {
+fn replacement_parts(mut rest: &str, regex: &Regex) -> YaqlResult<Vec<Part>> {
     let mut parts = Vec::new();
     while let Some((before, escape)) = rest.split_once('\\') {
         parts.extend(before.chars().map(Part::Character));
@@ -285,7 +293,7 @@ fn replacement_parts(mut rest: &str, regex: &Regex) -> Outcome<Vec<Part>> {
 }
 
 /// Resolves a group reference. `written` has the group's name or number, and the text after it.
-fn reference<'t>(written: Option<(&str, &'t str)>, regex: &Regex) -> Outcome<(Part, &'t str)> {
+fn reference<'t>(written: Option<(&str, &'t str)>, regex: &Regex) -> YaqlResult<(Part, &'t str)> {
     let found = written.and_then(|(name, rest)| {
         let named = regex.group_names().iter().find(|(own, _)| own == name);
         let group = name.parse().ok().or(named.map(|(_, group)| *group))?;

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 
 use indexmap::IndexSet;
 
-use super::lists::only;
+use super::lists::cursor_over;
 use super::{math, sets};
 use crate::stack::template::yaql::arguments::Lambda;
-use crate::stack::template::yaql::fault::{Outcome, fail};
+use crate::stack::template::yaql::fault::{YaqlResult, fail};
 use crate::stack::template::yaql::machine::{Machine, cost};
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::Value;
@@ -24,7 +24,7 @@ overloads! { machine;
     Method "limit" | "take" (collection, count) => take(collection, super::count(count)?, machine)?;
     Method "skipWhile" (collection, predicate) => skip_while(collection, predicate, machine)?;
     Method "takeWhile" (collection, predicate) => take_while(collection, predicate, machine)?;
-    Either "append" (collection, items: Vec<Value>) => concat(vec![collection, only(items, machine)?], machine)?;
+    Either "append" (collection, items: Vec<Value>) => concat(vec![collection, cursor_over(items, machine)?], machine)?;
     Either "concat" (collections) => concat(collections, machine)?;
     Method "zip" (collections) => zip(collections, None, machine)?;
     Method "zipLongest" (collections, default: Option<Value>) => zip(collections, Some(default.unwrap_or_default()), machine)?;
@@ -34,17 +34,17 @@ overloads! { machine;
 
 fn filter<'a>(
     mut items: Cursor<'a>,
-    mut is_kept: impl FnMut(&Value<'a>, &mut Machine<'a>) -> Outcome<bool> + 'a,
+    mut is_kept: impl FnMut(&Value<'a>, &mut Machine<'a>) -> YaqlResult<bool> + 'a,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     machine.stream(move |machine| items.find(machine, &mut is_kept))
 }
 
 fn map<'a>(
     mut items: Cursor<'a>,
-    mut change: impl FnMut(Value<'a>, &mut Machine<'a>) -> Outcome<Value<'a>> + 'a,
+    mut change: impl FnMut(Value<'a>, &mut Machine<'a>) -> YaqlResult<Value<'a>> + 'a,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     machine.stream(move |machine| {
         items
             .next(machine)?
@@ -58,7 +58,7 @@ fn select_many<'a>(
     mut items: Cursor<'a>,
     selector: Lambda<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let mut inner = None::<Cursor<'a>>;
     machine.stream(move |machine| {
         loop {
@@ -83,7 +83,7 @@ fn distinct<'a>(
     items: Cursor<'a>,
     key: Option<Lambda<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let mut seen = IndexSet::new();
     let is_first = move |item: &Value<'a>, machine: &mut Machine<'a>| {
         sets::is_new(&mut seen, Lambda::select(&key, item, machine)?, machine)
@@ -91,7 +91,11 @@ fn distinct<'a>(
     filter(items, is_first, machine)
 }
 
-fn enumerate<'a>(items: Cursor<'a>, start: i128, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn enumerate<'a>(
+    items: Cursor<'a>,
+    start: i128,
+    machine: &mut Machine<'a>,
+) -> YaqlResult<Value<'a>> {
     let mut next = Some(start);
     let numbered = move |item, machine: &mut Machine<'a>| {
         let index = math::checked(next)?;
@@ -101,12 +105,16 @@ fn enumerate<'a>(items: Cursor<'a>, start: i128, machine: &mut Machine<'a>) -> O
     map(items, numbered, machine)
 }
 
-fn skip<'a>(items: Cursor<'a>, count: usize, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn skip<'a>(items: Cursor<'a>, count: usize, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     let mut skipped = 0..count;
     filter(items, move |_, _| Ok(skipped.next().is_none()), machine)
 }
 
-fn take<'a>(mut items: Cursor<'a>, count: usize, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn take<'a>(
+    mut items: Cursor<'a>,
+    count: usize,
+    machine: &mut Machine<'a>,
+) -> YaqlResult<Value<'a>> {
     let mut left = 0..count;
     machine.stream(move |machine| left.next().map_or(Ok(None), |_| items.next(machine)))
 }
@@ -115,7 +123,7 @@ fn skip_while<'a>(
     items: Cursor<'a>,
     predicate: Lambda<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let mut has_started = false;
     let is_kept = move |item: &Value<'a>, machine: &mut Machine<'a>| {
         has_started = has_started || !predicate.holds(item, machine)?;
@@ -128,7 +136,7 @@ fn take_while<'a>(
     mut items: Cursor<'a>,
     predicate: Lambda<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     machine.stream(move |machine| match items.next(machine)? {
         Some(item) if predicate.holds(&item, machine)? => Ok(Some(item)),
         _ => Ok(None),
@@ -138,7 +146,7 @@ fn take_while<'a>(
 pub(super) fn concat<'a>(
     collections: Vec<Cursor<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let mut left = VecDeque::from(collections);
     machine.stream(move |machine| {
         while let Some(items) = left.front_mut() {
@@ -156,7 +164,7 @@ fn zip<'a>(
     mut collections: Vec<Cursor<'a>>,
     filler: Option<Value<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     machine.stream(move |machine| {
         let (mut row, mut has_item) = (Vec::new(), false);
         for items in &mut collections {
@@ -177,7 +185,7 @@ fn join<'a>(
     predicate: Lambda<'a>,
     selector: Lambda<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let (rights, mut current) = (rights.repeatable(machine)?, None::<(Value<'a>, Cursor<'a>)>);
     machine.stream(move |machine| {
         loop {
@@ -203,7 +211,7 @@ fn accumulate<'a>(
     selector: Lambda<'a>,
     mut seed: Option<Value<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let mut total = None;
     machine.stream(move |machine| {
         machine.spend(cost::PULL)?;

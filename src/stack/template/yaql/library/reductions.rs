@@ -2,7 +2,7 @@
 
 use super::operators::{add, greater, lesser};
 use crate::stack::template::yaql::arguments::Lambda;
-use crate::stack::template::yaql::fault::{Outcome, fail};
+use crate::stack::template::yaql::fault::{YaqlResult, fail};
 use crate::stack::template::yaql::machine::Machine;
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::Value;
@@ -13,8 +13,8 @@ overloads! { machine;
     Method "contains" (collection, value: Value) => contains(collection, &value, machine)?;
     Either "any" (collection, predicate) => any(collection, predicate, machine)?;
     Either "all" (collection, predicate) => all(collection, predicate, machine)?;
-    Method "first" (collection: Cursor, default: Option<Value>) => present(collection.clone().next(machine)?.or(default))?;
-    Method "last" (collection, default: Option<Value>) => present(last(collection, machine)?.or(default))?;
+    Method "first" (collection: Cursor, default: Option<Value>) => require_item(collection.clone().next(machine)?.or(default))?;
+    Method "last" (collection, default: Option<Value>) => require_item(last(collection, machine)?.or(default))?;
     Method "single" (collection) => single(collection, machine)?;
     Method "sum" (collection, initial) => reduce(collection, initial, add, machine)?;
     Method "max" (collection, initial) => reduce(collection, initial, greater, machine)?;
@@ -31,11 +31,11 @@ overloads! { machine;
         index(collection, Which::Last, |item, machine| predicate.holds(item, machine), machine)?;
 }
 
-fn present(item: Option<Value<'_>>) -> Outcome<Value<'_>> {
+fn require_item(item: Option<Value<'_>>) -> YaqlResult<Value<'_>> {
     item.map_or(fail("the collection is empty"), Ok)
 }
 
-fn count<'a>(mut items: Cursor<'a>, machine: &mut Machine<'a>) -> Outcome<usize> {
+fn count<'a>(mut items: Cursor<'a>, machine: &mut Machine<'a>) -> YaqlResult<usize> {
     let mut count = 0;
     while items.next(machine)?.is_some() {
         count += 1;
@@ -47,7 +47,7 @@ pub(super) fn contains<'a>(
     mut items: Cursor<'a>,
     wanted: &Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<bool> {
+) -> YaqlResult<bool> {
     let found = items.find(machine, |item, machine| machine.are_equal(item, wanted))?;
     Ok(found.is_some())
 }
@@ -57,7 +57,7 @@ fn any<'a>(
     mut items: Cursor<'a>,
     predicate: Option<Lambda<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<bool> {
+) -> YaqlResult<bool> {
     let found = items.find(machine, |item, machine| {
         (predicate.as_ref()).map_or(Ok(true), |predicate| predicate.holds(item, machine))
     })?;
@@ -68,14 +68,14 @@ fn all<'a>(
     mut items: Cursor<'a>,
     predicate: Option<Lambda<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<bool> {
+) -> YaqlResult<bool> {
     let exception = items.find(machine, |item, machine| {
         Ok(!Lambda::select(&predicate, item, machine)?.is_true())
     })?;
     Ok(exception.is_none())
 }
 
-fn last<'a>(mut items: Cursor<'a>, machine: &mut Machine<'a>) -> Outcome<Option<Value<'a>>> {
+fn last<'a>(mut items: Cursor<'a>, machine: &mut Machine<'a>) -> YaqlResult<Option<Value<'a>>> {
     if let Cursor::List(list, _) = &items {
         return Ok(list.iter().next_back());
     }
@@ -86,18 +86,18 @@ fn last<'a>(mut items: Cursor<'a>, machine: &mut Machine<'a>) -> Outcome<Option<
     Ok(last)
 }
 
-fn single<'a>(mut items: Cursor<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
-    let first = present(items.next(machine)?)?;
+fn single<'a>(mut items: Cursor<'a>, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
+    let first = require_item(items.next(machine)?)?;
     (items.next(machine)?).map_or(Ok(first), |_| fail("the collection has more than one item"))
 }
 
 fn reduce<'a>(
     mut items: Cursor<'a>,
     seed: Option<Value<'a>>,
-    combine: impl Fn(Value<'a>, Value<'a>, &mut Machine<'a>) -> Outcome<Value<'a>>,
+    combine: impl Fn(Value<'a>, Value<'a>, &mut Machine<'a>) -> YaqlResult<Value<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
-    let mut total = seed.map_or_else(|| present(items.next(machine)?), Ok)?;
+) -> YaqlResult<Value<'a>> {
+    let mut total = seed.map_or_else(|| require_item(items.next(machine)?), Ok)?;
     while let Some(item) = items.next(machine)? {
         total = combine(total, item, machine)?;
     }
@@ -114,9 +114,9 @@ enum Which {
 fn index<'a>(
     mut items: Cursor<'a>,
     which: Which,
-    matches: impl Fn(&Value<'a>, &mut Machine<'a>) -> Outcome<bool>,
+    matches: impl Fn(&Value<'a>, &mut Machine<'a>) -> YaqlResult<bool>,
     machine: &mut Machine<'a>,
-) -> Outcome<i128> {
+) -> YaqlResult<i128> {
     let (mut index, mut found) = (-1, -1);
     items.find(machine, |item, machine| {
         index += 1;

@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 
 use super::lists::unpacked;
 use crate::stack::template::yaql::arguments::Set;
-use crate::stack::template::yaql::fault::Outcome;
+use crate::stack::template::yaql::fault::YaqlResult;
 use crate::stack::template::yaql::machine::{Machine, cost};
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::{Shape, Value};
@@ -26,7 +26,7 @@ pub(super) fn is_new<'a>(
     seen: &mut IndexSet<Value<'a>>,
     item: Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<bool> {
+) -> YaqlResult<bool> {
     machine.spend(cost::ENTRY)?;
     Ok(seen.insert(machine.scanned(item)?))
 }
@@ -35,7 +35,7 @@ pub(super) fn is_new<'a>(
 pub(super) fn distinct<'a>(
     items: impl IntoIterator<Item = Value<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<IndexSet<Value<'a>>> {
+) -> YaqlResult<IndexSet<Value<'a>>> {
     let mut seen = IndexSet::new();
     for item in items {
         is_new(&mut seen, item, machine)?;
@@ -48,7 +48,7 @@ pub(super) fn distinct<'a>(
 pub(super) fn set_of<'a>(
     items: impl IntoIterator<Item = Value<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let mut items = Vec::from_iter(distinct(items, machine)?);
     if Value::can_be_sorted(&items) {
         machine.sort_by(&mut items, |item| item, false)?;
@@ -67,7 +67,7 @@ fn combine<'a>(
     right: impl IntoIterator<Item = Value<'a>>,
     keep: Keep,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let (left, right) = (distinct(left.iter(), machine)?, distinct(right, machine)?);
     let kept: Vec<_> = match keep {
         Keep::Both => left.intersection(&right).cloned().collect(),

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use crate::stack::template::yaql::arguments::Lambda;
-use crate::stack::template::yaql::fault::{Fault, Outcome, Problem, mismatch};
+use crate::stack::template::yaql::fault::{Fault, Problem, YaqlResult, mismatch};
 use crate::stack::template::yaql::machine::{Machine, cost};
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::{List, Shape, Value};
@@ -22,7 +22,7 @@ fn order_by<'a>(
     key: &Lambda<'a>,
     is_descending: bool,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let items = items.rest(machine)?;
     sort_ties(
         &[items.len()],
@@ -38,7 +38,7 @@ fn then_by<'a>(
     key: &Lambda<'a>,
     is_descending: bool,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     match sorted.shape() {
         Shape::Sorted(ties) => sort_ties(ties, sorted.iter(), key, is_descending, machine),
         _ => mismatch(),
@@ -52,14 +52,14 @@ fn sort_ties<'a>(
     key: &Lambda<'a>,
     is_descending: bool,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let (mut sorted, mut still_tied) = (Vec::new(), Vec::new());
     for &length in ties {
         let keyed = items.by_ref().take(length).map(|item| match length {
             1 => Ok((Value::Null, item)),
             _ => Ok((key.call([&item], machine)?, item)),
         });
-        let mut keyed = keyed.collect::<Outcome<Vec<_>>>()?;
+        let mut keyed = keyed.collect::<YaqlResult<Vec<_>>>()?;
         if !Value::can_be_sorted(keyed.iter().map(|(key, _)| key)) {
             return mismatch();
         }
@@ -76,7 +76,7 @@ fn group_by<'a>(
     value: Option<Lambda<'a>>,
     aggregator: Option<Lambda<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let mut groups = IndexMap::<_, Vec<_>>::new();
     while let Some(item) = items.next(machine)? {
         let (value, key) = (
@@ -118,7 +118,7 @@ impl Convention {
         key: Value<'a>,
         values: Value<'a>,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Value<'a>> {
+    ) -> YaqlResult<Value<'a>> {
         let first_fault = match *self {
             Self::Pair(fault) => fault,
             _ => match (aggregator.call([&values], machine), *self) {

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 
 use super::{math, sets};
 use crate::stack::template::yaql::arguments::Lambda;
-use crate::stack::template::yaql::fault::{Outcome, fail};
+use crate::stack::template::yaql::fault::{YaqlResult, fail};
 use crate::stack::template::yaql::machine::Machine;
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::Value;
@@ -23,7 +23,12 @@ overloads! { machine;
         generate_many(initial, Generator::new(producer, selector, decycle), depth_first == Some(true), machine)?;
 }
 
-fn range<'a>(start: i128, stop: i128, step: i128, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn range<'a>(
+    start: i128,
+    stop: i128,
+    step: i128,
+    machine: &mut Machine<'a>,
+) -> YaqlResult<Value<'a>> {
     if step == 0 {
         return fail("the step must not be zero");
     }
@@ -32,18 +37,18 @@ fn range<'a>(start: i128, stop: i128, step: i128, machine: &mut Machine<'a>) -> 
     machine.stream(move |_| Ok(numbers.next().map(Value::Integer)))
 }
 
-fn sequence<'a>(start: i128, step: i128, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn sequence<'a>(start: i128, step: i128, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     let mut numbers = std::iter::successors(Some(start), move |number| number.checked_add(step));
     machine.stream(move |_| math::checked(numbers.next()).map(Some))
 }
 
 /// Repeats a value `times` times, or forever if `times` is negative.
-fn repeat<'a>(value: Value<'a>, times: i128, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn repeat<'a>(value: Value<'a>, times: i128, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     let mut left = 0..times;
     machine.stream(move |_| Ok((times < 0 || left.next().is_some()).then(|| value.clone())))
 }
 
-fn cycle<'a>(items: Cursor<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn cycle<'a>(items: Cursor<'a>, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     let start = items.repeatable(machine)?;
     let mut items = start.clone();
     machine.stream(move |machine| match items.next(machine)? {
@@ -72,7 +77,11 @@ impl<'a> Generator<'a> {
     }
 
     /// Returns the selector's result for an item, or `None` if the item is a duplicate to skip.
-    fn visit(&mut self, item: &Value<'a>, machine: &mut Machine<'a>) -> Outcome<Option<Value<'a>>> {
+    fn visit(
+        &mut self,
+        item: &Value<'a>,
+        machine: &mut Machine<'a>,
+    ) -> YaqlResult<Option<Value<'a>>> {
         let is_new = (self.seen.as_mut())
             .map_or(Ok(true), |seen| sets::is_new(seen, item.clone(), machine))?;
         is_new
@@ -87,7 +96,7 @@ fn generate<'a>(
     predicate: Lambda<'a>,
     mut generator: Generator<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let mut has_started = false;
     machine.stream(move |machine| {
         if std::mem::replace(&mut has_started, true) {
@@ -105,7 +114,7 @@ fn generate_many<'a>(
     mut generator: Generator<'a>,
     is_depth_first: bool,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let (mut queue, mut visited) = (VecDeque::from([initial]), None);
     machine.stream(move |machine| {
         if let Some(parent) = visited.take() {

@@ -3,7 +3,7 @@
 use smol_str::SmolStr;
 
 use super::{bound, clamped};
-use crate::stack::template::yaql::fault::{Outcome, fail};
+use crate::stack::template::yaql::fault::{YaqlResult, fail};
 use crate::stack::template::yaql::machine::{Machine, cost};
 use crate::stack::template::yaql::scope::Bindings;
 use crate::stack::template::yaql::stream::Cursor;
@@ -68,9 +68,9 @@ fn trimmed(text: Option<SmolStr>, characters: Option<SmolStr>) -> Option<SmolStr
 fn pieces<'a, 't>(
     pieces: impl IntoIterator<Item = &'t str>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let texts = (pieces.into_iter()).map(|piece| machine.spend(cost::ITEM).map(|()| piece.into()));
-    Value::list(texts.collect::<Outcome<Vec<_>>>()?, machine)
+    Value::list(texts.collect::<YaqlResult<Vec<_>>>()?, machine)
 }
 
 fn split<'a>(
@@ -78,7 +78,7 @@ fn split<'a>(
     separator: Option<SmolStr>,
     splits: usize,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     match separator.as_deref() {
         Some("") => fail("the separator must not be empty"),
         Some(separator) => pieces(text.splitn(splits.saturating_add(1), separator), machine),
@@ -104,7 +104,7 @@ fn right_split<'a>(
     separator: Option<SmolStr>,
     splits: usize,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let reversed = |text: &str| SmolStr::from_iter(text.chars().rev());
     machine.spend(4 * text.len())?;
     let backwards = split(
@@ -124,7 +124,11 @@ fn right_split<'a>(
     Value::list(Vec::from_iter(forwards), machine)
 }
 
-fn join<'a>(mut items: Cursor<'a>, separator: &str, machine: &mut Machine<'a>) -> Outcome<String> {
+fn join<'a>(
+    mut items: Cursor<'a>,
+    separator: &str,
+    machine: &mut Machine<'a>,
+) -> YaqlResult<String> {
     let (mut joined, mut before) = (String::new(), "");
     while let Some(item) = items.next(machine)? {
         let text = machine.text(&item)?;
@@ -141,7 +145,7 @@ fn replace(
     new: &str,
     most: usize,
     machine: &mut Machine<'_>,
-) -> Outcome<String> {
+) -> YaqlResult<String> {
     let count = text.matches(old).take(most).count();
     machine.spend(count.saturating_mul(cost::PULL + 2 * new.len()))?;
     Ok(text.replacen(old, new, most))
@@ -153,7 +157,7 @@ fn replace_each<'a>(
     replacements: Dict<'a>,
     most: usize,
     machine: &mut Machine<'a>,
-) -> Outcome<SmolStr> {
+) -> YaqlResult<SmolStr> {
     for (old, new) in replacements.iter() {
         let (old, new) = (machine.text(&old)?, machine.text(&new)?);
         machine.spend(cost::ENTRY + 2 * (text.len() + old.len()))?;
@@ -200,7 +204,7 @@ fn index_of(
 }
 
 /// The ASCII characters in any of the classes that are switched on.
-fn characters<'a>(switches: Bindings<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn characters<'a>(switches: Bindings<'a>, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     type Class = fn(&u8) -> bool;
     let is_white: Class = |byte| matches!(byte, b' ' | b'\t'..=b'\r');
     let classes: [(&str, Class); 12] = [
