@@ -1,30 +1,17 @@
 //! Reads YAML 1.1 documents as PyYAML does. Documents can also come from JSON or from the host's
 //! own serde parser.
 //!
-//! `parser` reads YAML's structure with a `cursor`. It leaves scalars to `styles`, and anchors and
-//! tags to `properties`. `tree` builds nodes from the parser's output, and `through_serde` builds
-//! them from any other format. Both use `entries` to build maps.
+//! `syntax` builds nodes from YAML text, and `through_serde` builds them from any other format.
+//! Both use `entries` to build maps.
 
-#[cfg(feature = "yaml")]
-mod cursor;
 mod entries;
 mod node;
-#[cfg(feature = "yaml")]
-mod parser;
 mod place;
-#[cfg(feature = "yaml")]
-mod properties;
 mod reading;
 mod repeats;
 #[cfg(feature = "yaml")]
-mod scalar;
-#[cfg(feature = "yaml")]
-mod styles;
-#[cfg(feature = "yaml")]
-mod tagged;
+mod syntax;
 mod through_serde;
-#[cfg(feature = "yaml")]
-mod tree;
 
 pub(crate) use node::{Node, Number, float_text};
 pub(crate) use place::Place;
@@ -42,7 +29,7 @@ impl Reading {
             #[cfg(feature = "yaml")]
             Err(error) if error.is_syntax_error => {
                 (self.bytes_left, self.repeats) = (bytes_left, Default::default());
-                Ok(parser::documents(text, self, 1)?.pop().unwrap_or_default())
+                Ok(syntax::documents(text, self, 1)?.pop().unwrap_or_default())
             }
             result => result,
         }
@@ -51,6 +38,6 @@ impl Reading {
     /// Reads any number of YAML documents.
     #[cfg(feature = "yaml")]
     pub(crate) fn documents(&mut self, text: &str) -> Result<Vec<Node>, ReadError> {
-        parser::documents(text.trim_start_matches('\u{feff}'), self, usize::MAX)
+        syntax::documents(text.trim_start_matches('\u{feff}'), self, usize::MAX)
     }
 }

@@ -89,7 +89,7 @@ impl Reading {
     }
 
     /// Reads YAML as Juju's Go library does. Keys keep their spelling, a merge key overrides the
-    /// keys before it, and [numbers follow Go's rules](super::scalar::bare_in_go).
+    /// keys before it, and numbers follow Go's rules.
     pub(crate) fn for_juju(self) -> Self {
         Self {
             is_juju_dialect: true,

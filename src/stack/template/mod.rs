@@ -18,25 +18,21 @@ mod graph;
 mod order;
 mod read;
 mod regex;
-mod source;
 mod tree;
-mod unevaluated;
-mod value;
-mod warning;
 mod write;
 mod yaql;
 
 pub use declare::{
     Condition, DeletionPolicy, Environment, Expr, OutputSpec, ParameterConstraint, ParameterSpec,
-    ParameterType, ResourceSpec, Template,
+    ParameterType, ResourceSpec, Template, TemplateWarning,
 };
 pub use error::{ResolveError, TemplateError, TemplateFault, TemplateSite};
 pub use eval::AttributesRead;
 pub use functions::Function;
 pub use graph::{Graph, GraphResource};
-pub use warning::TemplateWarning;
 pub use yaql::YaqlError;
 
+pub(crate) use declare::Shallow;
 pub(crate) use eval::owned::{ID_OUTPUT, name_of, owner_of, owners_of, path_in, paths_under};
 pub(crate) use eval::{
     Bound, BoundOutput, Cover, Covers, Definition, History, Identity, Inputs, Kind, Owner, Program,
@@ -45,9 +41,8 @@ pub(crate) use eval::{
 };
 pub(crate) use footprint::Budget;
 pub(crate) use order::{cycles, flood, post_order};
-pub(crate) use source::Source;
 pub(crate) use tree::{
     Difference, File, Files, Foresight, Group, Inherited, Library, Overlay, Pace, Removals, Roll,
     owners_and_values, secrets_of, value_attributes,
 };
-pub(crate) use value::Shallow;
+pub(crate) use write::Source;

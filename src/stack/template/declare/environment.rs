@@ -10,9 +10,9 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::files::{is_template, relative_to};
+use super::shallow::Shallow;
 use crate::stack::template::TemplateFault;
 use crate::stack::template::derived::Derived;
-use crate::stack::template::value::Shallow;
 use crate::yaml::Node;
 
 /// Values for parameters, and a registry that maps resource types to others or to templates.

@@ -6,10 +6,10 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::shallow::{depth_of, limit_depth};
 use crate::stack::data::MAX_DEPTH;
 use crate::stack::template::TemplateFault;
 use crate::stack::template::functions::{Call, Function};
-use crate::stack::template::value::{depth_of, limit_depth};
 
 /// A value in a template: plain data, a reference, a function, or a list or map of those.
 ///

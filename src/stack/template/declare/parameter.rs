@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 use serde_json::Value;
 
 use super::pattern::PatternCache;
+use super::shallow::{Shallow, limit_depth};
 use crate::stack::data::{Data, MAX_DEPTH};
 use crate::stack::template::derived::Derived;
 use crate::stack::template::footprint::Budget;
-use crate::stack::template::value::{Shallow, limit_depth};
 use crate::stack::template::{ParameterConstraint, ParameterType, TemplateFault};
 
 /// One parameter of a [`Template`](crate::Template). Its `Debug` output shows no value.

@@ -2,31 +2,21 @@
 //! and `resolve` later fills in their references to resources.
 
 mod bind;
-mod calls;
 mod condition;
 mod contents;
-mod cover;
-mod decide;
-mod define;
 mod definition;
-mod evaluator;
-
 pub(crate) mod owned;
-mod parameters;
 mod program;
 mod resolve;
 mod scope;
-mod stopped;
+mod unevaluated;
 
 pub use definition::AttributesRead;
 
-pub(crate) use bind::Bound;
-pub(crate) use cover::{Cover, Covers, Stored};
+pub(crate) use bind::{Bound, Cover, Covers, PROJECT_ID, Stored};
 pub(crate) use definition::{
     BoundOutput, Definition, Inputs, Kind, PropertyMap, Secrecy, Served, Traits,
 };
-
-pub(crate) use parameters::PROJECT_ID;
 pub(crate) use program::Program;
 pub(crate) use resolve::{Reading, Resolved, Resolver, Target, Targets, Tolerance};
 pub(crate) use scope::{History, Identity, Owner, Purpose, Scope};

@@ -2,7 +2,7 @@
 
 use smol_str::SmolStr;
 
-use super::definition::{Definition, Inputs, Kind, Nesting, Secrecy, Served};
+use super::definition::{Definition, Inputs, Kind, Nesting, PropertyMap, Secrecy, Served};
 use super::owned::path_in;
 use super::resolve::Resolved;
 use crate::stack::data::Data;
@@ -100,7 +100,7 @@ impl<'a> Owner<'a> {
             .nesting
             .iter()
             .flat_map(|nesting| &nesting.secret_properties);
-        let is_whole = matches!(self.definition.properties, super::PropertyMap::Whole(_));
+        let is_whole = matches!(self.definition.properties, PropertyMap::Whole(_));
         (is_whole && self.secrecy != Secrecy::None)
             || own
                 .chain(self.secret_properties)

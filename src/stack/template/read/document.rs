@@ -5,8 +5,8 @@ use serde::de::{self, Deserializer};
 use super::repeats::{self, HarmfulRepeat};
 use crate::stack::StackLimits;
 use crate::stack::data::MAX_DEPTH;
+use crate::stack::template::declare::Shallow;
 use crate::stack::template::footprint;
-use crate::stack::template::value::Shallow;
 use crate::stack::template::{TemplateFault, TemplateWarning};
 use crate::yaml::{Node, Place, ReadFault, Reading};
 

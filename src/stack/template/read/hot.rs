@@ -12,9 +12,9 @@ use super::functions::Dialect;
 use super::parameters::parameter;
 use crate::stack::StackLimits;
 use crate::stack::data::MAX_DEPTH;
+use crate::stack::template::declare::limit_depth;
 use crate::stack::template::error::malformed;
 use crate::stack::template::functions::Version;
-use crate::stack::template::value::limit_depth;
 use crate::stack::template::{
     OutputSpec, ResourceSpec, Template, TemplateError, TemplateFault, TemplateSite,
 };

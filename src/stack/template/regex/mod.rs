@@ -20,6 +20,8 @@ use self::lower::{Goal, Usage};
 use self::parse::Pattern;
 use super::footprint::{Budget, Exhausted};
 
+pub(crate) use self::parse::Flags;
+
 const MAX_PATTERN_BYTES: usize = 4096;
 
 /// The engine does not report how often it backtracked. A search therefore tries these limits in
@@ -50,13 +52,6 @@ const SIZE_LIMITS: [usize; 7] = [
 /// A longer text is searched as Unicode, because checking it for ASCII before each match would take
 /// quadratic time.
 const MAX_BYTES_TO_CLASSIFY: usize = 1 << 14;
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Flags {
-    pub(crate) ignores_case: bool,
-    pub(crate) is_multi_line: bool,
-    pub(crate) dot_matches_all: bool,
-}
 
 pub(crate) enum RegexFault {
     Invalid,

@@ -3,11 +3,17 @@
 
 use smol_str::SmolStr;
 
-use super::Flags;
 use super::tree::{Anchor, Class, GroupKind, Part, UNBOUNDED, Width};
 
 /// The engine refuses to nest deeper.
 const MAX_DEPTH: usize = 64;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Flags {
+    pub(crate) ignores_case: bool,
+    pub(crate) is_multi_line: bool,
+    pub(crate) dot_matches_all: bool,
+}
 
 pub(super) struct Pattern {
     pub(super) root: Part,

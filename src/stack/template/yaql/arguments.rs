@@ -11,10 +11,9 @@ use smol_str::SmolStr;
 
 use super::fault::{YaqlResult, fail, mismatch};
 use super::machine::Machine;
-use super::scope::{Bindings, Scope};
 use super::stream::Cursor;
 use super::syntax::{Call, Node};
-use super::value::{Dict, List, Value};
+use super::value::{Bindings, Dict, List, Scope, Value};
 use crate::stack::template::regex::Regex;
 
 /// One argument. It is evaluated at most once, however many overloads are tried.

@@ -1,37 +1,15 @@
-//! Running a parsed expression within a budget.
+//! The state of one evaluation: its budget, its recursion depth and its lazy collections.
 
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use smol_str::SmolStr;
 
-use super::arguments::Arguments;
-use super::fault::{YaqlResult, fail, mismatch};
-use super::library;
-use super::scope::Scope;
-use super::stream::Streams;
-use super::syntax::{Call, Form, Node};
-use super::value::Value;
+use super::cost;
+use super::fault::{YaqlResult, fail};
+use super::value::{Dict, Entries, Extent, List, Shape, StreamId, Value};
 use crate::stack::template::footprint::Budget;
 use crate::stack::template::regex::{Flags, Regex};
-
-/// The cost of each kind of work, in bytes of the budget. Work that takes only time costs about one
-/// byte for every two nanoseconds. Nothing is refunded, so the budget bounds both memory and time.
-pub(super) mod cost {
-    /// The cost of a call, and of each of its arguments.
-    pub(crate) const CALL: usize = 32;
-    /// The cost of reading the next item of a collection.
-    pub(crate) const PULL: usize = 16;
-    /// The cost of a list, a dictionary, a frame or a stream, excluding its contents.
-    pub(crate) const OBJECT: usize = 128;
-    pub(crate) const ITEM: usize = 32;
-    pub(crate) const ENTRY: usize = 96;
-
-    /// The share of the depth limit that a call uses. `PULL_DEPTH` is the share for reading a lazy
-    /// collection.
-    pub(crate) const CALL_DEPTH: usize = 2;
-    pub(crate) const PULL_DEPTH: usize = 1;
-}
 
 /// The limit on the machine's recursion. It allows deeper expressions than Python's own limit does.
 const MAX_DEPTH: usize = 500;
@@ -45,6 +23,24 @@ pub(super) struct Machine<'a> {
     depth: usize,
 }
 
+/// The next item of a collection, or `None` at its end.
+pub(super) type Next<'a> = YaqlResult<Option<Value<'a>>>;
+
+type Source<'a> = Box<dyn FnMut(&mut Machine<'a>) -> Next<'a> + 'a>;
+
+#[derive(Default)]
+pub(super) struct Streams<'a> {
+    pub(super) streams: Vec<Stream<'a>>,
+    /// The stream behind each memo, and the items read from it so far.
+    pub(super) memos: Vec<(StreamId, Vec<Value<'a>>)>,
+}
+
+pub(super) enum Stream<'a> {
+    Open(Source<'a>),
+    BeingRead,
+    Ended,
+}
+
 impl<'a> Machine<'a> {
     pub(super) fn new(budget: Budget) -> Self {
         Self {
@@ -54,53 +50,6 @@ impl<'a> Machine<'a> {
             regexes: HashMap::new(),
             depth: 0,
         }
-    }
-
-    pub(super) fn evaluate(&mut self, node: &'a Node, scope: &Scope<'a>) -> YaqlResult<Value<'a>> {
-        Ok(match node {
-            Node::Null => Value::Null,
-            Node::Bool(flag) => Value::Bool(*flag),
-            Node::Integer(number) => Value::Integer(*number),
-            Node::Float(number) => Value::Float(*number),
-            Node::Text(text) | Node::Word(text) => Value::Text(text.clone()),
-            Node::Positional(_) | Node::Named(_) => scope.variable(node, self)?,
-            Node::Call(call) => (self.nested(cost::CALL_DEPTH, |machine| machine.run(call, scope)))
-                .map_err(|fault| fault.at(call.offset, library::known_name(&call.name)))?,
-        })
-    }
-
-    fn run(&mut self, call: &'a Call, scope: &Scope<'a>) -> YaqlResult<Value<'a>> {
-        let mut arguments = Arguments::written(call, scope);
-        if call.passes_null && arguments.receiver(self)?.is_null() {
-            return Ok(Value::Null);
-        }
-        self.call(&call.name, call.form, &mut arguments)
-    }
-
-    /// Calls a defined function, or else the first overload in the library that takes the
-    /// arguments.
-    pub(super) fn call(
-        &mut self,
-        name: &str,
-        form: Form,
-        arguments: &mut Arguments<'a>,
-    ) -> YaqlResult<Value<'a>> {
-        self.spend(name.len() + (1 + arguments.len()) * cost::CALL)?;
-        if self.has_definitions && form == Form::Function {
-            self.spend(cost::OBJECT + name.len() * 4)?;
-            if let Some((body, scope)) = arguments.scope.function(name) {
-                let bindings = arguments.bindings(self)?;
-                let scope = scope.with(bindings, self)?;
-                return self.evaluate(body, &scope);
-            }
-        }
-        for overload in library::overloads(name, form)? {
-            arguments.rewind();
-            if let Some(result) = (overload.run)(self, arguments)? {
-                return Ok(result);
-            }
-        }
-        mismatch()
     }
 
     /// Runs `work` at a greater depth, or fails at the depth limit. Every recursion of the machine
@@ -156,5 +105,45 @@ impl<'a> Machine<'a> {
         let regex = Rc::new(Regex::new(&key.0, flags, &mut self.budget)?);
         self.regexes.insert(key, Rc::clone(&regex));
         Ok(regex)
+    }
+}
+
+impl<'a> Value<'a> {
+    /// Makes a collection and charges for it. A caller need only charge in advance if the items may
+    /// be far larger than their sources.
+    pub(super) fn collection(
+        items: Vec<Self>,
+        shape: Shape,
+        machine: &mut Machine<'a>,
+    ) -> YaqlResult<Self> {
+        machine.spend(cost::OBJECT + items.len() * cost::ITEM)?;
+        let extent = Extent::around(items.iter().map(Self::extent))?;
+        Ok(Self::List(List::Built(Rc::new((items, shape, extent)))))
+    }
+
+    pub(super) fn list(items: impl Into<Vec<Self>>, machine: &mut Machine<'a>) -> YaqlResult<Self> {
+        Self::collection(items.into(), Shape::Sequence, machine)
+    }
+
+    pub(super) fn dict(entries: Entries<'a>, machine: &mut Machine<'a>) -> YaqlResult<Self> {
+        machine.spend(cost::OBJECT + entries.len() * cost::ENTRY)?;
+        let parts = entries.iter().flat_map(|(key, value)| [key, value]);
+        let extent = Extent::around(parts.map(Self::extent))?;
+        Ok(Self::Dict(Dict::Built(Rc::new((entries, extent)))))
+    }
+}
+
+impl<'a> Dict<'a> {
+    /// A copy of the entries, to be changed.
+    pub(super) fn to_entries(&self, machine: &mut Machine<'a>) -> YaqlResult<Entries<'a>> {
+        if let Self::Built(dict) = self {
+            machine.spend(dict.0.len() * cost::PULL)?;
+            return Ok(dict.0.clone());
+        }
+        let mut entries = Entries::with_capacity(self.len());
+        for (key, value) in self.iter() {
+            entries.insert(machine.scanned(key)?, value);
+        }
+        Ok(entries)
     }
 }

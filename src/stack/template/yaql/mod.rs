@@ -1,16 +1,16 @@
 //! yaql, the query language of HOT's `yaql` function, as its Python library evaluates it.
 //!
-//! The `lexer` and the `parser` build a tree of calls, in which operators are functions too. The
-//! `machine` runs the tree, and looks each function up in the `library`. The template's lists and
-//! maps are shared with the query and its result, and are not copied.
+//! `syntax` builds a tree of calls, in which operators are functions too. `evaluate` runs the tree
+//! on a `machine`, and looks each function up in the `library`. The template's lists and maps are
+//! shared with the query and its result, and are not copied.
 
 mod arguments;
+mod cost;
 mod equality;
+mod evaluate;
 mod fault;
-mod lexer;
 mod library;
 mod machine;
-mod parser;
 mod printing;
 mod result;
 mod scope;
@@ -31,9 +31,8 @@ use crate::stack::data::Data;
 use crate::stack::template::footprint::Budget;
 use fault::Fault;
 use machine::Machine;
-use scope::Scope;
 use syntax::Node;
-use value::Value;
+use value::{Scope, Value};
 
 /// Caches the parsed expression of one `yaql` call in a template. Clones share the cache.
 #[derive(Clone, Default)]
@@ -71,7 +70,7 @@ struct Expression {
 impl Expression {
     fn parse(text: &SmolStr, budget: &mut Budget) -> Result<Self, Failure> {
         let before = budget.spent;
-        let root = parser::parse(text, budget).map_err(|fault| fault.in_text(text, budget))?;
+        let root = syntax::parse(text, budget).map_err(|fault| fault.in_text(text, budget))?;
         let (text, cost) = (text.clone(), budget.spent - before);
         Ok(Self { text, root, cost })
     }

@@ -2,8 +2,9 @@
 
 use smol_str::SmolStr;
 
+use super::cost;
 use super::fault::{YaqlResult, fail};
-use super::machine::{Machine, cost};
+use super::machine::Machine;
 use super::printing::scalar_text;
 use super::value::{Dict, List, Value};
 use crate::stack::data::Data;

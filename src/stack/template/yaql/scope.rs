@@ -2,31 +2,11 @@
 
 use std::rc::Rc;
 
-use smallvec::SmallVec;
-use smol_str::SmolStr;
-
+use super::cost;
 use super::fault::YaqlResult;
-use super::machine::{Machine, cost};
+use super::machine::Machine;
 use super::syntax::Node;
-use super::value::{Extent, Value};
-
-/// A chain of frames. A name resolves in the innermost frame that binds it.
-#[derive(Clone, Default)]
-pub(super) struct Scope<'a>(Option<Rc<Frame<'a>>>);
-
-struct Frame<'a> {
-    bindings: Bindings<'a>,
-    outer: Scope<'a>,
-    extent: Extent,
-}
-
-#[derive(Default)]
-pub(super) struct Bindings<'a> {
-    pub(super) positional: SmallVec<[Value<'a>; 2]>,
-    pub(super) named: Vec<(SmolStr, Value<'a>)>,
-    /// A function that `def` has defined, with its body.
-    pub(super) function: Option<(SmolStr, &'a Node)>,
-}
+use super::value::{Bindings, Extent, Frame, Scope, Value};
 
 impl<'a> Scope<'a> {
     pub(super) fn with(

@@ -5,33 +5,10 @@
 
 use std::mem;
 
+use super::cost;
 use super::fault::{YaqlResult, fail};
-use super::machine::{Machine, cost};
-use super::value::{List, Value};
-
-#[derive(Clone, Copy, PartialEq, Hash)]
-pub(super) struct StreamId(usize);
-
-#[derive(Clone, Copy, PartialEq, Hash)]
-pub(super) struct MemoId(usize);
-
-/// The next item of a collection, or `None` at its end.
-pub(super) type Next<'a> = YaqlResult<Option<Value<'a>>>;
-
-type Source<'a> = Box<dyn FnMut(&mut Machine<'a>) -> Next<'a> + 'a>;
-
-#[derive(Default)]
-pub(super) struct Streams<'a> {
-    streams: Vec<Stream<'a>>,
-    /// The stream behind each memo, and the items read from it so far.
-    memos: Vec<(StreamId, Vec<Value<'a>>)>,
-}
-
-enum Stream<'a> {
-    Open(Source<'a>),
-    BeingRead,
-    Ended,
-}
+use super::machine::{Machine, Next, Stream};
+use super::value::{List, MemoId, StreamId, Value};
 
 /// A position in a collection. Clones of a cursor over a stream share one position.
 #[derive(Clone)]
@@ -65,6 +42,15 @@ impl<'a> Cursor<'a> {
             }
         }
         Ok(None)
+    }
+
+    pub(super) fn contains(
+        mut self,
+        wanted: &Value<'a>,
+        machine: &mut Machine<'a>,
+    ) -> YaqlResult<bool> {
+        let found = self.find(machine, |item, machine| machine.are_equal(item, wanted))?;
+        Ok(found.is_some())
     }
 
     /// The next `count` items, or as many as are left.
@@ -157,5 +143,17 @@ impl<'a> Machine<'a> {
             seen.extend(item.clone());
         }
         Ok(item)
+    }
+}
+
+impl<'a> Value<'a> {
+    /// Returns a cursor if the value is a collection. Text and dictionaries are not collections.
+    pub(super) fn cursor(&self) -> Option<Cursor<'a>> {
+        match self {
+            Self::List(list) => Some(Cursor::List(list.clone(), 0)),
+            Self::Stream(id) => Some(Cursor::Stream(*id)),
+            Self::Memo(id) => Some(Cursor::Memo(*id, 0)),
+            _ => None,
+        }
     }
 }

@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use indexmap::IndexMap;
+use smallvec::SmallVec;
 use smol_str::SmolStr;
 
+use super::cost;
 use super::fault::{YaqlResult, fail};
-use super::machine::{Machine, cost};
-use super::scope::Scope;
-use super::stream::{Cursor, MemoId, StreamId};
+use super::syntax::Node;
 use crate::stack::data::{Data, MAX_DEPTH};
 use crate::stack::template::regex::Regex;
 
@@ -60,6 +60,30 @@ pub(super) enum Dict<'a> {
 
 pub(super) type Entries<'a> = IndexMap<Value<'a>, Value<'a>>;
 
+#[derive(Clone, Copy, PartialEq, Hash)]
+pub(super) struct StreamId(pub(super) usize);
+
+#[derive(Clone, Copy, PartialEq, Hash)]
+pub(super) struct MemoId(pub(super) usize);
+
+/// A chain of frames. A name resolves in the innermost frame that binds it.
+#[derive(Clone, Default)]
+pub(super) struct Scope<'a>(pub(super) Option<Rc<Frame<'a>>>);
+
+pub(super) struct Frame<'a> {
+    pub(super) bindings: Bindings<'a>,
+    pub(super) outer: Scope<'a>,
+    pub(super) extent: Extent,
+}
+
+#[derive(Default)]
+pub(super) struct Bindings<'a> {
+    pub(super) positional: SmallVec<[Value<'a>; 2]>,
+    pub(super) named: Vec<(SmolStr, Value<'a>)>,
+    /// A function that `def` has defined, with its body.
+    pub(super) function: Option<(SmolStr, &'a Node)>,
+}
+
 /// How large a value is, with every shared part counted each time that it appears.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Extent {
@@ -94,29 +118,6 @@ impl<'a> Value<'a> {
             true => Ok(Self::Float(number)),
             false => fail("the result is not a finite number"),
         }
-    }
-
-    /// Makes a collection and charges for it. A caller need only charge in advance if the items may
-    /// be far larger than their sources.
-    pub(super) fn collection(
-        items: Vec<Self>,
-        shape: Shape,
-        machine: &mut Machine<'a>,
-    ) -> YaqlResult<Self> {
-        machine.spend(cost::OBJECT + items.len() * cost::ITEM)?;
-        let extent = Extent::around(items.iter().map(Self::extent))?;
-        Ok(Self::List(List::Built(Rc::new((items, shape, extent)))))
-    }
-
-    pub(super) fn list(items: impl Into<Vec<Self>>, machine: &mut Machine<'a>) -> YaqlResult<Self> {
-        Self::collection(items.into(), Shape::Sequence, machine)
-    }
-
-    pub(super) fn dict(entries: Entries<'a>, machine: &mut Machine<'a>) -> YaqlResult<Self> {
-        machine.spend(cost::OBJECT + entries.len() * cost::ENTRY)?;
-        let parts = entries.iter().flat_map(|(key, value)| [key, value]);
-        let extent = Extent::around(parts.map(Self::extent))?;
-        Ok(Self::Dict(Dict::Built(Rc::new((entries, extent)))))
     }
 
     pub(super) fn extent(&self) -> Extent {
@@ -164,16 +165,6 @@ impl<'a> Value<'a> {
     pub(super) fn as_set(&self) -> Option<&List<'a>> {
         match self {
             Self::List(list) if list.is_set() => Some(list),
-            _ => None,
-        }
-    }
-
-    /// Returns a cursor if the value is a collection. Text and dictionaries are not collections.
-    pub(super) fn cursor(&self) -> Option<Cursor<'a>> {
-        match self {
-            Self::List(list) => Some(Cursor::List(list.clone(), 0)),
-            Self::Stream(id) => Some(Cursor::Stream(*id)),
-            Self::Memo(id) => Some(Cursor::Memo(*id, 0)),
             _ => None,
         }
     }
@@ -237,19 +228,6 @@ impl<'a> Dict<'a> {
         let built = built.into_iter().flatten();
         (shared.map(|(key, value)| (Value::Text(key.clone()), value.into())))
             .chain(built.map(|(key, value)| (key.clone(), value.clone())))
-    }
-
-    /// A copy of the entries, to be changed.
-    pub(super) fn to_entries(&self, machine: &mut Machine<'a>) -> YaqlResult<Entries<'a>> {
-        if let Self::Built(dict) = self {
-            machine.spend(dict.0.len() * cost::PULL)?;
-            return Ok(dict.0.clone());
-        }
-        let mut entries = Entries::with_capacity(self.len());
-        for (key, value) in self.iter() {
-            entries.insert(machine.scanned(key)?, value);
-        }
-        Ok(entries)
     }
 }
 

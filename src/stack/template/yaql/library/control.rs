@@ -5,12 +5,12 @@ use smol_str::SmolStr;
 use crate::stack::template::yaql::arguments::{
     Argument, Arguments, CallerScope, Lambda, Pairs, Sequence,
 };
+use crate::stack::template::yaql::cost;
 use crate::stack::template::yaql::fault::{YaqlResult, fail, mismatch};
-use crate::stack::template::yaql::machine::{Machine, cost};
-use crate::stack::template::yaql::scope::Bindings;
+use crate::stack::template::yaql::machine::Machine;
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::syntax::Form;
-use crate::stack::template::yaql::value::{Dict, Value};
+use crate::stack::template::yaql::value::{Bindings, Dict, Value};
 
 overloads! { machine;
     Function "bool" (value: Value) => value.is_true();

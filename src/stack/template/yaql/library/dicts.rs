@@ -1,10 +1,10 @@
 //! Dictionaries.
 
-use super::operators::entry;
-use super::{reductions, sets};
+use super::sets;
 use crate::stack::template::yaql::arguments::{Lambda, Pairs};
+use crate::stack::template::yaql::cost;
 use crate::stack::template::yaql::fault::{YaqlResult, fail};
-use crate::stack::template::yaql::machine::{Machine, cost};
+use crate::stack::template::yaql::machine::Machine;
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::{Dict, Entries, List, Shape, Value};
 
@@ -115,9 +115,7 @@ fn contains_value<'a>(
     machine: &mut Machine<'a>,
 ) -> YaqlResult<bool> {
     let values = values(dict, machine)?.cursor();
-    values.map_or(Ok(false), |values| {
-        reductions::contains(values, value, machine)
-    })
+    values.map_or(Ok(false), |values| values.contains(value, machine))
 }
 
 pub(super) fn updated<'a>(
@@ -214,4 +212,14 @@ impl<'a> Merger<'a> {
             None => Ok(new),
         }
     }
+}
+
+pub(super) fn entry<'a>(
+    dict: &Dict<'a>,
+    key: &Value<'a>,
+    default: Option<Value<'a>>,
+    machine: &mut Machine<'a>,
+) -> YaqlResult<Value<'a>> {
+    machine.scan(key)?;
+    (dict.get(key).or(default)).map_or(fail("the dictionary has no such key"), Ok)
 }

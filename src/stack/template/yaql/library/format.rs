@@ -3,11 +3,11 @@
 
 use smol_str::SmolStr;
 
-use super::operators::entry;
+use super::dicts::entry;
+use crate::stack::template::yaql::cost;
 use crate::stack::template::yaql::fault::{Problem, YaqlResult, fail};
-use crate::stack::template::yaql::machine::{Machine, cost};
-use crate::stack::template::yaql::scope::Bindings;
-use crate::stack::template::yaql::value::Value;
+use crate::stack::template::yaql::machine::Machine;
+use crate::stack::template::yaql::value::{Bindings, Value};
 use crate::yaml::float_text;
 
 overloads! { machine;

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::{bound, count};
 use crate::stack::template::yaql::arguments::{Lambda, Sequence};
+use crate::stack::template::yaql::cost;
 use crate::stack::template::yaql::fault::{YaqlResult, mismatch};
-use crate::stack::template::yaql::machine::{Machine, cost};
+use crate::stack::template::yaql::machine::Machine;
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::{List, Value};
 

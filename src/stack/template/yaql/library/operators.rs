@@ -2,12 +2,14 @@
 
 use std::cmp::Ordering;
 
-use super::{clamped, dicts, math, queries, reductions, sets};
+use super::dicts::{self, entry};
+use super::{clamped, math, queries, sets};
 use crate::stack::template::yaql::arguments::{Lambda, Number, Sequence};
+use crate::stack::template::yaql::cost;
 use crate::stack::template::yaql::fault::{Problem, YaqlResult, fail, mismatch};
-use crate::stack::template::yaql::machine::{Machine, cost};
-use crate::stack::template::yaql::scope::Scope;
-use crate::stack::template::yaql::value::{Dict, Shape, Value};
+use crate::stack::template::yaql::machine::Machine;
+use crate::stack::template::yaql::stream::Cursor;
+use crate::stack::template::yaql::value::{Dict, Scope, Shape, Value};
 use smol_str::SmolStr;
 
 overloads! { machine;
@@ -25,7 +27,7 @@ overloads! { machine;
     Function "<=" (left: Value, right: Value) => compare(&left, &right, machine)?.is_some_and(Ordering::is_le);
     Function ">" (left: Value, right: Value) => compare(&left, &right, machine)?.is_some_and(Ordering::is_gt);
     Function ">=" (left: Value, right: Value) => compare(&left, &right, machine)?.is_some_and(Ordering::is_ge);
-    Function "in" (item: Value, collection) => reductions::contains(collection, &item, machine)?;
+    Function "in" (item: Value, collection: Cursor) => collection.contains(&item, machine)?;
     Function "in" (part: SmolStr, text: SmolStr) => text.contains(part.as_str());
     Function "+" (left, right) => add(left, right, machine)?;
     Function "*" (sequence: Sequence, times: i128) => repeat_list(&sequence, times, machine)?;
@@ -63,16 +65,6 @@ fn item<'a>(Sequence(list): &Sequence<'a>, index: i128) -> YaqlResult<Value<'a>>
         .ok()
         .and_then(|index| list.get(index));
     found.ok_or(Problem::OutOfRange.into())
-}
-
-pub(super) fn entry<'a>(
-    dict: &Dict<'a>,
-    key: &Value<'a>,
-    default: Option<Value<'a>>,
-    machine: &mut Machine<'a>,
-) -> YaqlResult<Value<'a>> {
-    machine.scan(key)?;
-    (dict.get(key).or(default)).map_or(fail("the dictionary has no such key"), Ok)
 }
 
 /// The left value if its truth is `truth`, and otherwise the right one.

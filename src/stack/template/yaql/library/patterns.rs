@@ -8,11 +8,11 @@ use smol_str::SmolStr;
 use super::clamped;
 use crate::stack::template::regex::{Flags, Groups, Regex};
 use crate::stack::template::yaql::arguments::Lambda;
+use crate::stack::template::yaql::cost;
 use crate::stack::template::yaql::fault::{YaqlResult, fail};
-use crate::stack::template::yaql::lexer::unescape;
-use crate::stack::template::yaql::machine::{Machine, cost};
-use crate::stack::template::yaql::scope::Bindings;
-use crate::stack::template::yaql::value::{Entries, Value};
+use crate::stack::template::yaql::machine::Machine;
+use crate::stack::template::yaql::syntax::unescape;
+use crate::stack::template::yaql::value::{Bindings, Entries, Value};
 
 overloads! { machine;
     Function "regex" (pattern, ignore_case, multi_line, dot_all) =>

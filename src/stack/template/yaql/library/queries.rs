@@ -7,8 +7,9 @@ use indexmap::IndexSet;
 use super::lists::cursor_over;
 use super::{math, sets};
 use crate::stack::template::yaql::arguments::Lambda;
+use crate::stack::template::yaql::cost;
 use crate::stack::template::yaql::fault::{YaqlResult, fail};
-use crate::stack::template::yaql::machine::{Machine, cost};
+use crate::stack::template::yaql::machine::Machine;
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::Value;
 

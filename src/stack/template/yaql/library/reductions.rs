@@ -10,7 +10,7 @@ use crate::stack::template::yaql::value::Value;
 overloads! { machine;
     Either "len" (collection) => count(collection, machine)?;
     Method "count" (collection) => count(collection, machine)?;
-    Method "contains" (collection, value: Value) => contains(collection, &value, machine)?;
+    Method "contains" (collection: Cursor, value: Value) => collection.contains(&value, machine)?;
     Either "any" (collection, predicate) => any(collection, predicate, machine)?;
     Either "all" (collection, predicate) => all(collection, predicate, machine)?;
     Method "first" (collection: Cursor, default: Option<Value>) => require_item(collection.clone().next(machine)?.or(default))?;
@@ -41,15 +41,6 @@ fn count<'a>(mut items: Cursor<'a>, machine: &mut Machine<'a>) -> YaqlResult<usi
         count += 1;
     }
     Ok(count)
-}
-
-pub(super) fn contains<'a>(
-    mut items: Cursor<'a>,
-    wanted: &Value<'a>,
-    machine: &mut Machine<'a>,
-) -> YaqlResult<bool> {
-    let found = items.find(machine, |item, machine| machine.are_equal(item, wanted))?;
-    Ok(found.is_some())
 }
 
 /// Whether any item matches. Without a predicate every item matches, even a false one.

@@ -4,8 +4,9 @@ use indexmap::IndexSet;
 
 use super::lists::unpacked;
 use crate::stack::template::yaql::arguments::Set;
+use crate::stack::template::yaql::cost;
 use crate::stack::template::yaql::fault::YaqlResult;
-use crate::stack::template::yaql::machine::{Machine, cost};
+use crate::stack::template::yaql::machine::Machine;
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::{Shape, Value};
 

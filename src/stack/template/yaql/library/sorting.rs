@@ -3,8 +3,9 @@
 use indexmap::IndexMap;
 
 use crate::stack::template::yaql::arguments::Lambda;
+use crate::stack::template::yaql::cost;
 use crate::stack::template::yaql::fault::{Fault, Problem, YaqlResult, mismatch};
-use crate::stack::template::yaql::machine::{Machine, cost};
+use crate::stack::template::yaql::machine::Machine;
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::{List, Shape, Value};
 

@@ -3,11 +3,11 @@
 use smol_str::SmolStr;
 
 use super::{bound, clamped};
+use crate::stack::template::yaql::cost;
 use crate::stack::template::yaql::fault::{YaqlResult, fail};
-use crate::stack::template::yaql::machine::{Machine, cost};
-use crate::stack::template::yaql::scope::Bindings;
+use crate::stack::template::yaql::machine::Machine;
 use crate::stack::template::yaql::stream::Cursor;
-use crate::stack::template::yaql::value::{Dict, Value};
+use crate::stack::template::yaql::value::{Bindings, Dict, Value};
 
 overloads! { machine;
     Function "str" (value: Value) => machine.text(&value)?;

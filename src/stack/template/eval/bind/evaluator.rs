@@ -5,21 +5,20 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::calls::without_secret_name;
-use super::decide::Conditions;
-use super::definition::{Kind, Secrecy, Served};
-use super::owned::{OwnedAttribute, member_in, path_in};
+use super::conditions::Conditions;
 use super::parameters::Parameter;
-use super::program::{Instruction, Program};
-use super::resolve::{Resolver, Tolerance};
-use super::scope::{Purpose, Scope};
 use super::stopped::Stopped;
 use crate::stack::data::{Data, Steps};
 use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
+use crate::stack::template::eval::definition::{Kind, Secrecy, Served};
+use crate::stack::template::eval::owned::{OwnedAttribute, member_in, path_in};
+use crate::stack::template::eval::program::{Instruction, Program};
+use crate::stack::template::eval::resolve::{Resolver, Tolerance};
+use crate::stack::template::eval::scope::{Purpose, Scope};
 use crate::stack::template::footprint::{self, Budget};
 
-use crate::stack::template::{Template, TemplateFault};
+use crate::stack::template::{Function, Template, TemplateFault};
 
 /// A reference to a resource, identified by its index among the enabled resources.
 pub(crate) enum Reference {
@@ -426,5 +425,27 @@ impl<'a> Evaluator<'a> {
         }
         let name = self.constant(node, what)?.as_text().map(SmolStr::from);
         Ok(name.ok_or(malformed(what, "a string, or a parameter that holds one"))?)
+    }
+}
+
+/// Replaces `fault` with one that omits the name, if the name came from a parameter or from the
+/// owner's metadata and so may be a secret.
+pub(super) fn without_secret_name(
+    fault: TemplateFault,
+    name: &ExprNode,
+    expected: &'static str,
+) -> TemplateFault {
+    let mut is_owners = false;
+    name.walk(&mut |node| {
+        is_owners |=
+            matches!(node, ExprNode::Call(call, _) if call.function == Function::ResourceFacade)
+    });
+    match name.first_parameter() {
+        Some(parameter) => TemplateFault::UnknownTargetInParameter {
+            parameter: parameter.into(),
+            expected,
+        },
+        None if is_owners => malformed("what `resource_facade` names", expected),
+        None => fault,
     }
 }

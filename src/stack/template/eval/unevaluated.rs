@@ -1,9 +1,10 @@
 //! Compares inputs stored by release 0.1.0, which left functions for the host to evaluate. An
 //! object with such inputs needs no update if they evaluate to the template's current inputs.
 
-use super::{Inputs, Library};
+use super::Inputs;
 use crate::stack::StackLimits;
 use crate::stack::data::Data;
+use crate::stack::template::Library;
 use crate::stack::template::footprint::Budget;
 use crate::stack::template::functions::{Call, Function};
 use crate::text::Parse;

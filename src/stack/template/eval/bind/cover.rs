@@ -5,15 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use smol_str::SmolStr;
 
-use super::bind::output;
-use super::define::{former_object_policy, section};
-use super::definition::{BoundOutput, Definition, Kind, Secrecy, Served};
+use super::define::{former_object_policy, output, section};
 use super::evaluator::{CallMode, Evaluator};
-use super::owned::path_in;
-use super::program::Program;
-use super::scope::{History, Scope};
 use super::stopped::Stopped;
 use crate::stack::data::Data;
+use crate::stack::template::eval::definition::{BoundOutput, Definition, Kind, Secrecy, Served};
+use crate::stack::template::eval::owned::path_in;
+use crate::stack::template::eval::program::Program;
+use crate::stack::template::eval::scope::{History, Scope};
 use crate::stack::template::footprint::Budget;
 use crate::stack::template::{ResourceSpec, Template, TemplateError, TemplateSite};
 

@@ -4,10 +4,10 @@ use std::mem;
 
 use smol_str::SmolStr;
 
-use super::fault::{YaqlResult, fail};
 use super::lexer::{Lexer, Token};
-use super::syntax::{Call, Form, Node};
+use super::tree::{Call, Form, Node};
 use crate::stack::template::footprint::Budget;
+use crate::stack::template::yaql::fault::{YaqlResult, fail};
 
 /// How deep an expression may nest. Each method of a chain counts as a level.
 const MAX_DEPTH: usize = 200;
@@ -47,7 +47,7 @@ impl Precedence {
     }
 }
 
-pub(super) fn parse(text: &str, budget: &mut Budget) -> YaqlResult<Node> {
+pub(in crate::stack::template::yaql) fn parse(text: &str, budget: &mut Budget) -> YaqlResult<Node> {
     budget.spend(text.len())?;
     let mut lexer = Lexer::new(text);
     let (offset, token) = lexer.next()?;

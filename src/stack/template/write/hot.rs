@@ -4,15 +4,15 @@ use serde::ser::{self, Serialize, Serializer};
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
-use super::declare::ExprNode;
-use super::error::{NOT_FINITE, malformed};
-use super::functions::{Call, Function};
-use super::read::{ANY_VERSION, Dialect, ExprContext, PLAIN_MAP};
-use super::{
+use crate::stack::data::Data;
+use crate::stack::template::declare::ExprNode;
+use crate::stack::template::error::{NOT_FINITE, malformed};
+use crate::stack::template::functions::{Call, Function};
+use crate::stack::template::read::{ANY_VERSION, Dialect, ExprContext, PLAIN_MAP};
+use crate::stack::template::{
     Condition, Expr, OutputSpec, ParameterConstraint, ParameterSpec, ResourceSpec, Template,
     TemplateFault,
 };
-use crate::stack::data::Data;
 use crate::yaml::Node;
 
 /// Writes HOT in the version that the template was read in, or in the newest if it was built in

@@ -2,7 +2,7 @@
 
 use smol_str::SmolStr;
 
-pub(super) enum Node {
+pub(in crate::stack::template::yaql) enum Node {
     Null,
     Bool(bool),
     Integer(i128),
@@ -18,29 +18,29 @@ pub(super) enum Node {
 }
 
 /// A call of a function, a method or an operator.
-pub(super) struct Call {
+pub(in crate::stack::template::yaql) struct Call {
     /// The byte offset of the call's name in the expression.
-    pub(super) offset: usize,
-    pub(super) name: SmolStr,
-    pub(super) form: Form,
+    pub(crate) offset: usize,
+    pub(crate) name: SmolStr,
+    pub(crate) form: Form,
     /// A method's receiver comes first. `None` is an argument that is skipped, as in `f(a,,c)`.
-    pub(super) positional: Vec<Option<Node>>,
+    pub(crate) positional: Vec<Option<Node>>,
     /// The arguments that are written as `key => value`.
-    pub(super) pairs: Vec<(Node, Node)>,
+    pub(crate) pairs: Vec<(Node, Node)>,
     /// Whether a first argument that is null makes the result null, as after `?.`.
-    pub(super) passes_null: bool,
+    pub(crate) passes_null: bool,
     /// The depth of the call tree, including this call.
-    pub(super) depth: usize,
+    pub(crate) depth: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Form {
+pub(in crate::stack::template::yaql) enum Form {
     Function,
     Method,
 }
 
 impl Node {
-    pub(super) fn depth(&self) -> usize {
+    pub(crate) fn depth(&self) -> usize {
         match self {
             Self::Call(call) => call.depth,
             _ => 0,

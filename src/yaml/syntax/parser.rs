@@ -11,12 +11,12 @@ use std::borrow::Cow;
 
 use super::cursor::{Cursor, Gap, ParseError};
 use super::properties::{Handles, Properties};
-use super::reading::NOT_A_KEY;
 use super::styles::Context;
 use super::tree::{Content, Kind, Leaf, Tree};
-use super::{Node, ReadError, Reading, place};
+use crate::yaml::reading::NOT_A_KEY;
+use crate::yaml::{Node, ReadError, Reading, place};
 
-pub(super) fn documents(
+pub(in crate::yaml) fn documents(
     text: &str,
     reading: &mut Reading,
     most: usize,

@@ -1,6 +1,6 @@
 //! A cursor over YAML text, which skips the blanks, comments and line breaks between tokens.
 
-use super::ReadFault;
+use crate::yaml::ReadFault;
 
 /// A fault, with the offset of its cause.
 pub(super) struct ParseError(pub(super) usize, pub(super) ReadFault);

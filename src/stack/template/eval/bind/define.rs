@@ -1,18 +1,19 @@
-//! Compiling one resource of a template to its definition.
+//! Compiling one resource or output of a template.
 
 use smol_str::SmolStr;
 
-use super::condition::ConditionText;
-use super::definition::{Definition, Kind, PropertyMap, Secrecy, Traits};
 use super::evaluator::{CallMode, Evaluator, Reference};
 use super::stopped::Stopped;
-
-use super::scope::Purpose;
 use crate::stack::data::{Data, DataMap, MAX_DEPTH};
 use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
-use crate::stack::template::footprint::{self};
-use crate::stack::template::{DeletionPolicy, Expr, ResourceSpec, TemplateFault};
+use crate::stack::template::eval::condition::ConditionText;
+use crate::stack::template::eval::definition::{Definition, Kind, PropertyMap, Secrecy, Traits};
+use crate::stack::template::eval::scope::Purpose;
+use crate::stack::template::footprint;
+use crate::stack::template::{
+    Condition, DeletionPolicy, Expr, OutputSpec, Program, ResourceSpec, TemplateFault,
+};
 
 /// Compiles a resource into `definition`, and leaves its dependencies in `evaluator.references`.
 pub(super) fn definition(
@@ -249,5 +250,29 @@ fn setting(
             .compile(node, evaluator.scope.limits.depth + 1)
             .map(|_| None),
         value => value.map(Some),
+    }
+}
+
+pub(super) fn output(spec: &OutputSpec, evaluator: &mut Evaluator<'_>) -> Result<Program, Stopped> {
+    evaluator
+        .budget
+        .spend(footprint::label(&spec.description))?;
+    match exists(spec.condition.as_ref(), evaluator)? {
+        Some(true) => {}
+        Some(false) => return Ok(Program::default()),
+        None => return Ok(Program::constant(Data::Unknown)),
+    }
+    let program = evaluator.compile(&spec.value.node, evaluator.scope.limits.depth)?;
+    Ok(program.unwrap_or_default())
+}
+
+/// Decides an optional condition. Returns `None` if a check or a preview cannot tell yet.
+pub(super) fn exists(
+    condition: Option<&Condition>,
+    evaluator: &mut Evaluator<'_>,
+) -> Result<Option<bool>, Stopped> {
+    match condition.map_or(Ok(true), |condition| evaluator.holds(&condition.0.node)) {
+        Err(Stopped::Unset(_)) if evaluator.scope.purpose == Purpose::Foresight => Ok(None),
+        holds => holds.map(Some),
     }
 }

@@ -3,7 +3,7 @@
 
 use super::properties::Tag;
 use super::scalar::{self, signed};
-use super::{Node, Number};
+use crate::yaml::{Node, Number};
 
 /// Returns `None` if the text is not valid for the tag.
 pub(super) fn scalar(text: &str, tag: Tag) -> Option<Node> {

@@ -5,8 +5,8 @@ use std::fmt;
 use serde::{Serialize, Serializer, ser};
 use serde_json::Value;
 
-use super::TemplateFault;
 use crate::stack::data::{Data, MAX_DEPTH, json_number};
+use crate::stack::template::TemplateFault;
 
 /// A JSON value from the host. If it is too deep to clone, compare or drop safely, it is discarded
 /// at once, and using the wrapper reports an error.

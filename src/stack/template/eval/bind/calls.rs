@@ -1,13 +1,12 @@
 //! Compiles function calls, and evaluates those whose arguments are already known.
 
-use super::Secrecy;
-use super::evaluator::{CallMode, Evaluator};
-use super::program::{Instruction, Program};
-use super::scope::Purpose;
+use super::evaluator::{CallMode, Evaluator, without_secret_name};
 use super::stopped::Stopped;
 use crate::stack::data::{Data, MAX_DEPTH};
 use crate::stack::template::declare::ExprNode;
-use crate::stack::template::error::malformed;
+use crate::stack::template::eval::Secrecy;
+use crate::stack::template::eval::program::{Instruction, Program};
+use crate::stack::template::eval::scope::Purpose;
 use crate::stack::template::functions::{Call, Function, Version};
 use crate::stack::template::{DeletionPolicy, ResolveError, TemplateFault};
 
@@ -111,27 +110,5 @@ impl Evaluator<'_> {
         self.emit(argument, MAX_DEPTH, &mut Program::default())?;
         out.push(Instruction::Data(Data::Unknown));
         Ok(())
-    }
-}
-
-/// Replaces `fault` with one that omits the name, if the name came from a parameter or from the
-/// owner's metadata and so may be a secret.
-pub(super) fn without_secret_name(
-    fault: TemplateFault,
-    name: &ExprNode,
-    expected: &'static str,
-) -> TemplateFault {
-    let mut is_owners = false;
-    name.walk(&mut |node| {
-        is_owners |=
-            matches!(node, ExprNode::Call(call, _) if call.function == Function::ResourceFacade)
-    });
-    match name.first_parameter() {
-        Some(parameter) => TemplateFault::UnknownTargetInParameter {
-            parameter: parameter.into(),
-            expected,
-        },
-        None if is_owners => malformed("what `resource_facade` names", expected),
-        None => fault,
     }
 }

@@ -1,6 +1,6 @@
 //! Resolves an unquoted scalar to its YAML 1.1 type, as PyYAML does. Dates stay text.
 
-use super::{Node, Number};
+use crate::yaml::{Node, Number};
 
 pub(super) fn bare(text: &str) -> Node {
     let is_word = |words: &[&str]| {

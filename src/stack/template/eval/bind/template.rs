@@ -2,21 +2,21 @@
 
 use smol_str::SmolStr;
 
-use super::define::{definition, former_object_policy};
-use super::definition::{AttributesRead, BoundOutput, Definition, Secrecy, Served};
+use super::define::{definition, exists, former_object_policy, output};
 use super::evaluator::{CallMode, Evaluator, Reference};
-use super::stopped::Stopped;
-
-use super::owned::path_in;
-use super::program::Program;
-use super::scope::{Purpose, Scope};
 use crate::stack::data::{Data, DataMap};
+use crate::stack::template::eval::definition::{
+    AttributesRead, BoundOutput, Definition, Secrecy, Served,
+};
+use crate::stack::template::eval::owned::path_in;
+use crate::stack::template::eval::program::Program;
+use crate::stack::template::eval::scope::{Purpose, Scope};
 
 use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::order::{cycle, dependencies_first};
 use crate::stack::template::{
-    Condition, DeletionPolicy, OutputSpec, ParameterSpec, ResourceSpec, Template, TemplateError,
-    TemplateFault, TemplateSite,
+    DeletionPolicy, ParameterSpec, ResourceSpec, Template, TemplateError, TemplateFault,
+    TemplateSite,
 };
 
 /// A valid template with its parameters filled in. Only references to resources are still
@@ -215,30 +215,6 @@ impl Template {
         }
         Ok((definitions, outputs))
     }
-}
-
-/// Decides an optional condition. Returns `None` if a check or a preview cannot tell yet.
-fn exists(
-    condition: Option<&Condition>,
-    evaluator: &mut Evaluator<'_>,
-) -> Result<Option<bool>, Stopped> {
-    match condition.map_or(Ok(true), |condition| evaluator.holds(&condition.0.node)) {
-        Err(Stopped::Unset(_)) if evaluator.scope.purpose == Purpose::Foresight => Ok(None),
-        holds => holds.map(Some),
-    }
-}
-
-pub(super) fn output(spec: &OutputSpec, evaluator: &mut Evaluator<'_>) -> Result<Program, Stopped> {
-    evaluator
-        .budget
-        .spend(footprint::label(&spec.description))?;
-    match exists(spec.condition.as_ref(), evaluator)? {
-        Some(true) => {}
-        Some(false) => return Ok(Program::default()),
-        None => return Ok(Program::constant(Data::Unknown)),
-    }
-    let program = evaluator.compile(&spec.value.node, evaluator.scope.limits.depth)?;
-    Ok(program.unwrap_or_default())
 }
 
 /// Drains the evaluator's references, and records in `reads` which attributes they read. Returns

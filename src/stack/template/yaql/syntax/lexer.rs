@@ -2,8 +2,8 @@
 
 use smol_str::SmolStr;
 
-use super::fault::{YaqlResult, fail};
-use super::syntax::Node;
+use super::tree::Node;
+use crate::stack::template::yaql::fault::{YaqlResult, fail};
 
 /// A symbol comes before any other that is a prefix of it, so the longest match wins.
 const SYMBOLS: [&str; 23] = [
@@ -152,7 +152,7 @@ fn variable(name: &str) -> Node {
 
 /// Reads a Python escape from the text after its backslash. Returns the character and the remaining
 /// text, or `None` if the text starts no escape.
-pub(super) fn unescape(text: &str) -> Option<YaqlResult<(char, &str)>> {
+pub(in crate::stack::template::yaql) fn unescape(text: &str) -> Option<YaqlResult<(char, &str)>> {
     let mut characters = text.chars();
     let (letter, rest) = (characters.next()?, characters.as_str());
     let (radix, (digits, rest)) = match letter {

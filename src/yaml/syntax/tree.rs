@@ -6,10 +6,11 @@ use std::collections::{HashMap, HashSet};
 use smol_str::SmolStr;
 
 use super::cursor::ParseError;
-use super::entries::Entries;
 use super::properties::{Properties, Tag};
-use super::repeats::{Repeat, Segment};
-use super::{Node, ReadFault, Reading, scalar, tagged};
+use super::{scalar, tagged};
+use crate::yaml::entries::Entries;
+use crate::yaml::repeats::{Repeat, Segment};
+use crate::yaml::{Node, ReadFault, Reading};
 
 const TAG_MISMATCH: &str = "a value does not fit its tag";
 

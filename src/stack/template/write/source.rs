@@ -7,9 +7,9 @@
 
 use smol_str::SmolStr;
 
-use super::footprint::{self, Budget};
-use super::{Template, TemplateError, TemplateFault, TemplateSite};
 use crate::stack::StackLimits;
+use crate::stack::template::footprint::{self, Budget};
+use crate::stack::template::{Template, TemplateError, TemplateFault, TemplateSite};
 use crate::yaml::Node;
 
 /// A piece ends after this many resources on average, or once it reaches `BYTES_IN_PIECE`.

@@ -1,9 +1,9 @@
 //! Decides conditions. A named condition is decided once, on first use, so errors in an unused
 //! condition are ignored.
 
-use std::collections::{BTreeMap, HashMap};
 use std::mem;
 
+use super::conditions::Decision;
 use super::evaluator::Evaluator;
 use super::stopped::Stopped;
 use crate::stack::data::Data;
@@ -11,69 +11,10 @@ use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
 use crate::stack::template::footprint;
 use crate::stack::template::functions::loosely_equal;
-use crate::stack::template::order::cycle;
 use crate::stack::template::{Condition, TemplateFault, TemplateSite};
 
 /// The longest chain of conditions in which each gets the next one's name from a value.
 const MAX_INDIRECTIONS: usize = 8;
-
-pub(super) struct Conditions<'a> {
-    declared: &'a BTreeMap<String, Condition>,
-    decisions: HashMap<&'a str, Decision>,
-    /// The stack of conditions being decided, each with the names in it that have not been visited
-    /// yet. Each entry waits for the one after it.
-    open: Vec<(&'a str, Vec<&'a str>)>,
-    indirections: usize,
-}
-
-enum Decision {
-    /// The condition is still being decided, and has this index in `Conditions::open`.
-    Open(usize),
-    Made(Result<bool, Stopped>),
-}
-
-impl<'a> Conditions<'a> {
-    pub(super) fn new(declared: &'a BTreeMap<String, Condition>) -> Self {
-        Self {
-            declared,
-            decisions: HashMap::new(),
-            open: Vec::new(),
-            indirections: 0,
-        }
-    }
-
-    /// Pushes a declared condition onto `open`, unless it has been visited before.
-    fn visit(&mut self, name: &str) {
-        let declared = self.declared.get_key_value(name);
-        let Some((name, condition)) = declared.filter(|_| !self.decisions.contains_key(name))
-        else {
-            return;
-        };
-        let mut named = Vec::new();
-        condition.0.node.walk(&mut |node| {
-            if let ExprNode::Named(name) = node {
-                named.push(name.as_str());
-            }
-        });
-        self.decisions.insert(name, Decision::Open(self.open.len()));
-        self.open.push((name, named));
-    }
-
-    fn decision(&self, name: &str) -> Result<bool, Stopped> {
-        match self.decisions.get(name) {
-            Some(Decision::Made(decided)) => decided.clone(),
-            Some(Decision::Open(index)) => {
-                let names = Vec::from_iter(self.open.iter().skip(*index).map(|(name, _)| *name));
-                let mut members = Vec::from_iter(0..names.len());
-                let lowest = (0..names.len()).min_by_key(|index| names.get(*index));
-                members.rotate_left(lowest.unwrap_or(0));
-                let (first, fault) = cycle(&members, &names);
-                Err(Stopped::Condition(fault.at(TemplateSite::Condition(first))))
-            }
-            None => Err(TemplateFault::UnknownCondition { name: name.into() }.into()),
-        }
-    }
-}
 
 impl Evaluator<'_> {
     pub(crate) fn holds(&mut self, node: &ExprNode) -> Result<bool, Stopped> {

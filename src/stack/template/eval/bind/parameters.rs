@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use smol_str::SmolStr;
 
-use super::scope::{Purpose, Scope};
 use crate::stack::data::Data;
+use crate::stack::template::eval::scope::{Purpose, Scope};
 use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::{ParameterSpec, Template, TemplateError, TemplateFault, TemplateSite};
 
