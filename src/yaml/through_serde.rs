@@ -244,7 +244,7 @@ impl Serialize for Node {
             Self::Null => to.serialize_unit(),
             Self::Bool(flag) => to.serialize_bool(*flag),
             Self::Number(Number::Float(number), _) if !number.is_finite() => {
-                self.as_written().text().serialize(to)
+                self.written_text().serialize(to)
             }
             Self::Number(number, Some(written)) => {
                 to.collect_map([(WRITTEN_NUMBER, (Self::Number(*number, None), written))])

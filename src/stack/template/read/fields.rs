@@ -29,7 +29,7 @@ impl<'a> Fields<'a> {
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&'a Node> {
-        self.0.get(key).filter(|node| !node.is_null())
+        self.0.field(key)
     }
 
     /// Reads a field with `convert`. If that fails, the error says that the field must be
@@ -45,9 +45,7 @@ impl<'a> Fields<'a> {
     }
 
     pub(crate) fn text(&self, key: &'static str) -> Result<Option<String>, TemplateFault> {
-        self.read(key, "a string", |node| {
-            Some(node.as_written().text()?.into())
-        })
+        self.read(key, "a string", |node| Some(node.written_text()?.into()))
     }
 
     pub(crate) fn required_text(&self, key: &'static str) -> Result<String, TemplateFault> {
@@ -62,9 +60,8 @@ impl<'a> Fields<'a> {
     /// An empty list or an empty text reads as an empty map.
     pub(crate) fn map(&self, key: &'static str) -> Result<&'a [(SmolStr, Node)], TemplateFault> {
         let entries = |node: &'a Node| match node {
-            Node::List(items) if items.is_empty() => Some(&[][..]),
             Node::Text(text) if text.is_empty() => Some(&[][..]),
-            _ => node.entries(),
+            _ => node.section_entries(),
         };
         Ok(self.read(key, "a map", entries)?.unwrap_or_default())
     }

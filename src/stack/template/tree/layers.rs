@@ -121,7 +121,7 @@ fn merged(earlier: &Node, later: &Node, kind: ParameterType, strategy: Merge) ->
         other => other.items().map(<[_]>::to_vec),
     };
     let joined = match kind {
-        ParameterType::String => (earlier.as_written().text().zip(later.as_written().text()))
+        ParameterType::String => (earlier.written_text().zip(later.written_text()))
             .map(|(a, b)| Node::Text(format!("{a}{b}").into())),
         ParameterType::CommaDelimitedList => items(earlier)
             .zip(items(later))
