@@ -288,6 +288,30 @@ fn a_resource_that_is_switched_off_may_read_a_parameter_that_is_gone() {
 }
 
 #[test]
+fn a_graph_lets_only_a_resource_that_is_switched_off_read_a_parameter_that_is_gone() {
+    let resources = |resource_type: &str| {
+        format!(
+            "resources:
+              a: {{type: Server}}
+              b: {{type: {resource_type}, properties: {{p: {{get_param: gone}}, q: {{get_resource: a}}}}}}"
+        )
+    };
+    let written = hot(&resources("OS::Heat::None"));
+    assert!(written.graph().is_ok());
+    assert_eq!(edges(&StackSpec::new(written)), "a b:a");
+
+    let mapped = StackSpec::new(hot(&resources("Alarm")))
+        .environment(Environment::new().map_type("Alarm", "OS::Heat::None"));
+    assert_eq!(edges(&mapped), "a b:a");
+    assert_eq!(properties(mapped), Ok(json!({"a": {}})));
+
+    assert_eq!(
+        refusal(&resources("Alarm")),
+        r#"invalid resource "b": it refers to "gone", which is not a parameter of the template"#
+    );
+}
+
+#[test]
 fn the_first_environment_that_sets_a_parameter_fixes_its_merge_strategy() {
     let merged = |first: &str| {
         let spec = StackSpec::new(hot(

@@ -132,6 +132,13 @@ impl Scope<'_> {
         self.owner?.definition.nesting.as_deref()
     }
 
+    /// Whether the resource at `path` is an `OS::Heat::None` once the registry has mapped its type.
+    pub(super) fn maps_to_none(&self, path: &SmolStr, written: &str) -> bool {
+        let mapped = self.library.registry.resolve(|| path.clone(), written, &[]);
+        mapped.is_ok_and(|(resource_type, _)| resource_type == NONE)
+    }
+
+    /// Maps a resource's type through the registry, and decides who implements it.
     pub(crate) fn serve(&self, name: &str, written: &str) -> Result<Served, TemplateFault> {
         if self.purpose == Purpose::Graph
             || (kind_of(written) != Kind::Host && self.history.stays_with_host(name, written))

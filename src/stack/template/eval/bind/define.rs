@@ -27,7 +27,15 @@ pub(super) fn definition(
     for label in [&*definition.name, &spec.resource_type, &spec.description] {
         evaluator.budget.spend(footprint::label(label))?;
     }
-    let is_inert = definition.kind == Kind::None || evaluator.scope.purpose == Purpose::Graph;
+    let is_graph = evaluator.scope.purpose == Purpose::Graph;
+    // A graph leaves types as written, so its definitions never have `Kind::None`.
+    evaluator.is_switched_off = match is_graph {
+        true => evaluator
+            .scope
+            .maps_to_none(&definition.name, &spec.resource_type),
+        false => definition.kind == Kind::None,
+    };
+    let is_inert = evaluator.is_switched_off || is_graph;
     evaluator.calls = if is_inert {
         CallMode::Skipped
     } else {
@@ -79,9 +87,7 @@ pub(super) fn definition(
                 definition.metadata,
                 definition.traits,
             ) = Default::default();
-            if evaluator.scope.purpose != Purpose::Graph {
-                evaluator.calls = CallMode::Refused;
-            }
+            evaluator.calls = CallMode::Refused;
             let policy = former_object_policy(spec, evaluator)?;
             definition.traits.deletion_policy = policy.unwrap_or_default();
             return Ok(definition);

@@ -15,7 +15,7 @@ use crate::stack::template::eval::definition::{Kind, Secrecy, Served};
 use crate::stack::template::eval::owned::{OwnedAttribute, member_in, path_in};
 use crate::stack::template::eval::program::{Instruction, Program};
 use crate::stack::template::eval::resolve::{Resolver, Tolerance};
-use crate::stack::template::eval::scope::{Purpose, Scope};
+use crate::stack::template::eval::scope::Scope;
 use crate::stack::template::footprint::{self, Budget};
 
 use crate::stack::template::{Function, Template, TemplateFault};
@@ -56,6 +56,9 @@ pub(crate) struct Evaluator<'a> {
     pub(super) secrecy: Secrecy,
     pub(super) budget: Budget,
     pub(super) calls: CallMode,
+    /// Whether the resource being compiled is an `OS::Heat::None`, whose properties may read
+    /// undeclared parameters.
+    pub(super) is_switched_off: bool,
     /// Whether maps must keep their written order, because a function or a nested stack may depend
     /// on it.
     pub(super) keeps_order: bool,
@@ -83,6 +86,7 @@ impl<'a> Evaluator<'a> {
             secrecy: Secrecy::None,
             budget,
             calls: CallMode::Refused,
+            is_switched_off: false,
             keeps_order: false,
             buffer: Program::default(),
             filled: 0,
@@ -154,7 +158,7 @@ impl<'a> Evaluator<'a> {
                 Ok(true)
             }
             Err(Stopped::Fault(TemplateFault::UnknownParameter { .. }))
-                if self.calls == CallMode::Skipped && self.scope.purpose != Purpose::Graph =>
+                if self.calls == CallMode::Skipped && self.is_switched_off =>
             {
                 out.0.truncate(length);
                 out.push(Instruction::Data(Data::Null));

@@ -185,7 +185,7 @@ impl Template {
             requires.push(indexes);
         }
         let mut outputs = Vec::new();
-        evaluator.keeps_order = false;
+        (evaluator.keeps_order, evaluator.is_switched_off) = (false, false);
         evaluator.calls = match scope.purpose {
             Purpose::Graph => CallMode::Skipped,
             _ => CallMode::Deferred,
