@@ -14,7 +14,6 @@ mod error;
 mod eval;
 mod footprint;
 mod functions;
-mod graph;
 mod order;
 mod read;
 mod regex;
@@ -27,9 +26,8 @@ pub use declare::{
     ParameterType, ResourceSpec, Template, TemplateWarning,
 };
 pub use error::{ResolveError, TemplateError, TemplateFault, TemplateSite};
-pub use eval::AttributesRead;
+pub use eval::{AttributesRead, Graph, GraphResource};
 pub use functions::Function;
-pub use graph::{Graph, GraphResource};
 pub use yaql::YaqlError;
 
 pub(crate) use declare::Shallow;

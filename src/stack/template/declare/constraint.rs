@@ -49,8 +49,8 @@ pub enum ParameterConstraint {
 }
 
 impl ParameterConstraint {
-    /// Checks a value against the constraint. `pattern_cache` caches the compiled pattern, if there is
-    /// one.
+    /// Checks a value against the constraint. `pattern_cache` caches the compiled pattern, if there
+    /// is one.
     pub(super) fn check(
         &self,
         kind: ParameterType,

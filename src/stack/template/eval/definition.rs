@@ -121,7 +121,7 @@ impl Kind {
     }
 }
 
-/// What an owner passes on to its nested stack, besides its properties.
+/// The context that an owner passes to its nested stack, besides its properties.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Nesting {
     /// The nested template's file. For a group or a chain, the file that declares it.

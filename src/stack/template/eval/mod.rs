@@ -5,6 +5,7 @@ mod bind;
 mod condition;
 mod contents;
 mod definition;
+mod graph;
 pub(crate) mod owned;
 mod program;
 mod resolve;
@@ -12,6 +13,7 @@ mod scope;
 mod unevaluated;
 
 pub use definition::AttributesRead;
+pub use graph::{Graph, GraphResource};
 
 pub(crate) use bind::{Bound, Cover, Covers, PROJECT_ID, Stored};
 pub(crate) use definition::{

@@ -29,7 +29,7 @@ impl Purpose {
     }
 }
 
-/// What one stack's stored records say about the types that its resources had.
+/// Looks up the types that one stack's resources had, according to its stored records.
 pub(crate) trait History {
     /// Whether the host created an object with this name and type. If so, the engine must not take
     /// the resource over as one of its own types.

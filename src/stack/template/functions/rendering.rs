@@ -32,7 +32,7 @@ pub(super) fn rendered<'a>(
     }
 }
 
-/// Returns a key for hashing. Two values have the same key exactly when they are the [`loosely_equal`].
+/// Returns a key for hashing. Two values have the same key exactly when they are [`loosely_equal`].
 pub(super) fn equality_key(value: &Data, budget: &mut Budget) -> CallResult<String> {
     let bytes = scanned(value, budget)?.size().bytes;
     budget.spend(bytes)?;

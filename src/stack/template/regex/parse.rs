@@ -64,7 +64,7 @@ struct Parser<'a> {
     last_group_tested: usize,
 }
 
-/// What one character or escape of a class stands for.
+/// One member of a class: a code point, or a category such as `\d`.
 enum Member {
     Code(u32),
     Category(char),

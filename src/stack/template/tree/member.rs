@@ -9,7 +9,7 @@ use crate::stack::template::eval::{Definition, Kind, Owner, PropertyMap, Scope, 
 use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::{AttributesRead, TemplateFault};
 
-/// What all the members of one owner have in common.
+/// The settings that all members of one owner share.
 pub(super) struct MemberSettings {
     metadata: Data,
     /// Whether the members' properties were derived from a hidden value.

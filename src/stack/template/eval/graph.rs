@@ -3,11 +3,10 @@
 use serde::{Deserialize, Deserializer, Serialize};
 use smol_str::SmolStr;
 
-use super::{
-    AttributesRead, Bound, Budget, Identity, Library, Purpose, Scope, Template, TemplateError,
-};
+use super::{AttributesRead, Bound, Identity, Purpose, Scope};
 use crate::stack::StackLimits;
 use crate::stack::data::Data;
+use crate::stack::template::{Budget, Library, Template, TemplateError};
 
 /// The resources of a valid template whose conditions hold, and their direct dependencies.
 ///
