@@ -1,4 +1,4 @@
-//! Nodes to and from any self-describing serde format.
+//! Converts nodes to and from any self-describing serde format.
 
 use std::any::type_name;
 use std::fmt;
@@ -12,18 +12,19 @@ use super::repeats::Segment;
 use super::{Node, Number, Place, ReadError, ReadFault, Reading};
 use crate::store::JSON_NUMBER;
 
-/// The one key of a map that stands for `[number, the text that was written]`.
+/// A number with its own spelling is serialized as a map from this key to `[number, spelling]`.
 const WRITTEN_NUMBER: &str = "orchstate::number";
 
 impl Reading {
-    /// After an error, [`limit_passed`](Self::limit_passed) tells whether a limit was the cause.
+    /// Reads a document through serde. After an error, [`limit_passed`](Self::limit_passed) tells
+    /// whether a limit was the cause.
     pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
         &mut self,
         from: D,
     ) -> Result<Node, D::Error> {
-        // YAML's parsers leave merge keys to their users, and do not tell a quoted one.
+        // serde's YAML parsers do not apply merge keys, and do not report whether `<<` was quoted.
         let merges = self.merges && type_name::<D::Error>() != type_name::<serde_json::Error>();
-        Reader {
+        NodeVisitor {
             reading: self,
             level: 0,
             merges,
@@ -53,13 +54,13 @@ impl Reading {
                     .limit_passed()
                     .unwrap_or_else(|| ReadFault::Invalid(message.into())),
                 place: Place { line, column },
-                is_of_syntax: error.classify() != Category::Data,
+                is_syntax_error: error.classify() != Category::Data,
             }
         })
     }
 }
 
-/// Where each key of a valid JSON text starts.
+/// The offset of each key in a valid JSON text.
 fn key_offsets(json: &str) -> impl Iterator<Item = usize> {
     let (mut bytes, mut last_string) = (json.bytes().enumerate(), 0);
     std::iter::from_fn(move || {
@@ -78,18 +79,19 @@ fn key_offsets(json: &str) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Unlike `Value`'s own visitor, it bounds depth and size, takes any scalar as a key, and refuses
-/// what would be lost: a tag, or NaN.
-struct Reader<'a> {
+/// A visitor that builds a node. Unlike the visitor of `serde_json::Value`, it bounds depth and
+/// size, accepts any scalar as a key, and refuses tags and non-finite numbers instead of dropping
+/// them.
+struct NodeVisitor<'a> {
     reading: &'a mut Reading,
     level: usize,
     /// Whether `<<` is YAML's merge key, or a key like any other.
     merges: bool,
 }
 
-impl Reader<'_> {
-    fn inside(&mut self) -> Reader<'_> {
-        Reader {
+impl NodeVisitor<'_> {
+    fn inside(&mut self) -> NodeVisitor<'_> {
+        NodeVisitor {
             reading: self.reading,
             level: self.level + 1,
             merges: self.merges,
@@ -97,7 +99,7 @@ impl Reader<'_> {
     }
 
     fn descend<E: de::Error>(&mut self) -> Result<(), E> {
-        self.reading.reach(self.level + 1).map_err(past_limit)
+        self.reading.check_depth(self.level + 1).map_err(past_limit)
     }
 }
 
@@ -105,7 +107,7 @@ fn past_limit<E: de::Error>(_: ReadFault) -> E {
     E::custom("it is past a limit")
 }
 
-impl<'de> DeserializeSeed<'de> for Reader<'_> {
+impl<'de> DeserializeSeed<'de> for NodeVisitor<'_> {
     type Value = Node;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
@@ -114,7 +116,7 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
             level,
             merges,
         } = self;
-        let node = deserializer.deserialize_any(Reader {
+        let node = deserializer.deserialize_any(NodeVisitor {
             reading,
             level,
             merges,
@@ -124,7 +126,7 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Reader<'_> {
+impl<'de> Visitor<'de> for NodeVisitor<'_> {
     type Value = Node;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -192,8 +194,8 @@ impl<'de> Visitor<'de> for Reader<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut access: A) -> Result<Node, A::Error> {
-        // A number may come as a map, so whether this is a level shows only from its first key.
-        self.reading.reach(self.level).map_err(past_limit)?;
+        // A number can arrive as a map, so only the first key shows whether this adds a level.
+        self.reading.check_depth(self.level).map_err(past_limit)?;
         let mut next = access.next_key_seed(self.inside())?;
         match next.as_ref().and_then(Node::text).as_deref() {
             Some(JSON_NUMBER) => {
@@ -242,7 +244,7 @@ impl Serialize for Node {
             Self::Null => to.serialize_unit(),
             Self::Bool(flag) => to.serialize_bool(*flag),
             Self::Number(Number::Float(number), _) if !number.is_finite() => {
-                self.as_written().text().serialize(to)
+                self.written_text().serialize(to)
             }
             Self::Number(number, Some(written)) => {
                 to.collect_map([(WRITTEN_NUMBER, (Self::Number(*number, None), written))])

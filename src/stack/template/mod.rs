@@ -1,9 +1,11 @@
 //! Templates, from HOT or the builder to the definitions that a stack stores.
 //!
-//! `read` makes a [`Template`], whose values are trees, and `write` does the reverse. `eval` fills
-//! in its parameters and decides its conditions. That leaves a flat [`Program`] for each value, in
-//! which only references to resources, and the `functions` that wait for them, are still open. `tree`
-//! has the types that the engine serves itself.
+//! `read` parses a document into a [`Template`], whose types are in `declare`, and `write` does the
+//! reverse. `eval` binds a template: it fills in the parameters and decides the conditions. Binding
+//! compiles each value to a flat [`Program`], in which only references to resources, and the
+//! `functions` that need them, are still unresolved. `tree` assembles a request's files and
+//! environments, and implements the types that the engine serves itself, such as groups and nested
+//! templates.
 
 mod declare;
 mod derived;
@@ -12,29 +14,23 @@ mod error;
 mod eval;
 mod footprint;
 mod functions;
-mod graph;
 mod order;
 mod read;
 mod regex;
-mod source;
 mod tree;
-mod unevaluated;
-mod value;
-mod warning;
 mod write;
 mod yaql;
 
 pub use declare::{
     Condition, DeletionPolicy, Environment, Expr, OutputSpec, ParameterConstraint, ParameterSpec,
-    ParameterType, ResourceSpec, Template,
+    ParameterType, ResourceSpec, Template, TemplateWarning,
 };
 pub use error::{ResolveError, TemplateError, TemplateFault, TemplateSite};
-pub use eval::AttributesRead;
+pub use eval::{AttributesRead, Graph, GraphResource};
 pub use functions::Function;
-pub use graph::{Graph, GraphResource};
-pub use warning::TemplateWarning;
 pub use yaql::YaqlError;
 
+pub(crate) use declare::Shallow;
 pub(crate) use eval::owned::{ID_OUTPUT, name_of, owner_of, owners_of, path_in, paths_under};
 pub(crate) use eval::{
     Bound, BoundOutput, Cover, Covers, Definition, History, Identity, Inputs, Kind, Owner, Program,
@@ -43,9 +39,8 @@ pub(crate) use eval::{
 };
 pub(crate) use footprint::Budget;
 pub(crate) use order::{cycles, flood, post_order};
-pub(crate) use source::Source;
 pub(crate) use tree::{
     Difference, File, Files, Foresight, Group, Inherited, Library, Overlay, Pace, Removals, Roll,
     owners_and_values, secrets_of, value_attributes,
 };
-pub(crate) use value::Shallow;
+pub(crate) use write::Source;

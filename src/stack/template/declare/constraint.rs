@@ -1,38 +1,38 @@
-//! What a parameter's value must meet.
+//! Constraints on the value of a parameter.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
 use serde_json::Value;
 
-use super::pattern::Matcher;
+use super::pattern::PatternCache;
 use crate::stack::data::Data;
 use crate::stack::template::error::malformed;
 use crate::stack::template::footprint::Budget;
-use crate::stack::template::functions::same;
+use crate::stack::template::functions::loosely_equal;
 use crate::stack::template::{ParameterType, TemplateFault};
 
-/// A constraint on a parameter. The engine checks all but [`Custom`](Self::Custom), which is the host's
-/// to check.
+/// A constraint on a parameter. The engine checks every kind except [`Custom`](Self::Custom), which
+/// the host must check.
 ///
-/// It prints as what a value must be, and never shows the allowed values.
+/// `Display` describes the requirement, and never shows the allowed values.
 #[derive(Clone, PartialEq)]
 #[non_exhaustive]
 pub enum ParameterConstraint {
-    /// The value, or each item of a comma-delimited list, is one of these.
+    /// The value must be one of these. For a comma-delimited list, each item must be.
     AllowedValues(Vec<Value>),
-    /// A string has this many characters, or a list or map this many items.
+    /// Bounds the number of characters in a string, or of items in a list or map.
     Length {
-        /// The fewest.
+        /// The minimum length.
         min: Option<u64>,
-        /// The most.
+        /// The maximum length.
         max: Option<u64>,
     },
-    /// A number lies between these, or is one of them.
+    /// Bounds a number. Both bounds are inclusive.
     Range {
-        /// The lowest.
+        /// The minimum value.
         min: Option<f64>,
-        /// The highest.
+        /// The maximum value.
         max: Option<f64>,
     },
     /// A number is `offset` more than a multiple of `step`.
@@ -49,12 +49,13 @@ pub enum ParameterConstraint {
 }
 
 impl ParameterConstraint {
-    /// `matcher` is where its pattern is kept once it is compiled.
+    /// Checks a value against the constraint. `pattern_cache` caches the compiled pattern, if there
+    /// is one.
     pub(super) fn check(
         &self,
         kind: ParameterType,
         value: &Data,
-        matcher: &Matcher,
+        pattern_cache: &PatternCache,
         budget: &mut Budget,
     ) -> Result<(), TemplateFault> {
         let number = || value.as_str().is_none().then(|| value.as_text()).flatten();
@@ -91,7 +92,7 @@ impl ParameterConstraint {
             Self::AllowedPattern(pattern) => {
                 let text = value.as_str().filter(|_| kind == ParameterType::String);
                 let text = text.ok_or(malformed("`allowed_pattern`", "used on a string"))?;
-                matcher.spans(pattern, text, budget)?
+                pattern_cache.is_full_match(pattern, text, budget)?
             }
             Self::Custom(_) => true,
         };
@@ -122,7 +123,7 @@ fn is_allowed(
         Some(items) => {
             BTreeSet::from_iter(items.iter().filter_map(Data::as_str)).is_subset(&texts())
         }
-        None => converted.iter().any(|one| same(one, value)),
+        None => converted.iter().any(|one| loosely_equal(one, value)),
     })
 }
 

@@ -4,11 +4,11 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use super::pattern::Matcher;
+use super::pattern::PatternCache;
+use super::shallow::{Shallow, limit_depth};
 use crate::stack::data::{Data, MAX_DEPTH};
 use crate::stack::template::derived::Derived;
 use crate::stack::template::footprint::Budget;
-use crate::stack::template::value::{Shallow, within};
 use crate::stack::template::{ParameterConstraint, ParameterType, TemplateFault};
 
 /// One parameter of a [`Template`](crate::Template). Its `Debug` output shows no value.
@@ -35,8 +35,8 @@ pub struct ParameterSpec {
     hidden: bool,
     immutable: bool,
     constraints: Vec<ParameterConstraint>,
-    /// One for each constraint.
-    matchers: Derived<OnceLock<Vec<Matcher>>>,
+    /// A cache for each constraint's compiled pattern, in the order of `constraints`.
+    pattern_caches: Derived<OnceLock<Vec<PatternCache>>>,
 }
 
 impl ParameterSpec {
@@ -50,7 +50,7 @@ impl ParameterSpec {
             immutable: false,
             constraints: Vec::new(),
             written_default: Derived::default(),
-            matchers: Derived::default(),
+            pattern_caches: Derived::default(),
         }
     }
 
@@ -68,8 +68,9 @@ impl ParameterSpec {
         self
     }
 
-    /// Marks the value as a secret. The host's reason for the failure of any resource that it
-    /// reaches is [withheld](crate::View::withheld_reason), and a copy in a physical id is masked.
+    /// Marks the value as a secret. If a resource that depends on the value fails, the host's
+    /// reason is [withheld](crate::View::withheld_reason). Any copy of the value in a physical id
+    /// is masked.
     pub fn hidden(mut self, hidden: bool) -> Self {
         self.hidden = hidden;
         self
@@ -84,11 +85,11 @@ impl ParameterSpec {
     /// Adds a constraint.
     pub fn constraint(mut self, mut constraint: ParameterConstraint) -> Self {
         if let ParameterConstraint::AllowedValues(allowed) = &mut constraint {
-            // No value that is too deep gets as far as being compared with these.
-            let shallow = allowed.drain(..).filter_map(|v| within(v, MAX_DEPTH));
+            // A parameter value this deep is refused earlier, so it could never match.
+            let shallow = allowed.drain(..).filter_map(|v| limit_depth(v, MAX_DEPTH));
             *allowed = shallow.collect();
         }
-        self.matchers = Derived::default();
+        self.pattern_caches = Derived::default();
         self.constraints.push(constraint);
         self
     }
@@ -123,13 +124,13 @@ impl ParameterSpec {
         self.immutable
     }
 
-    /// Every constraint, those that are left to the host included.
+    /// All constraints, including those that the host must check.
     #[must_use]
     pub fn constraints(&self) -> &[ParameterConstraint] {
         &self.constraints
     }
 
-    /// The default, with the order that its maps were written in.
+    /// The default, with the keys of its maps in written order.
     pub(crate) fn ordered_default(&self) -> Result<Option<&Data>, TemplateFault> {
         let Some(default) = self.default.as_ref().map(Shallow::whole).transpose()? else {
             return Ok(None);
@@ -140,7 +141,8 @@ impl ParameterSpec {
         ))
     }
 
-    /// Converts a value to the declared type and checks it, as far as it is known.
+    /// Converts a value to the declared type and, if the value is fully known, checks the
+    /// constraints.
     pub(crate) fn accept(
         &self,
         value: &Data,
@@ -153,16 +155,16 @@ impl ParameterSpec {
         if value.size().depth > limit {
             return Err(TemplateFault::TooDeep { limit });
         }
-        let matchers = self
-            .matchers
-            .get_or_init(|| vec![Matcher::default(); self.constraints.len()]);
-        for (constraint, matcher) in self
+        let pattern_caches = self
+            .pattern_caches
+            .get_or_init(|| vec![PatternCache::default(); self.constraints.len()]);
+        for (constraint, pattern_cache) in self
             .constraints
             .iter()
-            .zip(matchers)
+            .zip(pattern_caches)
             .filter(|_| value.is_known())
         {
-            constraint.check(expected, &value, matcher, budget)?;
+            constraint.check(expected, &value, pattern_cache, budget)?;
         }
         Ok(value)
     }

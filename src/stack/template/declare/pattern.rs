@@ -7,12 +7,12 @@ use crate::stack::template::error::malformed;
 use crate::stack::template::footprint::Budget;
 use crate::stack::template::regex::{Flags, Regex, RegexFault};
 
-/// Keeps one pattern from the first time that it is needed.
+/// Compiles a pattern on first use, and caches it.
 #[derive(Clone, Default)]
-pub(crate) struct Matcher(OnceLock<Regex>);
+pub(crate) struct PatternCache(OnceLock<Regex>);
 
-impl Matcher {
-    pub(crate) fn spans(
+impl PatternCache {
+    pub(crate) fn is_full_match(
         &self,
         pattern: &str,
         value: &str,
@@ -26,7 +26,9 @@ impl Matcher {
                 self.0.get_or_init(|| regex)
             }
         };
-        regex.spans(value, budget).map_err(to_template_fault)
+        regex
+            .is_full_match(value, budget)
+            .map_err(to_template_fault)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Reading an owner's attributes from what is inside it.
+//! Computes an owner's attributes from its nested stack.
 
 use std::mem;
 
@@ -11,7 +11,8 @@ use crate::stack::data::{Data, Steps};
 use crate::stack::template::ResolveError;
 use crate::text::bounded;
 
-/// A reading that follows more references than this, or whose functions spend more bytes, is costly.
+/// An attribute is worth caching if computing it follows more than `FEW_LOOKUPS` references, or
+/// spends more than `FEW_BYTES` on functions.
 const FEW_LOOKUPS: usize = 32;
 const FEW_BYTES: usize = 16 << 10;
 
@@ -25,8 +26,9 @@ impl Target<'_> {
 }
 
 impl Resolver<'_> {
-    /// One attribute of an owner. `spelled_out` tells whether an error may show its name.
-    pub(super) fn of_owner(
+    /// Reads one attribute of an owner. An error shows the attribute's name only if `spelled_out`
+    /// is set.
+    pub(super) fn owner_attribute(
         &mut self,
         owner: &SmolStr,
         target: &Target<'_>,
@@ -37,7 +39,7 @@ impl Resolver<'_> {
         let known = self.readings.get(&key).cloned();
         let reading = match known.or_else(|| self.targets.remembered(owner, name)) {
             Some(reading) => Ok(Some(reading)),
-            None => self.read_anew(owner, target, name),
+            None => self.compute_attribute(owner, target, name),
         };
         let cause = match reading {
             Ok(Some(reading)) => {
@@ -55,7 +57,8 @@ impl Resolver<'_> {
         })
     }
 
-    /// A map of an owner's attributes that are `read`, leaving out those that cannot be evaluated.
+    /// Returns a map of the owner's attributes that `read` lists, omitting any that cannot be
+    /// evaluated.
     pub(crate) fn readable_of_owner(&mut self, owner: &SmolStr, read: &AttributesRead) -> Data {
         let Some(target) = self.targets.target(owner) else {
             return Data::map([]);
@@ -65,35 +68,37 @@ impl Resolver<'_> {
             .filter(|name| read.includes_all() || name == ID_OUTPUT);
         let names = read.names().map(SmolStr::from).chain(own);
         let values = names.filter_map(|name| {
-            let value = self.of_owner(owner, &target, &name, false).ok()?;
+            let value = self.owner_attribute(owner, &target, &name, false).ok()?;
             Some((name, value))
         });
         Data::unsorted_map(values.collect())
     }
 
     /// A map of a nested template's outputs, or of a group's own attributes.
-    pub(super) fn all_of_owner(
+    pub(super) fn all_owner_attributes(
         &mut self,
         owner: &SmolStr,
         target: &Target<'_>,
     ) -> Result<Data, ResolveError> {
         let all = target.own_attributes().map(|name| {
-            let value = self.of_owner(owner, target, &name, false)?;
+            let value = self.owner_attribute(owner, target, &name, false)?;
             Ok((name, value))
         });
         Ok(Data::map(all.collect::<Result<Vec<_>, ResolveError>>()?))
     }
 
-    fn read_anew(
+    fn compute_attribute(
         &mut self,
         owner: &SmolStr,
         target: &Target<'_>,
         name: &SmolStr,
     ) -> Result<Option<Reading>, ResolveError> {
-        // Only the result counts as filled in, and a reader is said to wait for the owner.
+        // Only the final value counts towards `filled`. If the value is unknown, the reader waits
+        // for the owner and not for a resource inside it.
         let outer = (mem::take(&mut self.filled), self.awaited.take());
         let (lookups, spent) = (self.lookups, self.budget.spent);
-        let (value, secrecy) = self.apart(|resolver| resolver.read_contents(owner, target, name));
+        let (value, secrecy) =
+            self.with_own_secrecy(|resolver| resolver.read_contents(owner, target, name));
         (self.filled, self.awaited) = outer;
         let reading = value?.map(|value| Reading {
             name: name.clone(),
@@ -117,7 +122,7 @@ impl Resolver<'_> {
             let exists =
                 self.targets.target(&path).is_some() || self.targets.members(owner).contains(&path);
             let is_inside = exists && !member.contains('/');
-            return (is_inside.then(|| self.of_member(&path, attribute))).transpose();
+            return (is_inside.then(|| self.member_attribute(&path, attribute))).transpose();
         }
         if !target.kind.has_members() {
             let Some(output) = target.output(name) else {
@@ -131,12 +136,14 @@ impl Resolver<'_> {
             removed.sort_by_key(SmolStr::len);
             return Ok(Some(Data::list(removed.into_iter().map(Data::text))));
         }
-        self.of_each_member(owner, target.kind, name).map(Some)
+        self.attribute_of_each_member(owner, target.kind, name)
+            .map(Some)
     }
 
-    /// A member that has no object is left out of a map. In a list it is null, so that the members
-    /// after it keep their places, and nulls of that kind at the end are left out.
-    fn of_each_member(
+    /// Collects one attribute from every member. A member without an object is omitted from a map.
+    /// In a list it is null, so that later members keep their indexes, but such nulls are trimmed
+    /// from the end.
+    fn attribute_of_each_member(
         &mut self,
         group: &SmolStr,
         kind: Kind,
@@ -144,7 +151,7 @@ impl Resolver<'_> {
     ) -> Result<Data, ResolveError> {
         let mut each = Vec::new();
         for path in self.targets.members(group) {
-            let value = match self.of_member(&path, kind.of_members(name)) {
+            let value = match self.member_attribute(&path, kind.of_members(name)) {
                 Err(ResolveError::NotReady { .. }) => None,
                 value => Some(value?),
             };
@@ -156,14 +163,18 @@ impl Resolver<'_> {
                 .filter_map(|(name, value)| Some((name, value?)));
             return Ok(Data::map(present));
         }
-        // The names are numbers, and were in the order of their text.
+        // The names are numbers in text order, so a stable sort by length gives numeric order.
         each.sort_by_key(|(name, _)| name.len());
         while each.pop_if(|(_, value)| value.is_none()).is_some() {}
         let values = each.into_iter().map(|(_, value)| value.unwrap_or_default());
         Ok(Data::list(values))
     }
 
-    fn of_member(&mut self, path: &SmolStr, attribute: Option<&str>) -> Result<Data, ResolveError> {
+    fn member_attribute(
+        &mut self,
+        path: &SmolStr,
+        attribute: Option<&str>,
+    ) -> Result<Data, ResolveError> {
         match attribute {
             Some(name) => self.attribute(path, &[Data::text(name)], false, Steps::OfAttribute),
             None => self.physical_id(path),

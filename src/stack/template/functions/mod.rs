@@ -14,16 +14,17 @@ pub use function::Function;
 
 pub(crate) use arguments::CallFault;
 pub(crate) use function::Call;
-pub(crate) use rendering::same;
-pub(crate) use repeat::Pattern;
+pub(crate) use rendering::loosely_equal;
+pub(crate) use repeat::Substitution;
 pub(crate) use version::Version;
 
 use crate::stack::data::Data;
 use crate::stack::template::footprint::Budget;
-use arguments::{Outcome, Stop};
+use arguments::{CallResult, CallStop};
 
 impl Call {
-    /// The result is `Unknown` as soon as the function needs a value that is unknown. A query may spend at most `most`.
+    /// Calls the function. The result is `Unknown` if the function needs an unknown value. A `yaql`
+    /// query may spend at most `most` bytes of the budget.
     pub(crate) fn apply(
         &self,
         argument: &Data,
@@ -32,12 +33,12 @@ impl Call {
     ) -> Result<Data, CallFault> {
         match self.run(argument, most, budget) {
             Ok(value) => Ok(value),
-            Err(Stop::Unknown) => Ok(Data::Unknown),
-            Err(Stop::Fault(fault)) => Err(fault),
+            Err(CallStop::Unknown) => Ok(Data::Unknown),
+            Err(CallStop::Fault(fault)) => Err(fault),
         }
     }
 
-    fn run(&self, argument: &Data, most: usize, budget: &mut Budget) -> Outcome {
+    fn run(&self, argument: &Data, most: usize, budget: &mut Budget) -> CallResult {
         use Function::*;
         let takes_json = self.version >= Version::LIBERTY;
         match self.function {
@@ -64,8 +65,8 @@ impl Call {
             Yaql => budget.at_most(most, |budget| {
                 query::yaql(argument, self.parsed.as_ref(), budget)
             })?,
-            // These read the request, so binding has replaced them.
-            GetFile | ResourceFacade | FnResourceFacade => Err(Stop::Unknown),
+            // These functions read the request, so binding has already evaluated them.
+            GetFile | ResourceFacade | FnResourceFacade => Err(CallStop::Unknown),
         }
     }
 }

@@ -1,26 +1,26 @@
-//! From text, or from any serde format, to one document.
+//! Reads a document from text or from any serde format, within the limits.
 
 use serde::de::{self, Deserializer};
 
-use super::repeats::{self, Loss};
+use super::repeats::{self, HarmfulRepeat};
 use crate::stack::StackLimits;
 use crate::stack::data::MAX_DEPTH;
+use crate::stack::template::declare::Shallow;
 use crate::stack::template::footprint;
-use crate::stack::template::value::Shallow;
 use crate::stack::template::{TemplateFault, TemplateWarning};
 use crate::yaml::{Node, Place, ReadFault, Reading};
 
-/// The deepest value, plus the sections around it.
+/// The maximum depth of a value, plus the levels of the sections around it.
 pub(crate) const MAX_DOCUMENT_DEPTH: usize = MAX_DEPTH + 6;
 
-/// A template's document, in which no repeated key could lose an object.
+/// A template's document, checked to have no repeated key that could cause an object to be deleted.
 pub(super) struct TemplateDocument {
     pub(super) root: Node,
     pub(super) warnings: Vec<TemplateWarning>,
 }
 
 impl TemplateDocument {
-    /// `bytes_left` is what the document may take of the limit, and becomes what it leaves.
+    /// Reads JSON or YAML, and subtracts the document's cost from `bytes_left`.
     pub(super) fn from_text(
         text: &str,
         limits: StackLimits,
@@ -29,7 +29,7 @@ impl TemplateDocument {
         let mut reading = reading(*bytes_left).listing_repeats();
         let root = read_text(text, &mut reading, limits, bytes_left)?;
         Self::new(root, reading)
-            .map_err(|loss| unreadable(loss.place.unwrap_or(Place::START), loss.reason))
+            .map_err(|repeat| unreadable(repeat.place.unwrap_or(Place::START), repeat.reason))
     }
 
     pub(super) fn from_serde<'de, D: Deserializer<'de>>(
@@ -38,10 +38,10 @@ impl TemplateDocument {
     ) -> Result<Self, D::Error> {
         let mut reading = reading(limits.template_bytes).listing_repeats();
         let root = read_serde(from, &mut reading, limits)?;
-        Self::new(root, reading).map_err(|loss| de::Error::custom(loss.reason))
+        Self::new(root, reading).map_err(|repeat| de::Error::custom(repeat.reason))
     }
 
-    fn new(root: Node, reading: Reading) -> Result<Self, Loss> {
+    fn new(root: Node, reading: Reading) -> Result<Self, HarmfulRepeat> {
         let warnings = repeats::warnings(&reading.repeats.into_vec())?;
         Ok(Self { root, warnings })
     }

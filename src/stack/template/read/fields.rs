@@ -1,4 +1,4 @@
-//! Taking the keys of one map of a document, one by one.
+//! Typed access to the fields of one map in a document.
 
 use smol_str::SmolStr;
 
@@ -29,10 +29,11 @@ impl<'a> Fields<'a> {
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&'a Node> {
-        self.0.get(key).filter(|node| !node.is_null())
+        self.0.field(key)
     }
 
-    /// The key's value as `convert` reads it, which must be `expected`.
+    /// Reads a field with `convert`. If that fails, the error says that the field must be
+    /// `expected`.
     pub(crate) fn read<T>(
         &self,
         key: &'static str,
@@ -44,16 +45,14 @@ impl<'a> Fields<'a> {
     }
 
     pub(crate) fn text(&self, key: &'static str) -> Result<Option<String>, TemplateFault> {
-        self.read(key, "a string", |node| {
-            Some(node.as_written().text()?.into())
-        })
+        self.read(key, "a string", |node| Some(node.written_text()?.into()))
     }
 
     pub(crate) fn required_text(&self, key: &'static str) -> Result<String, TemplateFault> {
         self.text(key)?.ok_or(TemplateFault::MissingKey { key })
     }
 
-    /// The key `description`. Heat takes anything there, and only text is kept.
+    /// Reads `description`. Heat accepts any value there, so a list or a map is ignored.
     pub(crate) fn description(&self) -> String {
         self.text("description").ok().flatten().unwrap_or_default()
     }
@@ -61,9 +60,8 @@ impl<'a> Fields<'a> {
     /// An empty list or an empty text reads as an empty map.
     pub(crate) fn map(&self, key: &'static str) -> Result<&'a [(SmolStr, Node)], TemplateFault> {
         let entries = |node: &'a Node| match node {
-            Node::List(items) if items.is_empty() => Some(&[][..]),
             Node::Text(text) if text.is_empty() => Some(&[][..]),
-            _ => node.entries(),
+            _ => node.section_entries(),
         };
         Ok(self.read(key, "a map", entries)?.unwrap_or_default())
     }

@@ -1,4 +1,4 @@
-//! HOT's functions. A map with one key that the template's version knows is a call.
+//! Reads HOT's functions. A map is a call if its only key is a function of the template's version.
 
 use std::collections::BTreeSet;
 use std::ops::RangeBounds;
@@ -12,23 +12,25 @@ use crate::stack::template::{Condition, Expr, TemplateFault};
 use crate::text::Parse;
 use crate::yaml::Node;
 
-/// Stands for a map that is no call, whatever its keys. Its argument is a list of `[key, value]`.
+/// Escapes a plain map that would otherwise look like a call. Its argument is a list of
+/// `[key, value]`.
 pub(crate) const PLAIN_MAP: &str = "orchstate::map";
 
-/// Before a function's name, it calls that whatever the template's version.
+/// A prefix that makes a function available regardless of the template's version.
 pub(crate) const ANY_VERSION: &str = "orchstate::";
 
-/// What differs between versions.
+/// The rules for reading expressions that depend on the template's version.
 pub(crate) struct Dialect {
     pub(crate) version: Version,
     pub(crate) has_if: bool,
-    /// The names that `Ref` takes for resources, in the one version that has it.
+    /// The names that `Ref` resolves as resources and not as parameters. `None` in the versions
+    /// that lack `Ref`.
     ref_targets: Option<BTreeSet<SmolStr>>,
 }
 
-/// Where a value stands.
+/// The context of an expression, which decides which functions it may use.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Place {
+pub(crate) enum ExprContext {
     Value,
     Argument,
     Condition,
@@ -42,69 +44,71 @@ impl Dialect {
     ) -> Self {
         Self {
             version,
-            // Heat refuses conditions in an older template. Whoever wrote them means `if` too.
+            // Heat refuses conditions in an older template, but this crate accepts them, and so
+            // must accept `if` there too.
             has_if: version >= Version::NEWTON || has_conditions,
             ref_targets: (version == Version::FIRST).then(|| resources.collect()),
         }
     }
 
     pub(crate) fn expr(&self, node: &Node) -> Expr {
-        Expr::new(self.read(node, Place::Value))
+        Expr::new(self.read(node, ExprContext::Value))
     }
 
-    /// Properties, metadata or a policy, whose own keys have no order.
+    /// Reads properties, metadata or an update policy. The order of their top-level keys is
+    /// discarded.
     pub(crate) fn section(&self, node: &Node) -> Expr {
-        Expr::new(match self.read(node, Place::Value) {
+        Expr::new(match self.read(node, ExprContext::Value) {
             ExprNode::Ordered(entries) => ExprNode::Map(entries.into_iter().collect()),
             other => other,
         })
     }
 
     pub(crate) fn condition(&self, node: &Node) -> Condition {
-        Condition(Expr::new(self.test(node)))
+        Condition(Expr::new(self.read_condition(node)))
     }
 
     /// Whether a map with this one key is read as a call.
-    pub(crate) fn is_function(&self, name: &str, place: Place) -> bool {
-        self.call(name, &Node::Null, place).is_some()
+    pub(crate) fn is_function(&self, name: &str, context: ExprContext) -> bool {
+        self.call(name, &Node::Null, context).is_some()
     }
 
-    fn read(&self, node: &Node, place: Place) -> ExprNode {
+    fn read(&self, node: &Node, context: ExprContext) -> ExprNode {
         match node {
             Node::List(items) => {
-                ExprNode::List(items.iter().map(|it| self.read(it, place)).collect())
+                ExprNode::List(items.iter().map(|item| self.read(item, context)).collect())
             }
             Node::Map(entries) => {
                 if let [(name, argument)] = &entries[..]
-                    && let Some(call) = self.call(name, argument, place)
+                    && let Some(call) = self.call(name, argument, context)
                 {
                     return call;
                 }
                 ExprNode::map(
                     entries
                         .iter()
-                        .map(|(key, it)| (key.to_string(), self.read(it, place)))
+                        .map(|(key, item)| (key.to_string(), self.read(item, context)))
                         .collect(),
                 )
             }
-            scalar => match (scalar.to_json(), place) {
+            scalar => match (scalar.to_json(), context) {
                 (Some(value), _) => ExprNode::Data(value),
-                // JSON has no such number, but a function can put it into text.
-                (None, Place::Argument) => ExprNode::Data(scalar.text().as_deref().into()),
+                // JSON cannot express a non-finite number, but a function can use it as text.
+                (None, ExprContext::Argument) => ExprNode::Data(scalar.text().as_deref().into()),
                 (None, _) => NOT_FINITE.into(),
             },
         }
     }
 
-    fn call(&self, name: &str, argument: &Node, place: Place) -> Option<ExprNode> {
-        let read = |node| self.read(node, place);
+    fn call(&self, name: &str, argument: &Node, context: ExprContext) -> Option<ExprNode> {
+        let read = |node| self.read(node, context);
         Some(match name {
-            PLAIN_MAP => self.plain_map(argument, place),
+            PLAIN_MAP => self.plain_map(argument, context),
             "get_param" => ExprNode::Parameter(match argument {
                 Node::List(items) => items.iter().map(read).collect(),
                 name => vec![read(name)],
             }),
-            _ if place == Place::Condition => return self.condition_call(name, argument),
+            _ if context == ExprContext::Condition => return self.condition_call(name, argument),
             "get_resource" => ExprNode::Resource(Box::new(read(argument))),
             "get_attr" => match list(argument, 1..) {
                 Some(items) => ExprNode::Attribute(items.map(read).collect()),
@@ -113,7 +117,7 @@ impl Dialect {
             "if" if !self.has_if => return None,
             "if" | "orchstate::if" => match list(argument, 2..=3) {
                 Some(mut items) => {
-                    let condition = items.next().map(|it| self.test(it));
+                    let condition = items.next().map(|item| self.read_condition(item));
                     ExprNode::If(condition.into_iter().chain(items.map(read)).collect())
                 }
                 None => malformed("`if`", "given [condition, if true, if false]").into(),
@@ -131,7 +135,7 @@ impl Dialect {
 
     fn function(&self, name: &str, argument: &Node) -> Option<ExprNode> {
         let (argument, version) = (
-            || Box::new(self.read(argument, Place::Argument)),
+            || Box::new(self.read(argument, ExprContext::Argument)),
             self.version,
         );
         if let Some(name) = name.strip_prefix(ANY_VERSION) {
@@ -150,11 +154,11 @@ impl Dialect {
         is_refused.then(|| ExprNode::Unsupported(name.into(), argument()))
     }
 
-    /// Reads a place where a condition is expected, so that a string is a condition's name.
-    fn test(&self, node: &Node) -> ExprNode {
+    /// Reads a node where a condition is expected, so a string is the name of a condition.
+    fn read_condition(&self, node: &Node) -> ExprNode {
         match node {
             Node::Text(name) => ExprNode::Named(name.to_string()),
-            node => self.read(node, Place::Condition),
+            node => self.read(node, ExprContext::Condition),
         }
     }
 
@@ -162,21 +166,27 @@ impl Dialect {
         let two = || {
             Some(
                 list(argument, 2..=2)?
-                    .map(|it| self.read(it, Place::Condition))
+                    .map(|item| self.read(item, ExprContext::Condition))
                     .collect(),
             )
         };
-        let several = || Some(list(argument, 2..)?.map(|it| self.test(it)).collect());
+        let several = || {
+            Some(
+                list(argument, 2..)?
+                    .map(|item| self.read_condition(item))
+                    .collect(),
+            )
+        };
         let (values, conditions) = ("given two values", "given two or more conditions");
         let node = match name {
-            "not" => Ok(ExprNode::Not(Box::new(self.test(argument)))),
+            "not" => Ok(ExprNode::Not(Box::new(self.read_condition(argument)))),
             "equals" => (two().map(ExprNode::Equals)).ok_or(malformed("`equals`", values)),
             "contains" => (two().map(ExprNode::Contains)).ok_or(malformed("`contains`", values)),
             "and" => (several().map(ExprNode::All)).ok_or(malformed("`and`", conditions)),
             "or" => (several().map(ExprNode::Any)).ok_or(malformed("`or`", conditions)),
             "yaql" if self.version >= Version::PIKE => Ok(self.query(argument, self.version)),
             "orchstate::yaql" => Ok(self.query(argument, Version::NEWEST)),
-            // Taken for data, these would silently compare unequal.
+            // Refuse these calls. If they were read as data, they would silently compare unequal.
             _ if ["Ref", "get_attr", "get_resource", "if"].contains(&name)
                 || name.starts_with("Fn::")
                 || Function::parse(name).is_ok() =>
@@ -190,17 +200,17 @@ impl Dialect {
         Some(node.unwrap_or_else(ExprNode::from))
     }
 
-    /// A query in a condition, whose data can read only parameters and other queries.
+    /// Reads a `yaql` call in a condition. Its data can use only parameters and other queries.
     fn query(&self, argument: &Node, version: Version) -> ExprNode {
         ExprNode::Call(
             Call::new(Function::Yaql, version),
-            Box::new(self.read(argument, Place::Condition)),
+            Box::new(self.read(argument, ExprContext::Condition)),
         )
     }
 
-    fn plain_map(&self, pairs: &Node, place: Place) -> ExprNode {
+    fn plain_map(&self, pairs: &Node, context: ExprContext) -> ExprNode {
         let entry = |pair: &Node| match pair.items()? {
-            [Node::Text(key), value] => Some((key.to_string(), self.read(value, place))),
+            [Node::Text(key), value] => Some((key.to_string(), self.read(value, context))),
             _ => None,
         };
         let entries = list(pairs, ..).and_then(|pairs| pairs.map(entry).collect());

@@ -23,7 +23,8 @@ pub(crate) enum File {
 pub(crate) struct Files(pub(crate) BTreeMap<SmolStr, File>);
 
 impl Files {
-    /// Asks `load` once for each file that is named from `root` or `environments` on, and is not there.
+    /// Calls `load` once for each missing file that `root` or `environments` name, directly or
+    /// through nested templates.
     pub(crate) fn load<E>(
         &mut self,
         root: Option<&Template>,
@@ -35,7 +36,7 @@ impl Files {
             Vec::from_iter(uses.flat_map(|(names, is_template)| {
                 names
                     .into_iter()
-                    .map(move |it| (relative_to(holder, it), is_template))
+                    .map(move |name| (relative_to(holder, name), is_template))
             }))
         };
         let mut left = root.map(|root| named("", root)).unwrap_or_default();
@@ -43,7 +44,7 @@ impl Files {
             environments
                 .iter()
                 .flat_map(Environment::files)
-                .map(|it| (relative_to("", it), true)),
+                .map(|name| (relative_to("", name), true)),
         );
         let (mut asked, mut followed) = (BTreeSet::new(), BTreeSet::new());
         while let Some((name, is_template)) = left.pop() {
@@ -58,11 +59,11 @@ impl Files {
                 .filter(|_| is_template && followed.insert(name.clone()))
             {
                 Some(File::Template(template)) => left.extend(named(&name, template)),
-                // A template that cannot be read is refused with the request, if it is needed.
+                // Ignore an unreadable template here. The request refuses it if it is used.
                 Some(File::Text(text)) => {
                     let template =
                         Template::from_text(text, limits, &mut { limits.template_bytes });
-                    left.extend(template.iter().flat_map(|it| named(&name, it)));
+                    left.extend(template.iter().flat_map(|template| named(&name, template)));
                 }
                 None => {}
             }
@@ -77,7 +78,7 @@ impl Files {
                 File::Text(text) => Ok(text.clone()),
                 File::Template(template) => template
                     .to_hot()
-                    .map(|it| serde_json::to_string(&it).unwrap_or_default().into()),
+                    .map(|document| serde_json::to_string(&document).unwrap_or_default().into()),
             };
             let text = text.and_then(|text: SmolStr| {
                 Ok(budget

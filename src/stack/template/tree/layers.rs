@@ -1,4 +1,4 @@
-//! Laying a request's environments over each other.
+//! Merges a request's environments, with later ones taking precedence.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::{Environment, ParameterType, TemplateFault};
 use crate::yaml::Node;
 
-/// All the environments of a request as one. No value in it is null.
+/// The merged environments of a request. Null values have been dropped.
 #[derive(Default)]
 pub(super) struct Layers {
     pub(super) parameters: BTreeMap<SmolStr, Node>,
@@ -35,14 +35,14 @@ impl Layers {
             ];
             for (all, own) in sections {
                 for (name, later) in own.iter().filter(|(_, node)| !node.is_null()) {
-                    // As in Heat, the first environment that gives a parameter a value fixes its strategy, against any later
-                    // `default`.
+                    // As in Heat, the first environment that sets a parameter fixes its strategy,
+                    // and a later `default` strategy does not change it.
                     let named = environment.strategies.get(name);
                     let strategy = (named.or(strategies.get(name)))
                         .or(environment.strategies.get("default"))
                         .map_or(Merge::Overwrite, |strategy| *strategy);
                     strategies.insert(name, strategy);
-                    let strategy = Some(strategy).filter(|it| *it != Merge::Overwrite);
+                    let strategy = Some(strategy).filter(|strategy| *strategy != Merge::Overwrite);
                     let merging = all
                         .get(name)
                         .zip(strategy)
@@ -86,7 +86,7 @@ impl Layers {
     }
 }
 
-/// For a `json` parameter, text is parsed first.
+/// Merges two values of one parameter. For a `json` parameter, text is parsed first.
 fn merged_values(
     earlier: &Node,
     later: &Node,
@@ -121,7 +121,7 @@ fn merged(earlier: &Node, later: &Node, kind: ParameterType, strategy: Merge) ->
         other => other.items().map(<[_]>::to_vec),
     };
     let joined = match kind {
-        ParameterType::String => (earlier.as_written().text().zip(later.as_written().text()))
+        ParameterType::String => (earlier.written_text().zip(later.written_text()))
             .map(|(a, b)| Node::Text(format!("{a}{b}").into())),
         ParameterType::CommaDelimitedList => items(earlier)
             .zip(items(later))
@@ -137,7 +137,7 @@ fn merged(earlier: &Node, later: &Node, kind: ParameterType, strategy: Merge) ->
 
 fn merged_maps(earlier: &Node, later: &Node, strategy: Merge) -> Node {
     let mut entries = earlier.entries().unwrap_or_default().to_vec();
-    let places: BTreeMap<_, _> = entries
+    let indexes: BTreeMap<_, _> = entries
         .iter()
         .map(|(key, _)| key.clone())
         .zip(0..)
@@ -148,7 +148,7 @@ fn merged_maps(earlier: &Node, later: &Node, strategy: Merge) -> Node {
         .iter()
         .filter(|(_, new)| !new.is_null())
     {
-        let Some((_, old)) = places.get(key).and_then(|at: &usize| entries.get_mut(*at)) else {
+        let Some((_, old)) = indexes.get(key).and_then(|at: &usize| entries.get_mut(*at)) else {
             entries.push((key.clone(), new.clone()));
             continue;
         };

@@ -1,6 +1,6 @@
 //! Comparing and hashing values as Python does: 1, 1.0 and true are equal.
 //!
-//! These read a whole value, so their callers pay for that first, with `Machine::scan`.
+//! Both operations read a whole value, so callers must first charge for that with `Machine::scan`.
 
 use std::cmp::Ordering;
 use std::collections::HashSet;
@@ -8,13 +8,13 @@ use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use super::fault::Outcome;
+use super::fault::YaqlResult;
 use super::machine::Machine;
 use super::value::{List, Value};
 
 impl Value<'_> {
     /// The integer that the value equals, if there is one.
-    fn whole(&self) -> Option<i128> {
+    fn as_integer(&self) -> Option<i128> {
         match *self {
             Self::Bool(flag) => Some(flag.into()),
             Self::Integer(number) => Some(number),
@@ -32,9 +32,10 @@ impl Value<'_> {
             (Self::Text(left), Self::Text(right)) => Some(left.cmp(right)),
             (Self::Integer(left), Self::Integer(right)) => Some(left.cmp(right)),
             (Self::Float(left), Self::Float(right)) => left.partial_cmp(right),
-            (Self::Integer(left), Self::Float(right)) => match other.whole() {
+            (Self::Integer(left), Self::Float(right)) => match other.as_integer() {
                 Some(right) => Some(left.cmp(&right)),
-                // A float with a fraction is so small that rounding the integer cannot change their order.
+                // A float with a fraction is small enough that rounding the integer cannot change
+                // the order.
                 None if right.fract() != 0.0 => (*left as f64).partial_cmp(right),
                 // Any other float is beyond every integer, so its sign decides.
                 None => 0.0.partial_cmp(right),
@@ -63,13 +64,14 @@ impl<'a> Value<'a> {
 }
 
 impl<'a> Machine<'a> {
-    /// Sorts by keys that [can be sorted](Value::can_be_sorted). Items that are tied keep their order.
+    /// Sorts by keys that [can be sorted](Value::can_be_sorted). Items that are tied keep their
+    /// order.
     pub(super) fn sort_by<T>(
         &mut self,
         items: &mut [T],
         key: fn(&T) -> &Value<'a>,
         is_descending: bool,
-    ) -> Outcome<()> {
+    ) -> YaqlResult<()> {
         let rounds = items.len().max(1).ilog2() as usize;
         let bytes = items.iter().map(|item| key(item).extent().bytes / 4);
         self.spend(bytes.fold(0, usize::saturating_add).saturating_mul(rounds))?;
@@ -115,7 +117,9 @@ impl PartialEq for Value<'_> {
             (Self::Memo(left), Self::Memo(right)) => left == right,
             (Self::Regex(left), Self::Regex(right)) => Rc::ptr_eq(left, right),
             (Self::Context(left), Self::Context(right)) => left.address() == right.address(),
-            _ => self.whole().is_some_and(|own| other.whole() == Some(own)),
+            _ => self
+                .as_integer()
+                .is_some_and(|own| other.as_integer() == Some(own)),
         }
     }
 }
@@ -124,7 +128,7 @@ impl Eq for Value<'_> {}
 
 impl Hash for Value<'_> {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        match (self, self.whole()) {
+        match (self, self.as_integer()) {
             (_, Some(number)) => (0_u8, number).hash(hasher),
             (Self::Float(number), _) => (1_u8, number.to_bits()).hash(hasher),
             (Self::Text(text), _) => (2_u8, text).hash(hasher),
@@ -143,8 +147,8 @@ impl Hash for Value<'_> {
     }
 }
 
-/// A hash that ignores the order of the parts. Its keys are random, so that no template can make
-/// many values collide. No result depends on them.
+/// Hashes the parts regardless of their order. The hash keys are random, so a template cannot force
+/// collisions. No result depends on the keys.
 fn unordered(parts: impl Iterator<Item = impl Hash>) -> u64 {
     static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     (parts.map(|part| KEYS.hash_one(part))).fold(0, u64::wrapping_add)

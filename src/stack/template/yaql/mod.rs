@@ -1,16 +1,16 @@
 //! yaql, the query language of HOT's `yaql` function, as its Python library evaluates it.
 //!
-//! The `lexer` and the `parser` make a tree of calls, in which operators are functions too. The
-//! `machine` runs that tree, and finds each function in the `library`. Lists and maps of the template
-//! are read in place, and are part of the result without being copied.
+//! `syntax` builds a tree of calls, in which operators are functions too. `evaluate` runs the tree
+//! on a `machine`, and looks each function up in the `library`. The template's lists and maps are
+//! shared with the query and its result, and are not copied.
 
 mod arguments;
+mod cost;
 mod equality;
+mod evaluate;
 mod fault;
-mod lexer;
 mod library;
 mod machine;
-mod parser;
 mod printing;
 mod result;
 mod scope;
@@ -31,16 +31,16 @@ use crate::stack::data::Data;
 use crate::stack::template::footprint::Budget;
 use fault::Fault;
 use machine::Machine;
-use scope::Scope;
 use syntax::Node;
-use value::Value;
+use value::{Scope, Value};
 
-/// Keeps the expression of one call in a template once it is parsed. Its clones share that.
+/// Caches the parsed expression of one `yaql` call in a template. Clones share the cache.
 #[derive(Clone, Default)]
-pub(crate) struct Parsed(Arc<OnceLock<Expression>>);
+pub(crate) struct ExpressionCache(Arc<OnceLock<Expression>>);
 
-impl Parsed {
-    /// Evaluates `text` with `$` bound to `root`. If a part of that is not known yet, it checks only the syntax.
+impl ExpressionCache {
+    /// Evaluates `text` with `$` bound to `root`. If any part of `root` is unknown, only the syntax
+    /// is checked and the result is unknown.
     pub(crate) fn evaluate(
         &self,
         text: &SmolStr,
@@ -48,7 +48,7 @@ impl Parsed {
         budget: &mut Budget,
     ) -> Result<Data, Failure> {
         if let Some(kept) = self.0.get().filter(|kept| kept.text == *text) {
-            // What a request may spend must not depend on whether its template was used before.
+            // Charge for parsing anyway, so that a request's cost does not depend on the cache.
             budget.spend(kept.cost)?;
             return kept.evaluate(root, budget);
         }
@@ -63,14 +63,14 @@ impl Parsed {
 struct Expression {
     text: SmolStr,
     root: Node,
-    /// What parsing it has cost of the budget.
+    /// The budget that parsing spent.
     cost: usize,
 }
 
 impl Expression {
     fn parse(text: &SmolStr, budget: &mut Budget) -> Result<Self, Failure> {
         let before = budget.spent;
-        let root = parser::parse(text, budget).map_err(|fault| fault.in_text(text, budget))?;
+        let root = syntax::parse(text, budget).map_err(|fault| fault.in_text(text, budget))?;
         let (text, cost) = (text.clone(), budget.spent - before);
         Ok(Self { text, root, cost })
     }

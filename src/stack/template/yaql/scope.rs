@@ -2,34 +2,18 @@
 
 use std::rc::Rc;
 
-use smallvec::SmallVec;
-use smol_str::SmolStr;
-
-use super::fault::Outcome;
-use super::machine::{Machine, cost};
+use super::cost;
+use super::fault::YaqlResult;
+use super::machine::Machine;
 use super::syntax::Node;
-use super::value::{Extent, Value};
-
-/// A chain of frames, of which the innermost that has a name wins.
-#[derive(Clone, Default)]
-pub(super) struct Scope<'a>(Option<Rc<Frame<'a>>>);
-
-struct Frame<'a> {
-    bindings: Bindings<'a>,
-    outer: Scope<'a>,
-    extent: Extent,
-}
-
-#[derive(Default)]
-pub(super) struct Bindings<'a> {
-    pub(super) positional: SmallVec<[Value<'a>; 2]>,
-    pub(super) named: Vec<(SmolStr, Value<'a>)>,
-    /// A function that `def` has defined, with its body.
-    pub(super) function: Option<(SmolStr, &'a Node)>,
-}
+use super::value::{Bindings, Extent, Frame, Scope, Value};
 
 impl<'a> Scope<'a> {
-    pub(super) fn with(&self, bindings: Bindings<'a>, machine: &mut Machine<'a>) -> Outcome<Self> {
+    pub(super) fn with(
+        &self,
+        bindings: Bindings<'a>,
+        machine: &mut Machine<'a>,
+    ) -> YaqlResult<Self> {
         let named = bindings.named.iter().map(|(_, value)| value);
         let values = bindings.positional.iter().chain(named);
         machine.spend(cost::OBJECT + values.clone().count() * cost::ITEM)?;
@@ -46,7 +30,7 @@ impl<'a> Scope<'a> {
         &self,
         values: impl IntoIterator<Item = Value<'a>>,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Self> {
+    ) -> YaqlResult<Self> {
         let bindings = Bindings {
             positional: values.into_iter().collect(),
             ..Bindings::default()
@@ -54,12 +38,12 @@ impl<'a> Scope<'a> {
         self.with(bindings, machine)
     }
 
-    /// A variable that is not bound is null.
+    /// Looks up a variable. An unbound variable is null.
     pub(super) fn variable(
         &self,
         variable: &Node,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Value<'a>> {
+    ) -> YaqlResult<Value<'a>> {
         for frame in self.frames() {
             let Bindings {
                 positional, named, ..
@@ -81,7 +65,8 @@ impl<'a> Scope<'a> {
         Ok(Value::Null)
     }
 
-    /// The body of a defined function, and the scope that it runs in. That has the function itself.
+    /// Finds a function defined by `def`. Returns its body and the scope to run it in, which
+    /// includes the function itself so that it can recurse.
     pub(super) fn function(&self, name: &str) -> Option<(&'a Node, Self)> {
         self.frames().find_map(|frame| {
             let (own, body) = frame.bindings.function.as_ref()?;
@@ -96,7 +81,7 @@ impl<'a> Scope<'a> {
             .unwrap_or_default()
     }
 
-    /// What tells this scope from every other that exists.
+    /// An address that distinguishes this scope from every other live scope.
     pub(super) fn address(&self) -> Option<usize> {
         self.0.as_ref().map(|frame| Rc::as_ptr(frame).addr())
     }

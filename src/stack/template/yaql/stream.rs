@@ -1,39 +1,16 @@
 //! Lazy collections.
 //!
-//! The machine owns them all, and a value holds only an id. So a chain of any length, in which each
-//! reads the one before, is dropped without recursion.
+//! The machine owns every stream, and a value holds only an id. A long chain of streams can
+//! therefore be dropped without recursion.
 
 use std::mem;
 
-use super::fault::{Outcome, fail};
-use super::machine::{Machine, cost};
-use super::value::{List, Value};
+use super::cost;
+use super::fault::{YaqlResult, fail};
+use super::machine::{Machine, Next, Stream};
+use super::value::{List, MemoId, StreamId, Value};
 
-#[derive(Clone, Copy, PartialEq, Hash)]
-pub(super) struct StreamId(usize);
-
-#[derive(Clone, Copy, PartialEq, Hash)]
-pub(super) struct MemoId(usize);
-
-/// The next item of a collection, or `None` at its end.
-pub(super) type Next<'a> = Outcome<Option<Value<'a>>>;
-
-type Source<'a> = Box<dyn FnMut(&mut Machine<'a>) -> Next<'a> + 'a>;
-
-#[derive(Default)]
-pub(super) struct Streams<'a> {
-    streams: Vec<Stream<'a>>,
-    /// The stream behind each memo, and the items that have been read from that.
-    memos: Vec<(StreamId, Vec<Value<'a>>)>,
-}
-
-enum Stream<'a> {
-    Open(Source<'a>),
-    BeingRead,
-    Ended,
-}
-
-/// A place in a collection. The copy of a cursor on a stream shares that stream's place.
+/// A position in a collection. Clones of a cursor over a stream share one position.
 #[derive(Clone)]
 pub(super) enum Cursor<'a> {
     List(List<'a>, usize),
@@ -57,7 +34,7 @@ impl<'a> Cursor<'a> {
     pub(super) fn find(
         &mut self,
         machine: &mut Machine<'a>,
-        mut is_wanted: impl FnMut(&Value<'a>, &mut Machine<'a>) -> Outcome<bool>,
+        mut is_wanted: impl FnMut(&Value<'a>, &mut Machine<'a>) -> YaqlResult<bool>,
     ) -> Next<'a> {
         while let Some(item) = self.next(machine)? {
             if is_wanted(&item, machine)? {
@@ -67,12 +44,21 @@ impl<'a> Cursor<'a> {
         Ok(None)
     }
 
+    pub(super) fn contains(
+        mut self,
+        wanted: &Value<'a>,
+        machine: &mut Machine<'a>,
+    ) -> YaqlResult<bool> {
+        let found = self.find(machine, |item, machine| machine.are_equal(item, wanted))?;
+        Ok(found.is_some())
+    }
+
     /// The next `count` items, or as many as are left.
     pub(super) fn take(
         &mut self,
         count: usize,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Vec<Value<'a>>> {
+    ) -> YaqlResult<Vec<Value<'a>>> {
         let mut items = Vec::new();
         while items.len() < count
             && let Some(item) = self.next(machine)?
@@ -83,12 +69,13 @@ impl<'a> Cursor<'a> {
         Ok(items)
     }
 
-    pub(super) fn rest(mut self, machine: &mut Machine<'a>) -> Outcome<Vec<Value<'a>>> {
+    pub(super) fn rest(mut self, machine: &mut Machine<'a>) -> YaqlResult<Vec<Value<'a>>> {
         self.take(usize::MAX, machine)
     }
 
-    /// The same items, from a cursor whose copies each have their own place.
-    pub(super) fn repeatable(self, machine: &mut Machine<'a>) -> Outcome<Self> {
+    /// Converts the cursor to one whose clones advance independently, memoizing a stream if
+    /// necessary.
+    pub(super) fn repeatable(self, machine: &mut Machine<'a>) -> YaqlResult<Self> {
         let Self::Stream(stream) = self else {
             return Ok(self);
         };
@@ -108,18 +95,18 @@ impl<'a> Cursor<'a> {
 }
 
 impl<'a> Machine<'a> {
-    /// A lazy collection of what `source` gives until it first gives `None`.
+    /// Makes a lazy collection that calls `source` for each item until it returns `None`.
     pub(super) fn stream(
         &mut self,
         source: impl FnMut(&mut Self) -> Next<'a> + 'a,
-    ) -> Outcome<Value<'a>> {
+    ) -> YaqlResult<Value<'a>> {
         self.spend(cost::OBJECT + mem::size_of_val(&source).next_multiple_of(256))?;
         self.streams.streams.push(Stream::Open(Box::new(source)));
         Ok(Value::Stream(StreamId(self.streams.streams.len() - 1)))
     }
 
-    /// A lazy collection of items that are all there.
-    pub(super) fn stream_of(&mut self, items: Vec<Value<'a>>) -> Outcome<Value<'a>> {
+    /// Makes a lazy collection from items that are already computed.
+    pub(super) fn stream_of(&mut self, items: Vec<Value<'a>>) -> YaqlResult<Value<'a>> {
         self.spend(items.len() * cost::ITEM)?;
         let mut items = items.into_iter();
         self.stream(move |_| Ok(items.next()))
@@ -156,5 +143,17 @@ impl<'a> Machine<'a> {
             seen.extend(item.clone());
         }
         Ok(item)
+    }
+}
+
+impl<'a> Value<'a> {
+    /// Returns a cursor if the value is a collection. Text and dictionaries are not collections.
+    pub(super) fn cursor(&self) -> Option<Cursor<'a>> {
+        match self {
+            Self::List(list) => Some(Cursor::List(list.clone(), 0)),
+            Self::Stream(id) => Some(Cursor::Stream(*id)),
+            Self::Memo(id) => Some(Cursor::Memo(*id, 0)),
+            _ => None,
+        }
     }
 }

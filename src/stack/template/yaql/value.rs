@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use indexmap::IndexMap;
+use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-use super::fault::{Outcome, fail};
-use super::machine::{Machine, cost};
-use super::scope::Scope;
-use super::stream::{Cursor, MemoId, StreamId};
+use super::cost;
+use super::fault::{YaqlResult, fail};
+use super::syntax::Node;
 use crate::stack::data::{Data, MAX_DEPTH};
 use crate::stack::template::regex::Regex;
 
@@ -26,14 +26,14 @@ pub(super) enum Value<'a> {
     Dict(Dict<'a>),
     /// A lazy collection, which can be read once.
     Stream(StreamId),
-    /// A lazy collection that keeps what has been read of it.
+    /// A lazy collection that caches its items, so it can be read repeatedly.
     Memo(MemoId),
     Regex(Rc<Regex>),
-    /// What `let` and its kin give, for `->` to take.
+    /// The scope that `let`, `with`, `def` or `unpack` returns, for use on the left of `->`.
     Context(Scope<'a>),
 }
 
-/// A collection whose items are all there.
+/// A collection whose items are all in memory.
 #[derive(Clone)]
 pub(super) enum List<'a> {
     Shared(Data),
@@ -60,17 +60,42 @@ pub(super) enum Dict<'a> {
 
 pub(super) type Entries<'a> = IndexMap<Value<'a>, Value<'a>>;
 
+#[derive(Clone, Copy, PartialEq, Hash)]
+pub(super) struct StreamId(pub(super) usize);
+
+#[derive(Clone, Copy, PartialEq, Hash)]
+pub(super) struct MemoId(pub(super) usize);
+
+/// A chain of frames. A name resolves in the innermost frame that binds it.
+#[derive(Clone, Default)]
+pub(super) struct Scope<'a>(pub(super) Option<Rc<Frame<'a>>>);
+
+pub(super) struct Frame<'a> {
+    pub(super) bindings: Bindings<'a>,
+    pub(super) outer: Scope<'a>,
+    pub(super) extent: Extent,
+}
+
+#[derive(Default)]
+pub(super) struct Bindings<'a> {
+    pub(super) positional: SmallVec<[Value<'a>; 2]>,
+    pub(super) named: Vec<(SmolStr, Value<'a>)>,
+    /// A function that `def` has defined, with its body.
+    pub(super) function: Option<(SmolStr, &'a Node)>,
+}
+
 /// How large a value is, with every shared part counted each time that it appears.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Extent {
-    /// How deep the parts that the expression built nest. That bounds each recursion over a value.
+    /// The nesting depth of the parts that the expression built. Limiting it bounds every recursion
+    /// over a value.
     depth: usize,
     pub(super) bytes: usize,
 }
 
 impl Extent {
-    /// The extent of something that holds these parts. It refuses one that is too deep.
-    pub(super) fn around(parts: impl IntoIterator<Item = Self>) -> Outcome<Self> {
+    /// The extent of a container with these parts. Fails if the container would nest too deep.
+    pub(super) fn around(parts: impl IntoIterator<Item = Self>) -> YaqlResult<Self> {
         let whole = parts.into_iter().fold(Self::flat(0), |whole, part| Self {
             depth: whole.depth.max(part.depth + 1),
             bytes: whole.bytes.saturating_add(part.bytes),
@@ -88,33 +113,11 @@ impl Extent {
 }
 
 impl<'a> Value<'a> {
-    pub(super) fn float(number: f64) -> Outcome<Self> {
+    pub(super) fn float(number: f64) -> YaqlResult<Self> {
         match number.is_finite() {
             true => Ok(Self::Float(number)),
             false => fail("the result is not a finite number"),
         }
-    }
-
-    /// Pays for the list, so its maker need do so beforehand only if it may be far larger than its sources.
-    pub(super) fn collection(
-        items: Vec<Self>,
-        shape: Shape,
-        machine: &mut Machine<'a>,
-    ) -> Outcome<Self> {
-        machine.spend(cost::OBJECT + items.len() * cost::ITEM)?;
-        let extent = Extent::around(items.iter().map(Self::extent))?;
-        Ok(Self::List(List::Built(Rc::new((items, shape, extent)))))
-    }
-
-    pub(super) fn list(items: impl Into<Vec<Self>>, machine: &mut Machine<'a>) -> Outcome<Self> {
-        Self::collection(items.into(), Shape::Sequence, machine)
-    }
-
-    pub(super) fn dict(entries: Entries<'a>, machine: &mut Machine<'a>) -> Outcome<Self> {
-        machine.spend(cost::OBJECT + entries.len() * cost::ENTRY)?;
-        let parts = entries.iter().flat_map(|(key, value)| [key, value]);
-        let extent = Extent::around(parts.map(Self::extent))?;
-        Ok(Self::Dict(Dict::Built(Rc::new((entries, extent)))))
     }
 
     pub(super) fn extent(&self) -> Extent {
@@ -165,16 +168,6 @@ impl<'a> Value<'a> {
             _ => None,
         }
     }
-
-    /// A way through the items, if it is a collection. Neither text nor a dictionary is one.
-    pub(super) fn cursor(&self) -> Option<Cursor<'a>> {
-        match self {
-            Self::List(list) => Some(Cursor::List(list.clone(), 0)),
-            Self::Stream(id) => Some(Cursor::Stream(*id)),
-            Self::Memo(id) => Some(Cursor::Memo(*id, 0)),
-            _ => None,
-        }
-    }
 }
 
 impl<'a> List<'a> {
@@ -216,7 +209,7 @@ impl<'a> Dict<'a> {
         }
     }
 
-    /// The caller pays for reading the key.
+    /// Looks up a key. The caller must charge for hashing it.
     pub(super) fn get(&self, key: &Value<'a>) -> Option<Value<'a>> {
         match (self, key) {
             (Self::Shared(data), Value::Text(key)) => data.get(key).map(Value::from),
@@ -235,19 +228,6 @@ impl<'a> Dict<'a> {
         let built = built.into_iter().flatten();
         (shared.map(|(key, value)| (Value::Text(key.clone()), value.into())))
             .chain(built.map(|(key, value)| (key.clone(), value.clone())))
-    }
-
-    /// A copy of the entries, to be changed.
-    pub(super) fn to_entries(&self, machine: &mut Machine<'a>) -> Outcome<Entries<'a>> {
-        if let Self::Built(dict) = self {
-            machine.spend(dict.0.len() * cost::PULL)?;
-            return Ok(dict.0.clone());
-        }
-        let mut entries = Entries::with_capacity(self.len());
-        for (key, value) in self.iter() {
-            entries.insert(machine.scanned(key)?, value);
-        }
-        Ok(entries)
     }
 }
 

@@ -1,10 +1,10 @@
 //! Dictionaries.
 
-use super::operators::entry;
-use super::{reductions, sets};
+use super::sets;
 use crate::stack::template::yaql::arguments::{Lambda, Pairs};
-use crate::stack::template::yaql::fault::{Outcome, fail};
-use crate::stack::template::yaql::machine::{Machine, cost};
+use crate::stack::template::yaql::cost;
+use crate::stack::template::yaql::fault::{YaqlResult, fail};
+use crate::stack::template::yaql::machine::Machine;
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::{Dict, Entries, List, Shape, Value};
 
@@ -28,13 +28,13 @@ overloads! { machine;
         Merger { list_merger, item_merger }.merge(&dict, &another, max_levels.unwrap_or(0), machine)?;
 }
 
-/// Every entry is added through here, which pays for hashing its key and for holding it meanwhile.
+/// Inserts an entry, and charges for hashing its key and for its temporary storage.
 fn insert<'a>(
     entries: &mut Entries<'a>,
     key: Value<'a>,
     value: Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<()> {
+) -> YaqlResult<()> {
     machine.spend(cost::ENTRY)?;
     entries.insert(machine.scanned(key)?, value);
     Ok(())
@@ -44,7 +44,7 @@ fn with_pairs<'a>(
     mut entries: Entries<'a>,
     Pairs(pairs): Pairs<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Entries<'a>> {
+) -> YaqlResult<Entries<'a>> {
     for (key, value) in pairs {
         insert(
             &mut entries,
@@ -56,9 +56,9 @@ fn with_pairs<'a>(
     Ok(entries)
 }
 
-/// The first two of each item are a key and its value. As in Python, text counts as its characters
-/// and a dictionary as its keys.
-fn from_items<'a>(mut items: Cursor<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+/// Builds a dictionary, using the first two elements of each item as a key and a value. As in
+/// Python, the elements of text are its characters, and those of a dictionary are its keys.
+fn from_items<'a>(mut items: Cursor<'a>, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     let mut entries = Entries::new();
     while let Some(item) = items.next(machine)? {
         let pair = match (&item, item.cursor()) {
@@ -82,7 +82,7 @@ fn to_dict<'a>(
     key: Lambda<'a>,
     value: Option<Lambda<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let mut entries = Entries::new();
     while let Some(item) = items.next(machine)? {
         let (key, value) = (
@@ -94,7 +94,7 @@ fn to_dict<'a>(
     Value::dict(entries, machine)
 }
 
-fn values<'a>(dict: &Dict<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn values<'a>(dict: &Dict<'a>, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     Value::collection(
         dict.iter().map(|(_, value)| value).collect(),
         Shape::Values,
@@ -102,29 +102,27 @@ fn values<'a>(dict: &Dict<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> 
     )
 }
 
-fn items<'a>(dict: &Dict<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn items<'a>(dict: &Dict<'a>, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     let pairs = dict
         .iter()
         .map(|(key, value)| Value::list([key, value], machine));
-    Value::collection(pairs.collect::<Outcome<_>>()?, Shape::Keys, machine)
+    Value::collection(pairs.collect::<YaqlResult<_>>()?, Shape::Keys, machine)
 }
 
 fn contains_value<'a>(
     dict: &Dict<'a>,
     value: &Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<bool> {
+) -> YaqlResult<bool> {
     let values = values(dict, machine)?.cursor();
-    values.map_or(Ok(false), |values| {
-        reductions::contains(values, value, machine)
-    })
+    values.map_or(Ok(false), |values| values.contains(value, machine))
 }
 
 pub(super) fn updated<'a>(
     dict: &Dict<'a>,
     changes: impl IntoIterator<Item = (Value<'a>, Value<'a>)>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let mut entries = dict.to_entries(machine)?;
     for (key, value) in changes {
         insert(&mut entries, key, value, machine)?;
@@ -136,7 +134,7 @@ fn without<'a>(
     dict: &Dict<'a>,
     keys: Vec<Value<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let (keys, mut entries) = (sets::distinct(keys, machine)?, Entries::new());
     for (key, value) in dict.iter() {
         machine.scan(&key)?;
@@ -147,21 +145,23 @@ fn without<'a>(
     Value::dict(entries, machine)
 }
 
-/// By default two lists give their distinct items, and of two other values the second wins.
+/// The options of `mergeWith`. By default, two lists merge to their distinct items, and for other
+/// values the second wins.
 struct Merger<'a> {
     list_merger: Option<Lambda<'a>>,
     item_merger: Option<Lambda<'a>>,
 }
 
 impl<'a> Merger<'a> {
-    /// At level 1, dictionaries and lists count as any other values. No level means no such limit.
+    /// Merges `levels` deep, or without limit if `levels` is 0. At the last level, dictionaries and
+    /// lists are treated like any other value.
     fn merge(
         &self,
         first: &Dict<'a>,
         second: &Dict<'a>,
         levels: i128,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Value<'a>> {
+    ) -> YaqlResult<Value<'a>> {
         let mut entries = first.to_entries(machine)?;
         for (key, new) in second.iter() {
             machine.scan(&key)?;
@@ -190,7 +190,7 @@ impl<'a> Merger<'a> {
         old: &List<'a>,
         new: &List<'a>,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Value<'a>> {
+    ) -> YaqlResult<Value<'a>> {
         if let Some(merger) = &self.list_merger {
             return merger.call(
                 [&Value::List(old.clone()), &Value::List(new.clone())],
@@ -206,10 +206,20 @@ impl<'a> Merger<'a> {
         old: &Value<'a>,
         new: Value<'a>,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Value<'a>> {
+    ) -> YaqlResult<Value<'a>> {
         match &self.item_merger {
             Some(merger) => merger.call([old, &new], machine),
             None => Ok(new),
         }
     }
+}
+
+pub(super) fn entry<'a>(
+    dict: &Dict<'a>,
+    key: &Value<'a>,
+    default: Option<Value<'a>>,
+    machine: &mut Machine<'a>,
+) -> YaqlResult<Value<'a>> {
+    machine.scan(key)?;
+    (dict.get(key).or(default)).map_or(fail("the dictionary has no such key"), Ok)
 }

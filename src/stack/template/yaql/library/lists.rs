@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::{bound, count};
 use crate::stack::template::yaql::arguments::{Lambda, Sequence};
-use crate::stack::template::yaql::fault::{Outcome, mismatch};
-use crate::stack::template::yaql::machine::{Machine, cost};
+use crate::stack::template::yaql::cost;
+use crate::stack::template::yaql::fault::{YaqlResult, mismatch};
+use crate::stack::template::yaql::machine::Machine;
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::{List, Value};
 
@@ -19,8 +20,8 @@ overloads! { machine;
     Method "reverse" (collection) => reverse(collection, machine)?;
     Method "defaultIfEmpty" (collection, default) => default_if_empty(collection, default, machine)?;
 
-    Method "delete" (collection, position, count) => replace(collection, span(position, count), only([], machine)?, machine)?;
-    Method "replace" (collection, position, value: Value, count) => replace(collection, span(position, count), only([value], machine)?, machine)?;
+    Method "delete" (collection, position, count) => replace(collection, span(position, count), cursor_over([], machine)?, machine)?;
+    Method "replace" (collection, position, value: Value, count) => replace(collection, span(position, count), cursor_over([value], machine)?, machine)?;
     Method "replaceMany" (collection, position, values, count) => replace(collection, span(position, count), values, machine)?;
     Method "insert" (collection: Sequence, position, value) => insert_into_list(&collection.0, position, value, machine)?;
     Method "insert" (collection, position, value) => insert(collection, position, value, machine)?;
@@ -32,30 +33,31 @@ overloads! { machine;
     Method "sliceWhere" (collection, predicate) => slice_where(collection, predicate, machine)?;
 }
 
-/// A cursor on just these items.
-pub(super) fn only<'a>(
+/// Makes a cursor over the given items.
+pub(super) fn cursor_over<'a>(
     items: impl Into<Vec<Value<'a>>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Cursor<'a>> {
+) -> YaqlResult<Cursor<'a>> {
     Value::list(items, machine)?.cursor().map_or(mismatch(), Ok)
 }
 
-/// The values, with the items of each lazy collection in its place.
+/// Replaces each lazy collection among the values with its items.
 pub(super) fn unpacked<'a>(
     values: Vec<Value<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Vec<Value<'a>>> {
-    let flat = flatten(vec![only(values, machine)?], Value::is_lazy, machine)?;
+) -> YaqlResult<Vec<Value<'a>>> {
+    let flat = flatten(vec![cursor_over(values, machine)?], Value::is_lazy, machine)?;
     flat.cursor()
         .map_or(mismatch(), |items| items.rest(machine))
 }
 
-/// `open` has the collections that are being read, the innermost last.
+/// Lazily flattens the items for which `is_opened` holds. `open` is the stack of collections being
+/// read, with the innermost last.
 fn flatten<'a>(
     mut open: Vec<Cursor<'a>>,
     is_opened: fn(&Value<'a>) -> bool,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     machine.stream(move |machine| {
         while let Some(items) = open.last_mut() {
             let Some(item) = items.next(machine)? else {
@@ -72,7 +74,7 @@ fn flatten<'a>(
     })
 }
 
-fn reverse<'a>(items: Cursor<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn reverse<'a>(items: Cursor<'a>, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     let mut items = items.rest(machine)?;
     items.reverse();
     machine.stream_of(items)
@@ -82,13 +84,13 @@ fn default_if_empty<'a>(
     items: Cursor<'a>,
     default: Cursor<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let mut items = items.repeatable(machine)?;
     let is_empty = items.next(machine)?.is_none();
     Ok(if is_empty { default } else { items }.into_value())
 }
 
-/// A negative count reaches to the end.
+/// The range of `count` indexes from `position`. A negative count extends to the end.
 fn span(position: i128, count: Option<i128>) -> Range<i128> {
     match count.unwrap_or(1) {
         ..0 => position..i128::MAX,
@@ -96,13 +98,13 @@ fn span(position: i128, count: Option<i128>) -> Range<i128> {
     }
 }
 
-/// The new items stand where the first item in the span stood. If there is none, they are left out.
+/// Replaces the items in `span` with `new`. If the span contains no item, nothing is inserted.
 fn replace<'a>(
     mut items: Cursor<'a>,
     span: Range<i128>,
     mut new: Cursor<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let (mut indexes, mut has_removed) = (0.., false);
     machine.stream(move |machine| {
         loop {
@@ -124,26 +126,27 @@ fn insert_into_list<'a>(
     position: i128,
     value: Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let mut items = Vec::from_iter(list.iter());
     items.insert(bound(position, items.len()), value);
     Value::list(items, machine)
 }
 
-/// A set has no positions, and a lazy collection has no negative ones.
+/// Inserts into a collection that is not a sequence. A set is refused, and a negative position
+/// inserts nothing.
 fn insert<'a>(
     collection: Value<'a>,
     position: i128,
     value: Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let Some(items) = collection
         .cursor()
         .filter(|_| collection.as_set().is_none())
     else {
         return mismatch();
     };
-    let new = only(Vec::from_iter((position >= 0).then_some(value)), machine)?;
+    let new = cursor_over(Vec::from_iter((position >= 0).then_some(value)), machine)?;
     insert_many(items, position, new, machine)
 }
 
@@ -152,7 +155,7 @@ fn insert_many<'a>(
     mut before: i128,
     mut new: Cursor<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     machine.stream(move |machine| {
         if before > 0
             && let Some(item) = items.next(machine)?
@@ -169,7 +172,7 @@ fn slice<'a>(
     mut items: Cursor<'a>,
     length: usize,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     machine.stream(move |machine| {
         let piece = items.take(length, machine)?;
         (!piece.is_empty())
@@ -178,7 +181,11 @@ fn slice<'a>(
     })
 }
 
-fn split_at<'a>(items: Cursor<'a>, index: i128, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn split_at<'a>(
+    items: Cursor<'a>,
+    index: i128,
+    machine: &mut Machine<'a>,
+) -> YaqlResult<Value<'a>> {
     let mut head = items.rest(machine)?;
     let tail = head.split_off(bound(index, head.len()));
     Value::list(
@@ -187,12 +194,12 @@ fn split_at<'a>(items: Cursor<'a>, index: i128, machine: &mut Machine<'a>) -> Ou
     )
 }
 
-/// The items that match are left out. An empty piece at the end is left out too.
+/// Splits at the matching items, and drops them. An empty last piece is dropped too.
 fn split_where<'a>(
     mut items: Cursor<'a>,
     is_separator: Lambda<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     machine.stream(move |machine| {
         let mut piece = Vec::new();
         let separator = items.find(machine, |item, machine| {
@@ -211,7 +218,7 @@ fn slice_where<'a>(
     mut items: Cursor<'a>,
     key: Lambda<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let (mut piece, mut last_key) = (Vec::new(), None);
     machine.stream(move |machine| {
         let first_of_next = items.find(machine, |item, machine| {

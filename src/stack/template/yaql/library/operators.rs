@@ -2,12 +2,14 @@
 
 use std::cmp::Ordering;
 
-use super::{clamped, dicts, math, queries, reductions, sets};
+use super::dicts::{self, entry};
+use super::{clamped, math, queries, sets};
 use crate::stack::template::yaql::arguments::{Lambda, Number, Sequence};
-use crate::stack::template::yaql::fault::{Outcome, Problem, fail, mismatch};
-use crate::stack::template::yaql::machine::{Machine, cost};
-use crate::stack::template::yaql::scope::Scope;
-use crate::stack::template::yaql::value::{Dict, Shape, Value};
+use crate::stack::template::yaql::cost;
+use crate::stack::template::yaql::fault::{Problem, YaqlResult, fail, mismatch};
+use crate::stack::template::yaql::machine::Machine;
+use crate::stack::template::yaql::stream::Cursor;
+use crate::stack::template::yaql::value::{Dict, Scope, Shape, Value};
 use smol_str::SmolStr;
 
 overloads! { machine;
@@ -25,7 +27,7 @@ overloads! { machine;
     Function "<=" (left: Value, right: Value) => compare(&left, &right, machine)?.is_some_and(Ordering::is_le);
     Function ">" (left: Value, right: Value) => compare(&left, &right, machine)?.is_some_and(Ordering::is_gt);
     Function ">=" (left: Value, right: Value) => compare(&left, &right, machine)?.is_some_and(Ordering::is_ge);
-    Function "in" (item: Value, collection) => reductions::contains(collection, &item, machine)?;
+    Function "in" (item: Value, collection: Cursor) => collection.contains(&item, machine)?;
     Function "in" (part: SmolStr, text: SmolStr) => text.contains(part.as_str());
     Function "+" (left, right) => add(left, right, machine)?;
     Function "*" (sequence: Sequence, times: i128) => repeat_list(&sequence, times, machine)?;
@@ -36,12 +38,12 @@ overloads! { machine;
     Function "min" (a, b) => lesser(a, b, machine)?;
 }
 
-/// A key of a dictionary, or of each item of a collection.
+/// Looks up a key in a dictionary, or lazily in each item of a collection.
 fn member<'a>(
     receiver: Value<'a>,
     key: Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     match (&receiver, receiver.cursor()) {
         (Value::Dict(dict), _) => entry(dict, &key, None, machine),
         (_, Some(mut items)) => machine.stream(move |machine| {
@@ -53,7 +55,7 @@ fn member<'a>(
     }
 }
 
-fn item<'a>(Sequence(list): &Sequence<'a>, index: i128) -> Outcome<Value<'a>> {
+fn item<'a>(Sequence(list): &Sequence<'a>, index: i128) -> YaqlResult<Value<'a>> {
     let from_start = if index < 0 {
         index + list.len() as i128
     } else {
@@ -65,35 +67,25 @@ fn item<'a>(Sequence(list): &Sequence<'a>, index: i128) -> Outcome<Value<'a>> {
     found.ok_or(Problem::OutOfRange.into())
 }
 
-pub(super) fn entry<'a>(
-    dict: &Dict<'a>,
-    key: &Value<'a>,
-    default: Option<Value<'a>>,
-    machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
-    machine.scan(key)?;
-    (dict.get(key).or(default)).map_or(fail("the dictionary has no such key"), Ok)
-}
-
 /// The left value if its truth is `truth`, and otherwise the right one.
 fn first_that_is<'a>(
     truth: bool,
     left: Value<'a>,
     right: Lambda<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     match left.is_true() == truth {
         true => Ok(left),
         false => right.evaluate(machine),
     }
 }
 
-/// Gives `None` for two sets of which neither has all of the other.
+/// Orders two values. Returns `None` for two sets if neither is a subset of the other.
 fn compare<'a>(
     left: &Value<'a>,
     right: &Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Option<Ordering>> {
+) -> YaqlResult<Option<Ordering>> {
     machine.scan(left)?;
     let Some((left_set, right_set)) = left.as_set().zip(right.as_set()) else {
         return left
@@ -113,7 +105,7 @@ pub(super) fn greater<'a>(
     a: Value<'a>,
     b: Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let is_less = compare(&a, &b, machine)? == Some(Ordering::Less);
     Ok(if is_less { b } else { a })
 }
@@ -122,7 +114,7 @@ pub(super) fn lesser<'a>(
     a: Value<'a>,
     b: Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let is_less = compare(&a, &b, machine)? == Some(Ordering::Less);
     Ok(if is_less { a } else { b })
 }
@@ -131,7 +123,7 @@ pub(super) fn add<'a>(
     left: Value<'a>,
     right: Value<'a>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     if let Some((left, right)) = Number::of_value(&left).zip(Number::of_value(&right)) {
         return math::arithmetic(left, right, i128::checked_add, |a, b| a + b);
     }
@@ -158,14 +150,14 @@ fn repeat_list<'a>(
     Sequence(list): &Sequence<'a>,
     times: i128,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let length = list.len().saturating_mul(clamped(times));
     machine.spend(length.saturating_mul(cost::ITEM))?;
     let items = (0..length).filter_map(|index| list.get(index % list.len()));
     Value::list(Vec::from_iter(items), machine)
 }
 
-fn repeat_text(text: &str, times: i128, machine: &mut Machine<'_>) -> Outcome<String> {
+fn repeat_text(text: &str, times: i128, machine: &mut Machine<'_>) -> YaqlResult<String> {
     machine.spend(text.len().saturating_mul(clamped(times)))?;
     Ok(text.repeat(clamped(times)))
 }

@@ -3,8 +3,9 @@
 use indexmap::IndexMap;
 
 use crate::stack::template::yaql::arguments::Lambda;
-use crate::stack::template::yaql::fault::{Fault, Outcome, Problem, mismatch};
-use crate::stack::template::yaql::machine::{Machine, cost};
+use crate::stack::template::yaql::cost;
+use crate::stack::template::yaql::fault::{Fault, Problem, YaqlResult, mismatch};
+use crate::stack::template::yaql::machine::Machine;
 use crate::stack::template::yaql::stream::Cursor;
 use crate::stack::template::yaql::value::{List, Shape, Value};
 
@@ -22,7 +23,7 @@ fn order_by<'a>(
     key: &Lambda<'a>,
     is_descending: bool,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let items = items.rest(machine)?;
     sort_ties(
         &[items.len()],
@@ -38,7 +39,7 @@ fn then_by<'a>(
     key: &Lambda<'a>,
     is_descending: bool,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     match sorted.shape() {
         Shape::Sorted(ties) => sort_ties(ties, sorted.iter(), key, is_descending, machine),
         _ => mismatch(),
@@ -52,14 +53,14 @@ fn sort_ties<'a>(
     key: &Lambda<'a>,
     is_descending: bool,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let (mut sorted, mut still_tied) = (Vec::new(), Vec::new());
     for &length in ties {
         let keyed = items.by_ref().take(length).map(|item| match length {
             1 => Ok((Value::Null, item)),
             _ => Ok((key.call([&item], machine)?, item)),
         });
-        let mut keyed = keyed.collect::<Outcome<Vec<_>>>()?;
+        let mut keyed = keyed.collect::<YaqlResult<Vec<_>>>()?;
         if !Value::can_be_sorted(keyed.iter().map(|(key, _)| key)) {
             return mismatch();
         }
@@ -76,7 +77,7 @@ fn group_by<'a>(
     value: Option<Lambda<'a>>,
     aggregator: Option<Lambda<'a>>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let mut groups = IndexMap::<_, Vec<_>>::new();
     while let Some(item) = items.next(machine)? {
         let (value, key) = (
@@ -99,13 +100,15 @@ fn group_by<'a>(
     })
 }
 
-/// What an aggregator takes. yaql finds that out by trying it on a group's values first.
+/// The calling convention of a `groupBy` aggregator. yaql detects it by trying the aggregator on a
+/// group's values first.
 #[derive(Clone, Copy)]
 enum Convention {
     Undecided,
-    /// The aggregator takes the values, and gives what is to stand beside the key.
+    /// The aggregator takes the values, and its result is paired with the key.
     Values,
-    /// The aggregator takes `[key, values]` and gives a whole pair. The fault is why it does not take the values.
+    /// The aggregator takes `[key, values]` and returns the whole pair. The fault came from trying
+    /// it on the values alone.
     Pair(Fault),
 }
 
@@ -116,12 +119,13 @@ impl Convention {
         key: Value<'a>,
         values: Value<'a>,
         machine: &mut Machine<'a>,
-    ) -> Outcome<Value<'a>> {
+    ) -> YaqlResult<Value<'a>> {
         let first_fault = match *self {
             Self::Pair(fault) => fault,
             _ => match (aggregator.call([&values], machine), *self) {
                 (Ok(result), _) => {
-                    // Two values can pass for a pair, so such a group may decide nothing.
+                    // A group of two values looks like a pair, so it may leave the convention
+                    // undecided.
                     let is_ambiguous = match first_of_two(&values).zip(first_of_two(&result)) {
                         Some((given, made)) => machine.are_equal(&given, &made)?,
                         None => false,

@@ -3,11 +3,11 @@
 use smol_str::SmolStr;
 
 use super::{bound, clamped};
-use crate::stack::template::yaql::fault::{Outcome, fail};
-use crate::stack::template::yaql::machine::{Machine, cost};
-use crate::stack::template::yaql::scope::Bindings;
+use crate::stack::template::yaql::cost;
+use crate::stack::template::yaql::fault::{YaqlResult, fail};
+use crate::stack::template::yaql::machine::Machine;
 use crate::stack::template::yaql::stream::Cursor;
-use crate::stack::template::yaql::value::{Dict, Value};
+use crate::stack::template::yaql::value::{Bindings, Dict, Value};
 
 overloads! { machine;
     Function "str" (value: Value) => machine.text(&value)?;
@@ -39,7 +39,7 @@ overloads! { machine;
     Method "lastIndexOf" (string: SmolStr, sub: SmolStr, start, length) => index_of(&string, start, length, |part| part.rfind(sub.as_str()));
 }
 
-/// A count that is negative or left out has no limit.
+/// Converts an optional limit. A negative or omitted count means no limit.
 fn most(count: Option<i128>) -> usize {
     count
         .filter(|count| *count >= 0)
@@ -64,13 +64,13 @@ fn trimmed(text: Option<SmolStr>, characters: Option<SmolStr>) -> Option<SmolStr
     (!rest.is_empty()).then_some(rest)
 }
 
-/// A list of texts, each paid for as it is made.
+/// Makes a list of strings, and charges for each as it is made.
 fn pieces<'a, 't>(
     pieces: impl IntoIterator<Item = &'t str>,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let texts = (pieces.into_iter()).map(|piece| machine.spend(cost::ITEM).map(|()| piece.into()));
-    Value::list(texts.collect::<Outcome<Vec<_>>>()?, machine)
+    Value::list(texts.collect::<YaqlResult<Vec<_>>>()?, machine)
 }
 
 fn split<'a>(
@@ -78,7 +78,7 @@ fn split<'a>(
     separator: Option<SmolStr>,
     splits: usize,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     match separator.as_deref() {
         Some("") => fail("the separator must not be empty"),
         Some(separator) => pieces(text.splitn(splits.saturating_add(1), separator), machine),
@@ -98,13 +98,13 @@ fn split<'a>(
     }
 }
 
-/// Splitting from the right is splitting the reversed text from the left.
+/// Splits from the right, by splitting the reversed text from the left.
 fn right_split<'a>(
     text: &str,
     separator: Option<SmolStr>,
     splits: usize,
     machine: &mut Machine<'a>,
-) -> Outcome<Value<'a>> {
+) -> YaqlResult<Value<'a>> {
     let reversed = |text: &str| SmolStr::from_iter(text.chars().rev());
     machine.spend(4 * text.len())?;
     let backwards = split(
@@ -124,7 +124,11 @@ fn right_split<'a>(
     Value::list(Vec::from_iter(forwards), machine)
 }
 
-fn join<'a>(mut items: Cursor<'a>, separator: &str, machine: &mut Machine<'a>) -> Outcome<String> {
+fn join<'a>(
+    mut items: Cursor<'a>,
+    separator: &str,
+    machine: &mut Machine<'a>,
+) -> YaqlResult<String> {
     let (mut joined, mut before) = (String::new(), "");
     while let Some(item) = items.next(machine)? {
         let text = machine.text(&item)?;
@@ -141,7 +145,7 @@ fn replace(
     new: &str,
     most: usize,
     machine: &mut Machine<'_>,
-) -> Outcome<String> {
+) -> YaqlResult<String> {
     let count = text.matches(old).take(most).count();
     machine.spend(count.saturating_mul(cost::PULL + 2 * new.len()))?;
     Ok(text.replacen(old, new, most))
@@ -153,7 +157,7 @@ fn replace_each<'a>(
     replacements: Dict<'a>,
     most: usize,
     machine: &mut Machine<'a>,
-) -> Outcome<SmolStr> {
+) -> YaqlResult<SmolStr> {
     for (old, new) in replacements.iter() {
         let (old, new) = (machine.text(&old)?, machine.text(&new)?);
         machine.spend(cost::ENTRY + 2 * (text.len() + old.len()))?;
@@ -162,7 +166,7 @@ fn replace_each<'a>(
     Ok(text)
 }
 
-/// The part between two bounds of a Python slice, after the number of characters before it.
+/// Slices by characters as Python does. Returns the index of the first character, and the slice.
 fn slice(text: &str, start: i128, end: i128) -> Option<(usize, &str)> {
     let length = text.chars().count();
     let offset = |index| (text.char_indices().nth(index)).map_or(text.len(), |(offset, _)| offset);
@@ -200,7 +204,7 @@ fn index_of(
 }
 
 /// The ASCII characters in any of the classes that are switched on.
-fn characters<'a>(switches: Bindings<'a>, machine: &mut Machine<'a>) -> Outcome<Value<'a>> {
+fn characters<'a>(switches: Bindings<'a>, machine: &mut Machine<'a>) -> YaqlResult<Value<'a>> {
     type Class = fn(&u8) -> bool;
     let is_white: Class = |byte| matches!(byte, b' ' | b'\t'..=b'\r');
     let classes: [(&str, Class); 12] = [

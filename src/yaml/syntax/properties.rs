@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::cursor::{Cursor, Misread, is_blank, is_flow_indicator};
-use super::reading::NO_TAGS;
+use super::cursor::{Cursor, ParseError, is_blank, is_flow_indicator};
+use crate::yaml::reading::NO_TAGS;
 
 const STANDARD_PREFIX: &str = "tag:yaml.org,2002:";
 
@@ -13,7 +13,7 @@ const MAX_TAG_BYTES: usize = 128;
 /// The tags that PyYAML's safe loader knows.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Tag {
-    /// A lone `!`, with which even a quoted scalar is read as a bare one.
+    /// A lone `!`, which makes even a quoted scalar resolve like an unquoted one.
     NonSpecific,
     Null,
     Bool,
@@ -28,7 +28,7 @@ pub(super) enum Tag {
     Set,
 }
 
-/// What is written before a node.
+/// The anchor and the tag that may precede a node.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Properties<'a> {
     pub(super) anchor: Option<&'a str>,
@@ -44,9 +44,9 @@ impl Properties<'_> {
         self.anchor.is_none() && self.tag.is_none()
     }
 
-    pub(super) fn and(self, other: Self, offset: usize) -> Result<Self, Misread> {
+    pub(super) fn and(self, other: Self, offset: usize) -> Result<Self, ParseError> {
         if self.anchor.and(other.anchor).is_some() || self.tag.and(other.tag).is_some() {
-            return Err(Misread::invalid(
+            return Err(ParseError::invalid(
                 offset,
                 "a value has two anchors or two tags",
             ));
@@ -60,7 +60,10 @@ impl Properties<'_> {
 
 impl<'a> Cursor<'a> {
     /// Reads the properties that are next on this line, and the blanks after them.
-    pub(super) fn properties(&mut self, handles: &Handles<'_>) -> Result<Properties<'a>, Misread> {
+    pub(super) fn properties(
+        &mut self,
+        handles: &Handles<'_>,
+    ) -> Result<Properties<'a>, ParseError> {
         let mut all = Properties::default();
         loop {
             let (start, mut one) = (self.offset, Properties::default());
@@ -69,7 +72,7 @@ impl<'a> Cursor<'a> {
                 b'!' => {
                     one.tag = Some(
                         self.tag(handles)
-                            .ok_or_else(|| Misread::invalid(start, NO_TAGS))?,
+                            .ok_or_else(|| ParseError::invalid(start, NO_TAGS))?,
                     )
                 }
                 _ => return Ok(all),
@@ -79,8 +82,9 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Reads from a `&` or a `*`. A name that PyYAML refuses goes on as far as in YAML 1.2.
-    pub(super) fn anchor_name(&mut self) -> Result<&'a str, Misread> {
+    /// Reads the name after a `&` or a `*`. If PyYAML would refuse the name, it is read by the
+    /// rules of YAML 1.2.
+    pub(super) fn anchor_name(&mut self) -> Result<&'a str, ParseError> {
         self.advance(1);
         let start = self.offset;
         if self.take_while(is_name).is_empty() || !b"?:%@`".contains(&self.peek(0)) {
@@ -93,7 +97,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reads from a `%` to the end of its line.
-    pub(super) fn directive(&mut self, handles: &mut Handles<'a>) -> Result<(), Misread> {
+    pub(super) fn directive(&mut self, handles: &mut Handles<'a>) -> Result<(), ParseError> {
         let start = self.offset;
         let mut words = self.take_in_line(|_| false).split_ascii_whitespace();
         let is_valid = match (words.next(), words.next(), words.next()) {
@@ -105,7 +109,7 @@ impl<'a> Cursor<'a> {
         };
         is_valid
             .then_some(())
-            .ok_or_else(|| Misread::invalid(start, "a directive is malformed or repeated"))
+            .ok_or_else(|| ParseError::invalid(start, "a directive is malformed or repeated"))
     }
 
     fn tag(&mut self, handles: &Handles<'_>) -> Option<Tag> {
@@ -158,7 +162,7 @@ fn is_name(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')
 }
 
-/// Decodes each `%XX`, which is right only for ASCII. No known tag has anything else.
+/// Decodes each `%XX` escape. This is correct only for ASCII, which is enough for every known tag.
 fn unescape(uri: &str) -> Option<String> {
     let (mut cursor, mut plain) = (Cursor::new(uri), String::new());
     loop {

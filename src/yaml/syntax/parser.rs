@@ -1,28 +1,29 @@
-//! YAML's documents and collections, by recursive descent.
+//! A recursive-descent parser for YAML's documents and collections.
 //!
-//! The grammar takes what either of PyYAML's loaders takes, and reads it as libyaml does. Where both
-//! refuse a text that has one plain meaning in YAML 1.2, such as a tab after a dash, it takes that too.
+//! The parser accepts any text that either of PyYAML's loaders accepts, and reads it as libyaml
+//! does. It also accepts text that both refuse but that has one clear meaning in YAML 1.2, such as
+//! a tab after a dash.
 //!
-//! Only a scalar or an alias can be a key, so nothing is read twice: such a leaf is held back until the
-//! next token shows whether it opens a map. The [`Tree`] bounds the depth.
+//! Only a scalar or an alias can be a key, so the parser never backtracks. It holds such a leaf
+//! until the next token shows whether the leaf starts a map. The [`Tree`] bounds the depth.
 
 use std::borrow::Cow;
 
-use super::cursor::{Cursor, Gap, Misread};
+use super::cursor::{Cursor, Gap, ParseError};
 use super::properties::{Handles, Properties};
-use super::reading::NOT_A_KEY;
 use super::styles::Context;
 use super::tree::{Content, Kind, Leaf, Tree};
-use super::{Node, ReadError, Reading, place};
+use crate::yaml::reading::NOT_A_KEY;
+use crate::yaml::{Node, ReadError, Reading, place};
 
-pub(super) fn documents(
+pub(in crate::yaml) fn documents(
     text: &str,
     reading: &mut Reading,
     most: usize,
 ) -> Result<Vec<Node>, ReadError> {
-    // One pass without branches clears nearly every text.
-    let is_odd = |byte: u8| (is_control(byte) || byte == b'\r' || byte == 0x85) as u8;
-    let is_usual = text.bytes().fold(0, |odd, byte| odd | is_odd(byte)) == 0;
+    // A branch-free pass shows that most texts need no normalizing or further checks.
+    let is_unusual = |byte: u8| (is_control(byte) || byte == b'\r' || byte == 0x85) as u8;
+    let is_usual = text.bytes().fold(0, |found, byte| found | is_unusual(byte)) == 0;
     let text = match is_usual {
         true => Cow::Borrowed(text),
         false => text
@@ -39,14 +40,14 @@ pub(super) fn documents(
         .then(|| text.bytes().position(is_control))
         .flatten()
     {
-        Some(offset) => Err(Misread::invalid(offset, "it has a control character")),
+        Some(offset) => Err(ParseError::invalid(offset, "it has a control character")),
         None => parser.stream(most),
     };
     reading.repeats.locate(&text, Some);
-    roots.map_err(|Misread(offset, fault)| ReadError {
+    roots.map_err(|ParseError(offset, fault)| ReadError {
         fault,
         place: place::Finder::new(&text).find(offset),
-        is_of_syntax: true,
+        is_syntax_error: true,
     })
 }
 
@@ -60,9 +61,9 @@ struct Parser<'a, 'r> {
     tree: Tree<'a, 'r>,
 }
 
-/// What comes before a node outside brackets.
+/// The token that precedes a node in block context.
 #[derive(Clone, Copy, PartialEq)]
-enum After {
+enum Preceding {
     DocumentStart,
     Dash,
     /// The `?` of an explicit key, or the `:` that follows such a key.
@@ -71,7 +72,7 @@ enum After {
 }
 
 impl<'a> Parser<'a, '_> {
-    fn stream(mut self, most: usize) -> Result<Vec<Node>, Misread> {
+    fn stream(mut self, most: usize) -> Result<Vec<Node>, ParseError> {
         let mut count = 0;
         loop {
             self.cursor.skip_gap();
@@ -88,7 +89,7 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    fn document(&mut self) -> Result<(), Misread> {
+    fn document(&mut self) -> Result<(), ParseError> {
         self.handles = Handles::default();
         let has_directives = self.cursor.is_directive();
         while self.cursor.is_directive() {
@@ -100,12 +101,12 @@ impl<'a> Parser<'a, '_> {
         } else if has_directives {
             return Err(self.cursor.invalid("a directive must be followed by `---`"));
         }
-        self.block_node(0, After::DocumentStart)?;
+        self.block_node(0, Preceding::DocumentStart)?;
         let gap = self.cursor.skip_gap();
         if self.is_document_end() {
             return Ok(());
         }
-        // Each collection stops at a token that is not its own, so any stray token is refused here.
+        // A collection stops at any token that does not belong to it, so stray tokens end up here.
         Err(self.cursor.invalid(match gap {
             Gap { has_tab: true, .. } => "a tab cannot indent a line",
             Gap {
@@ -119,17 +120,18 @@ impl<'a> Parser<'a, '_> {
     }
 
     /// Reads a node whose lines start at column `floor` or after it.
-    fn block_node(&mut self, floor: usize, after: After) -> Result<(), Misread> {
-        // Properties on a line of their own are the node's. Those on a key's line are the key's.
+    fn block_node(&mut self, floor: usize, after: Preceding) -> Result<(), ParseError> {
+        // Properties on a line of their own belong to this node. Properties on the same line as a
+        // key belong to the key.
         let mut outer = Properties::default();
         loop {
             let gap = self.cursor.skip_gap();
-            let is_compact = matches!(after, After::Dash | After::ExplicitIndicator);
+            let is_compact = matches!(after, Preceding::Dash | Preceding::ExplicitIndicator);
             let may_open = (gap.starts_line || is_compact) && !gap.has_tab;
             // A block scalar, and a list that is in a map, may start in their parent's column.
             let may_hang = match self.cursor.peek(0) {
                 b'|' | b'>' => true,
-                _ => after != After::Dash && self.cursor.is_indicator(b'-'),
+                _ => after != Preceding::Dash && self.cursor.is_indicator(b'-'),
             };
             if self.is_document_end()
                 || gap.starts_line && gap.column + usize::from(may_hang) < floor
@@ -169,25 +171,26 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    fn block_list(&mut self, column: usize, properties: Properties<'a>) -> Result<(), Misread> {
+    fn block_list(&mut self, column: usize, properties: Properties<'a>) -> Result<(), ParseError> {
         self.tree
             .begin(Kind::List, properties, self.cursor.offset)?;
         loop {
             self.cursor.advance(1);
-            self.block_node(column + 1, After::Dash)?;
+            self.block_node(column + 1, Preceding::Dash)?;
             if !self.continues_at(column) || !self.cursor.is_indicator(b'-') {
                 return self.tree.end();
             }
         }
     }
 
-    /// `first_key` has been read already, with its colon.
+    /// Reads a block map. If `first_key` is given, the caller has already consumed that key and its
+    /// colon.
     fn block_map(
         &mut self,
         column: usize,
         properties: Properties<'a>,
         mut first_key: Option<Leaf<'a>>,
-    ) -> Result<(), Misread> {
+    ) -> Result<(), ParseError> {
         let start = first_key
             .as_ref()
             .map_or(self.cursor.offset, |key| key.offset);
@@ -200,7 +203,7 @@ impl<'a> Parser<'a, '_> {
                     .take()
                     .map_or_else(|| self.implicit_key(column), Ok)?;
                 self.tree.leaf(key)?;
-                self.block_node(column + 1, After::Key)?;
+                self.block_node(column + 1, Preceding::Key)?;
             }
             if !self.continues_at(column) {
                 return self.tree.end();
@@ -208,22 +211,22 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    fn explicit_entry(&mut self, column: usize) -> Result<(), Misread> {
+    fn explicit_entry(&mut self, column: usize) -> Result<(), ParseError> {
         self.cursor.advance(1);
-        self.block_node(column + 1, After::ExplicitIndicator)?;
+        self.block_node(column + 1, Preceding::ExplicitIndicator)?;
         if !self.continues_at(column) || !self.cursor.is_indicator(b':') {
             return self.empty(Properties::default());
         }
         self.cursor.advance(1);
-        self.block_node(column + 1, After::ExplicitIndicator)
+        self.block_node(column + 1, Preceding::ExplicitIndicator)
     }
 
-    fn implicit_key(&mut self, column: usize) -> Result<Leaf<'a>, Misread> {
+    fn implicit_key(&mut self, column: usize) -> Result<Leaf<'a>, ParseError> {
         let properties = self.cursor.properties(&self.handles)?;
         let key = self.leaf(properties, Context::Block { floor: column + 1 })?;
         match self.eat_colon_after(&key) {
             true => Ok(key),
-            false => Err(Misread::invalid(
+            false => Err(ParseError::invalid(
                 key.offset,
                 "a key must be followed on its line by `: `",
             )),
@@ -248,7 +251,7 @@ impl<'a> Parser<'a, '_> {
     }
 
     /// Reads from an opening bracket to its match. Indentation has no meaning between them.
-    fn flow_collection(&mut self, properties: Properties<'a>) -> Result<(), Misread> {
+    fn flow_collection(&mut self, properties: Properties<'a>) -> Result<(), ParseError> {
         let start = self.cursor.offset;
         let (kind, closing, unseparated) = match self.cursor.peek(0) {
             b'[' => (Kind::List, b']', "a `,` or a `]` is missing"),
@@ -259,7 +262,7 @@ impl<'a> Parser<'a, '_> {
         let mut is_separated = true;
         while !self.eat_token(closing) {
             if self.is_document_end() {
-                return Err(Misread::invalid(start, "a bracket is never closed"));
+                return Err(ParseError::invalid(start, "a bracket is never closed"));
             } else if !is_separated {
                 return Err(self.cursor.invalid(unseparated));
             }
@@ -269,12 +272,12 @@ impl<'a> Parser<'a, '_> {
         self.tree.end()?;
         self.cursor.take_blanks();
         match self.cursor.is_indicator(b':') {
-            true => Err(Misread::invalid(start, NOT_A_KEY)),
+            true => Err(ParseError::invalid(start, NOT_A_KEY)),
             false => Ok(()),
         }
     }
 
-    fn flow_entry(&mut self, parent: Kind) -> Result<(), Misread> {
+    fn flow_entry(&mut self, parent: Kind) -> Result<(), ParseError> {
         if self.cursor.peek(0) == b',' {
             return Err(self.cursor.invalid("a `,` has nothing before it"));
         }
@@ -309,8 +312,9 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    /// Adds a collection to the tree, or gives back a leaf.
-    fn flow_node(&mut self, is_explicit_key: bool) -> Result<Option<Leaf<'a>>, Misread> {
+    /// Reads a node inside brackets. A collection is added to the tree, while a leaf is returned
+    /// because it may be a key.
+    fn flow_node(&mut self, is_explicit_key: bool) -> Result<Option<Leaf<'a>>, ParseError> {
         let mut properties = Properties::default();
         loop {
             self.cursor.skip_gap();
@@ -320,7 +324,8 @@ impl<'a> Parser<'a, '_> {
                     properties = properties.and(self.cursor.properties(&self.handles)?, start)?
                 }
                 b'[' | b'{' => return self.flow_collection(properties).map(|()| None),
-                // Only where PyYAML has no use for a colon can one start text, as in `[::1]`.
+                // A colon can start text, as in `[::1]`, only where PyYAML gives it no other
+                // meaning.
                 b':' if is_explicit_key || !properties.is_empty() => break,
                 b',' | b']' | b'}' => break,
                 _ if self.is_document_end() => break,
@@ -335,7 +340,11 @@ impl<'a> Parser<'a, '_> {
         self.cursor.eat(byte)
     }
 
-    fn leaf(&mut self, properties: Properties<'a>, context: Context) -> Result<Leaf<'a>, Misread> {
+    fn leaf(
+        &mut self,
+        properties: Properties<'a>,
+        context: Context,
+    ) -> Result<Leaf<'a>, ParseError> {
         let offset = self.cursor.offset;
         let content =
             match self.cursor.peek(0) {
@@ -354,7 +363,7 @@ impl<'a> Parser<'a, '_> {
         })
     }
 
-    fn empty(&mut self, properties: Properties<'a>) -> Result<(), Misread> {
+    fn empty(&mut self, properties: Properties<'a>) -> Result<(), ParseError> {
         self.tree.leaf(Leaf::empty(properties, self.cursor.offset))
     }
 }

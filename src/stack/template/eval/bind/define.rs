@@ -1,20 +1,21 @@
-//! Compiling one resource of a template to its definition.
+//! Compiling one resource or output of a template.
 
 use smol_str::SmolStr;
 
-use super::condition::ConditionText;
-use super::definition::{Definition, Kind, PropertyMap, Secrecy, Traits};
-use super::evaluator::{Calls, Evaluator, Reference};
+use super::evaluator::{CallMode, Evaluator, Reference};
 use super::stopped::Stopped;
-
-use super::scope::Purpose;
 use crate::stack::data::{Data, DataMap, MAX_DEPTH};
 use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
-use crate::stack::template::footprint::{self};
-use crate::stack::template::{DeletionPolicy, Expr, ResourceSpec, TemplateFault};
+use crate::stack::template::eval::condition::ConditionText;
+use crate::stack::template::eval::definition::{Definition, Kind, PropertyMap, Secrecy, Traits};
+use crate::stack::template::eval::scope::Purpose;
+use crate::stack::template::footprint;
+use crate::stack::template::{
+    Condition, DeletionPolicy, Expr, OutputSpec, Program, ResourceSpec, TemplateFault,
+};
 
-/// Leaves all that the resource depends on in the evaluator's references.
+/// Compiles a resource into `definition`, and leaves its dependencies in `evaluator.references`.
 pub(super) fn definition(
     mut definition: Definition,
     spec: &ResourceSpec,
@@ -26,11 +27,19 @@ pub(super) fn definition(
     for label in [&*definition.name, &spec.resource_type, &spec.description] {
         evaluator.budget.spend(footprint::label(label))?;
     }
-    let is_inert = definition.kind == Kind::None || evaluator.scope.purpose == Purpose::Graph;
+    let is_graph = evaluator.scope.purpose == Purpose::Graph;
+    // A graph leaves types as written, so its definitions never have `Kind::None`.
+    evaluator.is_switched_off = match is_graph {
+        true => evaluator
+            .scope
+            .maps_to_none(&definition.name, &spec.resource_type),
+        false => definition.kind == Kind::None,
+    };
+    let is_inert = evaluator.is_switched_off || is_graph;
     evaluator.calls = if is_inert {
-        Calls::Skipped
+        CallMode::Skipped
     } else {
-        Calls::Refused
+        CallMode::Refused
     };
     (evaluator.secrecy, evaluator.keeps_order) = (Secrecy::None, definition.kind.is_owner());
     let mut secret_properties = Vec::new();
@@ -64,10 +73,10 @@ pub(super) fn definition(
             .budget
             .spend(footprint::DEPENDENCY + footprint::label(name))?;
         let unknown = || TemplateFault::UnknownResource { name: name.clone() };
-        let place = evaluator.resources.get(name.as_str()).ok_or_else(unknown)?;
+        let index = evaluator.resources.get(name.as_str()).ok_or_else(unknown)?;
         evaluator
             .references
-            .extend(place.map(Reference::PhysicalId));
+            .extend(index.map(Reference::PhysicalId));
     }
     let external_id = setting(spec.external_id.as_ref(), "external_id", evaluator)?;
     definition.secrecy = evaluator.secrecy;
@@ -78,10 +87,8 @@ pub(super) fn definition(
                 definition.metadata,
                 definition.traits,
             ) = Default::default();
-            if evaluator.scope.purpose != Purpose::Graph {
-                evaluator.calls = Calls::Refused;
-            }
-            let policy = former_objects_policy(spec, evaluator)?;
+            evaluator.calls = CallMode::Refused;
+            let policy = former_object_policy(spec, evaluator)?;
             definition.traits.deletion_policy = policy.unwrap_or_default();
             return Ok(definition);
         }
@@ -108,15 +115,15 @@ pub(super) fn definition(
     Ok(definition)
 }
 
-/// How many levels of a group's members have types that are neither secret nor read from a resource,
-/// unless all of them do.
+/// Counts the levels of nested groups whose member types are neither secret nor read from a
+/// resource. Returns `None` if that holds at every level.
 fn public_types(
     mut properties: &ExprNode,
     evaluator: &mut Evaluator<'_>,
 ) -> Result<Option<u8>, Stopped> {
     for level in 0..u8::MAX {
         let member = properties.get("resource_def");
-        // Unless the type is written out by itself, it is part of a larger value.
+        // If there is no literal `type` key, check the larger value that contains the type.
         let written = member.map_or(properties, |member| member.get("type").unwrap_or(member));
         let is_map = matches!(properties, ExprNode::Map(_) | ExprNode::Ordered(_));
         if is_map && member.is_none() {
@@ -166,8 +173,9 @@ pub(super) fn section(
     Ok(PropertyMap::Entries(programs))
 }
 
-/// What holds for the object that a resource had before it was switched off, if that is known.
-pub(super) fn former_objects_policy(
+/// The policy for the object that a resource had before it was disabled. Returns `None` if the
+/// policy is not known yet.
+pub(super) fn former_object_policy(
     spec: &ResourceSpec,
     evaluator: &mut Evaluator<'_>,
 ) -> Result<Option<DeletionPolicy>, Stopped> {
@@ -183,7 +191,7 @@ pub(super) fn former_objects_policy(
     }
 }
 
-/// Gives `None` if the policy is not known yet.
+/// Evaluates a resource's deletion policy. Returns `None` if it is not known yet.
 fn deletion_policy(
     spec: &ResourceSpec,
     evaluator: &mut Evaluator<'_>,
@@ -200,7 +208,7 @@ fn deletion_policy(
     }))
 }
 
-/// Gives the traits, and whether all of them are known yet.
+/// Evaluates a resource's traits, and tells whether all of them are known yet.
 fn traits(spec: &ResourceSpec, evaluator: &mut Evaluator<'_>) -> Result<(Traits, bool), Stopped> {
     let deletion_policy = deletion_policy(spec, evaluator)?;
     let update_policy = setting(spec.update_policy.as_ref(), "update_policy", evaluator)?;
@@ -223,7 +231,8 @@ fn traits(spec: &ResourceSpec, evaluator: &mut Evaluator<'_>) -> Result<(Traits,
     Ok((traits, are_known))
 }
 
-/// A constant that the graph can do without: `None` if it needs a parameter that has no value.
+/// Evaluates a setting, such as a policy, that a graph does not need. Returns `None` if it needs a
+/// parameter that has no value.
 fn setting(
     expr: Option<&Expr>,
     what: &'static str,
@@ -233,17 +242,43 @@ fn setting(
         return Ok(Some(Data::Null));
     };
     let mut has_calls = false;
-    node.walk(&mut |it| has_calls |= matches!(it, ExprNode::Call(..) | ExprNode::Unsupported(..)));
-    let is_skipped = has_calls && evaluator.calls == Calls::Skipped;
+    node.walk(&mut |part| {
+        has_calls |= matches!(part, ExprNode::Call(..) | ExprNode::Unsupported(..))
+    });
+    let is_skipped = has_calls && evaluator.calls == CallMode::Skipped;
     match if is_skipped {
         Err(Stopped::Unset(String::new()))
     } else {
         evaluator.constant(node, what)
     } {
-        // This stops again if the parameter decides a condition, which the graph does need.
+        // Compiling still fails if the parameter decides a condition, which the graph does need.
         Err(Stopped::Unset(_)) => evaluator
             .compile(node, evaluator.scope.limits.depth + 1)
             .map(|_| None),
         value => value.map(Some),
+    }
+}
+
+pub(super) fn output(spec: &OutputSpec, evaluator: &mut Evaluator<'_>) -> Result<Program, Stopped> {
+    evaluator
+        .budget
+        .spend(footprint::label(&spec.description))?;
+    match exists(spec.condition.as_ref(), evaluator)? {
+        Some(true) => {}
+        Some(false) => return Ok(Program::default()),
+        None => return Ok(Program::constant(Data::Unknown)),
+    }
+    let program = evaluator.compile(&spec.value.node, evaluator.scope.limits.depth)?;
+    Ok(program.unwrap_or_default())
+}
+
+/// Decides an optional condition. Returns `None` if a check or a preview cannot tell yet.
+pub(super) fn exists(
+    condition: Option<&Condition>,
+    evaluator: &mut Evaluator<'_>,
+) -> Result<Option<bool>, Stopped> {
+    match condition.map_or(Ok(true), |condition| evaluator.holds(&condition.0.node)) {
+        Err(Stopped::Unset(_)) if evaluator.scope.purpose == Purpose::Foresight => Ok(None),
+        holds => holds.map(Some),
     }
 }

@@ -5,38 +5,39 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::calls::without_value;
-use super::decide::Conditions;
-use super::definition::{Kind, Secrecy, Served};
-use super::owned::{OwnedAttribute, member_in, path_in};
+use super::conditions::Conditions;
 use super::parameters::Parameter;
-use super::program::{Instruction, Program};
-use super::resolve::{Resolver, Tolerance};
-use super::scope::{Purpose, Scope};
 use super::stopped::Stopped;
 use crate::stack::data::{Data, Steps};
 use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
+use crate::stack::template::eval::definition::{Kind, Secrecy, Served};
+use crate::stack::template::eval::owned::{OwnedAttribute, member_in, path_in};
+use crate::stack::template::eval::program::{Instruction, Program};
+use crate::stack::template::eval::resolve::{Resolver, Tolerance};
+use crate::stack::template::eval::scope::Scope;
 use crate::stack::template::footprint::{self, Budget};
 
-use crate::stack::template::{Template, TemplateFault};
+use crate::stack::template::{Function, Template, TemplateFault};
 
-/// A reference to the resource at a place among those that exist.
+/// A reference to a resource, identified by its index among the enabled resources.
 pub(crate) enum Reference {
     PhysicalId(usize),
-    /// To one attribute, or to any.
+    /// Reads the named attribute or, with `None`, possibly any attribute.
     Attribute(usize, Option<SmolStr>),
 }
 
-/// What becomes of a call whose arguments are wrong.
+/// How the evaluator treats function calls, and errors in their arguments.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Calls {
+pub(super) enum CallMode {
     Refused,
-    /// In an output, it is not looked for before its references are known, since it fails only its readers.
+    /// A call that waits for a reference is not checked in advance. This is for outputs, where an
+    /// error affects only the output's readers.
     Deferred,
-    /// Only its references matter, so it is not made.
+    /// Calls are not evaluated. Only the references in their arguments are collected.
     Skipped,
-    /// In the properties of an owner that is switched off, it gives an unknown value. So does any other fault.
+    /// An invalid call, like any other fault, gives an unknown value. This is for computing covers,
+    /// whose resources may be disabled.
     Tolerated,
 }
 
@@ -44,22 +45,27 @@ pub(crate) struct Evaluator<'a> {
     pub(super) scope: &'a Scope<'a>,
     parameters: &'a BTreeMap<&'a str, Parameter>,
     pub(super) conditions: Conditions<'a>,
-    /// Every resource, with its place among those that exist unless its condition is false.
+    /// Maps each resource's name to its index among the enabled resources, or to `None` if its
+    /// condition is false.
     pub(super) resources: HashMap<&'a str, Option<usize>>,
-    /// Who serves each of those that exist.
+    /// The resolved type of each enabled resource, by index.
     pub(super) served: Vec<Served>,
-    /// What has been referred to since this was last emptied.
+    /// The references found since this list was last drained.
     pub(super) references: Vec<Reference>,
     /// Whether a hidden parameter has been read since this was last reset.
     pub(super) secrecy: Secrecy,
     pub(super) budget: Budget,
-    pub(super) calls: Calls,
-    /// Whether a function or a nested stack may yet go by the order of the maps that are made.
+    pub(super) calls: CallMode,
+    /// Whether the resource being compiled is an `OS::Heat::None`, whose properties may read
+    /// undeclared parameters.
+    pub(super) is_switched_off: bool,
+    /// Whether maps must keep their written order, because a function or a nested stack may depend
+    /// on it.
     pub(super) keeps_order: bool,
-    /// Where programs are built, so that each is allocated once and at its size.
+    /// A scratch buffer for building programs, so that each is allocated once at its exact size.
     buffer: Program,
     filled: usize,
-    /// The last parameter that was read and is not known.
+    /// The name of the last parameter that was read and had an unknown value.
     unset: SmolStr,
 }
 
@@ -79,7 +85,8 @@ impl<'a> Evaluator<'a> {
             references: Vec::new(),
             secrecy: Secrecy::None,
             budget,
-            calls: Calls::Refused,
+            calls: CallMode::Refused,
+            is_switched_off: false,
             keeps_order: false,
             buffer: Program::default(),
             filled: 0,
@@ -87,7 +94,8 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// The program for a value that may nest `room` deep, or `None` if an `if` leaves it out.
+    /// Compiles a value that may nest at most `room` deep. Returns `None` if an `if` omits the
+    /// value.
     pub(crate) fn compile(
         &mut self,
         node: &ExprNode,
@@ -97,10 +105,10 @@ impl<'a> Evaluator<'a> {
         let present = self.emit(node, room, &mut buffer)?;
         let program = present.then(|| Program(buffer.0.drain(..).collect()));
         self.buffer = buffer;
-        // Some arguments are wrong whatever the references among them give.
+        // Run the program with unknown references, to catch arguments that are always wrong.
         if let Some(program) = program
             .as_ref()
-            .filter(|it| self.calls == Calls::Refused && it.has_calls())
+            .filter(|program| self.calls == CallMode::Refused && program.has_calls())
         {
             let limits = self.scope.limits.with_most_depth();
             let mut resolver = Resolver::new(limits, &(), Tolerance::NotReady);
@@ -113,14 +121,14 @@ impl<'a> Evaluator<'a> {
         Ok(program)
     }
 
-    /// A value that is needed before any resource exists. One that is left out is null.
+    /// Evaluates a value that is needed before any resource exists. An omitted value is null.
     pub(crate) fn constant(
         &mut self,
         node: &ExprNode,
         what: &'static str,
     ) -> Result<Data, Stopped> {
         let outer = (self.calls, self.keeps_order);
-        (self.calls, self.keeps_order) = (Calls::Refused, false);
+        (self.calls, self.keeps_order) = (CallMode::Refused, false);
         let program = self.compile(node, self.scope.limits.depth + 1);
         (self.calls, self.keeps_order) = outer;
         let Some(mut program) = program? else {
@@ -134,7 +142,8 @@ impl<'a> Evaluator<'a> {
             .ok_or_else(|| Stopped::Unset(self.unset.to_string()))
     }
 
-    /// Adds the instructions that give the node's value, and tells whether it has one.
+    /// Appends the instructions that compute the node's value. Returns `false` if an `if` omits the
+    /// value.
     pub(super) fn emit(
         &mut self,
         node: &ExprNode,
@@ -149,14 +158,15 @@ impl<'a> Evaluator<'a> {
                 Ok(true)
             }
             Err(Stopped::Fault(TemplateFault::UnknownParameter { .. }))
-                if self.calls == Calls::Skipped && self.scope.purpose != Purpose::Graph =>
+                if self.calls == CallMode::Skipped && self.is_switched_off =>
             {
                 out.0.truncate(length);
                 out.push(Instruction::Data(Data::Null));
                 Ok(true)
             }
-            Err(stop) if self.calls == Calls::Tolerated && !stop.is_exhausted() => {
-                // An unknown value cannot be stored, but a reference to no resource gives one.
+            Err(stop) if self.calls == CallMode::Tolerated && !stop.is_exhausted() => {
+                // `Data::Unknown` cannot be stored, so emit a reference to a nonexistent resource,
+                // which resolves to it.
                 out.0.truncate(length);
                 out.push(Instruction::PhysicalId(SmolStr::default()));
                 Ok(true)
@@ -210,8 +220,8 @@ impl<'a> Evaluator<'a> {
             }
             ExprNode::Parameter(arguments) => self.parameter(arguments, room, out)?,
             ExprNode::Resource(target) => {
-                let (place, name) = self.target(target)?;
-                self.references.push(Reference::PhysicalId(place));
+                let (index, name) = self.target(target)?;
+                self.references.push(Reference::PhysicalId(index));
                 out.push(Instruction::PhysicalId(name));
             }
             ExprNode::Attribute(arguments) => self.attribute(arguments, out)?,
@@ -257,7 +267,7 @@ impl<'a> Evaluator<'a> {
         let name = self.name(node, "a parameter's name")?;
         let Some(Parameter { value, is_hidden }) = self.parameters.get(name.as_str()) else {
             let unknown = TemplateFault::UnknownParameter { name: name.into() };
-            return Err(without_value(unknown, node, "a parameter").into());
+            return Err(without_secret_name(unknown, node, "a parameter").into());
         };
         if *is_hidden {
             self.secrecy = Secrecy::Values;
@@ -268,7 +278,7 @@ impl<'a> Evaluator<'a> {
             self.unset = name;
         }
         if let Some(path) = steps.take_data(length) {
-            return self.fill(
+            return self.emit_filled(
                 value
                     .select(&path, Steps::OfParameter)
                     .unwrap_or(&Data::text("")),
@@ -276,13 +286,13 @@ impl<'a> Evaluator<'a> {
                 out,
             );
         }
-        self.fill(value, self.scope.limits.depth, out)?;
+        self.emit_filled(value, self.scope.limits.depth, out)?;
         out.append(steps);
         out.push(Instruction::Parameter(length));
         Ok(())
     }
 
-    pub(super) fn fill(
+    pub(super) fn emit_filled(
         &mut self,
         value: &Data,
         room: usize,
@@ -290,14 +300,14 @@ impl<'a> Evaluator<'a> {
     ) -> Result<(), Stopped> {
         let limit = self.scope.limits.filled_bytes;
         self.filled = self.filled.saturating_add(value.size().bytes);
-        self.place(value.clone(), room, out)?;
+        self.emit_constant(value.clone(), room, out)?;
         if self.filled > limit {
             return Err(TemplateFault::TooLarge { limit }.into());
         }
         Ok(())
     }
 
-    pub(super) fn place(
+    pub(super) fn emit_constant(
         &mut self,
         value: Data,
         room: usize,
@@ -320,27 +330,33 @@ impl<'a> Evaluator<'a> {
     fn attribute(&mut self, arguments: &[ExprNode], out: &mut Program) -> Result<(), Stopped> {
         let empty = malformed("`get_attr`", "given a resource's name");
         let (target, rest) = arguments.split_first().ok_or(empty)?;
-        let (place, resource) = self.target(target)?;
-        // An owner's attribute may take the first step of the path into its name.
+        let (index, resource) = self.target(target)?;
+        // For an owner, the first step of the path may be part of the attribute's name.
         let mut known = Vec::new();
         for step in rest.chunks(1) {
             if self.path(step, out)? == 1 {
                 known.push(out.last_data().cloned().unwrap_or(Data::Unknown));
             }
         }
-        let kind = self.served.get(place).map_or(Kind::Host, |it| it.kind);
+        let kind = self
+            .served
+            .get(index)
+            .map_or(Kind::Host, |served| served.kind);
         let read = OwnedAttribute::of(kind, &known);
-        let taken = known.len() - read.as_ref().map_or(0, |it| it.path.len());
-        let is_named = known.iter().take(taken).all(|it| it.as_text().is_some());
-        let name = read.filter(|_| is_named).map(|it| it.name);
+        let taken = known.len() - read.as_ref().map_or(0, |read| read.path.len());
+        let is_named = known
+            .iter()
+            .take(taken)
+            .all(|step| step.as_text().is_some());
+        let name = read.filter(|_| is_named).map(|read| read.name);
         let spelled_out = taken > 0
             && rest
                 .iter()
                 .take(taken)
-                .all(|it| matches!(it, ExprNode::Data(_)));
+                .all(|step| matches!(step, ExprNode::Data(_)));
         if let Some(name) = name
             .as_ref()
-            .filter(|name| spelled_out && !self.may_have(place, name))
+            .filter(|name| spelled_out && !self.may_have_attribute(index, name))
         {
             return Err(TemplateFault::UnknownAttribute {
                 resource: resource.into(),
@@ -348,7 +364,7 @@ impl<'a> Evaluator<'a> {
             }
             .into());
         }
-        self.references.push(Reference::Attribute(place, name));
+        self.references.push(Reference::Attribute(index, name));
         out.push(Instruction::Attribute {
             resource,
             operands: known.len(),
@@ -358,12 +374,12 @@ impl<'a> Evaluator<'a> {
         Ok(())
     }
 
-    fn may_have(&self, place: usize, attribute: &str) -> bool {
+    fn may_have_attribute(&self, index: usize, attribute: &str) -> bool {
         match self
             .served
-            .get(place)
-            .filter(|_| self.calls != Calls::Skipped)
-            .map(|it| (it.kind, &it.nesting))
+            .get(index)
+            .filter(|_| self.calls != CallMode::Skipped)
+            .map(|served| (served.kind, &served.nesting))
         {
             Some((Kind::Value, _)) => attribute == "value",
             Some((Kind::Template, Some(nesting))) if member_in(attribute).is_none() => {
@@ -373,17 +389,17 @@ impl<'a> Evaluator<'a> {
                     .template(&nesting.file, self.scope.limits);
                 template
                     .ok()
-                    .is_none_or(|it| it.outputs.contains_key(attribute))
+                    .is_none_or(|template| template.outputs.contains_key(attribute))
             }
             _ => true,
         }
     }
 
-    /// Adds the steps of a path, and gives how many there are.
+    /// Emits the steps of a path, and returns their number.
     fn path(&mut self, path: &[ExprNode], out: &mut Program) -> Result<usize, Stopped> {
         let mut length = 0;
         for step in path {
-            // A list or a map would silently lead nowhere.
+            // Allow no nesting, since a list or a map as a step would silently match nothing.
             match self.emit(step, 0, out) {
                 Err(Stopped::Fault(TemplateFault::TooDeep { .. })) => {
                     let expected = "a key, an index or a reference to one";
@@ -400,11 +416,11 @@ impl<'a> Evaluator<'a> {
         self.budget
             .spend(footprint::DEPENDENCY + footprint::label(&name))?;
         let fault = match self.resources.get(name.as_str()) {
-            Some(Some(place)) => return Ok((*place, path_in(self.scope.path(), &name))),
+            Some(Some(index)) => return Ok((*index, path_in(self.scope.path(), &name))),
             Some(None) => TemplateFault::DisabledResource { name: name.into() },
             None => TemplateFault::UnknownResource { name: name.into() },
         };
-        Err(without_value(fault, node, "a resource that exists").into())
+        Err(without_secret_name(fault, node, "a resource that exists").into())
     }
 
     pub(super) fn name(&mut self, node: &ExprNode, what: &'static str) -> Result<SmolStr, Stopped> {
@@ -413,5 +429,27 @@ impl<'a> Evaluator<'a> {
         }
         let name = self.constant(node, what)?.as_text().map(SmolStr::from);
         Ok(name.ok_or(malformed(what, "a string, or a parameter that holds one"))?)
+    }
+}
+
+/// Replaces `fault` with one that omits the name, if the name came from a parameter or from the
+/// owner's metadata and so may be a secret.
+pub(super) fn without_secret_name(
+    fault: TemplateFault,
+    name: &ExprNode,
+    expected: &'static str,
+) -> TemplateFault {
+    let mut is_owners = false;
+    name.walk(&mut |node| {
+        is_owners |=
+            matches!(node, ExprNode::Call(call, _) if call.function == Function::ResourceFacade)
+    });
+    match name.first_parameter() {
+        Some(parameter) => TemplateFault::UnknownTargetInParameter {
+            parameter: parameter.into(),
+            expected,
+        },
+        None if is_owners => malformed("what `resource_facade` names", expected),
+        None => fault,
     }
 }

@@ -2,10 +2,10 @@
 
 use smol_str::SmolStr;
 
-use super::fault::{Outcome, fail};
-use super::syntax::Node;
+use super::tree::Node;
+use crate::stack::template::yaql::fault::{YaqlResult, fail};
 
-/// The longer of two that start alike comes first.
+/// A symbol comes before any other that is a prefix of it, so the longest match wins.
 const SYMBOLS: [&str; 23] = [
     "?.", "=~", "!~", ">=", "<=", "!=", "->", "=>", ".", "+", "-", "*", "/", ">", "<", "=", "(",
     ")", "[", "]", "{", "}", ",",
@@ -16,7 +16,7 @@ const WORD_OPERATORS: [&str; 5] = ["mod", "in", "not", "and", "or"];
 pub(super) enum Token {
     /// A constant, a bare word or a variable.
     Leaf(Node),
-    /// A name with the `(` that follows it at once.
+    /// A name followed immediately by `(`. The token includes the bracket.
     Function(SmolStr),
     /// An operator, a bracket or a comma.
     Symbol(&'static str),
@@ -33,15 +33,15 @@ impl<'t> Lexer<'t> {
         Self { text, rest: text }
     }
 
-    /// The next token, after its offset in bytes.
-    pub(super) fn next(&mut self) -> Outcome<(usize, Token)> {
+    /// Returns the byte offset of the next token, and the token.
+    pub(super) fn next(&mut self) -> YaqlResult<(usize, Token)> {
         self.rest = self.rest.trim_start_matches([' ', '\t', '\r', '\n']);
         let offset = self.text.len() - self.rest.len();
         let token = self.token().map_err(|fault| fault.at(offset, None))?;
         Ok((offset, token))
     }
 
-    fn token(&mut self) -> Outcome<Token> {
+    fn token(&mut self) -> YaqlResult<Token> {
         let Some(first) = self.rest.chars().next() else {
             return Ok(Token::End);
         };
@@ -60,7 +60,7 @@ impl<'t> Lexer<'t> {
         }
     }
 
-    fn word(&mut self) -> Outcome<Token> {
+    fn word(&mut self) -> YaqlResult<Token> {
         let word = self.take_while(is_in_word);
         if self.eat("(") {
             return Ok(Token::Function(word.into()));
@@ -77,7 +77,7 @@ impl<'t> Lexer<'t> {
         }))
     }
 
-    fn number(&mut self) -> Outcome<Node> {
+    fn number(&mut self) -> YaqlResult<Node> {
         let (start, is_digit) = (self.rest, |character: char| character.is_ascii_digit());
         self.take_while(is_digit);
         let fraction = self.rest.strip_prefix('.');
@@ -96,8 +96,8 @@ impl<'t> Lexer<'t> {
         number.map_or(fail("the number is malformed or too large"), Ok)
     }
 
-    /// Text between backticks has no escape but that of a backtick.
-    fn quoted(&mut self, quote: char) -> Outcome<SmolStr> {
+    /// Reads a quoted string. Between backticks, only a backtick can be escaped.
+    fn quoted(&mut self, quote: char) -> YaqlResult<SmolStr> {
         let (mut text, mut characters) = (String::new(), self.rest.chars());
         characters.next();
         while let Some(character) = characters.next() {
@@ -150,9 +150,9 @@ fn variable(name: &str) -> Node {
     }
 }
 
-/// Reads the Python escape whose backslash comes just before `text`, if it is one. It gives the
-/// character that is meant, and the text after the escape.
-pub(super) fn unescape(text: &str) -> Option<Outcome<(char, &str)>> {
+/// Reads a Python escape from the text after its backslash. Returns the character and the remaining
+/// text, or `None` if the text starts no escape.
+pub(in crate::stack::template::yaql) fn unescape(text: &str) -> Option<YaqlResult<(char, &str)>> {
     let mut characters = text.chars();
     let (letter, rest) = (characters.next()?, characters.as_str());
     let (radix, (digits, rest)) = match letter {

@@ -1,92 +1,33 @@
-//! Deciding conditions. A named one is decided once, when it is first used, so the faults of one
-//! that nothing uses do not matter.
+//! Decides conditions. A named condition is decided once, on first use, so errors in an unused
+//! condition are ignored.
 
-use std::collections::{BTreeMap, HashMap};
 use std::mem;
 
+use super::conditions::Decision;
 use super::evaluator::Evaluator;
 use super::stopped::Stopped;
 use crate::stack::data::Data;
 use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
 use crate::stack::template::footprint;
-use crate::stack::template::functions::same;
-use crate::stack::template::order::cycle;
+use crate::stack::template::functions::loosely_equal;
 use crate::stack::template::{Condition, TemplateFault, TemplateSite};
 
-/// How many conditions in a row may each take the name of the next from a value.
+/// The longest chain of conditions in which each gets the next one's name from a value.
 const MAX_INDIRECTIONS: usize = 8;
-
-pub(super) struct Conditions<'a> {
-    declared: &'a BTreeMap<String, Condition>,
-    decisions: HashMap<&'a str, Decision>,
-    /// The conditions that are being decided, each with the names in it that have yet to be visited. Each
-    /// waits for the one after it.
-    open: Vec<(&'a str, Vec<&'a str>)>,
-    indirections: usize,
-}
-
-enum Decision {
-    /// It is at this place among the open ones.
-    Open(usize),
-    Made(Result<bool, Stopped>),
-}
-
-impl<'a> Conditions<'a> {
-    pub(super) fn new(declared: &'a BTreeMap<String, Condition>) -> Self {
-        Self {
-            declared,
-            decisions: HashMap::new(),
-            open: Vec::new(),
-            indirections: 0,
-        }
-    }
-
-    /// Opens a declared condition, unless it has been opened before.
-    fn visit(&mut self, name: &str) {
-        let declared = self.declared.get_key_value(name);
-        let Some((name, condition)) = declared.filter(|_| !self.decisions.contains_key(name))
-        else {
-            return;
-        };
-        let mut named = Vec::new();
-        condition.0.node.walk(&mut |node| {
-            if let ExprNode::Named(name) = node {
-                named.push(name.as_str());
-            }
-        });
-        self.decisions.insert(name, Decision::Open(self.open.len()));
-        self.open.push((name, named));
-    }
-
-    fn decision(&self, name: &str) -> Result<bool, Stopped> {
-        match self.decisions.get(name) {
-            Some(Decision::Made(decided)) => decided.clone(),
-            Some(Decision::Open(place)) => {
-                let names = Vec::from_iter(self.open.iter().skip(*place).map(|(name, _)| *name));
-                let mut members = Vec::from_iter(0..names.len());
-                let lowest = (0..names.len()).min_by_key(|place| names.get(*place));
-                members.rotate_left(lowest.unwrap_or(0));
-                let (first, fault) = cycle(&members, &names);
-                Err(Stopped::Condition(fault.at(TemplateSite::Condition(first))))
-            }
-            None => Err(TemplateFault::UnknownCondition { name: name.into() }.into()),
-        }
-    }
-}
 
 impl Evaluator<'_> {
     pub(crate) fn holds(&mut self, node: &ExprNode) -> Result<bool, Stopped> {
         match node {
             ExprNode::Named(name) => self.named(name),
             ExprNode::Not(inner) => Ok(!self.holds(inner)?),
-            ExprNode::All(parts) => self.any_is(false, parts).map(|found| !found),
-            ExprNode::Any(parts) => self.any_is(true, parts),
-            ExprNode::Equals(pair) => self.pair(pair).map(|(a, b)| same(&a, &b)),
+            ExprNode::All(parts) => self.any_equals(false, parts).map(|found| !found),
+            ExprNode::Any(parts) => self.any_equals(true, parts),
+            ExprNode::Equals(pair) => self.pair(pair).map(|(a, b)| loosely_equal(&a, &b)),
             ExprNode::Contains(pair) => {
                 let (item, within) = self.pair(pair)?;
                 match (within.items(), item.as_str().zip(within.as_str())) {
-                    (Some(items), _) => Ok(items.iter().any(|one| same(one, &item))),
+                    (Some(items), _) => Ok(items.iter().any(|one| loosely_equal(one, &item))),
                     (_, Some((part, whole))) => Ok(whole.contains(part.as_str())),
                     _ => Err(malformed("`contains`", "given an item and a list").into()),
                 }
@@ -101,7 +42,7 @@ impl Evaluator<'_> {
         }
     }
 
-    fn any_is(&mut self, wanted: bool, parts: &[ExprNode]) -> Result<bool, Stopped> {
+    fn any_equals(&mut self, wanted: bool, parts: &[ExprNode]) -> Result<bool, Stopped> {
         for part in parts {
             if self.holds(part)? == wanted {
                 return Ok(true);
@@ -116,7 +57,8 @@ impl Evaluator<'_> {
         Ok((next()?, next()?))
     }
 
-    /// Decides the conditions that a named one names before that one, so a long chain needs no recursion.
+    /// Decides a named condition. The conditions that it refers to are decided first, using an
+    /// explicit stack, so a long chain needs no recursion.
     fn named(&mut self, name: &str) -> Result<bool, Stopped> {
         let outer = self.conditions.open.len();
         self.conditions.visit(name);
@@ -142,16 +84,17 @@ impl Evaluator<'_> {
                 .decisions
                 .insert(next, Decision::Made(decided));
         }
-        // Each cycle that is found lists its members.
-        if let Some(Decision::Open(place)) = self.conditions.decisions.get(name) {
-            let members = self.conditions.open.iter().skip(*place);
+        // The condition is part of a cycle. Charge for the error, which lists every member.
+        if let Some(Decision::Open(index)) = self.conditions.decisions.get(name) {
+            let members = self.conditions.open.iter().skip(*index);
             self.budget
                 .spend(members.map(|(name, _)| footprint::text(name.len())).sum())?;
         }
         self.conditions.decision(name)
     }
 
-    /// What a condition reads does not make its users secret.
+    /// Evaluates one declared condition. Reading a hidden parameter here does not make the
+    /// condition's users secret.
     fn decide(&mut self, name: &str) -> Result<bool, Stopped> {
         let Some(Condition(condition)) = self.conditions.declared.get(name) else {
             return Ok(false);
@@ -172,7 +115,8 @@ impl Evaluator<'_> {
     }
 }
 
-/// Refuses a condition that reads a resource, as one that is built in Rust can.
+/// Refuses a condition that reads a resource. Only a condition built in Rust can contain such a
+/// node.
 fn check(condition: &ExprNode) -> Result<(), TemplateFault> {
     let mut function = None;
     condition.walk(&mut |node| match node {

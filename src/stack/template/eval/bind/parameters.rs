@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use smol_str::SmolStr;
 
-use super::scope::{Purpose, Scope};
 use crate::stack::data::Data;
+use crate::stack::template::eval::scope::{Purpose, Scope};
 use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::{ParameterSpec, Template, TemplateError, TemplateFault, TemplateSite};
 
@@ -17,7 +17,8 @@ pub(crate) struct Parameter {
 }
 
 impl Template {
-    /// `given` is a map. A null in it gives the default or, in a nested template that has none, an empty value.
+    /// Computes every parameter's value from the map `given`. A null there selects the default. In
+    /// a nested template, a null for a parameter without a default selects the type's empty value.
     pub(super) fn parameter_values(
         &self,
         given: &Data,
@@ -36,7 +37,7 @@ impl Template {
                     .definition
                     .nesting
                     .iter()
-                    .any(|it| it.has_computed_names)
+                    .any(|nesting| nesting.has_computed_names)
                     && owner.is_secret(name)
             });
             return Err(TemplateFault::Undeclared.at(site(if is_secret { "…" } else { name })));
