@@ -1,6 +1,4 @@
-//! Changing the shape of stored rows: splitting a field, changing a key, and renaming or dropping a table.
-//!
-//! [Migrating your tables](crate::manual::hosting#migrating-your-tables) is the guide.
+#![doc = page!("migrations")]
 
 use std::fmt;
 use std::sync::Arc;
