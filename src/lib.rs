@@ -1,6 +1,6 @@
 //! The state core of an orchestrator: an in-memory, transactional store with watchers, and the
-//! machines, stacks and relation hooks that are built on it. It decides and remembers; the host
-//! does the I/O.
+//! machines, stacks and relation hooks that are built on it. The crate decides what to do and
+//! records it. The program that links it, called the *host*, does all the I/O.
 //!
 //! ```
 //! # #[cfg(feature = "fleet")] {
@@ -28,12 +28,16 @@
 //! | start | [`manual::tutorial`] |
 //! | add tables of your own | [`store`] |
 //! | follow changes | [`watch`] |
+//! | serve tenants and other clients | [`manual::tenants`] |
 //! | write controllers, with queues, retries and deadlines | [`work`] |
-//! | provision machines and run hooks | [`fleet`] |
-//! | deploy charms and bundles | [`manual::charms`] |
+//! | provision machines on a cloud | [`manual::provisioning`] |
+//! | run applications and their hooks | [`fleet`] |
+//! | deploy charms and bundles, and run charm code | [`manual::charms`], [`manual::agents`] |
 //! | converge stacks | [`manual::templates`], [`stack`], [`manual::nesting`] |
 //! | survive a crash, or replicate | [`manual::hosting`] |
+//! | back up and restore | [`manual::backups`] |
 //! | change the shape of stored rows | [`migration`] |
+//! | find out why something is stuck | [`manual::troubleshooting`] |
 //! | write property tests | [`testing`] |
 //! | know how it works, and how fast | [`manual::architecture`], [`manual::performance`] |
 //!

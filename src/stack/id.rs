@@ -19,7 +19,7 @@ use crate::work::{Unique, unique_id};
 pub struct StackId(pub(crate) u64);
 
 impl StackId {
-    const COUNTER: &str = "stacks";
+    pub(crate) const COUNTER: &str = "stacks";
     const NESTED: u64 = 1 << 63;
     const NESTED_PREFIX: &str = "nested-";
 

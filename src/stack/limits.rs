@@ -77,7 +77,8 @@ impl StackLimits {
 
     /// Roughly how much memory a tree's templates and files may take. This counts expanded aliases,
     /// the results of functions, and every copy made on the way to the journal. The default is 1
-    /// GiB, which is about 200 MB of text. To read a larger template, use
+    /// GiB, which is about 200 MB of text, or half of that in a root
+    /// template, which is stored twice. To read a larger template, use
     /// [`Template::deserialize_within`](crate::Template::deserialize_within).
     pub const fn template_bytes(mut self, bytes: usize) -> Self {
         self.template_bytes = bytes;

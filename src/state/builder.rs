@@ -161,7 +161,7 @@ impl StateBuilder {
     }
 
     /// Replaces the system's monotonic clock, on which leases, backoffs and timeouts are
-    /// [counted](crate::work#time). `clock` returns the time since any fixed origin, and must never
+    /// [counted](crate::work#how-the-state-counts-time). `clock` returns the time since any fixed origin, and must never
     /// go back.
     pub fn steady_clock(mut self, clock: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
         self.clocks.steady = Some(Arc::new(clock));

@@ -33,6 +33,7 @@ impl Transaction<'_> {
                 expired += tx.expire_dues(now, Some(time))? + tx.expire_queue(&queue)?;
             }
             expired += tx.expire_dues(now, None)? + tx.handle_deadlines()?;
+            tx.clear_past_refusal()?;
             if tx.is_time_to_record(now) {
                 tx.record_time()?;
             }
@@ -40,7 +41,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// Stores the [state's own time](crate::work#time). Call it when the host shuts down, so that
+    /// Stores the [state's own time](crate::work#how-the-state-counts-time). Call it when the host shuts down, so that
     /// the next run does not repeat waits that have already elapsed. It writes nothing unless a
     /// lease, a backoff or a deadline is running.
     ///
@@ -65,7 +66,7 @@ impl Transaction<'_> {
             self.erase::<Due>(&due.key())?;
             if !self.try_expiring(|tx| tx.act_on(&due))? {
                 let mut retry = Due::clone(&due);
-                (retry.end, retry.is_retry) = (self.after_living(AFTER_REFUSAL), true);
+                (retry.end, retry.is_retry) = (self.own_time_after(AFTER_REFUSAL), true);
                 self.write(retry)?;
             }
             expired += 1;

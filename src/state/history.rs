@@ -8,11 +8,14 @@ use crate::Error;
 use crate::store::{Fences, Loading, Recovery, Revision, Transaction, View};
 use crate::work::ClaimId;
 
-/// The counters whose numbers serve as fencing tokens.
+/// The counters whose numbers must not repeat in a new history. Claim ids and terms serve as
+/// fencing tokens, and a client that still holds a lost stack's id must not reach another stack.
 const FENCING_COUNTERS: &[&str] = &[
     ClaimId::COUNTER,
     #[cfg(feature = "fleet")]
     crate::fleet::Lease::TERM_COUNTER,
+    #[cfg(feature = "stack")]
+    crate::stack::StackId::COUNTER,
 ];
 
 pub(super) const FENCES: Fences = Fences(|view: &View| {
@@ -42,14 +45,15 @@ impl State {
     /// Restores an image whose later commits are being abandoned, into a new state or a running
     /// one. This starts a new history. Returns the first revision of that history.
     ///
-    /// - Revisions, leadership terms and claim ids jump past the wall clock's time in microseconds,
-    ///   and past every value that this state has seen. A compare-and-swap or a fencing token from
-    ///   the abandoned history is therefore refused. A new state needs a correct clock for this.
+    /// - Revisions, leadership terms, claim ids and the ids of new stacks jump past the wall
+    ///   clock's time in microseconds, and past every value that this state has seen. A
+    ///   compare-and-swap, a fencing token or a stack id from the abandoned history is therefore
+    ///   refused. A new state needs a correct clock for this.
     /// - Every claim and every leadership lease in the image ends, and its work is offered again.
     ///   Operators' tasks that were pending or running fail instead, since they may have run.
     /// - An image that is older than the program is [migrated](crate::migration).
     ///
-    /// [Going back to a backup](crate::manual::hosting#going-back-to-a-backup) has the steps for a
+    /// [Going back to a backup](crate::manual::backups#restoring-into-your-own-storage) has the steps for a
     /// durable state and for a cluster.
     ///
     /// ```
@@ -102,7 +106,7 @@ impl State {
         Ok((self.0.store).recover(&mut image, &mut journal, acknowledged)??)
     }
 
-    /// Ends a downtime, so that the [state's own time](crate::work#time) continues from where it
+    /// Ends a downtime, so that the [state's own time](crate::work#how-the-state-counts-time) continues from where it
     /// was last recorded. Call it each time a replica becomes the leader, after it has caught up
     /// and before it takes requests. It commits nothing, and waits only for an open transaction.
     ///

@@ -13,7 +13,7 @@ use crate::watch::{Stopper, WatchError, Watcher};
 /// Calls [`expire`](crate::Transaction::expire) at each deadline, and sleeps in between. Give the
 /// timer a thread or a task of its own. Among replicas, only the leader runs a timer.
 ///
-/// While any deadline is pending, the timer also records the [state's time](crate::work#time) every
+/// While any deadline is pending, the timer also records the [state's time](crate::work#how-the-state-counts-time) every
 /// two minutes. With the system's clocks it wakes every second, and counts any time for which the
 /// process was suspended as downtime.
 ///

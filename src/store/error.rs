@@ -147,7 +147,7 @@ pub enum StoreError {
     /// Text is not a [`Position`](crate::Position).
     #[error("cannot read {text:?} as a position: expected a revision, a dash and 32 hex digits")]
     InvalidPosition {
-        /// The text.
+        /// The first 128 characters of the text.
         text: String,
     },
     /// Text is not a [`Timestamp`](crate::Timestamp). Long text is truncated.
@@ -221,7 +221,7 @@ pub enum StoreError {
     JournalAndOutbox,
     /// The change would bypass a journal or an outbox that is in use, because it has received a
     /// commit or was recovered from. A recovery would then lose every later commit. The manual has
-    /// the steps for [going back to a backup](crate::manual::hosting#going-back-to-a-backup).
+    /// the steps for [going back to a backup](crate::manual::backups#restoring-into-your-own-storage).
     #[error("cannot {request}: the state's journal is in use, and would not know of this")]
     SkipsJournal {
         /// What was tried.

@@ -35,7 +35,7 @@ pub(crate) use schema::{
     DynDifference, DynKey, DynRow, DynRows, Registry, Schema, TableId, VersionRecord, probe_ord,
     weigh,
 };
-pub(crate) use table::{Difference, Edit, Entries, TableRows};
+pub(crate) use table::{Difference, Edit, Entries, TableRows, sort_by};
 pub(crate) use time::{Clocks, End, Moment, Scale, Schedule, TimeRecord};
 #[cfg(feature = "json")]
 pub(crate) use txn::{Detached, DetachedWrites};

@@ -64,6 +64,24 @@ impl Transaction<'_> {
             .map(|()| false)
     }
 
+    /// Clears the record of the last refusal once its retry has come and has not been refused.
+    /// Call it after acting on every overdue deadline.
+    pub(crate) fn clear_past_refusal(&mut self) -> Result<(), Error> {
+        let name = (QueueKind::Deadlines, REFUSED.into());
+        let Some(tally) = self.peek::<Tally>(&name) else {
+            return Ok(());
+        };
+        let key = KeyBytes::of(&(), REFUSED)?;
+        let now = self.now();
+        match tally
+            .entry(self, &key)
+            .is_some_and(|entry| entry.since + AFTER_REFUSAL <= now)
+        {
+            true => self.in_queue(&name, |open| open.remove(key)),
+            false => Ok(()),
+        }
+    }
+
     /// Runs `act` and the `on_change` reactions to it. If they fail, their writes are rolled back
     /// and the inner error gives the reason.
     pub(crate) fn unless_refused<T>(

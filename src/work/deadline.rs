@@ -152,7 +152,7 @@ impl View {
 /// # Deadlines
 impl Transaction<'_> {
     /// Sets or moves a key's deadline to `after` from now, in the [state's own
-    /// time](crate::work#time). Neither downtime nor a jump of the wall clock brings the deadline
+    /// time](crate::work#how-the-state-counts-time). Neither downtime nor a jump of the wall clock brings the deadline
     /// nearer.
     ///
     /// # Errors
@@ -168,7 +168,7 @@ impl Transaction<'_> {
     where
         K: Key + Serialize + DeserializeOwned,
     {
-        self.set_end(deadline, &key, self.after_living(after))
+        self.set_end(deadline, &key, self.own_time_after(after))
     }
 
     /// Sets or moves a key's deadline to when the wall clock shows `time`.

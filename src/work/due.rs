@@ -143,7 +143,7 @@ impl Transaction<'_> {
     }
 
     /// The end of a lease or a timeout that starts now.
-    pub(crate) fn after_living(&self, length: Duration) -> End {
+    pub(crate) fn own_time_after(&self, length: Duration) -> End {
         self.time().after(Scale::Lived, length)
     }
 }

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 
 use smol_str::SmolStr;
 
-use super::reading::NOT_A_KEY;
+use super::reader::NOT_A_KEY;
 use super::repeats::Segment;
-use super::{Node, ReadFault, Reading};
+use super::{DocumentReader, Node, ReadFault};
 
 /// A map that is being read.
 ///
@@ -45,7 +45,7 @@ impl Entries {
         position: usize,
         value: Node,
         first_repeat: usize,
-        reading: &mut Reading,
+        reading: &mut DocumentReader,
     ) -> Result<(), ReadFault> {
         let earlier = self.own.get(&key);
         if let Some(earlier) = earlier.as_deref().filter(|_| reading.lists_repeats) {
@@ -68,7 +68,7 @@ impl Entries {
         &mut self,
         value: Node,
         first_repeat: usize,
-        reading: &mut Reading,
+        reading: &mut DocumentReader,
     ) -> Result<(), Node> {
         let maps = value.items().unwrap_or(std::slice::from_ref(&value));
         let Some(maps) = maps.iter().map(Node::entries).collect::<Option<Vec<_>>>() else {

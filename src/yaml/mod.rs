@@ -5,21 +5,23 @@
 //! Both use `entries` to build maps.
 
 mod entries;
+mod fields;
+mod line_column;
 mod node;
-mod place;
-mod reading;
+mod reader;
 mod repeats;
 #[cfg(feature = "yaml")]
 mod syntax;
 mod through_serde;
 
+pub(crate) use fields::{FieldFaults, Fields};
+pub(crate) use line_column::LineColumn;
 pub(crate) use node::{Node, Number, float_text};
-pub(crate) use place::Place;
-pub(crate) use reading::{ReadError, ReadFault, Reading};
+pub(crate) use reader::{DocumentReader, ReadError, ReadFault};
 #[cfg(feature = "stack")]
 pub(crate) use repeats::{Repeat, Segment};
 
-impl Reading {
+impl DocumentReader {
     /// Reads the text as JSON if it is valid JSON, and otherwise as YAML.
     pub(crate) fn text(&mut self, text: &str) -> Result<Node, ReadError> {
         let text = text.trim_start_matches('\u{feff}');

@@ -99,20 +99,6 @@ impl Node {
         found.map(|(_, node)| node)
     }
 
-    /// Looks up a key, treating a null value as absent.
-    pub(crate) fn field(&self, key: &str) -> Option<&Self> {
-        self.get(key).filter(|node| !node.is_null())
-    }
-
-    /// The entries of a map. An empty list counts as an empty map, because tools write an empty
-    /// section with either kind of brackets.
-    pub(crate) fn section_entries(&self) -> Option<&[(SmolStr, Self)]> {
-        match self {
-            Self::List(items) if items.is_empty() => Some(&[]),
-            _ => self.entries(),
-        }
-    }
-
     /// Like [`text`](Self::text), but a number keeps the spelling that it was written with.
     pub(crate) fn written_text(&self) -> Option<SmolStr> {
         match self {

@@ -2,7 +2,7 @@
 
 use smol_str::SmolStr;
 
-use super::place::{Finder, Place};
+use super::line_column::{Finder, LineColumn};
 
 /// A second or later occurrence of a key in one map.
 #[derive(Clone)]
@@ -12,7 +12,7 @@ pub(crate) struct Repeat {
     /// The key's position: a byte offset in YAML, or the number of earlier keys with serde.
     position: usize,
     /// The line and column, or `None` if the host's own parser read the document.
-    pub(crate) place: Option<Place>,
+    pub(crate) place: Option<LineColumn>,
     pub(crate) changes_value: bool,
     /// Whether this repeat is a copy made by an alias.
     pub(crate) is_copy: bool,

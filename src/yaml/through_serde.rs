@@ -9,13 +9,13 @@ use serde_json::error::Category;
 
 use super::entries::Entries;
 use super::repeats::Segment;
-use super::{Node, Number, Place, ReadError, ReadFault, Reading};
+use super::{DocumentReader, LineColumn, Node, Number, ReadError, ReadFault};
 use crate::store::JSON_NUMBER;
 
 /// A number with its own spelling is serialized as a map from this key to `[number, spelling]`.
 const WRITTEN_NUMBER: &str = "orchstate::number";
 
-impl Reading {
+impl DocumentReader {
     /// Reads a document through serde. After an error, [`limit_passed`](Self::limit_passed) tells
     /// whether a limit was the cause.
     pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
@@ -53,7 +53,7 @@ impl Reading {
                 fault: self
                     .limit_passed()
                     .unwrap_or_else(|| ReadFault::Invalid(message.into())),
-                place: Place { line, column },
+                place: LineColumn { line, column },
                 is_syntax_error: error.classify() != Category::Data,
             }
         })
@@ -83,7 +83,7 @@ fn key_offsets(json: &str) -> impl Iterator<Item = usize> {
 /// size, accepts any scalar as a key, and refuses tags and non-finite numbers instead of dropping
 /// them.
 struct NodeVisitor<'a> {
-    reading: &'a mut Reading,
+    reading: &'a mut DocumentReader,
     level: usize,
     /// Whether `<<` is YAML's merge key, or a key like any other.
     merges: bool,
@@ -234,7 +234,7 @@ impl<'de> Visitor<'de> for NodeVisitor<'_> {
     }
 
     fn visit_enum<A: EnumAccess<'de>>(self, _: A) -> Result<Node, A::Error> {
-        Err(de::Error::custom(super::reading::NO_TAGS))
+        Err(de::Error::custom(super::reader::NO_TAGS))
     }
 }
 

@@ -191,3 +191,22 @@ fn on_change_sees_the_leases_of_a_backup_end_and_cannot_refuse_the_recovery() ->
     }
     Ok(())
 }
+
+#[cfg(feature = "stack")]
+#[test]
+fn the_id_of_a_stack_in_the_lost_history_reaches_no_later_stack() {
+    use orchstate::{StackSpec, Template};
+
+    let create = |state: &State, name| {
+        let spec = StackSpec::new(Template::new());
+        state.transact(|tx| tx.create_stack(name, spec)).unwrap()
+    };
+    let (state, mut backup) = (State::new(), Vec::new());
+    state.snapshot().write_image(&mut backup).unwrap();
+    let lost = create(&state, "scratch");
+    for restored in [state, State::new()] {
+        restored.restore_backup(backup.as_slice()).unwrap();
+        assert_ne!(create(&restored, "production"), lost);
+        assert!(restored.transact(|tx| tx.delete_stack(&lost)).is_err());
+    }
+}

@@ -1,4 +1,4 @@
-//! The stored format, written again from `docs/hosting.md`, to make bytes that the crate would not.
+//! The stored format, written again from `docs/format.md`, to make bytes that the crate would not.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
 use serde::Serialize;

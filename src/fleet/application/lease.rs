@@ -112,7 +112,7 @@ impl Transaction<'_> {
                 expires,
             };
             tx.write(lease.clone())?;
-            let end = tx.after_living(duration);
+            let end = tx.own_time_after(duration);
             tx.set_due(Lease::DEADLINE, application.as_str(), Some(end))?;
             tx.touch(unit);
             Ok(lease)

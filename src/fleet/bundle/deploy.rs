@@ -48,7 +48,7 @@ impl View {
     ///
     /// As for `deploy_bundle`.
     pub fn preview_bundle(&self, bundle: &Bundle) -> Result<Vec<BundleChange>, Error> {
-        self.trial(|tx| tx.deploy_bundle(bundle))
+        self.scratch_transaction(|tx| tx.deploy_bundle(bundle))
     }
 }
 

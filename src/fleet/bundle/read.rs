@@ -194,7 +194,7 @@ pub(super) fn application_of(side: &str) -> &str {
     side.split_once(':').map_or(side, |(name, _)| name)
 }
 
-fn base(fields: &Fields<'_>, key: &str) -> Result<Option<SmolStr>, FileFault> {
+fn base(fields: &Fields<'_>, key: &'static str) -> Result<Option<SmolStr>, FileFault> {
     let given = [fields.text(key)?, fields.text("series")?];
     Ok(given.into_iter().flatten().find(|base| !base.is_empty()))
 }

@@ -6,7 +6,7 @@ use smol_str::SmolStr;
 
 use crate::fleet::{FileFault, OptionType, OptionValue};
 use crate::text::cut;
-use crate::yaml::{Node, Number, Place, ReadFault, Reading};
+use crate::yaml::{self, DocumentReader, FieldFaults, LineColumn, Node, Number, ReadFault};
 
 const MAX_BYTES: usize = 16 << 20;
 const MAX_DEPTH: usize = 64;
@@ -20,9 +20,9 @@ pub(in crate::fleet) fn all(text: &str) -> Result<Vec<Node>, FileFault> {
         Node::Text(text) => size_of::<Node>() + text.len(),
         _ => size_of::<Node>(),
     };
-    let mut reading = Reading::new(MAX_DEPTH, MAX_BYTES, cost).for_juju();
+    let mut reading = DocumentReader::new(MAX_DEPTH, MAX_BYTES, cost).for_juju();
     let mut documents = reading.documents(text).map_err(|error| {
-        let Place { line, column } = error.place;
+        let LineColumn { line, column } = error.place;
         match error.fault {
             ReadFault::TooDeep => FileFault::TooDeep { limit: MAX_DEPTH },
             ReadFault::TooLarge => FileFault::TooLarge { limit: MAX_BYTES },
@@ -50,7 +50,7 @@ pub(in crate::fleet) fn one(text: &str) -> Result<Node, FileFault> {
 /// text.
 pub(in crate::fleet) fn texts(text: &str) -> Option<BTreeMap<String, String>> {
     let entry = |(key, node): &(SmolStr, Node)| {
-        let value = (node.as_written().text()).or(node.is_null().then(SmolStr::default))?;
+        let value = (node.written_text()).or(node.is_null().then(SmolStr::default))?;
         Some((key.to_string(), value.into()))
     };
     one(text).ok()?.entries()?.iter().map(entry).collect()
@@ -60,9 +60,7 @@ pub(in crate::fleet) fn texts(text: &str) -> Option<BTreeMap<String, String>> {
 /// that was written.
 pub(in crate::fleet) fn option_value(node: &Node, kind: OptionType) -> Option<OptionValue> {
     Some(match node {
-        Node::Number(..) if kind == OptionType::String => {
-            OptionValue::Text(node.as_written().text()?)
-        }
+        Node::Number(..) if kind == OptionType::String => OptionValue::Text(node.written_text()?),
         Node::Number(Number::Unsigned(number), _) => match i64::try_from(*number) {
             Ok(number) => number.into(),
             Err(_) => (*number as f64).into(),
@@ -80,16 +78,38 @@ pub(in crate::fleet) fn option_value(node: &Node, kind: OptionType) -> Option<Op
     })
 }
 
-/// A YAML map, with its path for error messages. A key whose value is null counts as absent.
-pub(in crate::fleet) struct Fields<'a> {
-    node: &'a Node,
-    path: String,
+pub(in crate::fleet) type Fields<'a> = yaml::Fields<'a, MapPath>;
+
+/// The dotted path of a map in its file, which the errors of its fields give.
+pub(in crate::fleet) struct MapPath(String);
+
+impl MapPath {
+    fn to(&self, key: &str) -> String {
+        let key = cut(key, 512);
+        match self.0.is_empty() {
+            true => key.into(),
+            false => format!("{}.{key}", self.0),
+        }
+    }
+}
+
+impl FieldFaults for MapPath {
+    type Fault = FileFault;
+
+    fn malformed(&self, key: &'static str, expected: &'static str) -> FileFault {
+        let key = self.to(key);
+        FileFault::Malformed { key, expected }
+    }
+
+    fn missing(&self, key: &'static str) -> FileFault {
+        FileFault::Missing { key: self.to(key) }
+    }
 }
 
 impl<'a> Fields<'a> {
     pub(in crate::fleet) fn root(node: &'a Node) -> Result<Self, FileFault> {
-        let path = String::new();
-        (node.entries().map(|_| Self { node, path })).ok_or(FileFault::NotAMap)
+        let faults = MapPath(String::new());
+        (node.entries().map(|_| Self { node, faults })).ok_or(FileFault::NotAMap)
     }
 
     /// Wraps the map at `path`. Null counts as an empty map.
@@ -99,7 +119,10 @@ impl<'a> Fields<'a> {
         expected: &'static str,
     ) -> Result<Self, FileFault> {
         match node.is_null() || node.entries().is_some() {
-            true => Ok(Self { node, path }),
+            true => Ok(Self {
+                node,
+                faults: MapPath(path),
+            }),
             false => Err(FileFault::Malformed {
                 key: path,
                 expected,
@@ -108,11 +131,7 @@ impl<'a> Fields<'a> {
     }
 
     pub(in crate::fleet) fn path_to(&self, key: &str) -> String {
-        let key = cut(key, 512);
-        match self.path.is_empty() {
-            true => key.into(),
-            false => format!("{}.{key}", self.path),
-        }
+        self.faults.to(key)
     }
 
     /// Whether the key is present, even if its value is null.
@@ -120,65 +139,17 @@ impl<'a> Fields<'a> {
         self.node.get(key).is_some()
     }
 
-    pub(in crate::fleet) fn require(&self, key: &str) -> Result<(), FileFault> {
-        (self.has(key).then_some(())).ok_or_else(|| self.missing(key))
-    }
-
-    pub(in crate::fleet) fn get(&self, key: &str) -> Option<&'a Node> {
-        self.node.get(key).filter(|node| !node.is_null())
-    }
-
-    /// Reads a key's value with `convert`. If that fails, the error says that the value must be
-    /// `expected`.
-    pub(in crate::fleet) fn read<T>(
-        &self,
-        key: &str,
-        expected: &'static str,
-        convert: impl FnOnce(&'a Node) -> Option<T>,
-    ) -> Result<Option<T>, FileFault> {
-        let malformed = || FileFault::Malformed {
-            key: self.path_to(key),
-            expected,
-        };
-        (self
-            .get(key)
-            .map(|node| convert(node).ok_or_else(malformed)))
-        .transpose()
+    pub(in crate::fleet) fn require(&self, key: &'static str) -> Result<(), FileFault> {
+        (self.has(key).then_some(())).ok_or_else(|| self.faults.missing(key))
     }
 
     pub(in crate::fleet) fn inner(&self, key: &str) -> Result<Option<Self>, FileFault> {
-        (self
-            .get(key)
-            .map(|node| Self::at(node, self.path_to(key), "a map")))
-        .transpose()
+        let wrap = |node| Self::at(node, self.path_to(key), "a map");
+        self.get(key).map(wrap).transpose()
     }
 
-    pub(in crate::fleet) fn entries(&self, key: &str) -> Result<&'a [(SmolStr, Node)], FileFault> {
-        // Tools write an empty section as either `{}` or `[]`.
-        let entries = |node: &'a Node| {
-            node.entries().or(node
-                .items()
-                .filter(|items| items.is_empty())
-                .map(|_| &[][..]))
-        };
-        Ok(self.read(key, "a map", entries)?.unwrap_or_default())
-    }
-
-    pub(in crate::fleet) fn text(&self, key: &str) -> Result<Option<SmolStr>, FileFault> {
-        self.read(key, "a string", |node| node.as_written().text())
-    }
-
-    pub(in crate::fleet) fn required_text(&self, key: &str) -> Result<SmolStr, FileFault> {
-        self.text(key)?.ok_or_else(|| self.missing(key))
-    }
-
-    pub(in crate::fleet) fn flag(&self, key: &str) -> Result<bool, FileFault> {
+    pub(in crate::fleet) fn flag(&self, key: &'static str) -> Result<bool, FileFault> {
         let flag = |node: &Node| crate::fleet::machine::boolean(&node.text()?);
         Ok(self.read(key, "true or false", flag)?.unwrap_or_default())
-    }
-
-    fn missing(&self, key: &str) -> FileFault {
-        let key = self.path_to(key);
-        FileFault::Missing { key }
     }
 }

@@ -90,7 +90,7 @@ impl Transaction<'_> {
     }
 
     /// Records a heartbeat from a machine's agent. The next one must come `within` this much of the
-    /// [state's own time](crate::work#time). Otherwise the machine shows as
+    /// [state's own time](crate::work#how-the-state-counts-time). Otherwise the machine shows as
     /// [down](MachineStatus::Down) and its units as [lost](crate::AgentStatus::Lost), until a
     /// heartbeat arrives. A heartbeat changes no public row unless the machine was down.
     ///
@@ -114,7 +114,7 @@ impl Transaction<'_> {
         id: &MachineId,
         within: Option<Duration>,
     ) -> Result<(), Error> {
-        let end = within.map(|length| self.after_living(length));
+        let end = within.map(|length| self.own_time_after(length));
         self.set_due(Machine::SILENCE, &id.to_smolstr(), end)
     }
 

@@ -37,7 +37,7 @@ impl Traversal<'_, '_> {
         if !is_rollback {
             self.request.first_traversal = self.stack.traversal;
         }
-        let deadline = (self.stack.timeout).map(|timeout| self.tx.after_living(timeout));
+        let deadline = (self.stack.timeout).map(|timeout| self.tx.own_time_after(timeout));
         (self.tx).set_due(TIMEOUT, &self.stack.id.to_smolstr(), deadline)?;
         self.find_pending()
     }

@@ -11,7 +11,7 @@ mod tree;
 
 pub(crate) use encoding::json_number;
 pub(crate) use holder::{Holder, holder};
-pub(crate) use path::Steps;
+pub(crate) use path::PathRules;
 pub(crate) use search::{Found, IdSearch, is_small_number};
 pub(crate) use size::{MAP_BYTES, MAX_DEPTH, TEXT_BYTES};
 pub(crate) use table::{RefCountAudit, erase, packing, register, release, write};

@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 
 use crate::stack::data::holder;
 use crate::stack::model::{is_default, tables};
-use crate::stack::template::Reading;
+use crate::stack::template::OwnerAttribute;
 use crate::stack::{ActionId, ResourceId, StackId};
 use crate::store::{Index, Timestamp};
 
@@ -60,7 +60,7 @@ pub(crate) struct NodeNotes {
     /// An owner's attributes that were costly to read, kept for its other readers in this
     /// traversal.
     #[serde(skip_serializing_if = "is_default")]
-    pub(crate) readings: Vec<Reading>,
+    pub(crate) readings: Vec<OwnerAttribute>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

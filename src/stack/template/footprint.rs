@@ -6,7 +6,7 @@
 
 use super::TemplateFault;
 use crate::stack::data::{Data, MAP_BYTES, MAX_DEPTH, TEXT_BYTES};
-use crate::yaml::{Node, ReadFault, Reading};
+use crate::yaml::{DocumentReader, Node, ReadFault};
 
 /// The cost of any value, excluding its contents.
 pub(crate) const VALUE: usize = 112;
@@ -104,7 +104,7 @@ impl Budget {
 
     pub(crate) fn parse_json(&mut self, json: &str) -> Result<Option<Node>, Exhausted> {
         let left = self.limit.saturating_sub(self.spent);
-        let mut reading = Reading::new(MAX_DEPTH, left, of_node).for_data();
+        let mut reading = DocumentReader::new(MAX_DEPTH, left, of_node).for_data();
         let node = reading.json(json);
         self.spend(left - reading.bytes_left)?;
         match node {

@@ -33,14 +33,14 @@ pub use yaql::YaqlError;
 pub(crate) use declare::Shallow;
 pub(crate) use eval::owned::{ID_OUTPUT, name_of, owner_of, owners_of, path_in, paths_under};
 pub(crate) use eval::{
-    Bound, BoundOutput, Cover, Covers, Definition, History, Identity, Inputs, Kind, Owner, Program,
-    PropertyMap, Purpose, Reading, Resolved, Resolver, Scope, Secrecy, Served, Stored, Target,
-    Targets, Tolerance, Traits,
+    Bound, BoundOutput, Cover, Covers, Definition, History, Identity, Inputs, Kind, Owner,
+    OwnerAttribute, Program, PropertyMap, Purpose, Resolved, Resolver, Scope, Secrecy, Served,
+    StoredNames, Target, Targets, Tolerance, Traits,
 };
 pub(crate) use footprint::Budget;
-pub(crate) use order::{cycles, flood, post_order};
+pub(crate) use order::{cycles, mark_reachable, post_order};
 pub(crate) use tree::{
-    Difference, File, Files, Foresight, Group, Inherited, Library, Overlay, Pace, Removals, Roll,
-    owners_and_values, secrets_of, value_attributes,
+    Difference, File, Files, Group, Inherited, Library, MembersByAlias, Overlay, Pace, Precheck,
+    Removals, owners_and_values, secrets_of, value_attributes,
 };
 pub(crate) use write::Source;

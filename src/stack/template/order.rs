@@ -78,7 +78,11 @@ pub(crate) fn cycle(members: &[usize], names: &[&str]) -> (String, TemplateFault
 
 /// Returns the vertices that can be reached from `left` without passing through a `seen` vertex,
 /// and marks them as seen.
-pub(crate) fn flood(edges: &[Vec<usize>], mut left: Vec<usize>, seen: &mut [bool]) -> Vec<usize> {
+pub(crate) fn mark_reachable(
+    edges: &[Vec<usize>],
+    mut left: Vec<usize>,
+    seen: &mut [bool],
+) -> Vec<usize> {
     let mut reached = Vec::new();
     while let Some(index) = left.pop() {
         if !std::mem::replace(&mut seen[index], true) {
@@ -97,6 +101,6 @@ pub(crate) fn cycles(edges: &[Vec<usize>], seen: &mut [bool]) -> Vec<Vec<usize>>
         targets.iter().for_each(|to| reversed[*to].push(from));
     }
     let roots = post_order(edges).into_iter().rev();
-    let components = roots.map(|root| flood(&reversed, vec![root], seen));
+    let components = roots.map(|root| mark_reachable(&reversed, vec![root], seen));
     components.filter(|component| component.len() > 1).collect()
 }

@@ -54,12 +54,12 @@ impl<R: Record> AnyReactions for TableReactions<R> {
     }
 
     fn unseen(&self, tx: &Transaction<'_>) -> usize {
-        tx.unseen::<R>().len()
+        tx.unseen::<R>().map_or(0, |unseen| unseen.len())
     }
 
     fn run(&self, tx: &mut Transaction<'_>, after_each: AfterEach<'_>) -> Result<(), Error> {
         let revision = tx.revision().next();
-        for key in tx.unseen::<R>().cloned().collect::<Vec<_>>() {
+        for key in tx.unseen::<R>().map_or(Vec::new(), |unseen| unseen.keys()) {
             // Read the change only now, because an earlier call may have rewritten the row.
             let Some(edit) = tx.take_unseen::<R>(key) else {
                 continue;

@@ -1,4 +1,4 @@
-//! Change sets and images as bytes. `docs/hosting.md` describes the format.
+//! Change sets and images as bytes. `docs/format.md` describes the format.
 
 mod change_set;
 mod codec;

@@ -107,7 +107,7 @@ impl<R, V: Ord> Index<R, V> {
 
 #[inline(never)]
 fn sorted_set<V: Ord>(mut values: Vec<V>) -> Vec<V> {
-    values.sort_unstable();
+    crate::store::sort_by(&mut values, V::cmp);
     values.dedup();
     values
 }

@@ -5,8 +5,8 @@ use std::mem;
 use std::ops::{Bound, RangeBounds};
 
 use super::search::{count_few_while, count_while, find};
-use super::tree;
 use super::tree_range::Range;
+use super::{sort_by, tree};
 use crate::store::{Key, Row};
 
 pub(crate) type RowTree<K, R> = tree::Tree<K, Row<R>>;
@@ -89,7 +89,7 @@ impl<K: Key, R> Edits<K, R> {
     /// Compacts the list to one edit for each key whose row has changed, in key order.
     pub(crate) fn compact(&mut self) {
         if self.copy.is_some() {
-            self.list.sort_by(|a, b| a.key.cmp(&b.key));
+            sort_by(&mut self.list, |a, b| a.key.cmp(&b.key));
             self.list.dedup_by(|later, earlier| {
                 let same = later.key == earlier.key;
                 if same {

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::cmp::Ordering;
 
 use super::edits::{Edit, Edits, Layered, Reuse, RowTree};
+use super::sort_by;
 use crate::store::{Index, Key, Row, probe_ord};
 
 /// An index entry sorts by its value, then by the row's key. It holds the row itself, so a scan
@@ -84,7 +85,7 @@ impl<K: Key, R: Send + Sync + 'static, V: Key> AnyIndex<K, R> for IndexTree<K, R
             let is_right = |row: &Row<R>| row.is(listed) && self.index.lists(row, value);
             keys.extend((!rows.get(key).is_some_and(is_right)).then_some(key));
         }
-        keys.sort_unstable();
+        sort_by(&mut keys, Ord::cmp);
         keys.dedup();
         keys
     }

@@ -1,12 +1,13 @@
 //! The stored form of one table, and a transaction's edits to it.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+
 use std::sync::Arc;
 
 use super::edits::{Edit, Edits, Reuse, RowTree};
 use super::index_tree::{AnyIndex, AnyIndexDraft, Clash, IndexDraft, IndexTree};
 use super::rows::differences;
+use super::unseen::{LastSeen, Unseen};
 use crate::store::{Audit, DynDifference, Indexes, Key, Record, Revision, Row, StoreError};
 
 /// An index, with its place among its table's indexes.
@@ -160,7 +161,7 @@ impl<R: Record> AnyTable for Table<R> {
         Box::new(TableDraft::<R> {
             rows: Edits::new(),
             indexes: indexes.collect(),
-            unseen: BTreeMap::new(),
+            unseen: Unseen::new(),
             undo: Vec::new(),
         })
     }
@@ -171,7 +172,7 @@ pub(crate) struct TableDraft<R: Record> {
     indexes: Vec<IndexSlot<R>>,
     /// For a tracked table: each key written since `on_change` last saw it, with the row that it
     /// had then.
-    pub(crate) unseen: BTreeMap<R::Key, Option<Row<R>>>,
+    pub(crate) unseen: Unseen<R::Key, R>,
     /// The undo log of the atomic operations that are running.
     undo: Vec<Undo<R>>,
 }
@@ -189,7 +190,7 @@ struct IndexSlot<R: Record> {
 enum Undo<R: Record> {
     /// A key, the row that it had, and whether the write made the key unseen.
     Write(R::Key, Option<Row<R>>, bool),
-    MarkSeen(R::Key, Option<Row<R>>),
+    MarkSeen(R::Key, LastSeen<R>),
 }
 
 impl<R: Record> TableDraft<R> {
@@ -221,10 +222,7 @@ impl<R: Record> TableDraft<R> {
                 (index.draft.check_prepared(&**stored, &edit.key)).map_err(not_unique::<R>)?;
             }
         }
-        let was_seen = is_tracked && !self.unseen.contains_key(&edit.key);
-        if was_seen {
-            self.unseen.insert(edit.key.clone(), edit.old.clone());
-        }
+        let was_seen = is_tracked && self.unseen.mark(&edit);
         if undoable {
             (self.undo).push(Undo::Write(edit.key.clone(), edit.old.clone(), was_seen));
         }
@@ -235,8 +233,9 @@ impl<R: Record> TableDraft<R> {
     /// Marks a key as seen, and returns the row that it had when it was last seen. If `undoable` is
     /// set, `undo_one` makes the key unseen again.
     pub(crate) fn take_unseen(&mut self, key: &R::Key, undoable: bool) -> Option<Option<Row<R>>> {
-        let (key, old) = self.unseen.remove_entry(key)?;
-        (self.undo).extend(undoable.then(|| Undo::MarkSeen(key, old.clone())));
+        let last_seen = self.unseen.remove(key)?;
+        let old = last_seen.row().cloned();
+        (self.undo).extend(undoable.then(|| Undo::MarkSeen(key.clone(), last_seen)));
         Some(old)
     }
 
@@ -298,7 +297,7 @@ impl<R: Record> AnyTableDraft for TableDraft<R> {
                 }
                 self.write_as_is(base, key, old);
             }
-            Some((_, Undo::MarkSeen(key, old))) => drop(self.unseen.insert(key, old)),
+            Some((_, Undo::MarkSeen(key, last_seen))) => self.unseen.insert(&key, last_seen),
             None => {}
         }
     }

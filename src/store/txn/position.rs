@@ -192,7 +192,9 @@ impl FromStr for Position {
                 selection: SelectionId(hex(selection, 16)? as u64),
             })
         };
-        parse().ok_or_else(|| StoreError::InvalidPosition { text: text.into() })
+        parse().ok_or_else(|| StoreError::InvalidPosition {
+            text: text.chars().take(128).collect(),
+        })
     }
 }
 

@@ -11,6 +11,7 @@ use crate::store::commit::Writer;
 use crate::store::commit::trace::TransactionSpan;
 use crate::store::encoding::check_row;
 use crate::store::table::Reuse;
+use crate::store::table::Unseen;
 use crate::store::{
     ChangeSet, Confirmation, Edit, EncodingError, Moment, Record, Refusal, Row, RunId, StoreError,
     Timestamp, probe_ord,
@@ -42,6 +43,53 @@ pub(crate) type Release = Box<dyn FnOnce(&mut Transaction<'_>) + Send + Sync>;
 /// # }
 /// # Ok::<(), orchstate::Error>(())
 /// ```
+///
+/// # Methods by subject
+///
+/// - **Your own tables:**
+///   [rows](#rows),
+///   [rows: counters for ids](#rows-counters-for-ids),
+///   [transactions: committing](#transactions-committing),
+///   [migrations](#migrations)
+/// - **Work and time:**
+///   [deadlines](#deadlines),
+///   [time](#time)
+/// - **Machines:**
+///   [adding and provisioning](#machines-adding-and-provisioning),
+///   [addresses, hardware and tags](#machines-addresses-hardware-and-tags),
+///   [agents](#machines-agents),
+///   [destroying](#machines-destroying),
+///   [reconciling](#machines-reconciling),
+///   [starts](#machines-starts)
+/// - **Applications:**
+///   [adding](#applications-adding),
+///   [constraints](#applications-constraints),
+///   [destroying applications, units and relations](#applications-destroying-applications-units-and-relations),
+///   [units: adding and assigning](#units-adding-and-assigning),
+///   [units: statuses](#units-statuses),
+///   [leadership: leader settings](#leadership-leader-settings),
+///   [leadership: leases](#leadership-leases),
+///   [relations: adding](#relations-adding),
+///   [relations: settings](#relations-settings),
+///   [model: constraints](#model-constraints),
+///   [model: id and update-status](#model-id-and-update-status)
+/// - **Charms:**
+///   [options](#charms-options),
+///   [refreshing](#charms-refreshing),
+///   [bundles](#bundles)
+/// - **Hooks:**
+///   [claiming and reporting](#hooks-claiming-and-reporting),
+///   [contexts and tools](#hooks-contexts-and-tools),
+///   [custom hooks](#hooks-custom-hooks),
+///   [extending and releasing](#hooks-extending-and-releasing),
+///   [tasks](#tasks),
+///   [secrets](#secrets)
+/// - **Stacks:**
+///   [changing a resource](#stacks-changing-a-resource),
+///   [requests](#stacks-requests),
+///   [actions: claiming](#actions-claiming),
+///   [actions: releasing](#actions-releasing),
+///   [actions: reporting](#actions-reporting)
 #[must_use = "a transaction is aborted unless it is committed"]
 pub struct Transaction<'a> {
     pub(super) view: View,
@@ -310,14 +358,9 @@ impl<'a> Transaction<'a> {
     }
 
     /// The keys of a tracked table that were written since `on_change` last saw them.
-    pub(crate) fn unseen<R: Record>(&self) -> impl ExactSizeIterator<Item = &R::Key> {
-        let table = || {
-            self.view
-                .draft
-                .as_ref()?
-                .typed::<R>(self.table_id::<R>().ok()?)
-        };
-        table().map(|draft| draft.unseen.keys()).unwrap_or_default()
+    pub(crate) fn unseen<R: Record>(&self) -> Option<&Unseen<R::Key, R>> {
+        let draft = self.view.draft.as_ref()?;
+        Some(&draft.typed::<R>(self.table_id::<R>().ok()?)?.unseen)
     }
 
     /// Marks a key as seen, and returns the net change to its row since it was last seen. A
@@ -361,7 +404,7 @@ fn row_not_found<R: Record>(key: &R::Key) -> StoreError {
 
 impl View {
     /// Runs `work` on a private copy of this view, and throws its writes away. It takes no lock.
-    pub(crate) fn trial<T>(&self, work: impl FnOnce(&mut Transaction<'_>) -> T) -> T {
+    pub(crate) fn scratch_transaction<T>(&self, work: impl FnOnce(&mut Transaction<'_>) -> T) -> T {
         work(&mut self.private_copy())
     }
 

@@ -32,6 +32,55 @@ type PlacedIndex<'a, R, V> = (TableId, usize, &'a IndexTree<<R as Record>::Key, 
 /// assert!(state.transact(|tx| Ok(is_untouched(tx)))?);
 /// # Ok::<(), orchstate::Error>(())
 /// ```
+///
+/// # Methods by subject
+///
+/// - **Your own tables:**
+///   [rows: by index](#rows-by-index),
+///   [rows: by key](#rows-by-key),
+///   [migrations](#migrations),
+///   [diagnostics: blockers](#diagnostics-blockers),
+///   [diagnostics: invariants](#diagnostics-invariants)
+/// - **Work and time:**
+///   [queues](#queues),
+///   [deadlines](#deadlines),
+///   [time](#time)
+/// - **Machines:**
+///   [machines](#machines),
+///   [agents](#machines-agents),
+///   [reconciling](#machines-reconciling),
+///   [tags](#machines-tags)
+/// - **Applications:**
+///   [applications](#applications),
+///   [statuses](#applications-statuses),
+///   [units](#units),
+///   [leadership: leader settings](#leadership-leader-settings),
+///   [leadership: leases](#leadership-leases),
+///   [relations](#relations),
+///   [relations: joined units](#relations-joined-units),
+///   [relations: scopes](#relations-scopes),
+///   [relations: settings](#relations-settings),
+///   [model: constraints](#model-constraints),
+///   [model: status](#model-status),
+///   [model: update-status](#model-update-status)
+/// - **Charms:**
+///   [charms](#charms),
+///   [options](#charms-options),
+///   [bundles](#bundles)
+/// - **Hooks:**
+///   [custom hooks](#hooks-custom-hooks),
+///   [in flight and failed](#hooks-in-flight-and-failed),
+///   [what is due](#hooks-what-is-due),
+///   [tasks](#tasks),
+///   [secrets](#secrets)
+/// - **Stacks:**
+///   [finding and listing](#stacks-finding-and-listing),
+///   [outputs, templates and values](#stacks-outputs-templates-and-values),
+///   [resources](#stacks-resources),
+///   [state and events](#stacks-state-and-events),
+///   [withheld reasons](#stacks-withheld-reasons),
+///   [actions: listing](#actions-listing),
+///   [previews: stacks](#previews-stacks)
 pub struct View {
     pub(in crate::store) base: Arc<Tables>,
     pub(in crate::store) draft: Option<Box<Draft>>,

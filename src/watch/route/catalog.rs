@@ -148,9 +148,14 @@ impl<R: Record> LoggedTable for TypedTable<R> {
                 topic.link(address, touch)
             });
             let whole = whole.iter().map(|topic| topic.link(address, touches));
-            let mut links: Box<[_]> = whole.chain(filtered).collect();
-            links.sort_unstable_by_key(|link| link.topic);
+            let links = by_topic(whole.chain(filtered).collect());
             Slot::<R> { point, edit, links }
         });
     }
+}
+
+/// This function is not generic, so its sort is compiled only once.
+fn by_topic(mut links: Box<[Link]>) -> Box<[Link]> {
+    links.sort_unstable_by_key(|link| link.topic);
+    links
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ops::{Bound, RangeBounds};
 use std::sync::{Arc, OnceLock};
 
-use crate::store::{Difference, Index, Key, Record, Revision, Row, TableRows, View};
+use crate::store::{Difference, Index, Key, Record, Revision, Row, TableRows, View, sort_by};
 use crate::watch::log::{Segment, Shown, Sides, Slot};
 
 pub(super) type SelectedRows<'a, R> =
@@ -288,13 +288,16 @@ impl<R: Record> AnyOf<R> {
     /// each change.
     const FEW: usize = 32;
 
-    pub(super) fn new(filters: Vec<Box<dyn Filter<R>>>) -> Self {
-        let mut kinds = BTreeMap::<_, Vec<_>>::new();
-        for filter in filters {
-            kinds.entry(filter.kind()).or_default().push(filter);
+    pub(super) fn new(mut filters: Vec<Box<dyn Filter<R>>>) -> Self {
+        sort_by(&mut filters, |a, b| {
+            a.kind().cmp(&b.kind()).then_with(|| a.compare(&**b))
+        });
+        let mut kinds = Vec::new();
+        while let Some(last) = filters.last() {
+            let first = filters.partition_point(|filter| filter.kind() < last.kind());
+            kinds.push(filters.split_off(first).into_boxed_slice());
         }
-        (kinds.values_mut()).for_each(|kind| kind.sort_unstable_by(|a, b| a.compare(&**b)));
-        Self(kinds.into_values().map(Vec::into_boxed_slice).collect())
+        Self(kinds.into())
     }
 
     fn filters(&self) -> impl Iterator<Item = &dyn Filter<R>> {
@@ -348,7 +351,7 @@ fn in_key_order<'a, R: Record>(
     rows: impl Iterator<Item = (&'a R::Key, &'a Row<R>)>,
 ) -> SelectedRows<'a, R> {
     let mut rows = Vec::from_iter(rows);
-    rows.sort_by_key(|(key, _)| *key);
+    sort_by(&mut rows, |a, b| a.0.cmp(b.0));
     rows.dedup_by_key(|(key, _)| *key);
     Box::new(rows.into_iter())
 }

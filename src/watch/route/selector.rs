@@ -1,7 +1,7 @@
 //! What a watcher selects from one table, whatever its type.
 
 use std::any::{Any, TypeId};
-use std::collections::BTreeMap;
+
 use std::iter;
 use std::marker::PhantomData;
 use std::ops::Bound;
@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 use super::filter::{AnyOf, Extent, Filter, WholeTable};
 use crate::store::{
     DynRows, Edit, Position, Record, Revision, Row, Snapshot, StoreError, TableId, TableRows, View,
+    sort_by,
 };
 use crate::watch::log::{Part, Parts, Recent, SegmentId, Shown};
 
@@ -212,15 +213,19 @@ fn net<R: Record>(
 ) -> Parts {
     let later = filter.narrow(snapshot.table_rows());
     let since = later.since(earlier);
-    let mut rows = BTreeMap::from_iter(since.map(|(key, old, new)| (key, (old, new))));
+    let mut rows = Vec::from_iter(since);
     for part in first {
         let slots = part.segment.typed::<R>().map_or(&[][..], |slots| slots);
         for slot in part.slots().filter_map(|at| slots.get(at)?.get()) {
             let Edit { key, old, .. } = &slot.edit;
-            rows.insert(key, (old.as_ref(), later.get(key)));
+            rows.push((key, old.as_ref(), later.get(key)));
         }
     }
-    let changes = rows.into_iter().filter_map(|(key, (old, new))| {
+    // Where a key is listed twice, the entry that was pushed last counts.
+    rows.reverse();
+    sort_by(&mut rows, |a, b| a.0.cmp(b.0));
+    rows.dedup_by_key(|(key, ..)| *key);
+    let changes = rows.into_iter().filter_map(|(key, old, new)| {
         let sides = filter.sides((key, old, new));
         let (old, new) = (old.filter(|_| sides.old), new.filter(|_| sides.new));
         old.or(new)?;

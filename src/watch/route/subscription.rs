@@ -6,7 +6,7 @@ use super::filter::{OneKey, OneValue, WholeIndex, WholeTable};
 use super::selection::Selection;
 use super::selector::selector;
 use super::topic::Source;
-use crate::store::{Draft, Edit, Index, Key, Record, StoreError, TableId, View};
+use crate::store::{Draft, Edit, Index, Key, Record, StoreError, TableId, View, sort_by};
 use crate::watch::log::Sides;
 
 /// Calls its visitor for each key or value that a compacted draft touches in one table. The visitor
@@ -44,7 +44,7 @@ impl Subscription<()> {
         let touched = move |draft: &Draft, visit: &mut dyn FnMut(&(), usize, Sides)| {
             let mut entries: SmallVec<[_; 4]> =
                 draft.index_edits::<R, V>(table, slot).iter().collect();
-            entries.sort_unstable_by_key(|entry| &entry.key.1);
+            sort_by(&mut entries, |a, b| a.key.1.cmp(&b.key.1));
             for of_row in entries.chunk_by(|a, b| a.key.1 == b.key.1) {
                 if let Some(changed) = of_row.iter().find(|entry| !entry.is_update()) {
                     let old = of_row.iter().any(|entry| entry.old.is_some());

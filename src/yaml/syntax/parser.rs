@@ -13,12 +13,12 @@ use super::cursor::{Cursor, Gap, ParseError};
 use super::properties::{Handles, Properties};
 use super::styles::Context;
 use super::tree::{Content, Kind, Leaf, Tree};
-use crate::yaml::reading::NOT_A_KEY;
-use crate::yaml::{Node, ReadError, Reading, place};
+use crate::yaml::reader::NOT_A_KEY;
+use crate::yaml::{DocumentReader, Node, ReadError, line_column};
 
 pub(in crate::yaml) fn documents(
     text: &str,
-    reading: &mut Reading,
+    reading: &mut DocumentReader,
     most: usize,
 ) -> Result<Vec<Node>, ReadError> {
     // A branch-free pass shows that most texts need no normalizing or further checks.
@@ -46,7 +46,7 @@ pub(in crate::yaml) fn documents(
     reading.repeats.locate(&text, Some);
     roots.map_err(|ParseError(offset, fault)| ReadError {
         fault,
-        place: place::Finder::new(&text).find(offset),
+        place: line_column::Finder::new(&text).find(offset),
         is_syntax_error: true,
     })
 }

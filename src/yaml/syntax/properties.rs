@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::cursor::{Cursor, ParseError, is_blank, is_flow_indicator};
-use crate::yaml::reading::NO_TAGS;
+use crate::yaml::reader::NO_TAGS;
 
 const STANDARD_PREFIX: &str = "tag:yaml.org,2002:";
 

@@ -10,7 +10,7 @@ use super::properties::{Properties, Tag};
 use super::{scalar, tagged};
 use crate::yaml::entries::Entries;
 use crate::yaml::repeats::{Repeat, Segment};
-use crate::yaml::{Node, ReadFault, Reading};
+use crate::yaml::{DocumentReader, Node, ReadFault};
 
 const TAG_MISMATCH: &str = "a value does not fit its tag";
 
@@ -35,7 +35,7 @@ pub(super) enum Kind {
 }
 
 pub(super) struct Tree<'a, 'r> {
-    reading: &'r mut Reading,
+    reading: &'r mut DocumentReader,
     open: Vec<OpenCollection<'a>>,
     anchors: HashMap<&'a str, Anchored>,
     roots: Vec<Node>,
@@ -92,7 +92,7 @@ impl<'a> Leaf<'a> {
 }
 
 impl<'a, 'r> Tree<'a, 'r> {
-    pub(super) fn new(reading: &'r mut Reading) -> Self {
+    pub(super) fn new(reading: &'r mut DocumentReader) -> Self {
         Self {
             reading,
             open: Vec::new(),

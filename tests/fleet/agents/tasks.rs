@@ -155,7 +155,7 @@ fn a_task_keeps_its_log_at_once_and_its_results_at_the_end() {
     }
     assert!(hook.refuse("action-set Upper=1").contains("lower-case"));
     assert!(
-        hook.refuse(&format!("action-set big={}", "x".repeat(1 << 20)))
+        hook.refuse(&format!("action-set b.x=1 a={}", "x".repeat(1 << 20)))
             .contains("more than 1048576 bytes")
     );
     assert_eq!(world.task(task).state(), TaskState::Running);

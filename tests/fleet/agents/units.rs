@@ -162,6 +162,40 @@ fn ports_open_and_close_for_endpoints_and_never_overlap_on_a_machine() {
 }
 
 #[test]
+fn a_range_is_refused_if_it_overlaps_any_of_many_and_the_refusal_changes_nothing() {
+    let world = crowd(1);
+    world.settle();
+    let mut hook = world.prod("db/0");
+    for first in (100..1000).step_by(100) {
+        hook.call(&format!(
+            "open-port --endpoints server {first}-{}",
+            first + 10
+        ));
+    }
+    let opened = hook.call("opened-ports --endpoints");
+    for range in [
+        "510-520", "490-500", "505", "450-550", "500-505", "500-520", "1-65535",
+    ] {
+        for tool in ["open-port", "close-port"] {
+            assert!(
+                hook.refuse(&format!("{tool} {range}")).contains("overlaps"),
+                "{tool} {range}"
+            );
+        }
+    }
+    assert_eq!(hook.call("opened-ports --endpoints"), opened);
+    for line in [
+        "open-port 511-599",
+        "open-port 500-510",
+        "open-port 505/udp",
+    ] {
+        hook.call(line);
+    }
+    hook.succeed();
+    assert_eq!(world.view().model_status().units[0].ports.len(), 11);
+}
+
+#[test]
 fn blockers_name_a_closed_gate_and_the_unit_that_it_waits_for() {
     let world = crowd(1);
     world.deploy(requirer("web"), 1);

@@ -71,9 +71,14 @@ fn a_timeout_or_a_lease_that_on_change_refuses_is_listed_and_tried_again() {
     let parked = snapshot.parked_deadlines().map(|it| it.reason().to_owned());
     assert_eq!(Vec::from_iter(parked), ["not without an excuse"]);
 
+    host.advance(seconds(60));
+    host.expire();
+    assert_eq!(host.state.snapshot().parked_deadlines().count(), 1);
+
     host.ok(|tx| tx.create_stack("excuse", spec()));
     host.advance(seconds(60));
     assert_eq!(host.expire(), 2);
+    assert_eq!(host.state.snapshot().parked_deadlines().count(), 0);
     for stack in [leased, timed] {
         assert_eq!(
             host.state.snapshot().stack(&stack).unwrap().state(),

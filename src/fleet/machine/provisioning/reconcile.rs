@@ -111,7 +111,7 @@ impl Transaction<'_> {
         if self.peek::<Absence>(id).is_some() || !self.is_alive(id) {
             return Ok(());
         }
-        let end = self.after_living(self.setting::<ProvisioningPolicy>().listing_lag);
+        let end = self.own_time_after(self.setting::<ProvisioningPolicy>().listing_lag);
         self.set_due(Absence::LAG, &id.to_smolstr(), Some(end))?;
         self.write(Absence {
             machine: id.clone(),

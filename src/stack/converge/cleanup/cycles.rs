@@ -10,7 +10,7 @@ use crate::Error;
 use crate::stack::converge::gate::{self, Fate, Hold};
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::{Edges, Link, Subject, UseId, UseNode};
-use crate::stack::template::{cycles, flood, post_order};
+use crate::stack::template::{cycles, mark_reachable, post_order};
 use crate::stack::{ObjectId, Resource};
 use crate::store::{Row, View};
 
@@ -48,7 +48,7 @@ impl Traversal<'_, '_> {
         };
         let mut seen = vec![false; graph.vertices.len()];
         let staying = (0..seen.len()).filter(|index| object_at(index) == Some(None));
-        flood(&graph.edges, staying.collect(), &mut seen);
+        mark_reachable(&graph.edges, staying.collect(), &mut seen);
         let mut rank = vec![0; seen.len()];
         for (at, index) in post_order(&graph.declared).into_iter().enumerate() {
             rank[index] = at;

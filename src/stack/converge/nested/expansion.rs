@@ -37,7 +37,7 @@ impl Expander<'_> {
         let scope = Scope {
             purpose: match self.identity.id.is_known() && owner.inputs.is_known() {
                 true => Purpose::Deployment,
-                false => Purpose::Foresight,
+                false => Purpose::Precheck,
             },
             library: template.map_or(&none, |template| &template.library),
             limits: self.view.setting(),

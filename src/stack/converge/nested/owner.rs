@@ -124,7 +124,7 @@ impl Traversal<'_, '_> {
         let expansion = expansion?;
         if !self.request.is_rollback() {
             expansion.refusal.clone().map_or(Ok(()), Err)?;
-            let follows = (expansion.bound).check_follows(&before.immutable, &before.parameters);
+            let follows = (expansion.bound).check_immutable(&before.immutable, &before.parameters);
             follows.map_err(|error| error.within(owner.shown_file(), path))?;
         }
         if self.request.is_counted {

@@ -7,12 +7,12 @@ use crate::stack::Resource;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::data;
 use crate::stack::model::{InService, MemberIds, NestedStack, Object, owned_by};
-use crate::stack::template::{Kind, Resolver, Roll, Tolerance};
+use crate::stack::template::{Kind, MembersByAlias, Resolver, Tolerance};
 use crate::store::{Record, View};
 
 /// Maps each name or id that a removal list could contain to the group members that it could mean.
-pub(super) fn roll_of(view: &View, group: &NestedStack) -> Roll {
-    let mut members = Roll::new();
+pub(super) fn roll_of(view: &View, group: &NestedStack) -> MembersByAlias {
+    let mut members = MembersByAlias::new();
     let mut add = |id: &str, to: &str| _ = members.entry(id.into()).or_default().insert(to.into());
     let path = view.peek::<Resource>(&group.owner).map(|owner| &owner.name);
     let beneath = (path.iter()).flat_map(|path| Resource::under(view, group.root, path));

@@ -12,8 +12,8 @@ use crate::Error;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::{InService, Member, NestedStack, Object};
 use crate::stack::template::{
-    Budget, Cover, Covers, Foresight, Identity, Kind, Library, Owner, Purpose, Resolved, Scope,
-    Stored, Tolerance, owner_of, owners_and_values,
+    Budget, Cover, Covers, Identity, Kind, Library, Owner, Precheck, Purpose, Resolved, Scope,
+    StoredNames, Tolerance, owner_of, owners_and_values,
 };
 use crate::stack::{DeletionPolicy, Resource, StackId, StackLimits, TemplateError, TemplateFault};
 use crate::store::{Row, View};
@@ -34,14 +34,14 @@ impl Traversal<'_, '_> {
             view,
             stack,
             library: &template.library,
-            foresight: Foresight::new(limits, &stored, budget),
+            precheck: Precheck::new(limits, &stored, budget),
             found: Vec::new(),
             secrets: BTreeSet::new(),
             suspects: Vec::new(),
         };
         let defined = Member::in_root(view, stack).map(|member| &*member.definition);
         walk.visit(defined.chain(&template.dormant), false);
-        self.request.policies_read_attributes = walk.foresight.has_read && !walk.found.is_empty();
+        self.request.policies_read_attributes = walk.precheck.has_read && !walk.found.is_empty();
         let (mut found, secrets, suspects) = (walk.found, walk.secrets, walk.suspects);
         found.extend((template.absent.iter()).map(|(path, policy)| (path.clone(), Some(*policy))));
         self.hide_former_values(secrets, suspects)?;
@@ -61,7 +61,7 @@ impl Traversal<'_, '_> {
     }
 }
 
-impl Stored {
+impl StoredNames {
     pub(crate) fn add(&mut self, view: &View, record: &Resource) {
         self.names.insert(record.name().into());
         let owner = (record.notes.kind.is_owner()).then(|| Object::get(view, record.object()));
@@ -74,7 +74,7 @@ struct PolicyWalk<'a> {
     view: &'a View,
     stack: StackId,
     library: &'a Library,
-    foresight: Foresight<'a>,
+    precheck: Precheck<'a>,
     /// The policy for each path, or `None` where it cannot be evaluated.
     found: Vec<(SmolStr, Option<DeletionPolicy>)>,
     /// The stored values of the parameters that have become hidden, and the records that may have
@@ -105,15 +105,15 @@ impl PolicyWalk<'_> {
             if definition.kind != Kind::Value && nested.is_none() {
                 continue;
             }
-            let resolved = self.foresight.resolve(definition, Tolerance::Anything);
+            let resolved = self.precheck.resolve(definition, Tolerance::Anything);
             let Some(nested) = nested.filter(|_| definition.kind != Kind::Value) else {
                 // A value that cannot be evaluated keeps its stored attribute.
-                let _ = resolved.map(|value| self.foresight.add_value(path, &value));
+                let _ = resolved.map(|value| self.precheck.add_value(path, &value));
                 continue;
             };
-            let mut stored = Stored {
+            let mut stored = StoredNames {
                 is_read: is_read || read.contains(path),
-                ..Stored::default()
+                ..StoredNames::default()
             };
             let inside = beneath(path).filter(|record| owner_of(&record.name) == Some(path));
             inside.for_each(|record| stored.add(view, record));
@@ -126,7 +126,7 @@ impl PolicyWalk<'_> {
                     (self.found).extend(written.map(|cover| (cover.name.clone(), policy(cover))));
                     self.visit(resources.iter(), stored.is_read);
                     if stored.is_read && definition.kind == Kind::Template {
-                        self.foresight.add_outputs(path, outputs);
+                        self.precheck.add_outputs(path, outputs);
                     }
                 }
                 // Without a valid file, the stored policies apply.
@@ -142,7 +142,7 @@ impl PolicyWalk<'_> {
         definition: &Cover,
         resolved: &Resolved,
         nested: &NestedStack,
-        stored: &Stored,
+        stored: &StoredNames,
     ) -> Result<Covers, TemplateError> {
         let owner = Owner::new(definition, resolved);
         let scope = Scope {
@@ -162,6 +162,6 @@ impl PolicyWalk<'_> {
                 self.secrets.extend(texts);
             }
         }
-        scope.covers_nested(owner, stored, &mut self.foresight.budget)
+        scope.covers_nested(owner, stored, &mut self.precheck.budget)
     }
 }

@@ -12,7 +12,7 @@ use crate::stack::converge::traversal::Traversal;
 use crate::stack::data::Data;
 use crate::stack::model::WithheldReason;
 use crate::stack::template::{
-    Bound, Budget, Cover, Identity, Inherited, Kind, Purpose, Scope, Stored,
+    Bound, Budget, Cover, Identity, Inherited, Kind, Purpose, Scope, StoredNames,
 };
 use crate::stack::{
     Operation, Progress, Resource, StackLimits, StackPatch, StackSpec, Template, TemplateError,
@@ -114,7 +114,7 @@ impl Traversal<'_, '_> {
         let bound = spec.template.bind(&given, &scope, &mut budget)?;
         let mut secrets = BTreeSet::new();
         if let Some(current) = self.stack.submission(self.tx) {
-            bound.check_follows(&current.immutable, &current.parameters)?;
+            bound.check_immutable(&current.immutable, &current.parameters)?;
             secrets = (spec.template).newly_hidden(&current.hidden, &current.parameters);
         }
         let dormant = self.dormant(&spec.template, &given, &bound, scope, &mut budget)?;
@@ -223,7 +223,7 @@ impl Traversal<'_, '_> {
             let defined = index.ok().and_then(|at| bound.definitions.get(at));
             defined.is_none_or(|definition| definition.kind == Kind::None)
         };
-        let (mut stored, types) = (Stored::default(), template.written_types());
+        let (mut stored, types) = (StoredNames::default(), template.written_types());
         for (name, written) in types.filter(|(name, _)| is_dormant(name)) {
             stored.owners.insert(name.clone(), written);
             let records = Resource::named(self.tx, self.stack.id, &name);

@@ -10,7 +10,7 @@ use crate::stack::converge::nested::expansion::Expander;
 use crate::stack::converge::traversal::{Traversal, failure_reason};
 use crate::stack::model::{InService, Member, NestedStack};
 use crate::stack::template::{
-    Budget, Definition, Foresight, Identity, Kind, Owner, Secrecy, Tolerance, owners_and_values,
+    Budget, Definition, Identity, Kind, Owner, Precheck, Secrecy, Tolerance, owners_and_values,
 };
 use crate::stack::{
     ActionKind, Resource, Stack, StackLimits, TemplateError, TemplateFault, TemplateSite,
@@ -20,7 +20,7 @@ use crate::store::View;
 struct Survey<'a> {
     view: &'a View,
     stack: &'a Stack,
-    foresight: Foresight<'a>,
+    precheck: Precheck<'a>,
     /// Whether the survey reads the stored attributes. The request may change them, so such a
     /// survey ignores errors.
     is_guessing: bool,
@@ -44,7 +44,7 @@ impl Traversal<'_, '_> {
         let start = |targets, is_guessing| Survey {
             view,
             stack,
-            foresight: Foresight::new(view.setting(), targets, budget),
+            precheck: Precheck::new(view.setting(), targets, budget),
             is_guessing,
             resources: members.len(),
             has_hidden_count: false,
@@ -89,11 +89,11 @@ impl Survey<'_> {
         let certain = definitions.filter(|definition| !definition.is_uncertain);
         for definition in owners_and_values(certain) {
             let refuse = |fault: TemplateFault| fault.in_resource(&definition.name, file);
-            let resolved = self.foresight.resolve(definition, Tolerance::NotReady);
+            let resolved = self.precheck.resolve(definition, Tolerance::NotReady);
             let resolved = resolved.map_err(|error| refuse(TemplateFault::Unresolvable(error)));
             let visited = resolved.and_then(|resolved| match definition.kind {
                 Kind::Value => {
-                    (self.foresight.add_value(&definition.name, &resolved)).map_err(refuse)
+                    (self.precheck.add_value(&definition.name, &resolved)).map_err(refuse)
                 }
                 _ => self.visit_owner(Owner::new(definition, &resolved), is_new),
             });
@@ -118,7 +118,7 @@ impl Survey<'_> {
             nested,
             identity: Identity::UNKNOWN,
         };
-        let expansion = expander.expand(group.as_ref(), &mut self.foresight.budget)?;
+        let expansion = expander.expand(group.as_ref(), &mut self.precheck.budget)?;
         let is_partial = group.as_ref().is_some_and(|group| group.is_partial());
         let definitions = &expansion.bound.definitions;
         let certain = (definitions.iter().filter(|inner| !inner.is_uncertain)).count();
@@ -142,7 +142,7 @@ impl Survey<'_> {
         self.guarding.extend(guards.cloned());
         self.visit(definitions.iter(), owner.shown_file(), nested.is_none())?;
         if self.is_guessing {
-            self.foresight.add_owner(owner.definition, expansion.bound);
+            self.precheck.add_owner(owner.definition, expansion.bound);
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use crate::Error;
 use crate::stack::converge::traversal::{NodeStep, Traversal};
 use crate::stack::model::{Member, Object, referred};
 use crate::stack::template::{
-    Kind, Reading, Resolved, Resolver, Secrecy, Target, Targets, Tolerance, owner_of,
+    Kind, OwnerAttribute, Resolved, Resolver, Secrecy, Target, Targets, Tolerance, owner_of,
 };
 use crate::stack::{Action, Resource, ResourceId};
 
@@ -27,7 +27,7 @@ impl Targets for Traversal<'_, '_> {
         members.map(|member| member.name().clone()).collect()
     }
 
-    fn remembered(&self, owner: &SmolStr, name: &str) -> Option<Reading> {
+    fn cached(&self, owner: &SmolStr, name: &str) -> Option<OwnerAttribute> {
         let notes = self.notes(owner);
         (notes.readings.iter().find(|reading| reading.name == name)).cloned()
     }

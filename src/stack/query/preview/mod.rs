@@ -77,7 +77,7 @@ impl View {
 
 fn preview(view: &View, stack: &StackId, kind: RequestKind<'_>) -> Result<Preview, Error> {
     let before = upgrade::current(view)?;
-    before.trial(|tx| {
+    before.scratch_transaction(|tx| {
         let mut traversal = Traversal::load(tx, stack, kind.verb())?;
         traversal.preview = Some(Box::default());
         traversal.accept(kind)?;

@@ -6,8 +6,8 @@ use smol_str::{SmolStr, format_smolstr};
 
 use super::definition::{AttributesRead, Kind};
 use super::owned::{ID_OUTPUT, REMOVED, member_in, name_of, path_in};
-use super::resolve::{Reading, Resolver, Target};
-use crate::stack::data::{Data, Steps};
+use super::resolve::{OwnerAttribute, Resolver, Target};
+use crate::stack::data::{Data, PathRules};
 use crate::stack::template::ResolveError;
 use crate::text::bounded;
 
@@ -37,7 +37,7 @@ impl Resolver<'_> {
     ) -> Result<Data, ResolveError> {
         let key = (owner.clone(), name.clone());
         let known = self.readings.get(&key).cloned();
-        let reading = match known.or_else(|| self.targets.remembered(owner, name)) {
+        let reading = match known.or_else(|| self.targets.cached(owner, name)) {
             Some(reading) => Ok(Some(reading)),
             None => self.compute_attribute(owner, target, name),
         };
@@ -92,7 +92,7 @@ impl Resolver<'_> {
         owner: &SmolStr,
         target: &Target<'_>,
         name: &SmolStr,
-    ) -> Result<Option<Reading>, ResolveError> {
+    ) -> Result<Option<OwnerAttribute>, ResolveError> {
         // Only the final value counts towards `filled`. If the value is unknown, the reader waits
         // for the owner and not for a resource inside it.
         let outer = (mem::take(&mut self.filled), self.awaited.take());
@@ -100,7 +100,7 @@ impl Resolver<'_> {
         let (value, secrecy) =
             self.with_own_secrecy(|resolver| resolver.read_contents(owner, target, name));
         (self.filled, self.awaited) = outer;
-        let reading = value?.map(|value| Reading {
+        let reading = value?.map(|value| OwnerAttribute {
             name: name.clone(),
             value: value.sorted(),
             secrecy,
@@ -176,7 +176,7 @@ impl Resolver<'_> {
         attribute: Option<&str>,
     ) -> Result<Data, ResolveError> {
         match attribute {
-            Some(name) => self.attribute(path, &[Data::text(name)], false, Steps::OfAttribute),
+            Some(name) => self.attribute(path, &[Data::text(name)], false, PathRules::OfAttribute),
             None => self.physical_id(path),
         }
     }

@@ -15,10 +15,10 @@ mod unevaluated;
 pub use definition::AttributesRead;
 pub use graph::{Graph, GraphResource};
 
-pub(crate) use bind::{Bound, Cover, Covers, PROJECT_ID, Stored};
+pub(crate) use bind::{Bound, Cover, Covers, PROJECT_ID, StoredNames};
 pub(crate) use definition::{
     BoundOutput, Definition, Inputs, Kind, PropertyMap, Secrecy, Served, Traits,
 };
 pub(crate) use program::Program;
-pub(crate) use resolve::{Reading, Resolved, Resolver, Target, Targets, Tolerance};
+pub(crate) use resolve::{OwnerAttribute, Resolved, Resolver, Target, Targets, Tolerance};
 pub(crate) use scope::{History, Identity, Owner, Purpose, Scope};

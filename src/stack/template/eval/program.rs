@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smol_str::{SmolStr, ToSmolStr};
 
-use crate::stack::data::{Data, Holder, Steps, holder};
+use crate::stack::data::{Data, Holder, PathRules, holder};
 use crate::stack::model::is_default;
 use crate::stack::template::functions::Call;
 
@@ -40,7 +40,7 @@ pub(super) enum Instruction {
         /// Whether the name is written in the template, and so can be shown.
         spelled_out: bool,
         #[serde(default, skip_serializing_if = "is_default")]
-        steps: Steps,
+        steps: PathRules,
     },
 }
 

@@ -10,7 +10,7 @@ use super::definition::{BoundOutput, Definition, Inputs, Kind, PropertyMap, Secr
 use super::owned::{self, OwnedAttribute};
 use super::program::{Instruction, Program};
 use crate::stack::StackLimits;
-use crate::stack::data::{Data, DataMap, MAX_DEPTH, Steps, holder};
+use crate::stack::data::{Data, DataMap, MAX_DEPTH, PathRules, holder};
 use crate::stack::template::ResolveError;
 use crate::stack::template::footprint::{Budget, Exhausted};
 use crate::stack::template::functions::{Call, CallFault};
@@ -43,7 +43,7 @@ pub(crate) trait Targets {
     }
 
     /// Returns an owner's attribute if an earlier resolver computed it and it was cached.
-    fn remembered(&self, _owner: &SmolStr, _name: &str) -> Option<Reading> {
+    fn cached(&self, _owner: &SmolStr, _name: &str) -> Option<OwnerAttribute> {
         None
     }
 }
@@ -53,13 +53,13 @@ impl Targets for () {}
 
 /// One attribute of an owner, computed from its nested stack.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Reading {
+pub(crate) struct OwnerAttribute {
     pub(crate) name: SmolStr,
     pub(super) value: Data,
     pub(super) secrecy: Secrecy,
 }
 
-holder!(Reading: value);
+holder!(OwnerAttribute: value);
 
 /// Which failures a [`Resolver`] turns into unknown values instead of errors.
 #[derive(Clone, Copy, PartialEq)]
@@ -98,10 +98,10 @@ pub(crate) struct Resolver<'a> {
     pub(crate) lookups: usize,
     /// A cache of owners' attributes, by owner and name. Without it, nested outputs that each read
     /// an inner output twice would take exponential time.
-    pub(super) readings: HashMap<(SmolStr, SmolStr), Reading>,
+    pub(super) readings: HashMap<(SmolStr, SmolStr), OwnerAttribute>,
     /// The attributes that were costly enough to be worth [caching](Targets::remembered), with
     /// their owners.
-    pub(crate) costly: Vec<(SmolStr, Reading)>,
+    pub(crate) costly: Vec<(SmolStr, OwnerAttribute)>,
 }
 
 impl<'a> Resolver<'a> {
@@ -205,8 +205,8 @@ impl<'a> Resolver<'a> {
                     let entries = keys.iter().cloned().zip(taken.iter().cloned());
                     Ok(Data::ordered_map(entries.collect()))
                 }
-                Instruction::Select(_) => select(Steps::Any),
-                Instruction::Parameter(_) => select(Steps::OfParameter),
+                Instruction::Select(_) => select(PathRules::Any),
+                Instruction::Parameter(_) => select(PathRules::OfParameter),
                 Instruction::Call(call) => call.evaluate(
                     taken.first().unwrap_or(&Data::Null),
                     self.limits,
@@ -261,7 +261,7 @@ impl<'a> Resolver<'a> {
         resource: &SmolStr,
         operands: &[Data],
         spelled_out: bool,
-        steps: Steps,
+        steps: PathRules,
     ) -> Result<Data, ResolveError> {
         self.lookups += 1;
         let Some(target) = self.targets.target(resource) else {

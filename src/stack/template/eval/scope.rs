@@ -17,7 +17,7 @@ pub(crate) enum Purpose {
     /// are needed.
     Graph,
     /// A check or a preview, for which some parameters are not known yet.
-    Foresight,
+    Precheck,
     /// Finding deletion policies. Every resource counts as enabled.
     Policies,
     Deployment,
@@ -25,7 +25,7 @@ pub(crate) enum Purpose {
 
 impl Purpose {
     pub(super) fn allows_unknowns(self) -> bool {
-        matches!(self, Self::Foresight | Self::Policies)
+        matches!(self, Self::Precheck | Self::Policies)
     }
 }
 

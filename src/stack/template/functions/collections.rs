@@ -8,7 +8,7 @@ use super::arguments::{
     CallResult, charged_clone, list, map_or_null, scanned, text, tuple, wrong, wrong_type,
 };
 use super::rendering::{equality_key, loosely_equal};
-use crate::stack::data::{Data, Steps};
+use crate::stack::data::{Data, PathRules};
 use crate::stack::template::footprint::{self, Budget};
 
 pub(super) fn concat(argument: &Data, is_unique: bool, budget: &mut Budget) -> CallResult {
@@ -128,7 +128,7 @@ pub(super) fn select(argument: &Data, budget: &mut Budget) -> CallResult {
         other => return Err(wrong_type(other, MUST)),
     };
     let found = collection
-        .select(std::slice::from_ref(step), Steps::OfParameter)
+        .select(std::slice::from_ref(step), PathRules::OfParameter)
         .cloned();
     fits.then(|| found.unwrap_or_else(|| Data::text("")))
         .ok_or_else(|| wrong_type(step, MUST))

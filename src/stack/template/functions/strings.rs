@@ -9,7 +9,7 @@ use super::arguments::{
     CallResult, concatenated, field, list, map, text, tuple, wrong, wrong_type,
 };
 use super::rendering::rendered;
-use crate::stack::data::{Data, Steps};
+use crate::stack::data::{Data, PathRules};
 use crate::stack::template::footprint::{self, Budget};
 
 /// A part of a text in which keys are being replaced.
@@ -186,7 +186,7 @@ pub(super) fn split(argument: &Data, takes_index: bool, budget: &mut Budget) -> 
     );
     index.map_or(Ok(all.clone()), |index| {
         let found = all
-            .select(std::slice::from_ref(index), Steps::OfParameter)
+            .select(std::slice::from_ref(index), PathRules::OfParameter)
             .cloned();
         found.ok_or_else(|| wrong_type(index, "be given the index of one of the pieces"))
     })

@@ -8,7 +8,7 @@ use crate::stack::data::MAX_DEPTH;
 use crate::stack::template::declare::Shallow;
 use crate::stack::template::footprint;
 use crate::stack::template::{TemplateFault, TemplateWarning};
-use crate::yaml::{Node, Place, ReadFault, Reading};
+use crate::yaml::{DocumentReader, LineColumn, Node, ReadFault};
 
 /// The maximum depth of a value, plus the levels of the sections around it.
 pub(crate) const MAX_DOCUMENT_DEPTH: usize = MAX_DEPTH + 6;
@@ -29,7 +29,7 @@ impl TemplateDocument {
         let mut reading = reading(*bytes_left).listing_repeats();
         let root = read_text(text, &mut reading, limits, bytes_left)?;
         Self::new(root, reading)
-            .map_err(|repeat| unreadable(repeat.place.unwrap_or(Place::START), repeat.reason))
+            .map_err(|repeat| unreadable(repeat.place.unwrap_or(LineColumn::START), repeat.reason))
     }
 
     pub(super) fn from_serde<'de, D: Deserializer<'de>>(
@@ -41,7 +41,7 @@ impl TemplateDocument {
         Self::new(root, reading).map_err(|repeat| de::Error::custom(repeat.reason))
     }
 
-    fn new(root: Node, reading: Reading) -> Result<Self, HarmfulRepeat> {
+    fn new(root: Node, reading: DocumentReader) -> Result<Self, HarmfulRepeat> {
         let warnings = repeats::warnings(&reading.repeats.into_vec())?;
         Ok(Self { root, warnings })
     }
@@ -65,13 +65,13 @@ pub(crate) fn from_serde<'de, D: Deserializer<'de>>(
     read_serde(from, &mut reading(limits.template_bytes), limits)
 }
 
-fn reading(bytes: usize) -> Reading {
-    Reading::new(MAX_DOCUMENT_DEPTH, bytes, footprint::of_node)
+fn reading(bytes: usize) -> DocumentReader {
+    DocumentReader::new(MAX_DOCUMENT_DEPTH, bytes, footprint::of_node)
 }
 
 fn read_text(
     text: &str,
-    reading: &mut Reading,
+    reading: &mut DocumentReader,
     limits: StackLimits,
     bytes_left: &mut usize,
 ) -> Result<Node, TemplateFault> {
@@ -85,7 +85,7 @@ fn read_text(
 
 fn read_serde<'de, D: Deserializer<'de>>(
     from: D,
-    reading: &mut Reading,
+    reading: &mut DocumentReader,
     limits: StackLimits,
 ) -> Result<Node, D::Error> {
     reading
@@ -96,7 +96,7 @@ fn read_serde<'de, D: Deserializer<'de>>(
         })
 }
 
-fn unreadable(Place { line, column }: Place, reason: String) -> TemplateFault {
+fn unreadable(LineColumn { line, column }: LineColumn, reason: String) -> TemplateFault {
     TemplateFault::Unreadable {
         line,
         column,
@@ -116,8 +116,8 @@ fn past_limit(fault: &ReadFault, limits: StackLimits) -> TemplateFault {
 impl<'de> de::Deserialize<'de> for Shallow {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let limits = StackLimits::new();
-        let mut reading =
-            Reading::new(MAX_DEPTH, limits.template_bytes, footprint::of_node).without_merges();
+        let mut reading = DocumentReader::new(MAX_DEPTH, limits.template_bytes, footprint::of_node)
+            .without_merges();
         let node = read_serde(deserializer, &mut reading, limits)?;
         Ok(Self::new(node.to_json().unwrap_or_default()))
     }

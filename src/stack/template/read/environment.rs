@@ -96,7 +96,7 @@ fn read(node: &Node) -> Result<Environment, TemplateFault> {
 /// The base URL for template names in one part of the registry. It defaults to that of the `outer`
 /// part.
 fn base_url(part: &Node, outer: &str) -> Result<SmolStr, TemplateFault> {
-    let own = Fields(part).text("base_url")?;
+    let own = Fields::with_any_keys(part).text("base_url")?;
     Ok(own.map_or(outer.into(), |url| {
         format_smolstr!("{}/", url.trim_end_matches('/'))
     }))

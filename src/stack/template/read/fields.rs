@@ -1,15 +1,30 @@
-//! Typed access to the fields of one map in a document.
+//! The maps of a template or an environment, which may have only known keys.
 
 use smol_str::SmolStr;
 
 use crate::stack::template::TemplateFault;
 use crate::stack::template::error::malformed;
-use crate::yaml::Node;
+use crate::yaml::{self, FieldFaults, Node};
 
-/// A map that has only known keys. Null reads as absent.
-pub(crate) struct Fields<'a>(pub(super) &'a Node);
+pub(crate) type Fields<'a> = yaml::Fields<'a, InTemplate>;
+
+/// Reports a field's errors as template faults.
+pub(crate) struct InTemplate;
+
+impl FieldFaults for InTemplate {
+    type Fault = TemplateFault;
+
+    fn malformed(&self, key: &'static str, expected: &'static str) -> TemplateFault {
+        malformed(key, expected)
+    }
+
+    fn missing(&self, key: &'static str) -> TemplateFault {
+        TemplateFault::MissingKey { key }
+    }
+}
 
 impl<'a> Fields<'a> {
+    /// Refuses a node that is not a map, or that has a key which is not `known`.
     pub(crate) fn new(
         node: &'a Node,
         what: &'static str,
@@ -24,45 +39,26 @@ impl<'a> Fields<'a> {
                 key: key.to_string(),
                 known,
             }),
-            None => Ok(Self(node)),
+            None => Ok(Self::with_any_keys(node)),
         }
     }
 
-    pub(crate) fn get(&self, key: &str) -> Option<&'a Node> {
-        self.0.field(key)
-    }
-
-    /// Reads a field with `convert`. If that fails, the error says that the field must be
-    /// `expected`.
-    pub(crate) fn read<T>(
-        &self,
-        key: &'static str,
-        expected: &'static str,
-        convert: impl FnOnce(&'a Node) -> Option<T>,
-    ) -> Result<Option<T>, TemplateFault> {
-        let read = |node| convert(node).ok_or(malformed(key, expected));
-        self.get(key).map(read).transpose()
-    }
-
-    pub(crate) fn text(&self, key: &'static str) -> Result<Option<String>, TemplateFault> {
-        self.read(key, "a string", |node| Some(node.written_text()?.into()))
-    }
-
-    pub(crate) fn required_text(&self, key: &'static str) -> Result<String, TemplateFault> {
-        self.text(key)?.ok_or(TemplateFault::MissingKey { key })
+    pub(super) fn with_any_keys(node: &'a Node) -> Self {
+        let faults = InTemplate;
+        Self { node, faults }
     }
 
     /// Reads `description`. Heat accepts any value there, so a list or a map is ignored.
     pub(crate) fn description(&self) -> String {
-        self.text("description").ok().flatten().unwrap_or_default()
+        let text = self.text("description").ok().flatten();
+        text.unwrap_or_default().into()
     }
 
-    /// An empty list or an empty text reads as an empty map.
+    /// Like `entries`, but an empty text also reads as an empty map, as it does in Heat.
     pub(crate) fn map(&self, key: &'static str) -> Result<&'a [(SmolStr, Node)], TemplateFault> {
-        let entries = |node: &'a Node| match node {
-            Node::Text(text) if text.is_empty() => Some(&[][..]),
-            _ => node.section_entries(),
-        };
-        Ok(self.read(key, "a map", entries)?.unwrap_or_default())
+        match self.get(key) {
+            Some(Node::Text(text)) if text.is_empty() => Ok(&[]),
+            _ => self.entries(key),
+        }
     }
 }

@@ -96,8 +96,16 @@ fn constraints(
             .read("allowed_values", "a list", allowed)?
             .map(AllowedValues),
     );
-    found.extend(fields.text("allowed_pattern")?.map(AllowedPattern));
-    found.extend(fields.text("custom_constraint")?.map(Custom));
+    found.extend(
+        fields
+            .text("allowed_pattern")?
+            .map(|text| AllowedPattern(text.into())),
+    );
+    found.extend(
+        fields
+            .text("custom_constraint")?
+            .map(|name| Custom(name.into())),
+    );
     if let Some(value) = fields.get("length") {
         let (min, max) = pair(value, "length", &["min", "max"], Number::as_u64)?;
         found.push(Length { min, max });

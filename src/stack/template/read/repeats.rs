@@ -3,14 +3,14 @@
 
 use crate::stack::template::TemplateWarning;
 use crate::text::cut;
-use crate::yaml::{Place, Repeat, Segment};
+use crate::yaml::{LineColumn, Repeat, Segment};
 
 const MAX_KEY_BYTES: usize = 255;
 
 /// The error for a repeated key whose overridden value may be the only thing that protects an
 /// object from deletion.
 pub(super) struct HarmfulRepeat {
-    pub(super) place: Option<Place>,
+    pub(super) place: Option<LineColumn>,
     pub(super) reason: String,
 }
 

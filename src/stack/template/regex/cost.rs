@@ -40,7 +40,7 @@ pub(super) struct Cost {
 
 /// An amount of work that depends on the length of the text.
 enum Work {
-    Steps(usize),
+    PathRules(usize),
     Sum(Vec<Work>),
     /// The inner work is done once for each character, but between `min` and `max` times.
     Rounds {
@@ -145,7 +145,7 @@ impl Cost {
 impl Work {
     fn steps(&self, text_bytes: usize) -> usize {
         match self {
-            Self::Steps(steps) => *steps,
+            Self::PathRules(steps) => *steps,
             Self::Sum(all) => all
                 .iter()
                 .map(|work| work.steps(text_bytes))
@@ -191,7 +191,7 @@ fn stride(part: &Part, context: Context) -> Work {
         let width = part.width();
         // In a fixed-width part, each state can be reached at only one character.
         let most = if width.min == width.max { 1 } else { width.max };
-        return Work::rounds(1, most, Work::Steps(states(part)));
+        return Work::rounds(1, most, Work::PathRules(states(part)));
     }
     match part {
         Part::Sequence(parts) => {
@@ -212,7 +212,7 @@ fn stride(part: &Part, context: Context) -> Work {
                     is_atomic: true,
                 },
             );
-            Work::Sum(vec![Work::Steps(CALL / STEP), body])
+            Work::Sum(vec![Work::PathRules(CALL / STEP), body])
         }
         &Part::Repeat {
             ref body, min, max, ..
@@ -240,10 +240,10 @@ fn stride(part: &Part, context: Context) -> Work {
             };
             Work::rounds(min.max(1), most, each)
         }
-        Part::Reference { width, .. } => Work::rounds(1, width.max, Work::Steps(1)),
+        Part::Reference { width, .. } => Work::rounds(1, width.max, Work::PathRules(1)),
         _ => {
             let children = part.children().iter().map(|child| stride(child, context));
-            Work::Sum(children.chain([Work::Steps(1)]).collect())
+            Work::Sum(children.chain([Work::PathRules(1)]).collect())
         }
     }
 }

@@ -42,7 +42,7 @@ impl Bound {
 
     /// Checks an update from a template with these `parameters` and `immutable` names. Fails if it
     /// changes a parameter that either template marks as immutable.
-    pub(crate) fn check_follows(
+    pub(crate) fn check_immutable(
         &self,
         immutable: &[SmolStr],
         parameters: &DataMap,

@@ -4,7 +4,7 @@ use smol_str::SmolStr;
 
 use super::group::Group;
 use crate::stack::template::eval::owned::{member_in, name_of, owner_of, path_in};
-use crate::stack::template::eval::{Bound, Covers, Kind, Owner, Scope, Stored};
+use crate::stack::template::eval::{Bound, Covers, Kind, Owner, Scope, StoredNames};
 use crate::stack::template::footprint::{self, Budget};
 use crate::stack::template::{TemplateError, TemplateFault, TemplateSite};
 
@@ -13,7 +13,7 @@ impl Scope<'_> {
     pub(crate) fn covers_nested(
         &self,
         owner: Owner<'_>,
-        stored: &Stored,
+        stored: &StoredNames,
         budget: &mut Budget,
     ) -> Result<Covers, TemplateError> {
         if owner.definition.kind == Kind::Template {

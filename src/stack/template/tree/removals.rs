@@ -23,7 +23,7 @@ pub(crate) struct Removals {
 }
 
 /// Maps each name, current id and earlier id to the stored group members that it could mean.
-pub(crate) type Roll = BTreeMap<SmolStr, BTreeSet<SmolStr>>;
+pub(crate) type MembersByAlias = BTreeMap<SmolStr, BTreeSet<SmolStr>>;
 
 impl Group<'_> {
     /// The removals of a new group, which treats every entry as a member's name.
@@ -44,7 +44,7 @@ impl Group<'_> {
         &self,
         removed: &Removals,
         proposed: &Removals,
-        roll: impl FnOnce() -> Roll,
+        roll: impl FnOnce() -> MembersByAlias,
     ) -> (Removals, Option<TemplateFault>) {
         let Some(listed) = &self.removals else {
             return (proposed.clone(), None);

@@ -27,13 +27,13 @@ pub(crate) struct Covers {
     /// The resources that have a policy or had a nested stack, and the `OS::Heat::Value` resources
     /// that they may read, sorted by path.
     pub(crate) resources: Vec<Cover>,
-    /// The outputs, sorted by name. Empty unless [`Stored::is_read`] is set.
+    /// The outputs, sorted by name. Empty unless [`StoredNames::is_read`] is set.
     pub(crate) outputs: Vec<BoundOutput>,
 }
 
 /// The live records of one stack of a tree.
 #[derive(Default)]
-pub(crate) struct Stored {
+pub(crate) struct StoredNames {
     pub(crate) names: BTreeSet<SmolStr>,
     /// The type of each owner, by name.
     pub(crate) owners: BTreeMap<SmolStr, SmolStr>,
@@ -41,7 +41,7 @@ pub(crate) struct Stored {
     pub(crate) is_read: bool,
 }
 
-impl History for Stored {
+impl History for StoredNames {
     fn former_type(&self, name: &str) -> Option<SmolStr> {
         self.owners.get(name).cloned()
     }
@@ -59,7 +59,7 @@ impl Template {
         &self,
         given: &Data,
         scope: &Scope<'_>,
-        stored: &Stored,
+        stored: &StoredNames,
         budget: &mut Budget,
     ) -> Result<Covers, TemplateError> {
         let had_contents = |name: &str| scope.history.former_type(name).is_some();

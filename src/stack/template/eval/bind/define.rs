@@ -53,7 +53,7 @@ pub(super) fn definition(
     definition.metadata = section(&spec.metadata, "metadata", evaluator, &mut Vec::new())?;
     let (traits, are_known) = traits(spec, evaluator)?;
     definition.traits = traits;
-    definition.is_uncertain = !are_known && evaluator.scope.purpose == Purpose::Foresight;
+    definition.is_uncertain = !are_known && evaluator.scope.purpose == Purpose::Precheck;
     if let Some(nesting) = &mut definition.nesting {
         let own = Some(&spec.properties.node);
         let named = match definition.kind {
@@ -96,7 +96,7 @@ pub(super) fn definition(
         _ if definition.kind != Kind::Host => {
             return Err(malformed("external_id", "used on a type that the host serves").into());
         }
-        None if evaluator.scope.purpose == Purpose::Foresight => {
+        None if evaluator.scope.purpose == Purpose::Precheck => {
             return Ok(Definition::unknown(definition.name));
         }
         Some(id) => (id.as_text().filter(|id| !id.is_empty()).map(SmolStr::from))
@@ -278,7 +278,7 @@ pub(super) fn exists(
     evaluator: &mut Evaluator<'_>,
 ) -> Result<Option<bool>, Stopped> {
     match condition.map_or(Ok(true), |condition| evaluator.holds(&condition.0.node)) {
-        Err(Stopped::Unset(_)) if evaluator.scope.purpose == Purpose::Foresight => Ok(None),
+        Err(Stopped::Unset(_)) if evaluator.scope.purpose == Purpose::Precheck => Ok(None),
         holds => holds.map(Some),
     }
 }

@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 use super::conditions::Conditions;
 use super::parameters::Parameter;
 use super::stopped::Stopped;
-use crate::stack::data::{Data, Steps};
+use crate::stack::data::{Data, PathRules};
 use crate::stack::template::declare::ExprNode;
 use crate::stack::template::error::malformed;
 use crate::stack::template::eval::definition::{Kind, Secrecy, Served};
@@ -280,7 +280,7 @@ impl<'a> Evaluator<'a> {
         if let Some(path) = steps.take_data(length) {
             return self.emit_filled(
                 value
-                    .select(&path, Steps::OfParameter)
+                    .select(&path, PathRules::OfParameter)
                     .unwrap_or(&Data::text("")),
                 room,
                 out,
@@ -369,7 +369,7 @@ impl<'a> Evaluator<'a> {
             resource,
             operands: known.len(),
             spelled_out,
-            steps: Steps::OfAttribute,
+            steps: PathRules::OfAttribute,
         });
         Ok(())
     }

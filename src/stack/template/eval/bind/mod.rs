@@ -13,6 +13,6 @@ mod parameters;
 mod stopped;
 mod template;
 
-pub(crate) use cover::{Cover, Covers, Stored};
+pub(crate) use cover::{Cover, Covers, StoredNames};
 pub(crate) use parameters::PROJECT_ID;
 pub(crate) use template::Bound;

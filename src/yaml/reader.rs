@@ -1,7 +1,7 @@
 //! The limits and the dialect with which a document is read.
 
 use super::repeats::{Repeats, Segment};
-use super::{Node, Place};
+use super::{LineColumn, Node};
 
 pub(super) const NOT_A_KEY: &str = "a key must be a string, number or boolean";
 
@@ -9,7 +9,7 @@ pub(super) const NO_TAGS: &str =
     "it has a tag, such as CloudFormation's !Ref; quote it if it is text";
 
 /// The state of one read: its options, its remaining limits, and the repeated keys found so far.
-pub(crate) struct Reading {
+pub(crate) struct DocumentReader {
     pub(crate) depth: usize,
     pub(crate) bytes_left: usize,
     /// Estimates the memory that the caller will need for a node, excluding its children.
@@ -41,12 +41,12 @@ pub(crate) enum ReadFault {
 
 pub(crate) struct ReadError {
     pub(crate) fault: ReadFault,
-    pub(crate) place: Place,
+    pub(crate) place: LineColumn,
     /// Whether this is a syntax error, in which case the text may be valid in another format.
     pub(super) is_syntax_error: bool,
 }
 
-impl Reading {
+impl DocumentReader {
     pub(crate) fn new(depth: usize, bytes: usize, cost: fn(&Node) -> usize) -> Self {
         Self {
             depth,

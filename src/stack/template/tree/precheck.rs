@@ -6,14 +6,14 @@ use smol_str::SmolStr;
 
 use crate::stack::data::Data;
 use crate::stack::template::{
-    Bound, BoundOutput, Budget, Definition, Kind, Reading, Resolved, Resolver, Secrecy, Target,
-    Targets, Tolerance, post_order, value_attributes,
+    Bound, BoundOutput, Budget, Definition, Kind, OwnerAttribute, Resolved, Resolver, Secrecy,
+    Target, Targets, Tolerance, post_order, value_attributes,
 };
 use crate::stack::{ResolveError, StackLimits, TemplateFault};
 
 /// Resolves references as far as is possible now. It uses the values and outputs that have been
 /// added from the new template, and falls back to `stored` for everything else.
-pub(crate) struct Foresight<'a> {
+pub(crate) struct Precheck<'a> {
     limits: StackLimits,
     stored: &'a dyn Targets,
     values: BTreeMap<SmolStr, (Data, Secrecy)>,
@@ -21,13 +21,13 @@ pub(crate) struct Foresight<'a> {
     /// The kind of each group or chain, and the paths of its members.
     groups: BTreeMap<SmolStr, (Kind, Vec<SmolStr>)>,
     /// A cache of the owners' attributes that were costly to compute, by owner and name.
-    readings: BTreeMap<(SmolStr, SmolStr), Reading>,
+    readings: BTreeMap<(SmolStr, SmolStr), OwnerAttribute>,
     pub(crate) budget: Budget,
     /// Whether any reference has been followed.
     pub(crate) has_read: bool,
 }
 
-impl<'a> Foresight<'a> {
+impl<'a> Precheck<'a> {
     pub(crate) fn new(limits: StackLimits, stored: &'a dyn Targets, budget: Budget) -> Self {
         Self {
             limits,
@@ -84,7 +84,7 @@ impl<'a> Foresight<'a> {
     }
 }
 
-impl Targets for Foresight<'_> {
+impl Targets for Precheck<'_> {
     fn target(&self, path: &SmolStr) -> Option<Target<'_>> {
         let stored = self.stored.target(path);
         let Some((attributes, secrecy)) = self.values.get(path) else {
@@ -110,7 +110,7 @@ impl Targets for Foresight<'_> {
         })
     }
 
-    fn remembered(&self, owner: &SmolStr, name: &str) -> Option<Reading> {
+    fn cached(&self, owner: &SmolStr, name: &str) -> Option<OwnerAttribute> {
         self.readings.get(&(owner.clone(), name.into())).cloned()
     }
 

@@ -2,12 +2,12 @@
 
 /// A line and a column, both counted from 1.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct LineColumn {
     pub(crate) line: usize,
     pub(crate) column: usize,
 }
 
-impl Place {
+impl LineColumn {
     pub(crate) const START: Self = Self { line: 1, column: 1 };
 }
 
@@ -15,7 +15,7 @@ impl Place {
 pub(super) struct Finder<'a> {
     text: &'a [u8],
     offset: usize,
-    place: Place,
+    place: LineColumn,
 }
 
 impl<'a> Finder<'a> {
@@ -23,15 +23,15 @@ impl<'a> Finder<'a> {
         Self {
             text: text.as_bytes(),
             offset: 0,
-            place: Place::START,
+            place: LineColumn::START,
         }
     }
 
-    pub(super) fn find(&mut self, offset: usize) -> Place {
+    pub(super) fn find(&mut self, offset: usize) -> LineColumn {
         for byte in self.text.iter().take(offset).skip(self.offset) {
             match byte {
                 b'\n' => {
-                    self.place = Place {
+                    self.place = LineColumn {
                         line: self.place.line + 1,
                         column: 1,
                     }
