@@ -1,4 +1,4 @@
-//! Readers that are behind: a slow one of a large table, and many that resume at once.
+//! Readers that are behind: one slow reader of a large table, and many readers that resume at once.
 
 mod support;
 
@@ -12,7 +12,8 @@ use support::{Server, builder, commit, filled, random_ids, started};
 const COMMITS_PER_SECOND: u32 = 20_000;
 const PER_ROW: Duration = Duration::from_micros(1);
 
-/// Reads for a while under a steady writer, and tells how many snapshots and other events it got.
+/// Reads for a while under a steady writer. Returns the numbers of snapshots and of other events
+/// that it read.
 fn follow(state: &State, rows: u64, mut watcher: Watcher, time: Duration) -> (usize, usize) {
     let (start, is_over) = (Instant::now(), AtomicBool::new(false));
     thread::scope(|scope| {
@@ -42,7 +43,7 @@ fn follow(state: &State, rows: u64, mut watcher: Watcher, time: Duration) -> (us
     })
 }
 
-/// How long it takes to make 10,000 watchers and give each its first read.
+/// Measures the time to create 10,000 watchers and make the first read of each.
 fn reconnect(watch: impl Fn(u64) -> Watcher) -> Duration {
     let start = Instant::now();
     let mut watchers = Vec::from_iter((0..10_000).map(watch));
@@ -58,7 +59,7 @@ fn reconnect(watch: impl Fn(u64) -> Watcher) -> Duration {
 }
 
 fn main() {
-    // `cargo test --benches` only checks that this runs.
+    // `cargo test --benches` only checks that the benchmark runs.
     let measuring = std::env::args().any(|argument| argument == "--bench");
     let (rows, millis) = if measuring {
         (1_000_000, 5000)

@@ -34,7 +34,8 @@ fn converge(criterion: &mut Criterion) {
     }
 }
 
-/// Changing one property of a large stack beside creating that, both with a journal.
+/// Compares changing one property of a large stack with creating the stack. Both runs have a
+/// journal.
 fn update_one(criterion: &mut Criterion) {
     const SIZE: usize = 10_000;
     let spec = |version| Shape::Tree.spec_by(SIZE, |at| if at == SIZE / 4 { version } else { 0 });

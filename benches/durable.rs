@@ -1,4 +1,5 @@
-//! Durable commits: the outbox beside a journal callback and beside redb. On a real disk, `orchstate-disk` drains it.
+//! Durable commits through the outbox, compared with a journal callback and with redb. On a real
+//! disk, `orchstate-disk` drains the outbox.
 
 mod support;
 
@@ -17,7 +18,7 @@ use support::{Server, builder, commit};
 use tempfile::{NamedTempFile, TempDir};
 
 const ROWS: u64 = 1000;
-/// In each iteration, shared among the threads.
+/// The number of commits in each iteration, which are shared among the threads.
 const COMMITS: u64 = 512;
 
 /// Makes the bytes of some commits durable.
@@ -32,7 +33,8 @@ fn slow() -> impl Disk {
     }
 }
 
-/// Under `target`, since the system's folder for temporary files may be in memory.
+/// Creates a temporary file under `target`, since the system's folder for temporary files may be in
+/// memory.
 fn temporary() -> NamedTempFile {
     NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
 }
@@ -74,7 +76,7 @@ fn journal(mut disk: impl Disk) -> impl Fn(u64) + Sync {
     committing(builder.build().unwrap())
 }
 
-/// The same rows, without their index.
+/// Stores the same rows in redb, without their index.
 fn redb() -> impl Fn(u64) + Sync {
     const SERVERS: TableDefinition<'_, u64, &[u8]> = TableDefinition::new("servers");
     let database = Database::create(temporary()).unwrap();

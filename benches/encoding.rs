@@ -25,7 +25,7 @@ fn commits(criterion: &mut Criterion) {
     }
 }
 
-/// A state of `rows` rows, and the journal that made it, one row to a commit.
+/// Returns a state of `rows` rows, and the journal that built it with one commit for each row.
 fn history(rows: u64) -> (State, Vec<u8>) {
     let (sender, records) = mpsc::channel();
     let builder = builder().journal(move |changes| sender.send(changes.as_bytes().to_vec()));

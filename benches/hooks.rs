@@ -16,7 +16,8 @@ use orchstate::{
     UnitId,
 };
 
-/// Units of `db`, each on a provisioned machine of its own, related to `client`.
+/// Builds a state with `units` units of `db`, which is related to `client`. Each unit has its own
+/// provisioned machine.
 fn fleet(units: u64, client: ApplicationSpec) -> State {
     let state = State::new();
     let db = ApplicationSpec::new("db").endpoint(Endpoint::provider("server", "sql"));
@@ -85,7 +86,7 @@ fn settled(state: State) -> State {
     state
 }
 
-/// Principals with one subordinate each. Both run install, created, start, joined and changed.
+/// Each principal has one subordinate. Both units run install, created, start, joined and changed.
 fn settling(criterion: &mut Criterion) {
     let prepare = |principals| fleet(principals, subordinate());
     at_sizes(
@@ -142,8 +143,9 @@ fn joining(criterion: &mut Criterion) {
     );
 }
 
-/// One unit works off a backlog of arrivals, changes and departures, in each of several mixes.
-/// Throughput counts remote units here. A mix takes from one to four hooks for each, at any size.
+/// One unit works through a backlog of arrivals, changes and departures, in each of several mixes.
+/// Throughput counts remote units here. A mix takes from one to four hooks for each remote unit, at
+/// any size.
 fn catching_up(criterion: &mut Criterion) {
     for mix in MIXES {
         at_sizes(
@@ -175,7 +177,7 @@ fn tearing_down(criterion: &mut Criterion) {
     );
 }
 
-/// The dearest choice: a unit at rest, for which every line of the table is tried.
+/// The most expensive choice of a hook: the unit has no hook due, so every rule is tried.
 fn choosing(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("hooks_choose");
     for principals in [1_000, 10_000] {

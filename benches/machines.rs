@@ -1,4 +1,4 @@
-//! What a machine costs as a fleet is started, reconciled and kept alive, at two sizes.
+//! The cost per machine of starting a fleet, reconciling it and keeping it alive, at two sizes.
 
 use std::time::Duration;
 
@@ -15,7 +15,8 @@ fn unprovisioned(machines: u64) -> State {
     added.map(|()| state).unwrap()
 }
 
-/// Starts are claimed ten at a time, and each is recorded by itself. The cloud's ids are in no order.
+/// Claims starts ten at a time, and records each start in its own transaction. The cloud's instance
+/// ids are random.
 fn start_all(state: &State) -> Vec<(InstanceId, Label)> {
     let (mut listing, mut random) = (Vec::new(), fastrand::Rng::with_seed(1));
     loop {
@@ -57,7 +58,7 @@ fn machines(criterion: &mut Criterion) {
             bencher.iter_batched(|| listing.clone(), reconcile, BatchSize::PerIteration);
         });
 
-        // Agents beat in an order of their own, each in a transaction.
+        // The agents send heartbeats in the listing's order, each in its own transaction.
         let beat = |label: &Label| {
             state.transact(|tx| tx.heartbeat(label.machine(), Duration::from_secs(60)))
         };

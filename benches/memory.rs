@@ -1,4 +1,5 @@
-//! Heap use, as an allocator counts it, beside a locked `BTreeMap` with a channel per watcher.
+//! Heap use, as an allocator counts it, compared with a locked `BTreeMap` that has a channel per
+//! watcher.
 
 mod support;
 
@@ -12,7 +13,7 @@ static HEAP: PeakAlloc = PeakAlloc;
 const IDLE: u64 = 10_000;
 const STALLED: usize = 100;
 
-/// The bytes that `work` leaves allocated, and its result.
+/// Returns the number of bytes that `work` leaves allocated, and its result.
 fn retained<T>(work: impl FnOnce() -> T) -> (f64, T) {
     let before = HEAP.current_usage();
     let kept = work();
@@ -31,7 +32,7 @@ fn report(what: &str, ours: f64, channels: f64) {
 }
 
 fn main() {
-    // `cargo test --benches` only checks that this runs.
+    // `cargo test --benches` only checks that the benchmark runs.
     let measuring = std::env::args().any(|argument| argument == "--bench");
     let commits = if measuring { 1_000_000 } else { 1_000 };
     println!(
@@ -56,7 +57,7 @@ fn main() {
     let theirs = bytes_each(|id| keyed.subscribe(|feed| feed.key(id).watch()));
     report("bytes per idle key watcher", ours, theirs);
 
-    // They stall one by one, so that no two are at the same place in the log.
+    // The watchers stall one by one, so that no two are at the same place in the log.
     let mut next_id = random_ids(ROWS);
     let (ours, _stalled) = retained(|| {
         let stall = |_| {

@@ -1,5 +1,6 @@
-//! A control plane's load: one writer, and a thousand tasks that each follow something else, on two
-//! threads. The peers route by hash map, to a channel for each task or a broadcast for each selection.
+//! A control plane's load on two threads: one writer, and a thousand tasks with various selections.
+//! The competing implementations route changes through a hash map, either to a channel for each
+//! task or to a broadcast for each selection.
 
 mod support;
 
@@ -16,7 +17,8 @@ use support::{ROWS, Server, Status, commit, random_ids, started};
 use tokio::sync::Notify;
 
 const COMMITS: u64 = 10_000;
-/// The writer yields after this many commits, and the delay of the last of them is sampled.
+/// The writer yields after each burst of this many commits. The delay of the burst's last commit is
+/// sampled.
 const BURST: u64 = 100;
 const STRIDE: u64 = ROWS / 900;
 
@@ -43,7 +45,7 @@ fn selections() -> impl Iterator<Item = Selection> {
 /// Counts deliveries, and times a sample of them.
 struct Tally {
     delivered: AtomicUsize,
-    /// How many the writer waits for, once it has made its commits.
+    /// How many deliveries the writer waits for, once it has made its commits.
     expected: AtomicUsize,
     complete: Notify,
     start: Instant,
@@ -74,7 +76,7 @@ impl Tally {
     }
 }
 
-/// Makes the commits of each iteration, and works out how many deliveries they are worth.
+/// Makes the commits of each iteration, and works out how many deliveries they should cause.
 struct Writer<C, N> {
     commit: C,
     next_id: N,

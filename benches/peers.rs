@@ -1,4 +1,5 @@
-//! What many peers cost: memory once they have settled, and the transaction that destroys them.
+//! The cost of many peer units: their memory once they have settled, and the transaction that
+//! destroys them.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use peak_alloc::PeakAlloc;
 static HEAP: PeakAlloc = PeakAlloc;
 
 fn main() -> Result<(), Error> {
-    // `cargo test` runs it without this flag, to see that it works.
+    // `cargo test` runs the benchmark without this flag, only to check that it works.
     let is_measuring = std::env::args().any(|argument| argument == "--bench");
     println!("peers  hooks  each  settled  peak  destroy_application");
     for peers in [10, if is_measuring { 1000 } else { 50 }] {
@@ -29,7 +30,7 @@ fn main() -> Result<(), Error> {
     Ok(())
 }
 
-/// Each is on a provisioned machine of its own.
+/// Builds a state with `peers` peer units, each on its own provisioned machine.
 fn deployed(peers: u32) -> Result<State, Error> {
     let state = State::new();
     state.transact(|tx| {
@@ -59,7 +60,7 @@ fn settle(state: &State) -> Result<u32, Error> {
     Ok(hooks)
 }
 
-/// The median over copies of the state.
+/// Returns the median time to destroy the application, over several copies of the state.
 fn time_to_destroy(state: &State) -> Result<Duration, Error> {
     let (mut image, mut times) = (Vec::new(), Vec::new());
     state.snapshot().write_image(&mut image).unwrap();

@@ -1,4 +1,5 @@
-//! Creating real stacks from their files, beside the processor time that Heat took:
+//! The time to create real stacks from their files, compared with the processor time that Heat
+//! took:
 //!
 //! ```text
 //! ORCHSTATE_CORPUS=FOLDER cargo bench --bench production
@@ -36,7 +37,8 @@ fn create(case: &Case, computes: Option<usize>) -> Result<Run, Error> {
     let longest = &mut longest_transaction;
     let stack = timed(&state, longest, |tx| tx.create_stack("test", spec))?;
     while let Some(action) = timed(&state, longest, |tx| tx.claim_actions(1))?.pop() {
-        // Attributes are recorded for only a few computes, so each has those of the first.
+        // Attributes are recorded for only a few computes, so every compute uses the first
+        // compute's attributes.
         let inside = (action.path().strip_prefix("Compute/")).and_then(|rest| rest.split_once('/'));
         let like = inside.filter(|_| computes.is_some());
         let like = like.map_or(action.path().into(), |(_, rest)| {

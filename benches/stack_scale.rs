@@ -1,5 +1,5 @@
-//! The time and heap of a stack at the default limit, the heap of one that is updated for ever, and
-//! how the cost of some awkward shapes grows.
+//! Measures the time and heap of a stack at the default size limit, the heap of a stack that is
+//! updated repeatedly, and how the cost of some awkward shapes grows.
 
 #[path = "support/growth.rs"]
 mod growth;
@@ -27,7 +27,7 @@ fn timed<T>(work: impl FnOnce() -> T) -> (f64, T) {
 }
 
 fn main() {
-    // `cargo test --benches` only checks that this runs.
+    // `cargo test --benches` only checks that the benchmark runs.
     let measuring = std::env::args().any(|argument| argument == "--bench");
     let (size, updates) = if measuring {
         (100_000, 10_000)
@@ -38,7 +38,7 @@ fn main() {
     println!("{size} resources; the peak includes the host's template");
     println!("shape  create s  update s  delete s  created MB  peak MB");
     for (shape, name) in Shape::ALL {
-        // Each member of a group is two resources, so it would pass the limit.
+        // Each member of a group is two resources, so a group of this size would exceed the limit.
         if matches!(shape, Shape::Group) {
             continue;
         }

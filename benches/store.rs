@@ -1,4 +1,4 @@
-//! Commits, reads and snapshots, beside a locked `BTreeMap`.
+//! Commits, reads and snapshots, compared with a locked `BTreeMap`.
 
 mod support;
 
@@ -25,7 +25,7 @@ fn commits(criterion: &mut Criterion) {
 fn idle_watchers(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("commit_idle");
     for idle in [0, ROWS] {
-        // Commits go to even keys and watchers to odd ones, so no lookup is an easy miss.
+        // Commits go to even keys and watchers watch odd keys, so no lookup is an easy miss.
         let (state, mut next) = (support::state(), random_ids(ROWS / 2));
         let watch = |n| started(state.watch_key::<Server>(&(n * 2 + 1)));
         let mut watchers: Vec<_> = (0..idle).map(watch).collect();

@@ -1,4 +1,5 @@
-//! A key's way through a queue, beside a plain commit, and how late workers and waiting threads grow.
+//! The cost of passing a key through a queue, compared with a plain commit. Also measures how the
+//! costs of late workers and of waiting threads grow.
 
 mod support;
 
@@ -41,7 +42,8 @@ fn reactions(criterion: &mut Criterion) {
     }
 }
 
-/// One iteration has every worker of a queue finish too late, before `expire` has run.
+/// In one iteration, every worker of a queue finishes after its lease has ended, but before
+/// `expire` has run.
 fn stale_finishes(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("work_stale_finishes");
     for workers in [1_000, 10_000] {
@@ -60,7 +62,8 @@ fn stale_finishes(criterion: &mut Criterion) {
     }
 }
 
-/// One iteration has each thread wait for a revision of its own, and makes a hundred commits for each.
+/// In one iteration, each thread waits for a different revision, and a hundred commits are made for
+/// each thread.
 fn waiting_threads(criterion: &mut Criterion) {
     const COMMITS_EACH: u64 = 100;
     let mut group = criterion.benchmark_group("wait_for_threads");

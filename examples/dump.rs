@@ -1,6 +1,7 @@
-//! Prints an image or a journal as JSON lines, one for each row: `cargo run --example dump -- FILE`.
+//! Prints an image or a journal as JSON lines, one for each row: `cargo run --example dump --
+//! FILE`.
 //!
-//! It needs none of the types of the host that wrote the file.
+//! The program needs none of the types of the host that wrote the file.
 
 use std::collections::BTreeSet;
 use std::error::Error;
@@ -26,7 +27,7 @@ fn main() -> ExitCode {
     let Err(error) = dump(&arguments) else {
         return ExitCode::SUCCESS;
     };
-    // The reader of a pipe, such as `head`, has seen enough.
+    // The reader of the pipe, such as `head`, has exited.
     if (error.downcast_ref::<io::Error>()).is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe)
     {
         return ExitCode::SUCCESS;

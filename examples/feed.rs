@@ -1,4 +1,4 @@
-//! A tokio host with a table of its own, which prints everything that happens as JSON lines.
+//! A tokio host that defines its own table, and prints every event as a line of JSON.
 
 use std::error::Error;
 
@@ -48,7 +48,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     Ok(feed.await??)
 }
 
-/// Ends once the state is dropped and all that it committed is printed.
+/// Prints events until the state has been dropped and all its commits have been printed.
 async fn print_feed(mut watcher: Watcher) -> serde_json::Result<()> {
     while let Ok(event) = watcher.recv_async().await {
         println!("{}", serde_json::to_string(&event)?);

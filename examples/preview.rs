@@ -1,5 +1,5 @@
-//! Previews an update, interrupts it with another, and lists the stack while it holds the old and
-//! the new record of one name.
+//! Previews an update, interrupts the update with a second update, and lists the stack while one
+//! resource has both an old and a new record.
 //!
 //! ```text
 //! cargo run --example preview
@@ -12,7 +12,8 @@ use orchstate::{
     Action, ActionKind, Error, Expr, Outcome, ResourceSpec, StackSpec, State, Template,
 };
 
-/// A database, a web server that uses it, a name for that, and one more resource.
+/// Builds a stack with a database, a web server that uses it, a DNS record for the server, a
+/// bucket, and a resource named `extra`.
 fn shop(engine: &str, flavor: &str, extra: &str) -> StackSpec {
     let web = ResourceSpec::new("Server")
         .property("flavor", flavor)
@@ -58,7 +59,8 @@ fn main() -> Result<(), Error> {
     resource_table::print(&state.snapshot(), &stack)
 }
 
-/// Does all that can be done, and returns the actions that `hold` keeps in flight.
+/// Performs actions until none can be claimed. The actions that `hold` selects stay in flight, and
+/// are returned.
 fn converge(state: &State, hold: impl Fn(&Action) -> bool) -> Result<Vec<Action>, Error> {
     let mut held = Vec::new();
     while let Some(action) = state.transact(|tx| tx.claim_actions(1))?.pop() {
@@ -70,7 +72,7 @@ fn converge(state: &State, hold: impl Fn(&Action) -> bool) -> Result<Vec<Action>
     Ok(held)
 }
 
-/// Plays a cloud in which everything but a database's engine can be changed in place.
+/// Simulates a cloud in which everything except a database's engine can be changed in place.
 fn perform(state: &State, action: &Action) -> Result<(), Error> {
     let old_engine = action
         .previous_properties()

@@ -20,7 +20,7 @@ impl Writable for Job {}
 
 const SYNC: Queue<u8> = Queue::new("sync");
 
-/// The controller: it tells a cluster how many replicas each job should have.
+/// The controller, which tells a cluster how many replicas each job should have.
 fn sync(state: &State, cluster: &mut BTreeMap<u8, u8>) -> Result<(), Error> {
     for claim in state.transact(|tx| tx.claim(SYNC, 10))? {
         if let Some(job) = state.snapshot().get::<Job>(claim.key()) {

@@ -1,5 +1,5 @@
-//! A principal never hears of its subordinate's application settings before it has met its own
-//! subordinate, however late that starts.
+//! Shows that a principal gets no hook for its subordinate's application settings before it has
+//! joined its own subordinate unit, however late that unit starts.
 //!
 //! Run it with `cargo run --example subordinate`. It prints one line for each hook.
 
@@ -28,8 +28,8 @@ fn main() -> Result<(), Error> {
     state.transact(|tx| tx.claim_leadership(&leader, Duration::from_secs(3600)))?;
     settle(&state, &relation)?;
 
-    // A second principal finds those settings waiting. Its own subordinate gets a turn only when
-    // nobody else has anything to do.
+    // Those settings already exist when a second principal is added. That principal's subordinate
+    // runs its hooks only when no other unit has a hook due.
     add_unit(&state, &apache, "i-second")?;
     settle(&state, &relation)
 }
@@ -43,7 +43,7 @@ fn add_unit(state: &State, application: &ApplicationName, instance: &str) -> Res
     })
 }
 
-/// Runs hooks until none is due, always for apache before vhost.
+/// Runs hooks until none is due, and always prefers apache's hooks to vhost's.
 fn settle(state: &State, relation: &RelationId) -> Result<(), Error> {
     let first_due = || state.snapshot().units_with_hook_due().min().cloned();
     while let Some(unit) = first_due() {
@@ -52,7 +52,7 @@ fn settle(state: &State, relation: &RelationId) -> Result<(), Error> {
     Ok(())
 }
 
-/// One turn of a unit's agent: claim a hook, run it outside any transaction, and report.
+/// Does the work of a unit's agent: claims a hook, runs it outside any transaction, and reports it.
 fn run_hook(state: &State, unit: &UnitId, relation: &RelationId) -> Result<(), Error> {
     let Some(hook) = state.transact(|tx| tx.claim_hook(unit))? else {
         return Ok(());

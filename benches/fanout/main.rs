@@ -1,5 +1,6 @@
-//! Commits reaching watchers, beside a channel per watcher and tokio's broadcast. Every figure
-//! includes the commits, every watcher reads a field of every change, and deliveries are counted.
+//! The cost of delivering commits to watchers, compared with a channel per watcher and with tokio's
+//! broadcast. Every figure includes the commits. Every watcher reads a field of every change, and
+//! the deliveries are counted.
 
 mod served;
 #[path = "../support/mod.rs"]
@@ -26,7 +27,7 @@ const WATCHERS: usize = 10_000;
 const STRIDE: u64 = ROWS / WATCHERS as u64;
 const TASKS: usize = 1_000;
 
-/// Reads a field of each change, and counts them.
+/// Reads a field of each change, and counts the changes.
 fn consume(event: &Event) -> usize {
     assert!(!event.is_snapshot(), "a watcher lagged");
     let mut count = 0;
@@ -83,8 +84,9 @@ fn many<T>(count: usize, make: impl FnMut() -> T) -> Vec<T> {
     std::iter::repeat_with(make).take(count).collect()
 }
 
-/// One iteration makes `COMMITS` commits, then has each reader `read` until it has them all. The
-/// number is a constant, so that this loop adds as little as it can to every contestant.
+/// One iteration makes `COMMITS` commits, and then calls `read` on each reader until the reader has
+/// every commit. `COMMITS` is a constant, so that this loop adds as little as possible to each
+/// contestant's time.
 fn polled<const COMMITS: usize, R>(
     commit: impl Fn(u64),
     mut readers: Vec<R>,
@@ -174,7 +176,7 @@ fn other_ways_to_read<const COMMITS: usize>(
     });
     group.bench_function("orchstate_typed", run);
 
-    // Two selections take turns.
+    // The watchers alternate between two selections.
     let pair = || [Ok(state.watch_all()), state.watch_table::<Server>()].map(started);
     let watchers = many(WATCHERS / 2, pair).into_flattened();
     group.bench_function(
@@ -212,8 +214,8 @@ impl Wake for WakeUps {
     }
 }
 
-/// One iteration commits to a random watched key. That must wake its reader, which then reads the
-/// change and waits again.
+/// One iteration commits to a random watched key. The commit must wake the key's reader, which then
+/// reads the change and waits again.
 fn woken<R>(
     commit: impl Fn(u64),
     mut readers: Vec<R>,
@@ -290,7 +292,7 @@ fn sets(criterion: &mut Criterion) {
     }
 }
 
-/// Counts deliveries, and tells the committer when every task has had one.
+/// Counts deliveries, and notifies the committer when every task has had a delivery.
 #[derive(Default)]
 struct Tally {
     delivered: AtomicUsize,

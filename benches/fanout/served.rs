@@ -1,4 +1,5 @@
-//! One task sends commits as JSON to clients of mixed selections: 1% follow the table, 9% a status and 90% a key.
+//! One task sends commits as JSON to clients with mixed selections. Of the clients, 1% follow the
+//! table, 9% a status and 90% a key.
 
 use std::hint::black_box;
 use std::sync::{Arc, OnceLock};
@@ -31,7 +32,8 @@ fn selections() -> impl Iterator<Item = Selection> {
 /// Takes one client's bytes out of the buffer.
 type Socket<'a> = &'a mut dyn FnMut(&mut Vec<u8>);
 
-/// One iteration makes the commits, then has `serve` write all that is due into one buffer, a client at a time.
+/// One iteration makes the commits. `serve` then writes each client's pending changes into one
+/// buffer, one client at a time.
 fn serving(
     commit: impl Fn(u64),
     mut serve: impl FnMut(&mut Vec<u8>, Socket<'_>),
@@ -50,7 +52,7 @@ fn serving(
     }
 }
 
-/// What the peers send of a change.
+/// The message that the competing implementations send for a change.
 #[derive(Serialize)]
 struct Message<'a> {
     revision: u64,
@@ -74,10 +76,11 @@ fn encode(change: &Change, bytes: &mut Vec<u8>) {
     bytes.push(b'\n');
 }
 
-/// A change, and its JSON once some client has needed that.
+/// A change, and its JSON once any client has needed the JSON.
 type Shared = Arc<(Arc<Change>, OnceLock<Vec<u8>>)>;
 
-/// Routes as the plain peer does, and sends one cell for the JSON with each change.
+/// Routes changes as the plain competitor does, but shares one cell for the JSON among the
+/// receivers of each change.
 #[derive(Default)]
 struct Sharing(Routed<Vec<Sender<Shared>>>);
 

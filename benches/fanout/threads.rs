@@ -12,7 +12,8 @@ use crate::{consume, consume_lent, consume_peer, many};
 
 const THREADS: usize = 64;
 
-/// One iteration commits, then waits until each thread has read that. The threads end with the store.
+/// One iteration commits, and then waits until each thread has read the commit. The threads end
+/// when the store is dropped.
 fn blocked<R: Send + 'static>(
     commit: impl Fn(u64),
     readers: Vec<R>,

@@ -5,7 +5,8 @@ use orchstate::{
 };
 use serde_json::{Value, json};
 
-/// Sets up a shape of some size, and hands the work that counts to its last argument.
+/// Sets up a stack of the given size, and passes the work that is to be measured to its last
+/// argument.
 pub type Case = fn(&State, usize, Counter<'_>);
 
 pub type Counter<'a> = &'a mut dyn FnMut(&mut dyn FnMut());
@@ -137,7 +138,7 @@ fn id_of(action: &Action) -> String {
     format!("id of {}", action.path())
 }
 
-/// Claims all that there is, and reports each action in a transaction of its own.
+/// Claims every available action, and reports each action in its own transaction.
 fn converge(state: &State, stack: &StackId, new_id: fn(&Action) -> String) {
     while state.snapshot().has_actions_to_claim() {
         for action in state.transact(|tx| tx.claim_actions(usize::MAX)).unwrap() {

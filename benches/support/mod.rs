@@ -46,7 +46,7 @@ impl Server {
         }
     }
 
-    /// A copy with another status.
+    /// Returns a copy with the next status.
     pub fn advanced(&self) -> Self {
         Self {
             status: self.status.next(),
@@ -70,7 +70,7 @@ impl Record for Server {
 
 impl Writable for Server {}
 
-/// The same run of random ids below `limit`, for every contestant.
+/// Returns a generator of random ids below `limit`. Every contestant gets the same sequence.
 pub fn random_ids(limit: u64) -> impl FnMut() -> u64 {
     let mut random = fastrand::Rng::with_seed(7);
     move || random.u64(..limit)
@@ -98,7 +98,7 @@ pub fn commit(state: &State, id: u64) {
     state.transact(|tx| tx.update(&id, advance)).unwrap();
 }
 
-/// The watcher, with its first snapshot read.
+/// Reads a new watcher's first snapshot, and returns the watcher.
 pub fn started(watcher: Result<Watcher, orchstate::Error>) -> Watcher {
     let mut watcher = watcher.unwrap();
     assert!(watcher.try_recv().unwrap().unwrap().is_snapshot());

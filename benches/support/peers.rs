@@ -1,4 +1,5 @@
-//! What a Rust programmer would wire up instead: a locked map, and channels.
+//! The competing implementations, which a Rust programmer would write instead: a locked map and
+//! channels.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,14 +11,14 @@ use tokio::sync::{broadcast, mpsc};
 
 use super::{ROWS, Server, Status};
 
-/// One change, shared by every watcher that hears of it.
+/// One change, shared by every watcher that receives it.
 pub struct Change {
     pub revision: u64,
     pub old: Arc<Server>,
     pub new: Arc<Server>,
 }
 
-/// A way to get a change to the watchers. It runs under the store's lock, to keep their order.
+/// Delivers changes to the watchers. It runs under the store's lock, to keep the changes in order.
 pub trait Feed: Default {
     fn send(&mut self, change: Arc<Change>);
 }
@@ -82,7 +83,7 @@ impl Feed for Channels {
     }
 }
 
-/// A feed for the table, and hash maps that lead to one for each key and each status.
+/// One feed for the whole table, and hash maps with a feed for each key and each status.
 #[derive(Default)]
 pub struct Routed<F> {
     pub table: F,
@@ -147,7 +148,7 @@ impl Broadcast {
         self.0.subscribe()
     }
 
-    /// The first watcher decides how far behind they may all fall.
+    /// Adds a watcher. The first watcher's `capacity` decides how far behind any watcher may fall.
     pub fn watch_up_to(&mut self, capacity: usize) -> broadcast::Receiver<Arc<Change>> {
         if self.0.receiver_count() == 0 {
             self.0 = broadcast::Sender::new(capacity);

@@ -16,7 +16,7 @@ pub enum Shape {
     Wide,
     /// Each resource refers to its parent in a binary tree.
     Tree,
-    /// One group, each of whose members is a nested stack of one resource.
+    /// One group, in which each member is a nested stack of one resource.
     Group,
 }
 
@@ -28,7 +28,8 @@ impl Shape {
         (Self::Group, "group"),
     ];
 
-    /// Every resource has `version` as a property, so another version updates them all.
+    /// Builds a stack in which every resource has `version` as a property, so a different version
+    /// updates every resource.
     pub fn spec(self, size: usize, version: usize) -> StackSpec {
         let Self::Group = self else {
             return self.spec_by(size, |_| version);
@@ -47,7 +48,8 @@ impl Shape {
             .template("member.yaml", member)
     }
 
-    /// `version` gives that property of the resource at each place.
+    /// Builds a stack in which `version` computes each resource's property from the resource's
+    /// index.
     pub fn spec_by(self, size: usize, version: impl Fn(usize) -> usize) -> StackSpec {
         let add = |template: Template, at: usize| {
             let required = match self {
@@ -64,7 +66,7 @@ impl Shape {
     }
 }
 
-/// A state with a journal, and how many bytes have been written to that.
+/// Returns a state with a journal, and a counter of the bytes that the journal has been given.
 pub fn journaled() -> (State, Arc<AtomicUsize>) {
     let written = Arc::new(AtomicUsize::new(0));
     let total = Arc::clone(&written);

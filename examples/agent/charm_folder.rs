@@ -1,4 +1,4 @@
-//! A charm as a folder: copying it for a unit, and finding the program for a hook.
+//! Copying a charm's folder for a unit, and finding the program for a hook.
 
 use std::os::unix::fs::symlink;
 use std::path::Path;
@@ -8,7 +8,8 @@ use std::{env, fs, io};
 use crate::Result;
 use crate::text_file::failed;
 
-/// Writes the files that `ops` reads from `charmcraft.yaml`, as packing the charm would.
+/// A Python script that splits `charmcraft.yaml` into the files that `ops` reads, as packing the
+/// charm would.
 const SPLIT_CHARMCRAFT: &str = "
 import os, yaml
 whole = yaml.safe_load(open('charmcraft.yaml', 'rb'))
@@ -32,7 +33,8 @@ pub fn install(source: &Path, charm: &Path, python: &Path) -> Result {
     Ok(())
 }
 
-/// The program for a path such as `hooks/install`. A charm need not have one for each hook.
+/// Returns the command for a path such as `hooks/install`, or `None` if the charm does not
+/// implement that hook.
 pub fn command(charm: &Path, hook_path: &str, python: &Path) -> Result<Option<Command>> {
     let programs = ["dispatch", hook_path].map(|name| charm.join(name));
     if let Some(program) = programs.iter().find(|program| program.exists()) {
@@ -51,7 +53,7 @@ pub fn command(charm: &Path, hook_path: &str, python: &Path) -> Result<Option<Co
     }
 }
 
-/// Keeps links as links, since older charms link each hook to one script.
+/// Copies a folder. Symbolic links stay links, since older charms link each hook to one script.
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir(to)?;
     for entry in fs::read_dir(from)? {

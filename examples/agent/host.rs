@@ -1,4 +1,5 @@
-//! The host: it keeps the state and the clock, elects leaders, and hands each hook to the runner.
+//! The host, which keeps the state and the clock, elects leaders, and hands each hook to the
+//! runner.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -21,12 +22,12 @@ const MINUTE: Duration = Duration::from_secs(60);
 const LEASE: Duration = Duration::from_secs(120);
 const UPDATE_STATUS_PERIOD: Duration = Duration::from_secs(300);
 
-/// Charms that answer each other's every change would otherwise run for ever.
+/// Without this limit, charms that respond to each other's every change would run for ever.
 const MAX_HOOKS_IN_A_ROW: usize = 10_000;
 
 pub struct Host {
     pub state: State,
-    /// Each hook that has run, as its unit and its name.
+    /// The unit and the name of each hook that has run.
     pub ran: Vec<(UnitId, String)>,
     pub failures: usize,
     /// The time, which moves only in `pass_minutes`.
@@ -51,7 +52,8 @@ impl Host {
         })
     }
 
-    /// Adds an application under its charm's name. A subordinate gets its units from its relations instead.
+    /// Adds an application under its charm's name, with `units` units. A subordinate gets its units
+    /// from its relations instead.
     pub fn deploy(&mut self, folder: &Path, units: usize) -> Result<ApplicationName> {
         let charm = charm_files::charm(folder)?;
         let units = if charm.is_subordinate() { 0 } else { units };
@@ -77,7 +79,7 @@ impl Host {
         Err(format!("the charms are still busy after {MAX_HOOKS_IN_A_ROW} hooks").into())
     }
 
-    /// Moves the clock on, renewing the leases as it goes, and then runs the hooks that have become due.
+    /// Advances the clock while renewing the leases, and then runs the hooks that have become due.
     pub fn pass_minutes(&mut self, minutes: u32) -> Result {
         for _ in 0..minutes {
             let now = *self.clock.lock();
@@ -87,7 +89,7 @@ impl Host {
         self.settle()
     }
 
-    /// Queues an action, runs it, and gives its record.
+    /// Queues an action, runs it, and returns its record.
     pub fn run_action(
         &mut self,
         unit: &UnitId,
@@ -98,7 +100,8 @@ impl Host {
         let failures = self.failures;
         self.settle()?;
         let task = self.state.snapshot().task(&id)?;
-        // After `action-fail` the process still succeeds, so nothing has told of the failure yet.
+        // After `action-fail` the process still exits successfully, so the failure has not been
+        // counted yet.
         if task.state() != TaskState::Completed && self.failures == failures {
             self.note_failure(task.message());
         }
@@ -135,7 +138,8 @@ impl Host {
         }
     }
 
-    /// Prints and counts a failure. A charm's output must not drive the terminal.
+    /// Prints and counts a failure. Control characters are replaced, so that a charm's output
+    /// cannot control the terminal.
     pub fn note_failure(&mut self, reason: impl Display) {
         self.failures += 1;
         let reason = format!("FAILED: {reason}");
@@ -144,11 +148,13 @@ impl Host {
         }
     }
 
-    /// Runs and reports one hook. A failed one is skipped, where a real host would wait for an operator.
+    /// Runs and reports one hook. A failed hook is skipped, whereas a real host would wait for an
+    /// operator.
     fn run_hook(&mut self, hook: &Hook) -> Result {
         let (state, unit, now) = (self.state.clone(), hook.unit(), *self.clock.lock());
         let mut context = state.transact(|tx| {
-            // The engine leaves an agent's status to the host. Nobody looks at it while a hook runs here.
+            // The host must set an agent's status itself. This example never reads the status
+            // during a hook, so it always sets `Idle`.
             tx.set_agent_status(unit, AgentStatus::Idle, "")?;
             tx.hook_context(hook.id())
         })?;
@@ -165,20 +171,22 @@ impl Host {
             Err(reason) => (reason.to_string(), context.failed(reason)),
             Ok(()) => match state.transact(|tx| tx.report_hook(hook.id(), context.succeeded())) {
                 Ok(()) => return Ok(()),
-                // A write that was allowed at the call can still be refused with the report.
+                // A write that was allowed when the tool was called can still be refused when the
+                // hook is reported.
                 Err(refusal) => (refusal.to_string(), context.failed(refusal)),
             },
         };
         self.note_failure(failure);
         Ok(state.transact(|tx| {
             tx.report_hook(hook.id(), outcome)?;
-            // A failed action leaves nothing to skip.
+            // A failed action does not block its unit, so there may be no hook to skip.
             (tx.failed_hook(unit)).map_or(Ok(()), |failed| tx.skip_hook(failed.id()))
         })?)
     }
 }
 
-/// The machine exists only in the state. Its address is from the range that is reserved for documentation.
+/// Adds a unit on a new machine that exists only in the state. The machine's address is from the
+/// range that is reserved for documentation.
 fn add_unit_with_machine(
     tx: &mut Transaction<'_>,
     application: &ApplicationName,

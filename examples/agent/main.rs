@@ -1,19 +1,20 @@
 //! Runs real charm code: each hook is a process, which calls Juju's hook tools.
 //!
-//! Without arguments it runs two charms of its own, which are written with Python's `ops`. They deploy,
-//! relate, share and rotate a secret, run actions, get `update-status`, lose their leader and are removed.
-//! With a folder, it takes each subfolder as a charm, and deploys, relates and removes them all.
+//! Without arguments, the example runs its own two charms, which are written with Python's `ops`.
+//! They deploy, relate, share and rotate a secret, run actions, get `update-status`, lose their
+//! leader and are removed. Given a folder, the example treats each subfolder as a charm, and
+//! deploys, relates and removes them all.
 //!
 //! ```text
 //! cargo run --example agent
 //! cargo run --example agent -- FOLDER [--actions]
 //! ```
 //!
-//! **Charms run as the current user on this machine, with no sandbox.** Many install packages and start
-//! services, so read a charm first, or use a machine that you can throw away.
+//! **Charms run as the current user on this machine, with no sandbox.** Many install packages and
+//! start services, so read a charm first, or use a machine that you can throw away.
 //!
-//! It needs Unix, and a Python that has `ops`. `ORCHSTATE_PYTHON` names the interpreter, which is by
-//! default `python3`. `runner.rs` and `tool.rs` are the parts to copy.
+//! The example needs Unix, and a Python that has `ops`. `ORCHSTATE_PYTHON` names the interpreter,
+//! and defaults to `python3`. `runner.rs` and `tool.rs` are the parts to copy.
 
 #[path = "../support/charm_files.rs"]
 mod charm_files;

@@ -1,4 +1,4 @@
-//! The run of a folder of any charms. It notes each failure and goes on.
+//! Running a folder of arbitrary charms. Each failure is recorded, and the run continues.
 
 use std::fs;
 use std::path::Path;
@@ -35,7 +35,7 @@ pub fn run(host: &mut Host, folder: &Path, runs_actions: bool) -> Result {
     for (requirer, provider) in matching_endpoints(&host.state.snapshot()) {
         match (host.state).transact(|tx| tx.add_relation(&requirer, &provider)) {
             Ok(_) => println!("\nRelating {requirer} to {provider}."),
-            // An endpoint may have reached its limit, which is no fault of a charm.
+            // An endpoint may have reached its limit of relations, which is not a charm's failure.
             Err(Error::Fleet(refusal)) => {
                 println!("\nNot relating {requirer} to {provider}: {refusal}")
             }
@@ -53,7 +53,7 @@ pub fn run(host: &mut Host, folder: &Path, runs_actions: bool) -> Result {
     Ok(())
 }
 
-/// Each requirer with each provider of its interface, as `application:endpoint`.
+/// Pairs each requirer with each provider of its interface, as `application:endpoint`.
 fn matching_endpoints(view: &View) -> Vec<(String, String)> {
     let mut pairs = Vec::new();
     for one in view.applications() {
@@ -89,7 +89,7 @@ fn matching_endpoints(view: &View) -> Vec<(String, String)> {
     pairs
 }
 
-/// Has each leader run the actions that need no parameter.
+/// Runs the actions that need no parameter, on each application's leader.
 fn run_actions(host: &mut Host) -> Result {
     println!("\nRunning the actions.");
     let view = host.state.snapshot();

@@ -1,4 +1,4 @@
-//! The run of the example's own charms, with a check of each thing that it shows.
+//! Running the example's own charms, and checking the result of each step.
 
 use std::path::Path;
 
@@ -66,7 +66,8 @@ pub fn run(host: &mut Host) -> Result {
     check_login(host, &database, &blog, 3)
 }
 
-/// Asks the blog how it logs in, and compares that with the leader's address and the secret.
+/// Asks the blog for its database login, and compares the login with the leader's address and the
+/// secret.
 fn check_login(
     host: &mut Host,
     database: &ApplicationName,

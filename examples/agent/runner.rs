@@ -17,12 +17,13 @@ use crate::{Result, charm_folder, tool};
 
 const PYTHON: &str = "ORCHSTATE_PYTHON";
 
-/// Owns a temporary folder, which has the tools and each unit's copy of its charm.
+/// Runs hooks. The runner owns a temporary folder, which holds the tools and each unit's copy of
+/// its charm.
 pub struct Runner {
     folder: TempDir,
     python: PathBuf,
-    /// How many hooks have been started. Each has a socket of its own, so that a process which one hook
-    /// leaves behind cannot act for the next.
+    /// How many hooks have been started. Each hook has its own socket, so that a process which one
+    /// hook leaves behind cannot act for the next hook.
     started: u64,
 }
 
@@ -36,7 +37,8 @@ impl Runner {
         for name in tool::names() {
             symlink(env::current_exe()?, tools.join(name))?;
         }
-        // Charms call `python3`. A link would lose the interpreter's virtual environment.
+        // Charms call `python3`. This is a script because a link would lose the interpreter's
+        // virtual environment.
         let script = format!("#!/bin/sh\nexec \"${PYTHON}\" \"$@\"\n");
         fs::write(tools.join("python3"), script)?;
         fs::set_permissions(tools.join("python3"), private)?;
@@ -99,7 +101,8 @@ impl Runner {
     }
 }
 
-/// Starts a process, and answers one request on each connection to `socket` until that process exits.
+/// Starts a process, and answers one request on each connection to `socket` until that process
+/// exits.
 fn run_and_serve(
     mut command: Command,
     socket: &Path,
@@ -120,7 +123,7 @@ fn run_and_serve(
         if let Ok(status) = exit.try_recv() {
             return Ok(status?);
         }
-        // A tool that was killed halfway is the charm's concern, so the host serves on.
+        // A tool that was killed halfway is the charm's concern, so the host keeps serving.
         if let Ok(request) = io::read_to_string(&stream) {
             let _ = stream.write_all(&serde_json::to_vec(&answer(request.as_bytes()))?);
         }
@@ -134,7 +137,7 @@ fn last_lines(path: &Path, count: usize) -> io::Result<String> {
     Ok(lines[lines.len().saturating_sub(count)..].join("\n"))
 }
 
-/// The full path of the chosen interpreter, if it can import `ops`.
+/// Returns the full path of the chosen interpreter, or an error if it cannot import `ops`.
 fn python_with_ops() -> Result<PathBuf> {
     let python = env::var_os(PYTHON).unwrap_or("python3".into());
     let probe = ["-c", "import ops, sys; print(sys.executable, end='')"];

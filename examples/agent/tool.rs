@@ -1,4 +1,5 @@
-//! The hook tools. Each is a link to this executable, which sends one request to the host and prints the answer.
+//! The hook tools. Each tool is a link to this executable, which sends one request to the host and
+//! prints the answer.
 
 use std::env;
 use std::fs::{self, File};
@@ -21,12 +22,12 @@ pub const NOW: &str = "ORCHSTATE_NOW";
 /// The host's answer: a reply, or the text of a refusal.
 pub type Answer = std::result::Result<Reply, String>;
 
-/// The library's tools, and two that it leaves to the host.
+/// Returns the names of the library's tools, and of two tools that the host implements itself.
 pub fn names() -> impl Iterator<Item = &'static str> {
     (Tool::NAMES.iter().copied()).chain(["juju-log", "storage-list"])
 }
 
-/// The tool under whose name this process was started, if any.
+/// Returns the tool's name if this process was started under the name of a tool.
 pub fn called_as() -> Option<&'static str> {
     let program = PathBuf::from(env::args_os().next()?);
     names().find(|name| program.ends_with(name))
@@ -64,7 +65,8 @@ fn ask_host(tool: &Tool) -> Result<Answer> {
     Ok(serde_json::from_slice(&answer)?)
 }
 
-/// Adds a message to the hook's log, which is where `ops` puts a traceback. Debugging messages are dropped.
+/// Adds a message to the hook's log, which is where `ops` puts a traceback. Debugging messages are
+/// dropped.
 fn log(arguments: &[String]) -> Result {
     let is_debug = |word: &String| word == "DEBUG" || word == "--debug";
     if let (Some(message), false) = (arguments.last(), arguments.iter().any(is_debug)) {

@@ -8,8 +8,8 @@ use orchstate::fleet::{Bundle, Charm, CharmSource};
 use crate::charm_files::charm;
 use crate::text_file::{failed, text};
 
-/// A bundle under its overlays. Each charm is the folder of its name in `charms`, or else the one at
-/// the path that the bundle gives.
+/// Reads a bundle, applies its overlays, and fetches its charms. Each charm is read from the folder
+/// of its name in `charms`, or else from the path that the bundle gives.
 pub fn bundle(path: &Path, overlays: &[PathBuf], charms: &Path) -> Result<Bundle, Box<dyn Error>> {
     let read = |path: &Path| text(path).map_err(|error| failed(path, error));
     let mut bundle = Bundle::from_yaml(&path.to_string_lossy(), &read(path)?)?;

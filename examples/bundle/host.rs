@@ -34,7 +34,7 @@ impl Host {
         }
     }
 
-    /// Starts and stops some instances, and tells whether there was anything to do.
+    /// Starts and stops some instances, and returns whether there was anything to do.
     fn provision(&mut self) -> Result<bool, Error> {
         let starts = self.state.transact(|tx| tx.claim_starts(100))?;
         for start in &starts {
@@ -58,7 +58,8 @@ impl Host {
         Ok(!starts.is_empty() || !plan.is_empty())
     }
 
-    /// Destroys every application, and counts the hooks of that. A bundle's machines go with their units.
+    /// Destroys every application, and counts the resulting hooks by name. A bundle's machines are
+    /// removed with their units.
     pub fn destroy_everything(&mut self) -> Result<BTreeMap<&'static str, usize>, Error> {
         let view = self.state.snapshot();
         (self.state).transact(|tx| {
@@ -69,7 +70,8 @@ impl Host {
     }
 }
 
-/// A real host would run the code of `unit_charm` with `unit_options`, outside any transaction.
+/// Reports a hook as done. A real host would first run the code of `unit_charm` with
+/// `unit_options`, outside any transaction.
 fn run(tx: &mut Transaction<'_>, hook: &Hook) -> Result<(), Error> {
     let unit = hook.unit();
     match hook.kind() {

@@ -1,5 +1,6 @@
-//! Deploys a Juju bundle on a simulated cloud, runs every hook, prints the status, changes an option
-//! and destroys everything. Without arguments it uses a bundle of its own, and also refreshes a charm.
+//! Deploys a Juju bundle on a simulated cloud, runs every hook, prints the status, changes an
+//! option and destroys everything. Without arguments, the example uses a built-in bundle, and also
+//! refreshes a charm.
 //!
 //! ```text
 //! cargo run --example bundle
@@ -35,7 +36,7 @@ struct Arguments {
     /// A folder with a folder for each charm.
     #[arg(long, value_name = "DIR")]
     charms: Option<PathBuf>,
-    /// A file to lay over the bundle. It may be repeated.
+    /// An overlay for the bundle. This option may be repeated.
     #[arg(long, value_name = "FILE")]
     overlay: Vec<PathBuf>,
 }
@@ -103,7 +104,8 @@ fn hooks(ran: &BTreeMap<&str, usize>) -> String {
     )
 }
 
-/// The first option of an application with units, and a value that it does not have.
+/// Picks the first option of an application that has units, and a value that differs from the
+/// option's current value.
 fn an_option_to_change(view: &View) -> Option<(ApplicationName, String, OptionValue)> {
     let mut running = view.applications().filter(|it| it.alive_units() > 0);
     running.find_map(|application| {

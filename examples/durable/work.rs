@@ -1,5 +1,5 @@
-//! Deploys a small system and tears it down, over and over, in a cloud that is only pretended.
-//! Meanwhile other threads each count on a meter of their own.
+//! Deploys a small system in a simulated cloud and tears it down, over and over. Meanwhile each of
+//! the other threads increments its own meter.
 
 use std::convert::Infallible;
 use std::io::{self, Write};
@@ -38,7 +38,8 @@ pub fn builder() -> StateBuilder {
     State::builder().table::<Meter>().stack_limits(limits)
 }
 
-/// It takes images far more often than `Directory::open` would, so that a kill may come in the middle of one.
+/// Opens the directory. It takes images far more often than the default, so that a kill may
+/// interrupt an image.
 pub fn open(dir: &Path) -> Result<Directory, orchstate_disk::Error> {
     Directory::open_with(dir, builder(), Options::new().journal_bytes(64 * 1024))
 }
@@ -61,7 +62,7 @@ pub fn run(dir: &Path, writers: u16) -> Result<Infallible, Box<dyn std::error::E
         thread::spawn(move || while sender.send(commit()).is_ok() {});
     }
     loop {
-        // A revision that is acknowledged vouches for all before it.
+        // Once a revision is acknowledged, all earlier revisions are durable too.
         let revision = acknowledged.recv()??;
         if revision > printed {
             writeln!(io::stdout(), "committed {revision}")?;
@@ -84,8 +85,8 @@ fn commit(
     Ok(state.transact_with_revision(work)?.1)
 }
 
-/// Makes one commit. It goes by the state alone, so recovery needs no code of its own: work in
-/// flight comes first, whichever run claimed it.
+/// Makes one commit. The step depends only on the state, so recovery needs no code of its own. Work
+/// in flight comes first, even if an earlier run claimed it.
 pub fn step(state: &State) -> Result<Revision, Error> {
     let view = state.snapshot();
     if let Some(action) = view.actions_in_flight().next() {
@@ -97,8 +98,8 @@ pub fn step(state: &State) -> Result<Revision, Error> {
         return commit(state, |tx| tx.report_hook(hook.id(), outcome));
     }
     commit(state, |tx| {
-        // The pretended cloud needs no call. A real host commits its claim first, then starts the
-        // instance and records it, as `examples/provisioner` does.
+        // The simulated cloud needs no call. A real host commits its claim first, and then starts
+        // the instance and records it, as `examples/provisioner` does.
         if let Some(start) = tx.claim_starts(1)?.pop() {
             let machine = start.machine();
             return tx.set_provisioned(machine, format!("i-{machine}"), start.nonce());
@@ -112,7 +113,7 @@ pub fn step(state: &State) -> Result<Revision, Error> {
     })
 }
 
-/// The pretended cloud runs each recorded instance until its machine is Dead.
+/// Lists the simulated cloud's instances. Each recorded instance runs until its machine is Dead.
 fn listing(view: &View) -> Vec<(InstanceId, Label)> {
     (view.machines())
         .filter(|machine| machine.life() != Life::Dead)
@@ -120,7 +121,8 @@ fn listing(view: &View) -> Vec<(InstanceId, Label)> {
         .collect()
 }
 
-/// The action's id is the idempotency key: done again after a crash, it gives the same object.
+/// Performs an action. The action's id is the idempotency key, so a repeat after a crash returns
+/// the same object.
 fn perform(action: &Action) -> Outcome {
     match action.kind() {
         ActionKind::Create => Outcome::created(format!("obj-{}", action.id())),
@@ -139,7 +141,7 @@ fn run_hook(hook: &Hook) -> HookOutcome {
     }
 }
 
-/// Plays the user, who asks for something new whenever all is done.
+/// Simulates the user, who makes a new request whenever all the work is done.
 fn next_request(tx: &mut Transaction<'_>) -> Result<(), Error> {
     if let Ok(stack) = tx.stack_named("shop") {
         let names: Vec<_> = tx.applications().map(|app| app.name().clone()).collect();

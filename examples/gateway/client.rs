@@ -1,4 +1,5 @@
-//! A client on a bad line. It has no state of its own, only a copy of what it is sent.
+//! A client on an unreliable connection. The client has no `State`, only a local copy of the rows
+//! that it is sent.
 
 use std::net::SocketAddr;
 
@@ -44,7 +45,8 @@ pub async fn follow(gateway: SocketAddr, tenant: String) -> Result<Tally, Failur
     }
 }
 
-/// Commits come whole, so the quota always agrees with the machines.
+/// Whether all the tenant's machines are ready. Also checks that the quota agrees with the
+/// machines, which always holds because commits arrive whole.
 fn are_all_ready(view: &View, tenant: &String) -> Result<bool, Failure> {
     let own = || view.machines_tagged("tenant", tenant);
     let used = view.get::<Quota>(tenant).map_or(0, |quota| quota.used);

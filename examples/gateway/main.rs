@@ -1,5 +1,6 @@
-//! A gateway serves tenants over TCP on loopback. Each client gets its tenant's machines and quota as JSON,
-//! keeps a copy that it can query, loses its connection now and then, and comes back with its position.
+//! A gateway serves tenants over TCP on loopback. Each client receives its tenant's machines and
+//! quota as JSON, and keeps a copy that it can query. A client loses its connection now and then,
+//! and resumes from its position.
 
 mod client;
 mod server;
@@ -14,7 +15,7 @@ const TENANTS: usize = 20;
 const CLIENTS: usize = 200;
 const MACHINES: usize = 600;
 
-/// A table of the host's own, which changes in the same commits as the machines.
+/// A host-defined table, which changes in the same commits as the machines.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Quota {
     tenant: String,
@@ -32,10 +33,10 @@ impl Record for Quota {
 
 impl Writable for Quota {}
 
-/// A client's first line.
+/// The first line that a client sends.
 #[derive(Serialize, Deserialize)]
 struct Hello {
-    /// A real gateway would look this up from the client's credentials.
+    /// A real gateway would derive the tenant from the client's credentials.
     tenant: String,
     position: orchstate::Position,
 }

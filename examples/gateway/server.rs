@@ -1,4 +1,4 @@
-//! The gateway: a task and a watcher for each connection, so a slow client holds up only itself.
+//! The gateway. Each connection has its own task and watcher, so a slow client delays only itself.
 
 use std::time::Duration;
 
@@ -11,7 +11,8 @@ use crate::{Failure, Hello, Quota};
 
 const LONGEST_HELLO: u64 = 1024;
 const PAGE_ROWS: usize = 10;
-/// A client that takes longer to say hello or to take a line is hung up on.
+/// The gateway disconnects a client that takes longer than this to send its greeting or to accept a
+/// line.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub async fn serve(state: State, listener: TcpListener) -> Result<(), Failure> {
@@ -40,7 +41,7 @@ async fn serve_client(state: State, mut socket: TcpStream) -> Result<(), Failure
     loop {
         let event = tokio::select! {
             event = view.recv_async() => event?,
-            // The client has hung up, or has said more than it may.
+            // The client has disconnected, or has sent something after its greeting.
             _ = reader.read_u8() => return Ok(()),
         };
         match event {

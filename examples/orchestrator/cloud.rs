@@ -15,7 +15,7 @@ pub struct Cloud {
 }
 
 impl Cloud {
-    /// Makes an object. Asked again with the same key, it gives the same one.
+    /// Creates an object. A repeated call with the same key returns the same object.
     pub fn create(&mut self, idempotency_key: &ActionId) -> String {
         let id = format!("obj-{idempotency_key}");
         self.objects.insert(id.clone());
@@ -26,7 +26,8 @@ impl Cloud {
         self.objects.remove(id);
     }
 
-    /// The attributes that real templates step into have the shapes that OpenStack gives them.
+    /// Makes up an attribute's value. Where real templates index into an attribute, the value has
+    /// the shape that OpenStack gives it.
     pub fn attribute(&self, of: &Action, name: &str) -> Value {
         let host = of
             .path()

@@ -1,7 +1,7 @@
 //! The host: it takes work from the state, does it in the cloud, and reports back.
 //!
-//! It does no I/O inside a transaction, and remembers nothing outside the state. So with a journal
-//! it could stop between any two lines, and pick up from the work in flight.
+//! The host does no I/O inside a transaction, and remembers nothing outside the state. With a
+//! journal, it could therefore stop between any two lines, and resume from the work in flight.
 
 use orchstate::fleet::Label;
 use orchstate::{
@@ -14,7 +14,7 @@ use crate::cloud::Cloud;
 
 const SERVER: &str = "OS::Nova::Server";
 
-/// A table of the host's own: which machine stands behind a server resource.
+/// A host-defined table that maps a server resource to its machine.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Server {
     resource: ResourceId,
@@ -43,8 +43,8 @@ impl Host {
         Self { state, cloud }
     }
 
-    /// Claims some actions. A server's machine is added or destroyed in the same transaction, so
-    /// that happens exactly once.
+    /// Claims some actions. A server's machine is added or destroyed in the same transaction as the
+    /// claim, so the machine changes exactly once.
     pub fn claim(&self) -> Result<(), Error> {
         self.state.transact(|tx| {
             for action in tx.claim_actions(100)? {
@@ -56,7 +56,7 @@ impl Host {
         })
     }
 
-    /// Does every action that is in flight, and reports it.
+    /// Performs every action that is in flight, and reports its outcome.
     pub fn carry_out(&mut self) -> Result<(), Error> {
         self.provision()?;
         let snapshot = self.state.snapshot();
@@ -74,7 +74,8 @@ impl Host {
         Ok(())
     }
 
-    /// Gives no outcome for a server whose machine still waits for its instance.
+    /// Performs one action. Returns `None` for a server whose machine is still waiting for its
+    /// instance.
     fn perform(&mut self, view: &View, action: &Action) -> Result<Option<Outcome>, Error> {
         let outcome = match (action.kind(), view.get::<Server>(action.resource())) {
             (ActionKind::Create, Some(server)) => match view.machine(&server.machine)?.instance() {
@@ -82,7 +83,7 @@ impl Host {
                 None => return Ok(None),
             },
             (ActionKind::Create, None) => Outcome::created(self.cloud.create(action.id())),
-            // This cloud can change nothing in place.
+            // This cloud cannot update anything in place.
             (ActionKind::Update, _) => return Ok(Some(Outcome::needs_replacement())),
             (ActionKind::Check, _) => Outcome::checked(),
             // The provisioner has stopped a server's instance already.
@@ -110,7 +111,8 @@ impl Host {
             }
             let starts = self.state.transact(|tx| tx.claim_starts(10))?;
             for start in &starts {
-                // This cloud never fails. A host answers one that does with `fail_start`.
+                // This cloud never fails. With a real cloud, report a failed start with
+                // `fail_start`.
                 self.start_instance(start.label(), start.nonce())?;
             }
             if plan.is_empty() && starts.is_empty() {
@@ -119,7 +121,8 @@ impl Host {
         }
     }
 
-    /// Starts an instance, and records it with its nonce unless the machine has no use for it.
+    /// Starts an instance, and records it with its nonce. The state refuses the instance if the
+    /// machine no longer needs one.
     fn start_instance(&mut self, label: &Label, nonce: &Nonce) -> Result<(), Error> {
         let (machine, instance) = (label.machine(), self.cloud.start(label));
         match (self.state).transact(|tx| tx.set_provisioned(machine, &instance, nonce)) {
@@ -138,7 +141,8 @@ impl Host {
         })
     }
 
-    /// Plays an operator who starts instances by hand, for machines that have theirs already.
+    /// Simulates an operator who starts instances by hand, for machines that have an instance
+    /// already.
     pub fn start_second_instances(&mut self) -> Result<(), Error> {
         for machine in self.state.snapshot().machines() {
             println!("\nStarting a second instance of machine {}.", machine.id());

@@ -1,6 +1,6 @@
-//! A small orchestrator on a simulated cloud. It creates a stack, turns each of its servers into a
-//! machine that is provisioned under a nonce, and deletes it all again, while a watcher tells what
-//! it hears.
+//! A small orchestrator on a simulated cloud. It creates a stack, turns each of the stack's servers
+//! into a machine that is provisioned under a nonce, and then deletes everything again. Meanwhile a
+//! watcher prints the changes.
 //!
 //! ```text
 //! cargo run --example orchestrator
@@ -8,7 +8,7 @@
 //! cargo run --example orchestrator -- --placeholders FILE -e ENVIRONMENT
 //! ```
 //!
-//! `host.rs` is the part to copy: everything that stands between the state and a cloud.
+//! `host.rs` is the part to copy. It has all the code between the state and a cloud.
 
 #[path = "../support/arguments.rs"]
 mod arguments;
@@ -41,16 +41,16 @@ type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
 /// Creates and deletes a stack on a simulated cloud.
 #[derive(Parser)]
 struct Options {
-    /// A HOT template in YAML or JSON, instead of the built-in one. The files that it names are read
-    /// relative to it.
+    /// A HOT template in YAML or JSON, instead of the built-in one. The files that it names are
+    /// read relative to it.
     file: Option<PathBuf>,
-    /// An environment file. A later one wins.
+    /// An environment file. Later files override earlier files.
     #[arg(short, long = "environment", value_name = "ENVIRONMENT")]
     environments: Vec<PathBuf>,
     /// Give a parameter its value.
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = arguments::parameter)]
     parameters: Vec<(String, String)>,
-    /// Make up a value for each parameter that has no other.
+    /// Make up a value for each parameter that has no value.
     #[arg(long)]
     placeholders: bool,
 }
@@ -77,7 +77,8 @@ impl Options {
             spec = spec.file("web.yaml", include_str!("web.yaml"));
         }
         if self.placeholders {
-            // They go under the other environments, and are for every template that those lead to.
+            // The placeholders have a lower priority than the other environments. They must cover
+            // every template that those environments refer to, so load the files first.
             let whole = (environments.iter().cloned()).fold(spec.clone(), StackSpec::environment);
             let _ = whole.load_files(|name| {
                 let text = read(&folder.join(name))?;
@@ -104,7 +105,8 @@ fn environment(path: &Path) -> Result<Environment> {
     Ok(environment.located_at(&std::path::absolute(path)?.to_string_lossy()))
 }
 
-/// A file that does not exist is refused only if the stack needs it.
+/// Reads a file, or returns `None` if it does not exist. A missing file is an error only if the
+/// stack needs it.
 fn read(path: &Path) -> Result<Option<String>, String> {
     match text_file::text(path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
@@ -136,7 +138,7 @@ fn run(spec: StackSpec) -> Result<()> {
 
     println!("\nDeleting the stack.");
     state.transact(|tx| tx.delete_stack(&stack))?;
-    // The listing comes in the middle: one round of deletes is done, and the next is in flight.
+    // List the stack midway, when one round of deletes is done and the next round is in flight.
     host.claim()?;
     host.carry_out()?;
     host.claim()?;
@@ -168,7 +170,7 @@ fn show(state: &State, id: &StackId, expected: Phase) -> Result<()> {
     if stack.state() != expected {
         return Err(format!("the stack is {}: {}", stack.state(), stack.reason()).into());
     }
-    // An output can hold a password, so only say that each is there for whoever asks.
+    // An output can hold a password, so print only that each output is ready.
     for (name, _description) in snapshot.outputs(id)? {
         match snapshot.output(id, name) {
             Ok(_value) => println!("Output {name:?} is ready."),

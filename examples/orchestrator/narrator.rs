@@ -1,4 +1,4 @@
-//! Prints what a watcher of everything hears.
+//! Prints the events of a watcher that watches the whole state.
 
 use orchstate::{AnyChange, Error, Event, Machine, Record, Resource, Stack, State, Watcher};
 
@@ -9,10 +9,11 @@ impl Narrator {
         Self(state.watch_all())
     }
 
-    /// Prints each change since the last call, after its revision.
+    /// Prints each change since the last call, with its revision.
     pub fn catch_up(&mut self) -> Result<(), Error> {
         while let Some(event) = self.0.try_recv()? {
-            // The first event is a snapshot, and so is the next one after falling far behind.
+            // The first event is a snapshot. A watcher that has fallen far behind also gets a
+            // snapshot.
             if let Event::Snapshot(snapshot) = &event {
                 let (revision, rows) = (snapshot.revision(), snapshot.iter().count());
                 println!("{:>5}  snapshot of {rows} rows", revision.get());
@@ -38,7 +39,7 @@ impl Narrator {
     }
 }
 
-/// Prints a change to a row of `R`, given how to name one and put its state.
+/// Prints a change if it is to a row of `R`. `describe` returns the row's name and state.
 fn tell<R: Record>(change: &AnyChange<'_>, describe: impl Fn(&R) -> (String, String)) {
     let (name, state) = match change.typed::<R>().map(|change| (change.old, change.new)) {
         Some((_, Some(new))) => describe(new),

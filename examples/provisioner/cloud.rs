@@ -9,7 +9,7 @@ use orchstate::{InstanceId, Nonce};
 
 /// How long a start takes.
 const LATENCY: Duration = Duration::from_millis(30);
-/// A listing shows what was running this long ago.
+/// A listing shows the instances that were running this long ago.
 const LAG: Duration = Duration::from_millis(200);
 /// The cloud refuses one start in this many.
 const REFUSAL_PERIOD: usize = 5;
@@ -32,7 +32,7 @@ struct Instance {
 }
 
 impl Cloud {
-    /// Starts an instance. A real cloud would hand it the nonce, in its user data.
+    /// Starts an instance. A real cloud would pass the nonce to the instance, in its user data.
     pub fn start(&self, label: &Label, _nonce: &Nonce) -> Result<InstanceId, &'static str> {
         thread::sleep(LATENCY);
         let mut records = self.records();
@@ -51,7 +51,8 @@ impl Cloud {
         Ok(id)
     }
 
-    /// Stops an instance if it runs and has this label, and tells whether it did.
+    /// Stops an instance if it is running and has this label. Returns whether the instance was
+    /// stopped.
     pub fn stop_if_labelled(&self, id: &InstanceId, label: &Label) -> bool {
         let mut records = self.records();
         let found = records.instances.iter_mut().find(|instance| {
@@ -62,7 +63,7 @@ impl Cloud {
             .is_some()
     }
 
-    /// The instances that were running a while ago, each with its label.
+    /// Lists the instances that were running `LAG` ago, each with its label.
     pub fn list(&self) -> Vec<(InstanceId, Label)> {
         let shows = |event: Instant| event.elapsed() >= LAG;
         let records = self.records();

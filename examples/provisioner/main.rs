@@ -1,6 +1,6 @@
-//! Three provisioners on threads of their own share one state and one slow, flaky cloud. Each machine
-//! gets exactly one instance, although starts fail and a fourth provisioner crashes. The machines are
-//! then destroyed, and their instances stopped.
+//! Three provisioners on threads of their own share one state and one slow, flaky cloud. Each
+//! machine gets exactly one instance, although starts fail and a fourth provisioner crashes. The
+//! machines are then destroyed, and their instances stopped.
 //!
 //! Run it with `cargo run --example provisioner`. `Provisioner` is the part to copy.
 
@@ -18,7 +18,8 @@ use orchstate::{Error, MachineSpec, State};
 
 const MACHINES: usize = 12;
 
-/// How often a provisioner lists the cloud although no machine has changed. A minute suits a real one.
+/// How often a provisioner lists the cloud's instances even if no machine has changed. A minute
+/// suits a real cloud.
 const LISTING_PERIOD: Duration = Duration::from_millis(100);
 
 fn main() -> Result<(), Error> {
@@ -59,7 +60,8 @@ fn main() -> Result<(), Error> {
     (threads.into_iter()).try_for_each(|thread| thread.join().expect("a thread panicked"))
 }
 
-/// Holds nothing that matters after a crash: the starts are in the state, and the labels in the cloud.
+/// A provisioner holds nothing that matters after a crash. The starts are in the state, and the
+/// labels are in the cloud.
 struct Provisioner {
     name: &'static str,
     state: State,
@@ -67,7 +69,8 @@ struct Provisioner {
 }
 
 impl Provisioner {
-    /// Sleeps until a machine needs it, the next listing is due or the host shuts down.
+    /// Provisions until the host shuts down. Between rounds, this sleeps until a machine needs work
+    /// or the next listing is due.
     fn run(&self, shutdown: &Receiver<()>) -> Result<(), Error> {
         let mut watcher = self.state.watch_provisioning();
         let (ready, listing_due) = (watcher.channel(), tick(LISTING_PERIOD));
@@ -79,14 +82,15 @@ impl Provisioner {
                 recv(shutdown) -> _ => return Ok(()),
             }
             self.reconcile()?;
-            // It makes one call to the cloud at a time, so it leaves the other starts to its rivals.
+            // This provisioner makes one call to the cloud at a time, so it claims one start and
+            // leaves the rest to the other provisioners.
             while let Some(start) = self.state.transact(|tx| tx.claim_starts(1))?.pop() {
                 self.start_instance(&start)?;
             }
         }
     }
 
-    /// Calls the cloud outside any transaction, and then answers the start.
+    /// Calls the cloud outside any transaction, and then reports the start's outcome.
     fn start_instance(&self, start: &Start) -> Result<(), Error> {
         let (name, machine, nonce) = (self.name, start.machine(), start.nonce());
         let instance = match self.cloud.start(start.label(), nonce) {
@@ -101,14 +105,15 @@ impl Provisioner {
                 let attempt = start.attempt();
                 println!("{name}: machine {machine} runs on {instance}, at attempt {attempt}");
             }
-            // The machine was destroyed meanwhile, or has another instance. A later plan stops this one.
+            // The machine was destroyed meanwhile, or has another instance. A later plan stops this
+            // instance.
             Err(Error::Fleet(refusal)) => println!("{name}: {refusal}"),
             Err(error) => return Err(error),
         }
         Ok(())
     }
 
-    /// Shows the state what the cloud lists, and stops the instances that no machine will use.
+    /// Passes the cloud's listing to the state, and stops the instances that no machine will use.
     fn reconcile(&self) -> Result<(), Error> {
         let (name, listing) = (self.name, self.cloud.list());
         let plan = self.state.transact(|tx| tx.reconcile_instances(listing))?;
@@ -124,7 +129,7 @@ impl Provisioner {
                 println!("{name}: stopped {instance}");
             }
         }
-        // These two are for an operator to judge.
+        // An operator must decide what to do about unknown and missing instances.
         for instance in plan.unknown() {
             println!("{name}: {instance} is not an instance of this state");
         }
@@ -135,7 +140,7 @@ impl Provisioner {
     }
 }
 
-/// Plays a provisioner that starts an instance and dies before it can record that.
+/// Simulates a provisioner that starts an instance and dies before it can record the instance.
 fn crash_before_recording(state: &State, cloud: &Cloud) -> Result<(), Error> {
     for start in state.transact(|tx| tx.claim_starts(1))? {
         if let Ok(instance) = cloud.start(start.label(), start.nonce()) {
@@ -146,7 +151,7 @@ fn crash_before_recording(state: &State, cloud: &Cloud) -> Result<(), Error> {
     Ok(())
 }
 
-/// Polls, since no watcher tells what a cloud does.
+/// Polls until `is_done`, since no watcher reports on the cloud.
 fn wait_until(is_done: impl Fn() -> bool) {
     while !is_done() {
         thread::sleep(Duration::from_millis(10));

@@ -1,4 +1,4 @@
-//! What stands for the nodes' container runtimes. Every third call fails.
+//! A stand-in for the nodes' container runtimes. Every third call fails.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use crate::model::Allocation;
 
-/// The tasks that run, by the id of their allocation.
+/// The running tasks, by the id of their allocation.
 pub type Tasks = BTreeMap<u64, Allocation>;
 
 #[derive(Default)]
@@ -18,7 +18,8 @@ pub struct Driver {
 }
 
 impl Driver {
-    /// Starts the task of an allocation, or stops it if that has gone. Repeating either does no harm.
+    /// Starts an allocation's task, or stops the task if the allocation has been removed. The call
+    /// is safe to repeat.
     pub async fn sync(&self, id: u64, wanted: Option<&Allocation>) -> Result<String, &'static str> {
         tokio::time::sleep(Duration::from_millis(5)).await;
         if self.calls.fetch_add(1, Ordering::Relaxed) % 3 == 2 {

@@ -1,7 +1,9 @@
-//! A small control plane in the manner of Nomad, on tokio and the outbox: `cargo run --example scheduler`.
+//! A small control plane in the manner of Nomad, on tokio and the outbox: `cargo run --example
+//! scheduler`.
 //!
-//! Jobs are placed on nodes and run by a flaky driver. A worker dies with a claim, a node goes silent,
-//! and a job is deleted with all that it runs. `model.rs` has the rules, and this file the loops.
+//! Jobs are placed on nodes and run by a flaky driver. A worker dies while it holds a claim, a node
+//! goes silent, and a job is deleted along with its tasks. `model.rs` has the rules, and this file
+//! has the loops.
 
 mod driver;
 mod model;
@@ -34,7 +36,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     Ok(())
 }
 
-/// A real host appends each batch to a file, as the `durable` example does.
+/// Confirms each batch without storing it. A real host first appends the batch to a file, as the
+/// `durable` example does.
 async fn journal(mut outbox: Outbox) -> Result<(), Error> {
     loop {
         outbox.recv_async().await?.confirm();

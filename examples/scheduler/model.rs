@@ -7,7 +7,7 @@ use orchstate::{Change, Error, Index, Indexes, Next, Queue, Record, State, State
 use orchstate::{Transaction, Writable};
 use serde::{Deserialize, Serialize};
 
-// The times are short, so that the example is.
+// The times are short, so that the example finishes quickly.
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(1));
 pub const TIME_TO_LIVE: Duration = Duration::from_millis(600);
 
@@ -25,7 +25,7 @@ pub struct Job {
     pub count: usize,
 }
 
-/// A node has a row for as long as its heartbeats come.
+/// A node has a row for as long as its heartbeats keep arriving.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Node {
     pub name: String,
@@ -65,7 +65,7 @@ pub fn heartbeat(tx: &mut Transaction<'_>, node: &str) -> Result<(), Error> {
     tx.set_deadline(SILENT, node.into(), TIME_TO_LIVE)
 }
 
-/// Gives a job as many allocations as it asks for, each on the node that has fewest.
+/// Gives a job as many allocations as it asks for, each on the node that has the fewest.
 pub fn evaluate(tx: &mut Transaction<'_>, job: &String) -> Result<Next, Error> {
     let wanted = tx.get::<Job>(job).map_or(0, |job| job.count);
     let placed: Vec<_> = tx.find(BY_JOB, job)?.map(|it| it.id).collect();
@@ -83,7 +83,7 @@ pub fn evaluate(tx: &mut Transaction<'_>, job: &String) -> Result<Next, Error> {
     Ok(Next::done())
 }
 
-/// Removes the allocations of a job or a node that has gone.
+/// Removes the allocations of a job or a node that has been removed.
 fn cascade<R: Record<Key = String>>(
     tx: &mut Transaction<'_>,
     owner: Index<Allocation, String>,

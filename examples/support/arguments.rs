@@ -1,4 +1,4 @@
-//! What the examples that take a template have in common on the command line.
+//! Command-line parsing that is shared by the examples which take a template.
 
 /// Parses `NAME=VALUE`.
 pub fn parameter(argument: &str) -> Result<(String, String), &'static str> {

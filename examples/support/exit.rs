@@ -1,14 +1,15 @@
-//! How an example ends.
+//! Turning an example's result into its exit code.
 
 use std::error::Error;
 use std::process::ExitCode;
 
-/// Puts a failure's reason on standard error.
+/// Returns the exit code for `result`, and prints any error to standard error.
 pub fn code(result: Result<(), Box<dyn Error>>) -> ExitCode {
     let Err(error) = result else {
         return ExitCode::SUCCESS;
     };
-    // A parser's message repeats a file's keys, which must not drive the terminal.
+    // A parser's message repeats a file's keys, so escape any characters that could control the
+    // terminal.
     let shown = |character: char| match character.is_control() {
         true => character.escape_debug().to_string(),
         false => character.to_string(),

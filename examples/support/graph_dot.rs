@@ -2,7 +2,7 @@
 
 use orchstate::Graph;
 
-/// A box for each resource, with an arrow to each that it requires.
+/// Draws a box for each resource, with an arrow to each resource that it requires.
 pub fn of(graph: &Graph) -> String {
     let mut dot = String::from("digraph resources {\n  node [shape=box];\n");
     for resource in graph.resources() {
@@ -15,7 +15,7 @@ pub fn of(graph: &Graph) -> String {
     dot + "}"
 }
 
-/// Text for a quoted string. In a label, Graphviz also expands `\N` and `&amp;`.
+/// Escapes text for a quoted string. In a label, Graphviz also expands `\N` and `&amp;`.
 fn escaped(text: &str) -> String {
     let one = |character: char| match character {
         '"' | '\\' => format!("\\{character}"),

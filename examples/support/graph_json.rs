@@ -3,7 +3,7 @@
 use orchstate::Graph;
 use serde_json::{Value, json};
 
-/// `{"resources": {name: {"type", "requires", "required_by"}}}`, with every list sorted.
+/// Returns `{"resources": {name: {"type", "requires", "required_by"}}}`, with every list sorted.
 pub fn of(graph: &Graph) -> Value {
     let resources = graph.resources().map(|resource| {
         let entry = json!({

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use orchstate::{ParameterConstraint, ParameterSpec, ParameterType, Template};
 use serde_json::{Value, json};
 
-/// A default for each parameter that lacks one in any of the templates. That is the default which
-/// another of them has, or else a value of the right type within its constraints.
+/// Returns a value for each parameter that lacks a default in any of the templates. The value is
+/// another template's default for that parameter if that default fits, or else a made-up value of
+/// the right type within the constraints.
 pub fn for_templates(templates: &[Template]) -> BTreeMap<String, Value> {
     let all = || templates.iter().flat_map(Template::parameters);
     let mut lacking = Vec::from_iter(all().filter(|(_, spec)| spec.default_value().is_none()));
-    // Of the declarations of one name, the last wins, so that is the one with the most constraints.
+    // If a name is declared more than once, the last declaration wins. Sort so that the last
+    // declaration has the most constraints.
     lacking.sort_by_key(|(_, spec)| spec.constraints().len());
     let defaults =
         BTreeMap::from_iter(all().filter_map(|(name, spec)| Some((name, spec.default_value()?))));
@@ -74,7 +76,8 @@ fn for_parameter(spec: &ParameterSpec) -> Value {
     }
 }
 
-/// Whether a value meets a pattern, which is easier to try than to read.
+/// Whether a value meets a parameter's constraints. Trying a value against a pattern is easier than
+/// analysing the pattern.
 fn fits(spec: &ParameterSpec, value: &Value) -> bool {
     Template::new()
         .parameter("it", spec.clone().default(value.clone()))

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::{fmt, io};
 
-/// A byte-order mark tells the encoding, which is otherwise UTF-8.
+/// Reads a file as text. The encoding is UTF-8, unless a byte-order mark names another.
 pub fn text(path: &Path) -> io::Result<String> {
     match encoding_rs::UTF_8.decode(&std::fs::read(path)?) {
         (_, encoding, true) => Err(io::Error::other(format!(

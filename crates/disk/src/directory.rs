@@ -15,21 +15,22 @@ use crate::keeper::Keeper;
 use crate::layout::{self, IMAGE};
 use crate::{Error, Loss, Status, going_back, opening};
 
-/// A [`State`] that is kept in a directory. Each of its commits is on disk when it returns.
+/// A [`State`] that is kept in a directory. Each commit is on disk by the time its transaction
+/// returns.
 ///
-/// Keep this for as long as the state is in use. Dropping it does what [`close`](Self::close) does, but cannot
-/// report an error.
+/// Keep this handle for as long as the state is in use. Dropping the handle does the same as
+/// [`close`](Self::close), but cannot report an error.
 #[must_use = "dropping a directory closes it, and halts its state"]
 pub struct Directory {
     keeper: Arc<Keeper>,
-    /// Dropping it tells the threads to end.
+    /// Dropping this sender tells the threads to end.
     running: Option<Sender<()>>,
     threads: Vec<JoinHandle<()>>,
-    /// It is taken out when the directory is closed.
+    /// The lock is taken out when the directory is closed.
     lock: Option<Lock>,
 }
 
-/// The choices for [`Directory::open_with`].
+/// The options for [`Directory::open_with`].
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Options {
@@ -37,15 +38,16 @@ pub struct Options {
 }
 
 impl Options {
-    /// The choices that [`Directory::open`] makes.
+    /// Returns the options that [`Directory::open`] uses.
     pub fn new() -> Self {
         Self {
             journal_bytes: 4 << 20,
         }
     }
 
-    /// Has an image taken once the journal is longer than this and longer than the last image; 4 MiB by default.
-    /// A lower number saves room and time on opening, and costs more writing.
+    /// Sets the journal length that triggers an image. The directory takes an image once the
+    /// journal is longer than both `bytes` and the last image. The default is 4 MiB. A lower number
+    /// saves disk space and shortens opening, but causes more writing.
     pub fn journal_bytes(mut self, bytes: u64) -> Self {
         self.journal_bytes = bytes;
         self
@@ -60,23 +62,28 @@ impl Default for Options {
 
 impl Directory {
     /// Locks a directory, recovers its state, and runs the builder's pending
-    /// [migrations](orchstate::migration). Where there is no state yet, it makes the directory and starts one.
+    /// [migrations](orchstate::migration). If `path` holds no state yet, this creates the directory
+    /// and an empty state.
     ///
     /// # Errors
     ///
-    /// [`Locked`](Error::Locked) if it is open already. [`Missing`](Error::Missing), [`Damaged`](Error::Damaged) or
-    /// [`LostCommits`](Error::LostCommits) if an acknowledged commit may be gone. [`State`](Error::State) if the
-    /// builder is invalid or does not fit the data, and [`Replica`](Error::Replica). None of those changes a file.
-    /// [`State`](Error::State) also if a migration fails, and [`Io`](Error::Io).
+    /// Returns [`Locked`](Error::Locked) if the directory is open already. Returns
+    /// [`Missing`](Error::Missing), [`Damaged`](Error::Damaged) or
+    /// [`LostCommits`](Error::LostCommits) if an acknowledged commit may be gone. Returns
+    /// [`State`](Error::State) if the builder is invalid or does not fit the data, and
+    /// [`Replica`](Error::Replica) if it builds a replica. None of these refusals changes a file.
+    ///
+    /// Also returns [`State`](Error::State) if a migration fails, and [`Io`](Error::Io) if a system
+    /// call fails.
     pub fn open(path: impl AsRef<Path>, builder: StateBuilder) -> Result<Self, Error> {
         Self::open_with(path, builder, Options::new())
     }
 
-    /// [`open`](Self::open) with other options.
+    /// Does the same as [`open`](Self::open), with the given options.
     ///
     /// # Errors
     ///
-    /// As for `open`.
+    /// Returns the same errors as `open`.
     pub fn open_with(
         path: impl AsRef<Path>,
         builder: StateBuilder,
@@ -86,20 +93,22 @@ impl Directory {
         let Keeper { state, dir, .. } = &*directory.keeper;
         if state.snapshot().needs_migration() {
             (state.transact(|tx| tx.migrate())).map_err(Error::state("migrate", dir))?;
-            // This takes the old rows off the disk, so that a later program need not read them.
+            // A checkpoint removes the old rows from the disk, so that a later program need not be
+            // able to read them.
             let _shows_in_the_status = directory.checkpoint();
         }
         Ok(directory)
     }
 
-    /// Makes a new directory from a [backup](Self::backup), to be [opened](Self::open) afterwards. It starts a new
-    /// history, as [`State::restore_backup`] does, and returns the revision at which that begins.
+    /// Creates a directory from a [backup](Self::backup). [Open](Self::open) the directory
+    /// afterwards. The restore starts a new history, as [`State::restore_backup`] does, and returns
+    /// the first revision of that history.
     ///
     /// # Errors
     ///
-    /// [`State`](Error::State) if the backup is damaged or does not fit the builder,
-    /// [`Occupied`](Error::Occupied) or [`Locked`](Error::Locked) if `path` has a state already, and
-    /// [`Io`](Error::Io).
+    /// Returns [`State`](Error::State) if the backup is damaged or does not fit the builder,
+    /// [`Occupied`](Error::Occupied) or [`Locked`](Error::Locked) if `path` holds a state already,
+    /// and [`Io`](Error::Io) if a system call fails.
     pub fn restore(
         backup: impl AsRef<Path>,
         path: impl AsRef<Path>,
@@ -108,17 +117,19 @@ impl Directory {
         going_back::restore(backup.as_ref(), path.as_ref(), builder)
     }
 
-    /// Gives up the commits that a damaged directory has lost, so that it opens again. It keeps every commit up
-    /// to the first that is missing or damaged, and starts a new history from there, as
-    /// [`State::restore_backup`] does. The old journal's files are kept, with `.lost` added to their names.
+    /// Gives up the commits that a damaged directory has lost, so that the directory opens again.
+    /// This keeps every commit before the first missing or damaged commit, and starts a new history
+    /// from there, as [`State::restore_backup`] does. The old journal's files are kept, with
+    /// `.lost` added to their names.
     ///
-    /// On a directory that is sound it changes nothing, and gives `None`.
+    /// If the directory is not damaged, this changes nothing and returns `None`.
     ///
     /// # Errors
     ///
-    /// Those of [`open`](Self::open) that are not about damage, so a program that does not fit the data discards
-    /// nothing. [`Missing`](Error::Missing) or [`Damaged`](Error::Damaged) if the image is lost, and only a backup
-    /// can help. [`ClockBehind`](Error::ClockBehind).
+    /// Returns the errors of [`open`](Self::open) that are not about damage, so a program that does
+    /// not fit the data discards nothing. Returns [`Missing`](Error::Missing) or
+    /// [`Damaged`](Error::Damaged) if the image is lost, in which case only a backup can help.
+    /// Returns [`ClockBehind`](Error::ClockBehind) if the new history would reuse a revision.
     pub fn accept_loss(
         path: impl AsRef<Path>,
         builder: StateBuilder,
@@ -126,46 +137,49 @@ impl Directory {
         going_back::accept_loss(path.as_ref(), builder)
     }
 
-    /// The state. Clone it to hand it to other threads.
+    /// Returns the state. Clone the state to pass it to other threads.
     #[must_use]
     pub fn state(&self) -> &State {
         &self.keeper.state
     }
 
-    /// Current figures, and any failure. It never waits for the disk.
+    /// Returns the directory's current sizes and any failure. This never waits for the disk.
     #[must_use]
     pub fn status(&self) -> Status {
         self.keeper.status()
     }
 
-    /// Takes an image now and drops the journal that it covers, while commits go on. It returns the image's
-    /// revision. The directory also does this by itself.
+    /// Takes an image now, removes the part of the journal that the image covers, and returns the
+    /// image's revision. Commits continue meanwhile. The directory also takes images by itself as
+    /// the journal grows.
     ///
     /// # Errors
     ///
-    /// [`Io`](Error::Io), which halts nothing and loses nothing, and the error that has halted the journal.
+    /// Returns [`Io`](Error::Io) if the image cannot be written, which halts nothing and loses
+    /// nothing. If the journal has failed earlier, returns the journal's error.
     pub fn checkpoint(&self) -> Result<Revision, Error> {
         self.keeper.checkpoint()
     }
 
-    /// Writes the state to one file, while commits go on, and returns the revision that the file has. Any earlier
-    /// file at `path` is replaced only once the new one is whole and on disk. **The file holds secrets**, and only
-    /// its owner can read it.
+    /// Writes the state to one file, and returns the file's revision. Commits continue meanwhile.
+    /// An existing file at `path` is replaced only once the new file is complete and on disk. **The
+    /// file holds secrets**, and only its owner can read it.
     ///
     /// # Errors
     ///
-    /// [`Occupied`](Error::Occupied) if `path` is one of the directory's own files, and [`Io`](Error::Io).
+    /// Returns [`Occupied`](Error::Occupied) if `path` is one of the directory's own files, and
+    /// [`Io`](Error::Io) if a system call fails.
     pub fn backup(&self, path: impl AsRef<Path>) -> Result<Revision, Error> {
         self.keeper.backup(path.as_ref())
     }
 
-    /// Stores what is staged, finishes any image that is due, and releases the lock. Clones of the state can still
-    /// be read, and refuse every write.
+    /// Stores the staged commits, finishes any image that is due, and releases the lock. Clones of
+    /// the state can still be read, but refuse every write.
     ///
     /// # Errors
     ///
-    /// Why a commit could not be stored, why the last revision could not be noted, or why the last image failed.
-    /// Every acknowledged commit is on disk even so.
+    /// Fails if a commit could not be stored, if the last revision could not be recorded, or if the
+    /// last image failed. Every acknowledged commit is on disk even so.
     pub fn close(mut self) -> Result<(), Error> {
         self.shut_down()
     }
@@ -217,7 +231,8 @@ impl Directory {
         Ok(directory)
     }
 
-    /// Starts a thread that calls `serve` on each of `calls`, until the directory is closed.
+    /// Starts a thread that calls `serve` for each message on `calls`, until the directory is
+    /// closed.
     fn spawn(
         &mut self,
         name: &str,
@@ -232,7 +247,8 @@ impl Directory {
                 recv(calls) -> call => call.is_ok(),
             }
         };
-        // Confirming a batch runs the host's code. A panic there must not leave later commits waiting.
+        // Confirming a batch runs the host's code. A panic in that code must not leave later
+        // commits waiting.
         let goes_on = move || {
             let served = panic::catch_unwind(AssertUnwindSafe(|| serve(&keeper)));
             !matches!(served, Ok(ControlFlow::Break(())))
@@ -250,7 +266,8 @@ impl Directory {
         };
         self.running = None;
         self.keeper.stop();
-        // A host's waker that owns the directory may drop it on one of these very threads.
+        // A host's waker may own the directory and drop it on one of these threads, and a thread
+        // cannot join itself.
         let threads = mem::take(&mut self.threads).into_iter();
         for other in threads.filter(|other| other.thread().id() != thread::current().id()) {
             let _it_catches_its_panics = other.join();

@@ -1,4 +1,4 @@
-//! What a directory refuses, and what can go wrong on its disk.
+//! The crate's error type.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use orchstate::Revision;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The system refused a call.
+    /// A system call failed.
     #[error("cannot {action} {}: {message}", path.display())]
     Io {
         /// What was tried.
@@ -21,7 +21,8 @@ pub enum Error {
         /// The text of that error.
         message: String,
     },
-    /// The state refused. On opening, the builder is at fault or does not fit the data, which is sound.
+    /// The state returned an error. During opening, this means that the files are undamaged, and
+    /// that the builder is invalid or does not fit them.
     #[error("cannot {action} {}: {cause}", path.display())]
     State {
         /// What was tried.
@@ -37,7 +38,7 @@ pub enum Error {
         /// The directory.
         path: PathBuf,
     },
-    /// A file of the directory is gone.
+    /// One of the directory's files is missing.
     #[error("cannot load {}: the file is missing", path.display())]
     Missing {
         /// The file.
@@ -48,10 +49,10 @@ pub enum Error {
     Damaged {
         /// The file.
         path: PathBuf,
-        /// What is wrong with it, and where.
+        /// What is wrong with the file, and where.
         reason: String,
     },
-    /// The journal has lost its end, or that has turned into zeros.
+    /// The end of the journal is missing, or has turned into zeros.
     #[error(
         "cannot open {}: its journal ends at revision {reached}, but revision {acknowledged} was acknowledged",
         path.display()
@@ -72,13 +73,14 @@ pub enum Error {
         /// The directory to restore to, or the file to back up to.
         path: PathBuf,
     },
-    /// The builder is that of a replica, whose commits only a cluster can settle.
+    /// The builder builds a replica. Only a cluster can confirm a replica's commits.
     #[error("cannot open {}: a replica cannot be kept in a directory of its own", path.display())]
     Replica {
         /// The directory.
         path: PathBuf,
     },
-    /// A new history takes its revisions from the wall clock, which is too far behind.
+    /// The wall clock is too far behind to start a new history, which takes its revisions from that
+    /// clock.
     #[error(
         "cannot start a new history in {}: the clock is so far behind that revision {acknowledged} would be issued again",
         path.display()
@@ -122,7 +124,7 @@ impl Error {
         matches!(self, Self::Io { kind, .. } if [StorageFull, QuotaExceeded].contains(kind))
     }
 
-    /// Whether the files are at fault, and neither the program nor the system.
+    /// Whether the error is caused by damaged files, rather than by the program or the system.
     pub(crate) fn is_damage(&self) -> bool {
         matches!(
             self,

@@ -1,4 +1,4 @@
-//! Every call that changes the disk.
+//! The system calls that change the disk.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Seek, SeekFrom, Write};
@@ -8,7 +8,7 @@ use std::path::{self, Path, PathBuf};
 
 use crate::Error;
 
-/// A kind of call.
+/// A kind of system call.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Call {
     Create,
@@ -20,7 +20,8 @@ pub(crate) enum Call {
 }
 
 impl Call {
-    /// Makes the call. The crate's own tests take over here, to fail it or to cut the power.
+    /// Makes the call. The crate's own tests intercept it here, to fail it or to simulate a power
+    /// cut.
     fn make<T>(self, path: &Path, call: impl FnOnce() -> io::Result<T>) -> Result<T, Error> {
         #[cfg(all(test, unix))]
         let call = || crate::faults::intercept(self, path, call);
@@ -43,7 +44,8 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    /// Makes an empty file, in place of any that has its name. It will hold secrets, so only its owner may read it.
+    /// Creates an empty file, replacing any file of that name. The file will hold secrets, so only
+    /// its owner may read it.
     pub(crate) fn create(path: PathBuf) -> Result<Self, Error> {
         remove(&path)?;
         let mut options = OpenOptions::new();
@@ -76,13 +78,13 @@ impl Writer {
     }
 }
 
-/// Gives a file that is synced its final name, durably.
+/// Renames a file and syncs its directory. The file's contents must be synced already.
 pub(crate) fn rename(from: &Path, to: &Path) -> Result<(), Error> {
     Call::Rename.make(to, || fs::rename(from, to))?;
     sync_dir(parent(to))
 }
 
-/// Removes a file, if there is one.
+/// Removes a file if it exists.
 pub(crate) fn remove(path: &Path) -> Result<(), Error> {
     match path.symlink_metadata() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
@@ -90,12 +92,12 @@ pub(crate) fn remove(path: &Path) -> Result<(), Error> {
     }
 }
 
-/// A file's name is durable, and so is its removal, only once its directory is synced.
+/// Syncs a directory, which makes the creation, renaming and removal of its files durable.
 pub(crate) fn sync_dir(dir: &Path) -> Result<(), Error> {
     Call::Sync.make(dir, || File::open(dir)?.sync_all())
 }
 
-/// Makes a directory and its parents, where they are missing. It gives the absolute path.
+/// Creates a directory and its missing parents, and returns the directory's absolute path.
 pub(crate) fn create_dir(dir: &Path) -> Result<PathBuf, Error> {
     let dir = path::absolute(dir).map_err(Error::io("create", dir))?;
     let missing = dir.ancestors().take_while(|dir| !dir.exists()).count();
@@ -107,7 +109,8 @@ pub(crate) fn create_dir(dir: &Path) -> Result<PathBuf, Error> {
     Ok(dir)
 }
 
-/// Takes away what others than its owner may do with a file, as after a copy by hand.
+/// Removes a file's permissions for group and others. A file that was copied by hand may have such
+/// permissions.
 pub(crate) fn make_private(path: &Path) -> Result<(), Error> {
     let failed = Error::io("restrict access to", path);
     #[cfg(unix)]
@@ -125,7 +128,8 @@ pub(crate) fn parent(path: &Path) -> &Path {
     parent.unwrap_or(Path::new("."))
 }
 
-/// The sole right to a directory. The system releases it when the process ends, however that ends.
+/// An exclusive lock on a directory. The system releases the lock when the process ends, even after
+/// a crash.
 pub(crate) struct Lock(File);
 
 impl Lock {
@@ -140,7 +144,8 @@ impl Lock {
 }
 
 impl Drop for Lock {
-    /// To close the file is not enough, since a child process that is just starting has a copy of it.
+    /// Unlocks explicitly. Closing the file is not enough, since a child process that is just
+    /// starting has a copy of the descriptor.
     fn drop(&mut self) {
         let _is_released_on_closing = self.0.unlock();
     }

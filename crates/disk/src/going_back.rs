@@ -1,4 +1,5 @@
-//! Starting a new history in a directory: from a backup, or from what is left after damage.
+//! Starting a new history in a directory, either from a backup or from the commits that survive
+//! damage.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -14,13 +15,14 @@ use crate::layout::{Contents, FIRST_SEGMENT, IMAGE, NEW_NOTE, NOTE, Segment, Seg
 use crate::note::{self, Mark};
 use crate::{Error, opening};
 
-/// What [`Directory::accept_loss`](crate::Directory::accept_loss) gave up.
+/// Describes the commits that [`Directory::accept_loss`](crate::Directory::accept_loss) gave up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Loss {
-    /// The last revision that could be recovered. Every later one is lost.
+    /// The last revision that could be recovered. Every later revision is lost.
     pub kept: Revision,
-    /// The last revision that is known to have been acknowledged, unless the note of that is lost too.
+    /// The last revision that is known to have been acknowledged, or `None` if the file that
+    /// records it is lost too.
     pub acknowledged: Option<Revision>,
     /// The revision at which the new history begins.
     pub revision: Revision,
@@ -38,14 +40,15 @@ pub(crate) fn restore(backup: &Path, dir: &Path, builder: StateBuilder) -> Resul
         let (action, path) = ("restore to", dir.into());
         return Err(Error::Occupied { action, path });
     }
-    // The image comes first, so that no crash leaves files that would open as an empty state.
+    // The image is written first, so that a crash cannot leave files that would open as an empty
+    // state.
     let started = files::remove(&dir.join(FIRST_SEGMENT))
         .and_then(|()| Room::default().lend().replace_image(dir, &state.snapshot()))
         .and_then(|_| opening::start(dir));
     if started.is_err() {
         let others = [FIRST_SEGMENT, NEW_NOTE, NOTE, IMAGE].map(|name| dir.join(name));
         let mut written = [SegmentId::FIRST.path(dir)].into_iter().chain(others);
-        // The first error is the one to report.
+        // If the clean-up fails too, the first error is the one to report.
         _ = written.try_for_each(|path| files::remove(&path));
     }
     started.map(|()| revision)
@@ -72,7 +75,8 @@ pub(crate) fn accept_loss(dir: &Path, builder: StateBuilder) -> Result<Option<Lo
         return Err(Error::ClockBehind { path, acknowledged });
     }
 
-    // Once the image is in place, no old record leads to it. So after a crash here, opening is refused as before.
+    // No old record leads to the new image's revision. So if the process crashes after this write,
+    // opening is still refused.
     (Room::default().lend()).replace_image(dir, &state.snapshot())?;
     let old = contents.segments.iter().map(|segment| segment.id);
     let last = old.clone().chain(noted.map(|mark| mark.segment)).max();
@@ -90,10 +94,11 @@ pub(crate) fn accept_loss(dir: &Path, builder: StateBuilder) -> Result<Option<Lo
     }))
 }
 
-/// The latest commit that the files still lead to without a gap, if there is any.
+/// Recovers the latest commit that the files reach without a gap, if there is such a commit.
 fn salvage(dir: &Path, segments: &[Segment], state: &State) -> Result<Option<Snapshot>, Error> {
     let image = unless_damaged(recover_start(dir, true, &[], state))?;
-    // Damage to a segment that the image covers need not cost the segments after it.
+    // If the damage is in a segment that the image covers, the later segments can still be
+    // recovered.
     for first in 0..segments.len() {
         let later = segments.get(first..).unwrap_or_default();
         let reached = unless_damaged(recover_start(dir, image.is_some(), later, state))?;
@@ -105,8 +110,8 @@ fn salvage(dir: &Path, segments: &[Segment], state: &State) -> Result<Option<Sna
     Ok(image)
 }
 
-/// Recovers the records of some segments that come before the first damaged one. Without the image, those must
-/// go back to the first commit.
+/// Recovers the records of `segments` up to the first damaged record. Without the image, the
+/// records must begin at the state's first commit.
 fn recover_start(
     dir: &Path,
     has_image: bool,

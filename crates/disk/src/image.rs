@@ -1,4 +1,4 @@
-//! Writing an image so that it appears whole or not at all, and never takes room that a commit needs.
+//! Writing an image atomically, without using disk space that a commit needs.
 
 use std::io::{self, Write};
 use std::panic::{self, AssertUnwindSafe};
@@ -12,11 +12,11 @@ use crate::Error;
 use crate::files::{self, Writer};
 use crate::layout::{IMAGE, NEW_IMAGE};
 
-/// An image is synced each time that it has grown by this much. On some file systems the journal's sync waits
-/// for other files' data, so one large sync at the end would pause the writers.
+/// An image is synced each time it has grown by this many bytes. On some file systems the journal's
+/// sync waits for other files' data, so one large sync at the end would pause the writers.
 const SYNC_BYTES: u64 = 4 << 20;
 
-/// The free space of the disk, to which the journal has the first right.
+/// Shares the disk's free space between images and the journal. The journal has priority.
 #[derive(Default)]
 pub(crate) struct Room {
     borrowers: RwLock<()>,
@@ -24,7 +24,8 @@ pub(crate) struct Room {
 }
 
 impl Room {
-    /// The borrower must not wait for the journal while it has the loan.
+    /// Lends the free space to the writer of an image. That writer must not wait for the journal
+    /// while it holds the loan.
     pub(crate) fn lend(&self) -> Loan<'_> {
         Loan {
             is_recalled: &self.is_recalled,
@@ -41,19 +42,20 @@ impl Room {
     }
 }
 
-/// Leave to write an image, until the journal needs the room.
+/// Permission to write an image. The write fails if the journal recalls the space.
 pub(crate) struct Loan<'a> {
     is_recalled: &'a AtomicBool,
     _borrowing: RwLockReadGuard<'a, ()>,
 }
 
 impl Loan<'_> {
-    /// Replaces a directory's own image, and gives the new one's length.
+    /// Replaces the directory's own image, and returns the new image's length.
     pub(crate) fn replace_image(&self, dir: &Path, snapshot: &Snapshot) -> Result<u64, Error> {
         self.write_image(snapshot, &dir.join(NEW_IMAGE), &dir.join(IMAGE))
     }
 
-    /// Writes an image to `draft` and renames that to `path`, durably. If it fails, it leaves no draft.
+    /// Writes an image to `draft`, and durably renames the draft to `path`. On failure, the draft
+    /// is removed.
     pub(crate) fn write_image(
         &self,
         snapshot: &Snapshot,

@@ -1,4 +1,5 @@
-//! The commits since the image, in segments that are dropped whole.
+//! The journal, which holds the commits since the image. It is divided into segments, and a
+//! checkpoint removes whole segments.
 
 use std::cmp::Ordering;
 use std::fs::File;
@@ -14,7 +15,7 @@ use crate::image::Room;
 use crate::layout::{Contents, Segment, SegmentId};
 use crate::note::{self, Mark, RunningSlot};
 
-/// The end of the journal, which is appended to.
+/// Appends to the journal's last segment.
 pub(crate) struct Journal {
     file: Writer,
     end: Mark,
@@ -22,11 +23,13 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    /// Goes on from `end`, up to which all is on disk, and notes that.
+    /// Opens the journal for appending at `end`, and records `end` in the note. Everything before
+    /// `end` must be on disk already.
     pub(crate) fn resume(dir: &Path, end: Mark) -> Result<Self, Error> {
         let mut note = RunningSlot::open(dir)?;
         match note.write(end).and_then(|()| note::settle(dir, end)) {
-            // A file system that copies on write needs room even for this. The earlier mark is still true.
+            // A copy-on-write file system needs free space even to overwrite the note. The earlier
+            // mark is still true.
             Err(error) if error.is_out_of_space() => {}
             noted => noted?,
         }
@@ -38,7 +41,7 @@ impl Journal {
         self.end
     }
 
-    /// Makes a batch durable, and gives its length.
+    /// Writes and syncs a batch, and returns its length in bytes.
     pub(crate) fn append(&mut self, batch: &Batch, room: &Room) -> Result<u64, Error> {
         let changes = batch.iter().as_slice();
         let joined;
@@ -57,32 +60,33 @@ impl Journal {
         self.end.revision = changes
             .last()
             .map_or(self.end.revision, ChangeSet::revision);
-        // The batch is durable whatever becomes of this. A note that cannot be written fails the next image.
+        // The batch is durable even if this write fails. If the note stays unwritable, the next
+        // checkpoint reports the failure.
         _ = self.note.write(self.end);
         Ok(records.len() as u64)
     }
 
-    /// Has later batches go to the next segment, which [`create_segment`] has made.
+    /// Sends later batches to the next segment, which [`create_segment`] has created.
     pub(crate) fn switch_to(&mut self, segment: SegmentId, file: Writer) {
         (self.file, self.end.segment, self.end.length) = (file, segment, 0);
     }
 
     fn write(&mut self, records: &[u8]) -> Result<(), Error> {
         let written = self.file.write_at(self.end.length, records);
-        // If the cut fails too, the next opening deals with what is left.
+        // If the truncation fails too, the next opening deals with the partial write.
         (written.and_then(|()| self.file.sync()))
             .inspect_err(|_| _ = self.file.cut(self.end.length))
     }
 }
 
-/// Makes an empty segment that is durable, or else leaves none.
+/// Creates an empty segment durably. On failure, the file is removed again.
 pub(crate) fn create_segment(dir: &Path, id: SegmentId) -> Result<Writer, Error> {
     let mut file = Writer::create(id.path(dir))?;
     let synced = file.sync().and_then(|()| files::sync_dir(dir));
     (synced.map(|()| file)).inspect_err(|_| _ = files::remove(&id.path(dir)))
 }
 
-/// Removes the segments before `kept`, and tells `removed` the length of each.
+/// Removes the segments before `kept`, and calls `removed` with the length of each.
 pub(crate) fn remove_before(
     dir: &Path,
     kept: SegmentId,
@@ -92,16 +96,18 @@ pub(crate) fn remove_before(
     for segment in segments.iter().take_while(|segment| segment.id < kept) {
         files::remove(&segment.id.path(dir))?;
         removed(segment.length);
-        // Otherwise a power cut could bring back an earlier segment without a later one.
+        // Without a sync after each removal, a power cut could bring back an earlier segment but
+        // not a later one.
         files::sync_dir(dir)?;
     }
     Ok(())
 }
 
-/// Cuts the segments to `length` bytes in all, and writes what follows `noted` afresh.
+/// Truncates the segments to `length` bytes in total, and rewrites the bytes after `noted`.
 ///
-/// After a failed sync, Linux may show data that is not on the disk and never try to write it again. Writing it
-/// over itself mends that, and needs no room.
+/// After a failed sync, Linux may serve data from its cache that is not on the disk, and never try
+/// to write that data again. Writing the data over itself puts it on the disk, and needs no free
+/// space.
 pub(crate) fn mend(
     dir: &Path,
     segments: &mut [Segment],
@@ -115,7 +121,8 @@ pub(crate) fn mend(
             Ordering::Equal => kept.min(noted.length),
             Ordering::Greater => 0,
         };
-        // Even a segment that looks right is synced, since an earlier opening may have cut it and then failed.
+        // Even a segment that looks right is synced, since an earlier opening may have truncated it
+        // and then failed.
         rewrite(&segment.id.path(dir), trusted, kept)?;
         (segment.length, length) = (kept, length - kept);
     }
@@ -169,7 +176,7 @@ impl Read for Reader<'_> {
     }
 }
 
-/// The segment that has a byte of the whole journal, and the byte's offset in that segment.
+/// Converts an offset in the whole journal into a segment and an offset in that segment.
 pub(crate) fn locate(segments: &[Segment], mut offset: u64) -> Option<(SegmentId, u64)> {
     for segment in segments {
         match offset.checked_sub(segment.length) {

@@ -1,4 +1,5 @@
-//! The work of an open directory: storing batches and taking images, on whichever thread asks.
+//! The work of an open directory: storing batches and taking images. The work runs on the calling
+//! thread.
 
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -14,7 +15,8 @@ use crate::journal::{self, Journal};
 use crate::layout::{self, SegmentId};
 use crate::{Error, Status, files, note};
 
-/// What an open directory shares with its threads and its writers. Its locks are taken in the order of its fields.
+/// The data that an open directory shares with its threads and its writers. The locks are taken in
+/// the order of the fields.
 pub(crate) struct Keeper {
     pub(crate) dir: PathBuf,
     pub(crate) state: State,
@@ -23,7 +25,7 @@ pub(crate) struct Keeper {
     log: Mutex<Log>,
     room: Room,
     progress: Mutex<Progress>,
-    /// The least that the journal grows by between two images.
+    /// The journal grows by at least this many bytes between two images.
     journal_bytes: u64,
     image_is_due: Sender<()>,
 }
@@ -65,12 +67,14 @@ impl Keeper {
         self.progress.lock().status.clone()
     }
 
-    /// Stores and confirms what is staged. It breaks once nothing more will be.
+    /// Stores and confirms the staged commits. Returns `Break` once the outbox is closed or the
+    /// journal has failed.
     pub(crate) fn store(&self) -> ControlFlow<()> {
         self.store_from(self.log.lock())
     }
 
-    /// [`store`](Self::store) for a writer. If another thread has the journal, the outbox wakes its reader.
+    /// Runs [`store`](Self::store) on a writer's thread. If another thread holds the journal, this
+    /// does nothing, and the outbox wakes the journal's thread instead.
     pub(crate) fn store_unless_busy(&self) {
         _ = self.log.try_lock().map(|log| self.store_from(log));
     }
@@ -107,7 +111,7 @@ impl Keeper {
         Ok(snapshot.revision())
     }
 
-    /// Stores what is staged, and then halts the state.
+    /// Stores the staged commits, and then halts the state.
     pub(crate) fn stop(&self) {
         _ = self.store();
         let mut log = self.log.lock();
@@ -120,7 +124,8 @@ impl Keeper {
         }
     }
 
-    /// Notes the journal's end durably, and gives the first failure that stands.
+    /// Records the journal's end in the note durably. Returns the journal's failure, the note's or
+    /// the last image's, in that order of preference.
     pub(crate) fn finish(&self) -> Result<(), Error> {
         let noted = note::settle(&self.dir, self.log.lock().journal.end());
         let status = self.status();
@@ -144,7 +149,8 @@ impl Keeper {
             Some(Err(_)) | None => return ControlFlow::Break(()),
         };
         let stored = self.append(&mut log.journal, &batch);
-        // Settling a batch runs the host's wakers, which may stage commits or close the directory.
+        // Confirming or failing a batch runs the host's wakers, which may stage commits or close
+        // the directory.
         drop(log);
         match stored {
             Ok(()) => batch.confirm(),
@@ -167,7 +173,8 @@ impl Keeper {
 
     fn take_image(&self) -> Result<Revision, Error> {
         let (kept, snapshot) = self.start_segment()?;
-        // The loan lasts until the old segments are gone, since a commit may be waiting for their room.
+        // The loan lasts until the old segments are removed, since a commit may be waiting for the
+        // space that they use.
         let loan = self.room.lend();
         let length = loan.replace_image(&self.dir, &snapshot)?;
         self.progress.lock().count_image(length);
@@ -178,8 +185,9 @@ impl Keeper {
         Ok(snapshot.revision())
     }
 
-    /// Has commits go to a new segment, and gives that and a snapshot which covers all earlier ones. Writers wait
-    /// for no call on the disk.
+    /// Switches the journal to a new segment, unless the current segment is empty. Returns the
+    /// segment in use, and a snapshot that covers all earlier segments. The system calls are made
+    /// outside the journal's lock, so writers do not wait for them.
     fn start_segment(&self) -> Result<(SegmentId, Snapshot), Error> {
         self.check_journal()?;
         let mut end = self.log.lock().journal.end();

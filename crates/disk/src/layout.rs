@@ -1,4 +1,4 @@
-//! The names of a directory's files, and which of them it has.
+//! The names of a directory's files, and a listing of the files that exist.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,18 +9,21 @@ pub(crate) const IMAGE: &str = "image";
 pub(crate) const NEW_IMAGE: &str = "image.new";
 pub(crate) const NOTE: &str = "acknowledged";
 pub(crate) const NEW_NOTE: &str = "acknowledged.new";
-/// The first segment's name until all the other files exist. It tells an unfinished start from lost files.
+/// The first segment has this name until all the other files exist. The name distinguishes an
+/// unfinished initialization from a directory that has lost files.
 pub(crate) const FIRST_SEGMENT: &str = "journal.new";
 
-/// What a crash can leave of an unfinished write. The `durable` example of 0.2.0 wrote the last.
+/// The temporary files that a crash can leave behind. The `durable` example of 0.2.0 wrote
+/// `journal.copy`.
 pub(crate) const LEFTOVERS: [&str; 4] = [NEW_IMAGE, NEW_NOTE, FIRST_SEGMENT, "journal.copy"];
 
-/// Numbers the files that the journal is divided into, in the order in which they were written.
+/// The number of a segment, which is one file of the journal. Segments are numbered in the order in
+/// which they were written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct SegmentId(pub(crate) u64);
 
 impl SegmentId {
-    /// The one journal of a directory that the `durable` example of 0.1.0 or 0.2.0 wrote.
+    /// The single journal file that the `durable` example of 0.1.0 or 0.2.0 wrote.
     pub(crate) const UNDIVIDED: Self = Self(0);
     pub(crate) const FIRST: Self = Self(1);
 
@@ -51,15 +54,15 @@ pub(crate) struct Segment {
     pub(crate) length: u64,
 }
 
-/// Whether a directory may give this name to a file of its own.
+/// Whether a directory may use this name for one of its own files.
 pub(crate) fn is_reserved(name: &str) -> bool {
     [IMAGE, NOTE].contains(&name) || LEFTOVERS.contains(&name) || SegmentId::parse(name).is_some()
 }
 
-/// The files of a state that a directory has.
+/// A listing of the directory's files that have reserved names.
 #[derive(Default)]
 pub(crate) struct Contents {
-    /// In order.
+    /// The segments, oldest first.
     pub(crate) segments: Vec<Segment>,
     names: Vec<String>,
 }
@@ -86,17 +89,18 @@ impl Contents {
         self.names.iter().any(|known| known == name)
     }
 
-    /// Whether it has any file that a state was ever opened from.
+    /// Whether the directory has an image, a note or a segment.
     pub(crate) fn has_state(&self) -> bool {
         self.has(IMAGE) || self.has(NOTE) || !self.segments.is_empty()
     }
 
-    /// Whether no state was ever opened in it: it has no file of one, or only those of an unfinished start.
+    /// Whether no state was ever opened in the directory. It then has no reserved files, or only
+    /// the files of an unfinished initialization.
     pub(crate) fn is_unstarted(&self) -> bool {
         self.names.is_empty() || (self.has(FIRST_SEGMENT) && self.segments.is_empty())
     }
 
-    /// Whether the `durable` example of 0.1.0 or 0.2.0 was the last to open it.
+    /// Whether the `durable` example of 0.1.0 or 0.2.0 was the last program to open the directory.
     pub(crate) fn is_undivided(&self) -> bool {
         matches!(self.segments[..], [only] if only.id == SegmentId::UNDIVIDED)
     }

@@ -1,7 +1,5 @@
-//! The note of how far the journal has been acknowledged, which is kept apart from the journal.
-//!
-//! Its file has two slots, each in a sector of its own, and the later of their marks counts. They are overwritten in
-//! place, so noting needs no room on the disk, and a torn write spoils only one of them.
+//! The *note* is a small file, separate from the journal, that records how far the journal has been
+//! acknowledged. [`SlotFormat`] describes its layout.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -26,7 +24,7 @@ pub(crate) struct Mark {
 }
 
 impl Mark {
-    /// The mark that vouches for nothing but that this segment exists.
+    /// Returns a mark that promises only that `segment` exists.
     pub(crate) fn start_of(segment: SegmentId) -> Self {
         let (revision, length) = (Revision::default(), 0);
         Self {
@@ -69,7 +67,7 @@ pub(crate) fn read(dir: &Path) -> Result<Mark, Error> {
     (bytes.chunks(SECTOR).filter_map(Mark::decode).max()).ok_or(Error::Damaged { path, reason })
 }
 
-/// Makes a durable note, in place of any other.
+/// Creates the note durably, replacing any existing note.
 pub(crate) fn create(dir: &Path, mark: Mark) -> Result<(), Error> {
     let mut sector = mark.encode().to_vec();
     sector.resize(SECTOR, 0);
@@ -79,7 +77,8 @@ pub(crate) fn create(dir: &Path, mark: Mark) -> Result<(), Error> {
     files::rename(&dir.join(NEW_NOTE), &dir.join(NOTE))
 }
 
-/// The slot that is written after each batch, and left for the system to sync. It is exact after a killed process.
+/// The slot that is written after each batch, and that the system syncs in its own time. This slot
+/// is exact after the process is killed, but may be behind after a power cut.
 pub(crate) struct RunningSlot(Writer);
 
 impl RunningSlot {
@@ -92,7 +91,7 @@ impl RunningSlot {
     }
 }
 
-/// Notes a mark in the slot that is synced, and so outlasts a power cut.
+/// Writes a mark to the second slot and syncs it, so that the mark survives a power cut.
 pub(crate) fn settle(dir: &Path, mark: Mark) -> Result<(), Error> {
     let mut file = Writer::open(dir.join(NOTE))?;
     file.write_at(SECTOR as u64, &mark.encode())?;

@@ -1,4 +1,5 @@
-//! Starting a directory, and recovering its state. No file changes until all of them have been found sound.
+//! Initializing a directory, and recovering its state. Opening changes no file until every file has
+//! passed its checks.
 
 use std::fs::File;
 use std::io;
@@ -14,7 +15,8 @@ use crate::journal::{self, Journal, Reader};
 use crate::layout::{Contents, FIRST_SEGMENT, IMAGE, LEFTOVERS, NOTE, Segment, SegmentId};
 use crate::note::{self, Mark};
 
-/// Loads a directory into an empty state, and gives the journal to append to, and its length.
+/// Loads a directory into an empty state. Returns the journal to append to, and the journal's
+/// length.
 pub(crate) fn open(dir: &Path, state: &State) -> Result<(Journal, u64), Error> {
     if Contents::list(dir)?.is_unstarted() {
         start(dir)?;
@@ -22,9 +24,10 @@ pub(crate) fn open(dir: &Path, state: &State) -> Result<(Journal, u64), Error> {
     let mut contents = Contents::list(dir)?;
     let (recovery, noted) = load(dir, &contents, state)?;
 
-    // An unfinished image may be what has filled the disk, so it goes first.
+    // An unfinished image may have filled the disk, so the leftovers are removed before any write.
     (LEFTOVERS.iter()).try_for_each(|name| files::remove(&dir.join(name)))?;
-    // The last run may have died before it could sync a name.
+    // The last process may have died after it created or renamed a file, and before it synced the
+    // directory.
     files::sync_dir(dir)?;
     journal::mend(dir, &mut contents.segments, recovery.journal_length, noted)?;
     if contents.is_undivided() {
@@ -44,7 +47,7 @@ pub(crate) fn open(dir: &Path, state: &State) -> Result<(Journal, u64), Error> {
     Ok((Journal::resume(dir, end)?, recovery.journal_length))
 }
 
-/// Makes those of a new directory's files that it lacks. An image that is there already is kept.
+/// Creates the files that a new directory still lacks. An existing image is kept.
 pub(crate) fn start(dir: &Path) -> Result<(), Error> {
     let has_image = Contents::list(dir)?.has(IMAGE);
     let first = dir.join(FIRST_SEGMENT);
@@ -59,7 +62,8 @@ pub(crate) fn start(dir: &Path) -> Result<(), Error> {
     files::rename(&first, &SegmentId::FIRST.path(dir))
 }
 
-/// Recovers a state, and gives the mark that it was held to. It changes no file.
+/// Recovers a state without changing any file. Also returns the note's mark, which the recovery had
+/// to reach.
 pub(crate) fn load(
     dir: &Path,
     contents: &Contents,
@@ -92,7 +96,8 @@ pub(crate) fn open_image(dir: &Path) -> Result<File, Error> {
     }
 }
 
-/// Names the file that a recovery failed on, and tells damage from a program that does not fit its data.
+/// Converts a recovery's error into an error that names the file. Damage is reported separately
+/// from a program that does not fit its data.
 pub(crate) fn blame(error: orchstate::Error, dir: &Path, segments: &[Segment]) -> Error {
     let orchstate::Error::Recovery(error) = error else {
         return Error::state("load", dir)(error);
@@ -141,7 +146,8 @@ fn is_damage(cause: &orchstate::Error) -> bool {
     )
 }
 
-/// Takes over a directory of the `durable` example of 0.1.0 or 0.2.0. That example refuses it from then on.
+/// Converts a directory that the `durable` example of 0.1.0 or 0.2.0 wrote. That example refuses to
+/// open the directory afterwards.
 fn adopt(dir: &Path, segments: &mut [Segment]) -> Result<(), Error> {
     note::create(dir, Mark::start_of(SegmentId::UNDIVIDED))?;
     files::rename(&SegmentId::UNDIVIDED.path(dir), &SegmentId::FIRST.path(dir))?;

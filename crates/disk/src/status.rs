@@ -10,14 +10,15 @@ use crate::Error;
 pub struct Status {
     /// The last revision that is on disk.
     pub revision: Revision,
-    /// The length of the journal, all of which the next opening would read.
+    /// The length of the journal. The next opening would read all of it.
     pub journal_bytes: u64,
     /// The length of the image.
     pub image_bytes: u64,
     /// How many images were taken since the directory was opened.
     pub images: u64,
-    /// Why the last image failed, if it did. Commits go on, and the journal grows until an image succeeds.
+    /// Why the last image failed, if it did. Commits continue, and the journal grows until an image
+    /// succeeds.
     pub image_failure: Option<Error>,
-    /// Why a commit could not be stored, if one could not. The state has then halted.
+    /// Why the journal failed to store a commit, if it did. Such a failure halts the state.
     pub journal_failure: Option<Error>,
 }

@@ -33,7 +33,7 @@ impl Status {
     }
 }
 
-/// The row of the core's own benchmarks.
+/// The same row as in the core's benchmarks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Server {
     id: u64,

@@ -1,7 +1,8 @@
 //! Measures three processes on loopback, with disks and TLS, under 256 writers of 256-byte rows.
 //!
-//! `benches/beside_etcd.py` runs this, and etcd after it. It prints a name and a figure on each line. `LOAD_SECONDS`
-//! and `LOAD_ROWS` set the length of the run and the size of the image.
+//! `benches/beside_etcd.py` runs this example, and then etcd. The example prints a name and a
+//! figure on each line. `LOAD_SECONDS` and `LOAD_ROWS` set the length of the run and the size of
+//! the image.
 
 #[path = "cluster/operator.rs"]
 mod operator;
@@ -104,14 +105,15 @@ async fn main() -> Result<(), Failure> {
     Ok(())
 }
 
-/// Gives the leader, once its writers are under way and its tally is at zero.
+/// Starts the writers, resets the leader's tally, and returns the leader.
 async fn start_writers(operator: &Operator, rows: u64) -> Result<u64, Failure> {
     try_join_all((operator.nodes.values()).map(|node| node.ask(format!("write {rows}")))).await?;
     sleep(Duration::from_secs(1)).await;
     Ok(operator.ask_leader("tally").await?.0)
 }
 
-/// The number of writes, and the longest pause in milliseconds. It fails if another node leads by now.
+/// Returns the number of writes, and the longest pause in milliseconds. Fails if another node leads
+/// by now.
 async fn tally(operator: &Operator, leader: u64) -> Result<(f64, f64), Failure> {
     let answer = operator.nodes[&leader].ask("tally").await?;
     let (writes, pause) = answer.split_once(' ').ok_or("no tally")?;

@@ -1,4 +1,4 @@
-//! Issuing certificates, for a cluster that has no other source of them.
+//! Issuing certificates, for a cluster that has no other certificate authority.
 
 use std::io::Write;
 use std::path::Path;
@@ -14,29 +14,31 @@ use crate::error::Error;
 use crate::files;
 use crate::ids::NodeId;
 
-/// Each authority has a key of its own and serves one cluster, so all can use one name.
+/// Each authority has its own key and serves one cluster, so all authorities can use the same
+/// cluster name.
 const CLUSTER: &str = "orchstate.internal";
 const KEY: &str = "the authority's key";
 
-/// A certificate authority for one cluster. Whoever has its key can join that cluster, so keep it off the nodes.
-/// Its certificates do not expire.
+/// A certificate authority for one cluster. Anyone who has the authority's key can join the
+/// cluster, so keep the key off the nodes. The certificates that it issues do not expire.
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 impl Authority {
-    /// An authority with a new key.
+    /// Creates an authority with a new key.
     ///
     /// # Errors
     ///
-    /// [`Error::Credentials`] if the system gives no randomness.
+    /// Returns [`Error::Credentials`] if the system provides no randomness.
     pub fn generate() -> Result<Self, Error> {
         (KeyPair::generate().and_then(Self::with_key)).map_err(Error::credentials(KEY))
     }
 
-    /// The authority that was [saved](Self::save) in a file.
+    /// Loads an authority that was [saved](Self::save) in a file.
     ///
     /// # Errors
     ///
-    /// [`Error::File`], and [`Error::Credentials`] if the file holds no key.
+    /// Returns [`Error::File`] if the file cannot be read, and [`Error::Credentials`] if it holds
+    /// no key.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let pem = fs::read_to_string(path).map_err(Error::file("read", path))?;
@@ -47,7 +49,8 @@ impl Authority {
     ///
     /// # Errors
     ///
-    /// [`Error::File`], also if the file exists, since that may be the only copy of another key.
+    /// Returns [`Error::File`] if the file cannot be written. An existing file is an error too,
+    /// since it may be the only copy of another key.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
         let written = files::draft_of(path).and_then(|draft| {
@@ -60,11 +63,11 @@ impl Authority {
         written.map_err(Error::file("write", path))
     }
 
-    /// Credentials for a node, with a new key.
+    /// Issues credentials for a node, with a new key.
     ///
     /// # Errors
     ///
-    /// [`Error::Credentials`] if the system gives no randomness.
+    /// Returns [`Error::Credentials`] if the system provides no randomness.
     pub fn issue(&self, node: NodeId) -> Result<Credentials, Error> {
         let sign = || {
             let (name, key) = (dns_name(node, CLUSTER), KeyPair::generate()?);
@@ -81,7 +84,8 @@ impl Authority {
         Credentials::from_pem(authority.as_bytes(), certificate.as_bytes(), key.as_bytes())
     }
 
-    /// Peers know an authority by its name and its key, so its certificate can be made anew each time.
+    /// Peers identify an authority by its name and its key, so its certificate can be regenerated
+    /// each time.
     fn with_key(key: KeyPair) -> Result<Self, rcgen::Error> {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, CLUSTER);
@@ -91,7 +95,7 @@ impl Authority {
     }
 }
 
-/// Shows nothing of the key.
+/// Omits the key.
 impl fmt::Debug for Authority {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Authority").finish_non_exhaustive()

@@ -11,7 +11,8 @@ use crate::error::Error;
 use crate::problems::Subject;
 use crate::shared::Shared;
 
-/// Takes an image whenever the log has grown enough. Raft then drops all but the last entries that it covers.
+/// Takes an image whenever the log has grown enough. Raft then drops the entries that the image
+/// covers, except for the most recent ones.
 pub(crate) async fn run(shared: &Shared, growth: &AtomicU64, least: u64) -> Infallible {
     let mut grown_before = 0;
     loop {
@@ -22,13 +23,13 @@ pub(crate) async fn run(shared: &Shared, growth: &AtomicU64, least: u64) -> Infa
         }
         match take_image(shared).await {
             Ok(_) => grown_before = grown,
-            // The disk may be full, so the node does not fill it again straight away.
+            // The disk may be full, so wait before filling it again.
             Err(_) => sleep(shared.timing.patience() * 5).await,
         }
     }
 }
 
-/// Takes an image, and has Raft drop all the entries that it covers.
+/// Takes an image, and tells Raft to drop all the entries that the image covers.
 pub(crate) async fn compact(shared: &Shared) -> Result<(), Error> {
     if let Some(covered) = take_image(shared).await? {
         let asked = shared.raft.trigger().purge_log(covered.index).await;
@@ -43,7 +44,7 @@ pub(crate) async fn compact(shared: &Shared) -> Result<(), Error> {
     Ok(())
 }
 
-/// Gives the last entry that the image covers.
+/// Takes an image, and returns the last entry that the image covers.
 async fn take_image(shared: &Shared) -> Result<Option<LogId>, Error> {
     let _compacting = shared.compacting.lock().await;
     let captured =
@@ -57,7 +58,7 @@ async fn take_image(shared: &Shared) -> Result<Option<LogId>, Error> {
         (shared.problems).note(Subject::Image, written.as_ref().err().map(Error::to_string));
         written?;
     }
-    // Raft ignores the request while it is taking note of an older image.
+    // Raft ignores the request while it is registering an older image, so repeat the request.
     let is_noted = |now: &Metrics| now.snapshot >= covered;
     while !is_noted(&shared.metrics()) {
         or_stopped(shared, shared.raft.trigger().snapshot().await).await?;
@@ -71,7 +72,8 @@ fn image_size(shared: &Shared) -> u64 {
     (shared.images.path().metadata()).map_or(0, |image| image.len())
 }
 
-/// Raft fails these requests only when it has stopped, and the node then stops too.
+/// Converts Raft's error into the reason why the node stopped. Raft fails these requests only when
+/// it has stopped, and the node then stops too.
 async fn or_stopped<T, E>(shared: &Shared, answer: Result<T, E>) -> Result<T, Error> {
     match answer {
         Ok(value) => Ok(value),

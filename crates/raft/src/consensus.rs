@@ -1,4 +1,4 @@
-//! The types that openraft is given.
+//! The type configuration for openraft.
 
 use openraft::type_config::alias;
 use serde::{Deserialize, Serialize};
@@ -18,22 +18,22 @@ pub(crate) type Payload = openraft::EntryPayload<Piece, Membership>;
 pub(crate) type Term = alias::CommittedLeaderIdOf<Types>;
 pub(crate) type Vote = alias::VoteOf<Types>;
 
-/// What the membership records of a node.
+/// The data that the membership records for each node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Peer {
     pub(crate) address: String,
     pub(crate) directory: DirectoryId,
 }
 
-/// What became of an entry. Every node reaches the same verdict.
+/// The result of applying an entry. Every node reaches the same verdict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Verdict {
     Accepted,
-    /// The entry does not follow from what the log has before it, and had no effect.
+    /// The entry does not fit the entries before it, and had no effect.
     OutOfPlace,
 }
 
-/// An upper bound on the bytes that an entry takes on a link or on disk.
+/// Returns an upper bound on an entry's size in bytes, on a link or on disk.
 pub(crate) fn weight(payload: &Payload) -> usize {
     const ENTRY: usize = 256;
     const MEMBER: usize = 128;

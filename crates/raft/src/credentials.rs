@@ -1,4 +1,4 @@
-//! What a node proves itself with, and whom it trusts.
+//! How a node authenticates itself and its peers.
 
 use std::net::IpAddr;
 use std::path::Path;
@@ -23,8 +23,9 @@ const FILES: [&str; 3] = ["ca.crt", "tls.crt", "tls.key"];
 
 /// A node's certificate and key, and the authority whose certificates it trusts.
 ///
-/// The certificate has a DNS name of the form `node-<number>.<cluster>`, such as `node-3.prod.example.com`. That
-/// gives the node its number. It takes only peers whose names end in the same `<cluster>`.
+/// The certificate has a DNS name of the form `node-<number>.<cluster>`, such as
+/// `node-3.prod.example.com`. The node takes its number from that name. It accepts only peers whose
+/// names end in the same `<cluster>`.
 #[derive(Clone)]
 pub struct Credentials {
     node: NodeId,
@@ -45,19 +46,19 @@ struct Tls {
     pem: [Vec<u8>; 3],
 }
 
-/// A connection whose other end has been checked.
+/// A connection whose peer has passed the checks of the node's credentials.
 pub(crate) trait Channel: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Channel for T {}
 
 impl Credentials {
-    /// Credentials from an authority's certificates, the node's chain of certificates, and its key. The node's
-    /// certificate must be valid both for a server and for a client.
+    /// Builds credentials from an authority's certificates, the node's certificate chain, and the
+    /// node's key. The node's certificate must be valid for both server and client authentication.
     ///
     /// # Errors
     ///
-    /// [`Error::Credentials`] if a part cannot be read, if the certificate has expired or names no node, or if the
-    /// parts do not belong together.
+    /// Returns [`Error::Credentials`] if a part cannot be parsed, if the certificate has expired or
+    /// names no node, or if the parts do not belong together.
     pub fn from_pem(authority: &[u8], certificate: &[u8], key: &[u8]) -> Result<Self, Error> {
         const AUTHORITY: &str = "the authority's certificate";
         const CERTIFICATE: &str = "the node's certificate";
@@ -102,11 +103,12 @@ impl Credentials {
         Ok(Self { node, security })
     }
 
-    /// [`from_pem`](Self::from_pem) with the files `ca.crt`, `tls.crt` and `tls.key` in a directory.
+    /// Calls [`from_pem`](Self::from_pem) with the files `ca.crt`, `tls.crt` and `tls.key` of a
+    /// directory.
     ///
     /// # Errors
     ///
-    /// [`Error::File`], and those of `from_pem`.
+    /// Returns [`Error::File`] if a file cannot be read, and the errors of `from_pem`.
     pub fn load(directory: impl AsRef<Path>) -> Result<Self, Error> {
         let [authority, certificate, key] = FILES.map(|name| {
             let path = directory.as_ref().join(name);
@@ -115,19 +117,21 @@ impl Credentials {
         Self::from_pem(&authority?, &certificate?, &key?)
     }
 
-    /// No credentials at all: links are plain TCP, and **any process on this machine can read and change the
-    /// state**. The node then listens and connects on loopback only. It is for development.
+    /// Turns authentication and encryption off, for development. Links are plain TCP, and **any
+    /// process on this machine can read and change the state**. The node listens and connects on
+    /// loopback only.
     #[must_use]
     pub fn insecure_loopback(node: NodeId) -> Self {
         let security = Security::PlainLoopback;
         Self { node, security }
     }
 
-    /// Writes the files that [`load`](Self::load) reads, so that only their owner can read them.
+    /// Writes the files that [`load`](Self::load) reads. Only their owner can read them.
     ///
     /// # Errors
     ///
-    /// [`Error::File`], and [`Error::Credentials`] for [`insecure_loopback`](Self::insecure_loopback).
+    /// Returns [`Error::File`] if a file cannot be written, and [`Error::Credentials`] if the
+    /// credentials came from [`insecure_loopback`](Self::insecure_loopback).
     pub fn save(&self, directory: impl AsRef<Path>) -> Result<(), Error> {
         let (Security::Tls(tls), directory) = (&self.security, directory.as_ref()) else {
             return Err(Error::credentials("plain TCP")("it has no files to save"));
@@ -184,7 +188,7 @@ impl Credentials {
     }
 }
 
-/// Shows nothing of the key.
+/// Omits the key.
 impl fmt::Debug for Credentials {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Credentials")
@@ -195,7 +199,8 @@ impl fmt::Debug for Credentials {
 }
 
 impl Tls {
-    /// An authority may sign for many clusters and other services, so its signature is not enough.
+    /// Checks that the peer's certificate names a node of this cluster. The authority's signature
+    /// is not enough, since an authority may also sign for other clusters and services.
     fn check_cluster(&self, session: &CommonState) -> io::Result<()> {
         let certificate = session.peer_certificates().and_then(<[_]>::first);
         match certificate.and_then(named_in) {
@@ -205,7 +210,8 @@ impl Tls {
     }
 }
 
-/// The cryptography that the host has installed for its process, or else that of the crate `ring`.
+/// Returns the crypto provider that the host has installed for its process, or else `ring`'s
+/// provider.
 fn provider() -> Arc<CryptoProvider> {
     #[allow(
         deprecated,
@@ -219,7 +225,8 @@ pub(crate) fn dns_name(node: NodeId, cluster: &str) -> String {
     format!("node-{node}.{cluster}")
 }
 
-/// The node and the cluster in the first of a certificate's names that has the right form.
+/// Parses the node and the cluster from the certificate's first DNS name that has the form
+/// `node-<number>.<cluster>`.
 fn named_in(certificate: &CertificateDer<'_>) -> Option<(NodeId, String)> {
     let certificate = webpki::EndEntityCert::try_from(certificate).ok()?;
     certificate.valid_dns_names().find_map(|name| {

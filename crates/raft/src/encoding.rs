@@ -1,4 +1,5 @@
-//! How values are written to links and to files. Fields go by name, so that a later release can add some.
+//! How values are encoded for links and files. Fields are encoded by name, so that a later release
+//! can add fields.
 
 use std::io::{self, Read, Write};
 
@@ -16,7 +17,8 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
     T::deserialize(&mut deserializer).map_err(invalid)
 }
 
-/// Writes a value after its length and that length's complement, and gives the number of bytes written.
+/// Writes a record: the value's length, the complement of that length, and the value. Returns the
+/// number of bytes written.
 pub(crate) fn write_record(value: &impl Serialize, mut writer: impl Write) -> io::Result<usize> {
     let bytes = encode(value)?;
     let length = u32::try_from(bytes.len()).map_err(io::Error::other)?;
@@ -26,8 +28,8 @@ pub(crate) fn write_record(value: &impl Serialize, mut writer: impl Write) -> io
     Ok(size_of_val(&header) + bytes.len())
 }
 
-/// Gives `UnexpectedEof` only for a record that is cut short. The log drops such a record and all that follows, so a
-/// damaged length must not pass for one.
+/// Reads a record. Returns `UnexpectedEof` only if the record is truncated. The log drops a
+/// truncated record and everything after it, so a damaged length must give a different error.
 pub(crate) fn read_record<T: DeserializeOwned>(mut reader: impl Read) -> io::Result<T> {
     let mut header = [[0; 4]; 2];
     reader.read_exact(header.as_flattened_mut())?;

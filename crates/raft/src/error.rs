@@ -1,4 +1,4 @@
-//! Why a call failed.
+//! The crate's error types.
 
 use std::io;
 use std::net::SocketAddr;
@@ -8,12 +8,12 @@ use orchstate::store::SchemaVersion;
 
 use crate::ids::NodeId;
 
-/// Why a call failed. After any error but [`Unconfirmed`](Self::Unconfirmed), the call has changed nothing in the
-/// cluster.
+/// Why a call failed. After any error but [`Unconfirmed`](Self::Unconfirmed), the call has changed
+/// nothing in the cluster.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The transaction's own function or the state refused.
+    /// The transaction's function or the state returned an error.
     #[error(transparent)]
     State(#[from] orchstate::Error),
     /// This node does not lead a majority. Ask the leader, or try again shortly.
@@ -27,7 +27,8 @@ pub enum Error {
         /// The leader, if this node knows of one.
         leader: Option<NodeId>,
     },
-    /// This node's program is newer than the data, so it serves nothing until the cluster has migrated that.
+    /// This node's program is newer than the data, so the node serves nothing until the cluster has
+    /// migrated the data.
     #[error(
         "cannot {request} on node {node}: its program is at version {program}, and the data stays at version {data} until every voter is upgraded"
     )]
@@ -51,8 +52,8 @@ pub enum Error {
         /// The node that refused.
         node: NodeId,
     },
-    /// The node stopped leading during the call, which may still take effect. A transaction that a leader
-    /// acknowledges later sees whether it did.
+    /// The node stopped leading during the call, and the call may still take effect. Any
+    /// transaction that a leader acknowledges later sees whether the call took effect.
     #[error("cannot tell whether node {node} managed to {request}: {reason}")]
     #[non_exhaustive]
     Unconfirmed {
@@ -63,7 +64,7 @@ pub enum Error {
         /// Why the outcome is unknown.
         reason: String,
     },
-    /// The node has stopped for good.
+    /// The node has stopped permanently.
     #[error("cannot use node {node}, which has stopped: {reason}")]
     #[non_exhaustive]
     Stopped {
@@ -83,13 +84,13 @@ pub enum Error {
         /// Why it was refused.
         refusal: MembershipRefusal,
     },
-    /// A directory does not suit the call.
+    /// The node's directory cannot be used for this call.
     #[error("cannot use {} for a node: {refusal}", .path.display())]
     #[non_exhaustive]
     Directory {
         /// The directory.
         path: PathBuf,
-        /// What is wrong with it.
+        /// What is wrong with the directory.
         refusal: DirectoryRefusal,
     },
     /// A file could not be read or written, or is damaged.
@@ -103,7 +104,7 @@ pub enum Error {
         /// Why it failed.
         cause: io::Error,
     },
-    /// The node cannot take connections.
+    /// The node cannot listen for connections.
     #[error("cannot listen on {address}: {cause}")]
     #[non_exhaustive]
     Listen {
@@ -112,7 +113,7 @@ pub enum Error {
         /// Why it failed.
         cause: io::Error,
     },
-    /// A certificate or a key is unfit.
+    /// A certificate or a key cannot be used.
     #[error("cannot use {part}: {reason}")]
     #[non_exhaustive]
     Credentials {
@@ -121,7 +122,7 @@ pub enum Error {
         /// What is wrong with it.
         reason: String,
     },
-    /// A setting is unfit.
+    /// A setting is invalid.
     #[error("cannot start a node with this {setting}: {reason}")]
     #[non_exhaustive]
     Config {
@@ -148,10 +149,10 @@ pub enum MembershipRefusal {
     /// The node is the leader.
     #[error("it is the leader, and must hand over first")]
     IsLeader,
-    /// The node did not answer, or turned the leader away.
+    /// The node did not answer, or refused the leader's connection.
     #[error("it cannot be reached: {0}")]
     Unreachable(String),
-    /// The node answers, but gets no nearer to the end of the log.
+    /// The node answers, but makes no progress in catching up with the log.
     #[error("it does not catch up with the log")]
     Behind,
     /// The node's program does not match the data.
@@ -174,37 +175,38 @@ pub enum MembershipRefusal {
     },
 }
 
-/// Why a directory does not suit a call.
+/// Why a node's directory cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum DirectoryRefusal {
-    /// A running node has the directory.
+    /// A running node has locked the directory.
     #[error("a running node has locked it")]
     Locked,
     /// The directory has other files, and no log.
     #[error("it is not empty, and holds no node's log")]
     NotEmpty,
-    /// A new cluster needs a directory that is in none.
+    /// The directory belongs to a cluster, so a new cluster cannot be created in it.
     #[error("it belongs to a cluster already")]
     InCluster,
-    /// The directory belongs to another node than the credentials name.
+    /// The directory belongs to a different node from the node that the credentials name.
     #[error("it belongs to node {0}")]
     OtherNode(NodeId),
     /// The directory has a node's other files, and no log.
     #[error("its log is lost; {AFTER_A_LOSS}")]
     LostLog,
-    /// The log is cut short or damaged, so it lacks votes or entries that the node has acknowledged.
+    /// The log is cut short or damaged, so it lacks votes or entries that the node has
+    /// acknowledged.
     #[error(
         "its log was synced up to byte {synced}, and is cut short or damaged at byte {sound}; {AFTER_A_LOSS}"
     )]
     #[non_exhaustive]
     ShortLog {
-        /// The offset in the log at which its sound records end.
+        /// The offset in the log at which the undamaged records end.
         sound: u64,
         /// The offset up to which the log was synced.
         synced: u64,
     },
-    /// The file `synced` is missing or damaged, so nothing shows that the log is whole.
+    /// The file `synced` is missing or damaged, so the node cannot check that its log is complete.
     #[error(
         "its file `synced` is missing or damaged, so nothing shows that its log is whole; {AFTER_A_LOSS}"
     )]

@@ -1,4 +1,4 @@
-//! Files that only their owner can read, and that appear whole or not at all.
+//! Writing files atomically, so that only their owner can read them.
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
@@ -11,7 +11,7 @@ const DRAFT_PREFIX: &str = ".draft-";
 const OWNER_ONLY: u32 = 0o700;
 const LARGEST_RESERVE: u64 = 256 << 20;
 
-/// Makes a directory if it is missing, and closes it to all but its owner.
+/// Creates a directory if it is missing, and restricts access to its owner.
 pub(crate) fn private_directory(path: &Path) -> io::Result<()> {
     let missing = path.ancestors().take_while(|above| !above.exists());
     let missing: Vec<_> = missing.collect();
@@ -20,7 +20,7 @@ pub(crate) fn private_directory(path: &Path) -> io::Result<()> {
     missing.into_iter().try_for_each(sync_parent)
 }
 
-/// Closes each file in a directory to all but its owner. A file may be removed meanwhile.
+/// Restricts each file in a directory to its owner. A file that is removed meanwhile is skipped.
 pub(crate) fn make_all_private(directory: &Path) -> io::Result<()> {
     for entry in fs::read_dir(directory)? {
         match fs::set_permissions(entry?.path(), Permissions::from_mode(0o600)) {
@@ -31,11 +31,12 @@ pub(crate) fn make_all_private(directory: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// A private file that is removed unless it is published.
+/// A private temporary file, which is removed unless it is published.
 ///
-/// A node stops if its log meets a full disk. So a draft refuses to grow into its reserve, which is half of the room
-/// that was free at its start, up to [`LARGEST_RESERVE`]. A small image, which lets the log shrink, thus still fits on
-/// a disk that is nearly full.
+/// A node stops if its log meets a full disk, so a draft leaves a reserve of free space. The
+/// reserve is half of the space that was free when the draft was created, up to
+/// [`LARGEST_RESERVE`]. A small image, which lets the log shrink, therefore still fits on a disk
+/// that is nearly full.
 pub(crate) struct Draft {
     pub(crate) file: NamedTempFile,
     reserve: u64,
@@ -57,7 +58,7 @@ impl Write for Draft {
     }
 }
 
-/// Starts a draft beside `path`.
+/// Creates a draft in the same directory as `path`.
 pub(crate) fn draft_of(path: &Path) -> io::Result<Draft> {
     let file = (tempfile::Builder::new().prefix(DRAFT_PREFIX)).tempfile_in(parent(path))?;
     let reserve = free_bytes(file.as_file()).map_or(0, |free| LARGEST_RESERVE.min(free / 2));
@@ -68,13 +69,14 @@ pub(crate) fn is_draft(name: &str) -> bool {
     name.starts_with(DRAFT_PREFIX)
 }
 
-/// Puts a draft that has been synced in the place of `path`.
+/// Durably renames a draft to `path`. The draft must be synced already.
 pub(crate) fn publish(draft: TempPath, path: &Path) -> io::Result<()> {
     draft.persist(path)?;
     sync_parent(path)
 }
 
-/// Replaces `path` with what `write` writes. It keeps a reserve only if `log` is given, and is on the same file system.
+/// Atomically replaces `path` with the bytes that `write` writes. The draft leaves a reserve only
+/// if `log` is given and is on the same file system.
 pub(crate) fn replace(
     path: &Path,
     log: Option<&Path>,
@@ -105,7 +107,7 @@ pub(crate) fn sync_parent(path: &Path) -> io::Result<()> {
     File::open(parent(path))?.sync_all()
 }
 
-/// The room on the file system of `file`, if that tells it.
+/// Returns the free space on the file system of `file`, if the file system reports it.
 fn free_bytes(file: &File) -> Option<u64> {
     let figures = rustix::fs::fstatvfs(file).ok()?;
     Some(figures.f_bavail.saturating_mul(figures.f_frsize))

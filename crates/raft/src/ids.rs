@@ -1,4 +1,4 @@
-//! The names of nodes, of their directories and of clusters.
+//! The ids of nodes, of their directories and of clusters.
 
 use std::fmt;
 use std::num::ParseIntError;
@@ -13,7 +13,7 @@ use uuid::Uuid;
 pub struct NodeId(u64);
 
 impl NodeId {
-    /// The node with this number.
+    /// Returns the id with this number.
     #[must_use]
     pub const fn new(number: u64) -> Self {
         Self(number)
@@ -46,8 +46,9 @@ impl fmt::Display for NodeId {
     }
 }
 
-/// Drawn when a directory is first used. A member is a directory and not just a number, so a node that has lost
-/// its disk is never asked to vote with what it has forgotten.
+/// A random id that a directory gets when it is first used. The membership records this id as well
+/// as the node's number, so a node that has lost its disk, and with it its votes and entries, is
+/// never asked to vote.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct DirectoryId(Uuid);
 
@@ -57,7 +58,8 @@ impl DirectoryId {
     }
 }
 
-/// Drawn when a cluster is created or restored. Two logs never mix, even if their nodes share certificates.
+/// A random id that a cluster gets when it is created or restored. The id keeps the logs of two
+/// clusters apart, even if their nodes share certificates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ClusterId(Uuid);
 
@@ -67,11 +69,12 @@ impl ClusterId {
     }
 }
 
-/// Whose a directory is. It is stored in the log, so a node cannot lose its log and keep its identity.
+/// The node and the cluster that a directory belongs to. The identity is stored in the log, so a
+/// node cannot lose its log and keep its identity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Identity {
     pub(crate) node: NodeId,
     pub(crate) directory: DirectoryId,
-    /// A new node has none until a leader adds it.
+    /// A new node has no cluster until a leader adds it.
     pub(crate) cluster: Option<ClusterId>,
 }

@@ -1,7 +1,7 @@
-//! What a node does while it is elected.
+//! The work that a node does while it is the elected leader.
 //!
-//! Any failure ends the tenure: all that is staged fails, and the host's tasks are dropped. The next tenure begins
-//! with a blank entry, so it starts from a state with nothing in flight.
+//! Any failure ends the [`Tenure`]: all staged commits fail, and the host's tasks are dropped. The
+//! next tenure begins by committing a blank entry, so it starts with no commit in flight.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use crate::problems::Subject;
 use crate::shared::{Admission, Duty, Shared, Standing, Tenure};
 use crate::upgrade;
 
-/// Why a tenure has ended. The callers of staged commits are told.
+/// Why a tenure has ended. The callers of staged commits get this reason in their errors.
 #[derive(Debug)]
 struct Ended(String);
 
@@ -40,10 +40,11 @@ pub(crate) struct Leadership {
 }
 
 impl Leadership {
-    /// Runs until the state halts, and gives the cause.
+    /// Runs until the state halts, and returns the cause.
     pub(crate) async fn run(&mut self) -> String {
         let (shared, mut tenure) = (Arc::clone(&self.shared), Tenure::default());
-        // The callers in this list are refused only once the standing shows why.
+        // Dropping an admission refuses its caller. This list outlives each tenure, so that callers
+        // are refused only after the standing has been updated to show why.
         let mut admitting = Vec::new();
         loop {
             let term = tokio::select! {
@@ -85,7 +86,7 @@ impl Leadership {
         admitting: &mut Vec<Admission>,
     ) -> Result<Infallible, Ended> {
         let shared = &*self.shared;
-        // Raft takes no entry until a majority has answered.
+        // Raft accepts no entry until a majority has answered.
         drop(confirm_majority(shared, term).await?);
         shared.raft.write_blank().await?;
         block_in_place(|| shared.state.take_over())?;
@@ -139,7 +140,8 @@ async fn keep_majority(shared: &Shared, term: Term) -> Result<Infallible, Ended>
     }
 }
 
-/// All the callers that are waiting when a round of heartbeats starts share that round.
+/// Confirms the majority for waiting callers. All the callers that are waiting when a round of
+/// heartbeats starts share that round.
 async fn admit_callers(
     shared: &Shared,
     term: Term,
@@ -157,7 +159,8 @@ async fn admit_callers(
     Err(Ended("the node has stopped".into()))
 }
 
-/// Proposes one batch at a time, while the next gathers in the outbox. Applying a batch is what answers its callers.
+/// Proposes one batch at a time, while the next batch gathers in the outbox. The callers get their
+/// answers when the state machine applies the batch.
 async fn propose_batches(
     shared: &Shared,
     term: Term,
@@ -180,10 +183,12 @@ async fn propose_batches(
     }
 }
 
-/// Takes the next commits from the outbox, and waits a little if more `writers` were at work in the last round.
+/// Takes the next commits from the outbox. If there are fewer commits than the last round had
+/// `writers`, this waits briefly for more.
 ///
-/// Writers that were just answered tend to write again. Without the wait they would split into groups, and each
-/// group would sit through another's sync before its own. A lone writer never waits.
+/// Writers that were just answered tend to write again. Without the wait they would split into
+/// groups, and each group would wait for another group's sync before its own. A lone writer never
+/// waits.
 async fn gather(outbox: &mut Outbox, writers: usize, last_round: Duration) -> Result<Bytes, Ended> {
     const TIMER_RESOLUTION: Duration = Duration::from_millis(1);
     const LONGEST_WAIT: Duration = Duration::from_millis(5);
@@ -207,7 +212,8 @@ async fn gather(outbox: &mut Outbox, writers: usize, last_round: Duration) -> Re
     }
 }
 
-/// A change of voters takes two entries. This appends the second one if whoever began the change is gone.
+/// A change of voters takes two entries. This task appends the second entry if the caller or the
+/// leader that began the change is gone.
 async fn finish_changes_of_membership(shared: &Shared) -> Result<Infallible, Ended> {
     loop {
         sleep(shared.timing.beat()).await;
@@ -223,7 +229,7 @@ async fn finish_changes_of_membership(shared: &Shared) -> Result<Infallible, End
     }
 }
 
-/// Migrates if that is needed, and runs the timer until the node is told to leave.
+/// Runs any pending migrations, and then runs the timer until the node is told to hand over.
 async fn serve(shared: &Shared, tenure: Tenure) -> Result<Infallible, Ended> {
     let told_to_leave = shared.standing_where(|standing| match standing {
         Standing::InOffice(_, Duty::Leaving(successor)) => Some(*successor),
@@ -239,10 +245,12 @@ async fn serve(shared: &Shared, tenure: Tenure) -> Result<Infallible, Ended> {
         successor = told_to_leave => successor,
         never = work => match never {},
     };
-    // A transaction waits for all that is staged before it, so no caller is left in doubt. A node that needs a
-    // migration has staged nothing, and its state refuses this.
+    // A transaction waits for all the commits that were staged before it, so their callers all get
+    // a definite answer. A node that needs a migration has staged nothing, and its state refuses
+    // this transaction.
     let _hands_over_anyway = shared.state.transact_async(|tx| tx.record_time()).await;
-    // Those callers have asked for their proofs already, so they get them before this one.
+    // Admissions are answered in order, so the callers of those commits are admitted before this
+    // wait ends.
     shared.ask_for_proof().await?;
     if let Some(successor) = successor {
         shared.raft.trigger().transfer_leader(successor).await?;
@@ -250,7 +258,8 @@ async fn serve(shared: &Shared, tenure: Tenure) -> Result<Infallible, Ended> {
     Err(Ended("the node has handed over".into()))
 }
 
-/// The timer calls the host's handlers, so it gets a thread on which it holds up no heartbeat.
+/// Runs the state's timer. The timer calls the host's handlers, so it gets its own thread, where it
+/// cannot delay a heartbeat.
 async fn run_timer(shared: &Shared) -> Infallible {
     struct StopOnDrop(Stopper);
 

@@ -31,18 +31,18 @@ use crate::{compaction, membership};
 
 /// Where a node's state comes from.
 pub(crate) enum Origin {
-    /// The node's directory, or a leader.
+    /// The state comes from the node's directory, or from a leader if the directory is new.
     Existing,
     Empty,
     Backup(PathBuf),
 }
 
-/// A node that runs until this is dropped.
+/// A running node. Dropping this value stops the node.
 pub(crate) struct Running {
     pub(crate) shared: Arc<Shared>,
     pub(crate) address: SocketAddr,
     stop: DropGuard,
-    /// The sender is dropped once the node's files are closed. Before that it is given any failure.
+    /// Holds the node's failure, if any. The sender is dropped once the node's files are closed.
     failure: watch::Receiver<Option<String>>,
 }
 
@@ -71,7 +71,8 @@ impl Running {
                     drop(runtime);
                     failed.send_replace(ended.unwrap_or_else(|panic| Some(panic.to_string())));
                 }
-                // The directory is unlocked before the caller can try again.
+                // Drop the runtime first, so that the directory is unlocked before the caller can
+                // try again.
                 Err(error) => {
                     drop(runtime);
                     drop(started.send(Err(error)));
@@ -93,7 +94,8 @@ impl Running {
 
     /// Resigns if the node is elected, and returns once its files are closed.
     pub(crate) async fn stop(&self) -> Result<(), Error> {
-        // Resigning drops the host's tasks, and one of those may be the caller. So a task of the node's does it all.
+        // Resigning drops the host's tasks, and the caller may be one of those tasks. The shutdown
+        // therefore runs in a task on the node's runtime.
         let (shared, stop) = (Arc::clone(&self.shared), self.stop.token().clone());
         self.shared.runtime.spawn(async move {
             membership::resign(&shared).await;
@@ -106,7 +108,8 @@ impl Running {
     }
 }
 
-/// What only the node's own task holds, so that its files and sockets close when that task ends.
+/// The parts that only the node's main task holds, so that the files and sockets close when that
+/// task ends.
 struct Parts {
     leadership: Leadership,
     server: Server,
@@ -188,10 +191,11 @@ impl Parts {
         })
     }
 
-    /// Runs the node until it is told to stop or fails, and gives the failure.
+    /// Runs the node until it is told to stop or fails. Returns the failure, if any.
     async fn run(mut self, stop: CancellationToken) -> Option<String> {
         let shared = Arc::clone(&self.leadership.shared);
-        // Leading blocks at times, and peers must be let in meanwhile.
+        // The leader's work sometimes blocks, so the server has its own task to accept peers
+        // meanwhile.
         let server = tokio::spawn(self.server.run(self.listener));
         let failure = tokio::select! {
             () = stop.cancelled() => None,
@@ -199,7 +203,7 @@ impl Parts {
             halted = self.leadership.run() => Some(halted),
             never = compaction::run(&shared, &self.growth, self.log_bytes) => match never {},
         };
-        // Raft's wording of a failed write names no path.
+        // Prefer the log's own message, since Raft's message for a failed write names no path.
         let failure = failure.map(|failure| self.log.failure().unwrap_or(failure));
         let reason = failure.clone().unwrap_or_else(|| "it was shut down".into());
         (shared.standing).send_replace(Standing::Stopped(reason.clone()));
@@ -222,15 +226,16 @@ async fn listen(config: &Config) -> Result<(TcpListener, SocketAddr), Error> {
     (bound.await).map_err(|cause| Error::Listen { address, cause })
 }
 
-/// A state's first commit records its program's version. The first node makes that commit while it is alone, so
-/// that the version does not depend on which node leads later.
+/// Makes the state's first commit, which records the program's version. The first node makes that
+/// commit while it is alone, so that the version does not depend on which node leads later.
 fn commit_first(state: &State) -> Result<(), orchstate::Error> {
     let (_, changes) = state.prepare(|tx| tx.next_id("orchstate.raft"))?;
     (changes.iter()).try_for_each(|changes| state.apply(changes).map(drop))
 }
 
-/// Makes a directory whose image is `state`, with this node as the only voter. That image stands for the first entry
-/// of the log, so every node that is added later begins by loading an image.
+/// Creates a directory whose image is `state`, with this node as the only voter. The image takes
+/// the place of the log's first entry, so every node that is added later begins by loading an
+/// image.
 async fn found_cluster(
     config: &Config,
     bound: SocketAddr,

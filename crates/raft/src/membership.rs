@@ -1,4 +1,4 @@
-//! Changing who is in the cluster, and who leads it.
+//! Changing the cluster's members and its leader.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ pub(crate) enum Change {
     HandOver(NodeId),
 }
 
-/// What is left to do once a change has passed its checks.
+/// The action that remains once a change has passed its checks.
 enum Step {
     Nothing,
     Commit(Edit),
@@ -45,7 +45,7 @@ impl Change {
         }
     }
 
-    /// Checks the change and makes it. Neither part outlasts the tenure in which the call began.
+    /// Checks the change and makes it. The call fails if the tenure in which it began ends first.
     pub(crate) async fn make(self, shared: Arc<Shared>) -> Result<(), Error> {
         let request = self.request();
         let refused = |(member, refusal)| Error::Membership {
@@ -78,7 +78,8 @@ impl Change {
         let as_checked = Precondition::LastMembershipLogId {
             last_membership_log_id,
         };
-        // A change of voters takes two entries, so no error of Raft's proves that nothing has happened.
+        // A change of voters takes two entries, so the change may have begun even if Raft returns
+        // an error.
         tokio::select! {
             biased;
             committed = shared.raft.change_membership_if(edit, false, [as_checked]) => {
@@ -89,7 +90,8 @@ impl Change {
     }
 }
 
-/// Ends the node's tenure in good order before it shuts down, with a successor if a voter can take over.
+/// Ends the node's tenure cleanly before a shutdown, and hands over to another voter if any can
+/// lead.
 pub(crate) async fn resign(shared: &Shared) {
     let Some(tenure) = shared.standing.borrow().tenure() else {
         return;
@@ -102,7 +104,7 @@ pub(crate) async fn resign(shared: &Shared) {
     leave(shared, tenure, successor).await;
 }
 
-/// Ends a tenure, and gives the node that is elected next if there is a successor.
+/// Ends a tenure. If a successor is given, waits for the election and returns the node that won it.
 async fn leave(shared: &Shared, tenure: Tenure, successor: Option<NodeId>) -> Option<NodeId> {
     shared.take_up(tenure, Duty::Leaving(successor));
     end_of(shared, tenure).await;
@@ -129,7 +131,9 @@ struct Checks<'a> {
 }
 
 impl<'a> Checks<'a> {
-    /// Waits for a change whose caller has given up, so that a repeat of it does not succeed before it is committed.
+    /// Starts the checks once the current membership is committed. An earlier caller may have
+    /// abandoned a change, and a repeat of that change must not succeed before the change is
+    /// committed.
     async fn begin(shared: &'a Shared) -> Self {
         let is_committed = |now: &Metrics| now.membership_config == now.committed_membership_config;
         drop((shared.raft.wait(None).metrics(is_committed, "a change")).await);
@@ -194,7 +198,8 @@ impl<'a> Checks<'a> {
         )))
     }
 
-    /// Every change of voters passes this, so none leaves the cluster without a majority that answers.
+    /// Plans a change of voters. Every such change goes through this function, which refuses to
+    /// leave the cluster without a reachable majority.
     async fn change_voters(
         &self,
         old: Option<NodeId>,

@@ -18,30 +18,34 @@ use crate::{compaction, files, store, transaction};
 
 /// One node of a cluster.
 ///
-/// This is a handle, cheap to clone and to share between threads. The node runs on threads of its own, and its
-/// futures work on any async runtime. It stops when its last handle is dropped, but
-/// [`shutdown`](Self::shutdown) is gentler on the cluster.
+/// A `Node` is a handle, which is cheap to clone and to share between threads. The node runs on its
+/// own threads, and its futures work on any async runtime. The node stops when its last handle is
+/// dropped. Prefer [`shutdown`](Self::shutdown), which lets a leader hand over first.
 #[derive(Clone)]
 pub struct Node(Arc<Running>);
 
-/// Starting and stopping.
+/// # Starting and stopping
 impl Node {
-    /// Starts a new cluster with an empty state, and returns once this node leads it. Call it once in a cluster's
-    /// life, and [`open`](Self::open) from then on. If it is interrupted before the cluster exists, call it again.
+    /// Starts a new cluster with an empty state, and returns once this node leads the cluster. Call
+    /// `create` once in a cluster's life, and [`open`](Self::open) from then on. If the call is
+    /// interrupted before the cluster exists, call `create` again.
     ///
     /// # Errors
     ///
-    /// [`Error::Directory`] if the directory belongs to a cluster already, and those of `open`.
+    /// Returns [`Error::Directory`] if the directory belongs to a cluster already, and the errors
+    /// of `open`.
     pub async fn create(config: Config, builder: StateBuilder) -> Result<Self, Error> {
         Self::found(config, builder, Origin::Empty).await
     }
 
-    /// [`create`](Self::create) with the state in a [backup](Self::backup). That starts a new history, as
-    /// [`State::restore_backup`] describes. No node of the old cluster can join the new one with its old directory.
+    /// Does the same as [`create`](Self::create), but starts from the state in a
+    /// [backup](Self::backup). Restoring starts a new history, as [`State::restore_backup`]
+    /// describes. No node of the old cluster can join the new cluster with its old directory.
     ///
     /// # Errors
     ///
-    /// [`Error::File`] if the backup cannot be read or does not fit the builder's tables, and those of `create`.
+    /// Returns [`Error::File`] if the backup cannot be read or does not fit the builder's tables,
+    /// and the errors of `create`.
     pub async fn restore(
         backup: impl AsRef<Path>,
         config: Config,
@@ -50,31 +54,33 @@ impl Node {
         Self::found(config, builder, Origin::Backup(backup.as_ref().into())).await
     }
 
-    /// Starts the node that a directory holds. If the directory is missing or empty, this is a new node, which waits
-    /// until a leader [adds](Self::add_learner) it.
+    /// Starts the node that a directory holds. If the directory is missing or empty, this is a new
+    /// node, which waits until a leader [adds](Self::add_learner) it.
     ///
     /// # Errors
     ///
-    /// [`Error::Directory`] if the directory is locked, is another node's, has other files, or has lost a part of its
-    /// log. [`Error::File`] if a file is otherwise damaged, or is newer than this program. [`Error::Listen`],
-    /// [`Error::Config`], and the builder's own.
+    /// Returns [`Error::Directory`] if the directory is locked, belongs to another node, has
+    /// unrelated files, or has lost a part of its log. Returns [`Error::File`] if a file is
+    /// otherwise damaged, or is newer than this program. Also returns [`Error::Listen`],
+    /// [`Error::Config`], and the builder's errors.
     pub async fn open(config: Config, builder: StateBuilder) -> Result<Self, Error> {
         let running = Running::start(config, builder, Origin::Existing).await?;
         Ok(Self(Arc::new(running)))
     }
 
-    /// Stops the node, and returns once its files are closed. A leader first finishes the transactions that it has
-    /// begun, and hands over to another voter if one can lead. Once this has been polled, the node stops even if the
-    /// future is dropped.
+    /// Stops the node, and returns once its files are closed. A leader first finishes the
+    /// transactions that it has begun, and hands over to another voter if any can lead. Once the
+    /// future has been polled, the node stops even if the future is dropped.
     ///
     /// # Errors
     ///
-    /// [`Error::Stopped`] if the node had failed, or if its log cannot be synced.
+    /// Returns [`Error::Stopped`] if the node had failed, or if its log cannot be synced.
     pub async fn shutdown(&self) -> Result<(), Error> {
         self.0.stop().await
     }
 
-    /// Waits until the node stops, and says why. A host should then exit, so that its supervisor notices.
+    /// Waits until the node stops, and returns the reason. A host should then exit, so that its
+    /// supervisor notices.
     pub async fn stopped(&self) -> Error {
         self.shared().stopped().await
     }
@@ -86,19 +92,20 @@ impl Node {
     }
 }
 
-/// Reading and writing.
+/// # Reading and writing
 impl Node {
-    /// Runs `work` as one transaction, and returns once a majority has it on disk. Any number of tasks may call this
-    /// at once, and their commits then share syncs and round trips.
+    /// Runs `work` as one transaction, and returns once a majority has the commit on disk. Any
+    /// number of tasks may call this at once, and their commits then share syncs and round trips.
     ///
-    /// It gives the result of `work` only once a majority has confirmed, during this call, that this node leads. So
-    /// even an error, or a result that wrote nothing, rests on everything that was acknowledged before the call.
+    /// The result of `work` is returned only once a majority has confirmed, during this call, that
+    /// this node leads. So even an error, or a result that wrote nothing, reflects every
+    /// transaction that was acknowledged before the call.
     ///
     /// # Errors
     ///
-    /// [`Error::Unconfirmed`] if the transaction may still take effect. After the others it has had none:
-    /// [`Error::State`] from `work`, [`Error::NotLeader`], [`Error::Upgrading`], [`Error::NotJoined`] and
-    /// [`Error::Stopped`].
+    /// Returns [`Error::Unconfirmed`] if the transaction may still take effect. After any other
+    /// error, the transaction has had no effect. The other errors are [`Error::State`] from `work`,
+    /// [`Error::NotLeader`], [`Error::Upgrading`], [`Error::NotJoined`] and [`Error::Stopped`].
     pub async fn transact<T>(
         &self,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, orchstate::Error>,
@@ -106,11 +113,11 @@ impl Node {
         self.transact_with(|tx| Ok(work(tx)?)).await
     }
 
-    /// [`transact`](Self::transact) with an error type of your own.
+    /// Does the same as [`transact`](Self::transact), with an error type of your own.
     ///
     /// # Errors
     ///
-    /// As for `transact`.
+    /// Returns the same errors as `transact`.
     pub async fn transact_with<T, E: From<Error>>(
         &self,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,
@@ -118,34 +125,35 @@ impl Node {
         transaction::run(self.shared(), work).await
     }
 
-    /// A linearizable read: a snapshot with every transaction that was acknowledged before this call. It costs one
-    /// round trip to a majority, and no sync.
+    /// Makes a linearizable read. The snapshot includes every transaction that was acknowledged
+    /// before this call. The read costs one round trip to a majority, and no sync.
     ///
     /// # Errors
     ///
-    /// [`Error::NotLeader`], and those of [`snapshot`](Self::snapshot).
+    /// Returns [`Error::NotLeader`], and the errors of [`snapshot`](Self::snapshot).
     pub async fn read(&self) -> Result<Snapshot, Error> {
         const REQUEST: &str = "read the latest state";
         self.shared().admit(REQUEST).await?;
         self.shared().readable(REQUEST)
     }
 
-    /// All that this node has applied so far. It works on any node and asks no other, so it may be out of date.
+    /// Returns a snapshot of the commits that this node has applied so far. This works on any node
+    /// and contacts no other node, so the snapshot may be out of date.
     ///
     /// # Errors
     ///
-    /// [`Error::NotJoined`], [`Error::Upgrading`] and [`Error::Stopped`], where the snapshot would lack rows that the
-    /// cluster has.
+    /// Returns [`Error::NotJoined`], [`Error::Upgrading`] or [`Error::Stopped`]. In each of these
+    /// cases, a snapshot would lack rows that the cluster has.
     pub fn snapshot(&self) -> Result<Snapshot, Error> {
         self.shared().readable("take a snapshot")
     }
 
-    /// Waits until this node has applied `revision`, and gives a snapshot at least that new. With a revision from
-    /// the leader, a client can read its own writes on a follower.
+    /// Waits until this node has applied `revision`, and returns a snapshot that is at least that
+    /// new. With a revision from the leader, a client can read its own writes on a follower.
     ///
     /// # Errors
     ///
-    /// [`Error::Upgrading`] and [`Error::Stopped`].
+    /// Returns [`Error::Upgrading`] or [`Error::Stopped`].
     pub async fn wait_for(&self, revision: Revision) -> Result<Snapshot, Error> {
         match self.shared().state.wait_for_async(revision).await {
             Ok(_) => self.snapshot(),
@@ -153,12 +161,13 @@ impl Node {
         }
     }
 
-    /// Starts a watcher, on any node. `select` calls one of the state's `watch_…` methods, and nothing else: a
-    /// transaction there would not be checked against a majority. The watcher ends when the node stops.
+    /// Starts a watcher, on any node. `select` must call one of the state's `watch_…` methods and
+    /// nothing else, since a transaction in `select` would not be checked against a majority. The
+    /// watcher ends when the node stops.
     ///
     /// # Errors
     ///
-    /// Those of `select` and of [`snapshot`](Self::snapshot).
+    /// Returns the errors of `select` and of [`snapshot`](Self::snapshot).
     pub fn watch(
         &self,
         select: impl FnOnce(&State) -> Result<Watcher, orchstate::Error>,
@@ -167,15 +176,16 @@ impl Node {
         Ok(select(&self.shared().state)?)
     }
 
-    /// Calls `start` each time that this node becomes the leader, and drops its future as soon as the node stops
-    /// leading. It returns the output of a future that finishes while the node still leads.
+    /// Calls `start` each time this node becomes the leader, and drops the resulting future as soon
+    /// as the node stops leading. If such a future finishes while the node still leads, this
+    /// returns its output.
     ///
-    /// A leader that is cut off finds out late, so its future can briefly overlap with the next leader's. Its
-    /// transactions are refused meanwhile.
+    /// A leader that is cut off from its peers finds out late, so its future can briefly overlap
+    /// with the next leader's future. The old leader's transactions are refused meanwhile.
     ///
     /// # Errors
     ///
-    /// [`Error::Stopped`].
+    /// Returns [`Error::Stopped`] if the node stops.
     pub async fn while_leading<F: Future>(
         &self,
         mut start: impl FnMut() -> F,
@@ -194,7 +204,8 @@ impl Node {
                 () = deposed => continue,
                 output = start() => output,
             };
-            // A task that has failed because the node was deposed is started again.
+            // The task may have failed only because the node stopped leading. In that case, discard
+            // its output and start it again in the next tenure.
             if shared.standing.borrow().is_serving(tenure) {
                 return Ok(output);
             }
@@ -202,15 +213,19 @@ impl Node {
     }
 }
 
-/// Changing the membership. Only the leader takes these calls, one at a time. Each is safe to repeat.
+/// # Changing the membership
+///
+/// Only the leader accepts these calls, and it runs them one at a time. Each call is safe to
+/// repeat.
 impl Node {
-    /// Adds the new node that listens at this `host:port`, as a learner. It then gets the state and every commit,
-    /// and has no vote.
+    /// Adds the new node that listens at this `host:port`, as a learner. A learner receives the
+    /// state and every commit, but has no vote.
     ///
     /// # Errors
     ///
-    /// [`Error::Membership`] if the node cannot be reached, is in another cluster, is older than the data, or has
-    /// another member's number. [`Error::NotLeader`] and [`Error::Unconfirmed`].
+    /// Returns [`Error::Membership`] if the node cannot be reached, is in another cluster, runs a
+    /// program that is older than the data, or has another member's number. Also returns
+    /// [`Error::NotLeader`] and [`Error::Unconfirmed`].
     pub async fn add_learner(&self, id: NodeId, address: impl ToString) -> Result<(), Error> {
         self.change(Change::AddLearner(id, address.to_string()))
             .await
@@ -220,17 +235,18 @@ impl Node {
     ///
     /// # Errors
     ///
-    /// [`Error::Membership`] if the node is no member or stops answering. [`Error::NotLeader`] and
-    /// [`Error::Unconfirmed`].
+    /// Returns [`Error::Membership`] if the node is not a member or stops answering. Also returns
+    /// [`Error::NotLeader`] and [`Error::Unconfirmed`].
     pub async fn promote(&self, id: NodeId) -> Result<(), Error> {
         self.change(Change::Promote(id)).await
     }
 
-    /// [Promotes](Self::promote) the learner `new` and [removes](Self::remove) the voter `old`, in one change.
+    /// [Promotes](Self::promote) the learner `new` and [removes](Self::remove) the voter `old`, in
+    /// one change.
     ///
     /// # Errors
     ///
-    /// Those of `promote` and `remove`.
+    /// Returns the errors of `promote` and `remove`.
     pub async fn replace(&self, old: NodeId, new: NodeId) -> Result<(), Error> {
         self.change(Change::Replace { old, new }).await
     }
@@ -239,18 +255,19 @@ impl Node {
     ///
     /// # Errors
     ///
-    /// [`Error::Membership`] if the node is the leader, or if no majority of the remaining voters answers.
-    /// [`Error::NotLeader`] and [`Error::Unconfirmed`].
+    /// Returns [`Error::Membership`] if the node is the leader, or if no majority of the remaining
+    /// voters answers. Also returns [`Error::NotLeader`] and [`Error::Unconfirmed`].
     pub async fn remove(&self, id: NodeId) -> Result<(), Error> {
         self.change(Change::Remove(id)).await
     }
 
-    /// Finishes the transactions that have begun, and has another voter lead. It returns once that one is elected.
+    /// Finishes the transactions that have begun, and transfers the leadership to the voter `to`.
+    /// Returns once that voter is elected.
     ///
     /// # Errors
     ///
-    /// [`Error::Membership`] if the node is no voter, cannot be reached, or needs a migration.
-    /// [`Error::NotLeader`] and [`Error::Unconfirmed`].
+    /// Returns [`Error::Membership`] if the node is not a voter, cannot be reached, or needs a
+    /// migration. Also returns [`Error::NotLeader`] and [`Error::Unconfirmed`].
     pub async fn hand_over(&self, to: NodeId) -> Result<(), Error> {
         self.change(Change::HandOver(to)).await
     }
@@ -263,15 +280,17 @@ impl Node {
     }
 }
 
-/// Looking after a node.
+/// # Backups, compaction and status
 impl Node {
-    /// Writes all that this node has applied to a file that only its owner can read, and gives that revision.
-    /// Commits go on meanwhile. It works on a node that has no majority, and on one that has stopped.
+    /// Writes this node's state to a file that only its owner can read, and returns the file's
+    /// revision. Commits continue meanwhile. A backup also works on a node that has no majority,
+    /// and on a node that has stopped.
     ///
     /// # Errors
     ///
-    /// [`Error::File`], also if the path is one of the node's own files, and [`Error::NotJoined`]. A file that was at
-    /// the path then stays as it was.
+    /// Returns [`Error::File`] if the file cannot be written or is one of the node's own files, and
+    /// [`Error::NotJoined`] if the node has no state yet. An existing file at `path` is then left
+    /// unchanged.
     pub async fn backup(&self, path: impl AsRef<Path>) -> Result<Revision, Error> {
         let (path, snapshot) = (path.as_ref(), self.shared().joined("take a backup")?);
         let own = files::parent(self.shared().images.path()).to_owned();
@@ -295,18 +314,20 @@ impl Node {
         Ok(revision)
     }
 
-    /// Takes an image now, and drops the log behind it. The node also does that by itself as its log grows.
+    /// Takes an image now, and drops the log entries that the image covers. The node also compacts
+    /// by itself as its log grows.
     ///
     /// # Errors
     ///
-    /// [`Error::File`], after which the node carries on with its old image. [`Error::Stopped`].
+    /// Returns [`Error::File`] if the image cannot be written, and the node then continues with its
+    /// old image. Returns [`Error::Stopped`] if the node has stopped.
     pub async fn compact(&self) -> Result<(), Error> {
         let shared = Arc::clone(&self.0.shared);
         let compact = async move { compaction::compact(&shared).await };
         self.shared().run("compact its log", compact).await
     }
 
-    /// What this node knows of itself and of its cluster. It asks no other node.
+    /// Returns this node's view of itself and of its cluster, without contacting any other node.
     #[must_use]
     pub fn status(&self) -> Status {
         Status::of(self.shared())

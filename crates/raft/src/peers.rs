@@ -1,4 +1,4 @@
-//! What a leader finds out about other members before it relies on them.
+//! How a leader checks the version and the progress of other members before it relies on them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +13,7 @@ use crate::shared::Shared;
 
 pub(crate) type Answers = BTreeMap<NodeId, Result<SchemaVersion, MembershipRefusal>>;
 
-/// The version of the program that a member runs at this moment.
+/// Asks a member for the version of the program that it is running now.
 pub(crate) async fn version_of(
     shared: &Shared,
     id: NodeId,
@@ -33,8 +33,9 @@ pub(crate) async fn versions_of(shared: &Shared, ids: &BTreeSet<NodeId>) -> Answ
     join_all(ids.iter().map(ask)).await.into_iter().collect()
 }
 
-/// The member with the oldest program that can read the data, and that program's version. An elected node
-/// with a newer program cannot migrate until this member is upgraded, so it hands over to this member.
+/// Returns the member with the oldest program that can read the data, and that program's version.
+/// An elected node with a newer program cannot migrate until that member is upgraded, so it hands
+/// over to that member.
 pub(crate) fn oldest_able(
     answers: &Answers,
     data: SchemaVersion,
@@ -48,9 +49,11 @@ pub(crate) fn matched(metrics: &Metrics, id: NodeId) -> Option<u64> {
     Some(metrics.replication.as_ref()?.get(&id)?.as_ref()?.index)
 }
 
-/// Waits until a member has all of the log as it is now, for as long as the member answers and makes progress.
+/// Waits until a member has every entry that the log has now. Fails if the member stops answering
+/// or stops making progress.
 pub(crate) async fn catch_up(shared: &Shared, id: NodeId) -> Result<(), MembershipRefusal> {
-    /// Nothing shows how far an image has got, so a member may seem to stand still for this many patiences.
+    /// The transfer of an image reports no progress, so a member may appear stalled for this many
+    /// times `Timing::patience`.
     const STANDSTILL: u32 = 300;
     let (goal, timing) = (shared.metrics().last_log_index, shared.timing);
     let (mut reached, mut since) = (None, Instant::now());

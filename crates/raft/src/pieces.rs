@@ -1,6 +1,6 @@
-//! Cutting a batch of commits into small entries, and joining those again.
+//! Cutting a batch of commits into small entries, and joining the entries into a batch again.
 //!
-//! No entry is large, whatever a commit's size. So every append fits its frame and its deadline.
+//! An entry is small however large its commit is, so every append fits its frame and its deadline.
 
 use std::{fmt, mem};
 
@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 const PIECE_BYTES: usize = 64 << 10;
 
-/// A part of a run of encoded change sets. They are decoded only when they are applied, so a node that cannot read
-/// them stops there and says why.
+/// A slice of a batch of encoded change sets. The change sets are decoded only when they are
+/// applied, so a node that cannot read them stops at that entry and reports why.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Piece {
     /// The number of the batch. A leader appends a blank entry before it uses a number again.
@@ -41,7 +41,7 @@ impl Piece {
     }
 }
 
-/// Shows none of the bytes, which hold secrets.
+/// Omits the bytes, which hold secrets.
 impl fmt::Display for Piece {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} bytes of batch {}", self.len(), self.batch)
@@ -54,7 +54,7 @@ impl fmt::Debug for Piece {
     }
 }
 
-/// The first pieces of a batch whose last piece is still to come.
+/// Collects the pieces of a batch until the last piece arrives.
 #[derive(Default)]
 pub(crate) struct Joiner {
     batch: u64,

@@ -1,4 +1,4 @@
-//! The latest failure of each thing that a node keeps trying in the background.
+//! The latest failure of each operation that a node retries in the background.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -23,7 +23,7 @@ pub(crate) enum Subject {
 }
 
 impl Problems {
-    /// Records a failure, or with `None` that the subject is well again.
+    /// Records the subject's failure. `None` clears the failure.
     pub(crate) fn note(&self, subject: Subject, failure: Option<String>) {
         let mut problems = self.0.lock();
         match failure {
@@ -32,7 +32,8 @@ impl Problems {
         };
     }
 
-    /// Forgets the problems that no longer matter, and gives a sentence for each of the others.
+    /// Forgets the problems that no longer matter, and returns a sentence for each remaining
+    /// problem.
     pub(crate) fn current(&self, matters: impl Fn(Subject) -> bool) -> Vec<String> {
         let mut problems = self.0.lock();
         problems.retain(|subject, _| matters(*subject));

@@ -1,4 +1,5 @@
-//! What a node's handles share with its background tasks, and the gate that every acknowledged call passes.
+//! The data that a node's handles share with its background tasks, and the check of the majority
+//! that every acknowledged call must pass.
 
 use openraft::async_runtime::WatchReceiver;
 use orchstate::{Snapshot, State};
@@ -33,7 +34,8 @@ pub(crate) struct Shared {
     pub(crate) compacting: Mutex<()>,
 }
 
-/// One unbroken period in which a majority follows this node. A term of Raft can have several.
+/// One unbroken period in which a majority follows this node. A Raft term can contain several
+/// tenures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Tenure(u64);
 
@@ -52,10 +54,11 @@ pub(crate) enum Standing {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Duty {
-    /// The node has migrations to run first. Meanwhile it takes changes of membership, and nothing else.
+    /// The node must run its migrations first. Until then it accepts only changes of membership.
     Upgrading,
     Serving,
-    /// The node finishes what it has begun, and then hands over to the successor, if it has one.
+    /// The node finishes the transactions that it has begun, and then hands over to the successor,
+    /// if there is one.
     Leaving(Option<NodeId>),
 }
 
@@ -79,24 +82,27 @@ impl Standing {
     }
 }
 
-/// A caller that waits for proof of a majority. Dropping it refuses the caller.
+/// A caller that is waiting for a majority to confirm this node as its leader. Dropping the sender
+/// refuses the caller.
 pub(crate) type Admission = oneshot::Sender<Tenure>;
 
 impl Shared {
-    /// Returns once a majority has followed this node at some moment after the call began, and the node has applied
-    /// all that was committed by then.
+    /// Returns once a majority has confirmed this node as leader at some moment after the call
+    /// began, and the node has applied every entry that was committed by then.
     pub(crate) async fn admit(&self, request: &'static str) -> Result<Tenure, Error> {
         (self.ask_for_proof().await).map_err(|_| self.refusal(request))
     }
 
-    /// Starts what [`admit`](Self::admit) waits for. Callers get their answers in the order in which they ask.
+    /// Sends the request that [`admit`](Self::admit) waits on. Requests are answered in the order
+    /// in which they were sent.
     pub(crate) fn ask_for_proof(&self) -> oneshot::Receiver<Tenure> {
         let (admission, admitted) = oneshot::channel();
         drop(self.admissions.send(admission));
         admitted
     }
 
-    /// The state as this node has it, unless that would mislead a reader.
+    /// Returns a snapshot, unless the node has stopped, has not joined, or needs a migration. The
+    /// snapshot would mislead a reader in those cases.
     pub(crate) fn readable(&self, request: &'static str) -> Result<Snapshot, Error> {
         let node = self.id;
         if let Some(stopped) = self.stop_error() {
@@ -114,14 +120,15 @@ impl Shared {
         Ok(snapshot)
     }
 
-    /// The state, unless this node has yet to be sent it. A cluster's first image has a commit.
+    /// Returns a snapshot, unless no leader has sent this node the state yet. A cluster's first
+    /// image includes a commit, so only a new node is at revision 0.
     pub(crate) fn joined(&self, request: &'static str) -> Result<Snapshot, Error> {
         let (node, snapshot) = (self.id, self.state.snapshot());
         let has_joined = snapshot.revision().get() > 0;
         (has_joined.then_some(snapshot)).ok_or(Error::NotJoined { request, node })
     }
 
-    /// Why this node does not do what only a leader can.
+    /// Returns the error for a request that only a serving leader can carry out.
     pub(crate) fn refusal(&self, request: &'static str) -> Error {
         let (node, leader) = (self.id, self.leader().filter(|leader| *leader != self.id));
         match self.readable(request) {
@@ -143,7 +150,8 @@ impl Shared {
         }
     }
 
-    /// The leader as far as this node knows. It names itself only while it serves.
+    /// Returns the leader, as far as this node knows. The node returns its own id only while it is
+    /// serving.
     pub(crate) fn leader(&self) -> Option<NodeId> {
         match *self.standing.borrow() {
             Standing::InOffice(_, Duty::Serving) => return Some(self.id),
@@ -158,7 +166,7 @@ impl Shared {
         self.raft.metrics().borrow_watched().clone()
     }
 
-    /// Waits until `pick` finds something in the node's standing.
+    /// Waits until `pick` returns `Some` for the node's standing.
     pub(crate) async fn standing_where<T>(&self, pick: impl Fn(&Standing) -> Option<T>) -> T {
         let mut standing = self.standing.subscribe();
         loop {
@@ -170,7 +178,7 @@ impl Shared {
         }
     }
 
-    /// Moves on to another duty, unless the tenure is over or the node is leaving already.
+    /// Switches to another duty, unless the tenure is over or the node is leaving already.
     pub(crate) fn take_up(&self, tenure: Tenure, next: Duty) {
         self.standing.send_if_modified(|standing| match standing {
             Standing::InOffice(current, duty @ (Duty::Upgrading | Duty::Serving))
@@ -187,7 +195,8 @@ impl Shared {
         (self.standing_where(|standing| self.error_of(standing))).await
     }
 
-    /// Runs `work` on the node's own runtime, so that the caller needs none. Dropping the future ends the work.
+    /// Runs `work` on the node's own runtime, so that the caller needs no Tokio runtime. Dropping
+    /// the future cancels the work.
     pub(crate) async fn run<T: Send + 'static>(
         &self,
         request: &'static str,

@@ -1,4 +1,4 @@
-//! What a node knows of itself and of its cluster.
+//! A node's view of itself and of its cluster.
 
 use openraft::{Instant, ServerState};
 use orchstate::store::SchemaVersion;
@@ -9,7 +9,7 @@ use crate::peers;
 use crate::problems::Subject;
 use crate::shared::{Duty, Shared, Standing};
 
-/// What a node knows of itself and of its cluster, from [`Node::status`](crate::Node::status).
+/// A node's view of itself and of its cluster, from [`Node::status`](crate::Node::status).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Status {
@@ -27,9 +27,9 @@ pub struct Status {
     pub data_version: SchemaVersion,
     /// The members of the cluster, in the order of their numbers.
     pub members: Vec<Member>,
-    /// A sentence for each thing that is failing at present, or for why the node has stopped.
+    /// A sentence for each current failure. A stopped node lists only the reason why it stopped.
     pub problems: Vec<String>,
-    /// The figures of the state itself.
+    /// The statistics of the node's state.
     pub stats: Stats,
 }
 
@@ -37,19 +37,19 @@ pub struct Status {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Role {
-    /// The node waits to be added to a cluster, or knows that it was removed.
+    /// The node is waiting to be added to a cluster, or knows that it was removed.
     Outsider,
     /// The node gets every commit, and has no vote.
     Learner,
     /// The node votes, and does not lead.
     Follower,
-    /// The node is asking for a majority. So is a leader that has lost touch with its own.
+    /// The node is asking for votes, or is a leader that has lost contact with its majority.
     Candidate,
-    /// The node is elected, but serves nothing until its migrations have run or while it hands over.
+    /// The node is elected but serves nothing, because it has migrations to run or is handing over.
     Caretaker,
-    /// The node takes transactions.
+    /// The node accepts transactions.
     Leader,
-    /// The node has stopped for good.
+    /// The node has stopped permanently.
     Stopped,
 }
 
@@ -59,11 +59,12 @@ pub enum Role {
 pub struct Member {
     /// The member's number.
     pub id: NodeId,
-    /// The `host:port` at which its peers reach it.
+    /// The `host:port` at which peers reach the member.
     pub address: String,
-    /// Whether it counts towards a majority. Otherwise it is a learner.
+    /// Whether the member counts towards a majority. A member that does not is a learner.
     pub is_voter: bool,
-    /// How many entries of the log it lacks. Only an elected node knows that, once the member has answered.
+    /// How many log entries the member lacks. This is known only on an elected node, and only once
+    /// the member has answered.
     pub entries_behind: Option<u64>,
 }
 
@@ -89,7 +90,7 @@ impl Status {
             entries_behind: (metrics.last_log_index.zip(peers::matched(&metrics, id)))
                 .map(|(last, matched)| last.saturating_sub(matched)),
         });
-        // A node that hears from a leader calls nobody, so its old failures are no longer true.
+        // A node that hears from a leader makes no calls, so its old link failures are out of date.
         let hears_a_leader = !metrics.state.is_leader()
             && (metrics.last_leader_contact)
                 .is_some_and(|contact| contact.into_inner().elapsed() < shared.timing.beat() * 5);

@@ -1,4 +1,4 @@
-//! Running a caller's transaction, and deciding what the caller may be told.
+//! Running a caller's transaction, and deciding which outcome can safely be reported.
 
 use orchstate::{Revision, StoreError, Transaction};
 
@@ -7,7 +7,7 @@ use crate::shared::Shared;
 
 const REQUEST: &str = "commit a transaction";
 
-/// Keeps the errors of a host's function apart from those of its commit.
+/// Distinguishes an error of the host's function from an error of the commit.
 enum Failure<E> {
     Work(E),
     Commit(orchstate::Error),
@@ -20,7 +20,8 @@ impl<E> From<orchstate::Error> for Failure<E> {
     }
 }
 
-/// The proof of a majority is asked for first and awaited last, so its round trip overlaps with the commit's.
+/// Runs a transaction. The admission is requested first and awaited last, so that its round trip
+/// overlaps with the commit's round trip.
 pub(crate) async fn run<T, E: From<Error>>(
     shared: &Shared,
     work: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,
@@ -33,7 +34,7 @@ pub(crate) async fn run<T, E: From<Error>>(
     let (_counted, proof) = (shared.writers.enter(), shared.ask_for_proof());
     let mut base = Revision::default();
     let outcome = shared.state.transact_with_async(|tx| {
-        // This check is under the writer's lock, so a later tenure's takeover cannot have begun.
+        // This check runs under the writer's lock, so a later tenure's takeover cannot have begun.
         if shared.standing.borrow().serving() != Some(tenure) {
             return Err(Failure::NotServing);
         }
@@ -44,7 +45,8 @@ pub(crate) async fn run<T, E: From<Error>>(
         Ok(value) => Ok(value),
         Err(Failure::Work(error)) => Err(error),
         Err(Failure::NotServing) => return Err(shared.refusal(REQUEST).into()),
-        // On a node that is upgrading, the state gives `NeedsMigration` in place of `NotServing`.
+        // On a node that is upgrading, the state returns `NeedsMigration` before this closure can
+        // return `NotServing`.
         Err(Failure::Commit(orchstate::Error::Store(
             StoreError::Lost { .. } | StoreError::NeedsMigration { .. },
         ))) => return Err(shared.refusal(REQUEST).into()),
@@ -53,7 +55,7 @@ pub(crate) async fn run<T, E: From<Error>>(
         ))) => return Err(shared.unconfirmed(REQUEST, reason).into()),
         Err(Failure::Commit(error)) => Err(Error::State(error).into()),
     };
-    // A transaction that has committed has taken the state past its base.
+    // If the transaction committed, the state's revision is now greater than `base`.
     let may_have_committed = result.is_ok() && shared.state.snapshot().revision() > base;
     match proof.await {
         Ok(proved) if proved == tenure => result,

@@ -1,7 +1,8 @@
 //! Running migrations once every voter can apply them.
 //!
-//! A node that needs a migration still stands in elections, since it may be the only one whose log can win. Once it
-//! is elected it serves nothing, and hands over to a voter with an older program if one answers.
+//! A node that needs a migration still stands in elections, since it may be the only node whose log
+//! can win. Once elected, the node serves nothing. It hands over to a voter with an older program
+//! if such a voter answers.
 
 use orchstate::Snapshot;
 use tokio::task::spawn_blocking;
@@ -25,7 +26,8 @@ pub(crate) async fn migrate_when_ready(shared: &Shared, tenure: Tenure) {
 async fn try_to_migrate(shared: &Shared, tenure: Tenure) -> Result<(), String> {
     let versions = |view: Snapshot| (view.program_version(), view.data_version());
     let (program, data) = versions(shared.state.snapshot());
-    // The voters that are asked must be the voters when the migration is committed.
+    // The lock keeps the voters from changing between the check of their versions and the
+    // migration's commit.
     let changing = shared.changing.lock().await;
     let voters = shared.metrics().membership_config.voter_ids().collect();
     let answers = peers::versions_of(shared, &voters).await;
@@ -57,7 +59,7 @@ async fn try_to_migrate(shared: &Shared, tenure: Tenure) -> Result<(), String> {
         Err(panic) => panic.to_string(),
     };
     drop(changing);
-    // A migration that has failed is likely to fail again, so it is not tried at every beat.
+    // A failed migration is likely to fail again, so wait longer than one beat before retrying.
     shared
         .problems
         .note(Subject::Upgrade, Some(failure.clone()));

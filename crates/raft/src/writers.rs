@@ -1,4 +1,5 @@
-//! Counting the transactions that are under way, so that a leader knows how many commits can share a sync.
+//! Counting the transactions that are under way, so that a leader knows how many commits can share
+//! a sync.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -8,7 +9,7 @@ pub(crate) struct Writers {
     peak: AtomicUsize,
 }
 
-/// A transaction counts until this is dropped.
+/// A guard that counts one transaction as under way until it is dropped.
 pub(crate) struct Counted<'a>(&'a Writers);
 
 impl Writers {
@@ -17,7 +18,7 @@ impl Writers {
         Counted(self)
     }
 
-    /// The most transactions that were under way at once since the last call.
+    /// Returns the greatest number of transactions that were under way at once since the last call.
     pub(crate) fn take_peak(&self) -> usize {
         self.peak.swap(0, Relaxed)
     }

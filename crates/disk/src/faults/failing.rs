@@ -1,4 +1,4 @@
-//! Each call on the disk fails in turn, and the power is cut before each.
+//! Tests that fail each system call in turn, and that cut the power before each call.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -16,9 +16,10 @@ struct Disk {
     platter: Platter,
     calls: usize,
     fails: Box<dyn Fn(usize) -> bool + Send>,
-    /// The count that the last acknowledged commit made.
+    /// The counter's value after the last acknowledged commit.
     acknowledged: u64,
-    /// What a power cut before each call could have left, with the count that was acknowledged by then.
+    /// The files that a power cut before each call could have left, each with the count that was
+    /// acknowledged by then.
     cuts: Option<BTreeSet<(Files, u64)>>,
 }
 
@@ -52,7 +53,8 @@ fn watched(
     (disk, hooked)
 }
 
-/// Opens, commits, takes images and closes, and goes on after any failure.
+/// Opens a directory, commits, takes images and closes it. A failure after the opening does not
+/// stop the run.
 fn live(dir: &Path, disk: &Mutex<Disk>) {
     let Ok(directory) = Directory::open(dir, builder()) else {
         return;
@@ -76,8 +78,9 @@ fn live(dir: &Path, disk: &Mutex<Disk>) {
     assert!(directory.close().is_err() || failure.is_none());
 }
 
-/// No directory at all, one of an earlier release, and one whose host was killed in the middle of a write, just
-/// as an image had made the next segment.
+/// Returns three starting points: an empty directory, a directory of an earlier release, and a
+/// directory whose host was killed during a write, just after a checkpoint had created the next
+/// segment.
 fn starts() -> [Files; 3] {
     let dir = tempdir();
     let directory = open(dir.path());

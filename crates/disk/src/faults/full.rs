@@ -1,4 +1,4 @@
-//! A disk that runs out of room, or is slow.
+//! Tests on a disk that is full or slow.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -18,7 +18,8 @@ fn used(dir: &Path) -> u64 {
         .sum()
 }
 
-/// Refuses a call that would take the directory past `capacity` bytes. A write fills what room there is.
+/// Refuses a call that would take the directory past `capacity` bytes. A refused write first fills
+/// the remaining space.
 fn check_room(dir: &Path, capacity: u64, call: Call, path: &Path) -> io::Result<()> {
     let free = capacity.saturating_sub(used(dir));
     match call {
@@ -98,7 +99,7 @@ fn an_image_that_fills_the_disk_gives_way_to_a_commit() {
     };
     directory.state().transact(meters).unwrap();
 
-    // The disk is full from the image's second write on, for as long as its file exists.
+    // The disk is full from the image's second write until the image's file is removed.
     let ((filled, is_filled), (refused, is_refused)) = (bounded(1), bounded(1));
     let (draft, writes) = (dir.path().join("image.new"), AtomicUsize::new(0));
     let _hooked = hook(dir.path(), move |call, path| {

@@ -1,5 +1,5 @@
-//! Tests of the public API on a disk that fails, fills up or loses its power. They are inside the crate only to get
-//! between it and the system's calls.
+//! Tests of the public API on a disk that fails, fills up or loses power. The tests are inside the
+//! crate only so that they can intercept its system calls.
 
 mod failing;
 mod full;
@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use crate::files::Call;
 use crate::{Directory, Error, Options};
 
-/// It runs before each call, which is made only if this succeeds.
+/// Runs before each system call. If the hook returns an error, the call fails without being made.
 type Hook = Arc<dyn Fn(Call, &Path) -> io::Result<()> + Send + Sync>;
 
 static HOOKS: Mutex<Vec<(PathBuf, Hook)>> = Mutex::new(Vec::new());
@@ -32,7 +32,7 @@ pub(crate) fn intercept<T>(
     make()
 }
 
-/// A hook for the calls in one directory, until this is dropped.
+/// Keeps a hook installed for one directory. Dropping this value removes the hook.
 struct Hooked(PathBuf);
 
 fn hook(

@@ -20,14 +20,14 @@ pub(super) struct Platter {
 }
 
 struct Stored {
-    /// It stays open, so that its inode is not used again.
+    /// The file stays open, so that its inode number is not reused.
     file: File,
     synced: Vec<u8>,
     dirty: Vec<Range<usize>>,
 }
 
 impl Platter {
-    /// All that the directory has now counts as synced.
+    /// Starts a model in which the directory's current contents count as synced.
     pub(super) fn new(dir: &Path) -> Self {
         let mut platter = Self {
             dir: dir.into(),
@@ -39,8 +39,8 @@ impl Platter {
         platter
     }
 
-    /// Follows a call that is about to be made, or to fail. As on Linux, what a failed sync should have written
-    /// can still be read, and no later sync writes it.
+    /// Updates the model for a call that is about to succeed or fail. As on Linux, the data of a
+    /// failed sync can still be read, and no later sync writes it.
     pub(super) fn follow(&mut self, call: Call, path: &Path, succeeds: bool) {
         let names = self.list();
         let inode = path.metadata().map(|file| file.ino()).unwrap_or_default();
@@ -55,7 +55,8 @@ impl Platter {
         }
     }
 
-    /// What a power cut may leave now. The names that were not synced may be there or not, and so may the data.
+    /// Lists the sets of files that a power cut could leave now. Unsynced names and unsynced data
+    /// may each survive or be lost.
     pub(super) fn outcomes(&mut self) -> Vec<Files> {
         let contents: [fn(&Stored) -> Vec<u8>; 3] = [
             |stored| stored.synced.clone(),
@@ -78,7 +79,8 @@ impl Platter {
         outcomes
     }
 
-    /// The directory with none, all, or any one of the changes since it was synced. A rename is one change.
+    /// Lists the directory's entries with none, all, or any one of the changes since its last sync.
+    /// A rename counts as one change.
     fn listings(&mut self) -> BTreeSet<Names> {
         let current = self.list();
         let mut listings = BTreeSet::from([self.names.clone(), current.clone()]);

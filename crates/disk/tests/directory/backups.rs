@@ -1,4 +1,4 @@
-//! Backing up a running directory, and restoring that.
+//! Backing up a running directory, and restoring the backup.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, thread};

@@ -1,4 +1,4 @@
-//! Files that are cut, zeroed, changed or gone, and accepting the loss.
+//! Files that are truncated, zeroed, changed or missing, and accepting the loss.
 
 use orchstate::{Revision, State, Timestamp};
 use orchstate_disk::{Directory, Error};
@@ -11,8 +11,9 @@ fn count_to(directory: &Directory, last: u64) {
     while count(directory.state(), 0).unwrap() < last {}
 }
 
-/// The files after 8 counts, with an image at 4: as a killed host leaves them, as a close does, as a crash does
-/// before the old segment is removed, and as one does before the image is in place.
+/// Returns the files after 8 commits, with an image at commit 4, for four endings: a killed host, a
+/// clean close, a crash before the old segment is removed, and a crash before the image is in
+/// place.
 fn histories() -> [Files; 4] {
     let dir = tempdir();
     let directory = open(dir.path());
@@ -39,7 +40,7 @@ fn with(left: &Files, name: &str, bytes: impl Into<Option<Vec<u8>>>) -> Files {
     left
 }
 
-/// The count that the files open at, or the refusal, which must have changed none of them.
+/// Opens the files, and returns the count or the refusal. Asserts that a refusal changed no file.
 fn outcome(left: &Files) -> Result<u64, Error> {
     let dir = dir_with(left);
     let opened = Directory::open(dir.path(), builder());
@@ -47,7 +48,8 @@ fn outcome(left: &Files) -> Result<u64, Error> {
     opened.map(|directory| counted(&directory, 0))
 }
 
-/// The count that is kept when the loss is accepted. The new history must go on from there.
+/// Accepts the loss, and returns the count that was kept. Asserts that the new history continues
+/// from that count.
 fn salvaged(left: &Files) -> Result<u64, Error> {
     let dir = dir_with(left);
     let loss = Directory::accept_loss(dir.path(), builder())?.unwrap();

@@ -83,7 +83,7 @@ fn images_keep_the_files_small_under_many_writers() {
     thread::scope(|scope| {
         for id in 0..8 {
             let directory = &directory;
-            // Each writer goes on until the directory has taken images by itself.
+            // Each writer continues until the directory has taken images by itself.
             scope.spawn(move || {
                 while count(directory.state(), id).unwrap() < 50 || directory.status().images < 3 {}
             });

@@ -1,4 +1,4 @@
-//! A table of counters, and directories as values.
+//! A table of counters, and helpers that hold a directory's files in memory.
 #![allow(dead_code, reason = "the tests inside the crate use a part")]
 
 use std::collections::BTreeMap;
@@ -37,7 +37,7 @@ pub fn open(dir: &Path) -> Directory {
     Directory::open(dir, builder()).unwrap()
 }
 
-/// Adds one to a meter in a commit of its own, and gives the new count.
+/// Increments a meter in its own commit, and returns the new count.
 pub fn count(state: &State, id: u16) -> Result<u64, orchstate::Error> {
     state.transact(|tx| {
         let count = tx.get::<Meter>(&id).map_or(0, |meter| meter.count) + 1;
@@ -50,7 +50,8 @@ pub fn counted(directory: &Directory, id: u16) -> u64 {
     meter.map_or(0, |meter| meter.count)
 }
 
-/// A directory in memory, where the system has such a place. The tests make thousands, and sync each many times.
+/// Creates a directory in memory, if the system has `/dev/shm`. The tests create thousands of
+/// directories, and sync each many times.
 pub fn tempdir() -> TempDir {
     (TempDir::new_in("/dev/shm").or_else(|_| TempDir::new())).unwrap()
 }
@@ -71,7 +72,8 @@ pub fn dir_with(files: &Files) -> TempDir {
     dir
 }
 
-/// The two files that the `durable` example of 0.1.0 and 0.2.0 would have after some counts.
+/// Returns the two files that the `durable` example of 0.1.0 and 0.2.0 would have after `counts`
+/// commits.
 pub fn undivided(counts: u64) -> Files {
     let (mut image, (records, written)) = (Vec::new(), std::sync::mpsc::channel());
     let journal = move |changes: &ChangeSet| records.send(changes.as_bytes().to_vec());
@@ -82,7 +84,7 @@ pub fn undivided(counts: u64) -> Files {
     Files::from([("image".into(), image), ("journal".into(), journal)])
 }
 
-/// The records of a journal.
+/// Splits a journal into its records.
 pub fn records(mut journal: &[u8]) -> Vec<Vec<u8>> {
     let records = std::iter::from_fn(|| ChangeSet::read_from(&mut journal).unwrap());
     records.map(|changes| changes.as_bytes().to_vec()).collect()

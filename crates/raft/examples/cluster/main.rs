@@ -1,4 +1,5 @@
-//! Three processes on loopback form a cluster. The leader is killed, and a new node takes its place.
+//! Three processes on loopback form a cluster. The leader is killed, and a new node takes its
+//! place.
 
 mod operator;
 mod process;
@@ -61,7 +62,7 @@ async fn main() -> Result<(), Failure> {
     Ok(())
 }
 
-/// Gives the node that committed the last job.
+/// Writes the jobs, and returns the node that committed the last job.
 async fn write_jobs(operator: &Operator, ids: std::ops::Range<u64>) -> Result<u64, Failure> {
     let mut leader = 0;
     for id in ids {

@@ -1,4 +1,5 @@
-//! Starting the processes of a cluster on loopback, and the commands that every such process takes.
+//! Starting the processes of a cluster on loopback, and the commands that every such process
+//! accepts.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -41,8 +42,8 @@ impl Operator {
             .map(drop)
     }
 
-    /// Asks each node in turn until one does it, so the command must be safe to repeat. Gives that node and its
-    /// answer.
+    /// Asks each node in turn until a node succeeds, so the command must be safe to repeat. Returns
+    /// that node and its answer.
     pub async fn ask_leader(&self, command: &str) -> Result<(u64, String), Failure> {
         let start = Instant::now();
         loop {
@@ -57,7 +58,7 @@ impl Operator {
         }
     }
 
-    /// Runs this same program as a node, and gives its address.
+    /// Runs this same program as a node, and returns the node's address.
     async fn start(&mut self, id: u64, how: &str) -> Result<String, Failure> {
         let home = self.root.path().join(format!("node-{id}"));
         self.authority
@@ -70,7 +71,7 @@ impl Operator {
     }
 }
 
-/// The node that this process is, if an operator has started it.
+/// Starts this process's node, if an operator started the process. Otherwise returns `None`.
 pub async fn own_node(builder: StateBuilder) -> Result<Option<Node>, Failure> {
     let [_, how, home] = &env::args().collect::<Vec<_>>()[..] else {
         return Ok(None);

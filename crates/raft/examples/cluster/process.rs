@@ -1,6 +1,6 @@
-//! A child process that is asked things in lines of text, over its standard input and output.
+//! A child process that answers questions, as lines of text on its standard input and output.
 //!
-//! A real host has an API of its own in this place.
+//! A real host would have its own API instead.
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Write};
@@ -13,14 +13,15 @@ use tokio::sync::{mpsc, oneshot};
 
 pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 
-/// Who waits for the answer with each number.
+/// The caller that waits for each numbered answer.
 type Askers = HashMap<u64, oneshot::Sender<String>>;
 
-/// The child is killed when this is dropped, and ends by itself if the parent dies.
+/// A child process. The child is killed when this value is dropped, and exits by itself if the
+/// parent dies.
 pub struct Process {
     pub child: Mutex<Child>,
     questions: Mutex<(ChildStdin, u64)>,
-    /// It is `None` once the child has ended.
+    /// The callers that are waiting, or `None` once the child has ended.
     waiting: Arc<Mutex<Option<Askers>>>,
 }
 
@@ -47,7 +48,7 @@ impl Process {
         Ok(process)
     }
 
-    /// Any number of questions can be open at once.
+    /// Asks a question and waits for the answer. Any number of questions can be open at once.
     pub async fn ask(&self, question: impl AsRef<str>) -> Result<String, Failure> {
         let (asker, answer) = oneshot::channel();
         {
@@ -80,7 +81,7 @@ impl Drop for Process {
     }
 }
 
-/// The child's side: answers each question in a task of its own, until the parent is gone.
+/// Runs in the child. Answers each question in its own task, until the parent is gone.
 pub async fn answer_with<F>(answer: impl Fn(String) -> F)
 where
     F: Future<Output = Result<String, Failure>> + Send + 'static,

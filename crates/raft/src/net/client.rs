@@ -21,8 +21,8 @@ use crate::ids::NodeId;
 use crate::problems::Subject;
 use crate::store::Image;
 
-/// Openraft makes one link for a peer's entries, one for its heartbeats and one for its images. So none of those
-/// waits behind another.
+/// Openraft makes three links to each peer: for entries, for heartbeats and for images. One kind of
+/// traffic therefore never waits behind another.
 impl RaftNetworkFactory<Types> for Network {
     type Network = Link;
 
@@ -39,8 +39,8 @@ impl RaftNetworkV2<Types> for Link {
         mut request: AppendEntriesRequest<Types>,
         option: RPCOption,
     ) -> Result<AppendResult<Types>, RPCError<Types>> {
-        // An append that is too long for its deadline would fail for ever, so each failure halves the next. Raft sends
-        // again whatever is not acknowledged.
+        // An append that is too long for its deadline would fail for ever, so each failure halves
+        // the size of the next append. Raft resends the entries that are not acknowledged.
         request.entries.truncate(self.most_entries);
         let sent = request.entries.len();
         let (vote, previous) = (request.vote, request.prev_log_id);
@@ -118,7 +118,8 @@ impl Link {
     ) -> Result<Response, RPCError<Types>> {
         let response = self.call(&request, option.soft_ttl()).await;
         self.note(Subject::Link, &response);
-        // Openraft backs off only from a peer that is unreachable. A call that timed out has waited already.
+        // Openraft backs off only from a peer that is unreachable. A call that timed out has waited
+        // already.
         response.map_err(|error| match error.kind() {
             io::ErrorKind::TimedOut => NetworkError::new(&error).into(),
             _ => Unreachable::new(&error).into(),
@@ -136,7 +137,8 @@ impl Link {
         }
     }
 
-    /// Each exchange has `limit` to itself, so an image of any size gets through to a peer that keeps answering.
+    /// Sends an image in chunks. `limit` applies to each exchange separately, so an image of any
+    /// size reaches a peer that keeps answering.
     async fn send_image(
         &self,
         vote: Vote,

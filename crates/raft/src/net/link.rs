@@ -1,4 +1,4 @@
-//! Connecting to a peer, and asking it things within a deadline.
+//! Connecting to a peer, and sending it requests with a deadline.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -15,7 +15,7 @@ use crate::credentials::Credentials;
 use crate::ids::{ClusterId, DirectoryId, NodeId};
 use crate::problems::{Problems, Subject};
 
-/// One node's way to its peers.
+/// Makes a node's connections to its peers.
 #[derive(Clone)]
 pub(crate) struct Network(Arc<Settings>);
 
@@ -25,7 +25,8 @@ struct Settings {
     timing: Timing,
     cluster: OnceLock<ClusterId>,
     problems: Problems,
-    /// The last entry that each member has acknowledged to this node, and the vote under which this node led then.
+    /// For each member, the vote under which this node last led it, and the last entry that the
+    /// member acknowledged under that vote.
     acknowledged: Mutex<BTreeMap<DirectoryId, (Vote, Option<LogId>)>>,
 }
 
@@ -41,12 +42,12 @@ impl Network {
         }))
     }
 
-    /// Asks a member whether it is there, and which program it runs.
+    /// Checks that a member is reachable, and asks which version of the program it runs.
     pub(crate) async fn probe(&self, id: NodeId, peer: &Peer) -> io::Result<Welcome> {
         self.greet(id, &peer.address, Some(peer.directory)).await
     }
 
-    /// Has a new node take this cluster for its own.
+    /// Greets a new node, which then records this cluster as its own.
     pub(crate) async fn invite(&self, id: NodeId, address: &str) -> io::Result<Welcome> {
         self.greet(id, address, None).await
     }
@@ -110,12 +111,13 @@ impl Network {
     }
 }
 
-/// A connection to one member, which is made when it is needed.
+/// A connection to one member. The link connects on demand.
 pub(crate) struct Link {
     network: Network,
     id: NodeId,
     peer: Peer,
-    /// An exchange takes this out, so one that fails or is dropped leaves no half-used connection behind.
+    /// Each exchange takes the connection out of this field, so a failed or cancelled exchange
+    /// leaves no half-used connection behind.
     idle: Option<Connection>,
     /// How many entries the next append may carry.
     pub(super) most_entries: usize,

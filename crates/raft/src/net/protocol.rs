@@ -1,4 +1,5 @@
-//! What nodes say to each other. A connection begins with a greeting, and then carries one request at a time.
+//! The messages between nodes. A connection begins with a greeting, and then carries one request at
+//! a time.
 
 use std::io;
 use std::time::Duration;
@@ -21,7 +22,8 @@ use crate::ids::{ClusterId, DirectoryId, NodeId};
 
 pub(super) const PROTOCOL: u32 = 1;
 pub(super) const IMAGE_CHUNK_BYTES: u64 = 256 << 10;
-/// A frame that states a greater length ends its connection, and none of it is read.
+/// The greatest length of a frame. A frame that states a greater length is not read, and ends its
+/// connection.
 const FRAME_BYTES: usize = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -29,7 +31,8 @@ pub(super) struct Hello {
     pub(super) protocol: u32,
     pub(super) cluster: ClusterId,
     pub(super) to: NodeId,
-    /// The directory that the membership records. A leader that is adding the node knows none yet.
+    /// The receiver's directory, as the membership records it. This is `None` while a leader is
+    /// adding the node.
     pub(super) directory: Option<DirectoryId>,
 }
 
@@ -65,7 +68,8 @@ pub(super) enum Response {
     Installed(SnapshotResponse<Types>),
 }
 
-/// A refusal is a sentence about the node that gives it, and ends the connection.
+/// A response or a refusal. A refusal is a sentence about the refusing node, and ends the
+/// connection.
 pub(super) type Answer<T> = Result<T, String>;
 
 pub(super) struct Connection(Framed<Box<dyn Channel>, LengthDelimitedCodec>);

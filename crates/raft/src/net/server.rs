@@ -32,7 +32,8 @@ pub(crate) struct Server {
     timing: Timing,
 }
 
-/// How far the image on a connection has got. Dropping it removes what was received.
+/// The progress of the image that a connection is receiving. Dropping this value removes the
+/// received bytes.
 #[derive(Default)]
 enum Incoming {
     #[default]
@@ -60,14 +61,16 @@ impl Server {
         }
     }
 
-    /// Dropping the future closes the listener and every connection.
+    /// Accepts and serves connections. Dropping the future closes the listener and every
+    /// connection.
     pub(crate) async fn run(self, listener: TcpListener) -> Infallible {
         let (server, mut connections) = (Arc::new(self), JoinSet::new());
         loop {
             match listener.accept().await {
-                // The peer has the error of a connection that fails, and shows it in its status.
+                // If a connection fails, the connecting peer sees the error and shows it in its own
+                // status.
                 Ok((stream, _)) => drop(connections.spawn(Arc::clone(&server).serve(stream))),
-                // The process may be out of descriptors, which ending connections give back.
+                // The process may be out of file descriptors, so wait for other connections to end.
                 Err(_) => sleep(server.timing.beat()).await,
             }
             while connections.try_join_next().is_some() {}
@@ -86,7 +89,8 @@ impl Server {
         }
     }
 
-    /// Every connection passes this before any request of it is read.
+    /// Authenticates a connection and checks its greeting. No request is read before these checks
+    /// pass.
     async fn admit(&self, stream: TcpStream) -> io::Result<Connection> {
         stream.set_nodelay(true)?;
         let mut connection = Connection::new(self.network.credentials().accept(stream).await?);

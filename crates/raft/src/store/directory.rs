@@ -1,4 +1,4 @@
-//! Opening a node's directory, and checking whose it is.
+//! Opening a node's directory, and checking which node and cluster it belongs to.
 
 use std::path::Path;
 use std::{fs, io};
@@ -58,7 +58,8 @@ impl Directory {
             (Some(_), Purpose::AnyCluster) => {}
             (None, _) if !image_path.exists() => {}
             (None, _) if log.identity().is_none() => return Err(refuse(DirectoryRefusal::LostLog)),
-            // The log is whole and names no cluster, so the image is that of a cluster which never started.
+            // The log is complete and names no cluster, so the image belongs to a cluster that
+            // never started.
             (None, Purpose::AnyCluster) => return Err(refuse(DirectoryRefusal::Unfinished)),
             (None, Purpose::NewCluster) => {
                 fs::remove_file(&image_path).map_err(Error::file("remove", &image_path))?;
@@ -80,7 +81,8 @@ impl Directory {
     }
 }
 
-/// Whether `path` names something that the node in `directory` keeps there, however the two are spelled.
+/// Whether `path` names one of the files that the node keeps in `directory`. Both paths are
+/// canonicalized first.
 pub(crate) fn is_own_file(directory: &Path, path: &Path) -> bool {
     let Ok(parent) = files::parent(path).canonicalize() else {
         return false;
@@ -92,7 +94,8 @@ pub(crate) fn is_own_file(directory: &Path, path: &Path) -> bool {
         || (directory.join(LOG).canonicalize()).is_ok_and(|log| parent.starts_with(log))
 }
 
-/// Opens the log of the directory at `path`, unless it ends before its note. A refusal changes no file.
+/// Opens the log of the directory at `path`. A log that ends before the offset in its note is
+/// refused, and a refusal changes no file.
 fn open_log(path: &Path) -> Result<Log, Error> {
     let (log_path, note_path) = (path.join(LOG), path.join(NOTE));
     let cannot_open = |cause: io::Error| match cause.kind() {
@@ -103,7 +106,8 @@ fn open_log(path: &Path) -> Result<Log, Error> {
     let files = LogFiles::lock(&config.wal).map_err(cannot_open)?;
     let synced = match Note::read(&note_path).map_err(Error::file("read", &note_path))? {
         Some(synced) => synced,
-        // The note is made before the log's first file.
+        // The note is created before the log's first file, so a log without a note has lost the
+        // note.
         None if !files.is_empty() => return Err(refused(path, DirectoryRefusal::LostNote)),
         None if path.join(IMAGE).exists() => return Err(refused(path, DirectoryRefusal::LostLog)),
         None => {
@@ -129,7 +133,7 @@ fn refused(path: &Path, refusal: DirectoryRefusal) -> Error {
     Error::Directory { path, refusal }
 }
 
-/// The root of a new file system counts as empty.
+/// Whether a directory has any entry except `lost+found`, which the root of a new file system has.
 fn has_files(path: &Path) -> io::Result<bool> {
     let entries = match fs::read_dir(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),

@@ -1,6 +1,7 @@
-//! The newest image of the state, in one file with its place in the log.
+//! The newest image of the state, stored in one file together with its position in the log.
 //!
-//! The file is a record of that place, the image, and a CRC-32 of both. A peer is sent the same bytes.
+//! The file holds a record of that position, then the image, and then a CRC-32 of both. A peer is
+//! sent the same bytes.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Write};
@@ -18,7 +19,7 @@ use crate::files::{self, Draft};
 
 const CHECKSUM_BYTES: u64 = 4;
 
-/// The place of a node's image. All of its methods block.
+/// Reads and replaces a node's image file. All the methods block.
 #[derive(Clone)]
 pub(crate) struct Images {
     path: PathBuf,
@@ -26,11 +27,11 @@ pub(crate) struct Images {
     covered: Arc<Mutex<Option<LogId>>>,
 }
 
-/// An open image. It stays readable when a newer one takes its place.
+/// An open image. It stays readable after a newer image has replaced its file.
 pub(crate) struct Image {
     pub(crate) meta: ImageMeta,
     file: File,
-    /// The file's name, until the image is stored.
+    /// The file's temporary name, until the image is stored.
     draft: Option<TempPath>,
 }
 
@@ -71,16 +72,16 @@ impl Images {
         self.store(&mut image).map(|()| image)
     }
 
-    /// A file for an image that is on its way.
+    /// Creates a draft for an image that is being written or received.
     pub(crate) fn draft(&self) -> io::Result<Draft> {
         files::draft_of(&self.path)
     }
 
-    /// Makes `image` the node's image, unless a newer one has been stored meanwhile.
+    /// Makes `image` the node's image, unless a newer image has been stored meanwhile.
     pub(crate) fn store(&self, image: &mut Image) -> io::Result<()> {
         let draft = match image.draft.take() {
             Some(draft) => draft,
-            // The image is another directory's, and stays there.
+            // The image belongs to another directory, so copy it instead of moving it.
             None => {
                 let mut copy = self.draft()?;
                 image.file.rewind()?;
@@ -99,7 +100,7 @@ impl Images {
 }
 
 impl Image {
-    /// Checks a peer's image before it can take the place of a sound one.
+    /// Verifies an image that a peer has sent, so that a damaged image cannot replace a good image.
     pub(crate) fn received(draft: Draft) -> io::Result<Self> {
         verify(draft.file.as_file())?;
         Self::from_draft(draft)
@@ -118,7 +119,7 @@ impl Image {
         }
     }
 
-    /// The whole file, from its start.
+    /// Returns the image's file, rewound to its start.
     pub(crate) fn into_file(mut self) -> io::Result<File> {
         self.file.rewind().map(|()| self.file)
     }
@@ -135,7 +136,7 @@ impl Image {
     }
 }
 
-/// All of a file but its checksum.
+/// Returns a reader of the whole file except its checksum.
 fn contents(mut file: &File) -> io::Result<impl Read> {
     let length = file.metadata()?.len().saturating_sub(CHECKSUM_BYTES);
     file.rewind()?;
@@ -152,7 +153,7 @@ fn verify(mut file: &File) -> io::Result<()> {
     }
 }
 
-/// Sums the bytes that pass through it.
+/// A writer that computes the CRC-32 of the bytes that pass through it.
 struct Summing<W> {
     inner: W,
     hasher: crc32fast::Hasher,
@@ -177,7 +178,8 @@ impl<W: Write> Write for Summing<W> {
     }
 }
 
-/// Syncs a file as it grows. One sync of a whole image would hold up the log's syncs, and with them every writer.
+/// A writer that syncs its file as the file grows. One sync of a whole image would delay the log's
+/// syncs, and therefore every transaction.
 struct Paced {
     draft: Draft,
     unsynced: usize,

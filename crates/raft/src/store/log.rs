@@ -1,7 +1,7 @@
-//! Raft's log and vote, on the crate `raft-log`.
+//! Raft's log and vote, stored with the crate `raft-log`.
 //!
-//! The vote, the entries and the mark of what is committed are records of one file, in the order of their writing.
-//! So that mark is never durable ahead of its entries.
+//! The vote, the entries and the commit index are all records of one log, in the order in which
+//! they were written. The commit index is therefore never durable before its entries are.
 
 use std::io::{self, Read, Write};
 use std::ops::{Bound, RangeBounds};
@@ -26,10 +26,10 @@ use crate::error::Error;
 use crate::files;
 use crate::ids::Identity;
 
-/// An append ends with the entry that takes it to this size.
+/// An append to a peer ends with the entry that takes it to this size.
 const APPEND_BYTES: usize = 256 << 10;
 
-/// The log begins a new file once one has reached this size.
+/// The log begins a new file once the current file has reached this size.
 const FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Clone)]
@@ -38,7 +38,8 @@ pub(crate) struct Log {
     outcomes: Arc<Outcomes>,
 }
 
-/// What the log's writes have come to. The thread that writes the log shares it.
+/// Records the outcomes of the log's writes: how far the log is synced, and the first failure. The
+/// thread that writes the log shares this value.
 struct Outcomes {
     directory: PathBuf,
     note: Note,
@@ -46,7 +47,7 @@ struct Outcomes {
 }
 
 impl Outcomes {
-    /// Keeps the first failure of a write, and words it.
+    /// Records `cause` if it is the first failure, and returns the message of the first failure.
     fn describe(&self, cause: &io::Error) -> String {
         let copy = io::Error::new(cause.kind(), cause.to_string());
         let word = || Error::file("write the log in", &self.directory)(copy).to_string();
@@ -67,8 +68,9 @@ struct Files {
 }
 
 impl Files {
-    /// The log makes its files with the process's default mode. Their directory is private already, and this keeps
-    /// a copy of a file private too.
+    /// Restricts the log's files to their owner, since `raft-log` creates them with the process's
+    /// default mode. The directory is private already, but the file's own mode also protects a copy
+    /// of the file.
     fn make_private(&mut self) -> io::Result<()> {
         self.full_at = self.log.stat().open_chunk.global_start + FILE_BYTES;
         files::make_all_private(Path::new(&self.log.config().wal.dir))
@@ -81,12 +83,14 @@ impl Log {
             .to_str()
             .ok_or_else(|| invalid("the path is not UTF-8"))?;
         let mut config = raft_log::Config::new(directory);
-        // The log cannot read its newest file back, so the cache must hold all the entries of one file.
+        // The log cannot read its newest file back, so the cache must hold all the entries of one
+        // file.
         config.log_cache_capacity = Some(64 << 20);
         config.log_cache_max_items = Some(1 << 20);
         config.wal.chunk_max_size = Some(FILE_BYTES as usize);
         config.wal.read_buffer_size = Some(1 << 20);
-        // This is long enough to gather the writes that are queued. With no wait, each would get a sync of its own.
+        // This wait is long enough to gather the queued writes. With no wait, each write would get
+        // its own sync.
         config.wal.flush_batch_wait = Some(Duration::from_micros(20));
         Ok(config)
     }
@@ -123,7 +127,7 @@ impl Log {
         self.sync().await
     }
 
-    /// Waits until all that has been written is durable, and so is the note of that.
+    /// Waits until every record that has been written is durable, and the note durably says so.
     pub(crate) async fn sync(&self) -> io::Result<()> {
         let (waiter, synced) = oneshot::channel();
         self.flush(Flush::Sync(Listener::Waiter(waiter)))?;
@@ -164,7 +168,8 @@ impl Log {
                 )
             }
         };
-        // Queueing fails when the log's thread has ended, and that thread has the real cause.
+        // Queueing fails only when the log's thread has ended, so ask that thread for the real
+        // cause.
         let queued = queued.or_else(|error| log.wait_worker_idle().and(Err(error)));
         self.outcomes.watch(queued)
     }
@@ -230,8 +235,8 @@ impl RaftLogStorage<Types> for Log {
         self.sync().await
     }
 
-    /// The mark lets a node that restarts alone show what it showed before. Raft is safe without it, so it gets no
-    /// sync of its own.
+    /// The commit index lets a node that restarts without its peers show the state that it showed
+    /// before. Raft is safe without the index, so this write is not synced.
     async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
         if let Some(committed) = committed {
             self.write(|log| log.commit(Stored(committed)))?;
@@ -256,7 +261,8 @@ impl RaftLogStorage<Types> for Log {
     async fn truncate_after(&mut self, kept: Option<LogId>) -> io::Result<()> {
         if kept.next_index() < self.get_log_state().await?.last_log_id.next_index() {
             self.write(|log| log.truncate(kept.next_index()))?;
-            // An image may be stored next. Raft cannot start from an image with entries that contradict it.
+            // An image may be stored next, and Raft cannot start from an image if the log has
+            // entries that contradict the image.
             self.sync().await?;
         }
         Ok(())
@@ -277,14 +283,14 @@ enum Flush {
     Sync(Listener),
 }
 
-/// Who is told of a sync.
+/// The party that is told when a sync finishes.
 enum Listener {
     Raft(IOFlushed<Types>),
     Waiter(oneshot::Sender<io::Result<()>>),
     Nobody,
 }
 
-/// What follows a sync: the note is written, and then the listener is told.
+/// The callback for a finished sync. It writes the note, and then tells the listener.
 pub(super) struct Synced {
     /// The offset in the log that the sync covers.
     end: u64,
@@ -301,7 +307,7 @@ impl raft_log::Callback for Synced {
         } = self;
         let result = outcomes.watch(result);
         if result.is_ok() {
-            // The records are durable whatever becomes of this, and the earlier note is still true.
+            // The records are durable even if this write fails, and the earlier note is still true.
             drop(outcomes.note.advance(end));
         }
         match listener {

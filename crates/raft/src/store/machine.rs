@@ -18,18 +18,20 @@ use crate::pieces::{Joined, Joiner};
 pub(crate) struct Machine {
     state: State,
     images: Images,
-    /// Where the last entry left the state.
+    /// The state's position after the last entry.
     position: Position,
     applied: Option<LogId>,
-    /// The last entry that left no batch unfinished. An image is of this entry, so it needs no earlier piece.
+    /// The last entry that left no batch unfinished. An image is labelled with this entry, so a
+    /// node that loads the image needs no earlier piece.
     settled: ImageMeta,
     joiner: Joiner,
-    /// The weight of all the entries that this process has applied.
+    /// The total size bound of the entries that this process has applied.
     growth: Arc<AtomicU64>,
 }
 
 impl Machine {
-    /// Loads the stored image, if there is one. Raft then applies the committed entries that follow it.
+    /// Loads the stored image, if there is one. Raft then applies the committed entries that follow
+    /// it.
     pub(crate) fn recover(state: State, images: Images) -> io::Result<Self> {
         let mut machine = Self {
             position: state.snapshot().position(),
@@ -50,7 +52,8 @@ impl Machine {
         Arc::clone(&self.growth)
     }
 
-    /// The state and its place in the log, to be written while later entries are applied.
+    /// Returns the state and its position in the log. The caller can write them as an image while
+    /// later entries are applied.
     pub(crate) fn capture(&self) -> (Snapshot, ImageMeta) {
         (self.state.snapshot(), self.settled.clone())
     }
@@ -89,7 +92,8 @@ impl Machine {
         Ok(verdict)
     }
 
-    /// An error stops the node, since other nodes may take what this one cannot.
+    /// Applies a whole batch. An error stops the node, since other nodes may be able to apply the
+    /// batch and this node must not skip it.
     fn apply_batch(&mut self, mut batch: &[u8]) -> Result<Verdict, Box<dyn std::error::Error>> {
         if self.state.snapshot().position() != self.position {
             return Err("the state was changed by something other than the log".into());
@@ -99,7 +103,8 @@ impl Machine {
             match self.state.apply(&changes) {
                 Ok(_) => self.position = changes.position(),
                 Err(Error::Store(StoreError::AlreadyApplied { .. })) => {}
-                // The change set was made on another position, so every node refuses it alike.
+                // The change set was prepared at a different position, so every node refuses it in
+                // the same way.
                 Err(Error::Store(
                     StoreError::Stale { .. } | StoreError::Gap { .. } | StoreError::Diverged { .. },
                 )) => verdict = Verdict::OutOfPlace,
@@ -123,7 +128,7 @@ impl RaftStateMachine<Types> for Machine {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         let entries: Vec<_> = entries.try_collect().await?;
-        // Applying waits for a transaction that is open, and heartbeats must go on meanwhile.
+        // Applying waits for any open transaction, and heartbeats must continue meanwhile.
         block_in_place(|| {
             for (entry, responder) in entries {
                 let verdict = self.apply_entry(entry)?;
@@ -135,8 +140,8 @@ impl RaftStateMachine<Types> for Machine {
         })
     }
 
-    /// Raft stops a node whose builder fails. So the node writes its images by itself, and then has Raft take note
-    /// of the one that is stored.
+    /// Raft stops a node whose snapshot builder fails. The node therefore writes its images itself,
+    /// and the builder only tells Raft about the stored image.
     async fn try_create_snapshot_builder(&mut self, force: bool) -> Option<ImageBuilder> {
         Some(match force {
             true => self.get_snapshot_builder().await,

@@ -1,4 +1,4 @@
-//! What a node keeps: its log, its newest image, and the state that those two make.
+//! A node's storage: its log, its newest image, and the state that is built from them.
 
 mod directory;
 mod images;

@@ -1,8 +1,7 @@
-//! The note of how far the log is durable, which is kept apart from the log.
+//! The *note* is a small file, separate from the log, that records how far the log is durable.
 //!
-//! The note is a byte offset. The log only ever appends, even to record a truncation, so the offset never falls. The
-//! file has two slots, each in a sector of its own, and the higher of their offsets counts. They are overwritten in
-//! place, so noting needs no room on most file systems, and a torn write spoils only one of them.
+//! The note holds a byte offset. The log only ever appends, even to record a truncation, so the
+//! offset never decreases. [`SlotFormat`] describes the file's layout.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -15,11 +14,12 @@ const MAGIC: u64 = u64::from_le_bytes(*b"ORCHSYN1");
 /// The largest sector of a disk, and the size of a page.
 const SECTOR: usize = 4096;
 
-/// An offset is written only after the log has been synced up to it, so the note is never ahead of the log.
+/// The open note. An offset is written only after the log has been synced up to that offset, so the
+/// note is never ahead of the log.
 pub(super) struct Note(File);
 
 impl Note {
-    /// Gives `None` if the note is missing or damaged.
+    /// Reads the offset. Returns `None` if the note is missing or damaged.
     pub(super) fn read(path: &Path) -> io::Result<Option<u64>> {
         let mut bytes = Vec::new();
         match File::open(path) {
@@ -29,7 +29,7 @@ impl Note {
         Ok(bytes.chunks(SECTOR).filter_map(decode).max())
     }
 
-    /// Makes a durable note that vouches for nothing yet.
+    /// Durably creates a note with the offset 0.
     pub(super) fn create(path: &Path) -> io::Result<()> {
         let mut sector = encode(0);
         sector.resize(SECTOR, 0);
@@ -40,12 +40,13 @@ impl Note {
         File::options().write(true).open(path).map(Self)
     }
 
-    /// Writes the slot that is left for the system to sync. It is exact after a killed process.
+    /// Writes the slot that the system syncs in its own time. This slot is exact after the process
+    /// is killed, but may be behind after a power cut.
     pub(super) fn advance(&self, offset: u64) -> io::Result<()> {
         self.0.write_all_at(&encode(offset), 0)
     }
 
-    /// Writes the slot that is synced, and so outlasts a power cut.
+    /// Writes the second slot and syncs it, so that the offset survives a power cut.
     pub(super) fn settle(&self, offset: u64) -> io::Result<()> {
         self.0.write_all_at(&encode(offset), SECTOR as u64)?;
         self.0.sync_data()

@@ -1,4 +1,5 @@
-//! The log's files before `raft-log` opens them. That crate cuts off an end that it cannot read, synced or not.
+//! Checking and repairing the log's files before `raft-log` opens them. That crate truncates an
+//! unreadable end of the log, even if the end had been synced.
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
@@ -34,7 +35,8 @@ impl<'a> LogFiles<'a> {
         self.starts.is_empty()
     }
 
-    /// The offset at which the sound records of the newest file that has any end. Opening checks the older files.
+    /// Returns the offset at which the undamaged records end, in the newest file that has any.
+    /// `raft-log` checks the older files when it opens them.
     pub(super) fn sound_end(&self) -> io::Result<u64> {
         for start in self.starts.iter().rev() {
             match first_bad_record(&File::open(self.config.chunk_path(*start))?)?.start {
@@ -45,8 +47,8 @@ impl<'a> LogFiles<'a> {
         Ok(0)
     }
 
-    /// Cuts off a last record that runs into sectors of zeros, as one does whose write a power cut has torn. Any other
-    /// damage stays, so that opening refuses it.
+    /// Truncates a last record that runs into sectors of zeros, which is how a power cut tears a
+    /// write. Any other damage is left in place, so that opening refuses the log.
     pub(super) fn cut_torn_end(&self) -> io::Result<()> {
         const SECTOR: u64 = 512;
         let Some(newest) = self.starts.last() else {
@@ -66,9 +68,10 @@ impl<'a> LogFiles<'a> {
         Ok(())
     }
 
-    /// Writes all that follows the offset `noted` over itself, and syncs it.
+    /// Rewrites and syncs the bytes after the offset `noted`.
     ///
-    /// After a failed sync, Linux may show data that is not on the disk and never try to write it again.
+    /// After a failed sync, Linux may serve data from its cache that is not on the disk, and never
+    /// try to write that data again.
     pub(super) fn rewrite_from(&self, noted: u64) -> io::Result<()> {
         const BLOCK: u64 = 1 << 20;
         for start in &self.starts {
@@ -88,7 +91,8 @@ impl<'a> LogFiles<'a> {
     }
 }
 
-/// What was read of a file's first record that is cut short or damaged. At a sound end of the file that is nothing.
+/// Returns the byte range that was read of the file's first truncated or damaged record. If the
+/// file is undamaged, the range is empty and starts at the file's end.
 fn first_bad_record(file: &File) -> io::Result<Range<u64>> {
     use io::ErrorKind::{InvalidData, UnexpectedEof};
     let mut reader = BufReader::with_capacity(1 << 20, file).take(u64::MAX);

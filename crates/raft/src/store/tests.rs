@@ -1,4 +1,4 @@
-//! What no call of the public API can bring about on demand.
+//! Tests of situations that the public API cannot produce on demand.
 
 use bytes::Bytes;
 use futures_util::stream;
@@ -30,7 +30,8 @@ async fn openrafts_suite_for_stores_passes() {
     Suite::test_all(Stores).await.unwrap();
 }
 
-/// A first commit that takes a number from a counter. A long name makes it a large one.
+/// Returns a first commit that takes a number from a counter. A long counter name makes the commit
+/// large.
 fn first_commit(counter: &str) -> ChangeSet {
     State::new()
         .prepare(|tx| tx.next_id(counter))

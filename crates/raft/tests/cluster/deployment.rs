@@ -1,4 +1,4 @@
-//! Machines and a stack are deployed in a pretend cloud, while leaders come and go.
+//! Machines and a stack are deployed in a simulated cloud, while the leader changes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -37,7 +37,8 @@ impl Cloud {
     }
 }
 
-/// The lease of a start that a lost leader has claimed must end within the test.
+/// Uses short leases, so that a start which a lost leader has claimed is offered again within the
+/// test.
 fn with_short_leases() -> StateBuilder {
     State::builder().provisioning(ProvisioningPolicy::new().lease(Duration::from_secs(2)))
 }
@@ -60,8 +61,8 @@ fn deploy(tx: &mut Transaction<'_>) -> Result<(), orchstate::Error> {
     tx.create_stack("shop", StackSpec::new(template)).map(drop)
 }
 
-/// Does a little of each kind of work, and tells whether all is done. It goes by the state alone, so a new leader
-/// carries on with whatever the old one left in flight.
+/// Does a little of each kind of work, and returns whether all the work is done. The step depends
+/// only on the state, so a new leader continues the work that the old leader left in flight.
 async fn step(leader: &Node, cloud: &mut Cloud) -> Result<bool, Error> {
     for action in leader.read().await?.actions_in_flight() {
         let outcome = cloud.create(action);
@@ -88,7 +89,8 @@ async fn step(leader: &Node, cloud: &mut Cloud) -> Result<bool, Error> {
     Ok(actions.is_empty() && view.machines().all(|machine| machine.instance().is_some()))
 }
 
-/// Finishes the work. Every node then holds the same deployment, and the cloud holds exactly that.
+/// Finishes the work. Checks that every node holds the same deployment, and that the cloud matches
+/// it.
 async fn finish(cluster: &Cluster, cloud: &mut Cloud) {
     let done = async || {
         step(&cluster.leader().await, cloud)
@@ -124,7 +126,7 @@ async fn a_new_leader_finishes_what_the_old_one_began() {
     cluster.transact(|tx| tx.claim_actions(1)).await;
     let start = cluster.transact(|tx| tx.claim_starts(1)).await.remove(0);
 
-    // The old leader does some work in the cloud, and is cut off before it can record that.
+    // The old leader does some work in the cloud, and is cut off before it can record the work.
     let old = cluster.leader().await;
     let view = cluster.settle().await;
     let action = view.actions_in_flight().next().unwrap();
@@ -155,7 +157,7 @@ async fn partitions_in_the_middle_of_work_leak_and_repeat_nothing() {
         .slow_down(Duration::from_millis(2), Duration::ZERO);
     cluster.transact(deploy).await;
     let mut interrupted = 0;
-    // A step makes at least six round trips, so each cut falls in another place within it.
+    // A step makes at least six round trips, so each cut falls at a different point in the step.
     for delay in [3, 11, 17] {
         let leader = cluster.leader().await;
         cluster.wires.heal();

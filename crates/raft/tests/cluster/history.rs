@@ -1,4 +1,4 @@
-//! What clients saw of a few registers, and whether one copy of each could have shown them that.
+//! A history of clients' calls on a few registers, and a check that the history is linearizable.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use porcupine_rs::{CheckResult, Model, Operation, check_operations_timeout};
 #[derive(Clone, Copy, Debug)]
 pub enum Call {
     Read(u64),
-    /// It has the value that it replaced, unless its outcome is unknown.
+    /// `old` is the value that the swap replaced, or `None` if the outcome is unknown.
     Swap {
         new: u64,
         old: Option<u64>,
@@ -63,7 +63,8 @@ impl History {
         self.start.elapsed().as_nanos() as i64
     }
 
-    /// A swap with an unknown outcome never returns, so it may take effect at any later time or not at all.
+    /// Records a call. A swap with an unknown outcome is recorded as never returning, so it may
+    /// take effect at any later time or not at all.
     pub fn record(&self, call_time: i64, key: u64, call: Call) {
         let return_time = match call {
             Call::Swap { old: None, .. } => i64::MAX,
@@ -100,7 +101,8 @@ impl History {
                 Call::Swap { old, .. } => old,
             });
         let seen: std::collections::BTreeSet<_> = seen.collect();
-        // An unknown swap whose value nobody saw can always go last. Each would double the checker's search.
+        // A swap with an unknown outcome, whose value nobody saw, can always be ordered last. Drop
+        // such swaps, since each would double the checker's search.
         operations.retain(|operation| !matches!(operation.op.1, Call::Swap { new, old: None } if !seen.contains(&new)));
         check_operations_timeout(&operations, Duration::from_secs(600))
     }

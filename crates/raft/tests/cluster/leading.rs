@@ -1,4 +1,4 @@
-//! What goes with leading: the takeover, the timer, the host's tasks and the hand-over.
+//! A leader's duties: the takeover, the timer, the host's tasks and the hand-over.
 
 use std::future::pending;
 use std::sync::Arc;
@@ -63,7 +63,7 @@ async fn time_without_a_majority_is_downtime_even_if_the_same_node_leads_again()
 #[tokio::test]
 async fn a_hosts_task_runs_only_while_its_node_leads() {
     let cluster = Cluster::of(3, notes).await;
-    // A task holds a second count of its node's marker for as long as it runs.
+    // A task holds a second reference to its node's marker for as long as the task runs.
     let markers = [(); 4].map(Arc::new);
     let mut hosts = Vec::new();
     for (number, node) in cluster.nodes.clone() {
@@ -133,7 +133,8 @@ async fn a_hand_over_leaves_no_writer_in_doubt() {
             while let Err(Error::Membership { .. }) = leader.hand_over(successor).await {}
         };
         let (writers, ()) = tokio::join!(join_all((0..16).map(write)), hand_over);
-        // An election that a busy machine causes may leave a writer in doubt, but not time after time.
+        // A busy machine may cause an election that leaves a writer in doubt, so allow a few
+        // rounds.
         rounds += 1;
         assert!(rounds <= 3, "{writers:?}");
         let is_sure = (writers.iter()).all(|(_, error)| matches!(error, Error::NotLeader { .. }));
@@ -146,7 +147,7 @@ async fn a_hand_over_leaves_no_writer_in_doubt() {
 #[tokio::test]
 async fn a_leader_that_shuts_down_has_a_successor_at_once() {
     let mut cluster = Cluster::empty(notes);
-    // No election would come by itself while this test runs.
+    // The timeout is so long that no election starts by itself during this test.
     cluster.adjust = |config| config.election_timeout(Duration::from_secs(60));
     let mut cluster = cluster.with_voters(3).await;
     cluster.put(1, "").await;

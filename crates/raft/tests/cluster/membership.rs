@@ -146,7 +146,8 @@ async fn a_removal_that_would_leave_no_live_majority_is_refused() {
     assert_eq!(cluster.voters().await, [1, 2]);
 }
 
-/// With its vote, the node that missed a commit could be elected, and that commit would be lost.
+/// If that voter could vote, the node that missed a commit could be elected, and the commit would
+/// be lost.
 #[tokio::test]
 async fn a_voter_that_has_lost_its_directory_has_no_vote_until_it_is_added_again() {
     let mut cluster = Cluster::of(3, notes).await;

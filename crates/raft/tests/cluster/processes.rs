@@ -1,6 +1,8 @@
-//! Real processes go through faults while clients call them, and a linearizability checker judges what those saw.
+//! Real processes suffer faults while clients call them, and a linearizability checker judges the
+//! clients' history.
 //!
-//! A node's process is this test program again, which runs the same test and finds its part in the environment.
+//! Each node's process is another run of this test program. It runs the same test, and reads its
+//! role from the environment.
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -32,7 +34,7 @@ async fn serve_if_a_node() {
         panic!("{part}");
     };
     let credentials = Credentials::load(format!("{home}/tls")).unwrap();
-    // Images come often, so that kills fall within them and nodes catch up from them.
+    // Images are frequent, so that kills interrupt them and nodes catch up from them.
     let mut config =
         Config::new(format!("{home}/data"), ANY_PORT, credentials).compact_after_bytes(50_000);
     for (to, address) in routes.iter().filter_map(|route| route.split_once(' ')) {
@@ -43,7 +45,7 @@ async fn serve_if_a_node() {
         "create" => Node::create(config, builder).await.unwrap(),
         _ => Node::open(config, builder).await.unwrap(),
     };
-    // The test harness has begun a line of its own.
+    // The test harness has printed an unfinished line, so end that line first.
     drop(std::io::Write::write_all(&mut std::io::stdout(), b"\n"));
     answer_with(|command| obey(node.clone(), command)).await;
     std::process::exit(0);
@@ -97,7 +99,7 @@ async fn obey(node: Node, command: String) -> Result<String, Failure> {
     }
 }
 
-/// What the clients share with the test.
+/// The data that the clients share with the test.
 struct Clients {
     processes: Mutex<BTreeMap<u64, Arc<Process>>>,
     history: History,
@@ -124,7 +126,8 @@ impl Clients {
         Some(())
     }
 
-    /// A swap that is refused is left out of the history, so the checker objects if anybody sees its value.
+    /// A refused swap is left out of the history, so the checker objects if any client sees its
+    /// value.
     async fn swap(&self, node: u64, key: u64) -> Option<()> {
         let (start, new) = (
             self.history.now(),
@@ -138,7 +141,7 @@ impl Clients {
         old.map(drop)
     }
 
-    /// Keeps calling one node, whether it leads or not. So a deposed leader always has callers.
+    /// Keeps calling one node whether or not it leads, so that a deposed leader always has callers.
     async fn keep_calling(self: Arc<Self>, node: u64, read: Option<&str>) {
         loop {
             let key = fastrand::u64(..KEYS);
@@ -259,7 +262,7 @@ impl Rig {
         self.clients.processes.lock().keys().copied().collect()
     }
 
-    /// Gives the node that did it, and its answer.
+    /// Returns the node that carried out the command, and its answer.
     async fn ask_leader(&self, command: &str) -> (u64, String) {
         let try_each = async || {
             for node in self.running() {
@@ -334,7 +337,8 @@ impl Rig {
 
     /// Stops the clients, reads every register once more, and judges the history.
     async fn verdict(mut self) -> CheckResult {
-        // A call that is abandoned here must still be in the history, so each gets its answer first.
+        // Every call must be in the history, so wait for the open calls before stopping the
+        // clients.
         let processes = std::mem::take(&mut *self.clients.processes.lock());
         until("the last answers", || {
             processes

@@ -1,4 +1,4 @@
-//! Who gets an answer from a node.
+//! Which peers a node answers.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -54,7 +54,7 @@ impl Issuer {
     }
 }
 
-/// A new node with the name `node-1.prod.test`, which waits a long time for a greeting.
+/// Starts a new node with the name `node-1.prod.test`. The node waits a long time for a greeting.
 async fn new_node(issuer: &Issuer, place: &Cluster) -> Node {
     let credentials = issuer
         .credentials(&issuer.sign("node-1.prod.test"))
@@ -90,7 +90,7 @@ async fn connect(
     connecting.await.unwrap()
 }
 
-/// The frame with which a leader greets node 1 when it adds that.
+/// Returns the frame with which a leader greets node 1 when it adds that node.
 fn greeting() -> Vec<u8> {
     #[derive(Serialize)]
     struct Hello {
@@ -107,7 +107,8 @@ fn greeting() -> Vec<u8> {
     [&(body.len() as u32).to_be_bytes(), body.as_slice()].concat()
 }
 
-/// Sends bytes, and gives the first that come back. There are none if the node ends the connection.
+/// Sends bytes, and returns the first bytes of the answer. The result is empty if the node ends the
+/// connection.
 async fn exchange(stream: &mut (impl AsyncRead + AsyncWrite + Unpin), bytes: &[u8]) -> Vec<u8> {
     drop(stream.write_all(bytes).await);
     drop(stream.flush().await);
@@ -169,7 +170,8 @@ async fn a_frame_past_the_limit_is_refused_before_it_is_read() {
     let (issuer, place) = (Issuer::new(), Cluster::empty(notes));
     let node = new_node(&issuer, &place).await;
     let connect = async || connect(&node, &issuer, Some(issuer.sign("node-2.prod.test"))).await;
-    // Only the length is ever sent. A node that waited for the rest would outlast the test's patience.
+    // Only the length is sent. If the node waited for the rest of the frame, the test would time
+    // out.
     for length in [(1 << 20) + 1, u32::MAX] {
         assert_eq!(
             exchange(&mut connect().await, &length.to_be_bytes()).await,
@@ -212,7 +214,7 @@ async fn plain_tcp_works_on_loopback_and_is_refused_elsewhere() {
 
     let first = Node::create(plain(1, ANY_PORT), notes()).await.unwrap();
     let second = Node::open(plain(2, ANY_PORT), notes()).await.unwrap();
-    // This is no loopback address, yet a connection to it could reach only the second node.
+    // This is not a loopback address, but a connection to it could reach only the second node.
     let indirect = SocketAddr::from((Ipv4Addr::UNSPECIFIED, second.address().port()));
     assert!(
         refusal(first.add_learner(id(2), indirect).await)

@@ -33,14 +33,14 @@ async fn a_follower_refuses_and_names_the_leader() {
     eventually("refusals that name the leader", named).await;
 }
 
-/// Such a transaction writes nothing, so no entry of the log would check it.
+/// Such a transaction writes nothing, so no log entry would check that the node still leads.
 #[tokio::test]
 async fn a_deposed_leader_refuses_to_put_a_row_that_equals_its_stale_copy() {
     let cluster = Cluster::of(3, notes).await;
     cluster.put(1, "old").await;
     let deposed = cluster.leader().await;
     cluster.wires.cut(deposed.id().get());
-    // The first call comes while the node still takes itself for the leader.
+    // The first call comes while the node still believes that it is the leader.
     let early = deposed.transact(|tx| tx.put(note(1, "old"))).await;
     assert!(matches!(early, Err(Error::NotLeader { .. })), "{early:?}");
 
@@ -205,7 +205,7 @@ async fn a_node_that_cannot_apply_an_entry_stops_and_says_why() {
     ));
     has_problem(&cluster.nodes[&1], "cannot reach node 2").await;
 
-    // With the right program, the node goes on from where it stopped.
+    // With the right program, the node continues from where it stopped.
     cluster.builder = notes;
     cluster.open(2).await;
     assert_eq!(text(&cluster.settle().await, 1).unwrap(), "a secret");

@@ -42,7 +42,7 @@ async fn catch_up_from_an_image(megabytes: u64) {
     let received = cluster.directory(2).join("image").metadata().unwrap().len();
     assert!(received > megabytes * 1_000_000);
 
-    // The log's files hold 16 MiB each, and only whole ones are dropped.
+    // The log's files hold 16 MiB each, and only whole files are dropped.
     let log_bytes = || {
         let files = log_files(&cluster.directory(1)).into_iter();
         files
@@ -97,7 +97,7 @@ async fn a_follower_300_commits_of_20_kb_behind_catches_up() {
     assert_eq!(cluster.settle().await.count::<Note>(), 300);
 }
 
-/// A full append takes twice its deadline there.
+/// On such a link, a full append takes twice its deadline.
 #[tokio::test]
 async fn a_follower_on_a_link_of_3_megabits_catches_up() {
     let mut cluster = Cluster::of(1, notes).await;

@@ -30,7 +30,7 @@ fn is_short(outcome: &Result<Node, Error>) -> bool {
     )
 }
 
-/// Copies a node's files. A copy of an idle node is what a kill would leave.
+/// Copies a node's files. A copy of an idle node has the files that a kill would leave.
 fn copy_directory(from: &Path, to: &Path) {
     drop(fs::remove_dir_all(to));
     fs::create_dir_all(to.join("log")).unwrap();
@@ -134,7 +134,7 @@ async fn a_node_takes_images_by_itself_and_carries_on_when_one_fails() {
     until("an image", || image.metadata().unwrap().len() > 20_000).await;
     node.compact().await.unwrap();
 
-    // No file can take the place of a directory.
+    // Put a directory at the image's path, since a file cannot be renamed over a directory.
     fs::remove_file(&image).unwrap();
     fs::create_dir(&image).unwrap();
     cluster.put(2, "").await;
@@ -335,7 +335,7 @@ async fn opening_writes_the_log_past_its_note_again() {
             fs::write(&note, &behind).unwrap();
         }
         log.set_modified(UNIX_EPOCH).unwrap();
-        // A node that opens another's directory is refused before it adds any record.
+        // A node that opens another node's directory is refused before it adds any record.
         let credentials = cluster.authority.issue(id(3)).unwrap();
         let config = Config::new(cluster.directory(2), ANY_PORT, credentials);
         unsuitable(Node::open(config, notes()).await);

@@ -49,7 +49,7 @@ pub fn id(number: u64) -> NodeId {
     NodeId::new(number)
 }
 
-/// Tries until `attempt` gives something.
+/// Repeats `attempt` until it returns `Some`.
 pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
@@ -80,7 +80,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// A place for up to four nodes, none of which runs yet.
+    /// Prepares a cluster for up to four nodes, without starting any node.
     pub fn empty(builder: fn() -> StateBuilder) -> Self {
         Self {
             nodes: BTreeMap::new(),
@@ -152,8 +152,8 @@ impl Cluster {
         node
     }
 
-    /// Calls the leader until it gives an answer that no election explains. A busy machine can cause an election at
-    /// any moment, so `call` must be safe to repeat.
+    /// Calls the leader, and retries after any error that an election could explain. A busy machine
+    /// can cause an election at any moment, so `call` must be safe to repeat.
     pub async fn on_leader<T>(
         &self,
         call: impl AsyncFn(&Node) -> Result<T, Error>,
@@ -178,7 +178,7 @@ impl Cluster {
         self.on_leader(read).await.unwrap()
     }
 
-    /// A running node other than this one.
+    /// Returns a running node other than `node`.
     pub fn other_than(&self, node: &Node) -> Node {
         let other = self.nodes.values().find(|other| other.id() != node.id());
         other.unwrap().clone()
@@ -198,7 +198,8 @@ impl Cluster {
         self.transact(|tx| tx.put(note(id, text))).await;
     }
 
-    /// Waits until every running node has the leader's state, checks their digests, and gives that state.
+    /// Waits until every running node has the leader's state, checks their digests, and returns
+    /// that state.
     pub async fn settle(&self) -> Snapshot {
         let agreed = async || {
             let latest = self.on_leader(Node::read).await.unwrap();

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::membership::refusal;
 use crate::support::{Cluster, Note, has_problem, id, notes, until};
 
-/// What the next version of the program makes of a note.
+/// The row that the next version of the program migrates a note to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Count {
     pub id: u64,

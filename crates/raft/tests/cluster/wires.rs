@@ -46,7 +46,7 @@ impl Wires {
         Self { relays, conditions }
     }
 
-    /// The addresses at which a node is to reach its peers.
+    /// Returns the addresses at which a node must reach its peers.
     pub fn routes(&self, node: u64) -> impl Iterator<Item = (u64, SocketAddr)> {
         let own = self
             .relays
@@ -69,7 +69,7 @@ impl Wires {
         self.conditions.lock().addresses.remove(&node);
     }
 
-    /// Bytes to and from the node vanish, and nobody is told.
+    /// Silently drops all bytes to and from the node.
     pub fn cut(&self, node: u64) {
         self.conditions.lock().cut.insert(node);
     }
