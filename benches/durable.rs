@@ -53,7 +53,7 @@ fn outbox(mut disk: impl Disk) -> impl Fn(u64) + Sync {
     let (state, mut outbox) = builder().build_with_outbox().unwrap();
     thread::spawn(move || {
         while let Ok(batch) = outbox.recv() {
-            disk(&Vec::from_iter(batch.iter().map(|it| it.as_bytes())).concat()).unwrap();
+            disk(&Vec::from_iter(batch.iter().map(|changes| changes.as_bytes())).concat()).unwrap();
             batch.confirm();
         }
     });

@@ -108,7 +108,7 @@ fn crowding(criterion: &mut Criterion) {
             let (db, machine) = ("db".parse()?, "0".parse()?);
             (1..units).try_for_each(|_| {
                 tx.add_unit(&db)
-                    .and_then(|it| tx.assign_unit(&it, &machine))
+                    .and_then(|unit| tx.assign_unit(&unit, &machine))
             })
         });
         crowded.map(|()| state).unwrap()

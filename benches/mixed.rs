@@ -86,8 +86,11 @@ struct Writer<C, N> {
 
 impl<C: Fn(u64), N: FnMut() -> u64> Writer<C, N> {
     async fn iterate(&mut self, tally: &Tally) {
-        let watching =
-            Status::ALL.map(|it| selections().filter(|s| *s == Selection::Status(it)).count());
+        let watching = Status::ALL.map(|status| {
+            selections()
+                .filter(|s| *s == Selection::Status(status))
+                .count()
+        });
         let mut expected = 0;
         for revision in 1..=COMMITS {
             let id = (self.next_id)();

@@ -28,7 +28,8 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     };
     // The reader of the pipe, such as `head`, has exited.
-    if (error.downcast_ref::<io::Error>()).is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe)
+    if (error.downcast_ref::<io::Error>())
+        .is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
     {
         return ExitCode::SUCCESS;
     }

@@ -53,6 +53,6 @@ fn main() {
         journal.crash(None);
         sync(&state, &mut cluster)?;
         state.snapshot().check_invariants()?;
-        prop_assert!(state.snapshot().rows::<Job>().map(|it| (it.0, it.1)).eq(cluster));
+        prop_assert!(state.snapshot().rows::<Job>().map(|job| (job.0, job.1)).eq(cluster));
     });
 }

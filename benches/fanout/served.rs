@@ -139,7 +139,8 @@ pub fn served(criterion: &mut Criterion) {
     group.bench_function("orchstate", run);
 
     let store = Store::<Routed<Channels>>::filled();
-    let receivers = selections().map(|it| store.subscribe(|feed| route(feed, it).watch()));
+    let receivers =
+        selections().map(|selection| store.subscribe(|feed| route(feed, selection).watch()));
     let serve = drain(receivers.collect(), |change, bytes| encode(&change, bytes));
     group.bench_function("channels", serving(|id| store.commit(id), serve));
 

@@ -64,7 +64,7 @@ impl Host {
         let view = self.state.snapshot();
         (self.state).transact(|tx| {
             view.applications()
-                .try_for_each(|it| tx.destroy_application(it.name()))
+                .try_for_each(|application| tx.destroy_application(application.name()))
         })?;
         self.settle()
     }

@@ -107,7 +107,9 @@ fn hooks(ran: &BTreeMap<&str, usize>) -> String {
 /// Picks the first option of an application that has units, and a value that differs from the
 /// option's current value.
 fn an_option_to_change(view: &View) -> Option<(ApplicationName, String, OptionValue)> {
-    let mut running = view.applications().filter(|it| it.alive_units() > 0);
+    let mut running = view
+        .applications()
+        .filter(|application| application.alive_units() > 0);
     running.find_map(|application| {
         let name = application.name();
         let (option, spec) = view.charm(name).ok()??.options().first_key_value()?;
@@ -120,7 +122,7 @@ fn an_option_to_change(view: &View) -> Option<(ApplicationName, String, OptionVa
         let options = view.options(name).ok()?;
         let value = values
             .into_iter()
-            .find(|it| options.get(option) != Some(it))?;
+            .find(|value| options.get(option) != Some(value))?;
         Some((name.clone(), option.clone(), value))
     })
 }

@@ -29,8 +29,8 @@ impl Driver {
             Some(allocation) => drop(tasks.insert(id, allocation.clone())),
             None => drop(tasks.remove(&id)),
         });
-        Ok(wanted.map_or("stopped".into(), |it| {
-            format!("{} runs on {}", it.job, it.node)
+        Ok(wanted.map_or("stopped".into(), |allocation| {
+            format!("{} runs on {}", allocation.job, allocation.node)
         }))
     }
 

@@ -111,17 +111,17 @@ async fn story(state: &State, driver: &Driver) -> Result<(), Error> {
     println!("The node east goes silent.");
     east.abort();
     driver
-        .until(|tasks| tasks.len() == 6 && tasks.values().all(|it| it.node != "east"))
+        .until(|tasks| tasks.len() == 6 && tasks.values().all(|task| task.node != "east"))
         .await;
 
     println!("The job web is deleted.");
     state.transact_async(|tx| tx.remove::<Job>("web")).await?;
     driver
-        .until(|tasks| tasks.values().all(|it| it.job == "db"))
+        .until(|tasks| tasks.values().all(|task| task.job == "db"))
         .await;
 
     println!("What is left:");
-    for Allocation { id, job, node } in state.snapshot().rows::<Allocation>().map(|it| &**it) {
+    for Allocation { id, job, node } in state.snapshot().rows::<Allocation>().map(|row| &**row) {
         println!("  allocation {id}: {job} on {node}");
     }
     Ok(())

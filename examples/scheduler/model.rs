@@ -39,8 +39,8 @@ pub struct Allocation {
     pub node: String,
 }
 
-const BY_JOB: Index<Allocation, String> = Index::new("job", |it| it.job.clone());
-const BY_NODE: Index<Allocation, String> = Index::new("node", |it| it.node.clone());
+const BY_JOB: Index<Allocation, String> = Index::new("job", |allocation| allocation.job.clone());
+const BY_NODE: Index<Allocation, String> = Index::new("node", |allocation| allocation.node.clone());
 
 pub fn builder() -> StateBuilder {
     State::builder()
@@ -68,13 +68,16 @@ pub fn heartbeat(tx: &mut Transaction<'_>, node: &str) -> Result<(), Error> {
 /// Gives a job as many allocations as it asks for, each on the node that has the fewest.
 pub fn evaluate(tx: &mut Transaction<'_>, job: &String) -> Result<Next, Error> {
     let wanted = tx.get::<Job>(job).map_or(0, |job| job.count);
-    let placed: Vec<_> = tx.find(BY_JOB, job)?.map(|it| it.id).collect();
+    let placed: Vec<_> = tx
+        .find(BY_JOB, job)?
+        .map(|allocation| allocation.id)
+        .collect();
     for id in placed.iter().skip(wanted) {
         tx.remove::<Allocation>(id)?;
     }
     for _ in placed.len()..wanted {
         let load = |node: &String| tx.find(BY_NODE, node).map_or(0, Iterator::count);
-        let Some(node) = tx.rows::<Node>().map(|it| it.key()).min_by_key(load) else {
+        let Some(node) = tx.rows::<Node>().map(|node| node.key()).min_by_key(load) else {
             return Ok(Next::retry("no node is up"));
         };
         let (id, job) = (tx.next_id("allocations")?, job.clone());
@@ -90,7 +93,10 @@ fn cascade<R: Record<Key = String>>(
     change: Change<'_, R>,
 ) -> Result<(), Error> {
     if change.new.is_none() {
-        let owned: Vec<_> = tx.find(owner, change.key)?.map(|it| it.id).collect();
+        let owned: Vec<_> = tx
+            .find(owner, change.key)?
+            .map(|allocation| allocation.id)
+            .collect();
         for id in owned {
             tx.remove::<Allocation>(&id)?;
         }

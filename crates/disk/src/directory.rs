@@ -13,7 +13,7 @@ use orchstate::{Revision, State, StateBuilder};
 use crate::files::{self, Lock};
 use crate::keeper::Keeper;
 use crate::layout::{self, IMAGE};
-use crate::{Error, Loss, Status, going_back, opening};
+use crate::{Error, Loss, Status, new_history, opening};
 
 /// A [`State`] that is kept in a directory. Each commit is on disk by the time its transaction
 /// returns.
@@ -114,7 +114,7 @@ impl Directory {
         path: impl AsRef<Path>,
         builder: StateBuilder,
     ) -> Result<Revision, Error> {
-        going_back::restore(backup.as_ref(), path.as_ref(), builder)
+        new_history::restore(backup.as_ref(), path.as_ref(), builder)
     }
 
     /// Gives up the commits that a damaged directory has lost, so that the directory opens again.
@@ -134,7 +134,7 @@ impl Directory {
         path: impl AsRef<Path>,
         builder: StateBuilder,
     ) -> Result<Option<Loss>, Error> {
-        going_back::accept_loss(path.as_ref(), builder)
+        new_history::accept_loss(path.as_ref(), builder)
     }
 
     /// Returns the state. Clone the state to pass it to other threads.
@@ -191,7 +191,7 @@ impl Directory {
             return Err(Error::Replica { path: path.into() });
         }
         let dir = files::create_dir(path)?;
-        let lock = Lock::take(&dir)?;
+        let lock = Lock::acquire(&dir)?;
         let (journal, journal_bytes) = opening::open(&dir, &state)?;
         let status = Status {
             revision: journal.end().revision,
@@ -249,11 +249,11 @@ impl Directory {
         };
         // Confirming a batch runs the host's code. A panic in that code must not leave later
         // commits waiting.
-        let goes_on = move || {
+        let serve_once = move || {
             let served = panic::catch_unwind(AssertUnwindSafe(|| serve(&keeper)));
             !matches!(served, Ok(ControlFlow::Break(())))
         };
-        let run = move || while is_called() && goes_on() {};
+        let run = move || while is_called() && serve_once() {};
         let thread = thread::Builder::new().name(name.into()).spawn(run);
         let failed = Error::io("start a thread for", &self.keeper.dir);
         self.threads.push(thread.map_err(failed)?);

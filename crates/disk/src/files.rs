@@ -133,7 +133,7 @@ pub(crate) fn parent(path: &Path) -> &Path {
 pub(crate) struct Lock(File);
 
 impl Lock {
-    pub(crate) fn take(dir: &Path) -> Result<Self, Error> {
+    pub(crate) fn acquire(dir: &Path) -> Result<Self, Error> {
         let handle = File::open(dir).map_err(Error::io("lock", dir))?;
         match handle.try_lock() {
             Ok(()) => Ok(Self(handle)),

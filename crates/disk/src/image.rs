@@ -18,12 +18,12 @@ const SYNC_BYTES: u64 = 4 << 20;
 
 /// Shares the disk's free space between images and the journal. The journal has priority.
 #[derive(Default)]
-pub(crate) struct Room {
+pub(crate) struct FreeSpace {
     borrowers: RwLock<()>,
     is_recalled: AtomicBool,
 }
 
-impl Room {
+impl FreeSpace {
     /// Lends the free space to the writer of an image. That writer must not wait for the journal
     /// while it holds the loan.
     pub(crate) fn lend(&self) -> Loan<'_> {

@@ -11,23 +11,23 @@ use orchstate::{Batch, ChangeSet};
 
 use crate::Error;
 use crate::files::{self, Writer};
-use crate::image::Room;
+use crate::image::FreeSpace;
 use crate::layout::{Contents, Segment, SegmentId};
-use crate::note::{self, Mark, RunningSlot};
+use crate::note::{self, Mark, UnsyncedSlot};
 
 /// Appends to the journal's last segment.
 pub(crate) struct Journal {
     file: Writer,
     end: Mark,
-    note: RunningSlot,
+    note: UnsyncedSlot,
 }
 
 impl Journal {
     /// Opens the journal for appending at `end`, and records `end` in the note. Everything before
     /// `end` must be on disk already.
     pub(crate) fn resume(dir: &Path, end: Mark) -> Result<Self, Error> {
-        let mut note = RunningSlot::open(dir)?;
-        match note.write(end).and_then(|()| note::settle(dir, end)) {
+        let mut note = UnsyncedSlot::open(dir)?;
+        match note.write(end).and_then(|()| note::write_durably(dir, end)) {
             // A copy-on-write file system needs free space even to overwrite the note. The earlier
             // mark is still true.
             Err(error) if error.is_out_of_space() => {}
@@ -42,7 +42,7 @@ impl Journal {
     }
 
     /// Writes and syncs a batch, and returns its length in bytes.
-    pub(crate) fn append(&mut self, batch: &Batch, room: &Room) -> Result<u64, Error> {
+    pub(crate) fn append(&mut self, batch: &Batch, free_space: &FreeSpace) -> Result<u64, Error> {
         let changes = batch.iter().as_slice();
         let joined;
         let records = match changes {
@@ -53,7 +53,7 @@ impl Journal {
             }
         };
         match self.write(records) {
-            Err(error) if error.is_out_of_space() => room.recall(|| self.write(records))?,
+            Err(error) if error.is_out_of_space() => free_space.recall(|| self.write(records))?,
             written => written?,
         }
         self.end.length += records.len() as u64;
@@ -108,7 +108,7 @@ pub(crate) fn remove_before(
 /// After a failed sync, Linux may serve data from its cache that is not on the disk, and never try
 /// to write that data again. Writing the data over itself puts it on the disk, and needs no free
 /// space.
-pub(crate) fn mend(
+pub(crate) fn repair(
     dir: &Path,
     segments: &mut [Segment],
     mut length: u64,

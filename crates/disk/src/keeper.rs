@@ -10,7 +10,7 @@ use orchstate::crossbeam_channel::Sender;
 use orchstate::{Batch, Outbox, Revision, Snapshot, State};
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::image::Room;
+use crate::image::FreeSpace;
 use crate::journal::{self, Journal};
 use crate::layout::{self, SegmentId};
 use crate::{Error, Status, files, note};
@@ -22,15 +22,15 @@ pub(crate) struct Keeper {
     pub(crate) state: State,
     /// This lock is held for the whole of a checkpoint.
     imaging: Mutex<()>,
-    log: Mutex<Log>,
-    room: Room,
+    appender: Mutex<Appender>,
+    free_space: FreeSpace,
     progress: Mutex<Progress>,
     /// The journal grows by at least this many bytes between two images.
     journal_bytes: u64,
     image_is_due: Sender<()>,
 }
 
-struct Log {
+struct Appender {
     /// The outbox is taken out when the directory is closed.
     outbox: Option<Outbox>,
     journal: Journal,
@@ -55,8 +55,8 @@ impl Keeper {
             dir,
             state,
             imaging: Mutex::default(),
-            log: Mutex::new(Log { outbox, journal }),
-            room: Room::default(),
+            appender: Mutex::new(Appender { outbox, journal }),
+            free_space: FreeSpace::default(),
             progress: Mutex::new(Progress { status, next_image }),
             journal_bytes,
             image_is_due,
@@ -70,13 +70,16 @@ impl Keeper {
     /// Stores and confirms the staged commits. Returns `Break` once the outbox is closed or the
     /// journal has failed.
     pub(crate) fn store(&self) -> ControlFlow<()> {
-        self.store_from(self.log.lock())
+        self.store_from(self.appender.lock())
     }
 
     /// Runs [`store`](Self::store) on a writer's thread. If another thread holds the journal, this
     /// does nothing, and the outbox wakes the journal's thread instead.
     pub(crate) fn store_unless_busy(&self) {
-        _ = self.log.try_lock().map(|log| self.store_from(log));
+        _ = self
+            .appender
+            .try_lock()
+            .map(|appender| self.store_from(appender));
     }
 
     pub(crate) fn checkpoint(&self) -> Result<Revision, Error> {
@@ -107,16 +110,18 @@ impl Keeper {
         let number = DRAFTS.fetch_add(1, Ordering::Relaxed);
         let draft = path.with_added_extension(format!("{}-{number}.new", process::id()));
         let snapshot = self.state.snapshot();
-        self.room.lend().write_image(&snapshot, &draft, path)?;
+        self.free_space
+            .lend()
+            .write_image(&snapshot, &draft, path)?;
         Ok(snapshot.revision())
     }
 
     /// Stores the staged commits, and then halts the state.
     pub(crate) fn stop(&self) {
         _ = self.store();
-        let mut log = self.log.lock();
-        let (outbox, stored) = (log.outbox.take(), log.journal.end().revision);
-        drop(log);
+        let mut appender = self.appender.lock();
+        let (outbox, stored) = (appender.outbox.take(), appender.journal.end().revision);
+        drop(appender);
         // A writer that has stored its own batch may be just about to confirm it.
         _ = self.state.wait_for(stored);
         if let Some(outbox) = outbox {
@@ -127,7 +132,7 @@ impl Keeper {
     /// Records the journal's end in the note durably. Returns the journal's failure, the note's or
     /// the last image's, in that order of preference.
     pub(crate) fn finish(&self) -> Result<(), Error> {
-        let noted = note::settle(&self.dir, self.log.lock().journal.end());
+        let noted = note::write_durably(&self.dir, self.appender.lock().journal.end());
         let status = self.status();
         (status
             .journal_failure
@@ -136,9 +141,9 @@ impl Keeper {
         .map_or(Ok(()), Err)
     }
 
-    fn store_from(&self, mut log: MutexGuard<'_, Log>) -> ControlFlow<()> {
+    fn store_from(&self, mut appender: MutexGuard<'_, Appender>) -> ControlFlow<()> {
         let is_sound = self.check_journal().is_ok();
-        let batch = match log
+        let batch = match appender
             .outbox
             .as_mut()
             .filter(|_| is_sound)
@@ -148,10 +153,10 @@ impl Keeper {
             Some(Ok(None)) => return ControlFlow::Continue(()),
             Some(Err(_)) | None => return ControlFlow::Break(()),
         };
-        let stored = self.append(&mut log.journal, &batch);
+        let stored = self.append(&mut appender.journal, &batch);
         // Confirming or failing a batch runs the host's wakers, which may stage commits or close
         // the directory.
-        drop(log);
+        drop(appender);
         match stored {
             Ok(()) => batch.confirm(),
             Err(error) => batch.fail(error),
@@ -160,7 +165,7 @@ impl Keeper {
     }
 
     fn append(&self, journal: &mut Journal, batch: &Batch) -> Result<(), Error> {
-        let appended = journal.append(batch, &self.room);
+        let appended = journal.append(batch, &self.free_space);
         let mut progress = self.progress.lock();
         progress.status.journal_failure = appended.as_ref().err().cloned();
         progress.status.journal_bytes += appended?;
@@ -175,7 +180,7 @@ impl Keeper {
         let (kept, snapshot) = self.start_segment()?;
         // The loan lasts until the old segments are removed, since a commit may be waiting for the
         // space that they use.
-        let loan = self.room.lend();
+        let loan = self.free_space.lend();
         let length = loan.replace_image(&self.dir, &snapshot)?;
         self.progress.lock().count_image(length);
         journal::remove_before(&self.dir, kept, |length| {
@@ -190,15 +195,15 @@ impl Keeper {
     /// outside the journal's lock, so writers do not wait for them.
     fn start_segment(&self) -> Result<(SegmentId, Snapshot), Error> {
         self.check_journal()?;
-        let mut end = self.log.lock().journal.end();
+        let mut end = self.appender.lock().journal.end();
         if end.length > 0 {
             let next = end.segment.next();
             let file = journal::create_segment(&self.dir, next)?;
-            let journal = &mut self.log.lock().journal;
+            let journal = &mut self.appender.lock().journal;
             journal.switch_to(next, file);
             end = journal.end();
         }
-        note::settle(&self.dir, end)?;
+        note::write_durably(&self.dir, end)?;
         let snapshot = self.state.wait_for(end.revision);
         let failed = Error::state("take an image in", &self.dir);
         Ok((end.segment, snapshot.map_err(failed)?))

@@ -11,11 +11,11 @@ pub(crate) const NOTE: &str = "acknowledged";
 pub(crate) const NEW_NOTE: &str = "acknowledged.new";
 /// The first segment has this name until all the other files exist. The name distinguishes an
 /// unfinished initialization from a directory that has lost files.
-pub(crate) const FIRST_SEGMENT: &str = "journal.new";
+pub(crate) const NEW_SEGMENT: &str = "journal.new";
 
 /// The temporary files that a crash can leave behind. The `durable` example of 0.2.0 wrote
 /// `journal.copy`.
-pub(crate) const LEFTOVERS: [&str; 4] = [NEW_IMAGE, NEW_NOTE, FIRST_SEGMENT, "journal.copy"];
+pub(crate) const LEFTOVERS: [&str; 4] = [NEW_IMAGE, NEW_NOTE, NEW_SEGMENT, "journal.copy"];
 
 /// The number of a segment, which is one file of the journal. Segments are numbered in the order in
 /// which they were written.
@@ -96,8 +96,8 @@ impl Contents {
 
     /// Whether no state was ever opened in the directory. It then has no reserved files, or only
     /// the files of an unfinished initialization.
-    pub(crate) fn is_unstarted(&self) -> bool {
-        self.names.is_empty() || (self.has(FIRST_SEGMENT) && self.segments.is_empty())
+    pub(crate) fn is_uninitialized(&self) -> bool {
+        self.names.is_empty() || (self.has(NEW_SEGMENT) && self.segments.is_empty())
     }
 
     /// Whether the `durable` example of 0.1.0 or 0.2.0 was the last program to open the directory.

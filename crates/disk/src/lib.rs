@@ -16,16 +16,16 @@ mod error;
 #[cfg(all(test, unix))]
 mod faults;
 mod files;
-mod going_back;
 mod image;
 mod journal;
 mod keeper;
 mod layout;
+mod new_history;
 mod note;
 mod opening;
 mod status;
 
 pub use directory::{Directory, Options};
 pub use error::Error;
-pub use going_back::Loss;
+pub use new_history::Loss;
 pub use status::Status;

@@ -79,9 +79,9 @@ pub(crate) fn create(dir: &Path, mark: Mark) -> Result<(), Error> {
 
 /// The slot that is written after each batch, and that the system syncs in its own time. This slot
 /// is exact after the process is killed, but may be behind after a power cut.
-pub(crate) struct RunningSlot(Writer);
+pub(crate) struct UnsyncedSlot(Writer);
 
-impl RunningSlot {
+impl UnsyncedSlot {
     pub(crate) fn open(dir: &Path) -> Result<Self, Error> {
         Writer::open(dir.join(NOTE)).map(Self)
     }
@@ -92,7 +92,7 @@ impl RunningSlot {
 }
 
 /// Writes a mark to the second slot and syncs it, so that the mark survives a power cut.
-pub(crate) fn settle(dir: &Path, mark: Mark) -> Result<(), Error> {
+pub(crate) fn write_durably(dir: &Path, mark: Mark) -> Result<(), Error> {
     let mut file = Writer::open(dir.join(NOTE))?;
     file.write_at(SECTOR as u64, &mark.encode())?;
     file.sync()

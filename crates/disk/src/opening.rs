@@ -10,16 +10,16 @@ use orchstate::{EncodingError, State, StoreError};
 
 use crate::Error;
 use crate::files::{self, Writer};
-use crate::image::Room;
+use crate::image::FreeSpace;
 use crate::journal::{self, Journal, Reader};
-use crate::layout::{Contents, FIRST_SEGMENT, IMAGE, LEFTOVERS, NOTE, Segment, SegmentId};
+use crate::layout::{Contents, IMAGE, LEFTOVERS, NEW_SEGMENT, NOTE, Segment, SegmentId};
 use crate::note::{self, Mark};
 
 /// Loads a directory into an empty state. Returns the journal to append to, and the journal's
 /// length.
 pub(crate) fn open(dir: &Path, state: &State) -> Result<(Journal, u64), Error> {
-    if Contents::list(dir)?.is_unstarted() {
-        start(dir)?;
+    if Contents::list(dir)?.is_uninitialized() {
+        initialize(dir)?;
     }
     let mut contents = Contents::list(dir)?;
     let (recovery, noted) = load(dir, &contents, state)?;
@@ -29,7 +29,7 @@ pub(crate) fn open(dir: &Path, state: &State) -> Result<(Journal, u64), Error> {
     // The last process may have died after it created or renamed a file, and before it synced the
     // directory.
     files::sync_dir(dir)?;
-    journal::mend(dir, &mut contents.segments, recovery.journal_length, noted)?;
+    journal::repair(dir, &mut contents.segments, recovery.journal_length, noted)?;
     if contents.is_undivided() {
         adopt(dir, &mut contents.segments)?;
     }
@@ -48,15 +48,15 @@ pub(crate) fn open(dir: &Path, state: &State) -> Result<(Journal, u64), Error> {
 }
 
 /// Creates the files that a new directory still lacks. An existing image is kept.
-pub(crate) fn start(dir: &Path) -> Result<(), Error> {
+pub(crate) fn initialize(dir: &Path) -> Result<(), Error> {
     let has_image = Contents::list(dir)?.has(IMAGE);
-    let first = dir.join(FIRST_SEGMENT);
+    let first = dir.join(NEW_SEGMENT);
     if !first.exists() {
         Writer::create(first.clone())?.sync()?;
     }
     files::sync_dir(dir)?;
     if !has_image {
-        (Room::default().lend()).replace_image(dir, &State::new().snapshot())?;
+        (FreeSpace::default().lend()).replace_image(dir, &State::new().snapshot())?;
     }
     note::create(dir, Mark::start_of(SegmentId::FIRST))?;
     files::rename(&first, &SegmentId::FIRST.path(dir))
@@ -83,7 +83,7 @@ pub(crate) fn load(
     }
     let recovery = state.recover_through(image, Reader::new(dir, segments), noted.revision);
     Ok((
-        recovery.map_err(|error| blame(error, dir, segments))?,
+        recovery.map_err(|error| locate_error(error, dir, segments))?,
         noted,
     ))
 }
@@ -98,7 +98,7 @@ pub(crate) fn open_image(dir: &Path) -> Result<File, Error> {
 
 /// Converts a recovery's error into an error that names the file. Damage is reported separately
 /// from a program that does not fit its data.
-pub(crate) fn blame(error: orchstate::Error, dir: &Path, segments: &[Segment]) -> Error {
+pub(crate) fn locate_error(error: orchstate::Error, dir: &Path, segments: &[Segment]) -> Error {
     let orchstate::Error::Recovery(error) = error else {
         return Error::state("load", dir)(error);
     };

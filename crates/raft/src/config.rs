@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use openraft::SnapshotPolicy;
 
-use crate::credentials::Credentials;
 use crate::error::Error;
 use crate::ids::NodeId;
+use crate::security::Credentials;
 
 /// A node's directory, address and credentials.
 #[derive(Clone, Debug)]

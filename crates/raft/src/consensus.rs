@@ -34,14 +34,14 @@ pub(crate) enum Verdict {
 }
 
 /// Returns an upper bound on an entry's size in bytes, on a link or on disk.
-pub(crate) fn weight(payload: &Payload) -> usize {
+pub(crate) fn size_bound(payload: &Payload) -> usize {
     const ENTRY: usize = 256;
     const MEMBER: usize = 128;
-    let weigh_member = |(_, peer): (_, &Peer)| MEMBER + peer.address.len();
+    let member_size = |(_, peer): (_, &Peer)| MEMBER + peer.address.len();
     ENTRY
         + match payload {
             Payload::Blank => 0,
             Payload::Normal(piece) => piece.len(),
-            Payload::Membership(members) => members.nodes().map(weigh_member).sum(),
+            Payload::Membership(members) => members.nodes().map(member_size).sum(),
         }
 }

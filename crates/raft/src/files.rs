@@ -59,7 +59,7 @@ impl Write for Draft {
 }
 
 /// Creates a draft in the same directory as `path`.
-pub(crate) fn draft_of(path: &Path) -> io::Result<Draft> {
+pub(crate) fn create_draft(path: &Path) -> io::Result<Draft> {
     let file = (tempfile::Builder::new().prefix(DRAFT_PREFIX)).tempfile_in(parent(path))?;
     let reserve = free_bytes(file.as_file()).map_or(0, |free| LARGEST_RESERVE.min(free / 2));
     Ok(Draft { file, reserve })
@@ -82,9 +82,12 @@ pub(crate) fn replace(
     log: Option<&Path>,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut draft = draft_of(path)?;
+    let mut draft = create_draft(path)?;
     let device = draft.file.as_file().metadata()?.dev();
-    if !log.is_some_and(|log| log.metadata().is_ok_and(|it| it.dev() == device)) {
+    if !log.is_some_and(|log| {
+        log.metadata()
+            .is_ok_and(|metadata| metadata.dev() == device)
+    }) {
         draft.reserve = 0;
     }
     write(&mut draft)?;
@@ -126,7 +129,7 @@ mod tests {
     #[test]
     fn a_draft_does_not_grow_into_the_room_that_is_kept_for_the_log() {
         let root = tempfile::tempdir().unwrap();
-        let mut draft = draft_of(&root.path().join("image")).unwrap();
+        let mut draft = create_draft(&root.path().join("image")).unwrap();
         assert!(draft.reserve > 0);
         draft.write_all(b"fits").unwrap();
         draft.reserve = u64::MAX;

@@ -24,7 +24,7 @@ pub(crate) enum Subject {
 
 impl Problems {
     /// Records the subject's failure. `None` clears the failure.
-    pub(crate) fn note(&self, subject: Subject, failure: Option<String>) {
+    pub(crate) fn record(&self, subject: Subject, failure: Option<String>) {
         let mut problems = self.0.lock();
         match failure {
             Some(failure) => problems.insert(subject, failure),

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::power::Platter;
+use super::power::DiskModel;
 use super::support::{Files, builder, count, counted, dir_with, files, open, tempdir, undivided};
 use super::{Directory, Error, Hooked, hook};
 use crate::files::Call;
 
 struct Disk {
-    platter: Platter,
+    model: DiskModel,
     calls: usize,
     fails: Box<dyn Fn(usize) -> bool + Send>,
     /// The counter's value after the last acknowledged commit.
@@ -28,7 +28,7 @@ fn watched(
     fails: impl Fn(usize) -> bool + Send + 'static,
 ) -> (Arc<Mutex<Disk>>, Hooked) {
     let disk = Arc::new(Mutex::new(Disk {
-        platter: Platter::new(dir),
+        model: DiskModel::new(dir),
         calls: 0,
         fails: Box::new(fails),
         acknowledged: 0,
@@ -38,13 +38,11 @@ fn watched(
     let hooked = hook(dir, move |call, path| {
         let disk = &mut *shared.lock();
         if let Some(cuts) = &mut disk.cuts {
-            cuts.extend(
-                (disk.platter.outcomes().into_iter()).map(|left| (left, disk.acknowledged)),
-            );
+            cuts.extend((disk.model.outcomes().into_iter()).map(|left| (left, disk.acknowledged)));
         }
         let fails = (disk.fails)(disk.calls);
         disk.calls += 1;
-        disk.platter.follow(call, path, !fails);
+        disk.model.record(call, path, !fails);
         match fails {
             true => Err(io::Error::other("the disk failed")),
             false => Ok(()),
@@ -55,7 +53,7 @@ fn watched(
 
 /// Opens a directory, commits, takes images and closes it. A failure after the opening does not
 /// stop the run.
-fn live(dir: &Path, disk: &Mutex<Disk>) {
+fn run_host(dir: &Path, disk: &Mutex<Disk>) {
     let Ok(directory) = Directory::open(dir, builder()) else {
         return;
     };
@@ -107,7 +105,7 @@ fn no_acknowledged_commit_is_lost_whenever_the_power_is_cut() {
         let dir = dir_with(&start);
         let (disk, _hooked) = watched(dir.path(), |_| false);
         disk.lock().cuts = Some(BTreeSet::new());
-        live(dir.path(), &disk);
+        run_host(dir.path(), &disk);
         let cuts = disk.lock().cuts.take().unwrap();
         println!("{} outcomes of a power cut", cuts.len());
         assert!(cuts.len() > 50);
@@ -125,7 +123,7 @@ fn no_acknowledged_commit_is_lost_whichever_call_fails_once_or_from_then_on() {
             let dir = dir_with(start);
             let fails = move |call| call == failing || (lasts && call > failing);
             let (disk, _hooked) = watched(dir.path(), fails);
-            live(dir.path(), &disk);
+            run_host(dir.path(), &disk);
             let (calls, acknowledged) = {
                 let mut disk = disk.lock();
                 disk.fails = Box::new(|_| false);
@@ -136,7 +134,7 @@ fn no_acknowledged_commit_is_lost_whichever_call_fails_once_or_from_then_on() {
             let directory = open(dir.path());
             assert!(counted(&directory, 0) >= acknowledged);
             let acknowledged = count(directory.state(), 0).unwrap();
-            let outcomes = BTreeSet::from_iter(disk.lock().platter.outcomes());
+            let outcomes = BTreeSet::from_iter(disk.lock().model.outcomes());
             (outcomes.iter()).for_each(|left| assert_keeps(left, acknowledged));
             if calls <= failing {
                 println!("{calls} calls");
@@ -160,7 +158,7 @@ fn a_close_and_an_image_note_the_last_revision_so_that_it_outlasts_a_power_cut()
         let before = files(dir.path());
         count(directory.state(), 0).unwrap();
         let _running = end(directory);
-        for mut left in disk.lock().platter.outcomes() {
+        for mut left in disk.lock().model.outcomes() {
             left.insert("image".into(), before["image"].clone());
             let segments = left
                 .iter_mut()
@@ -231,7 +229,7 @@ fn a_restore_that_fails_or_is_cut_off_never_leaves_an_empty_state() {
             );
         }
         if restored.is_ok() {
-            (disk.lock().platter.outcomes().iter()).for_each(|left| assert_keeps(left, 3));
+            (disk.lock().model.outcomes().iter()).for_each(|left| assert_keeps(left, 3));
             break;
         }
         assert_eq!(files(dir.path()), Files::new());

@@ -12,7 +12,7 @@ use crate::files::Call;
 type Inode = u64;
 type Names = BTreeMap<String, Inode>;
 
-pub(super) struct Platter {
+pub(super) struct DiskModel {
     dir: PathBuf,
     /// The directory's entries when it was last synced.
     names: Names,
@@ -26,22 +26,22 @@ struct Stored {
     dirty: Vec<Range<usize>>,
 }
 
-impl Platter {
+impl DiskModel {
     /// Starts a model in which the directory's current contents count as synced.
     pub(super) fn new(dir: &Path) -> Self {
-        let mut platter = Self {
+        let mut model = Self {
             dir: dir.into(),
             names: BTreeMap::new(),
             files: BTreeMap::new(),
         };
-        platter.names = platter.list();
-        (platter.files.values_mut()).for_each(|stored| stored.synced = stored.cached());
-        platter
+        model.names = model.list();
+        (model.files.values_mut()).for_each(|stored| stored.synced = stored.cached());
+        model
     }
 
     /// Updates the model for a call that is about to succeed or fail. As on Linux, the data of a
     /// failed sync can still be read, and no later sync writes it.
-    pub(super) fn follow(&mut self, call: Call, path: &Path, succeeds: bool) {
+    pub(super) fn record(&mut self, call: Call, path: &Path, succeeds: bool) {
         let names = self.list();
         let inode = path.metadata().map(|file| file.ino()).unwrap_or_default();
         match (call, self.files.get_mut(&inode)) {

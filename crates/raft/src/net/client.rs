@@ -55,9 +55,9 @@ impl RaftNetworkV2<Types> for Link {
             Response::Appended(result) => {
                 let result = result.map_err(Into::into);
                 match &result {
-                    Ok(matched) => self.note_acknowledged(vote, *matched),
+                    Ok(matched) => self.record_acknowledged(vote, *matched),
                     Err(AppendError::Conflict { .. }) if has_acknowledged_previous => {
-                        self.note_reversion()
+                        self.record_reversion()
                     }
                     Err(_) => {}
                 }
@@ -105,7 +105,7 @@ impl RaftNetworkV2<Types> for Link {
             closed = cancel => return Err(closed.into()),
             sent = self.send_image(vote, image.snapshot, option.soft_ttl()) => sent,
         };
-        self.note(Subject::Transfer, &sent);
+        self.record(Subject::Transfer, &sent);
         Ok(sent.map_err(|error| Unreachable::new(&error))?)
     }
 }
@@ -117,7 +117,7 @@ impl Link {
         option: &RPCOption,
     ) -> Result<Response, RPCError<Types>> {
         let response = self.call(&request, option.soft_ttl()).await;
-        self.note(Subject::Link, &response);
+        self.record(Subject::Link, &response);
         // Openraft backs off only from a peer that is unreachable. A call that timed out has waited
         // already.
         response.map_err(|error| match error.kind() {

@@ -11,9 +11,9 @@ use tokio::net::{TcpStream, lookup_host};
 use super::protocol::{Connection, Hello, PROTOCOL, Request, Response, Welcome, within};
 use crate::config::{Config, Timing};
 use crate::consensus::{LogId, Peer, Vote};
-use crate::credentials::Credentials;
 use crate::ids::{ClusterId, DirectoryId, NodeId};
 use crate::problems::{Problems, Subject};
+use crate::security::Credentials;
 
 /// Makes a node's connections to its peers.
 #[derive(Clone)]
@@ -148,11 +148,11 @@ impl Link {
     }
 
     /// Shows the outcome of a call in the node's status.
-    pub(super) fn note<T>(&self, subject: fn(NodeId) -> Subject, outcome: &io::Result<T>) {
+    pub(super) fn record<T>(&self, subject: fn(NodeId) -> Subject, outcome: &io::Result<T>) {
         let address = self.network.address_of(self.id, &self.peer.address);
         let failure = outcome.as_ref().err();
         let problem = failure.map(|error| format!("at {address}: {error}"));
-        self.network.0.problems.note(subject(self.id), problem);
+        self.network.0.problems.record(subject(self.id), problem);
     }
 
     /// The last entry that the member has acknowledged under this vote, on any of its links.
@@ -166,7 +166,7 @@ impl Link {
         last.filter(|_| then == vote)
     }
 
-    pub(super) fn note_acknowledged(&self, vote: Vote, last: Option<LogId>) {
+    pub(super) fn record_acknowledged(&self, vote: Vote, last: Option<LogId>) {
         let mut all = self.network.0.acknowledged.lock();
         let known = all.entry(self.peer.directory).or_insert((vote, last));
         if known.0 != vote || known.1 < last {
@@ -175,10 +175,10 @@ impl Link {
     }
 
     /// Shows in the node's status that the member no longer has an entry that it acknowledged.
-    pub(super) fn note_reversion(&self) {
+    pub(super) fn record_reversion(&self) {
         let subject = Subject::Reversion(self.id, self.peer.directory);
         let advice = "its directory is an old copy or its disk loses writes, so `replace` it";
-        self.network.0.problems.note(subject, Some(advice.into()));
+        self.network.0.problems.record(subject, Some(advice.into()));
     }
 
     async fn exchange(

@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
 use crate::consensus::{LogId, Types, Vote};
-use crate::credentials::Channel;
 use crate::encoding::{decode, encode};
 use crate::ids::{ClusterId, DirectoryId, NodeId};
+use crate::security::Channel;
 
 pub(super) const PROTOCOL: u32 = 1;
 pub(super) const IMAGE_CHUNK_BYTES: u64 = 256 << 10;

@@ -61,7 +61,7 @@ impl Images {
 
     /// Writes an image of `snapshot`, and stores it.
     pub(crate) fn write(&self, snapshot: &Snapshot, meta: &ImageMeta) -> io::Result<Image> {
-        let mut writer = Summing::new(Paced::new(self.draft()?));
+        let mut writer = ChecksumWriter::new(SyncingWriter::new(self.draft()?));
         write_record(meta, &mut writer)?;
         snapshot
             .write_image(&mut writer)
@@ -74,7 +74,7 @@ impl Images {
 
     /// Creates a draft for an image that is being written or received.
     pub(crate) fn draft(&self) -> io::Result<Draft> {
-        files::draft_of(&self.path)
+        files::create_draft(&self.path)
     }
 
     /// Makes `image` the node's image, unless a newer image has been stored meanwhile.
@@ -144,29 +144,32 @@ fn contents(mut file: &File) -> io::Result<impl Read> {
 }
 
 fn verify(mut file: &File) -> io::Result<()> {
-    let (mut summing, mut stored) = (Summing::new(io::sink()), [0; CHECKSUM_BYTES as usize]);
-    io::copy(&mut contents(file)?, &mut summing)?;
+    let (mut writer, mut stored) = (
+        ChecksumWriter::new(io::sink()),
+        [0; CHECKSUM_BYTES as usize],
+    );
+    io::copy(&mut contents(file)?, &mut writer)?;
     file.read_exact(&mut stored)?;
-    match summing.hasher.finalize().to_le_bytes() == stored {
+    match writer.hasher.finalize().to_le_bytes() == stored {
         true => Ok(()),
         false => Err(invalid("the image does not match its checksum")),
     }
 }
 
 /// A writer that computes the CRC-32 of the bytes that pass through it.
-struct Summing<W> {
+struct ChecksumWriter<W> {
     inner: W,
     hasher: crc32fast::Hasher,
 }
 
-impl<W> Summing<W> {
+impl<W> ChecksumWriter<W> {
     fn new(inner: W) -> Self {
         let hasher = crc32fast::Hasher::new();
         Self { inner, hasher }
     }
 }
 
-impl<W: Write> Write for Summing<W> {
+impl<W: Write> Write for ChecksumWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.inner.write(bytes)?;
         self.hasher.update(&bytes[..written]);
@@ -180,18 +183,18 @@ impl<W: Write> Write for Summing<W> {
 
 /// A writer that syncs its file as the file grows. One sync of a whole image would delay the log's
 /// syncs, and therefore every transaction.
-struct Paced {
+struct SyncingWriter {
     draft: Draft,
     unsynced: usize,
 }
 
-impl Paced {
+impl SyncingWriter {
     fn new(draft: Draft) -> Self {
         Self { draft, unsynced: 0 }
     }
 }
 
-impl Write for Paced {
+impl Write for SyncingWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         const SYNC_BYTES: usize = 4 << 20;
         if self.unsynced >= SYNC_BYTES {

@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
 use super::note::Note;
-use crate::consensus::{Entry, LogId, Payload, Types, Vote, weight};
+use crate::consensus::{Entry, LogId, Payload, Types, Vote, size_bound};
 use crate::encoding::{invalid, read_record, write_record};
 use crate::error::Error;
 use crate::files;
@@ -50,11 +50,11 @@ impl Outcomes {
     /// Records `cause` if it is the first failure, and returns the message of the first failure.
     fn describe(&self, cause: &io::Error) -> String {
         let copy = io::Error::new(cause.kind(), cause.to_string());
-        let word = || Error::file("write the log in", &self.directory)(copy).to_string();
-        self.first_failure.get_or_init(word).clone()
+        let message = || Error::file("write the log in", &self.directory)(copy).to_string();
+        self.first_failure.get_or_init(message).clone()
     }
 
-    fn watch<T>(&self, written: io::Result<T>) -> io::Result<T> {
+    fn record_failure<T>(&self, written: io::Result<T>) -> io::Result<T> {
         written.inspect_err(|cause| drop(self.describe(cause)))
     }
 }
@@ -132,7 +132,8 @@ impl Log {
         let (waiter, synced) = oneshot::channel();
         self.flush(Flush::Sync(Listener::Waiter(waiter)))?;
         let gone = |_| self.view().wait_worker_idle().and(Err(writer_gone()));
-        self.outcomes.watch(synced.await.unwrap_or_else(gone))
+        self.outcomes
+            .record_failure(synced.await.unwrap_or_else(gone))
     }
 
     fn view(&self) -> MappedRwLockReadGuard<'_, RaftLog<Schema>> {
@@ -145,9 +146,9 @@ impl Log {
         add: impl FnOnce(&mut RaftLog<Schema>) -> io::Result<Segment>,
     ) -> io::Result<()> {
         let mut files = self.files.write();
-        files.end = self.outcomes.watch(add(&mut files.log))?.end().0;
+        files.end = self.outcomes.record_failure(add(&mut files.log))?.end().0;
         if files.end >= files.full_at {
-            self.outcomes.watch(files.make_private())?;
+            self.outcomes.record_failure(files.make_private())?;
         }
         Ok(())
     }
@@ -171,14 +172,14 @@ impl Log {
         // Queueing fails only when the log's thread has ended, so ask that thread for the real
         // cause.
         let queued = queued.or_else(|error| log.wait_worker_idle().and(Err(error)));
-        self.outcomes.watch(queued)
+        self.outcomes.record_failure(queued)
     }
 
     fn read(&self, start: u64, end: u64, byte_limit: usize) -> io::Result<Vec<Entry>> {
         let (log, mut entries, mut bytes) = (self.view(), Vec::new(), 0);
         for stored in log.read(start, end.max(start)) {
             let (Stored(log_id), Stored(payload)) = stored?;
-            bytes += weight(&payload);
+            bytes += size_bound(&payload);
             entries.push(Entry { log_id, payload });
             if bytes >= byte_limit {
                 break;
@@ -305,7 +306,7 @@ impl raft_log::Callback for Synced {
             outcomes,
             listener,
         } = self;
-        let result = outcomes.watch(result);
+        let result = outcomes.record_failure(result);
         if result.is_ok() {
             // The records are durable even if this write fails, and the earlier note is still true.
             drop(outcomes.note.advance(end));
@@ -316,7 +317,7 @@ impl raft_log::Callback for Synced {
                 flushed.io_completed(result.map_err(name_path));
             }
             Listener::Waiter(waiter) => {
-                drop(waiter.send(result.and_then(|()| outcomes.note.settle(end))));
+                drop(waiter.send(result.and_then(|()| outcomes.note.write_durably(end))));
             }
             Listener::Nobody => {}
         }
@@ -338,7 +339,7 @@ impl raft_log::Types for Schema {
     }
 
     fn payload_size(payload: &Stored<Payload>) -> u64 {
-        weight(&payload.0) as u64
+        size_bound(&payload.0) as u64
     }
 }
 

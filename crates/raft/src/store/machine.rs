@@ -12,7 +12,7 @@ use orchstate::{ChangeSet, Error, Position, Snapshot, State, StoreError};
 use tokio::task::block_in_place;
 
 use super::images::{Image, Images};
-use crate::consensus::{Entry, ImageMeta, LogId, Payload, Types, Verdict, weight};
+use crate::consensus::{Entry, ImageMeta, LogId, Payload, Types, Verdict, size_bound};
 use crate::pieces::{Joined, Joiner};
 
 pub(crate) struct Machine {
@@ -23,7 +23,7 @@ pub(crate) struct Machine {
     applied: Option<LogId>,
     /// The last entry that left no batch unfinished. An image is labelled with this entry, so a
     /// node that loads the image needs no earlier piece.
-    settled: ImageMeta,
+    image_meta: ImageMeta,
     joiner: Joiner,
     /// The total size bound of the entries that this process has applied.
     growth: Arc<AtomicU64>,
@@ -38,7 +38,7 @@ impl Machine {
             state,
             images,
             applied: None,
-            settled: ImageMeta::default(),
+            image_meta: ImageMeta::default(),
             joiner: Joiner::default(),
             growth: Arc::default(),
         };
@@ -55,19 +55,19 @@ impl Machine {
     /// Returns the state and its position in the log. The caller can write them as an image while
     /// later entries are applied.
     pub(crate) fn capture(&self) -> (Snapshot, ImageMeta) {
-        (self.state.snapshot(), self.settled.clone())
+        (self.state.snapshot(), self.image_meta.clone())
     }
 
     fn load(&mut self, image: &Image) -> io::Result<()> {
         image.load_into(&self.state)?;
         self.position = self.state.snapshot().position();
-        (self.applied, self.settled) = (image.meta.last_log_id, image.meta.clone());
+        (self.applied, self.image_meta) = (image.meta.last_log_id, image.meta.clone());
         self.joiner = Joiner::default();
         Ok(())
     }
 
     fn apply_entry(&mut self, Entry { log_id, payload }: Entry) -> io::Result<Verdict> {
-        (self.growth).fetch_add(weight(&payload) as u64, Ordering::Relaxed);
+        (self.growth).fetch_add(size_bound(&payload) as u64, Ordering::Relaxed);
         let verdict = match payload {
             Payload::Normal(piece) => match self.joiner.push(piece) {
                 Joined::Whole(batch) => self.apply_batch(&batch).map_err(|reason| {
@@ -79,7 +79,7 @@ impl Machine {
             },
             other => {
                 if let Payload::Membership(members) = other {
-                    self.settled.last_membership = StoredMembership::new(Some(log_id), members);
+                    self.image_meta.last_membership = StoredMembership::new(Some(log_id), members);
                 }
                 self.joiner = Joiner::default();
                 Verdict::Accepted
@@ -87,7 +87,7 @@ impl Machine {
         };
         self.applied = Some(log_id);
         if self.joiner.is_empty() {
-            self.settled.last_log_id = self.applied;
+            self.image_meta.last_log_id = self.applied;
         }
         Ok(verdict)
     }
@@ -120,7 +120,7 @@ impl RaftStateMachine<Types> for Machine {
     type SnapshotBuilder = ImageBuilder;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembershipOf<Types>)> {
-        Ok((self.applied, self.settled.last_membership.clone()))
+        Ok((self.applied, self.image_meta.last_membership.clone()))
     }
 
     async fn apply<S>(&mut self, entries: S) -> io::Result<()>

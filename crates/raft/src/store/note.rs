@@ -47,7 +47,7 @@ impl Note {
     }
 
     /// Writes the second slot and syncs it, so that the offset survives a power cut.
-    pub(super) fn settle(&self, offset: u64) -> io::Result<()> {
+    pub(super) fn write_durably(&self, offset: u64) -> io::Result<()> {
         self.0.write_all_at(&encode(offset), SECTOR as u64)?;
         self.0.sync_data()
     }

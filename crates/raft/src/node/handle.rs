@@ -7,14 +7,15 @@ use std::{fmt, io, net::SocketAddr, thread};
 use orchstate::{Revision, Snapshot, State, StateBuilder, Transaction, Watcher};
 use tokio::sync::oneshot;
 
+use super::lifecycle::{Origin, Running};
+use super::membership::Change;
+use super::shared::{Shared, Standing};
+use super::status::Status;
+use super::{compaction, transaction};
 use crate::config::Config;
 use crate::error::Error;
 use crate::ids::NodeId;
-use crate::lifecycle::{Origin, Running};
-use crate::membership::Change;
-use crate::shared::{Shared, Standing};
-use crate::status::Status;
-use crate::{compaction, files, store, transaction};
+use crate::{files, store};
 
 /// One node of a cluster.
 ///
@@ -35,7 +36,7 @@ impl Node {
     /// Returns [`Error::Directory`] if the directory belongs to a cluster already, and the errors
     /// of `open`.
     pub async fn create(config: Config, builder: StateBuilder) -> Result<Self, Error> {
-        Self::found(config, builder, Origin::Empty).await
+        Self::bootstrap(config, builder, Origin::Empty).await
     }
 
     /// Does the same as [`create`](Self::create), but starts from the state in a
@@ -51,7 +52,7 @@ impl Node {
         config: Config,
         builder: StateBuilder,
     ) -> Result<Self, Error> {
-        Self::found(config, builder, Origin::Backup(backup.as_ref().into())).await
+        Self::bootstrap(config, builder, Origin::Backup(backup.as_ref().into())).await
     }
 
     /// Starts the node that a directory holds. If the directory is missing or empty, this is a new
@@ -85,7 +86,11 @@ impl Node {
         self.shared().stopped().await
     }
 
-    async fn found(config: Config, builder: StateBuilder, origin: Origin) -> Result<Self, Error> {
+    async fn bootstrap(
+        config: Config,
+        builder: StateBuilder,
+        origin: Origin,
+    ) -> Result<Self, Error> {
         let node = Self(Arc::new(Running::start(config, builder, origin).await?));
         node.while_leading(|| async {}).await?;
         Ok(node)

@@ -9,7 +9,7 @@ use rcgen::{
     KeyPair, KeyUsagePurpose,
 };
 
-use crate::credentials::{Credentials, dns_name};
+use super::credentials::{Credentials, dns_name};
 use crate::error::Error;
 use crate::files;
 use crate::ids::NodeId;
@@ -53,7 +53,7 @@ impl Authority {
     /// since it may be the only copy of another key.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
-        let written = files::draft_of(path).and_then(|draft| {
+        let written = files::create_draft(path).and_then(|draft| {
             let mut draft = draft.file;
             draft.write_all(self.0.key().serialize_pem().as_bytes())?;
             draft.as_file().sync_all()?;

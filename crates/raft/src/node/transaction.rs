@@ -2,8 +2,8 @@
 
 use orchstate::{Revision, StoreError, Transaction};
 
+use super::shared::Shared;
 use crate::error::Error;
-use crate::shared::Shared;
 
 const REQUEST: &str = "commit a transaction";
 
@@ -31,7 +31,7 @@ pub(crate) async fn run<T, E: From<Error>>(
         Some(tenure) => tenure,
         None => shared.admit(REQUEST).await?,
     };
-    let (_counted, proof) = (shared.writers.enter(), shared.ask_for_proof());
+    let (_counted, admission) = (shared.writers.enter(), shared.request_admission());
     let mut base = Revision::default();
     let outcome = shared.state.transact_with_async(|tx| {
         // This check runs under the writer's lock, so a later tenure's takeover cannot have begun.
@@ -57,8 +57,8 @@ pub(crate) async fn run<T, E: From<Error>>(
     };
     // If the transaction committed, the state's revision is now greater than `base`.
     let may_have_committed = result.is_ok() && shared.state.snapshot().revision() > base;
-    match proof.await {
-        Ok(proved) if proved == tenure => result,
+    match admission.await {
+        Ok(admitted) if admitted == tenure => result,
         _ if may_have_committed => Err(shared
             .unconfirmed(REQUEST, "the node has stopped leading")
             .into()),

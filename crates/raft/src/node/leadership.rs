@@ -17,11 +17,11 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::{block_in_place, spawn_blocking};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::shared::{Admission, Duty, Shared, Standing, Tenure};
+use super::upgrade;
 use crate::consensus::{Term, Types, Verdict};
 use crate::pieces::Piece;
 use crate::problems::Subject;
-use crate::shared::{Admission, Duty, Shared, Standing, Tenure};
-use crate::upgrade;
 
 /// Why a tenure has ended. The callers of staged commits get this reason in their errors.
 #[derive(Debug)]
@@ -237,7 +237,7 @@ async fn serve(shared: &Shared, tenure: Tenure) -> Result<Infallible, Ended> {
     });
     let work = async {
         upgrade::migrate_when_ready(shared, tenure).await;
-        shared.take_up(tenure, Duty::Serving);
+        shared.switch_duty(tenure, Duty::Serving);
         run_timer(shared).await
     };
     let successor = tokio::select! {
@@ -251,7 +251,7 @@ async fn serve(shared: &Shared, tenure: Tenure) -> Result<Infallible, Ended> {
     let _hands_over_anyway = shared.state.transact_async(|tx| tx.record_time()).await;
     // Admissions are answered in order, so the callers of those commits are admitted before this
     // wait ends.
-    shared.ask_for_proof().await?;
+    shared.request_admission().await?;
     if let Some(successor) = successor {
         shared.raft.trigger().transfer_leader(successor).await?;
     }
@@ -276,7 +276,7 @@ async fn run_timer(shared: &Shared) -> Infallible {
         let ended = tokio::select! {
             ended = &mut running => ended,
             () = sleep(shared.timing.patience()) => {
-                shared.problems.note(Subject::Timer, None);
+                shared.problems.record(Subject::Timer, None);
                 running.await
             }
         };
@@ -284,7 +284,7 @@ async fn run_timer(shared: &Shared) -> Infallible {
             Ok(result) => result.err().map(|error| error.to_string()),
             Err(panic) => Some(panic.to_string()),
         };
-        shared.problems.note(Subject::Timer, failure);
+        shared.problems.record(Subject::Timer, failure);
         sleep(shared.timing.beat()).await;
     }
 }

@@ -4,10 +4,10 @@ use openraft::{Instant, ServerState};
 use orchstate::store::SchemaVersion;
 use orchstate::{Revision, Stats};
 
+use super::peers;
+use super::shared::{Duty, Shared, Standing};
 use crate::ids::NodeId;
-use crate::peers;
 use crate::problems::Subject;
-use crate::shared::{Duty, Shared, Standing};
 
 /// A node's view of itself and of its cluster, from [`Node::status`](crate::Node::status).
 #[derive(Clone, Debug)]

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
+use super::shared::Shared;
 use crate::consensus::{LogId, Metrics};
 use crate::error::Error;
 use crate::problems::Subject;
-use crate::shared::Shared;
 
 /// Takes an image whenever the log has grown enough. Raft then drops the entries that the image
 /// covers, except for the most recent ones.
@@ -55,15 +55,15 @@ async fn take_image(shared: &Shared) -> Result<Option<LogId>, Error> {
         let written = spawn_blocking(move || images.write(&snapshot, &meta)).await;
         let written = (written.unwrap_or_else(|panic| Err(panic.into())))
             .map_err(Error::file("write", shared.images.path()));
-        (shared.problems).note(Subject::Image, written.as_ref().err().map(Error::to_string));
+        (shared.problems).record(Subject::Image, written.as_ref().err().map(Error::to_string));
         written?;
     }
     // Raft ignores the request while it is registering an older image, so repeat the request.
-    let is_noted = |now: &Metrics| now.snapshot >= covered;
-    while !is_noted(&shared.metrics()) {
+    let is_registered = |now: &Metrics| now.snapshot >= covered;
+    while !is_registered(&shared.metrics()) {
         or_stopped(shared, shared.raft.trigger().snapshot().await).await?;
         let wait = shared.raft.wait(Some(shared.timing.beat()));
-        drop(wait.metrics(is_noted, "an image").await);
+        drop(wait.metrics(is_registered, "an image").await);
     }
     Ok(covered)
 }

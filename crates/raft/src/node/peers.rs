@@ -6,10 +6,10 @@ use futures_util::future::join_all;
 use orchstate::store::SchemaVersion;
 use tokio::time::{Instant, sleep};
 
+use super::shared::Shared;
 use crate::consensus::Metrics;
 use crate::error::MembershipRefusal;
 use crate::ids::NodeId;
-use crate::shared::Shared;
 
 pub(crate) type Answers = BTreeMap<NodeId, Result<SchemaVersion, MembershipRefusal>>;
 
@@ -36,7 +36,7 @@ pub(crate) async fn versions_of(shared: &Shared, ids: &BTreeSet<NodeId>) -> Answ
 /// Returns the member with the oldest program that can read the data, and that program's version.
 /// An elected node with a newer program cannot migrate until that member is upgraded, so it hands
 /// over to that member.
-pub(crate) fn oldest_able(
+pub(crate) fn oldest_compatible(
     answers: &Answers,
     data: SchemaVersion,
 ) -> Option<(NodeId, SchemaVersion)> {

@@ -17,17 +17,17 @@ use tokio::runtime::{Builder, Handle};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::leadership::Leadership;
+use super::shared::{Shared, Standing};
+use super::{compaction, membership};
 use crate::config::Config;
 use crate::consensus::{ImageMeta, LogId, Membership, Peer, Term};
 use crate::encoding::invalid;
 use crate::error::Error;
 use crate::ids::ClusterId;
-use crate::leadership::Leadership;
 use crate::net::{Network, Server};
 use crate::problems::Problems;
-use crate::shared::{Shared, Standing};
 use crate::store::{Directory, Log, Machine, Purpose, Raft};
-use crate::{compaction, membership};
 
 /// Where a node's state comes from.
 pub(crate) enum Origin {
@@ -133,13 +133,13 @@ impl Parts {
             Origin::Existing => Directory::open(&config.directory, id, Purpose::AnyCluster).await?,
             Origin::Empty => {
                 commit_first(&state)?;
-                found_cluster(&config, address, &state).await?
+                bootstrap_cluster(&config, address, &state).await?
             }
             Origin::Backup(path) => {
                 let backup = File::open(&path).map_err(Error::file("read", &path))?;
                 let restored = state.restore_backup(BufReader::new(backup));
                 (restored.map_err(invalid)).map_err(Error::file("restore", &path))?;
-                found_cluster(&config, address, &state).await?
+                bootstrap_cluster(&config, address, &state).await?
             }
         };
 
@@ -236,7 +236,7 @@ fn commit_first(state: &State) -> Result<(), orchstate::Error> {
 /// Creates a directory whose image is `state`, with this node as the only voter. The image takes
 /// the place of the log's first entry, so every node that is added later begins by loading an
 /// image.
-async fn found_cluster(
+async fn bootstrap_cluster(
     config: &Config,
     bound: SocketAddr,
     state: &State,

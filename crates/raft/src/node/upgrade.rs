@@ -8,19 +8,19 @@ use orchstate::Snapshot;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
-use crate::peers;
+use super::peers;
+use super::shared::{Duty, Shared, Tenure};
 use crate::problems::Subject;
-use crate::shared::{Duty, Shared, Tenure};
 
 /// Returns once the data is at this program's version.
 pub(crate) async fn migrate_when_ready(shared: &Shared, tenure: Tenure) {
     while shared.state.snapshot().needs_migration() {
         if let Err(obstacle) = try_to_migrate(shared, tenure).await {
-            shared.problems.note(Subject::Upgrade, Some(obstacle));
+            shared.problems.record(Subject::Upgrade, Some(obstacle));
             sleep(shared.timing.beat()).await;
         }
     }
-    shared.problems.note(Subject::Upgrade, None);
+    shared.problems.record(Subject::Upgrade, None);
 }
 
 async fn try_to_migrate(shared: &Shared, tenure: Tenure) -> Result<(), String> {
@@ -31,11 +31,11 @@ async fn try_to_migrate(shared: &Shared, tenure: Tenure) -> Result<(), String> {
     let changing = shared.changing.lock().await;
     let voters = shared.metrics().membership_config.voter_ids().collect();
     let answers = peers::versions_of(shared, &voters).await;
-    if let Some((older, version)) = peers::oldest_able(&answers, data)
+    if let Some((older, version)) = peers::oldest_compatible(&answers, data)
         && version < program
     {
         if peers::catch_up(shared, older).await.is_ok() {
-            shared.take_up(tenure, Duty::Leaving(Some(older)));
+            shared.switch_duty(tenure, Duty::Leaving(Some(older)));
         }
         return Err(format!("node {older} is at version {version}"));
     }
@@ -62,7 +62,7 @@ async fn try_to_migrate(shared: &Shared, tenure: Tenure) -> Result<(), String> {
     // A failed migration is likely to fail again, so wait longer than one beat before retrying.
     shared
         .problems
-        .note(Subject::Upgrade, Some(failure.clone()));
+        .record(Subject::Upgrade, Some(failure.clone()));
     sleep(shared.timing.patience()).await;
     Err(failure)
 }

@@ -8,11 +8,11 @@ use openraft::type_config::alias::StoredMembershipOf;
 use openraft::{ChangeMembers, ServerState};
 use orchstate::store::SchemaVersion;
 
+use super::peers;
+use super::shared::{Duty, Shared, Tenure};
 use crate::consensus::{Metrics, Peer, Types};
 use crate::error::{Error, MembershipRefusal};
 use crate::ids::NodeId;
-use crate::peers;
-use crate::shared::{Duty, Shared, Tenure};
 
 type Edit = ChangeMembers<NodeId, Peer>;
 
@@ -25,7 +25,7 @@ pub(crate) enum Change {
 }
 
 /// The action that remains once a change has passed its checks.
-enum Step {
+enum Plan {
     Nothing,
     Commit(Edit),
     HandOver(NodeId),
@@ -57,17 +57,17 @@ impl Change {
         let tenure = shared.admit(request).await?;
         let check = async {
             let checks = Checks::begin(&shared).await;
-            let step = checks.plan(self).await;
-            step.map(|step| (step, *checks.members.log_id()))
+            let plan = checks.plan(self).await;
+            plan.map(|plan| (plan, *checks.members.log_id()))
         };
-        let (step, last_membership_log_id) = tokio::select! {
+        let (plan, last_membership_log_id) = tokio::select! {
             checked = check => checked.map_err(refused)?,
-            () = end_of(&shared, tenure) => return Err(shared.refusal(request)),
+            () = tenure_ended(&shared, tenure) => return Err(shared.refusal(request)),
         };
-        let edit = match step {
-            Step::Nothing => return Ok(()),
-            Step::Commit(edit) => edit,
-            Step::HandOver(successor) => {
+        let edit = match plan {
+            Plan::Nothing => return Ok(()),
+            Plan::Commit(edit) => edit,
+            Plan::HandOver(successor) => {
                 return match leave(&shared, tenure, Some(successor)).await {
                     Some(leader) if leader == successor => Ok(()),
                     _ => Err(shared
@@ -85,7 +85,7 @@ impl Change {
             committed = shared.raft.change_membership_if(edit, false, [as_checked]) => {
                 committed.map(drop).map_err(|error| shared.unconfirmed(request, error))
             }
-            () = end_of(&shared, tenure) => Err(shared.unconfirmed(request, "the node has stopped leading")),
+            () = tenure_ended(&shared, tenure) => Err(shared.unconfirmed(request, "the node has stopped leading")),
         }
     }
 }
@@ -106,8 +106,8 @@ pub(crate) async fn resign(shared: &Shared) {
 
 /// Ends a tenure. If a successor is given, waits for the election and returns the node that won it.
 async fn leave(shared: &Shared, tenure: Tenure, successor: Option<NodeId>) -> Option<NodeId> {
-    shared.take_up(tenure, Duty::Leaving(successor));
-    end_of(shared, tenure).await;
+    shared.switch_duty(tenure, Duty::Leaving(successor));
+    tenure_ended(shared, tenure).await;
     successor?;
     let has_followed =
         |now: &Metrics| now.state != ServerState::Leader && now.current_leader.is_some();
@@ -118,7 +118,7 @@ async fn leave(shared: &Shared, tenure: Tenure, successor: Option<NodeId>) -> Op
         .current_leader
 }
 
-async fn end_of(shared: &Shared, tenure: Tenure) {
+async fn tenure_ended(shared: &Shared, tenure: Tenure) {
     (shared.standing_where(|standing| (standing.tenure() != Some(tenure)).then_some(()))).await;
 }
 
@@ -148,7 +148,7 @@ impl<'a> Checks<'a> {
         }
     }
 
-    async fn plan(&self, change: Change) -> Result<Step, Refused> {
+    async fn plan(&self, change: Change) -> Result<Plan, Refused> {
         match change {
             Change::AddLearner(id, address) => {
                 self.add_learner(id, address).await.map_err(about(id))
@@ -167,15 +167,15 @@ impl<'a> Checks<'a> {
                 self.change_voters(Some(id), None).await
             }
             Change::Remove(id) => Ok(match self.members.get_node(&id) {
-                Some(_) => Step::Commit(Edit::RemoveNodes([id].into())),
-                None => Step::Nothing,
+                Some(_) => Plan::Commit(Edit::RemoveNodes([id].into())),
+                None => Plan::Nothing,
             }),
-            Change::HandOver(id) if id == self.shared.id => Ok(Step::Nothing),
+            Change::HandOver(id) if id == self.shared.id => Ok(Plan::Nothing),
             Change::HandOver(id) => self.hand_over(id).await.map_err(about(id)),
         }
     }
 
-    async fn add_learner(&self, id: NodeId, address: String) -> Result<Step, MembershipRefusal> {
+    async fn add_learner(&self, id: NodeId, address: String) -> Result<Plan, MembershipRefusal> {
         const LONGEST_ADDRESS: usize = 260;
         let unreachable =
             |reason: &dyn ToString| MembershipRefusal::Unreachable(reason.to_string());
@@ -183,7 +183,7 @@ impl<'a> Checks<'a> {
             let is_same =
                 known.address == address && peers::version_of(self.shared, id).await.is_ok();
             return is_same
-                .then_some(Step::Nothing)
+                .then_some(Plan::Nothing)
                 .ok_or(MembershipRefusal::AlreadyMember);
         }
         if address.len() > LONGEST_ADDRESS {
@@ -193,7 +193,7 @@ impl<'a> Checks<'a> {
         let welcome = welcome.map_err(|error| unreachable(&error))?;
         self.check_version(welcome.version, SchemaVersion::ge)?;
         let directory = welcome.directory;
-        Ok(Step::Commit(Edit::AddNodes(
+        Ok(Plan::Commit(Edit::AddNodes(
             [(id, Peer { address, directory })].into(),
         )))
     }
@@ -204,7 +204,7 @@ impl<'a> Checks<'a> {
         &self,
         old: Option<NodeId>,
         new: Option<NodeId>,
-    ) -> Result<Step, Refused> {
+    ) -> Result<Plan, Refused> {
         let mut voters = self.voters.clone();
         if let Some(old) = old {
             if old == self.shared.id {
@@ -218,7 +218,7 @@ impl<'a> Checks<'a> {
                 .map_err(about(new))?;
         }
         if self.members.get_joint_config().as_slice() == std::slice::from_ref(&voters) {
-            return Ok(Step::Nothing);
+            return Ok(Plan::Nothing);
         }
         let answers = peers::versions_of(self.shared, &voters).await;
         let reachable = answers.values().filter(|answer| answer.is_ok()).count();
@@ -226,13 +226,13 @@ impl<'a> Checks<'a> {
             let (subject, voters) = (old.or(new).unwrap_or(self.shared.id), voters.len());
             return Err((subject, MembershipRefusal::NoMajority { reachable, voters }));
         }
-        Ok(Step::Commit(Edit::ReplaceAllVoters(voters)))
+        Ok(Plan::Commit(Edit::ReplaceAllVoters(voters)))
     }
 
-    async fn hand_over(&self, id: NodeId) -> Result<Step, MembershipRefusal> {
+    async fn hand_over(&self, id: NodeId) -> Result<Plan, MembershipRefusal> {
         self.check_voter(id)?;
         self.check_ready(id, SchemaVersion::eq).await?;
-        Ok(Step::HandOver(id))
+        Ok(Plan::HandOver(id))
     }
 
     fn check_voter(&self, id: NodeId) -> Result<(), MembershipRefusal> {

@@ -9,9 +9,9 @@ use orchstate::store::RecoveryError;
 use orchstate::{Revision, Snapshot, State, StateBuilder};
 
 use crate::files::{self, Lock};
-use crate::image::Room;
+use crate::image::FreeSpace;
 use crate::journal::{self, Reader};
-use crate::layout::{Contents, FIRST_SEGMENT, IMAGE, NEW_NOTE, NOTE, Segment, SegmentId};
+use crate::layout::{Contents, IMAGE, NEW_NOTE, NEW_SEGMENT, NOTE, Segment, SegmentId};
 use crate::note::{self, Mark};
 use crate::{Error, opening};
 
@@ -35,18 +35,22 @@ pub(crate) fn restore(backup: &Path, dir: &Path, builder: StateBuilder) -> Resul
     let revision = revision.map_err(Error::state("restore", backup))?;
 
     let dir = &files::create_dir(dir)?;
-    let _lock = Lock::take(dir)?;
+    let _lock = Lock::acquire(dir)?;
     if Contents::list(dir)?.has_state() {
         let (action, path) = ("restore to", dir.into());
         return Err(Error::Occupied { action, path });
     }
     // The image is written first, so that a crash cannot leave files that would open as an empty
     // state.
-    let started = files::remove(&dir.join(FIRST_SEGMENT))
-        .and_then(|()| Room::default().lend().replace_image(dir, &state.snapshot()))
-        .and_then(|_| opening::start(dir));
+    let started = files::remove(&dir.join(NEW_SEGMENT))
+        .and_then(|()| {
+            FreeSpace::default()
+                .lend()
+                .replace_image(dir, &state.snapshot())
+        })
+        .and_then(|_| opening::initialize(dir));
     if started.is_err() {
-        let others = [FIRST_SEGMENT, NEW_NOTE, NOTE, IMAGE].map(|name| dir.join(name));
+        let others = [NEW_SEGMENT, NEW_NOTE, NOTE, IMAGE].map(|name| dir.join(name));
         let mut written = [SegmentId::FIRST.path(dir)].into_iter().chain(others);
         // If the clean-up fails too, the first error is the one to report.
         _ = written.try_for_each(|path| files::remove(&path));
@@ -57,7 +61,7 @@ pub(crate) fn restore(backup: &Path, dir: &Path, builder: StateBuilder) -> Resul
 pub(crate) fn accept_loss(dir: &Path, builder: StateBuilder) -> Result<Option<Loss>, Error> {
     const ACTION: &str = "start a new history in";
     let state = builder.build().map_err(Error::state(ACTION, dir))?;
-    let _lock = Lock::take(dir)?;
+    let _lock = Lock::acquire(dir)?;
     let contents = Contents::list(dir)?;
     let damage = match opening::load(dir, &contents, &state) {
         Err(error) if error.is_damage() => error,
@@ -77,7 +81,7 @@ pub(crate) fn accept_loss(dir: &Path, builder: StateBuilder) -> Result<Option<Lo
 
     // No old record leads to the new image's revision. So if the process crashes after this write,
     // opening is still refused.
-    (Room::default().lend()).replace_image(dir, &state.snapshot())?;
+    (FreeSpace::default().lend()).replace_image(dir, &state.snapshot())?;
     let old = contents.segments.iter().map(|segment| segment.id);
     let last = old.clone().chain(noted.map(|mark| mark.segment)).max();
     let segment = last.map_or(SegmentId::FIRST, SegmentId::next);
@@ -96,12 +100,12 @@ pub(crate) fn accept_loss(dir: &Path, builder: StateBuilder) -> Result<Option<Lo
 
 /// Recovers the latest commit that the files reach without a gap, if there is such a commit.
 fn salvage(dir: &Path, segments: &[Segment], state: &State) -> Result<Option<Snapshot>, Error> {
-    let image = unless_damaged(recover_start(dir, true, &[], state))?;
+    let image = unless_damaged(recover_prefix(dir, true, &[], state))?;
     // If the damage is in a segment that the image covers, the later segments can still be
     // recovered.
     for first in 0..segments.len() {
         let later = segments.get(first..).unwrap_or_default();
-        let reached = unless_damaged(recover_start(dir, image.is_some(), later, state))?;
+        let reached = unless_damaged(recover_prefix(dir, image.is_some(), later, state))?;
         let revision = |snapshot: &Snapshot| snapshot.revision();
         if reached.as_ref().map(revision) > image.as_ref().map(revision) {
             return Ok(reached);
@@ -112,7 +116,7 @@ fn salvage(dir: &Path, segments: &[Segment], state: &State) -> Result<Option<Sna
 
 /// Recovers the records of `segments` up to the first damaged record. Without the image, the
 /// records must begin at the state's first commit.
-fn recover_start(
+fn recover_prefix(
     dir: &Path,
     has_image: bool,
     segments: &[Segment],
@@ -134,7 +138,7 @@ fn recover_start(
             ) => Some(*offset),
             _ => None,
         };
-        let error = opening::blame(error, dir, segments);
+        let error = opening::locate_error(error, dir, segments);
         limit = (refused_at.filter(|offset| *offset < limit && error.is_damage())).ok_or(error)?;
     }
 }

@@ -74,7 +74,7 @@ impl Credentials {
 
         let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(certificate).collect();
         let chain = chain.map_err(Error::credentials(CERTIFICATE))?;
-        let (node, cluster) = (chain.first().and_then(named_in))
+        let (node, cluster) = (chain.first().and_then(parse_node_name))
             .ok_or("it has no DNS name of the form node-<number>.<cluster>")
             .map_err(Error::credentials(CERTIFICATE))?;
         (verifier.verify_client_cert(&chain[0], &chain[1..], UnixTime::now()))
@@ -203,7 +203,7 @@ impl Tls {
     /// is not enough, since an authority may also sign for other clusters and services.
     fn check_cluster(&self, session: &CommonState) -> io::Result<()> {
         let certificate = session.peer_certificates().and_then(<[_]>::first);
-        match certificate.and_then(named_in) {
+        match certificate.and_then(parse_node_name) {
             Some((_, cluster)) if cluster == self.cluster => Ok(()),
             _ => Err(denied("its certificate names no node of this cluster")),
         }
@@ -227,7 +227,7 @@ pub(crate) fn dns_name(node: NodeId, cluster: &str) -> String {
 
 /// Parses the node and the cluster from the certificate's first DNS name that has the form
 /// `node-<number>.<cluster>`.
-fn named_in(certificate: &CertificateDer<'_>) -> Option<(NodeId, String)> {
+fn parse_node_name(certificate: &CertificateDer<'_>) -> Option<(NodeId, String)> {
     let certificate = webpki::EndEntityCert::try_from(certificate).ok()?;
     certificate.valid_dns_names().find_map(|name| {
         let name = name.to_ascii_lowercase();

@@ -7,6 +7,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Mutex, mpsc, oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::writers::Writers;
 use crate::config::Timing;
 use crate::consensus::Metrics;
 use crate::error::Error;
@@ -14,7 +15,6 @@ use crate::ids::NodeId;
 use crate::net::Network;
 use crate::problems::Problems;
 use crate::store::{Images, Raft};
-use crate::writers::Writers;
 
 pub(crate) struct Shared {
     pub(crate) id: NodeId,
@@ -90,12 +90,12 @@ impl Shared {
     /// Returns once a majority has confirmed this node as leader at some moment after the call
     /// began, and the node has applied every entry that was committed by then.
     pub(crate) async fn admit(&self, request: &'static str) -> Result<Tenure, Error> {
-        (self.ask_for_proof().await).map_err(|_| self.refusal(request))
+        (self.request_admission().await).map_err(|_| self.refusal(request))
     }
 
     /// Sends the request that [`admit`](Self::admit) waits on. Requests are answered in the order
     /// in which they were sent.
-    pub(crate) fn ask_for_proof(&self) -> oneshot::Receiver<Tenure> {
+    pub(crate) fn request_admission(&self) -> oneshot::Receiver<Tenure> {
         let (admission, admitted) = oneshot::channel();
         drop(self.admissions.send(admission));
         admitted
@@ -179,7 +179,7 @@ impl Shared {
     }
 
     /// Switches to another duty, unless the tenure is over or the node is leaving already.
-    pub(crate) fn take_up(&self, tenure: Tenure, next: Duty) {
+    pub(crate) fn switch_duty(&self, tenure: Tenure, next: Duty) {
         self.standing.send_if_modified(|standing| match standing {
             Standing::InOffice(current, duty @ (Duty::Upgrading | Duty::Serving))
                 if *current == tenure =>
