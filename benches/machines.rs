@@ -58,7 +58,7 @@ fn machines(criterion: &mut Criterion) {
             bencher.iter_batched(|| listing.clone(), reconcile, BatchSize::PerIteration);
         });
 
-        // The agents send heartbeats in the listing's order, each in its own transaction.
+        // The heartbeats are not in the machines' order, and each is its own transaction.
         let beat = |label: &Label| {
             state.transact(|tx| tx.heartbeat(label.machine(), Duration::from_secs(60)))
         };

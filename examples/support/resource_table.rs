@@ -1,6 +1,11 @@
 //! A stack's resources as a table.
 
+#[path = "../../src/columns.rs"]
+mod columns;
+
 use orchstate::{Error, ResourceFilter, StackId, View};
+
+const WIDEST_COLUMN: usize = 60;
 
 /// Prints the stack's state, and a line for each record in its tree.
 pub fn print(view: &View, id: &StackId) -> Result<(), Error> {
@@ -13,9 +18,10 @@ pub fn print(view: &View, id: &StackId) -> Result<(), Error> {
         "CURRENT",
         "REQUIRED BY",
     ];
-    let mut lines = vec![header.map(String::from)];
-    for resource in view.find_resources(id, &ResourceFilter::new().nested_depth(usize::MAX))? {
-        let cells = [
+    let filter = ResourceFilter::new().nested_depth(usize::MAX);
+    let resources = view.find_resources(id, &filter)?;
+    let rows = resources.into_iter().map(|resource| {
+        [
             resource.path(),
             &resource.id().to_string(),
             resource.resource_type(),
@@ -23,19 +29,15 @@ pub fn print(view: &View, id: &StackId) -> Result<(), Error> {
             resource.physical_id().unwrap_or("-"),
             if resource.is_current() { "yes" } else { "no" },
             &Vec::from_iter(resource.required_by()).join(", "),
-        ];
-        // Names come from a template, and must not break a line or drive the terminal.
-        lines.push(cells.map(|cell| cell.escape_debug().to_string()));
-    }
-    let widest = |column: usize| lines.iter().map(|line| line[column].chars().count()).max();
-    let widths: [usize; 7] = std::array::from_fn(|column| widest(column).unwrap_or(0).min(60));
+        ]
+        .map(String::from)
+    });
+    let table = columns::columns(header, rows, WIDEST_COLUMN);
 
     let stack = view.stack(id)?;
     println!("\nStack {} is {}:", stack.name(), stack.state());
-    for line in &lines {
-        let cells = line.iter().zip(widths);
-        let text = String::from_iter(cells.map(|(cell, width)| format!("{cell:width$}  ")));
-        println!("  {}", text.trim_end());
+    for line in table.lines() {
+        println!("  {line}");
     }
     println!();
     Ok(())
