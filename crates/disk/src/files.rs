@@ -123,7 +123,9 @@ pub(crate) fn make_private(path: &Path) -> Result<(), Error> {
     Ok(())
 }
 
-pub(crate) fn parent(path: &Path) -> &Path {
+/// Returns the directory that contains `path`, which is `.` for a bare file name.
+#[must_use]
+pub fn parent(path: &Path) -> &Path {
     let parent = path.parent().filter(|dir| !dir.as_os_str().is_empty());
     parent.unwrap_or(Path::new("."))
 }

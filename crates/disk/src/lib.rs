@@ -23,9 +23,17 @@ mod layout;
 mod new_history;
 mod note;
 mod opening;
+mod slots;
 mod status;
 
 pub use directory::{Directory, Options};
 pub use error::Error;
 pub use new_history::Loss;
 pub use status::Status;
+
+/// Code that `orchstate-raft` shares. This module is not part of the public API.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::files::parent;
+    pub use crate::slots::SlotFormat;
+}

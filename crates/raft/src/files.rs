@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
+pub(crate) use orchstate_disk::internal::parent;
 use tempfile::{NamedTempFile, TempPath};
 
 const DRAFT_PREFIX: &str = ".draft-";
@@ -114,11 +115,6 @@ pub(crate) fn sync_parent(path: &Path) -> io::Result<()> {
 fn free_bytes(file: &File) -> Option<u64> {
     let figures = rustix::fs::fstatvfs(file).ok()?;
     Some(figures.f_bavail.saturating_mul(figures.f_frsize))
-}
-
-pub(crate) fn parent(path: &Path) -> &Path {
-    let named = path.parent().filter(|parent| *parent != Path::new(""));
-    named.unwrap_or(Path::new("."))
 }
 
 #[cfg(test)]
