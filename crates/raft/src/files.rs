@@ -1,17 +1,18 @@
-//! Files that only their owner can read, and that appear whole or not at all.
+//! Writing files atomically, so that only their owner can read them.
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
+pub(crate) use orchstate_disk::internal::parent;
 use tempfile::{NamedTempFile, TempPath};
 
 const DRAFT_PREFIX: &str = ".draft-";
 const OWNER_ONLY: u32 = 0o700;
 const LARGEST_RESERVE: u64 = 256 << 20;
 
-/// Makes a directory if it is missing, and closes it to all but its owner.
+/// Creates a directory if it is missing, and restricts access to its owner.
 pub(crate) fn private_directory(path: &Path) -> io::Result<()> {
     let missing = path.ancestors().take_while(|above| !above.exists());
     let missing: Vec<_> = missing.collect();
@@ -20,7 +21,7 @@ pub(crate) fn private_directory(path: &Path) -> io::Result<()> {
     missing.into_iter().try_for_each(sync_parent)
 }
 
-/// Closes each file in a directory to all but its owner. A file may be removed meanwhile.
+/// Restricts each file in a directory to its owner. A file that is removed meanwhile is skipped.
 pub(crate) fn make_all_private(directory: &Path) -> io::Result<()> {
     for entry in fs::read_dir(directory)? {
         match fs::set_permissions(entry?.path(), Permissions::from_mode(0o600)) {
@@ -31,11 +32,12 @@ pub(crate) fn make_all_private(directory: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// A private file that is removed unless it is published.
+/// A private temporary file, which is removed unless it is published.
 ///
-/// A node stops if its log meets a full disk. So a draft refuses to grow into its reserve, which is half of the room
-/// that was free at its start, up to [`LARGEST_RESERVE`]. A small image, which lets the log shrink, thus still fits on
-/// a disk that is nearly full.
+/// A node stops if its log meets a full disk, so a draft leaves a reserve of free space. The
+/// reserve is half of the space that was free when the draft was created, up to
+/// [`LARGEST_RESERVE`]. A small image, which lets the log shrink, therefore still fits on a disk
+/// that is nearly full.
 pub(crate) struct Draft {
     pub(crate) file: NamedTempFile,
     reserve: u64,
@@ -57,8 +59,8 @@ impl Write for Draft {
     }
 }
 
-/// Starts a draft beside `path`.
-pub(crate) fn draft_of(path: &Path) -> io::Result<Draft> {
+/// Creates a draft in the same directory as `path`.
+pub(crate) fn create_draft(path: &Path) -> io::Result<Draft> {
     let file = (tempfile::Builder::new().prefix(DRAFT_PREFIX)).tempfile_in(parent(path))?;
     let reserve = free_bytes(file.as_file()).map_or(0, |free| LARGEST_RESERVE.min(free / 2));
     Ok(Draft { file, reserve })
@@ -68,21 +70,25 @@ pub(crate) fn is_draft(name: &str) -> bool {
     name.starts_with(DRAFT_PREFIX)
 }
 
-/// Puts a draft that has been synced in the place of `path`.
+/// Durably renames a draft to `path`. The draft must be synced already.
 pub(crate) fn publish(draft: TempPath, path: &Path) -> io::Result<()> {
     draft.persist(path)?;
     sync_parent(path)
 }
 
-/// Replaces `path` with what `write` writes. It keeps a reserve only if `log` is given, and is on the same file system.
+/// Atomically replaces `path` with the bytes that `write` writes. The draft leaves a reserve only
+/// if `log` is given and is on the same file system.
 pub(crate) fn replace(
     path: &Path,
     log: Option<&Path>,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut draft = draft_of(path)?;
+    let mut draft = create_draft(path)?;
     let device = draft.file.as_file().metadata()?.dev();
-    if !log.is_some_and(|log| log.metadata().is_ok_and(|it| it.dev() == device)) {
+    if !log.is_some_and(|log| {
+        log.metadata()
+            .is_ok_and(|metadata| metadata.dev() == device)
+    }) {
         draft.reserve = 0;
     }
     write(&mut draft)?;
@@ -105,15 +111,10 @@ pub(crate) fn sync_parent(path: &Path) -> io::Result<()> {
     File::open(parent(path))?.sync_all()
 }
 
-/// The room on the file system of `file`, if that tells it.
+/// Returns the free space on the file system of `file`, if the file system reports it.
 fn free_bytes(file: &File) -> Option<u64> {
     let figures = rustix::fs::fstatvfs(file).ok()?;
     Some(figures.f_bavail.saturating_mul(figures.f_frsize))
-}
-
-pub(crate) fn parent(path: &Path) -> &Path {
-    let named = path.parent().filter(|parent| *parent != Path::new(""));
-    named.unwrap_or(Path::new("."))
 }
 
 #[cfg(test)]
@@ -124,7 +125,7 @@ mod tests {
     #[test]
     fn a_draft_does_not_grow_into_the_room_that_is_kept_for_the_log() {
         let root = tempfile::tempdir().unwrap();
-        let mut draft = draft_of(&root.path().join("image")).unwrap();
+        let mut draft = create_draft(&root.path().join("image")).unwrap();
         assert!(draft.reserve > 0);
         draft.write_all(b"fits").unwrap();
         draft.reserve = u64::MAX;

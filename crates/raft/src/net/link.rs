@@ -1,4 +1,4 @@
-//! Connecting to a peer, and asking it things within a deadline.
+//! Connecting to a peer, and sending it requests with a deadline.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -11,11 +11,11 @@ use tokio::net::{TcpStream, lookup_host};
 use super::protocol::{Connection, Hello, PROTOCOL, Request, Response, Welcome, within};
 use crate::config::{Config, Timing};
 use crate::consensus::{LogId, Peer, Vote};
-use crate::credentials::Credentials;
 use crate::ids::{ClusterId, DirectoryId, NodeId};
 use crate::problems::{Problems, Subject};
+use crate::security::Credentials;
 
-/// One node's way to its peers.
+/// Makes a node's connections to its peers.
 #[derive(Clone)]
 pub(crate) struct Network(Arc<Settings>);
 
@@ -25,7 +25,8 @@ struct Settings {
     timing: Timing,
     cluster: OnceLock<ClusterId>,
     problems: Problems,
-    /// The last entry that each member has acknowledged to this node, and the vote under which this node led then.
+    /// For each member, the vote under which this node last led it, and the last entry that the
+    /// member acknowledged under that vote.
     acknowledged: Mutex<BTreeMap<DirectoryId, (Vote, Option<LogId>)>>,
 }
 
@@ -41,12 +42,12 @@ impl Network {
         }))
     }
 
-    /// Asks a member whether it is there, and which program it runs.
+    /// Checks that a member is reachable, and asks which version of the program it runs.
     pub(crate) async fn probe(&self, id: NodeId, peer: &Peer) -> io::Result<Welcome> {
         self.greet(id, &peer.address, Some(peer.directory)).await
     }
 
-    /// Has a new node take this cluster for its own.
+    /// Greets a new node, which then records this cluster as its own.
     pub(crate) async fn invite(&self, id: NodeId, address: &str) -> io::Result<Welcome> {
         self.greet(id, address, None).await
     }
@@ -110,12 +111,13 @@ impl Network {
     }
 }
 
-/// A connection to one member, which is made when it is needed.
+/// A connection to one member. The link connects on demand.
 pub(crate) struct Link {
     network: Network,
     id: NodeId,
     peer: Peer,
-    /// An exchange takes this out, so one that fails or is dropped leaves no half-used connection behind.
+    /// Each exchange takes the connection out of this field, so a failed or cancelled exchange
+    /// leaves no half-used connection behind.
     idle: Option<Connection>,
     /// How many entries the next append may carry.
     pub(super) most_entries: usize,
@@ -146,11 +148,11 @@ impl Link {
     }
 
     /// Shows the outcome of a call in the node's status.
-    pub(super) fn note<T>(&self, subject: fn(NodeId) -> Subject, outcome: &io::Result<T>) {
+    pub(super) fn record<T>(&self, subject: fn(NodeId) -> Subject, outcome: &io::Result<T>) {
         let address = self.network.address_of(self.id, &self.peer.address);
         let failure = outcome.as_ref().err();
         let problem = failure.map(|error| format!("at {address}: {error}"));
-        self.network.0.problems.note(subject(self.id), problem);
+        self.network.0.problems.record(subject(self.id), problem);
     }
 
     /// The last entry that the member has acknowledged under this vote, on any of its links.
@@ -164,7 +166,7 @@ impl Link {
         last.filter(|_| then == vote)
     }
 
-    pub(super) fn note_acknowledged(&self, vote: Vote, last: Option<LogId>) {
+    pub(super) fn record_acknowledged(&self, vote: Vote, last: Option<LogId>) {
         let mut all = self.network.0.acknowledged.lock();
         let known = all.entry(self.peer.directory).or_insert((vote, last));
         if known.0 != vote || known.1 < last {
@@ -173,10 +175,10 @@ impl Link {
     }
 
     /// Shows in the node's status that the member no longer has an entry that it acknowledged.
-    pub(super) fn note_reversion(&self) {
+    pub(super) fn record_reversion(&self) {
         let subject = Subject::Reversion(self.id, self.peer.directory);
         let advice = "its directory is an old copy or its disk loses writes, so `replace` it";
-        self.network.0.problems.note(subject, Some(advice.into()));
+        self.network.0.problems.record(subject, Some(advice.into()));
     }
 
     async fn exchange(

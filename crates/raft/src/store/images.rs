@@ -1,6 +1,7 @@
-//! The newest image of the state, in one file with its place in the log.
+//! The newest image of the state, stored in one file together with its position in the log.
 //!
-//! The file is a record of that place, the image, and a CRC-32 of both. A peer is sent the same bytes.
+//! The file holds a record of that position, then the image, and then a CRC-32 of both. A peer is
+//! sent the same bytes.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Write};
@@ -18,7 +19,7 @@ use crate::files::{self, Draft};
 
 const CHECKSUM_BYTES: u64 = 4;
 
-/// The place of a node's image. All of its methods block.
+/// Reads and replaces a node's image file. All the methods block.
 #[derive(Clone)]
 pub(crate) struct Images {
     path: PathBuf,
@@ -26,11 +27,11 @@ pub(crate) struct Images {
     covered: Arc<Mutex<Option<LogId>>>,
 }
 
-/// An open image. It stays readable when a newer one takes its place.
+/// An open image. It stays readable after a newer image has replaced its file.
 pub(crate) struct Image {
     pub(crate) meta: ImageMeta,
     file: File,
-    /// The file's name, until the image is stored.
+    /// The file's temporary name, until the image is stored.
     draft: Option<TempPath>,
 }
 
@@ -60,7 +61,7 @@ impl Images {
 
     /// Writes an image of `snapshot`, and stores it.
     pub(crate) fn write(&self, snapshot: &Snapshot, meta: &ImageMeta) -> io::Result<Image> {
-        let mut writer = Summing::new(Paced::new(self.draft()?));
+        let mut writer = ChecksumWriter::new(SyncingWriter::new(self.draft()?));
         write_record(meta, &mut writer)?;
         snapshot
             .write_image(&mut writer)
@@ -71,16 +72,16 @@ impl Images {
         self.store(&mut image).map(|()| image)
     }
 
-    /// A file for an image that is on its way.
+    /// Creates a draft for an image that is being written or received.
     pub(crate) fn draft(&self) -> io::Result<Draft> {
-        files::draft_of(&self.path)
+        files::create_draft(&self.path)
     }
 
-    /// Makes `image` the node's image, unless a newer one has been stored meanwhile.
+    /// Makes `image` the node's image, unless a newer image has been stored meanwhile.
     pub(crate) fn store(&self, image: &mut Image) -> io::Result<()> {
         let draft = match image.draft.take() {
             Some(draft) => draft,
-            // The image is another directory's, and stays there.
+            // The image belongs to another directory, so copy it instead of moving it.
             None => {
                 let mut copy = self.draft()?;
                 image.file.rewind()?;
@@ -99,7 +100,7 @@ impl Images {
 }
 
 impl Image {
-    /// Checks a peer's image before it can take the place of a sound one.
+    /// Verifies an image that a peer has sent, so that a damaged image cannot replace a good image.
     pub(crate) fn received(draft: Draft) -> io::Result<Self> {
         verify(draft.file.as_file())?;
         Self::from_draft(draft)
@@ -118,7 +119,7 @@ impl Image {
         }
     }
 
-    /// The whole file, from its start.
+    /// Returns the image's file, rewound to its start.
     pub(crate) fn into_file(mut self) -> io::Result<File> {
         self.file.rewind().map(|()| self.file)
     }
@@ -135,7 +136,7 @@ impl Image {
     }
 }
 
-/// All of a file but its checksum.
+/// Returns a reader of the whole file except its checksum.
 fn contents(mut file: &File) -> io::Result<impl Read> {
     let length = file.metadata()?.len().saturating_sub(CHECKSUM_BYTES);
     file.rewind()?;
@@ -143,29 +144,32 @@ fn contents(mut file: &File) -> io::Result<impl Read> {
 }
 
 fn verify(mut file: &File) -> io::Result<()> {
-    let (mut summing, mut stored) = (Summing::new(io::sink()), [0; CHECKSUM_BYTES as usize]);
-    io::copy(&mut contents(file)?, &mut summing)?;
+    let (mut writer, mut stored) = (
+        ChecksumWriter::new(io::sink()),
+        [0; CHECKSUM_BYTES as usize],
+    );
+    io::copy(&mut contents(file)?, &mut writer)?;
     file.read_exact(&mut stored)?;
-    match summing.hasher.finalize().to_le_bytes() == stored {
+    match writer.hasher.finalize().to_le_bytes() == stored {
         true => Ok(()),
         false => Err(invalid("the image does not match its checksum")),
     }
 }
 
-/// Sums the bytes that pass through it.
-struct Summing<W> {
+/// A writer that computes the CRC-32 of the bytes that pass through it.
+struct ChecksumWriter<W> {
     inner: W,
     hasher: crc32fast::Hasher,
 }
 
-impl<W> Summing<W> {
+impl<W> ChecksumWriter<W> {
     fn new(inner: W) -> Self {
         let hasher = crc32fast::Hasher::new();
         Self { inner, hasher }
     }
 }
 
-impl<W: Write> Write for Summing<W> {
+impl<W: Write> Write for ChecksumWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.inner.write(bytes)?;
         self.hasher.update(&bytes[..written]);
@@ -177,19 +181,20 @@ impl<W: Write> Write for Summing<W> {
     }
 }
 
-/// Syncs a file as it grows. One sync of a whole image would hold up the log's syncs, and with them every writer.
-struct Paced {
+/// A writer that syncs its file as the file grows. One sync of a whole image would delay the log's
+/// syncs, and therefore every transaction.
+struct SyncingWriter {
     draft: Draft,
     unsynced: usize,
 }
 
-impl Paced {
+impl SyncingWriter {
     fn new(draft: Draft) -> Self {
         Self { draft, unsynced: 0 }
     }
 }
 
-impl Write for Paced {
+impl Write for SyncingWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         const SYNC_BYTES: usize = 4 << 20;
         if self.unsynced >= SYNC_BYTES {

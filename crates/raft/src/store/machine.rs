@@ -12,31 +12,33 @@ use orchstate::{ChangeSet, Error, Position, Snapshot, State, StoreError};
 use tokio::task::block_in_place;
 
 use super::images::{Image, Images};
-use crate::consensus::{Entry, ImageMeta, LogId, Payload, Types, Verdict, weight};
+use crate::consensus::{Entry, ImageMeta, LogId, Payload, Types, Verdict, size_bound};
 use crate::pieces::{Joined, Joiner};
 
 pub(crate) struct Machine {
     state: State,
     images: Images,
-    /// Where the last entry left the state.
+    /// The state's position after the last entry.
     position: Position,
     applied: Option<LogId>,
-    /// The last entry that left no batch unfinished. An image is of this entry, so it needs no earlier piece.
-    settled: ImageMeta,
+    /// The last entry that left no batch unfinished. An image is labelled with this entry, so a
+    /// node that loads the image needs no earlier piece.
+    image_meta: ImageMeta,
     joiner: Joiner,
-    /// The weight of all the entries that this process has applied.
+    /// The total size bound of the entries that this process has applied.
     growth: Arc<AtomicU64>,
 }
 
 impl Machine {
-    /// Loads the stored image, if there is one. Raft then applies the committed entries that follow it.
+    /// Loads the stored image, if there is one. Raft then applies the committed entries that follow
+    /// it.
     pub(crate) fn recover(state: State, images: Images) -> io::Result<Self> {
         let mut machine = Self {
             position: state.snapshot().position(),
             state,
             images,
             applied: None,
-            settled: ImageMeta::default(),
+            image_meta: ImageMeta::default(),
             joiner: Joiner::default(),
             growth: Arc::default(),
         };
@@ -50,21 +52,22 @@ impl Machine {
         Arc::clone(&self.growth)
     }
 
-    /// The state and its place in the log, to be written while later entries are applied.
+    /// Returns the state and its position in the log. The caller can write them as an image while
+    /// later entries are applied.
     pub(crate) fn capture(&self) -> (Snapshot, ImageMeta) {
-        (self.state.snapshot(), self.settled.clone())
+        (self.state.snapshot(), self.image_meta.clone())
     }
 
     fn load(&mut self, image: &Image) -> io::Result<()> {
         image.load_into(&self.state)?;
         self.position = self.state.snapshot().position();
-        (self.applied, self.settled) = (image.meta.last_log_id, image.meta.clone());
+        (self.applied, self.image_meta) = (image.meta.last_log_id, image.meta.clone());
         self.joiner = Joiner::default();
         Ok(())
     }
 
     fn apply_entry(&mut self, Entry { log_id, payload }: Entry) -> io::Result<Verdict> {
-        (self.growth).fetch_add(weight(&payload) as u64, Ordering::Relaxed);
+        (self.growth).fetch_add(size_bound(&payload) as u64, Ordering::Relaxed);
         let verdict = match payload {
             Payload::Normal(piece) => match self.joiner.push(piece) {
                 Joined::Whole(batch) => self.apply_batch(&batch).map_err(|reason| {
@@ -76,7 +79,7 @@ impl Machine {
             },
             other => {
                 if let Payload::Membership(members) = other {
-                    self.settled.last_membership = StoredMembership::new(Some(log_id), members);
+                    self.image_meta.last_membership = StoredMembership::new(Some(log_id), members);
                 }
                 self.joiner = Joiner::default();
                 Verdict::Accepted
@@ -84,12 +87,13 @@ impl Machine {
         };
         self.applied = Some(log_id);
         if self.joiner.is_empty() {
-            self.settled.last_log_id = self.applied;
+            self.image_meta.last_log_id = self.applied;
         }
         Ok(verdict)
     }
 
-    /// An error stops the node, since other nodes may take what this one cannot.
+    /// Applies a whole batch. An error stops the node, since other nodes may be able to apply the
+    /// batch and this node must not skip it.
     fn apply_batch(&mut self, mut batch: &[u8]) -> Result<Verdict, Box<dyn std::error::Error>> {
         if self.state.snapshot().position() != self.position {
             return Err("the state was changed by something other than the log".into());
@@ -99,7 +103,8 @@ impl Machine {
             match self.state.apply(&changes) {
                 Ok(_) => self.position = changes.position(),
                 Err(Error::Store(StoreError::AlreadyApplied { .. })) => {}
-                // The change set was made on another position, so every node refuses it alike.
+                // The change set was prepared at a different position, so every node refuses it in
+                // the same way.
                 Err(Error::Store(
                     StoreError::Stale { .. } | StoreError::Gap { .. } | StoreError::Diverged { .. },
                 )) => verdict = Verdict::OutOfPlace,
@@ -115,7 +120,7 @@ impl RaftStateMachine<Types> for Machine {
     type SnapshotBuilder = ImageBuilder;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembershipOf<Types>)> {
-        Ok((self.applied, self.settled.last_membership.clone()))
+        Ok((self.applied, self.image_meta.last_membership.clone()))
     }
 
     async fn apply<S>(&mut self, entries: S) -> io::Result<()>
@@ -123,7 +128,7 @@ impl RaftStateMachine<Types> for Machine {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         let entries: Vec<_> = entries.try_collect().await?;
-        // Applying waits for a transaction that is open, and heartbeats must go on meanwhile.
+        // Applying waits for any open transaction, and heartbeats must continue meanwhile.
         block_in_place(|| {
             for (entry, responder) in entries {
                 let verdict = self.apply_entry(entry)?;
@@ -135,8 +140,8 @@ impl RaftStateMachine<Types> for Machine {
         })
     }
 
-    /// Raft stops a node whose builder fails. So the node writes its images by itself, and then has Raft take note
-    /// of the one that is stored.
+    /// Raft stops a node whose snapshot builder fails. The node therefore writes its images itself,
+    /// and the builder only tells Raft about the stored image.
     async fn try_create_snapshot_builder(&mut self, force: bool) -> Option<ImageBuilder> {
         Some(match force {
             true => self.get_snapshot_builder().await,

@@ -1,4 +1,5 @@
-//! Starting a new history in a directory: from a backup, or from what is left after damage.
+//! Starting a new history in a directory, either from a backup or from the commits that survive
+//! damage.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -8,19 +9,20 @@ use orchstate::store::RecoveryError;
 use orchstate::{Revision, Snapshot, State, StateBuilder};
 
 use crate::files::{self, Lock};
-use crate::image::Room;
+use crate::image::FreeSpace;
 use crate::journal::{self, Reader};
-use crate::layout::{Contents, FIRST_SEGMENT, IMAGE, NEW_NOTE, NOTE, Segment, SegmentId};
+use crate::layout::{Contents, IMAGE, NEW_NOTE, NEW_SEGMENT, NOTE, Segment, SegmentId};
 use crate::note::{self, Mark};
 use crate::{Error, opening};
 
-/// What [`Directory::accept_loss`](crate::Directory::accept_loss) gave up.
+/// Describes the commits that [`Directory::accept_loss`](crate::Directory::accept_loss) gave up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Loss {
-    /// The last revision that could be recovered. Every later one is lost.
+    /// The last revision that could be recovered. Every later revision is lost.
     pub kept: Revision,
-    /// The last revision that is known to have been acknowledged, unless the note of that is lost too.
+    /// The last revision that is known to have been acknowledged, or `None` if the file that
+    /// records it is lost too.
     pub acknowledged: Option<Revision>,
     /// The revision at which the new history begins.
     pub revision: Revision,
@@ -33,19 +35,24 @@ pub(crate) fn restore(backup: &Path, dir: &Path, builder: StateBuilder) -> Resul
     let revision = revision.map_err(Error::state("restore", backup))?;
 
     let dir = &files::create_dir(dir)?;
-    let _lock = Lock::take(dir)?;
+    let _lock = Lock::acquire(dir)?;
     if Contents::list(dir)?.has_state() {
         let (action, path) = ("restore to", dir.into());
         return Err(Error::Occupied { action, path });
     }
-    // The image comes first, so that no crash leaves files that would open as an empty state.
-    let started = files::remove(&dir.join(FIRST_SEGMENT))
-        .and_then(|()| Room::default().lend().replace_image(dir, &state.snapshot()))
-        .and_then(|_| opening::start(dir));
+    // The image is written first, so that a crash cannot leave files that would open as an empty
+    // state.
+    let started = files::remove(&dir.join(NEW_SEGMENT))
+        .and_then(|()| {
+            FreeSpace::default()
+                .lend()
+                .replace_image(dir, &state.snapshot())
+        })
+        .and_then(|_| opening::initialize(dir));
     if started.is_err() {
-        let others = [FIRST_SEGMENT, NEW_NOTE, NOTE, IMAGE].map(|name| dir.join(name));
+        let others = [NEW_SEGMENT, NEW_NOTE, NOTE, IMAGE].map(|name| dir.join(name));
         let mut written = [SegmentId::FIRST.path(dir)].into_iter().chain(others);
-        // The first error is the one to report.
+        // If the clean-up fails too, the first error is the one to report.
         _ = written.try_for_each(|path| files::remove(&path));
     }
     started.map(|()| revision)
@@ -54,7 +61,7 @@ pub(crate) fn restore(backup: &Path, dir: &Path, builder: StateBuilder) -> Resul
 pub(crate) fn accept_loss(dir: &Path, builder: StateBuilder) -> Result<Option<Loss>, Error> {
     const ACTION: &str = "start a new history in";
     let state = builder.build().map_err(Error::state(ACTION, dir))?;
-    let _lock = Lock::take(dir)?;
+    let _lock = Lock::acquire(dir)?;
     let contents = Contents::list(dir)?;
     let damage = match opening::load(dir, &contents, &state) {
         Err(error) if error.is_damage() => error,
@@ -72,8 +79,9 @@ pub(crate) fn accept_loss(dir: &Path, builder: StateBuilder) -> Result<Option<Lo
         return Err(Error::ClockBehind { path, acknowledged });
     }
 
-    // Once the image is in place, no old record leads to it. So after a crash here, opening is refused as before.
-    (Room::default().lend()).replace_image(dir, &state.snapshot())?;
+    // No old record leads to the new image's revision. So if the process crashes after this write,
+    // opening is still refused.
+    (FreeSpace::default().lend()).replace_image(dir, &state.snapshot())?;
     let old = contents.segments.iter().map(|segment| segment.id);
     let last = old.clone().chain(noted.map(|mark| mark.segment)).max();
     let segment = last.map_or(SegmentId::FIRST, SegmentId::next);
@@ -90,13 +98,14 @@ pub(crate) fn accept_loss(dir: &Path, builder: StateBuilder) -> Result<Option<Lo
     }))
 }
 
-/// The latest commit that the files still lead to without a gap, if there is any.
+/// Recovers the latest commit that the files reach without a gap, if there is such a commit.
 fn salvage(dir: &Path, segments: &[Segment], state: &State) -> Result<Option<Snapshot>, Error> {
-    let image = unless_damaged(recover_start(dir, true, &[], state))?;
-    // Damage to a segment that the image covers need not cost the segments after it.
+    let image = unless_damaged(recover_prefix(dir, true, &[], state))?;
+    // If the damage is in a segment that the image covers, the later segments can still be
+    // recovered.
     for first in 0..segments.len() {
         let later = segments.get(first..).unwrap_or_default();
-        let reached = unless_damaged(recover_start(dir, image.is_some(), later, state))?;
+        let reached = unless_damaged(recover_prefix(dir, image.is_some(), later, state))?;
         let revision = |snapshot: &Snapshot| snapshot.revision();
         if reached.as_ref().map(revision) > image.as_ref().map(revision) {
             return Ok(reached);
@@ -105,9 +114,9 @@ fn salvage(dir: &Path, segments: &[Segment], state: &State) -> Result<Option<Sna
     Ok(image)
 }
 
-/// Recovers the records of some segments that come before the first damaged one. Without the image, those must
-/// go back to the first commit.
-fn recover_start(
+/// Recovers the records of `segments` up to the first damaged record. Without the image, the
+/// records must begin at the state's first commit.
+fn recover_prefix(
     dir: &Path,
     has_image: bool,
     segments: &[Segment],
@@ -129,7 +138,7 @@ fn recover_start(
             ) => Some(*offset),
             _ => None,
         };
-        let error = opening::blame(error, dir, segments);
+        let error = opening::locate_error(error, dir, segments);
         limit = (refused_at.filter(|offset| *offset < limit && error.is_damage())).ok_or(error)?;
     }
 }
