@@ -266,17 +266,3 @@ macro_rules! worded_enum {
 }
 
 pub(crate) use {as_str, as_text, counted_id, from_str, serde_as_text, worded_enum};
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_id_in_several_parts_is_padded_and_cut_as_one_text() {
-        let id = in_run(7, RunId::parse("00000000000000ab"));
-        assert_eq!(format!("{id}"), "7-00000000000000ab");
-        assert_eq!(format!("{id:>20}"), "  7-00000000000000ab");
-        assert_eq!(format!("{id:.3}"), "7-0");
-        assert_eq!(format!("{:+03}", in_run(7, None)), "7  ");
-    }
-}

@@ -114,7 +114,7 @@ fn model(host: &mut Host, applications: usize) {
         let bundle = Bundle::from_yaml("bundle.yaml", &(text + &relations)).unwrap();
         let fetch = |name: &str| charms.iter().find(|charm| charm.name() == name).cloned();
         bundle
-            .fetch_charms(|source| fetch(&source.name).ok_or("unknown"))
+            .fetch_charms(|source| fetch(source.name).ok_or("unknown"))
             .unwrap()
     });
     host.step("preview_bundle", applications, |host| {

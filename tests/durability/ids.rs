@@ -123,3 +123,13 @@ fn ids_and_labels_come_back_from_text_and_from_serde() {
     assert_eq!(serde_json::json!(of_format_1), 7);
     assert_eq!(serde_json::from_str::<ActionId>("7").unwrap(), of_format_1);
 }
+
+#[test]
+fn an_id_in_several_parts_is_padded_and_cut_as_one_text() {
+    let [id, bare] =
+        ["7-00000000000000ab", "7"].map(|text| text.parse::<orchstate::work::ClaimId>().unwrap());
+    assert_eq!(format!("{id}"), "7-00000000000000ab");
+    assert_eq!(format!("{id:>20}"), "  7-00000000000000ab");
+    assert_eq!(format!("{id:.3}"), "7-0");
+    assert_eq!(format!("{bare:+03}"), "7  ");
+}

@@ -63,7 +63,7 @@ fn a_journal_that_is_cut_at_any_byte_keeps_its_whole_records_with_or_without_zer
         *end += length;
         Some(*end)
     }));
-    for cut in 0..=journal.len() {
+    for cut in crate::support::sample(0..=journal.len()) {
         let whole = ends.partition_point(|end| *end <= cut);
         let length = ends[..whole].last().map_or(0, |end| *end);
         for zeros in [0, 1, 30, journal.len() - cut, 20_000] {

@@ -8,9 +8,10 @@ use orchstate::{StackId, State, View};
 
 use crate::recorder::{Recorder, replay, to_bytes};
 use crate::samples::{read, starts_of};
+use crate::support::sample;
 
 fn moments() -> impl Iterator<Item = Vec<u8>> {
-    starts_of("format1/updates.bin", 60)
+    sample(starts_of("format1/updates.bin", 60))
 }
 
 fn opened(journal: &[u8]) -> (Recorder, StackId) {

@@ -15,12 +15,13 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use orchstate::{Action, ActionKind, ListedResource, Operation, Outcome, Phase};
+use orchstate::{Action, ActionKind, ChangeSet, ListedResource, Operation, Outcome, Phase};
 use orchstate::{Progress, ResourceFilter, StackId, StackSpec, State, Template, View};
 use serde_json::{Map, Value, json};
 
 use crate::recorder::{Recorder, replay, to_bytes};
 use crate::samples::{read, starts_of};
+use crate::support::{sample, stride};
 use crate::tables::image;
 
 /// The parameters of the first request.
@@ -196,25 +197,38 @@ fn opened(journal: &[u8]) -> (Recorder, StackId) {
     (host, stack)
 }
 
-/// The tree at each moment, from an image. That is quicker than a journal.
+/// An image of the tree at each moment. Restoring one is quicker than replaying a journal.
+static IMAGES: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
+    let (state, journal) = (State::new(), read("format2/trees.bin"));
+    let mut rest = &journal[..];
+    let commits = std::iter::from_fn(|| ChangeSet::read_from(&mut rest).unwrap());
+    Vec::from_iter(commits.map(|commit| {
+        state.apply(&commit).unwrap();
+        image(&state)
+    }))
+});
+
+fn restored(image: &[u8]) -> (Recorder, StackId) {
+    let host = Recorder::new(State::builder());
+    host.state.restore(image).unwrap();
+    host.set_clock(3600);
+    let stack = stack_of(&host.state.snapshot());
+    (host, stack)
+}
+
 fn trees() -> impl Iterator<Item = (Recorder, StackId)> {
-    static IMAGES: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
-        moments()
-            .map(|journal| image(&opened(&journal).0.state))
-            .collect()
-    });
-    IMAGES.iter().map(|image| {
-        let host = Recorder::new(State::builder());
-        host.state.restore(&**image).unwrap();
-        host.set_clock(3600);
-        let stack = stack_of(&host.state.snapshot());
-        (host, stack)
-    })
+    sample(IMAGES.iter()).map(|image| restored(image))
 }
 
 /// The tree at each moment before its delete, with the parameters of its current template.
 fn undeleted() -> impl Iterator<Item = (Recorder, StackId, Value)> {
-    let trees = trees().filter(|(host, _)| phase(&host.state).operation != Operation::Delete);
+    undeleted_among(trees())
+}
+
+fn undeleted_among(
+    trees: impl Iterator<Item = (Recorder, StackId)>,
+) -> impl Iterator<Item = (Recorder, StackId, Value)> {
+    let trees = trees.filter(|(host, _)| phase(&host.state).operation != Operation::Delete);
     trees.map(|(host, stack)| {
         let (view, mut parameters) = (host.state.snapshot(), first_parameters());
         for (name, value) in parameters.as_object_mut().unwrap() {
@@ -241,7 +255,7 @@ fn members(state: &State, group: &str) -> Vec<String> {
 
 #[test]
 fn an_image_and_a_journal_open_alike_and_at_the_same_revision() {
-    for (journal, revision) in moments().zip(1..) {
+    for (journal, revision) in sample(moments().zip(1..)) {
         let applied = opened(&journal).0.state;
         let (restored, recovered) = (State::new(), State::new());
         restored.restore(&*image(&applied)).unwrap();
@@ -261,7 +275,7 @@ fn an_image_and_a_journal_open_alike_and_at_the_same_revision() {
 fn it_finishes_as_it_would_have_and_new_commits_follow_in_the_same_journal() {
     let expected = String::from_utf8(read("format2/trees.txt")).unwrap();
     assert_eq!(expected.lines().count(), moments().count());
-    for ((journal, expected), revision) in moments().zip(expected.lines()).zip(1..) {
+    for ((journal, expected), revision) in sample(moments().zip(expected.lines()).zip(1..)) {
         let (host, stack) = opened(&journal);
         let state = &host.state;
         let mut expected = expected.to_string();
@@ -336,7 +350,7 @@ fn a_removed_member_stays_removed() {
         assert_eq!(members(&host.state, "disks"), ["2", "3"]);
         seen += 1;
     }
-    assert!(seen > 20, "{seen}");
+    assert!(seen > 20 / stride() as usize, "{seen}");
 }
 
 #[test]
@@ -351,13 +365,14 @@ fn a_list_removes_no_name_for_good_until_its_template_is_reached() {
         update(&host.state, &stack, &parameters);
         assert_eq!(members(&host.state, "api"), ["0", "1", "2", last]);
     }
-    assert!(seen > 10, "{seen}");
+    assert!(seen > 10 / stride() as usize, "{seen}");
 }
 
 #[test]
 fn a_network_that_could_not_be_deleted_first_serves_again() {
-    let mut seen = 0;
-    for (host, stack, mut parameters) in undeleted() {
+    // Few moments qualify, so a sample could miss them all.
+    let (mut seen, every_tree) = (0, IMAGES.iter().map(|image| restored(image)));
+    for (host, stack, mut parameters) in undeleted_among(every_tree) {
         let view = host.state.snapshot();
         let is_idle = view.actions_in_flight().next().is_none();
         if is_idle && view.resource(&stack, "net").unwrap().state() == Phase::DELETE_FAILED {
@@ -392,7 +407,7 @@ fn a_nested_database_outlives_the_old_app_that_read_its_output() {
             }
         }
     }
-    assert!(seen > 10, "{seen}");
+    assert!(seen > 10 / stride() as usize, "{seen}");
 }
 
 #[test]
@@ -441,7 +456,7 @@ fn a_rollback_deletes_nothing_that_served_before() {
             seen += 1;
         }
     }
-    assert!(seen > 40, "{seen}");
+    assert!(seen > 40 / stride() as usize, "{seen}");
 }
 
 #[test]
@@ -463,7 +478,7 @@ fn a_secret_in_a_nested_stack_stays_withheld() {
         assert!((view.stack_events(&stack).unwrap()).all(|event| !event.reason().contains("aHVu")));
         seen += usize::from(phase(state) == Phase::DELETE_FAILED);
     }
-    assert!(seen > 40, "{seen}");
+    assert!(seen > 40 / stride() as usize, "{seen}");
 }
 
 /// Release 0.2.0 wrote `format2/retained.bin`. One request has added Retain to the file of a group's members,

@@ -161,5 +161,7 @@ fn a_literal_id_that_two_types_share_gets_an_update_after_the_later_loss() {
         world.answer(&format!("update {name}-1"), Outcome::delete_first());
         world.answer(&format!("create {name}-2"), shared());
     }
-    assert_eq!(world.run(), ["update user-1"]);
+    // The user was updated between the two losses, so the next request owes it another update.
+    world.run();
+    assert_eq!(world.repair().run(), ["update user-1"]);
 }

@@ -15,5 +15,6 @@ mod queries;
 mod rows;
 mod time;
 mod transactions;
+mod tree;
 mod watchers;
 mod work;

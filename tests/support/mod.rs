@@ -21,3 +21,9 @@ pub fn config(cases: u32) -> Config {
     config.failure_persistence = None;
     config
 }
+
+/// Every item under `ORCHSTATE_THOROUGH`, and otherwise one in [`stride`].
+#[allow(dead_code)]
+pub fn sample<I: IntoIterator>(items: I) -> impl Iterator<Item = I::Item> {
+    items.into_iter().step_by(stride() as usize)
+}

@@ -7,8 +7,7 @@ mod search;
 mod sorting;
 mod stored;
 mod tree;
-#[cfg(test)]
-mod tree_check;
+
 mod tree_diff;
 mod tree_range;
 mod unseen;

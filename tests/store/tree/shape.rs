@@ -1,4 +1,4 @@
-//! Tests of the tree's shape, which the public API does not expose.
+//! The tree stays well formed, and agrees with a `BTreeMap`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
