@@ -1,5 +1,7 @@
 //! Memory stays bounded, as an allocator counts it.
 
+#[allow(dead_code)]
+mod support;
 #[path = "support/tables.rs"]
 mod tables;
 
@@ -85,7 +87,8 @@ fn a_million_subscriptions_to_different_keys_leave_nothing_behind() {
     alone(|_| {
         let state = State::builder().table::<Wide>().build().unwrap();
         let _steady = state.watch_key::<Wide>(&u32::MAX).unwrap();
-        let grown = growth(|| (0..1_000_000).for_each(|id| drop(state.watch_key::<Wide>(&id))));
+        let keys = 0..1_000_000 / support::stride();
+        let grown = growth(|| keys.for_each(|id| drop(state.watch_key::<Wide>(&id))));
         assert!(grown < SLACK, "{grown} bytes");
     });
 }

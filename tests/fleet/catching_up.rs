@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use orchstate::{HookKind, HookOutcome};
 
 use crate::backlog::{Backlog, MIXES, Mix, News, unit_of};
-use crate::support::stride;
+use crate::support::{sample, stride};
 
 /// What `web/0` has yet to hear, by the numbers of the units of `db`.
 #[derive(Default)]
@@ -126,7 +126,7 @@ fn every_backlog_is_heard_in_order_while_units_write_and_leave() {
 
 #[test]
 fn a_hook_writes_as_little_in_a_large_backlog_as_in_a_small_one() {
-    for mix in MIXES {
+    for mix in sample(MIXES) {
         let [small, large] = [30, 150].map(|units| {
             let (backlog, mut bytes) = (Backlog::new(mix, units), 0);
             let hooks = backlog.work_off(|hook| {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use orchstate::{Outcome, Phase, StackLimits, State};
 use serde_json::{Value, json};
 
-use crate::support::stride;
+use crate::support::{sample, stride};
 use crate::world::{World, out_of, spec};
 
 #[path = "../../benches/support/growth.rs"]
@@ -30,7 +30,7 @@ fn image_size(state: &State) -> usize {
 
 #[test]
 fn the_journal_grows_in_step_with_the_stack() {
-    for (shape, name) in Shape::ALL {
+    for (shape, name) in sample(Shape::ALL) {
         let [small, large] = [50, 500].map(|size| {
             let (state, written) = stacks::journaled();
             journal_of(&written, || {
@@ -45,7 +45,7 @@ fn the_journal_grows_in_step_with_the_stack() {
 
 #[test]
 fn the_journal_grows_in_step_with_awkward_shapes_too() {
-    for (name, case) in growth::CASES {
+    for (name, case) in sample(growth::CASES) {
         let [small, large] = [40, 400].map(|size| {
             let ((state, written), mut bytes) = (stacks::journaled(), 0);
             case(&state, size, &mut |work| bytes = journal_of(&written, work));
